@@ -1,0 +1,1 @@
+"""Wiring: puts a store, a registry, a server and controllers together."""

@@ -1,0 +1,1 @@
+"""The reconcilers and the scheduler. They know only the Api protocol."""

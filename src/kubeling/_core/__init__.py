@@ -1,0 +1,1 @@
+"""What every layer shares: objects, errors, selectors, quantities, time and the Api protocol."""

@@ -1,0 +1,152 @@
+"""The Api protocol: all that controllers and the toolkit know of a cluster, in this process or across a network.
+
+Objects that it returns are shared and must not be changed. Objects given to it must not be changed afterwards.
+"""
+
+from __future__ import annotations
+
+from collections.abc import AsyncGenerator, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any, NamedTuple, Protocol, Self
+
+from kubeling._core.objects import Obj, uid_of, version_of
+from kubeling._core.resources import Ref, Resource
+
+ORPHAN_FINALIZER = "orphan"
+FOREGROUND_FINALIZER = "foregroundDeletion"
+
+
+class Propagation(StrEnum):
+    BACKGROUND = "Background"
+    FOREGROUND = "Foreground"
+    ORPHAN = "Orphan"
+
+
+class PatchType(StrEnum):
+    JSON = "application/json-patch+json"
+    MERGE = "application/merge-patch+json"
+    STRATEGIC = "application/strategic-merge-patch+json"
+    APPLY = "application/apply-patch+yaml"
+
+
+class EventType(StrEnum):
+    ADDED = "ADDED"
+    MODIFIED = "MODIFIED"
+    DELETED = "DELETED"
+    BOOKMARK = "BOOKMARK"
+
+
+class WatchEvent(NamedTuple):
+    type: EventType
+    object: Obj
+
+
+class Listing(NamedTuple):
+    """A whole collection at one version. Every item has its `apiVersion` and `kind`."""
+
+    items: Sequence[Obj]
+    version: str
+
+
+@dataclass(frozen=True, slots=True)
+class Preconditions:
+    uid: str | None = None
+    resource_version: str | None = None
+
+    @classmethod
+    def same_object(cls, obj: Obj) -> Self:
+        return cls(uid_of(obj))
+
+    @classmethod
+    def unchanged(cls, obj: Obj) -> Self:
+        return cls(uid_of(obj), version_of(obj))
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class WriteOptions:
+    dry_run: bool = False
+    field_manager: str = ""
+    field_validation: str = ""
+    force: bool = False
+
+
+PLAIN_WRITE = WriteOptions()
+
+
+@dataclass(frozen=True, slots=True)
+class DiscoveredResource:
+    resource: Resource
+    verbs: frozenset[str]
+    singular: str = ""
+    short_names: tuple[str, ...] = ()
+    categories: tuple[str, ...] = ()
+    subresources: frozenset[str] = frozenset()
+
+
+@dataclass(frozen=True, slots=True)
+class Discovery:
+    """What a server offers, in its order of preference.
+
+    `failures` gives the reason for each apiVersion that could not be read: its resources are unknown, not absent.
+    """
+
+    resources: Sequence[DiscoveredResource]
+    failures: Mapping[str, str] = field(default_factory=dict)
+
+    def preferred(self, *verbs: str) -> list[Resource]:
+        """The resources that have all these verbs, each in its preferred version."""
+        found: dict[tuple[str, str], Resource] = {}
+        for each in self.resources:
+            if each.verbs.issuperset(verbs):
+                found.setdefault((each.resource.group, each.resource.plural), each.resource)
+        return list(found.values())
+
+    def for_kind(self, api_version: str, kind: str) -> Resource | None:
+        matches = (each.resource for each in self.resources if each.resource.kind == kind)
+        return next((each for each in matches if each.api_version == api_version), None)
+
+
+class Api(Protocol):
+    """Every method raises `ApiError` for a refusal. An empty namespace means all of them."""
+
+    async def discover(self) -> Discovery: ...
+
+    async def get(self, ref: Ref, *, subresource: str = "") -> Obj: ...
+
+    async def list(self, resource: Resource, namespace: str = "", *, labels: str = "", fields: str = "") -> Listing: ...
+
+    def watch(
+        self, resource: Resource, namespace: str = "", *, since: str, labels: str = "", fields: str = ""
+    ) -> AsyncGenerator[Sequence[WatchEvent], None]:
+        """Batches of the changes after version `since`. It may end at any time; `GoneError` calls for a new list."""
+
+    async def create(
+        self, resource: Resource, obj: Obj, *, subresource: str = "", options: WriteOptions = PLAIN_WRITE
+    ) -> Obj:
+        """The namespace, and for a subresource the parent's name, come from the object's metadata."""
+
+    async def update(
+        self, resource: Resource, obj: Obj, *, subresource: str = "", options: WriteOptions = PLAIN_WRITE
+    ) -> Obj: ...
+
+    async def patch(
+        self,
+        ref: Ref,
+        patch: Any,
+        type_: PatchType = PatchType.MERGE,
+        *,
+        subresource: str = "",
+        options: WriteOptions = PLAIN_WRITE,
+    ) -> Obj: ...
+
+    async def delete(
+        self,
+        ref: Ref,
+        preconditions: Preconditions,
+        *,
+        propagation: Propagation | None = None,
+        grace_seconds: int | None = None,
+        dry_run: bool = False,
+    ) -> Obj:
+        """Returns the object, or for most kinds a `Status` once it is gone."""

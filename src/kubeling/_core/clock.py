@@ -1,0 +1,88 @@
+"""The clock that a cluster reads. It only moves forward, and can be frozen and pushed."""
+
+from __future__ import annotations
+
+import asyncio
+import heapq
+import itertools
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+
+from kubeling._core.times import format_time
+
+
+@dataclass(slots=True, order=True)
+class Timer:
+    deadline: datetime
+    _order: int
+    _callback: Callable[[], object] | None = field(compare=False)
+
+    def cancel(self) -> None:
+        self._callback = None
+
+
+class Clock:
+    """Follows the system's time, plus however far it has been pushed; or stands still at `frozen_at`."""
+
+    def __init__(self, frozen_at: datetime | None = None) -> None:
+        self._frozen = frozen_at is not None
+        self._latest = frozen_at or datetime.now(UTC)
+        self._lead = timedelta()
+        self._timers: list[Timer] = []
+        self._sweep_at = 1024
+        self._order = itertools.count()
+        self._alarm: asyncio.TimerHandle | None = None
+        self._stamp, self._stamp_expires = "", self._latest
+
+    def now(self) -> datetime:
+        if not self._frozen:
+            self._latest = max(self._latest, datetime.now(UTC) + self._lead)
+        return self._latest
+
+    def timestamp(self) -> str:
+        """The present as objects hold it, to the second."""
+        now = self.now()
+        if now >= self._stamp_expires:
+            self._stamp, self._stamp_expires = format_time(now), now.replace(microsecond=0) + timedelta(seconds=1)
+        return self._stamp
+
+    def call_at(self, deadline: datetime, callback: Callable[[], object]) -> Timer:
+        timer = Timer(deadline, next(self._order), callback)
+        if len(self._timers) >= self._sweep_at:
+            self._timers = sorted(each for each in self._timers if each._callback)
+            self._sweep_at = max(1024, 2 * len(self._timers))
+        heapq.heappush(self._timers, timer)
+        if self._timers[0] is timer:
+            self._set_alarm()
+        return timer
+
+    def next_deadline(self) -> datetime | None:
+        while self._timers and not self._timers[0]._callback:
+            heapq.heappop(self._timers)
+        return self._timers[0].deadline if self._timers else None
+
+    def jump_to(self, moment: datetime) -> None:
+        if (distance := moment - self.now()) > timedelta():
+            self._lead, self._latest = self._lead + distance, moment
+        self.fire_due()
+
+    def fire_due(self) -> None:
+        now = self.now()
+        while self._timers and self._timers[0].deadline <= now:
+            if callback := heapq.heappop(self._timers)._callback:
+                callback()
+        self._set_alarm()
+
+    def close(self) -> None:
+        self._timers.clear()
+        self._set_alarm()
+
+    def _set_alarm(self) -> None:
+        if self._alarm:
+            self._alarm.cancel()
+        self._alarm = None
+        if deadline := self.next_deadline():
+            wait = (deadline - self.now()).total_seconds()
+            if wait <= 0 or not self._frozen:
+                self._alarm = asyncio.get_running_loop().call_later(max(wait, 0.001), self.fire_due)

@@ -1,0 +1,98 @@
+"""What a cluster is given instead of reaching for globals: time, randomness, tasks and a count of its work."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import random
+import uuid
+from collections.abc import Coroutine
+from dataclasses import dataclass, field
+from typing import Any
+
+from kubeling._core.clock import Clock
+
+log = logging.getLogger("kubeling")
+
+# No vowels, nor digits that look like them, so that a generated name spells no word.
+NAME_ALPHABET = "bcdfghjklmnpqrstvwxz2456789"
+
+
+class Randomness(random.Random):
+    """For names, UIDs and choices, which a seed may repeat. Never for secrets."""
+
+    def uid(self) -> str:
+        return str(uuid.UUID(int=self.getrandbits(128), version=4))
+
+    def suffix(self) -> str:
+        return "".join(self.choices(NAME_ALPHABET, k=5))
+
+
+class Activity:
+    """Counts outstanding work: requests, commits, undelivered events, queued keys and running reconciles.
+
+    Whatever causes more work begins that work's count before finishing its own, so zero means that all is done.
+    """
+
+    def __init__(self) -> None:
+        self._count = 0
+        self._waiters: list[asyncio.Future[None]] = []
+
+    def begin(self) -> None:
+        self._count += 1
+
+    def finish(self) -> None:
+        self._count -= 1
+        if not self._count:
+            waiters, self._waiters = self._waiters, []
+            for waiter in waiters:
+                if not waiter.done():
+                    waiter.set_result(None)
+
+    def __enter__(self) -> None:
+        self.begin()
+
+    def __exit__(self, *_: object) -> None:
+        self.finish()
+
+    @property
+    def busy(self) -> bool:
+        return self._count > 0
+
+    async def idle(self) -> None:
+        while self._count:
+            waiter = asyncio.get_running_loop().create_future()
+            self._waiters.append(waiter)
+            await waiter
+
+
+class Tasks:
+    """The owner of a cluster's tasks."""
+
+    def __init__(self) -> None:
+        self._running: set[asyncio.Task[Any]] = set()
+
+    def spawn(self, coroutine: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:
+        task = asyncio.get_running_loop().create_task(coroutine)
+        self._running.add(task)
+        task.add_done_callback(self._ended)
+        return task
+
+    async def close(self) -> None:
+        while self._running:
+            for task in self._running:
+                task.cancel()
+            await asyncio.wait(self._running)
+
+    def _ended(self, task: asyncio.Task[Any]) -> None:
+        self._running.discard(task)
+        if not task.cancelled() and (error := task.exception()):
+            log.error("a background task failed", exc_info=error)
+
+
+@dataclass(frozen=True)
+class Environment:
+    clock: Clock = field(default_factory=Clock)
+    random: Randomness = field(default_factory=Randomness)
+    activity: Activity = field(default_factory=Activity)
+    tasks: Tasks = field(default_factory=Tasks)

@@ -1,0 +1,89 @@
+"""The formats of names, label keys and label values. Each function returns what is wrong, in the server's words."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+
+Format = Callable[[str], list[str]]
+
+_LABEL = "[a-z0-9]([-a-z0-9]*[a-z0-9])?"
+_SUBDOMAIN = rf"{_LABEL}(\.{_LABEL})*"
+_QUALIFIED = "([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9]"
+_ENDS = "must start and end with an alphanumeric character"
+
+
+def pattern_message(summary: str, pattern: str, *examples: str) -> str:
+    shown = " or ".join(f"'{each}', " for each in examples)
+    return f"{summary} ({'e.g. ' * bool(examples)}{shown}regex used for validation is '{pattern}')"
+
+
+def matching(pattern: str, summary: str, *examples: str, limit: int = 0) -> Format:
+    """A format of one pattern, and at most `limit` bytes."""
+    matches, mismatch = re.compile(pattern).fullmatch, pattern_message(summary, pattern, *examples)
+
+    def problems(text: str) -> list[str]:
+        found = [f"must be no more than {limit} characters"] if limit and len(text.encode()) > limit else []
+        return found if matches(text) else [*found, mismatch]
+
+    return problems
+
+
+dns_subdomain = matching(
+    _SUBDOMAIN,
+    f"a lowercase RFC 1123 subdomain must consist of lower case alphanumeric characters, '-' or '.', and {_ENDS}",
+    "example.com",
+    limit=253,
+)
+dns_1035_label = matching(
+    "[a-z]([-a-z0-9]*[a-z0-9])?",
+    "a DNS-1035 label must consist of lower case alphanumeric characters or '-', start with an alphabetic character, "
+    "and end with an alphanumeric character",
+    "my-name",
+    "abc-123",
+    limit=63,
+)
+label_value = matching(
+    f"({_QUALIFIED})?",
+    f"a valid label must be an empty string or consist of alphanumeric characters, '-', '_' or '.', and {_ENDS}",
+    "MyValue",
+    "my_value",
+    "12345",
+    limit=63,
+)
+_dns_label = matching(
+    _LABEL,
+    f"a lowercase RFC 1123 label must consist of lower case alphanumeric characters or '-', and {_ENDS}",
+    "my-name",
+    "123-abc",
+    limit=63,
+)
+_NAME_PART = (f"must consist of alphanumeric characters, '-', '_' or '.', and {_ENDS}", "MyName", "my.name", "123-abc")
+_name_part = matching(_QUALIFIED, *_NAME_PART, limit=63)
+
+
+def dns_label(text: str) -> list[str]:
+    problems = _dns_label(text)
+    if problems and "." in text and re.fullmatch(_SUBDOMAIN, text):
+        return [*problems[:-1], "must not contain dots"]
+    return problems
+
+
+def qualified_name(text: str) -> list[str]:
+    """A label key: a name with an optional DNS prefix."""
+    prefix, slash, name = text.rpartition("/")
+    if "/" in prefix:
+        rule = pattern_message(_NAME_PART[0], _QUALIFIED, *_NAME_PART[1:])
+        return [f"a qualified name {rule} with an optional DNS subdomain prefix and '/' (e.g. 'example.com/MyName')"]
+    problems = []
+    if slash:
+        problems += [f"prefix part {each}" for each in (dns_subdomain(prefix) if prefix else ["must be non-empty"])]
+    if not name:
+        problems.append("name part must be non-empty")
+    return problems + [f"name part {each}" for each in _name_part(name)]
+
+
+def path_segment(text: str) -> list[str]:
+    if text in (".", ".."):
+        return [f"may not be '{text}'"]
+    return [f"may not contain '{each}'" for each in "/%" if each in text]

@@ -1,0 +1,121 @@
+"""API objects as plain JSON in wire spelling.
+
+An object is frozen once it is stored: an edit copies the changed path and shares the rest.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from types import MappingProxyType
+from typing import Any, TypeVar, cast
+
+import msgspec
+
+Obj = dict[str, Any]
+T = TypeVar("T")
+
+NOTHING: Mapping[str, Any] = MappingProxyType({})
+
+
+def dig(value: Any, *path: str, default: Any = None) -> Any:
+    """The value at a path of keys, or `default` where the path ends early or holds null."""
+    for key in path:
+        if type(value) is not dict:
+            return default
+        value = value.get(key)
+    return default if value is None else value
+
+
+def edited(obj: Obj, **fields: Any) -> Obj:
+    """A copy with these fields replaced. None removes a field."""
+    result = {**obj, **fields}
+    for key, value in fields.items():
+        if value is None:
+            del result[key]
+    return result
+
+
+def with_value(obj: Obj, path: Sequence[str], value: Any) -> Obj:
+    """`obj` with `value` at `path`; None removes it. If nothing changes, this is `obj` itself."""
+    key, current = path[0], obj.get(path[0])
+    if len(path) > 1:
+        inner = current if type(current) is dict else {}
+        value = with_value(inner, path[1:], value)
+        if value is inner:
+            return obj
+    return obj if value is current else edited(obj, **{key: value})
+
+
+def with_metadata(obj: Obj, **fields: Any) -> Obj:
+    return {**obj, "metadata": edited(obj["metadata"], **fields)}
+
+
+def without_empty(**fields: Any) -> Obj:
+    """An object of the fields that are not null, zero or empty, which is how Kubernetes writes most of them."""
+    return {key: value for key, value in fields.items() if value}
+
+
+def same(left: Any, right: Any) -> bool:
+    """JSON equality. Python's own says that True is 1."""
+    return left is right or (left == right and _booleans_agree(left, right))
+
+
+def _booleans_agree(left: Any, right: Any) -> bool:
+    if type(left) is dict:
+        return all(value is right[key] or _booleans_agree(value, right[key]) for key, value in left.items())
+    if type(left) is list:
+        return all(one is other or _booleans_agree(one, other) for one, other in zip(left, right, strict=True))
+    return (type(left) is bool) == (type(right) is bool)
+
+
+def deep_copy(value: T) -> T:
+    """A copy that the caller may change."""
+    return cast(T, msgspec.to_builtins(value))
+
+
+def name_of(obj: Obj) -> str:
+    return obj["metadata"].get("name", "")  # type: ignore[no-any-return]
+
+
+def namespace_of(obj: Obj) -> str:
+    return obj["metadata"].get("namespace", "")  # type: ignore[no-any-return]
+
+
+def uid_of(obj: Obj) -> str:
+    return obj["metadata"].get("uid", "")  # type: ignore[no-any-return]
+
+
+def version_of(obj: Obj) -> str:
+    return obj["metadata"].get("resourceVersion", "")  # type: ignore[no-any-return]
+
+
+def generation_of(obj: Obj) -> int:
+    return obj["metadata"].get("generation", 0)  # type: ignore[no-any-return]
+
+
+def labels_of(obj: Obj) -> Mapping[str, str]:
+    return obj["metadata"].get("labels") or NOTHING
+
+
+def annotations_of(obj: Obj) -> Mapping[str, str]:
+    return obj["metadata"].get("annotations") or NOTHING
+
+
+def finalizers_of(obj: Obj) -> Sequence[str]:
+    return obj["metadata"].get("finalizers") or ()
+
+
+def owners_of(obj: Obj) -> Sequence[Obj]:
+    return obj["metadata"].get("ownerReferences") or ()
+
+
+def controller_of(obj: Obj) -> Obj | None:
+    """The reference to the one owner that manages this object."""
+    for owner in owners_of(obj):
+        if owner.get("controller"):
+            return owner
+    return None
+
+
+def is_terminating(obj: Obj) -> bool:
+    return "deletionTimestamp" in obj["metadata"]

@@ -1,0 +1,61 @@
+"""Timestamps and durations as Kubernetes writes them."""
+
+from __future__ import annotations
+
+import re
+from datetime import UTC, datetime, timedelta
+
+_RFC_3339 = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d([.,]\d+)?(Z|[+-]\d\d:\d\d)", re.ASCII)
+_UNIT_SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1.0, "m": 60.0, "h": 3600.0}
+_TERM = re.compile(rf"([0-9]+(?:\.[0-9]*)?|\.[0-9]+)({'|'.join(_UNIT_SECONDS)})")
+
+_MINUTE, _HOUR, _DAY, _YEAR = 60, 3600, 86400, 365 * 86400
+_SIZES = {"s": 1, "m": _MINUTE, "h": _HOUR, "d": _DAY, "y": _YEAR}
+# An age below each bound is shown in these units.
+_AGE_UNITS = (
+    (2 * _MINUTE, "s"),
+    (10 * _MINUTE, "ms"),
+    (3 * _HOUR, "m"),
+    (8 * _HOUR, "hm"),
+    (2 * _DAY, "h"),
+    (8 * _DAY, "dh"),
+    (2 * _YEAR, "d"),
+    (8 * _YEAR, "yd"),
+)
+
+
+def format_time(moment: datetime) -> str:
+    return moment.astimezone(UTC).isoformat(timespec="seconds")[:-6] + "Z"
+
+
+def format_micro_time(moment: datetime) -> str:
+    return moment.astimezone(UTC).isoformat(timespec="microseconds")[:-6] + "Z"
+
+
+def parse_time(text: str) -> datetime:
+    """Raises ValueError unless the text is RFC 3339."""
+    if not _RFC_3339.fullmatch(text):
+        raise ValueError(f"not an RFC 3339 time: {text!r}")
+    return datetime.fromisoformat(text)
+
+
+def parse_duration(text: str) -> timedelta:
+    """Go's spelling, such as `30s` or `1h15m`. Raises ValueError."""
+    terms = text[1:] if text.startswith(("+", "-")) else text
+    if terms != "0" and (not terms or _TERM.sub("", terms)):
+        raise ValueError(f"not a duration such as 30s or 1h15m: {text!r}")
+    seconds = sum(float(amount) * _UNIT_SECONDS[unit] for amount, unit in _TERM.findall(terms))
+    if seconds >= 2**63 / 1e9:
+        raise ValueError(f"the duration is too long: {text!r}")
+    return timedelta(seconds=-seconds if text.startswith("-") else seconds)
+
+
+def format_age(age: timedelta) -> str:
+    """As in kubectl's AGE column: two or three significant figures."""
+    seconds = int(age.total_seconds())
+    if seconds < 0:
+        return "0s" if seconds == -1 else "<invalid>"
+    units = next((units for bound, units in _AGE_UNITS if seconds < bound), "y")
+    major, rest = divmod(seconds, _SIZES[units[0]])
+    minor = rest // _SIZES[units[1]] if len(units) > 1 else 0
+    return f"{major}{units[0]}" + (f"{minor}{units[1]}" if minor else "")

@@ -1,0 +1,1 @@
+"""A declaration per kind, of what its schema cannot say: defaults, rules, columns and subresources."""

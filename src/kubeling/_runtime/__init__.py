@@ -1,0 +1,1 @@
+"""What controllers run on: informers, work queues and the runner."""

@@ -1,0 +1,1 @@
+"""The HTTP edge: connections, routes, content negotiation, discovery and OpenAPI."""
