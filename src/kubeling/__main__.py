@@ -1,0 +1,3 @@
+from kubeling._cli.main import main
+
+main()

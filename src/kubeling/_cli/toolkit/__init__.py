@@ -1,0 +1,3 @@
+"""The commands that work on any cluster."""
+
+TOOLKIT_COMMANDS: dict[str, str] = {}

@@ -1,0 +1,43 @@
+import os
+from pathlib import Path
+
+import pytest
+
+import kubeling
+from tests.parity.context import Context, Server
+from tests.support.programs import Kubectl
+from tests.support.reference import reference_cluster
+
+
+def pytest_configure():
+    # No client, here or in a subprocess, may fall back to the developer's own cluster.
+    os.environ["KUBECONFIG"] = os.devnull
+    os.environ.pop("KUBERNETES_SERVICE_HOST", None)
+
+
+@pytest.fixture
+def cluster():
+    with kubeling.Cluster() as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def kubectl(cluster, tmp_path):
+    return Kubectl(cluster.kubeconfig, tmp_path / "kubectl-cache")
+
+
+@pytest.fixture
+def http(cluster):
+    """Plain requests to `cluster`, in a namespace of their own."""
+    with Context(Server(cluster.kubeconfig)) as context:
+        yield context
+
+
+@pytest.fixture(scope="session")
+def reference():
+    """The kubeconfig of real Kubernetes, shared by all tests. KUBELING_REFERENCE names one that is already up."""
+    if running := os.environ.get("KUBELING_REFERENCE"):
+        yield Path(running)
+    else:
+        with reference_cluster() as kubeconfig:
+            yield kubeconfig

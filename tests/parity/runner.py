@@ -1,0 +1,65 @@
+"""Runs black-box scenarios on a cluster, and compares what they see with what real Kubernetes answered."""
+
+import difflib
+import json
+import runpy
+import traceback
+from pathlib import Path
+
+from tests.parity.context import Context
+
+FOLDER = Path(__file__).parent
+
+
+def load(text=""):
+    """Every function named scenario_* in scenarios/, as file.name."""
+    found = {
+        f"{file.stem}.{name.removeprefix('scenario_')}": function
+        for file in sorted((FOLDER / "scenarios").glob("*.py"))
+        for name, function in runpy.run_path(str(file)).items()
+        if name.startswith("scenario_")
+    }
+    return {name: function for name, function in found.items() if text in name}
+
+
+def run(server, scenario):
+    """What the scenario saw, and the error that stopped it, if any."""
+    context = Context(server)
+    try:
+        with context:
+            scenario(context)
+    except Exception:
+        return context.seen, traceback.format_exc(limit=-3)
+    return context.seen, ""
+
+
+def difference(expected, seen):
+    lines = []
+    for label in {**expected, **seen}:
+        want, got = (
+            json.dumps(side.get(label, "(not seen)"), indent=1, sort_keys=True).splitlines()
+            for side in (expected, seen)
+        )
+        lines += difflib.unified_diff(want, got, f"{label}: Kubernetes", f"{label}: this cluster", lineterm="", n=2)
+    return "\n".join(lines)
+
+
+def recording(name):
+    return FOLDER / "recorded" / f"{name}.json"
+
+
+def record(server, name, scenario):
+    """Keeps only what repeats. Returns the problem, if any."""
+    (first, error), (second, second_error) = run(server, scenario), run(server, scenario)
+    problem = error or second_error or difference(first, second) or ("" if first else "it saw nothing")
+    if not problem:
+        recording(name).write_text(json.dumps(first, indent=1, ensure_ascii=False) + "\n")
+    return problem
+
+
+def check(server, name, scenario):
+    """Returns the problem, if any."""
+    if not recording(name).exists():
+        return "no recording"
+    seen, error = run(server, scenario)
+    return error or difference(json.loads(recording(name).read_text()), seen)
