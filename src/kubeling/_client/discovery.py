@@ -1,0 +1,77 @@
+"""Reads what a server offers: in two requests where it has aggregated discovery, else in one for each version."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Iterator
+
+from kubeling._client.http import JSON, Http, Request
+from kubeling._core.api import DiscoveredResource, Discovery
+from kubeling._core.errors import ApiError
+from kubeling._core.objects import Obj, dig
+from kubeling._core.resources import Resource, split_api_version
+
+_AGGREGATED = f"{JSON};g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,{JSON}"
+
+
+async def discover(http: Http) -> Discovery:
+    resources: list[DiscoveredResource] = []
+    failures: dict[str, str] = {}
+    for root in ("/api", "/apis"):
+        document = await http.json(Request("GET", root, accept=_AGGREGATED))
+        if document.get("kind") == "APIGroupDiscoveryList":
+            resources += _from_aggregated(document, failures)
+            continue
+        versions = list(_versions(document))
+        answers = await asyncio.gather(
+            *(http.json(Request("GET", f"{root}/{each}")) for each in versions), return_exceptions=True
+        )
+        for api_version, answer in zip(versions, answers, strict=True):
+            if isinstance(answer, ApiError):
+                failures[api_version] = str(answer)
+            elif isinstance(answer, BaseException):
+                raise answer
+            else:
+                resources += _from_resource_list(api_version, answer.get("resources") or [])
+    return Discovery(resources, failures)
+
+
+def _from_aggregated(document: Obj, failures: dict[str, str]) -> Iterator[DiscoveredResource]:
+    for entry in document.get("items") or ():
+        group = dig(entry, "metadata", "name", default="")
+        for version in entry.get("versions") or ():
+            if version.get("freshness") == "Stale":
+                failures[f"{group}/{version['version']}".lstrip("/")] = "its API server does not answer"
+                continue
+            for each in version.get("resources") or ():
+                if kind := dig(each, "responseKind", "kind"):
+                    resource = Resource(group, version["version"], each["resource"], kind, each["scope"] != "Cluster")
+                    parts = [part["subresource"] for part in each.get("subresources") or ()]
+                    yield _described(resource, each, each.get("singularResource"), parts)
+
+
+def _versions(document: Obj) -> Iterator[str]:
+    yield from document.get("versions") or ()
+    for group in document.get("groups") or ():
+        preferred = dig(group, "preferredVersion", "groupVersion")
+        yield from sorted((each["groupVersion"] for each in group["versions"]), key=lambda each: each != preferred)
+
+
+def _from_resource_list(api_version: str, entries: list[Obj]) -> Iterator[DiscoveredResource]:
+    paths = [each["name"].partition("/") for each in entries]
+    for each in entries:
+        if "/" not in each["name"]:
+            resource = Resource(*split_api_version(api_version), each["name"], each["kind"], each["namespaced"])
+            parts = [part for parent, _, part in paths if part and parent == each["name"]]
+            yield _described(resource, each, each.get("singularName"), parts)
+
+
+def _described(resource: Resource, entry: Obj, singular: str | None, subresources: list[str]) -> DiscoveredResource:
+    return DiscoveredResource(
+        resource,
+        frozenset(entry.get("verbs") or ()),
+        singular or resource.kind.lower(),
+        tuple(entry.get("shortNames") or ()),
+        tuple(entry.get("categories") or ()),
+        frozenset(subresources),
+    )

@@ -1,0 +1,13 @@
+"""What can go wrong before the server has answered."""
+
+from __future__ import annotations
+
+from kubeling._core.errors import KubelingError
+
+
+class KubeconfigError(KubelingError):
+    """The kubeconfig, or a file or program that it names, does not say how to reach a cluster."""
+
+
+class TransportError(KubelingError):
+    """The server could not be reached, or gave no whole answer in time. A write may or may not have happened."""

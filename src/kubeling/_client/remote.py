@@ -1,0 +1,187 @@
+"""The `Api` protocol over HTTP."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+from collections.abc import AsyncGenerator, Callable, Sequence
+from typing import Any
+from urllib.parse import quote as percent_encode
+
+from kubeling._client.discovery import discover
+from kubeling._client.http import JSON, Http, Request
+from kubeling._client.kubeconfig import Access
+from kubeling._core.api import (
+    PLAIN_WRITE,
+    Discovery,
+    EventType,
+    Listing,
+    PatchType,
+    Preconditions,
+    Propagation,
+    WatchEvent,
+    WriteOptions,
+)
+from kubeling._core.errors import BadRequestError, GoneError, error_from_status
+from kubeling._core.names import path_segment
+from kubeling._core.objects import Obj, dig, without_empty
+from kubeling._core.resources import PODS, Ref, Resource
+from kubeling._core.text import printable, quote
+
+log = logging.getLogger("kubeling")
+
+REQUEST_SECONDS = 60.0
+_PAGE_SIZE = 500
+_WATCH_SECONDS = 300
+_TABLE = f"{JSON};as=Table;v=v1;g=meta.k8s.io,{JSON}"
+
+
+def _log_warning(text: str) -> None:
+    log.warning("%s", printable(text))
+
+
+class RemoteApi:
+    """Besides `ApiError`, every call may raise `TransportError`, at the latest after `timeout` seconds a request.
+
+    The server names a write's field manager after `user_agent`, unless the write's options name one.
+    """
+
+    def __init__(
+        self,
+        access: Access,
+        *,
+        user_agent: str = "kubeling",
+        timeout: float = REQUEST_SECONDS,
+        warn: Callable[[str], object] = _log_warning,
+    ) -> None:
+        self.http = Http(access, user_agent=user_agent, timeout=timeout, warn=warn)
+
+    async def close(self) -> None:
+        await self.http.close()
+
+    async def discover(self) -> Discovery:
+        return await discover(self.http)
+
+    async def get(self, ref: Ref, *, subresource: str = "") -> Obj:
+        return await self._object(Request("GET", _object_path(ref, subresource)))
+
+    async def list(self, resource: Resource, namespace: str = "", *, labels: str = "", fields: str = "") -> Listing:
+        pages = await self._pages(_path(resource, namespace), labels, fields, JSON)
+        header = {"apiVersion": resource.api_version, "kind": resource.kind}
+        items = [{**header, **each} for page in pages for each in page.get("items") or ()]
+        return Listing(items, dig(pages[-1], "metadata", "resourceVersion", default=""))
+
+    async def watch(
+        self, resource: Resource, namespace: str = "", *, since: str, labels: str = "", fields: str = ""
+    ) -> AsyncGenerator[Sequence[WatchEvent], None]:
+        query = {"watch": "true", "allowWatchBookmarks": "true", "timeoutSeconds": _WATCH_SECONDS}
+        query |= {"resourceVersion": since, "labelSelector": labels, "fieldSelector": fields}
+        request = Request("GET", _path(resource, namespace), query)
+        async with contextlib.aclosing(self.http.lines(request, _WATCH_SECONDS)) as chunks:
+            async for lines in chunks:
+                events = [self.http.decode(line) for line in lines if line.strip()]
+                failure = events.pop()["object"] if events and events[-1]["type"] == "ERROR" else None
+                if events:
+                    yield [WatchEvent(EventType(each["type"]), each["object"]) for each in events]
+                if failure:
+                    raise error_from_status(failure, 500)
+
+    async def create(
+        self, resource: Resource, obj: Obj, *, subresource: str = "", options: WriteOptions = PLAIN_WRITE
+    ) -> Obj:
+        ref = resource.ref(obj)
+        path = _object_path(ref, subresource) if subresource else _path(resource, ref.namespace)
+        return await self._object(Request("POST", path, _write_query(options), obj))
+
+    async def update(
+        self, resource: Resource, obj: Obj, *, subresource: str = "", options: WriteOptions = PLAIN_WRITE
+    ) -> Obj:
+        path = _object_path(resource.ref(obj), subresource)
+        return await self._object(Request("PUT", path, _write_query(options), obj))
+
+    async def patch(
+        self,
+        ref: Ref,
+        patch: Any,
+        type_: PatchType = PatchType.MERGE,
+        *,
+        subresource: str = "",
+        options: WriteOptions = PLAIN_WRITE,
+    ) -> Obj:
+        return await self._object(Request("PATCH", _object_path(ref, subresource), _write_query(options), patch, type_))
+
+    async def delete(
+        self,
+        ref: Ref,
+        preconditions: Preconditions,
+        *,
+        propagation: Propagation | None = None,
+        grace_seconds: int | None = None,
+        dry_run: bool = False,
+    ) -> Obj:
+        options = without_empty(
+            kind="DeleteOptions",
+            apiVersion="v1",
+            preconditions=without_empty(uid=preconditions.uid, resourceVersion=preconditions.resource_version),
+            propagationPolicy=propagation,
+            dryRun=dry_run and ["All"],
+        )
+        if grace_seconds is not None:
+            options["gracePeriodSeconds"] = grace_seconds
+        return await self._object(Request("DELETE", _object_path(ref), body=options))
+
+    async def table(
+        self, resource: Resource, namespace: str = "", name: str = "", *, labels: str = "", fields: str = ""
+    ) -> Obj:
+        """The server's own columns and rows for a collection, or for one object."""
+        if name:
+            return await self._object(Request("GET", _object_path(Ref(resource, namespace, name)), accept=_TABLE))
+        pages = await self._pages(_path(resource, namespace), labels, fields, _TABLE)
+        return {**pages[0], "rows": [row for page in pages for row in page.get("rows") or ()]}
+
+    async def logs(self, namespace: str, pod: str, query: Obj) -> str:
+        request = Request("GET", _object_path(Ref(PODS, namespace, pod), "log"), query, accept=f"{JSON}, */*")
+        return (await self.http.read(request)).decode(errors="replace")
+
+    async def _object(self, request: Request) -> Obj:
+        answer: Obj = await self.http.json(request)
+        return answer
+
+    async def _pages(self, path: str, labels: str, fields: str, accept: str) -> Sequence[Obj]:
+        query = {"labelSelector": labels, "fieldSelector": fields}
+        pages = [await self._object(Request("GET", path, {**query, "limit": _PAGE_SIZE}, accept=accept))]
+        while token := dig(pages[-1], "metadata", "continue"):
+            following = {**query, "limit": _PAGE_SIZE, "continue": token}
+            try:
+                pages.append(await self._object(Request("GET", path, following, accept=accept)))
+            except GoneError:
+                # The snapshot has expired between two pages. One unpaged answer cannot.
+                return [await self._object(Request("GET", path, query, accept=accept))]
+        return pages
+
+
+def _path(resource: Resource, namespace: str) -> str:
+    root = f"/apis/{resource.api_version}" if resource.group else f"/api/{resource.version}"
+    scope = f"/namespaces/{_segment(namespace)}" if namespace and resource.namespaced else ""
+    return f"{root}{scope}/{resource.plural}"
+
+
+def _object_path(ref: Ref, subresource: str = "") -> str:
+    path = f"{_path(ref.resource, ref.namespace)}/{_segment(ref.name)}"
+    return f"{path}/{_segment(subresource)}" if subresource else path
+
+
+def _segment(name: str) -> str:
+    """An empty name, or `..`, would aim the request at a whole collection or at another object."""
+    if problems := path_segment(name) if name else ["may not be empty"]:
+        raise BadRequestError(f"the name {quote(name)} {problems[0]}")
+    return percent_encode(name, safe=":@", errors="replace")
+
+
+def _write_query(options: WriteOptions) -> Obj:
+    return without_empty(
+        dryRun=options.dry_run and "All",
+        fieldManager=options.field_manager,
+        fieldValidation=options.field_validation,
+        force=options.force and "true",
+    )

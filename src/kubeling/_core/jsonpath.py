@@ -1,0 +1,190 @@
+"""kubectl's dialect of JSONPath: single paths, as in printer columns and waits, and templates, as in `-o jsonpath`."""
+
+from __future__ import annotations
+
+import operator
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import msgspec
+
+from kubeling._core.text import quote
+
+_Step = Callable[[Any], Iterable[Any]]
+
+_STRING = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'"""
+_NAME = r"(?:[^\s.,\[\]$@{}\\]|\\.)+"
+_STEP = re.compile(
+    rf"""\s*(?:\.\.(?P<below>{_NAME})?|\.(?P<field>{_NAME})?|[$@]
+    |\[\?\((?P<filter>(?:{_STRING}|[^"')])*)\)\]|\[(?P<choices>(?:{_STRING}|[^"'\]?])+)\])\s*""",
+    re.VERBOSE,
+)
+_COMPARISON = re.compile(rf"((?:{_STRING}|[^\"'!<>=])+)([!<>=]+)(.+)", re.DOTALL)
+_SLICE = re.compile(r"(-?\d{1,18})?:(-?\d{1,18})?(?::([1-9]\d{0,17})?)?")
+_ACTION = re.compile(rf"""\{{((?:{_STRING}|[^"'}}])*)\}}""")
+_ESCAPES = {"n": "\n", "t": "\t", "r": "\r"}
+_OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
+    "==": operator.eq,
+    "!=": operator.ne,
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+}
+
+
+class JsonPathError(ValueError):
+    pass
+
+
+class JsonPath:
+    """A path such as `.status.conditions[?(@.type=="Ready")].status`, with or without its braces."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+        path = text.strip()
+        if path.startswith("{") and path.endswith("}"):
+            path = path[1:-1].strip()
+        self._steps = tuple(_steps(path if path.startswith((".", "[", "$", "@")) else f".{path}"))
+
+    def find(self, value: Any) -> list[Any]:
+        """Every match, in order. What is missing, or of another type than the path expects, does not match."""
+        found = [value]
+        for step in self._steps:
+            found = [child for each in found for child in step(each)]
+        return found
+
+
+class _Range(NamedTuple):
+    path: JsonPath
+    body: list[str | JsonPath | _Range]
+
+
+class Template:
+    """Text with paths in braces, quoted literals, and `{range PATH}` … `{end}`."""
+
+    def __init__(self, text: str) -> None:
+        open_bodies: list[list[str | JsonPath | _Range]] = [[]]
+        for index, part in enumerate(_ACTION.split(text)):
+            action = part.strip()
+            if index % 2 == 0:
+                if "{" in part:
+                    raise JsonPathError(f"unclosed action in {quote(text)}")
+                open_bodies[-1].append(part)
+            elif re.fullmatch(_STRING, action):
+                open_bodies[-1].append(_unquote(action))
+            elif action.startswith("range "):
+                open_bodies[-1].append(loop := _Range(JsonPath(action.removeprefix("range ")), []))
+                open_bodies.append(loop.body)
+            elif action != "end":
+                open_bodies[-1].append(JsonPath(action))
+            elif len(open_bodies) > 1:
+                open_bodies.pop()
+            else:
+                raise JsonPathError("not in range, nothing to end")
+        self._parts = open_bodies[0]
+
+    def render(self, value: Any) -> str:
+        return "".join(_render(self._parts, value))
+
+
+def as_text(value: Any) -> str:
+    """A match as kubectl prints it: a string bare, and anything else as JSON."""
+    return value if isinstance(value, str) else msgspec.json.encode(value, order="sorted").decode()
+
+
+def _render(parts: Sequence[str | JsonPath | _Range], value: Any) -> Iterator[str]:
+    for part in parts:
+        if isinstance(part, _Range):
+            for each in part.path.find(value):
+                yield from _render(part.body, each)
+        else:
+            yield part if isinstance(part, str) else " ".join(map(as_text, part.find(value)))
+
+
+def _steps(path: str) -> Iterator[_Step]:
+    position = 0
+    while position < len(path):
+        if not (step := _STEP.match(path, position)):
+            raise JsonPathError(f"cannot read the JSONPath {quote(path)} from {quote(path[position:])} on")
+        position = step.end()
+        if step[0].lstrip().startswith(".."):
+            yield _descendants
+        if name := step["below"] or step["field"]:
+            yield _children if name == "*" else partial(_field, re.sub(r"\\(.)", r"\1", name))
+        elif step["filter"] is not None:
+            yield partial(_filter, _test(step["filter"]))
+        elif step["choices"]:
+            choices = re.findall(rf"(?:{_STRING}|[^,])+", step["choices"])
+            yield partial(_union, [_choice(each.strip()) for each in choices])
+
+
+def _choice(text: str) -> _Step:
+    if text == "*":
+        return _children
+    if re.fullmatch(_STRING, text):
+        return JsonPath(f".{text[1:-1]}").find
+    if re.fullmatch(r"-?\d{1,18}", text):
+        return partial(_slice, slice(int(text), int(text) + 1 or None))
+    if bounds := _SLICE.fullmatch(text):
+        return partial(_slice, slice(*(int(each) if each else None for each in bounds.groups())))
+    raise JsonPathError(f"invalid array index {text}")
+
+
+def _test(text: str) -> Callable[[Any], object]:
+    if not (parts := _COMPARISON.fullmatch(text)):
+        return JsonPath(text).find
+    if parts[2] not in _OPERATORS:
+        raise JsonPathError(f"unrecognized filter operator {parts[2]}")
+    left, compare, right = _operand(parts[1].strip()), _OPERATORS[parts[2]], _operand(parts[3].strip())
+    return lambda item: any(
+        _comparable(one, other) and compare(one, other) for one in left(item) for other in right(item)
+    )
+
+
+def _operand(text: str) -> _Step:
+    if text.startswith(("@", ".", "$")):
+        return JsonPath(text).find
+    try:
+        literal = _unquote(text) if re.fullmatch(_STRING, text) else msgspec.json.decode(text)
+    except msgspec.DecodeError:
+        raise JsonPathError(f"unrecognized identifier {text}") from None
+    return lambda _: (literal,)
+
+
+def _comparable(one: Any, other: Any) -> bool:
+    types = {type(one), type(other)}
+    return types <= {int, float} or types in ({str}, {bool})
+
+
+def _unquote(text: str) -> str:
+    return re.sub(r"\\(.)", lambda escape: _ESCAPES.get(escape[1], escape[1]), text[1:-1])
+
+
+def _field(name: str, value: Any) -> Iterable[Any]:
+    return (value[name],) if isinstance(value, dict) and name in value else ()
+
+
+def _slice(bounds: slice, value: Any) -> Iterable[Any]:
+    return value[bounds] if isinstance(value, list) else ()
+
+
+def _filter(test: Callable[[Any], object], value: Any) -> Iterable[Any]:
+    return filter(test, value) if isinstance(value, list) else ()
+
+
+def _union(choices: Sequence[_Step], value: Any) -> Iterable[Any]:
+    return (child for choice in choices for child in choice(value))
+
+
+def _children(value: Any) -> Iterable[Any]:
+    return value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+
+
+def _descendants(value: Any) -> Iterator[Any]:
+    if isinstance(value, dict | list):
+        yield value
+        for child in _children(value):
+            yield from _descendants(child)

@@ -1,0 +1,1 @@
+"""Apply, prune, stop, scale, roll back and wait, on any cluster, through the `Api` protocol."""
