@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from kubeling._client.errors import KubeconfigError as KubeconfigError
+    from kubeling._client.errors import TransportError as TransportError
     from kubeling._core.errors import AlreadyExistsError as AlreadyExistsError
     from kubeling._core.errors import ApiError as ApiError
     from kubeling._core.errors import BadRequestError as BadRequestError
@@ -17,9 +18,25 @@ if TYPE_CHECKING:
     from kubeling._core.errors import NotFoundError as NotFoundError
     from kubeling._core.errors import TooManyRequestsError as TooManyRequestsError
     from kubeling._core.errors import UnauthorizedError as UnauthorizedError
+    from kubeling._lifecycle import conditions as conditions
+    from kubeling._lifecycle.async_client import AsyncClient as AsyncClient
+    from kubeling._lifecycle.async_client import connect_async as connect_async
+    from kubeling._lifecycle.changes import Change as Change
+    from kubeling._lifecycle.client import Client as Client
+    from kubeling._lifecycle.client import connect as connect
+    from kubeling._lifecycle.errors import ErrorGroup as ErrorGroup
+    from kubeling._lifecycle.errors import ManifestError as ManifestError
+    from kubeling._lifecycle.errors import RefusedError as RefusedError
+    from kubeling._lifecycle.errors import UnknownKindError as UnknownKindError
+    from kubeling._lifecycle.errors import UnsupportedKindError as UnsupportedKindError
+    from kubeling._lifecycle.errors import UsageError as UsageError
+    from kubeling._lifecycle.errors import WaitFailedError as WaitFailedError
+    from kubeling._lifecycle.errors import WaitTimeoutError as WaitTimeoutError
+    from kubeling._lifecycle.rollout import Revision as Revision
 
 # Names load on first use: a program that only connects to a cluster never imports the server.
 _EXPORTS = {
+    "_client.errors": ("KubeconfigError", "TransportError"),
     "_core.errors": (
         "AlreadyExistsError",
         "ApiError",
@@ -33,6 +50,21 @@ _EXPORTS = {
         "TooManyRequestsError",
         "UnauthorizedError",
     ),
+    "_lifecycle": ("conditions",),
+    "_lifecycle.async_client": ("AsyncClient", "connect_async"),
+    "_lifecycle.changes": ("Change",),
+    "_lifecycle.client": ("Client", "connect"),
+    "_lifecycle.errors": (
+        "ErrorGroup",
+        "ManifestError",
+        "RefusedError",
+        "UnknownKindError",
+        "UnsupportedKindError",
+        "UsageError",
+        "WaitFailedError",
+        "WaitTimeoutError",
+    ),
+    "_lifecycle.rollout": ("Revision",),
 }
 
 if not TYPE_CHECKING:
@@ -41,7 +73,7 @@ if not TYPE_CHECKING:
     def __getattr__(name: str) -> object:
         for module, names in _EXPORTS.items():
             if name in names:
-                return getattr(importlib.import_module(f"{__name__}.{module}"), name)
+                return getattr(__import__(f"{__name__}.{module}", fromlist=[name]), name)
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
     def __dir__() -> list[str]:

@@ -38,9 +38,11 @@ class Catalog:
             return found
         raise UnknownKindError(why_unknown(await self.current(), api_version, kind))
 
-    async def subresources(self, resource: Resource) -> frozenset[str]:
-        entries = (await self.current()).resources
-        return next((each.subresources for each in entries if each.resource == resource), frozenset())
+    async def has_subresource(self, resource: Resource, name: str) -> bool:
+        def offers(discovery: Discovery) -> bool:
+            return any(each.resource == resource and name in each.subresources for each in discovery.resources)
+
+        return offers(await self.current()) or offers(await self.refresh())
 
 
 def for_group_kind(discovery: Discovery, group: str, kind: str) -> Resource | None:

@@ -1,26 +1,58 @@
-"""The synchronous client."""
+"""The synchronous client: the asynchronous one, run on a loop in a thread of its own."""
 
 from __future__ import annotations
 
-import builtins
-import os
-from typing import Any, Self
+import asyncio
+import contextlib
+import functools
+from collections.abc import AsyncGenerator, Callable, Coroutine, Generator
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
-from kubeling._client.kubeconfig import load_access
-from kubeling._client.remote import RemoteApi
-from kubeling._core.api import PatchType, Preconditions, Propagation
+from kubeling._core.errors import KubelingError
 from kubeling._core.loop_thread import LoopThread
-from kubeling._core.objects import Obj, with_metadata
-from kubeling._core.resources import Ref
-from kubeling._lifecycle.catalog import Catalog
+from kubeling._lifecycle.async_client import AsyncClient, connect_async
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def _blocking(
+    method: Callable[Concatenate[AsyncClient, P], Coroutine[Any, Any, T]],
+) -> Callable[Concatenate[Client, P], T]:
+    @functools.wraps(method)
+    def call(self: Client, /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return self._run(lambda: method(self._client, *args, **kwargs))
+
+    return call
+
+
+def _iterating(
+    method: Callable[Concatenate[AsyncClient, P], AsyncGenerator[T, None]],
+) -> Callable[Concatenate[Client, P], Generator[T, None, None]]:
+    @functools.wraps(method)
+    def call(self: Client, /, *args: P.args, **kwargs: P.kwargs) -> Generator[T, None, None]:
+        items = method(self._client, *args, **kwargs)
+
+        async def step() -> T | None:
+            return await anext(items, None)
+
+        # Once dropped, `items` is closed by its loop. Waiting for that here could block the garbage collector.
+        while (item := self._run(step)) is not None:
+            yield item
+
+    return call
 
 
 class Client:
-    """A connection to one cluster."""
+    """A connection to one cluster, which threads may share. `connect` makes one.
 
-    def __init__(self, api: RemoteApi, namespace: str) -> None:
-        self._api, self._catalog, self.namespace = api, Catalog(api), namespace
-        self._loop = LoopThread("kubeling-client")
+    It has the methods of `AsyncClient`, and blocks in them.
+    """
+
+    def __init__(self, client: AsyncClient) -> None:
+        self._client = client
+        self._calls: set[asyncio.Task[Any] | None] = set()
+        self._loop: LoopThread | None = LoopThread("kubeling-client")
 
     def __enter__(self) -> Self:
         return self
@@ -28,44 +60,65 @@ class Client:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    @property
+    def namespace(self) -> str:
+        """The namespace of whatever names none."""
+        return self._client.namespace
+
     def close(self) -> None:
-        if self._catalog.__dict__.pop("_api", None):
-            self._loop.run(self._api.close())
-        self._loop.close()
+        """Closes the connections, and ends the client's thread."""
+        loop, self._loop = self._loop, None
+        if loop:
+            with contextlib.closing(loop):
+                loop.run(self._finish())
 
-    def get(self, target: str, *, namespace: str | None = None, subresource: str = "") -> Obj:
-        return self._loop.run(self._api.get(self._ref(target, namespace), subresource=subresource))
+    get = _blocking(AsyncClient.get)
+    list = _blocking(AsyncClient.list)
+    watch = _iterating(AsyncClient.watch)
+    create = _blocking(AsyncClient.create)
+    patch = _blocking(AsyncClient.patch)
+    logs = _blocking(AsyncClient.logs)
+    apply = _blocking(AsyncClient.apply)
+    diff = _blocking(AsyncClient.diff)
+    delete = _blocking(AsyncClient.delete)
+    stop = _blocking(AsyncClient.stop)
+    scale = _blocking(AsyncClient.scale)
+    wait = _blocking(AsyncClient.wait)
+    rollout_status = _blocking(AsyncClient.rollout_status)
+    rollout_history = _blocking(AsyncClient.rollout_history)
+    rollout_undo = _blocking(AsyncClient.rollout_undo)
+    rollout_pause = _blocking(AsyncClient.rollout_pause)
+    rollout_resume = _blocking(AsyncClient.rollout_resume)
+    rollout_restart = _blocking(AsyncClient.rollout_restart)
 
-    def list(
-        self, kind: str, *, namespace: str | None = None, all_namespaces: bool = False, selector: str = ""
-    ) -> builtins.list[Obj]:
-        ref = self._ref(kind, namespace)
-        scope = "" if all_namespaces else ref.namespace
-        return [*self._loop.run(self._api.list(ref.resource, scope, labels=selector)).items]
+    def _run(self, start: Callable[[], Coroutine[Any, Any, T]]) -> T:
+        async def tracked() -> T:
+            self._calls.add(task := asyncio.current_task())
+            try:
+                return await start()
+            finally:
+                self._calls.remove(task)
 
-    def create(self, obj: Obj, *, namespace: str | None = None) -> Obj:
-        resource = self._loop.run(self._catalog.for_kind(obj["apiVersion"], obj["kind"]))
-        if resource.namespaced:
-            obj = with_metadata(obj, namespace=obj["metadata"].get("namespace") or namespace or self.namespace)
-        return self._loop.run(self._api.create(resource, obj))
+        if self._loop is None:
+            raise KubelingError("the client is closed")
+        return self._loop.run(tracked())
 
-    def patch(
-        self, target: str, patch: Any, *, namespace: str | None = None, type: str = "merge", subresource: str = ""
-    ) -> Obj:
-        ref = self._ref(target, namespace)
-        return self._loop.run(self._api.patch(ref, patch, PatchType[type.upper()], subresource=subresource))
-
-    def delete(self, target: str, *, namespace: str | None = None) -> None:
-        same = Preconditions.same_object(self.get(target, namespace=namespace))
-        self._loop.run(self._api.delete(self._ref(target, namespace), same, propagation=Propagation.BACKGROUND))
-
-    def _ref(self, target: str, namespace: str | None) -> Ref:
-        kind, _, name = target.partition("/")
-        resource = self._loop.run(self._catalog.named(kind))[0]
-        return Ref(resource, (namespace or self.namespace) if resource.namespaced else "", name)
+    async def _finish(self) -> None:
+        # An interrupted apply still needs a connection, to let go of its set.
+        if calls := [each for each in self._calls if each]:
+            for each in calls:
+                if not each.cancelling():
+                    each.cancel()
+            await asyncio.wait(calls)
+        await self._client.close()
 
 
-def connect(kubeconfig: str | os.PathLike[str] | None = None, *, context: str | None = None) -> Client:
-    """A client for the cluster that kubectl would use."""
-    access = load_access(kubeconfig, context)
-    return Client(RemoteApi(access), access.namespace)
+def _synchronous(factory: Callable[P, AsyncClient]) -> Callable[P, Client]:
+    @functools.wraps(factory, assigned=("__doc__",))
+    def connect(*args: P.args, **kwargs: P.kwargs) -> Client:
+        return Client(factory(*args, **kwargs))
+
+    return connect
+
+
+connect = _synchronous(connect_async)

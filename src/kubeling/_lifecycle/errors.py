@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
-from kubeling._core.errors import KubelingError
+from kubeling._core.errors import ApiError, KubelingError
 
 
 class UsageError(KubelingError, ValueError):
@@ -39,12 +40,20 @@ class ErrorGroup(ExceptionGroup[KubelingError], KubelingError):  # noqa: N818  (
     """Several objects failed. A single failure is raised as itself, so `except*` handles both."""
 
     def __str__(self) -> str:
-        return "\n  ".join([f"{len(self.exceptions)} objects failed:", *map(str, self.exceptions)])
+        return "\n  ".join([f"{len(self.exceptions)} failures:", *map(str, self.exceptions)])
 
     def derive(self, errors: Sequence[KubelingError], /) -> ErrorGroup:  # type: ignore[override]
         return ErrorGroup(self.message, errors)
 
 
 def raise_all(errors: Sequence[KubelingError]) -> None:
-    if errors:
-        raise errors[0] if len(errors) == 1 else ErrorGroup("several objects failed", errors)
+    leaves: list[Any] = [
+        leaf for each in errors for leaf in (each.exceptions if isinstance(each, ErrorGroup) else [each])
+    ]
+    distinct = list({str(each): each for each in leaves}.values())
+    if distinct:
+        raise distinct[0] if len(distinct) == 1 else ErrorGroup("several objects failed", distinct)
+
+
+def reworded(error: ApiError, message: str) -> ApiError:
+    return type(error)(message, error.details, code=error.code, reason=error.reason)

@@ -1,0 +1,40 @@
+"""`kubeling diff`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+from kubeling._cli.toolkit import flags
+from kubeling._cli.toolkit.reporting import Reporter, show_diff
+from kubeling._cli.toolkit.session import run
+from kubeling._core.errors import KubelingError
+from kubeling._core.text import printable
+
+
+class _Trouble(click.ClickException):
+    exit_code = 2  # One means that there are differences.
+
+
+@click.command("diff", cls=flags.Command)
+@flags.applying
+@flags.output
+@flags.connection
+def command(
+    filename: tuple[str, ...], recursive: bool, kustomize: str | None, output: str | None, **options: Any
+) -> None:
+    """Show what apply would change and prune.
+
+    The exit status is 0 for no difference, 1 for some, and 2 for an error. A Secret's values are masked.
+    """
+    try:
+        manifests = flags.manifests(filename, recursive, kustomize)
+        changes = run(options, lambda client: client.diff(manifests, **options))
+    except KubelingError as error:
+        raise _Trouble("\n".join(map(printable, str(error).split("\n")))) from None
+    if output:
+        Reporter(output).finish(changes)
+    else:
+        show_diff("".join(each.diff for each in changes))
+    click.get_current_context().exit(1 if changes else 0)

@@ -1,0 +1,162 @@
+"""The arguments that commands share, spelled as kubectl spells them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+from kubeling._core.times import parse_duration
+from kubeling._lifecycle.errors import ManifestError, UsageError
+from kubeling._lifecycle.manifests import Manifest, read_manifests
+from kubeling._lifecycle.targets import Target
+
+F = TypeVar("F", bound=Callable[..., Any])
+Decorator = Callable[[Any], Any]
+
+_WEEK = 7 * 86400.0
+
+
+class Command(click.Command):
+    """Also takes Go's spellings, `--wait=false` and `-n=shop`."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        options = {name: each for each in self.params if isinstance(each, click.Option) for name in each.opts}
+        plain: list[str] = []
+        for arg in args:
+            name, equals, value = arg.partition("=")
+            if not (equals and name in options):
+                plain.append(arg)
+            elif (option := options[name]).is_flag:
+                ctx.default_map = {**(ctx.default_map or {}), str(option.name): click.BOOL.convert(value, option, ctx)}
+            else:
+                plain += [name, value]
+        return super().parse_args(ctx, plain)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except UsageError as error:
+            raise click.UsageError(str(error), ctx) from None
+
+
+def seconds(_: click.Context, __: click.Parameter, text: str | None) -> float | None:
+    try:
+        duration = None if text is None else parse_duration(text).total_seconds()
+    except ValueError as error:
+        raise click.BadParameter(str(error)) from None
+    return _WEEK if duration and duration < 0 else duration
+
+
+def limit(ctx: click.Context, parameter: click.Parameter, text: str | None) -> float | None:
+    """A duration for which, as with kubectl, zero means no limit worth the name."""
+    duration = seconds(ctx, parameter, text)
+    return _WEEK if duration == 0 else duration
+
+
+def flag(*spellings: str, help: str, default: bool = False) -> Decorator:
+    return click.option(*spellings, is_flag=True, flag_value=True, default=default, help=help)
+
+
+def _group(*decorators: Decorator) -> Callable[[F], F]:
+    def decorate(function: F) -> F:
+        for each in reversed(decorators):
+            function = each(function)
+        return function
+
+    return decorate
+
+
+connection = _group(
+    click.option("-n", "--namespace", metavar="NAME", help="The namespace of whatever names none."),
+    click.option("--kubeconfig", metavar="FILE", help="Instead of $KUBECONFIG or ~/.kube/config."),
+    click.option("--context", metavar="NAME", help="Instead of the kubeconfig's current context."),
+    click.option("--request-timeout", metavar="DURATION", callback=seconds, help="For each request.  [default: 1m]"),
+)
+files = _group(
+    click.option("-f", "--filename", metavar="PATH", multiple=True, help="A file, a folder, or - for standard input."),
+    flag("-R", "--recursive", help="Read subfolders too."),
+    click.option("-k", "--kustomize", metavar="DIR", help="A folder to build with kustomize."),
+)
+names = _group(click.argument("words", metavar="[KIND [NAME]... | KIND/NAME...]", nargs=-1), files)
+targets = _group(
+    names,
+    click.option("-l", "--selector", default="", metavar="QUERY", help="Select by labels, as in app=web."),
+    click.option("--field-selector", default="", metavar="QUERY", help="Select by fields, as in status.phase=Running."),
+    flag("-A", "--all-namespaces", help="Select in every namespace."),
+)
+everything = flag("--all", help="Select every object of the kind.")
+applyset = _group(
+    click.option("--applyset", metavar="[KIND/]NAME", help="The set's parent, which is a Secret by default."),
+    flag("--take-over", help="Take over a set, and fields, that kubectl applied."),
+)
+applying = _group(
+    files,
+    applyset,
+    flag("--prune", help="Delete the set's members that the input no longer has."),
+    flag("--force-conflicts", help="Take fields that another manager owns."),
+    click.option("--field-manager", default="kubeling", metavar="NAME", help="Who is recorded as owning the fields."),
+    click.option("--server-side", is_flag=True, expose_value=False, hidden=True),
+)
+cascade = click.option(
+    "--cascade",
+    type=click.Choice(["background", "foreground", "orphan"]),
+    default="background",
+    help="What becomes of dependents.",
+)
+grace_period = click.option(
+    "--grace-period", type=int, default=-1, metavar="SECONDS", help="Instead of each pod's own."
+)
+dry_run = click.option(
+    "--dry-run",
+    type=click.Choice(["none", "client", "server"]),
+    callback=lambda _, __, value: None if value == "none" else value,
+    help="Change nothing. With server, the server checks each write.",
+)
+output = click.option(
+    "-o", "--output", type=click.Choice(["json", "yaml", "name"]), help="Print data instead of lines."
+)
+timeout = click.option("--timeout", metavar="DURATION", callback=limit, help="How long to wait.  [default: 5m]")
+
+
+def grace_seconds(given: int, *, force: bool = False) -> int | None:
+    """Zero removes a pod from the API while it may still run. As with kubectl, that takes --force."""
+    if force:
+        return max(given, 0)
+    return None if given < 0 else max(given, 1)
+
+
+def manifests(filename: Sequence[str], recursive: bool, kustomize: str | None) -> list[Manifest]:
+    if (kustomize is None) == (not filename):
+        raise UsageError("give either -f or -k")
+    if kustomize is not None:
+        return read_manifests(kustomize, kustomize=True)
+    paths = [
+        path for each in filename for path in ([each] if "," not in each or Path(each).exists() else each.split(","))
+    ]
+    return read_manifests(paths, recursive=recursive)
+
+
+def take_targets(options: dict[str, Any], *, required: bool = True) -> list[Target]:
+    """Removes from a command's options the words and files that name its targets."""
+    words, *sources = (options.pop(each) for each in ("words", "filename", "recursive", "kustomize"))
+    if sources[0] or sources[2] is not None:
+        if words:
+            raise UsageError("give either names or manifests, not both")
+        if not (read := manifests(*sources)):
+            raise ManifestError("the input has no objects")
+        return [*read]
+    if not words and not required:
+        return []
+    if not words:
+        raise UsageError("name what to act on: KIND/NAME, KIND with a selector, or -f")
+    if options.get("all") and (len(words) > 1 or "/" in words[0]):
+        raise UsageError("--all cannot go with a name")
+    if all("/" in each for each in words) or len(words) == 1:
+        return [*words]
+    if any(re.search("/|^$", each) for each in words):
+        raise UsageError("give either KIND NAME... or KIND/NAME..., not a mix")
+    return [f"{words[0]}/{name}" for name in words[1:]]

@@ -1,0 +1,131 @@
+"""`kubeling get`."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import click
+
+from kubeling._cli.toolkit import flags
+from kubeling._cli.toolkit.reporting import show_columns, show_data
+from kubeling._cli.toolkit.session import run
+from kubeling._core.errors import NotFoundError, not_found
+from kubeling._core.jsonpath import JsonPathError, Template, as_text
+from kubeling._core.objects import Obj, dig, with_metadata
+from kubeling._core.resources import Ref, Resource
+from kubeling._core.text import printable, quote
+from kubeling._lifecycle.async_client import AsyncClient
+from kubeling._lifecycle.changes import target_name
+from kubeling._lifecycle.errors import UsageError, raise_all
+from kubeling._lifecycle.operation import Found
+from kubeling._lifecycle.targets import Selection, fetch, select
+
+
+@click.command("get", cls=flags.Command)
+@flags.targets
+@click.option("-o", "--output", default="", metavar="FORMAT", help="wide, json, yaml, name or jsonpath=TEMPLATE.")
+@flags.flag("--no-headers", help="Leave out the tables' headings.")
+@flags.flag("--show-labels", help="Add a column of labels.")
+@flags.flag("--show-managed-fields", help="Keep managedFields in JSON and YAML.")
+@flags.flag("--ignore-not-found", help="Say nothing of an object that does not exist.")
+@flags.connection
+def command(
+    output: str, no_headers: bool, show_labels: bool, show_managed_fields: bool, ignore_not_found: bool, **options: Any
+) -> None:
+    """Print objects, in the server's own tables or as data."""
+    show = None if output in ("", "wide") else _printer(output, show_managed_fields)
+    targets = flags.take_targets(options)
+
+    async def work(client: AsyncClient) -> list[Ref]:
+        op = client._operation(None)
+        selections = await select(op, targets, all=True, **options)
+        if show:
+            found, missing = await fetch(op, selections)
+            single = len(selections) == 1 and bool(selections[0].ref.name)
+            if found or not single:
+                show(found, single)
+            return missing
+        tables, missing = await _tables(client, selections)
+        several = len({each.ref.resource for each in selections}) > 1
+        for index, (resource, table) in enumerate(tables.items()):
+            lines = _lines(resource, table, output == "wide", options["all_namespaces"], several, show_labels)
+            click.echo("\n" if index and not no_headers else "", nl=False)
+            show_columns(lines[no_headers:])
+        if not (tables or missing or ignore_not_found):
+            namespace = selections[0].ref.namespace
+            click.echo(
+                printable(f"No resources found in {namespace} namespace." if namespace else "No resources found"),
+                err=True,
+            )
+        return missing
+
+    missing = run(options, work)
+    if not ignore_not_found:
+        raise_all([not_found(each.resource, each.name) for each in missing])
+
+
+def _printer(output: str, managed_fields: bool) -> Callable[[Sequence[Found], bool], None]:
+    form, _, text = output.partition("=")
+    if output not in ("json", "yaml", "name") and not (form == "jsonpath" and text):
+        raise UsageError(f"-o takes wide, json, yaml, name or jsonpath=TEMPLATE, not {quote(output)}")
+    try:
+        template = Template(text)
+    except JsonPathError as error:
+        raise UsageError(str(error)) from None
+
+    def show(found: Sequence[Found], single: bool) -> None:
+        whole = managed_fields or form == "jsonpath"
+        items = [each.object if whole else with_metadata(each.object, managedFields=None) for each in found]
+        data = (
+            items[0]
+            if single
+            else {"apiVersion": "v1", "kind": "List", "items": items, "metadata": {"resourceVersion": ""}}
+        )
+        if form == "name":
+            show_columns([[_qualified(each.resource, each.ref.name)] for each in found])
+        elif form == "jsonpath":
+            click.echo(template.render(data), nl=False)
+        else:
+            show_data(data, form)
+
+    return show
+
+
+async def _tables(client: AsyncClient, selections: Sequence[Selection]) -> tuple[dict[Resource, Obj], list[Ref]]:
+    """One table for each kind that has rows, and the names that nothing has."""
+    tables: defaultdict[Resource, Obj] = defaultdict(lambda: {"rows": []})
+    missing = []
+    for each in selections:
+        try:
+            table = await client._api.table(*each.ref, labels=each.labels, fields=each.fields)
+        except NotFoundError:
+            if not each.ref.name:
+                raise
+            missing.append(each.ref)
+            continue
+        if table.get("rows"):
+            tables[each.ref.resource] = {**table, "rows": tables[each.ref.resource]["rows"] + table["rows"]}
+    return tables, missing
+
+
+def _lines(resource: Resource, table: Obj, wide: bool, namespaces: bool, kinds: bool, labels: bool) -> list[list[str]]:
+    columns = {index: each for index, each in enumerate(table["columnDefinitions"]) if wide or not each.get("priority")}
+    namespaces = namespaces and resource.namespaced
+    lines = [["NAMESPACE"] * namespaces + [each["name"].upper() for each in columns.values()] + ["LABELS"] * labels]
+    for row in table["rows"]:
+        metadata = dig(row, "object", "metadata", default={})
+        texts = ["" if each is None else as_text(each) for each in row["cells"]]
+        cells = [
+            _qualified(resource, text) if kinds and columns[index].get("format") == "name" else text
+            for index, text in enumerate(texts)
+            if index in columns
+        ]
+        pairs = ",".join(f"{key}={value}" for key, value in sorted(metadata.get("labels", {}).items()))
+        lines.append([metadata.get("namespace", "")] * namespaces + cells + [pairs or "<none>"] * labels)
+    return lines
+
+
+def _qualified(resource: Resource, name: str) -> str:
+    return target_name(resource.group, resource.kind, name)

@@ -1,0 +1,128 @@
+"""Shows an operation's changes: live on a terminal, as plain lines in a pipe, or as data at the end."""
+
+from __future__ import annotations
+
+import itertools
+import sys
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, Self
+
+import click
+import msgspec
+
+from kubeling._core.objects import Obj, without_empty
+from kubeling._core.text import printable
+from kubeling._lifecycle.changes import Change, masked
+from kubeling._schema.yaml import write_document
+
+if TYPE_CHECKING:
+    from rich.status import Status
+
+_MOST_AWAITED_SHOWN = 8
+
+
+def show_data(value: Any, output: str) -> None:
+    if output == "yaml":
+        click.echo(write_document(value), nl=False)
+    else:
+        # Encoded as bytes, so that the data is UTF-8 whatever the terminal's code page.
+        click.echo(msgspec.json.format(msgspec.json.encode(value, order="sorted"), indent=4))
+
+
+def show_columns(lines: Sequence[Sequence[str]]) -> None:
+    """Aligned as kubectl aligns them."""
+    rows = [[printable(cell) for cell in line] for line in lines]
+    widths = [max(6, 3 + max(map(len, column))) for column in itertools.zip_longest(*rows, fillvalue="")]
+    for row in rows:
+        click.echo("".join(cell.ljust(width) for cell, width in zip(row, widths, strict=False)).rstrip())
+
+
+def show_diff(diff: str) -> None:
+    for line in diff.splitlines():
+        click.secho(printable(line), fg={"+": "green", "-": "red", "@": "cyan"}.get(line[:1]))
+
+
+class Reporter:
+    """Results go to standard output, and progress and warnings to standard error."""
+
+    def __init__(self, output: str | None = None, dry_run: str | None = None) -> None:
+        self._output = output
+        self._suffix = {"client": " (dry run)", "server": " (server dry run)"}.get(dry_run or "", "")
+        self._changes: list[Change] = []
+        self._warnings: set[str] = set()
+        self._awaited: dict[tuple[str, str], str] = {}
+        self._status: Status | None = None
+
+    def __enter__(self) -> Self:
+        if sys.stderr.isatty():
+            from rich.console import Console
+
+            self._status = Console(stderr=True).status("")
+        return self
+
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        if self._status:
+            self._status.stop()
+        if failure and self._changes:
+            self.finish(self._changes)
+
+    def __call__(self, change: Change) -> None:
+        key = change.namespace, change.target
+        if change.action == "waiting":
+            self._awaited[key] = printable(f"Waiting for {change.target}: {change.note}")
+            if not self._status:
+                self._print(self._awaited[key], err=True)
+        elif change.action == "reached":
+            self._awaited.pop(key, None)
+        elif change.action == "warning":
+            self._warn(f"{change.target}: {change.note}" if change.target else change.note)
+        else:
+            self._changes.append(change)
+            if not self._output:
+                self._print(
+                    f"{change.target} {change.action}{self._suffix}" + (f": {change.note}" if change.note else "")
+                )
+            elif change.action == "kept":
+                self._warn(str(change))
+        if self._status and self._awaited:
+            self._show_awaited(self._status)
+        elif self._status:
+            self._status.stop()
+
+    def finish(self, changes: Sequence[Change]) -> None:
+        if self._output == "name":
+            for each in changes:
+                if each.action != "kept":
+                    self._print(each.target)
+        elif self._output in ("json", "yaml"):
+            show_data([_as_data(each) for each in changes], self._output)
+
+    def _warn(self, text: str) -> None:
+        if text not in self._warnings:
+            self._warnings.add(text)
+            self._print(f"Warning: {text}", err=True)
+
+    def _print(self, line: str, *, err: bool = False) -> None:
+        if self._status:
+            self._status.stop()
+        click.echo(printable(line), err=err)
+
+    def _show_awaited(self, status: Status) -> None:
+        from rich.text import Text
+
+        lines = list(self._awaited.values())
+        more = [f"and {len(lines) - _MOST_AWAITED_SHOWN} more"] if len(lines) > _MOST_AWAITED_SHOWN else []
+        status.update(Text("\n".join([*lines[:_MOST_AWAITED_SHOWN], *more])))
+        status.start()
+
+
+def _as_data(change: Change) -> Obj:
+    return without_empty(
+        action=change.action,
+        apiVersion=change.api_version,
+        kind=change.kind,
+        namespace=change.namespace,
+        name=change.name,
+        note=change.note,
+        object=masked(None, change.after)[1],
+    )

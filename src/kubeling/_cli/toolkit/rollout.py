@@ -1,0 +1,107 @@
+"""`kubeling rollout` and its subcommands."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+from kubeling._cli.toolkit import flags, with_command_first
+from kubeling._cli.toolkit.reporting import show_columns, show_data, show_diff
+from kubeling._cli.toolkit.session import perform, run
+from kubeling._lifecycle.async_client import AsyncClient
+from kubeling._lifecycle.errors import UsageError
+from kubeling._lifecycle.rollout import Revision, find_revision
+from kubeling._lifecycle.targets import Target
+
+
+class _Group(click.Group):
+    command_class = flags.Command
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        return super().parse_args(ctx, with_command_first(args))
+
+
+@click.group("rollout", cls=_Group)
+def command() -> None:
+    """Follow, list, undo, pause and restart the rollouts of workloads."""
+
+
+@command.command()
+@flags.targets
+@click.option("--revision", type=click.IntRange(0), metavar="N", help="Fail if another revision is rolling out.")
+@flags.timeout
+@flags.output
+@flags.connection
+def status(**options: Any) -> None:
+    """Wait until a rollout is complete."""
+    targets = flags.take_targets(options)
+    perform(AsyncClient.rollout_status, targets, all=True, **options)
+
+
+@command.command()
+@flags.names
+@click.option("--revision", type=click.IntRange(0), metavar="N", help="Show this revision's template.")
+@click.option("--diff", type=int, nargs=2, metavar="FROM TO", help="Compare two revisions' templates.")
+@click.option("-o", "--output", type=click.Choice(["json", "yaml"]), help="Print data instead of a table.")
+@flags.connection
+def history(revision: int | None, diff: tuple[int, int] | None, output: str | None, **options: Any) -> None:
+    """List a workload's revisions."""
+    target = _only(flags.take_targets(options))
+    revisions = run(options, lambda client: client.rollout_history(target))
+    name = target if isinstance(target, str) else "the workload"
+    if diff:
+        show_diff(Revision.diff(*(find_revision(name, revisions, number) for number in diff)))
+    elif revision:
+        show_data(_as_data(find_revision(name, revisions, revision)), output or "yaml")
+    elif output:
+        show_data([_as_data(each) for each in revisions], output)
+    else:
+        show_columns(
+            [["REVISION", "CHANGE-CAUSE"], *([str(each.number), each.change_cause or "<none>"] for each in revisions)]
+        )
+
+
+@command.command()
+@flags.names
+@click.option("--to-revision", type=click.IntRange(0), metavar="N", help="Instead of the previous revision.")
+@click.option("--annotation", "pairs", metavar="KEY=VALUE", multiple=True, help="Record this with the rollback.")
+@flags.dry_run
+@flags.output
+@flags.connection
+def undo(pairs: tuple[str, ...], **options: Any) -> None:
+    """Go back to an earlier revision."""
+    if not all("=" in each for each in pairs):
+        raise UsageError("--annotation takes KEY=VALUE")
+    target = _only(flags.take_targets(options))
+    perform(AsyncClient.rollout_undo, target, annotations=dict(each.split("=", 1) for each in pairs), **options)
+
+
+def _add_edit(name: str, method: Any) -> None:
+    @command.command(name, help=method.__doc__)
+    @flags.targets
+    @flags.output
+    @flags.connection
+    def edit(**options: Any) -> None:
+        targets = flags.take_targets(options)
+        perform(method, targets, all=True, **options)
+
+
+_add_edit("pause", AsyncClient.rollout_pause)
+_add_edit("resume", AsyncClient.rollout_resume)
+_add_edit("restart", AsyncClient.rollout_restart)
+
+
+def _only(targets: list[Target]) -> Target:
+    if len(targets) > 1:
+        raise UsageError("name exactly one object, as KIND/NAME")
+    return targets[0]
+
+
+def _as_data(revision: Revision) -> dict[str, Any]:
+    return {
+        "revision": revision.number,
+        "name": revision.name,
+        "changeCause": revision.change_cause,
+        "template": revision.template,
+    }

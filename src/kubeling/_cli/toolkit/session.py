@@ -1,0 +1,43 @@
+"""Connects a command to its cluster, and runs it."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any, TypeVar
+
+from kubeling._cli.toolkit.reporting import Reporter
+from kubeling._client.remote import REQUEST_SECONDS
+from kubeling._core.loop_thread import new_event_loop
+from kubeling._lifecycle.async_client import AsyncClient, connect_async
+from kubeling._lifecycle.changes import Change
+
+T = TypeVar("T")
+
+
+def run(options: dict[str, Any], work: Callable[[AsyncClient], Awaitable[T]], reporter: Reporter | None = None) -> T:
+    """Takes the connection's flags out of `options` before `work` begins."""
+    reporter = reporter or Reporter("quiet")
+    client = connect_async(
+        options.pop("kubeconfig"),
+        context=options.pop("context"),
+        namespace=options.pop("namespace"),
+        request_timeout=options.pop("request_timeout") or REQUEST_SECONDS,
+        progress=reporter,
+    )
+
+    async def main() -> T:
+        async with client:
+            return await work(client)
+
+    with reporter, asyncio.Runner(loop_factory=new_event_loop) as runner:
+        return runner.run(main())
+
+
+def perform(method: Callable[..., Awaitable[Change | Sequence[Change]]], *args: Any, **options: Any) -> None:
+    """Calls a method of the client, whose keywords are a command's remaining flags, and reports its changes."""
+    reporter = Reporter(options.pop("output"), options.get("dry_run"))
+    if options.get("timeout", 0) is None:
+        del options["timeout"]
+    result = run(options, lambda client: method(client, *args, **options), reporter)
+    reporter.finish([result] if isinstance(result, Change) else result)

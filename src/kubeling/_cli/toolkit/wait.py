@@ -1,0 +1,57 @@
+"""`kubeling wait`."""
+
+from __future__ import annotations
+
+import operator
+import re
+from functools import reduce
+from typing import Any
+
+import click
+
+from kubeling._cli.toolkit import flags
+from kubeling._cli.toolkit.session import perform
+from kubeling._core.text import quote
+from kubeling._lifecycle import conditions
+from kubeling._lifecycle.async_client import AsyncClient
+from kubeling._lifecycle.errors import UsageError
+
+_PLAIN = {"ready": conditions.ready, "create": conditions.created, "delete": conditions.deleted}
+_FORMS = "ready, create, delete, condition=NAME[=STATUS] or jsonpath={PATH}[=VALUE]"
+# An equals sign in a filter belongs to the path.
+_PATH_AND_VALUE = re.compile(r"((?:\[[^\]]*\]|[^=\[])+)(?:=(.+))?", re.DOTALL)
+
+
+@click.command("wait", cls=flags.Command)
+@flags.targets
+@flags.everything
+@click.option(
+    "--for",
+    "goals",
+    metavar="CONDITION",
+    multiple=True,
+    default=["ready"],
+    help=f"{_FORMS}. If repeated, all must hold.  [default: ready]",
+)
+@click.option(
+    "--timeout", metavar="DURATION", default="30s", show_default=True, callback=flags.seconds, help="With 0, look once."
+)
+@flags.output
+@flags.connection
+def command(goals: tuple[str, ...], **options: Any) -> None:
+    """Wait for a condition, and end at once if it can no longer hold."""
+    condition = reduce(operator.and_, map(_condition, goals))
+    targets = flags.take_targets(options)
+    perform(AsyncClient.wait, targets, condition, **options)
+
+
+def _condition(text: str) -> conditions.Condition:
+    form, _, rest = text.partition("=")
+    if text.lower() in _PLAIN:
+        return _PLAIN[text.lower()]
+    if form.lower() == "condition" and rest:
+        type_, _, status = rest.partition("=")
+        return conditions.has_condition(type_, status or True)
+    if form.lower() == "jsonpath" and (parts := _PATH_AND_VALUE.fullmatch(rest)):
+        return conditions.jsonpath(parts[1].strip("'"), parts[2] and parts[2].strip("'\""))
+    raise UsageError(f"--for takes {_FORMS}, not {quote(text)}")

@@ -1,0 +1,357 @@
+"""The public operations. Each only gathers its arguments and hands them to the module that does the work."""
+
+from __future__ import annotations
+
+import asyncio
+import builtins
+import contextlib
+import os
+from collections.abc import AsyncGenerator, Callable, Mapping
+from typing import Any, Literal, Self, Unpack
+
+from kubeling._client.kubeconfig import load_access
+from kubeling._client.remote import REQUEST_SECONDS, RemoteApi
+from kubeling._core.api import PatchType, WatchEvent, WriteOptions
+from kubeling._core.objects import Obj, deep_copy, with_metadata
+from kubeling._core.resources import PODS
+from kubeling._lifecycle import applying, conditions, deleting, pruning, rollout, scaling, stopping, waiting
+from kubeling._lifecycle.catalog import Catalog
+from kubeling._lifecycle.changes import Change
+from kubeling._lifecycle.deleting import Cascade, Deletion, DryRun
+from kubeling._lifecycle.errors import UsageError
+from kubeling._lifecycle.follow import follow
+from kubeling._lifecycle.manifests import Sources, read_manifests
+from kubeling._lifecycle.operation import DEFAULT_SECONDS, Operation, log_warnings
+from kubeling._lifecycle.rollout import Revision
+from kubeling._lifecycle.targets import Scope, Target, Targets, fetch, select, select_one
+from kubeling._lifecycle.verdicts import Check, as_condition
+
+List = builtins.list
+
+
+class AsyncClient:
+    """A connection to one cluster. `connect_async` makes one.
+
+    A target is `"deploy/web"`, an object as a dict, or a `Path` of manifests. Where a method takes several, a bare
+    kind such as `"pods"` goes with `selector`, `field_selector` or `all=True`, and `all_namespaces`.
+    Objects are plain dicts, and the caller's own. A `timeout` is in seconds, and bounds the waiting.
+    """
+
+    def __init__(self, api: RemoteApi, namespace: str, progress: Callable[[Change], object]) -> None:
+        self.namespace = namespace
+        self._api, self._catalog, self._progress = api, Catalog(api), progress
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
+        """Closes the connections."""
+        await self._api.close()
+
+    def _operation(self, namespace: str | None, timeout: float = DEFAULT_SECONDS) -> Operation:
+        if namespace == "":
+            raise UsageError("the namespace cannot be empty: leave it out, or pass all_namespaces=True")
+        return Operation(self._api, self._catalog, namespace or self.namespace, timeout, self._progress)
+
+    async def get(self, target: Target, *, namespace: str | None = None, subresource: str = "") -> Obj:
+        """One object. Raises `NotFoundError`."""
+        selection = await select_one(self._operation(namespace), target)
+        return await self._api.get(selection.ref, subresource=subresource)
+
+    async def list(self, kind: str, *, namespace: str | None = None, **scope: Unpack[Scope]) -> List[Obj]:
+        """All objects of a kind, or of several (`"pods,svc"`, `"all"`), however many pages that takes."""
+        op, scope["all"] = self._operation(namespace), True
+        found, _ = await fetch(op, await select(op, kind, **scope))
+        return [each.object for each in found]
+
+    async def watch(
+        self, kind: str, *, namespace: str | None = None, timeout: float | None = None, **scope: Unpack[Scope]
+    ) -> AsyncGenerator[WatchEvent, None]:
+        """Pairs of "ADDED", "MODIFIED" or "DELETED" and an object: first for what exists, then for each change.
+
+        It resumes after a lost connection, and ends after `timeout`, if one is given.
+        """
+        op, scope["all"] = self._operation(namespace, timeout or 0), True
+        selections = await select(op, kind, **scope)
+        if len(selections) != 1:
+            raise UsageError("a watch is for one kind")
+        async with contextlib.aclosing(follow(self._api, selections[0])) as batches:
+            batch = await anext(batches)
+            while True:
+                for event in batch:
+                    yield WatchEvent(event.type, deep_copy(event.object))
+                try:
+                    async with asyncio.timeout(None if timeout is None else op.remaining):
+                        batch = await anext(batches)
+                except TimeoutError:
+                    return
+
+    async def create(self, obj: Mapping[str, Any], *, namespace: str | None = None, dry_run: bool = False) -> Obj:
+        """Creates one object, which may have a `generateName`, and returns it as stored."""
+        manifests, op = read_manifests(obj), self._operation(namespace)
+        if len(manifests) != 1:
+            raise UsageError("create takes one object")
+        new = manifests[0].object
+        resource = await self._catalog.for_kind(new["apiVersion"], new["kind"])
+        home = (new["metadata"].get("namespace") or op.namespace) if resource.namespaced else None
+        options = WriteOptions(dry_run=dry_run, field_validation="Strict")
+        return await self._api.create(resource, with_metadata(new, namespace=home), options=options)
+
+    async def patch(
+        self,
+        target: Target,
+        patch: Any,
+        *,
+        namespace: str | None = None,
+        type: Literal["merge", "strategic", "json"] = "merge",
+        subresource: str = "",
+        dry_run: bool = False,
+    ) -> Obj:
+        """Patches one object, or its subresource such as "status", and returns the result."""
+        if type not in ("merge", "strategic", "json"):
+            raise UsageError(f'a patch\'s type is "merge", "strategic" or "json", not {type!r}')
+        ref = (await select_one(self._operation(namespace), target)).ref
+        options = WriteOptions(dry_run=dry_run, field_validation="Strict")
+        return await self._api.patch(ref, patch, PatchType[type.upper()], subresource=subresource, options=options)
+
+    async def logs(
+        self,
+        pod: Target,
+        *,
+        namespace: str | None = None,
+        container: str = "",
+        tail: int | None = None,
+        previous: bool = False,
+    ) -> str:
+        """What a container has printed so far. The pod may be given by its bare name."""
+        target = f"pods/{pod}" if isinstance(pod, str) and "/" not in pod else pod
+        ref = (await select_one(self._operation(namespace), target)).ref
+        if ref.resource != PODS:
+            raise UsageError(f"only a Pod has logs, not a {ref.resource.kind}")
+        query = {"container": container, "tailLines": tail, "previous": "true" if previous else None}
+        return await self._api.logs(ref.namespace, ref.name, query)
+
+    async def apply(
+        self,
+        manifests: Sources,
+        *,
+        namespace: str | None = None,
+        recursive: bool = False,
+        kustomize: bool = False,
+        applyset: str | None = None,
+        prune: bool = False,
+        take_over: bool = False,
+        force_conflicts: bool = False,
+        field_manager: str = "kubeling",
+        cascade: Cascade = "background",
+        grace_period: int | None = None,
+        dry_run: DryRun = None,
+        wait: bool = False,
+        timeout: float = DEFAULT_SECONDS,
+    ) -> List[Change]:
+        """Applies paths, open files or dicts on the server, in dependency order.
+
+        With `applyset` they become the members of that set, and `prune` deletes the members that they no longer
+        include. With `wait`, all must be ready before anything is pruned. A dry run returns the plan.
+        """
+        how = applying.Application(
+            applyset=applyset,
+            prune=prune,
+            take_over=take_over,
+            force_conflicts=force_conflicts,
+            field_manager=field_manager,
+            deletion=Deletion(cascade=cascade, grace_period=grace_period, dry_run=dry_run, wait=wait),
+        )
+        read = await asyncio.to_thread(read_manifests, manifests, recursive=recursive, kustomize=kustomize)
+        return await applying.apply(self._operation(namespace, timeout), read, how)
+
+    async def diff(
+        self,
+        manifests: Sources,
+        *,
+        namespace: str | None = None,
+        recursive: bool = False,
+        kustomize: bool = False,
+        applyset: str | None = None,
+        prune: bool = False,
+        take_over: bool = False,
+        force_conflicts: bool = False,
+        field_manager: str = "kubeling",
+    ) -> List[Change]:
+        """What `apply` would create, configure or prune. Each change has a `diff`; none means no difference."""
+        changes = await self.apply(
+            manifests,
+            namespace=namespace,
+            recursive=recursive,
+            kustomize=kustomize,
+            applyset=applyset,
+            prune=prune,
+            take_over=take_over,
+            force_conflicts=force_conflicts,
+            field_manager=field_manager,
+            dry_run="server",
+        )
+        return [each for each in changes if each.action not in ("unchanged", "kept")]
+
+    async def delete(
+        self,
+        targets: Targets | None = None,
+        *,
+        namespace: str | None = None,
+        applyset: str | None = None,
+        take_over: bool = False,
+        cascade: Cascade = "background",
+        grace_period: int | None = None,
+        ignore_not_found: bool = False,
+        dry_run: DryRun = None,
+        wait: bool = True,
+        timeout: float = DEFAULT_SECONDS,
+        **scope: Unpack[Scope],
+    ) -> List[Change]:
+        """Deletes the targets, or a whole set, in reverse dependency order, and waits until they are gone."""
+        op = self._operation(namespace, timeout)
+        how = Deletion(
+            cascade=cascade, grace_period=grace_period, dry_run=dry_run, wait=wait, ignore_not_found=ignore_not_found
+        )
+        if targets is not None and applyset is None:
+            return await deleting.delete(op, await select(op, targets, skip_unserved=ignore_not_found, **scope), how)
+        if targets is not None or not applyset or not scope.keys() <= Scope.__optional_keys__ or any(scope.values()):
+            raise UsageError("delete takes either targets or an applyset, which goes whole")
+        return await pruning.delete_set(op, applyset, how, take_over=take_over)
+
+    async def stop(
+        self,
+        targets: Targets,
+        *,
+        namespace: str | None = None,
+        grace_period: int | None = None,
+        dry_run: bool = False,
+        timeout: float | None = None,
+        **scope: Unpack[Scope],
+    ) -> List[Change]:
+        """Empties workloads through their controllers, then deletes them. A run that failed can be repeated.
+
+        The default timeout is 5 minutes, and 10 seconds more for each replica.
+        """
+        op = self._operation(namespace, DEFAULT_SECONDS if timeout is None else timeout)
+        how = Deletion(grace_period=grace_period, dry_run="client" if dry_run else None)
+        return await stopping.stop(op, await select(op, targets, **scope), how, patient=timeout is None)
+
+    async def scale(
+        self,
+        targets: Targets,
+        replicas: int,
+        *,
+        namespace: str | None = None,
+        current_replicas: int | None = None,
+        resource_version: str | None = None,
+        dry_run: DryRun = None,
+        wait: bool = False,
+        timeout: float = DEFAULT_SECONDS,
+        **scope: Unpack[Scope],
+    ) -> List[Change]:
+        """Sets the replicas of any kind with a scale subresource, or a Job's parallelism."""
+        op = self._operation(namespace, timeout)
+        how = scaling.Scaling(
+            replicas=replicas,
+            current_replicas=current_replicas,
+            resource_version=resource_version,
+            wait=wait,
+            dry_run=dry_run,
+        )
+        return await scaling.scale(op, await select(op, targets, **scope), how)
+
+    async def wait(
+        self,
+        targets: Targets,
+        condition: Check = conditions.ready,
+        *,
+        namespace: str | None = None,
+        timeout: float = DEFAULT_SECONDS,
+        **scope: Unpack[Scope],
+    ) -> List[Change]:
+        """Returns once a condition, or a function of the object, holds for every target. Each `after` is what met it.
+
+        Raises `WaitFailedError` as soon as it no longer can, and `WaitTimeoutError` when time is up.
+        """
+        if not callable(condition):
+            raise UsageError(f"a condition is a function, or one from kubeling.conditions, not {condition!r}")
+        op = self._operation(namespace, timeout)
+        sightings = await waiting.wait(op, await select(op, targets, **scope), as_condition(condition))
+        return [op.report("condition met", each.ref, after=each.object) for each in sightings]
+
+    async def rollout_status(
+        self,
+        targets: Targets,
+        *,
+        namespace: str | None = None,
+        revision: int | None = None,
+        timeout: float = DEFAULT_SECONDS,
+        **scope: Unpack[Scope],
+    ) -> List[Change]:
+        """Waits until Deployments, StatefulSets or DaemonSets have rolled out."""
+        op = self._operation(namespace, timeout)
+        sightings = await rollout.status(op, await select(op, targets, **scope), revision)
+        return [op.report("successfully rolled out", each.ref, after=each.object) for each in sightings]
+
+    async def rollout_history(self, target: Target, *, namespace: str | None = None) -> List[Revision]:
+        """A workload's revisions, oldest first."""
+        op = self._operation(namespace)
+        [workload] = await rollout.workloads(op, [await select_one(op, target)], "asked for its history")
+        return await rollout.history(op, workload)
+
+    async def rollout_undo(
+        self,
+        target: Target,
+        *,
+        namespace: str | None = None,
+        to_revision: int | None = None,
+        annotations: Mapping[str, str] | None = None,
+        dry_run: DryRun = None,
+    ) -> Change:
+        """Goes back to a revision's template, by default the previous one, and records `annotations` with it."""
+        op = self._operation(namespace)
+        [workload] = await rollout.workloads(op, [await select_one(op, target)], "rolled back")
+        return await rollout.undo(op, workload, to_revision, annotations or {}, dry_run)
+
+    async def rollout_pause(
+        self, targets: Targets, *, namespace: str | None = None, **scope: Unpack[Scope]
+    ) -> List[Change]:
+        """Holds back changes to Deployments' templates."""
+        op = self._operation(namespace)
+        return await rollout.set_paused(op, await select(op, targets, **scope), True)
+
+    async def rollout_resume(
+        self, targets: Targets, *, namespace: str | None = None, **scope: Unpack[Scope]
+    ) -> List[Change]:
+        """Lets paused Deployments roll out again."""
+        op = self._operation(namespace)
+        return await rollout.set_paused(op, await select(op, targets, **scope), False)
+
+    async def rollout_restart(
+        self, targets: Targets, *, namespace: str | None = None, **scope: Unpack[Scope]
+    ) -> List[Change]:
+        """Replaces workloads' pods, by their own update strategy."""
+        op = self._operation(namespace)
+        return await rollout.restart(op, await select(op, targets, **scope))
+
+
+def connect_async(
+    kubeconfig: str | os.PathLike[str] | None = None,
+    *,
+    context: str | None = None,
+    namespace: str | None = None,
+    request_timeout: float = REQUEST_SECONDS,
+    progress: Callable[[Change], object] = log_warnings,
+) -> AsyncClient:
+    """A client for the cluster that kubectl would use, or, in a pod with no kubeconfig, for the pod's own.
+
+    No request outlasts `request_timeout` seconds. `progress` hears of each `Change` as it happens, and of those whose
+    action is "waiting", "reached" or "warning". By default, warnings go to the "kubeling" logger.
+    """
+    access = load_access(kubeconfig, context)
+    api = RemoteApi(access, timeout=request_timeout, warn=lambda text: progress(Change("warning", note=text)))
+    return AsyncClient(api, namespace or access.namespace, progress)

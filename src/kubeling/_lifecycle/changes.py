@@ -1,0 +1,87 @@
+"""What an operation did, or would do, as data and as a diff."""
+
+from __future__ import annotations
+
+import difflib
+from dataclasses import dataclass, field
+
+from kubeling._core.objects import Obj, annotations_of, dig, edited, same, with_metadata, with_value
+from kubeling._core.resources import Ref, split_api_version
+from kubeling._lifecycle.applyset import EPOCH
+from kubeling._schema.yaml import write_document
+
+_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+_BOOKKEEPING = dict.fromkeys(("managedFields", "resourceVersion", "generation", "uid", "creationTimestamp"))
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    """What happened to one object, or in a dry run what would.
+
+    `action` is a word such as "created", "configured", "unchanged", "pruned" or "kept", and `note` says why, where
+    that is not plain. `before` and `after` are the object, or None where it does not exist.
+    """
+
+    action: str
+    api_version: str = ""
+    kind: str = ""
+    namespace: str = ""
+    name: str = ""
+    note: str = ""
+    before: Obj | None = field(default=None, repr=False)
+    after: Obj | None = field(default=None, repr=False)
+
+    @property
+    def target(self) -> str:
+        """The object as kubectl names it, such as `deployment.apps/web`."""
+        return target_name(split_api_version(self.api_version)[0], self.kind, self.name)
+
+    @property
+    def diff(self) -> str:
+        """A unified diff of `before` and `after`, in which a Secret's values are masked."""
+        before, after = masked(essence(self.before), essence(self.after))
+        path = f"{self.namespace}/{self.target}".lstrip("/")
+        return unified_diff(before, after, f"live/{path}", f"applied/{path}")
+
+    def __str__(self) -> str:
+        return f"{self.target} {self.action}".lstrip() + (f": {self.note}" if self.note else "")
+
+
+def describe(ref: Ref) -> str:
+    target = target_name(ref.resource.group, ref.resource.kind, ref.name)
+    return f"{target} in {ref.namespace}" if ref.namespace else target
+
+
+def target_name(group: str, kind: str, name: str) -> str:
+    return f"{kind.lower()}.{group}".rstrip(".") + (f"/{name}" if name else "")
+
+
+def essence(obj: Obj | None) -> Obj | None:
+    """Without what changes by itself, or with every write."""
+    if obj is None:
+        return None
+    annotations = {key: value for key, value in annotations_of(obj).items() if key != EPOCH}
+    return with_metadata(edited(obj, status=None), annotations=annotations or None, **_BOOKKEEPING)
+
+
+def masked(before: Obj | None, after: Obj | None) -> tuple[Obj | None, Obj | None]:
+    """If these are two states of a Secret: only its keys, and which of their values differ."""
+    either = before or after
+    if not either or (either.get("apiVersion"), either.get("kind")) != ("v1", "Secret"):
+        return before, after
+    return before and _masked(before, after, "before"), after and _masked(after, before, "after")
+
+
+def _masked(secret: Obj, other: Obj | None, side: str) -> Obj:
+    paths: list[tuple[str, ...]] = [(part, key) for part in ("data", "stringData") for key in secret.get(part) or ()]
+    for path in [*paths, ("metadata", "annotations", _LAST_APPLIED)]:
+        if (value := dig(secret, *path)) is not None:
+            secret = with_value(
+                secret, path, "***" if same(dig(other, *path, default=value), value) else f"*** ({side})"
+            )
+    return secret
+
+
+def unified_diff(before: Obj | None, after: Obj | None, old_name: str, new_name: str) -> str:
+    old, new = (write_document(each).splitlines(keepends=True) if each else [] for each in (before, after))
+    return "".join(difflib.unified_diff(old, new, old_name, new_name))

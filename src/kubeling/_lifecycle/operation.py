@@ -1,0 +1,150 @@
+"""What every lifecycle operation works with: a cluster, a deadline, and someone to tell."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import time
+from collections.abc import Awaitable, Callable, Iterable
+from dataclasses import dataclass, field
+from typing import NamedTuple, TypeVar
+
+from kubeling._client.errors import TransportError
+from kubeling._core.api import Api, WriteOptions
+from kubeling._core.environment import Environment
+from kubeling._core.errors import ConflictError, KubelingError, NotFoundError, not_found
+from kubeling._core.objects import Obj, uid_of, version_of, with_value
+from kubeling._core.resources import Ref, Resource
+from kubeling._core.text import printable
+from kubeling._lifecycle.catalog import Catalog
+from kubeling._lifecycle.changes import Change
+from kubeling._lifecycle.errors import raise_all
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+log = logging.getLogger("kubeling")
+
+DEFAULT_SECONDS = 300.0
+MOST_CONFLICTS = 20
+_WORKERS = 16
+
+
+class Found(NamedTuple):
+    """An object as it was read from the cluster."""
+
+    resource: Resource
+    object: Obj
+
+    @property
+    def ref(self) -> Ref:
+        return self.resource.ref(self.object)
+
+    @property
+    def uid(self) -> str:
+        return uid_of(self.object)
+
+
+def log_warnings(change: Change) -> None:
+    if change.action in ("warning", "kept"):
+        log.warning("%s", printable(str(change)))
+
+
+@dataclass(frozen=True)
+class Operation:
+    """One call's surroundings. `timeout` bounds its waiting, and `namespace` is for whatever names none."""
+
+    api: Api
+    catalog: Catalog
+    namespace: str = "default"
+    timeout: float = DEFAULT_SECONDS
+    progress: Callable[[Change], object] = log_warnings
+    environment: Environment = field(default_factory=Environment)
+    started: float = field(default_factory=time.monotonic)
+
+    @property
+    def remaining(self) -> float:
+        return self.started + self.timeout - time.monotonic()
+
+    def report(
+        self, action: str, ref: Ref, note: str = "", *, before: Obj | None = None, after: Obj | None = None
+    ) -> Change:
+        change = Change(
+            action, ref.resource.api_version, ref.resource.kind, ref.namespace, ref.name, note, before, after
+        )
+        self.progress(change)
+        return change
+
+    async def find(self, ref: Ref, uid: str = "") -> Obj | None:
+        """None if there is no such object, or another has taken the name of the one with this UID."""
+        try:
+            live = await self.api.get(ref)
+        except NotFoundError:
+            return None
+        return None if uid and uid_of(live) != uid else live
+
+    async def list(self, resource: Resource, namespace: str = "", labels: str = "", fields: str = "") -> list[Found]:
+        listing = await self.api.list(resource, namespace, labels=labels, fields=fields)
+        return [Found(resource, each) for each in listing.items]
+
+    async def retrying(self, found: Found, write: Callable[[Obj], Awaitable[T]]) -> T:
+        """Repeats a conditional write on the object's latest state, for as long as it is the same object."""
+        live: Obj | None = found.object
+        for _ in range(MOST_CONFLICTS):
+            if live is None:
+                break
+            try:
+                return await write(live)
+            except ConflictError:
+                stale, live = live, await self.find(found.ref, found.uid)
+                if live and version_of(live) == version_of(stale):
+                    raise
+        if live is None:
+            raise not_found(found.resource, found.ref.name)
+        return await write(live)
+
+    async def edit(self, found: Found, patch_for: Callable[[Obj], Obj], options: WriteOptions) -> Obj:
+        """Sends a merge patch that holds only for the state it was worked out from."""
+        return await self.retrying(
+            found, lambda live: self.api.patch(found.ref, pinned(patch_for(live), live), options=options)
+        )
+
+
+def pinned(obj: Obj, live: Obj) -> Obj:
+    return with_value(obj, ("metadata", "resourceVersion"), version_of(live))
+
+
+async def for_each(items: Iterable[T], work: Callable[[T], Awaitable[R]], workers: int = _WORKERS) -> list[R]:
+    """Works on several items at once, and raises all their errors at the end. Results are in the items' order."""
+    queue = list(enumerate(items))[::-1]
+    results: dict[int, R] = {}
+    errors: dict[int, KubelingError] = {}
+
+    async def worker() -> None:
+        while queue:
+            index, item = queue.pop()
+            try:
+                results[index] = await work(item)
+            except KubelingError as error:
+                errors[index] = error
+                if isinstance(error, TransportError):
+                    queue.clear()  # Each of the rest would take just as long to fail in the same way.
+
+    await together(worker() for _ in range(min(workers, len(queue))))
+    raise_all([errors[index] for index in sorted(errors)])
+    return [results[index] for index in sorted(results)]
+
+
+async def together(work: Iterable[Awaitable[R]]) -> list[R]:
+    """All at once. The first error cancels the others, and is raised as itself."""
+    tasks = [asyncio.ensure_future(each) for each in work]
+    try:
+        return await asyncio.gather(*tasks)
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+
+def flatten(lists: Iterable[Iterable[T]]) -> list[T]:
+    return [item for each in lists for item in each]

@@ -1,0 +1,188 @@
+"""What "ready" means: a rule for each built-in kind that has one, and the common conditions for all others."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+
+from kubeling._core.conditions import conditions_of, find_condition
+from kubeling._core.objects import Obj, dig, is_terminating
+from kubeling._core.pods import is_finished, is_ready, phase_of
+from kubeling._core.resources import split_api_version
+from kubeling._lifecycle.verdicts import Failed, Met, Pending, Verdict, staleness
+
+
+def readiness(obj: Obj) -> Verdict:
+    if is_terminating(obj):
+        return Failed("it is being deleted")
+    return _RULES.get((split_api_version(obj.get("apiVersion", ""))[0], obj.get("kind", "")), _by_conditions)(obj)
+
+
+def count(obj: Obj, field: str) -> int:
+    return int(dig(obj, "status", field, default=0))
+
+
+def wanted_replicas(obj: Obj) -> int:
+    return int(dig(obj, "spec", "replicas", default=1))
+
+
+def reported(obj: Obj, type_: str, status: str = "True") -> str:
+    """The condition in words, if the object has it with this status, and for its present generation."""
+    condition = find_condition(conditions_of(obj), type_)
+    return (
+        in_words(condition) if condition and condition.get("status") == status and not staleness(obj, condition) else ""
+    )
+
+
+def in_words(condition: Obj) -> str:
+    cause = ": ".join(str(condition[key]) for key in ("reason", "message") if condition.get(key))
+    return f"{condition['type']} is {condition.get('status')}" + (f" ({cause})" if cause else "")
+
+
+def doom(obj: Obj) -> Failed | None:
+    """Why a Job, Deployment or Pod will make no more progress, if it will not."""
+    kind = obj.get("kind")
+    if kind == "Job" and (failure := reported(obj, "Failed") or reported(obj, "FailureTarget")):
+        return Failed(f"the Job has failed: {failure}")
+    if kind == "Deployment" and "ProgressDeadlineExceeded" in (stall := reported(obj, "Progressing", "False")):
+        return Failed(f"it exceeded its progress deadline: {stall}")
+    if kind == "Pod" and is_finished(obj):
+        return Failed(f"the pod has completed: {pod_state(obj)}")
+    return None
+
+
+def pending_unless_doomed(obj: Obj, message: str) -> Verdict:
+    return Pending(message) if (failure := doom(obj)) is None else failure
+
+
+def pod_state(pod: Obj) -> str:
+    details = [f"its phase is {phase_of(pod) or 'unknown'}", reported(pod, "PodScheduled", "False")]
+    for field in ("initContainerStatuses", "containerStatuses"):
+        for each in dig(pod, "status", field, default=()):
+            if not each.get("ready"):
+                details.append(f"container {each['name']} is {container_state(each)}")
+    return ", ".join(filter(None, details))
+
+
+def container_state(status: Obj) -> str:
+    if (ended := dig(status, "state", "terminated")) is not None:
+        return f"terminated with exit code {ended.get('exitCode', 0)}"
+    if dig(status, "state", "running") is not None:
+        return "running but not ready"
+    return f"waiting ({dig(status, 'state', 'waiting', 'reason', default='no reason given')})"
+
+
+def pod_readiness(pod: Obj) -> Verdict:
+    if phase_of(pod) == "Running" and is_ready(pod):
+        return Met("running and ready")
+    return pending_unless_doomed(pod, f"not ready: {pod_state(pod)}")
+
+
+def job_completion(job: Obj) -> Verdict:
+    if reported(job, "Complete"):
+        return Met("complete")
+    state = "suspended" if dig(job, "spec", "suspend") else f"{count(job, 'active')} active"
+    return pending_unless_doomed(
+        job, f"not complete: {state}, {count(job, 'succeeded')} succeeded, {count(job, 'failed')} failed"
+    )
+
+
+def _workload(lacks: Callable[[Obj], Iterator[str]]) -> Callable[[Obj], Verdict]:
+    def rule(obj: Obj) -> Verdict:
+        if not (lack := next(lacks(obj), "")):
+            return Met("rolled out")
+        causes = [lack, "it is paused" if dig(obj, "spec", "paused") else "", reported(obj, "ReplicaFailure")]
+        return pending_unless_doomed(obj, "; ".join(filter(None, causes)))
+
+    return rule
+
+
+def _short_of(obj: Obj, field: str, wanted: int, state: str) -> Iterator[str]:
+    if count(obj, field) < wanted:
+        yield f"{count(obj, field)} of {wanted} replicas are {state}"
+
+
+def _surplus(obj: Obj) -> Iterator[str]:
+    if (surplus := count(obj, "replicas") - wanted_replicas(obj)) > 0:
+        yield f"{surplus} old replicas are pending termination"
+
+
+def _replica_set(obj: Obj) -> Iterator[str]:
+    yield from _surplus(obj)
+    yield from _short_of(obj, "availableReplicas", wanted_replicas(obj), "available")
+
+
+def _deployment(obj: Obj) -> Iterator[str]:
+    yield from _short_of(obj, "updatedReplicas", wanted_replicas(obj), "updated")
+    yield from _replica_set(obj)
+
+
+def _stateful_set(obj: Obj) -> Iterator[str]:
+    if _rolls(obj):
+        held_back = dig(obj, "spec", "updateStrategy", "rollingUpdate", "partition", default=0)
+        yield from _short_of(obj, "updatedReplicas", wanted_replicas(obj) - held_back, "updated")
+    yield from _replica_set(obj)
+
+
+def _daemon_set(obj: Obj) -> Iterator[str]:
+    if _rolls(obj):
+        yield from _short_of(obj, "updatedNumberScheduled", count(obj, "desiredNumberScheduled"), "updated")
+    yield from _short_of(obj, "numberAvailable", count(obj, "desiredNumberScheduled"), "available")
+
+
+def _rolls(obj: Obj) -> bool:
+    return bool(dig(obj, "spec", "updateStrategy", "type") != "OnDelete")
+
+
+def _service(obj: Obj) -> Verdict:
+    if dig(obj, "spec", "type") == "LoadBalancer" and not dig(obj, "status", "loadBalancer", "ingress"):
+        return Pending("its load balancer has no address")
+    return Met("ready")
+
+
+def _in_phase(*good: str, lost: str = "") -> Callable[[Obj], Verdict]:
+    def rule(obj: Obj) -> Verdict:
+        phase = dig(obj, "status", "phase", default="unknown")
+        return (Met if phase in good else Failed if phase == lost else Pending)(f"its phase is {phase}")
+
+    return rule
+
+
+def _definition(obj: Obj) -> Verdict:
+    if clash := reported(obj, "NamesAccepted", "False"):
+        return Failed(clash)
+    return Met("established") if reported(obj, "Established") else Pending("it is not established")
+
+
+def _api_service(obj: Obj) -> Verdict:
+    return (
+        Met("available")
+        if reported(obj, "Available")
+        else Pending(reported(obj, "Available", "False") or "not available")
+    )
+
+
+def _by_conditions(obj: Obj) -> Verdict:
+    if stall := reported(obj, "Stalled"):
+        return Failed(stall)
+    if work := reported(obj, "Reconciling"):
+        return Pending(work)
+    if (condition := find_condition(conditions_of(obj), "Ready")) and not reported(obj, "Ready"):
+        return Pending(staleness(obj, condition) or in_words(condition))
+    return Met("ready")
+
+
+_RULES: dict[tuple[str, str], Callable[[Obj], Verdict]] = {
+    ("", "Namespace"): _in_phase("Active"),
+    ("", "PersistentVolume"): _in_phase("Available", "Bound", lost="Failed"),
+    ("", "PersistentVolumeClaim"): _in_phase("Bound", lost="Lost"),
+    ("", "Pod"): pod_readiness,
+    ("", "ReplicationController"): _workload(_replica_set),
+    ("", "Service"): _service,
+    ("apiextensions.k8s.io", "CustomResourceDefinition"): _definition,
+    ("apiregistration.k8s.io", "APIService"): _api_service,
+    ("apps", "DaemonSet"): _workload(_daemon_set),
+    ("apps", "Deployment"): _workload(_deployment),
+    ("apps", "ReplicaSet"): _workload(_replica_set),
+    ("apps", "StatefulSet"): _workload(_stateful_set),
+    ("batch", "Job"): job_completion,
+}

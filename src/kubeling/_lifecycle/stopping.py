@@ -1,0 +1,170 @@
+"""The graceful reaper: empties a workload through its controller, and deletes the workload last."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from kubeling._core import resources
+from kubeling._core.api import WriteOptions
+from kubeling._core.errors import ForbiddenError, KubelingError, NotFoundError
+from kubeling._core.objects import Obj, controller_of, dig, is_terminating, uid_of, with_value
+from kubeling._core.pods import is_finished, is_ready
+from kubeling._core.resources import PODS, Resource
+from kubeling._lifecycle import conditions
+from kubeling._lifecycle.changes import Change, describe
+from kubeling._lifecycle.deleting import Deletion, delete_together
+from kubeling._lifecycle.errors import RefusedError, UnsupportedKindError, raise_all
+from kubeling._lifecycle.family import children, controller_uid, selected, selector_of
+from kubeling._lifecycle.operation import DEFAULT_SECONDS, Found, Operation, for_each
+from kubeling._lifecycle.readiness import count, reported
+from kubeling._lifecycle.targets import Selection, fetch
+from kubeling._lifecycle.verdicts import Check, Condition, Failed, Met, Pending, Verdict
+from kubeling._lifecycle.waiting import wait_for
+
+_SECONDS_PER_REPLICA = 10
+_NO_NODE_HAS = "kubeling.dev/stopped"
+_WRITE = WriteOptions(field_manager="kubeling-stop")
+
+
+def _no_replicas(_: Obj) -> Obj:
+    return {"replicas": 0}
+
+
+def _no_replicas_keeping_claims(stateful_set: Obj) -> Obj:
+    # In the same write, or the controller would take the scale-down as its cue to delete the claims.
+    if dig(stateful_set, "spec", "persistentVolumeClaimRetentionPolicy", "whenScaled") == "Delete":
+        return {"replicas": 0, "persistentVolumeClaimRetentionPolicy": {"whenScaled": "Retain"}}
+    return {"replicas": 0}
+
+
+def _no_nodes(daemon_set: Obj) -> Obj:
+    return with_value({}, ("template", "spec", "nodeSelector", _NO_NODE_HAS), uid_of(daemon_set))
+
+
+def _still_zero(obj: Obj) -> Verdict:
+    replicas = dig(obj, "spec", "replicas", default=0)
+    return Failed(f"another writer set its replicas to {replicas}") if replicas else Met()
+
+
+def _at_rest(job: Obj) -> Verdict:
+    if any(reported(job, each) for each in ("Suspended", "Complete", "Failed")):
+        return Met()
+    return Pending("its controller has not suspended it yet")
+
+
+class _Reaper(NamedTuple):
+    """The change of spec that empties a kind, how to tell that its controller has seen it, and what else it owns."""
+
+    emptying: Callable[[Obj], Obj]
+    seen: Check = _still_zero
+    history: Resource | None = None
+
+
+_REAPERS = {
+    resources.REPLICATION_CONTROLLERS: _Reaper(_no_replicas),
+    resources.REPLICA_SETS: _Reaper(_no_replicas),
+    resources.DEPLOYMENTS: _Reaper(lambda _: {"paused": True, "replicas": 0}, history=resources.REPLICA_SETS),
+    resources.STATEFUL_SETS: _Reaper(_no_replicas_keeping_claims, history=resources.CONTROLLER_REVISIONS),
+    resources.DAEMON_SETS: _Reaper(_no_nodes, history=resources.CONTROLLER_REVISIONS),
+    resources.JOBS: _Reaper(lambda _: {"suspend": True}, _at_rest),
+}
+_STOPPABLE = (*_REAPERS, PODS, resources.SERVICES)
+
+
+async def stop(op: Operation, selections: Sequence[Selection], how: Deletion, *, patient: bool) -> list[Change]:
+    """If `patient`, each workload's timeout grows with its replicas."""
+    errors: list[KubelingError] = []
+    for resource in dict.fromkeys(each.ref.resource for each in selections if each.ref.resource not in _STOPPABLE):
+        errors.append(UnsupportedKindError(f"a {resource.kind} cannot be stopped: delete it instead"))
+    found, missing = await fetch(op, [each for each in selections if each.ref.resource in _STOPPABLE])
+    changes = [op.report("absent", each) for each in missing]
+    uids = {each.uid for each in found}
+
+    async def stop_one(each: Found) -> Change:
+        owner = controller_of(each.object)
+        if owner and each.resource == resources.REPLICA_SETS and owner["kind"] == "Deployment":
+            raise RefusedError(
+                f"{describe(each.ref)} would be scaled up again: stop deployment/{owner['name']} instead"
+            )
+        if not how.dry_run:
+            await _reap(replace(op, timeout=patience(each.object)) if patient else op, each, how)
+        return op.report("stopped", each.ref, before=each.object)
+
+    # What belongs to another target goes with it. The rest follows the workloads: a Service serves to the end.
+    found = [each for each in found if controller_uid(each) not in uids]
+    for workloads in (True, False):
+        try:
+            changes += await for_each(
+                [each for each in found if (each.resource in _REAPERS) == workloads], stop_one, len(found)
+            )
+        except KubelingError as error:
+            errors.append(error)
+    raise_all(errors)
+    return changes
+
+
+def patience(obj: Obj) -> float:
+    pods = max(count(obj, each) for each in ("replicas", "currentNumberScheduled", "active"))
+    return DEFAULT_SECONDS + _SECONDS_PER_REPLICA * max(pods, int(dig(obj, "spec", "replicas", default=0)))
+
+
+async def _reap(op: Operation, found: Found, how: Deletion, *, warn: bool = True) -> None:
+    quiet = replace(op, progress=lambda change: change.action == "deleted" or op.progress(change))
+    if reaper := _REAPERS.get(found.resource):
+        if warn:
+            await _warn_of_overlap(op, found)
+        with contextlib.suppress(NotFoundError):
+            await _empty(op, found, reaper)
+        history = await children(op, found, reaper.history) if reaper.history else []
+        await _clear_pods(quiet, found, how)
+        await for_each(history, lambda each: _reap(op, each, how, warn=False))
+    await delete_together(quiet, [found], how if found.resource == PODS else Deletion())
+
+
+async def _empty(op: Operation, found: Found, reaper: _Reaper) -> None:
+    written = await op.edit(found, lambda live: {"spec": reaper.emptying(live)}, _WRITE)
+    # A controller leaves alone an owner that is being deleted, and makes no more pods for it.
+    if not is_terminating(written):
+        await wait_for(op, [found], Condition(reaper.seen, absent=Met()))
+
+
+async def _clear_pods(op: Operation, owner: Found, how: Deletion) -> None:
+    while pods := await children(op, owner, PODS):
+        # The controller never removes finished pods, and an ordered one stalls at those that are not ready.
+        everything = how.grace_period is not None or is_terminating(owner.object)
+        ours = [each for each in pods if everything or is_finished(each.object) or not is_ready(each.object)]
+        await delete_together(op, ours, replace(how, wait=False))
+        await wait_for(op, pods, _gone_from(owner))
+
+
+def _gone_from(owner: Found) -> Condition:
+    def check(pod: Obj) -> Verdict:
+        return conditions.deleted(pod) if controller_uid(Found(PODS, pod)) == owner.uid else Met("it was released")
+
+    return Condition(check, absent=Met(), reads_status=False)
+
+
+async def _warn_of_overlap(op: Operation, found: Found) -> None:
+    with contextlib.suppress(ForbiddenError):
+        peers = [each for each in await op.list(found.resource, found.ref.namespace) if each.uid != found.uid]
+        rivals = {
+            f"{each.resource.kind} {each.ref.name}" for each in peers if _selects(each, found) or _selects(found, each)
+        }
+        family = {found.uid}
+        if found.resource == resources.DEPLOYMENTS:
+            family |= {each.uid for each in await children(op, found, resources.REPLICA_SETS)}
+        owners = [owner for each in await selected(op, found, PODS) if (owner := controller_of(each.object))]
+        rivals |= {f"{each['kind']} {each['name']}" for each in owners if each["uid"] not in family}
+        if rivals:
+            op.report(
+                "warning",
+                found.ref,
+                f"its selector overlaps with {', '.join(sorted(rivals))}, whose pods are left alone",
+            )
+
+
+def _selects(one: Found, other: Found) -> bool:
+    return selector_of(one).matches(dig(other.object, "spec", "template", "metadata", "labels", default={}))

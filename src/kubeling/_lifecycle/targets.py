@@ -1,0 +1,137 @@
+"""Turns what a caller names (`deploy/web`, a kind and a selector, manifests, objects) into objects of the cluster."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple, TypeAlias, TypedDict
+
+from kubeling._core.errors import NotFoundError, not_found
+from kubeling._core.objects import uid_of
+from kubeling._core.resources import Ref, Resource, split_api_version
+from kubeling._core.selectors import Selector, SelectorError, parse_field_selector
+from kubeling._core.text import quote
+from kubeling._lifecycle.catalog import for_group_kind, group_failure
+from kubeling._lifecycle.errors import ManifestError, UnknownKindError, UsageError
+from kubeling._lifecycle.manifests import Manifest, one_or_many, read_manifests
+from kubeling._lifecycle.operation import Found, Operation, flatten, for_each
+
+Target: TypeAlias = "str | os.PathLike[str] | Mapping[str, Any] | Manifest"
+Targets: TypeAlias = "Target | Iterable[Target]"
+
+
+class Scope(TypedDict, total=False):
+    """Which objects a bare kind, such as "pods", stands for."""
+
+    selector: str
+    field_selector: str
+    all_namespaces: bool
+    all: bool
+
+
+class Selection(NamedTuple):
+    """One object; or, where `ref` has no name, all that match the selectors."""
+
+    ref: Ref
+    uid: str = ""
+    labels: str = ""
+    fields: str = ""
+
+
+async def select(
+    op: Operation,
+    targets: Targets,
+    *,
+    selector: str = "",
+    field_selector: str = "",
+    all_namespaces: bool = False,
+    all: bool = False,
+    skip_unserved: bool = False,
+) -> list[Selection]:
+    given = one_or_many(targets)
+    try:
+        narrowed = bool(Selector.parse(selector)) | bool(parse_field_selector(field_selector))
+    except SelectorError as error:
+        raise UsageError(f"bad selector: {error}") from None
+    selections = []
+    for target in (each for each in given if isinstance(each, str)):
+        kinds, slash, name = target.partition("/")
+        if not kinds.strip(".") or (slash and not name) or "/" in name:
+            raise UsageError(f"{quote(target)} is not KIND or KIND/NAME; to name manifests use -f, or a pathlib.Path")
+        if not (name or narrowed or all):
+            raise UsageError(f"{quote(target)} names no object: give a name or a selector, or ask for all")
+        for resource in flatten([await op.catalog.named(kind) for kind in kinds.split(",")]):
+            if name and (narrowed or all_namespaces):
+                raise UsageError(f"{quote(target)} names one object, so a selector or all namespaces cannot apply")
+            ref = placed(resource, "" if all_namespaces else op.namespace, name)
+            selections.append(Selection(ref, "", selector, field_selector))
+    if sources := [each for each in given if not isinstance(each, str)]:
+        if narrowed or all_namespaces:
+            raise UsageError("manifests name their objects, so a selector or all namespaces cannot apply")
+        if not (manifests := await asyncio.to_thread(read_manifests, sources)):
+            raise ManifestError("the input has no objects")
+        # An object that was read from the cluster means that very object. A file means whatever has its name.
+        own = {
+            dict(each)["metadata"].get("uid") for each in sources if isinstance(each, Mapping) and "metadata" in each
+        }
+        for manifest in manifests:
+            if served := await _resource_of(op, manifest, skip_unserved):
+                uid = uid_of(manifest.object)
+                selections.append(Selection(ref_of(op, served, manifest), uid if uid in own else ""))
+    return list(dict.fromkeys(selections))
+
+
+async def select_one(op: Operation, target: Target) -> Selection:
+    selections = await select(op, target, all=True)
+    if len(selections) != 1 or not selections[0].ref.name:
+        raise UsageError("name exactly one object, as KIND/NAME")
+    return selections[0]
+
+
+async def fetch(op: Operation, selections: Iterable[Selection]) -> tuple[list[Found], list[Ref]]:
+    """The selected objects, each once, and the names that nothing has."""
+    missing = []
+
+    async def read(each: Selection) -> list[Found]:
+        if not each.ref.name:
+            return await op.list(each.ref.resource, each.ref.namespace, each.labels, each.fields)
+        if live := await op.find(each.ref, each.uid):
+            return [Found(each.ref.resource, live)]
+        missing.append(each.ref)
+        return []
+
+    found = flatten(await for_each(selections, read))
+    return list({each.uid or each.ref: each for each in found}.values()), sorted(missing)
+
+
+async def fetch_all(op: Operation, selections: Iterable[Selection]) -> list[Found]:
+    """The same, where a name that nothing has, or a selector that matches nothing, is an error."""
+    found, missing = await fetch(op, selections)
+    if missing:
+        raise not_found(missing[0].resource, missing[0].name)
+    if not found:
+        raise NotFoundError("no matching resources found")
+    return found
+
+
+def placed(resource: Resource, namespace: str, name: str) -> Ref:
+    return Ref(resource, namespace if resource.namespaced else "", name)
+
+
+def ref_of(op: Operation, resource: Resource, manifest: Manifest) -> Ref:
+    metadata = manifest.object["metadata"]
+    if not metadata.get("name"):
+        raise manifest.error("metadata.name is missing: generateName works only with create")
+    return placed(resource, metadata.get("namespace") or op.namespace, metadata["name"])
+
+
+async def _resource_of(op: Operation, manifest: Manifest, skip_unserved: bool) -> Resource | None:
+    api_version, kind = manifest.object["apiVersion"], manifest.object["kind"]
+    try:
+        return await op.catalog.for_kind(api_version, kind)
+    except UnknownKindError as error:
+        discovery, group = await op.catalog.current(), split_api_version(api_version)[0]
+        if not skip_unserved or group_failure(discovery, group):
+            raise UnknownKindError(f"{manifest.origin}: {error}") from None
+        return for_group_kind(discovery, group, kind)

@@ -1,0 +1,178 @@
+"""Waits, driven by watches, for a condition to hold for named objects or for all that a selector matches."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from kubeling._core.api import EventType, WatchEvent
+from kubeling._core.errors import not_found
+from kubeling._core.objects import Obj, is_terminating, name_of, uid_of
+from kubeling._core.resources import Ref
+from kubeling._lifecycle.changes import describe
+from kubeling._lifecycle.errors import WaitFailedError, WaitTimeoutError
+from kubeling._lifecycle.follow import follow
+from kubeling._lifecycle.operation import Found, Operation, flatten, together
+from kubeling._lifecycle.targets import Selection
+from kubeling._lifecycle.verdicts import Condition, Failed, Pending, Verdict
+
+# What to judge in an object's stead, where that takes another read.
+View = Callable[[Obj], Awaitable[Obj]]
+
+_MOST_SHOWN = 20
+
+
+class Sighting(NamedTuple):
+    """The last that was seen of something awaited, and what the condition made of it."""
+
+    ref: Ref
+    object: Obj | None
+    verdict: Verdict
+
+
+async def wait(
+    op: Operation, selections: Iterable[Selection], condition: Condition, view: View | None = None
+) -> list[Sighting]:
+    """Looks at least once, however little time is left. There is one watch for each kind and namespace."""
+    tallies: list[_Named | _Matching] = []
+    named: defaultdict[Ref, dict[str, str]] = defaultdict(dict)
+    for each in selections:
+        if each.ref.name:
+            named[each.ref._replace(name="")][each.ref.name] = each.uid
+        else:
+            tallies.append(_Matching(each, condition))
+    tallies += [_Named(collection, uids, condition) for collection, uids in named.items()]
+    await together(_watch(op, each, view) for each in tallies)
+    sightings = flatten(each.sightings() for each in tallies)
+    if unmet := [each for each in sightings if not each.verdict]:
+        raise await timed_out(op, unmet)
+    return sightings
+
+
+async def wait_for(
+    op: Operation, objects: Iterable[Found], condition: Condition, view: View | None = None
+) -> list[Sighting]:
+    return await wait(op, [Selection(each.ref, each.uid) for each in objects], condition, view)
+
+
+async def timed_out(op: Operation, unmet: Sequence[Sighting]) -> WaitTimeoutError:
+    """Every timeout's message is built here."""
+    lines = [f"{describe(each.ref)}: {each.verdict.message}" for each in unmet[:_MOST_SHOWN]]
+    if len(unmet) > _MOST_SHOWN:
+        lines.append(f"and {len(unmet) - _MOST_SHOWN} more")
+    separator = " " if len(lines) == 1 else "\n  "
+    return WaitTimeoutError(separator.join([f"timed out after {op.timeout:g}s waiting for", *lines]))
+
+
+async def _watch(op: Operation, tally: _Named | _Matching, view: View | None) -> None:
+    told: dict[Ref, Verdict] = {}
+
+    def tell(sightings: Iterable[Sighting]) -> None:
+        for ref, _, verdict in sightings:
+            if isinstance(verdict, Failed):
+                raise WaitFailedError(f"{describe(ref)}: {verdict.message}")
+            if told.get(ref) != verdict and (ref in told or not verdict):
+                op.report("reached" if verdict else "waiting", ref, verdict.message)
+                told[ref] = verdict
+
+    async def viewed(event: WatchEvent) -> WatchEvent:
+        return (
+            event._replace(object=await view(event.object)) if view and event.type is not EventType.DELETED else event
+        )
+
+    async with contextlib.aclosing(follow(op.api, tally.selection)) as batches:
+        tally.start([(await viewed(event)).object for event in await anext(batches)])
+        tell(tally.sightings())
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(op.remaining):
+                while not tally.done:
+                    for event in await anext(batches):
+                        if not tally.done:
+                            tell(tally.see(await viewed(event)))
+    for ref, verdict in told.items():
+        if tally.done and not verdict:
+            op.report("reached", ref)
+
+
+class _Named:
+    """Each object must meet the condition once. The first one seen under a name is the one that is meant."""
+
+    def __init__(self, collection: Ref, uids: dict[str, str], condition: Condition) -> None:
+        self.selection = Selection(collection._replace(name=next(iter(uids))) if len(uids) == 1 else collection)
+        self._uids, self._condition, self._open = uids, condition, set(uids)
+        self._seen: dict[str, Sighting] = {}
+
+    @property
+    def done(self) -> bool:
+        return not self._open
+
+    def sightings(self) -> list[Sighting]:
+        return list(self._seen.values())
+
+    def start(self, objects: Sequence[Obj]) -> None:
+        present = {name_of(each): each for each in objects}
+        for name, uid in self._uids.items():
+            if name not in present and not uid and self._condition.absent is None:
+                raise not_found(self.selection.ref.resource, name)
+            self._judge(name, present.get(name))
+
+    def see(self, event: WatchEvent) -> Iterator[Sighting]:
+        if (name := name_of(event.object)) in self._open:
+            yield self._judge(name, None if event.type is EventType.DELETED else event.object)
+
+    def _judge(self, name: str, obj: Obj | None) -> Sighting:
+        uid = self._uids[name] = self._uids[name] or (uid_of(obj) if obj else "")
+        if uid and (obj is None or uid_of(obj) != uid):
+            ending = "it was replaced by another object of the same name" if obj else "it was deleted"
+            obj, verdict = None, self._condition(None) or Failed(ending)
+        else:
+            verdict = self._condition(obj)
+        if verdict:
+            self._open.remove(name)
+        self._seen[name] = Sighting(self.selection.ref._replace(name=name), obj, verdict)
+        return self._seen[name]
+
+
+class _Matching:
+    """All that match must meet the condition at one time. They may come and go, as pods do in a rollout."""
+
+    def __init__(self, selection: Selection, condition: Condition) -> None:
+        self.selection, self._condition = selection, condition
+        self._seen: dict[str, Sighting] = {}
+        self._open: set[str] = set()
+
+    @property
+    def done(self) -> bool:
+        return not self._open if self._seen else bool(self._condition(None))
+
+    def sightings(self) -> list[Sighting]:
+        if self._seen or self.done:
+            return list(self._seen.values())
+        selectors = ",".join(filter(None, (self.selection.labels, self.selection.fields)))
+        return [
+            Sighting(
+                self.selection.ref, None, Pending(f"nothing matches {selectors}" if selectors else "there is none")
+            )
+        ]
+
+    def start(self, objects: Sequence[Obj]) -> None:
+        for each in objects:
+            self._judge(each)
+
+    def see(self, event: WatchEvent) -> Iterator[Sighting]:
+        if event.type is not EventType.DELETED:
+            yield self._judge(event.object)
+        else:
+            self._seen.pop(uid_of(event.object), None)
+            self._open.discard(uid_of(event.object))
+
+    def _judge(self, obj: Obj) -> Sighting:
+        uid, verdict = uid_of(obj), self._condition(obj)
+        if isinstance(verdict, Failed) and is_terminating(obj):
+            verdict = Pending("it is being deleted")
+        (self._open.discard if verdict else self._open.add)(uid)
+        self._seen[uid] = Sighting(self.selection.ref.resource.ref(obj), obj, verdict)
+        return self._seen[uid]
