@@ -22,6 +22,17 @@ class Propagation(StrEnum):
     FOREGROUND = "Foreground"
     ORPHAN = "Orphan"
 
+    @property
+    def finalizer(self) -> str | None:
+        """What keeps the owner until the garbage collector has dealt with its dependents."""
+        return {Propagation.FOREGROUND: FOREGROUND_FINALIZER, Propagation.ORPHAN: ORPHAN_FINALIZER}.get(self)
+
+    def imposed_on(self, finalizers: Sequence[str]) -> list[str]:
+        """These finalizers with this policy's own, and without another policy's."""
+        own = self.finalizer
+        kept = [each for each in finalizers if each == own or each not in (FOREGROUND_FINALIZER, ORPHAN_FINALIZER)]
+        return [*kept, own] if own and own not in kept else kept
+
 
 class PatchType(StrEnum):
     JSON = "application/json-patch+json"
@@ -61,6 +72,16 @@ class Preconditions:
     @classmethod
     def unchanged(cls, obj: Obj) -> Self:
         return cls(uid_of(obj), version_of(obj))
+
+    def failure(self, obj: Obj) -> str:
+        """Why the object does not meet them, or nothing."""
+        for label, wanted, actual in (
+            ("UID", self.uid, uid_of(obj)),
+            ("ResourceVersion", self.resource_version, version_of(obj)),
+        ):
+            if wanted is not None and wanted != actual:
+                return f"Precondition failed: {label} in precondition: {wanted}, {label} in object meta: {actual}"
+        return ""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -102,6 +102,10 @@ def error_from_status(status: Obj, code: int) -> ApiError:
     return error(status.get("message", ""), status.get("details"), code=code, reason=reason)
 
 
+def success(**fields: Any) -> Obj:
+    return {"kind": "Status", "apiVersion": "v1", "metadata": {}, "status": "Success", **fields}
+
+
 def not_found(resource: Resource, name: str) -> NotFoundError:
     return NotFoundError._about(resource, name, f"{resource} {quote(name)} not found")
 

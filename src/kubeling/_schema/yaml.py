@@ -14,7 +14,8 @@ from typing import Any, NamedTuple
 
 import yaml
 
-MAX_DEPTH = 200
+from kubeling._schema.json_text import MAX_DEPTH, TOO_DEEP
+
 _ALIAS_ALLOWANCE = 100_000
 
 _CONSTANTS: dict[str, bool | None] = {
@@ -97,7 +98,7 @@ class _Builder:
 
     def node(self, event: Any, depth: int) -> Any:
         if depth > MAX_DEPTH:
-            raise YamlError(_line(event), f"exceeded max depth of {MAX_DEPTH}")
+            raise YamlError(_line(event), TOO_DEEP)
         if isinstance(event, yaml.AliasEvent):
             return self._alias(event)
         before = self._written + self._aliased

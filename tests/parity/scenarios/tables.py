@@ -13,7 +13,9 @@ def fetch(c, path, **query):
 def cells(c, path):
     body = fetch(c, path).body
     names = [each["name"] for each in body["columnDefinitions"]]
-    return [{name: cell for name, cell in zip(names, row["cells"]) if name != "Age"} for row in body["rows"]]
+    return [
+        {name: cell for name, cell in zip(names, row["cells"], strict=True) if name != "Age"} for row in body["rows"]
+    ]
 
 
 def table(c, path):

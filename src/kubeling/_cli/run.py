@@ -1,0 +1,75 @@
+"""kubeling run"""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from kubeling._cli.serving import cluster_flags, on_stop_signal, serve
+from kubeling._core.text import quote
+
+if TYPE_CHECKING:
+    from kubeling._cluster.control_plane import Settings
+    from kubeling._cluster.standalone import Placement
+
+# With these set, some clients prefer the cluster that this process runs in.
+_IN_CLUSTER = ("KUBERNETES_SERVICE_HOST", "KUBERNETES_SERVICE_PORT")
+
+
+@click.command("run", context_settings={"allow_interspersed_args": False})
+@cluster_flags(store="memory", data_folder="a temporary one")
+@click.argument("arguments", nargs=-1, required=True, metavar="-- COMMAND...")
+def command(
+    arguments: Sequence[str], data_dir: Path | None, store: str, kubeconfig: Path | None, port: int | None, bind: str, **rest: Any
+) -> None:
+    """Run one command against a throwaway cluster, and pass on its exit status.
+
+    \b
+    Examples:
+      kubeling run -- kubectl get nodes
+      kubeling run --nodes 1 -- helm install shop ./chart --wait
+    """
+    from kubeling._cluster.control_plane import Settings
+    from kubeling._cluster.standalone import Placement
+
+    with tempfile.TemporaryDirectory(prefix="kubeling-") as scratch:
+        folder = data_dir or Path(scratch)
+        placement = Placement(data_folder=folder, store=store, kubeconfig=kubeconfig, address=bind, port=port)
+        status = serve(_run(placement, Settings(**rest), arguments))
+    sys.exit(status)
+
+
+async def _run(placement: Placement, settings: Settings, arguments: Sequence[str]) -> int:
+    from kubeling._cluster.standalone import standalone
+
+    async with standalone(placement, settings) as running:
+        environment = {key: value for key, value in os.environ.items() if key not in _IN_CLUSTER}
+        try:
+            child = subprocess.Popen(arguments, env={**environment, "KUBECONFIG": str(running.kubeconfig)})  # noqa: ASYNC220
+        except OSError as error:
+            click.echo(f"Error: cannot run {quote(arguments[0])}: {error.strerror}", err=True)
+            return 127 if isinstance(error, FileNotFoundError) else 126
+        # The cluster outlives the command, which may need it to clean up.
+        on_stop_signal(lambda number: _reached_child(number) or child.send_signal(number))
+        status = await asyncio.to_thread(child.wait)
+    return 128 - status if status < 0 else status
+
+
+def _reached_child(number: int) -> bool:
+    """A terminal sends Ctrl-C to the command itself, and a second one would cut its clean-up short."""
+    if number != signal.SIGINT or sys.platform == "win32":
+        return number == signal.SIGINT
+    try:
+        with Path("/dev/tty").open() as terminal:
+            return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
+    except OSError:
+        return False

@@ -1,0 +1,78 @@
+"""What `up` and `run` share: their flags, and a process that serves until it is told to stop."""
+
+from __future__ import annotations
+
+import asyncio
+import gc
+import logging
+import signal
+from collections.abc import Callable, Coroutine, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+from kubeling._core.loop_thread import new_event_loop
+
+T = TypeVar("T")
+F = TypeVar("F", bound=Callable[..., Any])
+
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+
+nodes_flag = click.option("--nodes", type=click.IntRange(0), default=3, show_default=True, help="Simulated nodes.")
+controllers_flag = click.option(
+    "--controllers",
+    default="*",
+    show_default=True,
+    metavar="LIST",
+    help="The controllers to run: '*' for all, 'job' to add one, '-job' to leave one out.",
+)
+
+
+def _services(_context: click.Context, _flag: click.Parameter, pairs: Sequence[str]) -> dict[str, str]:
+    if malformed := [each for each in pairs if "=" not in each]:
+        raise click.BadParameter(f"{malformed[0]!r} is not NAMESPACE/NAME=URL")
+    return dict(each.split("=", 1) for each in pairs)
+
+
+def cluster_flags(*, store: str, data_folder: str) -> Callable[[F], F]:
+    path = click.Path(path_type=Path, readable=False)
+    flags = (
+        click.option("--data-dir", type=path, metavar="DIR", help=f"Where data and credentials live.  [default: {data_folder}]"),
+        click.option("--store", type=click.Choice(["sqlite", "memory"]), default=store, show_default=True),
+        click.option("--kubeconfig", type=path, metavar="FILE", help="Where to write it.  [default: in the data folder]"),
+        click.option("--port", type=click.IntRange(0, 65535), metavar="N", help="[default: a free one, then remembered]"),
+        click.option("--bind", default="127.0.0.1", show_default=True, metavar="ADDRESS", help="Where to listen."),
+        nodes_flag,
+        controllers_flag,
+        click.option(
+            "--service",
+            "services",
+            multiple=True,
+            callback=_services,
+            metavar="NAMESPACE/NAME=URL",
+            help="Send a Service's webhook calls to URL, or pass over them with =ignore. May be repeated.",
+        ),
+    )
+
+    def decorate(command: F) -> F:
+        for flag in reversed(flags):
+            command = flag(command)
+        return command
+
+    return decorate
+
+
+def serve(main: Coroutine[Any, Any, T]) -> T:
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", datefmt="%H:%M:%S")
+    # Stored objects hold no cycles and live long, so frequent passes over them would find nothing and pause requests.
+    gc.set_threshold(100_000, 20, 100)
+    with asyncio.Runner(loop_factory=new_event_loop) as runner:
+        return runner.run(main)
+
+
+def on_stop_signal(handle: Callable[[int], object]) -> None:
+    """Through `signal`, since Windows' event loop has no handlers of its own."""
+    loop = asyncio.get_running_loop()
+    for number in STOP_SIGNALS:
+        signal.signal(number, lambda received, _: loop.is_closed() or loop.call_soon_threadsafe(handle, received))

@@ -1,0 +1,55 @@
+"""kubeling up"""
+
+from __future__ import annotations
+
+import asyncio
+import shlex
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from kubeling._cli.serving import cluster_flags, on_stop_signal, serve
+from kubeling._core.version import KUBERNETES_VERSION
+
+if TYPE_CHECKING:
+    from kubeling._cluster.control_plane import Settings
+    from kubeling._cluster.standalone import Placement
+
+
+@click.command("up")
+@cluster_flags(store="sqlite", data_folder="kubeling, in your data folder")
+def command(data_dir: Path | None, store: str, kubeconfig: Path | None, port: int | None, bind: str, **rest: Any) -> None:
+    """Run a cluster in the foreground, until Ctrl-C.
+
+    \b
+    Examples:
+      kubeling up
+      kubeling up --store memory --nodes 10 --controllers '*,-job'
+    """
+    from kubeling._cluster.control_plane import Settings
+    from kubeling._cluster.data_folder import default_data_folder
+    from kubeling._cluster.standalone import Placement
+
+    folder = data_dir or default_data_folder()
+    serve(_up(Placement(data_folder=folder, store=store, kubeconfig=kubeconfig, address=bind, port=port), Settings(**rest)))
+
+
+async def _up(placement: Placement, settings: Settings) -> None:
+    from kubeling._cluster.standalone import standalone
+
+    stop = asyncio.Event()
+    on_stop_signal(lambda _: stop.set())
+    async with standalone(placement, settings) as running:
+        click.echo(f"Kubernetes {KUBERNETES_VERSION} is at {running.url}. To use it, in another terminal:", err=True)
+        click.echo(_export(str(running.kubeconfig)))
+        await stop.wait()
+    kept = "Nothing is kept." if placement.store == "memory" else f"The data is kept in {placement.data_folder}."
+    click.echo(f"Stopped. {kept}", err=True)
+
+
+def _export(path: str) -> str:
+    if sys.platform == "win32":
+        return "$env:KUBECONFIG = '{}'".format(path.replace("'", "''"))
+    return f"export KUBECONFIG={shlex.quote(path)}"

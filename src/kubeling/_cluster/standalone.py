@@ -1,0 +1,70 @@
+"""A cluster with a data folder and an address of its own, as `kubeling up` and `kubeling run` start it."""
+
+from __future__ import annotations
+
+import contextlib
+import socket
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from kubeling._cluster import kubeconfig
+from kubeling._cluster.control_plane import Settings, control_plane
+from kubeling._cluster.credentials import LOCAL_NAMES
+from kubeling._cluster.data_folder import DataFolder
+from kubeling._core.environment import Environment, log
+from kubeling._server.listener import PortInUseError, bind
+from kubeling._store.backend import Backend
+from kubeling._store.memory import MemoryBackend
+
+_WILDCARDS = {"0.0.0.0": "127.0.0.1", "::": "::1"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Placement:
+    data_folder: Path
+    store: str
+    kubeconfig: Path | None
+    address: str
+    port: int | None
+
+
+@dataclass(frozen=True)
+class Running:
+    url: str
+    kubeconfig: Path
+
+
+@contextlib.asynccontextmanager
+async def standalone(placement: Placement, settings: Settings) -> AsyncIterator[Running]:
+    folder, host = DataFolder(placement.data_folder), _WILDCARDS.get(placement.address, placement.address)
+    with folder.locked(), _bind(placement, folder) as bound:
+        port = bound.getsockname()[1]
+        url = f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}"
+        credentials = folder.credentials((*LOCAL_NAMES, host))
+        path, text = (placement.kubeconfig or folder.kubeconfig).absolute(), kubeconfig.for_admin(url, credentials)
+        # A file that may not be written is found out before the cluster starts.
+        kubeconfig.needs_writing(path, text)
+        endpoint = bound, credentials.server_context(folder.path)
+        async with control_plane(settings, _backend(placement, folder), credentials, endpoint, Environment()):
+            folder.remember_port(port)
+            kubeconfig.write(path, text)
+            yield Running(url, path)
+
+
+def _bind(placement: Placement, folder: DataFolder) -> socket.socket:
+    if placement.port is not None:
+        return bind(placement.address, placement.port)
+    try:
+        return bind(placement.address, folder.remembered_port())
+    except PortInUseError:
+        log.warning("port %d is now in use, so the cluster moves: older copies of its kubeconfig will not work", folder.remembered_port())
+        return bind(placement.address, 0)
+
+
+def _backend(placement: Placement, folder: DataFolder) -> Backend:
+    if placement.store == "memory":
+        return MemoryBackend()
+    from kubeling._store.sqlite import SqliteBackend
+
+    return SqliteBackend(folder.database)

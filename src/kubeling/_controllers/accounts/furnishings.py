@@ -1,0 +1,47 @@
+"""Keeps the default ServiceAccount and the root certificate's ConfigMap in every active namespace."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from kubeling._controllers.pod_control import is_namespace_terminating
+from kubeling._core.errors import ForbiddenError
+from kubeling._core.objects import Obj, is_terminating, name_of, namespace_of
+from kubeling._core.resources import CONFIG_MAPS, NAMESPACES, SERVICE_ACCOUNTS, Ref, Resource
+from kubeling._runtime.cache import Change
+from kubeling._runtime.caches import Caches
+from kubeling._runtime.controller import Context, Controller, Trigger
+
+_DESCRIPTION = {"kubernetes.io/description": "The certificate authority that signed the API server's certificate."}
+
+
+def _keeper(controller: str, resource: Resource, metadata: Obj, content: Obj) -> Controller:
+    name = metadata["name"]
+
+    async def keep(namespace: Obj, ctx: Context) -> None:
+        if is_terminating(namespace):
+            return
+        existing = ctx.caches[resource].get(name_of(namespace), name)
+        if existing is None:
+            typed = {"kind": resource.kind, "apiVersion": resource.api_version}
+            try:
+                await ctx.api.create(resource, {**typed, "metadata": {**metadata, "namespace": name_of(namespace)}, **content})
+            except ForbiddenError as error:
+                if not is_namespace_terminating(error):
+                    raise
+        elif any(existing.get(key) != value for key, value in content.items()):
+            await ctx.api.update(resource, {**existing, **content})
+
+    def its_namespace(change: Change, _caches: Caches) -> Iterator[Ref]:
+        if change.old and name_of(change.old) == name:
+            yield Ref(NAMESPACES, "", namespace_of(change.old))
+
+    return Controller(controller, reconciles=NAMESPACES, run=keep, triggers=(Trigger(resource, its_namespace),))
+
+
+DEFAULT_SERVICE_ACCOUNT = _keeper("serviceaccount", SERVICE_ACCOUNTS, {"name": "default"}, {})
+
+
+def root_certificate_publisher(authority: str) -> Controller:
+    metadata = {"name": "kube-root-ca.crt", "annotations": _DESCRIPTION}
+    return _keeper("root-ca-cert-publisher", CONFIG_MAPS, metadata, {"data": {"ca.crt": authority}})

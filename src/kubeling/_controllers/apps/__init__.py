@@ -1,0 +1,10 @@
+"""The controllers that keep a number of pods running from a template."""
+
+from __future__ import annotations
+
+from kubeling._controllers.apps.replica_sets import REPLICA_SET, REPLICATION_CONTROLLER
+from kubeling._runtime.controller import Controller
+
+
+def controllers() -> list[Controller]:
+    return [REPLICA_SET, REPLICATION_CONTROLLER]

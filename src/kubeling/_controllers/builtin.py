@@ -1,0 +1,34 @@
+"""Which controllers there are, and which of them a cluster runs."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from kubeling._controllers import accounts, apps, batch, deletion, disruption, network, scheduler, storage
+from kubeling._core.errors import KubelingError
+from kubeling._core.text import quote
+from kubeling._runtime.controller import Controller
+
+
+class UnknownControllerError(KubelingError, ValueError):
+    pass
+
+
+def builtin_controllers(authority: str) -> list[Controller]:
+    """`authority` is the certificate that pods are given to trust. Each call gives controllers with fresh state."""
+    areas = (deletion, apps, batch, network, storage, disruption, scheduler)
+    return [*accounts.controllers(authority), *(each for area in areas for each in area.controllers())]
+
+
+def chosen(controllers: Sequence[Controller], choice: str) -> list[Controller]:
+    """As kube-controller-manager's flag: `*` for all, `job` for one, `-job` for all but one. The first mention wins."""
+    words = [word.strip() for word in choice.split(",") if word.strip()]
+    known = sorted({each.name for each in controllers})
+    for word in words:
+        if word != "*" and word.removeprefix("-") not in known:
+            raise UnknownControllerError(f"no controller is named {quote(word)}: choose from {', '.join(known)}")
+
+    def is_on(name: str) -> bool:
+        return next((word == name for word in words if word.removeprefix("-") == name), "*" in words)
+
+    return [each for each in controllers if is_on(each.name)]

@@ -1,0 +1,172 @@
+"""The garbage collector: deletes what has lost all its owners, and carries out foreground and orphan deletions."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from enum import Enum, auto
+
+from kubeling._controllers.updates import patch_metadata, remove_finalizer
+from kubeling._core.api import FOREGROUND_FINALIZER, ORPHAN_FINALIZER, Preconditions, Propagation
+from kubeling._core.concurrency import in_batches
+from kubeling._core.errors import KubelingError, NotFoundError
+from kubeling._core.objects import Obj, dig, finalizers_of, is_terminating, namespace_of, owners_of, uid_of
+from kubeling._core.resources import EVENTS, EVENTS_V1, Ref, Resource
+from kubeling._core.text import quote
+from kubeling._runtime.cache import Change
+from kubeling._runtime.caches import EVERY_RESOURCE, Caches
+from kubeling._runtime.controller import Context, Controller, Trigger
+
+
+class _Owner(Enum):
+    PRESENT = auto()
+    WAITING = auto()
+    GONE = auto()
+
+
+def _is_deleted_with(obj: Obj | None, finalizer: str) -> bool:
+    return bool(obj and is_terminating(obj) and finalizer in finalizers_of(obj))
+
+
+def _is_waiting(obj: Obj | None) -> bool:
+    """Whether it is deleted in the foreground, and so waits for its dependents."""
+    return _is_deleted_with(obj, FOREGROUND_FINALIZER)
+
+
+def _owner_ref(reference: Obj, dependent: Obj, caches: Caches) -> Ref | None:
+    resource = caches.resource_for(reference["apiVersion"], reference["kind"])
+    return resource and Ref(resource, namespace_of(dependent) if resource.namespaced else "", reference["name"])
+
+
+class _Collector:
+    def __init__(self) -> None:
+        # By the owner's UID.
+        self._dependents: dict[str, dict[Ref, None]] = {}
+        self._waiting: dict[str, Ref] = {}
+        # Owners seen to go while they had dependents. Their kind may have gone too, so that no read can confirm it.
+        self._departed: set[str] = set()
+
+    def observe(self, change: Change, _caches: Caches) -> Iterator[Ref]:
+        if change.resource == EVENTS:
+            return
+        old, new, uid = change.old, change.new, uid_of(change.latest)
+        before, after = owners_of(old) if old else (), owners_of(new) if new else ()
+        if before != after:
+            self._relink(change.ref, {each["uid"] for each in before}, {each["uid"] for each in after})
+            yield from (self._waiting[each["uid"]] for each in before if each["uid"] in self._waiting)
+        if _is_waiting(new):
+            self._waiting[uid] = change.ref
+        else:
+            self._waiting.pop(uid, None)
+        if new:
+            self._departed.discard(uid)
+        elif uid in self._dependents:
+            self._departed.add(uid)
+        if not new or (_is_waiting(new) and not _is_waiting(old)):
+            yield from list(self._dependents.get(uid, ()))
+        if new and ((after and before != after) or _is_waiting(new) or _is_deleted_with(new, ORPHAN_FINALIZER)):
+            yield change.ref
+
+    def _relink(self, ref: Ref, before: set[str], after: set[str]) -> None:
+        for uid in after:
+            self._dependents.setdefault(uid, {})[ref] = None
+        for uid in before - after:
+            dependents = self._dependents.get(uid, {})
+            dependents.pop(ref, None)
+            if not dependents:
+                self._dependents.pop(uid, None)
+                self._departed.discard(uid)
+
+    def _dependents_of(self, owner: Obj, caches: Caches) -> Iterator[Obj]:
+        """A reference from another namespace names a different object, whatever its UID."""
+        refs = (ref for ref in self._dependents.get(uid_of(owner), ()) if namespace_of(owner) in ("", ref.namespace))
+        return filter(None, map(caches.get, refs))
+
+    async def reconcile(self, obj: Obj, ctx: Context) -> None:
+        if _is_deleted_with(obj, ORPHAN_FINALIZER):
+            await _orphan_dependents(obj, ctx)
+            await remove_finalizer(ctx.ref.resource, obj, ORPHAN_FINALIZER, ctx)
+        elif _is_waiting(obj):
+            await ctx.caches.tried_all()
+            references = (each for dependent in self._dependents_of(obj, ctx.caches) for each in owners_of(dependent))
+            if not any(each["uid"] == uid_of(obj) and each.get("blockOwnerDeletion") for each in references):
+                await remove_finalizer(ctx.ref.resource, obj, FOREGROUND_FINALIZER, ctx)
+        elif owners_of(obj) and not is_terminating(obj):
+            with contextlib.suppress(_UnownableError):
+                await self._collect(obj, ctx)
+
+    async def _collect(self, obj: Obj, ctx: Context) -> None:
+        owners = owners_of(obj)
+        states = [await self._state_of(each, obj, ctx) for each in owners]
+        if present := [each for each, state in zip(owners, states, strict=True) if state is _Owner.PRESENT]:
+            if len(present) < len(owners):
+                await patch_metadata(ctx.ref.resource, obj, ctx, ownerReferences=present)
+            return
+        policy = next((each for each in Propagation if each.finalizer in finalizers_of(obj)), Propagation.BACKGROUND)
+        if _Owner.WAITING in states and (dependents := list(self._dependents_of(obj, ctx.caches))):
+            policy = Propagation.FOREGROUND
+            # A dependent that is waiting too may close a cycle, in which each would wait for the other.
+            if any(map(_is_waiting, dependents)):
+                unblocked = [{**each, "blockOwnerDeletion": False} if each.get("blockOwnerDeletion") else each for each in owners]
+                obj = await patch_metadata(ctx.ref.resource, obj, ctx, ownerReferences=unblocked)
+        # The cache may have missed a new owner, or that it was orphaned; either makes this delete conflict.
+        with contextlib.suppress(NotFoundError):
+            await ctx.api.delete(ctx.ref, Preconditions.unchanged(obj), propagation=policy)
+
+    async def _state_of(self, reference: Obj, dependent: Obj, ctx: Context) -> _Owner:
+        ref, uid = _owner_ref(reference, dependent, ctx.caches), reference["uid"]
+        if ref is None:
+            if uid in self._departed:
+                return _Owner.GONE
+            raise KubelingError(f"its owner's kind is not served: {reference['kind']} in {reference['apiVersion']}")
+        if ref.resource.namespaced and not ref.namespace:
+            owner = f"[{reference['apiVersion']}/{reference['kind']}, namespace: , name: {ref.name}, uid: {uid}]"
+            ctx.events.warning(dependent, "OwnerRefInvalidNamespace", f"ownerRef {owner} does not exist in namespace {quote('')}")
+            raise _UnownableError
+        cached = ctx.caches.get(ref)
+        if cached and uid_of(cached) == uid and not _is_waiting(cached):
+            return _Owner.PRESENT
+        try:
+            live = await ctx.api.get(ref)
+        except NotFoundError as error:
+            # A 404 that names no object is about the route, and says nothing of the owner.
+            if dig(error.details, "name") or uid in self._departed:
+                return _Owner.GONE
+            raise
+        return _Owner.GONE if uid_of(live) != uid else _Owner.WAITING if _is_waiting(live) else _Owner.PRESENT
+
+
+class _UnownableError(Exception):
+    """A cluster-scoped object names a namespaced owner. No read can resolve that, so it is never collected."""
+
+
+async def _orphan_dependents(owner: Obj, ctx: Context) -> None:
+    """By live lists: a dependent that the caches had not yet seen would be collected once its owner had gone."""
+    uid, namespace = uid_of(owner), namespace_of(owner)
+
+    async def dependents(resource: Resource) -> list[tuple[Resource, Obj]]:
+        items = (await ctx.api.list(resource, namespace)).items
+        return [(resource, obj) for obj in items if any(each["uid"] == uid for each in owners_of(obj))]
+
+    async def release(dependent: tuple[Resource, Obj]) -> None:
+        resource, obj = dependent
+        others = [each for each in owners_of(obj) if each["uid"] != uid]
+        with contextlib.suppress(NotFoundError):
+            await patch_metadata(resource, obj, ctx, ownerReferences=others or None)
+
+    served = (await ctx.api.discover()).preferred("list", "watch", "delete")
+    resources = [each for each in served if (each.namespaced or not namespace) and each not in (EVENTS, EVENTS_V1)]
+    await in_batches(release, [each for found in await in_batches(dependents, resources) for each in found])
+
+
+def garbage_collector() -> Controller:
+    collector = _Collector()
+    return Controller(
+        "garbagecollector",
+        reconciles=EVERY_RESOURCE,
+        run=collector.reconcile,
+        when=lambda _: False,
+        triggers=(Trigger(EVERY_RESOURCE, collector.observe),),
+        workers=128,
+        component="garbage-collector-controller",
+    )

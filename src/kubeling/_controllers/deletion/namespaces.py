@@ -1,0 +1,164 @@
+"""Empties a terminating namespace, pods first, and then lets it go."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from kubeling._controllers.updates import write_status
+from kubeling._core.api import Preconditions, Propagation
+from kubeling._core.concurrency import in_batches
+from kubeling._core.conditions import conditions_of, with_condition
+from kubeling._core.errors import ConflictError, KubelingError, NotFoundError, conflict
+from kubeling._core.objects import Obj, finalizers_of, is_terminating, name_of, namespace_of, uid_of
+from kubeling._core.resources import NAMESPACES, PODS, Ref, Resource
+from kubeling._runtime.cache import Change
+from kubeling._runtime.caches import EVERY_RESOURCE, Caches
+from kubeling._runtime.controller import Context, Controller, Trigger
+
+_FINALIZER = "kubernetes"
+# For each condition: its reason and message when all is well, and its reason when not.
+_CONDITIONS = {
+    "NamespaceDeletionDiscoveryFailure": ("ResourcesDiscovered", "All resources successfully discovered", "DiscoveryFailed"),
+    "NamespaceDeletionGroupVersionParsingFailure": (
+        "ParsedGroupVersions",
+        "All legacy kube types successfully parsed",
+        "GroupVersionParsingFailed",
+    ),
+    "NamespaceDeletionContentFailure": (
+        "ContentDeleted",
+        "All content successfully deleted, may be waiting on finalization",
+        "ContentDeletionFailed",
+    ),
+    "NamespaceContentRemaining": ("ContentRemoved", "All content successfully removed", "SomeResourcesRemain"),
+    "NamespaceFinalizersRemaining": (
+        "ContentHasNoFinalizers",
+        "All content-preserving finalizers finished",
+        "SomeFinalizersRemain",
+    ),
+}
+
+
+@dataclass
+class _Sweep:
+    """A resource that could not be listed or emptied is in `errors`, and is never taken to be empty."""
+
+    remaining: dict[Resource, Sequence[Obj]] = field(default_factory=dict)
+    errors: list[str] = field(default_factory=list)
+
+
+def _awaits_sweep(namespace: Obj | None) -> bool:
+    return bool(namespace and is_terminating(namespace) and _FINALIZER in namespace["spec"].get("finalizers", ()))
+
+
+async def empty_namespace(namespace: Obj, ctx: Context) -> None:
+    if not _awaits_sweep(namespace):
+        return
+    discovery, sweep = await ctx.api.discover(), _Sweep()
+    resources = [each for each in discovery.preferred("list", "delete") if each.namespaced]
+    # Pods end while their policies, credentials and configuration still stand.
+    await _sweep([each for each in resources if each == PODS], namespace, sweep, ctx)
+    pods_are_gone = not sweep.remaining and not sweep.errors
+    if pods_are_gone:
+        await _sweep([each for each in resources if each != PODS], namespace, sweep, ctx)
+
+    # While pods remain Kubernetes does not count what is left, and so reports none.
+    problems = dict(_problems(discovery.failures, sweep.errors, sweep.remaining if pods_are_gone else {}))
+    status = {**namespace["status"], "phase": "Terminating", "conditions": _conditions(namespace, problems, ctx)}
+    namespace = await write_status(namespace, status, ctx)
+    if discovery.failures or sweep.errors:
+        raise KubelingError("; ".join(problems.values()))
+    if not sweep.remaining:
+        others = [each for each in namespace["spec"]["finalizers"] if each != _FINALIZER]
+        await ctx.api.update(NAMESPACES, {**namespace, "spec": {"finalizers": others}}, subresource="finalize")
+
+
+async def _sweep(resources: Sequence[Resource], namespace: Obj, sweep: _Sweep, ctx: Context) -> None:
+    async def listed(resource: Resource) -> Sequence[Obj]:
+        try:
+            return (await ctx.api.list(resource, name_of(namespace))).items
+        except KubelingError as error:
+            sweep.errors.append(str(error))
+            return ()
+
+    async def empty(resource: Resource, items: Sequence[Obj]) -> None:
+        refusals: list[str] = []
+
+        async def delete(obj: Obj) -> None:
+            try:
+                # If it is gone or replaced, the list that follows says what is there now.
+                with contextlib.suppress(NotFoundError, ConflictError):
+                    await ctx.api.delete(resource.ref(obj), Preconditions.same_object(obj), propagation=Propagation.BACKGROUND)
+            except KubelingError as error:
+                refusals.append(str(error))
+
+        if doomed := [each for each in items if _needs_delete(each)]:
+            await in_batches(delete, doomed)
+            items = await listed(resource)
+        sweep.errors += refusals[:1]
+        if items:
+            sweep.remaining[resource] = items
+
+    found = {resource: items for resource, items in zip(resources, await in_batches(listed, resources), strict=True) if items}
+    if found:
+        # Had someone forced this namespace away and made another of its name, these lists would be the new one's.
+        if uid_of(await ctx.api.get(ctx.ref)) != uid_of(namespace):
+            raise conflict(NAMESPACES, ctx.ref.name, "it was replaced")
+        await asyncio.gather(*(empty(resource, items) for resource, items in found.items()))
+
+
+def _needs_delete(obj: Obj) -> bool:
+    """Deleting in the background also lifts a finalizer that another policy put there."""
+    finalizers = finalizers_of(obj)
+    if not is_terminating(obj):
+        return True
+    is_in_grace = obj["metadata"].get("deletionGracePeriodSeconds")
+    return not is_in_grace and not Propagation.BACKGROUND.imposed_on(finalizers)
+
+
+def _problems(
+    undiscovered: Mapping[str, str], errors: Sequence[str], remaining: Mapping[Resource, Sequence[Obj]]
+) -> Iterator[tuple[str, str]]:
+    if undiscovered:
+        causes = ", ".join(f"{each}: stale GroupVersion discovery: {each}" for each in sorted(undiscovered))
+        summary = f"Discovery failed for some groups, {len(undiscovered)} failing"
+        yield "NamespaceDeletionDiscoveryFailure", f"{summary}: unable to retrieve the complete list of server APIs: {causes}"
+    if errors:
+        summary = f"Failed to delete all resource types, {len(errors)} remaining"
+        yield "NamespaceDeletionContentFailure", f"{summary}: {', '.join(sorted(errors))}"
+    if counts := sorted(f"{each.plural}.{each.group} has {len(items)} resource instances" for each, items in remaining.items()):
+        yield "NamespaceContentRemaining", f"Some resources are remaining: {', '.join(counts)}"
+    held = Counter(finalizer for items in remaining.values() for obj in items for finalizer in finalizers_of(obj))
+    if counts := sorted(f"{finalizer} in {count} resource instances" for finalizer, count in held.items()):
+        yield "NamespaceFinalizersRemaining", f"Some content in the namespace has finalizers remaining: {', '.join(counts)}"
+
+
+def _conditions(namespace: Obj, problems: Mapping[str, str], ctx: Context) -> Sequence[Obj]:
+    conditions = conditions_of(namespace)
+    for type_, (good_reason, good_message, bad_reason) in _CONDITIONS.items():
+        if type_ in problems:
+            condition = {"type": type_, "status": "True", "reason": bad_reason, "message": problems[type_]}
+        else:
+            condition = {"type": type_, "status": "False", "reason": good_reason, "message": good_message}
+        conditions = with_condition(conditions, condition, ctx.clock.timestamp())
+    return conditions
+
+
+def _content_changed(change: Change, caches: Caches) -> Iterator[Ref]:
+    old, new = change.old, change.new
+    if _awaits_sweep(caches[NAMESPACES].get("", name := namespace_of(change.latest))) and not (
+        old and new and finalizers_of(old) == finalizers_of(new)
+    ):
+        yield Ref(NAMESPACES, "", name)
+
+
+NAMESPACE_DELETION = Controller(
+    "namespace",
+    reconciles=NAMESPACES,
+    run=empty_namespace,
+    when=lambda change: _awaits_sweep(change.new),
+    triggers=(Trigger(EVERY_RESOURCE, _content_changed),),
+)

@@ -1,0 +1,9 @@
+"""Gives each pod a node."""
+
+from __future__ import annotations
+
+from kubeling._runtime.controller import Controller
+
+
+def controllers() -> list[Controller]:
+    return []

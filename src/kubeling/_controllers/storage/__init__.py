@@ -1,0 +1,9 @@
+"""Binding, protecting and provisioning volumes."""
+
+from __future__ import annotations
+
+from kubeling._runtime.controller import Controller
+
+
+def controllers() -> list[Controller]:
+    return []

@@ -1,0 +1,27 @@
+"""Writes that every controller makes. Each conflicts if its object has changed since it was read."""
+
+from __future__ import annotations
+
+import contextlib
+
+from kubeling._core.errors import NotFoundError
+from kubeling._core.objects import Obj, finalizers_of, version_of
+from kubeling._core.resources import Resource
+from kubeling._runtime.controller import Context
+
+
+async def write_status(obj: Obj, status: Obj, ctx: Context) -> Obj:
+    """For the object being reconciled. Spell `status` as the server stores it, so that no change means no request."""
+    if status == obj.get("status"):
+        return obj
+    return await ctx.api.update(ctx.ref.resource, {**obj, "status": status}, subresource="status")
+
+
+async def patch_metadata(resource: Resource, obj: Obj, ctx: Context, **fields: object) -> Obj:
+    return await ctx.api.patch(resource.ref(obj), {"metadata": {"resourceVersion": version_of(obj), **fields}})
+
+
+async def remove_finalizer(resource: Resource, obj: Obj, finalizer: str, ctx: Context) -> None:
+    if finalizer in finalizers_of(obj):
+        with contextlib.suppress(NotFoundError):
+            await patch_metadata(resource, obj, ctx, finalizers=[e for e in finalizers_of(obj) if e != finalizer] or None)

@@ -1,0 +1,32 @@
+"""Many calls side by side, a bounded number at a time."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
+from typing import TypeVar
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+# Enough to fill a group commit, and few enough that other requests get their turn between batches.
+BATCH_SIZE = 128
+
+
+async def in_batches(call: Callable[[T], Awaitable[R]], items: Sequence[T], *, slow_start: bool = False) -> list[R]:
+    """A failure is raised once its batch has ended, and no later batch starts.
+
+    With `slow_start` the batches grow from one, so that a call that is bound to fail is not made a thousand times.
+    """
+    results: list[R] = []
+    size = 1 if slow_start else BATCH_SIZE
+    while batch := items[len(results) : len(results) + size]:
+        if len(batch) == 1:
+            results.append(await call(batch[0]))
+        else:
+            for outcome in await asyncio.gather(*map(call, batch), return_exceptions=True):
+                if isinstance(outcome, BaseException):
+                    raise outcome
+                results.append(outcome)
+        size = min(2 * size, BATCH_SIZE)
+    return results

@@ -1,0 +1,43 @@
+"""The columns that `kubectl get` prints, and cells that many kinds share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from kubeling._core.objects import Obj, dig
+from kubeling._core.times import format_age, parse_time
+
+# Takes the object and the present time.
+Cell = Callable[[Obj, datetime], Any]
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    cell: Cell
+    type: str = "string"
+    format: str = ""
+    # kubectl shows a column of priority above 0 only with `-o wide`.
+    priority: int = 0
+    description: str = ""
+
+
+def value_at(path: str, absent: Any = "") -> Cell:
+    keys = path.split(".")
+    return lambda obj, _now: dig(obj, *keys) or absent
+
+
+def derived(function: Callable[[Obj], Any]) -> Cell:
+    return lambda obj, _now: function(obj)
+
+
+def age(timestamp: str | None, now: datetime) -> str:
+    return format_age(now - parse_time(timestamp)) if timestamp else "<unknown>"
+
+
+NAME = Column("Name", value_at("metadata.name"), format="name")
+AGE = Column("Age", lambda obj, now: age(obj["metadata"].get("creationTimestamp"), now))
+CREATED_AT = Column("Created At", value_at("metadata.creationTimestamp"), type="date")

@@ -1,0 +1,117 @@
+"""The rules for `metadata`, and for the label selectors that many kinds hold."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+
+from kubeling._core import names
+from kubeling._core.api import FOREGROUND_FINALIZER, ORPHAN_FINALIZER
+from kubeling._core.field_errors import FieldError, Forbidden, Invalid, Path, Required, TooLong
+from kubeling._core.objects import Obj, finalizers_of, is_terminating
+from kubeling._core.resources import split_api_version
+from kubeling._core.text import quote
+from kubeling._kinds.rules import Rule, all_of, at_least, each, formatted, immutable
+
+METADATA = Path("metadata")
+_MAX_ANNOTATION_BYTES = 256 * 1024
+_STANDARD_FINALIZERS = ("kubernetes", ORPHAN_FINALIZER, FOREGROUND_FINALIZER)
+
+
+def label_map(entries: Mapping[str, str], at: Path) -> Iterator[FieldError]:
+    for key, value in entries.items():
+        yield from (Invalid(at, key, problem) for problem in names.qualified_name(key))
+        yield from (Invalid(at, value, problem) for problem in names.label_value(value))
+
+
+def annotation_map(entries: Mapping[str, str], at: Path) -> Iterator[FieldError]:
+    for key in entries:
+        yield from (Invalid(at, key, problem) for problem in names.qualified_name(key.lower()))
+    if sum(len(key) + len(value.encode()) for key, value in entries.items()) > _MAX_ANNOTATION_BYTES:
+        yield TooLong(at, _MAX_ANNOTATION_BYTES)
+
+
+def _operator_fits_values(requirement: Obj, at: Path) -> Iterator[FieldError]:
+    operator, has_values = requirement["operator"], "values" in requirement
+    if operator not in ("In", "NotIn", "Exists", "DoesNotExist"):
+        yield Invalid(at / "operator", operator, "not a valid selector operator")
+    elif operator in ("In", "NotIn") and not has_values:
+        yield Required(at / "values", "must be specified when `operator` is 'In' or 'NotIn'")
+    elif operator in ("Exists", "DoesNotExist") and has_values:
+        yield Forbidden(at / "values", "may not be specified when `operator` is 'Exists' or 'DoesNotExist'")
+
+
+label_selector = all_of(
+    Rule("matchLabels", label_map),
+    Rule(
+        "matchExpressions",
+        each(
+            _operator_fits_values,
+            Rule("key", formatted(names.qualified_name)),
+            Rule("values", each(formatted(names.label_value))),
+        ),
+    ),
+)
+
+
+def _owner_references(owners: list[Obj], at: Path) -> Iterator[FieldError]:
+    controller = ""
+    for owner in owners:
+        if owner["apiVersion"].count("/") > 1 or not split_api_version(owner["apiVersion"])[1]:
+            yield Invalid(at / "apiVersion", owner["apiVersion"], "version must not be empty")
+        yield from (Invalid(at / key, "", "must not be empty") for key in ("kind", "name", "uid") if not owner[key])
+        if (owner["apiVersion"], owner["kind"]) == ("v1", "Event"):
+            yield Invalid(at, owner, "/v1, Kind=Event is disallowed from being an owner")
+        if owner.get("controller"):
+            this = f"{owner['kind']}/{owner['name']}"
+            if controller:
+                found = f'Found "true" in references for {controller} and {this}'
+                yield Invalid(at, owners, f"Only one reference can have Controller set to true. {found}")
+            controller = controller or this
+
+
+def _finalizers(finalizers: list[str], at: Path) -> Iterator[FieldError]:
+    for finalizer in finalizers:
+        yield from (Invalid(at, finalizer, problem) for problem in names.qualified_name(finalizer))
+    if ORPHAN_FINALIZER in finalizers and FOREGROUND_FINALIZER in finalizers:
+        yield Invalid(at, finalizers, f"finalizer {ORPHAN_FINALIZER} and {FOREGROUND_FINALIZER} cannot be both set")
+
+
+def standard_finalizer(finalizer: str, at: Path) -> Iterator[FieldError]:
+    if "/" not in finalizer and finalizer not in _STANDARD_FINALIZERS:
+        yield Invalid(at, finalizer, "name is neither a standard finalizer name nor is it fully qualified")
+
+
+CONTENT_RULES = (
+    Rule("generation", at_least(0)),
+    Rule("labels", label_map),
+    Rule("annotations", annotation_map),
+    Rule("ownerReferences", _owner_references),
+    Rule("finalizers", _finalizers),
+)
+STANDARD_FINALIZERS_RULE = Rule("finalizers", each(standard_finalizer))
+
+
+def identity_errors(metadata: Obj, name_format: names.Format, at: Path = METADATA) -> Iterator[FieldError]:
+    if prefix := metadata.get("generateName"):
+        # A prefix may end in a dash, or be a dot, since more follows.
+        completed = prefix[:-2] + "a" if len(prefix) > 1 and prefix.endswith("-") else prefix
+        problems = name_format(prefix + "a" if name_format is names.path_segment else completed)
+        yield from (Invalid(at / "generateName", prefix, problem) for problem in problems)
+    if name := metadata.get("name"):
+        yield from (Invalid(at / "name", name, each) for each in name_format(name) or names.path_segment(name))
+    else:
+        yield Required(at / "name", "name or generateName is required")
+    if namespace := metadata.get("namespace"):
+        yield from (Invalid(at / "namespace", namespace, problem) for problem in names.dns_label(namespace))
+
+
+_server_owned = immutable("metadata.uid", "metadata.deletionTimestamp", "metadata.deletionGracePeriodSeconds")
+
+
+def change_errors(new: Obj, old: Obj) -> Iterator[FieldError]:
+    if is_terminating(old) and (added := sorted({*finalizers_of(new)} - {*finalizers_of(old)})):
+        found = f"found new finalizers []string{{{', '.join(map(quote, added))}}}"
+        yield Forbidden(
+            METADATA / "finalizers", f"no new finalizers can be added if the object is being deleted, {found}"
+        )
+    yield from _server_owned(new, old)

@@ -1,0 +1,1 @@
+"""Pods, and the pod specs that other kinds hold as templates."""

@@ -1,0 +1,129 @@
+"""A kind's declaration: all that the generic write path needs to know beyond its schema."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from kubeling._core import names
+from kubeling._core.api import Propagation
+from kubeling._core.environment import Randomness
+from kubeling._core.identity import User
+from kubeling._core.objects import Obj
+from kubeling._core.resources import Ref, Resource
+from kubeling._kinds.columns import CREATED_AT, NAME, Column
+from kubeling._kinds.rules import ChangeCheck, Check
+from kubeling._schema.decoding import Defaults
+
+# For `generation_follows`: everything but the metadata, and a status that is written apart.
+ALL_CONTENT = ("*",)
+
+
+class Lookup(Protocol):
+    """Reads what is stored, at once and without access control."""
+
+    def get(self, ref: Ref) -> Obj | None: ...
+
+    def list(self, resource: Resource, namespace: str = "") -> Sequence[Obj]: ...
+
+
+@dataclass(frozen=True, slots=True)
+class Occasion:
+    """The circumstances of a write."""
+
+    now: str
+    user: User
+    dry_run: bool
+    random: Randomness
+    stored: Lookup
+
+
+# Takes the new object and the old one, which is None on a create. It returns an edited copy, or raises `ApiError`.
+Prepare = Callable[[Obj, Obj | None, Occasion], Obj]
+Warn = Callable[[Obj, Obj | None], Iterable[str]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Part:
+    """A subresource through which a part of the object is written, such as `finalize`.
+
+    The `fixed` fields keep their stored values and get no owner. Of the kind's checks only those for metadata run.
+    """
+
+    name: str
+    fixed: tuple[str, ...] = ()
+    prepare: Callable[[Obj, Obj, Occasion], Obj] | None = None
+    rules: tuple[Check, ...] = ()
+    change_rules: tuple[ChangeCheck, ...] = ()
+    warnings: Warn | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Status(Part):
+    """With this part, other writes cannot change `status`."""
+
+    name: str = "status"
+    fixed: tuple[str, ...] = ("spec",)
+    # Otherwise a new object's status is empty, until `Strategy.prepare` fills it.
+    settable_on_create: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scale:
+    wanted: str = "spec.replicas"
+    actual: str = "status.replicas"
+    selector: Callable[[Obj], str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Termination:
+    """For a kind whose first DELETE only starts its end, which a controller then carries out."""
+
+    # Takes the object, already marked, with the DeleteOptions and the present time.
+    begin: Callable[[Obj, Obj, str], Obj]
+    # Whether something besides `metadata.finalizers` keeps the object.
+    is_held: Callable[[Obj], bool] = lambda _: False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Conversion:
+    """For a version that is not the one stored."""
+
+    to_stored: Callable[[Obj], Obj]
+    from_stored: Callable[[Obj], Obj]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Strategy:
+    resource: Resource
+    defaults: Defaults = field(default_factory=dict)
+    prepare: Prepare | None = None
+    generation_follows: tuple[str, ...] = ()
+
+    name_format: names.Format = names.dns_subdomain
+    # Whether a finalizer needs a domain, unless it is one of Kubernetes' own.
+    standard_finalizers: bool = True
+    # On create and update. An update skips a `Rule` whose value it does not change.
+    rules: tuple[Check, ...] = ()
+    create_rules: tuple[Check, ...] = ()
+    change_rules: tuple[ChangeCheck, ...] = ()
+    warnings: Warn | None = None
+
+    parts: tuple[Part, ...] = ()
+    scale: Scale | None = None
+    conversion: Conversion | None = None
+    columns: tuple[Column, ...] = (NAME, CREATED_AT)
+    # Field selector labels besides name and namespace: a path in the stored object, or a function of it.
+    selectable: Mapping[str, str | Callable[[Obj], Any]] = field(default_factory=dict)
+
+    created_by_update: bool = False
+    update_needs_version: bool = False
+    # What a delete does about dependents when it does not say. None: the kind cannot have any.
+    propagation: Propagation | None = Propagation.BACKGROUND
+    # The grace period that an object gets, given the one asked for.
+    grace_seconds: Callable[[Obj, int | None], int] | None = None
+    termination: Termination | None = None
+    delete_returns_object: bool = False
+    # Objects that are created and removed with this one, in the same commit: how an address is held.
+    claims: Callable[[Obj], Mapping[Ref, Obj]] | None = None

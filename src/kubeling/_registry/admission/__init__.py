@@ -1,0 +1,1 @@
+"""Admission: the plugins that may change or refuse a write once it is authorised and decoded."""

@@ -1,0 +1,44 @@
+"""Content needs a namespace that exists and is not terminating, and the system's namespaces stay."""
+
+from __future__ import annotations
+
+from kubeling._core.errors import not_found
+from kubeling._core.objects import is_terminating
+from kubeling._core.resources import NAMESPACES, Ref, Resource
+from kubeling._registry.admission.chain import Operation, Plugin, Review
+from kubeling._registry.stored import Stored, key_of
+
+_PERMANENT = ("default", "kube-system", "kube-public")
+
+
+class NamespaceLifecycle(Plugin):
+    def __init__(self, stored: Stored) -> None:
+        self._stored = stored
+
+    def handles(self, operation: Operation, resource: Resource, subresource: str) -> bool:
+        if resource == NAMESPACES:
+            return operation is Operation.DELETE
+        # An access review must not tell a stranger which namespaces exist.
+        return operation is Operation.CREATE and resource.namespaced and resource.kind != "LocalSubjectAccessReview"
+
+    async def mutate(self, review: Review) -> None:
+        if review.operation is Operation.DELETE:
+            if review.name in _PERMANENT:
+                raise review.forbidden("this namespace may not be deleted")
+            return
+        name = review.call.namespace
+        ref = Ref(NAMESPACES, "", name)
+        namespace = self._stored.record(ref)
+        if namespace is None:
+            raise not_found(NAMESPACES, name)
+        if is_terminating(namespace.object):
+            cause = {
+                "reason": "NamespaceTerminating",
+                "message": f"namespace {name} is being terminated",
+                "field": "metadata.namespace",
+            }
+            raise review.forbidden(
+                f"unable to create new content in namespace {name} because it is being terminated", [cause]
+            )
+        # A deletion that starts before this create commits makes it start over, so nothing lands after the sweep.
+        review.unchanged.append((key_of(ref), namespace.revision))

@@ -1,0 +1,85 @@
+"""From a request's body to a decoded object that agrees with its URL."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from kubeling._core.errors import BadRequestError
+from kubeling._core.objects import Obj, dig, name_of, namespace_of, with_metadata
+from kubeling._core.resources import split_api_version
+from kubeling._core.text import quote
+from kubeling._registry.calls import Body, Call
+from kubeling._registry.codec import Codec
+from kubeling._schema.json_text import TOO_DEEP
+
+
+def decode_body(call: Call, codec: Codec, body: Body, stored: Obj | None = None) -> Obj:
+    check_type(call, codec, body.value)
+    try:
+        return decode(call, codec, body, stored)
+    except ValueError as error:
+        raise _cannot_handle(codec, codec.kind, codec.api_version, str(error)) from None
+
+
+def decode(call: Call, codec: Codec, body: Body, stored: Obj | None) -> Obj:
+    """Raises ValueError."""
+    try:
+        obj, unknown = codec.decode(body.value, stored)
+    except RecursionError:
+        raise ValueError(TOO_DEEP) from None
+    if unknown or body.complaints:
+        complain(call, [*body.complaints, *(f"unknown field {quote(each)}" for each in unknown)])
+    # Decoding drops an empty list, but this one has a meaning: it clears the managers, as [{}] does.
+    return with_metadata(obj, managedFields=[{}]) if dig(body.value, "metadata", "managedFields") == [] else obj
+
+
+def complain(call: Call, complaints: Sequence[str]) -> None:
+    """Raises ValueError if the call is strict."""
+    if complaints and call.options.field_validation == "Strict":
+        raise ValueError(f"strict decoding error: {', '.join(complaints)}")
+    if call.options.field_validation != "Ignore":
+        call.warn(*complaints)
+
+
+def check_type(call: Call, codec: Codec, value: Any) -> None:
+    if type(value) is not dict:
+        raise _cannot_handle(codec, "", "", "the body is not an object")
+    kind, api_version = value.get("kind") or "", value.get("apiVersion") or ""
+    if type(kind) is not str or type(api_version) is not str:
+        raise _cannot_handle(codec, "", "", "kind and apiVersion must be strings")
+    if call.served.is_custom and codec is call.served.codec:
+        if not kind:
+            raise _cannot_handle(codec, "", "", "Object 'Kind' is missing")
+    else:
+        kind, api_version = kind or codec.kind, api_version or codec.api_version
+    if kind != codec.kind:
+        raise _cannot_handle(codec, kind, api_version, f"the kind in the data is not {codec.kind}")
+    if api_version != codec.api_version:
+        raise BadRequestError(
+            f"the API version in the data ({api_version}) does not match the expected API version ({codec.api_version})"
+        )
+
+
+def _cannot_handle(codec: Codec, kind: str, api_version: str, cause: str) -> BadRequestError:
+    if not kind:
+        return BadRequestError(f"the object provided is unrecognized (must be of type {codec.kind}): {cause}")
+    version = quote(split_api_version(api_version)[1])
+    return BadRequestError(f"{kind} in version {version} cannot be handled as a {codec.kind}: {cause}")
+
+
+def placed(call: Call, obj: Obj) -> Obj:
+    """The object in the namespace of the URL. Its name, if the URL has one, must be that one."""
+    if call.name and name_of(obj) != call.name:
+        if not name_of(obj):
+            raise BadRequestError(
+                f"the name of the object ({call.name} based on URL) was undeterminable: name must be provided"
+            )
+        raise BadRequestError(
+            f"the name of the object ({name_of(obj)}) does not match the name on the URL ({call.name})"
+        )
+    if namespace_of(obj) == call.namespace:
+        return obj
+    if namespace_of(obj) and call.namespace:
+        raise BadRequestError("the namespace of the provided object does not match the namespace sent on the request")
+    return with_metadata(obj, namespace=call.namespace or None)

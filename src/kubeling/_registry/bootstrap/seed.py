@@ -1,0 +1,40 @@
+"""Stores whichever of a cluster's first objects are missing.
+
+They go straight to the store, since the write path would load every kind's declaration at each start. So each must be
+written as it would be stored, which a test checks.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cache
+
+from kubeling._core.objects import Obj, with_metadata
+from kubeling._core.resources import Resource
+from kubeling._registry.bootstrap.system import system_objects
+from kubeling._registry.registry import Registry
+from kubeling._registry.stored import key_of
+from kubeling._store.backend import ABSENT, Key, Transaction, Write
+
+
+def first_objects() -> Iterator[tuple[Resource, Obj]]:
+    yield from system_objects()
+
+
+@cache
+def _keyed() -> list[tuple[Key, Obj]]:
+    return [
+        (key_of(resource.ref(obj)), {"kind": resource.kind, "apiVersion": resource.api_version, **obj})
+        for resource, obj in first_objects()
+    ]
+
+
+async def seed(registry: Registry) -> None:
+    random, now = registry.environment.random, registry.environment.clock.timestamp()
+    missing = [
+        Write(key, with_metadata(obj, uid=random.uid(), creationTimestamp=now), ABSENT)
+        for key, obj in _keyed()
+        if not registry.store.get(key)
+    ]
+    if missing:
+        await registry.store.commit(Transaction(missing))

@@ -1,0 +1,58 @@
+"""A request, once it is out of HTTP's hands: who asks, for what, and with which body."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from kubeling._core.api import PLAIN_WRITE, WriteOptions
+from kubeling._core.identity import User
+from kubeling._registry.served import Served
+from kubeling._store.backend import Key
+
+
+class Attributes(NamedTuple):
+    """What access control judges. A request that is not for a resource has only a verb and a `path`."""
+
+    verb: str
+    group: str = ""
+    version: str = ""
+    plural: str = ""
+    namespace: str = ""
+    name: str = ""
+    subresource: str = ""
+    path: str = ""
+
+
+@dataclass(slots=True)
+class Call:
+    """A request that has passed access control."""
+
+    user: User
+    served: Served
+    namespace: str
+    name: str
+    subresource: str
+    # The field manager, where the options name none.
+    agent: str
+    options: WriteOptions = PLAIN_WRITE
+    warnings: list[str] = field(default_factory=list)
+
+    @property
+    def key(self) -> Key:
+        return self.served.key(self.namespace, self.name)
+
+    @property
+    def manager(self) -> str:
+        return self.options.field_manager or self.agent
+
+    def warn(self, *messages: str) -> None:
+        """A write that is retried says each thing once."""
+        self.warnings += (each for each in dict.fromkeys(messages) if each not in self.warnings)
+
+
+class Body(NamedTuple):
+    value: Any
+    # What the parser passed over, such as repeated keys. `fieldValidation` decides what becomes of them.
+    complaints: Sequence[str] = ()

@@ -1,0 +1,101 @@
+"""Which resources a cluster serves right now."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
+
+from kubeling._core.api import Discovery
+from kubeling._core.resources import Resource
+from kubeling._registry.served import Served
+from kubeling._schema import table
+
+# By group, then version, then plural. Groups and versions are in order of preference.
+Groups = Mapping[str, Mapping[str, Mapping[str, Served]]]
+
+
+@cache
+def _builtin_groups() -> Groups:
+    groups: dict[str, dict[str, dict[str, Served]]] = {}
+    for group, versions in table.groups().items():
+        for version, entries in versions.items():
+            resources = groups.setdefault(group, {})[version] = {}
+            for entry in (each for each in entries if "/" not in each["name"]):
+                prefix = entry["name"] + "/"
+                subresources = {e["name"].removeprefix(prefix): e for e in entries if e["name"].startswith(prefix)}
+                resource = Resource(group, version, entry["name"], entry["kind"], entry["namespaced"])
+                resources[resource.plural] = Served(resource, entry, subresources)
+    return groups
+
+
+def version_preference(version: str) -> tuple[int, int, int, str]:
+    """Sorts v2, v1, v2beta1, v1alpha1, then any other name."""
+    parts = re.fullmatch(r"v(\d+)(?:(beta|alpha)(\d+))?", version)
+    if not parts:
+        return 3, 0, 0, version
+    return (None, "beta", "alpha").index(parts[2]), -int(parts[1]), -int(parts[3] or 0), ""
+
+
+class Catalog:
+    def __init__(self) -> None:
+        self._custom: dict[str, Sequence[Served]] = {}
+        self._groups: Groups | None = _builtin_groups()
+        self._unavailable: dict[str, str] = {}
+        self._discovery: Discovery | None = None
+        # Moves with every change, for those who keep what they derive from the catalog.
+        self.generation = 0
+
+    @property
+    def groups(self) -> Groups:
+        if self._groups is None:
+            self._groups = self._merged()
+        return self._groups
+
+    @property
+    def unavailable(self) -> Mapping[str, str]:
+        """The apiVersions that are registered but that nothing answers for, each with the reason."""
+        return self._unavailable
+
+    def find(self, group: str, version: str, plural: str) -> Served | None:
+        try:
+            return self.groups[group][version][plural]
+        except KeyError:
+            return None
+
+    def __iter__(self) -> Iterator[Served]:
+        for versions in self.groups.values():
+            for resources in versions.values():
+                yield from resources.values()
+
+    def discovery(self) -> Discovery:
+        if self._discovery is None:
+            self._discovery = Discovery([served.discovered for served in self], dict(self._unavailable))
+        return self._discovery
+
+    def define(self, definition: str, versions: Sequence[Served]) -> None:
+        """Replaces what one CustomResourceDefinition serves."""
+        if versions:
+            self._custom[definition] = versions
+        else:
+            self._custom.pop(definition, None)
+        self._groups = None
+        self._changed()
+
+    def set_unavailable(self, reasons: Mapping[str, str]) -> None:
+        if reasons != self._unavailable:
+            self._unavailable = dict(reasons)
+            self._changed()
+
+    def _changed(self) -> None:
+        self._discovery = None
+        self.generation += 1
+
+    def _merged(self) -> Groups:
+        groups = {group: {v: dict(found) for v, found in each.items()} for group, each in _builtin_groups().items()}
+        custom = [served for versions in self._custom.values() for served in versions]
+        custom.sort(key=lambda each: (each.resource.group, version_preference(each.resource.version), each.resource))
+        for served in custom:
+            group, version, plural, *_ = served.resource
+            groups.setdefault(group, {}).setdefault(version, {}).setdefault(plural, served)
+        return groups

@@ -1,0 +1,98 @@
+"""The last step of every write: one transaction for the object and whatever goes with it."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable, Iterator
+from typing import TypeVar
+
+from kubeling._core.environment import Environment
+from kubeling._core.errors import conflict, internal_error
+from kubeling._core.objects import Obj, edited, name_of, same, with_metadata
+from kubeling._registry.admission.chain import Review
+from kubeling._registry.calls import Call
+from kubeling._registry.stored import key_of
+from kubeling._schema.ownership import differ_only_in_times
+from kubeling._store.backend import ABSENT, StaleError, StorageError, Transaction, Write
+from kubeling._store.records import Record
+from kubeling._store.store import Store
+
+T = TypeVar("T")
+
+MODIFIED = "the object has been modified; please apply your changes to the latest version and try again"
+# Each lost race means that another write won, so only a crowd this large, or a fault, gets here.
+_MAX_ATTEMPTS = 1000
+
+
+async def retrying(call: Call, attempt: Callable[[], Awaitable[T]]) -> T:
+    """Repeats an attempt, from its first read, while other writes come between that read and its commit."""
+    for _ in range(_MAX_ATTEMPTS):
+        try:
+            return await attempt()
+        except StaleError:
+            continue
+    raise conflict(call.served.resource, call.name, MODIFIED)
+
+
+class Commits:
+    """Every method raises `StaleError` when another write came first."""
+
+    def __init__(self, store: Store, environment: Environment) -> None:
+        self._store, self._environment = store, environment
+
+    async def read(self, call: Call) -> Record | None:
+        """The object in the call's version."""
+        await self._store.catch_up()
+        record = self._store.get(call.key)
+        return record if record is None or call.served.is_as_stored else (await call.served.from_stored([record]))[0]
+
+    async def put(self, call: Call, old: Record | None, new: Obj, review: Review | None = None) -> Record:
+        """A write that changes nothing gets no revision."""
+        served = call.served
+        is_unchanged = old is not None and _is_unchanged(new, old.object)
+        if old and is_unchanged and (served.is_as_stored or call.options.dry_run):
+            return old
+        if call.options.dry_run:
+            return Record(new)
+        stored = new if served.is_as_stored else await served.to_stored(new)
+        # What is stored may lag what was read, in its version or its defaults. Writing it back is how it catches up.
+        if old and is_unchanged and (current := self._store.get(call.key)) and _is_unchanged(stored, current.object):
+            return old
+        record = await self._commit(call, old, new, stored, review)
+        assert record
+        return record if served.is_as_stored else (await served.from_stored([record]))[0]
+
+    async def remove(self, call: Call, old: Record, review: Review | None = None) -> None:
+        if not call.options.dry_run:
+            await self._commit(call, old, None, None, review)
+
+    async def _commit(
+        self, call: Call, old: Record | None, new: Obj | None, stored: Obj | None, review: Review | None
+    ) -> Record | None:
+        key = call.served.key(call.namespace, name_of(new) if new else call.name)
+        writes = [Write(key, stored, old.revision if old else ABSENT)]
+        if call.served.strategy.claims:
+            writes += self._claim_writes(call, old.object if old else None, new)
+        transaction = Transaction([*writes, *review.writes], review.unchanged) if review else Transaction(writes)
+        try:
+            return await self._store.commit(transaction)
+        except StorageError as error:
+            raise internal_error(str(error)) from None
+
+    def _claim_writes(self, call: Call, old: Obj | None, new: Obj | None) -> Iterator[Write]:
+        claims = call.served.strategy.claims
+        before, after = (claims(each) if claims and each else {} for each in (old, new))
+        for ref in before.keys() - after.keys():
+            if held := self._store.get(key_of(ref)):
+                yield Write(key_of(ref), None, held.revision)
+        for ref in sorted(after.keys() - before.keys()):
+            uid, now = self._environment.random.uid(), self._environment.clock.timestamp()
+            yield Write(key_of(ref), with_metadata(after[ref], uid=uid, creationTimestamp=now), ABSENT)
+
+
+def _is_unchanged(new: Obj, old: Obj) -> bool:
+    if not same(edited(new, metadata=None), edited(old, metadata=None)):
+        return False
+    meta, stored = new["metadata"], old["metadata"]
+    return edited(meta, managedFields=None) == edited(stored, managedFields=None) and differ_only_in_times(
+        meta.get("managedFields", ()), stored.get("managedFields", ())
+    )

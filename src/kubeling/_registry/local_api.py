@@ -1,0 +1,102 @@
+"""The Api protocol for callers inside the process. It takes the same path as HTTP, and encodes nothing."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncGenerator, Sequence
+from typing import Any
+
+from kubeling._core.api import (
+    PLAIN_WRITE,
+    Discovery,
+    Listing,
+    PatchType,
+    Preconditions,
+    Propagation,
+    WatchEvent,
+    WriteOptions,
+)
+from kubeling._core.identity import User
+from kubeling._core.objects import Obj, edited
+from kubeling._core.resources import Ref, Resource
+from kubeling._registry.calls import Attributes, Body, Call
+from kubeling._registry.reads import ListOptions
+from kubeling._registry.registry import Registry
+
+
+class LocalApi:
+    def __init__(self, registry: Registry, user: User, field_manager: str) -> None:
+        self._registry, self._user, self._field_manager = registry, user, field_manager
+
+    async def discover(self) -> Discovery:
+        return self._registry.catalog.discovery()
+
+    async def get(self, ref: Ref, *, subresource: str = "") -> Obj:
+        return (await self._registry.reads.get(self._call("get", ref, subresource))).object
+
+    async def list(self, resource: Resource, namespace: str = "", *, labels: str = "", fields: str = "") -> Listing:
+        call = self._call("list", Ref(resource, namespace, ""))
+        page = await self._registry.reads.list(call, ListOptions(labels=labels, fields=fields))
+        return Listing([record.object for record in page.records], page.metadata["resourceVersion"])
+
+    async def watch(
+        self, resource: Resource, namespace: str = "", *, since: str, labels: str = "", fields: str = ""
+    ) -> AsyncGenerator[Sequence[WatchEvent], None]:
+        call = self._call("watch", Ref(resource, namespace, ""))
+        feed = await self._registry.reads.watch(call, ListOptions(labels=labels, fields=fields, version=since))
+        feed.watch.count_as_work(self._registry.environment.activity)
+        try:
+            while events := await feed.next_batch():
+                yield [WatchEvent(each.type, each.record.object) for each in events]
+        finally:
+            feed.watch.close()
+
+    async def create(
+        self, resource: Resource, obj: Obj, *, subresource: str = "", options: WriteOptions = PLAIN_WRITE
+    ) -> Obj:
+        ref = resource.ref(obj)
+        call = self._call("create", ref if subresource else ref._replace(name=""), subresource, options)
+        return (await self._registry.writes.create(call, Body(obj))).object
+
+    async def update(
+        self, resource: Resource, obj: Obj, *, subresource: str = "", options: WriteOptions = PLAIN_WRITE
+    ) -> Obj:
+        call = self._call("update", resource.ref(obj), subresource, options)
+        return (await self._registry.writes.update(call, Body(obj))).record.object
+
+    async def patch(
+        self,
+        ref: Ref,
+        patch: Any,
+        type_: PatchType = PatchType.MERGE,
+        *,
+        subresource: str = "",
+        options: WriteOptions = PLAIN_WRITE,
+    ) -> Obj:
+        call = self._call("patch", ref, subresource, options)
+        return (await self._registry.writes.patch(call, type_, Body(patch))).record.object
+
+    async def delete(
+        self,
+        ref: Ref,
+        preconditions: Preconditions,
+        *,
+        propagation: Propagation | None = None,
+        grace_seconds: int | None = None,
+        dry_run: bool = False,
+    ) -> Obj:
+        options = edited(
+            {},
+            preconditions=edited({}, uid=preconditions.uid, resourceVersion=preconditions.resource_version),
+            propagationPolicy=propagation and propagation.value,
+            gracePeriodSeconds=grace_seconds,
+        )
+        call = self._call("delete", ref, options=WriteOptions(dry_run=True) if dry_run else PLAIN_WRITE)
+        return (await self._registry.deletion.delete(call, options)).answer.object
+
+    def _call(self, verb: str, ref: Ref, subresource: str = "", options: WriteOptions = PLAIN_WRITE) -> Call:
+        resource, namespace, name = ref
+        namespace = namespace if resource.namespaced else ""
+        asked = Attributes(verb, resource.group, resource.version, resource.plural, namespace, name, subresource)
+        call = self._registry.admit_call(self._user, self._field_manager, asked)
+        call.options = options
+        return call

@@ -1,0 +1,92 @@
+"""Applies each kind of patch, and gives its failures the status that Kubernetes gives them."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from kubeling._core.api import PatchType
+from kubeling._core.errors import ApiError, BadRequestError, InvalidError, conflict, invalid, too_large
+from kubeling._core.field_errors import Invalid
+from kubeling._core.objects import Obj, dig, uid_of, with_value
+from kubeling._core.resources import split_api_version
+from kubeling._core.text import show
+from kubeling._registry import bodies
+from kubeling._registry.calls import Body, Call
+from kubeling._registry.codec import Codec
+from kubeling._schema.json_patch import MAX_OPERATIONS, PatchError, json_patch, merge_patch
+from kubeling._schema.json_text import check_depth
+from kubeling._schema.ownership import FieldTracker
+from kubeling._schema.strategic_patch import DirectiveError, strategic_patch
+
+_REJECTED = "the server rejected our request due to an error in our request"
+_SECRET_FIELDS = ("data", "stringData")
+
+
+def patched(call: Call, codec: Codec, live: Obj, type_: PatchType, patch: Body) -> Obj:
+    """The decoded result of any patch but an apply."""
+    if type_ is PatchType.JSON:
+        value = _json_patched(live, patch.value)
+    elif type(patch.value) is not dict:
+        raise BadRequestError("error decoding patch: it is not an object")
+    elif type_ is PatchType.MERGE:
+        value = merge_patch(live, patch.value)
+    else:
+        value = _strategically_patched(codec, live, patch.value)
+    try:
+        bodies.check_type(call, codec, value)
+        return bodies.placed(call, bodies.decode(call, codec, Body(value, patch.complaints), live))
+    except ValueError as error:
+        # Kubernetes quotes the whole result here. A Secret's values stay out of it, since clients log errors.
+        if codec.kind == "Secret":
+            value = {key: item for key, item in value.items() if key not in _SECRET_FIELDS}
+        raise invalid("", "", "", [Invalid("patch", show(value), str(error))]) from None
+
+
+def applied(call: Call, codec: Codec, tracker: FieldTracker, live: Obj | None, config: Body, now: str) -> Obj:
+    """The decoded result of a server-side apply, with its managers."""
+    value = _checked_configuration(codec, config.value)
+    merged = tracker.apply(live, value, call.manager, now, force=call.options.force)
+    try:
+        obj = bodies.decode(call, codec, Body(merged, config.complaints), live)
+    except ValueError as error:
+        raise ApiError(f"failed to convert new object to proper version: {error}") from None
+    if live is None and uid_of(obj):
+        cause = f"uid mismatch: the provided object specified uid {uid_of(obj)}, and no existing object was found"
+        raise conflict(call.served.resource, call.name, cause)
+    return bodies.placed(call, obj)
+
+
+def _checked_configuration(codec: Codec, value: Any) -> Obj:
+    if type(value) is not dict or type(dig(value, "metadata", default={})) is not dict:
+        raise BadRequestError("error decoding YAML: the configuration and its metadata must be objects")
+    api_version, kind = value.get("apiVersion", ""), value.get("kind", "")
+    if kind != codec.kind or type(api_version) is not str:
+        raise BadRequestError("invalid object type: {}/{}, Kind={}".format(*split_api_version(str(api_version)), kind))
+    if api_version != codec.api_version:
+        raise BadRequestError(
+            "Incorrect version specified in apply patch. "
+            f"Specified patch version: {api_version}, expected: {codec.api_version}"
+        )
+    return value if value.get("metadata") is not None else with_value(value, ("metadata",), {})
+
+
+def _json_patched(live: Obj, operations: Any) -> Any:
+    if type(operations) is not list or any(type(each) is not dict for each in operations):
+        raise BadRequestError("error decoding patch: it is not a list of operations")
+    if len(operations) > MAX_OPERATIONS:
+        raise too_large(f"The allowed maximum operations in a JSON patch is {MAX_OPERATIONS}, got {len(operations)}")
+    try:
+        value = json_patch(live, operations)
+        check_depth(value)
+    except ValueError:
+        raise InvalidError(_REJECTED, {}) from None
+    return value
+
+
+def _strategically_patched(codec: Codec, live: Obj, patch: Obj) -> Obj:
+    try:
+        return strategic_patch(codec.shape, live, patch)
+    except DirectiveError as error:
+        raise BadRequestError(str(error)) from None
+    except PatchError as error:
+        raise ApiError(str(error)) from None

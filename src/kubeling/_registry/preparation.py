@@ -1,0 +1,127 @@
+"""What a kind's declaration does to an object on its way in, and the checks that follow. Nothing here does I/O."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from kubeling._core.errors import invalid
+from kubeling._core.field_errors import ROOT, FieldError, Path
+from kubeling._core.objects import Obj, dig, edited, generation_of, name_of, owners_of, same, with_metadata, with_value
+from kubeling._kinds import metadata
+from kubeling._kinds.rules import Check, Rule, run
+from kubeling._kinds.strategy import ALL_CONTENT, Occasion, Part, Strategy
+from kubeling._registry.calls import Call
+from kubeling._registry.served import Served
+
+_NAME_PREFIX_LENGTH = 58
+
+
+def untracked_fields(served: Served, part: Part | None) -> Sequence[str]:
+    """What a write through this route cannot change, and so cannot own."""
+    if part:
+        return part.fixed
+    return ("status",) if served.status else ()
+
+
+def without_server_metadata(obj: Obj) -> Obj:
+    return with_metadata(
+        obj, uid=None, creationTimestamp=None, deletionTimestamp=None, deletionGracePeriodSeconds=None, selfLink=None
+    )
+
+
+def without_repeated_owners(call: Call, obj: Obj) -> Obj:
+    owners = owners_of(obj)
+    if len(owners) < 2 or len({each["uid"] for each in owners}) == len(owners):
+        return obj
+    repeated = [index for index, each in enumerate(owners) if each in owners[:index]]
+    if repeated:
+        call.warn(
+            ".metadata.ownerReferences contains duplicate entries; API server dedups owner references in 1.20+, and "
+            "may reject such requests as early as 1.24; please fix your requests; duplicate UID(s) observed: "
+            + ", ".join(owners[index]["uid"] for index in repeated)
+        )
+    return with_metadata(obj, ownerReferences=[each for index, each in enumerate(owners) if index not in repeated])
+
+
+def prepare_create(call: Call, obj: Obj, occasion: Occasion) -> Obj:
+    served, strategy = call.served, call.served.strategy
+    meta = {**obj["metadata"], "uid": occasion.random.uid(), "creationTimestamp": occasion.now}
+    if "name" not in meta and "generateName" in meta:
+        meta["name"] = meta["generateName"][:_NAME_PREFIX_LENGTH] + occasion.random.suffix()
+    if strategy.generation_follows:
+        meta["generation"] = 1
+    obj = {**obj, "metadata": meta}
+    if served.status and not served.status.settable_on_create:
+        obj = edited(obj, status=served.codec.empty.get("status"))
+    if strategy.prepare:
+        obj = strategy.prepare(obj, None, occasion)
+    errors = [
+        *metadata.identity_errors(obj["metadata"], strategy.name_format),
+        *run(_metadata_rules(strategy), obj["metadata"], metadata.METADATA),
+        *run(strategy.rules, obj, ROOT),
+        *run(strategy.create_rules, obj, ROOT),
+    ]
+    _conclude(call, strategy, obj, None, errors)
+    return obj
+
+
+def prepare_update(call: Call, part: Part | None, new: Obj, old: Obj, occasion: Occasion) -> Obj:
+    strategy, route = call.served.strategy, part or call.served.strategy
+    new = _with_server_metadata(new, old)
+    for path in untracked_fields(call.served, part):
+        new = _with_stored(new, old, path)
+    if route.prepare:
+        new = route.prepare(new, old, occasion)
+    if _is_new_generation(call.served, new, old):
+        new = with_metadata(new, generation=generation_of(old) + 1)
+    errors = list(metadata.change_errors(new, old))
+    # Kubernetes finds these twice, in its generic check and in the kind's, and lists both.
+    errors += errors
+    errors += _run_on_changes(_metadata_rules(strategy), new["metadata"], old["metadata"], metadata.METADATA)
+    errors += _run_on_changes(route.rules, new, old, ROOT)
+    for check in route.change_rules:
+        errors += check(new, old)
+    _conclude(call, route, new, old, errors)
+    return new
+
+
+def _is_new_generation(served: Served, new: Obj, old: Obj) -> bool:
+    followed = served.strategy.generation_follows
+    if followed == ALL_CONTENT:
+        keys = (new.keys() | old.keys()) - {"metadata", *untracked_fields(served, None)}
+        return any(not same(new.get(key), old.get(key)) for key in keys)
+    return any(not same(dig(new, *path.split(".")), dig(old, *path.split("."))) for path in followed)
+
+
+def _with_server_metadata(new: Obj, old: Obj) -> Obj:
+    """A client that leaves these out keeps them. One that changes its UID or grace period is told so later."""
+    stored = old["metadata"]
+    kept = {key: stored[key] for key in ("uid", "deletionGracePeriodSeconds") if key in stored}
+    forced = {key: stored[key] for key in ("creationTimestamp", "deletionTimestamp") if key in stored}
+    meta = {**kept, **new["metadata"], **forced, "resourceVersion": stored["resourceVersion"]}
+    return {**new, "metadata": edited(meta, generation=stored.get("generation"), selfLink=None)}
+
+
+def _with_stored(new: Obj, old: Obj, path: str) -> Obj:
+    if path == "metadata":
+        return {**new, "metadata": edited(old["metadata"], managedFields=new["metadata"].get("managedFields"))}
+    return with_value(new, path.split("."), dig(old, *path.split(".")))
+
+
+def _metadata_rules(strategy: Strategy) -> Sequence[Check]:
+    if strategy.standard_finalizers:
+        return (*metadata.CONTENT_RULES, metadata.STANDARD_FINALIZERS_RULE)
+    return metadata.CONTENT_RULES
+
+
+def _run_on_changes(checks: Iterable[Check], new: Obj, old: Obj, at: Path) -> Iterator[FieldError]:
+    for check in checks:
+        if not (isinstance(check, Rule) and check.sees_no_change(new, old)):
+            yield from check(new, at)
+
+
+def _conclude(call: Call, route: Strategy | Part, new: Obj, old: Obj | None, errors: Sequence[FieldError]) -> None:
+    if errors:
+        raise invalid(call.served.resource.group, call.served.resource.kind, name_of(new), errors)
+    if route.warnings:
+        call.warn(*route.warnings(new, old))

@@ -1,0 +1,68 @@
+"""The registry: one cluster's API, without HTTP."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from types import MappingProxyType
+
+from kubeling._core.environment import Environment
+from kubeling._core.errors import method_not_allowed, no_such_route, unavailable
+from kubeling._core.identity import User
+from kubeling._core.resources import NAMESPACES, Resource
+from kubeling._registry.access.authentication import Authenticator, Keys
+from kubeling._registry.access.authorization import Authorizer
+from kubeling._registry.admission.chain import Admission
+from kubeling._registry.admission.plugins import default_plugins
+from kubeling._registry.calls import Attributes, Call
+from kubeling._registry.catalog import Catalog
+from kubeling._registry.commits import Commits
+from kubeling._registry.deletion import Deletion
+from kubeling._registry.reads import Reads
+from kubeling._registry.served import Served
+from kubeling._registry.stored import Stored
+from kubeling._registry.writes import Writes
+from kubeling._store.store import Store
+
+_NO_SERVICES: Mapping[str, str] = MappingProxyType({})
+
+
+class Registry:
+    def __init__(
+        self, store: Store, environment: Environment, keys: Keys, services: Mapping[str, str] = _NO_SERVICES
+    ) -> None:
+        """`services` maps NAMESPACE/NAME to the URL that stands for that Service, or to "ignore"."""
+        self.store, self.environment, self.keys, self.services = store, environment, keys, services
+        self.catalog = Catalog()
+        self.stored = Stored(store)
+        self.authorizer = Authorizer(self)
+        self.authenticator = Authenticator(self)
+        self.admission = Admission(default_plugins(self))
+        self.commits = Commits(store, environment)
+        self.reads, self.writes, self.deletion = Reads(self), Writes(self), Deletion(self)
+
+    def served(self, resource: Resource) -> Served:
+        served = self.catalog.find(resource.group, resource.version, resource.plural)
+        if served is None:
+            raise no_such_route()
+        return served
+
+    def admit_call(self, user: User, agent: str, asked: Attributes) -> Call:
+        """Where every request for a resource enters: access control first, so that a 404 tells a stranger nothing."""
+        verb, group, version, plural, namespace, name, subresource, _ = asked
+        # A namespace counts as being inside itself.
+        is_namespace = (group, plural) == (NAMESPACES.group, NAMESPACES.plural)
+        self.authorizer.require(user, asked._replace(namespace=name) if is_namespace else asked)
+        if f"{group}/{version}" in self.catalog.unavailable:
+            raise unavailable("the server is currently unable to handle the request")
+        served = self.catalog.find(group, version, plural)
+        if served is None or (subresource and subresource not in served.subresources):
+            raise no_such_route()
+        is_collection_read = verb in ("list", "watch")
+        if bool(namespace) != served.resource.namespaced and (namespace or not is_collection_read):
+            raise no_such_route() if namespace or name else method_not_allowed()
+        if verb not in served.subresources.get(subresource, served.entry)["verbs"]:
+            raise method_not_allowed()
+        call = Call(user, served, namespace, name, subresource, agent)
+        if deprecation := served.deprecation():
+            call.warn(deprecation)
+        return call

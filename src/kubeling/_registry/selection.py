@@ -1,0 +1,60 @@
+"""Label and field selectors, compiled for one resource."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from kubeling._core.errors import BadRequestError
+from kubeling._core.objects import Obj, dig, labels_of, name_of, namespace_of
+from kubeling._core.selectors import Selector, SelectorError, parse_field_selector
+from kubeling._core.text import quote, show
+from kubeling._registry.calls import Call
+from kubeling._registry.served import Served
+from kubeling._store.watch import Predicate
+
+
+class Selection(NamedTuple):
+    """The namespace and name narrow where to look, when they are not empty."""
+
+    namespace: str
+    name: str
+    matches: Predicate | None
+
+
+def select(call: Call, labels: str, fields: str) -> Selection:
+    if not labels and not fields:
+        return Selection(call.namespace, call.name, None)
+    try:
+        selector, terms = Selector.parse(labels), parse_field_selector(fields)
+    except SelectorError as error:
+        raise BadRequestError(str(error)) from None
+    tests = [(_reader(call.served, term.field), term.value, term.equal) for term in terms]
+
+    def matches(obj: Obj) -> bool:
+        return selector.matches(labels_of(obj)) and all((read(obj) == value) is equal for read, value, equal in tests)
+
+    exact = {term.field: term.value for term in terms if term.equal}
+    namespace = call.namespace or exact.get("metadata.namespace", "")
+    return Selection(namespace, call.name or exact.get("metadata.name", ""), matches)
+
+
+def _reader(served: Served, label: str) -> Callable[[Obj], str]:
+    if label in ("metadata.name", "metadata.namespace"):
+        return name_of if label == "metadata.name" else namespace_of
+    selectable = served.strategy.selectable
+    if not selectable and not served.is_custom:
+        raise BadRequestError(
+            f'{quote(label)} is not a known field selector: only "metadata.name", "metadata.namespace"'
+        )
+    if label not in selectable:
+        raise BadRequestError(f"field label not supported: {label}")
+    source = selectable[label]
+    if callable(source):
+        return lambda obj: _as_text(source(obj))
+    keys = source.split(".")
+    return lambda obj: _as_text(dig(obj, *keys))
+
+
+def _as_text(value: Any) -> str:
+    return value if type(value) is str else "" if value is None else show(value)

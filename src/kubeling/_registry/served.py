@@ -1,0 +1,100 @@
+"""One resource in one version, as the server offers it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+
+from kubeling._core.api import DiscoveredResource
+from kubeling._core.objects import Obj
+from kubeling._core.resources import Resource
+from kubeling._kinds.lookup import STORED_AS, strategy_for
+from kubeling._kinds.strategy import Part, Status, Strategy
+from kubeling._registry.codec import Codec, plain_codec
+from kubeling._schema import table
+from kubeling._store.backend import Key
+from kubeling._store.records import Record
+
+
+def collection_of(resource: Resource) -> str:
+    return str(STORED_AS.get(resource, resource))
+
+
+class Served:
+    """A built-in resource, shared by all clusters. Reading one loads neither its schema nor its declaration."""
+
+    is_custom = False
+
+    def __init__(self, resource: Resource, entry: Obj, subresources: Mapping[str, Obj]) -> None:
+        """The entries are those of discovery."""
+        self.resource, self.entry, self.subresources = resource, entry, subresources
+        self.collection = collection_of(resource)
+        # Whether a stored object can be sent as it is.
+        self.is_as_stored = resource not in STORED_AS
+        self.list_kind = f"{resource.kind}List"
+
+    def key(self, namespace: str, name: str) -> Key:
+        return Key(self.collection, namespace, name)
+
+    @cached_property
+    def strategy(self) -> Strategy:
+        return strategy_for(self.resource, "status" in self.subresources)
+
+    @cached_property
+    def codec(self) -> Codec:
+        plain = plain_codec(self.resource.api_version, self.resource.kind)
+        return Codec(plain.api_version, plain.kind, plain.shape, self.strategy.defaults)
+
+    @cached_property
+    def parts(self) -> Mapping[str, Part]:
+        return {part.name: part for part in self.strategy.parts}
+
+    @cached_property
+    def status(self) -> Status | None:
+        return next((part for part in self.strategy.parts if isinstance(part, Status)), None)
+
+    def codec_for(self, subresource: str) -> Codec:
+        entry = self.subresources.get(subresource, self.entry)
+        if entry["kind"] == self.resource.kind:
+            return self.codec
+        api_version = f"{entry['group']}/{entry['version']}" if "group" in entry else self.resource.api_version
+        return plain_codec(api_version, entry["kind"])
+
+    async def from_stored(self, records: Sequence[Record]) -> Sequence[Record]:
+        if self.is_as_stored or not records or not (conversion := self.strategy.conversion):
+            return records
+        return [Record(conversion.from_stored(each.object), each.revision) for each in records]
+
+    async def to_stored(self, obj: Obj) -> Obj:
+        return self.strategy.conversion.to_stored(obj) if self.strategy.conversion else obj
+
+    def create_guards(self) -> Sequence[tuple[Key, int]]:
+        """What must not have changed when a create commits. Raises `ApiError` if creates are closed."""
+        return ()
+
+    def deprecation(self) -> str:
+        """The warning that every request for this resource gets, if any."""
+        return _DEPRECATED.get(self.resource.kind, "") if not self.resource.group else ""
+
+    def openapi_schemas(self) -> Iterator[tuple[str, Obj]]:
+        """The schemas of the kind and, if it has one, of its list. They may refer to built-in schemas."""
+        for kind in (self.resource.kind, self.list_kind):
+            if name := table.schema_name(self.resource.api_version, kind):
+                yield name, table.schema(name)
+
+    @cached_property
+    def discovered(self) -> DiscoveredResource:
+        return DiscoveredResource(
+            self.resource,
+            frozenset(self.entry["verbs"]),
+            self.entry["singularName"],
+            tuple(self.entry.get("shortNames", ())),
+            tuple(self.entry.get("categories", ())),
+            frozenset(self.subresources),
+        )
+
+
+_DEPRECATED = {
+    "ComponentStatus": "v1 ComponentStatus is deprecated in v1.19+",
+    "Endpoints": "v1 Endpoints is deprecated in v1.33+; use discovery.k8s.io/v1 EndpointSlice",
+}

@@ -1,0 +1,42 @@
+"""Direct reads of the store, for admission, access control and allocation."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from kubeling._core.objects import Obj
+from kubeling._core.resources import Ref, Resource
+from kubeling._registry.served import collection_of
+from kubeling._store.backend import Key
+from kubeling._store.records import Record
+from kubeling._store.store import Store
+
+
+def key_of(ref: Ref) -> Key:
+    return Key(collection_of(ref.resource), ref.namespace, ref.name)
+
+
+class Stored:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+
+    def record(self, ref: Ref) -> Record | None:
+        return self._store.get(key_of(ref))
+
+    def get(self, ref: Ref) -> Obj | None:
+        record = self.record(ref)
+        return record.object if record else None
+
+    def list(self, resource: Resource, namespace: str = "") -> Sequence[Obj]:
+        return [record.object for record in self._store.collection(collection_of(resource)).scan(namespace)]
+
+    def follow(self, resource: Resource, observe: Callable[[Obj | None, Obj | None], None]) -> None:
+        """Calls `observe(old, new)` for what exists, then for each change before its writer gets an answer.
+
+        It runs inside the commit, so it must neither fail nor write.
+        """
+        for obj in self.list(resource):
+            observe(None, obj)
+        self._store.collection(collection_of(resource)).observers.append(
+            lambda change: observe(change.old.object if change.old else None, change.new.object if change.new else None)
+        )

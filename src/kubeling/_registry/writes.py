@@ -1,0 +1,164 @@
+"""Create, update and patch: decode, track fields, mutate, prepare, validate, admit, compare-and-swap, retry."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NamedTuple
+
+from kubeling._core.api import PatchType, Preconditions
+from kubeling._core.errors import ApiError, already_exists, conflict, invalid, not_found, not_implemented
+from kubeling._core.field_errors import Invalid
+from kubeling._core.objects import Obj, finalizers_of, is_terminating, name_of, uid_of, version_of, with_metadata
+from kubeling._kinds.strategy import Occasion, Part, Strategy
+from kubeling._registry import bodies, patches, preparation, scaling
+from kubeling._registry.actions.lookup import action_for
+from kubeling._registry.admission.chain import Operation, Review
+from kubeling._registry.calls import Attributes, Body, Call
+from kubeling._registry.commits import MODIFIED, retrying
+from kubeling._schema.ownership import FieldTracker
+from kubeling._store.backend import StaleError
+from kubeling._store.records import Record
+
+if TYPE_CHECKING:
+    from kubeling._registry.registry import Registry
+
+# From the live object, if there is one, to the one that the client wants, with its fields tracked.
+_Propose = Callable[[Obj | None], Obj]
+
+
+class Written(NamedTuple):
+    record: Record
+    created: bool
+
+
+class Writes:
+    def __init__(self, registry: Registry) -> None:
+        self._registry, self._commits = registry, registry.commits
+        self._admission, self._clock = registry.admission, registry.environment.clock
+
+    async def create(self, call: Call, body: Body) -> Record:
+        codec = call.served.codec_for(call.subresource)
+        obj = bodies.decode_body(call, codec, body)
+        if not call.served.is_custom and (action := action_for(codec.kind)):
+            obj = bodies.placed(call, with_metadata(obj, name=name_of(obj) or call.name or None))
+            review = Review(Operation.CREATE, call, obj)
+            await self._admission.mutate(review)
+            await self._admission.validate(review)
+            return Record(await action(self._registry, call, review.object))
+        obj = preparation.without_repeated_owners(call, preparation.without_server_metadata(bodies.placed(call, obj)))
+        obj = _tracker(call).update(None, obj, call.manager, self._clock.timestamp())
+        return await retrying(call, lambda: self._try_create(call, obj))
+
+    async def update(self, call: Call, body: Body) -> Written:
+        codec = call.served.codec_for(call.subresource)
+
+        def propose(live: Obj | None) -> Obj:
+            obj = bodies.placed(call, bodies.decode_body(call, codec, body, live))
+            if live and (failure := Preconditions(uid_of(obj) or None).failure(live)):
+                raise conflict(call.served.resource, call.name, failure)
+            return self._tracked(call, live, obj)
+
+        return await retrying(call, lambda: self._try_update(call, propose, call.served.strategy.created_by_update))
+
+    async def patch(self, call: Call, type_: PatchType, patch: Body) -> Written:
+        codec = call.served.codec_for(call.subresource)
+
+        def propose(live: Obj | None) -> Obj:
+            if type_ is PatchType.APPLY:
+                obj = patches.applied(call, codec, _tracker(call), live, patch, self._clock.timestamp())
+            else:
+                assert live
+                obj = self._tracked(call, live, patches.patched(call, codec, live, type_, patch))
+            return obj if version_of(obj) or not live else with_metadata(obj, resourceVersion=version_of(live))
+
+        return await retrying(call, lambda: self._try_update(call, propose, may_create=type_ is PatchType.APPLY))
+
+    async def edit(self, call: Call, change: Callable[[Obj], Obj]) -> Record:
+        """For the server's own edits, which are neither tracked, validated nor admitted."""
+
+        async def attempt() -> Record:
+            old = await self._commits.read(call)
+            if old is None:
+                raise not_found(call.served.resource, call.name)
+            return await self._commits.put(call, old, change(old.object))
+
+        return await retrying(call, attempt)
+
+    def _tracked(self, call: Call, live: Obj | None, obj: Obj) -> Obj:
+        obj = preparation.without_repeated_owners(call, obj)
+        return _tracker(call).update(live, obj, call.manager, self._clock.timestamp())
+
+    def _occasion(self, call: Call) -> Occasion:
+        random, stored = self._registry.environment.random, self._registry.stored
+        return Occasion(self._clock.timestamp(), call.user, call.options.dry_run, random, stored)
+
+    async def _try_create(self, call: Call, obj: Obj) -> Record:
+        review = Review(Operation.CREATE, call, obj, unchanged=[*call.served.create_guards()])
+        await self._admission.mutate(review)
+        new = review.object = preparation.prepare_create(call, review.object, self._occasion(call))
+        await self._admission.validate(review)
+        if version_of(new) not in ("", "0") and not call.options.dry_run:
+            raise ApiError("resourceVersion should not be set on objects to be created")
+        if existing := self._registry.store.get(call.served.key(call.namespace, name_of(new))):
+            # The next attempt generates another name, or for an apply updates what another has just created.
+            if call.name or not name_of(obj):
+                raise StaleError
+            raise already_exists(call.served.resource, name_of(new), terminating=is_terminating(existing.object))
+        return await self._commits.put(call, None, new, review)
+
+    async def _try_update(self, call: Call, propose: _Propose, may_create: bool) -> Written:
+        resource, strategy = call.served.resource, call.served.strategy
+        old = await self._commits.read(call)
+        if old is None:
+            if not may_create or call.subresource:
+                raise not_found(resource, call.name)
+            asked = Attributes("create", resource.group, resource.version, resource.plural, call.namespace, call.name)
+            self._registry.authorizer.require(call.user, asked)
+            obj = with_metadata(preparation.without_server_metadata(propose(None)), resourceVersion=None)
+            return Written(await self._try_create(call, obj), created=True)
+
+        scale = strategy.scale if call.subresource == "scale" else None
+        live = scaling.managed_scale_of(scale, old.object) if scale else old.object
+        review = Review(Operation.UPDATE, call, propose(live), live)
+        await self._admission.mutate(review)
+        new = scaling.scaled(scale, old.object, review.object) if scale else review.object
+        _check_version(call, new, old.object)
+        new = preparation.prepare_update(call, None if scale else _part(call), new, old.object, self._occasion(call))
+        if not scale:
+            review.object = new
+        await self._admission.validate(review)
+
+        if _lets_go(strategy, new, old.object):
+            await self._commits.remove(call, old, review)
+            record = Record(new)
+        else:
+            record = await self._commits.put(call, old, new, review)
+        return Written(Record(scaling.scale_of(scale, record.object)) if scale else record, created=False)
+
+
+def _part(call: Call) -> Part | None:
+    if call.subresource and call.subresource not in call.served.parts:
+        raise not_implemented(f"writes to {call.served.resource}/{call.subresource}")
+    return call.served.parts.get(call.subresource)
+
+
+def _tracker(call: Call) -> FieldTracker:
+    ignored = ("status",) if call.subresource == "scale" else preparation.untracked_fields(call.served, _part(call))
+    return call.served.codec_for(call.subresource).tracker(call.subresource, ignored)
+
+
+def _check_version(call: Call, new: Obj, old: Obj) -> None:
+    resource, version = call.served.resource, version_of(new)
+    if version in ("", "0"):
+        if call.served.strategy.update_needs_version:
+            error = Invalid("metadata.resourceVersion", 0, "must be specified for an update")
+            raise invalid(resource.group, resource.plural, call.name, [error])
+    elif version != version_of(old):
+        raise conflict(resource, call.name, MODIFIED)
+
+
+def _lets_go(strategy: Strategy, new: Obj, old: Obj) -> bool:
+    """Whether this update removes the last thing that kept a deleted object."""
+    if not is_terminating(old) or finalizers_of(new) or old["metadata"].get("deletionGracePeriodSeconds"):
+        return False
+    return not (strategy.termination and strategy.termination.is_held(new))

@@ -1,0 +1,140 @@
+"""The informers that all controllers share, one for each resource, following discovery as kinds come and go."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+from collections.abc import Callable, Iterable
+
+from kubeling._core.api import Api, Discovery
+from kubeling._core.conditions import condition_is_true
+from kubeling._core.environment import Environment, log
+from kubeling._core.errors import KubelingError
+from kubeling._core.objects import Obj
+from kubeling._core.resources import API_SERVICES, CUSTOM_RESOURCE_DEFINITIONS, EVENTS_V1, Ref, Resource
+from kubeling._core.text import printable
+from kubeling._runtime.cache import Cache, Change
+from kubeling._runtime.informer import Informer
+
+# Stands for all the resources that discovery lists, now and later.
+EVERY_RESOURCE = Resource("*", "*", "*", "*")
+
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 30.0
+
+Observer = Callable[[Change], None]
+
+
+def _identity(resource: Resource) -> tuple[str, str]:
+    return resource.group, resource.plural
+
+
+class Caches:
+    def __init__(self, api: Api, environment: Environment) -> None:
+        self._api, self._environment = api, environment
+        self._informers: dict[tuple[str, str], Informer] = {}
+        self._declared: dict[Resource, list[Observer]] = {}
+        self._observers_of_all: list[Observer] = []
+        self._by_kind: dict[tuple[str, str], Resource] = {}
+        self._wakeup, self._is_outdated, self._pause = asyncio.Event(), False, _FIRST_PAUSE
+        self.on_rediscovery: list[Callable[[], None]] = []
+
+    def __getitem__(self, resource: Resource) -> Cache:
+        """The cache of a resource that some controller declared."""
+        return self._informers[_identity(resource)].cache
+
+    def get(self, ref: Ref) -> Obj | None:
+        informer = self.informer(ref.resource)
+        return informer.cache.get(ref.namespace, ref.name) if informer else None
+
+    def informer(self, resource: Resource) -> Informer | None:
+        return self._informers.get(_identity(resource))
+
+    def resources(self) -> list[Resource]:
+        return [informer.resource for informer in self._informers.values()]
+
+    def resource_for(self, api_version: str, kind: str) -> Resource | None:
+        """Known only while some controller follows `EVERY_RESOURCE`."""
+        return self._by_kind.get((api_version, kind))
+
+    def declare(self, resource: Resource, observer: Observer | None = None) -> None:
+        observers = self._observers_of_all if resource is EVERY_RESOURCE else self._declared.setdefault(resource, [])
+        if observer:
+            observers.append(observer)
+
+    async def start(self) -> None:
+        """Returns once each declared resource is listed, and every other has been tried."""
+        if self._observers_of_all:
+            self.declare(CUSTOM_RESOURCE_DEFINITIONS, self._definitions_changed)
+            self.declare(API_SERVICES, self._definitions_changed)
+        self._follow(self._declared)
+        if self._observers_of_all:
+            self._adopt(await self._api.discover())
+            self._environment.tasks.spawn(self._rediscover())
+        for resource in self._declared:
+            informer = self._informers[_identity(resource)]
+            await informer.until(lambda: informer.is_synced)  # noqa: B023
+        await self.tried_all()
+
+    async def tried_all(self) -> None:
+        while pending := next((each for each in self._informers.values() if not each.has_tried), None):
+            await pending.until(lambda: pending.has_tried)
+
+    def _follow(self, resources: Iterable[Resource]) -> None:
+        for resource in resources:
+            if _identity(resource) not in self._informers:
+                self._informers[_identity(resource)] = Informer(self._api, resource, self._environment, self._notify)
+
+    def _notify(self, change: Change) -> None:
+        for observer in (*self._declared.get(change.resource, ()), *self._observers_of_all):
+            try:
+                observer(change)
+            except Exception:
+                log.exception("a controller's trigger failed on %s", printable(str(change.ref)))
+
+    def _adopt(self, discovery: Discovery) -> None:
+        self._by_kind = {(each.resource.api_version, each.resource.kind): each.resource for each in discovery.resources}
+        # The two Event APIs show the same objects.
+        wanted = dict.fromkeys(each for each in discovery.preferred("list", "watch") if each != EVENTS_V1)
+        for resource in self.resources():
+            if not (resource in wanted or resource in self._declared or resource.api_version in discovery.failures):
+                self._informers.pop(_identity(resource)).stop()
+        self._follow(wanted)
+
+    def _definitions_changed(self, _change: Change) -> None:
+        if not self._is_outdated:
+            self._is_outdated = True
+            self._environment.activity.begin()
+            self._wakeup.set()
+
+    async def _rediscover(self) -> None:
+        while True:
+            await self._wakeup.wait()
+            self._wakeup.clear()
+            is_counted, self._is_outdated = self._is_outdated, False
+            try:
+                discovery = await self._api.discover()
+                self._adopt(discovery)
+                is_current = not discovery.failures and self._matches_definitions()
+            except KubelingError as error:
+                log.debug("discovery failed: %s", printable(str(error)))
+                is_current = False
+            if is_counted or is_current:
+                for callback in self.on_rediscovery:
+                    callback()
+            if is_counted:
+                self._environment.activity.finish()
+                self._pause = _FIRST_PAUSE
+            # Another server's discovery can lag its definitions, or fail for a while.
+            if not is_current:
+                with contextlib.suppress(TimeoutError):
+                    await asyncio.wait_for(self._wakeup.wait(), self._pause)
+                self._pause = min(2 * self._pause, _LONGEST_PAUSE)
+                self._wakeup.set()
+
+    def _matches_definitions(self) -> bool:
+        definitions = self[CUSTOM_RESOURCE_DEFINITIONS].all()
+        return all(
+            (each["spec"]["group"], each["spec"]["names"]["plural"]) in self._informers
+            for each in definitions
+            if condition_is_true(each, "Established") and any(version["served"] for version in each["spec"]["versions"])
+        )

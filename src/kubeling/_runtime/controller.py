@@ -1,0 +1,64 @@
+"""What a controller declares, and what its reconciler is given.
+
+A reconciler works from present state, and never learns which change woke it. Its caches may lag the server, but never
+its own last writes for this object. It says when to look again; retrying after an error is the runner's job.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable, Iterable
+from dataclasses import dataclass
+from datetime import datetime
+from typing import NamedTuple
+
+from kubeling._core.api import Api
+from kubeling._core.clock import Clock
+from kubeling._core.environment import Randomness
+from kubeling._core.objects import Obj
+from kubeling._core.resources import Ref, Resource
+from kubeling._runtime.cache import Change
+from kubeling._runtime.caches import Caches
+from kubeling._runtime.events import Recorder
+
+
+class Requeue(NamedTuple):
+    """Look again at this time, unless a change comes first."""
+
+    at: datetime
+
+
+@dataclass(frozen=True, slots=True)
+class Context:
+    ref: Ref
+    api: Api
+    caches: Caches
+    clock: Clock
+    random: Randomness
+    events: Recorder
+
+
+class Trigger(NamedTuple):
+    """`wakes` names the objects to reconcile after a change to a resource. It sees every change, in order."""
+
+    resource: Resource
+    wakes: Callable[[Change, Caches], Iterable[Ref]]
+
+
+@dataclass(frozen=True)
+class Controller:
+    name: str
+    reconciles: Resource
+    run: Callable[[Obj, Context], Awaitable[Requeue | None]]
+    # Which changes to its own objects wake it.
+    when: Callable[[Change], bool] = lambda _: True
+    # For a woken name that has no object.
+    run_if_absent: Callable[[Context], Awaitable[None]] | None = None
+    # A change to one of these wakes the object that controls it.
+    owns: tuple[Resource, ...] = ()
+    triggers: tuple[Trigger, ...] = ()
+    # Further caches that it reads.
+    reads: tuple[Resource, ...] = ()
+    workers: int = 64
+    field_manager: str = "kube-controller-manager"
+    # The source of its events, if that is not NAME-controller.
+    component: str = ""

@@ -1,0 +1,107 @@
+"""Keeps a cache of one resource in step with the server: list, watch, and list again when the history is gone."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+from collections.abc import Callable
+
+from kubeling._core.api import Api, EventType
+from kubeling._core.environment import Environment, log
+from kubeling._core.errors import GoneError, KubelingError
+from kubeling._core.objects import Obj, name_of, namespace_of, uid_of, version_of
+from kubeling._core.resources import Resource
+from kubeling._core.text import printable
+from kubeling._runtime.cache import Cache, Change
+
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 5.0
+
+
+class Informer:
+    def __init__(
+        self, api: Api, resource: Resource, environment: Environment, notify: Callable[[Change], None]
+    ) -> None:
+        self.resource, self.cache, self.version = resource, Cache(), 0
+        # `has_tried` is also true after a first list that failed, and `is_synced` is not.
+        self.has_tried = self.is_synced = False
+        self._api, self._activity, self._notify = api, environment.activity, notify
+        self._progress: asyncio.Event | None = None
+        self._is_stopped = False
+        # The first list is outstanding work from now, not from when the task gets to run.
+        self._activity.begin()
+        self._task = environment.tasks.spawn(self._run())
+        self._task.add_done_callback(lambda _: self._stopped())
+
+    def stop(self) -> None:
+        self._task.cancel()
+
+    async def until(self, holds: Callable[[], bool]) -> None:
+        while not holds() and not self._is_stopped:
+            self._progress = self._progress or asyncio.Event()
+            await self._progress.wait()
+
+    async def _run(self) -> None:
+        needs_list, pause = True, _FIRST_PAUSE
+        while True:
+            before = self.version
+            try:
+                if needs_list:
+                    with self._activity:
+                        await self._list()
+                    needs_list = False
+                await self._watch()
+            except GoneError:
+                needs_list = True
+            except KubelingError as error:
+                log.debug("cannot follow %s: %s", self.resource, printable(str(error)))
+                self._advance()
+            # Only an attempt that got nowhere is followed by a pause.
+            if self.version == before:
+                await asyncio.sleep(pause)
+                pause = min(2 * pause, _LONGEST_PAUSE)
+            else:
+                pause = _FIRST_PAUSE
+
+    async def _list(self) -> None:
+        items, version = await self._api.list(self.resource)
+        listed = {uid_of(obj) for obj in items}
+        for obj in [each for each in self.cache.all() if uid_of(each) not in listed]:
+            self._apply(obj, is_gone=True)
+        for obj in items:
+            self._apply(obj, is_gone=False)
+        self.version, self.is_synced = int(version), True
+        self._advance()
+
+    async def _watch(self) -> None:
+        async with contextlib.aclosing(self._api.watch(self.resource, since=str(self.version))) as batches:
+            async for events in batches:
+                for type_, obj in events:
+                    if type_ is not EventType.BOOKMARK:
+                        self._apply(obj, is_gone=type_ is EventType.DELETED)
+                    self.version = int(version_of(obj))
+                self._advance()
+
+    def _apply(self, obj: Obj, *, is_gone: bool) -> None:
+        namespace, name = namespace_of(obj), name_of(obj)
+        old = self.cache.get(namespace, name)
+        if old and not is_gone and version_of(old) == version_of(obj):
+            return
+        if old and (is_gone or uid_of(old) != uid_of(obj)):
+            self.cache.put(namespace, name, None)
+            self._notify(Change(self.resource, obj if is_gone else old, None))
+            old = None
+        if not is_gone:
+            self.cache.put(namespace, name, obj)
+            self._notify(Change(self.resource, old, obj))
+
+    def _advance(self) -> None:
+        if not self.has_tried:
+            self.has_tried = True
+            self._activity.finish()
+        if self._progress:
+            self._progress.set()
+            self._progress = None
+
+    def _stopped(self) -> None:
+        self._is_stopped = True
+        self._advance()

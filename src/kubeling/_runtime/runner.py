@@ -1,0 +1,157 @@
+"""Runs one controller: its queue, its workers, its timers and its retries."""
+
+from __future__ import annotations
+
+import asyncio
+from collections import Counter, OrderedDict
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+from functools import partial
+from typing import cast
+
+from kubeling._core.api import Api
+from kubeling._core.clock import Timer
+from kubeling._core.environment import Environment, log
+from kubeling._core.errors import AlreadyExistsError, ConflictError, KubelingError, NotFoundError
+from kubeling._core.objects import controller_of, namespace_of
+from kubeling._core.resources import Ref, split_api_version
+from kubeling._core.text import printable
+from kubeling._runtime.cache import Change
+from kubeling._runtime.caches import EVERY_RESOURCE, Caches
+from kubeling._runtime.controller import Context, Controller, Requeue, Trigger
+from kubeling._runtime.events import Recorder
+from kubeling._runtime.own_writes import OwnWrites
+
+_FIRST_BACKOFF, _LONGEST_BACKOFF = timedelta(milliseconds=5), timedelta(seconds=1000)
+# These usually mean only that a cache was behind, so the first few retries do not wait.
+_STALE, _PROMPT_RETRIES = (AlreadyExistsError, ConflictError, NotFoundError), 5
+
+
+class Runner:
+    """A key is never reconciled twice at once. Each queued or running key counts as outstanding work."""
+
+    def __init__(self, controller: Controller, api: Api, caches: Caches, environment: Environment) -> None:
+        self.controller = controller
+        self._api, self._caches, self._environment = api, caches, environment
+        self._events = Recorder(api, environment, controller.component or f"{controller.name}-controller")
+        self._queue: OrderedDict[Ref, None] = OrderedDict()
+        # Each with whether it was woken again meanwhile.
+        self._running: dict[Ref, bool] = {}
+        self._timers: dict[Ref, Timer] = {}
+        self._failures: Counter[Ref] = Counter()
+        self._workers, self._is_started = 0, False
+        self.parked: dict[Ref, str] = {}
+        # While someone waits for the cluster to settle: how often each key has run.
+        self.tallies: list[Counter[str]] = []
+
+        caches.declare(controller.reconciles, self._own_change)
+        for resource in controller.reads:
+            caches.declare(resource)
+        for trigger in (*controller.triggers, *(Trigger(each, self._controllers_of) for each in controller.owns)):
+            caches.declare(trigger.resource, partial(self._triggered, trigger))
+        if EVERY_RESOURCE in (controller.reconciles, *(each.resource for each in controller.triggers)):
+            caches.on_rediscovery.append(self._retry_parked)
+
+    def start(self) -> None:
+        self._is_started = True
+        self._hire()
+
+    def wake(self, ref: Ref) -> None:
+        if ref in self._running:
+            self._running[ref] = True
+        elif ref not in self._queue:
+            self._environment.activity.begin()
+            self._queue[ref] = None
+            self._hire()
+
+    def describe(self, ref: Ref) -> str:
+        return f"{self.controller.name}: {ref}"
+
+    def running(self) -> list[str]:
+        return [self.describe(ref) for ref in self._running]
+
+    def _own_change(self, change: Change) -> None:
+        if change.new is None and not self.controller.run_if_absent:
+            self._forget(change.ref)
+        elif self.controller.when(change):
+            self.wake(change.ref)
+
+    def _triggered(self, trigger: Trigger, change: Change) -> None:
+        for ref in trigger.wakes(change, self._caches):
+            self.wake(ref)
+
+    def _controllers_of(self, change: Change, _caches: Caches) -> Iterator[Ref]:
+        resource = self.controller.reconciles
+        for obj in change.sides:
+            owner = controller_of(obj)
+            if owner and owner["kind"] == resource.kind and split_api_version(owner["apiVersion"])[0] == resource.group:
+                yield Ref(resource, namespace_of(obj) if resource.namespaced else "", owner["name"])
+
+    def _retry_parked(self) -> None:
+        for ref in list(self.parked):
+            self.wake(ref)
+
+    def _hire(self) -> None:
+        while self._is_started and self._workers < min(self.controller.workers, len(self._queue) + len(self._running)):
+            self._workers += 1
+            self._environment.tasks.spawn(self._work())
+
+    async def _work(self) -> None:
+        while self._queue:
+            ref, _ = self._queue.popitem(last=False)
+            self._running[ref] = False
+            await self._reconcile(ref)
+            # With the memory store a reconcile may never wait. This lets requests in, and lets wake-ups coalesce.
+            await asyncio.sleep(0)
+            if self._running.pop(ref):
+                self._queue[ref] = None
+            else:
+                self._environment.activity.finish()
+        self._workers -= 1
+
+    async def _reconcile(self, ref: Ref) -> None:
+        controller, environment, writes = self.controller, self._environment, OwnWrites(self._api, self._caches)
+        context = Context(ref, cast(Api, writes), self._caches, environment.clock, environment.random, self._events)
+        for tally in self.tallies:
+            tally[self.describe(ref)] += 1
+        try:
+            again: Requeue | None = None
+            if obj := self._caches.get(ref):
+                again = await controller.run(obj, context)
+            elif controller.run_if_absent:
+                await controller.run_if_absent(context)
+        except Exception as error:
+            self._failed(ref, error)
+        else:
+            self._forget(ref)
+            if again:
+                self._wake_at(ref, again.at)
+        await writes.seen()
+
+    def _failed(self, ref: Ref, error: Exception) -> None:
+        if isinstance(error, KubelingError):
+            log.debug("%s: %s", printable(self.describe(ref)), printable(str(error)))
+        else:
+            log.error("%s: a fault in Kubeling", printable(self.describe(ref)), exc_info=error)
+        self._failures[ref] += 1
+        waits = self._failures[ref] - (_PROMPT_RETRIES if isinstance(error, _STALE) else 0)
+        if waits <= 0:
+            self.wake(ref)
+        else:
+            self.parked[ref] = str(error) or repr(error)
+            backoff = min(_FIRST_BACKOFF * 2 ** min(waits - 1, 20), _LONGEST_BACKOFF)
+            self._wake_at(ref, self._environment.clock.now() + backoff)
+
+    def _wake_at(self, ref: Ref, moment: datetime) -> None:
+        if timer := self._timers.pop(ref, None):
+            timer.cancel()
+        if moment <= self._environment.clock.now():
+            self.wake(ref)
+        else:
+            self._timers[ref] = self._environment.clock.call_at(moment, partial(self.wake, ref))
+
+    def _forget(self, ref: Ref) -> None:
+        self._failures.pop(ref, None)
+        self.parked.pop(ref, None)
+        if timer := self._timers.pop(ref, None):
+            timer.cancel()

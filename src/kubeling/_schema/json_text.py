@@ -1,0 +1,58 @@
+"""JSON text: reading it, and finding the repeated keys that a parser passes over."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+from kubeling._core.field_errors import ROOT, Path
+
+# Every walk over an object is recursive, so its depth must stay well within Python's stack.
+MAX_DEPTH = 200
+TOO_DEEP = f"exceeded max depth of {MAX_DEPTH}"
+
+
+def read_json(text: bytes) -> Any:
+    """Raises ValueError."""
+    try:
+        return msgspec.json.decode(text)
+    except RecursionError:
+        raise ValueError(TOO_DEEP) from None
+    except msgspec.DecodeError as error:
+        truncated = "truncated" in str(error)
+        raise ValueError("unexpected end of JSON input" if truncated else str(error)) from None
+
+
+def check_depth(value: Any) -> None:
+    """Raises ValueError."""
+    level = [value]
+    for _ in range(MAX_DEPTH):
+        containers = [each.values() if type(each) is dict else each for each in level if type(each) in (dict, list)]
+        if not containers:
+            return
+        level = [child for children in containers for child in children]
+    raise ValueError(TOO_DEEP)
+
+
+def repeated_keys(text: bytes, value: Any) -> list[str]:
+    """The paths of keys that `text` has twice, given the `value` read from it."""
+    # A dropped key takes its colon with it, so equal counts save the slow parse.
+    if text.count(b":") == msgspec.json.encode(value).count(b":") and b"\\u003a" not in text.lower():
+        return []
+    return list(dict.fromkeys(_repeats(json.loads(text, object_pairs_hook=tuple), ROOT)))
+
+
+def _repeats(value: Any, at: Path) -> Iterator[str]:
+    if type(value) is tuple:
+        seen = set()
+        for key, child in value:
+            if key in seen:
+                yield at / key
+            seen.add(key)
+            yield from _repeats(child, at / key)
+    elif type(value) is list:
+        for index, child in enumerate(value):
+            yield from _repeats(child, at / index)

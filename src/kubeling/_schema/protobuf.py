@@ -1,0 +1,196 @@
+"""Reads Kubernetes' protobuf into JSON values, by the table's field numbers. The server never writes protobuf.
+
+Zero values come through as they were sent: decoding drops the optional ones, as it does for JSON.
+"""
+
+from __future__ import annotations
+
+import base64
+import struct
+from collections.abc import Callable, Mapping
+from datetime import UTC, datetime, timedelta
+from functools import cache
+from typing import Any
+
+from kubeling._core.objects import Obj
+from kubeling._core.times import format_micro_time, format_time
+from kubeling._schema import table
+from kubeling._schema.json_text import TOO_DEEP, read_json
+from kubeling._schema.shapes import Field, Form, Shape, builtin_shape
+
+MAGIC = b"k8s\x00"
+_VARINT, _FIXED64, _DELIMITED, _FIXED32 = 0, 1, 2, 5
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+# A message's values by field number: integers for varints, and bytes for the rest.
+_Message = dict[int, list[Any]]
+# A number leads to a field, or to the numbers of an embedded struct.
+_Numbers = dict[int, "tuple[str, Field] | _Numbers"]
+
+
+def read_protobuf(body: bytes, expected: Shape) -> Obj:
+    """Raises ValueError. `expected` is the type to read when the envelope names none."""
+    if not body.startswith(MAGIC):
+        raise ValueError("provided data does not appear to be a protobuf message, expected prefix [107 56 115 0]")
+    try:
+        envelope = _split(body[len(MAGIC) :])
+        type_meta = _split(_last(envelope, 1, b""))
+        api_version, kind = (_text(_last(type_meta, number, b"")) for number in (1, 2))
+        name = table.schema_name(api_version, kind)
+        if kind and not name:
+            raise ValueError(f'no kind "{kind}" is registered for version "{api_version}"')
+        content = _struct(builtin_shape(name) if name else expected, _last(envelope, 2, b""))
+    except RecursionError:
+        raise ValueError(TOO_DEEP) from None
+    except (IndexError, OverflowError, struct.error):
+        raise ValueError("proto: unexpected end of data, or a number out of range") from None
+    return {"kind": kind, "apiVersion": api_version, **content} if kind else content
+
+
+def _varint(data: bytes, at: int) -> tuple[int, int]:
+    number = 0
+    for shift in range(0, 70, 7):
+        byte, at = data[at], at + 1
+        number |= (byte & 127) << shift
+        if byte < 128:
+            return number, at
+    raise ValueError("proto: integer overflow")
+
+
+def _split(data: Any) -> _Message:
+    data, at = _delimited(data), 0
+    message: _Message = {}
+    while at < len(data):
+        tag, at = _varint(data, at)
+        value: Any
+        if tag & 7 == _VARINT:
+            value, at = _varint(data, at)
+        else:
+            if tag & 7 not in (_DELIMITED, _FIXED64, _FIXED32):
+                raise ValueError(f"proto: illegal wireType {tag & 7}")
+            size, at = _varint(data, at) if tag & 7 == _DELIMITED else (8 if tag & 7 == _FIXED64 else 4, at)
+            value, at = data[at : at + size], at + size
+            if at > len(data):
+                raise IndexError
+        message.setdefault(tag >> 3, []).append(value)
+    return message
+
+
+def _last(message: _Message, number: int, default: Any) -> Any:
+    return message[number][-1] if number in message else default
+
+
+def _delimited(value: Any) -> bytes:
+    if type(value) is not bytes:
+        raise ValueError("proto: wrong wireType: a number where a message or a string belongs")
+    return value
+
+
+def _text(value: Any) -> str:
+    return _delimited(value).decode(errors="replace")
+
+
+def _signed(value: Any) -> int:
+    if type(value) is not int:
+        raise ValueError("proto: wrong wireType: a message or a string where a number belongs")
+    return (value + 2**63) % 2**64 - 2**63
+
+
+def _time(write: Callable[[datetime], str]) -> Callable[[Any], str | None]:
+    def read(value: Any) -> str | None:
+        message = _split(value)
+        seconds, nanos = (_signed(_last(message, number, 0)) for number in (1, 2))
+        return write(_EPOCH + timedelta(seconds=seconds, microseconds=nanos // 1000)) if message else None
+
+    return read
+
+
+def _int_or_string(value: Any) -> int | str:
+    message = _split(value)
+    return _text(_last(message, 3, b"")) if _last(message, 1, 0) else _signed(_last(message, 2, 0))
+
+
+def _double(value: Any) -> float | int:
+    number: float = struct.unpack("<d", _delimited(value))[0]
+    return int(number) if number.is_integer() and abs(number) < 2**63 else number
+
+
+_SCALARS: Mapping[Form, Callable[[Any], Any]] = {
+    Form.STRING: _text,
+    Form.BYTES: lambda value: base64.b64encode(_delimited(value)).decode(),
+    Form.INT32: _signed,
+    Form.INT64: _signed,
+    Form.BOOLEAN: lambda value: bool(_signed(value)),
+    Form.NUMBER: _double,
+    Form.TIME: _time(format_time),
+    Form.MICRO_TIME: _time(format_micro_time),
+    Form.QUANTITY: lambda value: _text(_last(_split(value), 1, b"0")),
+    Form.INT_OR_STRING: _int_or_string,
+}
+
+
+@cache
+def _numbers(shape: Shape) -> _Numbers:
+    numbers: _Numbers = {}
+    for key, field in shape.fields.items():
+        if field.protobuf_numbers:
+            level: Any = numbers
+            for outer in field.protobuf_numbers[:-1]:
+                level = level.setdefault(outer, {})
+            level[field.protobuf_numbers[-1]] = key, field
+    return numbers
+
+
+def _struct(shape: Shape, data: Any) -> Obj:
+    return _fields(_numbers(shape), data)
+
+
+def _fields(numbers: _Numbers, data: Any) -> Obj:
+    found: Obj = {}
+    for number, values in _split(data).items():
+        entry = numbers.get(number)
+        if isinstance(entry, dict):
+            found |= _fields(entry, values[-1])
+        elif entry:
+            found[entry[0]] = _value(entry[1].shape, values, entry[1].wrapped_list)
+    return found
+
+
+def _value(shape: Shape, values: list[Any], wrapped_list: bool = False) -> Any:
+    if shape.form is Form.LIST and shape.element:
+        items = _split(values[-1]).get(1, []) if wrapped_list else values
+        if shape.element.form in (Form.INT32, Form.INT64):
+            items = [number for item in items for number in _unpacked(item)]
+        return [_value(shape.element, [item]) for item in items]
+    if shape.element:
+        entries = map(_split, values)
+        return {
+            _text(_last(entry, 1, b"")): _value(shape.element, entry[2], wrapped_list) if 2 in entry else None
+            for entry in entries
+        }
+    if shape.form is Form.OBJECT:
+        return _struct(shape, values[-1])
+    return _free_form(shape, _split(values[-1])) if shape.form is Form.ANY else _SCALARS[shape.form](values[-1])
+
+
+def _unpacked(value: Any) -> list[int]:
+    if type(value) is int:
+        return [value]
+    numbers, at = [], 0
+    while at < len(value):
+        number, at = _varint(value, at)
+        numbers.append(number)
+    return numbers
+
+
+def _free_form(shape: Shape, message: _Message) -> Any:
+    prefix, _, alternative = shape.name.partition("JSONSchemaPropsOr")
+    if not alternative:
+        raw = _delimited(_last(message, 1, b""))
+        return read_json(raw) if raw else None
+    schema = builtin_shape(f"{prefix}JSONSchemaProps")
+    if alternative == "Bool":
+        return _struct(schema, message[2][-1]) if 2 in message else bool(_last(message, 1, 0))
+    if 1 in message:
+        return _struct(schema, message[1][-1])
+    return [_struct(schema, each) if alternative == "Array" else _text(each) for each in message.get(2, ())]

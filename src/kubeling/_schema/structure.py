@@ -1,0 +1,186 @@
+"""Objects as trees of ownable fields: which fields one states, which differ between two, and how two merge."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from kubeling._core.objects import NOTHING, same
+from kubeling._core.text import show, summarize
+from kubeling._schema import field_sets
+from kubeling._schema.field_sets import LEAF, FieldSet, canonical_json, is_member, node
+from kubeling._schema.shapes import DEDUCED, Form, Shape
+
+_ABSENT: Any = object()
+_NUMERIC = ((int, float), "numeric (int or float)")
+_EXPECTED: Mapping[Form, tuple[tuple[type, ...], str]] = {
+    Form.OBJECT: ((dict,), "map"),
+    Form.LIST: ((list,), "list"),
+    Form.STRING: ((str,), "string"),
+    Form.BOOLEAN: ((bool,), "boolean"),
+    Form.INT32: _NUMERIC,
+    Form.INT64: _NUMERIC,
+    Form.NUMBER: _NUMERIC,
+}
+
+
+class _Repeated(list[Any]):
+    """Items of one list that share a key, as two variables of one name do. They are owned as one value."""
+
+
+def _item_key(shape: Shape, item: Any) -> str:
+    if not shape.keys or type(item) is not dict or not shape.element:
+        return "v:" + canonical_json(item).decode()
+    fields = shape.element.fields
+    values = ((key, item.get(key, fields[key].default if key in fields else None)) for key in shape.keys)
+    return "k:" + canonical_json({key: value for key, value in values if value is not None}).decode()
+
+
+def _parts(shape: Shape, value: Any) -> Mapping[str, Any]:
+    """A value's children by their keys in a field set. An atomic or scalar value has none."""
+    if shape.atomic:
+        return NOTHING
+    if type(value) is dict:
+        return {f"f:{key}": child for key, child in value.items()}
+    if type(value) is not list or shape.form is not Form.LIST:
+        return NOTHING
+    parts: dict[str, Any] = {}
+    for item in value:
+        key = _item_key(shape, item)
+        if key not in parts:
+            parts[key] = item
+        elif type(parts[key]) is _Repeated:
+            parts[key].append(item)
+        else:
+            parts[key] = _Repeated([parts[key], item])
+    return parts
+
+
+def _part_shape(shape: Shape, key: str) -> Shape:
+    return (shape.child(key[2:]) if key[0] == "f" else shape.element) or DEDUCED
+
+
+def _everything(shape: Shape, value: Any) -> dict[str, Any]:
+    if shape.atomic or not value:
+        return LEAF
+    fields = {".": LEAF}
+    if type(value) is dict:
+        for key, child in value.items():
+            fields[f"f:{key}"] = LEAF if type(child) is str else _everything(shape.child(key) or DEDUCED, child)
+        return fields
+    for key, item in _parts(shape, value).items():
+        fields[key] = _everything(shape.element or DEDUCED, item)
+    return fields if len(fields) > 1 else LEAF
+
+
+def compare(shape: Shape, old: Any, new: Any) -> tuple[FieldSet, FieldSet]:
+    """The fields that `new` adds or changes, and those that it removes."""
+    before, after = _parts(shape, old), _parts(shape, new)
+    if not before and not after:
+        return (None if same(old, new) else LEAF), None
+    changed, removed = {}, {}
+    for key, child in after.items():
+        previous = before.get(key, _ABSENT)
+        if previous is _ABSENT:
+            changed[key] = _everything(_part_shape(shape, key), child)
+        elif previous is not child:
+            inner_changed, inner_removed = compare(_part_shape(shape, key), previous, child)
+            if inner_changed is not None:
+                changed[key] = inner_changed
+            if inner_removed is not None:
+                removed[key] = inner_removed
+    for key in before.keys() - after.keys():
+        removed[key] = _everything(_part_shape(shape, key), before[key])
+    retyped = old is not None and new is not None and type(old) is not type(new)
+    return node(retyped, changed), node(False, removed)
+
+
+def stated_fields(shape: Shape, config: Any) -> FieldSet:
+    """The fields that an applied configuration has an opinion on. Raises ValueError if it does not fit the shape."""
+    problems: list[str] = []
+    fields = _stated(shape, config, (), problems)
+    if problems:
+        raise ValueError(summarize(problems) if len(problems) == 1 else "\n  ".join(["errors:", *problems]))
+    return fields
+
+
+def _stated(shape: Shape, value: Any, at: tuple[str, ...], problems: list[str]) -> FieldSet:
+    types, expected = _EXPECTED.get(shape.form, ((), ""))
+    if types and value is not None and type(value) not in types:
+        problems.append(f"{_path(at)}: expected {expected}, got {show(value)}")
+        return None
+    if type(value) is list and shape.form is Form.LIST and shape.atomic:
+        for index, item in enumerate(value):
+            _stated(shape.element or DEDUCED, item, (*at, f"i:{index}"), problems)
+    if type(value) is dict and shape.form is Form.OBJECT:
+        problems += [f"{_path(at)}.{key}: field not declared in schema" for key in value if not shape.child(key)]
+    parts = _parts(shape, value)
+    if not parts:
+        return None if value == [] and shape.form is Form.LIST and not shape.atomic else LEAF
+    fields = {}
+    for key, child in parts.items():
+        if type(child) is _Repeated:
+            problems.append(f"{_path(at)}: duplicate entries for key {_path((key,))}")
+            continue
+        if key == "k:{}":
+            problems.append(f"{_path(at)}: associative list with keys has an element that omits all key fields")
+        inner = (
+            LEAF if key[0] == "v" and not shape.keys else _stated(_part_shape(shape, key), child, (*at, key), problems)
+        )
+        # A named struct is only a path to its fields. An item or a map's entry is itself stated.
+        if key[0] != "f" or key[2:] not in shape.fields:
+            inner = field_sets.union(inner, LEAF)
+        if inner is not None:
+            fields[key] = inner
+    return node(False, fields)
+
+
+def _path(keys: tuple[str, ...]) -> str:
+    return "".join(map(field_sets.step, keys))
+
+
+def merge(shape: Shape, live: Any, config: Any) -> Any:
+    before, stated = _parts(shape, live), _parts(shape, config)
+    if not before or (config is not None and type(config) is not type(live)):
+        return config
+    merged = {key: merge(_part_shape(shape, key), before.get(key), child) for key, child in stated.items()}
+    if type(live) is dict:
+        return {**live, **{key[2:]: child for key, child in merged.items()}}
+    return _interleave(shape, live, merged, [key for key in stated if key in before])
+
+
+def _interleave(shape: Shape, live: list[Any], stated: dict[str, Any], shared: list[str]) -> list[Any]:
+    """Stated items in their stated order. The others stay ahead of the shared item that they preceded."""
+    pending, shared, items = list(reversed(stated)), shared[::-1], []
+    for item in live:
+        key = _item_key(shape, item)
+        if key not in stated:
+            items.append(item)
+        elif shared and key == shared[-1]:
+            shared.pop()
+            while (next_key := pending.pop()) != key:
+                items.append(stated[next_key])
+            items.append(stated[key])
+    return [*items, *(stated[key] for key in reversed(pending))]
+
+
+def without_released(shape: Shape, value: Any, released: dict[str, Any], owned: FieldSet) -> Any:
+    """Removes the fields of `released` that are not `owned`. A named struct is owned while any part of it is."""
+    parts = _parts(shape, value)
+    if not parts:
+        return value
+    replaced = {}
+    for key in released.keys() & parts.keys():
+        named = key[0] == "f" and key[2:] in shape.fields
+        owners = owned.get(key) if owned else None
+        if (named or is_member(released[key])) and not (owners is not None and (named or is_member(owners))):
+            replaced[key] = _ABSENT
+        elif (child := without_released(_part_shape(shape, key), parts[key], released[key], owners)) is not parts[key]:
+            replaced[key] = child
+    if not replaced:
+        return value
+    if type(value) is dict:
+        entries = ((key, replaced.get(f"f:{key}", child)) for key, child in value.items())
+        return {key: child for key, child in entries if child is not _ABSENT}
+    items = (replaced.get(_item_key(shape, item), item) for item in value)
+    return [item for item in items if item is not _ABSENT]

@@ -1,0 +1,79 @@
+"""A request's bytes, read as JSON, YAML or protobuf by its Content-Type."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from kubeling._core.api import PatchType
+from kubeling._core.errors import ApiError, BadRequestError
+from kubeling._core.text import quote
+from kubeling._registry.calls import Body
+from kubeling._registry.codec import Codec
+from kubeling._schema.json_text import check_depth, read_json, repeated_keys
+from kubeling._server.messages import JSON, Request
+
+YAML, PROTOBUF = "application/yaml", "application/vnd.kubernetes.protobuf"
+
+
+def _media_type(request: Request) -> str:
+    return request.header("content-type").partition(";")[0].strip().lower()
+
+
+def _unsupported(accepted: Iterable[str]) -> ApiError:
+    message = f"the body of the request was in an unknown format - accepted media types include: {', '.join(accepted)}"
+    return ApiError(message, code=415, reason="UnsupportedMediaType")
+
+
+def read_body(request: Request, codec: Codec) -> Body:
+    media_type = _media_type(request) or JSON
+    # Only built-in types have field numbers.
+    accepted = (JSON, YAML, PROTOBUF) if codec.shape.name else (JSON, YAML)
+    if media_type not in accepted:
+        raise _unsupported(accepted)
+    try:
+        if media_type == PROTOBUF:
+            from kubeling._schema.protobuf import read_protobuf
+
+            return Body(read_protobuf(request.body, codec.shape))
+        return _json(request) if media_type == JSON else _yaml(request)
+    except ValueError as error:
+        raise BadRequestError(f"the object provided is unrecognized (must be of type {codec.kind}): {error}") from None
+
+
+def patch_type_of(request: Request, *, is_custom: bool) -> PatchType:
+    accepted = [each for each in PatchType if not (is_custom and each is PatchType.STRATEGIC)]
+    if _media_type(request) not in accepted:
+        raise _unsupported(accepted)
+    return PatchType(_media_type(request))
+
+
+def read_patch(request: Request, type_: PatchType) -> Body:
+    try:
+        body = _yaml(request) if type_ is PatchType.APPLY else _json(request)
+        if request.body.count(b"{") + request.body.count(b"[") > 100:
+            check_depth(body.value)
+    except ValueError as error:
+        raise BadRequestError(f"error decoding {'YAML' if type_ is PatchType.APPLY else 'patch'}: {error}") from None
+    return body
+
+
+def _json(request: Request) -> Body:
+    value = read_json(request.body)
+    if request.parameter("fieldValidation") == "Ignore":
+        return Body(value)
+    return Body(value, [f"duplicate field {quote(path)}" for path in repeated_keys(request.body, value)])
+
+
+def _yaml(request: Request) -> Body:
+    # Most clients send JSON under this name, and its parser is many times quicker.
+    if request.body.lstrip().startswith(b"{"):
+        try:
+            return _json(request)
+        except ValueError:
+            pass
+    from kubeling._schema.yaml import read_documents
+
+    for document in read_documents(request.body):
+        repeats = document.repeated_keys
+        return Body(document.value, [f"line {line}: key {quote(key)} already set in map" for line, key in repeats])
+    return Body(None)

@@ -1,0 +1,75 @@
+"""An HTTP request and its response."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncGenerator
+from dataclasses import dataclass, field
+from urllib.parse import parse_qs, unquote
+
+import msgspec
+
+from kubeling._core.errors import ApiError
+from kubeling._core.identity import User
+from kubeling._core.text import printable
+
+JSON = "application/json"
+_MAX_WARNING_BYTES = 4096
+
+
+@dataclass(slots=True)
+class Request:
+    method: str
+    path: str
+    query: dict[str, list[str]]
+    # By lower-case name.
+    headers: dict[str, list[str]]
+    body: bytes
+    # The user in the connection's client certificate.
+    certified: User | None
+
+    @staticmethod
+    def split_target(target: bytes) -> tuple[str, dict[str, list[str]]]:
+        path, _, query = target.decode(errors="replace").partition("?")
+        return unquote(path), parse_qs(query, keep_blank_values=True) if query else {}
+
+    def header(self, name: str) -> str:
+        values = self.headers.get(name)
+        return values[0] if values else ""
+
+    def parameter(self, name: str) -> str:
+        values = self.query.get(name)
+        return values[0] if values else ""
+
+
+@dataclass(slots=True)
+class Response:
+    code: int
+    body: bytes = b""
+    content_type: str = JSON
+    headers: list[tuple[str, str]] = field(default_factory=list)
+    # Sent chunk by chunk, in place of the body, for as long as the client stays.
+    stream: AsyncGenerator[bytes, None] | None = None
+
+    @staticmethod
+    def of_json(value: object, code: int = 200) -> Response:
+        return Response(code, msgspec.json.encode(value) + b"\n")
+
+    @staticmethod
+    def of_text(text: str, code: int = 200) -> Response:
+        return Response(code, text.encode(), "text/plain; charset=utf-8")
+
+    @staticmethod
+    def of_error(error: ApiError) -> Response:
+        response = Response.of_json(error.status, error.code)
+        if seconds := (error.details or {}).get("retryAfterSeconds"):
+            response.headers.append(("Retry-After", str(int(seconds))))
+        return response
+
+    def warn(self, warnings: list[str]) -> None:
+        """Past a few kilobytes each warning is cut short, and then the rest are dropped, as in Kubernetes."""
+        is_long, size = sum(map(len, warnings)) > _MAX_WARNING_BYTES, 0
+        for warning in warnings:
+            text = printable(warning[:256] if is_long else warning).replace("\\", "\\\\").replace('"', '\\"')
+            if size < _MAX_WARNING_BYTES:
+                self.headers.append(("Warning", f'299 - "{text}"'))
+            size += len(text)

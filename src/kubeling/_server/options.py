@@ -1,0 +1,116 @@
+"""A request's query parameters, as the options that the registry takes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from kubeling._core.api import PLAIN_WRITE, PatchType, WriteOptions
+from kubeling._core.errors import BadRequestError, invalid
+from kubeling._core.field_errors import FieldError, Forbidden, Invalid, Required, TooLong, Unsupported
+from kubeling._core.objects import Obj, dig, edited
+from kubeling._core.text import quote
+from kubeling._registry.codec import plain_codec
+from kubeling._registry.reads import ListOptions
+from kubeling._server.bodies import read_body
+from kubeling._server.messages import Request
+from kubeling._server.routes import is_true
+
+_MAX_MANAGER_LENGTH = 128
+_OPTION_KINDS = {"POST": "CreateOptions", "PUT": "UpdateOptions", "PATCH": "PatchOptions", "DELETE": "DeleteOptions"}
+
+
+def agent_of(request: Request) -> str:
+    """The field manager of a client that names none: its user agent's first word."""
+    agent = request.header("user-agent").partition("/")[0]
+    return (agent if agent.isprintable() else "".join(filter(str.isprintable, agent)))[
+        :_MAX_MANAGER_LENGTH
+    ] or "unknown"
+
+
+def integer(request: Request, parameter: str) -> int | None:
+    if parameter not in request.query:
+        return None
+    text = request.parameter(parameter)
+    digits = text[1:] if text.startswith(("+", "-")) else text
+    if not (digits.isascii() and digits.isdigit() and len(digits) < 19):
+        raise BadRequestError(f"strconv.ParseInt: parsing {quote(text)}: invalid syntax")
+    return int(text)
+
+
+def _flag(request: Request, parameter: str) -> bool | None:
+    return is_true(request, parameter) if parameter in request.query else None
+
+
+def list_options(request: Request) -> ListOptions:
+    return ListOptions(
+        labels=request.parameter("labelSelector"),
+        fields=request.parameter("fieldSelector"),
+        version=request.parameter("resourceVersion"),
+        version_match=request.parameter("resourceVersionMatch"),
+        limit=integer(request, "limit") or 0,
+        continue_token=request.parameter("continue"),
+        send_initial_events=_flag(request, "sendInitialEvents"),
+        allow_bookmarks=is_true(request, "allowWatchBookmarks"),
+    )
+
+
+def write_options(request: Request, patch_type: PatchType | None = None) -> WriteOptions:
+    if not request.query and patch_type is not PatchType.APPLY:
+        return PLAIN_WRITE
+    options = WriteOptions(
+        dry_run="dryRun" in request.query,
+        field_manager=request.parameter("fieldManager"),
+        field_validation=request.parameter("fieldValidation"),
+        force=is_true(request, "force"),
+    )
+    _refuse(request, [*_write_errors(request, options, patch_type)])
+    return options
+
+
+def delete_options(request: Request) -> tuple[WriteOptions, Obj]:
+    """A body, if there is one, replaces the query."""
+    codec = plain_codec("meta.k8s.io/v1", "DeleteOptions")
+    if request.body:
+        value = read_body(request, codec).value
+        if dig(value, "kind", default="DeleteOptions") not in ("DeleteOptions", ""):
+            raise BadRequestError("decoded object cannot be converted to DeleteOptions")
+    else:
+        value = edited(
+            {},
+            gracePeriodSeconds=integer(request, "gracePeriodSeconds"),
+            orphanDependents=_flag(request, "orphanDependents"),
+            propagationPolicy=request.query.get("propagationPolicy", [None])[0],
+            dryRun=request.query.get("dryRun"),
+        )
+    try:
+        options = codec.decode(value).object
+    except ValueError as error:
+        raise BadRequestError(f"cannot read the DeleteOptions: {error}") from None
+    _refuse(request, [*_dry_run_errors(options.get("dryRun", ()))])
+    return WriteOptions(dry_run="dryRun" in options), options
+
+
+def _refuse(request: Request, errors: Sequence[FieldError]) -> None:
+    if errors:
+        raise invalid("meta.k8s.io", _OPTION_KINDS[request.method], "", errors)
+
+
+def _dry_run_errors(modes: Sequence[str]) -> Iterator[FieldError]:
+    if any(mode != "All" for mode in modes):
+        yield Unsupported("dryRun", modes, ["All"])
+
+
+def _write_errors(request: Request, options: WriteOptions, patch_type: PatchType | None) -> Iterator[FieldError]:
+    manager = options.field_manager
+    if patch_type is PatchType.APPLY and not manager:
+        yield Required("fieldManager", "is required for apply patch")
+    if patch_type not in (None, PatchType.APPLY) and "force" in request.query:
+        yield Forbidden("force", "may not be specified for non-apply patch")
+    if len(manager.encode()) > _MAX_MANAGER_LENGTH:
+        yield TooLong("fieldManager", _MAX_MANAGER_LENGTH)
+    for position, character in enumerate(manager[:_MAX_MANAGER_LENGTH]):
+        if not character.isprintable():
+            yield Invalid("fieldManager", manager, f"invalid character U+{ord(character):04X} (at position {position})")
+    yield from _dry_run_errors(request.query.get("dryRun", ()))
+    if options.field_validation not in (modes := ("", "Ignore", "Strict", "Warn")):
+        yield Unsupported("fieldValidation", options.field_validation, modes)

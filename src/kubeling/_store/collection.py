@@ -1,0 +1,110 @@
+"""The objects of one resource, with their recent history and their watchers."""
+
+from __future__ import annotations
+
+import bisect
+import itertools
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping
+
+from kubeling._store.records import Change, Record
+from kubeling._store.watch import Predicate, Watch
+
+HISTORY_LENGTH = 10_000
+
+_NO_RECORDS: Mapping[str, Record] = {}
+
+
+class CompactedError(Exception):
+    """The history no longer reaches back to the revision asked for."""
+
+    def __init__(self, oldest: int) -> None:
+        self.oldest = oldest
+
+
+class Collection:
+    def __init__(self, revision: int) -> None:
+        self._namespaces: dict[str, dict[str, Record]] = {}
+        self._history: deque[Change] = deque()
+        self._oldest = revision
+        # By the namespace and name that they are narrowed to, so that a change visits only those it may concern.
+        self._watches: dict[tuple[str, str], dict[Watch, None]] = {}
+        self.observers: list[Callable[[Change], None]] = []
+
+    def get(self, namespace: str, name: str) -> Record | None:
+        return self._namespaces.get(namespace, _NO_RECORDS).get(name)
+
+    def put(self, namespace: str, name: str, record: Record | None) -> None:
+        records = self._namespaces.setdefault(namespace, {})
+        if record:
+            records[name] = record
+        else:
+            records.pop(name, None)
+            if not records:
+                del self._namespaces[namespace]
+
+    def apply(self, change: Change) -> None:
+        _, namespace, name = change.key
+        self.put(namespace, name, change.new)
+        self._history.append(change)
+        if len(self._history) > HISTORY_LENGTH:
+            self._oldest = self._history.popleft().revision
+        for observe in self.observers:
+            observe(change)
+        scopes = (("", ""), ("", name), (namespace, ""), (namespace, name))
+        for scope in scopes if namespace else scopes[:2]:
+            if watches := self._watches.get(scope):
+                for watch in list(watches):
+                    watch.offer(change)
+
+    def scan(self, namespace: str, revision: int | None = None, after: tuple[str, str] = ("", "")) -> list[Record]:
+        """In key order, as they were at `revision`. An empty namespace means all."""
+        namespaces = self._namespaces if revision is None else self._as_of(revision)
+        found: list[Record] = []
+        # The order is that of "namespace/name", in which a-b/x comes before a/x.
+        for each in [namespace] if namespace else sorted(namespaces, key=lambda each: each + "/"):
+            if after[0] and each + "/" < after[0] + "/":
+                continue
+            records = namespaces.get(each, _NO_RECORDS)
+            names = sorted(records)
+            start = bisect.bisect_right(names, after[1]) if each == after[0] else 0
+            found += map(records.__getitem__, names[start:])
+        return found
+
+    def watch(self, since: int, namespace: str, name: str, matches: Predicate | None) -> Watch:
+        scope = namespace, name
+
+        def detach(watch: Watch) -> None:
+            del self._watches[scope][watch]
+            if not self._watches[scope]:
+                del self._watches[scope]
+
+        missed = list(self._changes_after(since))
+        watch = Watch(since, matches, detach)
+        self._watches.setdefault(scope, {})[watch] = None
+        for change in reversed(missed):
+            if namespace in ("", change.key.namespace) and name in ("", change.key.name):
+                watch.offer(change)
+        return watch
+
+    def end_watches(self) -> None:
+        for watch in [watch for watches in self._watches.values() for watch in watches]:
+            watch.end()
+
+    def _changes_after(self, revision: int) -> Iterator[Change]:
+        """Newest first."""
+        if revision < self._oldest:
+            raise CompactedError(self._oldest)
+        return itertools.takewhile(lambda change: change.revision > revision, reversed(self._history))
+
+    def _as_of(self, revision: int) -> dict[str, dict[str, Record]]:
+        undone: dict[str, dict[str, Record]] = {}
+        for change in self._changes_after(revision):
+            _, namespace, name = change.key
+            if namespace not in undone:
+                undone[namespace] = dict(self._namespaces.get(namespace, _NO_RECORDS))
+            if change.old:
+                undone[namespace][name] = change.old
+            else:
+                del undone[namespace][name]
+        return {**self._namespaces, **undone} if undone else self._namespaces
