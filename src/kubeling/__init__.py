@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from kubeling._client.errors import KubeconfigError as KubeconfigError
     from kubeling._client.errors import TransportError as TransportError
+    from kubeling._cluster.cluster import Cluster as Cluster
     from kubeling._core.errors import AlreadyExistsError as AlreadyExistsError
     from kubeling._core.errors import ApiError as ApiError
     from kubeling._core.errors import BadRequestError as BadRequestError
@@ -33,9 +34,12 @@ if TYPE_CHECKING:
     from kubeling._lifecycle.errors import WaitFailedError as WaitFailedError
     from kubeling._lifecycle.errors import WaitTimeoutError as WaitTimeoutError
     from kubeling._lifecycle.rollout import Revision as Revision
+    from kubeling._runtime.manager import SettleError as SettleError
 
 # Names load on first use: a program that only connects to a cluster never imports the server.
 _EXPORTS = {
+    "_cluster.cluster": ("Cluster",),
+    "_runtime.manager": ("SettleError",),
     "_client.errors": ("KubeconfigError", "TransportError"),
     "_core.errors": (
         "AlreadyExistsError",

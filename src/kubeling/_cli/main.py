@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from kubeling._cli.toolkit import TOOLKIT_COMMANDS
+from kubeling._cli.toolkit import TOOLKIT_COMMANDS, with_command_first
 from kubeling._core.errors import KubelingError
 from kubeling._core.text import printable
 
@@ -24,6 +24,9 @@ class _Commands(click.Group):
             return None
         command: click.Command = importlib.import_module(f"kubeling._cli.{_COMMANDS[cmd_name]}").command
         return command
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        return super().parse_args(ctx, with_command_first(args))
 
     def invoke(self, ctx: click.Context) -> Any:
         try:

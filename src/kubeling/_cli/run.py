@@ -29,7 +29,13 @@ _IN_CLUSTER = ("KUBERNETES_SERVICE_HOST", "KUBERNETES_SERVICE_PORT")
 @cluster_flags(store="memory", data_folder="a temporary one")
 @click.argument("arguments", nargs=-1, required=True, metavar="-- COMMAND...")
 def command(
-    arguments: Sequence[str], data_dir: Path | None, store: str, kubeconfig: Path | None, port: int | None, bind: str, **rest: Any
+    arguments: Sequence[str],
+    data_dir: Path | None,
+    store: str,
+    kubeconfig: Path | None,
+    port: int | None,
+    bind: str,
+    **rest: Any,
 ) -> None:
     """Run one command against a throwaway cluster, and pass on its exit status.
 
@@ -59,7 +65,7 @@ async def _run(placement: Placement, settings: Settings, arguments: Sequence[str
             click.echo(f"Error: cannot run {quote(arguments[0])}: {error.strerror}", err=True)
             return 127 if isinstance(error, FileNotFoundError) else 126
         # The cluster outlives the command, which may need it to clean up.
-        on_stop_signal(lambda number: _reached_child(number) or child.send_signal(number))
+        on_stop_signal(lambda number: None if _reached_child(number) else child.send_signal(number))
         status = await asyncio.to_thread(child.wait)
     return 128 - status if status < 0 else status
 

@@ -38,10 +38,16 @@ def _services(_context: click.Context, _flag: click.Parameter, pairs: Sequence[s
 def cluster_flags(*, store: str, data_folder: str) -> Callable[[F], F]:
     path = click.Path(path_type=Path, readable=False)
     flags = (
-        click.option("--data-dir", type=path, metavar="DIR", help=f"Where data and credentials live.  [default: {data_folder}]"),
+        click.option(
+            "--data-dir", type=path, metavar="DIR", help=f"Where data and credentials live.  [default: {data_folder}]"
+        ),
         click.option("--store", type=click.Choice(["sqlite", "memory"]), default=store, show_default=True),
-        click.option("--kubeconfig", type=path, metavar="FILE", help="Where to write it.  [default: in the data folder]"),
-        click.option("--port", type=click.IntRange(0, 65535), metavar="N", help="[default: a free one, then remembered]"),
+        click.option(
+            "--kubeconfig", type=path, metavar="FILE", help="Where to write it.  [default: in the data folder]"
+        ),
+        click.option(
+            "--port", type=click.IntRange(0, 65535), metavar="N", help="[default: a free one, then remembered]"
+        ),
         click.option("--bind", default="127.0.0.1", show_default=True, metavar="ADDRESS", help="Where to listen."),
         nodes_flag,
         controllers_flag,

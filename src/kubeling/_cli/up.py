@@ -20,7 +20,9 @@ if TYPE_CHECKING:
 
 @click.command("up")
 @cluster_flags(store="sqlite", data_folder="kubeling, in your data folder")
-def command(data_dir: Path | None, store: str, kubeconfig: Path | None, port: int | None, bind: str, **rest: Any) -> None:
+def command(
+    data_dir: Path | None, store: str, kubeconfig: Path | None, port: int | None, bind: str, **rest: Any
+) -> None:
     """Run a cluster in the foreground, until Ctrl-C.
 
     \b
@@ -33,7 +35,11 @@ def command(data_dir: Path | None, store: str, kubeconfig: Path | None, port: in
     from kubeling._cluster.standalone import Placement
 
     folder = data_dir or default_data_folder()
-    serve(_up(Placement(data_folder=folder, store=store, kubeconfig=kubeconfig, address=bind, port=port), Settings(**rest)))
+    serve(
+        _up(
+            Placement(data_folder=folder, store=store, kubeconfig=kubeconfig, address=bind, port=port), Settings(**rest)
+        )
+    )
 
 
 async def _up(placement: Placement, settings: Settings) -> None:

@@ -106,6 +106,7 @@ def _issue(authority: Pair | None, common_name: str, organization: str = "", nam
     from cryptography import x509
     from cryptography.hazmat.primitives.hashes import SHA256
     from cryptography.hazmat.primitives.serialization import Encoding, load_pem_private_key
+    from cryptography.x509.oid import ExtendedKeyUsageOID
 
     key, key_text = _new_key()
     attributes = ((x509.NameOID.ORGANIZATION_NAME, organization), (x509.NameOID.COMMON_NAME, common_name))
@@ -122,7 +123,7 @@ def _issue(authority: Pair | None, common_name: str, organization: str = "", nam
         (x509.AuthorityKeyIdentifier.from_issuer_public_key(signer.public_key()), False),
     ]
     if authority:
-        usage = x509.ExtendedKeyUsageOID.SERVER_AUTH if names else x509.ExtendedKeyUsageOID.CLIENT_AUTH
+        usage = ExtendedKeyUsageOID.SERVER_AUTH if names else ExtendedKeyUsageOID.CLIENT_AUTH
         extensions.append((x509.ExtendedKeyUsage([usage]), False))
     if names:
         alternatives = [x509.IPAddress(ip) if (ip := _as_address(name)) else x509.DNSName(name) for name in names]

@@ -51,7 +51,9 @@ class DataFolder:
             except FileNotFoundError:
                 stored = None
             except msgspec.DecodeError:
-                raise KubelingError(f"{self._credentials} is damaged: restore it, or remove it to get new ones") from None
+                raise KubelingError(
+                    f"{self._credentials} is damaged: restore it, or remove it to get new ones"
+                ) from None
             credentials = stored.serving(server_names) if stored else Credentials.generate(server_names)
             if credentials is not stored:
                 write_private(self._credentials, msgspec.json.encode(credentials).decode(), durable=True)

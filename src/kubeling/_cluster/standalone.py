@@ -58,7 +58,10 @@ def _bind(placement: Placement, folder: DataFolder) -> socket.socket:
     try:
         return bind(placement.address, folder.remembered_port())
     except PortInUseError:
-        log.warning("port %d is now in use, so the cluster moves: older copies of its kubeconfig will not work", folder.remembered_port())
+        log.warning(
+            "port %d is now in use, so the cluster moves: older copies of its kubeconfig will not work",
+            folder.remembered_port(),
+        )
         return bind(placement.address, 0)
 
 

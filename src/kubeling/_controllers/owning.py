@@ -7,7 +7,16 @@ from collections.abc import Callable, Iterator
 
 from kubeling._core.api import PatchType
 from kubeling._core.errors import NotFoundError, conflict
-from kubeling._core.objects import Obj, controller_of, is_terminating, labels_of, name_of, namespace_of, uid_of, version_of
+from kubeling._core.objects import (
+    Obj,
+    controller_of,
+    is_terminating,
+    labels_of,
+    name_of,
+    namespace_of,
+    uid_of,
+    version_of,
+)
 from kubeling._core.resources import Ref, Resource
 from kubeling._core.selectors import Selector
 from kubeling._runtime.cache import Change, by_controller

@@ -24,4 +24,6 @@ async def patch_metadata(resource: Resource, obj: Obj, ctx: Context, **fields: o
 async def remove_finalizer(resource: Resource, obj: Obj, finalizer: str, ctx: Context) -> None:
     if finalizer in finalizers_of(obj):
         with contextlib.suppress(NotFoundError):
-            await patch_metadata(resource, obj, ctx, finalizers=[e for e in finalizers_of(obj) if e != finalizer] or None)
+            await patch_metadata(
+                resource, obj, ctx, finalizers=[e for e in finalizers_of(obj) if e != finalizer] or None
+            )

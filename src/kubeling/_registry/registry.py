@@ -60,7 +60,9 @@ class Registry:
         is_collection_read = verb in ("list", "watch")
         if bool(namespace) != served.resource.namespaced and (namespace or not is_collection_read):
             raise no_such_route() if namespace or name else method_not_allowed()
-        if verb not in served.subresources.get(subresource, served.entry)["verbs"]:
+        names_an_object = verb in ("get", "update", "patch", "delete") or bool(subresource)
+        is_offered = verb in served.subresources.get(subresource, served.entry)["verbs"]
+        if not is_offered or (bool(name) != names_an_object and not is_collection_read):
             raise method_not_allowed()
         call = Call(user, served, namespace, name, subresource, agent)
         if deprecation := served.deprecation():

@@ -26,7 +26,7 @@ class Offer(NamedTuple):
 @lru_cache(maxsize=64)
 def _offers(accept: str) -> tuple[Offer, ...]:
     """Those that we can encode, best first."""
-    weighted = []
+    weighted: list[tuple[float, int, int, Offer]] = []
     for clause in accept.split(","):
         media_type, *rest = (part.strip() for part in clause.split(";"))
         parameters = {key.strip(): value.strip() for key, _, value in (each.partition("=") for each in rest)}

@@ -25,7 +25,9 @@ def _keeper(controller: str, resource: Resource, metadata: Obj, content: Obj) ->
         if existing is None:
             typed = {"kind": resource.kind, "apiVersion": resource.api_version}
             try:
-                await ctx.api.create(resource, {**typed, "metadata": {**metadata, "namespace": name_of(namespace)}, **content})
+                await ctx.api.create(
+                    resource, {**typed, "metadata": {**metadata, "namespace": name_of(namespace)}, **content}
+                )
             except ForbiddenError as error:
                 if not is_namespace_terminating(error):
                     raise

@@ -107,7 +107,9 @@ class _Collector:
             policy = Propagation.FOREGROUND
             # A dependent that is waiting too may close a cycle, in which each would wait for the other.
             if any(map(_is_waiting, dependents)):
-                unblocked = [{**each, "blockOwnerDeletion": False} if each.get("blockOwnerDeletion") else each for each in owners]
+                unblocked = [
+                    {**each, "blockOwnerDeletion": False} if each.get("blockOwnerDeletion") else each for each in owners
+                ]
                 obj = await patch_metadata(ctx.ref.resource, obj, ctx, ownerReferences=unblocked)
         # The cache may have missed a new owner, or that it was orphaned; either makes this delete conflict.
         with contextlib.suppress(NotFoundError):
@@ -121,7 +123,9 @@ class _Collector:
             raise KubelingError(f"its owner's kind is not served: {reference['kind']} in {reference['apiVersion']}")
         if ref.resource.namespaced and not ref.namespace:
             owner = f"[{reference['apiVersion']}/{reference['kind']}, namespace: , name: {ref.name}, uid: {uid}]"
-            ctx.events.warning(dependent, "OwnerRefInvalidNamespace", f"ownerRef {owner} does not exist in namespace {quote('')}")
+            ctx.events.warning(
+                dependent, "OwnerRefInvalidNamespace", f"ownerRef {owner} does not exist in namespace {quote('')}"
+            )
             raise _UnownableError
         cached = ctx.caches.get(ref)
         if cached and uid_of(cached) == uid and not _is_waiting(cached):

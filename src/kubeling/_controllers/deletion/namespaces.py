@@ -22,7 +22,11 @@ from kubeling._runtime.controller import Context, Controller, Trigger
 _FINALIZER = "kubernetes"
 # For each condition: its reason and message when all is well, and its reason when not.
 _CONDITIONS = {
-    "NamespaceDeletionDiscoveryFailure": ("ResourcesDiscovered", "All resources successfully discovered", "DiscoveryFailed"),
+    "NamespaceDeletionDiscoveryFailure": (
+        "ResourcesDiscovered",
+        "All resources successfully discovered",
+        "DiscoveryFailed",
+    ),
     "NamespaceDeletionGroupVersionParsingFailure": (
         "ParsedGroupVersions",
         "All legacy kube types successfully parsed",
@@ -91,7 +95,9 @@ async def _sweep(resources: Sequence[Resource], namespace: Obj, sweep: _Sweep, c
             try:
                 # If it is gone or replaced, the list that follows says what is there now.
                 with contextlib.suppress(NotFoundError, ConflictError):
-                    await ctx.api.delete(resource.ref(obj), Preconditions.same_object(obj), propagation=Propagation.BACKGROUND)
+                    await ctx.api.delete(
+                        resource.ref(obj), Preconditions.same_object(obj), propagation=Propagation.BACKGROUND
+                    )
             except KubelingError as error:
                 refusals.append(str(error))
 
@@ -102,7 +108,9 @@ async def _sweep(resources: Sequence[Resource], namespace: Obj, sweep: _Sweep, c
         if items:
             sweep.remaining[resource] = items
 
-    found = {resource: items for resource, items in zip(resources, await in_batches(listed, resources), strict=True) if items}
+    found = {
+        resource: items for resource, items in zip(resources, await in_batches(listed, resources), strict=True) if items
+    }
     if found:
         # Had someone forced this namespace away and made another of its name, these lists would be the new one's.
         if uid_of(await ctx.api.get(ctx.ref)) != uid_of(namespace):
@@ -125,15 +133,23 @@ def _problems(
     if undiscovered:
         causes = ", ".join(f"{each}: stale GroupVersion discovery: {each}" for each in sorted(undiscovered))
         summary = f"Discovery failed for some groups, {len(undiscovered)} failing"
-        yield "NamespaceDeletionDiscoveryFailure", f"{summary}: unable to retrieve the complete list of server APIs: {causes}"
+        yield (
+            "NamespaceDeletionDiscoveryFailure",
+            f"{summary}: unable to retrieve the complete list of server APIs: {causes}",
+        )
     if errors:
         summary = f"Failed to delete all resource types, {len(errors)} remaining"
         yield "NamespaceDeletionContentFailure", f"{summary}: {', '.join(sorted(errors))}"
-    if counts := sorted(f"{each.plural}.{each.group} has {len(items)} resource instances" for each, items in remaining.items()):
+    if counts := sorted(
+        f"{each.plural}.{each.group} has {len(items)} resource instances" for each, items in remaining.items()
+    ):
         yield "NamespaceContentRemaining", f"Some resources are remaining: {', '.join(counts)}"
     held = Counter(finalizer for items in remaining.values() for obj in items for finalizer in finalizers_of(obj))
     if counts := sorted(f"{finalizer} in {count} resource instances" for finalizer, count in held.items()):
-        yield "NamespaceFinalizersRemaining", f"Some content in the namespace has finalizers remaining: {', '.join(counts)}"
+        yield (
+            "NamespaceFinalizersRemaining",
+            f"Some content in the namespace has finalizers remaining: {', '.join(counts)}",
+        )
 
 
 def _conditions(namespace: Obj, problems: Mapping[str, str], ctx: Context) -> Sequence[Obj]:

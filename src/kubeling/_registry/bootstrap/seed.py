@@ -11,6 +11,9 @@ from functools import cache
 
 from kubeling._core.objects import Obj, with_metadata
 from kubeling._core.resources import Resource
+from kubeling._registry.bootstrap.api_services import local_api_services
+from kubeling._registry.bootstrap.flow_control import default_flow_control
+from kubeling._registry.bootstrap.roles import default_roles
 from kubeling._registry.bootstrap.system import system_objects
 from kubeling._registry.registry import Registry
 from kubeling._registry.stored import key_of
@@ -19,6 +22,9 @@ from kubeling._store.backend import ABSENT, Key, Transaction, Write
 
 def first_objects() -> Iterator[tuple[Resource, Obj]]:
     yield from system_objects()
+    yield from default_roles()
+    yield from local_api_services()
+    yield from default_flow_control()
 
 
 @cache

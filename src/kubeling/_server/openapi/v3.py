@@ -94,7 +94,8 @@ def _operation(served: Served, entry: Obj, verb: str, schema: str, path: str) ->
     group, version, _, kind, namespaced = served.resource
     words = [*(group.removesuffix(".k8s.io") or "core").replace("-", ".").split("."), version]
     scope, suffix = ("Namespaced", "") if "{namespace}" in path else ("", "ForAllNamespaces" * namespaced)
-    name = f"{prefix}{''.join(map(str.capitalize, words))}{scope}{kind}{entry['name'].partition('/')[2].capitalize()}{suffix}"
+    subresource = entry["name"].partition("/")[2].capitalize()
+    name = f"{prefix}{''.join(map(str.capitalize, words))}{scope}{kind}{subresource}{suffix}"
     answer = _content(f"{table.META}Status" if method == "delete" else schema, "application/json", "application/yaml")
     if method == "patch":
         types = [each for each in PatchType if not (served.is_custom and each is PatchType.STRATEGIC)]

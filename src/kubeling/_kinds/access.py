@@ -1,0 +1,3 @@
+"""ServiceAccounts, roles and their bindings."""
+
+STRATEGIES = ()

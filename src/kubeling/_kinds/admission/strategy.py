@@ -1,0 +1,3 @@
+"""Webhook configurations and admission policies."""
+
+STRATEGIES = ()

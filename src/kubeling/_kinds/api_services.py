@@ -1,0 +1,3 @@
+"""APIServices."""
+
+STRATEGIES = ()

@@ -1,0 +1,3 @@
+"""HorizontalPodAutoscalers, in both versions."""
+
+STRATEGIES = ()

@@ -1,0 +1,3 @@
+"""PodDisruptionBudgets."""
+
+STRATEGIES = ()

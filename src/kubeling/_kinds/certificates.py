@@ -1,0 +1,3 @@
+"""CertificateSigningRequests."""
+
+STRATEGIES = ()

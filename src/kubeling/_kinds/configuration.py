@@ -1,0 +1,3 @@
+"""ConfigMaps and Secrets."""
+
+STRATEGIES = ()

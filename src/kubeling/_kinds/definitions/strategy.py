@@ -1,0 +1,3 @@
+"""CustomResourceDefinitions."""
+
+STRATEGIES = ()

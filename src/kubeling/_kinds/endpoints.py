@@ -1,0 +1,3 @@
+"""Endpoints and EndpointSlices."""
+
+STRATEGIES = ()

@@ -1,0 +1,3 @@
+"""Events, in both of their APIs."""
+
+STRATEGIES = ()

@@ -1,0 +1,3 @@
+"""FlowSchemas and priority levels."""
+
+STRATEGIES = ()

@@ -1,0 +1,3 @@
+"""Leases."""
+
+STRATEGIES = ()

@@ -1,0 +1,3 @@
+"""LimitRanges and ResourceQuotas."""
+
+STRATEGIES = ()

@@ -1,0 +1,3 @@
+"""Nodes, and the statuses of components."""
+
+STRATEGIES = ()

@@ -1,0 +1,3 @@
+"""PriorityClasses and RuntimeClasses."""
+
+STRATEGIES = ()
