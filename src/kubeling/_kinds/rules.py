@@ -66,6 +66,11 @@ def all_of(*checks: Check) -> Check:
     return lambda value, at: run(checks, value, at)
 
 
+def if_set(*checks: Check) -> Check:
+    """For a value that is not empty or zero."""
+    return lambda value, at: run(checks, value, at) if value else ()
+
+
 def each(*checks: Check) -> Check:
     """For every item of a list."""
     return lambda items, at: [error for index, item in enumerate(items) for error in run(checks, item, at / index)]

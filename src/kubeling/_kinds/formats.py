@@ -1,0 +1,238 @@
+"""Checks for values that many kinds hold: names, addresses, ports, percentages, quantities and conditions."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator
+from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_interface
+
+from kubeling._core import names
+from kubeling._core.field_errors import FieldError, Invalid, Path, TooLong
+from kubeling._core.objects import Obj
+from kubeling._core.quantity import Quantity, rounded_to_millis
+from kubeling._core.text import quote
+from kubeling._kinds.rules import (
+    Check,
+    Rule,
+    all_of,
+    at_least,
+    between,
+    each,
+    formatted,
+    holds,
+    one_of,
+    required,
+    unique,
+)
+
+Address = IPv4Address | IPv6Address
+Network = IPv4Network | IPv6Network
+
+dns_label = formatted(names.dns_label)
+dns_subdomain = formatted(names.dns_subdomain)
+qualified_name = formatted(names.qualified_name)
+non_negative = at_least(0)
+port_number = between(1, 65535)
+protocol = one_of("SCTP", "TCP", "UDP")
+
+
+def at_most_bytes(limit: int) -> Check:
+    return lambda text, at: [TooLong(at, limit)] if len(text.encode()) > limit else ()
+
+
+_DOTTED = re.compile(r"0*([0-9]{1,3})\.0*([0-9]{1,3})\.0*([0-9]{1,3})\.0*([0-9]{1,3})")
+_PREFIX_LENGTH = re.compile(r"0*([0-9]{1,3})")
+_PADDED_GROUP = re.compile(r"(?<![0-9a-fA-F])0+(?=[0-9a-fA-F]{4}(?![0-9a-fA-F]))")
+_NOT_AN_IP = "must be a valid IP address, (e.g. 10.9.8.7 or 2001:db8::ffff)"
+_NOT_A_CIDR = "must be a valid CIDR value, (e.g. 10.9.8.0/24 or 2001:db8::/64)"
+_FUTURE = "will be considered invalid in a future Kubernetes release"
+
+
+def _without_padding(text: str) -> str:
+    return _PADDED_GROUP.sub("", _DOTTED.sub(r"\1.\2.\3.\4", text))
+
+
+def parse_ip(text: str) -> Address | None:
+    """As leniently as Kubernetes' older fields: leading zeros are decimal, and a mapped IPv4 address is IPv4."""
+    try:
+        if ":" not in text:
+            return IPv4Address(_without_padding(text))
+        address = IPv6Address(_without_padding(text))
+    except ValueError:
+        return None
+    return None if address.scope_id else address.ipv4_mapped or address
+
+
+def parse_cidr(text: str) -> Network | None:
+    """As lenient as `parse_ip`, and bits beyond the prefix are ignored."""
+    host, _, length = text.partition("/")
+    address, digits = parse_ip(host), _PREFIX_LENGTH.fullmatch(length)
+    if address is None or not digits or int(digits[1]) > (128 if ":" in host else 32):
+        return None
+    bits = int(digits[1])
+    if address.version == 4 and ":" in host:
+        if bits < 96:
+            return IPv6Network((_without_padding(host), bits), strict=False)
+        bits -= 96
+    return ip_interface((address, bits)).network
+
+
+def ip_address(text: str, at: Path) -> Iterator[FieldError]:
+    if parse_ip(text) is None:
+        yield Invalid(at, text, _NOT_AN_IP)
+
+
+def canonical_ip_address(text: str, at: Path) -> Iterator[FieldError]:
+    if (address := parse_ip(text)) is None:
+        yield Invalid(at, text, _NOT_AN_IP)
+    elif _without_padding(text) != text:
+        yield Invalid(at, text, "must not have leading 0s")
+    elif address.version == 4 and ":" in text:
+        yield Invalid(at, text, "must not be an IPv4-mapped IPv6 address")
+    elif str(address) != text:
+        yield Invalid(at, text, f'must be in canonical form ("{address}")')
+
+
+def cidr(text: str, at: Path) -> Iterator[FieldError]:
+    if parse_cidr(text) is None:
+        yield Invalid(at, text, _NOT_A_CIDR)
+
+
+def canonical_cidr(text: str, at: Path) -> Iterator[FieldError]:
+    if (network := parse_cidr(text)) is None:
+        yield Invalid(at, text, _NOT_A_CIDR)
+    elif _is_padded_cidr(text):
+        yield Invalid(at, text, "must not have leading 0s in IP or prefix length")
+    elif network.version == 4 and ":" in text:
+        yield Invalid(at, text, "must not have an IPv4-mapped IPv6 address")
+    elif parse_ip(text.partition("/")[0]) != network.network_address:
+        yield Invalid(at, text, "must not have bits set beyond the prefix length")
+    elif str(network) != text:
+        yield Invalid(at, text, f'must be in canonical form ("{network}")')
+
+
+def _is_padded_cidr(text: str) -> bool:
+    return _without_padding(text) != text or ("/0" in text and not text.endswith("/0"))
+
+
+def ip_warnings(text: str, at: str) -> Iterator[str]:
+    address = parse_ip(text)
+    if address is None or str(address) == text:
+        return
+    if address.version == 4 or _without_padding(text) != text:
+        yield f'{at}: non-standard IP address {quote(text)} {_FUTURE}: use "{address}"'
+    else:
+        yield f'{at}: IPv6 address {quote(text)} should be in RFC 5952 canonical format ("{address}")'
+
+
+def cidr_warnings(text: str, at: str) -> Iterator[str]:
+    network, address = parse_cidr(text), parse_ip(text.partition("/")[0])
+    if network is None or str(network) == text:
+        return
+    if address != network.network_address:
+        choices = f'"{network}" or "{address}/{network.max_prefixlen}"'
+        yield f"{at}: CIDR value {quote(text)} is ambiguous in this context (should be {choices}?)"
+    if _is_padded_cidr(text) or (network.version == 4 and ":" in text):
+        yield f'{at}: non-standard CIDR value {quote(text)} {_FUTURE}: use "{network}"'
+    elif address == network.network_address:
+        yield f'{at}: IPv6 CIDR value {quote(text)} should be in RFC 5952 canonical format ("{network}")'
+
+
+def _port_name_problems(text: str) -> list[str]:
+    faults = (
+        (len(text.encode()) > 15, "must be no more than 15 characters"),
+        (
+            not re.fullmatch("[-a-z0-9]+", text),
+            "must contain only alpha-numeric characters (a-z, 0-9), and hyphens (-)",
+        ),
+        (not re.search("[a-z]", text), "must contain at least one letter (a-z)"),
+        ("--" in text, "must not contain consecutive hyphens"),
+        (text.startswith("-") or text.endswith("-"), "must not begin or end with a hyphen"),
+    )
+    return [problem for found, problem in faults if found]
+
+
+port_name = formatted(_port_name_problems)
+
+
+def port_number_or_name(port: int | str, at: Path) -> Iterator[FieldError]:
+    yield from (port_name if type(port) is str else port_number)(port, at)
+
+
+_percent_problems = names.matching(
+    "[0-9]+%", "a valid percent string must be a numeric string followed by an ending '%'", "1%", "93%"
+)
+
+
+def int_or_percent(value: int | str, at: Path) -> Iterator[FieldError]:
+    """A count that is not negative, or a percentage of any size."""
+    yield from (formatted(_percent_problems) if type(value) is str else non_negative)(value, at)
+
+
+def percent_of(value: int | str) -> int | None:
+    """The number in a well-formed percentage."""
+    # Python refuses to read thousands of digits, and the first few tell as much.
+    return int(value[:-1].lstrip("0")[:18] or 0) if isinstance(value, str) and not _percent_problems(value) else None
+
+
+at_most_100_percent = holds(lambda value: (percent_of(value) or 0) <= 100, "must not be greater than 100%")
+
+_key_characters = names.matching(
+    "[-._a-zA-Z0-9]+",
+    "a valid config key must consist of alphanumeric characters, '-', '_' or '.'",
+    "key.name",
+    "KEY_NAME",
+    "key-name",
+    limit=253,
+)
+
+
+def _config_key_problems(key: str) -> list[str]:
+    if key in (".", ".."):
+        return [f"must not be '{key}'"]
+    return _key_characters(key) + ["must not start with '..'"] * key.startswith("..")
+
+
+config_key = formatted(_config_key_problems)
+
+non_negative_quantity = holds(lambda text: Quantity.parse(text).nanos >= 0, "must be greater than or equal to 0")
+positive_quantity = holds(lambda text: Quantity.parse(text).nanos > 0, "must be greater than zero")
+
+
+def rounded_resources(*fields: str) -> Callable[[Obj], None]:
+    """The default for a struct whose `fields` are resource lists: each amount is rounded up to a thousandth."""
+
+    def default(struct: Obj) -> None:
+        for field in fields:
+            if amounts := struct.get(field):
+                # A null amount decodes as None, and means zero.
+                rounded = {name: rounded_to_millis(amount or "0") for name, amount in amounts.items()}
+                if rounded != amounts:
+                    struct[field] = rounded
+
+    return default
+
+
+_reason = names.matching(
+    "[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?",
+    "a condition reason must start with alphabetic character, optionally followed by a string of alphanumeric "
+    "characters or '_,:', and must end with an alphanumeric character or '_'",
+    "my_name",
+    "MY_NAME",
+    "MyName",
+    "ReasonA,ReasonB",
+    "ReasonA:ReasonB",
+)
+
+# A list of meta/v1 Condition.
+conditions = all_of(
+    unique("type"),
+    each(
+        Rule("type", qualified_name),
+        Rule("status", one_of("False", "True", "Unknown")),
+        Rule("observedGeneration", holds(lambda number: number >= 0, "must be greater than or equal to zero")),
+        Rule("lastTransitionTime", required),
+        Rule("reason", required, formatted(_reason), at_most_bytes(1024)),
+        Rule("message", at_most_bytes(32 * 1024)),
+    ),
+)

@@ -1,0 +1,78 @@
+"""The spec of a PersistentVolumeClaim, which StatefulSets and ephemeral volumes hold too."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from kubeling._core.field_errors import FieldError, Forbidden, Invalid, Path, Required
+from kubeling._core.objects import Obj, dig
+from kubeling._kinds.formats import dns_label, dns_subdomain, positive_quantity, rounded_resources
+from kubeling._kinds.metadata import label_selector
+from kubeling._kinds.rules import Rule, all_of, if_set, one_of, required
+from kubeling._schema.decoding import Defaults
+
+_access_mode = one_of("ReadOnlyMany", "ReadWriteMany", "ReadWriteOnce", "ReadWriteOncePod")
+volume_mode = one_of("Block", "Filesystem")
+
+
+def access_modes(modes: list[str], at: Path) -> Iterator[FieldError]:
+    for mode in modes:
+        yield from _access_mode(mode, at)
+    if "ReadWriteOncePod" in modes and {"ReadOnlyMany", "ReadWriteMany", "ReadWriteOnce"}.intersection(modes):
+        yield Forbidden(at, "may not use ReadWriteOncePod with other access modes")
+
+
+def _requests_storage(resources: Obj, at: Path) -> Iterator[FieldError]:
+    if (amount := dig(resources, "requests", "storage")) is None:
+        yield Required(at.key("storage"))
+    else:
+        yield from positive_quantity(amount, at.key("storage"))
+
+
+def _group_fits_kind(source: Obj, at: Path) -> Iterator[FieldError]:
+    if group := source.get("apiGroup"):
+        yield from dns_subdomain(group, at / "apiGroup")
+    elif source["kind"] != "PersistentVolumeClaim":
+        yield Invalid(at, source["kind"], "must be 'PersistentVolumeClaim' when referencing the default apiGroup")
+
+
+_data_source = all_of(
+    Rule("name", required), Rule("kind", required), _group_fits_kind, Rule("namespace", if_set(dns_label))
+)
+
+
+def _sources_agree(spec: Obj, at: Path) -> Iterator[FieldError]:
+    source, reference = spec.get("dataSource"), spec.get("dataSourceRef")
+    if not source or not reference:
+        return
+    if reference.get("namespace"):
+        yield Invalid(at, at / "dataSource", "may not be specified when dataSourceRef.namespace is specified")
+    elif any(source.get(key) != reference.get(key) for key in ("apiGroup", "kind", "name")):
+        yield Invalid(at, at / "dataSource", "must match dataSourceRef")
+
+
+claim_spec = all_of(
+    Rule("accessModes", required.because("at least 1 access mode is required"), access_modes),
+    Rule("selector", label_selector),
+    Rule("resources", _requests_storage, absent={}),
+    Rule("storageClassName", if_set(dns_subdomain)),
+    Rule("volumeMode", volume_mode),
+    Rule("dataSource", _data_source),
+    Rule("dataSourceRef", _data_source),
+    _sources_agree,
+    Rule("volumeAttributesClassName", if_set(dns_subdomain)),
+)
+
+_round_status = rounded_resources("capacity", "allocatedResources")
+
+
+def _default_status(status: Obj) -> None:
+    status.setdefault("phase", "Pending")
+    _round_status(status)
+
+
+CLAIM_SPEC_DEFAULTS: Defaults = {
+    "PersistentVolumeClaimSpec": {"volumeMode": "Filesystem"},
+    "PersistentVolumeClaimStatus": _default_status,
+    "VolumeResourceRequirements": rounded_resources("limits", "requests"),
+}
