@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import Any, ClassVar
 
 from kubeling._core.errors import ForbiddenError, forbidden
-from kubeling._core.objects import Obj, dig
+from kubeling._core.objects import Obj, dig, edited
 from kubeling._core.resources import Resource
 from kubeling._registry.calls import Call
 from kubeling._store.backend import Key, Write
@@ -39,6 +40,9 @@ class Review:
     def name(self) -> str:
         return self.call.name or dig(self.object, "metadata", "name", default="")
 
+    def edit_spec(self, **fields: Any) -> None:
+        self.object = {**self.object, "spec": edited(self.object["spec"], **fields)}
+
     def forbidden(self, cause: str, causes: Sequence[Obj] = ()) -> ForbiddenError:
         name = self.name or dig(self.object, "metadata", "generateName", default="Unknown")
         return forbidden(self.call.served.resource, name, cause, causes)
@@ -47,9 +51,12 @@ class Review:
 class Plugin:
     """Refuses by raising `ApiError`."""
 
+    # The operations, resources and subresources that it sees. None: all.
+    routes: ClassVar[Collection[tuple[Operation, Resource, str]] | None] = None
+
     def handles(self, operation: Operation, resource: Resource, subresource: str) -> bool:
         """Asked once for each combination, so the answer must not depend on the cluster's state."""
-        return True
+        return self.routes is None or (operation, resource, subresource) in self.routes
 
     async def mutate(self, review: Review) -> None:
         return

@@ -4,12 +4,26 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from kubeling._registry.admission import classes, scheduling
 from kubeling._registry.admission.chain import Plugin
 from kubeling._registry.admission.namespace_lifecycle import NamespaceLifecycle
+from kubeling._registry.admission.service_accounts import ServiceAccounts
 
 if TYPE_CHECKING:
     from kubeling._registry.registry import Registry
 
 
 def default_plugins(registry: Registry) -> list[Plugin]:
-    return [NamespaceLifecycle(registry.stored)]
+    stored = registry.stored
+    return [
+        NamespaceLifecycle(stored),
+        ServiceAccounts(stored, registry.environment.random),
+        scheduling.TaintNodesByCondition(),
+        scheduling.Priority(stored),
+        scheduling.DefaultTolerationSeconds(),
+        classes.DefaultStorageClass(stored),
+        classes.StorageObjectInUseProtection(),
+        classes.PersistentVolumeClaimResize(stored),
+        scheduling.RuntimeClass(stored),
+        classes.DefaultIngressClass(stored),
+    ]

@@ -1,0 +1,96 @@
+"""Default classes for claims and ingresses, and the protection of storage that is in use."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from kubeling._core.objects import Obj, annotations_of, dig, finalizers_of, name_of, with_metadata
+from kubeling._core.quantity import Quantity
+from kubeling._core.resources import (
+    INGRESS_CLASSES,
+    INGRESSES,
+    PERSISTENT_VOLUME_CLAIMS,
+    PERSISTENT_VOLUMES,
+    STORAGE_CLASSES,
+    Ref,
+)
+from kubeling._registry.admission.chain import Operation, Plugin, Review
+from kubeling._registry.stored import Stored
+
+_CLASS_ANNOTATION = "volume.beta.kubernetes.io/storage-class"
+_DEFAULT_STORAGE = ("storageclass.kubernetes.io/is-default-class", "storageclass.beta.kubernetes.io/is-default-class")
+_PROTECTIONS = {
+    PERSISTENT_VOLUME_CLAIMS: "kubernetes.io/pvc-protection",
+    PERSISTENT_VOLUMES: "kubernetes.io/pv-protection",
+    STORAGE_CLASSES._replace(plural="volumeattributesclasses", kind="VolumeAttributesClass"): (
+        "kubernetes.io/vac-protection"
+    ),
+}
+
+
+def _default_among(classes: Iterable[Obj], *marks: str) -> str | None:
+    """The newest of those that are marked, and of those the first by name."""
+    marked = sorted((each for each in classes if "true" in map(annotations_of(each).get, marks)), key=name_of)
+    return name_of(max(marked, key=lambda each: each["metadata"]["creationTimestamp"])) if marked else None
+
+
+class DefaultStorageClass(Plugin):
+    routes = ((Operation.CREATE, PERSISTENT_VOLUME_CLAIMS, ""),)
+
+    def __init__(self, stored: Stored) -> None:
+        self._stored = stored
+
+    async def mutate(self, review: Review) -> None:
+        if "storageClassName" not in review.object["spec"] and _CLASS_ANNOTATION not in annotations_of(review.object):
+            review.edit_spec(storageClassName=_default_among(self._stored.list(STORAGE_CLASSES), *_DEFAULT_STORAGE))
+
+
+class DefaultIngressClass(Plugin):
+    routes = ((Operation.CREATE, INGRESSES, ""),)
+
+    def __init__(self, stored: Stored) -> None:
+        self._stored = stored
+
+    async def mutate(self, review: Review) -> None:
+        ingress = review.object
+        if "ingressClassName" not in ingress["spec"] and "kubernetes.io/ingress.class" not in annotations_of(ingress):
+            name = _default_among(self._stored.list(INGRESS_CLASSES), "ingressclass.kubernetes.io/is-default-class")
+            review.edit_spec(ingressClassName=name)
+
+
+class StorageObjectInUseProtection(Plugin):
+    routes = tuple((Operation.CREATE, resource, "") for resource in _PROTECTIONS)
+
+    async def mutate(self, review: Review) -> None:
+        finalizer, finalizers = _PROTECTIONS[review.call.served.resource], finalizers_of(review.object)
+        if finalizer not in finalizers:
+            review.object = with_metadata(review.object, finalizers=[*finalizers, finalizer])
+
+
+class PersistentVolumeClaimResize(Plugin):
+    routes = ((Operation.UPDATE, PERSISTENT_VOLUME_CLAIMS, ""),)
+
+    def __init__(self, stored: Stored) -> None:
+        self._stored = stored
+
+    async def validate(self, review: Review) -> None:
+        claim, old = review.object, review.old
+        if not old or _size(claim) <= _size(old):
+            return
+        if old["status"].get("phase") != "Bound":
+            raise review.forbidden("Only bound persistent volume claims can be expanded")
+        found = self._stored.get(Ref(STORAGE_CLASSES, "", _class_of(claim)))
+        if _class_of(claim) != _class_of(old) or not dig(found, "allowVolumeExpansion"):
+            raise review.forbidden(
+                "only dynamically provisioned pvc can be resized and the storageclass that provisions the pvc must "
+                "support resize"
+            )
+
+
+def _size(claim: Obj) -> Quantity:
+    return Quantity.parse(dig(claim, "spec", "resources", "requests", "storage", default="0"))
+
+
+def _class_of(claim: Obj) -> str:
+    name: str = annotations_of(claim).get(_CLASS_ANNOTATION, claim["spec"].get("storageClassName", ""))
+    return name
