@@ -1,0 +1,83 @@
+"""A server's answer without what differs from run to run, and how two answers differ."""
+
+import json
+import re
+from datetime import UTC, datetime, timedelta
+
+from tests.differential.cases import abridged
+
+UID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+TIME = re.compile(r"20\d\d-[01]\d-[0-3]\dT\d\d:\d\d:\d\d(?:\.\d+)?Z")
+TOKEN_VOLUME = re.compile(r"kube-api-access-\w{5}")
+ALLOCATED = re.compile(r"spec\.(clusterIP|clusterIPs\[\d+]|healthCheckNodePort|ports\[\d+]\.nodePort)")
+
+
+def flattened(value, at=""):
+    """Every scalar and empty container, by its path."""
+    if not value or type(value) not in (dict, list):
+        return {at: value}
+    if type(value) is list:
+        children = {f"{at}[{index}]": item for index, item in enumerate(value)}
+    else:
+        children = {f"{at}.{key}" if at else key: item for key, item in value.items()}
+    return {path: leaf for child, item in children.items() for path, leaf in flattened(item, child).items()}
+
+
+def _steady(text, case, given):
+    def unless_old(found):
+        is_recent = abs(datetime.fromisoformat(found[0]) - datetime.now(UTC)) < timedelta(hours=1)
+        return "$TIME" if is_recent else found[0]
+
+    text = UID.sub(lambda found: found[0] if found[0] in given else "$UID", text)
+    text = TOKEN_VOLUME.sub("kube-api-access-$RANDOM", TIME.sub(unless_old, text))
+    metadata = case.applied_to(case.seed.object).get("metadata")
+    if type(metadata) is dict and not metadata.get("name") and type(prefix := metadata.get("generateName")) is str:
+        text = re.sub(f"(?<={re.escape(prefix[:58])})[b-df-hj-np-tv-z24-9]{{5}}\\b", "$RANDOM", text)
+    return text
+
+
+def answer_of(case, code, text, warnings):
+    """`code`, `causes` and `object` must agree. `words` is counted apart."""
+    given = json.dumps([case.seed.object, case.value])
+    body = json.loads(_steady(text, case, given))
+    words = sorted(f"warning: {each.removeprefix('299 - ')}" for each in warnings)
+    if code >= 300:
+        causes = body.get("details", {}).get("causes", [])
+        messages = {f"{each.get('field', '')}: {each.get('message')}" for each in causes} or {body.get("message", "")}
+        fields = {f"{each.get('field', '')} {each.get('reason', '').removeprefix('FieldValue')}" for each in causes}
+        return {"code": code, "causes": sorted(fields), "words": sorted(messages) + words}
+    for key in ("managedFields", "resourceVersion"):
+        body.get("metadata", {}).pop(key, None)
+    fields = flattened(body)
+    for path, value in fields.items():
+        if ALLOCATED.fullmatch(path) and not re.search(rf"\b{re.escape(str(value))}\b", given) and value != "None":
+            fields[path] = "$ALLOCATED"
+    return {"code": code, "object": fields, "words": words}
+
+
+def _one_sided(theirs, ours):
+    return [
+        *(f"only Kubernetes: {each}" for each in theirs if each not in ours),
+        *(f"only Kubeling: {each}" for each in ours if each not in theirs),
+    ]
+
+
+def difference(theirs, ours):
+    """Lines that say how the verdicts, the causes or the objects differ."""
+    if theirs["code"] != ours["code"]:
+        causes = _one_sided(theirs.get("causes", []), ours.get("causes", []))
+        return [f"Kubernetes {theirs['code']}, Kubeling {ours['code']}", *causes]
+    if "causes" in theirs:
+        return _one_sided(theirs["causes"], ours["causes"])
+    sides = theirs["object"], ours["object"]
+    return [
+        "{}: Kubernetes {}, Kubeling {}".format(
+            path, *(abridged(s[path], 60) if path in s else "absent" for s in sides)
+        )
+        for path in sorted(sides[0].keys() | sides[1].keys())
+        if repr(sides[0].get(path, ...)) != repr(sides[1].get(path, ...))
+    ]
+
+
+def difference_in_words(theirs, ours):
+    return _one_sided(theirs["words"], ours["words"])

@@ -1,0 +1,136 @@
+"""Cases: a seed, a route, and a change to one field."""
+
+import itertools
+import json
+from random import Random
+from typing import Any, NamedTuple
+
+from kubeling._schema import table
+from tests.differential import values
+from tests.differential.catalog import Seed
+
+# These say where a request goes and who wrote what. The parity scenarios cover them.
+LEFT_ALONE = {("apiVersion",), ("kind",), ("metadata", "namespace"), ("metadata", "resourceVersion")}
+
+
+class Case(NamedTuple):
+    """An empty path changes nothing, and the value None removes the field."""
+
+    seed: Seed
+    route: str
+    change: str = "unchanged"
+    path: tuple = ()
+    value: Any = None
+
+    def __str__(self):
+        field = "".join(f"[{each}]" if type(each) is int else f".{each}" for each in self.path).lstrip(".")
+        value = "" if self.value is None else f" = {abridged(self.value)}"
+        return f"{self.route} {self.seed.kind}/{self.seed.name}: {self.change} {field}{value}".strip()
+
+    def applied_to(self, obj):
+        if self.route not in ("create", "update") and "status" in self.seed.object:
+            obj = {**obj, "status": {**obj.get("status", {}), **self.seed.object["status"]}}
+        return changed(obj, self.path, self.value) if self.path else obj
+
+
+def abridged(value, width=110):
+    text = json.dumps(value, ensure_ascii=False)
+    return text if len(text) <= width else f"{text[: width - 20]}... ({len(text)} long)"
+
+
+def changed(parent, path, value):
+    key, *rest = path
+    if type(key) is int:
+        items = parent if type(parent) is list else []
+        item = changed(items[key] if key < len(items) else None, rest, value) if rest else value
+        return [*items[:key], *([] if item is None else [item]), *items[key + 1 :]]
+    fields = parent if type(parent) is dict else {}
+    item = changed(fields.get(key), rest, value) if rest else value
+    return {name: each for name, each in {**fields, key: item}.items() if name != key or each is not None}
+
+
+def changes(value, schema, path, random):
+    """Every change to `value` or to something in it, as a name, a path and a new value."""
+    schema = values.resolved(schema)
+    if path in LEFT_ALONE or "managedFields" in path:
+        return
+    if path:
+        yield "missing", path, None
+        # The decoder refuses these before any kind sees them, so many would flatter the figure.
+        if random.random() < 0.1:
+            yield "wrong type", path, values.wrong_type(value, random)
+    if type(value) is list:
+        yield from _list_changes(value, schema.get("items", {}), path, random)
+    elif type(value) is dict:
+        yield from _object_changes(value, schema, path, random)
+    else:
+        drawn = [*values.odd(schema, random), ("other", values.plausible(schema, random))]
+        yield from ((name, path, each) for name, each in drawn if each != value)
+
+
+def _list_changes(items, schema, path, random):
+    yield "empty", path, []
+    yield "extra item", path, [*items, values.plausible(schema, random)]
+    if items:
+        yield "duplicate item", path, [*items, random.choice(items)]
+        if len(json.dumps(items[0])) < 200 and random.random() < 0.3:
+            yield "too many", path, items[:1] * random.choice([9, 17, 33, 65, 129])
+    for index, item in enumerate(items):
+        yield from changes(item, schema, (*path, index), random)
+
+
+def _object_changes(obj, schema, path, random):
+    fields, element = schema.get("properties", {}), schema.get("additionalProperties")
+    if path:
+        yield "empty", path, {}
+    if element and obj:
+        for key in ("", "a" * random.choice(values.LENGTHS), *random.sample(values.BADLY_FORMED, 2)):
+            yield "odd key", (*path, key), random.choice(list(obj.values()))
+    for key, item in obj.items():
+        yield from changes(item, fields.get(key) or element or {}, (*path, key), random)
+    for key, field in fields.items():
+        if key not in obj and key != "managedFields" and (*path, key) not in LEFT_ALONE:
+            yield from (("added", (*path, key), each) for each in _additions(values.resolved(field), random))
+
+
+def _additions(schema, random):
+    yield values.plausible(schema, random)
+    if odd := list(values.odd(schema, random)):
+        yield random.choice(odd)[1]
+    elif schema.get("type") == "array" and (odd := list(values.odd(values.resolved(schema["items"]), random))):
+        yield [random.choice(odd)[1]]
+    else:
+        yield random.choice([[{}] if schema.get("type") == "array" else {}, values.plausible(schema, random)])
+
+
+def _share(route, path):
+    """How many of the changes at `path` are tried on `route`: most go where they can matter."""
+    if route == "status":
+        return {"status": 1, "metadata": 0.02}.get(path[0], 0.01)
+    if route not in ("create", "update"):
+        return 0.02 if path[0] == "metadata" else 0.15
+    share = {"status": 0.05, "metadata": 1 if path[1:] == ("name",) else 0.15}.get(path[0], 1)
+    return share if route == "create" else share * 0.4
+
+
+def cases_of(seed, number):
+    """The seed unchanged on each route, then its changes in an order that depends only on it and `number`."""
+    random = Random(f"{number} {seed}")
+    schema = values.named(table.schema_name(seed.api_version, seed.kind))
+    start = {**seed.object, "status": seed.object.get("status", {})} if "status" in seed.routes else seed.object
+    drawn = {
+        (route, path, json.dumps(value)): Case(seed, route, name, path, value)
+        for name, path, value in changes(start, schema, (), random)
+        for route in seed.routes
+        if random.random() < _share(route, path)
+    }
+    return [*(Case(seed, route) for route in seed.routes), *random.sample(list(drawn.values()), len(drawn))]
+
+
+def draw(seeds, number, count):
+    """About `count` cases by seed, shared evenly among the seeds until one has no more."""
+    rounds = itertools.zip_longest(*(cases_of(seed, number) for seed in seeds))
+    drawn = {seed: [] for seed in seeds}
+    for case in itertools.islice(filter(None, itertools.chain.from_iterable(rounds)), max(count, len(seeds))):
+        drawn[case.seed].append(case)
+    return drawn

@@ -1,0 +1,91 @@
+"""The valid objects that every case starts from, and the routes on which each is tried."""
+
+from dataclasses import dataclass
+from functools import cache, cached_property
+from pathlib import Path
+
+from kubeling._schema import table
+
+FOLDER = Path(__file__).with_name("seeds")
+NAMESPACE = "differential"
+
+# Once stored, these make a server dial out, refuse other requests or edit the object itself.
+NEVER_STORED = {
+    "APIService",
+    "MutatingWebhookConfiguration",
+    "ValidatingAdmissionPolicyBinding",
+    "ValidatingWebhookConfiguration",
+}
+
+
+@cache
+def discovery():
+    """The entries of each API version."""
+    return {
+        f"{group}/{version}".lstrip("/"): entries
+        for group, versions in table.groups().items()
+        for version, entries in versions.items()
+    }
+
+
+def creatable_kinds():
+    return {
+        (api_version, entry["kind"]): entry
+        for api_version, entries in discovery().items()
+        for entry in entries
+        if "/" not in entry["name"] and "create" in entry["verbs"]
+    }
+
+
+@dataclass(frozen=True, eq=False)
+class Seed:
+    object: dict
+
+    def __str__(self):
+        return f"{self.api_version} {self.kind} {self.name}".strip()
+
+    @property
+    def api_version(self):
+        return self.object["apiVersion"]
+
+    @property
+    def kind(self):
+        return self.object["kind"]
+
+    @property
+    def name(self):
+        return self.object.get("metadata", {}).get("name", "")
+
+    @cached_property
+    def entry(self):
+        return creatable_kinds()[self.api_version, self.kind]
+
+    @cached_property
+    def collection(self):
+        root = "/api/v1" if self.api_version == "v1" else f"/apis/{self.api_version}"
+        return f"{root}{f'/namespaces/{NAMESPACE}' * self.entry['namespaced']}/{self.entry['name']}"
+
+    @cached_property
+    def routes(self):
+        """`create`, `update`, and each subresource to which the whole object is written."""
+        if "update" not in self.entry["verbs"] or self.kind in NEVER_STORED or not self.name:
+            return ["create"]
+        parts = [
+            entry["name"].partition("/")[2]
+            for entry in discovery()[self.api_version]
+            if entry["name"].startswith(f"{self.entry['name']}/")
+            and entry["kind"] == self.kind
+            and "update" in entry["verbs"]
+        ]
+        return ["create", "update", *parts]
+
+
+def load():
+    import yaml
+
+    return [
+        Seed(document)
+        for file in sorted(FOLDER.glob("*.yaml"))
+        for document in yaml.load_all(file.read_text(), yaml.CSafeLoader)
+        if document
+    ]

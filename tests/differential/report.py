@@ -1,0 +1,62 @@
+"""Counts agreement, and groups what disagrees by its likely cause."""
+
+import re
+from collections import Counter, defaultdict
+
+from tests.differential.answers import difference, difference_in_words
+
+
+def _signature(lines):
+    """The same for one fault in different places: the first cause, cut to the last two names of its field."""
+    line = lines[1] if len(lines) > 1 and lines[0].startswith("Kubernetes") else lines[0]
+    line = re.sub(r'\[[^]]*]|"[^"]*"|: Kubernetes .*', "", line)
+    return re.sub(r"(?:\w+\.)+(\w+\.\w+)", r"\1", line)[:100]
+
+
+def _squeezed(text):
+    return re.sub("a{12,}", lambda run: f"a*{len(run[0])}", text)
+
+
+class Report:
+    def __init__(self):
+        self.cases, self.agreed, self.same_words = Counter(), Counter(), Counter()
+        self.accepted, self.routes = 0, Counter()
+        self.disagreements, self.other_words = defaultdict(list), defaultdict(list)
+
+    def add(self, case, theirs, ours):
+        kind, words = case.seed.kind, difference_in_words(theirs, ours)
+        self.cases[kind] += 1
+        self.routes[case.route] += 1
+        self.accepted += theirs["code"] < 300
+        if lines := difference(theirs, ours):
+            self.disagreements[kind, _signature(lines)].append((case, [*lines[:4], *(f"({w})" for w in words[:3])]))
+            return
+        self.agreed[kind] += 1
+        if words:
+            self.other_words[kind, _signature(words)].append((case, words[:4]))
+        else:
+            self.same_words[kind] += 1
+
+    def lines(self, verbosity, most):
+        yield from _groups("Disagreements", self.disagreements, verbosity, most)
+        if verbosity:
+            yield from _groups("Other words", self.other_words, verbosity, most)
+        for kind, count in sorted(self.cases.items()):
+            if self.same_words[kind] < count:
+                yield f"{kind:34} {count:6} cases {count - self.agreed[kind]:5} disagree " + (
+                    f"{self.agreed[kind] - self.same_words[kind]:5} in words only"
+                )
+        total, agreed, same_words = self.cases.total(), self.agreed.total(), self.same_words.total()
+        routes = ", ".join(f"{count} {route}" for route, count in self.routes.most_common())
+        yield f"{total} cases of {len(self.cases)} kinds ({routes}); Kubernetes accepts {self.accepted}"
+        if total:
+            yield f"{agreed} agree ({agreed / total:.2%}); {same_words} in messages too ({same_words / total:.2%})"
+
+
+def _groups(title, groups, verbosity, most):
+    if groups:
+        yield f"== {title}: {len(groups)} groups"
+    for examples in sorted(groups.values(), key=len, reverse=True)[:most]:
+        for case, lines in examples[: 3 if verbosity > 1 else 1]:
+            yield f"{len(examples)}x {_squeezed(str(case))}"
+            yield from (f"      {_squeezed(line)[: 2000 if verbosity > 1 else 260]}" for line in lines)
