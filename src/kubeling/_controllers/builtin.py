@@ -4,7 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from kubeling._controllers import accounts, apps, batch, deletion, disruption, network, scheduler, storage
+from kubeling._controllers import (
+    accounts,
+    apps,
+    batch,
+    daemon_sets,
+    deletion,
+    disruption,
+    network,
+    scheduler,
+    stateful_sets,
+    storage,
+)
 from kubeling._core.errors import KubelingError
 from kubeling._core.text import quote
 from kubeling._runtime.controller import Controller
@@ -16,7 +27,7 @@ class UnknownControllerError(KubelingError, ValueError):
 
 def builtin_controllers(authority: str) -> list[Controller]:
     """`authority` is the certificate that pods are given to trust. Each call gives controllers with fresh state."""
-    areas = (deletion, apps, batch, network, storage, disruption, scheduler)
+    areas = (deletion, apps, stateful_sets, daemon_sets, batch, network, storage, disruption, scheduler)
     return [*accounts.controllers(authority), *(each for area in areas for each in area.controllers())]
 
 

@@ -9,7 +9,7 @@ from kubeling._core.field_errors import ROOT, FieldError, Path
 from kubeling._core.objects import Obj, dig, edited, generation_of, name_of, owners_of, same, with_metadata, with_value
 from kubeling._kinds import metadata
 from kubeling._kinds.rules import Check, Rule, run
-from kubeling._kinds.strategy import ALL_CONTENT, Occasion, Part, Strategy
+from kubeling._kinds.strategy import ALL_CONTENT, Occasion, Part, Status, Strategy
 from kubeling._registry.calls import Call
 from kubeling._registry.served import Served
 
@@ -72,7 +72,7 @@ def prepare_update(call: Call, part: Part | None, new: Obj, old: Obj, occasion: 
         new = _with_stored(new, old, path)
     if route.prepare:
         new = route.prepare(new, old, occasion)
-    if _is_new_generation(call.served, new, old):
+    if not isinstance(part, Status) and _is_new_generation(call.served, new, old):
         new = with_metadata(new, generation=generation_of(old) + 1)
     errors = list(metadata.change_errors(new, old))
     # Kubernetes finds these twice, in its generic check and in the kind's, and lists both.

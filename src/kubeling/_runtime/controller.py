@@ -46,6 +46,7 @@ class Trigger(NamedTuple):
 
 @dataclass(frozen=True)
 class Controller:
+    # Those that share a name are switched on and off together.
     name: str
     reconciles: Resource
     run: Callable[[Obj, Context], Awaitable[Requeue | None]]

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from kubeling._controllers.apps.deployments.controller import DEPLOYMENT
 from kubeling._controllers.apps.replica_sets import REPLICA_SET, REPLICATION_CONTROLLER
 from kubeling._runtime.controller import Controller
 
 
 def controllers() -> list[Controller]:
-    return [REPLICA_SET, REPLICATION_CONTROLLER]
+    return [DEPLOYMENT, REPLICA_SET, REPLICATION_CONTROLLER]

@@ -1,0 +1,1 @@
+"""Deployments: a ReplicaSet for each revision of the template, and rollouts from one to the next."""
