@@ -10,6 +10,9 @@ UID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 TIME = re.compile(r"20\d\d-[01]\d-[0-3]\dT\d\d:\d\d:\d\d(?:\.\d+)?Z")
 TOKEN_VOLUME = re.compile(r"kube-api-access-\w{5}")
 ALLOCATED = re.compile(r"spec\.(clusterIP|clusterIPs\[\d+]|healthCheckNodePort|ports\[\d+]\.nodePort)")
+ALLOCATED_IN_CELL = re.compile(r"^10(\.\d+){3}$|(?<=:)\d+(?=/[A-Z])")
+# Seconds since the request, or the time since a date in a seed.
+AGE = re.compile(r"\b(\ds|\d+y(\d+d)?|\d{3}d)\b")
 
 
 def flattened(value, at=""):
@@ -36,6 +39,17 @@ def _steady(text, case, given):
     return text
 
 
+def _cells(table, given):
+    def steady(cell):
+        if type(cell) is not str:
+            return cell
+        cell = ALLOCATED_IN_CELL.sub(lambda found: found[0] if found[0] in given else "$ALLOCATED", cell)
+        return AGE.sub("$AGE", cell)
+
+    names = [column["name"] for column in table["columnDefinitions"]]
+    return {name: steady(cell) for name, cell in zip(names, table["rows"][0]["cells"], strict=False)}
+
+
 def answer_of(case, code, text, warnings):
     """`code`, `causes` and `object` must agree. `words` is counted apart."""
     given = json.dumps([case.seed.object, case.value])
@@ -46,6 +60,8 @@ def answer_of(case, code, text, warnings):
         messages = {f"{each.get('field', '')}: {each.get('message')}" for each in causes} or {body.get("message", "")}
         fields = {f"{each.get('field', '')} {each.get('reason', '').removeprefix('FieldValue')}" for each in causes}
         return {"code": code, "causes": sorted(fields), "words": sorted(messages) + words}
+    if body.get("kind") == "Table":
+        return {"code": code, "object": _cells(body, given), "words": words}
     for key in ("managedFields", "resourceVersion"):
         body.get("metadata", {}).pop(key, None)
     fields = flattened(body)

@@ -12,6 +12,9 @@ from tests.differential.catalog import Seed
 # These say where a request goes and who wrote what. The parity scenarios cover them.
 LEFT_ALONE = {("apiVersion",), ("kind",), ("metadata", "namespace"), ("metadata", "resourceVersion")}
 
+# The routes that are not a subresource, and their share of the changes.
+WHOLE_WRITES = {"create": 1, "update": 0.4, "table": 0.1}
+
 
 class Case(NamedTuple):
     """An empty path changes nothing, and the value None removes the field."""
@@ -28,7 +31,7 @@ class Case(NamedTuple):
         return f"{self.route} {self.seed.kind}/{self.seed.name}: {self.change} {field}{value}".strip()
 
     def applied_to(self, obj):
-        if self.route not in ("create", "update") and "status" in self.seed.object:
+        if self.route not in WHOLE_WRITES and "status" in self.seed.object:
             obj = {**obj, "status": {**obj.get("status", {}), **self.seed.object["status"]}}
         return changed(obj, self.path, self.value) if self.path else obj
 
@@ -107,10 +110,10 @@ def _share(route, path):
     """How many of the changes at `path` are tried on `route`: most go where they can matter."""
     if route == "status":
         return {"status": 1, "metadata": 0.02}.get(path[0], 0.01)
-    if route not in ("create", "update"):
+    if route not in WHOLE_WRITES:
         return 0.02 if path[0] == "metadata" else 0.15
     share = {"status": 0.05, "metadata": 1 if path[1:] == ("name",) else 0.15}.get(path[0], 1)
-    return share if route == "create" else share * 0.4
+    return share * WHOLE_WRITES[route]
 
 
 def cases_of(seed, number):

@@ -67,9 +67,11 @@ class Seed:
 
     @cached_property
     def routes(self):
-        """`create`, `update`, and each subresource to which the whole object is written."""
-        if "update" not in self.entry["verbs"] or self.kind in NEVER_STORED or not self.name:
+        """`create`, `table` (a create answered as a row), `update`, and each subresource that takes the object."""
+        if "update" not in self.entry["verbs"]:
             return ["create"]
+        if self.kind in NEVER_STORED or not self.name:
+            return ["create", "table"]
         parts = [
             entry["name"].partition("/")[2]
             for entry in discovery()[self.api_version]
@@ -77,7 +79,7 @@ class Seed:
             and entry["kind"] == self.kind
             and "update" in entry["verbs"]
         ]
-        return ["create", "update", *parts]
+        return ["create", "table", "update", *parts]
 
 
 def load():

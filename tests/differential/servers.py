@@ -17,6 +17,8 @@ from tests.support.reference import reference_cluster
 
 # Raise it when a change to the tester makes the cached answers stale.
 CACHE_FORMAT = 1
+JSON = "application/json"
+TABLE = f"{JSON};as=Table;v=v1;g=meta.k8s.io"
 
 
 class Session:
@@ -35,8 +37,9 @@ class Session:
         """For cases of one seed, in their order."""
         seed, answers = cases[0].seed, {}
         for index, case in enumerate(cases):
-            if case.route == "create":
-                reply = self._send("POST", f"{seed.collection}?dryRun=All", case.applied_to(seed.object))
+            if case.route in ("create", "table"):
+                accept = TABLE if case.route == "table" else JSON
+                reply = self._send("POST", f"{seed.collection}?dryRun=All", case.applied_to(seed.object), accept)
                 answers[index] = answer_of(case, *reply)
         if len(answers) < len(cases):
             path = f"{seed.collection}/{seed.name}"
@@ -74,8 +77,8 @@ class Session:
                 time.sleep(0.05)
         raise TimeoutError(f"{path} is still there")
 
-    def _send(self, method, path, body=None):
-        headers = {**self._server.headers, "Content-Type": "application/json"}
+    def _send(self, method, path, body=None, accept=JSON):
+        headers = {**self._server.headers, "Content-Type": JSON, "Accept": accept}
         self._connection.request(method, path, None if body is None else json.dumps(body).encode(), headers)
         response = self._connection.getresponse()
         return response.status, response.read().decode(), response.headers.get_all("Warning") or []
