@@ -1,0 +1,42 @@
+PYTHON ?= python3
+PROGRAMS = $${K8S_REFERENCE:-$${XDG_CACHE_HOME:-$$HOME/.cache}/k8s-reference}/bin
+DEV = .venv-dev/bin
+
+.PHONY: up test lint bench table reference
+
+# Runs a cluster. Flags go in FLAGS: make up FLAGS='--store memory'
+up: .venv/installed
+	@.venv/bin/kubeling up $(FLAGS)
+
+test: lint reference
+	$(DEV)/pytest -n auto --dist worksteal $(FLAGS)
+
+lint: .venv-dev/installed
+	$(DEV)/ruff check .
+	$(DEV)/ruff format --check .
+	$(DEV)/mypy
+	$(DEV)/lint-imports --no-logo
+
+bench: .venv-dev/installed reference
+	$(DEV)/python -m benchmarks $(FLAGS)
+
+# Derives the schema table and the default roles again, from the reference cluster.
+table: .venv-dev/installed
+	folder=$$(mktemp -d) && tools/reference-cluster up $$folder && \
+	trap 'tools/reference-cluster down $$folder' EXIT && \
+	$(DEV)/python tools/derive_table.py $(PROGRAMS) $$folder/kubeconfig
+
+# kubectl, Helm, etcd and real Kubernetes. CI cannot do without them.
+reference:
+	@tools/reference-cluster install >/dev/null || { test -z "$$CI" && \
+	echo "The reference programs could not be installed, so the tests that need them will be skipped."; }
+
+.venv/installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	.venv/bin/pip install --quiet --editable .
+	@touch $@
+
+.venv-dev/installed: pyproject.toml
+	$(PYTHON) -m venv .venv-dev
+	$(DEV)/pip install --quiet --editable '.[dev]'
+	@touch $@

@@ -1,0 +1,117 @@
+"""The work that both control planes are given, in order. `measure` notes each row's seconds or megabytes."""
+
+import asyncio
+import contextlib
+import time
+
+from benchmarks.client import Client
+from benchmarks.subjects import resident_megabytes
+
+POD_SPEC = {
+    "schedulerName": "manual",
+    "containers": [
+        {
+            "name": "web",
+            "image": "web:1",
+            "ports": [{"containerPort": 8080}],
+            "env": [{"name": f"SETTING_{number}", "value": "value"} for number in range(5)],
+            "resources": {"requests": {"cpu": "10m", "memory": "16Mi"}},
+            "readinessProbe": {"httpGet": {"path": "/ready", "port": 8080}},
+        }
+    ],
+}
+PATIENCE_SECONDS = 300
+
+
+def pod(name):
+    return {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name, "labels": {"app": "web"}}, "spec": POD_SPEC}
+
+
+def config_maps(client, namespace, count):
+    bodies = ({"metadata": {"name": f"map-{number}"}, "data": {"text": "x" * 1000}} for number in range(count))
+    return [client.request("POST", f"{namespace}/configmaps", each) for each in bodies]
+
+
+async def until_status(client, path, code):
+    while await client.status(path) != code:  # noqa: ASYNC110
+        await asyncio.sleep(0.002)
+
+
+async def new_namespace(client, name):
+    await client.call("POST", "/api/v1/namespaces", {"metadata": {"name": name}})
+    await until_status(client, f"/api/v1/namespaces/{name}/serviceaccounts/default", 200)
+    return f"/api/v1/namespaces/{name}"
+
+
+async def measure(subject, start_only):
+    figures = {}
+
+    @contextlib.contextmanager
+    def timed(row):
+        began = time.perf_counter()
+        yield
+        figures[row] = time.perf_counter() - began
+
+    async with contextlib.AsyncExitStack() as stack, asyncio.timeout(PATIENCE_SECONDS):
+        with timed("Cold start, until a Pod can be created"):
+            kubeconfig, pids = stack.enter_context(subject())
+            client = await stack.enter_async_context(Client(kubeconfig))
+            await until_status(client, "/api/v1/namespaces/default/serviceaccounts/default", 200)
+        await asyncio.sleep(3)
+        figures["Idle memory"] = resident_megabytes(pids)
+        if not start_only:
+            await serve_requests(client, timed)
+            await run_controllers(client, timed)
+            figures["Memory after the writes"] = resident_megabytes(pids)
+    return figures
+
+
+async def serve_requests(client, timed):
+    async def send(row, requests):
+        with timed(row):
+            await client.send_all(requests)
+
+    await send("Create 2,000 ConfigMaps of 1 KB", config_maps(client, await new_namespace(client, "maps"), 2000))
+    pods, applied = [f"{await new_namespace(client, name)}/pods" for name in ("pods", "applied")]
+    names = [f"pod-{number}" for number in range(1000)]
+    await send("Create 1,000 Pods", [client.request("POST", pods, pod(name)) for name in names])
+    applies = [
+        client.request("PATCH", f"{applied}/{name}?fieldManager=bench", pod(name), "application/apply-patch+yaml")
+        for name in names
+    ]
+    await send("Create 1,000 Pods by server-side apply", applies)
+    await send("Get 4,000 Pods", [client.request("GET", f"{pods}/{name}") for name in names] * 4)
+    await send("List 1,000 Pods", [client.request("GET", pods)])
+
+    watched = await new_namespace(client, "watched")
+    await until_status(client, f"{watched}/configmaps/kube-root-ca.crt", 200)
+    watchers = [await client.watch(f"{watched}/configmaps", 500) for _ in range(50)]
+    writes = config_maps(client, watched, 500)
+    with timed("500 writes seen by 50 watchers"):
+        await asyncio.gather(client.send_all(writes), *watchers)
+
+
+async def run_controllers(client, timed):
+    pods = f"{await new_namespace(client, 'rollout')}/pods"
+    deployments = "/apis/apps/v1/namespaces/rollout/deployments"
+    template = {"metadata": {"labels": {"app": "web"}}, "spec": POD_SPEC}
+    spec = {"replicas": 1000, "selector": {"matchLabels": {"app": "web"}}, "template": template}
+    all_made = await client.watch(pods, 1000)
+    with timed("A Deployment creates 1,000 Pods"):
+        await client.call("POST", deployments, {"metadata": {"name": "web"}, "spec": spec})
+        await all_made
+    await asyncio.sleep(1)
+    # Each pod is marked, and then removed.
+    all_gone = await client.watch(pods, 2000)
+    with timed("Its deletion removes them"):
+        await client.call("DELETE", f"{deployments}/web")
+        await all_gone
+    if (await client.call("GET", pods))["items"]:
+        raise RuntimeError("the pods were counted gone too soon")
+
+    for row, size in (("Delete a nearly empty namespace", 1), ("Delete a namespace of 4,000 objects", 4000)):
+        namespace = await new_namespace(client, f"doomed-{size}")
+        await client.send_all(config_maps(client, namespace, size))
+        with timed(row):
+            await client.call("DELETE", namespace)
+            await until_status(client, namespace, 404)
