@@ -1,16 +1,52 @@
-"""What a pod spec gets when it does not say."""
+"""What a pod spec gets when it does not say, and what only a pod itself gets on top of that."""
 
 from __future__ import annotations
 
-from kubeling._core.objects import Obj
+import re
+from collections.abc import Callable
+from functools import lru_cache
+
+from kubeling._core.objects import Obj, edited, same, without_empty
+from kubeling._core.pod_resources import pod_limits, pod_requests
+from kubeling._core.quantity import rounded_to_millis
+from kubeling._kinds.pods.resources import is_huge_pages, is_pod_level
 from kubeling._schema.decoding import Defaults
+
+_HOST_PART = "[a-zA-Z0-9](?:[a-zA-Z0-9-]*[a-zA-Z0-9])?"
+_PATH_PART = "[a-z0-9]+(?:(?:[._]|__|-+)[a-z0-9]+)*"
+_IMAGE = re.compile(
+    rf"(?P<name>(?:(?:{_HOST_PART}(?:\.{_HOST_PART})*|\[[a-fA-F0-9:]+\])(?::[0-9]+)?/)?{_PATH_PART}(?:/{_PATH_PART})*)"
+    r"(?::(?P<tag>\w[\w.-]{0,127}))?(?P<digest>@(?:sha256:[a-f0-9]{64}|sha384:[a-f0-9]{96}|sha512:[a-f0-9]{128}))?",
+    re.ASCII,
+)
+_LONGEST_IMAGE_NAME = 255
+_LONGEST_IMAGE = 1024
+
+
+def in_millis(*keys: str) -> Callable[[Obj], None]:
+    """Rounds up the resource lists under these keys."""
+
+    def round_up(struct: Obj) -> None:
+        for key in keys:
+            if amounts := struct.get(key):
+                rounded = {name: rounded_to_millis(amount) for name, amount in amounts.items()}
+                struct[key] = amounts if rounded == amounts else rounded
+
+    return round_up
+
+
+@lru_cache(maxsize=1024)
+def _pull_policy(image: str) -> str:
+    """A name that cannot be parsed has no tag, not even the implied `latest`."""
+    parts = _IMAGE.fullmatch(image)
+    if not parts or len(parts["name"]) > _LONGEST_IMAGE_NAME or re.fullmatch("[a-f0-9]{64}", image):
+        return "IfNotPresent"
+    return "Always" if parts["tag"] == "latest" or not (parts["tag"] or parts["digest"]) else "IfNotPresent"
 
 
 def _container(container: Obj) -> None:
-    image, _, digest = container.get("image", "").partition("@")
-    tag = image.rpartition("/")[2].partition(":")[2]
-    is_latest = tag == "latest" or (image and not tag and not digest)
-    container.setdefault("imagePullPolicy", "Always" if is_latest else "IfNotPresent")
+    if "imagePullPolicy" not in container:
+        container["imagePullPolicy"] = _pull_policy(container.get("image", "")[:_LONGEST_IMAGE])
     container.setdefault("terminationMessagePath", "/dev/termination-log")
     container.setdefault("terminationMessagePolicy", "File")
 
@@ -20,24 +56,97 @@ def _volume(volume: Obj) -> None:
         volume["emptyDir"] = {}
 
 
+_SPEC = {
+    "restartPolicy": "Always",
+    "terminationGracePeriodSeconds": 30,
+    "dnsPolicy": "ClusterFirst",
+    "securityContext": {},
+    "schedulerName": "default-scheduler",
+}
+_round_overhead = in_millis("overhead")
+
+
+def _spec(spec: Obj) -> None:
+    for key, value in _SPEC.items():
+        spec.setdefault(key, value)
+    if account := spec.get("serviceAccountName") or spec.get("serviceAccount"):
+        spec["serviceAccountName"] = spec["serviceAccount"] = account
+    _round_overhead(spec)
+
+
+def _pod(pod: Obj) -> None:
+    spec = {"enableServiceLinks": True, **pod["spec"]}
+    for key in ("initContainers", "containers"):
+        if containers := spec.get(key):
+            completed = [_completed(each, "hostNetwork" in spec) for each in containers]
+            spec[key] = containers if completed == containers else completed
+    if spec.get("resources"):
+        spec["resources"] = _pod_level_resources(spec)
+    if spec["terminationGracePeriodSeconds"] < 0:
+        spec["terminationGracePeriodSeconds"] = 1
+    if not same(spec, pod["spec"]):
+        pod["spec"] = spec
+
+
+def _completed(container: Obj, on_host_network: bool) -> Obj:
+    resources = container["resources"]
+    if "limits" in resources and resources["limits"].keys() - resources.get("requests", ()):
+        requests = dict(sorted((resources["limits"] | resources.get("requests", {})).items()))
+        container = {**container, "resources": {**resources, "requests": requests}}
+    if on_host_network and "ports" in container:
+        ports = [without_empty(hostPort=port["containerPort"]) | port for port in container["ports"]]
+        container = {**container, "ports": ports}
+    return container
+
+
+def _pod_level_resources(spec: Obj) -> Obj:
+    """A pod with limits of its own requests what its containers do, or else those limits."""
+    resources: Obj = spec["resources"]
+    limits, requests = resources.get("limits", {}), resources.get("requests", {})
+    if not limits and not requests:
+        return resources
+    containers = edited(spec, resources=None, overhead=None)
+    huge = {name: str(each) for name, each in pod_limits(containers).items() if is_huge_pages(name)}
+    if limits := {name: each for name, each in huge.items() if name not in requests} | limits:
+        asked = {name: str(each) for name, each in pod_requests(containers).items() if name in ("cpu", "memory")}
+        requests = {name: each for name, each in limits.items() if is_pod_level(name)} | asked | requests
+    return resources | without_empty(limits=dict(sorted(limits.items())), requests=dict(sorted(requests.items())))
+
+
+def _addresses(status: Obj) -> None:
+    """Where the two spellings disagree, the older one wins."""
+    address, addresses = status.get("podIP"), status.get("podIPs")
+    if address and (not addresses or addresses[0]["ip"] != address):
+        status["podIPs"] = [{"ip": address}]
+    elif addresses and addresses[0]["ip"]:
+        status["podIP"] = addresses[0]["ip"]
+
+
 _FILE_MODE = {"defaultMode": 0o644}
 
 POD_SPEC_DEFAULTS: Defaults = {
-    "PodSpec": {
-        "restartPolicy": "Always",
-        "terminationGracePeriodSeconds": 30,
-        "dnsPolicy": "ClusterFirst",
-        "securityContext": {},
-        "schedulerName": "default-scheduler",
-    },
+    "PodSpec": _spec,
     "Container": _container,
     "EphemeralContainer": _container,
+    "ResourceRequirements": in_millis("limits", "requests"),
     "Probe": {"timeoutSeconds": 1, "periodSeconds": 10, "successThreshold": 1, "failureThreshold": 3},
     "HTTPGetAction": {"path": "/", "scheme": "HTTP"},
+    "GRPCAction": {"service": ""},
     "ObjectFieldSelector": {"apiVersion": "v1"},
     "Volume": _volume,
+    "HostPathVolumeSource": {"type": ""},
+    "AzureDiskVolumeSource": {"readOnly": False},
     "ConfigMapVolumeSource": _FILE_MODE,
     "SecretVolumeSource": _FILE_MODE,
     "DownwardAPIVolumeSource": _FILE_MODE,
     "ProjectedVolumeSource": _FILE_MODE,
+    "ServiceAccountTokenProjection": {"expirationSeconds": 3600},
+    "PersistentVolumeClaimSpec": {"volumeMode": "Filesystem"},
+    "VolumeResourceRequirements": in_millis("limits", "requests"),
+}
+POD_DEFAULTS: Defaults = {
+    **POD_SPEC_DEFAULTS,
+    "Pod": _pod,
+    "PodStatus": _addresses,
+    "ContainerStatus": in_millis("allocatedResources"),
 }

@@ -2,30 +2,27 @@
 
 from __future__ import annotations
 
-from kubeling._core.objects import Obj
-from kubeling._core.resources import DEPLOYMENTS
-from kubeling._kinds.pods.defaults import POD_SPEC_DEFAULTS
-from kubeling._kinds.strategy import Status, Strategy
-from kubeling._kinds.workloads.replica_sets import REPLICA_SET, SCALE_BY_SELECTOR
+from kubeling._core.objects import Obj, controller_of
+from kubeling._core.resources import CONTROLLER_REVISIONS, split_api_version
+from kubeling._kinds.columns import AGE, NAME, Column, derived
+from kubeling._kinds.strategy import Strategy
+from kubeling._kinds.workloads import shared
+from kubeling._kinds.workloads.daemon_sets import DAEMON_SET
+from kubeling._kinds.workloads.deployments import DEPLOYMENT
+from kubeling._kinds.workloads.replica_sets import REPLICA_SET
+from kubeling._kinds.workloads.stateful_sets import STATEFUL_SET
 
 
-def _rolling_by_default(strategy: Obj) -> None:
-    if strategy.setdefault("type", "RollingUpdate") == "RollingUpdate":
-        strategy["rollingUpdate"] = {"maxUnavailable": "25%", "maxSurge": "25%", **strategy.get("rollingUpdate", {})}
+def _controller_name(revision: Obj) -> str:
+    if not (owner := controller_of(revision)):
+        return "<none>"
+    kind = ".".join(filter(None, (owner["kind"], split_api_version(owner["apiVersion"])[0])))
+    return f"{kind.lower()}/{owner['name']}"
 
 
-STRATEGIES = (
-    REPLICA_SET,
-    Strategy(
-        resource=DEPLOYMENTS,
-        defaults={
-            **POD_SPEC_DEFAULTS,
-            "DeploymentSpec": {"replicas": 1, "revisionHistoryLimit": 10, "progressDeadlineSeconds": 600},
-            "DeploymentStrategy": _rolling_by_default,
-        },
-        # Its annotations are copied to the ReplicaSets, so a change to them must be observed too.
-        generation_follows=("spec", "metadata.annotations"),
-        parts=(Status(fixed=("spec", "metadata.labels")),),
-        scale=SCALE_BY_SELECTOR,
-    ),
+_CONTROLLER_REVISION = Strategy(
+    resource=CONTROLLER_REVISIONS,
+    columns=(NAME, Column("Controller", derived(_controller_name)), shared.count_column("Revision", "revision"), AGE),
 )
+
+STRATEGIES = (REPLICA_SET, DEPLOYMENT, STATEFUL_SET, DAEMON_SET, _CONTROLLER_REVISION)

@@ -1,3 +1,6 @@
 """The batch group."""
 
-STRATEGIES = ()
+from kubeling._kinds.workloads.cron_jobs import CRON_JOB
+from kubeling._kinds.workloads.jobs import JOB
+
+STRATEGIES = (JOB, CRON_JOB)

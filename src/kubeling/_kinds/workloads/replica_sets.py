@@ -3,37 +3,54 @@
 from __future__ import annotations
 
 from kubeling._core.api import Propagation
-from kubeling._core.objects import Obj, dig, with_value
+from kubeling._core.objects import Obj, dig
 from kubeling._core.resources import REPLICA_SETS, REPLICATION_CONTROLLERS
-from kubeling._core.selectors import Selector
+from kubeling._kinds.columns import AGE, NAME, Column, derived
 from kubeling._kinds.pods.defaults import POD_SPEC_DEFAULTS
+from kubeling._kinds.pods.table import label_list
 from kubeling._kinds.strategy import Scale, Status, Strategy
+from kubeling._kinds.workloads import shared
 
-SCALE_BY_SELECTOR = Scale(selector=lambda owner: str(Selector.of(owner["spec"]["selector"])))
+_COLUMNS = (
+    NAME,
+    shared.count_column("Desired", "spec.replicas"),
+    shared.count_column("Current", "status.replicas"),
+    shared.count_column("Ready", "status.readyReplicas"),
+    AGE,
+    *shared.CONTAINERS,
+)
 
 
-def _labels_from_template(controller: Obj) -> None:
-    if labels := dig(controller, "spec", "template", "metadata", "labels"):
-        for section, key in (("metadata", "labels"), ("spec", "selector")):
-            if key not in controller[section]:
-                controller[section] = with_value(controller[section], (key,), labels)
+def _selects_template_by_default(controller: Obj) -> None:
+    shared.labels_from_template(controller)
+    if "selector" not in controller["spec"] and (labels := dig(controller, *shared.TEMPLATE_LABELS)):
+        controller["spec"] = {**controller["spec"], "selector": labels}
+
+
+def _selector_text(controller: Obj) -> str:
+    return label_list(controller["spec"].get("selector"))
 
 
 REPLICA_SET = Strategy(
     resource=REPLICA_SETS,
     defaults={**POD_SPEC_DEFAULTS, "ReplicaSetSpec": {"replicas": 1}},
+    prepare=shared.prepare_template,
     generation_follows=("spec",),
-    parts=(Status(),),
-    scale=SCALE_BY_SELECTOR,
+    parts=(Status(prepare=shared.without_terminating_count),),
+    scale=shared.SCALE_BY_SELECTOR,
+    columns=(*_COLUMNS, shared.SELECTOR),
 )
 
 STRATEGIES = (
     Strategy(
         resource=REPLICATION_CONTROLLERS,
-        defaults={**POD_SPEC_DEFAULTS, "ReplicationController": _labels_from_template},
+        defaults={**POD_SPEC_DEFAULTS, "ReplicationController": _selects_template_by_default},
+        prepare=shared.prepare_template,
         generation_follows=("spec",),
         parts=(Status(),),
-        scale=Scale(selector=lambda owner: str(Selector.equal_to(owner["spec"].get("selector", {})))),
+        scale=Scale(selector=_selector_text),
+        columns=(*_COLUMNS, Column("Selector", derived(_selector_text), priority=1)),
+        selectable={"status.replicas": "status.replicas"},
         propagation=Propagation.ORPHAN,
     ),
 )

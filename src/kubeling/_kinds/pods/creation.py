@@ -1,0 +1,80 @@
+"""What the server works out for a new pod."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from kubeling._core.objects import Obj, annotations_of, dig, labels_of, with_value
+from kubeling._kinds.pods.gates import CONTAINER_LISTS, with_each
+from kubeling._kinds.pods.resources import qos_class
+
+APP_ARMOR_ANNOTATION = "container.apparmor.security.beta.kubernetes.io/"
+REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
+_GATED = {
+    "type": "PodScheduled",
+    "status": "False",
+    "lastProbeTime": None,
+    "reason": "SchedulingGated",
+    "message": "Scheduling is blocked due to non-empty scheduling gates",
+}
+
+
+def new_pod(pod: Obj, now: str) -> Obj:
+    spec, labels = pod["spec"], labels_of(pod)
+    status: Obj = {"phase": "Pending", "qosClass": qos_class(spec)}
+    if "schedulingGates" in spec:
+        status["conditions"] = [{**_GATED, "lastTransitionTime": now}]
+    for kind in ("podAffinity", "podAntiAffinity"):
+        if affinity := dig(spec, "affinity", kind):
+            spec = with_value(spec, ("affinity", kind), _narrowed_affinity(affinity, labels))
+    spec = with_each(spec, "topologySpreadConstraints", lambda each: _narrowed(each, labels))
+    if any(key.startswith(APP_ARMOR_ANNOTATION) for key in annotations_of(pod)):
+        spec = _with_annotated_profiles(spec, annotations_of(pod))
+    return {**pod, "spec": spec, "status": status}
+
+
+def _narrowed_affinity(affinity: Obj, labels: Mapping[str, str]) -> Obj:
+    affinity = with_each(affinity, REQUIRED, lambda term: _narrowed(term, labels))
+    return with_each(
+        affinity, PREFERRED, lambda each: {**each, "podAffinityTerm": _narrowed(each["podAffinityTerm"], labels)}
+    )
+
+
+def _narrowed(term: Obj, labels: Mapping[str, str]) -> Obj:
+    """The pod's own values for `matchLabelKeys` and `mismatchLabelKeys` join the selector."""
+    added = [
+        {"key": key, "operator": operator, "values": [labels[key]]}
+        for field, operator in (("matchLabelKeys", "In"), ("mismatchLabelKeys", "NotIn"))
+        for key in term.get(field, ())
+        if key in labels
+    ]
+    if not added or "labelSelector" not in term:
+        return term
+    path = ("labelSelector", "matchExpressions")
+    return with_value(term, path, [*dig(term, *path, default=()), *added])
+
+
+def annotated_profile(annotation: str) -> Obj | None:
+    """A seccomp or AppArmor profile in the spelling of the field that replaced its annotation."""
+    if annotation.startswith("localhost/"):
+        return {"type": "Localhost", "localhostProfile": annotation.removeprefix("localhost/")}
+    type_ = {"unconfined": "Unconfined", "runtime/default": "RuntimeDefault"}.get(annotation)
+    return {"type": type_} if type_ else None
+
+
+def _with_annotated_profiles(spec: Obj, annotations: Mapping[str, str]) -> Obj:
+    path = ("securityContext", "appArmorProfile")
+
+    def with_profile(container: Obj) -> Obj:
+        profile = annotated_profile(annotations.get(APP_ARMOR_ANNOTATION + container["name"], ""))
+        if not profile or dig(container, *path) or profile == dig(spec, *path):
+            return container
+        name = profile.get("localhostProfile")
+        is_valid = name is None or (0 < len(name) < 4096 and name == name.strip())
+        return with_value(container, path, profile) if is_valid else container
+
+    if dig(spec, "os", "name") != "windows":
+        for key in CONTAINER_LISTS:
+            spec = with_each(spec, key, with_profile)
+    return spec

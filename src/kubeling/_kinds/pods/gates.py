@@ -1,0 +1,57 @@
+"""Fields whose feature gate is off in Kubernetes 1.34. They pass decoding, and are then dropped without a word."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from kubeling._core.objects import Obj, dig, edited, with_value
+
+CONTAINER_LISTS = ("initContainers", "containers", "ephemeralContainers")
+STATUS_LISTS = ("initContainerStatuses", "containerStatuses", "ephemeralContainerStatuses")
+
+
+def with_each(obj: Obj, key: str, change: Callable[[Obj], Obj]) -> Obj:
+    """`obj` with every item of one of its lists changed. If none is, this is `obj` itself."""
+    if not (items := obj.get(key)):
+        return obj
+    changed = [change(each) for each in items]
+    return obj if changed == items else {**obj, key: changed}
+
+
+def without_gated_fields(obj: Obj, path: Sequence[str] = ("spec",)) -> Obj:
+    """`path` leads to a pod spec."""
+    if (spec := dig(obj, *path)) is None:
+        return obj
+    spec = with_each(_without(spec, "hostnameOverride"), "volumes", _volume)
+    for key in CONTAINER_LISTS:
+        spec = with_each(spec, key, _container)
+    return with_value(obj, path, spec)
+
+
+def without_gated_status(status: Obj) -> Obj:
+    status = _without(status, "extendedResourceClaimStatus")
+    for key in STATUS_LISTS:
+        status = with_each(status, key, lambda each: _without(each, "allocatedResourcesStatus"))
+    return status
+
+
+def _without(obj: Obj, *keys: str) -> Obj:
+    return obj if obj.keys().isdisjoint(keys) else edited(obj, **dict.fromkeys(keys))
+
+
+def _container(container: Obj) -> Obj:
+    container = with_each(_without(container, "restartPolicyRules"), "env", _variable)
+    if "stopSignal" in container.get("lifecycle", ()):
+        return edited(container, lifecycle=_without(container["lifecycle"], "stopSignal") or None)
+    return container
+
+
+def _variable(variable: Obj) -> Obj:
+    return with_value(variable, ("valueFrom", "fileKeyRef"), None) if "valueFrom" in variable else variable
+
+
+def _volume(volume: Obj) -> Obj:
+    if projected := volume.get("projected"):
+        projected = with_each(projected, "sources", lambda each: _without(each, "clusterTrustBundle", "podCertificate"))
+        volume = with_value(volume, ("projected",), projected)
+    return _without(volume, "image")
