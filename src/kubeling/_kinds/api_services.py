@@ -1,3 +1,97 @@
-"""APIServices."""
+"""APIServices: which server answers for a group and version."""
 
-STRATEGIES = ()
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from kubeling._core import names
+from kubeling._core.conditions import conditions_of, find_condition, with_condition
+from kubeling._core.definitions import LOCALLY_AVAILABLE
+from kubeling._core.field_errors import FieldError, Invalid, Path, Required
+from kubeling._core.objects import Obj, name_of, without_empty
+from kubeling._core.resources import API_SERVICES
+from kubeling._core.text import quote
+from kubeling._kinds.columns import AGE, NAME, Column, derived
+from kubeling._kinds.rules import Rule, each, formatted, holds, one_of, required
+from kubeling._kinds.strategy import Occasion, Status, Strategy
+
+
+def _prepare(new: Obj, old: Obj | None, occasion: Occasion) -> Obj:
+    if old or "service" in new["spec"]:
+        return new
+    return {**new, "status": {"conditions": with_condition((), LOCALLY_AVAILABLE, occasion.now)}}
+
+
+def _named_after_its_version(api_service: Obj, at: Path) -> Iterator[FieldError]:
+    spec, name = api_service["spec"], name_of(api_service)
+    wanted = f"{spec.get('version', '')}.{spec.get('group', '')}"
+    if name and name != wanted and not names.path_segment(name):
+        yield Invalid(at / "metadata.name", name, f'must be `spec.version+"."+spec.group`: {quote(wanted)}')
+
+
+def _group(spec: Obj, at: Path) -> Iterator[FieldError]:
+    if "group" not in spec and spec.get("version") != "v1":
+        yield Required(at / "group", "only v1 may have an empty group and it better be legacy kube")
+
+
+def _trust(spec: Obj, at: Path) -> Iterator[FieldError]:
+    is_insecure, bundle = spec.get("insecureSkipTLSVerify"), spec.get("caBundle", "")
+    if "service" in spec:
+        if is_insecure and bundle:
+            yield Invalid(at / "insecureSkipTLSVerify", True, "may not be true if caBundle is present")
+        return
+    if bundle:
+        size = len(bundle.rstrip("=")) * 3 // 4
+        yield Invalid(at / "caBundle", f"{size} bytes", "local APIs may not have a caBundle")
+    if is_insecure:
+        yield Invalid(at / "insecureSkipTLSVerify", True, "local APIs may not have insecureSkipTLSVerify")
+
+
+def _service(api_service: Obj) -> str:
+    service = api_service["spec"].get("service")
+    return f"{service.get('namespace', '')}/{service.get('name', '')}" if service else "Local"
+
+
+def _availability(api_service: Obj) -> str:
+    condition = without_empty(**find_condition(conditions_of(api_service), "Available") or {})
+    status: str = condition.get("status", "Unknown")
+    return f"{status} ({condition['reason']})" if status != "True" and "reason" in condition else status
+
+
+_PORT = "port is not valid: must be between 1 and 65535, inclusive"
+
+STRATEGIES = (
+    Strategy(
+        resource=API_SERVICES,
+        defaults={"ServiceReference": {"port": 443}},
+        prepare=_prepare,
+        name_format=names.path_segment,
+        standard_finalizers=False,
+        rules=(
+            _named_after_its_version,
+            Rule(
+                "spec",
+                _group,
+                Rule("group", formatted(names.dns_subdomain)),
+                Rule("version", formatted(names.dns_1035_label), absent=""),
+                Rule("groupPriorityMinimum", holds(lambda n: 0 < n <= 20000, "must be positive and less than 20000")),
+                Rule("versionPriority", holds(lambda n: 0 < n <= 1000, "must be positive and less than 1000")),
+                Rule(
+                    "service",
+                    Rule("namespace", required),
+                    Rule("name", required),
+                    Rule("port", holds(lambda port: 0 < port < 65536, _PORT)),
+                ),
+                _trust,
+            ),
+        ),
+        parts=(
+            Status(
+                fixed=("metadata", "spec"),
+                rules=(Rule("status.conditions", each(Rule("status", one_of("True", "False", "Unknown")))),),
+            ),
+        ),
+        columns=(NAME, Column("Service", derived(_service)), Column("Available", derived(_availability)), AGE),
+        update_needs_version=True,
+    ),
+)

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from functools import cache
 
 from kubeling._core.api import Discovery
+from kubeling._core.definitions import STORED_VERSION
 from kubeling._core.resources import Resource
 from kubeling._registry.served import Served
 from kubeling._schema import table
@@ -39,7 +40,7 @@ def version_preference(version: str) -> tuple[int, int, int, str]:
 
 class Catalog:
     def __init__(self) -> None:
-        self._custom: dict[str, Sequence[Served]] = {}
+        self._custom: dict[str, Mapping[str, Served]] = {}
         self._groups: Groups | None = _builtin_groups()
         self._unavailable: dict[str, str] = {}
         self._discovery: Discovery | None = None
@@ -61,7 +62,12 @@ class Catalog:
         try:
             return self.groups[group][version][plural]
         except KeyError:
-            return None
+            return self._custom.get(f"{plural}.{group}", {}).get(version) if version == STORED_VERSION else None
+
+    def is_builtin(self, definition: str) -> bool:
+        """Whether a definition of this name would share its storage with a built-in resource."""
+        plural, _, group = definition.partition(".")
+        return any(plural in resources for resources in _builtin_groups().get(group, {}).values())
 
     def __iter__(self) -> Iterator[Served]:
         for versions in self.groups.values():
@@ -70,12 +76,15 @@ class Catalog:
 
     def discovery(self) -> Discovery:
         if self._discovery is None:
-            self._discovery = Discovery([served.discovered for served in self], dict(self._unavailable))
+            found = [each.discovered for each in self if each.resource.api_version not in self._unavailable]
+            self._discovery = Discovery(
+                found, {each: f"stale GroupVersion discovery: {each}" for each in self._unavailable}
+            )
         return self._discovery
 
-    def define(self, definition: str, versions: Sequence[Served]) -> None:
-        """Replaces what one CustomResourceDefinition serves."""
-        if versions:
+    def define(self, definition: str, versions: Mapping[str, Served]) -> None:
+        """Replaces what one CustomResourceDefinition serves. Discovery leaves out `STORED_VERSION`."""
+        if versions and not self.is_builtin(definition):
             self._custom[definition] = versions
         else:
             self._custom.pop(definition, None)
@@ -93,7 +102,7 @@ class Catalog:
 
     def _merged(self) -> Groups:
         groups = {group: {v: dict(found) for v, found in each.items()} for group, each in _builtin_groups().items()}
-        custom = [served for versions in self._custom.values() for served in versions]
+        custom = [each[version] for each in self._custom.values() for version in each if version != STORED_VERSION]
         custom.sort(key=lambda each: (each.resource.group, version_preference(each.resource.version), each.resource))
         for served in custom:
             group, version, plural, *_ = served.resource

@@ -59,7 +59,10 @@ def least_content(c):
         "Event": {
             **dict.fromkeys(("involvedObject", "regarding"), subject),
             **dict.fromkeys(("reportingComponent", "reportingController", "reportingInstance"), "a"),
-            "eventTime": "2001-02-03T04:05:06.000000Z", "action": "Try", "reason": "Tried", "type": "Normal",
+            "eventTime": "2001-02-03T04:05:06.000000Z",
+            "action": "Try",
+            "reason": "Tried",
+            "type": "Normal",
         },
         "FlowSchema": {"spec": {"priorityLevelConfiguration": {"name": "catch-all"}}},
         "HorizontalPodAutoscaler": {

@@ -1,3 +1,64 @@
-"""CustomResourceDefinitions."""
+"""CustomResourceDefinitions. Controllers accept their names, and empty a deleted one before it goes."""
 
-STRATEGIES = ()
+from __future__ import annotations
+
+from kubeling._core.conditions import conditions_of, with_condition
+from kubeling._core.definitions import CLEANUP_FINALIZER
+from kubeling._core.objects import Obj, dig, finalizers_of, with_metadata, with_value
+from kubeling._core.resources import CUSTOM_RESOURCE_DEFINITIONS
+from kubeling._kinds.strategy import Occasion, Status, Strategy, Termination
+
+_DELETION_PENDING = {
+    "type": "Terminating",
+    "status": "True",
+    "reason": "InstanceDeletionPending",
+    "message": "CustomResourceDefinition marked for deletion; CustomResource deletion will begin soon",
+}
+
+
+def _default_spec(spec: Obj) -> None:
+    names = spec["names"]
+    if kind := names["kind"]:
+        spec["names"] = {"singular": kind.lower(), "listKind": f"{kind}List", **names}
+    spec.setdefault("conversion", {"strategy": "None"})
+
+
+def _with_stored_version(definition: Obj) -> Obj:
+    known = dig(definition, "status", "storedVersions", default=[])
+    storage = next((each["name"] for each in definition["spec"]["versions"] or () if each["storage"]), None)
+    if storage is None or storage in known:
+        return definition
+    return with_value(definition, ("status", "storedVersions"), [*known, storage])
+
+
+def _default_definition(definition: Obj) -> None:
+    if not definition["status"]["storedVersions"]:
+        definition["status"] = _with_stored_version(definition)["status"]
+
+
+def _prepare(new: Obj, _old: Obj | None, _occasion: Occasion) -> Obj:
+    return _with_stored_version(new)
+
+
+def _begin_termination(definition: Obj, _options: Obj, now: str) -> Obj:
+    finalizers = list(dict.fromkeys([*finalizers_of(definition), CLEANUP_FINALIZER]))
+    conditions = with_condition(conditions_of(definition), _DELETION_PENDING, now)
+    return with_value(with_metadata(definition, finalizers=finalizers), ("status", "conditions"), conditions)
+
+
+STRATEGIES = (
+    Strategy(
+        resource=CUSTOM_RESOURCE_DEFINITIONS,
+        defaults={
+            "CustomResourceDefinition": _default_definition,
+            "CustomResourceDefinitionSpec": _default_spec,
+            "ServiceReference": {"port": 443},
+        },
+        prepare=_prepare,
+        generation_follows=("spec",),
+        standard_finalizers=False,
+        parts=(Status(fixed=("metadata", "spec")),),
+        update_needs_version=True,
+        termination=Termination(begin=_begin_termination),
+    ),
+)

@@ -1,0 +1,124 @@
+"""Registers an APIService for each version that a definition serves, and reports whether the others are available."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+
+from kubeling._controllers.extensions.naming import by_group, condition
+from kubeling._controllers.updates import write_status
+from kubeling._core.api import Preconditions
+from kubeling._core.conditions import conditions_of, with_condition
+from kubeling._core.definitions import AUTOMANAGED_LABEL, IGNORE, LOCALLY_AVAILABLE, NO_PROXY
+from kubeling._core.objects import Obj, dig, labels_of, name_of, namespace_of
+from kubeling._core.resources import API_SERVICES, CUSTOM_RESOURCE_DEFINITIONS, ENDPOINT_SLICES, SERVICES, Ref
+from kubeling._core.text import quote
+from kubeling._runtime.cache import Change
+from kubeling._runtime.caches import Caches
+from kubeling._runtime.controller import Context, Controller, Trigger
+
+_SERVICE_LABEL = "kubernetes.io/service-name"
+
+
+def _wanted_spec(ctx: Context) -> Obj | None:
+    version, _, group = ctx.ref.name.partition(".")
+    definitions = ctx.caches[CUSTOM_RESOURCE_DEFINITIONS].find(by_group, group)
+    if any(each["name"] == version and each["served"] for one in definitions for each in one["spec"]["versions"]):
+        return {"group": group, "version": version, "groupPriorityMinimum": 1000, "versionPriority": 100}
+    return None
+
+
+async def _register(ctx: Context) -> None:
+    if spec := _wanted_spec(ctx):
+        typed = {"kind": API_SERVICES.kind, "apiVersion": API_SERVICES.api_version}
+        metadata = {"name": ctx.ref.name, "labels": {AUTOMANAGED_LABEL: "true"}}
+        await ctx.api.create(API_SERVICES, {**typed, "metadata": metadata, "spec": spec})
+
+
+async def _keep_registered(api_service: Obj, ctx: Context) -> None:
+    if labels_of(api_service).get(AUTOMANAGED_LABEL) != "true":
+        return
+    spec = _wanted_spec(ctx)
+    if spec is None:
+        await ctx.api.delete(ctx.ref, Preconditions.same_object(api_service))
+    elif spec != api_service["spec"]:
+        await ctx.api.update(API_SERVICES, {**api_service, "spec": spec})
+
+
+def _of_its_versions(change: Change, _caches: Caches) -> Iterator[Ref]:
+    for spec in (each["spec"] for each in change.sides):
+        yield from (Ref(API_SERVICES, "", f"{each['name']}.{spec['group']}") for each in spec["versions"])
+
+
+AUTOREGISTRATION = Controller(
+    "autoregister",
+    reconciles=API_SERVICES,
+    run=_keep_registered,
+    when=lambda change: labels_of(change.latest).get(AUTOMANAGED_LABEL) != "onstart",
+    run_if_absent=_register,
+    triggers=(Trigger(CUSTOM_RESOURCE_DEFINITIONS, _of_its_versions),),
+    field_manager="kube-apiserver",
+)
+
+
+def availability(services: Mapping[str, str]) -> Controller:
+    async def report(api_service: Obj, ctx: Context) -> None:
+        verdict = LOCALLY_AVAILABLE
+        if target := api_service["spec"].get("service"):
+            mapping = services.get(f"{target['namespace']}/{target['name']}")
+            if mapping == IGNORE:
+                verdict = condition("Available", True, "Passed", "all checks passed")
+            else:
+                reason, message = ("NotImplemented", NO_PROXY) if mapping else _why_unavailable(target, ctx.caches)
+                verdict = condition("Available", False, reason, message)
+        conditions = with_condition(conditions_of(api_service), verdict, ctx.clock.timestamp())
+        await write_status(api_service, {"conditions": conditions}, ctx)
+
+    return Controller(
+        "apiservice-availability",
+        reconciles=API_SERVICES,
+        run=report,
+        when=lambda change: change.old is not None or "service" in change.latest["spec"],
+        triggers=(Trigger(SERVICES, _served_by_it), Trigger(ENDPOINT_SLICES, _served_by_it)),
+        field_manager="kube-apiserver",
+    )
+
+
+def _why_unavailable(target: Obj, caches: Caches) -> tuple[str, str]:
+    namespace, name, number = target["namespace"], target["name"], target["port"]
+    subject, service = f"service/{name} in {quote(namespace)}", caches[SERVICES].get(namespace, name)
+    if service is None:
+        return "ServiceNotFound", f"{subject} is not present"
+    if service["spec"].get("type") == "ClusterIP":
+        port = next((each for each in service["spec"].get("ports", ()) if each["port"] == number), None)
+        if port is None:
+            return "ServicePortError", f"{subject} is not listening on port {number}"
+        slices = [
+            e for e in caches[ENDPOINT_SLICES].in_namespace(namespace) if labels_of(e).get(_SERVICE_LABEL) == name
+        ]
+        if not slices:
+            return "EndpointsNotFound", f"cannot find endpointslices for {subject}"
+        port_name = port.get("name", "")
+        if not any(_is_ready_on(each, port_name) for each in slices):
+            return (
+                "MissingEndpoints",
+                f"endpointslices for {subject} have no addresses with port name {quote(port_name)}",
+            )
+    advice = f"pod addresses are not dialled; pass over it with --service {namespace}/{name}=ignore"
+    return "FailedDiscoveryCheck", f"failing or missing response from {subject}: {advice}"
+
+
+def _is_ready_on(endpoint_slice: Obj, port_name: str) -> bool:
+    return any(each.get("name") == port_name for each in endpoint_slice.get("ports") or ()) and any(
+        dig(each, "conditions", "ready", default=True) for each in endpoint_slice.get("endpoints") or ()
+    )
+
+
+def _by_service(api_service: Obj) -> Iterable[tuple[str, str]]:
+    target = api_service["spec"].get("service")
+    return [(target["namespace"], target["name"])] if target else []
+
+
+def _served_by_it(change: Change, caches: Caches) -> Iterator[Ref]:
+    for obj in change.sides:
+        name = name_of(obj) if change.resource == SERVICES else labels_of(obj).get(_SERVICE_LABEL)
+        yield from map(API_SERVICES.ref, caches[API_SERVICES].find(_by_service, (namespace_of(obj), name)))

@@ -1,0 +1,73 @@
+"""Deletes the objects of a deleted definition, and lets it go once they are gone."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+
+from kubeling._controllers.extensions.naming import condition
+from kubeling._controllers.updates import remove_finalizer, write_status
+from kubeling._core.api import Preconditions
+from kubeling._core.concurrency import in_batches
+from kubeling._core.conditions import condition_is_true, conditions_of, with_condition
+from kubeling._core.definitions import CLEANUP_FINALIZER, STORED_VERSION, resource_of
+from kubeling._core.errors import NotFoundError
+from kubeling._core.objects import Obj, finalizers_of, is_terminating
+from kubeling._core.resources import CUSTOM_RESOURCE_DEFINITIONS, Ref
+from kubeling._runtime.cache import Change
+from kubeling._runtime.caches import EVERY_RESOURCE, Caches
+from kubeling._runtime.controller import Context, Controller, Trigger
+
+_IN_PROGRESS = condition("Terminating", True, "InstanceDeletionInProgress", "CustomResource deletion is in progress")
+_COMPLETED = condition("Terminating", False, "InstanceDeletionCompleted", "removed all instances")
+_NEVER_ESTABLISHED = condition("Terminating", False, "NeverEstablished", "resource was never established")
+
+
+async def _clean_up(definition: Obj, ctx: Context) -> None:
+    if not is_terminating(definition) or CLEANUP_FINALIZER not in finalizers_of(definition):
+        return
+    is_established = condition_is_true(definition, "Established")
+    if is_established:
+        definition = await _report(definition, _IN_PROGRESS, ctx)
+        if not await _emptied(definition, ctx):
+            return
+    definition = await _report(definition, _COMPLETED if is_established else _NEVER_ESTABLISHED, ctx)
+    await remove_finalizer(CUSTOM_RESOURCE_DEFINITIONS, definition, CLEANUP_FINALIZER, ctx)
+
+
+async def _report(definition: Obj, terminating: Obj, ctx: Context) -> Obj:
+    conditions = with_condition(conditions_of(definition), terminating, ctx.clock.timestamp())
+    return await write_status(definition, {**definition["status"], "conditions": conditions}, ctx)
+
+
+async def _emptied(definition: Obj, ctx: Context) -> bool:
+    resource = resource_of(definition, STORED_VERSION)
+
+    async def delete(obj: Obj) -> None:
+        with contextlib.suppress(NotFoundError):
+            await ctx.api.delete(resource.ref(obj), Preconditions.same_object(obj))
+
+    try:
+        objects = (await ctx.api.list(resource)).items
+    except NotFoundError:
+        # It has the name of a built-in resource, so it was never served and the objects are not its own.
+        return True
+    await in_batches(delete, [each for each in objects if not is_terminating(each)])
+    return not (await ctx.api.list(resource)).items
+
+
+def _its_definition(change: Change, caches: Caches) -> Iterator[Ref]:
+    if change.new is None:
+        ref = Ref(CUSTOM_RESOURCE_DEFINITIONS, "", str(change.resource))
+        if (definition := caches.get(ref)) and is_terminating(definition):
+            yield ref
+
+
+CLEANUP = Controller(
+    "crd-finalizer",
+    reconciles=CUSTOM_RESOURCE_DEFINITIONS,
+    run=_clean_up,
+    when=lambda change: is_terminating(change.latest),
+    triggers=(Trigger(EVERY_RESOURCE, _its_definition),),
+    field_manager="kube-apiserver",
+)

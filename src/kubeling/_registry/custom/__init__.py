@@ -1,0 +1,1 @@
+"""Custom kinds, served as their definitions say."""

@@ -1,0 +1,49 @@
+"""Keeps the catalog in step with the stored CustomResourceDefinitions and APIServices."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from kubeling._core.conditions import condition_is_true
+from kubeling._core.definitions import IGNORE, NO_PROXY
+from kubeling._core.objects import Obj, name_of, uid_of
+from kubeling._core.resources import API_SERVICES, CUSTOM_RESOURCE_DEFINITIONS
+
+if TYPE_CHECKING:
+    from kubeling._registry.registry import Registry
+
+_UNAVAILABLE = "the server is currently unable to handle the request"
+
+
+def follow_definitions(registry: Registry) -> None:
+    unavailable: dict[str, str] = {}
+
+    def definition_changed(old: Obj | None, new: Obj | None) -> None:
+        if _what_is_served(old) == _what_is_served(new):
+            return
+        from kubeling._registry.custom.served import CustomKind
+
+        name = name_of(new or old or {})
+        registry.catalog.define(name, CustomKind(registry, new).versions() if new and _what_is_served(new) else {})
+        # A watch shows objects as the old definition had them. Its client resumes under the new one.
+        if _what_is_served(old) and not registry.catalog.is_builtin(name):
+            registry.store.collection(name).end_watches()
+
+    def api_service_changed(old: Obj | None, new: Obj | None) -> None:
+        spec = (new or old or {})["spec"]
+        api_version = f"{spec.get('group', '')}/{spec.get('version', '')}"
+        unavailable.pop(api_version, None)
+        if new and "service" in spec:
+            service = f"{spec['service'].get('namespace')}/{spec['service'].get('name')}"
+            if registry.services.get(service) != IGNORE:
+                unavailable[api_version] = NO_PROXY if service in registry.services else _UNAVAILABLE
+        registry.catalog.set_unavailable(unavailable)
+
+    registry.stored.follow(CUSTOM_RESOURCE_DEFINITIONS, definition_changed)
+    registry.stored.follow(API_SERVICES, api_service_changed)
+
+
+def _what_is_served(definition: Obj | None) -> tuple[Any, ...]:
+    if definition is None or not condition_is_true(definition, "Established"):
+        return ()
+    return uid_of(definition), definition["metadata"]["generation"], definition["status"]["acceptedNames"]

@@ -1,0 +1,1 @@
+"""The schemas of custom kinds: pruning, defaults, validation and rules."""

@@ -1,0 +1,53 @@
+"""A custom kind's schemas, as OpenAPI shows them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from kubeling._core.objects import Obj
+from kubeling._core.resources import Resource
+from kubeling._schema import table
+from kubeling._schema.custom.structural import EMBEDDED, INT_OR_STRING, OBJECT_META, inner, with_resource_fields
+
+_KINDS = "x-kubernetes-group-version-kind"
+_EITHER = [{"type": "integer"}, {"type": "string"}]
+
+
+def _reference(name: str) -> Obj:
+    return {"$ref": f"#/components/schemas/{name}"}
+
+
+def complete_schema(schema: Obj) -> Obj:
+    return with_resource_fields(schema, {"allOf": [_reference(OBJECT_META)]})
+
+
+def published(resource: Resource, list_kind: str, schema: Obj) -> Iterator[tuple[str, Obj]]:
+    prefix = ".".join([*reversed(resource.group.split(".")), resource.version])
+
+    def named(kind: str, content: Obj) -> tuple[str, Obj]:
+        kinds = [{"group": resource.group, "kind": kind, "version": resource.version}]
+        return f"{prefix}.{kind}", {**content, _KINDS: kinds}
+
+    yield named(resource.kind, _spelled_out(complete_schema(schema)))
+    items = {"type": "array", "items": _reference(f"{prefix}.{resource.kind}")}
+    listing = {"description": f"{list_kind} is a list of {resource.kind}", "type": "object", "required": ["items"]}
+    metadata = {"allOf": [_reference(f"{table.META}ListMeta")]}
+    yield named(list_kind, with_resource_fields({**listing, "properties": {"items": items}}, metadata))
+
+
+def _spelled_out(schema: Obj) -> Obj:
+    """Says in plain OpenAPI what Kubernetes' extensions imply."""
+    result = dict(schema)
+    if "properties" in schema:
+        result["properties"] = {name: _spelled_out(each) for name, each in schema["properties"].items()}
+    for key in ("additionalProperties", "items"):
+        if each := inner(schema, key):
+            result[key] = _spelled_out(each)
+    if schema.get(EMBEDDED):
+        result["required"] = list(dict.fromkeys([*schema.get("required", ()), "kind", "apiVersion"]))
+    if schema.get(INT_OR_STRING) and _EITHER not in [each.get("anyOf") for each in (schema, *schema.get("allOf", ()))]:
+        if "anyOf" in schema:
+            result["allOf"] = [{"anyOf": _EITHER}, *schema.get("allOf", ())]
+        else:
+            result["anyOf"] = _EITHER
+    return result

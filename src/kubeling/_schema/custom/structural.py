@@ -1,0 +1,65 @@
+"""The vocabulary of structural schemas, and how one is walked."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from kubeling._core.field_errors import Path
+from kubeling._core.objects import Obj
+from kubeling._schema import table
+
+EMBEDDED = "x-kubernetes-embedded-resource"
+INT_OR_STRING = "x-kubernetes-int-or-string"
+LIST_KEYS = "x-kubernetes-list-map-keys"
+LIST_TYPE = "x-kubernetes-list-type"
+MAP_TYPE = "x-kubernetes-map-type"
+PRESERVES = "x-kubernetes-preserve-unknown-fields"
+RULES = "x-kubernetes-validations"
+
+OBJECT_META = f"{table.META}ObjectMeta"
+# Every resource has these, whatever its schema says.
+RESOURCE_FIELDS = ("apiVersion", "kind", "metadata")
+
+
+def inner(schema: Obj, key: str) -> Obj | None:
+    """The schema under `items` or `additionalProperties`, which may also hold a list or a boolean."""
+    found = schema.get(key)
+    return found if type(found) is dict else None
+
+
+def field_schema(schema: Obj, name: str) -> Obj | None:
+    found: Obj | None = schema.get("properties", {}).get(name)
+    return inner(schema, "additionalProperties") if found is None else found
+
+
+def children(schema: Obj, at: Path) -> Iterator[tuple[Obj, Path]]:
+    for name, each in schema.get("properties", {}).items():
+        yield each, (at / "properties").key(name)
+    for key in ("additionalProperties", "items"):
+        if (each := inner(schema, key)) is not None:
+            yield each, at / key
+
+
+def junctors(schema: Obj, at: Path) -> Iterator[tuple[Obj, Path]]:
+    """The schemas that say more about the same value."""
+    for key in ("anyOf", "allOf", "oneOf"):
+        for index, each in enumerate(schema.get(key, ())):
+            yield each, at / key / index
+    if "not" in schema:
+        yield schema["not"], at / "not"
+
+
+def with_resource_fields(schema: Obj, metadata: Obj, *, is_resource: bool = True) -> Obj:
+    """A copy in which the resource, and each one embedded in it, declares its type and this `metadata`."""
+    result = dict(schema)
+    if "properties" in schema:
+        result["properties"] = {
+            name: with_resource_fields(each, metadata, is_resource=False) for name, each in schema["properties"].items()
+        }
+    for key in ("additionalProperties", "items"):
+        if each := inner(schema, key):
+            result[key] = with_resource_fields(each, metadata, is_resource=False)
+    if is_resource or schema.get(EMBEDDED):
+        text = {"type": "string"}
+        result["properties"] = {**result.get("properties", {}), "apiVersion": text, "kind": text, "metadata": metadata}
+    return result
