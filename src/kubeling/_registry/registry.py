@@ -16,6 +16,7 @@ from kubeling._registry.admission.plugins import default_plugins
 from kubeling._registry.calls import Attributes, Call
 from kubeling._registry.catalog import Catalog
 from kubeling._registry.commits import Commits
+from kubeling._registry.custom.definitions import follow_definitions
 from kubeling._registry.deletion import Deletion
 from kubeling._registry.reads import Reads
 from kubeling._registry.served import Served
@@ -39,6 +40,7 @@ class Registry:
         self.admission = Admission(default_plugins(self))
         self.commits = Commits(store, environment)
         self.reads, self.writes, self.deletion = Reads(self), Writes(self), Deletion(self)
+        follow_definitions(self)
 
     def served(self, resource: Resource) -> Served:
         served = self.catalog.find(resource.group, resource.version, resource.plural)
@@ -52,8 +54,8 @@ class Registry:
         # A namespace counts as being inside itself.
         is_namespace = (group, plural) == (NAMESPACES.group, NAMESPACES.plural)
         self.authorizer.require(user, asked._replace(namespace=name) if is_namespace else asked)
-        if f"{group}/{version}" in self.catalog.unavailable:
-            raise unavailable("the server is currently unable to handle the request")
+        if reason := self.catalog.unavailable.get(f"{group}/{version}"):
+            raise unavailable(reason)
         served = self.catalog.find(group, version, plural)
         if served is None or (subresource and subresource not in served.subresources):
             raise no_such_route()
