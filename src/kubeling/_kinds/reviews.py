@@ -1,3 +1,79 @@
-"""The kinds that ask who a caller is, and what they may do."""
+"""The rules for token requests and access reviews, which are answered and never stored."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from kubeling._core.field_errors import ROOT, FieldError, Invalid, Path, Required
+from kubeling._core.objects import Obj, namespace_of
+from kubeling._kinds.metadata import METADATA, label_selector
+from kubeling._kinds.rules import Check, Rule, each, holds
 
 STRATEGIES = ()
+
+_SPEC = Path("spec")
+
+token_request_errors = Rule(
+    "spec.expirationSeconds",
+    holds(lambda seconds: seconds >= 600, "may not specify a duration less than 10 minutes"),
+    holds(lambda seconds: seconds <= 2**32, "may not specify a duration larger than 2^32 seconds"),
+)
+
+
+def _requirement_errors(requirement: Obj, at: Path) -> Iterator[FieldError]:
+    """A label selector's rules. An operator that they do not know may be that of a newer client."""
+    for error in label_selector({"matchExpressions": [requirement]}, ROOT):
+        field = error.field.removeprefix("matchExpressions[0].")
+        if field != "operator":
+            yield FieldError(at / field, error.reason, error.message)
+
+
+def _field_requirement_errors(requirement: Obj, at: Path) -> Iterator[FieldError]:
+    if not requirement["key"]:
+        yield Required(at / "key", "must be specified")
+    yield from (error for error in _requirement_errors(requirement, at) if error.field == at / "values")
+
+
+def _selector(requirement: Check) -> Check:
+    def check(selector: Obj, at: Path) -> Iterator[FieldError]:
+        if "rawSelector" in selector and "requirements" in selector:
+            yield Invalid(
+                at / "rawSelector", selector["rawSelector"], "may not specified at the same time as requirements"
+            )
+        elif not selector:
+            yield Required(at / "requirements", f"when {at} is specified, requirements or rawSelector is required")
+        yield from Rule("requirements", each(requirement))(selector, at)
+
+    return check
+
+
+_selectors = Rule(
+    "spec.resourceAttributes",
+    Rule("fieldSelector", _selector(_field_requirement_errors)),
+    Rule("labelSelector", _selector(_requirement_errors)),
+)
+
+
+def access_review_errors(review: Obj) -> Iterator[FieldError]:
+    spec, is_local = review["spec"], review["kind"] == "LocalSubjectAccessReview"
+    resource, path = spec.get("resourceAttributes"), spec.get("nonResourceAttributes")
+    shown_path = None if path is None else {"Path": path.get("path", ""), "Verb": path.get("verb", "")}
+    if resource is not None and path is not None:
+        yield Invalid(
+            _SPEC / "nonResourceAttributes", shown_path, "cannot be specified in combination with resourceAttributes"
+        )
+    if resource is None and path is None:
+        detail = "exactly one of nonResourceAttributes or resourceAttributes must be specified"
+        yield Invalid(_SPEC / "resourceAttributes", None, detail)
+    if review["kind"] != "SelfSubjectAccessReview" and "user" not in spec and "groups" not in spec:
+        yield Invalid(_SPEC / "user", "", "at least one of user or group must be specified")
+    yield from _selectors(review, ROOT)
+    if {key for key, value in review["metadata"].items() if value is not None} - {"namespace", "managedFields"}:
+        yield Invalid(
+            METADATA, review["metadata"], "must be empty except for namespace" if is_local else "must be empty"
+        )
+    if is_local and resource is not None and resource.get("namespace") != namespace_of(review):
+        at = _SPEC / "resourceAttributes.namespace"
+        yield Invalid(at, resource.get("namespace", ""), "must match metadata.namespace")
+    if is_local and path is not None:
+        yield Invalid(_SPEC / "nonResourceAttributes", shown_path, "disallowed on this kind of request")

@@ -9,6 +9,9 @@ from typing import TYPE_CHECKING
 
 from kubeling._core.errors import UnauthorizedError
 from kubeling._core.identity import ADMIN, ANONYMOUS, User
+from kubeling._core.tokens import ISSUER, Signer
+from kubeling._registry.access.account_tokens import AccountTokens, Bearer, TokenError
+from kubeling._registry.access.impersonation import impersonated
 
 if TYPE_CHECKING:
     from kubeling._registry.registry import Registry
@@ -26,15 +29,29 @@ class Keys:
 
 class Authenticator:
     def __init__(self, registry: Registry) -> None:
-        self._keys = registry.keys
+        keys, self._authorizer = registry.keys, registry.authorizer
+        self.signer, self._admin_token = Signer(keys.signing_key, keys.admin_token), keys.admin_token.encode()
+        self._accounts = AccountTokens(self.signer, registry.stored, registry.environment.clock)
 
     def authenticate(self, certified: User | None, headers: Mapping[str, Sequence[str]]) -> User:
         """`certified` is the user in a verified client certificate. Header names are in lower case."""
-        if certified:
-            return certified
-        scheme, _, token = headers.get("authorization", [""])[0].strip().partition(" ")
+        user = certified or self._user_in(headers.get("authorization", [""])[0])
+        for header in headers:
+            if header.startswith("impersonate-"):
+                return impersonated(user, headers, self._authorizer)
+        return user
+
+    def bearer_of(self, token: str, audiences: Sequence[str] = (ISSUER,)) -> Bearer:
+        """Raises `TokenError`."""
+        if hmac.compare_digest(token.encode(), self._admin_token) and ISSUER in audiences:
+            return Bearer(ADMIN, (ISSUER,))
+        return self._accounts.bearer_of(token, audiences)
+
+    def _user_in(self, authorization: str) -> User:
+        scheme, _, token = authorization.strip().partition(" ")
         if scheme.lower() != "bearer" or not token:
             return ANONYMOUS
-        if hmac.compare_digest(token.encode(), self._keys.admin_token.encode()):
-            return ADMIN
-        raise UnauthorizedError("Unauthorized")
+        try:
+            return self.bearer_of(token).user
+        except TokenError:
+            raise UnauthorizedError("Unauthorized") from None

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from kubeling._registry.admission import classes, scheduling
+from kubeling._registry.admission import certificates, classes, scheduling
 from kubeling._registry.admission.chain import Plugin
+from kubeling._registry.admission.escalation import Escalation
 from kubeling._registry.admission.namespace_lifecycle import NamespaceLifecycle
 from kubeling._registry.admission.service_accounts import ServiceAccounts
 
@@ -25,5 +26,8 @@ def default_plugins(registry: Registry) -> list[Plugin]:
         classes.StorageObjectInUseProtection(),
         classes.PersistentVolumeClaimResize(stored),
         scheduling.RuntimeClass(stored),
+        certificates.CertificateSigners(registry.authorizer),
+        certificates.CertificateSubjectRestriction(),
         classes.DefaultIngressClass(stored),
+        Escalation(stored, registry.authorizer),
     ]

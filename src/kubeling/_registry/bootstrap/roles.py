@@ -1,12 +1,21 @@
-"""The default roles and bindings."""
+"""The default roles and bindings, which tools/derive_roles.py took from the reference server."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
+from pathlib import Path
 
-from kubeling._core.objects import Obj
-from kubeling._core.resources import Resource
+import msgspec
+
+from kubeling._core.objects import Obj, labels_of, with_metadata
+from kubeling._core.resources import CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, ROLE_BINDINGS, ROLES, Resource
+
+_LABELS = {"kubernetes.io/bootstrapping": "rbac-defaults"}
+_ANNOTATIONS = {"rbac.authorization.kubernetes.io/autoupdate": "true"}
 
 
 def default_roles() -> Iterator[tuple[Resource, Obj]]:
-    yield from ()
+    by_plural = msgspec.json.decode(Path(__file__).with_name("roles.json").read_bytes())
+    for resource in (CLUSTER_ROLES, CLUSTER_ROLE_BINDINGS, ROLES, ROLE_BINDINGS):
+        for obj in by_plural[resource.plural]:
+            yield resource, with_metadata(obj, labels={**_LABELS, **labels_of(obj)}, annotations=_ANNOTATIONS)

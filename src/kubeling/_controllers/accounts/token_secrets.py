@@ -1,0 +1,91 @@
+"""Fills a Secret of type `service-account-token` with a token that lasts as long as the Secret and its account."""
+
+from __future__ import annotations
+
+import base64
+import contextlib
+from collections.abc import Iterator
+
+from kubeling._core.api import Preconditions
+from kubeling._core.errors import NotFoundError
+from kubeling._core.objects import Obj, annotations_of, edited, name_of, namespace_of, uid_of, with_metadata
+from kubeling._core.resources import SECRETS, SERVICE_ACCOUNTS, Ref
+from kubeling._core.tokens import LEGACY_CLAIM, LEGACY_ISSUER, Signer, account_username
+from kubeling._runtime.cache import Change
+from kubeling._runtime.caches import Caches
+from kubeling._runtime.controller import Context, Controller, Trigger
+
+_TYPE = "kubernetes.io/service-account-token"
+_ACCOUNT_NAME, _ACCOUNT_UID = "kubernetes.io/service-account.name", "kubernetes.io/service-account.uid"
+
+
+def _by_account(secret: Obj) -> list[Ref]:
+    if secret.get("type") != _TYPE:
+        return []
+    return [Ref(SERVICE_ACCOUNTS, namespace_of(secret), annotations_of(secret).get(_ACCOUNT_NAME, ""))]
+
+
+def _by_listed_secret(account: Obj) -> list[Ref]:
+    return [Ref(SECRETS, namespace_of(account), each.get("name", "")) for each in account.get("secrets", ())]
+
+
+def _its_secrets(change: Change, caches: Caches) -> Iterator[Ref]:
+    return map(SECRETS.ref, caches[SECRETS].find(_by_account, change.ref))
+
+
+async def _account_of(secret: Obj, ref: Ref, ctx: Context) -> Obj | None:
+    """Read live, since its absence costs the Secret its life."""
+    with contextlib.suppress(NotFoundError):
+        account = await ctx.api.get(ref)
+        if annotations_of(secret).get(_ACCOUNT_UID, "") in ("", uid_of(account)):
+            return account
+    return None
+
+
+def _claims(secret: Obj, account: Obj) -> Obj:
+    return {
+        "iss": LEGACY_ISSUER,
+        "sub": account_username(namespace_of(account), name_of(account)),
+        f"{LEGACY_CLAIM}namespace": namespace_of(account),
+        f"{LEGACY_CLAIM}secret.name": name_of(secret),
+        f"{LEGACY_CLAIM}service-account.name": name_of(account),
+        f"{LEGACY_CLAIM}service-account.uid": uid_of(account),
+    }
+
+
+def _encoded(text: str) -> str:
+    return base64.b64encode(text.encode()).decode()
+
+
+async def _unlist(ctx: Context) -> None:
+    for account in list(ctx.caches[SERVICE_ACCOUNTS].find(_by_listed_secret, ctx.ref)):
+        kept = [each for each in account["secrets"] if each.get("name") != ctx.ref.name]
+        await ctx.api.update(SERVICE_ACCOUNTS, edited(account, secrets=kept or None))
+
+
+def token_secrets(authority: str, signer: Signer) -> Controller:
+    async def fill(secret: Obj, ctx: Context) -> None:
+        for ref in _by_account(secret):
+            account = await _account_of(secret, ref, ctx)
+            if account is None:
+                await ctx.api.delete(ctx.ref, Preconditions.same_object(secret))
+                return
+            old = secret.get("data", {})
+            data = {
+                **old,
+                "ca.crt": _encoded(authority),
+                "namespace": old.get("namespace") or _encoded(ref.namespace),
+                "token": old.get("token") or _encoded(signer.sign(_claims(secret, account))),
+            }
+            if data != old:
+                annotations = {**annotations_of(secret), _ACCOUNT_UID: uid_of(account)}
+                await ctx.api.update(SECRETS, {**with_metadata(secret, annotations=annotations), "data": data})
+
+    return Controller(
+        "serviceaccount-token",
+        reconciles=SECRETS,
+        run=fill,
+        when=lambda change: change.latest.get("type") == _TYPE,
+        run_if_absent=_unlist,
+        triggers=(Trigger(SERVICE_ACCOUNTS, _its_secrets),),
+    )

@@ -1,0 +1,60 @@
+"""The reviews that ask who a user is and what they may do."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from kubeling._core.errors import BadRequestError, invalid
+from kubeling._core.identity import User
+from kubeling._core.objects import Obj, without_empty
+from kubeling._core.text import summarize
+from kubeling._kinds.reviews import access_review_errors
+from kubeling._registry.calls import Attributes, Call
+
+if TYPE_CHECKING:
+    from kubeling._registry.registry import Registry
+
+_FIELDS = ("verb", "group", "version", "resource", "namespace", "name", "subresource")
+
+
+async def review_self(registry: Registry, call: Call, review: Obj) -> Obj:
+    metadata = {"creationTimestamp": registry.environment.clock.timestamp()}
+    return {**review, "metadata": metadata, "status": {"userInfo": call.user.as_user_info()}}
+
+
+async def review_access(registry: Registry, _call: Call, review: Obj) -> Obj:
+    spec = review["spec"]
+    extra = spec.get("extra", {})
+    return await _decided(registry, User(spec.get("user", ""), tuple(spec.get("groups", ())), extra=extra), review)
+
+
+async def review_own_access(registry: Registry, call: Call, review: Obj) -> Obj:
+    return await _decided(registry, call.user, review)
+
+
+async def review_own_rules(registry: Registry, call: Call, review: Obj) -> Obj:
+    if "namespace" not in review["spec"]:
+        raise BadRequestError("no namespace on request")
+    await registry.store.catch_up()
+    rules, problems = registry.authorizer.holdings(call.user, review["spec"]["namespace"])
+    status = {
+        "resourceRules": [rule for rule in rules if "resources" in rule],
+        "nonResourceRules": [rule for rule in rules if "nonResourceURLs" in rule],
+        "incomplete": False,
+        **without_empty(evaluationError=problems and summarize(problems)),
+    }
+    return {**review, "metadata": {}, "spec": {}, "status": status}
+
+
+async def _decided(registry: Registry, user: User, review: Obj) -> Obj:
+    if errors := list(access_review_errors(review)):
+        raise invalid("authorization.k8s.io", "", "", errors)
+    if (fields := review["spec"].get("resourceAttributes")) is not None:
+        asked = Attributes(*(fields.get(key, "") for key in _FIELDS))
+    else:
+        fields = review["spec"]["nonResourceAttributes"]
+        # No rule names a blank path, but it must still count as a path.
+        asked = Attributes(fields.get("verb", ""), path=fields.get("path", " "))
+    await registry.store.catch_up()
+    decision = registry.authorizer.decide(user, asked)
+    return {**review, "status": {"allowed": decision.allowed, **without_empty(reason=decision.reason)}}

@@ -1,0 +1,54 @@
+"""Who may approve and sign a certificate request, and what nobody may request."""
+
+from __future__ import annotations
+
+import base64
+
+from kubeling._core.identity import MASTERS
+from kubeling._core.objects import Obj
+from kubeling._core.resources import Resource
+from kubeling._core.text import quote
+from kubeling._registry.access.authorization import Authorizer
+from kubeling._registry.admission.chain import Operation, Plugin, Review
+from kubeling._registry.calls import Attributes
+
+_REQUESTS = Resource("certificates.k8s.io", "v1", "certificatesigningrequests", "CertificateSigningRequest", False)
+_CLIENT_SIGNER = "kubernetes.io/kube-apiserver-client"
+_VERBS = {"approval": "approve", "status": "sign"}
+
+
+class CertificateSigners(Plugin):
+    """Kubernetes' CertificateApproval and CertificateSigning."""
+
+    routes = tuple((Operation.UPDATE, _REQUESTS, subresource) for subresource in _VERBS)
+
+    def __init__(self, authorizer: Authorizer) -> None:
+        self._authorizer = authorizer
+
+    async def validate(self, review: Review) -> None:
+        old: Obj = review.old or review.object
+        verb, signer = _VERBS[review.call.subresource], old["spec"]["signerName"]
+        if verb == "sign" and review.object["status"] == old["status"]:
+            return
+        for name in (signer, signer.partition("/")[0] + "/*"):
+            asked = Attributes(verb, _REQUESTS.group, "*", "signers", name=name)
+            if self._authorizer.decide(review.call.user, asked).allowed:
+                return
+        raise review.forbidden(f"user not permitted to {verb} requests with signerName {quote(signer)}")
+
+
+class CertificateSubjectRestriction(Plugin):
+    routes = ((Operation.CREATE, _REQUESTS, ""),)
+
+    async def validate(self, review: Review) -> None:
+        spec = review.object["spec"]
+        if spec["signerName"] != _CLIENT_SIGNER:
+            return
+        from cryptography import x509
+
+        try:
+            subject = x509.load_pem_x509_csr(base64.b64decode(spec["request"])).subject
+        except ValueError as error:
+            raise review.forbidden(f"failed to parse CSR: {error}") from None
+        if any(each.value == MASTERS for each in subject.get_attributes_for_oid(x509.NameOID.ORGANIZATION_NAME)):
+            raise review.forbidden(f"use of {_CLIENT_SIGNER} signer with {MASTERS} group is not allowed")
