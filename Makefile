@@ -1,6 +1,8 @@
 PYTHON ?= python3
 PROGRAMS = $${K8S_REFERENCE:-$${XDG_CACHE_HOME:-$$HOME/.cache}/k8s-reference}/bin
 DEV = .venv-dev/bin
+# An editable install has no bytecode until it is first run, and compiling is most of a start without it.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: up test lint bench table reference
 

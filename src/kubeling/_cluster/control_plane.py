@@ -70,7 +70,7 @@ async def control_plane(
         fleet = Fleet(api_as("kubelet"), environment, settings.nodes)
         controllers = chosen([*builtin_controllers(authority), *fleet.controllers()], settings.controllers)
         # In Kubernetes the extension controllers are part of the API server, so they cannot be switched off.
-        manager = Manager([*extensions.controllers(), *controllers], api_as, environment)
+        manager = Manager([*extensions.controllers(settings.services), *controllers], api_as, environment)
         await seed(registry)
         await fleet.register()
         await manager.start()

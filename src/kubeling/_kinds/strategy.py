@@ -114,6 +114,7 @@ class Strategy:
     scale: Scale | None = None
     conversion: Conversion | None = None
     columns: tuple[Column, ...] = (NAME, CREATED_AT)
+    row_conditions: Callable[[Obj], list[Obj]] | None = None
     # Field selector labels besides name and namespace: a path in the stored object, or a function of it.
     selectable: Mapping[str, str | Callable[[Obj], Any]] = field(default_factory=dict)
 
@@ -125,5 +126,7 @@ class Strategy:
     grace_seconds: Callable[[Obj, int | None], int] | None = None
     termination: Termination | None = None
     delete_returns_object: bool = False
+    # Takes the DeleteOptions.
+    delete_warnings: Callable[[Obj], Iterable[str]] | None = None
     # Objects that are created and removed with this one, in the same commit: how an address is held.
     claims: Callable[[Obj], Mapping[Ref, Obj]] | None = None

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Iterator
-from typing import TypeVar
+from typing import Any, TypeVar
+
+import msgspec
 
 from kubeling._core.environment import Environment
-from kubeling._core.errors import conflict, internal_error
+from kubeling._core.errors import ApiError, conflict, internal_error
 from kubeling._core.objects import Obj, edited, name_of, same, with_metadata
+from kubeling._core.text import quote
 from kubeling._registry.admission.chain import Review
 from kubeling._registry.calls import Call
 from kubeling._registry.stored import key_of
@@ -21,6 +24,23 @@ T = TypeVar("T")
 MODIFIED = "the object has been modified; please apply your changes to the latest version and try again"
 # Each lost race means that another write won, so only a crowd this large, or a fault, gets here.
 _MAX_ATTEMPTS = 1000
+# What etcd takes in one request, unless it is told otherwise.
+_MAX_OBJECT_BYTES = 3 * 512 * 1024
+
+
+def revision_in(version: str) -> int:
+    """A resourceVersion as a number, which is 0 for "any". Raises ValueError."""
+    if version and not (version.isascii() and version.isdigit() and len(version) < 20):
+        raise ValueError(f"strconv.ParseUint: parsing {quote(version)}: invalid syntax")
+    return int(version or 0)
+
+
+def checked_revision(version: str) -> int:
+    """Outside lists and watches, Kubernetes answers a malformed version with a 500."""
+    try:
+        return revision_in(version)
+    except ValueError as error:
+        raise ApiError(str(error)) from None
 
 
 async def retrying(call: Call, attempt: Callable[[], Awaitable[T]]) -> T:
@@ -57,6 +77,10 @@ class Commits:
         # What is stored may lag what was read, in its version or its defaults. Writing it back is how it catches up.
         if old and is_unchanged and (current := self._store.get(call.key)) and _is_unchanged(stored, current.object):
             return old
+        if _is_too_large(stored, call):
+            stored = with_metadata(stored, managedFields=None)
+            if _is_too_large(stored, call):
+                raise ApiError("etcdserver: request is too large")
         record = await self._commit(call, old, new, stored, review)
         assert record
         return record if served.is_as_stored else (await served.from_stored([record]))[0]
@@ -87,6 +111,19 @@ class Commits:
         for ref in sorted(after.keys() - before.keys()):
             uid, now = self._environment.random.uid(), self._environment.clock.timestamp()
             yield Write(key_of(ref), with_metadata(after[ref], uid=uid, creationTimestamp=now), ABSENT)
+
+
+def _is_too_large(obj: Obj, call: Call) -> bool:
+    """Kubernetes stores a custom object as JSON, and a built-in one as protobuf, which is little more than its values."""
+    if len(msgspec.json.encode(obj)) <= _MAX_OBJECT_BYTES:
+        return False
+    return call.served.is_custom or _value_bytes(obj) > _MAX_OBJECT_BYTES
+
+
+def _value_bytes(value: Any) -> int:
+    if type(value) in (dict, list):
+        return sum(map(_value_bytes, value.values() if type(value) is dict else value))
+    return len(value.encode()) + 2 if type(value) is str else 2
 
 
 def _is_unchanged(new: Obj, old: Obj) -> bool:

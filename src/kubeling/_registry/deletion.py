@@ -50,13 +50,13 @@ class Deletion:
         self._commits, self._admission = registry.commits, registry.admission
         self._clock = registry.environment.clock
 
-    async def delete(self, call: Call, options: Obj) -> Deleted:
+    async def delete(self, call: Call, options: Obj, *, admit: bool = True) -> Deleted:
         """`options` is a decoded DeleteOptions, whose `dryRun` the call already reflects."""
-        _check_options(options)
-        return await retrying(call, lambda: self._try_delete(call, options))
+        _check_options(call, options)
+        return await retrying(call, lambda: self._try_delete(call, options, admit=admit))
 
     async def delete_all(self, call: Call, records: Sequence[Record], options: Obj) -> None:
-        _check_options(options)
+        _check_options(call, options)
 
         async def delete_listed(obj: Obj) -> None:
             each = replace(call, namespace=namespace_of(obj), name=name_of(obj))
@@ -65,15 +65,17 @@ class Deletion:
 
         await in_batches(delete_listed, [record.object for record in records])
 
-    async def _try_delete(self, call: Call, options: Obj, listed: Obj | None = None) -> Deleted:
+    async def _try_delete(self, call: Call, options: Obj, listed: Obj | None = None, *, admit: bool = True) -> Deleted:
         strategy, old = call.served.strategy, await self._commits.read(call)
         # An object made since a collection was listed was never selected, even if it has a selected name.
         if old is None or (listed and uid_of(listed) != uid_of(old.object)):
             raise not_found(call.served.resource, call.name)
         review = Review(Operation.DELETE, call, {}, old.object, options)
-        await self._admission.mutate(review)
+        if admit:
+            await self._admission.mutate(review)
         _check_preconditions(call, old.object, options)
-        await self._admission.validate(review)
+        if admit:
+            await self._admission.validate(review)
 
         marked, may_go = _marked(strategy, old.object, options, self._clock.now())
         if marked is not old.object:
@@ -160,9 +162,11 @@ def _finalizers_for(strategy: Strategy, obj: Obj, options: Obj) -> list[str]:
     return Propagation(policy).imposed_on(finalizers)
 
 
-def _check_options(options: Obj) -> None:
+def _check_options(call: Call, options: Obj) -> None:
     if errors := list(_option_errors(options)):
         raise invalid("meta.k8s.io", "DeleteOptions", "", errors)
+    if warnings := call.served.strategy.delete_warnings:
+        call.warn(*warnings(options))
 
 
 def _option_errors(options: Obj) -> Iterator[FieldError]:

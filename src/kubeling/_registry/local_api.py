@@ -41,14 +41,17 @@ class LocalApi:
     async def watch(
         self, resource: Resource, namespace: str = "", *, since: str, labels: str = "", fields: str = ""
     ) -> AsyncGenerator[Sequence[WatchEvent], None]:
-        call = self._call("watch", Ref(resource, namespace, ""))
-        feed = await self._registry.reads.watch(call, ListOptions(labels=labels, fields=fields, version=since))
-        feed.watch.count_as_work(self._registry.environment.activity)
-        try:
-            while events := await feed.next_batch():
-                yield [WatchEvent(each.type, each.record.object) for each in events]
-        finally:
-            feed.watch.close()
+        # A feed ends when its kind is redefined. Going on at once leaves no gap in which changes go uncounted.
+        while True:
+            call = self._call("watch", Ref(resource, namespace, ""))
+            feed = await self._registry.reads.watch(call, ListOptions(labels=labels, fields=fields, version=since))
+            feed.watch.count_as_work(self._registry.environment.activity)
+            try:
+                while events := await feed.next_batch():
+                    since = str(events[-1].record.revision)
+                    yield [WatchEvent(each.type, each.record.object) for each in events]
+            finally:
+                feed.watch.close()
 
     async def create(
         self, resource: Resource, obj: Obj, *, subresource: str = "", options: WriteOptions = PLAIN_WRITE

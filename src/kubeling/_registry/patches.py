@@ -32,14 +32,23 @@ def patched(call: Call, codec: Codec, live: Obj, type_: PatchType, patch: Body) 
         value = merge_patch(live, patch.value)
     else:
         value = _strategically_patched(codec, live, patch.value)
+    if type_ is not PatchType.STRATEGIC and type(value) is dict and not (value.get("kind") or value.get("apiVersion")):
+        raise BadRequestError("the patched object has neither a kind nor an apiVersion")
     try:
-        bodies.check_type(call, codec, value)
+        _check_type(call, codec, value)
         return bodies.placed(call, bodies.decode(call, codec, Body(value, patch.complaints), live))
     except ValueError as error:
         # Kubernetes quotes the whole result here. A Secret's values stay out of it, since clients log errors.
         if codec.kind == "Secret":
             value = {key: item for key, item in value.items() if key not in _SECRET_FIELDS}
         raise invalid("", "", "", [Invalid("patch", show(value), str(error))]) from None
+
+
+def _check_type(call: Call, codec: Codec, value: Any) -> None:
+    try:
+        bodies.check_type(call, codec, value)
+    except BadRequestError as error:
+        raise ValueError(str(error)) from None
 
 
 def applied(call: Call, codec: Codec, tracker: FieldTracker, live: Obj | None, config: Body, now: str) -> Obj:
@@ -60,13 +69,8 @@ def _checked_configuration(codec: Codec, value: Any) -> Obj:
     if type(value) is not dict or type(dig(value, "metadata", default={})) is not dict:
         raise BadRequestError("error decoding YAML: the configuration and its metadata must be objects")
     api_version, kind = value.get("apiVersion", ""), value.get("kind", "")
-    if kind != codec.kind or type(api_version) is not str:
+    if (api_version, kind) != (codec.api_version, codec.kind):
         raise BadRequestError("invalid object type: {}/{}, Kind={}".format(*split_api_version(str(api_version)), kind))
-    if api_version != codec.api_version:
-        raise BadRequestError(
-            "Incorrect version specified in apply patch. "
-            f"Specified patch version: {api_version}, expected: {codec.api_version}"
-        )
     return value if value.get("metadata") is not None else with_value(value, ("metadata",), {})
 
 

@@ -15,6 +15,7 @@ from kubeling._core.field_errors import FieldError, Forbidden, Invalid, Unsuppor
 from kubeling._core.objects import Obj, name_of, namespace_of, without_empty
 from kubeling._registry import scaling
 from kubeling._registry.calls import Call
+from kubeling._registry.commits import checked_revision, revision_in
 from kubeling._registry.selection import Selection, select
 from kubeling._registry.served import Served
 from kubeling._store.collection import CompactedError
@@ -36,6 +37,7 @@ class ListOptions:
     continue_token: str = ""
     send_initial_events: bool | None = None
     allow_bookmarks: bool = False
+    timeout_seconds: int = 0
 
 
 class Page(NamedTuple):
@@ -69,7 +71,7 @@ class Reads:
 
     async def get(self, call: Call, version: str = "") -> Record:
         record = await self._commits.read(call)
-        self._check_reached(_revision(version))
+        self._check_reached(checked_revision(version))
         if record is None:
             raise not_found(call.served.resource, call.name)
         if call.subresource == "scale" and call.served.strategy.scale:
@@ -151,10 +153,10 @@ _EXPIRED_TOKEN = (
 
 
 def _revision(version: str) -> int:
-    if version and not (version.isascii() and version.isdigit() and len(version) < 20):
-        error = Invalid("resourceVersion", version, f'strconv.ParseUint: parsing "{version}": invalid syntax')
-        raise BadRequestError(f"invalid resource version: {error}")
-    return int(version or 0)
+    try:
+        return revision_in(version)
+    except ValueError as error:
+        raise BadRequestError(f"invalid resource version: {Invalid('resourceVersion', version, str(error))}") from None
 
 
 def _token(revision: int, last: Obj) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
 from kubeling._core.api import PatchType, Preconditions
-from kubeling._core.errors import ApiError, already_exists, conflict, invalid, not_found, not_implemented
+from kubeling._core.errors import ApiError, NotFoundError, already_exists, conflict, invalid, not_found, not_implemented
 from kubeling._core.field_errors import Invalid
 from kubeling._core.objects import Obj, finalizers_of, is_terminating, name_of, uid_of, version_of, with_metadata
 from kubeling._kinds.strategy import Occasion, Part, Strategy
@@ -14,7 +14,7 @@ from kubeling._registry import bodies, patches, preparation, scaling
 from kubeling._registry.actions.lookup import action_for
 from kubeling._registry.admission.chain import Operation, Review
 from kubeling._registry.calls import Attributes, Body, Call
-from kubeling._registry.commits import MODIFIED, retrying
+from kubeling._registry.commits import MODIFIED, checked_revision, retrying
 from kubeling._schema.ownership import FieldTracker
 from kubeling._store.backend import StaleError
 from kubeling._store.records import Record
@@ -52,13 +52,21 @@ class Writes:
     async def update(self, call: Call, body: Body) -> Written:
         codec = call.served.codec_for(call.subresource)
 
+        def decoded(live: Obj | None) -> Obj:
+            return bodies.placed(call, bodies.decode_body(call, codec, body, live))
+
         def propose(live: Obj | None) -> Obj:
-            obj = bodies.placed(call, bodies.decode_body(call, codec, body, live))
+            obj = decoded(live)
             if live and (failure := Preconditions(uid_of(obj) or None).failure(live)):
                 raise conflict(call.served.resource, call.name, failure)
             return self._tracked(call, live, obj)
 
-        return await retrying(call, lambda: self._try_update(call, propose, call.served.strategy.created_by_update))
+        try:
+            return await retrying(call, lambda: self._try_update(call, propose, call.served.strategy.created_by_update))
+        except NotFoundError:
+            # The body is decoded against the live object, but a fault in it comes before that object's absence.
+            decoded(None)
+            raise
 
     async def patch(self, call: Call, type_: PatchType, patch: Body) -> Written:
         codec = call.served.codec_for(call.subresource)
@@ -148,12 +156,12 @@ def _tracker(call: Call) -> FieldTracker:
 
 
 def _check_version(call: Call, new: Obj, old: Obj) -> None:
-    resource, version = call.served.resource, version_of(new)
-    if version in ("", "0"):
+    resource, revision = call.served.resource, checked_revision(version_of(new))
+    if not revision:
         if call.served.strategy.update_needs_version:
             error = Invalid("metadata.resourceVersion", 0, "must be specified for an update")
             raise invalid(resource.group, resource.plural, call.name, [error])
-    elif version != version_of(old):
+    elif revision != int(version_of(old)):
         raise conflict(resource, call.name, MODIFIED)
 
 

@@ -25,6 +25,8 @@ class Requeue(NamedTuple):
     """Look again at this time, unless a change comes first."""
 
     at: datetime
+    # A failure to retry as usual, but no later than `at`.
+    failure: Exception | None = None
 
 
 @dataclass(frozen=True, slots=True)

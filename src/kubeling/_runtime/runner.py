@@ -123,12 +123,15 @@ class Runner:
         except Exception as error:
             self._failed(ref, error)
         else:
-            self._forget(ref)
-            if again:
-                self._wake_at(ref, again.at)
+            if again and again.failure:
+                self._failed(ref, again.failure, no_later_than=again.at)
+            else:
+                self._forget(ref)
+                if again:
+                    self._wake_at(ref, again.at)
         await writes.seen()
 
-    def _failed(self, ref: Ref, error: Exception) -> None:
+    def _failed(self, ref: Ref, error: Exception, no_later_than: datetime | None = None) -> None:
         if isinstance(error, KubelingError):
             log.debug("%s: %s", printable(self.describe(ref)), printable(str(error)))
         else:
@@ -140,7 +143,8 @@ class Runner:
         else:
             self.parked[ref] = str(error) or repr(error)
             backoff = min(_FIRST_BACKOFF * 2 ** min(waits - 1, 20), _LONGEST_BACKOFF)
-            self._wake_at(ref, self._environment.clock.now() + backoff)
+            retry = self._environment.clock.now() + backoff
+            self._wake_at(ref, min(retry, no_later_than or retry))
 
     def _wake_at(self, ref: Ref, moment: datetime) -> None:
         if timer := self._timers.pop(ref, None):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -13,6 +14,8 @@ from kubeling._core.field_errors import ROOT, Path
 # Every walk over an object is recursive, so its depth must stay well within Python's stack.
 MAX_DEPTH = 200
 TOO_DEEP = f"exceeded max depth of {MAX_DEPTH}"
+# A surrogate pair, half of one (the group), or any other escape.
+_ESCAPE = re.compile(r"\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)|\\.", re.IGNORECASE)
 
 
 def read_json(text: bytes) -> Any:
@@ -21,9 +24,15 @@ def read_json(text: bytes) -> Any:
         return msgspec.json.decode(text)
     except RecursionError:
         raise ValueError(TOO_DEEP) from None
-    except msgspec.DecodeError as error:
-        truncated = "truncated" in str(error)
-        raise ValueError("unexpected end of JSON input" if truncated else str(error)) from None
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        if (mended := _with_valid_unicode(text)) != text:
+            return read_json(mended)
+        raise ValueError("unexpected end of JSON input" if "truncated" in str(error) else str(error)) from None
+
+
+def _with_valid_unicode(text: bytes) -> bytes:
+    """Kubernetes reads a broken character as U+FFFD."""
+    return _ESCAPE.sub(lambda escape: "\ufffd" if escape[1] else escape[0], text.decode(errors="replace")).encode()
 
 
 def check_depth(value: Any) -> None:
@@ -42,7 +51,7 @@ def repeated_keys(text: bytes, value: Any) -> list[str]:
     # A dropped key takes its colon with it, so equal counts save the slow parse.
     if text.count(b":") == msgspec.json.encode(value).count(b":") and b"\\u003a" not in text.lower():
         return []
-    return list(dict.fromkeys(_repeats(json.loads(text, object_pairs_hook=tuple), ROOT)))
+    return list(dict.fromkeys(_repeats(json.loads(_with_valid_unicode(text), object_pairs_hook=tuple), ROOT)))
 
 
 def _repeats(value: Any, at: Path) -> Iterator[str]:

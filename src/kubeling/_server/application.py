@@ -81,8 +81,8 @@ class Application:
             case ["apis", group]:
                 document = discovery.group(catalog, group)
             case ["apis", group, version] if group:
-                if f"{group}/{version}" in catalog.unavailable:
-                    raise unavailable("the server is currently unable to handle the request")
+                if reason := catalog.unavailable.get(f"{group}/{version}"):
+                    raise unavailable(reason)
                 document = discovery.resource_list(catalog, group, version)
             case ["version"]:
                 document = _version()

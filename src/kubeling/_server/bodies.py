@@ -59,6 +59,8 @@ def read_patch(request: Request, type_: PatchType) -> Body:
 
 def _json(request: Request) -> Body:
     value = read_json(request.body)
+    if value is None and request.method != "PATCH":
+        return Body({})
     if request.parameter("fieldValidation") == "Ignore":
         return Body(value)
     return Body(value, [f"duplicate field {quote(path)}" for path in repeated_keys(request.body, value)])

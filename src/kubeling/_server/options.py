@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from kubeling._core.api import PLAIN_WRITE, PatchType, WriteOptions
-from kubeling._core.errors import BadRequestError, invalid
+from kubeling._core.errors import ApiError, BadRequestError, invalid
 from kubeling._core.field_errors import FieldError, Forbidden, Invalid, Required, TooLong, Unsupported
 from kubeling._core.objects import Obj, dig, edited
 from kubeling._core.text import quote
@@ -43,6 +43,7 @@ def _flag(request: Request, parameter: str) -> bool | None:
 
 def list_options(request: Request) -> ListOptions:
     return ListOptions(
+        timeout_seconds=integer(request, "timeoutSeconds") or 0,
         labels=request.parameter("labelSelector"),
         fields=request.parameter("fieldSelector"),
         version=request.parameter("resourceVersion"),
@@ -73,7 +74,7 @@ def delete_options(request: Request) -> tuple[WriteOptions, Obj]:
     if request.body:
         value = read_body(request, codec).value
         if dig(value, "kind", default="DeleteOptions") not in ("DeleteOptions", ""):
-            raise BadRequestError("decoded object cannot be converted to DeleteOptions")
+            raise ApiError("decoded object cannot be converted to DeleteOptions")
     else:
         value = edited(
             {},

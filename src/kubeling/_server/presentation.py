@@ -86,6 +86,9 @@ class Presenter:
 
     def _row(self, columns: Sequence[Column], record: Record, now: datetime) -> Obj:
         row: Obj = {"cells": [column.cell(record.object, now) for column in columns], "object": None}
+        conditions_of = None if self._call.subresource == "scale" else self._call.served.strategy.row_conditions
+        if conditions_of and (conditions := conditions_of(record.object)):
+            row["conditions"] = conditions
         if self._include != "None":
             row["object"] = (
                 msgspec.Raw(record.json) if self._include == "Object" else self._metadata_only(record.object)

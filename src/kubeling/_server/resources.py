@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from kubeling._core.errors import not_implemented
+from kubeling._core import names
+from kubeling._core.errors import BadRequestError, not_implemented
+from kubeling._core.text import quote
 from kubeling._registry.calls import Call
 from kubeling._registry.registry import Registry
 from kubeling._server import bodies, options
@@ -17,12 +19,13 @@ _NEED_CONTAINERS = ("attach", "exec", "log", "portforward", "proxy")
 async def serve_resource(registry: Registry, request: Request, verb: str, call: Call) -> Response:
     if call.subresource in _NEED_CONTAINERS:
         raise not_implemented(f"{call.served.resource}/{call.subresource}: its nodes and containers are simulated")
+    if problems := names.path_segment(call.name):
+        raise BadRequestError(f"Name parameter invalid: {quote(call.name)}: {';'.join(problems)}")
     is_list = verb in ("list", "deletecollection")
     presenter, code = Presenter(request, call, registry.environment.clock, is_list=is_list), 200
     match verb:
         case "watch":
-            seconds = options.integer(request, "timeoutSeconds")
-            return await watch_response(registry, call, options.list_options(request), presenter, seconds)
+            return await watch_response(registry, call, options.list_options(request), presenter)
         case "list":
             page = await registry.reads.list(call, options.list_options(request))
             return respond(request, presenter.offer, presenter.many(*page))

@@ -22,15 +22,13 @@ _LAST_BOOKMARK_LEAD = 2
 _EVENTS_PER_CHUNK = 256
 
 
-async def watch_response(
-    registry: Registry, call: Call, options: ListOptions, presenter: Presenter, seconds: int | None
-) -> Response:
+async def watch_response(registry: Registry, call: Call, options: ListOptions, presenter: Presenter) -> Response:
     try:
         feed = await registry.reads.watch(call, options)
     except GoneError as error:
         # Clients expect this one inside the stream.
         return Response(200, _error_event(error))
-    seconds = min(seconds, 10**6) if seconds and seconds > 0 else _DEFAULT_SECONDS
+    seconds = min(options.timeout_seconds, 10**6) if options.timeout_seconds > 0 else _DEFAULT_SECONDS
     stream = _events(feed, presenter, seconds, options.allow_bookmarks)
     # Started here, the generator closes the feed however the connection ends.
     await anext(stream)

@@ -1,0 +1,27 @@
+"""The least that makes an object of each common kind."""
+
+
+def config_map(name, data=None, **metadata):
+    return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name, **metadata}, "data": data or {}}
+
+
+def namespace(name, **metadata):
+    return {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, **metadata}}
+
+
+def deployment(name, replicas, **pod_spec):
+    pod_spec = {"containers": [{"name": "main", "image": "app:1"}], **pod_spec}
+    template = {"metadata": {"labels": {"app": name}}, "spec": pod_spec}
+    spec = {"replicas": replicas, "selector": {"matchLabels": {"app": name}}, "template": template}
+    return {"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": name}, "spec": spec}
+
+
+def reference_to(owner, **more):
+    metadata = owner["metadata"]
+    return {
+        "apiVersion": owner["apiVersion"],
+        "kind": owner["kind"],
+        "name": metadata["name"],
+        "uid": metadata["uid"],
+        **more,
+    }

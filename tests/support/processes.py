@@ -1,0 +1,39 @@
+"""Kubeling as its users start it: a process of its own."""
+
+import contextlib
+import shlex
+import signal
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+from tests.support.programs import KUBELING
+
+
+@dataclass
+class Up:
+    process: subprocess.Popen
+    kubeconfig: Path
+
+    def stop(self, how=signal.SIGINT):
+        """Returns its exit status and what it wrote to standard error."""
+        self.process.send_signal(how)
+        _, errors = self.process.communicate(timeout=30)
+        return self.process.returncode, errors
+
+
+@contextlib.contextmanager
+def up(folder, *flags, command=KUBELING, **options):
+    """Yields once the cluster is usable."""
+    arguments = [*command, "up", "--data-dir", str(folder), *map(str, flags)]
+    with subprocess.Popen(arguments, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options) as process:
+        try:
+            line = process.stdout.readline()
+            assert line.startswith("export KUBECONFIG="), process.stderr.read()
+            yield Up(process, Path(shlex.split(line)[1].partition("=")[2]))
+        finally:
+            process.kill()
+
+
+def run_kubeling(*arguments, **options):
+    return subprocess.run([*KUBELING, *map(str, arguments)], capture_output=True, text=True, timeout=60, **options)
