@@ -19,6 +19,7 @@ def test_creates_that_race_with_a_namespaces_deletion_leave_nothing_behind(tmp_p
         for number in range(500):
             if (code := http.post(f"{NAMESPACES}/{name}/configmaps", config_map(f"{writer}-{number}")).code) != 201:
                 return code
+        return None
 
     with up(tmp_path) as cluster, ThreadPoolExecutor(6) as pool:
         http = Context(Server(cluster.kubeconfig))

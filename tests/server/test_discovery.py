@@ -9,7 +9,7 @@ AGGREGATED = {"Accept": "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroup
 def test_every_built_in_resource_is_offered_as_the_reference_offers_it(http, reference):
     theirs = Context(Server(reference))
     versions = [version["groupVersion"] for group in http.get("/apis").body["groups"] for version in group["versions"]]
-    assert len(versions) == 20
+    assert len(versions) == 21
     for path in ("/api/v1", *(f"/apis/{each}" for each in versions)):
         ours, real = ({entry["name"]: entry for entry in each.get(path).body["resources"]} for each in (http, theirs))
         assert ours == real, path

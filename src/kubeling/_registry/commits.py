@@ -114,7 +114,7 @@ class Commits:
 
 
 def _is_too_large(obj: Obj, call: Call) -> bool:
-    """Kubernetes stores a custom object as JSON, and a built-in one as protobuf, which is little more than its values."""
+    """Kubernetes stores a custom object as JSON, and a built-in one as protobuf: little more than its values."""
     if len(msgspec.json.encode(obj)) <= _MAX_OBJECT_BYTES:
         return False
     return call.served.is_custom or _value_bytes(obj) > _MAX_OBJECT_BYTES

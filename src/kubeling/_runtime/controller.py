@@ -37,6 +37,8 @@ class Context:
     clock: Clock
     random: Randomness
     events: Recorder
+    # Queues a key of this controller, for work that ends outside a reconcile.
+    wake: Callable[[Ref], None]
 
 
 class Trigger(NamedTuple):

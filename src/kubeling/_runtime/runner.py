@@ -111,7 +111,9 @@ class Runner:
 
     async def _reconcile(self, ref: Ref) -> None:
         controller, environment, writes = self.controller, self._environment, OwnWrites(self._api, self._caches)
-        context = Context(ref, cast(Api, writes), self._caches, environment.clock, environment.random, self._events)
+        context = Context(
+            ref, cast(Api, writes), self._caches, environment.clock, environment.random, self._events, self.wake
+        )
         for tally in self.tallies:
             tally[self.describe(ref)] += 1
         try:
