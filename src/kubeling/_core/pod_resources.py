@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from kubeling._core.objects import Obj, dig
+from kubeling._core.objects import Obj, dig, name_of
 from kubeling._core.pods import is_sidecar
 from kubeling._core.quantity import Quantity
 
@@ -17,6 +17,23 @@ def pod_limits(spec: Obj) -> Amounts:
     """Overhead raises a limit, and never imposes one."""
     limits = _peak(spec, "limits")
     return _sum(limits, {name: each for name, each in amounts(spec.get("overhead")).items() if limits.get(name)})
+
+
+def pod_footprint(spec: Obj) -> dict[str, int]:
+    """What a pod takes of a node, in nanos for quick sums: one of its `pods`, and all that it requests."""
+    return {"pods": Quantity.of(1).nanos} | {name: each.nanos for name, each in pod_requests(spec).items() if each}
+
+
+def node_room(node: Obj) -> dict[str, int]:
+    """What a node offers to pods, in nanos."""
+    return {name: each.nanos for name, each in amounts(dig(node, "status", "allocatable")).items()}
+
+
+def claim_of(pod: Obj, volume: Obj) -> str:
+    """The name of the claim behind a volume, if it has one."""
+    if "ephemeral" in volume:
+        return f"{name_of(pod)}-{volume['name']}"
+    return dig(volume, "persistentVolumeClaim", "claimName", default="")  # type: ignore[no-any-return]
 
 
 def amounts(resource_list: Obj | None) -> Amounts:

@@ -1,0 +1,93 @@
+"""Whether a pod fits on a shortlisted node. The checks come in kube-scheduler's order, since the first is reported."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from kubeling._controllers.scheduler.ledger import Host, Ledger
+from kubeling._controllers.scheduler.spread import spreads
+from kubeling._controllers.scheduler.tenants import ANY_ADDRESS, Tenant, required_terms
+from kubeling._controllers.scheduler.volumes import Claims
+from kubeling._runtime.caches import Caches
+
+_SPREAD = "node(s) didn't match pod topology spread constraints"
+_CLAIM_IN_USE = (
+    "node(s) unavailable due to PersistentVolumeClaim with ReadWriteOncePod access mode already in-use by another pod"
+)
+
+
+class Misfit(NamedTuple):
+    reasons: Sequence[str]
+    # Whether it could help to preempt pods on that node.
+    is_curable: bool = True
+
+
+class Fit:
+    """It holds for the ledger as it is now."""
+
+    def __init__(self, tenant: Tenant, claims: Claims, ledger: Ledger, caches: Caches) -> None:
+        pod = tenant.pod
+        self._tenant, self._claims = tenant, claims
+        self._is_claim_in_use = any(each in ledger.claims for each in claims.exclusive)
+        self._spreads = spreads(pod, ledger, "DoNotSchedule")
+        self._ahead = [e for e in ledger.nominees.values() if e.priority >= tenant.priority and e.uid != tenant.uid]
+
+        sought = [(term.topology_key, term.group(caches)) for term in required_terms(pod, "podAffinity")]
+        self._sought = [(key, ledger.by_domain(ledger.census(group), key)) for key, group in sought]
+        # Pods that seek only each other could never start, unless the first may go anywhere.
+        self._is_first = not any(counts for _, counts in self._sought) and all(e.includes(pod) for _, e in sought)
+        self._shunned = [
+            (term.topology_key, ledger.by_domain(ledger.census(term.group(caches)), term.topology_key))
+            for term in tenant.shuns
+        ]
+        self._shunned_by = [
+            (term.topology_key, ledger.by_domain(per_node, term.topology_key))
+            for term, per_node in ledger.shunning.items()
+            if term.group(caches).includes(pod)
+        ]
+
+    def misfit(self, host: Host) -> Misfit | None:
+        return self._of_room(host) or self._of_volumes(host) or self._of_spread(host) or self._of_neighbours(host)
+
+    def _of_room(self, host: Host) -> Misfit | None:
+        used, ports, footprint = host.used, host.ports, self._tenant.footprint
+        for nominee in self._ahead:
+            if nominee.node == host.name:
+                used, ports = used + Counter(nominee.footprint), ports + Counter(nominee.ports)
+        for number, protocol, address in self._tenant.ports:
+            if any(e[:2] == (number, protocol) and (e[2] == address or ANY_ADDRESS in (e[2], address)) for e in ports):
+                return Misfit(["node(s) didn't have free ports for the requested pod ports"])
+        short = [name for name, amount in footprint.items() if used.get(name, 0) + amount > host.room.get(name, 0)]
+        if not short:
+            return None
+        reasons = ["Too many pods" if name == "pods" else f"Insufficient {name}" for name in short]
+        return Misfit(reasons, all(name == "pods" or footprint[name] <= host.room.get(name, 0) for name in short))
+
+    def _of_volumes(self, host: Host) -> Misfit | None:
+        if self._is_claim_in_use:
+            return Misfit([_CLAIM_IN_USE])
+        reasons = self._claims.refusals(host.node) if self._tenant.claims else None
+        return Misfit(reasons, is_curable=False) if reasons else None
+
+    def _of_spread(self, host: Host) -> Misfit | None:
+        for spread in self._spreads:
+            if spread.topology_key not in host.labels:
+                return Misfit([f"{_SPREAD} (missing required label)"], is_curable=False)
+            if spread.counts.get(host.labels[spread.topology_key], 0) > spread.limit:
+                return Misfit([_SPREAD])
+        return None
+
+    def _of_neighbours(self, host: Host) -> Misfit | None:
+        labels = host.labels
+        for key, counts in self._sought:
+            if key not in labels or not (self._is_first or labels[key] in counts):
+                return Misfit(["node(s) didn't match pod affinity rules"], is_curable=False)
+        for key, counts in self._shunned:
+            if labels.get(key) in counts:
+                return Misfit(["node(s) didn't match pod anti-affinity rules"])
+        for key, counts in self._shunned_by:
+            if labels.get(key) in counts:
+                return Misfit(["node(s) didn't satisfy existing pods anti-affinity rules"])
+        return None

@@ -1,0 +1,73 @@
+"""Which of the nodes that fit is best. Each concern gives a score from 0 to 1, and has kube-scheduler's weight."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+
+from kubeling._controllers.scheduler.ledger import Host, Ledger
+from kubeling._controllers.scheduler.spread import spreads
+from kubeling._controllers.scheduler.tenants import Tenant, preferred_terms
+from kubeling._core.objects import dig
+from kubeling._core.placement import PREFER_NO_SCHEDULE, PREFERRED, matches_node_term, taints_of, untolerated
+from kubeling._runtime.caches import Caches
+
+# The skews that the default constraints allow among nodes and among zones, less one each.
+_DEFAULT_SLACK = 2 + 4
+
+
+def best(tenant: Tenant, hosts: Sequence[Host], ledger: Ledger, caches: Caches) -> Host:
+    totals = [_free_share(tenant, each) for each in hosts]
+    for weight, scores in _concerns(tenant, hosts, ledger, caches):
+        totals = [total + weight * score for total, score in zip(totals, scores, strict=True)]
+    return max(zip(totals, hosts, strict=True), key=lambda pair: pair[0])[1]
+
+
+def _concerns(
+    tenant: Tenant, hosts: Sequence[Host], ledger: Ledger, caches: Caches
+) -> Iterator[tuple[int, Sequence[float]]]:
+    pod, spec = tenant.pod, tenant.pod["spec"]
+    if any(taints_of(each.node) for each in hosts):
+        yield 3, _scaled([-len(untolerated(spec, taints_of(each.node), (PREFER_NO_SCHEDULE,))) for each in hosts])
+    if wishes := dig(spec, "affinity", "nodeAffinity", PREFERRED):
+        met = [sum(e["weight"] for e in wishes if matches_node_term(e["preference"], host.node)) for host in hosts]
+        yield 2, _scaled(met)
+    if terms := preferred_terms(pod):
+        company = [
+            (weight, term.topology_key, ledger.by_domain(ledger.census(term.group(caches)), term.topology_key))
+            for weight, term in terms
+        ]
+        yield 2, _scaled([sum(w * counts[host.labels.get(key)] for w, key, counts in company) for host in hosts])
+
+    if "topologySpreadConstraints" not in spec and tenant.owner:
+        weight = math.log(len(hosts) + 2)
+        yield 2, _uncrowded([each.owners[tenant.owner] * weight + _DEFAULT_SLACK for each in hosts])
+    elif soft := spreads(pod, ledger, "ScheduleAnyway"):
+        crowding = [
+            sum(
+                e.counts.get(host.labels[e.topology_key], 0) * math.log(len(e.counts) + 2) + e.max_skew - 1
+                for e in soft
+            )
+            if all(each.topology_key in host.labels for each in soft)
+            else None
+            for host in hosts
+        ]
+        yield 2, _uncrowded(crowding)
+
+
+def _free_share(tenant: Tenant, host: Host) -> float:
+    """The count of pods is part of it, so that pods which request nothing spread too."""
+    names = ("cpu", "memory", "pods")
+    return 1 - sum((host.used[e] + tenant.footprint.get(e, 0)) / (host.room.get(e) or math.inf) for e in names) / 3
+
+
+def _scaled(values: Sequence[int]) -> list[float]:
+    least, most = min(values), max(values)
+    return [(each - least) / (most - least or 1) for each in values]
+
+
+def _uncrowded(crowding: Sequence[float | None]) -> list[float]:
+    """A node that is in no domain comes last."""
+    known = [each for each in crowding if each is not None]
+    least, most = min(known, default=0), max(known, default=0)
+    return [0 if each is None else 1 - (each - least) / (most or 1) for each in crowding]

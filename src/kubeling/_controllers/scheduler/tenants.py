@@ -1,0 +1,90 @@
+"""A pod as the scheduler sees it: what it takes of a node, and which pods it seeks or shuns."""
+
+from __future__ import annotations
+
+from typing import NamedTuple, Self
+
+from kubeling._core.objects import Obj, controller_of, dig, is_terminating, labels_of, name_of, namespace_of, uid_of
+from kubeling._core.placement import PREFERRED, REQUIRED
+from kubeling._core.pod_resources import claim_of, pod_footprint
+from kubeling._core.pods import is_sidecar, node_of
+from kubeling._core.resources import NAMESPACES
+from kubeling._core.selectors import Selector
+from kubeling._runtime.caches import Caches
+
+ANY_ADDRESS = "0.0.0.0"
+
+
+class Group(NamedTuple):
+    """Some pods. A null selector selects none."""
+
+    namespaces: frozenset[str]
+    selector: Selector | None
+    counts_terminating: bool = True
+
+    def includes(self, pod: Obj) -> bool:
+        return (
+            self.selector is not None
+            and namespace_of(pod) in self.namespaces
+            and self.selector.matches(labels_of(pod))
+            and (self.counts_terminating or not is_terminating(pod))
+        )
+
+
+class Term(NamedTuple):
+    """A term of pod affinity or anti-affinity."""
+
+    topology_key: str
+    selector: Selector | None
+    namespaces: frozenset[str]
+    namespace_selector: Selector | None
+
+    @classmethod
+    def of(cls, term: Obj, pod: Obj) -> Self:
+        namespace_selector = selector_at(term, "namespaceSelector")
+        namespaces = term.get("namespaces") or ([namespace_of(pod)] if namespace_selector is None else ())
+        return cls(term["topologyKey"], selector_at(term, "labelSelector"), frozenset(namespaces), namespace_selector)
+
+    def group(self, caches: Caches) -> Group:
+        if (selector := self.namespace_selector) is None:
+            return Group(self.namespaces, self.selector)
+        selected = (name_of(each) for each in caches[NAMESPACES].all() if selector.matches(labels_of(each)))
+        return Group(self.namespaces.union(selected), self.selector)
+
+
+class Tenant:
+    """`node` is set as soon as one is chosen, so that the next pod counts this one while it is being bound."""
+
+    __slots__ = ("claims", "footprint", "node", "owner", "pod", "ports", "priority", "shuns", "uid")
+
+    def __init__(self, pod: Obj) -> None:
+        spec = pod["spec"]
+        self.pod, self.uid, self.node = pod, uid_of(pod), node_of(pod)
+        self.priority: int = spec.get("priority", 0)
+        self.owner: str = dig(controller_of(pod), "uid", default="")
+        self.footprint = pod_footprint(spec)
+        self.shuns = required_terms(pod, "podAntiAffinity")
+        self.claims = tuple(filter(None, (claim_of(pod, each) for each in spec.get("volumes", ()))))
+        self.ports = tuple(
+            (port["hostPort"], port.get("protocol", "TCP"), port.get("hostIP", ANY_ADDRESS))
+            for container in (*filter(is_sidecar, spec.get("initContainers", ())), *spec["containers"])
+            for port in container.get("ports", ())
+            if port.get("hostPort")
+        )
+
+
+def selector_at(holder: Obj, key: str) -> Selector | None:
+    return None if holder.get(key) is None else Selector.of(holder[key])
+
+
+def required_terms(pod: Obj, kind: str) -> tuple[Term, ...]:
+    return tuple(Term.of(each, pod) for each in dig(pod["spec"], "affinity", kind, REQUIRED, default=()))
+
+
+def preferred_terms(pod: Obj) -> list[tuple[int, Term]]:
+    """With their weights, which are negative for anti-affinity."""
+    return [
+        (sign * each["weight"], Term.of(each["podAffinityTerm"], pod))
+        for kind, sign in (("podAffinity", 1), ("podAntiAffinity", -1))
+        for each in dig(pod["spec"], "affinity", kind, PREFERRED, default=())
+    ]

@@ -1,0 +1,115 @@
+"""One kubelet for all the simulated nodes: it writes what `next_status` works out, and lets deleted pods go."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+from kubeling._core.api import Preconditions
+from kubeling._core.conditions import condition_is_true
+from kubeling._core.environment import Environment
+from kubeling._core.errors import NotFoundError
+from kubeling._core.objects import Obj, is_terminating
+from kubeling._core.pods import is_finished, node_of
+from kubeling._core.resources import NODES, PODS, Ref
+from kubeling._core.simulation import has_live_kubelet
+from kubeling._nodes.addresses import POD_RANGE, Pool, by_pod_address, node_addresses
+from kubeling._nodes.admission import Admissions
+from kubeling._nodes.behaviour import Behaviour, ordinary
+from kubeling._nodes.containers import Notice, Step
+from kubeling._nodes.needs import NEEDED_RESOURCES, by_need, config_error, mount_errors
+from kubeling._nodes.pod_status import SANDBOX_READY, next_status, rejected
+from kubeling._runtime.cache import Change, by_node
+from kubeling._runtime.caches import Caches
+from kubeling._runtime.controller import Context, Controller, Requeue, Trigger
+
+# A real kubelet drops events beyond a rate too. Without that, they would be most of a large cluster's writes.
+_EVENT_BURST, _EVENTS_A_SECOND = 1500, 10
+
+
+class Kubelet:
+    def __init__(self, environment: Environment) -> None:
+        self.behaviour: Behaviour = ordinary
+        self._addresses, self._admissions = Pool(POD_RANGE), Admissions()
+        self._allowance, self._allowed_at = float(_EVENT_BURST), environment.clock.now()
+
+    def controller(self) -> Controller:
+        triggers = (
+            Trigger(PODS, self._let_go),
+            Trigger(NODES, _pods_of_revived),
+            *(Trigger(each, _pods_in_need) for each in NEEDED_RESOURCES),
+        )
+        return Controller(
+            "kubelet",
+            PODS,
+            self._tend,
+            when=lambda change: bool(node_of(change.latest)),
+            triggers=triggers,
+            field_manager="kubelet",
+            component="kubelet",
+        )
+
+    async def _tend(self, pod: Obj, ctx: Context) -> Requeue | None:
+        node = ctx.caches[NODES].get("", node_of(pod))
+        if not node or not has_live_kubelet(node):
+            return None
+        again = None
+        with contextlib.suppress(NotFoundError):
+            if not is_finished(pod):
+                step = Step(pod, self.behaviour, ctx.clock.now(), partial(config_error, pod, ctx.caches))
+                status = self._status(step, node, ctx)
+                # Each write wakes this controller again, which takes the pod one step further.
+                if status != pod["status"]:
+                    pod = await ctx.api.update(PODS, {**pod, "status": status}, subresource="status")
+                self._record(pod, step.notices, ctx)
+                again = step.again
+            if is_finished(pod) and pod["metadata"].get("deletionGracePeriodSeconds"):
+                await ctx.api.delete(ctx.ref, Preconditions.same_object(pod), grace_seconds=0)
+        return Requeue(at=again) if again and not is_finished(pod) else None
+
+    def _status(self, step: Step, node: Obj, ctx: Context) -> Obj:
+        pod = step.pod
+        if refusal := self._admissions.admit(pod, node):
+            step.notices.append(Notice(*refusal, is_warning=True))
+            return rejected(pod, *refusal, step.stamp)
+        has_sandbox = condition_is_true(pod, SANDBOX_READY)
+        if not has_sandbox and not is_terminating(pod):
+            step.notices += [Notice("FailedMount", each, is_warning=True) for each in mount_errors(pod, ctx.caches)]
+            has_sandbox = not step.notices
+        status = next_status(step, has_sandbox=has_sandbox)
+        if "hostIP" not in status and (addresses := node_addresses(node)):
+            status |= {"hostIP": addresses[0], "hostIPs": [{"ip": addresses[0]}]}
+        if has_sandbox and "podIP" not in status:
+            address = status.get("hostIP") if pod["spec"].get("hostNetwork") else None
+            address = address or self._addresses.take(partial(ctx.caches[PODS].find, by_pod_address))
+            status |= {"podIP": address, "podIPs": [{"ip": address}]}
+        return status
+
+    def _record(self, pod: Obj, notices: Sequence[Notice], ctx: Context) -> None:
+        if not notices:
+            return
+        now = ctx.clock.now()
+        earned = (now - self._allowed_at).total_seconds() * _EVENTS_A_SECOND
+        self._allowance, self._allowed_at = min(_EVENT_BURST, self._allowance + earned), now
+        is_allowed = self._allowance >= len(notices)
+        for reason, message, field_path, is_warning in notices:
+            if is_warning:
+                ctx.events.warning(pod, reason, message, field_path=field_path, host=node_of(pod))
+            elif is_allowed:
+                self._allowance -= 1
+                ctx.events.normal(pod, reason, message, field_path=field_path, host=node_of(pod))
+
+    def _let_go(self, change: Change, _caches: Caches) -> Sequence[Ref]:
+        if change.new is None or is_finished(change.new):
+            self._admissions.release(change.latest)
+        return ()
+
+
+def _pods_of_revived(change: Change, caches: Caches) -> Iterator[Ref]:
+    if has_live_kubelet(change.new) and not has_live_kubelet(change.old):
+        yield from map(PODS.ref, caches[PODS].find(by_node, change.ref.name))
+
+
+def _pods_in_need(change: Change, caches: Caches) -> Iterator[Ref]:
+    return map(PODS.ref, caches[PODS].find(by_need, change.ref))

@@ -1,0 +1,114 @@
+"""The ConfigMaps, Secrets and claims without which a pod cannot start, and what a kubelet says when one is missing."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from kubeling._core.objects import Obj, dig, namespace_of
+from kubeling._core.pod_resources import claim_of
+from kubeling._core.pods import containers_of
+from kubeling._core.resources import CONFIG_MAPS, PERSISTENT_VOLUME_CLAIMS, SECRETS, Ref, Resource
+from kubeling._core.text import quote
+from kubeling._nodes.containers import describe, state_of
+from kubeling._nodes.pod_status import container_statuses
+from kubeling._runtime.caches import Caches
+
+NEEDED_RESOURCES = (CONFIG_MAPS, SECRETS, PERSISTENT_VOLUME_CLAIMS)
+
+_SOURCES = {"configMap": CONFIG_MAPS, "secret": SECRETS}
+# Every pod mounts this, and no pod should depend on the controller that publishes it being switched on.
+_ROOT_CERTIFICATE = "kube-root-ca.crt"
+
+
+class _Need(NamedTuple):
+    resource: Resource
+    name: str
+    keys: tuple[str, ...] = ()
+
+
+def by_need(pod: Obj) -> Iterable[Ref]:
+    """An index of the pods that have a container waiting."""
+    if not any(state_of(each, "waiting") for each in container_statuses(pod)):
+        return ()
+    needs = [need for volume in _mounted(pod) for need in _of_volume(pod, volume)]
+    for container in (*containers_of(pod["spec"]), *pod["spec"].get("ephemeralContainers", ())):
+        needs += _of_environment(container)
+    return {Ref(need.resource, namespace_of(pod), need.name) for need in needs}
+
+
+def mount_errors(pod: Obj, caches: Caches) -> Iterator[str]:
+    namespace = namespace_of(pod)
+    for volume in _mounted(pod):
+        for resource, name, keys in _of_volume(pod, volume):
+            found = caches[resource].get(namespace, name)
+            failed = f"MountVolume.SetUp failed for volume {quote(volume['name'])} : "
+            if resource is PERSISTENT_VOLUME_CLAIMS:
+                if dig(found, "status", "phase") != "Bound":
+                    yield _claim_error(volume["name"], namespace, name, exists=found is not None)
+            elif found is None:
+                yield failed + _not_found(resource, name)
+            elif absent := [key for key in keys if not any(key in found.get(e, ()) for e in ("data", "binaryData"))]:
+                wording = (
+                    "references non-existent secret"
+                    if resource is SECRETS
+                    else "configmap references non-existent config"
+                )
+                yield f"{failed}{wording} key: {absent[0]}"
+
+
+def config_error(pod: Obj, caches: Caches, container: Obj) -> str:
+    namespace = namespace_of(pod)
+    for resource, name, keys in _of_environment(container):
+        found = caches[resource].get(namespace, name)
+        if found is None:
+            return _not_found(resource, name)
+        if keys and keys[0] not in found.get("data", ()):
+            return f"couldn't find key {keys[0]} in {resource.kind} {namespace}/{name}"
+    security = {**pod["spec"].get("securityContext", {}), **container.get("securityContext", {})}
+    if security.get("runAsNonRoot") and security.get("runAsUser") == 0:
+        where = f"pod: {quote(describe(pod))}, container: {container['name']}"
+        return f"container's runAsUser breaks non-root policy ({where})"
+    return ""
+
+
+def _mounted(pod: Obj) -> list[Obj]:
+    """A kubelet passes over a volume that no container uses."""
+    used = {
+        each["name"]
+        for container in containers_of(pod["spec"])
+        for each in (*container.get("volumeMounts", ()), *container.get("volumeDevices", ()))
+    }
+    return [each for each in pod["spec"].get("volumes", ()) if each["name"] in used]
+
+
+def _of_volume(pod: Obj, volume: Obj) -> Iterator[_Need]:
+    if claim := claim_of(pod, volume):
+        yield _Need(PERSISTENT_VOLUME_CLAIMS, claim)
+    for holder in dig(volume, "projected", "sources", default=(volume,)):
+        for field, resource in _SOURCES.items():
+            if (source := holder.get(field)) and not source.get("optional"):
+                name = source.get("secretName") or source.get("name", "")
+                if name != _ROOT_CERTIFICATE:
+                    yield _Need(resource, name, tuple(each["key"] for each in source.get("items", ())))
+
+
+def _of_environment(container: Obj) -> Iterator[_Need]:
+    variables = [each["valueFrom"] for each in container.get("env", ()) if "valueFrom" in each]
+    for holders, suffix in ((container.get("envFrom", ()), "Ref"), (variables, "KeyRef")):
+        for holder in holders:
+            for field, resource in _SOURCES.items():
+                if (source := holder.get(field + suffix)) and not source.get("optional"):
+                    yield _Need(resource, source.get("name", ""), (source["key"],) if "key" in source else ())
+
+
+def _not_found(resource: Resource, name: str) -> str:
+    return f"{resource.kind.lower()} {quote(name)} not found"
+
+
+def _claim_error(volume: str, namespace: str, claim: str, *, exists: bool) -> str:
+    missing = f"failed to fetch PVC from API server: persistentvolumeclaims {quote(claim)} not found"
+    return (
+        f"Unable to attach or mount volumes: unmounted volumes=[{volume}], unattached volumes=[], failed to process "
+        f"volumes=[{volume}]: error processing PVC {namespace}/{claim}: {'PVC is not bound' if exists else missing}"
+    )

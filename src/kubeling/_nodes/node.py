@@ -1,0 +1,65 @@
+"""A simulated node, as a user declares it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from kubeling._core.errors import KubelingError
+from kubeling._core.objects import Obj, without_empty
+from kubeling._core.placement import NO_EXECUTE, NO_SCHEDULE, PREFER_NO_SCHEDULE
+from kubeling._core.quantity import Quantity
+from kubeling._core.text import quote
+
+
+class NodeError(KubelingError, ValueError):
+    pass
+
+
+@dataclass(frozen=True)
+class Node:
+    """A simulated node.
+
+    Args:
+        name: By default `node-1`, `node-2` and so on.
+        labels: Added to those that every kubelet sets.
+        capacity: Laid over the default, as in `{"cpu": 4, "memory": "16Gi", "nvidia.com/gpu": 2}`.
+        taints: As kubectl spells them: `"KEY=VALUE:EFFECT"` or `"KEY:EFFECT"`.
+    """
+
+    name: str = ""
+    labels: Mapping[str, str] = field(default_factory=dict, kw_only=True)
+    capacity: Mapping[str, str | float] = field(default_factory=dict, kw_only=True)
+    taints: Sequence[str] = field(default=(), kw_only=True)
+
+    def __post_init__(self) -> None:
+        declaration(self)
+
+
+def declaration(node: Node) -> Obj:
+    """All but the name, in the API's spelling. The server checks the rest."""
+    if isinstance(node.taints, str):
+        raise NodeError(f"taints must be a list, such as [{quote(node.taints)}]")
+    return {
+        "labels": dict(node.labels),
+        "capacity": {name: _amount(name, str(amount)) for name, amount in node.capacity.items()},
+        "taints": [_taint(each) for each in node.taints],
+    }
+
+
+def _amount(name: str, text: str) -> str:
+    try:
+        return str(Quantity.parse(text))
+    except ValueError:
+        raise NodeError(f"the capacity of {name} is {quote(text)}, not a quantity such as 4, 500m or 16Gi") from None
+
+
+def _taint(text: object) -> Obj:
+    pair, _, effect = text.rpartition(":") if isinstance(text, str) else ("", "", "")
+    key, _, value = pair.partition("=")
+    if not key or effect not in (NO_SCHEDULE, PREFER_NO_SCHEDULE, NO_EXECUTE):
+        raise NodeError(
+            f"the taint {quote(str(text))} is not KEY[=VALUE]:EFFECT, "
+            f"with the effect {NO_SCHEDULE}, {PREFER_NO_SCHEDULE} or {NO_EXECUTE}"
+        )
+    return without_empty(key=key, value=value, effect=effect)
