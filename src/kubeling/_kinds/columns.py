@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
 from kubeling._core.objects import Obj, dig
+from kubeling._core.selectors import Selector, SelectorError
 from kubeling._core.times import format_age, parse_time
 
 # Takes the object and the present time.
@@ -32,6 +33,25 @@ def value_at(path: str, absent: Any = "") -> Cell:
 
 def derived(function: Callable[[Obj], Any]) -> Cell:
     return lambda obj, _now: function(obj)
+
+
+def count_of(*paths: str) -> Cell:
+    """How many entries these lists or maps hold together."""
+    return lambda obj, _now: sum(len(dig(obj, *path.split("."), default=())) for path in paths)
+
+
+def abridged(items: Sequence[str], absent: str, total: int | None = None) -> str:
+    """The first three items, and how many more there are."""
+    more = (len(items) if total is None else total) - 3
+    shown = ",".join(items[:3])
+    return f"{shown} + {more} more..." if more > 0 else shown or absent
+
+
+def selector_text(selector: Obj | None) -> str:
+    try:
+        return str(Selector.of(selector or {})) or "<none>"
+    except SelectorError:
+        return "<error>"
 
 
 def age(timestamp: str | None, now: datetime) -> str:

@@ -1,3 +1,200 @@
 """Endpoints and EndpointSlices."""
 
-STRATEGIES = ()
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from kubeling._core import names
+from kubeling._core.field_errors import ROOT, Duplicate, FieldError, Invalid, Path, Required
+from kubeling._core.objects import Obj, edited, labels_of
+from kubeling._core.resources import ENDPOINT_SLICES, ENDPOINTS
+from kubeling._kinds import formats
+from kubeling._kinds.columns import AGE, NAME, Column, abridged, derived, value_at
+from kubeling._kinds.rules import (
+    Check,
+    Rule,
+    all_of,
+    at_most_items,
+    each,
+    formatted,
+    if_set,
+    immutable,
+    one_of,
+    required,
+)
+from kubeling._kinds.strategy import Occasion, Strategy
+
+_ADDRESS_LISTS = ("addresses", "notReadyAddresses")
+_SLICE_CONTROLLERS = ("endpointslice-controller.k8s.io", "endpointslicemirroring-controller.k8s.io")
+
+_addresses = each(
+    Rule("ip", formats.routable_ip_address),
+    Rule("hostname", formats.dns_label),
+    Rule("nodeName", formats.dns_subdomain),
+)
+_port = all_of(
+    Rule("name", formats.dns_label),
+    Rule("port", formats.port_number),
+    Rule("protocol", formats.protocol),
+    Rule("appProtocol", formats.qualified_name),
+)
+
+
+def _has_addresses(subset: Obj, at: Path) -> Iterator[FieldError]:
+    if not any(field in subset for field in _ADDRESS_LISTS):
+        yield Required(at, "must specify `addresses` or `notReadyAddresses`")
+
+
+def _ports(ports: list[Obj], at: Path) -> Iterator[FieldError]:
+    for index, port in enumerate(ports):
+        if len(ports) > 1 and "name" not in port:
+            yield Required(at / index / "name")
+        yield from _port(port, at / index)
+
+
+def _endpoints_warnings(endpoints: Obj, _old: Obj | None) -> Iterator[str]:
+    if labels_of(endpoints).get("endpoints.kubernetes.io/managed-by") == "endpoint-controller":
+        return
+    for number, subset in enumerate(endpoints.get("subsets", ())):
+        for field in _ADDRESS_LISTS:
+            for index, address in enumerate(subset.get(field, ())):
+                yield from formats.ip_warnings(address["ip"], ROOT / "subsets" / number / field / index / "ip")
+
+
+def _targets(endpoints: Obj) -> str:
+    if "subsets" not in endpoints:
+        return "<none>"
+    targets: list[str] = []
+    for subset in endpoints["subsets"]:
+        ips = [address["ip"] for address in subset.get("addresses", ())]
+        hosts = [f"[{ip}]" if ":" in ip else ip for ip in ips]
+        targets += (
+            [f"{host}:{port['port']}" for port in subset["ports"] for host in hosts] if "ports" in subset else ips
+        )
+    return abridged(targets, "")
+
+
+def _without_topology(new: Obj, _old: Obj | None, _occasion: Occasion) -> Obj:
+    if any("deprecatedTopology" in endpoint for endpoint in new["endpoints"] or ()):
+        return {**new, "endpoints": [edited(endpoint, deprecatedTopology=None) for endpoint in new["endpoints"]]}
+    return new
+
+
+def _of_family(version: int, well_formed: Check) -> Check:
+    def check(text: str, at: Path) -> Iterator[FieldError]:
+        if errors := list(well_formed(text, at)):
+            yield from errors
+            return
+        if (address := formats.parse_ip(text)) and address.version != version:
+            yield Invalid(at, text, f"must be an IPv{version} address")
+        yield from formats.routable_ip_address(text, at)
+
+    return check
+
+
+def _domain_name(text: str, at: Path) -> Iterator[FieldError]:
+    name = text.removesuffix(".")
+    if not text:
+        yield Required(at)
+    elif problems := names.dns_subdomain(name):
+        yield Invalid(at, name, ",".join(problems))
+    elif "." not in name:
+        yield Invalid(at, name, "should be a domain with at least two segments separated by dots")
+    elif label := next(filter(names.dns_label, name.split(".")), None):
+        yield Invalid(at, label, ",".join(names.dns_label(label)))
+
+
+def _distinctly_named(name_check: Check, *checks: Check) -> Check:
+    """Unlike `unique`, this counts the empty name."""
+
+    def check(items: list[Obj], at: Path) -> Iterator[FieldError]:
+        seen = set()
+        for index, item in enumerate(items):
+            yield from name_check(item["name"], at / index / "name")
+            if item["name"] in seen:
+                yield Duplicate(at / index / "name", item["name"])
+            seen.add(item["name"])
+            yield from all_of(*checks)(item, at / index)
+
+    return check
+
+
+def _slice_endpoints(*address: Check) -> Check:
+    def addresses(texts: list[str], at: Path) -> Iterator[FieldError]:
+        yield from at_most_items(100)(texts, at)
+        yield from each(*address)(texts, at)
+
+    endpoint = (
+        Rule("addresses", required.because("must contain at least 1 address"), addresses),
+        Rule("nodeName", formats.dns_subdomain),
+        Rule("hostname", formats.dns_label),
+        Rule("hints.forZones", at_most_items(8, _distinctly_named(formatted(names.label_value)))),
+        Rule("hints.forNodes", at_most_items(8, _distinctly_named(formats.dns_subdomain))),
+    )
+    return Rule("endpoints", at_most_items(1000, each(*endpoint)))
+
+
+_ENDPOINTS_BY_TYPE = {
+    "FQDN": _slice_endpoints(_domain_name),
+    "IPv4": _slice_endpoints(_of_family(4, formats.ip_address)),
+    "IPv6": _slice_endpoints(_of_family(6, formats.canonical_ip_address)),
+}
+_endpoints_of_unknown_type = _slice_endpoints()
+_slice_ports = _distinctly_named(
+    if_set(formats.dns_label), Rule("protocol", formats.protocol), Rule("appProtocol", formats.qualified_name)
+)
+
+
+def _slice_warnings(slice_: Obj, old: Obj | None) -> Iterator[str]:
+    if slice_["addressType"] == "FQDN":
+        if not old:
+            yield "spec.addressType: FQDN endpoints are deprecated"
+    elif labels_of(slice_).get("endpointslice.kubernetes.io/managed-by") not in _SLICE_CONTROLLERS:
+        for number, endpoint in enumerate(slice_["endpoints"] or ()):
+            for index, address in enumerate(endpoint["addresses"]):
+                yield from formats.ip_warnings(address, ROOT / "endpoints" / number / "addresses" / index)
+
+
+def _slice_port_list(slice_: Obj) -> str:
+    return abridged([str(port.get("port", port["name"])) for port in slice_["ports"] or ()], "<unset>")
+
+
+def _slice_address_list(slice_: Obj) -> str:
+    return abridged([text for endpoint in slice_["endpoints"] or () for text in endpoint["addresses"]], "<unset>")
+
+
+STRATEGIES = (
+    Strategy(
+        resource=ENDPOINTS,
+        defaults={"EndpointPort": {"protocol": "TCP"}},
+        rules=(
+            Rule(
+                "subsets",
+                each(_has_addresses, *(Rule(field, _addresses) for field in _ADDRESS_LISTS), Rule("ports", _ports)),
+            ),
+        ),
+        warnings=_endpoints_warnings,
+        columns=(NAME, Column("Endpoints", derived(_targets)), AGE),
+        created_by_update=True,
+    ),
+    Strategy(
+        resource=ENDPOINT_SLICES,
+        defaults={"EndpointPort": {"name": "", "protocol": "TCP"}},
+        prepare=_without_topology,
+        generation_follows=("addressType", "endpoints", "ports", "metadata.labels"),
+        rules=(
+            Rule("addressType", required, one_of(*_ENDPOINTS_BY_TYPE)),
+            lambda slice_, at: _ENDPOINTS_BY_TYPE.get(slice_["addressType"], _endpoints_of_unknown_type)(slice_, at),
+            Rule("ports", at_most_items(20000, _slice_ports)),
+        ),
+        change_rules=(immutable("addressType"),),
+        warnings=_slice_warnings,
+        columns=(
+            NAME,
+            Column("AddressType", value_at("addressType")),
+            Column("Ports", derived(_slice_port_list)),
+            Column("Endpoints", derived(_slice_address_list)),
+            AGE,
+        ),
+    ),
+)

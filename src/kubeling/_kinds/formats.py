@@ -32,12 +32,25 @@ dns_label = formatted(names.dns_label)
 dns_subdomain = formatted(names.dns_subdomain)
 qualified_name = formatted(names.qualified_name)
 non_negative = at_least(0)
+positive = holds(lambda number: number > 0, "must be greater than 0")
 port_number = between(1, 65535)
 protocol = one_of("SCTP", "TCP", "UDP")
 
 
 def at_most_bytes(limit: int) -> Check:
     return lambda text, at: [TooLong(at, limit)] if len(text.encode()) > limit else ()
+
+
+_url_path = names.matching(r"[A-Za-z0-9/\-._~%!$&'()*+,;=:]+", "Invalid path")
+
+
+def domain_prefixed_path(text: str, at: Path) -> Iterator[FieldError]:
+    domain, _, path = text.partition("/")
+    if not domain or not path:
+        yield Invalid(at, text, 'must be a domain-prefixed path (such as "acme.io/foo")')
+    else:
+        yield from dns_subdomain(domain, at)
+        yield from formatted(_url_path)(path, at)
 
 
 _DOTTED = re.compile(r"0*([0-9]{1,3})\.0*([0-9]{1,3})\.0*([0-9]{1,3})\.0*([0-9]{1,3})")
@@ -77,6 +90,11 @@ def parse_cidr(text: str) -> Network | None:
     return ip_interface((address, bits)).network
 
 
+def is_dual_stack(cidrs: list[str]) -> bool:
+    """Whether these are one range of each IP family."""
+    return sorted(network.version if network else 0 for network in map(parse_cidr, cidrs)) == [4, 6]
+
+
 def ip_address(text: str, at: Path) -> Iterator[FieldError]:
     if parse_ip(text) is None:
         yield Invalid(at, text, _NOT_AN_IP)
@@ -91,6 +109,29 @@ def canonical_ip_address(text: str, at: Path) -> Iterator[FieldError]:
         yield Invalid(at, text, "must not be an IPv4-mapped IPv6 address")
     elif str(address) != text:
         yield Invalid(at, text, f'must be in canonical form ("{address}")')
+
+
+_SPECIAL_RANGES: tuple[tuple[str, Callable[[Address], object]], ...] = (
+    ("loopback range (127.0.0.0/8, ::1/128)", lambda address: address.is_loopback),
+    ("link-local range (169.254.0.0/16, fe80::/10)", lambda address: address.is_link_local),
+    (
+        "link-local multicast range (224.0.0.0/24, ff02::/10)",
+        lambda address: re.match(r"224\.0\.0\.|ff.2:", str(address)),
+    ),
+)
+
+
+def routable_ip_address(text: str, at: Path) -> Iterator[FieldError]:
+    """An address that traffic may be sent to."""
+    if (address := parse_ip(text)) is None:
+        yield Invalid(at, text, _NOT_AN_IP)
+    elif address.is_unspecified:
+        yield Invalid(at, text, f"may not be unspecified ({text})")
+    else:
+        yield from (Invalid(at, text, f"may not be in the {name}") for name, has in _SPECIAL_RANGES if has(address))
+
+
+host_name = all_of(dns_subdomain, holds(lambda text: not parse_ip(text), "must be a DNS name, not an IP address"))
 
 
 def cidr(text: str, at: Path) -> Iterator[FieldError]:
@@ -205,8 +246,7 @@ def rounded_resources(*fields: str) -> Callable[[Obj], None]:
     def default(struct: Obj) -> None:
         for field in fields:
             if amounts := struct.get(field):
-                # A null amount decodes as None, and means zero.
-                rounded = {name: rounded_to_millis(amount or "0") for name, amount in amounts.items()}
+                rounded = {name: rounded_to_millis(amount) for name, amount in amounts.items()}
                 if rounded != amounts:
                     struct[field] = rounded
 

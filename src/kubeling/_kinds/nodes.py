@@ -1,3 +1,173 @@
-"""Nodes, and the statuses of components."""
+"""Nodes and ComponentStatuses."""
 
-STRATEGIES = ()
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from kubeling._core import names
+from kubeling._core.conditions import conditions_of, find_condition
+from kubeling._core.field_errors import Duplicate, FieldError, Forbidden, Invalid, Path
+from kubeling._core.objects import Obj, dig, edited, labels_of
+from kubeling._core.resources import NODES, Resource
+from kubeling._kinds import formats
+from kubeling._kinds.columns import AGE, NAME, Column, derived, value_at
+from kubeling._kinds.rules import Rule, all_of, each, holds, on_update, one_of, required
+from kubeling._kinds.strategy import Occasion, Status, Strategy
+
+COMPONENT_STATUSES = Resource("", "v1", "componentstatuses", "ComponentStatus", False)
+_ROLE_PREFIX = "node-role.kubernetes.io/"
+_round_amounts = formats.rounded_resources("capacity", "allocatable")
+
+
+def _default_spec(spec: Obj) -> None:
+    """`podCIDR` is the first of `podCIDRs`, and wins where they disagree."""
+    if "podCIDR" in spec and spec.get("podCIDRs", [None])[0] != spec["podCIDR"]:
+        spec["podCIDRs"] = [spec["podCIDR"]]
+    elif "podCIDRs" in spec:
+        spec["podCIDR"] = spec["podCIDRs"][0]
+
+
+def _default_status(status: Obj) -> None:
+    _round_amounts(status)
+    if "capacity" in status:
+        status.setdefault("allocatable", status["capacity"])
+
+
+def _without_dynamic_config(new: Obj, _old: Obj | None, _occasion: Occasion) -> Obj:
+    return {**new, "spec": edited(new["spec"], configSource=None), "status": edited(new["status"], config=None)}
+
+
+def _taint_value(value: str, at: Path) -> Iterator[FieldError]:
+    if problems := names.label_value(value):
+        yield Invalid(at, value, ";".join(problems))
+
+
+_taint = all_of(
+    Rule("key", formats.qualified_name),
+    Rule("value", _taint_value),
+    Rule("effect", required, one_of("NoSchedule", "PreferNoSchedule", "NoExecute")),
+)
+
+
+def _taints(taints: list[Obj], at: Path) -> Iterator[FieldError]:
+    seen = set()
+    for index, taint in enumerate(taints):
+        yield from _taint(taint, at / index)
+        if (taint["key"], taint["effect"]) in seen:
+            shown = {"Key": taint["key"], "Value": taint.get("value", ""), "Effect": taint["effect"]}
+            shown["TimeAdded"] = taint.get("timeAdded")
+            yield Duplicate(at / index, shown, "taints must be unique by key and effect pair")
+        seen.add((taint["key"], taint["effect"]))
+
+
+def _amounts(amounts: Obj, at: Path) -> Iterator[FieldError]:
+    for name, amount in amounts.items():
+        yield from formats.non_negative_quantity(amount, at / name)
+
+
+def _one_range_per_family(cidrs: list[str], at: Path) -> Iterator[FieldError]:
+    if len(cidrs) > 1 and not formats.is_dual_stack(cidrs):
+        yield Invalid(at, cidrs, "may specify no more than one CIDR for each IP family")
+
+
+_taint_list = Rule("spec.taints", lambda taints, _at: _taints(taints, Path("metadata.taints")))
+_RULES = (
+    _taint_list,
+    Rule("status.capacity", _amounts),
+    Rule("status.allocatable", _amounts),
+    Rule("status.nodeInfo.swap.capacity", holds(lambda size: size > 0, "must be greater than zero")),
+    Rule("spec.podCIDRs", each(formats.cidr), _one_range_per_family),
+)
+
+
+def _distinct_addresses(addresses: list[Obj], at: Path) -> Iterator[FieldError]:
+    seen = set()
+    for index, address in enumerate(addresses):
+        if (address["type"], address["address"]) in seen:
+            yield Duplicate(at / index, {"Type": address["type"], "Address": address["address"]})
+        seen.add((address["type"], address["address"]))
+
+
+def _identity_is_kept(new: Obj, old: Obj) -> Iterator[FieldError]:
+    spec, before = new["spec"], old["spec"]
+    for field, label in (("podCIDRs", "podCIDR"), ("providerID", "providerID")):
+        if field in before and spec.get(field) != before[field]:
+            yield Forbidden(f"spec.{field}", f'node updates may not change {label} except from "" to valid')
+    if spec.get("externalID") != before.get("externalID"):
+        yield Forbidden("spec.externalID", "may not be updated")
+
+
+_unique_addresses = on_update(Rule("status.addresses", _distinct_addresses))
+
+
+def _warnings(node: Obj, _old: Obj | None) -> Iterator[str]:
+    if "externalID" in node["spec"]:
+        yield "spec.externalID: this field is deprecated, and is unused by Kubernetes"
+    for index, cidr in enumerate(node["spec"].get("podCIDRs", ())):
+        yield from formats.cidr_warnings(cidr, f"spec.podCIDRs[{index}]")
+
+
+def _readiness(node: Obj) -> str:
+    ready = find_condition(conditions_of(node)[::-1], "Ready")
+    text = "Unknown" if ready is None else "Ready" if ready["status"] == "True" else "NotReady"
+    return f"{text},SchedulingDisabled" if node["spec"].get("unschedulable") else text
+
+
+def _roles(node: Obj) -> str:
+    labels = labels_of(node)
+    roles = {key.removeprefix(_ROLE_PREFIX) for key in labels if key.startswith(_ROLE_PREFIX)}
+    return ",".join(sorted({*roles, labels.get("kubernetes.io/role", "")} - {""})) or "<none>"
+
+
+def _address_column(title: str, type_: str) -> Column:
+    def first(node: Obj) -> str:
+        addresses = dig(node, "status", "addresses", default=())
+        return next((address["address"] for address in addresses if address["type"] == type_), "<none>")
+
+    return Column(title, derived(first), priority=1)
+
+
+def _health(component: Obj) -> Obj:
+    return find_condition(component["conditions"], "Healthy") or {}
+
+
+STRATEGIES = (
+    Strategy(
+        resource=NODES,
+        defaults={"NodeSpec": _default_spec, "NodeStatus": _default_status},
+        prepare=_without_dynamic_config,
+        rules=_RULES,
+        change_rules=(_unique_addresses, _identity_is_kept, on_update(_taint_list)),
+        warnings=_warnings,
+        parts=(
+            Status(
+                settable_on_create=True,
+                prepare=_without_dynamic_config,
+                rules=_RULES,
+                change_rules=(_unique_addresses,),
+            ),
+        ),
+        columns=(
+            NAME,
+            Column("Status", derived(_readiness)),
+            Column("Roles", derived(_roles)),
+            AGE,
+            Column("Version", value_at("status.nodeInfo.kubeletVersion")),
+            _address_column("Internal-IP", "InternalIP"),
+            _address_column("External-IP", "ExternalIP"),
+            Column("OS-Image", value_at("status.nodeInfo.osImage", "<unknown>"), priority=1),
+            Column("Kernel-Version", value_at("status.nodeInfo.kernelVersion", "<unknown>"), priority=1),
+            Column("Container-Runtime", value_at("status.nodeInfo.containerRuntimeVersion", "<unknown>"), priority=1),
+        ),
+        selectable={"spec.unschedulable": lambda node: node["spec"].get("unschedulable", False)},
+    ),
+    Strategy(
+        resource=COMPONENT_STATUSES,
+        columns=(
+            NAME,
+            Column("Status", derived(lambda each: "Healthy" if _health(each)["status"] == "True" else "Unhealthy")),
+            Column("Message", derived(lambda each: _health(each).get("message", ""))),
+            Column("Error", derived(lambda each: _health(each).get("error", ""))),
+        ),
+    ),
+)

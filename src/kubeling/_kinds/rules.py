@@ -9,7 +9,17 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from kubeling._core.field_errors import Duplicate, FieldError, Forbidden, Invalid, Path, Required, Unsupported
+from kubeling._core.field_errors import (
+    ROOT,
+    Duplicate,
+    FieldError,
+    Forbidden,
+    Invalid,
+    Path,
+    Required,
+    TooMany,
+    Unsupported,
+)
 from kubeling._core.names import Format
 from kubeling._core.objects import Obj, dig, same
 
@@ -97,6 +107,11 @@ def between(low: int, high: int) -> Check:
     return holds(lambda number: low <= number <= high, f"must be between {low} and {high}, inclusive")
 
 
+def at_most_items(limit: int, *checks: Check) -> Check:
+    """The other checks run only on a list that is short enough."""
+    return lambda items, at: [TooMany(at, len(items), limit)] if len(items) > limit else run(checks, items, at)
+
+
 def one_of(*supported: str) -> Check:
     return lambda value, at: () if value in supported else [Unsupported(at, value, supported)]
 
@@ -118,6 +133,11 @@ def unique(key: str | None = None) -> Check:
             seen.add(value)
 
     return check
+
+
+def on_update(*checks: Check) -> ChangeCheck:
+    """Places checks of the new object among the change rules, where the order of errors calls for that."""
+    return lambda new, _old: run(checks, new, ROOT)
 
 
 def immutable(*paths: str) -> ChangeCheck:

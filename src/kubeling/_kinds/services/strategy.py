@@ -1,3 +1,96 @@
 """Services."""
 
-STRATEGIES = ()
+from __future__ import annotations
+
+from kubeling._core import names
+from kubeling._core.objects import Obj, dig, edited, name_of, with_value
+from kubeling._core.resources import SERVICES
+from kubeling._kinds.columns import AGE, NAME, Column, derived, selector_text, value_at
+from kubeling._kinds.load_balancers import INGRESS_POINTS, balancer_addresses, balancer_warnings, ingress_points
+from kubeling._kinds.rules import on_update
+from kubeling._kinds.services import carry_over, checks, families, traits
+from kubeling._kinds.services.allocation import Allocation, claims
+from kubeling._kinds.strategy import Occasion, Status, Strategy
+
+
+def _default_port(port: Obj) -> None:
+    port["targetPort"] = port["targetPort"] or port["port"]
+
+
+def _default_spec(spec: Obj) -> None:
+    spec.setdefault("type", "ClusterIP")
+    if spec.setdefault("sessionAffinity", "None") == "None":
+        spec.pop("sessionAffinityConfig", None)
+    elif spec["sessionAffinity"] == "ClientIP":
+        timeout = dig(spec, "sessionAffinityConfig", "clientIP", "timeoutSeconds", default=3 * 3600)
+        spec["sessionAffinityConfig"] = {"clientIP": {"timeoutSeconds": timeout}}
+    if traits.is_reachable_from_outside(spec):
+        spec.setdefault("externalTrafficPolicy", "Cluster")
+    if spec["type"] == "ClusterIP" or traits.may_have_node_ports(spec):
+        spec.setdefault("internalTrafficPolicy", "Cluster")
+    if traits.is_load_balancer(spec):
+        spec.setdefault("allocateLoadBalancerNodePorts", True)
+
+
+def _default_ip_modes(service: Obj) -> None:
+    if traits.is_load_balancer(service["spec"]) and (points := ingress_points(service)):
+        points = [{**point, "ipMode": point.get("ipMode", "VIP")} if "ip" in point else point for point in points]
+        service.update(with_value(service, INGRESS_POINTS.split("."), points))
+
+
+def _prepare(new: Obj, old: Obj | None, occasion: Occasion) -> Obj:
+    before = old["spec"] if old else {}
+    spec = carry_over.with_earlier_allocations(new["spec"], before) if old else new["spec"]
+    spec = Allocation(name_of(new), before, occasion).completed(carry_over.with_cluster_ip_list(spec, before))
+    if old:
+        spec = carry_over.without_leftovers(spec, before)
+    if not traits.has_cluster_ip(spec) and spec.get("internalTrafficPolicy") in ("Cluster", "Local"):
+        spec = edited(spec, internalTrafficPolicy=None)
+    status = new["status"] if traits.is_load_balancer(spec) else {**new["status"], "loadBalancer": {}}
+    return {**new, "spec": spec, "status": status}
+
+
+def _external_addresses(service: Obj) -> str:
+    spec = service["spec"]
+    if not traits.has_cluster_ip(spec):
+        return str(spec["externalName"])
+    addresses = ",".join([*balancer_addresses(service), *spec.get("externalIPs", ())])
+    return addresses or ("<pending>" if traits.is_load_balancer(spec) else "<none>")
+
+
+def _port_text(port: Obj) -> str:
+    node_port = f":{port['nodePort']}" if port.get("nodePort", 0) > 0 else ""
+    return f"{port['port']}{node_port}/{port['protocol']}"
+
+
+STRATEGIES = (
+    Strategy(
+        resource=SERVICES,
+        defaults={"ServicePort": _default_port, "ServiceSpec": _default_spec, "Service": _default_ip_modes},
+        prepare=_prepare,
+        name_format=names.dns_1035_label,
+        create_rules=checks.RULES,
+        change_rules=(families.address_is_kept, checks.balancer_is_kept, on_update(*checks.RULES)),
+        warnings=checks.warnings,
+        parts=(Status(rules=(checks.balancer_status,), warnings=balancer_warnings),),
+        columns=(
+            NAME,
+            Column("Type", value_at("spec.type")),
+            Column("Cluster-IP", value_at("spec.clusterIP", "<none>")),
+            Column("External-IP", derived(_external_addresses)),
+            Column(
+                "Port(s)", derived(lambda each: ",".join(map(_port_text, each["spec"].get("ports", ()))) or "<none>")
+            ),
+            AGE,
+            Column(
+                "Selector",
+                derived(lambda each: selector_text({"matchLabels": each["spec"].get("selector")})),
+                priority=1,
+            ),
+        ),
+        selectable={"spec.clusterIP": "spec.clusterIP", "spec.type": "spec.type"},
+        created_by_update=True,
+        delete_returns_object=True,
+        claims=claims,
+    ),
+)

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from kubeling._core.field_errors import FieldError, Forbidden, Invalid, Path, Required
 from kubeling._core.objects import Obj, dig
+from kubeling._core.quantity import Quantity
 from kubeling._kinds.formats import dns_label, dns_subdomain, positive_quantity, rounded_resources
 from kubeling._kinds.metadata import label_selector
 from kubeling._kinds.rules import Rule, all_of, if_set, one_of, required
@@ -62,6 +63,20 @@ claim_spec = all_of(
     _sources_agree,
     Rule("volumeAttributesClassName", if_set(dns_subdomain)),
 )
+
+
+def claim_spec_warnings(spec: Obj, at: Path) -> Iterator[str]:
+    for bound in ("requests", "limits"):
+        amount = dig(spec, "resources", bound, "storage")
+        if amount and Quantity.parse(amount).millis % 1000:
+            place = (at / "resources" / bound).key("storage")
+            yield f'{place}: fractional byte value "{amount}" is invalid, must be an integer'
+
+
+def valid_amount(amount: str, at: Path) -> Iterator[FieldError]:
+    if (quantity := Quantity.parse(amount)).nanos < 0:
+        yield Invalid(at, quantity.value, "must be a valid resource quantity")
+
 
 _round_status = rounded_resources("capacity", "allocatedResources")
 

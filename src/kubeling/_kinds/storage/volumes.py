@@ -1,3 +1,131 @@
-"""PersistentVolumes and their claims."""
+"""PersistentVolumes and, for the lookup, their claims."""
 
-STRATEGIES = ()
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from kubeling._core.field_errors import FieldError, Forbidden, Invalid, Path
+from kubeling._core.objects import Obj, annotations_of, edited, same
+from kubeling._core.resources import PERSISTENT_VOLUMES
+from kubeling._kinds.columns import AGE, NAME, Column, derived, value_at
+from kubeling._kinds.rules import Rule, immutable
+from kubeling._kinds.storage import claims
+from kubeling._kinds.storage.volume_spec import VOLUME_SPEC_DEFAULTS, source_of, volume_spec
+from kubeling._kinds.strategy import Occasion, Status, Strategy
+
+_DEPRECATED_ANNOTATIONS = {
+    claims.CLASS_ANNOTATION: claims.CLASS_ADVICE,
+    "volume.beta.kubernetes.io/mount-options": 'deprecated since v1.31; use "mountOptions" attribute instead',
+}
+_REMOVED_SOURCES = {
+    "cephfs": "deprecated in v1.28, non-functional in v1.31+",
+    "photonPersistentDisk": "deprecated in v1.11, non-functional in v1.16+",
+    "scaleIO": "deprecated in v1.16, non-functional in v1.22+",
+    "storageos": "deprecated in v1.22, non-functional in v1.25+",
+    "glusterfs": "deprecated in v1.25, non-functional in v1.26+",
+    "rbd": "deprecated in v1.28, non-functional in v1.31+",
+}
+_MOUNTABLE = {
+    *("gcePersistentDisk", "awsElasticBlockStore", "glusterfs", "nfs", "rbd", "quobyte", "iscsi", "cinder", "cephfs"),
+    *("azureFile", "vsphereVolume", "azureDisk", "photonPersistentDisk"),
+}
+_STABLE_LABELS = {
+    "failure-domain.beta.kubernetes.io/zone": "topology.kubernetes.io/zone",
+    "failure-domain.beta.kubernetes.io/region": "topology.kubernetes.io/region",
+    "beta.kubernetes.io/instance-type": "node.kubernetes.io/instance-type",
+    "beta.kubernetes.io/arch": "kubernetes.io/arch",
+    "beta.kubernetes.io/os": "kubernetes.io/os",
+}
+
+
+def _prepare(new: Obj, old: Obj | None, occasion: Occasion) -> Obj:
+    return new if old else {**new, "status": {"phase": "Pending", "lastPhaseTransitionTime": occasion.now}}
+
+
+def _with_transition_time(new: Obj, old: Obj, occasion: Occasion) -> Obj:
+    given, before = (each["status"].get("lastPhaseTransitionTime") for each in (new, old))
+    if new["status"]["phase"] == old["status"]["phase"]:
+        moment = given or before
+    else:
+        moment = occasion.now if given in (None, before) else given
+    return {**new, "status": edited(new["status"], lastPhaseTransitionTime=moment)}
+
+
+def _mount_options_fit(volume: Obj, at: Path) -> Iterator[FieldError]:
+    key = "volume.beta.kubernetes.io/mount-options"
+    if key in annotations_of(volume) and not _MOUNTABLE.intersection(volume["spec"]):
+        yield Forbidden(at / "metadata.annotations" / key, "may not specify mount options for this volume type")
+
+
+def _source_is_kept(new: Obj, old: Obj) -> Iterator[FieldError]:
+    source, before = source_of(new["spec"]), source_of(old["spec"])
+    if "csi" in source and "csi" in before and "controllerExpandSecretRef" not in before["csi"]:
+        source["csi"] = edited(source["csi"], controllerExpandSecretRef=None)
+    if not same(source, before):
+        yield Forbidden("spec.persistentvolumesource", "spec.persistentvolumesource is immutable after creation")
+
+
+def _placement_is_kept(new: Obj, old: Obj) -> Iterator[FieldError]:
+    spec, before = new["spec"], old["spec"]
+    yield from immutable("volumeMode")(spec, before)
+    if "nodeAffinity" in before and not _is_same_affinity(spec.get("nodeAffinity"), before["nodeAffinity"]):
+        detail = "field is immutable, except for updating from beta label to GA"
+        yield Invalid("nodeAffinity", spec.get("nodeAffinity"), detail)
+    if "volumeAttributesClassName" in before and "volumeAttributesClassName" not in spec:
+        yield Forbidden("spec.volumeAttributesClassName", "update from non-nil value to nil is forbidden")
+
+
+def _is_same_affinity(new: Any, old: Any, key: str = "") -> bool:
+    """A deprecated label may give way to its successor."""
+    if type(new) is dict and type(old) is dict:
+        return new.keys() == old.keys() and all(_is_same_affinity(new[each], old[each], each) for each in new)
+    if type(new) is list and type(old) is list:
+        return len(new) == len(old) and all(map(_is_same_affinity, new, old))
+    return bool(new == old or (key == "key" and _STABLE_LABELS.get(old) == new))
+
+
+def _warnings(volume: Obj, _old: Obj | None) -> Iterator[str]:
+    spec = volume["spec"]
+    for key, advice in _DEPRECATED_ANNOTATIONS.items():
+        if key in annotations_of(volume):
+            yield f"metadata.annotations[{key}]: {advice}"
+    if spec["persistentVolumeReclaimPolicy"] == "Recycle":
+        yield (
+            "spec.persistentVolumeReclaimPolicy: The Recycle reclaim policy is deprecated. "
+            "Instead, the recommended approach is to use dynamic provisioning."
+        )
+    yield from (f"spec.{field}: {fate}" for field, fate in _REMOVED_SOURCES.items() if field in spec)
+
+
+def _claim(volume: Obj) -> str:
+    claim = volume["spec"].get("claimRef")
+    return "" if claim is None else f"{claim.get('namespace', '')}/{claim.get('name', '')}"
+
+
+STRATEGIES = (
+    claims.CLAIM,
+    Strategy(
+        resource=PERSISTENT_VOLUMES,
+        defaults={**VOLUME_SPEC_DEFAULTS, "PersistentVolumeStatus": {"phase": "Pending"}},
+        prepare=_prepare,
+        rules=(Rule("spec", volume_spec), _mount_options_fit),
+        change_rules=(_source_is_kept, _placement_is_kept),
+        warnings=_warnings,
+        parts=(Status(prepare=_with_transition_time),),
+        columns=(
+            NAME,
+            Column("Capacity", value_at("spec.capacity.storage", "0")),
+            Column("Access Modes", derived(lambda volume: claims.abbreviated_modes(volume["spec"]))),
+            Column("Reclaim Policy", value_at("spec.persistentVolumeReclaimPolicy")),
+            Column("Status", derived(claims.shown_phase)),
+            Column("Claim", derived(_claim)),
+            Column("StorageClass", derived(claims.storage_class_of)),
+            claims.ATTRIBUTES_CLASS,
+            Column("Reason", value_at("status.reason")),
+            AGE,
+            claims.VOLUME_MODE,
+        ),
+        delete_returns_object=True,
+    ),
+)

@@ -1,0 +1,76 @@
+"""IPAddresses and ServiceCIDRs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from kubeling._core import names
+from kubeling._core.field_errors import ROOT, FieldError, Invalid, Path
+from kubeling._core.objects import Obj
+from kubeling._core.resources import IP_ADDRESSES, SERVICE_CIDRS
+from kubeling._kinds import formats
+from kubeling._kinds.columns import AGE, NAME, Column, derived
+from kubeling._kinds.rules import Rule, each, formatted, immutable, required
+from kubeling._kinds.strategy import Status, Strategy
+
+_path_segment = formatted(names.path_segment)
+
+
+def _address_problems(name: str) -> list[str]:
+    return [error.message.rpartition('": ')[2] for error in formats.canonical_ip_address(name, ROOT)]
+
+
+def _parent(address: Obj) -> str:
+    parent = address["spec"]["parentRef"]
+    resource = ".".join(filter(None, (parent["resource"], parent.get("group")))).lower()
+    return "/".join(filter(None, (resource, parent.get("namespace"), parent["name"])))
+
+
+def _cidrs(cidrs: list[str], at: Path) -> Iterator[FieldError]:
+    if len(cidrs) > 2:
+        yield Invalid(at, {"CIDRs": cidrs}, "may only hold up to 2 values")
+        return
+    yield from each(formats.canonical_cidr)(cidrs, at)
+    if len(cidrs) == 2 and not formats.is_dual_stack(cidrs):
+        yield Invalid(
+            at, cidrs, "may specify no more than one IP for each IP family, i.e 192.168.0.0/24 and 2001:db8::/64"
+        )
+
+
+_cidr_list = Rule("spec.cidrs", required.because("at least one CIDR required"), _cidrs)
+
+
+def _only_gains_a_family(new: Obj, old: Obj) -> Iterator[FieldError]:
+    cidrs, before, at = new["spec"].get("cidrs", []), old["spec"]["cidrs"], Path("spec.cidrs")
+    if not len(before) <= len(cidrs) <= 2:
+        yield Invalid(at, cidrs or None, "field is immutable")
+    elif changed := [index for index, text in enumerate(before) if cidrs[index] != text]:
+        yield from (Invalid(at / index, cidrs[index], "field is immutable") for index in changed)
+    else:
+        yield from _cidr_list(new, ROOT)
+
+
+IP_ADDRESS = Strategy(
+    resource=IP_ADDRESSES,
+    name_format=_address_problems,
+    create_rules=(
+        Rule(
+            "spec.parentRef",
+            required,
+            Rule("group", formats.dns_subdomain),
+            Rule("resource", required, _path_segment),
+            Rule("name", required, _path_segment),
+            Rule("namespace", _path_segment),
+        ),
+    ),
+    change_rules=(immutable("spec.parentRef"),),
+    columns=(NAME, Column("ParentRef", derived(_parent))),
+)
+
+SERVICE_CIDR = Strategy(
+    resource=SERVICE_CIDRS,
+    create_rules=(_cidr_list,),
+    change_rules=(_only_gains_a_family,),
+    parts=(Status(settable_on_create=True),),
+    columns=(NAME, Column("CIDRs", derived(lambda each: ",".join(each["spec"]["cidrs"]))), AGE),
+)

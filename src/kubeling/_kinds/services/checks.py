@@ -1,0 +1,212 @@
+"""The rules for a Service, once it has its addresses and ports."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+
+from kubeling._core.field_errors import Duplicate, FieldError, Forbidden, Invalid, Path, Required
+from kubeling._core.objects import Obj, annotations_of
+from kubeling._kinds import formats
+from kubeling._kinds.load_balancers import INGRESS_POINTS, ingress_points
+from kubeling._kinds.metadata import METADATA, label_map
+from kubeling._kinds.rules import Check, Rule, all_of, each, holds, never, one_of, required, run
+from kubeling._kinds.services import traits
+from kubeling._kinds.services.families import SPEC
+
+_TOPOLOGY_MODE = "service.kubernetes.io/topology-mode"
+_TOPOLOGY_HINTS = "service.kubernetes.io/topology-aware-hints"
+_SOURCE_RANGES = "service.beta.kubernetes.io/load-balancer-source-ranges"
+_ONLY_FOR_BALANCERS = "may only be used when `type` is 'LoadBalancer'"
+_ANNOTATIONS = METADATA / "annotations"
+
+
+def _either(trait: Callable[[Obj], bool], present: Check, otherwise: Check) -> Check:
+    return lambda spec, at: (present if trait(spec) else otherwise)(spec, at)
+
+
+def _misplaced(detail: str) -> Check:
+    return holds(lambda _: False, detail)
+
+
+def _topology_annotations_agree(annotations: Obj, at: Path) -> Iterator[FieldError]:
+    if (mode := annotations.get(_TOPOLOGY_MODE)) is not None and annotations.get(_TOPOLOGY_HINTS, mode) != mode:
+        yield Invalid(
+            at.key(_TOPOLOGY_MODE), mode, f"must match annotations[{_TOPOLOGY_HINTS}] when both are specified"
+        )
+
+
+def _external_name(name: str, at: Path) -> Iterator[FieldError]:
+    name = name.removesuffix(".")
+    yield from formats.dns_subdomain(name, at) if name else [Required(at)]
+
+
+_alias = all_of(
+    *(
+        Rule(field, never("may not be set for ExternalName services"))
+        for field in ("clusterIPs", "ipFamilies", "ipFamilyPolicy")
+    ),
+    Rule("externalName", required, _external_name),
+)
+
+
+def _fits_type(spec: Obj, at: Path) -> Iterator[FieldError]:
+    if not traits.has_cluster_ip(spec):
+        yield from _alias(spec, at)
+    elif not traits.is_headless(spec):
+        yield from () if "ports" in spec else [Required(at / "ports")]
+    elif traits.may_have_node_ports(spec):
+        yield Invalid(at / "clusterIPs" / 0, "None", f"may not be set to 'None' for {spec['type']} services")
+
+
+_port = all_of(
+    Rule("port", formats.port_number),
+    Rule("protocol", formats.protocol),
+    Rule("targetPort", formats.port_number_or_name),
+    Rule("appProtocol", formats.qualified_name),
+)
+
+
+def _ports(ports: list[Obj], at: Path) -> Iterator[FieldError]:
+    names = set()
+    for index, port in enumerate(ports):
+        if name := port.get("name"):
+            yield from formats.dns_label(name, at / index / "name")
+            if name in names:
+                yield Duplicate(at / index / "name", name)
+            names.add(name)
+        elif len(ports) > 1:
+            yield Required(at / index / "name")
+        yield from _port(port, at / index)
+
+
+def _repeats(ports: list[Obj], field: str) -> Iterator[tuple[int, Obj]]:
+    seen = set()
+    for index, port in enumerate(ports):
+        if field in port and (port["protocol"], port[field]) in seen:
+            yield index, port
+        seen.add((port["protocol"], port.get(field)))
+
+
+def _port_uses(spec: Obj, parent: Path) -> Iterator[FieldError]:
+    ports, at = spec.get("ports", []), parent / "ports"
+    if spec["type"] == "ClusterIP":
+        yield from each(Rule("nodePort", never("may not be used when `type` is 'ClusterIP'")))(ports, at)
+    for index, port in _repeats(ports, "nodePort"):
+        yield Duplicate(at / index / "nodePort", port["nodePort"])
+    for index, port in _repeats(ports, "port"):
+        shown = {"Name": "", "Protocol": port["protocol"], "AppProtocol": None, "Port": port["port"]}
+        yield Duplicate(at / index, {**shown, "TargetPort": 0, "NodePort": 0})
+
+
+_affinity_timeout = Rule(
+    "sessionAffinityConfig.clientIP.timeoutSeconds",
+    holds(lambda seconds: 0 < seconds <= 86400, "must be greater than 0 and less than 86400"),
+)
+
+
+def _source_ranges(service: Obj, _at: Path) -> Iterator[FieldError]:
+    spec, annotation = service["spec"], annotations_of(service).get(_SOURCE_RANGES)
+    if "loadBalancerSourceRanges" in spec:
+        at = SPEC / "LoadBalancerSourceRanges"
+        ranges = [(text, at / index) for index, text in enumerate(spec["loadBalancerSourceRanges"])]
+    elif annotation is not None:
+        at = _ANNOTATIONS.key(_SOURCE_RANGES)
+        ranges = [(text, at) for text in annotation.split(",") if annotation.strip()]
+    else:
+        return
+    if not traits.is_load_balancer(spec):
+        yield Forbidden(at, _ONLY_FOR_BALANCERS)
+    for text, place in ranges:
+        yield from formats.cidr(text.strip(), place)
+
+
+_balancer_class = _either(
+    traits.is_load_balancer,
+    Rule("loadBalancerClass", formats.qualified_name),
+    Rule("loadBalancerClass", never(_ONLY_FOR_BALANCERS)),
+)
+_traffic_policy = one_of("Cluster", "Local")
+
+RULES = (
+    Rule("metadata.annotations", _topology_annotations_agree),
+    Rule(
+        "spec",
+        _fits_type,
+        Rule("ports", _ports),
+        Rule("selector", label_map),
+        Rule("sessionAffinity", one_of("ClientIP", "None")),
+        _either(lambda spec: spec["sessionAffinity"] == "ClientIP", _affinity_timeout, all_of()),
+        Rule("externalIPs", each(formats.routable_ip_address)),
+        Rule("type", one_of("ClusterIP", "ExternalName", "LoadBalancer", "NodePort")),
+        _port_uses,
+    ),
+    _source_ranges,
+    Rule(
+        "spec",
+        _either(traits.is_load_balancer, all_of(), Rule("allocateLoadBalancerNodePorts", never(_ONLY_FOR_BALANCERS))),
+        _balancer_class,
+        _either(
+            traits.is_reachable_from_outside,
+            Rule("externalTrafficPolicy", _traffic_policy),
+            Rule("externalTrafficPolicy", _misplaced("may only be set for externally-accessible services")),
+        ),
+        _either(
+            traits.has_health_check,
+            Rule("healthCheckNodePort", formats.port_number),
+            Rule(
+                "healthCheckNodePort",
+                _misplaced("may only be set when `type` is 'LoadBalancer' and `externalTrafficPolicy` is 'Local'"),
+            ),
+        ),
+        Rule("internalTrafficPolicy", _traffic_policy),
+        Rule("trafficDistribution", one_of("PreferClose", "PreferSameZone", "PreferSameNode")),
+    ),
+)
+
+
+def balancer_is_kept(new: Obj, old: Obj) -> Iterator[FieldError]:
+    spec, before = new["spec"], old["spec"]
+    class_, port = spec.get("loadBalancerClass"), spec.get("healthCheckNodePort")
+    if all(map(traits.is_load_balancer, (spec, before))) and class_ != before.get("loadBalancerClass"):
+        yield Invalid(SPEC / "loadBalancerClass", class_, "may not change once set")
+    yield from _balancer_class(spec, SPEC)
+    if all(map(traits.has_health_check, (spec, before))) and port != before["healthCheckNodePort"]:
+        yield Forbidden(SPEC / "healthCheckNodePort", "field is immutable")
+
+
+def _ip_mode(ingress: Obj, at: Path) -> Iterator[FieldError]:
+    if "ipMode" in ingress and "ip" not in ingress:
+        yield Forbidden(at / "ipMode", "may not be specified when `ip` is not set")
+    elif "ipMode" in ingress:
+        yield from one_of("Proxy", "VIP")(ingress["ipMode"], at / "ipMode")
+
+
+_ingress_points = each(Rule("ip", formats.ip_address), _ip_mode, Rule("hostname", formats.host_name))
+_no_ingress_points = never("may only be used when `spec.type` is 'LoadBalancer'")
+
+
+def balancer_status(service: Obj, at: Path) -> list[FieldError]:
+    points = ingress_points(service)
+    check = _ingress_points if traits.is_load_balancer(service["spec"]) else _no_ingress_points
+    return run([check], points, at / INGRESS_POINTS) if points else []
+
+
+def warnings(service: Obj, _old: Obj | None) -> Iterator[str]:
+    spec = service["spec"]
+    if _TOPOLOGY_HINTS in annotations_of(service):
+        yield f"annotation {_TOPOLOGY_HINTS} is deprecated, please use {_TOPOLOGY_MODE} instead"
+    for index, ip in enumerate(traits.cluster_ips(spec)):
+        yield from formats.ip_warnings(ip, SPEC / "clusterIPs" / index)
+    if traits.is_headless(spec):
+        ignored = [field for field in ("loadBalancerIP", "externalIPs") if field in spec]
+        ignored += ["SessionAffinity"] * (spec["sessionAffinity"] != "None")
+        yield from (f"spec.{field} is ignored for headless services" for field in ignored)
+    for index, ip in enumerate(spec.get("externalIPs", ())):
+        yield from formats.ip_warnings(ip, SPEC / "externalIPs" / index)
+    yield from formats.ip_warnings(spec.get("loadBalancerIP", ""), SPEC / "loadBalancerIP")
+    for index, cidr in enumerate(spec.get("loadBalancerSourceRanges", ())):
+        yield from formats.cidr_warnings(cidr, SPEC / "loadBalancerSourceRanges" / index)
+    if not traits.has_cluster_ip(spec) and "externalIPs" in spec:
+        yield 'spec.externalIPs is ignored when spec.type is "ExternalName"'
+    if traits.has_cluster_ip(spec) and "externalName" in spec:
+        yield 'spec.externalName is ignored when spec.type is not "ExternalName"'
