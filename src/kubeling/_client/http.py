@@ -19,7 +19,7 @@ from kubeling._client.credentials import Credentials, Identity
 from kubeling._client.errors import KubeconfigError, TransportError
 from kubeling._client.kubeconfig import Access
 from kubeling._core.errors import ApiError, KubelingError, error_from_status
-from kubeling._core.objects import NOTHING
+from kubeling._core.objects import NOTHING, Obj
 
 JSON = "application/json"
 
@@ -61,7 +61,7 @@ class Http:
                 async with asyncio.timeout_at(deadline):
                     return await response.aread()
 
-    async def json(self, request: Request) -> Any:
+    async def json(self, request: Request) -> Obj:
         return self.decode(await self.read(request))
 
     async def lines(self, request: Request, seconds: float) -> AsyncGenerator[list[bytes], None]:
@@ -79,9 +79,9 @@ class Http:
                 if whole:
                     yield whole
 
-    def decode(self, body: bytes) -> Any:
+    def decode(self, body: bytes) -> Obj:
         try:
-            return msgspec.json.decode(body)
+            return msgspec.json.decode(body, type=Obj)
         except msgspec.DecodeError:
             raise TransportError(f"{self._address} did not answer in JSON: is it a Kubernetes API server?") from None
 

@@ -63,7 +63,7 @@ class RemoteApi:
         return await discover(self.http)
 
     async def get(self, ref: Ref, *, subresource: str = "") -> Obj:
-        return await self._object(Request("GET", _object_path(ref, subresource)))
+        return await self.http.json(Request("GET", _object_path(ref, subresource)))
 
     async def list(self, resource: Resource, namespace: str = "", *, labels: str = "", fields: str = "") -> Listing:
         pages = await self._pages(_path(resource, namespace), labels, fields, JSON)
@@ -91,13 +91,13 @@ class RemoteApi:
     ) -> Obj:
         ref = resource.ref(obj)
         path = _object_path(ref, subresource) if subresource else _path(resource, ref.namespace)
-        return await self._object(Request("POST", path, _write_query(options), obj))
+        return await self.http.json(Request("POST", path, _write_query(options), obj))
 
     async def update(
         self, resource: Resource, obj: Obj, *, subresource: str = "", options: WriteOptions = PLAIN_WRITE
     ) -> Obj:
         path = _object_path(resource.ref(obj), subresource)
-        return await self._object(Request("PUT", path, _write_query(options), obj))
+        return await self.http.json(Request("PUT", path, _write_query(options), obj))
 
     async def patch(
         self,
@@ -108,7 +108,7 @@ class RemoteApi:
         subresource: str = "",
         options: WriteOptions = PLAIN_WRITE,
     ) -> Obj:
-        return await self._object(Request("PATCH", _object_path(ref, subresource), _write_query(options), patch, type_))
+        return await self.http.json(Request("PATCH", _object_path(ref, subresource), _write_query(options), patch, type_))
 
     async def delete(
         self,
@@ -128,14 +128,14 @@ class RemoteApi:
         )
         if grace_seconds is not None:
             options["gracePeriodSeconds"] = grace_seconds
-        return await self._object(Request("DELETE", _object_path(ref), body=options))
+        return await self.http.json(Request("DELETE", _object_path(ref), body=options))
 
     async def table(
         self, resource: Resource, namespace: str = "", name: str = "", *, labels: str = "", fields: str = ""
     ) -> Obj:
         """The server's own columns and rows for a collection, or for one object."""
         if name:
-            return await self._object(Request("GET", _object_path(Ref(resource, namespace, name)), accept=_TABLE))
+            return await self.http.json(Request("GET", _object_path(Ref(resource, namespace, name)), accept=_TABLE))
         pages = await self._pages(_path(resource, namespace), labels, fields, _TABLE)
         return {**pages[0], "rows": [row for page in pages for row in page.get("rows") or ()]}
 
@@ -143,20 +143,16 @@ class RemoteApi:
         request = Request("GET", _object_path(Ref(PODS, namespace, pod), "log"), query, accept=f"{JSON}, */*")
         return (await self.http.read(request)).decode(errors="replace")
 
-    async def _object(self, request: Request) -> Obj:
-        answer: Obj = await self.http.json(request)
-        return answer
-
     async def _pages(self, path: str, labels: str, fields: str, accept: str) -> Sequence[Obj]:
         query = {"labelSelector": labels, "fieldSelector": fields}
-        pages = [await self._object(Request("GET", path, {**query, "limit": _PAGE_SIZE}, accept=accept))]
+        pages = [await self.http.json(Request("GET", path, {**query, "limit": _PAGE_SIZE}, accept=accept))]
         while token := dig(pages[-1], "metadata", "continue"):
             following = {**query, "limit": _PAGE_SIZE, "continue": token}
             try:
-                pages.append(await self._object(Request("GET", path, following, accept=accept)))
+                pages.append(await self.http.json(Request("GET", path, following, accept=accept)))
             except GoneError:
                 # The snapshot has expired between two pages. One unpaged answer cannot.
-                return [await self._object(Request("GET", path, query, accept=accept))]
+                return [await self.http.json(Request("GET", path, query, accept=accept))]
         return pages
 
 

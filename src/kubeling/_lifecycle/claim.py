@@ -30,7 +30,7 @@ from kubeling._lifecycle.verdicts import Condition, Met, Pending
 from kubeling._lifecycle.waiting import wait_for
 
 SILENCE_SECONDS = 10.0
-_RENEWALS_IN_SILENCE = 5
+RENEWAL_SECONDS = 1.0
 _RELEASE_SECONDS = 5.0
 _WRITE = WriteOptions(field_manager="kubeling-applyset")
 
@@ -155,7 +155,7 @@ class Claim:
 
     async def _keep_renewing(self) -> None:
         while not self._lost:
-            await asyncio.sleep(SILENCE_SECONDS / _RENEWALS_IN_SILENCE)
+            await asyncio.sleep(RENEWAL_SECONDS)
             # A missed renewal costs at worst the claim, and the next confirmation will say so.
             with contextlib.suppress(KubelingError):
                 await self.confirm()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import concurrent.futures
 import contextlib
 import functools
 from collections.abc import AsyncGenerator, Callable, Coroutine, Generator
@@ -101,7 +102,10 @@ class Client:
 
         if self._loop is None:
             raise KubelingError("the client is closed")
-        return self._loop.run(tracked())
+        try:
+            return self._loop.run(tracked())
+        except concurrent.futures.CancelledError:
+            raise KubelingError("the client was closed during the call") from None
 
     async def _finish(self) -> None:
         # An interrupted apply still needs a connection, to let go of its set.

@@ -5,13 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from kubeling._core.conditions import conditions_of
 from kubeling._core.jsonpath import JsonPath, JsonPathError, as_text
 from kubeling._core.objects import Obj, dig, finalizers_of, is_terminating
 from kubeling._core.pods import is_finished, phase_of
 from kubeling._lifecycle import readiness
 from kubeling._lifecycle.errors import UsageError
-from kubeling._lifecycle.readiness import count, pending_unless_doomed, pod_state
+from kubeling._lifecycle.readiness import conditions_of, count, pending_unless_doomed, pod_state
 from kubeling._lifecycle.verdicts import Check, Condition, Failed, Met, Pending, Verdict, staleness
 
 __all__ = [

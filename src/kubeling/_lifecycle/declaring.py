@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 import contextlib
 import hashlib
 from collections import defaultdict
@@ -9,8 +10,8 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from kubeling._core.errors import ForbiddenError
-from kubeling._core.objects import Obj, dig, same, with_metadata
-from kubeling._core.resources import Ref, Resource
+from kubeling._core.objects import Obj, dig, edited, same, with_metadata
+from kubeling._core.resources import SECRETS, Ref, Resource
 from kubeling._lifecycle.catalog import why_unknown
 from kubeling._lifecycle.changes import describe
 from kubeling._lifecycle.errors import ManifestError, UnknownKindError
@@ -51,6 +52,7 @@ async def declare(op: Operation, manifests: Sequence[Manifest]) -> list[Declared
             raise UnknownKindError(f"{manifest.origin}: {why_unknown(discovery, *key)}")
         ref = ref_of(op, resource, manifest)
         obj = with_metadata(manifest.object, namespace=ref.namespace or None, managedFields=None)
+        obj = _encoded(obj) if resource == SECRETS else obj
         readable = served.get(key) or preferred.get((resource.group, resource.kind))
         first = declared.setdefault(identity(ref), Declared(ref, obj, manifest.origin, readable))
         if not same(first.object, obj):
@@ -58,6 +60,13 @@ async def declare(op: Operation, manifests: Sequence[Manifest]) -> list[Declared
         for warning in manifest.warnings:
             op.report("warning", ref, warning)
     return list(declared.values())
+
+
+def _encoded(secret: Obj) -> Obj:
+    """Owning a key of `stringData` is not owning the one of `data` that it becomes, which would never be dropped."""
+    plain = secret.get("stringData") or {}
+    encoded = {key: base64.b64encode((value or "").encode()).decode() for key, value in plain.items()}
+    return edited(secret, stringData=None, data={**(secret.get("data") or {}), **encoded} or None)
 
 
 def digest(declared: Sequence[Declared]) -> str:

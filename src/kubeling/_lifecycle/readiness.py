@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 
-from kubeling._core.conditions import conditions_of, find_condition
+from kubeling._core.conditions import find_condition
 from kubeling._core.objects import Obj, dig, is_terminating
 from kubeling._core.pods import is_finished, is_ready, phase_of
 from kubeling._core.resources import split_api_version
@@ -23,6 +23,12 @@ def count(obj: Obj, field: str) -> int:
 
 def wanted_replicas(obj: Obj) -> int:
     return int(dig(obj, "spec", "replicas", default=1))
+
+
+def conditions_of(obj: Obj) -> list[Obj]:
+    """A custom kind may keep anything under this name."""
+    found = dig(obj, "status", "conditions")
+    return [each for each in found if isinstance(each, dict)] if isinstance(found, list) else []
 
 
 def reported(obj: Obj, type_: str, status: str = "True") -> str:

@@ -1,0 +1,127 @@
+import itertools
+import uuid
+
+import pytest
+from click.testing import CliRunner
+
+import kubeling
+from kubeling._cli.main import main
+from tests.support.programs import Kubectl
+from tests.toolkit.objects import definition, namespace
+from tests.toolkit.relay import Relay
+
+
+@pytest.fixture
+def kubeconfig(request):
+    """Kubeling's, or with `@everywhere` also the reference's."""
+    if getattr(request, "param", "kubeling") == "reference" or not hasattr(kubeling, "Cluster"):
+        return request.getfixturevalue("reference")
+    return request.getfixturevalue("cluster").kubeconfig
+
+
+@pytest.fixture
+def names(kubeconfig):
+    """Makes names for namespaces and groups that no other test has, and cleans up after them without waiting."""
+    prefix, numbers = f"t{uuid.uuid4().hex[:10]}", itertools.count()
+    made = []
+
+    def name():
+        made.append(f"{prefix}-{next(numbers)}")
+        return made[-1]
+
+    yield name
+    with kubeling.connect(kubeconfig) as client:
+        targets = [target for each in made for target in (f"namespace/{each}", f"crd/widgets.{each}.test")]
+        client.delete(targets, ignore_not_found=True, wait=False)
+
+
+@pytest.fixture
+def home(kubeconfig, names):
+    with kubeling.connect(kubeconfig) as client:
+        name = client.create(namespace(names()))["metadata"]["name"]
+        client.wait("serviceaccount/default", kubeling.conditions.created, namespace=name, timeout=30)
+    return name
+
+
+class Progress(list):
+    """The changes that a client has reported. `on_waiting` holds what is to happen during each of its next waits."""
+
+    def __init__(self):
+        super().__init__()
+        self.on_waiting = []
+
+    def __call__(self, change):
+        self.append(change)
+        if change.action == "waiting" and self.on_waiting:
+            self.on_waiting.pop(0)()
+
+    def notes(self, action):
+        return [each.note for each in self if each.action == action]
+
+
+@pytest.fixture
+def progress():
+    return Progress()
+
+
+@pytest.fixture
+def client(kubeconfig, home, progress):
+    with kubeling.connect(kubeconfig, namespace=home, progress=progress) as client:
+        yield client
+
+
+@pytest.fixture
+def other(kubeconfig, home):
+    """Somebody else on the same cluster."""
+    with kubeling.connect(kubeconfig, namespace=home) as client:
+        yield client
+
+
+@pytest.fixture
+def relay(kubeconfig, tmp_path):
+    with Relay(kubeconfig, tmp_path / "relay.kubeconfig") as relay:
+        yield relay
+
+
+@pytest.fixture
+def relayed(relay, home, progress):
+    """A client whose requests the test can see and disturb."""
+    with kubeling.connect(relay.kubeconfig, namespace=home, progress=progress) as client:
+        yield client
+
+
+@pytest.fixture
+def group(names):
+    return f"{names()}.test"
+
+
+@pytest.fixture
+def widgets(other, group):
+    """The group of a Widget kind that is being served."""
+    other.apply(definition(group))
+    return group
+
+
+@pytest.fixture
+def kubectl(kubeconfig, home, tmp_path, monkeypatch):
+    monkeypatch.setenv("KUBECTL_APPLYSET", "true")
+    kubectl = Kubectl(kubeconfig, tmp_path / "kubectl-cache")
+    kubectl.command += ["-n", home]
+    return kubectl
+
+
+@pytest.fixture
+def cli(kubeconfig, home):
+    """Runs a command in this process, which is five times quicker than starting one."""
+
+    def run(*args, stdin=None, status=0):
+        flags = [
+            "--kubeconfig",
+            str(kubeconfig),
+            *([] if any(str(each).startswith("-n") for each in args) else ["-n", home]),
+        ]
+        done = CliRunner().invoke(main, [*map(str, args), *flags], input=stdin, catch_exceptions=False)
+        assert done.exit_code == status, done.output
+        return done
+
+    return run

@@ -1,0 +1,136 @@
+"""Small manifests, and short ways to ask about objects."""
+
+import json
+
+import pytest
+
+from kubeling import conditions
+
+PART_OF = "applyset.kubernetes.io/part-of"
+KINDS = "applyset.kubernetes.io/contains-group-kinds"
+NAMESPACES = "applyset.kubernetes.io/additional-namespaces"
+
+everywhere = pytest.mark.parametrize("kubeconfig", ["kubeling", "reference"], indirect=True)
+
+
+def thing(api_version, kind, name, metadata=None, **fields):
+    return {"apiVersion": api_version, "kind": kind, "metadata": {"name": name, **(metadata or {})}, **fields}
+
+
+def namespace(name, **metadata):
+    return thing("v1", "Namespace", name, metadata)
+
+
+def config(name, data=None, **metadata):
+    return thing("v1", "ConfigMap", name, metadata, data=data or {"key": "value"})
+
+
+def account(name, **metadata):
+    return thing("v1", "ServiceAccount", name, metadata)
+
+
+def secret(name, **values):
+    return thing("v1", "Secret", name, stringData=values)
+
+
+def service(name, **metadata):
+    return thing("v1", "Service", name, metadata, spec={"selector": {"app": name}, "ports": [{"port": 80}]})
+
+
+def pod_spec(image="app:1", env=(), **fields):
+    """No scheduler takes these pods, so their status is the test's to write."""
+    container = {"name": "main", "image": image, "env": [{"name": each, "value": "on"} for each in env]}
+    return {"schedulerName": "manual", "containers": [container], **fields}
+
+
+def pod(name, **metadata):
+    return thing("v1", "Pod", name, metadata, spec=pod_spec(restartPolicy="Never"))
+
+
+def workload(kind, name, replicas=1, *, app=None, image="app:1", env=(), metadata=None, **fields):
+    labels = {"app": app or name}
+    template = {"metadata": {"labels": labels}, "spec": pod_spec(image, env)}
+    spec = {"replicas": replicas, "selector": {"matchLabels": labels}, "template": template}
+    if kind == "ReplicationController":
+        spec["selector"] = labels
+    elif kind == "DaemonSet":
+        del spec["replicas"]
+    elif kind == "Job":
+        template["spec"]["restartPolicy"] = "Never"
+        spec = {"parallelism": replicas, "template": template}
+    api_version = {"ReplicationController": "v1", "Job": "batch/v1"}.get(kind, "apps/v1")
+    return thing(api_version, kind, name, metadata, spec=spec | fields)
+
+
+def definition(group, versions=("v1",), served=True):
+    common = {
+        "served": served,
+        "schema": {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}},
+        "subresources": {
+            "status": {},
+            "scale": {"specReplicasPath": ".spec.size", "statusReplicasPath": ".status.size"},
+        },
+    }
+    spec = {
+        "group": group,
+        "scope": "Namespaced",
+        "names": {"kind": "Widget", "plural": "widgets"},
+        "versions": [{"name": each, "storage": each == "v1", **common} for each in versions],
+    }
+    return thing("apiextensions.k8s.io/v1", "CustomResourceDefinition", f"widgets.{group}", spec=spec)
+
+
+def widget(group, name, version="v1", **metadata):
+    return thing(f"{group}/{version}", "Widget", name, metadata, spec={"size": 1})
+
+
+def owned_by(owner, controller=False):
+    fields = {key: owner["metadata"][key] for key in ("name", "uid")}
+    return [{"apiVersion": owner["apiVersion"], "kind": owner["kind"], **fields, "controller": controller}]
+
+
+def stream(*objects):
+    return "\n---\n".join(map(json.dumps, objects))
+
+
+def actions(changes):
+    return {f"{each.kind}/{each.name}": each.action for each in changes}
+
+
+def note(changes, name):
+    return next(each.note for each in changes if each.name == name)
+
+
+def living(client, kind, **scope):
+    """The names of those that are not being deleted, other than what every namespace has."""
+    found = [each["metadata"] for each in client.list(kind, **scope)]
+    return {each["name"] for each in found if "deletionTimestamp" not in each} - {"default", "kube-root-ca.crt"}
+
+
+def is_living(client, target):
+    return target.partition("/")[2] in living(client, target)
+
+
+def set_status(client, target, **status):
+    return client.patch(target, {"status": status}, subresource="status")
+
+
+def hold(client, target, held=True):
+    client.patch(target, {"metadata": {"finalizers": ["example.com/hold"] if held else None}})
+
+
+def make_ready(client, target):
+    set_status(client, target, phase="Running", conditions=[{"type": "Ready", "status": "True"}])
+
+
+def running(client, manifest):
+    """Applies a workload, and returns its pods once they exist."""
+    client.apply(manifest)
+    reached = conditions.parallelism_reached if manifest["kind"] == "Job" else conditions.replicas_reached
+    client.wait(manifest, seen if manifest["kind"] == "DaemonSet" else reached, timeout=30)
+    return client.list("pods", selector=f"app={manifest['spec']['template']['metadata']['labels']['app']}")
+
+
+def seen(_):
+    """A function is asked only once the status has caught up with the generation."""
+    return True

@@ -1,0 +1,389 @@
+"""kubeconfig, credentials and HTTP, against servers that say exactly what each test needs."""
+
+import asyncio
+import base64
+import contextlib
+import datetime
+import json
+import os
+import select
+import socket
+import ssl
+import sys
+import threading
+
+import pytest
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+
+import kubeling
+from kubeling._client.kubeconfig import load_access
+from kubeling._client.remote import RemoteApi
+from kubeling._core.resources import PODS
+from tests.toolkit.relay import DROP, Handler, Server, status, write_kubeconfig
+
+NAME = "api.kubeling.test"
+DISCOVERY = {
+    "/api": {"versions": ["v1"]},
+    "/apis": {"groups": [{"name": "dead.test", "versions": [{"groupVersion": "dead.test/v1"}]}]},
+    "/api/v1": {"resources": [{"name": "pods", "kind": "Pod", "namespaced": True, "verbs": ["list"], "shortNames": ["po"]}]},
+}
+
+
+def pod(name, version="1", uid=None):
+    return {"metadata": {"name": name, "uid": uid or name, "resourceVersion": version}}
+
+
+def page(*pods, **metadata):
+    return 200, {"items": pods, "metadata": {"resourceVersion": "1", **metadata}}, {}
+
+
+def events(*pairs):
+    return 200, "".join(json.dumps({"type": each, "object": obj}, ensure_ascii=False) + "\n" for each, obj in pairs).encode(), {}
+
+
+@pytest.fixture(scope="module")
+def identity(tmp_path_factory):
+    """A self-signed certificate and its key, good for both ends, but only under NAME."""
+    key, name = ec.generate_private_key(ec.SECP256R1()), x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, NAME)])
+    now, day = datetime.datetime.now(datetime.UTC), datetime.timedelta(days=1)
+    builder = x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
+    certificate = builder.add_extension(x509.SubjectAlternativeName([x509.DNSName(NAME)]), False).sign(key, hashes.SHA256())
+    folder, pem = tmp_path_factory.mktemp("tls"), serialization.Encoding.PEM
+    (folder / "ca.crt").write_bytes(certificate.public_bytes(pem))
+    (folder / "key").write_bytes(key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()))
+    return folder / "ca.crt", folder / "key"
+
+
+@pytest.fixture
+def server(identity):
+    """Serves the older form of discovery, then `script` in order, then empty lists."""
+
+    def answer(request):
+        if request.path in DISCOVERY:
+            return 200, DISCOVERY[request.path], {}
+        if "dead.test" in request.path:
+            return status(503)
+        server.calls.append(request)
+        step = server.script.pop(0) if server.script else page()
+        return step() if callable(step) else step
+
+    server = Server(answer)
+    server.script, server.calls, server.tls = [], [], ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    server.tls.load_cert_chain(*identity)
+    server.socket = server.tls.wrap_socket(server.socket, server_side=True, do_handshake_on_connect=False)
+    server.entry = {
+        "server": f"https://127.0.0.1:{server.server_port}",
+        "certificate-authority": str(identity[0]),
+        "tls-server-name": NAME,
+    }
+    with server:
+        yield server
+
+
+@pytest.fixture
+def connect(server, tmp_path):
+    with contextlib.ExitStack() as stack:
+
+        def connect(user=None, cluster=None, **options):
+            path = write_kubeconfig(tmp_path / "config", {**server.entry, **(cluster or {})}, user)
+            return stack.enter_context(kubeling.connect(path, **options))
+
+        yield connect
+
+
+def tokens(server):
+    return [each.headers["Authorization"].removeprefix("Bearer ") for each in server.calls]
+
+
+def test_files_are_merged_so_that_the_first_definition_wins_and_paths_follow_their_file(server, tmp_path, monkeypatch):
+    (tmp_path / "sub").mkdir()
+    (tmp_path / "sub" / "token").write_text("from-file\n")
+    (tmp_path / "first").write_text("contexts: [{name: test, context: {cluster: test, user: test, namespace: one}}]")
+    write_kubeconfig(tmp_path / "sub" / "second", server.entry, {"tokenFile": "token"}, namespace="two")
+    write_kubeconfig(tmp_path / "third", {}, {"token": "unused", "as": "nobody"})
+    monkeypatch.setenv("KUBECONFIG", os.pathsep.join(str(tmp_path / each) for each in ("first", "missing", "sub/second", "third")))
+    with kubeling.connect() as client:
+        client.list("po")
+    assert server.calls[0].path == "/api/v1/namespaces/one/pods"
+    assert tokens(server) == ["from-file"]
+    assert "Impersonate-User" not in server.calls[0].headers
+
+
+def test_a_context_can_be_chosen_from_the_default_file(tmp_path, monkeypatch):
+    (tmp_path / ".kube").mkdir()
+    (tmp_path / ".kube" / "config").write_text(
+        "clusters: [{name: c, cluster: {server: 'https://127.0.0.1:1'}}]\n"
+        "contexts: [{name: staging, context: {cluster: c, namespace: shop}}]"
+    )
+    monkeypatch.delenv("KUBECONFIG")
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("USERPROFILE", str(tmp_path))
+    with kubeling.connect(context="staging") as client:
+        assert client.namespace == "shop"
+    with pytest.raises(kubeling.KubeconfigError, match="no current context: choose one of staging"):
+        kubeling.connect()
+    with pytest.raises(kubeling.KubeconfigError, match=r'no context "prod" \(it has: staging\)'):
+        kubeling.connect(context="prod")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [(None, "cannot read"), ("a: [", "config:2: "), ("- 1", "not a kubeconfig"), ("users: [3]", "not a kubeconfig"), ("", "has no context")],
+)
+def test_a_bad_kubeconfig_is_named(tmp_path, text, message):
+    if text is not None:
+        (tmp_path / "config").write_text(text)
+    with pytest.raises(kubeling.KubeconfigError, match=message):
+        kubeling.connect(tmp_path / "config")
+
+
+@pytest.mark.parametrize(
+    ("user", "message"),
+    [
+        ({"token": "hunter\n2"}, "control character"),
+        ({"token": ["hunter2"]}, "malformed"),
+        ({"tokenFile": "absent"}, "cannot read"),
+        ({"client-key-data": "hunter22"}, "not usable"),
+        ({"auth-provider": {"name": "gcp"}}, "only exec plugins"),
+    ],
+)
+def test_bad_credentials_are_explained_and_not_shown(connect, user, message):
+    with pytest.raises(kubeling.KubeconfigError, match=message) as error:
+        connect(user).list("pods")
+    assert "hunter" not in str(error.value)
+
+
+def test_a_pod_uses_its_service_account(identity, tmp_path):
+    for name, text in {"token": "pod-token", "namespace": "shop", "ca.crt": identity[0].read_text()}.items():
+        (tmp_path / name).write_text(text)
+    environ = {"KUBECONFIG": os.devnull, "KUBERNETES_SERVICE_HOST": "::1", "KUBERNETES_SERVICE_PORT": "6443"}
+    access = load_access(environ=environ, service_account=tmp_path)
+    assert (access.server.server, access.namespace) == ("https://[::1]:6443", "shop")
+    assert (access.user.token_file, access.server.certificate_authority) == (str(tmp_path / "token"), str(tmp_path / "ca.crt"))
+    with pytest.raises(kubeling.KubeconfigError, match="no cluster is configured"):
+        load_access(environ={"KUBECONFIG": os.devnull}, service_account=tmp_path)
+
+
+def test_the_servers_certificate_is_checked(connect):
+    for cluster in ({"tls-server-name": None}, {"certificate-authority": None}):
+        with pytest.raises(kubeling.TransportError, match="certificate verify failed"):
+            connect(cluster=cluster).list("pods")
+    assert connect(cluster={"certificate-authority": None, "insecure-skip-tls-verify": True}).list("pods") == []
+
+
+def plugin(tmp_path, *statuses, **fields):
+    """A user whose plugin prints each of these in turn."""
+    (tmp_path / "statuses").write_text(json.dumps(statuses))
+    script = """
+import json, os, pathlib
+path, request = pathlib.Path(os.environ["STATUSES"]), json.loads(os.environ["KUBERNETES_EXEC_INFO"])
+first, *rest = json.loads(path.read_text())
+path.write_text(json.dumps(rest))
+path.with_name("request").write_text(json.dumps(request))
+print(json.dumps({**request, "status": first}))
+"""
+    variables = [{"name": "STATUSES", "value": str(tmp_path / "statuses")}]
+    version = "client.authentication.k8s.io/v1"
+    return {"exec": {"apiVersion": version, "command": sys.executable, "args": ["-Sc", script], "env": variables, **fields}}
+
+
+def test_a_client_certificate_comes_from_files_data_or_a_plugin(server, connect, identity, tmp_path):
+    server.tls.verify_mode = ssl.CERT_REQUIRED
+    server.tls.load_verify_locations(identity[0])
+    with pytest.raises(kubeling.TransportError):
+        connect().list("pods")
+    fields = dict(zip(("client-certificate", "client-key"), identity, strict=True))
+    for user in (
+        {name: str(path) for name, path in fields.items()},
+        {f"{name}-data": base64.b64encode(path.read_bytes()).decode() for name, path in fields.items()},
+        plugin(tmp_path, {"clientCertificateData": identity[0].read_text(), "clientKeyData": identity[1].read_text()}),
+    ):
+        assert connect(user).list("pods") == []
+
+
+def test_a_plugin_is_asked_again_when_its_token_expires_or_is_refused(server, connect, tmp_path):
+    expired = {"token": "old", "expirationTimestamp": "2001-01-01T00:00:00Z"}
+    client = connect(plugin(tmp_path, expired, {"token": "second"}, {"token": "third"}, provideClusterInfo=True))
+    server.script = [page(), status(401)]
+    client.list("pods")
+    client.list("pods")
+    assert server.requests[0].headers["Authorization"] == "Bearer old"
+    assert tokens(server) == ["second", "second", "third"]
+    assert json.loads((tmp_path / "request").read_text())["spec"]["cluster"]["tls-server-name"] == NAME
+
+
+@pytest.mark.parametrize(
+    ("fields", "message"),
+    [
+        ({"command": "no-such-plugin", "installHint": "See the wiki."}, "(?s)cannot run.*See the wiki"),
+        ({"args": ["-c", "exit(3)"]}, "exit status 3"),
+        ({"args": ["-c", "print('hello')"]}, "did not print an ExecCredential"),
+        ({"interactiveMode": "Always"}, "needs a terminal"),
+    ],
+)
+def test_a_failing_plugin_is_explained(connect, tmp_path, fields, message):
+    with pytest.raises(kubeling.KubeconfigError, match=message):
+        connect(plugin(tmp_path, **fields)).list("pods")
+
+
+def test_a_refused_token_file_is_read_again_once(server, connect, tmp_path):
+    (tmp_path / "token").write_text("first")
+    client = connect({"tokenFile": "token"})
+    client.list("pods")
+    (tmp_path / "token").write_text("second")
+    server.script = [status(401), status(401)]
+    with pytest.raises(kubeling.UnauthorizedError):
+        client.list("pods")
+    assert tokens(server) == ["first", "first", "second"]
+
+
+def test_impersonation(server, connect):
+    connect({"as": "ada", "as-uid": "7", "as-groups": ["a", "b"], "as-user-extra": {"x.io/team": ["red"]}}).list("pods")
+    sent = [(name.removeprefix("Impersonate-"), value) for name, value in server.calls[0].headers.items() if "Imp" in name]
+    assert sent == [("User", "ada"), ("Uid", "7"), ("Group", "a"), ("Group", "b"), ("Extra-x.io%2Fteam", "red")]
+
+
+def test_a_token_is_never_sent_in_the_clear(connect):
+    with Server(lambda _: status(403)) as plain, pytest.raises(kubeling.ForbiddenError):
+        connect({"token": "secret"}, {"server": f"http://127.0.0.1:{plain.server_port}"}).list("pods")
+    assert "Authorization" not in plain.requests[0].headers
+
+
+def test_a_proxy_comes_from_the_kubeconfig_or_the_environment(server, connect, monkeypatch):
+    class Tunnel(Handler):
+        def do_CONNECT(self):  # noqa: N802
+            self.server.requests.append(self.path)
+            with socket.create_connection(server.server_address) as far:
+                self.wfile.write(b"HTTP/1.1 200 OK\r\n\r\n")
+                peers = {far: self.connection, self.connection: far}
+                while (ready := select.select(peers, [], [], 10)[0]) and (data := ready[0].recv(65536)):
+                    peers[ready[0]].sendall(data)
+            self.close_connection = True
+
+    with Server(None, Tunnel) as proxy:
+        url, direct = f"http://127.0.0.1:{proxy.server_port}", server.entry["server"].removeprefix("https://")
+        connect(cluster={"proxy-url": url}).list("pods")
+        assert set(proxy.requests) == {direct}
+        proxy.requests.clear()
+        monkeypatch.setenv("https_proxy", url)
+        monkeypatch.setenv("no_proxy", "")
+        connect().list("pods")
+        connect(cluster={"server": f"https://{NAME}"}).list("pods")
+        assert set(proxy.requests) == {f"{NAME}:443"}
+
+
+def test_pages_are_followed_and_an_expired_snapshot_is_read_whole(server, connect):
+    first = page(pod("a"), **{"continue": "next"})
+    server.script = [first, page(pod("b")), first, status(410), page(pod("c"))]
+    client = connect()
+    assert [(each["kind"], each["metadata"]["name"]) for each in client.list("pods")] == [("Pod", "a"), ("Pod", "b")]
+    assert server.calls[1].query == {"limit": "500", "continue": "next"}
+    assert [each["metadata"]["name"] for each in client.list("pods")] == ["c"]
+
+
+def test_retry_after_is_obeyed_within_the_deadline(server, connect):
+    server.script = [status(429, Retry_After="0"), status(503, Retry_After="0"), page(pod("a")), status(429, Retry_After="99")]
+    client = connect()
+    assert len(client.list("pods")) == 1
+    with pytest.raises(kubeling.TooManyRequestsError):
+        client.list("pods")
+
+
+def test_only_a_read_is_repeated_after_a_lost_connection(server, connect):
+    server.script = [DROP, page(), DROP]
+    client = connect()
+    client.list("pods")
+    with pytest.raises(kubeling.TransportError):
+        client.patch("pod/a", {})
+    assert [each.method for each in server.calls] == ["GET", "GET", "PATCH"]
+
+
+def test_every_call_has_a_deadline(server, connect):
+    never = threading.Event()
+    server.script = [lambda: never.wait(30) and DROP]
+    with pytest.raises(kubeling.TransportError, match=r"did not answer within 0\.2 s"):
+        connect(request_timeout=0.2).list("pods")
+    never.set()
+
+
+@pytest.mark.parametrize(
+    ("answer", "error"),
+    [
+        (status(400), kubeling.BadRequestError),
+        (status(404), kubeling.NotFoundError),
+        (status(409, "AlreadyExists"), kubeling.AlreadyExistsError),
+        (status(409, "Conflict"), kubeling.ConflictError),
+        ((403, b"<html>", {}), kubeling.ForbiddenError),
+        ((302, b"", {"Location": "/elsewhere"}), kubeling.ApiError),
+        ((200, b"<html>", {}), kubeling.TransportError),
+        ((200, b"[]", {}), kubeling.TransportError),
+    ],
+)
+def test_errors_are_typed(server, connect, answer, error):
+    server.script = [answer]
+    with pytest.raises(error):
+        connect().get("pod/a")
+
+
+def test_an_unknown_kind_mentions_what_could_not_be_discovered(connect):
+    with pytest.raises(kubeling.UnknownKindError, match=r'"gadgets"; dead\.test/v1 could not be read'):
+        connect().list("gadgets")
+
+
+def test_a_name_cannot_leave_its_place_in_the_path(server, connect):
+    client = connect()
+    client.get("pod/a?b#c")
+    assert server.calls[0].path.endswith("/pods/a%3Fb%23c")
+    with pytest.raises(kubeling.BadRequestError):
+        client.get("pod/..")
+
+
+def test_warnings_are_passed_on(server, connect, caplog):
+    server.script = [(200, {}, {"Warning": r'299 - "say \"no\""'})]
+    connect().get("pod/a")
+    assert caplog.messages == ['warning: say "no"']
+
+
+def test_a_watch_resumes_and_makes_up_for_lost_history(server, connect):
+    server.script = [
+        page(pod("a"), pod("b"), pod("c")),
+        events(("MODIFIED", pod("a", "2", "a") | {"note": "\x85"}), ("BOOKMARK", pod("", "5"))),
+        status(503),
+        events(("ERROR", status(410)[1])),
+        page(pod("a", "2"), pod("b", "7", uid="new"), pod("c", "8"), resourceVersion="9"),
+        status(403),
+    ]
+    seen = []
+    with pytest.raises(kubeling.ForbiddenError):
+        seen.extend(f"{type_} {obj['metadata']['uid']}" for type_, obj in connect().watch("pods"))
+    assert seen == ["ADDED a", "ADDED b", "ADDED c", "MODIFIED a", "DELETED b", "ADDED new", "MODIFIED c"]
+    assert [each.query.get("resourceVersion") for each in server.calls] == [None, "1", "5", "5", None, "9"]
+
+
+def test_logs(server, connect):
+    server.script = [(200, b"one\n\xff", {})]
+    assert connect().logs("a", container="main", tail=0, previous=True) == "one\n\ufffd"
+    assert server.calls[0].path.endswith("/pods/a/log")
+    assert server.calls[0].query == {"container": "main", "tailLines": "0", "previous": "true"}
+
+
+def test_open_watches_never_starve_a_call(server, tmp_path):
+    everyone = threading.Barrier(111, timeout=30)
+    server.script = [lambda: (everyone.wait(), events(("ADDED", pod("a"))))[1]] * 110 + [lambda: (everyone.wait(), page())[1]]
+
+    async def main():
+        api = RemoteApi(load_access(write_kubeconfig(tmp_path / "config", server.entry)))
+
+        async def watch():
+            return [batch async for batch in api.watch(PODS, since="1")]
+
+        watches = asyncio.gather(*(watch() for _ in range(110)))
+        while len(server.calls) < 110 and not watches.done():  # noqa: ASYNC110
+            await asyncio.sleep(0.01)
+        await api.list(PODS)
+        assert all(await watches)
+        await api.close()
+
+    asyncio.run(main())

@@ -1,0 +1,142 @@
+"""Runs on one set that are killed, that stall, or that overlap."""
+
+import itertools
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+import kubeling
+from kubeling._lifecycle import claim
+from tests.toolkit.objects import (
+    KINDS,
+    NAMESPACES,
+    account,
+    actions,
+    config,
+    everywhere,
+    living,
+    namespace,
+    secret,
+    thing,
+)
+from tests.toolkit.relay import DROP
+
+pytestmark = everywhere
+
+SHOP = {"applyset": "shop", "prune": True}
+
+
+@pytest.fixture
+def impatient(monkeypatch):
+    """A silent run is taken for dead at once, and no run renews its claim unasked."""
+    monkeypatch.setattr(claim, "SILENCE_SECONDS", 0.001)
+    monkeypatch.setattr(claim, "RENEWAL_SECONDS", 3600)
+
+
+def killed_at(relay, number, run):
+    """Lets no request through from this write on, not even to clean up. False if the run ended before it."""
+    writes, dead = itertools.count(), threading.Event()
+
+    def answer(request):
+        if request.method != "GET" and next(writes) >= number:
+            dead.set()
+        return DROP if dead.is_set() else None
+
+    relay.answer = answer
+    try:
+        run()
+    except (kubeling.TransportError, kubeling.ErrorGroup):
+        return True
+    return False
+
+
+@pytest.mark.parametrize("next_input", ["the same", "another"])
+def test_a_run_killed_at_any_write_is_mended_by_the_next(request, client, relay, relayed, names, next_input):
+    """Reads leave nothing behind, so dying at one is the same as dying at the next write."""
+    far = client.create(namespace(names()))["metadata"]["name"]
+    old = [config("stays"), config("goes"), account("robot", namespace=far)]
+    new = [config("stays", {"new": "1"}), thing("v1", "LimitRange", "limits"), secret("token")]
+    if next_input == "another":
+        request.getfixturevalue("impatient")
+    last, expected = (new, {"stays", "limits", "token"}) if next_input == "the same" else (old[:1], {"stays"})
+    for number in itertools.count():
+        client.apply(old, **SHOP)
+        if not killed_at(relay, number, lambda: relayed.apply(new, **SHOP)):
+            break
+        client.apply(last, **SHOP)
+        assert living(client, "cm,limits,secret") - {"shop"} == expected
+        assert living(client, "sa", namespace=far) == set()
+        annotations = client.get("secret/shop")["metadata"]["annotations"]
+        assert (annotations[KINDS], annotations[NAMESPACES]) == (",".join(sorted(each["kind"] for each in last)), "")
+        assert "kubeling.dev/run" not in annotations
+    assert number >= 8
+
+
+def test_the_first_run_and_a_deletion_can_be_killed_too(client, relay, relayed):
+    members = [config("a"), account("robot")]
+    for number in range(6):
+        killed_at(relay, number, lambda: relayed.apply(members, **SHOP))
+        client.apply(members, **SHOP)
+        assert killed_at(relay, number, lambda: relayed.delete(applyset="shop"))
+        client.delete(applyset="shop")
+        assert living(client, "cm,sa,secret") == set()
+
+
+def test_a_second_run_is_refused_while_the_first_is_alive(other, relay, relayed, monkeypatch):
+    monkeypatch.setattr(claim, "RENEWAL_SECONDS", 0.05)
+    refusals = []
+
+    def second_run():
+        with pytest.raises(kubeling.RefusedError, match="another run is changing the set") as refusal:
+            other.apply(config("second"), **SHOP)
+        refusals.append(refusal)
+
+    relay.before("PATCH", "/first", second_run)
+    relayed.apply([account("early"), config("first")], **SHOP)
+    assert refusals
+    assert living(other, "cm,sa") == {"early", "first"}
+
+
+@pytest.mark.usefixtures("impatient")
+@pytest.mark.parametrize("stall", [("PATCH", "/a"), ("GET", "/configmaps"), ("DELETE", "/b")])
+def test_a_stalled_run_does_not_prune_what_its_successor_applied(other, relay, relayed, stall):
+    """The hard case is the last: the delete is on its way, and applying `b` again changes none of its fields."""
+    other.apply([config("a"), config("b")], **SHOP)
+    relay.before(*stall, lambda: other.apply([config("a"), config("b"), config("c")], **SHOP))
+    with pytest.raises(kubeling.RefusedError, match="another run has taken over"):
+        relayed.apply(config("a"), **SHOP)
+    assert living(other, "cm") == {"a", "b", "c"}
+
+
+@pytest.mark.usefixtures("impatient")
+def test_what_a_stalled_run_applies_too_late_is_still_recorded(other, relay, relayed):
+    relay.before("PATCH", "/late", lambda: other.apply(config("a"), **SHOP))
+    with pytest.raises(kubeling.RefusedError):
+        relayed.apply(account("late"), **SHOP)
+    assert actions(other.apply(config("a"), **SHOP)) == {"ConfigMap/a": "unchanged", "ServiceAccount/late": "pruned"}
+
+
+def test_of_two_runs_that_start_together_exactly_one_goes_ahead(relay, client):
+    together, met = threading.Barrier(2, timeout=30), itertools.count()
+
+    def answer(request):
+        if request.matches("POST", "/secrets") and next(met) < 2:
+            together.wait()
+        if request.matches("PATCH", ("/left", "/right")):
+            loser_has_seen_it.wait(30)
+
+    loser_has_seen_it = threading.Event()
+    relay.answer = answer
+
+    def progress(change):
+        if change.action == "waiting":
+            loser_has_seen_it.set()
+
+    with (
+        kubeling.connect(relay.kubeconfig, namespace=client.namespace, progress=progress) as shared,
+        ThreadPoolExecutor() as pool,
+    ):
+        runs = {name: pool.submit(shared.apply, config(name), **SHOP) for name in ("left", "right")}
+        [winner] = [name for name, run in runs.items() if not run.exception()]
+    assert living(client, "cm") == {winner}
