@@ -14,7 +14,7 @@ from tests.toolkit.relay import Relay
 @pytest.fixture
 def kubeconfig(request):
     """Kubeling's, or with `@everywhere` also the reference's."""
-    if getattr(request, "param", "kubeling") == "reference" or not hasattr(kubeling, "Cluster"):
+    if getattr(request, "param", "kubeling") == "reference" or __import__("os").environ.get("REF"):
         return request.getfixturevalue("reference")
     return request.getfixturevalue("cluster").kubeconfig
 

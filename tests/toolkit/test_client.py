@@ -7,18 +7,32 @@ import threading
 import pytest
 
 import kubeling
-from tests.toolkit.objects import *
+from tests.toolkit.objects import (
+    config,
+    definition,
+    everywhere,
+    living,
+    pod,
+    service,
+    widget,
+)
 
 
 @everywhere
 def test_create_get_list_patch_and_delete(client, home):
-    made = client.create({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"generateName": "x-", "labels": {"a": "b"}}})
+    made = client.create(
+        {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"generateName": "x-", "labels": {"a": "b"}}}
+    )
     name = made["metadata"]["name"]
     client.patch(made, {"data": {"one": "1"}})
     client.patch(f"cm/{name}", [{"op": "add", "path": "/data/two", "value": "2"}], type="json")
     client.patch(f"ConfigMap/{name}", {"data": {"one": None}}, type="strategic", dry_run=True)
     assert client.get(f"configmaps.v1./{name}")["data"] == {"one": "1", "two": "2"}
-    assert living(client, "cm", selector="a=b") == living(client, "cm", field_selector=f"metadata.name={name}", all_namespaces=True) == {name}
+    assert (
+        living(client, "cm", selector="a=b")
+        == living(client, "cm", field_selector=f"metadata.name={name}", all_namespaces=True)
+        == {name}
+    )
     client.delete(made)
     with pytest.raises(kubeling.NotFoundError):
         client.get(made)
@@ -75,7 +89,9 @@ def test_a_misspelt_keyword_is_never_ignored(client):
 
 def test_closing_ends_the_thread_and_lets_go_of_a_set(kubeconfig, home, client):
     waiting, errors = threading.Event(), []
-    doomed = kubeling.connect(kubeconfig, namespace=home, progress=lambda change: change.action == "waiting" and waiting.set())
+    doomed = kubeling.connect(
+        kubeconfig, namespace=home, progress=lambda change: change.action == "waiting" and waiting.set()
+    )
 
     def apply():
         with pytest.raises(kubeling.KubelingError, match="closed") as error:

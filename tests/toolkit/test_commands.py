@@ -7,24 +7,55 @@ import subprocess
 import sys
 
 import pytest
+from click.testing import CliRunner
 
+from kubeling._cli.main import main
 from tests.support.programs import KUBELING
-from tests.toolkit.objects import *
+from tests.toolkit.objects import (
+    account,
+    config,
+    everywhere,
+    hold,
+    make_ready,
+    pod,
+    secret,
+    service,
+    stream,
+    workload,
+)
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs signals and a pseudo-terminal")
 
 
 def test_apply_prints_lines_names_or_data(cli, home):
     shop = ("apply", "--server-side", "-f", "-", "--applyset=shop")
-    assert cli(*shop, stdin=stream(account("robot"), config("a"))).stdout == "serviceaccount/robot created\nconfigmap/a created\n"
+    assert (
+        cli(*shop, stdin=stream(account("robot"), config("a"))).stdout
+        == "serviceaccount/robot created\nconfigmap/a created\n"
+    )
     planned = cli(*shop, "--prune", "--dry-run=server", stdin=stream(config("a"))).stdout
     assert planned == "configmap/a unchanged (server dry run)\nserviceaccount/robot pruned (server dry run)\n"
     assert cli(*shop, "--prune=false", "-o", "name", stdin=stream(config("a"))).stdout == "configmap/a\n"
 
     data = json.loads(cli(*shop, "--prune=true", "-o=json", stdin=stream(secret("s", key="hunter2"))).stdout)
-    assert [(each["action"], each["name"], each["namespace"]) for each in data] == [("created", "s", home), ("pruned", "a", home), ("pruned", "robot", home)]
+    assert [(each["action"], each["name"], each["namespace"]) for each in data] == [
+        ("created", "s", home),
+        ("pruned", "a", home),
+        ("pruned", "robot", home),
+    ]
     assert data[0]["object"]["data"] == {"key": "***"}
     assert cli("delete", "--applyset", "shop").stdout == "secret/s deleted\nsecret/shop deleted\n"
+
+
+def test_a_selector_narrows_the_input_but_never_a_prune(cli):
+    both = stream(config("a", labels={"x": "y"}), config("b"))
+    assert cli("apply", "-f", "-", "-l", "x=y", stdin=both).stdout == "configmap/a created\n"
+    cli("apply", "-f", "-", "-l", "x=y", "--applyset=shop", "--prune", stdin=both, status=2)
+
+
+def test_get_copes_with_a_server_that_has_no_tables(relay):
+    relay.answer = lambda request: (200, {"items": [pod("a")]}, {}) if request.matches("GET", "/pods") else None
+    assert CliRunner().invoke(main, ["get", "pods", f"--kubeconfig={relay.kubeconfig}"]).stdout == "NAME\na\n"
 
 
 def test_a_failure_still_reports_what_was_done(cli):
@@ -70,7 +101,10 @@ def test_a_workloads_life(cli, client):
     for number in (1, 2):
         cli("apply", "-f", "-", "--wait", stdin=stream(workload("Deployment", "web", 0, image=f"app:{number}")))
     assert cli("rollout", "status", "deploy", "web").stdout == "deployment.apps/web successfully rolled out\n"
-    assert cli("rollout", "history", "deploy/web").stdout == "REVISION   CHANGE-CAUSE\n1          <none>\n2          <none>\n"
+    assert (
+        cli("rollout", "history", "deploy/web").stdout
+        == "REVISION   CHANGE-CAUSE\n1          <none>\n2          <none>\n"
+    )
     assert "image: app:1" in cli("rollout", "history", "deploy/web", "--revision=1").stdout
     assert "+  - image: app:2" in cli("rollout", "history", "deploy/web", "--diff", 1, 2).stdout
     assert len(json.loads(cli("rollout", "history", "deploy/web", "-o", "json").stdout)) == 2
@@ -113,14 +147,31 @@ def test_delete_spells_its_flags_as_kubectl_does(cli, client):
 
 @pytest.mark.parametrize(
     "args",
-    ["apply", "apply -f a -k b", "delete", "delete cm", "delete cm a --all", "delete cm a cm/b", "delete cm/a --applyset x", "get", "get po -o xml", "scale deploy/a", "scale deploy/a --replicas=-1", "wait po/a --timeout=5", "get po -l a=(", "rollout undo deploy a b"],
+    [
+        "apply",
+        "apply -f a -k b",
+        "delete",
+        "delete cm",
+        "delete cm a --all",
+        "delete cm a cm/b",
+        "delete cm/a --applyset x",
+        "get",
+        "get po -o xml",
+        "scale deploy/a",
+        "scale deploy/a --replicas=-1",
+        "wait po/a --timeout=5",
+        "get po -l a=(",
+        "rollout undo deploy a b",
+    ],
 )
 def test_wrong_usage_exits_with_two(cli, args):
     assert "Usage:" in cli(*args.split(), status=2).stderr
 
 
 def test_text_from_the_cluster_cannot_steer_the_terminal(cli, client):
-    client.apply(workload("Deployment", "web", 0, metadata={"annotations": {"kubernetes.io/change-cause": "\x1b[2J"}}), wait=True)
+    client.apply(
+        workload("Deployment", "web", 0, metadata={"annotations": {"kubernetes.io/change-cause": "\x1b[2J"}}), wait=True
+    )
     assert r"\x1b[2J" in cli("rollout", "history", "deploy/web").stdout
 
 

@@ -27,7 +27,9 @@ NAME = "api.kubeling.test"
 DISCOVERY = {
     "/api": {"versions": ["v1"]},
     "/apis": {"groups": [{"name": "dead.test", "versions": [{"groupVersion": "dead.test/v1"}]}]},
-    "/api/v1": {"resources": [{"name": "pods", "kind": "Pod", "namespaced": True, "verbs": ["list"], "shortNames": ["po"]}]},
+    "/api/v1": {
+        "resources": [{"name": "pods", "kind": "Pod", "namespaced": True, "verbs": ["list"], "shortNames": ["po"]}]
+    },
 }
 
 
@@ -40,7 +42,11 @@ def page(*pods, **metadata):
 
 
 def events(*pairs):
-    return 200, "".join(json.dumps({"type": each, "object": obj}, ensure_ascii=False) + "\n" for each, obj in pairs).encode(), {}
+    return (
+        200,
+        "".join(json.dumps({"type": each, "object": obj}, ensure_ascii=False) + "\n" for each, obj in pairs).encode(),
+        {},
+    )
 
 
 @pytest.fixture(scope="module")
@@ -49,10 +55,14 @@ def identity(tmp_path_factory):
     key, name = ec.generate_private_key(ec.SECP256R1()), x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, NAME)])
     now, day = datetime.datetime.now(datetime.UTC), datetime.timedelta(days=1)
     builder = x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
-    certificate = builder.add_extension(x509.SubjectAlternativeName([x509.DNSName(NAME)]), False).sign(key, hashes.SHA256())
+    certificate = builder.add_extension(x509.SubjectAlternativeName([x509.DNSName(NAME)]), False).sign(
+        key, hashes.SHA256()
+    )
     folder, pem = tmp_path_factory.mktemp("tls"), serialization.Encoding.PEM
     (folder / "ca.crt").write_bytes(certificate.public_bytes(pem))
-    (folder / "key").write_bytes(key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()))
+    (folder / "key").write_bytes(
+        key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+    )
     return folder / "ca.crt", folder / "key"
 
 
@@ -103,7 +113,9 @@ def test_files_are_merged_so_that_the_first_definition_wins_and_paths_follow_the
     (tmp_path / "first").write_text("contexts: [{name: test, context: {cluster: test, user: test, namespace: one}}]")
     write_kubeconfig(tmp_path / "sub" / "second", server.entry, {"tokenFile": "token"}, namespace="two")
     write_kubeconfig(tmp_path / "third", {}, {"token": "unused", "as": "nobody"})
-    monkeypatch.setenv("KUBECONFIG", os.pathsep.join(str(tmp_path / each) for each in ("first", "missing", "sub/second", "third")))
+    monkeypatch.setenv(
+        "KUBECONFIG", os.pathsep.join(str(tmp_path / each) for each in ("first", "missing", "sub/second", "third"))
+    )
     with kubeling.connect() as client:
         client.list("po")
     assert server.calls[0].path == "/api/v1/namespaces/one/pods"
@@ -130,7 +142,13 @@ def test_a_context_can_be_chosen_from_the_default_file(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(
     ("text", "message"),
-    [(None, "cannot read"), ("a: [", "config:2: "), ("- 1", "not a kubeconfig"), ("users: [3]", "not a kubeconfig"), ("", "has no context")],
+    [
+        (None, "cannot read"),
+        ("a: [", "config:2: "),
+        ("- 1", "not a kubeconfig"),
+        ("users: [3]", "not a kubeconfig"),
+        ("", "has no context"),
+    ],
 )
 def test_a_bad_kubeconfig_is_named(tmp_path, text, message):
     if text is not None:
@@ -161,7 +179,10 @@ def test_a_pod_uses_its_service_account(identity, tmp_path):
     environ = {"KUBECONFIG": os.devnull, "KUBERNETES_SERVICE_HOST": "::1", "KUBERNETES_SERVICE_PORT": "6443"}
     access = load_access(environ=environ, service_account=tmp_path)
     assert (access.server.server, access.namespace) == ("https://[::1]:6443", "shop")
-    assert (access.user.token_file, access.server.certificate_authority) == (str(tmp_path / "token"), str(tmp_path / "ca.crt"))
+    assert (access.user.token_file, access.server.certificate_authority) == (
+        str(tmp_path / "token"),
+        str(tmp_path / "ca.crt"),
+    )
     with pytest.raises(kubeling.KubeconfigError, match="no cluster is configured"):
         load_access(environ={"KUBECONFIG": os.devnull}, service_account=tmp_path)
 
@@ -186,7 +207,9 @@ print(json.dumps({**request, "status": first}))
 """
     variables = [{"name": "STATUSES", "value": str(tmp_path / "statuses")}]
     version = "client.authentication.k8s.io/v1"
-    return {"exec": {"apiVersion": version, "command": sys.executable, "args": ["-Sc", script], "env": variables, **fields}}
+    return {
+        "exec": {"apiVersion": version, "command": sys.executable, "args": ["-Sc", script], "env": variables, **fields}
+    }
 
 
 def test_a_client_certificate_comes_from_files_data_or_a_plugin(server, connect, identity, tmp_path):
@@ -241,7 +264,9 @@ def test_a_refused_token_file_is_read_again_once(server, connect, tmp_path):
 
 def test_impersonation(server, connect):
     connect({"as": "ada", "as-uid": "7", "as-groups": ["a", "b"], "as-user-extra": {"x.io/team": ["red"]}}).list("pods")
-    sent = [(name.removeprefix("Impersonate-"), value) for name, value in server.calls[0].headers.items() if "Imp" in name]
+    sent = [
+        (name.removeprefix("Impersonate-"), value) for name, value in server.calls[0].headers.items() if "Imp" in name
+    ]
     assert sent == [("User", "ada"), ("Uid", "7"), ("Group", "a"), ("Group", "b"), ("Extra-x.io%2Fteam", "red")]
 
 
@@ -284,7 +309,12 @@ def test_pages_are_followed_and_an_expired_snapshot_is_read_whole(server, connec
 
 
 def test_retry_after_is_obeyed_within_the_deadline(server, connect):
-    server.script = [status(429, Retry_After="0"), status(503, Retry_After="0"), page(pod("a")), status(429, Retry_After="99")]
+    server.script = [
+        status(429, Retry_After="0"),
+        status(503, Retry_After="0"),
+        page(pod("a")),
+        status(429, Retry_After="99"),
+    ]
     client = connect()
     assert len(client.list("pods")) == 1
     with pytest.raises(kubeling.TooManyRequestsError):
@@ -371,7 +401,9 @@ def test_logs(server, connect):
 
 def test_open_watches_never_starve_a_call(server, tmp_path):
     everyone = threading.Barrier(111, timeout=30)
-    server.script = [lambda: (everyone.wait(), events(("ADDED", pod("a"))))[1]] * 110 + [lambda: (everyone.wait(), page())[1]]
+    server.script = [lambda: (everyone.wait(), events(("ADDED", pod("a"))))[1]] * 110 + [
+        lambda: (everyone.wait(), page())[1]
+    ]
 
     async def main():
         api = RemoteApi(load_access(write_kubeconfig(tmp_path / "config", server.entry)))

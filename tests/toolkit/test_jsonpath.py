@@ -13,7 +13,7 @@ OBJECT = {
 TEMPLATES = [
     r"{.metadata.labels.app\.kubernetes\.io/name}",
     r"{.metadata.labels['app\.kubernetes\.io/name']}",
-    "{$.metadata['name']} and {kind}",
+    "{$.metadata['name']} and {.kind}",
     "{.rows[*].id}{.missing.too}",
     "{.rows[-1].tags}{.rows[0]}",
     "{.rows[0,2].id} {.rows[1:].id} {.rows[::2].id} {.rows[:-1].id}",
@@ -25,13 +25,17 @@ TEMPLATES = [
 
 
 def test_templates_agree_with_kubectl(kubectl):
-    theirs = kubectl("annotate", "--local", "-f", "-", "x-", "-o", f"jsonpath={'|'.join(TEMPLATES)}", stdin=json.dumps(OBJECT))
+    theirs = kubectl(
+        "annotate", "--local", "-f", "-", "x-", "-o", f"jsonpath={'|'.join(TEMPLATES)}", stdin=json.dumps(OBJECT)
+    )
     assert [Template(each).render(OBJECT) for each in TEMPLATES] == theirs.split("|")
 
 
 def test_a_path_needs_no_braces_and_never_fails_on_data():
     assert JsonPath("rows[1].id").find(OBJECT) == JsonPath("{.rows[1].id}").find(OBJECT) == [2]
-    assert [JsonPath(each).find(OBJECT) for each in (".rows[9]", ".kind[0]", ".rows.id", ".rows[?(@.type>1)]")] == [[]] * 4
+    assert [JsonPath(each).find(OBJECT) for each in (".rows[9]", ".kind[0]", ".rows.id", ".rows[?(@.type>1)]")] == [
+        []
+    ] * 4
 
 
 @pytest.mark.parametrize("text", ["{.a", "{.a[}", "{.a[x]}", "{.a[::0]}", "{.a[?(@.b=1)]}", "{.a[?(@.b==c)]}", "{end}"])

@@ -11,7 +11,9 @@ import pytest
 import kubeling
 from kubeling._lifecycle.manifests import read_manifests
 from tests.support.programs import manifest, program
-from tests.toolkit.objects import config
+from tests.toolkit.objects import (
+    config,
+)
 
 A = "apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: a\ndata:\n  key: |\n    é\n    two\n"
 B = json.dumps(config("b"), indent="\t")
@@ -56,7 +58,8 @@ def test_json_streams_and_lists(content):
 
 
 def test_scalars_are_read_as_kubectl_reads_them(kubectl):
-    text = "apiVersion: v1\nkind: Thing\nmetadata: {name: a}\nspec: [y, No, tRue, 0644, 0o644, 08, 1_000, 1e3, 1.0, 1:30, 2001-01-01, =, {on: ~}]"
+    scalars = "[y, No, tRue, 0644, 0o644, 08, 1_000, 1e3, 1.0, 1:30, 2001-01-01, =, {on: ~}]"
+    text = f"apiVersion: v1\nkind: Thing\nmetadata:\n  name: a\nspec: {scalars}"
     theirs = kubectl("label", "--local", "-f", "-", "a=b", "-o", "json", stdin=text)
     assert json.dumps(read(text)[0]["spec"]) == json.dumps(json.loads(theirs)["spec"])
 
@@ -67,12 +70,15 @@ def test_scalars_are_read_as_kubectl_reads_them(kubectl):
         (f"{A}---\na: b: c", ":10: mapping values are not allowed"),
         (f"{A}---\nkind: Pod", ":10: apiVersion is missing"),
         (f"{A}{A}", ":10: a second object starts here"),
-        (f"{B}\n{B[:-3]}", ":20: "),
+        (f"{B}\n{B[:-3]}", ":19: Expecting"),
         (A.encode("latin-1"), ":7: this is not UTF-8 text"),
         (A.replace("name: a", "name: 12"), ":1: metadata.name must be a string"),
         (A.replace("name: a", "name: a/b"), ":1: metadata.name may not contain '/'"),
         (A.replace("name: a", "name: a\n  labels: {debug: no}"), ":1: metadata.labels.debug must be a string"),
-        ("{apiVersion: v1, kind: Secret, metadata: {name: s}, stringData: {pin: 1234}}", ":1: stringData.pin must be a string"),
+        (
+            "{apiVersion: v1, kind: Secret, metadata: {name: s}, stringData: {pin: 1234}}",
+            ":1: stringData.pin must be a string",
+        ),
         ("kind: List\nitems: [{}]", ":1: items[0]: apiVersion is missing"),
         ("kind: List\nitem: []", ":1: a List needs `items`"),
         (f"[{B}]", ":1: expected an object"),
@@ -100,11 +106,22 @@ def test_folders_are_read_in_order_and_below_only_if_asked(tmp_path):
     for name in ("b.json", "a.yaml", "sub/c.yml", "README.md"):
         (tmp_path / name).write_text(json.dumps(config(Path(name).stem)))
     assert names(each.object for each in read_manifests(str(tmp_path))) == ["a", "b"]
-    assert names(each.object for each in read_manifests([tmp_path, config("d")], recursive=True)) == ["a", "b", "c", "d"]
+    assert names(each.object for each in read_manifests([tmp_path, config("d")], recursive=True)) == [
+        "a",
+        "b",
+        "c",
+        "d",
+    ]
 
 
 def test_what_cannot_be_read_is_never_passed_over(tmp_path):
-    sources = {tmp_path: "the folder has no", tmp_path / "absent": "absent: No such file", A: "io.StringIO", "": "not a path", 7: "not int"}
+    sources = {
+        tmp_path: "the folder has no",
+        tmp_path / "absent": "absent: No such file",
+        A: "io.StringIO",
+        "": "not a path",
+        7: "not int",
+    }
     for source, message in sources.items():
         with pytest.raises(kubeling.ManifestError, match=message):
             read_manifests([config("a"), source])

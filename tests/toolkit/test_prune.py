@@ -266,7 +266,7 @@ def test_nothing_is_pruned_after_a_failed_apply(client):
     assert living(client, "cm,sa") == {"robot"}
 
 
-@pytest.mark.parametrize(("failing", "code"), [("/serviceaccounts", 403), ("/serviceaccounts", 404), ("/leases", 500)])
+@pytest.mark.parametrize(("failing", "code"), [("/serviceaccounts", 403), ("/serviceaccounts", 404), ("/leases", 500), ("/leases", 404)])
 def test_nothing_is_pruned_after_a_failed_list(client, relay, relayed, names, failing, code):
     client.apply([config("a"), config("b"), account("robot"), namespace(names())], **SHOP)
     relay.answer = lambda request: status(code) if request.matches("GET", failing) else None
@@ -395,6 +395,17 @@ def test_only_a_parent_is_used_as_one(client):
             client.delete(applyset=name)
     with pytest.raises(kubeling.RefusedError, match="cannot be a member too"):
         client.apply(secret("shop"), **SHOP)
+
+
+def test_a_parent_may_be_of_a_custom_kind_that_says_so(client, group):
+    crd, parent = definition(group), f"widgets.{group}/shop"
+    crd["metadata"]["labels"] = {"applyset.kubernetes.io/is-parent-type": "true"}
+    client.apply([crd, widget(group, "shop", annotations={"applyset.kubernetes.io/tooling": "kubeling/v1", KINDS: ""})])
+    with pytest.raises(kubeling.RefusedError, match="should be applyset-") as refusal:
+        client.apply(config("a"), applyset=parent)
+    client.patch(parent, {"metadata": {"labels": {"applyset.kubernetes.io/id": str(refusal.value).split()[-1]}}})
+    client.apply(config("a"), applyset=parent)
+    assert actions(client.apply(config("b"), applyset=parent, prune=True))["ConfigMap/a"] == "pruned"
 
 
 def test_deleting_a_set_removes_its_members_then_its_parent_and_lets_go_of_what_is_kept(client):

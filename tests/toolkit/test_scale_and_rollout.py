@@ -2,7 +2,15 @@ import pytest
 
 import kubeling
 from kubeling import conditions
-from tests.toolkit.objects import *
+from tests.toolkit.objects import (
+    everywhere,
+    make_ready,
+    running,
+    seen,
+    set_status,
+    widget,
+    workload,
+)
 
 CAUSE = "kubernetes.io/change-cause"
 
@@ -87,9 +95,14 @@ def image_of(holder):
 def test_history_undo_and_restart(client, kind):
     target = with_revisions(client, kind, 3)
     first, _, third = history = client.rollout_history(target)
-    assert [(each.number, each.change_cause, image_of(each.template)) for each in history] == [(n, f"v{n}", f"app:{n}") for n in (1, 2, 3)]
+    assert [(each.number, each.change_cause, image_of(each.template)) for each in history] == [
+        (n, f"v{n}", f"app:{n}") for n in (1, 2, 3)
+    ]
     assert third.template == client.get(target)["spec"]["template"]
-    assert [line for line in first.diff(third).splitlines()[2:] if line[0] in "+-"] == ["-  - image: app:1", "+  - image: app:3"]
+    assert [line for line in first.diff(third).splitlines()[2:] if line[0] in "+-"] == [
+        "-  - image: app:1",
+        "+  - image: app:3",
+    ]
 
     for dry_run in ("client", "server", None):
         assert client.rollout_undo(target, dry_run=dry_run).note == "to revision 2"

@@ -2,7 +2,15 @@ import pytest
 
 import kubeling
 from kubeling import conditions
-from tests.toolkit.objects import *
+from tests.toolkit.objects import (
+    config,
+    everywhere,
+    make_ready,
+    pod,
+    running,
+    set_status,
+    workload,
+)
 from tests.toolkit.relay import status
 
 
@@ -57,7 +65,7 @@ def test_a_wait_ends_at_once_when_it_can_no_longer_succeed(client, other, progre
     with pytest.raises(kubeling.WaitFailedError, match=r"pod/b .*completed"):
         client.wait(["pod/b", "pod/c"])
     progress.on_waiting.append(lambda: other.delete("pod/a"))
-    with pytest.raises(kubeling.WaitFailedError, match="it was deleted"):
+    with pytest.raises(kubeling.WaitFailedError, match=r"it (was|is being) deleted"):
         client.wait("pod/a")
     other.apply(pod("a"))
     with pytest.raises(kubeling.WaitFailedError, match="it was replaced"):

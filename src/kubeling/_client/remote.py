@@ -108,7 +108,9 @@ class RemoteApi:
         subresource: str = "",
         options: WriteOptions = PLAIN_WRITE,
     ) -> Obj:
-        return await self.http.json(Request("PATCH", _object_path(ref, subresource), _write_query(options), patch, type_))
+        return await self.http.json(
+            Request("PATCH", _object_path(ref, subresource), _write_query(options), patch, type_)
+        )
 
     async def delete(
         self,
@@ -133,11 +135,12 @@ class RemoteApi:
     async def table(
         self, resource: Resource, namespace: str = "", name: str = "", *, labels: str = "", fields: str = ""
     ) -> Obj:
-        """The server's own columns and rows for a collection, or for one object."""
+        """The server's own columns and rows for a collection, or for one object; or the plain answer, if it has none."""
         if name:
             return await self.http.json(Request("GET", _object_path(Ref(resource, namespace, name)), accept=_TABLE))
         pages = await self._pages(_path(resource, namespace), labels, fields, _TABLE)
-        return {**pages[0], "rows": [row for page in pages for row in page.get("rows") or ()]}
+        field = "rows" if pages[0].get("kind") == "Table" else "items"
+        return {**pages[0], field: [each for page in pages for each in page.get(field) or ()]}
 
     async def logs(self, namespace: str, pod: str, query: Obj) -> str:
         request = Request("GET", _object_path(Ref(PODS, namespace, pod), "log"), query, accept=f"{JSON}, */*")

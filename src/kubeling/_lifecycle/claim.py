@@ -32,6 +32,7 @@ from kubeling._lifecycle.waiting import wait_for
 SILENCE_SECONDS = 10.0
 RENEWAL_SECONDS = 1.0
 _RELEASE_SECONDS = 5.0
+_NOTHING = Record()
 _WRITE = WriteOptions(field_manager="kubeling-applyset")
 
 
@@ -45,6 +46,7 @@ class Claim:
     take_over: bool
     _token: str = ""
     _renewals: int = 0
+    _deleting: bool = False
     _lost: bool = False
     _writing: asyncio.Lock = field(default_factory=asyncio.Lock)
 
@@ -117,8 +119,11 @@ class Claim:
 
     async def confirm(self) -> None:
         """Proves that no other run has begun. Whatever was read before this is safe to delete at the version read."""
-        self._renewals += 1
-        await self._write(self._run)
+        self._deleting = True
+        try:
+            await self._renew()
+        except NotFoundError:
+            raise RefusedError(f"the set's parent {describe(self.ref)} was deleted, so this run has stopped") from None
 
     async def release(self, dropped: Record) -> None:
         await self._write(None, dropped)
@@ -158,13 +163,18 @@ class Claim:
             await asyncio.sleep(RENEWAL_SECONDS)
             # A missed renewal costs at worst the claim, and the next confirmation will say so.
             with contextlib.suppress(KubelingError):
-                await self.confirm()
+                await self._renew()
 
-    async def _write(self, run: str | None, dropped: Record = Record(), **more: str) -> None:  # noqa: B008
+    async def _renew(self) -> None:
+        self._renewals += 1
+        await self._write(self._run)
+
+    async def _write(self, run: str | None, dropped: Record = _NOTHING, *, fence: bool = False) -> None:
         def patch_for(parent: Obj) -> Obj:
             self._notice(parent)
             annotations = Record.read(parent).minus(dropped).annotations(self.ref)
-            return {"metadata": {"annotations": {**annotations, RUN: run, **more}}}
+            epoch = {EPOCH: self._next_epoch} if fence else {}
+            return {"metadata": {"annotations": {**annotations, **epoch, RUN: run}}}
 
         async with self._writing:
             self.parent = await self.op.edit(self._found, patch_for, _WRITE)
@@ -172,7 +182,7 @@ class Claim:
     async def _abandon(self, needed: Record) -> None:
         with contextlib.suppress(RefusedError):
             # A delete of ours may still be on its way, so the next run must fence us off too.
-            await self._write(None, Record(), **{EPOCH: self._next_epoch})
+            await self._write(None, fence=self._deleting)
             return
 
         def widened(parent: Obj) -> Obj:

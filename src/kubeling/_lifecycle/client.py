@@ -6,9 +6,13 @@ import asyncio
 import concurrent.futures
 import contextlib
 import functools
+import os
 from collections.abc import AsyncGenerator, Callable, Coroutine, Generator
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
+from kubeling._client.remote import REQUEST_SECONDS
+from kubeling._lifecycle.changes import Change
+from kubeling._lifecycle.operation import log_warnings
 from kubeling._core.errors import KubelingError
 from kubeling._core.loop_thread import LoopThread
 from kubeling._lifecycle.async_client import AsyncClient, connect_async
@@ -117,12 +121,13 @@ class Client:
         await self._client.close()
 
 
-def _synchronous(factory: Callable[P, AsyncClient]) -> Callable[P, Client]:
-    @functools.wraps(factory, assigned=("__doc__",))
-    def connect(*args: P.args, **kwargs: P.kwargs) -> Client:
-        return Client(factory(*args, **kwargs))
-
-    return connect
-
-
-connect = _synchronous(connect_async)
+def connect(
+    kubeconfig: str | os.PathLike[str] | None = None,
+    *,
+    context: str | None = None,
+    namespace: str | None = None,
+    request_timeout: float = REQUEST_SECONDS,
+    progress: Callable[[Change], object] = log_warnings,
+) -> Client:
+    """A client for the cluster that kubectl would use. The arguments are those of `connect_async`."""
+    return Client(connect_async(kubeconfig, context=context, namespace=namespace, request_timeout=request_timeout, progress=progress))

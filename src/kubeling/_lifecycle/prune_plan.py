@@ -15,7 +15,7 @@ from kubeling._core.objects import (
     owners_of,
 )
 from kubeling._core.resources import Ref
-from kubeling._lifecycle.applyset import PART_OF, PRUNE, group_kind
+from kubeling._lifecycle.applyset import ID, PART_OF, PRUNE, group_kind
 from kubeling._lifecycle.changes import describe
 from kubeling._lifecycle.operation import Found
 from kubeling._lifecycle.ownership import appliers_of
@@ -52,6 +52,8 @@ def reason_to_keep(found: Found, set_id: str, appliers: Set[str]) -> str:
     # Any value protects: a misspelt "never" must not cost the object.
     if PRUNE in annotations_of(obj):
         return f"it is annotated {PRUNE}: {annotations_of(obj)[PRUNE]}"
+    if ID in labels_of(obj):
+        return "it is the parent of another set"
     if controller_of(obj) and not appliers_of(obj, "metadata", "ownerReferences") & set(appliers):
         return CONTROLLED
     return ""

@@ -76,11 +76,13 @@ _STOPPABLE = (*_REAPERS, PODS, resources.SERVICES)
 
 async def stop(op: Operation, selections: Sequence[Selection], how: Deletion, *, patient: bool) -> list[Change]:
     """If `patient`, each workload's timeout grows with its replicas."""
-    errors: list[KubelingError] = []
-    for resource in dict.fromkeys(each.ref.resource for each in selections if each.ref.resource not in _STOPPABLE):
-        errors.append(UnsupportedKindError(f"a {resource.kind} cannot be stopped: delete it instead"))
-    found, missing = await fetch(op, [each for each in selections if each.ref.resource in _STOPPABLE])
-    changes = [op.report("absent", each) for each in missing]
+    found, missing = await fetch(op, selections)
+    unsuited = {each.resource for each in [*missing, *(each.ref for each in found)]}.difference(_STOPPABLE)
+    errors: list[KubelingError] = [
+        UnsupportedKindError(f"a {each.kind} cannot be stopped: delete it instead") for each in sorted(unsuited)
+    ]
+    found = [each for each in found if each.resource not in unsuited]
+    changes = [op.report("absent", each) for each in missing if each.resource not in unsuited]
     uids = {each.uid for each in found}
 
     async def stop_one(each: Found) -> Change:

@@ -21,8 +21,8 @@ from kubeling._lifecycle.async_client import AsyncClient
 @flags.output
 @flags.connection
 def command(
-    filename: tuple[str, ...], recursive: bool, kustomize: str | None, grace_period: int, **options: Any
+    grace_period: int, **options: Any
 ) -> None:
     """Apply manifests in dependency order, and prune what they no longer have."""
-    manifests = flags.manifests(filename, recursive, kustomize)
+    manifests = flags.take_manifests(options)
     perform(AsyncClient.apply, manifests, grace_period=flags.grace_seconds(grace_period), **options)

@@ -22,14 +22,14 @@ class _Trouble(click.ClickException):
 @flags.output
 @flags.connection
 def command(
-    filename: tuple[str, ...], recursive: bool, kustomize: str | None, output: str | None, **options: Any
+    output: str | None, **options: Any
 ) -> None:
     """Show what apply would change and prune.
 
     The exit status is 0 for no difference, 1 for some, and 2 for an error. A Secret's values are masked.
     """
     try:
-        manifests = flags.manifests(filename, recursive, kustomize)
+        manifests = flags.take_manifests(options)
         changes = run(options, lambda client: client.diff(manifests, **options))
     except KubelingError as error:
         raise _Trouble("\n".join(map(printable, str(error).split("\n")))) from None

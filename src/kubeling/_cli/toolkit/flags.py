@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
 import click
 
+from kubeling._core.objects import labels_of
+from kubeling._core.selectors import Selector, SelectorError
 from kubeling._core.times import parse_duration
 from kubeling._lifecycle.errors import ManifestError, UsageError
 from kubeling._lifecycle.manifests import Manifest, read_manifests
@@ -81,10 +82,11 @@ files = _group(
     flag("-R", "--recursive", help="Read subfolders too."),
     click.option("-k", "--kustomize", metavar="DIR", help="A folder to build with kustomize."),
 )
+selector = click.option("-l", "--selector", default="", metavar="QUERY", help="Select by labels, as in app=web.")
 names = _group(click.argument("words", metavar="[KIND [NAME]... | KIND/NAME...]", nargs=-1), files)
 targets = _group(
     names,
-    click.option("-l", "--selector", default="", metavar="QUERY", help="Select by labels, as in app=web."),
+    selector,
     click.option("--field-selector", default="", metavar="QUERY", help="Select by fields, as in status.phase=Running."),
     flag("-A", "--all-namespaces", help="Select in every namespace."),
 )
@@ -95,6 +97,7 @@ applyset = _group(
 )
 applying = _group(
     files,
+    selector,
     applyset,
     flag("--prune", help="Delete the set's members that the input no longer has."),
     flag("--force-conflicts", help="Take fields that another manager owns."),
@@ -129,7 +132,7 @@ def grace_seconds(given: int, *, force: bool = False) -> int | None:
     return None if given < 0 else max(given, 1)
 
 
-def manifests(filename: Sequence[str], recursive: bool, kustomize: str | None) -> list[Manifest]:
+def _manifests(filename: Sequence[str], recursive: bool, kustomize: str | None) -> list[Manifest]:
     if (kustomize is None) == (not filename):
         raise UsageError("give either -f or -k")
     if kustomize is not None:
@@ -140,13 +143,25 @@ def manifests(filename: Sequence[str], recursive: bool, kustomize: str | None) -
     return read_manifests(paths, recursive=recursive)
 
 
+def take_manifests(options: dict[str, Any]) -> list[Manifest]:
+    """Removes from the options of `apply` or `diff` those that say what to read."""
+    try:
+        wanted = Selector.parse(options.pop("selector"))
+    except SelectorError as error:
+        raise UsageError(f"bad selector: {error}") from None
+    if wanted and options["prune"]:
+        raise UsageError("a selector cannot go with --prune, which would delete all that it leaves out")
+    read = _manifests(*(options.pop(each) for each in ("filename", "recursive", "kustomize")))
+    return [each for each in read if wanted.matches(labels_of(each.object))]
+
+
 def take_targets(options: dict[str, Any], *, required: bool = True) -> list[Target]:
     """Removes from a command's options the words and files that name its targets."""
     words, *sources = (options.pop(each) for each in ("words", "filename", "recursive", "kustomize"))
     if sources[0] or sources[2] is not None:
         if words:
             raise UsageError("give either names or manifests, not both")
-        if not (read := manifests(*sources)):
+        if not (read := _manifests(*sources)):
             raise ManifestError("the input has no objects")
         return [*read]
     if not words and not required:
@@ -157,6 +172,6 @@ def take_targets(options: dict[str, Any], *, required: bool = True) -> list[Targ
         raise UsageError("--all cannot go with a name")
     if all("/" in each for each in words) or len(words) == 1:
         return [*words]
-    if any(re.search("/|^$", each) for each in words):
+    if any("/" in each for each in words):
         raise UsageError("give either KIND NAME... or KIND/NAME..., not a mix")
     return [f"{words[0]}/{name}" for name in words[1:]]

@@ -13,7 +13,7 @@ from kubeling._cli.toolkit.reporting import show_columns, show_data
 from kubeling._cli.toolkit.session import run
 from kubeling._core.errors import NotFoundError, not_found
 from kubeling._core.jsonpath import JsonPathError, Template, as_text
-from kubeling._core.objects import Obj, dig, with_metadata
+from kubeling._core.objects import Obj, dig, name_of, with_metadata
 from kubeling._core.resources import Ref, Resource
 from kubeling._core.text import printable, quote
 from kubeling._lifecycle.async_client import AsyncClient
@@ -105,9 +105,17 @@ async def _tables(client: AsyncClient, selections: Sequence[Selection]) -> tuple
                 raise
             missing.append(each.ref)
             continue
+        if table.get("kind") != "Table":
+            table = _names_only(table.get("items", [table]))
         if table.get("rows"):
             tables[each.ref.resource] = {**table, "rows": tables[each.ref.resource]["rows"] + table["rows"]}
     return tables, missing
+
+
+def _names_only(objects: Sequence[Obj]) -> Obj:
+    """For an aggregated API that has no tables."""
+    rows = [{"cells": [name_of(each)], "object": each} for each in objects]
+    return {"columnDefinitions": [{"name": "Name", "format": "name"}], "rows": rows}
 
 
 def _lines(resource: Resource, table: Obj, wide: bool, namespaces: bool, kinds: bool, labels: bool) -> list[list[str]]:
