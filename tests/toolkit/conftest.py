@@ -14,7 +14,7 @@ from tests.toolkit.relay import Relay
 @pytest.fixture
 def kubeconfig(request):
     """Kubeling's, or with `@everywhere` also the reference's."""
-    if getattr(request, "param", "kubeling") == "reference" or __import__("os").environ.get("REF"):
+    if getattr(request, "param", "kubeling") == "reference":
         return request.getfixturevalue("reference")
     return request.getfixturevalue("cluster").kubeconfig
 

@@ -266,7 +266,9 @@ def test_nothing_is_pruned_after_a_failed_apply(client):
     assert living(client, "cm,sa") == {"robot"}
 
 
-@pytest.mark.parametrize(("failing", "code"), [("/serviceaccounts", 403), ("/serviceaccounts", 404), ("/leases", 500), ("/leases", 404)])
+@pytest.mark.parametrize(
+    ("failing", "code"), [("/serviceaccounts", 403), ("/serviceaccounts", 404), ("/leases", 500), ("/leases", 404)]
+)
 def test_nothing_is_pruned_after_a_failed_list(client, relay, relayed, names, failing, code):
     client.apply([config("a"), config("b"), account("robot"), namespace(names())], **SHOP)
     relay.answer = lambda request: status(code) if request.matches("GET", failing) else None

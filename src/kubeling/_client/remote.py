@@ -135,7 +135,7 @@ class RemoteApi:
     async def table(
         self, resource: Resource, namespace: str = "", name: str = "", *, labels: str = "", fields: str = ""
     ) -> Obj:
-        """The server's own columns and rows for a collection, or for one object; or the plain answer, if it has none."""
+        """The server's own columns and rows for a collection, or one object; its plain answer if it has none."""
         if name:
             return await self.http.json(Request("GET", _object_path(Ref(resource, namespace, name)), accept=_TABLE))
         pages = await self._pages(_path(resource, namespace), labels, fields, _TABLE)

@@ -11,11 +11,11 @@ from collections.abc import AsyncGenerator, Callable, Coroutine, Generator
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from kubeling._client.remote import REQUEST_SECONDS
-from kubeling._lifecycle.changes import Change
-from kubeling._lifecycle.operation import log_warnings
 from kubeling._core.errors import KubelingError
 from kubeling._core.loop_thread import LoopThread
 from kubeling._lifecycle.async_client import AsyncClient, connect_async
+from kubeling._lifecycle.changes import Change
+from kubeling._lifecycle.operation import log_warnings
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -130,4 +130,8 @@ def connect(
     progress: Callable[[Change], object] = log_warnings,
 ) -> Client:
     """A client for the cluster that kubectl would use. The arguments are those of `connect_async`."""
-    return Client(connect_async(kubeconfig, context=context, namespace=namespace, request_timeout=request_timeout, progress=progress))
+    return Client(
+        connect_async(
+            kubeconfig, context=context, namespace=namespace, request_timeout=request_timeout, progress=progress
+        )
+    )

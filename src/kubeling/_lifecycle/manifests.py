@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import codecs
 import json
+import math
 import os
 import re
 import shutil
@@ -17,13 +18,20 @@ import msgspec
 
 from kubeling._core.names import path_segment
 from kubeling._core.objects import Obj, dig
-from kubeling._core.text import quote
+from kubeling._core.text import quote, show
 from kubeling._lifecycle.errors import ManifestError
 from kubeling._schema.yaml import Document, YamlError, read_documents
 
 _SUFFIXES = (".json", ".yaml", ".yml")
 _KUSTOMIZE_SECONDS = 300
 _SPACE = re.compile(r"[ \t\r\n\ufeff]*")
+_HINTS = {
+    "^```": "is a Markdown fence: remove it",
+    r"^\s*(//|/\*)": "is a comment that neither JSON nor YAML allows",
+    "\xa0": "has a non-breaking space in it",
+    r"^ *\t[^\"]*$": "is indented with a tab: use spaces",
+    r"\{\{": "looks like a template: render it first",
+}
 _ENCODINGS = (
     ((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE), "UTF-32"),
     ((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE), "UTF-16"),
@@ -112,11 +120,12 @@ def _kustomized(folder: Path) -> bytes:
 
 
 def _parse(content: bytes | str, name: str) -> Iterator[Manifest]:
+    text = ""
     try:
         text = _decode(content) if isinstance(content, bytes) else content
         documents = _json_documents(text) or list(read_documents(text))
     except YamlError as error:
-        raise ManifestError(f"{name}:{error.line}: {error.cause}") from None
+        raise ManifestError(f"{name}:{error.line}: {error.cause}{_hint(text, error.line)}") from None
     for value, line, repeated in documents:
         keys = {key: line for line, key in reversed(repeated)}
         # The last key wins, as with kubectl. But here that would drop a whole object, which would then be pruned.
@@ -127,6 +136,15 @@ def _parse(content: bytes | str, name: str) -> Iterator[Manifest]:
         )
         if value is not None:
             yield from _objects(_as_json(value, f"{name}:{line}"), f"{name}:{line}", warnings)
+
+
+def _hint(text: str, line: int) -> str:
+    """The parser often stumbles a little after the cause, and cannot name the common ones."""
+    for number, content in reversed(list(enumerate(text.split("\n")[:line], 1))[-3:]):
+        for pattern, hint in _HINTS.items():
+            if re.search(pattern, content):
+                return f" (line {number} {hint})"
+    return ""
 
 
 def _decode(content: bytes) -> str:
@@ -145,13 +163,15 @@ def _decode(content: bytes) -> str:
 def _json_documents(text: str) -> list[Document]:
     """One or more JSON objects in a row. Empty if the text is not that, and must be read as YAML."""
     documents: list[Document] = []
-    decoder, position, line = json.JSONDecoder(parse_constant=str), 0, 1
+    decoder, position, line = json.JSONDecoder(parse_constant=_number, parse_float=_number), 0, 1
     while (start := _SPACE.match(text, position).end()) < len(text):  # type: ignore[union-attr]
         line += text.count("\n", position, start)
         if text[start] != "{":
             return []
         try:
             value, position = decoder.raw_decode(text, start)
+        except OverflowError as error:
+            raise YamlError(line, str(error)) from None
         except (ValueError, RecursionError) as error:
             if documents and isinstance(error, json.JSONDecodeError):
                 raise YamlError(error.lineno, error.msg) from None
@@ -159,6 +179,12 @@ def _json_documents(text: str) -> list[Document]:
         documents.append(Document(value, line, []))
         line += text.count("\n", start, position)
     return documents
+
+
+def _number(text: str) -> float:
+    if not math.isfinite(number := float(text)):
+        raise OverflowError(f"JSON has no value for {text}")
+    return int(number) if number.is_integer() and abs(number) < 2**63 else number
 
 
 def _as_json(value: Any, origin: str) -> Any:
@@ -191,6 +217,8 @@ def _problems(obj: Obj) -> Iterator[str]:
     """Only what must hold before the object can be addressed, or what the server would answer by echoing a secret."""
     if obj.get("kind") == "Kustomization" and "metadata" not in obj:
         yield "this is a kustomization: use -k on its folder"
+    if "items" in obj and "metadata" not in obj:
+        yield f"it has items, so its kind should be List, not {show(obj.get('kind'))}"
     required = [
         "apiVersion",
         "kind",

@@ -167,7 +167,9 @@ class Pruning:
             return await self.op.list(resource, namespace)
         except NotFoundError:
             # Discovery lags behind a deleted CRD, such as one that this run has just pruned.
-            pruned = any(each.ref == Ref(CUSTOM_RESOURCE_DEFINITIONS, "", str(resource)) for each in self.doomed.values())
+            pruned = any(
+                each.ref == Ref(CUSTOM_RESOURCE_DEFINITIONS, "", str(resource)) for each in self.doomed.values()
+            )
             discovery = await self.op.catalog.refresh()
             if not pruned and (discovery.failures or for_group_kind(discovery, resource.group, resource.kind)):
                 raise

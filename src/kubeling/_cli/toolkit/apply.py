@@ -20,9 +20,7 @@ from kubeling._lifecycle.async_client import AsyncClient
 @flags.timeout
 @flags.output
 @flags.connection
-def command(
-    grace_period: int, **options: Any
-) -> None:
+def command(grace_period: int, **options: Any) -> None:
     """Apply manifests in dependency order, and prune what they no longer have."""
     manifests = flags.take_manifests(options)
     perform(AsyncClient.apply, manifests, grace_period=flags.grace_seconds(grace_period), **options)

@@ -21,9 +21,7 @@ class _Trouble(click.ClickException):
 @flags.applying
 @flags.output
 @flags.connection
-def command(
-    output: str | None, **options: Any
-) -> None:
+def command(output: str | None, **options: Any) -> None:
     """Show what apply would change and prune.
 
     The exit status is 0 for no difference, 1 for some, and 2 for an error. A Secret's values are masked.
