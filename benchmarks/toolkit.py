@@ -33,7 +33,14 @@ def measure(command, kubeconfig, namespace, count):
             flags = ["--server-side", "--prune", "--applyset=set", "-n", namespace, "--kubeconfig", kubeconfig]
             text, environment = manifests(size), {**os.environ, "KUBECTL_APPLYSET": "true"}
             started = time.perf_counter()
-            subprocess.run([*command, "apply", "-f", "-", *flags], input=text, env=environment, text=True, check=True, stdout=subprocess.DEVNULL)
+            subprocess.run(
+                [*command, "apply", "-f", "-", *flags],
+                input=text,
+                env=environment,
+                text=True,
+                check=True,
+                stdout=subprocess.DEVNULL,
+            )
             seconds.append(time.perf_counter() - started)
             members = client.list(",".join(KINDS), selector="applyset.kubernetes.io/part-of")
             assert len(members) == size, f"{namespace} left {len(members)} objects, not {size}"

@@ -84,7 +84,10 @@ def test_scalars_are_read_as_kubectl_reads_them(kubectl):
         ("kind: list\nitems: []", ':1: it has items, so its kind should be List, not "list"'),
         (B.replace('"value"', "NaN"), ":1: JSON has no value for NaN"),
         (f"```yaml\n{A}```", ":1: found character that cannot start any token (line 1 is a Markdown fence"),
-        (A.replace("  name", "\tname"), ":4: found character that cannot start any token (line 4 is indented with a tab"),
+        (
+            A.replace("  name", "\tname"),
+            ":4: found character that cannot start any token (line 4 is indented with a tab",
+        ),
         (A.replace(": v1", ":\xa0v1"), ":2: mapping values are not allowed in this context (line 1 has a non-breaking"),
         (f"[{B}]", ":1: expected an object"),
         ("kind: Kustomization", ":1: this is a kustomization: use -k"),
