@@ -1,0 +1,39 @@
+"""The flags that describe simulated nodes. A command gets them all as one argument, `nodes`."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar, cast
+
+import click
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def pairs(_context: click.Context, flag: click.Parameter, given: Sequence[str]) -> dict[str, str]:
+    if malformed := [each for each in given if "=" not in each]:
+        raise click.BadParameter(f"{malformed[0]!r} is not {flag.metavar}")
+    return dict(each.split("=", 1) for each in given)
+
+
+def node_flags(command: F) -> F:
+    repeated = functools.partial(click.option, multiple=True)
+
+    @click.option("--nodes", type=click.IntRange(0), default=3, show_default=True, help="Simulated nodes.")
+    @repeated("--node-label", callback=pairs, metavar="KEY=VALUE", help="For every node. May be repeated.")
+    @repeated("--node-capacity", callback=pairs, metavar="RESOURCE=AMOUNT", help="Likewise, as in cpu=4.")
+    @repeated("--node-taint", metavar="KEY[=VALUE]:EFFECT", help="Likewise.")
+    @functools.wraps(command)
+    def with_nodes(
+        *, nodes: int, node_label: dict[str, str], node_capacity: dict[str, str], node_taint: Sequence[str], **rest: Any
+    ) -> Any:
+        from kubeling._nodes.node import Node, NodeError
+
+        try:
+            node = Node(labels=node_label, capacity=node_capacity, taints=node_taint)
+        except NodeError as error:
+            raise click.UsageError(str(error)) from None
+        return command(nodes=[node] * nodes, **rest)
+
+    return cast(F, with_nodes)
