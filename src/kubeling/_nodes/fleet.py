@@ -46,7 +46,7 @@ class Fleet:
         self.kubelet = Kubelet(environment)
 
     def controllers(self) -> list[Controller]:
-        status = Controller("node-status", NODES, self._report, field_manager="kubelet", component="kubelet")
+        status = Controller("kubelet", NODES, self._report, field_manager="kubelet", component="kubelet")
         return [self.kubelet.controller(), status, heartbeats(is_attached=self._is_attached), load_balancer()]
 
     async def register(self) -> None:

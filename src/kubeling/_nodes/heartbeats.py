@@ -35,7 +35,7 @@ def heartbeats(*, is_attached: bool) -> Controller:
             await ctx.api.create(LEASES, {"kind": LEASES.kind, "apiVersion": LEASES.api_version, **body})
         return Requeue(at=now + _INTERVAL)
 
-    return Controller("node-lease", NODES, renew, triggers=(Trigger(LEASES, _once_watched),), field_manager="kubelet")
+    return Controller("kubelet", NODES, renew, triggers=(Trigger(LEASES, _once_watched),), field_manager="kubelet")
 
 
 def _once_watched(change: Change, caches: Caches) -> Iterator[Ref]:

@@ -16,10 +16,11 @@ from kubeling._core.resources import NODES, PODS, Ref
 from kubeling._core.simulation import has_live_kubelet
 from kubeling._nodes.addresses import POD_RANGE, Pool, by_pod_address, node_addresses
 from kubeling._nodes.admission import Admissions
-from kubeling._nodes.behaviour import Behaviour, ordinary
+from kubeling._nodes.behaviour import Behaviour, Launch, Run, ordinary
 from kubeling._nodes.containers import Notice, Step
 from kubeling._nodes.needs import NEEDED_RESOURCES, by_need, config_error, mount_errors
 from kubeling._nodes.pod_status import SANDBOX_READY, next_status, rejected
+from kubeling._nodes.programs import Programs
 from kubeling._runtime.cache import Change, by_node
 from kubeling._runtime.caches import Caches
 from kubeling._runtime.controller import Context, Controller, Requeue, Trigger
@@ -31,7 +32,7 @@ _EVENT_BURST, _EVENTS_A_SECOND = 1500, 10
 class Kubelet:
     def __init__(self, environment: Environment) -> None:
         self.behaviour: Behaviour = ordinary
-        self._addresses, self._admissions = Pool(POD_RANGE), Admissions()
+        self._addresses, self._admissions, self._programs = Pool(POD_RANGE), Admissions(), Programs(environment)
         self._allowance, self._allowed_at = float(_EVENT_BURST), environment.clock.now()
 
     def controller(self) -> Controller:
@@ -57,16 +58,20 @@ class Kubelet:
         again = None
         with contextlib.suppress(NotFoundError):
             if not is_finished(pod):
-                step = Step(pod, self.behaviour, ctx.clock.now(), partial(config_error, pod, ctx.caches))
+                step = Step(pod, self._run_of, ctx.clock.now(), partial(config_error, pod, ctx.caches))
                 status = self._status(step, node, ctx)
                 # Each write wakes this controller again, which takes the pod one step further.
                 if status != pod["status"]:
                     pod = await ctx.api.update(PODS, {**pod, "status": status}, subresource="status")
                 self._record(pod, step.notices, ctx)
+                self._programs.keep_running(pod, step.running, partial(ctx.wake, ctx.ref))
                 again = step.again
             if is_finished(pod) and pod["metadata"].get("deletionGracePeriodSeconds"):
                 await ctx.api.delete(ctx.ref, Preconditions.same_object(pod), grace_seconds=0)
         return Requeue(at=again) if again and not is_finished(pod) else None
+
+    def _run_of(self, launch: Launch) -> Run:
+        return self._programs.with_exit(launch, self.behaviour(launch))
 
     def _status(self, step: Step, node: Obj, ctx: Context) -> Obj:
         pod = step.pod
@@ -103,6 +108,7 @@ class Kubelet:
     def _let_go(self, change: Change, _caches: Caches) -> Sequence[Ref]:
         if change.new is None or is_finished(change.new):
             self._admissions.release(change.latest)
+            self._programs.keep_running(change.latest, (), lambda: None)
         return ()
 
 
