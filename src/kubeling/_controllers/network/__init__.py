@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from kubeling._controllers.network.endpoints import ENDPOINT
+from kubeling._controllers.network.mirroring import MIRRORING
+from kubeling._controllers.network.service_slices import ENDPOINT_SLICE
 from kubeling._runtime.controller import Controller
 
 
 def controllers() -> list[Controller]:
-    return []
+    return [ENDPOINT, ENDPOINT_SLICE, MIRRORING]

@@ -1,9 +1,15 @@
-"""Binding, protecting and provisioning volumes."""
+"""PersistentVolumes and their claims."""
 
 from __future__ import annotations
 
+from kubeling._controllers.storage.claims import CLAIM_BINDER
+from kubeling._controllers.storage.ephemeral import EPHEMERAL_VOLUME
+from kubeling._controllers.storage.protection import ATTRIBUTES_PROTECTION, CLAIM_PROTECTION, VOLUME_PROTECTION
+from kubeling._controllers.storage.provisioner import PROVISIONER, VOLUME_DELETER
+from kubeling._controllers.storage.volumes import VOLUME_BINDER
 from kubeling._runtime.controller import Controller
 
 
 def controllers() -> list[Controller]:
-    return []
+    binder, provisioner = (CLAIM_BINDER, VOLUME_BINDER), (PROVISIONER, VOLUME_DELETER)
+    return [*binder, CLAIM_PROTECTION, VOLUME_PROTECTION, ATTRIBUTES_PROTECTION, EPHEMERAL_VOLUME, *provisioner]

@@ -1,0 +1,32 @@
+"""Deletes a finished Job when its `ttlSecondsAfterFinished` is up."""
+
+from __future__ import annotations
+
+import contextlib
+from datetime import timedelta
+
+from kubeling._controllers.batch.facts import ending_of
+from kubeling._core.api import Preconditions, Propagation
+from kubeling._core.errors import NotFoundError
+from kubeling._core.objects import Obj, dig, is_terminating
+from kubeling._core.resources import JOBS
+from kubeling._core.times import parse_time
+from kubeling._runtime.controller import Context, Controller, Requeue
+
+
+async def expire_job(job: Obj, ctx: Context) -> Requeue | None:
+    ttl, finished = job["spec"].get("ttlSecondsAfterFinished"), dig(ending_of(job), "lastTransitionTime")
+    if ttl is None or finished is None or is_terminating(job):
+        return None
+    due = parse_time(finished) + timedelta(seconds=ttl)
+    if ctx.clock.now() < due:
+        return Requeue(at=due)
+    # The cache may have missed a longer TTL or a new Job of this name; either makes this delete conflict.
+    with contextlib.suppress(NotFoundError):
+        await ctx.api.delete(ctx.ref, Preconditions.unchanged(job), propagation=Propagation.FOREGROUND)
+    return None
+
+
+JOB_EXPIRY = Controller(
+    "ttl-after-finished", JOBS, expire_job, when=lambda change: "ttlSecondsAfterFinished" in change.latest["spec"]
+)

@@ -1,0 +1,85 @@
+"""Jobs: the writes that carry out what the other modules here decide."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from kubeling._controllers.batch.backoff import Streak
+from kubeling._controllers.batch.facts import ending_of, is_managed_elsewhere, true_condition
+from kubeling._controllers.batch.progress import Verdict, deadline_of, judge, measure
+from kubeling._controllers.batch.staffing import Staffing, staff
+from kubeling._controllers.batch.status import done_with, next_status
+from kubeling._controllers.batch.tracking import track, untrack
+from kubeling._controllers.bursts import refusal_of
+from kubeling._controllers.owning import claim, controlled_by, orphans_wake
+from kubeling._controllers.pod_control import create_pod, delete_pod
+from kubeling._controllers.updates import write_status
+from kubeling._core.concurrency import in_batches
+from kubeling._core.objects import Obj, is_terminating, uid_of
+from kubeling._core.resources import JOBS, PODS, Ref
+from kubeling._runtime.controller import Context, Controller, Requeue
+
+
+class JobRunner:
+    def __init__(self) -> None:
+        self._streaks: dict[Ref, Streak] = {}
+
+    async def run(self, job: Obj, ctx: Context) -> Requeue | None:
+        if is_managed_elsewhere(job) or ending_of(job):
+            await self.forget(ctx)
+            return None
+        progress, now = measure(job, await _claim_pods(job, ctx)), ctx.clock.now()
+        verdict = judge(job, progress, now)
+        streak = self._streaks.get(ctx.ref)
+        streak = streak if streak and streak.job_uid == uid_of(job) else Streak(uid_of(job))
+        streak = self._streaks[ctx.ref] = streak.after(progress.newly_succeeded, progress.newly_failed)
+        if verdict:
+            plan = Staffing(stop=progress.active)
+        else:
+            plan = Staffing() if is_terminating(job) else staff(job, progress, streak.retry_at, now)
+
+        started: list[Obj] = []
+        await in_batches(lambda pod: _stop(pod, job, verdict, ctx), plan.stop)
+        refusal = await refusal_of(in_batches(lambda pod: _start(pod, job, started, ctx), plan.start, slow_start=True))
+        status = next_status(job, progress, verdict, Staffing(started, plan.stop), ctx.clock.timestamp())
+        written = await write_status(job, status, ctx)
+        _announce(job, written, ctx)
+        await in_batches(lambda pod: untrack(pod, ctx), done_with(job, progress, verdict))
+        due = [each for each in (plan.retry_at, deadline_of(written, now)) if each and not verdict]
+        if refusal and not due:
+            raise refusal
+        return Requeue(at=min(due), failure=refusal) if due else None
+
+    async def forget(self, ctx: Context) -> None:
+        self._streaks.pop(ctx.ref, None)
+
+
+async def _claim_pods(job: Obj, ctx: Context) -> Sequence[Obj]:
+    own = set(map(uid_of, controlled_by(job, PODS, ctx.caches)))
+    return [pod if uid_of(pod) in own else await track(pod, ctx) for pod in await claim(job, PODS, ctx)]
+
+
+async def _start(pod: Obj, job: Obj, started: list[Obj], ctx: Context) -> None:
+    started.append(await create_pod(pod, job, ctx))
+
+
+async def _stop(pod: Obj, job: Obj, verdict: Verdict | None, ctx: Context) -> None:
+    """A pod that is merely not needed loses its finalizer first, so that it is not counted as a failure."""
+    await delete_pod(pod if verdict else await untrack(pod, ctx), job, ctx)
+
+
+def _announce(before: Obj, job: Obj, ctx: Context) -> None:
+    was_suspended, is_suspended = true_condition(before, "Suspended"), true_condition(job, "Suspended")
+    if is_suspended and not was_suspended:
+        ctx.events.normal(job, "Suspended", "Job suspended")
+    elif was_suspended and not is_suspended:
+        ctx.events.normal(job, "Resumed", "Job resumed")
+    if failed := true_condition(job, "Failed"):
+        ctx.events.warning(job, failed["reason"], failed["message"])
+    elif true_condition(job, "Complete"):
+        ctx.events.normal(job, "Completed", "Job completed")
+
+
+def job_controller() -> Controller:
+    runner, triggers = JobRunner(), (orphans_wake(JOBS, PODS),)
+    return Controller("job", JOBS, runner.run, run_if_absent=runner.forget, owns=(PODS,), triggers=triggers)

@@ -1,0 +1,99 @@
+"""The nodes that a DaemonSet wants, the pods that it has on each, and the pod that it makes for one."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from kubeling._controllers.pod_control import pod_from
+from kubeling._controllers.revisions import REVISION_LABEL
+from kubeling._core.objects import (
+    Obj,
+    annotations_of,
+    dig,
+    is_terminating,
+    labels_of,
+    name_of,
+    with_metadata,
+    with_value,
+)
+from kubeling._core.placement import NO_EXECUTE, NO_SCHEDULE, REQUIRED, selects_node, taints_of, untolerated
+from kubeling._core.pods import is_finished, node_of
+
+_GENERATION_LABEL = "pod-template-generation"
+_GENERATION_ANNOTATION = "deprecated.daemonset.template.generation"
+_NODE_TERMS = ("affinity", "nodeAffinity", REQUIRED, "nodeSelectorTerms")
+_TOLERATED = (
+    ("not-ready", NO_EXECUTE),
+    ("unreachable", NO_EXECUTE),
+    ("disk-pressure", NO_SCHEDULE),
+    ("memory-pressure", NO_SCHEDULE),
+    ("pid-pressure", NO_SCHEDULE),
+    ("unschedulable", NO_SCHEDULE),
+)
+
+
+class Post(NamedTuple):
+    """A node as one DaemonSet sees it."""
+
+    node: str
+    wants_pod: bool
+    # A NoSchedule taint keeps a new pod away, but not one that is there.
+    keeps_pod: bool
+    # Oldest first.
+    pods: Sequence[Obj]
+
+
+def survey(owner: Obj, nodes: Iterable[Obj], pods: Iterable[Obj]) -> tuple[list[Post], list[Obj]]:
+    """The posts that matter, and the pods that wait to be scheduled to a node that is gone."""
+    spec, posts = _tolerant(owner["spec"]["template"]["spec"]), []
+    by_node: dict[str, list[Obj]] = {}
+    for pod in sorted(pods, key=lambda pod: (not node_of(pod), pod["metadata"]["creationTimestamp"], name_of(pod))):
+        if (home := _home_of(pod)) and not (is_finished(pod) and is_terminating(pod)):
+            by_node.setdefault(home, []).append(pod)
+    for node in nodes:
+        name = name_of(node)
+        is_selected = spec.get("nodeName", name) == name and selects_node(spec, node)
+        effects = {taint["effect"] for taint in untolerated(spec, taints_of(node))}
+        post = Post(name, is_selected and not effects, is_selected and NO_EXECUTE not in effects, by_node.pop(name, []))
+        if post.wants_pod or post.pods:
+            posts.append(post)
+    return posts, [pod for homeless in by_node.values() for pod in homeless if not node_of(pod)]
+
+
+def is_updated(pod: Obj, owner: Obj, digest: str) -> bool:
+    return not _revision_labels(owner, digest).items().isdisjoint(labels_of(pod).items())
+
+
+def pod_for(node: str, owner: Obj, digest: str) -> Obj:
+    """The scheduler places it, so that it is held to the node's resources like any other."""
+    pod = pod_from(owner["spec"]["template"], owner)
+    term = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]}
+    spec = with_value(_tolerant(pod["spec"]), _NODE_TERMS, [term])
+    return with_metadata({**pod, "spec": spec}, labels={**labels_of(pod), **_revision_labels(owner, digest)})
+
+
+def _revision_labels(owner: Obj, digest: str) -> dict[str, str]:
+    generation = annotations_of(owner).get(_GENERATION_ANNOTATION)
+    return {REVISION_LABEL: digest, **({_GENERATION_LABEL: generation} if generation else {})}
+
+
+def _home_of(pod: Obj) -> str:
+    named = (
+        field["values"][0]
+        for term in dig(pod, "spec", *_NODE_TERMS, default=())
+        for field in term.get("matchFields", ())
+        if field["operator"] == "In"
+    )
+    return node_of(pod) or next(named, "")
+
+
+def _tolerant(spec: Obj) -> Obj:
+    """A daemon stays on a node that is in trouble. A time limit in its own toleration of that is dropped."""
+    tolerations = list(spec.get("tolerations", ()))
+    for name, effect in (*_TOLERATED, *([("network-unavailable", NO_SCHEDULE)] if spec.get("hostNetwork") else ())):
+        wanted = {"key": f"node.kubernetes.io/{name}", "operator": "Exists", "effect": effect}
+        tolerations = [wanted if wanted.items() <= each.items() else each for each in tolerations]
+        if wanted not in tolerations:
+            tolerations.append(wanted)
+    return {**spec, "tolerations": tolerations}

@@ -1,0 +1,118 @@
+"""The pods behind a Service, and what both kinds of endpoint say of each."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import islice
+from typing import Any
+
+from kubeling._core.conditions import conditions_of, find_condition
+from kubeling._core.objects import Obj, dig, is_terminating, labels_of, name_of, namespace_of, uid_of, without_empty
+from kubeling._core.pods import is_finished, is_ready, is_sidecar, node_of
+from kubeling._core.resources import PODS, SERVICES, Ref
+from kubeling._runtime.cache import Change
+from kubeling._runtime.caches import Caches
+from kubeling._runtime.controller import Trigger
+
+TRIGGER_TIME = "endpoints.kubernetes.io/last-change-trigger-time"
+_HEADLESS = "service.kubernetes.io/headless"
+
+
+def selects_pods(service: Obj) -> bool:
+    return bool(service["spec"].get("selector")) and service["spec"].get("type") != "ExternalName"
+
+
+def is_headless(service: Obj) -> bool:
+    return bool(service["spec"].get("clusterIP") == "None")
+
+
+def inherited_labels(service: Obj) -> dict[str, str]:
+    labels = {key: value for key, value in labels_of(service).items() if key != _HEADLESS}
+    return {**labels, _HEADLESS: ""} if is_headless(service) else labels
+
+
+def backends_of(service: Obj, caches: Caches) -> list[Obj]:
+    """The selected pods that have not finished, by name."""
+    selector = service["spec"]["selector"]
+    fewest = min((caches[PODS].find(_by_label, key) for key in _label_keys(service, selector)), key=len)
+    return sorted((pod for pod in fewest if _selects(service, pod) and not is_finished(pod)), key=name_of)
+
+
+def services_of(pod: Obj, caches: Caches) -> Iterator[Ref]:
+    for key in _by_label(pod):
+        yield from (SERVICES.ref(each) for each in caches[SERVICES].find(_by_one_selected, key) if _selects(each, pod))
+
+
+def family_of(address: str) -> str:
+    return "IPv6" if ":" in address else "IPv4"
+
+
+def address_of(pod: Obj, family: str) -> str:
+    addresses = (each["ip"] for each in dig(pod, "status", "podIPs", default=()))
+    return next((each for each in addresses if family_of(each) == family), "")
+
+
+def host_name(pod: Obj, service: Obj) -> str:
+    return pod["spec"].get("hostname", "") if pod["spec"].get("subdomain") == name_of(service) else ""
+
+
+def target_of(pod: Obj) -> Obj:
+    return {"kind": "Pod", "namespace": namespace_of(pod), "name": name_of(pod), "uid": uid_of(pod)}
+
+
+def ports_of(pod: Obj, service: Obj) -> Iterator[Obj]:
+    """The Service's ports with this pod's numbers. One whose name the pod does not know is left out."""
+    for port in service["spec"].get("ports", ()):
+        number = port["targetPort"]
+        if isinstance(number, str):
+            number = next(_numbers_named(pod, number, port["protocol"]), None)
+        if number:
+            yield without_empty(
+                name=port.get("name"), port=number, protocol=port["protocol"], appProtocol=port.get("appProtocol")
+            )
+
+
+def trigger_time(service: Obj, pods: Iterable[Obj]) -> str:
+    """When the last thing happened that endpoints reflect."""
+    changes = (dig(find_condition(conditions_of(pod), "Ready"), "lastTransitionTime", default="") for pod in pods)
+    return max((service["metadata"]["creationTimestamp"], *changes))  # type: ignore[no-any-return]
+
+
+def _numbers_named(pod: Obj, name: str, protocol: str) -> Iterator[int]:
+    for container in (*pod["spec"]["containers"], *filter(is_sidecar, pod["spec"].get("initContainers", ()))):
+        for port in container.get("ports", ()):
+            if port.get("name") == name and port["protocol"] == protocol:
+                yield port["containerPort"]
+
+
+def _selects(service: Obj, pod: Obj) -> bool:
+    return bool(service["spec"]["selector"].items() <= labels_of(pod).items())
+
+
+def _label_keys(obj: Obj, labels: Mapping[str, str]) -> Iterator[tuple[str, str, str]]:
+    namespace = namespace_of(obj)
+    return ((namespace, key, value) for key, value in labels.items())
+
+
+def _by_label(pod: Obj) -> Iterator[tuple[str, str, str]]:
+    return _label_keys(pod, labels_of(pod))
+
+
+def _by_one_selected(service: Obj) -> Iterable[tuple[str, str, str]]:
+    """A pod that is selected has every label of the selector, so any one of them finds the Service."""
+    return islice(_label_keys(service, service["spec"]["selector"]), 1) if selects_pods(service) else ()
+
+
+def _published(pod: Obj | None) -> tuple[Any, ...] | None:
+    if not pod or not (addresses := dig(pod, "status", "podIPs")) or is_finished(pod):
+        return None
+    return addresses, labels_of(pod), is_ready(pod), is_terminating(pod), node_of(pod)
+
+
+def _services_of_pod(change: Change, caches: Caches) -> Iterator[Ref]:
+    if _published(change.old) != _published(change.new):
+        for pod in change.sides:
+            yield from services_of(pod, caches)
+
+
+PODS_WAKE_SERVICES = Trigger(PODS, _services_of_pod)

@@ -1,0 +1,112 @@
+"""The Endpoints object of each Service that selects pods."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator, Sequence
+
+from kubeling._controllers.network.backends import (
+    PODS_WAKE_SERVICES,
+    TRIGGER_TIME,
+    address_of,
+    backends_of,
+    host_name,
+    inherited_labels,
+    ports_of,
+    selects_pods,
+    target_of,
+    trigger_time,
+)
+from kubeling._controllers.pod_control import is_namespace_terminating
+from kubeling._core.api import Preconditions
+from kubeling._core.errors import ApiError, NotFoundError
+from kubeling._core.objects import Obj, annotations_of, edited, is_terminating, labels_of, with_metadata, without_empty
+from kubeling._core.pods import is_ready, node_of
+from kubeling._core.resources import ENDPOINTS, SERVICES, Ref
+from kubeling._runtime.cache import Change
+from kubeling._runtime.caches import Caches
+from kubeling._runtime.controller import Context, Controller, Trigger
+
+_MANAGED = {"endpoints.kubernetes.io/managed-by": "endpoint-controller"}
+_OVER_CAPACITY, _CAPACITY = "endpoints.kubernetes.io/over-capacity", 1000
+_READY, _NOT_READY = "addresses", "notReadyAddresses"
+
+
+def subsets_of(service: Obj, pods: Sequence[Obj]) -> tuple[list[Obj], bool]:
+    """Ports that have the same addresses share a subset. Also says whether there was no room for some."""
+    publishes_all, family = service["spec"].get("publishNotReadyAddresses"), service["spec"]["ipFamilies"][0]
+    listed = [pod for pod in pods if address_of(pod, family) and (publishes_all or not is_terminating(pod))]
+    listed.sort(key=lambda pod: (not (publishes_all or is_ready(pod)), address_of(pod, family)))
+    served_by: dict[tuple[tuple[str, object], ...], list[int]] = {}
+    for position, pod in enumerate(listed[:_CAPACITY]):
+        # A headless Service may have no ports, and lists its addresses all the same.
+        for port in ports_of(pod, service) if service["spec"].get("ports") else [{}]:
+            served_by.setdefault(tuple(port.items()), []).append(position)
+    shared: dict[tuple[int, ...], list[Obj]] = {}
+    for fields, positions in served_by.items():
+        shared.setdefault(tuple(positions), []).append(dict(fields))
+    subsets = []
+    for members, ports in shared.items():
+        addresses: dict[str, list[Obj]] = {_READY: [], _NOT_READY: []}
+        for pod in (listed[each] for each in members):
+            address = without_empty(ip=address_of(pod, family), hostname=host_name(pod, service), nodeName=node_of(pod))
+            addresses[_READY if publishes_all or is_ready(pod) else _NOT_READY].append(
+                {**address, "targetRef": target_of(pod)}
+            )
+        subsets.append(without_empty(**addresses, ports=list(filter(None, ports))))
+    return subsets, len(listed) > _CAPACITY
+
+
+async def publish_endpoints(service: Obj, ctx: Context) -> None:
+    if not selects_pods(service):
+        return
+    ref, pods = ctx.ref._replace(resource=ENDPOINTS), backends_of(service, ctx.caches)
+    (subsets, is_truncated), labels = subsets_of(service, pods), {**inherited_labels(service), **_MANAGED}
+    found = ctx.caches.get(ref)
+    if (
+        found
+        and (found.get("subsets", []), labels_of(found)) == (subsets, labels)
+        and (_OVER_CAPACITY in annotations_of(found)) == is_truncated
+    ):
+        return
+    base = found or {
+        "kind": "Endpoints",
+        "apiVersion": "v1",
+        "metadata": {"name": ref.name, "namespace": ref.namespace},
+    }
+    notes = {TRIGGER_TIME: trigger_time(service, pods), _OVER_CAPACITY: "truncated" if is_truncated else None}
+    annotations = edited(dict(annotations_of(base)), **notes)
+    wanted = with_metadata(edited(base, subsets=subsets or None), labels=labels, annotations=annotations)
+    try:
+        await (ctx.api.update if found else ctx.api.create)(ENDPOINTS, wanted)
+    except ApiError as error:
+        if not is_namespace_terminating(error):
+            raise
+
+
+async def withdraw_endpoints(ctx: Context) -> None:
+    if found := ctx.caches.get(ctx.ref._replace(resource=ENDPOINTS)):
+        try:
+            await ctx.api.get(ctx.ref)
+        except NotFoundError:
+            with contextlib.suppress(NotFoundError):
+                await ctx.api.delete(ENDPOINTS.ref(found), Preconditions.same_object(found))
+
+
+def _service_of(change: Change, caches: Caches) -> Iterator[Ref]:
+    """A user's own Endpoints may come before their Service, and must not be taken for leftovers."""
+    ref = change.ref._replace(resource=SERVICES)
+    if not change.new:
+        if caches.get(ref):
+            yield ref
+    elif not change.old and _MANAGED.items() <= labels_of(change.new).items() and not caches.get(ref):
+        yield ref
+
+
+ENDPOINT = Controller(
+    "endpoint",
+    SERVICES,
+    publish_endpoints,
+    run_if_absent=withdraw_endpoints,
+    triggers=(PODS_WAKE_SERVICES, Trigger(ENDPOINTS, _service_of)),
+)

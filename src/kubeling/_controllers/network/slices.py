@@ -1,0 +1,169 @@
+"""Spreads endpoints over EndpointSlices, and rewrites as few of them as it can."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple, Self
+
+from kubeling._controllers.network.backends import TRIGGER_TIME
+from kubeling._controllers.owning import controller_reference
+from kubeling._controllers.pod_control import is_namespace_terminating
+from kubeling._core.api import Preconditions
+from kubeling._core.errors import ApiError, NotFoundError
+from kubeling._core.objects import (
+    Obj,
+    annotations_of,
+    controller_of,
+    dig,
+    is_terminating,
+    labels_of,
+    name_of,
+    namespace_of,
+    uid_of,
+    with_metadata,
+)
+from kubeling._core.resources import ENDPOINT_SLICES, Ref, Resource
+from kubeling._runtime.cache import Change
+from kubeling._runtime.caches import Caches
+from kubeling._runtime.controller import Context, Trigger
+
+_SERVICE_NAME, _MANAGED_BY = "kubernetes.io/service-name", "endpointslice.kubernetes.io/managed-by"
+
+
+class Shape(NamedTuple):
+    """What all the endpoints of a slice have in common."""
+
+    family: str
+    ports: tuple[tuple[tuple[str, object], ...], ...] = ()
+
+    @classmethod
+    def of(cls, family: str, ports: Iterable[Obj]) -> Self:
+        return cls(family, tuple(sorted((tuple(sorted({"name": "", **port}.items())) for port in ports), key=str)))
+
+
+@dataclass(frozen=True, slots=True)
+class Publication:
+    """What the slices of one Service should say. A shape with no endpoints gets one empty slice."""
+
+    owner: Obj
+    labels: Mapping[str, str]
+    annotations: Mapping[str, str]
+    groups: Mapping[Shape, Sequence[Obj]]
+
+
+@dataclass(slots=True)
+class _Changes:
+    create: list[Obj] = field(default_factory=list)
+    update: list[Obj] = field(default_factory=list)
+    delete: list[Obj] = field(default_factory=list)
+
+
+@dataclass(frozen=True, slots=True)
+class Publisher:
+    """A controller that writes slices. Those that another one manages are never touched."""
+
+    name: str
+    slice_size: int
+
+    def wakes(self, resource: Resource) -> Trigger:
+        def of_slice(change: Change, _caches: Caches) -> Iterator[Ref]:
+            for side in change.sides:
+                for namespace, name, manager in _by_service(side):
+                    if manager == self.name:
+                        yield Ref(resource, namespace, name)
+
+        return Trigger(ENDPOINT_SLICES, of_slice)
+
+    async def publish(self, wanted: Publication | None, ctx: Context) -> None:
+        """For the Service that is named like the object being reconciled."""
+        found = ctx.caches[ENDPOINT_SLICES].find(_by_service, (ctx.ref.namespace, ctx.ref.name, self.name))
+        existing = sorted((each for each in found if not is_terminating(each)), key=name_of)
+        changes = self._changes(wanted, existing) if wanted else _Changes(delete=existing)
+        try:
+            for each in changes.create:
+                await ctx.api.create(ENDPOINT_SLICES, each)
+        except ApiError as error:
+            if not is_namespace_terminating(error):
+                raise
+        for each in changes.update:
+            await ctx.api.update(ENDPOINT_SLICES, each)
+        for each in changes.delete:
+            with contextlib.suppress(NotFoundError):
+                await ctx.api.delete(ENDPOINT_SLICES.ref(each), Preconditions.unchanged(each))
+
+    def _changes(self, wanted: Publication, existing: Sequence[Obj]) -> _Changes:
+        changes, by_shape = _Changes(), dict[Shape, list[Obj]]()
+        for each in existing:
+            if dig(controller_of(each), "uid") == uid_of(wanted.owner):
+                by_shape.setdefault(Shape.of(each["addressType"], each.get("ports") or ()), []).append(each)
+            else:
+                changes.delete.append(each)
+        packed = [
+            (shape, *each)
+            for shape, endpoints in wanted.groups.items()
+            for each in self._pack(endpoints, by_shape.get(shape, ()))
+        ]
+        in_use = {name_of(old) for _, old, _ in packed if old}
+        spare = [each for slices in by_shape.values() for each in slices if name_of(each) not in in_use]
+        for shape, old, endpoints in packed:
+            if not old and (old := next((each for each in spare if each["addressType"] == shape.family), None)):
+                spare.remove(old)
+            new = self._slice(wanted, shape, endpoints, old)
+            if not old:
+                changes.create.append(new)
+            elif _content(new) != _content(old):
+                changes.update.append(new)
+        changes.delete += spare
+        # The garbage collector would only have to delete it again.
+        return _Changes([], changes.update, changes.delete) if is_terminating(wanted.owner) else changes
+
+    def _pack(self, endpoints: Sequence[Obj], slices: Sequence[Obj]) -> list[tuple[Obj | None, list[Obj]]]:
+        """An endpoint stays in the slice that it is in."""
+        if not endpoints:
+            return [(None, [])]
+        unplaced = {_identity(each): each for each in endpoints}
+        packed: list[tuple[Obj | None, list[Obj]]] = []
+        for old in slices:
+            kept = (unplaced.pop(_identity(each), None) for each in old.get("endpoints") or ())
+            packed.append((old, list(filter(None, kept))))
+        rest = list(unplaced.values())
+        for _, members in packed:
+            room = max(0, self.slice_size - len(members))
+            members += rest[:room]
+            del rest[:room]
+        packed += [(None, rest[start : start + self.slice_size]) for start in range(0, len(rest), self.slice_size)]
+        return [each for each in packed if each[1]]
+
+    def _slice(self, wanted: Publication, shape: Shape, endpoints: list[Obj], old: Obj | None) -> Obj:
+        owner = wanted.owner
+        metadata = {
+            "generateName": f"{name_of(owner)}-",
+            "namespace": namespace_of(owner),
+            "ownerReferences": [controller_reference(owner)],
+        }
+        base = old or {"kind": ENDPOINT_SLICES.kind, "apiVersion": ENDPOINT_SLICES.api_version, "metadata": metadata}
+        # A Service's slices keep the annotations that others give them. A mirror has only those of its original.
+        kept = annotations_of(base) if owner["kind"] == "Service" else {}
+        ports = list(map(dict, shape.ports))
+        return with_metadata(
+            {**base, "addressType": shape.family, "endpoints": endpoints or None, "ports": ports or None},
+            labels={**wanted.labels, _SERVICE_NAME: name_of(owner), _MANAGED_BY: self.name},
+            annotations={**kept, **wanted.annotations} or None,
+        )
+
+
+def _by_service(obj: Obj) -> list[tuple[str, str, str]]:
+    labels = labels_of(obj)
+    return [(namespace_of(obj), labels[_SERVICE_NAME], labels.get(_MANAGED_BY, ""))] if _SERVICE_NAME in labels else []
+
+
+def _identity(endpoint: Obj) -> Hashable:
+    """Pods on the host's network share an address."""
+    return *endpoint["addresses"], dig(endpoint, "targetRef", "name")
+
+
+def _content(obj: Obj) -> tuple[object, ...]:
+    annotations = {key: value for key, value in annotations_of(obj).items() if key != TRIGGER_TIME}
+    return labels_of(obj), annotations, obj.get("endpoints") or [], Shape.of("", obj.get("ports") or ())

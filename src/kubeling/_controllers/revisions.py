@@ -1,0 +1,89 @@
+"""ControllerRevisions: the pod templates that a StatefulSet or a DaemonSet has had, as kubectl reads them."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import msgspec
+
+from kubeling._controllers.hashing import template_hash
+from kubeling._controllers.owning import claim, controller_reference
+from kubeling._core.api import Preconditions
+from kubeling._core.errors import AlreadyExistsError, NotFoundError
+from kubeling._core.objects import (
+    Obj,
+    annotations_of,
+    dig,
+    name_of,
+    namespace_of,
+    version_of,
+    without_empty,
+)
+from kubeling._core.resources import CONTROLLER_REVISIONS
+from kubeling._runtime.controller import Context
+
+# The label that tells which revision a pod was made from.
+REVISION_LABEL = "controller-revision-hash"
+
+
+class History(NamedTuple):
+    latest: Obj
+    # Oldest first.
+    earlier: Sequence[Obj]
+    collisions: int
+
+
+def template_of(revision: Obj) -> Obj:
+    template = dig(revision, "data", "spec", "template")
+    return {key: value for key, value in template.items() if key != "$patch"} if type(template) is dict else {}
+
+
+async def record_template(owner: Obj, hash_label: str, ctx: Context) -> History:
+    """Sees to it that the owner's template is its highest revision. One that it had before is renumbered."""
+    revisions = sorted(await claim(owner, CONTROLLER_REVISIONS, ctx), key=_order)
+    collisions, template = dig(owner, "status", "collisionCount", default=0), owner["spec"]["template"]
+    latest = next((each for each in reversed(revisions) if template_of(each) == template), None)
+    earlier = [each for each in revisions if each is not latest]
+    number = earlier[-1]["revision"] + 1 if earlier else 1
+    if latest and latest["revision"] < number:
+        patch = {"metadata": {"resourceVersion": version_of(latest)}, "revision": number}
+        latest = await ctx.api.patch(CONTROLLER_REVISIONS.ref(latest), patch)
+    while not latest:
+        wanted = _revision(owner, number, hash_label, template_hash(template, collisions))
+        try:
+            latest = await ctx.api.create(CONTROLLER_REVISIONS, wanted)
+        except AlreadyExistsError:
+            # One with this template is left from a deleted owner of this name, and serves until it is collected.
+            existing = await ctx.api.get(CONTROLLER_REVISIONS.ref(wanted))
+            if template_of(existing) == template and hash_label in existing["metadata"].get("labels", ()):
+                latest = existing
+            else:
+                collisions += 1
+    return History(latest, earlier, collisions)
+
+
+async def drop_revisions(revisions: Iterable[Obj], ctx: Context) -> None:
+    for revision in revisions:
+        with contextlib.suppress(NotFoundError):
+            await ctx.api.delete(CONTROLLER_REVISIONS.ref(revision), Preconditions.unchanged(revision))
+
+
+def _order(revision: Obj) -> tuple[int, str, str]:
+    return revision["revision"], revision["metadata"]["creationTimestamp"], name_of(revision)
+
+
+def _revision(owner: Obj, number: int, hash_label: str, digest: str) -> Obj:
+    template = owner["spec"]["template"]
+    metadata = without_empty(
+        name=f"{name_of(owner)[:223]}-{digest}",
+        namespace=namespace_of(owner),
+        labels={**dig(template, "metadata", "labels", default={}), hash_label: digest},
+        annotations=dict(annotations_of(owner)),
+        ownerReferences=[controller_reference(owner)],
+    )
+    # `kubectl rollout undo` applies this patch, and first compares its bytes with those of one that has sorted keys.
+    data = msgspec.to_builtins({"spec": {"template": {"$patch": "replace", **template}}}, order="sorted")
+    identity = {"kind": CONTROLLER_REVISIONS.kind, "apiVersion": CONTROLLER_REVISIONS.api_version}
+    return {**identity, "metadata": metadata, "data": data, "revision": number}

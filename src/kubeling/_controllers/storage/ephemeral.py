@@ -1,0 +1,61 @@
+"""Makes the claim for each of a pod's generic ephemeral volumes. The pod owns it, so they go together."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from kubeling._controllers.owning import controller_reference
+from kubeling._controllers.storage.lookups import ephemeral_claim_name, users_of
+from kubeling._core.errors import AlreadyExistsError, ApiError
+from kubeling._core.objects import Obj, controller_of, dig, is_terminating, name_of, namespace_of, uid_of, without_empty
+from kubeling._core.resources import PERSISTENT_VOLUME_CLAIMS, PODS, Ref
+from kubeling._runtime.cache import Change
+from kubeling._runtime.caches import Caches
+from kubeling._runtime.controller import Context, Controller, Trigger
+
+
+async def make_claims(pod: Obj, ctx: Context) -> None:
+    for volume in () if is_terminating(pod) else _ephemeral_volumes(pod):
+        claim, subject = _claim_for(pod, volume), f"ephemeral volume {volume['name']}"
+        if not (found := ctx.caches.get(PERSISTENT_VOLUME_CLAIMS.ref(claim))):
+            try:
+                await ctx.api.create(PERSISTENT_VOLUME_CLAIMS, claim)
+            except ApiError as error:
+                if not isinstance(error, AlreadyExistsError):
+                    ctx.events.warning(pod, "FailedBinding", f"{subject}: create PVC {name_of(claim)}: {error}")
+                raise
+        elif dig(controller_of(found), "uid") != uid_of(pod):
+            namespace = namespace_of(pod)
+            problem = f"PVC {namespace}/{name_of(claim)} was not created for pod {namespace}/{name_of(pod)}"
+            ctx.events.warning(pod, "FailedBinding", f"{subject}: {problem} (pod is not owner)")
+
+
+def _ephemeral_volumes(pod: Obj) -> list[Obj]:
+    return [volume for volume in pod["spec"].get("volumes", ()) if "ephemeral" in volume]
+
+
+def _claim_for(pod: Obj, volume: Obj) -> Obj:
+    template = volume["ephemeral"]["volumeClaimTemplate"]
+    metadata = without_empty(
+        name=ephemeral_claim_name(pod, volume),
+        namespace=namespace_of(pod),
+        labels=dig(template, "metadata", "labels"),
+        annotations=dig(template, "metadata", "annotations"),
+        ownerReferences=[controller_reference(pod)],
+    )
+    return {"kind": "PersistentVolumeClaim", "apiVersion": "v1", "metadata": metadata, "spec": template["spec"]}
+
+
+def _pods_that_lost(change: Change, caches: Caches) -> Iterator[Ref]:
+    if not change.new:
+        yield from map(PODS.ref, users_of(change.latest, caches))
+
+
+EPHEMERAL_VOLUME = Controller(
+    "ephemeral-volume",
+    PODS,
+    make_claims,
+    when=lambda change: not change.old and bool(_ephemeral_volumes(change.latest)),
+    triggers=(Trigger(PERSISTENT_VOLUME_CLAIMS, _pods_that_lost),),
+    component="ephemeral_volume",
+)

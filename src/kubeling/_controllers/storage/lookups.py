@@ -1,0 +1,106 @@
+"""Finds the volumes, claims and pods that concern one another, and wakes the claims that a change may help."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator
+
+from kubeling._controllers.storage.matching import (
+    SELECTED_NODE,
+    best_fit,
+    class_name_of,
+    is_reserved_for,
+    mismatch,
+    waits_for_consumer,
+)
+from kubeling._core.objects import Obj, annotations_of, dig, name_of, namespace_of
+from kubeling._core.pods import is_finished, node_of
+from kubeling._core.resources import NODES, PERSISTENT_VOLUME_CLAIMS, PERSISTENT_VOLUMES, PODS, STORAGE_CLASSES, Ref
+from kubeling._runtime.cache import Change
+from kubeling._runtime.caches import Caches
+from kubeling._runtime.controller import Trigger
+
+
+def ephemeral_claim_name(pod: Obj, volume: Obj) -> str:
+    return f"{name_of(pod)}-{volume['name']}"
+
+
+def claims_used_by(pod: Obj) -> Iterator[tuple[str, str]]:
+    """Each one's namespace and name."""
+    for volume in pod["spec"].get("volumes", ()):
+        if "persistentVolumeClaim" in volume:
+            yield namespace_of(pod), volume["persistentVolumeClaim"]["claimName"]
+        elif "ephemeral" in volume:
+            yield namespace_of(pod), ephemeral_claim_name(pod, volume)
+
+
+def users_of(claim: Obj, caches: Caches) -> Collection[Obj]:
+    return caches[PODS].find(claims_used_by, (namespace_of(claim), name_of(claim)))
+
+
+def class_of(obj: Obj, caches: Caches) -> Obj | None:
+    return caches[STORAGE_CLASSES].get("", class_name_of(obj))
+
+
+def claim_named_by(volume: Obj) -> Ref | None:
+    reference = volume["spec"].get("claimRef")
+    return (
+        None
+        if reference is None
+        else Ref(PERSISTENT_VOLUME_CLAIMS, *(reference.get(key, "") for key in ("namespace", "name")))
+    )
+
+
+def volumes_naming(claim: Ref, caches: Caches) -> Collection[Obj]:
+    return caches[PERSISTENT_VOLUMES].find(_by_claim_or_class, claim)
+
+
+def volume_for(claim: Obj, caches: Caches) -> Obj | None:
+    """One that is reserved for it comes first, whatever its class and labels."""
+    for volume in volumes_naming(PERSISTENT_VOLUME_CLAIMS.ref(claim), caches):
+        if is_reserved_for(volume, claim) and not mismatch(volume, claim, any_class=True):
+            return volume
+    if waits_for_consumer(claim, class_of(claim, caches)):
+        return None
+    free = caches[PERSISTENT_VOLUMES].find(_by_claim_or_class, class_name_of(claim))
+    return best_fit(claim, free, caches[NODES].get("", annotations_of(claim).get(SELECTED_NODE, "")))
+
+
+def _by_claim_or_class(volume: Obj) -> tuple[Ref | str]:
+    """Only a free volume is found by its class."""
+    return (claim_named_by(volume) or class_name_of(volume),)
+
+
+def _by_volume_or_class(claim: Obj) -> tuple[tuple[str, str]]:
+    """Only a claim that has no volume is found by its class."""
+    volume = claim["spec"].get("volumeName")
+    return (("volume", volume) if volume else ("class", class_name_of(claim)),)
+
+
+def _claims_found(caches: Caches, *key: str) -> Iterator[Ref]:
+    return map(PERSISTENT_VOLUME_CLAIMS.ref, caches[PERSISTENT_VOLUME_CLAIMS].find(_by_volume_or_class, key))
+
+
+def _claims_of_volume(change: Change, caches: Caches) -> Iterator[Ref]:
+    yield from _claims_found(caches, "volume", change.ref.name)
+    for volume in change.sides:
+        claim = claim_named_by(volume)
+        yield from [claim] if claim else _claims_found(caches, "class", class_name_of(volume))
+
+
+def _claims_of_class(change: Change, caches: Caches) -> Iterator[Ref]:
+    """The class may be, or have been, the default for those that name none."""
+    for name in (change.ref.name, ""):
+        yield from _claims_found(caches, "class", name)
+
+
+def _claims_of_pod(change: Change, _caches: Caches) -> Iterator[Ref]:
+    def use(pod: Obj | None) -> object:
+        return pod and (node_of(pod), is_finished(pod), dig(pod, "metadata", "deletionGracePeriodSeconds"))
+
+    claims = list(claims_used_by(change.latest))
+    if claims and use(change.old) != use(change.new):
+        yield from (Ref(PERSISTENT_VOLUME_CLAIMS, *each) for each in claims)
+
+
+PODS_WAKE_CLAIMS = Trigger(PODS, _claims_of_pod)
+SUPPLY_WAKES_CLAIMS = (Trigger(PERSISTENT_VOLUMES, _claims_of_volume), Trigger(STORAGE_CLASSES, _claims_of_class))

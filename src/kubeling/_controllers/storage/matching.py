@@ -1,0 +1,96 @@
+"""Which volume suits a claim, and the marks that record a binding on both."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from kubeling._core.objects import Obj, annotations_of, dig, is_terminating, labels_of, name_of, namespace_of, uid_of
+from kubeling._core.placement import matches_node_selector
+from kubeling._core.quantity import Quantity
+from kubeling._core.selectors import Selector
+
+BIND_COMPLETED = "pv.kubernetes.io/bind-completed"
+# The binder chose the other side, so it may also take the choice back.
+BOUND_BY_CONTROLLER = "pv.kubernetes.io/bound-by-controller"
+PROVISIONED_BY = "pv.kubernetes.io/provisioned-by"
+SELECTED_NODE = "volume.kubernetes.io/selected-node"
+NO_PROVISIONER = "kubernetes.io/no-provisioner"
+
+_OLD_CLASS_NAME = "volume.beta.kubernetes.io/storage-class"
+_DEFAULT_MARKS = ("storageclass.kubernetes.io/is-default-class", "storageclass.beta.kubernetes.io/is-default-class")
+
+
+def class_name_of(obj: Obj) -> str:
+    """Of a volume or a claim."""
+    return annotations_of(obj).get(_OLD_CLASS_NAME, obj["spec"].get("storageClassName", ""))
+
+
+def leaves_class_open(claim: Obj) -> bool:
+    """A claim that names the empty class has asked to have none."""
+    return "storageClassName" not in claim["spec"] and _OLD_CLASS_NAME not in annotations_of(claim)
+
+
+def default_class(classes: Iterable[Obj]) -> Obj | None:
+    """The newest of those that are marked."""
+    marked = (each for each in classes if any(annotations_of(each).get(key) == "true" for key in _DEFAULT_MARKS))
+    return max(sorted(marked, key=name_of), key=lambda each: each["metadata"]["creationTimestamp"], default=None)
+
+
+def waits_for_consumer(claim: Obj, storage_class: Obj | None) -> bool:
+    is_delayed = dig(storage_class, "volumeBindingMode") == "WaitForFirstConsumer"
+    return is_delayed and SELECTED_NODE not in annotations_of(claim)
+
+
+def phase_of(obj: Obj) -> str:
+    return dig(obj, "status", "phase", default="")  # type: ignore[no-any-return]
+
+
+def capacity_of(volume: Obj) -> Quantity:
+    return Quantity.parse(volume["spec"]["capacity"]["storage"])
+
+
+def request_of(claim: Obj) -> Quantity:
+    return Quantity.parse(claim["spec"]["resources"]["requests"]["storage"])
+
+
+def is_reserved_for(volume: Obj, claim: Obj) -> bool:
+    """A user may reserve a volume by the claim's name alone."""
+    reference = volume["spec"].get("claimRef", {})
+    is_named = (reference.get("namespace"), reference.get("name")) == (namespace_of(claim), name_of(claim))
+    return is_named and reference.get("uid", uid_of(claim)) == uid_of(claim)
+
+
+def mismatch(volume: Obj, claim: Obj, *, any_class: bool = False) -> str:
+    """Why the volume will not do, or nothing."""
+    has, wants = volume["spec"], claim["spec"]
+    attributes = "volumeAttributesClassName"
+    problems = (
+        (is_terminating(volume), f'the volume is marked for deletion "{name_of(volume)}"'),
+        (capacity_of(volume) < request_of(claim), "requested PV is too small"),
+        (not any_class and class_name_of(volume) != class_name_of(claim), "storageClassName does not match"),
+        (has.get(attributes, "") != wants.get(attributes, ""), "volumeAttributesClassName does not match"),
+        (has["volumeMode"] != wants["volumeMode"], "incompatible volumeMode"),
+        (not set(wants["accessModes"]) <= set(has["accessModes"]), "incompatible accessMode"),
+    )
+    return next((problem for applies, problem in problems if applies), "")
+
+
+def best_fit(claim: Obj, volumes: Iterable[Obj], node: Obj | None) -> Obj | None:
+    """Of the available volumes that suit it, one with the fewest access modes, and the smallest of those."""
+    selector = Selector.of(claim["spec"].get("selector", {}))
+    suitable = (
+        volume
+        for volume in volumes
+        if phase_of(volume) == "Available"
+        and not mismatch(volume, claim)
+        and selector.matches(labels_of(volume))
+        and _reaches(volume, node)
+    )
+    return min(
+        suitable, key=lambda each: (len(each["spec"]["accessModes"]), capacity_of(each), name_of(each)), default=None
+    )
+
+
+def _reaches(volume: Obj, node: Obj | None) -> bool:
+    required = dig(volume, "spec", "nodeAffinity", "required")
+    return not node or not required or matches_node_selector(required, node)

@@ -1,0 +1,114 @@
+"""Stands in for every storage driver: it makes, grows and deletes volumes that have nothing behind them.
+
+It serves a claim once a pod of the default scheduler uses it, which is when a missing volume would hold a workload
+back. Until then the claim stays as Kubernetes with no driver leaves it, free for a user's own volume or provisioner.
+"""
+
+from __future__ import annotations
+
+import contextlib
+
+from kubeling._controllers.references import reference_to
+from kubeling._controllers.storage.lookups import PODS_WAKE_CLAIMS, SUPPLY_WAKES_CLAIMS, class_of, users_of, volume_for
+from kubeling._controllers.storage.matching import (
+    NO_PROVISIONER,
+    PROVISIONED_BY,
+    capacity_of,
+    class_name_of,
+    default_class,
+    leaves_class_open,
+    phase_of,
+    request_of,
+    waits_for_consumer,
+)
+from kubeling._controllers.storage.volumes import reclaim_policy
+from kubeling._controllers.updates import write_status
+from kubeling._core.api import Preconditions
+from kubeling._core.errors import NotFoundError
+from kubeling._core.objects import Obj, dig, is_terminating, uid_of, with_value, without_empty
+from kubeling._core.pods import is_active
+from kubeling._core.resources import NODES, PERSISTENT_VOLUME_CLAIMS, PERSISTENT_VOLUMES, STORAGE_CLASSES
+from kubeling._runtime.caches import Caches
+from kubeling._runtime.controller import Context, Controller
+
+# A class that names this as its provisioner has its claims served without waiting for a pod.
+_DRIVER = "storage.kubeling.dev"
+
+
+async def provision(claim: Obj, ctx: Context) -> None:
+    if is_terminating(claim):
+        return
+    volume = ctx.caches[PERSISTENT_VOLUMES].get("", claim["spec"].get("volumeName") or _volume_name(claim))
+    if volume and phase_of(claim) == "Bound":
+        await _grow(claim, volume, ctx)
+    elif not volume and "volumeName" not in claim["spec"] and _is_due(claim, ctx.caches):
+        await ctx.api.create(PERSISTENT_VOLUMES, _volume_for(claim, class_of(claim, ctx.caches) or {}))
+        ctx.events.normal(claim, "ProvisioningSucceeded", f"Successfully provisioned volume {_volume_name(claim)}")
+
+
+def _is_due(claim: Obj, caches: Caches) -> bool:
+    # No driver can make a volume to fit a selector.
+    if claim["spec"].get("selector") or volume_for(claim, caches):
+        return False
+    is_needed = any(
+        is_active(pod) and pod["spec"]["schedulerName"] == "default-scheduler" for pod in users_of(claim, caches)
+    )
+    if leaves_class_open(claim):
+        return is_needed and not default_class(caches[STORAGE_CLASSES].all())
+    storage_class = class_of(claim, caches)
+    if not storage_class or storage_class["provisioner"] == NO_PROVISIONER or waits_for_consumer(claim, storage_class):
+        return False
+    return is_needed or storage_class["provisioner"] == _DRIVER
+
+
+def _volume_name(claim: Obj) -> str:
+    return f"pvc-{uid_of(claim)}"
+
+
+def _volume_for(claim: Obj, storage_class: Obj) -> Obj:
+    wanted, name = claim["spec"], _volume_name(claim)
+    spec = without_empty(
+        capacity={"storage": wanted["resources"]["requests"]["storage"]},
+        csi={"driver": _DRIVER, "volumeHandle": name},
+        accessModes=wanted["accessModes"],
+        claimRef=reference_to(claim),
+        persistentVolumeReclaimPolicy=storage_class.get("reclaimPolicy", "Delete"),
+        storageClassName=class_name_of(claim),
+        mountOptions=storage_class.get("mountOptions"),
+        volumeMode=wanted["volumeMode"],
+        volumeAttributesClassName=wanted.get("volumeAttributesClassName"),
+    )
+    metadata = {"name": name, "annotations": {PROVISIONED_BY: storage_class.get("provisioner", _DRIVER)}}
+    return {"kind": "PersistentVolume", "apiVersion": "v1", "metadata": metadata, "spec": spec}
+
+
+def _is_simulated(volume: Obj) -> bool:
+    return bool(dig(volume, "spec", "csi", "driver") == _DRIVER)
+
+
+async def _grow(claim: Obj, volume: Obj, ctx: Context) -> None:
+    """Admission has already checked that the class allows it."""
+    if _is_simulated(volume):
+        if capacity_of(volume) < request_of(claim):
+            grown = with_value(volume, ("spec", "capacity", "storage"), str(request_of(claim)))
+            volume = await ctx.api.update(PERSISTENT_VOLUMES, grown)
+        await write_status(claim, {**claim["status"], "capacity": volume["spec"]["capacity"]}, ctx)
+
+
+async def delete_released(volume: Obj, ctx: Context) -> None:
+    is_spent = phase_of(volume) == "Released" and reclaim_policy(volume) == "Delete" and "claimRef" in volume["spec"]
+    if is_spent and _is_simulated(volume) and not is_terminating(volume):
+        with contextlib.suppress(NotFoundError):
+            await ctx.api.delete(ctx.ref, Preconditions.unchanged(volume))
+
+
+PROVISIONER = Controller(
+    "provisioner",
+    PERSISTENT_VOLUME_CLAIMS,
+    provision,
+    triggers=(*SUPPLY_WAKES_CLAIMS, PODS_WAKE_CLAIMS),
+    reads=(NODES,),
+    field_manager="csi-provisioner",
+    component=_DRIVER,
+)
+VOLUME_DELETER = Controller("provisioner", PERSISTENT_VOLUMES, delete_released, field_manager="csi-provisioner")
