@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from kubeling._core.objects import Obj, annotations_of, dig, labels_of, with_value
-from kubeling._kinds.pods.gates import CONTAINER_LISTS, with_each
+from kubeling._kinds.pods.lists import CONTAINER_LISTS, with_each
 from kubeling._kinds.pods.resources import qos_class
 
 APP_ARMOR_ANNOTATION = "container.apparmor.security.beta.kubernetes.io/"

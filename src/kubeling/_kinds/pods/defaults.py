@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
 from functools import lru_cache
 
 from kubeling._core.objects import Obj, edited, same, without_empty
 from kubeling._core.pod_resources import pod_limits, pod_requests
-from kubeling._core.quantity import rounded_to_millis
+from kubeling._kinds.formats import rounded_resources
 from kubeling._kinds.pods.resources import is_huge_pages, is_pod_level
+from kubeling._kinds.storage.claim_spec import CLAIM_SPEC_DEFAULTS
 from kubeling._schema.decoding import Defaults
 
 _HOST_PART = "[a-zA-Z0-9](?:[a-zA-Z0-9-]*[a-zA-Z0-9])?"
@@ -21,18 +21,6 @@ _IMAGE = re.compile(
 )
 _LONGEST_IMAGE_NAME = 255
 _LONGEST_IMAGE = 1024
-
-
-def in_millis(*keys: str) -> Callable[[Obj], None]:
-    """Rounds up the resource lists under these keys."""
-
-    def round_up(struct: Obj) -> None:
-        for key in keys:
-            if amounts := struct.get(key):
-                rounded = {name: rounded_to_millis(amount) for name, amount in amounts.items()}
-                struct[key] = amounts if rounded == amounts else rounded
-
-    return round_up
 
 
 @lru_cache(maxsize=1024)
@@ -63,7 +51,7 @@ _SPEC = {
     "securityContext": {},
     "schedulerName": "default-scheduler",
 }
-_round_overhead = in_millis("overhead")
+_round_overhead = rounded_resources("overhead")
 
 
 def _spec(spec: Obj) -> None:
@@ -128,7 +116,7 @@ POD_SPEC_DEFAULTS: Defaults = {
     "PodSpec": _spec,
     "Container": _container,
     "EphemeralContainer": _container,
-    "ResourceRequirements": in_millis("limits", "requests"),
+    "ResourceRequirements": rounded_resources("limits", "requests"),
     "Probe": {"timeoutSeconds": 1, "periodSeconds": 10, "successThreshold": 1, "failureThreshold": 3},
     "HTTPGetAction": {"path": "/", "scheme": "HTTP"},
     "GRPCAction": {"service": ""},
@@ -141,12 +129,11 @@ POD_SPEC_DEFAULTS: Defaults = {
     "DownwardAPIVolumeSource": _FILE_MODE,
     "ProjectedVolumeSource": _FILE_MODE,
     "ServiceAccountTokenProjection": {"expirationSeconds": 3600},
-    "PersistentVolumeClaimSpec": {"volumeMode": "Filesystem"},
-    "VolumeResourceRequirements": in_millis("limits", "requests"),
+    **CLAIM_SPEC_DEFAULTS,
 }
 POD_DEFAULTS: Defaults = {
     **POD_SPEC_DEFAULTS,
     "Pod": _pod,
     "PodStatus": _addresses,
-    "ContainerStatus": in_millis("allocatedResources"),
+    "ContainerStatus": rounded_resources("allocatedResources"),
 }

@@ -2,20 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from kubeling._core.objects import Obj, dig, edited, with_value
-
-CONTAINER_LISTS = ("initContainers", "containers", "ephemeralContainers")
-STATUS_LISTS = ("initContainerStatuses", "containerStatuses", "ephemeralContainerStatuses")
-
-
-def with_each(obj: Obj, key: str, change: Callable[[Obj], Obj]) -> Obj:
-    """`obj` with every item of one of its lists changed. If none is, this is `obj` itself."""
-    if not (items := obj.get(key)):
-        return obj
-    changed = [change(each) for each in items]
-    return obj if changed == items else {**obj, key: changed}
+from kubeling._kinds.pods.lists import CONTAINER_LISTS, STATUS_LISTS, with_each
 
 
 def without_gated_fields(obj: Obj, path: Sequence[str] = ("spec",)) -> Obj:

@@ -2,15 +2,24 @@
 
 from __future__ import annotations
 
-from kubeling._core.objects import Obj
+from collections.abc import Iterator
+
+from kubeling._core.field_errors import ROOT, FieldError, Forbidden, Path
+from kubeling._core.objects import Obj, annotations_of, with_value
 from kubeling._core.pods import is_finished, node_of
 from kubeling._core.resources import POD_TEMPLATES, PODS
+from kubeling._kinds.pods.annotations import MIRROR, annotation_changes
 from kubeling._kinds.pods.creation import new_pod
 from kubeling._kinds.pods.defaults import POD_DEFAULTS, POD_SPEC_DEFAULTS
 from kubeling._kinds.pods.gates import without_gated_fields
-from kubeling._kinds.pods.parts import POD_PARTS
-from kubeling._kinds.pods.table import POD_COLUMNS, TEMPLATE_COLUMNS
-from kubeling._kinds.strategy import Occasion, Strategy
+from kubeling._kinds.pods.resizing import RESIZE
+from kubeling._kinds.pods.spec import new_pod_rules, pod_template, whole_pod
+from kubeling._kinds.pods.status import STATUS
+from kubeling._kinds.pods.table import POD_COLUMNS, TEMPLATE_COLUMNS, completion
+from kubeling._kinds.pods.updates import ephemeral_changes, spec_changes
+from kubeling._kinds.pods.warnings import name_warnings, pod_warnings
+from kubeling._kinds.rules import Rule
+from kubeling._kinds.strategy import Occasion, Part, Strategy
 
 _SELECTABLE = (
     "spec.nodeName",
@@ -28,6 +37,42 @@ def _prepare(new: Obj, old: Obj | None, occasion: Occasion) -> Obj:
     return new if old else new_pod(new, occasion.now)
 
 
+def _changed_spec(new: Obj, old: Obj) -> Iterator[FieldError]:
+    if new["spec"] is not old["spec"] or annotations_of(new) is not annotations_of(old):
+        yield from whole_pod(new, ROOT)
+
+
+def _warnings(new: Obj, old: Obj | None) -> Iterator[str]:
+    """An update gets none: what they point out can no longer be changed."""
+    if old is None:
+        yield from name_warnings(new, "the Pod's hostname")
+        yield from pod_warnings(new, ROOT)
+
+
+def _template_warnings(new: Obj, old: Obj | None) -> Iterator[str]:
+    if old is None or new["template"] != old["template"]:
+        yield from pod_warnings(new["template"], Path("template"))
+
+
+def _only_ephemeral_containers(new: Obj, old: Obj, _occasion: Occasion) -> Obj:
+    spec = with_value(old["spec"], ("ephemeralContainers",), new["spec"].get("ephemeralContainers"))
+    return without_gated_fields({**new, "spec": spec})
+
+
+def _added_ephemeral_containers(new: Obj, old: Obj) -> list[FieldError]:
+    if MIRROR in annotations_of(old):
+        return [Forbidden("[]", "static pods do not support ephemeral containers")]
+    return [*whole_pod(new, ROOT), *ephemeral_changes(new, old)]
+
+
+_EPHEMERAL_CONTAINERS = Part(
+    name="ephemeralcontainers",
+    fixed=("metadata", "status"),
+    prepare=_only_ephemeral_containers,
+    change_rules=(_added_ephemeral_containers,),
+)
+
+
 def _grace_seconds(pod: Obj, asked: int | None) -> int:
     """A pod that nothing runs has nothing to wait for."""
     if not node_of(pod) or is_finished(pod):
@@ -42,8 +87,12 @@ STRATEGIES = (
         defaults=POD_DEFAULTS,
         prepare=_prepare,
         generation_follows=("spec",),
-        parts=POD_PARTS,
+        create_rules=(whole_pod, *new_pod_rules),
+        change_rules=(_changed_spec, annotation_changes, spec_changes),
+        warnings=_warnings,
+        parts=(STATUS, _EPHEMERAL_CONTAINERS, RESIZE),
         columns=POD_COLUMNS,
+        row_conditions=completion,
         selectable={
             **{each: each for each in _SELECTABLE},
             "spec.host": "spec.nodeName",
@@ -59,6 +108,8 @@ STRATEGIES = (
         defaults=POD_SPEC_DEFAULTS,
         prepare=lambda new, _old, _occasion: without_gated_fields(new, ("template", "spec")),
         generation_follows=("template",),
+        rules=(Rule("template", pod_template),),
+        warnings=_template_warnings,
         columns=TEMPLATE_COLUMNS,
         delete_returns_object=True,
     ),

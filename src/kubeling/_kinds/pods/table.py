@@ -86,6 +86,14 @@ def _readiness_gates(pod: Obj) -> str:
     return f"{sum(condition_is_true(pod, each['conditionType']) for each in gates)}/{len(gates)}" if gates else "<none>"
 
 
+def completion(pod: Obj) -> list[Obj]:
+    """The condition of a finished pod's row."""
+    if not is_finished(pod):
+        return []
+    message = "The pod failed." if phase_of(pod) == "Failed" else "The pod has completed successfully."
+    return [{"type": "Completed", "status": "True", "reason": phase_of(pod), "message": message}]
+
+
 def container_columns(template: str, priority: int = 1) -> tuple[Column, Column]:
     """`template` is the path of a pod template."""
     keys = (*template.split("."), "spec", "containers")

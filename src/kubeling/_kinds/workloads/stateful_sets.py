@@ -5,12 +5,11 @@ from __future__ import annotations
 from kubeling._core.objects import Obj, with_value
 from kubeling._core.resources import STATEFUL_SETS
 from kubeling._kinds.columns import AGE, NAME
-from kubeling._kinds.pods.defaults import POD_SPEC_DEFAULTS, in_millis
+from kubeling._kinds.pods.defaults import POD_SPEC_DEFAULTS
 from kubeling._kinds.strategy import Occasion, Status, Strategy
 from kubeling._kinds.workloads import shared
 
 _RETAINED = {"whenDeleted": "Retain", "whenScaled": "Retain"}
-_round_claim_status = in_millis("capacity", "allocatedResources")
 
 
 def _update_strategy(strategy: Obj) -> None:
@@ -20,11 +19,6 @@ def _update_strategy(strategy: Obj) -> None:
         strategy.setdefault("rollingUpdate", {})
     if strategy["type"] == "RollingUpdate" and "rollingUpdate" in strategy:
         strategy["rollingUpdate"] = {"partition": 0, **strategy["rollingUpdate"]}
-
-
-def _claim_status(status: Obj) -> None:
-    status.setdefault("phase", "Pending")
-    _round_claim_status(status)
 
 
 def _prepare(new: Obj, old: Obj | None, occasion: Occasion) -> Obj:
@@ -46,7 +40,6 @@ STATEFUL_SET = Strategy(
         "StatefulSetUpdateStrategy": _update_strategy,
         "StatefulSetPersistentVolumeClaimRetentionPolicy": _RETAINED,
         "PersistentVolumeClaim": lambda claim: claim.update(kind="PersistentVolumeClaim", apiVersion="v1"),
-        "PersistentVolumeClaimStatus": _claim_status,
     },
     prepare=_prepare,
     generation_follows=("spec",),

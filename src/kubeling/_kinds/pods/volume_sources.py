@@ -1,0 +1,141 @@
+"""The volume sources that name storage outside the pod. A PersistentVolume holds most of them too."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from kubeling._core import names
+from kubeling._core.field_errors import FieldError, Invalid, Path, Required, TooLong, Unsupported
+from kubeling._core.objects import Obj
+from kubeling._kinds.formats import dns_label, dns_subdomain
+from kubeling._kinds.rules import Check, Rule, all_of, between, holds, one_of, required
+
+
+def needs(*fields: str) -> Check:
+    return all_of(*(Rule(field, required) for field in fields))
+
+
+no_backsteps = holds(lambda path: ".." not in path.split("/"), "must not contain '..'")
+descending_path = all_of(holds(lambda path: not path.startswith("/"), "must be a relative path"), no_backsteps)
+_partition = Rule("partition", holds(lambda number: 0 <= number <= 255, "must be between 1 and 255, inclusive"))
+_lun = between(0, 255)
+_named_secret = Rule("secretRef", needs("name"))
+_HOST_PATH_TYPES = ("", "BlockDevice", "CharDevice", "Directory", "DirectoryOrCreate", "File", "FileOrCreate", "Socket")
+
+
+def _host_path(source: Obj, at: Path) -> Iterator[FieldError]:
+    yield from Rule("path", required, no_backsteps)(source, at)
+    if source["path"]:
+        yield from Rule("type", one_of(*_HOST_PATH_TYPES))(source, at)
+
+
+_ISCSI_NAMES = {
+    "iqn": re.compile(r"iqn\.\d{4}-\d{2}\.[a-zA-Z0-9.-]+:[^,;*&$|\s]+\Z", re.ASCII),
+    "eui": re.compile(r"\Aeui.[a-zA-Z0-9]{16}\Z"),
+    "naa": re.compile(r"\Anaa.[a-zA-Z0-9]{32}\Z"),
+}
+
+
+def _iscsi_name(name: str, at: Path) -> Iterator[FieldError]:
+    if name[:3] not in _ISCSI_NAMES:
+        yield Invalid(at, name, "must be valid format starting with iqn, eui, or naa")
+    elif not _ISCSI_NAMES[name[:3]].search(name):
+        yield Invalid(at, name, "must be valid format")
+
+
+def _iscsi_login(source: Obj, at: Path) -> Iterator[FieldError]:
+    if ("chapAuthDiscovery" in source or "chapAuthSession" in source) and "secretRef" not in source:
+        yield Required(at / "secretRef")
+    if "initiatorName" in source:
+        yield from _iscsi_name(source["initiatorName"], at / "initiatorname")
+
+
+def _fibre_channel(source: Obj, at: Path) -> Iterator[FieldError]:
+    if "targetWWNs" in source:
+        if "wwids" in source:
+            detail = "targetWWNs and wwids can not be specified simultaneously"
+            yield Invalid(at / "targetWWNs", source["targetWWNs"], detail)
+        yield from Rule("lun", required.because("lun is required if targetWWNs is specified"), _lun)(source, at)
+    elif "wwids" not in source:
+        yield Required(at / "targetWWNs", "must specify either targetWWNs or wwids, but not both")
+
+
+def _flocker(source: Obj, at: Path) -> Iterator[FieldError]:
+    if not source:
+        yield Required(at, "one of datasetName and datasetUUID is required")
+    elif len(source) > 1:
+        yield Invalid(at, "resource", "datasetName and datasetUUID can not be specified simultaneously")
+    yield from Rule("datasetName", holds(lambda name: "/" not in name, "must not contain '/'"))(source, at)
+
+
+def _flex_options(options: Obj, at: Path) -> Iterator[FieldError]:
+    for key in options:
+        if f".{key.partition('/')[0].lower()}".endswith((".kubernetes.io", ".k8s.io")):
+            yield Invalid(at.key(key), key, "kubernetes.io and k8s.io namespaces are reserved")
+
+
+_REGISTRY = "must be a host:port pair or multiple pairs separated by commas"
+_HOST_AND_PORT = re.compile(r"(\[[^][]*\]|[^][:]*):[^][:]*")
+
+
+def _quobyte_registry(source: Obj, at: Path) -> Iterator[FieldError]:
+    if not (registry := source["registry"]):
+        yield Required(at / "registry", _REGISTRY)
+    elif len(source.get("tenant", "").encode()) > 64:
+        yield Required(at / "tenant", "must be a UUID and may not exceed a length of 64 characters")
+    else:
+        pairs = registry.split(",")
+        yield from (
+            Invalid(at / "registry", registry, _REGISTRY) for each in pairs if not _HOST_AND_PORT.fullmatch(each)
+        )
+
+
+def _azure_uri(source: Obj, at: Path) -> Iterator[FieldError]:
+    if source["kind"] == "Managed":
+        prefix = "/subscriptions/"
+        form = "{sub-id}/resourcegroups/{group-name}/providers/microsoft.compute/disks/{disk-id}"
+    else:
+        prefix, form = "https://", "{account-name}.blob.core.windows.net/{container-name}/{disk-name}.vhd"
+    if not source["diskURI"].startswith(prefix):
+        yield Unsupported(at / "diskURI", source["diskURI"], [prefix + form])
+
+
+def csi_driver_name(name: str, at: Path) -> Iterator[FieldError]:
+    if not name:
+        yield Required(at)
+    if len(name.encode()) > 63:
+        yield TooLong(at, 63)
+    yield from (Invalid(at, name, problem) for problem in names.dns_subdomain(name.lower()))
+
+
+STORAGE_SOURCES: dict[str, Check] = {
+    "hostPath": _host_path,
+    "gcePersistentDisk": all_of(needs("pdName"), _partition),
+    "awsElasticBlockStore": all_of(needs("volumeID"), _partition),
+    "nfs": all_of(
+        needs("server", "path"), Rule("path", holds(lambda path: path.startswith("/"), "must be an absolute path"))
+    ),
+    "iscsi": all_of(needs("targetPortal"), Rule("iqn", required, _iscsi_name), Rule("lun", _lun), _iscsi_login),
+    "glusterfs": needs("endpoints", "path"),
+    "flocker": _flocker,
+    "rbd": needs("monitors", "image"),
+    "cinder": all_of(needs("volumeID"), _named_secret),
+    "cephfs": needs("monitors"),
+    "quobyte": all_of(_quobyte_registry, needs("volume")),
+    "fc": _fibre_channel,
+    "flexVolume": all_of(needs("driver"), Rule("options", _flex_options)),
+    "azureFile": needs("secretName", "shareName"),
+    "vsphereVolume": needs("volumePath"),
+    "photonPersistentDisk": needs("pdID"),
+    "portworxVolume": needs("volumeID"),
+    "azureDisk": all_of(
+        needs("diskName", "diskURI"),
+        Rule("cachingMode", one_of("None", "ReadOnly", "ReadWrite")),
+        Rule("kind", one_of("Dedicated", "Managed", "Shared")),
+        _azure_uri,
+    ),
+    "storageos": all_of(Rule("volumeName", required, dns_label), Rule("volumeNamespace", dns_label), _named_secret),
+    "scaleIO": needs("gateway", "system", "volumeName"),
+    "csi": all_of(Rule("driver", csi_driver_name), Rule("nodePublishSecretRef", Rule("name", required, dns_subdomain))),
+}
