@@ -34,11 +34,13 @@ if TYPE_CHECKING:
     from kubeling._lifecycle.errors import WaitFailedError as WaitFailedError
     from kubeling._lifecycle.errors import WaitTimeoutError as WaitTimeoutError
     from kubeling._lifecycle.rollout import Revision as Revision
+    from kubeling._nodes.node import Node as Node
     from kubeling._runtime.manager import SettleError as SettleError
 
 # Names load on first use: a program that only connects to a cluster never imports the server.
 _EXPORTS = {
     "_cluster.cluster": ("Cluster",),
+    "_nodes.node": ("Node",),
     "_runtime.manager": ("SettleError",),
     "_client.errors": ("KubeconfigError", "TransportError"),
     "_core.errors": (

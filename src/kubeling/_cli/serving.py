@@ -6,12 +6,13 @@ import asyncio
 import gc
 import logging
 import signal
-from collections.abc import Callable, Coroutine, Sequence
+from collections.abc import Callable, Coroutine
 from pathlib import Path
 from typing import Any, TypeVar
 
 import click
 
+from kubeling._cli.node_flags import node_flags, pairs
 from kubeling._core.loop_thread import new_event_loop
 
 T = TypeVar("T")
@@ -19,7 +20,6 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
-nodes_flag = click.option("--nodes", type=click.IntRange(0), default=3, show_default=True, help="Simulated nodes.")
 controllers_flag = click.option(
     "--controllers",
     default="*",
@@ -27,12 +27,6 @@ controllers_flag = click.option(
     metavar="LIST",
     help="The controllers to run: '*' for all, 'job' to add one, '-job' to leave one out.",
 )
-
-
-def _services(_context: click.Context, _flag: click.Parameter, pairs: Sequence[str]) -> dict[str, str]:
-    if malformed := [each for each in pairs if "=" not in each]:
-        raise click.BadParameter(f"{malformed[0]!r} is not NAMESPACE/NAME=URL")
-    return dict(each.split("=", 1) for each in pairs)
 
 
 def cluster_flags(*, store: str, data_folder: str) -> Callable[[F], F]:
@@ -49,13 +43,13 @@ def cluster_flags(*, store: str, data_folder: str) -> Callable[[F], F]:
             "--port", type=click.IntRange(0, 65535), metavar="N", help="[default: a free one, then remembered]"
         ),
         click.option("--bind", default="127.0.0.1", show_default=True, metavar="ADDRESS", help="Where to listen."),
-        nodes_flag,
+        node_flags,
         controllers_flag,
         click.option(
             "--service",
             "services",
             multiple=True,
-            callback=_services,
+            callback=pairs,
             metavar="NAMESPACE/NAME=URL",
             help="Send a Service's webhook calls to URL, or pass over them with =ignore. May be repeated.",
         ),

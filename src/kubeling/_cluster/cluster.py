@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import secrets
 import tempfile
-from collections.abc import Coroutine, Mapping
+from collections.abc import Coroutine, Mapping, Sequence
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
@@ -14,7 +15,11 @@ from kubeling._cluster.control_plane import ControlPlane, Settings, control_plan
 from kubeling._cluster.credentials import throwaway_credentials
 from kubeling._core.environment import Environment
 from kubeling._core.errors import KubelingError
+from kubeling._core.identity import ADMIN
 from kubeling._core.loop_thread import LoopThread
+from kubeling._core.resources import SERVICE_ACCOUNTS
+from kubeling._nodes.node import Node
+from kubeling._registry.local_api import LocalApi
 from kubeling._server.listener import bind
 from kubeling._store.memory import MemoryBackend
 
@@ -30,12 +35,14 @@ class Cluster:
     It is usable as soon as it is made. Close it, or use it in a `with` block.
 
     Args:
-        nodes: How many simulated nodes it has.
+        nodes: How many simulated nodes it has, or a `Node` for each.
         controllers: Which controllers run: `"*"` for all, `"*,-job"` for all but one, `"namespace,garbagecollector"`.
         services: For webhooks that name a Service, `{"NAMESPACE/NAME": URL}`, or `"ignore"` in place of the URL.
     """
 
-    def __init__(self, *, nodes: int = 3, controllers: str = "*", services: Mapping[str, str] | None = None) -> None:
+    def __init__(
+        self, *, nodes: int | Sequence[Node] = 3, controllers: str = "*", services: Mapping[str, str] | None = None
+    ) -> None:
         settings = Settings(nodes=nodes, controllers=controllers, services=dict(services or {}))
         self._credentials, tls = throwaway_credentials()
         with contextlib.ExitStack() as stack:
@@ -66,6 +73,19 @@ class Cluster:
 
         return self._resources.enter_context(connect(kubeconfig=self.kubeconfig))
 
+    def kubeconfig_for(self, service_account: str, *, namespace: str = "default") -> Path:
+        """A kubeconfig with a ServiceAccount's rights and no others. It works for as long as that account exists.
+
+        Raises:
+            NotFoundError: There is no such ServiceAccount.
+        """
+        request = {"metadata": {"name": service_account, "namespace": namespace}, "spec": {"expirationSeconds": 2**32}}
+        api = LocalApi(self._plane.registry, ADMIN, "kubeling")
+        token = self._run(api.create(SERVICE_ACCOUNTS, request, subresource="token"))["status"]["token"]
+        path = self._folder / f"kubeconfig-{secrets.token_hex(8)}"
+        kubeconfig.write(path, kubeconfig.render(self._url, self._credentials, {"token": token}, namespace))
+        return path
+
     def settle(self, timeout: float = 30) -> dict[str, str]:
         """Returns when no controller has work left. What waits for a later time does not count.
 
@@ -76,6 +96,18 @@ class Cluster:
             SettleError: There was still work after `timeout` seconds.
         """
         return self._run(self._plane.manager.settle(timeout))
+
+    def add_node(self, node: Node | None = None) -> str:
+        """Adds a simulated node, and returns its name."""
+        return self._run(self._plane.fleet.add(node or Node()))
+
+    def fail_node(self, name: str) -> None:
+        """Cuts a simulated node off. Its pods turn unready, and are evicted when their tolerations run out."""
+        self._run(self._plane.fleet.set_failed(name, True))
+
+    def recover_node(self, name: str) -> None:
+        """Brings a failed node back."""
+        self._run(self._plane.fleet.set_failed(name, False))
 
     def close(self) -> None:
         self._is_closed = True

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import socket
 import ssl
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from kubeling._cluster.credentials import Credentials
@@ -14,6 +14,7 @@ from kubeling._controllers.builtin import builtin_controllers, chosen
 from kubeling._core.environment import Environment
 from kubeling._core.identity import AUTHENTICATED, MASTERS, User
 from kubeling._nodes.fleet import Fleet
+from kubeling._nodes.node import Node
 from kubeling._registry.access.authentication import Keys
 from kubeling._registry.bootstrap.seed import seed
 from kubeling._registry.local_api import LocalApi
@@ -31,7 +32,7 @@ _STARTUP_SETTLE_SECONDS = 2
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    nodes: int = 3
+    nodes: int | Sequence[Node] = 3
     controllers: str = "*"
     services: Mapping[str, str] = field(default_factory=dict)
 
@@ -68,7 +69,9 @@ async def control_plane(
             return LocalApi(registry, User(name, (MASTERS, AUTHENTICATED)), field_manager)
 
         fleet = Fleet(api_as("kubelet"), environment, settings.nodes)
-        controllers = chosen([*builtin_controllers(authority), *fleet.controllers()], settings.controllers)
+        controllers = chosen(
+            [*builtin_controllers(authority, registry.authenticator.signer), *fleet.controllers()], settings.controllers
+        )
         # In Kubernetes the extension controllers are part of the API server, so they cannot be switched off.
         manager = Manager([*extensions.controllers(settings.services), *controllers], api_as, environment)
         await seed(registry)

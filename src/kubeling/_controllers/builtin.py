@@ -18,6 +18,7 @@ from kubeling._controllers import (
 )
 from kubeling._core.errors import KubelingError
 from kubeling._core.text import quote
+from kubeling._core.tokens import Signer
 from kubeling._runtime.controller import Controller
 
 
@@ -25,10 +26,10 @@ class UnknownControllerError(KubelingError, ValueError):
     pass
 
 
-def builtin_controllers(authority: str) -> list[Controller]:
+def builtin_controllers(authority: str, signer: Signer | None = None) -> list[Controller]:
     """`authority` is the certificate that pods are given to trust. Each call gives controllers with fresh state."""
     areas = (deletion, apps, stateful_sets, daemon_sets, batch, network, storage, disruption, scheduler)
-    return [*accounts.controllers(authority), *(each for area in areas for each in area.controllers())]
+    return [*accounts.controllers(authority, signer), *(each for area in areas for each in area.controllers())]
 
 
 def chosen(controllers: Sequence[Controller], choice: str) -> list[Controller]:

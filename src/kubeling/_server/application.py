@@ -12,6 +12,7 @@ from kubeling._core.errors import ApiError, internal_error, method_not_allowed, 
 from kubeling._core.objects import Obj
 from kubeling._core.text import quote
 from kubeling._core.version import KUBERNETES_VERSION
+from kubeling._registry.access import openid
 from kubeling._registry.registry import Registry
 from kubeling._server import discovery
 from kubeling._server.messages import JSON, Request, Response
@@ -84,6 +85,11 @@ class Application:
                 if reason := catalog.unavailable.get(f"{group}/{version}"):
                     raise unavailable(reason)
                 document = discovery.resource_list(catalog, group, version)
+            case [".well-known", "openid-configuration"]:
+                return Response.of_json(openid.configuration(request.header("host")))
+            case ["openid", "v1", "jwks"]:
+                keys = openid.key_set(self._registry.authenticator.signer)
+                return Response(200, msgspec.json.encode(keys), "application/jwk-set+json")
             case ["version"]:
                 document = _version()
             case [""]:
@@ -97,6 +103,8 @@ class Application:
         paths = [
             "/api",
             "/api/v1",
+            "/.well-known/openid-configuration",
+            "/openid/v1/jwks",
             "/apis",
             "/openapi/v2",
             "/openapi/v3",
