@@ -31,12 +31,12 @@ class Programs:
         """Starts those of these launches that are new, and cancels the pod's others."""
         old = self._by_pod.pop(uid_of(pod), {})
         new = {
-            _key(launch): old.pop(_key(launch), None) or self._start(launch, run.program, on_exit)
+            _key(launch): old.get(_key(launch)) or self._start(launch, run.program, on_exit)
             for launch, run in running
             if run.program
         }
-        for task in old.values():
-            task.cancel()
+        for key in old.keys() - new.keys():
+            old[key].cancel()
         if new:
             self._by_pod[uid_of(pod)] = new
 
