@@ -33,7 +33,7 @@ SILENCE_SECONDS = 10.0
 RENEWAL_SECONDS = 1.0
 _RELEASE_SECONDS = 5.0
 _NOTHING = Record()
-_WRITE = WriteOptions(field_manager="kubeling-applyset")
+BOOKKEEPING = WriteOptions(field_manager="kubeling-applyset")
 
 
 @dataclass
@@ -147,11 +147,11 @@ class Claim:
             with contextlib.suppress(AlreadyExistsError, ConflictError):
                 if self.parent:
                     patch = pinned({"metadata": metadata}, self.parent)
-                    self.parent = await self.op.api.patch(self.ref, patch, options=_WRITE)
+                    self.parent = await self.op.api.patch(self.ref, patch, options=BOOKKEEPING)
                 else:
                     metadata |= without_empty(name=self.ref.name, namespace=self.ref.namespace)
                     parent = {"apiVersion": "v1", "kind": self.ref.resource.kind, "metadata": metadata}
-                    self.parent = await self.op.api.create(self.ref.resource, parent, options=_WRITE)
+                    self.parent = await self.op.api.create(self.ref.resource, parent, options=BOOKKEEPING)
                 return
             self.parent = await self.op.find(self.ref)
             self._check_parent()
@@ -177,7 +177,7 @@ class Claim:
             return {"metadata": {"annotations": {**annotations, **epoch, RUN: run}}}
 
         async with self._writing:
-            self.parent = await self.op.edit(self._found, patch_for, _WRITE)
+            self.parent = await self.op.edit(self._found, patch_for, BOOKKEEPING)
 
     async def _abandon(self, needed: Record) -> None:
         with contextlib.suppress(RefusedError):
@@ -189,7 +189,7 @@ class Claim:
             return {"metadata": {"annotations": Record.read(parent).plus(needed).annotations(self.ref)}}
 
         # Our successor may have narrowed the parent before our last applies arrived.
-        await self.op.edit(self._found, widened, _WRITE)
+        await self.op.edit(self._found, widened, BOOKKEEPING)
 
     def _notice(self, parent: Obj) -> None:
         self._lost = self._lost or self._token not in annotations_of(parent).get(RUN, "")

@@ -14,7 +14,7 @@ from kubeling._core.objects import (
     labels_of,
     owners_of,
 )
-from kubeling._core.resources import Ref
+from kubeling._core.resources import SERVICES, Ref
 from kubeling._lifecycle.applyset import ID, PART_OF, PRUNE, group_kind
 from kubeling._lifecycle.changes import describe
 from kubeling._lifecycle.operation import Found
@@ -82,7 +82,8 @@ def occupants(
     }:
         cascading |= dependents
     leaving = {*cascading, *doomed, *(each.uid for each in ending)}
-    return [each.ref for each in contents if each.uid not in leaving and not _is_furniture(each)]
+    services = {each.ref.name for each in contents if each.resource == SERVICES}
+    return [each.ref for each in contents if each.uid not in leaving and not _is_furniture(each, services)]
 
 
 def holding(refs: Sequence[Ref], whose: str) -> str:
@@ -95,11 +96,12 @@ def _only_owned_by(found: Found, uids: Set[str]) -> bool:
     return bool(owners) and all(each["uid"] in uids for each in owners)
 
 
-def _is_furniture(found: Found) -> bool:
+def _is_furniture(found: Found, services: Set[str]) -> bool:
     """What the control plane makes by itself. Endpoints go with their Service, though they do not name it as owner."""
     kind = group_kind(found.resource)
     if PRUNE in annotations_of(found.object):
         return False
     if kind == "Endpoints":
-        return labels_of(found.object).get("endpoints.kubernetes.io/managed-by") == "endpoint-controller"
+        manager = labels_of(found.object).get("endpoints.kubernetes.io/managed-by")
+        return found.ref.name in services or manager == "endpoint-controller"
     return (kind, found.ref.name) in _IN_EVERY_NAMESPACE

@@ -6,15 +6,15 @@ import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from kubeling._core.api import Discovery, Preconditions, Propagation, WriteOptions
+from kubeling._core.api import Discovery, Preconditions, Propagation
 from kubeling._core.errors import ForbiddenError, NotFoundError, not_found
 from kubeling._core.objects import Obj, owners_of, version_of
-from kubeling._core.resources import CUSTOM_RESOURCE_DEFINITIONS, Ref, Resource, split_api_version
+from kubeling._core.resources import CUSTOM_RESOURCE_DEFINITIONS, EVENTS, EVENTS_V1, Ref, Resource, split_api_version
 from kubeling._lifecycle import conditions, prune_plan
 from kubeling._lifecycle.applyset import EPOCH, PART_OF, Record, group_kind
 from kubeling._lifecycle.catalog import for_group_kind, group_failure
 from kubeling._lifecycle.changes import Change
-from kubeling._lifecycle.claim import Claim
+from kubeling._lifecycle.claim import BOOKKEEPING, Claim
 from kubeling._lifecycle.deleting import Deletion, send_delete
 from kubeling._lifecycle.errors import RefusedError
 from kubeling._lifecycle.operation import Found, Operation, flatten, for_each
@@ -51,6 +51,7 @@ class Pruning:
                 if changes and stage in _HOLDERS:
                     # The earlier stages took time, in which someone may have moved in.
                     await self._spare_holders(objects)
+                self._spare_owners()
                 await self.claim.confirm()
             outcomes = await for_each([each for each in objects if each.uid in self.doomed], self._delete)
             changes += [change for change, _ in outcomes if change]
@@ -138,10 +139,10 @@ class Pruning:
 
     async def _spare_holders(self, holders: Sequence[Found]) -> None:
         for holder in holders:
-            is_namespace = stage_of(holder.resource) is Stage.NAMESPACES
-            self._keep(
-                holder, await (self._why_namespace_stays if is_namespace else self._why_definition_stays)(holder)
-            )
+            if stage_of(holder.resource) is Stage.NAMESPACES:
+                self._keep(holder, await self._why_namespace_stays(holder))
+            else:
+                self._keep(holder, await self._why_definition_stays(holder))
 
     async def _why_namespace_stays(self, namespace: Found) -> str:
         name, discovery = namespace.ref.name, await self.op.catalog.current()
@@ -151,7 +152,11 @@ class Pruning:
             return prune_plan.holding([self.claim.ref], "the set's parent")
         if discovery.failures:
             return f"what it holds is not known, since {', '.join(discovery.failures)} could not be read"
-        resources = [each for each in discovery.preferred("list", "delete") if each.namespaced and each.kind != "Event"]
+        resources = [
+            each
+            for each in discovery.preferred("list", "delete")
+            if each.namespaced and each not in (EVENTS, EVENTS_V1)
+        ]
         return await self._why_occupied(flatten(await for_each(resources, lambda each: self._contents(each, name))))
 
     async def _why_definition_stays(self, definition: Found) -> str:
@@ -167,9 +172,8 @@ class Pruning:
             return await self.op.list(resource, namespace)
         except NotFoundError:
             # Discovery lags behind a deleted CRD, such as one that this run has just pruned.
-            pruned = any(
-                each.ref == Ref(CUSTOM_RESOURCE_DEFINITIONS, "", str(resource)) for each in self.doomed.values()
-            )
+            definition = Ref(CUSTOM_RESOURCE_DEFINITIONS, "", str(resource))
+            pruned = any(each.ref == definition for each in self.doomed.values())
             discovery = await self.op.catalog.refresh()
             if not pruned and (discovery.failures or for_group_kind(discovery, resource.group, resource.kind)):
                 raise
@@ -181,9 +185,8 @@ class Pruning:
         doomed = {uid for uid, each in self.doomed.items() if stage_of(each.resource) not in _HOLDERS}
         ancestors, gone = await self._ancestry(contents, doomed)
         orphan = self.how.propagation is Propagation.ORPHAN
-        return prune_plan.holding(
-            prune_plan.occupants(contents, ancestors, doomed, gone, orphan=orphan), "other objects"
-        )
+        occupants = prune_plan.occupants(contents, ancestors, doomed, gone, orphan=orphan)
+        return prune_plan.holding(occupants, "other objects")
 
     async def _ancestry(self, contents: Sequence[Found], doomed: set[str]) -> tuple[list[Found], set[str]]:
         """The owners outside `contents`, and the UIDs of those that a live read shows to be gone."""
@@ -253,4 +256,4 @@ async def delete_set(op: Operation, name: str, how: Deletion, *, take_over: bool
 async def _release(op: Operation, member: Found) -> None:
     patch = {"metadata": {"labels": {PART_OF: None}, "annotations": {EPOCH: None}}}
     with contextlib.suppress(NotFoundError):
-        await op.edit(member, lambda _: patch, WriteOptions(field_manager="kubeling-applyset"))
+        await op.edit(member, lambda _: patch, BOOKKEEPING)

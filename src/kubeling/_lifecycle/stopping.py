@@ -25,6 +25,8 @@ from kubeling._lifecycle.verdicts import Check, Condition, Failed, Met, Pending,
 from kubeling._lifecycle.waiting import wait_for
 
 _SECONDS_PER_REPLICA = 10
+# Stopping is mostly waiting, and all workloads share the clock.
+_MOST_AT_ONCE = 100
 _NO_NODE_HAS = "kubeling.dev/stopped"
 _WRITE = WriteOptions(field_manager="kubeling-stop")
 
@@ -98,10 +100,9 @@ async def stop(op: Operation, selections: Sequence[Selection], how: Deletion, *,
     # What belongs to another target goes with it. The rest follows the workloads: a Service serves to the end.
     found = [each for each in found if controller_uid(each) not in uids]
     for workloads in (True, False):
+        batch = [each for each in found if (each.resource in _REAPERS) == workloads]
         try:
-            changes += await for_each(
-                [each for each in found if (each.resource in _REAPERS) == workloads], stop_one, len(found)
-            )
+            changes += await for_each(batch, stop_one, _MOST_AT_ONCE)
         except KubelingError as error:
             errors.append(error)
     raise_all(errors)
@@ -161,11 +162,8 @@ async def _warn_of_overlap(op: Operation, found: Found) -> None:
         owners = [owner for each in await selected(op, found, PODS) if (owner := controller_of(each.object))]
         rivals |= {f"{each['kind']} {each['name']}" for each in owners if each["uid"] not in family}
         if rivals:
-            op.report(
-                "warning",
-                found.ref,
-                f"its selector overlaps with {', '.join(sorted(rivals))}, whose pods are left alone",
-            )
+            names = ", ".join(sorted(rivals))
+            op.report("warning", found.ref, f"its selector overlaps with {names}, whose pods are left alone")
 
 
 def _selects(one: Found, other: Found) -> bool:
