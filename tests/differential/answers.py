@@ -13,6 +13,8 @@ ALLOCATED = re.compile(r"spec\.(clusterIP|clusterIPs\[\d+]|healthCheckNodePort|p
 ALLOCATED_IN_CELL = re.compile(r"^10(\.\d+){3}$|(?<=:)\d+(?=/[A-Z])")
 # Seconds since the request, or the time since a date in a seed.
 AGE = re.compile(r"\b(\ds|\d+y(\d+d)?|\d{3}d)\b")
+# An API server writes this status by itself, some time after the seed is stored.
+STATUS_COMES_LATER = {"FlowSchema"}
 
 
 def flattened(value, at=""):
@@ -64,6 +66,8 @@ def answer_of(case, code, text, warnings):
         return {"code": code, "object": _cells(body, given), "words": words}
     for key in ("managedFields", "resourceVersion"):
         body.get("metadata", {}).pop(key, None)
+    if case.route == "update" and case.seed.kind in STATUS_COMES_LATER:
+        body.pop("status", None)
     fields = flattened(body)
     for path, value in fields.items():
         if ALLOCATED.fullmatch(path) and not re.search(rf"\b{re.escape(str(value))}\b", given) and value != "None":

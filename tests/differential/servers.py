@@ -16,7 +16,9 @@ from tests.support.programs import CACHE
 from tests.support.reference import reference_cluster
 
 # Raise it when a change to the tester makes the cached answers stale.
-CACHE_FORMAT = 1
+CACHE_FORMAT = 2
+# Some objects say who made them, and the two administrators have different names.
+SAME_USER = {"Impersonate-User": "tester", "Impersonate-Group": "system:masters"}
 JSON = "application/json"
 TABLE = f"{JSON};as=Table;v=v1;g=meta.k8s.io"
 
@@ -78,7 +80,7 @@ class Session:
         raise TimeoutError(f"{path} is still there")
 
     def _send(self, method, path, body=None, accept=JSON):
-        headers = {**self._server.headers, "Content-Type": JSON, "Accept": accept}
+        headers = {**self._server.headers, "Content-Type": JSON, "Accept": accept, **SAME_USER}
         self._connection.request(method, path, None if body is None else json.dumps(body).encode(), headers)
         response = self._connection.getresponse()
         return response.status, response.read().decode(), response.headers.get_all("Warning") or []

@@ -1,3 +1,246 @@
-"""FlowSchemas and priority levels."""
+"""FlowSchemas and PriorityLevelConfigurations. They are stored and checked, but no request is queued by them."""
 
-STRATEGIES = ()
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+from kubeling._core import names
+from kubeling._core.field_errors import FieldError, Forbidden, Invalid, Path, Required, Unsupported
+from kubeling._core.objects import Obj, dig, edited, name_of
+from kubeling._kinds.columns import AGE, NAME, Column, derived, value_at
+from kubeling._kinds.flow_control_specs import FIXED_FLOWS, FIXED_LEVELS, FLOW_SCHEMAS, PRIORITY_LEVELS
+from kubeling._kinds.formats import dns_label, dns_subdomain
+from kubeling._kinds.rules import Check, Rule, all_of, between, each, formatted, holds, one_of, required, run, unique
+from kubeling._kinds.strategy import Status, Strategy
+
+_VERBS = ("create", "delete", "deletecollection", "get", "list", "patch", "proxy", "update", "watch")
+_DISTINGUISHERS = ("ByNamespace", "ByUser")
+_MAX_HASH_BITS = 60
+
+_positive = holds(lambda number: number > 0, "must be positive")
+_non_negative = holds(lambda number: number >= 0, "must be a non-negative integer")
+
+
+def _at_most(limit: int) -> Check:
+    return holds(lambda number: number <= limit, f"must not be greater than {limit}")
+
+
+def _union(discriminator: str, members: Mapping[str, Check]) -> Check:
+    """The value of `discriminator` says which check the whole struct gets."""
+    known = Rule(discriminator, one_of(*sorted(members)))
+    return lambda struct, at: members.get(struct[discriminator], known)(struct, at)
+
+
+def _absent(key: str, detail: str) -> Check:
+    return lambda struct, at: [Forbidden(at / key, detail)] if key in struct else ()
+
+
+def _star_or(others: str, *checks: Check) -> Check:
+    """For a list that is only `*`, or has none."""
+    alone = holds(lambda items: len(items) == 1, f"if '*' is present, must not specify other {others}")
+    return lambda items, at: alone(items, at) if "*" in items else run(checks, items, at)
+
+
+def _fixed_spec(specs: Mapping[str, Obj]) -> Check:
+    def check(obj: Obj, at: Path) -> Iterator[FieldError]:
+        name = name_of(obj)
+        if name in specs and edited(obj["spec"], exempt=None) != edited(specs[name], exempt=None):
+            but = " except the 'spec.exempt' field" if "exempt" in specs[name] else ""
+            yield Invalid(at / "spec", obj["spec"], f"spec of '{name}'{but} must equal the fixed value")
+
+    return check
+
+
+_SUBJECT_FIELDS = {"ServiceAccount": "serviceAccount", "User": "user", "Group": "group"}
+
+
+def _subject(kind: str, *checks: Check) -> Check:
+    field = _SUBJECT_FIELDS[kind]
+    return all_of(
+        Rule(field, required.because(f"{field} is required when subject kind is '{kind}'"), *checks),
+        *(
+            _absent(key, f"{key} is forbidden when subject kind is not '{other}'")
+            for other, key in _SUBJECT_FIELDS.items()
+            if other != kind
+        ),
+    )
+
+
+_SUBJECTS = {
+    "ServiceAccount": _subject(
+        "ServiceAccount",
+        Rule("name", required, formatted(lambda name: [] if name == "*" else names.dns_subdomain(name))),
+        Rule("namespace", required.because("must specify namespace for service account"), dns_label),
+    ),
+    "User": _subject("User", Rule("name", required)),
+    "Group": _subject("Group", Rule("name", required)),
+}
+
+
+def _known_verbs(verbs: list[str], at: Path) -> Iterator[FieldError]:
+    if not set(verbs) <= set(_VERBS):
+        yield Unsupported(at, verbs, _VERBS)
+
+
+def _url_problems(url: str) -> list[str]:
+    faults = (
+        (not url, "must not be empty"),
+        (not url.startswith("/"), "must start with slash"),
+        (" " in url, "must not contain white-space"),
+        ("//" in url, "must not contain double slash"),
+        ("*" in url.removesuffix("/*"), "wildcard can only do suffix matching"),
+    )
+    return [problem for found, problem in faults if found][:1]
+
+
+def _namespace_problems(name: str) -> list[str]:
+    return [f"each member of this list must be '*' or a DNS-1123 label; {each}" for each in names.dns_label(name)]
+
+
+def _has_scope(rule: Obj, at: Path) -> Iterator[FieldError]:
+    if not rule.get("namespaces") and not rule.get("clusterScope"):
+        yield Required(
+            at / "namespaces", "resource rules that are not cluster scoped must supply at least one namespace"
+        )
+
+
+def _matches_something(rule: Obj, at: Path) -> Iterator[FieldError]:
+    if "resourceRules" not in rule and "nonResourceRules" not in rule:
+        yield Required(at, "at least one of resourceRules and nonResourceRules has to be non-empty")
+
+
+def _listed(key: str, *checks: Check) -> Rule:
+    return Rule(key, required.because(f"{key} must contain at least one value"), *checks)
+
+
+_verbs = _listed("verbs", _star_or("verbs", _known_verbs))
+_resource_rule = all_of(
+    _verbs,
+    Rule("apiGroups", required.because("resource rules must supply at least one api group"), _star_or("api groups")),
+    Rule("resources", required.because("resource rules must supply at least one resource"), _star_or("resources")),
+    _has_scope,
+    Rule("namespaces", _star_or("namespaces", each(formatted(_namespace_problems)))),
+)
+_url_rule = all_of(_verbs, _listed("nonResourceURLs", _star_or("non-resource URLs", each(formatted(_url_problems)))))
+
+
+def _distinguisher(method: Obj, at: Path) -> Iterator[FieldError]:
+    if method["type"] not in _DISTINGUISHERS:
+        yield Unsupported(at / "type", {"Type": method["type"]}, _DISTINGUISHERS)
+
+
+def _only_exempt_goes_first(schema: Obj, _at: Path) -> Iterator[FieldError]:
+    if schema["spec"]["matchingPrecedence"] == 1 and name_of(schema) != "exempt":
+        yield Invalid("spec.matchingPrecedence", 1, "only the schema named 'exempt' may have matchingPrecedence 1")
+
+
+_FLOW_RULES = (
+    Rule("spec.matchingPrecedence", holds(lambda number: number > 0, "must be a positive value"), _at_most(10000)),
+    _only_exempt_goes_first,
+    Rule("spec.distinguisherMethod", _distinguisher),
+    Rule("spec.priorityLevelConfiguration.name", required.because("must reference a priority level"), dns_subdomain),
+    Rule(
+        "spec.rules",
+        each(
+            _listed("subjects", each(_union("kind", _SUBJECTS))),
+            _matches_something,
+            Rule("resourceRules", each(_resource_rule)),
+            Rule("nonResourceRules", each(_url_rule)),
+        ),
+    ),
+    _fixed_spec(FIXED_FLOWS),
+)
+
+
+def _hand_size(queuing: Obj, at: Path) -> Iterator[FieldError]:
+    queues, size = queuing["queues"], queuing["handSize"]
+    if size <= 0:
+        yield Invalid(at / "handSize", size, "must be positive")
+    elif size > queues:
+        yield Invalid(at / "handSize", size, f"should not be greater than queues ({queues})")
+    elif math.log2(queues) * size > _MAX_HASH_BITS:
+        bits = f"required entropy bits of deckSize {queues} and handSize {size}"
+        yield Invalid(at / "handSize", size, f"{bits} should not be greater than {_MAX_HASH_BITS}")
+
+
+_shares = all_of(Rule("nominalConcurrencyShares", _non_negative), Rule("lendablePercent", between(0, 100)))
+_RESPONSES: Mapping[str, Check] = {
+    "Reject": _absent("queuing", "must be nil if limited.limitResponse.type is not Limited"),
+    "Queue": Rule(
+        "queuing",
+        required.because("must not be empty if limited.limitResponse.type is Limited"),
+        Rule("queueLengthLimit", _positive),
+        Rule("queues", _positive, _at_most(10**7)),
+        _hand_size,
+    ),
+}
+_LEVELS = {
+    "Exempt": all_of(_absent("limited", "must be nil if the type is not Limited"), Rule("exempt", _shares)),
+    "Limited": all_of(
+        _absent("exempt", "must be nil if the type is Limited"),
+        Rule(
+            "limited",
+            required.because("must not be empty when type is Limited"),
+            _shares,
+            Rule("limitResponse", _union("type", _RESPONSES)),
+            Rule("borrowingLimitPercent", holds(lambda n: n >= 0, "if specified, must be a non-negative integer")),
+        ),
+    ),
+}
+
+
+def _only_exempt_is_exempt(level: Obj, _at: Path) -> Iterator[FieldError]:
+    if (name_of(level) == "exempt") != (level["spec"]["type"] == "Exempt"):
+        yield Invalid("spec.type", level["spec"]["type"], "must be 'Exempt' if and only if `name` is 'exempt'")
+
+
+def _is_dangling(schema: Obj) -> str:
+    conditions = schema["status"].get("conditions", ())
+    return next((each.get("status", "") for each in conditions if each.get("type") == "Dangling"), "?")
+
+
+def _limit(name: str, *path: str) -> Column:
+    return Column(name, derived(lambda level: dig(level, "spec", "limited", *path, default="<none>")))
+
+
+_conditions = Rule("status.conditions", unique("type"), each(Rule("type", required)))
+_FLOW_SCHEMA = Strategy(
+    resource=FLOW_SCHEMAS,
+    defaults={"FlowSchemaSpec": {"matchingPrecedence": 1000}},
+    generation_follows=("spec",),
+    rules=_FLOW_RULES,
+    parts=(Status(fixed=("spec", "metadata"), rules=(_conditions,)),),
+    columns=(
+        NAME,
+        Column("PriorityLevel", value_at("spec.priorityLevelConfiguration.name")),
+        Column("MatchingPrecedence", value_at("spec.matchingPrecedence")),
+        Column("DistinguisherMethod", value_at("spec.distinguisherMethod.type", "<none>")),
+        AGE,
+        Column("MissingPL", derived(_is_dangling)),
+    ),
+)
+
+STRATEGIES = (
+    _FLOW_SCHEMA,
+    replace(
+        _FLOW_SCHEMA,
+        resource=PRIORITY_LEVELS,
+        defaults={
+            "ExemptPriorityLevelConfiguration": {"nominalConcurrencyShares": 0, "lendablePercent": 0},
+            "LimitedPriorityLevelConfiguration": {"nominalConcurrencyShares": 30, "lendablePercent": 0},
+            "QueuingConfiguration": {"queues": 64, "handSize": 8, "queueLengthLimit": 50},
+        },
+        rules=(_only_exempt_is_exempt, Rule("spec", _union("type", _LEVELS)), _fixed_spec(FIXED_LEVELS)),
+        columns=(
+            NAME,
+            Column("Type", value_at("spec.type")),
+            _limit("NominalConcurrencyShares", "nominalConcurrencyShares"),
+            _limit("Queues", "limitResponse", "queuing", "queues"),
+            _limit("HandSize", "limitResponse", "queuing", "handSize"),
+            _limit("QueueLengthLimit", "limitResponse", "queuing", "queueLengthLimit"),
+            AGE,
+        ),
+    ),
+)

@@ -23,3 +23,14 @@ scheduling:
   tolerations:
     - {key: sandbox, operator: Equal, value: "true", effect: NoSchedule}
     - {key: flaky, operator: Exists, effect: NoExecute, tolerationSeconds: 30}
+---
+apiVersion: scheduling.k8s.io/v1
+kind: PriorityClass
+metadata: {name: usual}
+value: -5
+globalDefault: true
+---
+apiVersion: node.k8s.io/v1
+kind: RuntimeClass
+metadata: {name: plain}
+handler: runc

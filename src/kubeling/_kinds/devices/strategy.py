@@ -1,3 +1,156 @@
-"""The resource.k8s.io group."""
+"""Dynamic resource allocation: DeviceClasses, ResourceClaims, their templates, and ResourceSlices."""
 
-STRATEGIES = ()
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+
+from kubeling._core.errors import invalid
+from kubeling._core.field_errors import FieldError, Forbidden, Path
+from kubeling._core.objects import Obj, dig, is_terminating, name_of, namespace_of, with_metadata, with_value
+from kubeling._core.resources import NAMESPACES, Ref, Resource
+from kubeling._kinds.columns import AGE, NAME, Column, derived, value_at
+from kubeling._kinds.devices import claims
+from kubeling._kinds.devices.slices import SLICE_SPEC
+from kubeling._kinds.devices.values import OPAQUE, SELECTORS, at_most
+from kubeling._kinds.metadata import annotation_map, label_map
+from kubeling._kinds.rules import Rule, immutable
+from kubeling._kinds.strategy import Occasion, Status, Strategy
+from kubeling._schema.decoding import Defaults
+
+DEVICE_CLASSES = Resource("resource.k8s.io", "v1", "deviceclasses", "DeviceClass", False)
+SLICES = Resource("resource.k8s.io", "v1", "resourceslices", "ResourceSlice", False)
+CLAIMS = Resource("resource.k8s.io", "v1", "resourceclaims", "ResourceClaim")
+CLAIM_TEMPLATES = Resource("resource.k8s.io", "v1", "resourceclaimtemplates", "ResourceClaimTemplate")
+
+_ADMIN_LABEL = "resource.kubernetes.io/admin-access"
+# By type, the fields whose feature gates are off.
+_GATED = {
+    "AllocatedDeviceStatus": "shareID",
+    "AllocationResult": "allocationTimestamp",
+    "Device": "consumesCounters nodeName nodeSelector allNodes taints bindsToNode bindingConditions "
+    "bindingFailureConditions allowMultipleAllocations",
+    "DeviceCapacity": "requestPolicy",
+    "DeviceClassSpec": "extendedResourceName",
+    "DeviceConstraint": "distinctAttribute",
+    "DeviceRequestAllocationResult": "tolerations bindingConditions bindingFailureConditions shareID consumedCapacity",
+    "ResourceSliceSpec": "perDeviceNodeSelection sharedCounters",
+}
+
+
+def _dropping(fields: str) -> Callable[[Obj], None]:
+    def drop(struct: Obj) -> None:
+        for key in fields.split():
+            struct.pop(key, None)
+
+    return drop
+
+
+def _default_request(request: Obj) -> None:
+    _dropping("tolerations capacity")(request)
+    if request.setdefault("allocationMode", "ExactCount") == "ExactCount":
+        request.setdefault("count", 1)
+
+
+_DEFAULTS: Defaults = {
+    **{type_: _dropping(fields) for type_, fields in _GATED.items()},
+    **dict.fromkeys(("ExactDeviceRequest", "DeviceSubRequest"), _default_request),
+}
+
+
+def _guard_admin_access(resource: Resource, obj: Obj, entries: list[Obj], at: str, occasion: Occasion) -> None:
+    """Only a namespace that is labelled for it may have devices that others are using."""
+    index = next((index for index, each in enumerate(entries) if each.get("adminAccess")), None)
+    namespace = occasion.stored.get(Ref(NAMESPACES, "", namespace_of(obj)))
+    if index is not None and dig(namespace, "metadata", "labels", _ADMIN_LABEL) != "true":
+        detail = f"admin access to devices requires the `{_ADMIN_LABEL}: true` label on the containing namespace"
+        raise invalid(
+            resource.group, resource.kind, name_of(obj), [Forbidden(Path(at) / index / "adminAccess", detail)]
+        )
+
+
+def _guarding_requests(resource: Resource, *path: str) -> Callable[[Obj, Obj | None, Occasion], Obj]:
+    def prepare(new: Obj, old: Obj | None, occasion: Occasion) -> Obj:
+        if not old:
+            requests = [each.get("exactly", {}) for each in dig(new, *path, "devices", "requests", default=())]
+            _guard_admin_access(resource, new, requests, "spec.devices.requests", occasion)
+        return new
+
+    return prepare
+
+
+def _prepare_status(new: Obj, old: Obj, occasion: Occasion) -> Obj:
+    """What a driver reported of a device goes when the device is released."""
+    if "allocation" not in old["status"]:
+        results = dig(new, "status", "allocation", "devices", "results", default=[])
+        _guard_admin_access(CLAIMS, new, results, "status.allocation.devices.results", occasion)
+    released = claims.allocated_devices(old) - claims.allocated_devices(new)
+    kept = [each for each in new["status"].get("devices", ()) if claims.device_id(each) not in released]
+    held = {key: old["metadata"].get(key) for key in ("labels", "annotations", "finalizers", "ownerReferences")}
+    return with_value(with_metadata(new, **held), ("status", "devices"), kept or None)
+
+
+def _template_metadata(metadata: Obj, at: Path) -> Iterator[FieldError]:
+    yield from Rule("labels", label_map)(metadata, at)
+    yield from Rule("annotations", annotation_map)(metadata, at)
+    for key, value in metadata.items():
+        if value is not None and key not in ("labels", "annotations"):
+            yield Forbidden(at / key, "cannot be set")
+
+
+def _state(claim: Obj) -> str:
+    status = claim["status"]
+    states = ["deleted"] * is_terminating(claim) + ["allocated"] * ("allocation" in status)
+    return ",".join(states + ["reserved"] * ("reservedFor" in status)) or "pending"
+
+
+STRATEGIES = (
+    Strategy(
+        resource=DEVICE_CLASSES,
+        defaults=_DEFAULTS,
+        generation_follows=("spec",),
+        rules=(Rule("spec", SELECTORS), Rule("spec.config", at_most(32, OPAQUE))),
+        columns=(NAME, AGE),
+        delete_returns_object=True,
+    ),
+    Strategy(
+        resource=CLAIMS,
+        defaults=_DEFAULTS,
+        prepare=_guarding_requests(CLAIMS, "spec"),
+        rules=(Rule("spec", claims.claim_spec),),
+        change_rules=(immutable("spec"),),
+        parts=(
+            Status(
+                prepare=_prepare_status,
+                rules=(claims.RESERVATIONS, claims.reported_devices),
+                change_rules=(claims.reservations_fit, claims.allocated_once),
+            ),
+        ),
+        columns=(NAME, Column("State", derived(_state)), AGE),
+        delete_returns_object=True,
+    ),
+    Strategy(
+        resource=CLAIM_TEMPLATES,
+        defaults=_DEFAULTS,
+        prepare=_guarding_requests(CLAIM_TEMPLATES, "spec", "spec"),
+        rules=(Rule("spec.metadata", _template_metadata), Rule("spec.spec", claims.claim_spec)),
+        change_rules=(immutable("spec"),),
+        columns=(NAME, AGE),
+        delete_returns_object=True,
+    ),
+    Strategy(
+        resource=SLICES,
+        defaults=_DEFAULTS,
+        generation_follows=("spec",),
+        rules=(SLICE_SPEC,),
+        change_rules=(immutable("spec.driver", "spec.nodeName", "spec.pool.name"),),
+        columns=(
+            NAME,
+            Column("Node", value_at("spec.nodeName")),
+            Column("Driver", value_at("spec.driver")),
+            Column("Pool", value_at("spec.pool.name")),
+            AGE,
+        ),
+        selectable={"spec.nodeName": "spec.nodeName", "spec.driver": "spec.driver"},
+        delete_returns_object=True,
+    ),
+)

@@ -9,13 +9,14 @@ import msgspec
 from kubeling._core.objects import Obj
 from kubeling._registry.served import Served
 from kubeling._schema import table
-from kubeling._server.openapi.v3 import INFO, with_referenced
+from kubeling._server.openapi import v3
+from kubeling._server.openapi.v3 import INFO
 
-_KEPT = ("description", "format", "required", "type")
+_KEPT = ("description", "enum", "format", "required", "type")
 
 
 def document(resources: Iterable[Served]) -> Obj:
-    schemas = with_referenced({name: schema for served in resources for name, schema in served.openapi_schemas()})
+    schemas = v3.document(resources)["components"]["schemas"]
     return {"swagger": "2.0", "info": INFO, "paths": {}, "definitions": {k: _downgraded(v) for k, v in schemas.items()}}
 
 

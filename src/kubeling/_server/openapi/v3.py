@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from http import HTTPStatus
 from typing import Any
 
 from kubeling._core.api import PatchType
 from kubeling._core.objects import Obj, without_empty
 from kubeling._registry.served import Served
 from kubeling._schema import table
+from kubeling._server.openapi.descriptions import described
 
 INFO = {"title": "Kubernetes", "version": "1.34"}
 
@@ -28,12 +30,13 @@ _PARAMETER_TYPES = {
 _OPERATIONS = {
     "list": ("get", "list", "list", f"allowWatchBookmarks {_LISTING} watch"),
     "create": ("post", "post", "create", _WRITING),
-    "deletecollection": ("delete", "deletecollection", "deleteCollection", f"{_LISTING} {_DELETING}"),
+    "deletecollection": ("delete", "deletecollection", "delete", f"{_LISTING} {_DELETING}"),
     "get": ("get", "get", "read", ""),
     "update": ("put", "put", "replace", _WRITING),
     "patch": ("patch", "patch", "patch", f"{_WRITING} force"),
     "delete": ("delete", "delete", "delete", _DELETING),
 }
+_SUCCESSES = {"create": (200, 201, 202), "update": (200, 201), "patch": (200, 201), "delete": (200, 202)}
 _COLLECTION_VERBS = ("list", "create", "deletecollection")
 
 
@@ -41,19 +44,23 @@ def document(resources: Iterable[Served]) -> Obj:
     paths: dict[str, Obj] = {}
     own: dict[str, Obj] = {}
     for served in resources:
-        schemas = dict(served.openapi_schemas())
+        schemas = _schemas_of(served)
         own |= schemas
         for path, method, operation in _operations(served, *schemas):
             paths.setdefault(path, {"parameters": _path_parameters(path)})[method] = operation
-    return {"openapi": "3.0.0", "info": INFO, "paths": paths, "components": {"schemas": with_referenced(own, paths)}}
+    return {"openapi": "3.0.0", "info": INFO, "paths": paths, "components": {"schemas": _with_referenced(own, paths)}}
 
 
-def with_referenced(schemas: dict[str, Obj], other: Any = None) -> dict[str, Obj]:
+def _schemas_of(served: Served) -> dict[str, Obj]:
+    return {name: each if served.is_custom else described(name, each) for name, each in served.openapi_schemas()}
+
+
+def _with_referenced(schemas: dict[str, Obj], other: Any = None) -> dict[str, Obj]:
     """These schemas, and every built-in one that they or `other` lead to."""
     found, pending = dict(schemas), [*_references(schemas), *_references(other)]
     while pending:
         if (name := pending.pop()) not in found:
-            found[name] = table.schema(name)
+            found[name] = described(name, table.schema(name))
             pending += _references(found[name])
     return dict(sorted(found.items()))
 
@@ -65,7 +72,7 @@ def _references(value: Any) -> Iterator[str]:
         for key, child in value.items():
             # These hold a user's data, in which `$ref` is only a word.
             if key not in ("default", "enum", "example"):
-                yield from _references(child)
+                yield from _references([*child.values()] if key == "properties" else child)
     elif isinstance(value, list):
         for child in value:
             yield from _references(child)
@@ -95,8 +102,10 @@ def _operation(served: Served, entry: Obj, verb: str, schema: str, path: str) ->
     words = [*(group.removesuffix(".k8s.io") or "core").replace("-", ".").split("."), version]
     scope, suffix = ("Namespaced", "") if "{namespace}" in path else ("", "ForAllNamespaces" * namespaced)
     subresource = entry["name"].partition("/")[2].capitalize()
+    scope = "Collection" * (verb == "deletecollection") + scope
     name = f"{prefix}{''.join(map(str.capitalize, words))}{scope}{kind}{subresource}{suffix}"
     answer = _content(f"{table.META}Status" if method == "delete" else schema, "application/json", "application/yaml")
+    successes = map(HTTPStatus, _SUCCESSES.get(verb, (200,)))
     if method == "patch":
         types = [each for each in PatchType if not (served.is_custom and each is PatchType.STRATEGIC)]
         body = {**_content(f"{table.META}Patch", *types), "required": True}
@@ -105,11 +114,15 @@ def _operation(served: Served, entry: Obj, verb: str, schema: str, path: str) ->
     else:
         body = {} if method == "get" else {**_content(schema, "*/*"), "required": True}
     return method, {
+        "tags": [f"{words[0]}{''.join(map(str.capitalize, words[1:-1]))}_{version}"],
         "operationId": name,
         **without_empty(
             parameters=[_parameter(each, "query") for each in sorted(parameters.split())], requestBody=body
         ),
-        "responses": {"200": {"description": "OK", **answer}, "401": {"description": "Unauthorized"}},
+        "responses": {
+            **{str(code.value): {"description": code.phrase, **answer} for code in successes},
+            "401": {"description": "Unauthorized"},
+        },
         "x-kubernetes-action": action,
         "x-kubernetes-group-version-kind": {
             "group": entry.get("group", group),

@@ -1,0 +1,163 @@
+"""The rules for an autoscaler, in the fields of version 2 whichever version it was written in."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from kubeling._core import names
+from kubeling._core.field_errors import FieldError, Forbidden, Invalid, Path, Required
+from kubeling._core.objects import Obj
+from kubeling._core.quantity import Quantity
+from kubeling._kinds.formats import dns_label, non_negative, positive
+from kubeling._kinds.pods.resources import container_resource_name
+from kubeling._kinds.rules import Check, Rule, all_of, at_least, each, formatted, holds, one_of, required
+
+_SOURCE_FIELDS = {
+    "Object": "object",
+    "External": "external",
+    "Pods": "pods",
+    "Resource": "resource",
+    "ContainerResource": "containerResource",
+}
+
+_segment = formatted(names.path_segment)
+_above_zero = holds(lambda number: number > 0, "must be greater than zero")
+_positive_quantity = holds(lambda text: Quantity.parse(text).nanos > 0, "must be positive")
+
+
+def _at_most(limit: int) -> Check:
+    return holds(lambda number: number <= limit, f"must be less than or equal to {limit}")
+
+
+def _api_version(api_version: str, at: Path) -> Iterator[FieldError]:
+    if api_version.count("/") > 1:
+        yield Invalid(at, api_version, f"unexpected GroupVersion string: {api_version}")
+
+
+def _target_api_version(target: Obj, at: Path) -> Iterator[FieldError]:
+    api_version = target.get("apiVersion", "")
+    yield from _api_version(api_version, at / "apiVersion")
+    if api_version.count("/") < 2 and not api_version.rpartition("/")[0] and target["kind"] != "ReplicationController":
+        yield Invalid(at / "apiVersion", api_version, "apiVersion must specify API group")
+
+
+_reference = all_of(Rule("kind", required, _segment), Rule("name", required, _segment))
+_metric_name = Rule("metric.name", required.because("must specify a metric name"), _segment)
+_target_type = holds(
+    ("Utilization", "Value", "AverageValue").__contains__, "must be either Utilization, Value, or AverageValue"
+)
+
+
+def _target(*choices: str, neither: tuple[str, str], both: tuple[str, str] | None = None) -> Check:
+    """`neither` and `both` are the field and the message for a target that sets none, or all, of the `choices`."""
+
+    def chosen(target: Obj, at: Path) -> Iterator[FieldError]:
+        if not any(each in target for each in choices):
+            yield Required(at / neither[0], neither[1])
+        elif both and all(each in target for each in choices):
+            yield Forbidden(at / both[0], both[1])
+
+    return Rule(
+        "target",
+        Rule("type", required.because("must specify a metric target type")),
+        Rule("type", _target_type),
+        Rule("value", _positive_quantity),
+        Rule("averageValue", _positive_quantity),
+        Rule("averageUtilization", positive),
+        chosen,
+    )
+
+
+_resource_name = required.because("must specify a resource name")
+_resource_target = _target(
+    "averageUtilization",
+    "averageValue",
+    neither=("averageUtilization", "must set either a target raw value or a target utilization"),
+    both=("averageValue", "may not set both a target raw value and a target utilization"),
+)
+_SOURCES = {
+    "object": all_of(
+        Rule("describedObject", _reference, Rule("apiVersion", _api_version)),
+        _metric_name,
+        _target("value", "averageValue", neither=("averageValue", "must set either a target value or averageValue")),
+    ),
+    "external": all_of(
+        _metric_name,
+        _target(
+            "value",
+            "averageValue",
+            neither=("averageValue", "must set either a target value for metric or a per-pod target"),
+            both=("value", "may not set both a target value for metric and a per-pod target"),
+        ),
+    ),
+    "pods": all_of(
+        _metric_name, _target("averageValue", neither=("averageValue", "must specify a positive target averageValue"))
+    ),
+    "resource": all_of(Rule("name", _resource_name), _resource_target),
+    "containerResource": all_of(
+        Rule("name", _resource_name, container_resource_name),
+        Rule("container", required.because("must specify a container"), dns_label),
+        _resource_target,
+    ),
+}
+
+
+def _source(metric: Obj, at: Path) -> Iterator[FieldError]:
+    present, expected = [each for each in _SOURCES if each in metric], _SOURCE_FIELDS.get(metric["type"])
+    if present:
+        yield from _SOURCES[present[0]](metric[present[0]], at / present[0])
+    if expected and expected not in present:
+        yield Required(at / expected, "must populate information for the given metric source")
+    if len(present) > 1:
+        yield from (
+            Forbidden(at / each, "must populate the given metric source only") for each in present if each != expected
+        )
+
+
+_metric = all_of(
+    Rule("type", required.because("must specify a metric source type")),
+    Rule("type", one_of(*sorted(_SOURCE_FIELDS))),
+    _source,
+)
+_scaling_rules = all_of(
+    Rule(
+        "stabilizationWindowSeconds",
+        holds(lambda seconds: seconds >= 0, "must be greater than or equal to zero"),
+        _at_most(3600),
+    ),
+    Rule("selectPolicy", one_of("Disabled", "Max", "Min")),
+    Rule(
+        "policies",
+        required.because("must specify at least one Policy"),
+        each(
+            Rule("type", one_of("Percent", "Pods")),
+            Rule("value", _above_zero),
+            Rule("periodSeconds", _above_zero, _at_most(1800)),
+        ),
+    ),
+)
+
+
+def _replica_range(spec: Obj, at: Path) -> Iterator[FieldError]:
+    if spec["maxReplicas"] < spec["minReplicas"]:
+        yield Invalid(at / "maxReplicas", spec["maxReplicas"], "must be greater than or equal to `minReplicas`")
+
+
+def _can_wake(spec: Obj, at: Path) -> Iterator[FieldError]:
+    if spec["minReplicas"] == 0 and not any(each["type"] in ("Object", "External") for each in spec.get("metrics", ())):
+        detail = "must specify at least one Object or External metric to support scaling to zero replicas"
+        yield Forbidden(at / "metrics", detail)
+
+
+SPEC = Rule(
+    "spec",
+    Rule("minReplicas", at_least(1)),
+    Rule("maxReplicas", positive),
+    _replica_range,
+    Rule("scaleTargetRef", _reference, _target_api_version),
+    Rule("metrics", each(_metric)),
+    _can_wake,
+    Rule("behavior.scaleUp", _scaling_rules),
+    Rule("behavior.scaleDown", _scaling_rules),
+)
+STATUS = Rule("status", Rule("currentReplicas", non_negative), Rule("desiredReplicas", non_negative))

@@ -1,0 +1,83 @@
+"""The rules for a ResourceSlice: a driver's devices, and the nodes that can reach them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from kubeling._core.field_errors import FieldError, Invalid, Path, Required
+from kubeling._core.objects import Obj
+from kubeling._kinds.devices.values import DRIVER, at_most, attribute_name, distinct, pool_name
+from kubeling._kinds.formats import at_most_bytes, dns_label, dns_subdomain
+from kubeling._kinds.pods.placement import node_selector
+from kubeling._kinds.rules import Rule, all_of, each_value, holds, if_set, required
+
+_MAX_PROPERTIES = 32
+_ONE_PLACE = "exactly one of `nodeName`, `nodeSelector`, `allNodes`, `perDeviceNodeSelection` is required"
+
+_NUMBER = "(?:0|[1-9][0-9]*)"
+_RELEASE = f"(?:{_NUMBER}|[0-9]*[a-zA-Z-][0-9a-zA-Z-]*)"
+_VERSION = re.compile(
+    rf"{_NUMBER}(?:\.{_NUMBER}){{2}}(?:-{_RELEASE}(?:\.{_RELEASE})*)?(?:\+[0-9a-zA-Z-]+(?:\.[0-9a-zA-Z-]+)*)?"
+)
+
+
+def _one_value(attribute: Obj, at: Path) -> Iterator[FieldError]:
+    if not attribute:
+        yield Required(at, "exactly one value must be specified")
+    elif len(attribute) > 1:
+        yield Invalid(at, attribute, "exactly one value must be specified")
+
+
+_attribute = all_of(
+    Rule("string", at_most_bytes(64)),
+    Rule(
+        "version",
+        holds(_VERSION.fullmatch, "must be a string compatible with semver.org spec 2.0.0"),
+        at_most_bytes(64),
+    ),
+    _one_value,
+)
+
+
+def _named_properties(device: Obj, at: Path) -> Iterator[FieldError]:
+    named = [(key, name) for key in ("attributes", "capacity") for name in device.get(key, ())]
+    for key, name in named:
+        yield from attribute_name(name, (at / key).key(name))
+    if len(named) > _MAX_PROPERTIES:
+        detail = f"the total number of attributes and capacities must not exceed {_MAX_PROPERTIES}"
+        yield Invalid(at, len(named), detail)
+
+
+def _one_place(spec: Obj, at: Path) -> Iterator[FieldError]:
+    places = [f"`{key}`" for key in ("nodeName", "nodeSelector", "allNodes") if spec.get(key)]
+    if not places:
+        yield Required(at, _ONE_PLACE)
+    elif len(places) > 1:
+        yield Invalid(at, f"{{{', '.join(places)}}}", f"{_ONE_PLACE}, but multiple fields are set")
+
+
+def _one_term(selector: Obj, at: Path) -> Iterator[FieldError]:
+    if len((terms := selector["nodeSelectorTerms"]) or ()) != 1:
+        yield Invalid(at / "nodeSelectorTerms", terms, "must have exactly one node selector term")
+
+
+SLICE_SPEC = Rule(
+    "spec",
+    DRIVER,
+    Rule(
+        "pool",
+        Rule("name", required, pool_name),
+        Rule("resourceSliceCount", holds(lambda count: count > 0, "must be greater than zero")),
+        Rule("generation", holds(lambda number: number >= 0, "must be greater than or equal to zero")),
+    ),
+    Rule("nodeName", holds(bool, "must be either unset or set to a non-empty string"), if_set(dns_subdomain)),
+    Rule("nodeSelector", node_selector, _one_term),
+    Rule("allNodes", holds(bool, "must be either unset or set to true")),
+    _one_place,
+    Rule(
+        "devices",
+        at_most(128, Rule("name", dns_label), _named_properties, Rule("attributes", each_value(_attribute))),
+        distinct("name"),
+    ),
+)

@@ -1,0 +1,85 @@
+"""Checks for the values that the kinds of resource.k8s.io share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterator
+from typing import Any
+
+import msgspec
+
+from kubeling._core import names
+from kubeling._core.field_errors import Duplicate, FieldError, Invalid, Path, Required, TooLong, TooMany
+from kubeling._kinds.formats import at_most_bytes, dns_subdomain
+from kubeling._kinds.pods.volume_sources import csi_driver_name
+from kubeling._kinds.rules import Check, Rule, all_of, each, formatted, required, run
+
+MAX_EMBEDDED_BYTES = 10 * 1024
+
+_identifier = all_of(
+    at_most_bytes(32),
+    formatted(
+        names.matching(
+            "[A-Za-z_][A-Za-z0-9_]*",
+            "a valid C identifier must start with alphabetic character or '_', followed by a string of alphanumeric "
+            "characters or '_'",
+            "my_name",
+            "MY_NAME",
+            "MyName",
+        )
+    ),
+)
+DRIVER = Rule("driver", csi_driver_name)
+
+
+def at_most(limit: int, *checks: Check) -> Check:
+    """For a list and each of its items."""
+    return all_of(each(*checks), lambda items, at: [TooMany(at, len(items), limit)] if len(items) > limit else ())
+
+
+def distinct(key: str = "", identity: Callable[[Any], Hashable] | None = None) -> Check:
+    """No two items are equal, or have the same `key`, or the same `identity`. Empty values count too."""
+
+    def check(items: list[Any], at: Path) -> Iterator[FieldError]:
+        seen = set()
+        for index, item in enumerate(items):
+            value = identity(item) if identity else item[key] if key else item
+            if value in seen:
+                yield Duplicate(at / index / key if key else at / index, value)
+            seen.add(value)
+
+    return check
+
+
+def pool_name(name: str, at: Path) -> Iterator[FieldError]:
+    yield from at_most_bytes(253)(name, at)
+    for part in name.split("/"):
+        yield from dns_subdomain(part, at)
+
+
+def attribute_name(name: str, at: Path) -> Iterator[FieldError]:
+    match name.split("/"):
+        case [""]:
+            yield Required(at, "name required")
+        case [identifier]:
+            yield from _identifier(identifier, at)
+        case [domain, identifier]:
+            yield from csi_driver_name(domain, at) if domain else [Required(at, "the domain must not be empty")]
+            yield from _identifier(identifier, at) if identifier else [Required(at, "the name must not be empty")]
+
+
+def json_object(what: str) -> Check:
+    def check(value: Any, at: Path) -> Iterator[FieldError]:
+        if len(msgspec.json.encode(value)) > MAX_EMBEDDED_BYTES:
+            yield TooLong(at, MAX_EMBEDDED_BYTES)
+        elif type(value) is not dict:
+            yield Invalid(at, "<value omitted>", f"{what}must be a valid JSON object")
+
+    return check
+
+
+def _selector_expression(expression: str, at: Path) -> Iterator[FieldError]:
+    yield from run([at_most_bytes(MAX_EMBEDDED_BYTES)], expression, at)
+
+
+SELECTORS = Rule("selectors", at_most(32, Rule("cel", required, Rule("expression", _selector_expression))))
+OPAQUE = Rule("opaque", required, DRIVER, Rule("parameters", required, json_object("")))
