@@ -1,4 +1,4 @@
-"""Finalizers that keep a claim while a pod uses it, a volume while it is bound, and attributes while either has them."""
+"""Finalizers that keep what is in use: a pod's claim, a claim's volume, and the attributes class of either."""
 
 from __future__ import annotations
 
