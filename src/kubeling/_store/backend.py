@@ -51,6 +51,9 @@ class StorageError(KubelingError):
 
 
 class Backend(Protocol):
+    # Why it cannot commit now, or "". It clears by itself when the cause has gone.
+    trouble: str
+
     async def open(self, publish: Publish) -> Contents: ...
 
     def commit(self, transaction: Transaction) -> asyncio.Future[int] | int:

@@ -6,6 +6,7 @@ from kubeling._store.backend import Contents, Publish, Transaction
 
 
 class MemoryBackend:
+    trouble = ""
     _publish: Publish
 
     def __init__(self) -> None:

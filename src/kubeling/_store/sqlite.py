@@ -59,6 +59,8 @@ class SqliteBackend:
         self._queue: list[_Queued] = []
         self._writer: asyncio.Task[None] | None = None
         self._revision = 0
+        self._retry: asyncio.TimerHandle | None = None
+        self.trouble = ""
 
     async def open(self, publish: Publish) -> Contents:
         try:
@@ -85,6 +87,8 @@ class SqliteBackend:
     async def close(self) -> None:
         if self._writer:
             await self._writer
+        if self._retry:
+            self._retry.cancel()
         await asyncio.get_running_loop().run_in_executor(self._thread, self._connection.close)
         self._thread.shutdown()
 
@@ -94,13 +98,20 @@ class SqliteBackend:
             try:
                 await asyncio.get_running_loop().run_in_executor(self._thread, self._write, batch)
             except Exception as error:
+                self.trouble = f"cannot write to the database: {error}"
                 for each in batch:
-                    each.done.set_exception(StorageError(f"cannot write to the database: {error}"))
+                    each.done.set_exception(StorageError(self.trouble))
+                self._retry = self._retry or asyncio.get_running_loop().call_later(1, self._try_again)
             else:
+                self.trouble = ""
                 for each in batch:
                     self._publish(each.revision, each.writes)
                     each.done.set_result(each.revision)
         self._writer = None
+
+    def _try_again(self) -> None:
+        self._retry = None
+        self.commit(Transaction(())).add_done_callback(lambda done: done.exception())
 
     def _load(self) -> Contents:
         if not self._path.exists():

@@ -27,6 +27,11 @@ class Store:
     async def close(self) -> None:
         await self._backend.close()
 
+    @property
+    def trouble(self) -> str:
+        """Why writes fail now, or "". It clears when the backend recovers, even if no client writes."""
+        return self._backend.trouble
+
     async def catch_up(self) -> None:
         """After this, a read sees every write that was acknowledged before it."""
         await self._backend.catch_up()
