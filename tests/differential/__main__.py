@@ -18,6 +18,7 @@ def arguments():
     parser.add_argument("--seed", type=int, default=0, metavar="N", help="decides which cases are drawn")
     parser.add_argument("--cases", type=int, default=2000, metavar="N", help="how many in all (default: 2000)")
     parser.add_argument("--most", type=int, default=30, metavar="N", help="groups to show (default: 30)")
+    parser.add_argument("--reference", metavar="KUBECONFIG", help="a bare API server that is up and otherwise unused")
     parser.add_argument("-v", action="count", default=0, help="show differences in words; twice, more examples")
     return parser.parse_args()
 
@@ -31,7 +32,7 @@ def main():
     elif unseeded := catalog.creatable_kinds().keys() - {(seed.api_version, seed.kind) for seed in chosen}:
         print("No seed:", ", ".join(sorted(f"{kind} ({api_version})" for api_version, kind in unseeded)))
 
-    with Reference() as reference, kubeling_session() as ours:
+    with Reference(args.reference) as reference, kubeling_session() as ours:
         for seed, drawn in cases.draw(chosen, args.seed, args.cases).items():
             unchanged = [cases.Case(seed, route) for route in seed.routes]
             # Changes to what is already refused would all agree for one reason.

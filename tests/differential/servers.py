@@ -95,8 +95,9 @@ def kubeling_session():
 class Reference(contextlib.ExitStack):
     """Real Kubernetes, behind a cache on disk. The first answer that is missing starts an API server of its own."""
 
-    def __init__(self):
+    def __init__(self, kubeconfig=None):
         super().__init__()
+        self._running = kubeconfig
         (CACHE / "kubeling").mkdir(parents=True, exist_ok=True)
         self._cache = sqlite3.connect(CACHE / "kubeling" / f"differential-{CACHE_FORMAT}.db", timeout=600)
         self.callback(self._cache.close)
@@ -106,7 +107,7 @@ class Reference(contextlib.ExitStack):
 
     @cached_property
     def _kubeconfig(self):
-        return self.enter_context(reference_cluster("none"))
+        return self._running or self.enter_context(reference_cluster("none"))
 
     def answers(self, cases):
         seed = json.dumps(cases[0].seed.object)
