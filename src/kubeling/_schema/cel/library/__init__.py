@@ -1,0 +1,1 @@
+"""The functions that every expression can call. Each module has `OVERLOADS`."""

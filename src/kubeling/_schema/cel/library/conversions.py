@@ -1,0 +1,89 @@
+"""Conversions between the scalar types."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+from kubeling._schema.cel.functions import overload, reads_first, size_of_first
+from kubeling._schema.cel.values import EvaluationError, UInt, checked_int, checked_uint, type_of
+from kubeling._schema.custom.formats import number_text
+
+_BOOLEANS = {
+    **dict.fromkeys(("1", "t", "T", "true", "True", "TRUE"), True),
+    **dict.fromkeys(("0", "f", "F", "false", "False", "FALSE"), False),
+}
+_DOUBLE = re.compile(r"[-+]?((\d+(\.\d*)?|\.\d+)(e[-+]?\d+)?|inf|infinity)|nan", re.ASCII | re.IGNORECASE)
+
+
+def conversion_error(target: str) -> EvaluationError:
+    return EvaluationError(f"type conversion error from 'string' to '{target}'")
+
+
+def _int_of_double(number: float) -> int:
+    return checked_int(int(number) if -(2.0**63) < number < 2.0**63 else 2**63)
+
+
+def _uint_of_double(number: float) -> UInt:
+    return checked_uint(int(number) if 0 <= number < 2.0**64 else -1)
+
+
+def _int_of_string(text: str) -> int:
+    if not re.fullmatch(r"[-+]?[0-9]{1,100}", text) or not -(2**63) <= int(text) < 2**63:
+        raise conversion_error("int")
+    return int(text)
+
+
+def _uint_of_string(text: str) -> UInt:
+    if not re.fullmatch(r"[0-9]{1,100}", text) or int(text) >= 2**64:
+        raise conversion_error("uint")
+    return UInt(text)
+
+
+def _double_of_string(text: str) -> float:
+    if not _DOUBLE.fullmatch(text):
+        raise conversion_error("double")
+    return float(text)
+
+
+def _bool_of_string(text: str) -> bool:
+    if text not in _BOOLEANS:
+        raise conversion_error("bool")
+    return _BOOLEANS[text]
+
+
+def _string_of_bytes(data: bytes) -> str:
+    try:
+        return data.decode()
+    except UnicodeDecodeError:
+        raise EvaluationError("invalid UTF-8 in bytes, cannot convert to string") from None
+
+
+def _itself(value: Any) -> Any:
+    return value
+
+
+OVERLOADS = (
+    *(
+        overload(f"{each}({each}) {each}", _itself)
+        for each in ("bool", "bytes", "double", "int", "string", "uint", "duration", "timestamp")
+    ),
+    overload("dyn(T) dyn", _itself),
+    overload("type(T) type(T)", type_of),
+    overload("bool(string) bool", _bool_of_string),
+    overload("bytes(string) bytes", str.encode, reads_first, lambda text: 4 * text.most),
+    overload("double(int) double", float),
+    overload("double(uint) double", float),
+    overload("double(string) double", _double_of_string),
+    overload("int(uint) int", checked_int),
+    overload("int(double) int", _int_of_double),
+    overload("int(string) int", _int_of_string),
+    overload("uint(int) uint", checked_uint),
+    overload("uint(double) uint", _uint_of_double),
+    overload("uint(string) uint", _uint_of_string),
+    overload("string(bool) string", lambda value: str(value).lower()),
+    overload("string(int) string", str),
+    overload("string(uint) string", str),
+    overload("string(double) string", number_text),
+    overload("string(bytes) string", _string_of_bytes, reads_first, size_of_first),
+)

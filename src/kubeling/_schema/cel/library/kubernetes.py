@@ -1,0 +1,155 @@
+"""Quantities, semantic versions and the named formats."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from kubeling._core import names
+from kubeling._core.quantity import Quantity
+from kubeling._schema.cel.functions import Overload, overload, reads_first, traversal
+from kubeling._schema.cel.library.network import succeeds
+from kubeling._schema.cel.types import Type
+from kubeling._schema.cel.values import NANOS, EvaluationError, Maybe
+from kubeling._schema.custom import formats
+
+_NUMBER = "0|[1-9][0-9]{0,18}"
+_LABEL = rf"(?:{_NUMBER}|[0-9]*[-A-Za-z][-0-9A-Za-z]*)"
+_SEMVER = re.compile(
+    rf"({_NUMBER})\.({_NUMBER})\.({_NUMBER})(?:-({_LABEL}(?:\.{_LABEL})*))?(?:\+[-0-9A-Za-z]+(?:\.[-0-9A-Za-z]+)*)?"
+)
+
+
+@dataclass(frozen=True, slots=True, order=True)
+class Amount:
+    cel_type: ClassVar = Type("kubernetes.Quantity")
+    nanos: int
+
+
+@dataclass(frozen=True, slots=True, order=True)
+class Version:
+    cel_type: ClassVar = Type("kubernetes.Semver")
+    numbers: tuple[int, int, int]
+    is_release: bool
+    # A number comes before any word.
+    labels: tuple[tuple[bool, int | str], ...]
+
+
+@dataclass(frozen=True, slots=True)
+class _Format:
+    cel_type: ClassVar = Type("kubernetes.NamedFormat")
+    name: str
+
+
+def amount_of(text: str) -> Amount:
+    try:
+        return Amount(Quantity.parse(text).nanos)
+    except ValueError as error:
+        raise EvaluationError(str(error)) from None
+
+
+def _integer(amount: Amount) -> int:
+    units, rest = divmod(amount.nanos, NANOS)
+    if rest or not -(2**63) <= units < 2**63:
+        raise EvaluationError("cannot convert value to integer")
+    return units
+
+
+def _approximate(amount: Amount) -> float:
+    return float(f"{amount.nanos}e-9")
+
+
+def version_of(text: str, normalize: bool = False) -> Version:
+    if normalize:
+        parts = [re.sub(r"^0+(?=[0-9])", "", each) for each in text.removeprefix("v").split(".", 2)]
+        text = ".".join([*parts, "0", "0"][:3])
+    found = _SEMVER.fullmatch(text)
+    if not found:
+        raise EvaluationError("No Major.Minor.Patch elements found" if text.count(".") < 2 else "Invalid version")
+    words = found[4].split(".") if found[4] else ()
+    labels = tuple((False, int(each)) if each.isdigit() else (True, each) for each in words)
+    return Version((int(found[1]), int(found[2]), int(found[3])), not labels, labels)
+
+
+def _prefix(format_: names.Format) -> names.Format:
+    return lambda text: format_(text[:-2] + "a" if len(text) > 1 and text.endswith("-") else text)
+
+
+def _openapi(name: str, problem: str) -> names.Format:
+    return lambda text: [] if formats.conforms(name, text) else [problem]
+
+
+def _uri(text: str) -> list[str]:
+    try:
+        formats.read_request_uri(text)
+    except ValueError as error:
+        return [str(error)]
+    return []
+
+
+_NAMES = {
+    "dns1123Label": names.dns_label,
+    "dns1123Subdomain": names.dns_subdomain,
+    "dns1035Label": names.dns_1035_label,
+}
+_FORMATS: dict[str, names.Format] = {
+    **_NAMES,
+    **{f"{name}Prefix": _prefix(each) for name, each in _NAMES.items()},
+    "qualifiedName": names.qualified_name,
+    "labelValue": names.label_value,
+    "uri": _uri,
+    "uuid": _openapi("uuid", "does not match the UUID format"),
+    "byte": _openapi("byte", "invalid base64"),
+    "date": _openapi("date", "invalid date"),
+    "datetime": _openapi("datetime", "invalid datetime"),
+}
+
+
+def _validate(format_: _Format, text: str) -> Maybe:
+    problems = _FORMATS[format_.name](text)
+    return Maybe.of(problems) if problems else Maybe()
+
+
+def _constant(value: Any) -> Callable[[], Any]:
+    return lambda: value
+
+
+def _comparisons(type_: str) -> Iterator[Overload]:
+    yield overload(f"({type_}) isLessThan({type_}) bool", lambda left, right: left < right)
+    yield overload(f"({type_}) isGreaterThan({type_}) bool", lambda left, right: left > right)
+    yield overload(f"({type_}) compareTo({type_}) int", lambda left, right: (left > right) - (left < right))
+
+
+_QUANTITY, _VERSION, _FORMAT = Amount.cel_type.name, Version.cel_type.name, _Format.cel_type.name
+
+OVERLOADS = (
+    overload(f"quantity(string) {_QUANTITY}", amount_of, reads_first),
+    overload("isQuantity(string) bool", succeeds(amount_of), reads_first),
+    *_comparisons(_QUANTITY),
+    overload(f"sign({_QUANTITY}) int", lambda amount: (amount.nanos > 0) - (amount.nanos < 0)),
+    overload(f"({_QUANTITY}) isInteger() bool", succeeds(_integer)),
+    overload(f"({_QUANTITY}) asInteger() int", _integer),
+    overload(f"({_QUANTITY}) asApproximateFloat() double", _approximate),
+    overload(f"({_QUANTITY}) add({_QUANTITY}) {_QUANTITY}", lambda left, right: Amount(left.nanos + right.nanos)),
+    overload(f"({_QUANTITY}) sub({_QUANTITY}) {_QUANTITY}", lambda left, right: Amount(left.nanos - right.nanos)),
+    overload(f"({_QUANTITY}) add(int) {_QUANTITY}", lambda left, units: Amount(left.nanos + units * NANOS)),
+    overload(f"({_QUANTITY}) sub(int) {_QUANTITY}", lambda left, units: Amount(left.nanos - units * NANOS)),
+    overload(f"semver(string) {_VERSION}", version_of, reads_first),
+    overload(f"semver(string, bool) {_VERSION}", version_of, reads_first),
+    overload("isSemver(string) bool", succeeds(version_of), reads_first),
+    overload("isSemver(string, bool) bool", succeeds(version_of), reads_first),
+    *_comparisons(_VERSION),
+    overload(f"({_VERSION}) major() int", lambda version: version.numbers[0]),
+    overload(f"({_VERSION}) minor() int", lambda version: version.numbers[1]),
+    overload(f"({_VERSION}) patch() int", lambda version: version.numbers[2]),
+    *(overload(f"format.{name}() {_FORMAT}", _constant(_Format(name))) for name in _FORMATS),
+    overload(
+        f"format.named(string) optional({_FORMAT})",
+        lambda name: Maybe.of(_Format(name)) if name in _FORMATS else Maybe(),
+    ),
+    overload(
+        f"({_FORMAT}) validate(string) optional(list(string))", _validate, lambda _, text: 32 * traversal(text.most)
+    ),
+)

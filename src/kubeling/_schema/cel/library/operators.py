@@ -1,0 +1,175 @@
+"""Arithmetic, comparison, indexing and optional values."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from kubeling._schema.cel.functions import Overload, Size, overload, traversal
+from kubeling._schema.cel.values import (
+    Duration,
+    EvaluationError,
+    Maybe,
+    Meter,
+    UInt,
+    Unordered,
+    checked_int,
+    checked_uint,
+    compare,
+    equal,
+    type_of,
+)
+
+ORDERED = ("int", "uint", "double", "bool", "duration", "timestamp", "string", "bytes")
+_NUMBERS = ORDERED[:3]
+_ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+
+
+def _quotient(left: int, right: int) -> int:
+    if right == 0:
+        raise EvaluationError("division by zero")
+    return abs(left) // abs(right) * (1 if (left < 0) == (right < 0) else -1)
+
+
+def _remainder(left: int, right: int) -> int:
+    if right == 0:
+        raise EvaluationError("modulus by zero")
+    return left - right * (_quotient(left, right) if type(left) is UInt else checked_int(_quotient(left, right)))
+
+
+def _divide(left: float, right: float) -> float:
+    return left / right if right else left * math.copysign(math.inf, right)
+
+
+def _within(checked: Callable[[int], int], compute: Callable[[int, int], int]) -> Callable[[int, int], int]:
+    return lambda left, right: checked(compute(left, right))
+
+
+def _arithmetic() -> Iterator[Overload]:
+    common = {"+": operator.add, "-": operator.sub, "*": operator.mul}
+    for symbol, compute in {**common, "/": _quotient, "%": _remainder}.items():
+        yield overload(f"_{symbol}_(int, int) int", _within(checked_int, compute))
+        yield overload(f"_{symbol}_(uint, uint) uint", _within(checked_uint, compute))
+    for symbol, compute in {**common, "/": _divide}.items():
+        yield overload(f"_{symbol}_(double, double) double", compute)
+
+
+def _ordering(holds: Callable[[int, int], bool]) -> Callable[[Any, Any], bool]:
+    return lambda left, right: holds(compare(left, right), 0)
+
+
+def _comparisons() -> Iterator[Overload]:
+    pairs = [*((each, each) for each in ORDERED), *((a, b) for a in _NUMBERS for b in _NUMBERS if a != b)]
+    for symbol, holds in _ORDERINGS.items():
+        for left, right in pairs:
+            cost = _reads_shorter if left in ("string", "bytes") else None
+            yield overload(f"_{symbol}_({left}, {right}) bool", _ordering(holds), cost)
+
+
+def _reads_shorter(left: Size, right: Size) -> int:
+    return traversal(min(left.most, right.most))
+
+
+def _both(left: Size, right: Size) -> int:
+    return left.most + right.most
+
+
+def _joined(meter: Meter, left: list[Any], right: list[Any]) -> list[Any]:
+    meter.handle(len(left) + len(right))
+    if isinstance(left, Unordered):
+        return left.like(list({left.identity(each): each for each in left + right}.values()))
+    return left + right
+
+
+def contains(meter: Meter, items: list[Any], wanted: Any) -> bool:
+    return wanted in items if type(wanted) is str else any(equal(meter, wanted, each) for each in items)
+
+
+def checked_key(key: Any) -> Any:
+    if type(key) not in (str, int, UInt, bool):
+        raise EvaluationError(f"unsupported key type: {type_of(key)}")
+    return key
+
+
+def _has_key(key: Any, entries: Mapping[Any, Any]) -> bool:
+    return type(key) in (str, int, UInt, bool, float) and key in entries
+
+
+def _look_up(container: Any, key: Any) -> Maybe:
+    if type(container) is Maybe:
+        return _look_up(container.value, key) if container.is_present else container
+    if isinstance(container, list):
+        if type(key) not in (int, UInt) and not (type(key) is float and key.is_integer()):
+            raise EvaluationError(f"unsupported index type '{type_of(key)}' in list")
+        return Maybe.of(container[int(key)]) if 0 <= key < len(container) else Maybe()
+    return Maybe.of(container[key]) if isinstance(container, Mapping) and _has_key(key, container) else Maybe()
+
+
+def _index(container: Any, key: Any) -> Any:
+    found = _look_up(container, key)
+    if not found.is_present:
+        shown = key if isinstance(key, (str, int, float)) else type_of(key)
+        raise EvaluationError(f"{'index out of bounds' if isinstance(container, list) else 'no such key'}: {shown}")
+    return found.value
+
+
+def _value(optional: Maybe) -> Any:
+    if not optional.is_present:
+        raise EvaluationError("optional.none() dereference")
+    return optional.value
+
+
+def _unless_zero(value: Any) -> Maybe:
+    return Maybe.of(value) if value and value != Duration(0) else Maybe()
+
+
+def _present(meter: Meter, optionals: list[Any]) -> list[Any]:
+    meter.handle(len(optionals))
+    return [each.value for each in optionals if type(each) is Maybe and each.is_present]
+
+
+def _lazy(*_: Any) -> None:
+    raise AssertionError("the evaluator runs this itself, since not all its arguments are evaluated")
+
+
+OVERLOADS = (
+    *_arithmetic(),
+    *_comparisons(),
+    overload("-_(int) int", lambda number: checked_int(-number)),
+    overload("-_(double) double", operator.neg),
+    overload("!_(bool) bool", operator.not_),
+    overload("_?_:_(bool, T, T) T", _lazy),
+    overload("_==_(T, T) bool", equal, _reads_shorter, metered=True),
+    overload("_!=_(T, T) bool", lambda meter, a, b: not equal(meter, a, b), _reads_shorter, metered=True),
+    overload("_+_(string, string) string", operator.add, lambda *sizes: traversal(_both(*sizes)), _both),
+    overload("_+_(bytes, bytes) bytes", operator.add, lambda *sizes: traversal(_both(*sizes)), _both),
+    overload("_+_(list(T), list(T)) list(T)", _joined, size=_both, metered=True),
+    overload(
+        "@in(T, list(T)) bool",
+        lambda meter, wanted, items: contains(meter, items, wanted),
+        lambda _, items: items.most,
+        metered=True,
+    ),
+    overload("@in(K, map(K, V)) bool", _has_key),
+    overload("_[_](list(T), int) T", _index),
+    overload("_[_](map(K, V), K) V", _index),
+    overload("_[_](optional(list(T)), int) optional(T)", _look_up),
+    overload("_[_](optional(map(K, V)), K) optional(V)", _look_up),
+    overload("_[?_](list(T), int) optional(T)", _look_up),
+    overload("_[?_](map(K, V), K) optional(V)", _look_up),
+    overload("_[?_](optional(list(T)), int) optional(T)", _look_up),
+    overload("_[?_](optional(map(K, V)), K) optional(V)", _look_up),
+    overload("optional.of(T) optional(T)", Maybe.of),
+    overload("optional.ofNonZeroValue(T) optional(T)", _unless_zero),
+    overload("optional.none() optional(T)", Maybe),
+    overload("optional.unwrap(list(optional(T))) list(T)", _present, metered=True),
+    overload("(list(optional(T))) unwrapOpt() list(T)", _present, metered=True),
+    overload("(optional(T)) hasValue() bool", lambda optional: optional.is_present),
+    overload("(optional(T)) value() T", _value),
+    overload("(optional(T)) or(optional(T)) optional(T)", _lazy),
+    overload("(optional(T)) orValue(T) T", _lazy),
+    overload("(list(T)) first() optional(T)", lambda items: _look_up(items, 0)),
+    overload("(list(T)) last() optional(T)", lambda items: _look_up(items, len(items) - 1)),
+)

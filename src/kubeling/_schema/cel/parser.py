@@ -1,0 +1,213 @@
+"""From the text of an expression to its tree."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import NoReturn, TypeVar
+
+from kubeling._schema.cel.tokens import END, Token, text_value, tokens_of
+from kubeling._schema.cel.tree import Aggregate, Call, CompileError, Entry, Literal, Logic, Loop, Name, Node, Select
+from kubeling._schema.cel.values import UInt
+
+T = TypeVar("T")
+
+_MAX_LENGTH = 100_000
+RESERVED = frozenset(
+    "as break const continue else false for function if import in let loop package namespace null return true var "  # noqa: SIM905
+    "void while".split()
+)
+_CONSTANTS = {"true": True, "false": False, "null": None}
+_PRECEDENCE = {
+    "||": 1,
+    "&&": 2,
+    **dict.fromkeys(("<", "<=", ">", ">=", "==", "!=", "in"), 3),
+    "+": 4,
+    "-": 4,
+    "*": 5,
+    "/": 5,
+    "%": 5,
+}
+# By name and number of arguments: how many of those are variables. Of two more, the first is a condition.
+_MACROS = {
+    **dict.fromkeys(
+        ((name, 2) for name in ("all", "exists", "exists_one", "map", "filter", "optMap", "optFlatMap")), 1
+    ),
+    ("map", 3): 1,
+    **dict.fromkeys(((name, 3) for name in ("all", "exists", "exists_one", "existsOne")), 2),
+    **dict.fromkeys(((name, n) for name in ("transformList", "transformMap", "transformMapEntry") for n in (3, 4)), 2),
+}
+_OPERANDS = (
+    "{'[', '{', '(', '.', '-', '!', 'true', 'false', 'null', NUM_FLOAT, NUM_INT, NUM_UINT, STRING, BYTES, IDENTIFIER}"
+)
+
+
+def parse(source: str) -> Node:
+    """Raises `CompileError`, or RecursionError."""
+    if len(source) > _MAX_LENGTH:
+        raise CompileError("", [(0, f"expression code point size exceeds limit: size: {len(source)}, limit 100000")])
+    return _Parser(source).whole()
+
+
+class _Parser:
+    def __init__(self, source: str) -> None:
+        self._source, self._tokens = source, list(tokens_of(source))[::-1]
+
+    def whole(self) -> Node:
+        node = self._expression()
+        self._expect(END)
+        return node
+
+    def _expression(self) -> Node:
+        node = self._binary(1)
+        if mark := self._accept("?"):
+            chosen = self._binary(1)
+            self._expect(":")
+            return Call(mark.offset, "_?_:_", [node, chosen, self._expression()])
+        return node
+
+    def _binary(self, weakest: int) -> Node:
+        node = self._unary()
+        while (precedence := _PRECEDENCE.get(self._tokens[-1].kind, 0)) >= weakest:
+            symbol, _, offset = self._tokens.pop()
+            right = self._binary(precedence + 1)
+            if symbol not in ("||", "&&"):
+                node = Call(offset, "@in" if symbol == "in" else f"_{symbol}_", [node, right])
+            elif isinstance(node, Logic) and node.deciding == (symbol == "||"):
+                node.operands.append(right)
+            else:
+                node = Logic(offset, symbol == "||", [node, right])
+        return node
+
+    def _unary(self) -> Node:
+        symbol, _, offset = self._tokens[-1]
+        count = 0
+        while symbol in ("!", "-") and self._accept(symbol):
+            count += 1
+        if symbol == "-" and count % 2 and self._tokens[-1].kind in ("integer", "double"):
+            return self._suffixes(self._number(self._tokens.pop(), -1))
+        is_negated_too = symbol == "!" and self._tokens[-1].kind == "-"
+        node = self._unary() if is_negated_too else self._suffixes(self._primary())
+        return Call(offset, f"{symbol}_", [node]) if count % 2 else node
+
+    def _suffixes(self, node: Node) -> Node:
+        while mark := self._accept(".") or self._accept("["):
+            is_optional = bool(self._accept("?"))
+            if mark.kind == "[":
+                node = Call(mark.offset, "_[?_]" if is_optional else "_[_]", [node, self._expression()])
+                self._expect("]")
+                continue
+            if self._tokens[-1].kind != "name":
+                self._fail(self._tokens[-1].offset, f"Syntax error: no viable alternative at input '.{self._shown()}'")
+            name = self._tokens.pop().text
+            if not is_optional and (opening := self._accept("(")):
+                node = self._member_call(opening.offset, node, name, self._series(self._expression, ")"))
+            else:
+                node = Select(mark.offset, node, name, is_optional)
+        return node
+
+    def _primary(self) -> Node:
+        token = self._tokens.pop()
+        match token.kind:
+            case "integer" | "double":
+                return self._number(token, 1)
+            case "text":
+                try:
+                    return Literal(token.offset, text_value(token.text))
+                except ValueError as error:
+                    self._fail(token.offset, str(error))
+            case "true" | "false" | "null":
+                return Literal(token.offset, _CONSTANTS[token.kind])
+            case "(":
+                node = self._expression()
+                self._expect(")")
+                return node
+            case "[":
+                return Aggregate(token.offset, False, self._series(lambda: self._entry(is_map=False), "]"))
+            case "{":
+                return Aggregate(token.offset, True, self._series(lambda: self._entry(is_map=True), "}"))
+        if token.kind not in ("name", "."):
+            self._fail(token.offset, f"Syntax error: mismatched input '{token.text}' expecting {_OPERANDS}")
+        return self._name_or_call(token if token.kind == "name" else self._expect("name"))
+
+    def _number(self, token: Token, sign: int) -> Node:
+        if token.kind == "double":
+            if math.isinf(float(token.text)):
+                self._fail(token.offset, "invalid double literal")
+            return Literal(token.offset, sign * float(token.text))
+        digits = token.text.rstrip("uU")
+        number = sign * int(digits, 16 if "x" in digits else 10) if len(digits) < 100 else 2**64
+        if digits == token.text:
+            if not -(2**63) <= number < 2**63:
+                self._fail(token.offset, "invalid int literal")
+            return Literal(token.offset, number)
+        if abs(number) >= 2**64:
+            self._fail(token.offset, "invalid uint literal")
+        literal = Literal(token.offset, UInt(abs(number)))
+        return literal if sign > 0 else Call(token.offset - 1, "-_", [literal])
+
+    def _name_or_call(self, token: Token) -> Node:
+        if token.text in RESERVED:
+            self._fail(token.offset, f"reserved identifier: {token.text}")
+        opening = self._accept("(")
+        if opening is None:
+            return Name(token.offset, token.text)
+        arguments = self._series(self._expression, ")")
+        if token.text != "has" or len(arguments) != 1:
+            return Call(opening.offset, token.text, arguments)
+        tested = arguments[0]
+        if not isinstance(tested, Select) or tested.is_optional or tested.is_test:
+            self._fail(tested.offset, "invalid argument to has() macro")
+        return Select(opening.offset, tested.operand, tested.name, is_test=True)
+
+    def _member_call(self, offset: int, receiver: Node, name: str, arguments: list[Node]) -> Node:
+        count = _MACROS.get((name, len(arguments)))
+        if count is None:
+            return Call(offset, name, [receiver, *arguments], is_member=True)
+        variables: list[str] = []
+        for each in arguments[:count]:
+            if not isinstance(each, Name):
+                self._fail(each.offset, "argument must be a simple name")
+            if each.name in variables:
+                self._fail(each.offset, f"duplicate variable name: {each.name}")
+            variables.append(each.name)
+        if name == "filter":
+            return Loop(offset, "map", receiver, variables, arguments[1], arguments[0])
+        condition = arguments[count] if len(arguments) == count + 2 else None
+        return Loop(offset, name.replace("existsOne", "exists_one"), receiver, variables, condition, arguments[-1])
+
+    def _entry(self, *, is_map: bool) -> Entry:
+        is_optional, key = bool(self._accept("?")), None
+        if is_map:
+            key = self._expression()
+            self._expect(":")
+        return Entry(key, self._expression(), is_optional)
+
+    def _series(self, read: Callable[[], T], closing: str) -> list[T]:
+        """A literal may end in a comma. A call may not."""
+        items: list[T] = []
+        while self._tokens[-1].kind != closing or (items and closing == ")"):
+            items.append(read())
+            if not self._accept(","):
+                break
+        self._expect(closing)
+        return items
+
+    def _accept(self, kind: str) -> Token | None:
+        return self._tokens.pop() if self._tokens[-1].kind == kind else None
+
+    def _expect(self, kind: str) -> Token:
+        found = self._tokens[-1]
+        if found.kind != kind:
+            wanted = {END: END, "name": "IDENTIFIER"}.get(kind, f"'{kind}'")
+            problem = f"missing {wanted} at '{END}'" if found.kind == END else ""
+            self._fail(
+                found.offset, "Syntax error: " + (problem or f"mismatched input '{found.text}' expecting {wanted}")
+            )
+        return self._tokens.pop()
+
+    def _shown(self) -> str:
+        return self._tokens[-1].text.replace(END, "")
+
+    def _fail(self, offset: int, problem: str) -> NoReturn:
+        raise CompileError(self._source, [(offset, problem)])

@@ -1,0 +1,161 @@
+"""The values of CEL. JSON's are themselves; the rest have the classes here, or a `cel_type` of their own."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+from kubeling._schema.cel.types import BOOL, BYTES, DOUBLE, DURATION, INT, NULL, OPTIONAL, STRING, TIMESTAMP, UINT, Type
+
+NANOS = 10**9
+CALL_COST_LIMIT = 1_000_000
+# Kubernetes charges next to nothing for some work on large values. This many items of it count as one unit of cost.
+_ITEMS_PER_COST = 20
+_FIRST_SECOND, _LAST_SECOND = -62135596800, 253402300799
+
+
+class EvaluationError(Exception):
+    """An expression has no value. `false && error` and `true || error` still have one."""
+
+
+class CostLimitError(EvaluationError):
+    """Ends the whole evaluation."""
+
+    def __init__(self) -> None:
+        super().__init__("operation cancelled: actual cost limit exceeded")
+
+
+def no_such_overload() -> EvaluationError:
+    return EvaluationError("no such overload")
+
+
+class Meter:
+    """What one evaluation has cost so far."""
+
+    __slots__ = ("_items", "cost", "limit")
+
+    def __init__(self, limit: int = CALL_COST_LIMIT) -> None:
+        self.cost, self.limit, self._items = 0, limit, 0
+
+    def charge(self, cost: int) -> None:
+        self.cost += cost
+        if self.cost > self.limit:
+            raise CostLimitError
+
+    def handle(self, items: int) -> None:
+        """Bounds time and memory where the cost does not."""
+        self._items += items
+        if self._items > self.limit * _ITEMS_PER_COST:
+            raise CostLimitError
+
+
+class UInt(int):
+    __slots__ = ()
+    cel_type = UINT
+
+
+@dataclass(frozen=True, slots=True, order=True)
+class Duration:
+    cel_type: ClassVar = DURATION
+    nanos: int
+
+    def __post_init__(self) -> None:
+        checked_int(self.nanos)
+
+
+@dataclass(frozen=True, slots=True, order=True)
+class Timestamp:
+    cel_type: ClassVar = TIMESTAMP
+    nanos: int
+
+    def __post_init__(self) -> None:
+        if not _FIRST_SECOND <= self.nanos // NANOS <= _LAST_SECOND:
+            raise EvaluationError("timestamp overflow")
+
+
+@dataclass(frozen=True, slots=True)
+class Maybe:
+    """An optional value."""
+
+    cel_type: ClassVar = Type(OPTIONAL)
+    value: Any = None
+    is_present: bool = False
+
+    @classmethod
+    def of(cls, value: Any) -> Self:
+        return cls(value, True)
+
+
+class Unordered(list[Any]):
+    """A list whose schema makes it a set, or with `keys` a map. Its order plays no part in equality."""
+
+    keys: tuple[str, ...] = ()
+
+    def like(self, items: list[Any]) -> Unordered:
+        result = Unordered(items)
+        result.keys = self.keys
+        return result
+
+    def identity(self, item: Any) -> str:
+        return repr([item.get(key) for key in self.keys] if self.keys and type(item) is dict else item)
+
+
+_TYPES = {bool: BOOL, bytes: BYTES, float: DOUBLE, int: INT, str: STRING, type(None): NULL, Type: Type("type")}
+_NUMBERS = (int, UInt, float)
+
+
+def type_of(value: Any) -> Type:
+    if found := _TYPES.get(type(value)) or getattr(type(value), "cel_type", None):
+        return found
+    return Type("list" if isinstance(value, list) else "map")
+
+
+def checked_int(number: int) -> int:
+    if not -(2**63) <= number < 2**63:
+        raise EvaluationError("integer overflow")
+    return int(number)
+
+
+def checked_uint(number: int) -> UInt:
+    if not 0 <= number < 2**64:
+        raise EvaluationError("unsigned integer overflow")
+    return UInt(number)
+
+
+def size_of(value: Any) -> int:
+    return len(value) if isinstance(value, (str, bytes, list, dict)) else 1
+
+
+def equal(meter: Meter, left: Any, right: Any) -> bool:
+    if type(left) is str:
+        return bool(left == right)
+    if isinstance(left, list) and isinstance(right, list):
+        meter.handle(len(left))
+        if len(left) != len(right):
+            return False
+        if isinstance(left, Unordered):
+            left, right = sorted(left, key=left.identity), sorted(right, key=left.identity)
+        return all(equal(meter, one, other) for one, other in zip(left, right, strict=True))
+    if isinstance(left, Mapping) and isinstance(right, Mapping):
+        meter.handle(len(left))
+        return len(left) == len(right) and all(key in right and equal(meter, left[key], right[key]) for key in left)
+    if type(left) is Maybe and type(right) is Maybe:
+        return left.is_present == right.is_present and equal(meter, left.value, right.value)
+    if type(left) is type(right):
+        return bool(left == right)
+    return type(left) in _NUMBERS and type(right) in _NUMBERS and compare(left, right, unordered=1) == 0
+
+
+def compare(left: Any, right: Any, unordered: int | None = None) -> int:
+    """Negative, zero or positive. `unordered` is the answer for NaN, which is otherwise an error."""
+    if type(left) in _NUMBERS and type(right) in _NUMBERS:
+        if float in (type(left), type(right)):
+            left, right = float(left), float(right)
+        if left != left or right != right:
+            if unordered is None:
+                raise EvaluationError("NaN values cannot be ordered")
+            return unordered
+    elif type(left) is not type(right) or type(left) not in (str, bytes, bool, Duration, Timestamp):
+        raise no_such_overload()
+    return int(left > right) - int(left < right)
