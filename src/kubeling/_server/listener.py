@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import errno
 import socket
 import ssl
@@ -10,6 +11,7 @@ import ssl
 from kubeling._core.environment import Tasks
 from kubeling._core.errors import KubelingError
 from kubeling._server.connection import Connection, Handler
+from kubeling._server.limits import LIMITS, Budget, Limits
 
 
 class PortInUseError(KubelingError):
@@ -31,13 +33,15 @@ def bind(address: str, port: int) -> socket.socket:
 class Listener:
     _server: asyncio.Server
 
-    def __init__(self, handle: Handler) -> None:
-        self._handle, self._tasks = handle, Tasks()
-        self._connections: set[Connection] = set()
+    def __init__(self, handle: Handler, limits: Limits = LIMITS) -> None:
+        self.handle, self.limits = handle, limits
+        self.tasks, self.budget = Tasks(), Budget(limits.buffered_bytes)
+        self.connections: set[Connection] = set()
+        self._is_open, self._is_empty = True, asyncio.Event()
 
     async def start(self, bound: socket.socket, tls: ssl.SSLContext) -> None:
         self._server = await asyncio.get_running_loop().create_server(
-            lambda: Connection(self._handle, self._tasks, self._connections),
+            lambda: Connection(self),
             sock=bound,
             backlog=1024,
             ssl=tls,
@@ -45,10 +49,41 @@ class Listener:
             ssl_shutdown_timeout=2,
         )
 
-    async def close(self) -> None:
-        self._server.close()
-        for connection in list(self._connections):
+    def admit(self, connection: Connection) -> bool:
+        """At the limit the connection that is next to time out makes room, so that idlers lock no one out."""
+        has_room = len(self.connections) < self.limits.connections
+        if not has_room and (idlers := [each for each in self.connections if each.unanswered_until]):
+            idler, has_room = min(idlers, key=lambda each: each.unanswered_until or 0), True
+            self.forget(idler)
+            idler.abort()
+        self.connections.add(connection)
+        self._is_empty.clear()
+        if not self._is_open:
             connection.abort()
-        await self._tasks.close()
+        return has_room
+
+    def forget(self, connection: Connection) -> None:
+        self.connections.discard(connection)
+        if not self.connections:
+            self._is_empty.set()
+
+    async def drain(self, seconds: float) -> None:
+        """Takes no new connection, ends the watches, and waits this long for the answers that are under way."""
+        self._stop_accepting()
+        for connection in list(self.connections):
+            connection.wind_down()
+        if self.connections:
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._is_empty.wait(), seconds)
+
+    async def close(self) -> None:
+        self._stop_accepting()
+        for connection in list(self.connections):
+            connection.abort()
+        await self.tasks.close()
         # A transport lets go of its socket on the loop's next turn.
         await asyncio.sleep(0)
+
+    def _stop_accepting(self) -> None:
+        self._is_open = False
+        self._server.close()

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Awaitable, Callable
 from dataclasses import dataclass, field
+from typing import Protocol
 from urllib.parse import parse_qs, unquote
 
 import msgspec
@@ -41,14 +42,27 @@ class Request:
         return values[0] if values else ""
 
 
+class Tunnel(Protocol):
+    """A connection's bytes, after it has switched protocols."""
+
+    async def receive(self) -> bytes:
+        """Empty once the client has gone."""
+
+    async def send(self, data: bytes) -> None: ...
+
+
 @dataclass(slots=True)
 class Response:
     code: int
     body: bytes = b""
     content_type: str = JSON
     headers: list[tuple[str, str]] = field(default_factory=list)
-    # Sent chunk by chunk, in place of the body, for as long as the client stays.
+    # Sent chunk by chunk, in place of the body.
     stream: AsyncGenerator[bytes, None] | None = None
+    # Whether the stream lasts for as long as the client stays, and so may be ended between any two chunks.
+    is_endless: bool = True
+    # For a 101, which has only its own headers. The connection closes when this returns.
+    takes_over: Callable[[Tunnel], Awaitable[None]] | None = None
 
     @staticmethod
     def of_json(value: object, code: int = 200) -> Response:

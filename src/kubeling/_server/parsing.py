@@ -1,0 +1,160 @@
+"""From a connection's bytes to its requests, within the limits on their size. No I/O."""
+
+from __future__ import annotations
+
+from typing import NamedTuple, Protocol
+
+import httptools
+
+from kubeling._core.errors import ApiError, BadRequestError, too_large
+from kubeling._core.identity import User
+from kubeling._server.limits import Budget, Limits, overloaded
+from kubeling._server.messages import Request
+
+# What a header costs to keep, besides its text.
+_HEADER_OVERHEAD = 64
+# A request this small is taken even when the budget is spent, so that large ones cannot lock the rest out.
+_ALWAYS_TAKEN_BYTES = 16 * 1024
+
+
+class Arrival(NamedTuple):
+    request: Request | ApiError
+    # Whether the connection goes on after it.
+    keep_alive: bool
+    # What it has drawn from the budget, to be given back once it is answered.
+    size: int = 0
+
+
+class Recipient(Protocol):
+    def request_begins(self) -> None: ...
+
+    def body_awaits_consent(self) -> None: ...
+
+    def request_arrived(self, arrival: Arrival) -> None: ...
+
+
+class RequestParser:
+    def __init__(self, recipient: Recipient, limits: Limits, budget: Budget, certified: User | None) -> None:
+        self._recipient, self._limits, self._budget, self._certified = recipient, limits, budget, certified
+        self._parser: httptools.HttpRequestParser | None = httptools.HttpRequestParser(self)
+        self.is_inside_request = False
+        self._target = b""
+        self._headers: dict[str, list[str]] = {}
+        self._body = bytearray()
+        self._has_headers = self._has_progressed = False
+        self._head_size = self._unreported = self._drawn = 0
+        self._refusal: ApiError | None = None
+
+    def feed(self, data: bytes) -> bytes:
+        """Returns what follows the last request that the connection will carry."""
+        if self._parser is None:
+            return data
+        self._has_progressed = False
+        try:
+            self._parser.feed_data(data)
+            if self.is_inside_request:
+                self._count_unreported(len(data))
+        except httptools.HttpParserUpgrade as upgrade:
+            return data[upgrade.args[0] :]
+        except httptools.HttpParserError as error:
+            cause = error.__context__
+            self._give_up(cause if isinstance(cause, ApiError) else BadRequestError(f"malformed HTTP request: {error}"))
+        except ApiError as error:
+            self._give_up(error)
+        return b""
+
+    def close(self) -> None:
+        self._budget.left += self._drawn
+        self._parser, self._drawn, self._headers, self._body = None, 0, {}, bytearray()
+
+    def on_message_begin(self) -> None:
+        self.is_inside_request, self._has_headers, self._refusal = True, False, None
+        self._target, self._headers, self._head_size = b"", {}, 0
+        self._recipient.request_begins()
+
+    def on_url(self, part: bytes) -> None:
+        self._target += part
+        self._count_head(len(part))
+
+    def on_header(self, name: bytes, value: bytes) -> None:
+        self._count_head(len(name) + len(value) + _HEADER_OVERHEAD)
+        # A trailer must not pass for a header.
+        if not self._has_headers:
+            self._headers.setdefault(name.decode().lower(), []).append(value.decode(errors="replace").rstrip(" \t"))
+
+    def on_headers_complete(self) -> None:
+        headers, self._has_headers = self._headers, True
+        if "transfer-encoding" in headers and [each.lower() for each in headers["transfer-encoding"]] != ["chunked"]:
+            raise ApiError("unsupported transfer encoding", code=501)
+        if len(headers.get("host", ())) != 1 and self._parser and self._parser.get_http_version() != "1.0":
+            raise BadRequestError("malformed HTTP request: it needs exactly one Host header")
+        if "expect" in headers:
+            if headers["expect"][0].lower() != "100-continue":
+                raise ApiError("the only expectation that can be met is 100-continue", code=417)
+            if int(headers.get("content-length", "0")[0]) > self._limits.body_bytes:
+                raise too_large(f"limit is {self._limits.body_bytes}")
+            self._recipient.body_awaits_consent()
+
+    def on_body(self, part: bytes) -> None:
+        self._has_progressed = True
+        # The rest of a refused body is read and dropped, so that its sender gets to see the answer.
+        if self._refusal:
+            return
+        self._body += part
+        if len(self._body) > self._limits.body_bytes:
+            self._refusal = too_large(f"limit is {self._limits.body_bytes}")
+        elif not self._draw(self._head_size + len(self._body)):
+            self._refusal = _over_budget()
+        if self._refusal:
+            self._body.clear()
+            self._draw(self._head_size)
+
+    def on_message_complete(self) -> None:
+        parser, self.is_inside_request = self._parser, False
+        if parser is None:
+            return
+        is_current = parser.get_http_version() != "1.0"
+        keep_alive = is_current and parser.should_keep_alive() and not parser.should_upgrade()
+        method, (path, query) = parser.get_method().decode(), Request.split_target(self._target)
+        request = self._refusal or Request(method, path, query, self._headers, bytes(self._body), self._certified)
+        arrival, self._drawn = Arrival(request, keep_alive, self._drawn), 0
+        self._body.clear()
+        if not keep_alive:
+            self.close()
+        self._recipient.request_arrived(arrival)
+
+    def _count_head(self, size: int) -> None:
+        self._has_progressed = True
+        self._head_size += size
+        if self._head_size > _ALWAYS_TAKEN_BYTES:
+            self._check_head(self._head_size)
+
+    def _count_unreported(self, size: int) -> None:
+        """httptools gathers a header before it calls back, so an endless one shows only as bytes with no effect."""
+        self._unreported = 0 if self._has_progressed else self._unreported + size
+        self._check_head(self._head_size + self._unreported)
+
+    def _check_head(self, size: int) -> None:
+        if size > self._limits.header_bytes:
+            limit = self._limits.header_bytes
+            raise ApiError(f"the request's headers are over the limit of {limit} bytes", code=431)
+        if not self._draw(size + len(self._body)):
+            raise _over_budget()
+
+    def _draw(self, size: int) -> bool:
+        """Makes this request's share of the budget what a request of this size takes."""
+        more = max(size - _ALWAYS_TAKEN_BYTES, 0) - self._drawn
+        if more > self._budget.left:
+            return False
+        self._budget.left -= more
+        self._drawn += more
+        return True
+
+    def _give_up(self, error: ApiError) -> None:
+        if self._parser:
+            self.close()
+            self._recipient.request_arrived(Arrival(error, keep_alive=False))
+
+
+def _over_budget() -> ApiError:
+    return overloaded("too many large requests are arriving at once")
