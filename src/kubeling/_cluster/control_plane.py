@@ -80,7 +80,7 @@ async def control_plane(
         with contextlib.suppress(SettleError):
             await manager.settle(_STARTUP_SETTLE_SECONDS)
 
-        listener = Listener(Application(registry).handle)
+        listener = Listener(Application(registry, lambda: manager.runners).handle)
         await listener.start(*endpoint)
         stack.push_async_callback(listener.close)
         yield ControlPlane(environment, registry, manager, fleet)

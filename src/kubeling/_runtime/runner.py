@@ -40,6 +40,7 @@ class Runner:
         self._timers: dict[Ref, Timer] = {}
         self._failures: Counter[Ref] = Counter()
         self._workers, self._is_started = 0, False
+        self.reconciles = 0
         self.parked: dict[Ref, str] = {}
         # While someone waits for the cluster to settle: how often each key has run.
         self.tallies: list[Counter[str]] = []
@@ -51,6 +52,10 @@ class Runner:
             caches.declare(trigger.resource, partial(self._triggered, trigger))
         if EVERY_RESOURCE in (controller.reconciles, *(each.resource for each in controller.triggers)):
             caches.on_rediscovery.append(self._retry_parked)
+
+    @property
+    def depth(self) -> int:
+        return len(self._queue)
 
     def start(self) -> None:
         self._is_started = True
@@ -114,6 +119,7 @@ class Runner:
         context = Context(
             ref, cast(Api, writes), self._caches, environment.clock, environment.random, self._events, self.wake
         )
+        self.reconciles += 1
         for tally in self.tallies:
             tally[self.describe(ref)] += 1
         try:

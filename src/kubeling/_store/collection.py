@@ -34,6 +34,9 @@ class Collection:
     def get(self, namespace: str, name: str) -> Record | None:
         return self._namespaces.get(namespace, _NO_RECORDS).get(name)
 
+    def count(self) -> int:
+        return sum(map(len, self._namespaces.values()))
+
     def put(self, namespace: str, name: str, record: Record | None) -> None:
         records = self._namespaces.setdefault(namespace, {})
         if record:

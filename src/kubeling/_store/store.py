@@ -42,6 +42,9 @@ class Store:
             found = self._collections[name] = Collection(self._opened_at)
         return found
 
+    def object_counts(self) -> dict[str, int]:
+        return {name: count for name, each in self._collections.items() if (count := each.count())}
+
     def get(self, key: Key) -> Record | None:
         return self.collection(key.collection).get(key.namespace, key.name)
 
