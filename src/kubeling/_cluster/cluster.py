@@ -95,19 +95,19 @@ class Cluster:
         Raises:
             SettleError: There was still work after `timeout` seconds.
         """
-        return self._run(self._plane.manager.settle(timeout))
+        return self._run(self._plane.controllers.manager.settle(timeout))
 
     def add_node(self, node: Node | None = None) -> str:
         """Adds a simulated node, and returns its name."""
-        return self._run(self._plane.fleet.add(node or Node()))
+        return self._run(self._plane.controllers.fleet.add(node or Node()))
 
     def fail_node(self, name: str) -> None:
         """Cuts a simulated node off. Its pods turn unready, and are evicted when their tolerations run out."""
-        self._run(self._plane.fleet.set_failed(name, True))
+        self._run(self._plane.controllers.fleet.set_failed(name, True))
 
     def recover_node(self, name: str) -> None:
         """Brings a failed node back."""
-        self._run(self._plane.fleet.set_failed(name, False))
+        self._run(self._plane.controllers.fleet.set_failed(name, False))
 
     def close(self) -> None:
         self._is_closed = True
@@ -142,4 +142,4 @@ class ClusterClock:
         """Moves forward, and at each deadline on the way lets the cluster settle, for at most `timeout` seconds."""
         if duration < timedelta():
             raise ValueError("time only moves forward")
-        self._cluster._run(self._cluster._plane.manager.advance(duration, timeout))
+        self._cluster._run(self._cluster._plane.controllers.manager.advance(duration, timeout))

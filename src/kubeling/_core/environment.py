@@ -6,7 +6,8 @@ import asyncio
 import logging
 import random
 import uuid
-from collections.abc import Coroutine
+from collections import deque
+from collections.abc import Callable, Coroutine
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -37,17 +38,25 @@ class Activity:
     def __init__(self) -> None:
         self._count = 0
         self._waiters: list[asyncio.Future[None]] = []
+        self._deferred: deque[Callable[[], None]] = deque()
 
     def begin(self) -> None:
         self._count += 1
 
     def finish(self) -> None:
         self._count -= 1
+        while not self._count and self._deferred:
+            self._deferred.popleft()()
         if not self._count:
             waiters, self._waiters = self._waiters, []
             for waiter in waiters:
                 if not waiter.done():
                     waiter.set_result(None)
+
+    def defer(self, begin_work: Callable[[], None]) -> None:
+        """Calls it once all other work is done, and before anyone is told so."""
+        with self:
+            self._deferred.append(begin_work)
 
     def __enter__(self) -> None:
         self.begin()

@@ -61,6 +61,12 @@ class Runner:
         self._is_started = True
         self._hire()
 
+    def stop(self) -> None:
+        """It takes up nothing more. Its running tasks are for their owner to cancel."""
+        self._is_started = False
+        for timer in self._timers.values():
+            timer.cancel()
+
     def wake(self, ref: Ref) -> None:
         if ref in self._running:
             self._running[ref] = True

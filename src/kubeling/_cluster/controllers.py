@@ -1,0 +1,49 @@
+"""A cluster's controllers and simulated nodes, which can stop, and start again remembering nothing."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from kubeling._controllers import extensions
+from kubeling._controllers.builtin import builtin_controllers, chosen
+from kubeling._core.environment import Tasks
+from kubeling._core.identity import AUTHENTICATED, MASTERS, User
+from kubeling._nodes.fleet import Fleet
+from kubeling._nodes.node import Node
+from kubeling._registry.local_api import LocalApi
+from kubeling._registry.registry import Registry
+from kubeling._runtime.manager import Manager
+
+_USERS = {"kube-scheduler": "system:kube-scheduler", "kubelet": "system:kubelet"}
+
+
+class Controllers:
+    def __init__(self, registry: Registry, nodes: int | Sequence[Node], choice: str) -> None:
+        self._registry, self._choice = registry, choice
+        self._environment = replace(registry.environment, tasks=Tasks())
+        self.fleet = Fleet(self._api_as("kubelet"), self._environment, nodes)
+        self.manager, self._is_spent = self._new_manager(), False
+
+    async def start(self) -> None:
+        if self._is_spent:
+            self.manager, self._is_spent = self._new_manager(), False
+        await self.manager.start()
+
+    async def stop(self) -> None:
+        """Work that is cut short stays counted: for `settle` to be exact afterwards, settle before."""
+        self._is_spent = True
+        for runner in self.manager.runners:
+            runner.stop()
+        await self._environment.tasks.close()
+
+    def _new_manager(self) -> Manager:
+        registry = self._registry
+        builtin = builtin_controllers(registry.keys.authority.decode(), registry.authenticator.signer)
+        controllers = chosen([*builtin, *self.fleet.controllers()], self._choice)
+        # In Kubernetes the extension controllers are part of the API server, so they cannot be switched off.
+        return Manager([*extensions.controllers(registry.services), *controllers], self._api_as, self._environment)
+
+    def _api_as(self, field_manager: str) -> LocalApi:
+        name = _USERS.get(field_manager, "system:kube-controller-manager")
+        return LocalApi(self._registry, User(name, (MASTERS, AUTHENTICATED)), field_manager)
