@@ -68,6 +68,6 @@ def _bind(placement: Placement, folder: DataFolder) -> socket.socket:
 def _backend(placement: Placement, folder: DataFolder) -> Backend:
     if placement.store == "memory":
         return MemoryBackend()
-    from kubeling._store.sqlite import SqliteBackend
+    from kubeling._store.sqlite.backend import SqliteBackend
 
     return SqliteBackend(folder.database)

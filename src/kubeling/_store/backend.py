@@ -10,6 +10,8 @@ from kubeling._core.errors import KubelingError
 from kubeling._core.objects import Obj
 
 ABSENT = 0
+# Version "0" means "any" to clients, so no list may carry it.
+FIRST_REVISION = 1
 
 
 class Key(NamedTuple):
@@ -33,11 +35,17 @@ class Transaction(NamedTuple):
     unchanged: Sequence[tuple[Key, int]] = ()
 
 
+# An object that nothing else refers to, and the revision of its last change.
+Entry = tuple[Key, Obj, int]
+
+
 class Contents(NamedTuple):
     revision: int
-    objects: Iterable[tuple[Key, Obj, int]]
+    objects: Iterable[Entry]
 
 
+# Called on opening, and again if the backend has missed changes that it can no longer get.
+Load = Callable[[Contents], None]
 # Called on the event loop for every committed revision, in order.
 Publish = Callable[[int, Sequence[Write]], None]
 
@@ -50,17 +58,30 @@ class StorageError(KubelingError):
     """The backend could not be opened or written."""
 
 
+class UnknownOutcomeError(StorageError):
+    """No answer came. The transaction may have been committed, or may still be."""
+
+
+def check_format(subject: str, found: int, newest: int) -> None:
+    if found > newest:
+        raise StorageError(f"{subject} has format {found}, and this release reads up to {newest}: upgrade Kubeling")
+    if found < 1:
+        raise StorageError(f"{subject} is damaged: there is no format {found}")
+
+
 class Backend(Protocol):
+    # Whether other processes write to it too.
+    is_shared: bool
     # Why it cannot commit now, or "". It clears by itself when the cause has gone.
     trouble: str
 
-    async def open(self, publish: Publish) -> Contents: ...
+    async def open(self, load: Load, publish: Publish) -> None: ...
 
     def commit(self, transaction: Transaction) -> asyncio.Future[int] | int:
         """Publishes the transaction once it is durable, and then gives its revision.
 
         The store has checked it against all that was published, and has no other commit under way on its keys.
-        Only a backend that has other writers needs to check again, and fails with `StaleError`.
+        Only a shared backend needs to check again. It publishes what came first, and then fails with `StaleError`.
         """
 
     async def catch_up(self) -> None:

@@ -7,10 +7,13 @@ import itertools
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 
+from kubeling._core.environment import log
 from kubeling._store.records import Change, Record
 from kubeling._store.watch import Predicate, Watch
 
 HISTORY_LENGTH = 10_000
+# Of the versions that only the history still holds, as JSON.
+HISTORY_BYTES = 64 * 2**20
 
 _NO_RECORDS: Mapping[str, Record] = {}
 
@@ -26,7 +29,7 @@ class Collection:
     def __init__(self, revision: int) -> None:
         self._namespaces: dict[str, dict[str, Record]] = {}
         self._history: deque[Change] = deque()
-        self._oldest = revision
+        self._oldest, self._history_bytes = revision, 0
         # By the namespace and name that they are narrowed to, so that a change visits only those it may concern.
         self._watches: dict[tuple[str, str], dict[Watch, None]] = {}
         self.observers: list[Callable[[Change], None]] = []
@@ -36,6 +39,9 @@ class Collection:
 
     def count(self) -> int:
         return sum(map(len, self._namespaces.values()))
+
+    def names(self) -> Iterator[tuple[str, str]]:
+        return ((namespace, name) for namespace, records in self._namespaces.items() for name in records)
 
     def put(self, namespace: str, name: str, record: Record | None) -> None:
         records = self._namespaces.setdefault(namespace, {})
@@ -50,10 +56,16 @@ class Collection:
         _, namespace, name = change.key
         self.put(namespace, name, change.new)
         self._history.append(change)
-        if len(self._history) > HISTORY_LENGTH:
-            self._oldest = self._history.popleft().revision
+        self._history_bytes += change.weight
+        while len(self._history) > HISTORY_LENGTH or self._history_bytes > HISTORY_BYTES:
+            dropped = self._history.popleft()
+            self._oldest, self._history_bytes = dropped.revision, self._history_bytes - dropped.weight
         for observe in self.observers:
-            observe(change)
+            try:
+                observe(change)
+            except Exception:
+                # The change is committed, so everyone else must still hear of it.
+                log.exception("an observer of %s failed", change.key.collection)
         scopes = (("", ""), ("", name), (namespace, ""), (namespace, name))
         for scope in scopes if namespace else scopes[:2]:
             if watches := self._watches.get(scope):
@@ -93,6 +105,11 @@ class Collection:
     def end_watches(self) -> None:
         for watch in [watch for watches in self._watches.values() for watch in watches]:
             watch.end()
+
+    def forget_history(self, revision: int) -> None:
+        """`revision` is the present."""
+        self._history.clear()
+        self._oldest, self._history_bytes = revision, 0
 
     def _changes_after(self, revision: int) -> Iterator[Change]:
         """Newest first."""

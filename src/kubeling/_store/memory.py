@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-from kubeling._store.backend import Contents, Publish, Transaction
+from kubeling._store.backend import FIRST_REVISION, Contents, Load, Publish, Transaction
 
 
 class MemoryBackend:
-    trouble = ""
+    is_shared, trouble = False, ""
     _publish: Publish
 
     def __init__(self) -> None:
-        # Version "0" means "any" to clients, so no list may carry it.
-        self._revision = 1
+        self._revision = FIRST_REVISION
 
-    async def open(self, publish: Publish) -> Contents:
+    async def open(self, load: Load, publish: Publish) -> None:
         self._publish = publish
-        return Contents(self._revision, ())
+        load(Contents(self._revision, ()))
 
     def commit(self, transaction: Transaction) -> int:
         self._revision += 1

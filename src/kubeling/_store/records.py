@@ -32,13 +32,19 @@ class Record:
             self._json = msgspec.json.encode(self.object)
         return self._json
 
+    @property
+    def size(self) -> int:
+        return len(self._json or msgspec.json.encode(self.object))
+
 
 class Change:
-    __slots__ = ("_farewell", "key", "new", "old", "revision")
+    __slots__ = ("_farewell", "key", "new", "old", "revision", "weight")
 
     def __init__(self, revision: int, key: Key, old: Record | None, new: Record | None) -> None:
         self.revision, self.key, self.old, self.new = revision, key, old, new
         self._farewell: Record | None = None
+        # The bytes that whoever keeps this change keeps alive. The new version is stored, or is a later change's old.
+        self.weight = old.size if old else 0
 
     def farewell(self, old: Record) -> Record:
         """What a DELETED event carries: the old content under this change's revision."""

@@ -14,7 +14,7 @@ from kubeling._store.records import Change, Record
 Predicate = Callable[[Obj], bool]
 
 # A watcher this far behind is ended. It resumes from its last event, or lists again.
-MAX_BACKLOG = 20_000
+MAX_BACKLOG, MAX_BACKLOG_BYTES = 20_000, 64 * 2**20
 
 
 class Event(NamedTuple):
@@ -26,6 +26,7 @@ class Watch:
     def __init__(self, since: int, matches: Predicate | None, detach: Callable[[Watch], None]) -> None:
         self._since, self._matches, self._detach = since, matches, detach
         self._backlog: list[Event] = []
+        self._backlog_bytes = 0
         self._wakeup: asyncio.Future[None] | None = None
         self._activity: Activity | None = None
         self._counted = self._ended = False
@@ -44,11 +45,18 @@ class Watch:
             old = old if old and matches(old.object) else None
             new = new if new and matches(new.object) else None
         if new:
-            self.send(Event(EventType.MODIFIED if old else EventType.ADDED, new))
+            event = Event(EventType.MODIFIED if old else EventType.ADDED, new)
         elif old:
-            self.send(Event(EventType.DELETED, change.farewell(old)))
-        if len(self._backlog) > MAX_BACKLOG:
+            event = Event(EventType.DELETED, change.farewell(old))
+        else:
+            return
+        is_full = len(self._backlog) >= MAX_BACKLOG or self._backlog_bytes > MAX_BACKLOG_BYTES
+        # It resumes after the revision of its last event, so it must have all the events of that revision.
+        if is_full and self._backlog[-1].record.revision != change.revision:
             self.end()
+        else:
+            self._backlog_bytes += change.weight
+            self.send(event)
 
     def send(self, event: Event) -> None:
         if not self._ended:
@@ -62,7 +70,7 @@ class Watch:
             self._count(False)
             self._wakeup = asyncio.get_running_loop().create_future()
             await self._wakeup
-        batch, self._backlog = self._backlog, []
+        batch, self._backlog, self._backlog_bytes = self._backlog, [], 0
         return batch
 
     def end(self) -> None:
@@ -74,7 +82,7 @@ class Watch:
 
     def close(self) -> None:
         self.end()
-        self._backlog = []
+        self._backlog, self._backlog_bytes = [], 0
         self._count(False)
 
     def _wake(self) -> None:

@@ -1,0 +1,137 @@
+"""Commits to SQLite. A write is synced to disk before anyone can see it.
+
+One thread writes, and commits together whatever queued up during its last sync.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import sqlite3
+import threading
+from collections.abc import Sequence
+from pathlib import Path
+from queue import SimpleQueue
+from typing import NamedTuple
+
+from kubeling._core.environment import log
+from kubeling._store.backend import FIRST_REVISION, Contents, Load, Publish, StorageError, Transaction, Write
+from kubeling._store.sqlite.database import Row, Writer, reading, row_of
+
+_PROBE_SECONDS = 0.5
+# A probe is as large as the commit that failed, within these bounds: a smaller one may fit where writes still do not.
+_LEAST_PROBE, _LARGEST_PROBE = 2**16, 2**21
+
+
+class _Queued(NamedTuple):
+    revision: int
+    writes: Sequence[Write]
+    done: asyncio.Future[int]
+
+
+class _Batch(NamedTuple):
+    """One with no rows is a probe."""
+
+    commits: list[_Queued]
+    rows: list[Row]
+
+
+class SqliteBackend:
+    """The caller must hold a lock that keeps other processes from writing to `path`."""
+
+    is_shared = False
+    _publish: Publish
+    _writer: Writer
+    _loop: asyncio.AbstractEventLoop
+
+    def __init__(self, path: Path) -> None:
+        self._path, self._revision, self.trouble = path, FIRST_REVISION, ""
+        self._next = _Batch([], [])
+        self._handed_over: SimpleQueue[_Batch | None] = SimpleQueue()
+        self._thread = threading.Thread(target=self._write_batches, name="kubeling-sqlite", daemon=True)
+        self._is_busy = False
+        self._probe: asyncio.TimerHandle | None = None
+        self._probe_size = _LEAST_PROBE
+
+    async def open(self, load: Load, publish: Publish) -> None:
+        self._publish, self._loop = publish, asyncio.get_running_loop()
+        try:
+            if self._path.exists():
+                with reading(self._path) as contents:
+                    load(contents)
+                self._revision = contents.revision
+            else:
+                load(Contents(self._revision, ()))
+            self._writer = Writer(self._path)
+        except (sqlite3.Error, OSError) as error:
+            raise StorageError(f"cannot open the database {self._path}: {error}") from None
+        self._thread.start()
+
+    def commit(self, transaction: Transaction) -> asyncio.Future[int]:
+        # A failed commit may still have reached the disk, so its revision is never used again.
+        self._revision += 1
+        queued = _Queued(self._revision, transaction.writes, self._loop.create_future())
+        self._next.rows.extend([row_of(key, obj, self._revision) for key, obj, _ in transaction.writes])
+        self._next.commits.append(queued)
+        self._start_soon()
+        return queued.done
+
+    async def catch_up(self) -> None:
+        return
+
+    async def close(self) -> None:
+        while self._next.commits:
+            await asyncio.wait([self._next.commits[-1].done])
+        self._handed_over.put(None)
+        await asyncio.to_thread(self._thread.join)
+        if self._probe:
+            self._probe.cancel()
+
+    def _start_soon(self) -> None:
+        """Not at once, so that the requests of one turn of the loop share a sync."""
+        if not self._is_busy:
+            self._is_busy = True
+            self._loop.call_soon(self._hand_over)
+
+    def _hand_over(self) -> None:
+        self._handed_over.put(self._next)
+        self._next = _Batch([], [])
+
+    def _write_batches(self) -> None:
+        while batch := self._handed_over.get():
+            try:
+                if batch.rows:
+                    self._writer.commit(batch.rows)
+                else:
+                    self._writer.probe(self._probe_size)
+            except Exception as error:
+                self._loop.call_soon_threadsafe(self._written, batch, f"cannot write to the database: {error}")
+            else:
+                self._loop.call_soon_threadsafe(self._written, batch, "")
+                if batch.rows:
+                    self._writer.mark(batch.commits[-1].revision)
+        self._writer.close()
+
+    def _written(self, batch: _Batch, trouble: str) -> None:
+        self._is_busy = bool(self._next.commits)
+        if self._is_busy:
+            self._hand_over()
+        if trouble or self.trouble:
+            self._note(batch, trouble)
+        for revision, writes, done in batch.commits:
+            if trouble:
+                done.set_exception(StorageError(trouble))
+            else:
+                self._publish(revision, writes)
+                done.set_result(revision)
+
+    def _note(self, batch: _Batch, trouble: str) -> None:
+        if trouble != self.trouble:
+            log.warning("%s", trouble or "the database takes writes again")
+        self.trouble = trouble
+        if batch.rows:
+            size = sum(len(row[-1] or b"") for row in batch.rows)
+            self._probe_size = min(_LEAST_PROBE + size, _LARGEST_PROBE)
+        if self._probe:
+            self._probe.cancel()
+        if trouble:
+            self._probe = self._loop.call_later(_PROBE_SECONDS, self._start_soon)
