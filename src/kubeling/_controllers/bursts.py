@@ -1,7 +1,8 @@
-"""The many pod writes of one reconcile: how many there may be, and what a refusal among them means."""
+"""Many pods in one reconcile: how many writes there may be, what a refusal means, and how soon to look again."""
 
 from __future__ import annotations
 
+import asyncio
 from collections.abc import Awaitable
 
 from kubeling._controllers.pod_control import is_namespace_terminating
@@ -9,6 +10,7 @@ from kubeling._core.errors import ApiError, ConflictError
 
 # At most this many pods are made or removed before the status is written, and the spec read again.
 BURST = 500
+_PODS_A_TURN = 16
 
 
 async def refusal_of(writes: Awaitable[object]) -> ApiError | None:
@@ -20,3 +22,12 @@ async def refusal_of(writes: Awaitable[object]) -> ApiError | None:
     except ApiError as error:
         return None if is_namespace_terminating(error) else error
     return None
+
+
+async def let_changes_gather(pods_read: int) -> None:
+    """For a reconcile that has to read all its pods, which would cost their square if each change got one of its own.
+
+    It sits out turns of the loop in proportion, and the changes made meanwhile wake it once. An idle turn is cheap.
+    """
+    for _ in range(pods_read // _PODS_A_TURN):
+        await asyncio.sleep(0)

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 
+from kubeling._controllers.selecting import LabelKey, anchor, by_label, selected, suitors
 from kubeling._core.api import PatchType
+from kubeling._core.concurrency import in_batches
 from kubeling._core.errors import NotFoundError, conflict
 from kubeling._core.objects import (
     Obj,
@@ -16,6 +18,7 @@ from kubeling._core.objects import (
     namespace_of,
     uid_of,
     version_of,
+    without_empty,
 )
 from kubeling._core.resources import Ref, Resource
 from kubeling._core.selectors import Selector
@@ -35,8 +38,9 @@ def controller_reference(owner: Obj) -> Obj:
     return {**identity, "controller": True, "blockOwnerDeletion": True}
 
 
-def controlled_by(owner: Obj, resource: Resource, caches: Caches) -> list[Obj]:
-    return list(caches[resource].find(by_controller, (namespace_of(owner), uid_of(owner))))
+def controlled_by(owner: Obj, resource: Resource, caches: Caches) -> Collection[Obj]:
+    """A live view."""
+    return caches[resource].find(by_controller, (namespace_of(owner), uid_of(owner)))
 
 
 def orphans_wake(owners: Resource, children: Resource) -> Trigger:
@@ -45,32 +49,48 @@ def orphans_wake(owners: Resource, children: Resource) -> Trigger:
     def wakes(change: Change, caches: Caches) -> Iterator[Ref]:
         old, new = change.old, change.new
         if new and not controller_of(new) and (not old or controller_of(old) or labels_of(old) != labels_of(new)):
-            candidates = caches[owners].in_namespace(namespace_of(new))
+            candidates = suitors(new, caches[owners], _by_anchor)
             yield from (owners.ref(each) for each in candidates if selector_of(each).matches(labels_of(new)))
 
     return Trigger(children, wakes)
 
 
-async def claim(owner: Obj, resource: Resource, ctx: Context, eligible: Callable[[Obj], bool] = bool) -> list[Obj]:
+async def claim(owner: Obj, resource: Resource, ctx: Context) -> list[Obj]:
     """The owner's children, once it has adopted the orphans that it selects and released those that it does not."""
-    selector, children = selector_of(owner), []
-
-    def belongs(child: Obj) -> bool:
-        return selector.matches(labels_of(child)) and eligible(child)
-
-    orphans = ctx.caches[resource].find(by_controller, (namespace_of(owner), ""))
-    wanted = [each for each in orphans if belongs(each) and not is_terminating(each)]
+    selector, kept, strays = selector_of(owner), list[Obj](), list[Obj]()
     for child in controlled_by(owner, resource, ctx.caches):
-        if belongs(child):
-            children.append(child)
-        elif not is_terminating(owner):
-            await _edit_owners(child, resource, {"$patch": "delete", "uid": uid_of(owner)}, ctx)
-    if wanted and not is_terminating(owner):
+        (kept if selector.matches(labels_of(child)) else strays).append(child)
+    edited = await adopt_and_release(owner, resource, strays, ctx)
+    return [*kept, *filter(controller_of, edited)]
+
+
+async def adopt_and_release(
+    owner: Obj,
+    resource: Resource,
+    strays: Sequence[Obj],
+    ctx: Context,
+    is_eligible: Callable[[Obj], bool] = bool,
+    finalizers: Sequence[str] = (),
+) -> list[Obj]:
+    """Returns the objects that it edited. Those that it adopts are given `finalizers`."""
+    if is_terminating(owner):
+        return []
+    release = {"ownerReferences": [{"$patch": "delete", "uid": uid_of(owner)}]}
+    edits = [(each, release) for each in strays]
+    orphans = selected(selector_of(owner), namespace_of(owner), ctx.caches[resource], _orphans_by_label)
+    if wanted := list(filter(is_eligible, orphans)):
         await _confirm_alive(owner, ctx)
-        for child in wanted:
-            if adopted := await _edit_owners(child, resource, controller_reference(owner), ctx):
-                children.append(adopted)
-    return children
+        adoption = without_empty(ownerReferences=[controller_reference(owner)], finalizers=list(finalizers))
+        edits += [(each, adoption) for each in wanted]
+    return list(filter(None, await in_batches(lambda edit: _edit_metadata(*edit, resource, ctx), edits)))
+
+
+def _by_anchor(owner: Obj) -> list[LabelKey]:
+    return [anchor(selector_of(owner), namespace_of(owner))]
+
+
+def _orphans_by_label(child: Obj) -> list[LabelKey]:
+    return [] if controller_of(child) or is_terminating(child) else by_label(child)
 
 
 async def _confirm_alive(owner: Obj, ctx: Context) -> None:
@@ -80,8 +100,8 @@ async def _confirm_alive(owner: Obj, ctx: Context) -> None:
         raise conflict(ctx.ref.resource, ctx.ref.name, "it was deleted, and may not adopt")
 
 
-async def _edit_owners(child: Obj, resource: Resource, reference: Obj, ctx: Context) -> Obj | None:
-    patch = {"metadata": {"resourceVersion": version_of(child), "ownerReferences": [reference]}}
+async def _edit_metadata(child: Obj, fields: Obj, resource: Resource, ctx: Context) -> Obj | None:
+    patch = {"metadata": {"resourceVersion": version_of(child), **fields}}
     with contextlib.suppress(NotFoundError):
         return await ctx.api.patch(resource.ref(child), patch, PatchType.STRATEGIC)
     return None

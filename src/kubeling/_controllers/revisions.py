@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -10,8 +9,8 @@ import msgspec
 
 from kubeling._controllers.hashing import template_hash
 from kubeling._controllers.owning import claim, controller_reference
-from kubeling._core.api import Preconditions
-from kubeling._core.errors import AlreadyExistsError, NotFoundError
+from kubeling._controllers.updates import delete_unchanged
+from kubeling._core.errors import AlreadyExistsError
 from kubeling._core.objects import (
     Obj,
     annotations_of,
@@ -66,8 +65,7 @@ async def record_template(owner: Obj, hash_label: str, ctx: Context) -> History:
 
 async def drop_revisions(revisions: Iterable[Obj], ctx: Context) -> None:
     for revision in revisions:
-        with contextlib.suppress(NotFoundError):
-            await ctx.api.delete(CONTROLLER_REVISIONS.ref(revision), Preconditions.unchanged(revision))
+        await delete_unchanged(CONTROLLER_REVISIONS, revision, ctx)
 
 
 def _order(revision: Obj) -> tuple[int, str, str]:

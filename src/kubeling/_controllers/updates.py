@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import contextlib
 
+from kubeling._core.api import Preconditions, Propagation
 from kubeling._core.errors import NotFoundError
 from kubeling._core.objects import Obj, finalizers_of, version_of
-from kubeling._core.resources import Resource
+from kubeling._core.resources import Ref, Resource
 from kubeling._runtime.controller import Context
 
 
@@ -27,3 +28,16 @@ async def remove_finalizer(resource: Resource, obj: Obj, finalizer: str, ctx: Co
             await patch_metadata(
                 resource, obj, ctx, finalizers=[e for e in finalizers_of(obj) if e != finalizer] or None
             )
+
+
+async def delete_unchanged(resource: Resource, obj: Obj, ctx: Context, propagation: Propagation | None = None) -> None:
+    """The cache may have missed what would spare it. One that is gone already is no error."""
+    with contextlib.suppress(NotFoundError):
+        await ctx.api.delete(resource.ref(obj), Preconditions.unchanged(obj), propagation=propagation)
+
+
+async def read_live(ref: Ref, ctx: Context) -> Obj | None:
+    """Only the server can say that something is gone."""
+    with contextlib.suppress(NotFoundError):
+        return await ctx.api.get(ref)
+    return None

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from kubeling._controllers.apps.deployments.controller import DEPLOYMENT
-from kubeling._controllers.apps.replica_sets import REPLICA_SET, REPLICATION_CONTROLLER
+from kubeling._controllers.apps.replica_sets import replica_controllers
 from kubeling._runtime.controller import Controller
 
 
 def controllers() -> list[Controller]:
-    return [DEPLOYMENT, REPLICA_SET, REPLICATION_CONTROLLER]
+    return [DEPLOYMENT, *replica_controllers()]

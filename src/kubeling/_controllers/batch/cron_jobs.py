@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Sequence
 from datetime import datetime
 
@@ -11,7 +10,7 @@ from kubeling._controllers.batch.timetable import Timetable, beyond_history, con
 from kubeling._controllers.owning import controlled_by
 from kubeling._controllers.pod_control import is_namespace_terminating
 from kubeling._controllers.references import reference_to
-from kubeling._controllers.updates import write_status
+from kubeling._controllers.updates import read_live, write_status
 from kubeling._core.api import Preconditions, Propagation
 from kubeling._core.cron import parse_schedule
 from kubeling._core.errors import AlreadyExistsError, ApiError, NotFoundError
@@ -23,7 +22,7 @@ from kubeling._runtime.controller import Context, Controller, Requeue
 
 
 async def keep_schedule(cron_job: Obj, ctx: Context) -> Requeue | None:
-    jobs = controlled_by(cron_job, JOBS, ctx.caches)
+    jobs = list(controlled_by(cron_job, JOBS, ctx.caches))
     # Written before anything is deleted, or the time of a success could go with its Job.
     cron_job = await _take_stock(cron_job, jobs, ctx)
     for job in beyond_history(cron_job, jobs):
@@ -50,7 +49,9 @@ async def _take_stock(cron_job: Obj, jobs: Sequence[Obj], ctx: Context) -> Obj:
     by_uid, active, news = {uid_of(job): job for job in jobs}, [], []
     for reference in _active(cron_job):
         name = reference.get("name", "")
-        job = by_uid.get(reference.get("uid", "")) or await _live(name, ctx)
+        job = by_uid.get(reference.get("uid", "")) or (
+            await read_live(Ref(JOBS, ctx.ref.namespace, name), ctx) if name else None
+        )
         if not job or uid_of(job) != reference.get("uid"):
             news.append(("MissingJob", f"Active job went missing: {name}"))
         elif ending := ending_of(job):
@@ -67,12 +68,6 @@ async def _take_stock(cron_job: Obj, jobs: Sequence[Obj], ctx: Context) -> Obj:
             message = f"Saw a job that the controller did not create or forgot: {name_of(job)}"
             ctx.events.warning(cron_job, "UnexpectedJob", message)
     return written
-
-
-async def _live(name: str, ctx: Context) -> Obj | None:
-    with contextlib.suppress(NotFoundError):
-        return await ctx.api.get(Ref(JOBS, ctx.ref.namespace, name)) if name else None
-    return None
 
 
 def _timetable(cron_job: Obj, ctx: Context) -> Timetable | None:

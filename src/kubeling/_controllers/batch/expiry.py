@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import contextlib
 from datetime import timedelta
 
 from kubeling._controllers.batch.facts import ending_of
-from kubeling._core.api import Preconditions, Propagation
-from kubeling._core.errors import NotFoundError
+from kubeling._controllers.updates import delete_unchanged
+from kubeling._core.api import Propagation
 from kubeling._core.objects import Obj, dig, is_terminating
 from kubeling._core.resources import JOBS
 from kubeling._core.times import parse_time
@@ -22,8 +21,7 @@ async def expire_job(job: Obj, ctx: Context) -> Requeue | None:
     if ctx.clock.now() < due:
         return Requeue(at=due)
     # The cache may have missed a longer TTL or a new Job of this name; either makes this delete conflict.
-    with contextlib.suppress(NotFoundError):
-        await ctx.api.delete(ctx.ref, Preconditions.unchanged(job), propagation=Propagation.FOREGROUND)
+    await delete_unchanged(ctx.ref.resource, job, ctx, Propagation.FOREGROUND)
     return None
 
 

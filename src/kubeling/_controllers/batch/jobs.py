@@ -2,33 +2,38 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 from kubeling._controllers.batch.backoff import Streak
-from kubeling._controllers.batch.facts import ending_of, is_managed_elsewhere, true_condition
+from kubeling._controllers.batch.facts import TRACKING, ending_of, is_managed_elsewhere, is_tracked, true_condition
 from kubeling._controllers.batch.progress import Verdict, deadline_of, judge, measure
 from kubeling._controllers.batch.staffing import Staffing, staff
 from kubeling._controllers.batch.status import done_with, next_status
-from kubeling._controllers.batch.tracking import track, untrack
-from kubeling._controllers.bursts import refusal_of
-from kubeling._controllers.owning import claim, controlled_by, orphans_wake
+from kubeling._controllers.batch.tracking import untrack
+from kubeling._controllers.bursts import let_changes_gather, refusal_of
 from kubeling._controllers.pod_control import create_pod, delete_pod
+from kubeling._controllers.rosters import Rosters, by_name
 from kubeling._controllers.updates import write_status
 from kubeling._core.concurrency import in_batches
 from kubeling._core.objects import Obj, is_terminating, uid_of
-from kubeling._core.resources import JOBS, PODS, Ref
+from kubeling._core.pods import is_finished
+from kubeling._core.resources import JOBS, Ref
 from kubeling._runtime.controller import Context, Controller, Requeue
+
+_UNSETTLED = "unsettled"
 
 
 class JobRunner:
     def __init__(self) -> None:
+        self.rosters = Rosters(JOBS, by_name)
         self._streaks: dict[Ref, Streak] = {}
 
     async def run(self, job: Obj, ctx: Context) -> Requeue | None:
         if is_managed_elsewhere(job) or ending_of(job):
             await self.forget(ctx)
             return None
-        progress, now = measure(job, await _claim_pods(job, ctx)), ctx.clock.now()
+        pods = self.rosters.of(job, _traits, ctx)
+        if await pods.claim(job, ctx, finalizers=[TRACKING]):
+            return None
+        progress, now = measure(job, list(pods.having(_UNSETTLED).values())), ctx.clock.now()
         verdict = judge(job, progress, now)
         streak = self._streaks.get(ctx.ref)
         streak = streak if streak and streak.job_uid == uid_of(job) else Streak(uid_of(job))
@@ -45,6 +50,7 @@ class JobRunner:
         written = await write_status(job, status, ctx)
         _announce(job, written, ctx)
         await in_batches(lambda pod: untrack(pod, ctx), done_with(job, progress, verdict))
+        await let_changes_gather(len(progress.pods))
         due = [each for each in (plan.retry_at, deadline_of(written, now)) if each and not verdict]
         if refusal and not due:
             raise refusal
@@ -52,11 +58,12 @@ class JobRunner:
 
     async def forget(self, ctx: Context) -> None:
         self._streaks.pop(ctx.ref, None)
+        await self.rosters.forget(ctx)
 
 
-async def _claim_pods(job: Obj, ctx: Context) -> Sequence[Obj]:
-    own = set(map(uid_of, controlled_by(job, PODS, ctx.caches)))
-    return [pod if uid_of(pod) in own else await track(pod, ctx) for pod in await claim(job, PODS, ctx)]
+def _traits(_job: Obj, pod: Obj, _is_available: bool) -> list[str]:
+    """Once a pod has ended and been counted, the status tells all that matters of it."""
+    return [_UNSETTLED] if is_tracked(pod) or not is_finished(pod) else []
 
 
 async def _start(pod: Obj, job: Obj, started: list[Obj], ctx: Context) -> None:
@@ -81,5 +88,5 @@ def _announce(before: Obj, job: Obj, ctx: Context) -> None:
 
 
 def job_controller() -> Controller:
-    runner, triggers = JobRunner(), (orphans_wake(JOBS, PODS),)
-    return Controller("job", JOBS, runner.run, run_if_absent=runner.forget, owns=(PODS,), triggers=triggers)
+    runner = JobRunner()
+    return Controller("job", JOBS, runner.run, run_if_absent=runner.forget, triggers=runner.rosters.triggers)

@@ -45,6 +45,7 @@ class Verdict(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Progress:
+    # All but those that have ended and been counted.
     pods: Sequence[Obj]
     active: Sequence[Obj]
     # Pods that have ended, and that the status does not tell of yet.

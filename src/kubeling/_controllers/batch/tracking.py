@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from kubeling._controllers.batch.facts import TRACKING, ending_of, is_managed_elsewhere, is_tracked
 from kubeling._controllers.owning import controlled_by
-from kubeling._controllers.updates import remove_finalizer
+from kubeling._controllers.updates import read_live, remove_finalizer
 from kubeling._core.api import PatchType
 from kubeling._core.errors import NotFoundError
 from kubeling._core.objects import Obj, controller_of, namespace_of, uid_of
@@ -17,19 +17,12 @@ from kubeling._runtime.caches import Caches
 from kubeling._runtime.controller import Context, Controller, Trigger
 
 
-async def track(pod: Obj, ctx: Context) -> Obj:
-    return await _edit(pod, "finalizers", ctx)
-
-
 async def untrack(pod: Obj, ctx: Context) -> Obj:
-    return await _edit(pod, "$deleteFromPrimitiveList/finalizers", ctx) if is_tracked(pod) else pod
-
-
-async def _edit(pod: Obj, directive: str, ctx: Context) -> Obj:
     """The kubelet is writing to the same pod, so only its UID is a precondition."""
-    with contextlib.suppress(NotFoundError):
-        patch = {"metadata": {"uid": uid_of(pod), directive: [TRACKING]}}
-        return await ctx.api.patch(PODS.ref(pod), patch, PatchType.STRATEGIC)
+    if is_tracked(pod):
+        with contextlib.suppress(NotFoundError):
+            patch = {"metadata": {"uid": uid_of(pod), "$deleteFromPrimitiveList/finalizers": [TRACKING]}}
+            return await ctx.api.patch(PODS.ref(pod), patch, PatchType.STRATEGIC)
     return pod
 
 
@@ -49,17 +42,16 @@ def _seems_stray(pod: Obj, caches: Caches) -> bool:
 async def free_stray_pod(pod: Obj, ctx: Context) -> None:
     if not _seems_stray(pod, ctx.caches):
         return
-    if owner := controller_of(pod):
-        # The cache may have the pod before it has the Job.
-        with contextlib.suppress(NotFoundError):
-            if _will_count(await ctx.api.get(Ref(JOBS, namespace_of(pod), owner["name"])), owner["uid"]):
-                return
+    # The cache may have the pod before it has the Job.
+    owner = controller_of(pod)
+    if owner and _will_count(await read_live(Ref(JOBS, namespace_of(pod), owner["name"]), ctx), owner["uid"]):
+        return
     await remove_finalizer(PODS, pod, TRACKING, ctx)
 
 
 def _stray_pods(change: Change, caches: Caches) -> Iterator[Ref]:
     if change.resource == PODS:
-        pods = [change.new] if change.new else []
+        pods: Collection[Obj] = [change.new] if change.new else []
     else:
         pods = [] if _will_count(change.new, uid_of(change.latest)) else controlled_by(change.latest, PODS, caches)
     return (PODS.ref(pod) for pod in pods if _seems_stray(pod, caches))

@@ -33,32 +33,38 @@ _TOLERATED = (
 )
 
 
+class Daemon(NamedTuple):
+    """A pod, with the two facts about it that take the revision and the time to tell."""
+
+    pod: Obj
+    is_updated: bool
+    is_available: bool
+
+
 class Post(NamedTuple):
     """A node as one DaemonSet sees it."""
 
     node: str
+    exists: bool
     wants_pod: bool
     # A NoSchedule taint keeps a new pod away, but not one that is there.
     keeps_pod: bool
     # Oldest first.
-    pods: Sequence[Obj]
+    daemons: Sequence[Daemon]
 
 
-def survey(owner: Obj, nodes: Iterable[Obj], pods: Iterable[Obj]) -> tuple[list[Post], list[Obj]]:
-    """The posts that matter, and the pods that wait to be scheduled to a node that is gone."""
-    spec, posts = _tolerant(owner["spec"]["template"]["spec"]), []
-    by_node: dict[str, list[Obj]] = {}
-    for pod in sorted(pods, key=lambda pod: (not node_of(pod), pod["metadata"]["creationTimestamp"], name_of(pod))):
-        if (home := _home_of(pod)) and not (is_finished(pod) and is_terminating(pod)):
-            by_node.setdefault(home, []).append(pod)
-    for node in nodes:
-        name = name_of(node)
-        is_selected = spec.get("nodeName", name) == name and selects_node(spec, node)
-        effects = {taint["effect"] for taint in untolerated(spec, taints_of(node))}
-        post = Post(name, is_selected and not effects, is_selected and NO_EXECUTE not in effects, by_node.pop(name, []))
-        if post.wants_pod or post.pods:
-            posts.append(post)
-    return posts, [pod for homeless in by_node.values() for pod in homeless if not node_of(pod)]
+def post_at(name: str, node: Obj | None, spec: Obj, daemons: Iterable[Daemon]) -> Post:
+    """Of a node that is gone only the pods that still wait for it count. The rest are for pod garbage collection."""
+    present = sorted((each for each in daemons if not (is_finished(each.pod) and is_terminating(each.pod))), key=_age)
+    if node is None:
+        return Post(name, False, False, False, [each for each in present if not node_of(each.pod)])
+    is_selected = spec.get("nodeName", name) == name and selects_node(spec, node)
+    effects = {taint["effect"] for taint in untolerated(spec, taints_of(node))}
+    return Post(name, True, is_selected and not effects, is_selected and NO_EXECUTE not in effects, present)
+
+
+def _age(daemon: Daemon) -> tuple[bool, str, str]:
+    return not node_of(daemon.pod), daemon.pod["metadata"]["creationTimestamp"], name_of(daemon.pod)
 
 
 def is_updated(pod: Obj, owner: Obj, digest: str) -> bool:
@@ -69,7 +75,7 @@ def pod_for(node: str, owner: Obj, digest: str) -> Obj:
     """The scheduler places it, so that it is held to the node's resources like any other."""
     pod = pod_from(owner["spec"]["template"], owner)
     term = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]}
-    spec = with_value(_tolerant(pod["spec"]), _NODE_TERMS, [term])
+    spec = with_value(tolerant(pod["spec"]), _NODE_TERMS, [term])
     return with_metadata({**pod, "spec": spec}, labels={**labels_of(pod), **_revision_labels(owner, digest)})
 
 
@@ -78,7 +84,7 @@ def _revision_labels(owner: Obj, digest: str) -> dict[str, str]:
     return {REVISION_LABEL: digest, **({_GENERATION_LABEL: generation} if generation else {})}
 
 
-def _home_of(pod: Obj) -> str:
+def home_of(pod: Obj) -> str:
     named = (
         field["values"][0]
         for term in dig(pod, "spec", *_NODE_TERMS, default=())
@@ -88,7 +94,7 @@ def _home_of(pod: Obj) -> str:
     return node_of(pod) or next(named, "")
 
 
-def _tolerant(spec: Obj) -> Obj:
+def tolerant(spec: Obj) -> Obj:
     """A daemon stays on a node that is in trouble. A time limit in its own toleration of that is dropped."""
     tolerations = list(spec.get("tolerations", ()))
     for name, effect in (*_TOLERATED, *([("network-unavailable", NO_SCHEDULE)] if spec.get("hostNetwork") else ())):

@@ -1,114 +1,144 @@
-"""Which pods a DaemonSet makes or removes next, and its status."""
+"""Which pods a DaemonSet makes or removes next, and its status. Each node is judged when it or a pod on it changes."""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Sequence
+from enum import Enum, auto
+from itertools import islice
 from typing import NamedTuple
 
-from kubeling._controllers.daemon_sets.posts import Post
+from kubeling._controllers.bursts import BURST
+from kubeling._controllers.daemon_sets.posts import Daemon, Post
+from kubeling._controllers.groups import Groups
+from kubeling._controllers.shares import share_of
 from kubeling._core.conditions import conditions_of
 from kubeling._core.objects import Obj, dig, generation_of, is_terminating, without_empty
 from kubeling._core.pods import is_active, is_finished, is_ready
 
-
-class Tests(NamedTuple):
-    """The two questions about a pod whose answers need the revision and the time."""
-
-    is_updated: Callable[[Obj], bool]
-    is_available: Callable[[Obj], bool]
+Posts = Groups[str, Post]
 
 
-@dataclass(slots=True)
-class Step:
+class _Trait(Enum):
+    # What the status counts.
+    WANTED = auto()
+    MISSCHEDULED = auto()
+    SCHEDULED = auto()
+    READY = auto()
+    UPDATED = auto()
+    AVAILABLE = auto()
+    # It has a pod too many or too few.
+    AMISS = auto()
+    HAS_FINISHED_POD = auto()
+    # Its old pod serves, so that updating it takes some of the allowance. Or it does not, and that costs nothing.
+    WAITS_ITS_TURN = auto()
+    UPDATES_FOR_FREE = auto()
+    TAKES_ALLOWANCE = auto()
+
+
+class Step(NamedTuple):
     # By the names of their nodes.
-    create: list[str] = field(default_factory=list)
-    delete: list[Obj] = field(default_factory=list)
+    create: Sequence[str] = ()
+    delete: Sequence[Obj] = ()
 
 
-def next_step(owner: Obj, posts: Sequence[Post], tests: Tests) -> Step:
+def traits_of(post: Post, owner: Obj) -> Iterator[_Trait]:
+    """A node counts by its oldest pod."""
+    surges, first = _surges(owner), post.daemons[0] if post.wants_pod and post.daemons else None
+    new, old = _new_and_old(post.daemons)
+    is_served = bool(old and old[0].is_available)
+    if surges:
+        is_due, takes_allowance = bool(old and not new), bool(old and new)
+        waits = is_due and is_served and post.wants_pod
+    else:
+        takes_allowance = not is_served and not (new and new[0].is_available)
+        waits, is_due = is_served, takes_allowance and any(is_active(each.pod) for each in old)
+    holds = {
+        _Trait.WANTED: post.wants_pod,
+        _Trait.MISSCHEDULED: not post.wants_pod and post.exists,
+        _Trait.SCHEDULED: first,
+        _Trait.READY: first and is_ready(first.pod),
+        _Trait.UPDATED: first and first.is_updated,
+        _Trait.AVAILABLE: first and first.is_available,
+        _Trait.AMISS: any(_correction(post, surges)),
+        _Trait.HAS_FINISHED_POD: post.keeps_pod and any(is_finished(each.pod) for each in post.daemons),
+        _Trait.WAITS_ITS_TURN: waits,
+        _Trait.UPDATES_FOR_FREE: is_due and not waits,
+        _Trait.TAKES_ALLOWANCE: takes_allowance and post.exists,
+    }
+    return filter(holds.get, holds)
+
+
+def next_step(owner: Obj, posts: Posts) -> Step:
     """An update goes on only once every node has the pods that it should. Finished pods are left to the caller."""
-    strategy, wanted = owner["spec"]["updateStrategy"], sum(post.wants_pod for post in posts)
-    is_rolling = strategy["type"] == "RollingUpdate"
-    surge, unavailable = (
-        _nodes_in(dig(strategy, "rollingUpdate", key, default=0), wanted) if is_rolling else 0
-        for key in ("maxSurge", "maxUnavailable")
+    surges, wanted = _surges(owner), posts.count(_Trait.WANTED)
+    if posts.count(_Trait.AMISS) or not _is_rolling(owner):
+        return _joined(_correction(post, surges) for post in posts.having(_Trait.AMISS).values())
+    allowance = max(1, _limit(owner, "maxSurge" if surges else "maxUnavailable", wanted))
+    turns = islice(
+        posts.having(_Trait.WAITS_ITS_TURN).values(), max(0, allowance - posts.count(_Trait.TAKES_ALLOWANCE))
     )
-    step = Step()
-    for post in posts:
-        running = [pod for pod in post.pods if is_active(pod)]
-        if not post.keeps_pod:
-            step.delete += [pod for pod in post.pods if not is_terminating(pod)]
-        elif post.wants_pod and not (running if surge else post.pods):
-            step.create.append(post.node)
-        else:
-            step.delete += _superseded(running, tests) if surge else running[1:]
-    if step.create or step.delete or not is_rolling:
-        return step
-    return _surge(posts, surge, tests) if surge else _replace(posts, max(unavailable, 1), tests)
+    return _joined(_update(post, surges) for post in (*posts.having(_Trait.UPDATES_FOR_FREE).values(), *turns))
 
 
-def _nodes_in(limit: int | str, wanted: int) -> int:
-    return limit if isinstance(limit, int) else math.ceil(int(limit.removesuffix("%")) * max(wanted, 1) / 100)
+def finished_pods(posts: Posts) -> list[tuple[str, Obj]]:
+    found = posts.having(_Trait.HAS_FINISHED_POD).items()
+    return [(node, each.pod) for node, post in found for each in post.daemons if is_finished(each.pod)]
 
 
-def finished_pods(posts: Sequence[Post]) -> list[tuple[str, Obj]]:
-    return [(post.node, pod) for post in posts if post.keeps_pod for pod in post.pods if is_finished(pod)]
+def _is_rolling(owner: Obj) -> bool:
+    return bool(owner["spec"]["updateStrategy"]["type"] == "RollingUpdate")
 
 
-def _new_and_old(pods: Sequence[Obj], tests: Tests) -> tuple[list[Obj], list[Obj]]:
-    staying = [pod for pod in pods if not is_terminating(pod)]
-    return [pod for pod in staying if tests.is_updated(pod)], [pod for pod in staying if not tests.is_updated(pod)]
+def _surges(owner: Obj) -> bool:
+    return _is_rolling(owner) and _limit(owner, "maxSurge", 1) > 0
 
 
-def _superseded(running: Sequence[Obj], tests: Tests) -> list[Obj]:
+def _limit(owner: Obj, name: str, nodes: int) -> int:
+    return share_of(nodes, dig(owner, "spec", "updateStrategy", "rollingUpdate", name, default=0))
+
+
+def _joined(steps: Iterable[Step]) -> Step:
+    taken = list(islice(steps, BURST))
+    return Step([node for each in taken for node in each.create], [pod for each in taken for pod in each.delete])
+
+
+def _new_and_old(daemons: Sequence[Daemon]) -> tuple[list[Daemon], list[Daemon]]:
+    staying = [each for each in daemons if not is_terminating(each.pod)]
+    return [each for each in staying if each.is_updated], [each for each in staying if not each.is_updated]
+
+
+def _correction(post: Post, surges: bool) -> Step:
+    running = [each for each in post.daemons if is_active(each.pod)]
+    if not post.keeps_pod:
+        return Step(delete=[each.pod for each in post.daemons if not is_terminating(each.pod)])
+    if post.wants_pod and not (running if surges else post.daemons):
+        return Step(create=[post.node])
+    return Step(delete=[each.pod for each in (_superseded(running) if surges else running[1:])])
+
+
+def _superseded(running: Sequence[Daemon]) -> list[Daemon]:
     """With a surge a node may have a new pod and an old one, for as long as only the old one serves."""
-    new, old = _new_and_old(running, tests)
-    is_relieved = new and old and (not is_ready(old[0]) or tests.is_available(new[0]))
+    new, old = _new_and_old(running)
+    is_relieved = new and old and (not is_ready(old[0].pod) or new[0].is_available)
     return [*new[1:], *(old if is_relieved else old[1:])]
 
 
-def _replace(posts: Sequence[Post], allowance: int, tests: Tests) -> Step:
-    """An old pod that is not available costs nothing to replace."""
-    broken, serving = [], []
-    for post in posts:
-        new, old = _new_and_old(post.pods, tests)
-        if old and tests.is_available(old[0]):
-            serving.append(old[0])
-        elif not (new and tests.is_available(new[0])):
-            broken += [pod for pod in old if is_active(pod)]
-            allowance -= 1
-    return Step(delete=[*broken, *serving[: max(allowance, 0)]])
+def _update(post: Post, surges: bool) -> Step:
+    if surges and post.wants_pod:
+        return Step(create=[post.node])
+    return Step(delete=[each.pod for each in _new_and_old(post.daemons)[1] if is_active(each.pod)])
 
 
-def _surge(posts: Sequence[Post], allowance: int, tests: Tests) -> Step:
-    step, serving = Step(), list[str]()
-    for post in posts:
-        new, old = _new_and_old(post.pods, tests)
-        if new and old:
-            allowance -= 1
-        elif old and not post.wants_pod:
-            step.delete += old
-        elif old:
-            (serving if tests.is_available(old[0]) else step.create).append(post.node)
-    step.create += serving[: max(allowance, 0)]
-    return step
-
-
-def status_of(owner: Obj, posts: Sequence[Post], collisions: int, tests: Tests) -> Obj:
-    """A node counts by its oldest pod."""
-    wanted = sum(post.wants_pod for post in posts)
-    pods = [post.pods[0] for post in posts if post.wants_pod and post.pods]
-    available = sum(map(tests.is_available, pods))
+def status_of(owner: Obj, posts: Posts, collisions: int) -> Obj:
+    wanted, available = posts.count(_Trait.WANTED), posts.count(_Trait.AVAILABLE)
     return {
-        "currentNumberScheduled": len(pods),
-        "numberMisscheduled": len(posts) - wanted,
+        "currentNumberScheduled": posts.count(_Trait.SCHEDULED),
+        "numberMisscheduled": posts.count(_Trait.MISSCHEDULED),
         "desiredNumberScheduled": wanted,
-        "numberReady": sum(map(is_ready, pods)),
+        "numberReady": posts.count(_Trait.READY),
         **without_empty(
             observedGeneration=generation_of(owner),
-            updatedNumberScheduled=sum(map(tests.is_updated, pods)),
+            updatedNumberScheduled=posts.count(_Trait.UPDATED),
             numberAvailable=available,
             numberUnavailable=wanted - available,
             collisionCount=collisions,

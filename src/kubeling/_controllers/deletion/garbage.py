@@ -6,8 +6,8 @@ import contextlib
 from collections.abc import Iterator
 from enum import Enum, auto
 
-from kubeling._controllers.updates import patch_metadata, remove_finalizer
-from kubeling._core.api import FOREGROUND_FINALIZER, ORPHAN_FINALIZER, Preconditions, Propagation
+from kubeling._controllers.updates import delete_unchanged, patch_metadata, remove_finalizer
+from kubeling._core.api import FOREGROUND_FINALIZER, ORPHAN_FINALIZER, Propagation
 from kubeling._core.concurrency import in_batches
 from kubeling._core.errors import KubelingError, NotFoundError
 from kubeling._core.objects import Obj, dig, finalizers_of, is_terminating, namespace_of, owners_of, uid_of
@@ -112,8 +112,7 @@ class _Collector:
                 ]
                 obj = await patch_metadata(ctx.ref.resource, obj, ctx, ownerReferences=unblocked)
         # The cache may have missed a new owner, or that it was orphaned; either makes this delete conflict.
-        with contextlib.suppress(NotFoundError):
-            await ctx.api.delete(ctx.ref, Preconditions.unchanged(obj), propagation=policy)
+        await delete_unchanged(ctx.ref.resource, obj, ctx, policy)
 
     async def _state_of(self, reference: Obj, dependent: Obj, ctx: Context) -> _Owner:
         ref, uid = _owner_ref(reference, dependent, ctx.caches), reference["uid"]

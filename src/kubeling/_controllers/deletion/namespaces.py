@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from kubeling._controllers.bursts import let_changes_gather
 from kubeling._controllers.updates import write_status
 from kubeling._core.api import Preconditions, Propagation
 from kubeling._core.concurrency import in_batches
@@ -78,6 +79,7 @@ async def empty_namespace(namespace: Obj, ctx: Context) -> None:
     if not sweep.remaining:
         others = [each for each in namespace["spec"]["finalizers"] if each != _FINALIZER]
         await ctx.api.update(NAMESPACES, {**namespace, "spec": {"finalizers": others}}, subresource="finalize")
+    await let_changes_gather(sum(map(len, sweep.remaining.values())))
 
 
 async def _sweep(resources: Sequence[Resource], namespace: Obj, sweep: _Sweep, ctx: Context) -> None:

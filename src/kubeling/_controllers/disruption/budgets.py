@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from datetime import timedelta
 
+from kubeling._controllers.bursts import let_changes_gather
+from kubeling._controllers.selecting import LabelKey, anchor, selected, selector_at, suitors
+from kubeling._controllers.shares import share_of
 from kubeling._controllers.updates import write_status
 from kubeling._core.conditions import conditions_of, with_condition
 from kubeling._core.errors import KubelingError, NotFoundError
@@ -52,7 +55,15 @@ class _UncountableError(KubelingError):
 
 
 async def keep_status(budget: Obj, ctx: Context) -> Requeue | None:
-    pods, old = _selected(budget, ctx.caches), budget.get("status", {})
+    selector = _selector(budget)
+    pods = [] if selector is None else selected(selector, namespace_of(budget), ctx.caches[PODS])
+    again = await _count(budget, pods, ctx)
+    await let_changes_gather(len(pods))
+    return again
+
+
+async def _count(budget: Obj, pods: Sequence[Obj], ctx: Context) -> Requeue | None:
+    old = budget.get("status", {})
     try:
         expected, desired = await _expected_and_desired(budget, pods, ctx)
     except _UncountableError as error:
@@ -101,11 +112,9 @@ async def _expected_and_desired(budget: Obj, pods: Sequence[Obj], ctx: Context) 
         else:
             ctx.events.warning(budget, "UnmanagedPods", _UNMANAGED)
     expected = sum(scales.values())
-    return expected, _share(least, expected) if most_down is None else max(0, expected - _share(most_down, expected))
-
-
-def _share(amount: int | str, total: int) -> int:
-    return amount if isinstance(amount, int) else -(-int(amount.removesuffix("%")) * total // 100)
+    return expected, share_of(expected, least) if most_down is None else max(
+        0, expected - share_of(expected, most_down)
+    )
 
 
 async def _scale(owner: Obj, pod: Obj, ctx: Context) -> tuple[str, int]:
@@ -137,29 +146,24 @@ async def _custom_scale(owner: Obj, namespace: str, ctx: Context) -> Obj | None:
         return None
 
 
-def _selects(budget: Obj) -> Selector | None:
-    """A null selector selects no pod, and an empty one all."""
-    selector = dig(budget, "spec", "selector")
-    return None if selector is None else Selector.of(selector)
+def _selector(budget: Obj) -> Selector | None:
+    return selector_at(budget.get("spec", {}), "selector")
 
 
-def _selected(budget: Obj, caches: Caches) -> list[Obj]:
-    if (selector := _selects(budget)) is None:
-        return []
-    namespace, labels = namespace_of(budget), dig(budget, "spec", "selector", "matchLabels", default={})
-    narrowed = (caches[PODS].find(_by_label, (namespace, *each)) for each in labels.items())
-    candidates = min(narrowed, key=len) if labels else caches[PODS].in_namespace(namespace)
-    return [each for each in candidates if selector.matches(labels_of(each))]
+def _by_anchor(budget: Obj) -> list[LabelKey]:
+    selector = _selector(budget)
+    return [] if selector is None else [anchor(selector, namespace_of(budget))]
 
 
-def _by_label(pod: Obj) -> Iterable[tuple[str, str, str]]:
-    return [(namespace_of(pod), *each) for each in labels_of(pod).items()]
+def budgets_of(pod: Obj, caches: Caches) -> Iterator[Obj]:
+    for budget in suitors(pod, caches[DISRUPTION_BUDGETS], _by_anchor):
+        if (selector := _selector(budget)) is not None and selector.matches(labels_of(pod)):
+            yield budget
 
 
-def _budgets_of(change: Change, caches: Caches) -> Iterator[Ref]:
-    for budget in caches[DISRUPTION_BUDGETS].in_namespace(namespace_of(change.latest)):
-        if (selector := _selects(budget)) is not None and any(selector.matches(labels_of(e)) for e in change.sides):
-            yield DISRUPTION_BUDGETS.ref(budget)
+def _budgets_of_pod(change: Change, caches: Caches) -> Iterator[Ref]:
+    if caches[DISRUPTION_BUDGETS].in_namespace(namespace_of(change.latest)):
+        yield from (DISRUPTION_BUDGETS.ref(each) for pod in change.sides for each in budgets_of(pod, caches))
 
 
 def _budgets_beside(change: Change, caches: Caches) -> Iterator[Ref]:
@@ -171,6 +175,6 @@ DISRUPTION = Controller(
     "disruption",
     DISRUPTION_BUDGETS,
     keep_status,
-    triggers=(Trigger(PODS, _budgets_of), *(Trigger(each, _budgets_beside) for each in _WORKLOADS)),
+    triggers=(Trigger(PODS, _budgets_of_pod), *(Trigger(each, _budgets_beside) for each in _WORKLOADS)),
     component="controllermanager",
 )

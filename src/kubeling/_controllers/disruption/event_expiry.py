@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Iterator
 from datetime import timedelta
 
-from kubeling._core.api import Preconditions
+from kubeling._controllers.updates import delete_unchanged
 from kubeling._core.concurrency import in_batches
-from kubeling._core.errors import NotFoundError
 from kubeling._core.objects import Obj, name_of, namespace_of
 from kubeling._core.resources import EVENTS, NAMESPACES, Ref
 from kubeling._core.times import format_time, parse_time
@@ -22,18 +20,14 @@ _LEAST_PAUSE = timedelta(minutes=1)
 
 
 async def expire_events(namespace: Obj, ctx: Context) -> Requeue | None:
-    async def delete(event: Obj) -> None:
-        with contextlib.suppress(NotFoundError):
-            await ctx.api.delete(EVENTS.ref(event), Preconditions.unchanged(event))
-
-    events, now = (
-        [(_written(each), each) for each in ctx.caches[EVENTS].in_namespace(name_of(namespace))],
-        ctx.clock.now(),
-    )
+    now = ctx.clock.now()
+    events = [(_written(each), each) for each in ctx.caches[EVENTS].in_namespace(name_of(namespace))]
     if not events:
         return None
     limit = format_time(now - _LIFETIME)
-    await in_batches(delete, [event for written, event in events if written <= limit])
+    await in_batches(
+        lambda event: delete_unchanged(EVENTS, event, ctx), [event for written, event in events if written <= limit]
+    )
     oldest = min((written for written, _ in events if written > limit), default=limit)
     return Requeue(at=max(parse_time(oldest) + _LIFETIME, now + _LEAST_PAUSE))
 

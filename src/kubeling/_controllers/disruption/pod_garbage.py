@@ -11,6 +11,7 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta
 
 from kubeling._controllers.evicting import status_with
+from kubeling._controllers.updates import read_live
 from kubeling._core.api import Preconditions
 from kubeling._core.conditions import condition_is_true
 from kubeling._core.errors import NotFoundError
@@ -47,7 +48,7 @@ class PodGarbage:
             return Requeue(at=due)
         elif patience != _QUARANTINE:
             await _remove(pod, pod["status"], ctx)
-        elif await _is_gone(Ref(NODES, "", node_of(pod)), ctx):
+        elif not await read_live(Ref(NODES, "", node_of(pod)), ctx):
             cause = "PodGC: node no longer exists"
             await _remove(pod, status_with(pod, "DisruptionTarget", "True", "DeletionByPodGC", cause, ctx), ctx)
         return None
@@ -88,14 +89,6 @@ def _by_finish(pod: Obj) -> Iterable[bool]:
 def _pods_of_lost(change: Change, caches: Caches) -> Iterator[Ref]:
     if change.old is None or change.new is None or _is_out_of_service(change.new):
         yield from map(PODS.ref, caches[PODS].find(by_node, change.ref.name))
-
-
-async def _is_gone(node: Ref, ctx: Context) -> bool:
-    try:
-        await ctx.api.get(node)
-    except NotFoundError:
-        return True
-    return False
 
 
 async def _remove(pod: Obj, status: Obj, ctx: Context) -> None:

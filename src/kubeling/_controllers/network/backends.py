@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
-from itertools import islice
+from collections.abc import Iterable, Iterator
 from typing import Any
 
+from kubeling._controllers.selecting import LabelKey, anchor, selected, suitors
 from kubeling._core.conditions import conditions_of, find_condition
 from kubeling._core.objects import Obj, dig, is_terminating, labels_of, name_of, namespace_of, uid_of, without_empty
 from kubeling._core.pods import is_finished, is_ready, is_sidecar, node_of
 from kubeling._core.resources import PODS, SERVICES, Ref
+from kubeling._core.selectors import Selector
 from kubeling._runtime.cache import Change
 from kubeling._runtime.caches import Caches
 from kubeling._runtime.controller import Trigger
@@ -33,14 +34,13 @@ def inherited_labels(service: Obj) -> dict[str, str]:
 
 def backends_of(service: Obj, caches: Caches) -> list[Obj]:
     """The selected pods that have not finished, by name."""
-    selector = service["spec"]["selector"]
-    fewest = min((caches[PODS].find(_by_label, key) for key in _label_keys(service, selector)), key=len)
-    return sorted((pod for pod in fewest if _selects(service, pod) and not is_finished(pod)), key=name_of)
+    pods = selected(_selector(service), namespace_of(service), caches[PODS])
+    return sorted((pod for pod in pods if not is_finished(pod)), key=name_of)
 
 
 def services_of(pod: Obj, caches: Caches) -> Iterator[Ref]:
-    for key in _by_label(pod):
-        yield from (SERVICES.ref(each) for each in caches[SERVICES].find(_by_one_selected, key) if _selects(each, pod))
+    candidates = suitors(pod, caches[SERVICES], _by_anchor)
+    return (SERVICES.ref(each) for each in candidates if _selector(each).matches(labels_of(pod)))
 
 
 def family_of(address: str) -> str:
@@ -85,22 +85,12 @@ def _numbers_named(pod: Obj, name: str, protocol: str) -> Iterator[int]:
                 yield port["containerPort"]
 
 
-def _selects(service: Obj, pod: Obj) -> bool:
-    return bool(service["spec"]["selector"].items() <= labels_of(pod).items())
+def _selector(service: Obj) -> Selector:
+    return Selector.equal_to(service["spec"]["selector"])
 
 
-def _label_keys(obj: Obj, labels: Mapping[str, str]) -> Iterator[tuple[str, str, str]]:
-    namespace = namespace_of(obj)
-    return ((namespace, key, value) for key, value in labels.items())
-
-
-def _by_label(pod: Obj) -> Iterator[tuple[str, str, str]]:
-    return _label_keys(pod, labels_of(pod))
-
-
-def _by_one_selected(service: Obj) -> Iterable[tuple[str, str, str]]:
-    """A pod that is selected has every label of the selector, so any one of them finds the Service."""
-    return islice(_label_keys(service, service["spec"]["selector"]), 1) if selects_pods(service) else ()
+def _by_anchor(service: Obj) -> list[LabelKey]:
+    return [anchor(_selector(service), namespace_of(service))] if selects_pods(service) else []
 
 
 def _published(pod: Obj | None) -> tuple[Any, ...] | None:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Iterator, Sequence
 
+from kubeling._controllers.bursts import let_changes_gather, refusal_of
 from kubeling._controllers.network.backends import (
     PODS_WAKE_SERVICES,
     TRIGGER_TIME,
@@ -17,9 +17,7 @@ from kubeling._controllers.network.backends import (
     target_of,
     trigger_time,
 )
-from kubeling._controllers.pod_control import is_namespace_terminating
-from kubeling._core.api import Preconditions
-from kubeling._core.errors import ApiError, NotFoundError
+from kubeling._controllers.updates import delete_unchanged, read_live
 from kubeling._core.objects import Obj, annotations_of, edited, is_terminating, labels_of, with_metadata, without_empty
 from kubeling._core.pods import is_ready, node_of
 from kubeling._core.resources import ENDPOINTS, SERVICES, Ref
@@ -58,9 +56,14 @@ def subsets_of(service: Obj, pods: Sequence[Obj]) -> tuple[list[Obj], bool]:
 
 
 async def publish_endpoints(service: Obj, ctx: Context) -> None:
-    if not selects_pods(service):
-        return
-    ref, pods = ctx.ref._replace(resource=ENDPOINTS), backends_of(service, ctx.caches)
+    if selects_pods(service):
+        pods = backends_of(service, ctx.caches)
+        await _publish(service, pods, ctx)
+        await let_changes_gather(len(pods))
+
+
+async def _publish(service: Obj, pods: Sequence[Obj], ctx: Context) -> None:
+    ref = ctx.ref._replace(resource=ENDPOINTS)
     (subsets, is_truncated), labels = subsets_of(service, pods), {**inherited_labels(service), **_MANAGED}
     found = ctx.caches.get(ref)
     if (
@@ -77,20 +80,13 @@ async def publish_endpoints(service: Obj, ctx: Context) -> None:
     notes = {TRIGGER_TIME: trigger_time(service, pods), _OVER_CAPACITY: "truncated" if is_truncated else None}
     annotations = edited(dict(annotations_of(base)), **notes)
     wanted = with_metadata(edited(base, subsets=subsets or None), labels=labels, annotations=annotations)
-    try:
-        await (ctx.api.update if found else ctx.api.create)(ENDPOINTS, wanted)
-    except ApiError as error:
-        if not is_namespace_terminating(error):
-            raise
+    if refusal := await refusal_of((ctx.api.update if found else ctx.api.create)(ENDPOINTS, wanted)):
+        raise refusal
 
 
 async def withdraw_endpoints(ctx: Context) -> None:
-    if found := ctx.caches.get(ctx.ref._replace(resource=ENDPOINTS)):
-        try:
-            await ctx.api.get(ctx.ref)
-        except NotFoundError:
-            with contextlib.suppress(NotFoundError):
-                await ctx.api.delete(ENDPOINTS.ref(found), Preconditions.same_object(found))
+    if (found := ctx.caches.get(ctx.ref._replace(resource=ENDPOINTS))) and not await read_live(ctx.ref, ctx):
+        await delete_unchanged(ENDPOINTS, found, ctx)
 
 
 def _service_of(change: Change, caches: Caches) -> Iterator[Ref]:

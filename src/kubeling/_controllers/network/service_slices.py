@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
+from kubeling._controllers.bursts import let_changes_gather
 from kubeling._controllers.network.backends import (
     PODS_WAKE_SERVICES,
     TRIGGER_TIME,
@@ -35,6 +36,7 @@ async def publish_slices(service: Obj, ctx: Context) -> None:
         pods = backends_of(service, ctx.caches)
         groups, annotations = _groups(service, pods, ctx.caches[NODES]), {TRIGGER_TIME: trigger_time(service, pods)}
         await _PUBLISHER.publish(Publication(service, inherited_labels(service), annotations, groups), ctx)
+        await let_changes_gather(len(pods))
 
 
 def _groups(service: Obj, pods: Sequence[Obj], nodes: Cache) -> dict[Shape, list[Obj]]:

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple, Self
 
+from kubeling._controllers.bursts import refusal_of
 from kubeling._controllers.network.backends import TRIGGER_TIME
 from kubeling._controllers.owning import controller_reference
-from kubeling._controllers.pod_control import is_namespace_terminating
-from kubeling._core.api import Preconditions
-from kubeling._core.errors import ApiError, NotFoundError
+from kubeling._controllers.updates import delete_unchanged
+from kubeling._core.concurrency import in_batches
 from kubeling._core.objects import (
     Obj,
     annotations_of,
@@ -81,17 +81,12 @@ class Publisher:
         found = ctx.caches[ENDPOINT_SLICES].find(_by_service, (ctx.ref.namespace, ctx.ref.name, self.name))
         existing = sorted((each for each in found if not is_terminating(each)), key=name_of)
         changes = self._changes(wanted, existing) if wanted else _Changes(delete=existing)
-        try:
-            for each in changes.create:
-                await ctx.api.create(ENDPOINT_SLICES, each)
-        except ApiError as error:
-            if not is_namespace_terminating(error):
-                raise
+        if refusal := await refusal_of(in_batches(partial(ctx.api.create, ENDPOINT_SLICES), changes.create)):
+            raise refusal
         for each in changes.update:
             await ctx.api.update(ENDPOINT_SLICES, each)
         for each in changes.delete:
-            with contextlib.suppress(NotFoundError):
-                await ctx.api.delete(ENDPOINT_SLICES.ref(each), Preconditions.unchanged(each))
+            await delete_unchanged(ENDPOINT_SLICES, each, ctx)
 
     def _changes(self, wanted: Publication, existing: Sequence[Obj]) -> _Changes:
         changes, by_shape = _Changes(), dict[Shape, list[Obj]]()

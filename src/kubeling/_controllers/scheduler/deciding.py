@@ -6,17 +6,20 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import msgspec
+
 from kubeling._controllers.scheduler.fit import Fit
 from kubeling._controllers.scheduler.ledger import Host, Ledger
 from kubeling._controllers.scheduler.preemption import Preemption, cheapest_preemption
-from kubeling._controllers.scheduler.ranking import best
+from kubeling._controllers.scheduler.ranking import best, has_preferences
 from kubeling._controllers.scheduler.tenants import Tenant
 from kubeling._controllers.scheduler.volumes import Claims
-from kubeling._core.objects import dig, is_terminating
+from kubeling._core.objects import dig, is_terminating, labels_of, namespace_of
 from kubeling._runtime.caches import Caches
 
 # How many fitting nodes are compared, for a pod without preferences and for one with.
 _FEW, _MANY = 4, 100
+_CONSTRAINTS = ("nodeSelector", "affinity", "tolerations", "topologySpreadConstraints", "preemptionPolicy")
 _NO_DEVICES = "Kubeling does not implement scheduling with resource claims"
 
 
@@ -27,11 +30,24 @@ class Refusal(NamedTuple):
     victims: Sequence[Tenant] = ()
 
 
+class _Search(NamedTuple):
+    """What came of trying every node for a pod. Its replicas would find the same, and need not try them all again."""
+
+    releases: int
+    arrivals: int
+    fitting: list[Host]
+    refusal: Refusal | None
+
+
 class Decider:
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
         # Each search goes on from where the last one ended, so that all nodes get their turn.
         self._cursor = 0
+        self._searches: dict[bytes, _Search] = {}
+
+    def forget_searches(self) -> None:
+        self._searches.clear()
 
     def decide(self, tenant: Tenant, claims: Claims, caches: Caches) -> Host | Refusal:
         ledger, spec = self._ledger, tenant.pod["spec"]
@@ -40,13 +56,29 @@ class Decider:
         if "resourceClaims" in spec:
             return Refusal(_NO_DEVICES)
         if claims.obstacle:
-            return self._refuse(tenant, claims, claims.obstacle, [], caches)
-
-        hosts, refusals, has_soft_taints = ledger.shortlist(spec)
-        fit, nominated = Fit(tenant, claims, ledger, caches), self._nominated(tenant)
-        if nominated and nominated in hosts and not fit.misfit(nominated):
+            # The odd ending is kube-scheduler's own.
+            return Refusal(f"0/{len(ledger.nodes)} nodes are available: {claims.obstacle}. not found")
+        shortlist, fit = ledger.shortlist(spec), Fit(tenant, claims, ledger, caches)
+        nominated = self._nominated(tenant)
+        if nominated and nominated in shortlist.hosts and not fit.misfit(nominated):
             return nominated
-        enough = _MANY if has_soft_taints or "affinity" in spec or "topologySpreadConstraints" in spec else _FEW
+        is_repeatable = len(shortlist.hosts) > _MANY and not (tenant.claims or nominated or ledger.nominees)
+        if is_repeatable and (last := self._last_search(tenant)):
+            if last.refusal and last.arrivals == ledger.arrivals:
+                return last.refusal
+            if fitting := [each for each in last.fitting if not fit.misfit(each)]:
+                return best(tenant, fitting, ledger, caches)
+        enough = _MANY if shortlist.has_soft_taints or has_preferences(tenant, ledger, caches) else _FEW
+        fitting, curable, reasons = self._search(shortlist.hosts, fit, enough)
+        refusal = (
+            None if fitting else self._refuse(tenant, claims, _summary(shortlist.refusals + reasons), curable, caches)
+        )
+        if is_repeatable and len(fitting) < enough and not (refusal and refusal.nominated):
+            self._searches[_likeness(tenant)] = _Search(ledger.releases, ledger.arrivals, fitting, refusal)
+        return refusal or best(tenant, fitting, ledger, caches)
+
+    def _search(self, hosts: Sequence[Host], fit: Fit, enough: int) -> tuple[list[Host], list[Host], Counter[str]]:
+        """The nodes that fit, those that preemption might make fit, and what is wrong with all that do not."""
         fitting, curable, reasons = list[Host](), list[Host](), list[str]()
         for _ in hosts:
             self._cursor += 1
@@ -59,9 +91,12 @@ class Decider:
                 fitting.append(host)
                 if len(fitting) == enough:
                     break
-        if fitting:
-            return best(tenant, fitting, ledger, caches)
-        return self._refuse(tenant, claims, _summary(refusals + Counter(reasons)), curable, caches)
+        return fitting, curable, Counter(reasons)
+
+    def _last_search(self, tenant: Tenant) -> _Search | None:
+        if self._searches and next(iter(self._searches.values())).releases != self._ledger.releases:
+            self.forget_searches()
+        return self._searches.get(_likeness(tenant)) if self._searches else None
 
     def _refuse(self, tenant: Tenant, claims: Claims, cause: str, curable: list[Host], caches: Caches) -> Refusal:
         ledger, nominated = self._ledger, self._nominated(tenant)
@@ -82,6 +117,14 @@ class Decider:
 
     def _nominated(self, tenant: Tenant) -> Host | None:
         return self._ledger.nodes.get(dig(tenant.pod, "status", "nominatedNodeName", default=""))
+
+
+def _likeness(tenant: Tenant) -> bytes:
+    """All that decides where a pod with no claims fits."""
+    pod, needs = tenant.pod, (tenant.footprint, tenant.ports, tenant.priority)
+    return msgspec.json.encode(
+        (namespace_of(pod), dict(labels_of(pod)), needs, [pod["spec"].get(e) for e in _CONSTRAINTS])
+    )
 
 
 def _is_being_cleared(host: Host, tenant: Tenant) -> bool:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from kubeling._controllers.scheduler.ledger import Host, Ledger
 from kubeling._controllers.scheduler.spread import spreads
-from kubeling._controllers.scheduler.tenants import ANY_ADDRESS, Tenant, required_terms
+from kubeling._controllers.scheduler.tenants import ANY_ADDRESS, Tenant
 from kubeling._controllers.scheduler.volumes import Claims
 from kubeling._runtime.caches import Caches
 
@@ -34,19 +34,15 @@ class Fit:
         self._spreads = spreads(pod, ledger, "DoNotSchedule")
         self._ahead = [e for e in ledger.nominees.values() if e.priority >= tenant.priority and e.uid != tenant.uid]
 
-        sought = [(term.topology_key, term.group(caches)) for term in required_terms(pod, "podAffinity")]
-        self._sought = [(key, ledger.by_domain(ledger.census(group), key)) for key, group in sought]
+        self._sought, self._shunned = (
+            [(term.topology_key, ledger.neighbours(term, caches)) for term in terms]
+            for terms in (tenant.seeks, tenant.shuns)
+        )
         # Pods that seek only each other could never start, unless the first may go anywhere.
-        self._is_first = not any(counts for _, counts in self._sought) and all(e.includes(pod) for _, e in sought)
-        self._shunned = [
-            (term.topology_key, ledger.by_domain(ledger.census(term.group(caches)), term.topology_key))
-            for term in tenant.shuns
-        ]
-        self._shunned_by = [
-            (term.topology_key, ledger.by_domain(per_node, term.topology_key))
-            for term, per_node in ledger.shunning.items()
-            if term.group(caches).includes(pod)
-        ]
+        self._is_first = not any(counts for _, counts in self._sought) and all(
+            term.group(caches).includes(pod) for term in tenant.seeks
+        )
+        self._shunned_by = list(ledger.bans.towards(pod, caches))
 
     def misfit(self, host: Host) -> Misfit | None:
         return self._of_room(host) or self._of_volumes(host) or self._of_spread(host) or self._of_neighbours(host)
@@ -75,7 +71,7 @@ class Fit:
         for spread in self._spreads:
             if spread.topology_key not in host.labels:
                 return Misfit([f"{_SPREAD} (missing required label)"], is_curable=False)
-            if spread.counts.get(host.labels[spread.topology_key], 0) > spread.limit:
+            if spread.census.counts[host.labels[spread.topology_key]] > spread.limit:
                 return Misfit([_SPREAD])
         return None
 

@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
 import msgspec
 
+from kubeling._controllers.scheduler.counting import Attitudes, Census, Counts, Topology, tally
 from kubeling._controllers.scheduler.tenants import Group, Tenant, Term
-from kubeling._core.objects import NOTHING, Obj, dig, labels_of, namespace_of
+from kubeling._controllers.selecting import selected
+from kubeling._core.objects import NOTHING, Obj, dig, labels_of, namespace_of, uid_of
 from kubeling._core.placement import PREFER_NO_SCHEDULE, REQUIRED, selects_node, taints_of, untolerated
 from kubeling._core.pod_resources import node_room
+from kubeling._runtime.cache import Cache
+from kubeling._runtime.caches import Caches
 
 K = TypeVar("K", bound=Hashable)
 V = TypeVar("V")
@@ -47,61 +51,94 @@ class Ledger:
     def __init__(self) -> None:
         self.nodes: dict[str, Host] = {}
         self.tenants: dict[str, Tenant] = {}
-        # For each term of required anti-affinity, how many pods have it on each node.
-        self.shunning: dict[Term, Counter[str]] = {}
+        # Required anti-affinity, which keeps others away, and every other term, which only sways them.
+        self.bans, self.wishes = Attitudes(), Attitudes()
         # By namespace and name, how many pods use a claim.
         self.claims: Counter[tuple[str, str]] = Counter()
         # By UID, the pods for which room is being made.
         self.nominees: dict[str, Tenant] = {}
+        # Each rises when a pod may fit where it did not, or the reverse.
+        self.releases = self.arrivals = 0
         self._hosts: dict[str, Host] = {}
-        self._by_namespace: dict[str, dict[str, Tenant]] = {}
-        self._censuses: dict[Group, Counter[str]] = {}
+        # The tenants' pods, with the UID for a name.
+        self._pods = Cache()
+        self._topologies: dict[bytes, Topology] = {}
+        self._censuses: dict[tuple[Group, Topology], Census] = {}
         self._shortlists: dict[bytes, Shortlist] = {}
 
     def set_node(self, name: str, node: Obj | None) -> bool:
         """Returns whether any pod might now be placed differently."""
         host = self._host(name)
-        was = host.labels, host.node.get("spec"), host.room
+        labels, room = (labels_of(node), node_room(node)) if node else (NOTHING, {})
+        has_changed = (labels, dig(node, "spec"), room) != (host.labels, host.node.get("spec"), host.room)
+        for tenant in host.tenants.values() if labels != host.labels else ():
+            self._count_terms(tenant, host.labels, -1)
+            self._count_terms(tenant, labels, 1)
+        host.node, host.labels, host.room = node or {}, labels, room
         if node:
-            host.node, host.labels, host.room = node, labels_of(node), node_room(node)
             self.nodes[name] = host
         else:
-            host.node, host.labels, host.room = {}, NOTHING, {}
             self.nodes.pop(name, None)
             self._drop_if_unused(host)
-        if has_changed := was != (host.labels, host.node.get("spec"), host.room):
-            self._shortlists.clear()
+        if has_changed:
+            self.releases += 1
+            self._shortlists, self._topologies, self._censuses = {}, {}, {}
         return has_changed
 
     def add(self, tenant: Tenant) -> None:
         host = self._host(tenant.node)
         self.tenants[tenant.uid] = host.tenants[tenant.uid] = tenant
-        self._by_namespace.setdefault(namespace_of(tenant.pod), {})[tenant.uid] = tenant
+        self._pods.put(namespace_of(tenant.pod), tenant.uid, tenant.pod)
         self._count(tenant, host, 1)
+        self.arrivals += 1
 
     def remove(self, tenant: Tenant) -> None:
-        host, namespace = self._hosts[tenant.node], namespace_of(tenant.pod)
-        del self.tenants[tenant.uid], host.tenants[tenant.uid], self._by_namespace[namespace][tenant.uid]
-        if not self._by_namespace[namespace]:
-            del self._by_namespace[namespace]
+        host = self._hosts[tenant.node]
+        del self.tenants[tenant.uid], host.tenants[tenant.uid]
+        self._pods.put(namespace_of(tenant.pod), tenant.uid, None)
         self._count(tenant, host, -1)
         self._drop_if_unused(host)
+        self.releases += 1
 
-    def census(self, group: Group) -> Mapping[str, int]:
-        """How many of these pods each node has. It is taken once, and kept up while it is among the latest used."""
-        census = self._censuses.pop(group, None)
-        if census is None:
-            tenants = (each for name in group.namespaces for each in self._by_namespace.get(name, NOTHING).values())
-            census = Counter(each.node for each in tenants if group.includes(each.pod))
-        _remember(self._censuses, group, census)
-        return census
+    def replace_pod(self, tenant: Tenant, pod: Obj) -> None:
+        """With a later version that is placed no differently."""
+        tenant.pod = pod
+        self._pods.put(namespace_of(pod), tenant.uid, pod)
 
-    def by_domain(self, per_node: Mapping[str, int], topology_key: str) -> Counter[str | None]:
-        counts: Counter[str | None] = Counter()
-        for name, count in per_node.items():
-            if (domain := self._hosts[name].labels.get(topology_key)) is not None:
-                counts[domain] += count
-        return counts
+    def topology(
+        self, key: str, also: Sequence[str] = (), selecting: Obj | None = None, tolerating: Obj | None = None
+    ) -> Topology:
+        """Of the nodes that have all these labels, that one pod spec selects, and whose taints another tolerates."""
+
+        def takes_part(host: Host) -> bool:
+            return (
+                all(each in host.labels for each in (key, *also))
+                and (selecting is None or selects_node(selecting, host.node))
+                and (tolerating is None or not untolerated(tolerating, taints_of(host.node)))
+            )
+
+        def draw() -> Topology:
+            return Topology({name: host.labels[key] for name, host in self.nodes.items() if takes_part(host)})
+
+        wanted = key, also, selecting and _selection(selecting), tolerating and tolerating.get("tolerations", ())
+        return _remembered(self._topologies, msgspec.json.encode(wanted), draw)
+
+    def census(self, group: Group, topology: Topology) -> Census:
+        """It is taken once, and kept up while it is among the latest used."""
+
+        def take() -> Census:
+            census = Census(topology)
+            for namespace in group.namespaces:
+                for pod in () if group.selector is None else selected(group.selector, namespace, self._pods):
+                    if group.includes(pod):
+                        census.count(self.tenants[uid_of(pod)].node, 1)
+            return census
+
+        return _remembered(self._censuses, (group, topology), take)
+
+    def neighbours(self, term: Term, caches: Caches) -> Counts:
+        """How many of the pods that a term is about each of its domains has."""
+        return self.census(term.group(caches), self.topology(term.topology_key)).counts
 
     def shortlist(self, spec: Obj) -> Shortlist:
         """Replicas share one, until a node changes."""
@@ -111,10 +148,8 @@ class Ledger:
             if others := len(self.nodes) - len(names & self.nodes.keys()):
                 named.refusals["node(s) didn't satisfy plugin(s) [NodeAffinity]"] = others
             return named
-        key = msgspec.json.encode((spec.get("nodeSelector"), required, spec.get("tolerations")))
-        shortlist = self._shortlists.pop(key, None) or _shortlist(spec, self.nodes.values())
-        _remember(self._shortlists, key, shortlist)
-        return shortlist
+        key = msgspec.json.encode((_selection(spec), spec.get("tolerations")))
+        return _remembered(self._shortlists, key, lambda: _shortlist(spec, self.nodes.values()))
 
     def _host(self, name: str) -> Host:
         return self._hosts.get(name) or self._hosts.setdefault(name, Host(name))
@@ -125,34 +160,34 @@ class Ledger:
 
     def _count(self, tenant: Tenant, host: Host, sign: int) -> None:
         for name, amount in tenant.footprint.items():
-            _tally(host.used, name, sign * amount)
+            tally(host.used, name, sign * amount)
         for port in tenant.ports:
-            _tally(host.ports, port, sign)
+            tally(host.ports, port, sign)
         for claim in tenant.claims:
-            _tally(self.claims, (namespace_of(tenant.pod), claim), sign)
-        _tally(host.priorities, tenant.priority, sign)
-        _tally(host.owners, tenant.owner, sign)
-        for term in tenant.shuns:
-            _tally(self.shunning.setdefault(term, Counter()), host.name, sign)
-            if not self.shunning[term]:
-                del self.shunning[term]
-        for group, census in self._censuses.items():
+            tally(self.claims, (namespace_of(tenant.pod), claim), sign)
+        tally(host.priorities, tenant.priority, sign)
+        tally(host.owners, tenant.owner, sign)
+        self._count_terms(tenant, host.labels, sign)
+        for (group, _), census in self._censuses.items():
             if group.includes(tenant.pod):
-                _tally(census, host.name, sign)
+                census.count(host.name, sign)
+
+    def _count_terms(self, tenant: Tenant, labels: Mapping[str, str], sign: int) -> None:
+        for term in tenant.shuns:
+            self.bans.add(term, labels, sign)
+        for weight, term in (*tenant.wishes, *((1, each) for each in tenant.seeks)):
+            self.wishes.add(term, labels, sign * weight)
 
 
-def _tally(counts: Counter[K], key: K, change: int) -> None:
-    """A key is present only while it counts for something."""
-    if total := counts.get(key, 0) + change:
-        counts[key] = total
-    else:
-        del counts[key]
-
-
-def _remember(latest: dict[K, V], key: K, value: V) -> None:
-    latest[key] = value
+def _remembered(latest: dict[K, V], key: K, make: Callable[[], V]) -> V:
+    value = latest[key] = latest.pop(key, None) or make()
     if len(latest) > _MOST_REMEMBERED:
         del latest[next(iter(latest))]
+    return value
+
+
+def _selection(spec: Obj) -> tuple[Obj | None, Obj | None]:
+    return spec.get("nodeSelector"), dig(spec, "affinity", "nodeAffinity", REQUIRED)
 
 
 def _named_nodes(required: Obj | None) -> set[str] | None:

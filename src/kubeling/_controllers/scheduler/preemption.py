@@ -6,11 +6,11 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from kubeling._controllers.disruption.budgets import budgets_of
 from kubeling._controllers.scheduler.fit import Misfit
 from kubeling._controllers.scheduler.ledger import Host, Ledger
-from kubeling._controllers.scheduler.tenants import Tenant, selector_at
-from kubeling._core.objects import dig, labels_of, name_of, namespace_of, uid_of
-from kubeling._core.resources import DISRUPTION_BUDGETS
+from kubeling._controllers.scheduler.tenants import Tenant
+from kubeling._core.objects import dig, name_of, uid_of
 from kubeling._runtime.caches import Caches
 
 _MOST_CANDIDATES = 16
@@ -73,10 +73,9 @@ def _beyond_budget(tenants: Sequence[Tenant], caches: Caches) -> set[str]:
     """The UIDs of those whose budgets would be overdrawn, if all went in this order."""
     spent, beyond = Counter[str](), set()
     for tenant in tenants:
-        for budget in caches[DISRUPTION_BUDGETS].in_namespace(namespace_of(tenant.pod)):
-            selector, status = selector_at(budget["spec"], "selector"), budget.get("status", {})
-            is_counted = name_of(tenant.pod) in status.get("disruptedPods", ())
-            if selector and selector.matches(labels_of(tenant.pod)) and not is_counted:
+        for budget in budgets_of(tenant.pod, caches):
+            status = budget.get("status", {})
+            if name_of(tenant.pod) not in status.get("disruptedPods", ()):
                 spent[uid_of(budget)] += 1
                 if spent[uid_of(budget)] > status.get("disruptionsAllowed", 0):
                     beyond.add(tenant.uid)

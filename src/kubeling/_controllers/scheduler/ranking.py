@@ -6,14 +6,25 @@ import math
 from collections.abc import Iterator, Sequence
 
 from kubeling._controllers.scheduler.ledger import Host, Ledger
-from kubeling._controllers.scheduler.spread import spreads
-from kubeling._controllers.scheduler.tenants import Tenant, preferred_terms
+from kubeling._controllers.scheduler.spread import Spread, spreads
+from kubeling._controllers.scheduler.tenants import Tenant
 from kubeling._core.objects import dig
 from kubeling._core.placement import PREFER_NO_SCHEDULE, PREFERRED, matches_node_term, taints_of, untolerated
 from kubeling._runtime.caches import Caches
 
 # The skews that the default constraints allow among nodes and among zones, less one each.
 _DEFAULT_SLACK = 2 + 4
+
+
+def has_preferences(tenant: Tenant, ledger: Ledger, caches: Caches) -> bool:
+    """Its own, or another pod's for it."""
+    spec = tenant.pod["spec"]
+    return bool(
+        tenant.wishes
+        or dig(spec, "affinity", "nodeAffinity", PREFERRED)
+        or any(each["whenUnsatisfiable"] == "ScheduleAnyway" for each in spec.get("topologySpreadConstraints", ()))
+        or any(ledger.wishes.towards(tenant.pod, caches))
+    )
 
 
 def best(tenant: Tenant, hosts: Sequence[Host], ledger: Ledger, caches: Caches) -> Host:
@@ -32,27 +43,23 @@ def _concerns(
     if wishes := dig(spec, "affinity", "nodeAffinity", PREFERRED):
         met = [sum(e["weight"] for e in wishes if matches_node_term(e["preference"], host.node)) for host in hosts]
         yield 2, _scaled(met)
-    if terms := preferred_terms(pod):
-        company = [
-            (weight, term.topology_key, ledger.by_domain(ledger.census(term.group(caches)), term.topology_key))
-            for weight, term in terms
-        ]
+    company = [(weight, term.topology_key, ledger.neighbours(term, caches)) for weight, term in tenant.wishes]
+    if company := company + [(1, *each) for each in ledger.wishes.towards(pod, caches)]:
         yield 2, _scaled([sum(w * counts[host.labels.get(key)] for w, key, counts in company) for host in hosts])
-
     if "topologySpreadConstraints" not in spec and tenant.owner:
         weight = math.log(len(hosts) + 2)
         yield 2, _uncrowded([each.owners[tenant.owner] * weight + _DEFAULT_SLACK for each in hosts])
     elif soft := spreads(pod, ledger, "ScheduleAnyway"):
-        crowding = [
-            sum(
-                e.counts.get(host.labels[e.topology_key], 0) * math.log(len(e.counts) + 2) + e.max_skew - 1
-                for e in soft
-            )
-            if all(each.topology_key in host.labels for each in soft)
-            else None
-            for host in hosts
-        ]
-        yield 2, _uncrowded(crowding)
+        yield 2, _uncrowded([_crowding(each, soft) for each in hosts])
+
+
+def _crowding(host: Host, soft: Sequence[Spread]) -> float | None:
+    if not all(each.topology_key in host.labels for each in soft):
+        return None
+    return sum(
+        census.counts[host.labels[key]] * math.log(census.topology.size + 2) + max_skew - 1
+        for key, max_skew, census, _ in soft
+    )
 
 
 def _free_share(tenant: Tenant, host: Host) -> float:

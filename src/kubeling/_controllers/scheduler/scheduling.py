@@ -12,7 +12,7 @@ from kubeling._controllers.scheduler.tenants import Tenant
 from kubeling._controllers.scheduler.volumes import STORAGE_RESOURCES, Claims
 from kubeling._controllers.updates import write_status
 from kubeling._core.errors import NotFoundError
-from kubeling._core.objects import Obj, dig, edited, is_terminating, labels_of, uid_of
+from kubeling._core.objects import Obj, edited, is_terminating, labels_of, uid_of
 from kubeling._core.pods import is_active, is_finished, node_of
 from kubeling._core.resources import DISRUPTION_BUDGETS, NAMESPACES, NODES, PODS, Ref
 from kubeling._runtime.cache import Change
@@ -40,7 +40,7 @@ class Scheduler:
         triggers = (
             Trigger(PODS, self._pod_changed),
             Trigger(NODES, self._node_changed),
-            Trigger(NAMESPACES, lambda *_: self._retry(_Hope.NEIGHBOURS)),
+            Trigger(NAMESPACES, self._namespace_changed),
             *(Trigger(each, lambda *_: self._retry(_Hope.STORAGE)) for each in STORAGE_RESOURCES),
         )
         return Controller(
@@ -118,7 +118,8 @@ class Scheduler:
             if not node_of(pod) and not is_terminating(pod):
                 return ()
             if known and known.node == node_of(pod) and _is_alike(known.pod, pod):
-                has_arrived, known.pod = not node_of(known.pod), pod
+                has_arrived = not node_of(known.pod)
+                ledger.replace_pod(known, pod)
                 return self._retry(_Hope.NEIGHBOURS) if has_arrived else ()
         self._unpark(uid)
         nominee = ledger.nominees.pop(uid, None)
@@ -133,10 +134,14 @@ class Scheduler:
     def _node_changed(self, change: Change, _caches: Caches) -> Iterable[Ref]:
         return self._retry(_Hope.ROOM) if self._ledger.set_node(change.ref.name, change.new) else ()
 
+    def _namespace_changed(self, _change: Change, _caches: Caches) -> Iterable[Ref]:
+        self._decider.forget_searches()
+        return self._retry(_Hope.NEIGHBOURS)
+
     def _park(self, tenant: Tenant) -> None:
         spec = tenant.pod["spec"]
         self._refused[_Hope.ROOM][tenant.uid] = tenant
-        if "topologySpreadConstraints" in spec or dig(spec, "affinity", "podAffinity") or tenant.shuns:
+        if "topologySpreadConstraints" in spec or tenant.seeks or tenant.shuns:
             self._refused[_Hope.NEIGHBOURS][tenant.uid] = tenant
         if tenant.claims:
             self._refused[_Hope.STORAGE][tenant.uid] = tenant

@@ -4,17 +4,18 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from kubeling._controllers.scheduler.counting import Census
 from kubeling._controllers.scheduler.ledger import Ledger
-from kubeling._controllers.scheduler.tenants import Group, selector_at
+from kubeling._controllers.scheduler.tenants import Group
+from kubeling._controllers.selecting import selector_at
 from kubeling._core.objects import Obj, labels_of, namespace_of
-from kubeling._core.placement import selects_node, taints_of, untolerated
 from kubeling._core.selectors import Selector
 
 
 class Spread(NamedTuple):
     topology_key: str
     max_skew: int
-    counts: dict[str, int]
+    census: Census
     # The most that a domain may have and still take this pod.
     limit: int
 
@@ -22,25 +23,18 @@ class Spread(NamedTuple):
 def spreads(pod: Obj, ledger: Ledger, when_unsatisfiable: str) -> list[Spread]:
     constraints = pod["spec"].get("topologySpreadConstraints", ())
     constraints = [each for each in constraints if each["whenUnsatisfiable"] == when_unsatisfiable]
-    keys = {each["topologyKey"] for each in constraints}
+    keys = [each["topologyKey"] for each in constraints]
     return [_spread(each, pod, ledger, keys) for each in constraints]
 
 
-def _spread(constraint: Obj, pod: Obj, ledger: Ledger, keys: set[str]) -> Spread:
+def _spread(constraint: Obj, pod: Obj, ledger: Ledger, keys: list[str]) -> Spread:
     spec, key, group = pod["spec"], constraint["topologyKey"], _kin(constraint, pod)
-    heeds_affinity = constraint.get("nodeAffinityPolicy") != "Ignore"
-    heeds_taints = constraint.get("nodeTaintsPolicy") == "Honor"
+    selecting = None if constraint.get("nodeAffinityPolicy") == "Ignore" else spec
+    topology = ledger.topology(key, keys, selecting, spec if constraint.get("nodeTaintsPolicy") == "Honor" else None)
     # An empty selector counts no pods here, unlike anywhere else.
-    census, counts = ledger.census(group) if group.selector else {}, dict[str, int]()
-    for host in ledger.nodes.values():
-        if (
-            host.labels.keys() >= keys
-            and (not heeds_affinity or selects_node(spec, host.node))
-            and not (heeds_taints and untolerated(spec, taints_of(host.node)))
-        ):
-            counts[host.labels[key]] = counts.get(host.labels[key], 0) + census.get(host.name, 0)
-    least = min(counts.values()) if len(counts) >= constraint.get("minDomains", 1) else 0
-    return Spread(key, constraint["maxSkew"], counts, least + constraint["maxSkew"] - group.includes(pod))
+    census = ledger.census(group, topology) if group.selector else Census(topology)
+    least = census.least if topology.size >= constraint.get("minDomains", 1) else 0
+    return Spread(key, constraint["maxSkew"], census, least + constraint["maxSkew"] - group.includes(pod))
 
 
 def _kin(constraint: Obj, pod: Obj) -> Group:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple, Self
 
+from kubeling._controllers.selecting import selector_at
 from kubeling._core.objects import Obj, controller_of, dig, is_terminating, labels_of, name_of, namespace_of, uid_of
 from kubeling._core.placement import PREFERRED, REQUIRED
 from kubeling._core.pod_resources import claim_of, pod_footprint
@@ -55,7 +56,7 @@ class Term(NamedTuple):
 class Tenant:
     """`node` is set as soon as one is chosen, so that the next pod counts this one while it is being bound."""
 
-    __slots__ = ("claims", "footprint", "node", "owner", "pod", "ports", "priority", "shuns", "uid")
+    __slots__ = ("claims", "footprint", "node", "owner", "pod", "ports", "priority", "seeks", "shuns", "uid", "wishes")
 
     def __init__(self, pod: Obj) -> None:
         spec = pod["spec"]
@@ -63,7 +64,8 @@ class Tenant:
         self.priority: int = spec.get("priority", 0)
         self.owner: str = dig(controller_of(pod), "uid", default="")
         self.footprint = pod_footprint(spec)
-        self.shuns = required_terms(pod, "podAntiAffinity")
+        self.shuns = _required_terms(pod, "podAntiAffinity")
+        self.seeks, self.wishes = _required_terms(pod, "podAffinity"), _preferred_terms(pod)
         self.claims = tuple(filter(None, (claim_of(pod, each) for each in spec.get("volumes", ()))))
         self.ports = tuple(
             (port["hostPort"], port.get("protocol", "TCP"), port.get("hostIP", ANY_ADDRESS))
@@ -73,15 +75,11 @@ class Tenant:
         )
 
 
-def selector_at(holder: Obj, key: str) -> Selector | None:
-    return None if holder.get(key) is None else Selector.of(holder[key])
-
-
-def required_terms(pod: Obj, kind: str) -> tuple[Term, ...]:
+def _required_terms(pod: Obj, kind: str) -> tuple[Term, ...]:
     return tuple(Term.of(each, pod) for each in dig(pod["spec"], "affinity", kind, REQUIRED, default=()))
 
 
-def preferred_terms(pod: Obj) -> list[tuple[int, Term]]:
+def _preferred_terms(pod: Obj) -> list[tuple[int, Term]]:
     """With their weights, which are negative for anti-affinity."""
     return [
         (sign * each["weight"], Term.of(each["podAffinityTerm"], pod))

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from kubeling._controllers.stateful_sets.controller import STATEFUL_SET
+from kubeling._controllers.stateful_sets.controller import stateful_set_controller
 from kubeling._runtime.controller import Controller
 
 
 def controllers() -> list[Controller]:
-    return [STATEFUL_SET]
+    return [stateful_set_controller()]

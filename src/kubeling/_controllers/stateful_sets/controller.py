@@ -3,89 +3,93 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import partial
 
-from kubeling._controllers.availability import next_availability
 from kubeling._controllers.bursts import refusal_of
-from kubeling._controllers.owning import claim, orphans_wake
+from kubeling._controllers.owning import orphans_wake
 from kubeling._controllers.revisions import drop_revisions, record_template, template_of
-from kubeling._controllers.stateful_sets.identity import claim_prefixes, ordinal_of, pod_at, split_name
+from kubeling._controllers.rosters import Roster, Rosters
+from kubeling._controllers.stateful_sets.identity import claim_prefixes, pod_at, split_name
 from kubeling._controllers.stateful_sets.members import create_member, delete_member, mend_member
 from kubeling._controllers.stateful_sets.steps import (
-    is_serving,
+    Trait,
     keeps_current_revision,
     next_step,
-    revision_of,
     status_of,
+    traits_of,
+    uses_revision,
 )
 from kubeling._controllers.updates import write_status
 from kubeling._core.concurrency import in_batches
-from kubeling._core.objects import Obj, dig, is_terminating, name_of, namespace_of
-from kubeling._core.pods import is_available
+from kubeling._core.objects import Obj, dig, generation_of, is_terminating, name_of, namespace_of
 from kubeling._core.resources import CONTROLLER_REVISIONS, PERSISTENT_VOLUME_CLAIMS, PODS, STATEFUL_SETS, Ref
 from kubeling._runtime.cache import Change
 from kubeling._runtime.caches import Caches
 from kubeling._runtime.controller import Context, Controller, Requeue, Trigger
 
 
-async def keep_members(owner: Obj, ctx: Context) -> Requeue | None:
-    claimed = await claim(owner, PODS, ctx, lambda pod: split_name(name_of(pod))[0] == name_of(owner))
-    pods, now, min_ready = (
-        {ordinal_of(pod): pod for pod in claimed},
-        ctx.clock.now(),
-        owner["spec"].get("minReadySeconds", 0),
-    )
+class _MemberKeeper:
+    def __init__(self) -> None:
+        self.rosters = Rosters(STATEFUL_SETS, _ordinal_in)
 
-    def available(pod: Obj) -> bool:
-        return is_serving(pod) and is_available(pod, min_ready, now)
+    async def run(self, owner: Obj, ctx: Context) -> Requeue | None:
+        current, update = (dig(owner, "status", key, default="") for key in ("currentRevision", "updateRevision"))
+        if is_terminating(owner):
+            # A revision that was made now would be left behind, or would hold up the deletion.
+            collisions = dig(owner, "status", "collisionCount", default=0)
+            await write_status(
+                owner, status_of(owner, self._pods(owner, update, ctx), current, update, collisions), ctx
+            )
+            return None
+        history = await record_template(owner, "controller.kubernetes.io/hash", ctx)
+        usable = (each for each in history.earlier if name_of(each) == current and "spec" in template_of(each))
+        previous, update = next(usable, history.latest), name_of(history.latest)
+        pods = self._pods(owner, update, ctx)
+        if await pods.claim(owner, ctx):
+            return None
+        refusal = await refusal_of(_advance(owner, pods, previous, history.latest, ctx))
+        status = status_of(owner, pods, name_of(previous), update, history.collisions)
+        await write_status(owner, status, ctx)
+        if refusal:
+            raise refusal
+        spare = (each for each in history.earlier if name_of(each) != status["currentRevision"])
+        unused = [each for each in spare if not uses_revision(pods, name_of(each))]
+        if (limit := owner["spec"]["revisionHistoryLimit"]) >= 0:
+            await drop_revisions(unused[: max(0, len(unused) - limit)], ctx)
+        return pods.next_availability
 
-    current, update = (dig(owner, "status", key, default="") for key in ("currentRevision", "updateRevision"))
-    if is_terminating(owner):
-        # A revision that was made now would be left behind, or would hold up the deletion.
-        collisions = dig(owner, "status", "collisionCount", default=0)
-        await write_status(
-            owner, {**status_of(owner, claimed, current, update, available), "collisionCount": collisions}, ctx
-        )
-        return None
+    def claim_changed(self, change: Change, caches: Caches) -> Iterator[Ref]:
+        prefix, ordinal = split_name(change.ref.name)
+        for owner in caches[STATEFUL_SETS].find(_by_claim_prefix, (change.ref.namespace, prefix)):
+            yield self.rosters.touch(STATEFUL_SETS.ref(owner), f"{name_of(owner)}-{ordinal}")
 
-    history = await record_template(owner, "controller.kubernetes.io/hash", ctx)
-    previous = next(
-        (each for each in history.earlier if name_of(each) == current and "spec" in template_of(each)), None
-    )
-    current, update = name_of(previous or history.latest), name_of(history.latest)
+    def _pods(self, owner: Obj, update: str, ctx: Context) -> Roster[int]:
+        return self.rosters.of(owner, partial(traits_of, update), ctx, basis=(generation_of(owner), update))
 
+
+async def _advance(owner: Obj, pods: Roster[int], previous: Obj, latest: Obj, ctx: Context) -> None:
     async def create(ordinal: int) -> None:
-        revision = previous if previous and keeps_current_revision(owner, ordinal) else history.latest
+        revision = previous if keeps_current_revision(owner, ordinal) else latest
         if created := await create_member(pod_at(owner, ordinal, revision), owner, ctx):
-            pods[ordinal] = created
+            pods.note(created, ctx)
 
-    async def advance() -> None:
-        # First, because a claim has to belong to its pod before that pod is scaled away.
-        for ordinal, pod in pods.items():
-            pods[ordinal] = await mend_member(pod, owner, ctx)
-        step = next_step(owner, pods, update, available)
-        await in_batches(create, step.create, slow_start=True)
-        await in_batches(lambda pod: delete_member(pod, owner, ctx), step.delete)
+    # First, because a claim has to belong to its pod before that pod is scaled away.
+    for ordinal, pod in list(pods.having(Trait.UNCHECKED).items()):
+        if (mended := await mend_member(pod, owner, ctx)) is not pod:
+            pods.note(mended, ctx)
+        pods.drop_trait(ordinal, Trait.UNCHECKED)
+    step = next_step(owner, pods)
+    await in_batches(create, step.create, slow_start=True)
+    await in_batches(lambda pod: delete_member(pod, owner, ctx), step.delete)
 
-    refusal = await refusal_of(advance())
-    status = status_of(owner, pods.values(), current, update, available)
-    await write_status(owner, {**status, "collisionCount": history.collisions}, ctx)
-    if refusal:
-        raise refusal
-    in_use = {status["currentRevision"], *map(revision_of, claimed)}
-    unused = [each for each in history.earlier if name_of(each) not in in_use]
-    if (limit := owner["spec"]["revisionHistoryLimit"]) >= 0:
-        await drop_revisions(unused[: max(0, len(unused) - limit)], ctx)
-    return next_availability(claimed, min_ready, now)
+
+def _ordinal_in(owner: Obj, pod_name: str) -> int | None:
+    prefix, ordinal = split_name(pod_name)
+    return ordinal if prefix == name_of(owner) else None
 
 
 def _by_claim_prefix(owner: Obj) -> list[tuple[str, str]]:
     return [(namespace_of(owner), prefix) for prefix in claim_prefixes(owner)]
-
-
-def _sets_of_claim(change: Change, caches: Caches) -> Iterator[Ref]:
-    if change.old:
-        key = change.ref.namespace, split_name(change.ref.name)[0]
-        yield from map(STATEFUL_SETS.ref, caches[STATEFUL_SETS].find(_by_claim_prefix, key))
 
 
 def _set_that_needs_the_name(change: Change, caches: Caches) -> Iterator[Ref]:
@@ -93,15 +97,18 @@ def _set_that_needs_the_name(change: Change, caches: Caches) -> Iterator[Ref]:
         yield STATEFUL_SETS.ref(owner)
 
 
-STATEFUL_SET = Controller(
-    "statefulset",
-    STATEFUL_SETS,
-    keep_members,
-    owns=(PODS, CONTROLLER_REVISIONS),
-    triggers=(
-        orphans_wake(STATEFUL_SETS, PODS),
-        orphans_wake(STATEFUL_SETS, CONTROLLER_REVISIONS),
-        Trigger(PERSISTENT_VOLUME_CLAIMS, _sets_of_claim),
-        Trigger(PODS, _set_that_needs_the_name),
-    ),
-)
+def stateful_set_controller() -> Controller:
+    keeper = _MemberKeeper()
+    return Controller(
+        "statefulset",
+        STATEFUL_SETS,
+        keeper.run,
+        run_if_absent=keeper.rosters.forget,
+        owns=(CONTROLLER_REVISIONS,),
+        triggers=(
+            *keeper.rosters.triggers,
+            orphans_wake(STATEFUL_SETS, CONTROLLER_REVISIONS),
+            Trigger(PERSISTENT_VOLUME_CLAIMS, keeper.claim_changed),
+            Trigger(PODS, _set_that_needs_the_name),
+        ),
+    )

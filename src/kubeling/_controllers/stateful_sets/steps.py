@@ -2,18 +2,39 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping, Sequence
-from itertools import islice
+from collections.abc import Hashable, Iterator, Sequence
+from enum import Enum, auto
+from itertools import filterfalse, islice
 from typing import NamedTuple
 
 from kubeling._controllers.bursts import BURST
 from kubeling._controllers.revisions import REVISION_LABEL
-from kubeling._controllers.stateful_sets.identity import wanted_ordinals
+from kubeling._controllers.rosters import Roster
+from kubeling._controllers.stateful_sets.identity import ordinal_of, wanted_ordinals
 from kubeling._core.conditions import conditions_of
 from kubeling._core.objects import Obj, dig, generation_of, is_terminating, labels_of, without_empty
 from kubeling._core.pods import is_finished, is_ready, phase_of
 
-Availability = Callable[[Obj], bool]
+
+class Trait(Enum):
+    # Its labels and claims have not been looked at since it changed.
+    UNCHECKED = auto()
+    SERVING = auto()
+    AVAILABLE = auto()
+    # Of a pod at an ordinal that the set wants.
+    AILING = auto()
+    FINISHED = auto()
+    OUTDATED = auto()
+    # Of any other pod.
+    SURPLUS = auto()
+    AILING_SURPLUS = auto()
+    # Finished or surplus, and not deleted yet.
+    DOOMED = auto()
+
+
+class _MadeFrom(NamedTuple):
+    revision: str
+    is_terminating: bool = False
 
 
 class Step(NamedTuple):
@@ -21,55 +42,57 @@ class Step(NamedTuple):
     delete: Sequence[Obj] = ()
 
 
-def revision_of(pod: Obj) -> str:
-    return labels_of(pod).get(REVISION_LABEL, "")
+def traits_of(update_revision: str, owner: Obj, pod: Obj, is_available: bool) -> Iterator[Hashable]:
+    wanted, ordinal, is_staying = wanted_ordinals(owner), ordinal_of(pod), not is_terminating(pod)
+    revision, is_wanted = labels_of(pod).get(REVISION_LABEL, ""), ordinal in wanted
+    is_serving = phase_of(pod) == "Running" and is_ready(pod)
+    holds = {
+        Trait.UNCHECKED: True,
+        Trait.SERVING: is_serving,
+        Trait.AVAILABLE: is_serving and is_available,
+        Trait.AILING if is_wanted else Trait.AILING_SURPLUS: not (is_serving and is_available and is_staying),
+        Trait.FINISHED: is_wanted and is_finished(pod),
+        Trait.OUTDATED: is_staying and revision != update_revision and ordinal in wanted[_partition(owner) :],
+        Trait.SURPLUS: not is_wanted,
+        Trait.DOOMED: is_staying and (is_finished(pod) or not is_wanted),
+    }
+    yield from (_MadeFrom(revision, not is_staying), *filter(holds.get, holds))
 
 
-def is_serving(pod: Obj) -> bool:
-    return phase_of(pod) == "Running" and is_ready(pod)
+def uses_revision(pods: Roster[int], revision: str) -> bool:
+    return any(pods.count(_MadeFrom(revision, each)) for each in (False, True))
 
 
-def next_step(owner: Obj, pods: Mapping[int, Obj], update_revision: str, is_available: Availability) -> Step:
+def next_step(owner: Obj, pods: Roster[int]) -> Step:
     """Scaling comes before updating."""
-
-    def is_healthy(pod: Obj) -> bool:
-        return is_available(pod) and not is_terminating(pod)
-
     wanted = wanted_ordinals(owner)
-    surplus = [pods[ordinal] for ordinal in sorted(pods, reverse=True) if ordinal not in wanted]
-    if owner["spec"]["podManagementPolicy"] == "Parallel":
-        step = _all_at_once(wanted, pods, surplus)
-    else:
-        step = _in_order(wanted, pods, surplus, is_healthy)
-    if step is None and owner["spec"]["updateStrategy"]["type"] == "RollingUpdate":
-        for ordinal in reversed(wanted[_partition(owner) :]):
-            if revision_of(pods[ordinal]) != update_revision and not is_terminating(pods[ordinal]):
-                return Step(delete=[pods[ordinal]])
-            if not is_healthy(pods[ordinal]):
-                break
+    is_full = len(pods.members) - pods.count(Trait.SURPLUS) == len(wanted)
+    missing = filterfalse(pods.members.__contains__, () if is_full else wanted)
+    step = (_all_at_once if owner["spec"]["podManagementPolicy"] == "Parallel" else _in_order)(missing, pods)
+    if step is None and owner["spec"]["updateStrategy"]["type"] == "RollingUpdate" and pods.count(Trait.OUTDATED):
+        highest = max(pods.having(Trait.OUTDATED))
+        if max(pods.having(Trait.AILING), default=highest) <= highest:
+            return Step(delete=[pods.members[highest]])
     return step or Step()
 
 
-def _all_at_once(wanted: range, pods: Mapping[int, Obj], surplus: Sequence[Obj]) -> Step | None:
-    missing = list(islice((ordinal for ordinal in wanted if ordinal not in pods), BURST))
-    finished = [pod for ordinal, pod in pods.items() if ordinal in wanted and is_finished(pod)]
-    doomed = [pod for pod in (*finished, *surplus) if not is_terminating(pod)]
-    return Step(missing, doomed[:BURST]) if missing or finished or doomed else None
+def _all_at_once(missing: Iterator[int], pods: Roster[int]) -> Step | None:
+    doomed = sorted(pods.having(Trait.DOOMED), reverse=True)[:BURST]
+    step = Step(list(islice(missing, BURST)), [pods.members[each] for each in doomed])
+    return step if step.create or step.delete or pods.count(Trait.FINISHED) else None
 
 
-def _in_order(wanted: range, pods: Mapping[int, Obj], surplus: Sequence[Obj], is_healthy: Availability) -> Step | None:
+def _in_order(missing: Iterator[int], pods: Roster[int]) -> Step | None:
     """An empty step means to wait."""
-    for ordinal in wanted:
-        if not (pod := pods.get(ordinal)):
-            return Step(create=[ordinal])
-        if not is_healthy(pod):
-            return Step(delete=[pod] if is_finished(pod) and not is_terminating(pod) else [])
-    if not surplus:
+    doomed, first = pods.having(Trait.DOOMED), min((*islice(missing, 1), *pods.having(Trait.AILING)), default=None)
+    if first is not None:
+        return Step(delete=[doomed[first]] if first in doomed else []) if first in pods.members else Step([first])
+    if not pods.count(Trait.SURPLUS):
         return None
-    highest, *lower = surplus
+    highest, ailing = max(pods.having(Trait.SURPLUS)), pods.having(Trait.AILING_SURPLUS)
     # An unhealthy pod may go only if it is the only one.
-    may_go = not is_terminating(highest) and (is_healthy(highest) or all(map(is_healthy, lower)))
-    return Step(delete=[highest] if may_go else [])
+    may_go = highest in doomed and (highest not in ailing or len(ailing) == 1)
+    return Step(delete=[doomed[highest]] if may_go else [])
 
 
 def _partition(owner: Obj) -> int:
@@ -84,19 +107,18 @@ def keeps_current_revision(owner: Obj, ordinal: int) -> bool:
     return position < _partition(owner)
 
 
-def status_of(owner: Obj, pods: Collection[Obj], current: str, update: str, is_available: Availability) -> Obj:
-    revisions = [revision_of(pod) for pod in pods if not is_terminating(pod)]
-    ready, wanted = sum(map(is_serving, pods)), owner["spec"]["replicas"]
-    is_rolling = owner["spec"]["updateStrategy"]["type"] == "RollingUpdate"
-    if is_rolling and revisions.count(update) >= wanted and ready >= wanted:
+def status_of(owner: Obj, pods: Roster[int], current: str, update: str, collisions: int) -> Obj:
+    ready, updated, wanted = pods.count(Trait.SERVING), pods.count(_MadeFrom(update)), owner["spec"]["replicas"]
+    if owner["spec"]["updateStrategy"]["type"] == "RollingUpdate" and min(updated, ready) >= wanted:
         current = update
     counts = without_empty(
         observedGeneration=generation_of(owner),
         readyReplicas=ready,
-        currentReplicas=revisions.count(current),
-        updatedReplicas=revisions.count(update),
+        currentReplicas=pods.count(_MadeFrom(current)),
+        updatedReplicas=updated,
         currentRevision=current,
         updateRevision=update,
         conditions=conditions_of(owner),
     )
-    return {"replicas": len(pods), **counts, "availableReplicas": sum(map(is_available, pods))}
+    available = pods.count(Trait.AVAILABLE)
+    return {"replicas": len(pods.members), **counts, "availableReplicas": available, "collisionCount": collisions}

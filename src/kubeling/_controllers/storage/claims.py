@@ -5,8 +5,6 @@ A binding is written to the volume first. That write decides between rival claim
 
 from __future__ import annotations
 
-import contextlib
-
 from kubeling._controllers.references import reference_to
 from kubeling._controllers.storage.lookups import PODS_WAKE_CLAIMS, SUPPLY_WAKES_CLAIMS, class_of, users_of, volume_for
 from kubeling._controllers.storage.matching import (
@@ -18,14 +16,13 @@ from kubeling._controllers.storage.matching import (
     is_reserved_for,
     leaves_class_open,
     mismatch,
-    phase_of,
     waits_for_consumer,
 )
 from kubeling._controllers.storage.volumes import BINDER, BINDER_COMPONENT, set_volume_phase
-from kubeling._controllers.updates import patch_metadata, write_status
-from kubeling._core.errors import NotFoundError, not_found
+from kubeling._controllers.updates import patch_metadata, read_live, write_status
+from kubeling._core.errors import not_found
 from kubeling._core.objects import Obj, annotations_of, dig, edited, name_of, uid_of, with_metadata, with_value
-from kubeling._core.pods import is_finished, node_of
+from kubeling._core.pods import is_finished, node_of, phase_of
 from kubeling._core.resources import NODES, PERSISTENT_VOLUME_CLAIMS, PERSISTENT_VOLUMES, STORAGE_CLASSES, Ref
 from kubeling._core.text import quote
 from kubeling._runtime.controller import Context, Controller
@@ -66,9 +63,7 @@ async def _keep_bound(claim: Obj, name: str, ctx: Context) -> None:
 
     volume = ctx.caches[PERSISTENT_VOLUMES].get("", name)
     if name and not is_its_own(volume):
-        volume = None
-        with contextlib.suppress(NotFoundError):
-            volume = await ctx.api.get(Ref(PERSISTENT_VOLUMES, "", name))
+        volume = await read_live(Ref(PERSISTENT_VOLUMES, "", name), ctx)
     if volume and is_its_own(volume):
         await _bind(claim, volume, ctx)
     elif phase_of(claim) != "Lost":

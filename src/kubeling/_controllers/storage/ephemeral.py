@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from kubeling._controllers.owning import controller_reference
-from kubeling._controllers.storage.lookups import ephemeral_claim_name, users_of
+from kubeling._controllers.storage.lookups import users_of
 from kubeling._core.errors import AlreadyExistsError, ApiError
 from kubeling._core.objects import Obj, controller_of, dig, is_terminating, name_of, namespace_of, uid_of, without_empty
+from kubeling._core.pod_resources import claim_of
 from kubeling._core.resources import PERSISTENT_VOLUME_CLAIMS, PODS, Ref
 from kubeling._runtime.cache import Change
 from kubeling._runtime.caches import Caches
@@ -37,7 +38,7 @@ def _ephemeral_volumes(pod: Obj) -> list[Obj]:
 def _claim_for(pod: Obj, volume: Obj) -> Obj:
     template = volume["ephemeral"]["volumeClaimTemplate"]
     metadata = without_empty(
-        name=ephemeral_claim_name(pod, volume),
+        name=claim_of(pod, volume),
         namespace=namespace_of(pod),
         labels=dig(template, "metadata", "labels"),
         annotations=dig(template, "metadata", "annotations"),

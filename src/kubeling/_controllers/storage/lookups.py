@@ -6,13 +6,15 @@ from collections.abc import Collection, Iterator
 
 from kubeling._controllers.storage.matching import (
     SELECTED_NODE,
-    best_fit,
     class_name_of,
     is_reserved_for,
     mismatch,
+    reaches,
+    suitable,
     waits_for_consumer,
 )
 from kubeling._core.objects import Obj, annotations_of, dig, name_of, namespace_of
+from kubeling._core.pod_resources import claim_of
 from kubeling._core.pods import is_finished, node_of
 from kubeling._core.resources import NODES, PERSISTENT_VOLUME_CLAIMS, PERSISTENT_VOLUMES, PODS, STORAGE_CLASSES, Ref
 from kubeling._runtime.cache import Change
@@ -20,17 +22,9 @@ from kubeling._runtime.caches import Caches
 from kubeling._runtime.controller import Trigger
 
 
-def ephemeral_claim_name(pod: Obj, volume: Obj) -> str:
-    return f"{name_of(pod)}-{volume['name']}"
-
-
 def claims_used_by(pod: Obj) -> Iterator[tuple[str, str]]:
     """Each one's namespace and name."""
-    for volume in pod["spec"].get("volumes", ()):
-        if "persistentVolumeClaim" in volume:
-            yield namespace_of(pod), volume["persistentVolumeClaim"]["claimName"]
-        elif "ephemeral" in volume:
-            yield namespace_of(pod), ephemeral_claim_name(pod, volume)
+    return ((namespace_of(pod), name) for each in pod["spec"].get("volumes", ()) if (name := claim_of(pod, each)))
 
 
 def users_of(claim: Obj, caches: Caches) -> Collection[Obj]:
@@ -54,15 +48,22 @@ def volumes_naming(claim: Ref, caches: Caches) -> Collection[Obj]:
     return caches[PERSISTENT_VOLUMES].find(_by_claim_or_class, claim)
 
 
+def reserved_volume(claim: Obj, caches: Caches) -> Obj | None:
+    """It serves whatever its class and labels."""
+    named = volumes_naming(PERSISTENT_VOLUME_CLAIMS.ref(claim), caches)
+    return next((e for e in named if is_reserved_for(e, claim) and not mismatch(e, claim, any_class=True)), None)
+
+
+def free_volumes(claim: Obj, caches: Caches) -> list[Obj]:
+    """Those that suit it, the best first."""
+    return suitable(claim, caches[PERSISTENT_VOLUMES].find(_by_claim_or_class, class_name_of(claim)))
+
+
 def volume_for(claim: Obj, caches: Caches) -> Obj | None:
-    """One that is reserved for it comes first, whatever its class and labels."""
-    for volume in volumes_naming(PERSISTENT_VOLUME_CLAIMS.ref(claim), caches):
-        if is_reserved_for(volume, claim) and not mismatch(volume, claim, any_class=True):
-            return volume
-    if waits_for_consumer(claim, class_of(claim, caches)):
-        return None
-    free = caches[PERSISTENT_VOLUMES].find(_by_claim_or_class, class_name_of(claim))
-    return best_fit(claim, free, caches[NODES].get("", annotations_of(claim).get(SELECTED_NODE, "")))
+    if (reserved := reserved_volume(claim, caches)) or waits_for_consumer(claim, class_of(claim, caches)):
+        return reserved
+    node = caches[NODES].get("", annotations_of(claim).get(SELECTED_NODE, ""))
+    return next((each for each in free_volumes(claim, caches) if reaches(each, node)), None)
 
 
 def _by_claim_or_class(volume: Obj) -> tuple[Ref | str]:

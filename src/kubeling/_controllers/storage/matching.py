@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 from kubeling._core.objects import Obj, annotations_of, dig, is_terminating, labels_of, name_of, namespace_of, uid_of
 from kubeling._core.placement import matches_node_selector
+from kubeling._core.pods import phase_of
 from kubeling._core.quantity import Quantity
 from kubeling._core.selectors import Selector
 
@@ -41,10 +42,6 @@ def waits_for_consumer(claim: Obj, storage_class: Obj | None) -> bool:
     return is_delayed and SELECTED_NODE not in annotations_of(claim)
 
 
-def phase_of(obj: Obj) -> str:
-    return dig(obj, "status", "phase", default="")  # type: ignore[no-any-return]
-
-
 def capacity_of(volume: Obj) -> Quantity:
     return Quantity.parse(volume["spec"]["capacity"]["storage"])
 
@@ -75,22 +72,17 @@ def mismatch(volume: Obj, claim: Obj, *, any_class: bool = False) -> str:
     return next((problem for applies, problem in problems if applies), "")
 
 
-def best_fit(claim: Obj, volumes: Iterable[Obj], node: Obj | None) -> Obj | None:
-    """Of the available volumes that suit it, one with the fewest access modes, and the smallest of those."""
+def suitable(claim: Obj, volumes: Iterable[Obj]) -> list[Obj]:
+    """The available volumes that suit it: those with the fewest access modes first, and of those the smallest."""
     selector = Selector.of(claim["spec"].get("selector", {}))
-    suitable = (
+    found = (
         volume
         for volume in volumes
-        if phase_of(volume) == "Available"
-        and not mismatch(volume, claim)
-        and selector.matches(labels_of(volume))
-        and _reaches(volume, node)
+        if phase_of(volume) == "Available" and not mismatch(volume, claim) and selector.matches(labels_of(volume))
     )
-    return min(
-        suitable, key=lambda each: (len(each["spec"]["accessModes"]), capacity_of(each), name_of(each)), default=None
-    )
+    return sorted(found, key=lambda each: (len(each["spec"]["accessModes"]), capacity_of(each), name_of(each)))
 
 
-def _reaches(volume: Obj, node: Obj | None) -> bool:
+def reaches(volume: Obj, node: Obj | None) -> bool:
     required = dig(volume, "spec", "nodeAffinity", "required")
     return not node or not required or matches_node_selector(required, node)

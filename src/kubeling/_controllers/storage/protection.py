@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from kubeling._controllers.storage.lookups import PODS_WAKE_CLAIMS, ephemeral_claim_name, users_of
-from kubeling._controllers.storage.matching import phase_of
+from kubeling._controllers.storage.lookups import PODS_WAKE_CLAIMS, users_of
 from kubeling._controllers.updates import patch_metadata, remove_finalizer
 from kubeling._core.objects import Obj, controller_of, dig, finalizers_of, is_terminating, name_of, uid_of
-from kubeling._core.pods import node_of
+from kubeling._core.pod_resources import claim_of
+from kubeling._core.pods import node_of, phase_of
 from kubeling._core.resources import PERSISTENT_VOLUME_CLAIMS, PERSISTENT_VOLUMES, PODS, Ref, Resource
 from kubeling._runtime.cache import Change
 from kubeling._runtime.caches import Caches
@@ -73,11 +73,7 @@ def _holds(pod: Obj, claim: Obj) -> bool:
         return True
     is_owner = dig(controller_of(claim), "uid") == uid_of(pod)
     is_running = pod["metadata"].get("deletionGracePeriodSeconds") != 0
-    return (
-        is_owner
-        and is_running
-        and any("ephemeral" in each and ephemeral_claim_name(pod, each) == name for each in volumes)
-    )
+    return is_owner and is_running and any("ephemeral" in each and claim_of(pod, each) == name for each in volumes)
 
 
 CLAIM_PROTECTION = Controller("pvc-protection", PERSISTENT_VOLUME_CLAIMS, protect_claim, triggers=(PODS_WAKE_CLAIMS,))

@@ -6,8 +6,6 @@ back. Until then the claim stays as Kubernetes with no driver leaves it, free fo
 
 from __future__ import annotations
 
-import contextlib
-
 from kubeling._controllers.references import reference_to
 from kubeling._controllers.storage.lookups import PODS_WAKE_CLAIMS, SUPPLY_WAKES_CLAIMS, class_of, users_of, volume_for
 from kubeling._controllers.storage.matching import (
@@ -17,16 +15,13 @@ from kubeling._controllers.storage.matching import (
     class_name_of,
     default_class,
     leaves_class_open,
-    phase_of,
     request_of,
     waits_for_consumer,
 )
 from kubeling._controllers.storage.volumes import reclaim_policy
-from kubeling._controllers.updates import write_status
-from kubeling._core.api import Preconditions
-from kubeling._core.errors import NotFoundError
+from kubeling._controllers.updates import delete_unchanged, write_status
 from kubeling._core.objects import Obj, dig, is_terminating, uid_of, with_value, without_empty
-from kubeling._core.pods import is_active
+from kubeling._core.pods import is_active, phase_of
 from kubeling._core.resources import NODES, PERSISTENT_VOLUME_CLAIMS, PERSISTENT_VOLUMES, STORAGE_CLASSES
 from kubeling._runtime.caches import Caches
 from kubeling._runtime.controller import Context, Controller
@@ -98,8 +93,7 @@ async def _grow(claim: Obj, volume: Obj, ctx: Context) -> None:
 async def delete_released(volume: Obj, ctx: Context) -> None:
     is_spent = phase_of(volume) == "Released" and reclaim_policy(volume) == "Delete" and "claimRef" in volume["spec"]
     if is_spent and _is_simulated(volume) and not is_terminating(volume):
-        with contextlib.suppress(NotFoundError):
-            await ctx.api.delete(ctx.ref, Preconditions.unchanged(volume))
+        await delete_unchanged(ctx.ref.resource, volume, ctx)
 
 
 PROVISIONER = Controller(

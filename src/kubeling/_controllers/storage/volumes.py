@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import contextlib
 import re
 from collections.abc import Iterator
 
 from kubeling._controllers.storage.lookups import claim_named_by, volumes_naming
-from kubeling._controllers.storage.matching import BOUND_BY_CONTROLLER, PROVISIONED_BY, phase_of
-from kubeling._core.api import Preconditions
-from kubeling._core.errors import NotFoundError
+from kubeling._controllers.storage.matching import BOUND_BY_CONTROLLER, PROVISIONED_BY
+from kubeling._controllers.updates import delete_unchanged, read_live
 from kubeling._core.objects import Obj, annotations_of, dig, edited, is_terminating, name_of, uid_of, with_value
+from kubeling._core.pods import phase_of
 from kubeling._core.resources import PERSISTENT_VOLUME_CLAIMS, PERSISTENT_VOLUMES, Ref
 from kubeling._core.text import quote
 from kubeling._runtime.cache import Change
@@ -48,11 +47,9 @@ async def follow_claim(volume: Obj, ctx: Context) -> None:
 
 
 async def _claim(ref: Ref, uid: str, ctx: Context) -> Obj | None:
-    """Only the server can say that it is gone."""
     claim = ctx.caches.get(ref)
     if (not claim or uid_of(claim) != uid) and ref.namespace and ref.name:
-        with contextlib.suppress(NotFoundError):
-            claim = await ctx.api.get(ref)
+        claim = await read_live(ref, ctx)
     return claim if claim and uid_of(claim) == uid else None
 
 
@@ -65,12 +62,16 @@ async def _reclaim(volume: Obj, ctx: Context) -> None:
             await _unbind(volume, ctx)
         else:
             await _fail(volume, "VolumeFailedRecycle", "No recycler plugin found for the volume!", ctx)
-    elif reclaim_policy(volume) == "Delete" and PROVISIONED_BY not in annotations_of(volume):
+    elif (
+        reclaim_policy(volume) == "Delete"
+        and PROVISIONED_BY not in annotations_of(volume)
+        and "csi" not in volume["spec"]
+    ):
         await _delete(volume, ctx)
 
 
 async def _delete(volume: Obj, ctx: Context) -> None:
-    """For a volume that no provisioner answers for. Only the object goes: its path is just data."""
+    """For a volume that no provisioner or driver answers for. Only the object goes: its path is just data."""
     path = dig(volume, "spec", "hostPath", "path")
     if path is None:
         message = f"error getting deleter volume plugin for volume {quote(name_of(volume))}"
@@ -79,8 +80,7 @@ async def _delete(volume: Obj, ctx: Context) -> None:
         message = f"host_path deleter only supports {_SCRATCH_PATH.pattern} but received provided {path}"
         await _fail(volume, "VolumeFailedDelete", message, ctx)
     elif not is_terminating(volume):
-        with contextlib.suppress(NotFoundError):
-            await ctx.api.delete(ctx.ref, Preconditions.unchanged(volume))
+        await delete_unchanged(ctx.ref.resource, volume, ctx)
 
 
 async def _fail(volume: Obj, reason: str, message: str, ctx: Context) -> None:

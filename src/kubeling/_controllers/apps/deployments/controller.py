@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Iterator
 
 from kubeling._controllers.apps.deployments import revisions, sizing
@@ -11,8 +10,8 @@ from kubeling._controllers.apps.deployments.sizing import Sizes, size_of
 from kubeling._controllers.apps.deployments.status import StatusDraft
 from kubeling._controllers.owning import claim, controlled_by, orphans_wake
 from kubeling._controllers.pod_control import is_namespace_terminating
-from kubeling._core.api import Preconditions
-from kubeling._core.errors import AlreadyExistsError, ApiError, NotFoundError
+from kubeling._controllers.updates import delete_unchanged
+from kubeling._core.errors import AlreadyExistsError, ApiError
 from kubeling._core.objects import (
     Obj,
     annotations_of,
@@ -140,10 +139,10 @@ class _Reconcile:
         target = next((each for each in self._sets.all if revision and revision_of(each) == revision), None)
         if target is None:
             missing = "the revision to rollback to" if revision else "last revision"
-            events.warning(deployment, "RollbackRevisionNotFound", f"Unable to find {missing}.")
+            events.warning(deployment, "DeploymentRollbackRevisionNotFound", f"Unable to find {missing}.")
         elif target is self._sets.new:
             message = f"The rollback revision contains the same template as current deployment {name}"
-            events.warning(deployment, "RollbackTemplateUnchanged", message)
+            events.warning(deployment, "DeploymentRollbackTemplateUnchanged", message)
         else:
             deployment = with_metadata(deployment, annotations=revisions.annotations_after_rollback(deployment, target))
             deployment = with_value(deployment, ("spec", "template"), template_of(target))
@@ -155,8 +154,7 @@ class _Reconcile:
         old = sorted((each for each in self._sets.old if not is_terminating(each)), key=revision_of)
         for each in old[: max(0, len(old) - self._deployment["spec"]["revisionHistoryLimit"])]:
             if _is_empty(each):
-                with contextlib.suppress(NotFoundError):
-                    await self._ctx.api.delete(REPLICA_SETS.ref(each), Preconditions.unchanged(each))
+                await delete_unchanged(REPLICA_SETS, each, self._ctx)
 
     async def _write_status(self) -> None:
         """The revision annotation goes with it, since through the status it makes no new generation."""

@@ -6,6 +6,7 @@ import math
 from collections.abc import Sequence
 
 from kubeling._controllers.apps.deployments.revisions import DESIRED_REPLICAS, MAX_REPLICAS, Sets, age_order, number_in
+from kubeling._controllers.shares import share_of
 from kubeling._core.objects import Obj, annotations_of, name_of, with_metadata, with_value
 
 Sizes = dict[str, int]
@@ -23,12 +24,10 @@ def surge_and_unavailable(deployment: Obj) -> tuple[int, int]:
     if not is_rolling(deployment):
         return 0, 0
     replicas, limits = size_of(deployment), deployment["spec"]["strategy"]["rollingUpdate"]
-    surge, unavailable = (
-        limit if isinstance(limit, int) else int(limit.removesuffix("%")) * replicas / 100
-        for limit in (limits["maxSurge"], limits["maxUnavailable"])
-    )
+    surge = share_of(replicas, limits["maxSurge"])
+    unavailable = share_of(replicas, limits["maxUnavailable"], round_up=False)
     # Percentages that both round to nothing would leave the rollout no move to make.
-    return math.ceil(surge), min(replicas, math.floor(unavailable) or int(not surge))
+    return surge, min(replicas, unavailable or int(not surge))
 
 
 def resized(replica_set: Obj, size: int, deployment: Obj) -> Obj:

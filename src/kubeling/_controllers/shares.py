@@ -1,0 +1,9 @@
+"""Limits that a spec gives either as a number or as a percentage."""
+
+from __future__ import annotations
+
+
+def share_of(total: int, limit: int | str, *, round_up: bool = True) -> int:
+    if isinstance(limit, int):
+        return limit
+    return (int(limit.removesuffix("%")) * total + (99 if round_up else 0)) // 100

@@ -1,0 +1,93 @@
+"""Endpoints and EndpointSlices beyond the plain path. The addresses are only data."""
+
+import time
+
+from tests.parity.scenarios.networking import marks, node, pod, published, raw_slices, report, service, slices, subsets
+
+
+def slice_at(c, found):
+    return c.path("discovery.k8s.io/v1", "endpointslices", found["metadata"]["name"])
+
+
+def scenario_several_ports(c):
+    node(c)
+    pod(c, "a", 1, ports=[{"name": "metrics", "containerPort": 9100}])
+    pod(c, "b", 2, ports=[{"name": "metrics", "containerPort": 9100, "protocol": "UDP"}])
+    ports = [
+        {"name": "http", "port": 80, "appProtocol": "http"},
+        {"name": "dns", "port": 53, "protocol": "UDP"},
+        {"name": "metrics", "port": 90, "targetPort": "metrics"},
+    ]
+    service(c, ports=ports)
+    c.until(lambda: len(subsets(c)) == len(slices(c)) == 2)
+    c.see("a port that one pod lacks", [subsets(c), slices(c)])
+
+
+def scenario_headless_without_ports(c):
+    node(c)
+    pod(c, "a", 1)
+    service(c, clusterIP="None", ports=None)
+    c.see("published", published(c, 1))
+
+
+def scenario_traffic_distribution(c):
+    node(c)
+    pod(c, "a", 1)
+    pod(c, "b", 2, ready=False)
+    service(c, ports=[{"port": 80}], trafficDistribution="PreferClose")
+    c.see("zone", published(c, 1, unready=1)["slices"])
+    c.patch(c.path("v1", "services", "web"), {"spec": {"trafficDistribution": "PreferSameNode"}})
+    c.see("node", c.until(lambda: "forNodes" in str(found := slices(c)) and found))
+
+
+def scenario_pods_that_leave(c):
+    node(c)
+    service(c)
+    pod(c, "a", 1)
+    pod(c, "b", 2)
+    published(c, 2)
+    report(c, "a", False, phase="Succeeded")
+    c.see("finished", published(c, 1))
+    c.patch(c.path("v1", "pods", "b"), {"metadata": {"labels": {"app": "other"}}})
+    c.see("relabelled", published(c, 0))
+    c.patch(c.path("v1", "services", "web"), {"spec": {"selector": {"app": "other"}}})
+    c.see("selected again", published(c, 1))
+
+
+def scenario_deleted_endpoints_come_back(c):
+    node(c)
+    pod(c, "a", 1)
+    service(c)
+    published(c, 1)
+    c.delete(c.path("v1", "endpoints", "web"))
+    c.delete(slice_at(c, raw_slices(c)[0]))
+    c.see("back", published(c, 1))
+    c.patch(c.path("v1", "services", "web"), {"metadata": {"labels": {"team": None, "tier": "front"}}})
+    c.until(lambda: "tier" in raw_slices(c)[0]["metadata"]["labels"])
+    c.until(lambda: "tier" in c.get(c.path("v1", "endpoints", "web")).body["metadata"]["labels"])
+    c.see("labels", [marks(each)["labels"] for each in (c.get(c.path("v1", "endpoints", "web")).body, *raw_slices(c))])
+
+
+def scenario_empty_slice(c):
+    service(c)
+    (found,) = c.until(lambda: raw_slices(c))
+    c.see("spelling", {key: value for key, value in found.items() if key != "metadata"})
+
+
+def scenario_external_name(c):
+    service(c, type="ExternalName", externalName="example.com")
+    time.sleep(0.5)
+    c.see("nothing", [c.get(c.path("v1", "endpoints", "web")).code, slices(c)])
+
+
+def scenario_mirroring(c):
+    subset = {"addresses": [{"ip": "192.0.2.1", "hostname": "one"}, {"ip": "2001:db8::1"}], "ports": [{"port": 90}]}
+    metadata = {"name": "web", "labels": {"a": "b"}, "annotations": {"c": "d"}}
+    c.create(c.path("v1", "endpoints"), {"metadata": metadata, "subsets": [subset]})
+    time.sleep(0.3)
+    c.see("no Service yet", slices(c))
+    service(c, selector=None)
+    c.see("both families", [published(c, 2)["slices"], marks(raw_slices(c)[0])])
+    skip = {"endpointslice.kubernetes.io/skip-mirror": "true"}
+    c.patch(c.path("v1", "endpoints", "web"), {"metadata": {"labels": skip}})
+    c.until(lambda: not raw_slices(c))
