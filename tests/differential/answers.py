@@ -1,5 +1,6 @@
 """A server's answer without what differs from run to run, and how two answers differ."""
 
+import contextlib
 import json
 import re
 from datetime import UTC, datetime, timedelta
@@ -10,9 +11,9 @@ UID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 TIME = re.compile(r"20\d\d-[01]\d-[0-3]\dT\d\d:\d\d:\d\d(?:\.\d+)?Z")
 TOKEN_VOLUME = re.compile(r"kube-api-access-\w{5}")
 ALLOCATED = re.compile(r"spec\.(clusterIP|clusterIPs\[\d+]|healthCheckNodePort|ports\[\d+]\.nodePort)")
-ALLOCATED_IN_CELL = re.compile(r"^10(\.\d+){3}$|(?<=:)\d+(?=/[A-Z])")
+QUOTED_STRUCTURE = re.compile(r"(?:Invalid|Unsupported|Duplicate) value: (?={|\[{|\[]|null)")
 # Seconds since the request, or the time since a date in a seed.
-AGE = re.compile(r"\b(\ds|\d+y(\d+d)?|\d{3}d)\b")
+AGE = re.compile(r"\b(\d\d?s|\d+y(\d+d)?|\d{3}d)\b")
 # An API server writes this status by itself, some time after the seed is stored.
 STATUS_COMES_LATER = {"FlowSchema"}
 
@@ -41,15 +42,16 @@ def _steady(text, case, given):
     return text
 
 
-def _cells(table, given):
-    def steady(cell):
-        if type(cell) is not str:
-            return cell
-        cell = ALLOCATED_IN_CELL.sub(lambda found: found[0] if found[0] in given else "$ALLOCATED", cell)
-        return AGE.sub("$AGE", cell)
+def _unless_drawn(value, case, given):
+    """A dry run makes up the same addresses and ports every time. Only a stored seed has random ones."""
+    is_drawn = case.route != "create" and value != "None" and not re.search(rf"\b{re.escape(str(value))}\b", given)
+    return "$ALLOCATED" if is_drawn else value
 
+
+def _cells(table):
     names = [column["name"] for column in table["columnDefinitions"]]
-    return {name: steady(cell) for name, cell in zip(names, table["rows"][0]["cells"], strict=False)}
+    cells = zip(names, table["rows"][0]["cells"], strict=False)
+    return {name: AGE.sub("$AGE", cell) if type(cell) is str else cell for name, cell in cells}
 
 
 def answer_of(case, code, text, warnings):
@@ -63,15 +65,15 @@ def answer_of(case, code, text, warnings):
         fields = {f"{each.get('field', '')} {each.get('reason', '').removeprefix('FieldValue')}" for each in causes}
         return {"code": code, "causes": sorted(fields), "words": sorted(messages) + words}
     if body.get("kind") == "Table":
-        return {"code": code, "object": _cells(body, given), "words": words}
+        return {"code": code, "object": _cells(body), "words": words}
     for key in ("managedFields", "resourceVersion"):
         body.get("metadata", {}).pop(key, None)
     if case.route == "update" and case.seed.kind in STATUS_COMES_LATER:
         body.pop("status", None)
     fields = flattened(body)
     for path, value in fields.items():
-        if ALLOCATED.fullmatch(path) and not re.search(rf"\b{re.escape(str(value))}\b", given) and value != "None":
-            fields[path] = "$ALLOCATED"
+        if ALLOCATED.fullmatch(path):
+            fields[path] = _unless_drawn(value, case, given)
     return {"code": code, "object": fields, "words": words}
 
 
@@ -99,5 +101,15 @@ def difference(theirs, ours):
     ]
 
 
+def _without_structures(message):
+    """Kubernetes quotes a structure, or a change to one, as its Go code holds it. Kubeling quotes what was sent."""
+    message = message.partition("\n@@ ")[0]
+    if found := QUOTED_STRUCTURE.search(message):
+        with contextlib.suppress(ValueError):
+            _, end = json.JSONDecoder().raw_decode(message, found.end())
+            return f"{message[: found.end()]}{{...}}{message[end:]}"
+    return message
+
+
 def difference_in_words(theirs, ours):
-    return _one_sided(theirs["words"], ours["words"])
+    return _one_sided(*([*map(_without_structures, side["words"])] for side in (theirs, ours)))

@@ -40,6 +40,7 @@ def creatable_kinds():
 @dataclass(frozen=True, eq=False)
 class Seed:
     object: dict
+    file: str
 
     def __str__(self):
         return f"{self.api_version} {self.kind} {self.name}".strip()
@@ -82,11 +83,16 @@ class Seed:
         return ["create", "table", "update", *parts]
 
 
+def unseeded(seeds):
+    missing = creatable_kinds().keys() - {(seed.api_version, seed.kind) for seed in seeds}
+    return sorted(f"{kind} ({api_version})" for api_version, kind in missing)
+
+
 def load():
     import yaml
 
     return [
-        Seed(document)
+        Seed(document, file.stem)
         for file in sorted(FOLDER.glob("*.yaml"))
         for document in yaml.load_all(file.read_text(), yaml.CSafeLoader)
         if document

@@ -20,7 +20,7 @@ def _squeezed(text):
 class Report:
     def __init__(self):
         self.cases, self.agreed, self.same_words = Counter(), Counter(), Counter()
-        self.accepted, self.routes = 0, Counter()
+        self.accepted, self.routes, self.refused_seeds = 0, Counter(), []
         self.disagreements, self.other_words = defaultdict(list), defaultdict(list)
 
     def add(self, case, theirs, ours):
@@ -38,6 +38,7 @@ class Report:
             self.same_words[kind] += 1
 
     def lines(self, verbosity, most):
+        yield from (f"Kubernetes refuses the seed: {each}" for each in self.refused_seeds)
         yield from _groups("Disagreements", self.disagreements, verbosity, most)
         if verbosity:
             yield from _groups("Other words", self.other_words, verbosity, most)

@@ -114,7 +114,7 @@ def _conditions(conditions: list[Obj], at: Path) -> Iterator[FieldError]:
         statuses = ("True",) if type_ in _OUTCOMES else ("False", "True", "Unknown")
         yield from Rule("status", required, one_of(*statuses))(condition, at / index)
         if type_ in _DECISIONS and {type_, *seen} >= set(_DECISIONS):
-            yield Invalid(at / index / "type", type_, "Approved and Denied conditions are mutually exclusive")
+            yield Invalid(at, type_, "Approved and Denied conditions are mutually exclusive")
         if type_ in seen:
             yield Duplicate(at / index / "type", type_)
         seen.add(type_)

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from kubeling._core import names
 from kubeling._core.field_errors import ROOT, Duplicate, FieldError, Invalid, Path, Required
-from kubeling._core.objects import Obj, edited, labels_of
+from kubeling._core.objects import Obj, edited, generation_of, labels_of, with_metadata
 from kubeling._core.resources import ENDPOINT_SLICES, ENDPOINTS
 from kubeling._kinds import formats
 from kubeling._kinds.columns import AGE, NAME, Column, abridged, derived, value_at
@@ -17,8 +17,10 @@ from kubeling._kinds.rules import (
     at_most_items,
     each,
     formatted,
+    holds,
     if_set,
     immutable,
+    on_update,
     one_of,
     required,
 )
@@ -28,7 +30,7 @@ _ADDRESS_LISTS = ("addresses", "notReadyAddresses")
 _SLICE_CONTROLLERS = ("endpointslice-controller.k8s.io", "endpointslicemirroring-controller.k8s.io")
 
 _addresses = each(
-    Rule("ip", formats.routable_ip_address),
+    Rule("ip", formats.routable_ip_address, holds(formats.parse_ip, "must be a valid IP address")),
     Rule("hostname", formats.dns_label),
     Rule("nodeName", formats.dns_subdomain),
 )
@@ -74,10 +76,12 @@ def _targets(endpoints: Obj) -> str:
     return abridged(targets, "")
 
 
-def _without_topology(new: Obj, _old: Obj | None, _occasion: Occasion) -> Obj:
-    if any("deprecatedTopology" in endpoint for endpoint in new["endpoints"] or ()):
-        return {**new, "endpoints": [edited(endpoint, deprecatedTopology=None) for endpoint in new["endpoints"]]}
-    return new
+def _without_topology(new: Obj, old: Obj | None, _occasion: Occasion) -> Obj:
+    """It cannot be written through this version, yet an attempt counts as a change."""
+    if not any("deprecatedTopology" in endpoint for endpoint in new["endpoints"] or ()):
+        return new
+    new = {**new, "endpoints": [edited(endpoint, deprecatedTopology=None) for endpoint in new["endpoints"]]}
+    return with_metadata(new, generation=generation_of(old) + 1) if old else new
 
 
 def _of_family(version: int, well_formed: Check) -> Check:
@@ -86,7 +90,7 @@ def _of_family(version: int, well_formed: Check) -> Check:
             yield from errors
             return
         if (address := formats.parse_ip(text)) and address.version != version:
-            yield Invalid(at, text, f"must be an IPv{version} address")
+            yield Invalid(at.rpartition("[")[0], text, f"must be an IPv{version} address")
         yield from formats.routable_ip_address(text, at)
 
     return check
@@ -143,6 +147,15 @@ _endpoints_of_unknown_type = _slice_endpoints()
 _slice_ports = _distinctly_named(
     if_set(formats.dns_label), Rule("protocol", formats.protocol), Rule("appProtocol", formats.qualified_name)
 )
+_port_list = Rule("ports", at_most_items(20000, _slice_ports))
+
+
+def _typed_endpoints(slice_: Obj, at: Path) -> Iterable[FieldError]:
+    return _ENDPOINTS_BY_TYPE.get(slice_["addressType"], _endpoints_of_unknown_type)(slice_, at)
+
+
+def _changed_endpoints(new: Obj, old: Obj) -> Iterable[FieldError]:
+    return () if new["endpoints"] == old["endpoints"] else _typed_endpoints(new, ROOT)
 
 
 def _slice_warnings(slice_: Obj, old: Obj | None) -> Iterator[str]:
@@ -182,12 +195,9 @@ STRATEGIES = (
         defaults={"EndpointPort": {"name": "", "protocol": "TCP"}},
         prepare=_without_topology,
         generation_follows=("addressType", "endpoints", "ports", "metadata.labels"),
-        rules=(
-            Rule("addressType", required, one_of(*_ENDPOINTS_BY_TYPE)),
-            lambda slice_, at: _ENDPOINTS_BY_TYPE.get(slice_["addressType"], _endpoints_of_unknown_type)(slice_, at),
-            Rule("ports", at_most_items(20000, _slice_ports)),
-        ),
-        change_rules=(immutable("addressType"),),
+        rules=(Rule("addressType", required, one_of(*_ENDPOINTS_BY_TYPE)),),
+        create_rules=(_typed_endpoints, _port_list),
+        change_rules=(_changed_endpoints, on_update(_port_list), immutable("addressType")),
         warnings=_slice_warnings,
         columns=(
             NAME,

@@ -11,11 +11,16 @@ from kubeling._core.objects import Obj, dig, edited, labels_of
 from kubeling._core.resources import NODES, Resource
 from kubeling._kinds import formats
 from kubeling._kinds.columns import AGE, NAME, Column, derived, value_at
+from kubeling._kinds.pods.resources import resource_amount
 from kubeling._kinds.rules import Rule, all_of, each, holds, on_update, one_of, required
 from kubeling._kinds.strategy import Occasion, Status, Strategy
+from kubeling._schema.decoding import Decoder
+from kubeling._schema.json_text import read_json
+from kubeling._schema.shapes import builtin_shape
 
 COMPONENT_STATUSES = Resource("", "v1", "componentstatuses", "ComponentStatus", False)
 _ROLE_PREFIX = "node-role.kubernetes.io/"
+_TAINTS_ANNOTATION = "scheduler.alpha.kubernetes.io/taints"
 _round_amounts = formats.rounded_resources("capacity", "allocatable")
 
 
@@ -60,21 +65,40 @@ def _taints(taints: list[Obj], at: Path) -> Iterator[FieldError]:
         seen.add((taint["key"], taint["effect"]))
 
 
+def _annotated_taints(annotations: Obj, at: Path) -> Iterator[FieldError]:
+    """Nothing reads this annotation any more, but it is still checked."""
+    if text := annotations.get(_TAINTS_ANNOTATION):
+        try:
+            spec = Decoder(builtin_shape("io.k8s.api.core.v1.NodeSpec")).decode({"taints": read_json(text.encode())})
+        except ValueError as error:
+            yield Invalid(at, _TAINTS_ANNOTATION, str(error))
+        else:
+            yield from _taints(spec.object.get("taints", []), at / _TAINTS_ANNOTATION)
+
+
 def _amounts(amounts: Obj, at: Path) -> Iterator[FieldError]:
     for name, amount in amounts.items():
-        yield from formats.non_negative_quantity(amount, at / name)
+        yield from resource_amount(name, amount, at / name)
 
 
 def _one_range_per_family(cidrs: list[str], at: Path) -> Iterator[FieldError]:
+    if (
+        len(cidrs) > 1
+        and (malformed := next((each for each in cidrs if not formats.parse_cidr(each)), None)) is not None
+    ):
+        cause = f"invalid CIDR[{cidrs.index(malformed)}]: <nil> (invalid CIDR address: {malformed})"
+        detail = f"invalid PodCIDRs. failed to check with dual stack with error:{cause}"
+        yield FieldError(at, "InternalError", f"Internal error: {detail}")
     if len(cidrs) > 1 and not formats.is_dual_stack(cidrs):
         yield Invalid(at, cidrs, "may specify no more than one CIDR for each IP family")
 
 
 _taint_list = Rule("spec.taints", lambda taints, _at: _taints(taints, Path("metadata.taints")))
+_RESOURCES = (Rule("status.capacity", _amounts), Rule("status.allocatable", _amounts))
 _RULES = (
     _taint_list,
-    Rule("status.capacity", _amounts),
-    Rule("status.allocatable", _amounts),
+    Rule("metadata.annotations", _annotated_taints),
+    *_RESOURCES,
     Rule("status.nodeInfo.swap.capacity", holds(lambda size: size > 0, "must be greater than zero")),
     Rule("spec.podCIDRs", each(formats.cidr), _one_range_per_family),
 )
@@ -143,7 +167,7 @@ STRATEGIES = (
             Status(
                 settable_on_create=True,
                 prepare=_without_dynamic_config,
-                rules=_RULES,
+                rules=(Rule("metadata.annotations", _annotated_taints), *_RESOURCES),
                 change_rules=(_unique_addresses,),
             ),
         ),

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 
 from kubeling._core.field_errors import FieldError, Invalid, Path, Required
 from kubeling._core.objects import NOTHING, Obj
-from kubeling._core.quantity import Quantity
 from kubeling._core.resources import RESOURCE_QUOTAS
 from kubeling._kinds.columns import AGE, NAME, Column, derived
 from kubeling._kinds.formats import rounded_resources
@@ -111,15 +110,6 @@ def _keeps_scopes(new: Obj, old: Obj) -> Iterator[FieldError]:
         yield Invalid("spec.scopes", new["spec"].get("scopes"), "field is immutable")
 
 
-def _warnings(quota: Obj, old: Obj | None) -> Iterator[str]:
-    hard = NOTHING if old else quota["spec"].get("hard", NOTHING)
-    for name in ("cpu", "memory", "storage", "ephemeral-storage"):
-        asked = name if name in ("cpu", "memory") and f"requests.{name}" not in hard else f"requests.{name}"
-        request, limit = hard.get(asked), hard.get(f"limits.{name}")
-        if request and limit and Quantity.parse(request) > Quantity.parse(limit):
-            yield f"ResourceQuota {asked} ({request}) should be less than limits.{name} ({limit})"
-
-
 def _usage(title: str, *, of_limits: bool) -> Column:
     def text(quota: Obj) -> str:
         hard, used = (quota["status"].get(key, NOTHING) for key in ("hard", "used"))
@@ -134,7 +124,6 @@ QUOTA = Strategy(
     defaults={"ResourceQuotaSpec": rounded_resources("hard"), "ResourceQuotaStatus": rounded_resources("hard", "used")},
     rules=(Rule("spec", Rule("hard", _amounts), _scopes, _scope_selector),),
     change_rules=(_keeps_scopes,),
-    warnings=_warnings,
     parts=(Status(rules=(Rule("status.hard", _amounts), Rule("status.used", _amounts))),),
     columns=(NAME, _usage("Request", of_limits=False), _usage("Limit", of_limits=True), AGE),
     delete_returns_object=True,

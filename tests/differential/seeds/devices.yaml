@@ -20,9 +20,10 @@ spec:
           allocationMode: ExactCount
           count: 2
           selectors: [{cel: {expression: 'device.attributes["gpu.example.com"].fast'}}]
+          tolerations: [{key: example.com/worn, operator: Equal, value: little, effect: NoExecute, tolerationSeconds: 5}]
       - name: spare
         firstAvailable:
-          - {name: large, deviceClassName: gpu.example.com, allocationMode: All}
+          - {name: large, deviceClassName: gpu.example.com, allocationMode: All, tolerations: [{operator: Exists}]}
           - {name: small, deviceClassName: gpu.example.com}
     constraints: [{requests: [main, spare/large], matchAttribute: gpu.example.com/numa}]
     config: [{requests: [main], opaque: {driver: gpu.example.com, parameters: {sharing: timed}}}]

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from ipaddress import ip_interface
 
-from kubeling._core.field_errors import FieldError, Forbidden, Invalid, Path, Required
+from kubeling._core import names
+from kubeling._core.field_errors import FieldError, Forbidden, Invalid, Path, Required, Unsupported
 from kubeling._core.objects import Obj, dig, is_terminating, same
 from kubeling._kinds import formats
 from kubeling._kinds.devices.values import (
@@ -20,7 +21,7 @@ from kubeling._kinds.devices.values import (
 )
 from kubeling._kinds.formats import at_most_bytes, dns_label, dns_subdomain
 from kubeling._kinds.pods.placement import node_selector
-from kubeling._kinds.rules import Check, Rule, all_of, holds, one_of, required, run
+from kubeling._kinds.rules import Check, Rule, all_of, each, formatted, holds, one_of, required, run
 
 _ONE_FORM = "exactly one of `exactly` or `firstAvailable` is required"
 _NO_SUCH_REQUEST = (
@@ -36,11 +37,25 @@ def _count(request: Obj, at: Path) -> Iterator[FieldError]:
         yield Invalid(at / "count", count, "must be greater than zero")
 
 
+def _toleration(toleration: Obj, at: Path) -> Iterator[FieldError]:
+    if toleration["operator"] == "Equal":
+        yield from Rule("value", formatted(names.label_value))(toleration, at)
+    elif toleration["operator"] != "Exists":
+        yield Unsupported(at / "operator", toleration["operator"], ("Equal", "Exists"))
+    elif "value" in toleration:
+        yield Invalid(at / "value", toleration["value"], "must be empty for operator `Exists`")
+
+
+_tolerations = Rule(
+    "tolerations",
+    each(Rule("key", formats.qualified_name), _toleration, Rule("effect", one_of("NoExecute", "NoSchedule"))),
+)
 _wanted = all_of(
     Rule("deviceClassName", required, dns_subdomain),
     SELECTORS,
     Rule("allocationMode", one_of("All", "ExactCount")),
     _count,
+    _tolerations,
 )
 _FORMS = (
     Rule("exactly", _wanted),
@@ -53,8 +68,7 @@ def _one_form(request: Obj, at: Path) -> Iterator[FieldError]:
         yield Invalid(at, None, f"{_ONE_FORM}, but multiple fields are set")
     elif "exactly" not in request and "firstAvailable" not in request:
         yield Required(at, _ONE_FORM)
-    else:
-        yield from run(_FORMS, request, at)
+    yield from run(_FORMS, request, at)
 
 
 def _request_in(devices: Obj) -> Check:
@@ -75,14 +89,22 @@ def _requests_in(devices: Obj) -> Rule:
     return Rule("requests", at_most(32, _request_in(devices)), distinct())
 
 
-_has_domain = holds(lambda name: "/" in name, "must include a domain")
+_has_domain = holds(lambda name: not name or "/" in name, "must include a domain")
+
+
+def _constrained_attribute(constraint: Obj, at: Path) -> Iterator[FieldError]:
+    if key := next((each for each in ("matchAttribute", "distinctAttribute") if each in constraint), None):
+        yield from attribute_name(constraint[key], at / key)
+        yield from _has_domain(constraint[key], at / key)
+    else:
+        yield Required(at / "matchAttribute")
 
 
 def _devices(devices: Obj, at: Path) -> list[FieldError]:
     requests = _requests_in(devices)
     rules = (
         Rule("requests", at_most(32, Rule("name", dns_label), _one_form), distinct("name")),
-        Rule("constraints", at_most(32, requests, Rule("matchAttribute", required, attribute_name, _has_domain))),
+        Rule("constraints", at_most(32, requests, _constrained_attribute)),
         Rule("config", at_most(32, requests, OPAQUE)),
     )
     return run(rules, devices, at)
@@ -134,7 +156,11 @@ def reported_devices(claim: Obj, at: Path) -> Iterator[FieldError]:
     for index, entry in enumerate(entries):
         yield from _reported(entry, at / index)
         if device_id(entry) not in allocated:
-            yield Invalid(at / index, device_id(entry), "must be an allocated device in the claim")
+            yield Invalid(
+                at / index,
+                {key: entry[key] for key in ("driver", "pool", "device")},
+                "must be an allocated device in the claim",
+            )
     yield from distinct("deviceID", device_id)(entries, at)
 
 

@@ -10,7 +10,7 @@ from kubeling._core.objects import Obj
 from kubeling._kinds.devices.values import DRIVER, at_most, attribute_name, distinct, pool_name
 from kubeling._kinds.formats import at_most_bytes, dns_label, dns_subdomain
 from kubeling._kinds.pods.placement import node_selector
-from kubeling._kinds.rules import Rule, all_of, each_value, holds, if_set, required
+from kubeling._kinds.rules import Rule, all_of, holds, if_set, required
 
 _MAX_PROPERTIES = 32
 _ONE_PLACE = "exactly one of `nodeName`, `nodeSelector`, `allNodes`, `perDeviceNodeSelection` is required"
@@ -43,7 +43,10 @@ _attribute = all_of(
 def _named_properties(device: Obj, at: Path) -> Iterator[FieldError]:
     named = [(key, name) for key in ("attributes", "capacity") for name in device.get(key, ())]
     for key, name in named:
-        yield from attribute_name(name, (at / key).key(name))
+        here = (at / key).key(name if len(name) <= 96 else f"{name[:47]}...{name[-46:]}")
+        yield from attribute_name(name, here)
+        if key == "attributes":
+            yield from _attribute(device[key][name], here)
     if len(named) > _MAX_PROPERTIES:
         detail = f"the total number of attributes and capacities must not exceed {_MAX_PROPERTIES}"
         yield Invalid(at, len(named), detail)
@@ -77,7 +80,7 @@ SLICE_SPEC = Rule(
     _one_place,
     Rule(
         "devices",
-        at_most(128, Rule("name", dns_label), _named_properties, Rule("attributes", each_value(_attribute))),
+        at_most(128, Rule("name", dns_label), _named_properties),
         distinct("name"),
     ),
 )

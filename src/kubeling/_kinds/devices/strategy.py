@@ -3,10 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from functools import cache
 
 from kubeling._core.errors import invalid
 from kubeling._core.field_errors import FieldError, Forbidden, Path
-from kubeling._core.objects import Obj, dig, is_terminating, name_of, namespace_of, with_metadata, with_value
+from kubeling._core.objects import (
+    Obj,
+    dig,
+    generation_of,
+    is_terminating,
+    name_of,
+    namespace_of,
+    same,
+    with_metadata,
+    with_value,
+)
 from kubeling._core.resources import NAMESPACES, Ref, Resource
 from kubeling._kinds.columns import AGE, NAME, Column, derived, value_at
 from kubeling._kinds.devices import claims
@@ -15,7 +26,8 @@ from kubeling._kinds.devices.values import OPAQUE, SELECTORS, at_most
 from kubeling._kinds.metadata import annotation_map, label_map
 from kubeling._kinds.rules import Rule, immutable
 from kubeling._kinds.strategy import Occasion, Status, Strategy
-from kubeling._schema.decoding import Defaults
+from kubeling._schema.decoding import Decoder, Defaults
+from kubeling._schema.shapes import builtin_shape
 
 DEVICE_CLASSES = Resource("resource.k8s.io", "v1", "deviceclasses", "DeviceClass", False)
 SLICES = Resource("resource.k8s.io", "v1", "resourceslices", "ResourceSlice", False)
@@ -27,12 +39,13 @@ _ADMIN_LABEL = "resource.kubernetes.io/admin-access"
 _GATED = {
     "AllocatedDeviceStatus": "shareID",
     "AllocationResult": "allocationTimestamp",
+    "DeviceClassSpec": "extendedResourceName",
+    "DeviceRequestAllocationResult": "bindingConditions bindingFailureConditions shareID consumedCapacity",
+}
+_GATED_IN_SLICES = {
     "Device": "consumesCounters nodeName nodeSelector allNodes taints bindsToNode bindingConditions "
     "bindingFailureConditions allowMultipleAllocations",
     "DeviceCapacity": "requestPolicy",
-    "DeviceClassSpec": "extendedResourceName",
-    "DeviceConstraint": "distinctAttribute",
-    "DeviceRequestAllocationResult": "tolerations bindingConditions bindingFailureConditions shareID consumedCapacity",
     "ResourceSliceSpec": "perDeviceNodeSelection sharedCounters",
 }
 
@@ -46,7 +59,7 @@ def _dropping(fields: str) -> Callable[[Obj], None]:
 
 
 def _default_request(request: Obj) -> None:
-    _dropping("tolerations capacity")(request)
+    _dropping("capacity")(request)
     if request.setdefault("allocationMode", "ExactCount") == "ExactCount":
         request.setdefault("count", 1)
 
@@ -54,7 +67,21 @@ def _default_request(request: Obj) -> None:
 _DEFAULTS: Defaults = {
     **{type_: _dropping(fields) for type_, fields in _GATED.items()},
     **dict.fromkeys(("ExactDeviceRequest", "DeviceSubRequest"), _default_request),
+    "DeviceToleration": {"operator": "Equal"},
 }
+
+
+@cache
+def _slice_pruner() -> Decoder:
+    dropped = {type_: _dropping(fields) for type_, fields in _GATED_IN_SLICES.items()}
+    return Decoder(builtin_shape("io.k8s.api.resource.v1.ResourceSliceSpec"), dropped)
+
+
+def _prepare_slice(new: Obj, old: Obj | None, _occasion: Occasion) -> Obj:
+    """A gated field is dropped, yet counts as a change."""
+    if old and not same(new["spec"], old["spec"]):
+        new = with_metadata(new, generation=generation_of(old) + 1)
+    return {**new, "spec": _slice_pruner().decode(new["spec"]).object}
 
 
 def _guard_admin_access(resource: Resource, obj: Obj, entries: list[Obj], at: str, occasion: Occasion) -> None:
@@ -94,7 +121,7 @@ def _template_metadata(metadata: Obj, at: Path) -> Iterator[FieldError]:
     yield from Rule("annotations", annotation_map)(metadata, at)
     for key, value in metadata.items():
         if value is not None and key not in ("labels", "annotations"):
-            yield Forbidden(at / key, "cannot be set")
+            yield Forbidden(at / ("uID" if key == "uid" else key), "cannot be set")
 
 
 def _state(claim: Obj) -> str:
@@ -139,7 +166,7 @@ STRATEGIES = (
     ),
     Strategy(
         resource=SLICES,
-        defaults=_DEFAULTS,
+        prepare=_prepare_slice,
         generation_follows=("spec",),
         rules=(SLICE_SPEC,),
         change_rules=(immutable("spec.driver", "spec.nodeName", "spec.pool.name"),),

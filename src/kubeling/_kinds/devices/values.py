@@ -11,7 +11,7 @@ from kubeling._core import names
 from kubeling._core.field_errors import Duplicate, FieldError, Invalid, Path, Required, TooLong, TooMany
 from kubeling._kinds.formats import at_most_bytes, dns_subdomain
 from kubeling._kinds.pods.volume_sources import csi_driver_name
-from kubeling._kinds.rules import Check, Rule, all_of, each, formatted, required, run
+from kubeling._kinds.rules import Check, Rule, all_of, each, formatted, required
 
 MAX_EMBEDDED_BYTES = 10 * 1024
 
@@ -78,7 +78,27 @@ def json_object(what: str) -> Check:
 
 
 def _selector_expression(expression: str, at: Path) -> Iterator[FieldError]:
-    yield from run([at_most_bytes(MAX_EMBEDDED_BYTES)], expression, at)
+    # Most objects have no selector, and CEL is slow to import.
+    from kubeling._schema import cel
+
+    if len(expression.encode()) > MAX_EMBEDDED_BYTES:
+        yield TooLong(at, MAX_EMBEDDED_BYTES)
+        return
+    attributes, capacity = (
+        cel.map_of(cel.STRING, cel.map_of(cel.STRING, value)) for value in (cel.DYN, cel.Type("kubernetes.Quantity"))
+    )
+    device = cel.object_of(
+        "kubernetes.DRADevice", {"driver": cel.STRING, "attributes": attributes, "capacity": capacity}
+    )
+    try:
+        result = cel.Program(expression, {"device": device}).type
+    except cel.CompileError as error:
+        # Only selectors may bind variables, which the compiler does not know of.
+        if "cel.bind(" not in expression:
+            yield Invalid(at, expression, f"compilation failed: {error}")
+    else:
+        if result not in (cel.BOOL, cel.DYN):
+            yield Invalid(at, expression, f"must evaluate to bool or the unknown type, not {result}")
 
 
 SELECTORS = Rule("selectors", at_most(32, Rule("cel", required, Rule("expression", _selector_expression))))

@@ -31,7 +31,7 @@ def _cidrs(cidrs: list[str], at: Path) -> Iterator[FieldError]:
         yield Invalid(at, {"CIDRs": cidrs}, "may only hold up to 2 values")
         return
     yield from each(formats.canonical_cidr)(cidrs, at)
-    if len(cidrs) == 2 and not formats.is_dual_stack(cidrs):
+    if len(cidrs) == 2 and all(map(formats.parse_cidr, cidrs)) and not formats.is_dual_stack(cidrs):
         yield Invalid(
             at, cidrs, "may specify no more than one IP for each IP family, i.e 192.168.0.0/24 and 2001:db8::/64"
         )
@@ -53,7 +53,7 @@ def _only_gains_a_family(new: Obj, old: Obj) -> Iterator[FieldError]:
 IP_ADDRESS = Strategy(
     resource=IP_ADDRESSES,
     name_format=_address_problems,
-    create_rules=(
+    rules=(
         Rule(
             "spec.parentRef",
             required,

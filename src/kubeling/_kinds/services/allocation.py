@@ -145,7 +145,7 @@ class Allocation:
 
     def _free_port(self) -> int:
         if self._occasion.dry_run:
-            port: int | None = (self._picked_ports or [0])[-1] + 1
+            port: int | None = max([_PORT_RANGE.stop, *self._picked_ports]) + 1
         else:
             port = self._pick(_PORT_RANGE, len(_PORT_RANGE) // 32, self._is_port_taken)
         if port is None:

@@ -47,9 +47,9 @@ def _sources_agree(spec: Obj, at: Path) -> Iterator[FieldError]:
     if not source or not reference:
         return
     if reference.get("namespace"):
-        yield Invalid(at, at / "dataSource", "may not be specified when dataSourceRef.namespace is specified")
+        yield Invalid(at, {}, "may not be specified when dataSourceRef.namespace is specified")
     elif any(source.get(key) != reference.get(key) for key in ("apiGroup", "kind", "name")):
-        yield Invalid(at, at / "dataSource", "must match dataSourceRef")
+        yield Invalid(at, {}, "must match dataSourceRef")
 
 
 claim_spec = all_of(

@@ -60,6 +60,13 @@ def _adopts_class(new: Obj, old: Obj) -> bool:
     )
 
 
+def _still_valid(new: Obj, old: Obj) -> list[FieldError]:
+    """The group of a data source was not always checked, so a claim that has one is not checked again."""
+    is_excused = dig(old["spec"], "dataSourceRef", "apiGroup") is not None
+    errors = claim_spec(new["spec"], Path("spec"))
+    return [error for error in errors if not (is_excused and error.field.endswith(".apiGroup"))]
+
+
 def _spec_changes(new: Obj, old: Obj) -> Iterator[FieldError]:
     spec, before = new["spec"], old["spec"]
     allowed: list[tuple[str, ...]] = [] if "volumeName" in before else [("volumeName",)]
@@ -148,8 +155,8 @@ CLAIM = Strategy(
     resource=PERSISTENT_VOLUME_CLAIMS,
     defaults=CLAIM_SPEC_DEFAULTS,
     prepare=_prepare,
-    rules=(Rule("spec", claim_spec),),
-    change_rules=(_spec_changes, _only_grows, _mode_and_attributes_are_kept),
+    create_rules=(Rule("spec", claim_spec),),
+    change_rules=(_still_valid, _spec_changes, _only_grows, _mode_and_attributes_are_kept),
     warnings=_warnings,
     parts=(
         Status(

@@ -1,3 +1,190 @@
-"""The storage.k8s.io group."""
+"""CSI drivers, their nodes and attachments and, for the lookup, the rest of storage.k8s.io."""
 
-STRATEGIES = ()
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from kubeling._core.field_errors import Duplicate, FieldError, Forbidden, Invalid, Path, Required
+from kubeling._core.objects import Obj, edited, generation_of, same, with_metadata
+from kubeling._core.resources import Resource
+from kubeling._kinds.columns import AGE, NAME, Column, count_of, derived, value_at
+from kubeling._kinds.formats import at_most_bytes, dns_subdomain, non_negative, qualified_name
+from kubeling._kinds.pods.volume_sources import csi_driver_name
+from kubeling._kinds.rules import Rule, all_of, holds, immutable, one_of, required
+from kubeling._kinds.storage import classes
+from kubeling._kinds.storage.volume_spec import VOLUME_SPEC_DEFAULTS, inline_volume_spec
+from kubeling._kinds.strategy import Occasion, Status, Strategy
+
+_DRIVERS = Resource("storage.k8s.io", "v1", "csidrivers", "CSIDriver", False)
+_NODES = Resource("storage.k8s.io", "v1", "csinodes", "CSINode", False)
+_ATTACHMENTS = Resource("storage.k8s.io", "v1", "volumeattachments", "VolumeAttachment", False)
+_ERRORS = ("attachError", "detachError")
+_DRIVER_DEFAULTS = {
+    "attachRequired": True,
+    "podInfoOnMount": False,
+    "volumeLifecycleModes": ["Persistent"],
+    "storageCapacity": False,
+    "fsGroupPolicy": "ReadWriteOnceWithFSType",
+    "requiresRepublish": False,
+    "seLinuxMount": False,
+}
+_token_lifetime = all_of(
+    holds(lambda seconds: seconds >= 600, "may not specify a duration less than 10 minutes"),
+    holds(lambda seconds: seconds <= 2**32, "may not specify a duration larger than 2^32 seconds"),
+)
+
+
+def _prepare_driver(new: Obj, old: Obj | None, _occasion: Occasion) -> Obj:
+    """The update period is behind a feature gate, and a driver has no generation until it first changes."""
+    new = {**new, "spec": edited(new["spec"], nodeAllocatableUpdatePeriodSeconds=None)}
+    return with_metadata(new, generation=generation_of(old) + 1) if old and new["spec"] != old["spec"] else new
+
+
+def _token_requests(requests: list[Obj], at: Path) -> Iterator[FieldError]:
+    seen = set()
+    for index, request in enumerate(requests):
+        if request["audience"] in seen:
+            yield Duplicate(at / index / "audience", request["audience"])
+        else:
+            yield from Rule("expirationSeconds", _token_lifetime)(request, at / index)
+        seen.add(request["audience"])
+
+
+def _lifecycle_modes(modes: list[str], at: Path) -> list[FieldError]:
+    return [error for mode in modes for error in one_of("Persistent", "Ephemeral")(mode, at)]
+
+
+def _keeps_attaching(new: Obj, old: Obj) -> Iterator[FieldError]:
+    if new["spec"]["attachRequired"] != old["spec"]["attachRequired"]:
+        yield Invalid("spec.attachedRequired", new["spec"]["attachRequired"], "field is immutable")
+
+
+def _audiences(driver: Obj) -> str:
+    requests = driver["spec"].get("tokenRequests")
+    return ",".join(each["audience"] for each in requests) if requests else "<unset>"
+
+
+def _flag(title: str, field: str) -> Column:
+    return Column(title, value_at(field, False), type="boolean")
+
+
+_DRIVER = Strategy(
+    resource=_DRIVERS,
+    defaults={"CSIDriverSpec": _DRIVER_DEFAULTS},
+    prepare=_prepare_driver,
+    rules=(
+        Rule("spec.fsGroupPolicy", one_of("File", "None", "ReadWriteOnceWithFSType")),
+        Rule("spec.tokenRequests", _token_requests),
+        Rule("spec.volumeLifecycleModes", _lifecycle_modes),
+    ),
+    change_rules=(_keeps_attaching, immutable("spec.volumeLifecycleModes")),
+    columns=(
+        NAME,
+        _flag("AttachRequired", "spec.attachRequired"),
+        _flag("PodInfoOnMount", "spec.podInfoOnMount"),
+        _flag("StorageCapacity", "spec.storageCapacity"),
+        Column("TokenRequests", derived(_audiences)),
+        _flag("RequiresRepublish", "spec.requiresRepublish"),
+        Column("Modes", derived(lambda driver: ",".join(driver["spec"]["volumeLifecycleModes"]) or "<none>")),
+        AGE,
+    ),
+    update_needs_version=True,
+    delete_returns_object=True,
+)
+
+
+def _topology_keys(driver: Obj, at: Path) -> Iterator[FieldError]:
+    keys = driver["topologyKeys"] or ()
+    for index, key in enumerate(keys):
+        if not key:
+            yield Required(at)
+        if key in keys[:index]:
+            yield Duplicate(at, key)
+        yield from qualified_name(key, at)
+
+
+_node_driver = all_of(
+    Rule("name", csi_driver_name),
+    Rule("nodeID", required, holds(lambda text: len(text.encode()) <= 256, "must be 256 characters or less")),
+    Rule("allocatable.count", non_negative),
+)
+
+
+def _node_drivers(drivers: list[Obj], at: Path) -> Iterator[FieldError]:
+    seen = set()
+    for index, driver in enumerate(drivers):
+        yield from _node_driver(driver, at / index)
+        if driver["name"] in seen:
+            yield Duplicate(at / index / "name", driver["name"])
+        seen.add(driver["name"])
+        yield from _topology_keys(driver, at / index)
+
+
+def _keeps_drivers(new: Obj, old: Obj) -> Iterator[FieldError]:
+    """A driver may come and go, but not change."""
+    before = {driver["name"]: driver for driver in old["spec"]["drivers"] or ()}
+    for driver in new["spec"]["drivers"] or ():
+        if not same(driver, before.get(driver["name"], driver)):
+            yield Invalid("spec.drivers", driver, "field is immutable")
+
+
+_NODE = Strategy(
+    resource=_NODES,
+    rules=(Rule("spec.drivers", _node_drivers),),
+    change_rules=(_keeps_drivers,),
+    columns=(NAME, Column("Drivers", count_of("spec.drivers"), type="integer"), AGE),
+    update_needs_version=True,
+    delete_returns_object=True,
+)
+
+
+def _one_source(source: Obj, at: Path) -> Iterator[FieldError]:
+    if not source:
+        yield Required(at, "must specify exactly one of inlineVolumeSpec and persistentVolumeName")
+    elif len(source) > 1:
+        yield Forbidden(at, "must specify exactly one of inlineVolumeSpec and persistentVolumeName")
+    elif source.get("persistentVolumeName") == "":
+        yield Required(at / "persistentVolumeName", "must specify non empty persistentVolumeName")
+    else:
+        yield from Rule("inlineVolumeSpec", inline_volume_spec)(source, at)
+
+
+def _attachment_metadata(entries: Obj, at: Path) -> Iterator[FieldError]:
+    yield from at_most_bytes(256 * 1024)("".join(map("".join, entries.items())), at)
+
+
+def _without_error_codes(new: Obj, _old: Obj, _occasion: Occasion) -> Obj:
+    """They are behind a feature gate."""
+    errors = {key: edited(new["status"][key], errorCode=None) for key in _ERRORS if key in new["status"]}
+    return {**new, "status": {**new["status"], **errors}}
+
+
+_ATTACHMENT = Strategy(
+    resource=_ATTACHMENTS,
+    defaults=VOLUME_SPEC_DEFAULTS,
+    rules=(Rule("spec.attacher", required), Rule("spec.source", _one_source), Rule("spec.nodeName", dns_subdomain)),
+    create_rules=(Rule("spec.attacher", csi_driver_name), Rule("spec.source.persistentVolumeName", dns_subdomain)),
+    change_rules=(immutable("spec"),),
+    parts=(
+        Status(
+            fixed=("spec", "metadata"),
+            prepare=_without_error_codes,
+            rules=(
+                Rule("status.attachmentMetadata", _attachment_metadata),
+                *(Rule(f"status.{error}.message", at_most_bytes(1024)) for error in _ERRORS),
+            ),
+        ),
+    ),
+    columns=(
+        NAME,
+        Column("Attacher", value_at("spec.attacher"), format="name"),
+        Column("PV", value_at("spec.source.persistentVolumeName")),
+        Column("Node", value_at("spec.nodeName")),
+        _flag("Attached", "status.attached"),
+        AGE,
+    ),
+    update_needs_version=True,
+    delete_returns_object=True,
+)
+
+STRATEGIES = (classes.STORAGE_CLASS, classes.ATTRIBUTES_CLASS, classes.CAPACITY, _DRIVER, _NODE, _ATTACHMENT)

@@ -2,28 +2,144 @@
 
 from __future__ import annotations
 
-from kubeling._core.objects import Obj
-from kubeling._kinds.formats import rounded_resources
-from kubeling._kinds.rules import Rule, all_of, required
-from kubeling._kinds.storage.claim_spec import access_modes
+from collections.abc import Iterator
+
+from kubeling._core.field_errors import FieldError, Forbidden, Invalid, Path, Required, Unsupported
+from kubeling._core.objects import Obj, dig
+from kubeling._kinds.formats import dns_label, dns_subdomain, positive_quantity, rounded_resources
+from kubeling._kinds.pods.placement import node_selector
+from kubeling._kinds.pods.volume_sources import STORAGE_SOURCES, csi_driver_name, needs, no_backsteps
+from kubeling._kinds.rules import Check, Rule, all_of, each_value, never, one_of, required
+from kubeling._kinds.storage.claim_spec import access_modes, valid_amount, volume_mode
 from kubeling._schema.decoding import Defaults
 
-_round_capacity = rounded_resources("capacity")
+VOLUME_SPEC_DEFAULTS: Defaults = {
+    "PersistentVolumeSpec": rounded_resources("capacity"),
+    "HostPathVolumeSource": {"type": ""},
+    "AzureDiskVolumeSource": {"readOnly": False},
+}
 
 
-def _default_spec(spec: Obj) -> None:
-    spec.setdefault("persistentVolumeReclaimPolicy", "Retain")
-    spec.setdefault("volumeMode", "Filesystem")
-    _round_capacity(spec)
+def _iscsi(source: Obj, at: Path) -> Iterator[FieldError]:
+    """As in a pod, with less advice."""
+    for error in STORAGE_SOURCES["iscsi"](source, at):
+        yield FieldError(error.field, error.reason, error.message.removesuffix(" starting with iqn, eui, or naa"))
 
 
-VOLUME_SPEC_DEFAULTS: Defaults = {"PersistentVolumeSpec": _default_spec, "HostPathVolumeSource": {"type": ""}}
-volume_spec = all_of(Rule("accessModes", required, access_modes), Rule("capacity", required))
+def _endpoints_namespace(name: str, at: Path) -> Iterator[FieldError]:
+    if name:
+        yield from dns_label(name, at)
+    else:
+        yield Invalid(at, name, "if the endpointnamespace is set, it must be a valid namespace name")
+
+
+_secret_in_namespace = Rule("secretRef", needs("namespace"))
+_csi_secret = all_of(Rule("name", required, dns_subdomain), Rule("namespace", required, dns_label))
+_CSI_SECRETS = ("controllerPublish", "controllerExpand", "nodePublish", "nodeExpand")
+_CHECKS: dict[str, Check] = {
+    **STORAGE_SOURCES,
+    "glusterfs": all_of(STORAGE_SOURCES["glusterfs"], Rule("endpointsNamespace", _endpoints_namespace)),
+    "iscsi": all_of(_iscsi, Rule("secretRef", needs("name"))),
+    "cinder": all_of(STORAGE_SOURCES["cinder"], _secret_in_namespace),
+    "azureFile": all_of(
+        STORAGE_SOURCES["azureFile"], Rule("secretNamespace", lambda name, at: () if name else [Required(at)])
+    ),
+    "local": Rule("path", required, no_backsteps),
+    "storageos": all_of(STORAGE_SOURCES["storageos"], _secret_in_namespace),
+    "csi": all_of(
+        Rule("driver", csi_driver_name),
+        needs("volumeHandle"),
+        *(Rule(f"{use}SecretRef", _csi_secret) for use in _CSI_SECRETS),
+    ),
+}
+# Of several sources, the first in this order is checked and the others are refused.
+_ORDER = (
+    *("hostPath", "gcePersistentDisk", "awsElasticBlockStore", "glusterfs", "flocker", "nfs", "rbd", "quobyte"),
+    *("cephfs", "iscsi", "cinder", "fc", "flexVolume", "azureFile", "vsphereVolume", "photonPersistentDisk"),
+    *("portworxVolume", "azureDisk", "scaleIO", "local", "storageos", "csi"),
+)
+_REFUSED_AS = {"cephfs": "cephFS"}
+_CHECKED_AS = {"gcePersistentDisk": "persistentDisk"}
 
 
 def source_of(spec: Obj) -> Obj:
-    return {
-        key: value
-        for key, value in spec.items()
-        if type(value) is dict and key not in ("capacity", "claimRef", "nodeAffinity")
-    }
+    return {kind: spec[kind] for kind in _ORDER if kind in spec}
+
+
+def _one_source(spec: Obj, at: Path) -> Iterator[FieldError]:
+    if not (sources := source_of(spec)):
+        yield Required(at, "must specify a volume type")
+    for index, (kind, source) in enumerate(sources.items()):
+        # Kubernetes lets a flexVolume stand second.
+        if index and kind != "flexVolume":
+            yield Forbidden(at / _REFUSED_AS.get(kind, kind), "may not specify more than 1 volume type")
+            continue
+        yield from _CHECKS[kind](source, at / _CHECKED_AS.get(kind, kind))
+        if kind == "local" and "nodeAffinity" not in spec:
+            yield Required(at / "nodeAffinity", "Local volume requires node affinity")
+
+
+def _spares_root(spec: Obj, at: Path) -> Iterator[FieldError]:
+    path = dig(spec, "hostPath", "path", default="")
+    is_root = path.startswith("/") and {*path.split("/")} <= {"", ".", ".."}
+    if is_root and spec.get("persistentVolumeReclaimPolicy") == "Recycle":
+        yield Forbidden(at / "persistentVolumeReclaimPolicy", "may not be 'recycle' for a hostPath mount of '/'")
+
+
+def _only_storage(spec: Obj, at: Path) -> Iterator[FieldError]:
+    if [*spec.get("capacity", ())] != ["storage"]:
+        yield Unsupported(at / "capacity", spec.get("capacity"), ["storage"])
+
+
+def _attributes_class(spec: Obj, at: Path) -> Iterator[FieldError]:
+    if "volumeAttributesClassName" in spec:
+        yield from _class_name(spec, at)
+        if "csi" not in spec:
+            yield Required(at / "csi", "has to be specified when using volumeAttributesClassName")
+
+
+_class_name = Rule("volumeAttributesClassName", required.because("an empty string is disallowed"), dns_subdomain)
+_access_modes = Rule("accessModes", required, access_modes)
+
+volume_spec = all_of(
+    _access_modes,
+    Rule("capacity", required),
+    _only_storage,
+    Rule("capacity", each_value(valid_amount, positive_quantity)),
+    Rule("persistentVolumeReclaimPolicy", one_of("Delete", "Recycle", "Retain")),
+    Rule("nodeAffinity", Rule("required", required.because("must specify required node constraints"), node_selector)),
+    _one_source,
+    _spares_root,
+    Rule("storageClassName", dns_subdomain),
+    Rule("volumeMode", volume_mode),
+    _attributes_class,
+)
+
+
+def iscsi_name_fits(name: str, spec: Obj, at: Path) -> Iterator[FieldError]:
+    if "initiatorName" in (source := spec.get("iscsi", ())) and len(f"{name}:{source['targetPortal']}") > 64:
+        joined = "Total length of <volume name>:<iscsi.targetPortal>"
+        detail = f"{joined} must be under 64 characters if iscsi.initiatorName is specified."
+        yield Invalid(at / "iscsi" / "targetportal", source["targetPortal"], detail)
+
+
+_INLINE = "in the context of inline volumes"
+_not_inline = never(f"may not be specified {_INLINE}")
+
+
+def _only(value: str, detail: str) -> Check:
+    return lambda given, at: () if given == value else [Forbidden(at, f"{detail} {_INLINE}")]
+
+
+inline_volume_spec = all_of(
+    Rule("claimRef", _not_inline),
+    Rule("capacity", _not_inline),
+    Rule("csi", required.because(f"has to be specified {_INLINE}")),
+    _access_modes,
+    Rule("persistentVolumeReclaimPolicy", _only("Retain", "may only be Retain")),
+    Rule("nodeAffinity", _not_inline),
+    _one_source,
+    _spares_root,
+    Rule("storageClassName", _not_inline),
+    Rule("volumeMode", _only("Filesystem", "may not specify volumeMode other than Filesystem")),
+)

@@ -6,14 +6,16 @@ from collections.abc import Iterator
 from typing import Any
 
 from kubeling._core.field_errors import FieldError, Forbidden, Invalid, Path
-from kubeling._core.objects import Obj, annotations_of, edited, same
+from kubeling._core.objects import Obj, annotations_of, dig, edited, name_of, same
 from kubeling._core.resources import PERSISTENT_VOLUMES
 from kubeling._kinds.columns import AGE, NAME, Column, derived, value_at
+from kubeling._kinds.pods.warnings import node_term_warnings
 from kubeling._kinds.rules import Rule, immutable
 from kubeling._kinds.storage import claims
-from kubeling._kinds.storage.volume_spec import VOLUME_SPEC_DEFAULTS, source_of, volume_spec
+from kubeling._kinds.storage.volume_spec import VOLUME_SPEC_DEFAULTS, iscsi_name_fits, source_of, volume_spec
 from kubeling._kinds.strategy import Occasion, Status, Strategy
 
+_SPEC_DEFAULTS = {"persistentVolumeReclaimPolicy": "Retain", "volumeMode": "Filesystem"}
 _DEPRECATED_ANNOTATIONS = {
     claims.CLASS_ANNOTATION: claims.CLASS_ADVICE,
     "volume.beta.kubernetes.io/mount-options": 'deprecated since v1.31; use "mountOptions" attribute instead',
@@ -22,7 +24,7 @@ _REMOVED_SOURCES = {
     "cephfs": "deprecated in v1.28, non-functional in v1.31+",
     "photonPersistentDisk": "deprecated in v1.11, non-functional in v1.16+",
     "scaleIO": "deprecated in v1.16, non-functional in v1.22+",
-    "storageos": "deprecated in v1.22, non-functional in v1.25+",
+    "storageOS": "deprecated in v1.22, non-functional in v1.25+",
     "glusterfs": "deprecated in v1.25, non-functional in v1.26+",
     "rbd": "deprecated in v1.28, non-functional in v1.31+",
 }
@@ -37,6 +39,11 @@ _STABLE_LABELS = {
     "beta.kubernetes.io/arch": "kubernetes.io/arch",
     "beta.kubernetes.io/os": "kubernetes.io/os",
 }
+
+
+def _default(volume: Obj) -> None:
+    if not volume["spec"].keys() >= _SPEC_DEFAULTS.keys():
+        volume["spec"] = _SPEC_DEFAULTS | volume["spec"]
 
 
 def _prepare(new: Obj, old: Obj | None, occasion: Occasion) -> Obj:
@@ -95,7 +102,11 @@ def _warnings(volume: Obj, _old: Obj | None) -> Iterator[str]:
             "spec.persistentVolumeReclaimPolicy: The Recycle reclaim policy is deprecated. "
             "Instead, the recommended approach is to use dynamic provisioning."
         )
-    yield from (f"spec.{field}: {fate}" for field, fate in _REMOVED_SOURCES.items() if field in spec)
+    for index, term in enumerate(dig(spec, "nodeAffinity", "required", "nodeSelectorTerms", default=())):
+        yield from node_term_warnings(term, Path("spec.nodeAffinity.required.nodeSelectorTerms") / index)
+    yield from (
+        f"spec.{field}: {fate}" for field, fate in _REMOVED_SOURCES.items() if field.replace("OS", "os") in spec
+    )
 
 
 def _claim(volume: Obj) -> str:
@@ -107,9 +118,13 @@ STRATEGIES = (
     claims.CLAIM,
     Strategy(
         resource=PERSISTENT_VOLUMES,
-        defaults={**VOLUME_SPEC_DEFAULTS, "PersistentVolumeStatus": {"phase": "Pending"}},
+        defaults={**VOLUME_SPEC_DEFAULTS, "PersistentVolume": _default, "PersistentVolumeStatus": {"phase": "Pending"}},
         prepare=_prepare,
-        rules=(Rule("spec", volume_spec), _mount_options_fit),
+        rules=(
+            Rule("spec", volume_spec),
+            lambda volume, at: iscsi_name_fits(name_of(volume), volume["spec"], at / "spec"),
+            _mount_options_fit,
+        ),
         change_rules=(_source_is_kept, _placement_is_kept),
         warnings=_warnings,
         parts=(Status(prepare=_with_transition_time),),

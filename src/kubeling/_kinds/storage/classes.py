@@ -1,0 +1,129 @@
+"""StorageClasses, VolumeAttributesClasses, and the capacity that a class has left."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from kubeling._core.field_errors import Duplicate, FieldError, Forbidden, Invalid, Path, TooLong
+from kubeling._core.objects import NOTHING, Obj, annotations_of, name_of
+from kubeling._core.resources import STORAGE_CLASSES, Resource
+from kubeling._kinds.columns import AGE, NAME, Column, derived, value_at
+from kubeling._kinds.formats import dns_subdomain, non_negative_quantity, qualified_name
+from kubeling._kinds.metadata import label_selector
+from kubeling._kinds.pods.warnings import DEPRECATED_NODE_LABELS
+from kubeling._kinds.rules import ChangeCheck, Rule, all_of, if_set, immutable, one_of, required, unique
+from kubeling._kinds.strategy import Strategy
+
+_ATTRIBUTES_CLASSES = Resource("storage.k8s.io", "v1", "volumeattributesclasses", "VolumeAttributesClass", False)
+_CAPACITIES = Resource("storage.k8s.io", "v1", "csistoragecapacities", "CSIStorageCapacity")
+_MOST_PARAMETERS, _MOST_PARAMETER_BYTES = 512, 256 * 1024
+_DEFAULT_MARKS = ("storageclass.kubernetes.io/is-default-class", "storageclass.beta.kubernetes.io/is-default-class")
+
+
+def _provisioner(name: str, at: Path) -> Iterator[FieldError]:
+    yield from qualified_name(name.lower(), at)
+
+
+def _parameters(parameters: Obj, at: Path) -> Iterator[FieldError]:
+    if len(parameters) > _MOST_PARAMETERS:
+        yield TooLong(at, _MOST_PARAMETERS)
+        return
+    if "" in parameters:
+        yield Invalid(at, "", "field can not be empty.")
+    if sum(len(f"{key}{value}".encode()) for key, value in parameters.items()) > _MOST_PARAMETER_BYTES:
+        yield TooLong(at, _MOST_PARAMETER_BYTES)
+
+
+_requirement = all_of(Rule("values", required, unique()), Rule("key", qualified_name))
+
+
+def _topologies(terms: list[Obj], at: Path) -> Iterator[FieldError]:
+    # To Kubernetes, even the first empty term is a duplicate.
+    seen: list[dict[str, set[str]]] = [{}]
+    for index, term in enumerate(terms):
+        here = at / index / "matchLabelExpressions"
+        wanted: dict[str, set[str]] = {}
+        for position, requirement in enumerate(term.get("matchLabelExpressions", ())):
+            yield from _requirement(requirement, here / position)
+            if requirement["key"] in wanted:
+                yield Duplicate(here / position / "key", requirement["key"])
+            wanted[requirement["key"]] = {*(requirement["values"] or ())}
+        if wanted in seen:
+            yield Duplicate(here, "")
+        seen.append(wanted)
+
+
+def _kept(*fields: str) -> ChangeCheck:
+    return lambda new, old: [
+        Forbidden(field, f"updates to {field} are forbidden.") for field in fields if new.get(field) != old.get(field)
+    ]
+
+
+def _topology_warnings(storage_class: Obj, _old: Obj | None) -> Iterator[str]:
+    for index, term in enumerate(storage_class.get("allowedTopologies", ())):
+        for position, requirement in enumerate(term.get("matchLabelExpressions", ())):
+            if advice := DEPRECATED_NODE_LABELS.get(requirement["key"]):
+                yield f"allowedTopologies[{index}].matchLabelExpressions[{position}].key: {advice}"
+
+
+def _marked_name(storage_class: Obj) -> str:
+    is_default = any(annotations_of(storage_class).get(mark) == "true" for mark in _DEFAULT_MARKS)
+    return name_of(storage_class) + " (default)" * is_default
+
+
+STORAGE_CLASS = Strategy(
+    resource=STORAGE_CLASSES,
+    defaults={"StorageClass": {"reclaimPolicy": "Delete", "volumeBindingMode": "Immediate"}},
+    rules=(
+        Rule("provisioner", required, _provisioner),
+        Rule("parameters", _parameters),
+        Rule("reclaimPolicy", if_set(one_of("Delete", "Retain"))),
+        Rule("volumeBindingMode", one_of("Immediate", "WaitForFirstConsumer")),
+        Rule("allowedTopologies", _topologies),
+    ),
+    change_rules=(_kept("parameters", "provisioner", "reclaimPolicy"), immutable("volumeBindingMode")),
+    warnings=_topology_warnings,
+    columns=(
+        replace(NAME, cell=derived(_marked_name)),
+        Column("Provisioner", value_at("provisioner")),
+        Column("ReclaimPolicy", value_at("reclaimPolicy")),
+        Column("VolumeBindingMode", value_at("volumeBindingMode")),
+        Column("AllowVolumeExpansion", value_at("allowVolumeExpansion", False)),
+        AGE,
+    ),
+    delete_returns_object=True,
+)
+
+ATTRIBUTES_CLASS = Strategy(
+    resource=_ATTRIBUTES_CLASSES,
+    rules=(
+        Rule("driverName", required, _provisioner),
+        Rule("parameters", required.because("must contain at least one key/value pair"), _parameters),
+    ),
+    change_rules=(_kept("driverName", "parameters"),),
+    columns=(NAME, Column("DriverName", value_at("driverName")), AGE),
+    delete_returns_object=True,
+)
+
+
+def _selector_warnings(capacity: Obj, _old: Obj | None) -> Iterator[str]:
+    selector = capacity.get("nodeTopology", NOTHING)
+    for index, requirement in enumerate(selector.get("matchExpressions", ())):
+        if advice := DEPRECATED_NODE_LABELS.get(key := requirement["key"]):
+            yield f"nodeTopology.matchExpressions[{index}].key: {key} is {advice}"
+    for key in DEPRECATED_NODE_LABELS.keys() & selector.get("matchLabels", ()):
+        yield f"nodeTopology.matchLabels.{key}: {DEPRECATED_NODE_LABELS[key]}"
+
+
+CAPACITY = Strategy(
+    resource=_CAPACITIES,
+    rules=(
+        Rule("nodeTopology", label_selector),
+        Rule("storageClassName", dns_subdomain),
+        Rule("capacity", non_negative_quantity),
+    ),
+    change_rules=(immutable("nodeTopology", "storageClassName"),),
+    warnings=_selector_warnings,
+    update_needs_version=True,
+)
