@@ -91,12 +91,16 @@ CONTENT_RULES = (
 STANDARD_FINALIZERS_RULE = Rule("finalizers", each(standard_finalizer))
 
 
-def identity_errors(metadata: Obj, name_format: names.Format, at: Path = METADATA) -> Iterator[FieldError]:
+def prefix_errors(metadata: Obj, name_format: names.Format, at: Path = METADATA) -> Iterator[FieldError]:
     if prefix := metadata.get("generateName"):
         # A prefix may end in a dash, or be a dot, since more follows.
         completed = prefix[:-2] + "a" if len(prefix) > 1 and prefix.endswith("-") else prefix
         problems = name_format(prefix + "a" if name_format is names.path_segment else completed)
         yield from (Invalid(at / "generateName", prefix, problem) for problem in problems)
+
+
+def identity_errors(metadata: Obj, name_format: names.Format, at: Path = METADATA) -> Iterator[FieldError]:
+    yield from prefix_errors(metadata, name_format, at)
     if name := metadata.get("name"):
         yield from (Invalid(at / "name", name, each) for each in name_format(name) or names.path_segment(name))
     else:

@@ -8,6 +8,7 @@ from kubeling._core.errors import invalid
 from kubeling._core.field_errors import ROOT, FieldError, Path
 from kubeling._core.objects import Obj, dig, edited, generation_of, name_of, owners_of, same, with_metadata, with_value
 from kubeling._kinds import metadata
+from kubeling._kinds.lookup import STORED_AS
 from kubeling._kinds.rules import Check, Rule, run
 from kubeling._kinds.strategy import ALL_CONTENT, Occasion, Part, Status, Strategy
 from kubeling._registry.calls import Call
@@ -122,6 +123,7 @@ def _run_on_changes(checks: Iterable[Check], new: Obj, old: Obj, at: Path) -> It
 
 def _conclude(call: Call, route: Strategy | Part, new: Obj, old: Obj | None, errors: Sequence[FieldError]) -> None:
     if errors:
-        raise invalid(call.served.resource.group, call.served.resource.kind, name_of(new), errors)
+        resource = STORED_AS.get(call.served.resource, call.served.resource)
+        raise invalid(resource.group, resource.kind, name_of(new), errors)
     if route.warnings:
         call.warn(*route.warnings(new, old))

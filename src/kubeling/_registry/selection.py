@@ -40,8 +40,10 @@ def select(call: Call, labels: str, fields: str) -> Selection:
 
 
 def _reader(served: Served, label: str) -> Callable[[Obj], str]:
-    if label in ("metadata.name", "metadata.namespace"):
-        return name_of if label == "metadata.name" else namespace_of
+    if label == "metadata.name":
+        return name_of
+    if label == "metadata.namespace" and (served.resource.namespaced or not served.strategy.selectable):
+        return namespace_of
     selectable = served.strategy.selectable
     if not selectable and not served.is_custom:
         raise BadRequestError(
