@@ -147,6 +147,8 @@ def load_zone(name: str) -> tzinfo:
     """Raises ValueError."""
     if name == "UTC":
         return UTC
+    if ".." in name and _ZONE_NAME.fullmatch(name) and ".." not in name.split("/"):
+        raise ValueError("time: invalid location name")
     import zoneinfo
 
     try:

@@ -67,8 +67,6 @@ _identity_and_environment = all_of(
     Rule("envFrom", variables.env_from),
 )
 _pull_policy = Rule("imagePullPolicy", one_of("Always", "IfNotPresent", "Never"))
-_never_restarted = Rule("restartPolicy", never("may not be set for non-init containers"))
-_sidecar_policy = Rule("restartPolicy", one_of("Always"))
 _runs_to_completion = all_of(
     *(Rule(key, never("may not be set for init containers without restartPolicy=Always")) for key in _HOOKS)
 )
@@ -87,7 +85,7 @@ class ContainerChecks:
         if not spec["containers"]:
             yield Required(at / "containers")
         for key, check in (
-            ("containers", self._regular),
+            ("containers", self._hooks),
             ("initContainers", self._init),
             ("ephemeralContainers", self._ephemeral),
         ):
@@ -122,12 +120,7 @@ class ContainerChecks:
             yield from probes.lifecycle(hooks, at / "lifecycle", self._spec["terminationGracePeriodSeconds"])
         yield from probes.probes(container, at)
 
-    def _regular(self, container: Obj, at: Path) -> Iterator[FieldError]:
-        yield from self._hooks(container, at)
-        yield from _never_restarted(container, at)
-
     def _init(self, container: Obj, at: Path) -> Iterator[FieldError]:
-        yield from _sidecar_policy(container, at)
         # Init containers run one at a time, so each has the host's ports to itself.
         yield from _host_port_conflicts([container], self._at / "initContainers")
         yield from (self._hooks if is_sidecar(container) else _runs_to_completion)(container, at)

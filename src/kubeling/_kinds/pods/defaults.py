@@ -23,11 +23,19 @@ _LONGEST_IMAGE_NAME = 255
 _LONGEST_IMAGE = 1024
 
 
+def _repository(name: str) -> str:
+    """The path in the registry."""
+    first, slash, rest = name.partition("/")
+    if slash and re.search("[.:A-Z]|^localhost$", first):
+        return rest
+    return name if slash else f"library/{name}"
+
+
 @lru_cache(maxsize=1024)
 def _pull_policy(image: str) -> str:
     """A name that cannot be parsed has no tag, not even the implied `latest`."""
     parts = _IMAGE.fullmatch(image)
-    if not parts or len(parts["name"]) > _LONGEST_IMAGE_NAME or re.fullmatch("[a-f0-9]{64}", image):
+    if not parts or len(_repository(parts["name"])) > _LONGEST_IMAGE_NAME or re.fullmatch("[a-f0-9]{64}", image):
         return "IfNotPresent"
     return "Always" if parts["tag"] == "latest" or not (parts["tag"] or parts["digest"]) else "IfNotPresent"
 

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from kubeling._core.objects import Obj, dig, edited, with_value
+from kubeling._core.pods import is_sidecar
 from kubeling._kinds.pods.lists import CONTAINER_LISTS, STATUS_LISTS, with_each
 
 
@@ -12,9 +13,11 @@ def without_gated_fields(obj: Obj, path: Sequence[str] = ("spec",)) -> Obj:
     """`path` leads to a pod spec."""
     if (spec := dig(obj, *path)) is None:
         return obj
-    spec = with_each(_without(spec, "hostnameOverride"), "volumes", _volume)
+    spec = _without(spec, "hostnameOverride")
+    if "volumes" in spec:
+        spec = with_each(_without_image_volumes(spec), "volumes", _volume)
     for key in CONTAINER_LISTS:
-        spec = with_each(spec, key, _container)
+        spec = with_each(spec, key, _CONTAINERS[key])
     return with_value(obj, path, spec)
 
 
@@ -43,5 +46,27 @@ def _variable(variable: Obj) -> Obj:
 def _volume(volume: Obj) -> Obj:
     if projected := volume.get("projected"):
         projected = with_each(projected, "sources", lambda each: _without(each, "clusterTrustBundle", "podCertificate"))
-        volume = with_value(volume, ("projected",), projected)
-    return _without(volume, "image")
+        return with_value(volume, ("projected",), projected)
+    return volume
+
+
+def _without_image_volumes(spec: Obj) -> Obj:
+    """Such a volume goes whole, and its mounts with it."""
+    if not (dropped := {each["name"] for each in spec["volumes"] if "image" in each}):
+        return spec
+
+    def unmounted(container: Obj) -> Obj:
+        kept = [each for each in container.get("volumeMounts", ()) if each["name"] not in dropped]
+        return edited(container, volumeMounts=kept or None)
+
+    for key in CONTAINER_LISTS:
+        spec = with_each(spec, key, unmounted)
+    return edited(spec, volumes=[each for each in spec["volumes"] if "image" not in each] or None)
+
+
+# Of the restart policies that a container may name, only a sidecar's is not gated.
+_CONTAINERS: dict[str, Callable[[Obj], Obj]] = {
+    "initContainers": lambda each: _container(each if is_sidecar(each) else _without(each, "restartPolicy")),
+    "containers": lambda each: _container(_without(each, "restartPolicy")),
+    "ephemeralContainers": _container,
+}

@@ -10,6 +10,7 @@ from kubeling._core.objects import Obj, dig
 from kubeling._core.text import show
 from kubeling._kinds.formats import dns_subdomain
 from kubeling._kinds.pods.lists import every_container
+from kubeling._kinds.pods.printing import printed
 from kubeling._kinds.pods.volume_sources import descending_path
 from kubeling._kinds.rules import Rule, all_of, between, each, formatted, one_of, required
 
@@ -18,13 +19,24 @@ _PROFILE_TYPES = ("Localhost", "RuntimeDefault", "Unconfined")
 _SYSCTL = r"^([a-z0-9]([-_a-z0-9]*[a-z0-9])?[\./])*[a-z0-9]([-_a-z0-9]*[a-z0-9])?$"
 _IPC_SYSCTL = re.compile(r"kernel\.(sem|shm|shm(all|max|mni|_rmid_forced)|msg|msg(max|mnb|mni))|fs\.mqueue\..*")
 _LONGEST_PROFILE = 4095
+_PROFILE = {"Type": "", "LocalhostProfile": None}
+_CONTEXT = {
+    "Capabilities": {"Add": None, "Drop": None},
+    "Privileged": None,
+    "SELinuxOptions": dict.fromkeys(("User", "Role", "Type", "Level"), ""),
+    "WindowsOptions": dict.fromkeys(("GMSACredentialSpecName", "GMSACredentialSpec", "RunAsUserName", "HostProcess")),
+    **dict.fromkeys(("RunAsUser", "RunAsGroup", "RunAsNonRoot", "ReadOnlyRootFilesystem")),
+    **dict.fromkeys(("AllowPrivilegeEscalation", "ProcMount")),
+    "SeccompProfile": _PROFILE,
+    "AppArmorProfile": _PROFILE,
+}
 
 
 def _seccomp_location(profile: Obj, at: Path) -> Iterator[FieldError]:
     name, at = profile.get("localhostProfile"), at / "localhostProfile"
     if profile["type"] != "Localhost":
         if name is not None:
-            yield Invalid(at, profile, "can only be set when seccomp type is Localhost")
+            yield Invalid(at, printed(profile, _PROFILE), "can only be set when seccomp type is Localhost")
     elif name is None:
         yield Required(at, "must be set when seccomp type is Localhost")
     else:
@@ -100,9 +112,9 @@ def _escalation(context: Obj, at: Path) -> Iterator[FieldError]:
     if context.get("allowPrivilegeEscalation") is False:
         conflict = "cannot set `allowPrivilegeEscalation` to false and"
         if context.get("privileged"):
-            yield Invalid(at, context, f"{conflict} `privileged` to true")
+            yield Invalid(at, printed(context, _CONTEXT), f"{conflict} `privileged` to true")
         for _ in range(dig(context, "capabilities", "add", default=[]).count("CAP_SYS_ADMIN")):
-            yield Invalid(at, context, f"{conflict} `capabilities.Add` CAP_SYS_ADMIN")
+            yield Invalid(at, printed(context, _CONTEXT), f"{conflict} `capabilities.Add` CAP_SYS_ADMIN")
 
 
 _container_context = all_of(
@@ -155,7 +167,8 @@ def pod_context(spec: Obj, at: Path) -> Iterator[FieldError]:
         yield from _pod_context(context, at / "securityContext")
         yield from _sysctls(context.get("sysctls", []), at / "securityContext" / "sysctls", spec)
     if spec.get("shareProcessNamespace") and "hostPID" in spec:
-        yield Invalid(at / "shareProcessNamespace", True, "ShareProcessNamespace and HostPID cannot both be enabled")
+        detail = "ShareProcessNamespace and HostPID cannot both be enabled"
+        yield Invalid(at / "securityContext" / "shareProcessNamespace", True, detail)
 
 
 def host_processes(spec: Obj, at: Path) -> Iterator[FieldError]:

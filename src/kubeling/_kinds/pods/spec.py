@@ -11,9 +11,15 @@ from kubeling._kinds.metadata import annotation_map, label_map
 from kubeling._kinds.pods import network, placement, resources, security
 from kubeling._kinds.pods.annotations import MIRROR, pod_annotations, profiles_agree
 from kubeling._kinds.pods.containers import ContainerChecks, trimmed_image
+from kubeling._kinds.pods.printing import printed
 from kubeling._kinds.pods.volumes import checked_volumes
 from kubeling._kinds.rules import Rule, all_of, between, each, never, one_of
 
+_CLAIM = {"Name": "", "ResourceClaimName": None, "ResourceClaimTemplateName": None}
+_NOT_ONE_SOURCE = {
+    0: "must specify one of: `resourceClaimName`, `resourceClaimTemplateName`",
+    2: "at most one of `resourceClaimName` or `resourceClaimTemplateName` may be specified",
+}
 _claim_source = all_of(Rule("resourceClaimName", dns_subdomain), Rule("resourceClaimTemplateName", dns_subdomain))
 
 
@@ -28,11 +34,8 @@ def _resource_claims(claims: list[Obj], at: Path) -> Iterator[FieldError]:
         else:
             yield from dns_label(name, here / "name")
             seen.add(name)
-        if len(claim) == 1:
-            yield Invalid(here, claim, "must specify one of: `resourceClaimName`, `resourceClaimTemplateName`")
-        elif len(claim) == 3:
-            detail = "at most one of `resourceClaimName` or `resourceClaimTemplateName` may be specified"
-            yield Invalid(here, claim, detail)
+        if detail := _NOT_ONE_SOURCE.get(len(claim) - 1):
+            yield Invalid(here, printed(claim, _CLAIM), detail)
         yield from _claim_source(claim, here)
 
 
@@ -50,7 +53,6 @@ def _preemption_policy(policy: str, at: Path) -> Iterable[FieldError]:
 
 
 _settings = all_of(
-    Rule("resourceClaims", _resource_claims),
     resources.pod_level_resources,
     Rule("restartPolicy", one_of("Always", "OnFailure", "Never")),
     Rule("dnsPolicy", one_of("ClusterFirstWithHostNet", "ClusterFirst", "Default", "None")),
@@ -82,6 +84,10 @@ def _spec(spec: Obj, at: Path, pod: Obj | None) -> list[FieldError]:
     errors, volumes = checked_volumes(spec, at, name_of(pod) if pod else "")
     errors += ContainerChecks(spec, at, volumes).errors()
     errors += network.host_network_ports(spec, at, is_pod=pod is not None)
+    if "resourceClaims" in spec and pod and MIRROR in annotations_of(pod):
+        errors.append(Forbidden("[]", "static pods do not support resource claims"))
+    elif "resourceClaims" in spec:
+        errors += _resource_claims(spec["resourceClaims"], at / "resourceClaims")
     errors += _settings(spec, at)
     return errors
 
@@ -101,12 +107,10 @@ _only_in_a_pod = all_of(
 
 def whole_pod(pod: Obj, at: Path) -> Iterator[FieldError]:
     spec = pod["spec"]
-    if annotations := annotations_of(pod):
+    if annotations_of(pod):
         yield from pod_annotations(pod, at / "metadata" / "annotations")
     at /= "spec"
     yield from _spec(spec, at, pod)
-    if MIRROR in annotations and "resourceClaims" in spec:
-        yield Forbidden(at / "resourceClaims", "static pods do not support resource claims")
     yield from _only_in_a_pod(spec, at)
 
 

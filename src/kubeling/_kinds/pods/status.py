@@ -42,8 +42,8 @@ def _one_address_per_family(entries: list[Obj], at: Path) -> Iterator[FieldError
         return
     addresses = [parse_ip(entry["ip"]) for entry in entries]
     if None in addresses:
-        bad = entries[addresses.index(None)]["ip"]
-        problem = f"failed to check for dual stack with error:IP {bad} is not a valid address"
+        bad = addresses.index(None)
+        problem = f"failed to check for dual stack with error:invalid IP[{bad}]: {entries[bad]['ip']}"
         yield FieldError(at, "InternalError", f"Internal error: {problem}")
     if None in addresses or len(entries) > 2 or len({each.version for each in addresses if each}) < 2:
         yield Invalid(
@@ -109,7 +109,7 @@ def _warnings(new: Obj, _old: Obj | None) -> Iterator[str]:
 
 
 STATUS = Status(
-    fixed=("spec", "metadata.ownerReferences"),
+    fixed=("spec", "metadata.ownerReferences", "metadata.deletionTimestamp"),
     prepare=_prepare,
     rules=(
         Rule("status.conditions", each(_condition_type, _observed_generation)),

@@ -11,6 +11,7 @@ from kubeling._core.pod_resources import amounts
 from kubeling._kinds.pods.containers import trimmed_image
 from kubeling._kinds.pods.creation import REQUIRED
 from kubeling._kinds.pods.placement import tolerations
+from kubeling._kinds.pods.printing import printed
 from kubeling._kinds.rules import Rule, between, each, required
 
 SPEC = Path("spec")
@@ -20,6 +21,7 @@ _UPDATABLE = (
     "`spec.terminationGracePeriodSeconds` (allow it to be set to 1 if it was previously negative)"
 )
 _TERMS = ("affinity", "nodeAffinity", REQUIRED, "nodeSelectorTerms")
+_TERM = {key: {"Key": "", "Operator": "", "Values": None} for key in ("MatchExpressions", "MatchFields")}
 _images = each(Rule("image", required), trimmed_image)
 
 
@@ -85,11 +87,12 @@ def _only_narrowed_placement(new: Obj, old: Obj) -> Iterator[FieldError]:
         yield Invalid(SPEC / "nodeSelector", new.get("nodeSelector"), detail)
     terms, before, at = dig(new, *_TERMS, default=[]), dig(old, *_TERMS, default=[]), SPEC / ".".join(_TERMS)
     if before and len(terms) != len(before):
-        yield Invalid(at, terms or None, "no additions/deletions to non-empty NodeSelectorTerms list are allowed")
+        detail = "no additions/deletions to non-empty NodeSelectorTerms list are allowed"
+        yield Invalid(at, printed(terms or None, _TERM), detail)
         return
     for index, (term, was) in enumerate(zip(terms, before, strict=False)):
         if any(term.get(key, [])[: len(requirements)] != requirements for key, requirements in was.items()):
-            yield Invalid(at / index, term, "only additions are allowed (no mutations or deletions)")
+            yield Invalid(at / index, printed(term, _TERM), "only additions are allowed (no mutations or deletions)")
 
 
 def same_amounts(resources: Obj, others: Obj) -> bool:

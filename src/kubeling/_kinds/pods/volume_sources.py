@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from kubeling._core import names
 from kubeling._core.field_errors import FieldError, Invalid, Path, Required, TooLong, Unsupported
@@ -109,6 +109,12 @@ def csi_driver_name(name: str, at: Path) -> Iterator[FieldError]:
     yield from (Invalid(at, name, problem) for problem in names.dns_subdomain(name.lower()))
 
 
+def _publish_secret(source: Obj, at: Path) -> Iterable[FieldError]:
+    if (secret := source.get("nodePublishSecretRef")) is None:
+        return ()
+    return dns_subdomain(secret["name"], at / "name") if secret else [Required(at / "nodePublishSecretRef" / "name")]
+
+
 STORAGE_SOURCES: dict[str, Check] = {
     "hostPath": _host_path,
     "gcePersistentDisk": all_of(needs("pdName"), _partition),
@@ -137,5 +143,5 @@ STORAGE_SOURCES: dict[str, Check] = {
     ),
     "storageos": all_of(Rule("volumeName", required, dns_label), Rule("volumeNamespace", dns_label), _named_secret),
     "scaleIO": needs("gateway", "system", "volumeName"),
-    "csi": all_of(Rule("driver", csi_driver_name), Rule("nodePublishSecretRef", Rule("name", required, dns_subdomain))),
+    "csi": all_of(Rule("driver", csi_driver_name), _publish_secret),
 }

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
+from kubeling._core.field_errors import FieldError, Path, Required
 from kubeling._core.objects import Obj, controller_of
 from kubeling._core.resources import CONTROLLER_REVISIONS, split_api_version
 from kubeling._kinds.columns import AGE, NAME, Column, derived
+from kubeling._kinds.rules import immutable
 from kubeling._kinds.strategy import Strategy
-from kubeling._kinds.workloads import shared
+from kubeling._kinds.workloads import counts, shared
 from kubeling._kinds.workloads.daemon_sets import DAEMON_SET
 from kubeling._kinds.workloads.deployments import DEPLOYMENT
 from kubeling._kinds.workloads.replica_sets import REPLICA_SET
@@ -20,8 +24,18 @@ def _controller_name(revision: Obj) -> str:
     return f"{kind.lower()}/{owner['name']}"
 
 
+def _data(revision: Obj, at: Path) -> Iterator[FieldError]:
+    if revision.get("data") is None:
+        yield Required(at / "data", "data is mandatory")
+    elif type(revision["data"]) is not dict:
+        yield Required(at / "data", "data must be a valid JSON object")
+
+
 _CONTROLLER_REVISION = Strategy(
     resource=CONTROLLER_REVISIONS,
+    rules=(counts.not_negative("revision"),),
+    create_rules=(_data,),
+    change_rules=(immutable("data"),),
     columns=(NAME, Column("Controller", derived(_controller_name)), shared.count_column("Revision", "revision"), AGE),
 )
 

@@ -2,18 +2,67 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from datetime import datetime
 
+from kubeling._core.cron import load_zone, parse_schedule
+from kubeling._core.field_errors import FieldError, Invalid, Path, Unsupported
 from kubeling._core.objects import Obj
 from kubeling._core.resources import CRON_JOBS
-from kubeling._kinds.columns import AGE, NAME, Column, age, derived, value_at
+from kubeling._kinds.columns import AGE, NAME, Column, age, derived, selector_text, value_at
 from kubeling._kinds.pods.gates import without_gated_fields
+from kubeling._kinds.pods.printing import printed_selector
 from kubeling._kinds.pods.table import container_columns
+from kubeling._kinds.rules import Rule, formatted, holds, one_of, required
 from kubeling._kinds.strategy import Status, Strategy
-from kubeling._kinds.workloads import shared
+from kubeling._kinds.workloads import counts, templates
+from kubeling._kinds.workloads.job_specs import job_spec, job_spec_warnings
 from kubeling._kinds.workloads.jobs import JOB_SPEC_DEFAULTS
 
 _POD_SPEC = ("spec", "jobTemplate", "spec", "template", "spec")
+
+
+def _schedule_problems(text: str) -> list[str]:
+    problems = []
+    try:
+        parse_schedule(text)
+    except ValueError as error:
+        problems.append(str(error))
+    return problems + ["cannot use TZ or CRON_TZ in schedule, use timeZone field instead"] * ("TZ" in text)
+
+
+def _zone_problems(name: str) -> list[str]:
+    if not name:
+        return ["timeZone must be nil or non-empty string"]
+    problems = []
+    if name.lower() == "local":
+        problems.append("timeZone must be an explicit time zone as defined in https://www.iana.org/time-zones")
+    try:
+        # Go knows this name, for whichever zone the machine is in.
+        load_zone("UTC" if name == "Local" else name)
+    except ValueError as error:
+        problems.append(str(error))
+    return problems
+
+
+def _no_selector(spec: Obj, at: Path) -> Iterator[FieldError]:
+    if "selector" in spec:
+        yield Invalid(at / "selector", printed_selector(spec["selector"]), "`selector` will be auto-generated")
+    if spec.get("manualSelector"):
+        yield Unsupported(at / "manualSelector", True, ("nil", "false"))
+
+
+_spec = Rule(
+    "spec",
+    Rule("schedule", required, formatted(_schedule_problems)),
+    counts.not_negative("startingDeadlineSeconds"),
+    Rule("timeZone", formatted(_zone_problems)),
+    Rule("concurrencyPolicy", one_of("Allow", "Forbid", "Replace")),
+    Rule("jobTemplate.spec", job_spec, _no_selector),
+    counts.not_negative("successfulJobsHistoryLimit", "failedJobsHistoryLimit"),
+)
+# A Job's name is this one with a time added, and must fit in a label.
+_short_name = Rule("metadata.name", holds(lambda name: len(name.encode()) <= 52, "must be no more than 52 characters"))
 
 
 def _last_schedule(cron_job: Obj, now: datetime) -> str:
@@ -34,6 +83,11 @@ CRON_JOB = Strategy(
     },
     prepare=lambda new, _old, _occasion: without_gated_fields(new, _POD_SPEC),
     generation_follows=("spec",),
+    rules=(_spec,),
+    create_rules=(_short_name,),
+    warnings=templates.workload_warnings(
+        lambda spec, at: job_spec_warnings(spec["jobTemplate"]["spec"], at / "jobTemplate.spec")
+    ),
     parts=(Status(),),
     columns=(
         NAME,
@@ -45,7 +99,9 @@ CRON_JOB = Strategy(
         AGE,
         *container_columns("spec.jobTemplate.spec.template"),
         Column(
-            "Selector", derived(lambda obj: shared.selector_text(obj["spec"]["jobTemplate"]) or "<none>"), priority=1
+            "Selector",
+            derived(lambda obj: selector_text(obj["spec"]["jobTemplate"]["spec"].get("selector"))),
+            priority=1,
         ),
     ),
 )

@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 
+from kubeling._core.field_errors import FieldError, Invalid, Path, Required
 from kubeling._core.objects import Obj, annotations_of, dig, same, with_value
 from kubeling._core.resources import DAEMON_SETS
 from kubeling._core.text import quote
 from kubeling._kinds.columns import AGE, NAME, Column, derived
+from kubeling._kinds.formats import at_most_100_percent, int_or_percent
 from kubeling._kinds.pods.defaults import POD_SPEC_DEFAULTS
 from kubeling._kinds.pods.table import label_list
+from kubeling._kinds.rules import Rule, all_of
 from kubeling._kinds.strategy import Occasion, Status, Strategy
-from kubeling._kinds.workloads import shared
+from kubeling._kinds.workloads import counts, shared, templates
 
 _TEMPLATE_GENERATION = "deprecated.daemonset.template.generation"
 
@@ -40,6 +44,46 @@ def _prepare(new: Obj, old: Obj | None, occasion: Occasion) -> Obj:
     return _with_generation(new, _template_generation(old) + is_changed)
 
 
+_bounds = all_of(*(Rule(key, int_or_percent, at_most_100_percent) for key in ("maxUnavailable", "maxSurge")))
+
+
+def _update_strategy(strategy: Obj, at: Path) -> Iterator[FieldError]:
+    if strategy["type"] == "RollingUpdate":
+        rolling, at = strategy["rollingUpdate"], at / "rollingUpdate"
+        yield from _bounds(rolling, at)
+        if all(zeros := [counts.is_zero(each) for each in rolling.values()]):
+            yield Required(at / "maxUnavailable", "cannot be 0 when maxSurge is 0")
+        elif not any(zeros):
+            yield Invalid(at / "maxSurge", rolling["maxSurge"], "may not be set when maxUnavailable is non-zero")
+    elif strategy["type"] != "OnDelete":
+        yield shared.unknown_strategy(strategy, at, "RollingUpdate", "OnDelete")
+
+
+_spec = Rule(
+    "spec",
+    templates.selects_template,
+    Rule("selector", templates.selects_something("daemonset")),
+    templates.valid_template,
+    templates.runs_forever("DaemonSet"),
+    counts.not_negative("minReadySeconds"),
+    Rule("updateStrategy", _update_strategy),
+    counts.not_negative("revisionHistoryLimit"),
+)
+_STATUS = Status(
+    prepare=lambda new, old, _occasion: _with_generation(new, _template_generation(old)),
+    rules=(
+        Rule(
+            "status",
+            counts.not_negative(
+                "currentNumberScheduled", "numberMisscheduled", "desiredNumberScheduled", "numberReady"
+            ),
+            counts.not_negative("observedGeneration", "updatedNumberScheduled", "numberAvailable", "numberUnavailable"),
+            counts.not_negative("collisionCount"),
+        ),
+    ),
+    change_rules=(counts.collisions_only_grow,),
+)
+
 DAEMON_SET = Strategy(
     resource=DAEMON_SETS,
     defaults={
@@ -50,7 +94,10 @@ DAEMON_SET = Strategy(
     },
     prepare=_prepare,
     generation_follows=("spec",),
-    parts=(Status(prepare=lambda new, old, _occasion: _with_generation(new, _template_generation(old))),),
+    rules=(_spec,),
+    change_rules=(templates.selector_is_fixed,),
+    warnings=templates.workload_warnings(of_name=False),
+    parts=(_STATUS,),
     columns=(
         NAME,
         shared.count_column("Desired", "status.desiredNumberScheduled"),

@@ -2,19 +2,35 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from datetime import datetime
 
+from kubeling._core import names
 from kubeling._core.api import Propagation
 from kubeling._core.conditions import condition_is_true
-from kubeling._core.objects import Obj, dig, is_terminating, labels_of, name_of, uid_of, with_metadata, with_value
+from kubeling._core.field_errors import FieldError, Invalid, Path, Required
+from kubeling._core.objects import Obj, dig, is_terminating, labels_of, name_of, same, uid_of, with_metadata, with_value
 from kubeling._core.resources import JOBS
+from kubeling._core.selectors import Selector
 from kubeling._core.times import parse_time
 from kubeling._kinds.columns import AGE, NAME, Column, age, derived
+from kubeling._kinds.metadata import label_selector
 from kubeling._kinds.pods.defaults import POD_SPEC_DEFAULTS
-from kubeling._kinds.strategy import Occasion, Status, Strategy
-from kubeling._kinds.workloads import shared
+from kubeling._kinds.pods.printing import Layout, printed, printed_selector
+from kubeling._kinds.rules import Rule, immutable, required
+from kubeling._kinds.strategy import Occasion, Strategy
+from kubeling._kinds.workloads import shared, templates
+from kubeling._kinds.workloads.job_specs import FAILURE_POLICY, SUCCESS_POLICY, is_indexed, job_spec, job_spec_warnings
+from kubeling._kinds.workloads.job_status import JOB_STATUS
 
 _UID_LABEL = "batch.kubernetes.io/controller-uid"
+_OLDER_LABELS = ("controller-uid", "job-name")
+_SPEC = Path("spec")
+_POLICIES: dict[str, Layout] = {"podFailurePolicy": FAILURE_POLICY, "successPolicy": SUCCESS_POLICY}
+_PLACEMENT = (
+    *("metadata.labels", "metadata.annotations"),
+    *("spec.affinity.nodeAffinity", "spec.nodeSelector", "spec.tolerations", "spec.schedulingGates"),
+)
 JOB_SPEC_DEFAULTS = {
     **POD_SPEC_DEFAULTS,
     "PodFailurePolicyOnPodConditionsPattern": lambda pattern: pattern.update(status=pattern["status"] or "True"),
@@ -48,12 +64,72 @@ def _prepare(new: Obj, old: Obj | None, occasion: Occasion) -> Obj:
         return new
     given = dig(new, *shared.TEMPLATE_LABELS)
     labels = dict(sorted((generated_labels(new) | (given or {})).items()))
-    # Labels that were taken from the template go on following it.
-    if labels_of(new) is given or not labels_of(new):
+    # Labels that were taken from the template go on following it. A Job with none takes them once it is accepted.
+    if labels_of(new) is given or not (labels_of(new) or names.label_value(name_of(new))):
         new = with_metadata(new, labels=labels)
     selected = ("spec", "selector", "matchLabels")
     new = with_value(new, selected, {_UID_LABEL: uid_of(new), **dig(new, *selected, default={})})
     return with_value(new, shared.TEMPLATE_LABELS, labels)
+
+
+def _generated_selector(job: Obj, old: Obj | None = None) -> Iterator[FieldError]:
+    spec = job["spec"]
+    if spec["manualSelector"] or (selector := spec.get("selector")) is None:
+        return
+    expected, labels = generated_labels(job), dict(sorted(labels_of(spec["template"]).items()))
+    if old and not expected.keys() - _OLDER_LABELS <= labels_of(old["spec"]["template"]).keys():
+        expected = {key: expected[key] for key in _OLDER_LABELS}
+    for key, value in expected.items():
+        if labels.get(key) != value:
+            here, detail = (_SPEC / "template.metadata.labels").key(key), f"must be '{value}'"
+            yield Invalid(here, labels, detail) if key in labels else Required(here, detail)
+    if not list(label_selector(selector, _SPEC)) and not Selector.of(selector).matches(expected):
+        yield Invalid(_SPEC / "selector", printed_selector(selector), "`selector` not auto-generated")
+
+
+def _last_host_name(job: Obj, at: Path) -> Iterator[FieldError]:
+    name, completions = name_of(job), job["spec"].get("completions", 0)
+    if is_indexed(job["spec"]) and completions > 0 and names.dns_label(host := f"{name}-{completions - 1}"):
+        yield Invalid(at / "metadata.name", name, f"will not able to create pod with invalid DNS label: {host}")
+
+
+def _completions_change(new: Obj, old: Obj) -> Iterator[FieldError]:
+    spec = new["spec"]
+    if not is_indexed(spec):
+        yield from immutable("spec.completions")(new, old)
+    elif spec.get("completions") not in (None, old["spec"].get("completions"), spec["parallelism"]):
+        yield Invalid("spec.completions", spec["completions"], "can only be modified in tandem with spec.parallelism")
+
+
+def _without_placement(template: Obj) -> Obj:
+    for path in _PLACEMENT:
+        template = with_value(template, path.split("."), None)
+    return with_value(template, ("spec", "affinity"), template["spec"].get("affinity") or None)
+
+
+def _template_change(new: Obj, old: Obj) -> Iterator[FieldError]:
+    """Until a suspended Job first starts, a queue may still decide where its pods go."""
+    template, before = new["spec"]["template"], old["spec"]["template"]
+    if old["spec"]["suspend"] and "startTime" not in old["status"]:
+        template, before = _without_placement(template), _without_placement(before)
+    if not same(template, before):
+        yield Invalid("spec.template", new["spec"]["template"], "field is immutable")
+
+
+def _fixed_settings(new: Obj, old: Obj) -> Iterator[FieldError]:
+    for key in ("completionMode", "podFailurePolicy", "backoffLimitPerIndex", "managedBy", "successPolicy"):
+        if (value := new["spec"].get(key)) != old["spec"].get(key):
+            yield Invalid(
+                _SPEC / key, printed(value, _POLICIES[key]) if key in _POLICIES else value, "field is immutable"
+            )
+
+
+def _delete_warnings(options: Obj) -> Iterator[str]:
+    if options.keys().isdisjoint(("propagationPolicy", "orphanDependents")):
+        yield (
+            "child pods are preserved by default when jobs are deleted; set propagationPolicy=Background to remove "
+            "them or set propagationPolicy=Orphan to suppress this warning"
+        )
 
 
 def _status(job: Obj) -> str:
@@ -80,7 +156,17 @@ JOB = Strategy(
     defaults={**JOB_SPEC_DEFAULTS, "Job": _defaults},
     prepare=_prepare,
     generation_follows=("spec",),
-    parts=(Status(),),
+    rules=(Rule("spec", job_spec, Rule("selector", required), templates.selects_template), _last_host_name),
+    create_rules=(lambda job, _at: _generated_selector(job),),
+    change_rules=(
+        _generated_selector,
+        _completions_change,
+        templates.selector_is_fixed,
+        _template_change,
+        _fixed_settings,
+    ),
+    warnings=templates.workload_warnings(job_spec_warnings),
+    parts=(JOB_STATUS,),
     columns=(
         NAME,
         Column("Status", derived(_status)),
@@ -92,4 +178,5 @@ JOB = Strategy(
     ),
     selectable={"status.successful": lambda job: job["status"].get("succeeded", 0)},
     propagation=Propagation.ORPHAN,
+    delete_warnings=_delete_warnings,
 )

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from kubeling._core.field_errors import FieldError, Path, Unsupported
 from kubeling._core.objects import Obj, dig, with_value
 from kubeling._core.selectors import Selector
-from kubeling._kinds.columns import Column, derived, value_at
+from kubeling._kinds.columns import Column, derived, selector_text, value_at
 from kubeling._kinds.pods.gates import without_gated_fields
+from kubeling._kinds.pods.printing import printed
 from kubeling._kinds.pods.table import container_columns
 from kubeling._kinds.strategy import Occasion, Scale
 
@@ -32,19 +34,22 @@ def rolling_by_default(**bounds: int | str) -> Callable[[Obj], None]:
     def fill(strategy: Obj) -> None:
         if strategy.setdefault("type", "RollingUpdate") == "RollingUpdate":
             strategy["rollingUpdate"] = bounds | strategy.get("rollingUpdate", {})
+        elif "rollingUpdate" in strategy:
+            strategy["rollingUpdate"] = dict.fromkeys(bounds, 0) | strategy["rollingUpdate"]
 
     return fill
 
 
-def selector_text(owner: Obj) -> str:
-    return str(Selector.of(owner["spec"].get("selector") or {}))
+def unknown_strategy(strategy: Obj, at: Path, *supported: str) -> FieldError:
+    layout = {"Type": "", "RollingUpdate": {"MaxUnavailable": 0, "MaxSurge": 0}}
+    return Unsupported(at, printed(strategy, layout), supported)
 
 
 def count_column(name: str, path: str) -> Column:
     return Column(name, value_at(path, 0), type="integer")
 
 
-SCALE_BY_SELECTOR = Scale(selector=selector_text)
+SCALE_BY_SELECTOR = Scale(selector=lambda owner: str(Selector.of(owner["spec"]["selector"])))
 CONTAINERS = container_columns("spec.template")
-SELECTOR = Column("Selector", derived(lambda owner: selector_text(owner) or "<none>"), priority=1)
+SELECTOR = Column("Selector", derived(lambda owner: selector_text(owner["spec"].get("selector"))), priority=1)
 READY = Column("Ready", derived(lambda owner: f"{owner['status'].get('readyReplicas', 0)}/{owner['spec']['replicas']}"))

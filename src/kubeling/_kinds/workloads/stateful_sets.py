@@ -2,17 +2,34 @@
 
 from __future__ import annotations
 
-from kubeling._core.objects import Obj, with_value
+from collections.abc import Iterable, Iterator
+
+from kubeling._core import names
+from kubeling._core.field_errors import FieldError, Forbidden, Invalid, Path
+from kubeling._core.objects import Obj, edited, name_of, same, with_value
 from kubeling._core.resources import STATEFUL_SETS
 from kubeling._kinds.columns import AGE, NAME
+from kubeling._kinds.formats import dns_label
 from kubeling._kinds.pods.defaults import POD_SPEC_DEFAULTS
+from kubeling._kinds.pods.printing import printed
+from kubeling._kinds.rules import Rule, each, holds, if_set, one_of
+from kubeling._kinds.storage.claim_spec import claim_spec, claim_spec_warnings
 from kubeling._kinds.strategy import Occasion, Status, Strategy
-from kubeling._kinds.workloads import shared
+from kubeling._kinds.workloads import counts, shared, templates
 
 _RETAINED = {"whenDeleted": "Retain", "whenScaled": "Retain"}
+_UPDATABLE = (
+    "replicas",
+    "ordinals",
+    "template",
+    "updateStrategy",
+    "revisionHistoryLimit",
+    "persistentVolumeClaimRetentionPolicy",
+    "minReadySeconds",
+)
 
 
-def _update_strategy(strategy: Obj) -> None:
+def _default_strategy(strategy: Obj) -> None:
     """One who names the type and gives no `rollingUpdate` gets no partition."""
     if "type" not in strategy:
         strategy["type"] = "RollingUpdate"
@@ -27,6 +44,71 @@ def _prepare(new: Obj, old: Obj | None, occasion: Occasion) -> Obj:
     return shared.prepare_template(new, old, occasion)
 
 
+def _update_strategy(strategy: Obj, at: Path) -> Iterator[FieldError]:
+    rolling, here = strategy.get("rollingUpdate"), at / "rollingUpdate"
+    layout = {"Partition": 0, "MaxUnavailable": None}
+    if strategy["type"] == "RollingUpdate":
+        yield from counts.not_negative("partition")(rolling or {}, here)
+    elif strategy["type"] != "OnDelete":
+        shown = printed(strategy, {"Type": "", "RollingUpdate": layout})
+        yield Invalid(at, shown, "must be 'RollingUpdate' or 'OnDelete'")
+    elif rolling is not None:
+        yield Invalid(here, printed(rolling, layout), "only allowed for updateStrategy 'RollingUpdate'")
+
+
+def _template_as_used(spec: Obj, at: Path) -> Iterable[FieldError]:
+    """The controller names each pod's host, and gives it a volume for each claim, in place of any of that name."""
+    pod = edited(spec["template"]["spec"], hostname=None, subdomain=None)
+    if claims := dict.fromkeys(map(name_of, spec.get("volumeClaimTemplates", ()))):
+        volumes = [{"name": name, "persistentVolumeClaim": {"claimName": name}} for name in claims]
+        pod["volumes"] = volumes + [volume for volume in pod.get("volumes", ()) if volume["name"] not in claims]
+    return templates.valid_template(with_value(spec, ("template", "spec"), pod), at)
+
+
+def _only_updatable_fields(new: Obj, old: Obj) -> Iterator[FieldError]:
+    if not same(*(edited(obj["spec"], **dict.fromkeys(_UPDATABLE)) for obj in (new, old))):
+        listed = f"{', '.join(map(repr, _UPDATABLE[:-1]))} and {_UPDATABLE[-1]!r}"
+        yield Forbidden("spec", f"updates to statefulset spec for fields other than {listed} are forbidden")
+
+
+def _warnings(spec: Obj, at: Path) -> Iterator[str]:
+    yield from templates.template_warnings(spec, at)
+    for index, claim in enumerate(spec.get("volumeClaimTemplates", ())):
+        yield from claim_spec_warnings(claim["spec"], at / "volumeClaimTemplates" / index)
+    if spec["revisionHistoryLimit"] < 0:
+        advice = "a negative value retains all historical revisions; a value >= 0 is recommended"
+        yield f"{at}.revisionHistoryLimit: {advice}"
+
+
+_spec = Rule(
+    "spec",
+    Rule(
+        "podManagementPolicy",
+        holds(lambda policy: policy in ("OrderedReady", "Parallel"), "must be 'OrderedReady' or 'Parallel'"),
+    ),
+    Rule("updateStrategy", _update_strategy),
+    Rule("persistentVolumeClaimRetentionPolicy", *(Rule(key, one_of("Retain", "Delete")) for key in _RETAINED)),
+    counts.not_negative("replicas", "minReadySeconds"),
+    Rule("ordinals", counts.not_negative("start")),
+    templates.selector_then(_template_as_used, "statefulset", malformed=""),
+    templates.runs_forever("StatefulSet"),
+)
+_fixed_spec = Rule(
+    "spec", Rule("volumeClaimTemplates", each(Rule("spec", claim_spec))), Rule("serviceName", if_set(dns_label))
+)
+_SUBSETS = ("readyReplicas", "currentReplicas", "updatedReplicas", "availableReplicas")
+_STATUS = Status(
+    rules=(
+        Rule(
+            "status",
+            counts.not_negative("replicas", *_SUBSETS, "observedGeneration", "collisionCount"),
+            counts.among_replicas(*_SUBSETS),
+            counts.at_most("readyReplicas", "availableReplicas", shown="status.readyReplicas"),
+        ),
+    ),
+    change_rules=(counts.collisions_only_grow,),
+)
+
 STATEFUL_SET = Strategy(
     resource=STATEFUL_SETS,
     defaults={
@@ -37,13 +119,18 @@ STATEFUL_SET = Strategy(
             "revisionHistoryLimit": 10,
             "persistentVolumeClaimRetentionPolicy": _RETAINED,
         },
-        "StatefulSetUpdateStrategy": _update_strategy,
+        "StatefulSetUpdateStrategy": _default_strategy,
         "StatefulSetPersistentVolumeClaimRetentionPolicy": _RETAINED,
         "PersistentVolumeClaim": lambda claim: claim.update(kind="PersistentVolumeClaim", apiVersion="v1"),
     },
     prepare=_prepare,
     generation_follows=("spec",),
-    parts=(Status(),),
+    name_format=names.dns_label,
+    rules=(_spec,),
+    create_rules=(_fixed_spec,),
+    change_rules=(_only_updatable_fields,),
+    warnings=templates.workload_warnings(_warnings, of_name=False),
+    parts=(_STATUS,),
     scale=shared.SCALE_BY_SELECTOR,
     columns=(NAME, shared.READY, AGE, *shared.CONTAINERS),
 )
