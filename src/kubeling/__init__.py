@@ -33,6 +33,9 @@ if TYPE_CHECKING:
     from kubeling._lifecycle.errors import UsageError as UsageError
     from kubeling._lifecycle.errors import WaitFailedError as WaitFailedError
     from kubeling._lifecycle.errors import WaitTimeoutError as WaitTimeoutError
+    from kubeling._lifecycle.insight.findings import Cause as Cause
+    from kubeling._lifecycle.insight.findings import Explanation as Explanation
+    from kubeling._lifecycle.insight.tree import Tree as Tree
     from kubeling._lifecycle.rollout import Revision as Revision
     from kubeling._nodes.node import Node as Node
     from kubeling._runtime.manager import SettleError as SettleError
@@ -70,6 +73,8 @@ _EXPORTS = {
         "WaitFailedError",
         "WaitTimeoutError",
     ),
+    "_lifecycle.insight.findings": ("Cause", "Explanation"),
+    "_lifecycle.insight.tree": ("Tree",),
     "_lifecycle.rollout": ("Revision",),
 }
 

@@ -36,6 +36,8 @@ class Request(NamedTuple):
     body: Any = None
     content_type: str = JSON
     accept: str = JSON
+    # Whether the server's warnings are dropped.
+    quiet: bool = False
 
 
 class Http:
@@ -101,7 +103,7 @@ class Http:
                     async with asyncio.timeout_at(deadline):
                         response = await self._send(connection, request, identity)
                         body = b"" if response.is_success else await response.aread()
-                for text in _WARNING.findall(response.headers.get("Warning", "")):
+                for text in _WARNING.findall("" if request.quiet else response.headers.get("Warning", "")):
                     self._warn(re.sub(r"\\(.)", r"\1", text))
                 if response.is_success:
                     try:

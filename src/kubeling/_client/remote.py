@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import logging
 from collections.abc import AsyncGenerator, Callable, Sequence
-from typing import Any
+from typing import Any, Self
 from urllib.parse import quote as percent_encode
 
 from kubeling._client.discovery import discover
@@ -55,6 +56,13 @@ class RemoteApi:
         warn: Callable[[str], object] = _log_warning,
     ) -> None:
         self.http = Http(access, user_agent=user_agent, timeout=timeout, warn=warn)
+        self._quiet = False
+
+    def quietly(self) -> Self:
+        """On the same connections, but its lists and watches drop warnings: for kinds that the user did not name."""
+        twin = copy.copy(self)
+        twin._quiet = True
+        return twin
 
     async def close(self) -> None:
         await self.http.close()
@@ -76,7 +84,7 @@ class RemoteApi:
     ) -> AsyncGenerator[Sequence[WatchEvent], None]:
         query = {"watch": "true", "allowWatchBookmarks": "true", "timeoutSeconds": _WATCH_SECONDS}
         query |= {"resourceVersion": since, "labelSelector": labels, "fieldSelector": fields}
-        request = Request("GET", _path(resource, namespace), query)
+        request = Request("GET", _path(resource, namespace), query, quiet=self._quiet)
         async with contextlib.aclosing(self.http.lines(request, _WATCH_SECONDS)) as chunks:
             async for lines in chunks:
                 events = [self.http.decode(line) for line in lines if line.strip()]
@@ -148,14 +156,15 @@ class RemoteApi:
 
     async def _pages(self, path: str, labels: str, fields: str, accept: str) -> Sequence[Obj]:
         query = {"labelSelector": labels, "fieldSelector": fields}
-        pages = [await self.http.json(Request("GET", path, {**query, "limit": _PAGE_SIZE}, accept=accept))]
+        whole = Request("GET", path, query, accept=accept, quiet=self._quiet)
+        pages = [await self.http.json(whole._replace(query={**query, "limit": _PAGE_SIZE}))]
         while token := dig(pages[-1], "metadata", "continue"):
             following = {**query, "limit": _PAGE_SIZE, "continue": token}
             try:
-                pages.append(await self.http.json(Request("GET", path, following, accept=accept)))
+                pages.append(await self.http.json(whole._replace(query=following)))
             except GoneError:
                 # The snapshot has expired between two pages. One unpaged answer cannot.
-                return [await self.http.json(Request("GET", path, query, accept=accept))]
+                return [await self.http.json(whole)]
         return pages
 
 

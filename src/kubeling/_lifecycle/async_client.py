@@ -7,7 +7,7 @@ import builtins
 import contextlib
 import os
 from collections.abc import AsyncGenerator, Callable, Mapping
-from typing import Any, Literal, Self, Unpack
+from typing import TYPE_CHECKING, Any, Literal, Self, Unpack
 
 from kubeling._client.kubeconfig import load_access
 from kubeling._client.remote import REQUEST_SECONDS, RemoteApi
@@ -23,8 +23,12 @@ from kubeling._lifecycle.follow import follow
 from kubeling._lifecycle.manifests import Sources, read_manifests
 from kubeling._lifecycle.operation import DEFAULT_SECONDS, Operation, log_warnings
 from kubeling._lifecycle.rollout import Revision
-from kubeling._lifecycle.targets import Scope, Target, Targets, fetch, select, select_one
+from kubeling._lifecycle.targets import Scope, Target, Targets, fetch, fetch_one, select, select_one
 from kubeling._lifecycle.verdicts import Check, as_condition
+
+if TYPE_CHECKING:
+    from kubeling._lifecycle.insight.findings import Explanation
+    from kubeling._lifecycle.insight.tree import Tree
 
 List = builtins.list
 
@@ -37,8 +41,10 @@ class AsyncClient:
     Objects are plain dicts, and the caller's own. A `timeout` is in seconds, and bounds the waiting.
     """
 
-    def __init__(self, api: RemoteApi, namespace: str, progress: Callable[[Change], object]) -> None:
-        self.namespace = namespace
+    def __init__(
+        self, api: RemoteApi, namespace: str, progress: Callable[[Change], object], cluster_flags: tuple[str, ...] = ()
+    ) -> None:
+        self.namespace, self._cluster_flags = namespace, cluster_flags
         self._api, self._catalog, self._progress = api, Catalog(api), progress
 
     async def __aenter__(self) -> Self:
@@ -54,7 +60,9 @@ class AsyncClient:
     def _operation(self, namespace: str | None, timeout: float = DEFAULT_SECONDS) -> Operation:
         if namespace == "":
             raise UsageError("the namespace cannot be empty: leave it out, or pass all_namespaces=True")
-        return Operation(self._api, self._catalog, namespace or self.namespace, timeout, self._progress)
+        return Operation(
+            self._api, self._catalog, namespace or self.namespace, timeout, self._progress, self._cluster_flags
+        )
 
     async def get(self, target: Target, *, namespace: str | None = None, subresource: str = "") -> Obj:
         """One object. Raises `NotFoundError`."""
@@ -283,6 +291,20 @@ class AsyncClient:
         sightings = await waiting.wait(op, await select(op, targets, **scope), as_condition(condition))
         return [op.report("condition met", each.ref, after=each.object) for each in sightings]
 
+    async def why(self, target: Target, *, namespace: str | None = None) -> Explanation:
+        """The root causes for which an object is not ready, or is stuck in deletion, each with the safest next step."""
+        from kubeling._lifecycle.insight.why import why
+
+        op = self._operation(namespace)
+        return await why(op, await fetch_one(op, target))
+
+    async def tree(self, target: Target, *, namespace: str | None = None) -> Tree:
+        """What an object owns, or what a namespace holds, with readiness, finalizers and blockers."""
+        from kubeling._lifecycle.insight.tree import tree
+
+        op = self._operation(namespace)
+        return await tree(op, await fetch_one(op, target))
+
     async def rollout_status(
         self,
         targets: Targets,
@@ -354,4 +376,6 @@ def connect_async(
     """
     access = load_access(kubeconfig, context)
     api = RemoteApi(access, timeout=request_timeout, warn=lambda text: progress(Change("warning", note=text)))
-    return AsyncClient(api, namespace or access.namespace, progress)
+    given = {"--kubeconfig": kubeconfig and os.fspath(kubeconfig), "--context": context}
+    flags = tuple(f"{flag}={value}" for flag, value in given.items() if value)
+    return AsyncClient(api, namespace or access.namespace, progress, flags)

@@ -89,6 +89,8 @@ class Client:
     stop = _blocking(AsyncClient.stop)
     scale = _blocking(AsyncClient.scale)
     wait = _blocking(AsyncClient.wait)
+    why = _blocking(AsyncClient.why)
+    tree = _blocking(AsyncClient.tree)
     rollout_status = _blocking(AsyncClient.rollout_status)
     rollout_history = _blocking(AsyncClient.rollout_history)
     rollout_undo = _blocking(AsyncClient.rollout_undo)

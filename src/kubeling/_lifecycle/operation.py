@@ -6,10 +6,12 @@ import asyncio
 import logging
 import time
 from collections.abc import Awaitable, Callable, Iterable
-from dataclasses import dataclass, field
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, TypeVar
 
 from kubeling._client.errors import TransportError
+from kubeling._client.remote import RemoteApi
 from kubeling._core.api import Api, WriteOptions
 from kubeling._core.environment import Environment
 from kubeling._core.errors import ConflictError, KubelingError, NotFoundError, not_found
@@ -59,12 +61,22 @@ class Operation:
     namespace: str = "default"
     timeout: float = DEFAULT_SECONDS
     progress: Callable[[Change], object] = log_warnings
+    # What a command needs, to reach the same cluster.
+    cluster_flags: tuple[str, ...] = ()
     environment: Environment = field(default_factory=Environment)
     started: float = field(default_factory=time.monotonic)
 
     @property
     def remaining(self) -> float:
         return self.started + self.timeout - time.monotonic()
+
+    def sweeping(self) -> Operation:
+        """For reading every kind, where a warning that one is deprecated would mean nothing to the user."""
+        return replace(self, api=self.api.quietly()) if isinstance(self.api, RemoteApi) else self
+
+    def time_limit(self) -> AbstractAsyncContextManager[object]:
+        """Raises `TimeoutError` in a block that outlasts the timeout."""
+        return asyncio.timeout(self.remaining)
 
     def report(
         self, action: str, ref: Ref, note: str = "", *, before: Obj | None = None, after: Obj | None = None

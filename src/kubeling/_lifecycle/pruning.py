@@ -169,7 +169,7 @@ class Pruning:
 
     async def _contents(self, resource: Resource, namespace: str) -> list[Found]:
         try:
-            return await self.op.list(resource, namespace)
+            return await self.op.sweeping().list(resource, namespace)
         except NotFoundError:
             # Discovery lags behind a deleted CRD, such as one that this run has just pruned.
             definition = Ref(CUSTOM_RESOURCE_DEFINITIONS, "", str(resource))

@@ -115,6 +115,10 @@ async def fetch_all(op: Operation, selections: Iterable[Selection]) -> list[Foun
     return found
 
 
+async def fetch_one(op: Operation, target: Target) -> Found:
+    return (await fetch_all(op, [await select_one(op, target)]))[0]
+
+
 def placed(resource: Resource, namespace: str, name: str) -> Ref:
     return Ref(resource, namespace if resource.namespaced else "", name)
 

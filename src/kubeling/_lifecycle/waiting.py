@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import contextlib
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
@@ -60,11 +59,15 @@ async def wait_for(
 
 async def timed_out(op: Operation, unmet: Sequence[Sighting]) -> WaitTimeoutError:
     """Every timeout's message is built here."""
+    from kubeling._lifecycle.insight.why import after_timeout
+
     lines = [f"{describe(each.ref)}: {each.verdict.message}" for each in unmet[:_MOST_SHOWN]]
     if len(unmet) > _MOST_SHOWN:
         lines.append(f"and {len(unmet) - _MOST_SHOWN} more")
     separator = " " if len(lines) == 1 else "\n  "
-    return WaitTimeoutError(separator.join([f"timed out after {op.timeout:g}s waiting for", *lines]))
+    summary = separator.join([f"timed out after {op.timeout:g}s waiting for", *lines])
+    present = [Found(each.ref.resource, each.object) for each in unmet if each.object]
+    return WaitTimeoutError("\n".join([summary, *await after_timeout(op, present[:_MOST_SHOWN])]))
 
 
 async def _watch(op: Operation, tally: _Named | _Matching, view: View | None) -> None:
@@ -87,7 +90,7 @@ async def _watch(op: Operation, tally: _Named | _Matching, view: View | None) ->
         tally.start([(await viewed(event)).object for event in await anext(batches)])
         tell(tally.sightings())
         with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(op.remaining):
+            async with op.time_limit():
                 while not tally.done:
                     for event in await anext(batches):
                         if not tally.done:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 TOOLKIT_COMMANDS = {
-    name: f"toolkit.{name}" for name in ("get", "apply", "diff", "delete", "stop", "scale", "rollout", "wait")
+    name: f"toolkit.{name}"
+    for name in ("get", "apply", "diff", "delete", "stop", "scale", "rollout", "wait", "why", "tree")
 }
 
 _CONNECTION_FLAGS = ("--kubeconfig", "--context", "--namespace", "--request-timeout", "-n")

@@ -62,6 +62,10 @@ def flag(*spellings: str, help: str, default: bool = False) -> Decorator:
     return click.option(*spellings, is_flag=True, flag_value=True, default=default, help=help)
 
 
+def output_as(*formats: str) -> Decorator:
+    return click.option("-o", "--output", type=click.Choice(formats), help="Print data instead of lines.")
+
+
 def _group(*decorators: Decorator) -> Callable[[F], F]:
     def decorate(function: F) -> F:
         for each in reversed(decorators):
@@ -83,6 +87,7 @@ files = _group(
     click.option("-k", "--kustomize", metavar="DIR", help="A folder to build with kustomize."),
 )
 selector = click.option("-l", "--selector", default="", metavar="QUERY", help="Select by labels, as in app=web.")
+one_name = click.argument("words", metavar="KIND/NAME", nargs=-1)
 names = _group(click.argument("words", metavar="[KIND [NAME]... | KIND/NAME...]", nargs=-1), files)
 targets = _group(
     names,
@@ -119,9 +124,7 @@ dry_run = click.option(
     callback=lambda _, __, value: None if value == "none" else value,
     help="Change nothing. With server, the server checks each write.",
 )
-output = click.option(
-    "-o", "--output", type=click.Choice(["json", "yaml", "name"]), help="Print data instead of lines."
-)
+output = output_as("json", "yaml", "name")
 timeout = click.option("--timeout", metavar="DURATION", callback=limit, help="How long to wait.  [default: 5m]")
 
 
@@ -153,6 +156,14 @@ def take_manifests(options: dict[str, Any]) -> list[Manifest]:
         raise UsageError("a selector cannot go with --prune, which would delete all that it leaves out")
     read = _manifests(*(options.pop(each) for each in ("filename", "recursive", "kustomize")))
     return [each for each in read if wanted.matches(labels_of(each.object))]
+
+
+def take_target(options: dict[str, Any]) -> str:
+    """Removes from a command's options the words that name its one target."""
+    target = "/".join(options.pop("words"))
+    if target.count("/") != 1:
+        raise UsageError("name exactly one object, as KIND/NAME")
+    return target
 
 
 def take_targets(options: dict[str, Any], *, required: bool = True) -> list[Target]:

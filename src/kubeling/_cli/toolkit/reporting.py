@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import dataclasses
 import itertools
+import re
 import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Self
@@ -27,6 +29,16 @@ def show_data(value: Any, output: str) -> None:
     else:
         # Encoded as bytes, so that the data is UTF-8 whatever the terminal's code page.
         click.echo(msgspec.json.format(msgspec.json.encode(value, order="sorted"), indent=4))
+
+
+def as_data(value: Any) -> Any:
+    """A finding as JSON, with its fields spelled as Kubernetes would spell them."""
+    if isinstance(value, Change):
+        return _as_data(value)
+    if dataclasses.is_dataclass(value):
+        names = (each.name for each in dataclasses.fields(value))
+        return {re.sub("_(.)", lambda m: m[1].upper(), name): as_data(getattr(value, name)) for name in names}
+    return [as_data(each) for each in value] if isinstance(value, tuple) else value
 
 
 def show_columns(lines: Sequence[Sequence[str]]) -> None:

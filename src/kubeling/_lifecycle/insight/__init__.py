@@ -1,0 +1,1 @@
+"""Why an object is stuck, and what it owns. Nothing here changes a cluster."""

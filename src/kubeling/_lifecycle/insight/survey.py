@@ -1,0 +1,134 @@
+"""Reads a cluster as far as it is allowed to: each thing once, and with a note of what it could not see."""
+
+from __future__ import annotations
+
+import shlex
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+
+from kubeling._core.errors import ApiError, ForbiddenError, NotFoundError
+from kubeling._core.objects import owners_of
+from kubeling._core.resources import EVENTS, EVENTS_V1, Ref, Resource
+from kubeling._lifecycle.changes import target_name
+from kubeling._lifecycle.operation import Found, Operation, flatten, for_each
+
+_MOST_NAMED = 8
+
+
+class Survey:
+    def __init__(self, op: Operation) -> None:
+        self.op = op.sweeping()
+        # By resource and namespace.
+        self.failures: dict[tuple[Resource, str], ApiError] = {}
+        # How many dry runs have been wanted.
+        self.trials = 0
+        self._notes: dict[str, None] = {}
+        self._lists: dict[tuple[Resource, str], list[Found]] = {}
+        self._objects: dict[Ref, Found | None] = {}
+        self._dependents: dict[tuple[Resource | None, str], dict[str, list[Found]]] = {}
+        self._warnings: dict[str, dict[tuple[str, str], str]] = {}
+
+    @property
+    def now(self) -> datetime:
+        return self.op.environment.clock.now()
+
+    @property
+    def known_kinds(self) -> set[Resource]:
+        return {resource for resource, _ in self._lists}
+
+    @property
+    def unseen(self) -> tuple[str, ...]:
+        names = defaultdict(list)
+        for (resource, namespace), error in sorted(self.failures.items()):
+            where = f" in {namespace}" if namespace else ""
+            names[f"{where}: {'forbidden' if isinstance(error, ForbiddenError) else error}"].append(str(resource))
+        return (*(some_of(each) + why for why, each in names.items()), *self._notes)
+
+    def note(self, unseen: str) -> None:
+        self._notes[unseen] = None
+
+    def cannot_see(self, resource: Resource, namespace: str = "") -> bool:
+        return (resource, namespace) in self.failures
+
+    def command(self, *words: str, namespace: str = "", program: str = "kubectl") -> str:
+        """To be copied into a shell, so it names the cluster as our caller did."""
+        return shlex.join([program, *words, *(["-n", namespace] if namespace else []), *self.op.cluster_flags])
+
+    def command_on(self, verb: str, ref: Ref, *flags: str) -> str:
+        return self.command(*verb.split(), short(ref), *flags, namespace=ref.namespace)
+
+    async def get(self, ref: Ref) -> Found | None:
+        """None if it does not exist, or cannot be read: `cannot_see` tells which."""
+        if ref not in self._objects:
+            try:
+                live = await self.op.find(ref)
+            except ApiError as error:
+                live, self.failures[ref.resource, ref.namespace] = None, error
+            self._objects[ref] = Found(ref.resource, live) if live else None
+        return self._objects[ref]
+
+    async def is_missing(self, ref: Ref) -> bool:
+        return not await self.get(ref) and not self.cannot_see(ref.resource, ref.namespace)
+
+    async def all(self, resource: Resource, namespace: str = "") -> list[Found]:
+        place = resource, namespace if resource.namespaced else ""
+        if place not in self._lists:
+            found = []
+            try:
+                found = await self.op.list(*place)
+            except NotFoundError:
+                pass  # Discovery lags behind a deleted CRD.
+            except ApiError as error:
+                self.failures[place] = error
+            self._lists[place] = found
+        return self._lists[place]
+
+    async def kinds(self, namespace: str = "") -> list[Resource]:
+        """Those that a namespace can hold, or with no namespace all. Events are left out: they hold nothing up."""
+        discovery = await self.op.catalog.current()
+        for api_version, why in discovery.failures.items():
+            self.note(f"the kinds of {api_version}: {why}")
+        resources = (each for each in discovery.preferred("list", "delete") if each not in (EVENTS, EVENTS_V1))
+        return [each for each in resources if each.namespaced or not namespace]
+
+    async def contents(self, namespace: str = "") -> list[Found]:
+        return flatten(await for_each(await self.kinds(namespace), lambda each: self.all(each, namespace)))
+
+    async def dependents(self, owner: Found, resource: Resource | None = None) -> Sequence[Found]:
+        """Of one kind, or of any."""
+        place = resource, owner.ref.namespace
+        if place not in self._dependents:
+            self._dependents[place] = by_owner(
+                await (self.all(resource, place[1]) if resource else self.contents(place[1]))
+            )
+        return self._dependents[place].get(owner.uid, ())
+
+    async def warning(self, found: Found, reason: str) -> str:
+        """The message of the object's latest event with this reason."""
+        namespace = found.ref.namespace
+        if namespace not in self._warnings:
+            events = [each.object for each in await self.all(EVENTS, namespace)]
+            events.sort(key=lambda each: each.get("lastTimestamp") or each.get("eventTime") or "")
+            self._warnings[namespace] = {
+                (each["involvedObject"].get("uid", ""), each.get("reason", "")): each.get("message", "")
+                for each in events
+            }
+        return self._warnings[namespace].get((found.uid, reason), "")
+
+
+def by_owner(objects: Iterable[Found]) -> dict[str, list[Found]]:
+    index = defaultdict(list)
+    for each in objects:
+        for uid in {owner["uid"] for owner in owners_of(each.object)}:
+            index[uid].append(each)
+    return dict(index)
+
+
+def short(ref: Ref) -> str:
+    return target_name(ref.resource.group, ref.resource.kind, ref.name)
+
+
+def some_of(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
+    return ", ".join(names[:_MOST_NAMED]) + more

@@ -1,0 +1,158 @@
+"""The ownership tree of an object or a namespace."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+from collections.abc import AsyncGenerator, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from kubeling._core.api import FOREGROUND_FINALIZER, EventType
+from kubeling._core.errors import ApiError
+from kubeling._core.objects import dig, finalizers_of, is_terminating, owners_of, uid_of
+from kubeling._core.pods import phase_of
+from kubeling._core.resources import NAMESPACES, PODS, Ref
+from kubeling._core.text import printable
+from kubeling._lifecycle.follow import follow
+from kubeling._lifecycle.insight.findings import DELETING, NOT_READY, READY, Subject, unseen_lines
+from kubeling._lifecycle.insight.held import blocks
+from kubeling._lifecycle.insight.survey import Survey, by_owner
+from kubeling._lifecycle.insight.unready import verdict_on
+from kubeling._lifecycle.operation import Found, Operation
+from kubeling._lifecycle.targets import Selection
+
+# Changes come in bursts, and each drawing should show a whole one.
+_REDRAW_SECONDS = 0.1
+_MOST_LEVELS = 100
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tree(Subject):
+    """An object and what it owns, or a namespace and what it holds. `str` draws it.
+
+    `state` is "ready", "not ready" or "deleting". `blocking` is true if its parent's deletion waits for it.
+    An object with several owners is under each, and has its own children under the first.
+    """
+
+    state: str
+    message: str = ""
+    finalizers: tuple[str, ...] = ()
+    blocking: bool = False
+    children: tuple[Tree, ...] = ()
+    unseen: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        return "\n".join([*_drawn(self, self.namespace, "", ""), *unseen_lines(self.unseen)])
+
+
+def marks(tree: Tree) -> Iterator[str]:
+    yield tree.state + (f": {tree.message}" if tree.message else "")
+    if tree.finalizers:
+        yield f"finalizers: {', '.join(tree.finalizers)}"
+    if tree.blocking:
+        yield "blocks its parent"
+
+
+def _drawn(tree: Tree, namespace: str, first: str, rest: str) -> Iterator[str]:
+    name = tree.target if tree.namespace == namespace else tree._place
+    yield first + printable(f"{name}  {'  '.join(f'[{each}]' for each in marks(tree))}")
+    for child in tree.children:
+        branch, stem = ("└─ ", "   ") if child is tree.children[-1] else ("├─ ", "│  ")
+        yield from _drawn(child, tree.name if tree.kind == NAMESPACES.kind else namespace, rest + branch, rest + stem)
+
+
+async def tree(op: Operation, root: Found) -> Tree:
+    await op.catalog.refresh()
+    survey = Survey(op)
+    return replace(_grown(root, await survey.contents(_home(root))), unseen=survey.unseen)
+
+
+async def follow_tree(op: Operation, root: Found) -> AsyncGenerator[Tree, None]:
+    """The tree now, and again whenever it changes, until its root is gone."""
+    survey, home, changed = Survey(op), _home(root), asyncio.Event()
+    places = [Ref(each, home, "") for each in await survey.kinds(home)]
+    if root.resource == NAMESPACES:
+        places.append(root.ref)
+    seen: dict[Ref, dict[str, Found]] = {}
+
+    async def keep_up(place: Ref) -> None:
+        try:
+            async with contextlib.aclosing(follow(survey.op.api, Selection(place))) as batches:
+                async for batch in batches:
+                    objects = seen.setdefault(place, {})
+                    for type_, obj in batch:
+                        objects[uid_of(obj)] = Found(place.resource, obj)
+                        if type_ is EventType.DELETED:
+                            del objects[uid_of(obj)]
+                    changed.set()
+        except ApiError as error:
+            survey.failures[place.resource, place.namespace], seen[place] = error, {}
+        finally:
+            changed.set()
+
+    watches, shown = [asyncio.ensure_future(keep_up(each)) for each in places], None
+    try:
+        while await changed.wait():
+            await asyncio.sleep(_REDRAW_SECONDS)
+            changed.clear()
+            for ended in filter(asyncio.Future.done, watches):
+                ended.result()
+            if len(seen) == len(places):
+                if failure := survey.failures.get((root.resource, root.ref.namespace)):
+                    raise failure
+                everything = {uid: each for objects in seen.values() for uid, each in objects.items()}
+                if root.uid not in everything:
+                    return
+                latest = replace(_grown(everything[root.uid], [*everything.values()]), unseen=survey.unseen)
+                if latest != shown:
+                    yield (shown := latest)
+    finally:
+        for each in watches:
+            each.cancel()
+        await asyncio.gather(*watches, return_exceptions=True)
+
+
+def _home(root: Found) -> str:
+    return root.ref.name if root.resource == NAMESPACES else root.ref.namespace
+
+
+def _grown(root: Found, objects: Sequence[Found]) -> Tree:
+    objects = sorted((each for each in objects if each.uid != root.uid), key=_order)
+    dependents, shown = by_owner(objects), set[str]()
+
+    def grow(found: Found, is_blocking: bool, level: int) -> Tree:
+        is_new = found.uid not in shown and level < _MOST_LEVELS
+        shown.add(found.uid)
+        is_waiting = is_terminating(found.object) and FOREGROUND_FINALIZER in finalizers_of(found.object)
+        children = dependents.get(found.uid, ()) if is_new else ()
+        return _node(
+            found, is_blocking, [grow(e, is_waiting and blocks(e.object, found.uid), level + 1) for e in children]
+        )
+
+    if root.resource != NAMESPACES:
+        return grow(root, False, 0)
+    # What has no owner here comes first. That leaves only objects that own one another.
+    present, branches = {each.uid for each in objects}, []
+    for each in sorted(objects, key=lambda each: any(owner["uid"] in present for owner in owners_of(each.object))):
+        if each.uid not in shown:
+            branches.append(grow(each, is_terminating(root.object) and is_terminating(each.object), 1))
+    return _node(root, False, branches)
+
+
+def _order(found: Found) -> tuple[str, str, str]:
+    return found.resource.kind, found.ref.namespace, found.ref.name
+
+
+def _node(found: Found, is_blocking: bool, children: Sequence[Tree]) -> Tree:
+    obj, verdict = found.object, verdict_on(found)
+    if is_terminating(obj):
+        state, message = DELETING, ""
+    elif found.resource == PODS and phase_of(obj) == "Succeeded":
+        state, message = READY, "completed"
+    else:
+        state, message = (READY, "") if verdict else (NOT_READY, verdict.message)
+    own = dig(obj, "spec", "finalizers", default=()) if found.resource == NAMESPACES and state == DELETING else ()
+    finalizers = (*own, *finalizers_of(obj))
+    return Tree._about(
+        found.ref, state=state, message=message, finalizers=finalizers, blocking=is_blocking, children=tuple(children)
+    )

@@ -1,0 +1,91 @@
+"""Explains an object's state by its root causes."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Iterable, Sequence
+
+from kubeling._core.errors import KubelingError
+from kubeling._core.objects import is_terminating, owners_of
+from kubeling._core.resources import NAMESPACES, Ref, split_api_version
+from kubeling._core.text import printable
+from kubeling._lifecycle.catalog import for_group_kind
+from kubeling._lifecycle.insight import outages
+from kubeling._lifecycle.insight.findings import (
+    DELETING,
+    NOT_READY,
+    READY,
+    Cause,
+    Explanation,
+    cause_lines,
+    unseen_lines,
+)
+from kubeling._lifecycle.insight.held import why_held
+from kubeling._lifecycle.insight.leads import Lead
+from kubeling._lifecycle.insight.survey import Survey
+from kubeling._lifecycle.insight.unready import verdict_on, why_unready
+from kubeling._lifecycle.operation import Found, Operation, flatten
+from kubeling._lifecycle.targets import placed
+
+# A caller whose time is up is not kept waiting much longer.
+_AFTERTHOUGHT_SECONDS = 15
+
+
+async def why(op: Operation, found: Found) -> Explanation:
+    await op.catalog.refresh()
+    return await explain(Survey(op), found)
+
+
+async def explain(survey: Survey, found: Found) -> Explanation:
+    lead, verdict = Lead(survey, found), verdict_on(found)
+    if is_terminating(found.object):
+        state, message, causes = DELETING, "", await why_held(lead)
+    elif causes := await _abandoned(lead):
+        state, message = DELETING, "all its owners are gone"
+    elif causes := await _in_ending_namespace(lead):
+        state, message = DELETING, "it goes with its namespace"
+    elif verdict:
+        state, message = READY, ""
+    else:
+        state, message, causes = NOT_READY, verdict.message, await why_unready(lead)
+    return Explanation._about(found.ref, state=state, message=message, causes=distinct(causes), unseen=survey.unseen)
+
+
+def distinct(causes: Iterable[Cause]) -> tuple[Cause, ...]:
+    """Many chains may end at one cause. The first stands for them all."""
+    found: dict[tuple[str, ...], Cause] = {}
+    for each in causes:
+        found.setdefault((each.reason, each.target, each.namespace, each.message), each)
+    return tuple(found.values())
+
+
+async def _abandoned(lead: Lead) -> list[Cause]:
+    discovery, owners = await lead.survey.op.catalog.current(), owners_of(lead.object)
+    for owner in owners:
+        resource = for_group_kind(discovery, split_api_version(owner["apiVersion"])[0], owner["kind"])
+        if not resource or (resource.namespaced and not lead.ref.namespace):
+            return []
+        ref = placed(resource, lead.ref.namespace, owner["name"])
+        live = await lead.survey.get(ref)
+        if (live and live.uid == owner["uid"]) or lead.survey.cannot_see(resource, ref.namespace):
+            return []
+    if not owners:
+        return []
+    return await outages.refused_delete(lead) or [outages.stalled(lead, "garbage collector", "delete it")]
+
+
+async def _in_ending_namespace(lead: Lead) -> list[Cause]:
+    home = await lead.survey.get(Ref(NAMESPACES, "", lead.ref.namespace)) if lead.ref.namespace else None
+    return await why_held(Lead(lead.survey, home)) if home and is_terminating(home.object) else []
+
+
+async def after_timeout(op: Operation, objects: Sequence[Found]) -> list[str]:
+    """Lines to add to a timeout's message. A failure to explain must not hide the timeout."""
+    survey = Survey(op)
+    try:
+        async with asyncio.timeout(_AFTERTHOUGHT_SECONDS):
+            await op.catalog.refresh()
+            causes = distinct(flatten([(await explain(survey, each)).causes for each in objects]))
+    except (KubelingError, TimeoutError) as error:
+        return [printable(f"The cause could not be looked for: {str(error) or 'that timed out too'}")]
+    return [*cause_lines(causes), *unseen_lines(survey.unseen)] if causes else []

@@ -1,0 +1,218 @@
+"""Stages many cases side by side, each in a namespace of its own: real Kubernetes is slow, but not busy."""
+
+import contextlib
+import os
+import tempfile
+import time
+import uuid
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import yaml
+
+import kubeling
+from kubeling import conditions
+from tests.toolkit.objects import namespace, thing, workload
+
+PATIENCE = float(os.environ.get("INSIGHT_PATIENCE", "90"))
+HOLD = "example.com/hold"
+
+
+class Stage:
+    """A client, its namespace `home`, and `name` for what belongs to no namespace."""
+
+    def __init__(self, client, kubeconfig):
+        self.client, self.kubeconfig, self.home = client, kubeconfig, client.namespace
+        self.name, self.group = self.home, f"{self.home}.test"
+        self._made = []
+
+    def make(self, *objects, **options):
+        """Returns the last of them as stored."""
+        self.will_make(*objects)
+        changes = self.client.apply(objects, **options)
+        return next(
+            each.after
+            for each in changes
+            if each.name == objects[-1]["metadata"]["name"] and each.kind == objects[-1]["kind"]
+        )
+
+    def will_make(self, *objects):
+        self._made += objects
+
+    def start_deleting(self, target=None, **options):
+        self.client.delete(target or f"ns/{self.home}", wait=False, **options)
+
+    def node(self, ready="True", **status):
+        """Only this stage's pods go there."""
+        self.make(thing("v1", "Node", self.name, spec={"taints": [{"key": self.name, "effect": "NoSchedule"}]}))
+        status["conditions"] = [{"type": "Ready", "status": ready}]
+        self.client.patch(f"node/{self.name}", {"status": status}, subresource="status")
+        return self.name
+
+    def pods(self, count):
+        return eventually(lambda: len(found := self.client.list("pods")) == count and found)
+
+    def await_refusal(self, attempt):
+        """A new policy or webhook takes a moment to come into force."""
+
+        def is_refused():
+            try:
+                attempt()
+            except kubeling.ApiError:
+                return True
+            return False
+
+        eventually(is_refused)
+
+    def clean_up(self):
+        guards = [each for each in self._made if each["apiVersion"].startswith(("admissionreg", "apiregistration"))]
+        held = [each for each in self._made if each["metadata"].get("finalizers")]
+        for step in (
+            *(lambda each=each: self.client.delete(each, wait=False) for each in guards),
+            *(lambda each=each: self.client.patch(each, {"metadata": {"finalizers": None}}) for each in held),
+            lambda: self.client.delete("pods", all=True, grace_period=0, wait=False),
+            lambda: self.client.delete([*self._made, namespace(self.home)], ignore_not_found=True, wait=False),
+        ):
+            with contextlib.suppress(kubeling.KubelingError):
+                step()
+
+
+def eventually(look):
+    """For what no watch can tell. An assertion counts as not yet."""
+    deadline, pause = time.monotonic() + PATIENCE, 0.05
+    while time.monotonic() < deadline:
+        with contextlib.suppress(AssertionError):
+            if found := look():
+                return found
+        time.sleep(pause := min(2 * pause, 2))
+    found = look()
+    assert found
+    return found
+
+
+@contextlib.contextmanager
+def staged(kubeconfig):
+    with kubeling.connect(kubeconfig, namespace=f"t{uuid.uuid4().hex[:10]}") as client:
+        client.create(namespace(client.namespace))
+        client.wait(["serviceaccount/default", "configmap/kube-root-ca.crt"], conditions.created, timeout=PATIENCE)
+        stage = Stage(client, kubeconfig)
+        try:
+            yield stage
+        finally:
+            stage.clean_up()
+
+
+def side_by_side(kubeconfig, cases):
+    def play(case):
+        try:
+            with staged(kubeconfig) as stage:
+                case(stage)
+        except Exception as error:
+            error.add_note(f"in the case {case.__name__}")
+            return error
+        return None
+
+    with ThreadPoolExecutor(len(cases)) as threads:
+        if failures := [each for each in threads.map(play, cases) if each]:
+            raise ExceptionGroup("some cases failed", failures)
+
+
+class Cases(list):
+    """A decorator that collects them."""
+
+    def __call__(self, case):
+        self.append(case)
+        return case
+
+
+def policy(stage, operation, resource, expression="false"):
+    """Refuses, in the stage's namespace, what does not meet the expression."""
+    rule = {"apiGroups": ["*"], "apiVersions": ["*"], "operations": [operation], "resources": [resource]}
+    spec = {
+        "matchConstraints": {"resourceRules": [rule], **only_in(stage)},
+        "validations": [{"expression": expression}],
+    }
+    binding = {"policyName": stage.name, "validationActions": ["Deny"]}
+    return [
+        thing("admissionregistration.k8s.io/v1", "ValidatingAdmissionPolicy", stage.name, spec=spec),
+        thing("admissionregistration.k8s.io/v1", "ValidatingAdmissionPolicyBinding", stage.name, spec=binding),
+    ]
+
+
+def webhook(stage, operation, resource, client_config=None):
+    """By default its Service does not exist."""
+    hook = {
+        "name": f"guard.{stage.group}",
+        "clientConfig": client_config or {"service": {"namespace": stage.home, "name": "gone"}},
+        "rules": [{"apiGroups": ["*"], "apiVersions": ["*"], "operations": [operation], "resources": [resource]}],
+        "sideEffects": "None",
+        "admissionReviewVersions": ["v1"],
+        **only_in(stage),
+    }
+    return thing("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration", stage.name, webhooks=[hook])
+
+
+def only_in(stage):
+    return {"namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": stage.home}}}
+
+
+def quota(**hard):
+    return thing("v1", "ResourceQuota", "limit", spec={"hard": hard})
+
+
+def counted(resource_quota):
+    return bool(resource_quota.get("status", {}).get("used"))
+
+
+def claim(name, storage_class="", **spec):
+    wanted = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
+    return thing("v1", "PersistentVolumeClaim", name, spec={**wanted, "storageClassName": storage_class, **spec})
+
+
+def volume(stage, reclaim):
+    """Reserved for the stage's claim `data`. Its path is only data."""
+    spec = {
+        "capacity": {"storage": "1Gi"},
+        "accessModes": ["ReadWriteOnce"],
+        "csi": {"driver": "nobody.test", "volumeHandle": stage.name},
+        "persistentVolumeReclaimPolicy": reclaim,
+        "claimRef": {"namespace": stage.home, "name": "data"},
+    }
+    return thing("v1", "PersistentVolume", stage.name, spec=spec)
+
+
+def mounting(**source):
+    container = {"name": "main", "image": "app:1", "volumeMounts": [{"name": "files", "mountPath": "/files"}]}
+    return {"containers": [container], "volumes": [{"name": "files", **source}]}
+
+
+def app(kind, name, replicas=1, *, pod=None, **fields):
+    """A workload whose pods have these further fields."""
+    made = workload(kind, name, replicas, **fields)
+    made["spec"]["template"]["spec"] |= pod or {}
+    return made
+
+
+@contextlib.contextmanager
+def reader(stage, *rules, cluster_wide=True):
+    """A client that may only read these resources, by default all."""
+    kind, rbac = "ClusterRole" if cluster_wide else "Role", "rbac.authorization.k8s.io"
+    rules = [{"verbs": ["get", "list", "watch"], "apiGroups": ["*"], "resources": each} for each in rules or [["*"]]]
+    subject, role = {"kind": "User", "name": stage.name}, {"apiGroup": rbac, "kind": kind, "name": stage.name}
+    stage.make(
+        thing(f"{rbac}/v1", kind, stage.name, rules=rules),
+        thing(f"{rbac}/v1", f"{kind}Binding", stage.name, subjects=[subject], roleRef=role),
+    )
+    config = yaml.safe_load(stage.kubeconfig.read_text())
+    config["users"][0]["user"]["as"] = stage.name
+    with tempfile.TemporaryDirectory() as folder:
+        (path := Path(folder) / "kubeconfig").write_text(yaml.safe_dump(config))
+        with kubeling.connect(path, namespace=stage.home) as client:
+            eventually(lambda: _may_list(client, rules[0]["resources"][0].replace("*", "pods")))
+            yield client
+
+
+def _may_list(client, kind):
+    with contextlib.suppress(kubeling.ForbiddenError):
+        return client.list(kind) is not None
+    return False
