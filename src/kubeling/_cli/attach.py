@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from kubeling._cli.logs import announce, log_flags
 from kubeling._cli.node_flags import node_flags
 from kubeling._cli.serving import controllers_flag, on_stop_signal, serve
 from kubeling._core.errors import KubelingError
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
 )
 @node_flags
 @controllers_flag
+@log_flags
 @click.option("--allow-remote-server", is_flag=True, help="Attach even if the server is not on loopback.")
 def command(kubeconfig: Path, nodes: Sequence[Node], controllers: str, allow_remote_server: bool) -> None:
     """Run Kubeling's controllers and nodes for an API server that has none, such as envtest's, until Ctrl-C.
@@ -56,7 +58,7 @@ async def _attach(access: Access, nodes: Sequence[Node], controllers: str) -> No
 
     async def work() -> None:
         async with attached(access, nodes, controllers):
-            click.echo(f"Attached to {printable(access.server.server)}.", err=True)
+            announce(f"Attached to {printable(access.server.server)}.")
             await asyncio.Event().wait()
 
     # By cancelling, so that a start which waits on the server can be stopped too.
@@ -64,4 +66,4 @@ async def _attach(access: Access, nodes: Sequence[Node], controllers: str) -> No
     on_stop_signal(lambda _: working.cancel())
     with contextlib.suppress(asyncio.CancelledError):
         await working
-    click.echo("Detached.", err=True)
+    announce("Detached.")

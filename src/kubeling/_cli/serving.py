@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import asyncio
 import gc
-import logging
 import signal
+import sys
 from collections.abc import Callable, Coroutine
 from pathlib import Path
 from typing import Any, TypeVar
 
 import click
 
+from kubeling._cli.logs import log_flags
 from kubeling._cli.node_flags import node_flags, pairs
 from kubeling._core.loop_thread import new_event_loop
 
@@ -19,6 +20,7 @@ T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+_OPEN_FILES = 8192
 
 controllers_flag = click.option(
     "--controllers",
@@ -53,6 +55,7 @@ def cluster_flags(*, store: str, data_folder: str) -> Callable[[F], F]:
             metavar="NAMESPACE/NAME=URL",
             help="Send a Service's webhook calls to URL, or pass over them with =ignore. May be repeated.",
         ),
+        log_flags,
     )
 
     def decorate(command: F) -> F:
@@ -64,11 +67,21 @@ def cluster_flags(*, store: str, data_folder: str) -> Callable[[F], F]:
 
 
 def serve(main: Coroutine[Any, Any, T]) -> T:
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", datefmt="%H:%M:%S")
+    _allow_open_files()
     # Stored objects hold no cycles and live long, so frequent passes over them would find nothing and pause requests.
     gc.set_threshold(100_000, 20, 100)
     with asyncio.Runner(loop_factory=new_event_loop) as runner:
         return runner.run(main)
+
+
+def _allow_open_files() -> None:
+    """The usual soft limit is far below the server's own limit on connections."""
+    if sys.platform != "win32":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        if 0 <= soft < _OPEN_FILES:
+            resource.setrlimit(resource.RLIMIT_NOFILE, (hard if 0 <= hard < _OPEN_FILES else _OPEN_FILES, hard))
 
 
 def on_stop_signal(handle: Callable[[int], object]) -> None:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from kubeling._cli.logs import announce
 from kubeling._cli.serving import cluster_flags, on_stop_signal, serve
 from kubeling._core.version import KUBERNETES_VERSION
 
@@ -48,11 +49,11 @@ async def _up(placement: Placement, settings: Settings) -> None:
     stop = asyncio.Event()
     on_stop_signal(lambda _: stop.set())
     async with standalone(placement, settings) as running:
-        click.echo(f"Kubernetes {KUBERNETES_VERSION} is at {running.url}. To use it, in another terminal:", err=True)
+        announce(f"Kubernetes {KUBERNETES_VERSION} is at {running.url}. To use it, in another terminal:")
         click.echo(_export(str(running.kubeconfig)))
         await stop.wait()
     kept = "Nothing is kept." if placement.store == "memory" else f"The data is kept in {placement.data_folder}."
-    click.echo(f"Stopped. {kept}", err=True)
+    announce(f"Stopped. {kept}")
 
 
 def _export(path: str) -> str:

@@ -18,6 +18,7 @@ from kubeling._store.backend import Backend
 from kubeling._store.memory import MemoryBackend
 
 _WILDCARDS = {"0.0.0.0": "127.0.0.1", "::": "::1"}
+_DRAIN_SECONDS = 10
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,10 +47,11 @@ async def standalone(placement: Placement, settings: Settings) -> AsyncIterator[
         # A file that may not be written is found out before the cluster starts.
         kubeconfig.needs_writing(path, text)
         endpoint = bound, credentials.server_context(folder.path)
-        async with control_plane(settings, _backend(placement, folder), credentials, endpoint, Environment()):
+        async with control_plane(settings, _backend(placement, folder), credentials, endpoint, Environment()) as plane:
             folder.remember_port(port)
             kubeconfig.write(path, text)
             yield Running(url, path)
+            await plane.listener.drain(_DRAIN_SECONDS)
 
 
 def _bind(placement: Placement, folder: DataFolder) -> socket.socket:

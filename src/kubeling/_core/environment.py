@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from kubeling._core.clock import Clock
+from kubeling._core.workshop import Workshop
 
 log = logging.getLogger("kubeling")
 
@@ -105,3 +106,4 @@ class Environment:
     random: Randomness = field(default_factory=Randomness)
     activity: Activity = field(default_factory=Activity)
     tasks: Tasks = field(default_factory=Tasks)
+    workshop: Workshop = field(default_factory=Workshop)

@@ -12,6 +12,9 @@ if TYPE_CHECKING:
     from kubeling._core.field_errors import FieldError
     from kubeling._core.resources import Resource
 
+# Each takes a hundred times the room of the mistake that it is about.
+_MAX_CAUSES = 1000
+
 
 class KubelingError(Exception):
     """The base of every error that Kubeling raises on purpose. Its message is meant for the user."""
@@ -129,6 +132,7 @@ def forbidden(resource: Resource, name: str, cause: str, causes: Sequence[Obj] =
 
 
 def invalid(group: str, kind: str, name: str, errors: Sequence[FieldError]) -> InvalidError:
+    errors = errors[:_MAX_CAUSES]
     message = f"{kind}{'.' if group else ''}{group} {quote(name)} is invalid: {summarize(map(str, errors))}"
     causes = [each.as_cause() for each in errors]
     return InvalidError(message, without_empty(name=name, group=group, kind=kind, causes=causes))

@@ -13,6 +13,8 @@ from kubeling._registry.calls import Body, Call
 from kubeling._registry.codec import Codec
 from kubeling._schema.json_text import TOO_DEEP
 
+_MAX_COMPLAINTS = 100
+
 
 def decode_body(call: Call, codec: Codec, body: Body, stored: Obj | None = None) -> Obj:
     check_type(call, codec, body.value)
@@ -29,7 +31,7 @@ def decode(call: Call, codec: Codec, body: Body, stored: Obj | None) -> Obj:
     except RecursionError:
         raise ValueError(TOO_DEEP) from None
     if unknown or body.complaints:
-        complain(call, [*body.complaints, *(f"unknown field {quote(each)}" for each in unknown)])
+        complain(call, [*body.complaints, *(f"unknown field {quote(each)}" for each in unknown)][:_MAX_COMPLAINTS])
     # Decoding drops an empty list, but this one has a meaning: it clears the managers, as [{}] does.
     return with_metadata(obj, managedFields=[{}]) if dig(body.value, "metadata", "managedFields") == [] else obj
 

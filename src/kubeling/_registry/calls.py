@@ -38,6 +38,8 @@ class Call:
     agent: str
     options: WriteOptions = PLAIN_WRITE
     warnings: list[str] = field(default_factory=list)
+    # Whether its body is large enough that the work on it would hold up other requests.
+    is_heavy: bool = False
 
     @property
     def key(self) -> Key:
@@ -49,7 +51,8 @@ class Call:
 
     def warn(self, *messages: str) -> None:
         """A write that is retried says each thing once."""
-        self.warnings += (each for each in dict.fromkeys(messages) if each not in self.warnings)
+        if messages:
+            self.warnings[:] = dict.fromkeys([*self.warnings, *messages])
 
 
 class Body(NamedTuple):

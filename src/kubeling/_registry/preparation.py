@@ -13,6 +13,7 @@ from kubeling._kinds.rules import Check, Rule, run
 from kubeling._kinds.strategy import ALL_CONTENT, Occasion, Part, Status, Strategy
 from kubeling._registry.calls import Call
 from kubeling._registry.served import Served
+from kubeling._schema.field_sets import canonical_json
 
 _NAME_PREFIX_LENGTH = 58
 
@@ -34,14 +35,19 @@ def without_repeated_owners(call: Call, obj: Obj) -> Obj:
     owners = owners_of(obj)
     if len(owners) < 2 or len({each["uid"] for each in owners}) == len(owners):
         return obj
-    repeated = [index for index, each in enumerate(owners) if each in owners[:index]]
+    distinct: dict[bytes, Obj] = {}
+    repeated = []
+    for owner in owners:
+        if (text := canonical_json(owner)) in distinct:
+            repeated.append(owner["uid"])
+        distinct[text] = owner
     if repeated:
         call.warn(
             ".metadata.ownerReferences contains duplicate entries; API server dedups owner references in 1.20+, and "
             "may reject such requests as early as 1.24; please fix your requests; duplicate UID(s) observed: "
-            + ", ".join(owners[index]["uid"] for index in repeated)
+            + ", ".join(repeated)
         )
-    return with_metadata(obj, ownerReferences=[each for index, each in enumerate(owners) if index not in repeated])
+    return with_metadata(obj, ownerReferences=list(distinct.values()))
 
 
 def prepare_create(call: Call, obj: Obj, occasion: Occasion) -> Obj:

@@ -26,6 +26,9 @@ from kubeling._store.watch import Event, Watch
 if TYPE_CHECKING:
     from kubeling._registry.registry import Registry
 
+# Objects times the selectors' characters.
+_LONG_SELECTION = 500_000
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ListOptions:
@@ -68,6 +71,7 @@ class Feed:
 class Reads:
     def __init__(self, registry: Registry) -> None:
         self._store, self._commits = registry.store, registry.commits
+        self._workshop = registry.environment.workshop
 
     async def get(self, call: Call, version: str = "") -> Record:
         record = await self._commits.read(call)
@@ -96,9 +100,11 @@ class Reads:
         if asked and is_exact:
             revision = asked
         try:
-            records = self._selected(call, selection, revision, after)
+            candidates = self._candidates(call, selection, revision, after)
         except CompactedError:
             raise GoneError(_EXPIRED_TOKEN if options.continue_token else _EXPIRED_VERSION) from None
+        is_long = len(candidates) * (len(options.labels) + len(options.fields)) > _LONG_SELECTION
+        records = await self._workshop.run(lambda: selection.among(candidates), is_long=is_long)
 
         metadata: Obj = {"resourceVersion": str(revision)}
         # Any version will do for "0", and Kubernetes then answers in one piece from its cache.
@@ -123,20 +129,18 @@ class Reads:
             raise GoneError(f"too old resource version: {since} ({error.oldest})") from None
         feed = Feed(watch, call.served, self._store)
         if sends_state:
-            for record in self._selected(call, selection, since, ("", "")):
+            for record in selection.among(self._candidates(call, selection, since, ("", ""))):
                 watch.send(Event(EventType.ADDED, record))
         if options.send_initial_events and options.allow_bookmarks:
             feed.bookmark({"k8s.io/initial-events-end": "true"})
         return feed
 
-    def _selected(self, call: Call, selection: Selection, revision: int, after: tuple[str, str]) -> Sequence[Record]:
-        collection, (namespace, name, matches) = self._store.collection(call.served.collection), selection
+    def _candidates(self, call: Call, selection: Selection, revision: int, after: tuple[str, str]) -> Sequence[Record]:
+        collection, (namespace, name, _) = self._store.collection(call.served.collection), selection
         is_latest = revision == self._store.revision
         if name and is_latest and not after[1] and bool(namespace) == call.served.resource.namespaced:
-            records = [record] if (record := collection.get(namespace, name)) else []
-        else:
-            records = collection.scan(namespace, None if is_latest else revision, after)
-        return [each for each in records if matches(each.object)] if matches else records
+            return [record] if (record := collection.get(namespace, name)) else []
+        return collection.scan(namespace, None if is_latest else revision, after)
 
     def _check_reached(self, revision: int) -> None:
         if revision > self._store.revision:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from kubeling._core.errors import BadRequestError
@@ -11,7 +11,10 @@ from kubeling._core.selectors import Selector, SelectorError, parse_field_select
 from kubeling._core.text import quote, show
 from kubeling._registry.calls import Call
 from kubeling._registry.served import Served
+from kubeling._store.records import Record
 from kubeling._store.watch import Predicate
+
+MAX_SELECTOR_LENGTH = 32 * 1024
 
 
 class Selection(NamedTuple):
@@ -21,10 +24,16 @@ class Selection(NamedTuple):
     name: str
     matches: Predicate | None
 
+    def among(self, records: Sequence[Record]) -> Sequence[Record]:
+        matches = self.matches
+        return [each for each in records if matches(each.object)] if matches else records
+
 
 def select(call: Call, labels: str, fields: str) -> Selection:
     if not labels and not fields:
         return Selection(call.namespace, call.name, None)
+    if (length := len(labels) + len(fields)) > MAX_SELECTOR_LENGTH:
+        raise BadRequestError(f"the selectors have {length} characters, and the limit is {MAX_SELECTOR_LENGTH}")
     try:
         selector, terms = Selector.parse(labels), parse_field_selector(fields)
     except SelectorError as error:

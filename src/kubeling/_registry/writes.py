@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from kubeling._core.api import PatchType, Preconditions
@@ -22,8 +23,8 @@ from kubeling._store.records import Record
 if TYPE_CHECKING:
     from kubeling._registry.registry import Registry
 
-# From the live object, if there is one, to the one that the client wants, with its fields tracked.
-_Propose = Callable[[Obj | None], Obj]
+# From the live object, if there is one, and the time, to the one that the client wants, with its fields tracked.
+_Propose = Callable[[Obj | None, str], Obj]
 
 
 class Written(NamedTuple):
@@ -38,16 +39,20 @@ class Writes:
 
     async def create(self, call: Call, body: Body) -> Record:
         codec = call.served.codec_for(call.subresource)
-        obj = bodies.decode_body(call, codec, body)
         if not call.served.is_custom and (action := action_for(codec.kind)):
+            obj = await self._compute(call, bodies.decode_body, call, codec, body)
             obj = bodies.placed(call, with_metadata(obj, name=name_of(obj) or call.name or None))
             review = Review(Operation.CREATE, call, obj)
             await self._admission.mutate(review)
             await self._admission.validate(review)
             return Record(await action(self._registry, call, review.object))
-        obj = preparation.without_repeated_owners(call, preparation.without_server_metadata(bodies.placed(call, obj)))
-        obj = _tracker(call).update(None, obj, call.manager, self._clock.timestamp())
-        return await retrying(call, lambda: self._try_create(call, obj))
+
+        def propose(now: str) -> Obj:
+            obj = bodies.placed(call, bodies.decode_body(call, codec, body))
+            return _tracked(call, None, preparation.without_server_metadata(obj), now)
+
+        proposed = await self._compute(call, propose, self._clock.timestamp())
+        return await retrying(call, lambda: self._try_create(call, proposed))
 
     async def update(self, call: Call, body: Body) -> Written:
         codec = call.served.codec_for(call.subresource)
@@ -55,28 +60,28 @@ class Writes:
         def decoded(live: Obj | None) -> Obj:
             return bodies.placed(call, bodies.decode_body(call, codec, body, live))
 
-        def propose(live: Obj | None) -> Obj:
+        def propose(live: Obj | None, now: str) -> Obj:
             obj = decoded(live)
             if live and (failure := Preconditions(uid_of(obj) or None).failure(live)):
                 raise conflict(call.served.resource, call.name, failure)
-            return self._tracked(call, live, obj)
+            return _tracked(call, live, obj, now)
 
         try:
             return await retrying(call, lambda: self._try_update(call, propose, call.served.strategy.created_by_update))
         except NotFoundError:
             # The body is decoded against the live object, but a fault in it comes before that object's absence.
-            decoded(None)
+            await self._compute(call, decoded, None)
             raise
 
     async def patch(self, call: Call, type_: PatchType, patch: Body) -> Written:
         codec = call.served.codec_for(call.subresource)
 
-        def propose(live: Obj | None) -> Obj:
+        def propose(live: Obj | None, now: str) -> Obj:
             if type_ is PatchType.APPLY:
-                obj = patches.applied(call, codec, _tracker(call), live, patch, self._clock.timestamp())
+                obj = patches.applied(call, codec, _tracker(call), live, patch, now)
             else:
                 assert live
-                obj = self._tracked(call, live, patches.patched(call, codec, live, type_, patch))
+                obj = _tracked(call, live, patches.patched(call, codec, live, type_, patch), now)
             return obj if version_of(obj) or not live else with_metadata(obj, resourceVersion=version_of(live))
 
         return await retrying(call, lambda: self._try_update(call, propose, may_create=type_ is PatchType.APPLY))
@@ -92,9 +97,8 @@ class Writes:
 
         return await retrying(call, attempt)
 
-    def _tracked(self, call: Call, live: Obj | None, obj: Obj) -> Obj:
-        obj = preparation.without_repeated_owners(call, obj)
-        return _tracker(call).update(live, obj, call.manager, self._clock.timestamp())
+    def _compute(self, call: Call, work: Callable[..., Obj], *arguments: object) -> Awaitable[Obj]:
+        return self._registry.environment.workshop.run(partial(work, *arguments), is_long=call.is_heavy)
 
     def _occasion(self, call: Call) -> Occasion:
         random, stored = self._registry.environment.random, self._registry.stored
@@ -103,7 +107,9 @@ class Writes:
     async def _try_create(self, call: Call, obj: Obj) -> Record:
         review = Review(Operation.CREATE, call, obj, unchanged=[*call.served.create_guards()])
         await self._admission.mutate(review)
-        new = review.object = preparation.prepare_create(call, review.object, self._occasion(call))
+        new = review.object = await self._compute(
+            call, preparation.prepare_create, call, review.object, self._occasion(call)
+        )
         await self._admission.validate(review)
         if version_of(new) not in ("", "0") and not call.options.dry_run:
             raise ApiError("resourceVersion should not be set on objects to be created")
@@ -122,16 +128,18 @@ class Writes:
                 raise not_found(resource, call.name)
             asked = Attributes("create", resource.group, resource.version, resource.plural, call.namespace, call.name)
             self._registry.authorizer.require(call.user, asked)
-            obj = with_metadata(preparation.without_server_metadata(propose(None)), resourceVersion=None)
+            obj = await self._compute(call, propose, None, self._clock.timestamp())
+            obj = with_metadata(preparation.without_server_metadata(obj), resourceVersion=None)
             return Written(await self._try_create(call, obj), created=True)
 
         scale = strategy.scale if call.subresource == "scale" else None
         live = scaling.managed_scale_of(scale, old.object) if scale else old.object
-        review = Review(Operation.UPDATE, call, propose(live), live)
+        review = Review(Operation.UPDATE, call, await self._compute(call, propose, live, self._clock.timestamp()), live)
         await self._admission.mutate(review)
         new = scaling.scaled(scale, old.object, review.object) if scale else review.object
         _check_version(call, new, old.object)
-        new = preparation.prepare_update(call, None if scale else _part(call), new, old.object, self._occasion(call))
+        part, occasion = None if scale else _part(call), self._occasion(call)
+        new = await self._compute(call, preparation.prepare_update, call, part, new, old.object, occasion)
         if not scale:
             review.object = new
         await self._admission.validate(review)
@@ -148,6 +156,10 @@ def _part(call: Call) -> Part | None:
     if call.subresource and call.subresource not in call.served.parts:
         raise not_implemented(f"writes to {call.served.resource}/{call.subresource}")
     return call.served.parts.get(call.subresource)
+
+
+def _tracked(call: Call, live: Obj | None, obj: Obj, now: str) -> Obj:
+    return _tracker(call).update(live, preparation.without_repeated_owners(call, obj), call.manager, now)
 
 
 def _tracker(call: Call) -> FieldTracker:

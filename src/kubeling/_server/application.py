@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import asyncio
+import contextlib
 import logging
 from collections.abc import Callable, Iterable
 from time import perf_counter
@@ -12,6 +14,7 @@ from kubeling._core.text import quote
 from kubeling._registry.calls import Call
 from kubeling._registry.registry import Registry
 from kubeling._runtime.runner import Runner
+from kubeling._server.bodies import is_heavy
 from kubeling._server.limits import LIMITS, overloaded
 from kubeling._server.messages import Request, Response
 from kubeling._server.metrics import Metrics, Route
@@ -22,12 +25,14 @@ from kubeling._server.routes import attributes_of
 
 _READS = ("get", "list", "watch")
 _NO_RESOURCE = Route("")
+_AT_ONCE = contextlib.nullcontext()
 
 
 class Application:
     def __init__(self, registry: Registry, runners: Callable[[], Iterable[Runner]] = tuple) -> None:
         self._registry, self._metrics = registry, Metrics(registry.store, runners)
         self._paths = Paths(registry, self._metrics)
+        self._heavy_turns = asyncio.Semaphore(LIMITS.heavy_requests)
 
     async def handle(self, request: Request) -> Response:
         registry, arrival = self._registry, perf_counter()
@@ -66,7 +71,9 @@ class Application:
             raise overloaded(f"{LIMITS.requests_in_flight} {'writes' if kind == 'mutating' else 'reads'} are in flight")
         in_flight[kind] += 1
         try:
-            response = await serve_resource(self._registry, request, route.verb, call)
+            call.is_heavy = is_heavy(request)
+            async with self._heavy_turns if call.is_heavy else _AT_ONCE:
+                response = await serve_resource(self._registry, request, route.verb, call)
         finally:
             in_flight[kind] -= 1
         if response.stream and response.is_endless:

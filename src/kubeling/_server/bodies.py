@@ -3,20 +3,46 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from itertools import chain
 
 from kubeling._core.api import PatchType
-from kubeling._core.errors import ApiError, BadRequestError
+from kubeling._core.errors import ApiError, BadRequestError, too_large
 from kubeling._core.text import quote
 from kubeling._registry.calls import Body
 from kubeling._registry.codec import Codec
 from kubeling._schema.json_text import check_depth, read_json, repeated_keys
+from kubeling._server.limits import LIMITS
 from kubeling._server.messages import JSON, Request
 
 YAML, PROTOBUF = "application/yaml", "application/vnd.kubernetes.protobuf"
+_MANY_VALUES = 1500
 
 
 def _media_type(request: Request) -> str:
     return request.header("content-type").partition(";")[0].strip().lower()
+
+
+def is_heavy(request: Request) -> bool:
+    """The work on a body goes with the number of its values, which outside JSON can only be guessed."""
+    body = request.body
+    if b"&" in body and b"*" in body and "yaml" in _media_type(request):
+        return True
+    if len(body) < 2 * _MANY_VALUES:
+        return False
+    values = body.count(b",") + len(body) // 200 if body.startswith(b"{") else len(body) // 8
+    return values > _MANY_VALUES
+
+
+def _bounded(request: Request, body: Body) -> Body:
+    """Each object may become a struct full of defaults and errors, which its two bytes do not show."""
+    level, count = [body.value] if is_heavy(request) else [], 0
+    while level:
+        objects = [each for each in level if type(each) is dict]
+        if (count := count + len(objects)) > LIMITS.objects_in_body:
+            raise too_large(f"the body nests more than {LIMITS.objects_in_body} objects")
+        level = [*chain.from_iterable(each for each in level if type(each) is list)]
+        level += chain.from_iterable(map(dict.values, objects))
+    return body
 
 
 def _unsupported(accepted: Iterable[str]) -> ApiError:
@@ -34,8 +60,8 @@ def read_body(request: Request, codec: Codec) -> Body:
         if media_type == PROTOBUF:
             from kubeling._schema.protobuf import read_protobuf
 
-            return Body(read_protobuf(request.body, codec.shape))
-        return _json(request) if media_type == JSON else _yaml(request)
+            return _bounded(request, Body(read_protobuf(request.body, codec.shape)))
+        return _bounded(request, _json(request) if media_type == JSON else _yaml(request))
     except ValueError as error:
         raise BadRequestError(f"the object provided is unrecognized (must be of type {codec.kind}): {error}") from None
 
@@ -54,7 +80,7 @@ def read_patch(request: Request, type_: PatchType) -> Body:
             check_depth(body.value)
     except ValueError as error:
         raise BadRequestError(f"error decoding {'YAML' if type_ is PatchType.APPLY else 'patch'}: {error}") from None
-    return body
+    return _bounded(request, body)
 
 
 def _json(request: Request) -> Body:

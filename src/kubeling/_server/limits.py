@@ -12,6 +12,7 @@ MIB = 1024 * 1024
 @dataclass(frozen=True, kw_only=True)
 class Limits:
     body_bytes: int = 3 * MIB
+    objects_in_body: int = 100_000
     header_bytes: int = MIB
     # Of all the requests that have begun to arrive and are not yet answered.
     buffered_bytes: int = 128 * MIB
@@ -19,6 +20,8 @@ class Limits:
     connections: int = 4096
     # For reads and for writes, each. Watches and health checks do not count.
     requests_in_flight: int = 1000
+    # Those with large bodies, which take many times their size once they are decoded. Others wait their turn.
+    heavy_requests: int = 4
     # To send a whole request, or to take a part of a response that is waiting to be read.
     transfer_seconds: float = 60
     idle_seconds: float = 90

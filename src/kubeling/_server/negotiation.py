@@ -52,15 +52,20 @@ def not_acceptable(message: str) -> ApiError:
     return ApiError(message, code=406, reason="NotAcceptable")
 
 
+def is_for_people(request: Request, offer: Offer) -> bool:
+    """Whether the answer is to be laid out anew, as YAML or with indents."""
+    if offer.media_type == YAML:
+        return True
+    return (
+        is_true(request, "pretty")
+        if "pretty" in request.query
+        else request.header("user-agent").startswith(_FOR_PEOPLE)
+    )
+
+
 def respond(request: Request, offer: Offer, json: bytes, code: int = 200) -> Response:
     if offer.media_type == YAML:
         from kubeling._schema.yaml import write_document
 
         return Response(code, write_document(msgspec.json.decode(json)).encode(), YAML)
-    if (
-        is_true(request, "pretty")
-        if "pretty" in request.query
-        else request.header("user-agent").startswith(_FOR_PEOPLE)
-    ):
-        json = msgspec.json.format(json)
-    return Response(code, json + b"\n")
+    return Response(code, (msgspec.json.format(json) if is_for_people(request, offer) else json) + b"\n")

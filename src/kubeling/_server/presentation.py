@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime
+from functools import partial
+from operator import attrgetter
 
 import msgspec
 
@@ -24,6 +26,8 @@ _SCALE_COLUMNS = (
     Column("Available", lambda scale, _: scale["status"]["replicas"], "integer"),
     AGE,
 )
+
+_PIECE_BYTES = 256 * 1024
 
 encode = msgspec.json.encode
 
@@ -46,59 +50,63 @@ class Presenter:
         if not self.offer.kind or record.object["kind"] == "Status":
             return record.json
         if self.offer.kind == _METADATA:
-            return encode(self._metadata_only(record.object))
-        return self._table([record], without_empty(resourceVersion=version_of(record.object)))
+            return self._metadata_only(record)
+        return b"".join(self.many([record], without_empty(resourceVersion=version_of(record.object))))
 
     def bookmark(self, record: Record) -> bytes:
-        return self._table([], record.object["metadata"]) if self.offer.kind == _TABLE else self.one(record)
+        return b"".join(self.many([], record.object["metadata"])) if self.offer.kind == _TABLE else self.one(record)
 
-    def many(self, records: Sequence[Record], metadata: Obj) -> bytes:
-        if self.offer.kind == _TABLE:
-            return self._table(records, metadata)
-        if self.offer.kind:
-            items = [self._metadata_only(each.object) for each in records]
-            return encode(
-                {"kind": _METADATA_LIST, "apiVersion": self.offer.api_version, "metadata": metadata, "items": items}
-            )
-        served = self._call.served
-        head = encode({"kind": served.list_kind, "apiVersion": served.resource.api_version, "metadata": metadata})
-        # Built-in items carry no type. It leads each stored object, so its bytes are cut off and nothing is re-encoded.
-        typed = (
-            b""
-            if served.is_custom
-            else encode({"kind": served.resource.kind, "apiVersion": served.resource.api_version})[:-1] + b","
-        )
-        encoded = (_without_type(each, typed) for each in records) if typed else (each.json for each in records)
-        return b'%b,"items":[%b]}' % (head[:-1], b",".join(encoded))
+    def many(self, records: Sequence[Record], metadata: Obj) -> Iterator[bytes]:
+        """In pieces, each made when it is asked for."""
+        served, kind, api_version = self._call.served, self.offer.kind, self.offer.api_version
+        item: Callable[[Record], bytes]
+        if kind == _TABLE:
+            # A watch sends the columns with its first table only.
+            columns = _SCALE_COLUMNS if self._call.subresource == "scale" else served.strategy.columns
+            rest = {"columnDefinitions": None if self._columns_sent else [*map(_definition, columns)], "rows": []}
+            self._columns_sent, item = True, partial(self._row, columns, self._clock.now())
+        elif kind:
+            rest, item = {"items": []}, self._metadata_only
+        else:
+            kind, api_version, rest = served.list_kind, served.resource.api_version, {"items": []}
+            typed = encode({"kind": served.resource.kind, "apiVersion": api_version})[:-1] + b","
+            item = attrgetter("json") if served.is_custom else partial(_without_type, typed)
+        opening = encode({"kind": kind, "apiVersion": api_version, "metadata": metadata, **rest})[:-2]
+        pieces = gathered(map(item, records), b",")
+        yield opening + next(pieces, b"")
+        yield from (b"," + piece for piece in pieces)
+        yield b"]}"
 
-    def _metadata_only(self, obj: Obj) -> Obj:
-        return {"kind": _METADATA, "apiVersion": self.offer.api_version, "metadata": obj["metadata"]}
+    def _metadata_only(self, record: Record) -> bytes:
+        return encode({"kind": _METADATA, "apiVersion": self.offer.api_version, "metadata": record.object["metadata"]})
 
-    def _table(self, records: Sequence[Record], metadata: Obj) -> bytes:
-        """A watch sends the columns with its first table only."""
-        columns = _SCALE_COLUMNS if self._call.subresource == "scale" else self._call.served.strategy.columns
-        definitions = None if self._columns_sent else [_definition(each) for each in columns]
-        self._columns_sent, now = True, self._clock.now()
-        table = {"kind": _TABLE, "apiVersion": self.offer.api_version, "metadata": metadata}
-        return encode(
-            {**table, "columnDefinitions": definitions, "rows": [self._row(columns, each, now) for each in records]}
-        )
-
-    def _row(self, columns: Sequence[Column], record: Record, now: datetime) -> Obj:
+    def _row(self, columns: Sequence[Column], now: datetime, record: Record) -> bytes:
         row: Obj = {"cells": [column.cell(record.object, now) for column in columns], "object": None}
         conditions_of = None if self._call.subresource == "scale" else self._call.served.strategy.row_conditions
         if conditions_of and (conditions := conditions_of(record.object)):
             row["conditions"] = conditions
         if self._include != "None":
-            row["object"] = (
-                msgspec.Raw(record.json) if self._include == "Object" else self._metadata_only(record.object)
-            )
-        return row
+            row["object"] = msgspec.Raw(record.json if self._include == "Object" else self._metadata_only(record))
+        return encode(row)
 
 
-def _without_type(record: Record, typed: bytes) -> bytes:
-    if record.json.startswith(typed):
-        return b"{" + record.json[len(typed) :]
+def gathered(parts: Iterable[bytes], separator: bytes = b"") -> Iterator[bytes]:
+    """Joins them into pieces that are worth a write, and take only a moment to make."""
+    piece, size = [], 0
+    for part in parts:
+        piece.append(part)
+        size += len(part)
+        if size >= _PIECE_BYTES:
+            yield separator.join(piece)
+            piece, size = [], 0
+    if piece:
+        yield separator.join(piece)
+
+
+def _without_type(typed: bytes, record: Record) -> bytes:
+    """Built-in items carry no type. It leads each stored object, so its bytes are cut off and nothing is re-encoded."""
+    if (text := record.json).startswith(typed):
+        return b"{" + text[len(typed) :]
     return encode(edited(record.object, kind=None, apiVersion=None))
 
 

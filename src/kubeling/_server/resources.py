@@ -2,18 +2,26 @@
 
 from __future__ import annotations
 
+import asyncio
+import itertools
+from collections.abc import AsyncGenerator, Iterable
+from functools import partial
+
 from kubeling._core import names
 from kubeling._core.errors import BadRequestError, not_implemented
 from kubeling._core.text import quote
+from kubeling._core.workshop import Workshop
 from kubeling._registry.calls import Call
+from kubeling._registry.reads import Page
 from kubeling._registry.registry import Registry
 from kubeling._server import bodies, options
 from kubeling._server.messages import Request, Response
-from kubeling._server.negotiation import respond
+from kubeling._server.negotiation import is_for_people, respond
 from kubeling._server.presentation import Presenter
 from kubeling._server.watching import watch_response
 
 _NEED_CONTAINERS = ("attach", "exec", "log", "portforward", "proxy")
+_LONG_TO_LAY_OUT = 32 * 1024
 
 
 async def serve_resource(registry: Registry, request: Request, verb: str, call: Call) -> Response:
@@ -23,35 +31,56 @@ async def serve_resource(registry: Registry, request: Request, verb: str, call: 
         raise BadRequestError(f"Name parameter invalid: {quote(call.name)}: {';'.join(problems)}")
     is_list = verb in ("list", "deletecollection")
     presenter, code = Presenter(request, call, registry.environment.clock, is_list=is_list), 200
+    workshop = registry.environment.workshop
     match verb:
         case "watch":
             return await watch_response(registry, call, options.list_options(request), presenter)
         case "list":
             page = await registry.reads.list(call, options.list_options(request))
-            return respond(request, presenter.offer, presenter.many(*page))
+            return await _list_response(request, presenter, page, workshop)
         case "deletecollection":
             call.options, delete_options = options.delete_options(request)
             page = await registry.reads.list(call, options.list_options(request))
             await registry.deletion.delete_all(call, page.records, delete_options)
-            return respond(request, presenter.offer, presenter.many(*page))
+            return await _list_response(request, presenter, page, workshop)
         case "get":
             record = await registry.reads.get(call, request.parameter("resourceVersion"))
-        case "create":
-            call.options, code = options.write_options(request), 201
-            body = bodies.read_body(request, call.served.codec_for(call.subresource))
-            record = await registry.writes.create(call, body)
-        case "update":
-            call.options = options.write_options(request)
-            body = bodies.read_body(request, call.served.codec_for(call.subresource))
-            record, created = await registry.writes.update(call, body)
+        case "create" | "update":
+            call.options, codec = options.write_options(request), call.served.codec_for(call.subresource)
+            body = await workshop.run(partial(bodies.read_body, request, codec), is_long=call.is_heavy)
+            if verb == "create":
+                record, created = await registry.writes.create(call, body), True
+            else:
+                record, created = await registry.writes.update(call, body)
             code = 201 if created else 200
         case "patch":
             type_ = bodies.patch_type_of(request, is_custom=call.served.is_custom)
             call.options = options.write_options(request, type_)
-            record, created = await registry.writes.patch(call, type_, bodies.read_patch(request, type_))
+            body = await workshop.run(partial(bodies.read_patch, request, type_), is_long=call.is_heavy)
+            record, created = await registry.writes.patch(call, type_, body)
             code = 201 if created else 200
         case _:
             call.options, delete_options = options.delete_options(request)
             record, is_gone = await registry.deletion.delete(call, delete_options)
             code = 202 if not is_gone and delete_options.get("orphanDependents") is False else 200
-    return respond(request, presenter.offer, presenter.one(record), code)
+    text = presenter.one(record)
+    if len(text) < _LONG_TO_LAY_OUT or not is_for_people(request, presenter.offer):
+        return respond(request, presenter.offer, text, code)
+    return await workshop.run(partial(respond, request, presenter.offer, text, code), is_long=True)
+
+
+async def _list_response(request: Request, presenter: Presenter, page: Page, workshop: Workshop) -> Response:
+    pieces = presenter.many(*page)
+    if is_for_people(request, presenter.offer):
+        return await workshop.run(lambda: respond(request, presenter.offer, b"".join(pieces)), is_long=True)
+    start = list(itertools.islice(pieces, 3))
+    if len(start) < 3:
+        return respond(request, presenter.offer, b"".join(start))
+    return Response(200, stream=_in_turns(itertools.chain(start, pieces, [b"\n"])), is_endless=False)
+
+
+async def _in_turns(pieces: Iterable[bytes]) -> AsyncGenerator[bytes, None]:
+    """A long list is never whole in memory, and other requests are answered between its pieces."""
+    for piece in pieces:
+        yield piece
+        await asyncio.sleep(0)

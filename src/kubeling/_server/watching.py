@@ -13,13 +13,13 @@ from kubeling._registry.calls import Call
 from kubeling._registry.reads import Feed, ListOptions
 from kubeling._registry.registry import Registry
 from kubeling._server.messages import Response
-from kubeling._server.presentation import Presenter
+from kubeling._server.presentation import Presenter, gathered
+from kubeling._store.watch import Event
 
 _DEFAULT_SECONDS = 1800
 _BOOKMARK_SECONDS = 60
 # Kubernetes sends a last bookmark this long before a watch times out, so that its client resumes from the present.
 _LAST_BOOKMARK_LEAD = 2
-_EVENTS_PER_CHUNK = 256
 
 
 async def watch_response(registry: Registry, call: Call, options: ListOptions, presenter: Presenter) -> Response:
@@ -35,6 +35,12 @@ async def watch_response(registry: Registry, call: Call, options: ListOptions, p
     return Response(200, stream=stream)
 
 
+def _line(presenter: Presenter, event: Event) -> bytes:
+    type_, record = event
+    shown = presenter.bookmark(record) if type_ is EventType.BOOKMARK else presenter.one(record)
+    return b'{"type":"%b","object":%b}\n' % (type_.encode(), shown)
+
+
 def _error_event(error: ApiError) -> bytes:
     return msgspec.json.encode({"type": "ERROR", "object": error.status}) + b"\n"
 
@@ -44,15 +50,9 @@ async def _events(feed: Feed, presenter: Presenter, seconds: int, bookmarks: boo
     try:
         yield b""
         while events := await feed.next_batch():
-            for start in range(0, len(events), _EVENTS_PER_CHUNK):
-                yield b"".join(
-                    b'{"type":"%b","object":%b}\n'
-                    % (
-                        type_.encode(),
-                        presenter.bookmark(record) if type_ is EventType.BOOKMARK else presenter.one(record),
-                    )
-                    for type_, record in events[start : start + _EVENTS_PER_CHUNK]
-                )
+            for piece in gathered(_line(presenter, event) for event in events):
+                yield piece
+                await asyncio.sleep(0)
     except ApiError as error:
         yield _error_event(error)
     finally:
