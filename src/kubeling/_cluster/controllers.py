@@ -22,7 +22,7 @@ class Controllers:
     def __init__(self, registry: Registry, nodes: int | Sequence[Node], choice: str) -> None:
         self._registry, self._choice = registry, choice
         self._environment = replace(registry.environment, tasks=Tasks())
-        self.fleet = Fleet(self._api_as("kubelet"), self._environment, nodes)
+        self.fleet = Fleet(self._api_as("kubelet"), self._environment, nodes, containers=registry.containers)
         self.manager, self._is_spent = self._new_manager(), False
 
     async def start(self) -> None:
@@ -36,6 +36,7 @@ class Controllers:
         for runner in self.manager.runners:
             runner.stop()
         await self._environment.tasks.close()
+        await self.fleet.kubelet.programs.stop()
 
     def _new_manager(self) -> Manager:
         registry = self._registry

@@ -11,6 +11,20 @@ from datetime import UTC, datetime, timedelta
 
 from kubeling._core.times import format_time
 
+Duration = float | timedelta
+
+_LONGEST = timedelta(days=100 * 365)
+
+
+def as_timedelta(duration: Duration, name: str) -> timedelta:
+    """A user's duration, checked. A number is seconds."""
+    if isinstance(duration, bool) or not isinstance(duration, int | float | timedelta):
+        raise TypeError(f"{name} must be seconds or a timedelta, not {duration!r}")
+    seconds = duration.total_seconds() if isinstance(duration, timedelta) else duration
+    if not 0 <= seconds <= _LONGEST.total_seconds():
+        raise ValueError(f"{name} must be from 0 to 100 years, not {seconds:g} s: time only moves forward")
+    return duration if isinstance(duration, timedelta) else timedelta(seconds=seconds)
+
 
 @dataclass(slots=True, order=True)
 class Timer:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
@@ -12,7 +11,7 @@ from typing import NamedTuple
 from kubeling._core.objects import Obj, dig, edited, name_of, namespace_of, uid_of
 from kubeling._core.text import quote
 from kubeling._core.times import format_time, parse_time
-from kubeling._nodes.behaviour import AT_ONCE, Behaviour, Launch, Role, Run
+from kubeling._nodes.runs import AT_ONCE, Launch, Role, Run, RunOf, digest
 
 _FIRST_BACKOFF, _LONGEST_BACKOFF, _FORGIVEN_AFTER = 10, 300, timedelta(minutes=10)
 _KILLED, _TERMINATED = 137, 143
@@ -44,7 +43,7 @@ class Step:
     """One look at a pod. It gathers what to say, and when to look again."""
 
     pod: Obj
-    behaviour: Behaviour
+    run_of: RunOf
     now: datetime
     # Why a container's configuration cannot be put together, or nothing.
     config_error: Callable[[Obj], str]
@@ -114,7 +113,7 @@ class Container:
             return {**self.status, "state": {"terminated": ended}, "lastState": {}}
         if state_of(self.status, "running") is None:
             return self.status
-        step, run = self._step, self._step.behaviour(self._launch)
+        step, run = self._step, self._step.run_of(self._launch)
         if step.has_come(stop.asked, run.stop_after):
             # A server that is told to stop has done nothing wrong. A task has been cut short.
             code = 0 if restarts(step.pod, self.role, 0) else _TERMINATED
@@ -134,25 +133,24 @@ class Container:
             since = parse_time(last["finishedAt"]) + timedelta(seconds=backoff)
             if backoff and not step.has_come(since):
                 return self._backing_off(backoff)
-        run = step.behaviour(self._launch)
-        if run.start_after and not step.has_come(since, run.start_after):
+        run = step.run_of(self._launch)
+        if run.start_after != AT_ONCE and not step.has_come(since, run.start_after):
             return self._waiting("ContainerCreating")
         if run.pull_error:
             return self._failed_to_pull(run.pull_error)
-        if error := step.config_error(self._spec):
+        if error := run.config_error or step.config_error(self._spec):
             return self._waiting("CreateContainerConfigError", error, ("Failed", f"Error: {error}"))
 
         self._say("Pulled", f"Container image {quote(image)} already present on machine")
         self._say("Created", f"Created container: {self._spec['name']}")
         self._say("Started", f"Started container {self._spec['name']}")
-        identity = f"{uid_of(step.pod)}/{self._spec['name']}/{self._launch.attempt}"
         self.status = {
             **self.status,
             "state": {"running": {"startedAt": step.stamp}},
             "restartCount": self._launch.attempt,
             "image": image,
-            "imageID": f"sha256:{_digest(image)}",
-            "containerID": f"kubeling://{_digest(identity)}",
+            "imageID": f"sha256:{digest(image)}",
+            "containerID": self._launch.container_id,
         }
         return self._running(run, step.stamp)
 
@@ -160,7 +158,7 @@ class Container:
         if self.status["image"] != self._spec["image"]:
             self._say("Killing", f"Container {self._spec['name']} definition changed, will be restarted")
             return {**self._waiting("ContainerCreating"), "lastState": self._exited(0)["state"]}
-        run = self._step.behaviour(self._launch)
+        run = self._step.run_of(self._launch)
         if self._step.has_come(started, run.exit_after):
             return self._exited(_KILLED, "OOMKilled") if run.out_of_memory else self._exited(run.exit_code)
         return self._running(run, started)
@@ -224,7 +222,3 @@ class Container:
 def describe(pod: Obj) -> str:
     """As a kubelet's messages name a pod."""
     return f"{name_of(pod)}_{namespace_of(pod)}({uid_of(pod)})"
-
-
-def _digest(text: str) -> str:
-    return hashlib.sha256(text.encode(errors="replace")).hexdigest()

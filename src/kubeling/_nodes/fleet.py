@@ -13,6 +13,7 @@ import msgspec
 
 from kubeling._core.api import Api, Preconditions
 from kubeling._core.concurrency import in_batches
+from kubeling._core.containers import Containers
 from kubeling._core.environment import Environment
 from kubeling._core.errors import ConflictError, NotFoundError
 from kubeling._core.objects import Obj, annotations_of, dig, labels_of, name_of, version_of, with_metadata
@@ -35,7 +36,7 @@ class Fleet:
     """A node that it registers carries its declaration, by which a later start tells users' edits from new flags."""
 
     def __init__(
-        self, api: Api, environment: Environment, nodes: int | Sequence[Node], *, is_attached: bool = False
+        self, api: Api, environment: Environment, nodes: int | Sequence[Node], *, is_attached: bool = False, containers: Containers | None = None
     ) -> None:
         self._api, self._clock, self._is_attached = api, environment.clock, is_attached
         # An attached fleet leaves alone the nodes of the server's own fleet, should it have one.
@@ -43,7 +44,7 @@ class Fleet:
         self._mark = "kubeling.dev/attached" if is_attached else "kubeling.dev/declared"
         self._declared = self._named(nodes)
         self._addresses = Pool(NODE_RANGE)
-        self.kubelet = Kubelet(environment)
+        self.kubelet = Kubelet(environment, containers or Containers())
 
     def controllers(self) -> list[Controller]:
         status = Controller("kubelet", NODES, self._report, field_manager="kubelet", component="kubelet")

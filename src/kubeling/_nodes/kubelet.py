@@ -10,13 +10,15 @@ from kubeling._core.api import Preconditions
 from kubeling._core.conditions import condition_is_true
 from kubeling._core.environment import Environment
 from kubeling._core.errors import NotFoundError
-from kubeling._core.objects import Obj, is_terminating
-from kubeling._core.pods import is_finished, node_of
+from kubeling._core.objects import Obj, is_terminating, uid_of
+from kubeling._core.pods import containers_of, is_finished, node_of
 from kubeling._core.resources import NODES, PODS, Ref
 from kubeling._core.simulation import has_live_kubelet
 from kubeling._nodes.addresses import POD_RANGE, Pool, by_pod_address, node_addresses
 from kubeling._nodes.admission import Admissions
-from kubeling._nodes.behaviour import Behaviour, Launch, Run, ordinary
+from kubeling._nodes.runs import Launch, Role, Run
+from kubeling._nodes.scripts import Scripts
+from kubeling._core.containers import Command, Containers, no_command
 from kubeling._nodes.containers import Notice, Step
 from kubeling._nodes.needs import NEEDED_RESOURCES, by_need, config_error, mount_errors
 from kubeling._nodes.pod_status import SANDBOX_READY, next_status, rejected
@@ -30,12 +32,22 @@ _EVENT_BURST, _EVENTS_A_SECOND = 1500, 10
 
 
 class Kubelet:
-    def __init__(self, environment: Environment) -> None:
-        self.behaviour: Behaviour = ordinary
-        self._addresses, self._admissions, self._programs = Pool(POD_RANGE), Admissions(), Programs(environment)
-        self._allowance, self._allowed_at = float(_EVENT_BURST), environment.clock.now()
+    def __init__(self, environment: Environment, containers: Containers) -> None:
+        self._logs, self.scripts = containers.logs, Scripts()
+        self.programs, self._clock = Programs(environment, containers.logs), environment.clock
+        self._addresses = Pool(POD_RANGE)
+        containers.command = self._command
+        self._forget()
+
+    def look_again(self) -> None:
+        """For when the scripts have changed."""
+        if ctx := self._context:
+            for pod in ctx.caches[PODS].all():
+                if node_of(pod) and not is_finished(pod):
+                    ctx.wake(PODS.ref(pod))
 
     def controller(self) -> Controller:
+        self._forget()
         triggers = (
             Trigger(PODS, self._let_go),
             Trigger(NODES, _pods_of_revived),
@@ -51,7 +63,21 @@ class Kubelet:
             component="kubelet",
         )
 
+    def _forget(self) -> None:
+        self._admissions = Admissions()
+        self._allowance, self._allowed_at = float(_EVENT_BURST), self._clock.now()
+        # Of the latest look at a pod, for what is asked from outside one.
+        self._context: Context | None = None
+
+    def _command(self, pod: Obj, name: str, arguments: Sequence[str]) -> Command:
+        containers = (*containers_of(pod["spec"]), *pod["spec"].get("ephemeralContainers", ()))
+        launch = Launch(pod, next(each for each in containers if each["name"] == name), Role.MAIN, 0)
+        if self._context and (program := self.scripts.command_for(launch)):
+            return self.programs.command(program, launch, self._context.caches, arguments)
+        return no_command(pod, name, arguments)
+
     async def _tend(self, pod: Obj, ctx: Context) -> Requeue | None:
+        self._context = ctx
         node = ctx.caches[NODES].get("", node_of(pod))
         if not node or not has_live_kubelet(node):
             return None
@@ -64,14 +90,14 @@ class Kubelet:
                 if status != pod["status"]:
                     pod = await ctx.api.update(PODS, {**pod, "status": status}, subresource="status")
                 self._record(pod, step.notices, ctx)
-                self._programs.keep_running(pod, step.running, partial(ctx.wake, ctx.ref))
+                self.programs.keep_running(pod, step.running, ctx.caches, partial(ctx.wake, ctx.ref))
                 again = step.again
             if is_finished(pod) and pod["metadata"].get("deletionGracePeriodSeconds"):
                 await ctx.api.delete(ctx.ref, Preconditions.same_object(pod), grace_seconds=0)
         return Requeue(at=again) if again and not is_finished(pod) else None
 
     def _run_of(self, launch: Launch) -> Run:
-        return self._programs.with_exit(launch, self.behaviour(launch))
+        return self.programs.with_exit(launch, self.scripts.run_of(launch))
 
     def _status(self, step: Step, node: Obj, ctx: Context) -> Obj:
         pod = step.pod
@@ -105,10 +131,12 @@ class Kubelet:
                 self._allowance -= 1
                 ctx.events.normal(pod, reason, message, field_path=field_path, host=node_of(pod))
 
-    def _let_go(self, change: Change, _caches: Caches) -> Sequence[Ref]:
+    def _let_go(self, change: Change, caches: Caches) -> Sequence[Ref]:
         if change.new is None or is_finished(change.new):
             self._admissions.release(change.latest)
-            self._programs.keep_running(change.latest, (), lambda: None)
+            self.programs.keep_running(change.latest, (), caches, lambda: None)
+        if change.new is None:
+            self._logs.kept.pop(uid_of(change.latest), None)
         return ()
 
 

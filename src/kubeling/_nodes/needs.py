@@ -16,7 +16,7 @@ from kubeling._runtime.caches import Caches
 
 NEEDED_RESOURCES = (CONFIG_MAPS, SECRETS, PERSISTENT_VOLUME_CLAIMS)
 
-_SOURCES = {"configMap": CONFIG_MAPS, "secret": SECRETS}
+SOURCES = {"configMap": CONFIG_MAPS, "secret": SECRETS}
 # Every pod mounts this, and no pod should depend on the controller that publishes it being switched on.
 _ROOT_CERTIFICATE = "kube-root-ca.crt"
 
@@ -86,7 +86,7 @@ def _of_volume(pod: Obj, volume: Obj) -> Iterator[_Need]:
     if claim := claim_of(pod, volume):
         yield _Need(PERSISTENT_VOLUME_CLAIMS, claim)
     for holder in dig(volume, "projected", "sources", default=(volume,)):
-        for field, resource in _SOURCES.items():
+        for field, resource in SOURCES.items():
             if (source := holder.get(field)) and not source.get("optional"):
                 name = source.get("secretName") or source.get("name", "")
                 if name != _ROOT_CERTIFICATE:
@@ -97,7 +97,7 @@ def _of_environment(container: Obj) -> Iterator[_Need]:
     variables = [each["valueFrom"] for each in container.get("env", ()) if "valueFrom" in each]
     for holders, suffix in ((container.get("envFrom", ()), "Ref"), (variables, "KeyRef")):
         for holder in holders:
-            for field, resource in _SOURCES.items():
+            for field, resource in SOURCES.items():
                 if (source := holder.get(field + suffix)) and not source.get("optional"):
                     yield _Need(resource, source.get("name", ""), (source["key"],) if "key" in source else ())
 

@@ -1,65 +1,134 @@
-"""Runs the functions that stand in for containers. An exit becomes part of the behaviour, so the status stays pure."""
+"""Keeps containers' logs, and the functions that stand in for them. An exit joins the run, so the status stays pure."""
 
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import replace
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
-from kubeling._core.environment import Environment, log
+from kubeling._core.containers import Log, Logs
+from kubeling._core.environment import Activity, Environment, log
 from kubeling._core.objects import Obj, uid_of
-from kubeling._nodes.behaviour import AT_ONCE, Launch, Run
-from kubeling._nodes.containers import describe
+from kubeling._nodes.runs import AT_ONCE, Launch, Run
+from kubeling._runtime.caches import Caches
 
-_Key = tuple[str, int]
+if TYPE_CHECKING:
+    from kubeling._nodes.execution import Execution, Turn
+    from kubeling._nodes.process import Program
+
+# A function that waits for its turn goes ahead after this long, since the one that has it may be waiting for it.
+_TURN_SECONDS = 5
+_EXIT_SECONDS = 2
+
+
+@dataclass
+class _Running:
+    program: Program
+    execution: Execution
+    exit_code: int | None = None
 
 
 class Programs:
-    """A running program counts as outstanding work, so the cluster does not settle before it returns."""
-
-    def __init__(self, environment: Environment) -> None:
-        self._environment = environment
-        self._by_pod: dict[str, dict[_Key, asyncio.Task[int]]] = {}
+    def __init__(self, environment: Environment, logs: Logs) -> None:
+        self._environment, self._logs = environment, logs
+        # By the pod's UID, then by the container's ID.
+        self._by_pod: dict[str, dict[str, _Running]] = {}
+        self._executions: list[Execution] = []
+        # For a run that must repeat exactly: a function runs only while nothing else does.
+        self.take_turns = False
 
     def with_exit(self, launch: Launch, run: Run) -> Run:
-        task = self._by_pod.get(uid_of(launch.pod), {}).get(_key(launch)) if run.program else None
-        if task and task.done() and not task.cancelled():
-            return replace(run, exit_after=AT_ONCE, exit_code=task.result())
+        running = self._by_pod.get(uid_of(launch.pod), {}).get(launch.container_id) if run.program else None
+        if running and running.exit_code is not None:
+            return replace(run, exit_after=AT_ONCE, exit_code=running.exit_code)
         return run
 
-    def keep_running(self, pod: Obj, running: Sequence[tuple[Launch, Run]], on_exit: Callable[[], None]) -> None:
-        """Starts those of these launches that are new, and cancels the pod's others."""
-        old = self._by_pod.pop(uid_of(pod), {})
-        new = {
-            _key(launch): old.get(_key(launch)) or self._start(launch, run.program, on_exit)
-            for launch, run in running
-            if run.program
-        }
-        for key in old.keys() - new.keys():
-            old[key].cancel()
+    def keep_running(
+        self, pod: Obj, launches: Sequence[tuple[Launch, Run]], caches: Caches, on_exit: Callable[[], None]
+    ) -> None:
+        """Starts those of these launches that are new, and stops the pod's others."""
+        uid, new = uid_of(pod), {}
+        old = self._by_pod.pop(uid, {})
+        for launch, run in launches:
+            if run.program:
+                key = launch.container_id
+                if key in old and old[key].program is run.program:
+                    new[key] = old.pop(key)
+                else:
+                    new[key] = self._start(launch._replace(pod=pod), run.program, caches, on_exit)
+            elif run.logs and not self._logs.find(uid, launch.container_id):
+                text = run.logs.removesuffix("\n").encode(errors="backslashreplace") + b"\n"
+                self._logs.write(uid, self._new_log(launch), self._environment.clock.now(), text)
+        for running in old.values():
+            running.execution.stop()
         if new:
-            self._by_pod[uid_of(pod)] = new
+            self._by_pod[uid] = new
 
-    def _start(
-        self, launch: Launch, program: Callable[[Launch], Awaitable[int]], on_exit: Callable[[], None]
-    ) -> asyncio.Task[int]:
-        async def run() -> int:
-            try:
-                return await program(launch)
-            except Exception:
-                log.exception("the container %s of %s raised", launch.container["name"], describe(launch.pod))
-                return 1
+    def command(self, program: Program, launch: Launch, caches: Caches, arguments: Sequence[str]) -> Execution:
+        """It waits on its client, so it is not counted as the cluster's work."""
+        uncounted = replace(self._environment, activity=Activity())
+        return self._execution(program, launch, caches, uncounted, lambda proceed: proceed(), arguments)
 
-        def ended(task: asyncio.Task[int]) -> None:
-            if not task.cancelled():
-                on_exit()
-            self._environment.activity.finish()
+    def working(self) -> list[str]:
+        return [each.execution.name for pod in self._by_pod.values() for each in pod.values() if each.execution.is_working]
 
-        self._environment.activity.begin()
-        task = self._environment.tasks.spawn(run())
-        task.add_done_callback(ended)
-        return task
+    async def stop(self) -> None:
+        """Stops every function, and gives each a moment to return."""
+        executions, self._executions, self._by_pod = self._executions, [], {}
+        for execution in executions:
+            execution.stop()
+        deadline = time.monotonic() + _EXIT_SECONDS
+        for execution in executions:
+            if execution.thread.is_alive():
+                await asyncio.to_thread(execution.thread.join, deadline - time.monotonic())
+            if execution.thread.is_alive():
+                log.warning("the function for %s has not returned: wait in process.sleep, which ends", execution.name)
 
+    def _start(self, launch: Launch, program: Program, caches: Caches, on_exit: Callable[[], None]) -> _Running:
+        def printed(_channel: int, text: bytes) -> None:
+            self._logs.write(uid_of(launch.pod), output, self._environment.clock.now(), text)
 
-def _key(launch: Launch) -> _Key:
-    return launch.container["name"], launch.attempt
+        def exited(code: int) -> None:
+            running.exit_code = code
+            on_exit()
+
+        output = self._new_log(launch)
+        running = _Running(program, self._execution(program, launch, caches, self._environment, self._in_turn))
+        running.execution.feed(b"")
+        running.execution.start(printed, exited)
+        return running
+
+    def _execution(
+        self,
+        program: Program,
+        launch: Launch,
+        caches: Caches,
+        environment: Environment,
+        in_turn: Turn,
+        arguments: Sequence[str] | None = None,
+    ) -> Execution:
+        from kubeling._nodes.execution import Execution
+
+        self._executions = [each for each in self._executions if not each.is_over]
+        self._executions.append(Execution(program, launch, caches, environment, in_turn, arguments))
+        return self._executions[-1]
+
+    def _new_log(self, launch: Launch) -> Log:
+        before_last = launch._replace(attempt=launch.attempt - 2)
+        return self._logs.begin(uid_of(launch.pod), launch.container_id, replaces=before_last.container_id)
+
+    def _in_turn(self, proceed: Callable[[], None]) -> None:
+        if not self.take_turns:
+            proceed()
+            return
+        waiting = [proceed]
+
+        def once() -> None:
+            patience.cancel()
+            if waiting:
+                waiting.pop()()
+
+        patience = asyncio.get_running_loop().call_later(_TURN_SECONDS, once)
+        self._environment.activity.defer(once)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from types import MappingProxyType
 
+from kubeling._core.containers import Containers
 from kubeling._core.environment import Environment
 from kubeling._core.errors import method_not_allowed, no_such_route, unavailable
 from kubeling._core.identity import User
@@ -33,7 +34,7 @@ class Registry:
     ) -> None:
         """`services` maps NAMESPACE/NAME to the URL that stands for that Service, or to "ignore"."""
         self.store, self.environment, self.keys, self.services = store, environment, keys, services
-        self.catalog = Catalog()
+        self.catalog, self.containers = Catalog(), Containers()
         self.stored = Stored(store)
         self.authorizer = Authorizer(self)
         self.authenticator = Authenticator(self)

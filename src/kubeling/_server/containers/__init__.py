@@ -1,0 +1,1 @@
+"""The subresources that a kubelet would answer: logs and exec."""

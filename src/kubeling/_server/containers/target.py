@@ -1,0 +1,41 @@
+"""Finds the container that a request is for."""
+
+from __future__ import annotations
+
+from kubeling._core.errors import ApiError, BadRequestError, not_found
+from kubeling._core.objects import Obj, name_of
+from kubeling._core.pods import containers_of, node_of
+from kubeling._core.resources import NODES, PODS, Ref
+from kubeling._core.simulation import has_live_kubelet
+from kubeling._core.text import quote
+from kubeling._registry.calls import Call
+from kubeling._registry.registry import Registry
+
+_STATUS_LISTS = ("initContainerStatuses", "containerStatuses", "ephemeralContainerStatuses")
+
+
+async def find_container(registry: Registry, call: Call, name: str) -> tuple[Obj, str]:
+    """The pod, and the container's name, which may be left out if there is only one."""
+    record = await registry.commits.read(call)
+    if record is None:
+        raise not_found(PODS, call.name)
+    spec = record.object["spec"]
+    names = [each["name"] for each in containers_of(spec)]
+    if not name and len(spec["containers"]) > 1:
+        choice = " ".join(names)
+        raise BadRequestError(f"a container name must be specified for pod {call.name}, choose one of: [{choice}]")
+    if name and name not in (*names, *(each["name"] for each in spec.get("ephemeralContainers", ()))):
+        raise BadRequestError(f"container {name} is not valid for pod {call.name}")
+    return record.object, name or names[-1]
+
+
+def require_kubelet(registry: Registry, pod: Obj) -> None:
+    node = registry.stored.get(Ref(NODES, "", node_of(pod)))
+    if node is None:
+        raise not_found(PODS, node_of(pod))
+    if not has_live_kubelet(node):
+        raise ApiError(f"the kubelet of node {quote(name_of(node))} does not answer: it has failed, or is not simulated")
+
+
+def container_status(pod: Obj, name: str) -> Obj:
+    return next((each for key in _STATUS_LISTS for each in pod["status"].get(key, ()) if each["name"] == name), {})
