@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from kubeling._core.exports import lazy_exports
+
 if TYPE_CHECKING:
     from kubeling._client.errors import KubeconfigError as KubeconfigError
     from kubeling._client.errors import TransportError as TransportError
@@ -79,13 +81,4 @@ _EXPORTS = {
 }
 
 if not TYPE_CHECKING:
-    __all__ = sorted(name for names in _EXPORTS.values() for name in names)
-
-    def __getattr__(name: str) -> object:
-        for module, names in _EXPORTS.items():
-            if name in names:
-                return getattr(__import__(f"{__name__}.{module}", fromlist=[name]), name)
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-
-    def __dir__() -> list[str]:
-        return __all__
+    __all__, __getattr__, __dir__ = lazy_exports(__name__, _EXPORTS)

@@ -56,9 +56,11 @@ class Http:
         # One-connection pools on a stack: a shared pool scans all its connections twice for every request.
         self._idle: list[tuple[ssl.SSLContext, httpx2.AsyncHTTPTransport]] = []
         self._closed = False
+        # A lock here makes calls, other than watches, go one at a time.
+        self.turn: contextlib.AbstractAsyncContextManager[None] = contextlib.nullcontext()
 
     async def read(self, request: Request) -> bytes:
-        async with self._open(request) as (response, deadline):
+        async with self.turn, self._open(request) as (response, deadline):
             with self._failures():
                 async with asyncio.timeout_at(deadline):
                     return await response.aread()

@@ -114,7 +114,7 @@ class Execution:
 
     def _output(self, channel: int) -> io.TextIOWrapper:
         raw = _Output(lambda data: self._post(self._on_output, channel, data))
-        return io.TextIOWrapper(raw, "utf-8", "backslashreplace", newline="\n", line_buffering=True)  # type: ignore[type-var]
+        return io.TextIOWrapper(raw, "utf-8", "backslashreplace", newline="\n", line_buffering=True)
 
     def _run(self) -> None:
         process, code = self._process, 1
@@ -179,6 +179,8 @@ class _Input(io.RawIOBase):
 
 
 class _Output(io.RawIOBase):
+    name = "<output>"
+
     def __init__(self, send: Callable[[bytes], None]) -> None:
         self._send = send
 

@@ -36,7 +36,13 @@ class Fleet:
     """A node that it registers carries its declaration, by which a later start tells users' edits from new flags."""
 
     def __init__(
-        self, api: Api, environment: Environment, nodes: int | Sequence[Node], *, is_attached: bool = False, containers: Containers | None = None
+        self,
+        api: Api,
+        environment: Environment,
+        nodes: int | Sequence[Node],
+        *,
+        is_attached: bool = False,
+        containers: Containers | None = None,
     ) -> None:
         self._api, self._clock, self._is_attached = api, environment.clock, is_attached
         # An attached fleet leaves alone the nodes of the server's own fleet, should it have one.

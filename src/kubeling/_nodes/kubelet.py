@@ -8,6 +8,7 @@ from functools import partial
 
 from kubeling._core.api import Preconditions
 from kubeling._core.conditions import condition_is_true
+from kubeling._core.containers import Command, Containers, no_command
 from kubeling._core.environment import Environment
 from kubeling._core.errors import NotFoundError
 from kubeling._core.objects import Obj, is_terminating, uid_of
@@ -16,13 +17,12 @@ from kubeling._core.resources import NODES, PODS, Ref
 from kubeling._core.simulation import has_live_kubelet
 from kubeling._nodes.addresses import POD_RANGE, Pool, by_pod_address, node_addresses
 from kubeling._nodes.admission import Admissions
-from kubeling._nodes.runs import Launch, Role, Run
-from kubeling._nodes.scripts import Scripts
-from kubeling._core.containers import Command, Containers, no_command
 from kubeling._nodes.containers import Notice, Step
 from kubeling._nodes.needs import NEEDED_RESOURCES, by_need, config_error, mount_errors
 from kubeling._nodes.pod_status import SANDBOX_READY, next_status, rejected
 from kubeling._nodes.programs import Programs
+from kubeling._nodes.runs import Launch, Role, Run
+from kubeling._nodes.scripts import Scripts
 from kubeling._runtime.cache import Change, by_node
 from kubeling._runtime.caches import Caches
 from kubeling._runtime.controller import Context, Controller, Requeue, Trigger

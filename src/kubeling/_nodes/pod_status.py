@@ -10,8 +10,8 @@ from kubeling._core.objects import Obj, dig, edited, generation_of, is_terminati
 from kubeling._core.pods import is_sidecar
 from kubeling._core.text import quote
 from kubeling._core.times import parse_time
-from kubeling._nodes.runs import Role
 from kubeling._nodes.containers import Container, Notice, Step, Stop, restarts, state_of
+from kubeling._nodes.runs import Role
 
 SANDBOX_READY = "PodReadyToStartContainers"
 _OWN_CONDITIONS = (SANDBOX_READY, "Initialized", "Ready", "ContainersReady", "PodScheduled")

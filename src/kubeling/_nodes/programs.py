@@ -72,7 +72,9 @@ class Programs:
         return self._execution(program, launch, caches, uncounted, lambda proceed: proceed(), arguments)
 
     def working(self) -> list[str]:
-        return [each.execution.name for pod in self._by_pod.values() for each in pod.values() if each.execution.is_working]
+        return [
+            each.execution.name for pod in self._by_pod.values() for each in pod.values() if each.execution.is_working
+        ]
 
     async def stop(self) -> None:
         """Stops every function, and gives each a moment to return."""

@@ -68,7 +68,9 @@ class Provisions:
 
     def _data(self, resource: Resource, source: Obj) -> dict[str, bytes]:
         found = self._stored(resource, source)
-        encoded, plain = (found.get("data"), None) if resource is SECRETS else (found.get("binaryData"), found.get("data"))
+        encoded, plain = (
+            (found.get("data"), None) if resource is SECRETS else (found.get("binaryData"), found.get("data"))
+        )
         decoded = {key: base64.b64decode(text or "") for key, text in (encoded or {}).items()}
         return decoded | {key: text.encode() for key, text in (plain or {}).items()}
 

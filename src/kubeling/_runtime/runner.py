@@ -39,7 +39,7 @@ class Runner:
         self._running: dict[Ref, bool] = {}
         self._timers: dict[Ref, Timer] = {}
         self._failures: Counter[Ref] = Counter()
-        self._workers, self._is_started = 0, False
+        self._workers, self._is_started, self._is_stopped = 0, False, False
         self.reconciles = 0
         self.parked: dict[Ref, str] = {}
         # While someone waits for the cluster to settle: how often each key has run.
@@ -63,14 +63,14 @@ class Runner:
 
     def stop(self) -> None:
         """It takes up nothing more. Its running tasks are for their owner to cancel."""
-        self._is_started = False
+        self._is_started, self._is_stopped = False, True
         for timer in self._timers.values():
             timer.cancel()
 
     def wake(self, ref: Ref) -> None:
         if ref in self._running:
             self._running[ref] = True
-        elif ref not in self._queue:
+        elif ref not in self._queue and not self._is_stopped:
             self._environment.activity.begin()
             self._queue[ref] = None
             self._hire()

@@ -8,13 +8,14 @@ from collections.abc import AsyncGenerator, Iterable
 from functools import partial
 
 from kubeling._core import names
-from kubeling._core.errors import BadRequestError, not_implemented
+from kubeling._core.errors import BadRequestError
 from kubeling._core.text import quote
 from kubeling._core.workshop import Workshop
 from kubeling._registry.calls import Call
 from kubeling._registry.reads import Page
 from kubeling._registry.registry import Registry
 from kubeling._server import bodies, options
+from kubeling._server.containers import serve_container
 from kubeling._server.messages import Request, Response
 from kubeling._server.negotiation import is_for_people, respond
 from kubeling._server.presentation import Presenter
@@ -26,7 +27,7 @@ _LONG_TO_LAY_OUT = 32 * 1024
 
 async def serve_resource(registry: Registry, request: Request, verb: str, call: Call) -> Response:
     if call.subresource in _NEED_CONTAINERS:
-        raise not_implemented(f"{call.served.resource}/{call.subresource}: its nodes and containers are simulated")
+        return await serve_container(registry, request, call)
     if problems := names.path_segment(call.name):
         raise BadRequestError(f"Name parameter invalid: {quote(call.name)}: {';'.join(problems)}")
     is_list = verb in ("list", "deletecollection")

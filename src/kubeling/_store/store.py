@@ -43,6 +43,11 @@ class Store:
     def object_counts(self) -> dict[str, int]:
         return {name: count for name, each in self._collections.items() if (count := each.count())}
 
+    def forget_history(self) -> None:
+        self._loaded_at = self.revision
+        for collection in self._collections.values():
+            collection.forget_history(self.revision)
+
     def get(self, key: Key) -> Record | None:
         return self.collection(key.collection).get(key.namespace, key.name)
 
@@ -104,8 +109,7 @@ class Store:
                 changes.append(Change(self.revision, key, old, Record.stamped(obj, revision)))
         for change in changes:
             self.collection(change.key.collection).apply(change)
-        for collection in self._collections.values():
-            collection.forget_history(self.revision)
+        self.forget_history()
 
     def _publish(self, revision: int, writes: Sequence[Write]) -> None:
         self.revision = revision

@@ -69,7 +69,9 @@ async def serve_log(registry: Registry, request: Request, call: Call) -> Respons
     first = reader.read(registry.containers.logs.find(uid_of(pod), container))
     if not is_true(request, "follow"):
         return Response(200, first, _TEXT)
-    return Response(200, content_type=_TEXT, stream=_followed(registry, call, uid_of(pod), name, container, reader, first))
+    return Response(
+        200, content_type=_TEXT, stream=_followed(registry, call, uid_of(pod), name, container, reader, first)
+    )
 
 
 async def _followed(
@@ -80,8 +82,6 @@ async def _followed(
         status = container_status(record.object, name) if record else {}
         return status.get("containerID") == container and dig(status, "state", "running") is not None
 
-    # The first item only primes the stream.
-    yield b""
     yield first
     store, logs = registry.store, registry.containers.logs
     changes = store.collection(call.served.collection).watch(store.revision, call.namespace, call.name, None)
@@ -117,7 +117,7 @@ def _reader(request: Request, pod: str, now: datetime) -> _Reader:
             since = parse_time(text)
         except ValueError:
             layout = '"2006-01-02T15:04:05Z07:00"'
-            cause = f"cannot parse {quote(text)} as \"2006\"" if not text[:4].isdigit() else "cannot parse it"
+            cause = f'cannot parse {quote(text)} as "2006"' if not text[:4].isdigit() else "cannot parse it"
             raise BadRequestError(f"parsing time {quote(text)} as {layout}: {cause}") from None
     if errors := list(_errors(request, numbers, since)):
         raise invalid("", "PodLogOptions", pod, errors)

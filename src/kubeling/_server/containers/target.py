@@ -34,7 +34,9 @@ def require_kubelet(registry: Registry, pod: Obj) -> None:
     if node is None:
         raise not_found(PODS, node_of(pod))
     if not has_live_kubelet(node):
-        raise ApiError(f"the kubelet of node {quote(name_of(node))} does not answer: it has failed, or is not simulated")
+        raise ApiError(
+            f"the kubelet of node {quote(name_of(node))} does not answer: it has failed, or is not simulated"
+        )
 
 
 def container_status(pod: Obj, name: str) -> Obj:

@@ -1,0 +1,198 @@
+"""Wraps a server's handler, to log each request and to apply the faults that match it."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import time
+from collections.abc import AsyncGenerator, Callable
+from dataclasses import dataclass, field, replace
+
+import msgspec
+
+from kubeling._core.errors import ApiError
+from kubeling._core.objects import dig
+from kubeling._registry.registry import Registry
+from kubeling._server import messages
+from kubeling._server.bodies import read_body
+from kubeling._server.connection import Handler
+from kubeling._server.interception.faults import Fault, Hold, refusal, seconds_of
+from kubeling._server.interception.requests import Request, Requests
+from kubeling._server.messages import Response
+from kubeling._server.options import agent_of
+from kubeling._server.routes import attributes_of
+
+# How long an answer waits for its consequences: while nothing is written, and in all.
+_STALLED_SECONDS, _PATIENCE_SECONDS = 2, 20
+
+
+@dataclass(eq=False)
+class Injection:
+    fault: Fault
+    matches: Callable[[Request], bool]
+    # How many more requests it takes. None is no limit.
+    left: int | None
+    lifted: asyncio.Event = field(default_factory=asyncio.Event)
+
+    def takes(self, request: Request) -> bool:
+        if self.left == 0 or (self.fault.watch_lag and request.verb != "watch") or not self.matches(request):
+            return False
+        self.left = self.left and self.left - 1
+        return True
+
+    async def hold(self, duration: Hold) -> None:
+        if duration:
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self.lifted.wait(), seconds_of(duration, "duration"))
+
+
+@dataclass(eq=False)
+class _Watch:
+    request: Request
+    lags: list[Injection]
+    is_dropped: bool = False
+    # Around the wait for its next chunk.
+    wait: asyncio.Timeout | None = None
+
+
+class _Metadata(msgspec.Struct):
+    name: str = ""
+
+
+class _Named(msgspec.Struct):
+    metadata: _Metadata
+
+
+class Interceptor:
+    """With `in_step`, a write is answered only when its consequences are over, so the next cannot race them."""
+
+    def __init__(self, handle: Handler, registry: Registry, *, in_step: bool) -> None:
+        self._handle, self._registry, self._in_step = handle, registry, in_step
+        self._injections: list[Injection] = []
+        self._watches: dict[_Watch, None] = {}
+        self._in_flight, self._last_answer = 0, 0.0
+        self.requests = Requests()
+
+    @property
+    def last_heard(self) -> float:
+        """When a client last had a request under way, by `time.monotonic`. An open watch is not one."""
+        return time.monotonic() if self._in_flight else self._last_answer
+
+    def inject(self, injection: Injection) -> None:
+        self._injections.append(injection)
+        if injection.fault.watch_lag:
+            for watch in self._watches:
+                if injection.takes(watch.request):
+                    watch.lags.append(injection)
+
+    def lift(self, injection: Injection) -> None:
+        if not injection.lifted.is_set():
+            injection.lifted.set()
+            self._injections.remove(injection)
+
+    def lift_all(self) -> None:
+        for injection in list(self._injections):
+            self.lift(injection)
+
+    def drop_watches(self, matches: Callable[[Request], bool]) -> int:
+        dropped = [each for each in self._watches if not each.is_dropped and matches(each.request)]
+        for watch in dropped:
+            watch.is_dropped = True
+            if watch.wait:
+                watch.wait.reschedule(0)
+        return len(dropped)
+
+    async def consequences(self) -> None:
+        """Returns when the cluster has no work left, or the work has stalled, or seems not to end."""
+        activity, store, revision = self._registry.environment.activity, self._registry.store, 0
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        while activity.busy and store.revision != revision and time.monotonic() < deadline:
+            revision = store.revision
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(activity.idle(), _STALLED_SECONDS)
+
+    async def handle(self, message: messages.Request) -> Response:
+        self._in_flight += 1
+        try:
+            return await self._answer(message, self._described(message))
+        finally:
+            self._in_flight, self._last_answer = self._in_flight - 1, time.monotonic()
+
+    async def _answer(self, message: messages.Request, request: Request) -> Response:
+        taken = next((each for each in self._injections if not each.fault.watch_lag and each.takes(request)), None)
+        fault = taken.fault if taken else None
+        if taken:
+            await taken.hold(taken.fault.delay)
+        response = refusal(fault, request) if fault and fault.status else await self._served(message)
+        name = request.name or (_name_in(response.body) if response.code == 201 else "")
+        request = replace(request, name=name, code=response.code, fault=fault)
+        self.requests._add(request)
+        if fault and fault.lose_reply:
+            if response.stream:
+                await response.stream.aclose()
+            # That is how a handler hangs up.
+            raise asyncio.CancelledError
+        if response.stream and request.verb == "watch":
+            response.stream = self._followed(request, response.stream)
+            await anext(response.stream)
+        return response
+
+    async def _served(self, message: messages.Request) -> Response:
+        # A request that comes while there is work may be part of that work, from a webhook or a container's function.
+        waits = self._in_step and not self._registry.environment.activity.busy
+        response = await self._handle(message)
+        if waits:
+            await self.consequences()
+        return response
+
+    async def _followed(self, request: Request, stream: AsyncGenerator[bytes, None]) -> AsyncGenerator[bytes, None]:
+        """It starts with an empty chunk. Once that is taken, closing it closes the stream."""
+        watch = _Watch(request, [each for each in self._injections if each.fault.watch_lag and each.takes(request)])
+        self._watches[watch] = None
+        try:
+            chunk = b""
+            while not watch.is_dropped:
+                yield chunk
+                with contextlib.suppress(TimeoutError):
+                    async with asyncio.timeout(0 if watch.is_dropped else None) as watch.wait:
+                        if (next_chunk := await anext(stream, None)) is None:
+                            return
+                        for lag in watch.lags:
+                            await lag.hold(lag.fault.watch_lag)
+                        chunk = next_chunk
+                watch.wait = None
+        finally:
+            del self._watches[watch]
+            await stream.aclose()
+
+    def _described(self, message: messages.Request) -> Request:
+        asked = attributes_of(message)
+        served = self._registry.catalog.find(asked.group, asked.version, asked.plural)
+        try:
+            user = self._registry.authenticator.authenticate(message.certified, message.headers).name
+        except ApiError:
+            user = ""
+        name = asked.name
+        if asked.verb == "create" and not name and served:
+            name = _name_in(message.body)
+            if not name and not message.body.startswith(b"{"):
+                with contextlib.suppress(ApiError):
+                    name = str(dig(read_body(message, served.codec).value, "metadata", "name", default=""))
+        return Request(
+            verb=asked.verb,
+            group=asked.group,
+            resource=f"{asked.plural}/{asked.subresource}" if asked.subresource else asked.plural,
+            namespace=asked.namespace,
+            name=name,
+            path=message.path,
+            user=user,
+            agent=agent_of(message),
+            _aliases=(served.resource.kind.lower(), *served.discovered.short_names) if served else (),
+        )
+
+
+def _name_in(body: bytes) -> str:
+    try:
+        return msgspec.json.decode(body, type=_Named).metadata.name
+    except (ValueError, RecursionError, msgspec.DecodeError):
+        return ""
