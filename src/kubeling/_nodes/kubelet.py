@@ -21,7 +21,7 @@ from kubeling._nodes.containers import Notice, Step
 from kubeling._nodes.needs import NEEDED_RESOURCES, by_need, config_error, mount_errors
 from kubeling._nodes.pod_status import SANDBOX_READY, next_status, rejected
 from kubeling._nodes.programs import Programs
-from kubeling._nodes.runs import Launch, Role, Run
+from kubeling._nodes.runs import Launch, Role, Run, RunOf
 from kubeling._nodes.scripts import Scripts
 from kubeling._runtime.cache import Change, by_node
 from kubeling._runtime.caches import Caches
@@ -35,6 +35,7 @@ class Kubelet:
     def __init__(self, environment: Environment, containers: Containers) -> None:
         self._logs, self.scripts = containers.logs, Scripts()
         self.programs, self._clock = Programs(environment, containers.logs), environment.clock
+        self.run_of: RunOf = self.scripts.run_of
         self._addresses = Pool(POD_RANGE)
         containers.command = self._command
         self._forget()
@@ -97,7 +98,7 @@ class Kubelet:
         return Requeue(at=again) if again and not is_finished(pod) else None
 
     def _run_of(self, launch: Launch) -> Run:
-        return self.programs.with_exit(launch, self.scripts.run_of(launch))
+        return self.programs.with_exit(launch, self.run_of(launch))
 
     def _status(self, step: Step, node: Obj, ctx: Context) -> Obj:
         pod = step.pod
