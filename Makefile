@@ -4,7 +4,7 @@ DEV = .venv-dev/bin
 # An editable install has no bytecode until it is first run, and compiling is most of a start without it.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: up test lint bench table reference
+.PHONY: fuzz up test lint bench table reference
 
 # Runs a cluster. Flags go in FLAGS: make up FLAGS='--store memory'
 up: .venv/installed
@@ -21,6 +21,9 @@ lint: .venv-dev/installed
 
 bench: .venv-dev/installed reference
 	$(DEV)/python -m benchmarks $(FLAGS)
+
+fuzz: .venv-dev/installed
+	$(DEV)/python -m tests.fuzz $(FLAGS)
 
 # Derives the schema table and the default roles again, from the reference cluster.
 table: .venv-dev/installed

@@ -43,7 +43,9 @@ class Wire:
         return self
 
     def head(self):
-        code = int(self.reader.readline().split()[1])
+        if not (line := self.reader.readline()):
+            raise ConnectionError("the server hung up")
+        code = int(line.split()[1])
         pairs = (line.decode().partition(":") for line in iter(self.reader.readline, b"\r\n"))
         return Answer(code, {name.lower(): value.strip() for name, _, value in pairs}, b"")
 

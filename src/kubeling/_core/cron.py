@@ -154,7 +154,7 @@ def load_zone(name: str) -> tzinfo:
     try:
         if _ZONE_NAME.fullmatch(name):
             return zoneinfo.ZoneInfo(name)
-    except (KeyError, ValueError, OSError):
+    except (KeyError, ValueError, OSError, RecursionError):
         pass
     raise ValueError(f"unknown time zone {name}")
 

@@ -71,17 +71,15 @@ class Commits:
         is_unchanged = old is not None and _is_unchanged(new, old.object)
         if old and is_unchanged and (served.is_as_stored or call.options.dry_run):
             return old
-        if call.options.dry_run:
-            return Record(new)
         stored = new if served.is_as_stored else await served.to_stored(new)
         # What is stored may lag what was read, in its version or its defaults. Writing it back is how it catches up.
         if old and is_unchanged and (current := self._store.get(call.key)) and _is_unchanged(stored, current.object):
             return old
-        if _is_too_large(stored, call):
+        if not call.options.dry_run and _is_too_large(stored, call):
             stored = with_metadata(stored, managedFields=None)
             if _is_too_large(stored, call):
                 raise ApiError("etcdserver: request is too large")
-        record = await self._commit(call, old, new, stored, review)
+        record = Record(stored) if call.options.dry_run else await self._commit(call, old, new, stored, review)
         assert record
         return record if served.is_as_stored else (await served.from_stored([record]))[0]
 

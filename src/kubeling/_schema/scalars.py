@@ -13,6 +13,7 @@ from kubeling._core.times import format_micro_time, format_time, parse_time
 from kubeling._schema.shapes import Form
 
 _JSON_TYPES = {dict: "object", list: "array", str: "string", bool: "bool", int: "number", float: "number"}
+_TIME_PARTS = {"15": r"\d\d?", ".000000": r"[.,]\d{6}", "Z07:00": r"Z|[-+]\d\d:\d\d"}
 _STORED_TIME = re.compile(r"[1-9]\d{3}-(0[1-9]|1[012])-(0[1-9]|1\d|2[0-8])T([01]\d|2[0-3])(:[0-5]\d){2}Z", re.ASCII)
 
 
@@ -82,10 +83,20 @@ def _time(write: Callable[[Any], str], layout: str) -> Callable[[Any], str | Non
                 raise ValueError
             text = write(parse_time(value))
         except (ValueError, OverflowError):
-            raise ValueError(f'parsing time {quote(value)} as "{layout}": cannot parse it') from None
+            raise ValueError(f'parsing time {quote(value)} as "{layout}": {_time_fault(value, layout)}') from None
         return None if text.startswith("0001-01-01T00:00:00") else text
 
     return read
+
+
+def _time_fault(text: str, layout: str) -> str:
+    """Kubernetes names the part of the layout at which the text stops fitting."""
+    for part in re.findall(r"Z07:00|\.0+|\d+|.", layout):
+        fraction = r"([.,]\d+)?" if part == "05" and "." not in layout else ""
+        if not (found := re.match(_TIME_PARTS.get(part, re.sub(r"\d", r"\\d", part)) + fraction, text)):
+            return f'cannot parse {quote(text)} as "{part}"'
+        text = text[found.end() :]
+    return "out of range"
 
 
 def _quantity(value: Any) -> str:
