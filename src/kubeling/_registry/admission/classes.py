@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 from kubeling._core.objects import Obj, annotations_of, dig, finalizers_of, name_of, with_metadata
 from kubeling._core.quantity import Quantity
+from kubeling._core.quota import storage_class_of
 from kubeling._core.resources import (
     INGRESS_CLASSES,
     INGRESSES,
@@ -79,8 +80,8 @@ class PersistentVolumeClaimResize(Plugin):
             return
         if old["status"].get("phase") != "Bound":
             raise review.forbidden("Only bound persistent volume claims can be expanded")
-        found = self._stored.get(Ref(STORAGE_CLASSES, "", _class_of(claim)))
-        if _class_of(claim) != _class_of(old) or not dig(found, "allowVolumeExpansion"):
+        found = self._stored.get(Ref(STORAGE_CLASSES, "", storage_class_of(claim)))
+        if storage_class_of(claim) != storage_class_of(old) or not dig(found, "allowVolumeExpansion"):
             raise review.forbidden(
                 "only dynamically provisioned pvc can be resized and the storageclass that provisions the pvc must "
                 "support resize"
@@ -89,8 +90,3 @@ class PersistentVolumeClaimResize(Plugin):
 
 def _size(claim: Obj) -> Quantity:
     return Quantity.parse(dig(claim, "spec", "resources", "requests", "storage", default="0"))
-
-
-def _class_of(claim: Obj) -> str:
-    name: str = annotations_of(claim).get(_CLASS_ANNOTATION, claim["spec"].get("storageClassName", ""))
-    return name
