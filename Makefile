@@ -29,7 +29,8 @@ fuzz: .venv-dev/installed
 table: .venv-dev/installed
 	folder=$$(mktemp -d) && tools/reference-cluster up $$folder && \
 	trap 'tools/reference-cluster down $$folder' EXIT && \
-	$(DEV)/python tools/derive_table.py $(PROGRAMS) $$folder/kubeconfig
+	$(DEV)/python tools/derive_table.py $(PROGRAMS) $$folder/kubeconfig && \
+	$(DEV)/python tools/derive_roles.py $(PROGRAMS) $$folder/kubeconfig
 
 # kubectl, Helm, etcd and real Kubernetes. CI cannot do without them.
 reference:

@@ -1,4 +1,4 @@
-"""Derives src/kubeling/_registry/bootstrap/roles.json from a reference cluster: `derive_roles.py KUBECONFIG`.
+"""Derives src/kubeling/_registry/bootstrap/roles.json from a reference cluster: `derive_roles.py BIN KUBECONFIG`.
 
 The file holds the default roles and bindings, one a line, without the label and the annotation that all of them have.
 The cluster's controllers must be running, so that the aggregated roles are filled in, and it must have no other role
@@ -24,13 +24,14 @@ def facts(obj: dict[str, Any]) -> dict[str, Any]:
     return {"metadata": metadata} | {key: obj[key] for key in obj if key not in ("apiVersion", "kind", "metadata")}
 
 
-def section(kubeconfig: str, plural: str) -> str:
+def section(kubectl: list[str], plural: str) -> str:
     path = f"/apis/rbac.authorization.k8s.io/v1/{plural}?labelSelector={MARK}"
-    items = json.loads(subprocess.check_output(["kubectl", "--kubeconfig", kubeconfig, "get", "--raw", path]))["items"]
+    items = json.loads(subprocess.check_output([*kubectl, "get", "--raw", path]))["items"]
     lines = ",\n".join(json.dumps(facts(each), separators=(",", ":")) for each in items)
     return f'"{plural}":[\n{lines}\n]'
 
 
 if __name__ == "__main__":
     plurals = ("clusterroles", "clusterrolebindings", "roles", "rolebindings")
-    ROLES.write_text("{\n" + ",\n".join(section(sys.argv[1], each) for each in plurals) + "\n}\n")
+    kubectl = [f"{sys.argv[1]}/kubectl", "--kubeconfig", sys.argv[2]]
+    ROLES.write_text("{\n" + ",\n".join(section(kubectl, each) for each in plurals) + "\n}\n")

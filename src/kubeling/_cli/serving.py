@@ -6,7 +6,7 @@ import asyncio
 import gc
 import signal
 import sys
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -15,6 +15,7 @@ import click
 from kubeling._cli.logs import log_flags
 from kubeling._cli.node_flags import node_flags, pairs
 from kubeling._core.loop_thread import new_event_loop
+from kubeling._core.service_map import ServiceMapError, check_services
 
 T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])
@@ -29,6 +30,15 @@ controllers_flag = click.option(
     metavar="LIST",
     help="The controllers to run: '*' for all, 'job' to add one, '-job' to leave one out.",
 )
+
+
+def _services(context: click.Context, flag: click.Parameter, given: Sequence[str]) -> dict[str, str]:
+    services = pairs(context, flag, given)
+    try:
+        check_services(services)
+    except ServiceMapError as error:
+        raise click.BadParameter(str(error)) from None
+    return services
 
 
 def cluster_flags(*, store: str, data_folder: str) -> Callable[[F], F]:
@@ -51,7 +61,7 @@ def cluster_flags(*, store: str, data_folder: str) -> Callable[[F], F]:
             "--service",
             "services",
             multiple=True,
-            callback=pairs,
+            callback=_services,
             metavar="NAMESPACE/NAME=URL",
             help="Send a Service's webhook calls to URL, or pass over them with =ignore. May be repeated.",
         ),

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from kubeling._cluster.controllers import Controllers
 from kubeling._cluster.credentials import Credentials
 from kubeling._core.environment import Environment
+from kubeling._core.service_map import check_services
 from kubeling._nodes.node import Node
 from kubeling._registry.access.authentication import Keys
 from kubeling._registry.bootstrap.seed import seed
@@ -30,6 +31,9 @@ class Settings:
     nodes: int | Sequence[Node] = 3
     controllers: str = "*"
     services: Mapping[str, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        check_services(self.services)
 
 
 @dataclass(frozen=True)

@@ -70,7 +70,7 @@ class Deletion:
         # An object made since a collection was listed was never selected, even if it has a selected name.
         if old is None or (listed and uid_of(listed) != uid_of(old.object)):
             raise not_found(call.served.resource, call.name)
-        review = Review(Operation.DELETE, call, {}, old.object, options)
+        review = Review(Operation.DELETE, call, {}, old.object, options, is_of_collection=bool(listed))
         if admit:
             await self._admission.mutate(review)
         _check_preconditions(call, old.object, options)

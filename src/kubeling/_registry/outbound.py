@@ -5,8 +5,9 @@ from __future__ import annotations
 import asyncio
 import base64
 import ssl
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import lru_cache
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
 import msgspec
@@ -14,11 +15,13 @@ import msgspec
 from kubeling._core.definitions import IGNORE
 from kubeling._core.errors import KubelingError
 from kubeling._core.objects import Obj
+from kubeling._core.resources import Ref
 from kubeling._core.text import printable, quote
 from kubeling._schema.json_text import read_json
 
 # A conversion answers with a whole list.
 _MAX_ANSWER_BYTES = 256 * 2**20
+_TLS_ADVICE = " (it must be for {} and signed by the webhook's caBundle; or map the Service to an http:// URL)"
 _HEADERS = {"Content-Type": "application/json", "Accept": "application/json, */*", "Accept-Encoding": "identity"}
 
 
@@ -26,8 +29,38 @@ class WebhookError(KubelingError):
     """A webhook gave no usable answer. The message is in the words of Kubernetes' client."""
 
 
+class BundleError(WebhookError):
+    """A webhook's `caBundle` holds no certificate."""
+
+
+class PassedOver(NamedTuple):
+    configuration: Ref
+    webhook: str
+    operation: str
+    target: Ref
+
+
+class Offline(Mapping[str, str]):
+    """In place of the Services' URLs, for a cluster that calls no webhook, not even one that has a URL of its own."""
+
+    def __init__(self) -> None:
+        # The calls to admission webhooks that would have been made.
+        self.passed_over: list[PassedOver] = []
+
+    def __getitem__(self, service: str) -> str:
+        return IGNORE
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(())
+
+    def __len__(self) -> int:
+        return 0
+
+
 def is_ignored(client_config: Obj, services: Mapping[str, str]) -> bool:
     """Whether the user asked for this webhook to be passed over. Check before `post_review`."""
+    if isinstance(services, Offline):
+        return True
     return "service" in client_config and services.get(_service_name(client_config["service"])) == IGNORE
 
 
@@ -83,7 +116,7 @@ def _trusting(bundle: str | None) -> ssl.SSLContext:
         elif bundle is not None:
             context.load_default_certs()
     except (ssl.SSLError, ValueError):
-        raise WebhookError("unable to load root certificates: unable to parse bytes as PEM block") from None
+        raise BundleError("unable to load root certificates: unable to parse bytes as PEM block") from None
     return context
 
 
@@ -105,16 +138,17 @@ async def _post(url: str, body: bytes, tls: ssl.SSLContext, server_name: str, au
                     raise ConnectionError(f"the answer is longer than {_MAX_ANSWER_BYTES} bytes")
             return response.status_code, bytes(answer)
     except (httpx2.HTTPError, httpx2.InvalidURL, ssl.SSLError, UnicodeError, OverflowError) as error:
-        raise ConnectionError(_explained(error, url)) from None
+        raise ConnectionError(_explained(error, url, server_name)) from None
 
 
-def _explained(error: BaseException, url: str) -> str:
+def _explained(error: BaseException, url: str, server_name: str) -> str:
     cause: BaseException | None = error
     while cause:
         if isinstance(cause, ssl.SSLCertVerificationError):
             is_unknown = "issuer" in cause.verify_message or "self" in cause.verify_message
             problem = "certificate signed by unknown authority" if is_unknown else cause.verify_message
-            return f"tls: failed to verify certificate: x509: {problem}"
+            advice = server_name and _TLS_ADVICE.format(server_name)
+            return f"tls: failed to verify certificate: x509: {problem}{advice}"
         if isinstance(cause, ConnectionRefusedError):
             return f"dial tcp {urlsplit(url).netloc}: connect: connection refused"
         cause = cause.exceptions[0] if isinstance(cause, BaseExceptionGroup) else cause.__cause__ or cause.__context__

@@ -38,7 +38,7 @@ class Registry:
         self.stored = Stored(store)
         self.authorizer = Authorizer(self)
         self.authenticator = Authenticator(self)
-        self.admission = Admission(default_plugins(self))
+        self.admission = Admission(default_plugins(self), self.stored)
         self.commits = Commits(store, environment)
         self.reads, self.writes, self.deletion = Reads(self), Writes(self), Deletion(self)
         follow_definitions(self)

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
+from kubeling._core import names
 from kubeling._core.objects import Obj
 from kubeling._core.resources import Ref, Resource
+from kubeling._core.text import quote
 from kubeling._registry.served import collection_of
 from kubeling._store.backend import Key
 from kubeling._store.records import Record
@@ -14,6 +16,13 @@ from kubeling._store.store import Store
 
 def key_of(ref: Ref) -> Key:
     return Key(collection_of(ref.resource), ref.namespace, ref.name)
+
+
+def unaskable(name: str) -> str:
+    """Why Kubernetes' own client refuses to look this name up, if it does."""
+    if problems := names.path_segment(name):
+        return f"invalid resource name {quote(name)}: [{' '.join(problems)}]"
+    return "" if name else "resource name may not be empty"
 
 
 class Stored:

@@ -165,6 +165,11 @@ class FieldTracker:
         return difference(stated, union(*structure.compare(self._shape, last, live)))
 
 
+def with_sound_entries(new: Obj, before: Obj) -> Obj:
+    """For an object that a webhook has edited, which may have dropped its entries or spoilt them."""
+    return with_entries(new, _entries_sent(new, before).values()) if "managedFields" in new["metadata"] else new
+
+
 def _entries_sent(new: Obj, live: Obj | None) -> Entries:
     """A client may rewrite the entries, or clear them with one that is empty. Malformed ones are ignored."""
     sent = new["metadata"].get("managedFields")

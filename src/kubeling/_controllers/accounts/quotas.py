@@ -77,7 +77,7 @@ async def _resources_named(hard: Collection[str], ctx: Context) -> list[Resource
     if len(found) < len(wanted):
         # A kind may be so new that it has no cache yet.
         found = [each for each in (await ctx.api.discover()).preferred("list", "watch") if str(each) in wanted]
-    return found
+    return [each for each in found if each.namespaced]
 
 
 def resource_quotas() -> Controller:

@@ -1,3 +1,5 @@
-"""Webhook configurations and admission policies."""
+"""The kinds of admissionregistration.k8s.io."""
 
-STRATEGIES = ()
+from kubeling._kinds.admission import policies, webhooks
+
+STRATEGIES = (*webhooks.STRATEGIES, *policies.STRATEGIES)

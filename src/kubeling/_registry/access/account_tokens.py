@@ -65,7 +65,7 @@ class AccountTokens:
         if claims.get("iss") not in (ISSUER, LEGACY_ISSUER):
             raise TokenError
         if not self._signer.has_signed(token):
-            raise TokenError("square/go-jose: error in cryptographic primitive")
+            raise TokenError("go-jose/go-jose: error in cryptographic primitive")
         return claims
 
     def _bound_user(self, claims: Obj) -> User:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from urllib.parse import unquote
 
-from kubeling._core.errors import BadRequestError
+from kubeling._core.errors import internal_error
 from kubeling._core.identity import ANONYMOUS, AUTHENTICATED, User
 from kubeling._core.tokens import account_groups, account_of
 from kubeling._registry.access.authorization import Authorizer
@@ -24,7 +24,7 @@ def impersonated(actor: User, headers: Mapping[str, Sequence[str]], authorizer: 
     wanted = User(name, tuple(headers.get("impersonate-group", ())), uid, extra)
     if not name:
         if wanted.groups or uid or extra:
-            raise BadRequestError("requested groups, a UID or extra fields without impersonating a user")
+            raise internal_error("requested groups, a UID or extra fields without impersonating a user")
         return actor
     for asked in _needed_for(wanted):
         authorizer.require(actor, asked)

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+import re
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 from kubeling._core.errors import ForbiddenError, forbidden
 from kubeling._core.objects import Obj, dig, edited
 from kubeling._core.resources import Resource
 from kubeling._registry.calls import Call
+from kubeling._registry.stored import Stored
 from kubeling._store.backend import Key, Write
 
 
@@ -35,10 +37,25 @@ class Review:
     unchanged: list[tuple[Key, int]] = field(default_factory=list)
     # and these writes happen with it or not at all.
     writes: list[Write] = field(default_factory=list)
+    # Whether this is one of the deletes that make up the deletion of a collection.
+    is_of_collection: bool = False
+    # Once a webhook has changed the object, all plugins mutate once more, so that a container it adds gets its token.
+    needs_second_pass: bool = False
+    # The object as each webhook left it, for those that want to see it again if it has changed since.
+    left_by: dict[tuple[str, str], Obj] = field(default_factory=dict)
 
     @property
     def name(self) -> str:
         return self.call.name or dig(self.object, "metadata", "name", default="")
+
+    @property
+    def requested_name(self) -> str:
+        return "" if self.is_of_collection else self.name
+
+    def relay(self, warning: str) -> None:
+        """For a warning that the cluster's users wrote. Kubernetes drops one that has a control character."""
+        if warning and not re.search(r"[\x00-\x1f\x7f-\x9f]", warning):
+            self.call.warn(warning)
 
     def edit_spec(self, **fields: Any) -> None:
         self.object = {**self.object, "spec": edited(self.object["spec"], **fields)}
@@ -65,14 +82,28 @@ class Plugin:
         return
 
 
+class Configured(NamedTuple):
+    """A plugin built from objects in the cluster, anew when they change. Without some of each it is left out."""
+
+    by: tuple[Resource, ...]
+    build: Callable[[], Plugin]
+
+
 class Admission:
-    def __init__(self, plugins: Sequence[Plugin]) -> None:
-        self._plugins = plugins
+    def __init__(self, plugins: Sequence[Plugin | Configured], stored: Stored) -> None:
+        self._declared, self._stored = plugins, stored
+        self._plugins: list[Plugin] | None = None
         self._handlers: dict[tuple[Operation, Resource, str], tuple[list[Plugin], list[Plugin]]] = {}
+        for resource in (resource for each in plugins if isinstance(each, Configured) for resource in each.by):
+            stored.follow(resource, self._forget)
 
     async def mutate(self, review: Review) -> None:
-        for plugin in self._for(review)[0]:
+        plugins = self._for(review)[0]
+        for plugin in plugins:
             await plugin.mutate(review)
+        if review.needs_second_pass:
+            for plugin in plugins:
+                await plugin.mutate(review)
 
     async def validate(self, review: Review) -> None:
         for plugin in self._for(review)[1]:
@@ -81,9 +112,20 @@ class Admission:
     def _for(self, review: Review) -> tuple[list[Plugin], list[Plugin]]:
         key = review.operation, review.call.served.resource, review.call.subresource
         if key not in self._handlers:
+            self._plugins = self._plugins or list(self._in_force())
             plugins = [each for each in self._plugins if each.handles(*key)]
             self._handlers[key] = (
                 [each for each in plugins if type(each).mutate is not Plugin.mutate],
                 [each for each in plugins if type(each).validate is not Plugin.validate],
             )
         return self._handlers[key]
+
+    def _in_force(self) -> Iterator[Plugin]:
+        for each in self._declared:
+            if isinstance(each, Plugin):
+                yield each
+            elif all(map(self._stored.list, each.by)):
+                yield each.build()
+
+    def _forget(self, _old: Obj | None, _new: Obj | None) -> None:
+        self._plugins, self._handlers = None, {}

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from kubeling._core.errors import ApiError
 from kubeling._core.objects import Obj, dig, name_of
 from kubeling._core.quantity import Quantity
 from kubeling._core.resources import NODES, PODS, PRIORITY_CLASSES, Ref, Resource
 from kubeling._core.text import quote
 from kubeling._registry.admission.chain import Operation, Plugin, Review
-from kubeling._registry.stored import Stored
+from kubeling._registry.stored import Stored, unaskable
 
 _RUNTIME_CLASSES = Resource("node.k8s.io", "v1", "runtimeclasses", "RuntimeClass", False)
 _NOT_READY = "node.kubernetes.io/not-ready"
@@ -137,6 +138,8 @@ class RuntimeClass(Plugin):
         name = review.object["spec"]["runtimeClassName"]
         if found := self._stored.get(Ref(_RUNTIME_CLASSES, "", name)):
             return found
+        if problem := unaskable(name):
+            raise ApiError(problem)
         raise review.forbidden(f"pod rejected: RuntimeClass {quote(name)} not found")
 
 

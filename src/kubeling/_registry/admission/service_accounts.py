@@ -11,7 +11,7 @@ from kubeling._core.pods import containers_of
 from kubeling._core.resources import PODS, SERVICE_ACCOUNTS, Ref
 from kubeling._core.text import quote
 from kubeling._registry.admission.chain import Operation, Plugin, Review
-from kubeling._registry.stored import Stored
+from kubeling._registry.stored import Stored, unaskable
 
 _MIRROR = "kubernetes.io/config.mirror"
 _ENFORCE_SECRETS = "kubernetes.io/enforce-mountable-secrets"
@@ -73,9 +73,8 @@ class ServiceAccounts(Plugin):
         namespace = review.call.namespace
         if account := self._stored.get(Ref(SERVICE_ACCOUNTS, namespace, name)):
             return account
-        raise review.forbidden(
-            f"error looking up service account {namespace}/{name}: serviceaccount {quote(name)} not found"
-        )
+        problem = unaskable(name) or f"serviceaccount {quote(name)} not found"
+        raise review.forbidden(f"error looking up service account {namespace}/{name}: {problem}")
 
     def _mount_token(self, spec: Obj) -> None:
         """Edits the spec itself, and copies what it holds."""

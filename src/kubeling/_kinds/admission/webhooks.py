@@ -1,0 +1,85 @@
+"""Mutating and validating webhook configurations."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from kubeling._core import names
+from kubeling._core.field_errors import FieldError, Invalid, Path, Required
+from kubeling._core.objects import Obj
+from kubeling._core.resources import MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS, Resource
+from kubeling._kinds.admission import matching
+from kubeling._kinds.admission.expressions import match_conditions
+from kubeling._kinds.client_configs import client_config
+from kubeling._kinds.columns import AGE, NAME, Column, count_of
+from kubeling._kinds.formats import dns_subdomain
+from kubeling._kinds.rules import Rule, each, formatted, holds, one_of, required, unique
+from kubeling._kinds.strategy import Strategy
+from kubeling._schema.admission_scope import Scope
+
+_DEFAULTS = {"failurePolicy": "Fail", **matching.MATCH_DEFAULTS, "timeoutSeconds": 10}
+
+
+def _review_versions(versions: list[str], at: Path) -> Iterator[FieldError]:
+    if not versions:
+        yield Required(at, "must specify one of v1, v1beta1")
+        return
+    seen = set()
+    for index, version in enumerate(versions):
+        if version in seen:
+            yield Invalid(at / index, version, "duplicate version")
+        else:
+            yield from formatted(names.dns_1035_label)(version, at / index)
+        seen.add(version)
+    if not seen & {"v1", "v1beta1"}:
+        yield Invalid(at, versions, "must include at least one of v1, v1beta1")
+
+
+def _side_effects(webhook: Obj, at: Path) -> Iterator[FieldError]:
+    if webhook.get("sideEffects") is None:
+        yield Required(at / "sideEffects", "must specify one of None, NoneOnDryRun")
+    else:
+        yield from one_of("None", "NoneOnDryRun")(webhook["sideEffects"], at / "sideEffects")
+
+
+_WEBHOOK = each(
+    Rule(
+        "name",
+        required,
+        dns_subdomain,
+        holds(
+            lambda name: name.count(".") > 1 or names.dns_subdomain(name),
+            "should be a domain with at least three segments separated by dots",
+        ),
+    ),
+    Rule("rules", each(matching.request_rule)),
+    matching.failure_policy,
+    matching.match_policy,
+    _side_effects,
+    Rule("timeoutSeconds", holds(lambda count: 1 <= count <= 30, "the timeout value must be between 1 and 30 seconds")),
+    matching.selectors,
+    Rule("reinvocationPolicy", one_of("IfNeeded", "Never")),
+    Rule("clientConfig", client_config),
+    Rule("matchConditions", match_conditions(Scope())),
+    Rule("admissionReviewVersions", _review_versions, absent=[]),
+)
+
+
+def _configuration(resource: Resource) -> Strategy:
+    return Strategy(
+        resource=resource,
+        defaults={
+            "MutatingWebhook": {**_DEFAULTS, "reinvocationPolicy": "Never"},
+            "ValidatingWebhook": _DEFAULTS,
+            "RuleWithOperations": matching.RULE_DEFAULTS,
+            "ServiceReference": {"port": 443},
+        },
+        generation_follows=("webhooks",),
+        standard_finalizers=False,
+        rules=(Rule("webhooks", _WEBHOOK, unique("name")),),
+        columns=(NAME, Column("Webhooks", count_of("webhooks"), type="integer"), AGE),
+        update_needs_version=True,
+    )
+
+
+STRATEGIES = (_configuration(MUTATING_WEBHOOKS), _configuration(VALIDATING_WEBHOOKS))
