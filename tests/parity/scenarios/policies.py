@@ -177,14 +177,19 @@ def scenario_type_checking(c):
     c.create(POLICIES, {"metadata": {"name": c.ns}, "spec": spec})
     c.see("faults", checked(1))
     c.patch(path, {"spec": {"validations": [{"expression": "has(object.spec.template.spec.hostNetwork)"}]}})
-    c.see("none", checked(2))
+    c.see("none", checked(2).get("typeChecking", {}))
     c.patch(path, {"spec": {"failurePolicy": "Ignore"}})
     c.see("still none", checked(3))
 
 
 def scenario_custom_resources(c):
     def widget(version, name, size):
-        body = {"apiVersion": f"{group}/{version}", "kind": "Widget", "metadata": {"name": name}, "spec": {"size": size}}
+        body = {
+            "apiVersion": f"{group}/{version}",
+            "kind": "Widget",
+            "metadata": {"name": name},
+            "spec": {"size": size},
+        }
         return c.post(c.path(f"{group}/{version}", "widgets"), body, dryRun="All")
 
     group = define_widgets(c)

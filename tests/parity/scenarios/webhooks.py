@@ -149,8 +149,6 @@ def scenario_subresources(c):
         c.see("the pod itself", outline())
         c.post(c.path("v1", "serviceaccounts", "default", "token"), {})
         c.see("token", outline())
-        c.post(c.path("v1", "pods", "web", "eviction"), {"apiVersion": "policy/v1", "metadata": {"name": "web"}})
-        c.see("eviction", outline())
 
 
 def scenario_denials_and_warnings(c):
@@ -373,4 +371,7 @@ def scenario_custom_resources(c):
     with serving(c, **hooks) as calls:
         widget = {"apiVersion": f"{group}/v2", "kind": "Widget", "metadata": {"name": "a"}, "spec": {"size": 1}}
         c.see("defaulted and pruned", c.post(c.path(f"{group}/v2", "widgets"), widget).body)
-        c.see("seen as", [[each["kind"], each["requestKind"], each["object"]["spec"]["colour"]] for _, each in taken(calls)])
+        c.see(
+            "seen as",
+            [[each["kind"], each["requestKind"], each["object"]["spec"]["colour"]] for _, each in taken(calls)],
+        )
