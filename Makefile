@@ -4,7 +4,7 @@ DEV = .venv-dev/bin
 # An editable install has no bytecode until it is first run, and compiling is most of a start without it.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: fuzz up test lint bench table reference
+.PHONY: fuzz up test lint bench differential table reference
 
 # Runs a cluster. Flags go in FLAGS: make up FLAGS='--store memory'
 up: .venv/installed
@@ -24,6 +24,10 @@ bench: .venv-dev/installed reference
 
 fuzz: .venv-dev/installed
 	$(DEV)/python -m tests.fuzz $(FLAGS)
+
+# Compares Kubeling with real Kubernetes on cases drawn at random: make differential FLAGS='--seed 7 -v'
+differential: .venv-dev/installed reference
+	$(DEV)/python -m tests.differential --cases 12000 $(FLAGS)
 
 # Derives the schema table and the default roles again, from the reference cluster.
 table: .venv-dev/installed

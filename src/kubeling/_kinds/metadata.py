@@ -30,6 +30,15 @@ def annotation_map(entries: Mapping[str, str], at: Path) -> Iterator[FieldError]
         yield TooLong(at, _MAX_ANNOTATION_BYTES)
 
 
+def template_metadata(metadata: Obj, at: Path) -> Iterator[FieldError]:
+    """For the template of a claim, which may give it only labels and annotations."""
+    yield from annotation_map(metadata.get("annotations", {}), at / "annotations")
+    yield from label_map(metadata.get("labels", {}), at / "labels")
+    for key, value in metadata.items():
+        if value is not None and key not in ("labels", "annotations"):
+            yield Forbidden(at / ("uID" if key == "uid" else key), "cannot be set")
+
+
 def _operator_fits_values(requirement: Obj, at: Path) -> Iterator[FieldError]:
     operator, has_values = requirement["operator"], "values" in requirement
     if operator not in ("In", "NotIn", "Exists", "DoesNotExist"):

@@ -60,3 +60,22 @@ metadata:
 spec:
   scaleTargetRef: {apiVersion: apps/v1, kind: StatefulSet, name: db}
   maxReplicas: 5
+---
+apiVersion: autoscaling/v2
+kind: HorizontalPodAutoscaler
+metadata: {name: readings}
+spec:
+  scaleTargetRef: {apiVersion: example.com/v1, kind: Shop, name: web}
+  maxReplicas: 3
+  behavior:
+    scaleDown: {stabilizationWindowSeconds: 3600, tolerance: 50m, policies: [{type: Percent, value: 5, periodSeconds: 1800}]}
+status:
+  observedGeneration: 1
+  lastScaleTime: "2001-02-03T04:05:06Z"
+  desiredReplicas: 1
+  currentMetrics:
+    - {type: ContainerResource, containerResource: {name: cpu, container: main, current: {averageValue: 1m}}}
+    - {type: External, external: {metric: {name: queue}, current: {value: "3"}}}
+    - {type: Pods, pods: {metric: {name: packets}, current: {averageValue: 1k}}}
+    - {type: Object, object: {describedObject: {kind: Service, name: a}, metric: {name: hits}, current: {value: "1"}}}
+  conditions: [{type: ScalingActive, status: "False", message: No metrics.}]

@@ -21,3 +21,16 @@ spec:
   username: someone-else
 status:
   conditions: [{type: Failed, status: "True"}]
+---
+apiVersion: certificates.k8s.io/v1
+kind: CertificateSigningRequest
+metadata: {name: claimed}
+spec:
+  request: LS0tLS1CRUdJTiBDRVJUSUZJQ0FURSBSRVFVRVNULS0tLS0KTUlHTE1EOENBUUF3RERFS01BZ0dBMVVFQXd3QllUQXFNQVVHQXl0bGNBTWhBTE9xN0d4b25xdGlWaE52WmRFVgpMNi80R09NZmF3SU1yY1pZOU1RWlo0TFVvQUF3QlFZREsyVndBMEVBd1drem1VSE84OURlbXRZc1J4K2tKUkhMCkVKemt0N2Q0Q0pVVzJLTDlXbDd3SmtFckZLRXN2ODQybTg5U3kzK0ZQejdHOXR3ZnBTZzlrM2dLakJLUURnPT0KLS0tLS1FTkQgQ0VSVElGSUNBVEUgUkVRVUVTVC0tLS0tCg==
+  signerName: kubernetes.io/kubelet-serving
+  usages: [server auth]
+  uid: one
+  groups: [staff]
+  extra: {scopes: [all]}
+status:
+  conditions: [{type: Seen, status: Unknown, lastTransitionTime: "2001-02-03T04:05:06Z"}]

@@ -191,3 +191,13 @@ apiVersion: policy/v1
 kind: PodDisruptionBudget
 metadata: {name: at-most}
 spec: {maxUnavailable: 1, selector: {}}
+---
+apiVersion: v1
+kind: Node
+metadata:
+  name: shunned-node
+  labels: {beta.kubernetes.io/os: linux}
+  annotations:
+    scheduler.alpha.kubernetes.io/preferAvoidPods: >-
+      {"preferAvoidPods": [{"podSignature": {"podController": {"kind": "ReplicaSet", "name": "a", "controller": true}}}]}
+spec: {podCIDRs: ["fd00:2::/64"]}

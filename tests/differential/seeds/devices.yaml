@@ -76,3 +76,29 @@ spec:
   pool: {name: fabric, generation: 0, resourceSliceCount: 2}
   nodeSelector:
     nodeSelectorTerms: [{matchExpressions: [{key: rack, operator: In, values: [one]}]}]
+---
+apiVersion: resource.k8s.io/v1
+kind: ResourceSlice
+metadata: {name: everywhere}
+spec:
+  driver: net.example.com
+  pool: {name: fabric, generation: 0, resourceSliceCount: 1}
+  allNodes: true
+  devices: [{name: link, taints: [{key: worn, effect: NoSchedule}]}]
+---
+apiVersion: resource.k8s.io/v1
+kind: ResourceClaim
+metadata: {name: either}
+spec:
+  devices:
+    requests:
+      - name: any
+        firstAvailable:
+          - {name: pair, deviceClassName: gpu.example.com, count: 2, selectors: [{cel: {expression: "true"}}]}
+    constraints: [{distinctAttribute: gpu.example.com/numa}]
+status:
+  allocation:
+    devices:
+      results:
+        - {request: any/pair, driver: gpu.example.com, pool: one, device: a, adminAccess: false, tolerations: [{key: worn}]}
+  reservedFor: [{apiGroup: example.com, resource: jobs, name: web, uid: a1}]

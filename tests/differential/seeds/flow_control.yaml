@@ -36,3 +36,12 @@ apiVersion: flowcontrol.apiserver.k8s.io/v1
 kind: PriorityLevelConfiguration
 metadata: {name: rejected}
 spec: {type: Limited, limited: {limitResponse: {type: Reject}}}
+status:
+  conditions: [{type: Checked, status: "False", message: Not yet., lastTransitionTime: "2001-02-03T04:05:06Z"}]
+---
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: FlowSchema
+metadata: {name: nobody}
+spec: {priorityLevelConfiguration: {name: catch-all}}
+status:
+  conditions: [{type: Checked, status: "False", message: Not yet., lastTransitionTime: "2001-02-03T04:05:06Z"}]

@@ -131,7 +131,7 @@ metadata: {name: iscsi}
 spec:
   capacity: {storage: 1Gi}
   accessModes: [ReadWriteOnce]
-  iscsi: {targetPortal: "192.0.2.1:3260", iqn: "iqn.2001-04.com.example:disk", lun: 1, iscsiInterface: main, fsType: ext4, portals: [other], chapAuthDiscovery: true, chapAuthSession: true, initiatorName: "iqn.2001-04.com.example:me", secretRef: {namespace: system, name: keys}}
+  iscsi: {targetPortal: "192.0.2.1:3260", iqn: "iqn.2001-04.com.example:disk", lun: 1, iscsiInterface: main, readOnly: true, fsType: ext4, portals: [other], chapAuthDiscovery: true, chapAuthSession: true, initiatorName: "iqn.2001-04.com.example:me", secretRef: {namespace: system, name: keys}}
 ---
 apiVersion: v1
 kind: PersistentVolume
@@ -171,7 +171,7 @@ metadata: {name: flexvolume}
 spec:
   capacity: {storage: 1Gi}
   accessModes: [ReadWriteOnce]
-  flexVolume: {driver: example/disk, fsType: ext4, options: {speed: fast}, secretRef: {namespace: system, name: keys}}
+  flexVolume: {driver: example/disk, readOnly: true, fsType: ext4, options: {speed: fast}, secretRef: {namespace: system, name: keys}}
 ---
 apiVersion: v1
 kind: PersistentVolume
@@ -195,7 +195,7 @@ metadata: {name: quobyte}
 spec:
   capacity: {storage: 1Gi}
   accessModes: [ReadWriteOnce]
-  quobyte: {registry: "registry.example.com:7861", volume: data, user: ann, group: staff, tenant: shop}
+  quobyte: {registry: "registry.example.com:7861", volume: data, user: ann, group: staff, tenant: shop, readOnly: true}
 ---
 apiVersion: v1
 kind: PersistentVolume
@@ -203,7 +203,7 @@ metadata: {name: azuredisk}
 spec:
   capacity: {storage: 1Gi}
   accessModes: [ReadWriteOnce]
-  azureDisk: {diskName: disk, diskURI: "https://disks.example.com/disk.vhd", cachingMode: None, fsType: xfs, kind: Shared}
+  azureDisk: {diskName: disk, diskURI: "https://disks.example.com/disk.vhd", cachingMode: None, fsType: xfs, kind: Shared, readOnly: true}
 ---
 apiVersion: v1
 kind: PersistentVolume
@@ -219,7 +219,7 @@ metadata: {name: portworxvolume}
 spec:
   capacity: {storage: 1Gi}
   accessModes: [ReadWriteOnce]
-  portworxVolume: {volumeID: disk, fsType: ext4}
+  portworxVolume: {volumeID: disk, readOnly: true, fsType: ext4}
 ---
 apiVersion: v1
 kind: PersistentVolume
@@ -227,7 +227,7 @@ metadata: {name: scaleio}
 spec:
   capacity: {storage: 1Gi}
   accessModes: [ReadWriteOnce]
-  scaleIO: {gateway: gate, system: main, volumeName: data, sslEnabled: true, protectionDomain: a, storagePool: b, secretRef: {namespace: system, name: keys}}
+  scaleIO: {gateway: gate, system: main, volumeName: data, sslEnabled: true, fsType: ext4, readOnly: true, storageMode: ThickProvisioned, protectionDomain: a, storagePool: b, secretRef: {namespace: system, name: keys}}
 ---
 apiVersion: v1
 kind: PersistentVolume
@@ -235,7 +235,7 @@ metadata: {name: storageos}
 spec:
   capacity: {storage: 1Gi}
   accessModes: [ReadWriteOnce]
-  storageos: {volumeName: data, volumeNamespace: shop, fsType: ext4, secretRef: {namespace: system, name: keys}}
+  storageos: {volumeName: data, volumeNamespace: shop, readOnly: true, fsType: ext4, secretRef: {namespace: system, name: keys}}
 ---
 apiVersion: storage.k8s.io/v1
 kind: StorageClass
@@ -305,3 +305,31 @@ spec:
   attacher: disk.example.com
   nodeName: node-1
   source: {inlineVolumeSpec: {accessModes: [ReadWriteOnce], csi: {driver: disk.example.com, volumeHandle: one}}}
+---
+apiVersion: v1
+kind: PersistentVolume
+metadata: {name: root}
+spec: {capacity: {storage: 1Gi}, accessModes: [ReadWriteOncePod], hostPath: {path: /}}
+---
+apiVersion: v1
+kind: PersistentVolume
+metadata: {name: fc-by-id}
+spec: {capacity: {storage: 1Gi}, accessModes: [ReadWriteOnce], fc: {wwids: [one]}}
+---
+apiVersion: v1
+kind: PersistentVolume
+metadata: {name: flocker-by-id}
+spec: {capacity: {storage: 1Gi}, accessModes: [ReadWriteOnce], flocker: {datasetUUID: one}}
+---
+apiVersion: storage.k8s.io/v1
+kind: StorageClass
+metadata: {name: usual, annotations: {storageclass.kubernetes.io/is-default-class: "true"}}
+provisioner: kubernetes.io/no-provisioner
+---
+apiVersion: storage.k8s.io/v1
+kind: CSIStorageCapacity
+metadata: {name: dated}
+nodeTopology:
+  matchLabels: {beta.kubernetes.io/os: linux}
+  matchExpressions: [{key: beta.kubernetes.io/arch, operator: In, values: [amd64]}]
+storageClassName: fast

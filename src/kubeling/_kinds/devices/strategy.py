@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import cache
 
 from kubeling._core.errors import invalid
-from kubeling._core.field_errors import FieldError, Forbidden, Path
+from kubeling._core.field_errors import Forbidden, Path
 from kubeling._core.objects import (
     Obj,
     dig,
@@ -23,7 +23,7 @@ from kubeling._kinds.columns import AGE, NAME, Column, derived, value_at
 from kubeling._kinds.devices import claims
 from kubeling._kinds.devices.slices import SLICE_SPEC
 from kubeling._kinds.devices.values import OPAQUE, SELECTORS, at_most
-from kubeling._kinds.metadata import annotation_map, label_map
+from kubeling._kinds.metadata import template_metadata
 from kubeling._kinds.rules import Rule, immutable
 from kubeling._kinds.strategy import Occasion, Status, Strategy
 from kubeling._schema.decoding import Decoder, Defaults
@@ -40,7 +40,7 @@ _GATED = {
     "AllocatedDeviceStatus": "shareID",
     "AllocationResult": "allocationTimestamp",
     "DeviceClassSpec": "extendedResourceName",
-    "DeviceRequestAllocationResult": "bindingConditions bindingFailureConditions shareID consumedCapacity",
+    "DeviceRequestAllocationResult": "bindingConditions bindingFailureConditions",
 }
 _GATED_IN_SLICES = {
     "Device": "consumesCounters nodeName nodeSelector allNodes taints bindsToNode bindingConditions "
@@ -116,14 +116,6 @@ def _prepare_status(new: Obj, old: Obj, occasion: Occasion) -> Obj:
     return with_value(with_metadata(new, **held), ("status", "devices"), kept or None)
 
 
-def _template_metadata(metadata: Obj, at: Path) -> Iterator[FieldError]:
-    yield from Rule("labels", label_map)(metadata, at)
-    yield from Rule("annotations", annotation_map)(metadata, at)
-    for key, value in metadata.items():
-        if value is not None and key not in ("labels", "annotations"):
-            yield Forbidden(at / ("uID" if key == "uid" else key), "cannot be set")
-
-
 def _state(claim: Obj) -> str:
     status = claim["status"]
     states = ["deleted"] * is_terminating(claim) + ["allocated"] * ("allocation" in status)
@@ -159,7 +151,7 @@ STRATEGIES = (
         resource=CLAIM_TEMPLATES,
         defaults=_DEFAULTS,
         prepare=_guarding_requests(CLAIM_TEMPLATES, "spec", "spec"),
-        rules=(Rule("spec.metadata", _template_metadata), Rule("spec.spec", claims.claim_spec)),
+        rules=(Rule("spec.metadata", template_metadata), Rule("spec.spec", claims.claim_spec)),
         change_rules=(immutable("spec"),),
         columns=(NAME, AGE),
         delete_returns_object=True,

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from ipaddress import IPv4Address, IPv4Network
-from itertools import chain
+from itertools import chain, count, filterfalse
 
 from kubeling._core.conditions import conditions_of, find_condition
 from kubeling._core.errors import ApiError, internal_error, invalid
@@ -58,7 +58,8 @@ class Allocation:
 
     def __init__(self, name: str, old: Obj, occasion: Occasion) -> None:
         self._name, self._old, self._occasion = name, old, occasion
-        self._picked_ports: list[int] = []
+        self._picked_ports: set[int] = set()
+        self._last_port = _PORT_RANGE.stop
 
     def completed(self, spec: Obj) -> Obj:
         """Raises `ApiError`."""
@@ -140,18 +141,21 @@ class Allocation:
     def _requested_port(self, port: int, index: int) -> int:
         if problem := self._port_problem(port):
             self._refuse([Invalid(SPEC / "ports" / index / "nodePort", port, problem)])
-        self._picked_ports.append(port)
+        return self._taking(port)
+
+    def _taking(self, port: int) -> int:
+        self._picked_ports.add(port)
+        self._last_port = port
         return port
 
     def _free_port(self) -> int:
         if self._occasion.dry_run:
-            port: int | None = max([_PORT_RANGE.stop, *self._picked_ports]) + 1
+            port = next(filterfalse(self._is_port_taken, count(self._last_port + 1)), None)
         else:
             port = self._pick(_PORT_RANGE, len(_PORT_RANGE) // 32, self._is_port_taken)
         if port is None:
             raise internal_error("failed to allocate a nodePort: range is full")
-        self._picked_ports.append(port)
-        return port
+        return self._taking(port)
 
     def _new_ports(self, spec: Obj) -> Iterator[Obj]:
         """Ports that differ only in their protocol share a node port."""

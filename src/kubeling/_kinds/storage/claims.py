@@ -32,7 +32,7 @@ _CLASSIC_SOURCES = (("", "PersistentVolumeClaim"), ("snapshot.storage.k8s.io", "
 
 def _with_both_sources(spec: Obj, old: Obj) -> Obj:
     source, reference = spec.get("dataSource"), spec.get("dataSourceRef")
-    if reference and reference.get("namespace"):
+    if reference and reference.get("namespace") and "dataSourceRef" not in old:
         # Sources in another namespace are behind a feature gate.
         reference = None
     if source and not reference and "dataSource" not in old:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from kubeling._core.field_errors import Duplicate, FieldError, Forbidden, Invalid, Path, Required
+from kubeling._core.field_errors import Duplicate, FieldError, Forbidden, Invalid, Path, Required, TooLong
 from kubeling._core.objects import Obj, edited, generation_of, same, with_metadata
 from kubeling._core.resources import Resource
 from kubeling._kinds.columns import AGE, NAME, Column, count_of, derived, value_at
@@ -19,6 +19,7 @@ _DRIVERS = Resource("storage.k8s.io", "v1", "csidrivers", "CSIDriver", False)
 _NODES = Resource("storage.k8s.io", "v1", "csinodes", "CSINode", False)
 _ATTACHMENTS = Resource("storage.k8s.io", "v1", "volumeattachments", "VolumeAttachment", False)
 _ERRORS = ("attachError", "detachError")
+_MOST_METADATA_BYTES = 256 * 1024
 _DRIVER_DEFAULTS = {
     "attachRequired": True,
     "podInfoOnMount": False,
@@ -150,7 +151,13 @@ def _one_source(source: Obj, at: Path) -> Iterator[FieldError]:
 
 
 def _attachment_metadata(entries: Obj, at: Path) -> Iterator[FieldError]:
-    yield from at_most_bytes(256 * 1024)("".join(map("".join, entries.items())), at)
+    yield from at_most_bytes(_MOST_METADATA_BYTES)("".join(map("".join, entries.items())), at)
+
+
+def _error_message(text: str, at: Path) -> Iterator[FieldError]:
+    if len(text.encode()) > 1024:
+        # Kubernetes names the wrong limit.
+        yield TooLong(at, _MOST_METADATA_BYTES)
 
 
 def _without_error_codes(new: Obj, _old: Obj, _occasion: Occasion) -> Obj:
@@ -171,7 +178,7 @@ _ATTACHMENT = Strategy(
             prepare=_without_error_codes,
             rules=(
                 Rule("status.attachmentMetadata", _attachment_metadata),
-                *(Rule(f"status.{error}.message", at_most_bytes(1024)) for error in _ERRORS),
+                *(Rule(f"status.{error}.message", _error_message) for error in _ERRORS),
             ),
         ),
     ),

@@ -89,7 +89,7 @@ def _is_same_affinity(new: Any, old: Any, key: str = "") -> bool:
         return new.keys() == old.keys() and all(_is_same_affinity(new[each], old[each], each) for each in new)
     if type(new) is list and type(old) is list:
         return len(new) == len(old) and all(map(_is_same_affinity, new, old))
-    return bool(new == old or (key == "key" and _STABLE_LABELS.get(old) == new))
+    return bool(new == old or (key == "key" and _STABLE_LABELS.get(old, "") == new))
 
 
 def _warnings(volume: Obj, _old: Obj | None) -> Iterator[str]:
