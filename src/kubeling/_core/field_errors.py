@@ -83,6 +83,13 @@ class Missing(FieldError):
         super().__init__(at, "FieldValueNotFound", _detailed(f"Not found: {show(value)}", detail))
 
 
+class Tolerated(FieldError):
+    """Wrong, but no more so than before an update. It becomes a warning."""
+
+    def __init__(self, error: FieldError) -> None:
+        super().__init__(error.field, error.reason, error.message)
+
+
 class TooLong(FieldError):
     def __init__(self, at: str, limit: int) -> None:
         unit = "byte" if limit == 1 else "bytes"

@@ -8,6 +8,8 @@ from typing import Any
 import msgspec
 
 _ESCAPES = {"\a": r"\a", "\b": r"\b", "\f": r"\f", "\n": r"\n", "\r": r"\r", "\t": r"\t", "\v": r"\v"}
+# Go's JSON leaves none of these as they are.
+_MARKUP = {ord(each): f"\\u{ord(each):04x}" for each in "<>&"}
 
 
 def quote(text: str) -> str:
@@ -27,7 +29,7 @@ def _escape(character: str) -> str:
 
 
 def show(value: Any) -> str:
-    return quote(value) if isinstance(value, str) else msgspec.json.encode(value).decode()
+    return quote(value) if isinstance(value, str) else msgspec.json.encode(value).decode().translate(_MARKUP)
 
 
 def summarize(messages: Iterable[str]) -> str:

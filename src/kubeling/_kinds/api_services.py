@@ -42,9 +42,9 @@ def _trust(spec: Obj, at: Path) -> Iterator[FieldError]:
         return
     if bundle:
         size = len(bundle.rstrip("=")) * 3 // 4
-        yield Invalid(at / "caBundle", f"{size} bytes", "local APIs may not have a caBundle")
+        yield Invalid(at / "caBundle", f"{size} bytes", "local APIServices may not have a caBundle")
     if is_insecure:
-        yield Invalid(at / "insecureSkipTLSVerify", True, "local APIs may not have insecureSkipTLSVerify")
+        yield Invalid(at / "insecureSkipTLSVerify", True, "local APIServices may not have insecureSkipTLSVerify")
 
 
 def _service(api_service: Obj) -> str:

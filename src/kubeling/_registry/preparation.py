@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 
 from kubeling._core.errors import invalid
-from kubeling._core.field_errors import ROOT, FieldError, Path
+from kubeling._core.field_errors import ROOT, FieldError, Path, Tolerated
 from kubeling._core.objects import Obj, dig, edited, generation_of, name_of, owners_of, same, with_metadata, with_value
 from kubeling._kinds import metadata
 from kubeling._kinds.lookup import STORED_AS
@@ -130,6 +130,9 @@ def _run_on_changes(checks: Iterable[Check], new: Obj, old: Obj, at: Path) -> It
 
 
 def _conclude(call: Call, route: Strategy | Part, new: Obj, old: Obj | None, errors: Sequence[FieldError]) -> None:
+    if errors:
+        call.warn(*(str(each) for each in errors if isinstance(each, Tolerated)))
+        errors = [each for each in errors if not isinstance(each, Tolerated)]
     if errors:
         resource = STORED_AS.get(call.served.resource, call.served.resource)
         raise invalid(resource.group, resource.kind, name_of(new), errors)

@@ -26,6 +26,7 @@ Defaults = Mapping[str, Default]
 _Decode = Callable[[Any, Any, list[str]], Any]
 
 _STRUCTS_IN_GO = frozenset((Form.QUANTITY, Form.INT_OR_STRING, Form.TIME, Form.MICRO_TIME, Form.ANY))
+_REFUSED_IF_EMPTY = frozenset({("JSONSchemaProps", "dependencies")})
 
 
 class Decoded(NamedTuple):
@@ -169,7 +170,8 @@ class _Struct:
         field = self._shape.fields.get(key)
         if field is None:
             return None
-        self._fields[key] = self._compile(field.shape), field.pointer or _is_never_empty(field.shape)
+        keeps_empty = field.pointer or _is_never_empty(field.shape) or (self._shape.short_name, key) in _REFUSED_IF_EMPTY
+        self._fields[key] = self._compile(field.shape), keeps_empty
         return self._fields[key]
 
     def _prepare(self) -> Obj:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import re
 from collections.abc import Callable, Mapping
+from decimal import Decimal
 from typing import Any
 
 from kubeling._core import quantity
@@ -37,6 +38,13 @@ class TypeMismatchError(ValueError):
     def __str__(self) -> str:
         place = f"struct field {self._struct}.{'.'.join(self._path)}" if self._struct else "value"
         return f"json: cannot unmarshal {self._found} into Go {place} of type {self._wanted}"
+
+
+def _double(value: Any) -> Any:
+    """A large integer keeps only the digits that a float has."""
+    if type(value) not in (int, float) or abs(value) >= 2**1023:
+        raise TypeMismatchError(value)
+    return value if abs(value) < 2**53 or abs(value) >= 1e21 else int(Decimal(repr(float(value))))
 
 
 def _exactly(*types: type) -> Callable[[Any], Any]:
@@ -113,7 +121,7 @@ def _int_or_string(value: Any) -> int | str:
 READERS: Mapping[Form, Callable[[Any], Any]] = {
     Form.STRING: _exactly(str),
     Form.BOOLEAN: _exactly(bool),
-    Form.NUMBER: _exactly(int, float),
+    Form.NUMBER: _double,
     Form.INT32: _integer(32),
     Form.INT64: _integer(64),
     Form.BYTES: _bytes,

@@ -71,6 +71,7 @@ class Presenter:
             kind, api_version, rest = served.list_kind, served.resource.api_version, {"items": []}
             typed = encode({"kind": served.resource.kind, "apiVersion": api_version})[:-1] + b","
             item = attrgetter("json") if served.is_custom else partial(_without_type, typed)
+            metadata = {"continue": "", **metadata} if served.is_custom else metadata
         opening = encode({"kind": kind, "apiVersion": api_version, "metadata": metadata, **rest})[:-2]
         pieces = gathered(map(item, records), b",")
         yield opening + next(pieces, b"")

@@ -6,6 +6,9 @@ from kubeling._core.conditions import conditions_of, with_condition
 from kubeling._core.definitions import CLEANUP_FINALIZER
 from kubeling._core.objects import Obj, dig, finalizers_of, with_metadata, with_value
 from kubeling._core.resources import CUSTOM_RESOURCE_DEFINITIONS
+from kubeling._kinds.definitions.names import named_after_its_resource, well_formed_names
+from kubeling._kinds.definitions.validation import definition_errors, format_warnings
+from kubeling._kinds.rules import Rule
 from kubeling._kinds.strategy import Occasion, Status, Strategy, Termination
 
 _DELETION_PENDING = {
@@ -46,6 +49,11 @@ def _begin_termination(definition: Obj, _options: Obj, now: str) -> Obj:
     return with_value(with_metadata(definition, finalizers=finalizers), ("status", "conditions"), conditions)
 
 
+_STATUS = Status(
+    fixed=("spec", "metadata.labels", "metadata.annotations", "metadata.ownerReferences"),
+    rules=(Rule("status.acceptedNames", well_formed_names),),
+)
+
 STRATEGIES = (
     Strategy(
         resource=CUSTOM_RESOURCE_DEFINITIONS,
@@ -57,7 +65,10 @@ STRATEGIES = (
         prepare=_prepare,
         generation_follows=("spec",),
         standard_finalizers=False,
-        parts=(Status(fixed=("metadata", "spec")),),
+        create_rules=(named_after_its_resource, lambda definition, _at: definition_errors(definition, None)),
+        change_rules=(definition_errors,),
+        warnings=format_warnings,
+        parts=(_STATUS,),
         update_needs_version=True,
         termination=Termination(begin=_begin_termination),
     ),

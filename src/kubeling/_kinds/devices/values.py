@@ -91,11 +91,9 @@ def _selector_expression(expression: str, at: Path) -> Iterator[FieldError]:
         "kubernetes.DRADevice", {"driver": cel.STRING, "attributes": attributes, "capacity": capacity}
     )
     try:
-        result = cel.Program(expression, {"device": device}).type
+        result = cel.Program(expression, {"device": device}, binds=True).type
     except cel.CompileError as error:
-        # Only selectors may bind variables, which the compiler does not know of.
-        if "cel.bind(" not in expression:
-            yield Invalid(at, expression, f"compilation failed: {error}")
+        yield Invalid(at, expression, f"compilation failed: {error}")
     else:
         if result not in (cel.BOOL, cel.DYN):
             yield Invalid(at, expression, f"must evaluate to bool or the unknown type, not {result}")

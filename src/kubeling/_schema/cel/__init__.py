@@ -15,7 +15,7 @@ from kubeling._schema.cel.functions import Overload, overload
 from kubeling._schema.cel.library.authorization import AUTHORIZER_TYPES, Question, authorizer_values
 from kubeling._schema.cel.program import Program
 from kubeling._schema.cel.schemas import SchemaTypes
-from kubeling._schema.cel.tree import CompileError
+from kubeling._schema.cel.tree import CompileError, ConstantError
 from kubeling._schema.cel.types import BOOL, DYN, INT, NULL, STRING, Type, list_of, map_of, object_of, optional_of
 from kubeling._schema.cel.values import CostLimitError, EvaluationError, Maybe, Meter
 
@@ -27,6 +27,7 @@ __all__ = [
     "NULL",
     "STRING",
     "CompileError",
+    "ConstantError",
     "CostLimitError",
     "EvaluationError",
     "Maybe",

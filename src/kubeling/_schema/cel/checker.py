@@ -7,7 +7,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from kubeling._schema.cel.functions import Overload
-from kubeling._schema.cel.tree import Aggregate, Call, CompileError, Literal, Logic, Loop, Name, Node, Select
+from kubeling._schema.cel.library.formatting import format_problem
+from kubeling._schema.cel.tree import Aggregate, Call, CompileError, ConstantError, Literal, Logic, Loop, Name, Node, Select
 from kubeling._schema.cel.types import BOOL, DYN, INT, NULL, OPTIONAL, Type, list_of, map_of, optional_of
 from kubeling._schema.cel.values import EvaluationError, Meter, type_of
 
@@ -21,8 +22,9 @@ _ERROR = Type("!error!")
 _NEVER_NULL = frozenset(("bool", "bytes", "double", "int", "string", "uint", "list", "map", "type"))
 _TYPE_NAMES = _NEVER_NULL | {NULL.name, OPTIONAL, "google.protobuf.Duration", "google.protobuf.Timestamp"}
 _TYPE_NAMES |= {"net.IP", "net.CIDR"}
-# The functions whose last argument, where it is a literal, is tried at once.
-_TRIED_EARLY = ("duration", "timestamp", "matches")
+# The functions whose pattern or only argument, where it is a literal, is tried at once.
+_VALIDATED = ("duration", "timestamp", "matches")
+_TRIED_EARLY = (*_VALIDATED, "find", "findAll", "bool", "double", "int", "uint")
 
 
 class Checker:
@@ -34,6 +36,7 @@ class Checker:
         self._problems: list[tuple[int, str]] = []
         # Kubernetes looks at literals only in an expression that is otherwise sound.
         self._literal_problems: list[tuple[int, str]] = []
+        self._constant_problem = ""
         self._numbers, self._depth, self._formats = itertools.count(), 0, 0
         self.used: set[str] = set()
 
@@ -42,6 +45,8 @@ class Checker:
         node = self._checked(node, variables)
         if problems := self._problems or self._literal_problems:
             raise CompileError(self._source, problems)
+        if self._constant_problem:
+            raise ConstantError(self._constant_problem)
         return node
 
     def _checked(self, node: Node, scope: Mapping[str, Type]) -> Node:
@@ -121,12 +126,18 @@ class Checker:
         return results[0] if all(each == results[0] for each in results) else DYN
 
     def _try_literal(self, node: Call) -> None:
-        if node.function in _TRIED_EARLY and isinstance(last := node.arguments[-1], Literal):
-            tried = node.overloads[0]
+        first, *others = node.arguments or [node]
+        if node.function == "format" and isinstance(first, Literal) and isinstance(given := others[0], Aggregate):
+            if found := format_problem(str(first.value), [each.value.type for each in given.entries]):
+                index, problem = found
+                self._literal_problems.append(((node if index is None else given.entries[index].value).offset, problem))
+        elif node.function in _TRIED_EARLY and isinstance(literal := (others or [first])[0], Literal):
             try:
-                tried.run(*[Meter()] * tried.is_metered, *[""] * (len(node.arguments) - 1), last.value)
-            except EvaluationError:
-                self._literal_problems.append((last.offset, f"invalid {node.function} argument"))
+                node.overloads[0].run(*[""] * bool(others), literal.value)
+            except EvaluationError as error:
+                if node.function in _VALIDATED:
+                    self._literal_problems.append((literal.offset, f"invalid {node.function} argument"))
+                self._constant_problem = self._constant_problem or str(error)
 
     def _aggregate(self, node: Aggregate, scope: Mapping[str, Type]) -> Type:
         keys, values = [], []
@@ -167,6 +178,8 @@ class Checker:
                 return map_of(bound[0], node.body.type)
             case "transformMapEntry":
                 return self._expect(node.body, map_of(self._variable(), self._variable())).type
+            case "bind":
+                return node.body.type
             case "optMap":
                 return optional_of(node.body.type)
             case "optFlatMap":
@@ -176,6 +189,8 @@ class Checker:
 
     def _loop_variables(self, node: Loop) -> Sequence[Type]:
         over, count = node.over.type, len(node.variables)
+        if node.macro == "bind":
+            return [over]
         if node.macro.startswith("opt"):
             return [self._inside_optional(node.over)]
         if over.name == "list":

@@ -12,6 +12,8 @@ from kubeling._schema.cel.types import BOOL, BYTES, DOUBLE, DURATION, INT, OPTIO
 from kubeling._schema.cel.values import size_of
 
 _SCALARS = (BOOL, DOUBLE, DURATION, INT, TIMESTAMP, UINT)
+# What `==` costs on values that have no size. Kubernetes does not extend this to `!=`.
+_EQUALITY_COSTS = {"kubernetes.Quantity": 1, "kubernetes.Semver": 1, "kubernetes.NamedFormat": 7, "net.IP": 1, "net.CIDR": 1}
 # The place of a value that was reached by a path which the declarations do not have.
 _NOWHERE = Type("nowhere")
 
@@ -70,6 +72,8 @@ class _Estimator:
             return _Estimate(condition.cost + max(one.cost, other.cost), size)
         if node.function == "dyn":
             return _Estimate(arguments[0].cost + 1, arguments[0].size)
+        if node.function == "_==_" and (fixed := _EQUALITY_COSTS.get(node.arguments[0].type.name)):
+            return _found(node, sum(each.cost for each in arguments) + fixed)
         sizes = [each.size for each in arguments]
         cost = sum(each.cost for each in arguments) + max(
             each.cost(*sizes) if each.cost else 1 for each in node.overloads
@@ -87,8 +91,10 @@ class _Estimator:
         is_item = node.over.type.name == "list" and len(node.variables) == 1
         inner = {**places, node.variables[0]: self._inside(over.place, -1 if is_item else -2)}
         inner |= dict.fromkeys(node.variables[1:], self._inside(over.place, -1))
-        step += sum(self.of(each, inner).cost for each in (node.condition, node.body) if each)
         if node.macro.startswith("opt"):
+            inner[node.variables[0]] = _NOWHERE
+        step += sum(self.of(each, inner).cost for each in (node.condition, node.body) if each)
+        if node.macro in ("bind", "optMap", "optFlatMap"):
             return _found(node, 2 * over.cost + setup + step)
         result = _found(node, over.cost + setup + over.size.most * step)
         return result if node.type == BOOL else result._replace(size=result.size._replace(most=over.size.most))

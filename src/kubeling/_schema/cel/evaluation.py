@@ -32,8 +32,9 @@ LOOP_COSTS = {
     "transformList": (11, 12),
     "transformMap": (31, 3),
     "transformMapEntry": (31, 2),
-    "optMap": (14, 0),
-    "optFlatMap": (13, 0),
+    "bind": (10, 0),
+    "optMap": (13, 0),
+    "optFlatMap": (12, 0),
 }
 _ABSENT: Any = object()
 
@@ -57,6 +58,9 @@ def closure_of(node: Node) -> Evaluate:
             return lambda variables, meter: _decide(operands, variables, meter, deciding)
         case Aggregate():
             return _aggregate(node)
+        case Loop(macro="bind", variables=[name]):
+            bound, body = closure_of(node.over), closure_of(node.body)
+            return lambda variables, meter: body({**variables, name: bound(variables, meter)}, meter)
     assert isinstance(node, Loop)
     return _optional_map(node) if node.macro.startswith("opt") else _loop(node)
 

@@ -42,16 +42,16 @@ _OPERANDS = (
 )
 
 
-def parse(source: str) -> Node:
+def parse(source: str, *, binds: bool) -> Node:
     """Raises `CompileError`, or RecursionError."""
     if len(source) > _MAX_LENGTH:
         raise CompileError("", [(0, f"expression code point size exceeds limit: size: {len(source)}, limit 100000")])
-    return _Parser(source).whole()
+    return _Parser(source, binds).whole()
 
 
 class _Parser:
-    def __init__(self, source: str) -> None:
-        self._source, self._tokens = source, list(tokens_of(source))[::-1]
+    def __init__(self, source: str, binds: bool) -> None:
+        self._source, self._binds, self._tokens = source, binds, list(tokens_of(source))[::-1]
 
     def whole(self) -> Node:
         node = self._expression()
@@ -162,6 +162,8 @@ class _Parser:
 
     def _member_call(self, offset: int, receiver: Node, name: str, arguments: list[Node]) -> Node:
         count = _MACROS.get((name, len(arguments)))
+        if self._binds and (name, len(arguments)) == ("bind", 3) and receiver == Name(receiver.offset, "cel"):
+            count, receiver = 1, arguments.pop(1)
         if count is None:
             return Call(offset, name, [receiver, *arguments], is_member=True)
         variables: list[str] = []
@@ -200,7 +202,9 @@ class _Parser:
         found = self._tokens[-1]
         if found.kind != kind:
             wanted = {END: END, "name": "IDENTIFIER"}.get(kind, f"'{kind}'")
-            problem = f"missing {wanted} at '{END}'" if found.kind == END else ""
+            problem = f"missing {wanted} at '{END}'" if found.kind == END and kind != ":" else ""
+            if found.kind != END and self._tokens[-2].kind == kind:
+                problem = f"extraneous input '{found.text}' expecting {wanted}"
             self._fail(
                 found.offset, "Syntax error: " + (problem or f"mismatched input '{found.text}' expecting {wanted}")
             )

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from functools import cache, cached_property
 from typing import Any
 
+from kubeling._core import workshop
 from kubeling._schema.cel.checker import Checker, Functions
 from kubeling._schema.cel.estimation import estimate
 from kubeling._schema.cel.evaluation import Evaluate, closure_of
@@ -25,16 +26,20 @@ from kubeling._schema.cel.tree import CompileError
 from kubeling._schema.cel.types import Type
 from kubeling._schema.cel.values import EvaluationError, Meter
 
+_STEPS_PER_CHARACTER = 10
 _TOO_DEEP = "max recursion depth exceeded"
 
 
 class Program:
-    """Raises `CompileError`. `functions` are in addition to those that Kubernetes offers everywhere."""
+    """Raises `CompileError`. `functions`, and the macro `cel.bind`, are beyond what Kubernetes offers everywhere."""
 
-    def __init__(self, source: str, variables: Mapping[str, Type], functions: Iterable[Overload] = ()) -> None:
+    def __init__(
+        self, source: str, variables: Mapping[str, Type], functions: Iterable[Overload] = (), *, binds: bool = False
+    ) -> None:
+        workshop.spend(_STEPS_PER_CHARACTER * len(source))
         checker = Checker(source, _by_name(functions, _library()) if functions else _library())
         try:
-            self._tree = checker.check(parse(source), variables)
+            self._tree = checker.check(parse(source, binds=binds), variables)
         except RecursionError:
             raise CompileError("", [(0, _TOO_DEEP)]) from None
         self.type = self._tree.type
@@ -48,7 +53,7 @@ class Program:
             value = self._evaluate(variables, meter)
         except RecursionError:
             raise EvaluationError(_TOO_DEEP) from None
-        meter.charge(0)
+        meter.look()
         return value
 
     def max_cost(self, root: Type) -> int:

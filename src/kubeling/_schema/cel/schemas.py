@@ -17,9 +17,9 @@ from kubeling._schema.cel.values import Duration, EvaluationError, Timestamp, Un
 from kubeling._schema.custom import formats
 from kubeling._schema.custom.structural import EMBEDDED, INT_OR_STRING, LIST_KEYS, LIST_TYPE, inner
 
-MAX_REQUEST_BYTES = 3 * 2**20
+_MAX_REQUEST_BYTES = 3 * 2**20
 # What is left of a request for the inside of one string, list or map.
-_ROOM = MAX_REQUEST_BYTES - 2
+_ROOM = _MAX_REQUEST_BYTES - 2
 _TEXT = {"type": "string"}
 _ESCAPES = {"__underscores__": "__", "__dot__": ".", "__dash__": "-", "__slash__": "/"}
 _SCALARS = {"boolean": types.BOOL, "integer": types.INT, "number": types.DOUBLE}
@@ -49,11 +49,12 @@ class SchemaTypes:
         self._adapt = cache(lambda: _adapter(self._schema))
 
     @property
-    def fewest_bytes(self) -> int:
-        return _fewest_bytes(self._schema)
+    def most_in_a_request(self) -> int:
+        """How many such values could be sent at once."""
+        return _MAX_REQUEST_BYTES // (_fewest_bytes(self._schema) + 1)
 
     def value(self, data: Any) -> Any:
-        """For a structural schema: JSON data with the types that were declared. Raises `EvaluationError`."""
+        """For a structural schema: JSON data with the types that were declared."""
         adapt = self._adapt()
         return adapt(data) if adapt else data
 
@@ -164,5 +165,6 @@ def _list_adapter(schema: Obj, adapt: Adapt | None) -> Adapt | None:
 def _read(format_: str, text: str) -> Any:
     try:
         return _READERS[format_](text)
-    except ValueError as error:
-        raise EvaluationError(f"Invalid {format_} formatted string {text}: {error}") from None
+    except (ValueError, EvaluationError):
+        # It may have been stored before the format was declared. Only a rule that uses it should fail.
+        return text

@@ -19,6 +19,13 @@ class CompileError(Exception):
         )
 
 
+class ConstantError(CompileError):
+    """A part of an expression that is worked out beforehand has no value."""
+
+    def __init__(self, cause: str) -> None:
+        Exception.__init__(self, cause)
+
+
 def _located(source: str, offset: int, problem: str) -> str:
     row, start = source.count("\n", 0, offset), source.rfind("\n", 0, offset) + 1
     line = source[start:].partition("\n")[0].replace("\t", " ")

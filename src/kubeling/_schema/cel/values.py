@@ -6,12 +6,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
+from kubeling._core import workshop
 from kubeling._schema.cel.types import BOOL, BYTES, DOUBLE, DURATION, INT, NULL, OPTIONAL, STRING, TIMESTAMP, UINT, Type
 
 NANOS = 10**9
 CALL_COST_LIMIT = 1_000_000
 # Kubernetes charges next to nothing for some work on large values. This many items of it count as one unit of cost.
 _ITEMS_PER_COST = 20
+_COST_BETWEEN_LOOKS = 2000
 _FIRST_SECOND, _LAST_SECOND = -62135596800, 253402300799
 
 
@@ -33,21 +35,35 @@ def no_such_overload() -> EvaluationError:
 class Meter:
     """What one evaluation has cost so far."""
 
-    __slots__ = ("_items", "cost", "limit")
+    __slots__ = ("_items", "_next_look", "_reported", "cost", "limit")
 
     def __init__(self, limit: int = CALL_COST_LIMIT) -> None:
         self.cost, self.limit, self._items = 0, limit, 0
+        self._reported, self._next_look = 0, min(_COST_BETWEEN_LOOKS, limit)
+
+    @property
+    def spent(self) -> int:
+        """The cost, or the worth of the work done if that is more."""
+        return max(self.cost, self._items // _ITEMS_PER_COST)
 
     def charge(self, cost: int) -> None:
         self.cost += cost
-        if self.cost > self.limit:
-            raise CostLimitError
+        if self.cost > self._next_look:
+            self.look()
 
     def handle(self, items: int) -> None:
         """Bounds time and memory where the cost does not."""
         self._items += items
-        if self._items > self.limit * _ITEMS_PER_COST:
+        if self._items > self._next_look * _ITEMS_PER_COST + _ITEMS_PER_COST:
+            self.look()
+
+    def look(self) -> None:
+        """Stops an evaluation that is over its limit, and moves a long one off the event loop."""
+        spent = self.spent
+        if spent > self.limit:
             raise CostLimitError
+        workshop.spend(spent - self._reported + 5)
+        self._reported, self._next_look = spent, min(spent + _COST_BETWEEN_LOOKS, self.limit)
 
 
 class UInt(int):

@@ -21,6 +21,14 @@ _INT64 = 2**63
 _Trail = tuple["_Trail", str | int] | None
 
 
+class ResourceFieldError(ValueError):
+    """The type or the metadata of a resource cannot be read."""
+
+    def __init__(self, at: Path, value: Any, detail: str) -> None:
+        self.cause = Invalid(at, value, detail)
+        super().__init__(str(self.cause))
+
+
 class Coercer:
     """For one node of a schema. It makes its children when it first meets a value for them."""
 
@@ -119,14 +127,14 @@ def _resource_field(key: str, value: Any, stored: Any, trail: _Trail, unknown: l
     at = _path((trail, key))
     if key != "metadata":
         if type(value) is not str:
-            raise ValueError(str(Invalid(at, value, "must be a string")))
+            raise ResourceFieldError(at, value, "must be a string")
         return value
     if value is stored and stored is not None:
         return stored
     try:
         metadata, strays = _metadata_decoder().decode({} if value is None else value, stored)
     except ValueError as error:
-        raise ValueError(str(Invalid(at, value, str(error)) if trail else error)) from None
+        raise (ResourceFieldError(at, _plain(value), str(error)) if trail else error) from None
     unknown += (at / each for each in strays)
     return metadata
 

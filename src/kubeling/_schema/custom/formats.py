@@ -11,7 +11,6 @@ from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from urllib.parse import SplitResult, urlsplit
 
-from kubeling._core import names
 from kubeling._core.text import quote
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -197,8 +196,6 @@ _CHECKS: dict[str, Callable[[str], object]] = {
     "isbn": lambda text: _is_isbn(text, 10) or _is_isbn(text, 13),
     "isbn10": lambda text: _is_isbn(text, 10),
     "isbn13": lambda text: _is_isbn(text, 13),
-    "k8slongname": lambda text: not names.dns_subdomain(text),
-    "k8sshortname": lambda text: not names.dns_label(text),
     "mac": _matching(
         r"[0-9a-f]{2}([:-])[0-9a-f]{2}((\1[0-9a-f]{2}){4}|(\1[0-9a-f]{2}){6}|(\1[0-9a-f]{2}){18})"
         r"|[0-9a-f]{4}((\.[0-9a-f]{4}){2,3}|(\.[0-9a-f]{4}){9})"

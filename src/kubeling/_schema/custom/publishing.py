@@ -7,10 +7,9 @@ from collections.abc import Iterator
 from kubeling._core.objects import Obj
 from kubeling._core.resources import Resource
 from kubeling._schema import table
-from kubeling._schema.custom.structural import EMBEDDED, INT_OR_STRING, OBJECT_META, inner, with_resource_fields
+from kubeling._schema.custom.structural import EITHER, EMBEDDED, INT_OR_STRING, OBJECT_META, inner, with_resource_fields
 
 _KINDS = "x-kubernetes-group-version-kind"
-_EITHER = [{"type": "integer"}, {"type": "string"}]
 
 
 def _reference(name: str) -> Obj:
@@ -45,9 +44,9 @@ def _spelled_out(schema: Obj) -> Obj:
             result[key] = _spelled_out(each)
     if schema.get(EMBEDDED):
         result["required"] = list(dict.fromkeys([*schema.get("required", ()), "kind", "apiVersion"]))
-    if schema.get(INT_OR_STRING) and _EITHER not in [each.get("anyOf") for each in (schema, *schema.get("allOf", ()))]:
+    if schema.get(INT_OR_STRING) and EITHER not in [each.get("anyOf") for each in (schema, *schema.get("allOf", ()))]:
         if "anyOf" in schema:
-            result["allOf"] = [{"anyOf": _EITHER}, *schema.get("allOf", ())]
+            result["allOf"] = [{"anyOf": EITHER}, *schema.get("allOf", ())]
         else:
-            result["anyOf"] = _EITHER
+            result["anyOf"] = EITHER
     return result

@@ -16,9 +16,17 @@ MAP_TYPE = "x-kubernetes-map-type"
 PRESERVES = "x-kubernetes-preserve-unknown-fields"
 RULES = "x-kubernetes-validations"
 
+# What `anyOf` holds for a value that is an integer or a string.
+EITHER = [{"type": "integer"}, {"type": "string"}]
+# How Kubernetes names the whole object, where it is the field in error.
+NO_FIELD = "<nil>"
+
 OBJECT_META = f"{table.META}ObjectMeta"
 # Every resource has these, whatever its schema says.
 RESOURCE_FIELDS = ("apiVersion", "kind", "metadata")
+
+_SINGLE_SCHEMAS = ("additionalProperties", "items", "not")
+_SCHEMA_LISTS = ("anyOf", "allOf", "oneOf")
 
 
 def inner(schema: Obj, key: str) -> Obj | None:
@@ -42,11 +50,21 @@ def children(schema: Obj, at: Path) -> Iterator[tuple[Obj, Path]]:
 
 def junctors(schema: Obj, at: Path) -> Iterator[tuple[Obj, Path]]:
     """The schemas that say more about the same value."""
-    for key in ("anyOf", "allOf", "oneOf"):
+    for key in _SCHEMA_LISTS:
         for index, each in enumerate(schema.get(key, ())):
             yield each, at / key / index
     if "not" in schema:
         yield schema["not"], at / "not"
+
+
+def descendants(schema: Obj) -> Iterator[Obj]:
+    """The schema, and every one within it."""
+    pending = [schema]
+    while pending:
+        yield (node := pending.pop())
+        within = [*node.get("properties", {}).values(), *(node.get(key) for key in _SINGLE_SCHEMAS)]
+        within += (each for key in _SCHEMA_LISTS for each in node.get(key, ()))
+        pending += (each for each in reversed(within) if type(each) is dict)
 
 
 def with_resource_fields(schema: Obj, metadata: Obj, *, is_resource: bool = True) -> Obj:

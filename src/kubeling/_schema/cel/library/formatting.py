@@ -4,21 +4,61 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from kubeling._schema.cel.library.times import duration_text, timestamp_text
-from kubeling._schema.cel.types import Type
+from kubeling._schema.cel.types import DURATION, DYN, NULL, TIMESTAMP, Type
 from kubeling._schema.cel.values import Duration, EvaluationError, Meter, Timestamp, UInt, type_of
 from kubeling._schema.custom.formats import number_text
 
 _CLAUSE = re.compile(r"%(?:%|(?:\.([0-9]{1,3}))?(.?))", re.DOTALL)
 _ESCAPES = str.maketrans({each: f"\\{name}" for each, name in zip('\a\b\f\n\r\t\v\\"', 'abfnrtv\\"', strict=True)})
 _SUPERSCRIPTS = str.maketrans("0123456789-", "⁰¹²³⁴⁵⁶⁷⁸⁹⁻", "+")
+_WHOLE = ("int", "uint")
+# The types that each clause takes, and how Kubernetes says so.
+_VERBS = {
+    "s": (
+        (*_WHOLE, "string", "bool", "bytes", "double", "list", "map", "type", NULL.name, DURATION.name, TIMESTAMP.name),
+        "string clause can only be used on strings, bools, bytes, ints, doubles, maps, lists, types, durations, and "
+        "timestamps",
+    ),
+    "d": (_WHOLE, "decimal clause can only be used on integers"),
+    "f": (("double", "string"), "fixed-point clause can only be used on doubles"),
+    "e": (("double", "string"), "scientific clause can only be used on doubles"),
+    "b": ((*_WHOLE, "bool"), "only integers and bools can be formatted as binary"),
+    "o": (_WHOLE, "octal clause can only be used on integers"),
+    **dict.fromkeys("xX", ((*_WHOLE, "string", "bytes"), "only integers, byte buffers, and strings can be formatted as hex")),
+}
 
 
 def quoted(text: str) -> str:
     return f'"{text.translate(_ESCAPES)}"'
+
+
+def format_problem(template: str, types: Sequence[Type]) -> tuple[int | None, str] | None:
+    """What is wrong with formatting arguments of these types, and the index of the one at fault, if any is."""
+    verbs = [clause[2] for clause in _CLAUSE.finditer(template) if clause[0] != "%%"]
+    for index, verb in enumerate(verbs):
+        if index >= len(types):
+            return None, f"index {index} out of range"
+        if verb not in _VERBS:
+            return None, _unknown_clause(verb)
+        if types[index] != DYN and types[index].name not in _VERBS[verb][0]:
+            return index, _misfit(verb, types[index])
+    if len(verbs) < len(types):
+        return None, f"too many arguments supplied to string.format (expected {len(verbs)}, got {len(types)})"
+    return None
+
+
+def _unknown_clause(verb: str) -> str:
+    if not verb:
+        return "unexpected end of string"
+    return f'could not parse formatting clause: unrecognized formatting clause "{verb}"'
+
+
+def _misfit(verb: str, given: Type) -> str:
+    return f"error during formatting: {_VERBS[verb][1]}, was given {given.name}"
 
 
 def formatted(meter: Meter, template: str, arguments: list[Any]) -> str:
@@ -27,8 +67,8 @@ def formatted(meter: Meter, template: str, arguments: list[Any]) -> str:
     def fill(clause: re.Match[str]) -> str:
         if clause[0] == "%%":
             return "%"
-        if not clause[2] or clause[2] not in "sdfeboxX":
-            raise EvaluationError(f'could not parse formatting clause: unrecognized formatting clause "{clause[2]}"')
+        if clause[2] not in _VERBS:
+            raise EvaluationError(_unknown_clause(clause[2]))
         index, value = next(remaining, (len(arguments), None))
         if index == len(arguments):
             raise EvaluationError(f"index {index} out of range")
@@ -42,17 +82,17 @@ def formatted(meter: Meter, template: str, arguments: list[Any]) -> str:
 def _number(value: Any, verb: str, precision: int) -> str:
     if verb in "fe" and (type(value) is float or value in ("NaN", "Infinity", "-Infinity")):
         if not math.isfinite(number := float(value)):
-            return "NaN" if math.isnan(number) else "∞" if number > 0 else "-∞"
+            return ("NaN" if math.isnan(number) else "∞" if number > 0 else "-∞").rjust(precision * (verb == "e"))
         if verb == "f":
             return f"{number:,.{precision}f}"
         mantissa, _, exponent = f"{number:.6e}".partition("e")
-        return f"{mantissa}\u202f\xd7\u202f10{exponent.translate(_SUPERSCRIPTS)}"
+        return f"{mantissa}\xd710{exponent.translate(_SUPERSCRIPTS)}"
     if verb in "dboxX" and (type(value) in (int, UInt) or (verb == "b" and type(value) is bool)):
         return format(int(value), verb)
     if verb in "xX" and type(value) in (str, bytes):
         digits: str = (value.encode() if type(value) is str else value).hex()
         return digits.upper() if verb == "X" else digits
-    raise EvaluationError(f"error during formatting: the clause %{verb} cannot be used on {type_of(value)}")
+    raise EvaluationError(_misfit(verb, type_of(value)))
 
 
 def _text(meter: Meter, value: Any) -> str:
@@ -75,7 +115,7 @@ def _text(meter: Meter, value: Any) -> str:
             return f"[{', '.join(_literal(meter, each) for each in value)}]"
         case Mapping():
             return f"{{{', '.join(sorted(f'{_literal(meter, k)}:{_literal(meter, v)}' for k, v in value.items()))}}}"
-    raise EvaluationError(f"error during formatting: the clause %s cannot be used on {type_of(value)}")
+    raise EvaluationError(_misfit("s", type_of(value)))
 
 
 def _literal(meter: Meter, value: Any) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 from kubeling._core import names
@@ -26,6 +26,12 @@ _SEMVER = re.compile(
 class Amount:
     cel_type: ClassVar = Type("kubernetes.Quantity")
     nanos: int
+    # Kubernetes goes by how a quantity was written: 1k is an integer, but 1.0 and 1000m are not.
+    is_integer: bool = field(default=True, compare=False)
+
+    def plus(self, other: Amount, sign: int = 1) -> Amount:
+        is_integer = all(each.is_integer for each in (self, other) if each.nanos)
+        return Amount(self.nanos + sign * other.nanos, is_integer)
 
 
 @dataclass(frozen=True, slots=True, order=True)
@@ -45,14 +51,21 @@ class _Format:
 
 def amount_of(text: str) -> Amount:
     try:
-        return Amount(Quantity.parse(text).nanos)
+        return Amount(Quantity.parse(text).nanos, _is_written_whole(text))
     except ValueError as error:
         raise EvaluationError(str(error)) from None
 
 
+def _is_written_whole(text: str) -> bool:
+    whole, fraction, suffix = re.findall(r"[-+]?0*([0-9]*)\.?([0-9]*)(.*)", text)[0]
+    if suffix.endswith("i"):
+        return not fraction and len(whole) + 3 * " KMGTPE".index(suffix[0]) < 15
+    return len(whole + fraction) <= 18 and Quantity.parse(f"1{suffix}").nanos >= NANOS * 10 ** len(fraction)
+
+
 def _integer(amount: Amount) -> int:
     units, rest = divmod(amount.nanos, NANOS)
-    if rest or not -(2**63) <= units < 2**63:
+    if rest or not amount.is_integer or not -(2**63) <= units < 2**63:
         raise EvaluationError("cannot convert value to integer")
     return units
 
@@ -132,10 +145,10 @@ OVERLOADS = (
     overload(f"({_QUANTITY}) isInteger() bool", succeeds(_integer)),
     overload(f"({_QUANTITY}) asInteger() int", _integer),
     overload(f"({_QUANTITY}) asApproximateFloat() double", _approximate),
-    overload(f"({_QUANTITY}) add({_QUANTITY}) {_QUANTITY}", lambda left, right: Amount(left.nanos + right.nanos)),
-    overload(f"({_QUANTITY}) sub({_QUANTITY}) {_QUANTITY}", lambda left, right: Amount(left.nanos - right.nanos)),
-    overload(f"({_QUANTITY}) add(int) {_QUANTITY}", lambda left, units: Amount(left.nanos + units * NANOS)),
-    overload(f"({_QUANTITY}) sub(int) {_QUANTITY}", lambda left, units: Amount(left.nanos - units * NANOS)),
+    overload(f"({_QUANTITY}) add({_QUANTITY}) {_QUANTITY}", Amount.plus),
+    overload(f"({_QUANTITY}) sub({_QUANTITY}) {_QUANTITY}", lambda left, right: left.plus(right, -1)),
+    overload(f"({_QUANTITY}) add(int) {_QUANTITY}", lambda left, units: left.plus(Amount(units * NANOS))),
+    overload(f"({_QUANTITY}) sub(int) {_QUANTITY}", lambda left, units: left.plus(Amount(-units * NANOS))),
     overload(f"semver(string) {_VERSION}", version_of, reads_first),
     overload(f"semver(string, bool) {_VERSION}", version_of, reads_first),
     overload("isSemver(string) bool", succeeds(version_of), reads_first),

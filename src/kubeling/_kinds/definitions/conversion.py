@@ -1,0 +1,62 @@
+"""Checks a definition's `spec.conversion`. Errors name its fields as an earlier version of the API had them."""
+
+from __future__ import annotations
+
+import base64
+from collections.abc import Iterator
+
+from kubeling._core import names
+from kubeling._core.conditions import condition_is_true
+from kubeling._core.field_errors import FieldError, Forbidden, Invalid, Path, Required
+from kubeling._core.objects import Obj, dig
+from kubeling._kinds.client_configs import client_config
+from kubeling._kinds.rules import Rule, formatted, one_of, required
+
+_AT = Path("spec.conversion")
+_CONFIG, _VERSIONS = _AT / "webhookClientConfig", _AT / "conversionReviewVersions"
+_BUNDLE = ("spec", "conversion", "webhook", "clientConfig", "caBundle")
+
+
+def conversion_errors(new: Obj, old: Obj | None) -> Iterator[FieldError]:
+    conversion = new["spec"]["conversion"]
+    config, versions = (dig(conversion, "webhook", key) for key in ("clientConfig", "conversionReviewVersions"))
+    yield from Rule("strategy", required, one_of("None", "Webhook"))(conversion, _AT)
+    if conversion["strategy"] != "Webhook":
+        unwanted = [_CONFIG] * (config is not None) + [_VERSIONS] * bool(versions)
+        yield from (Forbidden(at, "should not be set when strategy is not set to Webhook") for at in unwanted)
+        return
+    if new["spec"].get("preserveUnknownFields"):
+        yield Invalid(_AT / "strategy", "Webhook", "must be None if spec.preserveUnknownFields is true")
+    if config is None:
+        yield Required(_CONFIG, "required when strategy is set to Webhook")
+    else:
+        yield from client_config(config, _CONFIG)
+    # Installers put in a placeholder for an injector to replace, so only a change for the worse is refused.
+    if old and condition_is_true(old, "Established") and _is_unusable(new) and not _is_unusable(old):
+        cause = "unable to load root certificates: unable to parse bytes as PEM block"
+        yield Invalid(_CONFIG / "caBundle", dig(new, *_BUNDLE), cause)
+    yield from _review_version_errors(versions) if versions else [Required(_VERSIONS)]
+
+
+def _review_version_errors(versions: list[str]) -> Iterator[FieldError]:
+    seen = set()
+    for index, version in enumerate(versions):
+        if version in seen:
+            yield Invalid(_VERSIONS / index, version, "duplicate version")
+        else:
+            yield from formatted(names.dns_1035_label)(version, _VERSIONS / index)
+        seen.add(version)
+    if not seen & {"v1", "v1beta1"}:
+        yield Invalid(_VERSIONS, versions, "must include at least one of v1, v1beta1")
+
+
+def _is_unusable(definition: Obj) -> bool:
+    if not (bundle := dig(definition, *_BUNDLE)):
+        return False
+    from cryptography import x509
+
+    try:
+        x509.load_pem_x509_certificates(base64.b64decode(bundle))
+    except ValueError:
+        return True
+    return False

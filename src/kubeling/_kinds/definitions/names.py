@@ -1,0 +1,61 @@
+"""The names of a custom kind, and who may use its group."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from kubeling._core import names
+from kubeling._core.definitions import APPROVAL_ANNOTATION, APPROVAL_GUIDE, Approval, approval_of
+from kubeling._core.field_errors import FieldError, Invalid, Path, Required
+from kubeling._core.objects import Obj, annotations_of
+from kubeling._core.text import quote
+from kubeling._kinds.metadata import METADATA
+from kubeling._kinds.rules import Rule, all_of, each, formatted, if_set
+
+
+def _in_one(problems: list[str], prefix: str = "") -> list[str]:
+    return [prefix + ",".join(problems)] if problems else []
+
+
+label = formatted(lambda text: _in_one(names.dns_1035_label(text)))
+kind_name = formatted(
+    lambda text: _in_one(names.dns_1035_label(text.lower()), "may have mixed case, but should otherwise match: ")
+)
+group_name = formatted(
+    lambda text: _in_one(names.dns_subdomain(text)) or ["should be a domain with at least one dot"] * ("." not in text)
+)
+
+
+def _list_kind_differs(given: Obj, at: Path) -> Iterator[FieldError]:
+    if given["kind"] and given["kind"] == given.get("listKind"):
+        yield Invalid(at / "listKind", given["kind"], "kind and listKind may not be the same")
+
+
+well_formed_names = all_of(
+    Rule("plural", if_set(label)),
+    Rule("singular", label),
+    Rule("kind", if_set(kind_name)),
+    Rule("listKind", kind_name),
+    Rule("shortNames", each(label)),
+    _list_kind_differs,
+    Rule("categories", each(label)),
+)
+
+
+def named_after_its_resource(definition: Obj, _at: Path) -> Iterator[FieldError]:
+    spec = definition["spec"]
+    for key in ("generateName", "name"):
+        if (name := definition["metadata"].get(key)) and name != f"{spec['names']['plural']}.{spec['group']}":
+            yield Invalid(METADATA / key, name, 'must be spec.names.plural+"."+spec.group')
+
+
+def approval_errors(new: Obj, old: Obj | None) -> Iterator[FieldError]:
+    approval, at = approval_of(new), (METADATA / "annotations").key(APPROVAL_ANNOTATION)
+    if old and approval is approval_of({**old, "spec": new["spec"]}):
+        return
+    demand = f"protected groups must have approval annotation {quote(APPROVAL_ANNOTATION)}"
+    if approval is Approval.MISSING:
+        yield Required(at, f"{demand}, see {APPROVAL_GUIDE}")
+    elif approval is Approval.INVALID:
+        choices = 'with either a URL or a reason starting with "unapproved"'
+        yield Invalid(at, annotations_of(new)[APPROVAL_ANNOTATION], f"{demand} {choices}, see {APPROVAL_GUIDE}")

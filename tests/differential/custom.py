@@ -1,0 +1,105 @@
+"""The differential tester, for objects of custom kinds.
+
+Each file has CustomResourceDefinitions, objects of their kinds, or both.
+"""
+
+import argparse
+import contextlib
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from random import Random
+
+import yaml
+
+import kubeling
+from kubeling._schema.custom.publishing import complete_schema
+from tests.differential import cases
+from tests.differential.catalog import Seed
+from tests.differential.report import Report
+from tests.differential.servers import Session
+from tests.parity.context import Context, Server
+from tests.support.reference import reference_cluster
+
+DEFINITIONS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
+
+
+@dataclass(frozen=True, eq=False)
+class CustomSeed(Seed):
+    definition: dict
+    version: dict
+
+    @property
+    def entry(self):
+        spec = self.definition["spec"]
+        return {"name": spec["names"]["plural"], "namespaced": spec["scope"] == "Namespaced"}
+
+    @property
+    def routes(self):
+        return ["create", "table", "update", *["status"] * ("status" in self.version.get("subresources", ()))]
+
+    def cases(self, number):
+        random, schema = Random(f"{number} {self}"), complete_schema(self.version["schema"]["openAPIV3Schema"])
+        start = {"status": {}, **self.object} if "status" in self.routes else self.object
+        drawn = [
+            cases.Case(self, route, *change)
+            for change in cases.changes(start, schema, (), random)
+            for route in self.routes
+            if random.random() < cases._share(route, change[1])
+        ]
+        return [*(cases.Case(self, route) for route in self.routes), *random.sample(drawn, len(drawn))]
+
+
+def seeds_in(documents):
+    kinds = {
+        (f"{each['spec']['group']}/{version['name']}", each["spec"]["names"]["kind"]): (each, version)
+        for each in documents
+        if each["kind"] == "CustomResourceDefinition"
+        for version in each["spec"]["versions"]
+    }
+    for each in documents:
+        if found := kinds.get((each["apiVersion"], each["kind"])):
+            each["metadata"].pop("namespace", None)
+            yield CustomSeed(each, *found)
+
+
+@contextlib.contextmanager
+def defined(kubeconfig, seeds):
+    client = Context(Server(kubeconfig))
+    definitions = {seed.definition["metadata"]["name"]: seed for seed in seeds}
+    with contextlib.closing(Session(kubeconfig)) as session:
+        try:
+            for seed in definitions.values():
+                client.create(DEFINITIONS, seed.definition)
+                client.until(lambda: client.get(seed.collection).code == 200)  # noqa: B023
+            yield session
+        finally:
+            for name in definitions:
+                client.delete(f"{DEFINITIONS}/{name}")
+                client.gone(f"{DEFINITIONS}/{name}")
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m tests.differential.custom", description=__doc__)
+    parser.add_argument("files", nargs="*", type=Path, default=[Path(__file__).with_suffix(".yaml")])
+    parser.add_argument("--seed", type=int, default=0, metavar="N", help="decides which cases are drawn")
+    parser.add_argument("--cases", type=int, default=2000, metavar="N", help="at most this many (default: 2000)")
+    parser.add_argument("--reference", metavar="KUBECONFIG", help="a bare API server that is up and otherwise unused")
+    parser.add_argument("-v", action="count", default=0, help="show differences in words; twice, more examples")
+    args, report = parser.parse_args(), Report()
+    documents = [each for file in args.files for each in yaml.load_all(file.read_text(), yaml.CSafeLoader) if each]
+    seeds = list(seeds_in(documents))
+    with contextlib.ExitStack() as stack:
+        reference = args.reference or stack.enter_context(reference_cluster("none"))
+        ours = stack.enter_context(kubeling.Cluster(nodes=0, controllers="")).kubeconfig
+        sessions = [stack.enter_context(defined(each, seeds)) for each in (reference, ours)]
+        for seed in seeds:
+            drawn = seed.cases(args.seed)[: max(args.cases // len(seeds), 1)]
+            for compared in zip(drawn, *(each.answers(drawn) for each in sessions), strict=True):
+                report.add(*compared)
+    print(*report.lines(args.v, 30), sep="\n")
+    return 1 if report.disagreements or not report.cases else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
