@@ -170,7 +170,9 @@ class _Struct:
         field = self._shape.fields.get(key)
         if field is None:
             return None
-        keeps_empty = field.pointer or _is_never_empty(field.shape) or (self._shape.short_name, key) in _REFUSED_IF_EMPTY
+        keeps_empty = (
+            field.pointer or _is_never_empty(field.shape) or (self._shape.short_name, key) in _REFUSED_IF_EMPTY
+        )
         self._fields[key] = self._compile(field.shape), keeps_empty
         return self._fields[key]
 

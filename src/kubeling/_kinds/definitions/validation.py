@@ -136,10 +136,10 @@ def _version_errors(new: Obj, old: Obj | None) -> Iterator[FieldError]:
     yield from _content_errors(shared, _SPEC, "validation", has_status, before.get(first.get("name")))
 
 
-def _shown(versions: list[Obj]) -> list[Obj] | None:
+def _shown(versions: list[Obj]) -> list[Obj]:
     absent: dict[str, Any] = {"deprecated": False, "deprecationWarning": None, **dict.fromkeys(_LIFTED)}
     keys = ("name", "served", "storage", *absent)
-    return [{key[0].upper() + key[1:]: {**absent, **each}[key] for key in keys} for each in versions] or None
+    return [{key[0].upper() + key[1:]: {**absent, **each}[key] for key in keys} for each in versions]
 
 
 def _content_errors(part: Obj, at: Path, key: str, has_status: bool, before: Obj | None) -> Iterator[FieldError]:

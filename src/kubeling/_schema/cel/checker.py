@@ -8,9 +8,20 @@ from dataclasses import replace
 
 from kubeling._schema.cel.functions import Overload
 from kubeling._schema.cel.library.formatting import format_problem
-from kubeling._schema.cel.tree import Aggregate, Call, CompileError, ConstantError, Literal, Logic, Loop, Name, Node, Select
+from kubeling._schema.cel.tree import (
+    Aggregate,
+    Call,
+    CompileError,
+    ConstantError,
+    Literal,
+    Logic,
+    Loop,
+    Name,
+    Node,
+    Select,
+)
 from kubeling._schema.cel.types import BOOL, DYN, INT, NULL, OPTIONAL, Type, list_of, map_of, optional_of
-from kubeling._schema.cel.values import EvaluationError, Meter, type_of
+from kubeling._schema.cel.values import EvaluationError, type_of
 
 Functions = Mapping[str, Sequence[Overload]]
 _Bindings = dict[str, Type]

@@ -13,7 +13,13 @@ from kubeling._schema.cel.values import size_of
 
 _SCALARS = (BOOL, DOUBLE, DURATION, INT, TIMESTAMP, UINT)
 # What `==` costs on values that have no size. Kubernetes does not extend this to `!=`.
-_EQUALITY_COSTS = {"kubernetes.Quantity": 1, "kubernetes.Semver": 1, "kubernetes.NamedFormat": 7, "net.IP": 1, "net.CIDR": 1}
+_EQUALITY_COSTS = {
+    "kubernetes.Quantity": 1,
+    "kubernetes.Semver": 1,
+    "kubernetes.NamedFormat": 7,
+    "net.IP": 1,
+    "net.CIDR": 1,
+}
 # The place of a value that was reached by a path which the declarations do not have.
 _NOWHERE = Type("nowhere")
 

@@ -186,7 +186,7 @@ _CHECKS: dict[str, Callable[[str], object]] = {
     "cidr": _is_cidr,
     "creditcard": _is_card,
     "date": _readable(read_date),
-    "datetime": _readable(read_date_time),
+    "datetime": _readable(lambda text: read_date_time(re.sub(r"[-+][0-9]{2}:[0-9]{2}\Z", "Z", text))),
     "duration": _readable(read_duration),
     "email": _matching(rf" *+({_MAILBOX}|[^<>@]*<{_MAILBOX}>) *"),
     "hexcolor": _matching("#?([0-9a-f]{3}|[0-9a-f]{6})"),

@@ -6,6 +6,8 @@ import operator
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import msgspec
+
 from kubeling._core.field_errors import FieldError, Invalid, Required, TooLong, TooMany, Unsupported, WrongType
 from kubeling._core.objects import Obj, same
 from kubeling._core.text import quote, show
@@ -24,7 +26,8 @@ _LIMITS = {
 
 
 def _should(at: str, value: Any, wish: str) -> FieldError:
-    return Invalid(at, value, f"{at} in body should {wish}")
+    shown = msgspec.Raw(formats.number_text(value)) if type(value) is float else value
+    return Invalid(at, shown, f"{at} in body should {wish}")
 
 
 def _not_of_type(at: str, wanted: str, found: str) -> FieldError:

@@ -28,7 +28,9 @@ _VERBS = {
     "e": (("double", "string"), "scientific clause can only be used on doubles"),
     "b": ((*_WHOLE, "bool"), "only integers and bools can be formatted as binary"),
     "o": (_WHOLE, "octal clause can only be used on integers"),
-    **dict.fromkeys("xX", ((*_WHOLE, "string", "bytes"), "only integers, byte buffers, and strings can be formatted as hex")),
+    **dict.fromkeys(
+        "xX", ((*_WHOLE, "string", "bytes"), "only integers, byte buffers, and strings can be formatted as hex")
+    ),
 }
 
 
