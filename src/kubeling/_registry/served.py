@@ -68,6 +68,10 @@ class Served:
     async def to_stored(self, obj: Obj) -> Obj:
         return self.strategy.conversion.to_stored(obj) if self.strategy.conversion else obj
 
+    async def tracked_in_other_versions(self, live: Obj, new: Obj, *, may_take: bool) -> Obj:
+        """For the managers whose version gives fields other names. Unless it `may_take` theirs, a write conflicts."""
+        return new
+
     def create_guards(self) -> Sequence[tuple[Key, int]]:
         """What must not have changed when a create commits. Raises `ApiError` if creates are closed."""
         return ()

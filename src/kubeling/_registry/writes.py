@@ -135,6 +135,10 @@ class Writes:
         scale = strategy.scale if call.subresource == "scale" else None
         live = scaling.managed_scale_of(scale, old.object) if scale else old.object
         review = Review(Operation.UPDATE, call, await self._compute(call, propose, live, self._clock.timestamp()), live)
+        if call.served.is_custom and not scale:
+            # Only an apply may create a custom object, and only an apply can conflict.
+            may_take = call.options.force or not may_create
+            review.object = await call.served.tracked_in_other_versions(live, review.object, may_take=may_take)
         await self._admission.mutate(review)
         new = scaling.scaled(scale, old.object, review.object) if scale else review.object
         _check_version(call, new, old.object)

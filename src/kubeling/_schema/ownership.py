@@ -151,7 +151,7 @@ class FieldTracker:
             inherited = self._applied_client_side(live)
             contested = {manager: difference(fields, inherited) for manager, fields in contested.items()}
         if conflicts := {manager: list(field_sets.paths(fields)) for manager, fields in contested.items() if fields}:
-            raise _conflict_error(conflicts)
+            raise conflict_error(conflicts)
 
     def _applied_client_side(self, live: Obj) -> FieldSet:
         """Fields that still hold what `kubectl apply` last sent. Its move to server-side apply may take them."""
@@ -213,7 +213,7 @@ def _with_last_applied(obj: Obj, config: Obj) -> Obj:
     return obj if size <= _MAX_ANNOTATION_BYTES else with_value(obj, path, None)
 
 
-def _conflict_error(conflicts: dict[Manager, list[str]]) -> ConflictError:
+def conflict_error(conflicts: dict[Manager, list[str]]) -> ConflictError:
     causes = [
         {"reason": "FieldManagerConflict", "message": f"conflict with {manager}", "field": path}
         for manager, paths in conflicts.items()

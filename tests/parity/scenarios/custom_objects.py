@@ -118,7 +118,7 @@ def scenario_messages_and_transitions(c):
         "blank": failing(messageExpression="' '"),
         "lines": failing(messageExpression="'a\\nb'"),
         "duplicate": failing(reason="FieldValueDuplicate"),
-        "required": failing(reason="FieldValueRequired", message=" needed "),
+        "needed": failing(reason="FieldValueRequired", message=" needed "),
         "pointing": ruled(record_of(labels=labels), {"rule": "false", "fieldPath": ".labels['a.b']"}),
         "absent": ruled(record_of(a=STRING), "self.a == ''"),
         "either": ruled({"x-kubernetes-int-or-string": True}, "self > 1"),
@@ -157,7 +157,7 @@ def scenario_conversion_by_webhook(c):
             {
                 **each,
                 "apiVersion": request["desiredAPIVersion"],
-                "spec": dict.fromkeys([key], *each["spec"].values()),
+                "spec": {key: next(iter(each["spec"].values()))},
             }
             for each in request["objects"]
         ]
@@ -182,6 +182,8 @@ def scenario_conversion_by_webhook(c):
         c.see(
             "a conflict across versions", c.patch(f"{first}/b", widget(c, {"size": 9}, "b"), "apply", fieldManager="x")
         )
+        forced = c.patch(f"{first}/b", widget(c, {"size": 9}, "b"), "apply", fieldManager="x", force="true")
+        c.see("forced", forced, managed_fields=True)
         c.see("applied", c.patch(f"{second}/c", counting(4, "c"), "apply", fieldManager="x"), managed_fields=True)
         c.see("refused", c.post(second, counting(13, "d")).code)
         c.delete(definition_path(c))

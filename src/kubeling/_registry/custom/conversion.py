@@ -37,13 +37,17 @@ class Converter:
         webhook = dig(spec, "conversion", "webhook")
         self._webhook: Obj | None = None if not webhook or is_ignored(webhook["clientConfig"], services) else webhook
 
+    @property
+    def has_webhook(self) -> bool:
+        return self._webhook is not None
+
     async def to_stored(self, obj: Obj) -> Obj:
-        return (await self._converted([obj], self._storage))[0]
+        return (await self.converted([obj], self._storage))[0]
 
     async def from_stored(self, records: Sequence[Record], api_version: str) -> list[Record]:
         views = [self._views(each) for each in records]
         if missing := [(each, seen) for each, seen in zip(records, views, strict=True) if api_version not in seen]:
-            objects = await self._converted([self._defaulted(each.object) for each, _ in missing], api_version)
+            objects = await self.converted([self._defaulted(each.object) for each, _ in missing], api_version)
             for (record, seen), obj in zip(missing, objects, strict=True):
                 seen[api_version] = None if same(obj, record.object) else Record(obj, record.revision)
         return [seen[api_version] or each for each, seen in zip(records, views, strict=True)]
@@ -64,7 +68,7 @@ class Converter:
             # A field has become an embedded resource since this was stored. It must stay readable, to be put right.
             return stored
 
-    async def _converted(self, objects: list[Obj], api_version: str) -> list[Obj]:
+    async def converted(self, objects: list[Obj], api_version: str) -> list[Obj]:
         others = [each for each in objects if each["apiVersion"] != api_version]
         if not others:
             return objects

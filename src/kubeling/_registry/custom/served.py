@@ -90,6 +90,13 @@ class CustomServed(Served):
     async def to_stored(self, obj: Obj) -> Obj:
         return await self._kind.converter.to_stored(obj)
 
+    async def tracked_in_other_versions(self, live: Obj, new: Obj, *, may_take: bool) -> Obj:
+        if not self._kind.converter.has_webhook:
+            return new
+        from kubeling._registry.custom.ownership import tracked_in_other_versions
+
+        return await tracked_in_other_versions(self._kind.converter, live, new, may_take=may_take)
+
     def create_guards(self) -> Sequence[tuple[Key, int]]:
         """A create that loses a race with the definition's deletion is retried, and then refused."""
         ref = CUSTOM_RESOURCE_DEFINITIONS.ref(self._kind.definition)
