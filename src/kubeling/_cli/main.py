@@ -12,7 +12,7 @@ from kubeling._core.errors import KubelingError
 from kubeling._core.text import printable
 
 # Each name's module has a `command`. It is imported only when asked for, to keep start-up short.
-_COMMANDS = {"up": "up", "run": "run", "attach": "attach", **TOOLKIT_COMMANDS}
+_COMMANDS = {"up": "up", "run": "run", "attach": "attach", "backup": "backup", "restore": "restore", **TOOLKIT_COMMANDS}
 
 
 class _Commands(click.Group):

@@ -20,6 +20,7 @@ from kubeling._core.text import quote
 if TYPE_CHECKING:
     from kubeling._cluster.control_plane import Settings
     from kubeling._cluster.standalone import Placement
+    from kubeling._store.etcd.options import EtcdOptions
 
 # With these set, some clients prefer the cluster that this process runs in.
 _IN_CLUSTER = ("KUBERNETES_SERVICE_HOST", "KUBERNETES_SERVICE_PORT")
@@ -31,7 +32,7 @@ _IN_CLUSTER = ("KUBERNETES_SERVICE_HOST", "KUBERNETES_SERVICE_PORT")
 def command(
     arguments: Sequence[str],
     data_dir: Path | None,
-    store: str,
+    store: str | EtcdOptions,
     kubeconfig: Path | None,
     port: int | None,
     bind: str,

@@ -7,13 +7,13 @@ import gc
 import signal
 import sys
 from collections.abc import Callable, Coroutine, Sequence
-from pathlib import Path
 from typing import Any, TypeVar
 
 import click
 
 from kubeling._cli.logs import log_flags
 from kubeling._cli.node_flags import node_flags, pairs
+from kubeling._cli.store_flags import DEFAULT_FOLDER, PATH, compaction_flag, store_flags
 from kubeling._core.loop_thread import new_event_loop
 from kubeling._core.service_map import ServiceMapError, check_services
 
@@ -41,15 +41,12 @@ def _services(context: click.Context, flag: click.Parameter, given: Sequence[str
     return services
 
 
-def cluster_flags(*, store: str, data_folder: str) -> Callable[[F], F]:
-    path = click.Path(path_type=Path, readable=False)
-    flags = (
+def cluster_flags(*, store: str, data_folder: str = DEFAULT_FOLDER) -> Callable[[F], F]:
+    flags: Sequence[Callable[[F], F]] = (
+        store_flags([*dict.fromkeys((store, "sqlite", "memory", "etcd"))], data_folder),
+        compaction_flag,
         click.option(
-            "--data-dir", type=path, metavar="DIR", help=f"Where data and credentials live.  [default: {data_folder}]"
-        ),
-        click.option("--store", type=click.Choice(["sqlite", "memory"]), default=store, show_default=True),
-        click.option(
-            "--kubeconfig", type=path, metavar="FILE", help="Where to write it.  [default: in the data folder]"
+            "--kubeconfig", type=PATH, metavar="FILE", help="Where to write it.  [default: in the data folder]"
         ),
         click.option(
             "--port", type=click.IntRange(0, 65535), metavar="N", help="[default: a free one, then remembered]"

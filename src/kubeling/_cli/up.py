@@ -17,12 +17,13 @@ from kubeling._core.version import KUBERNETES_VERSION
 if TYPE_CHECKING:
     from kubeling._cluster.control_plane import Settings
     from kubeling._cluster.standalone import Placement
+    from kubeling._store.etcd.options import EtcdOptions
 
 
 @click.command("up")
-@cluster_flags(store="sqlite", data_folder="kubeling, in your data folder")
+@cluster_flags(store="sqlite")
 def command(
-    data_dir: Path | None, store: str, kubeconfig: Path | None, port: int | None, bind: str, **rest: Any
+    data_dir: Path | None, store: str | EtcdOptions, kubeconfig: Path | None, port: int | None, bind: str, **rest: Any
 ) -> None:
     """Run a cluster in the foreground, until Ctrl-C.
 
@@ -30,6 +31,7 @@ def command(
     Examples:
       kubeling up
       kubeling up --store memory --nodes 10 --controllers '*,-job'
+      kubeling up --store etcd --etcd http://127.0.0.1:2379 --data-dir ./replica-1
     """
     from kubeling._cluster.control_plane import Settings
     from kubeling._cluster.data_folder import default_data_folder
@@ -52,8 +54,8 @@ async def _up(placement: Placement, settings: Settings) -> None:
         announce(f"Kubernetes {KUBERNETES_VERSION} is at {running.url}. To use it, in another terminal:")
         click.echo(_export(str(running.kubeconfig)))
         await stop.wait()
-    kept = "Nothing is kept." if placement.store == "memory" else f"The data is kept in {placement.data_folder}."
-    announce(f"Stopped. {kept}")
+    place = f"in {placement.data_folder}" if isinstance(placement.store, str) else f"under {placement.store}"
+    announce("Stopped. Nothing is kept." if placement.store == "memory" else f"Stopped. The data is kept {place}.")
 
 
 def _export(path: str) -> str:

@@ -7,6 +7,7 @@ import socket
 import ssl
 from collections.abc import AsyncIterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 from kubeling._cluster.controllers import Controllers
 from kubeling._cluster.credentials import Credentials
@@ -16,14 +17,10 @@ from kubeling._nodes.node import Node
 from kubeling._registry.access.authentication import Keys
 from kubeling._registry.bootstrap.seed import seed
 from kubeling._registry.registry import Registry
-from kubeling._runtime.manager import SettleError
 from kubeling._server.application import Application
 from kubeling._server.listener import Listener
 from kubeling._store.backend import Backend
 from kubeling._store.store import Store
-
-# A cluster is usable once its first objects are made. After a restart, a backlog of old work may take longer.
-_STARTUP_SETTLE_SECONDS = 2
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,15 +60,23 @@ async def control_plane(
         keys = Keys(credentials.admin_token, credentials.signing_key.encode(), authority.encode())
         registry = Registry(store, environment, keys, settings.services)
 
-        controllers = Controllers(registry, settings.nodes, settings.controllers)
-        stack.push_async_callback(controllers.stop)
         await seed(registry)
-        await controllers.fleet.register()
-        await controllers.start()
-        with contextlib.suppress(SettleError):
-            await controllers.manager.settle(_STARTUP_SETTLE_SECONDS)
+        new_controllers = partial(Controllers, registry, settings.nodes, settings.controllers)
+        if store.is_shared:
+            from kubeling._cluster.leadership import Leadership
 
-        listener = Listener(Application(registry, lambda: controllers.manager.runners).handle)
+            leadership = Leadership(store, environment, new_controllers)
+            controllers = leadership.controllers
+            stack.push_async_callback(leadership.stop)
+            await leadership.start()
+            application = Application(registry, lambda: leadership.controllers.manager.runners)
+        else:
+            controllers = new_controllers()
+            stack.push_async_callback(controllers.stop)
+            await controllers.launch()
+            application = Application(registry, lambda: controllers.manager.runners)
+
+        listener = Listener(application.handle)
         await listener.start(*endpoint)
         stack.push_async_callback(listener.close)
         yield ControlPlane(environment, registry, controllers, listener)

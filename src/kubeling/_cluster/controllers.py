@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -11,19 +12,31 @@ from kubeling._core.environment import Tasks
 from kubeling._core.identity import AUTHENTICATED, MASTERS, User
 from kubeling._nodes.fleet import Fleet
 from kubeling._nodes.node import Node
+from kubeling._registry.calls import Fence
 from kubeling._registry.local_api import LocalApi
 from kubeling._registry.registry import Registry
-from kubeling._runtime.manager import Manager
+from kubeling._runtime.manager import Manager, SettleError
 
 _USERS = {"kube-scheduler": "system:kube-scheduler", "kubelet": "system:kubelet"}
+# A cluster is usable once its first objects are made. After a restart, a backlog of old work may take longer.
+_STARTUP_SETTLE_SECONDS = 2
 
 
 class Controllers:
-    def __init__(self, registry: Registry, nodes: int | Sequence[Node], choice: str) -> None:
-        self._registry, self._choice = registry, choice
+    def __init__(
+        self, registry: Registry, nodes: int | Sequence[Node], choice: str, fence: Fence | None = None
+    ) -> None:
+        self._registry, self._choice, self._fence = registry, choice, fence
         self._environment = replace(registry.environment, tasks=Tasks())
         self.fleet = Fleet(self._api_as("kubelet"), self._environment, nodes, containers=registry.containers)
         self.manager, self._is_spent = self._new_manager(), False
+
+    async def launch(self) -> None:
+        """The first start. It returns when the cluster is usable."""
+        await self.fleet.register()
+        await self.start()
+        with contextlib.suppress(SettleError):
+            await self.manager.settle(_STARTUP_SETTLE_SECONDS)
 
     async def start(self) -> None:
         if self._is_spent:
@@ -47,4 +60,4 @@ class Controllers:
 
     def _api_as(self, field_manager: str) -> LocalApi:
         name = _USERS.get(field_manager, "system:kube-controller-manager")
-        return LocalApi(self._registry, User(name, (MASTERS, AUTHENTICATED)), field_manager)
+        return LocalApi(self._registry, User(name, (MASTERS, AUTHENTICATED)), field_manager, self._fence)

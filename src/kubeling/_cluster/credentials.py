@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from kubeling._cluster.private_files import write_private
+from kubeling._core.errors import KubelingError
 from kubeling._core.identity import ADMIN, MASTERS
 
 if TYPE_CHECKING:
@@ -55,6 +56,13 @@ class Credentials(msgspec.Struct, frozen=True):
             secrets.token_urlsafe(32),
             _new_key()[1],
         )
+
+    @staticmethod
+    def parse(text: bytes, origin: str, advice: str = "") -> Credentials:
+        try:
+            return msgspec.json.decode(text, type=Credentials)
+        except (msgspec.DecodeError, UnicodeError):
+            raise KubelingError(f"{origin} is damaged{advice}") from None
 
     def serving(self, names: Sequence[str]) -> Credentials:
         """With a server certificate that covers these names too."""

@@ -44,20 +44,30 @@ class DataFolder:
         finally:
             os.close(descriptor)
 
+    def __str__(self) -> str:
+        return str(self.path)
+
+    def holds_cluster(self) -> bool:
+        return self.database.exists() or self._credentials.exists()
+
     def credentials(self, server_names: Sequence[str]) -> Credentials:
+        kept = self.kept_credentials()
+        credentials = kept.serving(server_names) if kept else Credentials.generate(server_names)
+        if credentials is not kept:
+            self.keep_credentials(credentials)
+        return credentials
+
+    def kept_credentials(self) -> Credentials | None:
         with self._usable():
             try:
-                stored = msgspec.json.decode(self._credentials.read_bytes(), type=Credentials)
+                text = self._credentials.read_bytes()
             except FileNotFoundError:
-                stored = None
-            except msgspec.DecodeError:
-                raise KubelingError(
-                    f"{self._credentials} is damaged: restore it, or remove it to get new ones"
-                ) from None
-            credentials = stored.serving(server_names) if stored else Credentials.generate(server_names)
-            if credentials is not stored:
-                write_private(self._credentials, msgspec.json.encode(credentials).decode(), durable=True)
-        return credentials
+                return None
+        return Credentials.parse(text, str(self._credentials), ": restore it, or remove it to get new ones")
+
+    def keep_credentials(self, credentials: Credentials) -> None:
+        with self._usable():
+            write_private(self._credentials, msgspec.json.encode(credentials).decode(), durable=True)
 
     def remembered_port(self) -> int:
         try:

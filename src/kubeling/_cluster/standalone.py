@@ -4,18 +4,24 @@ from __future__ import annotations
 
 import contextlib
 import socket
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
+
+import msgspec
 
 from kubeling._cluster import kubeconfig
 from kubeling._cluster.control_plane import Settings, control_plane
-from kubeling._cluster.credentials import LOCAL_NAMES
+from kubeling._cluster.credentials import LOCAL_NAMES, Credentials
 from kubeling._cluster.data_folder import DataFolder
 from kubeling._core.environment import Environment, log
 from kubeling._server.listener import PortInUseError, bind
 from kubeling._store.backend import Backend
 from kubeling._store.memory import MemoryBackend
+
+if TYPE_CHECKING:
+    from kubeling._store.etcd.options import EtcdOptions
 
 _WILDCARDS = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 _DRAIN_SECONDS = 10
@@ -24,7 +30,7 @@ _DRAIN_SECONDS = 10
 @dataclass(frozen=True, kw_only=True)
 class Placement:
     data_folder: Path
-    store: str
+    store: str | EtcdOptions
     kubeconfig: Path | None
     address: str
     port: int | None
@@ -42,7 +48,7 @@ async def standalone(placement: Placement, settings: Settings) -> AsyncIterator[
     with folder.locked(), _bind(placement, folder) as bound:
         port = bound.getsockname()[1]
         url = f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}"
-        credentials = folder.credentials((*LOCAL_NAMES, host))
+        credentials = await _credentials(placement, folder, (*LOCAL_NAMES, host))
         path, text = (placement.kubeconfig or folder.kubeconfig).absolute(), kubeconfig.for_admin(url, credentials)
         # A file that may not be written is found out before the cluster starts.
         kubeconfig.needs_writing(path, text)
@@ -67,7 +73,21 @@ def _bind(placement: Placement, folder: DataFolder) -> socket.socket:
         return bind(placement.address, 0)
 
 
+async def _credentials(placement: Placement, folder: DataFolder, server_names: Sequence[str]) -> Credentials:
+    if isinstance(placement.store, str):
+        return folder.credentials(server_names)
+    from kubeling._store.etcd.copying import shared_credentials
+
+    # Replicas share the authority. Each issues itself a certificate for its own names.
+    text = await shared_credentials(placement.store, lambda: msgspec.json.encode(Credentials.generate()))
+    return Credentials.parse(text, str(placement.store)).serving(server_names)
+
+
 def _backend(placement: Placement, folder: DataFolder) -> Backend:
+    if not isinstance(placement.store, str):
+        from kubeling._store.etcd.backend import EtcdBackend
+
+        return EtcdBackend(placement.store)
     if placement.store == "memory":
         return MemoryBackend()
     from kubeling._store.sqlite.backend import SqliteBackend

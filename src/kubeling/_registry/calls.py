@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -10,6 +10,9 @@ from kubeling._core.api import PLAIN_WRITE, WriteOptions
 from kubeling._core.identity import User
 from kubeling._registry.served import Served
 from kubeling._store.backend import Key
+
+# Gives a key and the revision that it must still have when a write commits. Raises `ApiError` to forbid the write.
+Fence = Callable[[], tuple[Key, int]]
 
 
 class Attributes(NamedTuple):
@@ -40,6 +43,7 @@ class Call:
     warnings: list[str] = field(default_factory=list)
     # Whether its body is large enough that the work on it would hold up other requests.
     is_heavy: bool = False
+    fence: Fence | None = None
 
     @property
     def key(self) -> Key:

@@ -15,7 +15,7 @@ from kubeling._registry.admission.chain import Review
 from kubeling._registry.calls import Call
 from kubeling._registry.stored import key_of
 from kubeling._schema.ownership import differ_only_in_times
-from kubeling._store.backend import ABSENT, StaleError, StorageError, Transaction, Write
+from kubeling._store.backend import ABSENT, StaleError, StorageError, Transaction, UnknownOutcomeError, Write
 from kubeling._store.records import Record
 from kubeling._store.store import Store
 
@@ -61,7 +61,6 @@ class Commits:
 
     async def read(self, call: Call) -> Record | None:
         """The object in the call's version."""
-        await self._store.catch_up()
         record = self._store.get(call.key)
         return record if record is None or call.served.is_as_stored else (await call.served.from_stored([record]))[0]
 
@@ -95,8 +94,13 @@ class Commits:
         if call.served.strategy.claims:
             writes += self._claim_writes(call, old.object if old else None, new)
         transaction = Transaction([*writes, *review.writes], review.unchanged) if review else Transaction(writes)
+        if call.fence:
+            transaction = Transaction(transaction.writes, [*transaction.unchanged, call.fence()])
         try:
             return await self._store.commit(transaction)
+        except UnknownOutcomeError as error:
+            message = f"Timeout: {error}, so it may or may not have been made"
+            raise ApiError(message, {}, code=504, reason="Timeout") from None
         except StorageError as error:
             raise internal_error(str(error)) from None
 

@@ -18,14 +18,14 @@ from kubeling._core.api import (
 from kubeling._core.identity import User
 from kubeling._core.objects import Obj, edited
 from kubeling._core.resources import Ref, Resource
-from kubeling._registry.calls import Attributes, Body, Call
+from kubeling._registry.calls import Attributes, Body, Call, Fence
 from kubeling._registry.reads import ListOptions
 from kubeling._registry.registry import Registry
 
 
 class LocalApi:
-    def __init__(self, registry: Registry, user: User, field_manager: str) -> None:
-        self._registry, self._user, self._field_manager = registry, user, field_manager
+    def __init__(self, registry: Registry, user: User, field_manager: str, fence: Fence | None = None) -> None:
+        self._registry, self._user, self._field_manager, self._fence = registry, user, field_manager, fence
 
     async def discover(self) -> Discovery:
         return self._registry.catalog.discovery()
@@ -101,5 +101,5 @@ class LocalApi:
         namespace = namespace if resource.namespaced else ""
         asked = Attributes(verb, resource.group, resource.version, resource.plural, namespace, name, subresource)
         call = self._registry.admit_call(self._user, self._field_manager, asked)
-        call.options = options
+        call.options, call.fence = options, self._fence
         return call

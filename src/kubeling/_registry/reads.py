@@ -87,7 +87,6 @@ class Reads:
     async def list(self, call: Call, options: ListOptions) -> Page:
         _refuse(_list_errors(options))
         selection, asked = select(call, options.labels, options.fields), _revision(options.version)
-        await self._store.catch_up()
         revision, after = self._store.revision, ("", "")
         if options.continue_token:
             if asked:
@@ -118,7 +117,6 @@ class Reads:
     async def watch(self, call: Call, options: ListOptions) -> Feed:
         _refuse(_watch_errors(options))
         selection, since = select(call, options.labels, options.fields), _revision(options.version)
-        await self._store.catch_up()
         sends_state = not since if options.send_initial_events is None else options.send_initial_events
         if sends_state or not since:
             self._check_reached(since)

@@ -23,6 +23,7 @@ from kubeling._registry.reads import Reads
 from kubeling._registry.served import Served
 from kubeling._registry.stored import Stored
 from kubeling._registry.writes import Writes
+from kubeling._store.backend import StorageError
 from kubeling._store.store import Store
 
 _NO_SERVICES: Mapping[str, str] = MappingProxyType({})
@@ -42,6 +43,18 @@ class Registry:
         self.commits = Commits(store, environment)
         self.reads, self.writes, self.deletion = Reads(self), Writes(self), Deletion(self)
         follow_definitions(self)
+
+    async def catch_up(self) -> None:
+        """A replica does this as a request arrives, and then decides everything from memory, as a lone server does.
+
+        What it sees from then on was all true at some moment during the request. So a refusal, or a write that
+        changes nothing, is as sound as a commit. Controllers need not: their caches cannot be ahead of the store.
+        """
+        try:
+            await self.store.catch_up()
+        except StorageError:
+            # The caller is not authenticated yet, so the cause goes only to the log.
+            raise unavailable("this replica cannot read from etcd: see its log") from None
 
     def served(self, resource: Resource) -> Served:
         served = self.catalog.find(resource.group, resource.version, resource.plural)

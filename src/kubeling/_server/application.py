@@ -24,6 +24,8 @@ from kubeling._server.resources import serve_resource
 from kubeling._server.routes import attributes_of
 
 _READS = ("get", "list", "watch")
+# These tell of this replica, and must answer when etcd does not.
+_OWN_STATE = ("/healthz", "/livez", "/readyz", "/metrics", "/version")
 _NO_RESOURCE = Route("")
 _AT_ONCE = contextlib.nullcontext()
 
@@ -39,6 +41,8 @@ class Application:
         user, call, route = None, None, _NO_RESOURCE
         with registry.environment.activity:
             try:
+                if registry.store.is_shared and not request.path.startswith(_OWN_STATE):
+                    await registry.catch_up()
                 user = registry.authenticator.authenticate(request.certified, request.headers)
                 asked = attributes_of(request)
                 if asked.path:

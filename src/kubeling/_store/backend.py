@@ -34,6 +34,9 @@ class Transaction(NamedTuple):
     writes: Sequence[Write]
     unchanged: Sequence[tuple[Key, int]] = ()
 
+    def expectations(self) -> list[tuple[Key, int]]:
+        return [*[(key, expected) for key, _, expected in self.writes], *self.unchanged]
+
 
 # An object that nothing else refers to, and the revision of its last change.
 Entry = tuple[Key, Obj, int]
@@ -72,8 +75,10 @@ def check_format(subject: str, found: int, newest: int) -> None:
 class Backend(Protocol):
     # Whether other processes write to it too.
     is_shared: bool
-    # Why it cannot commit now, or "". It clears by itself when the cause has gone.
-    trouble: str
+
+    @property
+    def trouble(self) -> str:
+        """Why it cannot commit now, or "". It clears by itself when the cause has gone."""
 
     async def open(self, load: Load, publish: Publish) -> None: ...
 

@@ -126,5 +126,5 @@ class Collection:
             if change.old:
                 undone[namespace][name] = change.old
             else:
-                del undone[namespace][name]
+                undone[namespace].pop(name, None)
         return {**self._namespaces, **undone} if undone else self._namespaces

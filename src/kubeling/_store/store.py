@@ -53,7 +53,7 @@ class Store:
 
     async def commit(self, transaction: Transaction) -> Record | None:
         """Returns what the first write stored. Raises `StaleError` or `StorageError`."""
-        expectations = [*((each.key, each.expected) for each in transaction.writes), *transaction.unchanged]
+        expectations = transaction.expectations()
         # A commit that is still syncing decides whether these hold.
         while busy := {self._in_flight[key] for key, _ in expectations if key in self._in_flight}:
             await asyncio.wait(busy)

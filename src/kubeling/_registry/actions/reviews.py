@@ -35,7 +35,6 @@ async def review_own_access(registry: Registry, call: Call, review: Obj) -> Obj:
 async def review_own_rules(registry: Registry, call: Call, review: Obj) -> Obj:
     if "namespace" not in review["spec"]:
         raise BadRequestError("no namespace on request")
-    await registry.store.catch_up()
     rules, problems = registry.authorizer.holdings(call.user, review["spec"]["namespace"])
     status = {
         "resourceRules": [rule for rule in rules if "resources" in rule],
@@ -55,6 +54,5 @@ async def _decided(registry: Registry, user: User, review: Obj) -> Obj:
         fields = review["spec"]["nonResourceAttributes"]
         # No rule names a blank path, but it must still count as a path.
         asked = Attributes(fields.get("verb", ""), path=fields.get("path", " "))
-    await registry.store.catch_up()
     decision = registry.authorizer.decide(user, asked)
     return {**review, "status": {"allowed": decision.allowed, **without_empty(reason=decision.reason)}}

@@ -29,7 +29,6 @@ _MOUNTED_SECONDS, _YEAR_SECONDS = 3607, 365 * 24 * 3600
 
 
 async def request_token(registry: Registry, call: Call, request: Obj) -> Obj:
-    await registry.store.catch_up()
     account = _existing(registry.stored, Ref(SERVICE_ACCOUNTS, call.namespace, call.name))
     if uid_of(request) not in ("", uid_of(account)):
         cause = f"the UID in the token request ({uid_of(request)}) does not match the UID of the service account"
@@ -66,7 +65,6 @@ async def review_token(registry: Registry, _call: Call, review: Obj) -> Obj:
     spec = review["spec"]
     if "token" not in spec:
         raise BadRequestError("token is required for TokenReview in authentication")
-    await registry.store.catch_up()
     try:
         user, audiences = registry.authenticator.bearer_of(spec["token"], spec.get("audiences", [ISSUER]))
     except TokenError as error:

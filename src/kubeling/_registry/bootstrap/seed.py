@@ -6,6 +6,7 @@ written as it would be stored, which a test checks.
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Iterator
 from functools import cache
 
@@ -17,7 +18,10 @@ from kubeling._registry.bootstrap.roles import default_roles
 from kubeling._registry.bootstrap.system import system_objects
 from kubeling._registry.registry import Registry
 from kubeling._registry.stored import key_of
-from kubeling._store.backend import ABSENT, Key, Transaction, Write
+from kubeling._store.backend import ABSENT, Key, StaleError, Transaction, Write
+
+# etcd takes 128 writes in a transaction.
+_SHARED_BATCH = 100
 
 
 def first_objects() -> Iterator[tuple[Resource, Obj]]:
@@ -36,11 +40,12 @@ def _keyed() -> list[tuple[Key, Obj]]:
 
 
 async def seed(registry: Registry) -> None:
-    random, now = registry.environment.random, registry.environment.clock.timestamp()
-    missing = [
-        Write(key, with_metadata(obj, uid=random.uid(), creationTimestamp=now), ABSENT)
-        for key, obj in _keyed()
-        if not registry.store.get(key)
-    ]
-    if missing:
-        await registry.store.commit(Transaction(missing))
+    store, random, now = registry.store, registry.environment.random, registry.environment.clock.timestamp()
+    most = _SHARED_BATCH if store.is_shared else None
+    while missing := [(key, obj) for key, obj in _keyed() if not store.get(key)][:most]:
+        writes = [
+            Write(key, with_metadata(obj, uid=random.uid(), creationTimestamp=now), ABSENT) for key, obj in missing
+        ]
+        # Another replica may be starting too.
+        with contextlib.suppress(StaleError):
+            await store.commit(Transaction(writes))

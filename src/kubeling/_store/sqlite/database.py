@@ -56,6 +56,7 @@ CREATE TEMP TRIGGER change INSTEAD OF INSERT ON changes BEGIN
 END;
 """
 _ROWS_PER_STATEMENT = 64
+_NOT_ITS_FAULT = (sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_BUSY, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_READONLY)
 _LOG_BYTES = 16 * 2**20
 
 # With no object, it removes its key.
@@ -88,9 +89,11 @@ def reading(path: Path, *, is_live: bool = False) -> Iterator[Contents]:
     Unless it `is_live`, the caller must keep other processes from writing to it.
     """
     try:
-        acknowledged = _acknowledged(path)
-        uri = f"{path.absolute().as_uri()}?{'mode=ro' if is_live else _without_traces(path)}"
-        with contextlib.closing(sqlite3.connect(uri, uri=True, isolation_level=None)) as connection:
+        acknowledged = acknowledged_revision(path)
+        with (
+            contextlib.nullcontext("mode=ro") if is_live else _without_traces(path) as mode,
+            contextlib.closing(sqlite3.connect(f"{path.absolute().as_uri()}?{mode}", uri=True)) as connection,
+        ):
             connection.execute("BEGIN")
             contents = _contents(connection, path)
             if contents.revision < acknowledged:
@@ -100,21 +103,30 @@ def reading(path: Path, *, is_live: bool = False) -> Iterator[Contents]:
                 )
             yield contents
     except (sqlite3.DatabaseError, _DamageError, UnicodeError) as error:
-        if getattr(error, "sqlite_errorcode", 0) & 255 in (sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_BUSY):
+        if getattr(error, "sqlite_errorcode", 0) & 255 in _NOT_ITS_FAULT:
             raise StorageError(f"cannot open the database {path}: {error}") from None
         # SQLite's message may quote what it could not decode, and so a secret.
         cause = str(error).partition(" with text")[0]
         raise StorageError(f"the database {path} is damaged ({cause}): restore a backup, or move it away") from None
 
 
-def _without_traces(path: Path) -> str:
-    """Even a reader makes a log and its index, or rebuilds the index, unless it is told not to."""
+@contextlib.contextmanager
+def _without_traces(path: Path) -> Iterator[str]:
+    """Gives the mode to open it in. Even a reader makes a log if there is none, and rebuilds the index of one."""
     if not companion(path, "wal").exists():
-        return "immutable=1"
-    return "mode=ro&readonly_shm=1" if companion(path, "shm").exists() else "mode=ro"
+        yield "immutable=1"
+        return
+    index = companion(path, "shm")
+    before = index.read_bytes() if index.exists() else None
+    try:
+        yield "mode=ro"
+    except Exception:
+        with contextlib.suppress(OSError):
+            index.unlink() if before is None else index.write_bytes(before)
+        raise
 
 
-def _acknowledged(path: Path) -> int:
+def acknowledged_revision(path: Path) -> int:
     try:
         return int(companion(path, "mark").read_bytes())
     except (OSError, ValueError):

@@ -1,0 +1,30 @@
+"""kubeling restore"""
+
+from __future__ import annotations
+
+import asyncio
+from pathlib import Path
+from typing import Any
+
+import click
+
+from kubeling._cli.store_flags import PATH, place_of, store_flags
+
+
+@click.command("restore")
+@click.argument("file", type=PATH)
+@store_flags(("sqlite", "etcd"))
+@click.option("--force", is_flag=True, help="Replace the cluster that is there.")
+def command(file: Path, force: bool, **where: Any) -> None:
+    """Load the backup in FILE into a store, whichever kind it came from. No server may be using that store.
+
+    \b
+    Examples:
+      kubeling restore cluster.backup --data-dir ./copy
+      kubeling restore cluster.backup --etcd http://127.0.0.1:2379
+    """
+    from kubeling._cluster.backups import restore
+
+    place = place_of(**where)
+    count = asyncio.run(restore(file, place, replace=force))
+    click.echo(f"Restored {count} objects to {place}.")

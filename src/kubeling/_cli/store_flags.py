@@ -1,0 +1,82 @@
+"""The flags that say where a cluster is kept. A command gets `data_dir`, and as `store` a name or etcd's options."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar, cast
+
+import click
+from click.core import ParameterSource
+
+if TYPE_CHECKING:
+    from kubeling._cluster.data_folder import DataFolder
+    from kubeling._store.etcd.options import EtcdOptions
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+PATH = click.Path(path_type=Path, readable=False)
+DEFAULT_FOLDER = "kubeling, in your data folder"
+
+compaction_flag = click.option(
+    "--etcd-compaction-interval",
+    default="5m",
+    show_default=True,
+    metavar="DURATION",
+    help="How often to drop etcd's older history, or 0 for never.",
+)
+
+
+def store_flags(stores: Sequence[str], data_folder: str = DEFAULT_FOLDER) -> Callable[[F], F]:
+    """The first of `stores` is the default."""
+    file = functools.partial(click.option, type=PATH, metavar="FILE")
+
+    def decorate(command: F) -> F:
+        @file("--data-dir", metavar="DIR", help=f"Where data and credentials live.  [default: {data_folder}]")
+        @click.option("--store", type=click.Choice(stores), default=stores[0], show_default=True)
+        @click.option("--etcd", metavar="URL,…", help="etcd's endpoints. Implies --store etcd.")
+        @click.option("--etcd-prefix", default="/kubeling", show_default=True, metavar="KEY", help="For every key.")
+        @file("--etcd-cafile", help="The authority of etcd's certificates.")
+        @file("--etcd-certfile", help="A client certificate for etcd.")
+        @file("--etcd-keyfile", help="Its key.")
+        @functools.wraps(command)
+        def with_store(*, store: str, **rest: Any) -> Any:
+            etcd = {name: rest.pop(name) for name in list(rest) if name.startswith("etcd")}
+            return command(store=_chosen(store, etcd), **rest)
+
+        return cast(F, with_store)
+
+    return decorate
+
+
+def place_of(data_dir: Path | None, store: str | EtcdOptions) -> DataFolder | EtcdOptions:
+    """Where the objects are, for a store that keeps them."""
+    from kubeling._cluster.data_folder import DataFolder, default_data_folder
+
+    return DataFolder(data_dir or default_data_folder()) if isinstance(store, str) else store
+
+
+def _chosen(store: str, flags: dict[str, Any]) -> str | EtcdOptions:
+    source_of = click.get_current_context().get_parameter_source
+    given = [name for name in ("store", *flags) if source_of(name) is not ParameterSource.DEFAULT]
+    if store != "etcd" and ("store" in given or "etcd" not in given):
+        if stray := [name for name in given if name != "store"]:
+            raise click.UsageError(f"--{stray[0].replace('_', '-')} is for --store etcd")
+        return store
+    if not flags["etcd"]:
+        raise click.UsageError("--store etcd needs --etcd URL,…")
+    from kubeling._core.times import parse_duration
+    from kubeling._store.etcd.options import EtcdOptions
+
+    try:
+        return EtcdOptions(
+            endpoints=[each.strip() for each in flags["etcd"].split(",") if each.strip()],
+            prefix=flags["etcd_prefix"],
+            authority=flags["etcd_cafile"],
+            certificate=flags["etcd_certfile"],
+            key=flags["etcd_keyfile"],
+            compaction_seconds=parse_duration(flags.get("etcd_compaction_interval", "0")).total_seconds(),
+        )
+    except ValueError as error:
+        raise click.UsageError(str(error)) from None

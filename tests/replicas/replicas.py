@@ -1,0 +1,52 @@
+"""Replicas of one cluster on etcd, each a process that can be killed, paused and started again."""
+
+import contextlib
+import signal
+from concurrent.futures import ThreadPoolExecutor
+
+from tests.support.etcd import spare_port
+from tests.support.processes import up
+from tests.support.programs import KUBELING
+from tests.support.sessions import Session
+
+LEASE = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/kubeling-controllers"
+
+
+class Replica:
+    def __init__(self, folder, urls, flags=(), command=KUBELING):
+        self.kubeconfig, self._folder, self._command = folder / "kubeconfig", folder, command
+        self._flags = ["--store", "etcd", "--etcd", ",".join(urls), "--port", spare_port(), *flags]
+        self._running, self.up = contextlib.ExitStack(), None
+        # What all its lives have logged, once they have ended.
+        self.log = ""
+
+    def start(self):
+        self.up = self._running.enter_context(up(self._folder, *self._flags, command=self._command))
+
+    def kill(self, how=signal.SIGKILL):
+        if self.up:
+            self.log += self.up.stop(how)[1]
+        self.up = None
+        self._running.close()
+
+    def pause(self):
+        self.up.process.send_signal(signal.SIGSTOP)
+
+    def resume(self):
+        self.up.process.send_signal(signal.SIGCONT)
+
+    def session(self, **options):
+        return Session(self.kubeconfig, **options)
+
+
+@contextlib.contextmanager
+def running_replicas(folder, etcd, count, *flags, command=KUBELING):
+    """They start at the same moment, and each prefers another member."""
+    orders = ([*etcd.urls[number % len(etcd.urls) :], *etcd.urls[: number % len(etcd.urls)]] for number in range(count))
+    replicas = [Replica(folder / f"replica-{number}", urls, flags, command) for number, urls in enumerate(orders)]
+    with contextlib.ExitStack() as stack:
+        for each in replicas:
+            stack.callback(each.kill)
+        with ThreadPoolExecutor(count) as pool:
+            list(pool.map(Replica.start, replicas))
+        yield replicas
