@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from functools import lru_cache
+from pathlib import Path
 from typing import NamedTuple
 
 from kubeling._core.text import quote
@@ -14,7 +15,10 @@ from kubeling._core.times import parse_duration
 
 # A schedule that names no time this near, such as 30 February, names none.
 _HORIZON_DAYS = 6 * 366
-_INTEGER = re.compile(r"[+-]?[0-9]+")
+_INTEGER = re.compile(r"([+-]?)([0-9]+)")
+# Python counts four separators as white space that Go does not.
+_WORD = re.compile(r"[\S\x1c-\x1f]+")
+_DURATION_TERM = re.compile(r"([0-9]*(?:\.[0-9]*)?)([^0-9.]*)")
 _ZONE_NAME = re.compile(r"[\w.+-]+(/[\w.+-]+)*", re.ASCII)
 _SHORTHANDS = {
     "@yearly": "0 0 1 1 *",
@@ -84,7 +88,7 @@ class Calendar:
 
     def _walk(self, start: datetime, direction: int) -> Iterator[datetime]:
         local = start.astimezone(self.zone)
-        for offset in range(_HORIZON_DAYS):
+        for offset in range(_HORIZON_DAYS if self.minutes.values and self.hours.values else 0):
             day = local.date() + timedelta(days=offset * direction)
             if not self._fires_on(day):
                 continue
@@ -136,7 +140,7 @@ def parse_schedule(text: str, time_zone: str | None = None) -> Schedule:
         return _interval(text)
     if text.startswith("@") and text not in _SHORTHANDS:
         raise ValueError(f"unrecognized descriptor: {text}")
-    fields = _SHORTHANDS.get(text, text).split()
+    fields = _WORD.findall(_SHORTHANDS.get(text, text))
     if len(fields) != len(_FIELDS):
         raise ValueError(f"expected exactly 5 fields, found {len(fields)}: [{' '.join(fields)}]")
     minutes, hours, days, months, weekdays = map(_field, fields, _FIELDS)
@@ -155,7 +159,8 @@ def load_zone(name: str) -> tzinfo:
         if _ZONE_NAME.fullmatch(name):
             return zoneinfo.ZoneInfo(name)
     except (KeyError, ValueError, OSError, RecursionError):
-        pass
+        if len(name) < 256 and ".." not in name and any(Path(folder, name).is_dir() for folder in zoneinfo.TZPATH):
+            raise ValueError("is a directory") from None
     raise ValueError(f"unknown time zone {name}")
 
 
@@ -164,9 +169,22 @@ def _interval(text: str) -> Interval:
     try:
         seconds = int(parse_duration(duration).total_seconds())
     except ValueError:
-        problem = "missing unit in" if re.fullmatch(r"[0-9.]*[0-9]", duration) else "invalid"
-        raise ValueError(f"failed to parse duration {text}: time: {problem} duration {quote(duration)}") from None
+        problem = f"time: {_duration_problem(duration)} duration {quote(duration)}"
+        raise ValueError(f"failed to parse duration {text}: {problem}") from None
     return Interval(timedelta(seconds=max(seconds, 1)))
+
+
+def _duration_problem(duration: str) -> str:
+    for amount, unit in _DURATION_TERM.findall(duration[duration.startswith(("+", "-")) :]):
+        if not amount.strip("."):
+            break
+        if not unit:
+            return "missing unit in"
+        try:
+            parse_duration(f"1{unit}")
+        except ValueError:
+            return f"unknown unit {quote(unit)} in"
+    return "invalid"
 
 
 def _field(text: str, bounds: _Bounds) -> _Field:
@@ -204,9 +222,11 @@ def _value(text: str, bounds: _Bounds) -> int:
 
 
 def _number(text: str) -> int:
-    if not _INTEGER.fullmatch(text) or len(text) > 18:
-        problem = "value out of range" if _INTEGER.fullmatch(text) else "invalid syntax"
+    parts = _INTEGER.fullmatch(text)
+    # Python refuses to read thousands of digits, and the first few tell as much.
+    if not parts or not -(2**63) <= (number := int(parts[1] + (parts[2].lstrip("0")[:20] or "0"))) < 2**63:
+        problem = "value out of range" if parts else "invalid syntax"
         raise ValueError(f"failed to parse int from {text}: strconv.Atoi: parsing {quote(text)}: {problem}")
-    if int(text) < 0:
-        raise ValueError(f"negative number ({int(text)}) not allowed: {text}")
-    return int(text)
+    if number < 0:
+        raise ValueError(f"negative number ({number}) not allowed: {text}")
+    return number

@@ -6,8 +6,9 @@ import re
 from datetime import UTC, datetime, timedelta
 
 _RFC_3339 = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d([.,]\d+)?(Z|[+-]\d\d:\d\d)", re.ASCII)
-_UNIT_SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1.0, "m": 60.0, "h": 3600.0}
+_UNIT_SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "\u03bcs": 1e-6, "ms": 1e-3, "s": 1.0, "m": 60.0, "h": 3600.0}
 _TERM = re.compile(rf"([0-9]+(?:\.[0-9]*)?|\.[0-9]+)({'|'.join(_UNIT_SECONDS)})")
+_TERMS = re.compile(f"0|(?:{_TERM.pattern})+")
 
 _MINUTE, _HOUR, _DAY, _YEAR = 60, 3600, 86400, 365 * 86400
 _SIZES = {"s": 1, "m": _MINUTE, "h": _HOUR, "d": _DAY, "y": _YEAR}
@@ -42,7 +43,7 @@ def parse_time(text: str) -> datetime:
 def parse_duration(text: str) -> timedelta:
     """Go's spelling, such as `30s` or `1h15m`. Raises ValueError."""
     terms = text[1:] if text.startswith(("+", "-")) else text
-    if terms != "0" and (not terms or _TERM.sub("", terms)):
+    if not _TERMS.fullmatch(terms):
         raise ValueError(f"not a duration such as 30s or 1h15m: {text!r}")
     seconds = sum(float(amount) * _UNIT_SECONDS[unit] for amount, unit in _TERM.findall(terms))
     if seconds >= 2**63 / 1e9:

@@ -37,6 +37,8 @@ class Occasion:
     dry_run: bool
     random: Randomness
     stored: Lookup
+    # For a warning that is sent even if the object is then refused.
+    warn: Callable[[str], None]
 
 
 # Takes the new object and the old one, which is None on a create. It returns an edited copy, or raises `ApiError`.
@@ -102,6 +104,8 @@ class Strategy:
     generation_follows: tuple[str, ...] = ()
 
     name_format: names.Format = names.dns_subdomain
+    # Whether an update, too, must leave `generateName` in that format.
+    rechecks_prefix: bool = True
     # Whether a finalizer needs a domain, unless it is one of Kubernetes' own.
     standard_finalizers: bool = True
     # On create and update. An update skips a `Rule` whose value it does not change.

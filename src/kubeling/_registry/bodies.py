@@ -15,6 +15,9 @@ from kubeling._schema.json_text import TOO_DEEP
 
 _MAX_COMPLAINTS = 100
 
+# Bodies in a version that is no longer served, and has the same fields as the one that is.
+_STILL_ACCEPTED = (("policy/v1beta1", "Eviction"),)
+
 
 def decode_body(call: Call, codec: Codec, body: Body, stored: Obj | None = None) -> Obj:
     check_type(call, codec, body.value)
@@ -57,7 +60,7 @@ def check_type(call: Call, codec: Codec, value: Any) -> None:
         kind, api_version = kind or codec.kind, api_version or codec.api_version
     if kind != codec.kind:
         raise _cannot_handle(codec, kind, api_version, f"the kind in the data is not {codec.kind}")
-    if api_version != codec.api_version:
+    if api_version != codec.api_version and (api_version, kind) not in _STILL_ACCEPTED:
         raise BadRequestError(
             f"the API version in the data ({api_version}) does not match the expected API version ({codec.api_version})"
         )

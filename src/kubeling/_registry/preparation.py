@@ -84,7 +84,8 @@ def prepare_update(call: Call, part: Part | None, new: Obj, old: Obj, occasion: 
     errors = list(metadata.change_errors(new, old))
     # Kubernetes finds these twice, in its generic check and in the kind's, and lists both.
     errors += errors
-    if not part and new["metadata"].get("generateName") != old["metadata"].get("generateName"):
+    has_new_prefix = new["metadata"].get("generateName") != old["metadata"].get("generateName")
+    if has_new_prefix and strategy.rechecks_prefix and not part:
         errors += metadata.prefix_errors(new["metadata"], strategy.name_format)
     errors += _run_on_changes(_metadata_rules(strategy), new["metadata"], old["metadata"], metadata.METADATA)
     errors += _run_on_changes(route.rules, new, old, ROOT)

@@ -7,7 +7,16 @@ from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from kubeling._core.api import PatchType, Preconditions
-from kubeling._core.errors import ApiError, NotFoundError, already_exists, conflict, invalid, not_found, not_implemented
+from kubeling._core.errors import (
+    ApiError,
+    BadRequestError,
+    NotFoundError,
+    already_exists,
+    conflict,
+    invalid,
+    not_found,
+    not_implemented,
+)
 from kubeling._core.field_errors import Invalid
 from kubeling._core.objects import Obj, finalizers_of, is_terminating, name_of, uid_of, version_of, with_metadata
 from kubeling._kinds.strategy import Occasion, Part, Strategy
@@ -41,6 +50,8 @@ class Writes:
         codec = call.served.codec_for(call.subresource)
         if not call.served.is_custom and (action := action_for(codec.kind)):
             obj = await self._compute(call, bodies.decode_body, call, codec, body)
+            if call.name and name_of(obj) not in ("", call.name):
+                raise BadRequestError(f"name in URL does not match name in {codec.kind} object")
             obj = bodies.placed(call, with_metadata(obj, name=name_of(obj) or call.name or None))
             review = Review(Operation.CREATE, call, obj)
             await self._admission.mutate(review)
@@ -102,7 +113,7 @@ class Writes:
 
     def _occasion(self, call: Call) -> Occasion:
         random, stored = self._registry.environment.random, self._registry.stored
-        return Occasion(self._clock.timestamp(), call.user, call.options.dry_run, random, stored)
+        return Occasion(self._clock.timestamp(), call.user, call.options.dry_run, random, stored, call.warn)
 
     async def _try_create(self, call: Call, obj: Obj) -> Record:
         review = Review(Operation.CREATE, call, obj, unchanged=[*call.served.create_guards()])

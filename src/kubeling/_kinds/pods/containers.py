@@ -130,7 +130,7 @@ class ContainerChecks:
         target = container.get("targetContainerName")
         if target and all(each["name"] != target for each in containers_of(self._spec)):
             yield Missing(at / "targetContainerName", target)
-        for key in ("ports", "resources", "resizePolicy", "restartPolicy", *_HOOKS[1:], "lifecycle"):
+        for key in ("ports", "resources", "resizePolicy", *_HOOKS[1:], "lifecycle"):
             if key in container and (key != "resources" or container[key]):
                 yield Forbidden(at / key, _NOT_EPHEMERAL)
         yield from _no_sub_paths(container, at)

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from kubeling._core.objects import Obj, annotations_of, dig, labels_of, with_value
 from kubeling._kinds.pods.lists import CONTAINER_LISTS, with_each
 from kubeling._kinds.pods.resources import qos_class
+from kubeling._kinds.strategy import Occasion
 
 APP_ARMOR_ANNOTATION = "container.apparmor.security.beta.kubernetes.io/"
+APP_ARMOR_ADVICE = 'deprecated since v1.30; use the "appArmorProfile" field instead'
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 _GATED = {
@@ -20,17 +22,17 @@ _GATED = {
 }
 
 
-def new_pod(pod: Obj, now: str) -> Obj:
+def new_pod(pod: Obj, occasion: Occasion) -> Obj:
     spec, labels = pod["spec"], labels_of(pod)
     status: Obj = {"phase": "Pending", "qosClass": qos_class(spec)}
     if "schedulingGates" in spec:
-        status["conditions"] = [{**_GATED, "lastTransitionTime": now}]
+        status["conditions"] = [{**_GATED, "lastTransitionTime": occasion.now}]
     for kind in ("podAffinity", "podAntiAffinity"):
         if affinity := dig(spec, "affinity", kind):
             spec = with_value(spec, ("affinity", kind), _narrowed_affinity(affinity, labels))
     spec = with_each(spec, "topologySpreadConstraints", lambda each: _narrowed(each, labels))
     if any(key.startswith(APP_ARMOR_ANNOTATION) for key in annotations_of(pod)):
-        spec = _with_annotated_profiles(spec, annotations_of(pod))
+        spec = _with_annotated_profiles(spec, annotations_of(pod), occasion.warn)
     return {**pod, "spec": spec, "status": status}
 
 
@@ -63,12 +65,16 @@ def annotated_profile(annotation: str) -> Obj | None:
     return {"type": type_} if type_ else None
 
 
-def _with_annotated_profiles(spec: Obj, annotations: Mapping[str, str]) -> Obj:
+def _with_annotated_profiles(spec: Obj, annotations: Mapping[str, str], warn: Callable[[str], None]) -> Obj:
     path = ("securityContext", "appArmorProfile")
 
     def with_profile(container: Obj) -> Obj:
-        profile = annotated_profile(annotations.get(APP_ARMOR_ANNOTATION + container["name"], ""))
-        if not profile or dig(container, *path) or profile == dig(spec, *path):
+        if (key := APP_ARMOR_ANNOTATION + container["name"]) not in annotations or dig(container, *path):
+            return container
+        if (profile := annotated_profile(annotations[key])) and profile == dig(spec, *path):
+            return container
+        warn(f"metadata.annotations[{key}]: {APP_ARMOR_ADVICE}")
+        if not profile:
             return container
         name = profile.get("localhostProfile")
         is_valid = name is None or (0 < len(name) < 4096 and name == name.strip())

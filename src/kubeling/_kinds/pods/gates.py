@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from kubeling._core.objects import Obj, dig, edited, with_value
 from kubeling._core.pods import is_sidecar
@@ -17,7 +17,7 @@ def without_gated_fields(obj: Obj, path: Sequence[str] = ("spec",)) -> Obj:
     if "volumes" in spec:
         spec = with_each(_without_image_volumes(spec), "volumes", _volume)
     for key in CONTAINER_LISTS:
-        spec = with_each(spec, key, _CONTAINERS[key])
+        spec = with_each(spec, key, _init_container if key == "initContainers" else _container)
     return with_value(obj, path, spec)
 
 
@@ -32,8 +32,13 @@ def _without(obj: Obj, *keys: str) -> Obj:
     return obj if obj.keys().isdisjoint(keys) else edited(obj, **dict.fromkeys(keys))
 
 
+def _init_container(container: Obj) -> Obj:
+    """Of the restart policies that a container may name, only a sidecar's is not gated."""
+    return edited(_container(container), restartPolicy="Always") if is_sidecar(container) else _container(container)
+
+
 def _container(container: Obj) -> Obj:
-    container = with_each(_without(container, "restartPolicyRules"), "env", _variable)
+    container = with_each(_without(container, "restartPolicy", "restartPolicyRules"), "env", _variable)
     if "stopSignal" in container.get("lifecycle", ()):
         return edited(container, lifecycle=_without(container["lifecycle"], "stopSignal") or None)
     return container
@@ -62,11 +67,3 @@ def _without_image_volumes(spec: Obj) -> Obj:
     for key in CONTAINER_LISTS:
         spec = with_each(spec, key, unmounted)
     return edited(spec, volumes=[each for each in spec["volumes"] if "image" not in each] or None)
-
-
-# Of the restart policies that a container may name, only a sidecar's is not gated.
-_CONTAINERS: dict[str, Callable[[Obj], Obj]] = {
-    "initContainers": lambda each: _container(each if is_sidecar(each) else _without(each, "restartPolicy")),
-    "containers": lambda each: _container(_without(each, "restartPolicy")),
-    "ephemeralContainers": _container,
-}

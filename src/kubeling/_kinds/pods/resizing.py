@@ -55,24 +55,24 @@ def _rearrangements(new: Obj, old: Obj) -> Iterator[FieldError]:
 
 
 def _other_resources(container: Obj) -> Obj:
-    resources: Obj = container["resources"]
-    return resources | {
-        bound: edited(resources.get(bound, {}), cpu=None, memory=None) for bound in ("limits", "requests")
-    }
+    resources = container["resources"]
+    return {bound: edited(resources.get(bound, {}), cpu=None, memory=None) for bound in ("limits", "requests")}
 
 
 def _container_changes(new: Obj, old: Obj) -> Iterator[FieldError]:
     for key in _LISTS:
         for index, (container, was) in enumerate(zip(new.get(key, ()), old.get(key, ()), strict=True)):
             resources, before = container["resources"], was["resources"]
+            has_new_policy = container.get("resizePolicy") != was.get("resizePolicy")
             if key == "initContainers" and not is_sidecar(was):
-                if not same_amounts(resources, before) or container.get("resizePolicy") != was.get("resizePolicy"):
+                if has_new_policy or not same_amounts(resources, before):
                     yield Forbidden(SPEC, "resources for non-sidecar init containers are immutable")
                 continue
             for bound in ("requests", "limits"):
                 if before.get(bound, {}).keys() - resources.get(bound, ()):
                     yield Forbidden(SPEC / key / index / "resources" / bound, f"resource {bound} cannot be removed")
-            if not same_amounts(_other_resources(container), _other_resources(was)):
+            # Kubernetes loses the claims on the way to this comparison, so a container that has any is always refused.
+            if has_new_policy or "claims" in before or not same_amounts(*map(_other_resources, (container, was))):
                 whose = " for sidecar containers" if key == "initContainers" else ""
                 yield Forbidden(SPEC, f"only cpu and memory resources{whose} are mutable")
 

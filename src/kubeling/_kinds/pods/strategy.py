@@ -34,7 +34,7 @@ _SELECTABLE = (
 
 def _prepare(new: Obj, old: Obj | None, occasion: Occasion) -> Obj:
     new = without_gated_fields(new)
-    return new if old else new_pod(new, occasion.now)
+    return new if old else new_pod(new, occasion)
 
 
 def _changed_spec(new: Obj, old: Obj) -> Iterator[FieldError]:

@@ -49,17 +49,16 @@ def _summary(pod: Obj) -> _Summary:
         return _Summary(reason, ready, counted)
     is_gated = dig(find_condition(conditions_of(pod), "PodScheduled"), "reason") == "SchedulingGated"
     reason = reason or ("SchedulingGated" if is_gated else pod["status"].get("reason", phase_of(pod)))
-    statuses, running, failure = pod["status"].get("containerStatuses", []), 0, ""
+    statuses, running = pod["status"].get("containerStatuses", []), 0
     for status in reversed(statuses):
         if waiting := dig(status, "state", "waiting", "reason"):
             reason = waiting
         elif terminated := status["state"].get("terminated"):
             reason = _exit_reason(terminated)
-            failure = reason if terminated["exitCode"] else failure
         elif status["ready"] and "running" in status["state"]:
             running += 1
-    if reason == "Completed":
-        reason = "Running" if running and is_ready(pod) else failure or ("NotReady" if running else reason)
+    if reason == "Completed" and running:
+        reason = "Running" if is_ready(pod) else "NotReady"
     sidecars = _sidecars(pod)
     return _Summary(reason, ready + running, [each for each in counted if each["name"] in sidecars] + statuses)
 

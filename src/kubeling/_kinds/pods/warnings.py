@@ -11,7 +11,7 @@ from kubeling._core.quantity import Quantity
 from kubeling._core.text import quote
 from kubeling._kinds.formats import ip_warnings
 from kubeling._kinds.pods.annotations import CONTAINER_SECCOMP, POD_SECCOMP
-from kubeling._kinds.pods.creation import APP_ARMOR_ANNOTATION, PREFERRED, REQUIRED, annotated_profile
+from kubeling._kinds.pods.creation import APP_ARMOR_ADVICE, APP_ARMOR_ANNOTATION, PREFERRED, REQUIRED, annotated_profile
 from kubeling._kinds.pods.lists import every_container
 
 DEPRECATED_NODE_LABELS = {
@@ -117,11 +117,11 @@ def _annotations(annotations: Mapping[str, str], spec: Obj, at: Path) -> Iterato
         context = container.get("securityContext", {})
         if (key := CONTAINER_SECCOMP + container["name"]) in annotations and "seccompProfile" not in context:
             yield f"{here.key(key)}: {_SECCOMP_ANNOTATED}"
-        if (key := APP_ARMOR_ANNOTATION + container["name"]) in annotations:
-            # A pod's annotation has been copied to the field by now, which does not make it welcome.
-            is_inherited = annotated_profile(annotations[key]) == spec["securityContext"].get("appArmorProfile", {})
-            if not is_inherited and (not at or "appArmorProfile" not in context):
-                yield f'{here.key(key)}: deprecated since v1.30; use the "appArmorProfile" field instead'
+        # A pod is warned of this one when it is copied to the field.
+        if at and (key := APP_ARMOR_ANNOTATION + container["name"]) in annotations:
+            inherited = spec["securityContext"].get("appArmorProfile", {})
+            if "appArmorProfile" not in context and annotated_profile(annotations[key]) != inherited:
+                yield f"{here.key(key)}: {APP_ARMOR_ADVICE}"
 
 
 def _repeats(spec: Obj, at: Path) -> Iterator[str]:
@@ -174,7 +174,7 @@ def _overlapping_files(volume: str, kind: str, source: Obj) -> Iterator[str]:
         for other, other_origin in seen:
             if f"{path}/".startswith(f"{other}/") or other.startswith(f"{path}/"):
                 one, another = (
-                    f"{quote(p)} ({o})" if o else quote(p) for p, o in ((other, other_origin), (path, origin))
+                    f"{quote(p)} ({o})" if o else quote(p) for p, o in ((path, origin), (other, other_origin))
                 )
                 yield f"volume {quote(volume)} ({label}): overlapping paths: {one} with {another}"
         seen.append((path, origin))
@@ -191,18 +191,13 @@ def _projected_files(projection: Obj) -> Iterator[tuple[str, str]]:
 
 def _container(container: Obj, at: Path) -> Iterator[str]:
     yield from _fractional_bytes(container["resources"], at, "memory", "ephemeral-storage")
-    variables = container.get("env", ())
-    first: dict[str, int] = {}
-    if len({each["name"] for each in variables}) == len(variables):
-        return
-    for index, variable in enumerate(variables):
-        name = variable["name"]
-        # One that builds on its earlier value, or that value on the way to another, is meant.
-        if name in first and not any(
-            f"$({name})" in each.get("value", "") for each in variables[first[name] + 1 : index + 1]
-        ):
+    seen = set()
+    for index, variable in enumerate(container.get("env", ())):
+        name, value = variable["name"], variable.get("value", "")
+        # One that adds to its earlier value is meant.
+        if name in seen and (f"$({name})" not in value or value == f"$({name})"):
             yield f"{at / 'env' / index}: hides previous definition of {quote(name)}, {_DROPPED}"
-        first[name] = index
+        seen.add(name)
 
 
 def _ports(ports: list[Obj], at: Path, seen: dict[str, list[tuple[Obj, Path]]]) -> Iterator[str]:

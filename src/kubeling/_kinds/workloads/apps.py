@@ -33,6 +33,7 @@ def _data(revision: Obj, at: Path) -> Iterator[FieldError]:
 
 _CONTROLLER_REVISION = Strategy(
     resource=CONTROLLER_REVISIONS,
+    rechecks_prefix=False,
     rules=(counts.not_negative("revision"),),
     create_rules=(_data,),
     change_rules=(immutable("data"),),

@@ -83,6 +83,7 @@ CRON_JOB = Strategy(
     },
     prepare=lambda new, _old, _occasion: without_gated_fields(new, _POD_SPEC),
     generation_follows=("spec",),
+    rechecks_prefix=False,
     rules=(_spec,),
     create_rules=(_short_name,),
     warnings=templates.workload_warnings(

@@ -94,6 +94,7 @@ DAEMON_SET = Strategy(
     },
     prepare=_prepare,
     generation_follows=("spec",),
+    rechecks_prefix=False,
     rules=(_spec,),
     change_rules=(templates.selector_is_fixed,),
     warnings=templates.workload_warnings(of_name=False),

@@ -69,6 +69,7 @@ DEPLOYMENT = Strategy(
     prepare=shared.prepare_template,
     # Its annotations are copied to the ReplicaSets, so a change to them must be observed too.
     generation_follows=("spec", "metadata.annotations"),
+    rechecks_prefix=False,
     rules=(_spec,),
     change_rules=(templates.selector_is_fixed,),
     warnings=templates.workload_warnings(),

@@ -63,7 +63,7 @@ def _times(new: Obj, old: Obj) -> Iterator[FieldError]:
         yield Required(at, "completionTime is required for Complete jobs")
     if start and end and end < start:
         yield Invalid(at, end, "must be equal to or after `startTime`")
-    if old["status"].get("completionTime", end) != end:
+    if end and old["status"].get("completionTime", end) != end:
         yield Invalid(at, end, "field is immutable")
     if old["status"].get("startTime", start) != start and not new["spec"]["suspend"]:
         yield Required(_AT / "startTime", "startTime cannot be removed for unsuspended job")

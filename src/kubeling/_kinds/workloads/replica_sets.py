@@ -59,6 +59,7 @@ REPLICA_SET = Strategy(
     defaults={**POD_SPEC_DEFAULTS, "ReplicaSetSpec": {"replicas": 1}},
     prepare=shared.prepare_template,
     generation_follows=("spec",),
+    rechecks_prefix=False,
     rules=(Rule("spec", _counts, templates.replicated_template),),
     change_rules=(templates.selector_is_fixed,),
     warnings=_warnings,

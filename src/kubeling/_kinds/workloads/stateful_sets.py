@@ -126,6 +126,7 @@ STATEFUL_SET = Strategy(
     prepare=_prepare,
     generation_follows=("spec",),
     name_format=names.dns_label,
+    rechecks_prefix=False,
     rules=(_spec,),
     create_rules=(_fixed_spec,),
     change_rules=(_only_updatable_fields,),

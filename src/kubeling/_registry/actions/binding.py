@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from kubeling._core.api import Preconditions
 from kubeling._core.conditions import conditions_of, with_condition
 from kubeling._core.errors import ApiError, conflict, success
-from kubeling._core.field_errors import Required, Unsupported
+from kubeling._core.field_errors import FieldError, Required, Unsupported
 from kubeling._core.objects import (
     Obj,
     annotations_of,
     edited,
     is_terminating,
-    labels_of,
     name_of,
     uid_of,
     version_of,
@@ -22,7 +22,7 @@ from kubeling._core.objects import (
 )
 from kubeling._core.pods import node_of
 from kubeling._core.resources import PODS
-from kubeling._core.text import quote
+from kubeling._core.text import quote, summarize
 from kubeling._registry.calls import Call
 
 if TYPE_CHECKING:
@@ -34,25 +34,26 @@ _SCHEDULED = {"type": "PodScheduled", "status": "True", "lastProbeTime": None}
 
 async def bind(registry: Registry, call: Call, binding: Obj) -> Obj:
     target, name = binding["target"], name_of(binding)
-    if target.get("kind", "Node") != "Node":
-        raise ApiError(str(Unsupported("target.kind", target["kind"], ("Node", "<empty>"))))
-    if "name" not in target:
-        raise ApiError(str(Required("target.name")))
+    if problems := [str(each) for each in _target_errors(target)]:
+        raise ApiError(summarize(problems))
 
     def assign(pod: Obj) -> Obj:
         if cause := _obstacle(pod, binding):
             raise conflict(_BINDINGS, name, cause)
         conditions = with_condition(conditions_of(pod), _SCHEDULED, registry.environment.clock.timestamp())
-        pod = with_metadata(
-            pod,
-            annotations={**annotations_of(pod), **annotations_of(binding)} or None,
-            labels={**labels_of(pod), **labels_of(binding)} or None,
-        )
+        pod = with_metadata(pod, annotations={**annotations_of(pod), **annotations_of(binding)} or None)
         status = edited(pod["status"], conditions=conditions, nominatedNodeName=None)
         return {**pod, "spec": {**pod["spec"], "nodeName": target["name"]}, "status": status}
 
     await registry.writes.edit(replace(call, served=registry.served(PODS), name=name), assign)
     return success(code=201)
+
+
+def _target_errors(target: Obj) -> Iterator[FieldError]:
+    if target.get("kind", "Node") != "Node":
+        yield Unsupported("target.kind", target["kind"], ("Node", "<empty>"))
+    if "name" not in target:
+        yield Required("target.name")
 
 
 def _obstacle(pod: Obj, binding: Obj) -> str:

@@ -9,7 +9,6 @@ from kubeling._core.api import Preconditions
 from kubeling._core.conditions import conditions_of, with_condition
 from kubeling._core.errors import (
     ApiError,
-    BadRequestError,
     ConflictError,
     TooManyRequestsError,
     conflict,
@@ -41,8 +40,6 @@ _TARGETED = {
 
 
 async def evict(registry: Registry, call: Call, eviction: Obj) -> Obj:
-    if name_of(eviction) != call.name:
-        raise BadRequestError("name in URL does not match name in Eviction object")
     options = eviction.get("deleteOptions", {})
     if "dryRun" in options:
         call = replace(call, options=replace(call.options, dry_run=True))
