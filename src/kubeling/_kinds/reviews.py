@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from kubeling._core.field_errors import ROOT, FieldError, Invalid, Path, Required
 from kubeling._core.objects import Obj, namespace_of
+from kubeling._core.selectors import Selector, SelectorError, parse_field_selector
 from kubeling._kinds.metadata import METADATA, label_selector
 from kubeling._kinds.rules import Check, Rule, each, holds
 
@@ -77,3 +78,27 @@ def access_review_errors(review: Obj) -> Iterator[FieldError]:
         yield Invalid(at, resource.get("namespace", ""), "must match metadata.namespace")
     if is_local and path is not None:
         yield Invalid(_SPEC / "nonResourceAttributes", shown_path, "disallowed on this kind of request")
+
+
+def ignored_selectors(attributes: Obj) -> Iterator[str]:
+    """What a valid review's answer says of the selectors that it could not read. RBAC heeds none of them anyway."""
+    for key, parse, is_known in (
+        ("fieldSelector", parse_field_selector, _is_field_term),
+        ("labelSelector", Selector.parse, _is_label_term),
+    ):
+        selector = attributes.get(key, {})
+        known = [is_known(each) for each in selector.get("requirements", ())]
+        try:
+            parse(selector.get("rawSelector", ""))
+        except SelectorError:
+            known = [False]
+        if not all(known):
+            yield f"spec.resourceAttributes.{key} {'partially ' * any(known)}ignored due to parse error"
+
+
+def _is_field_term(requirement: Obj) -> bool:
+    return requirement["operator"] in ("In", "NotIn") and len(requirement["values"]) == 1
+
+
+def _is_label_term(requirement: Obj) -> bool:
+    return requirement["operator"] in ("In", "NotIn", "Exists", "DoesNotExist")

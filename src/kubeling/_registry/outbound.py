@@ -64,7 +64,9 @@ def is_ignored(client_config: Obj, services: Mapping[str, str]) -> bool:
     return "service" in client_config and services.get(_service_name(client_config["service"])) == IGNORE
 
 
-async def post_review(client_config: Obj, review: Obj, services: Mapping[str, str], seconds: int) -> Obj:
+async def post_review(
+    client_config: Obj, review: Obj, services: Mapping[str, str], seconds: int, *, service_exists: bool = True
+) -> Obj:
     """The webhook's answer, of which nothing is checked but that it is a JSON object. Raises `WebhookError`."""
     shown = url = client_config.get("url", "")
     server_name = authority = ""
@@ -77,8 +79,9 @@ async def post_review(client_config: Obj, review: Obj, services: Mapping[str, st
     try:
         if not url:
             assert service
+            name = f"service {quote(service['name'])}"
             raise ConnectionError(
-                f"no endpoints available for service {quote(service['name'])} "
+                f"{f'no endpoints available for {name}' if service_exists else f'{name} not found'} "
                 f"(map it with --service {_service_name(service)}=URL, or pass over it with =ignore)"
             )
         async with asyncio.timeout(seconds):

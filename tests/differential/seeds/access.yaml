@@ -1,3 +1,4 @@
+# Kubernetes answers a SelfSubjectRulesReview in random order, so that kind is left to the parity scenarios.
 apiVersion: v1
 kind: ServiceAccount
 metadata: {name: robot}
@@ -72,7 +73,3 @@ apiVersion: authorization.k8s.io/v1
 kind: SelfSubjectAccessReview
 spec:
   nonResourceAttributes: {verb: get, path: /healthz}
----
-apiVersion: authorization.k8s.io/v1
-kind: SelfSubjectRulesReview
-spec: {namespace: shop}

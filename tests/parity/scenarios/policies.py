@@ -2,7 +2,7 @@
 
 from tests.parity.scenarios.admission import BINDINGS, POLICIES, create, enforce, grant, try_map
 from tests.parity.scenarios.rbac import grant_everywhere
-from tests.parity.scenarios.webhooks import define_widgets, in_namespace, rule
+from tests.parity.scenarios.webhooks import REGISTRATION, define_widgets, in_namespace, rule
 
 MAPS = {"apiVersion": "v1", "kind": "ConfigMap"}
 
@@ -223,3 +223,21 @@ def scenario_parameters_need_permission(c):
     c.see("policy", policy(paramKind=MAPS))
     c.see("binding", said(binding(c.ns, "closed")))
     c.see("no policy", said(binding("none", "open")))
+
+
+def scenario_updates(c):
+    def outcome(reply):
+        return [reply.code, reply.body.get("message"), reply.body["metadata"].get("generation")]
+
+    hook = {"name": "a.example.com", "admissionReviewVersions": ["v1"], "sideEffects": "None"}
+    hook |= {"clientConfig": {"service": {"namespace": c.ns, "name": "a"}}}
+    for path, first, second in (
+        (f"{REGISTRATION}/mutatingwebhookconfigurations", {}, {"webhooks": [hook]}),
+        (f"{REGISTRATION}/validatingwebhookconfigurations", {}, {"webhooks": [hook]}),
+        (BINDINGS, *({"spec": {"policyName": c.ns, "validationActions": [each]}} for each in ("Warn", "Deny"))),
+    ):
+        label, own, metadata = path.rpartition("/")[2], f"{path}/{c.ns}", {"metadata": {"name": c.ns}}
+        c.later_delete(own)
+        replies = [c.put(own, metadata | first), c.post(path, metadata | first), c.put(own, metadata | second)]
+        replies += [c.patch(own, second), c.patch(own, {"metadata": {"labels": {"a": "a"}}})]
+        c.see(label, [*map(outcome, replies), c.delete(own).body["kind"]])

@@ -205,3 +205,14 @@ def scenario_bad_reviews(c):
     c.see("own", c.post(f"{REVIEWS}/selfsubjectaccessreviews", {"spec": {}}))
     c.see("local path", c.post(local, {"spec": {"user": "ann", **path}}))
     c.see("local elsewhere", c.post(local, {"spec": {"user": "ann", **resource}}))
+
+
+def scenario_selectors_that_cannot_be_read(c):
+    one, several = ({"key": "a", "operator": "In", "values": values} for values in (["a"], ["a", "b"]))
+    for label, selectors in {
+        "both": {"fieldSelector": {"rawSelector": "a"}, "labelSelector": {"rawSelector": "a b"}},
+        "fields in part": {"fieldSelector": {"requirements": [one, several]}},
+        "labels in part": {"labelSelector": {"requirements": [several, {"key": "a", "operator": "Near"}]}},
+    }.items():
+        spec = {"user": "ann", "resourceAttributes": {"verb": "list", "resource": "pods", **selectors}}
+        c.see(label, c.post("/apis/authorization.k8s.io/v1/subjectaccessreviews", {"spec": spec}).body["status"])

@@ -217,9 +217,8 @@ def scenario_failure_policy(c):
             c.see("ignored", [labelled(name).code for name in ("open", "denies", "misfit")])
             c.see("late", labelled("late").body["message"].partition(" (")[0])
             released.set()
-            for name in ("stranger", "garbled"):
+            for name in ("stranger", "garbled", "service"):
                 c.see(name, labelled(name).body["message"].partition(" (")[0])
-            c.see("service", labelled("service").body["message"].partition('10s"')[:2])
 
 
 def scenario_patches(c):

@@ -8,7 +8,7 @@ from kubeling._core.errors import BadRequestError, invalid
 from kubeling._core.identity import User
 from kubeling._core.objects import Obj, without_empty
 from kubeling._core.text import summarize
-from kubeling._kinds.reviews import access_review_errors
+from kubeling._kinds.reviews import access_review_errors, ignored_selectors
 from kubeling._registry.calls import Attributes, Call
 
 if TYPE_CHECKING:
@@ -55,4 +55,5 @@ async def _decided(registry: Registry, user: User, review: Obj) -> Obj:
         # No rule names a blank path, but it must still count as a path.
         asked = Attributes(fields.get("verb", ""), path=fields.get("path", " "))
     decision = registry.authorizer.decide(user, asked)
-    return {**review, "status": {"allowed": decision.allowed, **without_empty(reason=decision.reason)}}
+    remarks = without_empty(reason=decision.reason, evaluationError="; ".join(ignored_selectors(fields)))
+    return {**review, "status": {"allowed": decision.allowed, **remarks}}

@@ -11,7 +11,7 @@ from kubeling._core.environment import log
 from kubeling._core.errors import forbidden, internal_error, invalid
 from kubeling._core.field_errors import Invalid
 from kubeling._core.objects import Obj, name_of, same
-from kubeling._core.resources import MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS, Ref, Resource
+from kubeling._core.resources import MUTATING_WEBHOOKS, SERVICES, VALIDATING_WEBHOOKS, Ref, Resource
 from kubeling._core.text import printable, quote
 from kubeling._registry import bodies
 from kubeling._registry.admission.chain import Operation, Plugin, Review
@@ -56,8 +56,10 @@ class _Webhook:
         version = next(each for each in spec["admissionReviewVersions"] if each in ("v1", "v1beta1"))
         request = {"uid": registry.environment.random.uid(), **request}
         sent = {"kind": "AdmissionReview", "apiVersion": f"admission.k8s.io/{version}", "request": request}
+        config, seconds = spec["clientConfig"], spec["timeoutSeconds"]
+        exists = "service" in config and bool(registry.stored.get(SERVICES.ref({"metadata": config["service"]})))
         try:
-            answer = await post_review(spec["clientConfig"], sent, registry.services, spec["timeoutSeconds"])
+            answer = await post_review(config, sent, registry.services, seconds, service_exists=exists)
         except WebhookError as error:
             step = "could not get REST client" if isinstance(error, BundleError) else "failed to call webhook"
             raise WebhookError(f"{step}: {error}") from None
