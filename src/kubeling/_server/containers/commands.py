@@ -16,9 +16,10 @@ from websockets.typing import Subprotocol
 
 from kubeling._core.containers import STDERR, STDIN, STDOUT, Command
 from kubeling._core.errors import ApiError, BadRequestError, internal_error, not_implemented
-from kubeling._core.objects import Obj, dig
+from kubeling._core.objects import Obj, dig, without_empty
 from kubeling._core.pods import node_of
 from kubeling._core.text import quote
+from kubeling._registry.admission.chain import Operation, Review
 from kubeling._registry.calls import Call
 from kubeling._registry.registry import Registry
 from kubeling._server.containers.target import container_status, find_container, require_kubelet
@@ -33,6 +34,7 @@ _GOODBYE_SECONDS = 5
 
 
 async def serve_exec(registry: Registry, request: Request, call: Call) -> Response:
+    await _admit(registry, request, call)
     pod, name = await find_container(registry, call, request.parameter("container"))
     if not node_of(pod):
         raise BadRequestError(f"pod {call.name} does not have a host assigned")
@@ -51,6 +53,14 @@ async def serve_exec(registry: Registry, request: Request, call: Call) -> Respon
         command.stop()
         raise
     return Response(101, headers=headers, takes_over=_Session(command, channels, is_true(request, "tty")).serve)
+
+
+async def _admit(registry: Registry, request: Request, call: Call) -> None:
+    flags = {key: is_true(request, key) for key in (*_STREAMS, "tty")}
+    given = without_empty(**flags, container=request.parameter("container"), command=request.query.get("command"))
+    review = Review(Operation.CONNECT, call, {"kind": "PodExecOptions", "apiVersion": "v1", **given})
+    await registry.admission.mutate(review)
+    await registry.admission.validate(review)
 
 
 def _accept(request: Request) -> list[tuple[str, str]]:

@@ -1,0 +1,4 @@
+image: web:1
+replicas: 2
+migration:
+  podAnnotations: {}

@@ -1,0 +1,78 @@
+"""Makes one test's cluster, as its markers, its `kube_options` and pytest's command line say."""
+
+from __future__ import annotations
+
+import contextlib
+import inspect
+import os
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from typing import Any, cast
+
+import pytest
+
+from kubeling._cluster.cluster import Cluster
+from kubeling._cluster.snapshots import Snapshot
+from kubeling.testing._defaults import as_default
+
+Report = Callable[[], list[tuple[str, str]]]
+
+_OPTIONS = (*inspect.signature(Cluster).parameters, "manifests")
+# By the options that made each.
+_PRELOADED = pytest.StashKey[dict[str, Snapshot]]()
+
+
+@contextlib.contextmanager
+def cluster_for(request: pytest.FixtureRequest, defaults: Mapping[str, Any]) -> Iterator[tuple[Cluster, Report]]:
+    config, options = request.config, _options(request, defaults)
+    manifests = _anchored(options.pop("manifests", None), config)
+    if (given := config.getoption("kubeling_kubeconfig")) is not None:
+        from kubeling.testing._given import GivenCluster
+
+        if options:
+            pytest.skip(f"needs the simulator, for {', '.join(options)}")
+        with GivenCluster.opened(given, config, manifests) as stand_in, as_default(stand_in.kubeconfig, is_local=False):
+            yield cast(Cluster, stand_in), stand_in.report
+        return
+    snapshot = _preloaded(config, options, manifests) if manifests else None
+    with Cluster(**options) as cluster, as_default(cluster.kubeconfig, is_local=True):
+        if snapshot:
+            cluster.restore(snapshot)
+        yield cluster, partial(_report, cluster)
+
+
+def _options(request: pytest.FixtureRequest, defaults: Mapping[str, Any]) -> dict[str, Any]:
+    """The marker that is closest to the test wins."""
+    if not isinstance(defaults, Mapping):
+        pytest.fail(f"kube_options must return a dict, not {type(defaults).__name__}", pytrace=False)
+    options, markers = dict(defaults), list(request.node.iter_markers("kubeling"))
+    for marker in reversed(markers):
+        options |= marker.kwargs
+    unknown = [*(repr(each) for marker in markers for each in marker.args), *sorted(options.keys() - _OPTIONS)]
+    if unknown:
+        pytest.fail(f"kube_cluster takes the keywords {', '.join(_OPTIONS)}, not {unknown[0]}", pytrace=False)
+    return options
+
+
+def _anchored(manifests: Any, config: pytest.Config) -> list[Any]:
+    """Paths count from pytest's root folder, wherever it is run from."""
+    if manifests is None:
+        return []
+    from kubeling._lifecycle.manifests import one_or_many
+
+    return [config.rootpath / each if isinstance(each, str | os.PathLike) else each for each in one_or_many(manifests)]
+
+
+def _preloaded(config: pytest.Config, options: Mapping[str, Any], manifests: list[Any]) -> Snapshot:
+    made, key = config.stash.setdefault(_PRELOADED, {}), repr((sorted(options.items()), manifests))
+    if key not in made:
+        with Cluster(**options) as template:
+            template.client().apply(manifests)
+            made[key] = template.snapshot()
+    return made[key]
+
+
+def _report(cluster: Cluster) -> list[tuple[str, str]]:
+    from kubeling.testing._report import simulated_report
+
+    return simulated_report(cluster)

@@ -1,0 +1,93 @@
+"""Makes one kubeconfig the default of subprocesses, and of each client library that has been imported."""
+
+from __future__ import annotations
+
+import contextlib
+import inspect
+import os
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from kubeling._core.loop_thread import LoopThread
+from kubeling.testing._fence import fence_off_other_clusters
+
+# Each would lead some client past its kubeconfig.
+_OVERRIDES = ("KUBERNETES_SERVICE_", "KUBERNETES_MASTER", "PYKUBE_KUBERNETES_", "HELM_KUBE", "HELM_NAMESPACE")
+# These share the official client's design: they read KUBECONFIG at import, and keep a default configuration.
+_GENERATED = ("kubernetes", "kubernetes.aio", "kubernetes_asyncio")
+
+
+@contextlib.contextmanager
+def as_default(kubeconfig: Path, *, is_local: bool) -> Iterator[None]:
+    usual = os.environ.get("KUBECONFIG", "~/.kube/config")
+    with pytest.MonkeyPatch.context() as patch:
+        fence_off_other_clusters(patch, kubeconfig)
+        _set_environment(patch, kubeconfig, is_local=is_local)
+        imported = [each for each in _GENERATED if f"{each}.config" in sys.modules]
+        for package in imported:
+            _point_generated(patch, package, str(kubeconfig))
+            _load_generated(package)
+        _point_others(patch)
+        try:
+            yield
+        finally:
+            # What the test has imported must not keep this cluster as its default.
+            for package in _GENERATED:
+                if package not in imported and f"{package}.config" in sys.modules:
+                    _point_generated(pytest.MonkeyPatch(), package, usual)
+
+
+def _set_environment(patch: pytest.MonkeyPatch, kubeconfig: Path, *, is_local: bool) -> None:
+    for name in [each for each in os.environ if each.startswith(_OVERRIDES)]:
+        patch.delenv(name)
+    patch.setenv("KUBECONFIG", str(kubeconfig))
+    # kubectl and Helm cache discovery by the server's port, which a later cluster may get again.
+    patch.setenv("KUBECACHEDIR", str(kubeconfig.parent / "cache"))
+    if is_local and any(each.lower() in ("https_proxy", "all_proxy") for each in os.environ):
+        exempt = os.environ.get("no_proxy") or os.environ.get("NO_PROXY") or ""
+        for name in ("no_proxy", "NO_PROXY"):
+            patch.setenv(name, exempt if exempt == "*" else f"{exempt},127.0.0.1".lstrip(","))
+
+
+def _point_generated(patch: pytest.MonkeyPatch, package: str, kubeconfig: str) -> None:
+    for module in ("config", "config.kube_config"):
+        patch.setattr(sys.modules[f"{package}.{module}"], "KUBE_CONFIG_DEFAULT_LOCATION", kubeconfig, raising=False)
+    client = sys.modules[f"{package}.client"]
+    for holder in (client.Configuration, client.ApiClient):
+        patch.setattr(holder, "_default", None, raising=False)
+
+
+def _load_generated(package: str) -> None:
+    """For code that loaded its configuration once, when it was imported."""
+    loading = sys.modules[f"{package}.config"].load_kube_config(persist_config=False)
+    if inspect.iscoroutine(loading):
+        with contextlib.closing(LoopThread("kubeling-configuration")) as thread:
+            thread.run(loading)
+
+
+def _point_others(patch: pytest.MonkeyPatch) -> None:
+    if kr8s := sys.modules.get("kr8s._api"):
+        # With no arguments, `kr8s.api()` returns any instance that is still alive.
+        patch.setattr(kr8s.Api, "_instances", {}, raising=False)
+    if lightkube := sys.modules.get("lightkube"):
+
+        def not_in_a_pod(*_: object, **__: object) -> None:
+            raise lightkube.ConfigError("in-cluster credentials are not used while kube_cluster is active")
+
+        patch.setattr(lightkube.KubeConfig, "from_service_account", not_in_a_pod)
+    if logins := sys.modules.get("kopf._core.intents.piggybacking"):
+        patch.setattr(logins, "PRIORITY_OF_SERVICE_ACCOUNT", 0, raising=False)
+        _complete_kopf_logins(sys.modules["kopf._core.intents.registries"])
+
+
+def _complete_kopf_logins(registries: Any) -> None:
+    """kopf decides at import how it can log in, and there may have been no kubeconfig then."""
+    known = registries.get_default_registry()._activities
+    present = {each.id for each in known.get_all_handlers()}
+    for handler in registries.SmartOperatorRegistry()._activities.get_all_handlers():
+        if handler.id == "login_with_kubeconfig" and handler.id not in present:
+            known.append(handler)

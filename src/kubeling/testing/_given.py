@@ -1,0 +1,89 @@
+"""Stands in for `Cluster` when pytest is given a kubeconfig: a new namespace in a cluster that is not ours."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+import pytest
+
+from kubeling._client.kubeconfig import Access, load_access
+from kubeling._cluster.cluster import Cluster
+from kubeling._cluster.private_files import write_private
+from kubeling._cluster.waiting import wait_until
+from kubeling._core.errors import KubelingError
+from kubeling._core.objects import Obj, name_of
+from kubeling._lifecycle.client import Client, connect
+from kubeling._lifecycle.errors import WaitTimeoutError
+from kubeling.testing._report import remote_report
+
+T = TypeVar("T")
+
+_NAME = "kubeling-test"
+_ACCOUNT_SECONDS = 5
+
+
+class GivenCluster:
+    def __init__(self, kubeconfig: Path, resources: contextlib.ExitStack) -> None:
+        self.kubeconfig, self._resources = kubeconfig, resources
+
+    @staticmethod
+    @contextlib.contextmanager
+    def opened(given: str, config: pytest.Config, manifests: list[Any]) -> Iterator[GivenCluster]:
+        with contextlib.ExitStack() as stack:
+            try:
+                # An empty value, as from an unset shell variable, must not come to mean the default kubeconfig.
+                if not given:
+                    raise KubelingError("it needs a file")
+                path = config.invocation_params.dir / Path(given).expanduser()
+                access, owner = load_access(path), stack.enter_context(connect(path))
+                home = owner.create(
+                    {"apiVersion": "v1", "kind": "Namespace", "metadata": {"generateName": f"{_NAME}-"}}
+                )
+            except KubelingError as error:
+                raise pytest.fail.Exception(f"--kubeling-kubeconfig: {error}", pytrace=False) from None
+            stack.callback(owner.delete, home, wait=False, ignore_not_found=True)
+            folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="kubeling-")))
+            write_private(folder / "kubeconfig", json.dumps(_narrowed(access, name_of(home))))
+            # Pods are refused until it exists. An API server that has no controllers never makes it.
+            with contextlib.suppress(WaitTimeoutError):
+                wait_until(lambda: owner.get("serviceaccount/default", namespace=name_of(home)), _ACCOUNT_SECONDS)
+            if manifests:
+                owner.apply(manifests, namespace=name_of(home))
+            yield GivenCluster(folder / "kubeconfig", stack)
+
+    def client(self) -> Client:
+        return self._resources.enter_context(connect(self.kubeconfig))
+
+    def wait_until(self, condition: Callable[[], T], *, timeout: float = 30) -> T:
+        return wait_until(condition, timeout)
+
+    def report(self) -> list[tuple[str, str]]:
+        return remote_report(self.kubeconfig)
+
+    def __getattr__(self, name: str) -> object:
+        if name.startswith("_") or not hasattr(Cluster, name):
+            raise AttributeError(f"'Cluster' object has no attribute {name!r}")
+        pytest.skip(f"needs the simulator, for kube_cluster.{name}")
+
+
+def _narrowed(access: Access, namespace: str) -> Obj:
+    """A kubeconfig that leads to this one namespace of this one cluster."""
+
+    def entry(section: str, value: object) -> list[Obj]:
+        fields = msgspec.to_builtins(value)
+        return [{"name": _NAME, section: {key: each for key, each in fields.items() if each}}]
+
+    return {
+        "apiVersion": "v1",
+        "kind": "Config",
+        "current-context": _NAME,
+        "clusters": entry("cluster", access.server),
+        "users": entry("user", access.user),
+        "contexts": entry("context", {"cluster": _NAME, "user": _NAME, "namespace": namespace}),
+    }

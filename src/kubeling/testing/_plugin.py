@@ -1,0 +1,59 @@
+"""The pytest plugin. It imports the rest of Kubeling only when a test asks for one of its fixtures."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Generator, Iterator, Mapping
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+if TYPE_CHECKING:
+    from kubeling import Client, Cluster
+
+# The sections of a failed test's report, each a title and a text.
+REPORT = pytest.StashKey[Callable[[], list[tuple[str, str]]]]()
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.getgroup("kubeling").addoption(
+        "--kubeling-kubeconfig",
+        metavar="FILE",
+        help="run against this file's current context, each test in a new namespace; skip what needs the simulator",
+    )
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    marker = "kubeling(nodes, controllers, services, seed, frozen_at, manifests): how this test's kube_cluster is made"
+    config.addinivalue_line("markers", marker)
+
+
+@pytest.fixture(scope="session")
+def kube_options() -> Mapping[str, Any]:
+    """Override it to give `kube_cluster` the arguments of `kubeling.Cluster`, and `manifests` to preload."""
+    return {}
+
+
+@pytest.fixture
+def kube_cluster(request: pytest.FixtureRequest, kube_options: Mapping[str, Any]) -> Iterator[Cluster]:
+    """A fresh `kubeling.Cluster`. The default configuration of clients and subprocesses leads to it."""
+    from kubeling.testing._clusters import cluster_for
+
+    with cluster_for(request, kube_options) as (cluster, report):
+        request.node.stash[REPORT] = report
+        yield cluster
+        # pytest keeps each test's node until the session ends.
+        del request.node.stash[REPORT]
+
+
+@pytest.fixture
+def kube_client(kube_cluster: Cluster) -> Client:
+    """A `kubeling.Client` for `kube_cluster`, with the administrator's rights."""
+    return kube_cluster.client()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+    report = yield
+    if report.failed and REPORT in item.stash:
+        report.sections.extend(item.stash[REPORT]())
+    return report

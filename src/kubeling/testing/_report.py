@@ -1,0 +1,98 @@
+"""What a failed test's report says of its cluster."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+from collections.abc import Sequence
+from pathlib import Path
+
+from kubeling._client.kubeconfig import load_access
+from kubeling._client.remote import RemoteApi
+from kubeling._cluster.cluster import Cluster
+from kubeling._core.errors import KubelingError
+from kubeling._core.identity import ADMIN
+from kubeling._core.loop_thread import LoopThread
+from kubeling._core.objects import Obj, controller_of, dig, is_terminating, namespace_of
+from kubeling._core.resources import EVENTS
+from kubeling._core.text import printable
+from kubeling._lifecycle.catalog import Catalog
+from kubeling._lifecycle.insight.survey import Survey
+from kubeling._lifecycle.insight.unready import verdict_on
+from kubeling._lifecycle.insight.why import explain
+from kubeling._lifecycle.operation import Found, Operation
+from kubeling._registry.local_api import LocalApi
+
+_MOST_OBJECTS, _MOST_LINES = 10, 20
+_PATIENCE_SECONDS = 30
+
+Sections = list[tuple[str, str]]
+
+
+def simulated_report(cluster: Cluster) -> Sections:
+    """It reads inside the process, so that it meets no fault and adds no request to the log."""
+    requests = _section("last requests", _last([str(each) for each in cluster.requests]))
+    if cluster._is_closed:
+        return requests
+    api = LocalApi(cluster._plane.registry, ADMIN, "kubeling")
+    return cluster._run(_survey(Operation(api, Catalog(api), environment=cluster._plane.environment), "")) + requests
+
+
+def remote_report(kubeconfig: Path) -> Sections:
+    async def read() -> Sections:
+        api = RemoteApi(access)
+        try:
+            return await _survey(Operation(api, Catalog(api)), access.namespace)
+        finally:
+            await api.close()
+
+    access = load_access(kubeconfig)
+    with contextlib.closing(LoopThread("kubeling-report")) as thread:
+        return thread.run(read())
+
+
+async def _survey(op: Operation, namespace: str) -> Sections:
+    survey = Survey(op)
+    try:
+        async with asyncio.timeout(_PATIENCE_SECONDS):
+            troubled = _outermost([each for each in await survey.contents(namespace) if _is_troubled(each)])
+            texts = [str(await explain(survey, each)) for each in troubled[:_MOST_OBJECTS]]
+            events = [each.object for each in await survey.all(EVENTS, namespace)]
+    # An error that left here would end the whole session, and hide the test's own.
+    except Exception as error:
+        cause = error if isinstance(error, KubelingError) else repr(error)
+        return _section("no report", [printable(f"The cluster could not be read: {cause}")])
+    more = [f"and {len(troubled) - len(texts)} more"] if len(troubled) > len(texts) else []
+    warnings = sorted((each for each in events if each.get("type") == "Warning"), key=_time_of)
+    return _section("not ready or stuck", texts + more) + _section("warning events", _last([*map(_line, warnings)]))
+
+
+def _is_troubled(found: Found) -> bool:
+    has_succeeded = found.object["kind"] == "Pod" and dig(found.object, "status", "phase") == "Succeeded"
+    return is_terminating(found.object) or not (has_succeeded or verdict_on(found))
+
+
+def _outermost(troubled: Sequence[Found]) -> list[Found]:
+    """A controller's explanation covers what it controls."""
+    uids = {each.uid for each in troubled}
+    return [each for each in troubled if dig(controller_of(each.object), "uid") not in uids]
+
+
+def _time_of(event: Obj) -> str:
+    return str(event.get("lastTimestamp") or event.get("eventTime") or "")
+
+
+def _line(event: Obj) -> str:
+    about, count = event["involvedObject"], event.get("count") or 1
+    place = f"{about.get('kind', '').lower()}/{about.get('name')} in {namespace_of(event)}"
+    repeats = f" ({count} times)" if count > 1 else ""
+    return printable(f"{place}: {event.get('reason')}: {event.get('message')}{repeats}")
+
+
+def _last(lines: Sequence[str]) -> list[str]:
+    earlier = [f"({len(lines) - _MOST_LINES} earlier)"] if len(lines) > _MOST_LINES else []
+    return [*earlier, *lines[-_MOST_LINES:]]
+
+
+def _section(title: str, lines: Sequence[str]) -> Sections:
+    return [(f"Kubeling: {title}", "\n".join(lines))] if lines else []
