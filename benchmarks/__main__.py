@@ -4,7 +4,7 @@ import argparse
 import asyncio
 import statistics
 
-from benchmarks import subjects, workloads
+from benchmarks import subjects, testkit, workloads
 from kubeling._core.loop_thread import new_event_loop
 
 
@@ -27,6 +27,9 @@ def main():
     for row in runs[subjects.reference][0]:
         theirs, ours = (statistics.median(each[row] for each in figures) for figures in runs.values())
         print(f"| {row} | {shown(row, theirs)} | {shown(row, ours)} | {theirs / ours:.1f} |")
+    if not args.start_only:
+        print()
+        testkit.report(args.runs)
 
 
 if __name__ == "__main__":

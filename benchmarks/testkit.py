@@ -1,0 +1,107 @@
+"""How soon a test's cluster is ready, how long a whole test takes, and whether closed clusters leave memory behind."""
+
+import argparse
+import collections
+import contextlib
+import gc
+import io
+import os
+import statistics
+import tempfile
+import time
+from importlib.metadata import entry_points
+from pathlib import Path
+
+import pytest
+
+import kubeling
+from benchmarks import subjects
+from tests.support.objects import deployment
+from tests.support.reference import reference_cluster
+
+SUITE = """
+import pytest
+from kubernetes import client, config
+
+@pytest.mark.parametrize("turn", range({tests}))
+def test_rollout(kube_cluster, turn):
+    config.load_kube_config()
+    apps = client.AppsV1Api()
+    apps.create_namespaced_deployment("default", {deployment})
+    kube_cluster.settle()
+    assert apps.read_namespaced_deployment("web", "default").status.available_replicas == 3
+"""
+
+
+def reference_seconds():
+    """Until the API server is ready, and until a Pod can be created."""
+    began = time.perf_counter()
+    with reference_cluster() as kubeconfig:
+        # The controllers have only just been launched.
+        server = time.perf_counter() - began
+        with kubeling.connect(kubeconfig) as client:
+            client.wait("serviceaccount/default", kubeling.conditions.created)
+        return server, time.perf_counter() - began
+
+
+def cluster_seconds():
+    began = time.perf_counter()
+    with kubeling.Cluster():
+        return time.perf_counter() - began
+
+
+def seconds_of_tests(tests):
+    """As pytest counts them: set-up, call and teardown."""
+    seconds = collections.Counter()
+
+    class Stopwatch:
+        def pytest_runtest_logreport(self, report):
+            seconds[report.nodeid] += report.duration
+
+    plugins = [Stopwatch(), *([] if entry_points(group="pytest11", name="kubeling") else ["kubeling.testing._plugin"])]
+    with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(io.StringIO()) as output:
+        suite = Path(folder, "test_rollout.py")
+        suite.write_text(SUITE.format(tests=tests, deployment=deployment("web", 3)))
+        status = pytest.main(["-q", "-p", "no:cacheprovider", "--rootdir", folder, str(suite)], plugins=plugins)
+    if status:
+        raise RuntimeError(output.getvalue())
+    return list(seconds.values())
+
+
+def megabytes_after(clusters):
+    for _ in range(clusters):
+        with kubeling.Cluster() as cluster:
+            cluster.client().create(deployment("web", 1))
+            cluster.settle()
+    gc.collect()
+    return subjects.resident_megabytes([os.getpid()])
+
+
+def report(runs, tests=50, clusters=1000):
+    server, usable = map(statistics.median, zip(*(reference_seconds() for _ in range(runs)), strict=True))
+    starts = [cluster_seconds() for _ in range(tests)]
+    warm = clusters // 10
+    before, after = megabytes_after(warm), megabytes_after(clusters - warm)
+    whole = seconds_of_tests(tests)
+    print("| Test kit | Reference | Kubeling | Times sooner |\n| --- | ---: | ---: | ---: |")
+    for row, theirs, ours in (
+        ("A fresh cluster, until a Pod can be created", usable, statistics.median(starts)),
+        ("A whole rollout test, against the API server's start", server, statistics.median(whole)),
+    ):
+        print(f"| {row} | {theirs:.2f} s | {1e3 * ours:.1f} ms | {theirs / ours:.0f} |")
+    print(
+        f"\nThe first cluster of the process took {1e3 * starts[0]:.0f} ms, and the first test {1e3 * whole[0]:.0f} ms."
+    )
+    print(f"Memory: {before:.0f} MB after {warm:,} clusters, and {after:.0f} MB after {clusters:,}.")
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.testkit", description=__doc__)
+    parser.add_argument("--runs", type=int, default=3, help="starts of the reference")
+    parser.add_argument("--tests", type=int, default=50)
+    parser.add_argument("--clusters", type=int, default=1000)
+    report(**vars(parser.parse_args()))
+
+
+if __name__ == "__main__":
+    main()
