@@ -4,7 +4,7 @@ DEV = .venv-dev/bin
 # An editable install has no bytecode until it is first run, and compiling is most of a start without it.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: fuzz up test lint bench differential table reference
+.PHONY: kills trial fuzz up test lint bench differential table reference
 
 # Runs a cluster. Flags go in FLAGS: make up FLAGS='--store memory'
 up: .venv/installed
@@ -24,6 +24,14 @@ bench: .venv-dev/installed reference
 
 fuzz: .venv-dev/installed
 	$(DEV)/python -m tests.fuzz $(FLAGS)
+
+# Kills a server on SQLite under load, again and again: make kills FLAGS='--minutes 20'
+kills: .venv-dev/installed
+	$(DEV)/python -m tests.store.kills $(FLAGS)
+
+# Checks what clients see of three replicas on etcd, under kills and pauses.
+trial: .venv-dev/installed reference
+	$(DEV)/python -m tests.replicas $(FLAGS)
 
 # Compares Kubeling with real Kubernetes on cases drawn at random: make differential FLAGS='--seed 7 -v'
 differential: .venv-dev/installed reference

@@ -12,10 +12,9 @@ from kubeling._cli.main import main
 from tests.replicas.replicas import LEASE, Replica, running_replicas
 from tests.support.etcd import running_etcd
 from tests.support.objects import config_map, deployment
-from tests.support.sessions import MAPS, has_rolled_out, version_of
+from tests.support.sessions import DEPLOYMENTS, MAPS, has_rolled_out, version_of
 from tests.support.waiting import until
 
-DEPLOYMENTS = "/apis/apps/v1/namespaces/default/deployments"
 RBAC = "/apis/rbac.authorization.k8s.io/v1/namespaces/default/rolebindings"
 
 

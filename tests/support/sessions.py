@@ -8,6 +8,7 @@ from urllib.parse import urlencode
 from tests.parity.context import PATCH_TYPES, Reply, Server
 
 MAPS = "/api/v1/namespaces/default/configmaps"
+DEPLOYMENTS = "/apis/apps/v1/namespaces/default/deployments"
 # In place of a status code.
 NOT_SENT, UNANSWERED = -1, 0
 

@@ -1,0 +1,42 @@
+"""Whether each watch was ordered, with no gap and no repeat."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+
+class Event(NamedTuple):
+    version: int
+    name: str
+    # None for a deletion.
+    value: str | None
+
+
+@dataclass
+class Stream:
+    """A list, and what followed it over however many connections, until a 410 or the end of the run."""
+
+    version: int
+    listed: dict[str, str]
+    events: list[tuple[str, Event]] = field(default_factory=list)
+
+    @property
+    def end(self):
+        return self.events[-1][1].version if self.events else self.version
+
+
+def watch_faults(streams, acknowledged):
+    """What happened is whatever was acknowledged to a writer, or was shown to any watcher."""
+    happened = {*acknowledged, *(event for each in streams for _, event in each.events)}
+    if len({each.version for each in happened}) < len(happened):
+        yield "two different changes have one version"
+    for stream in streams:
+        state, latest, end = dict(stream.listed), stream.version, stream.end
+        for type_, event in stream.events:
+            if event.version <= latest:
+                yield f"{event} came after version {latest}"
+            if (type_ == "ADDED") == bool(state.get(event.name)):
+                yield f"{type_} {event} does not follow from {state.get(event.name)}"
+            state[event.name], latest = event.value, event.version
+        due = {each for each in happened if stream.version < each.version <= end}
+        for event in sorted(due - {event for _, event in stream.events}):
+            yield f"a watch from {stream.version} missed {event}"
