@@ -40,12 +40,16 @@ if TYPE_CHECKING:
     from kubeling._lifecycle.insight.tree import Tree as Tree
     from kubeling._lifecycle.rollout import Revision as Revision
     from kubeling._nodes.node import Node as Node
+    from kubeling._planning.planner import plan as plan
+    from kubeling._planning.plans import Plan as Plan
     from kubeling._runtime.manager import SettleError as SettleError
 
 # Names load on first use: a program that only connects to a cluster never imports the server.
 _EXPORTS = {
     "_cluster.cluster": ("Cluster",),
     "_nodes.node": ("Node",),
+    "_planning.planner": ("plan",),
+    "_planning.plans": ("Plan",),
     "_runtime.manager": ("SettleError",),
     "_client.errors": ("KubeconfigError", "TransportError"),
     "_core.errors": (

@@ -4,10 +4,12 @@ import contextlib
 import os
 import tempfile
 import time
+import traceback
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import pytest
 import yaml
 
 import kubeling
@@ -108,13 +110,17 @@ def side_by_side(kubeconfig, cases):
             with staged(kubeconfig) as stage:
                 case(stage)
         except Exception as error:
-            error.add_note(f"in the case {case.__name__}")
-            return error
+            ours = [
+                each
+                for each in traceback.extract_tb(error.__traceback__)
+                if "insight" in Path(each.filename).parent.name
+            ]
+            return f"{case.__name__}:\n{''.join(traceback.format_list(ours[1:]))}{error!r:.30}: {error}"
         return None
 
     with ThreadPoolExecutor(len(cases)) as threads:
         if failures := [each for each in threads.map(play, cases) if each]:
-            raise ExceptionGroup("some cases failed", failures)
+            pytest.fail("\n\n".join(failures), pytrace=False)
 
 
 class Cases(list):

@@ -25,7 +25,7 @@ from tests.insight.staging import (
     webhook,
 )
 from tests.support.reference import reference_cluster
-from tests.toolkit.objects import config, definition, owned_by, pod_spec, service, set_status, thing, widget
+from tests.toolkit.objects import config, definition, everywhere, owned_by, pod_spec, service, set_status, thing, widget
 
 deletions, waits, outages = Cases(), Cases(), Cases()
 
@@ -276,7 +276,7 @@ def all_is_well(s):
         s.client.why("configmap/absent")
 
 
-@pytest.mark.parametrize("kubeconfig", ["reference"], indirect=True)
+@everywhere
 def test_what_holds_a_deletion_and_what_keeps_a_workload_from_being_ready(kubeconfig):
     side_by_side(kubeconfig, [*deletions, *waits])
 

@@ -22,6 +22,10 @@ _USERS = {"kube-scheduler": "system:kube-scheduler", "kubelet": "system:kubelet"
 _STARTUP_SETTLE_SECONDS = 2
 
 
+def user_of(field_manager: str) -> User:
+    return User(_USERS.get(field_manager, "system:kube-controller-manager"), (MASTERS, AUTHENTICATED))
+
+
 class Controllers:
     def __init__(
         self, registry: Registry, nodes: int | Sequence[Node], choice: str, fence: Fence | None = None
@@ -59,5 +63,4 @@ class Controllers:
         return Manager([*extensions.controllers(registry.services), *controllers], self._api_as, self._environment)
 
     def _api_as(self, field_manager: str) -> LocalApi:
-        name = _USERS.get(field_manager, "system:kube-controller-manager")
-        return LocalApi(self._registry, User(name, (MASTERS, AUTHENTICATED)), field_manager, self._fence)
+        return LocalApi(self._registry, user_of(field_manager), field_manager, self._fence)

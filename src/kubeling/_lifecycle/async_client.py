@@ -226,9 +226,7 @@ class AsyncClient:
         )
         if targets is not None and applyset is None:
             return await deleting.delete(op, await select(op, targets, skip_unserved=ignore_not_found, **scope), how)
-        if targets is not None or not applyset or not scope.keys() <= Scope.__optional_keys__ or any(scope.values()):
-            raise UsageError("delete takes either targets or an applyset, which goes whole")
-        return await pruning.delete_set(op, applyset, how, take_over=take_over)
+        return await pruning.delete_set(op, deleting.whole_set(applyset, targets, scope), how, take_over=take_over)
 
     async def stop(
         self,

@@ -20,6 +20,7 @@ class Change:
 
     `action` is a word such as "created", "configured", "unchanged", "pruned" or "kept", and `note` says why, where
     that is not plain. `before` and `after` are the object, or None where it does not exist.
+    Only a plan gives a `cause`.
     """
 
     action: str
@@ -30,6 +31,7 @@ class Change:
     note: str = ""
     before: Obj | None = field(default=None, repr=False)
     after: Obj | None = field(default=None, repr=False)
+    cause: str = ""
 
     @property
     def target(self) -> str:

@@ -86,7 +86,9 @@ class Claim:
             return
         waiting = Pending("another run has not finished; it is taken for dead if it stays silent")
         moved = Condition(lambda parent: Met() if annotations_of(parent).get(RUN) != run else waiting)
-        listener = Operation(self.op.api, self.op.catalog, timeout=SILENCE_SECONDS, progress=self.op.progress)
+        listener = Operation(
+            self.op.api, self.op.catalog, timeout=SILENCE_SECONDS, progress=self.op.progress, explains=False
+        )
         try:
             await wait_for(listener, [Found(self.ref.resource, self.parent)], moved)
         except WaitTimeoutError:

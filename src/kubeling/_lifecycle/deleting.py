@@ -15,7 +15,7 @@ from kubeling._lifecycle.changes import Change
 from kubeling._lifecycle.errors import UsageError, raise_all
 from kubeling._lifecycle.operation import Found, Operation, for_each
 from kubeling._lifecycle.ordering import in_stages
-from kubeling._lifecycle.targets import Selection, fetch
+from kubeling._lifecycle.targets import Scope, Selection, Targets, fetch
 from kubeling._lifecycle.waiting import wait_for
 
 Cascade = Literal["background", "foreground", "orphan"]
@@ -45,6 +45,12 @@ class Deletion:
     @property
     def propagation(self) -> Propagation:
         return Propagation(self.cascade.capitalize())
+
+
+def whole_set(applyset: str | None, targets: Targets | None, scope: Scope) -> str:
+    if targets is not None or not applyset or not scope.keys() <= Scope.__optional_keys__ or any(scope.values()):
+        raise UsageError("delete takes either targets or an applyset, which goes whole")
+    return applyset
 
 
 async def delete(op: Operation, selections: Sequence[Selection], how: Deletion) -> list[Change]:

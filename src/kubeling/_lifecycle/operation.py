@@ -63,6 +63,8 @@ class Operation:
     progress: Callable[[Change], object] = log_warnings
     # What a command needs, to reach the same cluster.
     cluster_flags: tuple[str, ...] = ()
+    # Whether a timeout is followed by a look for its causes.
+    explains: bool = True
     environment: Environment = field(default_factory=Environment)
     started: float = field(default_factory=time.monotonic)
 

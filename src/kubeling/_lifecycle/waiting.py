@@ -66,8 +66,9 @@ async def timed_out(op: Operation, unmet: Sequence[Sighting]) -> WaitTimeoutErro
         lines.append(f"and {len(unmet) - _MOST_SHOWN} more")
     separator = " " if len(lines) == 1 else "\n  "
     summary = separator.join([f"timed out after {op.timeout:g}s waiting for", *lines])
-    present = [Found(each.ref.resource, each.object) for each in unmet if each.object]
-    return WaitTimeoutError("\n".join([summary, *await after_timeout(op, present[:_MOST_SHOWN])]))
+    present = [Found(each.ref.resource, each.object) for each in unmet if each.object and op.explains]
+    causes = await after_timeout(op, present[:_MOST_SHOWN]) if present else []
+    return WaitTimeoutError("\n".join([summary, *causes]))
 
 
 async def _watch(op: Operation, tally: _Named | _Matching, view: View | None) -> None:

@@ -9,18 +9,29 @@ import click
 from kubeling._cli.toolkit import flags
 from kubeling._cli.toolkit.session import perform
 from kubeling._lifecycle.async_client import AsyncClient
+from kubeling._lifecycle.manifests import Manifest
+
+apply_flags = flags.together(
+    flags.applying,
+    flags.cascade,
+    flags.grace_period,
+    flags.flag("--wait", help="Wait until all is ready, and what is pruned is gone."),
+    flags.timeout,
+)
+
+
+def take_apply(options: dict[str, Any]) -> list[Manifest]:
+    """Leaves in `options` the keywords of the client's method."""
+    options["grace_period"] = flags.grace_seconds(options["grace_period"])
+    return flags.take_manifests(options)
 
 
 @click.command("apply", cls=flags.Command)
-@flags.applying
-@flags.cascade
-@flags.grace_period
+@apply_flags
 @flags.dry_run
-@flags.flag("--wait", help="Wait until all is ready, and what is pruned is gone.")
-@flags.timeout
 @flags.output
 @flags.connection
-def command(grace_period: int, **options: Any) -> None:
+def command(**options: Any) -> None:
     """Apply manifests in dependency order, and prune what they no longer have."""
-    manifests = flags.take_manifests(options)
-    perform(AsyncClient.apply, manifests, grace_period=flags.grace_seconds(grace_period), **options)
+    manifests = take_apply(options)
+    perform(AsyncClient.apply, manifests, **options)

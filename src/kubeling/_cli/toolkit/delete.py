@@ -9,22 +9,33 @@ import click
 from kubeling._cli.toolkit import flags
 from kubeling._cli.toolkit.session import perform
 from kubeling._lifecycle.async_client import AsyncClient
+from kubeling._lifecycle.targets import Target
+
+delete_flags = flags.together(
+    flags.targets,
+    flags.everything,
+    flags.applyset,
+    flags.cascade,
+    flags.grace_period,
+    flags.flag("--force", help="Remove pods from the API at once, though they may still be running."),
+    flags.flag("--ignore-not-found", help="Count an object that does not exist as deleted."),
+    flags.flag("--wait", default=True, help="Wait until each stage is gone, unless --wait=false."),
+    flags.timeout,
+)
+
+
+def take_delete(options: dict[str, Any]) -> list[Target] | None:
+    """Leaves in `options` the keywords of the client's method."""
+    options["grace_period"] = flags.grace_seconds(options["grace_period"], force=options.pop("force"))
+    return flags.take_targets(options, required=options["applyset"] is None) or None
 
 
 @click.command("delete", cls=flags.Command)
-@flags.targets
-@flags.everything
-@flags.applyset
-@flags.cascade
-@flags.grace_period
-@flags.flag("--force", help="Remove pods from the API at once, though they may still be running.")
-@flags.flag("--ignore-not-found", help="Count an object that does not exist as deleted.")
+@delete_flags
 @flags.dry_run
-@flags.flag("--wait", default=True, help="Wait until each stage is gone, unless --wait=false.")
-@flags.timeout
 @flags.output
 @flags.connection
-def command(grace_period: int, force: bool, **options: Any) -> None:
+def command(**options: Any) -> None:
     """Delete objects, or a whole set, in reverse dependency order."""
-    targets = flags.take_targets(options, required=options["applyset"] is None)
-    perform(AsyncClient.delete, targets or None, grace_period=flags.grace_seconds(grace_period, force=force), **options)
+    targets = take_delete(options)
+    perform(AsyncClient.delete, targets, **options)

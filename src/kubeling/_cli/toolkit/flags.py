@@ -66,7 +66,7 @@ def output_as(*formats: str) -> Decorator:
     return click.option("-o", "--output", type=click.Choice(formats), help="Print data instead of lines.")
 
 
-def _group(*decorators: Decorator) -> Callable[[F], F]:
+def together(*decorators: Decorator) -> Callable[[F], F]:
     def decorate(function: F) -> F:
         for each in reversed(decorators):
             function = each(function)
@@ -75,32 +75,32 @@ def _group(*decorators: Decorator) -> Callable[[F], F]:
     return decorate
 
 
-connection = _group(
+connection = together(
     click.option("-n", "--namespace", metavar="NAME", help="The namespace of whatever names none."),
     click.option("--kubeconfig", metavar="FILE", help="Instead of $KUBECONFIG or ~/.kube/config."),
     click.option("--context", metavar="NAME", help="Instead of the kubeconfig's current context."),
     click.option("--request-timeout", metavar="DURATION", callback=seconds, help="For each request.  [default: 1m]"),
 )
-files = _group(
+files = together(
     click.option("-f", "--filename", metavar="PATH", multiple=True, help="A file, a folder, or - for standard input."),
     flag("-R", "--recursive", help="Read subfolders too."),
     click.option("-k", "--kustomize", metavar="DIR", help="A folder to build with kustomize."),
 )
 selector = click.option("-l", "--selector", default="", metavar="QUERY", help="Select by labels, as in app=web.")
 one_name = click.argument("words", metavar="KIND/NAME", nargs=-1)
-names = _group(click.argument("words", metavar="[KIND [NAME]... | KIND/NAME...]", nargs=-1), files)
-targets = _group(
+names = together(click.argument("words", metavar="[KIND [NAME]... | KIND/NAME...]", nargs=-1), files)
+targets = together(
     names,
     selector,
     click.option("--field-selector", default="", metavar="QUERY", help="Select by fields, as in status.phase=Running."),
     flag("-A", "--all-namespaces", help="Select in every namespace."),
 )
 everything = flag("--all", help="Select every object of the kind.")
-applyset = _group(
+applyset = together(
     click.option("--applyset", metavar="[KIND/]NAME", help="The set's parent, which is a Secret by default."),
     flag("--take-over", help="Take over a set, and fields, that kubectl applied."),
 )
-applying = _group(
+applying = together(
     files,
     selector,
     applyset,

@@ -136,5 +136,6 @@ def _as_data(change: Change) -> Obj:
         namespace=change.namespace,
         name=change.name,
         note=change.note,
+        cause=change.cause,
         object=masked(None, change.after)[1],
     )

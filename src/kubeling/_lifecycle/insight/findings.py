@@ -72,7 +72,7 @@ class Explanation(Subject):
         return "\n".join([*lines, *indented([*cause_lines(self.causes), *unseen_lines(self.unseen)])])
 
 
-def cause_lines(causes: Iterable[Cause]) -> Iterator[str]:
+def cause_lines(causes: Iterable[Cause], *, advise: bool = True) -> Iterator[str]:
     """Objects with the same trouble are shown once."""
     groups = defaultdict(list)
     for each in causes:
@@ -85,7 +85,7 @@ def cause_lines(causes: Iterable[Cause]) -> Iterator[str]:
             "Run": first.command,
             "If forced": first.if_forced,
         }
-        yield from indented(printable(f"{label}: {text}") for label, text in details.items() if text)
+        yield from indented(printable(f"{label}: {text}") for label, text in details.items() if text and advise)
     if len(groups) > _MOST_SHOWN:
         yield f"and {len(groups) - _MOST_SHOWN} more causes"
 

@@ -225,12 +225,13 @@ async def _tracked(lead: Lead) -> list[Cause]:
     return [outages.stalled(lead, "Job controller", "count this pod", if_forced="its Job may miscount its pods")]
 
 
-_KNOWN: dict[str, Callable[[Lead], Awaitable[list[Cause]]]] = {
+# Those that the control plane itself removes.
+OWN_FINALIZERS: dict[str, Callable[[Lead], Awaitable[list[Cause]]]] = {
     FOREGROUND_FINALIZER: _foreground,
     ORPHAN_FINALIZER: _orphan,
     CLEANUP_FINALIZER: _definition,
     "kubernetes.io/pvc-protection": _claim,
     "kubernetes.io/pv-protection": _volume,
-    "service.kubernetes.io/load-balancer-cleanup": _load_balancer,
     "batch.kubernetes.io/job-tracking": _tracked,
 }
+_KNOWN = {**OWN_FINALIZERS, "service.kubernetes.io/load-balancer-cleanup": _load_balancer}

@@ -82,7 +82,7 @@ async def _tried(lead: Lead, operation: str, attempt: Callable[[], Awaitable[Obj
     survey.trials += 1
     if survey.trials > _MOST_TRIALS:
         survey.note(f"{unknown}, beyond the first {_MOST_TRIALS} objects")
-    elif dig((server := await survey.get(_api_service(resource.api_version))) and server.object, "spec", "service"):
+    elif dig((server := await survey.get(api_service_of(resource.api_version))) and server.object, "spec", "service"):
         survey.note(f"{unknown}: an aggregated API server might take a dry run for a real one")
     else:
         try:
@@ -114,7 +114,7 @@ def _rules(guard: Obj) -> Iterator[Obj]:
         yield from webhook.get("rules", ())
 
 
-def _api_service(api_version: str) -> Ref:
+def api_service_of(api_version: str) -> Ref:
     group, version = split_api_version(api_version)
     return Ref(API_SERVICES, "", f"{version}.{group}")
 
@@ -123,7 +123,7 @@ async def undiscovered(lead: Lead) -> list[Cause]:
     """A namespace is not let go while any part of the API might still hold some of its content."""
     causes = []
     for api_version, why in (await lead.survey.op.catalog.current()).failures.items():
-        at = _api_service(api_version)
+        at = api_service_of(api_version)
         server = await lead.survey.get(at)
         outage = server and reported(server.object, "Available", "False")
         causes.append(

@@ -1,0 +1,97 @@
+"""`kubeling plan`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sized
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from kubeling._cli.toolkit import flags
+from kubeling._cli.toolkit.apply import apply_flags, take_apply
+from kubeling._cli.toolkit.delete import delete_flags, take_delete
+from kubeling._cli.toolkit.reporting import as_data, show_data
+from kubeling._cli.toolkit.session import run
+from kubeling._core.objects import controller_of
+from kubeling._core.text import quote
+from kubeling._lifecycle.changes import Change
+
+if TYPE_CHECKING:
+    from kubeling._planning.plans import Plan
+
+_GATES: dict[str, Callable[[Plan], Sized]] = {
+    # A rollout deletes pods, and that is no reason to stop it.
+    "deletions": lambda plan: [each for each in plan.deletions if not _is_turnover(each)],
+    "data": lambda plan: plan.data_at_risk,
+    "trouble": lambda plan: plan.error or (*plan.refused, *plan.pending, *plan.hanging),
+    "unforeseen": lambda plan: plan.unforeseen,
+}
+
+
+def _is_turnover(change: Change) -> bool:
+    is_replaceable = change.kind in ("Pod", "ReplicaSet", "ControllerRevision", "EndpointSlice")
+    return is_replaceable and change.cause == "controller" and bool(change.before and controller_of(change.before))
+
+
+def _gates(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> list[str]:
+    names = [name for each in given for name in each.split(",")]
+    if unknown := [each for each in names if each not in _GATES]:
+        raise click.BadParameter(f"{quote(unknown[0])} is not one of {', '.join(_GATES)}")
+    return names
+
+
+_planning = flags.together(
+    click.option(
+        "--fail-on",
+        metavar="WHAT,...",
+        multiple=True,
+        callback=_gates,
+        help=f"Exit with status 1 if the plan has any of: {', '.join(_GATES)}.",
+    ),
+    click.option(
+        "--horizon",
+        metavar="DURATION",
+        default="1h",
+        show_default=True,
+        callback=flags.seconds,
+        help="How far to look.",
+    ),
+    flags.output_as("json", "yaml"),
+    flags.connection,
+)
+
+
+@click.group("plan")
+def command() -> None:
+    """Rehearse a change on a copy of the cluster, and show all that follows from it."""
+
+
+@command.command("apply", cls=flags.Command)
+@apply_flags
+@_planning
+def plan_apply(**options: Any) -> None:
+    """Show what apply would do. It changes nothing."""
+    _show("apply", take_apply(options), options)
+
+
+@command.command("delete", cls=flags.Command)
+@delete_flags
+@_planning
+def plan_delete(**options: Any) -> None:
+    """Show what delete would do. It changes nothing."""
+    _show("delete", take_delete(options), options)
+
+
+def _show(verb: str, subject: object, options: dict[str, Any]) -> None:
+    from kubeling._planning.planner import plan
+
+    gates, horizon, output = (options.pop(each) for each in ("fail_on", "horizon", "output"))
+    if options["timeout"] is None:
+        del options["timeout"]
+    foretold: Plan = run(options, lambda client: getattr(plan(client, horizon=horizon), verb)(subject, **options))
+    if output:
+        show_data(as_data(foretold), output)
+    else:
+        click.echo(foretold)
+    if failed := [each for each in gates if _GATES[each](foretold)]:
+        raise click.ClickException(f"the plan fails on {', '.join(failed)}")

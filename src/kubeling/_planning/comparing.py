@@ -1,0 +1,181 @@
+"""The difference between a run with the change and one without, and the cause of each part of it."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+from kubeling._core import resources
+from kubeling._core.objects import Obj, controller_of, dig, is_terminating, labels_of, owners_of, same, uid_of
+from kubeling._core.resources import CUSTOM_RESOURCE_DEFINITIONS, NAMESPACES, PERSISTENT_VOLUMES, PODS, Ref
+from kubeling._lifecycle.applyset import ID
+from kubeling._lifecycle.changes import Change, essence, masked
+from kubeling._lifecycle.insight.survey import short
+from kubeling._lifecycle.insight.unready import verdict_on
+from kubeling._lifecycle.operation import Found
+from kubeling._lifecycle.readiness import count, wanted_replicas
+from kubeling._planning import plans
+from kubeling._planning.copying import Copy
+from kubeling._planning.plans import DECLARED, PRUNED, Rollout
+from kubeling._planning.rehearsing import Run
+
+Objects = Mapping[str, Found]
+
+_ROLLING = (resources.DEPLOYMENTS, resources.STATEFUL_SETS, resources.DAEMON_SETS)
+_CAUSES = {"created": DECLARED, "configured": DECLARED, "deleted": DECLARED, "pruned": PRUNED}
+
+
+class Comparison:
+    """`start` is the settled copy, and `baseline` what would have become of it anyway."""
+
+    def __init__(self, copy: Copy, start: Objects, baseline: Objects, run: Run) -> None:
+        self._copy, self._start, self._baseline, self.run = copy, start, baseline, run
+        self._said = {
+            uid_of(obj): each for each in run.reported if each.action in _CAUSES and (obj := each.before or each.after)
+        }
+        self._holders = {
+            (each.resource, each.ref.name): uid
+            for uid, each in start.items()
+            if each.resource in (NAMESPACES, CUSTOM_RESOURCE_DEFINITIONS)
+        }
+        self.doomed = self._doomed()
+
+    def changes(self) -> Iterator[Change]:
+        # Names are random, so what would be made anyway is told by its kind and owner.
+        anyway = Counter(_likeness(each) for uid, each in self._baseline.items() if uid not in self._start)
+        for uid, after in self.run.objects.items():
+            before = self._baseline.get(uid) or self._start.get(uid)
+            if before is None and anyway[_likeness(after)] and uid not in self._said:
+                anyway[_likeness(after)] -= 1
+            elif before is None:
+                yield self._change(plans.CREATED, after, None, after.object)
+            elif uid not in self.doomed and uid in self._copy.objects and _differ(before.object, after.object):
+                yield self._change(plans.CHANGED, after, before.object, after.object)
+        for uid, said in self._said.items():
+            if said.before is None and uid not in self.run.objects:
+                note = "declared, and soon deleted again"
+                yield replace(said, action=plans.CREATED, cause=DECLARED, note=note, after=masked(None, said.after)[1])
+        yield from self.deletions()
+
+    def deletions(self) -> Iterator[Change]:
+        """Of objects that the real cluster has: not of those that only our controllers made, nor of stand-ins."""
+        for uid, before in self.doomed.items():
+            if uid in self._copy.objects:
+                left = self.run.objects.get(uid)
+                yield self._change(plans.HELD if left else plans.DELETED, before, before.object, left and left.object)
+
+    def data_at_risk(self) -> Iterator[Change]:
+        claims = {uid: each for uid, each in self.doomed.items() if each.resource == resources.PERSISTENT_VOLUME_CLAIMS}
+        volumes = {each.ref.name: each for each in self._copy.objects.values() if each.resource == PERSISTENT_VOLUMES}
+        for change in self.deletions():
+            if change.before and uid_of(change.before) in claims:
+                name = change.before["spec"].get("volumeName")
+                fate = f"its volume {name} {_fate(self._latest(volumes.get(name)))}" if name else "it has no volume"
+                yield replace(change, note=f"{change.note}; {fate}")
+        for volume in volumes.values():
+            latest = self._latest(volume)
+            claim = claims.get(dig(volume.object, "spec", "claimRef", "uid"))
+            is_turned = _policy(volume.object) == "Retain" and dig(latest, "status", "phase") in ("Released", "Failed")
+            if _policy(latest) != "Retain" and (claim or is_turned or volume.uid in self.doomed):
+                change = self._change(plans.DELETED, volume, volume.object, None)
+                reason = f"its claim {claim.ref.namespace}/{claim.ref.name} is deleted" if claim else change.note
+                yield replace(change, note=f"{reason}, and its reclaim policy is {_policy(latest)}")
+
+    def rollouts(self) -> Iterator[Rollout]:
+        replaced = Counter(root_of(each, self._start).uid for each in self.doomed.values() if each.resource == PODS)
+        for uid, after in self.run.objects.items():
+            before = self._baseline.get(uid) if after.resource in _ROLLING else None
+            if before and not same(*(each.object["spec"]["template"] for each in (before, after))):
+                is_everywhere = after.resource == resources.DAEMON_SETS
+                replicas = (
+                    count(after.object, "desiredNumberScheduled") if is_everywhere else wanted_replicas(after.object)
+                )
+                yield Rollout._about(
+                    after.ref,
+                    replicas=replicas,
+                    replaced=min(replaced[uid], replicas),
+                    lowest_available=self.run.lowest.get(uid, 0),
+                    complete=bool(verdict_on(after)),
+                )
+
+    def _latest(self, found: Found | None) -> Obj | None:
+        """As the change left it, even if it was deleted after that."""
+        if found is None:
+            return None
+        said = self._said.get(found.uid)
+        return (
+            self.run.objects[found.uid].object
+            if found.uid in self.run.objects
+            else (said and said.after) or found.object
+        )
+
+    def _doomed(self) -> dict[str, Found]:
+        """What would have gone anyway counts only if the change deletes it, or something that takes it along."""
+        ending = {uid: each for uid, each in self._start.items() if not _lives(self.run.objects, uid)}
+        doomed = {
+            uid: each
+            for uid, each in ending.items()
+            if uid in self._said
+            or _lives(self._baseline, uid)
+            or (uid in self._baseline and uid not in self.run.objects)
+        }
+        while along := {
+            uid: each for uid, each in ending.items() if uid not in doomed and self._taken_along(each, doomed)
+        }:
+            doomed |= along
+        return doomed
+
+    def _taken_along(self, found: Found, doomed: Objects) -> tuple[str, str] | None:
+        if self._holders.get((NAMESPACES, found.ref.namespace)) in doomed:
+            return plans.NAMESPACE, "inside a deleted namespace"
+        if self._holders.get((CUSTOM_RESOURCE_DEFINITIONS, str(found.resource))) in doomed:
+            return plans.DEFINITION, "an object of a deleted CRD"
+        owners = (doomed[each["uid"]] for each in owners_of(found.object) if each["uid"] in doomed)
+        return next(((plans.OWNED, f"owned by {short(each.ref)}") for each in owners), None)
+
+    def _change(self, action: str, found: Found, before: Obj | None, after: Obj | None) -> Change:
+        said, is_deletion = self._said.get(found.uid), action not in (plans.CREATED, plans.CHANGED)
+        if said and is_deletion == (said.after is None):
+            cause = note = _CAUSES[said.action]
+        elif is_deletion and (along := self._taken_along(found, self.doomed)):
+            cause, note = along
+        elif ID in labels_of(found.object):
+            cause, note = DECLARED, "the set's parent"
+        else:
+            root = root_of(found, self._start if is_deletion else self.run.objects)
+            cause, note = plans.CONTROLLER, "by the control plane" if root is found else f"for {short(root.ref)}"
+        resource, namespace, name = found.ref
+        return Change(action, resource.api_version, resource.kind, namespace, name, note, *masked(before, after), cause)
+
+
+def root_of(found: Found, objects: Objects) -> Found:
+    """The last in its line of controllers."""
+    seen = {found.uid}
+    while (uid := dig(controller_of(found.object), "uid")) in objects and uid not in seen:
+        found = objects[uid]
+        seen.add(uid)
+    return found
+
+
+def _lives(objects: Objects, uid: str) -> bool:
+    return uid in objects and not is_terminating(objects[uid].object)
+
+
+def _differ(before: Obj, after: Obj) -> bool:
+    return before is not after and not same(essence(before), essence(after))
+
+
+def _likeness(found: Found) -> tuple[Ref, str]:
+    stem = found.object["metadata"].get("generateName")
+    return found.ref._replace(name=stem or found.ref.name), str(dig(controller_of(found.object), "name"))
+
+
+def _policy(volume: Obj | None) -> str:
+    return str(dig(volume, "spec", "persistentVolumeReclaimPolicy", default="Retain"))
+
+
+def _fate(volume: Obj | None) -> str:
+    if volume is None:
+        return "could not be read, and may go with it"
+    return "is retained" if _policy(volume) == "Retain" else "goes with it"

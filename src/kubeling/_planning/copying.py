@@ -1,0 +1,118 @@
+"""Reads the part of a cluster that a change can reach."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence, Set
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from kubeling._core import resources
+from kubeling._core.api import Discovery
+from kubeling._core.errors import ApiError
+from kubeling._core.objects import Obj, annotations_of, dig, namespace_of, with_value
+from kubeling._core.pods import is_finished, node_of
+from kubeling._core.resources import NAMESPACES, NODES, PODS, Ref, Resource
+from kubeling._lifecycle.applyset import RUN
+from kubeling._lifecycle.changes import describe
+from kubeling._lifecycle.insight.survey import Survey
+from kubeling._lifecycle.operation import Found, Operation, flatten, for_each
+from kubeling._registry.catalog import Catalog
+
+# Where a pod template lies. Before 1.34 a server wrote a null in each, which ours drops: a difference, and a rollout.
+_TEMPLATES = {
+    resources.CONTROLLER_REVISIONS: ("data", "spec", "template"),
+    resources.CRON_JOBS: ("spec", "jobTemplate", "spec", "template"),
+}
+
+
+@dataclass(frozen=True)
+class Reach:
+    """All that belongs to no namespace is always copied, and the content of these namespaces, or of every one."""
+
+    namespaces: frozenset[str]
+    everywhere: bool = False
+    # Whether pods may have to be scheduled, so that it matters what else is on the nodes.
+    needs_room: bool = True
+
+    def includes(self, namespace: str) -> bool:
+        return self.everywhere or not namespace or namespace in self.namespaces
+
+
+@dataclass
+class Copy:
+    reach: Reach
+    # By UID, as the cluster has them.
+    objects: dict[str, Found]
+    kinds: Sequence[Resource]
+    discovery: Discovery
+    # The collections that were listed, by resource and namespace, and the errors of those that could not be.
+    listed: Set[tuple[Resource, str]]
+    failures: Mapping[tuple[Resource, str], ApiError]
+    unseen: Sequence[str]
+
+    @cached_property
+    def refs(self) -> Set[Ref]:
+        return {each.ref for each in self.objects.values()}
+
+    def has_all(self, resource: Resource, namespace: str = "") -> bool:
+        """Whether what the copy lacks of this collection, the cluster lacks too."""
+        return (resource, "") in self.listed or (resource, namespace) in self.listed
+
+    def of(self, resource: Resource) -> list[Obj]:
+        return [each.object for each in self.objects.values() if each.resource == resource]
+
+    def is_bystander(self, resource: Resource, obj: Obj) -> bool:
+        """It is here only to be looked at. Its surroundings are not, so no controller can judge it."""
+        if resource == resources.PERSISTENT_VOLUMES:
+            return not self.reach.includes(dig(obj, "spec", "claimRef", "namespace", default=""))
+        return not self.reach.includes(obj["metadata"]["name"] if resource == NAMESPACES else namespace_of(obj))
+
+
+async def take_copy(op: Operation, reach: Reach, named: Sequence[Ref]) -> Copy:
+    """The `named` objects are asked for one by one, where their kind may not be listed."""
+    survey, ours = Survey(op), Catalog()
+    kinds = []
+    await op.catalog.refresh()
+    for each in await survey.kinds():
+        if ours.find(each.group, each.version, each.plural) or not ours.is_builtin(str(each)):
+            kinds.append(each)
+        else:
+            survey.note(f"{each}: Kubeling does not have their version, {each.version}")
+    listed: set[tuple[Resource, str]] = set()
+
+    async def read(place: tuple[Resource, str]) -> list[Found]:
+        found = await survey.all(*place)
+        if not survey.cannot_see(*place):
+            listed.add(place)
+        return found
+
+    found = flatten(await for_each([(each, "") for each in kinds if reach.everywhere or not each.namespaced], read))
+    rest = [each for each in kinds if each.namespaced and (each, "") not in listed]
+    found += flatten(await for_each([(each, name) for name in sorted(reach.namespaces) for each in rest], read))
+    if reach.needs_room and not reach.everywhere and any(each.resource == NODES for each in found):
+        tenants = (each for each in await survey.all(PODS) if node_of(each.object) and not is_finished(each.object))
+        found += [each for each in tenants if not reach.includes(each.ref.namespace)]
+    wanted = [*named, *(Ref(NAMESPACES, "", each) for each in reach.namespaces)]
+    unlisted = [
+        each
+        for each in wanted
+        if survey.cannot_see(each.resource, each.namespace) and (each.resource, "") not in listed
+    ]
+    found += filter(None, await for_each(unlisted, survey.get))
+    objects = {each.uid: _prepared(each, survey) for each in found}
+    unseen = [f"not seen: {each}" for each in survey.unseen]
+    return Copy(reach, objects, kinds, await op.catalog.current(), listed, survey.failures, unseen)
+
+
+def _prepared(found: Found, survey: Survey) -> Found:
+    obj = found.object
+    if RUN in annotations_of(obj):
+        survey.note(f"what another run is doing to the set {describe(found.ref)}")
+        obj = with_value(obj, ("metadata", "annotations", RUN), None)
+    if found.resource.group in ("", "apps", "batch"):
+        path = (*_TEMPLATES.get(found.resource, ("spec", "template")), "metadata")
+        metadata: dict[str, Any] = dig(obj, *path, default={})
+        if metadata.get("creationTimestamp", "") is None:
+            obj = with_value(obj, path, {key: value for key, value in metadata.items() if key != "creationTimestamp"})
+    return found if obj is found.object else Found(found.resource, obj)

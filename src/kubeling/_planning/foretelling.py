@@ -1,0 +1,136 @@
+"""From an operation on a real cluster to its plan: copy, rehearse with and without it, and compare."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from datetime import timedelta
+
+from kubeling._core import resources
+from kubeling._core.resources import NAMESPACES, NODES, Ref
+from kubeling._lifecycle import applying, deleting, pruning
+from kubeling._lifecycle.changes import Change
+from kubeling._lifecycle.claim import Claim
+from kubeling._lifecycle.declaring import declare
+from kubeling._lifecycle.manifests import Manifest
+from kubeling._lifecycle.operation import Found, Operation
+from kubeling._lifecycle.targets import Selection, fetch
+from kubeling._planning import plans
+from kubeling._planning.comparing import Comparison
+from kubeling._planning.copying import Copy, Reach, take_copy
+from kubeling._planning.plans import Plan
+from kubeling._planning.rehearsing import Work, rehearse
+from kubeling._planning.stage import staged
+from kubeling._planning.stand_ins import stand_ins
+from kubeling._planning.troubles import with_troubles
+
+# The control plane deletes these after something else, and nothing follows from that.
+_AFTERMATH = (resources.IP_ADDRESSES, resources.API_SERVICES, resources.PERSISTENT_VOLUMES)
+
+
+async def plan_apply(
+    op: Operation, manifests: Sequence[Manifest], how: applying.Application, horizon: timedelta
+) -> Plan:
+    declared = [Found(each.ref.resource, each.object) for each in await declare(op, manifests)]
+    named = [each.ref for each in declared]
+    # A node's labels and taints bear on pods anywhere.
+    reach = Reach(_namespaces(named), everywhere=any(each.resource == NODES for each in named))
+    if how.applyset:
+        reach, parent = await _with_set(op, reach, how.applyset, how.take_over)
+        named.append(parent)
+    return await _plan(op, lambda staged: applying.apply(staged, manifests, how), reach, named, declared, horizon)
+
+
+async def plan_delete(
+    op: Operation, selections: Sequence[Selection], how: deleting.Deletion, horizon: timedelta
+) -> Plan:
+    # The real server says what is selected: it may know fields that we do not.
+    found, missing = await fetch(op, selections)
+    named = [each.ref for each in found]
+    chosen = [*(Selection(each.ref, each.uid) for each in found), *(Selection(each, "none") for each in missing)]
+    reach = Reach(_namespaces(named), needs_room=any(each.resource != NAMESPACES for each in named))
+    return await _plan(
+        op, lambda staged: deleting.delete(staged, chosen, how), _widened(reach, named), named, (), horizon
+    )
+
+
+async def plan_delete_set(
+    op: Operation, name: str, how: deleting.Deletion, take_over: bool, horizon: timedelta
+) -> Plan:
+    reach, parent = await _with_set(op, Reach(frozenset()), name, take_over)
+    return await _plan(
+        op, lambda staged: pruning.delete_set(staged, name, how, take_over=take_over), reach, [parent], (), horizon
+    )
+
+
+async def _with_set(op: Operation, reach: Reach, name: str, take_over: bool) -> tuple[Reach, Ref]:
+    """This fails if the parent may not be read: a plan that pruned nothing would be a lie."""
+    claim = await Claim.open(op, name, "", take_over=take_over)
+    return replace(reach, namespaces=reach.namespaces | claim.record.namespaces | _namespaces([claim.ref])), claim.ref
+
+
+def _namespaces(refs: Iterable[Ref]) -> frozenset[str]:
+    return frozenset(each.name if each.resource == NAMESPACES else each.namespace for each in refs) - {""}
+
+
+def _widened(reach: Reach, deleted: Sequence[Ref]) -> Reach:
+    """An object that belongs to no namespace may own, define or host objects in any."""
+    is_global = any(not each.resource.namespaced and each.resource != NAMESPACES for each in deleted)
+    return replace(reach, namespaces=reach.namespaces | _namespaces(deleted), everywhere=reach.everywhere or is_global)
+
+
+async def _plan(
+    op: Operation, work: Work, reach: Reach, named: Sequence[Ref], declared: Sequence[Found], horizon: timedelta
+) -> Plan:
+    """Only a rehearsal shows all that a change deletes. Where that reaches beyond the copy, a wider one is taken."""
+    while True:
+        copy = await take_copy(op, reach, named)
+        plan, deleted = await _plan_on(copy, op, work, declared, horizon)
+        wider = _widened(reach, deleted)
+        if reach.everywhere or wider == reach:
+            return plan
+        reach = wider
+
+
+async def _plan_on(
+    copy: Copy, op: Operation, work: Work, declared: Sequence[Found], horizon: timedelta
+) -> tuple[Plan, list[Ref]]:
+    now = op.environment.clock.now()
+    async with staged(copy, [*copy.objects.values(), *stand_ins(copy, declared)], now) as stage:
+        start = baseline = stage.objects()
+        if stage.has_timers:
+            async with staged(copy, start.values(), now) as unchanged:
+                await unchanged.run_until(now + horizon)
+                baseline = unchanged.objects()
+        stage.webhooks.passed_over.clear()
+        comparison = Comparison(copy, start, baseline, await rehearse(stage, op, work, now + horizon))
+        changes, at_risk, doomed = [*comparison.changes()], [*comparison.data_at_risk()], comparison.doomed
+        if doomed.keys() & comparison.run.objects.keys():
+            # Most of what hangs is let go in the end, and what goes then must not come as a surprise.
+            async with staged(copy, start.values(), now, unhindered=True) as unhindered:
+                later = Comparison(copy, start, baseline, await rehearse(unhindered, op, work, now + horizon))
+            changes += _threatened(later.deletions(), [each for each in changes if each.action != plans.CHANGED])
+            at_risk += _threatened(later.data_at_risk(), at_risk)
+            doomed = doomed | later.doomed
+        plan = Plan(
+            changes=tuple(sorted((each for each in changes if each.kind != "IPAddress"), key=_order)),
+            rollouts=tuple(comparison.rollouts()),
+            data_at_risk=tuple(at_risk),
+            error=comparison.run.error,
+        )
+        said = {(each.kind, each.name) for each in comparison.run.reported}
+        deleted = [
+            each.ref
+            for each in doomed.values()
+            if each.resource not in _AFTERMATH or (each.resource.kind, each.ref.name) in said
+        ]
+        return await with_troubles(plan, stage, start, comparison, op), deleted
+
+
+def _threatened(later: Iterable[Change], known: Iterable[Change]) -> list[Change]:
+    places = {(each.namespace, each.target) for each in known}
+    return [replace(each, action=plans.THREATENED) for each in later if (each.namespace, each.target) not in places]
+
+
+def _order(change: Change) -> tuple[bool, str, str, str]:
+    return change.cause not in (plans.DECLARED, plans.PRUNED), change.namespace, change.kind, change.name

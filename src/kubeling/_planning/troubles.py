@@ -1,0 +1,132 @@
+"""What a rehearsal found refused, pending or hanging, and what it could not foresee."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from kubeling._core import resources
+from kubeling._core.identity import ADMIN
+from kubeling._core.objects import Obj, dig, uid_of
+from kubeling._core.resources import NODES, PODS, split_api_version
+from kubeling._lifecycle.catalog import Catalog
+from kubeling._lifecycle.changes import Change, describe
+from kubeling._lifecycle.insight.findings import Cause
+from kubeling._lifecycle.insight.held import why_held
+from kubeling._lifecycle.insight.leads import Lead
+from kubeling._lifecycle.insight.survey import Survey, short, some_of
+from kubeling._lifecycle.insight.unready import CHILDREN, why_unready
+from kubeling._lifecycle.insight.why import distinct
+from kubeling._lifecycle.operation import Found, Operation, flatten
+from kubeling._planning import plans
+from kubeling._planning.comparing import Comparison, Objects, root_of
+from kubeling._planning.plans import Plan
+from kubeling._planning.stage import CopyApi, Stage
+from kubeling._planning.stand_ins import is_stand_in
+from kubeling._registry.catalog import Catalog as BuiltIn
+
+_REFUSALS = ("quota", "admission")
+
+
+async def with_troubles(plan: Plan, stage: Stage, start: Objects, comparison: Comparison, real: Operation) -> Plan:
+    """The stage is as the run left it."""
+    run, api = comparison.run, CopyApi(stage, ADMIN, "kubeling")
+    # Before `why` makes dry runs of its own.
+    unforeseen = [*stage.copy.unseen, *_webhooks(stage), *_third_parties(plan.changes, run.objects)]
+    survey = Survey(Operation(api, Catalog(api), cluster_flags=real.cluster_flags, environment=stage.environment))
+    held = [run.objects[uid] for uid in comparison.doomed if uid in run.objects]
+    hanging = distinct(flatten([await why_held(Lead(survey, each)) for each in held]))
+
+    touched = (uid_of(obj) for each in plan.changes if (obj := each.after or each.before))
+    everything = {**start, **run.objects}
+    roots = {
+        root_of(everything[uid], everything).uid for uid in touched if uid in everything
+    } - comparison.doomed.keys()
+    workloads = [each for uid, each in run.objects.items() if uid in roots and each.resource in (*CHILDREN, PODS)]
+    old_pods = {
+        (each.ref.namespace, short(each.ref))
+        for uid, each in run.objects.items()
+        if each.resource == PODS and uid in start
+    }
+    waiting = distinct(
+        [
+            cause
+            for workload in workloads
+            for cause in await why_unready(Lead(survey, workload))
+            if not any((workload.ref.namespace, each) in old_pods for each in (*cause.chain, cause.target))
+            if cause.reason != "unschedulable" or stage.copy.has_all(NODES)
+        ]
+    )
+    refused = [
+        Cause._about(ref, reason=error.reason.lower(), message=error.message) for ref, error in run.refusals.items()
+    ]
+    return replace(
+        plan,
+        refused=(*refused, *(each for each in waiting if each.reason in _REFUSALS)),
+        pending=tuple(each for each in waiting if each.reason not in _REFUSALS),
+        hanging=hanging,
+        unforeseen=tuple(dict.fromkeys(unforeseen)),
+    )
+
+
+def _webhooks(stage: Stage) -> Iterator[str]:
+    calls = defaultdict(set)
+    for each in stage.webhooks.passed_over:
+        calls[each.webhook, each.configuration].add(f"{each.operation.lower()} {each.target.resource}")
+    for (webhook, configuration), asked in calls.items():
+        yield f"what the webhook {webhook} of {describe(configuration)} would answer to: {some_of(sorted(asked))}"
+
+
+def _third_parties(changes: Sequence[Change], objects: Objects) -> Iterator[str]:
+    ours, definitions = {(each.resource.api_version, each.resource.kind) for each in BuiltIn()}, _definitions(objects)
+    for api_version, kind in sorted({(each.api_version, each.kind) for each in changes} - ours):
+        group = split_api_version(api_version)[0]
+        yield f"what the controller of {kind}.{group} does in turn"
+        definition = definitions.get((group, kind))
+        if definition and is_stand_in(definition):
+            yield f"whether {kind}.{group} objects are valid: no CRD for them could be read"
+        if dig(definition, "spec", "conversion", "strategy") == "Webhook":
+            yield f"what the conversion webhook of {kind}.{group} makes of its objects"
+    new_pods = [
+        each.after for each in changes if each.kind == PODS.kind and each.action == plans.CREATED and each.after
+    ]
+    for scheduler in sorted({each["spec"].get("schedulerName", "") for each in new_pods} - {"default-scheduler"}):
+        yield f"where the scheduler {scheduler} puts its pods"
+    yield from _autoscalers(changes, objects)
+    yield from _backends(changes, objects)
+
+
+def _definitions(objects: Objects) -> dict[tuple[str, str], Obj]:
+    found = (each.object for each in objects.values() if each.resource == resources.CUSTOM_RESOURCE_DEFINITIONS)
+    return {(each["spec"]["group"], each["spec"]["names"]["kind"]): each for each in found}
+
+
+def _autoscalers(changes: Sequence[Change], objects: Objects) -> Iterator[str]:
+    touched = {(each.kind, each.namespace, each.name) for each in changes}
+    for each in objects.values():
+        if (each.resource.group, each.resource.plural) == ("autoscaling", "horizontalpodautoscalers"):
+            target, namespace = each.object["spec"]["scaleTargetRef"], each.ref.namespace
+            if touched & {(target["kind"], namespace, target["name"]), (each.resource.kind, namespace, each.ref.name)}:
+                yield f"how {describe(each.ref)} scales {target['kind']} {target['name']}"
+
+
+def _backends(changes: Sequence[Change], objects: Objects) -> Iterator[str]:
+    """The usual start of a namespace that never goes: the API is left calling a Service that was deleted."""
+    gone = {(each.namespace, each.name) for each in changes if each.kind == "Service" and each.after is None}
+    for each in objects.values() if gone else ():
+        for service in _services_called_by(each):
+            if (service.get("namespace"), service.get("name")) in gone:
+                name = f"{service['namespace']}/{service['name']}"
+                yield f"what is refused or hangs when {describe(each.ref)} stays, and its Service {name} is gone"
+
+
+def _services_called_by(found: Found) -> list[Obj]:
+    obj, holders = found.object, []
+    if found.resource in (resources.MUTATING_WEBHOOKS, resources.VALIDATING_WEBHOOKS):
+        holders = [each["clientConfig"] for each in obj.get("webhooks", ())]
+    elif found.resource == resources.API_SERVICES:
+        holders = [obj["spec"]]
+    elif found.resource == resources.CUSTOM_RESOURCE_DEFINITIONS:
+        holders = [dig(obj, "spec", "conversion", "webhook", "clientConfig", default={})]
+    return [each["service"] for each in holders if each.get("service")]

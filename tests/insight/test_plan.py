@@ -1,0 +1,211 @@
+"""What needs a kubelet, partial rights or a terminal. Plans are held against real Kubernetes in another file."""
+
+import asyncio
+import base64
+import json
+import subprocess
+import sys
+
+import pytest
+
+import kubeling
+from kubeling.testing import Behaviour
+from tests.insight.staging import HOLD, app, claim, mounting, reader, staged, volume, webhook
+from tests.support import webhooks
+from tests.toolkit.objects import config, definition, namespace, owned_by, secret, service, stream, thing, widget
+
+SCHEDULED = {"schedulerName": "default-scheduler"}
+
+
+def web(replicas=4, kind="Deployment", pod=None, **fields):
+    return app(kind, "web", replicas, pod=SCHEDULED | (pod or {}), **fields)
+
+
+def asking(cpu):
+    return {"containers": [{"name": "main", "image": "app:1", "resources": {"requests": {"cpu": cpu}}}]}
+
+
+def reasons(causes):
+    return {(each.reason, each.kind) for each in causes}
+
+
+@pytest.fixture
+def stage(cluster):
+    with staged(cluster.kubeconfig) as stage:
+        yield stage
+
+
+@pytest.mark.parametrize(
+    ("kind", "fields", "replicas", "lowest"),
+    [
+        ("Deployment", {"minReadySeconds": 60, "strategy": {"rollingUpdate": {"maxUnavailable": 0}}}, 4, 4),
+        ("Deployment", {"strategy": {"type": "Recreate"}}, 4, 0),
+        ("StatefulSet", {}, 4, 3),
+        ("DaemonSet", {}, 3, 2),
+    ],
+)
+def test_a_rollout_and_its_lowest_availability(cluster, client, kind, fields, replicas, lowest):
+    client.apply(web(kind=kind, strategy=fields["strategy"]) if fields else web(kind=kind), wait=True)
+    plan = kubeling.plan(client).apply(web(kind=kind, image="app:2", **fields), wait=True)
+    [rollout] = plan.rollouts
+    assert (rollout.replicas, rollout.replaced, rollout.lowest_available) == (replicas, replicas, lowest)
+    assert (rollout.complete, plan.pending, plan.error) == (True, (), "")
+
+
+def test_time_runs_only_to_the_horizon_or_the_timeout(client):
+    client.apply(web(), wait=True)
+    slow = web(image="app:2", minReadySeconds=200, strategy={"rollingUpdate": {"maxUnavailable": 0}})
+    assert not kubeling.plan(client, horizon=450).apply(slow).rollouts[0].complete
+    assert kubeling.plan(client).apply(slow, wait=True).error.startswith("timed out after 300s")
+    assert kubeling.plan(client).apply(slow, wait=True, timeout=900).error == ""
+
+
+def test_pods_in_other_namespaces_take_up_room(client, names):
+    cpu = client.list("nodes")[0]["status"]["allocatable"]["cpu"]
+    assert kubeling.plan(client).apply(web(3, pod=asking(cpu))).pending == ()
+    client.apply([namespace(other := names()), web(1, pod=asking(cpu), metadata={"namespace": other})], wait=True)
+    [cause] = kubeling.plan(client).apply(web(3, pod=asking(cpu))).pending
+    assert "Insufficient cpu" in cause.message
+
+
+def test_a_missing_secret_and_the_change_that_brings_it(cluster, client):
+    needy = web(1, pod=mounting(secret={"secretName": "tls"}))
+    assert reasons(kubeling.plan(client).apply(needy).pending) == {("missing-configuration", "Secret")}
+    client.apply(needy)
+    cluster.settle()
+    assert kubeling.plan(client).apply([needy, secret("tls", key="k")], wait=True).error == ""
+
+
+@pytest.mark.parametrize(
+    ("behaviour", "reason"), [(Behaviour(exit_code=1), "crash-loop"), (Behaviour(image_pull_error=True), "image-pull")]
+)
+def test_what_fails_now_is_not_taken_to_heal(cluster, client, behaviour, reason):
+    cluster.script(behaviour, image="app:1")
+    client.apply(web(1))
+    cluster.settle()
+    assert kubeling.plan(client).apply(config("unrelated")).pending == ()
+    assert [each.reason for each in kubeling.plan(client).apply(web(2)).pending] == [reason]
+    assert kubeling.plan(client).apply(web(1, image="app:2")).rollouts[0].complete
+
+
+def test_what_would_go_anyway_is_no_part_of_the_plan(cluster, client):
+    client.apply(app("Job", "once", pod=SCHEDULED, ttlSecondsAfterFinished=600), wait=True)
+    assert [each.name for each in kubeling.plan(client).apply(config("new")).changes] == ["new"]
+    assert [each.cause for each in kubeling.plan(client).delete("job/once").changes] == ["declared", "owned"]
+
+
+def test_data_behind_an_operators_finalizer_is_at_risk(stage):
+    owner = stage.make(definition(stage.group), widget(stage.group, "db", finalizers=[HOLD]))
+    data = claim("data", volumeName=stage.name)
+    data["metadata"]["ownerReferences"] = owned_by(owner)
+    stage.make(volume(stage, "Delete"), data, wait=True)
+    plan = kubeling.plan(stage.client).delete(owner)
+    assert [(each.name, each.action) for each in plan.changes] == [("db", "held"), ("data", "threatened")]
+    assert [each.kind for each in plan.data_at_risk] == ["PersistentVolumeClaim", "PersistentVolume"]
+
+
+def test_deleting_a_node_reaches_every_namespace(client):
+    client.apply(web(1), wait=True)
+    [pod] = client.list("pods")
+    plan = kubeling.plan(client).delete(f"node/{pod['spec']['nodeName']}", namespace="default")
+    assert [each.action for each in plan.changes if each.kind == "Pod"] in (
+        ["created", "deleted"],
+        ["deleted", "created"],
+    )
+
+
+def test_an_unavailable_api_holds_the_copy_too(cluster, stage):
+    spec = {"group": stage.group, "version": "v1", "groupPriorityMinimum": 1, "versionPriority": 1}
+    server = thing("apiregistration.k8s.io/v1", "APIService", f"v1.{stage.group}", spec=spec)
+    spec |= {"service": {"namespace": "default", "name": "gone"}, "insecureSkipTLSVerify": True}
+    stage.make(server)
+    cluster.settle()
+    assert reasons(kubeling.plan(stage.client).delete(f"ns/{stage.home}").hanging) == {("api-service", "APIService")}
+    assert kubeling.plan(stage.client).delete([f"ns/{stage.home}", server]).hanging == ()
+
+
+def test_webhooks_are_named_and_never_called(stage):
+    calls = []
+    with webhooks.webhook(lambda _, review: calls.append(review) or webhooks.response_to(review)) as server:
+        stage.make(webhook(stage, "CREATE", "configmaps", server.client_config()))
+        [note] = kubeling.plan(stage.client).apply(config("new")).unforeseen
+        assert (f"guard.{stage.group}" in note, "create configmaps" in note, calls) == (True, True, [])
+        stage.make(config("new"))
+    assert len(calls) == 1
+
+
+def test_a_webhook_that_would_lose_its_service_is_named(stage):
+    stage.make(service("gone"), webhook(stage, "CREATE", "secrets"))
+    [note] = kubeling.plan(stage.client).delete("svc/gone").unforeseen
+    assert note.endswith(f"stays, and its Service {stage.home}/gone is gone")
+
+
+def test_what_may_not_be_read_is_named_and_not_taken_for_missing(stage):
+    volumes = [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]
+    container = {"name": "main", "image": "app:1", "envFrom": [{"secretRef": {"name": "key"}}]}
+    pod = {"volumes": volumes, "containers": [container], "serviceAccountName": "runner"}
+    owner = stage.make(thing("v1", "ServiceAccount", "runner"), definition(stage.group), secret("key", a="b"))
+    stage.make(claim("data", storage_class=None), web(2, pod=pod), widget(stage.group, "w"), wait=True)
+    stage.make(config("child", ownerReferences=owned_by(owner) + owned_by(stage.make(config("parent")))))
+    visible = ["pods", "deployments", "replicasets", "persistentvolumeclaims", "configmaps", "widgets"]
+    with reader(stage, visible, cluster_wide=False) as onlooker:
+        plan = kubeling.plan(onlooker).apply(web(2, pod=pod | {"hostname": "new"}))
+        assert (plan.rollouts[0].replaced, plan.rollouts[0].complete, plan.pending, plan.refused) == (2, True, (), ())
+        assert any("secrets" in each and "forbidden" in each for each in plan.unforeseen)
+        plan = kubeling.plan(onlooker).delete(["cm/parent", "widget/w", "pvc/data", "deploy/web"])
+        assert {each.name for each in plan.deletions if each.cause == "declared"} == {"parent", "w", "data", "web"}
+        assert "child" not in {each.name for each in plan.deletions}
+        assert "could not be read, and may go with it" in plan.data_at_risk[0].note
+        with pytest.raises(kubeling.ForbiddenError):
+            kubeling.plan(onlooker).apply(config("a"), applyset="set", prune=True)
+
+
+def test_it_only_reads(client, relay, relayed, home):
+    client.apply([web(1), config("old")], applyset="set")
+    assert kubeling.plan(relayed).apply(web(2), applyset="set", prune=True).deletions
+    assert kubeling.plan(relayed).delete(f"ns/{home}").deletions
+    assert {each.method for each in relay.requests} == {"GET"}
+
+
+def test_a_secrets_values_appear_nowhere(client, cli):
+    client.apply([secret("changed", key="old-value"), secret("pruned", key="lost-value")], applyset="set")
+    manifests = [secret("changed", key="new-value"), secret("created", key="born-value")]
+    plan = kubeling.plan(client).apply(manifests, applyset="set", prune=True)
+    shown = repr([(each.before, each.after, each.diff) for each in plan.changes])
+    for output in ([], ["-o", "json"], ["-o", "yaml"]):
+        shown += cli("plan", "apply", "-f-", "--applyset=set", "--prune", *output, stdin=stream(*manifests)).output
+    assert "*** (after)" in shown
+    for value in ("old-value", "lost-value", "new-value", "born-value"):
+        assert value not in shown
+        assert base64.b64encode(value.encode()).decode() not in shown
+
+
+def test_the_gate(client, cli):
+    client.apply([web(1), claim("data"), config("plain")], applyset="set")
+    client.wait("deploy/web")
+    rolled = stream(web(1, image="app:2"))
+    cli("plan", "apply", "-f-", "--fail-on=deletions,data,trouble,unforeseen", stdin=rolled)
+    done = cli("plan", "apply", "-f-", "--applyset=set", "--prune", "--fail-on=deletions,data", stdin=rolled, status=1)
+    assert (done.stderr, "DATA AT RISK" in done.stdout) == ("Error: the plan fails on deletions, data\n", True)
+    data = json.loads(cli("plan", "delete", "cm", "plain", "--fail-on", "data", "-o", "json").stdout)
+    assert [(each["action"], each["name"], each["cause"]) for each in data["changes"]] == [
+        ("deleted", "plain", "declared")
+    ]
+    assert "not found" in cli("plan", "delete", "cm/absent", "--fail-on=trouble", status=1).stdout
+    cli("plan", "delete", "cm/plain", "--fail-on=everything", status=2)
+    cli("plan", "delete", "cm/plain", "--horizon=99999h", status=2)
+
+
+def test_the_asynchronous_client_plans_too(kubeconfig):
+    async def planned():
+        async with kubeling.connect_async(kubeconfig) as client:
+            return await kubeling.plan(client).apply([namespace("new"), config("a", namespace="new")])
+
+    assert {each.name for each in asyncio.run(planned()).changes} == {"new", "a", "default", "kube-root-ca.crt"}
+
+
+def test_a_program_that_only_connects_loads_no_server(kubeconfig):
+    program = "import kubeling, sys; kubeling.connect(sys.argv[1]).why('ns/default'); print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", program, kubeconfig], capture_output=True, text=True, check=True)
+    assert "kubeling._lifecycle.insight.why" in loaded.stdout
+    assert "kubeling._registry" not in loaded.stdout
