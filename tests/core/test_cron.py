@@ -43,7 +43,7 @@ def at(text):
 
 def test_any_text_is_read_or_refused():
     random, start, accepted, refusals = Random(1), at("2030-01-01"), 0, set()
-    for _ in range(2000):
+    for _ in range(4000):
         fields = random.choice([["*"] * 5, ["@every", "1h"], ["TZ=UTC", "@daily"]])
         fields[random.randrange(len(fields))] = "".join(random.choices(PIECES, k=random.randint(1, 3)))
         try:

@@ -167,6 +167,16 @@ def scenario_job_status(c):
     for name, status in {"plain": won | times, "indexed": changes["failed"], "empty": {"startTime": EARLY}}.items():
         c.patch(jobs(c, name, "status"), {"status": status | {"succeeded": 2, "failed": 2}})
         see_patches(c, f"{name}, later", jobs(c, name, "status"), under("status", undone))
+    path = f"{job(c, 'resumed')}/status"
+    c.patch(path, {"status": true("Suspended") | {"startTime": EARLY}})
+    resumed = {"conditions": [{"type": "Suspended", "status": "False"}]}
+    changes = {
+        "still suspended": {"startTime": LATE},
+        "restarted": resumed | {"startTime": LATE},
+        "no start": resumed | {"startTime": None},
+        "no condition": {"conditions": None, "startTime": LATE},
+    }
+    see_patches(c, "resumed", path, under("status", changes))
     c.see(
         "selected",
         [each["metadata"]["name"] for each in c.get(jobs(c), fieldSelector="status.successful=2").body["items"]],

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import lru_cache
+
+import msgspec
 
 from kubeling._core import names
-from kubeling._core.field_errors import Duplicate, FieldError, Forbidden, Invalid, Path, Required
+from kubeling._core.field_errors import ROOT, Duplicate, FieldError, Forbidden, Invalid, Path, Required
 from kubeling._core.objects import Obj, dig
 from kubeling._core.quantity import Quantity
 from kubeling._core.text import quote
 from kubeling._kinds.formats import dns_label
-from kubeling._kinds.metadata import annotation_map, label_map
+from kubeling._kinds.metadata import template_metadata
 from kubeling._kinds.pods.downward import IDENTITY_FIELDS, divisor, field_reference, resource_reference
 from kubeling._kinds.pods.volume_sources import STORAGE_SOURCES, descending_path, needs
 from kubeling._kinds.rules import Check, Rule, all_of, each, holds, required
@@ -81,16 +84,19 @@ def _projections(projected: Obj, at: Path) -> Iterator[FieldError]:
             yield Forbidden(at / "sources" / index, "may not specify more than 1 volume type per source")
 
 
-def _only_labels_and_annotations(metadata: Obj, at: Path) -> Iterator[FieldError]:
-    for key, value in metadata.items():
-        if value is not None and key not in ("labels", "annotations"):
-            yield Forbidden(at / ("uID" if key == "uid" else key), "cannot be set")
+def _quick_when_repeated(check: Check) -> Check:
+    """For a small value that many pods hold alike: nearly every one mounts its account's token in the same way."""
+
+    @lru_cache(maxsize=128)
+    def passes(encoded: bytes) -> bool:
+        return not list(check(msgspec.json.decode(encoded), ROOT))
+
+    return lambda value, at: (
+        () if len(encoded := msgspec.json.encode(value)) < 2048 and passes(encoded) else check(value, at)
+    )
 
 
-_claim_template = all_of(
-    Rule("metadata", Rule("annotations", annotation_map), Rule("labels", label_map), _only_labels_and_annotations),
-    Rule("spec", claim_spec),
-)
+_claim_template = all_of(Rule("metadata", template_metadata), Rule("spec", claim_spec))
 _CHECKS: dict[str, Check] = {
     **STORAGE_SOURCES,
     "emptyDir": Rule("sizeLimit", _size_limit),
@@ -99,7 +105,7 @@ _CHECKS: dict[str, Check] = {
     "configMap": all_of(needs("name"), _default_mode, _items),
     "persistentVolumeClaim": needs("claimName"),
     "downwardAPI": all_of(_default_mode, _downward_files),
-    "projected": all_of(_default_mode, _projections),
+    "projected": _quick_when_repeated(all_of(_default_mode, _projections)),
     "ephemeral": Rule("volumeClaimTemplate", required, _claim_template),
 }
 # Of several sources, the first in this order is checked and the others are refused.

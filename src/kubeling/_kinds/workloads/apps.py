@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from kubeling._core.field_errors import FieldError, Path, Required
 from kubeling._core.objects import Obj, controller_of
 from kubeling._core.resources import CONTROLLER_REVISIONS, split_api_version
-from kubeling._kinds.columns import AGE, NAME, Column, derived
+from kubeling._kinds.columns import AGE, NAME, Column, derived, value_at
 from kubeling._kinds.rules import immutable
 from kubeling._kinds.strategy import Strategy
-from kubeling._kinds.workloads import counts, shared
+from kubeling._kinds.workloads import counts
 from kubeling._kinds.workloads.daemon_sets import DAEMON_SET
 from kubeling._kinds.workloads.deployments import DEPLOYMENT
 from kubeling._kinds.workloads.replica_sets import REPLICA_SET
@@ -37,7 +37,7 @@ _CONTROLLER_REVISION = Strategy(
     rules=(counts.not_negative("revision"),),
     create_rules=(_data,),
     change_rules=(immutable("data"),),
-    columns=(NAME, Column("Controller", derived(_controller_name)), shared.count_column("Revision", "revision"), AGE),
+    columns=(NAME, Column("Controller", derived(_controller_name)), Column("Revision", value_at("revision", 0)), AGE),
 )
 
 STRATEGIES = (REPLICA_SET, DEPLOYMENT, STATEFUL_SET, DAEMON_SET, _CONTROLLER_REVISION)

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from kubeling._core.conditions import conditions_of
+from kubeling._core.conditions import conditions_of, find_condition
 from kubeling._core.field_errors import Duplicate, FieldError, Invalid, Path, Required
-from kubeling._core.objects import Obj
+from kubeling._core.objects import Obj, dig
 from kubeling._kinds.pods.printing import printed
 from kubeling._kinds.rules import Rule
 from kubeling._kinds.strategy import Status
@@ -65,7 +65,9 @@ def _times(new: Obj, old: Obj) -> Iterator[FieldError]:
         yield Invalid(at, end, "must be equal to or after `startTime`")
     if end and old["status"].get("completionTime", end) != end:
         yield Invalid(at, end, "field is immutable")
-    if old["status"].get("startTime", start) != start and not new["spec"]["suspend"]:
+    suspension = [dig(find_condition(conditions_of(job), "Suspended"), "status") for job in (old, new)]
+    is_resuming = suspension == ["True", "False"]
+    if old["status"].get("startTime", start) != start and not new["spec"]["suspend"] and not is_resuming:
         yield Required(_AT / "startTime", "startTime cannot be removed for unsuspended job")
 
 

@@ -71,7 +71,8 @@ class _Eviction:
         )
         unchanged = {"uid": pod["metadata"]["uid"], "resourceVersion": version_of(marked.object)}
         try:
-            await self._registry.deletion.delete(self._call, {**self._options, "preconditions": unchanged})
+            # Admission has seen the eviction, and does not see its delete.
+            await self._registry.deletion.delete(self._call, {**self._options, "preconditions": unchanged}, admit=False)
         except ConflictError:
             raise StaleError from None
 
