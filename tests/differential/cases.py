@@ -2,6 +2,7 @@
 
 import itertools
 import json
+from collections import defaultdict
 from random import Random
 from typing import Any, NamedTuple
 
@@ -89,6 +90,9 @@ def _object_changes(obj, schema, path, random):
     if element and obj:
         for key in ("", "a" * random.choice(values.LENGTHS), *random.sample(values.BADLY_FORMED, 2)):
             yield "odd key", (*path, key), random.choice(list(obj.values()))
+        if values.resolved(element).get("title") == "Quantity":
+            for key in random.sample(values.RESOURCE_NAMES, 3):
+                yield "other key", (*path, key), values.plausible(element, random)
     for key, item in obj.items():
         yield from changes(item, fields.get(key) or element or {}, (*path, key), random)
     for key, field in fields.items():
@@ -104,6 +108,26 @@ def _additions(schema, random):
         yield [random.choice(odd)[1]]
     else:
         yield random.choice([[{}] if schema.get("type") == "array" else {}, values.plausible(schema, random)])
+
+
+def _leaves(value, path=()):
+    if type(value) not in (dict, list):
+        yield path, value
+        return
+    for key, item in value.items() if type(value) is dict else enumerate(value):
+        yield from _leaves(item, (*path, key))
+
+
+def clashes(obj, random):
+    """Gives a field the value of another of its name, as when two ports get one number."""
+    namesakes = defaultdict(list)
+    for path, value in _leaves(obj):
+        if path not in LEFT_ALONE:
+            namesakes[next(key for key in reversed(path) if type(key) is str), type(value)].append((path, value))
+    for fields in namesakes.values():
+        for path, value in fields:
+            if others := [other for _, other in fields if other != value]:
+                yield "clash", path, random.choice(others)
 
 
 def _share(route, path):
@@ -123,7 +147,7 @@ def cases_of(seed, number):
     start = {**seed.object, "status": seed.object.get("status", {})} if "status" in seed.routes else seed.object
     drawn = {
         (route, path, json.dumps(value)): Case(seed, route, name, path, value)
-        for name, path, value in changes(start, schema, (), random)
+        for name, path, value in itertools.chain(changes(start, schema, (), random), clashes(start, random))
         for route in seed.routes
         if random.random() < _share(route, path)
     }

@@ -11,6 +11,11 @@ BADLY_FORMED = [
     *("é", "50%", "$(x)", "line\nbreak", "0", "-1", "80", "true", "None", "kubernetes.io/name", "system:name"),
     *("192.0.2.1", "192.0.2.0/24", "192.000.2.1", "2001:db8::1", "127.0.0.1", "0.0.0.0", "https://example.com/a"),
 ]
+RESOURCE_NAMES = [
+    *("cpu", "memory", "storage", "ephemeral-storage", "pods", "services", "hugepages-1Gi", "hugepages-x"),
+    *("requests.cpu", "limits.memory", "requests.storage", "requests.hugepages-2Mi", "count/pods", "example.com/slot"),
+    *("kubernetes.io/slot", "requests.example.com/slot"),
+]
 LENGTHS = [16, 33, 53, 63, 64, 65, 129, 253, 254, 257, 317, 513, 1025, 4097]
 SMALL = [1, 2, 3, 10, 60, 100]
 LARGE = [101, 256, 512, 1001, 10001, 65535, 65536, 100001, 1000001, 2**31 - 1]

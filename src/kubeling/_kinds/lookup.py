@@ -6,7 +6,7 @@ import importlib
 from functools import cache
 
 from kubeling._core.resources import EVENTS, EVENTS_V1, Resource
-from kubeling._kinds.strategy import Status, Strategy
+from kubeling._kinds.strategy import Strategy
 
 AUTOSCALERS_V1 = Resource("autoscaling", "v1", "horizontalpodautoscalers", "HorizontalPodAutoscaler")
 AUTOSCALERS_V2 = AUTOSCALERS_V1._replace(version="v2")
@@ -37,8 +37,9 @@ _MODULES = {
     "resourcequotas": "limits",
     "serviceaccounts": "access",
     "rbac.authorization.k8s.io": "access",
-    "authentication.k8s.io": "reviews",
-    "authorization.k8s.io": "reviews",
+    "bindings": "actions",
+    "authentication.k8s.io": "actions",
+    "authorization.k8s.io": "actions",
     "networking.k8s.io": "networking.strategy",
     "coordination.k8s.io": "leases",
     "policy": "budgets",
@@ -56,10 +57,7 @@ _MODULES = {
 
 
 @cache
-def strategy_for(resource: Resource, has_status: bool) -> Strategy:
-    if module := _MODULES.get(resource.group or resource.plural):
-        strategies: tuple[Strategy, ...] = importlib.import_module(f"kubeling._kinds.{module}").STRATEGIES
-        for strategy in strategies:
-            if strategy.resource == resource:
-                return strategy
-    return Strategy(resource=resource, parts=(Status(),) if has_status else ())
+def strategy_for(resource: Resource) -> Strategy:
+    module = importlib.import_module(f"kubeling._kinds.{_MODULES[resource.group or resource.plural]}")
+    strategies: dict[Resource, Strategy] = {each.resource: each for each in module.STRATEGIES}
+    return strategies[resource]

@@ -38,7 +38,7 @@ class Served:
 
     @cached_property
     def strategy(self) -> Strategy:
-        return strategy_for(self.resource, "status" in self.subresources)
+        return strategy_for(self.resource)
 
     @cached_property
     def codec(self) -> Codec:

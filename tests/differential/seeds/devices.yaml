@@ -95,7 +95,6 @@ spec:
       - name: any
         firstAvailable:
           - {name: pair, deviceClassName: gpu.example.com, count: 2, selectors: [{cel: {expression: "true"}}]}
-    constraints: [{distinctAttribute: gpu.example.com/numa}]
 status:
   allocation:
     devices:

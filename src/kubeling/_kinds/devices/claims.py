@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from ipaddress import ip_interface
 
@@ -24,7 +23,6 @@ from kubeling._kinds.formats import at_most_bytes, dns_label, dns_subdomain
 from kubeling._kinds.pods.placement import node_selector
 from kubeling._kinds.rules import Check, Rule, all_of, each, formatted, holds, one_of, required, run
 
-_UUID = re.compile("[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _ONE_FORM = "exactly one of `exactly` or `firstAvailable` is required"
 _NO_SUCH_REQUEST = (
     "must be the name of a request in the claim or the name of a request and a subrequest separated by '/'"
@@ -117,12 +115,6 @@ claim_spec = Rule("devices", _devices)
 _device = all_of(DRIVER, Rule("pool", required, pool_name), Rule("device", dns_label))
 
 
-def _share(result: Obj, at: Path) -> Iterator[FieldError]:
-    if (text := result.get("shareID")) is not None and not _UUID.fullmatch(text):
-        problem = "format" if len(text) == 36 else f"length: {len(text.encode())}"
-        yield Invalid(at / "shareID", text, f"error validating uid: invalid UUID {problem}")
-
-
 def device_id(entry: Obj) -> str:
     return "{driver}/{pool}/{device}".format(**entry)
 
@@ -189,7 +181,7 @@ def allocated_once(new: Obj, old: Obj) -> Iterator[FieldError]:
         devices = new["spec"]["devices"]
         source = Rule("source", required, one_of("FromClaim", "FromClass"))
         rules = (
-            Rule("devices.results", at_most(32, Rule("request", _request_in(devices)), _device, _share)),
+            Rule("devices.results", at_most(32, Rule("request", _request_in(devices)), _device)),
             Rule("devices.config", at_most(64, source, _requests_in(devices), OPAQUE)),
             Rule("nodeSelector", node_selector),
         )

@@ -35,12 +35,13 @@ CLAIMS = Resource("resource.k8s.io", "v1", "resourceclaims", "ResourceClaim")
 CLAIM_TEMPLATES = Resource("resource.k8s.io", "v1", "resourceclaimtemplates", "ResourceClaimTemplate")
 
 _ADMIN_LABEL = "resource.kubernetes.io/admin-access"
+_HELD_METADATA = ("labels", "annotations", "finalizers", "ownerReferences", "deletionTimestamp")
 # By type, the fields whose feature gates are off.
 _GATED = {
     "AllocatedDeviceStatus": "shareID",
     "AllocationResult": "allocationTimestamp",
     "DeviceClassSpec": "extendedResourceName",
-    "DeviceRequestAllocationResult": "bindingConditions bindingFailureConditions",
+    "DeviceRequestAllocationResult": "bindingConditions bindingFailureConditions shareID consumedCapacity",
 }
 _GATED_IN_SLICES = {
     "Device": "consumesCounters nodeName nodeSelector allNodes taints bindsToNode bindingConditions "
@@ -112,7 +113,7 @@ def _prepare_status(new: Obj, old: Obj, occasion: Occasion) -> Obj:
         _guard_admin_access(CLAIMS, new, results, "status.allocation.devices.results", occasion)
     released = claims.allocated_devices(old) - claims.allocated_devices(new)
     kept = [each for each in new["status"].get("devices", ()) if claims.device_id(each) not in released]
-    held = {key: old["metadata"].get(key) for key in ("labels", "annotations", "finalizers", "ownerReferences")}
+    held = {key: old["metadata"].get(key) for key in _HELD_METADATA}
     return with_value(with_metadata(new, **held), ("status", "devices"), kept or None)
 
 

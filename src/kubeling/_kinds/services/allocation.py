@@ -59,7 +59,6 @@ class Allocation:
     def __init__(self, name: str, old: Obj, occasion: Occasion) -> None:
         self._name, self._old, self._occasion = name, old, occasion
         self._picked_ports: set[int] = set()
-        self._last_port = _PORT_RANGE.stop
 
     def completed(self, spec: Obj) -> Obj:
         """Raises `ApiError`."""
@@ -141,21 +140,19 @@ class Allocation:
     def _requested_port(self, port: int, index: int) -> int:
         if problem := self._port_problem(port):
             self._refuse([Invalid(SPEC / "ports" / index / "nodePort", port, problem)])
-        return self._taking(port)
-
-    def _taking(self, port: int) -> int:
         self._picked_ports.add(port)
-        self._last_port = port
         return port
 
     def _free_port(self) -> int:
         if self._occasion.dry_run:
-            port = next(filterfalse(self._is_port_taken, count(self._last_port + 1)), None)
+            highest = max(self._picked_ports, default=_PORT_RANGE.stop)
+            port = next(filterfalse(self._is_port_taken, count(highest + 1)), None)
         else:
             port = self._pick(_PORT_RANGE, len(_PORT_RANGE) // 32, self._is_port_taken)
         if port is None:
             raise internal_error("failed to allocate a nodePort: range is full")
-        return self._taking(port)
+        self._picked_ports.add(port)
+        return port
 
     def _new_ports(self, spec: Obj) -> Iterator[Obj]:
         """Ports that differ only in their protocol share a node port."""

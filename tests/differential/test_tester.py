@@ -1,0 +1,55 @@
+"""The figure that the tester gives means something only if it tries much and overlooks nothing."""
+
+import json
+
+import pytest
+
+from tests.differential import cases, catalog
+from tests.differential.answers import answer_of, difference, difference_in_words
+
+SEEDS = catalog.load()
+SERVICE = next(seed for seed in SEEDS if seed.kind == "Service")
+
+
+def answer(code, **body):
+    return answer_of(cases.Case(SERVICE, "create"), code, json.dumps(body), [])
+
+
+def refusal(field="spec.type", reason="FieldValueInvalid", message="wrong"):
+    return answer(422, details={"causes": [{"field": field, "reason": reason, "message": message}]})
+
+
+def test_every_kind_has_a_seed():
+    # The answers to these two depend on what else the cluster holds, so scenarios cover them.
+    assert set(catalog.unseeded(SEEDS)) <= {"Binding (v1)", "SelfSubjectRulesReview (authorization.k8s.io/v1)"}
+
+
+def test_changes_are_of_every_sort_and_depend_only_on_the_number():
+    drawn = cases.cases_of(SERVICE, 1)
+    sorts = {"missing", "empty", "negative", "too long", "wrong enum", "duplicate item", "clash", "badly formed"}
+    assert sorts <= {case.change for case in drawn}
+    assert drawn == cases.cases_of(SERVICE, 1) != cases.cases_of(SERVICE, 2)
+
+
+@pytest.mark.parametrize(
+    ("theirs", "ours"),
+    [
+        (refusal(), answer(201, spec={})),
+        (refusal(), refusal(field="spec.ports")),
+        (refusal(), refusal(reason="FieldValueRequired")),
+        (answer(201, spec={"type": "ClusterIP"}), answer(201, spec={})),
+        (answer(201, spec={"selector": {}}), answer(201, spec={})),
+        (answer(201, spec={"a": 1}), answer(201, spec={"a": True})),
+        (answer(201, spec={"clusterIP": "10.96.0.0"}), answer(201, spec={"clusterIP": "10.96.0.9"})),
+    ],
+)
+def test_a_difference_is_seen(theirs, ours):
+    assert difference(theirs, ours)
+    assert not difference(theirs, theirs)
+
+
+def test_messages_are_counted_apart():
+    theirs, ours = refusal(message='Invalid value: {"A":1}: fixed'), refusal(message='Invalid value: {"a":1}: other')
+    assert not difference(theirs, ours)
+    assert difference_in_words(theirs, ours)
+    assert not difference_in_words(theirs, refusal(message='Invalid value: {"a":1}: fixed'))
