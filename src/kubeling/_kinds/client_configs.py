@@ -1,4 +1,4 @@
-"""Where a webhook is: at a URL, or behind a Service."""
+"""How a webhook is reached: at a URL or behind a Service, and in which versions of its review."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from kubeling._core import names
 from kubeling._core.field_errors import FieldError, Invalid, Path, Required
 from kubeling._core.objects import Obj
 from kubeling._core.text import quote
-from kubeling._kinds.rules import Rule, all_of, holds
+from kubeling._kinds.rules import Check, Rule, all_of, formatted, holds
 
 _FORM = "; desired format: https://host[/path]"
 
@@ -90,3 +90,19 @@ def client_config(config: Obj, at: Path) -> Iterator[FieldError]:
         yield Required(at, "exactly one of url or service is required")
     else:
         yield from _destination(config, at)
+
+
+def review_versions(if_none: str) -> Check:
+    return lambda versions, at: _version_errors(versions, at) if versions else [Required(at, if_none)]
+
+
+def _version_errors(versions: list[str], at: Path) -> Iterator[FieldError]:
+    seen = set()
+    for index, version in enumerate(versions):
+        if version in seen:
+            yield Invalid(at / index, version, "duplicate version")
+        else:
+            yield from formatted(names.dns_1035_label)(version, at / index)
+        seen.add(version)
+    if not seen & {"v1", "v1beta1"}:
+        yield Invalid(at, versions, "must include at least one of v1, v1beta1")

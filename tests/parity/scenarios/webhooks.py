@@ -374,3 +374,18 @@ def scenario_custom_resources(c):
             "seen as",
             [[each["kind"], each["requestKind"], each["object"]["spec"]["colour"]] for _, each in taken(calls)],
         )
+
+
+def scenario_exec(c):
+    c.create(c.path("v1", "pods"), pod())
+    guard = validating(lambda review: response_to(review, allowed=False), rules=[rule("pods/exec")])
+    with serving(c, guard=guard) as calls:
+        c.see("denied", c.call("POST", c.path("v1", "pods", "web", "exec"), command="ls", stdout="true"))
+        c.see("sent", taken(calls))
+
+
+def scenario_eviction(c):
+    c.create(c.path("v1", "pods"), pod())
+    with serving(c, parts=mutating(response_to, rules=[rule("pods/*")])) as calls:
+        c.post(c.path("v1", "pods", "web", "eviction"), {"apiVersion": "policy/v1", "metadata": {"name": "web"}})
+        c.see("no delete follows", [[each["operation"], each["kind"], each["object"]] for _, each in taken(calls)])

@@ -5,34 +5,19 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from kubeling._core import names
-from kubeling._core.field_errors import FieldError, Invalid, Path, Required
+from kubeling._core.field_errors import FieldError, Path, Required
 from kubeling._core.objects import Obj
 from kubeling._core.resources import MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS, Resource
 from kubeling._kinds.admission import matching
 from kubeling._kinds.admission.expressions import match_conditions
-from kubeling._kinds.client_configs import client_config
+from kubeling._kinds.client_configs import client_config, review_versions
 from kubeling._kinds.columns import AGE, NAME, Column, count_of
 from kubeling._kinds.formats import dns_subdomain
-from kubeling._kinds.rules import Rule, each, formatted, holds, one_of, required, unique
+from kubeling._kinds.rules import Rule, each, holds, one_of, required, unique
 from kubeling._kinds.strategy import Strategy
 from kubeling._schema.admission_scope import Scope
 
 _DEFAULTS = {"failurePolicy": "Fail", **matching.MATCH_DEFAULTS, "timeoutSeconds": 10}
-
-
-def _review_versions(versions: list[str], at: Path) -> Iterator[FieldError]:
-    if not versions:
-        yield Required(at, "must specify one of v1, v1beta1")
-        return
-    seen = set()
-    for index, version in enumerate(versions):
-        if version in seen:
-            yield Invalid(at / index, version, "duplicate version")
-        else:
-            yield from formatted(names.dns_1035_label)(version, at / index)
-        seen.add(version)
-    if not seen & {"v1", "v1beta1"}:
-        yield Invalid(at, versions, "must include at least one of v1, v1beta1")
 
 
 def _side_effects(webhook: Obj, at: Path) -> Iterator[FieldError]:
@@ -61,7 +46,7 @@ _WEBHOOK = each(
     Rule("reinvocationPolicy", one_of("IfNeeded", "Never")),
     Rule("clientConfig", client_config),
     Rule("matchConditions", match_conditions(Scope())),
-    Rule("admissionReviewVersions", _review_versions, absent=[]),
+    Rule("admissionReviewVersions", review_versions("must specify one of v1, v1beta1"), absent=[]),
 )
 
 

@@ -10,6 +10,7 @@ from kubeling._core.objects import Obj, without_empty
 from kubeling._core.text import summarize
 from kubeling._kinds.reviews import access_review_errors, ignored_selectors
 from kubeling._registry.calls import Attributes, Call
+from kubeling._registry.preparation import without_server_metadata
 
 if TYPE_CHECKING:
     from kubeling._registry.registry import Registry
@@ -46,6 +47,7 @@ async def review_own_rules(registry: Registry, call: Call, review: Obj) -> Obj:
 
 
 async def _decided(registry: Registry, user: User, review: Obj) -> Obj:
+    review = without_server_metadata(review)
     if errors := list(access_review_errors(review)):
         raise invalid("authorization.k8s.io", "", "", errors)
     if (fields := review["spec"].get("resourceAttributes")) is not None:
