@@ -4,7 +4,7 @@ import argparse
 import asyncio
 import statistics
 
-from benchmarks import subjects, testkit, workloads
+from benchmarks import stores, subjects, testkit, workloads
 from kubeling._core.loop_thread import new_event_loop
 
 
@@ -30,6 +30,8 @@ def main():
     if not args.start_only:
         print()
         testkit.report(args.runs)
+        print()
+        stores.report(args.runs)
 
 
 if __name__ == "__main__":

@@ -94,6 +94,23 @@ async def test_the_past_can_be_listed(open_store):
 
 
 @in_loop
+async def test_pages_show_one_revision_until_it_expires(open_store, monkeypatch):
+    def rest(revision, name):
+        return [each.object["value"] for each in things(store).scan_after("", revision, ("", name))]
+
+    monkeypatch.setattr(collection, "HISTORY_LENGTH", 2)
+    async with open_store() as store:
+        then = (await store.commit(Transaction([write(name, name) for name in "cab"]))).revision
+        assert rest(then, "a") == ["b", "c"]
+        now = (await put(store, "c", "changed")).revision
+        assert (rest(then, "b"), rest(now, "b"), rest(then, "c")) == (["c"], ["changed"], [])
+        for value in range(2):
+            await put(store, "a", value)
+        with pytest.raises(collection.CompactedError):
+            rest(then, "b")
+
+
+@in_loop
 async def test_a_commit_outlives_its_cancelled_caller(open_store):
     async with open_store() as store:
         caller = asyncio.create_task(put(store, "a", 1))

@@ -14,13 +14,12 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from kubeling._cli.serving import cluster_flags, on_stop_signal, serve
+from kubeling._cli.serving import arranged, cluster_flags, on_stop_signal, serve
 from kubeling._core.text import quote
 
 if TYPE_CHECKING:
     from kubeling._cluster.control_plane import Settings
     from kubeling._cluster.standalone import Placement
-    from kubeling._store.etcd.options import EtcdOptions
 
 # With these set, some clients prefer the cluster that this process runs in.
 _IN_CLUSTER = ("KUBERNETES_SERVICE_HOST", "KUBERNETES_SERVICE_PORT")
@@ -29,15 +28,7 @@ _IN_CLUSTER = ("KUBERNETES_SERVICE_HOST", "KUBERNETES_SERVICE_PORT")
 @click.command("run", context_settings={"allow_interspersed_args": False})
 @cluster_flags(store="memory", data_folder="a temporary one")
 @click.argument("arguments", nargs=-1, required=True, metavar="-- COMMAND...")
-def command(
-    arguments: Sequence[str],
-    data_dir: Path | None,
-    store: str | EtcdOptions,
-    kubeconfig: Path | None,
-    port: int | None,
-    bind: str,
-    **rest: Any,
-) -> None:
+def command(arguments: Sequence[str], data_dir: Path | None, **flags: Any) -> None:
     """Run one command against a throwaway cluster, and pass on its exit status.
 
     \b
@@ -45,13 +36,8 @@ def command(
       kubeling run -- kubectl get nodes
       kubeling run --nodes 1 -- helm install shop ./chart --wait
     """
-    from kubeling._cluster.control_plane import Settings
-    from kubeling._cluster.standalone import Placement
-
     with tempfile.TemporaryDirectory(prefix="kubeling-") as scratch:
-        folder = data_dir or Path(scratch)
-        placement = Placement(data_folder=folder, store=store, kubeconfig=kubeconfig, address=bind, port=port)
-        status = serve(_run(placement, Settings(**rest), arguments))
+        status = serve(_run(*arranged(data_dir or Path(scratch), **flags), arguments))
     sys.exit(status)
 
 

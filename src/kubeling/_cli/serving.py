@@ -5,17 +5,26 @@ from __future__ import annotations
 import asyncio
 import gc
 import signal
+import socket
 import sys
 from collections.abc import Callable, Coroutine, Sequence
-from typing import Any, TypeVar
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
 from kubeling._cli.logs import log_flags
 from kubeling._cli.node_flags import node_flags, pairs
 from kubeling._cli.store_flags import DEFAULT_FOLDER, PATH, compaction_flag, store_flags
+from kubeling._core import names
 from kubeling._core.loop_thread import new_event_loop
 from kubeling._core.service_map import ServiceMapError, check_services
+from kubeling._core.text import quote
+
+if TYPE_CHECKING:
+    from kubeling._cluster.control_plane import Settings
+    from kubeling._cluster.standalone import Placement
+    from kubeling._store.etcd.options import EtcdOptions
 
 T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])
@@ -41,6 +50,20 @@ def _services(context: click.Context, flag: click.Parameter, given: Sequence[str
     return services
 
 
+def _server_names(_context: click.Context, _flag: click.Parameter, given: Sequence[str]) -> list[str]:
+    for name in given:
+        if _packed(name) is None and names.dns_subdomain(name.lower().removeprefix("*.")):
+            raise click.BadParameter(f"{quote(name)} is neither a host name nor an IP address")
+    return list(given)
+
+
+def _packed(address: str) -> bytes | None:
+    try:
+        return socket.inet_pton(socket.AF_INET6, address) if ":" in address else socket.inet_aton(address)
+    except (OSError, ValueError):
+        return None
+
+
 def cluster_flags(*, store: str, data_folder: str = DEFAULT_FOLDER) -> Callable[[F], F]:
     flags: Sequence[Callable[[F], F]] = (
         store_flags([*dict.fromkeys((store, "sqlite", "memory", "etcd"))], data_folder),
@@ -52,6 +75,13 @@ def cluster_flags(*, store: str, data_folder: str = DEFAULT_FOLDER) -> Callable[
             "--port", type=click.IntRange(0, 65535), metavar="N", help="[default: a free one, then remembered]"
         ),
         click.option("--bind", default="127.0.0.1", show_default=True, metavar="ADDRESS", help="Where to listen."),
+        click.option(
+            "--tls-san",
+            multiple=True,
+            callback=_server_names,
+            metavar="NAME",
+            help="A host name or address that clients use, for the certificate. May be repeated.",
+        ),
         node_flags,
         controllers_flag,
         click.option(
@@ -71,6 +101,31 @@ def cluster_flags(*, store: str, data_folder: str = DEFAULT_FOLDER) -> Callable[
         return command
 
     return decorate
+
+
+def arranged(
+    folder: Path,
+    *,
+    store: str | EtcdOptions,
+    kubeconfig: Path | None,
+    port: int | None,
+    bind: str,
+    tls_san: Sequence[str],
+    **rest: Any,
+) -> tuple[Placement, Settings]:
+    """From the values of `cluster_flags`."""
+    from kubeling._cluster.control_plane import Settings
+    from kubeling._cluster.standalone import Placement
+
+    # "0" and "" mean every address too.
+    if (packed := _packed(bind or "0")) and not any(packed):
+        bind = "::" if ":" in bind else "0.0.0.0"
+        if not tls_san:
+            raise click.UsageError(f"--bind {bind} serves other machines: give the names that they use with --tls-san")
+    placement = Placement(
+        data_folder=folder, store=store, kubeconfig=kubeconfig, address=bind, port=port, names=tls_san
+    )
+    return placement, Settings(**rest)
 
 
 def serve(main: Coroutine[Any, Any, T]) -> T:

@@ -11,20 +11,17 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from kubeling._cli.logs import announce
-from kubeling._cli.serving import cluster_flags, on_stop_signal, serve
+from kubeling._cli.serving import arranged, cluster_flags, on_stop_signal, serve
 from kubeling._core.version import KUBERNETES_VERSION
 
 if TYPE_CHECKING:
     from kubeling._cluster.control_plane import Settings
     from kubeling._cluster.standalone import Placement
-    from kubeling._store.etcd.options import EtcdOptions
 
 
 @click.command("up")
 @cluster_flags(store="sqlite")
-def command(
-    data_dir: Path | None, store: str | EtcdOptions, kubeconfig: Path | None, port: int | None, bind: str, **rest: Any
-) -> None:
+def command(data_dir: Path | None, **flags: Any) -> None:
     """Run a cluster in the foreground, until Ctrl-C.
 
     \b
@@ -33,16 +30,9 @@ def command(
       kubeling up --store memory --nodes 10 --controllers '*,-job'
       kubeling up --store etcd --etcd http://127.0.0.1:2379 --data-dir ./replica-1
     """
-    from kubeling._cluster.control_plane import Settings
     from kubeling._cluster.data_folder import default_data_folder
-    from kubeling._cluster.standalone import Placement
 
-    folder = data_dir or default_data_folder()
-    serve(
-        _up(
-            Placement(data_folder=folder, store=store, kubeconfig=kubeconfig, address=bind, port=port), Settings(**rest)
-        )
-    )
+    serve(_up(*arranged(data_dir or default_data_folder(), **flags)))
 
 
 async def _up(placement: Placement, settings: Settings) -> None:

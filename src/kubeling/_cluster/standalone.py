@@ -34,6 +34,8 @@ class Placement:
     kubeconfig: Path | None
     address: str
     port: int | None
+    # For the certificate, besides the local ones and the address.
+    names: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,7 @@ async def standalone(placement: Placement, settings: Settings) -> AsyncIterator[
     with folder.locked(), _bind(placement, folder) as bound:
         port = bound.getsockname()[1]
         url = f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}"
-        credentials = await _credentials(placement, folder, (*LOCAL_NAMES, host))
+        credentials = await _credentials(placement, folder, (*LOCAL_NAMES, host, *placement.names))
         path, text = (placement.kubeconfig or folder.kubeconfig).absolute(), kubeconfig.for_admin(url, credentials)
         # A file that may not be written is found out before the cluster starts.
         kubeconfig.needs_writing(path, text)

@@ -103,12 +103,13 @@ class Reads:
         except CompactedError:
             raise GoneError(_EXPIRED_TOKEN if options.continue_token else _EXPIRED_VERSION) from None
         is_long = len(candidates) * (len(options.labels) + len(options.fields)) > _LONG_SELECTION
-        records = await self._workshop.run(lambda: selection.among(candidates), is_long=is_long)
+        # Any version will do for "0", and Kubernetes then answers in one piece from its cache.
+        limit = max(options.limit, 0) if options.version != "0" else 0
+        records = await self._workshop.run(lambda: selection.among(candidates, limit and limit + 1), is_long=is_long)
 
         metadata: Obj = {"resourceVersion": str(revision)}
-        # Any version will do for "0", and Kubernetes then answers in one piece from its cache.
-        if 0 < options.limit < len(records) and options.version != "0":
-            records, remaining = records[: options.limit], len(records) - options.limit
+        if 0 < limit < len(records):
+            records, remaining = records[:limit], len(records) - limit
             metadata["continue"] = _token(revision, records[-1].object)
             if not selection.matches:
                 metadata["remainingItemCount"] = remaining
@@ -136,9 +137,11 @@ class Reads:
     def _candidates(self, call: Call, selection: Selection, revision: int, after: tuple[str, str]) -> Sequence[Record]:
         collection, (namespace, name, _) = self._store.collection(call.served.collection), selection
         is_latest = revision == self._store.revision
-        if name and is_latest and not after[1] and bool(namespace) == call.served.resource.namespaced:
+        if any(after):
+            return collection.scan_after(namespace, revision, after)
+        if name and is_latest and bool(namespace) == call.served.resource.namespaced:
             return [record] if (record := collection.get(namespace, name)) else []
-        return collection.scan(namespace, None if is_latest else revision, after)
+        return collection.scan(namespace, None if is_latest else revision)
 
     def _check_reached(self, revision: int) -> None:
         if revision > self._store.revision:

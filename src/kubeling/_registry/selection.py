@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from itertools import islice
 from typing import Any, NamedTuple
 
 from kubeling._core.errors import BadRequestError
@@ -24,9 +25,11 @@ class Selection(NamedTuple):
     name: str
     matches: Predicate | None
 
-    def among(self, records: Sequence[Record]) -> Sequence[Record]:
-        matches = self.matches
-        return [each for each in records if matches(each.object)] if matches else records
+    def among(self, records: Sequence[Record], enough: int = 0) -> Sequence[Record]:
+        """It may stop looking once it has found `enough`."""
+        if not (matches := self.matches):
+            return records
+        return list(islice((each for each in records if matches(each.object)), min(enough, len(records)) or None))
 
 
 def select(call: Call, labels: str, fields: str) -> Selection:

@@ -8,6 +8,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 
 from kubeling._core.environment import log
+from kubeling._core.objects import name_of, namespace_of
 from kubeling._store.records import Change, Record
 from kubeling._store.watch import Predicate, Watch
 
@@ -16,6 +17,11 @@ HISTORY_LENGTH = 10_000
 HISTORY_BYTES = 64 * 2**20
 
 _NO_RECORDS: Mapping[str, Record] = {}
+
+
+def _order(namespace: str, name: str) -> tuple[str, str]:
+    """That of "namespace/name", in which a-b/x comes before a/x."""
+    return namespace + "/", name
 
 
 class CompactedError(Exception):
@@ -32,6 +38,7 @@ class Collection:
         self._oldest, self._history_bytes = revision, 0
         # By the namespace and name that they are narrowed to, so that a change visits only those it may concern.
         self._watches: dict[tuple[str, str], dict[Watch, None]] = {}
+        self._paged: tuple[str, int, list[Record]] | None = None
         self.observers: list[Callable[[Change], None]] = []
 
     def get(self, namespace: str, name: str) -> Record | None:
@@ -60,6 +67,8 @@ class Collection:
         while len(self._history) > HISTORY_LENGTH or self._history_bytes > HISTORY_BYTES:
             dropped = self._history.popleft()
             self._oldest, self._history_bytes = dropped.revision, self._history_bytes - dropped.weight
+            if self._paged and self._paged[1] < self._oldest:
+                self._paged = None
         for observe in self.observers:
             try:
                 observe(change)
@@ -72,19 +81,24 @@ class Collection:
                 for watch in list(watches):
                     watch.offer(change)
 
-    def scan(self, namespace: str, revision: int | None = None, after: tuple[str, str] = ("", "")) -> list[Record]:
+    def scan(self, namespace: str, revision: int | None = None) -> list[Record]:
         """In key order, as they were at `revision`. An empty namespace means all."""
         namespaces = self._namespaces if revision is None else self._as_of(revision)
         found: list[Record] = []
-        # The order is that of "namespace/name", in which a-b/x comes before a/x.
-        for each in [namespace] if namespace else sorted(namespaces, key=lambda each: each + "/"):
-            if after[0] and each + "/" < after[0] + "/":
-                continue
+        for each in [namespace] if namespace else sorted(namespaces, key=lambda each: _order(each, "")):
             records = namespaces.get(each, _NO_RECORDS)
-            names = sorted(records)
-            start = bisect.bisect_right(names, after[1]) if each == after[0] else 0
-            found += map(records.__getitem__, names[start:])
+            found += map(records.__getitem__, sorted(records))
         return found
+
+    def scan_after(self, namespace: str, revision: int, after: tuple[str, str]) -> list[Record]:
+        """The rest of a scan, for its next page. The last one is kept, so that each page need not sort it all again."""
+        if self._paged is None or self._paged[:2] != (namespace, revision):
+            self._paged = namespace, revision, self.scan(namespace, revision)
+        records = self._paged[2]
+        start = bisect.bisect_right(
+            records, _order(*after), key=lambda each: _order(namespace_of(each.object), name_of(each.object))
+        )
+        return records[start:]
 
     def watch(self, since: int, namespace: str, name: str, matches: Predicate | None) -> Watch:
         scope = namespace, name
@@ -109,7 +123,7 @@ class Collection:
     def forget_history(self, revision: int) -> None:
         """`revision` is the present."""
         self._history.clear()
-        self._oldest, self._history_bytes = revision, 0
+        self._oldest, self._history_bytes, self._paged = revision, 0, None
 
     def _changes_after(self, revision: int) -> Iterator[Change]:
         """Newest first."""

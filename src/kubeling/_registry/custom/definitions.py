@@ -28,6 +28,8 @@ def follow_definitions(registry: Registry) -> None:
         # A watch shows objects as the old definition had them. Its client resumes under the new one.
         if _what_is_served(old) and not registry.catalog.is_builtin(name):
             registry.store.collection(name).end_watches()
+            if new is None:
+                registry.store.collection(name).forget_history(registry.store.revision)
 
     def api_service_changed(old: Obj | None, new: Obj | None) -> None:
         spec = (new or old or {})["spec"]
