@@ -10,8 +10,6 @@ from kubeling._core.selectors import Selector, SelectorError, parse_field_select
 from kubeling._kinds.metadata import METADATA, label_selector
 from kubeling._kinds.rules import Check, Rule, each, holds
 
-STRATEGIES = ()
-
 _SPEC = Path("spec")
 
 token_request_errors = Rule(
