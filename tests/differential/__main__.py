@@ -49,7 +49,9 @@ def usable_routes(seed, reference, report):
     routes = set(seed.routes)
     for case, answer in zip(unchanged, reference.answers(unchanged), strict=True):
         if answer["code"] >= 300 and case.route in routes:
-            report.refused_seeds.append(f"{case}: {'; '.join(answer['words'])[:600]}")
+            # Some pods are meant to have no use for a subresource.
+            if case.route in (*cases.WHOLE_WRITES, "status"):
+                report.refused_seeds.append(f"{case}: {'; '.join(answer['words'])[:600]}")
             routes = set() if case.route == "create" else routes - {case.route}
     return routes
 

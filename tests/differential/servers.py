@@ -47,6 +47,8 @@ class Session:
             path = f"{seed.collection}/{seed.name}"
             created = self._send("POST", seed.collection, seed.object)
             try:
+                if seed.kind == "CustomResourceDefinition" and created[0] < 300:
+                    created = self._established(path)
                 for index, case in enumerate(cases):
                     if index not in answers:
                         reply, created = self._update(case, path, created) if created[0] < 300 else (created, created)
@@ -54,6 +56,16 @@ class Session:
             finally:
                 self._remove(path)
         return [answers[index] for index in range(len(cases))]
+
+    def _established(self, path):
+        """An API server writes a definition's status by itself."""
+        for _ in range(600):
+            reply = self._send("GET", path)
+            conditions = json.loads(reply[1])["status"].get("conditions") or ()
+            if any((each["type"], each["status"]) == ("Established", "True") for each in conditions):
+                return reply
+            time.sleep(0.05)
+        raise TimeoutError(f"{path} is not established")
 
     def _update(self, case, path, stored):
         """The reply, and the stored object, which an API server's own loops may have edited."""

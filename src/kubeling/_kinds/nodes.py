@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+import msgspec
+
 from kubeling._core import names
 from kubeling._core.conditions import conditions_of, find_condition
 from kubeling._core.field_errors import Duplicate, FieldError, Forbidden, Invalid, Path
@@ -21,6 +23,7 @@ from kubeling._schema.shapes import builtin_shape
 COMPONENT_STATUSES = Resource("", "v1", "componentstatuses", "ComponentStatus", False)
 _ROLE_PREFIX = "node-role.kubernetes.io/"
 _TAINTS_ANNOTATION = "scheduler.alpha.kubernetes.io/taints"
+_AVOID_ANNOTATION = "scheduler.alpha.kubernetes.io/preferAvoidPods"
 _round_amounts = formats.rounded_resources("capacity", "allocatable")
 
 
@@ -76,6 +79,13 @@ def _annotated_taints(annotations: Obj, at: Path) -> Iterator[FieldError]:
             yield from _taints(spec.object.get("taints", []), at / _TAINTS_ANNOTATION)
 
 
+def _avoided_pods(annotations: Obj, at: Path) -> Iterator[FieldError]:
+    try:
+        msgspec.json.decode(annotations.get(_AVOID_ANNOTATION) or "{}", type=dict[str, object] | None)
+    except (msgspec.DecodeError, RecursionError) as error:
+        yield Invalid(at / "AvoidPods", _AVOID_ANNOTATION, str(error))
+
+
 def _amounts(amounts: Obj, at: Path) -> Iterator[FieldError]:
     for name, amount in amounts.items():
         yield from resource_amount(name, amount, at / name)
@@ -95,9 +105,10 @@ def _one_range_per_family(cidrs: list[str], at: Path) -> Iterator[FieldError]:
 
 _taint_list = Rule("spec.taints", lambda taints, _at: _taints(taints, Path("metadata.taints")))
 _RESOURCES = (Rule("status.capacity", _amounts), Rule("status.allocatable", _amounts))
+_ANNOTATIONS = Rule("metadata.annotations", _annotated_taints, _avoided_pods)
 _RULES = (
     _taint_list,
-    Rule("metadata.annotations", _annotated_taints),
+    _ANNOTATIONS,
     *_RESOURCES,
     Rule("status.nodeInfo.swap.capacity", holds(lambda size: size > 0, "must be greater than zero")),
     Rule("spec.podCIDRs", each(formats.cidr), _one_range_per_family),
@@ -167,7 +178,7 @@ STRATEGIES = (
             Status(
                 settable_on_create=True,
                 prepare=_without_dynamic_config,
-                rules=(Rule("metadata.annotations", _annotated_taints), *_RESOURCES),
+                rules=(_ANNOTATIONS, *_RESOURCES),
                 change_rules=(_unique_addresses,),
             ),
         ),

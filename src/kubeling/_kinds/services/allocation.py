@@ -146,7 +146,7 @@ class Allocation:
     def _free_port(self) -> int:
         if self._occasion.dry_run:
             highest = max(self._picked_ports, default=_PORT_RANGE.stop)
-            port = next(filterfalse(self._is_port_taken, count(highest + 1)), None)
+            port = next(filterfalse(self._is_port_taken, count(max(highest, 0) + 1)), None)
         else:
             port = self._pick(_PORT_RANGE, len(_PORT_RANGE) // 32, self._is_port_taken)
         if port is None:
