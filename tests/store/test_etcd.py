@@ -125,6 +125,13 @@ async def test_a_store_that_compaction_has_passed_loads_again_and_expires_its_wa
 
 
 @in_loop
+async def test_a_read_of_one_key_gets_no_other(etcd, prefix):
+    etcd.ctl("put", f"{prefix}/b", "later")
+    async with client.Client(EtcdOptions(endpoints=etcd.urls, prefix=prefix)) as connected:
+        assert await connected.get(f"{prefix}/a".encode()) is None
+
+
+@in_loop
 async def test_it_compacts_etcd(etcd, prefix):
     async with on_etcd(etcd.urls, prefix, compaction_seconds=0.05) as store:
         old = (await put(store, "a", 1)).revision

@@ -46,7 +46,7 @@ def end_of(prefix: bytes) -> bytes:
 
 
 def range_request(key: bytes, end: bytes = b"", *, limit: int = 0, revision: int = 0) -> bytes:
-    return field(1, key) + field(2, end) + field(3, limit) + field(4, revision)
+    return field(1, key) + _range_end(2, end) + field(3, limit) + field(4, revision)
 
 
 def watch_request(prefix: bytes, start: int) -> bytes:
@@ -65,7 +65,7 @@ def transaction(conditions: Iterable[bytes], then: Iterable[bytes], otherwise: I
 
 def is_at(key: bytes, revision: int, end: bytes = b"") -> bytes:
     """A condition. Revision 0 means that there is no such key, or with `end` none up to there."""
-    return field(2, _MOD_REVISION) + field(3, key) + field(6, revision) + (field(64, end) if end else b"")
+    return field(2, _MOD_REVISION) + field(3, key) + field(6, revision) + _range_end(64, end)
 
 
 def get(key: bytes) -> bytes:
@@ -77,7 +77,7 @@ def put(key: bytes, value: bytes) -> bytes:
 
 
 def delete(key: bytes, end: bytes = b"") -> bytes:
-    return field(3, field(1, key) + field(2, end))
+    return field(3, field(1, key) + _range_end(2, end))
 
 
 def read_range(data: bytes) -> Range:
@@ -96,6 +96,11 @@ def read_news(data: bytes) -> News:
     message = split(data)
     items = [_item(event[2][0], last(event, 1, 0) == _DELETE) for event in map(split, message.get(11, ()))]
     return News(items, last(message, 5, 0), bool(last(message, 4, 0)), last(message, 6, b"").decode(errors="replace"))
+
+
+def _range_end(number: int, end: bytes) -> bytes:
+    """To etcd, an end that is present but empty means every key from there on."""
+    return field(number, end) if end else b""
 
 
 def _item(data: bytes, is_deleted: bool = False) -> Item:
