@@ -60,7 +60,7 @@ def seeds_in(documents):
     for each in documents:
         if found := kinds.get((each["apiVersion"], each["kind"])):
             each["metadata"].pop("namespace", None)
-            yield CustomSeed(each, *found)
+            yield CustomSeed(each, "custom", *found)
 
 
 @contextlib.contextmanager

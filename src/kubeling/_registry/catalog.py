@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections.abc import Iterator, Mapping
 from functools import cache
 
-from kubeling._core.api import Discovery
+from kubeling._core.api import DiscoveredResource, Discovery
 from kubeling._core.definitions import STORED_VERSION
 from kubeling._core.resources import Resource
 from kubeling._registry.served import Served
@@ -30,6 +31,12 @@ def _builtin_groups() -> Groups:
     return groups
 
 
+@cache
+def _builtin_discovered() -> tuple[DiscoveredResource, ...]:
+    versions = (resources for group in _builtin_groups().values() for resources in group.values())
+    return tuple(each.discovered for resources in versions for each in resources.values())
+
+
 def version_preference(version: str) -> tuple[int, int, int, str]:
     """Sorts v2, v1, v2beta1, v1alpha1, then any other name."""
     parts = re.fullmatch(r"v(\d+)(?:(beta|alpha)(\d+))?", version)
@@ -41,6 +48,7 @@ def version_preference(version: str) -> tuple[int, int, int, str]:
 class Catalog:
     def __init__(self) -> None:
         self._custom: dict[str, Mapping[str, Served]] = {}
+        self._discovered: dict[str, list[DiscoveredResource]] = {}
         self._groups: Groups | None = _builtin_groups()
         self._unavailable: dict[str, str] = {}
         self._discovery: Discovery | None = None
@@ -60,9 +68,10 @@ class Catalog:
 
     def find(self, group: str, version: str, plural: str) -> Served | None:
         try:
-            return self.groups[group][version][plural]
+            return _builtin_groups()[group][version][plural]
         except KeyError:
-            return self._custom.get(f"{plural}.{group}", {}).get(version) if version == STORED_VERSION else None
+            served = self._custom.get(f"{plural}.{group}", {}).get(version)
+            return served if served and served.resource.group == group else None
 
     def is_builtin(self, definition: str) -> bool:
         """Whether a definition of this name would share its storage with a built-in resource."""
@@ -76,7 +85,9 @@ class Catalog:
 
     def discovery(self) -> Discovery:
         if self._discovery is None:
-            found = [each.discovered for each in self if each.resource.api_version not in self._unavailable]
+            found = [*_builtin_discovered(), *itertools.chain.from_iterable(self._discovered.values())]
+            if self._unavailable:
+                found = [each for each in found if each.resource.api_version not in self._unavailable]
             self._discovery = Discovery(
                 found, {each: f"stale GroupVersion discovery: {each}" for each in self._unavailable}
             )
@@ -86,7 +97,10 @@ class Catalog:
         """Replaces what one CustomResourceDefinition serves. Discovery leaves out `STORED_VERSION`."""
         if versions and not self.is_builtin(definition):
             self._custom[definition] = versions
+            listed = sorted(versions.keys() - {STORED_VERSION}, key=version_preference)
+            self._discovered[definition] = [versions[each].discovered for each in listed]
         else:
+            self._discovered.pop(definition, None)
             self._custom.pop(definition, None)
         self._groups = None
         self._changed()

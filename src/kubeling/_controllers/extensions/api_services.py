@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
 
-from kubeling._controllers.extensions.naming import by_group, condition
+from kubeling._controllers.extensions.naming import condition
 from kubeling._controllers.updates import write_status
 from kubeling._core.api import Preconditions
 from kubeling._core.conditions import conditions_of, with_condition
@@ -19,10 +19,14 @@ from kubeling._runtime.controller import Context, Controller, Trigger
 _SERVICE_LABEL = "kubernetes.io/service-name"
 
 
+def _by_served_version(definition: Obj) -> Iterable[tuple[str, str]]:
+    spec = definition["spec"]
+    return [(spec["group"], each["name"]) for each in spec["versions"] if each["served"]]
+
+
 def _wanted_spec(ctx: Context) -> Obj | None:
     version, _, group = ctx.ref.name.partition(".")
-    definitions = ctx.caches[CUSTOM_RESOURCE_DEFINITIONS].find(by_group, group)
-    if any(each["name"] == version and each["served"] for one in definitions for each in one["spec"]["versions"]):
+    if ctx.caches[CUSTOM_RESOURCE_DEFINITIONS].find(_by_served_version, (group, version)):
         return {"group": group, "version": version, "groupPriorityMinimum": 1000, "versionPriority": 100}
     return None
 

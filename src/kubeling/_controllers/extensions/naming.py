@@ -18,8 +18,17 @@ from kubeling._runtime.controller import Context, Controller, Trigger
 _RESOURCE_NAMES, _KIND_NAMES = ("plural", "singular", "shortNames"), ("kind", "listKind")
 
 
-def by_group(definition: Obj) -> Iterable[str]:
-    return (definition["spec"]["group"],)
+def _in_its_group(definition: Obj, names: Obj) -> set[tuple[str, str]]:
+    keys = (*_RESOURCE_NAMES, *_KIND_NAMES)
+    return {(definition["spec"]["group"], name) for key in keys for name in _listed(names, key) if name}
+
+
+def _by_names_asked(definition: Obj) -> Iterable[tuple[str, str]]:
+    return _in_its_group(definition, definition["spec"]["names"])
+
+
+def _by_names_held(definition: Obj) -> Iterable[tuple[str, str]]:
+    return _in_its_group(definition, definition["status"]["acceptedNames"])
 
 
 def condition(type_: str, holds: bool, reason: str, message: str) -> Obj:
@@ -27,8 +36,9 @@ def condition(type_: str, holds: bool, reason: str, message: str) -> Obj:
 
 
 async def _accept_names(definition: Obj, ctx: Context) -> None:
-    siblings = ctx.caches[CUSTOM_RESOURCE_DEFINITIONS].find(by_group, definition["spec"]["group"])
-    others = [each["status"]["acceptedNames"] for each in siblings if name_of(each) != name_of(definition)]
+    cache = ctx.caches[CUSTOM_RESOURCE_DEFINITIONS]
+    rivals = (each for name in _by_names_asked(definition) for each in cache.find(_by_names_held, name))
+    others = [each["status"]["acceptedNames"] for each in rivals if name_of(each) != name_of(definition)]
     accepted, verdict = _granted(definition["spec"]["names"], definition["status"]["acceptedNames"], others)
     found = [*_approval(definition), verdict]
     if not condition_is_true(definition, "Established"):
@@ -79,9 +89,10 @@ def _approval(definition: Obj) -> Iterator[Obj]:
 def _waiting_for_its_names(change: Change, caches: Caches) -> Iterator[Ref]:
     old, new = change.old, change.new
     if old and (not new or new["status"]["acceptedNames"] != old["status"]["acceptedNames"]):
-        for each in caches[CUSTOM_RESOURCE_DEFINITIONS].find(by_group, old["spec"]["group"]):
-            if not condition_is_true(each, "NamesAccepted"):
-                yield CUSTOM_RESOURCE_DEFINITIONS.ref(each)
+        for name in _by_names_held(old):
+            for each in caches[CUSTOM_RESOURCE_DEFINITIONS].find(_by_names_asked, name):
+                if not condition_is_true(each, "NamesAccepted"):
+                    yield CUSTOM_RESOURCE_DEFINITIONS.ref(each)
 
 
 NAMING = Controller(
