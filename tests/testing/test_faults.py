@@ -154,14 +154,17 @@ def test_bad_faults_are_refused_at_once(cluster):
             attempt()
 
 
-def test_quiet_waits_for_a_client_and_names_one_that_never_rests(cluster, client):
-    with ThreadPoolExecutor() as pool, cluster.inject(Fault(delay="until lifted"), name="held"):
-        held = pool.submit(client.create, config_map("held"))
-        cluster.wait_until(lambda: cluster._interceptor._in_flight and cluster.requests.where(verb="get"))
-        with pytest.raises(kubeling.SettleError, match=r"not quiet for 0.5 s in 0.1 s: the last request was get /api"):
-            cluster.settle(0.1, quiet=0.5)
-    held.result()
-    assert cluster.settle(quiet=0.01) == {}
+def test_quiet_waits_for_a_clients_request_and_names_the_last(cluster, http, maps):
+    cluster.inject(Fault(delay=0.2), name="late")
+    with contextlib.closing(http.server.connect()) as connection:
+        headers = {**http.server.headers, "Content-Type": "application/json"}
+        connection.request("POST", maps, json.dumps(config_map("late")), headers)
+        # By the time that a new connection is answered, the server has read the other's request.
+        http.get("/version")
+        cluster.settle(quiet=0.01)
+        assert http.get(f"{maps}/late").code == 200
+    with pytest.raises(kubeling.SettleError, match=r"not quiet for 600 s in 0.1 s: the last request was get configmaps"):
+        cluster.settle(0.1, quiet=600)
 
 
 def test_wait_until_returns_the_value_or_the_last_failure(cluster, client):

@@ -118,7 +118,7 @@ def shell(process):
 @pytest.fixture
 def running(cluster, client):
     cluster.on_exec(shell, name="p")
-    client.apply([pod(), pod("unhandled"), pod("done", restartPolicy="Never")])
+    client.apply([pod(), pod("unhandled"), pod("waiting", "image-pull-error")])
     cluster.settle()
 
 
@@ -151,7 +151,7 @@ def test_exec_with_the_official_client_and_kr8s(cluster, official, running):
     assert (done.returncode, done.stderr) == (127, b"ls not found\n")
 
 
-def test_a_handler_is_stopped_when_its_client_goes(cluster, official, running):
+def test_a_handler_is_stopped_when_its_client_or_its_container_goes(cluster, client, official, running):
     from kubernetes.stream import stream
 
     ended = []
@@ -162,16 +162,36 @@ def test_a_handler_is_stopped_when_its_client_goes(cluster, official, running):
         finally:
             ended.append(process.command)
 
+    def start(command):
+        method = official.connect_get_namespaced_pod_exec
+        return stream(method, "p", "default", command=[command], stdout=True, _preload_content=False)
+
     cluster.on_exec(wait)
-    method = official.connect_get_namespaced_pod_exec
-    stream(method, "p", "default", command=["top"], stdout=True, _preload_content=False).close()
-    assert cluster.wait_until(lambda: ended) == [["top"]]
+    start("left").close()
+    assert cluster.wait_until(lambda: ended) == [["left"]]
+    session = start("stayed")
+    client.delete("pod/p")
+    session.run_forever(timeout=30)
+    assert (session.returncode, ended[1:]) == (143, [["stayed"]])
+
+
+def test_a_policy_can_refuse_a_command(client, kubectl, running):
+    rule = {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CONNECT"], "resources": ["pods/exec"]}
+    check = {"expression": "object.command[0] != 'greet'", "message": "no greetings"}
+    policy = {"matchConstraints": {"resourceRules": [rule]}, "validations": [check]}
+    header = {"apiVersion": "admissionregistration.k8s.io/v1", "metadata": {"name": "terse"}}
+    client.create({**header, "kind": "ValidatingAdmissionPolicy", "spec": policy})
+    binding = {"policyName": "terse", "validationActions": ["Deny"]}
+    client.create({**header, "kind": "ValidatingAdmissionPolicyBinding", "spec": binding})
+    assert "no greetings" in kubectl.attempt("exec", "p", "--", "greet").stderr
+    assert kubectl("exec", "p", "--", "upper") == ""
 
 
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
         (["exec", "unhandled", "--", "ls"], "give this one a function with Cluster.on_exec"),
+        (["exec", "waiting", "--", "ls"], 'container not found ("main")'),
         (["attach", "p"], "Kubeling does not implement pods/attach"),
         (["port-forward", "p", ":80"], "Kubeling does not implement pods/portforward"),
     ],

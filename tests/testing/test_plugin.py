@@ -48,6 +48,11 @@ def test_no_client_reaches_the_developers_cluster(cluster, project, tmp_path):
     assert [each.name for each in (tmp_path / ".kube").iterdir()] == ["config"]
 
 
+def test_clients_on_a_machine_that_has_no_kubeconfig(project):
+    status, output = project("unconfigured", KUBECONFIG="")
+    assert (status, "3 passed" in output) == (0, True), output
+
+
 def test_options_preloading_and_the_report_under_xdist(project, tmp_path):
     (elsewhere := tmp_path / "elsewhere").mkdir()
     _, output = project("options", "-n", "2", cwd=elsewhere)

@@ -253,10 +253,10 @@ class Cluster:
             now = time.monotonic()
             if (wait := max(began, self._interceptor.last_heard) + quiet - now) <= 0 or not quiet:
                 return parked
-            if now - began > timeout:
+            if now - began >= timeout:
                 last = f": the last request was {self.requests[-1]}" if self.requests else ""
                 raise SettleError(f"clients were not quiet for {quiet:g} s in {timeout:g} s{last}")
-            await asyncio.sleep(wait)
+            await asyncio.sleep(min(wait, began + timeout - now))
 
     @contextlib.contextmanager
     def _blaming_functions(self) -> Iterator[None]:

@@ -102,9 +102,8 @@ class Execution:
 
     def _end(self, code: int) -> None:
         self.thread.join()
-        if not self._is_stopped:
-            self._is_stopped = True
-            self._on_exit(code)
+        self._is_stopped = True
+        self._on_exit(code)
         self._set_working(False)
 
     def _set_working(self, is_working: bool) -> None:

@@ -35,6 +35,8 @@ class Programs:
         self._environment, self._logs = environment, logs
         # By the pod's UID, then by the container's ID.
         self._by_pod: dict[str, dict[str, _Running]] = {}
+        # By the pod's UID, each with the name of its container, with which it ends.
+        self._commands: dict[str, list[tuple[str, Execution]]] = {}
         self._executions: list[Execution] = []
         # For a run that must repeat exactly: a function runs only while nothing else does.
         self.take_turns = False
@@ -48,7 +50,7 @@ class Programs:
     def keep_running(
         self, pod: Obj, launches: Sequence[tuple[Launch, Run]], caches: Caches, on_exit: Callable[[], None]
     ) -> None:
-        """Starts those of these launches that are new, and stops the pod's others."""
+        """Starts those of these launches that are new, and stops whatever else runs in the pod."""
         uid, new = uid_of(pod), {}
         old = self._by_pod.pop(uid, {})
         for launch, run in launches:
@@ -65,11 +67,18 @@ class Programs:
             running.execution.stop()
         if new:
             self._by_pod[uid] = new
+        for name, command in self._commands.pop(uid, ()):
+            if not command.is_over and any(launch.container["name"] == name for launch, _ in launches):
+                self._commands.setdefault(uid, []).append((name, command))
+            else:
+                command.stop()
 
     def command(self, program: Program, launch: Launch, caches: Caches, arguments: Sequence[str]) -> Execution:
         """It waits on its client, so it is not counted as the cluster's work."""
         uncounted = replace(self._environment, activity=Activity())
-        return self._execution(program, launch, caches, uncounted, lambda proceed: proceed(), arguments)
+        command = self._execution(program, launch, caches, uncounted, lambda proceed: proceed(), arguments)
+        self._commands.setdefault(uid_of(launch.pod), []).append((launch.container["name"], command))
+        return command
 
     def working(self) -> list[str]:
         return [
@@ -78,7 +87,7 @@ class Programs:
 
     async def stop(self) -> None:
         """Stops every function, and gives each a moment to return."""
-        executions, self._executions, self._by_pod = self._executions, [], {}
+        executions, self._executions, self._by_pod, self._commands = self._executions, [], {}, {}
         for execution in executions:
             execution.stop()
         deadline = time.monotonic() + _EXIT_SECONDS
@@ -93,8 +102,9 @@ class Programs:
             self._logs.write(uid_of(launch.pod), output, self._environment.clock.now(), text)
 
         def exited(code: int) -> None:
-            running.exit_code = code
-            on_exit()
+            if self._by_pod.get(uid_of(launch.pod), {}).get(launch.container_id) is running:
+                running.exit_code = code
+                on_exit()
 
         output = self._new_log(launch)
         running = _Running(program, self._execution(program, launch, caches, self._environment, self._in_turn))

@@ -13,6 +13,7 @@ from typing import Any
 import pytest
 
 from kubeling._core.loop_thread import LoopThread
+from kubeling._schema.yaml import read_documents
 from kubeling.testing._fence import fence_off_other_clusters
 
 # Each would lead some client past its kubeconfig.
@@ -30,7 +31,7 @@ def as_default(kubeconfig: Path, *, is_local: bool) -> Iterator[None]:
         imported = [each for each in _GENERATED if f"{each}.config" in sys.modules]
         for package in imported:
             _point_generated(patch, package, str(kubeconfig))
-            _load_generated(package)
+            _load_generated(package, kubeconfig)
         _point_others(patch)
         try:
             yield
@@ -61,9 +62,11 @@ def _point_generated(patch: pytest.MonkeyPatch, package: str, kubeconfig: str) -
         patch.setattr(holder, "_default", None, raising=False)
 
 
-def _load_generated(package: str) -> None:
+def _load_generated(package: str, kubeconfig: Path) -> None:
     """For code that loaded its configuration once, when it was imported."""
-    loading = sys.modules[f"{package}.config"].load_kube_config(persist_config=False)
+    # Their own reading of YAML would be a tenth of a short test's time.
+    [document] = read_documents(kubeconfig.read_bytes())
+    loading = sys.modules[f"{package}.config"].load_kube_config_from_dict(document.value)
     if inspect.iscoroutine(loading):
         with contextlib.closing(LoopThread("kubeling-configuration")) as thread:
             thread.run(loading)

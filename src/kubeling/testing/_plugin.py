@@ -51,9 +51,9 @@ def kube_client(kube_cluster: Cluster) -> Client:
     return kube_cluster.client()
 
 
-@pytest.hookimpl(wrapper=True)
-def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
-    report = yield
+# The older kind of wrapper, since the newer would break every suite that has an older pluggy.
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, Any, None]:
+    report = (yield).get_result()
     if report.failed and REPORT in item.stash:
         report.sections.extend(item.stash[REPORT]())
-    return report

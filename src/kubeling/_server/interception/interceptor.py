@@ -90,10 +90,6 @@ class Interceptor:
             injection.lifted.set()
             self._injections.remove(injection)
 
-    def lift_all(self) -> None:
-        for injection in list(self._injections):
-            self.lift(injection)
-
     def drop_watches(self, matches: Callable[[Request], bool]) -> int:
         dropped = [each for each in self._watches if not each.is_dropped and matches(each.request)]
         for watch in dropped:
