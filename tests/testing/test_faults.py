@@ -163,7 +163,9 @@ def test_quiet_waits_for_a_clients_request_and_names_the_last(cluster, http, map
         http.get("/version")
         cluster.settle(quiet=0.01)
         assert http.get(f"{maps}/late").code == 200
-    with pytest.raises(kubeling.SettleError, match=r"not quiet for 600 s in 0.1 s: the last request was get configmaps"):
+    with pytest.raises(
+        kubeling.SettleError, match=r"not quiet for 600 s in 0.1 s: the last request was get configmaps"
+    ):
         cluster.settle(0.1, quiet=600)
 
 
