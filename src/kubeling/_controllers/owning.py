@@ -52,7 +52,7 @@ def orphans_wake(owners: Resource, children: Resource) -> Trigger:
             candidates = suitors(new, caches[owners], _by_anchor)
             yield from (owners.ref(each) for each in candidates if selector_of(each).matches(labels_of(new)))
 
-    return Trigger(children, wakes)
+    return Trigger(children, wakes, only_looks_up=True)
 
 
 async def claim(owner: Obj, resource: Resource, ctx: Context) -> list[Obj]:

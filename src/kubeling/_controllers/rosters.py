@@ -12,7 +12,7 @@ from typing import Generic, TypeVar
 
 from kubeling._controllers.groups import Groups
 from kubeling._controllers.owning import adopt_and_release, controlled_by, orphans_wake, selector_of
-from kubeling._core.objects import Obj, controller_of, dig, labels_of, name_of, namespace_of, uid_of
+from kubeling._core.objects import Obj, controller_of, dig, labels_of, name_of, uid_of
 from kubeling._core.pods import is_available, ready_since
 from kubeling._core.resources import PODS, Ref, Resource
 from kubeling._runtime.cache import Change
@@ -92,7 +92,7 @@ class Rosters(Generic[K]):
 
     @property
     def triggers(self) -> tuple[Trigger, ...]:
-        return Trigger(PODS, self._pod_changed), orphans_wake(self._owners, PODS)
+        return Trigger(PODS, self._pod_changed, only_looks_up=True), orphans_wake(self._owners, PODS)
 
     def of(self, owner: Obj, traits_of: Traits, ctx: Context, *, basis: object = None) -> Roster[K]:
         """`basis` is all that the traits take from anywhere but the pod. When it changes, every pod is read again."""
@@ -114,6 +114,6 @@ class Rosters(Generic[K]):
         self._rosters.pop(ctx.ref, None)
 
     def _pod_changed(self, change: Change, _caches: Caches) -> list[Ref]:
-        pod, owners = change.latest, filter(None, map(controller_of, change.sides))
-        names = {each["name"] for each in owners if each["kind"] == self._owners.kind}
-        return [self.touch(Ref(self._owners, namespace_of(pod), name), name_of(pod)) for name in sorted(names)]
+        (_, namespace, name), kind = change.ref, self._owners.kind
+        owners = (each["name"] for each in change.controllers if each["kind"] == kind)
+        return [self.touch(Ref(self._owners, namespace, each), name) for each in owners]

@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import logging
 import random
-import uuid
 from collections import deque
 from collections.abc import Callable, Coroutine
 from dataclasses import dataclass, field
@@ -18,13 +17,16 @@ log = logging.getLogger("kubeling")
 
 # No vowels, nor digits that look like them, so that a generated name spells no word.
 NAME_ALPHABET = "bcdfghjklmnpqrstvwxz2456789"
+_UUID_RANDOM_BITS = 0xFFFFFFFF_FFFF_0FFF_3FFF_FFFFFFFFFFFF
+_UUID_VERSION_4 = 0x00000000_0000_4000_8000_000000000000
 
 
 class Randomness(random.Random):
     """For names, UIDs and choices, which a seed may repeat. Never for secrets."""
 
     def uid(self) -> str:
-        return str(uuid.UUID(int=self.getrandbits(128), version=4))
+        digits = f"{self.getrandbits(128) & _UUID_RANDOM_BITS | _UUID_VERSION_4:032x}"
+        return f"{digits[:8]}-{digits[8:12]}-{digits[12:16]}-{digits[16:20]}-{digits[20:]}"
 
     def suffix(self) -> str:
         return "".join(self.choices(NAME_ALPHABET, k=5))

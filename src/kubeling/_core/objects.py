@@ -47,7 +47,11 @@ def with_value(obj: Obj, path: Sequence[str], value: Any) -> Obj:
 
 
 def with_metadata(obj: Obj, **fields: Any) -> Obj:
-    return {**obj, "metadata": edited(obj["metadata"], **fields)}
+    metadata = {**obj["metadata"], **fields}
+    for key, value in fields.items():
+        if value is None:
+            del metadata[key]
+    return {**obj, "metadata": metadata}
 
 
 def without_empty(**fields: Any) -> Obj:
@@ -111,9 +115,9 @@ def owners_of(obj: Obj) -> Sequence[Obj]:
 
 def controller_of(obj: Obj) -> Obj | None:
     """The reference to the one owner that manages this object."""
-    for owner in owners_of(obj):
+    for owner in obj["metadata"].get("ownerReferences") or ():
         if owner.get("controller"):
-            return owner
+            return owner  # type: ignore[no-any-return]
     return None
 
 

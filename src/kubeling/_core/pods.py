@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta
 
 from kubeling._core.conditions import condition_is_true, conditions_of, find_condition
-from kubeling._core.objects import Obj, dig, is_terminating
+from kubeling._core.objects import NOTHING, Obj, is_terminating
 from kubeling._core.times import parse_time
 
 
 def phase_of(pod: Obj) -> str:
-    return dig(pod, "status", "phase", default="")  # type: ignore[no-any-return]
+    return (pod.get("status") or NOTHING).get("phase", "")  # type: ignore[no-any-return]
 
 
 def node_of(pod: Obj) -> str:

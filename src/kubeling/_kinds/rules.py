@@ -59,7 +59,16 @@ class Rule:
             return [Required(at / self._path, self._required.detail)]
         if value is None and (value := self._absent) is None:
             return ()
-        return run(self._checks, value, at / self._path)
+        errors: list[FieldError] = []
+        at /= self._path
+        for check in self._checks:
+            errors += check(value, at)
+        return errors
+
+    @property
+    def needs(self) -> str | None:
+        """The key without which it finds nothing, if there is one."""
+        return None if self._required or self._absent is not None else self._keys[0]
 
     def sees_no_change(self, new: Obj, old: Obj) -> bool:
         return dig(new, *self._keys) is dig(old, *self._keys)
@@ -73,7 +82,17 @@ def run(checks: Iterable[Check], value: Any, at: Path) -> list[FieldError]:
 
 
 def all_of(*checks: Check) -> Check:
-    return lambda value, at: run(checks, value, at)
+    """Most of a struct's fields are absent, and their rules are not even called."""
+    table = [(check.needs if isinstance(check, Rule) else None, check) for check in checks]
+
+    def check_all(value: Any, at: Path) -> list[FieldError]:
+        errors: list[FieldError] = []
+        for key, check in table:
+            if key is None or key in value:
+                errors += check(value, at)
+        return errors
+
+    return check_all
 
 
 def if_set(*checks: Check) -> Check:
@@ -83,7 +102,8 @@ def if_set(*checks: Check) -> Check:
 
 def each(*checks: Check) -> Check:
     """For every item of a list."""
-    return lambda items, at: [error for index, item in enumerate(items) for error in run(checks, item, at / index)]
+    check = all_of(*checks)
+    return lambda items, at: [error for index, item in enumerate(items) for error in check(item, at / index)]
 
 
 def each_value(*checks: Check) -> Check:

@@ -52,7 +52,7 @@ class Kubelet:
         triggers = (
             Trigger(PODS, self._let_go),
             Trigger(NODES, _pods_of_revived),
-            *(Trigger(each, _pods_in_need) for each in NEEDED_RESOURCES),
+            *(Trigger(each, _pods_in_need, only_looks_up=True) for each in NEEDED_RESOURCES),
         )
         return Controller(
             "kubelet",

@@ -59,10 +59,26 @@ def applied(call: Call, codec: Codec, tracker: FieldTracker, live: Obj | None, c
         obj = bodies.decode(call, codec, Body(merged, config.complaints), live)
     except ValueError as error:
         raise ApiError(f"failed to convert new object to proper version: {error}") from None
+    if call.served.is_custom:
+        obj = _with_nulls(obj, merged)
     if live is None and uid_of(obj):
         cause = f"uid mismatch: the provided object specified uid {uid_of(obj)}, and no existing object was found"
         raise conflict(call.served.resource, call.name, cause)
     return bodies.placed(call, obj)
+
+
+def _with_nulls(decoded: Any, sent: Any) -> Any:
+    """Any other write drops a null that the schema does not allow. An apply keeps it, and validation refuses it."""
+    if decoded is sent or type(decoded) is not type(sent) or type(sent) not in (dict, list):
+        return decoded
+    if type(sent) is list:
+        restored: Any = [*map(_with_nulls, decoded, sent)] if len(decoded) == len(sent) else decoded
+    else:
+        restored = {key: None for key, item in sent.items() if item is None}
+        restored |= {
+            key: item if key == "metadata" else _with_nulls(item, sent.get(key)) for key, item in decoded.items()
+        }
+    return decoded if restored == decoded else restored
 
 
 def _checked_configuration(codec: Codec, value: Any) -> Obj:

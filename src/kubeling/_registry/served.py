@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from kubeling._core.api import DiscoveredResource
 from kubeling._core.objects import Obj
@@ -16,6 +16,7 @@ from kubeling._store.backend import Key
 from kubeling._store.records import Record
 
 
+@lru_cache(maxsize=256)
 def collection_of(resource: Resource) -> str:
     return str(STORED_AS.get(resource, resource))
 

@@ -30,7 +30,8 @@ class Stored:
         self._store = store
 
     def record(self, ref: Ref) -> Record | None:
-        return self._store.get(key_of(ref))
+        resource, namespace, name = ref
+        return self._store.collection(collection_of(resource)).get(namespace, name)
 
     def get(self, ref: Ref) -> Obj | None:
         record = self.record(ref)

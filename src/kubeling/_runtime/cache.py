@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
-from typing import NamedTuple
 
 from kubeling._core.objects import Obj, controller_of, namespace_of
 from kubeling._core.pods import node_of
-from kubeling._core.resources import Ref, Resource
+from kubeling._core.resources import Resource
 
 # The values under which an object is found. It must be a module's own function, since it also names the index.
 Index = Callable[[Obj], Iterable[Hashable]]
@@ -30,26 +29,22 @@ def by_node(pod: Obj) -> Iterable[str]:
     return (node_of(pod),)
 
 
-class Change(NamedTuple):
-    """An object that is replaced by another of its name makes two changes: one ends, and one begins."""
+class Change:
+    """An object that is replaced by another of its name makes two changes: one ends, and one begins.
 
-    resource: Resource
-    old: Obj | None
-    new: Obj | None
+    Dozens of triggers see each change, so what most of them ask is worked out once.
+    """
 
-    @property
-    def latest(self) -> Obj:
-        latest = self.new or self.old
-        assert latest
-        return latest
+    __slots__ = ("controllers", "latest", "new", "old", "ref", "resource", "sides")
 
-    @property
-    def ref(self) -> Ref:
-        return self.resource.ref(self.latest)
-
-    @property
-    def sides(self) -> list[Obj]:
-        return [each for each in (self.old, self.new) if each]
+    def __init__(self, resource: Resource, old: Obj | None, new: Obj | None) -> None:
+        self.resource, self.old, self.new = resource, old, new
+        self.sides = [each for each in (old, new) if each]
+        self.latest = self.sides[-1]
+        self.ref = resource.ref(self.latest)
+        # The references to whatever controlled it before, and controls it now, each once.
+        before, after = old and controller_of(old), new and controller_of(new)
+        self.controllers = [each for each in (before, None if after == before else after) if each]
 
 
 class Cache:
@@ -86,7 +81,7 @@ class Cache:
             self._objects.pop(key, None)
         for index, entries in self._indexes.items():
             values = tuple(index(obj)) if obj else ()
-            for value in index(old) if old else ():
+            for value in index(old) if old and entries else ():
                 if value not in values and value in entries:
                     entries[value].pop(key, None)
                     if not entries[value]:

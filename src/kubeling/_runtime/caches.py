@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 from collections.abc import Callable, Iterable
+from typing import NamedTuple
 
 from kubeling._core.api import Api, Discovery
 from kubeling._core.conditions import condition_is_true
@@ -21,7 +22,12 @@ EVERY_RESOURCE = Resource("*", "*", "*", "*")
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 30.0
 
-Observer = Callable[[Change], None]
+
+class Observer(NamedTuple):
+    wakes: Callable[[Change, Caches], Iterable[Ref]]
+    wake: Callable[[Ref], None]
+    # It is not asked while there is no object of this resource.
+    needs: Resource | None = None
 
 
 def _identity(resource: Resource) -> tuple[str, str]:
@@ -34,17 +40,19 @@ class Caches:
         self._informers: dict[tuple[str, str], Informer] = {}
         self._declared: dict[Resource, list[Observer]] = {}
         self._observers_of_all: list[Observer] = []
+        self._audiences: dict[Resource, list[tuple[Observer, object]]] = {}
         self._by_kind: dict[tuple[str, str], Resource] = {}
         self._wakeup, self._is_outdated, self._pause = asyncio.Event(), False, _FIRST_PAUSE
         self.on_rediscovery: list[Callable[[], None]] = []
 
     def __getitem__(self, resource: Resource) -> Cache:
         """The cache of a resource that some controller declared."""
-        return self._informers[_identity(resource)].cache
+        return self._informers[resource.group, resource.plural].cache
 
     def get(self, ref: Ref) -> Obj | None:
-        informer = self.informer(ref.resource)
-        return informer.cache.get(ref.namespace, ref.name) if informer else None
+        resource, namespace, name = ref
+        informer = self._informers.get((resource.group, resource.plural))
+        return informer.cache.get(namespace, name) if informer else None
 
     def informer(self, resource: Resource) -> Informer | None:
         return self._informers.get(_identity(resource))
@@ -64,8 +72,8 @@ class Caches:
     async def start(self) -> None:
         """Returns once each declared resource is listed, and every other has been tried."""
         if self._observers_of_all:
-            self.declare(CUSTOM_RESOURCE_DEFINITIONS, self._definitions_changed)
-            self.declare(API_SERVICES, self._definitions_changed)
+            for resource in (CUSTOM_RESOURCE_DEFINITIONS, API_SERVICES):
+                self.declare(resource, Observer(lambda change, _: [change.ref], self._definitions_changed))
         self._follow(self._declared)
         if self._observers_of_all:
             self._adopt(await self._api.discover())
@@ -85,11 +93,18 @@ class Caches:
                 self._informers[_identity(resource)] = Informer(self._api, resource, self._environment, self._notify)
 
     def _notify(self, change: Change) -> None:
-        for observer in (*self._declared.get(change.resource, ()), *self._observers_of_all):
+        for (wakes, wake, _), objects in self._audiences.get(change.resource) or self._audience_of(change.resource):
             try:
-                observer(change)
+                for ref in wakes(change, self) if objects else ():
+                    wake(ref)
             except Exception:
                 log.exception("a controller's trigger failed on %s", printable(str(change.ref)))
+
+    def _audience_of(self, resource: Resource) -> list[tuple[Observer, object]]:
+        """Each observer, with what is false while it need not be asked."""
+        observers = (*self._declared.get(resource, ()), *self._observers_of_all)
+        self._audiences[resource] = [(each, self[each.needs].all() if each.needs else True) for each in observers]
+        return self._audiences[resource]
 
     def _adopt(self, discovery: Discovery) -> None:
         self._by_kind = {(each.resource.api_version, each.resource.kind): each.resource for each in discovery.resources}
@@ -98,9 +113,10 @@ class Caches:
         for resource in self.resources():
             if not (resource in wanted or resource in self._declared or resource.api_version in discovery.failures):
                 self._informers.pop(_identity(resource)).stop()
+                self._audiences.pop(resource, None)
         self._follow(wanted)
 
-    def _definitions_changed(self, _change: Change) -> None:
+    def _definitions_changed(self, _ref: Ref) -> None:
         if not self._is_outdated:
             self._is_outdated = True
             self._environment.activity.begin()

@@ -46,6 +46,8 @@ class Trigger(NamedTuple):
 
     resource: Resource
     wakes: Callable[[Change, Caches], Iterable[Ref]]
+    # Whether all it does is find existing objects to wake. While the controller has none, it is then not asked.
+    only_looks_up: bool = False
 
 
 @dataclass(frozen=True)

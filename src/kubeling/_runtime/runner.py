@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections import Counter, OrderedDict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta
 from functools import partial
 from typing import cast
@@ -13,11 +13,10 @@ from kubeling._core.api import Api
 from kubeling._core.clock import Timer
 from kubeling._core.environment import Environment, log
 from kubeling._core.errors import AlreadyExistsError, ConflictError, KubelingError, NotFoundError
-from kubeling._core.objects import controller_of, namespace_of
 from kubeling._core.resources import Ref, split_api_version
 from kubeling._core.text import printable
 from kubeling._runtime.cache import Change
-from kubeling._runtime.caches import EVERY_RESOURCE, Caches
+from kubeling._runtime.caches import EVERY_RESOURCE, Caches, Observer
 from kubeling._runtime.controller import Context, Controller, Requeue, Trigger
 from kubeling._runtime.events import Recorder
 from kubeling._runtime.own_writes import OwnWrites
@@ -45,11 +44,12 @@ class Runner:
         # While someone waits for the cluster to settle: how often each key has run.
         self.tallies: list[Counter[str]] = []
 
-        caches.declare(controller.reconciles, self._own_change)
+        caches.declare(controller.reconciles, Observer(self._own_change, self.wake))
         for resource in controller.reads:
             caches.declare(resource)
-        for trigger in (*controller.triggers, *(Trigger(each, self._controllers_of) for each in controller.owns)):
-            caches.declare(trigger.resource, partial(self._triggered, trigger))
+        owned = (Trigger(each, self._controllers_of, not controller.run_if_absent) for each in controller.owns)
+        for resource, wakes, only_looks_up in (*controller.triggers, *owned):
+            caches.declare(resource, Observer(wakes, self.wake, controller.reconciles if only_looks_up else None))
         if EVERY_RESOURCE in (controller.reconciles, *(each.resource for each in controller.triggers)):
             caches.on_rediscovery.append(self._retry_parked)
 
@@ -81,22 +81,18 @@ class Runner:
     def running(self) -> list[str]:
         return [self.describe(ref) for ref in self._running]
 
-    def _own_change(self, change: Change) -> None:
+    def _own_change(self, change: Change, _caches: Caches) -> Iterable[Ref]:
         if change.new is None and not self.controller.run_if_absent:
-            self._forget(change.ref)
-        elif self.controller.when(change):
-            self.wake(change.ref)
-
-    def _triggered(self, trigger: Trigger, change: Change) -> None:
-        for ref in trigger.wakes(change, self._caches):
-            self.wake(ref)
+            if self._timers or self._failures:
+                self._forget(change.ref)
+            return ()
+        return (change.ref,) if self.controller.when(change) else ()
 
     def _controllers_of(self, change: Change, _caches: Caches) -> Iterator[Ref]:
         resource = self.controller.reconciles
-        for obj in change.sides:
-            owner = controller_of(obj)
-            if owner and owner["kind"] == resource.kind and split_api_version(owner["apiVersion"])[0] == resource.group:
-                yield Ref(resource, namespace_of(obj) if resource.namespaced else "", owner["name"])
+        for owner in change.controllers:
+            if owner["kind"] == resource.kind and split_api_version(owner["apiVersion"])[0] == resource.group:
+                yield Ref(resource, change.ref.namespace if resource.namespaced else "", owner["name"])
 
     def _retry_parked(self) -> None:
         for ref in list(self.parked):

@@ -8,9 +8,11 @@ later steps can skip it by identity.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 from kubeling._core.field_errors import ROOT, Path
+from kubeling._core.memo import Memo, fingerprint
 from kubeling._core.objects import NOTHING, Obj, same
 from kubeling._schema.json_text import check_depth
 from kubeling._schema.scalars import READERS, ZEROS, TypeMismatchError
@@ -40,12 +42,26 @@ class Decoder:
         self._shape, self._defaults = shape, defaults
         self._structs: dict[str, _Decode] = {}
         self._decode = self._compile(shape)
+        self._specs = Memo[Any]()
 
     def decode(self, value: Any, stored: Obj | None = None) -> Decoded:
         """Raises ValueError."""
         strays: list[str] = []
+        # The replicas of a template share one decoded spec, as an update shares the stored one.
+        if stored is None and type(value) is dict and "spec" in value and "spec" in self._shape.fields:
+            spec = self._specs.recall(fingerprint(value["spec"]), partial(self._flawless_spec, value["spec"]))
+            if spec:
+                value, stored = {**value, "spec": spec}, {"spec": spec}
         decoded = self._decode(value, stored, strays)
         return Decoded(decoded, list(_unknown_fields(self._shape, value, ROOT)) if strays else [])
+
+    def _flawless_spec(self, value: Any) -> Any:
+        strays: list[str] = []
+        try:
+            spec = self._compile(self._shape.fields["spec"].shape)(value, None, strays)
+        except ValueError:
+            return None
+        return None if strays else spec
 
     def _compile(self, shape: Shape) -> _Decode:
         if shape.form is Form.LIST and shape.element:

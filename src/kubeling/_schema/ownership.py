@@ -2,11 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from kubeling._core.errors import ApiError, BadRequestError, ConflictError
-from kubeling._core.objects import Obj, annotations_of, dig, edited, name_of, namespace_of, with_metadata, with_value
+from kubeling._core.memo import Memo, fingerprint
+from kubeling._core.objects import (
+    Obj,
+    annotations_of,
+    dig,
+    edited,
+    name_of,
+    namespace_of,
+    with_metadata,
+    with_value,
+    without_empty,
+)
 from kubeling._core.resources import split_api_version
 from kubeling._core.text import quote
 from kubeling._schema import field_sets, structure
@@ -58,7 +69,9 @@ def with_entries(obj: Obj, entries: Iterable[Obj]) -> Obj:
 def entry_for(manager: Manager, api_version: str, fields: dict[str, Any], time: str | None) -> Obj:
     entry: Obj = {"manager": manager.name, "operation": manager.operation, "apiVersion": api_version, "time": time}
     entry |= {"fieldsType": "FieldsV1", "fieldsV1": field_sets.interned(fields), "subresource": manager.subresource}
-    return {key: value for key, value in entry.items() if value}
+    if not manager.subresource:
+        del entry["subresource"]
+    return entry if manager.name and time else without_empty(**entry)
 
 
 def taken_from(entries: Entries, fields: FieldSet) -> Entries:
@@ -88,8 +101,14 @@ class FieldTracker:
         self._shape, self._empty, self._subresource = shape, empty, subresource
         self._api_version: str = empty["apiVersion"]
         self._ignored = field_sets.of_paths([*_NEVER_OWNED, *ignored])
+        self._written, self._applied = Memo[FieldSet](), Memo[FieldSet]()
 
     def update(self, live: Obj | None, new: Obj, manager_name: str, now: str) -> Obj:
+        if live is None and "managedFields" not in new["metadata"]:
+            fields = _once(
+                self._written, new, lambda: structure.compare(self._shape, self._empty, new, self._ignored)[0]
+            )
+            return self._with_first_manager(new, Manager(manager_name, "Update", self._api_version, ""), fields, now)
         entries = entries_of(live) if self._subresource else _entries_sent(new, live)
         # An object whose entries were cleared stays untracked until someone applies to it.
         if entries or live is None:
@@ -98,11 +117,14 @@ class FieldTracker:
 
     def apply(self, live: Obj | None, config: Obj, manager_name: str, now: str, *, force: bool) -> Obj:
         """The merged object, not yet decoded. Raises `ApiError`."""
-        manager, stated = Manager(manager_name, "Apply", "", self._subresource), self._stated(config)
-        entries = entries_of(live)
-        if live is not None and not entries:
-            entries = self._record_update({}, self._empty, live, "before-first-apply", now)
-        live, previous = live or self._empty, entries.pop(manager, None)
+        manager = Manager(manager_name, "Apply", "", self._subresource)
+        if live is None:
+            fields = _once(self._applied, config, lambda: self._tracked(self._stated(config)))
+            merged = _with_last_applied(structure.merge(self._shape, self._empty, config), config, manager_name)
+            return self._with_first_manager(merged, manager, fields, now)
+        stated = self._stated(config)
+        entries = entries_of(live) or self._record_update({}, self._empty, live, "before-first-apply", now)
+        previous = entries.pop(manager, None)
 
         merged = structure.merge(self._shape, live, config)
         if previous:
@@ -118,15 +140,18 @@ class FieldTracker:
         entries = taken_from(entries, union(changed, removed))
         if fields := self._tracked(stated):
             entries[manager] = entry_for(manager, self._api_version, fields, time or None)
-        if manager_name == "kubectl" and dig(merged, "metadata", "annotations", LAST_APPLIED):
-            merged = _with_last_applied(merged, config)
-        return with_entries(merged, entries.values())
+        return with_entries(_with_last_applied(merged, config, manager_name), entries.values())
+
+    def _with_first_manager(self, obj: Obj, manager: Manager, fields: FieldSet, now: str) -> Obj:
+        return with_metadata(
+            obj, managedFields=[entry_for(manager, self._api_version, fields, now)] if fields else None
+        )
 
     def _tracked(self, fields: FieldSet) -> FieldSet:
         return difference(fields, self._ignored, with_descendants=True)
 
     def _record_update(self, entries: Entries, live: Obj, new: Obj, manager_name: str, now: str) -> Entries:
-        changed, removed = map(self._tracked, structure.compare(self._shape, live, new))
+        changed, removed = structure.compare(self._shape, live, new, self._ignored)
         manager = Manager(manager_name, "Update", self._api_version, self._subresource)
         own = entries.pop(manager, None) if changed else None
         entries = taken_from(entries, union(changed, removed))
@@ -170,6 +195,14 @@ def with_sound_entries(new: Obj, before: Obj) -> Obj:
     return with_entries(new, _entries_sent(new, before).values()) if "managedFields" in new["metadata"] else new
 
 
+def _once(memo: Memo[FieldSet], obj: Obj, fields_of: Callable[[], FieldSet]) -> FieldSet:
+    """New objects that differ only in their names have the same fields. One without a spec may be a Secret."""
+    if "spec" not in obj:
+        return fields_of()
+    anonymous = {**obj, "metadata": {**obj["metadata"], "name": type(obj["metadata"].get("name")).__name__}}
+    return memo.recall(fingerprint(anonymous), fields_of)
+
+
 def _entries_sent(new: Obj, live: Obj | None) -> Entries:
     """A client may rewrite the entries, or clear them with one that is empty. Malformed ones are ignored."""
     sent = new["metadata"].get("managedFields")
@@ -205,9 +238,11 @@ def _capped(entries: Entries) -> Entries:
     return entries
 
 
-def _with_last_applied(obj: Obj, config: Obj) -> Obj:
+def _with_last_applied(obj: Obj, config: Obj, manager_name: str) -> Obj:
     """Keeps the annotation true, so that the user can go back to client-side apply."""
     path = ("metadata", "annotations", LAST_APPLIED)
+    if manager_name != "kubectl" or not dig(obj, *path):
+        return obj
     obj = with_value(obj, path, canonical_json(with_value(config, path, None)).decode() + "\n")
     size = sum(len(key) + len((value or "").encode()) for key, value in annotations_of(obj).items())
     return obj if size <= _MAX_ANNOTATION_BYTES else with_value(obj, path, None)

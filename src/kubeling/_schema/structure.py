@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from kubeling._core.objects import NOTHING, same
+from kubeling._core.objects import NOTHING, Obj, same
 from kubeling._core.text import show, summarize
 from kubeling._schema import field_sets
-from kubeling._schema.field_sets import LEAF, FieldSet, canonical_json, is_member, node
+from kubeling._schema.field_sets import LEAF, FieldSet, canonical_json, difference, is_member, node
 from kubeling._schema.shapes import DEDUCED, Form, Shape
 
 _ABSENT: Any = object()
@@ -31,6 +31,8 @@ class _Repeated(list[Any]):
 def _item_key(shape: Shape, item: Any) -> str:
     if not shape.keys or type(item) is not dict or not shape.element:
         return "v:" + canonical_json(item).decode()
+    if len(shape.keys) == 1 and (value := item.get(shape.keys[0])) is not None:
+        return "k:" + canonical_json({shape.keys[0]: value}).decode()
     fields = shape.element.fields
     values = ((key, item.get(key, fields[key].default if key in fields else None)) for key in shape.keys)
     return "k:" + canonical_json({key: value for key, value in values if value is not None}).decode()
@@ -73,8 +75,48 @@ def _everything(shape: Shape, value: Any) -> dict[str, Any]:
     return fields if len(fields) > 1 else LEAF
 
 
-def compare(shape: Shape, old: Any, new: Any) -> tuple[FieldSet, FieldSet]:
-    """The fields that `new` adds or changes, and those that it removes."""
+def compare(shape: Shape, old: Any, new: Any, ignored: FieldSet = None) -> tuple[FieldSet, FieldSet]:
+    """The fields that `new` adds or changes, and those that it removes, but for the `ignored` and all below them."""
+    if type(old) is dict and type(new) is dict and not shape.atomic:
+        return _compare_objects(shape, old, new, ignored or NOTHING)
+    changed, removed = _compare_parts(shape, old, new)
+    if ignored:
+        return difference(changed, ignored, with_descendants=True), difference(removed, ignored, with_descendants=True)
+    return changed, removed
+
+
+def _compare_objects(shape: Shape, old: Obj, new: Obj, ignored: Mapping[str, Any]) -> tuple[FieldSet, FieldSet]:
+    """Most of every write's comparison happens here, so it builds nothing for a field that is unchanged."""
+    changed, removed = {}, {}
+    for name, child in new.items():
+        previous = old.get(name, _ABSENT)
+        if previous is child or (below := ignored.get(key := f"f:{name}")) == LEAF:
+            continue
+        if type(child) is str and (previous is _ABSENT or type(previous) is str):
+            if previous != child:
+                changed[key] = LEAF
+            continue
+        inner = shape.child(name) or DEDUCED
+        if previous is _ABSENT:
+            inner_changed, inner_removed = _all_but(below, inner, child), None
+        else:
+            inner_changed, inner_removed = compare(inner, previous, child, below)
+        if inner_changed is not None:
+            changed[key] = inner_changed
+        if inner_removed is not None:
+            removed[key] = inner_removed
+    for name in old.keys() - new.keys():
+        if (gone := _all_but(ignored.get(f"f:{name}"), shape.child(name) or DEDUCED, old[name])) is not None:
+            removed[f"f:{name}"] = gone
+    return changed or None, removed or None
+
+
+def _all_but(ignored: FieldSet, shape: Shape, value: Any) -> FieldSet:
+    everything = _everything(shape, value)
+    return everything if ignored is None else difference(everything, ignored, with_descendants=True)
+
+
+def _compare_parts(shape: Shape, old: Any, new: Any) -> tuple[FieldSet, FieldSet]:
     before, after = _parts(shape, old), _parts(shape, new)
     if not before and not after:
         return (None if same(old, new) else LEAF), None
@@ -165,7 +207,10 @@ def _interleave(shape: Shape, live: list[Any], stated: dict[str, Any], shared: l
 
 
 def without_released(shape: Shape, value: Any, released: dict[str, Any], owned: FieldSet) -> Any:
-    """Removes the fields of `released` that are not `owned`. A named struct is owned while any part of it is."""
+    """Removes the fields of `released` that are not `owned`. A named struct is owned while any part of it is.
+
+    What this empties becomes null, as in Kubernetes, even if the configuration states it as empty.
+    """
     parts = _parts(shape, value)
     if not parts:
         return value
@@ -181,6 +226,6 @@ def without_released(shape: Shape, value: Any, released: dict[str, Any], owned: 
         return value
     if type(value) is dict:
         entries = ((key, replaced.get(f"f:{key}", child)) for key, child in value.items())
-        return {key: child for key, child in entries if child is not _ABSENT}
+        return {key: child for key, child in entries if child is not _ABSENT} or None
     items = (replaced.get(_item_key(shape, item), item) for item in value)
-    return [item for item in items if item is not _ABSENT]
+    return [item for item in items if item is not _ABSENT] or None

@@ -22,7 +22,7 @@ class Request:
     method: str
     path: str
     query: dict[str, list[str]]
-    # By lower-case name.
+    # By lower-case name. The connection's next request may share them.
     headers: dict[str, list[str]]
     body: bytes
     # The user in the connection's client certificate.

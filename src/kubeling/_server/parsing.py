@@ -41,8 +41,10 @@ class RequestParser:
         self._target = b""
         self._headers: dict[str, list[str]] = {}
         self._body = bytearray()
-        self._has_headers = self._has_progressed = False
-        self._head_size = self._unreported = self._drawn = 0
+        self._fields: list[tuple[bytes, bytes]] = []
+        self._known_fields: list[tuple[bytes, bytes]] = []
+        self._has_progressed = False
+        self._head_size = self._unread_size = self._drawn = 0
         self._refusal: ApiError | None = None
 
     def feed(self, data: bytes) -> bytes:
@@ -53,7 +55,7 @@ class RequestParser:
         try:
             self._parser.feed_data(data)
             if self.is_inside_request:
-                self._count_unreported(len(data))
+                self._count_unread(len(data))
         except httptools.HttpParserUpgrade as upgrade:
             return data[upgrade.args[0] :]
         except httptools.HttpParserError as error:
@@ -65,25 +67,31 @@ class RequestParser:
 
     def close(self) -> None:
         self._budget.left += self._drawn
-        self._parser, self._drawn, self._headers, self._body = None, 0, {}, bytearray()
+        self._parser, self._drawn, self._fields, self._body = None, 0, [], bytearray()
 
     def on_message_begin(self) -> None:
-        self.is_inside_request, self._has_headers, self._refusal = True, False, None
-        self._target, self._headers, self._head_size = b"", {}, 0
+        self.is_inside_request, self._refusal = True, None
+        self._target, self._fields, self._unread_size = b"", [], 0
         self._recipient.request_begins()
 
     def on_url(self, part: bytes) -> None:
         self._target += part
-        self._count_head(len(part))
 
     def on_header(self, name: bytes, value: bytes) -> None:
-        self._count_head(len(name) + len(value) + _HEADER_OVERHEAD)
-        # A trailer must not pass for a header.
-        if not self._has_headers:
-            self._headers.setdefault(name.decode().lower(), []).append(value.decode(errors="replace").rstrip(" \t"))
+        self._fields.append((name, value))
 
     def on_headers_complete(self) -> None:
-        headers, self._has_headers = self._headers, True
+        # A trailer goes to the new list, and so does not pass for a header.
+        fields, self._fields, self._has_progressed = self._fields, [], True
+        # A client repeats its headers from one request to the next.
+        if fields != self._known_fields:
+            self._known_fields, self._headers, self._head_size = fields, {}, 0
+            for name, value in fields:
+                self._headers.setdefault(name.decode().lower(), []).append(value.decode(errors="replace").rstrip(" \t"))
+                self._head_size += len(name) + len(value) + _HEADER_OVERHEAD
+        if self._head_size + len(self._target) > _ALWAYS_TAKEN_BYTES:
+            self._check_head(self._head_size + len(self._target))
+        headers = self._headers
         if "transfer-encoding" in headers and [each.lower() for each in headers["transfer-encoding"]] != ["chunked"]:
             raise ApiError("unsupported transfer encoding", code=501)
         if len(headers.get("host", ())) != 1 and self._parser and self._parser.get_http_version() != "1.0":
@@ -103,11 +111,11 @@ class RequestParser:
         self._body += part
         if len(self._body) > self._limits.body_bytes:
             self._refusal = too_large(f"limit is {self._limits.body_bytes}")
-        elif not self._draw(self._head_size + len(self._body)):
+        elif not self._draw(self._head_size + len(self._target) + len(self._body)):
             self._refusal = _over_budget()
         if self._refusal:
             self._body.clear()
-            self._draw(self._head_size)
+            self._draw(self._head_size + len(self._target))
 
     def on_message_complete(self) -> None:
         parser, self.is_inside_request = self._parser, False
@@ -119,20 +127,17 @@ class RequestParser:
         request = self._refusal or Request(method, path, query, self._headers, bytes(self._body), self._certified)
         arrival, self._drawn = Arrival(request, keep_alive, self._drawn), 0
         self._body.clear()
+        if self._head_size > _ALWAYS_TAKEN_BYTES:
+            self._known_fields, self._headers, self._head_size = [], {}, 0
         if not keep_alive:
             self.close()
         self._recipient.request_arrived(arrival)
 
-    def _count_head(self, size: int) -> None:
-        self._has_progressed = True
-        self._head_size += size
-        if self._head_size > _ALWAYS_TAKEN_BYTES:
-            self._check_head(self._head_size)
-
-    def _count_unreported(self, size: int) -> None:
+    def _count_unread(self, size: int) -> None:
         """httptools gathers a header before it calls back, so an endless one shows only as bytes with no effect."""
-        self._unreported = 0 if self._has_progressed else self._unreported + size
-        self._check_head(self._head_size + self._unreported)
+        self._unread_size = 0 if self._has_progressed else self._unread_size + size
+        if self._unread_size:
+            self._check_head(self._unread_size + _HEADER_OVERHEAD * len(self._fields))
 
     def _check_head(self, size: int) -> None:
         if size > self._limits.header_bytes:

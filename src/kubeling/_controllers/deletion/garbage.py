@@ -38,6 +38,13 @@ def _owner_ref(reference: Obj, dependent: Obj, caches: Caches) -> Ref | None:
     return resource and Ref(resource, namespace_of(dependent) if resource.namespaced else "", reference["name"])
 
 
+def _is_cached(reference: Obj, dependent: Obj, caches: Caches) -> bool:
+    """Whether the owner is known to be there, and to be staying."""
+    ref = _owner_ref(reference, dependent, caches)
+    owner = caches.get(ref) if ref else None
+    return owner is not None and uid_of(owner) == reference["uid"] and not _is_waiting(owner)
+
+
 class _Collector:
     def __init__(self) -> None:
         # By the owner's UID.
@@ -46,11 +53,12 @@ class _Collector:
         # Owners seen to go while they had dependents. Their kind may have gone too, so that no read can confirm it.
         self._departed: set[str] = set()
 
-    def observe(self, change: Change, _caches: Caches) -> Iterator[Ref]:
-        if change.resource == EVENTS:
-            return
+    def observe(self, change: Change, caches: Caches) -> Iterator[Ref]:
         old, new, uid = change.old, change.new, uid_of(change.latest)
         before, after = owners_of(old) if old else (), owners_of(new) if new else ()
+        is_routine = new and before == after and not is_terminating(new) and not self._is_going(uid)
+        if is_routine or change.resource == EVENTS:
+            return
         if before != after:
             self._relink(change.ref, {each["uid"] for each in before}, {each["uid"] for each in after})
             yield from (self._waiting[each["uid"]] for each in before if each["uid"] in self._waiting)
@@ -64,8 +72,13 @@ class _Collector:
             self._departed.add(uid)
         if not new or (_is_waiting(new) and not _is_waiting(old)):
             yield from list(self._dependents.get(uid, ()))
-        if new and ((after and before != after) or _is_waiting(new) or _is_deleted_with(new, ORPHAN_FINALIZER)):
+        # An owner that is cached wakes its dependents when it goes.
+        is_in_doubt = new and before != after and not all(_is_cached(each, new, caches) for each in after)
+        if is_in_doubt or _is_waiting(new) or _is_deleted_with(new, ORPHAN_FINALIZER):
             yield change.ref
+
+    def _is_going(self, uid: str) -> bool:
+        return uid in self._departed or uid in self._waiting
 
     def _relink(self, ref: Ref, before: set[str], after: set[str]) -> None:
         for uid in after:
@@ -126,8 +139,7 @@ class _Collector:
                 dependent, "OwnerRefInvalidNamespace", f"ownerRef {owner} does not exist in namespace {quote('')}"
             )
             raise _UnownableError
-        cached = ctx.caches.get(ref)
-        if cached and uid_of(cached) == uid and not _is_waiting(cached):
+        if _is_cached(reference, dependent, ctx.caches):
             return _Owner.PRESENT
         try:
             live = await ctx.api.get(ref)

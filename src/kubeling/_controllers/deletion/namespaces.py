@@ -14,7 +14,7 @@ from kubeling._core.api import Preconditions, Propagation
 from kubeling._core.concurrency import in_batches
 from kubeling._core.conditions import conditions_of, with_condition
 from kubeling._core.errors import ConflictError, KubelingError, NotFoundError, conflict
-from kubeling._core.objects import Obj, finalizers_of, is_terminating, name_of, namespace_of, uid_of
+from kubeling._core.objects import Obj, finalizers_of, is_terminating, name_of, uid_of
 from kubeling._core.resources import NAMESPACES, PODS, Ref, Resource
 from kubeling._runtime.cache import Change
 from kubeling._runtime.caches import EVERY_RESOURCE, Caches
@@ -167,7 +167,7 @@ def _conditions(namespace: Obj, problems: Mapping[str, str], ctx: Context) -> Se
 
 def _content_changed(change: Change, caches: Caches) -> Iterator[Ref]:
     old, new = change.old, change.new
-    if _awaits_sweep(caches[NAMESPACES].get("", name := namespace_of(change.latest))) and not (
+    if _awaits_sweep(caches[NAMESPACES].get("", name := change.ref.namespace)) and not (
         old and new and finalizers_of(old) == finalizers_of(new)
     ):
         yield Ref(NAMESPACES, "", name)

@@ -175,6 +175,9 @@ DISRUPTION = Controller(
     "disruption",
     DISRUPTION_BUDGETS,
     keep_status,
-    triggers=(Trigger(PODS, _budgets_of_pod), *(Trigger(each, _budgets_beside) for each in _WORKLOADS)),
+    triggers=(
+        Trigger(PODS, _budgets_of_pod, only_looks_up=True),
+        *(Trigger(each, _budgets_beside) for each in _WORKLOADS),
+    ),
     component="controllermanager",
 )

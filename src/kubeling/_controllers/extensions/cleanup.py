@@ -68,6 +68,6 @@ CLEANUP = Controller(
     reconciles=CUSTOM_RESOURCE_DEFINITIONS,
     run=_clean_up,
     when=lambda change: is_terminating(change.latest),
-    triggers=(Trigger(EVERY_RESOURCE, _its_definition),),
+    triggers=(Trigger(EVERY_RESOURCE, _its_definition, only_looks_up=True),),
     field_manager="kube-apiserver",
 )

@@ -94,7 +94,7 @@ def _by_anchor(service: Obj) -> list[LabelKey]:
 
 
 def _published(pod: Obj | None) -> tuple[Any, ...] | None:
-    if not pod or not (addresses := dig(pod, "status", "podIPs")) or is_finished(pod):
+    if not pod or not (addresses := pod["status"].get("podIPs")) or is_finished(pod):
         return None
     return addresses, labels_of(pod), is_ready(pod), is_terminating(pod), node_of(pod)
 

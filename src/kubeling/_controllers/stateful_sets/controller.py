@@ -109,6 +109,6 @@ def stateful_set_controller() -> Controller:
             *keeper.rosters.triggers,
             orphans_wake(STATEFUL_SETS, CONTROLLER_REVISIONS),
             Trigger(PERSISTENT_VOLUME_CLAIMS, keeper.claim_changed),
-            Trigger(PODS, _set_that_needs_the_name),
+            Trigger(PODS, _set_that_needs_the_name, only_looks_up=True),
         ),
     )

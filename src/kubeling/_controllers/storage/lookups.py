@@ -103,5 +103,5 @@ def _claims_of_pod(change: Change, _caches: Caches) -> Iterator[Ref]:
         yield from (Ref(PERSISTENT_VOLUME_CLAIMS, *each) for each in claims)
 
 
-PODS_WAKE_CLAIMS = Trigger(PODS, _claims_of_pod)
+PODS_WAKE_CLAIMS = Trigger(PODS, _claims_of_pod, only_looks_up=True)
 SUPPLY_WAKES_CLAIMS = (Trigger(PERSISTENT_VOLUMES, _claims_of_volume), Trigger(STORAGE_CLASSES, _claims_of_class))

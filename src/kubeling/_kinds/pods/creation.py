@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 
 from kubeling._core.objects import Obj, annotations_of, dig, labels_of, with_value
 from kubeling._kinds.pods.lists import CONTAINER_LISTS, with_each
+from kubeling._kinds.pods.replicas import once_per_template
 from kubeling._kinds.pods.resources import qos_class
 from kubeling._kinds.strategy import Occasion
 
@@ -21,10 +22,12 @@ _GATED = {
     "message": "Scheduling is blocked due to non-empty scheduling gates",
 }
 
+_qos_class = once_per_template(lambda pod: qos_class(pod["spec"]))
+
 
 def new_pod(pod: Obj, occasion: Occasion) -> Obj:
     spec, labels = pod["spec"], labels_of(pod)
-    status: Obj = {"phase": "Pending", "qosClass": qos_class(spec)}
+    status: Obj = {"phase": "Pending", "qosClass": _qos_class(pod)}
     if "schedulingGates" in spec:
         status["conditions"] = [{**_GATED, "lastTransitionTime": occasion.now}]
     for kind in ("podAffinity", "podAntiAffinity"):

@@ -12,13 +12,14 @@ from kubeling._kinds.pods.annotations import MIRROR, annotation_changes
 from kubeling._kinds.pods.creation import new_pod
 from kubeling._kinds.pods.defaults import POD_DEFAULTS, POD_SPEC_DEFAULTS
 from kubeling._kinds.pods.gates import without_gated_fields
+from kubeling._kinds.pods.replicas import once_per_template
 from kubeling._kinds.pods.resizing import RESIZE
 from kubeling._kinds.pods.spec import new_pod_rules, pod_template, whole_pod
 from kubeling._kinds.pods.status import STATUS
 from kubeling._kinds.pods.table import POD_COLUMNS, TEMPLATE_COLUMNS, completion
 from kubeling._kinds.pods.updates import ephemeral_changes, spec_changes
 from kubeling._kinds.pods.warnings import name_warnings, pod_warnings
-from kubeling._kinds.rules import Rule
+from kubeling._kinds.rules import Rule, run
 from kubeling._kinds.strategy import Occasion, Part, Strategy
 
 _SELECTABLE = (
@@ -31,9 +32,14 @@ _SELECTABLE = (
     "status.podIP",
 )
 
+_has_gated_fields = once_per_template(lambda pod: without_gated_fields(pod) is not pod)
+_new_pod_errors = once_per_template(lambda pod: run((whole_pod, *new_pod_rules), pod, ROOT))
+_new_pod_warnings = once_per_template(lambda pod: list(pod_warnings(pod, ROOT)))
+
 
 def _prepare(new: Obj, old: Obj | None, occasion: Occasion) -> Obj:
-    new = without_gated_fields(new)
+    if not (old and new["spec"] is old["spec"]) and _has_gated_fields(new):
+        new = without_gated_fields(new)
     return new if old else new_pod(new, occasion)
 
 
@@ -46,7 +52,7 @@ def _warnings(new: Obj, old: Obj | None) -> Iterator[str]:
     """An update gets none: what they point out can no longer be changed."""
     if old is None:
         yield from name_warnings(new, "the Pod's hostname")
-        yield from pod_warnings(new, ROOT)
+        yield from _new_pod_warnings(new)
 
 
 def _template_warnings(new: Obj, old: Obj | None) -> Iterator[str]:
@@ -87,7 +93,7 @@ STRATEGIES = (
         defaults=POD_DEFAULTS,
         prepare=_prepare,
         generation_follows=("spec",),
-        create_rules=(whole_pod, *new_pod_rules),
+        create_rules=(lambda pod, _at: _new_pod_errors(pod),),
         change_rules=(_changed_spec, annotation_changes, spec_changes),
         warnings=_warnings,
         parts=(STATUS, _EPHEMERAL_CONTAINERS, RESIZE),

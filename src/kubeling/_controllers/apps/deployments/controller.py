@@ -187,5 +187,5 @@ DEPLOYMENT = Controller(
     reconciles=DEPLOYMENTS,
     run=roll_out,
     owns=(REPLICA_SETS,),
-    triggers=(orphans_wake(DEPLOYMENTS, REPLICA_SETS), Trigger(PODS, _old_pod_ended)),
+    triggers=(orphans_wake(DEPLOYMENTS, REPLICA_SETS), Trigger(PODS, _old_pod_ended, only_looks_up=True)),
 )

@@ -1,0 +1,32 @@
+"""Work that depends only on a value's content, done once for all the replicas of a template."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Generic, TypeVar
+
+import msgspec
+
+T = TypeVar("T")
+
+fingerprint = msgspec.json.encode
+
+_MAX_ENTRIES = 256
+_MAX_FINGERPRINT_BYTES = 16 * 1024
+
+
+class Memo(Generic[T]):
+    """Results are shared, so they are frozen. An exception is not kept."""
+
+    def __init__(self) -> None:
+        self._results: dict[bytes, tuple[T]] = {}
+
+    def recall(self, key: bytes, work: Callable[[], T], keep_if: Callable[[T], bool] | None = None) -> T:
+        if known := self._results.get(key):
+            return known[0]
+        result = work()
+        if len(key) <= _MAX_FINGERPRINT_BYTES and (keep_if is None or keep_if(result)):
+            if len(self._results) >= _MAX_ENTRIES:
+                self._results = {}
+            self._results[key] = (result,)
+        return result
