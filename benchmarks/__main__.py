@@ -4,7 +4,7 @@ import argparse
 import asyncio
 import statistics
 
-from benchmarks import stores, subjects, testkit, workloads
+from benchmarks import plan, stores, subjects, testkit, toolkit, workloads
 from kubeling._core.loop_thread import new_event_loop
 
 
@@ -32,6 +32,10 @@ def main():
         testkit.report(args.runs)
         print()
         stores.report(args.runs)
+        print()
+        toolkit.report()
+        print()
+        plan.report(args.runs)
 
 
 if __name__ == "__main__":

@@ -47,11 +47,7 @@ def measure(command, kubeconfig, namespace, count):
     return [*seconds, sum(seconds)]
 
 
-def main():
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.toolkit", description=__doc__)
-    parser.add_argument("--objects", type=int, default=1000, help="a multiple of 4")
-    count = parser.parse_args().objects
-
+def report(count=1000):
     with subjects.reference() as (kubeconfig, _), tempfile.TemporaryDirectory() as cache:
         # Ours goes first, so that it is kubectl that finds the server warm.
         ours = measure(KUBELING, kubeconfig, "kubeling", count)
@@ -60,6 +56,12 @@ def main():
     rows = (f"Apply {count:,} objects", f"Apply half of them, and prune {count // 2:,}", "Both")
     for row, their, our in zip(rows, theirs, ours, strict=True):
         print(f"| {row} | {their:.1f} s | {our:.1f} s | {their / our:.1f} |")
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.toolkit", description=__doc__)
+    parser.add_argument("--objects", type=int, default=1000, help="a multiple of 4")
+    report(parser.parse_args().objects)
 
 
 if __name__ == "__main__":

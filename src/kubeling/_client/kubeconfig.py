@@ -93,12 +93,7 @@ def load_access(
     service_account: Path = SERVICE_ACCOUNT,
 ) -> Access:
     """From the given file; or else from `KUBECONFIG`, `~/.kube/config` or the pod's service account."""
-    if kubeconfig:
-        paths = [Path(kubeconfig).expanduser()]
-    else:
-        listed = [Path(each) for each in environ.get("KUBECONFIG", "").split(os.pathsep) if each]
-        paths = [each for each in listed or [Path.home() / ".kube" / "config"] if each.exists()]
-    config = merge(map(_read, paths))
+    config = _merged(kubeconfig, environ)
     if context or config["current-context"]:
         return resolve(config, context or config["current-context"])
     if config["context"]:
@@ -108,6 +103,17 @@ def load_access(
     if kubeconfig:
         raise KubeconfigError(f"{kubeconfig} has no context")
     raise KubeconfigError("no cluster is configured: name a kubeconfig, or set KUBECONFIG")
+
+
+def context_names(kubeconfig: str | os.PathLike[str] | None = None) -> list[str]:
+    return list(_merged(kubeconfig, os.environ)["context"])
+
+
+def _merged(kubeconfig: str | os.PathLike[str] | None, environ: Mapping[str, str]) -> Obj:
+    if kubeconfig:
+        return merge([_read(Path(kubeconfig).expanduser())])
+    listed = [Path(each) for each in environ.get("KUBECONFIG", "").split(os.pathsep) if each]
+    return merge(_read(each) for each in listed or [Path.home() / ".kube" / "config"] if each.exists())
 
 
 def merge(configs: Iterable[Obj]) -> Obj:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -23,7 +24,9 @@ _STEP = re.compile(
 )
 _COMPARISON = re.compile(rf"((?:{_STRING}|[^\"'!<>=])+)([!<>=]+)(.+)", re.DOTALL)
 _SLICE = re.compile(r"(-?\d{1,18})?:(-?\d{1,18})?(?::([1-9]\d{0,17})?)?")
-_ACTION = re.compile(rf"""\{{((?:{_STRING}|[^"'}}])*)\}}""")
+_ACTION = re.compile(rf"""\{{((?:{_STRING}|[^"'{{}}])*)\}}""")
+# `..` and a union each visit a value several times over, and one after another they multiply.
+_DESCENT_VISITS, _MOST_VISITS, _MOST_RANGES = 10, 1000, 8
 _ESCAPES = {"n": "\n", "t": "\t", "r": "\r"}
 _OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
     "==": operator.eq,
@@ -47,6 +50,9 @@ class JsonPath:
         path = text.strip()
         if path.startswith("{") and path.endswith("}"):
             path = path[1:-1].strip()
+        unions = (each.count(",") + 1 for each in path.split("["))
+        if _DESCENT_VISITS ** path.count("..") * math.prod(unions) > _MOST_VISITS:
+            raise JsonPathError(f"the JSONPath {quote(path)} has too many unions and recursive descents")
         self._steps = tuple(_steps(path if path.startswith((".", "[", "$", "@")) else f".{path}"))
 
     def find(self, value: Any) -> list[Any]:
@@ -78,6 +84,8 @@ class Template:
             elif action.startswith("range "):
                 open_bodies[-1].append(loop := _Range(JsonPath(action.removeprefix("range ")), []))
                 open_bodies.append(loop.body)
+                if len(open_bodies) > _MOST_RANGES + 1:
+                    raise JsonPathError(f"more than {_MOST_RANGES} ranges lie inside one another")
             elif action != "end":
                 open_bodies[-1].append(JsonPath(action))
             elif len(open_bodies) > 1:
@@ -149,7 +157,7 @@ def _operand(text: str) -> _Step:
         return JsonPath(text).find
     try:
         literal = _unquote(text) if re.fullmatch(_STRING, text) else msgspec.json.decode(text)
-    except msgspec.DecodeError:
+    except (msgspec.DecodeError, UnicodeError, RecursionError):
         raise JsonPathError(f"unrecognized identifier {text}") from None
     return lambda _: (literal,)
 

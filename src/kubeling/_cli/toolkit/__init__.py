@@ -4,7 +4,20 @@ from __future__ import annotations
 
 TOOLKIT_COMMANDS = {
     name: f"toolkit.{name}"
-    for name in ("get", "apply", "diff", "delete", "stop", "scale", "rollout", "wait", "why", "tree", "plan")
+    for name in (
+        "get",
+        "apply",
+        "diff",
+        "delete",
+        "stop",
+        "scale",
+        "rollout",
+        "wait",
+        "why",
+        "tree",
+        "plan",
+        "completion",
+    )
 }
 
 _CONNECTION_FLAGS = ("--kubeconfig", "--context", "--namespace", "--request-timeout", "-n")

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 import click
 
+from kubeling._cli.toolkit import completing
 from kubeling._core.objects import labels_of
 from kubeling._core.selectors import Selector, SelectorError
 from kubeling._core.times import parse_duration
@@ -76,19 +77,47 @@ def together(*decorators: Decorator) -> Callable[[F], F]:
 
 
 connection = together(
-    click.option("-n", "--namespace", metavar="NAME", help="The namespace of whatever names none."),
-    click.option("--kubeconfig", metavar="FILE", help="Instead of $KUBECONFIG or ~/.kube/config."),
-    click.option("--context", metavar="NAME", help="Instead of the kubeconfig's current context."),
+    click.option(
+        "-n",
+        "--namespace",
+        metavar="NAME",
+        shell_complete=completing.namespaces,
+        help="The namespace of whatever names none.",
+    ),
+    click.option(
+        "--kubeconfig",
+        metavar="FILE",
+        shell_complete=completing.files,
+        help="Instead of $KUBECONFIG or ~/.kube/config.",
+    ),
+    click.option(
+        "--context",
+        metavar="NAME",
+        shell_complete=completing.contexts,
+        help="Instead of the kubeconfig's current context.",
+    ),
     click.option("--request-timeout", metavar="DURATION", callback=seconds, help="For each request.  [default: 1m]"),
 )
 files = together(
-    click.option("-f", "--filename", metavar="PATH", multiple=True, help="A file, a folder, or - for standard input."),
+    click.option(
+        "-f",
+        "--filename",
+        metavar="PATH",
+        multiple=True,
+        shell_complete=completing.files,
+        help="A file, a folder, or - for standard input.",
+    ),
     flag("-R", "--recursive", help="Read subfolders too."),
-    click.option("-k", "--kustomize", metavar="DIR", help="A folder to build with kustomize."),
+    click.option(
+        "-k", "--kustomize", metavar="DIR", shell_complete=completing.folders, help="A folder to build with kustomize."
+    ),
 )
 selector = click.option("-l", "--selector", default="", metavar="QUERY", help="Select by labels, as in app=web.")
-one_name = click.argument("words", metavar="KIND/NAME", nargs=-1)
-names = together(click.argument("words", metavar="[KIND [NAME]... | KIND/NAME...]", nargs=-1), files)
+one_name = click.argument("words", metavar="KIND/NAME", nargs=-1, shell_complete=completing.targets)
+names = together(
+    click.argument("words", metavar="[KIND [NAME]... | KIND/NAME...]", nargs=-1, shell_complete=completing.targets),
+    files,
+)
 targets = together(
     names,
     selector,
