@@ -1,7 +1,6 @@
 """Stages many cases side by side, each in a namespace of its own: real Kubernetes is slow, but not busy."""
 
 import contextlib
-import os
 import tempfile
 import time
 import traceback
@@ -16,7 +15,7 @@ import kubeling
 from kubeling import conditions
 from tests.toolkit.objects import namespace, thing, workload
 
-PATIENCE = float(os.environ.get("INSIGHT_PATIENCE", "90"))
+PATIENCE = 90
 HOLD = "example.com/hold"
 
 

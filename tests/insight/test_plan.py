@@ -104,6 +104,34 @@ def test_data_behind_an_operators_finalizer_is_at_risk(stage):
     assert [each.kind for each in plan.data_at_risk] == ["PersistentVolumeClaim", "PersistentVolume"]
 
 
+def test_a_kind_with_several_versions_is_not_taken_to_change(stage):
+    stage.make(definition(stage.group, versions=("v1", "v2")), widget(stage.group, "w", version="v2"))
+    assert kubeling.plan(stage.client).apply(widget(stage.group, "w", version="v2")) == kubeling.Plan()
+    plan = kubeling.plan(stage.client).apply(definition(stage.group, versions=("v1", "v2"), served=False))
+    assert {each.kind for each in plan.deletions} == {"APIService"}
+
+
+def test_an_older_servers_templates_do_not_roll(client, relay, relayed):
+    """Before 1.34, each has a creationTimestamp of null."""
+    client.apply([web(1), web(1, kind="StatefulSet", app="db")], wait=True)
+
+    def as_before(request):
+        kind = request.path.rpartition("/")[2]
+        if kind in ("deployments", "replicasets", "statefulsets", "controllerrevisions"):
+            for each in (items := client.list(kind)):
+                each.get("data", each)["spec"]["template"]["metadata"]["creationTimestamp"] = None
+            return 200, {"metadata": {}, "items": items}, {}
+        return None
+
+    relay.answer = as_before
+    plan = kubeling.plan(relayed).apply([web(2), web(2, kind="StatefulSet", app="db")])
+    assert (plan.rollouts, plan.deletions, [each.kind for each in plan.changes if each.action == "created"]) == (
+        (),
+        (),
+        ["Pod"] * 2,
+    )
+
+
 def test_deleting_a_node_reaches_every_namespace(client):
     client.apply(web(1), wait=True)
     [pod] = client.list("pods")

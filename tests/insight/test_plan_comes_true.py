@@ -289,7 +289,8 @@ def pruning_a_workload(s):
 def pruning_a_definition_that_someone_else_uses(s):
     s.make(definition(s.group), config("old"), applyset="set")
     s.make(widget(s.group, "theirs"))
-    assert said(comes_true(s, "apply", config("new"), applyset="set", prune=True), "deleted") == {"old": "pruned"}
+    plan = comes_true(s, "apply", config("new"), applyset="set", prune=True)
+    assert (said(plan, "deleted"), list(said(plan, "kept"))) == ({"old": "pruned"}, [f"widgets.{s.group}"])
 
 
 @applies

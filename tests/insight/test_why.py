@@ -24,8 +24,9 @@ from tests.insight.staging import (
     volume,
     webhook,
 )
+from tests.support import webhooks
 from tests.support.reference import reference_cluster
-from tests.toolkit.objects import config, definition, everywhere, owned_by, pod_spec, service, set_status, thing, widget
+from tests.toolkit.objects import config, definition, owned_by, pod_spec, service, set_status, thing, widget
 
 deletions, waits, outages = Cases(), Cases(), Cases()
 
@@ -111,6 +112,23 @@ def webhook_is_gone_and_keeps_a_finalizer(s):
     cause = finds(s.client, "configmap/held", ("admission", guard), ("finalizer", "configmap/held"))
     assert "cannot be reached for the removal of a finalizer" in cause.message
     assert s.client.get("configmap/held")["metadata"]["finalizers"] == [HOLD]
+
+
+@deletions
+def webhook_refuses_the_collector(s):
+    def refuse(_, review):
+        return webhooks.response_to(review, allowed=False, status={"message": "back it up first"})
+
+    with webhooks.webhook(refuse) as server:
+        blocking = [owned_by(s.make(config("owner")))[0] | {"blockOwnerDeletion": True}]
+        s.make(thing("v1", "Secret", "key", {"ownerReferences": blocking}))
+        s.make(webhook(s, "DELETE", "secrets", server.client_config()))
+        s.await_refusal(lambda: s.client.delete("secret/key", dry_run="server"))
+        s.start_deleting("configmap/owner", cascade="foreground")
+        guard = f"validatingwebhookconfiguration.admissionregistration.k8s.io/{s.name}"
+        assert "back it up first" in finds(s.client, "configmap/owner", ("admission", guard)).message
+        with reader(s, ["configmaps"]) as onlooker:
+            finds(onlooker, "configmap/owner", ("unseen", "configmap/owner"))
 
 
 @deletions
@@ -226,6 +244,14 @@ def failing_probe(s):
 
 
 @waits
+def failed_job(s):
+    s.make(app("Job", "once", backoffLimit=0))
+    [made] = s.pods(1)
+    set_status(s.client, made, phase="Failed", message="out of disk")
+    assert "out of disk" in finds(s.client, "job/once", ("ended", f"pod/{made['metadata']['name']}")).message
+
+
+@waits
 def missing_key(s):
     message = f"couldn't find key url in ConfigMap {s.home}/settings"
     with_container(s, "Job", state={"waiting": {"reason": "CreateContainerConfigError", "message": message}})
@@ -276,9 +302,8 @@ def all_is_well(s):
         s.client.why("configmap/absent")
 
 
-@everywhere
-def test_what_holds_a_deletion_and_what_keeps_a_workload_from_being_ready(kubeconfig):
-    side_by_side(kubeconfig, [*deletions, *waits])
+def test_what_holds_a_deletion_and_what_keeps_a_workload_from_being_ready(reference):
+    side_by_side(reference, [*deletions, *waits])
 
 
 @outages
@@ -290,6 +315,11 @@ def stalled_collector(s):
     s.start_deleting("configmap/gone")
     assert "garbage collector" in finds(s.client, owner, ("collector", "configmap/owner")).message
     assert "has stalled" in finds(s.client, "configmap/left", ("collector", "configmap/left")).message
+    egg = s.make(config("egg"))
+    hen = s.make(config("hen", ownerReferences=[owned_by(egg)[0] | {"blockOwnerDeletion": True}]))
+    s.make(config("egg", ownerReferences=[owned_by(hen)[0] | {"blockOwnerDeletion": True}]))
+    s.start_deleting([egg, hen], cascade="foreground")
+    finds(s.client, egg, ("cycle", "configmap/egg"))
 
 
 @outages
@@ -298,6 +328,7 @@ def conversion_webhook_is_gone(s):
     gone = {"clientConfig": {"service": {"namespace": s.home, "name": "gone"}}, "conversionReviewVersions": ["v1"]}
     s.client.patch(f"crd/widgets.{s.group}", {"spec": {"conversion": {"strategy": "Webhook", "webhook": gone}}})
     s.await_refusal(lambda: s.client.get(f"widgets.v2.{s.group}/w"))
+    assert [each.reason for each in kubeling.plan(s.client).delete(f"ns/{s.home}").hanging] == ["conversion-webhook"]
     s.start_deleting()
     finds(
         s.client,
@@ -314,6 +345,7 @@ def unavailable_api_service(s):
     s.make(thing("apiregistration.k8s.io/v1", "APIService", f"v1.{s.group}", spec=spec))
     at = f"apiservice.apiregistration.k8s.io/v1.{s.group}"
     eventually(lambda: s.client.tree(f"ns/{s.home}").unseen)
+    assert [each.target for each in kubeling.plan(s.client).delete(f"ns/{s.home}").hanging] == [at]
     s.start_deleting()
     assert "ServiceNotFound" in finds(s.client, f"ns/{s.home}", ("api-service", at)).message
     with reader(s, ["namespaces"]) as onlooker:

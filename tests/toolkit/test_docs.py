@@ -13,7 +13,7 @@ from tests.support.programs import KUBELING, ROOT
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="the examples are for a POSIX shell")
-@pytest.mark.parametrize("page", ["toolkit.md", "toolkit-reference.md"])
+@pytest.mark.parametrize("page", ["toolkit.md", "toolkit-reference.md", "insight.md"])
 def test_examples(cluster, tmp_path, monkeypatch, page):
     monkeypatch.setenv("KUBECONFIG", os.fspath(cluster.kubeconfig))
     monkeypatch.chdir(tmp_path)

@@ -109,6 +109,12 @@ def test_a_repeated_key_is_a_warning(client, progress):
     assert progress.notes("warning") == ['<stream>:9: the key "key" is repeated; the last one counts']
 
 
+def test_an_empty_file_in_a_folder_is_a_warning(tmp_path):
+    (tmp_path / "a.json").write_text(B)
+    (tmp_path / "b.yaml").touch()
+    assert [each.warnings for each in read_manifests(tmp_path)] == [(f"{tmp_path / 'b.yaml'} is empty",)]
+
+
 def test_folders_are_read_in_order_and_below_only_if_asked(tmp_path):
     (tmp_path / "sub").mkdir()
     for name in ("b.json", "a.yaml", "sub/c.yml", "README.md"):

@@ -88,10 +88,14 @@ def _from_path(name: str, recursive: bool) -> Iterator[Manifest]:
         files = list(_files_in(Path(name), recursive)) if Path(name).is_dir() else [Path(name)]
         if not files:
             raise ManifestError(f"{name}: the folder has no {', '.join(_SUFFIXES)} file")
-        for file in files:
-            yield from _parse(file.read_bytes(), str(file))
+        contents = {file: file.read_bytes() for file in files}
     except OSError as error:
         raise ManifestError(f"{error.filename or name}: {error.strerror}") from None
+    # A failed export leaves an empty file, and what that should have held would be pruned.
+    blanks = tuple(f"{file} is empty" for file, content in contents.items() if not content.strip())
+    for manifest in (each for file, content in contents.items() for each in _parse(content, str(file))):
+        yield manifest._replace(warnings=(*blanks, *manifest.warnings))
+        blanks = ()
 
 
 def _files_in(folder: Path, recursive: bool) -> Iterator[Path]:

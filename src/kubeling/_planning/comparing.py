@@ -65,6 +65,12 @@ class Comparison:
                 left = self.run.objects.get(uid)
                 yield self._change(plans.HELD if left else plans.DELETED, before, before.object, left and left.object)
 
+    def kept(self) -> Iterator[Change]:
+        for each in self.run.reported:
+            if each.action == plans.KEPT:
+                before, after = masked(each.before, each.after)
+                yield replace(each, before=before, after=after)
+
     def data_at_risk(self) -> Iterator[Change]:
         claims = {uid: each for uid, each in self.doomed.items() if each.resource == resources.PERSISTENT_VOLUME_CLAIMS}
         volumes = {each.ref.name: each for each in self._copy.objects.values() if each.resource == PERSISTENT_VOLUMES}

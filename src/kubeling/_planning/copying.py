@@ -59,6 +59,17 @@ class Copy:
         """Whether what the copy lacks of this collection, the cluster lacks too."""
         return (resource, "") in self.listed or (resource, namespace) in self.listed
 
+    def failure(self, resource: Resource, namespace: str) -> ApiError | None:
+        """In whichever version."""
+        return next(
+            (
+                error
+                for (each, where), error in self.failures.items()
+                if (str(each), where) == (str(resource), namespace)
+            ),
+            None,
+        )
+
     def of(self, resource: Resource) -> list[Obj]:
         return [each.object for each in self.objects.values() if each.resource == resource]
 
@@ -74,7 +85,7 @@ async def take_copy(op: Operation, reach: Reach, named: Sequence[Ref]) -> Copy:
     survey, ours = Survey(op), Catalog()
     kinds = []
     await op.catalog.refresh()
-    for each in await survey.kinds():
+    for each in await _as_stored(survey):
         if ours.find(each.group, each.version, each.plural) or not ours.is_builtin(str(each)):
             kinds.append(each)
         else:
@@ -93,6 +104,9 @@ async def take_copy(op: Operation, reach: Reach, named: Sequence[Ref]) -> Copy:
     if reach.needs_room and not reach.everywhere and any(each.resource == NODES for each in found):
         tenants = (each for each in await survey.all(PODS) if node_of(each.object) and not is_finished(each.object))
         found += [each for each in tenants if not reach.includes(each.ref.namespace)]
+    # The cluster's own controllers read a kind in its preferred version, and stop where that cannot be converted to.
+    converted = [each for each in await survey.kinds() if each not in kinds and not ours.is_builtin(str(each))]
+    await for_each([(each, name) for each in converted for name in reach.namespaces], lambda place: survey.all(*place))
     wanted = [*named, *(Ref(NAMESPACES, "", each) for each in reach.namespaces)]
     unlisted = [
         each
@@ -103,6 +117,18 @@ async def take_copy(op: Operation, reach: Reach, named: Sequence[Ref]) -> Copy:
     objects = {each.uid: _prepared(each, survey) for each in found}
     unseen = [f"not seen: {each}" for each in survey.unseen]
     return Copy(reach, objects, kinds, await op.catalog.current(), listed, survey.failures, unseen)
+
+
+async def _as_stored(survey: Survey) -> list[Resource]:
+    """Every kind, and a custom one in the version that is stored: the copy cannot convert as a webhook would."""
+    definitions = await survey.all(resources.CUSTOM_RESOURCE_DEFINITIONS)
+    stored = {
+        each.ref.name: version["name"]
+        for each in definitions
+        for version in each.object["spec"]["versions"]
+        if version["storage"] and version["served"]
+    }
+    return [each._replace(version=stored.get(str(each), each.version)) for each in await survey.kinds()]
 
 
 def _prepared(found: Found, survey: Survey) -> Found:

@@ -124,7 +124,8 @@ async def _plan_on(
             for each in doomed.values()
             if each.resource not in _AFTERMATH or (each.resource.kind, each.ref.name) in said
         ]
-        return await with_troubles(plan, stage, start, comparison, op), deleted
+        plan = await with_troubles(plan, stage, start, comparison, op)
+        return replace(plan, changes=(*plan.changes, *comparison.kept())), deleted
 
 
 def _threatened(later: Iterable[Change], known: Iterable[Change]) -> list[Change]:

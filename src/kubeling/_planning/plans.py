@@ -11,6 +11,7 @@ from kubeling._lifecycle.changes import Change
 from kubeling._lifecycle.insight.findings import Cause, Subject, cause_lines, indented
 
 CREATED, CHANGED, DELETED, HELD, THREATENED = "created", "changed", "deleted", "held", "threatened"
+KEPT = "kept"
 DECLARED, PRUNED, OWNED, NAMESPACE, DEFINITION, CONTROLLER = (
     "declared",
     "pruned",
@@ -26,6 +27,7 @@ _HEADINGS = {
     DELETED: "Deleted",
     HELD: "Deleted, but held",
     THREATENED: "Deleted once nothing hangs",
+    KEPT: "Kept",
 }
 _MOST_ALIKE = 5
 
@@ -44,8 +46,8 @@ class Rollout(Subject):
 class Plan:
     """The difference that a change would make. `str` gives the report.
 
-    A change's `action` is "created", "changed", "deleted", "held" (its deletion hangs) or "threatened" (it is deleted
-    once nothing hangs). `error` is what the operation itself would fail with, if anything.
+    A change's `action` is "created", "changed", "deleted", "held" (its deletion hangs), "threatened" (it is deleted
+    once nothing hangs) or "kept" (pruning spares it). `error` is what the operation itself would fail with.
     """
 
     changes: tuple[Change, ...] = ()
@@ -60,7 +62,7 @@ class Plan:
     @property
     def deletions(self) -> tuple[Change, ...]:
         """All that is deleted, held or threatened."""
-        return tuple(each for each in self.changes if each.action not in (CREATED, CHANGED))
+        return tuple(each for each in self.changes if each.action in (DELETED, HELD, THREATENED))
 
     def __str__(self) -> str:
         sections = {
@@ -76,7 +78,7 @@ class Plan:
             "Fails with": map(printable, self.error.splitlines()),
             "Not foreseen": map(printable, self.unforeseen),
         }
-        lines = [] if self.changes else ["Nothing would change."]
+        lines = [] if any(each.action != KEPT for each in self.changes) else ["Nothing would change."]
         for heading, section in sections.items():
             if body := indented(section):
                 lines += [f"{heading}:", *body]

@@ -77,15 +77,13 @@ class CopyApi(LocalApi):
         try:
             return await super().get(ref, subresource=subresource)
         except NotFoundError:
-            is_unread = (ref.resource, ref.namespace) in self._copy.failures or not self._copy.reach.includes(
-                ref.namespace
-            )
+            is_unread = self._copy.failure(ref.resource, ref.namespace) or not self._copy.reach.includes(ref.namespace)
             if self._is_wary and is_unread and ref not in self._copy.refs:
                 raise ForbiddenError(f"{ref} was not copied") from None
             raise
 
     async def list(self, resource: Resource, namespace: str = "", *, labels: str = "", fields: str = "") -> Listing:
-        failure = self._copy.failures.get((resource, namespace)) if namespace and self._has_outages else None
+        failure = self._copy.failure(resource, namespace) if namespace and self._has_outages else None
         if failure and "conversion webhook" in failure.message:
             raise failure
         return await super().list(resource, namespace, labels=labels, fields=fields)
@@ -116,7 +114,9 @@ class Stage:
 
     def objects(self) -> dict[str, Found]:
         """By UID."""
-        kinds = self.registry.catalog.discovery().preferred("list", "delete")
+        served = self.registry.catalog.discovery().preferred("list", "delete")
+        # A kind that is no longer served still has its objects.
+        kinds = {str(each): each for each in (*self.copy.kinds, *served)}.values()
         kept = (each for each in kinds if each not in (resources.EVENTS, resources.EVENTS_V1))
         return {uid_of(obj): Found(each, obj) for each in kept for obj in self.registry.stored.list(each)}
 

@@ -83,17 +83,20 @@ async def _content(lead: Lead) -> list[Cause]:
     # The controller may be refused what we are allowed, and it may see what we cannot.
     if not any(each.reason == "admission" for each in causes):
         causes += await outages.refusal_in(lead, failure, "the deletion of the namespace's content")
-    if not causes and any(namespace == lead.ref.name for _, namespace in survey.failures):
-        kinds = ("NamespaceContentRemaining", "NamespaceFinalizersRemaining", "NamespaceDeletionContentFailure")
-        report = "; ".join(filter(None, (reported(lead.object, each) for each in kinds)))
-        message = "what holds it may be among what could not be read" + (f": {report}" if report else "")
-        return [
-            lead.cause("unseen", message, "ask again with the right to list all that it holds", if_forced=_STRANDED)
-        ]
-    others = [each for each in causes if each.reason != "collector"]
-    return (
-        others or causes or [outages.stalled(lead, controller, "let it go, now that it is empty", if_forced=_STRANDED)]
-    )
+    if others := [each for each in causes if each.reason != "collector"]:
+        return others
+    kinds = ("NamespaceContentRemaining", "NamespaceFinalizersRemaining", "NamespaceDeletionContentFailure")
+    report = "; ".join(filter(None, (reported(lead.object, each) for each in kinds)))
+    idle = causes or [outages.stalled(lead, controller, "let it go, now that it is empty", if_forced=_STRANDED)]
+    return _out_of_sight(lead, lead.ref.name, report) or idle
+
+
+def _out_of_sight(lead: Lead, namespace: str, report: str = "") -> list[Cause]:
+    """A controller is blamed only by one who has seen all that it might be waiting for."""
+    if not any(namespace == each for _, each in lead.survey.failures):
+        return []
+    message = "what holds it may be among what could not be read" + (f": {report}" if report else "")
+    return [lead.cause("unseen", message, "ask again with the right to list all that it holds or owns")]
 
 
 async def _running_pod(lead: Lead) -> list[Cause]:
@@ -137,6 +140,7 @@ async def _foreground(lead: Lead) -> list[Cause]:
     if_forced = "its dependents are no longer waited for, and may outlive it"
     blockers = [each for each in await lead.survey.dependents(lead.found) if blocks(each.object, lead.found.uid)]
     causes = await _remaining(lead, blockers, _COLLECTOR, if_forced)
+    causes = causes or outages.unconvertible(lead) or _out_of_sight(lead, lead.ref.namespace)
     causes = causes or [outages.stalled(lead, _COLLECTOR, "let it go, now that nothing blocks it", if_forced=if_forced)]
     return _behind_the_collector(lead, causes)
 
@@ -166,7 +170,7 @@ async def _definition(lead: Lead) -> list[Cause]:
     if_forced = "its objects stay in storage, and come back when the definition does"
     causes = await _remaining(lead, await lead.survey.all(resource) if resource else (), controller, if_forced)
     causes += outages.unconvertible(lead, reported(lead.object, "Terminating"))
-    return causes or [outages.stalled(lead, controller, "let it go", if_forced=if_forced)]
+    return causes or _out_of_sight(lead, "") or [outages.stalled(lead, controller, "let it go", if_forced=if_forced)]
 
 
 async def _claim(lead: Lead) -> list[Cause]:

@@ -88,7 +88,7 @@ async def _tried(lead: Lead, operation: str, attempt: Callable[[], Awaitable[Obj
         try:
             await attempt()
         except ApiError as error:
-            if causes := await refusal_in(lead, error.message, what):
+            if causes := await refusal_in(lead, error.message, f"{what}, in a dry run with your credentials"):
                 return causes
             if isinstance(error, ForbiddenError):
                 survey.note(f"{unknown}: a dry run is forbidden")
