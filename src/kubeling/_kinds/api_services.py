@@ -8,9 +8,10 @@ from kubeling._core import names
 from kubeling._core.conditions import conditions_of, find_condition, with_condition
 from kubeling._core.definitions import LOCALLY_AVAILABLE
 from kubeling._core.field_errors import FieldError, Invalid, Path, Required
-from kubeling._core.objects import Obj, name_of, without_empty
+from kubeling._core.objects import Obj, without_empty
 from kubeling._core.resources import API_SERVICES
 from kubeling._core.text import quote
+from kubeling._kinds.client_configs import service_port
 from kubeling._kinds.columns import AGE, NAME, Column, derived
 from kubeling._kinds.rules import Rule, each, formatted, holds, one_of, required
 from kubeling._kinds.strategy import Occasion, Status, Strategy
@@ -23,10 +24,11 @@ def _prepare(new: Obj, old: Obj | None, occasion: Occasion) -> Obj:
 
 
 def _named_after_its_version(api_service: Obj, at: Path) -> Iterator[FieldError]:
-    spec, name = api_service["spec"], name_of(api_service)
+    spec = api_service["spec"]
     wanted = f"{spec.get('version', '')}.{spec.get('group', '')}"
-    if name and name != wanted and not names.path_segment(name):
-        yield Invalid(at / "metadata.name", name, f'must be `spec.version+"."+spec.group`: {quote(wanted)}')
+    for key in ("generateName", "name"):
+        if (name := api_service["metadata"].get(key)) and name != wanted and not names.path_segment(name):
+            yield Invalid(at / "metadata" / key, name, f'must be `spec.version+"."+spec.group`: {quote(wanted)}')
 
 
 def _group(spec: Obj, at: Path) -> Iterator[FieldError]:
@@ -58,8 +60,6 @@ def _availability(api_service: Obj) -> str:
     return f"{status} ({condition['reason']})" if status != "True" and "reason" in condition else status
 
 
-_PORT = "port is not valid: must be between 1 and 65535, inclusive"
-
 STRATEGIES = (
     Strategy(
         resource=API_SERVICES,
@@ -80,7 +80,7 @@ STRATEGIES = (
                     "service",
                     Rule("namespace", required),
                     Rule("name", required),
-                    Rule("port", holds(lambda port: 0 < port < 65536, _PORT)),
+                    Rule("port", service_port),
                 ),
                 _trust,
             ),

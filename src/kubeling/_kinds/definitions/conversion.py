@@ -5,12 +5,11 @@ from __future__ import annotations
 import base64
 from collections.abc import Iterator
 
-from kubeling._core import names
 from kubeling._core.conditions import condition_is_true
 from kubeling._core.field_errors import FieldError, Forbidden, Invalid, Path, Required
 from kubeling._core.objects import Obj, dig
-from kubeling._kinds.client_configs import client_config
-from kubeling._kinds.rules import Rule, formatted, one_of, required
+from kubeling._kinds.client_configs import client_config, review_versions
+from kubeling._kinds.rules import Rule, one_of, required
 
 _AT = Path("spec.conversion")
 _CONFIG, _VERSIONS = _AT / "webhookClientConfig", _AT / "conversionReviewVersions"
@@ -35,19 +34,7 @@ def conversion_errors(new: Obj, old: Obj | None) -> Iterator[FieldError]:
     if old and condition_is_true(old, "Established") and _is_unusable(new) and not _is_unusable(old):
         cause = "unable to load root certificates: unable to parse bytes as PEM block"
         yield Invalid(_CONFIG / "caBundle", dig(new, *_BUNDLE), cause)
-    yield from _review_version_errors(versions) if versions else [Required(_VERSIONS)]
-
-
-def _review_version_errors(versions: list[str]) -> Iterator[FieldError]:
-    seen = set()
-    for index, version in enumerate(versions):
-        if version in seen:
-            yield Invalid(_VERSIONS / index, version, "duplicate version")
-        else:
-            yield from formatted(names.dns_1035_label)(version, _VERSIONS / index)
-        seen.add(version)
-    if not seen & {"v1", "v1beta1"}:
-        yield Invalid(_VERSIONS, versions, "must include at least one of v1, v1beta1")
+    yield from review_versions("")(versions, _VERSIONS)
 
 
 def _is_unusable(definition: Obj) -> bool:

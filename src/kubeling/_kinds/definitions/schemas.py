@@ -23,6 +23,7 @@ from kubeling._schema.custom.structural import (
     inner,
     junctors,
 )
+from kubeling._schema.json_text import check_depth
 
 _TYPES = ("array", "boolean", "integer", "number", "object", "string")
 _UNSUPPORTED = ("id", "additionalItems", "patternProperties", "definitions", "dependencies", "$ref")
@@ -52,6 +53,10 @@ class _Place(NamedTuple):
 
 def schema_errors(schema: Obj, at: Path, *, has_status: bool) -> list[FieldError]:
     """Each stage needs the one before it to have passed."""
+    try:
+        check_depth(schema)
+    except ValueError as error:
+        return [Forbidden(at, str(error))]
     errors = list(_root_errors(schema, at, has_status))
     nodes = list(descendants(schema))
     is_readable = not any(map(_is_foreign, nodes))

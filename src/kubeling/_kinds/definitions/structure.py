@@ -80,7 +80,7 @@ def _root_errors(root: Obj, at: Path) -> Iterator[FieldError]:
     if root.get("type", "object") != "object":
         yield Invalid(at / "type", root["type"], "must be object at the root")
     metadata = root.get("properties", {}).get("metadata", {})
-    keywords = metadata.keys() - {"type", "default", "properties", "example", "externalDocs"}
+    keywords = metadata.keys() - {"type", "default", "properties", "example", "externalDocs", "dependencies"}
     if keywords or metadata.get("properties", {}).keys() - {"name", "generateName"}:
         detail = "must not specify anything other than name and generateName, but metadata is implicitly specified"
         yield Forbidden((at / "properties").key("metadata"), detail)
