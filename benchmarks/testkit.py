@@ -80,8 +80,9 @@ def megabytes_after(clusters):
 def report(runs, tests=50, clusters=1000):
     server, usable = map(statistics.median, zip(*(reference_seconds() for _ in range(runs)), strict=True))
     starts = [cluster_seconds() for _ in range(tests)]
-    warm = clusters // 10
-    before, after = megabytes_after(warm), megabytes_after(clusters - warm)
+    # The process's caches are bounded, and take some hundreds of clusters to fill.
+    step = clusters // 5
+    memory = [f"{megabytes_after(step):.0f} MB after {done:,}" for done in range(step, clusters + 1, step)]
     whole = seconds_of_tests(tests)
     print("| Test kit | Reference | Kubeling | Times sooner |\n| --- | ---: | ---: | ---: |")
     for row, theirs, ours in (
@@ -92,14 +93,14 @@ def report(runs, tests=50, clusters=1000):
     print(
         f"\nThe first cluster of the process took {1e3 * starts[0]:.0f} ms, and the first test {1e3 * whole[0]:.0f} ms."
     )
-    print(f"Memory: {before:.0f} MB after {warm:,} clusters, and {after:.0f} MB after {clusters:,}.")
+    print(f"Memory as clusters are opened, used and closed: {', '.join(memory)}.")
 
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks.testkit", description=__doc__)
     parser.add_argument("--runs", type=int, default=3, help="starts of the reference")
     parser.add_argument("--tests", type=int, default=50)
-    parser.add_argument("--clusters", type=int, default=1000)
+    parser.add_argument("--clusters", type=int, default=1000, help="a multiple of 5")
     report(**vars(parser.parse_args()))
 
 
