@@ -11,7 +11,7 @@ from click.testing import CliRunner
 from kubeling._cli.main import main
 from tests.replicas.replicas import LEASE, Replica, running_replicas
 from tests.support.etcd import running_etcd
-from tests.support.objects import config_map, deployment
+from tests.support.objects import config_map, definition, deployment
 from tests.support.sessions import DEPLOYMENTS, MAPS, has_rolled_out, version_of
 from tests.support.waiting import until
 
@@ -48,13 +48,7 @@ def share_tokens_rights_and_kinds(a, b, replicas):
         a("DELETE", f"{RBAC}/r")
         assert robot.code(MAPS) == 403
 
-    version = {"name": "v1", "served": True, "storage": True, "schema": {"openAPIV3Schema": {"type": "object"}}}
-    spec = {"group": "x.io", "scope": "Cluster", "names": {"plural": "toys", "kind": "Toy"}, "versions": [version]}
-    a(
-        "POST",
-        "/apis/apiextensions.k8s.io/v1/customresourcedefinitions",
-        {"metadata": {"name": "toys.x.io"}, "spec": spec},
-    )
+    a("POST", "/apis/apiextensions.k8s.io/v1/customresourcedefinitions", definition("x.io", "Toy"))
     until(lambda: a.code("/apis/x.io/v1/toys") == 200)
     b("POST", "/apis/x.io/v1/toys", {"apiVersion": "x.io/v1", "kind": "Toy", "metadata": {"name": "ball"}})
     assert a.code("/apis/x.io/v1/toys/ball") == 200

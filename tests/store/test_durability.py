@@ -2,12 +2,13 @@
 
 import resource
 import signal
+from functools import partial
 
 import pytest
 
 from tests.store.kills import survive_kills
 from tests.support.objects import config_map
-from tests.support.processes import up
+from tests.support.processes import run_kubeling, up
 from tests.support.sessions import MAPS, Session
 from tests.support.waiting import until
 
@@ -43,5 +44,8 @@ def test_a_full_disk_refuses_writes_until_there_is_room(tmp_path):
         _, log = server.stop(signal.SIGKILL)
     assert "the database takes writes again" in log
     assert "Traceback" not in log
+    no_room = partial(resource.setrlimit, resource.RLIMIT_FSIZE, (0, 0))
+    refusal = run_kubeling("up", "--data-dir", tmp_path, preexec_fn=no_room)
+    assert refusal.stderr == f"Error: cannot use the data folder {tmp_path}: File too large\n"
     with up(tmp_path) as server, Session(server.kubeconfig) as call:
         assert stored() == acknowledged | {"later"}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import ssl
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -69,6 +70,10 @@ class DataFolder:
         with self._usable():
             write_private(self._credentials, msgspec.json.encode(credentials).decode(), durable=True)
 
+    def server_context(self, credentials: Credentials) -> ssl.SSLContext:
+        with self._usable():
+            return credentials.server_context(self.path)
+
     def remembered_port(self) -> int:
         try:
             port = int(self._port.read_text())
@@ -85,7 +90,7 @@ class DataFolder:
         try:
             yield
         except OSError as error:
-            cause = "it is not a folder" if isinstance(error, FileExistsError) else error.strerror
+            cause = "it is not a folder" if isinstance(error, FileExistsError) else error.strerror or error
             raise KubelingError(f"cannot use the data folder {self.path}: {cause}") from None
 
 

@@ -54,7 +54,7 @@ async def standalone(placement: Placement, settings: Settings) -> AsyncIterator[
         path, text = (placement.kubeconfig or folder.kubeconfig).absolute(), kubeconfig.for_admin(url, credentials)
         # A file that may not be written is found out before the cluster starts.
         kubeconfig.needs_writing(path, text)
-        endpoint = bound, credentials.server_context(folder.path)
+        endpoint = bound, folder.server_context(credentials)
         async with control_plane(settings, _backend(placement, folder), credentials, endpoint, Environment()) as plane:
             folder.remember_port(port)
             kubeconfig.write(path, text)
