@@ -4,7 +4,7 @@ DEV = .venv-dev/bin
 # An editable install has no bytecode until it is first run, and compiling is most of a start without it.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: kills trial fuzz up test lint bench differential table reference
+.PHONY: attach converge scaling kills trial fuzz up test lint bench differential table reference
 
 # Runs a cluster. Flags go in FLAGS: make up FLAGS='--store memory'
 up: .venv/installed
@@ -36,6 +36,17 @@ trial: .venv-dev/installed reference
 # Compares Kubeling with real Kubernetes on cases drawn at random: make differential FLAGS='--seed 7 -v'
 differential: .venv-dev/installed reference
 	$(DEV)/python -m tests.differential --cases 12000 $(FLAGS)
+
+# Every controller scenario, on a bare API server with `kubeling attach`.
+attach: .venv-dev/installed reference
+	KUBELING_ATTACH_ALL=1 $(DEV)/pytest -s tests/nodes/test_attach.py -k scenarios
+
+SEEDS = 500
+converge: .venv-dev/installed
+	KUBELING_SEEDS=$(SEEDS) $(DEV)/pytest tests/controllers/test_convergence.py $(FLAGS)
+
+scaling: .venv-dev/installed
+	$(DEV)/python -m tests.controllers.scaling $(FLAGS)
 
 # Derives the schema table and the default roles again, from the reference cluster.
 table: .venv-dev/installed

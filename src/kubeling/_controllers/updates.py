@@ -22,6 +22,13 @@ async def patch_metadata(resource: Resource, obj: Obj, ctx: Context, **fields: o
     return await ctx.api.patch(resource.ref(obj), {"metadata": {"resourceVersion": version_of(obj), **fields}})
 
 
+async def add_finalizer(obj: Obj, finalizer: str, ctx: Context) -> Obj:
+    """For the object being reconciled."""
+    if finalizer in finalizers_of(obj):
+        return obj
+    return await patch_metadata(ctx.ref.resource, obj, ctx, finalizers=[*finalizers_of(obj), finalizer])
+
+
 async def remove_finalizer(resource: Resource, obj: Obj, finalizer: str, ctx: Context) -> None:
     if finalizer in finalizers_of(obj):
         with contextlib.suppress(NotFoundError):

@@ -43,6 +43,16 @@ def scenario_events(c):
     c.see("events", events(c, "Job", "Completed"))
 
 
+def scenario_resuming_starts_the_clock_again(c):
+    job(c)
+    first = status(c, active=1)["startTime"]
+    c.patch(at(c), {"spec": {"suspend": True}})
+    status(c, "Suspended")
+    time.sleep(1.1)
+    c.patch(at(c), {"spec": {"suspend": False}})
+    c.see("later", status(c, active=1)["startTime"] > first)
+
+
 def scenario_limit_per_index(c):
     rules = [
         {"action": "FailIndex", "onExitCodes": {"operator": "In", "values": [42]}},
@@ -101,6 +111,10 @@ def scenario_deleted_pod_counts_at_once(c):
     job(c)
     (pod,) = active(c, 1)
     hold(c, pod)
+    # So that the backoff outlasts the scenario, however slow the machine.
+    state = {"terminated": {"exitCode": 1, "finishedAt": "2099-01-01T00:00:00Z"}}
+    container = {"name": "main", "image": "task:1", "imageID": "", "ready": False, "restartCount": 0, "state": state}
+    c.patch(pod_at(c, pod, "status"), {"status": {"containerStatuses": [container]}})
     c.delete(pod_at(c, pod))
     c.see("it waits out the backoff", [lasting(c, failed=1, terminating=1), left(c)])
     c.patch(pod_at(c, pod), {"metadata": {"finalizers": None}})

@@ -171,7 +171,8 @@ async def _orphan_dependents(owner: Obj, ctx: Context) -> None:
 
     served = (await ctx.api.discover()).preferred("list", "watch", "delete")
     resources = [each for each in served if (each.namespaced or not namespace) and each not in (EVENTS, EVENTS_V1)]
-    await in_batches(release, [each for found in await in_batches(dependents, resources) for each in found])
+    listings = await in_batches(dependents, resources, slow_start=True)
+    await in_batches(release, [each for found in listings for each in found])
 
 
 def garbage_collector() -> Controller:

@@ -110,10 +110,9 @@ async def _sweep(resources: Sequence[Resource], namespace: Obj, sweep: _Sweep, c
         if items:
             sweep.remaining[resource] = items
 
-    found = {
-        resource: items for resource, items in zip(resources, await in_batches(listed, resources), strict=True) if items
-    }
-    if found:
+    # A few at a time, since on another server each call that runs beside the rest takes a connection of its own.
+    listings = await in_batches(listed, resources, slow_start=True)
+    if found := {resource: items for resource, items in zip(resources, listings, strict=True) if items}:
         # Had someone forced this namespace away and made another of its name, these lists would be the new one's.
         if uid_of(await ctx.api.get(ctx.ref)) != uid_of(namespace):
             raise conflict(NAMESPACES, ctx.ref.name, "it was replaced")

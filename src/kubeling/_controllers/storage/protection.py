@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from kubeling._controllers.storage.lookups import PODS_WAKE_CLAIMS, users_of
-from kubeling._controllers.updates import patch_metadata, remove_finalizer
+from kubeling._controllers.updates import add_finalizer, remove_finalizer
 from kubeling._core.objects import Obj, controller_of, dig, finalizers_of, is_terminating, name_of, uid_of
 from kubeling._core.pod_resources import claim_of
 from kubeling._core.pods import node_of, phase_of
@@ -22,21 +22,21 @@ _ATTRIBUTES_USERS = (PERSISTENT_VOLUMES, PERSISTENT_VOLUME_CLAIMS)
 
 async def protect_claim(claim: Obj, ctx: Context) -> None:
     if not is_terminating(claim):
-        await _add_finalizer(claim, _CLAIM_FINALIZER, ctx)
+        await add_finalizer(claim, _CLAIM_FINALIZER, ctx)
     elif _CLAIM_FINALIZER in finalizers_of(claim) and not await _is_in_use(claim, ctx):
         await remove_finalizer(PERSISTENT_VOLUME_CLAIMS, claim, _CLAIM_FINALIZER, ctx)
 
 
 async def protect_volume(volume: Obj, ctx: Context) -> None:
     if not is_terminating(volume):
-        await _add_finalizer(volume, _VOLUME_FINALIZER, ctx)
+        await add_finalizer(volume, _VOLUME_FINALIZER, ctx)
     elif phase_of(volume) != "Bound":
         await remove_finalizer(PERSISTENT_VOLUMES, volume, _VOLUME_FINALIZER, ctx)
 
 
 async def protect_attributes(attributes: Obj, ctx: Context) -> None:
     if not is_terminating(attributes):
-        await _add_finalizer(attributes, _ATTRIBUTES_FINALIZER, ctx)
+        await add_finalizer(attributes, _ATTRIBUTES_FINALIZER, ctx)
     elif not any(ctx.caches[each].find(_attributes_named, ctx.ref.name) for each in _ATTRIBUTES_USERS):
         await remove_finalizer(_ATTRIBUTES_CLASSES, attributes, _ATTRIBUTES_FINALIZER, ctx)
 
@@ -52,11 +52,6 @@ def _attributes_named(obj: Obj) -> set[str]:
 
 def _attributes_given_up(change: Change, _caches: Caches) -> Iterator[Ref]:
     return (Ref(_ATTRIBUTES_CLASSES, "", name) for name in (_attributes_named(change.old) if change.old else ()))
-
-
-async def _add_finalizer(obj: Obj, finalizer: str, ctx: Context) -> None:
-    if finalizer not in finalizers_of(obj):
-        await patch_metadata(ctx.ref.resource, obj, ctx, finalizers=[*finalizers_of(obj), finalizer])
 
 
 async def _is_in_use(claim: Obj, ctx: Context) -> bool:

@@ -1,0 +1,88 @@
+"""A server and its controllers on the caller's loop, with no HTTP and a frozen clock, so that a seed repeats a run."""
+
+import asyncio
+import contextlib
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+
+from kubeling._cluster.credentials import throwaway_credentials
+from kubeling._controllers.builtin import builtin_controllers
+from kubeling._core.clock import Clock
+from kubeling._core.environment import Activity, Environment, Randomness, Tasks
+from kubeling._core.identity import ADMIN
+from kubeling._core.objects import with_metadata
+from kubeling._nodes.fleet import Fleet
+from kubeling._registry.access.authentication import Keys
+from kubeling._registry.bootstrap.seed import seed as seed_objects
+from kubeling._registry.local_api import LocalApi
+from kubeling._registry.registry import Registry
+from kubeling._runtime.manager import Manager
+from kubeling._store.memory import MemoryBackend
+from kubeling._store.store import Store
+
+
+class Rig:
+    """`connect(api, controller_name)` gives each controller its connection."""
+
+    def __init__(self, registry, nodes, connect):
+        self.api, self.clock = LocalApi(registry, ADMIN, "test"), registry.environment.clock
+        self._server, self._nodes, self._connect = registry.environment, nodes, connect
+        self._client = self._manager = None
+
+    async def start_controllers(self):
+        # They have a count of work to themselves, since a crash leaves it above zero.
+        self._client = replace(self._server, activity=Activity(), tasks=Tasks())
+        fleet = Fleet(self.api, self._client, self._nodes)
+        controllers = [
+            replace(each, field_manager=each.name) for each in (*builtin_controllers("none"), *fleet.controllers())
+        ]
+        self._manager = Manager(controllers, lambda name: self._connect(self.api, name), self._client)
+        await fleet.register()
+        await self._manager.start()
+
+    async def crash_controllers(self):
+        for runner in self._manager.runners:
+            runner.stop()
+        await self._client.tasks.close()
+
+    async def create(self, obj, namespace="default"):
+        resource = (await self.api.discover()).for_kind(obj["apiVersion"], obj["kind"])
+        return resource, await self.api.create(
+            resource, with_metadata(obj, namespace=namespace if resource.namespaced else None)
+        )
+
+    async def settle(self, most_turns=1_000_000):
+        """Returns the errors that wait for a retry."""
+        for _ in range(most_turns):
+            if not self._server.activity.busy and not self._client.activity.busy:
+                return await self._manager.settle(60)
+            await asyncio.sleep(0)
+        raise AssertionError(f"it never settles: {[key for each in self._manager.runners for key in each.running()]}")
+
+    async def advance(self, seconds, **limit):
+        end = self.clock.now() + timedelta(seconds=seconds)
+        await self.settle(**limit)
+        while self.clock.now() < end:
+            self.clock.jump_to(min(self.clock.next_deadline() or end, end))
+            await self.settle(**limit)
+        return await self.settle(**limit)
+
+
+@contextlib.asynccontextmanager
+async def rig(nodes, seed=0, connect=lambda api, _name: api):
+    environment = Environment(Clock(datetime(2030, 1, 1, tzinfo=UTC)), Randomness(seed))
+    credentials, _ = throwaway_credentials()
+    keys = Keys(credentials.admin_token, credentials.signing_key.encode(), credentials.authority.certificate.encode())
+    async with contextlib.AsyncExitStack() as stack:
+        store = Store(MemoryBackend(), environment.activity)
+        await store.open()
+        stack.push_async_callback(store.close)
+        stack.callback(environment.clock.close)
+        stack.push_async_callback(environment.tasks.close)
+        registry = Registry(store, environment, keys, {})
+        await seed_objects(registry)
+        running = Rig(registry, nodes, connect)
+        stack.push_async_callback(running.crash_controllers)
+        await running.start_controllers()
+        await running.settle()
+        yield running
