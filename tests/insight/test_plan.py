@@ -89,7 +89,11 @@ def test_what_fails_now_is_not_taken_to_heal(cluster, client, behaviour, reason)
 
 
 def test_what_would_go_anyway_is_no_part_of_the_plan(cluster, client):
-    client.apply(app("Job", "once", pod=SCHEDULED, ttlSecondsAfterFinished=600), wait=True)
+    job = app("Job", "once", pod=SCHEDULED, ttlSecondsAfterFinished=600)
+    plan = kubeling.plan(client).apply(job)
+    assert [each.note for each in plan.changes] == ["declared, and soon deleted again"]
+    assert plan.unforeseen[0].startswith("what the Jobs once do")
+    client.apply(job, wait=True)
     assert [each.name for each in kubeling.plan(client).apply(config("new")).changes] == ["new"]
     assert [each.cause for each in kubeling.plan(client).delete("job/once").changes] == ["declared", "owned"]
 

@@ -74,7 +74,7 @@ class Comparison:
     def data_at_risk(self) -> Iterator[Change]:
         claims = {uid: each for uid, each in self.doomed.items() if each.resource == resources.PERSISTENT_VOLUME_CLAIMS}
         volumes = {each.ref.name: each for each in self._copy.objects.values() if each.resource == PERSISTENT_VOLUMES}
-        for change in self.deletions():
+        for change in self.deletions() if claims else ():
             if change.before and uid_of(change.before) in claims:
                 name = change.before["spec"].get("volumeName")
                 fate = f"its volume {name} {_fate(self._latest(volumes.get(name)))}" if name else "it has no volume"

@@ -93,6 +93,8 @@ def _third_parties(changes: Sequence[Change], objects: Objects) -> Iterator[str]
     ]
     for scheduler in sorted({each["spec"].get("schedulerName", "") for each in new_pods} - {"default-scheduler"}):
         yield f"where the scheduler {scheduler} puts its pods"
+    if jobs := [each.name for each in changes if each.kind == "Job" and each.action == plans.CREATED]:
+        yield f"what the Jobs {some_of(jobs)} do when they run, such as make a Secret"
     yield from _autoscalers(changes, objects)
     yield from _backends(changes, objects)
 
