@@ -7,7 +7,6 @@ import shutil
 import signal
 import subprocess
 import tempfile
-import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -31,7 +30,7 @@ class Writer:
         self.known, self.in_doubt = dict.fromkeys(self.names), None
         self.acknowledged = self.newest = 0
 
-    def write_until_killed(self, kubeconfig, is_under_way):
+    def write_until_killed(self, kubeconfig):
         with Session(kubeconfig) as call:
             while True:
                 name = self._choose.choice(self.names)
@@ -50,7 +49,6 @@ class Writer:
                 if data:
                     assert version_of(reply.body) > self.newest, "a revision went back"
                     self.newest = version_of(reply.body)
-                is_under_way.set()
 
     def check(self, found):
         for name in self.names:
@@ -58,6 +56,11 @@ class Writer:
             assert obj == self.known[name] or (name, obj and obj["data"]) == self.in_doubt, f"{name} lost a write"
             self.known[name] = obj
         self.in_doubt = None
+
+
+def await_writes(writers, count):
+    before = sum(each.acknowledged for each in writers)
+    until(lambda: sum(each.acknowledged for each in writers) >= before + count)
 
 
 def start_long_work(call, number):
@@ -107,11 +110,9 @@ def survive_kills(folder, is_enough, seed=0):
                 if is_enough(counts):
                     return counts
                 with ThreadPoolExecutor(_WRITERS) as pool:
-                    is_under_way = threading.Event()
-                    writing = [pool.submit(each.write_until_killed, first_kubeconfig, is_under_way) for each in writers]
+                    writing = [pool.submit(each.write_until_killed, first_kubeconfig) for each in writers]
                     try:
-                        assert is_under_way.wait(60)
-                        time.sleep(choose.uniform(0, 0.5))
+                        await_writes(writers, choose.randrange(50, 500))
                         start_long_work(call, number)
                         time.sleep(choose.expovariate(20))
                     finally:
