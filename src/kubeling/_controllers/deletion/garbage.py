@@ -6,7 +6,7 @@ import contextlib
 from collections.abc import Iterator
 from enum import Enum, auto
 
-from kubeling._controllers.updates import delete_unchanged, patch_metadata, remove_finalizer
+from kubeling._controllers.updates import delete_unchanged, patch_metadata, read_live, remove_finalizer
 from kubeling._core.api import FOREGROUND_FINALIZER, ORPHAN_FINALIZER, Propagation
 from kubeling._core.concurrency import in_batches
 from kubeling._core.errors import KubelingError, NotFoundError
@@ -98,7 +98,9 @@ class _Collector:
     async def reconcile(self, obj: Obj, ctx: Context) -> None:
         if _is_deleted_with(obj, ORPHAN_FINALIZER):
             await _orphan_dependents(obj, ctx)
-            await remove_finalizer(ctx.ref.resource, obj, ORPHAN_FINALIZER, ctx)
+            # Its controller may have written a status meanwhile, and a conflict would mean listing everything again.
+            if (live := await read_live(ctx.ref, ctx)) and uid_of(live) == uid_of(obj):
+                await remove_finalizer(ctx.ref.resource, live, ORPHAN_FINALIZER, ctx)
         elif _is_waiting(obj):
             await ctx.caches.tried_all()
             references = (each for dependent in self._dependents_of(obj, ctx.caches) for each in owners_of(dependent))
