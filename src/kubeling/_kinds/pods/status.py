@@ -81,7 +81,7 @@ def _users(pod: Obj, _at: Path) -> Iterator[FieldError]:
             if "linux" not in status.get("user", ()):
                 continue
             if dig(pod, "spec", "os", "name") == "windows":
-                yield Forbidden(_AT / key / index / "linux", "cannot be set for a windows pod")
+                yield Forbidden(_AT / key / index / "user.linux", "cannot be set for a windows pod")
             else:
                 yield from _linux_user(status, _AT / key / index)
 

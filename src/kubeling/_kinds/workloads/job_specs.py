@@ -69,8 +69,9 @@ _not_indexed = all_of(Rule("backoffLimitPerIndex", _needs_indexes), Rule("maxFai
 def _indexes(spec: Obj, at: Path) -> Iterator[FieldError]:
     if "maxFailedIndexes" in spec and "backoffLimitPerIndex" not in spec:
         yield Required(at / "backoffLimitPerIndex", "when maxFailedIndexes is specified")
+    if spec.get("completionMode", "NonIndexed") == "NonIndexed":
+        yield from _not_indexed(spec, at)
     if not is_indexed(spec):
-        yield from _not_indexed(spec, at) if spec.get("completionMode") != "" else ()
         return
     yield from _indexed(spec, at)
     if {"completions", "maxFailedIndexes"} <= spec.keys() and spec["maxFailedIndexes"] > spec["completions"]:
