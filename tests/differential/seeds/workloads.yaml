@@ -167,7 +167,6 @@ spec:
   backoffLimitPerIndex: 1
   maxFailedIndexes: 2
   managedBy: example.com/controller
-  successPolicy: {rules: [{succeededIndexes: "0-2,4", succeededCount: 2}, {succeededCount: 4}]}
   podFailurePolicy:
     rules:
       - {action: FailIndex, onExitCodes: {containerName: app, operator: In, values: [1, 42]}}
@@ -182,6 +181,16 @@ status:
   completedIndexes: 0-2
   failedIndexes: "3"
   conditions: [{type: SuccessCriteriaMet, status: "True"}, {type: Complete, status: "True"}]
+---
+apiVersion: batch/v1
+kind: Job
+# Kubernetes panics on a success policy without completions. Unstored and without parallelism, this gets a default.
+metadata: {generateName: succeeding-}
+spec:
+  completionMode: Indexed
+  completions: 5
+  successPolicy: {rules: [{succeededIndexes: "0-2,4", succeededCount: 2}, {succeededCount: 4}]}
+  template: {spec: {restartPolicy: Never, containers: [{name: app, image: app}]}}
 ---
 apiVersion: batch/v1
 kind: Job

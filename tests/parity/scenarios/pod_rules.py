@@ -54,6 +54,11 @@ def scenario_resources(c):
         c.see(label, [verdict(reply), accepted])
 
 
+def scenario_status_of_a_new_pod(c):
+    sent = {"phase": "Running", "podIP": "192.0.2.1", "qosClass": "Guaranteed"}
+    c.see("kept", try_create(c, c.path("v1", "pods"), spec=pod_spec(), status=sent).body["status"])
+
+
 def scenario_hosts(c):
     linux_only = {"runAsUser": 1, "runAsGroup": 1, "seLinuxOptions": {}, "seccompProfile": {"type": "Unconfined"}}
     host_process = {"securityContext": {"windowsOptions": {"hostProcess": True}}}

@@ -27,7 +27,7 @@ _qos_class = once_per_template(lambda pod: qos_class(pod["spec"]))
 
 def new_pod(pod: Obj, occasion: Occasion) -> Obj:
     spec, labels = pod["spec"], labels_of(pod)
-    status: Obj = {"phase": "Pending", "qosClass": _qos_class(pod)}
+    status: Obj = {"phase": "Pending", "qosClass": dig(pod, "status", "qosClass") or _qos_class(pod)}
     if "schedulingGates" in spec:
         status["conditions"] = [{**_GATED, "lastTransitionTime": occasion.now}]
     for kind in ("podAffinity", "podAntiAffinity"):

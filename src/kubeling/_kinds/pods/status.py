@@ -110,6 +110,8 @@ def _warnings(new: Obj, _old: Obj | None) -> Iterator[str]:
 
 STATUS = Status(
     fixed=("spec", "metadata.ownerReferences", "metadata.deletionTimestamp"),
+    # Of what a new pod is sent with, `new_pod` keeps only the class of service.
+    settable_on_create=True,
     prepare=_prepare,
     rules=(
         Rule("status.conditions", each(_condition_type, _observed_generation)),
