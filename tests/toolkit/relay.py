@@ -43,10 +43,13 @@ def write_kubeconfig(path, cluster, user=None, **context):
 class Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
+    upstream = None
 
     def handle(self):
         with contextlib.suppress(OSError, http.client.HTTPException):
             super().handle()
+        if self.upstream:
+            self.upstream.close()
 
     def serve(self):
         content, url = self.rfile.read(int(self.headers.get("Content-Length", 0))), urlsplit(self.path)
@@ -124,9 +127,11 @@ class Relay(Server):
         self.answer = answer
 
     def pass_on(self, handler, content):
-        address = urlsplit(self._access.server.server).netloc
-        with contextlib.closing(http.client.HTTPSConnection(address, context=self._tls, timeout=60)) as upstream:
-            headers = {**handler.headers, "Authorization": f"Bearer {self._access.user.token}"}
-            upstream.request(handler.command, handler.path, content, headers)
-            response = upstream.getresponse()
+        # A handshake for each request would cost more than all the rest.
+        if handler.upstream is None:
+            address = urlsplit(self._access.server.server).netloc
+            handler.upstream = http.client.HTTPSConnection(address, context=self._tls, timeout=60)
+        headers = {**handler.headers, "Authorization": f"Bearer {self._access.user.token}"}
+        handler.upstream.request(handler.command, handler.path, content, headers)
+        with handler.upstream.getresponse() as response:
             handler.reply(response.status, {}, iter(response.read1, b""))
