@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import tempfile
 
 import pytest
 
@@ -25,8 +26,9 @@ from tests.insight.staging import (
     webhook,
 )
 from tests.support import webhooks
+from tests.support.programs import Kubectl
 from tests.support.reference import reference_cluster
-from tests.toolkit.objects import config, definition, owned_by, pod_spec, service, set_status, thing, widget
+from tests.toolkit.objects import config, definition, namespace, owned_by, pod_spec, service, set_status, thing, widget
 
 deletions, waits, outages = Cases(), Cases(), Cases()
 
@@ -90,6 +92,10 @@ def finalizer_in_the_namespaces_spec(s):
     made = s.make(thing("v1", "Namespace", f"{s.name}-b", spec={"finalizers": [HOLD]}))
     s.start_deleting(made)
     assert HOLD in finds(s.client, made, ("spec-finalizer", f"namespace/{s.name}-b")).message
+    with tempfile.TemporaryDirectory() as cache:
+        path, freed = f"/api/v1/namespaces/{s.name}-b/finalize", json.dumps(namespace(f"{s.name}-b"))
+        Kubectl(s.kubeconfig, cache)("replace", "--raw", path, "-f", "-", stdin=freed)
+    s.client.wait(made, conditions.deleted, timeout=PATIENCE)
 
 
 @deletions
