@@ -43,6 +43,9 @@ class Caches:
         self._audiences: dict[Resource, list[tuple[Observer, object]]] = {}
         self._by_kind: dict[tuple[str, str], Resource] = {}
         self._wakeup, self._is_outdated, self._pause = asyncio.Event(), False, _FIRST_PAUSE
+        # The groups and plurals whose definitions have changed, so that adding one does not go through them all.
+        self._in_doubt: set[tuple[str, str]] = set()
+        self._is_all_in_doubt = True
         self.on_rediscovery: list[Callable[[], None]] = []
 
     def __getitem__(self, resource: Resource) -> Cache:
@@ -73,7 +76,7 @@ class Caches:
         """Returns once each declared resource is listed, and every other has been tried."""
         if self._observers_of_all:
             for resource in (CUSTOM_RESOURCE_DEFINITIONS, API_SERVICES):
-                self.declare(resource, Observer(lambda change, _: [change.ref], self._definitions_changed))
+                self.declare(resource, Observer(self._doubt, self._rediscover_soon))
         self._follow(self._declared)
         if self._observers_of_all:
             self._adopt(await self._api.discover())
@@ -107,16 +110,35 @@ class Caches:
         return self._audiences[resource]
 
     def _adopt(self, discovery: Discovery) -> None:
-        self._by_kind = {(each.resource.api_version, each.resource.kind): each.resource for each in discovery.resources}
+        if self._is_all_in_doubt:
+            self._by_kind, followed = {}, self.resources()
+        else:
+            doubted = self._in_doubt
+            found = [each for each in discovery.resources if (each.resource.group, each.resource.plural) in doubted]
+            discovery = Discovery(found, discovery.failures)
+            followed = [self._informers[each].resource for each in doubted if each in self._informers]
+        self._by_kind |= {
+            (each.resource.api_version, each.resource.kind): each.resource for each in discovery.resources
+        }
         # The two Event APIs show the same objects.
         wanted = dict.fromkeys(each for each in discovery.preferred("list", "watch") if each != EVENTS_V1)
-        for resource in self.resources():
+        for resource in followed:
             if not (resource in wanted or resource in self._declared or resource.api_version in discovery.failures):
                 self._informers.pop(_identity(resource)).stop()
                 self._audiences.pop(resource, None)
         self._follow(wanted)
 
-    def _definitions_changed(self, _ref: Ref) -> None:
+    def _doubt(self, change: Change, _caches: Caches) -> list[Ref]:
+        spec = change.latest["spec"]
+        if change.resource == API_SERVICES:
+            self._is_all_in_doubt |= any("service" in each["spec"] for each in change.sides)
+        else:
+            self._in_doubt.add((spec["group"], spec["names"]["plural"]))
+            # A kind or version that has gone must leave `_by_kind`.
+            self._is_all_in_doubt |= change.old is not None and (not change.new or change.old["spec"] != spec)
+        return [change.ref]
+
+    def _rediscover_soon(self, _definition: Ref) -> None:
         if not self._is_outdated:
             self._is_outdated = True
             self._environment.activity.begin()
@@ -134,6 +156,9 @@ class Caches:
             except KubelingError as error:
                 log.debug("discovery failed: %s", printable(str(error)))
                 is_current = False
+            # What changed while discovery was being read is still in doubt.
+            if is_current and not self._is_outdated:
+                self._in_doubt, self._is_all_in_doubt = set(), False
             if is_counted or is_current:
                 for callback in self.on_rediscovery:
                     callback()
@@ -148,7 +173,8 @@ class Caches:
                 self._wakeup.set()
 
     def _matches_definitions(self) -> bool:
-        definitions = self[CUSTOM_RESOURCE_DEFINITIONS].all()
+        cache = self[CUSTOM_RESOURCE_DEFINITIONS]
+        definitions = filter(None, (cache.get("", f"{plural}.{group}") for group, plural in self._in_doubt))
         return all(
             (each["spec"]["group"], each["spec"]["names"]["plural"]) in self._informers
             for each in definitions
