@@ -27,6 +27,18 @@ def pod(name):
     return {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name, "labels": {"app": "web"}}, "spec": POD_SPEC}
 
 
+def unlike_pod(name):
+    """Kubeling does some work once for all pods of one spec. This one shares none of it."""
+    container = {**POD_SPEC["containers"][0], "image": f"web:{name}"}
+    return {**pod(name), "spec": {**POD_SPEC, "containers": [container]}}
+
+
+def deployment(name, replicas, pod_spec):
+    template = {"metadata": {"labels": {"app": name}}, "spec": pod_spec}
+    spec = {"replicas": replicas, "selector": {"matchLabels": {"app": name}}, "template": template}
+    return {"metadata": {"name": name}, "spec": spec}
+
+
 def config_maps(client, namespace, count):
     bodies = ({"metadata": {"name": f"map-{number}"}, "data": {"text": "x" * 1000}} for number in range(count))
     return [client.request("POST", f"{namespace}/configmaps", each) for each in bodies]
@@ -63,6 +75,10 @@ async def measure(subject, start_only):
             await serve_requests(client, timed)
             await run_controllers(client, timed)
             figures["Memory after the writes"] = resident_megabytes(pids)
+            pods = f"{await new_namespace(client, 'unlike')}/pods"
+            requests = [client.request("POST", pods, unlike_pod(f"pod-{number}")) for number in range(1000)]
+            with timed("Create 1,000 Pods, no two specs alike"):
+                await client.send_all(requests)
     return figures
 
 
@@ -94,11 +110,9 @@ async def serve_requests(client, timed):
 async def run_controllers(client, timed):
     pods = f"{await new_namespace(client, 'rollout')}/pods"
     deployments = "/apis/apps/v1/namespaces/rollout/deployments"
-    template = {"metadata": {"labels": {"app": "web"}}, "spec": POD_SPEC}
-    spec = {"replicas": 1000, "selector": {"matchLabels": {"app": "web"}}, "template": template}
     all_made = await client.watch(pods, 1000)
     with timed("A Deployment creates 1,000 Pods"):
-        await client.call("POST", deployments, {"metadata": {"name": "web"}, "spec": spec})
+        await client.call("POST", deployments, deployment("web", 1000, POD_SPEC))
         await all_made
     await asyncio.sleep(1)
     # Each pod is marked, and then removed.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import importlib
 from typing import Any
 
@@ -39,3 +40,5 @@ class _Commands(click.Group):
 @click.version_option(package_name="kubeling", prog_name="kubeling")
 def main() -> None:
     """A Kubernetes control plane that installs with pip, and a lifecycle toolkit for any cluster."""
+    # Objects hold no cycles and live long, so frequent passes over them would find nothing, and only pause requests.
+    gc.set_threshold(50_000, 5, 1000)

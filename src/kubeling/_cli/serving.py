@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import gc
 import signal
 import socket
 import sys
@@ -130,8 +129,6 @@ def arranged(
 
 def serve(main: Coroutine[Any, Any, T]) -> T:
     _allow_open_files()
-    # Stored objects hold no cycles and live long, so frequent passes over them would find nothing and pause requests.
-    gc.set_threshold(100_000, 20, 100)
     with asyncio.Runner(loop_factory=new_event_loop) as runner:
         return runner.run(main)
 

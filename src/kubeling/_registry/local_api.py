@@ -56,6 +56,7 @@ class LocalApi:
     async def create(
         self, resource: Resource, obj: Obj, *, subresource: str = "", options: WriteOptions = PLAIN_WRITE
     ) -> Obj:
+        await self._registry.local_writers.enter()
         ref = resource.ref(obj)
         call = self._call("create", ref if subresource else ref._replace(name=""), subresource, options)
         return (await self._registry.writes.create(call, Body(obj))).object
@@ -63,6 +64,7 @@ class LocalApi:
     async def update(
         self, resource: Resource, obj: Obj, *, subresource: str = "", options: WriteOptions = PLAIN_WRITE
     ) -> Obj:
+        await self._registry.local_writers.enter()
         call = self._call("update", resource.ref(obj), subresource, options)
         return (await self._registry.writes.update(call, Body(obj))).record.object
 
@@ -75,6 +77,7 @@ class LocalApi:
         subresource: str = "",
         options: WriteOptions = PLAIN_WRITE,
     ) -> Obj:
+        await self._registry.local_writers.enter()
         call = self._call("patch", ref, subresource, options)
         return (await self._registry.writes.patch(call, type_, Body(patch))).record.object
 
@@ -93,6 +96,7 @@ class LocalApi:
             propagationPolicy=propagation and propagation.value,
             gracePeriodSeconds=grace_seconds,
         )
+        await self._registry.local_writers.enter()
         call = self._call("delete", ref, options=WriteOptions(dry_run=True) if dry_run else PLAIN_WRITE)
         return (await self._registry.deletion.delete(call, options)).answer.object
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from types import MappingProxyType
 
+from kubeling._core.concurrency import BATCH_SIZE, Turnstile
 from kubeling._core.containers import Containers
 from kubeling._core.environment import Environment
 from kubeling._core.errors import method_not_allowed, no_such_route, unavailable
@@ -37,6 +38,8 @@ class Registry:
         self.store, self.environment, self.keys, self.services = store, environment, keys, services
         self.catalog, self.containers = Catalog(), Containers()
         self.stored = Stored(store)
+        # A large rollout has thousands of writes ready at once.
+        self.local_writers = Turnstile(BATCH_SIZE)
         self.authorizer = Authorizer(self)
         self.authenticator = Authenticator(self)
         self.admission = Admission(default_plugins(self), self.stored)
