@@ -2,8 +2,9 @@
 
 import asyncio
 import contextlib
-from dataclasses import replace
 from datetime import UTC, datetime, timedelta
+
+from msgspec.structs import replace
 
 from kubeling._cluster.credentials import throwaway_credentials
 from kubeling._controllers.builtin import builtin_controllers

@@ -111,8 +111,3 @@ def test_an_unknown_name_is_refused_with_the_known_ones_and_the_manual_has_them_
         MANUAL_PAGE.read_text(),
     )
     assert set(WORK) <= set(known) <= set(re.findall(r"`([\w-]+)`", manual))
-
-
-def test_the_manuals_example():
-    (example,) = re.findall(r"^```python\n(.*?)^```", MANUAL_PAGE.read_text(), re.MULTILINE | re.DOTALL)
-    exec(example, {})

@@ -16,7 +16,8 @@ from click.testing import CliRunner
 
 from kubeling._cli.main import main
 from kubeling._cluster.data_folder import DataFolder
-from kubeling._store.backend import StorageError, Transaction
+from kubeling._core.objects import name_of, with_metadata
+from kubeling._store.backend import Key, StorageError, Transaction, Write
 from kubeling._store.sqlite.backend import SqliteBackend
 from tests.store.stores import key, on_etcd, opened, put, write
 from tests.support.objects import config_map
@@ -94,6 +95,22 @@ def test_a_database_of_format_1_opens_whole(old_folder, tmp_path):
     assert lines_of(tmp_path / "now") == lines_of(BACKUP)
     with up(old_folder) as server:
         assert check_it_carries_on(server, tmp_path)["object"]["metadata"]["name"] == "new"
+
+
+def test_a_pod_that_a_crash_left_marked_for_removal_goes(old_folder):
+    """A delete with no grace is two commits: the mark, and the removal."""
+
+    async def mark():
+        async with opened(SqliteBackend(old_folder / "kubeling.db")) as store:
+            pod = store.collection("pods").scan("")[0]
+            ended = pod.object | {"status": {"phase": "Succeeded"}}
+            marked = with_metadata(ended, deletionTimestamp="2026-01-01T00:00:00Z", deletionGracePeriodSeconds=0)
+            await store.commit(Transaction([Write(Key("pods", "default", name_of(marked)), marked, pod.revision)]))
+            return name_of(marked)
+
+    name = asyncio.run(mark())
+    with up(old_folder) as server, Session(server.kubeconfig) as call:
+        until(lambda: call.code(f"/api/v1/namespaces/default/pods/{name}") == 404)
 
 
 def test_a_cluster_moves_to_etcd_and_back(in_etcd, tmp_path):

@@ -6,8 +6,9 @@ import contextlib
 import socket
 import ssl
 from collections.abc import AsyncIterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from functools import partial
+
+from msgspec import Struct, field
 
 from kubeling._cluster.controllers import Controllers
 from kubeling._cluster.credentials import Credentials
@@ -23,8 +24,7 @@ from kubeling._store.backend import Backend
 from kubeling._store.store import Store
 
 
-@dataclass(frozen=True, kw_only=True)
-class Settings:
+class Settings(Struct, frozen=True, kw_only=True):
     nodes: int | Sequence[Node] = 3
     controllers: str = "*"
     services: Mapping[str, str] = field(default_factory=dict)
@@ -33,8 +33,7 @@ class Settings:
         check_services(self.services)
 
 
-@dataclass(frozen=True)
-class ControlPlane:
+class ControlPlane(Struct, frozen=True):
     environment: Environment
     registry: Registry
     controllers: Controllers

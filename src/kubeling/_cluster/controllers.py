@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from kubeling._controllers import extensions
 from kubeling._controllers.builtin import builtin_controllers, chosen

@@ -5,11 +5,11 @@ from __future__ import annotations
 import contextlib
 import socket
 from collections.abc import AsyncIterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import msgspec
+from msgspec import Struct
 
 from kubeling._cluster import kubeconfig
 from kubeling._cluster.control_plane import Settings, control_plane
@@ -27,8 +27,7 @@ _WILDCARDS = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 _DRAIN_SECONDS = 10
 
 
-@dataclass(frozen=True, kw_only=True)
-class Placement:
+class Placement(Struct, frozen=True, kw_only=True):
     data_folder: Path
     store: str | EtcdOptions
     kubeconfig: Path | None
@@ -38,8 +37,7 @@ class Placement:
     names: Sequence[str] = ()
 
 
-@dataclass(frozen=True)
-class Running:
+class Running(Struct, frozen=True):
     url: str
     kubeconfig: Path
 

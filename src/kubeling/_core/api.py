@@ -6,9 +6,10 @@ Objects that it returns are shared and must not be changed. Objects given to it 
 from __future__ import annotations
 
 from collections.abc import AsyncGenerator, Mapping, Sequence
-from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, NamedTuple, Protocol, Self
+
+from msgspec import Struct, field
 
 from kubeling._core.objects import Obj, uid_of, version_of
 from kubeling._core.resources import Ref, Resource
@@ -60,8 +61,7 @@ class Listing(NamedTuple):
     version: str
 
 
-@dataclass(frozen=True, slots=True)
-class Preconditions:
+class Preconditions(Struct, frozen=True):
     uid: str | None = None
     resource_version: str | None = None
 
@@ -84,8 +84,7 @@ class Preconditions:
         return ""
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class WriteOptions:
+class WriteOptions(Struct, frozen=True, kw_only=True):
     dry_run: bool = False
     field_manager: str = ""
     field_validation: str = ""
@@ -95,8 +94,7 @@ class WriteOptions:
 PLAIN_WRITE = WriteOptions()
 
 
-@dataclass(frozen=True, slots=True)
-class DiscoveredResource:
+class DiscoveredResource(Struct, frozen=True):
     resource: Resource
     verbs: frozenset[str]
     singular: str = ""
@@ -105,8 +103,7 @@ class DiscoveredResource:
     subresources: frozenset[str] = frozenset()
 
 
-@dataclass(frozen=True, slots=True)
-class Discovery:
+class Discovery(Struct, frozen=True):
     """What a server offers, in its order of preference.
 
     `failures` gives the reason for each apiVersion that could not be read: its resources are unknown, not absent.

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from kubeling._core.text import quote
 from kubeling._core.times import parse_duration
@@ -51,8 +52,7 @@ class _Field(NamedTuple):
     is_wildcard: bool
 
 
-@dataclass(frozen=True)
-class Interval:
+class Interval(Struct, frozen=True):
     """`@every 1h`, which counts from whichever moment it is asked about."""
 
     period: timedelta
@@ -66,8 +66,7 @@ class Interval:
         return start + periods * self.period if periods > 0 else None
 
 
-@dataclass(frozen=True)
-class Calendar:
+class Calendar(Struct, frozen=True):
     """Five fields. A time that daylight saving skips never comes, and one that it repeats comes twice."""
 
     minutes: _Field

@@ -7,8 +7,9 @@ import logging
 import random
 from collections import deque
 from collections.abc import Callable, Coroutine
-from dataclasses import dataclass, field
 from typing import Any
+
+from msgspec import Struct, field
 
 from kubeling._core.clock import Clock
 from kubeling._core.workshop import Workshop
@@ -102,8 +103,7 @@ class Tasks:
             log.error("a background task failed", exc_info=error)
 
 
-@dataclass(frozen=True)
-class Environment:
+class Environment(Struct, frozen=True):
     clock: Clock = field(default_factory=Clock)
     random: Randomness = field(default_factory=Randomness)
     activity: Activity = field(default_factory=Activity)

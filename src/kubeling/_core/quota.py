@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from datetime import datetime, timedelta
+
+from msgspec import Struct
 
 from kubeling._core.objects import Obj, annotations_of, dig, is_terminating
 from kubeling._core.pod_resources import Amounts, amounts, pod_limits, pod_requests
@@ -23,8 +24,7 @@ _COUNTED_BY_NAME = ("configmaps", "replicationcontrollers", "resourcequotas", "s
 _NEVER_COUNTED = ("events", "events.events.k8s.io", "bindings", "localsubjectaccessreviews.authorization.k8s.io")
 
 
-@dataclass(frozen=True)
-class _Meter:
+class _Meter(Struct, frozen=True):
     """What a kind uses besides its count: a pattern for the names, and the amounts of one object at some time."""
 
     names: re.Pattern[str]

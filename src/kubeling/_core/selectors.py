@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from typing import NamedTuple, Self
+
+from msgspec import Struct
 
 from kubeling._core import names
 from kubeling._core.field_errors import Invalid
@@ -50,8 +51,7 @@ class Requirement(NamedTuple):
         return f"!{self.key}" if self.operator == "!" else self.key
 
 
-@dataclass(frozen=True, slots=True)
-class Selector:
+class Selector(Struct, frozen=True):
     """With no requirements it selects everything, and is false."""
 
     requirements: tuple[Requirement, ...] = ()

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
+
+from msgspec import Struct
 
 from kubeling._core.objects import Obj, dig
 from kubeling._core.selectors import Selector, SelectorError
@@ -15,8 +16,7 @@ from kubeling._core.times import format_age, parse_time
 Cell = Callable[[Obj, datetime], Any]
 
 
-@dataclass(frozen=True)
-class Column:
+class Column(Struct, frozen=True):
     name: str
     cell: Cell
     type: str = "string"

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from datetime import datetime
+
+from msgspec.structs import replace
 
 from kubeling._core import names
 from kubeling._core.field_errors import FieldError, Invalid, Path, Required

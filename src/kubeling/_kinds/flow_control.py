@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from kubeling._core import names
 from kubeling._core.field_errors import FieldError, Forbidden, Invalid, Path, Required, Unsupported

@@ -6,8 +6,9 @@ Checks see decoded objects: types are right, defaults are in, and an optional fi
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
 from typing import Any
+
+from msgspec import Struct
 
 from kubeling._core.field_errors import (
     ROOT,
@@ -28,8 +29,7 @@ Check = Callable[[Any, Path], Iterable[FieldError]]
 ChangeCheck = Callable[[Obj, Obj], Iterable[FieldError]]
 
 
-@dataclass(frozen=True)
-class RequiredMarker:
+class RequiredMarker(Struct, frozen=True):
     detail: str = ""
 
     def because(self, detail: str) -> RequiredMarker:

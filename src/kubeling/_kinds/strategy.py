@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import Any, Protocol
+
+from msgspec import Struct, field
 
 from kubeling._core import names
 from kubeling._core.api import Propagation
@@ -28,8 +29,7 @@ class Lookup(Protocol):
     def list(self, resource: Resource, namespace: str = "") -> Sequence[Obj]: ...
 
 
-@dataclass(frozen=True, slots=True)
-class Occasion:
+class Occasion(Struct, frozen=True):
     """The circumstances of a write."""
 
     now: str
@@ -46,8 +46,7 @@ Prepare = Callable[[Obj, Obj | None, Occasion], Obj]
 Warn = Callable[[Obj, Obj | None], Iterable[str]]
 
 
-@dataclass(frozen=True, kw_only=True)
-class Part:
+class Part(Struct, frozen=True, kw_only=True):
     """A subresource through which a part of the object is written, such as `finalize`.
 
     The `fixed` fields keep their stored values and get no owner. Of the kind's checks only those for metadata run.
@@ -61,8 +60,7 @@ class Part:
     warnings: Warn | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
-class Status(Part):
+class Status(Part, frozen=True, kw_only=True):
     """With this part, other writes cannot change `status`."""
 
     name: str = "status"
@@ -71,15 +69,13 @@ class Status(Part):
     settable_on_create: bool = False
 
 
-@dataclass(frozen=True, kw_only=True)
-class Scale:
+class Scale(Struct, frozen=True, kw_only=True):
     wanted: str = "spec.replicas"
     actual: str = "status.replicas"
     selector: Callable[[Obj], str]
 
 
-@dataclass(frozen=True, kw_only=True)
-class Termination:
+class Termination(Struct, frozen=True, kw_only=True):
     """For a kind whose first DELETE only starts its end, which a controller then carries out."""
 
     # Takes the object, already marked, with the DeleteOptions and the present time.
@@ -88,16 +84,14 @@ class Termination:
     is_held: Callable[[Obj], bool] = lambda _: False
 
 
-@dataclass(frozen=True, kw_only=True)
-class Conversion:
+class Conversion(Struct, frozen=True, kw_only=True):
     """For a version that is not the one stored."""
 
     to_stored: Callable[[Obj], Obj]
     from_stored: Callable[[Obj], Obj]
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
-class Strategy:
+class Strategy(Struct, frozen=True, kw_only=True, eq=False):
     resource: Resource
     defaults: Defaults = field(default_factory=dict)
     prepare: Prepare | None = None

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import shlex
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import timedelta
 from functools import lru_cache
 from typing import Any, Literal
+
+from msgspec.structs import replace
 
 from kubeling._core.clock import Duration, as_timedelta
 from kubeling._core.text import quote

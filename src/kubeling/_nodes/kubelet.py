@@ -11,7 +11,7 @@ from kubeling._core.conditions import condition_is_true
 from kubeling._core.containers import Command, Containers, no_command
 from kubeling._core.environment import Environment
 from kubeling._core.errors import NotFoundError
-from kubeling._core.objects import Obj, is_terminating, uid_of
+from kubeling._core.objects import Obj, finalizers_of, is_terminating, uid_of
 from kubeling._core.pods import containers_of, is_finished, node_of
 from kubeling._core.resources import NODES, PODS, Ref
 from kubeling._core.simulation import has_live_kubelet
@@ -93,7 +93,9 @@ class Kubelet:
                 self._record(pod, step.notices, ctx)
                 self.programs.keep_running(pod, step.running, ctx.caches, partial(ctx.wake, ctx.ref))
                 again = step.again
-            if is_finished(pod) and pod["metadata"].get("deletionGracePeriodSeconds"):
+            # With no grace and no finalizer it is gone already, unless its delete was cut short after the mark.
+            is_ours_to_end = pod["metadata"].get("deletionGracePeriodSeconds") or not finalizers_of(pod)
+            if is_finished(pod) and is_terminating(pod) and is_ours_to_end:
                 await ctx.api.delete(ctx.ref, Preconditions.same_object(pod), grace_seconds=0)
         return Requeue(at=again) if again and not is_finished(pod) else None
 

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Callable
-from dataclasses import dataclass
 from datetime import timedelta
 from enum import Enum
 from typing import TYPE_CHECKING, NamedTuple
+
+from msgspec import Struct
 
 from kubeling._core.objects import Obj, uid_of
 
@@ -42,8 +43,7 @@ class Launch(NamedTuple):
         return f"spec.{lists.get(self.role, 'initContainers')}{{{self.container['name']}}}"
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Run:
+class Run(Struct, frozen=True, kw_only=True):
     """The course of one launch. None means never. Delays count from timestamps, which hold whole seconds."""
 
     # Why the image cannot be pulled, or the container not be created. With either, it does not start.

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING, Generic, TypedDict, TypeVar, Unpack
+
+from msgspec.structs import replace
 
 from kubeling._core.objects import annotations_of, controller_of, labels_of, name_of, namespace_of, uid_of
 from kubeling._core.pods import containers_of

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
 from typing import Any, NamedTuple
+
+from msgspec import Struct, field
 
 from kubeling._core.api import PLAIN_WRITE, WriteOptions
 from kubeling._core.identity import User
@@ -28,8 +29,7 @@ class Attributes(NamedTuple):
     path: str = ""
 
 
-@dataclass(slots=True)
-class Call:
+class Call(Struct):
     """A request that has passed access control."""
 
     user: User

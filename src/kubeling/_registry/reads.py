@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import base64
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
 import msgspec
+from msgspec import Struct
 
 from kubeling._core.api import EventType
 from kubeling._core.errors import ApiError, BadRequestError, GoneError, invalid, not_found, not_implemented
@@ -30,8 +30,7 @@ if TYPE_CHECKING:
 _LONG_SELECTION = 500_000
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class ListOptions:
+class ListOptions(Struct, frozen=True, kw_only=True):
     labels: str = ""
     fields: str = ""
     version: str = ""

@@ -7,9 +7,10 @@ its own last writes for this object. It says when to look again; retrying after 
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Iterable
-from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from kubeling._core.api import Api
 from kubeling._core.clock import Clock
@@ -29,8 +30,7 @@ class Requeue(NamedTuple):
     failure: Exception | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Context:
+class Context(Struct, frozen=True):
     ref: Ref
     api: Api
     caches: Caches
@@ -50,8 +50,7 @@ class Trigger(NamedTuple):
     only_looks_up: bool = False
 
 
-@dataclass(frozen=True)
-class Controller:
+class Controller(Struct, frozen=True):
     # Those that share a name are switched on and off together.
     name: str
     reconciles: Resource

@@ -5,8 +5,9 @@ from __future__ import annotations
 import contextlib
 import zlib
 from collections import OrderedDict, deque
-from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+
+from msgspec import Struct, field
 
 from kubeling._core.api import Api, PatchType
 from kubeling._core.concurrency import in_batches
@@ -22,8 +23,7 @@ _BURST, _REFILL = 25, timedelta(minutes=5)
 _MAX_SIMILAR, _SIMILAR_WINDOW = 10, timedelta(minutes=10)
 
 
-@dataclass(slots=True)
-class _History:
+class _History(Struct):
     allowance: float
     updated: datetime
     # By reason: the distinct messages of late. By reason, field and message: the event that stands for them.

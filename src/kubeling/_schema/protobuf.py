@@ -17,13 +17,11 @@ from kubeling._core.times import format_micro_time, format_time
 from kubeling._schema import table
 from kubeling._schema.json_text import TOO_DEEP, read_json
 from kubeling._schema.shapes import Field, Form, Shape, builtin_shape
+from kubeling._schema.wire import Message, last, split, varint
 
 MAGIC = b"k8s\x00"
-_VARINT, _FIXED64, _DELIMITED, _FIXED32 = 0, 1, 2, 5
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
-# A message's values by field number: integers for varints, and bytes for the rest.
-_Message = dict[int, list[Any]]
 # A number leads to a field, or to the numbers of an embedded struct.
 _Numbers = dict[int, "tuple[str, Field] | _Numbers"]
 
@@ -34,12 +32,12 @@ def read_protobuf(body: bytes, expected: Shape) -> Obj:
         raise ValueError("provided data does not appear to be a protobuf message, expected prefix [107 56 115 0]")
     try:
         envelope = _split(body[len(MAGIC) :])
-        type_meta = _split(_last(envelope, 1, b""))
-        api_version, kind = (_text(_last(type_meta, number, b"")) for number in (1, 2))
+        type_meta = _split(last(envelope, 1, b""))
+        api_version, kind = (_text(last(type_meta, number, b"")) for number in (1, 2))
         name = table.schema_name(api_version, kind)
         if kind and not name:
             raise ValueError(f'no kind "{kind}" is registered for version "{api_version}"')
-        content = _struct(builtin_shape(name) if name else expected, _last(envelope, 2, b""))
+        content = _struct(builtin_shape(name) if name else expected, last(envelope, 2, b""))
     except RecursionError:
         raise ValueError(TOO_DEEP) from None
     except (IndexError, OverflowError, struct.error):
@@ -47,37 +45,8 @@ def read_protobuf(body: bytes, expected: Shape) -> Obj:
     return {"kind": kind, "apiVersion": api_version, **content} if kind else content
 
 
-def _varint(data: bytes, at: int) -> tuple[int, int]:
-    number = 0
-    for shift in range(0, 70, 7):
-        byte, at = data[at], at + 1
-        number |= (byte & 127) << shift
-        if byte < 128:
-            return number, at
-    raise ValueError("proto: integer overflow")
-
-
-def _split(data: Any) -> _Message:
-    data, at = _delimited(data), 0
-    message: _Message = {}
-    while at < len(data):
-        tag, at = _varint(data, at)
-        value: Any
-        if tag & 7 == _VARINT:
-            value, at = _varint(data, at)
-        else:
-            if tag & 7 not in (_DELIMITED, _FIXED64, _FIXED32):
-                raise ValueError(f"proto: illegal wireType {tag & 7}")
-            size, at = _varint(data, at) if tag & 7 == _DELIMITED else (8 if tag & 7 == _FIXED64 else 4, at)
-            value, at = data[at : at + size], at + size
-            if at > len(data):
-                raise IndexError
-        message.setdefault(tag >> 3, []).append(value)
-    return message
-
-
-def _last(message: _Message, number: int, default: Any) -> Any:
-    return message[number][-1] if number in message else default
+def _split(data: Any) -> Message:
+    return split(_delimited(data))
 
 
 def _delimited(value: Any) -> bytes:
@@ -99,7 +68,7 @@ def _signed(value: Any) -> int:
 def _time(write: Callable[[datetime], str]) -> Callable[[Any], str | None]:
     def read(value: Any) -> str | None:
         message = _split(value)
-        seconds, nanos = (_signed(_last(message, number, 0)) for number in (1, 2))
+        seconds, nanos = (_signed(last(message, number, 0)) for number in (1, 2))
         return write(_EPOCH + timedelta(seconds=seconds, microseconds=nanos // 1000)) if message else None
 
     return read
@@ -107,7 +76,7 @@ def _time(write: Callable[[datetime], str]) -> Callable[[Any], str | None]:
 
 def _int_or_string(value: Any) -> int | str:
     message = _split(value)
-    return _text(_last(message, 3, b"")) if _last(message, 1, 0) else _signed(_last(message, 2, 0))
+    return _text(last(message, 3, b"")) if last(message, 1, 0) else _signed(last(message, 2, 0))
 
 
 def _double(value: Any) -> float | int:
@@ -124,7 +93,7 @@ _SCALARS: Mapping[Form, Callable[[Any], Any]] = {
     Form.NUMBER: _double,
     Form.TIME: _time(format_time),
     Form.MICRO_TIME: _time(format_micro_time),
-    Form.QUANTITY: lambda value: _text(_last(_split(value), 1, b"0")),
+    Form.QUANTITY: lambda value: _text(last(_split(value), 1, b"0")),
     Form.INT_OR_STRING: _int_or_string,
 }
 
@@ -165,7 +134,7 @@ def _value(shape: Shape, values: list[Any], wrapped_list: bool = False) -> Any:
     if shape.element:
         entries = map(_split, values)
         return {
-            _text(_last(entry, 1, b"")): _value(shape.element, entry[2], wrapped_list) if 2 in entry else None
+            _text(last(entry, 1, b"")): _value(shape.element, entry[2], wrapped_list) if 2 in entry else None
             for entry in entries
         }
     if shape.form is Form.OBJECT:
@@ -178,19 +147,19 @@ def _unpacked(value: Any) -> list[int]:
         return [value]
     numbers, at = [], 0
     while at < len(value):
-        number, at = _varint(value, at)
+        number, at = varint(value, at)
         numbers.append(number)
     return numbers
 
 
-def _free_form(shape: Shape, message: _Message) -> Any:
+def _free_form(shape: Shape, message: Message) -> Any:
     prefix, _, alternative = shape.name.partition("JSONSchemaPropsOr")
     if not alternative:
-        raw = _delimited(_last(message, 1, b""))
+        raw = _delimited(last(message, 1, b""))
         return read_json(raw) if raw else None
     schema = builtin_shape(f"{prefix}JSONSchemaProps")
     if alternative == "Bool":
-        return _struct(schema, message[2][-1]) if 2 in message else bool(_last(message, 1, 0))
+        return _struct(schema, message[2][-1]) if 2 in message else bool(last(message, 1, 0))
     if 1 in message:
         return _struct(schema, message[1][-1])
     return [_struct(schema, each) if alternative == "Array" else _text(each) for each in message.get(2, ())]

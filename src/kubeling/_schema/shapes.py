@@ -8,6 +8,8 @@ from enum import Enum, auto
 from functools import cache, cached_property
 from typing import Any
 
+from msgspec import Struct
+
 from kubeling._core.objects import Obj
 from kubeling._schema import table
 
@@ -28,8 +30,7 @@ class Form(Enum):
     ANY = auto()
 
 
-@dataclass(frozen=True, slots=True)
-class Field:
+class Field(Struct, frozen=True):
     shape: Shape
     default: Any = None
     patch_strategies: frozenset[str] = frozenset()

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from kubeling._core.errors import TooManyRequestsError
 
 MIB = 1024 * 1024
 
 
-@dataclass(frozen=True, kw_only=True)
-class Limits:
+class Limits(Struct, frozen=True, kw_only=True):
     body_bytes: int = 3 * MIB
     objects_in_body: int = 100_000
     header_bytes: int = MIB

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import AsyncGenerator, Awaitable, Callable
-from dataclasses import dataclass, field
 from typing import Protocol
 from urllib.parse import parse_qs, unquote
 
 import msgspec
+from msgspec import Struct, field
 
 from kubeling._core.errors import ApiError
 from kubeling._core.identity import User
@@ -17,8 +17,7 @@ JSON = "application/json"
 _MAX_WARNING_BYTES = 4096
 
 
-@dataclass(slots=True)
-class Request:
+class Request(Struct):
     method: str
     path: str
     query: dict[str, list[str]]
@@ -51,8 +50,7 @@ class Tunnel(Protocol):
     async def send(self, data: bytes) -> None: ...
 
 
-@dataclass(slots=True)
-class Response:
+class Response(Struct):
     code: int
     body: bytes = b""
     content_type: str = JSON

@@ -5,14 +5,14 @@ from __future__ import annotations
 import bisect
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from typing import Self
+
+from msgspec import Struct
 
 _SPAN = re.compile(r"([0-9]{1,10})(?:-([0-9]{1,10}))?")
 
 
-@dataclass(frozen=True, slots=True)
-class Indexes:
+class Indexes(Struct, frozen=True):
     """Kept as sorted spans that do not touch, since one span may hold billions."""
 
     spans: tuple[range, ...] = ()

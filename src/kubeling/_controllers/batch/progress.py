@@ -7,9 +7,10 @@ finalizer, and the UID gives way to a higher count.
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from kubeling._controllers.batch.facts import (
     FAILURES,
@@ -43,8 +44,7 @@ class Verdict(NamedTuple):
     message: str
 
 
-@dataclass(frozen=True, slots=True)
-class Progress:
+class Progress(Struct, frozen=True):
     # All but those that have ended and been counted.
     pods: Sequence[Obj]
     active: Sequence[Obj]

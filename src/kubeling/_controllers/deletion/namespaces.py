@@ -6,7 +6,8 @@ import asyncio
 import contextlib
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from kubeling._controllers.bursts import let_changes_gather
 from kubeling._controllers.updates import write_status
@@ -47,8 +48,7 @@ _CONDITIONS = {
 }
 
 
-@dataclass
-class _Sweep:
+class _Sweep(Struct):
     """A resource that could not be listed or emptied is in `errors`, and is never taken to be empty."""
 
     remaining: dict[Resource, Sequence[Obj]] = field(default_factory=dict)

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple, Self
+
+from msgspec import Struct, field
 
 from kubeling._controllers.bursts import refusal_of
 from kubeling._controllers.network.backends import TRIGGER_TIME
@@ -43,8 +44,7 @@ class Shape(NamedTuple):
         return cls(family, tuple(sorted((tuple(sorted({"name": "", **port}.items())) for port in ports), key=str)))
 
 
-@dataclass(frozen=True, slots=True)
-class Publication:
+class Publication(Struct, frozen=True):
     """What the slices of one Service should say. A shape with no endpoints gets one empty slice."""
 
     owner: Obj
@@ -53,15 +53,13 @@ class Publication:
     groups: Mapping[Shape, Sequence[Obj]]
 
 
-@dataclass(slots=True)
-class _Changes:
+class _Changes(Struct):
     create: list[Obj] = field(default_factory=list)
     update: list[Obj] = field(default_factory=list)
     delete: list[Obj] = field(default_factory=list)
 
 
-@dataclass(frozen=True, slots=True)
-class Publisher:
+class Publisher(Struct, frozen=True):
     """A controller that writes slices. Those that another one manages are never touched."""
 
     name: str

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
 from itertools import zip_longest
+
+from msgspec.structs import replace
 
 from kubeling._core.objects import Obj, dig
 from kubeling._kinds.autoscaling.conversion import to_stored, to_v1, to_v2

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from kubeling._core.field_errors import Duplicate, FieldError, Forbidden, Invalid, Path, TooLong
 from kubeling._core.objects import NOTHING, Obj, annotations_of, name_of

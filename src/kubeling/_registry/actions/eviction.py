@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
 
 from kubeling._core.api import Preconditions
 from kubeling._core.conditions import conditions_of, with_condition

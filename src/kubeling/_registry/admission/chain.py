@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, ClassVar, NamedTuple
+
+from msgspec import Struct, field
 
 from kubeling._core.errors import ForbiddenError, forbidden
 from kubeling._core.objects import Obj, dig, edited
@@ -23,8 +24,7 @@ class Operation(StrEnum):
     CONNECT = "CONNECT"
 
 
-@dataclass(slots=True)
-class Review:
+class Review(Struct):
     """One attempt at a write. If it loses a race, the next attempt gets a new review."""
 
     operation: Operation

@@ -9,6 +9,7 @@ import msgspec
 from kubeling._core.objects import Obj
 from kubeling._registry.served import Served
 from kubeling._schema import table
+from kubeling._schema.wire import field
 from kubeling._server.openapi import v3
 from kubeling._server.openapi.v3 import INFO
 
@@ -41,34 +42,25 @@ def _downgraded(schema: Obj) -> Obj:
 
 def as_protobuf(swagger: Obj) -> bytes:
     """In the message types of gnostic, which client-go reads."""
-    info = _field(1, INFO["title"]) + _field(2, INFO["version"])
-    return _field(1, "2.0") + _field(2, info) + _field(8, b"") + _field(9, _named_schemas(swagger["definitions"]))
-
-
-def _field(number: int, content: bytes | str) -> bytes:
-    data = content.encode() if isinstance(content, str) else content
-    return _varint(number << 3 | 2) + _varint(len(data)) + data
-
-
-def _varint(number: int) -> bytes:
-    return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + _varint(number >> 7)
+    info = field(1, INFO["title"]) + field(2, INFO["version"])
+    return field(1, "2.0") + field(2, info) + field(8, b"") + field(9, _named_schemas(swagger["definitions"]))
 
 
 def _named_schemas(schemas: Obj) -> bytes:
-    return b"".join(_field(1, _field(1, name) + _field(2, _schema(each))) for name, each in schemas.items())
+    return b"".join(field(1, field(1, name) + field(2, _schema(each))) for name, each in schemas.items())
 
 
 def _schema(schema: Obj) -> bytes:
     texts = {"$ref": 1, "format": 2, "description": 4}
-    parts = [_field(number, schema[key]) for key, number in texts.items() if key in schema]
-    parts += (_field(19, name) for name in schema.get("required", ()))
+    parts = [field(number, schema[key]) for key, number in texts.items() if key in schema]
+    parts += (field(19, name) for name in schema.get("required", ()))
     if "type" in schema:
-        parts.append(_field(22, _field(1, schema["type"])))
+        parts.append(field(22, field(1, schema["type"])))
     for key, number in (("additionalProperties", 21), ("items", 23)):
         if key in schema:
-            parts.append(_field(number, _field(1, _schema(schema[key]))))
+            parts.append(field(number, field(1, _schema(schema[key]))))
     if "properties" in schema:
-        parts.append(_field(25, _named_schemas(schema["properties"])))
+        parts.append(field(25, _named_schemas(schema["properties"])))
     extensions = ((key, msgspec.json.encode(value)) for key, value in schema.items() if key.startswith("x-"))
-    parts += (_field(31, _field(1, key) + _field(2, _field(2, value))) for key, value in extensions)
+    parts += (field(31, field(1, key) + field(2, field(2, value))) for key, value in extensions)
     return b"".join(parts)
