@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from kubeling._core.exports import lazy_exports
 
 if TYPE_CHECKING:
+    from kubeling import conditions as conditions
     from kubeling._client.errors import KubeconfigError as KubeconfigError
     from kubeling._client.errors import TransportError as TransportError
     from kubeling._cluster.cluster import Cluster as Cluster
@@ -21,7 +22,6 @@ if TYPE_CHECKING:
     from kubeling._core.errors import NotFoundError as NotFoundError
     from kubeling._core.errors import TooManyRequestsError as TooManyRequestsError
     from kubeling._core.errors import UnauthorizedError as UnauthorizedError
-    from kubeling._lifecycle import conditions as conditions
     from kubeling._lifecycle.async_client import AsyncClient as AsyncClient
     from kubeling._lifecycle.async_client import connect_async as connect_async
     from kubeling._lifecycle.changes import Change as Change
@@ -40,16 +40,19 @@ if TYPE_CHECKING:
     from kubeling._lifecycle.insight.tree import Tree as Tree
     from kubeling._lifecycle.rollout import Revision as Revision
     from kubeling._nodes.node import Node as Node
+    from kubeling._planning.planner import AsyncPlanner as AsyncPlanner
+    from kubeling._planning.planner import Planner as Planner
     from kubeling._planning.planner import plan as plan
     from kubeling._planning.plans import Plan as Plan
+    from kubeling._planning.plans import Rollout as Rollout
     from kubeling._runtime.manager import SettleError as SettleError
 
 # Names load on first use: a program that only connects to a cluster never imports the server.
 _EXPORTS = {
     "_cluster.cluster": ("Cluster",),
     "_nodes.node": ("Node",),
-    "_planning.planner": ("plan",),
-    "_planning.plans": ("Plan",),
+    "_planning.planner": ("AsyncPlanner", "Planner", "plan"),
+    "_planning.plans": ("Plan", "Rollout"),
     "_runtime.manager": ("SettleError",),
     "_client.errors": ("KubeconfigError", "TransportError"),
     "_core.errors": (
@@ -65,7 +68,7 @@ _EXPORTS = {
         "TooManyRequestsError",
         "UnauthorizedError",
     ),
-    "_lifecycle": ("conditions",),
+    "": ("conditions",),
     "_lifecycle.async_client": ("AsyncClient", "connect_async"),
     "_lifecycle.changes": ("Change",),
     "_lifecycle.client": ("Client", "connect"),

@@ -108,6 +108,26 @@ def test_data_behind_an_operators_finalizer_is_at_risk(stage):
     assert [each.kind for each in plan.data_at_risk] == ["PersistentVolumeClaim", "PersistentVolume"]
 
 
+def test_an_installed_driver_serves_a_new_claim_that_no_pod_uses():
+    storage_class = thing("storage.k8s.io/v1", "StorageClass", "fast", provisioner="disks.test")
+    with kubeling.Cluster(nodes=0) as cluster, kubeling.connect(cluster.kubeconfig) as client:
+        client.apply([storage_class, claim("stuck", "fast")])
+        plan = kubeling.plan(client).apply(claim("data", "fast"), wait=True)
+        assert plan.error.startswith("timed out")
+        assert plan.unforeseen == ("whether disks.test serves the class fast: nothing shows that it is installed",)
+        client.apply(thing("storage.k8s.io/v1", "CSIDriver", "disks.test", spec={}))
+        plan = kubeling.plan(client).apply(claim("data", "fast"), wait=True)
+        assert (plan.error, plan.unforeseen) == ("", ())
+        assert {each.kind for each in plan.changes} == {"PersistentVolumeClaim", "PersistentVolume"}
+        assert kubeling.plan(client).apply(claim("stuck", "fast"), wait=True).error.startswith("timed out")
+
+
+def test_a_namespace_may_own_what_cannot_be_looked_for(stage):
+    with reader(stage, ["namespaces", "pods"]) as onlooker:
+        last = kubeling.plan(onlooker).delete(f"ns/{stage.home}").unforeseen[-1]
+    assert last.startswith("not seen: what a deleted Namespace owns in other namespaces, of configmaps")
+
+
 def test_a_kind_with_several_versions_is_not_taken_to_change(stage):
     stage.make(definition(stage.group, versions=("v1", "v2")), widget(stage.group, "w", version="v2"))
     assert kubeling.plan(stage.client).apply(widget(stage.group, "w", version="v2")) == kubeling.Plan()

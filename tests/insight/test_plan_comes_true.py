@@ -354,12 +354,25 @@ def a_quota(s):
 @applies
 def a_policy(s):
     s.make(*policy(s, "CREATE", "serviceaccounts", "object.metadata.name != 'root'"))
-    s.await_refusal(lambda: s.client.create(account("root"), dry_run=True))
+    s.await_refusal(lambda: s.client.create(account("root"), dry_run="server"))
     plan = comes_true(s, "apply", [account("root"), account("fine")])
     assert (reasons(plan.refused), said(plan, "created")) == (
         {("invalid", "serviceaccount/root")},
         {"fine": "declared"},
     )
+
+
+@deletes
+def a_namespace_that_owns_something_in_another(s):
+    owner = s.make(namespace(f"{s.name}-owner"))
+    data = claim("data")
+    data["metadata"]["ownerReferences"] = owned_by(owner)
+    s.make(data, config("unrelated"))
+    plan = kubeling.plan(s.client).delete(owner)
+    assert [(each.name, each.cause) for each in plan.data_at_risk] == [("data", "owned")]
+    assert [each.name for each in plan.deletions if each.namespace == s.home] == ["data"]
+    s.client.delete(owner, timeout=PATIENCE)
+    s.client.wait("pvc/data", conditions.deleted, timeout=PATIENCE)
 
 
 @applies

@@ -112,7 +112,7 @@ def policy_refuses_the_delete(s):
 @deletions
 def webhook_is_gone_and_keeps_a_finalizer(s):
     s.make(config("held", finalizers=[HOLD]), webhook(s, "UPDATE", "configmaps"))
-    s.await_refusal(lambda: s.client.patch("configmap/held", {"data": {"a": "b"}}, dry_run=True))
+    s.await_refusal(lambda: s.client.patch("configmap/held", {"data": {"a": "b"}}, dry_run="server"))
     s.start_deleting("configmap/held")
     guard = f"validatingwebhookconfiguration.admissionregistration.k8s.io/{s.name}"
     cause = finds(s.client, "configmap/held", ("admission", guard), ("finalizer", "configmap/held"))

@@ -26,7 +26,7 @@ def test_create_get_list_patch_and_delete(client, home):
     name = made["metadata"]["name"]
     client.patch(made, {"data": {"one": "1"}})
     client.patch(f"cm/{name}", [{"op": "add", "path": "/data/two", "value": "2"}], type="json")
-    client.patch(f"ConfigMap/{name}", {"data": {"one": None}}, type="strategic", dry_run=True)
+    client.patch(f"ConfigMap/{name}", {"data": {"one": None}}, type="strategic", dry_run="server")
     assert client.get(f"configmaps.v1./{name}")["data"] == {"one": "1", "two": "2"}
     assert (
         living(client, "cm", selector="a=b")

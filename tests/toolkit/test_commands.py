@@ -191,3 +191,19 @@ def test_a_terminal_shows_live_progress_and_an_interrupt_lets_go_of_the_set(kube
     assert b"\x1b[2K" in shown
     assert process.returncode == 1
     assert "kubeling.dev/run" not in client.get("secret/shop")["metadata"]["annotations"]
+
+
+def test_the_last_word_on_a_flag_counts(cli):
+    cli("apply", "-f-", "--applyset=shop", stdin=stream(config("a"), config("b")))
+    for flags, is_pruned in ((["--prune", "--prune=false"], False), (["--prune=false", "--prune"], True)):
+        assert (
+            "pruned" in cli("apply", "-f-", "--applyset=shop", *flags, stdin=stream(config("a"))).stdout
+        ) == is_pruned
+
+
+def test_a_selector_narrows_manifests_for_every_command(cli):
+    manifests = stream(config("a", labels={"tier": "web"}), config("b"))
+    cli("apply", "-f-", stdin=manifests)
+    assert cli("delete", "-f-", "-ltier=web", "--now", stdin=manifests).stdout == "configmap/a deleted\n"
+    assert "no objects that match tier=db" in cli("delete", "-f-", "-ltier=db", stdin=manifests, status=1).stderr
+    cli("delete", "cm/b", "--now", "--grace-period=5", status=2)

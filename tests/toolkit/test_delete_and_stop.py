@@ -100,7 +100,10 @@ def test_stop_leaves_nothing_and_deletes_the_owner_last(other, relay, relayed, k
 
 def test_stop_takes_pods_and_services_and_counts_the_missing_as_done(client):
     client.apply([pod("p"), service("web")])
-    assert actions(client.stop(["pod/p", "svc/web"], dry_run=True)) == {"Pod/p": "stopped", "Service/web": "stopped"}
+    assert actions(client.stop(["pod/p", "svc/web"], dry_run="server")) == {
+        "Pod/p": "stopped",
+        "Service/web": "stopped",
+    }
     assert actions(client.stop(["pod/p", "svc/web", "deploy/none"]))["Deployment/none"] == "absent"
     assert client.list("pods,svc") == []
 

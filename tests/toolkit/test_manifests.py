@@ -109,10 +109,13 @@ def test_a_repeated_key_is_a_warning(client, progress):
     assert progress.notes("warning") == ['<stream>:9: the key "key" is repeated; the last one counts']
 
 
-def test_an_empty_file_in_a_folder_is_a_warning(tmp_path):
-    (tmp_path / "a.json").write_text(B)
-    (tmp_path / "b.yaml").touch()
-    assert [each.warnings for each in read_manifests(tmp_path)] == [(f"{tmp_path / 'b.yaml'} is empty",)]
+@pytest.mark.parametrize("content", ["", "# The template failed.\n---\n", "kind: List\nitems: []"])
+def test_a_source_with_no_objects_is_a_warning(tmp_path, content):
+    (full := tmp_path / "a.json").write_text(B)
+    (empty := tmp_path / "b.yaml").write_text(content)
+    for sources in (tmp_path, [empty, full], [full, empty]):
+        assert [each.warnings for each in read_manifests(sources)] == [(f"{empty} is empty",)]
+    assert read_manifests([full, io.StringIO(content)])[0].warnings == ("<stream> is empty",)
 
 
 def test_folders_are_read_in_order_and_below_only_if_asked(tmp_path):

@@ -34,6 +34,7 @@ log = logging.getLogger("kubeling")
 REQUEST_SECONDS = 60.0
 _PAGE_SIZE = 500
 _WATCH_SECONDS = 300
+_METADATA = f"{JSON};as=PartialObjectMetadataList;v=v1;g=meta.k8s.io,{JSON}"
 _TABLE = f"{JSON};as=Table;v=v1;g=meta.k8s.io,{JSON}"
 
 
@@ -138,7 +139,17 @@ class RemoteApi:
         )
         if grace_seconds is not None:
             options["gracePeriodSeconds"] = grace_seconds
-        return await self.http.json(Request("DELETE", _object_path(ref), body=options))
+        # A proxy may drop the body of a DELETE. The server then reads the query, and must not do more than was asked.
+        query = without_empty(dryRun=dry_run and "All", propagationPolicy=propagation)
+        return await self.http.json(Request("DELETE", _object_path(ref), query, options))
+
+    async def metadata(self, resource: Resource, *, fields: str = "") -> Sequence[Obj]:
+        """A kind's objects in every namespace, of which the server may leave out all but the metadata."""
+        return [
+            each
+            for page in await self._pages(_path(resource, ""), "", fields, _METADATA)
+            for each in page.get("items") or ()
+        ]
 
     async def table(
         self, resource: Resource, namespace: str = "", name: str = "", *, labels: str = "", fields: str = ""

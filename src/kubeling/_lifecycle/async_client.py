@@ -23,7 +23,7 @@ from kubeling._lifecycle.follow import follow
 from kubeling._lifecycle.manifests import Sources, read_manifests
 from kubeling._lifecycle.operation import DEFAULT_SECONDS, Operation, log_warnings
 from kubeling._lifecycle.rollout import Revision
-from kubeling._lifecycle.targets import Scope, Target, Targets, fetch, fetch_one, select, select_one
+from kubeling._lifecycle.targets import Scope, Target, Targets, fetch, fetch_one, locate, select, select_one
 from kubeling._lifecycle.verdicts import Check, as_condition
 
 if TYPE_CHECKING:
@@ -44,7 +44,7 @@ class AsyncClient:
     def __init__(
         self, api: RemoteApi, namespace: str, progress: Callable[[Change], object], cluster_flags: tuple[str, ...] = ()
     ) -> None:
-        self.namespace, self._cluster_flags = namespace, cluster_flags
+        self._namespace, self._cluster_flags = namespace, cluster_flags
         self._api, self._catalog, self._progress = api, Catalog(api), progress
 
     async def __aenter__(self) -> Self:
@@ -52,6 +52,11 @@ class AsyncClient:
 
     async def __aexit__(self, *_: object) -> None:
         await self.close()
+
+    @property
+    def namespace(self) -> str:
+        """The namespace of whatever names none."""
+        return self._namespace
 
     async def close(self) -> None:
         """Closes the connections."""
@@ -66,8 +71,8 @@ class AsyncClient:
 
     async def get(self, target: Target, *, namespace: str | None = None, subresource: str = "") -> Obj:
         """One object. Raises `NotFoundError`."""
-        selection = await select_one(self._operation(namespace), target)
-        return await self._api.get(selection.ref, subresource=subresource)
+        ref = await locate(self._operation(namespace), target)
+        return await self._api.get(ref, subresource=subresource)
 
     async def list(self, kind: str, *, namespace: str | None = None, **scope: Unpack[Scope]) -> List[Obj]:
         """All objects of a kind, or of several (`"pods,svc"`, `"all"`), however many pages that takes."""
@@ -97,7 +102,9 @@ class AsyncClient:
                 except TimeoutError:
                     return
 
-    async def create(self, obj: Mapping[str, Any], *, namespace: str | None = None, dry_run: bool = False) -> Obj:
+    async def create(
+        self, obj: Mapping[str, Any], *, namespace: str | None = None, dry_run: Literal["server"] | None = None
+    ) -> Obj:
         """Creates one object, which may have a `generateName`, and returns it as stored."""
         manifests, op = read_manifests(obj), self._operation(namespace)
         if len(manifests) != 1:
@@ -105,8 +112,7 @@ class AsyncClient:
         new = manifests[0].object
         resource = await self._catalog.for_kind(new["apiVersion"], new["kind"])
         home = (new["metadata"].get("namespace") or op.namespace) if resource.namespaced else None
-        options = WriteOptions(dry_run=dry_run, field_validation="Strict")
-        return await self._api.create(resource, with_metadata(new, namespace=home), options=options)
+        return await self._api.create(resource, with_metadata(new, namespace=home), options=_plain_write(dry_run))
 
     async def patch(
         self,
@@ -116,13 +122,12 @@ class AsyncClient:
         namespace: str | None = None,
         type: Literal["merge", "strategic", "json"] = "merge",
         subresource: str = "",
-        dry_run: bool = False,
+        dry_run: Literal["server"] | None = None,
     ) -> Obj:
         """Patches one object, or its subresource such as "status", and returns the result."""
         if type not in ("merge", "strategic", "json"):
             raise UsageError(f'a patch\'s type is "merge", "strategic" or "json", not {type!r}')
-        ref = (await select_one(self._operation(namespace), target)).ref
-        options = WriteOptions(dry_run=dry_run, field_validation="Strict")
+        options, ref = _plain_write(dry_run), await locate(self._operation(namespace), target)
         return await self._api.patch(ref, patch, PatchType[type.upper()], subresource=subresource, options=options)
 
     async def logs(
@@ -136,7 +141,7 @@ class AsyncClient:
     ) -> str:
         """What a container has printed so far. The pod may be given by its bare name."""
         target = f"pods/{pod}" if isinstance(pod, str) and "/" not in pod else pod
-        ref = (await select_one(self._operation(namespace), target)).ref
+        ref = await locate(self._operation(namespace), target)
         if ref.resource != PODS:
             raise UsageError(f"only a Pod has logs, not a {ref.resource.kind}")
         query = {"container": container, "tailLines": tail, "previous": "true" if previous else None}
@@ -225,7 +230,7 @@ class AsyncClient:
             cascade=cascade, grace_period=grace_period, dry_run=dry_run, wait=wait, ignore_not_found=ignore_not_found
         )
         if targets is not None and applyset is None:
-            return await deleting.delete(op, await select(op, targets, skip_unserved=ignore_not_found, **scope), how)
+            return await deleting.delete(op, await select(op, targets, ignore_not_found, **scope), how)
         return await pruning.delete_set(op, deleting.whole_set(applyset, targets, scope), how, take_over=take_over)
 
     async def stop(
@@ -234,7 +239,7 @@ class AsyncClient:
         *,
         namespace: str | None = None,
         grace_period: int | None = None,
-        dry_run: bool = False,
+        dry_run: DryRun = None,
         timeout: float | None = None,
         **scope: Unpack[Scope],
     ) -> List[Change]:
@@ -243,7 +248,7 @@ class AsyncClient:
         The default timeout is 5 minutes, and 10 seconds more for each replica.
         """
         op = self._operation(namespace, DEFAULT_SECONDS if timeout is None else timeout)
-        how = Deletion(grace_period=grace_period, dry_run="client" if dry_run else None)
+        how = Deletion(grace_period=grace_period, dry_run=dry_run)
         return await stopping.stop(op, await select(op, targets, **scope), how, patient=timeout is None)
 
     async def scale(
@@ -359,6 +364,11 @@ class AsyncClient:
         return await rollout.restart(op, await select(op, targets, **scope))
 
 
+def _plain_write(dry_run: DryRun) -> WriteOptions:
+    deleting.check_dry_run(dry_run, ["server"])
+    return WriteOptions(dry_run=bool(dry_run), field_validation="Strict")
+
+
 def connect_async(
     kubeconfig: str | os.PathLike[str] | None = None,
     *,
@@ -373,7 +383,7 @@ def connect_async(
     action is "waiting", "reached" or "warning". By default, warnings go to the "kubeling" logger.
     """
     access = load_access(kubeconfig, context)
-    api = RemoteApi(access, timeout=request_timeout, warn=lambda text: progress(Change("warning", note=text)))
+    api = RemoteApi(access, timeout=request_timeout, warn=lambda text: progress(Change(action="warning", note=text)))
     given = {"--kubeconfig": kubeconfig and os.fspath(kubeconfig), "--context": context}
     flags = tuple(f"{flag}={value}" for flag, value in given.items() if value)
     return AsyncClient(api, namespace or access.namespace, progress, flags)

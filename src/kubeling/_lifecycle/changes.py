@@ -14,7 +14,7 @@ _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _BOOKKEEPING = dict.fromkeys(("managedFields", "resourceVersion", "generation", "uid", "creationTimestamp"))
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Change:
     """What happened to one object, or in a dry run what would.
 
@@ -47,6 +47,21 @@ class Change:
 
     def __str__(self) -> str:
         return f"{self.target} {self.action}".lstrip() + (f": {self.note}" if self.note else "")
+
+
+def change_to(ref: Ref, action: str, note: str, before: Obj | None, after: Obj | None, cause: str = "") -> Change:
+    resource, namespace, name = ref
+    return Change(
+        action=action,
+        api_version=resource.api_version,
+        kind=resource.kind,
+        namespace=namespace,
+        name=name,
+        note=note,
+        before=before,
+        after=after,
+        cause=cause,
+    )
 
 
 def describe(ref: Ref) -> str:

@@ -130,10 +130,10 @@ class Claim:
     async def release(self, dropped: Record) -> None:
         await self._write(None, dropped)
 
-    async def delete_parent(self) -> None:
+    async def delete_parent(self, propagation: Propagation) -> None:
         async def delete(parent: Obj) -> None:
             self._notice(parent)
-            await self.op.api.delete(self.ref, Preconditions.unchanged(parent), propagation=Propagation.BACKGROUND)
+            await self.op.api.delete(self.ref, Preconditions.unchanged(parent), propagation=propagation)
 
         async with self._writing:
             with contextlib.suppress(NotFoundError):

@@ -1,4 +1,4 @@
-"""Things to wait for. Each is a pure function of an object that answers `Met`, `Pending` or `Failed`."""
+"""The conditions that `kubeling.conditions` offers."""
 
 from __future__ import annotations
 
@@ -12,28 +12,6 @@ from kubeling._lifecycle import readiness
 from kubeling._lifecycle.errors import UsageError
 from kubeling._lifecycle.readiness import conditions_of, count, pending_unless_doomed, pod_state
 from kubeling._lifecycle.verdicts import Check, Condition, Failed, Met, Pending, Verdict, staleness
-
-__all__ = [
-    "Condition",
-    "Failed",
-    "Met",
-    "Pending",
-    "Verdict",
-    "container_running",
-    "created",
-    "deleted",
-    "has_condition",
-    "has_secrets",
-    "job_complete",
-    "jsonpath",
-    "parallelism_reached",
-    "pod_completed",
-    "pod_not_pending",
-    "pod_ready",
-    "pod_running",
-    "ready",
-    "replicas_reached",
-]
 
 _CONTAINER_GROUPS = {
     "containers": "containerStatuses",
@@ -70,7 +48,7 @@ job_complete = _only_for("Job")(readiness.job_completion)
 pod_ready = _only_for("Pod")(readiness.pod_readiness)
 
 
-def has_condition(type_: str, status: str | bool = True) -> Condition:
+def has_condition(type_: str, /, status: str | bool = True) -> Condition:
     """An entry of `status.conditions` has this status. Case does not matter, as with kubectl."""
 
     def check(obj: Obj) -> Verdict:

@@ -10,6 +10,7 @@ from typing import Literal
 from kubeling._core.api import Preconditions, Propagation
 from kubeling._core.errors import NotFoundError, not_found
 from kubeling._core.objects import is_terminating
+from kubeling._core.text import quote
 from kubeling._lifecycle import conditions
 from kubeling._lifecycle.changes import Change
 from kubeling._lifecycle.errors import UsageError, raise_all
@@ -22,9 +23,9 @@ Cascade = Literal["background", "foreground", "orphan"]
 DryRun = Literal["client", "server"] | None
 
 
-def check_dry_run(dry_run: DryRun) -> None:
-    if dry_run not in (None, "client", "server"):
-        raise UsageError(f'dry_run must be "client", "server" or None, not {dry_run!r}')
+def check_dry_run(dry_run: DryRun, allowed: Sequence[str] = ("client", "server")) -> None:
+    if dry_run not in (None, *allowed):
+        raise UsageError(f"dry_run must be {', '.join(map(quote, allowed))} or None, not {dry_run!r}")
 
 
 @dataclass(frozen=True, kw_only=True)

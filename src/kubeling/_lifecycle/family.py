@@ -1,11 +1,17 @@
-"""A controller's children: found by its selector, but counted only if they name its UID."""
+"""Who owns whom. A selector or a name may find a relative, but only a UID makes it one."""
 
 from __future__ import annotations
 
-from kubeling._core.objects import controller_of
-from kubeling._core.resources import REPLICATION_CONTROLLERS, Resource
+import contextlib
+from collections.abc import Sequence, Set
+
+from kubeling._core.errors import ForbiddenError
+from kubeling._core.objects import controller_of, owners_of
+from kubeling._core.resources import REPLICATION_CONTROLLERS, Resource, split_api_version
 from kubeling._core.selectors import Selector
+from kubeling._lifecycle.catalog import for_group_kind
 from kubeling._lifecycle.operation import Found, Operation
+from kubeling._lifecycle.targets import placed
 
 
 def selector_of(owner: Found) -> Selector:
@@ -23,3 +29,23 @@ async def selected(op: Operation, owner: Found, resource: Resource) -> list[Foun
 
 async def children(op: Operation, owner: Found, resource: Resource) -> list[Found]:
     return [each for each in await selected(op, owner, resource) if controller_uid(each) == owner.uid]
+
+
+async def ancestry(op: Operation, objects: Sequence[Found], ignored: Set[str]) -> tuple[list[Found], set[str]]:
+    """Their owners near and far, outside `objects`, and the UIDs of those that a live read shows to be gone."""
+    discovery, known = await op.catalog.current(), {*ignored, *(each.uid for each in objects)}
+    ancestors, gone, queue = [], set(), list(objects)
+    while queue:
+        child = queue.pop()
+        for owner in (each for each in owners_of(child.object) if each["uid"] not in known):
+            resource = for_group_kind(discovery, split_api_version(owner["apiVersion"])[0], owner["kind"])
+            if not resource or (resource.namespaced and not child.ref.namespace):
+                continue
+            known.add(owner["uid"])
+            with contextlib.suppress(ForbiddenError):
+                if live := await op.find(placed(resource, child.ref.namespace, owner["name"]), owner["uid"]):
+                    ancestors.append(Found(resource, live))
+                    queue.append(ancestors[-1])
+                else:
+                    gone.add(owner["uid"])
+    return ancestors, gone

@@ -54,23 +54,34 @@ Sources: TypeAlias = "Source | Iterable[Source]"
 def read_manifests(sources: Sources, *, recursive: bool = False, kustomize: bool = False) -> list[Manifest]:
     """All of the input, or an error. A string is a path, and `-` is standard input."""
     manifests: list[Manifest] = []
+    blanks = []
+
+    def parse(content: bytes | str, name: str) -> None:
+        manifests.extend(found := list(_parse(content, name)))
+        if not found:
+            blanks.append(f"{name} is empty")
+
     for number, source in enumerate(one_or_many(sources), 1):
         if isinstance(source, Manifest):
             manifests.append(source)
         elif isinstance(source, Mapping):
             manifests += _objects(_as_json(dict(source), f"object {number}"), f"object {number}")
         elif hasattr(source, "read"):
-            manifests += _parse(source.read(), str(getattr(source, "name", "<stream>")))
+            parse(source.read(), str(getattr(source, "name", "<stream>")))
         elif not isinstance(source, str | os.PathLike):
             raise ManifestError(
                 f"object {number}: expected a path, an open file or a dict, not {type(source).__name__}"
             )
         elif kustomize:
-            manifests += _parse(_kustomized(Path(source)), f"{source} (kustomized)")
+            parse(_kustomized(Path(source)), f"{source} (kustomized)")
         elif source == "-":
-            manifests += _parse(sys.stdin.buffer.read(), "<stdin>")
+            parse(sys.stdin.buffer.read(), "<stdin>")
         else:
-            manifests += _from_path(os.fspath(source), recursive)
+            for file, content in _read_path(os.fspath(source), recursive).items():
+                parse(content, str(file))
+    # A failed export or template leaves nothing, and what that should have held would be pruned.
+    if manifests and blanks:
+        manifests[0] = manifests[0]._replace(warnings=(*blanks, *manifests[0].warnings))
     return manifests
 
 
@@ -79,7 +90,7 @@ def one_or_many(value: Any) -> list[Any]:
     return [value] if single or not isinstance(value, Iterable) else list(value)
 
 
-def _from_path(name: str, recursive: bool) -> Iterator[Manifest]:
+def _read_path(name: str, recursive: bool) -> dict[Path, bytes]:
     if "\n" in name or "\0" in name:
         raise ManifestError("a string is taken as a path: to pass YAML itself, wrap it in io.StringIO")
     if not name or name.startswith(("http://", "https://")):
@@ -88,14 +99,9 @@ def _from_path(name: str, recursive: bool) -> Iterator[Manifest]:
         files = list(_files_in(Path(name), recursive)) if Path(name).is_dir() else [Path(name)]
         if not files:
             raise ManifestError(f"{name}: the folder has no {', '.join(_SUFFIXES)} file")
-        contents = {file: file.read_bytes() for file in files}
+        return {file: file.read_bytes() for file in files}
     except OSError as error:
         raise ManifestError(f"{error.filename or name}: {error.strerror}") from None
-    # A failed export leaves an empty file, and what that should have held would be pruned.
-    blanks = tuple(f"{file} is empty" for file, content in contents.items() if not content.strip())
-    for manifest in (each for file, content in contents.items() for each in _parse(content, str(file))):
-        yield manifest._replace(warnings=(*blanks, *manifest.warnings))
-        blanks = ()
 
 
 def _files_in(folder: Path, recursive: bool) -> Iterator[Path]:

@@ -19,7 +19,7 @@ from kubeling._core.objects import Obj, uid_of, version_of, with_value
 from kubeling._core.resources import Ref, Resource
 from kubeling._core.text import printable
 from kubeling._lifecycle.catalog import Catalog
-from kubeling._lifecycle.changes import Change
+from kubeling._lifecycle.changes import Change, change_to
 from kubeling._lifecycle.errors import raise_all
 
 T = TypeVar("T")
@@ -83,9 +83,7 @@ class Operation:
     def report(
         self, action: str, ref: Ref, note: str = "", *, before: Obj | None = None, after: Obj | None = None
     ) -> Change:
-        change = Change(
-            action, ref.resource.api_version, ref.resource.kind, ref.namespace, ref.name, note, before, after
-        )
+        change = change_to(ref, action, note, before, after)
         self.progress(change)
         return change
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from kubeling._core.api import ORPHAN_FINALIZER
 from kubeling._core.objects import (
+    Obj,
     annotations_of,
     controller_of,
     finalizers_of,
@@ -59,6 +60,11 @@ def reason_to_keep(found: Found, set_id: str, appliers: Set[str]) -> str:
     return ""
 
 
+def is_orphaning(obj: Obj) -> bool:
+    """Someone is deleting it and sparing its dependents. A second deletion would overrule that."""
+    return is_terminating(obj) and ORPHAN_FINALIZER in finalizers_of(obj)
+
+
 def needed_owners(doomed: Iterable[Found], survivors: Iterable[Found]) -> list[Kept]:
     """The doomed objects that the garbage collector would follow with a survivor."""
     dependents = {owner["uid"]: each for each in survivors for owner in owners_of(each.object)}
@@ -75,7 +81,7 @@ def occupants(
     """
     everything = [*contents, *ancestors]
     ending = [each for each in everything if is_terminating(each.object)]
-    cascading = {each.uid for each in ending if ORPHAN_FINALIZER not in finalizers_of(each.object)}
+    cascading = {each.uid for each in ending if not is_orphaning(each.object)}
     cascading |= gone if orphan else {*gone, *doomed}
     while dependents := {
         each.uid for each in everything if each.uid not in cascading and _only_owned_by(each, cascading)
@@ -99,7 +105,7 @@ def _only_owned_by(found: Found, uids: Set[str]) -> bool:
 def _is_furniture(found: Found, services: Set[str]) -> bool:
     """What the control plane makes by itself. Endpoints go with their Service, though they do not name it as owner."""
     kind = group_kind(found.resource)
-    if PRUNE in annotations_of(found.object):
+    if PRUNE in annotations_of(found.object) or (kind != "Endpoints" and PART_OF in labels_of(found.object)):
         return False
     if kind == "Endpoints":
         manager = labels_of(found.object).get("endpoints.kubernetes.io/managed-by")

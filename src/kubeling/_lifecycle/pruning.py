@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 
 from kubeling._core.api import Discovery, Preconditions, Propagation
 from kubeling._core.errors import ForbiddenError, NotFoundError, not_found
-from kubeling._core.objects import Obj, owners_of, version_of
-from kubeling._core.resources import CUSTOM_RESOURCE_DEFINITIONS, EVENTS, EVENTS_V1, Ref, Resource, split_api_version
+from kubeling._core.objects import Obj, version_of
+from kubeling._core.resources import CUSTOM_RESOURCE_DEFINITIONS, EVENTS, EVENTS_V1, Ref, Resource
 from kubeling._lifecycle import conditions, prune_plan
 from kubeling._lifecycle.applyset import EPOCH, PART_OF, Record, group_kind
 from kubeling._lifecycle.catalog import for_group_kind, group_failure
@@ -17,10 +17,10 @@ from kubeling._lifecycle.changes import Change
 from kubeling._lifecycle.claim import BOOKKEEPING, Claim
 from kubeling._lifecycle.deleting import Deletion, send_delete
 from kubeling._lifecycle.errors import RefusedError
+from kubeling._lifecycle.family import ancestry
 from kubeling._lifecycle.operation import Found, Operation, flatten, for_each
 from kubeling._lifecycle.ordering import Stage, in_stages, stage_of
 from kubeling._lifecycle.prune_plan import Kept, identity
-from kubeling._lifecycle.targets import placed
 from kubeling._lifecycle.waiting import wait_for
 
 _HOLDERS = (Stage.DEFINITIONS, Stage.NAMESPACES)
@@ -41,6 +41,8 @@ class Pruning:
     doomed: dict[str, Found] = field(default_factory=dict)
     kept: list[Kept] = field(default_factory=list)
     _unlistable: set[str] = field(default_factory=set)
+    # Outsiders through which an object that stays is owned.
+    _ancestors: list[Found] = field(default_factory=list)
 
     async def run(self) -> list[Change]:
         await self._plan()
@@ -51,7 +53,7 @@ class Pruning:
                 if changes and stage in _HOLDERS:
                     # The earlier stages took time, in which someone may have moved in.
                     await self._spare_holders(objects)
-                self._spare_owners()
+                await self._spare_owners()
                 await self.claim.confirm()
             outcomes = await for_each([each for each in objects if each.uid in self.doomed], self._delete)
             changes += [change for change, _ in outcomes if change]
@@ -84,9 +86,9 @@ class Pruning:
                 self._keep(each, prune_plan.reason_to_keep(each, self.claim.id, self.record.appliers))
         # Whatever is kept may in turn be a reason to keep its owner, its Namespace or its CRD.
         while True:
-            self._spare_owners()
+            await self._spare_owners()
             await self._spare_holders([each for each in self.doomed.values() if stage_of(each.resource) in _HOLDERS])
-            if not self._spare_owners():
+            if not await self._spare_owners():
                 return
 
     def _keep(self, found: Found, reason: str) -> None:
@@ -94,18 +96,23 @@ class Pruning:
             del self.doomed[found.uid]
             self.kept.append(Kept(found, reason))
 
-    def _spare_owners(self) -> bool:
+    async def _spare_owners(self) -> bool:
         before = len(self.doomed)
-        while self.how.propagation is not Propagation.ORPHAN and (
-            owners := prune_plan.needed_owners(self.doomed.values(), [*self.applied, *self._protected()])
-        ):
+        while self.doomed and self.how.propagation is not Propagation.ORPHAN:
+            if not (owners := prune_plan.needed_owners(self.doomed.values(), await self.survivors())):
+                break
             for each in owners:
                 self._keep(*each)
         return len(self.doomed) < before
 
-    def _protected(self) -> list[Found]:
-        """A child that a controller made or adopted is that controller's affair, and no reason to keep it."""
-        return [each for each, why in self.kept if why not in (prune_plan.NOT_A_MEMBER, prune_plan.CONTROLLED)]
+    async def survivors(self) -> list[Found]:
+        """All that the garbage collector must not take, and their owners other than the doomed."""
+        # A child that a controller made or adopted is that controller's affair, and no reason to keep it.
+        protected = [each for each, why in self.kept if why not in (prune_plan.NOT_A_MEMBER, prune_plan.CONTROLLED)]
+        parent = [] if self.dissolving or not self.claim.parent else [Found(self.claim.ref.resource, self.claim.parent)]
+        staying = [*self.applied, *protected, *parent]
+        self._ancestors += (await ancestry(self.op, [*staying, *self._ancestors], self.doomed.keys()))[0]
+        return [*staying, *self._ancestors]
 
     async def _labelled(self) -> list[Found]:
         discovery = await self.op.catalog.refresh()
@@ -157,7 +164,8 @@ class Pruning:
             for each in discovery.preferred("list", "delete")
             if each.namespaced and each not in (EVENTS, EVENTS_V1)
         ]
-        return await self._why_occupied(flatten(await for_each(resources, lambda each: self._contents(each, name))))
+        contents = flatten(await for_each(resources, lambda each: self._contents(each, name)))
+        return await self._why_occupied([each for each in contents if each.ref != self.claim.ref])
 
     async def _why_definition_stays(self, definition: Found) -> str:
         group, kind = _defined_by(definition.object)
@@ -180,32 +188,11 @@ class Pruning:
             return []
 
     async def _why_occupied(self, contents: list[Found]) -> str:
-        if self.dissolving:
-            contents = [each for each in contents if each.ref != self.claim.ref]
         doomed = {uid for uid, each in self.doomed.items() if stage_of(each.resource) not in _HOLDERS}
-        ancestors, gone = await self._ancestry(contents, doomed)
+        ancestors, gone = await ancestry(self.op, contents, doomed)
         orphan = self.how.propagation is Propagation.ORPHAN
         occupants = prune_plan.occupants(contents, ancestors, doomed, gone, orphan=orphan)
         return prune_plan.holding(occupants, "other objects")
-
-    async def _ancestry(self, contents: Sequence[Found], doomed: set[str]) -> tuple[list[Found], set[str]]:
-        """The owners outside `contents`, and the UIDs of those that a live read shows to be gone."""
-        discovery, known = await self.op.catalog.current(), doomed | {each.uid for each in contents}
-        ancestors, gone, queue = [], set(), list(contents)
-        while queue:
-            child = queue.pop()
-            for owner in owners_of(child.object):
-                resource = for_group_kind(discovery, split_api_version(owner["apiVersion"])[0], owner["kind"])
-                if owner["uid"] in known or not resource or (resource.namespaced and not child.ref.namespace):
-                    continue
-                known.add(owner["uid"])
-                with contextlib.suppress(ForbiddenError):
-                    if live := await self.op.find(placed(resource, child.ref.namespace, owner["name"]), owner["uid"]):
-                        ancestors.append(Found(resource, live))
-                        queue.append(ancestors[-1])
-                    else:
-                        gone.add(owner["uid"])
-        return ancestors, gone
 
     async def _delete(self, found: Found) -> tuple[Change | None, Found | None]:
         """What was done, and the object if it has yet to vanish."""
@@ -218,7 +205,9 @@ class Pruning:
                     await self.claim.confirm()
             self.claim.check()
             preconditions = Preconditions.unchanged(live)
-            return found.uid in self.doomed and await send_delete(self.op, found, preconditions, self.how)
+            return found.uid in self.doomed and (
+                prune_plan.is_orphaning(live) or await send_delete(self.op, found, preconditions, self.how)
+            )
 
         try:
             lingers = await self.op.retrying(found, delete)
@@ -249,7 +238,10 @@ async def delete_set(op: Operation, name: str, how: Deletion, *, take_over: bool
             pruning = Pruning(op, claim, claim.record, how, dissolving=True)
             changes = await pruning.run()
             await for_each(pruning.kept_members, lambda each: _release(op, each))
-            await claim.delete_parent()
+            is_owner = prune_plan.needed_owners([Found(claim.ref.resource, parent)], await pruning.survivors())
+            await claim.delete_parent(Propagation.ORPHAN if is_owner else how.propagation)
+        if how.wait:
+            await wait_for(op, [Found(claim.ref.resource, parent)], conditions.deleted)
     return [*changes, op.report("deleted", claim.ref, before=parent)]
 
 

@@ -38,7 +38,7 @@ _RESTARTED_AT = ("spec", "template", "metadata", "annotations", "kubectl.kuberne
 _WRITE = WriteOptions(field_manager="kubeling-rollout")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Revision:
     """One state of a workload's pod template. `name` is the ReplicaSet's or ControllerRevision's that holds it."""
 
@@ -98,8 +98,9 @@ async def history(op: Operation, workload: Found) -> list[Revision]:
                 edited(dig(obj, "data", "spec", "template", default={}), **{"$patch": None}),
             )
         if number.isdecimal():
+            cause = annotations.get(_CHANGE_CAUSE, "")
             revisions.append(
-                Revision(int(number), holder.ref.name, annotations.get(_CHANGE_CAUSE, ""), _plain(template))
+                Revision(number=int(number), name=holder.ref.name, change_cause=cause, template=_plain(template))
             )
     return sorted(revisions, key=lambda each: each.number)
 

@@ -8,17 +8,18 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from kubeling._core import resources
-from kubeling._core.api import WriteOptions
+from kubeling._core.api import Preconditions, WriteOptions
 from kubeling._core.errors import ForbiddenError, KubelingError, NotFoundError
 from kubeling._core.objects import Obj, controller_of, dig, is_terminating, uid_of, with_value
 from kubeling._core.pods import is_finished, is_ready
 from kubeling._core.resources import PODS, Resource
 from kubeling._lifecycle import conditions
 from kubeling._lifecycle.changes import Change, describe
-from kubeling._lifecycle.deleting import Deletion, delete_together
+from kubeling._lifecycle.deleting import Deletion, delete_together, send_delete
 from kubeling._lifecycle.errors import RefusedError, UnsupportedKindError, raise_all
 from kubeling._lifecycle.family import children, controller_uid, selected, selector_of
 from kubeling._lifecycle.operation import DEFAULT_SECONDS, Found, Operation, for_each
+from kubeling._lifecycle.prune_plan import is_orphaning
 from kubeling._lifecycle.readiness import count, reported
 from kubeling._lifecycle.targets import Selection, fetch
 from kubeling._lifecycle.verdicts import Check, Condition, Failed, Met, Pending, Verdict
@@ -29,6 +30,7 @@ _SECONDS_PER_REPLICA = 10
 _MOST_AT_ONCE = 100
 _NO_NODE_HAS = "kubeling.dev/stopped"
 _WRITE = WriteOptions(field_manager="kubeling-stop")
+_CHECK = WriteOptions(field_manager="kubeling-stop", dry_run=True)
 
 
 def _no_replicas(_: Obj) -> Obj:
@@ -93,7 +95,11 @@ async def stop(op: Operation, selections: Sequence[Selection], how: Deletion, *,
             raise RefusedError(
                 f"{describe(each.ref)} would be scaled up again: stop deployment/{owner['name']} instead"
             )
-        if not how.dry_run:
+        if is_orphaning(each.object):
+            raise RefusedError(f"{describe(each.ref)} is already being deleted, in a way that keeps what it owns")
+        if how.dry_run == "server":
+            await _check(op, each, how)
+        elif not how.dry_run:
             await _reap(replace(op, timeout=patience(each.object)) if patient else op, each, how)
         return op.report("stopped", each.ref, before=each.object)
 
@@ -112,6 +118,15 @@ async def stop(op: Operation, selections: Sequence[Selection], how: Deletion, *,
 def patience(obj: Obj) -> float:
     pods = max(count(obj, each) for each in ("replicas", "currentNumberScheduled", "active"))
     return DEFAULT_SECONDS + _SECONDS_PER_REPLICA * max(pods, int(dig(obj, "spec", "replicas", default=0)))
+
+
+async def _check(op: Operation, found: Found, how: Deletion) -> None:
+    """The writes to the target itself, as dry runs."""
+    with contextlib.suppress(NotFoundError):
+        if reaper := _REAPERS.get(found.resource):
+            await _warn_of_overlap(op, found)
+            await op.edit(found, lambda live: {"spec": reaper.emptying(live)}, _CHECK)
+        await send_delete(op, found, Preconditions.same_object(found.object), how)
 
 
 async def _reap(op: Operation, found: Found, how: Deletion, *, warn: bool = True) -> None:

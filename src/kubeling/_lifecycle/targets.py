@@ -42,13 +42,17 @@ class Selection(NamedTuple):
 async def select(
     op: Operation,
     targets: Targets,
+    skip_unserved: bool = False,
+    /,
     *,
     selector: str = "",
     field_selector: str = "",
     all_namespaces: bool = False,
     all: bool = False,
-    skip_unserved: bool = False,
+    **unknown: object,
 ) -> list[Selection]:
+    if unknown:
+        raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
     given = one_or_many(targets)
     try:
         narrowed = bool(Selector.parse(selector)) | bool(parse_field_selector(field_selector))
@@ -87,6 +91,12 @@ async def select_one(op: Operation, target: Target) -> Selection:
     if len(selections) != 1 or not selections[0].ref.name:
         raise UsageError("name exactly one object, as KIND/NAME")
     return selections[0]
+
+
+async def locate(op: Operation, target: Target) -> Ref:
+    """Where one target is. It is read only if it has a UID, to see that no other has taken its name."""
+    selection = await select_one(op, target)
+    return (await fetch_all(op, [selection]))[0].ref if selection.uid else selection.ref
 
 
 async def fetch(op: Operation, selections: Iterable[Selection]) -> tuple[list[Found], list[Ref]]:

@@ -10,7 +10,7 @@ from kubeling._core import resources
 from kubeling._core.objects import Obj, controller_of, dig, is_terminating, labels_of, owners_of, same, uid_of
 from kubeling._core.resources import CUSTOM_RESOURCE_DEFINITIONS, NAMESPACES, PERSISTENT_VOLUMES, PODS, Ref
 from kubeling._lifecycle.applyset import ID
-from kubeling._lifecycle.changes import Change, essence, masked
+from kubeling._lifecycle.changes import Change, change_to, essence, masked
 from kubeling._lifecycle.insight.survey import short
 from kubeling._lifecycle.insight.unready import verdict_on
 from kubeling._lifecycle.operation import Found
@@ -151,8 +151,7 @@ class Comparison:
         else:
             root = root_of(found, self._start if is_deletion else self.run.objects)
             cause, note = plans.CONTROLLER, "by the control plane" if root is found else f"for {short(root.ref)}"
-        resource, namespace, name = found.ref
-        return Change(action, resource.api_version, resource.kind, namespace, name, note, *masked(before, after), cause)
+        return change_to(found.ref, action, note, *masked(before, after), cause)
 
 
 def root_of(found: Found, objects: Objects) -> Found:

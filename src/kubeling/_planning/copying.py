@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+from kubeling._client.remote import RemoteApi
 from kubeling._core import resources
 from kubeling._core.api import Discovery
-from kubeling._core.errors import ApiError
-from kubeling._core.objects import Obj, annotations_of, dig, namespace_of, with_value
+from kubeling._core.errors import ApiError, NotFoundError
+from kubeling._core.objects import Obj, annotations_of, dig, namespace_of, owners_of, with_value
 from kubeling._core.pods import is_finished, node_of
 from kubeling._core.resources import NAMESPACES, NODES, PODS, Ref, Resource
 from kubeling._lifecycle.applyset import RUN
@@ -24,6 +25,8 @@ _TEMPLATES = {
     resources.CONTROLLER_REVISIONS: ("data", "spec", "template"),
     resources.CRON_JOBS: ("spec", "jobTemplate", "spec", "template"),
 }
+# A URL has only so much room.
+_MOST_EXCLUDED = 20
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,9 @@ class Reach:
     everywhere: bool = False
     # Whether pods may have to be scheduled, so that it matters what else is on the nodes.
     needs_room: bool = True
+    # The Namespaces whose dependents have been looked for, and the kinds in which they could not be.
+    traced: frozenset[str] = frozenset()
+    untraceable: frozenset[str] = frozenset()
 
     def includes(self, namespace: str) -> bool:
         return self.everywhere or not namespace or namespace in self.namespaces
@@ -78,6 +84,35 @@ class Copy:
         if resource == resources.PERSISTENT_VOLUMES:
             return not self.reach.includes(dig(obj, "spec", "claimRef", "namespace", default=""))
         return not self.reach.includes(obj["metadata"]["name"] if resource == NAMESPACES else namespace_of(obj))
+
+
+async def with_dependents(op: Operation, reach: Reach, deleted: Set[str]) -> Reach:
+    """Also the namespaces in which these Namespaces own something. No server can be asked for just those objects."""
+    survey = Survey(op)
+    if reach.everywhere or deleted <= reach.traced or not isinstance(api := survey.op.api, RemoteApi):
+        return reach
+    elsewhere = ",".join(f"metadata.namespace!={each}" for each in sorted(reach.namespaces)[:_MOST_EXCLUDED])
+    homes, untraceable = set(), set()
+
+    async def search(resource: Resource) -> None:
+        try:
+            objects = await api.metadata(resource, fields=elsewhere)
+        except NotFoundError:
+            return  # Discovery lags behind a deleted CRD.
+        except ApiError:
+            untraceable.add(str(resource))
+            return
+        for each in objects:
+            if any(owner["kind"] == NAMESPACES.kind and owner["name"] in deleted for owner in owners_of(each)):
+                homes.add(namespace_of(each))
+
+    await for_each([each for each in await survey.kinds() if each.namespaced], search)
+    return replace(
+        reach,
+        namespaces=reach.namespaces | homes,
+        traced=reach.traced | deleted,
+        untraceable=reach.untraceable | untraceable,
+    )
 
 
 async def take_copy(op: Operation, reach: Reach, named: Sequence[Ref]) -> Copy:

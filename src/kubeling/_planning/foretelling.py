@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from datetime import timedelta
 
@@ -12,12 +12,13 @@ from kubeling._lifecycle import applying, deleting, pruning
 from kubeling._lifecycle.changes import Change
 from kubeling._lifecycle.claim import Claim
 from kubeling._lifecycle.declaring import declare
+from kubeling._lifecycle.insight.survey import some_of
 from kubeling._lifecycle.manifests import Manifest
 from kubeling._lifecycle.operation import Found, Operation
 from kubeling._lifecycle.targets import Selection, fetch
 from kubeling._planning import plans
 from kubeling._planning.comparing import Comparison
-from kubeling._planning.copying import Copy, Reach, take_copy
+from kubeling._planning.copying import Copy, Reach, take_copy, with_dependents
 from kubeling._planning.plans import Plan
 from kubeling._planning.rehearsing import Work, rehearse
 from kubeling._planning.stage import staged
@@ -49,9 +50,8 @@ async def plan_delete(
     named = [each.ref for each in found]
     chosen = [*(Selection(each.ref, each.uid) for each in found), *(Selection(each, "none") for each in missing)]
     reach = Reach(_namespaces(named), needs_room=any(each.resource != NAMESPACES for each in named))
-    return await _plan(
-        op, lambda staged: deleting.delete(staged, chosen, how), _widened(reach, named), named, (), horizon
-    )
+    reach = await _widened(op, reach, named)
+    return await _plan(op, lambda staged: deleting.delete(staged, chosen, how), reach, named, (), horizon)
 
 
 async def plan_delete_set(
@@ -73,10 +73,11 @@ def _namespaces(refs: Iterable[Ref]) -> frozenset[str]:
     return frozenset(each.name if each.resource == NAMESPACES else each.namespace for each in refs) - {""}
 
 
-def _widened(reach: Reach, deleted: Sequence[Ref]) -> Reach:
+async def _widened(op: Operation, reach: Reach, deleted: Sequence[Ref]) -> Reach:
     """An object that belongs to no namespace may own, define or host objects in any."""
     is_global = any(not each.resource.namespaced and each.resource != NAMESPACES for each in deleted)
-    return replace(reach, namespaces=reach.namespaces | _namespaces(deleted), everywhere=reach.everywhere or is_global)
+    reach = replace(reach, namespaces=reach.namespaces | _namespaces(deleted), everywhere=reach.everywhere or is_global)
+    return await with_dependents(op, reach, {each.name for each in deleted if each.resource == NAMESPACES})
 
 
 async def _plan(
@@ -86,10 +87,15 @@ async def _plan(
     while True:
         copy = await take_copy(op, reach, named)
         plan, deleted = await _plan_on(copy, op, work, declared, horizon)
-        wider = _widened(reach, deleted)
-        if reach.everywhere or wider == reach:
-            return plan
+        wider = await _widened(op, reach, deleted)
+        if reach.everywhere or (wider.namespaces, wider.everywhere) == (reach.namespaces, False):
+            return replace(plan, unforeseen=(*plan.unforeseen, *_untraced(wider)))
         reach = wider
+
+
+def _untraced(reach: Reach) -> Iterator[str]:
+    if reach.untraceable and not reach.everywhere:
+        yield f"not seen: what a deleted Namespace owns in other namespaces, of {some_of(sorted(reach.untraceable))}"
 
 
 async def _plan_on(

@@ -82,7 +82,7 @@ class AsyncPlanner:
             return await foretelling.plan_delete_set(
                 op, whole_set(applyset, targets, scope), how, take_over, self._horizon
             )
-        selections = await select(op, targets, skip_unserved=ignore_not_found, **scope)
+        selections = await select(op, targets, ignore_not_found, **scope)
         return await foretelling.plan_delete(op, selections, how, self._horizon)
 
 

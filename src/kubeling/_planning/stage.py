@@ -14,7 +14,6 @@ from msgspec.structs import replace
 from kubeling._cluster.controllers import user_of
 from kubeling._controllers import extensions
 from kubeling._controllers.builtin import builtin_controllers
-from kubeling._controllers.storage.matching import class_name_of
 from kubeling._core import resources
 from kubeling._core.api import Discovery, Listing
 from kubeling._core.clock import Clock
@@ -23,12 +22,11 @@ from kubeling._core.errors import ForbiddenError, NotFoundError
 from kubeling._core.identity import User
 from kubeling._core.objects import Obj, dig, name_of, uid_of
 from kubeling._core.resources import Ref, Resource
-from kubeling._core.simulation import is_simulated
 from kubeling._lifecycle.insight.outages import api_service_of
 from kubeling._lifecycle.operation import Found, Operation
 from kubeling._nodes.balancers import load_balancer
 from kubeling._planning.copying import Copy
-from kubeling._planning.understudies import FINALIZERS, Kubelets
+from kubeling._planning.understudies import FINALIZERS, Drivers, Kubelets
 from kubeling._registry.access.authentication import Keys
 from kubeling._registry.local_api import LocalApi
 from kubeling._registry.outbound import Offline
@@ -96,6 +94,7 @@ class Stage:
         self.copy, self.environment, self.unhindered, self.webhooks = copy, environment, unhindered, Offline()
         keys = Keys(secrets.token_urlsafe(), secrets.token_bytes(), _authority(copy).encode())
         self.registry = Registry(store, environment, keys, self.webhooks)
+        self.drivers = Drivers(copy)
         self.manager = Manager(list(self._controllers()), self._api_as, environment)
 
     @property
@@ -128,18 +127,14 @@ class Stage:
     def _controllers(self) -> Iterator[Controller]:
         yield Kubelets(self.copy, unhindered=self.unhindered).controller()
         ours = [*extensions.controllers(), *builtin_controllers(self.registry.keys.authority.decode()), load_balancer()]
-        # Kubeling gives a volume even to a claim that has no class. Kubernetes does not.
-        needs_class = self.copy.has_all(resources.STORAGE_CLASSES) and not any(
-            map(is_simulated, self.copy.of(resources.NODES))
-        )
         for each in [*ours, *([FINALIZERS] if self.unhindered else [])]:
             if each.name not in _LEFT_OUT:
                 is_provisioner = (each.name, each.reconciles) == ("provisioner", resources.PERSISTENT_VOLUME_CLAIMS)
-                yield self._confined(each, needs_class=needs_class and is_provisioner)
+                yield self._confined(self.drivers.controller() if is_provisioner else each)
 
-    def _confined(self, controller: Controller, *, needs_class: bool) -> Controller:
+    def _confined(self, controller: Controller) -> Controller:
         async def run(obj: Obj, ctx: Context) -> Requeue | None:
-            if self.copy.is_bystander(ctx.ref.resource, obj) or (needs_class and not class_name_of(obj)):
+            if self.copy.is_bystander(ctx.ref.resource, obj):
                 return None
             return await controller.run(obj, ctx)
 

@@ -6,10 +6,11 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from kubeling._controllers.storage.matching import NO_PROVISIONER, class_name_of
 from kubeling._core import resources
 from kubeling._core.identity import ADMIN
 from kubeling._core.objects import Obj, dig, uid_of
-from kubeling._core.resources import NODES, PODS, split_api_version
+from kubeling._core.resources import NODES, PODS, Ref, split_api_version
 from kubeling._lifecycle.catalog import Catalog
 from kubeling._lifecycle.changes import Change, describe
 from kubeling._lifecycle.insight.findings import Cause
@@ -33,7 +34,12 @@ async def with_troubles(plan: Plan, stage: Stage, start: Objects, comparison: Co
     """The stage is as the run left it."""
     run, api = comparison.run, CopyApi(stage, ADMIN, "kubeling")
     # Before `why` makes dry runs of its own.
-    unforeseen = [*stage.copy.unseen, *_webhooks(stage), *_third_parties(plan.changes, run.objects)]
+    unforeseen = [
+        *stage.copy.unseen,
+        *_webhooks(stage),
+        *_third_parties(plan.changes, run.objects),
+        *_provisioners(plan.changes, stage),
+    ]
     survey = Survey(Operation(api, Catalog(api), cluster_flags=real.cluster_flags, environment=stage.environment))
     held = [run.objects[uid] for uid in comparison.doomed if uid in run.objects]
     hanging = distinct(flatten([await why_held(Lead(survey, each)) for each in held]))
@@ -76,6 +82,15 @@ def _webhooks(stage: Stage) -> Iterator[str]:
         calls[each.webhook, each.configuration].add(f"{each.operation.lower()} {each.target.resource}")
     for (webhook, configuration), asked in calls.items():
         yield f"what the webhook {webhook} of {describe(configuration)} would answer to: {some_of(sorted(asked))}"
+
+
+def _provisioners(changes: Sequence[Change], stage: Stage) -> Iterator[str]:
+    claims = (each for each in changes if (each.kind, each.action) == ("PersistentVolumeClaim", plans.CREATED))
+    names = {class_name_of(each.after) for each in claims if each.after and stage.drivers.are_real}
+    for name in sorted(filter(None, names)):
+        found = stage.registry.stored.get(Ref(resources.STORAGE_CLASSES, "", name))
+        if found and found["provisioner"] != NO_PROVISIONER and not stage.drivers.is_installed(found):
+            yield f"whether {found['provisioner']} serves the class {name}: nothing shows that it is installed"
 
 
 def _third_parties(changes: Sequence[Change], objects: Objects) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""Controllers that play the parts of a real cluster's kubelets, and of whoever owns a finalizer."""
+"""Controllers that play the parts of a real cluster's kubelets and storage drivers, and of whoever owns a finalizer."""
 
 from __future__ import annotations
 
@@ -7,18 +7,34 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
+from msgspec.structs import replace
+
+from kubeling._controllers.storage.lookups import class_of
+from kubeling._controllers.storage.matching import PROVISIONED_BY, class_name_of
+from kubeling._controllers.storage.provisioner import PROVISIONER, provision
 from kubeling._controllers.updates import patch_metadata
 from kubeling._core.api import Preconditions
 from kubeling._core.conditions import condition_is_true, conditions_of, with_condition
 from kubeling._core.errors import NotFoundError
-from kubeling._core.objects import Obj, controller_of, dig, finalizers_of, is_terminating
+from kubeling._core.objects import Obj, annotations_of, controller_of, dig, finalizers_of, is_terminating, uid_of
 from kubeling._core.pods import containers_of, node_of, phase_of
-from kubeling._core.resources import CONFIG_MAPS, NAMESPACES, NODES, PODS, SECRETS, Ref
+from kubeling._core.resources import (
+    CONFIG_MAPS,
+    NAMESPACES,
+    NODES,
+    PERSISTENT_VOLUMES,
+    PODS,
+    SECRETS,
+    STORAGE_CLASSES,
+    Ref,
+)
+from kubeling._core.simulation import is_simulated
 from kubeling._lifecycle.insight.held import OWN_FINALIZERS
 from kubeling._lifecycle.insight.pods import PULL_FAILURES, container_statuses, is_crashing
 from kubeling._nodes.addresses import POD_RANGE, Pool, by_pod_address
 from kubeling._nodes.needs import NEEDED_RESOURCES, by_need, config_error, mount_errors
 from kubeling._planning.copying import Copy
+from kubeling._planning.stand_ins import is_stand_in
 from kubeling._runtime.cache import Change
 from kubeling._runtime.caches import EVERY_RESOURCE, Caches
 from kubeling._runtime.controller import Context, Controller, Trigger
@@ -107,6 +123,32 @@ class Kubelets:
         if error := config_error(pod, caches, container):
             return {"state": {"waiting": {"reason": _MISCONFIGURED, "message": error}}}
         return self._unpullable.get(_pull(pod, container)) or self._crashing.get((_owner(pod), _course(container)))
+
+
+class Drivers:
+    """A driver that the cluster shows to be installed serves a new claim at once. One that is waiting keeps waiting."""
+
+    def __init__(self, copy: Copy) -> None:
+        self._copy = copy
+        # Kubeling's own makes a volume only for a pod, but even without a class. Kubernetes needs a class.
+        self.are_real = not any(map(is_simulated, copy.of(NODES)))
+        self._needs_class = self.are_real and copy.has_all(STORAGE_CLASSES)
+        self._installed = {
+            *(each.ref.name for each in copy.objects.values() if each.resource.kind == "CSIDriver"),
+            *(annotations_of(each).get(PROVISIONED_BY) for each in copy.of(PERSISTENT_VOLUMES)),
+        }
+
+    def controller(self) -> Controller:
+        return replace(PROVISIONER, run=self._provision)
+
+    def is_installed(self, storage_class: Obj) -> bool:
+        return is_stand_in(storage_class) or storage_class["provisioner"] in self._installed
+
+    async def _provision(self, claim: Obj, ctx: Context) -> None:
+        if class_name_of(claim) or not self._needs_class:
+            storage_class = class_of(claim, ctx.caches)
+            is_new = self.are_real and uid_of(claim) not in self._copy.objects
+            await provision(claim, ctx, at_once=bool(is_new and storage_class and self.is_installed(storage_class)))
 
 
 def _owner(pod: Obj) -> str:

@@ -9,6 +9,7 @@ import click
 from kubeling._cli.toolkit import flags
 from kubeling._cli.toolkit.session import perform
 from kubeling._lifecycle.async_client import AsyncClient
+from kubeling._lifecycle.errors import UsageError
 from kubeling._lifecycle.targets import Target
 
 delete_flags = flags.together(
@@ -18,6 +19,7 @@ delete_flags = flags.together(
     flags.cascade,
     flags.grace_period,
     flags.flag("--force", help="Remove pods from the API at once, though they may still be running."),
+    flags.flag("--now", help="The same as --grace-period=1."),
     flags.flag("--ignore-not-found", help="Count an object that does not exist as deleted."),
     flags.flag("--wait", default=True, help="Wait until each stage is gone, unless --wait=false."),
     flags.timeout,
@@ -26,6 +28,10 @@ delete_flags = flags.together(
 
 def take_delete(options: dict[str, Any]) -> list[Target] | None:
     """Leaves in `options` the keywords of the client's method."""
+    if options.pop("now"):
+        if options["grace_period"] >= 0:
+            raise UsageError("--now cannot go with --grace-period")
+        options["grace_period"] = 1
     options["grace_period"] = flags.grace_seconds(options["grace_period"], force=options.pop("force"))
     return flags.take_targets(options, required=options["applyset"] is None) or None
 

@@ -33,6 +33,8 @@ class Command(click.Command):
             if not (equals and name in options):
                 plain.append(arg)
             elif (option := options[name]).is_flag:
+                # The last word counts: `--prune --prune=false` does not prune.
+                plain = [each for each in plain if each not in option.opts]
                 ctx.default_map = {**(ctx.default_map or {}), str(option.name): click.BOOL.convert(value, option, ctx)}
             else:
                 plain += [name, value]
@@ -177,14 +179,21 @@ def _manifests(filename: Sequence[str], recursive: bool, kustomize: str | None) 
 
 def take_manifests(options: dict[str, Any]) -> list[Manifest]:
     """Removes from the options of `apply` or `diff` those that say what to read."""
-    try:
-        wanted = Selector.parse(options.pop("selector"))
-    except SelectorError as error:
-        raise UsageError(f"bad selector: {error}") from None
-    if wanted and options["prune"]:
+    if options["selector"].strip() and options["prune"]:
         raise UsageError("a selector cannot go with --prune, which would delete all that it leaves out")
     read = _manifests(*(options.pop(each) for each in ("filename", "recursive", "kustomize")))
-    return [each for each in read if wanted.matches(labels_of(each.object))]
+    return _matching(read, options.pop("selector"))
+
+
+def _matching(manifests: Sequence[Manifest], selector: str) -> list[Manifest]:
+    try:
+        wanted = Selector.parse(selector)
+    except SelectorError as error:
+        raise UsageError(f"bad selector: {error}") from None
+    found = [each for each in manifests if wanted.matches(labels_of(each.object))]
+    if manifests and not found:
+        raise ManifestError(f"the input has no objects that match {selector}")
+    return found
 
 
 def take_target(options: dict[str, Any]) -> str:
@@ -203,6 +212,8 @@ def take_targets(options: dict[str, Any], *, required: bool = True) -> list[Targ
             raise UsageError("give either names or manifests, not both")
         if not (read := _manifests(*sources)):
             raise ManifestError("the input has no objects")
+        if selector := options.get("selector"):
+            read, options["selector"] = _matching(read, selector), ""
         return [*read]
     if not words and not required:
         return []

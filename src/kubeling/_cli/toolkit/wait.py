@@ -15,6 +15,7 @@ from kubeling._core.text import quote
 from kubeling._lifecycle import conditions
 from kubeling._lifecycle.async_client import AsyncClient
 from kubeling._lifecycle.errors import UsageError
+from kubeling._lifecycle.verdicts import Condition
 
 _PLAIN = {"ready": conditions.ready, "create": conditions.created, "delete": conditions.deleted}
 _FORMS = "ready, create, delete, condition=NAME[=STATUS] or jsonpath={PATH}[=VALUE]"
@@ -45,7 +46,7 @@ def command(goals: tuple[str, ...], **options: Any) -> None:
     perform(AsyncClient.wait, targets, condition, **options)
 
 
-def _condition(text: str) -> conditions.Condition:
+def _condition(text: str) -> Condition:
     form, _, rest = text.partition("=")
     if text.lower() in _PLAIN:
         return _PLAIN[text.lower()]

@@ -30,18 +30,18 @@ from kubeling._runtime.controller import Context, Controller
 _DRIVER = "storage.kubeling.dev"
 
 
-async def provision(claim: Obj, ctx: Context) -> None:
+async def provision(claim: Obj, ctx: Context, *, at_once: bool = False) -> None:
     if is_terminating(claim):
         return
     volume = ctx.caches[PERSISTENT_VOLUMES].get("", claim["spec"].get("volumeName") or _volume_name(claim))
     if volume and phase_of(claim) == "Bound":
         await _grow(claim, volume, ctx)
-    elif not volume and "volumeName" not in claim["spec"] and _is_due(claim, ctx.caches):
+    elif not volume and "volumeName" not in claim["spec"] and _is_due(claim, ctx.caches, at_once):
         await ctx.api.create(PERSISTENT_VOLUMES, _volume_for(claim, class_of(claim, ctx.caches) or {}))
         ctx.events.normal(claim, "ProvisioningSucceeded", f"Successfully provisioned volume {_volume_name(claim)}")
 
 
-def _is_due(claim: Obj, caches: Caches) -> bool:
+def _is_due(claim: Obj, caches: Caches, at_once: bool) -> bool:
     # No driver can make a volume to fit a selector.
     if claim["spec"].get("selector") or volume_for(claim, caches):
         return False
@@ -53,7 +53,7 @@ def _is_due(claim: Obj, caches: Caches) -> bool:
     storage_class = class_of(claim, caches)
     if not storage_class or storage_class["provisioner"] == NO_PROVISIONER or waits_for_consumer(claim, storage_class):
         return False
-    return is_needed or storage_class["provisioner"] == _DRIVER
+    return is_needed or at_once or storage_class["provisioner"] == _DRIVER
 
 
 def _volume_name(claim: Obj) -> str:

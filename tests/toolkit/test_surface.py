@@ -1,0 +1,73 @@
+"""The public names and signatures hold together."""
+
+import copy
+import inspect
+import pickle
+
+import pytest
+
+import kubeling
+from kubeling.conditions import Condition, ready
+from tests.toolkit.objects import config, pod, workload
+
+
+def test_conditions_is_a_module_with_nothing_else_in_it():
+    assert (kubeling.conditions.ready, type(ready)) == (ready, Condition)
+    assert {each for each in vars(kubeling.conditions) if each[0] != "_"} == set(kubeling.conditions.__all__)
+
+
+@pytest.mark.parametrize(
+    ("blocking", "asynchronous"), [(kubeling.Client, kubeling.AsyncClient), (kubeling.Planner, kubeling.AsyncPlanner)]
+)
+def test_both_flavours_have_the_same_names(blocking, asynchronous):
+    assert {each for each in set(dir(blocking)) ^ set(dir(asynchronous)) if each[0] != "_"} == set()
+
+
+@pytest.mark.parametrize("verb", ["apply", "delete"])
+def test_a_plan_takes_the_arguments_of_its_operation(verb):
+    real, planned = (inspect.signature(getattr(each, verb)).parameters for each in (kubeling.Client, kubeling.Planner))
+    assert {name: each.default for name, each in planned.items()} | {"dry_run": None} == {
+        name: each.default for name, each in real.items()
+    }
+
+
+def test_results_can_gain_fields():
+    for name in ("Cause", "Change", "Explanation", "Plan", "Revision", "Rollout", "Tree"):
+        parameters = inspect.signature(getattr(kubeling, name)).parameters.values()
+        assert {each.kind for each in parameters} == {inspect.Parameter.KEYWORD_ONLY}
+
+
+def test_errors_can_cross_between_processes(client):
+    for attempt in (lambda: client.get("cm/a"), lambda: client.delete(["cm/a", "cm/b"])):
+        with pytest.raises(kubeling.KubelingError) as caught:
+            attempt()
+        for twin in (copy.copy(caught.value), pickle.loads(pickle.dumps(caught.value))):
+            assert (type(twin), str(twin), vars(twin)) == (caught.type, str(caught.value), vars(caught.value))
+
+
+def test_dry_run_is_spelled_one_way(client, relay, relayed):
+    client.apply([workload("Deployment", "web", 0), config("a")])
+    for attempt in (
+        lambda how: relayed.create(config("b"), dry_run=how),
+        lambda how: relayed.patch("cm/a", {"data": None}, dry_run=how),
+        lambda how: relayed.stop("deploy/web", dry_run=how),
+    ):
+        attempt("server")
+        with pytest.raises(kubeling.UsageError, match=r'dry_run must be .*"server" or None, not True'):
+            attempt(True)
+    sent = [each.method for each in relay.requests if each.method != "GET"]
+    assert (list(dict.fromkeys(sent)), relay.writes) == (["POST", "PATCH", "DELETE"], [])
+
+
+def test_no_keyword_is_taken_by_accident(client):
+    with pytest.raises(TypeError, match="unexpected keyword argument 'skip_unserved'"):
+        client.stop("pod/a", skip_unserved=True)
+
+
+def test_an_object_that_was_read_never_means_its_successor(client):
+    old = client.create(pod("a"))
+    client.delete(old)
+    client.create(pod("a"))
+    for attempt in (client.get, client.logs, lambda each: client.patch(each, {"metadata": {"labels": {"a": "b"}}})):
+        with pytest.raises(kubeling.NotFoundError):
+            attempt(old)
