@@ -1,6 +1,8 @@
 PYTHON ?= python3
 PROGRAMS = $${K8S_REFERENCE:-$${XDG_CACHE_HOME:-$$HOME/.cache}/k8s-reference}/bin
 DEV = .venv-dev/bin
+# Many tests spend their time waiting for real programs, so this may be more than the cores.
+WORKERS ?= 4
 # An editable install has no bytecode until it is first run, and compiling is most of a start without it.
 unexport PYTHONDONTWRITEBYTECODE
 
@@ -11,7 +13,7 @@ up: .venv/installed
 	@.venv/bin/kubeling up $(FLAGS)
 
 test: lint reference
-	$(DEV)/pytest -n auto --dist worksteal $(FLAGS)
+	$(DEV)/pytest -n $(WORKERS) --dist worksteal $(FLAGS)
 
 lint: .venv-dev/installed
 	$(DEV)/ruff check .

@@ -1,42 +1,25 @@
-"""Gives Kubeling and real Kubernetes the same work in one run, and prints the medians and their ratios."""
+"""Runs the benchmarks that are named. Each is also a module with flags of its own: python -m benchmarks.scale -h"""
 
 import argparse
-import asyncio
-import statistics
 
-from benchmarks import plan, stores, subjects, testkit, toolkit, workloads
-from kubeling._core.loop_thread import new_event_loop
+from benchmarks import comparison, growth, plan, scale, stores, testkit, toolkit
 
+REPORTS = {
+    "comparison": comparison.report,
+    "scale": lambda _runs: scale.report(),
+    "growth": growth.report,
+    "stores": stores.report,
+    "testkit": testkit.report,
+    "toolkit": lambda _runs: toolkit.report(),
+    "plan": plan.report,
+}
 
-def shown(row, value):
-    return f"{value:.0f} MB" if "emory" in row else f"{value:.3g} s"
-
-
-def main():
-    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("--runs", type=int, default=3)
-    parser.add_argument("--start-only", action="store_true", help="only the cold start and idle memory")
-    args = parser.parse_args()
-
-    runs = {subjects.reference: [], subjects.kubeling: []}
-    with asyncio.Runner(loop_factory=new_event_loop) as runner:
-        for _ in range(args.runs):
-            for subject, figures in runs.items():
-                figures.append(runner.run(workloads.measure(subject, args.start_only)))
-    print("| Work | Reference | Kubeling | Times better |\n| --- | ---: | ---: | ---: |")
-    for row in runs[subjects.reference][0]:
-        theirs, ours = (statistics.median(each[row] for each in figures) for figures in runs.values())
-        print(f"| {row} | {shown(row, theirs)} | {shown(row, ours)} | {theirs / ours:.1f} |")
-    if not args.start_only:
-        print()
-        testkit.report(args.runs)
-        print()
-        stores.report(args.runs)
-        print()
-        toolkit.report()
-        print()
-        plan.report(args.runs)
-
-
-if __name__ == "__main__":
-    main()
+parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+parser.add_argument("names", nargs="*", metavar="NAME", help=f"all, or of {', '.join(REPORTS)} (default: comparison)")
+parser.add_argument("--runs", type=int, default=3)
+args = parser.parse_args()
+if unknown := set(args.names) - {"all", *REPORTS}:
+    parser.error(f"no benchmark is named {unknown.pop()}")
+for name in REPORTS if "all" in args.names else args.names or ["comparison"]:
+    REPORTS[name](args.runs)
+    print(flush=True)

@@ -75,7 +75,7 @@ async def measure(nodes, pods):
             return seconds, subjects.resident_megabytes(pids), list(windows.values())
 
 
-def report(_runs=1, nodes=1000, pods=100_000):
+def report(nodes=1000, pods=100_000):
     with asyncio.Runner(loop_factory=new_event_loop) as runner:
         seconds, megabytes, windows = runner.run(measure(nodes, pods))
     calls = [each for window in windows for each in window]

@@ -1,12 +1,16 @@
 """The two control planes under comparison, each started cold. Each yields its kubeconfig and its process ids."""
 
+import compileall
 import contextlib
 import subprocess
 import tempfile
 from pathlib import Path
 
-from tests.support.programs import KUBELING
+from tests.support.programs import KUBELING, ROOT
 from tests.support.reference import reference_cluster
+
+# As pip does when it installs a package.
+compileall.compile_dir(ROOT / "src", quiet=1)
 
 
 @contextlib.contextmanager

@@ -1,3 +1,4 @@
+import contextlib
 import os
 from pathlib import Path
 
@@ -5,14 +6,20 @@ import pytest
 
 import kubeling
 from tests.parity.context import Context, Server
-from tests.support.programs import Kubectl
+from tests.support.programs import BIN, Kubectl
 from tests.support.reference import reference_cluster
 
 
-def pytest_configure():
+def pytest_configure(config):
     # No client, here or in a subprocess, may fall back to the developer's own cluster.
     os.environ["KUBECONFIG"] = os.devnull
     os.environ.pop("KUBERNETES_SERVICE_HOST", None)
+    # xdist's workers start after this, and would otherwise each run a reference of their own.
+    is_parallel = config.getoption("numprocesses", None) and not hasattr(config, "workerinput")
+    if is_parallel and "KUBELING_REFERENCE" not in os.environ and (BIN / "kube-apiserver").exists():
+        stack = contextlib.ExitStack()
+        config.add_cleanup(stack.close)
+        os.environ["KUBELING_REFERENCE"] = str(stack.enter_context(reference_cluster()))
 
 
 @pytest.fixture

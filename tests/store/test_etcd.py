@@ -156,9 +156,13 @@ async def test_prefixes_keep_clusters_apart(etcd, prefix):
 
 @in_loop
 async def test_of_those_that_start_together_one_makes_the_credentials(etcd, prefix):
-    options, offers = EtcdOptions(endpoints=etcd.urls, prefix=prefix), iter(range(100))
-    shared = await asyncio.gather(*(shared_credentials(options, lambda: b"%d" % next(offers)) for _ in range(5)))
-    assert len(set(shared)) == 1 < next(offers)
+    # Only a round in which several find none and make their own is a race.
+    for round_ in range(50):
+        options, offers = EtcdOptions(endpoints=etcd.urls, prefix=f"{prefix}-{round_}"), [b"1", b"2", b"3", b"4", b"5"]
+        assert len(set(await asyncio.gather(*(shared_credentials(options, offers.pop) for _ in range(5))))) == 1
+        if len(offers) < 4:
+            return
+    pytest.fail("there was never a race")
 
 
 @pytest.mark.parametrize(

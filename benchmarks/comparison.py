@@ -1,0 +1,41 @@
+"""Gives Kubeling and real Kubernetes the same work in one run, and prints the medians and their ratios."""
+
+import argparse
+import asyncio
+import statistics
+from pathlib import Path
+
+from benchmarks import subjects, workloads
+from benchmarks.chart import chart
+from kubeling._core.loop_thread import new_event_loop
+
+
+def shown(row, value):
+    return f"{value:.0f} MB" if "emory" in row else f"{value:.3g} s"
+
+
+def report(runs, start_only=False, chart_file=None):
+    figures, ratios = {subjects.reference: [], subjects.kubeling: []}, {}
+    with asyncio.Runner(loop_factory=new_event_loop) as runner:
+        for _ in range(runs):
+            for subject, measured in figures.items():
+                measured.append(runner.run(workloads.measure(subject, start_only)))
+    print("| Work | Reference | Kubeling | Times better |\n| --- | ---: | ---: | ---: |")
+    for row in figures[subjects.reference][0]:
+        theirs, ours = (statistics.median(each[row] for each in measured) for measured in figures.values())
+        ratios[row] = theirs / ours
+        print(f"| {row} | {shown(row, theirs)} | {shown(row, ours)} | {ratios[row]:.1f} |")
+    if chart_file:
+        chart_file.write_text(chart(ratios))
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.comparison", description=__doc__)
+    parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--start-only", action="store_true", help="only the cold start and idle memory")
+    parser.add_argument("--chart", dest="chart_file", type=Path, metavar="FILE", help="draw the ratios too, as SVG")
+    report(**vars(parser.parse_args()))
+
+
+if __name__ == "__main__":
+    main()
