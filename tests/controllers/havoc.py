@@ -98,8 +98,10 @@ class BadConnection:
         discovery = await api.discover()
         for each in owners_of(obj):
             owner = await read(api, Ref(discovery.for_kind(each["apiVersion"], each["kind"]), home, each["name"]))
-            if owner and uid_of(owner) == each["uid"] and FOREGROUND_FINALIZER not in finalizers_of(owner):
-                return "its owner exists"
+            is_waiting = owner and FOREGROUND_FINALIZER in finalizers_of(owner)
+            # A pod's grace period can outlast its wait, and a dependent that did not block it goes all the same.
+            if owner and uid_of(owner) == each["uid"] and not is_waiting and each["uid"] not in self._user.foregrounded:
+                return f"its owner exists: {owner['kind']} {owner['metadata']}"
             if (uid_of(obj), each["uid"]) in self._user.orphaned:
                 return "it was to be orphaned"
         return ""
@@ -108,8 +110,8 @@ class BadConnection:
 class User:
     def __init__(self, seed):
         self.random, self.wrongs = random.Random(seed), []
-        # By Ref, what it has made and not deleted. By UID, what it has deleted.
-        self.made, self.deleted = {}, set()
+        # By Ref, what it has made and not deleted. By UID, what it has deleted, and of that the pods in the foreground.
+        self.made, self.deleted, self.foregrounded = {}, set(), set()
         # Each dependent's UID with its owner's; and the namespaces and labels of what may be left with no owner.
         self.orphaned, self.abandoned = set(), set()
 
@@ -194,6 +196,8 @@ class User:
             self.abandoned.add((ref.namespace, ref.name))
         elif policy is Propagation.ORPHAN:
             policy = Propagation.BACKGROUND
+        elif policy is Propagation.FOREGROUND and ref.resource == PODS:
+            self.foregrounded.add(uid)
         self.deleted.add(uid)
         await cluster.api.delete(ref, Preconditions(uid), propagation=policy)
 

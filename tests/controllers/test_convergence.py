@@ -1,6 +1,6 @@
 """Whatever a user does, and however badly the controllers are connected, the cluster ends up as it was asked to be.
 
-KUBELING_SEEDS sets how many histories are tried.
+KUBELING_SEEDS sets how many histories are tried, and KUBELING_FIRST_SEED where they start.
 """
 
 import asyncio
@@ -27,6 +27,7 @@ from tests.controllers.havoc import AGENTS, REPLICATED, User, everything
 from tests.controllers.rig import rig
 
 STEPS = 80
+FIRST_SEED, SEEDS = int(os.environ.get("KUBELING_FIRST_SEED", "0")), int(os.environ.get("KUBELING_SEEDS", "4"))
 # What only a controller makes here.
 DERIVED = ("Pod", "ReplicaSet", "Job", "ControllerRevision", "EndpointSlice")
 
@@ -122,7 +123,7 @@ async def live_through(seed):
             CHECKS[obj["kind"]](world, obj)
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("KUBELING_SEEDS", "4"))))
+@pytest.mark.parametrize("seed", range(FIRST_SEED, FIRST_SEED + SEEDS))
 def test_it_settles_with_the_right_pods_and_nothing_leaked_or_wrongly_deleted(seed, caplog):
     asyncio.run(live_through(seed))
     assert [each.getMessage() for each in caplog.records if each.levelno >= logging.WARNING] == []

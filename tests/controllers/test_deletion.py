@@ -1,10 +1,15 @@
 """Races and failures around deletion, which a scenario cannot stage on the reference."""
 
+import asyncio
+import contextlib
 import itertools
 import signal
 from concurrent.futures import ThreadPoolExecutor
 
 import kubeling
+from kubeling._core.api import Preconditions
+from tests.controllers.havoc import read
+from tests.controllers.rig import rig
 from tests.parity.context import Context, Server
 from tests.support.objects import config_map, deployment, namespace, reference_to
 from tests.support.processes import up
@@ -78,6 +83,34 @@ def test_a_cluster_scoped_object_is_never_collected_for_a_namespaced_owner(clust
     assert http.get(f"{NAMESPACES}/owned").body["status"]["phase"] == "Active"
     events = http.get("/api/v1/events", fieldSelector="reason=OwnerRefInvalidNamespace").body["items"]
     assert [each["involvedObject"]["name"] for each in events] == ["owned"]
+
+
+def test_an_owner_that_the_cache_never_sees_takes_its_dependents_with_it():
+    class Blind:
+        """No watch tells of a Secret, as when one comes and goes between two lists."""
+
+        def __init__(self, api, _controller):
+            self._api = api
+
+        def __getattr__(self, verb):
+            return getattr(self._api, verb)
+
+        async def watch(self, resource, **options):
+            async with contextlib.aclosing(self._api.watch(resource, **options)) as batches:
+                async for events in batches:
+                    if resource.kind != "Secret":
+                        yield events
+
+    async def left():
+        async with rig([], connect=Blind) as cluster:
+            secrets, owner = await cluster.create({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "owner"}})
+            maps, child = await cluster.create(config_map("child", ownerReferences=[reference_to(owner)]))
+            await cluster.settle()
+            await cluster.api.delete(secrets.ref(owner), Preconditions())
+            await cluster.advance(5)
+            return await read(cluster.api, maps.ref(child))
+
+    assert asyncio.run(left()) is None
 
 
 def test_deletions_left_half_done_are_finished_after_a_restart(tmp_path):

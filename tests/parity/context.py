@@ -172,6 +172,12 @@ class Context:
             time.sleep(0.05)
         return value
 
+    def lasting(self, probe: Callable[[], Any]) -> Any:
+        """As `until`, for a state that must hold. The pause only gives a step too many the time to show."""
+        self.until(probe)
+        time.sleep(0.2)
+        return self.until(probe)
+
     def gone(self, path: str, seconds: float = 30) -> None:
         self.until(lambda: self.get(path).code == 404, seconds)
 

@@ -2,6 +2,7 @@
 
 import pytest
 
+from kubeling.testing import Behaviour
 from tests.support.objects import config_map
 from tests.testing.objects import condition, container, names, pod, secret, state, status_of
 
@@ -97,6 +98,30 @@ def test_backoff_doubles_from_ten_seconds_to_five_minutes(client, look):
         assert latest["restartCount"] == restarts + 1
     assert latest["state"]["waiting"]["message"].startswith("back-off 5m0s restarting failed container=main pod=p_")
     assert latest["lastState"]["terminated"]["exitCode"] == 1
+
+
+def test_a_run_of_ten_minutes_starts_the_backoff_afresh(cluster, client, look):
+    client.create(pod(behaviour="failures=4"))
+    assert status_of(look(70 + 600))["restartCount"] == 4
+    cluster.script(Behaviour(exit_code=1))
+    assert status_of(look())["state"]["waiting"]["message"].startswith("back-off 10s ")
+    assert status_of(look(10))["state"]["waiting"]["message"].startswith("back-off 20s ")
+
+
+def test_a_failed_pull_is_tried_again_ever_more_rarely(client, look):
+    client.create(pod(behaviour="image-pull-error"))
+    for wait in (10, 20, 40, 80, 160, 300, 300):
+        assert state(look(wait - 1)) == "ImagePullBackOff"
+        assert [state(look(each)) for each in (1, 9, 1)] == ["ErrImagePull", "ErrImagePull", "ImagePullBackOff"]
+
+
+def test_a_slow_container_is_told_to_stop_at_once_and_only_once(client, look):
+    client.create(pod(behaviour="stop-after=12s"))
+    look()
+    client.delete("pod/p", wait=False)
+    for seconds in (0, 11):
+        look(seconds)
+        assert [each["count"] for each in client.list("events") if each["reason"] == "Killing"] == [1]
 
 
 def test_a_new_image_restarts_the_container(client, look):

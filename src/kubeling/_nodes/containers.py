@@ -1,11 +1,13 @@
-"""The next status of one container, from its last. No I/O: all that a kubelet remembers is in the pod's status."""
+"""The next status of one container, from its last. No I/O: nearly all that a kubelet knows is in the pod's status."""
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from functools import cached_property
+from itertools import count
 from typing import NamedTuple
 
 from kubeling._core.objects import Obj, dig, edited, name_of, namespace_of, uid_of
@@ -14,6 +16,8 @@ from kubeling._core.times import format_time, parse_time
 from kubeling._nodes.runs import AT_ONCE, Launch, Role, Run, RunOf, digest
 
 _FIRST_BACKOFF, _LONGEST_BACKOFF, _FORGIVEN_AFTER = 10, 300, timedelta(minutes=10)
+# How long a pull that is tried again shows as failed.
+_PULL_FAILS_FOR = timedelta(seconds=10)
 _KILLED, _TERMINATED = 137, 143
 _NEVER_STARTED = {
     "exitCode": _KILLED,
@@ -39,6 +43,15 @@ class Stop(NamedTuple):
 
 
 @dataclass
+class Memory:
+    """The little that a pod's status cannot hold, by container. As with a real kubelet, a restart loses it."""
+
+    # The attempt that followed its last long run. Backoff counts from there.
+    forgiven_at: dict[str, int] = field(default_factory=dict)
+    told_to_stop: set[str] = field(default_factory=set)
+
+
+@dataclass
 class Step:
     """One look at a pod. It gathers what to say, and when to look again."""
 
@@ -47,6 +60,8 @@ class Step:
     now: datetime
     # Why a container's configuration cannot be put together, or nothing.
     config_error: Callable[[Obj], str]
+    # By the pod's UID. Most pods never need one.
+    memories: defaultdict[str, Memory]
     notices: list[Notice] = field(default_factory=list)
     running: list[tuple[Launch, Run]] = field(default_factory=list)
     again: datetime | None = None
@@ -54,6 +69,10 @@ class Step:
     @cached_property
     def stamp(self) -> str:
         return format_time(self.now)
+
+    @property
+    def memory(self) -> Memory:
+        return self.memories[uid_of(self.pod)]
 
     def has_come(self, since: datetime | str, delay: timedelta | None = AT_ONCE) -> bool:
         """If that time is still ahead, the pod is looked at again then."""
@@ -113,7 +132,10 @@ class Container:
             return {**self.status, "state": {"terminated": ended}, "lastState": {}}
         if state_of(self.status, "running") is None:
             return self.status
-        step, run = self._step, self._step.run_of(self._launch)
+        step, run, name = self._step, self._step.run_of(self._launch), self._spec["name"]
+        if name not in step.memory.told_to_stop:
+            step.memory.told_to_stop.add(name)
+            self._say("Killing", f"Stopping container {name}")
         if step.has_come(stop.asked, run.stop_after):
             # A server that is told to stop has done nothing wrong. A task has been cut short.
             code = 0 if restarts(step.pod, self.role, 0) else _TERMINATED
@@ -122,7 +144,6 @@ class Container:
         else:
             step.running.append((self._launch, run))
             return self.status
-        self._say("Killing", f"Stopping container {self._spec['name']}")
         return self._exited(code)
 
     def _while_waiting(self, turn_began: str) -> Obj:
@@ -137,7 +158,7 @@ class Container:
         if run.start_after != AT_ONCE and not step.has_come(since, run.start_after):
             return self._waiting("ContainerCreating")
         if run.pull_error:
-            return self._failed_to_pull(run.pull_error)
+            return self._failed_to_pull(run.pull_error, since)
         if error := run.config_error or step.config_error(self._spec):
             return self._waiting("CreateContainerConfigError", error, ("Failed", f"Error: {error}"))
 
@@ -189,9 +210,11 @@ class Container:
     def _backoff(self, last: Obj) -> int:
         """In seconds. There is none before the first restart, after a long run, or for a new image."""
         lasted = parse_time(last["finishedAt"]) - parse_time(last.get("startedAt") or last["finishedAt"])
-        if self._launch.attempt < 2 or lasted >= _FORGIVEN_AFTER or self.status["image"] != self._spec["image"]:
-            return 0
-        return min(_FIRST_BACKOFF << min(self._launch.attempt - 2, 10), _LONGEST_BACKOFF)
+        forgiven_at, name = self._step.memory.forgiven_at, self._spec["name"]
+        if lasted >= _FORGIVEN_AFTER or self.status["image"] != self._spec["image"]:
+            forgiven_at[name] = self._launch.attempt
+        failures = self._launch.attempt - forgiven_at.get(name, 1)
+        return _backoff_after(failures) if failures > 0 else 0
 
     def _backing_off(self, seconds: int) -> Obj:
         name, pod = self._spec["name"], describe(self._step.pod)
@@ -202,12 +225,26 @@ class Container:
             ("BackOff", f"Back-off restarting failed container {name} in pod {pod}"),
         )
 
-    def _failed_to_pull(self, error: str) -> Obj:
+    def _failed_to_pull(self, error: str, since: datetime | str) -> Obj:
         image = quote(self._spec["image"])
-        if dig(self.status, "state", "waiting", "reason") in ("ErrImagePull", "ImagePullBackOff"):
+        has_failed = dig(self.status, "state", "waiting", "reason") in ("ErrImagePull", "ImagePullBackOff")
+        if has_failed and not self._is_pulling_again(parse_time(since) if isinstance(since, str) else since):
             message = f"Back-off pulling image {image}: ErrImagePull: {error}"
             return self._waiting("ImagePullBackOff", message, ("Failed", "Error: ImagePullBackOff"))
         return self._waiting("ErrImagePull", error, ("Failed", f"Failed to pull image {image}: {error}"))
+
+    def _is_pulling_again(self, failed_at: datetime) -> bool:
+        for failures in count(1):
+            backoff = timedelta(seconds=_backoff_after(failures))
+            if backoff.seconds == _LONGEST_BACKOFF:
+                # From here on every round is as long as the last.
+                failed_at = self._step.now - (self._step.now - failed_at) % (backoff + _PULL_FAILS_FOR)
+            retry = failed_at + backoff
+            if not self._step.has_come(retry):
+                break
+            if not self._step.has_come(failed_at := retry + _PULL_FAILS_FOR):
+                return True
+        return False
 
     def _waiting(self, reason: str, message: str | None = None, warning: tuple[str, str] | None = None) -> Obj:
         state = {"waiting": edited({"reason": reason}, message=message)}
@@ -217,6 +254,10 @@ class Container:
 
     def _say(self, reason: str, message: str) -> None:
         self._step.notices.append(Notice(reason, message, self._launch.field_path))
+
+
+def _backoff_after(failures: int) -> int:
+    return min(_FIRST_BACKOFF << min(failures - 1, 10), _LONGEST_BACKOFF)
 
 
 def describe(pod: Obj) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import partial
 
@@ -17,7 +18,7 @@ from kubeling._core.resources import NODES, PODS, Ref
 from kubeling._core.simulation import has_live_kubelet
 from kubeling._nodes.addresses import POD_RANGE, Pool, by_pod_address, node_addresses
 from kubeling._nodes.admission import Admissions
-from kubeling._nodes.containers import Notice, Step
+from kubeling._nodes.containers import Memory, Notice, Step
 from kubeling._nodes.needs import NEEDED_RESOURCES, by_need, config_error, mount_errors
 from kubeling._nodes.pod_status import SANDBOX_READY, next_status, rejected
 from kubeling._nodes.programs import Programs
@@ -65,7 +66,7 @@ class Kubelet:
         )
 
     def _forget(self) -> None:
-        self._admissions = Admissions()
+        self._admissions, self._memories = Admissions(), defaultdict[str, Memory](Memory)
         self._allowance, self._allowed_at = float(_EVENT_BURST), self._clock.now()
         # Of the latest look at a pod, for what is asked from outside one.
         self._context: Context | None = None
@@ -85,7 +86,7 @@ class Kubelet:
         again = None
         with contextlib.suppress(NotFoundError):
             if not is_finished(pod):
-                step = Step(pod, self._run_of, ctx.clock.now(), partial(config_error, pod, ctx.caches))
+                step = Step(pod, self._run_of, ctx.clock.now(), partial(config_error, pod, ctx.caches), self._memories)
                 status = self._status(step, node, ctx)
                 # Each write wakes this controller again, which takes the pod one step further.
                 if status != pod["status"]:
@@ -137,6 +138,7 @@ class Kubelet:
     def _let_go(self, change: Change, caches: Caches) -> Sequence[Ref]:
         if change.new is None or is_finished(change.new):
             self._admissions.release(change.latest)
+            self._memories.pop(uid_of(change.latest), None)
             self.programs.keep_running(change.latest, (), caches, lambda: None)
         if change.new is None:
             self._logs.kept.pop(uid_of(change.latest), None)

@@ -65,7 +65,7 @@ def scenario_forbid(c):
     c.delete(c.path("batch/v1", "jobs", first["metadata"]["name"]), propagationPolicy="Background")
     c.see("the missed run follows", jobs(c, 1)[0]["metadata"]["name"] != first["metadata"]["name"])
     status(c, 1)
-    c.see("events", events(c, "CronJob", "MissingJob"))
+    c.see("events", events(c, "CronJob", "MissingJob", count=3))
 
 
 def scenario_replace(c):
@@ -76,4 +76,4 @@ def scenario_replace(c):
     make_due(c, "0 2 1 1 *", since="1900-01-01T00:00:00Z")
     c.until(lambda: status(c, 1)["active"] != first)
     jobs(c, 1)
-    c.see("events", events(c, "CronJob", "SuccessfulDelete", "TooManyMissedTimes"))
+    c.see("events", events(c, "CronJob", "SuccessfulDelete", "TooManyMissedTimes", count=3))

@@ -1,9 +1,8 @@
 """DaemonSets beyond the plain path: surge, OnDelete, failed pods, lost nodes, history, and their events."""
 
-import time
-
 from tests.parity.scenarios.daemonsets import NODES, at, daemon_set, homes, images, make_ready, node, pods, settled
 from tests.support.events import events
+from tests.support.litter import caches_catch_up
 
 
 def set_image(c, name):
@@ -58,14 +57,14 @@ def scenario_finished_pods_are_replaced(c):
         if phase:
             c.patch(c.path("v1", "pods", name, "status"), {"status": {"phase": phase}})
             c.gone(c.path("v1", "pods", name))
-    c.see("events", events(c, "DaemonSet", "FailedDaemonPod", "SucceededDaemonPod"))
+    c.see("events", events(c, "DaemonSet", "FailedDaemonPod", "SucceededDaemonPod", count=4))
 
 
 def scenario_deleted_node(c):
     running(c, "ab")
     c.delete(f"{NODES}/{c.ns}-a")
     # Kubernetes notices only when something else makes it look at the set.
-    time.sleep(0.3)
+    caches_catch_up(c, "nodes")
     c.patch(at(c), {"metadata": {"labels": {"look": "again"}}})
     c.see("its unscheduled pod goes", [settled(c, 1, desiredNumberScheduled=1), homes(c)])
 

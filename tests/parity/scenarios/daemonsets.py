@@ -1,6 +1,6 @@
 """DaemonSets, on nodes of the scenario's own that have no kubelet."""
 
-import time
+from tests.support.litter import caches_catch_up
 
 NODES = "/api/v1/nodes"
 
@@ -78,9 +78,7 @@ def settled(c, pod_count, **counts):
         placed = now["currentNumberScheduled"] + now["numberMisscheduled"] == len(pods(c)) == pod_count
         return current and placed and all(now.get(key, 0) == value for key, value in counts.items()) and now
 
-    c.until(probe)
-    time.sleep(0.3)
-    return c.until(probe)
+    return c.lasting(probe)
 
 
 def scenario_one_pod_per_node(c):
@@ -121,7 +119,7 @@ def scenario_taints(c):
     c.see("tainted node is skipped", [settled(c, 1), homes(c)])
     bind(c)
     taint(c, "a", {"key": "example.com/busy", "effect": "NoSchedule"})
-    time.sleep(0.5)
+    caches_catch_up(c, "nodes")
     make_ready(c)  # Kubernetes counts again only when a pod changes.
     c.see("NoSchedule leaves the pod", [settled(c, 1, numberMisscheduled=1), homes(c)])
     taint(c, "a", {"key": "example.com/busy", "effect": "NoExecute"})

@@ -1,7 +1,5 @@
 """Deployments: rollouts step by step, with the scenario playing kubelet. ReplicaSets go by their image."""
 
-import time
-
 PREFIX = "deployment.kubernetes.io/"
 
 
@@ -61,13 +59,13 @@ def settled(c, **sizes):
             and all(each["status"]["replicas"] == each["spec"]["replicas"] for each in sets.values())
             and status.get("observedGeneration") == found["metadata"]["generation"]
             and status.get("replicas", 0) == sum(sizes.values()) == len(live)
-            and status.get("availableReplicas", 0) == sum(map(is_ready, live))
+            and status.get("updatedReplicas", 0) == sizes.get(image(found["spec"]["template"]), 0)
+            and status.get("availableReplicas", 0) == status.get("readyReplicas", 0) == sum(map(is_ready, live))
+            and status.get("unavailableReplicas", 0) == len(live) - sum(map(is_ready, live))
             and status
         )
 
-    c.until(probe)
-    time.sleep(0.2)
-    status = c.until(probe)
+    status = c.lasting(probe)
     return {**status, "conditions": {each["type"]: each for each in status.get("conditions", [])}}
 
 

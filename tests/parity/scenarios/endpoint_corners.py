@@ -3,6 +3,7 @@
 import time
 
 from tests.parity.scenarios.networking import marks, node, pod, published, raw_slices, report, service, slices, subsets
+from tests.support.litter import caches_catch_up
 
 
 def slice_at(c, found):
@@ -91,3 +92,33 @@ def scenario_mirroring(c):
     skip = {"endpointslice.kubernetes.io/skip-mirror": "true"}
     c.patch(c.path("v1", "endpoints", "web"), {"metadata": {"labels": skip}})
     c.until(lambda: not raw_slices(c))
+
+
+def scenario_edited_endpoints_are_put_right(c):
+    node(c)
+    pod(c, "a", 1)
+    service(c)
+    published(c, 1)
+    c.patch(slice_at(c, raw_slices(c)[0]), {"endpoints": []})
+    c.see("the slice is", published(c, 1))
+
+
+def scenario_service_loses_its_selector(c):
+    node(c)
+    pod(c, "a", 1)
+    service(c)
+    published(c, 1)
+    c.patch(c.path("v1", "services", "web"), {"spec": {"selector": None}})
+    c.see("mirrored beside the old slice", c.until(lambda: len(found := slices(c)) == 2 and found))
+    c.patch(c.path("v1", "services", "web"), {"spec": {"selector": {"app": "web"}}})
+    c.see("selected again", published(c, 1))
+
+
+def scenario_service_becomes_an_external_name(c):
+    node(c)
+    pod(c, "a", 1)
+    service(c)
+    published(c, 1)
+    c.patch(c.path("v1", "services", "web"), {"spec": {"type": "ExternalName", "externalName": "example.com"}})
+    caches_catch_up(c, "pods")
+    c.see("left", c.lasting(lambda: [subsets(c), slices(c)]))

@@ -3,7 +3,9 @@
 import time
 
 from tests.parity.scenarios.jobs import active, at, finish, job, left, pods, status
+from tests.parity.scenarios.pods import node
 from tests.support.events import events
+from tests.support.litter import caches_catch_up
 
 INDEX = "batch.kubernetes.io/job-completion-index"
 
@@ -13,8 +15,14 @@ def pod_at(c, pod, *rest):
 
 
 def hold(c, pod):
-    """Keeps a deleted pod in sight, as a kubelet does while the containers stop."""
-    c.patch(pod_at(c, pod), {"metadata": {"finalizers": ["example.com/hold"]}}, "strategic")
+    """A node with no kubelet keeps a deleted pod in sight. One that has no node is soon marked as failed."""
+    binding = {"metadata": {"name": pod["metadata"]["name"]}, "target": {"name": node(c)}}
+    c.create(pod_at(c, pod, "binding"), binding)
+    caches_catch_up(c, "nodes")
+
+
+def let_go(c, pod):
+    c.delete(pod_at(c, pod), gracePeriodSeconds=0)
 
 
 def indexes(found):
@@ -24,11 +32,10 @@ def indexes(found):
 def lasting(c, **counts):
     def probe():
         now = c.get(at(c)).body["status"]
-        return all(now.get(key, 0) == value for key, value in counts.items()) and not now["uncountedTerminatedPods"]
+        has_counts = all(now.get(key, 0) == value for key, value in counts.items())
+        return has_counts and not now["uncountedTerminatedPods"] and now
 
-    c.until(probe)
-    time.sleep(0.3)
-    return c.get(at(c)).body["status"]
+    return c.lasting(probe)
 
 
 def scenario_events(c):
@@ -40,7 +47,7 @@ def scenario_events(c):
         now = status(c, active=count)
     c.see("resumed twice", now)
     finish(c, active(c, 1)[0])
-    c.see("events", events(c, "Job", "Completed"))
+    c.see("events", events(c, "Job", "Completed", count=5))
 
 
 def scenario_resuming_starts_the_clock_again(c):
@@ -68,7 +75,7 @@ def scenario_limit_per_index(c):
         c.see(attempt, retry["metadata"]["annotations"])
         finish(c, retry, 1)
     c.see("failed", [status(c, "Failed"), left(c)])
-    c.see("events", events(c, "Job", "FailedIndexes"))
+    c.see("events", events(c, "Job", "FailedIndexes", count=4))
 
 
 def scenario_too_many_failed_indexes(c):
@@ -86,7 +93,7 @@ def scenario_success_policy(c):
     c.see("one is not enough", status(c, succeeded=1, active=3))
     finish(c, found[3])
     c.see("a pod is still stopping", lasting(c, active=0, terminating=1))
-    c.patch(pod_at(c, found[1]), {"metadata": {"finalizers": None}})
+    let_go(c, found[1])
     c.see("complete", [status(c, "Complete"), left(c)])
 
 
@@ -104,7 +111,7 @@ def scenario_restarts_count_as_failures(c):
     container = {"name": "main", "image": "a:1", "imageID": "", "ready": False, "restartCount": 2}
     c.patch(pod_at(c, active(c, 1)[0], "status"), {"status": {"phase": "Running", "containerStatuses": [container]}})
     c.see("failed", status(c, "Failed"))
-    c.see("events", events(c, "Job", "BackoffLimitExceeded"))
+    c.see("events", events(c, "Job", "BackoffLimitExceeded", count=3))
 
 
 def scenario_deleted_pod_counts_at_once(c):
@@ -117,16 +124,18 @@ def scenario_deleted_pod_counts_at_once(c):
     c.patch(pod_at(c, pod, "status"), {"status": {"containerStatuses": [container]}})
     c.delete(pod_at(c, pod))
     c.see("it waits out the backoff", [lasting(c, failed=1, terminating=1), left(c)])
-    c.patch(pod_at(c, pod), {"metadata": {"finalizers": None}})
+    let_go(c, pod)
 
 
 def scenario_replacement_waits_for_the_end(c):
     job(c, podReplacementPolicy="Failed")
     (pod,) = active(c, 1)
+    hold(c, pod)
     c.delete(pod_at(c, pod))
     c.see("terminating", [lasting(c, terminating=1), left(c)])
     finish(c, pod, 137)
     c.see("replaced", status(c, active=1, failed=1))
+    let_go(c, pod)
 
 
 def scenario_work_queue(c):
@@ -152,7 +161,7 @@ def scenario_elastic(c):
 def scenario_less_parallelism_is_no_failure(c):
     job(c, completions=5, parallelism=3)
     c.patch(pod_at(c, active(c, 3)[1], "status"), {"status": {"phase": "Running"}})
-    time.sleep(0.3)
+    caches_catch_up(c, "pods")
     c.patch(at(c), {"spec": {"parallelism": 1}})
     active(c, 1)
     c.see("the running pod stays", [status(c, active=1), left(c)])
@@ -180,7 +189,7 @@ def scenario_adoption_and_release(c):
     pod = c.create(
         c.path("v1", "pods"), {"metadata": {"generateName": "own-", "labels": {"app": "work"}}, "spec": spec}
     )
-    time.sleep(0.3)
+    caches_catch_up(c, "pods")
     job(c, manualSelector=True, selector={"matchLabels": {"app": "work"}}, template=template)
     c.see("adopted", [status(c, active=1), left(c)])
     c.patch(pod_at(c, pod), {"metadata": {"labels": None}})

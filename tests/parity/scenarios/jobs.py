@@ -1,6 +1,6 @@
 """Jobs: counting, failing, suspending and cleaning up, with the scenario playing kubelet."""
 
-import time
+from tests.support.litter import caches_catch_up
 
 LONG_AGO = "2001-01-01T00:00:00Z"
 
@@ -73,7 +73,7 @@ def scenario_single_pod(c):
     c.see("ready", status(c, ready=1))
     finish(c, pod)
     c.see("complete", [status(c, "Complete"), left(c)])
-    time.sleep(0.3)
+    caches_catch_up(c, "pods")
     c.see("deleting orphans by default", c.delete(at(c)).body["metadata"].get("finalizers"))
     c.gone(at(c))
     c.see("orphan", [each["metadata"].get("ownerReferences") for each in pods(c)])

@@ -1,7 +1,8 @@
 """The real kubectl, as people use it."""
 
 import json
-import time
+
+from tests.support.litter import caches_catch_up
 
 APPLYSET = {"KUBECTL_APPLYSET": "true"}
 WEB = "deployment/web"
@@ -211,11 +212,11 @@ def scenario_delete_cascade(c):
 
     for name in ("orphan", "foreground", "background"):
         deploy(c, 1, name)
-    time.sleep(0.3)
+    caches_catch_up(c, "replicasets", "pods")
     for name in ("orphan", "foreground", "background"):
         c.see(name, c.kubectl("delete", "deployment", name, f"--cascade={name}"))
-    c.until(lambda: len(remains()) == 2)
-    c.see("remains", remains())
+    # A Deployment's controller may replace a collected ReplicaSet before it learns of the deletion.
+    c.see("remains", c.until(lambda: len(found := remains()) == 2 and found))
     c.see("missing", c.kubectl("delete", "deployment", "orphan"))
     c.see("missing, ignored", c.kubectl("delete", "deployment", "orphan", "--ignore-not-found"))
 

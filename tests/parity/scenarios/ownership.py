@@ -1,5 +1,7 @@
 """Garbage collection: what happens to dependents when their owners go."""
 
+from tests.support.litter import caches_catch_up
+
 OTHER_UID = "00000000-0000-0000-0000-000000000000"
 HOLD = ["example.com/hold"]
 RELEASE = {"metadata": {"finalizers": None}}
@@ -31,19 +33,13 @@ def family(c):
     }
 
 
-def collector_catches_up(c):
-    """Once fresh garbage is gone, the collector has seen everything written before it."""
-    make(c, "litter", {"apiVersion": "v1", "kind": "ConfigMap", "name": "nobody", "uid": OTHER_UID})
-    c.gone(at(c, "litter"))
-
-
 def scenario_background(c):
     child = make(c, "child", ref(make(c, "owner"), blockOwnerDeletion=True), finalizers=HOLD)
     make(c, "grandchild", ref(child))
     make(c, "stranger")
     c.see("reply", c.delete(at(c, "owner")))
     c.until(lambda: family(c)["child"]["deleting"])
-    collector_catches_up(c)
+    caches_catch_up(c, "configmaps")
     c.see("while the child is held", family(c))
     c.patch(at(c, "child"), RELEASE)
     c.gone(at(c, "grandchild"))
@@ -57,7 +53,7 @@ def scenario_foreground_waits_for_blockers_only(c):
     make(c, "quick", ref(owner, blockOwnerDeletion=True))
     c.see("reply", c.delete(at(c, "owner"), {"propagationPolicy": "Foreground"}))
     c.until(lambda: [each["deleting"] for each in family(c).values()] == [True] * 3)
-    collector_catches_up(c)
+    caches_catch_up(c, "configmaps")
     c.see("blocked", family(c))
     c.patch(at(c, "blocker"), RELEASE)
     c.gone(at(c, "owner"))
@@ -69,7 +65,7 @@ def scenario_foreground_reaches_grandchildren(c):
     make(c, "grandchild", ref(child, blockOwnerDeletion=True), finalizers=HOLD)
     c.delete(at(c, "owner"), {"propagationPolicy": "Foreground"})
     c.until(lambda: family(c)["grandchild"]["deleting"])
-    collector_catches_up(c)
+    caches_catch_up(c, "configmaps")
     c.see("blocked", family(c))
     c.patch(at(c, "grandchild"), RELEASE)
     c.gone(at(c, "owner"))
@@ -82,7 +78,7 @@ def scenario_orphan(c):
     make(c, "shared", ref(owner), ref(other))
     c.see("reply", c.delete(at(c, "owner"), {"propagationPolicy": "Orphan"}))
     c.gone(at(c, "owner"))
-    collector_catches_up(c)
+    caches_catch_up(c, "configmaps")
     c.see("afterwards", family(c))
     c.see("child", c.get(at(c, "child")))
 
@@ -111,7 +107,7 @@ def scenario_dangling_owner(c):
     )
     c.gone(at(c, "same-name-other-uid"))
     c.until(lambda: family(c)["half-dangling"]["owners"] == ["owner"])
-    collector_catches_up(c)
+    caches_catch_up(c, "configmaps")
     c.see("left", family(c))
 
 
@@ -119,7 +115,7 @@ def scenario_cycles(c):
     for policy in ("Background", "Foreground"):
         second = make(c, "second", ref(make(c, "first"), blockOwnerDeletion=True))
         c.patch(at(c, "first"), {"metadata": {"ownerReferences": [ref(second, blockOwnerDeletion=True)]}})
-        collector_catches_up(c)
+        caches_catch_up(c, "configmaps")
         c.see(f"{policy}: a cycle is not garbage", family(c))
         c.delete(at(c, "first"), {"propagationPolicy": policy})
         c.until(lambda: not family(c))
@@ -133,7 +129,7 @@ def scenario_cluster_scoped_owner(c):
     owner = c.create(roles, {"metadata": {"name": f"{c.ns}-owner"}})
     c.create(roles, {"metadata": {"name": f"{c.ns}-child", "ownerReferences": [ref(owner)]}})
     make(c, "child", ref(owner))
-    collector_catches_up(c)
+    caches_catch_up(c, "configmaps")
     c.see("before", family(c))
     c.delete(f"{roles}/{c.ns}-owner")
     c.gone(at(c, "child"))
@@ -153,7 +149,7 @@ def scenario_custom_resource_owner(c):
     for name in ("dropped", "left"):
         hive = c.create(hives, {"apiVersion": f"{group}/v1", "kind": "Hive", "metadata": {"name": name}})
         make(c, f"bee-of-{name}", ref(hive, controller=True))
-    collector_catches_up(c)
+    caches_catch_up(c, "configmaps")
     c.see("background", c.delete(f"{hives}/dropped"))
     c.see("orphan", c.delete(f"{hives}/left", {"propagationPolicy": "Orphan"}))
     c.gone(at(c, "bee-of-dropped"), 90)

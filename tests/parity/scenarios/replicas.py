@@ -1,7 +1,8 @@
 """ReplicaSets and ReplicationControllers: counting, claiming and choosing pods."""
 
 import re
-import time
+
+from tests.support.litter import caches_catch_up
 
 
 def at(c, *rest):
@@ -78,7 +79,7 @@ def scenario_adoption(c):
     pod(c, "co-owned", ownerReferences=[reference])
     pod(c, "controlled", ownerReferences=[{**reference, "controller": True}])
     pod(c, "unlike", labels={"app": "db"})
-    time.sleep(0.5)
+    caches_catch_up(c, "pods")
     replica_set(c, "web", 3, tier="front")
     c.see("status", status(c, at(c, "web"), replicas=3, fullyLabeledReplicas=1))
     c.see("owners", [[name, sorted(names)] for name, names in owners(c)])
@@ -117,7 +118,7 @@ def scenario_scale_down_order(c):
     report(c, "unready", ready="False")
     for name in ("dear", "cheap", "plain"):
         report(c, name)
-    time.sleep(0.5)
+    caches_catch_up(c, "pods")
     replica_set(c, "web", 5)
     status(c, at(c, "web"), replicas=5, readyReplicas=3)
     for replicas in (4, 3, 2, 1):
@@ -165,7 +166,7 @@ def scenario_replication_controller(c):
     c.see("scale", c.patch(f"{path}/scale", {"spec": {"replicas": 2}}))
     c.see("status", status(c, path, replicas=2))
     c.see("reference", pods(c)[0]["metadata"]["ownerReferences"])
-    time.sleep(0.5)
+    caches_catch_up(c, "pods")
     c.see("deleting orphans by default", c.delete(path).body["metadata"].get("finalizers"))
     c.gone(path)
     c.see("orphans", owners(c))

@@ -1,7 +1,5 @@
 """StatefulSets beyond the plain path: ordinals, OnDelete, retention policies, adoption, and their events."""
 
-import time
-
 from tests.parity.scenarios.statefulsets import (
     at,
     claim_owners,
@@ -14,6 +12,7 @@ from tests.parity.scenarios.statefulsets import (
     stateful_set,
 )
 from tests.support.events import events
+from tests.support.litter import caches_catch_up
 
 
 def pods_are(c, *names):
@@ -32,7 +31,7 @@ def scenario_events(c):
     stateful_set(c, 1, volumeClaimTemplates=claim_templates(c))
     settled(c, "v1")
     c.patch(c.path("v1", "pods", "db-0", "status"), {"status": {"phase": "Failed"}})
-    c.see("events", events(c, "StatefulSet", "SuccessfulDelete"))
+    c.see("events", events(c, "StatefulSet", "SuccessfulDelete", count=3))
 
 
 def scenario_refused_pod(c):
@@ -115,9 +114,10 @@ def scenario_adoption_after_orphaning(c):
     make_ready(c, 0)
     settled(c, "v1")
     uid = named(c, "v1", "pods")["db-0"]["metadata"]["uid"]
+    caches_catch_up(c, "controllerrevisions")
     c.delete(at(c), propagationPolicy="Orphan")
     c.gone(at(c))
-    time.sleep(0.3)
+    caches_catch_up(c, "pods", "controllerrevisions")
     stateful_set(c, 1)
     c.see("adopted", settled(c, "v1"))
     c.see("same pod", named(c, "v1", "pods")["db-0"]["metadata"]["uid"] == uid)

@@ -2,6 +2,8 @@
 
 import time
 
+REVISION = "controller-revision-hash"
+
 
 def at(c, *rest):
     return c.path("apps/v1", "statefulsets", "db", *rest)
@@ -52,24 +54,28 @@ def make_ready(c, *ordinals):
 
 
 def settled(c, *images):
-    """Waits until db-0, db-1… run these images and the counts agree; returns the pods and the status."""
+    """Waits until db-0, db-1… run these images and every count agrees; returns the pods and the status."""
 
     def probe():
-        pods, found = named(c, "v1", "pods"), c.get(at(c)).body
+        found, pods = c.get(at(c)).body, named(c, "v1", "pods")
         seen = {name: [pod["spec"]["containers"][0]["image"], pod["status"]["phase"]] for name, pod in pods.items()}
-        status = found["status"]
+        status, made_from = found["status"], [pod["metadata"]["labels"][REVISION] for pod in pods.values()]
+        counts = {
+            "observedGeneration": found["metadata"]["generation"],
+            "replicas": len(images),
+            "readyReplicas": sum(each[1] == "Running" for each in seen.values()),
+            "currentReplicas": made_from.count(status.get("currentRevision")),
+            "updatedReplicas": made_from.count(status.get("updateRevision")),
+        }
         return (
             {name: each[0] for name, each in seen.items()} == {f"db-{n}": image for n, image in enumerate(images)}
-            and status.get("observedGeneration") == found["metadata"]["generation"]
-            and status["replicas"] == len(images)
-            and status.get("readyReplicas", 0) == sum(each[1] == "Running" for each in seen.values())
+            and all(status.get(key, 0) == count for key, count in counts.items())
             and {"pods": seen, "status": status}
         )
 
-    c.until(probe)
-    time.sleep(0.3)
+    found = c.lasting(probe)
     revisions(c)
-    return c.until(probe)
+    return found
 
 
 def claim_owners(c):

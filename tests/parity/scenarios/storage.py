@@ -2,6 +2,8 @@
 
 import time
 
+from tests.support.litter import caches_catch_up
+
 VOLUMES = "/api/v1/persistentvolumes"
 
 
@@ -64,7 +66,7 @@ def scenario_smallest_that_fits(c):
     volume(c, "snug", "3Gi")
     volume(c, "read-only", "2Gi", accessModes=["ReadOnlyMany"])
     volume(c, "other-class", "2Gi", storageClassName=f"{c.ns}-other")
-    time.sleep(0.3)
+    caches_catch_up(c, "persistentvolumes")
     for name in ("first", "second"):
         claim(c, name, "2Gi")
         bound = in_phase(c, claim_at(c, name), "Bound")

@@ -1,9 +1,8 @@
 """Binding beyond the plain path: classes, reservations, lost volumes, reclaiming, ephemeral claims, and events."""
 
-import time
-
 from tests.parity.scenarios.storage import claim, claim_at, held, in_phase, volume, volume_at
 from tests.support.events import events
+from tests.support.litter import caches_catch_up
 
 CLAIM = "PersistentVolumeClaim"
 
@@ -12,7 +11,7 @@ def storage_class(c, name, provisioner="disks.example.com", **fields):
     classes = "/apis/storage.k8s.io/v1/storageclasses"
     c.later_delete(f"{classes}/{name}")
     c.create(classes, {"metadata": {"name": name}, "provisioner": provisioner, **fields})
-    time.sleep(0.2)
+    caches_catch_up(c, "storageclasses")
 
 
 def pod(c, *volumes):
@@ -27,7 +26,7 @@ def scenario_why_a_claim_waits(c):
     for name in ("now", "later", "never", "absent"):
         claim(c, name, storageClassName=f"{c.ns}-{name}")
     claim(c, "none", "1Pi", storageClassName="")
-    c.see("events", events(c, CLAIM, "ExternalProvisioning", "WaitForFirstConsumer", "FailedBinding"))
+    c.see("events", events(c, CLAIM, "ExternalProvisioning", "WaitForFirstConsumer", "FailedBinding", count=5))
     c.see("handed over", c.get(claim_at(c, "now")).body["metadata"]["annotations"])
 
 
@@ -43,7 +42,7 @@ def scenario_named_volume_does_not_suit(c):
     for name, spec in misfits.items():
         claim(c, name, volumeName=f"{c.ns}-disk", **spec)
     claim(c, "late", volumeName=f"{c.ns}-taken")
-    c.see("events", events(c, CLAIM, "VolumeMismatch", "FailedBinding"))
+    c.see("events", events(c, CLAIM, "VolumeMismatch", "FailedBinding", count=5))
 
 
 def scenario_reservation_and_selector(c):
@@ -51,7 +50,7 @@ def scenario_reservation_and_selector(c):
     volume(c, "reserved", "9Gi", storageClassName=f"{c.ns}-other", claimRef={"namespace": c.ns, "name": "vip"})
     volume(c, "gold", "5Gi")
     c.patch(volume_at(c, "gold"), {"metadata": {"labels": {"tier": "gold"}}})
-    time.sleep(0.2)
+    caches_catch_up(c, "persistentvolumes")
     claim(c, "vip")
     claim(c, "picky", selector={"matchLabels": {"tier": "gold"}})
     c.see("volumes", [in_phase(c, claim_at(c, name), "Bound")["spec"]["volumeName"] for name in ("vip", "picky")])
@@ -61,7 +60,7 @@ def scenario_reservation_and_selector(c):
 def scenario_fewest_access_modes_first(c):
     volume(c, "versatile", "1Gi", accessModes=["ReadWriteOnce", "ReadWriteMany"])
     volume(c, "plain", "5Gi")
-    time.sleep(0.2)
+    caches_catch_up(c, "persistentvolumes")
     claim(c, "data")
     c.see("volume", in_phase(c, claim_at(c, "data"), "Bound")["spec"]["volumeName"])
 
@@ -70,7 +69,7 @@ def scenario_delayed_binding(c):
     storage_class(c, c.ns, "kubernetes.io/no-provisioner", volumeBindingMode="WaitForFirstConsumer")
     volume(c, "disk")
     pod(c, {"name": "data", "persistentVolumeClaim": {"claimName": "data"}})
-    time.sleep(0.2)
+    caches_catch_up(c, "pods")
     claim(c, "data")
     c.see("events", events(c, CLAIM, "WaitForPodScheduled"))
     c.see("claim", held(c, claim_at(c, "data")))
@@ -107,7 +106,7 @@ def scenario_ephemeral_volume(c):
     spec = {"accessModes": ["ReadWriteOnce"], "storageClassName": c.ns, "resources": {"requests": {"storage": "1Gi"}}}
     source = {"volumeClaimTemplate": {"metadata": {"labels": {"a": "b"}}, "spec": spec}}
     claim(c, "app-taken")
-    time.sleep(0.2)
+    events(c, CLAIM, "ProvisioningFailed")
     pod(c, {"name": "scratch", "ephemeral": source}, {"name": "taken", "ephemeral": source})
     c.see("events", events(c, "Pod", "FailedBinding"))
     c.see("claim", c.get(claim_at(c, "app-scratch")).body)

@@ -4,18 +4,22 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator
+from datetime import timedelta
 from enum import Enum, auto
 
 from kubeling._controllers.updates import delete_unchanged, patch_metadata, read_live, remove_finalizer
 from kubeling._core.api import FOREGROUND_FINALIZER, ORPHAN_FINALIZER, Propagation
 from kubeling._core.concurrency import in_batches
 from kubeling._core.errors import KubelingError, NotFoundError
-from kubeling._core.objects import Obj, dig, finalizers_of, is_terminating, namespace_of, owners_of, uid_of
-from kubeling._core.resources import EVENTS, EVENTS_V1, Ref, Resource
+from kubeling._core.objects import Obj, dig, finalizers_of, is_terminating, name_of, namespace_of, owners_of, uid_of
+from kubeling._core.resources import EVENTS, EVENTS_V1, NAMESPACES, Ref, Resource
 from kubeling._core.text import quote
 from kubeling._runtime.cache import Change
 from kubeling._runtime.caches import EVERY_RESOURCE, Caches
-from kubeling._runtime.controller import Context, Controller, Trigger
+from kubeling._runtime.controller import Context, Controller, Requeue, Trigger
+
+# An owner that goes before its kind is listed never enters the cache, and so wakes no dependent.
+_UNCACHED_OWNER_PERIOD = timedelta(seconds=5)
 
 
 class _Owner(Enum):
@@ -95,7 +99,7 @@ class _Collector:
         refs = (ref for ref in self._dependents.get(uid_of(owner), ()) if namespace_of(owner) in ("", ref.namespace))
         return filter(None, map(caches.get, refs))
 
-    async def reconcile(self, obj: Obj, ctx: Context) -> None:
+    async def reconcile(self, obj: Obj, ctx: Context) -> Requeue | None:
         if _is_deleted_with(obj, ORPHAN_FINALIZER):
             await _orphan_dependents(obj, ctx)
             # Its controller may have written a status meanwhile, and a conflict would mean listing everything again.
@@ -108,15 +112,17 @@ class _Collector:
                 await remove_finalizer(ctx.ref.resource, obj, FOREGROUND_FINALIZER, ctx)
         elif owners_of(obj) and not is_terminating(obj):
             with contextlib.suppress(_UnownableError):
-                await self._collect(obj, ctx)
+                return await self._collect(obj, ctx)
+        return None
 
-    async def _collect(self, obj: Obj, ctx: Context) -> None:
+    async def _collect(self, obj: Obj, ctx: Context) -> Requeue | None:
         owners = owners_of(obj)
         states = [await self._state_of(each, obj, ctx) for each in owners]
         if present := [each for each, state in zip(owners, states, strict=True) if state is _Owner.PRESENT]:
             if len(present) < len(owners):
                 await patch_metadata(ctx.ref.resource, obj, ctx, ownerReferences=present)
-            return
+            is_watched = all(_is_cached(each, obj, ctx.caches) for each in present)
+            return None if is_watched else Requeue(at=ctx.clock.now() + _UNCACHED_OWNER_PERIOD)
         policy = next((each for each in Propagation if each.finalizer in finalizers_of(obj)), Propagation.BACKGROUND)
         if _Owner.WAITING in states and (dependents := list(self._dependents_of(obj, ctx.caches))):
             policy = Propagation.FOREGROUND
@@ -128,6 +134,7 @@ class _Collector:
                 obj = await patch_metadata(ctx.ref.resource, obj, ctx, ownerReferences=unblocked)
         # The cache may have missed a new owner, or that it was orphaned; either makes this delete conflict.
         await delete_unchanged(ctx.ref.resource, obj, ctx, policy)
+        return None
 
     async def _state_of(self, reference: Obj, dependent: Obj, ctx: Context) -> _Owner:
         ref, uid = _owner_ref(reference, dependent, ctx.caches), reference["uid"]
@@ -136,13 +143,12 @@ class _Collector:
                 return _Owner.GONE
             raise KubelingError(f"its owner's kind is not served: {reference['kind']} in {reference['apiVersion']}")
         if ref.resource.namespaced and not ref.namespace:
-            owner = f"[{reference['apiVersion']}/{reference['kind']}, namespace: , name: {ref.name}, uid: {uid}]"
-            ctx.events.warning(
-                dependent, "OwnerRefInvalidNamespace", f"ownerRef {owner} does not exist in namespace {quote('')}"
-            )
+            _report_misplaced(reference, dependent, ctx)
             raise _UnownableError
         if _is_cached(reference, dependent, ctx.caches):
             return _Owner.PRESENT
+        if uid not in self._departed and _is_in_another_namespace(ref, uid, ctx.caches):
+            _report_misplaced(reference, dependent, ctx)
         try:
             live = await ctx.api.get(ref)
         except NotFoundError as error:
@@ -155,6 +161,18 @@ class _Collector:
 
 class _UnownableError(Exception):
     """A cluster-scoped object names a namespaced owner. No read can resolve that, so it is never collected."""
+
+
+def _is_in_another_namespace(ref: Ref, uid: str, caches: Caches) -> bool:
+    homes = (home for home in map(name_of, caches[NAMESPACES].all()) if ref.namespace not in ("", home))
+    return any(uid_of(each) == uid for home in homes if (each := caches.get(Ref(ref.resource, home, ref.name))))
+
+
+def _report_misplaced(reference: Obj, dependent: Obj, ctx: Context) -> None:
+    kind, home = f"{reference['apiVersion']}/{reference['kind']}", namespace_of(dependent)
+    owner = f"[{kind}, namespace: {home}, name: {reference['name']}, uid: {reference['uid']}]"
+    message = f"ownerRef {owner} does not exist in namespace {quote(home)}"
+    ctx.events.warning(dependent, "OwnerRefInvalidNamespace", message)
 
 
 async def _orphan_dependents(owner: Obj, ctx: Context) -> None:
@@ -185,6 +203,7 @@ def garbage_collector() -> Controller:
         run=collector.reconcile,
         when=lambda _: False,
         triggers=(Trigger(EVERY_RESOURCE, collector.observe),),
+        reads=(NAMESPACES,),
         workers=128,
         component="garbage-collector-controller",
     )

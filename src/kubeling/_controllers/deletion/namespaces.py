@@ -6,6 +6,7 @@ import asyncio
 import contextlib
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from datetime import datetime, timedelta
 
 from msgspec import Struct, field
 
@@ -17,9 +18,10 @@ from kubeling._core.conditions import conditions_of, with_condition
 from kubeling._core.errors import ConflictError, KubelingError, NotFoundError, conflict
 from kubeling._core.objects import Obj, finalizers_of, is_terminating, name_of, uid_of
 from kubeling._core.resources import NAMESPACES, PODS, Ref, Resource
+from kubeling._core.times import parse_time
 from kubeling._runtime.cache import Change
 from kubeling._runtime.caches import EVERY_RESOURCE, Caches
-from kubeling._runtime.controller import Context, Controller, Trigger
+from kubeling._runtime.controller import Context, Controller, Requeue, Trigger
 
 _FINALIZER = "kubernetes"
 # For each condition: its reason and message when all is well, and its reason when not.
@@ -59,9 +61,9 @@ def _awaits_sweep(namespace: Obj | None) -> bool:
     return bool(namespace and is_terminating(namespace) and _FINALIZER in namespace["spec"].get("finalizers", ()))
 
 
-async def empty_namespace(namespace: Obj, ctx: Context) -> None:
+async def empty_namespace(namespace: Obj, ctx: Context) -> Requeue | None:
     if not _awaits_sweep(namespace):
-        return
+        return None
     discovery, sweep = await ctx.api.discover(), _Sweep()
     resources = [each for each in discovery.preferred("list", "delete") if each.namespaced]
     # Pods end while their policies, credentials and configuration still stand.
@@ -70,8 +72,12 @@ async def empty_namespace(namespace: Obj, ctx: Context) -> None:
     if pods_are_gone:
         await _sweep([each for each in resources if each != PODS], namespace, sweep, ctx)
 
+    errors, due = sweep.errors, _when_pods_are_due(sweep.remaining.get(PODS, ()), namespace)
+    if due and due <= ctx.clock.now():
+        overdue = f"unexpected items still remain in namespace: {name_of(namespace)} for gvr: /v1, Resource=pods"
+        errors, due = errors or [overdue], None
     # While pods remain Kubernetes does not count what is left, and so reports none.
-    problems = dict(_problems(discovery.failures, sweep.errors, sweep.remaining if pods_are_gone else {}))
+    problems = dict(_problems(discovery.failures, errors, sweep.remaining if pods_are_gone else {}))
     status = {**namespace["status"], "phase": "Terminating", "conditions": _conditions(namespace, problems, ctx)}
     namespace = await write_status(namespace, status, ctx)
     if discovery.failures or sweep.errors:
@@ -80,6 +86,15 @@ async def empty_namespace(namespace: Obj, ctx: Context) -> None:
         others = [each for each in namespace["spec"]["finalizers"] if each != _FINALIZER]
         await ctx.api.update(NAMESPACES, {**namespace, "spec": {"finalizers": others}}, subresource="finalize")
     await let_changes_gather(sum(map(len, sweep.remaining.values())))
+    return Requeue(at=due) if due else None
+
+
+def _when_pods_are_due(pods: Sequence[Obj], namespace: Obj) -> datetime | None:
+    """After this they count as stuck, unless a finalizer explains the wait."""
+    if not pods or any(map(finalizers_of, pods)):
+        return None
+    grace = max(each["spec"].get("terminationGracePeriodSeconds", 0) for each in pods)
+    return parse_time(namespace["metadata"]["deletionTimestamp"]) + timedelta(seconds=min(grace, 2**31))
 
 
 async def _sweep(resources: Sequence[Resource], namespace: Obj, sweep: _Sweep, ctx: Context) -> None:

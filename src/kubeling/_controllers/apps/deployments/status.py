@@ -62,9 +62,7 @@ class StatusDraft:
             self.set_progress("True", "FoundNewReplicaSet", f"Found new replica set {quote(name_of(new))}")
 
     def set_progress(self, status: str, reason: str, message: str, *, renew: bool = False) -> None:
-        if self._deadline_seconds == _NO_DEADLINE:
-            self._conditions = without_condition(self._conditions, _PROGRESSING)
-        else:
+        if self._deadline_seconds != _NO_DEADLINE:
             self._set({"type": _PROGRESSING, "status": status, "reason": reason, "message": message}, renew=renew)
 
     def count(self, sets: Sets) -> None:
@@ -91,9 +89,10 @@ class StatusDraft:
         subject = (
             f"ReplicaSet {quote(name_of(sets.new))}" if sets.new else f"Deployment {quote(name_of(self._deployment))}"
         )
-        # Once a rollout is complete, pods that come and go are no part of it.
-        if self._reason == _COMPLETE and not _outdated(self._counts) and self._deadline_seconds != _NO_DEADLINE:
-            pass
+        if self._deadline_seconds == _NO_DEADLINE:
+            self._conditions = without_condition(self._conditions, _PROGRESSING)
+        elif self._reason == _COMPLETE and not _outdated(self._counts):
+            pass  # Once a rollout is complete, pods that come and go are no part of it.
         elif self.is_complete:
             self.set_progress("True", _COMPLETE, f"{subject} has successfully progressed.")
         elif self._has_advanced():
