@@ -9,7 +9,7 @@ import sys
 from collections import defaultdict
 
 from tests.differential import cases, catalog, recordings
-from tests.differential.answers import difference_in_words
+from tests.differential.answers import DROPPED, difference_in_words
 from tests.differential.report import Report
 from tests.differential.servers import Reference, kubeling_session
 
@@ -71,7 +71,7 @@ def main():
             if drawn := [case for case in drawn if case.route in routes]:
                 for case, theirs, ours in zip(drawn, reference.answers(drawn), session.answers(drawn), strict=True):
                     report.add(case, theirs, ours)
-                    if args.record:
+                    if args.record and theirs["code"] != DROPPED:
                         recorded[seed.file].setdefault(seed, []).append((case, to_record(theirs, ours)))
     for name, answered in recorded.items():
         recordings.write(name, answered)

@@ -7,6 +7,8 @@ from datetime import UTC, datetime, timedelta
 
 from tests.differential.cases import abridged
 
+# In place of a status code.
+DROPPED = 599
 UID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 TIME = re.compile(r"20\d\d-[01]\d-[0-3]\dT\d\d:\d\d:\d\d(?:\.\d+)?Z")
 TOKEN_VOLUME = re.compile(r"kube-api-access-\w{5}")

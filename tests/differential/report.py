@@ -3,7 +3,7 @@
 import re
 from collections import Counter, defaultdict
 
-from tests.differential.answers import difference, difference_in_words
+from tests.differential.answers import DROPPED, difference, difference_in_words
 
 
 def _signature(lines):
@@ -21,9 +21,13 @@ class Report:
     def __init__(self):
         self.cases, self.agreed, self.same_words = Counter(), Counter(), Counter()
         self.accepted, self.routes, self.refused_seeds = 0, Counter(), []
+        self.unanswered = []
         self.disagreements, self.other_words = defaultdict(list), defaultdict(list)
 
     def add(self, case, theirs, ours):
+        if theirs["code"] == DROPPED != ours["code"]:
+            self.unanswered.append(case)
+            return
         kind, words = case.seed.kind, difference_in_words(theirs, ours)
         self.cases[kind] += 1
         self.routes[case.route] += 1
@@ -39,6 +43,9 @@ class Report:
 
     def lines(self, verbosity, most):
         yield from (f"Kubernetes refuses the seed: {each}" for each in self.refused_seeds)
+        yield from (
+            f"Not counted, since Kubernetes gives no answer: {_squeezed(str(each))}" for each in self.unanswered
+        )
         yield from _groups("Disagreements", self.disagreements, verbosity, most)
         if verbosity:
             yield from _groups("Other words", self.other_words, verbosity, most)

@@ -2,14 +2,16 @@
 
 import contextlib
 import hashlib
+import http.client
 import json
 import sqlite3
+import ssl
 import time
 import zlib
 from functools import cached_property
 
 import kubeling
-from tests.differential.answers import answer_of
+from tests.differential.answers import DROPPED, answer_of
 from tests.differential.catalog import NAMESPACE
 from tests.parity.context import Server
 from tests.support.programs import CACHE
@@ -93,9 +95,14 @@ class Session:
 
     def _send(self, method, path, body=None, accept=JSON):
         headers = {**self._server.headers, "Content-Type": JSON, "Accept": accept, **SAME_USER}
-        self._connection.request(method, path, None if body is None else json.dumps(body).encode(), headers)
-        response = self._connection.getresponse()
-        return response.status, response.read().decode(), response.headers.get_all("Warning") or []
+        try:
+            self._connection.request(method, path, None if body is None else json.dumps(body).encode(), headers)
+            response = self._connection.getresponse()
+            return response.status, response.read().decode(), response.headers.get_all("Warning") or []
+        except (ConnectionResetError, http.client.IncompleteRead, ssl.SSLEOFError):
+            # This is how Kubernetes ends a request whose handler has panicked. The next request connects again.
+            self._connection.close()
+            return DROPPED, json.dumps({"message": "the connection was dropped"}), []
 
 
 @contextlib.contextmanager

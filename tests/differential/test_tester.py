@@ -5,7 +5,8 @@ import json
 import pytest
 
 from tests.differential import cases, catalog
-from tests.differential.answers import answer_of, difference, difference_in_words
+from tests.differential.answers import DROPPED, answer_of, difference, difference_in_words
+from tests.differential.report import Report
 
 SEEDS = catalog.load()
 SERVICE = next(seed for seed in SEEDS if seed.kind == "Service")
@@ -53,3 +54,11 @@ def test_messages_are_counted_apart():
     assert not difference(theirs, ours)
     assert difference_in_words(theirs, ours)
     assert not difference_in_words(theirs, refusal(message='Invalid value: {"a":1}: fixed'))
+
+
+def test_a_case_that_kubernetes_drops_is_listed_and_not_counted():
+    report, case = Report(), cases.Case(SERVICE, "create")
+    report.add(case, answer(DROPPED), refusal())
+    assert (report.cases.total(), report.unanswered) == (0, [case])
+    report.add(case, refusal(), answer(DROPPED))
+    assert report.disagreements

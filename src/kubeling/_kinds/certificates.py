@@ -184,6 +184,7 @@ STRATEGIES = (
     Strategy(
         resource=SIGNING_REQUESTS,
         prepare=_prepare,
+        unowned=("spec", "status"),
         name_format=names.path_segment,
         rules=(
             Rule("spec.request", _request, absent=""),
@@ -196,6 +197,7 @@ STRATEGIES = (
         ),
         parts=(
             Status(
+                unowned=("spec", "status.conditions"),
                 prepare=_prepare_status,
                 rules=(_CONDITIONS, Rule("status.certificate", _certificate)),
                 change_rules=(_keeps_outcomes(*_DECISIONS), _keeps_certificate),

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import TypedDict
 
 import msgspec
 
 from kubeling._core import names
 from kubeling._core.conditions import conditions_of, find_condition
-from kubeling._core.field_errors import Duplicate, FieldError, Forbidden, Invalid, Path
+from kubeling._core.field_errors import Duplicate, FieldError, Forbidden, Invalid, Path, Required
 from kubeling._core.objects import Obj, dig, edited, labels_of
 from kubeling._core.resources import NODES, Resource
 from kubeling._kinds import formats
@@ -25,6 +26,10 @@ _ROLE_PREFIX = "node-role.kubernetes.io/"
 _TAINTS_ANNOTATION = "scheduler.alpha.kubernetes.io/taints"
 _AVOID_ANNOTATION = "scheduler.alpha.kubernetes.io/preferAvoidPods"
 _round_amounts = formats.rounded_resources("capacity", "allocatable")
+
+
+class _AvoidedPods(TypedDict, total=False):
+    preferAvoidPods: list[Obj | None] | None
 
 
 def _default_spec(spec: Obj) -> None:
@@ -81,9 +86,16 @@ def _annotated_taints(annotations: Obj, at: Path) -> Iterator[FieldError]:
 
 def _avoided_pods(annotations: Obj, at: Path) -> Iterator[FieldError]:
     try:
-        msgspec.json.decode(annotations.get(_AVOID_ANNOTATION) or "{}", type=dict[str, object] | None)
+        avoided = msgspec.json.decode(annotations.get(_AVOID_ANNOTATION) or "{}", type=_AvoidedPods | None)
     except (msgspec.DecodeError, RecursionError) as error:
         yield Invalid(at / "AvoidPods", _AVOID_ANNOTATION, str(error))
+        return
+    for index, entry in enumerate((avoided or {}).get("preferAvoidPods") or ()):
+        owner, signature = dig(entry, "podSignature", "podController"), at / _AVOID_ANNOTATION / index / "PodSignature"
+        if owner is None:
+            yield Required(signature)
+        elif dig(owner, "controller") is not True:
+            yield Invalid(signature / "PodController" / "Controller", False, "must point to a controller")
 
 
 def _amounts(amounts: Obj, at: Path) -> Iterator[FieldError]:

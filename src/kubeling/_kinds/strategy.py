@@ -54,6 +54,8 @@ class Part(Struct, frozen=True, kw_only=True):
 
     name: str
     fixed: tuple[str, ...] = ()
+    # Where the fields that get no owner are not those.
+    unowned: tuple[str, ...] | None = None
     prepare: Callable[[Obj, Obj, Occasion], Obj] | None = None
     rules: tuple[Check, ...] = ()
     change_rules: tuple[ChangeCheck, ...] = ()
@@ -67,6 +69,7 @@ class Status(Part, frozen=True, kw_only=True):
     fixed: tuple[str, ...] = ("spec",)
     # Otherwise a new object's status is empty, until `Strategy.prepare` fills it.
     settable_on_create: bool = False
+    settable_on_update: bool = False
 
 
 class Scale(Struct, frozen=True, kw_only=True):
@@ -96,6 +99,8 @@ class Strategy(Struct, frozen=True, kw_only=True, eq=False):
     defaults: Defaults = field(default_factory=dict)
     prepare: Prepare | None = None
     generation_follows: tuple[str, ...] = ()
+    # The fields that get no owner, where they are not just a status that is written apart.
+    unowned: tuple[str, ...] | None = None
 
     name_format: names.Format = names.dns_subdomain
     # Whether an update, too, must leave `generateName` in that format.

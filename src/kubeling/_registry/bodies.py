@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from kubeling._core.errors import BadRequestError
+from kubeling._core.errors import BadRequestError, invalid
+from kubeling._core.field_errors import Invalid
 from kubeling._core.objects import Obj, dig, name_of, namespace_of, with_metadata
 from kubeling._core.resources import split_api_version
 from kubeling._core.text import quote
@@ -56,6 +57,9 @@ def check_type(call: Call, codec: Codec, value: Any) -> None:
     if call.served.is_custom and codec is call.served.codec:
         if not kind:
             raise _cannot_handle(codec, "", "", "Object 'Kind' is missing")
+        if kind != codec.kind and api_version == codec.api_version:
+            error = Invalid("kind", kind, f"must be {codec.kind}")
+            raise invalid(call.served.resource.group, kind, call.name or _sent_name(value), [error])
     else:
         kind, api_version = kind or codec.kind, api_version or codec.api_version
     if kind != codec.kind:
@@ -64,6 +68,10 @@ def check_type(call: Call, codec: Codec, value: Any) -> None:
         raise BadRequestError(
             f"the API version in the data ({api_version}) does not match the expected API version ({codec.api_version})"
         )
+
+
+def _sent_name(value: Obj) -> str:
+    return name if type(name := dig(value, "metadata", "name")) is str else ""
 
 
 def _cannot_handle(codec: Codec, kind: str, api_version: str, cause: str) -> BadRequestError:

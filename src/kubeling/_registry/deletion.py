@@ -27,6 +27,7 @@ from kubeling._core.objects import (
     without_empty,
 )
 from kubeling._core.times import format_time, parse_time
+from kubeling._kinds.lookup import STORED_AS
 from kubeling._kinds.strategy import Strategy
 from kubeling._registry.admission.chain import Operation, Review
 from kubeling._registry.calls import Call
@@ -190,4 +191,5 @@ def _check_preconditions(call: Call, obj: Obj, options: Obj) -> None:
     else:
         label, asked, actual, guess = "ResourceVersion", str(wanted.resource_version), version_of(obj), "modified"
     cause = f"the {label} in the precondition ({asked}) does not match the {label} in record ({actual})"
+    resource = STORED_AS.get(resource, resource)
     raise conflict(resource._replace(plural=resource.kind), call.name, f"{cause}. The object might have been {guess}")

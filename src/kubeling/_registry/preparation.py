@@ -18,11 +18,16 @@ from kubeling._schema.field_sets import canonical_json
 _NAME_PREFIX_LENGTH = 58
 
 
-def untracked_fields(served: Served, part: Part | None) -> Sequence[str]:
-    """What a write through this route cannot change, and so cannot own."""
+def _fixed_fields(served: Served, part: Part | None) -> Sequence[str]:
+    """What an update through this route cannot change."""
     if part:
         return part.fixed
-    return ("status",) if served.status else ()
+    return ("status",) if served.status and not served.status.settable_on_update else ()
+
+
+def unowned_fields(served: Served, part: Part | None) -> Sequence[str]:
+    declared = (part or served.strategy).unowned
+    return _fixed_fields(served, part) if declared is None else declared
 
 
 def without_server_metadata(obj: Obj) -> Obj:
@@ -75,7 +80,9 @@ def prepare_create(call: Call, obj: Obj, occasion: Occasion) -> Obj:
 def prepare_update(call: Call, part: Part | None, new: Obj, old: Obj, occasion: Occasion) -> Obj:
     strategy, route = call.served.strategy, part or call.served.strategy
     new = _with_server_metadata(new, old)
-    for path in untracked_fields(call.served, part):
+    if "selfLink" in new["metadata"] and not occasion.dry_run:
+        new = with_metadata(new, selfLink=None)
+    for path in _fixed_fields(call.served, part):
         new = _with_stored(new, old, path)
     if route.prepare:
         new = route.prepare(new, old, occasion)
@@ -98,7 +105,7 @@ def prepare_update(call: Call, part: Part | None, new: Obj, old: Obj, occasion: 
 def _is_new_generation(served: Served, new: Obj, old: Obj) -> bool:
     followed = served.strategy.generation_follows
     if followed == ALL_CONTENT:
-        keys = (new.keys() | old.keys()) - {"metadata", *untracked_fields(served, None)}
+        keys = (new.keys() | old.keys()) - {"metadata", *_fixed_fields(served, None)}
         return any(not same(new.get(key), old.get(key)) for key in keys)
     return any(not same(dig(new, *path.split(".")), dig(old, *path.split("."))) for path in followed)
 
@@ -109,7 +116,7 @@ def _with_server_metadata(new: Obj, old: Obj) -> Obj:
     kept = {key: stored[key] for key in ("uid", "deletionGracePeriodSeconds") if key in stored}
     forced = {key: stored[key] for key in ("creationTimestamp", "deletionTimestamp") if key in stored}
     meta = {**kept, **new["metadata"], **forced, "resourceVersion": stored["resourceVersion"]}
-    return {**new, "metadata": edited(meta, generation=stored.get("generation"), selfLink=None)}
+    return {**new, "metadata": edited(meta, generation=stored.get("generation"))}
 
 
 def _with_stored(new: Obj, old: Obj, path: str) -> Obj:

@@ -78,7 +78,7 @@ class Reads:
         if record is None:
             raise not_found(call.served.resource, call.name)
         if call.subresource == "scale" and call.served.strategy.scale:
-            return Record(scaling.scale_of(call.served.strategy.scale, record.object))
+            return Record(scaling.read_scale(call.served.strategy.scale, record.object))
         if call.subresource and call.subresource not in call.served.parts:
             raise not_implemented(f"{call.served.resource}/{call.subresource}")
         return record

@@ -80,7 +80,7 @@ class Registry:
         if bool(namespace) != served.resource.namespaced and (namespace or not is_collection_read):
             raise no_such_route() if namespace or name else method_not_allowed()
         names_an_object = verb in ("get", "update", "patch", "delete") or bool(subresource)
-        is_offered = verb in served.subresources.get(subresource, served.entry)["verbs"]
+        is_offered = verb in (served.subresources[subresource]["verbs"] if subresource else served.verbs)
         if not is_offered or (bool(name) != names_an_object and not is_collection_read):
             raise method_not_allowed()
         call = Call(user, served, namespace, name, subresource, agent)

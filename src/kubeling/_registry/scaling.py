@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
-from kubeling._core.errors import invalid
+from kubeling._core.api import Preconditions
+from kubeling._core.errors import BadRequestError, conflict, internal_error, invalid
 from kubeling._core.field_errors import ROOT
-from kubeling._core.objects import Obj, dig, name_of, version_of, with_metadata, with_value, without_empty
-from kubeling._kinds.rules import Rule, at_least
+from kubeling._core.objects import Obj, dig, name_of, uid_of, version_of, with_metadata, with_value, without_empty
+from kubeling._kinds.metadata import CONTENT_RULES
+from kubeling._kinds.rules import Rule, at_least, run
 from kubeling._kinds.strategy import Scale
+from kubeling._registry.calls import Call
 from kubeling._schema import field_sets
 from kubeling._schema.ownership import entries_of, entry_for, taken_from, with_entries
 
 _SHOWN_METADATA = ("name", "namespace", "uid", "resourceVersion", "creationTimestamp")
 _REPLICAS = {"f:spec": {"f:replicas": field_sets.LEAF}}
-_RULE = Rule("spec.replicas", at_least(0))
+_RULES = (Rule("metadata", *CONTENT_RULES), Rule("spec.replicas", at_least(0)))
+# Stands for the count that a custom object lacks, so that a patch which gives none can be told from one that gives 0.
+_NO_COUNT = -(2**31)
 
 
 def scale_of(scale: Scale, parent: Obj) -> Obj:
@@ -26,16 +31,22 @@ def scale_of(scale: Scale, parent: Obj) -> Obj:
     }
 
 
+def read_scale(scale: Scale, parent: Obj) -> Obj:
+    if _lacks_count(scale, parent):
+        raise internal_error(f'the spec replicas field ".{scale.wanted}" does not exist')
+    return scale_of(scale, parent)
+
+
 def managed_scale_of(scale: Scale, parent: Obj) -> Obj:
     """With the managers of the parent's replica count, so that an apply through either route meets the other's."""
     owners = (each for each in entries_of(parent).values() if _owns(each, scale))
-    return with_entries(scale_of(scale, parent), ({**each, "fieldsV1": _REPLICAS} for each in owners))
+    shown = scale_of(scale, parent) | ({"spec": {"replicas": _NO_COUNT}} if _lacks_count(scale, parent) else {})
+    return with_entries(shown, ({**each, "fieldsV1": _REPLICAS} for each in owners))
 
 
-def scaled(scale: Scale, parent: Obj, written: Obj) -> Obj:
+def scaled(call: Call, scale: Scale, parent: Obj, written: Obj) -> Obj:
     """The parent as a written Scale leaves it."""
-    if errors := list(_RULE(written, ROOT)):
-        raise invalid("autoscaling", "Scale", name_of(written), errors)
+    _check(call, scale, parent, written)
     replicas, entries = field_sets.of_paths([scale.wanted]), entries_of(parent)
     owners = [who for who, each in entries_of(written).items() if field_sets.intersection(each["fieldsV1"], _REPLICAS)]
     result = taken_from(entries, replicas)
@@ -48,6 +59,22 @@ def scaled(scale: Scale, parent: Obj, written: Obj) -> Obj:
     return with_entries(
         with_metadata(parent, resourceVersion=version_of(written) or version_of(parent)), result.values()
     )
+
+
+def _lacks_count(scale: Scale, parent: Obj) -> bool:
+    return dig(parent, *scale.wanted.split(".")) is None
+
+
+def _check(call: Call, scale: Scale, parent: Obj, written: Obj) -> None:
+    resource = call.served.resource
+    if failure := Preconditions(uid_of(written) or None).failure(parent):
+        raise conflict(resource._replace(plural=f"{resource.plural}/scale"), call.name, failure)
+    if call.served.is_custom:
+        # Its count is checked with the rest of the object.
+        if written["spec"].get("replicas") == _NO_COUNT:
+            raise BadRequestError(f'the spec replicas field ".{scale.wanted}" cannot be empty')
+    elif errors := run(_RULES, written, ROOT):
+        raise invalid("autoscaling", "Scale", name_of(written), errors)
 
 
 def _owns(entry: Obj, scale: Scale) -> bool:

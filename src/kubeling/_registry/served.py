@@ -29,6 +29,7 @@ class Served:
     def __init__(self, resource: Resource, entry: Obj, subresources: Mapping[str, Obj]) -> None:
         """The entries are those of discovery."""
         self.resource, self.entry, self.subresources = resource, entry, subresources
+        self.verbs: Sequence[str] = entry["verbs"]
         self.collection = collection_of(resource)
         # Whether a stored object can be sent as it is.
         self.is_as_stored = resource not in STORED_AS
@@ -91,7 +92,7 @@ class Served:
     def discovered(self) -> DiscoveredResource:
         return DiscoveredResource(
             self.resource,
-            frozenset(self.entry["verbs"]),
+            frozenset(self.verbs),
             self.entry["singularName"],
             tuple(self.entry.get("shortNames", ())),
             tuple(self.entry.get("categories", ())),

@@ -73,7 +73,7 @@ class Writes:
 
         def propose(live: Obj | None, now: str) -> Obj:
             obj = decoded(live)
-            if live and (failure := Preconditions(uid_of(obj) or None).failure(live)):
+            if uid_of(obj) and (failure := Preconditions(uid_of(obj)).failure(live or {"metadata": {}})):
                 raise conflict(call.served.resource, call.name, failure)
             return _tracked(call, live, obj, now)
 
@@ -151,7 +151,7 @@ class Writes:
             may_take = call.options.force or not may_create
             review.object = await call.served.tracked_in_other_versions(live, review.object, may_take=may_take)
         await self._admission.mutate(review)
-        new = scaling.scaled(scale, old.object, review.object) if scale else review.object
+        new = scaling.scaled(call, scale, old.object, review.object) if scale else review.object
         _check_version(call, new, old.object)
         part, occasion = None if scale else _part(call), self._occasion(call)
         new = await self._compute(call, preparation.prepare_update, call, part, new, old.object, occasion)
@@ -178,7 +178,7 @@ def _tracked(call: Call, live: Obj | None, obj: Obj, now: str) -> Obj:
 
 
 def _tracker(call: Call) -> FieldTracker:
-    ignored = ("status",) if call.subresource == "scale" else preparation.untracked_fields(call.served, _part(call))
+    ignored = ("status",) if call.subresource == "scale" else preparation.unowned_fields(call.served, _part(call))
     return call.served.codec_for(call.subresource).tracker(call.subresource, ignored)
 
 

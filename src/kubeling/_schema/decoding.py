@@ -28,7 +28,10 @@ Defaults = Mapping[str, Default]
 _Decode = Callable[[Any, Any, list[str]], Any]
 
 _STRUCTS_IN_GO = frozenset((Form.QUANTITY, Form.INT_OR_STRING, Form.TIME, Form.MICRO_TIME, Form.ANY))
-_REFUSED_IF_EMPTY = frozenset({("JSONSchemaProps", "dependencies")})
+# Elsewhere an empty list or map means the same as none.
+_REFUSED_IF_EMPTY = frozenset(
+    {("JSONSchemaProps", "dependencies"), ("PodSpec", "overhead"), ("HPAScalingRules", "policies")}
+)
 
 
 class Decoded(NamedTuple):

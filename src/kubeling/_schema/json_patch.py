@@ -23,6 +23,9 @@ class PatchError(ValueError):
 
 
 def merge_patch(target: Any, patch: Any) -> Any:
+    """Unlike RFC 7386, Kubernetes drops null members from the objects inside a list too."""
+    if type(patch) is list:
+        return [merge_patch(None, item) for item in patch]
     if type(patch) is not dict:
         return patch
     merged = dict(target) if type(target) is dict else {}

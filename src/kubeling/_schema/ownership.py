@@ -100,7 +100,9 @@ class FieldTracker:
         """`empty` is the object before it is created. `ignored` names the fields that this route cannot change."""
         self._shape, self._empty, self._subresource = shape, empty, subresource
         self._api_version: str = empty["apiVersion"]
-        self._ignored = field_sets.of_paths([*_NEVER_OWNED, *ignored])
+        # A comparison skips a field whole only if nothing below it is listed too.
+        paths = [*_NEVER_OWNED, *ignored]
+        self._ignored = field_sets.of_paths(each for each in paths if each.rpartition(".")[0] not in paths)
         self._written, self._applied = Memo[FieldSet](), Memo[FieldSet]()
 
     def update(self, live: Obj | None, new: Obj, manager_name: str, now: str) -> Obj:

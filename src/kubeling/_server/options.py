@@ -76,12 +76,14 @@ def delete_options(request: Request) -> tuple[WriteOptions, Obj]:
         if dig(value, "kind", default="DeleteOptions") not in ("DeleteOptions", ""):
             raise ApiError("decoded object cannot be converted to DeleteOptions")
     else:
+        preconditions = {key: request.parameter(key) for key in ("uid", "resourceVersion") if key in request.query}
         value = edited(
             {},
             gracePeriodSeconds=integer(request, "gracePeriodSeconds"),
             orphanDependents=_flag(request, "orphanDependents"),
             propagationPolicy=request.query.get("propagationPolicy", [None])[0],
             dryRun=request.query.get("dryRun"),
+            preconditions=preconditions or None,
         )
     try:
         options = codec.decode(value).object

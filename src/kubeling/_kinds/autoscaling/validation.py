@@ -119,6 +119,7 @@ _metric = all_of(
     Rule("type", one_of(*sorted(_SOURCE_FIELDS))),
     _source,
 )
+_NO_POLICY = "must specify at least one Policy"
 _scaling_rules = all_of(
     Rule(
         "stabilizationWindowSeconds",
@@ -128,7 +129,8 @@ _scaling_rules = all_of(
     Rule("selectPolicy", one_of("Disabled", "Max", "Min")),
     Rule(
         "policies",
-        required.because("must specify at least one Policy"),
+        required.because(_NO_POLICY),
+        lambda policies, at: () if policies else [Required(at, _NO_POLICY)],
         each(
             Rule("type", one_of("Percent", "Pods")),
             Rule("value", _above_zero),

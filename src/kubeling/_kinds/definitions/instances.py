@@ -37,7 +37,9 @@ def strategy_of(resource: Resource, version: Obj) -> Strategy:
             )
         return new
 
-    status = Status(fixed=("metadata", "spec"), prepare=_with_only_status, change_rules=(checks.status_errors,))
+    status = Status(
+        fixed=("metadata", "spec"), unowned=("spec",), prepare=_with_only_status, change_rules=(checks.status_errors,)
+    )
     fields = (each["jsonPath"].removeprefix(".") for each in version.get("selectableFields", ()))
     return Strategy(
         resource=resource,

@@ -50,7 +50,7 @@ def _begin_termination(definition: Obj, _options: Obj, now: str) -> Obj:
 
 
 _STATUS = Status(
-    fixed=("spec", "metadata.labels", "metadata.annotations", "metadata.ownerReferences"),
+    unowned=("metadata", "spec"),
     rules=(Rule("status.acceptedNames", well_formed_names),),
 )
 

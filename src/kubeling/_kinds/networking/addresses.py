@@ -71,6 +71,6 @@ SERVICE_CIDR = Strategy(
     resource=SERVICE_CIDRS,
     create_rules=(_cidr_list,),
     change_rules=(_only_gains_a_family,),
-    parts=(Status(fixed=("spec", "metadata"), settable_on_create=True),),
+    parts=(Status(fixed=("spec", "metadata"), unowned=(), settable_on_create=True, settable_on_update=True),),
     columns=(NAME, Column("CIDRs", derived(lambda each: ",".join(each["spec"]["cidrs"]))), AGE),
 )

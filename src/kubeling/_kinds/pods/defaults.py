@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from functools import lru_cache
 
-from kubeling._core.objects import Obj, edited, same, without_empty
+from kubeling._core.objects import Obj, edited, same, with_value, without_empty
 from kubeling._core.pod_resources import pod_limits, pod_requests
 from kubeling._kinds.formats import rounded_resources
 from kubeling._kinds.pods.resources import is_huge_pages, is_pod_level
@@ -70,6 +70,15 @@ def _spec(spec: Obj) -> None:
     _round_overhead(spec)
 
 
+def without_empty_overhead(holder: Obj) -> Obj:
+    """Decoding keeps it for admission, which refuses it in a new pod."""
+    return with_value(holder, ("spec", "overhead"), None) if holder["spec"].get("overhead") == {} else holder
+
+
+def _template(template: Obj) -> None:
+    template["spec"] = without_empty_overhead(template)["spec"]
+
+
 def _pod(pod: Obj) -> None:
     spec = {"enableServiceLinks": True, **pod["spec"]}
     for key in ("initContainers", "containers"):
@@ -122,6 +131,7 @@ _FILE_MODE = {"defaultMode": 0o644}
 
 POD_SPEC_DEFAULTS: Defaults = {
     "PodSpec": _spec,
+    "PodTemplateSpec": _template,
     "Container": _container,
     "EphemeralContainer": _container,
     "ResourceRequirements": rounded_resources("limits", "requests"),

@@ -90,4 +90,6 @@ def _resize(new: Obj, old: Obj) -> Iterator[FieldError]:
     yield from list(_rearrangements(new, old)) or _container_changes(new["spec"], old["spec"])
 
 
-RESIZE = Part(name="resize", fixed=("metadata", "status"), prepare=_only_resources, change_rules=(_resize,))
+RESIZE = Part(
+    name="resize", fixed=("metadata", "status"), unowned=("status",), prepare=_only_resources, change_rules=(_resize,)
+)

@@ -10,7 +10,7 @@ from kubeling._core.pods import is_finished, node_of
 from kubeling._core.resources import POD_TEMPLATES, PODS
 from kubeling._kinds.pods.annotations import MIRROR, annotation_changes
 from kubeling._kinds.pods.creation import new_pod
-from kubeling._kinds.pods.defaults import POD_DEFAULTS, POD_SPEC_DEFAULTS
+from kubeling._kinds.pods.defaults import POD_DEFAULTS, POD_SPEC_DEFAULTS, without_empty_overhead
 from kubeling._kinds.pods.gates import without_gated_fields
 from kubeling._kinds.pods.replicas import once_per_template
 from kubeling._kinds.pods.resizing import RESIZE
@@ -40,7 +40,7 @@ _new_pod_warnings = once_per_template(lambda pod: list(pod_warnings(pod, ROOT)))
 def _prepare(new: Obj, old: Obj | None, occasion: Occasion) -> Obj:
     if not (old and new["spec"] is old["spec"]) and _has_gated_fields(new):
         new = without_gated_fields(new)
-    return new if old else new_pod(new, occasion)
+    return without_empty_overhead(new) if old else new_pod(new, occasion)
 
 
 def _changed_spec(new: Obj, old: Obj) -> Iterator[FieldError]:
@@ -74,6 +74,7 @@ def _added_ephemeral_containers(new: Obj, old: Obj) -> list[FieldError]:
 _EPHEMERAL_CONTAINERS = Part(
     name="ephemeralcontainers",
     fixed=("metadata", "status"),
+    unowned=("status",),
     prepare=_only_ephemeral_containers,
     change_rules=(_added_ephemeral_containers,),
 )

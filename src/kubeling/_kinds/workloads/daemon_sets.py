@@ -28,12 +28,15 @@ def _template_generation(daemon_set: Obj) -> int:
     return int(text)
 
 
-def _check_template_generation(daemon_set: Obj) -> None:
-    _template_generation(daemon_set)
-
-
 def _with_generation(daemon_set: Obj, generation: int) -> Obj:
     return with_value(daemon_set, ("metadata", "annotations", _TEMPLATE_GENERATION), str(generation))
+
+
+def _default_generation(daemon_set: Obj) -> None:
+    """The annotation is there before fields are tracked, so whoever creates the object owns it."""
+    generation = _template_generation(daemon_set)
+    if annotations_of(daemon_set).get(_TEMPLATE_GENERATION) != str(generation):
+        daemon_set["metadata"] = _with_generation(daemon_set, generation)["metadata"]
 
 
 def _prepare(new: Obj, old: Obj | None, occasion: Occasion) -> Obj:
@@ -88,7 +91,7 @@ DAEMON_SET = Strategy(
     resource=DAEMON_SETS,
     defaults={
         **POD_SPEC_DEFAULTS,
-        "DaemonSet": _check_template_generation,
+        "DaemonSet": _default_generation,
         "DaemonSetSpec": {"revisionHistoryLimit": 10},
         "DaemonSetUpdateStrategy": shared.rolling_by_default(maxUnavailable=1, maxSurge=0),
     },

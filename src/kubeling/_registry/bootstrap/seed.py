@@ -15,7 +15,7 @@ from kubeling._core.resources import Resource
 from kubeling._registry.bootstrap.api_services import local_api_services
 from kubeling._registry.bootstrap.flow_control import default_flow_control
 from kubeling._registry.bootstrap.roles import default_roles
-from kubeling._registry.bootstrap.system import system_objects
+from kubeling._registry.bootstrap.system import system_objects, token_tracking
 from kubeling._registry.registry import Registry
 from kubeling._registry.stored import key_of
 from kubeling._store.backend import ABSENT, Key, StaleError, Transaction, Write
@@ -31,18 +31,20 @@ def first_objects() -> Iterator[tuple[Resource, Obj]]:
     yield from default_flow_control()
 
 
+def _keyed(resource: Resource, obj: Obj) -> tuple[Key, Obj]:
+    return key_of(resource.ref(obj)), {"kind": resource.kind, "apiVersion": resource.api_version, **obj}
+
+
 @cache
-def _keyed() -> list[tuple[Key, Obj]]:
-    return [
-        (key_of(resource.ref(obj)), {"kind": resource.kind, "apiVersion": resource.api_version, **obj})
-        for resource, obj in first_objects()
-    ]
+def _same_in_every_cluster() -> list[tuple[Key, Obj]]:
+    return [_keyed(*each) for each in first_objects()]
 
 
 async def seed(registry: Registry) -> None:
     store, random, now = registry.store, registry.environment.random, registry.environment.clock.timestamp()
     most = _SHARED_BATCH if store.is_shared else None
-    while missing := [(key, obj) for key, obj in _keyed() if not store.get(key)][:most]:
+    wanted = [*_same_in_every_cluster(), _keyed(*token_tracking(now))]
+    while missing := [(key, obj) for key, obj in wanted if not store.get(key)][:most]:
         writes = [
             Write(key, with_metadata(obj, uid=random.uid(), creationTimestamp=now), ABSENT) for key, obj in missing
         ]

@@ -5,7 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from kubeling._core.objects import Obj
-from kubeling._core.resources import IP_ADDRESSES, NAMESPACES, PRIORITY_CLASSES, SERVICE_CIDRS, SERVICES, Resource
+from kubeling._core.resources import (
+    CONFIG_MAPS,
+    IP_ADDRESSES,
+    NAMESPACES,
+    PRIORITY_CLASSES,
+    SERVICE_CIDRS,
+    SERVICES,
+    Resource,
+)
 
 _COMPONENT_STATUSES = Resource("", "v1", "componentstatuses", "ComponentStatus", False)
 _API_ADDRESS = "10.96.0.1"
@@ -33,6 +41,12 @@ def system_objects() -> Iterator[tuple[Resource, Obj]]:
     for name in ("controller-manager", "etcd-0", "scheduler"):
         healthy = {"type": "Healthy", "status": "True", "message": "ok"}
         yield _COMPONENT_STATUSES, {"metadata": {"name": name}, "conditions": [healthy]}
+
+
+def token_tracking(now: str) -> tuple[Resource, Obj]:
+    """Says since when the use of legacy tokens has been noted."""
+    metadata = {"name": "kube-apiserver-legacy-service-account-token-tracking", "namespace": "kube-system"}
+    return CONFIG_MAPS, {"metadata": metadata, "data": {"since": now.partition("T")[0]}}
 
 
 def _api_service() -> Iterator[tuple[Resource, Obj]]:

@@ -19,14 +19,15 @@ def follow_definitions(registry: Registry) -> None:
     unavailable: dict[str, str] = {}
 
     def definition_changed(old: Obj | None, new: Obj | None) -> None:
-        if _what_is_served(old) == _what_is_served(new):
+        is_redefined = _what_is_served(old) != _what_is_served(new)
+        if not is_redefined and len({condition_is_true(each or {}, "Terminating") for each in (old, new)}) == 1:
             return
         from kubeling._registry.custom.served import CustomKind
 
         name = name_of(new or old or {})
         registry.catalog.define(name, CustomKind(registry, new).versions() if new and _what_is_served(new) else {})
         # A watch shows objects as the old definition had them. Its client resumes under the new one.
-        if _what_is_served(old) and not registry.catalog.is_builtin(name):
+        if is_redefined and _what_is_served(old) and not registry.catalog.is_builtin(name):
             registry.store.collection(name).end_watches()
             if new is None:
                 registry.store.collection(name).forget_history(registry.store.revision)

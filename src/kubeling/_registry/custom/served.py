@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from kubeling._core.conditions import condition_is_true
 from kubeling._core.definitions import STORED_VERSION, resource_of
 from kubeling._core.errors import no_such_route
 from kubeling._core.objects import Obj, uid_of, without_empty
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     from kubeling._registry.registry import Registry
 
 _VERBS = ["delete", "deletecollection", "get", "list", "patch", "create", "update", "watch"]
+_TERMINATING_VERBS = ["delete", "deletecollection", "get", "list", "watch"]
 _SUBRESOURCE_VERBS = ["get", "patch", "update"]
 
 
@@ -59,7 +61,7 @@ class CustomServed(Served):
             "name": resource.plural,
             **common,
             "singularName": names.get("singular", ""),
-            "verbs": _VERBS,
+            "verbs": _TERMINATING_VERBS if condition_is_true(kind.definition, "Terminating") else _VERBS,
             **without_empty(shortNames=names.get("shortNames"), categories=names.get("categories")),
             "storageVersionHash": base64.b64encode(hashlib.sha256(stored_as.encode()).digest()[:8]).decode(),
         }
@@ -70,6 +72,8 @@ class CustomServed(Served):
             if name in version.get("subresources", ())
         }
         super().__init__(resource, entry, subresources)
+        # A terminating kind advertises no writes, but must take those that remove finalizers.
+        self.verbs = _VERBS
         # Defaults apply on reading, and an object may have been stored in an earlier version.
         self.is_as_stored = False
         self.list_kind = names.get("listKind", self.list_kind)

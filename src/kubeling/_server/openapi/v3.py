@@ -82,7 +82,7 @@ def _operations(served: Served, schema: str, list_schema: str = "") -> Iterator[
     resource = served.resource
     root = f"/apis/{resource.api_version}" if resource.group else "/api/v1"
     collection = f"{root}{'/namespaces/{namespace}' if resource.namespaced else ''}/{resource.plural}"
-    for verb in (each for each in _OPERATIONS if each in served.entry["verbs"]):
+    for verb in (each for each in _OPERATIONS if each in served.verbs):
         path = collection if verb in _COLLECTION_VERBS else f"{collection}/{{name}}"
         yield path, *_operation(served, served.entry, verb, list_schema if verb == "list" else schema, path)
         if verb == "list" and resource.namespaced:
