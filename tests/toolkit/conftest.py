@@ -1,3 +1,5 @@
+import contextlib
+import functools
 import itertools
 import uuid
 
@@ -11,16 +13,29 @@ from tests.toolkit.objects import definition, namespace
 from tests.toolkit.relay import Relay
 
 
+@pytest.fixture(scope="module")
+def shared_cluster():
+    with kubeling.Cluster() as cluster:
+        yield cluster
+
+
+@pytest.fixture(scope="module")
+def administrator():
+    """Gives a client for setting up and cleaning up, which keeps its connections and discovery from test to test."""
+    with contextlib.ExitStack() as stack:
+        yield functools.cache(lambda kubeconfig: stack.enter_context(kubeling.connect(kubeconfig)))
+
+
 @pytest.fixture
 def kubeconfig(request):
-    """Kubeling's, or with `@everywhere` also the reference's."""
+    """Kubeling's, or with `@everywhere` also the reference's. A test that asks for `cluster` has one to itself."""
     if getattr(request, "param", "kubeling") == "reference":
         return request.getfixturevalue("reference")
-    return request.getfixturevalue("cluster").kubeconfig
+    return request.getfixturevalue("cluster" if "cluster" in request.fixturenames else "shared_cluster").kubeconfig
 
 
 @pytest.fixture
-def names(kubeconfig):
+def names(kubeconfig, administrator):
     """Makes names for namespaces and groups that no other test has, and cleans up after them without waiting."""
     prefix, numbers = f"t{uuid.uuid4().hex[:10]}", itertools.count()
     made = []
@@ -30,16 +45,15 @@ def names(kubeconfig):
         return made[-1]
 
     yield name
-    with kubeling.connect(kubeconfig) as client:
-        targets = [target for each in made for target in (f"namespace/{each}", f"crd/widgets.{each}.test")]
-        client.delete(targets, ignore_not_found=True, wait=False)
+    targets = [target for each in made for target in (f"namespace/{each}", f"crd/widgets.{each}.test")]
+    administrator(kubeconfig).delete(targets, ignore_not_found=True, wait=False)
 
 
 @pytest.fixture
-def home(kubeconfig, names):
-    with kubeling.connect(kubeconfig) as client:
-        name = client.create(namespace(names()))["metadata"]["name"]
-        client.wait("serviceaccount/default", kubeling.conditions.created, namespace=name, timeout=30)
+def home(kubeconfig, administrator, names):
+    client = administrator(kubeconfig)
+    name = client.create(namespace(names()))["metadata"]["name"]
+    client.wait("serviceaccount/default", kubeling.conditions.created, namespace=name, timeout=30)
     return name
 
 

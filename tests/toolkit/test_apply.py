@@ -1,10 +1,12 @@
 import base64
 import io
 import threading
+from contextlib import nullcontext
 
 import pytest
 
 import kubeling
+from kubeling.testing import Behaviour
 from tests.toolkit.objects import (
     account,
     actions,
@@ -23,6 +25,7 @@ from tests.toolkit.objects import (
     widget,
     workload,
 )
+from tests.toolkit.relay import Relay
 
 
 @everywhere
@@ -194,3 +197,17 @@ def test_senseless_arguments_are_refused(relay, relayed, arguments):
     with pytest.raises(kubeling.UsageError):
         relayed.apply(config("a"), **arguments)
     assert relay.requests == []
+
+
+@pytest.mark.parametrize("exit_code", [0, 1])
+def test_a_job_that_expires_before_the_wait_begins_is_judged_by_how_it_ended(cluster, tmp_path, exit_code):
+    cluster.script(Behaviour(exit_code=exit_code), image="app:1")
+    job = workload("Job", "migrate", ttlSecondsAfterFinished=0, backoffLimit=0)
+    del job["spec"]["template"]["spec"]["schedulerName"]
+    last = thing("policy/v1", "PodDisruptionBudget", "last", spec={"minAvailable": 0})
+    with Relay(cluster.kubeconfig, tmp_path / "config") as relay, kubeling.connect(relay.kubeconfig) as client:
+        relay.before("PATCH", "/last", cluster.settle)
+        with pytest.raises(kubeling.WaitFailedError, match="the Job has failed") if exit_code else nullcontext():
+            client.apply([job, last], wait=True)
+        cluster.settle()
+        assert client.list("jobs") == []

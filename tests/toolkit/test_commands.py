@@ -207,3 +207,16 @@ def test_a_selector_narrows_manifests_for_every_command(cli):
     assert cli("delete", "-f-", "-ltier=web", "--now", stdin=manifests).stdout == "configmap/a deleted\n"
     assert "no objects that match tier=db" in cli("delete", "-f-", "-ltier=db", stdin=manifests, status=1).stderr
     cli("delete", "cm/b", "--now", "--grace-period=5", status=2)
+
+
+def test_json_cannot_act_on_a_terminal(cli):
+    shown = cli("apply", "-f-", "-ojson", stdin=stream(config("a", {"key": "\x9b2J\x1b é"}))).stdout
+    assert (r'"\u009b2J\u001b é"' in shown, json.loads(shown)[0]["object"]["data"]["key"]) == (True, "\x9b2J\x1b é")
+
+
+@pytest.mark.parametrize("value", ["*hunter2", "!!int hunter2"])
+def test_a_password_that_is_not_yaml_is_not_echoed(cli, tmp_path, value):
+    (path := tmp_path / "file").write_text(f"kind: Secret\npassword: {value}")
+    as_kubeconfig = CliRunner().invoke(main, ["get", "pods", "--kubeconfig", str(path)])
+    for done in (cli("apply", "-f", path, status=1), as_kubeconfig):
+        assert (f"{path}:2: " in done.stderr, "hunter2" in done.output) == (True, False)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from kubeling._core.errors import KubelingError
 
 
@@ -11,3 +13,8 @@ class KubeconfigError(KubelingError):
 
 class TransportError(KubelingError):
     """The server could not be reached, or gave no whole answer in time. A write may or may not have happened."""
+
+
+def without_values(cause: str) -> str:
+    """A YAML parser's complaint about a text with secrets in it: a password that starts with `*` reads as an alias."""
+    return re.sub(r"(?<=anchor ').*(?=')|(?<=decode `).*(?=`)", "***", cause, flags=re.DOTALL)

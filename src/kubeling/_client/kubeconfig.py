@@ -10,7 +10,7 @@ from typing import TypeVar
 
 import msgspec
 
-from kubeling._client.errors import KubeconfigError
+from kubeling._client.errors import KubeconfigError, without_values
 from kubeling._core.objects import Obj
 from kubeling._core.text import quote
 from kubeling._schema.yaml import YamlError, read_documents
@@ -157,7 +157,7 @@ def _read(path: Path) -> Obj:
     except OSError as error:
         raise KubeconfigError(f"cannot read the kubeconfig {path}: {error.strerror}") from None
     except YamlError as error:
-        raise KubeconfigError(f"{path}:{error.line}: {error.cause}") from None
+        raise KubeconfigError(f"{path}:{error.line}: {without_values(error.cause)}") from None
     except (AttributeError, KeyError, TypeError):
         raise KubeconfigError(f"{path} is not a kubeconfig: expected named clusters, users and contexts") from None
     return config

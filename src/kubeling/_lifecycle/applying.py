@@ -25,7 +25,7 @@ from kubeling._lifecycle.operation import MOST_CONFLICTS, Found, Operation, flat
 from kubeling._lifecycle.ordering import Stage, in_stages
 from kubeling._lifecycle.pruning import Pruning
 from kubeling._lifecycle.verdicts import Pending
-from kubeling._lifecycle.waiting import Sighting, timed_out, wait_for
+from kubeling._lifecycle.waiting import Sighting, timed_out, wait_for, wait_for_applied
 
 _DISCOVERY_PAUSE = 0.05
 
@@ -115,7 +115,7 @@ class _Run:
             if stage is Stage.DEFINITIONS and not self.how.deletion.dry_run:
                 await _until_served(self.op, [self.applied[each.ref] for each in items])
         if self.how.deletion.wait and not self.how.deletion.dry_run:
-            await wait_for(self.op, self.applied.values(), conditions.ready)
+            await wait_for_applied(self.op, [*self.applied.values()])
         return changes
 
     def pruning(self, claim: Claim, needed: Record) -> Pruning:

@@ -8,7 +8,7 @@ import re
 from collections.abc import AsyncGenerator, Iterator, Mapping, Sequence
 
 from kubeling._client.errors import TransportError
-from kubeling._core.api import Api, EventType, WatchEvent
+from kubeling._core.api import Api, EventType, Listing, WatchEvent
 from kubeling._core.errors import ApiError, GoneError
 from kubeling._core.objects import Obj, uid_of, version_of
 from kubeling._lifecycle.targets import Selection
@@ -17,12 +17,21 @@ _MOST_FAILURES = 20
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 5.0
 
 
-async def follow(api: Api, selection: Selection) -> AsyncGenerator[Sequence[WatchEvent], None]:
-    """First what exists, as one batch of additions, even if empty. Then every change, without a gap or a repeat."""
+async def follow(
+    api: Api, selection: Selection, origin: Obj | None = None
+) -> AsyncGenerator[Sequence[WatchEvent], None]:
+    """First what exists, as one batch of additions, even if empty. Then every change, without a gap or a repeat.
+
+    `origin` is an earlier state of the one selected object, from which to begin instead.
+    """
     (resource, namespace, name), _, labels, fields = selection
     if name:
         fields = "metadata.name=" + re.sub(r"[\\,=]", r"\\\g<0>", name)
-    listing = await api.list(resource, namespace, labels=labels, fields=fields)
+    listing = (
+        Listing([origin], version_of(origin))
+        if origin
+        else await api.list(resource, namespace, labels=labels, fields=fields)
+    )
     known = _by_uid(listing.items)
     yield list(_differences({}, known))
     version: str | None = listing.version

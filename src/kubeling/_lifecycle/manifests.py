@@ -16,6 +16,7 @@ from typing import IO, Any, NamedTuple, TypeAlias
 
 import msgspec
 
+from kubeling._client.errors import without_values
 from kubeling._core.names import path_segment
 from kubeling._core.objects import Obj, dig
 from kubeling._core.text import quote, show
@@ -135,7 +136,8 @@ def _parse(content: bytes | str, name: str) -> Iterator[Manifest]:
         text = _decode(content) if isinstance(content, bytes) else content
         documents = _json_documents(text) or list(read_documents(text))
     except YamlError as error:
-        raise ManifestError(f"{name}:{error.line}: {error.cause}{_hint(text, error.line)}") from None
+        cause = without_values(error.cause) if "Secret" in text else error.cause
+        raise ManifestError(f"{name}:{error.line}: {cause}{_hint(text, error.line)}") from None
     for value, line, repeated in documents:
         keys = {key: line for line, key in reversed(repeated)}
         # The last key wins, as with kubectl. But here that would drop a whole object, which would then be pruned.

@@ -10,7 +10,8 @@ from typing import NamedTuple
 from kubeling._core.api import EventType, WatchEvent
 from kubeling._core.errors import not_found
 from kubeling._core.objects import Obj, is_terminating, name_of, uid_of
-from kubeling._core.resources import Ref
+from kubeling._core.resources import JOBS, Ref
+from kubeling._lifecycle import conditions
 from kubeling._lifecycle.changes import describe
 from kubeling._lifecycle.errors import WaitFailedError, WaitTimeoutError
 from kubeling._lifecycle.follow import follow
@@ -33,9 +34,16 @@ class Sighting(NamedTuple):
 
 
 async def wait(
-    op: Operation, selections: Iterable[Selection], condition: Condition, view: View | None = None
+    op: Operation,
+    selections: Iterable[Selection],
+    condition: Condition,
+    view: View | None = None,
+    fleeting: Iterable[Found] = (),
 ) -> list[Sighting]:
-    """Looks at least once, however little time is left. There is one watch for each kind and namespace."""
+    """Looks at least once, however little time is left. There is one watch for each kind and namespace.
+
+    A `fleeting` object may have met the condition and gone already, so its history since it was found counts too.
+    """
     tallies: list[_Named | _Matching] = []
     named: defaultdict[Ref, dict[str, str]] = defaultdict(dict)
     for each in selections:
@@ -44,6 +52,9 @@ async def wait(
         else:
             tallies.append(_Matching(each, condition))
     tallies += [_Named(collection, uids, condition) for collection, uids in named.items()]
+    tallies += [
+        _Named(each.ref._replace(name=""), {each.ref.name: each.uid}, condition, each.object) for each in fleeting
+    ]
     await together(_watch(op, each, view) for each in tallies)
     sightings = flatten(each.sightings() for each in tallies)
     if unmet := [each for each in sightings if not each.verdict]:
@@ -55,6 +66,15 @@ async def wait_for(
     op: Operation, objects: Iterable[Found], condition: Condition, view: View | None = None
 ) -> list[Sighting]:
     return await wait(op, [Selection(each.ref, each.uid) for each in objects], condition, view)
+
+
+async def wait_for_applied(op: Operation, objects: Sequence[Found]) -> None:
+    lasting = [Selection(each.ref, each.uid) for each in objects if not _expires(each)]
+    await wait(op, lasting, conditions.ready, fleeting=filter(_expires, objects))
+
+
+def _expires(found: Found) -> bool:
+    return found.resource == JOBS and "ttlSecondsAfterFinished" in found.object["spec"]
 
 
 async def timed_out(op: Operation, unmet: Sequence[Sighting]) -> WaitTimeoutError:
@@ -87,7 +107,7 @@ async def _watch(op: Operation, tally: _Named | _Matching, view: View | None) ->
             event._replace(object=await view(event.object)) if view and event.type is not EventType.DELETED else event
         )
 
-    async with contextlib.aclosing(follow(op.api, tally.selection)) as batches:
+    async with contextlib.aclosing(follow(op.api, tally.selection, tally.origin)) as batches:
         tally.start([(await viewed(event)).object for event in await anext(batches)])
         tell(tally.sightings())
         with contextlib.suppress(TimeoutError):
@@ -104,7 +124,8 @@ async def _watch(op: Operation, tally: _Named | _Matching, view: View | None) ->
 class _Named:
     """Each object must meet the condition once. The first one seen under a name is the one that is meant."""
 
-    def __init__(self, collection: Ref, uids: dict[str, str], condition: Condition) -> None:
+    def __init__(self, collection: Ref, uids: dict[str, str], condition: Condition, origin: Obj | None = None) -> None:
+        self.origin = origin
         self.selection = Selection(collection._replace(name=next(iter(uids))) if len(uids) == 1 else collection)
         self._uids, self._condition, self._open = uids, condition, set(uids)
         self._seen: dict[str, Sighting] = {}
@@ -142,6 +163,8 @@ class _Named:
 
 class _Matching:
     """All that match must meet the condition at one time. They may come and go, as pods do in a rollout."""
+
+    origin = None
 
     def __init__(self, selection: Selection, condition: Condition) -> None:
         self.selection, self._condition = selection, condition

@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from rich.status import Status
 
 _MOST_AWAITED_SHOWN = 8
+# JSON lets these stand as they are, and a terminal obeys them.
+_C1_CONTROLS = re.compile(rb"\xc2([\x80-\x9f])")
 
 
 def show_data(value: Any, output: str) -> None:
@@ -28,7 +30,8 @@ def show_data(value: Any, output: str) -> None:
         click.echo(write_document(value), nl=False)
     else:
         # Encoded as bytes, so that the data is UTF-8 whatever the terminal's code page.
-        click.echo(msgspec.json.format(msgspec.json.encode(value, order="sorted"), indent=4))
+        text = msgspec.json.format(msgspec.json.encode(value, order="sorted"), indent=4)
+        click.echo(_C1_CONTROLS.sub(lambda match: b"\\u%04x" % match[1][0], text))
 
 
 def as_data(value: Any) -> Any:
