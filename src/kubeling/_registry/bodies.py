@@ -28,13 +28,14 @@ def decode_body(call: Call, codec: Codec, body: Body, stored: Obj | None = None)
         raise _cannot_handle(codec, codec.kind, codec.api_version, str(error)) from None
 
 
-def decode(call: Call, codec: Codec, body: Body, stored: Obj | None) -> Obj:
+def decode(call: Call, codec: Codec, body: Body, stored: Obj | None, *, sorts_unknown: bool = False) -> Obj:
     """Raises ValueError."""
     try:
         obj, unknown = codec.decode(body.value, stored)
     except RecursionError:
         raise ValueError(TOO_DEEP) from None
     if unknown or body.complaints:
+        unknown = sorted(unknown) if sorts_unknown else unknown
         complain(call, [*body.complaints, *(f"unknown field {quote(each)}" for each in unknown)][:_MAX_COMPLAINTS])
     # Decoding drops an empty list, but this one has a meaning: it clears the managers, as [{}] does.
     return with_metadata(obj, managedFields=[{}]) if dig(body.value, "metadata", "managedFields") == [] else obj

@@ -36,7 +36,8 @@ def patched(call: Call, codec: Codec, live: Obj, type_: PatchType, patch: Body) 
         raise BadRequestError("the patched object has neither a kind nor an apiVersion")
     try:
         _check_type(call, codec, value)
-        return bodies.placed(call, bodies.decode(call, codec, Body(value, patch.complaints), live))
+        body = Body(value, patch.complaints)
+        return bodies.placed(call, bodies.decode(call, codec, body, live, sorts_unknown=type_ is PatchType.STRATEGIC))
     except ValueError as error:
         # Kubernetes quotes the whole result here. A Secret's values stay out of it, since clients log errors.
         if codec.kind == "Secret":

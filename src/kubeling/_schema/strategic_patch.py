@@ -106,8 +106,9 @@ def _merge_list(field: Field, current: list[Any], patch: list[Any]) -> list[Any]
     for item in items:
         position = positions.setdefault(identify(item), len(merged))
         if position == len(merged):
-            merged.append({} if field.merge_key else item)
-        if field.merge_key:
+            # Kubernetes adds a new item as it is, without carrying out its nulls and directives.
+            merged.append(item)
+        elif field.merge_key:
             merged[position] = strategic_patch(field.shape.element or DEDUCED, merged[position], item)
     return _arranged(merged, items, survivors, identify)
 

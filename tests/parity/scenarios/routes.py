@@ -160,3 +160,16 @@ def scenario_owner_of_a_template_generation(c):
     daemon_set = {"metadata": {"name": "a"}, **least_content(c)["DaemonSet"]}
     metadata = c.post(c.path("apps/v1", "daemonsets"), daemon_set, dryRun="All").body["metadata"]
     c.see("created", [metadata["annotations"], metadata["managedFields"][0]["fieldsV1"]["f:metadata"]])
+
+
+def scenario_new_item_in_a_strategic_patch(c):
+    c.create(c.path("v1", "podtemplates"), {"metadata": {"name": "a"}, "template": TEMPLATE})
+    added = {
+        "name": "added",
+        "image": "a",
+        "env": [{"name": "A", "$patch": "delete"}, {"name": "B"}],
+        "$setElementOrder/env": [{"name": "C"}],
+        "resources": {"limits": {"cpu": None}},
+    }
+    patch = {"template": {"spec": {"containers": [added]}}}
+    c.see("patched", c.patch(c.path("v1", "podtemplates", "a"), patch, "strategic"))
