@@ -58,8 +58,14 @@ def test_a_data_folder_serves_one_cluster(tmp_path):
 
 def test_an_unusable_data_folder_is_named(tmp_path):
     (tmp_path / "file").touch()
-    assert refusal("up", "--data-dir", tmp_path / "file").endswith("it is not a folder")
+    assert refusal("up", "--data-dir", tmp_path / "file").endswith("not a folder. Choose another --data-dir")
     assert "cannot use the data folder" in refusal("up", "--data-dir", tmp_path / "file" / "below")
+
+
+@pytest.mark.parametrize("flag", ["--data-dir", "--kubeconfig"])
+def test_an_empty_path_does_not_mean_the_present_folder(flag):
+    done = run_kubeling("run", flag, "", "--", "true")
+    assert (done.returncode, done.stderr.splitlines()[-1]) == (2, f"Error: Invalid value for '{flag}': it is empty")
 
 
 def test_an_unknown_controller_is_named(tmp_path):
@@ -116,6 +122,16 @@ def test_run_gives_its_command_a_cluster_and_then_removes_it(tmp_path):
     *nodes, kubeconfig = done.stdout.splitlines()
     assert (done.returncode, len(nodes), done.stderr) == (0, 2, "")
     assert not os.path.lexists(kubeconfig)
+
+
+def test_run_leaves_its_command_no_way_past_the_cluster():
+    usual = dict.fromkeys(("HELM_KUBEAPISERVER", "KUBERNETES_MASTER", "HTTPS_PROXY"), "https://127.0.0.1:1")
+    usual |= {"KUBERNETES_SERVICE_HOST": "127.0.0.1", "HELM_NAMESPACE": "shop", "no_proxy": "example.com"}
+    done = run_kubeling("run", "--", "env", "-0", env=os.environ | usual)
+    given = dict(each.split("=", 1) for each in done.stdout.split("\0") if each)
+    assert usual.keys() - given.keys() == {"HELM_KUBEAPISERVER", "KUBERNETES_MASTER", "KUBERNETES_SERVICE_HOST"}
+    assert given["no_proxy"] == given["NO_PROXY"] == "example.com,127.0.0.1"
+    assert given["KUBECACHEDIR"] == given["KUBECONFIG"].removesuffix("kubeconfig") + "cache"
 
 
 @pytest.mark.parametrize(("script", "status"), [("exit 7", 7), ("kill -TERM $$", 143)])

@@ -46,6 +46,8 @@ def test_a_full_disk_refuses_writes_until_there_is_room(tmp_path):
     assert "Traceback" not in log
     no_room = partial(resource.setrlimit, resource.RLIMIT_FSIZE, (0, 0))
     refusal = run_kubeling("up", "--data-dir", tmp_path, preexec_fn=no_room)
-    assert refusal.stderr == f"Error: cannot use the data folder {tmp_path}: File too large\n"
+    assert (
+        refusal.stderr == f"Error: cannot use the data folder {tmp_path}: File too large. Choose another --data-dir\n"
+    )
     with up(tmp_path) as server, Session(server.kubeconfig) as call:
         assert stored() == acknowledged | {"later"}

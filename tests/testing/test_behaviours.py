@@ -132,10 +132,10 @@ def test_bad_scripts_are_refused_at_once(cluster):
             attempt()
 
 
-def test_the_annotation_works_in_a_cluster_of_its_own_process(tmp_path):
+def test_the_annotation_works_in_a_cluster_of_its_own_process():
     script = """set -e
     "$0" run p --image=app --restart=Never --annotations='kubeling.dev/behaviour=exit-code=3 logs="disk full"'
     "$0" wait pod/p '--for=jsonpath={.status.phase}=Failed'
     "$0" logs p"""
-    done = run_kubeling("run", "--", "env", f"KUBECACHEDIR={tmp_path}", "sh", "-c", script, program("kubectl"))
+    done = run_kubeling("run", "--", "sh", "-c", script, program("kubectl"))
     assert done.stdout.endswith("condition met\ndisk full\n"), done.stderr

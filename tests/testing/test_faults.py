@@ -166,7 +166,7 @@ def test_quiet_waits_for_a_clients_request_and_names_the_last(cluster, http, map
     with pytest.raises(
         kubeling.SettleError, match=r"not quiet for 600 s in 0.1 s: the last request was get configmaps"
     ):
-        cluster.settle(0.1, quiet=600)
+        cluster.settle(timeout=0.1, quiet=600)
 
 
 def test_wait_until_returns_the_value_or_the_last_failure(cluster, client):

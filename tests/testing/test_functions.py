@@ -122,7 +122,7 @@ def test_a_blocking_function_stalls_only_settle_and_may_call_the_api(cluster, cl
     client.apply([pod(restartPolicy="Never"), pod("other")])
     client.wait(["pod/p", "pod/other"], kubeling.conditions.pod_ready, timeout=30)
     with pytest.raises(kubeling.SettleError, match="the function for default/p/main has not returned"):
-        cluster.settle(0.05)
+        cluster.settle(timeout=0.05)
     release.set()
     assert state(look()) == "Completed 0"
     assert "result" in names(client.list("configmaps"))

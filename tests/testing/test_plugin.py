@@ -72,6 +72,14 @@ def test_options_preloading_and_the_report_under_xdist(project, tmp_path):
     assert "get deployments default/web: 500, by kubeling as kubernetes-admin (injected fault)" in requests
 
 
+def test_mistakes_in_a_suite_are_named(project):
+    _, output = project("mistakes")
+    assert re.search(r"1 failed, 2 passed.* 2 errors", output), output
+    assert re.search(r"_\nkube_cluster: nodes must be a count", output)
+    assert re.search(r"_\nkube_cluster: \S+missing.yaml: No such file", output)
+    assert re.findall(r"no request matched .*", output) == ["no request matched {'resource': 'deploymnets'}"]
+
+
 def test_the_same_tests_run_on_a_given_cluster_and_clean_up(project, reference):
     _, output = project("anywhere", "--kubeling-kubeconfig", reference)
     assert "1 failed, 2 passed, 2 skipped" in output, output

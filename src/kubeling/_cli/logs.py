@@ -57,6 +57,7 @@ def log_flags(command: F) -> F:
         show_default=True,
         expose_value=False,
         callback=_set_format,
+        help="Of the log on standard error.",
     )
     return format_(verbose(command))
 

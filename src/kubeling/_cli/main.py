@@ -13,7 +13,9 @@ from kubeling._core.errors import KubelingError
 from kubeling._core.text import printable
 
 # Each name's module has a `command`. It is imported only when asked for, to keep start-up short.
-_COMMANDS = {"up": "up", "run": "run", "attach": "attach", "backup": "backup", "restore": "restore", **TOOLKIT_COMMANDS}
+_OWN_COMMANDS = {name: name for name in ("up", "run", "attach", "backup", "restore")}
+_COMMANDS = _OWN_COMMANDS | TOOLKIT_COMMANDS
+_SECTIONS = {"To run a cluster": _OWN_COMMANDS, "To work on any cluster": TOOLKIT_COMMANDS}
 
 
 class _Commands(click.Group):
@@ -25,6 +27,24 @@ class _Commands(click.Group):
             return None
         command: click.Command = importlib.import_module(f"kubeling._cli.{_COMMANDS[cmd_name]}").command
         return command
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        if args[0] not in _COMMANDS and not ctx.resilient_parsing:
+            import difflib
+
+            close = difflib.get_close_matches(args[0], _COMMANDS, 1)
+            advice = f"Did you mean {close[0]!r}?" if close else f"The commands are {', '.join(_COMMANDS)}."
+            ctx.fail(f"No such command {args[0]!r}. {advice}")
+        return super().resolve_command(ctx, args)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        """Each with the whole of its first sentence, which click would cut short."""
+        for title, names in _SECTIONS.items():
+            commands = {name: command for name in names if (command := self.get_command(ctx, name))}
+            with formatter.section(title):
+                formatter.write_dl([(name, each.get_short_help_str(120)) for name, each in commands.items()])
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         return super().parse_args(ctx, with_command_first(args))
@@ -39,6 +59,13 @@ class _Commands(click.Group):
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="kubeling", prog_name="kubeling")
 def main() -> None:
-    """A Kubernetes control plane that installs with pip, and a lifecycle toolkit for any cluster."""
+    """A Kubernetes control plane that installs with pip, and a lifecycle toolkit for any cluster.
+
+    \b
+    Examples:
+      kubeling up
+      kubeling run -- kubectl get nodes
+      kubeling why deploy/web
+    """
     # Objects hold no cycles and live long, so frequent passes over them would find nothing, and only pause requests.
     gc.set_threshold(50_000, 5, 1000)

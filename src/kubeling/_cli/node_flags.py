@@ -11,6 +11,11 @@ import click
 F = TypeVar("F", bound=Callable[..., Any])
 
 
+class WholeNumber(click.IntRange):
+    # For click's "'x' is not a valid …".
+    name = "whole number"
+
+
 def pairs(_context: click.Context, flag: click.Parameter, given: Sequence[str]) -> dict[str, str]:
     if malformed := [each for each in given if "=" not in each]:
         raise click.BadParameter(f"{malformed[0]!r} is not {flag.metavar}")
@@ -20,10 +25,15 @@ def pairs(_context: click.Context, flag: click.Parameter, given: Sequence[str]) 
 def node_flags(command: F) -> F:
     repeated = functools.partial(click.option, multiple=True)
 
-    @click.option("--nodes", type=click.IntRange(0), default=3, show_default=True, help="Simulated nodes.")
-    @repeated("--node-label", callback=pairs, metavar="KEY=VALUE", help="For every node. May be repeated.")
-    @repeated("--node-capacity", callback=pairs, metavar="RESOURCE=AMOUNT", help="Likewise, as in cpu=4.")
-    @repeated("--node-taint", metavar="KEY[=VALUE]:EFFECT", help="Likewise.")
+    @click.option("--nodes", type=WholeNumber(0), default=3, show_default=True, metavar="N", help="Simulated nodes.")
+    @repeated("--node-label", callback=pairs, metavar="KEY=VALUE", help="A label for every node. May be repeated.")
+    @repeated(
+        "--node-capacity",
+        callback=pairs,
+        metavar="RESOURCE=AMOUNT",
+        help="Their capacity, as in cpu=4. May be repeated.",
+    )
+    @repeated("--node-taint", metavar="KEY[=VALUE]:EFFECT", help="A taint for every node. May be repeated.")
     @functools.wraps(command)
     def with_nodes(
         *, nodes: int, node_label: dict[str, str], node_capacity: dict[str, str], node_taint: Sequence[str], **rest: Any

@@ -21,9 +21,6 @@ if TYPE_CHECKING:
     from kubeling._cluster.control_plane import Settings
     from kubeling._cluster.standalone import Placement
 
-# With these set, some clients prefer the cluster that this process runs in.
-_IN_CLUSTER = ("KUBERNETES_SERVICE_HOST", "KUBERNETES_SERVICE_PORT")
-
 
 @click.command("run", context_settings={"allow_interspersed_args": False})
 @cluster_flags(store="memory", data_folder="a temporary one")
@@ -37,17 +34,18 @@ def command(arguments: Sequence[str], data_dir: Path | None, **flags: Any) -> No
       kubeling run --nodes 1 -- helm install shop ./chart --wait
     """
     with tempfile.TemporaryDirectory(prefix="kubeling-") as scratch:
-        status = serve(_run(*arranged(data_dir or Path(scratch), **flags), arguments))
+        status = serve(_run(*arranged(data_dir or Path(scratch), **flags), arguments, Path(scratch)))
     sys.exit(status)
 
 
-async def _run(placement: Placement, settings: Settings, arguments: Sequence[str]) -> int:
+async def _run(placement: Placement, settings: Settings, arguments: Sequence[str], scratch: Path) -> int:
+    from kubeling._cluster.client_environment import leading_to
     from kubeling._cluster.standalone import standalone
 
     async with standalone(placement, settings) as running:
-        environment = {key: value for key, value in os.environ.items() if key not in _IN_CLUSTER}
+        environment = leading_to(running.kubeconfig, os.environ, scratch=scratch, is_local=True)
         try:
-            child = subprocess.Popen(arguments, env={**environment, "KUBECONFIG": str(running.kubeconfig)})  # noqa: ASYNC220
+            child = subprocess.Popen(arguments, env=environment)  # noqa: ASYNC220
         except OSError as error:
             click.echo(f"Error: cannot run {quote(arguments[0])}: {error.strerror}", err=True)
             return 127 if isinstance(error, FileNotFoundError) else 126

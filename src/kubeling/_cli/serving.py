@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 from kubeling._cli.logs import log_flags
-from kubeling._cli.node_flags import node_flags, pairs
+from kubeling._cli.node_flags import WholeNumber, node_flags, pairs
 from kubeling._cli.store_flags import DEFAULT_FOLDER, PATH, compaction_flag, store_flags
 from kubeling._core import names
 from kubeling._core.loop_thread import new_event_loop
@@ -36,7 +36,7 @@ controllers_flag = click.option(
     default="*",
     show_default=True,
     metavar="LIST",
-    help="The controllers to run: '*' for all, 'job' to add one, '-job' to leave one out.",
+    help="The controllers to run: '*' for all, '*,-job' for all but one, 'namespace,job' for only those.",
 )
 
 
@@ -68,12 +68,20 @@ def cluster_flags(*, store: str, data_folder: str = DEFAULT_FOLDER) -> Callable[
         store_flags([*dict.fromkeys((store, "sqlite", "memory", "etcd"))], data_folder),
         compaction_flag,
         click.option(
-            "--kubeconfig", type=PATH, metavar="FILE", help="Where to write it.  [default: in the data folder]"
+            "--kubeconfig",
+            type=PATH,
+            metavar="FILE",
+            help="Where to write the kubeconfig.  [default: in the data folder]",
         ),
         click.option(
-            "--port", type=click.IntRange(0, 65535), metavar="N", help="[default: a free one, then remembered]"
+            "--port",
+            type=WholeNumber(0, 65535),
+            metavar="N",
+            help="The port to listen on.  [default: a free one, then remembered]",
         ),
-        click.option("--bind", default="127.0.0.1", show_default=True, metavar="ADDRESS", help="Where to listen."),
+        click.option(
+            "--bind", default="127.0.0.1", show_default=True, metavar="ADDRESS", help="The address to listen on."
+        ),
         click.option(
             "--tls-san",
             multiple=True,

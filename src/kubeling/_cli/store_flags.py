@@ -16,8 +16,17 @@ if TYPE_CHECKING:
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-PATH = click.Path(path_type=Path, readable=False)
-DEFAULT_FOLDER = "kubeling, in your data folder"
+
+class _NamedPath(click.Path):
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        # As from an unset shell variable. It would mean the present folder, and leave keys there.
+        if value == "":
+            self.fail("it is empty", param, ctx)
+        return super().convert(value, param, ctx)
+
+
+PATH = _NamedPath(path_type=Path, readable=False)
+DEFAULT_FOLDER = "kubeling, in ~/.local/share or your system's equivalent"
 
 compaction_flag = click.option(
     "--etcd-compaction-interval",
@@ -34,9 +43,17 @@ def store_flags(stores: Sequence[str], data_folder: str = DEFAULT_FOLDER) -> Cal
 
     def decorate(command: F) -> F:
         @file("--data-dir", metavar="DIR", help=f"Where data and credentials live.  [default: {data_folder}]")
-        @click.option("--store", type=click.Choice(stores), default=stores[0], show_default=True)
+        @click.option(
+            "--store", type=click.Choice(stores), default=stores[0], show_default=True, help="What keeps the objects."
+        )
         @click.option("--etcd", metavar="URL,…", help="etcd's endpoints. Implies --store etcd.")
-        @click.option("--etcd-prefix", default="/kubeling", show_default=True, metavar="KEY", help="For every key.")
+        @click.option(
+            "--etcd-prefix",
+            default="/kubeling",
+            show_default=True,
+            metavar="KEY",
+            help="Under which the cluster's keys are kept.",
+        )
         @file("--etcd-cafile", help="The authority of etcd's certificates.")
         @file("--etcd-certfile", help="A client certificate for etcd.")
         @file("--etcd-keyfile", help="Its key.")

@@ -44,7 +44,7 @@ async def _up(placement: Placement, settings: Settings) -> None:
         announce(f"Kubernetes {KUBERNETES_VERSION} is at {running.url}. To use it, in another terminal:")
         click.echo(_export(str(running.kubeconfig)))
         await stop.wait()
-    place = f"in {placement.data_folder}" if isinstance(placement.store, str) else f"under {placement.store}"
+    place = f"in {placement.data_folder.absolute()}" if isinstance(placement.store, str) else f"under {placement.store}"
     announce("Stopped. Nothing is kept." if placement.store == "memory" else f"Stopped. The data is kept {place}.")
 
 

@@ -4,17 +4,21 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import os
 import secrets
+import shutil
 import tempfile
 import time
+import weakref
 from collections.abc import Callable, Coroutine, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
-from datetime import UTC, datetime
+from datetime import datetime
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack
 
 from kubeling._cluster import kubeconfig, snapshots
+from kubeling._cluster.arguments import in_utc, require, require_program, seconds
 from kubeling._cluster.control_plane import ControlPlane, Settings, control_plane
 from kubeling._cluster.credentials import throwaway_credentials
 from kubeling._cluster.snapshots import Snapshot
@@ -65,13 +69,17 @@ class Cluster:
         seed: int | None = None,
         frozen_at: datetime | None = None,
     ) -> None:
+        require("controllers", controllers, str, 'a string, such as "*,-job"')
+        require("services", services, Mapping | None, 'a dict, such as {"system/hooks": "ignore"}')
+        require("seed", seed, int | None, "a whole number")
         settings = Settings(nodes=nodes, controllers=controllers, services=dict(services or {}))
-        environment = Environment(Clock(_in_utc(frozen_at)), Randomness(seed))
+        environment = Environment(Clock(in_utc(frozen_at)), Randomness(seed))
         self._in_step = seed is not None and frozen_at is not None
         self._credentials, tls = throwaway_credentials()
         self._backend, self._is_closed = MemoryBackend(), False
         with contextlib.ExitStack() as stack:
-            self._folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="kubeling-")))
+            self._folder = Path(tempfile.mkdtemp(prefix="kubeling-"))
+            stack.callback(weakref.finalize(self, _remove_folder, self._folder, os.getpid()))
             bound = stack.enter_context(bind("127.0.0.1", 0))
             self._url = f"https://127.0.0.1:{bound.getsockname()[1]}"
             thread = self._thread = LoopThread("kubeling-cluster")
@@ -93,6 +101,7 @@ class Cluster:
 
     @property
     def clock(self) -> ClusterClock:
+        """The cluster's time, with `now()` and `advance(duration)`."""
         return ClusterClock(self)
 
     @property
@@ -117,6 +126,7 @@ class Cluster:
         Raises:
             NotFoundError: There is no such ServiceAccount.
         """
+        require("service_account", service_account, str, "a name")
         request = {"metadata": {"name": service_account, "namespace": namespace}, "spec": {"expirationSeconds": 2**32}}
         api = LocalApi(self._plane.registry, ADMIN, "kubeling")
         token = self._run(api.create(SERVICE_ACCOUNTS, request, subresource="token"))["status"]["token"]
@@ -124,7 +134,7 @@ class Cluster:
         kubeconfig.write(path, kubeconfig.render(self._url, self._credentials, {"token": token}, namespace))
         return path
 
-    def settle(self, timeout: float = 30, *, quiet: Duration = 0) -> dict[str, str]:
+    def settle(self, *, timeout: Duration = 30, quiet: Duration = 0) -> dict[str, str]:
         """Returns when no controller has work left. What waits for a later time does not count.
 
         Args:
@@ -135,11 +145,11 @@ class Cluster:
             The error of each reconcile that failed and waits for its retry, by controller and object.
 
         Raises:
-            SettleError: There was still work after `timeout` seconds.
+            SettleError: There was still work after `timeout`.
         """
-        return self._run(self._settled(timeout, as_timedelta(quiet, "quiet").total_seconds()))
+        return self._run(self._settled(seconds(timeout, "timeout"), seconds(quiet, "quiet")))
 
-    def wait_until(self, condition: Callable[[], T], *, timeout: float = 30) -> T:
+    def wait_until(self, condition: Callable[[], T], *, timeout: Duration = 30) -> T:
         """Calls a function until it returns something true, and returns that.
 
         If it raises `NotFoundError`, `LookupError` or `AssertionError`, that counts as not yet.
@@ -179,14 +189,13 @@ class Cluster:
         chosen by `image`, a label `selector`, the pod's `name`, `namespace` and `container`. Only `image` and
         `container` reach init containers and sidecars. The latest script wins.
         """
-        if not isinstance(behaviour, Behaviour) and (not callable(behaviour) or isinstance(behaviour, type)):
-            raise TypeError(f"a script is a Behaviour(...) or a function, not {behaviour!r}")
+        if not isinstance(behaviour, Behaviour):
+            require_program(behaviour, "a script is a Behaviour(...) or a function")
         return self._scripted(self._kubelet.scripts.containers, Script.of(behaviour, **choice))
 
     def on_exec(self, handler: Program, /, **choice: Unpack[Choice]) -> AbstractContextManager[None]:
         """Gives commands that are run in containers to a function, as a `Process`. They are chosen as for `script`."""
-        if not callable(handler):
-            raise TypeError(f"a handler is a function, not {handler!r}")
+        require_program(handler, "a handler is a function")
         return self._scripted(self._kubelet.scripts.commands, Script.of(handler, **choice))
 
     def inject(
@@ -200,7 +209,7 @@ class Cluster:
             raise TypeError(f"inject takes a Fault, such as Fault(409), not {fault!r}")
         if times is not None and (type(times) is not int or times < 0):
             raise ValueError(f"times must be a count, not {times!r}")
-        injection = Injection(fault, matcher(match), times)
+        injection = Injection(fault, match, times)
         return self._until_undone(
             partial(self._interceptor.inject, injection), partial(self._interceptor.lift, injection)
         )
@@ -225,21 +234,28 @@ class Cluster:
 
     def add_node(self, node: Node | None = None) -> str:
         """Adds a simulated node, and returns its name."""
+        require("node", node, Node | None, 'a kubeling.Node, such as Node("gpu")')
         return self._change(self._plane.controllers.fleet.add(node or Node()))
 
     def fail_node(self, name: str) -> None:
         """Cuts a simulated node off. Its pods turn unready, and are evicted when their tolerations run out."""
-        self._change(self._plane.controllers.fleet.set_failed(name, True))
+        self._set_failed(name, True)
 
     def recover_node(self, name: str) -> None:
         """Brings a failed node back."""
-        self._change(self._plane.controllers.fleet.set_failed(name, False))
+        self._set_failed(name, False)
 
     def close(self) -> None:
+        """Stops it, and leaves no thread, socket or file. In a forked process it leaves the parent's cluster alone."""
         self._is_closed = True
-        self._resources.close()
+        if not self._thread.is_inherited:
+            self._resources.close()
+
+    def __repr__(self) -> str:
+        return f"<Cluster at {self._url}{', closed' if self._is_closed else ''}>"
 
     def __enter__(self) -> Self:
+        self._require_open()
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -267,6 +283,10 @@ class Cluster:
                 raise
             advice = "has not returned: to stay running and let the cluster settle, it must wait in process.sleep"
             raise SettleError(f"{str(error).partition(':')[0]}: the function for {names[0]} {advice}") from None
+
+    def _set_failed(self, name: str, is_failed: bool) -> None:
+        require("name", name, str, 'a string, such as "node-1"')
+        self._change(self._plane.controllers.fleet.set_failed(name, is_failed))
 
     def _expire_history(self) -> None:
         # A revision that no client has seen, so that even the latest one that they have is too old.
@@ -329,18 +349,18 @@ class ClusterClock:
 
         return self._cluster._run(read())
 
-    def advance(self, duration: Duration, timeout: float = 30) -> None:
+    def advance(self, duration: Duration, *, timeout: Duration = 30) -> None:
         """Moves forward by seconds or a `timedelta`, and settles, within `timeout`, at each deadline on the way."""
-        distance = as_timedelta(duration, "duration")
+        distance, patience = as_timedelta(duration, "duration"), seconds(timeout, "timeout")
 
         async def advance() -> None:
             with self._cluster._blaming_functions():
-                await self._cluster._plane.controllers.manager.advance(distance, timeout)
+                await self._cluster._plane.controllers.manager.advance(distance, patience)
 
         self._cluster._run(advance())
 
 
-def _in_utc(moment: datetime | None) -> datetime | None:
-    if not isinstance(moment, datetime | None):
-        raise TypeError(f"frozen_at must be a datetime, not {moment!r}")
-    return moment and moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC)
+def _remove_folder(folder: Path, owner: int) -> None:
+    """A forked process runs its parent's finalizers too, when it exits."""
+    if os.getpid() == owner:
+        shutil.rmtree(folder, ignore_errors=True)

@@ -91,7 +91,7 @@ class DataFolder:
             yield
         except OSError as error:
             cause = "it is not a folder" if isinstance(error, FileExistsError) else error.strerror or error
-            raise KubelingError(f"cannot use the data folder {self.path}: {cause}") from None
+            raise KubelingError(f"cannot use the data folder {self.path}: {cause}. Choose another --data-dir") from None
 
 
 def _try_lock(descriptor: int) -> bool:

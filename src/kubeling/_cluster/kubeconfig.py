@@ -65,7 +65,7 @@ def needs_writing(path: Path, text: str) -> bool:
     except FileNotFoundError:
         return True
     except OSError as error:
-        raise KubelingError(f"cannot write the kubeconfig {path}: {error.strerror}") from None
+        raise _unwritable(path, error) from None
     if path.is_file() and existing in (b"", text.encode()):
         return True
     found, ours = _parsed(existing), _parsed(text.encode())
@@ -83,7 +83,11 @@ def write(path: Path, text: str) -> None:
             path.parent.mkdir(parents=True, exist_ok=True)
             write_private(path.resolve(), text)
         except OSError as error:
-            raise KubelingError(f"cannot write the kubeconfig {path}: {error.strerror}") from None
+            raise _unwritable(path, error) from None
+
+
+def _unwritable(path: Path, error: OSError) -> KubelingError:
+    return KubelingError(f"cannot write the kubeconfig {path}: {error.strerror}. Name another file with --kubeconfig")
 
 
 def _parsed(text: bytes) -> Obj:

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import asyncio
+import os
 import sys
 import threading
 from collections.abc import Coroutine
 from typing import Any, TypeVar
+
+from kubeling._core.errors import KubelingError
 
 T = TypeVar("T")
 
@@ -25,9 +28,20 @@ class LoopThread:
         self._closing = asyncio.Event()
         self._thread = threading.Thread(target=self._serve, name=name, daemon=True)
         self._thread.start()
+        self._process = os.getpid()
+
+    @property
+    def is_inherited(self) -> bool:
+        """A fork copies this object, and not its thread."""
+        return os.getpid() != self._process
 
     def run(self, coroutine: Coroutine[Any, Any, T]) -> T:
         """Blocks until the coroutine ends. An interrupted caller cancels it."""
+        if self.is_inherited:
+            coroutine.close()
+            raise KubelingError(
+                "a cluster or a client does not survive a fork: call kubeling.connect in the new process"
+            )
         future = asyncio.run_coroutine_threadsafe(coroutine, self._loop)
         try:
             return future.result()

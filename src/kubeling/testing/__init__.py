@@ -25,3 +25,4 @@ _EXPORTS = {
 
 if not TYPE_CHECKING:
     __all__, __getattr__, __dir__ = lazy_exports(__name__, _EXPORTS)
+    del lazy_exports

@@ -13,6 +13,7 @@ import pytest
 
 from kubeling._cluster.cluster import Cluster
 from kubeling._cluster.snapshots import Snapshot
+from kubeling._core.errors import KubelingError
 from kubeling.testing._defaults import as_default
 
 Report = Callable[[], list[tuple[str, str]]]
@@ -34,8 +35,12 @@ def cluster_for(request: pytest.FixtureRequest, defaults: Mapping[str, Any]) -> 
         with GivenCluster.opened(given, config, manifests) as stand_in, as_default(stand_in.kubeconfig, is_local=False):
             yield cast(Cluster, stand_in), stand_in.report
         return
-    snapshot = _preloaded(config, options, manifests) if manifests else None
-    with Cluster(**options) as cluster, as_default(cluster.kubeconfig, is_local=True):
+    try:
+        snapshot = _preloaded(config, options, manifests) if manifests else None
+        cluster = Cluster(**options)
+    except (KubelingError, TypeError) as error:
+        raise pytest.fail.Exception(f"kube_cluster: {error}", pytrace=False) from None
+    with cluster, as_default(cluster.kubeconfig, is_local=True):
         if snapshot:
             cluster.restore(snapshot)
         yield cluster, partial(_report, cluster)

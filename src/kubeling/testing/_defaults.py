@@ -12,12 +12,11 @@ from typing import Any
 
 import pytest
 
+from kubeling._cluster.client_environment import leading_to
 from kubeling._core.loop_thread import LoopThread
 from kubeling._schema.yaml import read_documents
 from kubeling.testing._fence import fence_off_other_clusters
 
-# Each would lead some client past its kubeconfig.
-_OVERRIDES = ("KUBERNETES_SERVICE_", "KUBERNETES_MASTER", "PYKUBE_KUBERNETES_", "HELM_KUBE", "HELM_NAMESPACE")
 # These share the official client's design: they read KUBECONFIG at import, and keep a default configuration.
 _GENERATED = ("kubernetes", "kubernetes.aio", "kubernetes_asyncio")
 
@@ -43,15 +42,14 @@ def as_default(kubeconfig: Path, *, is_local: bool) -> Iterator[None]:
 
 
 def _set_environment(patch: pytest.MonkeyPatch, kubeconfig: Path, *, is_local: bool) -> None:
-    for name in [each for each in os.environ if each.startswith(_OVERRIDES)]:
+    usual = dict(os.environ)
+    wanted = leading_to(kubeconfig, usual, scratch=kubeconfig.parent, is_local=is_local)
+    # The test's namespace is its kubeconfig's.
+    wanted.pop("HELM_NAMESPACE", None)
+    for name in usual.keys() - wanted.keys():
         patch.delenv(name)
-    patch.setenv("KUBECONFIG", str(kubeconfig))
-    # kubectl and Helm cache discovery by the server's port, which a later cluster may get again.
-    patch.setenv("KUBECACHEDIR", str(kubeconfig.parent / "cache"))
-    if is_local and any(each.lower() in ("https_proxy", "all_proxy") for each in os.environ):
-        exempt = os.environ.get("no_proxy") or os.environ.get("NO_PROXY") or ""
-        for name in ("no_proxy", "NO_PROXY"):
-            patch.setenv(name, exempt if exempt == "*" else f"{exempt},127.0.0.1".lstrip(","))
+    for name, value in wanted.items() - usual.items():
+        patch.setenv(name, value)
 
 
 def _point_generated(patch: pytest.MonkeyPatch, package: str, kubeconfig: str) -> None:

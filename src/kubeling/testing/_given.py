@@ -16,6 +16,7 @@ from kubeling._client.kubeconfig import Access, load_access
 from kubeling._cluster.cluster import Cluster
 from kubeling._cluster.private_files import write_private
 from kubeling._cluster.waiting import wait_until
+from kubeling._core.clock import Duration
 from kubeling._core.errors import KubelingError
 from kubeling._core.objects import Obj, name_of
 from kubeling._lifecycle.client import Client, connect
@@ -60,7 +61,7 @@ class GivenCluster:
     def client(self) -> Client:
         return self._resources.enter_context(connect(self.kubeconfig))
 
-    def wait_until(self, condition: Callable[[], T], *, timeout: float = 30) -> T:
+    def wait_until(self, condition: Callable[[], T], *, timeout: Duration = 30) -> T:
         return wait_until(condition, timeout)
 
     def report(self) -> list[tuple[str, str]]:

@@ -51,6 +51,13 @@ def kube_client(kube_cluster: Cluster) -> Client:
     return kube_cluster.client()
 
 
+@pytest.fixture(autouse=True)
+def _kubeling_marker(request: pytest.FixtureRequest) -> None:
+    """A test that has the marker and names no fixture would otherwise run against the developer's own cluster."""
+    if request.node.get_closest_marker("kubeling") and "kube_cluster" not in request.fixturenames:
+        request.getfixturevalue("kube_cluster")
+
+
 # The older kind of wrapper, since the newer would break every suite that has an older pluggy.
 @pytest.hookimpl(hookwrapper=True)
 def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, Any, None]:

@@ -32,6 +32,8 @@ Sections = list[tuple[str, str]]
 def simulated_report(cluster: Cluster) -> Sections:
     """It reads inside the process, so that it meets no fault and adds no request to the log."""
     requests = _section("last requests", _last([str(each) for each in cluster.requests]))
+    unused = [each.match for each in cluster._interceptor.injected if not each.is_used]
+    requests += _section("unused faults", _last([printable(f"no request matched {each}") for each in unused]))
     if cluster._is_closed:
         return requests
     api = LocalApi(cluster._plane.registry, ADMIN, "kubeling")

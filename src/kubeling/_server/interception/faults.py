@@ -42,7 +42,7 @@ class Fault:
     watch_lag: Hold = 0
 
     def __post_init__(self) -> None:
-        if self.status is not None and self.status not in _CODES:
+        if self.status is not None and not (isinstance(self.status, int) and self.status in _CODES):
             raise ValueError(f"status must be an HTTP error, such as 409, 429 or 500, not {self.status!r}")
         if self.retry_after is not None and not (
             self.status and type(self.retry_after) is int and self.retry_after >= 0

@@ -17,7 +17,7 @@ from kubeling._server import messages
 from kubeling._server.bodies import read_body
 from kubeling._server.connection import Handler
 from kubeling._server.interception.faults import Fault, Hold, refusal, seconds_of
-from kubeling._server.interception.requests import Request, Requests
+from kubeling._server.interception.requests import Match, Request, Requests, matcher
 from kubeling._server.messages import Response
 from kubeling._server.options import agent_of
 from kubeling._server.routes import attributes_of
@@ -29,15 +29,19 @@ _STALLED_SECONDS, _PATIENCE_SECONDS = 2, 20
 @dataclass(eq=False)
 class Injection:
     fault: Fault
-    matches: Callable[[Request], bool]
+    match: Match
     # How many more requests it takes. None is no limit.
     left: int | None
     lifted: asyncio.Event = field(default_factory=asyncio.Event)
+    is_used: bool = False
+
+    def __post_init__(self) -> None:
+        self._matches = matcher(self.match)
 
     def takes(self, request: Request) -> bool:
-        if self.left == 0 or (self.fault.watch_lag and request.verb != "watch") or not self.matches(request):
+        if self.left == 0 or (self.fault.watch_lag and request.verb != "watch") or not self._matches(request):
             return False
-        self.left = self.left and self.left - 1
+        self.left, self.is_used = self.left and self.left - 1, True
         return True
 
     async def hold(self, duration: Hold) -> None:
@@ -72,6 +76,8 @@ class Interceptor:
         self._watches: dict[_Watch, None] = {}
         self._in_flight, self._last_answer = 0, 0.0
         self.requests = Requests()
+        # Those that were lifted too.
+        self.injected: list[Injection] = []
 
     @property
     def last_heard(self) -> float:
@@ -80,6 +86,7 @@ class Interceptor:
 
     def inject(self, injection: Injection) -> None:
         self._injections.append(injection)
+        self.injected.append(injection)
         if injection.fault.watch_lag:
             for watch in self._watches:
                 if injection.takes(watch.request):

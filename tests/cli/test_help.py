@@ -1,0 +1,52 @@
+import re
+import shlex
+
+import click
+import pytest
+from click.testing import CliRunner
+
+from kubeling._cli.main import main
+
+
+def commands(group=main, path=()):
+    """The path of each command that does something, as in ("rollout", "undo")."""
+    context = click.Context(group)
+    for name in group.list_commands(context):
+        command = group.get_command(context, name)
+        yield from commands(command, (*path, name)) if isinstance(command, click.Group) else [(*path, name)]
+
+
+def output_of(*arguments, **options):
+    return CliRunner().invoke(main, arguments, prog_name="kubeling", **options).output
+
+
+def parse(words):
+    command, context = main, None
+    while isinstance(command, click.Group):
+        context = click.Context(command, context)
+        _, command, words = command.resolve_command(context, words)
+    command.make_parser(click.Context(command, context)).parse_args(words)
+
+
+@pytest.mark.parametrize("path", [(), *commands()], ids=" ".join)
+def test_examples_use_commands_and_flags_that_exist(path):
+    for example in re.findall(r"^    kubeling (.*)", output_of(*path, "--help"), re.MULTILINE):
+        parse(words := shlex.split(example, comments=True))
+        assert words[: len(path)] == list(path)
+
+
+@pytest.mark.parametrize("path", list(commands()), ids=" ".join)
+def test_the_shell_completes_flags(path):
+    words = {"COMP_WORDS": " ".join(["kubeling", *path, "--he"]), "COMP_CWORD": str(len(path) + 1)}
+    assert output_of(env={**words, "_KUBELING_COMPLETE": "bash_complete"}).split() == ["plain,--help"]
+
+
+def test_the_first_page_lists_every_command_with_a_whole_sentence():
+    page = output_of("--help")
+    assert all(f"\n  {path[0]} " in page for path in commands())
+    assert "...\n" not in page.partition("\n")[2]
+
+
+@pytest.mark.parametrize(("typed", "advice"), [("aply", "Did you mean 'apply'?"), ("xyz", "The commands are up, run,")])
+def test_an_unknown_command_gets_advice(typed, advice):
+    assert f"No such command '{typed}'. {advice}" in output_of(typed)
