@@ -103,6 +103,11 @@ def test_garbage_is_collected_for_a_user_who_writes_workload_status():
         assert (scene.get("deploy/web")["status"], scene.names("configmaps")) == ({"replicas": 7}, [])
 
 
+def test_leaving_one_out_of_none_is_refused():
+    with pytest.raises(ValueError, match=r'would run no controller: for all the others, write "\*,-job"'):
+        kubeling.Cluster(controllers="-job")
+
+
 def test_an_unknown_name_is_refused_with_the_known_ones_and_the_manual_has_them_all():
     with pytest.raises(ValueError, match='no controller is named "-jobs": choose from ') as refusal:
         kubeling.Cluster(controllers="*,-jobs")

@@ -22,7 +22,7 @@ from kubeling._core.tokens import Signer
 from kubeling._runtime.controller import Controller
 
 
-class UnknownControllerError(KubelingError, ValueError):
+class ControllerChoiceError(KubelingError, ValueError):
     pass
 
 
@@ -38,7 +38,10 @@ def chosen(controllers: Sequence[Controller], choice: str) -> list[Controller]:
     known = sorted({each.name for each in controllers})
     for word in words:
         if word != "*" and word.removeprefix("-") not in known:
-            raise UnknownControllerError(f"no controller is named {quote(word)}: choose from {', '.join(known)}")
+            raise ControllerChoiceError(f"no controller is named {quote(word)}: choose from {', '.join(known)}")
+    if words and all(word.startswith("-") for word in words):
+        others = quote(",".join(("*", *words)))
+        raise ControllerChoiceError(f"{quote(choice)} would run no controller: for all the others, write {others}")
 
     def is_on(name: str) -> bool:
         return next((word == name for word in words if word.removeprefix("-") == name), "*" in words)

@@ -52,6 +52,9 @@ class Behaviour:
     def __post_init__(self) -> None:
         for name in ("start_after", "ready_after", "exit_after", "stop_after"):
             _delay(self, name)
+        for name in ("out_of_memory", "image_pull_error"):
+            if not isinstance(flag := getattr(self, name), bool):
+                raise TypeError(f"{name} must be True or False, not {flag!r}")
         if self.exit_code is not None and (type(self.exit_code) is not int or not 0 <= self.exit_code <= 255):
             raise ValueError(f"exit_code must be from 0 to 255, not {self.exit_code!r}")
         if self.failures is not None and (type(self.failures) is not int or self.failures < 0):

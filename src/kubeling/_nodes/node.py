@@ -38,13 +38,24 @@ class Node:
 
 def declaration(node: Node) -> Obj:
     """All but the name, in the API's spelling. The server checks the rest."""
-    if isinstance(node.taints, str):
-        raise NodeError(f"taints must be a list, such as [{quote(node.taints)}]")
+    if not isinstance(node.name, str):
+        raise NodeError(f"a node's name must be a string, not {node.name!r}")
+    if not _maps_text_to(node.labels, str):
+        raise NodeError(f'labels must map strings to strings, as in {{"disk": "ssd"}}, not {node.labels!r}')
+    if not _maps_text_to(node.capacity, object):
+        raise NodeError(f'capacity must map names to amounts, as in {{"cpu": 4}}, not {node.capacity!r}')
+    if isinstance(node.taints, str) or not isinstance(node.taints, Sequence):
+        example = node.taints if isinstance(node.taints, str) else "KEY:EFFECT"
+        raise NodeError(f"taints must be a list, such as [{quote(example)}]")
     return {
         "labels": dict(node.labels),
         "capacity": {name: _amount(name, str(amount)) for name, amount in node.capacity.items()},
         "taints": [_taint(each) for each in node.taints],
     }
+
+
+def _maps_text_to(found: object, kind: type) -> bool:
+    return isinstance(found, Mapping) and all(isinstance(k, str) and isinstance(v, kind) for k, v in found.items())
 
 
 def _amount(name: str, text: str) -> str:

@@ -122,3 +122,26 @@ def scenario_service_becomes_an_external_name(c):
     c.patch(c.path("v1", "services", "web"), {"spec": {"type": "ExternalName", "externalName": "example.com"}})
     caches_catch_up(c, "pods")
     c.see("left", c.lasting(lambda: [subsets(c), slices(c)]))
+
+
+def scenario_pods_that_are_not_ready_are_published(c):
+    node(c)
+    pod(c, "a", 1, ready=False)
+    service(c, publishNotReadyAddresses=True)
+    c.see("unready", published(c, 1))
+    c.delete(c.path("v1", "pods", "a"))
+    c.see(
+        "terminating", c.until(lambda: (found := slices(c))[0]["endpoints"][0]["conditions"]["terminating"] and found)
+    )
+    c.delete(c.path("v1", "pods", "a"), gracePeriodSeconds=0)
+
+
+def scenario_a_selector_takes_over_the_users_endpoints(c):
+    node(c)
+    pod(c, "a", 1)
+    subset = {"addresses": [{"ip": "192.0.2.9"}], "ports": [{"port": 90}]}
+    metadata = {"name": "web", "labels": {"a": "b"}, "annotations": {"c": "d"}}
+    c.create(c.path("v1", "endpoints"), {"metadata": metadata, "subsets": [subset]})
+    service(c)
+    c.until(lambda: "192.0.2.1" in str(subsets(c)) and "192.0.2.1" in str(slices(c)))
+    c.see("taken over", [published(c, 1), marks(c.get(c.path("v1", "endpoints", "web")).body)])

@@ -127,3 +127,24 @@ def scenario_attributes_class_is_protected(c):
     c.see("held", c.get(f"{classes}/{c.ns}").body["metadata"]["finalizers"])
     c.delete(volume_at(c, "disk"))
     c.gone(f"{classes}/{c.ns}")
+
+
+def scenario_a_claim_grows(c):
+    storage_class(c, c.ns, allowVolumeExpansion=True)
+    volume(c, "disk")
+    claim(c, "data")
+    in_phase(c, claim_at(c, "data"), "Bound")
+    c.patch(claim_at(c, "data"), {"spec": {"resources": {"requests": {"storage": "2Gi"}}}})
+    c.see("events", events(c, CLAIM, "ExternalExpanding"))
+    c.see("status", c.get(claim_at(c, "data")).body["status"])
+
+
+def scenario_a_volume_on_its_way_out_is_passed_over(c):
+    volume(c, "leaving")
+    volume(c, "large", "9Gi")
+    c.patch(volume_at(c, "leaving"), {"metadata": {"finalizers": ["example.com/hold"]}}, "strategic")
+    c.delete(volume_at(c, "leaving"))
+    caches_catch_up(c, "persistentvolumes")
+    claim(c, "data")
+    c.see("volume", in_phase(c, claim_at(c, "data"), "Bound")["spec"]["volumeName"])
+    c.patch(volume_at(c, "leaving"), {"metadata": {"finalizers": None}})

@@ -130,3 +130,61 @@ def scenario_cron_job_is_run_by_hand(c):
     c.see("events", events(c, "CronJob", "UnexpectedJob"))
     jobs.finish(c, jobs.active(c, 1)[0])
     c.see("status", c.until(lambda: c.get(cronjobs.at(c)).body["status"]))
+
+
+def scenario_daemon_set_adopts_and_keeps_a_short_history(c):
+    daemonsets.node(c, "a")
+    daemonsets.daemon_set(c)
+    daemonsets.settled(c, 1)
+    before = daemonsets.pods(c)[0]["metadata"]["uid"]
+    caches_catch_up(c, "controllerrevisions")
+    c.delete(daemonsets.at(c), propagationPolicy="Orphan")
+    c.gone(daemonsets.at(c))
+    caches_catch_up(c, "pods", "controllerrevisions")
+    daemonsets.daemon_set(c, revisionHistoryLimit=0)
+    c.see("adopted", [daemonsets.settled(c, 1), daemonsets.pods(c)[0]["metadata"]["uid"] == before])
+    c.patch(daemonsets.at(c), {"spec": {"template": {"metadata": {"annotations": {"a": "b"}}}}})
+    history = c.path("apps/v1", "controllerrevisions")
+    c.until(lambda: [each["revision"] for each in c.get(history).body["items"]] == [2])
+    c.see("updated", daemonsets.settled(c, 1, updatedNumberScheduled=1))
+
+
+def scenario_stateful_set_waits_for_a_claim_that_is_being_deleted(c):
+    claims, (template,) = c.path("v1", "persistentvolumeclaims"), statefulsets.claim_templates(c)
+    c.create(claims, {**template, "metadata": {"name": "data-db-0", "finalizers": HOLD}})
+    c.delete(f"{claims}/data-db-0")
+    c.until(lambda: c.get(f"{claims}/data-db-0").body["metadata"]["finalizers"] == HOLD)
+    statefulsets.stateful_set(c, 1, volumeClaimTemplates=[template])
+    c.see("events", events(c, "StatefulSet", "FailedCreate"))
+    c.patch(f"{claims}/data-db-0", RELEASE)
+    c.see("made", statefulsets.settled(c, "v1"))
+
+
+def scenario_job_is_held_while_it_is_deleted(c):
+    jobs.job(c, completions=2)
+    (pod,) = jobs.active(c, 1)
+    jobs.status(c, active=1)
+    c.patch(jobs.at(c), {"metadata": {"finalizers": HOLD}})
+    c.delete(jobs.at(c), propagationPolicy="Background")
+    c.until(lambda: jobs.left(c) == [["Pending", []]])
+    jobs.finish(c, pod)
+    c.see("nothing more is made or counted", [jobs.status(c, active=0), jobs.left(c)])
+    c.patch(jobs.at(c), RELEASE)
+
+
+def scenario_indexed_job_drops_a_twin(c):
+    jobs.job(c, completions=2, parallelism=2, completionMode="Indexed")
+    first = jobs.active(c, 2)[0]
+    replicas.report(c, first["metadata"]["name"])
+    metadata = {key: first["metadata"][key] for key in ("generateName", "labels", "annotations", "ownerReferences")}
+    twin = c.create(c.path("v1", "pods"), {"metadata": metadata, "spec": first["spec"]})
+    c.gone(c.path("v1", "pods", twin["metadata"]["name"]))
+    c.see("the running one stays", [jobs.status(c, active=2, ready=1), jobs.left(c)])
+
+
+def scenario_cron_job_misses_its_deadline(c):
+    cronjobs.cron_job(c, startingDeadlineSeconds=10)
+    cronjobs.make_due(c, "0 1 29 2 *")
+    caches_catch_up(c, "pods")
+    c.see("nothing runs", c.lasting(lambda: [cronjobs.jobs(c, 0), c.get(cronjobs.at(c)).body["status"]]))
+    c.see("events", c.get(c.path("v1", "events"), fieldSelector="involvedObject.kind=CronJob").body["items"])
