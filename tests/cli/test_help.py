@@ -28,10 +28,12 @@ def parse(words):
     command.make_parser(click.Context(command, context)).parse_args(words)
 
 
-@pytest.mark.parametrize("path", [(), *commands()], ids=" ".join)
-def test_examples_use_commands_and_flags_that_exist(path):
-    for example in re.findall(r"^    kubeling (.*)", output_of(*path, "--help"), re.MULTILINE):
-        parse(words := shlex.split(example, comments=True))
+@pytest.mark.parametrize("path", list(commands()), ids=" ".join)
+def test_every_command_has_examples_whose_flags_exist(path):
+    examples = re.findall(r"^    kubeling ([^|\n]*)", output_of(*path, "--help"), re.MULTILINE)
+    assert examples
+    for example in examples:
+        parse(words := shlex.split(example))
         assert words[: len(path)] == list(path)
 
 

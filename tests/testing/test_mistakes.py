@@ -81,6 +81,6 @@ with kubeling.Cluster() as cluster:
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 def test_a_forked_process_neither_hangs_nor_harms_its_parents_cluster():
-    done = subprocess.run([sys.executable, "-c", FORKING], capture_output=True, text=True, timeout=60)
+    done = subprocess.run([sys.executable, "-Wignore", "-c", FORKING], capture_output=True, text=True, timeout=60)
     *refusals, parent = done.stdout.splitlines()
     assert (["does not survive a fork" in each for each in refusals], parent) == ([True, True], "0 True 3"), done.stderr

@@ -34,13 +34,7 @@ if TYPE_CHECKING:
 @log_flags
 @click.option("--allow-remote-server", is_flag=True, help="Attach even if the server is not on loopback.")
 def command(kubeconfig: Path, nodes: Sequence[Node], controllers: str, allow_remote_server: bool) -> None:
-    """Run Kubeling's controllers and nodes for an API server that has none, such as envtest's, until Ctrl-C.
-
-    \b
-    Examples:
-      kubeling attach --kubeconfig envtest.kubeconfig
-      kubeling attach --kubeconfig envtest.kubeconfig --nodes 0 --controllers namespace,garbagecollector
-    """
+    """Run Kubeling's controllers and nodes for an API server that has none, such as envtest's, until Ctrl-C."""
     from kubeling._client.kubeconfig import load_access
     from kubeling._cluster.attach import is_on_loopback
 

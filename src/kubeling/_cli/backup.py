@@ -16,13 +16,7 @@ from kubeling._cli.store_flags import PATH, place_of, store_flags
 @store_flags(("sqlite", "etcd"))
 @click.option("--force", is_flag=True, help="Replace FILE if it exists.")
 def command(file: Path, force: bool, **where: Any) -> None:
-    """Write a consistent copy of a cluster, running or not, to FILE. It holds every Secret and key.
-
-    \b
-    Examples:
-      kubeling backup cluster.backup
-      kubeling backup cluster.backup --etcd http://127.0.0.1:2379
-    """
+    """Write a consistent copy of a cluster, running or not, to FILE. It holds every Secret and key."""
     from kubeling._cluster.backups import back_up
 
     count = asyncio.run(back_up(place_of(**where), file, replace=force))

@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 
+from kubeling._cli.examples import add_examples
 from kubeling._cli.toolkit import TOOLKIT_COMMANDS, with_command_first
 from kubeling._core.errors import KubelingError
 from kubeling._core.text import printable
@@ -26,6 +27,7 @@ class _Commands(click.Group):
         if cmd_name not in _COMMANDS:
             return None
         command: click.Command = importlib.import_module(f"kubeling._cli.{_COMMANDS[cmd_name]}").command
+        add_examples(command, cmd_name)
         return command
 
     def resolve_command(

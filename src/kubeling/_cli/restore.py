@@ -16,13 +16,7 @@ from kubeling._cli.store_flags import PATH, place_of, store_flags
 @store_flags(("sqlite", "etcd"))
 @click.option("--force", is_flag=True, help="Replace the cluster that is there.")
 def command(file: Path, force: bool, **where: Any) -> None:
-    """Load the backup in FILE into a store, whichever kind it came from. No server may be using that store.
-
-    \b
-    Examples:
-      kubeling restore cluster.backup --data-dir ./copy
-      kubeling restore cluster.backup --etcd http://127.0.0.1:2379
-    """
+    """Load the backup in FILE into a store, whichever kind it came from. No server may be using that store."""
     from kubeling._cluster.backups import restore
 
     place = place_of(**where)

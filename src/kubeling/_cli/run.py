@@ -26,13 +26,7 @@ if TYPE_CHECKING:
 @cluster_flags(store="memory", data_folder="a temporary one")
 @click.argument("arguments", nargs=-1, required=True, metavar="-- COMMAND...")
 def command(arguments: Sequence[str], data_dir: Path | None, **flags: Any) -> None:
-    """Run one command against a throwaway cluster, and pass on its exit status.
-
-    \b
-    Examples:
-      kubeling run -- kubectl get nodes
-      kubeling run --nodes 1 -- helm install shop ./chart --wait
-    """
+    """Run one command against a throwaway cluster, and pass on its exit status."""
     with tempfile.TemporaryDirectory(prefix="kubeling-") as scratch:
         status = serve(_run(*arranged(data_dir or Path(scratch), **flags), arguments, Path(scratch)))
     sys.exit(status)

@@ -22,14 +22,7 @@ if TYPE_CHECKING:
 @click.command("up")
 @cluster_flags(store="sqlite")
 def command(data_dir: Path | None, **flags: Any) -> None:
-    """Run a cluster in the foreground, until Ctrl-C.
-
-    \b
-    Examples:
-      kubeling up
-      kubeling up --store memory --nodes 10 --controllers '*,-job'
-      kubeling up --store etcd --etcd http://127.0.0.1:2379 --data-dir ./replica-1
-    """
+    """Run a cluster in the foreground, until Ctrl-C."""
     from kubeling._cluster.data_folder import default_data_folder
 
     serve(_up(*arranged(data_dir or default_data_folder(), **flags)))
