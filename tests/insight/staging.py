@@ -15,7 +15,8 @@ import kubeling
 from kubeling import conditions
 from tests.toolkit.objects import namespace, thing, workload
 
-PATIENCE = 90
+# Other tests' CRDs make the reference's garbage collector pause, for half a minute at a time.
+PATIENCE = 240
 HOLD = "example.com/hold"
 
 

@@ -67,7 +67,9 @@ def comes_true(s, verb, *args, planner=None, **options):
 
     def plan_at_rest():
         before, plan = look(), getattr(kubeling.plan(planner or s.client), verb)(*args, **options)
-        return before.keys() == look().keys() and (before, plan)
+        # Another test's CRD may be coming or going.
+        is_disturbed = any(each.startswith("not seen: the kinds of") for each in plan.unforeseen)
+        return not is_disturbed and before.keys() == look().keys() and (before, plan)
 
     before, plan = eventually(plan_at_rest)
     error = ""

@@ -76,7 +76,9 @@ def finalizer_on_content(s):
 def held_pod_keeps_the_rest_waiting(s):
     s.make(pod(metadata={"finalizers": [HOLD]}), config("innocent"))
     assert "all other content waits" in finds(s.client, swept(s), ("finalizer", "pod/p")).message
-    assert {each["status"] for each in s.client.get(f"ns/{s.home}")["status"]["conditions"]} == {"False"}
+    # Its other conditions also speak of other tests' CRDs, which come and go.
+    reports = s.client.get(f"ns/{s.home}")["status"]["conditions"]
+    assert {each["status"] for each in reports if each["type"].endswith("Remaining")} == {"False"}
     assert s.client.why("configmap/innocent").state == "deleting"
     finds(s.client, "configmap/innocent", ("finalizer", "pod/p"))
 
@@ -103,7 +105,7 @@ def policy_refuses_the_delete(s):
     s.make(config("kept"), *policy(s, "DELETE", "configmaps"))
     s.await_refusal(lambda: s.client.delete("configmap/kept", dry_run="server"))
     target, guard = swept(s), f"validatingadmissionpolicy.admissionregistration.k8s.io/{s.name}"
-    assert guard in {each.target for each in s.client.why(target).causes}
+    eventually(lambda: guard in {each.target for each in s.client.why(target).causes})
     with reader(s) as onlooker:
         finds(onlooker, target, ("admission", guard))
         assert any("a dry run is forbidden" in each for each in onlooker.why(target).unseen)

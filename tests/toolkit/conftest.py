@@ -53,7 +53,7 @@ def names(kubeconfig, administrator):
 def home(kubeconfig, administrator, names):
     client = administrator(kubeconfig)
     name = client.create(namespace(names()))["metadata"]["name"]
-    client.wait("serviceaccount/default", kubeling.conditions.created, namespace=name, timeout=30)
+    client.wait("serviceaccount/default", kubeling.conditions.created, namespace=name)
     return name
 
 
