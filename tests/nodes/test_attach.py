@@ -115,7 +115,9 @@ def names(c, path):
     return sorted(each["metadata"]["name"] for each in c.get(path).body["items"])
 
 
-def test_the_controller_scenarios_pass(bare):
+def test_the_controller_scenarios_pass(bare, monkeypatch):
+    # One process does the work of six scenarios over HTTP, and empties the namespaces of those before them.
+    monkeypatch.setenv("PARITY_PATIENCE", "4")
     wanted, server = AREAS if os.environ.get("KUBELING_ATTACH_ALL") else SAMPLE, Server(bare)
     scenarios = {name: each for name, each in runner.load().items() if name.startswith(wanted)}
     assert len(scenarios) >= len(wanted)

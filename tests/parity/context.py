@@ -166,10 +166,13 @@ class Context:
     def until(self, probe: Callable[[], Any], seconds: float = 30) -> Any:
         """Polls until `probe` returns something true, and returns that."""
         deadline = time.monotonic() + seconds * float(os.environ.get("PARITY_PATIENCE", "1"))
+        pause = 0.05
         while not (value := probe()):
             if time.monotonic() > deadline:
                 raise TimeoutError(f"still false after {seconds} s")
-            time.sleep(0.05)
+            time.sleep(pause)
+            # Each poll is a TLS handshake. On a busy machine they would starve the controllers that they wait for.
+            pause = min(1.5 * pause, 0.5)
         return value
 
     def lasting(self, probe: Callable[[], Any]) -> Any:
