@@ -101,7 +101,7 @@ class BadConnection:
             is_waiting = owner and FOREGROUND_FINALIZER in finalizers_of(owner)
             # A pod's grace period can outlast its wait, and a dependent that did not block it goes all the same.
             if owner and uid_of(owner) == each["uid"] and not is_waiting and each["uid"] not in self._user.foregrounded:
-                return f"its owner exists: {owner['kind']} {owner['metadata']}"
+                return f"its owner exists, a {owner['kind']} with the finalizers {finalizers_of(owner)}"
             if (uid_of(obj), each["uid"]) in self._user.orphaned:
                 return "it was to be orphaned"
         return ""
