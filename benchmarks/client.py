@@ -35,12 +35,17 @@ class Connection(asyncio.Protocol):
 
 
 class Client:
-    def __init__(self, kubeconfig):
-        self.server, self.connections = Server(kubeconfig), []
+    def __init__(self, kubeconfig, fills_pool=True):
+        self.server, self.connections, self.fills_pool = Server(kubeconfig), [], fills_pool
 
     async def __aenter__(self):
-        self.pool = [await self.connect() for _ in range(CONNECTIONS)]
+        self.pool = [await self.connect()]
+        if self.fills_pool:
+            await self.fill_pool()
         return self
+
+    async def fill_pool(self):
+        self.pool += [await self.connect() for _ in range(CONNECTIONS - len(self.pool))]
 
     async def __aexit__(self, *_):
         for connection in self.connections:

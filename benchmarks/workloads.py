@@ -67,8 +67,9 @@ async def measure(subject, start_only):
     async with contextlib.AsyncExitStack() as stack, asyncio.timeout(PATIENCE_SECONDS):
         with timed("Cold start, until a Pod can be created"):
             kubeconfig, pids = stack.enter_context(subject())
-            client = await stack.enter_async_context(Client(kubeconfig))
+            client = await stack.enter_async_context(Client(kubeconfig, fills_pool=False))
             await until_status(client, "/api/v1/namespaces/default/serviceaccounts/default", 200)
+        await client.fill_pool()
         await asyncio.sleep(3)
         figures["Idle memory"] = resident_megabytes(pids)
         if not start_only:

@@ -1,4 +1,4 @@
-"""A server and its controllers on the caller's loop, with no HTTP and a frozen clock, so that a seed repeats a run."""
+"""A server and its controllers on the caller's loop, with no HTTP and a frozen clock."""
 
 import asyncio
 import contextlib

@@ -121,6 +121,13 @@ def arranged(
     **rest: Any,
 ) -> tuple[Placement, Settings]:
     """From the values of `cluster_flags`."""
+    from kubeling._cluster.credentials import Credentials
+    from kubeling._cluster.data_folder import DataFolder
+    from kubeling._cluster.head_start import credentials_ahead
+
+    is_first_start = isinstance(store, str) and not DataFolder(folder).has_credentials()
+    new_credentials = credentials_ahead() if is_first_start else Credentials.generate
+
     from kubeling._cluster.control_plane import Settings
     from kubeling._cluster.standalone import Placement
 
@@ -130,7 +137,13 @@ def arranged(
         if not tls_san:
             raise click.UsageError(f"--bind {bind} serves other machines: give the names that they use with --tls-san")
     placement = Placement(
-        data_folder=folder, store=store, kubeconfig=kubeconfig, address=bind, port=port, names=tls_san
+        data_folder=folder,
+        store=store,
+        kubeconfig=kubeconfig,
+        address=bind,
+        port=port,
+        names=tls_san,
+        new_credentials=new_credentials,
     )
     return placement, Settings(**rest)
 

@@ -6,7 +6,7 @@ import contextlib
 import os
 import ssl
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import msgspec
@@ -51,9 +51,12 @@ class DataFolder:
     def holds_cluster(self) -> bool:
         return self.database.exists() or self._credentials.exists()
 
-    def credentials(self, server_names: Sequence[str]) -> Credentials:
+    def has_credentials(self) -> bool:
+        return os.access(self._credentials, os.F_OK)
+
+    def credentials(self, server_names: Sequence[str], generate: Callable[[], Credentials]) -> Credentials:
         kept = self.kept_credentials()
-        credentials = kept.serving(server_names) if kept else Credentials.generate(server_names)
+        credentials = (kept or generate()).serving(server_names)
         if credentials is not kept:
             self.keep_credentials(credentials)
         return credentials

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import socket
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -35,6 +35,7 @@ class Placement(Struct, frozen=True, kw_only=True):
     port: int | None
     # For the certificate, besides the local ones and the address.
     names: Sequence[str] = ()
+    new_credentials: Callable[[], Credentials] = Credentials.generate
 
 
 class Running(Struct, frozen=True):
@@ -75,7 +76,7 @@ def _bind(placement: Placement, folder: DataFolder) -> socket.socket:
 
 async def _credentials(placement: Placement, folder: DataFolder, server_names: Sequence[str]) -> Credentials:
     if isinstance(placement.store, str):
-        return folder.credentials(server_names)
+        return folder.credentials(server_names, placement.new_credentials)
     from kubeling._store.etcd.copying import shared_credentials
 
     # Replicas share the authority. Each issues itself a certificate for its own names.
