@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_interface
 
 from kubeling._core import names
@@ -65,6 +66,7 @@ def _without_padding(text: str) -> str:
     return _PADDED_GROUP.sub("", _DOTTED.sub(r"\1.\2.\3.\4", text))
 
 
+@lru_cache(maxsize=256)
 def parse_ip(text: str) -> Address | None:
     """As leniently as Kubernetes' older fields: leading zeros are decimal, and a mapped IPv4 address is IPv4."""
     try:

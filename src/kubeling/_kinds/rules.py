@@ -161,9 +161,11 @@ def on_update(*checks: Check) -> ChangeCheck:
 
 
 def immutable(*paths: str) -> ChangeCheck:
+    steps = {path: path.split(".") for path in paths}
+
     def check(new: Obj, old: Obj) -> Iterator[FieldError]:
-        for path in paths:
-            value, before = (dig(each, *path.split(".")) for each in (new, old))
+        for path, keys in steps.items():
+            value, before = dig(new, *keys), dig(old, *keys)
             if not same(value, before):
                 yield Invalid(path, "" if value is None and type(before) is str else value, "field is immutable")
 

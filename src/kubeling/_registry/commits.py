@@ -74,12 +74,14 @@ class Commits:
         # What is stored may lag what was read, in its version or its defaults. Writing it back is how it catches up.
         if old and is_unchanged and (current := self._store.get(call.key)) and _is_unchanged(stored, current.object):
             return old
-        if not call.options.dry_run and _is_too_large(stored, call):
+        size = len(msgspec.json.encode(stored))
+        if size > _MAX_OBJECT_BYTES and not call.options.dry_run and _is_too_large(stored, call):
             stored = with_metadata(stored, managedFields=None)
             if _is_too_large(stored, call):
                 raise ApiError("etcdserver: request is too large")
         record = Record(stored) if call.options.dry_run else await self._commit(call, old, new, stored, review)
         assert record
+        record.size = size
         return record if served.is_as_stored else (await served.from_stored([record]))[0]
 
     async def remove(self, call: Call, old: Record, review: Review | None = None) -> None:

@@ -100,7 +100,7 @@ def _published(pod: Obj | None) -> tuple[Any, ...] | None:
 
 
 def _services_of_pod(change: Change, caches: Caches) -> Iterator[Ref]:
-    if _published(change.old) != _published(change.new):
+    if caches[SERVICES].in_namespace(change.ref.namespace) and _published(change.old) != _published(change.new):
         for pod in change.sides:
             yield from services_of(pod, caches)
 

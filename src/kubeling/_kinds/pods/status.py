@@ -24,6 +24,8 @@ def _prepare(new: Obj, old: Obj, _occasion: Occasion) -> Obj:
     """A client that is older than the class of service and the observed generations does not erase them."""
 
     def with_generation(condition: Obj) -> Obj:
+        if "observedGeneration" in condition:
+            return condition
         before = find_condition(conditions_of(old), condition["type"])
         return without_empty(observedGeneration=dig(before, "observedGeneration")) | condition
 
