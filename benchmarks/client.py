@@ -1,6 +1,7 @@
 """A light HTTPS client, so that the servers are measured and not the client."""
 
 import asyncio
+import collections
 import json
 
 import httptools
@@ -94,14 +95,25 @@ class Client:
         """Starts a watch from the present. The future that it returns ends when this many events have come."""
         version = (await self.call("GET", f"{path}?limit=1"))["metadata"]["resourceVersion"]
         connection, done, seen = await self.connect(), asyncio.get_running_loop().create_future(), 0
+        latest = collections.deque(maxlen=16)
 
         def count(chunk):
             nonlocal seen
+            latest.append(chunk)
             seen += chunk.count(b"\n")
             if seen >= events and not done.done():
                 done.set_result(None)
                 connection.transport.abort()
 
+        def start(since):
+            connection.send(self.request("GET", f"{path}?watch=true&resourceVersion={since}")).add_done_callback(resume)
+
+        def resume(_):
+            """Kubernetes ends a watch that falls behind for a moment, and a client goes on from its last event."""
+            if not done.done():
+                last = json.loads(b"".join(latest).splitlines()[-1])["object"] if latest else None
+                start(last["metadata"]["resourceVersion"] if last else version)
+
         connection.on_chunk = count
-        connection.send(self.request("GET", f"{path}?watch=true&resourceVersion={version}"))
+        start(version)
         return done
