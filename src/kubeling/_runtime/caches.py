@@ -11,13 +11,14 @@ from kubeling._core.api import Api, Discovery
 from kubeling._core.conditions import condition_is_true
 from kubeling._core.environment import Environment, log
 from kubeling._core.errors import KubelingError
-from kubeling._core.objects import Obj
+from kubeling._core.objects import Obj, is_terminating, owners_of
 from kubeling._core.resources import API_SERVICES, CUSTOM_RESOURCE_DEFINITIONS, EVENTS_V1, Ref, Resource
 from kubeling._core.text import printable
 from kubeling._runtime.cache import Cache, Change
 from kubeling._runtime.informer import Informer
 
-# Stands for all the resources that discovery lists, now and later.
+# Stands for all the resources that discovery lists, now and later. Of what exists before the first reconcile, its
+# observers hear only of objects that have an owner or are being deleted: going through the rest is most of a start.
 EVERY_RESOURCE = Resource("*", "*", "*", "*")
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 30.0
@@ -45,7 +46,7 @@ class Caches:
         self._wakeup, self._is_outdated, self._pause = asyncio.Event(), False, _FIRST_PAUSE
         # The groups and plurals whose definitions have changed, so that adding one does not go through them all.
         self._in_doubt: set[tuple[str, str]] = set()
-        self._is_all_in_doubt = True
+        self._is_all_in_doubt = self._is_starting = True
         self.on_rediscovery: list[Callable[[], None]] = []
 
     def __getitem__(self, resource: Resource) -> Cache:
@@ -85,6 +86,7 @@ class Caches:
             informer = self._informers[_identity(resource)]
             await informer.until(lambda: informer.is_synced)  # noqa: B023
         await self.tried_all()
+        self._is_starting = False
 
     async def tried_all(self) -> None:
         while pending := next((each for each in self._informers.values() if not each.has_tried), None):
@@ -96,7 +98,10 @@ class Caches:
                 self._informers[_identity(resource)] = Informer(self._api, resource, self._environment, self._notify)
 
     def _notify(self, change: Change) -> None:
-        for (wakes, wake, _), objects in self._audiences.get(change.resource) or self._audience_of(change.resource):
+        audience = self._audiences.get(change.resource) or self._audience_of(change.resource)
+        if self._is_starting and not (change.old or owners_of(change.latest) or is_terminating(change.latest)):
+            audience = audience[: len(self._declared.get(change.resource, ()))]
+        for (wakes, wake, _), objects in audience:
             try:
                 for ref in wakes(change, self) if objects else ():
                     wake(ref)

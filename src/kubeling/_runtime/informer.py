@@ -64,9 +64,10 @@ class Informer:
 
     async def _list(self) -> None:
         items, version = await self._api.list(self.resource)
-        listed = {uid_of(obj) for obj in items}
-        for obj in [each for each in self.cache.all() if uid_of(each) not in listed]:
-            self._apply(obj, is_gone=True)
+        if self.cache.all():
+            listed = {uid_of(obj) for obj in items}
+            for obj in [each for each in self.cache.all() if uid_of(each) not in listed]:
+                self._apply(obj, is_gone=True)
         for obj in items:
             self._apply(obj, is_gone=False)
         self.version, self.is_synced = int(version), True

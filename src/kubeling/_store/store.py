@@ -49,7 +49,8 @@ class Store:
             collection.forget_history(self.revision)
 
     def get(self, key: Key) -> Record | None:
-        return self.collection(key.collection).get(key.namespace, key.name)
+        collection = self._collections.get(key.collection)
+        return collection.get(key.namespace, key.name) if collection else None
 
     async def commit(self, transaction: Transaction) -> Record | None:
         """Returns what the first write stored. Raises `StaleError` or `StorageError`."""
