@@ -47,11 +47,7 @@ def with_value(obj: Obj, path: Sequence[str], value: Any) -> Obj:
 
 
 def with_metadata(obj: Obj, **fields: Any) -> Obj:
-    metadata = {**obj["metadata"], **fields}
-    for key, value in fields.items():
-        if value is None:
-            del metadata[key]
-    return {**obj, "metadata": metadata}
+    return {**obj, "metadata": edited(obj["metadata"], **fields)}
 
 
 def without_empty(**fields: Any) -> Obj:

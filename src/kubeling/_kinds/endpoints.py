@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 
 from kubeling._core import names
-from kubeling._core.field_errors import ROOT, Duplicate, FieldError, Invalid, Path, Required
+from kubeling._core.field_errors import ROOT, FieldError, Invalid, Path, Required
 from kubeling._core.objects import Obj, edited, generation_of, labels_of, with_metadata
 from kubeling._core.resources import ENDPOINT_SLICES, ENDPOINTS
 from kubeling._kinds import formats
@@ -16,6 +16,7 @@ from kubeling._kinds.rules import (
     all_of,
     at_most_items,
     each,
+    each_keyed,
     formatted,
     holds,
     if_set,
@@ -108,21 +109,6 @@ def _domain_name(text: str, at: Path) -> Iterator[FieldError]:
         yield Invalid(at, label, ",".join(names.dns_label(label)))
 
 
-def _distinctly_named(name_check: Check, *checks: Check) -> Check:
-    """Unlike `unique`, this counts the empty name."""
-
-    def check(items: list[Obj], at: Path) -> Iterator[FieldError]:
-        seen = set()
-        for index, item in enumerate(items):
-            yield from name_check(item["name"], at / index / "name")
-            if item["name"] in seen:
-                yield Duplicate(at / index / "name", item["name"])
-            seen.add(item["name"])
-            yield from all_of(*checks)(item, at / index)
-
-    return check
-
-
 def _slice_endpoints(*address: Check) -> Check:
     def addresses(texts: list[str], at: Path) -> Iterator[FieldError]:
         yield from at_most_items(100)(texts, at)
@@ -132,8 +118,8 @@ def _slice_endpoints(*address: Check) -> Check:
         Rule("addresses", required.because("must contain at least 1 address"), addresses),
         Rule("nodeName", formats.dns_subdomain),
         Rule("hostname", formats.dns_label),
-        Rule("hints.forZones", at_most_items(8, _distinctly_named(formatted(names.label_value)))),
-        Rule("hints.forNodes", at_most_items(8, _distinctly_named(formats.dns_subdomain))),
+        Rule("hints.forZones", at_most_items(8, each_keyed("name", formatted(names.label_value)))),
+        Rule("hints.forNodes", at_most_items(8, each_keyed("name", formats.dns_subdomain))),
     )
     return Rule("endpoints", at_most_items(1000, each(*endpoint)))
 
@@ -144,8 +130,8 @@ _ENDPOINTS_BY_TYPE = {
     "IPv6": _slice_endpoints(_of_family(6, formats.canonical_ip_address)),
 }
 _endpoints_of_unknown_type = _slice_endpoints()
-_slice_ports = _distinctly_named(
-    if_set(formats.dns_label), Rule("protocol", formats.protocol), Rule("appProtocol", formats.qualified_name)
+_slice_ports = each_keyed(
+    "name", if_set(formats.dns_label), Rule("protocol", formats.protocol), Rule("appProtocol", formats.qualified_name)
 )
 _port_list = Rule("ports", at_most_items(20000, _slice_ports))
 

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from kubeling._core import names
-from kubeling._core.field_errors import Duplicate, FieldError, Forbidden, Invalid, Path, Required
+from kubeling._core.field_errors import FieldError, Forbidden, Invalid, Path, Required
 from kubeling._core.objects import NOTHING, Obj, without_empty
 from kubeling._core.quantity import Quantity
 from kubeling._core.resources import LIMIT_RANGES
 from kubeling._kinds.formats import qualified_name, rounded_resources
 from kubeling._kinds.pods.resources import container_resource_name, may_overcommit, resource_name
 from kubeling._kinds.quotas import QUOTA
-from kubeling._kinds.rules import Rule
+from kubeling._kinds.rules import Rule, each_keyed
 from kubeling._kinds.strategy import Occasion, Strategy
 
 _RATIO = "maxLimitRequestRatio"
@@ -90,23 +90,13 @@ def _item(item: Obj, at: Path) -> Iterator[FieldError]:
         yield from _consistent(name, amounts, at)
 
 
-def _items(items: list[Obj], at: Path) -> Iterator[FieldError]:
-    seen = set()
-    for index, item in enumerate(items):
-        yield from _limit_type(item["type"], at / index / "type")
-        if item["type"] in seen:
-            yield Duplicate(at / index / "type", item["type"])
-        seen.add(item["type"])
-        yield from _item(item, at / index)
-
-
 STRATEGIES = (
     QUOTA,
     Strategy(
         resource=LIMIT_RANGES,
         defaults={"LimitRangeItem": _default_item},
         prepare=_named,
-        rules=(Rule("spec.limits", _items),),
+        rules=(Rule("spec.limits", each_keyed("type", _limit_type, _item)),),
         created_by_update=True,
     ),
 )

@@ -155,6 +155,22 @@ def unique(key: str | None = None) -> Check:
     return check
 
 
+def each_keyed(key: str, key_check: Check, *checks: Check) -> Check:
+    """For every item of a list: its key, that no earlier item has it, and the rest. Unlike `unique`, "" counts."""
+    check_item = all_of(*checks)
+
+    def check(items: list[Obj], at: Path) -> Iterator[FieldError]:
+        seen = set()
+        for index, item in enumerate(items):
+            yield from key_check(item[key], at / index / key)
+            if item[key] in seen:
+                yield Duplicate(at / index / key, item[key])
+            seen.add(item[key])
+            yield from check_item(item, at / index)
+
+    return check
+
+
 def on_update(*checks: Check) -> ChangeCheck:
     """Places checks of the new object among the change rules, where the order of errors calls for that."""
     return lambda new, _old: run(checks, new, ROOT)

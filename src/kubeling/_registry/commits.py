@@ -75,9 +75,9 @@ class Commits:
         if old and is_unchanged and (current := self._store.get(call.key)) and _is_unchanged(stored, current.object):
             return old
         size = len(msgspec.json.encode(stored))
-        if size > _MAX_OBJECT_BYTES and not call.options.dry_run and _is_too_large(stored, call):
+        if not call.options.dry_run and _is_too_large(stored, size, call):
             stored = with_metadata(stored, managedFields=None)
-            if _is_too_large(stored, call):
+            if _is_too_large(stored, len(msgspec.json.encode(stored)), call):
                 raise ApiError("etcdserver: request is too large")
         record = Record(stored) if call.options.dry_run else await self._commit(call, old, new, stored, review)
         assert record
@@ -117,9 +117,9 @@ class Commits:
             yield Write(key_of(ref), with_metadata(after[ref], uid=uid, creationTimestamp=now), ABSENT)
 
 
-def _is_too_large(obj: Obj, call: Call) -> bool:
+def _is_too_large(obj: Obj, json_bytes: int, call: Call) -> bool:
     """Kubernetes stores a custom object as JSON, and a built-in one as protobuf: little more than its values."""
-    if len(msgspec.json.encode(obj)) <= _MAX_OBJECT_BYTES:
+    if json_bytes <= _MAX_OBJECT_BYTES:
         return False
     return call.served.is_custom or _value_bytes(obj) > _MAX_OBJECT_BYTES
 
