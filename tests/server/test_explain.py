@@ -44,7 +44,7 @@ def test_descriptions_are_read_from_whichever_release_is_installed(tmp_path):
 
 def test_without_the_extra_it_says_how_to_get_descriptions(tmp_path):
     shown = explain_with(tmp_path, "")
-    assert "kubeling[explain]" in shown
+    assert "pip install lightkube-models" in shown
     assert "paused\t<boolean>" in shown
 
 

@@ -42,3 +42,9 @@ class Kubectl:
         done = self.attempt(*args, stdin=stdin)
         assert done.returncode == 0, done.stderr
         return done.stdout
+
+
+def write_kubeling(folder):
+    """The command as pip would write it, for a shell to find."""
+    (folder / "kubeling").write_text(f"#!{sys.executable}\nfrom kubeling._cli.main import main\nmain()\n")
+    (folder / "kubeling").chmod(0o755)

@@ -18,7 +18,7 @@ os.environ.setdefault("GRPC_VERBOSITY", "NONE")
 try:
     import grpc
 except ImportError:
-    raise StorageError("the etcd store needs an extra: pip install 'kubeling[etcd]'") from None
+    raise StorageError("the etcd store needs another package: pip install grpcio") from None
 
 # Long enough for etcd to elect a leader, twice over.
 PATIENCE_SECONDS = 6
