@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import selectors
 from datetime import UTC, datetime, timedelta
 
 from msgspec.structs import replace
@@ -20,6 +21,25 @@ from kubeling._registry.registry import Registry
 from kubeling._runtime.manager import Manager
 from kubeling._store.memory import MemoryBackend
 from kubeling._store.store import Store
+
+
+class _Ticker(selectors.DefaultSelector):
+    """Each turn of the loop takes a millisecond, and an idle loop skips to its next timer."""
+
+    seconds = 0.0
+
+    def select(self, timeout=None):
+        self.seconds += max(timeout or 0, 0.001)
+        return super().select(None if timeout is None else 0)
+
+
+def run_repeatably(coroutine):
+    """Informers and admission pause by the loop's time. Were that real, the machine's speed would change a history."""
+    ticker = _Ticker()
+    loop = asyncio.SelectorEventLoop(ticker)
+    loop.time = lambda: ticker.seconds
+    with asyncio.Runner(loop_factory=lambda: loop) as runner:
+        return runner.run(coroutine)
 
 
 class Rig:

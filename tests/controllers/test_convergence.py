@@ -3,7 +3,6 @@
 KUBELING_SEEDS sets how many histories are tried, and KUBELING_FIRST_SEED where they start.
 """
 
-import asyncio
 import logging
 import os
 
@@ -24,7 +23,7 @@ from kubeling._core.objects import (
 )
 from kubeling._core.pods import is_finished, is_ready, node_of
 from tests.controllers.havoc import AGENTS, REPLICATED, User, everything
-from tests.controllers.rig import rig
+from tests.controllers.rig import rig, run_repeatably
 
 STEPS = 80
 FIRST_SEED, SEEDS = int(os.environ.get("KUBELING_FIRST_SEED", "0")), int(os.environ.get("KUBELING_SEEDS", "4"))
@@ -125,7 +124,7 @@ async def live_through(seed):
 
 @pytest.mark.parametrize("seed", range(FIRST_SEED, FIRST_SEED + SEEDS))
 def test_it_settles_with_the_right_pods_and_nothing_leaked_or_wrongly_deleted(seed, caplog):
-    asyncio.run(live_through(seed))
+    run_repeatably(live_through(seed))
     assert [each.getMessage() for each in caplog.records if each.levelno >= logging.WARNING] == []
 
 
@@ -154,4 +153,4 @@ def test_it_catches_a_planted_fault(monkeypatch, fault, complaint):
 
     monkeypatch.setattr(*fault)
     with pytest.raises(AssertionError, match=complaint):
-        asyncio.run(search())
+        run_repeatably(search())

@@ -1,15 +1,16 @@
-"""ControllerRevisions: the pod templates that a StatefulSet or a DaemonSet has had, as kubectl reads them."""
+"""The pod templates that a workload has had: the hash that names one, and the ControllerRevisions that keep them."""
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import msgspec
 
-from kubeling._controllers.hashing import template_hash
 from kubeling._controllers.owning import claim, controller_reference
 from kubeling._controllers.updates import delete_unchanged
+from kubeling._core.environment import NAME_ALPHABET
 from kubeling._core.errors import AlreadyExistsError
 from kubeling._core.objects import (
     Obj,
@@ -32,6 +33,12 @@ class History(NamedTuple):
     # Oldest first.
     earlier: Sequence[Obj]
     collisions: int
+
+
+def template_hash(template: Obj, collision_count: int) -> str:
+    """In the form of Kubernetes' own, but not of the same value: that one hashes a dump of Go's memory."""
+    digest = hashlib.sha256(msgspec.json.encode([template, collision_count], order="sorted")).digest()
+    return "".join(NAME_ALPHABET[ord(digit) % len(NAME_ALPHABET)] for digit in str(int.from_bytes(digest[:4])))
 
 
 def template_of(revision: Obj) -> Obj:

@@ -59,7 +59,7 @@ class Fleet:
     async def register(self) -> None:
         """Makes the cluster's simulated nodes those that were asked for."""
         existing, is_used = await self._survey()
-        for name in self._declared.keys() & existing.keys():
+        for name in filter(existing.__contains__, self._declared):
             if not is_simulated(existing[name]) and self._mark not in annotations_of(existing[name]):
                 raise NodeError(f"the cluster already has a node {quote(name)}, which is not simulated")
 

@@ -18,9 +18,9 @@ from kubeling._runtime.controller import Context, Controller, Trigger
 _RESOURCE_NAMES, _KIND_NAMES = ("plural", "singular", "shortNames"), ("kind", "listKind")
 
 
-def _in_its_group(definition: Obj, names: Obj) -> set[tuple[str, str]]:
+def _in_its_group(definition: Obj, names: Obj) -> list[tuple[str, str]]:
     keys = (*_RESOURCE_NAMES, *_KIND_NAMES)
-    return {(definition["spec"]["group"], name) for key in keys for name in _listed(names, key) if name}
+    return [(definition["spec"]["group"], name) for key in keys for name in _listed(names, key) if name]
 
 
 def _by_names_asked(definition: Obj) -> Iterable[tuple[str, str]]:

@@ -6,20 +6,17 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import msgspec
-
 from kubeling._controllers.scheduler.fit import Fit
 from kubeling._controllers.scheduler.ledger import Host, Ledger
 from kubeling._controllers.scheduler.preemption import Preemption, cheapest_preemption
 from kubeling._controllers.scheduler.ranking import best, has_preferences
 from kubeling._controllers.scheduler.tenants import Tenant
 from kubeling._controllers.scheduler.volumes import Claims
-from kubeling._core.objects import dig, is_terminating, labels_of, namespace_of
+from kubeling._core.objects import dig, is_terminating
 from kubeling._runtime.caches import Caches
 
 # How many fitting nodes are compared, for a pod without preferences and for one with.
 _FEW, _MANY = 4, 100
-_CONSTRAINTS = ("nodeSelector", "affinity", "tolerations", "topologySpreadConstraints", "preemptionPolicy")
 _NO_DEVICES = "Kubeling does not implement scheduling with resource claims"
 
 
@@ -70,11 +67,9 @@ class Decider:
                 return best(tenant, fitting, ledger, caches)
         enough = _MANY if shortlist.has_soft_taints or has_preferences(tenant, ledger, caches) else _FEW
         fitting, curable, reasons = self._search(shortlist.hosts, fit, enough)
-        refusal = (
-            None if fitting else self._refuse(tenant, claims, _summary(shortlist.refusals + reasons), curable, caches)
-        )
+        refusal = None if fitting else self._refuse(tenant, claims, shortlist.refusals + reasons, curable, caches)
         if is_repeatable and len(fitting) < enough and not (refusal and refusal.nominated):
-            self._searches[_likeness(tenant)] = _Search(ledger.releases, ledger.arrivals, fitting, refusal)
+            self._searches[tenant.likeness()] = _Search(ledger.releases, ledger.arrivals, fitting, refusal)
         return refusal or best(tenant, fitting, ledger, caches)
 
     def _search(self, hosts: Sequence[Host], fit: Fit, enough: int) -> tuple[list[Host], list[Host], Counter[str]]:
@@ -96,12 +91,14 @@ class Decider:
     def _last_search(self, tenant: Tenant) -> _Search | None:
         if self._searches and next(iter(self._searches.values())).releases != self._ledger.releases:
             self.forget_searches()
-        return self._searches.get(_likeness(tenant)) if self._searches else None
+        return self._searches.get(tenant.likeness()) if self._searches else None
 
-    def _refuse(self, tenant: Tenant, claims: Claims, cause: str, curable: list[Host], caches: Caches) -> Refusal:
+    def _refuse(
+        self, tenant: Tenant, claims: Claims, reasons: Counter[str], curable: list[Host], caches: Caches
+    ) -> Refusal:
         ledger, nominated = self._ledger, self._nominated(tenant)
         none_of = f"0/{len(ledger.nodes)} nodes are available:"
-        message = f"{none_of} {cause}."
+        message = f"{none_of} {_summary(reasons)}."
         hopeless = f"{message} no new claims to deallocate, preemption:"
         if tenant.pod["spec"].get("preemptionPolicy") == "Never":
             return Refusal(f"{hopeless} not eligible due to preemptionPolicy=Never.")
@@ -117,14 +114,6 @@ class Decider:
 
     def _nominated(self, tenant: Tenant) -> Host | None:
         return self._ledger.nodes.get(dig(tenant.pod, "status", "nominatedNodeName", default=""))
-
-
-def _likeness(tenant: Tenant) -> bytes:
-    """All that decides where a pod with no claims fits."""
-    pod, needs = tenant.pod, (tenant.footprint, tenant.ports, tenant.priority)
-    return msgspec.json.encode(
-        (namespace_of(pod), dict(labels_of(pod)), needs, [pod["spec"].get(e) for e in _CONSTRAINTS])
-    )
 
 
 def _is_being_cleared(host: Host, tenant: Tenant) -> bool:

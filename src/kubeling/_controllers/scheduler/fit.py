@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from kubeling._controllers.scheduler.ledger import Host, Ledger
 from kubeling._controllers.scheduler.spread import spreads
-from kubeling._controllers.scheduler.tenants import ANY_ADDRESS, Tenant
+from kubeling._controllers.scheduler.tenants import Tenant
 from kubeling._controllers.scheduler.volumes import Claims
 from kubeling._runtime.caches import Caches
 
@@ -32,7 +32,8 @@ class Fit:
         self._tenant, self._claims = tenant, claims
         self._is_claim_in_use = any(each in ledger.claims for each in claims.exclusive)
         self._spreads = spreads(pod, ledger, "DoNotSchedule")
-        self._ahead = [e for e in ledger.nominees.values() if e.priority >= tenant.priority and e.uid != tenant.uid]
+        rivals = (each for each in ledger.nominees.values() if each.uid != tenant.uid)
+        self._ahead = [each for each in rivals if each.priority >= tenant.priority]
 
         self._sought, self._shunned = (
             [(term.topology_key, ledger.neighbours(term, caches)) for term in terms]
@@ -52,8 +53,8 @@ class Fit:
         for nominee in self._ahead:
             if nominee.node == host.name:
                 used, ports = used + Counter(nominee.footprint), ports + Counter(nominee.ports)
-        for number, protocol, address in self._tenant.ports:
-            if any(e[:2] == (number, protocol) and (e[2] == address or ANY_ADDRESS in (e[2], address)) for e in ports):
+        for wanted in self._tenant.ports:
+            if any(map(wanted.clashes_with, ports)):
                 return Misfit(["node(s) didn't have free ports for the requested pod ports"])
         short = [name for name, amount in footprint.items() if used.get(name, 0) + amount > host.room.get(name, 0)]
         if not short:

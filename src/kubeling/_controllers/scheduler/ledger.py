@@ -6,11 +6,10 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
-import msgspec
-
 from kubeling._controllers.scheduler.counting import Attitudes, Census, Counts, Topology, tally
-from kubeling._controllers.scheduler.tenants import Group, Tenant, Term
+from kubeling._controllers.scheduler.tenants import Group, HostPort, Tenant, Term
 from kubeling._controllers.selecting import selected
+from kubeling._core.memo import fingerprint
 from kubeling._core.objects import NOTHING, Obj, dig, labels_of, namespace_of, uid_of
 from kubeling._core.placement import PREFER_NO_SCHEDULE, REQUIRED, selects_node, taints_of, untolerated
 from kubeling._core.pod_resources import node_room
@@ -34,7 +33,7 @@ class Host:
         self.room: dict[str, int] = {}
         self.tenants: dict[str, Tenant] = {}
         self.used: Counter[str] = Counter()
-        self.ports: Counter[tuple[int, str, str]] = Counter()
+        self.ports: Counter[HostPort] = Counter()
         self.priorities: Counter[int] = Counter()
         self.owners: Counter[str] = Counter()
 
@@ -121,7 +120,7 @@ class Ledger:
             return Topology({name: host.labels[key] for name, host in self.nodes.items() if takes_part(host)})
 
         wanted = key, also, selecting and _selection(selecting), tolerating and tolerating.get("tolerations", ())
-        return _remembered(self._topologies, msgspec.json.encode(wanted), draw)
+        return _remembered(self._topologies, fingerprint(wanted), draw)
 
     def census(self, group: Group, topology: Topology) -> Census:
         """It is taken once, and kept up while it is among the latest used."""
@@ -148,7 +147,7 @@ class Ledger:
             if others := len(self.nodes) - len(names & self.nodes.keys()):
                 named.refusals["node(s) didn't satisfy plugin(s) [NodeAffinity]"] = others
             return named
-        key = msgspec.json.encode((_selection(spec), spec.get("tolerations")))
+        key = fingerprint((_selection(spec), spec.get("tolerations")))
         return _remembered(self._shortlists, key, lambda: _shortlist(spec, self.nodes.values()))
 
     def _host(self, name: str) -> Host:

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from kubeling._controllers.scheduler.ledger import Host, Ledger
 from kubeling._controllers.scheduler.spread import Spread, spreads
 from kubeling._controllers.scheduler.tenants import Tenant
-from kubeling._core.objects import dig
+from kubeling._core.objects import Obj, dig
 from kubeling._core.placement import PREFER_NO_SCHEDULE, PREFERRED, matches_node_term, taints_of, untolerated
 from kubeling._runtime.caches import Caches
 
@@ -41,16 +41,21 @@ def _concerns(
     if any(taints_of(each.node) for each in hosts):
         yield 3, _scaled([-len(untolerated(spec, taints_of(each.node), (PREFER_NO_SCHEDULE,))) for each in hosts])
     if wishes := dig(spec, "affinity", "nodeAffinity", PREFERRED):
-        met = [sum(e["weight"] for e in wishes if matches_node_term(e["preference"], host.node)) for host in hosts]
-        yield 2, _scaled(met)
+        yield 2, _scaled([_weight_met(wishes, each) for each in hosts])
     company = [(weight, term.topology_key, ledger.neighbours(term, caches)) for weight, term in tenant.wishes]
-    if company := company + [(1, *each) for each in ledger.wishes.towards(pod, caches)]:
-        yield 2, _scaled([sum(w * counts[host.labels.get(key)] for w, key, counts in company) for host in hosts])
+    company += [(1, key, weights) for key, weights in ledger.wishes.towards(pod, caches)]
+    if company:
+        pulls = [sum(weight * counts[host.labels.get(key)] for weight, key, counts in company) for host in hosts]
+        yield 2, _scaled(pulls)
     if "topologySpreadConstraints" not in spec and tenant.owner:
         weight = math.log(len(hosts) + 2)
         yield 2, _uncrowded([each.owners[tenant.owner] * weight + _DEFAULT_SLACK for each in hosts])
     elif soft := spreads(pod, ledger, "ScheduleAnyway"):
         yield 2, _uncrowded([_crowding(each, soft) for each in hosts])
+
+
+def _weight_met(wishes: Sequence[Obj], host: Host) -> int:
+    return sum(each["weight"] for each in wishes if matches_node_term(each["preference"], host.node))
 
 
 def _crowding(host: Host, soft: Sequence[Spread]) -> float | None:
@@ -65,7 +70,8 @@ def _crowding(host: Host, soft: Sequence[Spread]) -> float | None:
 def _free_share(tenant: Tenant, host: Host) -> float:
     """The count of pods is part of it, so that pods which request nothing spread too."""
     names = ("cpu", "memory", "pods")
-    return 1 - sum((host.used[e] + tenant.footprint.get(e, 0)) / (host.room.get(e) or math.inf) for e in names) / 3
+    taken = ((host.used[name] + tenant.footprint.get(name, 0)) / (host.room.get(name) or math.inf) for name in names)
+    return 1 - sum(taken) / len(names)
 
 
 def _scaled(values: Sequence[int]) -> list[float]:

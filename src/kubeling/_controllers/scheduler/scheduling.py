@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from enum import Enum, auto
 
 from kubeling._controllers.evicting import disrupt, status_with
 from kubeling._controllers.scheduler.deciding import Decider, Refusal
 from kubeling._controllers.scheduler.ledger import Host, Ledger
 from kubeling._controllers.scheduler.tenants import Tenant
 from kubeling._controllers.scheduler.volumes import STORAGE_RESOURCES, Claims
+from kubeling._controllers.scheduler.waitlist import Hope, Plight, Waitlist
 from kubeling._controllers.updates import write_status
 from kubeling._core.errors import NotFoundError
 from kubeling._core.objects import Obj, edited, is_terminating, labels_of, uid_of
@@ -22,26 +22,18 @@ from kubeling._runtime.controller import Context, Controller, Trigger
 _NAME = "default-scheduler"
 
 
-class _Hope(Enum):
-    """What might let a refused pod in."""
-
-    ROOM = auto()
-    NEIGHBOURS = auto()
-    STORAGE = auto()
-
-
 class Scheduler:
     def __init__(self) -> None:
         self._ledger = Ledger()
         self._decider = Decider(self._ledger)
-        self._refused: dict[_Hope, dict[str, Tenant]] = {each: {} for each in _Hope}
+        self._waitlist = Waitlist()
 
     def controller(self) -> Controller:
         triggers = (
             Trigger(PODS, self._pod_changed),
             Trigger(NODES, self._node_changed),
             Trigger(NAMESPACES, self._namespace_changed),
-            *(Trigger(each, lambda *_: self._retry(_Hope.STORAGE)) for each in STORAGE_RESOURCES),
+            *(Trigger(each, lambda *_: self._waitlist.retry_those_with_claims()) for each in STORAGE_RESOURCES),
         )
         return Controller(
             "scheduler",
@@ -57,19 +49,38 @@ class Scheduler:
     async def _schedule(self, pod: Obj, ctx: Context) -> None:
         if not _is_due(pod) or uid_of(pod) in self._ledger.tenants:
             return
-        tenant, claims = Tenant(pod), Claims(pod, ctx.caches)
-        decision = self._decider.decide(tenant, claims, ctx.caches)
-        self._ledger.nominees.pop(tenant.uid, None)
+        try:
+            tenant, claims = Tenant(pod), Claims(pod, ctx.caches)
+            decision = self._decider.decide(tenant, claims, ctx.caches)
+        except Exception:
+            # The others must not wait for this one's answer.
+            _wake(self._waitlist.remove(uid_of(pod)), ctx)
+            raise
+        node = decision.nominated if isinstance(decision, Refusal) else decision.name
+        if (nominee := self._ledger.nominees.pop(tenant.uid, None)) and nominee.node != node:
+            _wake(self._waitlist.retry(Hope.ROOM), ctx)
         if isinstance(decision, Refusal):
-            self._park(tenant)
-            await self._refuse(tenant, decision, ctx)
+            self._keep_waiting(tenant, claims, node, decision.message, ctx)
+            await _refuse(tenant, decision, ctx)
         elif claims.are_bound:
             await self._bind(tenant, decision, ctx)
         else:
             # The pod keeps its place while its volumes are made.
-            self._park(tenant)
-            self._nominate(tenant, decision.name)
+            self._keep_waiting(tenant, claims, node, "", ctx)
             await claims.bind(decision.node, ctx)
+
+    def _keep_waiting(self, tenant: Tenant, claims: Claims, nominated: str, message: str, ctx: Context) -> None:
+        if nominated:
+            tenant.node = nominated
+            self._ledger.nominees[tenant.uid] = tenant
+        has_rules = tenant.seeks or tenant.shuns or "topologySpreadConstraints" in tenant.pod["spec"]
+        minds_neighbours = bool(has_rules or any(self._ledger.bans.towards(tenant.pod, ctx.caches)))
+        if nominated or not claims.allow_any_node:
+            likeness = tenant.uid.encode()
+        else:
+            # The pods of a StatefulSet or an Indexed Job differ in their labels, which seldom matter.
+            likeness = tenant.likeness(with_labels=minds_neighbours)
+        _wake(self._waitlist.add(tenant, Plight(tenant.priority, minds_neighbours, likeness, message)), ctx)
 
     async def _bind(self, tenant: Tenant, host: Host, ctx: Context) -> None:
         _, namespace, name = ctx.ref
@@ -80,36 +91,18 @@ class Scheduler:
             "target": {"kind": "Node", "name": host.name},
         }
         pod, tenant.node = tenant.pod, host.name
-        self._unpark(tenant.uid)
+        _wake(self._waitlist.remove(tenant.uid), ctx)
         self._ledger.add(tenant)
         try:
             await ctx.api.create(PODS, binding, subresource="binding")
         except Exception as error:
             if self._ledger.tenants.get(tenant.uid) is tenant and not node_of(tenant.pod):
                 self._ledger.remove(tenant)
-                for ref in self._retry(_Hope.ROOM):
-                    ctx.wake(ref)
+                _wake(self._waitlist.retry(Hope.ROOM), ctx)
             if not isinstance(error, NotFoundError):
                 raise
         else:
             ctx.events.normal(pod, "Scheduled", f"Successfully assigned {namespace}/{name} to {host.name}")
-
-    async def _refuse(self, tenant: Tenant, refusal: Refusal, ctx: Context) -> None:
-        pod, (message, nominated, victims) = tenant.pod, refusal
-        if nominated:
-            self._nominate(tenant, nominated)
-        for victim in victims:
-            if not is_terminating(victim.pod):
-                cause = f"{_NAME}: preempting to accommodate a higher priority pod"
-                await disrupt(victim.pod, "PreemptionByScheduler", cause, ctx)
-                ctx.events.normal(victim.pod, "Preempted", f"Preempted by pod {tenant.uid} on node {nominated}")
-        status = status_with(pod, "PodScheduled", "False", "Unschedulable", message, ctx)
-        if await write_status(pod, edited(status, nominatedNodeName=nominated or None), ctx) is not pod:
-            ctx.events.warning(pod, "FailedScheduling", message)
-
-    def _nominate(self, tenant: Tenant, node: str) -> None:
-        tenant.node = node
-        self._ledger.nominees[tenant.uid] = tenant
 
     def _pod_changed(self, change: Change, _caches: Caches) -> Iterable[Ref]:
         pod, ledger, uid = change.new, self._ledger, uid_of(change.latest)
@@ -120,42 +113,39 @@ class Scheduler:
             if known and known.node == node_of(pod) and _is_alike(known.pod, pod):
                 has_arrived = not node_of(known.pod)
                 ledger.replace_pod(known, pod)
-                return self._retry(_Hope.NEIGHBOURS) if has_arrived else ()
-        self._unpark(uid)
-        nominee = ledger.nominees.pop(uid, None)
+                return self._waitlist.retry(Hope.NEIGHBOURS) if has_arrived else ()
+        woken, nominee = self._waitlist.remove(uid), ledger.nominees.pop(uid, None)
         if known:
             ledger.remove(known)
         if pod and node_of(pod) and not is_finished(pod):
             ledger.add(tenant := Tenant(pod))
             if not nominee and (not known or (is_terminating(pod) and known.footprint == tenant.footprint)):
-                return self._retry(_Hope.NEIGHBOURS)
-        return self._retry(_Hope.ROOM) if known or nominee else ()
+                return woken + self._waitlist.retry(Hope.NEIGHBOURS)
+        return woken + self._waitlist.retry(Hope.ROOM) if known or nominee else woken
 
     def _node_changed(self, change: Change, _caches: Caches) -> Iterable[Ref]:
-        return self._retry(_Hope.ROOM) if self._ledger.set_node(change.ref.name, change.new) else ()
+        return self._waitlist.retry(Hope.ROOM) if self._ledger.set_node(change.ref.name, change.new) else ()
 
     def _namespace_changed(self, _change: Change, _caches: Caches) -> Iterable[Ref]:
         self._decider.forget_searches()
-        return self._retry(_Hope.NEIGHBOURS)
+        return self._waitlist.retry(Hope.NEIGHBOURS)
 
-    def _park(self, tenant: Tenant) -> None:
-        spec = tenant.pod["spec"]
-        self._refused[_Hope.ROOM][tenant.uid] = tenant
-        if "topologySpreadConstraints" in spec or tenant.seeks or tenant.shuns:
-            self._refused[_Hope.NEIGHBOURS][tenant.uid] = tenant
-        if tenant.claims:
-            self._refused[_Hope.STORAGE][tenant.uid] = tenant
 
-    def _unpark(self, uid: str) -> None:
-        for tenants in self._refused.values():
-            tenants.pop(uid, None)
+async def _refuse(tenant: Tenant, refusal: Refusal, ctx: Context) -> None:
+    pod, (message, nominated, victims) = tenant.pod, refusal
+    for victim in victims:
+        if not is_terminating(victim.pod):
+            cause = f"{_NAME}: preempting to accommodate a higher priority pod"
+            await disrupt(victim.pod, "PreemptionByScheduler", cause, ctx)
+            ctx.events.normal(victim.pod, "Preempted", f"Preempted by pod {tenant.uid} on node {nominated}")
+    status = status_with(pod, "PodScheduled", "False", "Unschedulable", message, ctx)
+    if await write_status(pod, edited(status, nominatedNodeName=nominated or None), ctx) is not pod:
+        ctx.events.warning(pod, "FailedScheduling", message)
 
-    def _retry(self, hope: _Hope) -> list[Ref]:
-        """The highest priority first. They are parked no longer, so a burst of changes wakes each only once."""
-        tenants = sorted(self._refused[hope].values(), key=lambda each: -each.priority)
-        for each in tenants:
-            self._unpark(each.uid)
-        return [PODS.ref(each.pod) for each in tenants]
+
+def _wake(pods: Iterable[Ref], ctx: Context) -> None:
+    for each in pods:
+        ctx.wake(each)
 
 
 def _is_due(pod: Obj) -> bool:

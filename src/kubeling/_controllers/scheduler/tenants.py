@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple, Self
 
 from kubeling._controllers.selecting import selector_at
+from kubeling._core.memo import fingerprint
 from kubeling._core.objects import Obj, controller_of, dig, is_terminating, labels_of, name_of, namespace_of, uid_of
 from kubeling._core.placement import PREFERRED, REQUIRED
 from kubeling._core.pod_resources import claim_of, pod_footprint
@@ -13,7 +14,8 @@ from kubeling._core.resources import NAMESPACES
 from kubeling._core.selectors import Selector
 from kubeling._runtime.caches import Caches
 
-ANY_ADDRESS = "0.0.0.0"
+_ANY_ADDRESS = "0.0.0.0"
+_CONSTRAINTS = ("nodeSelector", "affinity", "tolerations", "topologySpreadConstraints", "preemptionPolicy")
 
 
 class Group(NamedTuple):
@@ -53,6 +55,16 @@ class Term(NamedTuple):
         return Group(self.namespaces.union(selected), self.selector)
 
 
+class HostPort(NamedTuple):
+    number: int
+    protocol: str
+    address: str
+
+    def clashes_with(self, other: HostPort) -> bool:
+        shares_address = self.address == other.address or _ANY_ADDRESS in (self.address, other.address)
+        return shares_address and (self.number, self.protocol) == (other.number, other.protocol)
+
+
 class Tenant:
     """`node` is set as soon as one is chosen, so that the next pod counts this one while it is being bound."""
 
@@ -68,11 +80,17 @@ class Tenant:
         self.seeks, self.wishes = _required_terms(pod, "podAffinity"), _preferred_terms(pod)
         self.claims = tuple(filter(None, (claim_of(pod, each) for each in spec.get("volumes", ()))))
         self.ports = tuple(
-            (port["hostPort"], port.get("protocol", "TCP"), port.get("hostIP", ANY_ADDRESS))
+            HostPort(port["hostPort"], port.get("protocol", "TCP"), port.get("hostIP", _ANY_ADDRESS))
             for container in (*filter(is_sidecar, spec.get("initContainers", ())), *spec["containers"])
             for port in container.get("ports", ())
             if port.get("hostPort")
         )
+
+    def likeness(self, *, with_labels: bool = True) -> bytes:
+        """All that decides where it fits, apart from its claims."""
+        labels = dict(labels_of(self.pod)) if with_labels else None
+        constraints = [self.pod["spec"].get(each) for each in _CONSTRAINTS]
+        return fingerprint((namespace_of(self.pod), labels, self.footprint, self.ports, self.priority, constraints))
 
 
 def _required_terms(pod: Obj, kind: str) -> tuple[Term, ...]:

@@ -6,17 +6,22 @@ from collections.abc import Iterator
 
 from kubeling._controllers.references import reference_to
 from kubeling._controllers.storage.lookups import class_of, free_volumes, reserved_volume
-from kubeling._controllers.storage.matching import BOUND_BY_CONTROLLER, NO_PROVISIONER, SELECTED_NODE, reaches
+from kubeling._controllers.storage.matching import (
+    BOUND_BY_CONTROLLER,
+    NO_PROVISIONER,
+    SELECTED_NODE,
+    foreign_claim,
+    reaches,
+)
+from kubeling._controllers.updates import patch_metadata
 from kubeling._core.objects import (
     Obj,
     annotations_of,
-    controller_of,
     dig,
     is_terminating,
     labels_of,
     name_of,
     namespace_of,
-    uid_of,
     version_of,
 )
 from kubeling._core.pod_resources import claim_of
@@ -46,6 +51,11 @@ class Claims:
     def are_bound(self) -> bool:
         return not self._waiting
 
+    @property
+    def allow_any_node(self) -> bool:
+        are_portable = all(each and "nodeAffinity" not in each["spec"] for each in self._volumes)
+        return are_portable and not (self.obstacle or self._waiting or self.exclusive)
+
     def refusals(self, node: Obj) -> list[str]:
         found = []
         if any(each and not reaches(each, node) for each in self._volumes):
@@ -60,8 +70,7 @@ class Claims:
         """Reserves a volume for each waiting claim, or tells its provisioner the node. The binder does the rest."""
         for claim, volume in list(self._choices(node)):
             if volume is None and SELECTED_NODE not in annotations_of(claim):
-                metadata = {"resourceVersion": version_of(claim), "annotations": {SELECTED_NODE: name_of(node)}}
-                await ctx.api.patch(PERSISTENT_VOLUME_CLAIMS.ref(claim), {"metadata": metadata})
+                await patch_metadata(PERSISTENT_VOLUME_CLAIMS, claim, ctx, annotations={SELECTED_NODE: name_of(node)})
             elif volume and "claimRef" not in volume["spec"]:
                 metadata = {"resourceVersion": version_of(volume), "annotations": {BOUND_BY_CONTROLLER: "yes"}}
                 patch = {"metadata": metadata, "spec": {"claimRef": reference_to(claim)}}
@@ -78,8 +87,8 @@ class Claims:
             return f"{called} bound to non-existent persistentvolume {quote(spec.get('volumeName', ''))}"
         if is_terminating(claim):
             return f"{called} is being deleted"
-        if "ephemeral" in volume and dig(controller_of(claim), "uid") != uid_of(pod):
-            return f"PVC {namespace}/{name} was not created for pod {namespace}/{name_of(pod)} (pod is not owner)"
+        if "ephemeral" in volume and (problem := foreign_claim(claim, pod)):
+            return problem
         if "ReadWriteOncePod" in spec.get("accessModes", ()):
             self.exclusive.append((namespace, name))
         storage_class = class_of(claim, self._caches) or {}
@@ -100,7 +109,9 @@ class Claims:
         """Each waiting claim that this node can serve, with its volume, or None if one is to be made."""
         taken, name = set[str](), name_of(node)
         for claim, storage_class, candidates in self._waiting:
-            if volume := next((e for e in candidates if name_of(e) not in taken and reaches(e, node)), None):
+            if volume := next(
+                (each for each in candidates if name_of(each) not in taken and reaches(each, node)), None
+            ):
                 taken.add(name_of(volume))
                 yield claim, volume
             elif _provisions(storage_class, node) and annotations_of(claim).get(SELECTED_NODE, name) == name:

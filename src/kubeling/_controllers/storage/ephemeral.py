@@ -6,8 +6,9 @@ from collections.abc import Iterator
 
 from kubeling._controllers.owning import controller_reference
 from kubeling._controllers.storage.lookups import users_of
+from kubeling._controllers.storage.matching import foreign_claim
 from kubeling._core.errors import AlreadyExistsError, ApiError
-from kubeling._core.objects import Obj, controller_of, dig, is_terminating, name_of, namespace_of, uid_of, without_empty
+from kubeling._core.objects import Obj, dig, is_terminating, name_of, namespace_of, without_empty
 from kubeling._core.pod_resources import claim_of
 from kubeling._core.resources import PERSISTENT_VOLUME_CLAIMS, PODS, Ref
 from kubeling._runtime.cache import Change
@@ -25,10 +26,8 @@ async def make_claims(pod: Obj, ctx: Context) -> None:
                 if not isinstance(error, AlreadyExistsError):
                     ctx.events.warning(pod, "FailedBinding", f"{subject}: create PVC {name_of(claim)}: {error}")
                 raise
-        elif dig(controller_of(found), "uid") != uid_of(pod):
-            namespace = namespace_of(pod)
-            problem = f"PVC {namespace}/{name_of(claim)} was not created for pod {namespace}/{name_of(pod)}"
-            ctx.events.warning(pod, "FailedBinding", f"{subject}: {problem} (pod is not owner)")
+        elif problem := foreign_claim(found, pod):
+            ctx.events.warning(pod, "FailedBinding", f"{subject}: {problem}")
 
 
 def _ephemeral_volumes(pod: Obj) -> list[Obj]:

@@ -4,7 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from kubeling._core.objects import Obj, annotations_of, dig, is_terminating, labels_of, name_of, namespace_of, uid_of
+from kubeling._core.objects import (
+    Obj,
+    annotations_of,
+    controller_of,
+    dig,
+    is_terminating,
+    labels_of,
+    name_of,
+    namespace_of,
+    uid_of,
+)
 from kubeling._core.placement import matches_node_selector
 from kubeling._core.pods import phase_of
 from kubeling._core.quantity import Quantity
@@ -70,6 +80,14 @@ def mismatch(volume: Obj, claim: Obj, *, any_class: bool = False) -> str:
         (not set(wants["accessModes"]) <= set(has["accessModes"]), "incompatible accessMode"),
     )
     return next((problem for applies, problem in problems if applies), "")
+
+
+def foreign_claim(claim: Obj, pod: Obj) -> str:
+    """Why the pod may not have it as an ephemeral volume, or nothing."""
+    if dig(controller_of(claim), "uid") == uid_of(pod):
+        return ""
+    namespace = namespace_of(pod)
+    return f"PVC {namespace}/{name_of(claim)} was not created for pod {namespace}/{name_of(pod)} (pod is not owner)"
 
 
 def suitable(claim: Obj, volumes: Iterable[Obj]) -> list[Obj]:

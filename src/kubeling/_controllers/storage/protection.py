@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from kubeling._controllers.storage.lookups import PODS_WAKE_CLAIMS, users_of
 from kubeling._controllers.updates import add_finalizer, remove_finalizer
-from kubeling._core.objects import Obj, controller_of, dig, finalizers_of, is_terminating, name_of, uid_of
+from kubeling._core.objects import Obj, controller_of, dig, finalizers_of, is_terminating, name_of, uid_of, version_of
 from kubeling._core.pod_resources import claim_of
 from kubeling._core.pods import node_of, phase_of
 from kubeling._core.resources import PERSISTENT_VOLUME_CLAIMS, PERSISTENT_VOLUMES, PODS, Ref, Resource
@@ -18,13 +18,40 @@ _CLAIM_FINALIZER, _VOLUME_FINALIZER = "kubernetes.io/pvc-protection", "kubernete
 _ATTRIBUTES_FINALIZER = "kubernetes.io/vac-protection"
 _ATTRIBUTES_CLASSES = Resource("storage.k8s.io", "v1", "volumeattributesclasses", "VolumeAttributesClass", False)
 _ATTRIBUTES_USERS = (PERSISTENT_VOLUMES, PERSISTENT_VOLUME_CLAIMS)
+_MOST_LISTS = 256
 
 
-async def protect_claim(claim: Obj, ctx: Context) -> None:
-    if not is_terminating(claim):
-        await add_finalizer(claim, _CLAIM_FINALIZER, ctx)
-    elif _CLAIM_FINALIZER in finalizers_of(claim) and not await _is_in_use(claim, ctx):
-        await remove_finalizer(PERSISTENT_VOLUME_CLAIMS, claim, _CLAIM_FINALIZER, ctx)
+class _ClaimProtector:
+    """Pods as they were at any version since a claim's deletion can show that it is free. Earlier ones cannot."""
+
+    def __init__(self) -> None:
+        # By namespace, the version of the last list of pods, and those in it that the cache had yet to see.
+        self._listed: dict[str, tuple[int, list[Obj]]] = {}
+
+    async def protect(self, claim: Obj, ctx: Context) -> None:
+        if not is_terminating(claim):
+            await add_finalizer(claim, _CLAIM_FINALIZER, ctx)
+        elif _CLAIM_FINALIZER in finalizers_of(claim) and not await self._is_in_use(claim, ctx):
+            await remove_finalizer(PERSISTENT_VOLUME_CLAIMS, claim, _CLAIM_FINALIZER, ctx)
+
+    async def _is_in_use(self, claim: Obj, ctx: Context) -> bool:
+        if any(_holds(pod, claim) for pod in users_of(claim, ctx.caches)):
+            return True
+        return any(_holds(pod, claim) for pod in await self._uncached_pods(int(version_of(claim)), ctx))
+
+    async def _uncached_pods(self, as_of: int, ctx: Context) -> list[Obj]:
+        """One list serves all the claims that were deleted before it."""
+        informer, namespace = ctx.caches.informer(PODS), ctx.ref.namespace
+        if (cached := informer.version if informer else 0) >= as_of:
+            return []
+        listed, uncached = self._listed.get(namespace, (0, []))
+        if listed < as_of:
+            pods, version = await ctx.api.list(PODS, namespace)
+            uncached = [each for each in pods if int(version_of(each)) > cached]
+            if len(self._listed) >= _MOST_LISTS:
+                self._listed.clear()
+            self._listed[namespace] = int(version), uncached
+        return uncached
 
 
 async def protect_volume(volume: Obj, ctx: Context) -> None:
@@ -41,24 +68,17 @@ async def protect_attributes(attributes: Obj, ctx: Context) -> None:
         await remove_finalizer(_ATTRIBUTES_CLASSES, attributes, _ATTRIBUTES_FINALIZER, ctx)
 
 
-def _attributes_named(obj: Obj) -> set[str]:
+def _attributes_named(obj: Obj) -> list[str]:
     names = (
         obj["spec"].get("volumeAttributesClassName"),
         dig(obj, "status", "currentVolumeAttributesClassName"),
         dig(obj, "status", "modifyVolumeStatus", "targetVolumeAttributesClassName"),
     )
-    return set(filter(None, names))
+    return list(filter(None, names))
 
 
 def _attributes_given_up(change: Change, _caches: Caches) -> Iterator[Ref]:
     return (Ref(_ATTRIBUTES_CLASSES, "", name) for name in (_attributes_named(change.old) if change.old else ()))
-
-
-async def _is_in_use(claim: Obj, ctx: Context) -> bool:
-    """Only the server can say that no pod has it."""
-    if any(_holds(pod, claim) for pod in users_of(claim, ctx.caches)):
-        return True
-    return any(_holds(pod, claim) for pod in (await ctx.api.list(PODS, ctx.ref.namespace)).items)
 
 
 def _holds(pod: Obj, claim: Obj) -> bool:
@@ -71,7 +91,12 @@ def _holds(pod: Obj, claim: Obj) -> bool:
     return is_owner and is_running and any("ephemeral" in each and claim_of(pod, each) == name for each in volumes)
 
 
-CLAIM_PROTECTION = Controller("pvc-protection", PERSISTENT_VOLUME_CLAIMS, protect_claim, triggers=(PODS_WAKE_CLAIMS,))
+def claim_protection() -> Controller:
+    return Controller(
+        "pvc-protection", PERSISTENT_VOLUME_CLAIMS, _ClaimProtector().protect, triggers=(PODS_WAKE_CLAIMS,)
+    )
+
+
 VOLUME_PROTECTION = Controller("pv-protection", PERSISTENT_VOLUMES, protect_volume)
 ATTRIBUTES_PROTECTION = Controller(
     "volumeattributesclass-protection",

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from kubeling._controllers.hashing import template_hash
 from kubeling._controllers.owning import controller_reference
+from kubeling._controllers.revisions import template_hash
 from kubeling._core.objects import Obj, annotations_of, dig, edited, name_of, namespace_of, with_metadata, with_value
 
 _PREFIX = "deployment.kubernetes.io/"
