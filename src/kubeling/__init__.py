@@ -1,7 +1,5 @@
 """A Kubernetes control plane that installs with pip, and a lifecycle toolkit for it and for any real cluster."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING
 
 from kubeling._core.exports import lazy_exports
@@ -25,6 +23,7 @@ if TYPE_CHECKING:
     from kubeling._lifecycle.async_client import AsyncClient as AsyncClient
     from kubeling._lifecycle.async_client import connect_async as connect_async
     from kubeling._lifecycle.changes import Change as Change
+    from kubeling._lifecycle.changes import WatchEvent as WatchEvent
     from kubeling._lifecycle.client import Client as Client
     from kubeling._lifecycle.client import connect as connect
     from kubeling._lifecycle.errors import ErrorGroup as ErrorGroup
@@ -46,6 +45,8 @@ if TYPE_CHECKING:
     from kubeling._planning.plans import Plan as Plan
     from kubeling._planning.plans import Rollout as Rollout
     from kubeling._runtime.manager import SettleError as SettleError
+
+__version__ = "0.1.0"
 
 # Names load on first use: a program that only connects to a cluster never imports the server.
 _EXPORTS = {
@@ -70,7 +71,7 @@ _EXPORTS = {
     ),
     "": ("conditions",),
     "_lifecycle.async_client": ("AsyncClient", "connect_async"),
-    "_lifecycle.changes": ("Change",),
+    "_lifecycle.changes": ("Change", "WatchEvent"),
     "_lifecycle.client": ("Client", "connect"),
     "_lifecycle.errors": (
         "ErrorGroup",
@@ -89,4 +90,4 @@ _EXPORTS = {
 
 if not TYPE_CHECKING:
     __all__, __getattr__, __dir__ = lazy_exports(__name__, _EXPORTS)
-    del lazy_exports
+    del lazy_exports, TYPE_CHECKING

@@ -66,8 +66,7 @@ def test_a_closed_cluster_cannot_be_entered_again(cluster):
 FORKING = """
 import os, sys, kubeling
 
-with kubeling.Cluster() as cluster:
-    client = cluster.client()
+with kubeling.Cluster() as cluster, cluster.client() as client:
     if not os.fork():
         for call in (cluster.settle, lambda: client.list("nodes")):
             try:

@@ -58,9 +58,8 @@ def test_nothing_keeps_a_closed_cluster_in_memory():
         cluster.inject(Fault(watch_lag=0.001))
         cluster.client().apply(deployment("web", 1), wait=True)
         cluster.restore(cluster.snapshot())
-        parts = [
-            weakref.ref(each) for each in (cluster, cluster._plane.registry.store, cluster._plane.environment.clock)
-        ]
-    del cluster
+        plane = cluster._host.plane
+        parts = [weakref.ref(each) for each in (cluster, plane.registry.store, plane.environment.clock)]
+    del cluster, plane
     gc.collect()
     assert [each() for each in parts] == [None] * 3

@@ -3,6 +3,7 @@ import pytest
 import kubeling
 from tests.support.objects import config_map, deployment
 from tests.testing.objects import pod
+from tests.toolkit.objects import definition
 
 
 def test_the_log_has_what_clients_asked_and_nothing_of_the_controllers(cluster, client, kubectl):
@@ -21,6 +22,19 @@ def test_the_log_has_what_clients_asked_and_nothing_of_the_controllers(cluster, 
     assert writes.where(resource="deploy/*") == writes[2:]
     cluster.requests.clear()
     assert (cluster.requests, len(writes)) == ([], 3)
+
+
+def test_a_misspelt_resource_does_not_pass_for_one_that_was_never_asked(cluster, client):
+    client.apply(definition("example.test"))
+    client.list("widgets")
+    client.delete("crd/widgets.example.test")
+    deletions = cluster.requests.where(verb="delete")
+    assert deletions.where(resource=["deploy", "pods/log", "*.batch", "widgets"]) == []
+    for wrong, right in {"deploymnets": "deployments", "pods/logs": "pods/log"}.items():
+        with pytest.raises(LookupError, match=f"no resource '{wrong}': did you mean '{right}'"):
+            deletions.where(resource=["crd", wrong])
+    cluster.close()
+    assert deletions.where(resource="pods") == []
 
 
 def test_the_least_roles_allow_the_same_work(cluster, client):

@@ -106,9 +106,9 @@ def test_history_undo_and_restart(client, kind):
 
     for dry_run in ("client", "server", None):
         assert client.rollout_undo(target, dry_run=dry_run).note == "to revision 2"
-    undone = client.rollout_undo(target, to_revision=1, annotations={"ticket": "42"}).after
+    undone = client.rollout_undo(target, to_revision=1, annotations={"ticket": "42", "obj": "any key"}).after
     assert image_of(undone["spec"]["template"]) == "app:1"
-    assert undone["metadata"]["annotations"].items() >= {CAUSE: "v1", "ticket": "42"}.items()
+    assert undone["metadata"]["annotations"].items() >= {CAUSE: "v1", "ticket": "42", "obj": "any key"}.items()
 
     client.wait(target, seen, timeout=30)
     assert client.rollout_undo(target, to_revision=client.rollout_history(target)[-1].number).action == "unchanged"

@@ -3,17 +3,13 @@
 import copy
 import inspect
 import pickle
+from datetime import timedelta
 
 import pytest
 
 import kubeling
-from kubeling.conditions import Condition, ready
+from kubeling import conditions
 from tests.toolkit.objects import config, pod, workload
-
-
-def test_conditions_is_a_module_with_nothing_else_in_it():
-    assert (kubeling.conditions.ready, type(ready)) == (ready, Condition)
-    assert {each for each in vars(kubeling.conditions) if each[0] != "_"} == set(kubeling.conditions.__all__)
 
 
 @pytest.mark.parametrize(
@@ -71,3 +67,52 @@ def test_an_object_that_was_read_never_means_its_successor(client):
     for attempt in (client.get, client.logs, lambda each: client.patch(each, {"metadata": {"labels": {"a": "b"}}})):
         with pytest.raises(kubeling.NotFoundError):
             attempt(old)
+
+
+def test_every_duration_is_seconds_or_a_timedelta(kubeconfig, client):
+    client.create(config("a"))
+    for attempt in (
+        lambda span: kubeling.connect(kubeconfig, request_timeout=span).close(),
+        lambda span: client.wait("cm/a", timeout=span),
+        lambda span: next(client.watch("cm/a", timeout=span)),
+        lambda span: client.stop("pod/none", timeout=span),
+        lambda span: kubeling.plan(client, horizon=span),
+    ):
+        attempt(timedelta(minutes=1))
+        with pytest.raises(TypeError, match="must be seconds or a timedelta, not '30s'"):
+            attempt("30s")
+        with pytest.raises(kubeling.UsageError, match="must be from 0"):
+            attempt(-1)
+    with pytest.raises(kubeling.WaitTimeoutError, match=r"after 0\.01s"):
+        client.wait("cm/a", conditions.deleted, timeout=timedelta(milliseconds=10))
+    with pytest.raises(kubeling.UsageError, match="grace period must be whole seconds"):
+        client.delete("cm/a", grace_period=timedelta(seconds=1))
+
+
+def test_a_watch_yields_plain_values(client):
+    made = client.create(config("a"))
+    [event] = client.watch("cm/a", timeout=0)
+    assert (type(event), type(event.type), event) == (kubeling.WatchEvent, str, ("ADDED", made))
+
+
+async def is_done(_):
+    return False
+
+
+@pytest.mark.parametrize(
+    ("condition", "message"),
+    [
+        (is_done, "must not be async"),
+        (conditions.has_condition, "are parentheses missing"),
+        (lambda _: conditions.Pending, "are parentheses missing"),
+        (60, "a condition is a function"),
+    ],
+)
+def test_a_mistaken_condition_is_never_met(condition, message, client):
+    with pytest.raises(kubeling.UsageError, match=message):
+        client.wait("namespace/default", condition)
+
+
+def test_a_plan_needs_a_client(kubeconfig):
+    with pytest.raises(TypeError, match="plan takes what connect"):
+        kubeling.plan(kubeconfig)

@@ -43,7 +43,9 @@ class Request(NamedTuple):
 class Http:
     """Each call takes a connection of its own, so that no number of open watches can starve another call."""
 
-    def __init__(self, access: Access, *, user_agent: str, timeout: float, warn: Callable[[str], object]) -> None:
+    def __init__(
+        self, access: Access, *, user_agent: str, timeout: float, warn: Callable[[str], object], one_at_a_time: bool
+    ) -> None:
         address = access.server.server.rstrip("/")
         self._address = address if "://" in address else f"https://{address}"
         try:
@@ -56,11 +58,11 @@ class Http:
         # One-connection pools on a stack: a shared pool scans all its connections twice for every request.
         self._idle: list[tuple[ssl.SSLContext, httpx2.AsyncHTTPTransport]] = []
         self._closed = False
-        # A lock here makes calls, other than watches, go one at a time.
-        self.turn: contextlib.AbstractAsyncContextManager[None] = contextlib.nullcontext()
+        # A watch takes no turn, since it would never give it back.
+        self._turn = asyncio.Lock() if one_at_a_time else contextlib.nullcontext()
 
     async def read(self, request: Request) -> bytes:
-        async with self.turn, self._open(request) as (response, deadline):
+        async with self._turn, self._open(request) as (response, deadline):
             with self._failures():
                 async with asyncio.timeout_at(deadline):
                     return await response.aread()

@@ -95,7 +95,7 @@ def load_access(
     """From the given file; or else from `KUBECONFIG`, `~/.kube/config` or the pod's service account."""
     config = _merged(kubeconfig, environ)
     if context or config["current-context"]:
-        return resolve(config, context or config["current-context"])
+        return _resolve(config, context or config["current-context"])
     if config["context"]:
         raise KubeconfigError(f"the kubeconfig has no current context: choose one of {', '.join(config['context'])}")
     if not kubeconfig and environ.get("KUBERNETES_SERVICE_HOST") and (service_account / "token").exists():
@@ -111,12 +111,12 @@ def context_names(kubeconfig: str | os.PathLike[str] | None = None) -> list[str]
 
 def _merged(kubeconfig: str | os.PathLike[str] | None, environ: Mapping[str, str]) -> Obj:
     if kubeconfig:
-        return merge([_read(Path(kubeconfig).expanduser())])
+        return _merge([_read(Path(kubeconfig).expanduser())])
     listed = [Path(each) for each in environ.get("KUBECONFIG", "").split(os.pathsep) if each]
-    return merge(_read(each) for each in listed or [Path.home() / ".kube" / "config"] if each.exists())
+    return _merge(_read(each) for each in listed or [Path.home() / ".kube" / "config"] if each.exists())
 
 
-def merge(configs: Iterable[Obj]) -> Obj:
+def _merge(configs: Iterable[Obj]) -> Obj:
     """The first file to define a name, or the current context, wins. Entries are never mixed."""
     merged: Obj = {"current-context": "", **{section: {} for section in _SECTIONS}}
     for config in configs:
@@ -126,7 +126,7 @@ def merge(configs: Iterable[Obj]) -> Obj:
     return merged
 
 
-def resolve(config: Obj, context_name: str) -> Access:
+def _resolve(config: Obj, context_name: str) -> Access:
     context = _entry(config, "context", context_name, _Context)
     server = _entry(config, "cluster", context.cluster, Server)
     user = _entry(config, "user", context.user, User) if context.user else User()

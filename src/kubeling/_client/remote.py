@@ -55,8 +55,9 @@ class RemoteApi:
         user_agent: str = "kubeling",
         timeout: float = REQUEST_SECONDS,
         warn: Callable[[str], object] = _log_warning,
+        one_at_a_time: bool = False,
     ) -> None:
-        self.http = Http(access, user_agent=user_agent, timeout=timeout, warn=warn)
+        self.http = Http(access, user_agent=user_agent, timeout=timeout, warn=warn, one_at_a_time=one_at_a_time)
         self._quiet = False
 
     def quietly(self) -> Self:

@@ -28,6 +28,7 @@ from kubeling._lifecycle.verdicts import Pending
 from kubeling._lifecycle.waiting import Sighting, timed_out, wait_for, wait_for_applied
 
 _DISCOVERY_PAUSE = 0.05
+_CONFLICT_ADVICE = "\nRemove these fields from the manifest, or take them with --force-conflicts."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,11 +45,7 @@ class Application:
     def __post_init__(self) -> None:
         if self.applyset == "" or (self.prune and not self.applyset):
             raise UsageError("pruning needs the name of an applyset, which records what was applied before")
-        if (
-            not self.field_manager.strip()
-            or "," in self.field_manager
-            or self.field_manager != self.field_manager.strip()
-        ):
+        if not self.field_manager or "," in self.field_manager or self.field_manager != self.field_manager.strip():
             raise UsageError("a field manager's name cannot be empty, or have a comma or outer spaces in it")
 
 
@@ -141,11 +138,7 @@ class _Run:
         try:
             after = await self._send_fresh(item, before)
         except ApiError as error:
-            advice = (
-                "\nRemove these fields from the manifest, or take them with --force-conflicts."
-                if _rivals(error)
-                else ""
-            )
+            advice = _CONFLICT_ADVICE if _rivals(error) else ""
             raise reworded(error, f"{item.origin}: {describe(item.ref)}: {error}{advice}") from None
         if objection := self.objection(item, after):
             raise objection
@@ -160,9 +153,9 @@ class _Run:
         if not item.served:
             return "not checked, as its kind is not served yet"
         home = Ref(NAMESPACES, "", item.ref.namespace)
-        return (
-            "not checked, as its namespace does not exist yet" if home in self.applied and home not in self.live else ""
-        )
+        if home in self.applied and home not in self.live:
+            return "not checked, as its namespace does not exist yet"
+        return ""
 
     async def _send_fresh(self, item: Declared, live: Obj | None) -> Obj:
         for _ in range(MOST_CONFLICTS):

@@ -11,17 +11,18 @@ from typing import TYPE_CHECKING, Any, Literal, Self, Unpack
 
 from kubeling._client.kubeconfig import load_access
 from kubeling._client.remote import REQUEST_SECONDS, RemoteApi
-from kubeling._core.api import PatchType, WatchEvent, WriteOptions
+from kubeling._core.api import PatchType, WriteOptions
+from kubeling._core.clock import Duration
 from kubeling._core.objects import Obj, deep_copy, with_metadata
 from kubeling._core.resources import PODS
 from kubeling._lifecycle import applying, conditions, deleting, pruning, rollout, scaling, stopping, waiting
 from kubeling._lifecycle.catalog import Catalog
-from kubeling._lifecycle.changes import Change
-from kubeling._lifecycle.deleting import Cascade, Deletion, DryRun
+from kubeling._lifecycle.changes import Change, WatchEvent
+from kubeling._lifecycle.deleting import Cascade, Deletion
 from kubeling._lifecycle.errors import UsageError
 from kubeling._lifecycle.follow import follow
 from kubeling._lifecycle.manifests import Sources, read_manifests
-from kubeling._lifecycle.operation import DEFAULT_SECONDS, Operation, log_warnings
+from kubeling._lifecycle.operation import DEFAULT_SECONDS, DryRun, Operation, check_dry_run, log_warnings, seconds_in
 from kubeling._lifecycle.rollout import Revision
 from kubeling._lifecycle.targets import Scope, Target, Targets, fetch, fetch_one, locate, select, select_one
 from kubeling._lifecycle.verdicts import Check, as_condition
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
     from kubeling._lifecycle.insight.findings import Explanation
     from kubeling._lifecycle.insight.tree import Tree
 
+# Inside the class, `list` is its method.
 List = builtins.list
 
 
@@ -38,11 +40,11 @@ class AsyncClient:
 
     A target is `"deploy/web"`, an object as a dict, or a `Path` of manifests. Where a method takes several, a bare
     kind such as `"pods"` goes with `selector`, `field_selector` or `all=True`, and `all_namespaces`.
-    Objects are plain dicts, and the caller's own. A `timeout` is in seconds, and bounds the waiting.
+    Objects are plain dicts, and the caller's own. A `timeout` is seconds or a `timedelta`, and bounds the waiting.
     """
 
     def __init__(
-        self, api: RemoteApi, namespace: str, progress: Callable[[Change], object], cluster_flags: tuple[str, ...] = ()
+        self, api: RemoteApi, namespace: str, progress: Callable[[Change], object], cluster_flags: tuple[str, ...], /
     ) -> None:
         self._namespace, self._cluster_flags = namespace, cluster_flags
         self._api, self._catalog, self._progress = api, Catalog(api), progress
@@ -62,32 +64,48 @@ class AsyncClient:
         """Closes the connections."""
         await self._api.close()
 
-    def _operation(self, namespace: str | None, timeout: float = DEFAULT_SECONDS) -> Operation:
+    def _operation(self, namespace: str | None, timeout: Duration = DEFAULT_SECONDS) -> Operation:
         if namespace == "":
             raise UsageError("the namespace cannot be empty: leave it out, or pass all_namespaces=True")
-        return Operation(
-            self._api, self._catalog, namespace or self.namespace, timeout, self._progress, self._cluster_flags
-        )
+        home, seconds = namespace or self.namespace, seconds_in(timeout, "timeout")
+        return Operation(self._api, self._catalog, home, seconds, self._progress, self._cluster_flags)
 
     async def get(self, target: Target, *, namespace: str | None = None, subresource: str = "") -> Obj:
         """One object. Raises `NotFoundError`."""
         ref = await locate(self._operation(namespace), target)
         return await self._api.get(ref, subresource=subresource)
 
-    async def list(self, kind: str, *, namespace: str | None = None, **scope: Unpack[Scope]) -> List[Obj]:
+    async def list(
+        self,
+        kind: str,
+        *,
+        namespace: str | None = None,
+        selector: str = "",
+        field_selector: str = "",
+        all_namespaces: bool = False,
+    ) -> List[Obj]:
         """All objects of a kind, or of several (`"pods,svc"`, `"all"`), however many pages that takes."""
-        op, scope["all"] = self._operation(namespace), True
+        op = self._operation(namespace)
+        scope = Scope(selector=selector, field_selector=field_selector, all_namespaces=all_namespaces, all=True)
         found, _ = await fetch(op, await select(op, kind, **scope))
         return [each.object for each in found]
 
     async def watch(
-        self, kind: str, *, namespace: str | None = None, timeout: float | None = None, **scope: Unpack[Scope]
+        self,
+        kind: str,
+        *,
+        namespace: str | None = None,
+        selector: str = "",
+        field_selector: str = "",
+        all_namespaces: bool = False,
+        timeout: Duration | None = None,
     ) -> AsyncGenerator[WatchEvent, None]:
-        """Pairs of "ADDED", "MODIFIED" or "DELETED" and an object: first for what exists, then for each change.
+        """An event for each object that exists, and then for each change.
 
         It resumes after a lost connection, and ends after `timeout`, if one is given.
         """
-        op, scope["all"] = self._operation(namespace, timeout or 0), True
+        op = self._operation(namespace, 0 if timeout is None else timeout)
+        scope = Scope(selector=selector, field_selector=field_selector, all_namespaces=all_namespaces, all=True)
         selections = await select(op, kind, **scope)
         if len(selections) != 1:
             raise UsageError("a watch is for one kind")
@@ -95,7 +113,7 @@ class AsyncClient:
             batch = await anext(batches)
             while True:
                 for event in batch:
-                    yield WatchEvent(event.type, deep_copy(event.object))
+                    yield WatchEvent(event.type.value, deep_copy(event.object))
                 try:
                     async with asyncio.timeout(None if timeout is None else op.remaining):
                         batch = await anext(batches)
@@ -163,7 +181,7 @@ class AsyncClient:
         grace_period: int | None = None,
         dry_run: DryRun = None,
         wait: bool = False,
-        timeout: float = DEFAULT_SECONDS,
+        timeout: Duration = DEFAULT_SECONDS,
     ) -> List[Change]:
         """Applies paths, open files or dicts on the server, in dependency order.
 
@@ -221,7 +239,7 @@ class AsyncClient:
         ignore_not_found: bool = False,
         dry_run: DryRun = None,
         wait: bool = True,
-        timeout: float = DEFAULT_SECONDS,
+        timeout: Duration = DEFAULT_SECONDS,
         **scope: Unpack[Scope],
     ) -> List[Change]:
         """Deletes the targets, or a whole set, in reverse dependency order, and waits until they are gone."""
@@ -240,7 +258,7 @@ class AsyncClient:
         namespace: str | None = None,
         grace_period: int | None = None,
         dry_run: DryRun = None,
-        timeout: float | None = None,
+        timeout: Duration | None = None,
         **scope: Unpack[Scope],
     ) -> List[Change]:
         """Empties workloads through their controllers, then deletes them. A run that failed can be repeated.
@@ -261,7 +279,7 @@ class AsyncClient:
         resource_version: str | None = None,
         dry_run: DryRun = None,
         wait: bool = False,
-        timeout: float = DEFAULT_SECONDS,
+        timeout: Duration = DEFAULT_SECONDS,
         **scope: Unpack[Scope],
     ) -> List[Change]:
         """Sets the replicas of any kind with a scale subresource, or a Job's parallelism."""
@@ -281,17 +299,15 @@ class AsyncClient:
         condition: Check = conditions.ready,
         *,
         namespace: str | None = None,
-        timeout: float = DEFAULT_SECONDS,
+        timeout: Duration = DEFAULT_SECONDS,
         **scope: Unpack[Scope],
     ) -> List[Change]:
         """Returns once a condition, or a function of the object, holds for every target. Each `after` is what met it.
 
         Raises `WaitFailedError` as soon as it no longer can, and `WaitTimeoutError` when time is up.
         """
-        if not callable(condition):
-            raise UsageError(f"a condition is a function, or one from kubeling.conditions, not {condition!r}")
-        op = self._operation(namespace, timeout)
-        sightings = await waiting.wait(op, await select(op, targets, **scope), as_condition(condition))
+        op, goal = self._operation(namespace, timeout), as_condition(condition)
+        sightings = await waiting.wait(op, await select(op, targets, **scope), goal)
         return [op.report("condition met", each.ref, after=each.object) for each in sightings]
 
     async def why(self, target: Target, *, namespace: str | None = None) -> Explanation:
@@ -314,7 +330,7 @@ class AsyncClient:
         *,
         namespace: str | None = None,
         revision: int | None = None,
-        timeout: float = DEFAULT_SECONDS,
+        timeout: Duration = DEFAULT_SECONDS,
         **scope: Unpack[Scope],
     ) -> List[Change]:
         """Waits until Deployments, StatefulSets or DaemonSets have rolled out."""
@@ -365,7 +381,7 @@ class AsyncClient:
 
 
 def _plain_write(dry_run: DryRun) -> WriteOptions:
-    deleting.check_dry_run(dry_run, ["server"])
+    check_dry_run(dry_run, ["server"])
     return WriteOptions(dry_run=bool(dry_run), field_validation="Strict")
 
 
@@ -374,16 +390,33 @@ def connect_async(
     *,
     context: str | None = None,
     namespace: str | None = None,
-    request_timeout: float = REQUEST_SECONDS,
+    request_timeout: Duration = REQUEST_SECONDS,
     progress: Callable[[Change], object] = log_warnings,
 ) -> AsyncClient:
     """A client for the cluster that kubectl would use, or, in a pod with no kubeconfig, for the pod's own.
 
-    No request outlasts `request_timeout` seconds. `progress` hears of each `Change` as it happens, and of those whose
+    No request outlasts `request_timeout`. `progress` hears of each `Change` as it happens, and of those whose
     action is "waiting", "reached" or "warning". By default, warnings go to the "kubeling" logger.
     """
-    access = load_access(kubeconfig, context)
-    api = RemoteApi(access, timeout=request_timeout, warn=lambda text: progress(Change(action="warning", note=text)))
+    return open_client(kubeconfig, context, namespace, request_timeout, progress)
+
+
+def open_client(
+    kubeconfig: str | os.PathLike[str] | None,
+    context: str | None = None,
+    namespace: str | None = None,
+    request_timeout: Duration = REQUEST_SECONDS,
+    progress: Callable[[Change], object] = log_warnings,
+    *,
+    one_at_a_time: bool = False,
+) -> AsyncClient:
+    """As `connect_async`, with a choice that is not public."""
+
+    def warn(text: str) -> None:
+        progress(Change(action="warning", note=text))
+
+    timeout, access = seconds_in(request_timeout, "request_timeout"), load_access(kubeconfig, context)
+    api = RemoteApi(access, timeout=timeout, warn=warn, one_at_a_time=one_at_a_time)
     given = {"--kubeconfig": kubeconfig and os.fspath(kubeconfig), "--context": context}
     flags = tuple(f"{flag}={value}" for flag, value in given.items() if value)
     return AsyncClient(api, namespace or access.namespace, progress, flags)

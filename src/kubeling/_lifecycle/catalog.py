@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from kubeling._core.api import Api, DiscoveredResource, Discovery
-from kubeling._core.resources import Resource, split_api_version
+from kubeling._core.resources import CUSTOM_RESOURCE_DEFINITIONS, EVENTS, EVENTS_V1, Ref, Resource, split_api_version
 from kubeling._core.text import quote
 from kubeling._lifecycle.errors import UnknownKindError
 
@@ -49,6 +49,16 @@ def for_group_kind(discovery: Discovery, group: str, kind: str) -> Resource | No
     """In its preferred version."""
     resources = (each.resource for each in discovery.resources)
     return next((each for each in resources if each.kind == kind and each.group == group), None)
+
+
+def content_kinds(discovery: Discovery) -> list[Resource]:
+    """Those whose objects can hold up a deletion, or be lost in one. Events are not among them."""
+    return [each for each in discovery.preferred("list", "delete") if each not in (EVENTS, EVENTS_V1)]
+
+
+def definition_of(resource: Resource) -> Ref:
+    """Its CRD, if it is a custom kind."""
+    return Ref(CUSTOM_RESOURCE_DEFINITIONS, "", str(resource))
 
 
 def group_failure(discovery: Discovery, group: str) -> str:

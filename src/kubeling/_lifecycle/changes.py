@@ -1,9 +1,11 @@
-"""What an operation did, or would do, as data and as a diff."""
+"""What happened to an object, or would: as data, in words and as a diff."""
 
 from __future__ import annotations
 
 import difflib
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from kubeling._core.objects import Obj, annotations_of, dig, edited, same, with_metadata, with_value
 from kubeling._core.resources import Ref, split_api_version
@@ -49,6 +51,13 @@ class Change:
         return f"{self.target} {self.action}".lstrip() + (f": {self.note}" if self.note else "")
 
 
+class WatchEvent(NamedTuple):
+    """What a client's `watch` yields. `type` is "ADDED", "MODIFIED" or "DELETED"."""
+
+    type: str
+    object: Obj
+
+
 def change_to(ref: Ref, action: str, note: str, before: Obj | None, after: Obj | None, cause: str = "") -> Change:
     resource, namespace, name = ref
     return Change(
@@ -65,12 +74,23 @@ def change_to(ref: Ref, action: str, note: str, before: Obj | None, after: Obj |
 
 
 def describe(ref: Ref) -> str:
-    target = target_name(ref.resource.group, ref.resource.kind, ref.name)
-    return f"{target} in {ref.namespace}" if ref.namespace else target
+    return in_namespace(target_of(ref), ref.namespace)
+
+
+def in_namespace(target: str, namespace: str) -> str:
+    return f"{target} in {namespace}" if namespace else target
+
+
+def target_of(ref: Ref) -> str:
+    return target_name(ref.resource.group, ref.resource.kind, ref.name)
 
 
 def target_name(group: str, kind: str, name: str) -> str:
     return f"{kind.lower()}.{group}".rstrip(".") + (f"/{name}" if name else "")
+
+
+def some_of(names: Sequence[str], most: int = 8) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
 def essence(obj: Obj | None) -> Obj | None:

@@ -17,10 +17,11 @@ from typing import Self
 from kubeling._core.api import Preconditions, Propagation, WriteOptions
 from kubeling._core.errors import AlreadyExistsError, ConflictError, KubelingError, NotFoundError
 from kubeling._core.objects import Obj, annotations_of, is_terminating, labels_of, without_empty
-from kubeling._core.resources import CONFIG_MAPS, CUSTOM_RESOURCE_DEFINITIONS, SECRETS, Ref
+from kubeling._core.resources import CONFIG_MAPS, SECRETS, Ref
 from kubeling._core.text import quote
 from kubeling._lifecycle import applyset
 from kubeling._lifecycle.applyset import EPOCH, RUN, Record, set_id
+from kubeling._lifecycle.catalog import definition_of
 from kubeling._lifecycle.changes import describe
 from kubeling._lifecycle.errors import RefusedError, UsageError, WaitFailedError, WaitTimeoutError
 from kubeling._lifecycle.operation import MOST_CONFLICTS, Found, Operation, pinned
@@ -38,6 +39,8 @@ BOOKKEEPING = WriteOptions(field_manager="kubeling-applyset")
 
 @dataclass
 class Claim:
+    """One run's hold on the set whose parent is `ref`. `digest` stands for the run's input."""
+
     op: Operation
     ref: Ref
     # The parent as last seen. None until it is made.
@@ -56,7 +59,7 @@ class Claim:
         ref = (await select_one(op, name if "/" in name else f"secrets/{name}")).ref
         claim = cls(op, ref, await op.find(ref), digest, take_over)
         if ref.resource not in (SECRETS, CONFIG_MAPS):
-            definition = await op.find(Ref(CUSTOM_RESOURCE_DEFINITIONS, "", str(ref.resource)))
+            definition = await op.find(definition_of(ref.resource))
             if not definition or labels_of(definition).get(applyset.IS_PARENT_TYPE) != "true":
                 raise UsageError(
                     f"a set's parent is a Secret, a ConfigMap, or of a custom kind labelled {applyset.IS_PARENT_TYPE}"

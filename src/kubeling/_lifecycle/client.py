@@ -11,6 +11,7 @@ from collections.abc import AsyncGenerator, Callable, Coroutine, Generator
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from kubeling._client.remote import REQUEST_SECONDS
+from kubeling._core.clock import Duration
 from kubeling._core.errors import KubelingError
 from kubeling._core.loop_thread import LoopThread
 from kubeling._lifecycle.async_client import AsyncClient, connect_async
@@ -54,7 +55,7 @@ class Client:
     It has the methods of `AsyncClient`, and blocks in them.
     """
 
-    def __init__(self, client: AsyncClient) -> None:
+    def __init__(self, client: AsyncClient, /) -> None:
         self._client = client
         self._calls: set[asyncio.Task[Any] | None] = set()
         self._loop: LoopThread | None = LoopThread("kubeling-client")
@@ -71,9 +72,9 @@ class Client:
         return self._client.namespace
 
     def close(self) -> None:
-        """Closes the connections, and ends the client's thread."""
+        """Closes the connections, and ends the client's thread. In a forked process it leaves the parent's alone."""
         loop, self._loop = self._loop, None
-        if loop:
+        if loop and not loop.is_inherited:
             with contextlib.closing(loop):
                 loop.run(self._finish())
 
@@ -128,7 +129,7 @@ def connect(
     *,
     context: str | None = None,
     namespace: str | None = None,
-    request_timeout: float = REQUEST_SECONDS,
+    request_timeout: Duration = REQUEST_SECONDS,
     progress: Callable[[Change], object] = log_warnings,
 ) -> Client:
     """A client for the cluster that kubectl would use. The arguments are those of `connect_async`."""

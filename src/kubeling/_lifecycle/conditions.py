@@ -68,9 +68,9 @@ def has_condition(type_: str, /, status: str | bool = True) -> Condition:
         if readiness.reported(obj, "Complete"):
             return Failed("the Job is complete")
         # FailureTarget comes before Failed, and is no reason to give up on that.
-        return (
-            Pending(verdict.message) if type_.lower() == "failed" and not readiness.reported(obj, "Failed") else verdict
-        )
+        if type_.lower() == "failed" and not readiness.reported(obj, "Failed"):
+            return Pending(verdict.message)
+        return verdict
 
     return Condition(with_job_endings)
 
@@ -91,9 +91,8 @@ def jsonpath(path: str, value: Any = None) -> Condition:
         if obj.get("kind") == "Secret":
             return Pending(f"{path} has another value")
         message = f"{path} is {' '.join(found)}, not {as_text(value)}"
-        return (
-            pending_unless_doomed(obj, message) if obj.get("kind") == "Pod" and "status" in path else Pending(message)
-        )
+        is_pod_status = obj.get("kind") == "Pod" and "status" in path
+        return pending_unless_doomed(obj, message) if is_pod_status else Pending(message)
 
     return Condition(check)
 
@@ -111,11 +110,8 @@ def parallelism_reached(job: Obj) -> Verdict:
     """The Job runs as many pods as it may, given the work that is left."""
     if (failure := readiness.doom(job)) is not None:
         return failure
-    wanted, active, succeeded = (
-        dig(job, "spec", "parallelism", default=1),
-        count(job, "active"),
-        count(job, "succeeded"),
-    )
+    wanted = dig(job, "spec", "parallelism", default=1)
+    active, succeeded = count(job, "active"), count(job, "succeeded")
     if dig(job, "spec", "suspend") or readiness.reported(job, "Complete"):
         wanted = 0
     elif (completions := dig(job, "spec", "completions")) is not None:

@@ -102,12 +102,8 @@ def resources_defined_by(obj: Obj) -> Iterator[Resource]:
     """What the object will serve, if it is a CRD. A malformed one serves nothing, and the server will say why."""
     if (obj["apiVersion"], obj["kind"]) != ("apiextensions.k8s.io/v1", "CustomResourceDefinition"):
         return
-    group, plural, kind = (
-        dig(obj, "spec", "group"),
-        dig(obj, "spec", "names", "plural"),
-        dig(obj, "spec", "names", "kind"),
-    )
-    versions = dig(obj, "spec", "versions")
+    group, versions = dig(obj, "spec", "group"), dig(obj, "spec", "versions")
+    plural, kind = dig(obj, "spec", "names", "plural"), dig(obj, "spec", "names", "kind")
     for version in versions if isinstance(versions, list) else ():
         names = group, dig(version, "name"), plural, kind
         if dig(version, "served") and all(isinstance(each, str) for each in names):

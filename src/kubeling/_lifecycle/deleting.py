@@ -10,22 +10,15 @@ from typing import Literal
 from kubeling._core.api import Preconditions, Propagation
 from kubeling._core.errors import NotFoundError, not_found
 from kubeling._core.objects import is_terminating
-from kubeling._core.text import quote
 from kubeling._lifecycle import conditions
 from kubeling._lifecycle.changes import Change
 from kubeling._lifecycle.errors import UsageError, raise_all
-from kubeling._lifecycle.operation import Found, Operation, for_each
+from kubeling._lifecycle.operation import DryRun, Found, Operation, check_dry_run, for_each
 from kubeling._lifecycle.ordering import in_stages
 from kubeling._lifecycle.targets import Scope, Selection, Targets, fetch
 from kubeling._lifecycle.waiting import wait_for
 
 Cascade = Literal["background", "foreground", "orphan"]
-DryRun = Literal["client", "server"] | None
-
-
-def check_dry_run(dry_run: DryRun, allowed: Sequence[str] = ("client", "server")) -> None:
-    if dry_run not in (None, *allowed):
-        raise UsageError(f"dry_run must be {', '.join(map(quote, allowed))} or None, not {dry_run!r}")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,8 +33,8 @@ class Deletion:
         check_dry_run(self.dry_run)
         if self.cascade not in ("background", "foreground", "orphan"):
             raise UsageError(f'cascade must be "background", "foreground" or "orphan", not {self.cascade!r}')
-        if (self.grace_period or 0) < 0:
-            raise UsageError("the grace period cannot be negative")
+        if self.grace_period is not None and (type(self.grace_period) is not int or self.grace_period < 0):
+            raise UsageError(f"the grace period must be whole seconds, 0 or more, not {self.grace_period!r}")
 
     @property
     def propagation(self) -> Propagation:

@@ -5,9 +5,10 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Sequence, Set
 
+from kubeling._core.api import Discovery
 from kubeling._core.errors import ForbiddenError
-from kubeling._core.objects import controller_of, owners_of
-from kubeling._core.resources import REPLICATION_CONTROLLERS, Resource, split_api_version
+from kubeling._core.objects import Obj, controller_of, owners_of
+from kubeling._core.resources import REPLICATION_CONTROLLERS, Ref, Resource, split_api_version
 from kubeling._core.selectors import Selector
 from kubeling._lifecycle.catalog import for_group_kind
 from kubeling._lifecycle.operation import Found, Operation
@@ -31,6 +32,14 @@ async def children(op: Operation, owner: Found, resource: Resource) -> list[Foun
     return [each for each in await selected(op, owner, resource) if controller_uid(each) == owner.uid]
 
 
+def owner_ref(discovery: Discovery, owner: Obj, dependent: Ref) -> Ref | None:
+    """Where an owner reference points. None if its kind is not served, or it needs a namespace and has none."""
+    resource = for_group_kind(discovery, split_api_version(owner["apiVersion"])[0], owner["kind"])
+    if not resource or (resource.namespaced and not dependent.namespace):
+        return None
+    return placed(resource, dependent.namespace, owner["name"])
+
+
 async def ancestry(op: Operation, objects: Sequence[Found], ignored: Set[str]) -> tuple[list[Found], set[str]]:
     """Their owners near and far, outside `objects`, and the UIDs of those that a live read shows to be gone."""
     discovery, known = await op.catalog.current(), {*ignored, *(each.uid for each in objects)}
@@ -38,13 +47,12 @@ async def ancestry(op: Operation, objects: Sequence[Found], ignored: Set[str]) -
     while queue:
         child = queue.pop()
         for owner in (each for each in owners_of(child.object) if each["uid"] not in known):
-            resource = for_group_kind(discovery, split_api_version(owner["apiVersion"])[0], owner["kind"])
-            if not resource or (resource.namespaced and not child.ref.namespace):
+            if not (ref := owner_ref(discovery, owner, child.ref)):
                 continue
             known.add(owner["uid"])
             with contextlib.suppress(ForbiddenError):
-                if live := await op.find(placed(resource, child.ref.namespace, owner["name"]), owner["uid"]):
-                    ancestors.append(Found(resource, live))
+                if live := await op.find(ref, owner["uid"]):
+                    ancestors.append(Found(ref.resource, live))
                     queue.append(ancestors[-1])
                 else:
                     gone.add(owner["uid"])

@@ -5,22 +5,23 @@ from __future__ import annotations
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple, TypeVar
+from typing import Literal, NamedTuple, TypeVar
 
 from kubeling._client.errors import TransportError
 from kubeling._client.remote import RemoteApi
 from kubeling._core.api import Api, WriteOptions
+from kubeling._core.clock import Duration, as_timedelta
 from kubeling._core.environment import Environment
 from kubeling._core.errors import ConflictError, KubelingError, NotFoundError, not_found
 from kubeling._core.objects import Obj, uid_of, version_of, with_value
 from kubeling._core.resources import Ref, Resource
-from kubeling._core.text import printable
+from kubeling._core.text import printable, quote
 from kubeling._lifecycle.catalog import Catalog
 from kubeling._lifecycle.changes import Change, change_to
-from kubeling._lifecycle.errors import raise_all
+from kubeling._lifecycle.errors import UsageError, raise_all
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -30,6 +31,20 @@ log = logging.getLogger("kubeling")
 DEFAULT_SECONDS = 300.0
 MOST_CONFLICTS = 20
 _WORKERS = 16
+
+DryRun = Literal["client", "server"] | None
+
+
+def check_dry_run(dry_run: DryRun, allowed: Sequence[str] = ("client", "server")) -> None:
+    if dry_run not in (None, *allowed):
+        raise UsageError(f"dry_run must be {', '.join(map(quote, allowed))} or None, not {dry_run!r}")
+
+
+def seconds_in(duration: Duration, name: str) -> float:
+    try:
+        return as_timedelta(duration, name).total_seconds()
+    except ValueError as error:
+        raise UsageError(str(error)) from None
 
 
 class Found(NamedTuple):

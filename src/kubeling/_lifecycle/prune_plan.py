@@ -17,7 +17,7 @@ from kubeling._core.objects import (
 )
 from kubeling._core.resources import SERVICES, Ref
 from kubeling._lifecycle.applyset import ID, PART_OF, PRUNE, group_kind
-from kubeling._lifecycle.changes import describe
+from kubeling._lifecycle.changes import describe, some_of
 from kubeling._lifecycle.operation import Found
 from kubeling._lifecycle.ownership import appliers_of
 
@@ -93,8 +93,7 @@ def occupants(
 
 
 def holding(refs: Sequence[Ref], whose: str) -> str:
-    more = f" and {len(refs) - _MOST_NAMED} more" if len(refs) > _MOST_NAMED else ""
-    return f"it holds {whose}: {', '.join(map(describe, refs[:_MOST_NAMED]))}{more}" if refs else ""
+    return f"it holds {whose}: {some_of([describe(each) for each in refs], _MOST_NAMED)}" if refs else ""
 
 
 def _only_owned_by(found: Found, uids: Set[str]) -> bool:

@@ -9,10 +9,10 @@ from dataclasses import dataclass, field
 from kubeling._core.api import Discovery, Preconditions, Propagation
 from kubeling._core.errors import ForbiddenError, NotFoundError, not_found
 from kubeling._core.objects import Obj, version_of
-from kubeling._core.resources import CUSTOM_RESOURCE_DEFINITIONS, EVENTS, EVENTS_V1, Ref, Resource
+from kubeling._core.resources import CUSTOM_RESOURCE_DEFINITIONS, Ref, Resource
 from kubeling._lifecycle import conditions, prune_plan
 from kubeling._lifecycle.applyset import EPOCH, PART_OF, Record, group_kind
-from kubeling._lifecycle.catalog import for_group_kind, group_failure
+from kubeling._lifecycle.catalog import content_kinds, definition_of, for_group_kind, group_failure
 from kubeling._lifecycle.changes import Change
 from kubeling._lifecycle.claim import BOOKKEEPING, Claim
 from kubeling._lifecycle.deleting import Deletion, send_delete
@@ -111,7 +111,8 @@ class Pruning:
         protected = [each for each, why in self.kept if why not in (prune_plan.NOT_A_MEMBER, prune_plan.CONTROLLED)]
         parent = [] if self.dissolving or not self.claim.parent else [Found(self.claim.ref.resource, self.claim.parent)]
         staying = [*self.applied, *protected, *parent]
-        self._ancestors += (await ancestry(self.op, [*staying, *self._ancestors], self.doomed.keys()))[0]
+        further, _ = await ancestry(self.op, [*staying, *self._ancestors], self.doomed.keys())
+        self._ancestors += further
         return [*staying, *self._ancestors]
 
     async def _labelled(self) -> list[Found]:
@@ -159,11 +160,7 @@ class Pruning:
             return prune_plan.holding([self.claim.ref], "the set's parent")
         if discovery.failures:
             return f"what it holds is not known, since {', '.join(discovery.failures)} could not be read"
-        resources = [
-            each
-            for each in discovery.preferred("list", "delete")
-            if each.namespaced and each not in (EVENTS, EVENTS_V1)
-        ]
+        resources = [each for each in content_kinds(discovery) if each.namespaced]
         contents = flatten(await for_each(resources, lambda each: self._contents(each, name)))
         return await self._why_occupied([each for each in contents if each.ref != self.claim.ref])
 
@@ -180,7 +177,7 @@ class Pruning:
             return await self.op.sweeping().list(resource, namespace)
         except NotFoundError:
             # Discovery lags behind a deleted CRD, such as one that this run has just pruned.
-            definition = Ref(CUSTOM_RESOURCE_DEFINITIONS, "", str(resource))
+            definition = definition_of(resource)
             pruned = any(each.ref == definition for each in self.doomed.values())
             discovery = await self.op.catalog.refresh()
             if not pruned and (discovery.failures or for_group_kind(discovery, resource.group, resource.kind)):

@@ -34,9 +34,9 @@ def conditions_of(obj: Obj) -> list[Obj]:
 def reported(obj: Obj, type_: str, status: str = "True") -> str:
     """The condition in words, if the object has it with this status, and for its present generation."""
     condition = find_condition(conditions_of(obj), type_)
-    return (
-        in_words(condition) if condition and condition.get("status") == status and not staleness(obj, condition) else ""
-    )
+    if condition and condition.get("status") == status and not staleness(obj, condition):
+        return in_words(condition)
+    return ""
 
 
 def in_words(condition: Obj) -> str:
@@ -60,12 +60,15 @@ def pending_unless_doomed(obj: Obj, message: str) -> Verdict:
     return Pending(message) if (failure := doom(obj)) is None else failure
 
 
+def container_statuses(pod: Obj) -> list[Obj]:
+    fields = ("initContainerStatuses", "containerStatuses")
+    return [each for field in fields for each in dig(pod, "status", field, default=())]
+
+
 def pod_state(pod: Obj) -> str:
     details = [f"its phase is {phase_of(pod) or 'unknown'}", reported(pod, "PodScheduled", "False")]
-    for field in ("initContainerStatuses", "containerStatuses"):
-        for each in dig(pod, "status", field, default=()):
-            if not each.get("ready"):
-                details.append(f"container {each['name']} is {container_state(each)}")
+    unready = (each for each in container_statuses(pod) if not each.get("ready"))
+    details += [f"container {each['name']} is {container_state(each)}" for each in unready]
     return ", ".join(filter(None, details))
 
 
@@ -160,11 +163,9 @@ def _definition(obj: Obj) -> Verdict:
 
 
 def _api_service(obj: Obj) -> Verdict:
-    return (
-        Met("available")
-        if reported(obj, "Available")
-        else Pending(reported(obj, "Available", "False") or "not available")
-    )
+    if reported(obj, "Available"):
+        return Met("available")
+    return Pending(reported(obj, "Available", "False") or "not available")
 
 
 def _by_conditions(obj: Obj) -> Verdict:

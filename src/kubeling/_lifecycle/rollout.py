@@ -23,10 +23,9 @@ from kubeling._core.resources import CONTROLLER_REVISIONS, DAEMON_SETS, DEPLOYME
 from kubeling._core.times import format_micro_time, format_time
 from kubeling._lifecycle import conditions
 from kubeling._lifecycle.changes import Change, describe, unified_diff
-from kubeling._lifecycle.deleting import DryRun, check_dry_run
 from kubeling._lifecycle.errors import RefusedError, UnsupportedKindError, UsageError
 from kubeling._lifecycle.family import children
-from kubeling._lifecycle.operation import Found, Operation, for_each
+from kubeling._lifecycle.operation import DryRun, Found, Operation, check_dry_run, for_each
 from kubeling._lifecycle.ownership import UNDO_MANAGER
 from kubeling._lifecycle.targets import Selection, fetch_all
 from kubeling._lifecycle.verdicts import Condition, Failed, Met, Verdict
@@ -58,10 +57,6 @@ async def workloads(op: Operation, selections: Sequence[Selection], verb: str) -
             raise UnsupportedKindError(
                 f"a {resource.kind} cannot be {verb}: only a Deployment, StatefulSet or DaemonSet has revisions"
             )
-        if verb in ("paused", "resumed") and resource != DEPLOYMENTS:
-            raise UnsupportedKindError(
-                f"a {resource.kind} cannot be {verb}: only a Deployment can; use spec.updateStrategy instead"
-            )
     return await fetch_all(op, selections)
 
 
@@ -75,28 +70,24 @@ async def status(op: Operation, selections: Sequence[Selection], revision: int |
 
     def pinned_to(obj: Obj) -> Verdict:
         running = annotations_of(obj).get(_REVISION)
-        return (
-            Failed(f"it is at revision {running}, not {revision}") if revision and running != str(revision) else Met()
-        )
+        if revision and running != str(revision):
+            return Failed(f"it is at revision {running}, not {revision}")
+        return Met()
 
     return await wait_for(op, found, Condition(pinned_to) & conditions.ready)
 
 
 async def history(op: Operation, workload: Found) -> list[Revision]:
     """Oldest first."""
-    revisions = []
-    for holder in await children(
-        op, workload, REPLICA_SETS if workload.resource == DEPLOYMENTS else CONTROLLER_REVISIONS
-    ):
+    revisions, kept_in = [], REPLICA_SETS if workload.resource == DEPLOYMENTS else CONTROLLER_REVISIONS
+    for holder in await children(op, workload, kept_in):
         obj, annotations = holder.object, annotations_of(holder.object)
         if holder.resource == REPLICA_SETS:
             number = annotations.get(_REVISION, "")
             template = with_value(obj["spec"]["template"], ("metadata", "labels", "pod-template-hash"), None)
         else:
-            number, template = (
-                str(obj["revision"]),
-                edited(dig(obj, "data", "spec", "template", default={}), **{"$patch": None}),
-            )
+            number = str(obj["revision"])
+            template = edited(dig(obj, "data", "spec", "template", default={}), **{"$patch": None})
         if number.isdecimal():
             cause = annotations.get(_CHANGE_CAUSE, "")
             revisions.append(
@@ -123,7 +114,8 @@ async def undo(
         _refuse_if_paused(workload, live, "rolled back")
         if same(_plain(live["spec"]["template"]), target.template):
             return live
-        recorded = edited(dict(annotations_of(live)), **{_CHANGE_CAUSE: target.change_cause or None, **annotations})
+        merged = {**annotations_of(live), _CHANGE_CAUSE: target.change_cause or None, **annotations}
+        recorded = {key: value for key, value in merged.items() if value is not None}
         if dry_run == "client":
             return with_metadata(with_value(live, ("spec", "template"), target.template), annotations=recorded)
         patch = [
@@ -144,7 +136,10 @@ async def undo(
 
 async def set_paused(op: Operation, selections: Sequence[Selection], paused: bool) -> list[Change]:
     action = "paused" if paused else "resumed"
-    found = await workloads(op, selections, action)
+    if resource := next((each.ref.resource for each in selections if each.ref.resource != DEPLOYMENTS), None):
+        advice = "; use spec.updateStrategy instead" if resource in (STATEFUL_SETS, DAEMON_SETS) else ""
+        raise UnsupportedKindError(f"a {resource.kind} cannot be {action}: only a Deployment can{advice}")
+    found = await fetch_all(op, selections)
     return await _edit_all(op, found, action, lambda _, __: {"spec": {"paused": paused or None}})
 
 

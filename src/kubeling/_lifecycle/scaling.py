@@ -12,9 +12,8 @@ from kubeling._core.objects import Obj, dig, version_of
 from kubeling._core.resources import JOBS
 from kubeling._lifecycle import conditions
 from kubeling._lifecycle.changes import Change, describe
-from kubeling._lifecycle.deleting import DryRun, check_dry_run
 from kubeling._lifecycle.errors import RefusedError, UnsupportedKindError, UsageError
-from kubeling._lifecycle.operation import Found, Operation, for_each, pinned, together
+from kubeling._lifecycle.operation import DryRun, Found, Operation, check_dry_run, for_each, pinned, together
 from kubeling._lifecycle.readiness import count, pending_unless_doomed
 from kubeling._lifecycle.targets import Selection, fetch_all
 from kubeling._lifecycle.verdicts import Condition, Failed, Met, Pending, Verdict

@@ -100,13 +100,14 @@ async def stop(op: Operation, selections: Sequence[Selection], how: Deletion, *,
         if how.dry_run == "server":
             await _check(op, each, how)
         elif not how.dry_run:
-            await _reap(replace(op, timeout=patience(each.object)) if patient else op, each, how)
+            await _reap(replace(op, timeout=_patience(each.object)) if patient else op, each, how)
         return op.report("stopped", each.ref, before=each.object)
 
     # What belongs to another target goes with it. The rest follows the workloads: a Service serves to the end.
     found = [each for each in found if controller_uid(each) not in uids]
-    for workloads in (True, False):
-        batch = [each for each in found if (each.resource in _REAPERS) == workloads]
+    workloads = [each for each in found if each.resource in _REAPERS]
+    others = [each for each in found if each.resource not in _REAPERS]
+    for batch in (workloads, others):
         try:
             changes += await for_each(batch, stop_one, _MOST_AT_ONCE)
         except KubelingError as error:
@@ -115,7 +116,7 @@ async def stop(op: Operation, selections: Sequence[Selection], how: Deletion, *,
     return changes
 
 
-def patience(obj: Obj) -> float:
+def _patience(obj: Obj) -> float:
     pods = max(count(obj, each) for each in ("replicas", "currentNumberScheduled", "active"))
     return DEFAULT_SECONDS + _SECONDS_PER_REPLICA * max(pods, int(dig(obj, "spec", "replicas", default=0)))
 
@@ -130,7 +131,12 @@ async def _check(op: Operation, found: Found, how: Deletion) -> None:
 
 
 async def _reap(op: Operation, found: Found, how: Deletion, *, warn: bool = True) -> None:
-    quiet = replace(op, progress=lambda change: change.action == "deleted" or op.progress(change))
+    def without_deletions(change: Change) -> None:
+        """The caller hears that the target has stopped, and not of each object that went with it."""
+        if change.action != "deleted":
+            op.progress(change)
+
+    quiet = replace(op, progress=without_deletions)
     if reaper := _REAPERS.get(found.resource):
         if warn:
             await _warn_of_overlap(op, found)
@@ -153,8 +159,8 @@ async def _clear_pods(op: Operation, owner: Found, how: Deletion) -> None:
     while pods := await children(op, owner, PODS):
         # The controller never removes finished pods, and an ordered one stalls at those that are not ready.
         everything = how.grace_period is not None or is_terminating(owner.object)
-        ours = [each for each in pods if everything or is_finished(each.object) or not is_ready(each.object)]
-        await delete_together(op, ours, replace(how, wait=False))
+        left_to_us = [each for each in pods if everything or is_finished(each.object) or not is_ready(each.object)]
+        await delete_together(op, left_to_us, replace(how, wait=False))
         await wait_for(op, pods, _gone_from(owner))
 
 

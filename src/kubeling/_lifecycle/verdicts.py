@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from kubeling._core.objects import Obj, dig, generation_of
+from kubeling._lifecycle.errors import UsageError
 
 # The status of these kinds always names the generation that it describes, once a controller has written it.
 _ALWAYS_OBSERVED = frozenset(
@@ -48,17 +50,27 @@ class Condition:
     """
 
     def __init__(self, check: Check, *, absent: Verdict | None = None, reads_status: bool = True) -> None:
-        self._check, self._reads_status, self.absent = check, reads_status, absent
+        if not callable(check):
+            raise UsageError(f"a condition is a function, or one from kubeling.conditions, not {check!r}")
+        self._check, self._reads_status, self._absent = check, reads_status, absent
 
     def __call__(self, obj: Obj | None) -> Verdict:
         if obj is None:
-            return Failed("it does not exist") if self.absent is None else self.absent
+            return Failed("it does not exist") if self._absent is None else self._absent
         if self._reads_status and (lag := staleness(obj)):
             return Pending(lag)
-        answer = self._check(obj)
+        answer: object = self._check(obj)
         if isinstance(answer, Verdict):
             return answer
-        return Met() if answer else Pending(f"{getattr(self._check, '__name__', 'the function')} returned {answer}")
+        name = getattr(self._check, "__name__", "the function")
+        # Each of these would count as true, and end the wait at once.
+        if inspect.isawaitable(answer):
+            if inspect.iscoroutine(answer):
+                answer.close()
+            raise UsageError(f"a condition must not be async, and {name} is")
+        if callable(answer):
+            raise UsageError(f"{name} returned something that has yet to be called: are parentheses missing?")
+        return Met() if answer else Pending(f"{name} returned {answer}")
 
     def __and__(self, other: Check) -> Condition:
         return self._combined(as_condition(other), _BEST_FIRST[::-1])
@@ -72,7 +84,7 @@ class Condition:
             messages = (each.message for each in verdicts if isinstance(each, winner) and each.message)
             return winner("; ".join(dict.fromkeys(messages)))
 
-        absent = [each.absent for each in (self, other) if each.absent is not None]
+        absent = [each._absent for each in (self, other) if each._absent is not None]
         return Condition(
             lambda obj: decide(self(obj), other(obj)), absent=decide(*absent) if absent else None, reads_status=False
         )
@@ -80,6 +92,10 @@ class Condition:
 
 def as_condition(check: Check) -> Condition:
     return check if isinstance(check, Condition) else Condition(check)
+
+
+def allows_absence(condition: Condition) -> bool:
+    return condition._absent is not None
 
 
 def staleness(obj: Obj, report: Obj | None = None) -> str:

@@ -17,7 +17,7 @@ from kubeling._lifecycle.errors import WaitFailedError, WaitTimeoutError
 from kubeling._lifecycle.follow import follow
 from kubeling._lifecycle.operation import Found, Operation, flatten, together
 from kubeling._lifecycle.targets import Selection
-from kubeling._lifecycle.verdicts import Condition, Failed, Pending, Verdict
+from kubeling._lifecycle.verdicts import Condition, Failed, Pending, Verdict, allows_absence
 
 # What to judge in an object's stead, where that takes another read.
 View = Callable[[Obj], Awaitable[Obj]]
@@ -103,9 +103,9 @@ async def _watch(op: Operation, tally: _Named | _Matching, view: View | None) ->
                 told[ref] = verdict
 
     async def viewed(event: WatchEvent) -> WatchEvent:
-        return (
-            event._replace(object=await view(event.object)) if view and event.type is not EventType.DELETED else event
-        )
+        if view is None or event.type is EventType.DELETED:
+            return event
+        return event._replace(object=await view(event.object))
 
     async with contextlib.aclosing(follow(op.api, tally.selection, tally.origin)) as batches:
         tally.start([(await viewed(event)).object for event in await anext(batches)])
@@ -140,7 +140,7 @@ class _Named:
     def start(self, objects: Sequence[Obj]) -> None:
         present = {name_of(each): each for each in objects}
         for name, uid in self._uids.items():
-            if name not in present and not uid and self._condition.absent is None:
+            if name not in present and not uid and not allows_absence(self._condition):
                 raise not_found(self.selection.ref.resource, name)
             self._judge(name, present.get(name))
 
@@ -179,11 +179,8 @@ class _Matching:
         if self._seen or self.done:
             return list(self._seen.values())
         selectors = ",".join(filter(None, (self.selection.labels, self.selection.fields)))
-        return [
-            Sighting(
-                self.selection.ref, None, Pending(f"nothing matches {selectors}" if selectors else "there is none")
-            )
-        ]
+        lack = f"nothing matches {selectors}" if selectors else "there is none"
+        return [Sighting(self.selection.ref, None, Pending(lack))]
 
     def start(self, objects: Sequence[Obj]) -> None:
         for each in objects:

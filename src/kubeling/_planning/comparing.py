@@ -10,8 +10,7 @@ from kubeling._core import resources
 from kubeling._core.objects import Obj, controller_of, dig, is_terminating, labels_of, owners_of, same, uid_of
 from kubeling._core.resources import CUSTOM_RESOURCE_DEFINITIONS, NAMESPACES, PERSISTENT_VOLUMES, PODS, Ref
 from kubeling._lifecycle.applyset import ID
-from kubeling._lifecycle.changes import Change, change_to, essence, masked
-from kubeling._lifecycle.insight.survey import short
+from kubeling._lifecycle.changes import Change, change_to, essence, masked, target_of
 from kubeling._lifecycle.insight.unready import verdict_on
 from kubeling._lifecycle.operation import Found
 from kubeling._lifecycle.readiness import count, wanted_replicas
@@ -109,12 +108,10 @@ class Comparison:
         """As the change left it, even if it was deleted after that."""
         if found is None:
             return None
+        if found.uid in self.run.objects:
+            return self.run.objects[found.uid].object
         said = self._said.get(found.uid)
-        return (
-            self.run.objects[found.uid].object
-            if found.uid in self.run.objects
-            else (said and said.after) or found.object
-        )
+        return (said and said.after) or found.object
 
     def _doomed(self) -> dict[str, Found]:
         """What would have gone anyway counts only if the change deletes it, or something that takes it along."""
@@ -138,7 +135,7 @@ class Comparison:
         if self._holders.get((CUSTOM_RESOURCE_DEFINITIONS, str(found.resource))) in doomed:
             return plans.DEFINITION, "an object of a deleted CRD"
         owners = (doomed[each["uid"]] for each in owners_of(found.object) if each["uid"] in doomed)
-        return next(((plans.OWNED, f"owned by {short(each.ref)}") for each in owners), None)
+        return next(((plans.OWNED, f"owned by {target_of(each.ref)}") for each in owners), None)
 
     def _change(self, action: str, found: Found, before: Obj | None, after: Obj | None) -> Change:
         said, is_deletion = self._said.get(found.uid), action not in (plans.CREATED, plans.CHANGED)
@@ -150,7 +147,7 @@ class Comparison:
             cause, note = DECLARED, "the set's parent"
         else:
             root = root_of(found, self._start if is_deletion else self.run.objects)
-            cause, note = plans.CONTROLLER, "by the control plane" if root is found else f"for {short(root.ref)}"
+            cause, note = plans.CONTROLLER, "by the control plane" if root is found else f"for {target_of(root.ref)}"
         return change_to(found.ref, action, note, *masked(before, after), cause)
 
 

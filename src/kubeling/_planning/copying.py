@@ -67,14 +67,10 @@ class Copy:
 
     def failure(self, resource: Resource, namespace: str) -> ApiError | None:
         """In whichever version."""
-        return next(
-            (
-                error
-                for (each, where), error in self.failures.items()
-                if (str(each), where) == (str(resource), namespace)
-            ),
-            None,
-        )
+        for (each, where), error in self.failures.items():
+            if (str(each), where) == (str(resource), namespace):
+                return error
+        return None
 
     def of(self, resource: Resource) -> list[Obj]:
         return [each.object for each in self.objects.values() if each.resource == resource]

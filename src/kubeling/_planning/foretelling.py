@@ -9,10 +9,9 @@ from datetime import timedelta
 from kubeling._core import resources
 from kubeling._core.resources import NAMESPACES, NODES, Ref
 from kubeling._lifecycle import applying, deleting, pruning
-from kubeling._lifecycle.changes import Change
+from kubeling._lifecycle.changes import Change, some_of
 from kubeling._lifecycle.claim import Claim
 from kubeling._lifecycle.declaring import declare
-from kubeling._lifecycle.insight.survey import some_of
 from kubeling._lifecycle.manifests import Manifest
 from kubeling._lifecycle.operation import Found, Operation
 from kubeling._lifecycle.targets import Selection, fetch
@@ -27,6 +26,8 @@ from kubeling._planning.troubles import with_troubles
 
 # The control plane deletes these after something else, and nothing follows from that.
 _AFTERMATH = (resources.IP_ADDRESSES, resources.API_SERVICES, resources.PERSISTENT_VOLUMES)
+# What the cluster lacks must be missing in the rehearsal too, where a controller may have made it.
+_NO_SUCH_UID = "none"
 
 
 async def plan_apply(
@@ -39,7 +40,7 @@ async def plan_apply(
     if how.applyset:
         reach, parent = await _with_set(op, reach, how.applyset, how.take_over)
         named.append(parent)
-    return await _plan(op, lambda staged: applying.apply(staged, manifests, how), reach, named, declared, horizon)
+    return await _plan(op, lambda on_copy: applying.apply(on_copy, manifests, how), reach, named, declared, horizon)
 
 
 async def plan_delete(
@@ -48,10 +49,10 @@ async def plan_delete(
     # The real server says what is selected: it may know fields that we do not.
     found, missing = await fetch(op, selections)
     named = [each.ref for each in found]
-    chosen = [*(Selection(each.ref, each.uid) for each in found), *(Selection(each, "none") for each in missing)]
+    chosen = [*(Selection(each.ref, each.uid) for each in found), *(Selection(each, _NO_SUCH_UID) for each in missing)]
     reach = Reach(_namespaces(named), needs_room=any(each.resource != NAMESPACES for each in named))
     reach = await _widened(op, reach, named)
-    return await _plan(op, lambda staged: deleting.delete(staged, chosen, how), reach, named, (), horizon)
+    return await _plan(op, lambda on_copy: deleting.delete(on_copy, chosen, how), reach, named, (), horizon)
 
 
 async def plan_delete_set(
@@ -59,7 +60,7 @@ async def plan_delete_set(
 ) -> Plan:
     reach, parent = await _with_set(op, Reach(frozenset()), name, take_over)
     return await _plan(
-        op, lambda staged: pruning.delete_set(staged, name, how, take_over=take_over), reach, [parent], (), horizon
+        op, lambda on_copy: pruning.delete_set(on_copy, name, how, take_over=take_over), reach, [parent], (), horizon
     )
 
 

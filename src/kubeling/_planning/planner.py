@@ -8,13 +8,14 @@ from collections.abc import Callable, Coroutine
 from datetime import timedelta
 from typing import Any, Concatenate, ParamSpec, Unpack, overload
 
+from kubeling._core.clock import Duration
 from kubeling._lifecycle.applying import Application
 from kubeling._lifecycle.async_client import AsyncClient
 from kubeling._lifecycle.client import Client
 from kubeling._lifecycle.deleting import Cascade, Deletion, whole_set
 from kubeling._lifecycle.errors import UsageError
 from kubeling._lifecycle.manifests import Sources, read_manifests
-from kubeling._lifecycle.operation import DEFAULT_SECONDS
+from kubeling._lifecycle.operation import DEFAULT_SECONDS, seconds_in
 from kubeling._lifecycle.targets import Scope, Targets, select
 from kubeling._planning import foretelling
 from kubeling._planning.plans import Plan
@@ -22,13 +23,13 @@ from kubeling._planning.plans import Plan
 P = ParamSpec("P")
 
 HORIZON_SECONDS = 3600.0
-_FARTHEST_SECONDS = 366 * 86400
+_FARTHEST = timedelta(days=366)
 
 
 class AsyncPlanner:
     """Its methods take the arguments of the client's, other than `dry_run`. A `timeout` is on the rehearsal's clock."""
 
-    def __init__(self, client: AsyncClient, horizon: timedelta) -> None:
+    def __init__(self, client: AsyncClient, horizon: timedelta, /) -> None:
         self._client, self._horizon = client, horizon
 
     async def apply(
@@ -46,7 +47,7 @@ class AsyncPlanner:
         cascade: Cascade = "background",
         grace_period: int | None = None,
         wait: bool = False,
-        timeout: float = DEFAULT_SECONDS,
+        timeout: Duration = DEFAULT_SECONDS,
     ) -> Plan:
         """What this apply would do."""
         pruning = Deletion(cascade=cascade, grace_period=grace_period, wait=wait)
@@ -72,7 +73,7 @@ class AsyncPlanner:
         grace_period: int | None = None,
         ignore_not_found: bool = False,
         wait: bool = True,
-        timeout: float = DEFAULT_SECONDS,
+        timeout: Duration = DEFAULT_SECONDS,
         **scope: Unpack[Scope],
     ) -> Plan:
         """What this delete would do."""
@@ -99,7 +100,7 @@ def _blocking(
 class Planner:
     """It has the methods of `AsyncPlanner`, and blocks in them."""
 
-    def __init__(self, client: Client, horizon: timedelta) -> None:
+    def __init__(self, client: Client, horizon: timedelta, /) -> None:
         self._client, self._planner = client, AsyncPlanner(client._client, horizon)
 
     apply = _blocking(AsyncPlanner.apply)
@@ -107,15 +108,17 @@ class Planner:
 
 
 @overload
-def plan(client: Client, *, horizon: float = HORIZON_SECONDS) -> Planner: ...
+def plan(client: Client, *, horizon: Duration = HORIZON_SECONDS) -> Planner: ...
 @overload
-def plan(client: AsyncClient, *, horizon: float = HORIZON_SECONDS) -> AsyncPlanner: ...
-def plan(client: Client | AsyncClient, *, horizon: float = HORIZON_SECONDS) -> Planner | AsyncPlanner:
+def plan(client: AsyncClient, *, horizon: Duration = HORIZON_SECONDS) -> AsyncPlanner: ...
+def plan(client: Client | AsyncClient, *, horizon: Duration = HORIZON_SECONDS) -> Planner | AsyncPlanner:
     """`plan(client).apply(…)` and `plan(client).delete(…)` return the `Plan` of the client's call of that name.
 
-    They only read the cluster. The change is made to a copy in memory, whose clock runs for `horizon` seconds.
+    They only read the cluster. The change is made to a copy in memory, whose clock runs as far as `horizon`.
     """
-    if not 0 <= horizon <= _FARTHEST_SECONDS:
+    if not isinstance(client, Client | AsyncClient):
+        raise TypeError(f"plan takes what connect() or connect_async() returned, not {type(client).__name__}")
+    span = timedelta(seconds=seconds_in(horizon, "horizon"))
+    if span > _FARTHEST:
         raise UsageError("the horizon must be between zero and a year")
-    span = timedelta(seconds=horizon)
     return Planner(client, span) if isinstance(client, Client) else AsyncPlanner(client, span)

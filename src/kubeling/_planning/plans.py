@@ -7,19 +7,15 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from kubeling._core.text import printable
-from kubeling._lifecycle.changes import Change
+from kubeling._lifecycle.changes import Change, in_namespace
 from kubeling._lifecycle.insight.findings import Cause, Subject, cause_lines, indented
 
-CREATED, CHANGED, DELETED, HELD, THREATENED = "created", "changed", "deleted", "held", "threatened"
-KEPT = "kept"
-DECLARED, PRUNED, OWNED, NAMESPACE, DEFINITION, CONTROLLER = (
-    "declared",
-    "pruned",
-    "owned",
-    "namespace",
-    "definition",
-    "controller",
-)
+# A change's action.
+CREATED, CHANGED, DELETED = "created", "changed", "deleted"
+HELD, THREATENED, KEPT = "held", "threatened", "kept"
+# Its cause.
+DECLARED, PRUNED, OWNED = "declared", "pruned", "owned"
+NAMESPACE, DEFINITION, CONTROLLER = "namespace", "definition", "controller"
 
 _HEADINGS = {
     CREATED: "Created",
@@ -98,7 +94,7 @@ def _abridged(changes: Iterable[Change]) -> Iterator[str]:
 
 
 def _change_line(change: Change) -> str:
-    return printable(change.target + (f" in {change.namespace}" if change.namespace else "") + f": {change.note}")
+    return printable(f"{in_namespace(change.target, change.namespace)}: {change.note}")
 
 
 def _rollout_line(rollout: Rollout) -> str:

@@ -22,6 +22,7 @@ from kubeling._core.errors import ForbiddenError, NotFoundError
 from kubeling._core.identity import User
 from kubeling._core.objects import Obj, dig, name_of, uid_of
 from kubeling._core.resources import Ref, Resource
+from kubeling._lifecycle.catalog import content_kinds
 from kubeling._lifecycle.insight.outages import api_service_of
 from kubeling._lifecycle.operation import Found, Operation
 from kubeling._nodes.balancers import load_balancer
@@ -115,11 +116,10 @@ class Stage:
 
     def objects(self) -> dict[str, Found]:
         """By UID."""
-        served = self.registry.catalog.discovery().preferred("list", "delete")
+        served = content_kinds(self.registry.catalog.discovery())
         # A kind that is no longer served still has its objects.
         kinds = {str(each): each for each in (*self.copy.kinds, *served)}.values()
-        kept = (each for each in kinds if each not in (resources.EVENTS, resources.EVENTS_V1))
-        return {uid_of(obj): Found(each, obj) for each in kept for obj in self.registry.stored.list(each)}
+        return {uid_of(obj): Found(each, obj) for each in kinds for obj in self.registry.stored.list(each)}
 
     def _api_as(self, field_manager: str) -> CopyApi:
         return CopyApi(self, user_of(field_manager), field_manager, is_wary=True)

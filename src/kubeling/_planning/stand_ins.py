@@ -9,6 +9,7 @@ from typing import Any
 from kubeling._core import resources
 from kubeling._core.objects import Obj, dig, name_of, namespace_of, uid_of, without_empty
 from kubeling._core.resources import NAMESPACES, NODES, Ref, Resource
+from kubeling._lifecycle.catalog import definition_of
 from kubeling._lifecycle.operation import Found
 from kubeling._planning.copying import Copy
 from kubeling._registry.catalog import Catalog
@@ -76,7 +77,7 @@ def _definitions(copy: Copy) -> Iterator[Found]:
         }
         conditions = [{"type": each, "status": "True"} for each in ("NamesAccepted", "Established")]
         status = {"acceptedNames": names, "conditions": conditions, "storedVersions": [version]}
-        yield _made(Ref(resources.CUSTOM_RESOURCE_DEFINITIONS, "", str(resource)), {"spec": spec, "status": status})
+        yield _made(definition_of(resource), {"spec": spec, "status": status})
 
 
 def _namespaces(copy: Copy) -> Iterator[Found]:

@@ -12,11 +12,11 @@ from kubeling._core.identity import ADMIN
 from kubeling._core.objects import Obj, dig, uid_of
 from kubeling._core.resources import NODES, PODS, Ref, split_api_version
 from kubeling._lifecycle.catalog import Catalog
-from kubeling._lifecycle.changes import Change, describe
+from kubeling._lifecycle.changes import Change, describe, some_of, target_of
 from kubeling._lifecycle.insight.findings import Cause
 from kubeling._lifecycle.insight.held import why_held
 from kubeling._lifecycle.insight.leads import Lead
-from kubeling._lifecycle.insight.survey import Survey, short, some_of
+from kubeling._lifecycle.insight.survey import Survey
 from kubeling._lifecycle.insight.unready import CHILDREN, why_unready
 from kubeling._lifecycle.insight.why import distinct
 from kubeling._lifecycle.operation import Found, Operation, flatten
@@ -43,27 +43,7 @@ async def with_troubles(plan: Plan, stage: Stage, start: Objects, comparison: Co
     survey = Survey(Operation(api, Catalog(api), cluster_flags=real.cluster_flags, environment=stage.environment))
     held = [run.objects[uid] for uid in comparison.doomed if uid in run.objects]
     hanging = distinct(flatten([await why_held(Lead(survey, each)) for each in held]))
-
-    touched = (uid_of(obj) for each in plan.changes if (obj := each.after or each.before))
-    everything = {**start, **run.objects}
-    roots = {
-        root_of(everything[uid], everything).uid for uid in touched if uid in everything
-    } - comparison.doomed.keys()
-    workloads = [each for uid, each in run.objects.items() if uid in roots and each.resource in (*CHILDREN, PODS)]
-    old_pods = {
-        (each.ref.namespace, short(each.ref))
-        for uid, each in run.objects.items()
-        if each.resource == PODS and uid in start
-    }
-    waiting = distinct(
-        [
-            cause
-            for workload in workloads
-            for cause in await why_unready(Lead(survey, workload))
-            if not any((workload.ref.namespace, each) in old_pods for each in (*cause.chain, cause.target))
-            if cause.reason != "unschedulable" or stage.copy.has_all(NODES)
-        ]
-    )
+    waiting = distinct(await _waiting(plan.changes, survey, stage, start, comparison))
     refused = [
         Cause._about(ref, reason=error.reason.lower(), message=error.message) for ref, error in run.refusals.items()
     ]
@@ -74,6 +54,27 @@ async def with_troubles(plan: Plan, stage: Stage, start: Objects, comparison: Co
         hanging=hanging,
         unforeseen=tuple(dict.fromkeys(unforeseen)),
     )
+
+
+async def _waiting(
+    changes: Sequence[Change], survey: Survey, stage: Stage, start: Objects, comparison: Comparison
+) -> list[Cause]:
+    """Why the workloads that the change touches are not ready. A pod that was there before is not its doing."""
+    objects = comparison.run.objects
+    everything = {**start, **objects}
+    touched = (uid_of(obj) for each in changes if (obj := each.after or each.before))
+    roots = {root_of(everything[uid], everything).uid for uid in touched if uid in everything}
+    roots -= comparison.doomed.keys()
+    workloads = [each for uid, each in objects.items() if uid in roots and each.resource in (*CHILDREN, PODS)]
+    old_pods = (each.ref for uid, each in objects.items() if each.resource == PODS and uid in start)
+    old_names = {(each.namespace, target_of(each)) for each in old_pods}
+    return [
+        cause
+        for workload in workloads
+        for cause in await why_unready(Lead(survey, workload))
+        if not any((workload.ref.namespace, each) in old_names for each in (*cause.chain, cause.target))
+        if cause.reason != "unschedulable" or stage.copy.has_all(NODES)
+    ]
 
 
 def _webhooks(stage: Stage) -> Iterator[str]:

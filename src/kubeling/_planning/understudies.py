@@ -30,7 +30,8 @@ from kubeling._core.resources import (
 )
 from kubeling._core.simulation import is_simulated
 from kubeling._lifecycle.insight.held import OWN_FINALIZERS
-from kubeling._lifecycle.insight.pods import PULL_FAILURES, container_statuses, is_crashing
+from kubeling._lifecycle.insight.pods import PULL_FAILURES, is_crashing
+from kubeling._lifecycle.readiness import container_statuses
 from kubeling._nodes.addresses import POD_RANGE, Pool, by_pod_address
 from kubeling._nodes.needs import NEEDED_RESOURCES, by_need, config_error, mount_errors
 from kubeling._planning.copying import Copy
@@ -92,7 +93,8 @@ class Kubelets:
         unread = tuple(field for each, field in _SOURCES.items() if not self._copy.has_all(each, ctx.ref.namespace))
         trusting = {**pod, "spec": _optional(pod["spec"], unread)} if unread else pod
         containers, now = list(containers_of(trusting["spec"])), ctx.clock.timestamp()
-        for failure in (failures := list(mount_errors(trusting, ctx.caches))):
+        failures = list(mount_errors(trusting, ctx.caches))
+        for failure in failures:
             ctx.events.warning(pod, "FailedMount", failure)
         troubles = {each["name"]: state for each in containers if (state := self._trouble(trusting, each, ctx.caches))}
         is_stuck, serves = bool(failures or troubles), pod["spec"]["restartPolicy"] == "Always"

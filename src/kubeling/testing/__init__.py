@@ -1,12 +1,11 @@
 """What tests pass to a `kubeling.Cluster`, and get back from it. The pytest fixtures need no import."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING
 
 from kubeling._core.exports import lazy_exports
 
 if TYPE_CHECKING:
+    from kubeling._cluster.cluster import ClusterClock as ClusterClock
     from kubeling._cluster.snapshots import Snapshot as Snapshot
     from kubeling._nodes.behaviour import Behaviour as Behaviour
     from kubeling._nodes.process import Process as Process
@@ -16,6 +15,7 @@ if TYPE_CHECKING:
 
 # pytest imports this package for its plugin, also in suites that have no use for it.
 _EXPORTS = {
+    "_cluster.cluster": ("ClusterClock",),
     "_cluster.snapshots": ("Snapshot",),
     "_nodes.behaviour": ("Behaviour",),
     "_nodes.process": ("Process",),
@@ -25,4 +25,4 @@ _EXPORTS = {
 
 if not TYPE_CHECKING:
     __all__, __getattr__, __dir__ = lazy_exports(__name__, _EXPORTS)
-    del lazy_exports
+    del lazy_exports, TYPE_CHECKING

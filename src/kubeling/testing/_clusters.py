@@ -80,4 +80,4 @@ def _preloaded(config: pytest.Config, options: Mapping[str, Any], manifests: lis
 def _report(cluster: Cluster) -> list[tuple[str, str]]:
     from kubeling.testing._report import simulated_report
 
-    return simulated_report(cluster)
+    return simulated_report(cluster._host)

@@ -30,6 +30,8 @@ _ACCOUNT_SECONDS = 5
 
 
 class GivenCluster:
+    """It has what needs no simulator. Any other attribute of `Cluster` skips the test."""
+
     def __init__(self, kubeconfig: Path, resources: contextlib.ExitStack) -> None:
         self.kubeconfig, self._resources = kubeconfig, resources
 

@@ -9,19 +9,18 @@ from pathlib import Path
 
 from kubeling._client.kubeconfig import load_access
 from kubeling._client.remote import RemoteApi
-from kubeling._cluster.cluster import Cluster
+from kubeling._cluster.host import Host
 from kubeling._core.errors import KubelingError
-from kubeling._core.identity import ADMIN
 from kubeling._core.loop_thread import LoopThread
 from kubeling._core.objects import Obj, controller_of, dig, is_terminating, namespace_of
-from kubeling._core.resources import EVENTS
+from kubeling._core.pods import phase_of
+from kubeling._core.resources import EVENTS, PODS
 from kubeling._core.text import printable
 from kubeling._lifecycle.catalog import Catalog
-from kubeling._lifecycle.insight.survey import Survey
+from kubeling._lifecycle.insight.survey import Survey, time_of_event
 from kubeling._lifecycle.insight.unready import verdict_on
 from kubeling._lifecycle.insight.why import explain
 from kubeling._lifecycle.operation import Found, Operation
-from kubeling._registry.local_api import LocalApi
 
 _MOST_OBJECTS, _MOST_LINES = 10, 20
 _PATIENCE_SECONDS = 30
@@ -29,15 +28,14 @@ _PATIENCE_SECONDS = 30
 Sections = list[tuple[str, str]]
 
 
-def simulated_report(cluster: Cluster) -> Sections:
-    """It reads inside the process, so that it meets no fault and adds no request to the log."""
-    requests = _section("last requests", _last([str(each) for each in cluster.requests]))
-    unused = [each.match for each in cluster._interceptor.injected if not each.is_used]
+def simulated_report(host: Host) -> Sections:
+    requests = _section("last requests", _last([str(each) for each in host.requests]))
+    unused = [each.match for each in host.interceptor.injected if not each.is_used]
     requests += _section("unused faults", _last([printable(f"no request matched {each}") for each in unused]))
-    if cluster._is_closed:
+    if host.is_closed:
         return requests
-    api = LocalApi(cluster._plane.registry, ADMIN, "kubeling")
-    return cluster._run(_survey(Operation(api, Catalog(api), environment=cluster._plane.environment), "")) + requests
+    op = Operation(host.api, Catalog(host.api), environment=host.plane.environment)
+    return host.run(_survey(op, "")) + requests
 
 
 def remote_report(kubeconfig: Path) -> Sections:
@@ -65,12 +63,12 @@ async def _survey(op: Operation, namespace: str) -> Sections:
         cause = error if isinstance(error, KubelingError) else repr(error)
         return _section("no report", [printable(f"The cluster could not be read: {cause}")])
     more = [f"and {len(troubled) - len(texts)} more"] if len(troubled) > len(texts) else []
-    warnings = sorted((each for each in events if each.get("type") == "Warning"), key=_time_of)
+    warnings = sorted((each for each in events if each.get("type") == "Warning"), key=time_of_event)
     return _section("not ready or stuck", texts + more) + _section("warning events", _last([*map(_line, warnings)]))
 
 
 def _is_troubled(found: Found) -> bool:
-    has_succeeded = found.object["kind"] == "Pod" and dig(found.object, "status", "phase") == "Succeeded"
+    has_succeeded = found.resource == PODS and phase_of(found.object) == "Succeeded"
     return is_terminating(found.object) or not (has_succeeded or verdict_on(found))
 
 
@@ -78,10 +76,6 @@ def _outermost(troubled: Sequence[Found]) -> list[Found]:
     """A controller's explanation covers what it controls."""
     uids = {each.uid for each in troubled}
     return [each for each in troubled if dig(controller_of(each.object), "uid") not in uids]
-
-
-def _time_of(event: Obj) -> str:
-    return str(event.get("lastTimestamp") or event.get("eventTime") or "")
 
 
 def _line(event: Obj) -> str:

@@ -9,7 +9,7 @@ from typing import Any, Self
 
 from kubeling._core.resources import Ref, split_api_version
 from kubeling._core.text import printable
-from kubeling._lifecycle.changes import target_name
+from kubeling._lifecycle.changes import in_namespace, target_name
 
 READY, NOT_READY, DELETING = "ready", "not ready", "deleting"
 
@@ -18,6 +18,8 @@ _MOST_SHOWN = 10
 
 @dataclass(frozen=True, kw_only=True)
 class Subject:
+    """The fields by which a finding names its object."""
+
     api_version: str
     kind: str
     namespace: str
@@ -35,7 +37,7 @@ class Subject:
 
     @property
     def _place(self) -> str:
-        return f"{self.target} in {self.namespace}" if self.namespace else self.target
+        return in_namespace(self.target, self.namespace)
 
 
 @dataclass(frozen=True, kw_only=True)

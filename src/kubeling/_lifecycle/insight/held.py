@@ -12,11 +12,11 @@ from kubeling._core.resources import NAMESPACES, PERSISTENT_VOLUME_CLAIMS, PODS,
 from kubeling._core.text import quote, show
 from kubeling._core.times import format_age, parse_time
 from kubeling._lifecycle.catalog import for_group_kind
+from kubeling._lifecycle.changes import target_of
 from kubeling._lifecycle.insight import outages
 from kubeling._lifecycle.insight.findings import Cause
 from kubeling._lifecycle.insight.leads import Lead
 from kubeling._lifecycle.insight.pods import claims_of, lost_node
-from kubeling._lifecycle.insight.survey import short
 from kubeling._lifecycle.operation import Found, flatten
 from kubeling._lifecycle.readiness import reported
 
@@ -105,7 +105,7 @@ async def _running_pod(lead: Lead) -> list[Cause]:
     left = parse_time(lead.object["metadata"]["deletionTimestamp"]) - lead.survey.now
     if left.total_seconds() > 0:
         seconds = lead.object["metadata"]["deletionGracePeriodSeconds"]
-        wait = ("wait", short(lead.ref), "--for=delete", f"--timeout={int(left.total_seconds()) + 30}s")
+        wait = ("wait", target_of(lead.ref), "--for=delete", f"--timeout={int(left.total_seconds()) + 30}s")
         command = lead.survey.command(*wait, namespace=lead.ref.namespace, program="kubeling")
         message = f"it is shutting down, within a grace period of {seconds}s"
         advice = f"wait: it has {format_age(left)} left"
@@ -201,7 +201,7 @@ async def _user(lead: Lead, user: Found, reason: str, if_forced: str) -> list[Ca
     advice = "when it no longer needs the data, delete it" + (
         f" through its {owner['kind']} {owner['name']}, which would replace it" if owner and is_replaced else ""
     )
-    return [lead.cause(reason, f"it still uses {short(lead.ref)}", advice, at=user.ref, if_forced=if_forced)]
+    return [lead.cause(reason, f"it still uses {target_of(lead.ref)}", advice, at=user.ref, if_forced=if_forced)]
 
 
 def _unused(lead: Lead, is_unknown: bool) -> list[Cause]:

@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 from kubeling._core.objects import Obj
 from kubeling._core.resources import Ref
+from kubeling._lifecycle.changes import target_of
 from kubeling._lifecycle.insight.findings import Cause
-from kubeling._lifecycle.insight.survey import Survey, short
+from kubeling._lifecycle.insight.survey import Survey
 from kubeling._lifecycle.operation import Found
 
 
@@ -40,7 +41,7 @@ class Lead(NamedTuple):
             at or self.ref,
             reason=reason,
             message=message,
-            chain=tuple(map(short, (*self.behind, self.ref) if at else self.behind)),
+            chain=tuple(map(target_of, (*self.behind, self.ref) if at else self.behind)),
             advice=advice,
             command=command or self.survey.command_on("describe", at or self.ref),
             if_forced=if_forced,

@@ -10,11 +10,13 @@ from kubeling._core import resources
 from kubeling._core.api import Preconditions, Propagation, WriteOptions
 from kubeling._core.errors import ApiError, ForbiddenError
 from kubeling._core.objects import Obj, dig
-from kubeling._core.resources import API_SERVICES, CUSTOM_RESOURCE_DEFINITIONS, Ref, Resource, split_api_version
+from kubeling._core.resources import API_SERVICES, Ref, Resource, split_api_version
 from kubeling._core.times import format_age, parse_time
+from kubeling._lifecycle.catalog import definition_of
+from kubeling._lifecycle.changes import target_of
 from kubeling._lifecycle.insight.findings import Cause
 from kubeling._lifecycle.insight.leads import Lead
-from kubeling._lifecycle.insight.survey import Survey, short
+from kubeling._lifecycle.insight.survey import Survey
 from kubeling._lifecycle.operation import flatten
 from kubeling._lifecycle.readiness import reported
 
@@ -59,7 +61,7 @@ async def refused_delete(lead: Lead) -> list[Cause]:
         preconditions = Preconditions.same_object(lead.object)
         return lead.survey.op.api.delete(lead.ref, preconditions, propagation=Propagation.BACKGROUND, dry_run=True)
 
-    return await _tried(lead, "DELETE", attempt, f"the deletion of {short(lead.ref)}")
+    return await _tried(lead, "DELETE", attempt, f"the deletion of {target_of(lead.ref)}")
 
 
 async def refused_edit(lead: Lead, field: str, what: str) -> list[Cause]:
@@ -69,7 +71,7 @@ async def refused_edit(lead: Lead, field: str, what: str) -> list[Cause]:
     def attempt() -> Awaitable[Obj]:
         return lead.survey.op.api.patch(lead.ref, patch, options=WriteOptions(dry_run=True))
 
-    return await _tried(lead, "UPDATE", attempt, f"{what} from {short(lead.ref)}")
+    return await _tried(lead, "UPDATE", attempt, f"{what} from {target_of(lead.ref)}")
 
 
 async def _tried(lead: Lead, operation: str, attempt: Callable[[], Awaitable[Obj]], what: str) -> list[Cause]:
@@ -82,7 +84,7 @@ async def _tried(lead: Lead, operation: str, attempt: Callable[[], Awaitable[Obj
     survey.trials += 1
     if survey.trials > _MOST_TRIALS:
         survey.note(f"{unknown}, beyond the first {_MOST_TRIALS} objects")
-    elif dig((server := await survey.get(api_service_of(resource.api_version))) and server.object, "spec", "service"):
+    elif await _is_aggregated(survey, resource):
         survey.note(f"{unknown}: an aggregated API server might take a dry run for a real one")
     else:
         try:
@@ -95,8 +97,13 @@ async def _tried(lead: Lead, operation: str, attempt: Callable[[], Awaitable[Obj
     return []
 
 
+async def _is_aggregated(survey: Survey, resource: Resource) -> bool:
+    server = await survey.get(api_service_of(resource.api_version))
+    return bool(server and dig(server.object, "spec", "service"))
+
+
 def _listed(guards: list[Ref]) -> str:
-    return ", ".join(map(short, guards))
+    return ", ".join(map(target_of, guards))
 
 
 async def _guards(survey: Survey, resource: Resource, operation: str) -> list[Ref]:
@@ -152,7 +159,7 @@ def unconvertible(lead: Lead, message: str = "") -> list[Cause]:
             "conversion-webhook",
             f"its objects cannot be read, so they can be neither deleted nor collected: {why}",
             "bring its conversion webhook back, at least until the objects are gone",
-            at=Ref(CUSTOM_RESOURCE_DEFINITIONS, "", str(resource)),
+            at=definition_of(resource),
             if_forced="the objects stay in storage, unreadable, and what their finalizers guard is never cleaned up",
         )
         for resource, why in failed.items()
@@ -165,10 +172,8 @@ def stalled(lead: Lead, controller: str, task: str, *, if_forced: str = "") -> C
     since = lead.object["metadata"].get("deletionTimestamp")
     age = max(lead.survey.now - parse_time(since), timedelta()) if since else None
     if age is not None and age < _USUAL_DELAY:
-        message, advice = (
-            f"the {controller} has yet to {task}",
-            "give it a minute; after that, check that it is running",
-        )
+        message = f"the {controller} has yet to {task}"
+        advice = "give it a minute; after that, check that it is running"
     else:
         message = f"the {controller} has stalled: it has failed to {task}" + (f" for {format_age(age)}" if age else "")
         advice = "check that kube-controller-manager is running, and read its log"

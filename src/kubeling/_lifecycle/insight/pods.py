@@ -14,17 +14,13 @@ from kubeling._core.text import quote
 from kubeling._lifecycle.insight.findings import Cause
 from kubeling._lifecycle.insight.leads import Lead
 from kubeling._lifecycle.operation import flatten
-from kubeling._lifecycle.readiness import container_state, in_words
+from kubeling._lifecycle.readiness import container_state, container_statuses, in_words
 
 PULL_FAILURES = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
 
 _SOURCES = {"configmap": CONFIG_MAPS, "secret": SECRETS}
 # How a kubelet names a source that is missing, or that lacks a key.
 _NAMED_SOURCE = re.compile(r'(configmap|secret) (?:"([^"]+)" not found|[^/\s]+/(\S+)$)', re.IGNORECASE)
-
-
-def container_statuses(pod: Obj) -> list[Obj]:
-    return flatten(dig(pod, "status", field, default=()) for field in ("initContainerStatuses", "containerStatuses"))
 
 
 def claims_of(pod: Obj) -> list[str]:
@@ -55,9 +51,7 @@ async def why_pod_waits(lead: Lead) -> list[Cause]:
         return [_finished(lead)]
     if not node_of(pod):
         return await _without_claims(lead) or [_unscheduled(lead)]
-    if causes := await lost_node(lead) or [
-        cause for each in container_statuses(pod) for cause in _troubles(lead, each)
-    ]:
+    if causes := await lost_node(lead) or flatten(_troubles(lead, each) for each in container_statuses(pod)):
         return causes
     if phase_of(pod) == "Pending" and (causes := [*await _without_claims(lead), *await _unmounted(lead)]):
         return causes
@@ -145,10 +139,9 @@ async def _unmounted(lead: Lead) -> list[Cause]:
         for holder in dig(volume, "projected", "sources", default=(volume,)):
             for field, source in holder.items():
                 if field.lower() in _SOURCES and not source.get("optional"):
-                    at = Ref(
-                        _SOURCES[field.lower()], lead.ref.namespace, source.get("secretName") or source.get("name", "")
-                    )
-                    if at.name and await lead.survey.is_missing(at):
+                    name = source.get("secretName") or source.get("name", "")
+                    at = Ref(_SOURCES[field.lower()], lead.ref.namespace, name)
+                    if name and await lead.survey.is_missing(at):
                         causes.append(missing(lead, at, f"it does not exist, and the volume {volume['name']} needs it"))
     if not causes and (failure := await lead.survey.warning(lead.found, "FailedMount")):
         return [lead.cause("missing-configuration", failure, "provide what the volume needs")]

@@ -8,12 +8,11 @@ from collections.abc import Iterable, Sequence
 from datetime import datetime
 
 from kubeling._core.errors import ApiError, ForbiddenError, NotFoundError
-from kubeling._core.objects import owners_of
-from kubeling._core.resources import EVENTS, EVENTS_V1, Ref, Resource
-from kubeling._lifecycle.changes import target_name
+from kubeling._core.objects import Obj, owners_of
+from kubeling._core.resources import EVENTS, Ref, Resource
+from kubeling._lifecycle.catalog import content_kinds
+from kubeling._lifecycle.changes import some_of, target_of
 from kubeling._lifecycle.operation import Found, Operation, flatten, for_each
-
-_MOST_NAMED = 8
 
 
 class Survey:
@@ -56,7 +55,7 @@ class Survey:
         return shlex.join([program, *words, *(["-n", namespace] if namespace else []), *self.op.cluster_flags])
 
     def command_on(self, verb: str, ref: Ref, *flags: str) -> str:
-        return self.command(*verb.split(), short(ref), *flags, namespace=ref.namespace)
+        return self.command(*verb.split(), target_of(ref), *flags, namespace=ref.namespace)
 
     async def get(self, ref: Ref) -> Found | None:
         """None if it does not exist, or cannot be read: `cannot_see` tells which."""
@@ -85,23 +84,22 @@ class Survey:
         return self._lists[place]
 
     async def kinds(self, namespace: str = "") -> list[Resource]:
-        """Those that a namespace can hold, or with no namespace all. Events are left out: they hold nothing up."""
+        """Those that a namespace can hold, or with no namespace all."""
         discovery = await self.op.catalog.current()
         for api_version, why in discovery.failures.items():
             self.note(f"the kinds of {api_version}: {why}")
-        resources = (each for each in discovery.preferred("list", "delete") if each not in (EVENTS, EVENTS_V1))
-        return [each for each in resources if each.namespaced or not namespace]
+        return [each for each in content_kinds(discovery) if each.namespaced or not namespace]
 
     async def contents(self, namespace: str = "") -> list[Found]:
         return flatten(await for_each(await self.kinds(namespace), lambda each: self.all(each, namespace)))
 
     async def dependents(self, owner: Found, resource: Resource | None = None) -> Sequence[Found]:
         """Of one kind, or of any."""
-        place = resource, owner.ref.namespace
+        namespace = owner.ref.namespace
+        place = resource, namespace
         if place not in self._dependents:
-            self._dependents[place] = by_owner(
-                await (self.all(resource, place[1]) if resource else self.contents(place[1]))
-            )
+            candidates = await (self.all(resource, namespace) if resource else self.contents(namespace))
+            self._dependents[place] = by_owner(candidates)
         return self._dependents[place].get(owner.uid, ())
 
     async def warning(self, found: Found, reason: str) -> str:
@@ -109,7 +107,7 @@ class Survey:
         namespace = found.ref.namespace
         if namespace not in self._warnings:
             events = [each.object for each in await self.all(EVENTS, namespace)]
-            events.sort(key=lambda each: each.get("lastTimestamp") or each.get("eventTime") or "")
+            events.sort(key=time_of_event)
             self._warnings[namespace] = {
                 (each["involvedObject"].get("uid", ""), each.get("reason", "")): each.get("message", "")
                 for each in events
@@ -125,10 +123,5 @@ def by_owner(objects: Iterable[Found]) -> dict[str, list[Found]]:
     return dict(index)
 
 
-def short(ref: Ref) -> str:
-    return target_name(ref.resource.group, ref.resource.kind, ref.name)
-
-
-def some_of(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
-    return ", ".join(names[:_MOST_NAMED]) + more
+def time_of_event(event: Obj) -> str:
+    return str(event.get("lastTimestamp") or event.get("eventTime") or "")

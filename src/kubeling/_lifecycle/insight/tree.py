@@ -124,10 +124,9 @@ def _grown(root: Found, objects: Sequence[Found]) -> Tree:
         is_new = found.uid not in shown and level < _MOST_LEVELS
         shown.add(found.uid)
         is_waiting = is_terminating(found.object) and FOREGROUND_FINALIZER in finalizers_of(found.object)
-        children = dependents.get(found.uid, ()) if is_new else ()
-        return _node(
-            found, is_blocking, [grow(e, is_waiting and blocks(e.object, found.uid), level + 1) for e in children]
-        )
+        owned = dependents.get(found.uid, ()) if is_new else ()
+        children = [grow(each, is_waiting and blocks(each.object, found.uid), level + 1) for each in owned]
+        return _node(found, is_blocking, children)
 
     if root.resource != NAMESPACES:
         return grow(root, False, 0)

@@ -10,11 +10,11 @@ from kubeling._core.objects import dig, is_terminating
 from kubeling._core.pods import is_active, phase_of
 from kubeling._core.resources import DEPLOYMENTS, JOBS, PODS, REPLICA_SETS, Ref
 from kubeling._core.text import show
+from kubeling._lifecycle.changes import target_of
 from kubeling._lifecycle.insight import outages, pods
 from kubeling._lifecycle.insight.findings import Cause
 from kubeling._lifecycle.insight.held import why_held
 from kubeling._lifecycle.insight.leads import Lead
-from kubeling._lifecycle.insight.survey import short
 from kubeling._lifecycle.operation import Found, flatten
 from kubeling._lifecycle.readiness import conditions_of, count, readiness, reported, wanted_replicas
 from kubeling._lifecycle.verdicts import Pending, Verdict, staleness
@@ -75,7 +75,7 @@ def _matters(owner: Lead, child: Found) -> bool:
 def _paused(lead: Lead) -> list[Cause]:
     if lead.ref.resource == DEPLOYMENTS and dig(lead.object, "spec", "paused"):
         command = lead.survey.command(
-            "rollout", "resume", short(lead.ref), namespace=lead.ref.namespace, program="kubeling"
+            "rollout", "resume", target_of(lead.ref), namespace=lead.ref.namespace, program="kubeling"
         )
         return [lead.cause("paused", "it is paused", "resume it, if whoever paused it is done", command)]
     if lead.ref.resource == JOBS and dig(lead.object, "spec", "suspend"):
@@ -99,11 +99,9 @@ async def _refused_pods(lead: Lead, present: int) -> list[Cause]:
     if account := _ACCOUNT.search(message):
         at = Ref(resources.SERVICE_ACCOUNTS, lead.ref.namespace, account[1])
         # The event outlives its cause.
-        return (
-            []
-            if await lead.survey.get(at)
-            else [pods.missing(lead, at, "it does not exist, and pods are to run as it")]
-        )
+        if await lead.survey.get(at):
+            return []
+        return [pods.missing(lead, at, "it does not exist, and pods are to run as it")]
     if not message:
         return []
     own = lead.cause("admission", f"its pods are refused: {message}", "correct its pod template")

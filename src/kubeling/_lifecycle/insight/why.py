@@ -7,9 +7,9 @@ from collections.abc import Iterable, Sequence
 
 from kubeling._core.errors import KubelingError
 from kubeling._core.objects import is_terminating, owners_of
-from kubeling._core.resources import NAMESPACES, Ref, split_api_version
+from kubeling._core.resources import NAMESPACES, Ref
 from kubeling._core.text import printable
-from kubeling._lifecycle.catalog import for_group_kind
+from kubeling._lifecycle.family import owner_ref
 from kubeling._lifecycle.insight import outages
 from kubeling._lifecycle.insight.findings import (
     DELETING,
@@ -25,7 +25,6 @@ from kubeling._lifecycle.insight.leads import Lead
 from kubeling._lifecycle.insight.survey import Survey
 from kubeling._lifecycle.insight.unready import verdict_on, why_unready
 from kubeling._lifecycle.operation import Found, Operation, flatten
-from kubeling._lifecycle.targets import placed
 
 # A caller whose time is up is not kept waiting much longer.
 _AFTERTHOUGHT_SECONDS = 15
@@ -62,12 +61,10 @@ def distinct(causes: Iterable[Cause]) -> tuple[Cause, ...]:
 async def _abandoned(lead: Lead) -> list[Cause]:
     discovery, owners = await lead.survey.op.catalog.current(), owners_of(lead.object)
     for owner in owners:
-        resource = for_group_kind(discovery, split_api_version(owner["apiVersion"])[0], owner["kind"])
-        if not resource or (resource.namespaced and not lead.ref.namespace):
+        if not (ref := owner_ref(discovery, owner, lead.ref)):
             return []
-        ref = placed(resource, lead.ref.namespace, owner["name"])
         live = await lead.survey.get(ref)
-        if (live and live.uid == owner["uid"]) or lead.survey.cannot_see(resource, ref.namespace):
+        if (live and live.uid == owner["uid"]) or lead.survey.cannot_see(ref.resource, ref.namespace):
             return []
     if not owners:
         return []

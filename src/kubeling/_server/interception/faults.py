@@ -44,14 +44,14 @@ class Fault:
     def __post_init__(self) -> None:
         if self.status is not None and not (isinstance(self.status, int) and self.status in _CODES):
             raise ValueError(f"status must be an HTTP error, such as 409, 429 or 500, not {self.status!r}")
-        if self.retry_after is not None and not (
-            self.status and type(self.retry_after) is int and self.retry_after >= 0
-        ):
+        is_seconds = type(self.retry_after) is int and self.retry_after >= 0
+        if self.retry_after is not None and not (is_seconds and self.status):
             raise ValueError("retry_after is a whole number of seconds, and goes with a status")
         delay, lag = seconds_of(self.delay, "delay"), seconds_of(self.watch_lag, "watch_lag")
         if self.status and self.lose_reply:
             raise ValueError("a fault has a status or loses the reply, not both")
-        if (lag != 0) == bool(self.status or self.lose_reply or delay != 0):
+        hits_requests, hits_events = bool(self.status or self.lose_reply or delay != 0), lag != 0
+        if hits_requests == hits_events:
             raise ValueError("a fault needs a status, a delay or lose_reply, or else a watch_lag alone")
 
 

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 
 import msgspec
 
+from kubeling._core.api import DiscoveredResource
 from kubeling._core.errors import ApiError
 from kubeling._core.objects import dig
 from kubeling._registry.registry import Registry
@@ -17,7 +18,7 @@ from kubeling._server import messages
 from kubeling._server.bodies import read_body
 from kubeling._server.connection import Handler
 from kubeling._server.interception.faults import Fault, Hold, refusal, seconds_of
-from kubeling._server.interception.requests import Match, Request, Requests, matcher
+from kubeling._server.interception.requests import Match, Request, Requests, matcher, spellings
 from kubeling._server.messages import Response
 from kubeling._server.options import agent_of
 from kubeling._server.routes import attributes_of
@@ -41,7 +42,9 @@ class Injection:
     def takes(self, request: Request) -> bool:
         if self.left == 0 or (self.fault.watch_lag and request.verb != "watch") or not self._matches(request):
             return False
-        self.left, self.is_used = self.left and self.left - 1, True
+        if self.left is not None:
+            self.left -= 1
+        self.is_used = True
         return True
 
     async def hold(self, duration: Hold) -> None:
@@ -70,12 +73,11 @@ class _Named(msgspec.Struct):
 class Interceptor:
     """With `in_step`, a write is answered only when its consequences are over, so the next cannot race them."""
 
-    def __init__(self, handle: Handler, registry: Registry, *, in_step: bool) -> None:
-        self._handle, self._registry, self._in_step = handle, registry, in_step
+    def __init__(self, handle: Handler, registry: Registry, requests: Requests, *, in_step: bool) -> None:
+        self._handle, self._registry, self._requests, self._in_step = handle, registry, requests, in_step
         self._injections: list[Injection] = []
         self._watches: dict[_Watch, None] = {}
         self._in_flight, self._last_answer = 0, 0.0
-        self.requests = Requests()
         # Those that were lifted too.
         self.injected: list[Injection] = []
 
@@ -83,6 +85,15 @@ class Interceptor:
     def last_heard(self) -> float:
         """When a client last had a request under way, by `time.monotonic`. An open watch is not one."""
         return time.monotonic() if self._in_flight else self._last_answer
+
+    def known_resources(self) -> set[str]:
+        """Every spelling of what is served, and of what is in the log: its CRD may have been deleted since."""
+        known = {(each.group, each.resource, each._aliases) for each in self._requests}
+        for entry in self._registry.catalog.discovery().resources:
+            group, plural = entry.resource.group, entry.resource.plural
+            paths = (plural, *(f"{plural}/{each}" for each in entry.subresources))
+            known |= {(group, path, _aliases_of(entry)) for path in paths}
+        return {name for each in known for name in spellings(*each)}
 
     def inject(self, injection: Injection) -> None:
         self._injections.append(injection)
@@ -129,7 +140,7 @@ class Interceptor:
         response = refusal(fault, request) if fault and fault.status else await self._served(message)
         name = request.name or (_name_in(response.body) if response.code == 201 else "")
         request = replace(request, name=name, code=response.code, fault=fault)
-        self.requests._add(request)
+        self._requests._add(request)
         if fault and fault.lose_reply:
             if response.stream:
                 await response.stream.aclose()
@@ -190,8 +201,12 @@ class Interceptor:
             path=message.path,
             user=user,
             agent=agent_of(message),
-            _aliases=(served.resource.kind.lower(), *served.discovered.short_names) if served else (),
+            _aliases=_aliases_of(served.discovered) if served else (),
         )
+
+
+def _aliases_of(entry: DiscoveredResource) -> tuple[str, ...]:
+    return entry.resource.kind.lower(), *entry.short_names
 
 
 def _name_in(body: bytes) -> str:

@@ -14,7 +14,7 @@ from kubeling._core.text import printable
 if TYPE_CHECKING:
     from kubeling._server.interception.faults import Fault
 
-VERBS = ("get", "list", "watch", "create", "update", "patch", "delete", "deletecollection")
+_VERBS = ("get", "list", "watch", "create", "update", "patch", "delete", "deletecollection")
 _MAX_KEPT = 100_000
 
 Patterns = str | Collection[str]
@@ -70,8 +70,8 @@ class Request:
 def matcher(match: Match) -> Callable[[Request], bool]:
     wanted = {key: _patterns(key, value) for key, value in match.items()}
     for pattern in wanted.get("verb", ()):
-        if not any(fnmatchcase(verb, pattern) for verb in VERBS):
-            raise ValueError(f"the verb {pattern!r} is none of {', '.join(VERBS)}")
+        if not any(fnmatchcase(verb, pattern) for verb in _VERBS):
+            raise ValueError(f"the verb {pattern!r} is none of {', '.join(_VERBS)}")
     return lambda request: all(
         any(fnmatchcase(value, pattern) for value in _values(request, key) for pattern in patterns)
         for key, patterns in wanted.items()
@@ -90,20 +90,44 @@ def _patterns(key: str, value: object) -> list[str]:
 def _values(request: Request, key: str) -> Iterable[str]:
     if key != "resource":
         return (getattr(request, key),)
-    plural, slash, subresource = request.resource.partition("/")
-    names = (plural, *request._aliases) if plural else ()
-    return (f"{each}{group}{slash}{subresource}" for each in names for group in ("", f".{request.group}"))
+    return spellings(request.group, request.resource, request._aliases)
+
+
+def spellings(group: str, resource: str, aliases: Iterable[str]) -> Iterator[str]:
+    """Every way to name a resource, or a subresource such as `pods/log`, in a pattern."""
+    plural, slash, subresource = resource.partition("/")
+    names = (plural, *aliases) if plural else ()
+    return (f"{each}{suffix}{slash}{subresource}" for each in names for suffix in ("", f".{group}"))
+
+
+def _require_known(pattern: str, known: Collection[str]) -> None:
+    """A misspelt name would match nothing, and an assertion that nothing was asked would pass."""
+    if not any(fnmatchcase(each, pattern) for each in known):
+        from difflib import get_close_matches
+
+        advice = "".join(f": did you mean {each!r}?" for each in get_close_matches(pattern, known, n=1))
+        raise LookupError(f"the cluster has no resource {pattern!r}{advice}")
 
 
 class Requests(Sequence[Request]):
     """Requests in the order in which they were answered. A cluster's own log grows, and keeps the last 100,000."""
 
-    def __init__(self, requests: Iterable[Request] = (), *, _is_whole: bool = True) -> None:
-        self._kept, self._is_whole = deque(requests, _MAX_KEPT), _is_whole
+    def __init__(self, known_resources: Callable[[], Collection[str]], /) -> None:
+        self._known_resources = known_resources
+        self._kept: deque[Request] = deque(maxlen=_MAX_KEPT)
+        self._is_whole = True
 
     def where(self, **match: Unpack[Match]) -> Requests:
-        """Those that match by `verb`, `resource`, `name`, `namespace`, `user` and `agent`."""
-        return Requests(filter(matcher(match), self), _is_whole=self._is_whole)
+        """Those that match by `verb`, `resource`, `name`, `namespace`, `user` and `agent`.
+
+        Raises:
+            LookupError: A `resource` is neither served nor in the log. To `wait_until` that means not yet.
+        """
+        found = self._part(filter(matcher(match), self))
+        for pattern in _patterns("resource", match.get("resource", ())):
+            if not any(map(matcher({"resource": pattern}), self)):
+                _require_known(pattern, self._known_resources())
+        return found
 
     def clear(self) -> None:
         """Forgets them, such as those of a test's set-up."""
@@ -119,6 +143,12 @@ class Requests(Sequence[Request]):
                 f"the log has dropped all but its last {_MAX_KEPT:,} requests, so a role would lack rules"
             )
         return least_roles(self, name)
+
+    def _part(self, requests: Iterable[Request]) -> Requests:
+        part = Requests(self._known_resources)
+        part._kept.extend(requests)
+        part._is_whole = self._is_whole
+        return part
 
     def _add(self, request: Request) -> None:
         self._is_whole = self._is_whole and len(self._kept) < _MAX_KEPT
@@ -138,7 +168,7 @@ class Requests(Sequence[Request]):
     def __getitem__(self, index: slice) -> Requests: ...
 
     def __getitem__(self, index: int | slice) -> Request | Requests:
-        return Requests(list(self)[index], _is_whole=self._is_whole) if isinstance(index, slice) else self._kept[index]
+        return self._part(list(self)[index]) if isinstance(index, slice) else self._kept[index]
 
     def __eq__(self, other: object) -> bool:
         return list(self) == list(other) if isinstance(other, Requests | list) else NotImplemented
