@@ -6,7 +6,7 @@ WORKERS ?= 4
 # An editable install has no bytecode until it is first run, and compiling is most of a start without it.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: attach converge scaling kills trial fuzz up test lint bench differential table reference
+.PHONY: attach shells converge scaling kills trial fuzz up test lint bench differential table reference
 
 # Runs a cluster. Flags go in FLAGS: make up FLAGS='--store memory'
 up: .venv/installed
@@ -42,6 +42,10 @@ differential: .venv-dev/installed reference
 # Every controller scenario, on a bare API server with `kubeling attach`.
 attach: .venv-dev/installed reference
 	KUBELING_ATTACH_ALL=1 $(DEV)/pytest -s tests/nodes/test_attach.py -k scenarios
+
+# Completion in real shells, which must be installed.
+shells: .venv-dev/installed
+	KUBELING_SHELLS='bash zsh fish' $(DEV)/pytest tests/toolkit/test_completion.py
 
 SEEDS = 500
 converge: .venv-dev/installed

@@ -39,8 +39,12 @@ def test_every_command_has_examples_whose_flags_exist(path):
 
 @pytest.mark.parametrize("path", list(commands()), ids=" ".join)
 def test_the_shell_completes_flags(path):
-    words = {"COMP_WORDS": " ".join(["kubeling", *path, "--he"]), "COMP_CWORD": str(len(path) + 1)}
-    assert output_of(env={**words, "_KUBELING_COMPLETE": "bash_complete"}).split() == ["plain,--help"]
+    assert output_of("completion", "bash", "--line", f"kubeling {' '.join(path)} --he").split() == ["plain", "--help"]
+
+
+@pytest.mark.parametrize("line", ["-n a plan delete", "plan -n a delete", "-n=a rollout --context b undo"])
+def test_a_clusters_flags_may_come_before_any_name(line):
+    assert "Error: name what to act on" in output_of(*line.split())
 
 
 def test_the_first_page_lists_every_command_with_a_whole_sentence():

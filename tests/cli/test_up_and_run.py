@@ -139,6 +139,11 @@ def test_run_passes_on_the_exit_status(script, status):
     assert run_kubeling("run", "--", "sh", "-c", script).returncode == status
 
 
+def test_a_flag_before_run_is_not_passed_to_its_command(tmp_path):
+    done = run_kubeling("--kubeconfig", tmp_path / "config", "run", "--", "sh", "-c", 'echo "$KUBECONFIG" $#', "sh")
+    assert done.stdout == f"{tmp_path / 'config'} 0\n"
+
+
 def test_run_names_a_command_that_is_missing():
     done = run_kubeling("run", "--", "no-such-program")
     assert (done.returncode, done.stderr) == (127, 'Error: cannot run "no-such-program": No such file or directory\n')

@@ -3,16 +3,13 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable
 from datetime import UTC, datetime
-from typing import Any, TypeVar
 
 import click
 import msgspec
 
+from kubeling._cli.parameters import F
 from kubeling._core.text import printable
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 
 class _Text(logging.Formatter):

@@ -9,17 +9,18 @@ from typing import Any
 import click
 
 from kubeling._cli.examples import add_examples
-from kubeling._cli.toolkit import TOOLKIT_COMMANDS, with_command_first
+from kubeling._cli.parameters import Group
 from kubeling._core.errors import KubelingError
-from kubeling._core.text import printable
+from kubeling._core.text import printable_lines
 
+_OWN = ("up", "run", "attach", "backup", "restore")
+_TOOLKIT = ("get", "apply", "diff", "delete", "stop", "scale", "rollout", "wait", "why", "tree", "plan", "completion")
+_SECTIONS = {"To run a cluster": _OWN, "To work on any cluster": _TOOLKIT}
 # Each name's module has a `command`. It is imported only when asked for, to keep start-up short.
-_OWN_COMMANDS = {name: name for name in ("up", "run", "attach", "backup", "restore")}
-_COMMANDS = _OWN_COMMANDS | TOOLKIT_COMMANDS
-_SECTIONS = {"To run a cluster": _OWN_COMMANDS, "To work on any cluster": TOOLKIT_COMMANDS}
+_COMMANDS = {name: name for name in _OWN} | {name: f"toolkit.{name}" for name in _TOOLKIT}
 
 
-class _Commands(click.Group):
+class _Commands(Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_COMMANDS)
 
@@ -48,14 +49,11 @@ class _Commands(click.Group):
             with formatter.section(title):
                 formatter.write_dl([(name, each.get_short_help_str(120)) for name, each in commands.items()])
 
-    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        return super().parse_args(ctx, with_command_first(args))
-
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
         except KubelingError as error:
-            raise click.ClickException("\n".join(map(printable, str(error).split("\n")))) from None
+            raise click.ClickException(printable_lines(str(error))) from None
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

@@ -3,23 +3,12 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
-from typing import Any, TypeVar, cast
+from collections.abc import Sequence
+from typing import Any, cast
 
 import click
 
-F = TypeVar("F", bound=Callable[..., Any])
-
-
-class WholeNumber(click.IntRange):
-    # For click's "'x' is not a valid …".
-    name = "whole number"
-
-
-def pairs(_context: click.Context, flag: click.Parameter, given: Sequence[str]) -> dict[str, str]:
-    if malformed := [each for each in given if "=" not in each]:
-        raise click.BadParameter(f"{malformed[0]!r} is not {flag.metavar}")
-    return dict(each.split("=", 1) for each in given)
+from kubeling._cli.parameters import F, WholeNumber, pairs
 
 
 def node_flags(command: F) -> F:

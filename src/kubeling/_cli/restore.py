@@ -8,7 +8,8 @@ from typing import Any
 
 import click
 
-from kubeling._cli.store_flags import PATH, place_of, store_flags
+from kubeling._cli.parameters import PATH
+from kubeling._cli.store_flags import place_of, store_flags
 
 
 @click.command("restore")

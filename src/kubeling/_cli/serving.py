@@ -1,4 +1,4 @@
-"""What `up` and `run` share: their flags, and a process that serves until it is told to stop."""
+"""What `up`, `run` and `attach` share: their flags, and a process that serves until it is told to stop."""
 
 from __future__ import annotations
 
@@ -13,8 +13,9 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 from kubeling._cli.logs import log_flags
-from kubeling._cli.node_flags import WholeNumber, node_flags, pairs
-from kubeling._cli.store_flags import DEFAULT_FOLDER, PATH, compaction_flag, store_flags
+from kubeling._cli.node_flags import node_flags
+from kubeling._cli.parameters import PATH, F, WholeNumber, pairs, together
+from kubeling._cli.store_flags import DEFAULT_FOLDER, compaction_flag, store_flags
 from kubeling._core import names
 from kubeling._core.loop_thread import new_event_loop
 from kubeling._core.service_map import ServiceMapError, check_services
@@ -26,9 +27,8 @@ if TYPE_CHECKING:
     from kubeling._store.etcd.options import EtcdOptions
 
 T = TypeVar("T")
-F = TypeVar("F", bound=Callable[..., Any])
 
-STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 _OPEN_FILES = 8192
 
 controllers_flag = click.option(
@@ -64,8 +64,8 @@ def _packed(address: str) -> bytes | None:
 
 
 def cluster_flags(*, store: str, data_folder: str = DEFAULT_FOLDER) -> Callable[[F], F]:
-    flags: Sequence[Callable[[F], F]] = (
-        store_flags([*dict.fromkeys((store, "sqlite", "memory", "etcd"))], data_folder),
+    return together(
+        store_flags(("sqlite", "memory", "etcd"), default=store, data_folder=data_folder),
         compaction_flag,
         click.option(
             "--kubeconfig",
@@ -102,13 +102,6 @@ def cluster_flags(*, store: str, data_folder: str = DEFAULT_FOLDER) -> Callable[
         log_flags,
     )
 
-    def decorate(command: F) -> F:
-        for flag in reversed(flags):
-            command = flag(command)
-        return command
-
-    return decorate
-
 
 def arranged(
     folder: Path,
@@ -125,6 +118,7 @@ def arranged(
     from kubeling._cluster.data_folder import DataFolder
     from kubeling._cluster.head_start import credentials_ahead
 
+    # Begun before the imports below, so that the keys are made while those load.
     is_first_start = isinstance(store, str) and not DataFolder(folder).has_credentials()
     new_credentials = credentials_ahead() if is_first_start else Credentials.generate
 
@@ -167,5 +161,5 @@ def _allow_open_files() -> None:
 def on_stop_signal(handle: Callable[[int], object]) -> None:
     """Through `signal`, since Windows' event loop has no handlers of its own."""
     loop = asyncio.get_running_loop()
-    for number in STOP_SIGNALS:
+    for number in _STOP_SIGNALS:
         signal.signal(number, lambda received, _: loop.is_closed() or loop.call_soon_threadsafe(handle, received))

@@ -5,27 +5,17 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import click
 from click.core import ParameterSource
+
+from kubeling._cli.parameters import PATH, F
 
 if TYPE_CHECKING:
     from kubeling._cluster.data_folder import DataFolder
     from kubeling._store.etcd.options import EtcdOptions
 
-F = TypeVar("F", bound=Callable[..., Any])
-
-
-class _NamedPath(click.Path):
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        # As from an unset shell variable. It would mean the present folder, and leave keys there.
-        if value == "":
-            self.fail("it is empty", param, ctx)
-        return super().convert(value, param, ctx)
-
-
-PATH = _NamedPath(path_type=Path, readable=False)
 DEFAULT_FOLDER = "kubeling, in ~/.local/share or your system's equivalent"
 
 compaction_flag = click.option(
@@ -37,14 +27,15 @@ compaction_flag = click.option(
 )
 
 
-def store_flags(stores: Sequence[str], data_folder: str = DEFAULT_FOLDER) -> Callable[[F], F]:
-    """The first of `stores` is the default."""
+def store_flags(
+    stores: Sequence[str], *, default: str = "sqlite", data_folder: str = DEFAULT_FOLDER
+) -> Callable[[F], F]:
     file = functools.partial(click.option, type=PATH, metavar="FILE")
 
     def decorate(command: F) -> F:
         @file("--data-dir", metavar="DIR", help=f"Where data and credentials live.  [default: {data_folder}]")
         @click.option(
-            "--store", type=click.Choice(stores), default=stores[0], show_default=True, help="What keeps the objects."
+            "--store", type=click.Choice(stores), default=default, show_default=True, help="What keeps the objects."
         )
         @click.option("--etcd", metavar="URL,…", help="etcd's endpoints. Implies --store etcd.")
         @click.option(
@@ -77,7 +68,8 @@ def place_of(data_dir: Path | None, store: str | EtcdOptions) -> DataFolder | Et
 def _chosen(store: str, flags: dict[str, Any]) -> str | EtcdOptions:
     source_of = click.get_current_context().get_parameter_source
     given = [name for name in ("store", *flags) if source_of(name) is not ParameterSource.DEFAULT]
-    if store != "etcd" and ("store" in given or "etcd" not in given):
+    is_implied = "etcd" in given and "store" not in given
+    if store != "etcd" and not is_implied:
         if stray := [name for name in given if name != "store"]:
             raise click.UsageError(f"--{stray[0].replace('_', '-')} is for --store etcd")
         return store

@@ -42,6 +42,11 @@ def split_api_version(api_version: str) -> tuple[str, str]:
     return group, version
 
 
+def qualified_kind(api_version: str, kind: str) -> str:
+    """As Kubernetes' messages name a type: `/v1, Kind=Pod`."""
+    return "{}/{}, Kind={}".format(*split_api_version(api_version), kind)
+
+
 _ADMISSION, _NETWORKING, _RBAC = "admissionregistration.k8s.io", "networking.k8s.io", "rbac.authorization.k8s.io"
 
 CONFIG_MAPS = Resource("", "v1", "configmaps", "ConfigMap")
@@ -96,4 +101,9 @@ DISRUPTION_BUDGETS = Resource("policy", "v1", "poddisruptionbudgets", "PodDisrup
 EVENTS_V1 = Resource("events.k8s.io", "v1", "events", "Event")
 LEASES = Resource("coordination.k8s.io", "v1", "leases", "Lease")
 PRIORITY_CLASSES = Resource("scheduling.k8s.io", "v1", "priorityclasses", "PriorityClass", False)
+RUNTIME_CLASSES = Resource("node.k8s.io", "v1", "runtimeclasses", "RuntimeClass", False)
 STORAGE_CLASSES = Resource("storage.k8s.io", "v1", "storageclasses", "StorageClass", False)
+VOLUME_ATTRIBUTES_CLASSES = Resource("storage.k8s.io", "v1", "volumeattributesclasses", "VolumeAttributesClass", False)
+SIGNING_REQUESTS = Resource(
+    "certificates.k8s.io", "v1", "certificatesigningrequests", "CertificateSigningRequest", False
+)

@@ -1,5 +1,7 @@
 """ValidatingAdmissionPolicies, beyond the first steps in admission.py."""
 
+import itertools
+
 from tests.parity.scenarios.admission import BINDINGS, POLICIES, create, enforce, grant, try_map
 from tests.parity.scenarios.rbac import grant_everywhere
 from tests.parity.scenarios.webhooks import REGISTRATION, define_widgets, in_namespace, rule
@@ -59,6 +61,47 @@ def scenario_variables(c):
     c.see("met", said(try_map(c, count="4")))
     c.see("unmet", said(try_map(c, count="5")))
     c.see("faulty", said(try_map(c, other="1")))
+
+
+def scenario_nulls(c):
+    variables = [{"name": "old", "expression": "oldObject"}, {"name": "nothing", "expression": "null"}]
+    expressions = {
+        "old": "variables.old == null",
+        "nothing": "variables.nothing == null",
+        "has": "has(variables.old)",
+        "optional": "variables.?old.hasValue()",
+        "inside": "variables.old.metadata.name == ''",
+        "null": "oldObject.metadata.name == ''",
+        "has-in-null": "has(oldObject.metadata)",
+        "optional-in-null": "oldObject.?metadata.hasValue()",
+        "request": "dyn(request).oldObject == null",
+    }
+    enforce(c, {"variables": variables, "validations": when_named(**expressions)})
+    in_force(c)
+    for name in expressions:
+        c.see(name, said(try_map(c, name)))
+
+
+def scenario_corners(c):
+    expressions = {
+        "created": "type(namespaceObject.metadata.creationTimestamp) == string",
+        "huge": "double('1e999' + request.name.substring(0, 0)) > 0.0",
+        "infinite": "double('Inf' + request.name.substring(0, 0)) > 0.0",
+        "empty": "''.indexOf('a') == -1 && ''.lastIndexOf('a') == -1",
+        "zero": "optional.ofNonZeroValue(timestamp(0)).hasValue()",
+        "year-one": "optional.ofNonZeroValue(timestamp('0001-01-01T00:00:00Z')).hasValue()",
+        "millis": "duration('1500ms').getMilliseconds() == 1500",
+        "host": "url('https://[::1]:80/').getHostname() == '::1'",
+    }
+    searches = itertools.product(("indexOf", "lastIndexOf"), ("", "c"), (-1, 2, 3, 9))
+    for function, part, start in searches:
+        found = f"'abc'.{function}('{part}', {start})"
+        shown = {"expression": f"{found} == 99", "messageExpression": f"string({found})"}
+        expressions[f"{function.lower()}-{part}-from{start}"] = shown
+    enforce(c, {"validations": when_named(**expressions)})
+    in_force(c)
+    for name in expressions:
+        c.see(name, said(try_map(c, name)))
 
 
 def scenario_errors(c):

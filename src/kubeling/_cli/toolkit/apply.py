@@ -1,4 +1,4 @@
-"""`kubeling apply`."""
+"""kubeling apply"""
 
 from __future__ import annotations
 
@@ -6,12 +6,13 @@ from typing import Any
 
 import click
 
+from kubeling._cli.parameters import together
 from kubeling._cli.toolkit import flags
 from kubeling._cli.toolkit.session import perform
 from kubeling._lifecycle.async_client import AsyncClient
 from kubeling._lifecycle.manifests import Manifest
 
-apply_flags = flags.together(
+apply_flags = together(
     flags.applying,
     flags.cascade,
     flags.grace_period,

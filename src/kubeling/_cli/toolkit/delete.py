@@ -1,4 +1,4 @@
-"""`kubeling delete`."""
+"""kubeling delete"""
 
 from __future__ import annotations
 
@@ -6,13 +6,14 @@ from typing import Any
 
 import click
 
+from kubeling._cli.parameters import together
 from kubeling._cli.toolkit import flags
 from kubeling._cli.toolkit.session import perform
 from kubeling._lifecycle.async_client import AsyncClient
 from kubeling._lifecycle.errors import UsageError
 from kubeling._lifecycle.targets import Target
 
-delete_flags = flags.together(
+delete_flags = together(
     flags.targets,
     flags.everything,
     flags.applyset,

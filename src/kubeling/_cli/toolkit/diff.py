@@ -1,4 +1,4 @@
-"""`kubeling diff`."""
+"""kubeling diff"""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from kubeling._cli.toolkit import flags
 from kubeling._cli.toolkit.reporting import Reporter, show_diff
 from kubeling._cli.toolkit.session import run
 from kubeling._core.errors import KubelingError
-from kubeling._core.text import printable
+from kubeling._core.text import printable_lines
 
 
 class _Trouble(click.ClickException):
@@ -30,7 +30,7 @@ def command(output: str | None, **options: Any) -> None:
         manifests = flags.take_manifests(options)
         changes = run(options, lambda client: client.diff(manifests, **options))
     except KubelingError as error:
-        raise _Trouble("\n".join(map(printable, str(error).split("\n")))) from None
+        raise _Trouble(printable_lines(str(error))) from None
     if output:
         Reporter(output).finish(changes)
     else:

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 
+from kubeling._cli.parameters import Group, together
 from kubeling._cli.toolkit import completing
 from kubeling._core.objects import labels_of
 from kubeling._core.selectors import Selector, SelectorError
@@ -16,8 +17,7 @@ from kubeling._lifecycle.errors import ManifestError, UsageError
 from kubeling._lifecycle.manifests import Manifest, read_manifests
 from kubeling._lifecycle.targets import Target
 
-F = TypeVar("F", bound=Callable[..., Any])
-Decorator = Callable[[Any], Any]
+_Decorator = Callable[[Any], Any]
 
 _WEEK = 7 * 86400.0
 
@@ -47,6 +47,10 @@ class Command(click.Command):
             raise click.UsageError(str(error), ctx) from None
 
 
+class Commands(Group):
+    command_class = Command
+
+
 def seconds(_: click.Context, __: click.Parameter, text: str | None) -> float | None:
     try:
         duration = None if text is None else parse_duration(text).total_seconds()
@@ -61,21 +65,12 @@ def limit(ctx: click.Context, parameter: click.Parameter, text: str | None) -> f
     return _WEEK if duration == 0 else duration
 
 
-def flag(*spellings: str, help: str, default: bool = False) -> Decorator:
+def flag(*spellings: str, help: str, default: bool = False) -> _Decorator:
     return click.option(*spellings, is_flag=True, flag_value=True, default=default, help=help)
 
 
-def output_as(*formats: str) -> Decorator:
+def output_as(*formats: str) -> _Decorator:
     return click.option("-o", "--output", type=click.Choice(formats), help="Print data instead of lines.")
-
-
-def together(*decorators: Decorator) -> Callable[[F], F]:
-    def decorate(function: F) -> F:
-        for each in reversed(decorators):
-            function = each(function)
-        return function
-
-    return decorate
 
 
 connection = together(
@@ -171,10 +166,12 @@ def _manifests(filename: Sequence[str], recursive: bool, kustomize: str | None) 
         raise UsageError("give either -f or -k")
     if kustomize is not None:
         return read_manifests(kustomize, kustomize=True)
-    paths = [
-        path for each in filename for path in ([each] if "," not in each or Path(each).exists() else each.split(","))
-    ]
-    return read_manifests(paths, recursive=recursive)
+    return read_manifests([path for each in filename for path in _paths_in(each)], recursive=recursive)
+
+
+def _paths_in(argument: str) -> list[str]:
+    """Commas separate paths, unless a file has that very name."""
+    return [argument] if "," not in argument or Path(argument).exists() else argument.split(",")
 
 
 def take_manifests(options: dict[str, Any]) -> list[Manifest]:
@@ -206,11 +203,13 @@ def take_target(options: dict[str, Any]) -> str:
 
 def take_targets(options: dict[str, Any], *, required: bool = True) -> list[Target]:
     """Removes from a command's options the words and files that name its targets."""
-    words, *sources = (options.pop(each) for each in ("words", "filename", "recursive", "kustomize"))
-    if sources[0] or sources[2] is not None:
+    words, filename, recursive, kustomize = (
+        options.pop(each) for each in ("words", "filename", "recursive", "kustomize")
+    )
+    if filename or kustomize is not None:
         if words:
             raise UsageError("give either names or manifests, not both")
-        if not (read := _manifests(*sources)):
+        if not (read := _manifests(filename, recursive, kustomize)):
             raise ManifestError("the input has no objects")
         if selector := options.get("selector"):
             read, options["selector"] = _matching(read, selector), ""

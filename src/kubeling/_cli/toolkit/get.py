@@ -1,4 +1,4 @@
-"""`kubeling get`."""
+"""kubeling get"""
 
 from __future__ import annotations
 
@@ -50,9 +50,16 @@ def command(
         tables, missing = await _tables(client, selections)
         several = len({each.ref.resource for each in selections}) > 1
         for index, (resource, table) in enumerate(tables.items()):
-            lines = _lines(resource, table, output == "wide", options["all_namespaces"], several, show_labels)
+            lines = _lines(
+                resource,
+                table,
+                wide=output == "wide",
+                namespaces=options["all_namespaces"],
+                kinds=several,
+                labels=show_labels,
+            )
             click.echo("\n" if index and not no_headers else "", nl=False)
-            show_columns(lines[no_headers:])
+            show_columns(lines[1:] if no_headers else lines)
         if not (tables or missing or ignore_not_found):
             namespace = selections[0].ref.namespace
             click.echo(
@@ -118,7 +125,9 @@ def _names_only(objects: Sequence[Obj]) -> Obj:
     return {"columnDefinitions": [{"name": "Name", "format": "name"}], "rows": rows}
 
 
-def _lines(resource: Resource, table: Obj, wide: bool, namespaces: bool, kinds: bool, labels: bool) -> list[list[str]]:
+def _lines(
+    resource: Resource, table: Obj, *, wide: bool, namespaces: bool, kinds: bool, labels: bool
+) -> list[list[str]]:
     columns = {index: each for index, each in enumerate(table["columnDefinitions"]) if wide or not each.get("priority")}
     namespaces = namespaces and resource.namespaced
     lines = [["NAMESPACE"] * namespaces + [each["name"].upper() for each in columns.values()] + ["LABELS"] * labels]

@@ -1,4 +1,4 @@
-"""`kubeling plan`."""
+"""kubeling plan"""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from kubeling._cli.parameters import together
 from kubeling._cli.toolkit import flags
 from kubeling._cli.toolkit.apply import apply_flags, take_apply
 from kubeling._cli.toolkit.delete import delete_flags, take_delete
@@ -40,7 +41,7 @@ def _gates(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> lis
     return names
 
 
-_planning = flags.together(
+_planning = together(
     click.option(
         "--fail-on",
         metavar="WHAT,...",
@@ -61,12 +62,12 @@ _planning = flags.together(
 )
 
 
-@click.group("plan")
+@click.group("plan", cls=flags.Commands)
 def command() -> None:
     """Rehearse a change on a copy of the cluster, and show all that follows from it."""
 
 
-@command.command("apply", cls=flags.Command)
+@command.command("apply")
 @apply_flags
 @_planning
 def plan_apply(**options: Any) -> None:
@@ -74,7 +75,7 @@ def plan_apply(**options: Any) -> None:
     _show("apply", take_apply(options), options)
 
 
-@command.command("delete", cls=flags.Command)
+@command.command("delete")
 @delete_flags
 @_planning
 def plan_delete(**options: Any) -> None:
@@ -86,8 +87,6 @@ def _show(verb: str, subject: object, options: dict[str, Any]) -> None:
     from kubeling._planning.planner import plan
 
     gates, horizon, output = (options.pop(each) for each in ("fail_on", "horizon", "output"))
-    if options["timeout"] is None:
-        del options["timeout"]
     foretold: Plan = run(options, lambda client: getattr(plan(client, horizon=horizon), verb)(subject, **options))
     if output:
         show_data(as_data(foretold), output)

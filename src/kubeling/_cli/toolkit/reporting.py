@@ -37,7 +37,7 @@ def show_data(value: Any, output: str) -> None:
 def as_data(value: Any) -> Any:
     """A finding as JSON, with its fields spelled as Kubernetes would spell them."""
     if isinstance(value, Change):
-        return _as_data(value)
+        return _change_as_data(value)
     if dataclasses.is_dataclass(value):
         names = (each.name for each in dataclasses.fields(value))
         return {re.sub("_(.)", lambda m: m[1].upper(), name): as_data(getattr(value, name)) for name in names}
@@ -61,6 +61,7 @@ class Reporter:
     """Results go to standard output, and progress and warnings to standard error."""
 
     def __init__(self, output: str | None = None, dry_run: str | None = None) -> None:
+        """With an `output` the changes are shown only at the end, and with `none` not at all."""
         self._output = output
         self._suffix = {"client": " (dry run)", "server": " (server dry run)"}.get(dry_run or "", "")
         self._changes: list[Change] = []
@@ -110,7 +111,7 @@ class Reporter:
                 if each.action != "kept":
                     self._print(each.target)
         elif self._output in ("json", "yaml"):
-            show_data([_as_data(each) for each in changes], self._output)
+            show_data([_change_as_data(each) for each in changes], self._output)
 
     def _warn(self, text: str) -> None:
         if text not in self._warnings:
@@ -131,7 +132,7 @@ class Reporter:
         status.start()
 
 
-def _as_data(change: Change) -> Obj:
+def _change_as_data(change: Change) -> Obj:
     return without_empty(
         action=change.action,
         apiVersion=change.api_version,

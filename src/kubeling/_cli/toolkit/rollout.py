@@ -1,4 +1,4 @@
-"""`kubeling rollout` and its subcommands."""
+"""kubeling rollout"""
 
 from __future__ import annotations
 
@@ -6,7 +6,8 @@ from typing import Any
 
 import click
 
-from kubeling._cli.toolkit import flags, with_command_first
+from kubeling._cli.parameters import pairs
+from kubeling._cli.toolkit import flags
 from kubeling._cli.toolkit.reporting import show_columns, show_data, show_diff
 from kubeling._cli.toolkit.session import perform, run
 from kubeling._lifecycle.async_client import AsyncClient
@@ -15,14 +16,7 @@ from kubeling._lifecycle.rollout import Revision, find_revision
 from kubeling._lifecycle.targets import Target
 
 
-class _Group(click.Group):
-    command_class = flags.Command
-
-    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        return super().parse_args(ctx, with_command_first(args))
-
-
-@click.group("rollout", cls=_Group)
+@click.group("rollout", cls=flags.Commands)
 def command() -> None:
     """Follow, list, undo, pause and restart the rollouts of workloads."""
 
@@ -43,7 +37,7 @@ def status(**options: Any) -> None:
 @flags.names
 @click.option("--revision", type=click.IntRange(0), metavar="N", help="Show this revision's template.")
 @click.option("--diff", type=int, nargs=2, metavar="FROM TO", help="Compare two revisions' templates.")
-@click.option("-o", "--output", type=click.Choice(["json", "yaml"]), help="Print data instead of a table.")
+@flags.output_as("json", "yaml")
 @flags.connection
 def history(revision: int | None, diff: tuple[int, int] | None, output: str | None, **options: Any) -> None:
     """List a workload's revisions."""
@@ -65,16 +59,21 @@ def history(revision: int | None, diff: tuple[int, int] | None, output: str | No
 @command.command()
 @flags.names
 @click.option("--to-revision", type=click.IntRange(0), metavar="N", help="Instead of the previous revision.")
-@click.option("--annotation", "pairs", metavar="KEY=VALUE", multiple=True, help="Record this with the rollback.")
+@click.option(
+    "--annotation",
+    "annotations",
+    metavar="KEY=VALUE",
+    multiple=True,
+    callback=pairs,
+    help="Record this with the rollback.",
+)
 @flags.dry_run
 @flags.output
 @flags.connection
-def undo(pairs: tuple[str, ...], **options: Any) -> None:
+def undo(**options: Any) -> None:
     """Go back to an earlier revision."""
-    if not all("=" in each for each in pairs):
-        raise UsageError("--annotation takes KEY=VALUE")
     target = _only(flags.take_targets(options))
-    perform(AsyncClient.rollout_undo, target, annotations=dict(each.split("=", 1) for each in pairs), **options)
+    perform(AsyncClient.rollout_undo, target, **options)
 
 
 def _add_edit(name: str, method: Any) -> None:

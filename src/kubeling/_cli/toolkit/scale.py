@@ -1,4 +1,4 @@
-"""`kubeling scale`."""
+"""kubeling scale"""
 
 from __future__ import annotations
 

@@ -16,8 +16,10 @@ T = TypeVar("T")
 
 
 def run(options: dict[str, Any], work: Callable[[AsyncClient], Awaitable[T]], reporter: Reporter | None = None) -> T:
-    """Takes the connection's flags out of `options` before `work` begins."""
-    reporter = reporter or Reporter("quiet")
+    """Before `work` begins, takes out of `options` the connection's flags, and a timeout that was not given."""
+    if options.get("timeout", 0) is None:
+        del options["timeout"]
+    reporter = reporter or Reporter("none")
     client = connect_async(
         options.pop("kubeconfig"),
         context=options.pop("context"),
@@ -37,7 +39,5 @@ def run(options: dict[str, Any], work: Callable[[AsyncClient], Awaitable[T]], re
 def perform(method: Callable[..., Awaitable[Change | Sequence[Change]]], *args: Any, **options: Any) -> None:
     """Calls a method of the client, whose keywords are a command's remaining flags, and reports its changes."""
     reporter = Reporter(options.pop("output"), options.get("dry_run"))
-    if options.get("timeout", 0) is None:
-        del options["timeout"]
     result = run(options, lambda client: method(client, *args, **options), reporter)
     reporter.finish([result] if isinstance(result, Change) else result)

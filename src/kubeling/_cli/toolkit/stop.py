@@ -1,4 +1,4 @@
-"""`kubeling stop`."""
+"""kubeling stop"""
 
 from __future__ import annotations
 
@@ -16,7 +16,12 @@ from kubeling._lifecycle.async_client import AsyncClient
 @flags.everything
 @flags.grace_period
 @flags.dry_run
-@click.option("--timeout", metavar="DURATION", callback=flags.limit, help="[default: 5m, and 10s for each replica]")
+@click.option(
+    "--timeout",
+    metavar="DURATION",
+    callback=flags.limit,
+    help="How long to wait.  [default: 5m, and 10s for each replica]",
+)
 @flags.output
 @flags.connection
 def command(grace_period: int, **options: Any) -> None:

@@ -1,4 +1,4 @@
-"""`kubeling tree`."""
+"""kubeling tree"""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""`kubeling wait`."""
+"""kubeling wait"""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""`kubeling why`."""
+"""kubeling why"""
 
 from __future__ import annotations
 

@@ -41,7 +41,7 @@ class Bearer(NamedTuple):
     audiences: Sequence[str]
 
 
-def shared_audiences(own: Sequence[str], wanted: Sequence[str]) -> list[str]:
+def _shared_audiences(own: Sequence[str], wanted: Sequence[str]) -> list[str]:
     if shared := [each for each in own if each in wanted]:
         return shared
     raise TokenError(f"token audiences {quote_all(own)} is invalid for the target audiences {quote_all(wanted)}")
@@ -56,7 +56,7 @@ class AccountTokens:
     def bearer_of(self, token: str, audiences: Sequence[str]) -> Bearer:
         """Raises `TokenError`."""
         claims = self._claims_of(token)
-        shared = shared_audiences(claims.get("aud", [ISSUER]), audiences)
+        shared = _shared_audiences(claims.get("aud", [ISSUER]), audiences)
         user = self._legacy_user(claims, token) if claims["iss"] == LEGACY_ISSUER else self._bound_user(claims)
         return Bearer(user, shared)
 

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from kubeling._registry.registry import Registry
 
 # Takes the decoded and admitted body, and returns the answer.
-Action = Callable[["Registry", Call, Obj], Awaitable[Obj]]
+_Action = Callable[["Registry", Call, Obj], Awaitable[Obj]]
 
 # By the kind of the body: the module and the function.
 _ACTIONS = {
@@ -29,9 +29,9 @@ _ACTIONS = {
 }
 
 
-def action_for(kind: str) -> Action | None:
+def action_for(kind: str) -> _Action | None:
     if kind not in _ACTIONS:
         return None
     module, function = _ACTIONS[kind]
-    action: Action = getattr(importlib.import_module(f"kubeling._registry.actions.{module}"), function)
+    action: _Action = getattr(importlib.import_module(f"kubeling._registry.actions.{module}"), function)
     return action

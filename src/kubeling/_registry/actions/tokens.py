@@ -9,7 +9,16 @@ from kubeling._core.errors import BadRequestError, conflict, invalid, not_found
 from kubeling._core.field_errors import ROOT
 from kubeling._core.objects import Obj, name_of, uid_of, with_metadata, without_empty
 from kubeling._core.pods import node_of
-from kubeling._core.resources import NODES, PODS, SECRETS, SERVICE_ACCOUNTS, Ref, Resource, split_api_version
+from kubeling._core.resources import (
+    NODES,
+    PODS,
+    SECRETS,
+    SERVICE_ACCOUNTS,
+    Ref,
+    Resource,
+    qualified_kind,
+    split_api_version,
+)
 from kubeling._core.text import quote, summarize
 from kubeling._core.times import format_time
 from kubeling._core.tokens import ISSUER, account_username
@@ -33,8 +42,8 @@ async def request_token(registry: Registry, call: Call, request: Obj) -> Obj:
     if uid_of(request) not in ("", uid_of(account)):
         cause = f"the UID in the token request ({uid_of(request)}) does not match the UID of the service account"
         raise conflict(_REQUESTS._replace(plural=_REQUESTS.kind), call.name, f"{cause} ({uid_of(account)})")
-    spec = {"expirationSeconds": _DEFAULT_SECONDS, **{key: v for key, v in request["spec"].items() if v is not None}}
-    spec["audiences"] = spec.get("audiences") or [ISSUER]
+    given = {key: value for key, value in request["spec"].items() if value is not None}
+    spec = {"expirationSeconds": _DEFAULT_SECONDS, **given, "audiences": given.get("audiences") or [ISSUER]}
     if errors := list(token_request_errors({**request, "spec": spec}, ROOT)):
         raise invalid(_REQUESTS.group, _REQUESTS.kind, "", errors)
 
@@ -83,9 +92,9 @@ def _claim_on(obj: Obj) -> Obj:
 
 
 def _binding_claims(stored: Stored, call: Call, reference: Obj) -> Obj:
-    (group, version), kind = split_api_version(reference.get("apiVersion", "")), reference.get("kind", "")
-    if group or kind not in _BINDABLE:
-        raise BadRequestError(f"cannot bind token to object of type {group}/{version}, Kind={kind}")
+    api_version, kind = reference.get("apiVersion", ""), reference.get("kind", "")
+    if split_api_version(api_version)[0] or kind not in _BINDABLE:
+        raise BadRequestError(f"cannot bind token to object of type {qualified_kind(api_version, kind)}")
     resource, name = _BINDABLE[kind], reference.get("name", "")
     if not name:
         raise BadRequestError("Name parameter required.")

@@ -6,13 +6,12 @@ import base64
 
 from kubeling._core.identity import MASTERS
 from kubeling._core.objects import Obj
-from kubeling._core.resources import Resource
+from kubeling._core.resources import SIGNING_REQUESTS
 from kubeling._core.text import quote
 from kubeling._registry.access.authorization import Authorizer
 from kubeling._registry.admission.chain import Operation, Plugin, Review
 from kubeling._registry.calls import Attributes
 
-_REQUESTS = Resource("certificates.k8s.io", "v1", "certificatesigningrequests", "CertificateSigningRequest", False)
 _CLIENT_SIGNER = "kubernetes.io/kube-apiserver-client"
 _VERBS = {"approval": "approve", "status": "sign"}
 
@@ -20,7 +19,7 @@ _VERBS = {"approval": "approve", "status": "sign"}
 class CertificateSigners(Plugin):
     """Kubernetes' CertificateApproval and CertificateSigning."""
 
-    routes = tuple((Operation.UPDATE, _REQUESTS, subresource) for subresource in _VERBS)
+    routes = tuple((Operation.UPDATE, SIGNING_REQUESTS, subresource) for subresource in _VERBS)
 
     def __init__(self, authorizer: Authorizer) -> None:
         self._authorizer = authorizer
@@ -31,14 +30,14 @@ class CertificateSigners(Plugin):
         if verb == "sign" and review.object["status"] == old["status"]:
             return
         for name in (signer, signer.partition("/")[0] + "/*"):
-            asked = Attributes(verb, _REQUESTS.group, "*", "signers", name=name)
+            asked = Attributes(verb, SIGNING_REQUESTS.group, "*", "signers", name=name)
             if self._authorizer.decide(review.call.user, asked).allowed:
                 return
         raise review.forbidden(f"user not permitted to {verb} requests with signerName {quote(signer)}")
 
 
 class CertificateSubjectRestriction(Plugin):
-    routes = ((Operation.CREATE, _REQUESTS, ""),)
+    routes = ((Operation.CREATE, SIGNING_REQUESTS, ""),)
 
     async def validate(self, review: Review) -> None:
         spec = review.object["spec"]

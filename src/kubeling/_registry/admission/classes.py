@@ -1,4 +1,4 @@
-"""Default classes for claims and ingresses, and the protection of storage that is in use."""
+"""Default classes for claims and ingresses, and what guards storage from deletion and from resizing."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from kubeling._core.resources import (
     PERSISTENT_VOLUME_CLAIMS,
     PERSISTENT_VOLUMES,
     STORAGE_CLASSES,
+    VOLUME_ATTRIBUTES_CLASSES,
     Ref,
 )
 from kubeling._registry.admission.chain import Operation, Plugin, Review
@@ -23,9 +24,7 @@ _DEFAULT_STORAGE = ("storageclass.kubernetes.io/is-default-class", "storageclass
 _PROTECTIONS = {
     PERSISTENT_VOLUME_CLAIMS: "kubernetes.io/pvc-protection",
     PERSISTENT_VOLUMES: "kubernetes.io/pv-protection",
-    STORAGE_CLASSES._replace(plural="volumeattributesclasses", kind="VolumeAttributesClass"): (
-        "kubernetes.io/vac-protection"
-    ),
+    VOLUME_ATTRIBUTES_CLASSES: "kubernetes.io/vac-protection",
 }
 
 

@@ -28,8 +28,8 @@ class LimitRanger(Plugin):
         self._stored = stored
 
     async def mutate(self, review: Review) -> None:
-        for limit_range in self._ranges(review):
-            if review.call.served.resource == PODS:
+        if review.call.served.resource == PODS:
+            for limit_range in self._ranges(review):
                 _fill_in(review, [each for each in _limits_of(limit_range) if each["type"] == "Container"])
 
     async def validate(self, review: Review) -> None:
@@ -40,9 +40,9 @@ class LimitRanger(Plugin):
 
     def _ranges(self, review: Review) -> Sequence[Obj]:
         """A new range must not keep a deleted object from losing its finalizers."""
-        return (
-            () if review.old and is_terminating(review.old) else self._stored.list(LIMIT_RANGES, review.call.namespace)
-        )
+        if review.old and is_terminating(review.old):
+            return ()
+        return self._stored.list(LIMIT_RANGES, review.call.namespace)
 
 
 def _limits_of(limit_range: Obj) -> Sequence[Obj]:

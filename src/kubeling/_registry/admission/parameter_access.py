@@ -26,12 +26,14 @@ class ParameterAccess(Plugin):
 
     async def validate(self, review: Review) -> None:
         user, resource, spec = review.call.user, review.call.served.resource, review.object["spec"]
-        keys = ("paramKind",) if resource == POLICIES else ("paramRef", "policyName")
-        is_unchanged = all(spec.get(key) == dig(review.old, "spec", key) for key in keys)
-        if MASTERS in user.groups or keys[0] not in spec or is_unchanged:
+        field, check = (
+            ("paramKind", self._policy_problem) if resource == POLICIES else ("paramRef", self._binding_problem)
+        )
+        is_unchanged = all(spec.get(key) == dig(review.old, "spec", key) for key in (field, "policyName"))
+        if MASTERS in user.groups or field not in spec or is_unchanged:
             return
-        if problem := self._policy_problem(user, spec) if resource == POLICIES else self._binding_problem(user, spec):
-            raise invalid(resource.group, resource.kind, review.name, [Forbidden(f"spec.{keys[0]}", problem)])
+        if problem := check(user, spec):
+            raise invalid(resource.group, resource.kind, review.name, [Forbidden(f"spec.{field}", problem)])
 
     def _policy_problem(self, user: User, spec: Obj) -> str:
         kind = spec["paramKind"]

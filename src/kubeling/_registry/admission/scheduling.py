@@ -6,13 +6,12 @@ from collections.abc import Sequence
 
 from kubeling._core.errors import ApiError
 from kubeling._core.objects import Obj, dig, name_of
-from kubeling._core.quantity import Quantity
-from kubeling._core.resources import NODES, PODS, PRIORITY_CLASSES, Ref, Resource
+from kubeling._core.pod_resources import amounts
+from kubeling._core.resources import NODES, PODS, PRIORITY_CLASSES, RUNTIME_CLASSES, Ref
 from kubeling._core.text import quote
 from kubeling._registry.admission.chain import Operation, Plugin, Review
 from kubeling._registry.stored import Stored, unaskable
 
-_RUNTIME_CLASSES = Resource("node.k8s.io", "v1", "runtimeclasses", "RuntimeClass", False)
 _NOT_READY = "node.kubernetes.io/not-ready"
 _DEFAULT_TOLERATIONS: Sequence[Obj] = [
     {"key": key, "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 300}
@@ -24,7 +23,6 @@ _FROM_CLASS = (
     ("preemptionPolicy", "preemptionPolicy", "string value of PreemptionPolicy"),
 )
 _POD_WRITES = ((Operation.CREATE, PODS, ""), (Operation.UPDATE, PODS, ""))
-_OTHER_OVERHEAD = "pod rejected: Pod's Overhead doesn't match RuntimeClass's defined Overhead"
 
 
 class TaintNodesByCondition(Plugin):
@@ -136,7 +134,7 @@ class RuntimeClass(Plugin):
 
     def _class_of(self, review: Review) -> Obj:
         name = review.object["spec"]["runtimeClassName"]
-        if found := self._stored.get(Ref(_RUNTIME_CLASSES, "", name)):
+        if found := self._stored.get(Ref(RUNTIME_CLASSES, "", name)):
             return found
         if problem := unaskable(name):
             raise ApiError(problem)
@@ -144,12 +142,8 @@ class RuntimeClass(Plugin):
 
 
 def _check_overhead(review: Review, runtime_class: Obj) -> None:
-    own, imposed = (
-        {name: Quantity.parse(amount) for name, amount in (each or {}).items()}
-        for each in (review.object["spec"].get("overhead"), dig(runtime_class, "overhead", "podFixed"))
-    )
-    if own != imposed:
-        raise review.forbidden(_OTHER_OVERHEAD)
+    if amounts(review.object["spec"].get("overhead")) != amounts(dig(runtime_class, "overhead", "podFixed")):
+        raise review.forbidden("pod rejected: Pod's Overhead doesn't match RuntimeClass's defined Overhead")
 
 
 def _without_redundant(tolerations: list[Obj]) -> list[Obj]:

@@ -103,14 +103,14 @@ def _check_mirror(review: Review) -> None:
         any(each.get("name") for each in spec.get("imagePullSecrets", ()))
         or any(name for container in containers_of(spec) for _, name in _secrets_in_environment(container))
         or any(dig(each, "secret", "name") for each in projections)
-        or any(_secret_of_volume(each) for each in volumes)
+        or any(_names_a_secret(each) for each in volumes)
     ):
         raise review.forbidden("a mirror pod may not reference secrets")
     if any("serviceAccountToken" in each for each in projections):
         raise review.forbidden("a mirror pod may not use ServiceAccountToken volume projections")
 
 
-def _secret_of_volume(volume: Obj) -> bool:
+def _names_a_secret(volume: Obj) -> bool:
     return any(
         dig(source, "secretName") or dig(source, "secretRef", "name") or dig(source, "nodePublishSecretRef", "name")
         for source in volume.values()

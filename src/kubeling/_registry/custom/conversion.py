@@ -98,10 +98,10 @@ class Converter:
             raise ValueError(
                 dig(response, "result", "message") or f"response.result.status was '{status}', not 'Success'"
             )
-        results = response.get("convertedObjects")
-        if (count := len(results) if type(results) is list else 0) != len(objects):
-            raise ValueError(f"returned {count} objects, expected {len(objects)}")
-        return [_accepted(each, response["convertedObjects"][index], api_version) for index, each in enumerate(objects)]
+        results = response["convertedObjects"] if type(response.get("convertedObjects")) is list else []
+        if len(results) != len(objects):
+            raise ValueError(f"returned {len(results)} objects, expected {len(objects)}")
+        return [_accepted(original, result, api_version) for original, result in zip(objects, results, strict=True)]
 
 
 def _accepted(original: Obj, converted: Any, api_version: str) -> Obj:

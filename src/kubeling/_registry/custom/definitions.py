@@ -20,7 +20,8 @@ def follow_definitions(registry: Registry) -> None:
 
     def definition_changed(old: Obj | None, new: Obj | None) -> None:
         is_redefined = _what_is_served(old) != _what_is_served(new)
-        if not is_redefined and len({condition_is_true(each or {}, "Terminating") for each in (old, new)}) == 1:
+        was_terminating, is_terminating = (condition_is_true(each or {}, "Terminating") for each in (old, new))
+        if not is_redefined and was_terminating == is_terminating:
             return
         from kubeling._registry.custom.served import CustomKind
 

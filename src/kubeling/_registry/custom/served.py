@@ -39,8 +39,10 @@ class CustomKind:
         self.storage = next(each for each in self.declared if each["storage"])
 
     def versions(self) -> dict[str, Served]:
-        served: dict[str, Served] = {each["name"]: CustomServed(self, each) for each in self.declared if each["served"]}
-        return {**served, STORED_VERSION: served.get(self.storage["name"]) or CustomServed(self, self.storage)}
+        served: dict[str, Served] = {
+            each["name"]: _CustomServed(self, each) for each in self.declared if each["served"]
+        }
+        return {**served, STORED_VERSION: served.get(self.storage["name"]) or _CustomServed(self, self.storage)}
 
     @cached_property
     def converter(self) -> Converter:
@@ -49,7 +51,7 @@ class CustomKind:
         return Converter(self.definition, self.registry.services, self.registry.environment.random)
 
 
-class CustomServed(Served):
+class _CustomServed(Served):
     is_custom = True
 
     def __init__(self, kind: CustomKind, version: Obj) -> None:

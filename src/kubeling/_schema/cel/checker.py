@@ -20,7 +20,19 @@ from kubeling._schema.cel.tree import (
     Node,
     Select,
 )
-from kubeling._schema.cel.types import BOOL, DYN, INT, NULL, OPTIONAL, Type, list_of, map_of, optional_of
+from kubeling._schema.cel.types import (
+    BOOL,
+    DURATION,
+    DYN,
+    INT,
+    NULL,
+    OPTIONAL,
+    TIMESTAMP,
+    Type,
+    list_of,
+    map_of,
+    optional_of,
+)
 from kubeling._schema.cel.values import EvaluationError, type_of
 
 Functions = Mapping[str, Sequence[Overload]]
@@ -31,8 +43,7 @@ _MAX_TYPE_PARTS = 200
 # The type of what is already reported. It fits anywhere, so that one mistake makes one message.
 _ERROR = Type("!error!")
 _NEVER_NULL = frozenset(("bool", "bytes", "double", "int", "string", "uint", "list", "map", "type"))
-_TYPE_NAMES = _NEVER_NULL | {NULL.name, OPTIONAL, "google.protobuf.Duration", "google.protobuf.Timestamp"}
-_TYPE_NAMES |= {"net.IP", "net.CIDR"}
+_TYPE_NAMES = _NEVER_NULL | {NULL.name, OPTIONAL, DURATION.name, TIMESTAMP.name, "net.IP", "net.CIDR"}
 # The functions whose pattern or only argument, where it is a literal, is tried at once.
 _VALIDATED = ("duration", "timestamp", "matches")
 _TRIED_EARLY = (*_VALIDATED, "find", "findAll", "bool", "double", "int", "uint")
@@ -48,7 +59,9 @@ class Checker:
         # Kubernetes looks at literals only in an expression that is otherwise sound.
         self._literal_problems: list[tuple[int, str]] = []
         self._constant_problem = ""
-        self._numbers, self._depth, self._formats = itertools.count(), 0, 0
+        self._numbers, self._depth = itertools.count(), 0
+        # How many calls of `format` enclose the node at hand.
+        self._formats = 0
         self.used: set[str] = set()
 
     def check(self, node: Node, variables: Mapping[str, Type]) -> Node:
@@ -144,7 +157,8 @@ class Checker:
                 self._literal_problems.append(((node if index is None else given.entries[index].value).offset, problem))
         elif node.function in _TRIED_EARLY and isinstance(literal := (others or [first])[0], Literal):
             try:
-                node.overloads[0].run(*[""] * bool(others), literal.value)
+                # A pattern is tried on an empty text.
+                node.overloads[0].run(*(("", literal.value) if others else (literal.value,)))
             except EvaluationError as error:
                 if node.function in _VALIDATED:
                     self._literal_problems.append((literal.offset, f"invalid {node.function} argument"))

@@ -19,8 +19,8 @@ from kubeling._schema.cel.values import (
     type_of,
 )
 
-Variables = dict[str, Any]
-Evaluate = Callable[[Variables, Meter], Any]
+_Variables = dict[str, Any]
+Evaluate = Callable[[_Variables, Meter], Any]
 
 LIST_COST, MAP_COST = 10, 30
 # What a macro costs besides its arguments: once, and for each item.
@@ -66,7 +66,7 @@ def closure_of(node: Node) -> Evaluate:
 
 
 def _name(name: str) -> Evaluate:
-    def look_up(variables: Variables, meter: Meter) -> Any:
+    def look_up(variables: _Variables, meter: Meter) -> Any:
         meter.cost += 1
         if name not in variables:
             raise EvaluationError(f"no such attribute(s): {name}")
@@ -78,21 +78,21 @@ def _name(name: str) -> Evaluate:
 def _select(node: Select) -> Evaluate:
     operand, key, is_test = closure_of(node.operand), node.key, node.is_test
     owner = node.operand.type.parameters[0] if node.operand.type.name == OPTIONAL else node.operand.type
-    # In an object, unlike a map, a field that is null is not there.
-    missing = None if owner.find_field else _ABSENT
 
-    def select(variables: Variables, meter: Meter) -> Any:
+    def select(variables: _Variables, meter: Meter) -> Any:
         value, is_optional = operand(variables, meter), node.is_optional
         meter.cost += not is_test
         if type(value) is Maybe:
             value, is_optional = value.value, True
-        is_mapping = type(value) is dict or isinstance(value, Mapping)
-        found = value.get(key, missing) if is_mapping else missing
+        found = value.get(key, _ABSENT) if type(value) is dict or isinstance(value, Mapping) else _ABSENT
+        # In a JSON object, unlike a map or a policy's variables, a field that is null is not there.
+        if found is None and owner.find_field and type(value) is dict:
+            found = _ABSENT
         if is_test:
-            return found is not missing
+            return found is not _ABSENT
         if is_optional:
-            return Maybe(None if found is missing else found, found is not missing)
-        if found is missing:
+            return Maybe() if found is _ABSENT else Maybe.of(found)
+        if found is _ABSENT:
             raise EvaluationError(f"no such key: {node.name}")
         return found
 
@@ -109,7 +109,7 @@ def _choice(condition: Evaluate, chosen: Evaluate, otherwise: Evaluate) -> Evalu
     return lambda variables, meter: (chosen if _truth(condition(variables, meter)) else otherwise)(variables, meter)
 
 
-def _decide(operands: Iterable[Evaluate], variables: Variables, meter: Meter, deciding: bool) -> bool:
+def _decide(operands: Iterable[Evaluate], variables: _Variables, meter: Meter, deciding: bool) -> bool:
     """An operand that decides the matter outweighs an error in any other."""
     failure = None
     for operand in operands:
@@ -134,7 +134,7 @@ def _optional(value: Any) -> Maybe:
 def _alternative(node: Call) -> Evaluate:
     first, second = map(closure_of, node.arguments)
 
-    def choose(variables: Variables, meter: Meter) -> Any:
+    def choose(variables: _Variables, meter: Meter) -> Any:
         found = _optional(first(variables, meter))
         if not found.is_present:
             return second(variables, meter)
@@ -147,7 +147,7 @@ def _call(node: Call) -> Evaluate:
     arguments = [closure_of(each) for each in node.arguments]
     by_classes: dict[tuple[type, ...], Overload] = {}
 
-    def call(variables: Variables, meter: Meter) -> Any:
+    def call(variables: _Variables, meter: Meter) -> Any:
         values = [each(variables, meter) for each in arguments]
         classes = tuple(map(type, values))
         chosen = by_classes.get(classes) or by_classes.setdefault(classes, _overload_for(node.overloads, values))
@@ -178,7 +178,7 @@ def _aggregate(node: Aggregate) -> Evaluate:
     is_constant = all(isinstance(part, Literal) for each in node.entries for part in (each.key, each.value) if part)
     cost = 0 if is_constant else MAP_COST if node.is_map else LIST_COST
 
-    def build(variables: Variables, meter: Meter) -> Any:
+    def build(variables: _Variables, meter: Meter) -> Any:
         meter.charge(cost)
         meter.handle(len(entries))
         pairs = []
@@ -194,7 +194,7 @@ def _aggregate(node: Aggregate) -> Evaluate:
 def _optional_map(node: Loop) -> Evaluate:
     over, body = closure_of(node.over), closure_of(node.body)
 
-    def transform(variables: Variables, meter: Meter) -> Maybe:
+    def transform(variables: _Variables, meter: Meter) -> Maybe:
         found = _optional(over(variables, meter))
         meter.charge(3)
         if not found.is_present:
@@ -209,7 +209,7 @@ def _loop(node: Loop) -> Evaluate:
     over, body, condition = closure_of(node.over), closure_of(node.body), node.condition and closure_of(node.condition)
     macro, names, (setup, step) = node.macro, node.variables, LOOP_COSTS[node.macro]
 
-    def turns(collection: Any, variables: Variables, meter: Meter) -> Iterator[Evaluate]:
+    def turns(collection: Any, variables: _Variables, meter: Meter) -> Iterator[Evaluate]:
         """Binds the variables to each item in turn."""
         if not isinstance(collection, (list, Mapping)):
             raise no_such_overload()
@@ -223,7 +223,7 @@ def _loop(node: Loop) -> Evaluate:
             if is_wanted:
                 yield body
 
-    def loop(outer: Variables, meter: Meter) -> Any:
+    def loop(outer: _Variables, meter: Meter) -> Any:
         variables = dict(outer)
         bodies = turns(over(outer, meter), variables, meter)
         meter.charge(setup)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from kubeling._schema.cel.types import DURATION, OPTIONAL, TIMESTAMP, Type
+from kubeling._schema.cel.values import EvaluationError
 
 UNBOUNDED = 2**64 - 1
 
@@ -30,7 +31,7 @@ class Size(NamedTuple):
 
 
 # Takes the size of each argument, the receiver first.
-Measure = Callable[..., int]
+_Measure = Callable[..., int]
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,16 +41,16 @@ class Overload:
     parameters: tuple[Type, ...]
     result: Type
     run: Callable[..., Any]
-    cost: Measure | None
-    size: Measure | None
+    cost: _Measure | None
+    size: _Measure | None
     is_metered: bool
 
 
 def overload(
     signature: str,
     run: Callable[..., Any],
-    cost: Measure | None = None,
-    size: Measure | None = None,
+    cost: _Measure | None = None,
+    size: _Measure | None = None,
     *,
     metered: bool = False,
 ) -> Overload:
@@ -75,6 +76,19 @@ def _read_types(words: Iterator[str]) -> tuple[Type, ...]:
         name = word.removesuffix("(")
         types.append(Type(_ALIASES.get(name, name), _read_types(words) if name != word else ()))
     return tuple(types)
+
+
+def succeeds(read: Callable[..., object]) -> Callable[..., bool]:
+    """Makes `isIP` of `ip`."""
+
+    def attempt(*arguments: Any) -> bool:
+        try:
+            read(*arguments)
+        except EvaluationError:
+            return False
+        return True
+
+    return attempt
 
 
 def traversal(length: int) -> int:

@@ -30,12 +30,10 @@ _PRECEDENCE = {
 }
 # By name and number of arguments: how many of those are variables. Of two more, the first is a condition.
 _MACROS = {
-    **dict.fromkeys(
-        ((name, 2) for name in ("all", "exists", "exists_one", "map", "filter", "optMap", "optFlatMap")), 1
-    ),
+    **{(name, 2): 1 for name in ("all", "exists", "exists_one", "map", "filter", "optMap", "optFlatMap")},
     ("map", 3): 1,
-    **dict.fromkeys(((name, 3) for name in ("all", "exists", "exists_one", "existsOne")), 2),
-    **dict.fromkeys(((name, n) for name in ("transformList", "transformMap", "transformMapEntry") for n in (3, 4)), 2),
+    **{(name, 3): 2 for name in ("all", "exists", "exists_one", "existsOne")},
+    **{(name, count): 2 for name in ("transformList", "transformMap", "transformMapEntry") for count in (3, 4)},
 }
 _OPERANDS = (
     "{'[', '{', '(', '.', '-', '!', 'true', 'false', 'null', NUM_FLOAT, NUM_INT, NUM_UINT, STRING, BYTES, IDENTIFIER}"
@@ -45,13 +43,16 @@ _OPERANDS = (
 def parse(source: str, *, binds: bool) -> Node:
     """Raises `CompileError`, or RecursionError."""
     if len(source) > _MAX_LENGTH:
-        raise CompileError("", [(0, f"expression code point size exceeds limit: size: {len(source)}, limit 100000")])
+        problem = f"expression code point size exceeds limit: size: {len(source)}, limit {_MAX_LENGTH}"
+        raise CompileError("", [(0, problem)])
     return _Parser(source, binds).whole()
 
 
 class _Parser:
     def __init__(self, source: str, binds: bool) -> None:
-        self._source, self._binds, self._tokens = source, binds, list(tokens_of(source))[::-1]
+        self._source, self._binds = source, binds
+        # A stack, with the next token on top.
+        self._tokens = list(tokens_of(source))[::-1]
 
     def whole(self) -> Node:
         node = self._expression()

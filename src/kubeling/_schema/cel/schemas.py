@@ -36,7 +36,7 @@ _READERS: dict[str, Callable[[str], Any]] = {
     "date-time": lambda text: Timestamp(formats.read_date_time(text)),
 }
 
-Adapt = Callable[[Any], Any]
+_Adapt = Callable[[Any], Any]
 
 
 class SchemaTypes:
@@ -122,7 +122,7 @@ def _fewest_bytes(schema: Obj) -> int:
     return {"array": 2, "string": 2, "boolean": 4}.get(schema.get("type", ""), 1)
 
 
-def _adapter(schema: Obj) -> Adapt | None:
+def _adapter(schema: Obj) -> _Adapt | None:
     """None where the data needs no change, as most does not."""
     match schema.get("type"):
         case "number":
@@ -148,7 +148,7 @@ def _unchanged(value: Any) -> Any:
     return value
 
 
-def _list_adapter(schema: Obj, adapt: Adapt | None) -> Adapt | None:
+def _list_adapter(schema: Obj, adapt: _Adapt | None) -> _Adapt | None:
     model = Unordered()
     model.keys = tuple(schema.get(LIST_KEYS, ()))
     is_ordered = schema.get(LIST_TYPE) not in ("set", "map")

@@ -39,12 +39,17 @@ def tokens_of(source: str) -> Iterator[Token]:
     while offset < len(source):
         found = _TOKEN.match(source, offset)
         if found is None:
-            stray = source[offset : None if source[offset] in "\"'" else offset + 1 + (source[offset] in "=&|")]
+            stray = _stray(source[offset:])
             raise CompileError(source, [(offset, f"Syntax error: token recognition error at: '{stray}'")])
         if found.lastgroup != "space":
             yield Token(found[0] if found.lastgroup == "symbol" else str(found.lastgroup), found[0], offset)
         offset = found.end()
     yield Token(END, END, offset)
+
+
+def _stray(rest: str) -> str:
+    """As much as Kubernetes reads before it gives up: all of an unclosed string, or a half operator and one more."""
+    return rest if rest[0] in "\"'" else rest[:2] if rest[0] in "=&|" else rest[0]
 
 
 def text_value(literal: str) -> str | bytes:

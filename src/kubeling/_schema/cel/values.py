@@ -10,7 +10,7 @@ from kubeling._core import workshop
 from kubeling._schema.cel.types import BOOL, BYTES, DOUBLE, DURATION, INT, NULL, OPTIONAL, STRING, TIMESTAMP, UINT, Type
 
 NANOS = 10**9
-CALL_COST_LIMIT = 1_000_000
+_CALL_COST_LIMIT = 1_000_000
 # Kubernetes charges next to nothing for some work on large values. This many items of it count as one unit of cost.
 _ITEMS_PER_COST = 20
 _COST_BETWEEN_LOOKS = 2000
@@ -37,7 +37,7 @@ class Meter:
 
     __slots__ = ("_items", "_next_look", "_reported", "cost", "limit")
 
-    def __init__(self, limit: int = CALL_COST_LIMIT) -> None:
+    def __init__(self, limit: int = _CALL_COST_LIMIT) -> None:
         self.cost, self.limit, self._items = 0, limit, 0
         self._reported, self._next_look = 0, min(_COST_BETWEEN_LOOKS, limit)
 
@@ -88,6 +88,9 @@ class Timestamp:
     def __post_init__(self) -> None:
         if not _FIRST_SECOND <= self.nanos // NANOS <= _LAST_SECOND:
             raise EvaluationError("timestamp overflow")
+
+
+EARLIEST = Timestamp(_FIRST_SECOND * NANOS)
 
 
 @dataclass(frozen=True, slots=True)

@@ -77,14 +77,16 @@ async def serve_log(registry: Registry, request: Request, call: Call) -> Respons
 async def _followed(
     registry: Registry, call: Call, uid: str, name: str, container: str, reader: _Reader, first: bytes
 ) -> AsyncGenerator[bytes, None]:
+    store, logs = registry.store, registry.containers.logs
+
     def is_running() -> bool:
         record = store.get(call.key)
         status = container_status(record.object, name) if record else {}
         return status.get("containerID") == container and dig(status, "state", "running") is not None
 
     yield first
-    store, logs = registry.store, registry.containers.logs
     changes = store.collection(call.served.collection).watch(store.revision, call.namespace, call.name, None)
+    # A new line wakes the same wait as a change to the pod does.
     nudge = Event(EventType.BOOKMARK, Record({}))
     with contextlib.closing(changes), logs.listening(uid, lambda: changes.send(nudge)):
         while reader.bytes_left != 0:

@@ -32,6 +32,7 @@ async def find_container(registry: Registry, call: Call, name: str) -> tuple[Obj
 def require_kubelet(registry: Registry, pod: Obj) -> None:
     node = registry.stored.get(Ref(NODES, "", node_of(pod)))
     if node is None:
+        # Kubernetes, too, calls the missing node a pod.
         raise not_found(PODS, node_of(pod))
     if not has_live_kubelet(node):
         raise ApiError(

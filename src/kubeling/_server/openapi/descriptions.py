@@ -14,7 +14,7 @@ from pathlib import Path
 
 from kubeling._core.objects import Obj, without_empty
 
-_HINT = "Kubeling shows descriptions once they are installed: pip install lightkube-models"
+_HINT = "For Kubeling to show descriptions: pip install lightkube-models"
 _FIELD = re.compile(r"^\* \*\*(\w+)\*\* ``[^`]*`` -", re.MULTILINE)
 
 

@@ -8,11 +8,12 @@ from typing import Any
 
 from kubeling._core.api import PatchType
 from kubeling._core.objects import Obj, without_empty
+from kubeling._core.version import KUBERNETES_VERSION
 from kubeling._registry.served import Served
 from kubeling._schema import table
 from kubeling._server.openapi.descriptions import described
 
-INFO = {"title": "Kubernetes", "version": "1.34"}
+INFO = {"title": "Kubernetes", "version": KUBERNETES_VERSION.rpartition(".")[0]}
 
 _LISTING = (
     "continue fieldSelector labelSelector limit resourceVersion resourceVersionMatch sendInitialEvents timeoutSeconds"
@@ -55,9 +56,9 @@ def _schemas_of(served: Served) -> dict[str, Obj]:
     return {name: each if served.is_custom else described(name, each) for name, each in served.openapi_schemas()}
 
 
-def _with_referenced(schemas: dict[str, Obj], other: Any = None) -> dict[str, Obj]:
-    """These schemas, and every built-in one that they or `other` lead to."""
-    found, pending = dict(schemas), [*_references(schemas), *_references(other)]
+def _with_referenced(schemas: dict[str, Obj], paths: Obj) -> dict[str, Obj]:
+    """These schemas, and every built-in one that they or the paths lead to."""
+    found, pending = dict(schemas), [*_references(schemas), *_references(paths)]
     while pending:
         if (name := pending.pop()) not in found:
             found[name] = described(name, table.schema(name))

@@ -8,7 +8,7 @@ import msgspec
 
 from kubeling._core.errors import ApiError, error_from_status, internal_error
 from kubeling._core.objects import Obj, dig, same
-from kubeling._core.resources import split_api_version
+from kubeling._core.resources import qualified_kind
 from kubeling._core.text import quote
 from kubeling._registry.codec import Codec
 from kubeling._registry.outbound import WebhookError
@@ -16,7 +16,7 @@ from kubeling._schema.json_patch import json_patch
 from kubeling._schema.json_text import TOO_DEEP, read_json
 from kubeling._schema.ownership import with_sound_entries
 
-V1 = "admission.k8s.io/v1"
+_V1 = "admission.k8s.io/v1"
 
 
 class _Status(msgspec.Struct):
@@ -50,7 +50,7 @@ def response_in(answer: Obj, sent: Obj, *, may_patch: bool) -> Response:
         raise WebhookError(f"failed to call webhook: json: cannot unmarshal the answer: {error}") from None
     if review.response is None:
         raise WebhookError("received invalid webhook response: webhook response was absent")
-    if sent["apiVersion"] != V1:
+    if sent["apiVersion"] != _V1:
         # The older version asks for nothing more, and has only one type of patch.
         return msgspec.structs.replace(review.response, patch_type="JSONPatch")
     if problem := _identity_problem(review, review.response, sent) or _patch_problem(review.response, may_patch):
@@ -61,9 +61,9 @@ def response_in(answer: Obj, sent: Obj, *, may_patch: bool) -> Response:
 def _identity_problem(review: _Review, response: Response, sent: Obj) -> str:
     if response.uid != (uid := sent["request"]["uid"]):
         return f"expected response.uid={quote(uid)}, got {quote(response.uid or '')}"
-    if (review.api_version, review.kind) != (V1, sent["kind"]):
-        found = "{}/{}, Kind={}".format(*split_api_version(review.api_version or ""), review.kind or "")
-        return f"expected webhook response of {V1}, Kind=AdmissionReview, got {found}"
+    if (review.api_version, review.kind) != (_V1, sent["kind"]):
+        found = qualified_kind(review.api_version or "", review.kind or "")
+        return f"expected webhook response of {_V1}, Kind=AdmissionReview, got {found}"
     return ""
 
 

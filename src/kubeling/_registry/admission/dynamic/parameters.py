@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from kubeling._core.objects import Obj, labels_of
-from kubeling._core.resources import split_api_version
+from kubeling._core.resources import qualified_kind
 from kubeling._core.selectors import Selector
 from kubeling._registry.served import Served
 
@@ -21,7 +21,7 @@ class ConfigurationError(Exception):
 def parameter_source(registry: Registry, kind: Obj) -> Served:
     resource = registry.catalog.discovery().for_kind(kind["apiVersion"], kind["kind"])
     if resource is None:
-        named = "{}/{}, Kind={}".format(*split_api_version(kind["apiVersion"]), kind["kind"])
+        named = qualified_kind(kind["apiVersion"], kind["kind"])
         raise ConfigurationError(f"failed to find resource referenced by paramKind: '{named}'")
     return registry.served(resource)
 

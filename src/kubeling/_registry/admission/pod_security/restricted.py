@@ -8,7 +8,7 @@ from kubeling._core.objects import dig
 from kubeling._registry.admission.pod_security import baseline
 from kubeling._registry.admission.pod_security.inspection import Inspected, Violation, distinct, listed, users
 
-Check = Callable[[Inspected], Iterator[Violation]]
+_Check = Callable[[Inspected], Iterator[Violation]]
 
 _VOLUME_TYPES = frozenset(
     (
@@ -72,7 +72,7 @@ def _seccomp(pod: Inspected) -> Iterator[Violation]:
 
 
 # Each with the minor version that brought it, and the baseline check that it replaces.
-_CHECKS: tuple[tuple[Check, int, Check | None], ...] = (
+_CHECKS: tuple[tuple[_Check, int, _Check | None], ...] = (
     (_privilege_escalation, 8, None),
     (_capabilities, 22, baseline.capabilities),
     (_volumes, 0, baseline.host_paths),
@@ -82,6 +82,6 @@ _CHECKS: tuple[tuple[Check, int, Check | None], ...] = (
 )
 
 
-def checks(minor: int) -> list[Check]:
+def checks(minor: int) -> list[_Check]:
     own = {check: replaced for check, since, replaced in _CHECKS if since <= minor}
     return [*(check for check in baseline.CHECKS if check not in own.values()), *own]

@@ -31,12 +31,12 @@ class Question:
 
 
 # Gives whether it is allowed, and the reason.
-Decide = Callable[[Question], tuple[bool, str]]
+_Decide = Callable[[Question], tuple[bool, str]]
 
 
 @dataclass(frozen=True)
 class _Asking:
-    decide: Decide
+    decide: _Decide
     question: Question
 
 
@@ -66,7 +66,7 @@ class _Decision:
 AUTHORIZER_TYPES = {"authorizer": _Authorizer.cel_type, "authorizer.requestResource": _ResourceCheck.cel_type}
 
 
-def authorizer_values(decide: Decide, request: Question) -> dict[str, Any]:
+def authorizer_values(decide: _Decide, request: Question) -> dict[str, Any]:
     """For the variables in `AUTHORIZER_TYPES`. `request` names the resource that is being admitted."""
     return dict(zip(AUTHORIZER_TYPES, (_Authorizer(decide, Question()), _ResourceCheck(decide, request)), strict=True))
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from typing import Any
 
@@ -41,7 +42,7 @@ def _uint_of_string(text: str) -> UInt:
 
 
 def _double_of_string(text: str) -> float:
-    if not _DOUBLE.fullmatch(text):
+    if not _DOUBLE.fullmatch(text) or (math.isinf(float(text)) and "inf" not in text.lower()):
         raise conversion_error("double")
     return float(text)
 

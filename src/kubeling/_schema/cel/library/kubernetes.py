@@ -9,8 +9,7 @@ from typing import Any, ClassVar
 
 from kubeling._core import names
 from kubeling._core.quantity import Quantity
-from kubeling._schema.cel.functions import Overload, overload, reads_first, traversal
-from kubeling._schema.cel.library.network import succeeds
+from kubeling._schema.cel.functions import Overload, overload, reads_first, succeeds, traversal
 from kubeling._schema.cel.types import Type
 from kubeling._schema.cel.values import NANOS, EvaluationError, Maybe
 from kubeling._schema.custom import formats
@@ -23,19 +22,19 @@ _SEMVER = re.compile(
 
 
 @dataclass(frozen=True, slots=True, order=True)
-class Amount:
+class _Amount:
     cel_type: ClassVar = Type("kubernetes.Quantity")
     nanos: int
     # Kubernetes goes by how a quantity was written: 1k is an integer, but 1.0 and 1000m are not.
     is_integer: bool = field(default=True, compare=False)
 
-    def plus(self, other: Amount, sign: int = 1) -> Amount:
+    def plus(self, other: _Amount, sign: int = 1) -> _Amount:
         is_integer = all(each.is_integer for each in (self, other) if each.nanos)
-        return Amount(self.nanos + sign * other.nanos, is_integer)
+        return _Amount(self.nanos + sign * other.nanos, is_integer)
 
 
 @dataclass(frozen=True, slots=True, order=True)
-class Version:
+class _Version:
     cel_type: ClassVar = Type("kubernetes.Semver")
     numbers: tuple[int, int, int]
     is_release: bool
@@ -49,9 +48,9 @@ class _Format:
     name: str
 
 
-def amount_of(text: str) -> Amount:
+def _amount_of(text: str) -> _Amount:
     try:
-        return Amount(Quantity.parse(text).nanos, _is_written_whole(text))
+        return _Amount(Quantity.parse(text).nanos, _is_written_whole(text))
     except ValueError as error:
         raise EvaluationError(str(error)) from None
 
@@ -63,18 +62,18 @@ def _is_written_whole(text: str) -> bool:
     return len(whole + fraction) <= 18 and Quantity.parse(f"1{suffix}").nanos >= NANOS * 10 ** len(fraction)
 
 
-def _integer(amount: Amount) -> int:
+def _integer(amount: _Amount) -> int:
     units, rest = divmod(amount.nanos, NANOS)
     if rest or not amount.is_integer or not -(2**63) <= units < 2**63:
         raise EvaluationError("cannot convert value to integer")
     return units
 
 
-def _approximate(amount: Amount) -> float:
+def _approximate(amount: _Amount) -> float:
     return float(f"{amount.nanos}e-9")
 
 
-def version_of(text: str, normalize: bool = False) -> Version:
+def _version_of(text: str, normalize: bool = False) -> _Version:
     if normalize:
         parts = [re.sub(r"^0+(?=[0-9])", "", each) for each in text.removeprefix("v").split(".", 2)]
         text = ".".join([*parts, "0", "0"][:3])
@@ -83,7 +82,7 @@ def version_of(text: str, normalize: bool = False) -> Version:
         raise EvaluationError("No Major.Minor.Patch elements found" if text.count(".") < 2 else "Invalid version")
     words = found[4].split(".") if found[4] else ()
     labels = tuple((False, int(each)) if each.isdigit() else (True, each) for each in words)
-    return Version((int(found[1]), int(found[2]), int(found[3])), not labels, labels)
+    return _Version((int(found[1]), int(found[2]), int(found[3])), not labels, labels)
 
 
 def _prefix(format_: names.Format) -> names.Format:
@@ -135,24 +134,24 @@ def _comparisons(type_: str) -> Iterator[Overload]:
     yield overload(f"({type_}) compareTo({type_}) int", lambda left, right: (left > right) - (left < right))
 
 
-_QUANTITY, _VERSION, _FORMAT = Amount.cel_type.name, Version.cel_type.name, _Format.cel_type.name
+_QUANTITY, _VERSION, _FORMAT = _Amount.cel_type.name, _Version.cel_type.name, _Format.cel_type.name
 
 OVERLOADS = (
-    overload(f"quantity(string) {_QUANTITY}", amount_of, reads_first),
-    overload("isQuantity(string) bool", succeeds(amount_of), reads_first),
+    overload(f"quantity(string) {_QUANTITY}", _amount_of, reads_first),
+    overload("isQuantity(string) bool", succeeds(_amount_of), reads_first),
     *_comparisons(_QUANTITY),
     overload(f"sign({_QUANTITY}) int", lambda amount: (amount.nanos > 0) - (amount.nanos < 0)),
     overload(f"({_QUANTITY}) isInteger() bool", succeeds(_integer)),
     overload(f"({_QUANTITY}) asInteger() int", _integer),
     overload(f"({_QUANTITY}) asApproximateFloat() double", _approximate),
-    overload(f"({_QUANTITY}) add({_QUANTITY}) {_QUANTITY}", Amount.plus),
+    overload(f"({_QUANTITY}) add({_QUANTITY}) {_QUANTITY}", _Amount.plus),
     overload(f"({_QUANTITY}) sub({_QUANTITY}) {_QUANTITY}", lambda left, right: left.plus(right, -1)),
-    overload(f"({_QUANTITY}) add(int) {_QUANTITY}", lambda left, units: left.plus(Amount(units * NANOS))),
-    overload(f"({_QUANTITY}) sub(int) {_QUANTITY}", lambda left, units: left.plus(Amount(-units * NANOS))),
-    overload(f"semver(string) {_VERSION}", version_of, reads_first),
-    overload(f"semver(string, bool) {_VERSION}", version_of, reads_first),
-    overload("isSemver(string) bool", succeeds(version_of), reads_first),
-    overload("isSemver(string, bool) bool", succeeds(version_of), reads_first),
+    overload(f"({_QUANTITY}) add(int) {_QUANTITY}", lambda left, units: left.plus(_Amount(units * NANOS))),
+    overload(f"({_QUANTITY}) sub(int) {_QUANTITY}", lambda left, units: left.plus(_Amount(-units * NANOS))),
+    overload(f"semver(string) {_VERSION}", _version_of, reads_first),
+    overload(f"semver(string, bool) {_VERSION}", _version_of, reads_first),
+    overload("isSemver(string) bool", succeeds(_version_of), reads_first),
+    overload("isSemver(string, bool) bool", succeeds(_version_of), reads_first),
     *_comparisons(_VERSION),
     overload(f"({_VERSION}) major() int", lambda version: version.numbers[0]),
     overload(f"({_VERSION}) minor() int", lambda version: version.numbers[1]),

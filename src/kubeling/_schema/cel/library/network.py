@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import ipaddress
 import re
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar
 from urllib.parse import SplitResult, parse_qs, quote, unquote
 
 from kubeling._core import text as texts
-from kubeling._schema.cel.functions import overload, reads_first, size_of_first, traversal
+from kubeling._schema.cel.functions import overload, reads_first, size_of_first, succeeds, traversal
 from kubeling._schema.cel.types import Type
 from kubeling._schema.cel.values import EvaluationError
 from kubeling._schema.custom.formats import read_request_uri
@@ -47,17 +46,6 @@ class _Cidr:
     @property
     def network(self) -> ipaddress.IPv4Network | ipaddress.IPv6Network:
         return ipaddress.ip_network(f"{self.address}/{self.length}", strict=False)
-
-
-def succeeds(read: Callable[..., object]) -> Callable[..., bool]:
-    def attempt(*arguments: Any) -> bool:
-        try:
-            read(*arguments)
-        except EvaluationError:
-            return False
-        return True
-
-    return attempt
 
 
 def _url(text: str) -> _Url:

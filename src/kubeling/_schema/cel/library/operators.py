@@ -9,6 +9,7 @@ from typing import Any
 
 from kubeling._schema.cel.functions import Overload, Size, overload, traversal
 from kubeling._schema.cel.values import (
+    EARLIEST,
     Duration,
     EvaluationError,
     Maybe,
@@ -122,7 +123,7 @@ def _value(optional: Maybe) -> Any:
 
 
 def _unless_zero(value: Any) -> Maybe:
-    return Maybe.of(value) if value and value != Duration(0) else Maybe()
+    return Maybe.of(value) if value and value not in (Duration(0), EARLIEST) else Maybe()
 
 
 def _present(meter: Meter, optionals: list[Any]) -> list[Any]:

@@ -29,11 +29,16 @@ def _substring(text: str, start: int, end: int | None = None) -> str:
 
 
 def _index_of(text: str, part: str, start: int = 0) -> int:
-    return text.find(part, _position(text, start))
+    """Here and in `lastIndexOf`, Kubernetes finds an empty part at any start, and no other part past the end."""
+    return text.find(part, _position(text, min(start, len(text)))) if part else start
 
 
 def _last_index_of(text: str, part: str, start: int | None = None) -> int:
-    return text.rfind(part, 0, None if start is None else _position(text, start) + len(part))
+    if start is None:
+        return text.rfind(part)
+    if not part:
+        return start
+    return text.rfind(part, 0, _position(text, start) + len(part)) if start < len(text) else -1
 
 
 def _replace(meter: Meter, text: str, old: str, new: str, count: int = -1) -> str:
