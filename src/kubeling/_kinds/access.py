@@ -15,9 +15,10 @@ from kubeling._core.resources import (
     SERVICE_ACCOUNTS,
     Resource,
 )
-from kubeling._kinds.columns import AGE, NAME, Column, derived
+from kubeling._kinds.columns import AGE, NAME, Column, count_of, derived
+from kubeling._kinds.formats import dns_subdomain, path_segment
 from kubeling._kinds.metadata import label_selector
-from kubeling._kinds.rules import Check, Rule, each, formatted, one_of, required
+from kubeling._kinds.rules import Check, Rule, each, one_of, required
 from kubeling._kinds.strategy import Occasion, Strategy
 
 _RBAC = ROLES.group
@@ -72,7 +73,7 @@ def _subject(*, namespaced: bool) -> Check:
             yield Unsupported(at / "kind", kind, _SUBJECT_GROUPS)
             return
         if kind == "ServiceAccount" and name:
-            yield from formatted(names.dns_subdomain)(name, at / "name")
+            yield from dns_subdomain(name, at / "name")
         if group != _SUBJECT_GROUPS[kind]:
             yield Unsupported(at / "apiGroup", group, [_SUBJECT_GROUPS[kind]])
         if kind == "ServiceAccount" and not namespaced and "namespace" not in subject:
@@ -116,7 +117,7 @@ def _binding(resource: Resource, *role_kinds: str) -> Strategy:
         rules=(
             Rule("roleRef.apiGroup", one_of(_RBAC)),
             Rule("roleRef.kind", one_of(*role_kinds)),
-            Rule("roleRef.name", required, formatted(names.path_segment)),
+            Rule("roleRef.name", required, path_segment),
             Rule("subjects", each(_subject(namespaced=resource.namespaced))),
         ),
         change_rules=(_same_role,),
@@ -148,7 +149,7 @@ STRATEGIES = (
         resource=SERVICE_ACCOUNTS,
         prepare=_only_secret_names,
         warnings=_account_warnings,
-        columns=(NAME, Column("Secrets", derived(lambda account: len(account.get("secrets", ())))), AGE),
+        columns=(NAME, Column("Secrets", count_of("secrets")), AGE),
         delete_returns_object=True,
     ),
     _role(ROLES),

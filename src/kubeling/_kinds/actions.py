@@ -1,4 +1,4 @@
-"""The kinds that are answered and never stored. What they do, and their checks, belong to the registry's actions."""
+"""The kinds that are answered and never stored. Their rules are in `reviews`, and the registry answers them."""
 
 from __future__ import annotations
 

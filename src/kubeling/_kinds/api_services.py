@@ -8,11 +8,12 @@ from kubeling._core import names
 from kubeling._core.conditions import conditions_of, find_condition, with_condition
 from kubeling._core.definitions import LOCALLY_AVAILABLE
 from kubeling._core.field_errors import FieldError, Invalid, Path, Required
-from kubeling._core.objects import Obj, without_empty
+from kubeling._core.objects import Obj
 from kubeling._core.resources import API_SERVICES
 from kubeling._core.text import quote
 from kubeling._kinds.client_configs import service_port
 from kubeling._kinds.columns import AGE, NAME, Column, derived
+from kubeling._kinds.formats import dns_subdomain
 from kubeling._kinds.rules import Rule, each, formatted, holds, one_of, required
 from kubeling._kinds.strategy import Occasion, Status, Strategy
 
@@ -55,8 +56,8 @@ def _service(api_service: Obj) -> str:
 
 
 def _availability(api_service: Obj) -> str:
-    condition = without_empty(**find_condition(conditions_of(api_service), "Available") or {})
-    status: str = condition.get("status", "Unknown")
+    condition = find_condition(conditions_of(api_service), "Available") or {}
+    status: str = condition.get("status") or "Unknown"
     return f"{status} ({condition['reason']})" if status != "True" and "reason" in condition else status
 
 
@@ -72,7 +73,7 @@ STRATEGIES = (
             Rule(
                 "spec",
                 _group,
-                Rule("group", formatted(names.dns_subdomain)),
+                Rule("group", dns_subdomain),
                 Rule("version", formatted(names.dns_1035_label), absent=""),
                 Rule("groupPriorityMinimum", holds(lambda n: 0 < n <= 20000, "must be positive and less than 20000")),
                 Rule("versionPriority", holds(lambda n: 0 < n <= 1000, "must be positive and less than 1000")),

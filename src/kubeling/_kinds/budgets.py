@@ -9,8 +9,9 @@ from kubeling._core.field_errors import FieldError, Invalid, Path
 from kubeling._core.objects import Obj
 from kubeling._core.resources import DISRUPTION_BUDGETS
 from kubeling._kinds.columns import AGE, NAME, Column, derived, value_at
-from kubeling._kinds.formats import at_most_100_percent, conditions, int_or_percent, non_negative
+from kubeling._kinds.formats import at_most_100_percent, conditions, int_or_percent, not_negative
 from kubeling._kinds.metadata import label_selector
+from kubeling._kinds.printing import printed
 from kubeling._kinds.rules import Rule, one_of
 from kubeling._kinds.strategy import Status, Strategy
 
@@ -19,8 +20,9 @@ _COUNTS = ("disruptionsAllowed", "currentHealthy", "desiredHealthy", "expectedPo
 
 def _one_bound(spec: Obj, at: Path) -> Iterator[FieldError]:
     if "minAvailable" in spec and "maxUnavailable" in spec:
-        fields = ("minAvailable", "selector", "maxUnavailable", "unhealthyPodEvictionPolicy")
-        shown = {field[0].upper() + field[1:]: spec.get(field) for field in fields}
+        shown = printed(
+            spec, dict.fromkeys(("MinAvailable", "Selector", "MaxUnavailable", "UnhealthyPodEvictionPolicy"))
+        )
         yield Invalid(at, shown, "minAvailable and maxUnavailable cannot be both set")
 
 
@@ -45,7 +47,7 @@ STRATEGIES = (
             Status(
                 rules=(
                     Rule("status.conditions", conditions),
-                    *(Rule(f"status.{count}", non_negative) for count in _COUNTS),
+                    Rule("status", not_negative(*_COUNTS)),
                 )
             ),
         ),

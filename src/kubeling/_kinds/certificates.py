@@ -7,7 +7,6 @@ import binascii
 import re
 from collections.abc import Iterator
 from datetime import timedelta
-from typing import TYPE_CHECKING
 
 from kubeling._core import names
 from kubeling._core.field_errors import Duplicate, FieldError, Forbidden, Invalid, Path, Required, TooLong
@@ -16,13 +15,11 @@ from kubeling._core.resources import Resource
 from kubeling._core.text import quote
 from kubeling._core.times import format_age
 from kubeling._kinds.columns import AGE, NAME, Column, derived, value_at
+from kubeling._kinds.formats import distinct
 from kubeling._kinds.rules import ChangeCheck, Rule, each, holds, one_of, required
 from kubeling._kinds.strategy import Occasion, Part, Status, Strategy
 
-if TYPE_CHECKING:
-    from cryptography import x509
-
-SIGNING_REQUESTS = Resource(
+_SIGNING_REQUESTS = Resource(
     "certificates.k8s.io", "v1", "certificatesigningrequests", "CertificateSigningRequest", False
 )
 
@@ -37,34 +34,24 @@ _MAX_SIGNER_NAME = 253 + 253 + 63 + 2
 _PEM_BLOCK = re.compile(rb"^-----BEGIN ([^-\n]*)-----[ \t\r]*\n([^-]*)-----END \1-----", re.MULTILINE)
 
 
-def _pem_blocks(encoded: str | None) -> Iterator[tuple[str, bytes]]:
-    for label, content in _PEM_BLOCK.findall(base64.b64decode(encoded or "")):
+def _pem_blocks(encoded: str) -> Iterator[tuple[str, bytes]]:
+    for label, content in _PEM_BLOCK.findall(base64.b64decode(encoded)):
         try:
             yield label.decode(errors="replace"), base64.b64decode(b"".join(content.split()), validate=True)
         except binascii.Error:
             continue
 
 
-def parse_request(encoded: str | None) -> x509.CertificateSigningRequest:
-    """Raises ValueError."""
+def _request(encoded: str, at: Path) -> Iterator[FieldError]:
     from cryptography import exceptions, x509
 
     label, content = next(_pem_blocks(encoded), ("", b""))
-    if label != "CERTIFICATE REQUEST":
-        raise ValueError("PEM block type must be CERTIFICATE REQUEST")
     try:
-        request = x509.load_der_x509_csr(content)
-        if not request.is_signature_valid:
+        if label != "CERTIFICATE REQUEST":
+            raise ValueError("PEM block type must be CERTIFICATE REQUEST")
+        if not x509.load_der_x509_csr(content).is_signature_valid:
             raise ValueError("x509: the signature does not match the public key")
-    except (x509.InvalidVersion, exceptions.UnsupportedAlgorithm) as error:
-        raise ValueError(str(error)) from None
-    return request
-
-
-def _request(encoded: str, at: Path) -> Iterator[FieldError]:
-    try:
-        parse_request(encoded)
-    except ValueError as error:
+    except (ValueError, x509.InvalidVersion, exceptions.UnsupportedAlgorithm) as error:
         yield Invalid(at, encoded or None, str(error))
 
 
@@ -82,11 +69,6 @@ def _certificate(encoded: str, at: Path) -> Iterator[FieldError]:
         yield Invalid(at, "<certificate data>", str(error))
 
 
-def _no_repeats(usages: list[str], at: Path) -> Iterator[FieldError]:
-    first = {usage: index for index, usage in reversed(list(enumerate(usages)))}
-    yield from (Duplicate(at / index, usage) for index, usage in enumerate(usages) if first[usage] < index)
-
-
 def _signer_name(name: str, at: Path) -> Iterator[FieldError]:
     if name == "kubernetes.io/legacy-unknown":
         yield Invalid(at, name, "the legacy signerName is not allowed via this API version")
@@ -97,8 +79,8 @@ def _signer_name(name: str, at: Path) -> Iterator[FieldError]:
     if len(domain.encode()) > 253:
         yield TooLong(at, 253)
     for part, format_ in ((domain, names.dns_label), (path, names.dns_subdomain)):
-        if label := next(([each] for each in part.split(".") if format_(each)), None):
-            yield from (Invalid(at, part, f"validating label {quote(label[0])}: {each}") for each in format_(label[0]))
+        if (label := next(filter(format_, part.split(".")), None)) is not None:
+            yield from (Invalid(at, part, f"validating label {quote(label)}: {each}") for each in format_(label))
     if "." not in domain:
         yield Invalid(at, domain, "should be a domain with at least two segments separated by dots")
     if len(name.encode()) > _MAX_SIGNER_NAME:
@@ -182,13 +164,13 @@ _CONDITIONS = Rule("status.conditions", _conditions)
 
 STRATEGIES = (
     Strategy(
-        resource=SIGNING_REQUESTS,
+        resource=_SIGNING_REQUESTS,
         prepare=_prepare,
         unowned=("spec", "status"),
         name_format=names.path_segment,
         rules=(
             Rule("spec.request", _request, absent=""),
-            Rule("spec.usages", required, each(one_of(*_USAGES.split(","))), _no_repeats),
+            Rule("spec.usages", required, each(one_of(*_USAGES.split(","))), distinct()),
             Rule("spec.signerName", required, _signer_name),
             Rule(
                 "spec.expirationSeconds",

@@ -40,7 +40,7 @@ def _url(url: str, at: Path) -> Iterator[FieldError]:
         if problem := _syntax_problem(url):
             raise ValueError(problem)
         # Python would skip a leading space.
-        parts = urlsplit(url.replace(" ", "%20", url.startswith(" ")))
+        parts = urlsplit(re.sub("^ ", "%20", url))
     except ValueError as error:
         yield Required(at, f"url must be a valid URL: parse {quote(url)}: {error}{_FORM}")
         return

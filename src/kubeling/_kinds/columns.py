@@ -54,6 +54,10 @@ def selector_text(selector: Obj | None) -> str:
         return "<error>"
 
 
+def label_list(labels: Obj | None) -> str:
+    return ",".join(f"{key}={value}" for key, value in sorted(labels.items())) if labels else "<none>"
+
+
 def age(timestamp: str | None, now: datetime) -> str:
     return format_age(now - parse_time(timestamp)) if timestamp else "<unknown>"
 

@@ -11,7 +11,6 @@ from kubeling._core.objects import NOTHING, Obj, annotations_of
 from kubeling._core.resources import CONFIG_MAPS, SECRETS
 from kubeling._kinds.columns import AGE, NAME, Column, count_of, value_at
 from kubeling._kinds.formats import config_key
-from kubeling._kinds.key_pairs import key_pair_problem
 from kubeling._kinds.metadata import METADATA
 from kubeling._kinds.rules import ChangeCheck, Rule, immutable, on_update
 from kubeling._kinds.strategy import Strategy
@@ -77,6 +76,7 @@ def _json_object_problem(content: bytes) -> str:
     """Says what is wrong without showing more than one character of a secret."""
     text = content.decode(errors="replace")
     try:
+        # Python knows NaN and Infinity. Their first letter alone gives the error that Go does.
         value = json.loads(text, parse_int=float, parse_constant=lambda name: json.loads(name[0]))
     except RecursionError:
         return "exceeded max depth"
@@ -85,9 +85,8 @@ def _json_object_problem(content: bytes) -> str:
         if not found or error.msg.startswith("Unterminated"):
             return "unexpected end of JSON input"
         if error.msg == "Expecting value" and (word := {"n": "null", "t": "true", "f": "false"}.get(found)):
-            given, wanted = next(
-                pair for pair in zip(f"{error.doc[error.pos :]} ", word, strict=False) if len({*pair}) > 1
-            )
+            pairs = zip(f"{error.doc[error.pos :]} ", word, strict=False)
+            given, wanted = next((given, wanted) for given, wanted in pairs if given != wanted)
             return f"invalid character {given!r} in literal {word} (expecting {wanted!r})"
         return f"invalid character {found!r} {_JSON_PLACES.get(error.msg, 'in string literal')}"
     if found := _JSON_TYPES.get(type(value), ""):
@@ -98,14 +97,14 @@ def _json_object_problem(content: bytes) -> str:
 def _content_fits_type(secret: Obj, _at: Path) -> Iterator[FieldError]:
     type_, data, at = secret["type"], secret.get("data", NOTHING), Path("data")
     yield from (Required(at.key(key)) for key in _REQUIRED_KEYS.get(type_, ()) if key not in data)
-    match type_.removeprefix("kubernetes.io/") if "/" in type_ else "":
-        case "service-account-token" if not annotations_of(secret).get(_ACCOUNT_NAME):
+    match type_:
+        case "kubernetes.io/service-account-token" if not annotations_of(secret).get(_ACCOUNT_NAME):
             yield Required((METADATA / "annotations").key(_ACCOUNT_NAME))
-        case "basic-auth" if "username" not in data and "password" not in data:
+        case "kubernetes.io/basic-auth" if "username" not in data and "password" not in data:
             yield from (Required(at.key("username")), Required(at.key("password")))
-        case "ssh-auth" if not data.get("ssh-privatekey"):
+        case "kubernetes.io/ssh-auth" if not data.get("ssh-privatekey"):
             yield Required(at.key("ssh-privatekey"))
-        case "dockercfg" | "dockerconfigjson":
+        case "kubernetes.io/dockercfg" | "kubernetes.io/dockerconfigjson":
             (key,) = _REQUIRED_KEYS[type_]
             if key in data and (problem := _json_object_problem(b64decode(data[key]))):
                 yield Invalid(at.key(key), "<secret contents redacted>", problem)
@@ -113,6 +112,8 @@ def _content_fits_type(secret: Obj, _at: Path) -> Iterator[FieldError]:
 
 def _secret_warnings(secret: Obj, _old: Obj | None) -> Iterator[str]:
     if secret["type"] == "kubernetes.io/tls":
+        from kubeling._kinds.key_pairs import key_pair_problem
+
         certificate, key = (b64decode(secret["data"][key]) for key in _REQUIRED_KEYS[secret["type"]])
         if problem := key_pair_problem(certificate, key):
             yield problem

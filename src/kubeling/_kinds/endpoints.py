@@ -8,7 +8,7 @@ from kubeling._core import names
 from kubeling._core.field_errors import ROOT, FieldError, Invalid, Path, Required
 from kubeling._core.objects import Obj, edited, generation_of, labels_of, with_metadata
 from kubeling._core.resources import ENDPOINT_SLICES, ENDPOINTS
-from kubeling._kinds import formats
+from kubeling._kinds import formats, ip_formats
 from kubeling._kinds.columns import AGE, NAME, Column, abridged, derived, value_at
 from kubeling._kinds.rules import (
     Check,
@@ -31,7 +31,7 @@ _ADDRESS_LISTS = ("addresses", "notReadyAddresses")
 _SLICE_CONTROLLERS = ("endpointslice-controller.k8s.io", "endpointslicemirroring-controller.k8s.io")
 
 _addresses = each(
-    Rule("ip", formats.routable_ip_address, holds(formats.parse_ip, "must be a valid IP address")),
+    Rule("ip", ip_formats.routable_ip_address, holds(ip_formats.parse_ip, "must be a valid IP address")),
     Rule("hostname", formats.dns_label),
     Rule("nodeName", formats.dns_subdomain),
 )
@@ -61,7 +61,7 @@ def _endpoints_warnings(endpoints: Obj, _old: Obj | None) -> Iterator[str]:
     for number, subset in enumerate(endpoints.get("subsets", ())):
         for field in _ADDRESS_LISTS:
             for index, address in enumerate(subset.get(field, ())):
-                yield from formats.ip_warnings(address["ip"], ROOT / "subsets" / number / field / index / "ip")
+                yield from ip_formats.ip_warnings(address["ip"], ROOT / "subsets" / number / field / index / "ip")
 
 
 def _targets(endpoints: Obj) -> str:
@@ -90,9 +90,9 @@ def _of_family(version: int, well_formed: Check) -> Check:
         if errors := list(well_formed(text, at)):
             yield from errors
             return
-        if (address := formats.parse_ip(text)) and address.version != version:
+        if (address := ip_formats.parse_ip(text)) and address.version != version:
             yield Invalid(at.rpartition("[")[0], text, f"must be an IPv{version} address")
-        yield from formats.routable_ip_address(text, at)
+        yield from ip_formats.routable_ip_address(text, at)
 
     return check
 
@@ -126,8 +126,8 @@ def _slice_endpoints(*address: Check) -> Check:
 
 _ENDPOINTS_BY_TYPE = {
     "FQDN": _slice_endpoints(_domain_name),
-    "IPv4": _slice_endpoints(_of_family(4, formats.ip_address)),
-    "IPv6": _slice_endpoints(_of_family(6, formats.canonical_ip_address)),
+    "IPv4": _slice_endpoints(_of_family(4, ip_formats.ip_address)),
+    "IPv6": _slice_endpoints(_of_family(6, ip_formats.canonical_ip_address)),
 }
 _endpoints_of_unknown_type = _slice_endpoints()
 _slice_ports = each_keyed(
@@ -151,7 +151,7 @@ def _slice_warnings(slice_: Obj, old: Obj | None) -> Iterator[str]:
     elif labels_of(slice_).get("endpointslice.kubernetes.io/managed-by") not in _SLICE_CONTROLLERS:
         for number, endpoint in enumerate(slice_["endpoints"] or ()):
             for index, address in enumerate(endpoint["addresses"]):
-                yield from formats.ip_warnings(address, ROOT / "endpoints" / number / "addresses" / index)
+                yield from ip_formats.ip_warnings(address, ROOT / "endpoints" / number / "addresses" / index)
 
 
 def _slice_port_list(slice_: Obj) -> str:

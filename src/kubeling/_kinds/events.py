@@ -99,6 +99,7 @@ def _as_core(*checks: Check) -> Check:
     return lambda event, at: check(_to_core(event), at)
 
 
+# Kubernetes reports a changed reason twice.
 _fixed_fields = immutable(
     *("involvedObject", "reason", "message", "source", "firstTimestamp", "lastTimestamp", "count", "reason", "type"),
     *("eventTime", "action", "related", "reportingController", "reportingInstance"),

@@ -5,14 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Mapping
 
-from msgspec.structs import replace
-
 from kubeling._core import names
+from kubeling._core.conditions import conditions_of, find_condition
 from kubeling._core.field_errors import FieldError, Forbidden, Invalid, Path, Required, Unsupported
 from kubeling._core.objects import Obj, dig, edited, name_of
 from kubeling._kinds.columns import AGE, NAME, Column, derived, value_at
 from kubeling._kinds.flow_control_specs import FIXED_FLOWS, FIXED_LEVELS, FLOW_SCHEMAS, PRIORITY_LEVELS
-from kubeling._kinds.formats import dns_label, dns_subdomain
+from kubeling._kinds.formats import dns_label, dns_subdomain, non_negative_integer, wildcard_alone
 from kubeling._kinds.rules import Check, Rule, all_of, between, each, formatted, holds, one_of, required, run, unique
 from kubeling._kinds.strategy import Status, Strategy
 
@@ -21,7 +20,6 @@ _DISTINGUISHERS = ("ByNamespace", "ByUser")
 _MAX_HASH_BITS = 60
 
 _positive = holds(lambda number: number > 0, "must be positive")
-_non_negative = holds(lambda number: number >= 0, "must be a non-negative integer")
 
 
 def _at_most(limit: int) -> Check:
@@ -40,7 +38,7 @@ def _absent(key: str, detail: str) -> Check:
 
 def _star_or(others: str, *checks: Check) -> Check:
     """For a list that is only `*`, or has none."""
-    alone = holds(lambda items: len(items) == 1, f"if '*' is present, must not specify other {others}")
+    alone = wildcard_alone(others)
     return lambda items, at: alone(items, at) if "*" in items else run(checks, items, at)
 
 
@@ -166,7 +164,7 @@ def _hand_size(queuing: Obj, at: Path) -> Iterator[FieldError]:
         yield Invalid(at / "handSize", size, f"{bits} should not be greater than {_MAX_HASH_BITS}")
 
 
-_shares = all_of(Rule("nominalConcurrencyShares", _non_negative), Rule("lendablePercent", between(0, 100)))
+_shares = all_of(Rule("nominalConcurrencyShares", non_negative_integer), Rule("lendablePercent", between(0, 100)))
 _RESPONSES: Mapping[str, Check] = {
     "Reject": _absent("queuing", "must be nil if limited.limitResponse.type is not Limited"),
     "Queue": Rule(
@@ -197,43 +195,44 @@ def _only_exempt_is_exempt(level: Obj, _at: Path) -> Iterator[FieldError]:
         yield Invalid("spec.type", level["spec"]["type"], "must be 'Exempt' if and only if `name` is 'exempt'")
 
 
-def _is_dangling(schema: Obj) -> str:
-    conditions = schema["status"].get("conditions", ())
-    return next((each.get("status", "") for each in conditions if each.get("type") == "Dangling"), "?")
+def _dangling(schema: Obj) -> str:
+    condition = find_condition(conditions_of(schema), "Dangling")
+    return str(condition.get("status", "")) if condition else "?"
 
 
 def _limit(name: str, *path: str) -> Column:
     return Column(name, derived(lambda level: dig(level, "spec", "limited", *path, default="<none>")))
 
 
-_conditions = Rule("status.conditions", unique("type"), each(Rule("type", required)))
-_FLOW_SCHEMA = Strategy(
-    resource=FLOW_SCHEMAS,
-    defaults={"FlowSchemaSpec": {"matchingPrecedence": 1000}},
-    generation_follows=("spec",),
-    rules=_FLOW_RULES,
-    parts=(Status(fixed=("spec", "metadata"), rules=(_conditions,)),),
-    columns=(
-        NAME,
-        Column("PriorityLevel", value_at("spec.priorityLevelConfiguration.name")),
-        Column("MatchingPrecedence", value_at("spec.matchingPrecedence")),
-        Column("DistinguisherMethod", value_at("spec.distinguisherMethod.type", "<none>")),
-        AGE,
-        Column("MissingPL", derived(_is_dangling)),
-    ),
+_STATUS = Status(
+    fixed=("spec", "metadata"), rules=(Rule("status.conditions", unique("type"), each(Rule("type", required))),)
 )
-
 STRATEGIES = (
-    _FLOW_SCHEMA,
-    replace(
-        _FLOW_SCHEMA,
+    Strategy(
+        resource=FLOW_SCHEMAS,
+        defaults={"FlowSchemaSpec": {"matchingPrecedence": 1000}},
+        generation_follows=("spec",),
+        rules=_FLOW_RULES,
+        parts=(_STATUS,),
+        columns=(
+            NAME,
+            Column("PriorityLevel", value_at("spec.priorityLevelConfiguration.name")),
+            Column("MatchingPrecedence", value_at("spec.matchingPrecedence")),
+            Column("DistinguisherMethod", value_at("spec.distinguisherMethod.type", "<none>")),
+            AGE,
+            Column("MissingPL", derived(_dangling)),
+        ),
+    ),
+    Strategy(
         resource=PRIORITY_LEVELS,
         defaults={
             "ExemptPriorityLevelConfiguration": {"nominalConcurrencyShares": 0, "lendablePercent": 0},
             "LimitedPriorityLevelConfiguration": {"nominalConcurrencyShares": 30, "lendablePercent": 0},
             "QueuingConfiguration": {"queues": 64, "handSize": 8, "queueLengthLimit": 50},
         },
+        generation_follows=("spec",),
         rules=(_only_exempt_is_exempt, Rule("spec", _union("type", _LEVELS)), _fixed_spec(FIXED_LEVELS)),
+        parts=(_STATUS,),
         columns=(
             NAME,
             Column("Type", value_at("spec.type")),

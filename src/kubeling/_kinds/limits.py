@@ -1,4 +1,4 @@
-"""LimitRanges and, for the lookup, ResourceQuotas."""
+"""LimitRanges."""
 
 from __future__ import annotations
 
@@ -6,12 +6,11 @@ from collections.abc import Iterator
 
 from kubeling._core import names
 from kubeling._core.field_errors import FieldError, Forbidden, Invalid, Path, Required
-from kubeling._core.objects import NOTHING, Obj, without_empty
+from kubeling._core.objects import NOTHING, Obj, with_metadata, without_empty
 from kubeling._core.quantity import Quantity
 from kubeling._core.resources import LIMIT_RANGES
 from kubeling._kinds.formats import qualified_name, rounded_resources
 from kubeling._kinds.pods.resources import container_resource_name, may_overcommit, resource_name
-from kubeling._kinds.quotas import QUOTA
 from kubeling._kinds.rules import Rule, each_keyed
 from kubeling._kinds.strategy import Occasion, Strategy
 
@@ -43,7 +42,7 @@ def _named(new: Obj, old: Obj | None, occasion: Occasion) -> Obj:
     """Alone among kinds, a LimitRange needs no name."""
     if old or "name" in new["metadata"]:
         return new
-    return {**new, "metadata": {**new["metadata"], "name": occasion.random.uid()}}
+    return with_metadata(new, name=occasion.random.uid())
 
 
 def _limit_type(name: str, at: Path) -> Iterator[FieldError]:
@@ -91,7 +90,6 @@ def _item(item: Obj, at: Path) -> Iterator[FieldError]:
 
 
 STRATEGIES = (
-    QUOTA,
     Strategy(
         resource=LIMIT_RANGES,
         defaults={"LimitRangeItem": _default_item},

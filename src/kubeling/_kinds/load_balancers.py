@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from kubeling._core.objects import Obj, dig
-from kubeling._kinds.formats import ip_warnings
+from kubeling._kinds.ip_formats import ip_warnings
 
 INGRESS_POINTS = "status.loadBalancer.ingress"
 

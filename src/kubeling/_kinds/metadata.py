@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from kubeling._core import names
 from kubeling._core.api import FOREGROUND_FINALIZER, ORPHAN_FINALIZER
@@ -10,7 +10,10 @@ from kubeling._core.field_errors import FieldError, Forbidden, Invalid, Path, Re
 from kubeling._core.objects import Obj, finalizers_of, is_terminating
 from kubeling._core.resources import split_api_version
 from kubeling._core.text import quote
-from kubeling._kinds.rules import Rule, all_of, at_least, each, formatted, immutable
+from kubeling._kinds.rules import Check, Rule, all_of, at_least, each, formatted, immutable
+from kubeling._schema.decoding import Decoder
+from kubeling._schema.json_text import read_json
+from kubeling._schema.shapes import builtin_shape
 
 METADATA = Path("metadata")
 _MAX_ANNOTATION_BYTES = 256 * 1024
@@ -30,6 +33,21 @@ def annotation_map(entries: Mapping[str, str], at: Path) -> Iterator[FieldError]
         yield TooLong(at, _MAX_ANNOTATION_BYTES)
 
 
+def list_in_annotation(key: str, type_: str, field: str, check: Check) -> Check:
+    """For annotations, of which `key` may hold as JSON the list that has since become a field of a core type."""
+
+    def check_annotations(annotations: Mapping[str, str], at: Path) -> Iterable[FieldError]:
+        if not (text := annotations.get(key)):
+            return ()
+        try:
+            decoded = Decoder(builtin_shape(f"io.k8s.api.core.v1.{type_}")).decode({field: read_json(text.encode())})
+        except ValueError as error:
+            return [Invalid(at, key, str(error))]
+        return check(decoded.object.get(field, []), at / key)
+
+    return check_annotations
+
+
 def template_metadata(metadata: Obj, at: Path) -> Iterator[FieldError]:
     """For the template of a claim, which may give it only labels and annotations."""
     yield from annotation_map(metadata.get("annotations", {}), at / "annotations")
@@ -39,7 +57,7 @@ def template_metadata(metadata: Obj, at: Path) -> Iterator[FieldError]:
             yield Forbidden(at / ("uID" if key == "uid" else key), "cannot be set")
 
 
-def _operator_fits_values(requirement: Obj, at: Path) -> Iterator[FieldError]:
+def operator_fits_values(requirement: Obj, at: Path) -> Iterator[FieldError]:
     operator, has_values = requirement["operator"], "values" in requirement
     if operator not in ("In", "NotIn", "Exists", "DoesNotExist"):
         yield Invalid(at / "operator", operator, "not a valid selector operator")
@@ -54,7 +72,7 @@ label_selector = all_of(
     Rule(
         "matchExpressions",
         each(
-            _operator_fits_values,
+            operator_fits_values,
             Rule("key", formatted(names.qualified_name)),
             Rule("values", each(formatted(names.label_value))),
         ),
@@ -100,11 +118,15 @@ CONTENT_RULES = (
 STANDARD_FINALIZERS_RULE = Rule("finalizers", each(standard_finalizer))
 
 
+def as_prefix(name: str) -> str:
+    """What Kubernetes checks in place of a prefix, which may end in a dash since more follows."""
+    return name[:-2] + "a" if len(name) > 1 and name.endswith("-") else name
+
+
 def prefix_errors(metadata: Obj, name_format: names.Format, at: Path = METADATA) -> Iterator[FieldError]:
     if prefix := metadata.get("generateName"):
-        # A prefix may end in a dash, or be a dot, since more follows.
-        completed = prefix[:-2] + "a" if len(prefix) > 1 and prefix.endswith("-") else prefix
-        problems = name_format(prefix + "a" if name_format is names.path_segment else completed)
+        # The prefix of a path segment may even be a dot.
+        problems = name_format(prefix + "a" if name_format is names.path_segment else as_prefix(prefix))
         yield from (Invalid(at / "generateName", prefix, problem) for problem in problems)
 
 

@@ -10,12 +10,13 @@ from kubeling._core.field_errors import FieldError, Invalid, Path
 from kubeling._core.objects import Obj, finalizers_of, is_terminating, name_of, with_metadata, with_value
 from kubeling._core.resources import NAMESPACES
 from kubeling._kinds.columns import AGE, NAME, Column, value_at
+from kubeling._kinds.formats import qualified_name
 from kubeling._kinds.metadata import standard_finalizer
-from kubeling._kinds.rules import Rule, all_of, each, formatted
+from kubeling._kinds.rules import Rule, all_of, each
 from kubeling._kinds.strategy import Occasion, Part, Status, Strategy, Termination
 
 _NAME_LABEL = ("metadata", "labels", "kubernetes.io/metadata.name")
-_finalizer = all_of(formatted(names.qualified_name), standard_finalizer)
+_finalizer = all_of(qualified_name, standard_finalizer)
 
 
 def _label_with_name(namespace: Obj) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import filterfalse
 from typing import TypedDict
 
 import msgspec
@@ -12,16 +13,14 @@ from kubeling._core.conditions import conditions_of, find_condition
 from kubeling._core.field_errors import Duplicate, FieldError, Forbidden, Invalid, Path, Required
 from kubeling._core.objects import Obj, dig, edited, labels_of
 from kubeling._core.resources import NODES, Resource
-from kubeling._kinds import formats
+from kubeling._kinds import formats, ip_formats
 from kubeling._kinds.columns import AGE, NAME, Column, derived, value_at
+from kubeling._kinds.metadata import list_in_annotation
 from kubeling._kinds.pods.resources import resource_amount
-from kubeling._kinds.rules import Rule, all_of, each, holds, on_update, one_of, required
+from kubeling._kinds.rules import Rule, all_of, each, on_update, required
 from kubeling._kinds.strategy import Occasion, Status, Strategy
-from kubeling._schema.decoding import Decoder
-from kubeling._schema.json_text import read_json
-from kubeling._schema.shapes import builtin_shape
 
-COMPONENT_STATUSES = Resource("", "v1", "componentstatuses", "ComponentStatus", False)
+_COMPONENT_STATUSES = Resource("", "v1", "componentstatuses", "ComponentStatus", False)
 _ROLE_PREFIX = "node-role.kubernetes.io/"
 _TAINTS_ANNOTATION = "scheduler.alpha.kubernetes.io/taints"
 _AVOID_ANNOTATION = "scheduler.alpha.kubernetes.io/preferAvoidPods"
@@ -50,15 +49,10 @@ def _without_dynamic_config(new: Obj, _old: Obj | None, _occasion: Occasion) -> 
     return {**new, "spec": edited(new["spec"], configSource=None), "status": edited(new["status"], config=None)}
 
 
-def _taint_value(value: str, at: Path) -> Iterator[FieldError]:
-    if problems := names.label_value(value):
-        yield Invalid(at, value, ";".join(problems))
-
-
 _taint = all_of(
     Rule("key", formats.qualified_name),
-    Rule("value", _taint_value),
-    Rule("effect", required, one_of("NoSchedule", "PreferNoSchedule", "NoExecute")),
+    Rule("value", formats.in_one_error(names.label_value, ";")),
+    Rule("effect", required, formats.taint_effect),
 )
 
 
@@ -71,17 +65,6 @@ def _taints(taints: list[Obj], at: Path) -> Iterator[FieldError]:
             shown["TimeAdded"] = taint.get("timeAdded")
             yield Duplicate(at / index, shown, "taints must be unique by key and effect pair")
         seen.add((taint["key"], taint["effect"]))
-
-
-def _annotated_taints(annotations: Obj, at: Path) -> Iterator[FieldError]:
-    """Nothing reads this annotation any more, but it is still checked."""
-    if text := annotations.get(_TAINTS_ANNOTATION):
-        try:
-            spec = Decoder(builtin_shape("io.k8s.api.core.v1.NodeSpec")).decode({"taints": read_json(text.encode())})
-        except ValueError as error:
-            yield Invalid(at, _TAINTS_ANNOTATION, str(error))
-        else:
-            yield from _taints(spec.object.get("taints", []), at / _TAINTS_ANNOTATION)
 
 
 def _avoided_pods(annotations: Obj, at: Path) -> Iterator[FieldError]:
@@ -104,26 +87,29 @@ def _amounts(amounts: Obj, at: Path) -> Iterator[FieldError]:
 
 
 def _one_range_per_family(cidrs: list[str], at: Path) -> Iterator[FieldError]:
-    if (
-        len(cidrs) > 1
-        and (malformed := next((each for each in cidrs if not formats.parse_cidr(each)), None)) is not None
-    ):
+    if len(cidrs) < 2:
+        return
+    if (malformed := next(filterfalse(ip_formats.parse_cidr, cidrs), None)) is not None:
         cause = f"invalid CIDR[{cidrs.index(malformed)}]: <nil> (invalid CIDR address: {malformed})"
         detail = f"invalid PodCIDRs. failed to check with dual stack with error:{cause}"
         yield FieldError(at, "InternalError", f"Internal error: {detail}")
-    if len(cidrs) > 1 and not formats.is_dual_stack(cidrs):
+    if not ip_formats.is_dual_stack(cidrs):
         yield Invalid(at, cidrs, "may specify no more than one CIDR for each IP family")
 
 
+# Kubernetes reports these under `metadata`.
 _taint_list = Rule("spec.taints", lambda taints, _at: _taints(taints, Path("metadata.taints")))
 _RESOURCES = (Rule("status.capacity", _amounts), Rule("status.allocatable", _amounts))
-_ANNOTATIONS = Rule("metadata.annotations", _annotated_taints, _avoided_pods)
+# Nothing reads these annotations any more, but they are still checked.
+_ANNOTATIONS = Rule(
+    "metadata.annotations", list_in_annotation(_TAINTS_ANNOTATION, "NodeSpec", "taints", _taints), _avoided_pods
+)
 _RULES = (
     _taint_list,
     _ANNOTATIONS,
     *_RESOURCES,
-    Rule("status.nodeInfo.swap.capacity", holds(lambda size: size > 0, "must be greater than zero")),
-    Rule("spec.podCIDRs", each(formats.cidr), _one_range_per_family),
+    Rule("status.nodeInfo.swap.capacity", formats.above_zero),
+    Rule("spec.podCIDRs", each(ip_formats.cidr), _one_range_per_family),
 )
 
 
@@ -151,7 +137,7 @@ def _warnings(node: Obj, _old: Obj | None) -> Iterator[str]:
     if "externalID" in node["spec"]:
         yield "spec.externalID: this field is deprecated, and is unused by Kubernetes"
     for index, cidr in enumerate(node["spec"].get("podCIDRs", ())):
-        yield from formats.cidr_warnings(cidr, f"spec.podCIDRs[{index}]")
+        yield from ip_formats.cidr_warnings(cidr, f"spec.podCIDRs[{index}]")
 
 
 def _readiness(node: Obj) -> str:
@@ -209,7 +195,7 @@ STRATEGIES = (
         selectable={"spec.unschedulable": lambda node: node["spec"].get("unschedulable", False)},
     ),
     Strategy(
-        resource=COMPONENT_STATUSES,
+        resource=_COMPONENT_STATUSES,
         columns=(
             NAME,
             Column("Status", derived(lambda each: "Healthy" if _health(each)["status"] == "True" else "Unhealthy")),

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from kubeling._core.field_errors import FieldError, Invalid, Path, Required
+from kubeling._core.field_errors import ROOT, FieldError, Invalid, Path, Required
 from kubeling._core.objects import NOTHING, Obj
 from kubeling._core.resources import RESOURCE_QUOTAS
 from kubeling._kinds.columns import AGE, NAME, Column, derived
 from kubeling._kinds.formats import rounded_resources
 from kubeling._kinds.pods.resources import resource_amount, resource_name
+from kubeling._kinds.printing import printed
 from kubeling._kinds.rules import Rule
 from kubeling._kinds.strategy import Status, Strategy
 
@@ -25,13 +26,14 @@ _SCOPES = {
     "VolumeAttributesClass": {"persistentvolumeclaims", "requests.storage"},
 }
 _SCOPES_WITH_VALUES = ("PriorityClass", "VolumeAttributesClass")
+_SELECTOR = {"MatchExpressions": {"ScopeName": "", "Operator": "", "Values": None}}
 _OPPOSITES = ({"BestEffort", "NotBestEffort"}, {"Terminating", "NotTerminating"})
 
 
 def _is_standard(name: str) -> bool:
     if name.startswith(("hugepages-", "requests.hugepages-")):
         return True
-    return "/" not in name and name != "storage" and not resource_name(name, Path())
+    return "/" not in name and name != "storage" and not resource_name(name, ROOT)
 
 
 def _amounts(amounts: Obj, at: Path) -> Iterator[FieldError]:
@@ -42,7 +44,7 @@ def _amounts(amounts: Obj, at: Path) -> Iterator[FieldError]:
         yield from resource_amount(name, amount, at.key(name))
 
 
-def _scope_errors(scope: str, spec: Obj) -> Iterator[str]:
+def _scope_problems(scope: str, spec: Obj) -> Iterator[str]:
     if scope not in _SCOPES:
         yield "unsupported scope"
     elif any(_is_standard(name) and name not in _SCOPES[scope] for name in spec.get("hard", ())):
@@ -55,7 +57,7 @@ def _conflict(scopes: list[str]) -> bool:
 
 def _scopes(spec: Obj, at: Path) -> Iterator[FieldError]:
     scopes = spec.get("scopes", [])
-    yield from (Invalid(at / "scopes", scopes, problem) for scope in scopes for problem in _scope_errors(scope, spec))
+    yield from (Invalid(at / "scopes", scopes, problem) for scope in scopes for problem in _scope_problems(scope, spec))
     if _conflict(scopes):
         yield Invalid(at / "scopes", scopes, "conflicting scopes")
 
@@ -86,23 +88,14 @@ def _scope_selector(spec: Obj, at: Path) -> Iterator[FieldError]:
     at /= "scopeSelector.matchExpressions"
     for requirement in requirements:
         scope = requirement["scopeName"]
-        for problem in _scope_errors(scope, spec):
+        for problem in _scope_problems(scope, spec):
             if scope in _SCOPES:
-                yield Invalid(at, _as_shown(requirements), problem)
+                yield Invalid(at, printed(spec["scopeSelector"], _SELECTOR), problem)
             else:
                 yield Invalid(at / "scopeName", scope, problem)
         yield from _operator_fits(requirement, at)
     if _conflict([each["scopeName"] for each in requirements]):
         yield Invalid(at, spec.get("scopes"), "conflicting scopes")
-
-
-def _as_shown(requirements: list[Obj]) -> Obj:
-    return {
-        "MatchExpressions": [
-            {"ScopeName": each["scopeName"], "Operator": each["operator"], "Values": each.get("values")}
-            for each in requirements
-        ]
-    }
 
 
 def _keeps_scopes(new: Obj, old: Obj) -> Iterator[FieldError]:
@@ -119,12 +112,17 @@ def _usage(title: str, *, of_limits: bool) -> Column:
     return Column(title, derived(text))
 
 
-QUOTA = Strategy(
-    resource=RESOURCE_QUOTAS,
-    defaults={"ResourceQuotaSpec": rounded_resources("hard"), "ResourceQuotaStatus": rounded_resources("hard", "used")},
-    rules=(Rule("spec", Rule("hard", _amounts), _scopes, _scope_selector),),
-    change_rules=(_keeps_scopes,),
-    parts=(Status(rules=(Rule("status.hard", _amounts), Rule("status.used", _amounts))),),
-    columns=(NAME, _usage("Request", of_limits=False), _usage("Limit", of_limits=True), AGE),
-    delete_returns_object=True,
+STRATEGIES = (
+    Strategy(
+        resource=RESOURCE_QUOTAS,
+        defaults={
+            "ResourceQuotaSpec": rounded_resources("hard"),
+            "ResourceQuotaStatus": rounded_resources("hard", "used"),
+        },
+        rules=(Rule("spec", Rule("hard", _amounts), _scopes, _scope_selector),),
+        change_rules=(_keeps_scopes,),
+        parts=(Status(rules=(Rule("status.hard", _amounts), Rule("status.used", _amounts))),),
+        columns=(NAME, _usage("Request", of_limits=False), _usage("Limit", of_limits=True), AGE),
+        delete_returns_object=True,
+    ),
 )

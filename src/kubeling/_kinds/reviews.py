@@ -7,16 +7,14 @@ from collections.abc import Iterator
 from kubeling._core.field_errors import ROOT, FieldError, Invalid, Path, Required
 from kubeling._core.objects import Obj, namespace_of
 from kubeling._core.selectors import Selector, SelectorError, parse_field_selector
+from kubeling._kinds.formats import token_lifetime
 from kubeling._kinds.metadata import METADATA, label_selector
-from kubeling._kinds.rules import Check, Rule, each, holds
+from kubeling._kinds.printing import printed
+from kubeling._kinds.rules import Check, Rule, each
 
 _SPEC = Path("spec")
 
-token_request_errors = Rule(
-    "spec.expirationSeconds",
-    holds(lambda seconds: seconds >= 600, "may not specify a duration less than 10 minutes"),
-    holds(lambda seconds: seconds <= 2**32, "may not specify a duration larger than 2^32 seconds"),
-)
+token_request_errors = Rule("spec.expirationSeconds", token_lifetime)
 
 
 def _requirement_errors(requirement: Obj, at: Path) -> Iterator[FieldError]:
@@ -56,7 +54,7 @@ _selectors = Rule(
 def access_review_errors(review: Obj) -> Iterator[FieldError]:
     spec, is_local = review["spec"], review["kind"] == "LocalSubjectAccessReview"
     resource, path = spec.get("resourceAttributes"), spec.get("nonResourceAttributes")
-    shown_path = None if path is None else {"Path": path.get("path", ""), "Verb": path.get("verb", "")}
+    shown_path = printed(path, {"Path": "", "Verb": ""})
     if resource is not None and path is not None:
         yield Invalid(
             _SPEC / "nonResourceAttributes", shown_path, "cannot be specified in combination with resourceAttributes"

@@ -236,3 +236,22 @@ def scenario_overlapping_files(c):
             "empty sources": projected({}, {"secret": named("a")}, {}),
         },
     )
+
+
+def scenario_tolerations_in_an_annotation(c):
+    key = "scheduler.alpha.kubernetes.io/tolerations"
+    for label, text in {
+        "no seconds": '[{"key": "a", "effect": "NoSchedule", "tolerationSeconds": 0}]',
+        "unknown field": '[{"key": "a", "other": [true]}]',
+        "null item": "[null]",
+        "null": "null",
+    }.items():
+        c.see(label, verdict(try_create(c, c.path("v1", "pods"), annotations={key: text}, spec=pod_spec())))
+    mistyped = try_create(c, c.path("v1", "pods"), annotations={key: '[{"key": 1}]'}, spec=pod_spec())
+    c.see("a number for a key", mistyped.code)
+
+
+def scenario_fractional_claim(c):
+    claim = {"accessModes": ["ReadWriteOnce"], **bounded({"storage": "1.5"}, {"storage": "2.5"})}
+    reply = try_create(c, c.path("v1", "pods"), spec=volume(ephemeral={"volumeClaimTemplate": {"spec": claim}}))
+    c.see("warnings in order", reply.warnings)

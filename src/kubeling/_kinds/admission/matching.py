@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from kubeling._core import names
 from kubeling._core.field_errors import Duplicate, FieldError, Invalid, Path, Required
 from kubeling._core.objects import Obj
+from kubeling._kinds.formats import path_segment, wildcard_alone
 from kubeling._kinds.metadata import label_selector
-from kubeling._kinds.rules import Check, Rule, all_of, each, formatted, holds, one_of, required
+from kubeling._kinds.rules import Check, Rule, all_of, each, one_of, required
 
 MATCH_DEFAULTS: Obj = {"matchPolicy": "Equivalent", "namespaceSelector": {}, "objectSelector": {}}
 RULE_DEFAULTS: Obj = {"scope": "*"}
@@ -16,12 +16,6 @@ RULE_DEFAULTS: Obj = {"scope": "*"}
 failure_policy = Rule("failurePolicy", one_of("Fail", "Ignore"))
 match_policy = Rule("matchPolicy", one_of("Equivalent", "Exact"))
 selectors = all_of(Rule("namespaceSelector", label_selector), Rule("objectSelector", label_selector))
-
-
-def _wildcard_alone(others: str) -> Check:
-    return holds(
-        lambda items: len(items) < 2 or "*" not in items, f"if '*' is present, must not specify other {others}"
-    )
 
 
 def _not_empty(text: str, at: Path) -> Iterator[FieldError]:
@@ -49,23 +43,23 @@ request_rule = all_of(
     Rule(
         "operations",
         required,
-        _wildcard_alone("operations"),
+        wildcard_alone("operations"),
         each(one_of("*", "CONNECT", "CREATE", "DELETE", "UPDATE")),
     ),
-    Rule("apiGroups", required, _wildcard_alone("API groups")),
-    Rule("apiVersions", required, _wildcard_alone("API versions"), each(_not_empty)),
+    Rule("apiGroups", required, wildcard_alone("API groups")),
+    Rule("apiVersions", required, wildcard_alone("API versions"), each(_not_empty)),
     Rule("resources", required, _no_overlap),
     Rule("scope", one_of("*", "Cluster", "Namespaced")),
 )
 
 
-def each_once(*checks: Check) -> Check:
+def each_once(item_check: Check) -> Check:
     """For a list of strings in which not even an empty one may repeat."""
 
     def check(items: list[str], at: Path) -> Iterator[FieldError]:
         seen = set()
         for index, item in enumerate(items):
-            yield from all_of(*checks)(item, at / index)
+            yield from item_check(item, at / index)
             if item in seen:
                 yield Duplicate(at / index, item)
             seen.add(item)
@@ -73,7 +67,7 @@ def each_once(*checks: Check) -> Check:
     return check
 
 
-_named_rules = each(Rule("resourceNames", each_once(formatted(names.path_segment))), request_rule)
+_named_rules = each(Rule("resourceNames", each_once(path_segment)), request_rule)
 
 match_resources = all_of(
     match_policy, selectors, Rule("resourceRules", _named_rules), Rule("excludeResourceRules", _named_rules)

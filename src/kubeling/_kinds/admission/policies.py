@@ -14,9 +14,18 @@ from kubeling._core.resources import POLICIES, POLICY_BINDINGS, split_api_versio
 from kubeling._kinds.admission import matching
 from kubeling._kinds.admission.expressions import evaluates_to, match_conditions, specified
 from kubeling._kinds.columns import AGE, NAME, Column, count_of, derived, value_at
-from kubeling._kinds.formats import conditions, dns_subdomain, qualified_name
+from kubeling._kinds.formats import (
+    conditions,
+    dns_subdomain,
+    group_version,
+    in_one_error,
+    kind_name,
+    path_segment,
+    qualified_name,
+)
 from kubeling._kinds.metadata import label_selector
-from kubeling._kinds.rules import Check, Rule, all_of, each, formatted, holds, one_of, required
+from kubeling._kinds.printing import printed
+from kubeling._kinds.rules import Check, Rule, all_of, each, holds, one_of, required
 from kubeling._kinds.strategy import Status, Strategy
 from kubeling._schema.admission_scope import Scope
 from kubeling._schema.cel import BOOL, DYN, NULL, STRING
@@ -28,21 +37,16 @@ _MATCH_DEFAULTS = {"MatchResources": matching.MATCH_DEFAULTS, "NamedRuleWithOper
 
 
 def _group_and_version(api_version: str, at: Path) -> Iterator[FieldError]:
-    if api_version.count("/") > 1:
-        yield Invalid(at, api_version, f"unexpected GroupVersion string: {api_version}")
+    if errors := list(group_version(api_version, at)):
+        yield from errors
         return
     group, version = split_api_version(api_version)
-    if group and (problems := names.dns_subdomain(group)):
-        yield Invalid(at, group, ",".join(problems))
-    if not version:
+    if group:
+        yield from in_one_error(names.dns_subdomain)(group, at)
+    if version:
+        yield from in_one_error(names.dns_1035_label)(version, at)
+    else:
         yield Invalid(at, api_version, "version must be specified")
-    elif problems := names.dns_1035_label(version):
-        yield Invalid(at, version, ",".join(problems))
-
-
-def _kind(kind: str, at: Path) -> Iterator[FieldError]:
-    if problems := names.dns_1035_label(kind.lower()):
-        yield Invalid(at, kind, f"may have mixed case, but should otherwise match: {','.join(problems)}")
 
 
 _identifier = holds(
@@ -71,7 +75,7 @@ def _audit_annotations(scope: Scope, policy_name: str) -> Check:
 
     def check(annotations: list[Obj], at: Path) -> Iterator[FieldError]:
         if len(annotations) > _MAX_AUDIT_ANNOTATIONS:
-            shown = [{"Key": each["key"], "ValueExpression": each["valueExpression"]} for each in annotations]
+            shown = printed(annotations, {"Key": "", "ValueExpression": ""})
             yield Invalid(at, shown, f"must not have more than {_MAX_AUDIT_ANNOTATIONS} auditAnnotations")
         seen = set()
         for index, annotation in enumerate(annotations):
@@ -120,7 +124,7 @@ def _field_reference(reference: str, at: Path) -> Iterator[FieldError]:
 
 def _parameter_reference(reference: Obj, at: Path) -> Iterator[FieldError]:
     if "name" in reference:
-        yield from formatted(names.path_segment)(reference["name"], at / "name")
+        yield from path_segment(reference["name"], at / "name")
         if "selector" in reference:
             yield Forbidden(at / "name", "name and selector are mutually exclusive")
     if "selector" in reference:
@@ -164,7 +168,7 @@ _POLICY = Strategy(
         Rule(
             "spec",
             matching.failure_policy,
-            Rule("paramKind", Rule("apiVersion", required, _group_and_version), Rule("kind", required, _kind)),
+            Rule("paramKind", Rule("apiVersion", required, _group_and_version), Rule("kind", required, kind_name)),
             Rule("matchConstraints", required, matching.match_resources, Rule("resourceRules", required)),
         ),
         _expressions,

@@ -11,6 +11,7 @@ import msgspec
 from kubeling._core.objects import Obj, annotations_of, dig, edited, with_value, without_empty
 from kubeling._kinds.autoscaling import defaults
 from kubeling._kinds.autoscaling.defaults import BEHAVIOR, CONDITIONS, CURRENT_METRICS, METRICS, cpu_target
+from kubeling._kinds.printing import printed
 from kubeling._schema.decoding import Decoder
 from kubeling._schema.shapes import builtin_shape
 
@@ -55,6 +56,13 @@ _STATUS_FIELDS: _Fields = {
         "currentValue": "current.value!",
         "currentAverageValue": "current.averageValue",
     },
+}
+# Kubernetes writes its internal type for a behavior: capitals, and null for what is not set.
+_SCALING_RULES = {
+    "StabilizationWindowSeconds": None,
+    "SelectPolicy": None,
+    "Policies": {"Type": "", "Value": 0, "PeriodSeconds": 0},
+    "Tolerance": None,
 }
 # The annotations are compared as text, so keys keep Kubernetes' order.
 _KEY_ORDER = {
@@ -104,26 +112,6 @@ def _target_type(source: str, target: Obj) -> str:
     return "Value" if "value" in target and (source == "external" or "averageValue" not in target) else "AverageValue"
 
 
-def _behavior_in_v1(behavior: Obj) -> Obj:
-    """Kubernetes writes its internal type here: capitals, and null for what is not set."""
-
-    def rules(each: Obj) -> Obj:
-        policies = [
-            {"Type": policy["type"], "Value": policy["value"], "PeriodSeconds": policy["periodSeconds"]}
-            for policy in each.get("policies", ())
-        ]
-        return {
-            "StabilizationWindowSeconds": each.get("stabilizationWindowSeconds"),
-            "SelectPolicy": each.get("selectPolicy"),
-            "Policies": policies or None,
-            "Tolerance": None,
-        }
-
-    return {
-        f"Scale{way}": (f"scale{way}" in behavior and rules(behavior[f"scale{way}"])) or None for way in ("Up", "Down")
-    }
-
-
 def _uncapitalized(value: Any) -> Any:
     if type(value) is dict:
         return {key[:1].lower() + key[1:]: _uncapitalized(item) for key, item in value.items()}
@@ -142,7 +130,7 @@ def to_v1(autoscaler: Obj) -> Obj:
     readings = [percent for each in current if (percent := _cpu_percent(each, "current")) is not None]
     carried = {
         METRICS: [_metric_in_v1(each, _SPEC_FIELDS) for each in metrics if _cpu_percent(each, "target") is None],
-        BEHAVIOR: "behavior" in spec and _behavior_in_v1(spec["behavior"]),
+        BEHAVIOR: printed(spec.get("behavior"), {"ScaleUp": _SCALING_RULES, "ScaleDown": _SCALING_RULES}),
         CURRENT_METRICS: [_metric_in_v1(each, _STATUS_FIELDS) for each in current],
         CONDITIONS: [_ordered(each, "condition") for each in status.get("conditions", ())],
     }

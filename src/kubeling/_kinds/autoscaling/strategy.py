@@ -14,7 +14,7 @@ from kubeling._kinds.autoscaling.validation import SPEC, STATUS
 from kubeling._kinds.columns import AGE, NAME, Column, derived, value_at
 from kubeling._kinds.lookup import AUTOSCALERS_V1, AUTOSCALERS_V2
 from kubeling._kinds.rules import Check
-from kubeling._kinds.strategy import Conversion, Occasion, Status, Strategy
+from kubeling._kinds.strategy import Conversion, Prepare, Status, Strategy
 
 _TARGETS_SHOWN = 2
 
@@ -25,7 +25,8 @@ def _progress(metric: Obj, reading: Obj) -> str:
     is_resource = "name" in metric[source]
     key = "averageValue" if "averageValue" in target else "averageUtilization" if is_resource else "value"
     unit = "%" if key == "averageUtilization" else ""
-    text = f"{f'{current[key]}{unit}' if key in current else '<unknown>'}/{target[key]}{unit}"
+    reached = f"{current[key]}{unit}" if key in current else "<unknown>"
+    text = f"{reached}/{target[key]}{unit}"
     if is_resource:
         return f"{metric[source]['name']}: {text}"
     return f"{text} (avg)" if key == "averageValue" and source != "pods" else text
@@ -54,7 +55,7 @@ def _in_v2(check: Check) -> Check:
     return lambda autoscaler, at: check(to_v2(autoscaler), at)
 
 
-def _keeping(part: str) -> Callable[[Obj, Obj | None, Occasion], Obj]:
+def _keeping(part: str) -> Prepare:
     """In version 1 some of the spec and of the status is in annotations, which the write path does not hold still."""
     return lambda new, old, _occasion: to_v1({**to_v2(new), part: to_v2(old)[part] if old else {"desiredReplicas": 0}})
 

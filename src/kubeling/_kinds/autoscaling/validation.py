@@ -4,13 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from kubeling._core import names
 from kubeling._core.field_errors import FieldError, Forbidden, Invalid, Path, Required
 from kubeling._core.objects import Obj
 from kubeling._core.quantity import Quantity
-from kubeling._kinds.formats import dns_label, non_negative, positive
+from kubeling._kinds.formats import (
+    above_zero,
+    dns_label,
+    group_version,
+    no_more_than,
+    not_negative,
+    path_segment,
+    positive,
+    zero_or_more,
+)
 from kubeling._kinds.pods.resources import container_resource_name
-from kubeling._kinds.rules import Check, Rule, all_of, at_least, each, formatted, holds, one_of, required
+from kubeling._kinds.rules import Check, Rule, all_of, at_least, each, holds, one_of, required
 
 _SOURCE_FIELDS = {
     "Object": "object",
@@ -20,29 +28,18 @@ _SOURCE_FIELDS = {
     "ContainerResource": "containerResource",
 }
 
-_segment = formatted(names.path_segment)
-_above_zero = holds(lambda number: number > 0, "must be greater than zero")
 _positive_quantity = holds(lambda text: Quantity.parse(text).nanos > 0, "must be positive")
-
-
-def _at_most(limit: int) -> Check:
-    return holds(lambda number: number <= limit, f"must be less than or equal to {limit}")
-
-
-def _api_version(api_version: str, at: Path) -> Iterator[FieldError]:
-    if api_version.count("/") > 1:
-        yield Invalid(at, api_version, f"unexpected GroupVersion string: {api_version}")
 
 
 def _target_api_version(target: Obj, at: Path) -> Iterator[FieldError]:
     api_version = target.get("apiVersion", "")
-    yield from _api_version(api_version, at / "apiVersion")
+    yield from group_version(api_version, at / "apiVersion")
     if api_version.count("/") < 2 and not api_version.rpartition("/")[0] and target["kind"] != "ReplicationController":
         yield Invalid(at / "apiVersion", api_version, "apiVersion must specify API group")
 
 
-_reference = all_of(Rule("kind", required, _segment), Rule("name", required, _segment))
-_metric_name = Rule("metric.name", required.because("must specify a metric name"), _segment)
+_reference = all_of(Rule("kind", required, path_segment), Rule("name", required, path_segment))
+_metric_name = Rule("metric.name", required.because("must specify a metric name"), path_segment)
 _target_type = holds(
     ("Utilization", "Value", "AverageValue").__contains__, "must be either Utilization, Value, or AverageValue"
 )
@@ -77,7 +74,7 @@ _resource_target = _target(
 )
 _SOURCES = {
     "object": all_of(
-        Rule("describedObject", _reference, Rule("apiVersion", _api_version)),
+        Rule("describedObject", _reference, Rule("apiVersion", group_version)),
         _metric_name,
         _target("value", "averageValue", neither=("averageValue", "must set either a target value or averageValue")),
     ),
@@ -121,11 +118,7 @@ _metric = all_of(
 )
 _NO_POLICY = "must specify at least one Policy"
 _scaling_rules = all_of(
-    Rule(
-        "stabilizationWindowSeconds",
-        holds(lambda seconds: seconds >= 0, "must be greater than or equal to zero"),
-        _at_most(3600),
-    ),
+    Rule("stabilizationWindowSeconds", zero_or_more, no_more_than(3600)),
     Rule("selectPolicy", one_of("Disabled", "Max", "Min")),
     Rule(
         "policies",
@@ -133,8 +126,8 @@ _scaling_rules = all_of(
         lambda policies, at: () if policies else [Required(at, _NO_POLICY)],
         each(
             Rule("type", one_of("Percent", "Pods")),
-            Rule("value", _above_zero),
-            Rule("periodSeconds", _above_zero, _at_most(1800)),
+            Rule("value", above_zero),
+            Rule("periodSeconds", above_zero, no_more_than(1800)),
         ),
     ),
 )
@@ -162,4 +155,4 @@ SPEC = Rule(
     Rule("behavior.scaleUp", _scaling_rules),
     Rule("behavior.scaleDown", _scaling_rules),
 )
-STATUS = Rule("status", Rule("currentReplicas", non_negative), Rule("desiredReplicas", non_negative))
+STATUS = Rule("status", not_negative("currentReplicas", "desiredReplicas"))

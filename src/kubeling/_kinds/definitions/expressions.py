@@ -8,12 +8,14 @@ from typing import NamedTuple
 
 from kubeling._core.field_errors import FieldError, Forbidden, Invalid, Path, Required, Unsupported
 from kubeling._core.objects import Obj
+from kubeling._kinds.printing import printed
 from kubeling._schema.custom.field_paths import resolve
-from kubeling._schema.custom.rules import NodeRules, ValidationRule
+from kubeling._schema.custom.rules import NodeRules
 from kubeling._schema.custom.structural import LIST_TYPE, MAP_TYPE, RULES, children, junctors
 
 _RULE_LIMIT, _SCHEMA_LIMIT = 10_000_000, 100_000_000
 _REASONS = ("FieldValueDuplicate", "FieldValueForbidden", "FieldValueInvalid", "FieldValueRequired")
+_RULE = {"Rule": "", "Message": "", "MessageExpression": "", "Reason": None, "FieldPath": "", "OptionalOldSelf": None}
 _ADVICE = (
     "try simplifying the rule, or adding maxItems, maxProperties, and maxLength where arrays, maps, and strings are "
     "declared"
@@ -109,11 +111,11 @@ def _compile_errors(node: NodeRules, place: _Place, costs: dict[Path, int]) -> I
     for index, rule in enumerate(node.rules):
         at = place.at / RULES / index
         if rule.problem:
-            yield Invalid(at / "rule", _shown(rule), rule.problem)
+            yield Invalid(at / "rule", printed(rule.declared, _RULE), rule.problem)
         else:
             costs[at / "rule"] = rule.program.max_cost(type_) * count
             if rule.message_problem:
-                yield Invalid(at / "messageExpression", _shown(rule), rule.message_problem)
+                yield Invalid(at / "messageExpression", printed(rule.declared, _RULE), rule.message_problem)
             elif "messageExpression" in rule.declared:
                 costs[at / "messageExpression"] = rule.message_program.max_cost(type_)
         if rule.is_transition and place.unordered_in:
@@ -122,18 +124,6 @@ def _compile_errors(node: NodeRules, place: _Place, costs: dict[Path, int]) -> I
         if not rule.is_transition and "optionalOldSelf" in rule.declared:
             detail = "may not be set if oldSelf is not used in rule"
             yield Invalid(at / "optionalOldSelf", rule.has_optional_old, detail)
-
-
-def _shown(rule: ValidationRule) -> Obj:
-    absent = {
-        "rule": "",
-        "message": "",
-        "messageExpression": "",
-        "reason": None,
-        "fieldPath": "",
-        "optionalOldSelf": None,
-    }
-    return {key[0].upper() + key[1:]: value for key, value in {**absent, **rule.declared}.items()}
 
 
 def _over_budget(what: str, cost: int, limit: int) -> str:

@@ -9,14 +9,14 @@ from typing import Any
 import msgspec
 
 from kubeling._core.errors import forbidden
-from kubeling._core.field_errors import FieldError, Invalid, Path
+from kubeling._core.field_errors import ROOT, FieldError, Invalid
 from kubeling._core.jsonpath import JsonPath, JsonPathError
 from kubeling._core.objects import Obj, dig, edited, finalizers_of, is_terminating, name_of
 from kubeling._core.resources import CUSTOM_RESOURCE_DEFINITIONS, Ref, Resource
 from kubeling._core.text import quote
 from kubeling._kinds.columns import NAME, Cell, Column, age
 from kubeling._kinds.definitions.objects import ObjectChecks
-from kubeling._kinds.metadata import STANDARD_FINALIZERS_RULE
+from kubeling._kinds.metadata import standard_finalizer
 from kubeling._kinds.strategy import ALL_CONTENT, Occasion, Scale, Status, Strategy
 
 _AGE = {"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"}
@@ -63,7 +63,7 @@ def _with_only_status(new: Obj, old: Obj, _occasion: Occasion) -> Obj:
 
 def _finalizer_warnings(new: Obj, old: Obj | None) -> Iterator[str]:
     for finalizer in sorted({*finalizers_of(new)} - {*(finalizers_of(old) if old else ())}):
-        if any(STANDARD_FINALIZERS_RULE({"finalizers": [finalizer]}, Path())):
+        if any(standard_finalizer(finalizer, ROOT)):
             advice = "including a path (/) " if "." in finalizer else ""
             yield (
                 f"metadata.finalizers: {quote(finalizer)}: prefer a domain-qualified finalizer name {advice}"

@@ -9,21 +9,18 @@ from kubeling._core.definitions import APPROVAL_ANNOTATION, APPROVAL_GUIDE, Appr
 from kubeling._core.field_errors import FieldError, Invalid, Path, Required
 from kubeling._core.objects import Obj, annotations_of
 from kubeling._core.text import quote
+from kubeling._kinds.formats import in_one_error, kind_name
 from kubeling._kinds.metadata import METADATA
-from kubeling._kinds.rules import Rule, all_of, each, formatted, if_set
+from kubeling._kinds.rules import Rule, all_of, each, if_set
+
+label = in_one_error(names.dns_1035_label)
 
 
-def _in_one(problems: list[str], prefix: str = "") -> list[str]:
-    return [prefix + ",".join(problems)] if problems else []
-
-
-label = formatted(lambda text: _in_one(names.dns_1035_label(text)))
-kind_name = formatted(
-    lambda text: _in_one(names.dns_1035_label(text.lower()), "may have mixed case, but should otherwise match: ")
-)
-group_name = formatted(
-    lambda text: _in_one(names.dns_subdomain(text)) or ["should be a domain with at least one dot"] * ("." not in text)
-)
+def group_name(group: str, at: Path) -> Iterator[FieldError]:
+    if problems := names.dns_subdomain(group):
+        yield Invalid(at, group, ",".join(problems))
+    elif "." not in group:
+        yield Invalid(at, group, "should be a domain with at least one dot")
 
 
 def _list_kind_differs(given: Obj, at: Path) -> Iterator[FieldError]:

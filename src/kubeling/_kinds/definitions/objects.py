@@ -11,12 +11,13 @@ from kubeling._core import names
 from kubeling._core.field_errors import ROOT, Duplicate, FieldError, Invalid, Path, Required
 from kubeling._core.objects import Obj, dig, name_of
 from kubeling._kinds import metadata
-from kubeling._kinds.definitions.names import kind_name
+from kubeling._kinds.formats import group_version, kind_name
 from kubeling._kinds.rules import run
-from kubeling._schema.custom.history import Change, fingerprint, list_key
+from kubeling._schema.custom.history import Change, list_key
 from kubeling._schema.custom.sites import Site, Sites
 from kubeling._schema.custom.structural import EMBEDDED, LIST_TYPE, NO_FIELD, RULES
 from kubeling._schema.custom.validation import Validator
+from kubeling._schema.field_sets import canonical_json
 
 if TYPE_CHECKING:
     from kubeling._schema.custom.rules import NodeRules
@@ -40,7 +41,7 @@ class ValueChecks:
         return [error for site in found for error in resource_errors(site.value, site.at)]
 
     def list_errors(self, obj: Obj) -> list[FieldError]:
-        found = (each for each in self._lists.visit(Site(obj, ROOT)) if type(each[1].value) is list)
+        found = ((schema, site) for schema, site in self._lists.visit(Site(obj, ROOT)) if type(site.value) is list)
         return [error for schema, site in found for error in _repeats(schema, site.value, site.at)]
 
     @property
@@ -106,8 +107,7 @@ def resource_errors(resource: Obj, at: Path) -> Iterator[FieldError]:
             yield Required(at / key)
         elif not resource[key]:
             yield Invalid(at / key, "", "must not be empty")
-    if (api_version := resource.get("apiVersion", "")).count("/") > 1:
-        yield Invalid(at / "apiVersion", api_version, f"unexpected GroupVersion string: {api_version}")
+    yield from group_version(resource.get("apiVersion", ""), at / "apiVersion")
     if kind := resource.get("kind"):
         yield from kind_name(kind, at / "kind")
     if meta := resource.get("metadata"):
@@ -125,6 +125,6 @@ def _repeats(schema: Obj, items: list[Any], at: Path) -> Iterator[FieldError]:
         items = [list_key(schema, each) for each in items]
     seen: Counter[bytes] = Counter()
     for index, item in enumerate(items):
-        seen[key := fingerprint(item)] += 1
+        seen[key := canonical_json(item)] += 1
         if seen[key] == 2:
             yield Duplicate(at / index, item)

@@ -6,7 +6,6 @@ Kubernetes first lifts whatever all versions have alike into the spec, and repor
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
 
 from kubeling._core.conditions import condition_is_true
 from kubeling._core.field_errors import ROOT, Duplicate, FieldError, Invalid, Path, Required, TooMany
@@ -15,7 +14,8 @@ from kubeling._core.text import quote
 from kubeling._kinds.definitions.conversion import conversion_errors
 from kubeling._kinds.definitions.names import approval_errors, group_name, label, well_formed_names
 from kubeling._kinds.definitions.schemas import schema_errors
-from kubeling._kinds.rules import Check, Rule, all_of, each, holds, immutable, one_of, required
+from kubeling._kinds.printing import printed
+from kubeling._kinds.rules import Check, Rule, all_of, each, holds, if_set, immutable, one_of, required
 from kubeling._schema.custom import formats
 from kubeling._schema.custom.field_paths import resolve
 from kubeling._schema.custom.structural import descendants
@@ -23,6 +23,11 @@ from kubeling._schema.custom.structural import descendants
 _SPEC = Path("spec")
 _MAX_SELECTABLE = 8
 _LIFTED = ("schema", "subresources", "additionalPrinterColumns", "selectableFields")
+_VERSION = {
+    "Name": "",
+    **dict.fromkeys(("Served", "Storage", "Deprecated"), False),
+    **dict.fromkeys(("DeprecationWarning", "Schema", "Subresources", "AdditionalPrinterColumns", "SelectableFields")),
+}
 _COLUMN_TYPES = ("boolean", "date", "integer", "number", "string")
 _COLUMN_FORMATS = ("byte", "date", "date-time", "double", "float", "int32", "int64", "password")
 
@@ -52,7 +57,7 @@ _extras = all_of(
         "subresources.scale",
         Rule("specReplicasPath", required, _json_path(".spec")),
         Rule("statusReplicasPath", required, _json_path(".status")),
-        Rule("labelSelectorPath", lambda path, at: _json_path(".spec", ".status")(path, at) if path else ()),
+        Rule("labelSelectorPath", if_set(_json_path(".spec", ".status"))),
     ),
     Rule("additionalPrinterColumns", each(_column)),
 )
@@ -115,7 +120,9 @@ def _version_errors(new: Obj, old: Obj | None) -> Iterator[FieldError]:
     versions = _versions(new)
     first = versions[0] if versions else {}
     shared = {
-        key: first[key] for key in _LIFTED if key in first and all(same(first[key], v.get(key)) for v in versions)
+        key: first[key]
+        for key in _LIFTED
+        if key in first and all(same(first[key], other.get(key)) for other in versions)
     }
     before = {version["name"]: version for version in _versions(old)} if old else {}
     own = [{key: value for key, value in version.items() if key not in shared} for version in versions]
@@ -127,26 +134,22 @@ def _version_errors(new: Obj, old: Obj | None) -> Iterator[FieldError]:
         yield from _deprecation_errors(version, at / "deprecationWarning")
         yield from _content_errors(part, at, "schema", _has_status(version), before.get(version["name"]))
     if len({version["name"] for version in versions}) < len(versions):
-        yield Invalid(_SPEC / "versions", _shown(own), "must contain unique version names")
+        yield Invalid(_SPEC / "versions", printed(own, _VERSION), "must contain unique version names")
     if sum(version["storage"] for version in versions) != 1:
-        yield Invalid(_SPEC / "versions", _shown(own), "must have exactly one version marked as storage version")
+        yield Invalid(
+            _SPEC / "versions", printed(own, _VERSION), "must have exactly one version marked as storage version"
+        )
     if first.get("name"):
         yield from label(first["name"], _SPEC / "version")
     has_status = any(map(_has_status, versions))
     yield from _content_errors(shared, _SPEC, "validation", has_status, before.get(first.get("name")))
 
 
-def _shown(versions: list[Obj]) -> list[Obj]:
-    absent: dict[str, Any] = {"deprecated": False, "deprecationWarning": None, **dict.fromkeys(_LIFTED)}
-    keys = ("name", "served", "storage", *absent)
-    return [{key[0].upper() + key[1:]: {**absent, **each}[key] for key in keys} for each in versions]
-
-
 def _content_errors(part: Obj, at: Path, key: str, has_status: bool, before: Obj | None) -> Iterator[FieldError]:
     """For what is a version's own, or what all share. `key` is the name of the schema there."""
     schema = _schema(part)
     # A schema that was accepted before needs no second look, and may be large.
-    is_known = before and same(schema, _schema(before)) and has_status <= _has_status(before)
+    is_known = before and same(schema, _schema(before)) and (_has_status(before) or not has_status)
     if schema is not None and not is_known:
         yield from schema_errors(schema, at / key / "openAPIV3Schema", has_status=has_status)
     yield from _extras(part, at)

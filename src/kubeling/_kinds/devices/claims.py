@@ -9,17 +9,8 @@ from kubeling._core import names
 from kubeling._core.field_errors import FieldError, Forbidden, Invalid, Path, Required, Unsupported
 from kubeling._core.objects import Obj, dig, is_terminating, same
 from kubeling._kinds import formats
-from kubeling._kinds.devices.values import (
-    DRIVER,
-    OPAQUE,
-    SELECTORS,
-    at_most,
-    attribute_name,
-    distinct,
-    json_object,
-    pool_name,
-)
-from kubeling._kinds.formats import at_most_bytes, dns_label, dns_subdomain
+from kubeling._kinds.devices.values import DRIVER, OPAQUE, SELECTORS, at_most, attribute_name, json_object, pool_name
+from kubeling._kinds.formats import at_most_bytes, distinct, dns_label, dns_subdomain
 from kubeling._kinds.pods.placement import node_selector
 from kubeling._kinds.rules import Check, Rule, all_of, each, formatted, holds, one_of, required, run
 
@@ -136,7 +127,7 @@ def _interface_address(text: str, at: Path) -> Iterator[FieldError]:
 _reported = all_of(
     _device,
     Rule("conditions", at_most(8), formats.conditions),
-    Rule("data", json_object("")),
+    Rule("data", json_object),
     Rule(
         "networkData",
         Rule("interfaceName", at_most_bytes(256)),

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 
 from kubeling._core.field_errors import FieldError, Invalid, Path, Required
 from kubeling._core.objects import Obj
-from kubeling._kinds.devices.values import DRIVER, at_most, attribute_name, distinct, pool_name
-from kubeling._kinds.formats import at_most_bytes, dns_label, dns_subdomain
+from kubeling._kinds.devices.values import DRIVER, at_most, attribute_name, pool_name
+from kubeling._kinds.formats import above_zero, at_most_bytes, distinct, dns_label, dns_subdomain, zero_or_more
 from kubeling._kinds.pods.placement import node_selector
 from kubeling._kinds.rules import Rule, all_of, holds, if_set, required
 
@@ -71,8 +71,8 @@ SLICE_SPEC = Rule(
     Rule(
         "pool",
         Rule("name", required, pool_name),
-        Rule("resourceSliceCount", holds(lambda count: count > 0, "must be greater than zero")),
-        Rule("generation", holds(lambda number: number >= 0, "must be greater than or equal to zero")),
+        Rule("resourceSliceCount", above_zero),
+        Rule("generation", zero_or_more),
     ),
     Rule("nodeName", holds(bool, "must be either unset or set to a non-empty string"), if_set(dns_subdomain)),
     Rule("nodeSelector", node_selector, _one_term),

@@ -25,14 +25,14 @@ from kubeling._kinds.devices.slices import SLICE_SPEC
 from kubeling._kinds.devices.values import OPAQUE, SELECTORS, at_most
 from kubeling._kinds.metadata import template_metadata
 from kubeling._kinds.rules import Rule, immutable
-from kubeling._kinds.strategy import Occasion, Status, Strategy
+from kubeling._kinds.strategy import Occasion, Prepare, Status, Strategy
 from kubeling._schema.decoding import Decoder, Defaults
 from kubeling._schema.shapes import builtin_shape
 
-DEVICE_CLASSES = Resource("resource.k8s.io", "v1", "deviceclasses", "DeviceClass", False)
-SLICES = Resource("resource.k8s.io", "v1", "resourceslices", "ResourceSlice", False)
-CLAIMS = Resource("resource.k8s.io", "v1", "resourceclaims", "ResourceClaim")
-CLAIM_TEMPLATES = Resource("resource.k8s.io", "v1", "resourceclaimtemplates", "ResourceClaimTemplate")
+_DEVICE_CLASSES = Resource("resource.k8s.io", "v1", "deviceclasses", "DeviceClass", False)
+_SLICES = Resource("resource.k8s.io", "v1", "resourceslices", "ResourceSlice", False)
+_CLAIMS = Resource("resource.k8s.io", "v1", "resourceclaims", "ResourceClaim")
+_CLAIM_TEMPLATES = Resource("resource.k8s.io", "v1", "resourceclaimtemplates", "ResourceClaimTemplate")
 
 _ADMIN_LABEL = "resource.kubernetes.io/admin-access"
 _HELD_METADATA = ("labels", "annotations", "finalizers", "ownerReferences", "deletionTimestamp")
@@ -60,7 +60,8 @@ def _dropping(fields: str) -> Callable[[Obj], None]:
 
 
 def _default_request(request: Obj) -> None:
-    _dropping("capacity")(request)
+    # Its feature gate is off.
+    request.pop("capacity", None)
     if request.setdefault("allocationMode", "ExactCount") == "ExactCount":
         request.setdefault("count", 1)
 
@@ -96,7 +97,7 @@ def _guard_admin_access(resource: Resource, obj: Obj, entries: list[Obj], at: st
         )
 
 
-def _guarding_requests(resource: Resource, *path: str) -> Callable[[Obj, Obj | None, Occasion], Obj]:
+def _guarding_requests(resource: Resource, *path: str) -> Prepare:
     def prepare(new: Obj, old: Obj | None, occasion: Occasion) -> Obj:
         if not old:
             requests = [each.get("exactly", {}) for each in dig(new, *path, "devices", "requests", default=())]
@@ -110,7 +111,7 @@ def _prepare_status(new: Obj, old: Obj, occasion: Occasion) -> Obj:
     """What a driver reported of a device goes when the device is released."""
     if "allocation" not in old["status"]:
         results = dig(new, "status", "allocation", "devices", "results", default=[])
-        _guard_admin_access(CLAIMS, new, results, "status.allocation.devices.results", occasion)
+        _guard_admin_access(_CLAIMS, new, results, "status.allocation.devices.results", occasion)
     released = claims.allocated_devices(old) - claims.allocated_devices(new)
     kept = [each for each in new["status"].get("devices", ()) if claims.device_id(each) not in released]
     held = {key: old["metadata"].get(key) for key in _HELD_METADATA}
@@ -125,7 +126,7 @@ def _state(claim: Obj) -> str:
 
 STRATEGIES = (
     Strategy(
-        resource=DEVICE_CLASSES,
+        resource=_DEVICE_CLASSES,
         defaults=_DEFAULTS,
         generation_follows=("spec",),
         rules=(Rule("spec", SELECTORS), Rule("spec.config", at_most(32, OPAQUE))),
@@ -133,9 +134,9 @@ STRATEGIES = (
         delete_returns_object=True,
     ),
     Strategy(
-        resource=CLAIMS,
+        resource=_CLAIMS,
         defaults=_DEFAULTS,
-        prepare=_guarding_requests(CLAIMS, "spec"),
+        prepare=_guarding_requests(_CLAIMS, "spec"),
         rules=(Rule("spec", claims.claim_spec),),
         change_rules=(immutable("spec"),),
         parts=(
@@ -149,16 +150,16 @@ STRATEGIES = (
         delete_returns_object=True,
     ),
     Strategy(
-        resource=CLAIM_TEMPLATES,
+        resource=_CLAIM_TEMPLATES,
         defaults=_DEFAULTS,
-        prepare=_guarding_requests(CLAIM_TEMPLATES, "spec", "spec"),
+        prepare=_guarding_requests(_CLAIM_TEMPLATES, "spec", "spec"),
         rules=(Rule("spec.metadata", template_metadata), Rule("spec.spec", claims.claim_spec)),
         change_rules=(immutable("spec"),),
         columns=(NAME, AGE),
         delete_returns_object=True,
     ),
     Strategy(
-        resource=SLICES,
+        resource=_SLICES,
         prepare=_prepare_slice,
         generation_follows=("spec",),
         rules=(SLICE_SPEC,),

@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import msgspec
 
 from kubeling._core import names
-from kubeling._core.field_errors import Duplicate, FieldError, Invalid, Path, Required, TooLong, TooMany
+from kubeling._core.field_errors import FieldError, Invalid, Path, Required, TooLong
 from kubeling._kinds.formats import at_most_bytes, dns_subdomain
 from kubeling._kinds.pods.volume_sources import csi_driver_name
-from kubeling._kinds.rules import Check, Rule, all_of, each, formatted, required
+from kubeling._kinds.rules import Check, Rule, all_of, at_most_items, each, formatted, required
 
-MAX_EMBEDDED_BYTES = 10 * 1024
+_MAX_EMBEDDED_BYTES = 10 * 1024
 
 _identifier = all_of(
     at_most_bytes(32),
@@ -33,21 +33,7 @@ DRIVER = Rule("driver", csi_driver_name)
 
 def at_most(limit: int, *checks: Check) -> Check:
     """For a list and each of its items."""
-    return all_of(each(*checks), lambda items, at: [TooMany(at, len(items), limit)] if len(items) > limit else ())
-
-
-def distinct(key: str = "", identity: Callable[[Any], Hashable] | None = None) -> Check:
-    """No two items are equal, or have the same `key`, or the same `identity`. Empty values count too."""
-
-    def check(items: list[Any], at: Path) -> Iterator[FieldError]:
-        seen = set()
-        for index, item in enumerate(items):
-            value = identity(item) if identity else item[key] if key else item
-            if value in seen:
-                yield Duplicate(at / index / key if key else at / index, value)
-            seen.add(value)
-
-    return check
+    return all_of(each(*checks), at_most_items(limit))
 
 
 def pool_name(name: str, at: Path) -> Iterator[FieldError]:
@@ -67,22 +53,19 @@ def attribute_name(name: str, at: Path) -> Iterator[FieldError]:
             yield from _identifier(identifier, at) if identifier else [Required(at, "the name must not be empty")]
 
 
-def json_object(what: str) -> Check:
-    def check(value: Any, at: Path) -> Iterator[FieldError]:
-        if len(msgspec.json.encode(value)) > MAX_EMBEDDED_BYTES:
-            yield TooLong(at, MAX_EMBEDDED_BYTES)
-        elif type(value) is not dict:
-            yield Invalid(at, "<value omitted>", f"{what}must be a valid JSON object")
-
-    return check
+def json_object(value: Any, at: Path) -> Iterator[FieldError]:
+    if len(msgspec.json.encode(value)) > _MAX_EMBEDDED_BYTES:
+        yield TooLong(at, _MAX_EMBEDDED_BYTES)
+    elif type(value) is not dict:
+        yield Invalid(at, "<value omitted>", "must be a valid JSON object")
 
 
 def _selector_expression(expression: str, at: Path) -> Iterator[FieldError]:
     # Most objects have no selector, and CEL is slow to import.
     from kubeling._schema import cel
 
-    if len(expression.encode()) > MAX_EMBEDDED_BYTES:
-        yield TooLong(at, MAX_EMBEDDED_BYTES)
+    if len(expression.encode()) > _MAX_EMBEDDED_BYTES:
+        yield TooLong(at, _MAX_EMBEDDED_BYTES)
         return
     attributes, capacity = (
         cel.map_of(cel.STRING, cel.map_of(cel.STRING, value)) for value in (cel.DYN, cel.Type("kubernetes.Quantity"))
@@ -100,4 +83,4 @@ def _selector_expression(expression: str, at: Path) -> Iterator[FieldError]:
 
 
 SELECTORS = Rule("selectors", at_most(32, Rule("cel", required, Rule("expression", _selector_expression))))
-OPAQUE = Rule("opaque", required, DRIVER, Rule("parameters", required, json_object("")))
+OPAQUE = Rule("opaque", required, DRIVER, Rule("parameters", required, json_object))

@@ -4,20 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from kubeling._core import names
 from kubeling._core.field_errors import ROOT, FieldError, Invalid, Path
 from kubeling._core.objects import Obj
 from kubeling._core.resources import IP_ADDRESSES, SERVICE_CIDRS
-from kubeling._kinds import formats
+from kubeling._kinds import formats, ip_formats
 from kubeling._kinds.columns import AGE, NAME, Column, derived
-from kubeling._kinds.rules import Rule, each, formatted, immutable, required
+from kubeling._kinds.rules import Rule, each, immutable, required
 from kubeling._kinds.strategy import Status, Strategy
-
-_path_segment = formatted(names.path_segment)
 
 
 def _address_problems(name: str) -> list[str]:
-    return [error.message.rpartition('": ')[2] for error in formats.canonical_ip_address(name, ROOT)]
+    return [error.message.rpartition('": ')[2] for error in ip_formats.canonical_ip_address(name, ROOT)]
 
 
 def _parent(address: Obj) -> str:
@@ -30,8 +27,8 @@ def _cidrs(cidrs: list[str], at: Path) -> Iterator[FieldError]:
     if len(cidrs) > 2:
         yield Invalid(at, {"CIDRs": cidrs}, "may only hold up to 2 values")
         return
-    yield from each(formats.canonical_cidr)(cidrs, at)
-    if len(cidrs) == 2 and all(map(formats.parse_cidr, cidrs)) and not formats.is_dual_stack(cidrs):
+    yield from each(ip_formats.canonical_cidr)(cidrs, at)
+    if len(cidrs) == 2 and all(map(ip_formats.parse_cidr, cidrs)) and not ip_formats.is_dual_stack(cidrs):
         yield Invalid(
             at, cidrs, "may specify no more than one IP for each IP family, i.e 192.168.0.0/24 and 2001:db8::/64"
         )
@@ -58,9 +55,9 @@ IP_ADDRESS = Strategy(
             "spec.parentRef",
             required,
             Rule("group", formats.dns_subdomain),
-            Rule("resource", required, _path_segment),
-            Rule("name", required, _path_segment),
-            Rule("namespace", _path_segment),
+            Rule("resource", required, formats.path_segment),
+            Rule("name", required, formats.path_segment),
+            Rule("namespace", formats.path_segment),
         ),
     ),
     change_rules=(immutable("spec.parentRef"),),

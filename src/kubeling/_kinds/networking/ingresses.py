@@ -8,10 +8,10 @@ from kubeling._core import names
 from kubeling._core.field_errors import FieldError, Forbidden, Invalid, Path, Required
 from kubeling._core.objects import Obj, annotations_of
 from kubeling._core.resources import INGRESS_CLASSES, INGRESSES
-from kubeling._kinds import formats
+from kubeling._kinds import formats, ip_formats
 from kubeling._kinds.columns import AGE, NAME, Column, derived, value_at
 from kubeling._kinds.load_balancers import INGRESS_POINTS, balancer_addresses, balancer_warnings
-from kubeling._kinds.rules import Rule, all_of, each, formatted, holds, immutable, one_of, required
+from kubeling._kinds.rules import Rule, all_of, each, formatted, immutable, one_of, required
 from kubeling._kinds.strategy import Status, Strategy
 
 _CLASS_ANNOTATION = "kubernetes.io/ingress.class"
@@ -26,18 +26,17 @@ _wildcard_domain = formatted(
     )
 )
 _path_type = one_of("Exact", "ImplementationSpecific", "Prefix")
-_path_segment = formatted(names.path_segment)
 
 _typed_reference = all_of(
     Rule("apiGroup", formats.dns_subdomain),
-    Rule("kind", required, _path_segment),
-    Rule("name", required, _path_segment),
+    Rule("kind", required, formats.path_segment),
+    Rule("name", required, formats.path_segment),
 )
 
 
 def _service_port(service: Obj, at: Path) -> Iterator[FieldError]:
     port = service["port"]
-    if len(port) == 2:
+    if "name" in port and "number" in port:
         yield Invalid(at, "", "cannot set both port name & port number")
     elif "name" in port:
         yield from formats.port_name(port["name"], at / "service.port.name")
@@ -51,7 +50,7 @@ _service_name = Rule("service.name", required, formatted(names.dns_1035_label))
 
 
 def _backend(backend: Obj, at: Path) -> Iterator[FieldError]:
-    if len(backend) == 2:
+    if "resource" in backend and "service" in backend:
         yield Invalid(at, "", "cannot set both resource and service backends")
     elif "resource" in backend:
         yield from _typed_reference(backend["resource"], at / "resource")
@@ -93,9 +92,7 @@ _ingress_spec = all_of(
     Rule(
         "rules",
         each(
-            Rule(
-                "host", holds(lambda host: not formats.parse_ip(host), "must be a DNS name, not an IP address"), _host
-            ),
+            Rule("host", ip_formats.not_an_ip_address, _host),
             Rule("http", Rule("paths", required, each(_path))),
         ),
     ),
@@ -150,7 +147,9 @@ INGRESS = Strategy(
     warnings=_warnings,
     parts=(
         Status(
-            rules=(Rule(INGRESS_POINTS, each(Rule("ip", formats.ip_address), Rule("hostname", formats.host_name))),),
+            rules=(
+                Rule(INGRESS_POINTS, each(Rule("ip", ip_formats.ip_address), Rule("hostname", ip_formats.host_name))),
+            ),
             warnings=balancer_warnings,
         ),
     ),

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from kubeling._core.field_errors import FieldError, Forbidden, Invalid, Path, Required
 from kubeling._core.objects import Obj
 from kubeling._core.resources import Resource
-from kubeling._kinds import formats
+from kubeling._kinds import formats, ip_formats
 from kubeling._kinds.columns import AGE, NAME, Column, derived, selector_text
 from kubeling._kinds.metadata import label_selector
 from kubeling._kinds.rules import Rule, all_of, each, one_of, required
@@ -41,11 +41,11 @@ _port = all_of(
 
 
 def _exceptions(block: Obj, at: Path) -> Iterator[FieldError]:
-    if (whole := formats.parse_cidr(block["cidr"])) is None:
+    if (whole := ip_formats.parse_cidr(block["cidr"])) is None:
         return
     for index, text in enumerate(block.get("except", ())):
-        if (part := formats.parse_cidr(text)) is None:
-            yield from formats.cidr(text, at / "except" / index)
+        if (part := ip_formats.parse_cidr(text)) is None:
+            yield from ip_formats.cidr(text, at / "except" / index)
         elif part.network_address not in whole or part.prefixlen <= whole.prefixlen:
             yield Invalid(at / "except" / index, text, "must be a strict subset of `cidr`")
 
@@ -60,7 +60,7 @@ def _one_kind_of_peer(peer: Obj, at: Path) -> Iterator[FieldError]:
 _peer = all_of(
     Rule("podSelector", label_selector),
     Rule("namespaceSelector", label_selector),
-    Rule("ipBlock", Rule("cidr", required, formats.cidr), _exceptions),
+    Rule("ipBlock", Rule("cidr", required, ip_formats.cidr), _exceptions),
     _one_kind_of_peer,
 )
 
@@ -81,9 +81,9 @@ def _warnings(policy: Obj, _old: Obj | None) -> Iterator[str]:
 
 
 def _block_warnings(block: Obj, at: Path) -> Iterator[str]:
-    yield from formats.cidr_warnings(block["cidr"], at / "cidr")
+    yield from ip_formats.cidr_warnings(block["cidr"], at / "cidr")
     for index, text in enumerate(block.get("except", ())):
-        yield from formats.cidr_warnings(text, at / "except" / index)
+        yield from ip_formats.cidr_warnings(text, at / "except" / index)
 
 
 NETWORK_POLICY = Strategy(

@@ -5,36 +5,36 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-import msgspec
-
 from kubeling._core.field_errors import FieldError, Forbidden, Invalid, Path
 from kubeling._core.objects import Obj, annotations_of, dig
 from kubeling._core.text import quote
-from kubeling._kinds.metadata import METADATA
-from kubeling._kinds.pods.creation import APP_ARMOR_ANNOTATION, annotated_profile
+from kubeling._kinds.formats import descending_path
+from kubeling._kinds.metadata import METADATA, list_in_annotation
 from kubeling._kinds.pods.lists import every_container
 from kubeling._kinds.pods.placement import tolerations
-from kubeling._kinds.pods.volume_sources import descending_path
 
 MIRROR = "kubernetes.io/config.mirror"
 POD_SECCOMP = "seccomp.security.alpha.kubernetes.io/pod"
 CONTAINER_SECCOMP = "container.seccomp.security.alpha.kubernetes.io/"
+APP_ARMOR_ANNOTATION = "container.apparmor.security.beta.kubernetes.io/"
+APP_ARMOR_ADVICE = 'deprecated since v1.30; use the "appArmorProfile" field instead'
 _TOLERATIONS = "scheduler.alpha.kubernetes.io/tolerations"
 _DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
 
 
+_annotated_tolerations = list_in_annotation(_TOLERATIONS, "PodSpec", "tolerations", tolerations)
+
+
+def annotated_profile(annotation: str) -> Obj | None:
+    """A seccomp or AppArmor profile in the spelling of the field that replaced its annotation."""
+    if annotation.startswith("localhost/"):
+        return {"type": "Localhost", "localhostProfile": annotation.removeprefix("localhost/")}
+    type_ = {"unconfined": "Unconfined", "runtime/default": "RuntimeDefault"}.get(annotation)
+    return {"type": type_} if type_ else None
+
+
 def _seccomp_profile(annotation: str) -> Obj | None:
     return annotated_profile("runtime/default" if annotation == "docker/default" else annotation)
-
-
-def _annotated_tolerations(text: str, at: Path) -> Iterator[FieldError]:
-    try:
-        decoded = msgspec.json.decode(text, type=list[dict[str, str | int | None]] | None)
-    except msgspec.DecodeError as error:
-        yield Invalid(at, _TOLERATIONS, str(error))
-    else:
-        listed = [{key: str(value) for key, value in each.items() if value} for each in decoded or ()]
-        yield from tolerations(listed, at / _TOLERATIONS)
 
 
 def pod_annotations(pod: Obj, at: Path) -> Iterator[FieldError]:
@@ -43,8 +43,8 @@ def pod_annotations(pod: Obj, at: Path) -> Iterator[FieldError]:
     for key, value in annotations_of(pod).items():
         if key == MIRROR and "nodeName" not in spec:
             yield Invalid(at.key(key), value, "must set spec.nodeName if mirror pod annotation is set")
-        elif key == _TOLERATIONS and value:
-            yield from _annotated_tolerations(value, at)
+        elif key == _TOLERATIONS:
+            yield from _annotated_tolerations(annotations_of(pod), at)
         elif key == _DELETION_COST:
             if not re.fullmatch(r"0|[1-9][0-9]{0,9}|-0*[0-9]{1,10}", value) or not -(2**31) <= int(value[:99]) < 2**31:
                 yield Invalid(at.key(key), value, "must be a 32bit integer")

@@ -11,7 +11,7 @@ from kubeling._kinds.formats import dns_label, port_name, port_number, protocol
 from kubeling._kinds.pods import mounts, probes, resources, security, variables
 from kubeling._kinds.rules import Rule, all_of, each, holds, never, one_of, required
 
-_HOOKS = ("lifecycle", "livenessProbe", "readinessProbe", "startupProbe")
+_PROBES = ("livenessProbe", "readinessProbe", "startupProbe")
 _NOT_EPHEMERAL = "cannot be set for an Ephemeral Container"
 
 trimmed_image = Rule(
@@ -25,7 +25,10 @@ def _ports(ports: list[Obj], at: Path) -> Iterator[FieldError]:
     for index, port in enumerate(ports):
         here = at / index
         if name := port.get("name"):
-            yield from list(port_name(name, here / "name")) or [Duplicate(here / "name", name)] * (name in names)
+            if errors := list(port_name(name, here / "name")):
+                yield from errors
+            elif name in names:
+                yield Duplicate(here / "name", name)
             names.add(name)
         if number := port["containerPort"]:
             yield from port_number(number, here / "containerPort")
@@ -68,7 +71,10 @@ _identity_and_environment = all_of(
 )
 _pull_policy = Rule("imagePullPolicy", one_of("Always", "IfNotPresent", "Never"))
 _runs_to_completion = all_of(
-    *(Rule(key, never("may not be set for init containers without restartPolicy=Always")) for key in _HOOKS)
+    *(
+        Rule(key, never("may not be set for init containers without restartPolicy=Always"))
+        for key in ("lifecycle", *_PROBES)
+    )
 )
 _no_sub_paths = Rule("volumeMounts", each(*(Rule(key, never(_NOT_EPHEMERAL)) for key in ("subPath", "subPathExpr"))))
 
@@ -94,6 +100,7 @@ class ContainerChecks:
                 yield from self._common(container, here)
                 if name in self._names:
                     yield Duplicate(here / "name", name)
+                # Kubernetes does not count an init container's empty name as taken.
                 elif name or key != "initContainers":
                     self._names.add(name)
                 yield from check(container, here)
@@ -130,7 +137,7 @@ class ContainerChecks:
         target = container.get("targetContainerName")
         if target and all(each["name"] != target for each in containers_of(self._spec)):
             yield Missing(at / "targetContainerName", target)
-        for key in ("ports", "resources", "resizePolicy", *_HOOKS[1:], "lifecycle"):
+        for key in ("ports", "resources", "resizePolicy", *_PROBES, "lifecycle"):
             if key in container and (key != "resources" or container[key]):
                 yield Forbidden(at / key, _NOT_EPHEMERAL)
         yield from _no_sub_paths(container, at)

@@ -5,15 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 
 from kubeling._core.objects import Obj, annotations_of, dig, labels_of, with_value
+from kubeling._core.placement import PREFERRED, REQUIRED
+from kubeling._kinds.pods.annotations import APP_ARMOR_ADVICE, APP_ARMOR_ANNOTATION, annotated_profile
 from kubeling._kinds.pods.lists import CONTAINER_LISTS, with_each
 from kubeling._kinds.pods.replicas import once_per_template
 from kubeling._kinds.pods.resources import qos_class
 from kubeling._kinds.strategy import Occasion
 
-APP_ARMOR_ANNOTATION = "container.apparmor.security.beta.kubernetes.io/"
-APP_ARMOR_ADVICE = 'deprecated since v1.30; use the "appArmorProfile" field instead'
-REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
-PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 _GATED = {
     "type": "PodScheduled",
     "status": "False",
@@ -58,14 +56,6 @@ def _narrowed(term: Obj, labels: Mapping[str, str]) -> Obj:
         return term
     path = ("labelSelector", "matchExpressions")
     return with_value(term, path, [*dig(term, *path, default=()), *added])
-
-
-def annotated_profile(annotation: str) -> Obj | None:
-    """A seccomp or AppArmor profile in the spelling of the field that replaced its annotation."""
-    if annotation.startswith("localhost/"):
-        return {"type": "Localhost", "localhostProfile": annotation.removeprefix("localhost/")}
-    type_ = {"unconfined": "Unconfined", "runtime/default": "RuntimeDefault"}.get(annotation)
-    return {"type": type_} if type_ else None
 
 
 def _with_annotated_profiles(spec: Obj, annotations: Mapping[str, str], warn: Callable[[str], None]) -> Obj:

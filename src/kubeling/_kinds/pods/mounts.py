@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 
 from kubeling._core.field_errors import FieldError, Forbidden, Invalid, Missing, Path, Required, Unsupported
 from kubeling._core.objects import Obj, dig
-from kubeling._kinds.pods.volume_sources import descending_path, no_backsteps
+from kubeling._kinds.formats import descending_path, no_backsteps
 from kubeling._kinds.rules import one_of
 
 _propagation = one_of("Bidirectional", "HostToContainer", "None")

@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from kubeling._core import names
 from kubeling._core.field_errors import FieldError, Invalid, Path, Required
 from kubeling._core.objects import Obj
-from kubeling._kinds.formats import dns_subdomain, ip_address
+from kubeling._kinds.formats import dns_subdomain
+from kubeling._kinds.ip_formats import ip_address
 from kubeling._kinds.rules import Rule, all_of, each, holds
 
 _LABEL = "_?[a-z0-9]([-_a-z0-9]*[a-z0-9])?"

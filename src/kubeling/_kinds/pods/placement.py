@@ -7,33 +7,25 @@ from collections.abc import Iterator
 from kubeling._core import names
 from kubeling._core.field_errors import Duplicate, FieldError, Forbidden, Invalid, Path, Required, Unsupported
 from kubeling._core.objects import Obj, dig
-from kubeling._kinds.formats import dns_label, dns_subdomain, qualified_name
-from kubeling._kinds.metadata import label_selector
-from kubeling._kinds.pods.creation import PREFERRED, REQUIRED
+from kubeling._core.placement import PREFERRED, REQUIRED
+from kubeling._kinds.formats import above_zero, dns_label, dns_subdomain, qualified_name, taint_effect
+from kubeling._kinds.metadata import label_selector, operator_fits_values
 from kubeling._kinds.rules import Rule, all_of, each, formatted, holds, one_of, required
 
-_NOT_AN_OPERATOR = "not a valid selector operator"
 _weight = Rule("weight", holds(lambda weight: 1 <= weight <= 100, "must be in the range 1-100"))
-_positive = holds(lambda number: number > 0, "must be greater than zero")
 
 
-def _operator_fits_values(requirement: Obj, at: Path) -> Iterator[FieldError]:
-    operator, count = requirement["operator"], len(requirement.get("values", ()))
-    if operator in ("In", "NotIn"):
-        if not count:
-            yield Required(at / "values", "must be specified when `operator` is 'In' or 'NotIn'")
-    elif operator in ("Exists", "DoesNotExist"):
-        if count:
-            yield Forbidden(at / "values", "may not be specified when `operator` is 'Exists' or 'DoesNotExist'")
-    elif operator not in ("Gt", "Lt"):
-        yield Invalid(at / "operator", operator, _NOT_AN_OPERATOR)
-    elif count != 1:
+def _node_operator(requirement: Obj, at: Path) -> Iterator[FieldError]:
+    """A node's labels may also be compared as numbers."""
+    if requirement["operator"] not in ("Gt", "Lt"):
+        yield from operator_fits_values(requirement, at)
+    elif len(requirement.get("values", ())) != 1:
         yield Required(at / "values", "must be specified single value when `operator` is 'Lt' or 'Gt'")
 
 
 def _node_field(requirement: Obj, at: Path) -> Iterator[FieldError]:
     if requirement["operator"] not in ("In", "NotIn"):
-        yield Invalid(at / "operator", requirement["operator"], _NOT_AN_OPERATOR)
+        yield Invalid(at / "operator", requirement["operator"], "not a valid selector operator")
     elif len(requirement.get("values", ())) != 1:
         yield Required(
             at / "values", "must be only one value when `operator` is 'In' or 'NotIn' for node field selector"
@@ -45,14 +37,14 @@ def _node_field(requirement: Obj, at: Path) -> Iterator[FieldError]:
 
 
 _lenient_node_term = all_of(
-    Rule("matchExpressions", each(_operator_fits_values, Rule("key", qualified_name))),
+    Rule("matchExpressions", each(_node_operator, Rule("key", qualified_name))),
     Rule("matchFields", each(_node_field)),
 )
-node_term = all_of(
+_node_term = all_of(
     _lenient_node_term, Rule("matchExpressions", each(Rule("values", each(formatted(names.label_value)))))
 )
 node_selector = Rule(
-    "nodeSelectorTerms", required.because("must have at least one node selector term"), each(node_term)
+    "nodeSelectorTerms", required.because("must have at least one node selector term"), each(_node_term)
 )
 
 
@@ -102,7 +94,7 @@ affinity = all_of(
 )
 
 _spread = all_of(
-    Rule("maxSkew", _positive), _topology_key, Rule("whenUnsatisfiable", one_of("DoNotSchedule", "ScheduleAnyway"))
+    Rule("maxSkew", above_zero), _topology_key, Rule("whenUnsatisfiable", one_of("DoNotSchedule", "ScheduleAnyway"))
 )
 _spread_domains = all_of(
     Rule("nodeAffinityPolicy", one_of("Honor", "Ignore")),
@@ -121,7 +113,7 @@ def topology_spread(constraints: list[Obj], at: Path) -> Iterator[FieldError]:
         if last[key, action] > index:
             yield Duplicate(here / "{topologyKey, whenUnsatisfiable}", f"{{{key}, {action}}}")
         if (domains := constraint.get("minDomains")) is not None:
-            yield from _positive(domains, here / "minDomains")
+            yield from above_zero(domains, here / "minDomains")
             if action != "DoNotSchedule":
                 detail = f"can only use minDomains if whenUnsatisfiable=DoNotSchedule, not {action}"
                 yield Invalid(here / "minDomains", domains, detail)
@@ -144,5 +136,4 @@ def _toleration(toleration: Obj, at: Path) -> Iterator[FieldError]:
         yield Invalid(at / "operator", value, ";".join(problems))
 
 
-taint_effect = one_of("NoSchedule", "PreferNoSchedule", "NoExecute")
 tolerations = each(Rule("key", qualified_name), _toleration, Rule("effect", taint_effect))

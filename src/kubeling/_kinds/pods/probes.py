@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from kubeling._core import names
 from kubeling._core.field_errors import FieldError, Forbidden, Invalid, Path, Required
 from kubeling._core.objects import Obj
-from kubeling._kinds.formats import non_negative, port_number, port_number_or_name
+from kubeling._kinds.formats import misplaced, not_negative, port_number, port_number_or_name, positive
 from kubeling._kinds.rules import Check, Rule, all_of, holds, one_of, required
 
 _header_problems = names.matching(
@@ -43,17 +43,13 @@ def _one_action(handler: Obj, at: Path) -> Iterator[FieldError]:
 _COUNTS = ("initialDelaySeconds", "timeoutSeconds", "periodSeconds", "successThreshold", "failureThreshold")
 
 
-def _counts(probe: Obj, at: Path) -> list[FieldError]:
-    return [error for key in _COUNTS if probe.get(key, 0) < 0 for error in non_negative(probe[key], at / key)]
-
-
 _probe = (
     _one_action,
-    _counts,
-    Rule("terminationGracePeriodSeconds", holds(lambda seconds: seconds > 0, "must be greater than 0")),
+    not_negative(*_COUNTS),
+    Rule("terminationGracePeriodSeconds", positive),
 )
 _succeeds_once = Rule("successThreshold", holds(lambda count: count == 1, "must be 1"))
-_kills_nothing = Rule("terminationGracePeriodSeconds", holds(lambda _: False, "must not be set for readinessProbes"))
+_kills_nothing = Rule("terminationGracePeriodSeconds", misplaced("must not be set for readinessProbes"))
 
 probes = all_of(
     Rule("livenessProbe", *_probe, _succeeds_once),

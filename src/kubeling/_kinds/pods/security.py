@@ -8,13 +8,12 @@ from collections.abc import Iterator
 from kubeling._core.field_errors import Duplicate, FieldError, Forbidden, Invalid, Path, Required, TooLong, Unsupported
 from kubeling._core.objects import Obj, dig
 from kubeling._core.text import show
-from kubeling._kinds.formats import dns_subdomain
+from kubeling._kinds.formats import descending_path, dns_subdomain
 from kubeling._kinds.pods.lists import every_container
-from kubeling._kinds.pods.printing import printed
-from kubeling._kinds.pods.volume_sources import descending_path
+from kubeling._kinds.printing import printed
 from kubeling._kinds.rules import Rule, all_of, between, each, formatted, one_of, required
 
-identifier = between(0, 2**31 - 1)
+unix_id = between(0, 2**31 - 1)
 _PROFILE_TYPES = ("Localhost", "RuntimeDefault", "Unconfined")
 _SYSCTL = r"^([a-z0-9]([-_a-z0-9]*[a-z0-9])?[\./])*[a-z0-9]([-_a-z0-9]*[a-z0-9])?$"
 _IPC_SYSCTL = re.compile(r"kernel\.(sem|shm|shm(all|max|mni|_rmid_forced)|msg|msg(max|mnb|mni))|fs\.mqueue\..*")
@@ -118,8 +117,8 @@ def _escalation(context: Obj, at: Path) -> Iterator[FieldError]:
 
 
 _container_context = all_of(
-    Rule("runAsUser", identifier),
-    Rule("runAsGroup", identifier),
+    Rule("runAsUser", unix_id),
+    Rule("runAsGroup", unix_id),
     Rule("procMount", one_of("Default", "Unmasked")),
     _escalation,
     *_profiles,
@@ -151,10 +150,10 @@ def _sysctls(sysctls: list[Obj], at: Path, spec: Obj) -> Iterator[FieldError]:
 
 
 _pod_context = all_of(
-    Rule("fsGroup", identifier),
-    Rule("runAsUser", identifier),
-    Rule("runAsGroup", identifier),
-    Rule("supplementalGroups", each(identifier)),
+    Rule("fsGroup", unix_id),
+    Rule("runAsUser", unix_id),
+    Rule("runAsGroup", unix_id),
+    Rule("supplementalGroups", each(unix_id)),
     Rule("fsGroupChangePolicy", one_of("Always", "OnRootMismatch")),
     *_profiles,
     Rule("supplementalGroupsPolicy", one_of("Merge", "Strict")),

@@ -11,15 +11,11 @@ from kubeling._kinds.metadata import annotation_map, label_map
 from kubeling._kinds.pods import network, placement, resources, security
 from kubeling._kinds.pods.annotations import MIRROR, pod_annotations, profiles_agree
 from kubeling._kinds.pods.containers import ContainerChecks, trimmed_image
-from kubeling._kinds.pods.printing import printed
 from kubeling._kinds.pods.volumes import checked_volumes
+from kubeling._kinds.printing import printed
 from kubeling._kinds.rules import Rule, all_of, between, each, never, one_of
 
 _CLAIM = {"Name": "", "ResourceClaimName": None, "ResourceClaimTemplateName": None}
-_NOT_ONE_SOURCE = {
-    0: "must specify one of: `resourceClaimName`, `resourceClaimTemplateName`",
-    2: "at most one of `resourceClaimName` or `resourceClaimTemplateName` may be specified",
-}
 _claim_source = all_of(Rule("resourceClaimName", dns_subdomain), Rule("resourceClaimTemplateName", dns_subdomain))
 
 
@@ -34,7 +30,11 @@ def _resource_claims(claims: list[Obj], at: Path) -> Iterator[FieldError]:
         else:
             yield from dns_label(name, here / "name")
             seen.add(name)
-        if detail := _NOT_ONE_SOURCE.get(len(claim) - 1):
+        if "resourceClaimName" in claim and "resourceClaimTemplateName" in claim:
+            detail = "at most one of `resourceClaimName` or `resourceClaimTemplateName` may be specified"
+            yield Invalid(here, printed(claim, _CLAIM), detail)
+        elif "resourceClaimName" not in claim and "resourceClaimTemplateName" not in claim:
+            detail = "must specify one of: `resourceClaimName`, `resourceClaimTemplateName`"
             yield Invalid(here, printed(claim, _CLAIM), detail)
         yield from _claim_source(claim, here)
 

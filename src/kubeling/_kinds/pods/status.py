@@ -8,16 +8,17 @@ from kubeling._core.conditions import conditions_of, find_condition
 from kubeling._core.field_errors import Duplicate, FieldError, Forbidden, Invalid, Path
 from kubeling._core.objects import Obj, dig, without_empty
 from kubeling._core.pods import is_sidecar
-from kubeling._kinds.formats import dns_subdomain, ip_address, ip_warnings, parse_ip, qualified_name
+from kubeling._kinds.formats import dns_subdomain, non_negative_integer, qualified_name
+from kubeling._kinds.ip_formats import ip_address, ip_warnings, parse_ip
 from kubeling._kinds.pods.annotations import annotation_changes
 from kubeling._kinds.pods.gates import without_gated_status
 from kubeling._kinds.pods.lists import STATUS_LISTS, with_each
-from kubeling._kinds.pods.security import identifier
-from kubeling._kinds.rules import Rule, each, holds, immutable
+from kubeling._kinds.pods.security import unix_id
+from kubeling._kinds.rules import Rule, each, immutable
 from kubeling._kinds.strategy import Occasion, Status
 
 _AT = Path("status")
-_observed_generation = Rule("observedGeneration", holds(lambda number: number >= 0, "must be a non-negative integer"))
+_observed_generation = Rule("observedGeneration", non_negative_integer)
 
 
 def _prepare(new: Obj, old: Obj, _occasion: Occasion) -> Obj:
@@ -72,9 +73,7 @@ def _claim_statuses(pod: Obj, _at: Path) -> Iterator[FieldError]:
             yield from dns_subdomain(status["resourceClaimName"], at)
 
 
-_linux_user = Rule(
-    "user.linux", Rule("uid", identifier), Rule("gid", identifier), Rule("supplementalGroups", each(identifier))
-)
+_linux_user = Rule("user.linux", Rule("uid", unix_id), Rule("gid", unix_id), Rule("supplementalGroups", each(unix_id)))
 
 
 def _users(pod: Obj, _at: Path) -> Iterator[FieldError]:

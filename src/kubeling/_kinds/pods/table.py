@@ -8,7 +8,7 @@ from typing import NamedTuple
 from kubeling._core.conditions import condition_is_true, conditions_of, find_condition
 from kubeling._core.objects import Obj, dig, is_terminating
 from kubeling._core.pods import is_finished, is_ready, is_sidecar, phase_of
-from kubeling._kinds.columns import AGE, NAME, Cell, Column, age, derived, value_at
+from kubeling._kinds.columns import AGE, NAME, Cell, Column, age, derived, label_list, value_at
 
 
 class _Summary(NamedTuple):
@@ -101,10 +101,6 @@ def container_columns(template: str, priority: int = 1) -> tuple[Column, Column]
         return lambda obj, _now: ",".join(each.get(field, "") for each in dig(obj, *keys, default=()))
 
     return Column("Containers", joined("name"), priority=priority), Column("Images", joined("image"), priority=priority)
-
-
-def label_list(labels: Obj | None) -> str:
-    return ",".join(f"{key}={value}" for key, value in sorted(labels.items())) if labels else "<none>"
 
 
 POD_COLUMNS = (

@@ -7,11 +7,11 @@ from collections.abc import Iterator
 
 from kubeling._core.field_errors import FieldError, Forbidden, Invalid, Path
 from kubeling._core.objects import Obj, dig, edited, same, with_value
+from kubeling._core.placement import REQUIRED
 from kubeling._core.pod_resources import amounts
 from kubeling._kinds.pods.containers import trimmed_image
-from kubeling._kinds.pods.creation import REQUIRED
 from kubeling._kinds.pods.placement import tolerations
-from kubeling._kinds.pods.printing import printed
+from kubeling._kinds.printing import printed
 from kubeling._kinds.rules import Rule, between, each, required
 
 SPEC = Path("spec")
@@ -25,7 +25,7 @@ _TERM = {key: {"Key": "", "Operator": "", "Values": None} for key in ("MatchExpr
 _images = each(Rule("image", required), trimmed_image)
 
 
-def difference(old: Obj, new: Obj) -> str:
+def _difference(old: Obj, new: Obj) -> str:
     import difflib
 
     before, after = (json.dumps(each, indent=1, sort_keys=True).splitlines(keepends=True) for each in (old, new))
@@ -55,7 +55,7 @@ def spec_changes(new_pod: Obj, old_pod: Obj) -> Iterator[FieldError]:
         if not rest.get("affinity") and "affinity" not in old:
             rest = edited(rest, affinity=None)
     if not same(rest, old):
-        yield Forbidden(SPEC, f"pod updates may not change fields other than {_UPDATABLE}\n{difference(old, rest)}")
+        yield Forbidden(SPEC, f"pod updates may not change fields other than {_UPDATABLE}\n{_difference(old, rest)}")
 
 
 def _deadline_errors(seconds: int | None, before: int | None) -> list[FieldError]:
@@ -124,4 +124,4 @@ def ephemeral_changes(new: Obj, old: Obj) -> Iterator[FieldError]:
         if (container := wanted.get(was["name"])) is None:
             yield Forbidden(at, f"{subject} may not be removed\n")
         elif not same(container, was):
-            yield Forbidden(at, f"{subject} may not be changed\n{difference(was, container)}")
+            yield Forbidden(at, f"{subject} may not be changed\n{_difference(was, container)}")

@@ -8,6 +8,7 @@ from kubeling._core import names
 from kubeling._core.field_errors import FieldError, Invalid, Path
 from kubeling._core.objects import Obj
 from kubeling._kinds.formats import config_key, dns_subdomain
+from kubeling._kinds.metadata import as_prefix
 from kubeling._kinds.pods.downward import IDENTITY_FIELDS, field_reference, resource_reference
 from kubeling._kinds.rules import Rule, all_of, each, formatted, holds, required
 
@@ -42,8 +43,8 @@ def _value_from(variable: Obj, at: Path) -> Iterator[FieldError]:
 _named = Rule("name", required, _name)
 env = each(_named, lambda variable, at: _value_from(variable, at) if "valueFrom" in variable else ())
 
-# Kubernetes judges this name as a prefix, which may end in a dash.
-_source_name = formatted(lambda name: names.dns_subdomain(name[:-2] + "a" if name[1:].endswith("-") else name))
+# Kubernetes judges this name as a prefix.
+_source_name = formatted(lambda name: names.dns_subdomain(as_prefix(name)))
 _imported = all_of(
     Rule("prefix", _name),
     Rule("configMapRef", Rule("name", required, _source_name)),

@@ -6,18 +6,24 @@ import re
 from collections.abc import Iterable, Iterator
 
 from kubeling._core import names
-from kubeling._core.field_errors import FieldError, Invalid, Path, Required, TooLong, Unsupported
+from kubeling._core.field_errors import FieldError, Forbidden, Invalid, Path, Required, TooLong, Unsupported
 from kubeling._core.objects import Obj
-from kubeling._kinds.formats import dns_label, dns_subdomain
+from kubeling._kinds.formats import dns_label, dns_subdomain, no_backsteps
 from kubeling._kinds.rules import Check, Rule, all_of, between, holds, one_of, required
+
+# Kubernetes' errors call some sources by other names.
+CHECKED_AS = {"gcePersistentDisk": "persistentDisk"}
+_REFUSED_AS = {"cephfs": "cephFS", "downwardAPI": "downwarAPI"}
+
+
+def surplus_source(kind: str, at: Path) -> FieldError:
+    return Forbidden(at / _REFUSED_AS.get(kind, kind), "may not specify more than 1 volume type")
 
 
 def needs(*fields: str) -> Check:
     return all_of(*(Rule(field, required) for field in fields))
 
 
-no_backsteps = holds(lambda path: ".." not in path.split("/"), "must not contain '..'")
-descending_path = all_of(holds(lambda path: not path.startswith("/"), "must be a relative path"), no_backsteps)
 _partition = Rule("partition", holds(lambda number: 0 <= number <= 255, "must be between 1 and 255, inclusive"))
 _lun = between(0, 255)
 _named_secret = Rule("secretRef", needs("name"))
@@ -49,6 +55,13 @@ def _iscsi_login(source: Obj, at: Path) -> Iterator[FieldError]:
         yield Required(at / "secretRef")
     if "initiatorName" in source:
         yield from _iscsi_name(source["initiatorName"], at / "initiatorname")
+
+
+def iscsi_length_problem(name: str, volume: Obj) -> str:
+    if "initiatorName" in volume.get("iscsi", ()) and len(f"{name}:{volume['iscsi']['targetPortal']}") > 64:
+        joined = "Total length of <volume name>:<iscsi.targetPortal>"
+        return f"{joined} must be under 64 characters if iscsi.initiatorName is specified."
+    return ""
 
 
 def _fibre_channel(source: Obj, at: Path) -> Iterator[FieldError]:

@@ -12,10 +12,10 @@ from kubeling._core.field_errors import ROOT, Duplicate, FieldError, Forbidden, 
 from kubeling._core.objects import Obj, dig
 from kubeling._core.quantity import Quantity
 from kubeling._core.text import quote
-from kubeling._kinds.formats import dns_label
+from kubeling._kinds.formats import descending_path, dns_label, token_lifetime
 from kubeling._kinds.metadata import template_metadata
 from kubeling._kinds.pods.downward import IDENTITY_FIELDS, divisor, field_reference, resource_reference
-from kubeling._kinds.pods.volume_sources import STORAGE_SOURCES, descending_path, needs
+from kubeling._kinds.pods.volume_sources import CHECKED_AS, STORAGE_SOURCES, iscsi_length_problem, needs, surplus_source
 from kubeling._kinds.rules import Check, Rule, all_of, each, holds, required
 from kubeling._kinds.storage.claim_spec import claim_spec
 
@@ -60,11 +60,7 @@ _PROJECTIONS: dict[str, Check] = {
     "secret": all_of(needs("name"), _items),
     "configMap": all_of(needs("name"), _items),
     "downwardAPI": _downward_files,
-    "serviceAccountToken": Rule(
-        "expirationSeconds",
-        holds(lambda seconds: seconds >= 600, "may not specify a duration less than 10 minutes"),
-        holds(lambda seconds: seconds <= 2**32, "may not specify a duration larger than 2^32 seconds"),
-    ),
+    "serviceAccountToken": Rule("expirationSeconds", token_lifetime),
 }
 _token_path = all_of(needs("path"), _file_path)
 
@@ -109,39 +105,12 @@ _CHECKS: dict[str, Check] = {
     "ephemeral": Rule("volumeClaimTemplate", required, _claim_template),
 }
 # Of several sources, the first in this order is checked and the others are refused.
-_ORDER = [
-    "emptyDir",
-    "hostPath",
-    "gitRepo",
-    "gcePersistentDisk",
-    "awsElasticBlockStore",
-    "secret",
-    "nfs",
-    "iscsi",
-    "glusterfs",
-    "flocker",
-    "persistentVolumeClaim",
-    "rbd",
-    "cinder",
-    "cephfs",
-    "quobyte",
-    "downwardAPI",
-    "fc",
-    "flexVolume",
-    "configMap",
-    "azureFile",
-    "vsphereVolume",
-    "photonPersistentDisk",
-    "portworxVolume",
-    "azureDisk",
-    "storageos",
-    "projected",
-    "scaleIO",
-    "csi",
-    "ephemeral",
-]
-_REFUSED_AS = {"cephfs": "cephFS", "downwardAPI": "downwarAPI"}
-_CHECKED_AS = {"gcePersistentDisk": "persistentDisk"}
+_ORDER = (
+    *("emptyDir", "hostPath", "gitRepo", "gcePersistentDisk", "awsElasticBlockStore", "secret", "nfs", "iscsi"),
+    *("glusterfs", "flocker", "persistentVolumeClaim", "rbd", "cinder", "cephfs", "quobyte", "downwardAPI", "fc"),
+    *("flexVolume", "configMap", "azureFile", "vsphereVolume", "photonPersistentDisk", "portworxVolume"),
+    *("azureDisk", "storageos", "projected", "scaleIO", "csi", "ephemeral"),
+)
 _name = Rule("name", required, dns_label)
 
 
@@ -150,13 +119,12 @@ def _volume(volume: Obj, at: Path, pod_name: str) -> Iterator[FieldError]:
     if not kinds:
         yield Required(at, "must specify a volume type")
     for kind in kinds[:1]:
-        yield from _CHECKS[kind](volume[kind], at / _CHECKED_AS.get(kind, kind))
+        yield from _CHECKS[kind](volume[kind], at / CHECKED_AS.get(kind, kind))
     for kind in kinds[1:]:
-        yield Forbidden(at / _REFUSED_AS.get(kind, kind), "may not specify more than 1 volume type")
+        yield surplus_source(kind, at)
     name = volume["name"]
-    if "initiatorName" in volume.get("iscsi", ()) and len(f"{name}:{volume['iscsi']['targetPortal']}") > 64:
-        joined = "Total length of <volume name>:<iscsi.targetPortal>"
-        yield Invalid(at / "name", name, f"{joined} must be under 64 characters if iscsi.initiatorName is specified.")
+    if problem := iscsi_length_problem(name, volume):
+        yield Invalid(at / "name", name, problem)
     if kinds == ["ephemeral"] and pod_name and name:
         for problem in names.dns_subdomain(claim := f"{pod_name}-{name}"):
             yield Invalid(at / "name", name, f"PVC name {quote(claim)}: {problem}")

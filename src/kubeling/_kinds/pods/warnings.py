@@ -5,14 +5,21 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 
 from kubeling._core import names
-from kubeling._core.field_errors import Path
+from kubeling._core.field_errors import ROOT, Path
 from kubeling._core.objects import Obj, annotations_of, dig
+from kubeling._core.placement import PREFERRED, REQUIRED
 from kubeling._core.quantity import Quantity
 from kubeling._core.text import quote
-from kubeling._kinds.formats import ip_warnings
-from kubeling._kinds.pods.annotations import CONTAINER_SECCOMP, POD_SECCOMP
-from kubeling._kinds.pods.creation import APP_ARMOR_ADVICE, APP_ARMOR_ANNOTATION, PREFERRED, REQUIRED, annotated_profile
+from kubeling._kinds.ip_formats import ip_warnings
+from kubeling._kinds.pods.annotations import (
+    APP_ARMOR_ADVICE,
+    APP_ARMOR_ANNOTATION,
+    CONTAINER_SECCOMP,
+    POD_SECCOMP,
+    annotated_profile,
+)
 from kubeling._kinds.pods.lists import every_container
+from kubeling._kinds.storage.claim_spec import claim_spec_warnings
 
 DEPRECATED_NODE_LABELS = {
     "beta.kubernetes.io/arch": 'deprecated since v1.14; use "kubernetes.io/arch" instead',
@@ -38,6 +45,7 @@ _DEPRECATED_SOURCES = {
     "cephfs": "deprecated in v1.28, non-functional in v1.31+",
     "rbd": "deprecated in v1.28, non-functional in v1.31+",
 }
+_FILE_SOURCES = {"configMap": "ConfigMap", "secret": "Secret", "downwardAPI": "DownwardAPI", "projected": "Projected"}
 _NO_SELECTOR = "a null labelSelector results in matching no pod"
 _SECCOMP_ANNOTATED = 'non-functional in v1.27+; use the "seccompProfile" field instead'
 _DROPPED = "which may be dropped when using apply"
@@ -109,7 +117,7 @@ def _pod_terms(affinity: Obj, at: Path) -> Iterator[str]:
 
 
 def _annotations(annotations: Mapping[str, str], spec: Obj, at: Path) -> Iterator[str]:
-    here = at / "metadata" / "annotations"
+    here, is_template = at / "metadata" / "annotations", at != ROOT
     yield from (f"{here.key(key)}: {advice}" for key, advice in _DEPRECATED_ANNOTATIONS.items() if key in annotations)
     if POD_SECCOMP in annotations and "seccompProfile" not in spec["securityContext"]:
         yield f"{here.key(POD_SECCOMP)}: {_SECCOMP_ANNOTATED}"
@@ -118,44 +126,45 @@ def _annotations(annotations: Mapping[str, str], spec: Obj, at: Path) -> Iterato
         if (key := CONTAINER_SECCOMP + container["name"]) in annotations and "seccompProfile" not in context:
             yield f"{here.key(key)}: {_SECCOMP_ANNOTATED}"
         # A pod is warned of this one when it is copied to the field.
-        if at and (key := APP_ARMOR_ANNOTATION + container["name"]) in annotations:
+        if is_template and (key := APP_ARMOR_ANNOTATION + container["name"]) in annotations:
             inherited = spec["securityContext"].get("appArmorProfile", {})
             if "appArmorProfile" not in context and annotated_profile(annotations[key]) != inherited:
                 yield f"{here.key(key)}: {APP_ARMOR_ADVICE}"
 
 
 def _repeats(spec: Obj, at: Path) -> Iterator[str]:
-    for key, field, noun in (("hostAliases", "ip", "ip"), ("imagePullSecrets", "name", "name")):
+    for key, field in (("hostAliases", "ip"), ("imagePullSecrets", "name")):
         seen = set()
         for index, item in enumerate(spec.get(key, ())):
             value = item.get(field, "")
             if value in seen:
-                yield f"{at / key / index / field}: duplicate {noun} {quote(value)}"
+                yield f"{at / key / index / field}: duplicate {field} {quote(value)}"
             if not value:
                 yield f'{at / key / index / field}: invalid empty name ""'
             seen.add(value)
 
 
-def _fractional_bytes(resources: Obj, at: Path, *names: str) -> Iterator[str]:
-    for name in names:
+def _fractional_bytes(resources: Obj, at: Path) -> Iterator[str]:
+    for name in ("memory", "ephemeral-storage"):
         for bound in ("limits", "requests"):
             if bound in resources and Quantity.parse(amount := resources[bound].get(name, "0")).millis % 1000:
                 here = (at / "resources" / bound).key(name)
                 yield f"{here}: fractional byte value {quote(amount)} is invalid, must be an integer"
 
 
+def source_warning(kind: str, at: Path) -> str:
+    return f"{at / ('storageOS' if kind == 'storageos' else kind)}: {_DEPRECATED_SOURCES[kind]}"
+
+
 def _volume(volume: Obj, at: Path) -> Iterator[str]:
     for kind, source in volume.items():
         if kind in _DEPRECATED_SOURCES:
-            yield f"{at / {'storageos': 'storageOS'}.get(kind, kind)}: {_DEPRECATED_SOURCES[kind]}"
+            yield source_warning(kind, at)
         elif kind == "ephemeral":
             claim = source["volumeClaimTemplate"]["spec"]
-            yield from _fractional_bytes(claim["resources"], at / "ephemeral.volumeClaimTemplate.spec", "storage")
+            yield from claim_spec_warnings(claim, at / "ephemeral.volumeClaimTemplate.spec")
         elif kind in _FILE_SOURCES:
             yield from _overlapping_files(volume["name"], kind, source)
-
-
-_FILE_SOURCES = {"configMap": "ConfigMap", "secret": "Secret", "downwardAPI": "DownwardAPI", "projected": "Projected"}
 
 
 def _overlapping_files(volume: str, kind: str, source: Obj) -> Iterator[str]:
@@ -173,11 +182,13 @@ def _overlapping_files(volume: str, kind: str, source: Obj) -> Iterator[str]:
         path = path.rstrip("/")
         for other, other_origin in seen:
             if f"{path}/".startswith(f"{other}/") or other.startswith(f"{path}/"):
-                one, another = (
-                    f"{quote(p)} ({o})" if o else quote(p) for p, o in ((path, origin), (other, other_origin))
-                )
+                one, another = _file_text(path, origin), _file_text(other, other_origin)
                 yield f"volume {quote(volume)} ({label}): overlapping paths: {one} with {another}"
         seen.append((path, origin))
+
+
+def _file_text(path: str, origin: str) -> str:
+    return f"{quote(path)} ({origin})" if origin else quote(path)
 
 
 def _projected_files(projection: Obj) -> Iterator[tuple[str, str]]:
@@ -190,7 +201,7 @@ def _projected_files(projection: Obj) -> Iterator[tuple[str, str]]:
 
 
 def _container(container: Obj, at: Path) -> Iterator[str]:
-    yield from _fractional_bytes(container["resources"], at, "memory", "ephemeral-storage")
+    yield from _fractional_bytes(container["resources"], at)
     seen = set()
     for index, variable in enumerate(container.get("env", ())):
         name, value = variable["name"], variable.get("value", "")
@@ -201,6 +212,7 @@ def _container(container: Obj, at: Path) -> Iterator[str]:
 
 
 def _ports(ports: list[Obj], at: Path, seen: dict[str, list[tuple[Obj, Path]]]) -> Iterator[str]:
+    """`seen` holds the earlier ports of the whole pod, both by number and by name."""
     for index, port in enumerate(ports):
         here, host, address = at / index, port.get("hostPort", 0), port.get("hostIP", "")
         shown = (

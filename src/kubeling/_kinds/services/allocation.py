@@ -15,13 +15,13 @@ from kubeling._core.errors import ApiError, internal_error, invalid
 from kubeling._core.field_errors import FieldError, Invalid
 from kubeling._core.objects import Obj, is_terminating, name_of, namespace_of
 from kubeling._core.resources import IP_ADDRESSES, SERVICE_CIDRS, SERVICES, Ref, Resource
-from kubeling._kinds.formats import parse_cidr, parse_ip
+from kubeling._kinds.ip_formats import parse_cidr, parse_ip
 from kubeling._kinds.services import families, traits
 from kubeling._kinds.services.families import SPEC
 from kubeling._kinds.strategy import Occasion
 
 # Not served. Its name is part of the stored format.
-NODE_PORTS = Resource("internal.kubeling", "v1", "nodeports", "NodePort", False)
+_NODE_PORTS = Resource("internal.kubeling", "v1", "nodeports", "NodePort", False)
 _PORT_RANGE = range(30000, 32768)
 _ADDRESS_LABELS = {
     "ipaddress.kubernetes.io/ip-family": "IPv4",
@@ -34,7 +34,7 @@ def claims(service: Obj) -> Mapping[Ref, Obj]:
     holder = {"parentRef": {"resource": SERVICES.plural, "namespace": namespace_of(service), "name": name_of(service)}}
     held: list[tuple[Resource, Obj]] = [
         *((IP_ADDRESSES, {"name": str(parse_ip(ip)), "labels": _ADDRESS_LABELS}) for ip in traits.cluster_ips(spec)),
-        *((NODE_PORTS, {"name": str(port)}) for port in _held_ports(spec)),
+        *((_NODE_PORTS, {"name": str(port)}) for port in _held_ports(spec)),
     ]
     return {
         Ref(resource, "", metadata["name"]): {
@@ -129,7 +129,7 @@ class Allocation:
         return text
 
     def _is_port_taken(self, port: int) -> bool:
-        return port in self._picked_ports or self._is_held(NODE_PORTS, port)
+        return port in self._picked_ports or self._is_held(_NODE_PORTS, port)
 
     def _port_problem(self, port: int) -> str:
         if port not in _PORT_RANGE and not self._occasion.dry_run:

@@ -1,15 +1,15 @@
-"""The rules for a Service, once it has its addresses and ports."""
+"""The rules and warnings for a Service, once it has its addresses and ports."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from kubeling._core.field_errors import Duplicate, FieldError, Forbidden, Invalid, Path, Required
 from kubeling._core.objects import Obj, annotations_of
-from kubeling._kinds import formats
+from kubeling._kinds import formats, ip_formats
 from kubeling._kinds.load_balancers import INGRESS_POINTS, ingress_points
 from kubeling._kinds.metadata import METADATA, label_map
-from kubeling._kinds.rules import Check, Rule, all_of, each, holds, never, one_of, required, run
+from kubeling._kinds.rules import Check, Rule, all_of, each, holds, never, one_of, required
 from kubeling._kinds.services import traits
 from kubeling._kinds.services.families import SPEC
 
@@ -22,10 +22,6 @@ _ANNOTATIONS = METADATA / "annotations"
 
 def _either(trait: Callable[[Obj], bool], present: Check, otherwise: Check) -> Check:
     return lambda spec, at: (present if trait(spec) else otherwise)(spec, at)
-
-
-def _misplaced(detail: str) -> Check:
-    return holds(lambda _: False, detail)
 
 
 def _topology_annotations_agree(annotations: Obj, at: Path) -> Iterator[FieldError]:
@@ -53,7 +49,8 @@ def _fits_type(spec: Obj, at: Path) -> Iterator[FieldError]:
     if not traits.has_cluster_ip(spec):
         yield from _alias(spec, at)
     elif not traits.is_headless(spec):
-        yield from () if "ports" in spec else [Required(at / "ports")]
+        if "ports" not in spec:
+            yield Required(at / "ports")
     elif traits.may_have_node_ports(spec):
         yield Invalid(at / "clusterIPs" / 0, "None", f"may not be set to 'None' for {spec['type']} services")
 
@@ -117,7 +114,7 @@ def _source_ranges(service: Obj, _at: Path) -> Iterator[FieldError]:
     if not traits.is_load_balancer(spec):
         yield Forbidden(at, _ONLY_FOR_BALANCERS)
     for text, place in ranges:
-        yield from formats.cidr(text.strip(), place)
+        yield from ip_formats.cidr(text.strip(), place)
 
 
 _balancer_class = _either(
@@ -136,7 +133,7 @@ RULES = (
         Rule("selector", label_map),
         Rule("sessionAffinity", one_of("ClientIP", "None")),
         _either(lambda spec: spec["sessionAffinity"] == "ClientIP", _affinity_timeout, all_of()),
-        Rule("externalIPs", each(formats.routable_ip_address)),
+        Rule("externalIPs", each(ip_formats.routable_ip_address)),
         Rule("type", one_of("ClusterIP", "ExternalName", "LoadBalancer", "NodePort")),
         _port_uses,
     ),
@@ -148,14 +145,16 @@ RULES = (
         _either(
             traits.is_reachable_from_outside,
             Rule("externalTrafficPolicy", _traffic_policy),
-            Rule("externalTrafficPolicy", _misplaced("may only be set for externally-accessible services")),
+            Rule("externalTrafficPolicy", formats.misplaced("may only be set for externally-accessible services")),
         ),
         _either(
             traits.has_health_check,
             Rule("healthCheckNodePort", formats.port_number),
             Rule(
                 "healthCheckNodePort",
-                _misplaced("may only be set when `type` is 'LoadBalancer' and `externalTrafficPolicy` is 'Local'"),
+                formats.misplaced(
+                    "may only be set when `type` is 'LoadBalancer' and `externalTrafficPolicy` is 'Local'"
+                ),
             ),
         ),
         Rule("internalTrafficPolicy", _traffic_policy),
@@ -181,14 +180,14 @@ def _ip_mode(ingress: Obj, at: Path) -> Iterator[FieldError]:
         yield from one_of("Proxy", "VIP")(ingress["ipMode"], at / "ipMode")
 
 
-_ingress_points = each(Rule("ip", formats.ip_address), _ip_mode, Rule("hostname", formats.host_name))
+_ingress_points = each(Rule("ip", ip_formats.ip_address), _ip_mode, Rule("hostname", ip_formats.host_name))
 _no_ingress_points = never("may only be used when `spec.type` is 'LoadBalancer'")
 
 
-def balancer_status(service: Obj, at: Path) -> list[FieldError]:
+def balancer_status(service: Obj, at: Path) -> Iterable[FieldError]:
     points = ingress_points(service)
     check = _ingress_points if traits.is_load_balancer(service["spec"]) else _no_ingress_points
-    return run([check], points, at / INGRESS_POINTS) if points else []
+    return check(points, at / INGRESS_POINTS) if points else ()
 
 
 def warnings(service: Obj, _old: Obj | None) -> Iterator[str]:
@@ -196,16 +195,16 @@ def warnings(service: Obj, _old: Obj | None) -> Iterator[str]:
     if _TOPOLOGY_HINTS in annotations_of(service):
         yield f"annotation {_TOPOLOGY_HINTS} is deprecated, please use {_TOPOLOGY_MODE} instead"
     for index, ip in enumerate(traits.cluster_ips(spec)):
-        yield from formats.ip_warnings(ip, SPEC / "clusterIPs" / index)
+        yield from ip_formats.ip_warnings(ip, SPEC / "clusterIPs" / index)
     if traits.is_headless(spec):
         ignored = [field for field in ("loadBalancerIP", "externalIPs") if field in spec]
         ignored += ["SessionAffinity"] * (spec["sessionAffinity"] != "None")
         yield from (f"spec.{field} is ignored for headless services" for field in ignored)
     for index, ip in enumerate(spec.get("externalIPs", ())):
-        yield from formats.ip_warnings(ip, SPEC / "externalIPs" / index)
-    yield from formats.ip_warnings(spec.get("loadBalancerIP", ""), SPEC / "loadBalancerIP")
+        yield from ip_formats.ip_warnings(ip, SPEC / "externalIPs" / index)
+    yield from ip_formats.ip_warnings(spec.get("loadBalancerIP", ""), SPEC / "loadBalancerIP")
     for index, cidr in enumerate(spec.get("loadBalancerSourceRanges", ())):
-        yield from formats.cidr_warnings(cidr, SPEC / "loadBalancerSourceRanges" / index)
+        yield from ip_formats.cidr_warnings(cidr, SPEC / "loadBalancerSourceRanges" / index)
     if not traits.has_cluster_ip(spec) and "externalIPs" in spec:
         yield 'spec.externalIPs is ignored when spec.type is "ExternalName"'
     if traits.has_cluster_ip(spec) and "externalName" in spec:

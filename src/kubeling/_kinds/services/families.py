@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from kubeling._core.field_errors import FieldError, Invalid, Path
 from kubeling._core.objects import Obj
-from kubeling._kinds.formats import ip_address, parse_ip
+from kubeling._kinds.ip_formats import ip_address, parse_ip
 from kubeling._kinds.rules import Rule, all_of, each, one_of, unique
 from kubeling._kinds.services.traits import HEADLESS, cluster_ips, has_cluster_ip, is_headless
 

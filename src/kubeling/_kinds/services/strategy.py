@@ -5,7 +5,7 @@ from __future__ import annotations
 from kubeling._core import names
 from kubeling._core.objects import Obj, dig, edited, name_of, with_value
 from kubeling._core.resources import SERVICES
-from kubeling._kinds.columns import AGE, NAME, Column, derived, selector_text, value_at
+from kubeling._kinds.columns import AGE, NAME, Column, derived, label_list, value_at
 from kubeling._kinds.load_balancers import INGRESS_POINTS, balancer_addresses, balancer_warnings, ingress_points
 from kubeling._kinds.rules import on_update
 from kubeling._kinds.services import carry_over, checks, families, traits
@@ -82,11 +82,7 @@ STRATEGIES = (
                 "Port(s)", derived(lambda each: ",".join(map(_port_text, each["spec"].get("ports", ()))) or "<none>")
             ),
             AGE,
-            Column(
-                "Selector",
-                derived(lambda each: selector_text({"matchLabels": each["spec"].get("selector")})),
-                priority=1,
-            ),
+            Column("Selector", derived(lambda each: label_list(each["spec"].get("selector"))), priority=1),
         ),
         selectable={"spec.clusterIP": "spec.clusterIP", "spec.type": "spec.type"},
         created_by_update=True,

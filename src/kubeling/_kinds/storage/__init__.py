@@ -1,1 +1,1 @@
-"""PersistentVolumes and their claims."""
+"""PersistentVolumes, their claims, and the storage.k8s.io group."""

@@ -77,9 +77,9 @@ def _spec_changes(new: Obj, old: Obj) -> Iterator[FieldError]:
     if annotation != earlier and not is_migrated:
         yield Invalid(f"metadata.annotations.{CLASS_ANNOTATION}", annotation, "field is immutable")
     if old["status"]["phase"] == "Bound":
-        allowed += (
-            [_REQUEST, ("volumeAttributesClassName",)] if dig(spec, *_REQUEST[:2]) else [("volumeAttributesClassName",)]
-        )
+        allowed.append(("volumeAttributesClassName",))
+        if dig(spec, "resources", "requests"):
+            allowed.append(_REQUEST)
     for path in allowed:
         spec = with_value(spec, path, dig(before, *path))
     if _size(spec, *_REQUEST) == _size(before, *_REQUEST):
@@ -151,35 +151,37 @@ ATTRIBUTES_CLASS = Column(
 )
 VOLUME_MODE = Column("VolumeMode", value_at("spec.volumeMode"), priority=1)
 
-CLAIM = Strategy(
-    resource=PERSISTENT_VOLUME_CLAIMS,
-    defaults=CLAIM_SPEC_DEFAULTS,
-    prepare=_prepare,
-    create_rules=(Rule("spec", claim_spec),),
-    change_rules=(_still_valid, _spec_changes, _only_grows, _mode_and_attributes_are_kept),
-    warnings=_warnings,
-    parts=(
-        Status(
-            rules=(
-                Rule("status.capacity", each_value(valid_amount)),
-                Rule("status.allocatedResourceStatuses", _resource_keys, _resize_states),
-                Rule("status.allocatedResources", _resource_keys, each_value(valid_amount)),
-            )
+STRATEGIES = (
+    Strategy(
+        resource=PERSISTENT_VOLUME_CLAIMS,
+        defaults=CLAIM_SPEC_DEFAULTS,
+        prepare=_prepare,
+        create_rules=(Rule("spec", claim_spec),),
+        change_rules=(_still_valid, _spec_changes, _only_grows, _mode_and_attributes_are_kept),
+        warnings=_warnings,
+        parts=(
+            Status(
+                rules=(
+                    Rule("status.capacity", each_value(valid_amount)),
+                    Rule("status.allocatedResourceStatuses", _resource_keys, _resize_states),
+                    Rule("status.allocatedResources", _resource_keys, each_value(valid_amount)),
+                )
+            ),
         ),
-    ),
-    columns=(
-        NAME,
-        Column("Status", derived(shown_phase)),
-        Column("Volume", value_at("spec.volumeName")),
-        Column("Capacity", derived(_bound_size)),
-        Column(
-            "Access Modes",
-            derived(lambda claim: abbreviated_modes(claim["status"]) if "volumeName" in claim["spec"] else ""),
+        columns=(
+            NAME,
+            Column("Status", derived(shown_phase)),
+            Column("Volume", value_at("spec.volumeName")),
+            Column("Capacity", derived(_bound_size)),
+            Column(
+                "Access Modes",
+                derived(lambda claim: abbreviated_modes(claim["status"]) if "volumeName" in claim["spec"] else ""),
+            ),
+            Column("StorageClass", derived(storage_class_of)),
+            ATTRIBUTES_CLASS,
+            AGE,
+            VOLUME_MODE,
         ),
-        Column("StorageClass", derived(storage_class_of)),
-        ATTRIBUTES_CLASS,
-        AGE,
-        VOLUME_MODE,
+        delete_returns_object=True,
     ),
-    delete_returns_object=True,
 )

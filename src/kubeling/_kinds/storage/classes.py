@@ -73,7 +73,7 @@ def _marked_name(storage_class: Obj) -> str:
     return name_of(storage_class) + " (default)" * is_default
 
 
-STORAGE_CLASS = Strategy(
+_STORAGE_CLASS = Strategy(
     resource=STORAGE_CLASSES,
     defaults={"StorageClass": {"reclaimPolicy": "Delete", "volumeBindingMode": "Immediate"}},
     rules=(
@@ -96,7 +96,7 @@ STORAGE_CLASS = Strategy(
     delete_returns_object=True,
 )
 
-ATTRIBUTES_CLASS = Strategy(
+_ATTRIBUTES_CLASS = Strategy(
     resource=_ATTRIBUTES_CLASSES,
     rules=(
         Rule("driverName", required, _provisioner),
@@ -117,7 +117,7 @@ def _selector_warnings(capacity: Obj, _old: Obj | None) -> Iterator[str]:
         yield f"nodeTopology.matchLabels.{key}: {DEPRECATED_NODE_LABELS[key]}"
 
 
-CAPACITY = Strategy(
+_CAPACITY = Strategy(
     resource=_CAPACITIES,
     rules=(
         Rule("nodeTopology", label_selector),
@@ -128,3 +128,5 @@ CAPACITY = Strategy(
     warnings=_selector_warnings,
     update_needs_version=True,
 )
+
+STRATEGIES = (_STORAGE_CLASS, _ATTRIBUTES_CLASS, _CAPACITY)

@@ -1,4 +1,4 @@
-"""CSI drivers, their nodes and attachments and, for the lookup, the rest of storage.k8s.io."""
+"""CSIDrivers, CSINodes and VolumeAttachments."""
 
 from __future__ import annotations
 
@@ -8,10 +8,9 @@ from kubeling._core.field_errors import Duplicate, FieldError, Forbidden, Invali
 from kubeling._core.objects import Obj, edited, generation_of, same, with_metadata
 from kubeling._core.resources import Resource
 from kubeling._kinds.columns import AGE, NAME, Column, count_of, derived, value_at
-from kubeling._kinds.formats import at_most_bytes, dns_subdomain, non_negative, qualified_name
+from kubeling._kinds.formats import at_most_bytes, dns_subdomain, non_negative, qualified_name, token_lifetime
 from kubeling._kinds.pods.volume_sources import csi_driver_name
 from kubeling._kinds.rules import Rule, all_of, holds, immutable, one_of, required
-from kubeling._kinds.storage import classes
 from kubeling._kinds.storage.volume_spec import VOLUME_SPEC_DEFAULTS, inline_volume_spec
 from kubeling._kinds.strategy import Occasion, Status, Strategy
 
@@ -29,10 +28,6 @@ _DRIVER_DEFAULTS = {
     "requiresRepublish": False,
     "seLinuxMount": False,
 }
-_token_lifetime = all_of(
-    holds(lambda seconds: seconds >= 600, "may not specify a duration less than 10 minutes"),
-    holds(lambda seconds: seconds <= 2**32, "may not specify a duration larger than 2^32 seconds"),
-)
 
 
 def _prepare_driver(new: Obj, old: Obj | None, _occasion: Occasion) -> Obj:
@@ -47,7 +42,7 @@ def _token_requests(requests: list[Obj], at: Path) -> Iterator[FieldError]:
         if request["audience"] in seen:
             yield Duplicate(at / index / "audience", request["audience"])
         else:
-            yield from Rule("expirationSeconds", _token_lifetime)(request, at / index)
+            yield from Rule("expirationSeconds", token_lifetime)(request, at / index)
         seen.add(request["audience"])
 
 
@@ -194,4 +189,4 @@ _ATTACHMENT = Strategy(
     delete_returns_object=True,
 )
 
-STRATEGIES = (classes.STORAGE_CLASS, classes.ATTRIBUTES_CLASS, classes.CAPACITY, _DRIVER, _NODE, _ATTACHMENT)
+STRATEGIES = (_DRIVER, _NODE, _ATTACHMENT)

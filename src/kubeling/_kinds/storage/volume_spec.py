@@ -6,9 +6,22 @@ from collections.abc import Iterator
 
 from kubeling._core.field_errors import FieldError, Forbidden, Invalid, Path, Required, Unsupported
 from kubeling._core.objects import Obj, dig
-from kubeling._kinds.formats import dns_label, dns_subdomain, positive_quantity, rounded_resources
+from kubeling._kinds.formats import (
+    dns_label,
+    dns_subdomain,
+    no_backsteps,
+    positive_quantity,
+    rounded_resources,
+)
 from kubeling._kinds.pods.placement import node_selector
-from kubeling._kinds.pods.volume_sources import STORAGE_SOURCES, csi_driver_name, needs, no_backsteps
+from kubeling._kinds.pods.volume_sources import (
+    CHECKED_AS,
+    STORAGE_SOURCES,
+    csi_driver_name,
+    iscsi_length_problem,
+    needs,
+    surplus_source,
+)
 from kubeling._kinds.rules import Check, Rule, all_of, each_value, never, one_of, required
 from kubeling._kinds.storage.claim_spec import access_modes, valid_amount, volume_mode
 from kubeling._schema.decoding import Defaults
@@ -58,8 +71,6 @@ _ORDER = (
     *("cephfs", "iscsi", "cinder", "fc", "flexVolume", "azureFile", "vsphereVolume", "photonPersistentDisk"),
     *("portworxVolume", "azureDisk", "scaleIO", "local", "storageos", "csi"),
 )
-_REFUSED_AS = {"cephfs": "cephFS"}
-_CHECKED_AS = {"gcePersistentDisk": "persistentDisk"}
 
 
 def source_of(spec: Obj) -> Obj:
@@ -72,9 +83,9 @@ def _one_source(spec: Obj, at: Path) -> Iterator[FieldError]:
     for index, (kind, source) in enumerate(sources.items()):
         # Kubernetes lets a flexVolume stand second.
         if index and kind != "flexVolume":
-            yield Forbidden(at / _REFUSED_AS.get(kind, kind), "may not specify more than 1 volume type")
+            yield surplus_source(kind, at)
             continue
-        yield from _CHECKS[kind](source, at / _CHECKED_AS.get(kind, kind))
+        yield from _CHECKS[kind](source, at / CHECKED_AS.get(kind, kind))
         if kind == "local" and "nodeAffinity" not in spec:
             yield Required(at / "nodeAffinity", "Local volume requires node affinity")
 
@@ -117,10 +128,8 @@ volume_spec = all_of(
 
 
 def iscsi_name_fits(name: str, spec: Obj, at: Path) -> Iterator[FieldError]:
-    if "initiatorName" in (source := spec.get("iscsi", ())) and len(f"{name}:{source['targetPortal']}") > 64:
-        joined = "Total length of <volume name>:<iscsi.targetPortal>"
-        detail = f"{joined} must be under 64 characters if iscsi.initiatorName is specified."
-        yield Invalid(at / "iscsi" / "targetportal", source["targetPortal"], detail)
+    if problem := iscsi_length_problem(name, spec):
+        yield Invalid(at / "iscsi" / "targetportal", spec["iscsi"]["targetPortal"], problem)
 
 
 _INLINE = "in the context of inline volumes"

@@ -1,4 +1,4 @@
-"""PersistentVolumes and, for the lookup, their claims."""
+"""PersistentVolumes."""
 
 from __future__ import annotations
 
@@ -9,25 +9,19 @@ from kubeling._core.field_errors import FieldError, Forbidden, Invalid, Path
 from kubeling._core.objects import Obj, annotations_of, dig, edited, name_of, same
 from kubeling._core.resources import PERSISTENT_VOLUMES
 from kubeling._kinds.columns import AGE, NAME, Column, derived, value_at
-from kubeling._kinds.pods.warnings import node_term_warnings
+from kubeling._kinds.pods.warnings import node_term_warnings, source_warning
 from kubeling._kinds.rules import Rule, immutable
 from kubeling._kinds.storage import claims
 from kubeling._kinds.storage.volume_spec import VOLUME_SPEC_DEFAULTS, iscsi_name_fits, source_of, volume_spec
 from kubeling._kinds.strategy import Occasion, Status, Strategy
 
 _SPEC_DEFAULTS = {"persistentVolumeReclaimPolicy": "Retain", "volumeMode": "Filesystem"}
+_MOUNT_OPTIONS = "volume.beta.kubernetes.io/mount-options"
 _DEPRECATED_ANNOTATIONS = {
     claims.CLASS_ANNOTATION: claims.CLASS_ADVICE,
-    "volume.beta.kubernetes.io/mount-options": 'deprecated since v1.31; use "mountOptions" attribute instead',
+    _MOUNT_OPTIONS: 'deprecated since v1.31; use "mountOptions" attribute instead',
 }
-_REMOVED_SOURCES = {
-    "cephfs": "deprecated in v1.28, non-functional in v1.31+",
-    "photonPersistentDisk": "deprecated in v1.11, non-functional in v1.16+",
-    "scaleIO": "deprecated in v1.16, non-functional in v1.22+",
-    "storageOS": "deprecated in v1.22, non-functional in v1.25+",
-    "glusterfs": "deprecated in v1.25, non-functional in v1.26+",
-    "rbd": "deprecated in v1.28, non-functional in v1.31+",
-}
+_REMOVED_SOURCES = ("cephfs", "photonPersistentDisk", "scaleIO", "storageos", "glusterfs", "rbd")
 _MOUNTABLE = {
     *("gcePersistentDisk", "awsElasticBlockStore", "glusterfs", "nfs", "rbd", "quobyte", "iscsi", "cinder", "cephfs"),
     *("azureFile", "vsphereVolume", "azureDisk", "photonPersistentDisk"),
@@ -60,9 +54,10 @@ def _with_transition_time(new: Obj, old: Obj, occasion: Occasion) -> Obj:
 
 
 def _mount_options_fit(volume: Obj, at: Path) -> Iterator[FieldError]:
-    key = "volume.beta.kubernetes.io/mount-options"
-    if key in annotations_of(volume) and not _MOUNTABLE.intersection(volume["spec"]):
-        yield Forbidden(at / "metadata.annotations" / key, "may not specify mount options for this volume type")
+    if _MOUNT_OPTIONS in annotations_of(volume) and not _MOUNTABLE.intersection(volume["spec"]):
+        yield Forbidden(
+            at / "metadata.annotations" / _MOUNT_OPTIONS, "may not specify mount options for this volume type"
+        )
 
 
 def _source_is_kept(new: Obj, old: Obj) -> Iterator[FieldError]:
@@ -104,9 +99,7 @@ def _warnings(volume: Obj, _old: Obj | None) -> Iterator[str]:
         )
     for index, term in enumerate(dig(spec, "nodeAffinity", "required", "nodeSelectorTerms", default=())):
         yield from node_term_warnings(term, Path("spec.nodeAffinity.required.nodeSelectorTerms") / index)
-    yield from (
-        f"spec.{field}: {fate}" for field, fate in _REMOVED_SOURCES.items() if field.replace("OS", "os") in spec
-    )
+    yield from (source_warning(kind, Path("spec")) for kind in _REMOVED_SOURCES if kind in spec)
 
 
 def _claim(volume: Obj) -> str:
@@ -115,7 +108,6 @@ def _claim(volume: Obj) -> str:
 
 
 STRATEGIES = (
-    claims.CLAIM,
     Strategy(
         resource=PERSISTENT_VOLUMES,
         defaults={**VOLUME_SPEC_DEFAULTS, "PersistentVolume": _default, "PersistentVolumeStatus": {"phase": "Pending"}},

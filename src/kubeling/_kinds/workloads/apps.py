@@ -1,4 +1,4 @@
-"""The apps group."""
+"""ControllerRevisions, and the list of the apps group's kinds."""
 
 from __future__ import annotations
 
@@ -8,9 +8,9 @@ from kubeling._core.field_errors import FieldError, Path, Required
 from kubeling._core.objects import Obj, controller_of
 from kubeling._core.resources import CONTROLLER_REVISIONS, split_api_version
 from kubeling._kinds.columns import AGE, NAME, Column, derived, value_at
+from kubeling._kinds.formats import not_negative
 from kubeling._kinds.rules import immutable
 from kubeling._kinds.strategy import Strategy
-from kubeling._kinds.workloads import counts
 from kubeling._kinds.workloads.daemon_sets import DAEMON_SET
 from kubeling._kinds.workloads.deployments import DEPLOYMENT
 from kubeling._kinds.workloads.replica_sets import REPLICA_SET
@@ -34,7 +34,7 @@ def _data(revision: Obj, at: Path) -> Iterator[FieldError]:
 _CONTROLLER_REVISION = Strategy(
     resource=CONTROLLER_REVISIONS,
     rechecks_prefix=False,
-    rules=(counts.not_negative("revision"),),
+    rules=(not_negative("revision"),),
     create_rules=(_data,),
     change_rules=(immutable("data"),),
     columns=(NAME, Column("Controller", derived(_controller_name)), Column("Revision", value_at("revision", 0)), AGE),

@@ -6,14 +6,8 @@ from collections.abc import Iterator
 
 from kubeling._core.field_errors import FieldError, Invalid
 from kubeling._core.objects import Obj
-from kubeling._kinds.formats import non_negative, percent_of
+from kubeling._kinds.formats import percent_of
 from kubeling._kinds.rules import Check
-
-
-def not_negative(*fields: str) -> Check:
-    return lambda obj, at: [
-        error for key in fields if obj.get(key, 0) < 0 for error in non_negative(obj[key], at / key)
-    ]
 
 
 def at_most(bound: str, *fields: str, shown: str = "") -> Check:

@@ -9,13 +9,14 @@ from kubeling._core.cron import load_zone, parse_schedule
 from kubeling._core.field_errors import FieldError, Invalid, Path, Unsupported
 from kubeling._core.objects import Obj
 from kubeling._core.resources import CRON_JOBS
-from kubeling._kinds.columns import AGE, NAME, Column, age, derived, selector_text, value_at
+from kubeling._kinds.columns import AGE, NAME, Column, age, count_of, derived, selector_text, value_at
+from kubeling._kinds.formats import not_negative
 from kubeling._kinds.pods.gates import without_gated_fields
-from kubeling._kinds.pods.printing import printed_selector
 from kubeling._kinds.pods.table import container_columns
+from kubeling._kinds.printing import printed_selector
 from kubeling._kinds.rules import Rule, formatted, holds, one_of, required
 from kubeling._kinds.strategy import Status, Strategy
-from kubeling._kinds.workloads import counts, templates
+from kubeling._kinds.workloads import templates
 from kubeling._kinds.workloads.job_specs import job_spec, job_spec_warnings
 from kubeling._kinds.workloads.jobs import JOB_SPEC_DEFAULTS
 
@@ -55,11 +56,11 @@ def _no_selector(spec: Obj, at: Path) -> Iterator[FieldError]:
 _spec = Rule(
     "spec",
     Rule("schedule", required, formatted(_schedule_problems)),
-    counts.not_negative("startingDeadlineSeconds"),
+    not_negative("startingDeadlineSeconds"),
     Rule("timeZone", formatted(_zone_problems)),
     Rule("concurrencyPolicy", one_of("Allow", "Forbid", "Replace")),
     Rule("jobTemplate.spec", job_spec, _no_selector),
-    counts.not_negative("successfulJobsHistoryLimit", "failedJobsHistoryLimit"),
+    not_negative("successfulJobsHistoryLimit", "failedJobsHistoryLimit"),
 )
 # A Job's name is this one with a time added, and must fit in a label.
 _short_name = Rule("metadata.name", holds(lambda name: len(name.encode()) <= 52, "must be no more than 52 characters"))
@@ -95,7 +96,7 @@ CRON_JOB = Strategy(
         Column("Schedule", value_at("spec.schedule")),
         Column("Timezone", value_at("spec.timeZone", "<none>")),
         Column("Suspend", derived(lambda cron_job: str(cron_job["spec"]["suspend"])), type="boolean"),
-        Column("Active", derived(lambda cron_job: len(cron_job["status"].get("active", ()))), type="integer"),
+        Column("Active", count_of("status.active"), type="integer"),
         Column("Last Schedule", _last_schedule),
         AGE,
         *container_columns("spec.jobTemplate.spec.template"),

@@ -9,10 +9,9 @@ from kubeling._core.field_errors import FieldError, Invalid, Path, Required
 from kubeling._core.objects import Obj, annotations_of, dig, same, with_value
 from kubeling._core.resources import DAEMON_SETS
 from kubeling._core.text import quote
-from kubeling._kinds.columns import AGE, NAME, Column, derived
-from kubeling._kinds.formats import at_most_100_percent, int_or_percent
+from kubeling._kinds.columns import AGE, NAME, Column, derived, label_list
+from kubeling._kinds.formats import at_most_100_percent, int_or_percent, not_negative
 from kubeling._kinds.pods.defaults import POD_SPEC_DEFAULTS
-from kubeling._kinds.pods.table import label_list
 from kubeling._kinds.rules import Rule, all_of
 from kubeling._kinds.strategy import Occasion, Status, Strategy
 from kubeling._kinds.workloads import counts, shared, templates
@@ -68,22 +67,17 @@ _spec = Rule(
     Rule("selector", templates.selects_something("daemonset")),
     templates.valid_template,
     templates.runs_forever("DaemonSet"),
-    counts.not_negative("minReadySeconds"),
+    not_negative("minReadySeconds"),
     Rule("updateStrategy", _update_strategy),
-    counts.not_negative("revisionHistoryLimit"),
+    not_negative("revisionHistoryLimit"),
+)
+_COUNTS = (
+    *("currentNumberScheduled", "numberMisscheduled", "desiredNumberScheduled", "numberReady", "observedGeneration"),
+    *("updatedNumberScheduled", "numberAvailable", "numberUnavailable", "collisionCount"),
 )
 _STATUS = Status(
     prepare=lambda new, old, _occasion: _with_generation(new, _template_generation(old)),
-    rules=(
-        Rule(
-            "status",
-            counts.not_negative(
-                "currentNumberScheduled", "numberMisscheduled", "desiredNumberScheduled", "numberReady"
-            ),
-            counts.not_negative("observedGeneration", "updatedNumberScheduled", "numberAvailable", "numberUnavailable"),
-            counts.not_negative("collisionCount"),
-        ),
-    ),
+    rules=(Rule("status", not_negative(*_COUNTS)),),
     change_rules=(counts.collisions_only_grow,),
 )
 

@@ -8,7 +8,7 @@ from kubeling._core.field_errors import FieldError, Forbidden, Invalid, Path
 from kubeling._core.objects import Obj
 from kubeling._core.resources import DEPLOYMENTS
 from kubeling._kinds.columns import AGE, NAME, Column, value_at
-from kubeling._kinds.formats import at_most_100_percent, int_or_percent
+from kubeling._kinds.formats import at_most_100_percent, int_or_percent, not_negative
 from kubeling._kinds.pods.defaults import POD_SPEC_DEFAULTS
 from kubeling._kinds.rules import Rule, all_of
 from kubeling._kinds.strategy import Status, Strategy
@@ -38,10 +38,10 @@ def _deadline(spec: Obj, at: Path) -> Iterator[FieldError]:
 
 _spec = Rule(
     "spec",
-    counts.not_negative("replicas"),
+    not_negative("replicas"),
     templates.replicated_template,
     Rule("strategy", _strategy),
-    counts.not_negative("minReadySeconds", "revisionHistoryLimit", "progressDeadlineSeconds"),
+    not_negative("minReadySeconds", "revisionHistoryLimit", "progressDeadlineSeconds"),
     _deadline,
 )
 _SUBSETS = ("updatedReplicas", "readyReplicas", "availableReplicas")
@@ -51,7 +51,7 @@ _STATUS = Status(
     rules=(
         Rule(
             "status",
-            counts.not_negative("observedGeneration", "replicas", *_SUBSETS, "unavailableReplicas", "collisionCount"),
+            not_negative("observedGeneration", "replicas", *_SUBSETS, "unavailableReplicas", "collisionCount"),
             counts.among_replicas(*_SUBSETS),
             counts.at_most("readyReplicas", "availableReplicas"),
         ),

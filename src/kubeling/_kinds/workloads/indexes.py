@@ -17,11 +17,17 @@ def parse_indexes(text: str, completions: int) -> list[range]:
             rule = "an index interval can have at most two parts separated by '-'"
             raise ValueError(f"the fragment {quote(fragment)} violates the requirement that {rule}")
         ends = [_index(each, completions) for each in fragment.split("-")]
-        for previous, current in ([ends] if len(ends) > 1 else []) + ([[runs[-1][-1], ends[0]]] if runs else []):
-            if previous >= current:
-                raise ValueError(f"non-increasing order, previous: {previous}, current: {current}")
+        if len(ends) > 1:
+            _check_order(*ends)
+        if runs:
+            _check_order(runs[-1][-1], ends[0])
         runs.append(range(ends[0], ends[-1] + 1))
     return runs
+
+
+def _check_order(previous: int, current: int) -> None:
+    if previous >= current:
+        raise ValueError(f"non-increasing order, previous: {previous}, current: {current}")
 
 
 def _index(text: str, completions: int) -> int:

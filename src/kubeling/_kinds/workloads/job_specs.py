@@ -4,14 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from kubeling._core.field_errors import Duplicate, FieldError, Invalid, Path, Required, TooMany, Unsupported
+from kubeling._core.field_errors import Duplicate, FieldError, Invalid, Path, Required, Unsupported
 from kubeling._core.objects import Obj
 from kubeling._core.pods import containers_of
 from kubeling._core.text import quote
-from kubeling._kinds.formats import at_most_bytes, domain_prefixed_path, qualified_name
-from kubeling._kinds.pods.printing import printed
-from kubeling._kinds.rules import Check, Rule, all_of, each, holds, one_of, required
-from kubeling._kinds.workloads.counts import not_negative
+from kubeling._kinds.formats import (
+    at_most_bytes,
+    domain_prefixed_path,
+    misplaced,
+    no_more_than,
+    not_negative,
+    qualified_name,
+)
+from kubeling._kinds.printing import printed
+from kubeling._kinds.rules import Check, Rule, all_of, at_most_items, each, one_of, required
 from kubeling._kinds.workloads.indexes import parse_indexes
 from kubeling._kinds.workloads.templates import template_warnings, valid_template
 
@@ -38,14 +44,6 @@ def is_indexed(spec: Obj) -> bool:
     return spec.get("completionMode") == "Indexed"
 
 
-def _no_more_than(limit: int, reason: str = "") -> Check:
-    return holds(lambda number: number <= limit, f"must be less than or equal to {limit}{reason}")
-
-
-def _no_longer_than(limit: int) -> Check:
-    return lambda items, at: [TooMany(at, len(items), limit)] if len(items) > limit else ()
-
-
 def _chosen_from(*choices: str) -> Check:
     detail, supported = f"valid values: [{' '.join(map(quote, choices))}]", one_of(*choices)
     return lambda value, at: supported(value, at) if value else [Required(at, detail)]
@@ -54,15 +52,15 @@ def _chosen_from(*choices: str) -> Check:
 _INDEXED = "when completion mode is Indexed"
 _indexed = all_of(
     Rule("completions", required.because(_INDEXED)),
-    Rule("parallelism", _no_more_than(_MANY_INDEXES, f" {_INDEXED}")),
-    Rule("maxFailedIndexes", _no_more_than(_MANY_INDEXES)),
+    Rule("parallelism", no_more_than(_MANY_INDEXES, f" {_INDEXED}")),
+    Rule("maxFailedIndexes", no_more_than(_MANY_INDEXES)),
 )
-_few = _no_more_than(_FEW_INDEXES, f" when completions are above {_MANY_INDEXES} and used with backoff limit per index")
+_few = no_more_than(_FEW_INDEXES, f" when completions are above {_MANY_INDEXES} and used with backoff limit per index")
 _many_indexes = all_of(
     Rule("maxFailedIndexes", required.because(f"must be specified when completions is above {_MANY_INDEXES}"), _few),
     Rule("parallelism", _few),
 )
-_needs_indexes = holds(lambda _: False, "requires indexed completion mode")
+_needs_indexes = misplaced("requires indexed completion mode")
 _not_indexed = all_of(Rule("backoffLimitPerIndex", _needs_indexes), Rule("maxFailedIndexes", _needs_indexes))
 
 
@@ -86,7 +84,7 @@ def _exit_codes(codes: Obj, at: Path) -> Iterator[FieldError]:
     if not values:
         yield Invalid(at, values, "at least one value is required")
         return
-    yield from _no_longer_than(255)(values, at)
+    yield from at_most_items(255)(values, at)
     seen = set()
     for index, code in enumerate(values):
         if code == 0 and codes["operator"] == "In":
@@ -103,7 +101,7 @@ _failure_pattern = all_of(
     Rule("onExitCodes", _exit_codes),
     Rule(
         "onPodConditions",
-        _no_longer_than(20),
+        at_most_items(20),
         each(Rule("type", qualified_name), Rule("status", _chosen_from("False", "True", "Unknown"))),
     ),
 )
@@ -127,7 +125,7 @@ def _failure_rule(rule: Obj, at: Path, spec: Obj) -> Iterator[FieldError]:
 def _failure_policy(spec: Obj, at: Path) -> Iterator[FieldError]:
     if "podFailurePolicy" in spec:
         rules, at = spec["podFailurePolicy"]["rules"] or (), at / "podFailurePolicy" / "rules"
-        yield from _no_longer_than(_MOST_RULES)(rules, at)
+        yield from at_most_items(_MOST_RULES)(rules, at)
         for index, rule in enumerate(rules):
             yield from _failure_rule(rule, at / index, spec)
 
@@ -135,7 +133,7 @@ def _failure_policy(spec: Obj, at: Path) -> Iterator[FieldError]:
 def _success_rule(rule: Obj, at: Path, completions: int) -> Iterator[FieldError]:
     if not rule:
         yield Required(at, "at least one of succeededCount or succeededIndexes must be specified")
-    bounds = [_no_more_than(completions, " (the number of specified completions)")]
+    bounds = [no_more_than(completions, " (the number of specified completions)")]
     if (text := rule.get("succeededIndexes")) is not None:
         yield from at_most_bytes(64 * 1024)(text, at / "succeededIndexes")
         try:
@@ -143,7 +141,7 @@ def _success_rule(rule: Obj, at: Path, completions: int) -> Iterator[FieldError]
         except ValueError as error:
             named = 0
             yield Invalid(at / "succeededIndexes", text, f"error parsing succeededIndexes: {error}")
-        bounds.append(_no_more_than(named, " (the number of indexes in the specified succeededIndexes field)"))
+        bounds.append(no_more_than(named, " (the number of indexes in the specified succeededIndexes field)"))
     yield from not_negative("succeededCount")(rule, at)
     yield from Rule("succeededCount", *bounds)(rule, at)
 
@@ -157,7 +155,7 @@ def _success_policy(spec: Obj, at: Path) -> Iterator[FieldError]:
         return
     if not rules:
         yield Required(at / "rules", "at least one rules must be specified when the successPolicy is specified")
-    yield from _no_longer_than(_MOST_RULES)(rules or (), at / "rules")
+    yield from at_most_items(_MOST_RULES)(rules or (), at / "rules")
     for index, rule in enumerate(rules or ()):
         yield from _success_rule(rule, at / "rules" / index, spec.get("completions", 0))
 

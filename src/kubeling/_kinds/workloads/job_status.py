@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from kubeling._core.conditions import conditions_of, find_condition
 from kubeling._core.field_errors import Duplicate, FieldError, Invalid, Path, Required
 from kubeling._core.objects import Obj, dig
-from kubeling._kinds.pods.printing import printed
+from kubeling._kinds.formats import not_negative
+from kubeling._kinds.printing import printed
 from kubeling._kinds.rules import Rule
 from kubeling._kinds.strategy import Status
-from kubeling._kinds.workloads.counts import not_negative
 from kubeling._kinds.workloads.indexes import first_in_both, parse_indexes
 from kubeling._kinds.workloads.job_specs import contradiction, is_indexed
 

@@ -16,7 +16,7 @@ from kubeling._core.times import parse_time
 from kubeling._kinds.columns import AGE, NAME, Column, age, derived
 from kubeling._kinds.metadata import label_selector
 from kubeling._kinds.pods.defaults import POD_SPEC_DEFAULTS
-from kubeling._kinds.pods.printing import Layout, printed, printed_selector
+from kubeling._kinds.printing import Layout, printed, printed_selector
 from kubeling._kinds.rules import Rule, immutable, required
 from kubeling._kinds.strategy import Occasion, Strategy
 from kubeling._kinds.workloads import shared, templates
@@ -53,7 +53,7 @@ def _defaults(job: Obj) -> None:
     shared.labels_from_template(job)
 
 
-def generated_labels(job: Obj) -> dict[str, str]:
+def _generated_labels(job: Obj) -> dict[str, str]:
     name, uid = name_of(job), uid_of(job)
     return {"controller-uid": uid, "job-name": name, _UID_LABEL: uid, "batch.kubernetes.io/job-name": name}
 
@@ -63,7 +63,7 @@ def _prepare(new: Obj, old: Obj | None, occasion: Occasion) -> Obj:
     if old or new["spec"]["manualSelector"]:
         return new
     given = dig(new, *shared.TEMPLATE_LABELS)
-    labels = dict(sorted((generated_labels(new) | (given or {})).items()))
+    labels = dict(sorted((_generated_labels(new) | (given or {})).items()))
     # Labels that were taken from the template go on following it. A Job with none takes them once it is accepted.
     if labels_of(new) is given or not (labels_of(new) or names.label_value(name_of(new))):
         new = with_metadata(new, labels=labels)
@@ -76,7 +76,7 @@ def _generated_selector(job: Obj, old: Obj | None = None) -> Iterator[FieldError
     spec = job["spec"]
     if spec["manualSelector"] or (selector := spec.get("selector")) is None:
         return
-    expected, labels = generated_labels(job), dict(sorted(labels_of(spec["template"]).items()))
+    expected, labels = _generated_labels(job), dict(sorted(labels_of(spec["template"]).items()))
     if old and not expected.keys() - _OLDER_LABELS <= labels_of(old["spec"]["template"]).keys():
         expected = {key: expected[key] for key in _OLDER_LABELS}
     for key, value in expected.items():

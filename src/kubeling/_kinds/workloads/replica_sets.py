@@ -8,9 +8,9 @@ from kubeling._core.api import Propagation
 from kubeling._core.field_errors import FieldError, Path
 from kubeling._core.objects import Obj, dig
 from kubeling._core.resources import REPLICA_SETS, REPLICATION_CONTROLLERS
-from kubeling._kinds.columns import AGE, NAME, Column, derived
+from kubeling._kinds.columns import AGE, NAME, Column, derived, label_list
+from kubeling._kinds.formats import not_negative
 from kubeling._kinds.pods.defaults import POD_SPEC_DEFAULTS
-from kubeling._kinds.pods.table import label_list
 from kubeling._kinds.rules import Rule, all_of, required
 from kubeling._kinds.strategy import Scale, Status, Strategy
 from kubeling._kinds.workloads import counts, shared, templates
@@ -47,12 +47,12 @@ def _controller_template(spec: Obj, at: Path) -> Iterator[FieldError]:
 _SUBSETS = ("fullyLabeledReplicas", "readyReplicas", "availableReplicas")
 _status = Rule(
     "status",
-    counts.not_negative("replicas", *_SUBSETS, "observedGeneration"),
+    not_negative("replicas", *_SUBSETS, "observedGeneration"),
     counts.among_replicas(*_SUBSETS),
     counts.at_most("readyReplicas", "availableReplicas"),
 )
 _warnings = templates.workload_warnings()
-_counts = counts.not_negative("replicas", "minReadySeconds")
+_counts = not_negative("replicas", "minReadySeconds")
 
 REPLICA_SET = Strategy(
     resource=REPLICA_SETS,

@@ -9,8 +9,8 @@ from kubeling._core.objects import Obj, dig, with_value
 from kubeling._core.selectors import Selector
 from kubeling._kinds.columns import Column, derived, selector_text, value_at
 from kubeling._kinds.pods.gates import without_gated_fields
-from kubeling._kinds.pods.printing import printed
 from kubeling._kinds.pods.table import container_columns
+from kubeling._kinds.printing import printed
 from kubeling._kinds.strategy import Occasion, Scale
 
 TEMPLATE_LABELS = ("spec", "template", "metadata", "labels")

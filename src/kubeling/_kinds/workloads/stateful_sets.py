@@ -9,9 +9,9 @@ from kubeling._core.field_errors import FieldError, Forbidden, Invalid, Path
 from kubeling._core.objects import Obj, edited, name_of, same, with_value
 from kubeling._core.resources import STATEFUL_SETS
 from kubeling._kinds.columns import AGE, NAME
-from kubeling._kinds.formats import dns_label
+from kubeling._kinds.formats import dns_label, not_negative
 from kubeling._kinds.pods.defaults import POD_SPEC_DEFAULTS
-from kubeling._kinds.pods.printing import printed
+from kubeling._kinds.printing import printed
 from kubeling._kinds.rules import Rule, each, holds, if_set, one_of
 from kubeling._kinds.storage.claim_spec import claim_spec, claim_spec_warnings
 from kubeling._kinds.strategy import Occasion, Status, Strategy
@@ -48,7 +48,7 @@ def _update_strategy(strategy: Obj, at: Path) -> Iterator[FieldError]:
     rolling, here = strategy.get("rollingUpdate"), at / "rollingUpdate"
     layout = {"Partition": 0, "MaxUnavailable": None}
     if strategy["type"] == "RollingUpdate":
-        yield from counts.not_negative("partition")(rolling or {}, here)
+        yield from not_negative("partition")(rolling or {}, here)
     elif strategy["type"] != "OnDelete":
         shown = printed(strategy, {"Type": "", "RollingUpdate": layout})
         yield Invalid(at, shown, "must be 'RollingUpdate' or 'OnDelete'")
@@ -88,8 +88,8 @@ _spec = Rule(
     ),
     Rule("updateStrategy", _update_strategy),
     Rule("persistentVolumeClaimRetentionPolicy", *(Rule(key, one_of("Retain", "Delete")) for key in _RETAINED)),
-    counts.not_negative("replicas", "minReadySeconds"),
-    Rule("ordinals", counts.not_negative("start")),
+    not_negative("replicas", "minReadySeconds"),
+    Rule("ordinals", not_negative("start")),
     templates.selector_then(_template_as_used, "statefulset", malformed=""),
     templates.runs_forever("StatefulSet"),
 )
@@ -101,7 +101,7 @@ _STATUS = Status(
     rules=(
         Rule(
             "status",
-            counts.not_negative("replicas", *_SUBSETS, "observedGeneration", "collisionCount"),
+            not_negative("replicas", *_SUBSETS, "observedGeneration", "collisionCount"),
             counts.among_replicas(*_SUBSETS),
             counts.at_most("readyReplicas", "availableReplicas", shown="status.readyReplicas"),
         ),

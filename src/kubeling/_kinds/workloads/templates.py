@@ -8,9 +8,9 @@ from kubeling._core.field_errors import FieldError, Invalid, Path, Required
 from kubeling._core.objects import Obj, generation_of, labels_of
 from kubeling._core.selectors import Selector
 from kubeling._kinds.metadata import label_selector
-from kubeling._kinds.pods.printing import printed_selector
 from kubeling._kinds.pods.spec import pod_template
 from kubeling._kinds.pods.warnings import name_warnings, pod_warnings
+from kubeling._kinds.printing import printed_selector
 from kubeling._kinds.rules import Check, Rule, all_of, never, one_of
 from kubeling._kinds.strategy import Warn
 

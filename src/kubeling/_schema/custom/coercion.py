@@ -11,7 +11,7 @@ from typing import Any
 
 from kubeling._core.field_errors import ROOT, Invalid, Path
 from kubeling._core.objects import NOTHING, Obj, same
-from kubeling._schema.custom.structural import EMBEDDED, OBJECT_META, PRESERVES, inner
+from kubeling._schema.custom.structural import EMBEDDED, OBJECT_META, PRESERVES, RESOURCE_FIELDS, inner
 from kubeling._schema.decoding import Decoded, Decoder
 from kubeling._schema.json_text import check_depth
 from kubeling._schema.shapes import builtin_shape
@@ -64,7 +64,7 @@ class Coercer:
         result = {}
         for key in sorted({*value, *self._defaulted} if self._defaulted else value):
             item = value.get(key)
-            if self._is_resource and key in ("apiVersion", "kind", "metadata") and key in value:
+            if self._is_resource and key in RESOURCE_FIELDS and key in value:
                 result[key] = _resource_field(key, item, stored.get(key), trail, unknown)
             elif child := self._field(key):
                 if item is None and (key not in value or not child._schema.get("nullable")):

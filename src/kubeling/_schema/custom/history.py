@@ -5,14 +5,9 @@ from __future__ import annotations
 from functools import cached_property
 from typing import Any
 
-import msgspec
-
 from kubeling._core.objects import Obj, same
 from kubeling._schema.custom.structural import LIST_KEYS, LIST_TYPE, field_schema, inner
-
-
-def fingerprint(value: Any) -> bytes:
-    return msgspec.json.encode(value, order="sorted")
+from kubeling._schema.field_sets import canonical_json
 
 
 def list_key(schema: Obj, item: Any) -> Obj:
@@ -34,11 +29,11 @@ class Change:
     def item(self, index: int) -> Change | None:
         if not self._old_items:
             return None
-        old = self._old_items.get(fingerprint(list_key(self._schema, self._new[index])))
+        old = self._old_items.get(canonical_json(list_key(self._schema, self._new[index])))
         return None if old is None else Change(inner(self._schema, "items") or {}, self._new[index], old)
 
     @cached_property
-    def is_none(self) -> bool:
+    def is_unchanged(self) -> bool:
         """Whether the value is known to be as it was. Then what is wrong with it is not this update's fault."""
         new, old = self._new, self.old
         if type(new) is dict and type(old) is dict:
@@ -47,10 +42,10 @@ class Change:
             parts = map(self.item, range(len(new)))
         else:
             return same(new, old)
-        return len(new) == len(old) and all(each and each.is_none for each in parts)
+        return len(new) == len(old) and all(each and each.is_unchanged for each in parts)
 
     @cached_property
     def _old_items(self) -> dict[bytes, Any]:
         if type(self.old) is not list or self._schema.get(LIST_TYPE) != "map":
             return {}
-        return {fingerprint(list_key(self._schema, each)): each for each in reversed(self.old)}
+        return {canonical_json(list_key(self._schema, each)): each for each in reversed(self.old)}

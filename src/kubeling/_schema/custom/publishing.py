@@ -7,7 +7,14 @@ from collections.abc import Iterator
 from kubeling._core.objects import Obj
 from kubeling._core.resources import Resource
 from kubeling._schema import table
-from kubeling._schema.custom.structural import EITHER, EMBEDDED, INT_OR_STRING, OBJECT_META, inner, with_resource_fields
+from kubeling._schema.custom.structural import (
+    EITHER,
+    EMBEDDED,
+    INT_OR_STRING,
+    OBJECT_META,
+    with_children,
+    with_resource_fields,
+)
 
 _KINDS = "x-kubernetes-group-version-kind"
 
@@ -36,12 +43,7 @@ def published(resource: Resource, list_kind: str, schema: Obj) -> Iterator[tuple
 
 def _spelled_out(schema: Obj) -> Obj:
     """Says in plain OpenAPI what Kubernetes' extensions imply."""
-    result = dict(schema)
-    if "properties" in schema:
-        result["properties"] = {name: _spelled_out(each) for name, each in schema["properties"].items()}
-    for key in ("additionalProperties", "items"):
-        if each := inner(schema, key):
-            result[key] = _spelled_out(each)
+    result = with_children(schema, _spelled_out)
     if schema.get(EMBEDDED):
         result["required"] = list(dict.fromkeys([*schema.get("required", ()), "kind", "apiVersion"]))
     if schema.get(INT_OR_STRING) and EITHER not in [each.get("anyOf") for each in (schema, *schema.get("allOf", ()))]:

@@ -116,7 +116,7 @@ class _Run:
                 continue
             if not holds:
                 failure = _failure(node, rule, site, self._message(rule, variables))
-                is_old = self._ratchets and not rule.is_transition and site.nearest and site.nearest.is_none
+                is_old = self._ratchets and not rule.is_transition and site.nearest and site.nearest.is_unchanged
                 yield Tolerated(failure) if is_old else failure
 
     def _message(self, rule: ValidationRule, variables: Obj) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from kubeling._core.field_errors import Path
 from kubeling._core.objects import Obj
@@ -67,16 +67,20 @@ def descendants(schema: Obj) -> Iterator[Obj]:
         pending += (each for each in reversed(within) if type(each) is dict)
 
 
-def with_resource_fields(schema: Obj, metadata: Obj, *, is_resource: bool = True) -> Obj:
-    """A copy in which the resource, and each one embedded in it, declares its type and this `metadata`."""
+def with_children(schema: Obj, change: Callable[[Obj], Obj]) -> Obj:
+    """A copy in which the schema of every field and item is changed."""
     result = dict(schema)
     if "properties" in schema:
-        result["properties"] = {
-            name: with_resource_fields(each, metadata, is_resource=False) for name, each in schema["properties"].items()
-        }
+        result["properties"] = {name: change(each) for name, each in schema["properties"].items()}
     for key in ("additionalProperties", "items"):
         if each := inner(schema, key):
-            result[key] = with_resource_fields(each, metadata, is_resource=False)
+            result[key] = change(each)
+    return result
+
+
+def with_resource_fields(schema: Obj, metadata: Obj, *, is_resource: bool = True) -> Obj:
+    """A copy in which the resource, and each one embedded in it, declares its type and this `metadata`."""
+    result = with_children(schema, lambda each: with_resource_fields(each, metadata, is_resource=False))
     if is_resource or schema.get(EMBEDDED):
         text = {"type": "string"}
         result["properties"] = {**result.get("properties", {}), "apiVersion": text, "kind": text, "metadata": metadata}

@@ -46,10 +46,10 @@ class Validator:
         ]
 
     def _new_errors(self, value: Any, at: str, change: Change | None) -> list[FieldError]:
-        if change and value is change.old and change.is_none:
+        if change and value is change.old and change.is_unchanged:
             return []
         errors = self._errors(value, at, change)
-        return [] if errors and change and change.is_none else errors
+        return [] if errors and change and change.is_unchanged else errors
 
     def _errors(self, value: Any, at: str, change: Change | None) -> list[FieldError]:
         class_ = type(value)
