@@ -6,10 +6,11 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from kubeling._controllers.storage.matching import NO_PROVISIONER, class_name_of
+from kubeling._controllers.storage.matching import NO_PROVISIONER
 from kubeling._core import resources
 from kubeling._core.identity import ADMIN
 from kubeling._core.objects import Obj, dig, uid_of
+from kubeling._core.quota import storage_class_of
 from kubeling._core.resources import NODES, PODS, Ref, split_api_version
 from kubeling._lifecycle.catalog import Catalog
 from kubeling._lifecycle.changes import Change, describe, some_of, target_of
@@ -87,7 +88,7 @@ def _webhooks(stage: Stage) -> Iterator[str]:
 
 def _provisioners(changes: Sequence[Change], stage: Stage) -> Iterator[str]:
     claims = (each for each in changes if (each.kind, each.action) == ("PersistentVolumeClaim", plans.CREATED))
-    names = {class_name_of(each.after) for each in claims if each.after and stage.drivers.are_real}
+    names = {storage_class_of(each.after) for each in claims if each.after and stage.drivers.are_real}
     for name in sorted(filter(None, names)):
         found = stage.registry.stored.get(Ref(resources.STORAGE_CLASSES, "", name))
         if found and found["provisioner"] != NO_PROVISIONER and not stage.drivers.is_installed(found):

@@ -10,7 +10,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from kubeling._controllers.storage.lookups import class_of
-from kubeling._controllers.storage.matching import PROVISIONED_BY, class_name_of
+from kubeling._controllers.storage.matching import PROVISIONED_BY
 from kubeling._controllers.storage.provisioner import PROVISIONER, provision
 from kubeling._controllers.updates import patch_metadata
 from kubeling._core.api import Preconditions
@@ -18,6 +18,7 @@ from kubeling._core.conditions import condition_is_true, conditions_of, with_con
 from kubeling._core.errors import NotFoundError
 from kubeling._core.objects import Obj, annotations_of, controller_of, dig, finalizers_of, is_terminating, uid_of
 from kubeling._core.pods import containers_of, node_of, phase_of
+from kubeling._core.quota import storage_class_of
 from kubeling._core.resources import (
     CONFIG_MAPS,
     NAMESPACES,
@@ -147,7 +148,7 @@ class Drivers:
         return is_stand_in(storage_class) or storage_class["provisioner"] in self._installed
 
     async def _provision(self, claim: Obj, ctx: Context) -> None:
-        if class_name_of(claim) or not self._needs_class:
+        if storage_class_of(claim) or not self._needs_class:
             storage_class = class_of(claim, ctx.caches)
             is_new = self.are_real and uid_of(claim) not in self._copy.objects
             await provision(claim, ctx, at_once=bool(is_new and storage_class and self.is_installed(storage_class)))
