@@ -90,5 +90,4 @@ def _revision(owner: Obj, number: int, hash_label: str, digest: str) -> Obj:
     )
     # `kubectl rollout undo` applies this patch, and first compares its bytes with those of one that has sorted keys.
     data = msgspec.to_builtins({"spec": {"template": {"$patch": "replace", **template}}}, order="sorted")
-    identity = {"kind": CONTROLLER_REVISIONS.kind, "apiVersion": CONTROLLER_REVISIONS.api_version}
-    return {**identity, "metadata": metadata, "data": data, "revision": number}
+    return CONTROLLER_REVISIONS.typed(metadata=metadata, data=data, revision=number)

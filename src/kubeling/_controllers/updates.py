@@ -1,10 +1,11 @@
-"""Writes that every controller makes. Each conflicts if its object has changed since it was read."""
+"""Requests that every controller makes. A write conflicts if its object has changed since it was read."""
 
 from __future__ import annotations
 
 import contextlib
 
 from kubeling._core.api import Preconditions, Propagation
+from kubeling._core.conditions import conditions_of, with_condition
 from kubeling._core.errors import NotFoundError
 from kubeling._core.objects import Obj, finalizers_of, version_of
 from kubeling._core.resources import Ref, Resource
@@ -16,6 +17,16 @@ async def write_status(obj: Obj, status: Obj, ctx: Context) -> Obj:
     if status == obj.get("status"):
         return obj
     return await ctx.api.update(ctx.ref.resource, {**obj, "status": status}, subresource="status")
+
+
+def condition(type_: str, holds: bool, reason: str, message: str) -> Obj:
+    return {"type": type_, "status": str(holds), "reason": reason, "message": message}
+
+
+async def write_condition(obj: Obj, new: Obj, ctx: Context) -> Obj:
+    """For the object being reconciled."""
+    conditions = with_condition(conditions_of(obj), new, ctx.clock.timestamp())
+    return await write_status(obj, {**obj.get("status", {}), "conditions": conditions}, ctx)
 
 
 async def patch_metadata(resource: Resource, obj: Obj, ctx: Context, **fields: object) -> Obj:
@@ -31,10 +42,9 @@ async def add_finalizer(obj: Obj, finalizer: str, ctx: Context) -> Obj:
 
 async def remove_finalizer(resource: Resource, obj: Obj, finalizer: str, ctx: Context) -> None:
     if finalizer in finalizers_of(obj):
+        others = [each for each in finalizers_of(obj) if each != finalizer]
         with contextlib.suppress(NotFoundError):
-            await patch_metadata(
-                resource, obj, ctx, finalizers=[e for e in finalizers_of(obj) if e != finalizer] or None
-            )
+            await patch_metadata(resource, obj, ctx, finalizers=others or None)
 
 
 async def delete_unchanged(resource: Resource, obj: Obj, ctx: Context, propagation: Propagation | None = None) -> None:

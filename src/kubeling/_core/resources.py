@@ -21,6 +21,10 @@ class Resource(NamedTuple):
     def api_version(self) -> str:
         return f"{self.group}/{self.version}" if self.group else self.version
 
+    def typed(self, **fields: object) -> Obj:
+        """An object of this kind."""
+        return {"kind": self.kind, "apiVersion": self.api_version, **fields}
+
     def ref(self, obj: Obj) -> Ref:
         metadata = obj["metadata"]
         return Ref(self, metadata.get("namespace", ""), metadata.get("name", ""))

@@ -40,9 +40,8 @@ def _refusal(pod: Obj, node: Obj, footprint: dict[str, int], used: Counter[str])
     for name, wanted in footprint.items():
         if used[name] + wanted > room.get(name, 0):
             figures = (Quantity(each) for each in (wanted, used[name], room.get(name, 0)))
-            shown = "requested: {}, used: {}, capacity: {}".format(
-                *(each.millis if name == "cpu" else each.value for each in figures)
-            )
+            requested, in_use, capacity = (each.millis if name == "cpu" else each.value for each in figures)
+            shown = f"requested: {requested}, used: {in_use}, capacity: {capacity}"
             return f"OutOf{name}", f"Node didn't have enough resource: {name}, {shown}"
     if not selects_node(pod["spec"], node):
         return "NodeAffinity", "Predicate NodeAffinity failed: node(s) didn't match Pod's node affinity/selector"

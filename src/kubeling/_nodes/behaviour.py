@@ -69,10 +69,9 @@ class Behaviour:
 
 def run_of(behaviour: Behaviour, launch: Launch, earlier_failures: int) -> Run:
     usual = ordinary(launch)
+    not_found = f"failed to resolve reference {quote(launch.container['image'])}: not found"
     run = Run(
-        pull_error=f"failed to resolve reference {quote(launch.container['image'])}: not found"
-        if behaviour.image_pull_error
-        else "",
+        pull_error=not_found if behaviour.image_pull_error else "",
         start_after=_delay(behaviour, "start_after"),
         ready_after=_delay(behaviour, "ready_after"),
         exit_after=_delay(behaviour, "exit_after"),

@@ -13,14 +13,13 @@ from typing import NamedTuple
 from kubeling._core.objects import Obj, dig, edited, name_of, namespace_of, uid_of
 from kubeling._core.text import quote
 from kubeling._core.times import format_time, parse_time
-from kubeling._nodes.runs import AT_ONCE, Launch, Role, Run, RunOf, digest
+from kubeling._nodes.runs import AT_ONCE, KILLED, TERMINATED, Launch, Role, Run, RunOf, digest
 
 _FIRST_BACKOFF, _LONGEST_BACKOFF, _FORGIVEN_AFTER = 10, 300, timedelta(minutes=10)
 # How long a pull that is tried again shows as failed.
 _PULL_FAILS_FOR = timedelta(seconds=10)
-_KILLED, _TERMINATED = 137, 143
 _NEVER_STARTED = {
-    "exitCode": _KILLED,
+    "exitCode": KILLED,
     "reason": "ContainerStatusUnknown",
     "message": "The container could not be located when the pod was terminated",
     "startedAt": None,
@@ -76,8 +75,11 @@ class Step:
 
     def has_come(self, since: datetime | str, delay: timedelta | None = AT_ONCE) -> bool:
         """If that time is still ahead, the pod is looked at again then."""
-        if delay is None or (not delay and isinstance(since, str)):
-            return delay is not None
+        if delay is None:
+            return False
+        # A timestamp from the status is in the past, and need not be parsed to tell.
+        if delay == AT_ONCE and isinstance(since, str):
+            return True
         moment = (parse_time(since) if isinstance(since, str) else since) + delay
         if moment > self.now:
             self.again = min(self.again or moment, moment)
@@ -138,9 +140,9 @@ class Container:
             self._say("Killing", f"Stopping container {name}")
         if step.has_come(stop.asked, run.stop_after):
             # A server that is told to stop has done nothing wrong. A task has been cut short.
-            code = 0 if restarts(step.pod, self.role, 0) else _TERMINATED
+            code = 0 if restarts(step.pod, self.role, 0) else TERMINATED
         elif step.has_come(stop.forced):
-            code = _KILLED
+            code = KILLED
         else:
             step.running.append((self._launch, run))
             return self.status
@@ -181,7 +183,7 @@ class Container:
             return {**self._waiting("ContainerCreating"), "lastState": self._exited(0)["state"]}
         run = self._step.run_of(self._launch)
         if self._step.has_come(started, run.exit_after):
-            return self._exited(_KILLED, "OOMKilled") if run.out_of_memory else self._exited(run.exit_code)
+            return self._exited(KILLED, "OOMKilled") if run.out_of_memory else self._exited(run.exit_code)
         return self._running(run, started)
 
     def _running(self, run: Run, started: str) -> Obj:

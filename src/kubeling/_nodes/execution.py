@@ -19,10 +19,8 @@ from kubeling._core.environment import Environment, log
 from kubeling._core.objects import deep_copy, name_of, namespace_of
 from kubeling._nodes.process import Process, Program
 from kubeling._nodes.provisions import Provisions
-from kubeling._nodes.runs import Launch
+from kubeling._nodes.runs import TERMINATED, Launch
 from kubeling._runtime.caches import Caches
-
-_TERMINATED = 143
 
 # Calls its argument when the function may run, which is at once unless functions take turns.
 Turn = Callable[[Callable[[], None]], None]
@@ -135,7 +133,7 @@ class Execution:
             self._post(self._fall_asleep, duration)
             self._awake.wait()
         if self._is_stopped:
-            raise SystemExit(_TERMINATED)
+            raise SystemExit(TERMINATED)
 
     def _post(self, callback: Callable[..., None], *arguments: object) -> None:
         try:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import itertools
 from collections import Counter
-from collections.abc import Callable, Container, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -16,7 +16,7 @@ from kubeling._core.concurrency import in_batches
 from kubeling._core.containers import Containers
 from kubeling._core.environment import Environment
 from kubeling._core.errors import ConflictError, NotFoundError
-from kubeling._core.objects import Obj, annotations_of, dig, labels_of, name_of, version_of, with_metadata
+from kubeling._core.objects import Obj, annotations_of, labels_of, name_of, version_of, with_metadata
 from kubeling._core.placement import taints_of
 from kubeling._core.resources import NODES, Ref
 from kubeling._core.simulation import FAILED, KUBELET, RUNNING, is_simulated
@@ -129,23 +129,16 @@ class Fleet:
             old = msgspec.json.decode(annotations_of(live).get(self._mark, "{}"), type=Obj)
         except msgspec.DecodeError:
             old = {}
-        labels = {key: value for key, value in labels_of(live).items() if key not in old.get("labels", ())}
+        status = dict(live["status"])
+        for key in ("capacity", "allocatable"):
+            status[key] = _without(status.get(key, {}), old.get("capacity", ())) | new["capacity"]
+        # The mark is written last, so that a start which is cut short leaves the rest for the next.
+        live = await self._api.update(NODES, {**live, "status": status}, subresource="status")
+        labels = _without(labels_of(live), old.get("labels", ())) | new["labels"]
         replaced = {(each["key"], each["effect"]) for each in (*old.get("taints", ()), *new["taints"])}
         taints = [each for each in taints_of(live) if (each["key"], each["effect"]) not in replaced]
-        live = with_metadata(
-            live, labels=labels | new["labels"], annotations={**annotations_of(live), self._mark: text}
-        )
-        live = await self._api.update(NODES, {**live, "spec": {**live["spec"], "taints": taints + new["taints"]}})
-        status = {
-            key: {
-                name: each
-                for name, each in dig(live, "status", key, default={}).items()
-                if name not in old.get("capacity", ())
-            }
-            | new["capacity"]
-            for key in ("capacity", "allocatable")
-        }
-        await self._api.update(NODES, {**live, "status": live["status"] | status}, subresource="status")
+        live = with_metadata(live, labels=labels, annotations={**annotations_of(live), self._mark: text})
+        await self._api.update(NODES, {**live, "spec": {**live["spec"], "taints": taints + new["taints"]}})
 
     async def _remove(self, nodes: Sequence[Obj]) -> None:
         async def remove(node: Obj) -> None:
@@ -166,3 +159,7 @@ class Fleet:
 
     def _reported(self, node: Obj, is_used: Callable[[str], object]) -> Obj:
         return reported(node, self._clock.timestamp(), partial(self._addresses.take, is_used))
+
+
+def _without(values: Mapping[str, str], keys: Container[str]) -> dict[str, str]:
+    return {key: value for key, value in values.items() if key not in keys}

@@ -32,7 +32,7 @@ def heartbeats(*, is_attached: bool) -> Controller:
         if lease:
             await ctx.api.patch(LEASES.ref(lease), body)
         else:
-            await ctx.api.create(LEASES, {"kind": LEASES.kind, "apiVersion": LEASES.api_version, **body})
+            await ctx.api.create(LEASES, LEASES.typed(**body))
         return Requeue(at=now + _INTERVAL)
 
     return Controller("kubelet", NODES, renew, triggers=(Trigger(LEASES, _once_watched),), field_manager="kubelet")

@@ -13,16 +13,16 @@ from kubeling._core.containers import Command, Containers, no_command
 from kubeling._core.environment import Environment
 from kubeling._core.errors import NotFoundError
 from kubeling._core.objects import Obj, finalizers_of, is_terminating, uid_of
-from kubeling._core.pods import containers_of, is_finished, node_of
+from kubeling._core.pods import is_finished, node_of
 from kubeling._core.resources import NODES, PODS, Ref
 from kubeling._core.simulation import has_live_kubelet
 from kubeling._nodes.addresses import POD_RANGE, Pool, by_pod_address, node_addresses
 from kubeling._nodes.admission import Admissions
 from kubeling._nodes.containers import Memory, Notice, Step
 from kubeling._nodes.needs import NEEDED_RESOURCES, by_need, config_error, mount_errors
-from kubeling._nodes.pod_status import SANDBOX_READY, next_status, rejected
+from kubeling._nodes.pod_status import SANDBOX_READY, every_container, next_status, rejected
 from kubeling._nodes.programs import Programs
-from kubeling._nodes.runs import Launch, Role, Run, RunOf
+from kubeling._nodes.runs import Launch, Role, Run
 from kubeling._nodes.scripts import Scripts
 from kubeling._runtime.cache import Change, by_node
 from kubeling._runtime.caches import Caches
@@ -36,10 +36,9 @@ class Kubelet:
     def __init__(self, environment: Environment, containers: Containers) -> None:
         self._logs, self.scripts = containers.logs, Scripts()
         self.programs, self._clock = Programs(environment, containers.logs), environment.clock
-        self.run_of: RunOf = self.scripts.run_of
         self._addresses = Pool(POD_RANGE)
         containers.command = self._command
-        self._forget()
+        self._start_afresh()
 
     def look_again(self) -> None:
         """For when the scripts have changed."""
@@ -49,7 +48,7 @@ class Kubelet:
                     ctx.wake(PODS.ref(pod))
 
     def controller(self) -> Controller:
-        self._forget()
+        self._start_afresh()
         triggers = (
             Trigger(PODS, self._let_go),
             Trigger(NODES, _pods_of_revived),
@@ -65,15 +64,14 @@ class Kubelet:
             component="kubelet",
         )
 
-    def _forget(self) -> None:
+    def _start_afresh(self) -> None:
         self._admissions, self._memories = Admissions(), defaultdict[str, Memory](Memory)
         self._allowance, self._allowed_at = float(_EVENT_BURST), self._clock.now()
         # Of the latest look at a pod, for what is asked from outside one.
         self._context: Context | None = None
 
     def _command(self, pod: Obj, name: str, arguments: Sequence[str]) -> Command:
-        containers = (*containers_of(pod["spec"]), *pod["spec"].get("ephemeralContainers", ()))
-        launch = Launch(pod, next(each for each in containers if each["name"] == name), Role.MAIN, 0)
+        launch = Launch(pod, next(each for each in every_container(pod) if each["name"] == name), Role.MAIN, 0)
         if self._context and (program := self.scripts.command_for(launch)):
             return self.programs.command(program, launch, self._context.caches, arguments)
         return no_command(pod, name, arguments)
@@ -101,7 +99,7 @@ class Kubelet:
         return Requeue(at=again) if again and not is_finished(pod) else None
 
     def _run_of(self, launch: Launch) -> Run:
-        return self.programs.with_exit(launch, self.run_of(launch))
+        return self.programs.with_exit(launch, self.scripts.run_of(launch))
 
     def _status(self, step: Step, node: Obj, ctx: Context) -> Obj:
         pod = step.pod

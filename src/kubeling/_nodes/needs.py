@@ -11,7 +11,7 @@ from kubeling._core.pods import containers_of
 from kubeling._core.resources import CONFIG_MAPS, PERSISTENT_VOLUME_CLAIMS, SECRETS, Ref, Resource
 from kubeling._core.text import quote
 from kubeling._nodes.containers import describe, state_of
-from kubeling._nodes.pod_status import container_statuses
+from kubeling._nodes.pod_status import container_statuses, every_container
 from kubeling._runtime.caches import Caches
 
 NEEDED_RESOURCES = (CONFIG_MAPS, SECRETS, PERSISTENT_VOLUME_CLAIMS)
@@ -19,6 +19,10 @@ NEEDED_RESOURCES = (CONFIG_MAPS, SECRETS, PERSISTENT_VOLUME_CLAIMS)
 SOURCES = {"configMap": CONFIG_MAPS, "secret": SECRETS}
 # Every pod mounts this, and no pod should depend on the controller that publishes it being switched on.
 _ROOT_CERTIFICATE = "kube-root-ca.crt"
+_NO_SUCH_KEY = {
+    CONFIG_MAPS: "configmap references non-existent config key",
+    SECRETS: "references non-existent secret key",
+}
 
 
 class _Need(NamedTuple):
@@ -32,7 +36,7 @@ def by_need(pod: Obj) -> Iterable[Ref]:
     if not any(state_of(each, "waiting") for each in container_statuses(pod)):
         return ()
     needs = [need for volume in _mounted(pod) for need in _of_volume(pod, volume)]
-    for container in (*containers_of(pod["spec"]), *pod["spec"].get("ephemeralContainers", ())):
+    for container in every_container(pod):
         needs += _of_environment(container)
     return {Ref(need.resource, namespace_of(pod), need.name) for need in needs}
 
@@ -48,13 +52,8 @@ def mount_errors(pod: Obj, caches: Caches) -> Iterator[str]:
                     yield _claim_error(volume["name"], namespace, name, exists=found is not None)
             elif found is None:
                 yield failed + _not_found(resource, name)
-            elif absent := [key for key in keys if not any(key in found.get(e, ()) for e in ("data", "binaryData"))]:
-                wording = (
-                    "references non-existent secret"
-                    if resource is SECRETS
-                    else "configmap references non-existent config"
-                )
-                yield f"{failed}{wording} key: {absent[0]}"
+            elif absent := [key for key in keys if key not in (*found.get("data", ()), *found.get("binaryData", ()))]:
+                yield f"{failed}{_NO_SUCH_KEY[resource]}: {absent[0]}"
 
 
 def config_error(pod: Obj, caches: Caches, container: Obj) -> str:

@@ -11,7 +11,7 @@ from kubeling._core.version import KUBERNETES_VERSION
 from kubeling._nodes.addresses import node_addresses
 
 # Roomy, so that a test with a few thousand small pods fits on three nodes.
-CAPACITY = {"cpu": "256", "memory": "1Ti", "ephemeral-storage": "4Ti", "pods": "2000"}
+_CAPACITY = {"cpu": "256", "memory": "1Ti", "ephemeral-storage": "4Ti", "pods": "2000"}
 
 _HEALTHY = {
     "MemoryPressure": ("False", "KubeletHasSufficientMemory", "kubelet has sufficient memory available"),
@@ -20,7 +20,6 @@ _HEALTHY = {
     "Ready": ("True", "KubeletReady", "kubelet is posting ready status"),
 }
 _SILENT = ("Unknown", "NodeStatusUnknown", "Kubelet stopped posting node status.")
-_VERSION = f"v{KUBERNETES_VERSION.removeprefix('v')}"
 _MACHINE = {
     "machineID": "",
     "systemUUID": "",
@@ -28,7 +27,7 @@ _MACHINE = {
     "kernelVersion": "simulated",
     "osImage": "Kubeling",
     "containerRuntimeVersion": "kubeling://simulated",
-    "kubeletVersion": _VERSION,
+    "kubeletVersion": f"v{KUBERNETES_VERSION}",
     "kubeProxyVersion": "",
 }
 
@@ -42,7 +41,7 @@ def reported(node: Obj, now: str, new_address: Callable[[], str]) -> Obj:
         "kubernetes.io/arch": "amd64",
         **labels_of(node),
     }
-    capacity = CAPACITY | old.get("capacity", {})
+    capacity = _CAPACITY | old.get("capacity", {})
     status = {
         **old,
         "capacity": capacity,

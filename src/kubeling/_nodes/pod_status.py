@@ -27,6 +27,11 @@ _Finding = tuple[bool, str, str]
 _HOLDS: _Finding = (True, "", "")
 
 
+def every_container(pod: Obj) -> Iterator[Obj]:
+    for key in _LISTS:
+        yield from pod["spec"].get(key, ())
+
+
 def container_statuses(pod: Obj) -> Iterator[Obj]:
     for key in _LISTS.values():
         yield from pod["status"].get(key, ())
@@ -50,7 +55,7 @@ def next_status(step: Step, *, has_sandbox: bool) -> Obj:
     status = {**old, "observedGeneration": generation_of(pod), "phase": phase, "startTime": started}
     if deadline and phase == "Failed":
         status |= _OVERDUE
-        step.notices.append(Notice(**_OVERDUE))  # type: ignore[arg-type]
+        step.notices.append(Notice(_OVERDUE["reason"], _OVERDUE["message"]))
     for key, containers in zip(_LISTS.values(), (inits, mains, guests), strict=True):
         if containers:
             status[key] = [each.status for each in containers]
@@ -152,7 +157,8 @@ def _findings(
     if phase == "Succeeded":
         completed = (False, "PodCompleted", "")
         return (False, "", ""), (True, "PodCompleted", ""), completed, completed, _HOLDS
-    incomplete = [] if any("containerID" in each.status for each in mains) else [e for e in inits if not _is_through(e)]
+    has_started = any("containerID" in each.status for each in mains)
+    incomplete = [] if has_started else [each for each in inits if not _is_through(each)]
     initialized = _all_but(incomplete, "ContainersNotInitialized", "incomplete")
     if phase == "Failed":
         failed = (False, "PodFailed", "")

@@ -68,11 +68,10 @@ class Provisions:
 
     def _data(self, resource: Resource, source: Obj) -> dict[str, bytes]:
         found = self._stored(resource, source)
-        encoded, plain = (
-            (found.get("data"), None) if resource is SECRETS else (found.get("binaryData"), found.get("data"))
-        )
-        decoded = {key: base64.b64decode(text or "") for key, text in (encoded or {}).items()}
-        return decoded | {key: text.encode() for key, text in (plain or {}).items()}
+        encoded = found.get("data" if resource is SECRETS else "binaryData") or {}
+        plain = {} if resource is SECRETS else found.get("data") or {}
+        decoded = {key: base64.b64decode(text or "") for key, text in encoded.items()}
+        return decoded | {key: text.encode() for key, text in plain.items()}
 
     def _texts(self, resource: Resource, source: Obj) -> Mapping[str, str]:
         if resource is CONFIG_MAPS:

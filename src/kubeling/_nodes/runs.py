@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from kubeling._nodes.process import Program
 
 AT_ONCE = timedelta()
+# The exit codes of a process that SIGKILL ends, and SIGTERM.
+KILLED, TERMINATED = 137, 143
 
 
 class Role(Enum):
@@ -66,14 +68,14 @@ class Run(Struct, frozen=True, kw_only=True):
 # It is asked again at every look at the pod, so it must be quick. A new answer counts from the container's start.
 RunOf = Callable[[Launch], Run]
 
-SERVES, SUCCEEDS = Run(), Run(exit_after=AT_ONCE)
+_SERVES, _SUCCEEDS = Run(), Run(exit_after=AT_ONCE)
 
 
 def ordinary(launch: Launch) -> Run:
     """What is meant to keep running is ready at once, and anything else succeeds."""
     if launch.role is Role.MAIN:
-        return SERVES if launch.pod["spec"]["restartPolicy"] == "Always" else SUCCEEDS
-    return SUCCEEDS if launch.role is Role.INIT else SERVES
+        return _SERVES if launch.pod["spec"]["restartPolicy"] == "Always" else _SUCCEEDS
+    return _SUCCEEDS if launch.role is Role.INIT else _SERVES
 
 
 def digest(text: str) -> str:

@@ -98,10 +98,8 @@ class Scripts:
         pod, behaviours = launch.pod, parse_annotation(text)
         if unknown := behaviours.keys() - {"", *(each["name"] for each in containers_of(pod["spec"]))}:
             raise ValueError(f"the pod has no container {quote(min(unknown))}")
-        behaviour = behaviours.get(launch.container["name"]) or (
-            behaviours.get("") if launch.role is Role.MAIN else None
-        )
-        if behaviour is None:
+        default = behaviours.get("") if launch.role is Role.MAIN else None
+        if not (behaviour := behaviours.get(launch.container["name"], default)):
             return ordinary(launch)
         owner = controller_of(pod)
         return self._run(behaviour, launch, (owner["uid"] if owner else namespace_of(pod), behaviour))

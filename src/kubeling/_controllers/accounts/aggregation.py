@@ -36,8 +36,7 @@ async def _aggregate(role: Obj, ctx: Context) -> None:
     if rules != (role.get("rules") or []):
         # The UID keeps the apply from bringing back a role that has just been deleted.
         metadata = {"name": name_of(role), "uid": uid_of(role)}
-        typed = {"kind": CLUSTER_ROLES.kind, "apiVersion": CLUSTER_ROLES.api_version}
-        applied = {**typed, "metadata": metadata, **without_empty(rules=rules)}
+        applied = CLUSTER_ROLES.typed(metadata=metadata, **without_empty(rules=rules))
         await ctx.api.patch(ctx.ref, applied, PatchType.APPLY, options=_OPTIONS)
 
 

@@ -23,11 +23,9 @@ def _keeper(controller: str, resource: Resource, metadata: Obj, content: Obj) ->
             return
         existing = ctx.caches[resource].get(name_of(namespace), name)
         if existing is None:
-            typed = {"kind": resource.kind, "apiVersion": resource.api_version}
+            wanted = resource.typed(metadata={**metadata, "namespace": name_of(namespace)}, **content)
             try:
-                await ctx.api.create(
-                    resource, {**typed, "metadata": {**metadata, "namespace": name_of(namespace)}, **content}
-                )
+                await ctx.api.create(resource, wanted)
             except ForbiddenError as error:
                 if not is_namespace_terminating(error):
                     raise

@@ -28,8 +28,7 @@ async def _check_types(policy: Obj, ctx: Context) -> None:
     source = kind and discovery.for_kind(kind["apiVersion"], kind["kind"])
     warnings = list(_warnings(spec, objects, await _type_of(source, ctx) if source else None))
     checked = {"observedGeneration": generation_of(policy), "typeChecking": without_empty(expressionWarnings=warnings)}
-    typed = {"kind": POLICIES.kind, "apiVersion": POLICIES.api_version}
-    applied = {**typed, "metadata": {"name": ctx.ref.name, "uid": uid_of(policy)}, "status": checked}
+    applied = POLICIES.typed(metadata={"name": ctx.ref.name, "uid": uid_of(policy)}, status=checked)
     await ctx.api.patch(ctx.ref, applied, PatchType.APPLY, subresource="status", options=_OPTIONS)
 
 
@@ -64,7 +63,7 @@ def _warnings(spec: Obj, objects: Mapping[Resource, Type | None], params: Type |
 
     scopes = {}
     for resource, type_ in objects.items():
-        scope = Scope(object=type_ or DYN, params=params or DYN if "paramKind" in spec else None)
+        scope = Scope(object=type_ or DYN, params=(params or DYN) if "paramKind" in spec else None)
         for variable in spec.get("variables") or ():
             scope = scope.with_variable(variable["name"], variable["expression"])
         scopes[f"{resource.group}/{resource.version}, Kind={resource.kind}"] = scope

@@ -58,9 +58,8 @@ class _Accountant:
     def _total(
         self, quota: Obj, resource: Resource, objects: Collection[Obj], names: list[str], now: datetime
     ) -> Amounts:
-        return total(
-            (self._usage(resource, each, now) for each in objects if is_in_scope(quota, resource, each)), names
-        )
+        counted = (each for each in objects if is_in_scope(quota, resource, each))
+        return total((self._usage(resource, each, now) for each in counted), names)
 
     def _usage(self, resource: Resource, obj: Obj, now: datetime) -> Amounts:
         if not is_metered(resource) or is_terminating(obj):

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import base64
-import contextlib
 from collections.abc import Iterator
 
+from kubeling._controllers.updates import read_live
 from kubeling._core.api import Preconditions
-from kubeling._core.errors import NotFoundError
 from kubeling._core.objects import Obj, annotations_of, edited, name_of, namespace_of, uid_of, with_metadata
 from kubeling._core.resources import SECRETS, SERVICE_ACCOUNTS, Ref
 from kubeling._core.tokens import LEGACY_CLAIM, LEGACY_ISSUER, Signer, account_username
@@ -19,10 +18,16 @@ _TYPE = "kubernetes.io/service-account-token"
 _ACCOUNT_NAME, _ACCOUNT_UID = "kubernetes.io/service-account.name", "kubernetes.io/service-account.uid"
 
 
+def _is_for_token(secret: Obj) -> bool:
+    return secret.get("type") == _TYPE
+
+
+def _account_named_by(secret: Obj) -> Ref:
+    return Ref(SERVICE_ACCOUNTS, namespace_of(secret), annotations_of(secret).get(_ACCOUNT_NAME, ""))
+
+
 def _by_account(secret: Obj) -> list[Ref]:
-    if secret.get("type") != _TYPE:
-        return []
-    return [Ref(SERVICE_ACCOUNTS, namespace_of(secret), annotations_of(secret).get(_ACCOUNT_NAME, ""))]
+    return [_account_named_by(secret)] if _is_for_token(secret) else []
 
 
 def _by_listed_secret(account: Obj) -> list[Ref]:
@@ -33,13 +38,10 @@ def _its_secrets(change: Change, caches: Caches) -> Iterator[Ref]:
     return map(SECRETS.ref, caches[SECRETS].find(_by_account, change.ref))
 
 
-async def _account_of(secret: Obj, ref: Ref, ctx: Context) -> Obj | None:
+async def _account_of(secret: Obj, ctx: Context) -> Obj | None:
     """Read live, since its absence costs the Secret its life."""
-    with contextlib.suppress(NotFoundError):
-        account = await ctx.api.get(ref)
-        if annotations_of(secret).get(_ACCOUNT_UID, "") in ("", uid_of(account)):
-            return account
-    return None
+    account = await read_live(_account_named_by(secret), ctx)
+    return account if account and annotations_of(secret).get(_ACCOUNT_UID, "") in ("", uid_of(account)) else None
 
 
 def _claims(secret: Obj, account: Obj) -> Obj:
@@ -65,27 +67,27 @@ async def _unlist(ctx: Context) -> None:
 
 def token_secrets(authority: str, signer: Signer) -> Controller:
     async def fill(secret: Obj, ctx: Context) -> None:
-        for ref in _by_account(secret):
-            account = await _account_of(secret, ref, ctx)
-            if account is None:
-                await ctx.api.delete(ctx.ref, Preconditions.same_object(secret))
-                return
-            old = secret.get("data", {})
-            data = {
-                **old,
-                "ca.crt": _encoded(authority),
-                "namespace": old.get("namespace") or _encoded(ref.namespace),
-                "token": old.get("token") or _encoded(signer.sign(_claims(secret, account))),
-            }
-            if data != old:
-                annotations = {**annotations_of(secret), _ACCOUNT_UID: uid_of(account)}
-                await ctx.api.update(SECRETS, {**with_metadata(secret, annotations=annotations), "data": data})
+        if not _is_for_token(secret):
+            return
+        if not (account := await _account_of(secret, ctx)):
+            await ctx.api.delete(ctx.ref, Preconditions.same_object(secret))
+            return
+        old = secret.get("data", {})
+        data = {
+            **old,
+            "ca.crt": _encoded(authority),
+            "namespace": old.get("namespace") or _encoded(namespace_of(secret)),
+            "token": old.get("token") or _encoded(signer.sign(_claims(secret, account))),
+        }
+        if data != old:
+            annotations = {**annotations_of(secret), _ACCOUNT_UID: uid_of(account)}
+            await ctx.api.update(SECRETS, {**with_metadata(secret, annotations=annotations), "data": data})
 
     return Controller(
         "serviceaccount-token",
         reconciles=SECRETS,
         run=fill,
-        when=lambda change: change.latest.get("type") == _TYPE,
+        when=lambda change: _is_for_token(change.latest),
         run_if_absent=_unlist,
         triggers=(Trigger(SERVICE_ACCOUNTS, _its_secrets),),
     )

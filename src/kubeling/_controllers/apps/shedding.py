@@ -44,9 +44,8 @@ def least_worth(owner: Obj, pods: Roster[str], count: int, ctx: Context) -> list
     def worth(pod: Obj) -> tuple[object, ...]:
         """Ages count by their order of magnitude, so that pods of a like age go at random."""
         crowding = sum(len(ctx.caches[PODS].find(_by_owner_and_node, (uid, node_of(pod)))) for uid in siblings)
-        restarts = max(
-            (each["restartCount"] for each in dig(pod, "status", "containerStatuses", default=())), default=0
-        )
+        statuses = dig(pod, "status", "containerStatuses", default=())
+        restarts = max((each["restartCount"] for each in statuses), default=0)
         created = parse_time(pod["metadata"]["creationTimestamp"])
         return -crowding, _magnitude(ready_since(pod), now), -restarts, _magnitude(created, now), uid_of(pod)
 

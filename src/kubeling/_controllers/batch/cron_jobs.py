@@ -21,7 +21,7 @@ from kubeling._core.times import format_time
 from kubeling._runtime.controller import Context, Controller, Requeue
 
 
-async def keep_schedule(cron_job: Obj, ctx: Context) -> Requeue | None:
+async def _keep_schedule(cron_job: Obj, ctx: Context) -> Requeue | None:
     jobs = list(controlled_by(cron_job, JOBS, ctx.caches))
     # Written before anything is deleted, or the time of a success could go with its Job.
     cron_job = await _take_stock(cron_job, jobs, ctx)
@@ -48,11 +48,9 @@ async def _update(cron_job: Obj, ctx: Context, **fields: object) -> Obj:
 async def _take_stock(cron_job: Obj, jobs: Sequence[Obj], ctx: Context) -> Obj:
     by_uid, active, news = {uid_of(job): job for job in jobs}, [], []
     for reference in _active(cron_job):
-        name = reference.get("name", "")
-        job = by_uid.get(reference.get("uid", "")) or (
-            await read_live(Ref(JOBS, ctx.ref.namespace, name), ctx) if name else None
-        )
-        if not job or uid_of(job) != reference.get("uid"):
+        name, uid = reference.get("name", ""), reference.get("uid", "")
+        job = name and (by_uid.get(uid) or await read_live(Ref(JOBS, ctx.ref.namespace, name), ctx))
+        if not job or uid_of(job) != uid:
             news.append(("MissingJob", f"Active job went missing: {name}"))
         elif ending := ending_of(job):
             news.append(("SawCompletedJob", f"Saw completed job: {name}, condition: {ending['type']}"))
@@ -125,4 +123,4 @@ async def _delete(reference: Obj, cron_job: Obj, ctx: Context) -> None:
     ctx.events.normal(cron_job, "SuccessfulDelete", f"Deleted job {ref.name}")
 
 
-CRON_JOB = Controller("cronjob", CRON_JOBS, keep_schedule, owns=(JOBS,))
+CRON_JOB = Controller("cronjob", CRON_JOBS, _keep_schedule, owns=(JOBS,))

@@ -13,7 +13,7 @@ from kubeling._core.times import parse_time
 from kubeling._runtime.controller import Context, Controller, Requeue
 
 
-async def expire_job(job: Obj, ctx: Context) -> Requeue | None:
+async def _expire_job(job: Obj, ctx: Context) -> Requeue | None:
     ttl, finished = job["spec"].get("ttlSecondsAfterFinished"), dig(ending_of(job), "lastTransitionTime")
     if ttl is None or finished is None or is_terminating(job):
         return None
@@ -26,5 +26,5 @@ async def expire_job(job: Obj, ctx: Context) -> Requeue | None:
 
 
 JOB_EXPIRY = Controller(
-    "ttl-after-finished", JOBS, expire_job, when=lambda change: "ttlSecondsAfterFinished" in change.latest["spec"]
+    "ttl-after-finished", JOBS, _expire_job, when=lambda change: "ttlSecondsAfterFinished" in change.latest["spec"]
 )

@@ -21,7 +21,7 @@ from kubeling._runtime.controller import Context, Controller, Requeue
 _UNSETTLED = "unsettled"
 
 
-class JobRunner:
+class _JobKeeper:
     def __init__(self) -> None:
         self.rosters = Rosters(JOBS, by_name)
         self._streaks: dict[Ref, Streak] = {}
@@ -88,5 +88,5 @@ def _announce(before: Obj, job: Obj, ctx: Context) -> None:
 
 
 def job_controller() -> Controller:
-    runner = JobRunner()
-    return Controller("job", JOBS, runner.run, run_if_absent=runner.forget, triggers=runner.rosters.triggers)
+    keeper = _JobKeeper()
+    return Controller("job", JOBS, keeper.run, run_if_absent=keeper.forget, triggers=keeper.rosters.triggers)

@@ -33,7 +33,7 @@ from kubeling._core.times import parse_time
 
 SUCCESS, FAILURE = "SuccessCriteriaMet", "FailureTarget"
 # A deadline may be further off than a datetime reaches.
-_CENTURIES = 2**33
+_LONGEST_SECONDS = 2**33
 
 
 class Verdict(NamedTuple):
@@ -102,7 +102,7 @@ def deadline_of(job: Obj, now: datetime) -> datetime | None:
     if seconds is None or job["spec"].get("suspend"):
         return None
     is_starting = not start or true_condition(job, "Suspended")
-    return (now if is_starting else parse_time(start)) + timedelta(seconds=min(seconds, _CENTURIES))
+    return (now if is_starting else parse_time(start)) + timedelta(seconds=min(seconds, _LONGEST_SECONDS))
 
 
 def judge(job: Obj, progress: Progress, now: datetime) -> Verdict | None:

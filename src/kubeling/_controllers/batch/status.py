@@ -84,5 +84,5 @@ def _outcome(pod: Obj, job: Obj, verdict: Verdict | None) -> str:
     if has_succeeded(pod):
         return "" if is_indexed(job) else "succeeded"
     # A pod that the verdict cuts short shares its Job's fate.
-    failed = verdict.type == FAILURE or phase_of(pod) == "Failed" if verdict else has_failed(pod, job)
+    failed = (verdict.type == FAILURE or phase_of(pod) == "Failed") if verdict else has_failed(pod, job)
     return "failed" if failed and belongs(pod, job) and ruling_on(pod, job).action != "Ignore" else ""

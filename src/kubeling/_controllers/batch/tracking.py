@@ -39,7 +39,7 @@ def _seems_stray(pod: Obj, caches: Caches) -> bool:
     return is_of_a_job and not _will_count(caches[JOBS].get(namespace_of(pod), owner["name"]), owner["uid"])
 
 
-async def free_stray_pod(pod: Obj, ctx: Context) -> None:
+async def _free_stray_pod(pod: Obj, ctx: Context) -> None:
     if not _seems_stray(pod, ctx.caches):
         return
     # The cache may have the pod before it has the Job.
@@ -60,7 +60,7 @@ def _stray_pods(change: Change, caches: Caches) -> Iterator[Ref]:
 STRAY_PODS = Controller(
     "job",
     PODS,
-    free_stray_pod,
+    _free_stray_pod,
     when=lambda _: False,
     triggers=(Trigger(PODS, _stray_pods), Trigger(JOBS, _stray_pods)),
 )

@@ -34,7 +34,7 @@ class _Pause(NamedTuple):
     length: timedelta
 
 
-class DaemonSetRunner:
+class _DaemonKeeper:
     def __init__(self) -> None:
         self.rosters = Rosters(DAEMON_SETS, by_name)
         self._surveys: dict[Ref, Survey] = {}
@@ -109,16 +109,16 @@ class DaemonSetRunner:
 
 
 def daemon_set_controller() -> Controller:
-    runner = DaemonSetRunner()
+    keeper = _DaemonKeeper()
     return Controller(
         "daemonset",
         DAEMON_SETS,
-        runner.run,
-        run_if_absent=runner.forget,
+        keeper.run,
+        run_if_absent=keeper.forget,
         owns=(CONTROLLER_REVISIONS,),
         triggers=(
-            *runner.rosters.triggers,
-            Trigger(NODES, runner.node_changed),
+            *keeper.rosters.triggers,
+            Trigger(NODES, keeper.node_changed),
             orphans_wake(DAEMON_SETS, CONTROLLER_REVISIONS),
         ),
     )

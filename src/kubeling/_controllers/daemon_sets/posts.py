@@ -31,6 +31,7 @@ _TOLERATED = (
     ("pid-pressure", NO_SCHEDULE),
     ("unschedulable", NO_SCHEDULE),
 )
+_TOLERATED_ON_HOST_NETWORK = (*_TOLERATED, ("network-unavailable", NO_SCHEDULE))
 
 
 class Daemon(NamedTuple):
@@ -97,7 +98,7 @@ def home_of(pod: Obj) -> str:
 def tolerant(spec: Obj) -> Obj:
     """A daemon stays on a node that is in trouble. A time limit in its own toleration of that is dropped."""
     tolerations = list(spec.get("tolerations", ()))
-    for name, effect in (*_TOLERATED, *([("network-unavailable", NO_SCHEDULE)] if spec.get("hostNetwork") else ())):
+    for name, effect in _TOLERATED_ON_HOST_NETWORK if spec.get("hostNetwork") else _TOLERATED:
         wanted = {"key": f"node.kubernetes.io/{name}", "operator": "Exists", "effect": effect}
         tolerations = [wanted if wanted.items() <= each.items() else each for each in tolerations]
         if wanted not in tolerations:

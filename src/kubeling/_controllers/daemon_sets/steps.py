@@ -74,9 +74,8 @@ def next_step(owner: Obj, posts: Posts) -> Step:
     if posts.count(_Trait.AMISS) or not _is_rolling(owner):
         return _joined(_correction(post, surges) for post in posts.having(_Trait.AMISS).values())
     allowance = max(1, _limit(owner, "maxSurge" if surges else "maxUnavailable", wanted))
-    turns = islice(
-        posts.having(_Trait.WAITS_ITS_TURN).values(), max(0, allowance - posts.count(_Trait.TAKES_ALLOWANCE))
-    )
+    spare = max(0, allowance - posts.count(_Trait.TAKES_ALLOWANCE))
+    turns = islice(posts.having(_Trait.WAITS_ITS_TURN).values(), spare)
     return _joined(_update(post, surges) for post in (*posts.having(_Trait.UPDATES_FOR_FREE).values(), *turns))
 
 

@@ -8,7 +8,7 @@ from datetime import timedelta
 from kubeling._controllers.bursts import let_changes_gather
 from kubeling._controllers.selecting import LabelKey, anchor, selected, selector_at, suitors
 from kubeling._controllers.shares import share_of
-from kubeling._controllers.updates import write_status
+from kubeling._controllers.updates import condition, write_status
 from kubeling._core.conditions import conditions_of, with_condition
 from kubeling._core.errors import KubelingError, NotFoundError
 from kubeling._core.objects import (
@@ -54,7 +54,7 @@ class _UncountableError(KubelingError):
     pass
 
 
-async def keep_status(budget: Obj, ctx: Context) -> Requeue | None:
+async def _keep_status(budget: Obj, ctx: Context) -> Requeue | None:
     selector = _selector(budget)
     pods = [] if selector is None else selected(selector, namespace_of(budget), ctx.caches[PODS])
     again = await _count(budget, pods, ctx)
@@ -95,9 +95,8 @@ async def _count(budget: Obj, pods: Sequence[Obj], ctx: Context) -> Requeue | No
 
 
 def _conditions(budget: Obj, allows: bool, reason: str, message: str, generation: int, ctx: Context) -> list[Obj]:
-    condition = {"type": "DisruptionAllowed", "status": str(allows), "reason": reason, "message": message}
-    condition = edited(condition, observedGeneration=generation or None)
-    return with_condition(conditions_of(budget), condition, ctx.clock.timestamp())
+    new = edited(condition("DisruptionAllowed", allows, reason, message), observedGeneration=generation or None)
+    return with_condition(conditions_of(budget), new, ctx.clock.timestamp())
 
 
 async def _expected_and_desired(budget: Obj, pods: Sequence[Obj], ctx: Context) -> tuple[int, int]:
@@ -105,16 +104,17 @@ async def _expected_and_desired(budget: Obj, pods: Sequence[Obj], ctx: Context) 
     if most_down is None and not isinstance(least, str):
         return (0, 0) if least is None else (len(pods), least)
     scales: dict[str, int] = {}
-    for pod in {dig(controller_of(each), "uid"): each for each in pods}.values():
+    one_for_each_owner = {dig(controller_of(each), "uid"): each for each in pods}
+    for pod in one_for_each_owner.values():
         if owner := controller_of(pod):
             workload, replicas = await _scale(owner, pod, ctx)
             scales[workload] = replicas
         else:
             ctx.events.warning(budget, "UnmanagedPods", _UNMANAGED)
     expected = sum(scales.values())
-    return expected, share_of(expected, least) if most_down is None else max(
-        0, expected - share_of(expected, most_down)
-    )
+    if most_down is None:
+        return expected, share_of(expected, least)
+    return expected, max(0, expected - share_of(expected, most_down))
 
 
 async def _scale(owner: Obj, pod: Obj, ctx: Context) -> tuple[str, int]:
@@ -174,7 +174,7 @@ def _budgets_beside(change: Change, caches: Caches) -> Iterator[Ref]:
 DISRUPTION = Controller(
     "disruption",
     DISRUPTION_BUDGETS,
-    keep_status,
+    _keep_status,
     triggers=(
         Trigger(PODS, _budgets_of_pod, only_looks_up=True),
         *(Trigger(each, _budgets_beside) for each in _WORKLOADS),

@@ -19,15 +19,14 @@ _LIFETIME = timedelta(hours=1)
 _LEAST_PAUSE = timedelta(minutes=1)
 
 
-async def expire_events(namespace: Obj, ctx: Context) -> Requeue | None:
+async def _expire_events(namespace: Obj, ctx: Context) -> Requeue | None:
     now = ctx.clock.now()
     events = [(_written(each), each) for each in ctx.caches[EVENTS].in_namespace(name_of(namespace))]
     if not events:
         return None
     limit = format_time(now - _LIFETIME)
-    await in_batches(
-        lambda event: delete_unchanged(EVENTS, event, ctx), [event for written, event in events if written <= limit]
-    )
+    expired = [event for written, event in events if written <= limit]
+    await in_batches(lambda event: delete_unchanged(EVENTS, event, ctx), expired)
     oldest = min((written for written, _ in events if written > limit), default=limit)
     return Requeue(at=max(parse_time(oldest) + _LIFETIME, now + _LEAST_PAUSE))
 
@@ -46,4 +45,4 @@ def _if_first(change: Change, caches: Caches) -> Iterator[Ref]:
         yield Ref(NAMESPACES, "", namespace)
 
 
-EVENT_EXPIRY = Controller("event-expiry", NAMESPACES, expire_events, triggers=(Trigger(EVENTS, _if_first),))
+EVENT_EXPIRY = Controller("event-expiry", NAMESPACES, _expire_events, triggers=(Trigger(EVENTS, _if_first),))

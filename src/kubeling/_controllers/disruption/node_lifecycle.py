@@ -33,7 +33,7 @@ _OURS = {(_PREFIX + each, NO_SCHEDULE) for each in (*_TAINTS.values(), "unschedu
 }
 
 
-async def follow_conditions(node: Obj, ctx: Context) -> None:
+async def _follow_conditions(node: Obj, ctx: Context) -> None:
     if not is_simulated(node) or not conditions_of(node):
         return
     names = [name for each in conditions_of(node) if (name := _TAINTS.get((each["type"], each["status"])))]
@@ -64,4 +64,4 @@ async def _mark_unready(pod: Obj, ctx: Context) -> None:
         ctx.events.warning(pod, "NodeNotReady", "Node is not ready")
 
 
-NODE_LIFECYCLE = Controller("nodelifecycle", NODES, follow_conditions, reads=(PODS,), component="node-controller")
+NODE_LIFECYCLE = Controller("nodelifecycle", NODES, _follow_conditions, reads=(PODS,), component="node-controller")

@@ -52,8 +52,8 @@ def _evicting_taints(node: Obj | None) -> list[Obj]:
 
 def _tolerated_seconds(pod: Obj, taints: list[Obj]) -> int | None:
     """None is for ever. The first toleration that matches a taint decides for it."""
-    tolerations, none = pod["spec"].get("tolerations", ()), {"tolerationSeconds": 0}
-    used = [next((each for each in tolerations if tolerates(each, taint)), none) for taint in taints]
+    tolerations, intolerance = pod["spec"].get("tolerations", ()), {"tolerationSeconds": 0}
+    used = [next((each for each in tolerations if tolerates(each, taint)), intolerance) for taint in taints]
     return min((each["tolerationSeconds"] for each in used if "tolerationSeconds" in each), default=None)
 
 

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
 
-from kubeling._controllers.extensions.naming import condition
-from kubeling._controllers.updates import write_status
+from kubeling._controllers.network.slices import SERVICE_NAME
+from kubeling._controllers.updates import condition, write_condition
 from kubeling._core.api import Preconditions
-from kubeling._core.conditions import conditions_of, with_condition
 from kubeling._core.definitions import AUTOMANAGED_LABEL, IGNORE, LOCALLY_AVAILABLE, NO_PROXY
 from kubeling._core.objects import Obj, dig, labels_of, name_of, namespace_of
 from kubeling._core.resources import API_SERVICES, CUSTOM_RESOURCE_DEFINITIONS, ENDPOINT_SLICES, SERVICES, Ref
@@ -15,8 +14,6 @@ from kubeling._core.text import quote
 from kubeling._runtime.cache import Change
 from kubeling._runtime.caches import Caches
 from kubeling._runtime.controller import Context, Controller, Trigger
-
-_SERVICE_LABEL = "kubernetes.io/service-name"
 
 
 def _by_served_version(definition: Obj) -> Iterable[tuple[str, str]]:
@@ -33,9 +30,8 @@ def _wanted_spec(ctx: Context) -> Obj | None:
 
 async def _register(ctx: Context) -> None:
     if spec := _wanted_spec(ctx):
-        typed = {"kind": API_SERVICES.kind, "apiVersion": API_SERVICES.api_version}
         metadata = {"name": ctx.ref.name, "labels": {AUTOMANAGED_LABEL: "true"}}
-        await ctx.api.create(API_SERVICES, {**typed, "metadata": metadata, "spec": spec})
+        await ctx.api.create(API_SERVICES, API_SERVICES.typed(metadata=metadata, spec=spec))
 
 
 async def _keep_registered(api_service: Obj, ctx: Context) -> None:
@@ -74,8 +70,7 @@ def availability(services: Mapping[str, str]) -> Controller:
             else:
                 reason, message = ("NotImplemented", NO_PROXY) if mapping else _why_unavailable(target, ctx.caches)
                 verdict = condition("Available", False, reason, message)
-        conditions = with_condition(conditions_of(api_service), verdict, ctx.clock.timestamp())
-        await write_status(api_service, {"conditions": conditions}, ctx)
+        await write_condition(api_service, verdict, ctx)
 
     return Controller(
         "apiservice-availability",
@@ -96,25 +91,22 @@ def _why_unavailable(target: Obj, caches: Caches) -> tuple[str, str]:
         port = next((each for each in service["spec"].get("ports", ()) if each["port"] == number), None)
         if port is None:
             return "ServicePortError", f"{subject} is not listening on port {number}"
-        slices = [
-            e for e in caches[ENDPOINT_SLICES].in_namespace(namespace) if labels_of(e).get(_SERVICE_LABEL) == name
-        ]
+        nearby = caches[ENDPOINT_SLICES].in_namespace(namespace)
+        slices = [each for each in nearby if labels_of(each).get(SERVICE_NAME) == name]
         if not slices:
             return "EndpointsNotFound", f"cannot find endpointslices for {subject}"
         port_name = port.get("name", "")
         if not any(_is_ready_on(each, port_name) for each in slices):
-            return (
-                "MissingEndpoints",
-                f"endpointslices for {subject} have no addresses with port name {quote(port_name)}",
-            )
+            message = f"endpointslices for {subject} have no addresses with port name {quote(port_name)}"
+            return "MissingEndpoints", message
     advice = f"pod addresses are not dialled; pass over it with --service {namespace}/{name}=ignore"
     return "FailedDiscoveryCheck", f"failing or missing response from {subject}: {advice}"
 
 
 def _is_ready_on(endpoint_slice: Obj, port_name: str) -> bool:
-    return any(each.get("name") == port_name for each in endpoint_slice.get("ports") or ()) and any(
-        dig(each, "conditions", "ready", default=True) for each in endpoint_slice.get("endpoints") or ()
-    )
+    ports, endpoints = endpoint_slice.get("ports") or (), endpoint_slice.get("endpoints") or ()
+    has_port = any(each.get("name") == port_name for each in ports)
+    return has_port and any(dig(each, "conditions", "ready", default=True) for each in endpoints)
 
 
 def _by_service(api_service: Obj) -> Iterable[tuple[str, str]]:
@@ -124,5 +116,5 @@ def _by_service(api_service: Obj) -> Iterable[tuple[str, str]]:
 
 def _served_by_it(change: Change, caches: Caches) -> Iterator[Ref]:
     for obj in change.sides:
-        name = name_of(obj) if change.resource == SERVICES else labels_of(obj).get(_SERVICE_LABEL)
+        name = name_of(obj) if change.resource == SERVICES else labels_of(obj).get(SERVICE_NAME)
         yield from map(API_SERVICES.ref, caches[API_SERVICES].find(_by_service, (namespace_of(obj), name)))

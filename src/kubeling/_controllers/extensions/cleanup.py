@@ -5,11 +5,10 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Iterator
 
-from kubeling._controllers.extensions.naming import condition
-from kubeling._controllers.updates import remove_finalizer, write_status
+from kubeling._controllers.updates import condition, remove_finalizer, write_condition
 from kubeling._core.api import Preconditions
 from kubeling._core.concurrency import in_batches
-from kubeling._core.conditions import condition_is_true, conditions_of, with_condition
+from kubeling._core.conditions import condition_is_true
 from kubeling._core.definitions import CLEANUP_FINALIZER, STORED_VERSION, resource_of
 from kubeling._core.errors import NotFoundError
 from kubeling._core.objects import Obj, finalizers_of, is_terminating
@@ -28,16 +27,11 @@ async def _clean_up(definition: Obj, ctx: Context) -> None:
         return
     is_established = condition_is_true(definition, "Established")
     if is_established:
-        definition = await _report(definition, _IN_PROGRESS, ctx)
+        definition = await write_condition(definition, _IN_PROGRESS, ctx)
         if not await _emptied(definition, ctx):
             return
-    definition = await _report(definition, _COMPLETED if is_established else _NEVER_ESTABLISHED, ctx)
+    definition = await write_condition(definition, _COMPLETED if is_established else _NEVER_ESTABLISHED, ctx)
     await remove_finalizer(CUSTOM_RESOURCE_DEFINITIONS, definition, CLEANUP_FINALIZER, ctx)
-
-
-async def _report(definition: Obj, terminating: Obj, ctx: Context) -> Obj:
-    conditions = with_condition(conditions_of(definition), terminating, ctx.clock.timestamp())
-    return await write_status(definition, {**definition["status"], "conditions": conditions}, ctx)
 
 
 async def _emptied(definition: Obj, ctx: Context) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
-from kubeling._controllers.updates import write_status
+from kubeling._controllers.updates import condition, write_status
 from kubeling._core.conditions import condition_is_true, conditions_of, with_condition
 from kubeling._core.definitions import APPROVAL_ANNOTATION, APPROVAL_GUIDE, Approval, approval_of
 from kubeling._core.objects import Obj, annotations_of, edited, name_of
@@ -29,10 +29,6 @@ def _by_names_asked(definition: Obj) -> Iterable[tuple[str, str]]:
 
 def _by_names_held(definition: Obj) -> Iterable[tuple[str, str]]:
     return _in_its_group(definition, definition["status"]["acceptedNames"])
-
-
-def condition(type_: str, holds: bool, reason: str, message: str) -> Obj:
-    return {"type": type_, "status": str(holds), "reason": reason, "message": message}
 
 
 async def _accept_names(definition: Obj, ctx: Context) -> None:

@@ -23,13 +23,9 @@ def selects_pods(service: Obj) -> bool:
     return bool(service["spec"].get("selector")) and service["spec"].get("type") != "ExternalName"
 
 
-def is_headless(service: Obj) -> bool:
-    return bool(service["spec"].get("clusterIP") == "None")
-
-
 def inherited_labels(service: Obj) -> dict[str, str]:
     labels = {key: value for key, value in labels_of(service).items() if key != _HEADLESS}
-    return {**labels, _HEADLESS: ""} if is_headless(service) else labels
+    return {**labels, _HEADLESS: ""} if service["spec"].get("clusterIP") == "None" else labels
 
 
 def backends_of(service: Obj, caches: Caches) -> list[Obj]:

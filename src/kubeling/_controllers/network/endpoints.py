@@ -30,7 +30,7 @@ _OVER_CAPACITY, _CAPACITY = "endpoints.kubernetes.io/over-capacity", 1000
 _READY, _NOT_READY = "addresses", "notReadyAddresses"
 
 
-def subsets_of(service: Obj, pods: Sequence[Obj]) -> tuple[list[Obj], bool]:
+def _subsets_of(service: Obj, pods: Sequence[Obj]) -> tuple[list[Obj], bool]:
     """Ports that have the same addresses share a subset. Also says whether there was no room for some."""
     publishes_all, family = service["spec"].get("publishNotReadyAddresses"), service["spec"]["ipFamilies"][0]
     listed = [pod for pod in pods if address_of(pod, family) and (publishes_all or not is_terminating(pod))]
@@ -48,14 +48,13 @@ def subsets_of(service: Obj, pods: Sequence[Obj]) -> tuple[list[Obj], bool]:
         addresses: dict[str, list[Obj]] = {_READY: [], _NOT_READY: []}
         for pod in (listed[each] for each in members):
             address = without_empty(ip=address_of(pod, family), hostname=host_name(pod, service), nodeName=node_of(pod))
-            addresses[_READY if publishes_all or is_ready(pod) else _NOT_READY].append(
-                {**address, "targetRef": target_of(pod)}
-            )
+            readiness = _READY if publishes_all or is_ready(pod) else _NOT_READY
+            addresses[readiness].append({**address, "targetRef": target_of(pod)})
         subsets.append(without_empty(**addresses, ports=list(filter(None, ports))))
     return subsets, len(listed) > _CAPACITY
 
 
-async def publish_endpoints(service: Obj, ctx: Context) -> None:
+async def _publish_endpoints(service: Obj, ctx: Context) -> None:
     if selects_pods(service):
         pods = backends_of(service, ctx.caches)
         await _publish(service, pods, ctx)
@@ -64,19 +63,12 @@ async def publish_endpoints(service: Obj, ctx: Context) -> None:
 
 async def _publish(service: Obj, pods: Sequence[Obj], ctx: Context) -> None:
     ref = ctx.ref._replace(resource=ENDPOINTS)
-    (subsets, is_truncated), labels = subsets_of(service, pods), {**inherited_labels(service), **_MANAGED}
-    found = ctx.caches.get(ref)
-    if (
-        found
-        and (found.get("subsets", []), labels_of(found)) == (subsets, labels)
-        and (_OVER_CAPACITY in annotations_of(found)) == is_truncated
-    ):
+    subsets, is_truncated = _subsets_of(service, pods)
+    labels, found = {**inherited_labels(service), **_MANAGED}, ctx.caches.get(ref)
+    present = found and (found.get("subsets", []), labels_of(found), _OVER_CAPACITY in annotations_of(found))
+    if present == (subsets, labels, is_truncated):
         return
-    base = found or {
-        "kind": "Endpoints",
-        "apiVersion": "v1",
-        "metadata": {"name": ref.name, "namespace": ref.namespace},
-    }
+    base = found or ENDPOINTS.typed(metadata={"name": ref.name, "namespace": ref.namespace})
     notes = {TRIGGER_TIME: trigger_time(service, pods), _OVER_CAPACITY: "truncated" if is_truncated else None}
     annotations = edited(dict(annotations_of(base)), **notes)
     wanted = with_metadata(edited(base, subsets=subsets or None), labels=labels, annotations=annotations)
@@ -84,7 +76,7 @@ async def _publish(service: Obj, pods: Sequence[Obj], ctx: Context) -> None:
         raise refusal
 
 
-async def withdraw_endpoints(ctx: Context) -> None:
+async def _withdraw_endpoints(ctx: Context) -> None:
     if (found := ctx.caches.get(ctx.ref._replace(resource=ENDPOINTS))) and not await read_live(ctx.ref, ctx):
         await delete_unchanged(ENDPOINTS, found, ctx)
 
@@ -102,7 +94,7 @@ def _service_of(change: Change, caches: Caches) -> Iterator[Ref]:
 ENDPOINT = Controller(
     "endpoint",
     SERVICES,
-    publish_endpoints,
-    run_if_absent=withdraw_endpoints,
+    _publish_endpoints,
+    run_if_absent=_withdraw_endpoints,
     triggers=(PODS_WAKE_SERVICES, Trigger(ENDPOINTS, _service_of)),
 )

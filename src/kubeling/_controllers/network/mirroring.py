@@ -19,17 +19,17 @@ _SKIP, _LEADER = "endpointslice.kubernetes.io/skip-mirror", "control-plane.alpha
 _NOT_COPIED = (TRIGGER_TIME, "kubectl.kubernetes.io/last-applied-configuration")
 
 
-async def mirror(endpoints: Obj, ctx: Context) -> None:
+async def _mirror(endpoints: Obj, ctx: Context) -> None:
     service = ctx.caches.get(ctx.ref._replace(resource=SERVICES))
     is_exempt = labels_of(endpoints).get(_SKIP) == "true" or _LEADER in annotations_of(endpoints)
     if is_exempt or not service or service["spec"].get("selector"):
-        await remove_mirror(ctx)
+        await _remove_mirror(ctx)
     else:
         annotations = {key: value for key, value in annotations_of(endpoints).items() if key not in _NOT_COPIED}
         await _PUBLISHER.publish(Publication(endpoints, labels_of(endpoints), annotations, _groups(endpoints)), ctx)
 
 
-async def remove_mirror(ctx: Context) -> None:
+async def _remove_mirror(ctx: Context) -> None:
     await _PUBLISHER.publish(None, ctx)
 
 
@@ -65,8 +65,8 @@ def _endpoints_of(change: Change, _caches: Caches) -> Iterator[Ref]:
 MIRRORING = Controller(
     "endpointslicemirroring",
     ENDPOINTS,
-    mirror,
-    run_if_absent=remove_mirror,
+    _mirror,
+    run_if_absent=_remove_mirror,
     triggers=(Trigger(SERVICES, _endpoints_of), _PUBLISHER.wakes(ENDPOINTS)),
     component="endpoint-slice-mirroring-controller",
 )

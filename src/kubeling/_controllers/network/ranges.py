@@ -5,8 +5,7 @@ from __future__ import annotations
 from datetime import timedelta
 from ipaddress import ip_address, ip_network
 
-from kubeling._controllers.updates import add_finalizer, remove_finalizer, write_status
-from kubeling._core.conditions import conditions_of, with_condition
+from kubeling._controllers.updates import add_finalizer, condition, remove_finalizer, write_condition
 from kubeling._core.objects import Obj, is_terminating, name_of
 from kubeling._core.resources import IP_ADDRESSES, SERVICE_CIDRS
 from kubeling._core.times import parse_time
@@ -15,21 +14,20 @@ from kubeling._runtime.controller import Context, Controller, Requeue
 _FINALIZER = "networking.k8s.io/service-cidr-finalizer"
 # Long enough for every API server to stop allocating from the range.
 _GRACE = timedelta(seconds=10)
-_READY = {"type": "Ready", "status": "True", "reason": "", "message": "Kubernetes Service CIDR is ready"}
-_IN_USE = {
-    "type": "Ready",
-    "status": "False",
-    "reason": "Terminating",
-    "message": "There are still IPAddresses referencing the ServiceCIDR, "
-    "please remove them or create a new ServiceCIDR",
-}
+_READY = condition("Ready", True, "", "Kubernetes Service CIDR is ready")
+_IN_USE = condition(
+    "Ready",
+    False,
+    "Terminating",
+    "There are still IPAddresses referencing the ServiceCIDR, please remove them or create a new ServiceCIDR",
+)
 
 
-async def protect_range(cidr: Obj, ctx: Context) -> Requeue | None:
+async def _protect_range(cidr: Obj, ctx: Context) -> Requeue | None:
     if not is_terminating(cidr):
-        await _report(await add_finalizer(cidr, _FINALIZER, ctx), _READY, ctx)
+        await write_condition(await add_finalizer(cidr, _FINALIZER, ctx), _READY, ctx)
     elif await _is_needed(cidr, ctx):
-        await _report(cidr, _IN_USE, ctx)
+        await write_condition(cidr, _IN_USE, ctx)
         # Looking again spares every cluster a cache of its addresses.
         return Requeue(ctx.clock.now() + _GRACE)
     elif ctx.clock.now() < (due := parse_time(cidr["metadata"]["deletionTimestamp"]) + _GRACE):
@@ -37,10 +35,6 @@ async def protect_range(cidr: Obj, ctx: Context) -> Requeue | None:
     else:
         await remove_finalizer(SERVICE_CIDRS, cidr, _FINALIZER, ctx)
     return None
-
-
-async def _report(cidr: Obj, condition: Obj, ctx: Context) -> None:
-    await write_status(cidr, {"conditions": with_condition(conditions_of(cidr), condition, ctx.clock.timestamp())}, ctx)
 
 
 async def _is_needed(cidr: Obj, ctx: Context) -> bool:
@@ -53,4 +47,4 @@ def _has(cidr: Obj, address: str) -> bool:
     return any(ip_address(address) in ip_network(text) for text in cidr["spec"]["cidrs"])
 
 
-RANGE_PROTECTION = Controller("service-cidr", SERVICE_CIDRS, protect_range)
+RANGE_PROTECTION = Controller("service-cidr", SERVICE_CIDRS, _protect_range)

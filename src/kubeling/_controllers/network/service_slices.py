@@ -30,7 +30,7 @@ _PUBLISHER = Publisher("endpointslice-controller.k8s.io", slice_size=100)
 _ZONE = "topology.kubernetes.io/zone"
 
 
-async def publish_slices(service: Obj, ctx: Context) -> None:
+async def _publish_slices(service: Obj, ctx: Context) -> None:
     """Slices outlive the removal of a selector, as in Kubernetes."""
     if selects_pods(service):
         pods = backends_of(service, ctx.caches)
@@ -84,7 +84,7 @@ def _services_on_node(change: Change, caches: Caches) -> Iterator[Ref]:
 ENDPOINT_SLICE = Controller(
     "endpointslice",
     SERVICES,
-    publish_slices,
+    _publish_slices,
     triggers=(PODS_WAKE_SERVICES, Trigger(NODES, _services_on_node), _PUBLISHER.wakes(SERVICES)),
     component="endpoint-slice-controller",
 )

@@ -30,7 +30,7 @@ from kubeling._runtime.cache import Change
 from kubeling._runtime.caches import Caches
 from kubeling._runtime.controller import Context, Trigger
 
-_SERVICE_NAME, _MANAGED_BY = "kubernetes.io/service-name", "endpointslice.kubernetes.io/managed-by"
+SERVICE_NAME, _MANAGED_BY = "kubernetes.io/service-name", "endpointslice.kubernetes.io/managed-by"
 
 
 class Shape(NamedTuple):
@@ -136,20 +136,20 @@ class Publisher(Struct, frozen=True):
             "namespace": namespace_of(owner),
             "ownerReferences": [controller_reference(owner)],
         }
-        base = old or {"kind": ENDPOINT_SLICES.kind, "apiVersion": ENDPOINT_SLICES.api_version, "metadata": metadata}
+        base = old or ENDPOINT_SLICES.typed(metadata=metadata)
         # A Service's slices keep the annotations that others give them. A mirror has only those of its original.
         kept = annotations_of(base) if owner["kind"] == "Service" else {}
         ports = list(map(dict, shape.ports))
         return with_metadata(
             {**base, "addressType": shape.family, "endpoints": endpoints or None, "ports": ports or None},
-            labels={**wanted.labels, _SERVICE_NAME: name_of(owner), _MANAGED_BY: self.name},
+            labels={**wanted.labels, SERVICE_NAME: name_of(owner), _MANAGED_BY: self.name},
             annotations={**kept, **wanted.annotations} or None,
         )
 
 
 def _by_service(obj: Obj) -> list[tuple[str, str, str]]:
     labels = labels_of(obj)
-    return [(namespace_of(obj), labels[_SERVICE_NAME], labels.get(_MANAGED_BY, ""))] if _SERVICE_NAME in labels else []
+    return [(namespace_of(obj), labels[SERVICE_NAME], labels.get(_MANAGED_BY, ""))] if SERVICE_NAME in labels else []
 
 
 def _identity(endpoint: Obj) -> Hashable:

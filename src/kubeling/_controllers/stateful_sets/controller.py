@@ -37,9 +37,8 @@ class _MemberKeeper:
         if is_terminating(owner):
             # A revision that was made now would be left behind, or would hold up the deletion.
             collisions = dig(owner, "status", "collisionCount", default=0)
-            await write_status(
-                owner, status_of(owner, self._pods(owner, update, ctx), current, update, collisions), ctx
-            )
+            status = status_of(owner, self._pods(owner, update, ctx), current, update, collisions)
+            await write_status(owner, status, ctx)
             return None
         history = await record_template(owner, "controller.kubernetes.io/hash", ctx)
         usable = (each for each in history.earlier if name_of(each) == current and "spec" in template_of(each))

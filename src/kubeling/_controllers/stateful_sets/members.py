@@ -49,6 +49,7 @@ async def mend_member(pod: Obj, owner: Obj, ctx: Context) -> Obj:
         await _create_claims(pod, owner, ctx)
     for claim in _existing_claims(pod, owner, ctx):
         if has_foreign_controller(claim, owner, pod):
+            # The misspelling is Kubernetes' own.
             message = f"PersistentVolumeClaim {name_of(claim)} has a conflicting OwnerReference that acts as a manging "
             message += "controller, the retention policy is ignored for this claim"
             ctx.events.warning(owner, "ConflictingController", message)

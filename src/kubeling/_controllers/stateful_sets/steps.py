@@ -85,8 +85,10 @@ def _all_at_once(missing: Iterator[int], pods: Roster[int]) -> Step | None:
 def _in_order(missing: Iterator[int], pods: Roster[int]) -> Step | None:
     """An empty step means to wait."""
     doomed, first = pods.having(Trait.DOOMED), min((*islice(missing, 1), *pods.having(Trait.AILING)), default=None)
+    if first in pods.members:
+        return Step(delete=[doomed[first]] if first in doomed else [])
     if first is not None:
-        return Step(delete=[doomed[first]] if first in doomed else []) if first in pods.members else Step([first])
+        return Step(create=[first])
     if not pods.count(Trait.SURPLUS):
         return None
     highest, ailing = max(pods.having(Trait.SURPLUS)), pods.having(Trait.AILING_SURPLUS)

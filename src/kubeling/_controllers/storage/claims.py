@@ -30,7 +30,7 @@ from kubeling._runtime.controller import Context, Controller
 _PROVISIONER_MARKS = ("volume.beta.kubernetes.io/storage-provisioner", "volume.kubernetes.io/storage-provisioner")
 
 
-async def bind_claim(claim: Obj, ctx: Context) -> None:
+async def _bind_claim(claim: Obj, ctx: Context) -> None:
     name = claim["spec"].get("volumeName", "")
     if BIND_COMPLETED in annotations_of(claim):
         await _keep_bound(claim, name, ctx)
@@ -135,7 +135,7 @@ async def _wait_for_volume(claim: Obj, ctx: Context) -> None:
 CLAIM_BINDER = Controller(
     BINDER,
     PERSISTENT_VOLUME_CLAIMS,
-    bind_claim,
+    _bind_claim,
     triggers=(*SUPPLY_WAKES_CLAIMS, PODS_WAKE_CLAIMS),
     reads=(NODES,),
     # Side by side, claims would all reach for the same volume.

@@ -16,7 +16,7 @@ from kubeling._runtime.caches import Caches
 from kubeling._runtime.controller import Context, Controller, Trigger
 
 
-async def make_claims(pod: Obj, ctx: Context) -> None:
+async def _make_claims(pod: Obj, ctx: Context) -> None:
     for volume in () if is_terminating(pod) else _ephemeral_volumes(pod):
         claim, subject = _claim_for(pod, volume), f"ephemeral volume {volume['name']}"
         if not (found := ctx.caches.get(PERSISTENT_VOLUME_CLAIMS.ref(claim))):
@@ -54,7 +54,7 @@ def _pods_that_lost(change: Change, caches: Caches) -> Iterator[Ref]:
 EPHEMERAL_VOLUME = Controller(
     "ephemeral-volume",
     PODS,
-    make_claims,
+    _make_claims,
     when=lambda change: not change.old and bool(_ephemeral_volumes(change.latest)),
     triggers=(Trigger(PERSISTENT_VOLUME_CLAIMS, _pods_that_lost),),
     component="ephemeral_volume",

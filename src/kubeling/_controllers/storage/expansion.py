@@ -10,7 +10,7 @@ from kubeling._runtime.cache import Change
 from kubeling._runtime.controller import Context, Controller
 
 
-async def announce_expansion(claim: Obj, ctx: Context) -> None:
+async def _announce_expansion(claim: Obj, ctx: Context) -> None:
     if phase_of(claim) == "Bound":
         ctx.events.normal(claim, "ExternalExpanding", "waiting for an external controller to expand this PVC")
 
@@ -22,7 +22,7 @@ def _asks_for_more(change: Change) -> bool:
 EXPANDER = Controller(
     "persistentvolume-expander",
     PERSISTENT_VOLUME_CLAIMS,
-    announce_expansion,
+    _announce_expansion,
     when=_asks_for_more,
     component="volume_expand",
 )

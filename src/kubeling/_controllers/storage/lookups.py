@@ -22,13 +22,13 @@ from kubeling._runtime.caches import Caches
 from kubeling._runtime.controller import Trigger
 
 
-def claims_used_by(pod: Obj) -> Iterator[tuple[str, str]]:
+def _claims_used_by(pod: Obj) -> Iterator[tuple[str, str]]:
     """Each one's namespace and name."""
     return ((namespace_of(pod), name) for each in pod["spec"].get("volumes", ()) if (name := claim_of(pod, each)))
 
 
 def users_of(claim: Obj, caches: Caches) -> Collection[Obj]:
-    return caches[PODS].find(claims_used_by, (namespace_of(claim), name_of(claim)))
+    return caches[PODS].find(_claims_used_by, (namespace_of(claim), name_of(claim)))
 
 
 def class_of(obj: Obj, caches: Caches) -> Obj | None:
@@ -36,12 +36,9 @@ def class_of(obj: Obj, caches: Caches) -> Obj | None:
 
 
 def claim_named_by(volume: Obj) -> Ref | None:
-    reference = volume["spec"].get("claimRef")
-    return (
-        None
-        if reference is None
-        else Ref(PERSISTENT_VOLUME_CLAIMS, *(reference.get(key, "") for key in ("namespace", "name")))
-    )
+    if (reference := volume["spec"].get("claimRef")) is None:
+        return None
+    return Ref(PERSISTENT_VOLUME_CLAIMS, reference.get("namespace", ""), reference.get("name", ""))
 
 
 def volumes_naming(claim: Ref, caches: Caches) -> Collection[Obj]:
@@ -51,7 +48,8 @@ def volumes_naming(claim: Ref, caches: Caches) -> Collection[Obj]:
 def reserved_volume(claim: Obj, caches: Caches) -> Obj | None:
     """It serves whatever its class and labels."""
     named = volumes_naming(PERSISTENT_VOLUME_CLAIMS.ref(claim), caches)
-    return next((e for e in named if is_reserved_for(e, claim) and not mismatch(e, claim, any_class=True)), None)
+    reserved = (each for each in named if is_reserved_for(each, claim))
+    return next((each for each in reserved if not mismatch(each, claim, any_class=True)), None)
 
 
 def free_volumes(claim: Obj, caches: Caches) -> list[Obj]:
@@ -98,7 +96,7 @@ def _claims_of_pod(change: Change, _caches: Caches) -> Iterator[Ref]:
     def use(pod: Obj | None) -> object:
         return pod and (node_of(pod), is_finished(pod), dig(pod, "metadata", "deletionGracePeriodSeconds"))
 
-    claims = list(claims_used_by(change.latest))
+    claims = list(_claims_used_by(change.latest))
     if claims and use(change.old) != use(change.new):
         yield from (Ref(PERSISTENT_VOLUME_CLAIMS, *each) for each in claims)
 

@@ -54,14 +54,14 @@ class _ClaimProtector:
         return uncached
 
 
-async def protect_volume(volume: Obj, ctx: Context) -> None:
+async def _protect_volume(volume: Obj, ctx: Context) -> None:
     if not is_terminating(volume):
         await add_finalizer(volume, _VOLUME_FINALIZER, ctx)
     elif phase_of(volume) != "Bound":
         await remove_finalizer(PERSISTENT_VOLUMES, volume, _VOLUME_FINALIZER, ctx)
 
 
-async def protect_attributes(attributes: Obj, ctx: Context) -> None:
+async def _protect_attributes(attributes: Obj, ctx: Context) -> None:
     if not is_terminating(attributes):
         await add_finalizer(attributes, _ATTRIBUTES_FINALIZER, ctx)
     elif not any(ctx.caches[each].find(_attributes_named, ctx.ref.name) for each in _ATTRIBUTES_USERS):
@@ -97,10 +97,10 @@ def claim_protection() -> Controller:
     )
 
 
-VOLUME_PROTECTION = Controller("pv-protection", PERSISTENT_VOLUMES, protect_volume)
+VOLUME_PROTECTION = Controller("pv-protection", PERSISTENT_VOLUMES, _protect_volume)
 ATTRIBUTES_PROTECTION = Controller(
     "volumeattributesclass-protection",
     _ATTRIBUTES_CLASSES,
-    protect_attributes,
+    _protect_attributes,
     triggers=tuple(Trigger(each, _attributes_given_up) for each in _ATTRIBUTES_USERS),
 )

@@ -37,7 +37,7 @@ async def provision(claim: Obj, ctx: Context, *, at_once: bool = False) -> None:
     if volume and phase_of(claim) == "Bound":
         await _grow(claim, volume, ctx)
     elif not volume and "volumeName" not in claim["spec"] and _is_due(claim, ctx.caches, at_once):
-        await ctx.api.create(PERSISTENT_VOLUMES, _volume_for(claim, class_of(claim, ctx.caches) or {}))
+        await ctx.api.create(PERSISTENT_VOLUMES, _new_volume(claim, class_of(claim, ctx.caches) or {}))
         ctx.events.normal(claim, "ProvisioningSucceeded", f"Successfully provisioned volume {_volume_name(claim)}")
 
 
@@ -60,7 +60,7 @@ def _volume_name(claim: Obj) -> str:
     return f"pvc-{uid_of(claim)}"
 
 
-def _volume_for(claim: Obj, storage_class: Obj) -> Obj:
+def _new_volume(claim: Obj, storage_class: Obj) -> Obj:
     wanted, name = claim["spec"], _volume_name(claim)
     spec = without_empty(
         capacity={"storage": wanted["resources"]["requests"]["storage"]},
@@ -90,7 +90,7 @@ async def _grow(claim: Obj, volume: Obj, ctx: Context) -> None:
         await write_status(claim, {**claim["status"], "capacity": volume["spec"]["capacity"]}, ctx)
 
 
-async def delete_released(volume: Obj, ctx: Context) -> None:
+async def _delete_released(volume: Obj, ctx: Context) -> None:
     is_spent = phase_of(volume) == "Released" and reclaim_policy(volume) == "Delete" and "claimRef" in volume["spec"]
     if is_spent and _is_simulated(volume) and not is_terminating(volume):
         await delete_unchanged(ctx.ref.resource, volume, ctx)
@@ -105,4 +105,4 @@ PROVISIONER = Controller(
     field_manager="csi-provisioner",
     component=_DRIVER,
 )
-VOLUME_DELETER = Controller("provisioner", PERSISTENT_VOLUMES, delete_released, field_manager="csi-provisioner")
+VOLUME_DELETER = Controller("provisioner", PERSISTENT_VOLUMES, _delete_released, field_manager="csi-provisioner")

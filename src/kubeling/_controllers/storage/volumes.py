@@ -32,7 +32,7 @@ def reclaim_policy(volume: Obj) -> str:
     return volume["spec"]["persistentVolumeReclaimPolicy"]  # type: ignore[no-any-return]
 
 
-async def follow_claim(volume: Obj, ctx: Context) -> None:
+async def _follow_claim(volume: Obj, ctx: Context) -> None:
     ref, uid = claim_named_by(volume), dig(volume, "spec", "claimRef", "uid")
     if not ref or not uid:
         await set_volume_phase(volume, "Available", ctx)
@@ -56,17 +56,14 @@ async def _claim(ref: Ref, uid: str, ctx: Context) -> Obj | None:
 async def _reclaim(volume: Obj, ctx: Context) -> None:
     if phase_of(volume) != "Failed":
         volume = await set_volume_phase(volume, "Released", ctx)
+    has_driver = PROVISIONED_BY in annotations_of(volume) or "csi" in volume["spec"]
     if reclaim_policy(volume) == "Recycle":
         if "hostPath" in volume["spec"] or "nfs" in volume["spec"]:
             ctx.events.normal(volume, "VolumeRecycled", "Volume recycled")
             await _unbind(volume, ctx)
         else:
             await _fail(volume, "VolumeFailedRecycle", "No recycler plugin found for the volume!", ctx)
-    elif (
-        reclaim_policy(volume) == "Delete"
-        and PROVISIONED_BY not in annotations_of(volume)
-        and "csi" not in volume["spec"]
-    ):
+    elif reclaim_policy(volume) == "Delete" and not has_driver:
         await _delete(volume, ctx)
 
 
@@ -104,7 +101,7 @@ def _volumes_of_claim(change: Change, caches: Caches) -> Iterator[Ref]:
 VOLUME_BINDER = Controller(
     BINDER,
     PERSISTENT_VOLUMES,
-    follow_claim,
+    _follow_claim,
     triggers=(Trigger(PERSISTENT_VOLUME_CLAIMS, _volumes_of_claim),),
     component=BINDER_COMPONENT,
 )

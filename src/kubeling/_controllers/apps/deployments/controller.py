@@ -16,6 +16,7 @@ from kubeling._core.objects import (
     Obj,
     annotations_of,
     controller_of,
+    dig,
     generation_of,
     is_terminating,
     name_of,
@@ -32,7 +33,7 @@ from kubeling._runtime.caches import Caches
 from kubeling._runtime.controller import Context, Controller, Requeue, Trigger
 
 
-async def roll_out(deployment: Obj, ctx: Context) -> Requeue | None:
+async def _roll_out(deployment: Obj, ctx: Context) -> Requeue | None:
     return await _Reconcile(deployment, await claim(deployment, REPLICA_SETS, ctx), ctx).run()
 
 
@@ -80,9 +81,8 @@ class _Reconcile:
             await (self._resize({name_of(new): size_of(self._deployment)}) if new else self._create())
 
     def _may_have_pods(self, replica_set: Obj) -> bool:
-        return not _is_empty(replica_set) or not all(
-            map(is_finished, controlled_by(replica_set, PODS, self._ctx.caches))
-        )
+        pods = controlled_by(replica_set, PODS, self._ctx.caches)
+        return not (_is_empty(replica_set) and all(map(is_finished, pods)))
 
     async def _create(self) -> None:
         deployment, ctx, old = self._deployment, self._ctx, self._sets.old
@@ -92,9 +92,8 @@ class _Reconcile:
             self._sets = Sets(await ctx.api.create(REPLICA_SETS, new), old)
         except AlreadyExistsError:
             existing = await ctx.api.get(REPLICA_SETS.ref(new))
-            if (controller_of(existing) or {}).get("uid") != uid_of(deployment) or template_of(existing) != template_of(
-                new
-            ):
+            is_its_own = dig(controller_of(existing), "uid") == uid_of(deployment)
+            if not is_its_own or template_of(existing) != template_of(new):
                 self._draft.note_collision()
                 await self._write_status()
             raise
@@ -185,7 +184,7 @@ def _old_pod_ended(change: Change, caches: Caches) -> Iterator[Ref]:
 DEPLOYMENT = Controller(
     "deployment",
     reconciles=DEPLOYMENTS,
-    run=roll_out,
+    run=_roll_out,
     owns=(REPLICA_SETS,),
     triggers=(orphans_wake(DEPLOYMENTS, REPLICA_SETS), Trigger(PODS, _old_pod_ended, only_looks_up=True)),
 )

@@ -14,17 +14,9 @@ REVISION, DESIRED_REPLICAS, MAX_REPLICAS = (_PREFIX + each for each in ("revisio
 ROLLBACK_TO = "deprecated.deployment.rollback.to"
 _HISTORY, _MAX_HISTORY_LENGTH = _PREFIX + "revision-history", 2000
 _HASH_LABEL = "pod-template-hash"
+_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 # All other annotations follow the Deployment to its new ReplicaSet, and come back with a rollback.
-_NOT_COPIED = frozenset(
-    (
-        REVISION,
-        DESIRED_REPLICAS,
-        MAX_REPLICAS,
-        ROLLBACK_TO,
-        _HISTORY,
-        "kubectl.kubernetes.io/last-applied-configuration",
-    )
-)
+_NOT_COPIED = frozenset((REVISION, DESIRED_REPLICAS, MAX_REPLICAS, ROLLBACK_TO, _HISTORY, _LAST_APPLIED))
 
 
 class Sets(NamedTuple):
@@ -112,6 +104,5 @@ def _appended(history: str, revision: str) -> str:
 
 
 def annotations_after_rollback(deployment: Obj, replica_set: Obj) -> Mapping[str, str]:
-    return {key: value for key, value in annotations_of(deployment).items() if key in _NOT_COPIED} | _copied(
-        replica_set
-    )
+    kept = {key: value for key, value in annotations_of(deployment).items() if key in _NOT_COPIED}
+    return kept | _copied(replica_set)

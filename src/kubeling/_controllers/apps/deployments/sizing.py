@@ -33,9 +33,8 @@ def surge_and_unavailable(deployment: Obj) -> tuple[int, int]:
 def resized(replica_set: Obj, size: int, deployment: Obj) -> Obj:
     """It notes the Deployment's size too: that is how a later change to it is told from a step of the rollout."""
     noted = {DESIRED_REPLICAS: str(size_of(deployment)), MAX_REPLICAS: str(_ceiling(deployment))}
-    return with_metadata(
-        with_value(replica_set, ("spec", "replicas"), size), annotations={**annotations_of(replica_set), **noted}
-    )
+    replica_set = with_value(replica_set, ("spec", "replicas"), size)
+    return with_metadata(replica_set, annotations={**annotations_of(replica_set), **noted})
 
 
 def was_scaled(deployment: Obj, sets: Sets) -> bool:
@@ -97,7 +96,8 @@ def scaled(deployment: Obj, sets: Sets) -> Sizes:
     for each in ordered:
         before = number_in(each, MAX_REPLICAS) or deployment["status"].get("replicas") or total or 1
         share = math.floor(size_of(each) * total / before + 0.5) - size_of(each)
-        share = 0 if not left else min(share, left) if change > 0 else max(share, left)
+        # No set takes more of the change than is left.
+        share = (min if change > 0 else max)(share, left) if left else 0
         sizes[name_of(each)], left = size_of(each) + share, left - share
     sizes[name_of(ordered[0])] = max(0, sizes[name_of(ordered[0])] + left)
     return sizes

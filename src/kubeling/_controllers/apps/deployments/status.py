@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 
 from kubeling._controllers.apps.deployments.revisions import Sets
 from kubeling._controllers.apps.deployments.sizing import size_of, surge_and_unavailable
+from kubeling._controllers.updates import condition
 from kubeling._core.conditions import conditions_of, find_condition, without_condition
 from kubeling._core.objects import Obj, generation_of, name_of, without_empty
 from kubeling._core.text import quote
@@ -15,6 +16,10 @@ from kubeling._core.times import format_time, parse_time
 _PROGRESSING, _FAILURE = "Progressing", "ReplicaFailure"
 _COMPLETE, _TIMED_OUT, _PAUSED = "NewReplicaSetAvailable", "ProgressDeadlineExceeded", "DeploymentPaused"
 _NO_DEADLINE = 2**31 - 1
+_AVAILABLE = condition("Available", True, "MinimumReplicasAvailable", "Deployment has minimum availability.")
+_UNAVAILABLE = condition(
+    "Available", False, "MinimumReplicasUnavailable", "Deployment does not have minimum availability."
+)
 
 
 class StatusDraft:
@@ -79,16 +84,13 @@ class StatusDraft:
             "unavailableReplicas": max(0, sum(map(size_of, sets.all)) - available),
         }
         if available >= size_of(self._deployment) - surge_and_unavailable(self._deployment)[1]:
-            verdict = "True", "MinimumReplicasAvailable", "Deployment has minimum availability."
+            self._set(_AVAILABLE)
         else:
-            verdict = "False", "MinimumReplicasUnavailable", "Deployment does not have minimum availability."
-        self._set(dict(zip(("type", "status", "reason", "message"), ("Available", *verdict), strict=True)))
+            self._set(_UNAVAILABLE)
 
     def judge_progress(self, sets: Sets) -> None:
         """After `count`."""
-        subject = (
-            f"ReplicaSet {quote(name_of(sets.new))}" if sets.new else f"Deployment {quote(name_of(self._deployment))}"
-        )
+        subject = f"{'ReplicaSet' if sets.new else 'Deployment'} {quote(name_of(sets.new or self._deployment))}"
         if self._deadline_seconds == _NO_DEADLINE:
             self._conditions = without_condition(self._conditions, _PROGRESSING)
         elif self._reason == _COMPLETE and not _outdated(self._counts):
@@ -113,13 +115,13 @@ class StatusDraft:
         )
         return any(grown) or _outdated(self._counts) < _outdated(before)
 
-    def _set(self, condition: Obj, *, renew: bool = False) -> None:
+    def _set(self, new: Obj, *, renew: bool = False) -> None:
         """A condition is left alone while its status and reason hold, and otherwise moves to the end."""
-        old, now = find_condition(self._conditions, condition["type"]) or {}, format_time(self._now)
-        holds = old.get("status") == condition["status"]
-        if renew or not holds or old.get("reason") != condition.get("reason"):
+        old, now = find_condition(self._conditions, new["type"]) or {}, format_time(self._now)
+        holds = old.get("status") == new["status"]
+        if renew or not holds or old.get("reason") != new.get("reason"):
             times = {"lastUpdateTime": now, "lastTransitionTime": old.get("lastTransitionTime") if holds else now}
-            self._conditions = [*without_condition(self._conditions, condition["type"]), {**condition, **times}]
+            self._conditions = [*without_condition(self._conditions, new["type"]), {**new, **times}]
 
 
 def _outdated(counts: Obj) -> int:
