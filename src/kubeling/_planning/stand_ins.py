@@ -19,7 +19,7 @@ _UNSEEN = "unseen"
 _REFERENCES: dict[str, tuple[Resource, Obj]] = {
     "serviceAccountName": (resources.SERVICE_ACCOUNTS, {}),
     "priorityClassName": (resources.PRIORITY_CLASSES, {"value": 0, "preemptionPolicy": "Never"}),
-    "runtimeClassName": (Resource("node.k8s.io", "v1", "runtimeclasses", "RuntimeClass", False), {"handler": _UNSEEN}),
+    "runtimeClassName": (resources.RUNTIME_CLASSES, {"handler": _UNSEEN}),
     "storageClassName": (
         resources.STORAGE_CLASSES,
         {
