@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from decimal import Decimal
 
 from kubeling._core import names
 from kubeling._core.field_errors import FieldError, Forbidden, Invalid, Path, Required
@@ -64,9 +65,10 @@ def _consistent(name: str, amounts: dict[str, str], at: Path) -> Iterator[FieldE
         if sizes[_RATIO] < Quantity.of(1):
             yield Invalid((at / _RATIO).key(name), ratio, f"ratio {ratio} is less than 1")
         if sizes.get("min") and "max" in sizes:
-            widest = sizes["max"].millis / sizes["min"].millis
-            if sizes[_RATIO].millis / 1000 > widest:
-                yield Invalid((at / _RATIO).key(name), ratio, f"ratio {ratio} is greater than max/min = {widest:f}")
+            # A quantity may be too large for a float.
+            widest = Decimal(sizes["max"].millis) / sizes["min"].millis
+            if Decimal(sizes[_RATIO].millis) / 1000 > widest:
+                yield Invalid((at / _RATIO).key(name), ratio, f"ratio {ratio} is greater than max/min = {widest:.6f}")
     limit, request = amounts.get("default"), amounts.get("defaultRequest")
     if limit and request and not may_overcommit(name) and sizes["default"] != sizes["defaultRequest"]:
         detail = f"default value {limit} must equal to defaultRequest value {request} in {name}"

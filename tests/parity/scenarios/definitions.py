@@ -1,5 +1,13 @@
 """What makes a CustomResourceDefinition acceptable, and what may change in one."""
 
+import base64
+import ssl
+from datetime import datetime
+
+from cryptography import x509
+from cryptography.hazmat.primitives.asymmetric import ed25519
+from cryptography.hazmat.primitives.serialization import Encoding
+
 from tests.parity.scenarios.crds import (
     ANYTHING,
     DEFINITIONS,
@@ -149,6 +157,27 @@ def scenario_conversion(c):
     define(c, version())
     placeholder = {"spec": {"conversion": webhook(url="https://127.0.0.1", caBundle="Cg==")}}
     c.see("a placeholder, once established", refusal(c.patch(definition_path(c), placeholder, dryRun="All")))
+
+
+def scenario_bundle_of_an_unknown_version(c):
+    key, name = ed25519.Ed25519PrivateKey.generate(), x509.Name.from_rfc4514_string("CN=a")
+    builder = x509.CertificateBuilder(name, name, key.public_key(), 1, datetime(2001, 1, 1), datetime(2002, 1, 1))
+    version_3, version_8 = b"\xa0\x03\x02\x01\x02", b"\xa0\x03\x02\x01\x07"
+    certificate = builder.sign(key, None).public_bytes(Encoding.DER).replace(version_3, version_8, 1)
+    bundle = base64.b64encode(ssl.DER_cert_to_PEM_cert(certificate).encode()).decode()
+    c.alias(bundle, "$BUNDLE")
+    define(c, version())
+    webhook = {"conversionReviewVersions": ["v1"], "clientConfig": {"url": "https://127.0.0.1", "caBundle": bundle}}
+    change = {"spec": {"conversion": {"strategy": "Webhook", "webhook": webhook}}}
+    c.see("refused", refusal(c.patch(definition_path(c), change, dryRun="All")))
+
+
+def scenario_default_of_a_list_without_keys(c):
+    items = record_of(rules=[{"rule": "self.a == 'a'"}], a=STRING)
+    keyless = {**list_of(items, "map"), "default": [{"a": "a"}]}
+    c.see("rule on its items", attempt(c, version(keyless)))
+    rules = [{"rule": "self == oldSelf"}, {"rule": "(self + self).size() > 0"}]
+    c.see("rules on itself", attempt(c, version({**keyless, "x-kubernetes-validations": rules})))
 
 
 def scenario_updates(c):

@@ -214,3 +214,14 @@ def scenario_schedules(c):
     for zone in ("UTC", "Etc/GMT+5", "", "Local", "local", "europe/paris", "Europe", "/UTC", "../UTC", "a..b", "-a"):
         see(f"in {zone!r}", timeZone=zone)
     see("in two zones", timeZone="UTC", schedule="TZ=UTC @daily")
+
+
+def scenario_volume_replaced_by_a_claim(c):
+    claims = [{"metadata": {"name": "data"}, "spec": CLAIM}]
+    for source in ("ephemeral", "projected", "secret"):
+        spec = {
+            **SELECTED,
+            "template": template(volumes=[{"name": "data", source: {}}]),
+            "volumeClaimTemplates": claims,
+        }
+        c.see(source, verdict(try_create(c, c.path("apps/v1", "statefulsets"), spec=spec)))

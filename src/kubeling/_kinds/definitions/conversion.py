@@ -31,19 +31,20 @@ def conversion_errors(new: Obj, old: Obj | None) -> Iterator[FieldError]:
     else:
         yield from client_config(config, _CONFIG)
     # Installers put in a placeholder for an injector to replace, so only a change for the worse is refused.
-    if old and condition_is_true(old, "Established") and _is_unusable(new) and not _is_unusable(old):
-        cause = "unable to load root certificates: unable to parse bytes as PEM block"
-        yield Invalid(_CONFIG / "caBundle", dig(new, *_BUNDLE), cause)
+    if old and condition_is_true(old, "Established") and (problem := _bundle_problem(new)) and not _bundle_problem(old):
+        yield Invalid(_CONFIG / "caBundle", dig(new, *_BUNDLE), f"unable to load root certificates: {problem}")
     yield from review_versions("")(versions, _VERSIONS)
 
 
-def _is_unusable(definition: Obj) -> bool:
+def _bundle_problem(definition: Obj) -> str:
     if not (bundle := dig(definition, *_BUNDLE)):
-        return False
+        return ""
     from cryptography import x509
 
     try:
         x509.load_pem_x509_certificates(base64.b64decode(bundle))
     except ValueError:
-        return True
-    return False
+        return "unable to parse bytes as PEM block"
+    except x509.InvalidVersion:
+        return "failed to parse certificate: x509: invalid version"
+    return ""

@@ -160,8 +160,8 @@ def _volume(volume: Obj, at: Path) -> Iterator[str]:
     for kind, source in volume.items():
         if kind in _DEPRECATED_SOURCES:
             yield source_warning(kind, at)
-        elif kind == "ephemeral":
-            claim = source["volumeClaimTemplate"]["spec"]
+        # A StatefulSet's volume that one of its claims replaces has not been validated.
+        elif kind == "ephemeral" and (claim := dig(source, "volumeClaimTemplate", "spec")):
             yield from claim_spec_warnings(claim, at / "ephemeral.volumeClaimTemplate.spec")
         elif kind in _FILE_SOURCES:
             yield from _overlapping_files(volume["name"], kind, source)

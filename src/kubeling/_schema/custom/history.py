@@ -11,8 +11,8 @@ from kubeling._schema.field_sets import canonical_json
 
 
 def list_key(schema: Obj, item: Any) -> Obj:
-    """What identifies an item, in a list whose type is `map`."""
-    return {key: item[key] for key in sorted(schema[LIST_KEYS]) if type(item) is dict and key in item}
+    """What identifies an item, in a list whose type is `map`. Defaults are checked even if the schema names no keys."""
+    return {key: item[key] for key in sorted(schema.get(LIST_KEYS, ())) if type(item) is dict and key in item}
 
 
 class Change:
