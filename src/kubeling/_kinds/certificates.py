@@ -11,17 +11,13 @@ from datetime import timedelta
 from kubeling._core import names
 from kubeling._core.field_errors import Duplicate, FieldError, Forbidden, Invalid, Path, Required, TooLong
 from kubeling._core.objects import Obj, edited, with_value
-from kubeling._core.resources import Resource
+from kubeling._core.resources import SIGNING_REQUESTS
 from kubeling._core.text import quote
 from kubeling._core.times import format_age
 from kubeling._kinds.columns import AGE, NAME, Column, derived, value_at
 from kubeling._kinds.formats import distinct
 from kubeling._kinds.rules import ChangeCheck, Rule, each, holds, one_of, required
 from kubeling._kinds.strategy import Occasion, Part, Status, Strategy
-
-_SIGNING_REQUESTS = Resource(
-    "certificates.k8s.io", "v1", "certificatesigningrequests", "CertificateSigningRequest", False
-)
 
 _DECISIONS = ("Approved", "Denied")
 _OUTCOMES = (*_DECISIONS, "Failed")
@@ -164,7 +160,7 @@ _CONDITIONS = Rule("status.conditions", _conditions)
 
 STRATEGIES = (
     Strategy(
-        resource=_SIGNING_REQUESTS,
+        resource=SIGNING_REQUESTS,
         prepare=_prepare,
         unowned=("spec", "status"),
         name_format=names.path_segment,

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from kubeling._core.field_errors import Duplicate, FieldError, Forbidden, Path
 from kubeling._core.objects import Obj, name_of
-from kubeling._core.resources import PRIORITY_CLASSES, Resource
+from kubeling._core.resources import PRIORITY_CLASSES, RUNTIME_CLASSES
 from kubeling._kinds.columns import AGE, NAME, Column, value_at
 from kubeling._kinds.formats import dns_label
 from kubeling._kinds.metadata import label_map
@@ -15,7 +15,6 @@ from kubeling._kinds.pods.resources import overhead
 from kubeling._kinds.rules import Rule, immutable, one_of, required
 from kubeling._kinds.strategy import Strategy
 
-_RUNTIME_CLASSES = Resource("node.k8s.io", "v1", "runtimeclasses", "RuntimeClass", False)
 _SYSTEM_PRIORITIES = {"system-node-critical": 2_000_001_000, "system-cluster-critical": 2_000_000_000}
 _HIGHEST_FOR_USERS = 1_000_000_000
 
@@ -72,7 +71,7 @@ STRATEGIES = (
         ),
     ),
     Strategy(
-        resource=_RUNTIME_CLASSES,
+        resource=RUNTIME_CLASSES,
         standard_finalizers=False,
         rules=(
             Rule("handler", dns_label),

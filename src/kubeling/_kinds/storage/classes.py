@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from kubeling._core.field_errors import Duplicate, FieldError, Forbidden, Invalid, Path, TooLong
 from kubeling._core.objects import NOTHING, Obj, annotations_of, name_of
-from kubeling._core.resources import STORAGE_CLASSES, Resource
+from kubeling._core.resources import STORAGE_CLASSES, VOLUME_ATTRIBUTES_CLASSES, Resource
 from kubeling._kinds.columns import AGE, NAME, Column, derived, value_at
 from kubeling._kinds.formats import dns_subdomain, non_negative_quantity, qualified_name
 from kubeling._kinds.metadata import label_selector
@@ -16,7 +16,6 @@ from kubeling._kinds.pods.warnings import DEPRECATED_NODE_LABELS
 from kubeling._kinds.rules import ChangeCheck, Rule, all_of, if_set, immutable, one_of, required, unique
 from kubeling._kinds.strategy import Strategy
 
-_ATTRIBUTES_CLASSES = Resource("storage.k8s.io", "v1", "volumeattributesclasses", "VolumeAttributesClass", False)
 _CAPACITIES = Resource("storage.k8s.io", "v1", "csistoragecapacities", "CSIStorageCapacity")
 _MOST_PARAMETERS, _MOST_PARAMETER_BYTES = 512, 256 * 1024
 _DEFAULT_MARKS = ("storageclass.kubernetes.io/is-default-class", "storageclass.beta.kubernetes.io/is-default-class")
@@ -97,7 +96,7 @@ _STORAGE_CLASS = Strategy(
 )
 
 _ATTRIBUTES_CLASS = Strategy(
-    resource=_ATTRIBUTES_CLASSES,
+    resource=VOLUME_ATTRIBUTES_CLASSES,
     rules=(
         Rule("driverName", required, _provisioner),
         Rule("parameters", required.because("must contain at least one key/value pair"), _parameters),
