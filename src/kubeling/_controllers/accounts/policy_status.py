@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from kubeling._core.api import Discovery, PatchType, WriteOptions
 from kubeling._core.objects import Obj, dig, generation_of, uid_of, without_empty
-from kubeling._core.resources import CUSTOM_RESOURCE_DEFINITIONS, POLICIES, Ref, Resource
+from kubeling._core.resources import CUSTOM_RESOURCE_DEFINITIONS, POLICIES, Ref, Resource, qualified_kind
 from kubeling._runtime.controller import Context, Controller
 from kubeling._schema import table
 
@@ -66,7 +66,7 @@ def _warnings(spec: Obj, objects: Mapping[Resource, Type | None], params: Type |
         scope = Scope(object=type_ or DYN, params=(params or DYN) if "paramKind" in spec else None)
         for variable in spec.get("variables") or ():
             scope = scope.with_variable(variable["name"], variable["expression"])
-        scopes[f"{resource.group}/{resource.version}, Kind={resource.kind}"] = scope
+        scopes[qualified_kind(resource.api_version, resource.kind)] = scope
 
     def faults(source: str) -> Iterator[str]:
         for kind, scope in scopes.items():

@@ -11,7 +11,6 @@ from kubeling._controllers.storage.matching import (
     BIND_COMPLETED,
     BOUND_BY_CONTROLLER,
     NO_PROVISIONER,
-    class_name_of,
     default_class,
     is_reserved_for,
     leaves_class_open,
@@ -23,6 +22,7 @@ from kubeling._controllers.updates import patch_metadata, read_live, write_statu
 from kubeling._core.errors import not_found
 from kubeling._core.objects import Obj, annotations_of, dig, edited, name_of, uid_of, with_metadata, with_value
 from kubeling._core.pods import is_finished, node_of, phase_of
+from kubeling._core.quota import storage_class_of
 from kubeling._core.resources import NODES, PERSISTENT_VOLUME_CLAIMS, PERSISTENT_VOLUMES, STORAGE_CLASSES, Ref
 from kubeling._core.text import quote
 from kubeling._runtime.controller import Context, Controller
@@ -112,12 +112,12 @@ async def _wait_for_volume(claim: Obj, ctx: Context) -> None:
             ctx.events.normal(claim, "WaitForPodScheduled", message)
         else:
             ctx.events.normal(claim, "WaitForFirstConsumer", "waiting for first consumer to be created before binding")
-    elif not class_name_of(claim):
+    elif not storage_class_of(claim):
         ctx.events.normal(
             claim, "FailedBinding", "no persistent volumes available for this claim and no storage class is set"
         )
     elif not storage_class:
-        missing = not_found(STORAGE_CLASSES._replace(plural="storageclass"), class_name_of(claim))
+        missing = not_found(STORAGE_CLASSES._replace(plural="storageclass"), storage_class_of(claim))
         ctx.events.warning(claim, "ProvisioningFailed", str(missing))
     elif (provisioner := storage_class["provisioner"]) == NO_PROVISIONER:
         ctx.events.warning(claim, "ProvisioningFailed", f"no volume plugin matched name: {provisioner}")

@@ -6,7 +6,6 @@ from collections.abc import Collection, Iterator
 
 from kubeling._controllers.storage.matching import (
     SELECTED_NODE,
-    class_name_of,
     is_reserved_for,
     mismatch,
     reaches,
@@ -16,6 +15,7 @@ from kubeling._controllers.storage.matching import (
 from kubeling._core.objects import Obj, annotations_of, dig, name_of, namespace_of
 from kubeling._core.pod_resources import claim_of
 from kubeling._core.pods import is_finished, node_of
+from kubeling._core.quota import storage_class_of
 from kubeling._core.resources import NODES, PERSISTENT_VOLUME_CLAIMS, PERSISTENT_VOLUMES, PODS, STORAGE_CLASSES, Ref
 from kubeling._runtime.cache import Change
 from kubeling._runtime.caches import Caches
@@ -32,7 +32,7 @@ def users_of(claim: Obj, caches: Caches) -> Collection[Obj]:
 
 
 def class_of(obj: Obj, caches: Caches) -> Obj | None:
-    return caches[STORAGE_CLASSES].get("", class_name_of(obj))
+    return caches[STORAGE_CLASSES].get("", storage_class_of(obj))
 
 
 def claim_named_by(volume: Obj) -> Ref | None:
@@ -54,7 +54,7 @@ def reserved_volume(claim: Obj, caches: Caches) -> Obj | None:
 
 def free_volumes(claim: Obj, caches: Caches) -> list[Obj]:
     """Those that suit it, the best first."""
-    return suitable(claim, caches[PERSISTENT_VOLUMES].find(_by_claim_or_class, class_name_of(claim)))
+    return suitable(claim, caches[PERSISTENT_VOLUMES].find(_by_claim_or_class, storage_class_of(claim)))
 
 
 def volume_for(claim: Obj, caches: Caches) -> Obj | None:
@@ -66,13 +66,13 @@ def volume_for(claim: Obj, caches: Caches) -> Obj | None:
 
 def _by_claim_or_class(volume: Obj) -> tuple[Ref | str]:
     """Only a free volume is found by its class."""
-    return (claim_named_by(volume) or class_name_of(volume),)
+    return (claim_named_by(volume) or storage_class_of(volume),)
 
 
 def _by_volume_or_class(claim: Obj) -> tuple[tuple[str, str]]:
     """Only a claim that has no volume is found by its class."""
     volume = claim["spec"].get("volumeName")
-    return (("volume", volume) if volume else ("class", class_name_of(claim)),)
+    return (("volume", volume) if volume else ("class", storage_class_of(claim)),)
 
 
 def _claims_found(caches: Caches, *key: str) -> Iterator[Ref]:
@@ -83,7 +83,7 @@ def _claims_of_volume(change: Change, caches: Caches) -> Iterator[Ref]:
     yield from _claims_found(caches, "volume", change.ref.name)
     for volume in change.sides:
         claim = claim_named_by(volume)
-        yield from [claim] if claim else _claims_found(caches, "class", class_name_of(volume))
+        yield from [claim] if claim else _claims_found(caches, "class", storage_class_of(volume))
 
 
 def _claims_of_class(change: Change, caches: Caches) -> Iterator[Ref]:

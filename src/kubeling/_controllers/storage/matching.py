@@ -18,6 +18,7 @@ from kubeling._core.objects import (
 from kubeling._core.placement import matches_node_selector
 from kubeling._core.pods import phase_of
 from kubeling._core.quantity import Quantity
+from kubeling._core.quota import storage_class_of
 from kubeling._core.selectors import Selector
 
 BIND_COMPLETED = "pv.kubernetes.io/bind-completed"
@@ -29,11 +30,6 @@ NO_PROVISIONER = "kubernetes.io/no-provisioner"
 
 _OLD_CLASS_NAME = "volume.beta.kubernetes.io/storage-class"
 _DEFAULT_MARKS = ("storageclass.kubernetes.io/is-default-class", "storageclass.beta.kubernetes.io/is-default-class")
-
-
-def class_name_of(obj: Obj) -> str:
-    """Of a volume or a claim."""
-    return annotations_of(obj).get(_OLD_CLASS_NAME, obj["spec"].get("storageClassName", ""))
 
 
 def leaves_class_open(claim: Obj) -> bool:
@@ -74,7 +70,7 @@ def mismatch(volume: Obj, claim: Obj, *, any_class: bool = False) -> str:
     problems = (
         (is_terminating(volume), f'the volume is marked for deletion "{name_of(volume)}"'),
         (capacity_of(volume) < request_of(claim), "requested PV is too small"),
-        (not any_class and class_name_of(volume) != class_name_of(claim), "storageClassName does not match"),
+        (not any_class and storage_class_of(volume) != storage_class_of(claim), "storageClassName does not match"),
         (has.get(attributes, "") != wants.get(attributes, ""), "volumeAttributesClassName does not match"),
         (has["volumeMode"] != wants["volumeMode"], "incompatible volumeMode"),
         (not set(wants["accessModes"]) <= set(has["accessModes"]), "incompatible accessMode"),

@@ -9,14 +9,19 @@ from kubeling._controllers.updates import add_finalizer, remove_finalizer
 from kubeling._core.objects import Obj, controller_of, dig, finalizers_of, is_terminating, name_of, uid_of, version_of
 from kubeling._core.pod_resources import claim_of
 from kubeling._core.pods import node_of, phase_of
-from kubeling._core.resources import PERSISTENT_VOLUME_CLAIMS, PERSISTENT_VOLUMES, PODS, Ref, Resource
+from kubeling._core.resources import (
+    PERSISTENT_VOLUME_CLAIMS,
+    PERSISTENT_VOLUMES,
+    PODS,
+    VOLUME_ATTRIBUTES_CLASSES,
+    Ref,
+)
 from kubeling._runtime.cache import Change
 from kubeling._runtime.caches import Caches
 from kubeling._runtime.controller import Context, Controller, Trigger
 
 _CLAIM_FINALIZER, _VOLUME_FINALIZER = "kubernetes.io/pvc-protection", "kubernetes.io/pv-protection"
 _ATTRIBUTES_FINALIZER = "kubernetes.io/vac-protection"
-_ATTRIBUTES_CLASSES = Resource("storage.k8s.io", "v1", "volumeattributesclasses", "VolumeAttributesClass", False)
 _ATTRIBUTES_USERS = (PERSISTENT_VOLUMES, PERSISTENT_VOLUME_CLAIMS)
 _MOST_LISTS = 256
 
@@ -65,7 +70,7 @@ async def _protect_attributes(attributes: Obj, ctx: Context) -> None:
     if not is_terminating(attributes):
         await add_finalizer(attributes, _ATTRIBUTES_FINALIZER, ctx)
     elif not any(ctx.caches[each].find(_attributes_named, ctx.ref.name) for each in _ATTRIBUTES_USERS):
-        await remove_finalizer(_ATTRIBUTES_CLASSES, attributes, _ATTRIBUTES_FINALIZER, ctx)
+        await remove_finalizer(VOLUME_ATTRIBUTES_CLASSES, attributes, _ATTRIBUTES_FINALIZER, ctx)
 
 
 def _attributes_named(obj: Obj) -> list[str]:
@@ -78,7 +83,7 @@ def _attributes_named(obj: Obj) -> list[str]:
 
 
 def _attributes_given_up(change: Change, _caches: Caches) -> Iterator[Ref]:
-    return (Ref(_ATTRIBUTES_CLASSES, "", name) for name in (_attributes_named(change.old) if change.old else ()))
+    return (Ref(VOLUME_ATTRIBUTES_CLASSES, "", name) for name in (_attributes_named(change.old) if change.old else ()))
 
 
 def _holds(pod: Obj, claim: Obj) -> bool:
@@ -100,7 +105,7 @@ def claim_protection() -> Controller:
 VOLUME_PROTECTION = Controller("pv-protection", PERSISTENT_VOLUMES, _protect_volume)
 ATTRIBUTES_PROTECTION = Controller(
     "volumeattributesclass-protection",
-    _ATTRIBUTES_CLASSES,
+    VOLUME_ATTRIBUTES_CLASSES,
     _protect_attributes,
     triggers=tuple(Trigger(each, _attributes_given_up) for each in _ATTRIBUTES_USERS),
 )

@@ -12,7 +12,6 @@ from kubeling._controllers.storage.matching import (
     NO_PROVISIONER,
     PROVISIONED_BY,
     capacity_of,
-    class_name_of,
     default_class,
     leaves_class_open,
     request_of,
@@ -22,6 +21,7 @@ from kubeling._controllers.storage.volumes import reclaim_policy
 from kubeling._controllers.updates import delete_unchanged, write_status
 from kubeling._core.objects import Obj, dig, is_terminating, uid_of, with_value, without_empty
 from kubeling._core.pods import is_active, phase_of
+from kubeling._core.quota import storage_class_of
 from kubeling._core.resources import NODES, PERSISTENT_VOLUME_CLAIMS, PERSISTENT_VOLUMES, STORAGE_CLASSES
 from kubeling._runtime.caches import Caches
 from kubeling._runtime.controller import Context, Controller
@@ -68,7 +68,7 @@ def _new_volume(claim: Obj, storage_class: Obj) -> Obj:
         accessModes=wanted["accessModes"],
         claimRef=reference_to(claim),
         persistentVolumeReclaimPolicy=storage_class.get("reclaimPolicy", "Delete"),
-        storageClassName=class_name_of(claim),
+        storageClassName=storage_class_of(claim),
         mountOptions=storage_class.get("mountOptions"),
         volumeMode=wanted["volumeMode"],
         volumeAttributesClassName=wanted.get("volumeAttributesClassName"),
