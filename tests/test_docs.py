@@ -60,7 +60,8 @@ def home(tmp_path, monkeypatch):
 
 @pytest.fixture
 def a_clone(home):
-    shutil.copytree(ROOT, Path.cwd(), ignore=shutil.ignore_patterns(".*"), dirs_exist_ok=True)
+    # Other tests write bytecode meanwhile.
+    shutil.copytree(ROOT, Path.cwd(), ignore=shutil.ignore_patterns(".*", "__pycache__"), dirs_exist_ok=True)
 
 
 @pytest.fixture
