@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 
+from kubeling import __version__
 from kubeling._cli.examples import add_examples
 from kubeling._cli.parameters import Group
 from kubeling._core.errors import KubelingError
@@ -57,7 +58,7 @@ class _Commands(Group):
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
-@click.version_option(package_name="kubeling", prog_name="kubeling")
+@click.version_option(__version__, prog_name="kubeling")
 def main() -> None:
     """A Kubernetes control plane that installs with pip, and a lifecycle toolkit for any cluster.
 

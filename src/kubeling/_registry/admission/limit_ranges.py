@@ -95,7 +95,10 @@ def _breaches(limit: Obj, requests: Amounts, limits: Amounts) -> Iterator[str]:
             word = "limit" if low else "request"
             yield f"{rule}, but no {word} is specified or {word} is 0"
         elif high * 1000 > ratio.millis * low:
-            yield f"{rule}, but provided ratio is {high / low:f}"
+            # A quantity can be too large for a float.
+            from decimal import Decimal
+
+            yield f"{rule}, but provided ratio is {Decimal(high) / low:.6f}"
 
 
 def _out_of_bounds(item: Obj, key: str, **stated: Amounts) -> Iterator[str]:
