@@ -44,7 +44,7 @@ def refusal(*arguments):
 
 def lines_of(backup):
     header, *lines = map(json.loads, gzip.decompress(backup.read_bytes()).splitlines())
-    return header, {(each["collection"], each["namespace"], each["name"]): each for each in lines}
+    return header, {Key(each["collection"], each["namespace"], each["name"]): each for each in lines}
 
 
 def contents_of(backup):

@@ -26,13 +26,21 @@ class Propagation(StrEnum):
     @property
     def finalizer(self) -> str | None:
         """What keeps the owner until the garbage collector has dealt with its dependents."""
-        return {Propagation.FOREGROUND: FOREGROUND_FINALIZER, Propagation.ORPHAN: ORPHAN_FINALIZER}.get(self)
+        return _FINALIZERS.get(self)
+
+    @staticmethod
+    def carried_by(finalizers: Sequence[str]) -> Propagation | None:
+        """The policy that an earlier delete has left on an object."""
+        return next((each for each in Propagation if each.finalizer in finalizers), None) if finalizers else None
 
     def imposed_on(self, finalizers: Sequence[str]) -> list[str]:
         """These finalizers with this policy's own, and without another policy's."""
         own = self.finalizer
         kept = [each for each in finalizers if each == own or each not in (FOREGROUND_FINALIZER, ORPHAN_FINALIZER)]
         return [*kept, own] if own and own not in kept else kept
+
+
+_FINALIZERS = {Propagation.FOREGROUND: FOREGROUND_FINALIZER, Propagation.ORPHAN: ORPHAN_FINALIZER}
 
 
 class PatchType(StrEnum):

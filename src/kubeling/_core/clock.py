@@ -5,6 +5,8 @@ from __future__ import annotations
 import asyncio
 import heapq
 import itertools
+import math
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
@@ -47,7 +49,8 @@ class Clock:
         self._sweep_at = 1024
         self._order = itertools.count()
         self._alarm: asyncio.TimerHandle | None = None
-        self._stamp, self._stamp_expires = "", self._latest
+        # It expires by the system's time, which is quicker to read.
+        self._stamp, self._stamp_expires = "", -math.inf
 
     def now(self) -> datetime:
         if not self._frozen:
@@ -56,9 +59,10 @@ class Clock:
 
     def timestamp(self) -> str:
         """The present as objects hold it, to the second."""
-        now = self.now()
-        if now >= self._stamp_expires:
-            self._stamp, self._stamp_expires = format_time(now), now.replace(microsecond=0) + timedelta(seconds=1)
+        if time.time() >= self._stamp_expires:
+            system_time, now = time.time(), self.now()
+            self._stamp = format_time(now)
+            self._stamp_expires = math.inf if self._frozen else system_time + 1 - now.microsecond / 1e6
         return self._stamp
 
     def call_at(self, deadline: datetime, callback: Callable[[], object]) -> Timer:
@@ -78,7 +82,7 @@ class Clock:
 
     def jump_to(self, moment: datetime) -> None:
         if (distance := moment - self.now()) > timedelta():
-            self._lead, self._latest = self._lead + distance, moment
+            self._lead, self._latest, self._stamp_expires = self._lead + distance, moment, -math.inf
         self.fire_due()
 
     def fire_due(self) -> None:

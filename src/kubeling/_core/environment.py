@@ -18,6 +18,7 @@ log = logging.getLogger("kubeling")
 
 # No vowels, nor digits that look like them, so that a generated name spells no word.
 NAME_ALPHABET = "bcdfghjklmnpqrstvwxz2456789"
+_LETTER_OF_BYTE = (NAME_ALPHABET * 10)[:256].encode()
 _UUID_RANDOM_BITS = 0xFFFFFFFF_FFFF_0FFF_3FFF_FFFFFFFFFFFF
 _UUID_VERSION_4 = 0x00000000_0000_4000_8000_000000000000
 
@@ -30,7 +31,7 @@ class Randomness(random.Random):
         return f"{digits[:8]}-{digits[8:12]}-{digits[12:16]}-{digits[16:20]}-{digits[20:]}"
 
     def suffix(self) -> str:
-        return "".join(self.choices(NAME_ALPHABET, k=5))
+        return self.randbytes(5).translate(_LETTER_OF_BYTE).decode()
 
 
 class Activity:
@@ -49,6 +50,10 @@ class Activity:
 
     def finish(self) -> None:
         self._count -= 1
+        if not self._count:
+            self._run_dry()
+
+    def _run_dry(self) -> None:
         while not self._count and self._deferred:
             self._deferred.popleft()()
         if not self._count:
@@ -63,7 +68,7 @@ class Activity:
             self._deferred.append(begin_work)
 
     def __enter__(self) -> None:
-        self.begin()
+        self._count += 1
 
     def __exit__(self, *_: object) -> None:
         self.finish()

@@ -10,6 +10,7 @@ Format = Callable[[str], list[str]]
 _LABEL = "[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 _SUBDOMAIN = rf"{_LABEL}(\.{_LABEL})*"
 _QUALIFIED = "([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9]"
+_EMPTY = "must be non-empty"
 _ENDS = "must start and end with an alphanumeric character"
 
 
@@ -75,15 +76,16 @@ def qualified_name(text: str) -> list[str]:
     if "/" in prefix:
         rule = pattern_message(_NAME_PART[0], _QUALIFIED, *_NAME_PART[1:])
         return [f"a qualified name {rule} with an optional DNS subdomain prefix and '/' (e.g. 'example.com/MyName')"]
-    problems = []
-    if slash:
-        problems += [f"prefix part {each}" for each in (dns_subdomain(prefix) if prefix else ["must be non-empty"])]
-    if not name:
-        problems.append("name part must be non-empty")
-    return problems + [f"name part {each}" for each in _name_part(name)]
+    of_prefix = dns_subdomain(prefix) if prefix else [_EMPTY] if slash else []
+    of_name = _name_part(name) if name else [_EMPTY, *_name_part(name)]
+    if not of_prefix and not of_name:
+        return []
+    return [f"prefix part {each}" for each in of_prefix] + [f"name part {each}" for each in of_name]
 
 
 def path_segment(text: str) -> list[str]:
     if text in (".", ".."):
         return [f"may not be '{text}'"]
-    return [f"may not contain '{each}'" for each in "/%" if each in text]
+    if "/" in text or "%" in text:
+        return [f"may not contain '{each}'" for each in "/%" if each in text]
+    return []

@@ -28,6 +28,10 @@ def dig(value: Any, *path: str, default: Any = None) -> Any:
 
 def edited(obj: Obj, **fields: Any) -> Obj:
     """A copy with these fields replaced. None removes a field."""
+    return _updated(obj, fields)
+
+
+def _updated(obj: Obj, fields: Obj) -> Obj:
     result = {**obj, **fields}
     for key, value in fields.items():
         if value is None:
@@ -43,11 +47,11 @@ def with_value(obj: Obj, path: Sequence[str], value: Any) -> Obj:
         value = with_value(inner, path[1:], value)
         if value is inner:
             return obj
-    return obj if value is current else edited(obj, **{key: value})
+    return obj if value is current else _updated(obj, {key: value})
 
 
 def with_metadata(obj: Obj, **fields: Any) -> Obj:
-    return {**obj, "metadata": edited(obj["metadata"], **fields)}
+    return {**obj, "metadata": _updated(obj["metadata"], fields)}
 
 
 def without_empty(**fields: Any) -> Obj:
@@ -62,7 +66,10 @@ def same(left: Any, right: Any) -> bool:
 
 def _booleans_agree(left: Any, right: Any) -> bool:
     if type(left) is dict:
-        return all(value is right[key] or _booleans_agree(value, right[key]) for key, value in left.items())
+        for key, value in left.items():
+            if value is not right[key] and type(value) is not str and not _booleans_agree(value, right[key]):
+                return False
+        return True
     if type(left) is list:
         return all(one is other or _booleans_agree(one, other) for one, other in zip(left, right, strict=True))
     return (type(left) is bool) == (type(right) is bool)

@@ -5,9 +5,10 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Callable
 from contextvars import ContextVar
-from typing import TypeVar
+from typing import TypeVar, TypeVarTuple
 
 T = TypeVar("T")
+Arguments = TypeVarTuple("Arguments")
 
 # A step is about a microsecond's work. They are counted and not timed, so that a seeded run repeats.
 _STEPS_ON_LOOP = 20_000
@@ -31,15 +32,15 @@ class Workshop:
         # Each busy thread would take its own turn at the interpreter before the loop got the next.
         self._bench = asyncio.Lock()
 
-    async def run(self, work: Callable[[], T], *, is_long: bool = False) -> T:
+    async def run(self, work: Callable[[*Arguments], T], *arguments: *Arguments, is_long: bool = False) -> T:
         """The work must only compute, since it may run in another thread, and twice."""
         if not is_long:
             token = _steps_left.set(_STEPS_ON_LOOP)
             try:
-                return work()
+                return work(*arguments)
             except _Outgrown:
                 pass
             finally:
                 _steps_left.reset(token)
         async with self._bench:
-            return await asyncio.to_thread(work)
+            return await asyncio.to_thread(lambda: work(*arguments))

@@ -20,28 +20,30 @@ _MAX_COMPLAINTS = 100
 _STILL_ACCEPTED = (("policy/v1beta1", "Eviction"),)
 
 
-def decode_body(call: Call, codec: Codec, body: Body, stored: Obj | None = None) -> Obj:
-    check_type(call, codec, body.value)
+def decode_body(call: Call, body: Body, stored: Obj | None = None) -> Obj:
+    check_type(call, body.value)
     try:
-        return decode(call, codec, body, stored)
+        return decode(call, body, stored)
     except ValueError as error:
+        codec = call.endpoint.codec
         raise _cannot_handle(codec, codec.kind, codec.api_version, str(error)) from None
 
 
-def decode(call: Call, codec: Codec, body: Body, stored: Obj | None, *, sorts_unknown: bool = False) -> Obj:
+def decode(call: Call, body: Body, stored: Obj | None, *, sorts_unknown: bool = False) -> Obj:
     """Raises ValueError."""
     try:
-        obj, unknown = codec.decode(body.value, stored)
+        decoded = call.endpoint.codec.decode(body.value, stored)
     except RecursionError:
         raise ValueError(TOO_DEEP) from None
+    obj, unknown = decoded.object, decoded.unknown_fields
     if unknown or body.complaints:
         unknown = sorted(unknown) if sorts_unknown else unknown
-        complain(call, [*body.complaints, *(f"unknown field {quote(each)}" for each in unknown)][:_MAX_COMPLAINTS])
+        _complain(call, [*body.complaints, *(f"unknown field {quote(each)}" for each in unknown)][:_MAX_COMPLAINTS])
     # Decoding drops an empty list, but this one has a meaning: it clears the managers, as [{}] does.
     return with_metadata(obj, managedFields=[{}]) if dig(body.value, "metadata", "managedFields") == [] else obj
 
 
-def complain(call: Call, complaints: Sequence[str]) -> None:
+def _complain(call: Call, complaints: Sequence[str]) -> None:
     """Raises ValueError if the call is strict."""
     if complaints and call.options.field_validation == "Strict":
         raise ValueError(f"strict decoding error: {', '.join(complaints)}")
@@ -49,7 +51,8 @@ def complain(call: Call, complaints: Sequence[str]) -> None:
         call.warn(*complaints)
 
 
-def check_type(call: Call, codec: Codec, value: Any) -> None:
+def check_type(call: Call, value: Any) -> None:
+    codec = call.endpoint.codec
     if type(value) is not dict:
         raise _cannot_handle(codec, "", "", "the body is not an object")
     kind, api_version = value.get("kind") or "", value.get("apiVersion") or ""
@@ -92,8 +95,9 @@ def placed(call: Call, obj: Obj) -> Obj:
         raise BadRequestError(
             f"the name of the object ({name_of(obj)}) does not match the name on the URL ({call.name})"
         )
-    if namespace_of(obj) == call.namespace:
+    namespace = namespace_of(obj)
+    if namespace == call.namespace:
         return obj
-    if namespace_of(obj) and call.namespace:
+    if namespace and call.namespace:
         raise BadRequestError("the namespace of the provided object does not match the namespace sent on the request")
     return with_metadata(obj, namespace=call.namespace or None)

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from kubeling._core.api import PLAIN_WRITE, WriteOptions
 from kubeling._core.identity import User
+from kubeling._registry.endpoint import Endpoint
 from kubeling._registry.served import Served
 from kubeling._store.backend import Key
 
@@ -16,7 +18,7 @@ from kubeling._store.backend import Key
 Fence = Callable[[], tuple[Key, int]]
 
 
-class Attributes(NamedTuple):
+class Attributes(Struct, frozen=True):
     """What access control judges. A request that is not for a resource has only a verb and a `path`."""
 
     verb: str
@@ -34,6 +36,7 @@ class Call(Struct):
 
     user: User
     served: Served
+    endpoint: Endpoint
     namespace: str
     name: str
     subresource: str
@@ -47,11 +50,15 @@ class Call(Struct):
 
     @property
     def key(self) -> Key:
-        return self.served.key(self.namespace, self.name)
+        return Key(self.served.collection, self.namespace, self.name)
 
     @property
     def manager(self) -> str:
         return self.options.field_manager or self.agent
+
+    def redirected(self, served: Served, name: str) -> Call:
+        """For an action's write to another object, or to the parent of its subresource."""
+        return replace(self, served=served, endpoint=served.endpoints[""], name=name, subresource="")
 
     def warn(self, *messages: str) -> None:
         """A write that is retried says each thing once."""
@@ -59,7 +66,7 @@ class Call(Struct):
             self.warnings[:] = dict.fromkeys([*self.warnings, *messages])
 
 
-class Body(NamedTuple):
+class Body(Struct, frozen=True):
     value: Any
     # What the parser passed over, such as repeated keys. `fieldValidation` decides what becomes of them.
     complaints: Sequence[str] = ()

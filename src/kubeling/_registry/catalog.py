@@ -9,6 +9,7 @@ from functools import cache
 
 from kubeling._core.api import DiscoveredResource, Discovery
 from kubeling._core.definitions import STORED_VERSION
+from kubeling._core.errors import no_such_route, unavailable
 from kubeling._core.resources import Resource
 from kubeling._registry.served import Served
 from kubeling._schema import table
@@ -72,6 +73,15 @@ class Catalog:
         except KeyError:
             served = self._custom.get(f"{plural}.{group}", {}).get(version)
             return served if served and served.resource.group == group else None
+
+    def available(self, group: str, version: str, plural: str) -> Served:
+        """Raises `ApiError` if there is no such resource, or nothing answers for it."""
+        if self._unavailable and (reason := self._unavailable.get(f"{group}/{version}")):
+            raise unavailable(reason)
+        served = self.find(group, version, plural)
+        if served is None:
+            raise no_such_route()
+        return served
 
     def is_builtin(self, definition: str) -> bool:
         """Whether a definition of this name would share its storage with a built-in resource."""

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from functools import cache, cached_property
 from typing import Any
 
 from kubeling._core.objects import Obj
 from kubeling._schema import table
 from kubeling._schema.decoding import Decoded, Decoder, Defaults
-from kubeling._schema.ownership import FieldTracker
 from kubeling._schema.shapes import Shape, builtin_shape
 
 
@@ -19,22 +17,16 @@ class Codec:
     def __init__(self, api_version: str, kind: str, shape: Shape, defaults: Defaults | None = None) -> None:
         self.api_version, self.kind, self.shape = api_version, kind, shape
         self._defaults = defaults or {}
-        self._trackers: dict[str, FieldTracker] = {}
 
     def decode(self, value: Any, stored: Obj | None = None) -> Decoded:
         """Raises ValueError. The result starts with `kind` and `apiVersion`, which a list leaves off its items."""
-        decoded, unknown = self._decoder.decode(value, stored)
-        return Decoded({"kind": self.kind, "apiVersion": self.api_version, **decoded}, unknown)
+        decoded = self._decoder.decode(value, stored)
+        return Decoded({"kind": self.kind, "apiVersion": self.api_version, **decoded.object}, decoded.unknown_fields)
 
     @cached_property
     def empty(self) -> Obj:
         """The object with nothing set, and no defaults."""
         return {"kind": self.kind, "apiVersion": self.api_version, **Decoder(self.shape).decode({}).object}
-
-    def tracker(self, subresource: str, ignored: Iterable[str]) -> FieldTracker:
-        if subresource not in self._trackers:
-            self._trackers[subresource] = FieldTracker(self.shape, self.empty, subresource, ignored)
-        return self._trackers[subresource]
 
     @cached_property
     def _decoder(self) -> Decoder:

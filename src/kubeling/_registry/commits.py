@@ -3,23 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Iterator
-from typing import Any, TypeVar
-
-import msgspec
+from typing import Any, TypeVar, TypeVarTuple
 
 from kubeling._core.environment import Environment
 from kubeling._core.errors import ApiError, conflict, internal_error
-from kubeling._core.objects import Obj, edited, name_of, same, with_metadata
+from kubeling._core.objects import Obj, name_of, same, with_metadata
 from kubeling._core.text import quote
 from kubeling._registry.admission.chain import Review
 from kubeling._registry.calls import Call
 from kubeling._registry.stored import key_of
 from kubeling._schema.ownership import differ_only_in_times
-from kubeling._store.backend import ABSENT, StaleError, StorageError, Transaction, UnknownOutcomeError, Write
-from kubeling._store.records import Record
+from kubeling._store.backend import ABSENT, Key, StaleError, StorageError, Transaction, UnknownOutcomeError, Write
+from kubeling._store.records import Record, unversioned_json
 from kubeling._store.store import Store
 
 T = TypeVar("T")
+Arguments = TypeVarTuple("Arguments")
 
 MODIFIED = "the object has been modified; please apply your changes to the latest version and try again"
 # Each lost race means that another write won, so only a crowd this large, or a fault, gets here.
@@ -43,11 +42,11 @@ def checked_revision(version: str) -> int:
         raise ApiError(str(error)) from None
 
 
-async def retrying(call: Call, attempt: Callable[[], Awaitable[T]]) -> T:
+async def retrying(call: Call, attempt: Callable[[Call, *Arguments], Awaitable[T]], *arguments: *Arguments) -> T:
     """Repeats an attempt, from its first read, while other writes come between that read and its commit."""
     for _ in range(_MAX_ATTEMPTS):
         try:
-            return await attempt()
+            return await attempt(call, *arguments)
         except StaleError:
             continue
     raise conflict(call.served.resource, call.name, MODIFIED)
@@ -74,28 +73,28 @@ class Commits:
         # What is stored may lag what was read, in its version or its defaults. Writing it back is how it catches up.
         if old and is_unchanged and (current := self._store.get(call.key)) and _is_unchanged(stored, current.object):
             return old
-        size = len(msgspec.json.encode(stored))
-        if not call.options.dry_run and _is_too_large(stored, size, call):
-            stored = with_metadata(stored, managedFields=None)
-            if _is_too_large(stored, len(msgspec.json.encode(stored)), call):
-                raise ApiError("etcdserver: request is too large")
-        record = Record(stored) if call.options.dry_run else await self._commit(call, old, new, stored, review)
+        if call.options.dry_run:
+            record: Record | None = Record(stored)
+        else:
+            key = Key(served.collection, call.namespace, name_of(new))
+            write = Write(key, stored, old.revision if old else ABSENT, unversioned_json(stored))
+            if len(write.draft) > _MAX_OBJECT_BYTES:
+                write = _fitted(write, stored, call)
+            record = await self._commit(call, write, old, new, review)
         assert record
-        record.size = size
         return record if served.is_as_stored else (await served.from_stored([record]))[0]
 
     async def remove(self, call: Call, old: Record, review: Review | None = None) -> None:
         if not call.options.dry_run:
-            await self._commit(call, old, None, None, review)
+            await self._commit(call, Write(call.key, None, old.revision), old, None, review)
 
     async def _commit(
-        self, call: Call, old: Record | None, new: Obj | None, stored: Obj | None, review: Review | None
+        self, call: Call, write: Write, old: Record | None, new: Obj | None, review: Review | None
     ) -> Record | None:
-        key = call.served.key(call.namespace, name_of(new) if new else call.name)
-        writes = [Write(key, stored, old.revision if old else ABSENT)]
+        writes = [write]
         if call.served.strategy.claims:
             writes += self._claim_writes(call, old.object if old else None, new)
-        transaction = Transaction([*writes, *review.writes], review.unchanged) if review else Transaction(writes)
+        transaction = Transaction(writes + review.writes, review.unchanged) if review else Transaction(writes)
         if call.fence:
             transaction = Transaction(transaction.writes, [*transaction.unchanged, call.fence()])
         try:
@@ -117,11 +116,14 @@ class Commits:
             yield Write(key_of(ref), with_metadata(after[ref], uid=uid, creationTimestamp=now), ABSENT)
 
 
-def _is_too_large(obj: Obj, json_bytes: int, call: Call) -> bool:
-    """Kubernetes stores a custom object as JSON, and a built-in one as protobuf: little more than its values."""
-    if json_bytes <= _MAX_OBJECT_BYTES:
-        return False
-    return call.served.is_custom or _value_bytes(obj) > _MAX_OBJECT_BYTES
+def _fitted(write: Write, obj: Obj, call: Call) -> Write:
+    """An object that is too large loses its managers, and is refused if that is not enough."""
+    for each in (obj, with_metadata(obj, managedFields=None)):
+        draft = write.draft if each is obj else unversioned_json(each)
+        # Kubernetes stores a custom object as JSON, and a built-in one as protobuf: little more than its values.
+        if (len(draft) if call.served.is_custom else min(len(draft), _value_bytes(each))) <= _MAX_OBJECT_BYTES:
+            return Write(write.key, each, write.expected, draft)
+    raise ApiError("etcdserver: request is too large")
 
 
 def _value_bytes(value: Any) -> int:
@@ -131,9 +133,9 @@ def _value_bytes(value: Any) -> int:
 
 
 def _is_unchanged(new: Obj, old: Obj) -> bool:
-    if not same(edited(new, metadata=None), edited(old, metadata=None)):
-        return False
     meta, stored = new["metadata"], old["metadata"]
-    return edited(meta, managedFields=None) == edited(stored, managedFields=None) and differ_only_in_times(
-        meta.get("managedFields", ()), stored.get("managedFields", ())
+    return (
+        {**meta, "managedFields": None} == {**stored, "managedFields": None}
+        and same({**new, "metadata": None}, {**old, "metadata": None})
+        and differ_only_in_times(meta.get("managedFields", ()), stored.get("managedFields", ()))
     )

@@ -5,8 +5,9 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from kubeling._core.api import Preconditions, Propagation
@@ -40,9 +41,10 @@ if TYPE_CHECKING:
 
 # Longer than anyone waits, and short enough to keep the deadline a valid date.
 _LONGEST_GRACE = timedelta(days=365 * 200)
+_POLICIES = {each.value: each for each in Propagation}
 
 
-class Deleted(NamedTuple):
+class Deleted(Struct, frozen=True):
     answer: Record
     is_gone: bool
 
@@ -55,7 +57,7 @@ class Deletion:
     async def delete(self, call: Call, options: Obj, *, admit: bool = True) -> Deleted:
         """`options` is a decoded DeleteOptions, whose `dryRun` the call already reflects."""
         _check_options(call, options)
-        return await retrying(call, lambda: self._try_delete(call, options, admit=admit))
+        return await retrying(call, self._try_delete, options, None, admit)
 
     async def delete_all(self, call: Call, records: Sequence[Record], options: Obj) -> None:
         _check_options(call, options)
@@ -63,11 +65,11 @@ class Deletion:
         async def delete_listed(obj: Obj) -> None:
             each = replace(call, namespace=namespace_of(obj), name=name_of(obj))
             with contextlib.suppress(NotFoundError):
-                await retrying(each, lambda: self._try_delete(each, options, listed=obj))
+                await retrying(each, self._try_delete, options, obj, True)
 
         await in_batches(delete_listed, [record.object for record in records])
 
-    async def _try_delete(self, call: Call, options: Obj, listed: Obj | None = None, *, admit: bool = True) -> Deleted:
+    async def _try_delete(self, call: Call, options: Obj, listed: Obj | None, admit: bool) -> Deleted:
         strategy, old = call.served.strategy, await self._commits.read(call)
         # An object made since a collection was listed was never selected, even if it has a selected name.
         if old is None or (listed and uid_of(listed) != uid_of(old.object)):
@@ -157,11 +159,10 @@ def _finalizers_for(strategy: Strategy, obj: Obj, options: Obj) -> list[str]:
     finalizers = finalizers_of(obj)
     if strategy.propagation is None:
         return Propagation.BACKGROUND.imposed_on(finalizers)
-    carried = next((policy for policy in Propagation if policy.finalizer in finalizers), None)
-    policy = options.get("propagationPolicy") or carried or strategy.propagation
+    policy = options.get("propagationPolicy") or Propagation.carried_by(finalizers) or strategy.propagation
     if "orphanDependents" in options:
         policy = Propagation.ORPHAN if options["orphanDependents"] else Propagation.BACKGROUND
-    return Propagation(policy).imposed_on(finalizers)
+    return _POLICIES[policy].imposed_on(finalizers)
 
 
 def _check_options(call: Call, options: Obj) -> None:
@@ -175,7 +176,7 @@ def _option_errors(options: Obj) -> Iterator[FieldError]:
     if (policy := options.get("propagationPolicy")) is not None:
         if "orphanDependents" in options:
             yield Invalid("propagationPolicy", policy, "orphanDependents and deletionPropagation cannot be both set")
-        if policy not in list(Propagation):
+        if policy not in _POLICIES:
             yield Unsupported("propagationPolicy", policy, ("Foreground", "Background", "Orphan", "nil"))
 
 

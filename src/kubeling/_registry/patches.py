@@ -15,15 +15,15 @@ from kubeling._registry.calls import Body, Call
 from kubeling._registry.codec import Codec
 from kubeling._schema.json_patch import MAX_OPERATIONS, PatchError, json_patch, merge_patch
 from kubeling._schema.json_text import check_depth
-from kubeling._schema.ownership import FieldTracker
 from kubeling._schema.strategic_patch import DirectiveError, strategic_patch
 
 _REJECTED = "the server rejected our request due to an error in our request"
 _SECRET_FIELDS = ("data", "stringData")
 
 
-def patched(call: Call, codec: Codec, live: Obj, type_: PatchType, patch: Body) -> Obj:
+def patched(call: Call, live: Obj, type_: PatchType, patch: Body) -> Obj:
     """The decoded result of any patch but an apply."""
+    codec = call.endpoint.codec
     if type_ is PatchType.JSON:
         value = _json_patched(live, patch.value)
     elif type(patch.value) is not dict:
@@ -35,9 +35,9 @@ def patched(call: Call, codec: Codec, live: Obj, type_: PatchType, patch: Body) 
     if type_ is not PatchType.STRATEGIC and type(value) is dict and not (value.get("kind") or value.get("apiVersion")):
         raise BadRequestError("the patched object has neither a kind nor an apiVersion")
     try:
-        _check_type(call, codec, value)
+        _check_type(call, value)
         body = Body(value, patch.complaints)
-        return bodies.placed(call, bodies.decode(call, codec, body, live, sorts_unknown=type_ is PatchType.STRATEGIC))
+        return bodies.placed(call, bodies.decode(call, body, live, sorts_unknown=type_ is PatchType.STRATEGIC))
     except ValueError as error:
         # Kubernetes quotes the whole result here. A Secret's values stay out of it, since clients log errors.
         if codec.kind == "Secret":
@@ -45,19 +45,19 @@ def patched(call: Call, codec: Codec, live: Obj, type_: PatchType, patch: Body) 
         raise invalid("", "", "", [Invalid("patch", show(value), str(error))]) from None
 
 
-def _check_type(call: Call, codec: Codec, value: Any) -> None:
+def _check_type(call: Call, value: Any) -> None:
     try:
-        bodies.check_type(call, codec, value)
+        bodies.check_type(call, value)
     except BadRequestError as error:
         raise ValueError(str(error)) from None
 
 
-def applied(call: Call, codec: Codec, tracker: FieldTracker, live: Obj | None, config: Body, now: str) -> Obj:
+def applied(call: Call, live: Obj | None, config: Body, now: str) -> Obj:
     """The decoded result of a server-side apply, with its managers."""
-    value = _checked_configuration(codec, config.value)
-    merged = tracker.apply(live, value, call.manager, now, force=call.options.force)
+    value = _checked_configuration(call.endpoint.codec, config.value)
+    merged = call.endpoint.tracker.apply(live, value, call.manager, now, force=call.options.force)
     try:
-        obj = bodies.decode(call, codec, Body(merged, config.complaints), live)
+        obj = bodies.decode(call, Body(merged, config.complaints), live)
     except ValueError as error:
         raise ApiError(f"failed to convert new object to proper version: {error}") from None
     if call.served.is_custom:

@@ -9,31 +9,22 @@ from kubeling._core.field_errors import ROOT, FieldError, Path, Tolerated
 from kubeling._core.objects import Obj, dig, edited, generation_of, name_of, owners_of, same, with_metadata, with_value
 from kubeling._kinds import metadata
 from kubeling._kinds.lookup import STORED_AS
-from kubeling._kinds.rules import Check, Rule, run
+from kubeling._kinds.rules import Check, Rule
 from kubeling._kinds.strategy import ALL_CONTENT, Occasion, Part, Status, Strategy
 from kubeling._registry.calls import Call
 from kubeling._registry.served import Served
 from kubeling._schema.field_sets import canonical_json
 
 _NAME_PREFIX_LENGTH = 58
-
-
-def _fixed_fields(served: Served, part: Part | None) -> Sequence[str]:
-    """What an update through this route cannot change."""
-    if part:
-        return part.fixed
-    return ("status",) if served.status and not served.status.settable_on_update else ()
-
-
-def unowned_fields(served: Served, part: Part | None) -> Sequence[str]:
-    declared = (part or served.strategy).unowned
-    return _fixed_fields(served, part) if declared is None else declared
+_SERVER_METADATA = frozenset(
+    ("uid", "creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds", "selfLink")
+)
 
 
 def without_server_metadata(obj: Obj) -> Obj:
-    return with_metadata(
-        obj, uid=None, creationTimestamp=None, deletionTimestamp=None, deletionGracePeriodSeconds=None, selfLink=None
-    )
+    if _SERVER_METADATA.isdisjoint(obj["metadata"]):
+        return obj
+    return with_metadata(obj, **dict.fromkeys(_SERVER_METADATA))
 
 
 def without_repeated_owners(call: Call, obj: Obj) -> Obj:
@@ -69,9 +60,8 @@ def prepare_create(call: Call, obj: Obj, occasion: Occasion) -> Obj:
         obj = strategy.prepare(obj, None, occasion)
     errors = [
         *metadata.identity_errors(obj["metadata"], strategy.name_format),
-        *run(_metadata_rules(strategy), obj["metadata"], metadata.METADATA),
-        *run(strategy.rules, obj, ROOT),
-        *run(strategy.create_rules, obj, ROOT),
+        *call.endpoint.check_new_metadata(obj["metadata"], metadata.METADATA),
+        *call.endpoint.check_new_object(obj, ROOT),
     ]
     _conclude(call, strategy, obj, None, errors)
     return obj
@@ -82,7 +72,7 @@ def prepare_update(call: Call, part: Part | None, new: Obj, old: Obj, occasion: 
     new = _with_server_metadata(new, old)
     if "selfLink" in new["metadata"] and not occasion.dry_run:
         new = with_metadata(new, selfLink=None)
-    for path in _fixed_fields(call.served, part):
+    for path in call.endpoint.fixed_fields:
         new = _with_stored(new, old, path)
     if route.prepare:
         new = route.prepare(new, old, occasion)
@@ -94,7 +84,7 @@ def prepare_update(call: Call, part: Part | None, new: Obj, old: Obj, occasion: 
     has_new_prefix = new["metadata"].get("generateName") != old["metadata"].get("generateName")
     if has_new_prefix and strategy.rechecks_prefix and not part:
         errors += metadata.prefix_errors(new["metadata"], strategy.name_format)
-    errors += _run_on_changes(_metadata_rules(strategy), new["metadata"], old["metadata"], metadata.METADATA)
+    errors += _run_on_changes(call.endpoint.metadata_rules, new["metadata"], old["metadata"], metadata.METADATA)
     errors += _run_on_changes(route.rules, new, old, ROOT)
     for check in route.change_rules:
         errors += check(new, old)
@@ -105,7 +95,7 @@ def prepare_update(call: Call, part: Part | None, new: Obj, old: Obj, occasion: 
 def _is_new_generation(served: Served, new: Obj, old: Obj) -> bool:
     followed = served.strategy.generation_follows
     if followed == ALL_CONTENT:
-        keys = (new.keys() | old.keys()) - {"metadata", *_fixed_fields(served, None)}
+        keys = (new.keys() | old.keys()) - {"metadata", *served.endpoints[""].fixed_fields}
         return any(not same(new.get(key), old.get(key)) for key in keys)
     return any(not same(dig(new, *path.split(".")), dig(old, *path.split("."))) for path in followed)
 
@@ -123,12 +113,6 @@ def _with_stored(new: Obj, old: Obj, path: str) -> Obj:
     if path == "metadata":
         return {**new, "metadata": edited(old["metadata"], managedFields=new["metadata"].get("managedFields"))}
     return with_value(new, path.split("."), dig(old, *path.split(".")))
-
-
-def _metadata_rules(strategy: Strategy) -> Sequence[Check]:
-    if strategy.standard_finalizers:
-        return (*metadata.CONTENT_RULES, metadata.STANDARD_FINALIZERS_RULE)
-    return metadata.CONTENT_RULES
 
 
 def _run_on_changes(checks: Iterable[Check], new: Obj, old: Obj, at: Path) -> Iterator[FieldError]:

@@ -74,7 +74,8 @@ class Reads:
 
     async def get(self, call: Call, version: str = "") -> Record:
         record = await self._commits.read(call)
-        self._check_reached(checked_revision(version))
+        if version:
+            self._check_reached(checked_revision(version))
         if record is None:
             raise not_found(call.served.resource, call.name)
         if call.subresource == "scale" and call.served.strategy.scale:

@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Mapping
 from types import MappingProxyType
 
+from msgspec.structs import replace
+
 from kubeling._core.concurrency import BATCH_SIZE, Turnstile
 from kubeling._core.containers import Containers
 from kubeling._core.environment import Environment
 from kubeling._core.errors import method_not_allowed, no_such_route, unavailable
 from kubeling._core.identity import User
-from kubeling._core.resources import NAMESPACES, Resource
+from kubeling._core.resources import Resource
 from kubeling._registry.access.authentication import Authenticator, Keys
 from kubeling._registry.access.authorization import Authorizer
 from kubeling._registry.admission.chain import Admission
@@ -67,23 +69,21 @@ class Registry:
 
     def admit_call(self, user: User, agent: str, asked: Attributes) -> Call:
         """Where every request for a resource enters: access control first, so that a 404 tells a stranger nothing."""
-        verb, group, version, plural, namespace, name, subresource, _ = asked
+        verb, namespace, name, subresource = asked.verb, asked.namespace, asked.name, asked.subresource
         # A namespace counts as being inside itself.
-        is_namespace = (group, plural) == (NAMESPACES.group, NAMESPACES.plural)
-        self.authorizer.require(user, asked._replace(namespace=name) if is_namespace else asked)
-        if reason := self.catalog.unavailable.get(f"{group}/{version}"):
-            raise unavailable(reason)
-        served = self.catalog.find(group, version, plural)
-        if served is None or (subresource and subresource not in served.subresources):
+        is_namespace = asked.plural == "namespaces" and not asked.group
+        self.authorizer.require(user, replace(asked, namespace=name) if is_namespace else asked)
+        served = self.catalog.available(asked.group, asked.version, asked.plural)
+        endpoint = served.endpoints.get(subresource)
+        if endpoint is None:
             raise no_such_route()
         is_collection_read = verb in ("list", "watch")
-        if bool(namespace) != served.resource.namespaced and (namespace or not is_collection_read):
+        if (namespace != "") != served.resource.namespaced and (namespace or not is_collection_read):
             raise no_such_route() if namespace or name else method_not_allowed()
-        names_an_object = verb in ("get", "update", "patch", "delete") or bool(subresource)
-        is_offered = verb in (served.subresources[subresource]["verbs"] if subresource else served.verbs)
-        if not is_offered or (bool(name) != names_an_object and not is_collection_read):
+        names_an_object = verb in ("get", "update", "patch", "delete") or subresource != ""
+        if verb not in endpoint.verbs or ((name != "") != names_an_object and not is_collection_read):
             raise method_not_allowed()
-        call = Call(user, served, namespace, name, subresource, agent)
-        if deprecation := served.deprecation():
-            call.warn(deprecation)
+        call = Call(user, served, endpoint, namespace, name, subresource, agent)
+        if endpoint.deprecation:
+            call.warn(endpoint.deprecation)
         return call

@@ -11,6 +11,7 @@ from kubeling._core.resources import Resource
 from kubeling._kinds.lookup import STORED_AS, strategy_for
 from kubeling._kinds.strategy import Part, Status, Strategy
 from kubeling._registry.codec import Codec, plain_codec
+from kubeling._registry.endpoint import Endpoint
 from kubeling._schema import table
 from kubeling._store.backend import Key
 from kubeling._store.records import Record
@@ -35,9 +36,6 @@ class Served:
         self.is_as_stored = resource not in STORED_AS
         self.list_kind = f"{resource.kind}List"
 
-    def key(self, namespace: str, name: str) -> Key:
-        return Key(self.collection, namespace, name)
-
     @cached_property
     def strategy(self) -> Strategy:
         return strategy_for(self.resource)
@@ -55,12 +53,10 @@ class Served:
     def status(self) -> Status | None:
         return next((part for part in self.strategy.parts if isinstance(part, Status)), None)
 
-    def codec_for(self, subresource: str) -> Codec:
-        entry = self.subresources.get(subresource, self.entry)
-        if entry["kind"] == self.resource.kind:
-            return self.codec
-        api_version = f"{entry['group']}/{entry['version']}" if "group" in entry else self.resource.api_version
-        return plain_codec(api_version, entry["kind"])
+    @cached_property
+    def endpoints(self) -> Mapping[str, Endpoint]:
+        """By subresource. The resource itself has the empty name."""
+        return {each: Endpoint(self, each) for each in ("", *self.subresources)}
 
     async def from_stored(self, records: Sequence[Record]) -> Sequence[Record]:
         if self.is_as_stored or not records or not (conversion := self.strategy.conversion):

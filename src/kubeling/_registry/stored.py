@@ -30,15 +30,19 @@ class Stored:
         self._store = store
 
     def record(self, ref: Ref) -> Record | None:
-        resource, namespace, name = ref
-        return self._store.collection(collection_of(resource)).get(namespace, name)
+        return self._store.get(key_of(ref))
 
     def get(self, ref: Ref) -> Obj | None:
-        record = self.record(ref)
+        record = self._store.get(key_of(ref))
         return record.object if record else None
 
+    def has_any(self, resource: Resource) -> bool:
+        return bool(self._store.collection(collection_of(resource)).namespaces)
+
     def list(self, resource: Resource, namespace: str = "") -> Sequence[Obj]:
-        return [record.object for record in self._store.collection(collection_of(resource)).scan(namespace)]
+        collection = self._store.collection(collection_of(resource))
+        is_empty = namespace not in collection.namespaces if namespace else not collection.namespaces
+        return () if is_empty else [record.object for record in collection.scan(namespace)]
 
     def follow(self, resource: Resource, observe: Callable[[Obj | None, Obj | None], None]) -> None:
         """Calls `observe(old, new)` for what exists, then for each change before its writer gets an answer.

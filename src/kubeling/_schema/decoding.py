@@ -9,7 +9,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
 
 from kubeling._core.field_errors import ROOT, Path
 from kubeling._core.memo import Memo, fingerprint
@@ -34,7 +36,7 @@ _REFUSED_IF_EMPTY = frozenset(
 )
 
 
-class Decoded(NamedTuple):
+class Decoded(Struct, frozen=True):
     object: Obj
     unknown_fields: list[str]
 

@@ -16,6 +16,7 @@ MAX_DEPTH = 200
 TOO_DEEP = f"exceeded max depth of {MAX_DEPTH}"
 # A surrogate pair, half of one (the group), or any other escape.
 _ESCAPE = re.compile(r"\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)|\\.", re.IGNORECASE)
+_COLON = re.compile(rb"\\u003[aA]")
 
 
 def read_json(text: bytes) -> Any:
@@ -49,7 +50,7 @@ def check_depth(value: Any) -> None:
 def repeated_keys(text: bytes, value: Any) -> list[str]:
     """The paths of keys that `text` has twice, given the `value` read from it."""
     # A dropped key takes its colon with it, so equal counts save the slow parse.
-    if text.count(b":") == msgspec.json.encode(value).count(b":") and b"\\u003a" not in text.lower():
+    if text.count(b":") == msgspec.json.encode(value).count(b":") and not (b"\\" in text and _COLON.search(text)):
         return []
     return list(dict.fromkeys(_repeats(json.loads(_with_valid_unicode(text), object_pairs_hook=tuple), ROOT)))
 

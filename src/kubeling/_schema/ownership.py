@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 from kubeling._core.errors import ApiError, BadRequestError, ConflictError
@@ -67,11 +68,22 @@ def with_entries(obj: Obj, entries: Iterable[Obj]) -> Obj:
 
 
 def entry_for(manager: Manager, api_version: str, fields: dict[str, Any], time: str | None) -> Obj:
-    entry: Obj = {"manager": manager.name, "operation": manager.operation, "apiVersion": api_version, "time": time}
-    entry |= {"fieldsType": "FieldsV1", "fieldsV1": field_sets.interned(fields), "subresource": manager.subresource}
-    if not manager.subresource:
-        del entry["subresource"]
-    return entry if manager.name and time else without_empty(**entry)
+    entry = _entry(manager.name, manager.operation, api_version, time, field_sets.interned(fields))
+    if manager.subresource:
+        entry["subresource"] = manager.subresource
+    return entry
+
+
+def _entry(name: str, operation: str, api_version: str, time: str | None, fields: dict[str, Any]) -> Obj:
+    entry = {
+        "manager": name,
+        "operation": operation,
+        "apiVersion": api_version,
+        "time": time,
+        "fieldsType": "FieldsV1",
+        "fieldsV1": fields,
+    }
+    return entry if name and time else without_empty(**entry)
 
 
 def taken_from(entries: Entries, fields: FieldSet) -> Entries:
@@ -107,10 +119,8 @@ class FieldTracker:
 
     def update(self, live: Obj | None, new: Obj, manager_name: str, now: str) -> Obj:
         if live is None and "managedFields" not in new["metadata"]:
-            fields = _once(
-                self._written, new, lambda: structure.compare(self._shape, self._empty, new, self._ignored)[0]
-            )
-            return self._with_first_manager(new, Manager(manager_name, "Update", self._api_version, ""), fields, now)
+            fields = _once(self._written, new, self._first_written)
+            return self._with_first_manager(new, manager_name, "Update", fields, now)
         entries = entries_of(live) if self._subresource else _entries_sent(new, live)
         # An object whose entries were cleared stays untracked until someone applies to it.
         if entries or live is None:
@@ -119,12 +129,11 @@ class FieldTracker:
 
     def apply(self, live: Obj | None, config: Obj, manager_name: str, now: str, *, force: bool) -> Obj:
         """The merged object, not yet decoded. Raises `ApiError`."""
-        manager = Manager(manager_name, "Apply", "", self._subresource)
         if live is None:
-            fields = _once(self._applied, config, lambda: self._tracked(self._stated(config)))
+            fields = _once(self._applied, config, self._first_applied)
             merged = _with_last_applied(structure.merge(self._shape, self._empty, config), config, manager_name)
-            return self._with_first_manager(merged, manager, fields, now)
-        stated = self._stated(config)
+            return self._with_first_manager(merged, manager_name, "Apply", fields, now)
+        manager, stated = Manager(manager_name, "Apply", "", self._subresource), self._stated(config)
         entries = entries_of(live) or self._record_update({}, self._empty, live, "before-first-apply", now)
         previous = entries.pop(manager, None)
 
@@ -144,10 +153,19 @@ class FieldTracker:
             entries[manager] = entry_for(manager, self._api_version, fields, time or None)
         return with_entries(_with_last_applied(merged, config, manager_name), entries.values())
 
-    def _with_first_manager(self, obj: Obj, manager: Manager, fields: FieldSet, now: str) -> Obj:
-        return with_metadata(
-            obj, managedFields=[entry_for(manager, self._api_version, fields, now)] if fields else None
-        )
+    def _first_written(self, new: Obj) -> FieldSet:
+        fields, _ = structure.compare(self._shape, self._empty, new, self._ignored)
+        return fields and field_sets.interned(fields)
+
+    def _first_applied(self, config: Obj) -> FieldSet:
+        fields = self._tracked(self._stated(config))
+        return fields and field_sets.interned(fields)
+
+    def _with_first_manager(self, obj: Obj, manager_name: str, operation: str, fields: FieldSet, now: str) -> Obj:
+        if not fields:
+            return with_metadata(obj, managedFields=None)
+        entry = _entry(manager_name, operation, self._api_version, now, fields)
+        return {**obj, "metadata": {**obj["metadata"], "managedFields": [entry]}}
 
     def _tracked(self, fields: FieldSet) -> FieldSet:
         return difference(fields, self._ignored, with_descendants=True)
@@ -197,12 +215,12 @@ def with_sound_entries(new: Obj, before: Obj) -> Obj:
     return with_entries(new, _entries_sent(new, before).values()) if "managedFields" in new["metadata"] else new
 
 
-def _once(memo: Memo[FieldSet], obj: Obj, fields_of: Callable[[], FieldSet]) -> FieldSet:
+def _once(memo: Memo[FieldSet], obj: Obj, fields_of: Callable[[Obj], FieldSet]) -> FieldSet:
     """New objects that differ only in their names have the same fields. One without a spec may be a Secret."""
     if "spec" not in obj:
-        return fields_of()
+        return fields_of(obj)
     anonymous = {**obj, "metadata": {**obj["metadata"], "name": type(obj["metadata"].get("name")).__name__}}
-    return memo.recall(fingerprint(anonymous), fields_of)
+    return memo.recall(fingerprint(anonymous), partial(fields_of, obj))
 
 
 def _entries_sent(new: Obj, live: Obj | None) -> Entries:

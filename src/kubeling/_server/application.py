@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import asyncio
-import contextlib
 import logging
 from collections.abc import Callable, Iterable
 from time import perf_counter
 
 from kubeling._core.environment import log
 from kubeling._core.errors import ApiError, internal_error
+from kubeling._core.identity import ADMIN, User
 from kubeling._core.text import quote
 from kubeling._registry.calls import Call
 from kubeling._registry.registry import Registry
@@ -18,7 +18,6 @@ from kubeling._server.bodies import is_heavy
 from kubeling._server.limits import LIMITS, overloaded
 from kubeling._server.messages import Request, Response
 from kubeling._server.metrics import Metrics, Route
-from kubeling._server.options import agent_of
 from kubeling._server.paths import Paths
 from kubeling._server.resources import serve_resource
 from kubeling._server.routes import attributes_of
@@ -27,7 +26,6 @@ _READS = ("get", "list", "watch")
 # These tell of this replica, and must answer when etcd does not.
 _OWN_STATE = ("/healthz", "/livez", "/readyz", "/metrics", "/version")
 _NO_RESOURCE = Route("")
-_AT_ONCE = contextlib.nullcontext()
 
 
 class Application:
@@ -39,25 +37,26 @@ class Application:
     async def handle(self, request: Request) -> Response:
         registry, arrival = self._registry, perf_counter()
         user, call, route = None, None, _NO_RESOURCE
-        with registry.environment.activity:
-            try:
-                if registry.store.is_shared and not request.path.startswith(_OWN_STATE):
-                    await registry.catch_up()
-                user = registry.authenticator.authenticate(request.certified, request.headers)
-                asked = attributes_of(request)
-                if asked.path:
-                    registry.authorizer.require(user, asked)
-                    response = self._paths.serve(request)
-                else:
-                    call = registry.admit_call(user, agent_of(request), asked)
-                    route = Route(asked.verb, asked.group, asked.plural, asked.subresource)
-                    response = await self._serve(request, route, call)
-            except ApiError as error:
-                response = Response.of_error(error)
-            except Exception as error:
-                log.exception("failed to answer %s %s", request.method, quote(request.path))
-                fault = f"a fault in Kubeling ({type(error).__name__}): see its log"
-                response = Response.of_error(internal_error(fault))
+        registry.environment.activity.begin()
+        try:
+            if registry.store.is_shared and not request.path.startswith(_OWN_STATE):
+                await registry.catch_up()
+            user = request.headers.user or self._authenticate(request)
+            asked = attributes_of(request)
+            if asked.path:
+                registry.authorizer.require(user, asked)
+                response = self._paths.serve(request)
+            else:
+                call = registry.admit_call(user, request.headers.agent, asked)
+                route = Route(asked.verb, asked.group, asked.plural, asked.subresource)
+                response = await self._serve(request, route, call)
+        except ApiError as error:
+            response = Response.of_error(error)
+        except Exception as error:
+            log.exception("failed to answer %s %s", request.method, quote(request.path))
+            response = Response.of_error(internal_error(f"a fault in Kubeling ({type(error).__name__}): see its log"))
+        finally:
+            registry.environment.activity.finish()
         if call and call.warnings:
             response.warn(call.warnings)
         seconds = perf_counter() - arrival
@@ -69,14 +68,24 @@ class Application:
             )
         return response
 
+    def _authenticate(self, request: Request) -> User:
+        user = self._registry.authenticator.authenticate(request.certified, request.headers)
+        # An account's token may be revoked, and so may the right to impersonate. These two hold for the connection.
+        if user is ADMIN or user is request.certified:
+            request.headers.user = user
+        return user
+
     async def _serve(self, request: Request, route: Route, call: Call) -> Response:
         in_flight, kind = self._metrics.in_flight, "readOnly" if route.verb in _READS else "mutating"
         if in_flight[kind] >= LIMITS.requests_in_flight:
             raise overloaded(f"{LIMITS.requests_in_flight} {'writes' if kind == 'mutating' else 'reads'} are in flight")
         in_flight[kind] += 1
         try:
-            call.is_heavy = is_heavy(request)
-            async with self._heavy_turns if call.is_heavy else _AT_ONCE:
+            if request.body and is_heavy(request):
+                call.is_heavy = True
+                async with self._heavy_turns:
+                    response = await serve_resource(self._registry, request, route.verb, call)
+            else:
                 response = await serve_resource(self._registry, request, route.verb, call)
         finally:
             in_flight[kind] -= 1

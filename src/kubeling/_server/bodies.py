@@ -16,16 +16,14 @@ from kubeling._server.messages import JSON, Request
 
 YAML, PROTOBUF = "application/yaml", "application/vnd.kubernetes.protobuf"
 _MANY_VALUES = 1500
-
-
-def _media_type(request: Request) -> str:
-    return request.header("content-type").partition(";")[0].strip().lower()
+_PATCH_TYPES = {each.value: each for each in PatchType}
+_CUSTOM_PATCH_TYPES = {name: each for name, each in _PATCH_TYPES.items() if each is not PatchType.STRATEGIC}
 
 
 def is_heavy(request: Request) -> bool:
     """The work on a body goes with the number of its values, which outside JSON can only be guessed."""
     body = request.body
-    if b"&" in body and b"*" in body and "yaml" in _media_type(request):
+    if b"&" in body and b"*" in body and "yaml" in request.headers.media_type:
         return True
     if len(body) < 2 * _MANY_VALUES:
         return False
@@ -33,9 +31,9 @@ def is_heavy(request: Request) -> bool:
     return values > _MANY_VALUES
 
 
-def _bounded(request: Request, body: Body) -> Body:
+def bounded(body: Body) -> Body:
     """Each object may become a struct full of defaults and errors, which its two bytes do not show."""
-    level, count = [body.value] if is_heavy(request) else [], 0
+    level, count = [body.value], 0
     while level:
         objects = [each for each in level if type(each) is dict]
         if (count := count + len(objects)) > LIMITS.objects_in_body:
@@ -51,7 +49,7 @@ def _unsupported(accepted: Iterable[str]) -> ApiError:
 
 
 def read_body(request: Request, codec: Codec) -> Body:
-    media_type = _media_type(request) or JSON
+    media_type = request.headers.media_type or JSON
     # Only built-in types have field numbers.
     accepted = (JSON, YAML, PROTOBUF) if codec.shape.name else (JSON, YAML)
     if media_type not in accepted:
@@ -60,17 +58,17 @@ def read_body(request: Request, codec: Codec) -> Body:
         if media_type == PROTOBUF:
             from kubeling._schema.protobuf import read_protobuf
 
-            return _bounded(request, Body(read_protobuf(request.body, codec.shape)))
-        return _bounded(request, _json(request) if media_type == JSON else _yaml(request))
+            return Body(read_protobuf(request.body, codec.shape))
+        return _json(request) if media_type == JSON else _yaml(request)
     except ValueError as error:
         raise BadRequestError(f"the object provided is unrecognized (must be of type {codec.kind}): {error}") from None
 
 
 def patch_type_of(request: Request, *, is_custom: bool) -> PatchType:
-    accepted = [each for each in PatchType if not (is_custom and each is PatchType.STRATEGIC)]
-    if _media_type(request) not in accepted:
+    accepted = _CUSTOM_PATCH_TYPES if is_custom else _PATCH_TYPES
+    if request.headers.media_type not in accepted:
         raise _unsupported(accepted)
-    return PatchType(_media_type(request))
+    return accepted[request.headers.media_type]
 
 
 def read_patch(request: Request, type_: PatchType) -> Body:
@@ -80,16 +78,17 @@ def read_patch(request: Request, type_: PatchType) -> Body:
             check_depth(body.value)
     except ValueError as error:
         raise BadRequestError(f"error decoding {'YAML' if type_ is PatchType.APPLY else 'patch'}: {error}") from None
-    return _bounded(request, body)
+    return body
 
 
 def _json(request: Request) -> Body:
     value = read_json(request.body)
     if value is None and request.method != "PATCH":
         return Body({})
-    if request.parameter("fieldValidation") == "Ignore":
+    is_ignored = request.query and request.parameter("fieldValidation") == "Ignore"
+    if is_ignored or not (repeats := repeated_keys(request.body, value)):
         return Body(value)
-    return Body(value, [f"duplicate field {quote(path)}" for path in repeated_keys(request.body, value)])
+    return Body(value, [f"duplicate field {quote(path)}" for path in repeats])
 
 
 def _yaml(request: Request) -> Body:

@@ -9,7 +9,6 @@ from collections.abc import AsyncGenerator, Awaitable, Callable
 from http import HTTPStatus
 from typing import TYPE_CHECKING, Any, cast
 
-from kubeling._core.errors import ApiError
 from kubeling._core.identity import AUTHENTICATED, User
 from kubeling._server.limits import MIB, overloaded
 from kubeling._server.messages import Request, Response
@@ -30,12 +29,14 @@ class Connection(asyncio.Protocol):
 
     _transport: asyncio.Transport
     _parser: RequestParser
+    _worker: asyncio.Task[None]
 
     def __init__(self, listener: Listener) -> None:
         self._listener, self._limits = listener, listener.limits
         self._loop = asyncio.get_running_loop()
         self._waiting: deque[Arrival] = deque()
-        self._worker: asyncio.Task[None] | None = None
+        # While this is set the worker waits for a request, and otherwise it is answering one.
+        self._idleness: asyncio.Future[None] | None = self._loop.create_future()
         self._writable, self._readable = asyncio.Event(), asyncio.Event()
         # What came after the last request.
         self._unread = bytearray()
@@ -48,7 +49,7 @@ class Connection(asyncio.Protocol):
     @property
     def unanswered_until(self) -> float | None:
         """When it will be dropped, if no request of its is being answered."""
-        return None if self._worker else self._deadline
+        return self._deadline if self._idleness else None
 
     def abort(self) -> None:
         self._transport.abort()
@@ -56,10 +57,10 @@ class Connection(asyncio.Protocol):
     def wind_down(self) -> None:
         """Closes once the request in hand is answered. A stream ends now, as if its time were up."""
         self._is_winding_down = True
-        if self._worker and self._farewell is not None:
+        if self._farewell is not None:
             self._write(self._farewell)
             self._worker.cancel()
-        elif not self._worker and not self._parser.is_inside_request:
+        elif self._idleness and not self._parser.is_inside_request:
             self.abort()
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
@@ -68,6 +69,7 @@ class Connection(asyncio.Protocol):
         self._parser = RequestParser(self, self._limits, self._listener.budget, certified)
         self._writable.set()
         self._allow(self._limits.idle_seconds)
+        self._worker = self._listener.tasks.spawn(self._answer_in_order())
         if not self._listener.admit(self):
             self._parser.close()
             self.request_arrived(Arrival(overloaded(f"{self._limits.connections} connections are busy"), False))
@@ -83,7 +85,7 @@ class Connection(asyncio.Protocol):
         if self._watchdog:
             self._watchdog.cancel()
         # A write goes on to its end even so: only a stream has no one left to serve.
-        if self._worker and self._farewell is not None:
+        if self._idleness or self._farewell is not None:
             self._worker.cancel()
 
     def pause_writing(self) -> None:
@@ -93,26 +95,27 @@ class Connection(asyncio.Protocol):
         self._writable.set()
 
     def data_received(self, data: bytes) -> None:
+        was_inside_request = self._parser.is_inside_request
         if rest := self._parser.feed(data):
             self._unread += rest
             self._readable.set()
             self._regulate_reading()
-
-    def request_begins(self) -> None:
-        if not self._worker:
+        if self._idleness and self._parser.is_inside_request and not was_inside_request:
             self._allow(self._limits.transfer_seconds)
 
     def body_awaits_consent(self) -> None:
         # It may not cut into an earlier response. A client that hears nothing sends its body anyway.
-        if not self._worker:
+        if self._idleness:
             self._write(b"HTTP/1.1 100 Continue\r\n\r\n")
 
     def request_arrived(self, arrival: Arrival) -> None:
         self._waiting.append(arrival)
-        if self._worker:
-            self._regulate_reading()
+        if self._idleness:
+            if not self._idleness.cancelled():
+                self._idleness.set_result(None)
+            self._deadline = self._idleness = None
         else:
-            self._deadline, self._worker = None, self._listener.tasks.spawn(self._answer_in_order())
+            self._regulate_reading()
 
     async def receive(self) -> bytes:
         if not self._unread and not self._is_lost:
@@ -130,36 +133,39 @@ class Connection(asyncio.Protocol):
             self._deadline = None
 
     async def _answer_in_order(self) -> None:
-        goes_on = False
         try:
-            while self._waiting and await self._answer(self._waiting.popleft()):
-                if not self._waiting:
-                    goes_on = True
+            while True:
+                if self._idleness:
+                    await self._idleness
+                if not (self._waiting and await self._answer(self._waiting.popleft())) or self._is_lost:
                     break
-                # One client's pipeline takes turns with everyone else.
-                await asyncio.sleep(0)
+                if self._waiting:
+                    # One client's pipeline takes turns with everyone else.
+                    await asyncio.sleep(0)
+                else:
+                    self._idleness, limits = self._loop.create_future(), self._limits
+                    self._allow(limits.transfer_seconds if self._parser.is_inside_request else limits.idle_seconds)
         finally:
-            self._worker = None
-            is_busy = self._parser.is_inside_request or not goes_on
-            self._allow(self._limits.transfer_seconds if is_busy else self._limits.idle_seconds)
-            if not goes_on:
-                self._parser.close()
-                self._transport.close()
+            # Nothing more is answered, and what is left to send gets the usual time.
+            self._idleness, self._farewell = self._loop.create_future(), None
+            self._allow(self._limits.transfer_seconds)
+            self._parser.close()
+            self._transport.close()
 
     async def _answer(self, arrival: Arrival) -> bool:
         """Returns whether the connection goes on."""
-        request, keep_alive, size = arrival
+        request, with_body = arrival.request, True
         if self._is_paused:
             self._regulate_reading()
         try:
-            response = (
-                Response.of_error(request) if isinstance(request, ApiError) else await self._listener.handle(request)
-            )
+            if isinstance(request, Request):
+                response, with_body = await self._listener.handle(request), request.method != "HEAD"
+            else:
+                response = Response.of_error(request)
         finally:
-            self._listener.budget.left += size
-        keep_alive = keep_alive and not self._is_winding_down
-        with_body = isinstance(request, ApiError) or request.method != "HEAD"
-        await self.send(_head(response, keep_alive) + (response.body if with_body else b""))
+            self._listener.budget.left += arrival.size
+        head = _head(response, arrival.keep_alive and not self._is_winding_down)
+        await self.send(head + response.body if with_body else head)
         if response.stream:
             async with contextlib.aclosing(response.stream):
                 if with_body:
@@ -168,7 +174,7 @@ class Connection(asyncio.Protocol):
             self._farewell = b""
             await response.takes_over(self)
             return False
-        return keep_alive and not self._is_winding_down
+        return arrival.keep_alive and not self._is_winding_down
 
     async def _send_chunks(self, stream: AsyncGenerator[bytes, None], is_endless: bool) -> None:
         if not self._is_lost and not (is_endless and self._is_winding_down):

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncGenerator, Awaitable, Callable
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Mapping
 from typing import Protocol
-from urllib.parse import parse_qs, unquote
 
 import msgspec
 from msgspec import Struct, field
@@ -14,27 +13,48 @@ from kubeling._core.identity import User
 from kubeling._core.text import printable
 
 JSON = "application/json"
-_MAX_WARNING_BYTES = 4096
+# What a header costs to keep, besides its text.
+HEADER_OVERHEAD = 64
+MAX_MANAGER_LENGTH = 128
+_MAX_ACCEPT_LENGTH, _MAX_WARNING_BYTES = 1024, 4096
+_PEOPLES_AGENTS = ("curl", "Wget", "Mozilla")
+
+
+class Headers(dict[str, list[str]]):
+    """By lower-case name. A client repeats them, so its requests share them, and what follows from them."""
+
+    __slots__ = ("accept", "agent", "is_from_person", "media_type", "size", "user")
+
+    def __init__(self, fields: Iterable[tuple[bytes, bytes]] = ()) -> None:
+        self.size = 0
+        for name, value in fields:
+            self.setdefault(name.decode().lower(), []).append(value.decode(errors="replace").rstrip(" \t"))
+            self.size += len(name) + len(value) + HEADER_OVERHEAD
+        self.accept = self.first("accept")[:_MAX_ACCEPT_LENGTH]
+        self.media_type = self.first("content-type").partition(";")[0].strip().lower()
+        product = self.first("user-agent").partition("/")[0]
+        # The field manager of a client that names none.
+        self.agent = "".join(filter(str.isprintable, product))[:MAX_MANAGER_LENGTH] or "unknown"
+        self.is_from_person = product.startswith(_PEOPLES_AGENTS)
+        # Whom they identify, once that is known and if it cannot change.
+        self.user: User | None = None
+
+    def first(self, name: str) -> str:
+        values = self.get(name)
+        return values[0] if values else ""
 
 
 class Request(Struct):
     method: str
     path: str
-    query: dict[str, list[str]]
-    # By lower-case name. The connection's next request may share them.
-    headers: dict[str, list[str]]
+    query: Mapping[str, list[str]]
+    headers: Headers
     body: bytes
     # The user in the connection's client certificate.
     certified: User | None
 
-    @staticmethod
-    def split_target(target: bytes) -> tuple[str, dict[str, list[str]]]:
-        path, _, query = target.decode(errors="replace").partition("?")
-        return unquote(path), parse_qs(query, keep_blank_values=True) if query else {}
-
     def header(self, name: str) -> str:
-        values = self.headers.get(name)
-        return values[0] if values else ""
+        return self.headers.first(name)
 
     def parameter(self, name: str) -> str:
         values = self.query.get(name)

@@ -6,9 +6,10 @@ import bisect
 import contextlib
 import itertools
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import AsyncGenerator, Callable, Iterable, Iterator, Mapping
-from typing import NamedTuple
+
+from msgspec import Struct, structs
 
 from kubeling._runtime.runner import Runner
 from kubeling._store.store import Store
@@ -21,7 +22,7 @@ _ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
 _Sample = tuple[Mapping[str, object], float]
 
 
-class Route(NamedTuple):
+class Route(Struct, frozen=True):
     """Only what is served is named, so that no client can add series at will."""
 
     verb: str
@@ -31,24 +32,24 @@ class Route(NamedTuple):
 
     @property
     def labels(self) -> dict[str, object]:
-        return {**self._asdict(), "verb": self.verb.upper()}
+        return {**structs.asdict(self), "verb": self.verb.upper()}
 
 
 class _Tally:
     def __init__(self) -> None:
-        self.codes: Counter[int] = Counter()
+        self.codes: defaultdict[int, int] = defaultdict(int)
         self.buckets, self.seconds = [0] * (len(_BUCKETS) + 1), 0.0
 
 
 class Metrics:
     def __init__(self, store: Store, runners: Callable[[], Iterable[Runner]]) -> None:
         self._store, self._runners = store, runners
-        self._tallies: dict[Route, _Tally] = {}
+        self._tallies: defaultdict[Route, _Tally] = defaultdict(_Tally)
         self._streams: Counter[Route] = Counter()
         self.in_flight = {"readOnly": 0, "mutating": 0}
 
     def observe(self, route: Route, code: int, seconds: float) -> None:
-        tally = self._tallies.get(route) or self._tallies.setdefault(route, _Tally())
+        tally = self._tallies[route]
         tally.codes[code] += 1
         tally.buckets[bisect.bisect_left(_BUCKETS, seconds)] += 1
         tally.seconds += seconds

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from functools import lru_cache
-from typing import NamedTuple
 
 import msgspec
 
@@ -13,10 +12,8 @@ from kubeling._server.bodies import YAML
 from kubeling._server.messages import JSON, Request, Response
 from kubeling._server.routes import is_true
 
-_FOR_PEOPLE = ("curl", "Wget", "Mozilla")
 
-
-class Offer(NamedTuple):
+class Offer(msgspec.Struct, frozen=True):
     media_type: str
     # The kind to answer with in place of the resource's own, and its apiVersion.
     kind: str
@@ -42,7 +39,7 @@ def _offers(accept: str) -> tuple[Offer, ...]:
 
 
 def negotiate(request: Request, kinds: Collection[str], api_versions: Collection[str]) -> Offer:
-    for offer in _offers(request.header("accept")[:1024]):
+    for offer in _offers(request.headers.accept):
         if not offer.kind or (offer.kind in kinds and offer.api_version in api_versions):
             return offer
     raise not_acceptable(f"only the following media types are accepted: {JSON}, {YAML}")
@@ -56,16 +53,14 @@ def is_for_people(request: Request, offer: Offer) -> bool:
     """Whether the answer is to be laid out anew, as YAML or with indents."""
     if offer.media_type == YAML:
         return True
-    return (
-        is_true(request, "pretty")
-        if "pretty" in request.query
-        else request.header("user-agent").startswith(_FOR_PEOPLE)
-    )
+    return is_true(request, "pretty") if "pretty" in request.query else request.headers.is_from_person
 
 
 def respond(request: Request, offer: Offer, json: bytes, code: int = 200) -> Response:
+    if not is_for_people(request, offer):
+        return Response(code, json + b"\n")
     if offer.media_type == YAML:
         from kubeling._schema.yaml import write_document
 
         return Response(code, write_document(msgspec.json.decode(json)).encode(), YAML)
-    return Response(code, (msgspec.json.format(json) if is_for_people(request, offer) else json) + b"\n")
+    return Response(code, msgspec.json.format(json) + b"\n")

@@ -11,20 +11,11 @@ from kubeling._core.objects import Obj, dig, edited
 from kubeling._core.text import quote
 from kubeling._registry.codec import plain_codec
 from kubeling._registry.reads import ListOptions
-from kubeling._server.bodies import read_body
-from kubeling._server.messages import Request
+from kubeling._server.bodies import bounded, read_body
+from kubeling._server.messages import MAX_MANAGER_LENGTH, Request
 from kubeling._server.routes import is_true
 
-_MAX_MANAGER_LENGTH = 128
 _OPTION_KINDS = {"POST": "CreateOptions", "PUT": "UpdateOptions", "PATCH": "PatchOptions", "DELETE": "DeleteOptions"}
-
-
-def agent_of(request: Request) -> str:
-    """The field manager of a client that names none: its user agent's first word."""
-    agent = request.header("user-agent").partition("/")[0]
-    return (agent if agent.isprintable() else "".join(filter(str.isprintable, agent)))[
-        :_MAX_MANAGER_LENGTH
-    ] or "unknown"
 
 
 def integer(request: Request, parameter: str) -> int | None:
@@ -72,7 +63,7 @@ def delete_options(request: Request) -> tuple[WriteOptions, Obj]:
     """A body, if there is one, replaces the query."""
     codec = plain_codec("meta.k8s.io/v1", "DeleteOptions")
     if request.body:
-        value = read_body(request, codec).value
+        value = bounded(read_body(request, codec)).value
         if dig(value, "kind", default="DeleteOptions") not in ("DeleteOptions", ""):
             raise ApiError("decoded object cannot be converted to DeleteOptions")
     else:
@@ -109,9 +100,9 @@ def _write_errors(request: Request, options: WriteOptions, patch_type: PatchType
         yield Required("fieldManager", "is required for apply patch")
     if patch_type not in (None, PatchType.APPLY) and "force" in request.query:
         yield Forbidden("force", "may not be specified for non-apply patch")
-    if len(manager.encode()) > _MAX_MANAGER_LENGTH:
-        yield TooLong("fieldManager", _MAX_MANAGER_LENGTH)
-    for position, character in enumerate(manager[:_MAX_MANAGER_LENGTH]):
+    if len(manager.encode()) > MAX_MANAGER_LENGTH:
+        yield TooLong("fieldManager", MAX_MANAGER_LENGTH)
+    for position, character in enumerate("" if manager.isprintable() else manager[:MAX_MANAGER_LENGTH]):
         if not character.isprintable():
             yield Invalid("fieldManager", manager, f"invalid character U+{ord(character):04X} (at position {position})")
     yield from _dry_run_errors(request.query.get("dryRun", ()))

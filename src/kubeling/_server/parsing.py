@@ -2,22 +2,26 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple, Protocol
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Protocol
+from urllib.parse import parse_qs, unquote
 
 import httptools
+from msgspec import Struct
 
 from kubeling._core.errors import ApiError, BadRequestError, too_large
 from kubeling._core.identity import User
 from kubeling._server.limits import Budget, Limits, overloaded
-from kubeling._server.messages import Request
+from kubeling._server.messages import HEADER_OVERHEAD, Headers, Request
 
-# What a header costs to keep, besides its text.
-_HEADER_OVERHEAD = 64
 # A request this small is taken even when the budget is spent, so that large ones cannot lock the rest out.
 _ALWAYS_TAKEN_BYTES = 16 * 1024
+# Short queries recur, and are parsed once.
+_SHORT_QUERY = 256
 
 
-class Arrival(NamedTuple):
+class Arrival(Struct):
     request: Request | ApiError
     # Whether the connection goes on after it.
     keep_alive: bool
@@ -26,8 +30,6 @@ class Arrival(NamedTuple):
 
 
 class Recipient(Protocol):
-    def request_begins(self) -> None: ...
-
     def body_awaits_consent(self) -> None: ...
 
     def request_arrived(self, arrival: Arrival) -> None: ...
@@ -39,12 +41,13 @@ class RequestParser:
         self._parser: httptools.HttpRequestParser | None = httptools.HttpRequestParser(self)
         self.is_inside_request = False
         self._target = b""
-        self._headers: dict[str, list[str]] = {}
+        self._headers, self._is_current = Headers(), True
         self._body = bytearray()
         self._fields: list[tuple[bytes, bytes]] = []
-        self._known_fields: list[tuple[bytes, bytes]] = []
+        self._known_fields: list[tuple[bytes, bytes]] | None = None
         self._has_progressed = False
         self._head_size = self._unread_size = self._drawn = 0
+        self._length = b""
         self._refusal: ApiError | None = None
 
     def feed(self, data: bytes) -> bytes:
@@ -71,35 +74,36 @@ class RequestParser:
 
     def on_message_begin(self) -> None:
         self.is_inside_request, self._refusal = True, None
-        self._target, self._fields, self._unread_size = b"", [], 0
-        self._recipient.request_begins()
+        self._target, self._length, self._fields, self._unread_size = b"", b"", [], 0
 
     def on_url(self, part: bytes) -> None:
         self._target += part
 
     def on_header(self, name: bytes, value: bytes) -> None:
-        self._fields.append((name, value))
+        # It differs from one request to the next, and would keep them from sharing the rest.
+        if name == b"Content-Length":
+            self._length = value
+        else:
+            self._fields.append((name, value))
 
     def on_headers_complete(self) -> None:
         # A trailer goes to the new list, and so does not pass for a header.
         fields, self._fields, self._has_progressed = self._fields, [], True
-        # A client repeats its headers from one request to the next.
         if fields != self._known_fields:
-            self._known_fields, self._headers, self._head_size = fields, {}, 0
-            for name, value in fields:
-                self._headers.setdefault(name.decode().lower(), []).append(value.decode(errors="replace").rstrip(" \t"))
-                self._head_size += len(name) + len(value) + _HEADER_OVERHEAD
-        if self._head_size + len(self._target) > _ALWAYS_TAKEN_BYTES:
-            self._check_head(self._head_size + len(self._target))
+            self._known_fields, self._headers = fields, Headers(fields)
         headers = self._headers
+        self._head_size = headers.size + len(self._target)
+        if self._head_size > _ALWAYS_TAKEN_BYTES:
+            self._check_head(self._head_size)
+        self._is_current = self._parser is not None and self._parser.get_http_version() != "1.0"
         if "transfer-encoding" in headers and [each.lower() for each in headers["transfer-encoding"]] != ["chunked"]:
             raise ApiError("unsupported transfer encoding", code=501)
-        if len(headers.get("host", ())) != 1 and self._parser and self._parser.get_http_version() != "1.0":
+        if self._is_current and len(headers.get("host", ())) != 1:
             raise BadRequestError("malformed HTTP request: it needs exactly one Host header")
         if "expect" in headers:
-            if headers["expect"][0].lower() != "100-continue":
+            if headers.first("expect").lower() != "100-continue":
                 raise ApiError("the only expectation that can be met is 100-continue", code=417)
-            if int(headers.get("content-length", "0")[0]) > self._limits.body_bytes:
+            if int(self._length or headers.first("content-length") or 0) > self._limits.body_bytes:
                 raise too_large(f"limit is {self._limits.body_bytes}")
             self._recipient.body_awaits_consent()
 
@@ -109,26 +113,33 @@ class RequestParser:
         if self._refusal:
             return
         self._body += part
+        size = self._head_size + len(self._body)
         if len(self._body) > self._limits.body_bytes:
             self._refusal = too_large(f"limit is {self._limits.body_bytes}")
-        elif not self._draw(self._head_size + len(self._target) + len(self._body)):
+        elif size > _ALWAYS_TAKEN_BYTES and not self._draw(size):
             self._refusal = _over_budget()
         if self._refusal:
             self._body.clear()
-            self._draw(self._head_size + len(self._target))
+            self._draw(self._head_size)
 
     def on_message_complete(self) -> None:
         parser, self.is_inside_request = self._parser, False
         if parser is None:
             return
-        is_current = parser.get_http_version() != "1.0"
-        keep_alive = is_current and parser.should_keep_alive() and not parser.should_upgrade()
-        method, (path, query) = parser.get_method().decode(), Request.split_target(self._target)
-        request = self._refusal or Request(method, path, query, self._headers, bytes(self._body), self._certified)
+        keep_alive = self._is_current and parser.should_keep_alive() and not parser.should_upgrade()
+        path, _, query = self._target.decode(errors="replace").partition("?")
+        request = self._refusal or Request(
+            parser.get_method().decode(),
+            unquote(path) if "%" in path else path,
+            _parameters(query) if len(query) < _SHORT_QUERY else _parameters.__wrapped__(query),
+            self._headers,
+            bytes(self._body),
+            self._certified,
+        )
         arrival, self._drawn = Arrival(request, keep_alive, self._drawn), 0
         self._body.clear()
         if self._head_size > _ALWAYS_TAKEN_BYTES:
-            self._known_fields, self._headers, self._head_size = [], {}, 0
+            self._known_fields, self._headers = None, Headers()
         if not keep_alive:
             self.close()
         self._recipient.request_arrived(arrival)
@@ -137,7 +148,7 @@ class RequestParser:
         """httptools gathers a header before it calls back, so an endless one shows only as bytes with no effect."""
         self._unread_size = 0 if self._has_progressed else self._unread_size + size
         if self._unread_size:
-            self._check_head(self._unread_size + _HEADER_OVERHEAD * len(self._fields))
+            self._check_head(self._unread_size + HEADER_OVERHEAD * len(self._fields))
 
     def _check_head(self, size: int) -> None:
         if size > self._limits.header_bytes:
@@ -159,6 +170,11 @@ class RequestParser:
         if self._parser:
             self.close()
             self._recipient.request_arrived(Arrival(error, keep_alive=False))
+
+
+@lru_cache(maxsize=256)
+def _parameters(query: str) -> Mapping[str, list[str]]:
+    return parse_qs(query, keep_blank_values=True)
 
 
 def _over_budget() -> ApiError:

@@ -19,7 +19,7 @@ from kubeling._server.messages import Request
 from kubeling._server.negotiation import negotiate, not_acceptable
 from kubeling._store.records import Record
 
-_TABLE, _METADATA, _METADATA_LIST = "Table", "PartialObjectMetadata", "PartialObjectMetadataList"
+_FORMS = _TABLE, _METADATA, _METADATA_LIST = "Table", "PartialObjectMetadata", "PartialObjectMetadataList"
 _SCALE_COLUMNS = (
     NAME,
     Column("Desired", lambda scale, _: scale["spec"].get("replicas", 0), "integer"),
@@ -35,11 +35,12 @@ encode = msgspec.json.encode
 class Presenter:
     """Made before the request is carried out, so that an answer that cannot be given has no effect."""
 
-    def __init__(self, request: Request, call: Call, clock: Clock, *, is_list: bool = False) -> None:
-        self.offer = negotiate(request, (_TABLE, _METADATA, _METADATA_LIST), ("meta.k8s.io/v1", "meta.k8s.io/v1beta1"))
-        self._call, self._clock = call, clock
+    def __init__(self, request: Request, call: Call, clock: Clock, is_list: bool) -> None:
+        self.offer = negotiate(request, _FORMS, ("meta.k8s.io/v1", "meta.k8s.io/v1beta1"))
+        self._call, self._clock, self._columns_sent = call, clock, False
+        if not self.offer.kind:
+            return
         self._include = request.parameter("includeObject") or "Metadata"
-        self._columns_sent = False
         if self.offer.kind == _TABLE and self._include not in ("Metadata", "Object", "None"):
             raise BadRequestError(f"unrecognized includeObject value: {quote(self._include)}")
         if self.offer.kind == (_METADATA if is_list else _METADATA_LIST):

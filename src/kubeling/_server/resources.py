@@ -4,22 +4,25 @@ from __future__ import annotations
 
 import asyncio
 import itertools
-from collections.abc import AsyncGenerator, Iterable
-from functools import partial
+from collections.abc import AsyncGenerator, Callable, Iterable
+from typing import TypeVar
 
 from kubeling._core import names
 from kubeling._core.errors import BadRequestError
 from kubeling._core.text import quote
 from kubeling._core.workshop import Workshop
-from kubeling._registry.calls import Call
+from kubeling._registry.calls import Body, Call
 from kubeling._registry.reads import Page
 from kubeling._registry.registry import Registry
-from kubeling._server import bodies, options
+from kubeling._server import options
+from kubeling._server.bodies import bounded, patch_type_of, read_body, read_patch
 from kubeling._server.containers import serve_container
 from kubeling._server.messages import Request, Response
 from kubeling._server.negotiation import is_for_people, respond
 from kubeling._server.presentation import Presenter
 from kubeling._server.watching import watch_response
+
+T = TypeVar("T")
 
 _NEED_CONTAINERS = ("attach", "exec", "log", "portforward", "proxy")
 _LONG_TO_LAY_OUT = 32 * 1024
@@ -28,46 +31,55 @@ _LONG_TO_LAY_OUT = 32 * 1024
 async def serve_resource(registry: Registry, request: Request, verb: str, call: Call) -> Response:
     if call.subresource in _NEED_CONTAINERS:
         return await serve_container(registry, request, call)
-    if problems := names.path_segment(call.name):
+    if call.name and (problems := names.path_segment(call.name)):
         raise BadRequestError(f"Name parameter invalid: {quote(call.name)}: {';'.join(problems)}")
     is_list = verb in ("list", "deletecollection")
-    presenter, code = Presenter(request, call, registry.environment.clock, is_list=is_list), 200
+    presenter, code = Presenter(request, call, registry.environment.clock, is_list), 200
     workshop = registry.environment.workshop
     match verb:
+        case "get":
+            record = await registry.reads.get(call, request.parameter("resourceVersion"))
+        case "create" | "update":
+            call.options, codec = options.write_options(request), call.endpoint.codec
+            body = await _body_of(call, workshop, read_body, request, codec)
+            if verb == "create":
+                record, code = await registry.writes.create(call, body), 201
+            else:
+                written = await registry.writes.update(call, body)
+                record, code = written.record, 201 if written.created else 200
+        case "patch":
+            type_ = patch_type_of(request, is_custom=call.served.is_custom)
+            call.options = options.write_options(request, type_)
+            body = await _body_of(call, workshop, read_patch, request, type_)
+            written = await registry.writes.patch(call, type_, body)
+            record, code = written.record, 201 if written.created else 200
+        case "delete":
+            call.options, delete_options = options.delete_options(request)
+            deleted = await registry.deletion.delete(call, delete_options)
+            is_accepted = not deleted.is_gone and delete_options.get("orphanDependents") is False
+            record, code = deleted.answer, 202 if is_accepted else 200
         case "watch":
             return await watch_response(registry, call, options.list_options(request), presenter)
         case "list":
             page = await registry.reads.list(call, options.list_options(request))
             return await _list_response(request, presenter, page, workshop)
-        case "deletecollection":
+        case _:
             call.options, delete_options = options.delete_options(request)
             page = await registry.reads.list(call, options.list_options(request))
             await registry.deletion.delete_all(call, page.records, delete_options)
             return await _list_response(request, presenter, page, workshop)
-        case "get":
-            record = await registry.reads.get(call, request.parameter("resourceVersion"))
-        case "create" | "update":
-            call.options, codec = options.write_options(request), call.served.codec_for(call.subresource)
-            body = await workshop.run(partial(bodies.read_body, request, codec), is_long=call.is_heavy)
-            if verb == "create":
-                record, created = await registry.writes.create(call, body), True
-            else:
-                record, created = await registry.writes.update(call, body)
-            code = 201 if created else 200
-        case "patch":
-            type_ = bodies.patch_type_of(request, is_custom=call.served.is_custom)
-            call.options = options.write_options(request, type_)
-            body = await workshop.run(partial(bodies.read_patch, request, type_), is_long=call.is_heavy)
-            record, created = await registry.writes.patch(call, type_, body)
-            code = 201 if created else 200
-        case _:
-            call.options, delete_options = options.delete_options(request)
-            record, is_gone = await registry.deletion.delete(call, delete_options)
-            code = 202 if not is_gone and delete_options.get("orphanDependents") is False else 200
     text = presenter.one(record)
     if len(text) < _LONG_TO_LAY_OUT or not is_for_people(request, presenter.offer):
         return respond(request, presenter.offer, text, code)
-    return await workshop.run(partial(respond, request, presenter.offer, text, code), is_long=True)
+    return await workshop.run(respond, request, presenter.offer, text, code, is_long=True)
+
+
+async def _body_of(
+    call: Call, workshop: Workshop, read: Callable[[Request, T], Body], request: Request, as_: T
+) -> Body:
+    if call.is_heavy:
+        return await workshop.run(lambda: bounded(read(request, as_)), is_long=True)
+    return read(request, as_)
 
 
 async def _list_response(request: Request, presenter: Presenter, page: Page, workshop: Workshop) -> Response:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import re
 
 from kubeling._core import names
 from kubeling._core.selectors import SelectorError, parse_field_selector
@@ -10,7 +11,13 @@ from kubeling._registry.calls import Attributes
 from kubeling._server.messages import Request
 
 _VERBS = {"GET": "get", "HEAD": "get", "POST": "create", "PUT": "update", "PATCH": "patch", "DELETE": "delete"}
-_NAMESPACE_SUBRESOURCES = ("status", "finalize")
+_PATH = r"""(?xs)
+    (?: api | apis/(?P<group>[^/]+) ) / (?P<version>[^/]*) /
+    (?P<watch>{watch})?
+    (?: namespaces/(?P<namespace>[^/]*)/ (?! (?:status|finalize) (?:/|\Z) ) )?
+    (?P<plural>[^/]*) (?: /(?P<name>[^/]*) (?: /(?P<subresource>.*) )? )?
+"""
+_READ_PATH, _WRITE_PATH = (re.compile(_PATH.format(watch=each)) for each in ("watch/", ""))
 
 
 def is_true(request: Request, parameter: str) -> bool:
@@ -18,20 +25,12 @@ def is_true(request: Request, parameter: str) -> bool:
 
 
 def attributes_of(request: Request) -> Attributes:
-    match request.path.strip("/").split("/"):
-        case ["api", version, *rest] if rest:
-            group = ""
-        case ["apis", group, version, *rest] if rest and group:
-            pass
-        case _:
-            return Attributes(request.method.lower(), path=request.path or "/")
-
-    verb, namespace = _VERBS.get(request.method, ""), ""
-    if rest[0] == "watch" and len(rest) > 1 and verb == "get":
-        verb, rest = "watch", rest[1:]
-    if rest[0] == "namespaces" and len(rest) > 2 and rest[2] not in _NAMESPACE_SUBRESOURCES:
-        namespace, rest = rest[1], rest[2:]
-    plural, name, subresource = rest[0], "".join(rest[1:2]), "/".join(rest[2:])
+    verb = _VERBS.get(request.method, "")
+    parts = (_READ_PATH if verb == "get" else _WRITE_PATH).fullmatch(request.path.strip("/"))
+    if parts is None:
+        return Attributes(request.method.lower(), path=request.path or "/")
+    group, version, watch, namespace, plural, name, subresource = parts.groups("")
+    verb = "watch" if watch else verb
     if subresource.startswith("proxy/"):
         subresource = "proxy"
     if not name and verb == "get":

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Iterable, Iterator
 
 import msgspec
 
@@ -20,6 +20,9 @@ _DEFAULT_SECONDS = 1800
 _BOOKMARK_SECONDS = 60
 # Kubernetes sends a last bookmark this long before a watch times out, so that its client resumes from the present.
 _LAST_BOOKMARK_LEAD = 2
+# A write to a socket costs as much as dozens of events in it. So each of a crowd of watchers pauses after one, for a
+# time that keeps their share of the loop small. The first event after a quiet spell still goes out at once.
+_CROWD, _PAUSE_PER_WATCHER, _LONGEST_PAUSE = 8, 0.0005, 0.05
 
 
 async def watch_response(registry: Registry, call: Call, options: ListOptions, presenter: Presenter) -> Response:
@@ -36,9 +39,17 @@ async def watch_response(registry: Registry, call: Call, options: ListOptions, p
 
 
 def _line(presenter: Presenter, event: Event) -> bytes:
-    type_, record = event
-    shown = presenter.bookmark(record) if type_ is EventType.BOOKMARK else presenter.one(record)
-    return b'{"type":"%b","object":%b}\n' % (type_.encode(), shown)
+    shown = presenter.bookmark(event.record) if event.type is EventType.BOOKMARK else presenter.one(event.record)
+    return b'{"type":"%b","object":%b}\n' % (event.type.encode(), shown)
+
+
+def _lines(presenter: Presenter, events: Iterable[Event]) -> Iterator[bytes]:
+    """The watchers that take objects as they are share each line."""
+    is_plain = not presenter.offer.kind
+    for event in events:
+        if is_plain and not event.line:
+            event.line = _line(presenter, event)
+        yield event.line if is_plain else _line(presenter, event)
 
 
 def _error_event(error: ApiError) -> bytes:
@@ -50,9 +61,11 @@ async def _events(feed: Feed, presenter: Presenter, seconds: int, bookmarks: boo
     try:
         yield b""
         while events := await feed.next_batch():
-            for piece in gathered(_line(presenter, event) for event in events):
+            for piece in gathered(_lines(presenter, events)):
                 yield piece
                 await asyncio.sleep(0)
+            if len(feed.watch.peers) >= _CROWD:
+                await asyncio.sleep(min(len(feed.watch.peers) * _PAUSE_PER_WATCHER, _LONGEST_PAUSE))
     except ApiError as error:
         yield _error_event(error)
     finally:

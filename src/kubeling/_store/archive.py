@@ -58,7 +58,7 @@ def write_archive(file: BinaryIO, copy: Copy) -> int:
     with gzip.GzipFile("", "wb", 3, file, mtime=0) as packed:
         packed.write(msgspec.json.encode(_Header(_KIND, FORMAT_VERSION, copy.contents.revision, credentials)) + b"\n")
         for key, obj, revision in copy.contents.objects:
-            packed.write(msgspec.json.encode(_Line(*key, revision, obj)) + b"\n")
+            packed.write(msgspec.json.encode(_Line(key.collection, key.namespace, key.name, revision, obj)) + b"\n")
             count += 1
     return count
 

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-import asyncio
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple, Protocol
+
+from msgspec import Struct
 
 from kubeling._core.errors import KubelingError
 from kubeling._core.objects import Obj
@@ -14,28 +15,36 @@ ABSENT = 0
 FIRST_REVISION = 1
 
 
-class Key(NamedTuple):
+class Key(Struct, frozen=True, gc=False):
     collection: str
     namespace: str
     name: str
 
+    def __str__(self) -> str:
+        return f"{self.collection}/{self.namespace}/{self.name}"
 
-class Write(NamedTuple):
+
+class Write(Struct, frozen=True):
     """Sets a key, or with None removes it, provided that it is at the `expected` revision (or `ABSENT`)."""
 
     key: Key
     object: Obj | None
     expected: int
+    # The object's `unversioned_json`, if its writer has that at hand.
+    draft: bytes = b""
 
 
-class Transaction(NamedTuple):
+class Transaction(Struct, frozen=True):
     """All the writes under one revision, or none. `unchanged` adds keys that are only checked."""
 
     writes: Sequence[Write]
     unchanged: Sequence[tuple[Key, int]] = ()
 
     def expectations(self) -> list[tuple[Key, int]]:
-        return [*[(key, expected) for key, _, expected in self.writes], *self.unchanged]
+        expectations = [*self.unchanged]
+        for write in self.writes:
+            expectations.append((write.key, write.expected))
+        return expectations
 
 
 # An object that nothing else refers to, and the revision of its last change.
@@ -51,6 +60,8 @@ class Contents(NamedTuple):
 Load = Callable[[Contents], None]
 # Called on the event loop for every committed revision, in order.
 Publish = Callable[[int, Sequence[Write]], None]
+# Called on the event loop when a commit is over: with its revision, which has been published, or with its failure.
+Conclude = Callable[[Transaction, int | BaseException], None]
 
 
 class StaleError(Exception):
@@ -82,8 +93,8 @@ class Backend(Protocol):
 
     async def open(self, load: Load, publish: Publish) -> None: ...
 
-    def commit(self, transaction: Transaction) -> asyncio.Future[int] | int:
-        """Publishes the transaction once it is durable, and then gives its revision.
+    def commit(self, transaction: Transaction, conclude: Conclude) -> int | None:
+        """Publishes the transaction once it is durable. It returns the revision at once, or calls `conclude` later.
 
         The store has checked it against all that was published, and has no other commit under way on its keys.
         Only a shared backend needs to check again. It publishes what came first, and then fails with `StaleError`.

@@ -9,14 +9,15 @@ from collections.abc import Callable, Iterator, Mapping
 
 from kubeling._core.environment import log
 from kubeling._core.objects import name_of, namespace_of
+from kubeling._store.backend import Key
 from kubeling._store.records import Change, Record
-from kubeling._store.watch import Predicate, Watch
+from kubeling._store.watch import Predicate, Watch, event_of
 
 HISTORY_LENGTH = 10_000
 # Of the versions that only the history still holds, as JSON.
 HISTORY_BYTES = 64 * 2**20
 
-_NO_RECORDS: Mapping[str, Record] = {}
+NO_RECORDS: Mapping[str, Record] = {}
 
 
 def _order(namespace: str, name: str) -> tuple[str, str]:
@@ -33,35 +34,38 @@ class CompactedError(Exception):
 
 class Collection:
     def __init__(self, revision: int) -> None:
-        self._namespaces: dict[str, dict[str, Record]] = {}
+        self.namespaces: dict[str, dict[str, Record]] = {}
         self._history: deque[Change] = deque()
         self._oldest, self._history_bytes = revision, 0
         # By the namespace and name that they are narrowed to, so that a change visits only those it may concern.
-        self._watches: dict[tuple[str, str], dict[Watch, None]] = {}
+        self._watches: dict[str, dict[str, dict[Watch, None]]] = {}
         self._paged: tuple[str, int, list[Record]] | None = None
         self.observers: list[Callable[[Change], None]] = []
 
     def get(self, namespace: str, name: str) -> Record | None:
-        return self._namespaces.get(namespace, _NO_RECORDS).get(name)
+        return self.namespaces.get(namespace, NO_RECORDS).get(name)
 
     def count(self) -> int:
-        return sum(map(len, self._namespaces.values()))
+        return sum(map(len, self.namespaces.values()))
 
     def names(self) -> Iterator[tuple[str, str]]:
-        return ((namespace, name) for namespace, records in self._namespaces.items() for name in records)
+        return ((namespace, name) for namespace, records in self.namespaces.items() for name in records)
 
-    def put(self, namespace: str, name: str, record: Record | None) -> None:
-        records = self._namespaces.setdefault(namespace, {})
+    def put(self, key: Key, record: Record | None) -> Record | None:
+        """Returns the record that was there."""
+        records = self.namespaces.setdefault(key.namespace, {})
+        old = records.get(key.name)
         if record:
-            records[name] = record
+            records[key.name] = record
         else:
-            records.pop(name, None)
+            records.pop(key.name, None)
             if not records:
-                del self._namespaces[namespace]
+                del self.namespaces[key.namespace]
+        return old
 
-    def apply(self, change: Change) -> None:
-        _, namespace, name = change.key
-        self.put(namespace, name, change.new)
+    def apply(self, revision: int, key: Key, new: Record | None) -> None:
+        old = self.put(key, new)
+        change = Change(revision, key, old, new, old.retire() if old else 0)
         self._history.append(change)
         self._history_bytes += change.weight
         while len(self._history) > HISTORY_LENGTH or self._history_bytes > HISTORY_BYTES:
@@ -74,19 +78,19 @@ class Collection:
                 observe(change)
             except Exception:
                 # The change is committed, so everyone else must still hear of it.
-                log.exception("an observer of %s failed", change.key.collection)
-        scopes = (("", ""), ("", name), (namespace, ""), (namespace, name))
-        for scope in scopes if namespace else scopes[:2]:
-            if watches := self._watches.get(scope):
-                for watch in list(watches):
-                    watch.offer(change)
+                log.exception("an observer of %s failed", key.collection)
+        if self._watches and (event := event_of(change, old, new)):
+            for namespace in ("", key.namespace) if key.namespace else ("",):
+                if by_name := self._watches.get(namespace):
+                    for watch in [*by_name.get("", ()), *by_name.get(key.name, ())]:
+                        watch.offer(change, event)
 
     def scan(self, namespace: str, revision: int | None = None) -> list[Record]:
         """In key order, as they were at `revision`. An empty namespace means all."""
-        namespaces = self._namespaces if revision is None else self._as_of(revision)
+        namespaces = self.namespaces if revision is None else self._as_of(revision)
         found: list[Record] = []
         for each in [namespace] if namespace else sorted(namespaces, key=lambda each: _order(each, "")):
-            records = namespaces.get(each, _NO_RECORDS)
+            records = namespaces.get(each, NO_RECORDS)
             found += map(records.__getitem__, sorted(records))
         return found
 
@@ -101,23 +105,27 @@ class Collection:
         return records[start:]
 
     def watch(self, since: int, namespace: str, name: str, matches: Predicate | None) -> Watch:
-        scope = namespace, name
+        missed = list(self._changes_after(since))
+        by_name = self._watches.setdefault(namespace, {})
+        peers = by_name.setdefault(name, {})
 
         def detach(watch: Watch) -> None:
-            del self._watches[scope][watch]
-            if not self._watches[scope]:
-                del self._watches[scope]
+            del peers[watch]
+            if not peers:
+                del by_name[name]
+            if not by_name:
+                del self._watches[namespace]
 
-        missed = list(self._changes_after(since))
-        watch = Watch(since, matches, detach)
-        self._watches.setdefault(scope, {})[watch] = None
+        watch = Watch(since, matches, peers, detach)
+        peers[watch] = None
         for change in reversed(missed):
-            if namespace in ("", change.key.namespace) and name in ("", change.key.name):
-                watch.offer(change)
+            is_in_scope = namespace in ("", change.key.namespace) and name in ("", change.key.name)
+            if is_in_scope and (event := event_of(change, change.old, change.new)):
+                watch.offer(change, event)
         return watch
 
     def end_watches(self) -> None:
-        for watch in [watch for watches in self._watches.values() for watch in watches]:
+        for watch in [each for by_name in self._watches.values() for peers in by_name.values() for each in peers]:
             watch.end()
 
     def forget_history(self, revision: int) -> None:
@@ -134,11 +142,11 @@ class Collection:
     def _as_of(self, revision: int) -> dict[str, dict[str, Record]]:
         undone: dict[str, dict[str, Record]] = {}
         for change in self._changes_after(revision):
-            _, namespace, name = change.key
+            namespace, name = change.key.namespace, change.key.name
             if namespace not in undone:
-                undone[namespace] = dict(self._namespaces.get(namespace, _NO_RECORDS))
+                undone[namespace] = dict(self.namespaces.get(namespace, NO_RECORDS))
             if change.old:
                 undone[namespace][name] = change.old
             else:
                 undone[namespace].pop(name, None)
-        return {**self._namespaces, **undone} if undone else self._namespaces
+        return {**self.namespaces, **undone} if undone else self.namespaces

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from kubeling._store.backend import FIRST_REVISION, Contents, Load, Publish, Transaction
+from kubeling._store.backend import FIRST_REVISION, Conclude, Contents, Load, Publish, Transaction
 
 
 class MemoryBackend:
@@ -16,7 +16,7 @@ class MemoryBackend:
         self._publish = publish
         load(Contents(self._revision, ()))
 
-    def commit(self, transaction: Transaction) -> int:
+    def commit(self, transaction: Transaction, conclude: Conclude | None = None) -> int:
         self._revision += 1
         self._publish(self._revision, transaction.writes)
         return self._revision

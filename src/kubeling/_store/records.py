@@ -4,45 +4,60 @@ from __future__ import annotations
 
 from typing import Any
 
-import msgspec
+from msgspec import Raw, Struct
+from msgspec.json import encode
 
 from kubeling._core.objects import Obj
 from kubeling._store.backend import ABSENT, Key
 
+# JSON never holds this byte bare, so it can stand for a version that is not known yet.
+_BLANK = b"\0"
+_BLANK_VERSION = Raw(_BLANK)
 
-class Record:
+
+def unversioned_json(obj: Obj) -> bytes:
+    """One encoding serves to measure an object before its commit, and to store and send it afterwards."""
+    return encode({**obj, "metadata": {**obj["metadata"], "resourceVersion": _BLANK_VERSION}})
+
+
+def versioned_json(draft: bytes, revision: int) -> bytes:
+    return draft.replace(_BLANK, b'"%d"' % revision, 1)
+
+
+class Record(Struct, eq=False):
     """An object at one revision. It is encoded once, for every reader and watcher."""
 
-    __slots__ = ("_json", "derived", "object", "revision", "size")
+    object: Obj
+    revision: int = ABSENT
+    _json: bytes = b""
+    # For a reader to keep what it worked out from this record, such as the object in another version.
+    derived: Any = None
 
-    def __init__(self, obj: Obj, revision: int = ABSENT) -> None:
-        self.object = obj
-        self.revision = revision
-        # For a reader to keep what it worked out from this record, such as the object in another version.
-        self.derived: Any = None
-        self._json: bytes | None = None
-        # About the length of its JSON, if its writer has measured that.
-        self.size = 0
-
-    @classmethod
-    def stamped(cls, obj: Obj, revision: int) -> Record:
-        return cls({**obj, "metadata": {**obj["metadata"], "resourceVersion": str(revision)}}, revision)
+    @staticmethod
+    def stamped(obj: Obj, revision: int, draft: bytes = b"") -> Record:
+        stamped = {**obj, "metadata": {**obj["metadata"], "resourceVersion": str(revision)}}
+        return Record(stamped, revision, draft and versioned_json(draft, revision))
 
     @property
     def json(self) -> bytes:
-        if self._json is None:
-            self._json = msgspec.json.encode(self.object)
+        if not self._json:
+            self._json = encode(self.object)
         return self._json
 
+    def retire(self) -> int:
+        """Lets go of its JSON, which few will ask for once it is history. Returns how long that was."""
+        size, self._json = len(self.json), b""
+        return size
 
-class Change:
-    __slots__ = ("_farewell", "key", "new", "old", "revision", "weight")
 
-    def __init__(self, revision: int, key: Key, old: Record | None, new: Record | None) -> None:
-        self.revision, self.key, self.old, self.new = revision, key, old, new
-        self._farewell: Record | None = None
-        # The bytes that whoever keeps this change keeps alive. The new version is stored, or is a later change's old.
-        self.weight = (old.size or len(old._json or msgspec.json.encode(old.object))) if old else 0
+class Change(Struct, eq=False):
+    revision: int
+    key: Key
+    old: Record | None
+    new: Record | None
+    # The bytes that whoever keeps this change keeps alive. The new version is stored, or is a later change's old.
+    weight: int = 0
+    _farewell: Record | None = None
 
     def farewell(self, old: Record) -> Record:
         """What a DELETED event carries: the old content under this change's revision."""

@@ -7,15 +7,18 @@ from collections.abc import Sequence
 
 from kubeling._core.environment import Activity
 from kubeling._store.backend import ABSENT, Backend, Contents, Key, StaleError, Transaction, Write
-from kubeling._store.collection import Collection
-from kubeling._store.records import Change, Record
+from kubeling._store.collection import NO_RECORDS, Collection
+from kubeling._store.records import Record
+
+_Waiter = asyncio.Future[int | BaseException]
 
 
 class Store:
     def __init__(self, backend: Backend, activity: Activity) -> None:
         self._backend, self._activity = backend, activity
         self._collections: dict[str, Collection] = {}
-        self._in_flight: dict[Key, asyncio.Future[int]] = {}
+        # For each key that is being committed: its writer, and then those who wait to write it next.
+        self._in_flight: dict[Key, list[_Waiter]] = {}
         self.revision = self._loaded_at = 0
         self.is_shared = backend.is_shared
 
@@ -50,42 +53,48 @@ class Store:
 
     def get(self, key: Key) -> Record | None:
         collection = self._collections.get(key.collection)
-        return collection.get(key.namespace, key.name) if collection else None
+        return collection.namespaces.get(key.namespace, NO_RECORDS).get(key.name) if collection else None
 
     async def commit(self, transaction: Transaction) -> Record | None:
         """Returns what the first write stored. Raises `StaleError` or `StorageError`."""
         expectations = transaction.expectations()
         # A commit that is still syncing decides whether these hold.
-        while busy := {self._in_flight[key] for key, _ in expectations if key in self._in_flight}:
-            await asyncio.wait(busy)
+        while self._in_flight and (waiters := self._waiters_for(expectations)):
+            waiters.append(turn := asyncio.get_running_loop().create_future())
+            await turn
         for key, expected in expectations:
             record = self.get(key)
             if (record.revision if record else ABSENT) != expected:
                 raise StaleError
-        outcome = self._backend.commit(transaction)
-        revision = outcome if isinstance(outcome, int) else await self._synced(outcome, transaction.writes)
-        key, obj, _ = transaction.writes[0]
-        if obj is None:
+        revision = self._backend.commit(transaction, self._conclude) or await self._conclusion_of(transaction)
+        if isinstance(revision, BaseException):
+            raise revision
+        first = transaction.writes[0]
+        if first.object is None:
             return None
-        record = self.get(key)
-        return record if record and record.revision == revision else Record.stamped(obj, revision)
+        record = self.get(first.key)
+        return record if record and record.revision == revision else Record.stamped(first.object, revision)
 
-    def _synced(self, outcome: asyncio.Future[int], writes: Sequence[Write]) -> asyncio.Future[int]:
-        # The commit goes on even if its caller is cancelled.
-        answer: asyncio.Future[int] = outcome.get_loop().create_future()
+    def _waiters_for(self, expectations: Sequence[tuple[Key, int]]) -> list[_Waiter] | None:
+        for key, _ in expectations:
+            if key in self._in_flight:
+                return self._in_flight[key]
+        return None
 
-        def release(_: object) -> None:
-            for write in writes:
-                self._in_flight.pop(write.key, None)
-            self._activity.finish()
-            error = outcome.exception()
-            if not answer.cancelled():
-                answer.set_exception(error) if error else answer.set_result(outcome.result())
-
+    def _conclusion_of(self, transaction: Transaction) -> _Waiter:
+        """The commit goes on even if its caller is cancelled."""
+        waiters: list[_Waiter] = [asyncio.get_running_loop().create_future()]
+        for write in transaction.writes:
+            self._in_flight[write.key] = waiters
         self._activity.begin()
-        self._in_flight.update((write.key, outcome) for write in writes)
-        outcome.add_done_callback(release)
-        return answer
+        return waiters[0]
+
+    def _conclude(self, transaction: Transaction, outcome: int | BaseException) -> None:
+        for write in transaction.writes:
+            for waiter in self._in_flight.pop(write.key, ()):
+                if not waiter.done():
+                    waiter.set_result(outcome)
+        self._activity.finish()
 
     def _load(self, contents: Contents) -> None:
         is_first = not self.revision
@@ -93,28 +102,27 @@ class Store:
         if not is_first:
             self._reload(contents)
             return
-        for (collection, namespace, name), obj, revision in contents.objects:
+        for key, obj, revision in contents.objects:
             obj["metadata"]["resourceVersion"] = str(revision)
-            self.collection(collection).put(namespace, name, Record(obj, revision))
+            self.collection(key.collection).put(key, Record(obj, revision))
 
     def _reload(self, contents: Contents) -> None:
         """Observers get the difference. Watchers would miss the steps in between, so they have to list again."""
         found = {key: (obj, revision) for key, obj, revision in contents.objects}
-        changes: list[Change] = []
+        changes: list[tuple[Key, Record | None]] = []
         for name, collection in self._collections.items():
             collection.end_watches()
             held = (Key(name, *each) for each in collection.names())
-            changes += (Change(self.revision, key, self.get(key), None) for key in held if key not in found)
+            changes += ((key, None) for key in held if key not in found)
         for key, (obj, revision) in found.items():
             if (old := self.get(key)) is None or old.revision != revision:
-                changes.append(Change(self.revision, key, old, Record.stamped(obj, revision)))
-        for change in changes:
-            self.collection(change.key.collection).apply(change)
+                changes.append((key, Record.stamped(obj, revision)))
+        for key, record in changes:
+            self.collection(key.collection).apply(self.revision, key, record)
         self.forget_history()
 
     def _publish(self, revision: int, writes: Sequence[Write]) -> None:
         self.revision = revision
-        for key, obj, _ in writes:
-            collection = self.collection(key.collection)
-            new = None if obj is None else Record.stamped(obj, revision)
-            collection.apply(Change(revision, key, collection.get(key.namespace, key.name), new))
+        for write in writes:
+            new = None if write.object is None else Record.stamped(write.object, revision, write.draft)
+            self.collection(write.key.collection).apply(revision, write.key, new)

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Sized
+
+from msgspec import Struct
 
 from kubeling._core.api import EventType
 from kubeling._core.environment import Activity
@@ -16,15 +17,30 @@ Predicate = Callable[[Obj], bool]
 # A watcher this far behind is ended. It resumes from its last event, or lists again.
 MAX_BACKLOG, MAX_BACKLOG_BYTES = 20_000, 64 * 2**20
 
+_ADDED, _MODIFIED, _DELETED = EventType.ADDED, EventType.MODIFIED, EventType.DELETED
 
-class Event(NamedTuple):
+
+class Event(Struct):
+    """Watchers share it."""
+
     type: EventType
     record: Record
+    # For the first of them to keep the event as it was sent.
+    line: bytes = b""
+
+
+def event_of(change: Change, old: Record | None, new: Record | None) -> Event | None:
+    """Given the sides of the change that a watcher sees: entering or leaving its selection is ADDED or DELETED."""
+    if new:
+        return Event(_MODIFIED if old else _ADDED, new)
+    return Event(_DELETED, change.farewell(old)) if old else None
 
 
 class Watch:
-    def __init__(self, since: int, matches: Predicate | None, detach: Callable[[Watch], None]) -> None:
+    def __init__(self, since: int, matches: Predicate | None, peers: Sized, detach: Callable[[Watch], None]) -> None:
         self._since, self._matches, self._detach = since, matches, detach
+        # The watches on the same namespace and name, this one among them.
+        self.peers = peers
         self._backlog: list[Event] = []
         self._backlog_bytes = 0
         self._wakeup: asyncio.Future[None] | None = None
@@ -36,27 +52,25 @@ class Watch:
         self._activity = activity
         self._count(bool(self._backlog))
 
-    def offer(self, change: Change) -> None:
-        """Entering or leaving the selection reads as ADDED or DELETED."""
-        old, new, matches = change.old, change.new, self._matches
-        if change.revision <= self._since:
+    def offer(self, change: Change, event: Event | None) -> None:
+        """`event` is the change as it reads without a selector."""
+        if matches := self._matches:
+            old = change.old if change.old and matches(change.old.object) else None
+            new = change.new if change.new and matches(change.new.object) else None
+            if old is not change.old or new is not change.new:
+                event = event_of(change, old, new)
+        if event is None or change.revision <= self._since or self._ended:
             return
-        if matches:
-            old = old if old and matches(old.object) else None
-            new = new if new and matches(new.object) else None
-        if new:
-            event = Event(EventType.MODIFIED if old else EventType.ADDED, new)
-        elif old:
-            event = Event(EventType.DELETED, change.farewell(old))
-        else:
-            return
-        is_full = len(self._backlog) >= MAX_BACKLOG or self._backlog_bytes > MAX_BACKLOG_BYTES
-        # It resumes after the revision of its last event, so it must have all the events of that revision.
-        if is_full and self._backlog[-1].record.revision != change.revision:
-            self.end()
-        else:
-            self._backlog_bytes += change.weight
+        backlog = self._backlog
+        has_room = len(backlog) < MAX_BACKLOG and self._backlog_bytes <= MAX_BACKLOG_BYTES
+        self._backlog_bytes += change.weight
+        if not backlog:
             self.send(event)
+        # It resumes after the revision of its last event, so it must have all the events of that revision.
+        elif has_room or backlog[-1].record.revision == change.revision:
+            backlog.append(event)
+        else:
+            self.end()
 
     def send(self, event: Event) -> None:
         if not self._ended:

@@ -43,16 +43,16 @@ def _errors(node: Obj, default: Any, at: Path, steps: _Steps) -> Iterator[FieldE
         embedded = []
     else:
         try:
-            coerced, unknown = Coercer(node, defaults=False).coerce(default)
+            coerced = Coercer(node, defaults=False).coerce(default)
         except ResourceFieldError as error:
             yield FieldError(at / error.cause.field, error.cause.reason, error.cause.message)
             return
         except ValueError as error:
             yield Invalid(at / "metadata", default, str(error))
             return
-        if any("metadata." not in each for each in unknown):
+        if any("metadata." not in each for each in coerced.unknown_fields):
             yield Invalid(at, default, "must not have unknown fields")
-        embedded = checks.embedded_errors(coerced, at)
+        embedded = checks.embedded_errors(coerced.object, at)
     # A default must be fit for a new object, and for one that has had it all along.
     yield from (
         embedded

@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from msgspec.structs import replace
-
 from kubeling._core.api import Preconditions
 from kubeling._core.conditions import conditions_of, with_condition
 from kubeling._core.errors import ApiError, conflict, success
@@ -46,7 +44,7 @@ async def bind(registry: Registry, call: Call, binding: Obj) -> Obj:
         status = edited(pod["status"], conditions=conditions, nominatedNodeName=None)
         return {**pod, "spec": {**pod["spec"], "nodeName": target["name"]}, "status": status}
 
-    await registry.writes.edit(replace(call, served=registry.served(PODS), name=name), assign)
+    await registry.writes.edit(call.redirected(registry.served(PODS), name), assign)
     return success(code=201)
 
 

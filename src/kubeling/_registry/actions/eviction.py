@@ -51,11 +51,11 @@ async def evict(registry: Registry, call: Call, eviction: Obj) -> Obj:
 class _Eviction:
     def __init__(self, registry: Registry, call: Call, options: Obj) -> None:
         self._registry, self._options = registry, options
-        self._call = replace(call, served=registry.served(PODS), subresource="")
+        self._call = call.redirected(registry.served(PODS), call.name)
         self._now = registry.environment.clock.timestamp()
         self._is_paid_for = False
 
-    async def attempt(self) -> None:
+    async def attempt(self, _call: Call) -> None:
         record = await self._registry.commits.read(self._call)
         if record is None:
             raise not_found(PODS, self._call.name)
@@ -99,7 +99,7 @@ class _Eviction:
             spent = {"type": "DisruptionAllowed", "status": "False", "reason": "InsufficientPods", "message": ""}
             spent["observedGeneration"] = status["observedGeneration"]
             status["conditions"] = with_condition(conditions_of(budget), spent, self._now)
-        call = replace(self._call, served=self._registry.served(DISRUPTION_BUDGETS), name=name_of(budget))
+        call = self._call.redirected(self._registry.served(DISRUPTION_BUDGETS), name_of(budget))
         await self._registry.commits.put(call, self._registry.store.get(call.key), {**budget, "status": status})
 
 

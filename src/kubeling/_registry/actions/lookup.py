@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 from collections.abc import Awaitable, Callable
+from functools import cache
 from typing import TYPE_CHECKING
 
 from kubeling._core.objects import Obj
@@ -27,11 +28,11 @@ _ACTIONS = {
     "SelfSubjectAccessReview": ("reviews", "review_own_access"),
     "SelfSubjectRulesReview": ("reviews", "review_own_rules"),
 }
+ACTION_KINDS = frozenset(_ACTIONS)
 
 
-def action_for(kind: str) -> _Action | None:
-    if kind not in _ACTIONS:
-        return None
+@cache
+def action_for(kind: str) -> _Action:
     module, function = _ACTIONS[kind]
     action: _Action = getattr(importlib.import_module(f"kubeling._registry.actions.{module}"), function)
     return action

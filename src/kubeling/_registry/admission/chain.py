@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterator, Sequence
 from enum import StrEnum
 from typing import Any, ClassVar, NamedTuple
 
@@ -13,8 +13,11 @@ from kubeling._core.errors import ForbiddenError, forbidden
 from kubeling._core.objects import Obj, dig, edited
 from kubeling._core.resources import Resource
 from kubeling._registry.calls import Call
+from kubeling._registry.endpoint import Endpoint
 from kubeling._registry.stored import Stored
 from kubeling._store.backend import Key, Write
+
+_MAX_ENDPOINTS = 1024
 
 
 class Operation(StrEnum):
@@ -70,6 +73,8 @@ class Plugin:
 
     # The operations, resources and subresources that it sees. None: all.
     routes: ClassVar[Collection[tuple[Operation, Resource, str]] | None] = None
+    # It is left out while the cluster has no object of this resource.
+    needs: ClassVar[Resource | None] = None
 
     def handles(self, operation: Operation, resource: Resource, subresource: str) -> bool:
         """Asked once for each combination, so the answer must not depend on the cluster's state."""
@@ -89,43 +94,64 @@ class Configured(NamedTuple):
     build: Callable[[], Plugin]
 
 
+class _Handlers(Struct, frozen=True):
+    mutators: list[Callable[[Review], Awaitable[None]]]
+    validators: list[Callable[[Review], Awaitable[None]]]
+
+
 class Admission:
     def __init__(self, plugins: Sequence[Plugin | Configured], stored: Stored) -> None:
         self._declared, self._stored = plugins, stored
         self._plugins: list[Plugin] | None = None
-        self._handlers: dict[tuple[Operation, Resource, str], tuple[list[Plugin], list[Plugin]]] = {}
-        for resource in (resource for each in plugins if isinstance(each, Configured) for resource in each.by):
-            stored.follow(resource, self._forget)
+        self._handlers: dict[tuple[Operation, Endpoint], _Handlers] = {}
+        for each in plugins:
+            if isinstance(each, Configured):
+                for resource in each.by:
+                    stored.follow(resource, self._rebuild)
+            elif each.needs:
+                stored.follow(each.needs, self._reconsider)
 
     async def mutate(self, review: Review) -> None:
-        plugins = self._for(review)[0]
-        for plugin in plugins:
-            await plugin.mutate(review)
+        mutators = (self._handlers.get((review.operation, review.call.endpoint)) or self._choose(review)).mutators
+        for mutate in mutators:
+            await mutate(review)
         if review.needs_second_pass:
-            for plugin in plugins:
-                await plugin.mutate(review)
+            for mutate in mutators:
+                await mutate(review)
 
     async def validate(self, review: Review) -> None:
-        for plugin in self._for(review)[1]:
-            await plugin.validate(review)
+        validators = (self._handlers.get((review.operation, review.call.endpoint)) or self._choose(review)).validators
+        for validate in validators:
+            await validate(review)
 
-    def _for(self, review: Review) -> tuple[list[Plugin], list[Plugin]]:
-        key = review.operation, review.call.served.resource, review.call.subresource
-        if key not in self._handlers:
-            self._plugins = self._plugins or list(self._in_force())
-            plugins = [each for each in self._plugins if each.handles(*key)]
-            self._handlers[key] = (
-                [each for each in plugins if type(each).mutate is not Plugin.mutate],
-                [each for each in plugins if type(each).validate is not Plugin.validate],
-            )
-        return self._handlers[key]
+    def _choose(self, review: Review) -> _Handlers:
+        call = review.call
+        self._plugins = self._plugins or list(self._in_force())
+        plugins = [
+            each
+            for each in self._plugins
+            if each.handles(review.operation, call.served.resource, call.subresource)
+            and (each.needs is None or self._stored.has_any(each.needs))
+        ]
+        # A definition that changes leaves its endpoints behind.
+        if len(self._handlers) >= _MAX_ENDPOINTS:
+            self._handlers = {}
+        handlers = self._handlers[review.operation, call.endpoint] = _Handlers(
+            [each.mutate for each in plugins if type(each).mutate is not Plugin.mutate],
+            [each.validate for each in plugins if type(each).validate is not Plugin.validate],
+        )
+        return handlers
 
     def _in_force(self) -> Iterator[Plugin]:
         for each in self._declared:
             if isinstance(each, Plugin):
                 yield each
-            elif all(map(self._stored.list, each.by)):
+            elif all(map(self._stored.has_any, each.by)):
                 yield each.build()
 
-    def _forget(self, _old: Obj | None, _new: Obj | None) -> None:
+    def _rebuild(self, _old: Obj | None, _new: Obj | None) -> None:
         self._plugins, self._handlers = None, {}
+
+    def _reconsider(self, old: Obj | None, new: Obj | None) -> None:
+        if old is None or new is None:
+            self._handlers = {}

@@ -17,6 +17,7 @@ _DEFAULTS = (("requests", "defaultRequest", "request"), ("limits", "default", "l
 
 
 class LimitRanger(Plugin):
+    needs = LIMIT_RANGES
     routes = (
         (Operation.CREATE, PODS, ""),
         (Operation.UPDATE, PODS, "resize"),

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from msgspec.structs import replace
+
 from kubeling._core.errors import invalid
 from kubeling._core.field_errors import Forbidden
 from kubeling._core.identity import MASTERS, User
@@ -37,7 +39,7 @@ class ParameterAccess(Plugin):
 
     def _policy_problem(self, user: User, spec: Obj) -> str:
         kind = spec["paramKind"]
-        if self._authorizer.decide(user, self._reading(kind)._replace(namespace="*", name="*")).allowed:
+        if self._authorizer.decide(user, replace(self._reading(kind), namespace="*", name="*")).allowed:
             return ""
         return (
             f'user {_shown(user)} must have "get" permission on all objects of the referenced paramKind '
@@ -47,7 +49,7 @@ class ParameterAccess(Plugin):
     def _binding_problem(self, user: User, spec: Obj) -> str:
         policy, reference = self._stored.get(Ref(POLICIES, "", spec["policyName"])), spec["paramRef"]
         kind = dig(policy, "spec", "paramKind")
-        asked = self._reading(kind)._replace(namespace=reference.get("namespace", "*"), name=reference.get("name", "*"))
+        asked = replace(self._reading(kind), namespace=reference.get("namespace", "*"), name=reference.get("name", "*"))
         if self._authorizer.decide(user, asked).allowed:
             return ""
         everything = f'user {_shown(user)} does not have "get" permission for all groups, versions and resources'

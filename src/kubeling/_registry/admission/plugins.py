@@ -27,7 +27,7 @@ def default_plugins(registry: Registry) -> list[Plugin | Configured]:
 
     stored = registry.stored
     return [
-        NamespaceLifecycle(stored),
+        NamespaceLifecycle(registry.store),
         LimitRanger(stored),
         ServiceAccounts(stored, registry.environment.random),
         scheduling.TaintNodesByCondition(),

@@ -25,6 +25,8 @@ _MANDATORY = {
 
 
 class ResourceQuota(Plugin):
+    needs = RESOURCE_QUOTAS
+
     def __init__(self, stored: Stored, clock: Clock) -> None:
         self._stored, self._clock = stored, clock
 

@@ -132,11 +132,11 @@ def _resource_field(key: str, value: Any, stored: Any, trail: _Trail, unknown: l
     if value is stored and stored is not None:
         return stored
     try:
-        metadata, strays = _metadata_decoder().decode({} if value is None else value, stored)
+        decoded = _metadata_decoder().decode({} if value is None else value, stored)
     except ValueError as error:
         raise (ResourceFieldError(at, _plain(value), str(error)) if trail else error) from None
-    unknown += (at / each for each in strays)
-    return metadata
+    unknown += (at / each for each in decoded.unknown_fields)
+    return decoded.object
 
 
 @cache

@@ -20,7 +20,6 @@ from kubeling._server.connection import Handler
 from kubeling._server.interception.faults import Fault, Hold, refusal, seconds_of
 from kubeling._server.interception.requests import Match, Request, Requests, matcher, spellings
 from kubeling._server.messages import Response
-from kubeling._server.options import agent_of
 from kubeling._server.routes import attributes_of
 
 # How long an answer waits for its consequences: while nothing is written, and in all.
@@ -200,7 +199,7 @@ class Interceptor:
             name=name,
             path=message.path,
             user=user,
-            agent=agent_of(message),
+            agent=message.headers.agent,
             _aliases=_aliases_of(served.discovered) if served else (),
         )
 

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from kubeling._core.environment import Tasks, log
 from kubeling._store.backend import (
     ABSENT,
+    Conclude,
     Load,
     Publish,
     StaleError,
@@ -61,11 +62,15 @@ class EtcdBackend:
         if self._options.compaction_seconds:
             self._tasks.spawn(self._compact())
 
-    def commit(self, transaction: Transaction) -> asyncio.Future[int]:
+    def commit(self, transaction: Transaction, conclude: Conclude) -> None:
+        def end(task: asyncio.Task[int]) -> None:
+            self._commits.discard(task)
+            failure = UnknownOutcomeError("the server is stopping") if task.cancelled() else task.exception()
+            conclude(transaction, failure or task.result())
+
         task = asyncio.get_running_loop().create_task(self._commit(transaction))
         self._commits.add(task)
-        task.add_done_callback(self._commits.discard)
-        return task
+        task.add_done_callback(end)
 
     async def catch_up(self) -> None:
         self._readers.append(reader := asyncio.get_running_loop().create_future())

@@ -56,7 +56,7 @@ class Layout:
         ]
 
     def path_of(self, key: Key) -> bytes:
-        return self.objects + "/".join(key).encode()
+        return self.objects + str(key).encode()
 
     def write(self, key: Key, obj: Obj | None) -> bytes:
         if obj is None:

@@ -8,13 +8,13 @@ from __future__ import annotations
 import asyncio
 import sqlite3
 import threading
-from collections.abc import Sequence
 from pathlib import Path
 from queue import SimpleQueue
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from kubeling._core.environment import log
-from kubeling._store.backend import FIRST_REVISION, Contents, Load, Publish, StorageError, Transaction, Write
+from kubeling._store.backend import FIRST_REVISION, Conclude, Contents, Load, Publish, StorageError, Transaction
 from kubeling._store.sqlite.database import Row, Writer, reading, row_of
 
 _PROBE_SECONDS = 0.5
@@ -22,13 +22,13 @@ _PROBE_SECONDS = 0.5
 _LEAST_PROBE, _LARGEST_PROBE = 2**16, 2**21
 
 
-class _Queued(NamedTuple):
+class _Queued(Struct):
     revision: int
-    writes: Sequence[Write]
-    done: asyncio.Future[int]
+    transaction: Transaction
+    conclude: Conclude
 
 
-class _Batch(NamedTuple):
+class _Batch(Struct):
     """One with no rows is a probe."""
 
     commits: list[_Queued]
@@ -48,7 +48,7 @@ class SqliteBackend:
         self._next = _Batch([], [])
         self._handed_over: SimpleQueue[_Batch | None] = SimpleQueue()
         self._thread = threading.Thread(target=self._write_batches, name="kubeling-sqlite", daemon=True)
-        self._is_busy = False
+        self._is_busy, self._has_written = False, asyncio.Event()
         self._probe: asyncio.TimerHandle | None = None
         self._probe_size = _LEAST_PROBE
 
@@ -66,21 +66,20 @@ class SqliteBackend:
             raise StorageError(f"cannot open the database {self._path}: {error}") from None
         self._thread.start()
 
-    def commit(self, transaction: Transaction) -> asyncio.Future[int]:
+    def commit(self, transaction: Transaction, conclude: Conclude) -> None:
         # A failed commit may still have reached the disk, so its revision is never used again.
         self._revision += 1
-        queued = _Queued(self._revision, transaction.writes, self._loop.create_future())
-        self._next.rows.extend([row_of(key, obj, self._revision) for key, obj, _ in transaction.writes])
-        self._next.commits.append(queued)
+        self._next.rows += [row_of(each.key, each.object, self._revision, each.draft) for each in transaction.writes]
+        self._next.commits.append(_Queued(self._revision, transaction, conclude))
         self._start_soon()
-        return queued.done
 
     async def catch_up(self) -> None:
         return
 
     async def close(self) -> None:
         while self._next.commits:
-            await asyncio.wait([self._next.commits[-1].done])
+            self._has_written.clear()
+            await self._has_written.wait()
         self._handed_over.put(None)
         await asyncio.to_thread(self._thread.join)
         if self._probe:
@@ -117,12 +116,11 @@ class SqliteBackend:
             self._hand_over()
         if trouble or self.trouble:
             self._note(batch, trouble)
-        for revision, writes, done in batch.commits:
-            if trouble:
-                done.set_exception(StorageError(trouble))
-            else:
-                self._publish(revision, writes)
-                done.set_result(revision)
+        for each in batch.commits:
+            if not trouble:
+                self._publish(each.revision, each.transaction.writes)
+            each.conclude(each.transaction, StorageError(trouble) if trouble else each.revision)
+        self._has_written.set()
 
     def _note(self, batch: _Batch, trouble: str) -> None:
         if trouble != self.trouble:

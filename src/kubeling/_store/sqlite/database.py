@@ -17,6 +17,7 @@ import msgspec
 
 from kubeling._core.objects import Obj
 from kubeling._store.backend import FIRST_REVISION, Contents, Entry, Key, StorageError, check_format
+from kubeling._store.records import versioned_json
 
 FORMAT_VERSION = 1
 _APPLICATION_ID = int.from_bytes(b"kblg")
@@ -67,11 +68,12 @@ class _DamageError(Exception):
     pass
 
 
-def row_of(key: Key, obj: Obj | None, revision: int) -> Row:
+def row_of(key: Key, obj: Obj | None, revision: int, draft: bytes = b"") -> Row:
+    collection, namespace, name = key.collection, key.namespace, key.name
     if obj is None:
-        return (*key, revision, 0, None)
-    text = msgspec.json.encode(obj)
-    return (*key, revision, _checksum(*key, revision, text), text)
+        return collection, namespace, name, revision, 0, None
+    text = versioned_json(draft, revision) if draft else msgspec.json.encode(obj)
+    return collection, namespace, name, revision, _checksum(collection, namespace, name, revision, text), text
 
 
 def _checksum(collection: str, namespace: str, name: str, revision: int, text: bytes) -> int:

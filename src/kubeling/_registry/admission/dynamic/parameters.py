@@ -9,6 +9,7 @@ from kubeling._core.objects import Obj, labels_of
 from kubeling._core.resources import qualified_kind
 from kubeling._core.selectors import Selector
 from kubeling._registry.served import Served
+from kubeling._store.backend import Key
 
 if TYPE_CHECKING:
     from kubeling._registry.registry import Registry
@@ -36,7 +37,7 @@ async def parameters(registry: Registry, source: Served, reference: Obj, request
     elif namespace:
         raise ConfigurationError("paramRef.namespace must not be provided for a cluster-scoped `paramKind`")
     if "name" in reference:
-        record = registry.store.get(source.key(namespace, reference["name"]))
+        record = registry.store.get(Key(source.collection, namespace, reference["name"]))
         records = [record] if record else []
     else:
         selector, collection = Selector.of(reference["selector"]), registry.store.collection(source.collection)
