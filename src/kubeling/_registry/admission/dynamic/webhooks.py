@@ -129,7 +129,7 @@ async def _mutate(webhook: _Webhook, review: Review, served: Served, request: Ob
     call, response = review.call, await webhook.ask(review, request)
     if not response.patch:
         return
-    obj = answers.patched(webhook.name, response, request["object"], call.endpoint.codec)
+    obj = answers.patched(webhook.name, response, request["object"], served.endpoints[call.subresource].codec)
     if obj := await converted(obj, served, call.served, call.subresource):
         review.object = _in_place(review, obj) if "metadata" in obj else obj
         review.needs_second_pass = True
