@@ -22,8 +22,9 @@ from kubeling._core.objects import (
 )
 from kubeling._core.resources import Ref, Resource
 from kubeling._core.selectors import Selector
-from kubeling._runtime.cache import Change, by_controller
+from kubeling._runtime.cache import by_controller
 from kubeling._runtime.caches import Caches
+from kubeling._runtime.changes import Change
 from kubeling._runtime.controller import Context, Trigger
 
 
@@ -52,7 +53,7 @@ def orphans_wake(owners: Resource, children: Resource) -> Trigger:
             candidates = suitors(new, caches[owners], _by_anchor)
             yield from (owners.ref(each) for each in candidates if selector_of(each).matches(labels_of(new)))
 
-    return Trigger(children, wakes, only_looks_up=True)
+    return Trigger(children, wakes, lambda it: not it.has_ended, needs=owners)
 
 
 async def claim(owner: Obj, resource: Resource, ctx: Context) -> list[Obj]:

@@ -6,17 +6,17 @@ A roster is derived from the cache and nothing else, so a restart loses nothing.
 from __future__ import annotations
 
 import heapq
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from datetime import datetime, timedelta
 from typing import Generic, TypeVar
 
 from kubeling._controllers.groups import Groups
 from kubeling._controllers.owning import adopt_and_release, controlled_by, orphans_wake, selector_of
-from kubeling._core.objects import Obj, controller_of, dig, labels_of, name_of, uid_of
+from kubeling._core.objects import Obj, controller_of, dig, labels_of, name_of, namespace_of, uid_of
 from kubeling._core.pods import is_available, ready_since
 from kubeling._core.resources import PODS, Ref, Resource
-from kubeling._runtime.cache import Change
 from kubeling._runtime.caches import Caches
+from kubeling._runtime.changes import Change
 from kubeling._runtime.controller import Context, Requeue, Trigger
 
 K = TypeVar("K", bound=Hashable)
@@ -92,7 +92,8 @@ class Rosters(Generic[K]):
 
     @property
     def triggers(self) -> tuple[Trigger, ...]:
-        return Trigger(PODS, self._pod_changed, only_looks_up=True), orphans_wake(self._owners, PODS)
+        own_pods = Trigger(PODS, self._pod_changed, lambda it: it.is_owned, needs=self._owners)
+        return own_pods, orphans_wake(self._owners, PODS)
 
     def of(self, owner: Obj, traits_of: Traits, ctx: Context, *, basis: object = None) -> Roster[K]:
         """`basis` is all that the traits take from anywhere but the pod. When it changes, every pod is read again."""
@@ -113,7 +114,7 @@ class Rosters(Generic[K]):
     async def forget(self, ctx: Context) -> None:
         self._rosters.pop(ctx.ref, None)
 
-    def _pod_changed(self, change: Change, _caches: Caches) -> list[Ref]:
-        (_, namespace, name), kind = change.ref, self._owners.kind
-        owners = (each["name"] for each in change.controllers if each["kind"] == kind)
-        return [self.touch(Ref(self._owners, namespace, each), name) for each in owners]
+    def _pod_changed(self, change: Change, _caches: Caches) -> Iterator[Ref]:
+        for owner in change.controllers:
+            if owner["kind"] == self._owners.kind:
+                yield self.touch(Ref(self._owners, namespace_of(change.latest), owner["name"]), name_of(change.latest))

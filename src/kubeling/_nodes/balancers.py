@@ -9,8 +9,8 @@ from kubeling._core.objects import Obj, is_terminating
 from kubeling._core.resources import NODES, SERVICES, Ref
 from kubeling._core.simulation import is_simulated
 from kubeling._nodes.addresses import BALANCER_RANGE, Pool, balancer_addresses
-from kubeling._runtime.cache import Change
 from kubeling._runtime.caches import Caches
+from kubeling._runtime.changes import Change
 from kubeling._runtime.controller import Context, Controller, Trigger
 
 

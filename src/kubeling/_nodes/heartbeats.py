@@ -9,8 +9,8 @@ from kubeling._core.objects import Obj, dig, name_of, uid_of
 from kubeling._core.resources import LEASES, NODES, Ref
 from kubeling._core.simulation import has_live_kubelet
 from kubeling._core.times import format_micro_time, parse_time
-from kubeling._runtime.cache import Change
 from kubeling._runtime.caches import Caches
+from kubeling._runtime.changes import Change
 from kubeling._runtime.controller import Context, Controller, Requeue, Trigger
 
 _NAMESPACE, _INTERVAL, _DURATION_SECONDS = "kube-node-lease", timedelta(seconds=10), 40

@@ -24,8 +24,9 @@ from kubeling._nodes.pod_status import SANDBOX_READY, every_container, next_stat
 from kubeling._nodes.programs import Programs
 from kubeling._nodes.runs import Launch, Role, Run
 from kubeling._nodes.scripts import Scripts
-from kubeling._runtime.cache import Change, by_node
+from kubeling._runtime.cache import by_node
 from kubeling._runtime.caches import Caches
+from kubeling._runtime.changes import Change
 from kubeling._runtime.controller import Context, Controller, Requeue, Trigger
 
 # A real kubelet drops events beyond a rate too. Without that, they would be most of a large cluster's writes.
@@ -50,15 +51,15 @@ class Kubelet:
     def controller(self) -> Controller:
         self._start_afresh()
         triggers = (
-            Trigger(PODS, self._let_go),
+            Trigger(PODS, self._let_go, lambda it: it.is_bound and (it.has_ended or it.is_finished)),
             Trigger(NODES, _pods_of_revived),
-            *(Trigger(each, _pods_in_need, only_looks_up=True) for each in NEEDED_RESOURCES),
+            *(Trigger(each, _pods_in_need, needs=PODS) for each in NEEDED_RESOURCES),
         )
         return Controller(
             "kubelet",
             PODS,
             self._tend,
-            when=lambda change: bool(node_of(change.latest)),
+            only_if=lambda it: it.is_bound,
             triggers=triggers,
             field_manager="kubelet",
             component="kubelet",
@@ -134,10 +135,9 @@ class Kubelet:
                 ctx.events.normal(pod, reason, message, field_path=field_path, host=node_of(pod))
 
     def _let_go(self, change: Change, caches: Caches) -> Sequence[Ref]:
-        if change.new is None or is_finished(change.new):
-            self._admissions.release(change.latest)
-            self._memories.pop(uid_of(change.latest), None)
-            self.programs.keep_running(change.latest, (), caches, lambda: None)
+        self._admissions.release(change.latest)
+        self._memories.pop(uid_of(change.latest), None)
+        self.programs.keep_running(change.latest, (), caches, lambda: None)
         if change.new is None:
             self._logs.kept.pop(uid_of(change.latest), None)
         return ()

@@ -37,8 +37,8 @@ from kubeling._nodes.addresses import POD_RANGE, Pool, by_pod_address
 from kubeling._nodes.needs import NEEDED_RESOURCES, by_need, config_error, mount_errors
 from kubeling._planning.copying import Copy
 from kubeling._planning.stand_ins import is_stand_in
-from kubeling._runtime.cache import Change
 from kubeling._runtime.caches import EVERY_RESOURCE, Caches
+from kubeling._runtime.changes import Change
 from kubeling._runtime.controller import Context, Controller, Trigger
 
 _CREATING, _MISCONFIGURED = "ContainerCreating", "CreateContainerConfigError"
@@ -74,7 +74,7 @@ class Kubelets:
             "kubelet",
             PODS,
             self._tend,
-            when=lambda change: bool(node_of(change.latest)),
+            only_if=lambda it: it.is_bound,
             triggers=tuple(Trigger(each, _pods_in_need) for each in NEEDED_RESOURCES),
             reads=(NODES,),
             field_manager="kubelet",
@@ -203,4 +203,4 @@ async def _let_go(obj: Obj, ctx: Context) -> None:
         await ctx.api.update(NAMESPACES, {**obj, "spec": spec}, subresource="finalize")
 
 
-FINALIZERS = Controller("finalizers", EVERY_RESOURCE, _let_go, when=lambda change: is_terminating(change.latest))
+FINALIZERS = Controller("finalizers", EVERY_RESOURCE, _let_go, only_if=lambda it: it.is_terminating)

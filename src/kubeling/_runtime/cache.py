@@ -6,7 +6,6 @@ from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 
 from kubeling._core.objects import Obj, controller_of, namespace_of
 from kubeling._core.pods import node_of
-from kubeling._core.resources import Resource
 
 # The values under which an object is found. It must be a module's own function, since it also names the index.
 Index = Callable[[Obj], Iterable[Hashable]]
@@ -27,24 +26,6 @@ def by_controller(obj: Obj) -> Iterable[tuple[str, str]]:
 
 def by_node(pod: Obj) -> Iterable[str]:
     return (node_of(pod),)
-
-
-class Change:
-    """An object that is replaced by another of its name makes two changes: one ends, and one begins.
-
-    Dozens of triggers see each change, so what most of them ask is worked out once.
-    """
-
-    __slots__ = ("controllers", "latest", "new", "old", "ref", "resource", "sides")
-
-    def __init__(self, resource: Resource, old: Obj | None, new: Obj | None) -> None:
-        self.resource, self.old, self.new = resource, old, new
-        self.sides = [each for each in (old, new) if each]
-        self.latest = self.sides[-1]
-        self.ref = resource.ref(self.latest)
-        # The references to whatever controlled it before, and controls it now, each once.
-        before, after = old and controller_of(old), new and controller_of(new)
-        self.controllers = [each for each in (before, None if after == before else after) if each]
 
 
 class Cache:

@@ -4,31 +4,46 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sized
+from itertools import compress
 from typing import NamedTuple
 
 from kubeling._core.api import Api, Discovery
 from kubeling._core.conditions import condition_is_true
 from kubeling._core.environment import Environment, log
 from kubeling._core.errors import KubelingError
-from kubeling._core.objects import Obj, is_terminating, owners_of
+from kubeling._core.objects import Obj
 from kubeling._core.resources import API_SERVICES, CUSTOM_RESOURCE_DEFINITIONS, EVENTS_V1, Ref, Resource
 from kubeling._core.text import printable
-from kubeling._runtime.cache import Cache, Change
+from kubeling._runtime.cache import Cache
+from kubeling._runtime.changes import Change, Filter, Outline, always
 from kubeling._runtime.informer import Informer
 
-# Stands for all the resources that discovery lists, now and later. Of what exists before the first reconcile, its
-# observers hear only of objects that have an owner or are being deleted: going through the rest is most of a start.
+# Stands for all the resources that discovery lists, now and later.
 EVERY_RESOURCE = Resource("*", "*", "*", "*")
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 30.0
 
 
-class Observer(NamedTuple):
-    wakes: Callable[[Change, Caches], Iterable[Ref]]
-    wake: Callable[[Ref], None]
-    # It is not asked while there is no object of this resource.
-    needs: Resource | None = None
+Wakes = Callable[[Change, "Caches"], Iterable[Ref]]
+
+
+class Trigger(NamedTuple):
+    """`wakes` names the objects to reconcile after a change to a resource. It sees the changes in order.
+
+    Dozens of triggers follow pods, so each says which changes it can do without.
+    """
+
+    resource: Resource
+    wakes: Wakes
+    only_if: Filter = always
+    # It is not asked while there is no object of this resource, or nothing in this collection.
+    needs: Resource | Sized | None = None
+
+
+_Observer = tuple[Trigger, Callable[[Ref], None]]
+# The observers of changes with one outline, and for each what is false while it need not be asked.
+_Audience = tuple[list[tuple[Wakes, Callable[[Ref], None]]], list[object]]
 
 
 def _identity(resource: Resource) -> tuple[str, str]:
@@ -39,14 +54,14 @@ class Caches:
     def __init__(self, api: Api, environment: Environment) -> None:
         self._api, self._environment = api, environment
         self._informers: dict[tuple[str, str], Informer] = {}
-        self._declared: dict[Resource, list[Observer]] = {}
-        self._observers_of_all: list[Observer] = []
-        self._audiences: dict[Resource, list[tuple[Observer, object]]] = {}
+        self._declared: dict[Resource, list[_Observer]] = {}
+        self._observers_of_all: list[_Observer] = []
+        self._audiences: dict[Outline, _Audience] = {}
         self._by_kind: dict[tuple[str, str], Resource] = {}
         self._wakeup, self._is_outdated, self._pause = asyncio.Event(), False, _FIRST_PAUSE
         # The groups and plurals whose definitions have changed, so that adding one does not go through them all.
         self._in_doubt: set[tuple[str, str]] = set()
-        self._is_all_in_doubt = self._is_starting = True
+        self._is_all_in_doubt = True
         self.on_rediscovery: list[Callable[[], None]] = []
 
     def __getitem__(self, resource: Resource) -> Cache:
@@ -68,16 +83,20 @@ class Caches:
         """Known only while some controller follows `EVERY_RESOURCE`."""
         return self._by_kind.get((api_version, kind))
 
-    def declare(self, resource: Resource, observer: Observer | None = None) -> None:
-        observers = self._observers_of_all if resource is EVERY_RESOURCE else self._declared.setdefault(resource, [])
-        if observer:
-            observers.append(observer)
+    def declare(self, resource: Resource) -> None:
+        self._declared.setdefault(resource, [])
+
+    def observe(self, trigger: Trigger, wake: Callable[[Ref], None]) -> None:
+        if trigger.resource is EVERY_RESOURCE:
+            self._observers_of_all.append((trigger, wake))
+        else:
+            self._declared.setdefault(trigger.resource, []).append((trigger, wake))
 
     async def start(self) -> None:
         """Returns once each declared resource is listed, and every other has been tried."""
         if self._observers_of_all:
             for resource in (CUSTOM_RESOURCE_DEFINITIONS, API_SERVICES):
-                self.declare(resource, Observer(self._doubt, self._rediscover_soon))
+                self.observe(Trigger(resource, self._doubt), self._rediscover_soon)
         self._follow(self._declared)
         if self._observers_of_all:
             self._adopt(await self._api.discover())
@@ -86,7 +105,6 @@ class Caches:
             informer = self._informers[_identity(resource)]
             await informer.until(lambda: informer.is_synced)  # noqa: B023
         await self.tried_all()
-        self._is_starting = False
 
     async def tried_all(self) -> None:
         while pending := next((each for each in self._informers.values() if not each.has_tried), None):
@@ -98,21 +116,21 @@ class Caches:
                 self._informers[_identity(resource)] = Informer(self._api, resource, self._environment, self._notify)
 
     def _notify(self, change: Change) -> None:
-        audience = self._audiences.get(change.resource) or self._audience_of(change.resource)
-        if self._is_starting and not (change.old or owners_of(change.latest) or is_terminating(change.latest)):
-            audience = audience[: len(self._declared.get(change.resource, ()))]
-        for (wakes, wake, _), objects in audience:
+        outline = change.outline()
+        for wakes, wake in compress(*(self._audiences.get(outline) or self._audience_of(outline))):
             try:
-                for ref in wakes(change, self) if objects else ():
+                for ref in wakes(change, self):
                     wake(ref)
             except Exception:
                 log.exception("a controller's trigger failed on %s", printable(str(change.ref)))
 
-    def _audience_of(self, resource: Resource) -> list[tuple[Observer, object]]:
-        """Each observer, with what is false while it need not be asked."""
-        observers = (*self._declared.get(resource, ()), *self._observers_of_all)
-        self._audiences[resource] = [(each, self[each.needs].all() if each.needs else True) for each in observers]
-        return self._audiences[resource]
+    def _audience_of(self, outline: Outline) -> _Audience:
+        audience = self._audiences[outline] = [], []
+        for (_, wakes, only_if, needs), wake in (*self._declared.get(outline.resource, ()), *self._observers_of_all):
+            if only_if(outline):
+                audience[0].append((wakes, wake))
+                audience[1].append(self[needs].all() if isinstance(needs, Resource) else needs is None or needs)
+        return audience
 
     def _adopt(self, discovery: Discovery) -> None:
         if self._is_all_in_doubt:
@@ -130,7 +148,7 @@ class Caches:
         for resource in followed:
             if not (resource in wanted or resource in self._declared or resource.api_version in discovery.failures):
                 self._informers.pop(_identity(resource)).stop()
-                self._audiences.pop(resource, None)
+                self._audiences = {}
         self._follow(wanted)
 
     def _doubt(self, change: Change, _caches: Caches) -> list[Ref]:

@@ -6,7 +6,7 @@ its own last writes for this object. It says when to look again; retrying after 
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable
 from datetime import datetime
 from typing import NamedTuple
 
@@ -17,8 +17,9 @@ from kubeling._core.clock import Clock
 from kubeling._core.environment import Randomness
 from kubeling._core.objects import Obj
 from kubeling._core.resources import Ref, Resource
-from kubeling._runtime.cache import Change
 from kubeling._runtime.caches import Caches
+from kubeling._runtime.caches import Trigger as Trigger
+from kubeling._runtime.changes import Change, Filter, always
 from kubeling._runtime.events import Recorder
 
 
@@ -41,22 +42,14 @@ class Context(Struct, frozen=True):
     wake: Callable[[Ref], None]
 
 
-class Trigger(NamedTuple):
-    """`wakes` names the objects to reconcile after a change to a resource. It sees every change, in order."""
-
-    resource: Resource
-    wakes: Callable[[Change, Caches], Iterable[Ref]]
-    # Whether all it does is find existing objects to wake. While the controller has none, it is then not asked.
-    only_looks_up: bool = False
-
-
 class Controller(Struct, frozen=True):
     # Those that share a name are switched on and off together.
     name: str
     reconciles: Resource
     run: Callable[[Obj, Context], Awaitable[Requeue | None]]
-    # Which changes to its own objects wake it.
-    when: Callable[[Change], bool] = lambda _: True
+    # The changes to its own objects that wake it pass both of these.
+    only_if: Filter = always
+    when: Callable[[Change], bool] | None = None
     # For a woken name that has no object.
     run_if_absent: Callable[[Context], Awaitable[None]] | None = None
     # A change to one of these wakes the object that controls it.

@@ -9,12 +9,14 @@ from collections.abc import Callable
 from kubeling._core.api import Api, EventType
 from kubeling._core.environment import Environment, log
 from kubeling._core.errors import GoneError, KubelingError
-from kubeling._core.objects import Obj, name_of, namespace_of, uid_of, version_of
+from kubeling._core.objects import Obj, uid_of, version_of
 from kubeling._core.resources import Resource
 from kubeling._core.text import printable
-from kubeling._runtime.cache import Cache, Change
+from kubeling._runtime.cache import Cache
+from kubeling._runtime.changes import Change
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 5.0
+_BOOKMARK, _DELETED = EventType.BOOKMARK, EventType.DELETED
 
 
 class Informer:
@@ -77,23 +79,24 @@ class Informer:
         async with contextlib.aclosing(self._api.watch(self.resource, since=str(self.version))) as batches:
             async for events in batches:
                 for type_, obj in events:
-                    if type_ is not EventType.BOOKMARK:
-                        self._apply(obj, is_gone=type_ is EventType.DELETED)
-                    self.version = int(version_of(obj))
+                    if type_ is not _BOOKMARK:
+                        self._apply(obj, is_gone=type_ is _DELETED)
+                self.version = int(version_of(events[-1].object)) if events else self.version
                 self._advance()
 
     def _apply(self, obj: Obj, *, is_gone: bool) -> None:
-        namespace, name = namespace_of(obj), name_of(obj)
-        old = self.cache.get(namespace, name)
-        if old and not is_gone and version_of(old) == version_of(obj):
-            return
-        if old and (is_gone or uid_of(old) != uid_of(obj)):
-            self.cache.put(namespace, name, None)
-            self._notify(Change(self.resource, obj if is_gone else old, None))
-            old = None
+        metadata = obj["metadata"]
+        namespace, name = metadata.get("namespace", ""), metadata["name"]
+        if old := self.cache.get(namespace, name):
+            if is_gone or uid_of(old) != uid_of(obj):
+                last, old = obj if is_gone else old, None
+                self.cache.put(namespace, name, None)
+                self._notify(Change(self.resource, last, None, last))
+            elif version_of(old) == version_of(obj):
+                return
         if not is_gone:
             self.cache.put(namespace, name, obj)
-            self._notify(Change(self.resource, old, obj))
+            self._notify(Change(self.resource, old, obj, obj))
 
     def _advance(self) -> None:
         if not self.has_tried:

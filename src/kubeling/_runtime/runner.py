@@ -15,8 +15,8 @@ from kubeling._core.environment import Environment, log
 from kubeling._core.errors import AlreadyExistsError, ConflictError, KubelingError, NotFoundError
 from kubeling._core.resources import Ref, split_api_version
 from kubeling._core.text import printable
-from kubeling._runtime.cache import Change
-from kubeling._runtime.caches import EVERY_RESOURCE, Caches, Observer
+from kubeling._runtime.caches import EVERY_RESOURCE, Caches
+from kubeling._runtime.changes import Change
 from kubeling._runtime.controller import Context, Controller, Requeue, Trigger
 from kubeling._runtime.events import Recorder
 from kubeling._runtime.own_writes import OwnWrites
@@ -44,12 +44,10 @@ class Runner:
         # While someone waits for the cluster to settle: how often each key has run.
         self.tallies: list[Counter[str]] = []
 
-        caches.declare(controller.reconciles, Observer(self._own_change, self.wake))
         for resource in controller.reads:
             caches.declare(resource)
-        owned = (Trigger(each, self._controllers_of, not controller.run_if_absent) for each in controller.owns)
-        for resource, wakes, only_looks_up in (*controller.triggers, *owned):
-            caches.declare(resource, Observer(wakes, self.wake, controller.reconciles if only_looks_up else None))
+        for trigger in self._triggers():
+            caches.observe(trigger, self.wake)
         if EVERY_RESOURCE in (controller.reconciles, *(each.resource for each in controller.triggers)):
             caches.on_rediscovery.append(self._retry_parked)
 
@@ -73,7 +71,8 @@ class Runner:
         elif ref not in self._queue and not self._is_stopped:
             self._environment.activity.begin()
             self._queue[ref] = None
-            self._hire()
+            if self._workers < self.controller.workers:
+                self._hire()
 
     def describe(self, ref: Ref) -> str:
         return f"{self.controller.name}: {ref}"
@@ -81,12 +80,23 @@ class Runner:
     def running(self) -> list[str]:
         return [self.describe(ref) for ref in self._running]
 
+    def _triggers(self) -> Iterator[Trigger]:
+        controller, own = self.controller, self.controller.reconciles
+        hears_of_ends = controller.run_if_absent is not None
+        yield Trigger(own, self._own_change, lambda it: (hears_of_ends or not it.has_ended) and controller.only_if(it))
+        if not hears_of_ends:
+            yield Trigger(own, self._own_end, lambda it: it.has_ended, needs=self._timers)
+        yield from controller.triggers
+        for each in controller.owns:
+            yield Trigger(each, self._controllers_of, lambda it: it.is_owned, needs=None if hears_of_ends else own)
+
     def _own_change(self, change: Change, _caches: Caches) -> Iterable[Ref]:
-        if change.new is None and not self.controller.run_if_absent:
-            if self._timers or self._failures:
-                self._forget(change.ref)
-            return ()
-        return (change.ref,) if self.controller.when(change) else ()
+        when = self.controller.when
+        return (change.ref,) if when is None or when(change) else ()
+
+    def _own_end(self, change: Change, _caches: Caches) -> Iterable[Ref]:
+        self._forget(change.ref)
+        return ()
 
     def _controllers_of(self, change: Change, _caches: Caches) -> Iterator[Ref]:
         resource = self.controller.reconciles
@@ -107,17 +117,19 @@ class Runner:
         while self._queue:
             ref, _ = self._queue.popitem(last=False)
             self._running[ref] = False
-            await self._reconcile(ref)
-            # With the memory store a reconcile may never wait. This lets requests in, and lets wake-ups coalesce.
+            writes = OwnWrites(self._api, self._caches)
+            await self._reconcile(ref, writes)
+            # With the memory store a reconcile may never wait. This lets requests in, and the informers catch up.
             await asyncio.sleep(0)
+            await writes.seen()
             if self._running.pop(ref):
                 self._queue[ref] = None
             else:
                 self._environment.activity.finish()
         self._workers -= 1
 
-    async def _reconcile(self, ref: Ref) -> None:
-        controller, environment, writes = self.controller, self._environment, OwnWrites(self._api, self._caches)
+    async def _reconcile(self, ref: Ref, writes: OwnWrites) -> None:
+        controller, environment = self.controller, self._environment
         context = Context(
             ref, cast(Api, writes), self._caches, environment.clock, environment.random, self._events, self.wake
         )
@@ -139,7 +151,6 @@ class Runner:
                 self._forget(ref)
                 if again:
                     self._wake_at(ref, again.at)
-        await writes.seen()
 
     def _failed(self, ref: Ref, error: Exception, no_later_than: datetime | None = None) -> None:
         if isinstance(error, KubelingError):

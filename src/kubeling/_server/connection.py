@@ -24,7 +24,7 @@ _LAST_CHUNK = b"0\r\n\r\n"
 _MAX_UNREAD_BYTES = MIB // 4
 
 
-class Connection(asyncio.Protocol):
+class Connection(asyncio.BufferedProtocol):
     """It is also the `Tunnel` that a response gets when it switches protocols."""
 
     _transport: asyncio.Transport
@@ -94,9 +94,12 @@ class Connection(asyncio.Protocol):
     def resume_writing(self) -> None:
         self._writable.set()
 
-    def data_received(self, data: bytes) -> None:
+    def get_buffer(self, sizehint: int) -> memoryview:
+        return self._listener.inbox
+
+    def buffer_updated(self, nbytes: int) -> None:
         was_inside_request = self._parser.is_inside_request
-        if rest := self._parser.feed(data):
+        if rest := self._parser.feed(self._listener.inbox[:nbytes]):
             self._unread += rest
             self._readable.set()
             self._regulate_reading()

@@ -13,6 +13,8 @@ from kubeling._core.errors import KubelingError
 from kubeling._server.connection import Connection, Handler
 from kubeling._server.limits import LIMITS, Budget, Limits
 
+_INBOX_BYTES = 64 * 1024
+
 
 class PortInUseError(KubelingError):
     pass
@@ -36,6 +38,8 @@ class Listener:
     def __init__(self, handle: Handler, limits: Limits = LIMITS) -> None:
         self.handle, self.limits = handle, limits
         self.tasks, self.budget = Tasks(), Budget(limits.buffered_bytes)
+        # Every connection decrypts into this, and is done with it at once. Otherwise TLS maps new memory each time.
+        self.inbox = memoryview(bytearray(_INBOX_BYTES))
         self.connections: set[Connection] = set()
         self._is_open, self._is_empty = True, asyncio.Event()
 

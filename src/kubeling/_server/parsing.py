@@ -50,7 +50,7 @@ class RequestParser:
         self._length = b""
         self._refusal: ApiError | None = None
 
-    def feed(self, data: bytes) -> bytes:
+    def feed(self, data: memoryview) -> memoryview | None:
         """Returns what follows the last request that the connection will carry."""
         if self._parser is None:
             return data
@@ -66,7 +66,7 @@ class RequestParser:
             self._give_up(cause if isinstance(cause, ApiError) else BadRequestError(f"malformed HTTP request: {error}"))
         except ApiError as error:
             self._give_up(error)
-        return b""
+        return None
 
     def close(self) -> None:
         self._budget.left += self._drawn

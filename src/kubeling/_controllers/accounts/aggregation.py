@@ -8,8 +8,8 @@ from kubeling._core.api import PatchType, WriteOptions
 from kubeling._core.objects import Obj, labels_of, name_of, uid_of, without_empty
 from kubeling._core.resources import CLUSTER_ROLES, Ref
 from kubeling._core.selectors import Selector
-from kubeling._runtime.cache import Change
 from kubeling._runtime.caches import Caches
+from kubeling._runtime.changes import Change
 from kubeling._runtime.controller import Context, Controller, Trigger
 
 _OPTIONS = WriteOptions(field_manager="clusterrole-aggregation-controller", force=True)

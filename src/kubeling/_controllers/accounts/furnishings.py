@@ -8,8 +8,8 @@ from kubeling._controllers.pod_control import is_namespace_terminating
 from kubeling._core.errors import ForbiddenError
 from kubeling._core.objects import Obj, is_terminating, name_of, namespace_of
 from kubeling._core.resources import CONFIG_MAPS, NAMESPACES, SERVICE_ACCOUNTS, Ref, Resource
-from kubeling._runtime.cache import Change
 from kubeling._runtime.caches import Caches
+from kubeling._runtime.changes import Change
 from kubeling._runtime.controller import Context, Controller, Trigger
 
 _DESCRIPTION = {"kubernetes.io/description": "The certificate authority that signed the API server's certificate."}
@@ -33,10 +33,15 @@ def _keeper(controller: str, resource: Resource, metadata: Obj, content: Obj) ->
             await ctx.api.update(resource, {**existing, **content})
 
     def its_namespace(change: Change, _caches: Caches) -> Iterator[Ref]:
-        if change.old and name_of(change.old) == name:
-            yield Ref(NAMESPACES, "", namespace_of(change.old))
+        if name_of(change.latest) == name:
+            yield Ref(NAMESPACES, "", namespace_of(change.latest))
 
-    return Controller(controller, reconciles=NAMESPACES, run=keep, triggers=(Trigger(resource, its_namespace),))
+    return Controller(
+        controller,
+        reconciles=NAMESPACES,
+        run=keep,
+        triggers=(Trigger(resource, its_namespace, lambda it: not it.has_begun),),
+    )
 
 
 DEFAULT_SERVICE_ACCOUNT = _keeper("serviceaccount", SERVICE_ACCOUNTS, {"name": "default"}, {})

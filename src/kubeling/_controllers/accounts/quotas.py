@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from datetime import datetime
 
 from kubeling._controllers.updates import write_status
@@ -12,8 +12,8 @@ from kubeling._core.quantity import Quantity
 from kubeling._core.quota import is_metered, resource_tracked_by, total, tracks, usage_of, written_off_at
 from kubeling._core.quota_scopes import is_in_scope
 from kubeling._core.resources import CUSTOM_RESOURCE_DEFINITIONS, PODS, RESOURCE_QUOTAS, Ref, Resource
-from kubeling._runtime.cache import Change
 from kubeling._runtime.caches import EVERY_RESOURCE, Caches
+from kubeling._runtime.changes import Change
 from kubeling._runtime.controller import Context, Controller, Requeue, Trigger
 
 
@@ -22,12 +22,19 @@ class _Accountant:
         # By UID, the version of each object that was measured and what it uses. Measuring is most of a recount's cost.
         self._measured: dict[str, tuple[str, Amounts]] = {}
 
-    def affected(self, change: Change, caches: Caches) -> Iterator[Ref]:
+    @property
+    def triggers(self) -> tuple[Trigger, ...]:
+        return (
+            Trigger(EVERY_RESOURCE, self._forget, lambda it: it.has_ended, needs=self._measured),
+            Trigger(EVERY_RESOURCE, self._affected, needs=RESOURCE_QUOTAS),
+        )
+
+    def _forget(self, change: Change, _caches: Caches) -> Iterable[Ref]:
+        self._measured.pop(uid_of(change.latest), None)
+        return ()
+
+    def _affected(self, change: Change, caches: Caches) -> Iterator[Ref]:
         resource, quotas = change.resource, caches[RESOURCE_QUOTAS]
-        if not change.new:
-            self._measured.pop(uid_of(change.latest), None)
-        if not quotas.all():
-            return
         if resource == CUSTOM_RESOURCE_DEFINITIONS:
             yield from map(RESOURCE_QUOTAS.ref, quotas.all())
         elif is_metered(resource) or not (change.old and change.new):
@@ -85,5 +92,5 @@ def resource_quotas() -> Controller:
         "resourcequota",
         reconciles=RESOURCE_QUOTAS,
         run=accountant.recount,
-        triggers=(Trigger(EVERY_RESOURCE, accountant.affected),),
+        triggers=accountant.triggers,
     )

@@ -10,8 +10,8 @@ from kubeling._core.api import Preconditions
 from kubeling._core.objects import Obj, annotations_of, edited, name_of, namespace_of, uid_of, with_metadata
 from kubeling._core.resources import SECRETS, SERVICE_ACCOUNTS, Ref
 from kubeling._core.tokens import LEGACY_CLAIM, LEGACY_ISSUER, Signer, account_username
-from kubeling._runtime.cache import Change
 from kubeling._runtime.caches import Caches
+from kubeling._runtime.changes import Change
 from kubeling._runtime.controller import Context, Controller, Trigger
 
 _TYPE = "kubernetes.io/service-account-token"

@@ -12,8 +12,8 @@ from kubeling._core.api import PatchType
 from kubeling._core.errors import NotFoundError
 from kubeling._core.objects import Obj, controller_of, namespace_of, uid_of
 from kubeling._core.resources import JOBS, PODS, Ref
-from kubeling._runtime.cache import Change
 from kubeling._runtime.caches import Caches
+from kubeling._runtime.changes import Change, never
 from kubeling._runtime.controller import Context, Controller, Trigger
 
 
@@ -61,6 +61,6 @@ STRAY_PODS = Controller(
     "job",
     PODS,
     _free_stray_pod,
-    when=lambda _: False,
-    triggers=(Trigger(PODS, _stray_pods), Trigger(JOBS, _stray_pods)),
+    only_if=never,
+    triggers=(Trigger(PODS, _stray_pods, lambda it: it.has_finalizers), Trigger(JOBS, _stray_pods)),
 )

@@ -20,8 +20,8 @@ from kubeling._core.objects import Obj, generation_of, is_terminating, labels_of
 from kubeling._core.placement import taints_of
 from kubeling._core.pods import phase_of
 from kubeling._core.resources import CONTROLLER_REVISIONS, DAEMON_SETS, NODES, Ref
-from kubeling._runtime.cache import Change
 from kubeling._runtime.caches import Caches
+from kubeling._runtime.changes import Change
 from kubeling._runtime.controller import Context, Controller, Requeue, Trigger
 
 _FIRST_PAUSE, _LONGEST_PAUSE = timedelta(seconds=1), timedelta(minutes=15)

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from kubeling._controllers.deletion.garbage import garbage_collector
-from kubeling._controllers.deletion.namespaces import NAMESPACE_DELETION
+from kubeling._controllers.deletion.namespaces import namespace_deletion
 from kubeling._runtime.controller import Controller
 
 
 def controllers() -> list[Controller]:
-    return [NAMESPACE_DELETION, garbage_collector()]
+    return [namespace_deletion(), garbage_collector()]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import timedelta
 from enum import Enum, auto
 
@@ -14,8 +14,8 @@ from kubeling._core.errors import KubelingError, NotFoundError
 from kubeling._core.objects import Obj, dig, finalizers_of, is_terminating, name_of, namespace_of, owners_of, uid_of
 from kubeling._core.resources import EVENTS, EVENTS_V1, NAMESPACES, Ref, Resource
 from kubeling._core.text import quote
-from kubeling._runtime.cache import Change
 from kubeling._runtime.caches import EVERY_RESOURCE, Caches
+from kubeling._runtime.changes import Change, Outline, never
 from kubeling._runtime.controller import Context, Controller, Requeue, Trigger
 
 # An owner that goes before its kind is listed never enters the cache, and so wakes no dependent.
@@ -54,45 +54,48 @@ class _Collector:
         # By the owner's UID.
         self._dependents: dict[str, dict[Ref, None]] = {}
         self._waiting: dict[str, Ref] = {}
-        # Owners seen to go while they had dependents. Their kind may have gone too, so that no read can confirm it.
-        self._departed: set[str] = set()
+        # Owners seen to go while they had dependents, and whether a read has confirmed it. Their kind may have gone
+        # too, so that none can.
+        self._departed: dict[str, bool] = {}
 
     def observe(self, change: Change, caches: Caches) -> Iterator[Ref]:
         old, new, uid = change.old, change.new, uid_of(change.latest)
         before, after = owners_of(old) if old else (), owners_of(new) if new else ()
-        is_routine = new and before == after and not is_terminating(new) and not self._is_going(uid)
-        if is_routine or change.resource == EVENTS:
-            return
         if before != after:
-            self._relink(change.ref, {each["uid"] for each in before}, {each["uid"] for each in after})
-            yield from (self._waiting[each["uid"]] for each in before if each["uid"] in self._waiting)
-        if _is_waiting(new):
+            yield from self._relink(change.ref, before, after)
+            # An owner that is cached wakes its dependents when it goes.
+            for owner in after:
+                if not _is_cached(owner, change.latest, caches):
+                    yield change.ref
+        held_by = finalizers_of(new) if new and is_terminating(new) else ()
+        if FOREGROUND_FINALIZER in held_by:
             self._waiting[uid] = change.ref
         else:
             self._waiting.pop(uid, None)
         if new:
-            self._departed.discard(uid)
+            self._departed.pop(uid, None)
         elif uid in self._dependents:
-            self._departed.add(uid)
-        if not new or (_is_waiting(new) and not _is_waiting(old)):
+            self._departed[uid] = False
+        if not new or (uid in self._waiting and not _is_waiting(old)):
             yield from list(self._dependents.get(uid, ()))
-        # An owner that is cached wakes its dependents when it goes.
-        is_in_doubt = new and before != after and not all(_is_cached(each, new, caches) for each in after)
-        if is_in_doubt or _is_waiting(new) or _is_deleted_with(new, ORPHAN_FINALIZER):
+        if FOREGROUND_FINALIZER in held_by or ORPHAN_FINALIZER in held_by:
             yield change.ref
 
-    def _is_going(self, uid: str) -> bool:
-        return uid in self._departed or uid in self._waiting
-
-    def _relink(self, ref: Ref, before: set[str], after: set[str]) -> None:
-        for uid in after:
-            self._dependents.setdefault(uid, {})[ref] = None
-        for uid in before - after:
-            dependents = self._dependents.get(uid, {})
-            dependents.pop(ref, None)
-            if not dependents:
-                self._dependents.pop(uid, None)
-                self._departed.discard(uid)
+    def _relink(self, ref: Ref, before: Sequence[Obj], after: Sequence[Obj]) -> Iterator[Ref]:
+        """Gives the owners that were waiting for it."""
+        kept = set()
+        for owner in after:
+            kept.add(owner["uid"])
+            self._dependents.setdefault(owner["uid"], {})[ref] = None
+        for owner in before:
+            if (uid := owner["uid"]) not in kept:
+                dependents = self._dependents.get(uid, {})
+                dependents.pop(ref, None)
+                if not dependents:
+                    self._dependents.pop(uid, None)
+                    self._departed.pop(uid, None)
+            if uid in self._waiting:
+                yield self._waiting[uid]
 
     def _dependents_of(self, owner: Obj, caches: Caches) -> Iterator[Obj]:
         """A reference from another namespace names a different object, whatever its UID."""
@@ -123,7 +126,7 @@ class _Collector:
                 await patch_metadata(ctx.ref.resource, obj, ctx, ownerReferences=present)
             is_watched = all(_is_cached(each, obj, ctx.caches) for each in present)
             return None if is_watched else Requeue(at=ctx.clock.now() + _UNCACHED_OWNER_PERIOD)
-        policy = next((each for each in Propagation if each.finalizer in finalizers_of(obj)), Propagation.BACKGROUND)
+        policy = Propagation.carried_by(finalizers_of(obj)) or Propagation.BACKGROUND
         if _Owner.WAITING in states and (dependents := list(self._dependents_of(obj, ctx.caches))):
             policy = Propagation.FOREGROUND
             # A dependent that is waiting too may close a cycle, in which each would wait for the other.
@@ -147,15 +150,19 @@ class _Collector:
             raise _UnownableError
         if _is_cached(reference, dependent, ctx.caches):
             return _Owner.PRESENT
+        if self._departed.get(uid):
+            return _Owner.GONE
         if uid not in self._departed and _is_in_another_namespace(ref, uid, ctx.caches):
             _report_misplaced(reference, dependent, ctx)
         try:
             live = await ctx.api.get(ref)
         except NotFoundError as error:
             # A 404 that names no object is about the route, and says nothing of the owner.
-            if dig(error.details, "name") or uid in self._departed:
-                return _Owner.GONE
-            raise
+            if uid in self._departed:
+                self._departed[uid] = True
+            elif not dig(error.details, "name"):
+                raise
+            return _Owner.GONE
         return _Owner.GONE if uid_of(live) != uid else _Owner.WAITING if _is_waiting(live) else _Owner.PRESENT
 
 
@@ -195,14 +202,18 @@ async def _orphan_dependents(owner: Obj, ctx: Context) -> None:
     await in_batches(release, [each for found in listings for each in found])
 
 
+def _may_matter(it: Outline) -> bool:
+    return it.resource != EVENTS and (it.is_owned or it.is_terminating or it.has_ended)
+
+
 def garbage_collector() -> Controller:
     collector = _Collector()
     return Controller(
         "garbagecollector",
         reconciles=EVERY_RESOURCE,
         run=collector.reconcile,
-        when=lambda _: False,
-        triggers=(Trigger(EVERY_RESOURCE, collector.observe),),
+        only_if=never,
+        triggers=(Trigger(EVERY_RESOURCE, collector.observe, _may_matter),),
         reads=(NAMESPACES,),
         workers=128,
         component="garbage-collector-controller",

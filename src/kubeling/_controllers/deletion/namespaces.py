@@ -16,11 +16,11 @@ from kubeling._core.api import Preconditions, Propagation
 from kubeling._core.concurrency import in_batches
 from kubeling._core.conditions import conditions_of, with_condition
 from kubeling._core.errors import ConflictError, KubelingError, NotFoundError, conflict
-from kubeling._core.objects import Obj, finalizers_of, is_terminating, name_of, uid_of
+from kubeling._core.objects import Obj, finalizers_of, is_terminating, name_of, namespace_of, uid_of
 from kubeling._core.resources import NAMESPACES, PODS, Ref, Resource
 from kubeling._core.times import parse_time
-from kubeling._runtime.cache import Change
 from kubeling._runtime.caches import EVERY_RESOURCE, Caches
+from kubeling._runtime.changes import Change, never
 from kubeling._runtime.controller import Context, Controller, Requeue, Trigger
 
 _FINALIZER = "kubernetes"
@@ -179,18 +179,20 @@ def _conditions(namespace: Obj, problems: Mapping[str, str], ctx: Context) -> Se
     return conditions
 
 
-def _content_changed(change: Change, caches: Caches) -> Iterator[Ref]:
-    old, new = change.old, change.new
-    if _awaits_sweep(caches[NAMESPACES].get("", name := change.ref.namespace)) and not (
-        old and new and finalizers_of(old) == finalizers_of(new)
-    ):
-        yield Ref(NAMESPACES, "", name)
+def namespace_deletion() -> Controller:
+    awaiting_sweep: set[str] = set()
 
+    def namespace_changed(change: Change, _caches: Caches) -> Iterator[Ref]:
+        if _awaits_sweep(change.new):
+            awaiting_sweep.add(name_of(change.latest))
+            yield change.ref
+        else:
+            awaiting_sweep.discard(name_of(change.latest))
 
-NAMESPACE_DELETION = Controller(
-    "namespace",
-    reconciles=NAMESPACES,
-    run=empty_namespace,
-    when=lambda change: _awaits_sweep(change.new),
-    triggers=(Trigger(EVERY_RESOURCE, _content_changed),),
-)
+    def content_changed(change: Change, _caches: Caches) -> Iterator[Ref]:
+        old, new, namespace = change.old, change.new, namespace_of(change.latest)
+        if namespace in awaiting_sweep and not (old and new and finalizers_of(old) == finalizers_of(new)):
+            yield Ref(NAMESPACES, "", namespace)
+
+    triggers = Trigger(NAMESPACES, namespace_changed), Trigger(EVERY_RESOURCE, content_changed, needs=awaiting_sweep)
+    return Controller("namespace", reconciles=NAMESPACES, run=empty_namespace, only_if=never, triggers=triggers)

@@ -36,8 +36,8 @@ from kubeling._core.resources import (
 from kubeling._core.selectors import Selector
 from kubeling._core.text import quote
 from kubeling._core.times import parse_time
-from kubeling._runtime.cache import Change
 from kubeling._runtime.caches import Caches
+from kubeling._runtime.changes import Change
 from kubeling._runtime.controller import Context, Controller, Requeue, Trigger
 
 # An eviction spends the budget before it deletes the pod. If the pod is still there this much later, it is refunded.
@@ -176,8 +176,8 @@ DISRUPTION = Controller(
     DISRUPTION_BUDGETS,
     _keep_status,
     triggers=(
-        Trigger(PODS, _budgets_of_pod, only_looks_up=True),
-        *(Trigger(each, _budgets_beside) for each in _WORKLOADS),
+        Trigger(PODS, _budgets_of_pod, needs=DISRUPTION_BUDGETS),
+        *(Trigger(each, _budgets_beside, needs=DISRUPTION_BUDGETS) for each in _WORKLOADS),
     ),
     component="controllermanager",
 )

@@ -10,8 +10,8 @@ from kubeling._core.concurrency import in_batches
 from kubeling._core.objects import Obj, name_of, namespace_of
 from kubeling._core.resources import EVENTS, NAMESPACES, Ref
 from kubeling._core.times import format_time, parse_time
-from kubeling._runtime.cache import Change
 from kubeling._runtime.caches import Caches
+from kubeling._runtime.changes import Change
 from kubeling._runtime.controller import Context, Controller, Requeue, Trigger
 
 _LIFETIME = timedelta(hours=1)

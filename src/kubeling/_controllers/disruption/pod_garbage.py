@@ -19,8 +19,9 @@ from kubeling._core.objects import Obj, is_terminating, uid_of
 from kubeling._core.placement import taints_of
 from kubeling._core.pods import is_finished, node_of
 from kubeling._core.resources import NODES, PODS, Ref
-from kubeling._runtime.cache import Change, by_node
+from kubeling._runtime.cache import by_node
 from kubeling._runtime.caches import Caches
+from kubeling._runtime.changes import Change, never
 from kubeling._runtime.controller import Context, Controller, Requeue, Trigger
 
 # Kubernetes looks this often, and gives a missing node this long to come back.
@@ -34,8 +35,11 @@ class PodGarbage:
         self._stranded_since: dict[str, datetime] = {}
 
     def controller(self) -> Controller:
-        triggers = (Trigger(PODS, self._suspects), Trigger(NODES, _pods_of_lost))
-        return Controller("podgc", PODS, self._collect, when=lambda _: False, triggers=triggers)
+        triggers = (
+            Trigger(PODS, self._suspects, lambda it: it.is_bound or it.is_terminating or it.is_finished),
+            Trigger(NODES, _pods_of_lost),
+        )
+        return Controller("podgc", PODS, self._collect, only_if=never, triggers=triggers)
 
     async def _collect(self, pod: Obj, ctx: Context) -> Requeue | None:
         if is_finished(pod) and not is_terminating(pod) and any(each is pod for each in _surplus(ctx.caches)):

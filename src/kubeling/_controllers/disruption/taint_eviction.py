@@ -10,8 +10,9 @@ from kubeling._core.objects import Obj, is_terminating, name_of, namespace_of, u
 from kubeling._core.placement import NO_EXECUTE, taints_of, tolerates
 from kubeling._core.pods import node_of
 from kubeling._core.resources import NODES, PODS, Ref
-from kubeling._runtime.cache import Change, by_node
+from kubeling._runtime.cache import by_node
 from kubeling._runtime.caches import Caches
+from kubeling._runtime.changes import Change, never
 from kubeling._runtime.controller import Context, Controller, Requeue, Trigger
 
 _LONGEST_SECONDS = 2**32
@@ -23,8 +24,8 @@ class TaintEviction:
         self._since: dict[str, datetime] = {}
 
     def controller(self) -> Controller:
-        triggers = (Trigger(PODS, self._if_on_tainted_node), Trigger(NODES, _pods_of_retainted))
-        return Controller("taint-eviction", PODS, self._evict, when=lambda _: False, triggers=triggers)
+        triggers = (Trigger(PODS, self._if_on_tainted_node, lambda it: it.is_bound), Trigger(NODES, _pods_of_retainted))
+        return Controller("taint-eviction", PODS, self._evict, only_if=never, triggers=triggers)
 
     async def _evict(self, pod: Obj, ctx: Context) -> Requeue | None:
         seconds = _tolerated_seconds(pod, _evicting_taints(ctx.caches[NODES].get("", node_of(pod))))

@@ -11,8 +11,8 @@ from kubeling._core.definitions import AUTOMANAGED_LABEL, IGNORE, LOCALLY_AVAILA
 from kubeling._core.objects import Obj, dig, labels_of, name_of, namespace_of
 from kubeling._core.resources import API_SERVICES, CUSTOM_RESOURCE_DEFINITIONS, ENDPOINT_SLICES, SERVICES, Ref
 from kubeling._core.text import quote
-from kubeling._runtime.cache import Change
 from kubeling._runtime.caches import Caches
+from kubeling._runtime.changes import Change
 from kubeling._runtime.controller import Context, Controller, Trigger
 
 

@@ -13,8 +13,8 @@ from kubeling._core.definitions import CLEANUP_FINALIZER, STORED_VERSION, resour
 from kubeling._core.errors import NotFoundError
 from kubeling._core.objects import Obj, finalizers_of, is_terminating
 from kubeling._core.resources import CUSTOM_RESOURCE_DEFINITIONS, Ref
-from kubeling._runtime.cache import Change
 from kubeling._runtime.caches import EVERY_RESOURCE, Caches
+from kubeling._runtime.changes import Change
 from kubeling._runtime.controller import Context, Controller, Trigger
 
 _IN_PROGRESS = condition("Terminating", True, "InstanceDeletionInProgress", "CustomResource deletion is in progress")
@@ -51,17 +51,16 @@ async def _emptied(definition: Obj, ctx: Context) -> bool:
 
 
 def _its_definition(change: Change, caches: Caches) -> Iterator[Ref]:
-    if change.new is None:
-        ref = Ref(CUSTOM_RESOURCE_DEFINITIONS, "", str(change.resource))
-        if (definition := caches.get(ref)) and is_terminating(definition):
-            yield ref
+    ref = Ref(CUSTOM_RESOURCE_DEFINITIONS, "", str(change.resource))
+    if (definition := caches.get(ref)) and is_terminating(definition):
+        yield ref
 
 
 CLEANUP = Controller(
     "crd-finalizer",
     reconciles=CUSTOM_RESOURCE_DEFINITIONS,
     run=_clean_up,
-    when=lambda change: is_terminating(change.latest),
-    triggers=(Trigger(EVERY_RESOURCE, _its_definition, only_looks_up=True),),
+    only_if=lambda it: it.is_terminating,
+    triggers=(Trigger(EVERY_RESOURCE, _its_definition, lambda it: it.has_ended, needs=CUSTOM_RESOURCE_DEFINITIONS),),
     field_manager="kube-apiserver",
 )

@@ -10,8 +10,8 @@ from kubeling._core.definitions import APPROVAL_ANNOTATION, APPROVAL_GUIDE, Appr
 from kubeling._core.objects import Obj, annotations_of, edited, name_of
 from kubeling._core.resources import CUSTOM_RESOURCE_DEFINITIONS, Ref
 from kubeling._core.text import quote, summarize
-from kubeling._runtime.cache import Change
 from kubeling._runtime.caches import Caches
+from kubeling._runtime.changes import Change
 from kubeling._runtime.controller import Context, Controller, Trigger
 
 # A name must differ from all that others hold in the same family.

@@ -11,8 +11,8 @@ from kubeling._core.objects import Obj, dig, is_terminating, labels_of, name_of,
 from kubeling._core.pods import is_finished, is_ready, is_sidecar, node_of
 from kubeling._core.resources import PODS, SERVICES, Ref
 from kubeling._core.selectors import Selector
-from kubeling._runtime.cache import Change
 from kubeling._runtime.caches import Caches
+from kubeling._runtime.changes import Change
 from kubeling._runtime.controller import Trigger
 
 TRIGGER_TIME = "endpoints.kubernetes.io/last-change-trigger-time"
@@ -96,7 +96,7 @@ def _published(pod: Obj | None) -> tuple[Any, ...] | None:
 
 
 def _services_of_pod(change: Change, caches: Caches) -> Iterator[Ref]:
-    if caches[SERVICES].in_namespace(change.ref.namespace) and _published(change.old) != _published(change.new):
+    if caches[SERVICES].in_namespace(namespace_of(change.latest)) and _published(change.old) != _published(change.new):
         for pod in change.sides:
             yield from services_of(pod, caches)
 

@@ -21,8 +21,8 @@ from kubeling._controllers.updates import delete_unchanged, read_live
 from kubeling._core.objects import Obj, annotations_of, edited, is_terminating, labels_of, with_metadata, without_empty
 from kubeling._core.pods import is_ready, node_of
 from kubeling._core.resources import ENDPOINTS, SERVICES, Ref
-from kubeling._runtime.cache import Change
 from kubeling._runtime.caches import Caches
+from kubeling._runtime.changes import Change
 from kubeling._runtime.controller import Context, Controller, Trigger
 
 _MANAGED = {"endpoints.kubernetes.io/managed-by": "endpoint-controller"}

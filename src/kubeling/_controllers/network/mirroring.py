@@ -9,8 +9,8 @@ from kubeling._controllers.network.backends import TRIGGER_TIME, family_of
 from kubeling._controllers.network.slices import Publication, Publisher, Shape
 from kubeling._core.objects import Obj, annotations_of, labels_of, without_empty
 from kubeling._core.resources import ENDPOINTS, SERVICES, Ref
-from kubeling._runtime.cache import Change
 from kubeling._runtime.caches import Caches
+from kubeling._runtime.changes import Change
 from kubeling._runtime.controller import Context, Controller, Trigger
 
 _MOST_PER_SUBSET = 1000

@@ -22,8 +22,9 @@ from kubeling._controllers.network.slices import Publication, Publisher, Shape
 from kubeling._core.objects import Obj, is_terminating, labels_of, without_empty
 from kubeling._core.pods import is_ready, node_of
 from kubeling._core.resources import NODES, PODS, SERVICES, Ref
-from kubeling._runtime.cache import Cache, Change, by_node
+from kubeling._runtime.cache import Cache, by_node
 from kubeling._runtime.caches import Caches
+from kubeling._runtime.changes import Change
 from kubeling._runtime.controller import Context, Controller, Trigger
 
 _PUBLISHER = Publisher("endpointslice-controller.k8s.io", slice_size=100)

@@ -26,8 +26,8 @@ from kubeling._core.objects import (
     with_metadata,
 )
 from kubeling._core.resources import ENDPOINT_SLICES, Ref, Resource
-from kubeling._runtime.cache import Change
 from kubeling._runtime.caches import Caches
+from kubeling._runtime.changes import Change
 from kubeling._runtime.controller import Context, Trigger
 
 SERVICE_NAME, _MANAGED_BY = "kubernetes.io/service-name", "endpointslice.kubernetes.io/managed-by"

@@ -15,8 +15,8 @@ from kubeling._core.errors import NotFoundError
 from kubeling._core.objects import Obj, edited, is_terminating, labels_of, uid_of
 from kubeling._core.pods import is_active, is_finished, node_of
 from kubeling._core.resources import DISRUPTION_BUDGETS, NAMESPACES, NODES, PODS, Ref
-from kubeling._runtime.cache import Change
 from kubeling._runtime.caches import Caches
+from kubeling._runtime.changes import Change
 from kubeling._runtime.controller import Context, Controller, Trigger
 
 _NAME = "default-scheduler"
@@ -30,7 +30,9 @@ class Scheduler:
 
     def controller(self) -> Controller:
         triggers = (
-            Trigger(PODS, self._pod_changed),
+            Trigger(
+                PODS, self._pod_changed, lambda it: it.is_bound or it.is_finished or it.is_terminating or it.has_ended
+            ),
             Trigger(NODES, self._node_changed),
             Trigger(NAMESPACES, self._namespace_changed),
             *(Trigger(each, lambda *_: self._waitlist.retry_those_with_claims()) for each in STORAGE_RESOURCES),
@@ -39,6 +41,7 @@ class Scheduler:
             "scheduler",
             PODS,
             self._schedule,
+            only_if=lambda it: not (it.is_bound or it.is_terminating),
             when=lambda change: _is_due(change.latest) and not (change.old and _is_alike(change.old, change.latest)),
             triggers=triggers,
             reads=(DISRUPTION_BUDGETS,),
@@ -107,13 +110,10 @@ class Scheduler:
     def _pod_changed(self, change: Change, _caches: Caches) -> Iterable[Ref]:
         pod, ledger, uid = change.new, self._ledger, uid_of(change.latest)
         known = ledger.tenants.get(uid)
-        if pod and not is_finished(pod):
-            if not node_of(pod) and not is_terminating(pod):
-                return ()
-            if known and known.node == node_of(pod) and _is_alike(known.pod, pod):
-                has_arrived = not node_of(known.pod)
-                ledger.replace_pod(known, pod)
-                return self._waitlist.retry(Hope.NEIGHBOURS) if has_arrived else ()
+        if pod and known and not is_finished(pod) and known.node == node_of(pod) and _is_alike(known.pod, pod):
+            has_arrived = not node_of(known.pod)
+            ledger.replace_pod(known, pod)
+            return self._waitlist.retry(Hope.NEIGHBOURS) if has_arrived else ()
         woken, nominee = self._waitlist.remove(uid), ledger.nominees.pop(uid, None)
         if known:
             ledger.remove(known)

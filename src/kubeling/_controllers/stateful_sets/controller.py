@@ -23,8 +23,8 @@ from kubeling._controllers.updates import write_status
 from kubeling._core.concurrency import in_batches
 from kubeling._core.objects import Obj, dig, generation_of, is_terminating, name_of, namespace_of
 from kubeling._core.resources import CONTROLLER_REVISIONS, PERSISTENT_VOLUME_CLAIMS, PODS, STATEFUL_SETS, Ref
-from kubeling._runtime.cache import Change
 from kubeling._runtime.caches import Caches
+from kubeling._runtime.changes import Change
 from kubeling._runtime.controller import Context, Controller, Requeue, Trigger
 
 
@@ -92,7 +92,7 @@ def _by_claim_prefix(owner: Obj) -> list[tuple[str, str]]:
 
 
 def _set_that_needs_the_name(change: Change, caches: Caches) -> Iterator[Ref]:
-    if not change.new and (owner := caches[STATEFUL_SETS].get(change.ref.namespace, split_name(change.ref.name)[0])):
+    if owner := caches[STATEFUL_SETS].get(change.ref.namespace, split_name(change.ref.name)[0]):
         yield STATEFUL_SETS.ref(owner)
 
 
@@ -108,6 +108,6 @@ def stateful_set_controller() -> Controller:
             *keeper.rosters.triggers,
             orphans_wake(STATEFUL_SETS, CONTROLLER_REVISIONS),
             Trigger(PERSISTENT_VOLUME_CLAIMS, keeper.claim_changed),
-            Trigger(PODS, _set_that_needs_the_name, only_looks_up=True),
+            Trigger(PODS, _set_that_needs_the_name, lambda it: it.has_ended, needs=STATEFUL_SETS),
         ),
     )

@@ -11,8 +11,8 @@ from kubeling._core.errors import AlreadyExistsError, ApiError
 from kubeling._core.objects import Obj, dig, is_terminating, name_of, namespace_of, without_empty
 from kubeling._core.pod_resources import claim_of
 from kubeling._core.resources import PERSISTENT_VOLUME_CLAIMS, PODS, Ref
-from kubeling._runtime.cache import Change
 from kubeling._runtime.caches import Caches
+from kubeling._runtime.changes import Change
 from kubeling._runtime.controller import Context, Controller, Trigger
 
 
@@ -55,7 +55,8 @@ EPHEMERAL_VOLUME = Controller(
     "ephemeral-volume",
     PODS,
     _make_claims,
-    when=lambda change: not change.old and bool(_ephemeral_volumes(change.latest)),
+    only_if=lambda it: it.has_begun,
+    when=lambda change: bool(_ephemeral_volumes(change.latest)),
     triggers=(Trigger(PERSISTENT_VOLUME_CLAIMS, _pods_that_lost),),
     component="ephemeral_volume",
 )

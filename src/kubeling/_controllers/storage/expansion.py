@@ -6,7 +6,7 @@ from kubeling._controllers.storage.matching import request_of
 from kubeling._core.objects import Obj
 from kubeling._core.pods import phase_of
 from kubeling._core.resources import PERSISTENT_VOLUME_CLAIMS
-from kubeling._runtime.cache import Change
+from kubeling._runtime.changes import Change
 from kubeling._runtime.controller import Context, Controller
 
 

@@ -17,8 +17,8 @@ from kubeling._core.pod_resources import claim_of
 from kubeling._core.pods import is_finished, node_of
 from kubeling._core.quota import storage_class_of
 from kubeling._core.resources import NODES, PERSISTENT_VOLUME_CLAIMS, PERSISTENT_VOLUMES, PODS, STORAGE_CLASSES, Ref
-from kubeling._runtime.cache import Change
 from kubeling._runtime.caches import Caches
+from kubeling._runtime.changes import Change
 from kubeling._runtime.controller import Trigger
 
 
@@ -101,5 +101,5 @@ def _claims_of_pod(change: Change, _caches: Caches) -> Iterator[Ref]:
         yield from (Ref(PERSISTENT_VOLUME_CLAIMS, *each) for each in claims)
 
 
-PODS_WAKE_CLAIMS = Trigger(PODS, _claims_of_pod, only_looks_up=True)
+PODS_WAKE_CLAIMS = Trigger(PODS, _claims_of_pod, needs=PERSISTENT_VOLUME_CLAIMS)
 SUPPLY_WAKES_CLAIMS = (Trigger(PERSISTENT_VOLUMES, _claims_of_volume), Trigger(STORAGE_CLASSES, _claims_of_class))

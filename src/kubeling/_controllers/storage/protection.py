@@ -16,8 +16,8 @@ from kubeling._core.resources import (
     VOLUME_ATTRIBUTES_CLASSES,
     Ref,
 )
-from kubeling._runtime.cache import Change
 from kubeling._runtime.caches import Caches
+from kubeling._runtime.changes import Change
 from kubeling._runtime.controller import Context, Controller, Trigger
 
 _CLAIM_FINALIZER, _VOLUME_FINALIZER = "kubernetes.io/pvc-protection", "kubernetes.io/pv-protection"

@@ -12,8 +12,8 @@ from kubeling._core.objects import Obj, annotations_of, dig, edited, is_terminat
 from kubeling._core.pods import phase_of
 from kubeling._core.resources import PERSISTENT_VOLUME_CLAIMS, PERSISTENT_VOLUMES, Ref
 from kubeling._core.text import quote
-from kubeling._runtime.cache import Change
 from kubeling._runtime.caches import Caches
+from kubeling._runtime.changes import Change
 from kubeling._runtime.controller import Context, Controller, Trigger
 
 BINDER, BINDER_COMPONENT = "persistentvolume-binder", "persistentvolume-controller"

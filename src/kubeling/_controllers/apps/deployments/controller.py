@@ -28,8 +28,8 @@ from kubeling._core.objects import (
 from kubeling._core.pods import is_finished
 from kubeling._core.resources import DEPLOYMENTS, PODS, REPLICA_SETS, Ref
 from kubeling._core.text import quote
-from kubeling._runtime.cache import Change
 from kubeling._runtime.caches import Caches
+from kubeling._runtime.changes import Change
 from kubeling._runtime.controller import Context, Controller, Requeue, Trigger
 
 
@@ -173,7 +173,7 @@ def _is_empty(replica_set: Obj) -> bool:
 def _old_pod_ended(change: Change, caches: Caches) -> Iterator[Ref]:
     """A terminating pod is in no ReplicaSet's status, so only its own end tells a Recreate to go on."""
     pod = change.latest
-    if (not change.new or is_finished(pod)) and (owner := controller_of(pod)) and owner["kind"] == REPLICA_SETS.kind:
+    if (owner := controller_of(pod)) and owner["kind"] == REPLICA_SETS.kind:
         replica_set = caches[REPLICA_SETS].get(namespace_of(pod), owner["name"])
         parent = controller_of(replica_set) if replica_set else None
         deployment = caches[DEPLOYMENTS].get(namespace_of(pod), parent["name"]) if parent else None
@@ -186,5 +186,8 @@ DEPLOYMENT = Controller(
     reconciles=DEPLOYMENTS,
     run=_roll_out,
     owns=(REPLICA_SETS,),
-    triggers=(orphans_wake(DEPLOYMENTS, REPLICA_SETS), Trigger(PODS, _old_pod_ended, only_looks_up=True)),
+    triggers=(
+        orphans_wake(DEPLOYMENTS, REPLICA_SETS),
+        Trigger(PODS, _old_pod_ended, lambda it: it.has_ended or it.is_finished, needs=DEPLOYMENTS),
+    ),
 )
