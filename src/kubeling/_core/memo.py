@@ -8,6 +8,7 @@ from typing import Generic, TypeVar
 import msgspec
 
 T = TypeVar("T")
+A = TypeVar("A")
 
 fingerprint = msgspec.json.encode
 
@@ -20,13 +21,18 @@ class Memo(Generic[T]):
 
     def __init__(self) -> None:
         self._results: dict[bytes, tuple[T]] = {}
+        # The result in a tuple, or None.
+        self.get = self._results.get
 
-    def recall(self, key: bytes, work: Callable[[], T], keep_if: Callable[[T], bool] | None = None) -> T:
+    def recall(self, key: bytes, work: Callable[[A], T], argument: A) -> T:
         if known := self._results.get(key):
             return known[0]
-        result = work()
-        if len(key) <= _MAX_FINGERPRINT_BYTES and (keep_if is None or keep_if(result)):
-            if len(self._results) >= _MAX_ENTRIES:
-                self._results = {}
-            self._results[key] = (result,)
+        result = work(argument)
+        self.keep(key, result)
         return result
+
+    def keep(self, key: bytes, result: T) -> None:
+        if len(key) <= _MAX_FINGERPRINT_BYTES:
+            if len(self._results) >= _MAX_ENTRIES:
+                self._results.clear()
+            self._results[key] = (result,)

@@ -10,7 +10,7 @@ from kubeling._core.field_errors import FieldError, Forbidden, Invalid, Path, Re
 from kubeling._core.objects import NOTHING, Obj, annotations_of
 from kubeling._core.resources import CONFIG_MAPS, SECRETS
 from kubeling._kinds.columns import AGE, NAME, Column, count_of, value_at
-from kubeling._kinds.formats import config_key
+from kubeling._kinds.formats import config_key_problems
 from kubeling._kinds.metadata import METADATA
 from kubeling._kinds.rules import ChangeCheck, Rule, immutable, on_update
 from kubeling._kinds.strategy import Strategy
@@ -34,7 +34,8 @@ _JSON_PLACES = {
 
 def _keys(entries: Mapping[str, str], at: Path) -> Iterator[FieldError]:
     for key in entries:
-        yield from config_key(key, at.key(key))
+        for problem in config_key_problems(key):
+            yield Invalid(at.key(key), key, problem)
 
 
 def _decoded_size(entries: Mapping[str, str]) -> int:
@@ -52,11 +53,14 @@ def _frozen_when_marked(*fields: str) -> ChangeCheck:
 
 def _config_map_content(config_map: Obj, at: Path) -> Iterator[FieldError]:
     texts, binaries = config_map.get("data", NOTHING), config_map.get("binaryData", NOTHING)
+    size = sum(map(len, map(str.encode, texts.values())))
     yield from _keys(texts, at / "data")
-    for key in filter(binaries.__contains__, texts):
-        yield Invalid((at / "data").key(key), key, "duplicate of key present in binaryData")
-    yield from _keys(binaries, at / "binaryData")
-    if sum(len(text.encode()) for text in texts.values()) + _decoded_size(binaries) > _MAX_BYTES:
+    if binaries:
+        for key in filter(binaries.__contains__, texts):
+            yield Invalid((at / "data").key(key), key, "duplicate of key present in binaryData")
+        yield from _keys(binaries, at / "binaryData")
+        size += _decoded_size(binaries)
+    if size > _MAX_BYTES:
         yield TooLong("[]", _MAX_BYTES)
 
 

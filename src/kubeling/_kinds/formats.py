@@ -160,13 +160,13 @@ _key_characters = names.matching(
 )
 
 
-def _config_key_problems(key: str) -> list[str]:
+def config_key_problems(key: str) -> list[str]:
     if key in (".", ".."):
         return [f"must not be '{key}'"]
     return _key_characters(key) + ["must not start with '..'"] * key.startswith("..")
 
 
-config_key = formatted(_config_key_problems)
+config_key = formatted(config_key_problems)
 
 non_negative_quantity = holds(lambda text: Quantity.parse(text).nanos >= 0, "must be greater than or equal to 0")
 positive_quantity = holds(lambda text: Quantity.parse(text).nanos > 0, "must be greater than zero")

@@ -22,13 +22,16 @@ _STANDARD_FINALIZERS = ("kubernetes", ORPHAN_FINALIZER, FOREGROUND_FINALIZER)
 
 def label_map(entries: Mapping[str, str], at: Path) -> Iterator[FieldError]:
     for key, value in entries.items():
-        yield from (Invalid(at, key, problem) for problem in names.qualified_name(key))
-        yield from (Invalid(at, value, problem) for problem in names.label_value(value))
+        for problem in names.qualified_name(key):
+            yield Invalid(at, key, problem)
+        for problem in names.label_value(value):
+            yield Invalid(at, value, problem)
 
 
 def annotation_map(entries: Mapping[str, str], at: Path) -> Iterator[FieldError]:
     for key in entries:
-        yield from (Invalid(at, key, problem) for problem in names.qualified_name(key.lower()))
+        for problem in names.qualified_name(key.lower()):
+            yield Invalid(at, key, problem)
     if sum(len(key) + len(value.encode()) for key, value in entries.items()) > _MAX_ANNOTATION_BYTES:
         yield TooLong(at, _MAX_ANNOTATION_BYTES)
 
@@ -85,7 +88,9 @@ def _owner_references(owners: list[Obj], at: Path) -> Iterator[FieldError]:
     for owner in owners:
         if owner["apiVersion"].count("/") > 1 or not split_api_version(owner["apiVersion"])[1]:
             yield Invalid(at / "apiVersion", owner["apiVersion"], "version must not be empty")
-        yield from (Invalid(at / key, "", "must not be empty") for key in ("kind", "name", "uid") if not owner[key])
+        for key in ("kind", "name", "uid"):
+            if not owner[key]:
+                yield Invalid(at / key, "", "must not be empty")
         if (owner["apiVersion"], owner["kind"]) == ("v1", "Event"):
             yield Invalid(at, owner, "/v1, Kind=Event is disallowed from being an owner")
         if owner.get("controller"):
@@ -126,18 +131,21 @@ def as_prefix(name: str) -> str:
 def prefix_errors(metadata: Obj, name_format: names.Format, at: Path = METADATA) -> Iterator[FieldError]:
     if prefix := metadata.get("generateName"):
         # The prefix of a path segment may even be a dot.
-        problems = name_format(prefix + "a" if name_format is names.path_segment else as_prefix(prefix))
-        yield from (Invalid(at / "generateName", prefix, problem) for problem in problems)
+        for problem in name_format(prefix + "a" if name_format is names.path_segment else as_prefix(prefix)):
+            yield Invalid(at / "generateName", prefix, problem)
 
 
 def identity_errors(metadata: Obj, name_format: names.Format, at: Path = METADATA) -> Iterator[FieldError]:
-    yield from prefix_errors(metadata, name_format, at)
+    if "generateName" in metadata:
+        yield from prefix_errors(metadata, name_format, at)
     if name := metadata.get("name"):
-        yield from (Invalid(at / "name", name, each) for each in name_format(name) or names.path_segment(name))
+        for problem in name_format(name) or names.path_segment(name):
+            yield Invalid(at / "name", name, problem)
     else:
         yield Required(at / "name", "name or generateName is required")
     if namespace := metadata.get("namespace"):
-        yield from (Invalid(at / "namespace", namespace, problem) for problem in names.dns_label(namespace))
+        for problem in names.dns_label(namespace):
+            yield Invalid(at / "namespace", namespace, problem)
 
 
 _server_owned = immutable("metadata.uid", "metadata.deletionTimestamp", "metadata.deletionGracePeriodSeconds")

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from kubeling._core.objects import Obj, dig, namespace_of
 from kubeling._core.pod_resources import claim_of
-from kubeling._core.pods import containers_of
+from kubeling._core.pods import containers_of, node_of
 from kubeling._core.resources import CONFIG_MAPS, PERSISTENT_VOLUME_CLAIMS, SECRETS, Ref, Resource
 from kubeling._core.text import quote
 from kubeling._nodes.containers import describe, state_of
@@ -33,7 +33,7 @@ class _Need(NamedTuple):
 
 def by_need(pod: Obj) -> Iterable[Ref]:
     """An index of the pods that have a container waiting."""
-    if not any(state_of(each, "waiting") for each in container_statuses(pod)):
+    if not node_of(pod) or not any(state_of(each, "waiting") for each in container_statuses(pod)):
         return ()
     needs = [need for volume in _mounted(pod) for need in _of_volume(pod, volume)]
     for container in every_container(pod):

@@ -49,11 +49,16 @@ async def retrying(call: Call, attempt: Callable[[Call, *Arguments], Awaitable[T
             return await attempt(call, *arguments)
         except StaleError:
             continue
+        except UnknownOutcomeError as error:
+            message = f"Timeout: {error}, so it may or may not have been made"
+            raise ApiError(message, {}, code=504, reason="Timeout") from None
+        except StorageError as error:
+            raise internal_error(str(error)) from None
     raise conflict(call.served.resource, call.name, MODIFIED)
 
 
 class Commits:
-    """Every method raises `StaleError` when another write came first."""
+    """For use inside `retrying`, which deals with the store's errors."""
 
     def __init__(self, store: Store, environment: Environment) -> None:
         self._store, self._environment = store, environment
@@ -80,30 +85,23 @@ class Commits:
             write = Write(key, stored, old.revision if old else ABSENT, unversioned_json(stored))
             if len(write.draft) > _MAX_OBJECT_BYTES:
                 write = _fitted(write, stored, call)
-            record = await self._commit(call, write, old, new, review)
+            record = await self._store.commit(self._transaction(call, write, old, new, review))
         assert record
         return record if served.is_as_stored else (await served.from_stored([record]))[0]
 
     async def remove(self, call: Call, old: Record, review: Review | None = None) -> None:
         if not call.options.dry_run:
-            await self._commit(call, Write(call.key, None, old.revision), old, None, review)
+            await self._store.commit(self._transaction(call, Write(call.key, None, old.revision), old, None, review))
 
-    async def _commit(
+    def _transaction(
         self, call: Call, write: Write, old: Record | None, new: Obj | None, review: Review | None
-    ) -> Record | None:
-        writes = [write]
+    ) -> Transaction:
+        writes, unchanged = [write], review.unchanged if review else []
         if call.served.strategy.claims:
             writes += self._claim_writes(call, old.object if old else None, new)
-        transaction = Transaction(writes + review.writes, review.unchanged) if review else Transaction(writes)
-        if call.fence:
-            transaction = Transaction(transaction.writes, [*transaction.unchanged, call.fence()])
-        try:
-            return await self._store.commit(transaction)
-        except UnknownOutcomeError as error:
-            message = f"Timeout: {error}, so it may or may not have been made"
-            raise ApiError(message, {}, code=504, reason="Timeout") from None
-        except StorageError as error:
-            raise internal_error(str(error)) from None
+        if review:
+            writes += review.writes
+        return Transaction(writes, [*unchanged, call.fence()] if call.fence else unchanged)
 
     def _claim_writes(self, call: Call, old: Obj | None, new: Obj | None) -> Iterator[Write]:
         claims = call.served.strategy.claims

@@ -16,7 +16,7 @@ from kubeling._core.api import (
     WriteOptions,
 )
 from kubeling._core.identity import User
-from kubeling._core.objects import Obj, edited
+from kubeling._core.objects import Obj, edited, name_of, namespace_of
 from kubeling._core.resources import Ref, Resource
 from kubeling._registry.calls import Attributes, Body, Call, Fence
 from kubeling._registry.reads import ListOptions
@@ -57,8 +57,8 @@ class LocalApi:
         self, resource: Resource, obj: Obj, *, subresource: str = "", options: WriteOptions = PLAIN_WRITE
     ) -> Obj:
         await self._registry.local_writers.enter()
-        ref = resource.ref(obj)
-        call = self._call("create", ref if subresource else ref._replace(name=""), subresource, options)
+        ref = Ref(resource, namespace_of(obj), name_of(obj) if subresource else "")
+        call = self._call("create", ref, subresource, options)
         return (await self._registry.writes.create(call, Body(obj))).object
 
     async def update(

@@ -7,7 +7,7 @@ from typing import Any
 from kubeling._core.api import PatchType
 from kubeling._core.errors import ApiError, BadRequestError, InvalidError, conflict, invalid, too_large
 from kubeling._core.field_errors import Invalid
-from kubeling._core.objects import Obj, dig, uid_of, with_value
+from kubeling._core.objects import Obj, dig, uid_of, with_metadata, with_value
 from kubeling._core.resources import split_api_version
 from kubeling._core.text import show
 from kubeling._registry import bodies
@@ -57,9 +57,11 @@ def applied(call: Call, live: Obj | None, config: Body, now: str) -> Obj:
     value = _checked_configuration(call.endpoint.codec, config.value)
     merged = call.endpoint.tracker.apply(live, value, call.manager, now, force=call.options.force)
     try:
-        obj = bodies.decode(call, Body(merged, config.complaints), live)
+        # The managers are the server's own work, and need no decoding.
+        obj = bodies.decode(call, Body(with_metadata(merged, managedFields=None), config.complaints), live)
     except ValueError as error:
         raise ApiError(f"failed to convert new object to proper version: {error}") from None
+    obj = with_metadata(obj, managedFields=merged["metadata"].get("managedFields"))
     if call.served.is_custom:
         obj = _with_nulls(obj, merged)
     if live is None and uid_of(obj):

@@ -33,7 +33,10 @@ class Stored:
         return self._store.get(key_of(ref))
 
     def get(self, ref: Ref) -> Obj | None:
-        record = self._store.get(key_of(ref))
+        return self.find(*ref)
+
+    def find(self, resource: Resource, namespace: str, name: str) -> Obj | None:
+        record = self._store.get(Key(collection_of(resource), namespace, name))
         return record.object if record else None
 
     def has_any(self, resource: Resource) -> bool:

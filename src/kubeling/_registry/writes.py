@@ -45,11 +45,18 @@ class Writes:
         self._registry, self._commits = registry, registry.commits
         self._admission, self._clock = registry.admission, registry.environment.clock
         self._compute = registry.environment.workshop.run
+        self._latest_proposal: tuple[object, object, Obj] = None, None, {}
 
     async def create(self, call: Call, body: Body) -> Record:
         if call.endpoint.codec.kind in ACTION_KINDS and not call.served.is_custom:
             return Record(await self._act(call, body))
-        proposed = await self._compute(_first_proposal, call, body, self._clock.timestamp(), is_long=call.is_heavy)
+        now, (value, setting, proposed) = self._clock.timestamp(), self._latest_proposal
+        # A controller makes all the replicas of a template from one object.
+        wanted = call.endpoint, call.namespace, call.agent, call.options, now
+        if value is not body.value or setting != wanted:
+            proposed = await self._compute(_first_proposal, call, body, now, is_long=call.is_heavy)
+            if "generateName" in proposed["metadata"] and not call.warnings and not call.is_heavy:
+                self._latest_proposal = body.value, wanted, proposed
         return await retrying(call, self._try_create, proposed)
 
     async def update(self, call: Call, body: Body) -> Written:

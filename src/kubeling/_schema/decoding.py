@@ -8,7 +8,6 @@ later steps can skip it by identity.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
-from functools import partial
 from typing import Any
 
 from msgspec import Struct
@@ -54,7 +53,7 @@ class Decoder:
         strays: list[str] = []
         # The replicas of a template share one decoded spec, as an update shares the stored one.
         if stored is None and type(value) is dict and "spec" in value and "spec" in self._shape.fields:
-            spec = self._specs.recall(fingerprint(value["spec"]), partial(self._flawless_spec, value["spec"]))
+            spec = self._specs.recall(fingerprint(value["spec"]), self._flawless_spec, value["spec"])
             if spec:
                 value, stored = {**value, "spec": spec}, {"spec": spec}
         decoded = self._decode(value, stored, strays)

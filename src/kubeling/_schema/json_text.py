@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import re
 from collections.abc import Iterator
@@ -38,6 +39,11 @@ def _with_valid_unicode(text: bytes) -> bytes:
 
 def check_depth(value: Any) -> None:
     """Raises ValueError."""
+    with contextlib.suppress(RecursionError):
+        text = msgspec.json.encode(value)
+        # With so few containers in all, they need no walk.
+        if text.count(b"{") + text.count(b"[") < MAX_DEPTH:
+            return
     level = [value]
     for _ in range(MAX_DEPTH):
         containers = [each.values() if type(each) is dict else each for each in level if type(each) in (dict, list)]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from functools import partial
 from typing import Any, NamedTuple
 
 from kubeling._core.errors import ApiError, BadRequestError, ConflictError
@@ -220,7 +219,7 @@ def _once(memo: Memo[FieldSet], obj: Obj, fields_of: Callable[[Obj], FieldSet]) 
     if "spec" not in obj:
         return fields_of(obj)
     anonymous = {**obj, "metadata": {**obj["metadata"], "name": type(obj["metadata"].get("name")).__name__}}
-    return memo.recall(fingerprint(anonymous), partial(fields_of, obj))
+    return memo.recall(fingerprint(anonymous), fields_of, obj)
 
 
 def _entries_sent(new: Obj, live: Obj | None) -> Entries:

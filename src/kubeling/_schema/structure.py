@@ -182,12 +182,17 @@ def _path(keys: tuple[str, ...]) -> str:
 
 
 def merge(shape: Shape, live: Any, config: Any) -> Any:
+    if not live or shape.atomic or (config is not None and type(config) is not type(live)):
+        return config
+    if type(live) is dict:
+        merged = dict(live)
+        for name, child in (config or NOTHING).items():
+            merged[name] = merge(shape.child(name) or DEDUCED, live[name], child) if live.get(name) else child
+        return merged
     before, stated = _parts(shape, live), _parts(shape, config)
-    if not before or (config is not None and type(config) is not type(live)):
+    if not before:
         return config
     merged = {key: merge(_part_shape(shape, key), before.get(key), child) for key, child in stated.items()}
-    if type(live) is dict:
-        return {**live, **{key[2:]: child for key, child in merged.items()}}
     return _interleave(shape, live, merged, [key for key in stated if key in before])
 
 

@@ -131,9 +131,12 @@ class Connection(asyncio.BufferedProtocol):
     async def send(self, data: bytes) -> None:
         self._write(data)
         if not self._writable.is_set():
-            self._allow(self._limits.transfer_seconds)
-            await self._writable.wait()
-            self._deadline = None
+            await self._until_writable()
+
+    async def _until_writable(self) -> None:
+        self._allow(self._limits.transfer_seconds)
+        await self._writable.wait()
+        self._deadline = None
 
     async def _answer_in_order(self) -> None:
         try:
@@ -168,7 +171,9 @@ class Connection(asyncio.BufferedProtocol):
         finally:
             self._listener.budget.left += arrival.size
         head = _head(response, arrival.keep_alive and not self._is_winding_down)
-        await self.send(head + response.body if with_body else head)
+        self._write(head + response.body if with_body else head)
+        if not self._writable.is_set():
+            await self._until_writable()
         if response.stream:
             async with contextlib.aclosing(response.stream):
                 if with_body:

@@ -14,6 +14,8 @@ _Waiter = asyncio.Future[int | BaseException]
 
 
 class Store:
+    _loop: asyncio.AbstractEventLoop
+
     def __init__(self, backend: Backend, activity: Activity) -> None:
         self._backend, self._activity = backend, activity
         self._collections: dict[str, Collection] = {}
@@ -23,6 +25,7 @@ class Store:
         self.is_shared = backend.is_shared
 
     async def open(self) -> None:
+        self._loop = asyncio.get_running_loop()
         await self._backend.open(self._load, self._publish)
 
     async def close(self) -> None:
@@ -60,7 +63,7 @@ class Store:
         expectations = transaction.expectations()
         # A commit that is still syncing decides whether these hold.
         while self._in_flight and (waiters := self._waiters_for(expectations)):
-            waiters.append(turn := asyncio.get_running_loop().create_future())
+            waiters.append(turn := self._loop.create_future())
             await turn
         for key, expected in expectations:
             record = self.get(key)
@@ -83,7 +86,7 @@ class Store:
 
     def _conclusion_of(self, transaction: Transaction) -> _Waiter:
         """The commit goes on even if its caller is cancelled."""
-        waiters: list[_Waiter] = [asyncio.get_running_loop().create_future()]
+        waiters: list[_Waiter] = [self._loop.create_future()]
         for write in transaction.writes:
             self._in_flight[write.key] = waiters
         self._activity.begin()

@@ -96,7 +96,7 @@ def _published(pod: Obj | None) -> tuple[Any, ...] | None:
 
 
 def _services_of_pod(change: Change, caches: Caches) -> Iterator[Ref]:
-    if caches[SERVICES].in_namespace(namespace_of(change.latest)) and _published(change.old) != _published(change.new):
+    if _published(change.old) != _published(change.new) and caches[SERVICES].in_namespace(namespace_of(change.latest)):
         for pod in change.sides:
             yield from services_of(pod, caches)
 

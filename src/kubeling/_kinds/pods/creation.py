@@ -28,7 +28,7 @@ def new_pod(pod: Obj, occasion: Occasion) -> Obj:
     status: Obj = {"phase": "Pending", "qosClass": dig(pod, "status", "qosClass") or _qos_class(pod)}
     if "schedulingGates" in spec:
         status["conditions"] = [{**_GATED, "lastTransitionTime": occasion.now}]
-    for kind in ("podAffinity", "podAntiAffinity"):
+    for kind in ("podAffinity", "podAntiAffinity") if "affinity" in spec else ():
         if affinity := dig(spec, "affinity", kind):
             spec = with_value(spec, ("affinity", kind), _narrowed_affinity(affinity, labels))
     spec = with_each(spec, "topologySpreadConstraints", lambda each: _narrowed(each, labels))

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from kubeling._core.environment import Randomness
 from kubeling._core.objects import Obj, annotations_of, dig, name_of
 from kubeling._core.pods import containers_of
-from kubeling._core.resources import PODS, SERVICE_ACCOUNTS, Ref
+from kubeling._core.resources import PODS, SERVICE_ACCOUNTS
 from kubeling._core.text import quote
 from kubeling._registry.admission.chain import Operation, Plugin, Review
 from kubeling._registry.stored import Stored, unaskable
@@ -45,11 +45,7 @@ class ServiceAccounts(Plugin):
             return
         spec = review.object["spec"]
         name = spec.get("serviceAccountName", "default")
-        for pause in _PAUSES if name == "default" else ():
-            if self._stored.record(Ref(SERVICE_ACCOUNTS, review.call.namespace, name)):
-                break
-            await asyncio.sleep(pause)
-        account = self._account(review, name)
+        account = self._stored.find(SERVICE_ACCOUNTS, review.call.namespace, name) or await self._awaited(review, name)
         spec = {**spec, "serviceAccountName": name, "serviceAccount": name}
         if spec.get("automountServiceAccountToken", account.get("automountServiceAccountToken", True)):
             self._mount_token(spec)
@@ -69,9 +65,16 @@ class ServiceAccounts(Plugin):
             for cause in _unlisted_secrets(spec, account, is_debugging=review.old is not None):
                 raise review.forbidden(cause)
 
+    async def _awaited(self, review: Review, name: str) -> Obj:
+        for pause in _PAUSES if name == "default" else ():
+            await asyncio.sleep(pause)
+            if self._stored.find(SERVICE_ACCOUNTS, review.call.namespace, name):
+                break
+        return self._account(review, name)
+
     def _account(self, review: Review, name: str) -> Obj:
         namespace = review.call.namespace
-        if account := self._stored.get(Ref(SERVICE_ACCOUNTS, namespace, name)):
+        if account := self._stored.find(SERVICE_ACCOUNTS, namespace, name):
             return account
         problem = unaskable(name) or f"serviceaccount {quote(name)} not found"
         raise review.forbidden(f"error looking up service account {namespace}/{name}: {problem}")

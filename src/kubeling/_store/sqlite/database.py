@@ -9,6 +9,7 @@ import contextlib
 import itertools
 import os
 import sqlite3
+import sys
 import zlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -207,8 +208,12 @@ class Writer:
         The note is not synced. It may lag, but it never leads.
         """
         with contextlib.suppress(OSError):
-            os.lseek(self._mark, 0, os.SEEK_SET)
-            os.write(self._mark, b"%020d" % revision)
+            if sys.platform == "win32":
+                os.lseek(self._mark, 0, os.SEEK_SET)
+                os.write(self._mark, b"%020d" % revision)
+            else:
+                # One call, and so one wait for the interpreter's lock.
+                os.pwrite(self._mark, b"%020d" % revision, 0)
 
     def probe(self, size: int) -> None:
         """Writes this many bytes, and takes them back."""

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from kubeling._core import resources
 from kubeling._core.errors import invalid
 from kubeling._core.objects import Obj, dig, labels_of, name_of
-from kubeling._core.resources import NAMESPACES, PODS, Ref
+from kubeling._core.resources import NAMESPACES, PODS
 from kubeling._core.text import quote
 from kubeling._registry.admission.chain import Operation, Plugin, Review
 from kubeling._registry.admission.pod_security.policy import LABEL, Standard, enforced, label_errors, warned
@@ -47,7 +47,7 @@ class PodSecurity(Plugin):
         if resource == NAMESPACES:
             self._check_namespace(review)
             return
-        namespace = self._stored.get(Ref(NAMESPACES, "", review.call.namespace))
+        namespace = self._stored.find(NAMESPACES, "", review.call.namespace)
         if not namespace or _MODES.isdisjoint(labels := labels_of(namespace)):
             return
         pod = dig(review.object, *_POD_AT[resource])
