@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gc
 import importlib
+import sys
 from typing import Any
 
 import click
@@ -70,3 +71,5 @@ def main() -> None:
     """
     # Objects hold no cycles and live long, so frequent passes over them would find nothing, and only pause requests.
     gc.set_threshold(50_000, 5, 1000)
+    # SQLite's thread needs the interpreter for a moment several times in each commit, and would wait 5 ms each time.
+    sys.setswitchinterval(0.0002)

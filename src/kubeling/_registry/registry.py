@@ -40,8 +40,8 @@ class Registry:
         self.store, self.environment, self.keys, self.services = store, environment, keys, services
         self.catalog, self.containers = Catalog(), Containers()
         self.stored = Stored(store)
-        # A large rollout has thousands of writes ready at once.
-        self.local_writers = Turnstile(BATCH_SIZE)
+        # A large rollout has thousands of writes ready at once. Half a batch is prepared while the other half syncs.
+        self.local_writers = Turnstile(BATCH_SIZE // 2)
         self.authorizer = Authorizer(self)
         self.authenticator = Authenticator(self)
         self.admission = Admission(default_plugins(self), self.stored)

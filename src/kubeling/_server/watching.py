@@ -22,7 +22,7 @@ _BOOKMARK_SECONDS = 60
 _LAST_BOOKMARK_LEAD = 2
 # A write to a socket costs as much as dozens of events in it. So each of a crowd of watchers pauses after one, for a
 # time that keeps their share of the loop small. The first event after a quiet spell still goes out at once.
-_CROWD, _PAUSE_PER_WATCHER, _LONGEST_PAUSE = 8, 0.0005, 0.05
+_CROWD, _PAUSE_PER_WATCHER, _LONGEST_PAUSE = 8, 0.00025, 0.05
 
 
 async def watch_response(registry: Registry, call: Call, options: ListOptions, presenter: Presenter) -> Response:
