@@ -46,5 +46,5 @@ class Kubectl:
 
 def write_kubeling(folder):
     """The command as pip would write it, for a shell to find."""
-    (folder / "kubeling").write_text(f"#!{sys.executable}\nfrom kubeling._cli.main import main\nmain()\n")
+    (folder / "kubeling").write_text(f"#!{sys.executable}\nfrom kubeling.__main__ import main\nmain()\n")
     (folder / "kubeling").chmod(0o755)

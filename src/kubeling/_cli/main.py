@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import gc
 import importlib
-import sys
 from typing import Any
 
 import click
@@ -69,7 +67,3 @@ def main() -> None:
       kubeling run -- kubectl get nodes
       kubeling why deploy/web
     """
-    # Objects hold no cycles and live long, so frequent passes over them would find nothing, and only pause requests.
-    gc.set_threshold(50_000, 5, 1000)
-    # SQLite's thread needs the interpreter for a moment several times in each commit, and would wait 5 ms each time.
-    sys.setswitchinterval(0.0002)

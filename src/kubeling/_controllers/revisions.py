@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
 
 import msgspec
+from msgspec import Struct
 
 from kubeling._controllers.owning import claim, controller_reference
 from kubeling._controllers.updates import delete_unchanged
@@ -28,7 +28,7 @@ from kubeling._runtime.controller import Context
 REVISION_LABEL = "controller-revision-hash"
 
 
-class History(NamedTuple):
+class History(Struct, frozen=True):
     latest: Obj
     # Oldest first.
     earlier: Sequence[Obj]

@@ -8,8 +8,9 @@ import itertools
 import math
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
+
+from msgspec import Struct
 
 from kubeling._core.times import format_time
 
@@ -28,11 +29,11 @@ def as_timedelta(duration: Duration, name: str) -> timedelta:
     return duration if isinstance(duration, timedelta) else timedelta(seconds=seconds)
 
 
-@dataclass(slots=True, order=True)
-class Timer:
+class Timer(Struct, order=True):
     deadline: datetime
+    # No two have the same, so callbacks are never compared.
     _order: int
-    _callback: Callable[[], object] | None = field(compare=False)
+    _callback: Callable[[], object] | None
 
     def cancel(self) -> None:
         self._callback = None

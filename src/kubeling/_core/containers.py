@@ -8,7 +8,9 @@ import itertools
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
-from typing import NamedTuple, Protocol
+from typing import Protocol
+
+from msgspec import Struct
 
 from kubeling._core.errors import not_implemented
 from kubeling._core.objects import Obj
@@ -18,7 +20,7 @@ STDIN, STDOUT, STDERR = range(3)
 _MAX_LINES = 100_000
 
 
-class Line(NamedTuple):
+class Line(Struct, frozen=True):
     time: datetime
     text: bytes
 

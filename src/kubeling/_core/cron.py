@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from functools import lru_cache
 from pathlib import Path
-from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -32,7 +31,7 @@ _SHORTHANDS = {
 }
 
 
-class _Bounds(NamedTuple):
+class _Bounds(Struct, frozen=True):
     low: int
     high: int
     names: tuple[str, ...] = ()
@@ -47,7 +46,7 @@ _FIELDS = (
 )
 
 
-class _Field(NamedTuple):
+class _Field(Struct, frozen=True):
     values: tuple[int, ...]
     is_wildcard: bool
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple, Self
+from typing import Self
 
 from msgspec import Struct
 
@@ -23,7 +23,7 @@ class SelectorError(ValueError):
     pass
 
 
-class Requirement(NamedTuple):
+class Requirement(Struct, frozen=True):
     key: str
     operator: str
     values: tuple[str, ...] = ()
@@ -157,7 +157,7 @@ def _checked(requirement: Requirement) -> Requirement:
     return requirement
 
 
-class FieldTerm(NamedTuple):
+class FieldTerm(Struct, frozen=True):
     field: str
     value: str
     equal: bool

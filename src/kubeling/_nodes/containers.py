@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from functools import cached_property
 from itertools import count
 from typing import NamedTuple
+
+from msgspec import Struct, field
 
 from kubeling._core.objects import Obj, dig, edited, name_of, namespace_of, uid_of
 from kubeling._core.text import quote
@@ -36,13 +37,12 @@ class Notice(NamedTuple):
     is_warning: bool = False
 
 
-class Stop(NamedTuple):
+class Stop(Struct, frozen=True):
     asked: datetime
     forced: datetime
 
 
-@dataclass
-class Memory:
+class Memory(Struct):
     """The little that a pod's status cannot hold, by container. As with a real kubelet, a restart loses it."""
 
     # The attempt that followed its last long run. Backoff counts from there.
@@ -50,8 +50,7 @@ class Memory:
     told_to_stop: set[str] = field(default_factory=set)
 
 
-@dataclass
-class Step:
+class Step(Struct, dict=True):
     """One look at a pod. It gathers what to say, and when to look again."""
 
     pod: Obj

@@ -5,9 +5,9 @@ from __future__ import annotations
 import asyncio
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from kubeling._core.containers import Log, Logs
@@ -25,8 +25,7 @@ _TURN_SECONDS = 5
 _EXIT_SECONDS = 2
 
 
-@dataclass
-class _Running:
+class _Running(Struct):
     program: Program
     execution: Execution
     exit_code: int | None = None

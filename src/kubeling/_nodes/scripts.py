@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
-from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING, Generic, TypedDict, TypeVar, Unpack
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from kubeling._core.objects import annotations_of, controller_of, labels_of, name_of, namespace_of, uid_of
@@ -35,8 +35,7 @@ class Choice(TypedDict, total=False):
     container: str
 
 
-@dataclass(frozen=True, eq=False)
-class Script(Generic[T]):
+class Script(Struct, Generic[T], frozen=True, eq=False):
     action: T
     choice: Choice
     selector: Selector

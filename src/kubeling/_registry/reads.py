@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import base64
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import msgspec
 from msgspec import Struct
@@ -42,7 +42,7 @@ class ListOptions(Struct, frozen=True, kw_only=True):
     timeout_seconds: int = 0
 
 
-class Page(NamedTuple):
+class Page(Struct, frozen=True):
     records: Sequence[Record]
     metadata: Obj
 

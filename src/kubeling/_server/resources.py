@@ -83,7 +83,7 @@ async def _body_of(
 
 
 async def _list_response(request: Request, presenter: Presenter, page: Page, workshop: Workshop) -> Response:
-    pieces = presenter.many(*page)
+    pieces = presenter.many(page.records, page.metadata)
     if is_for_people(request, presenter.offer):
         return await workshop.run(lambda: respond(request, presenter.offer, b"".join(pieces)), is_long=True)
     start = list(itertools.islice(pieces, 3))

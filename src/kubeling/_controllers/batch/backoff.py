@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from datetime import datetime, timedelta
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from kubeling._controllers.batch.facts import finished_at
 from kubeling._core.objects import Obj, uid_of
@@ -18,7 +19,7 @@ def retry_time(failures: int, last_failure: datetime) -> datetime:
     return last_failure + min(_FIRST_DELAY * (1 << (min(failures, _MOST_FAILURES) - 1)), _LONGEST_DELAY)
 
 
-class Streak(NamedTuple):
+class Streak(Struct, frozen=True):
     """A Job's failures since its last success. It has to be remembered, because a pod that was deleted soon goes."""
 
     job_uid: str

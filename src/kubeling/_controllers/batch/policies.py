@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from msgspec import Struct
 
 from kubeling._controllers.batch.indexes import Indexes
 from kubeling._core.conditions import conditions_of
 from kubeling._core.objects import Obj, dig, name_of, namespace_of
 
 
-class Ruling(NamedTuple):
+class Ruling(Struct, frozen=True):
     action: str
     message: str = ""
 

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
-from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -36,7 +35,7 @@ SUCCESS, FAILURE = "SuccessCriteriaMet", "FailureTarget"
 _LONGEST_SECONDS = 2**33
 
 
-class Verdict(NamedTuple):
+class Verdict(Struct, frozen=True):
     """The condition that a Job has while its last pods end."""
 
     type: str

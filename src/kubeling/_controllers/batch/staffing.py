@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from datetime import datetime
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
 
 from kubeling._controllers.batch.backoff import retry_time
 from kubeling._controllers.batch.facts import (
@@ -34,7 +36,7 @@ _INDEX_VARIABLE = "JOB_COMPLETION_INDEX"
 _LONGEST_PREFIX = 58
 
 
-class Staffing(NamedTuple):
+class Staffing(Struct, frozen=True):
     start: Sequence[Obj] = ()
     stop: Sequence[Obj] = ()
     # When a pod that is held back after a failure may start.

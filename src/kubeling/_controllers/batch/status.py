@@ -46,7 +46,7 @@ def next_status(job: Obj, progress: Progress, verdict: Verdict | None, done: Sta
 
     if verdict:
         if not true_condition(job, verdict.type):
-            conditions = add(*verdict)
+            conditions = add(verdict.type, verdict.reason, verdict.message)
         if is_quiet:
             conditions = add("Complete" if verdict.type == SUCCESS else "Failed", verdict.reason, verdict.message)
     elif is_suspended != was_suspended and not is_terminating(job):

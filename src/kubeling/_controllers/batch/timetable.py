@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from datetime import datetime, timedelta
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from kubeling._controllers.batch.facts import true_condition
 from kubeling._controllers.owning import controller_reference
@@ -17,7 +18,7 @@ _MANY_RUNS = 100
 _HISTORY_LIMITS = {"Complete": "successfulJobsHistoryLimit", "Failed": "failedJobsHistoryLimit"}
 
 
-class Timetable(NamedTuple):
+class Timetable(Struct, frozen=True):
     # Of the runs that were missed only the last is made up for.
     due: datetime | None
     next: datetime | None

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from datetime import datetime, timedelta
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from kubeling._controllers.bursts import refusal_of
 from kubeling._controllers.daemon_sets.posts import pod_for
@@ -27,7 +28,7 @@ from kubeling._runtime.controller import Context, Controller, Requeue, Trigger
 _FIRST_PAUSE, _LONGEST_PAUSE = timedelta(seconds=1), timedelta(minutes=15)
 
 
-class _Pause(NamedTuple):
+class _Pause(Struct, frozen=True):
     """Keeps a set from fighting a kubelet that rejects each of its pods."""
 
     since: datetime

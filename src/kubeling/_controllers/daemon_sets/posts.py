@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from kubeling._controllers.pod_control import pod_from
 from kubeling._controllers.revisions import REVISION_LABEL
@@ -34,7 +35,7 @@ _TOLERATED = (
 _TOLERATED_ON_HOST_NETWORK = (*_TOLERATED, ("network-unavailable", NO_SCHEDULE))
 
 
-class Daemon(NamedTuple):
+class Daemon(Struct, frozen=True):
     """A pod, with the two facts about it that take the revision and the time to tell."""
 
     pod: Obj
@@ -42,7 +43,7 @@ class Daemon(NamedTuple):
     is_available: bool
 
 
-class Post(NamedTuple):
+class Post(Struct, frozen=True):
     """A node as one DaemonSet sees it."""
 
     node: str

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
-from typing import NamedTuple, Self
+from typing import Self
 
 from msgspec import Struct, field
 
@@ -33,7 +33,7 @@ from kubeling._runtime.controller import Context, Trigger
 SERVICE_NAME, _MANAGED_BY = "kubernetes.io/service-name", "endpointslice.kubernetes.io/managed-by"
 
 
-class Shape(NamedTuple):
+class Shape(Struct, frozen=True):
     """What all the endpoints of a slice have in common."""
 
     family: str

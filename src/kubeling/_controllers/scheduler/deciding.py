@@ -6,6 +6,8 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from kubeling._controllers.scheduler.fit import Fit
 from kubeling._controllers.scheduler.ledger import Host, Ledger
 from kubeling._controllers.scheduler.preemption import Preemption, cheapest_preemption
@@ -27,7 +29,7 @@ class Refusal(NamedTuple):
     victims: Sequence[Tenant] = ()
 
 
-class _Search(NamedTuple):
+class _Search(Struct, frozen=True):
     """What came of trying every node for a pod. Its replicas would find the same, and need not try them all again."""
 
     releases: int

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from kubeling._controllers.scheduler.ledger import Host, Ledger
 from kubeling._controllers.scheduler.spread import spreads
@@ -18,7 +19,7 @@ _CLAIM_IN_USE = (
 )
 
 
-class Misfit(NamedTuple):
+class Misfit(Struct, frozen=True):
     reasons: Sequence[str]
     # Whether it could help to preempt pods on that node.
     is_curable: bool = True

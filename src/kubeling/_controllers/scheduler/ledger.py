@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
+
+from msgspec import Struct
 
 from kubeling._controllers.scheduler.counting import Attitudes, Census, Counts, Topology, tally
 from kubeling._controllers.scheduler.tenants import Group, HostPort, Tenant, Term
@@ -38,7 +40,7 @@ class Host:
         self.owners: Counter[str] = Counter()
 
 
-class Shortlist(NamedTuple):
+class Shortlist(Struct, frozen=True):
     """The nodes whose labels and taints let a pod in, and how many others refuse it for each reason."""
 
     hosts: list[Host]

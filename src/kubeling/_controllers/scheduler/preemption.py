@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from kubeling._controllers.disruption.budgets import budgets_of
 from kubeling._controllers.scheduler.fit import Misfit
@@ -17,7 +18,7 @@ _MOST_CANDIDATES = 16
 _NO_VICTIMS = Misfit(["No preemption victims found for incoming pod"])
 
 
-class Preemption(NamedTuple):
+class Preemption(Struct, frozen=True):
     host: Host
     victims: list[Tenant]
     broken_budgets: int

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple, Self
+from typing import Self
+
+from msgspec import Struct
 
 from kubeling._controllers.selecting import selector_at
 from kubeling._core.memo import fingerprint
@@ -18,7 +20,7 @@ _ANY_ADDRESS = "0.0.0.0"
 _CONSTRAINTS = ("nodeSelector", "affinity", "tolerations", "topologySpreadConstraints", "preemptionPolicy")
 
 
-class Group(NamedTuple):
+class Group(Struct, frozen=True):
     """Some pods. A null selector selects none."""
 
     namespaces: frozenset[str]
@@ -34,7 +36,7 @@ class Group(NamedTuple):
         )
 
 
-class Term(NamedTuple):
+class Term(Struct, frozen=True):
     """A term of pod affinity or anti-affinity."""
 
     topology_key: str
@@ -55,7 +57,7 @@ class Term(NamedTuple):
         return Group(self.namespaces.union(selected), self.selector)
 
 
-class HostPort(NamedTuple):
+class HostPort(Struct, frozen=True):
     number: int
     protocol: str
     address: str

@@ -8,7 +8,8 @@ from __future__ import annotations
 
 from collections import OrderedDict
 from enum import Enum, auto
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from kubeling._controllers.groups import Groups
 from kubeling._controllers.scheduler.tenants import Tenant
@@ -26,7 +27,7 @@ class Hope(Enum):
 _DUE = "due"
 
 
-class Plight(NamedTuple):
+class Plight(Struct, frozen=True):
     priority: int
     minds_neighbours: bool
     # All else that decides where the pod fits, and what it was last told.

@@ -7,6 +7,8 @@ from enum import Enum, auto
 from itertools import filterfalse, islice
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from kubeling._controllers.bursts import BURST
 from kubeling._controllers.revisions import REVISION_LABEL
 from kubeling._controllers.rosters import Roster
@@ -32,7 +34,7 @@ class Trait(Enum):
     DOOMED = auto()
 
 
-class _MadeFrom(NamedTuple):
+class _MadeFrom(Struct, frozen=True):
     revision: str
     is_terminating: bool = False
 

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import hmac
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
+
+from msgspec import Struct
 
 from kubeling._core.errors import UnauthorizedError
 from kubeling._core.identity import ADMIN, ANONYMOUS, User
@@ -17,14 +18,16 @@ if TYPE_CHECKING:
     from kubeling._registry.registry import Registry
 
 
-@dataclass(frozen=True)
-class Keys:
+class Keys(Struct, frozen=True):
     """A cluster's own credentials. They last as long as its data."""
 
-    admin_token: str = field(repr=False)
+    admin_token: str
     # In PEM: the P-256 key that signs service account tokens, and the certificate that clients trust.
-    signing_key: bytes = field(repr=False)
+    signing_key: bytes
     authority: bytes
+
+    def __repr__(self) -> str:
+        return "Keys(…)"
 
 
 class Authenticator:

@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
+from msgspec import Struct
+
 from kubeling._core.errors import ForbiddenError, forbidden
 from kubeling._core.identity import MASTERS, User
 from kubeling._core.objects import Obj
@@ -21,7 +23,7 @@ if TYPE_CHECKING:
 _MARKUP = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
 
 
-class Decision(NamedTuple):
+class Decision(Struct, frozen=True):
     allowed: bool
     grant: Grant | None = None
     # About the roles that are bound to the user and do not exist.

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from kubeling._core.identity import User
 from kubeling._core.objects import Obj, name_of, namespace_of
@@ -16,7 +17,7 @@ from kubeling._registry.stored import Stored
 _Holder = tuple[str, str, str]
 
 
-class Grant(NamedTuple):
+class Grant(Struct, frozen=True):
     """One subject of one binding."""
 
     binding: Obj

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Awaitable, Callable, Collection, Iterator, Sequence
 from enum import StrEnum
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 from msgspec import Struct, field
 
@@ -87,7 +87,7 @@ class Plugin:
         return
 
 
-class Configured(NamedTuple):
+class Configured(Struct, frozen=True):
     """A plugin built from objects in the cluster, anew when they change. Without some of each it is left out."""
 
     by: tuple[Resource, ...]

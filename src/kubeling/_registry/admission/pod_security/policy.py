@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from kubeling._core.field_errors import FieldError, Invalid
 from kubeling._core.objects import Obj, dig
@@ -16,7 +17,7 @@ _VERSION = re.compile(r"latest|v1\.(0|[1-9][0-9]{0,17})")
 _LATEST = int(KUBERNETES_VERSION.split(".")[1])
 
 
-class Standard(NamedTuple):
+class Standard(Struct, frozen=True):
     level: str
     version: str
 
