@@ -8,7 +8,8 @@ from datetime import datetime, timedelta
 
 import kubeling
 from kubeling.testing import Fault
-from tests.support.objects import deployment
+from tests.parity.context import Context, Server
+from tests.support.objects import definition, deployment
 from tests.support.programs import ROOT
 from tests.testing import repeated
 from tests.testing.objects import START, job, names
@@ -58,6 +59,9 @@ def test_nothing_keeps_a_closed_cluster_in_memory():
         cluster.inject(Fault(watch_lag=0.001))
         cluster.client().apply(deployment("web", 1), wait=True)
         cluster.restore(cluster.snapshot())
+        cluster.client().apply(definition("example.com", "Thing"), wait=True)
+        with Context(Server(cluster.kubeconfig)) as http:
+            assert [http.get(f"/openapi/{each}").code for each in ("v2", "v3/apis/example.com/v1")] == [200, 200]
         plane = cluster._host.plane
         parts = [weakref.ref(each) for each in (cluster, plane.registry.store, plane.environment.clock)]
     del cluster, plane

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from kubeling._core.objects import Obj, dig, labels_of, name_of
-from kubeling._core.selectors import Requirement
+from kubeling._core.selectors import OPERATORS, Requirement
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 
 NO_SCHEDULE, NO_EXECUTE, PREFER_NO_SCHEDULE = "NoSchedule", "NoExecute", "PreferNoSchedule"
 
-_OPERATORS = {"In": "in", "NotIn": "notin", "Exists": "exists", "DoesNotExist": "!", "Gt": ">", "Lt": "<"}
+_OPERATORS = {**OPERATORS, "Gt": ">", "Lt": "<"}
 
 
 def selects_node(spec: Obj, node: Obj) -> bool:

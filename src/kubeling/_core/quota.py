@@ -8,7 +8,8 @@ from datetime import datetime, timedelta
 
 from msgspec import Struct
 
-from kubeling._core.objects import Obj, annotations_of, dig, is_terminating
+from kubeling._core.classes import storage_class_of
+from kubeling._core.objects import Obj, dig, is_terminating
 from kubeling._core.pod_resources import Amounts, amounts, pod_limits, pod_requests
 from kubeling._core.pods import is_finished
 from kubeling._core.quantity import Quantity
@@ -113,11 +114,6 @@ def _service_usage(service: Obj, _now: datetime) -> Amounts:
         ports = [each for each in ports if "nodePort" in each]
     counts = {"services": 1, "services.loadbalancers": int(is_balancer), "services.nodeports": len(ports)}
     return {name: Quantity.of(count) for name, count in counts.items()}
-
-
-def storage_class_of(claim: Obj) -> str:
-    named: str = claim["spec"].get("storageClassName", "")
-    return annotations_of(claim).get("volume.beta.kubernetes.io/storage-class", named)
 
 
 def _claim_usage(claim: Obj, _now: datetime) -> Amounts:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from kubeling._core.objects import Obj, dig
+from kubeling._core.placement import PREFERRED, REQUIRED
 from kubeling._core.resources import PERSISTENT_VOLUME_CLAIMS, PODS, Resource
 
 
@@ -57,6 +58,6 @@ def _classes_of(claim: Obj) -> list[str]:
 def _affinity_terms(spec: Obj) -> Iterator[Obj]:
     for key in ("podAffinity", "podAntiAffinity"):
         affinity = dig(spec, "affinity", key, default={})
-        yield from affinity.get("requiredDuringSchedulingIgnoredDuringExecution", ())
-        for weighted in affinity.get("preferredDuringSchedulingIgnoredDuringExecution", ()):
+        yield from affinity.get(REQUIRED, ())
+        for weighted in affinity.get(PREFERRED, ()):
             yield weighted["podAffinityTerm"]

@@ -13,7 +13,7 @@ from kubeling._core.field_errors import Invalid
 from kubeling._core.objects import Obj
 from kubeling._core.text import quote, summarize
 
-_OPERATORS = {"In": "in", "NotIn": "notin", "Exists": "exists", "DoesNotExist": "!"}
+OPERATORS = {"In": "in", "NotIn": "notin", "Exists": "exists", "DoesNotExist": "!"}
 _SYMBOLS = frozenset(("==", "!=", "=", "!", "(", ")", ",", "<", ">"))
 _TOKEN = re.compile(r"==|!=|[=!(),<>]|[^ \t\r\n=!(),<>]+")
 _INTEGER = re.compile(r"[+-]?[0-9]{1,18}")
@@ -65,9 +65,9 @@ class Selector(Struct, frozen=True):
         """From `matchLabels` and `matchExpressions`. What a null selector means is for the caller to say."""
         found = [Requirement(key, "=", (value,)) for key, value in (selector.get("matchLabels") or {}).items()]
         for each in selector.get("matchExpressions") or ():
-            if each.get("operator") not in _OPERATORS:
+            if each.get("operator") not in OPERATORS:
                 raise SelectorError(f"{quote(each.get('operator', ''))} is not a valid label selector operator")
-            found.append(Requirement(each["key"], _OPERATORS[each["operator"]], tuple(each.get("values") or ())))
+            found.append(Requirement(each["key"], OPERATORS[each["operator"]], tuple(each.get("values") or ())))
         return cls(tuple(found))
 
     @classmethod

@@ -8,9 +8,9 @@ from dataclasses import replace
 
 from kubeling._controllers.storage.matching import NO_PROVISIONER
 from kubeling._core import resources
+from kubeling._core.classes import storage_class_of
 from kubeling._core.identity import ADMIN
 from kubeling._core.objects import Obj, dig, uid_of
-from kubeling._core.quota import storage_class_of
 from kubeling._core.resources import NODES, PODS, Ref, split_api_version
 from kubeling._lifecycle.catalog import Catalog
 from kubeling._lifecycle.changes import Change, describe, some_of, target_of

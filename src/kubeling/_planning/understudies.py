@@ -14,11 +14,11 @@ from kubeling._controllers.storage.matching import PROVISIONED_BY
 from kubeling._controllers.storage.provisioner import PROVISIONER, provision
 from kubeling._controllers.updates import patch_metadata
 from kubeling._core.api import Preconditions
+from kubeling._core.classes import storage_class_of
 from kubeling._core.conditions import condition_is_true, conditions_of, with_condition
 from kubeling._core.errors import NotFoundError
 from kubeling._core.objects import Obj, annotations_of, controller_of, dig, finalizers_of, is_terminating, uid_of
 from kubeling._core.pods import containers_of, node_of, phase_of
-from kubeling._core.quota import storage_class_of
 from kubeling._core.resources import (
     CONFIG_MAPS,
     NAMESPACES,

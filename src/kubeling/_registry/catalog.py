@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import itertools
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from functools import cache
+from typing import Any
 
 from kubeling._core.api import DiscoveredResource, Discovery
 from kubeling._core.definitions import STORED_VERSION
@@ -53,8 +54,8 @@ class Catalog:
         self._groups: Groups | None = _builtin_groups()
         self._unavailable: dict[str, str] = {}
         self._discovery: Discovery | None = None
-        # Moves with every change, for those who keep what they derive from the catalog.
-        self.generation = 0
+        # For others to keep what they work out from it, until it changes.
+        self.derived: dict[Hashable, Any] = {}
 
     @property
     def groups(self) -> Groups:
@@ -122,7 +123,7 @@ class Catalog:
 
     def _changed(self) -> None:
         self._discovery = None
-        self.generation += 1
+        self.derived = {}
 
     def _merged(self) -> Groups:
         groups = {group: {v: dict(found) for v, found in each.items()} for group, each in _builtin_groups().items()}

@@ -8,7 +8,7 @@ from kubeling._core.api import PatchType
 from kubeling._core.errors import ApiError, BadRequestError, InvalidError, conflict, invalid, too_large
 from kubeling._core.field_errors import Invalid
 from kubeling._core.objects import Obj, dig, uid_of, with_metadata, with_value
-from kubeling._core.resources import split_api_version
+from kubeling._core.resources import qualified_kind
 from kubeling._core.text import show
 from kubeling._registry import bodies
 from kubeling._registry.calls import Body, Call
@@ -89,7 +89,7 @@ def _checked_configuration(codec: Codec, value: Any) -> Obj:
         raise BadRequestError("error decoding YAML: the configuration and its metadata must be objects")
     api_version, kind = value.get("apiVersion", ""), value.get("kind", "")
     if (api_version, kind) != (codec.api_version, codec.kind):
-        raise BadRequestError("invalid object type: {}/{}, Kind={}".format(*split_api_version(str(api_version)), kind))
+        raise BadRequestError(f"invalid object type: {qualified_kind(str(api_version), kind)}")
     return value if value.get("metadata") is not None else with_value(value, ("metadata",), {})
 
 

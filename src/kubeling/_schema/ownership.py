@@ -18,7 +18,7 @@ from kubeling._core.objects import (
     with_value,
     without_empty,
 )
-from kubeling._core.resources import split_api_version
+from kubeling._core.resources import qualified_kind
 from kubeling._core.text import quote
 from kubeling._schema import field_sets, structure
 from kubeling._schema.field_sets import FieldSet, canonical_json, difference, intersection, union
@@ -185,8 +185,7 @@ class FieldTracker:
         try:
             return structure.stated_fields(self._shape, config)
         except ValueError as error:
-            group, version = split_api_version(self._api_version)
-            subject = f"{namespace_of(config)}/{name_of(config)}; {group}/{version}, Kind={config['kind']}"
+            subject = f"{namespace_of(config)}/{name_of(config)}; {qualified_kind(self._api_version, config['kind'])}"
             raise ApiError(f"failed to create typed patch object ({subject}): {error}") from None
 
     def _refuse_conflicts(self, others: Entries, changed: FieldSet, live: Obj, manager_name: str) -> None:

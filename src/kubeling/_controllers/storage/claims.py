@@ -11,18 +11,16 @@ from kubeling._controllers.storage.matching import (
     BIND_COMPLETED,
     BOUND_BY_CONTROLLER,
     NO_PROVISIONER,
-    default_class,
     is_reserved_for,
-    leaves_class_open,
     mismatch,
     waits_for_consumer,
 )
 from kubeling._controllers.storage.volumes import BINDER, BINDER_COMPONENT, set_volume_phase
 from kubeling._controllers.updates import patch_metadata, read_live, write_status
+from kubeling._core.classes import default_class, leaves_class_open, storage_class_of
 from kubeling._core.errors import not_found
 from kubeling._core.objects import Obj, annotations_of, dig, edited, name_of, uid_of, with_metadata, with_value
 from kubeling._core.pods import is_finished, node_of, phase_of
-from kubeling._core.quota import storage_class_of
 from kubeling._core.resources import NODES, PERSISTENT_VOLUME_CLAIMS, PERSISTENT_VOLUMES, STORAGE_CLASSES, Ref
 from kubeling._core.text import quote
 from kubeling._runtime.controller import Context, Controller

@@ -12,10 +12,10 @@ from kubeling._controllers.storage.matching import (
     suitable,
     waits_for_consumer,
 )
+from kubeling._core.classes import storage_class_of
 from kubeling._core.objects import Obj, annotations_of, dig, name_of, namespace_of
 from kubeling._core.pod_resources import claim_of
 from kubeling._core.pods import is_finished, node_of
-from kubeling._core.quota import storage_class_of
 from kubeling._core.resources import NODES, PERSISTENT_VOLUME_CLAIMS, PERSISTENT_VOLUMES, PODS, STORAGE_CLASSES, Ref
 from kubeling._runtime.caches import Caches
 from kubeling._runtime.changes import Change

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from kubeling._core.classes import storage_class_of
 from kubeling._core.objects import (
     Obj,
     annotations_of,
@@ -18,7 +19,6 @@ from kubeling._core.objects import (
 from kubeling._core.placement import matches_node_selector
 from kubeling._core.pods import phase_of
 from kubeling._core.quantity import Quantity
-from kubeling._core.quota import storage_class_of
 from kubeling._core.selectors import Selector
 
 BIND_COMPLETED = "pv.kubernetes.io/bind-completed"
@@ -27,20 +27,6 @@ BOUND_BY_CONTROLLER = "pv.kubernetes.io/bound-by-controller"
 PROVISIONED_BY = "pv.kubernetes.io/provisioned-by"
 SELECTED_NODE = "volume.kubernetes.io/selected-node"
 NO_PROVISIONER = "kubernetes.io/no-provisioner"
-
-_OLD_CLASS_NAME = "volume.beta.kubernetes.io/storage-class"
-_DEFAULT_MARKS = ("storageclass.kubernetes.io/is-default-class", "storageclass.beta.kubernetes.io/is-default-class")
-
-
-def leaves_class_open(claim: Obj) -> bool:
-    """A claim that names the empty class has asked to have none."""
-    return "storageClassName" not in claim["spec"] and _OLD_CLASS_NAME not in annotations_of(claim)
-
-
-def default_class(classes: Iterable[Obj]) -> Obj | None:
-    """The newest of those that are marked."""
-    marked = (each for each in classes if any(annotations_of(each).get(key) == "true" for key in _DEFAULT_MARKS))
-    return max(sorted(marked, key=name_of), key=lambda each: each["metadata"]["creationTimestamp"], default=None)
 
 
 def waits_for_consumer(claim: Obj, storage_class: Obj | None) -> bool:

@@ -12,16 +12,14 @@ from kubeling._controllers.storage.matching import (
     NO_PROVISIONER,
     PROVISIONED_BY,
     capacity_of,
-    default_class,
-    leaves_class_open,
     request_of,
     waits_for_consumer,
 )
 from kubeling._controllers.storage.volumes import reclaim_policy
 from kubeling._controllers.updates import delete_unchanged, write_status
+from kubeling._core.classes import default_class, leaves_class_open, storage_class_of
 from kubeling._core.objects import Obj, dig, is_terminating, uid_of, with_value, without_empty
 from kubeling._core.pods import is_active, phase_of
-from kubeling._core.quota import storage_class_of
 from kubeling._core.resources import NODES, PERSISTENT_VOLUME_CLAIMS, PERSISTENT_VOLUMES, STORAGE_CLASSES
 from kubeling._runtime.caches import Caches
 from kubeling._runtime.controller import Context, Controller

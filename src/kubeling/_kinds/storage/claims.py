@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from kubeling._core import names
+from kubeling._core.classes import CLASS_ANNOTATION, storage_class_of
 from kubeling._core.field_errors import FieldError, Forbidden, Invalid, Path, Unsupported
 from kubeling._core.objects import Obj, annotations_of, dig, edited, is_terminating, same, with_value
 from kubeling._core.quantity import Quantity
@@ -15,7 +16,6 @@ from kubeling._kinds.rules import Rule, each_value
 from kubeling._kinds.storage.claim_spec import CLAIM_SPEC_DEFAULTS, claim_spec, claim_spec_warnings, valid_amount
 from kubeling._kinds.strategy import Occasion, Status, Strategy
 
-CLASS_ANNOTATION = "volume.beta.kubernetes.io/storage-class"
 CLASS_ADVICE = 'deprecated since v1.8; use "storageClassName" attribute instead'
 _REQUEST = ("resources", "requests", "storage")
 _MODES = {"ReadWriteOnce": "RWO", "ReadOnlyMany": "ROX", "ReadWriteMany": "RWX", "ReadWriteOncePod": "RWOP"}
@@ -136,10 +136,6 @@ def abbreviated_modes(part: Obj) -> str:
 
 def shown_phase(obj: Obj) -> str:
     return "Terminating" if is_terminating(obj) else str(obj["status"]["phase"])
-
-
-def storage_class_of(obj: Obj) -> str:
-    return annotations_of(obj).get(CLASS_ANNOTATION, obj["spec"].get("storageClassName", ""))
 
 
 def _bound_size(claim: Obj) -> str:

@@ -6,8 +6,9 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
+from kubeling._core.classes import is_marked_default
 from kubeling._core.field_errors import Duplicate, FieldError, Forbidden, Invalid, Path, TooLong
-from kubeling._core.objects import NOTHING, Obj, annotations_of, name_of
+from kubeling._core.objects import NOTHING, Obj, name_of
 from kubeling._core.resources import STORAGE_CLASSES, VOLUME_ATTRIBUTES_CLASSES, Resource
 from kubeling._kinds.columns import AGE, NAME, Column, derived, value_at
 from kubeling._kinds.formats import dns_subdomain, non_negative_quantity, qualified_name
@@ -18,7 +19,6 @@ from kubeling._kinds.strategy import Strategy
 
 _CAPACITIES = Resource("storage.k8s.io", "v1", "csistoragecapacities", "CSIStorageCapacity")
 _MOST_PARAMETERS, _MOST_PARAMETER_BYTES = 512, 256 * 1024
-_DEFAULT_MARKS = ("storageclass.kubernetes.io/is-default-class", "storageclass.beta.kubernetes.io/is-default-class")
 
 
 def _provisioner(name: str, at: Path) -> Iterator[FieldError]:
@@ -68,8 +68,7 @@ def _topology_warnings(storage_class: Obj, _old: Obj | None) -> Iterator[str]:
 
 
 def _marked_name(storage_class: Obj) -> str:
-    is_default = any(annotations_of(storage_class).get(mark) == "true" for mark in _DEFAULT_MARKS)
-    return name_of(storage_class) + " (default)" * is_default
+    return name_of(storage_class) + " (default)" * is_marked_default(storage_class)
 
 
 _STORAGE_CLASS = Strategy(

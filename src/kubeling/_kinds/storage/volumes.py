@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
+from kubeling._core.classes import CLASS_ANNOTATION, storage_class_of
 from kubeling._core.field_errors import FieldError, Forbidden, Invalid, Path
 from kubeling._core.objects import Obj, annotations_of, dig, edited, name_of, same
 from kubeling._core.resources import PERSISTENT_VOLUMES
@@ -18,7 +19,7 @@ from kubeling._kinds.strategy import Occasion, Status, Strategy
 _SPEC_DEFAULTS = {"persistentVolumeReclaimPolicy": "Retain", "volumeMode": "Filesystem"}
 _MOUNT_OPTIONS = "volume.beta.kubernetes.io/mount-options"
 _DEPRECATED_ANNOTATIONS = {
-    claims.CLASS_ANNOTATION: claims.CLASS_ADVICE,
+    CLASS_ANNOTATION: claims.CLASS_ADVICE,
     _MOUNT_OPTIONS: 'deprecated since v1.31; use "mountOptions" attribute instead',
 }
 _REMOVED_SOURCES = ("cephfs", "photonPersistentDisk", "scaleIO", "storageos", "glusterfs", "rbd")
@@ -127,7 +128,7 @@ STRATEGIES = (
             Column("Reclaim Policy", value_at("spec.persistentVolumeReclaimPolicy")),
             Column("Status", derived(claims.shown_phase)),
             Column("Claim", derived(_claim)),
-            Column("StorageClass", derived(claims.storage_class_of)),
+            Column("StorageClass", derived(storage_class_of)),
             claims.ATTRIBUTES_CLASS,
             Column("Reason", value_at("status.reason")),
             AGE,

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-
+from kubeling._core.classes import default_class, leaves_class_open, storage_class_of
 from kubeling._core.objects import Obj, annotations_of, dig, finalizers_of, name_of, with_metadata
 from kubeling._core.quantity import Quantity
-from kubeling._core.quota import storage_class_of
 from kubeling._core.resources import (
     INGRESS_CLASSES,
     INGRESSES,
@@ -19,19 +17,12 @@ from kubeling._core.resources import (
 from kubeling._registry.admission.chain import Operation, Plugin, Review
 from kubeling._registry.stored import Stored
 
-_CLASS_ANNOTATION = "volume.beta.kubernetes.io/storage-class"
-_DEFAULT_STORAGE = ("storageclass.kubernetes.io/is-default-class", "storageclass.beta.kubernetes.io/is-default-class")
+_INGRESS_MARKS = ("ingressclass.kubernetes.io/is-default-class",)
 _PROTECTIONS = {
     PERSISTENT_VOLUME_CLAIMS: "kubernetes.io/pvc-protection",
     PERSISTENT_VOLUMES: "kubernetes.io/pv-protection",
     VOLUME_ATTRIBUTES_CLASSES: "kubernetes.io/vac-protection",
 }
-
-
-def _default_among(classes: Iterable[Obj], *marks: str) -> str | None:
-    """The newest of those that are marked, and of those the first by name."""
-    marked = sorted((each for each in classes if "true" in map(annotations_of(each).get, marks)), key=name_of)
-    return name_of(max(marked, key=lambda each: each["metadata"]["creationTimestamp"])) if marked else None
 
 
 class DefaultStorageClass(Plugin):
@@ -41,8 +32,8 @@ class DefaultStorageClass(Plugin):
         self._stored = stored
 
     async def mutate(self, review: Review) -> None:
-        if "storageClassName" not in review.object["spec"] and _CLASS_ANNOTATION not in annotations_of(review.object):
-            review.edit_spec(storageClassName=_default_among(self._stored.list(STORAGE_CLASSES), *_DEFAULT_STORAGE))
+        if leaves_class_open(review.object) and (default := default_class(self._stored.list(STORAGE_CLASSES))):
+            review.edit_spec(storageClassName=name_of(default))
 
 
 class DefaultIngressClass(Plugin):
@@ -54,8 +45,8 @@ class DefaultIngressClass(Plugin):
     async def mutate(self, review: Review) -> None:
         ingress = review.object
         if "ingressClassName" not in ingress["spec"] and "kubernetes.io/ingress.class" not in annotations_of(ingress):
-            name = _default_among(self._stored.list(INGRESS_CLASSES), "ingressclass.kubernetes.io/is-default-class")
-            review.edit_spec(ingressClassName=name)
+            default = default_class(self._stored.list(INGRESS_CLASSES), _INGRESS_MARKS)
+            review.edit_spec(ingressClassName=name_of(default) if default else None)
 
 
 class StorageObjectInUseProtection(Plugin):

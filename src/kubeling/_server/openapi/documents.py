@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Callable
-from functools import lru_cache
+from collections.abc import Callable, Hashable
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -13,7 +13,10 @@ from kubeling._registry.served import Served
 from kubeling._server.messages import Request, Response
 from kubeling._server.openapi import v2, v3
 
+T = TypeVar("T")
+
 _Resources = tuple[Served, ...]
+_BUILT_IN: dict[Hashable, Any] = {}
 
 
 def serve_openapi(catalog: Catalog, request: Request) -> Response | None:
@@ -24,25 +27,35 @@ def serve_openapi(catalog: Catalog, request: Request) -> Response | None:
     }
     match request.path.strip("/").split("/", 2)[1:]:
         case ["v2"] if "protobuf" in request.header("accept"):
-            return Response(200, _version_2(tuple(catalog), v2.as_protobuf), "application/octet-stream")
+            return Response(200, _once(catalog, _version_2_protobuf, tuple(catalog)), "application/octet-stream")
         case ["v2"]:
-            return Response(200, _version_2(tuple(catalog), msgspec.json.encode))
+            return Response(200, _once(catalog, _version_2_json, tuple(catalog)))
         case ["v3"]:
             # Without a hash in the address no client keeps a document for good, so none needs to be made here.
             return Response.of_json({"paths": {path: {"serverRelativeURL": f"/openapi/v3/{path}"} for path in by_path}})
         case ["v3", path] if path in by_path:
-            body, tag = _version_3(by_path[path])
+            body, tag = _once(catalog, _version_3, by_path[path])
             is_known = request.header("if-none-match") == tag
             return Response(304 if is_known else 200, b"" if is_known else body, headers=[("Etag", tag)])
     return None
 
 
-@lru_cache(maxsize=4)
-def _version_2(resources: _Resources, encode: Callable[[dict[str, object]], bytes]) -> bytes:
-    return encode(v2.document(resources))
+def _once(catalog: Catalog, make: Callable[[_Resources], T], resources: _Resources) -> T:
+    """Clusters share the documents of built-in kinds. One with a custom kind would keep its cluster alive."""
+    kept: dict[Hashable, T] = catalog.derived if any(each.is_custom for each in resources) else _BUILT_IN
+    if (make, resources) not in kept:
+        kept[make, resources] = make(resources)
+    return kept[make, resources]
 
 
-@lru_cache(maxsize=64)
+def _version_2_json(resources: _Resources) -> bytes:
+    return msgspec.json.encode(v2.document(resources))
+
+
+def _version_2_protobuf(resources: _Resources) -> bytes:
+    return v2.as_protobuf(v2.document(resources))
+
+
 def _version_3(resources: _Resources) -> tuple[bytes, str]:
     body = msgspec.json.encode(v3.document(resources))
     return body, f'"{hashlib.sha256(body).hexdigest()}"'
