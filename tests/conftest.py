@@ -1,5 +1,6 @@
 import contextlib
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -14,6 +15,8 @@ def pytest_configure(config):
     # No client, here or in a subprocess, may fall back to the developer's own cluster.
     os.environ["KUBECONFIG"] = os.devnull
     os.environ.pop("KUBERNETES_SERVICE_HOST", None)
+    # A shell starts a background job with SIGINT ignored, and the commands that tests interrupt would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     # xdist's workers start after this, and would otherwise each run a reference of their own.
     is_parallel = config.getoption("numprocesses", None) and not hasattr(config, "workerinput")
     if is_parallel and "KUBELING_REFERENCE" not in os.environ and (BIN / "kube-apiserver").exists():

@@ -23,10 +23,10 @@ def answer_from_a_lagging_cache():
 def drop_some_events():
     offer, numbers = Watch.offer, itertools.count()
 
-    def offer_most(watch, change):
+    def offer_most(watch, change, event):
         is_an_update = change.key.collection == "configmaps" and change.old and change.new
         if not is_an_update or next(numbers) % 10:
-            offer(watch, change)
+            offer(watch, change, event)
 
     Watch.offer = offer_most
 
