@@ -1,10 +1,10 @@
-"""Which StorageClass a claim has, and which class is the default. Admission, controllers and quotas must agree."""
+"""Which classes a claim has, and which class is the default. Admission, controllers and quotas must agree."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-from kubeling._core.objects import Obj, annotations_of, name_of
+from kubeling._core.objects import Obj, annotations_of, dig, name_of
 
 CLASS_ANNOTATION = "volume.beta.kubernetes.io/storage-class"
 _STORAGE_MARKS = ("storageclass.kubernetes.io/is-default-class", "storageclass.beta.kubernetes.io/is-default-class")
@@ -13,6 +13,16 @@ _STORAGE_MARKS = ("storageclass.kubernetes.io/is-default-class", "storageclass.b
 def storage_class_of(claim_or_volume: Obj) -> str:
     named: str = claim_or_volume["spec"].get("storageClassName", "")
     return annotations_of(claim_or_volume).get(CLASS_ANNOTATION, named)
+
+
+def attributes_classes_of(claim_or_volume: Obj) -> list[str]:
+    """The one it asks for, the one it has, and the one it is on its way to."""
+    names = (
+        claim_or_volume["spec"].get("volumeAttributesClassName"),
+        dig(claim_or_volume, "status", "currentVolumeAttributesClassName"),
+        dig(claim_or_volume, "status", "modifyVolumeStatus", "targetVolumeAttributesClassName"),
+    )
+    return [each for each in dict.fromkeys(names) if each]
 
 
 def leaves_class_open(claim: Obj) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
+from kubeling._core.classes import attributes_classes_of
 from kubeling._core.objects import Obj, dig
 from kubeling._core.placement import PREFERRED, REQUIRED
 from kubeling._core.resources import PERSISTENT_VOLUME_CLAIMS, PODS, Resource
@@ -16,7 +17,10 @@ def is_in_scope(quota: Obj, resource: Resource, obj: Obj) -> bool:
     if resource == PODS:
         return all(_pod_meets(term, obj) for term in terms)
     if resource == PERSISTENT_VOLUME_CLAIMS:
-        return all(term["scopeName"] == "VolumeAttributesClass" and _selects(term, _classes_of(obj)) for term in terms)
+        return all(
+            term["scopeName"] == "VolumeAttributesClass" and _selects(term, attributes_classes_of(obj))
+            for term in terms
+        )
     return not terms
 
 
@@ -43,16 +47,6 @@ def _selects(term: Obj, classes: Sequence[str]) -> bool:
         case "NotIn":
             return not classes or any(each not in values for each in classes)
     return bool(classes) == (operator == "Exists")
-
-
-def _classes_of(claim: Obj) -> list[str]:
-    """The one it asks for, the one it has, and the one it is on its way to."""
-    names = (
-        claim["spec"].get("volumeAttributesClassName"),
-        dig(claim, "status", "currentVolumeAttributesClassName"),
-        dig(claim, "status", "modifyVolumeStatus", "targetVolumeAttributesClassName"),
-    )
-    return [each for each in names if each]
 
 
 def _affinity_terms(spec: Obj) -> Iterator[Obj]:

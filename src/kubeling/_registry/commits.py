@@ -106,7 +106,7 @@ class Commits:
     def _claim_writes(self, call: Call, old: Obj | None, new: Obj | None) -> Iterator[Write]:
         claims = call.served.strategy.claims
         before, after = (claims(each) if claims and each else {} for each in (old, new))
-        for ref in before.keys() - after.keys():
+        for ref in sorted(before.keys() - after.keys()):
             if held := self._store.get(key_of(ref)):
                 yield Write(key_of(ref), None, held.revision)
         for ref in sorted(after.keys() - before.keys()):

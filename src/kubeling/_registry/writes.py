@@ -40,23 +40,40 @@ class Written(Struct, frozen=True):
     created: bool
 
 
+class _LatestReplica:
+    """A controller creates all the replicas of a template from one object, which is decoded and tracked once."""
+
+    def __init__(self) -> None:
+        self._sent: object = None
+        self._setting: object = None
+        self._proposed: Obj | None = None
+
+    def recall(self, call: Call, body: Body, now: str) -> Obj | None:
+        return self._proposed if body.value is self._sent and self._setting == _setting_of(call, now) else None
+
+    def keep(self, call: Call, body: Body, now: str, proposed: Obj) -> None:
+        if "generateName" in proposed["metadata"] and not call.warnings and not call.is_heavy:
+            self._sent, self._setting, self._proposed = body.value, _setting_of(call, now), proposed
+
+
+def _setting_of(call: Call, now: str) -> object:
+    return call.endpoint, call.namespace, call.agent, call.options, now
+
+
 class Writes:
     def __init__(self, registry: Registry) -> None:
         self._registry, self._commits = registry, registry.commits
         self._admission, self._clock = registry.admission, registry.environment.clock
         self._compute = registry.environment.workshop.run
-        self._latest_proposal: tuple[object, object, Obj] = None, None, {}
+        self._replica = _LatestReplica()
 
     async def create(self, call: Call, body: Body) -> Record:
         if call.endpoint.codec.kind in ACTION_KINDS and not call.served.is_custom:
             return Record(await self._act(call, body))
-        now, (value, setting, proposed) = self._clock.timestamp(), self._latest_proposal
-        # A controller makes all the replicas of a template from one object.
-        wanted = call.endpoint, call.namespace, call.agent, call.options, now
-        if value is not body.value or setting != wanted:
+        now = self._clock.timestamp()
+        if not (proposed := self._replica.recall(call, body, now)):
             proposed = await self._compute(_first_proposal, call, body, now, is_long=call.is_heavy)
-            if "generateName" in proposed["metadata"] and not call.warnings and not call.is_heavy:
-                self._latest_proposal = body.value, wanted, proposed
+            self._replica.keep(call, body, now, proposed)
         return await retrying(call, self._try_create, proposed)
 
     async def update(self, call: Call, body: Body) -> Written:

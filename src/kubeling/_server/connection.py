@@ -171,6 +171,7 @@ class Connection(asyncio.BufferedProtocol):
         finally:
             self._listener.budget.left += arrival.size
         head = _head(response, arrival.keep_alive and not self._is_winding_down)
+        # This is `send`, without the cost of its coroutine on every request.
         self._write(head + response.body if with_body else head)
         if not self._writable.is_set():
             await self._until_writable()

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from kubeling._controllers.storage.lookups import PODS_WAKE_CLAIMS, users_of
 from kubeling._controllers.updates import add_finalizer, remove_finalizer
+from kubeling._core.classes import attributes_classes_of
 from kubeling._core.objects import Obj, controller_of, dig, finalizers_of, is_terminating, name_of, uid_of, version_of
 from kubeling._core.pod_resources import claim_of
 from kubeling._core.pods import node_of, phase_of
@@ -69,21 +70,14 @@ async def _protect_volume(volume: Obj, ctx: Context) -> None:
 async def _protect_attributes(attributes: Obj, ctx: Context) -> None:
     if not is_terminating(attributes):
         await add_finalizer(attributes, _ATTRIBUTES_FINALIZER, ctx)
-    elif not any(ctx.caches[each].find(_attributes_named, ctx.ref.name) for each in _ATTRIBUTES_USERS):
+    elif not any(ctx.caches[each].find(attributes_classes_of, ctx.ref.name) for each in _ATTRIBUTES_USERS):
         await remove_finalizer(VOLUME_ATTRIBUTES_CLASSES, attributes, _ATTRIBUTES_FINALIZER, ctx)
 
 
-def _attributes_named(obj: Obj) -> list[str]:
-    names = (
-        obj["spec"].get("volumeAttributesClassName"),
-        dig(obj, "status", "currentVolumeAttributesClassName"),
-        dig(obj, "status", "modifyVolumeStatus", "targetVolumeAttributesClassName"),
-    )
-    return list(filter(None, names))
-
-
 def _attributes_given_up(change: Change, _caches: Caches) -> Iterator[Ref]:
-    return (Ref(VOLUME_ATTRIBUTES_CLASSES, "", name) for name in (_attributes_named(change.old) if change.old else ()))
+    return (
+        Ref(VOLUME_ATTRIBUTES_CLASSES, "", name) for name in (attributes_classes_of(change.old) if change.old else ())
+    )
 
 
 def _holds(pod: Obj, claim: Obj) -> bool:
