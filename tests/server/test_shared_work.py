@@ -88,3 +88,15 @@ def test_replicas_of_like_templates_keep_their_own_namespace_name_and_token(clus
     assert [pod["metadata"]["namespace"] for pod in pods] == ["default"] * 5 + ["kube-public"] * 5
     assert len({pod["metadata"]["uid"] for pod in pods}) == 10
     assert len({pod["spec"]["volumes"][0]["name"] for pod in pods}) == 10
+
+
+def test_new_objects_that_differ_in_their_keys_or_in_what_is_empty_own_different_fields(http):
+    def owned(plural, name, **content):
+        created = http.create(http.path("v1", plural), {"metadata": {"name": name}, **content})
+        return created["metadata"]["managedFields"][0]["fieldsV1"]
+
+    assert owned("configmaps", "a", data={"x": "1"}) == owned("configmaps", "b", data={"x": "2"})
+    assert owned("configmaps", "c", data={"y": "1"}) == {"f:data": {".": {}, "f:y": {}}}
+    about = {"involvedObject": {"namespace": http.ns}}
+    assert "f:reportingComponent" in owned("events", "a", reportingComponent="me", **about)
+    assert "f:reportingComponent" not in owned("events", "b", reportingComponent="", **about)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from kubeling._core.errors import ApiError, BadRequestError, ConflictError
@@ -118,7 +118,8 @@ class FieldTracker:
 
     def update(self, live: Obj | None, new: Obj, manager_name: str, now: str) -> Obj:
         if live is None and "managedFields" not in new["metadata"]:
-            fields = _once(self._written, new, self._first_written)
+            likeness = _anonymous(new) if "spec" in new else _without_values(new)
+            fields = self._written.recall(fingerprint(likeness), self._first_written, new)
             return self._with_first_manager(new, manager_name, "Update", fields, now)
         entries = entries_of(live) if self._subresource else _entries_sent(new, live)
         # An object whose entries were cleared stays untracked until someone applies to it.
@@ -129,7 +130,11 @@ class FieldTracker:
     def apply(self, live: Obj | None, config: Obj, manager_name: str, now: str, *, force: bool) -> Obj:
         """The merged object, not yet decoded. Raises `ApiError`."""
         if live is None:
-            fields = _once(self._applied, config, self._first_applied)
+            # One without a spec may be a Secret, whose values are not to be kept.
+            if "spec" in config:
+                fields = self._applied.recall(fingerprint(_anonymous(config)), self._first_applied, config)
+            else:
+                fields = self._first_applied(config)
             merged = _with_last_applied(structure.merge(self._shape, self._empty, config), config, manager_name)
             return self._with_first_manager(merged, manager_name, "Apply", fields, now)
         manager, stated = Manager(manager_name, "Apply", "", self._subresource), self._stated(config)
@@ -213,12 +218,17 @@ def with_sound_entries(new: Obj, before: Obj) -> Obj:
     return with_entries(new, _entries_sent(new, before).values()) if "managedFields" in new["metadata"] else new
 
 
-def _once(memo: Memo[FieldSet], obj: Obj, fields_of: Callable[[Obj], FieldSet]) -> FieldSet:
-    """New objects that differ only in their names have the same fields. One without a spec may be a Secret."""
-    if "spec" not in obj:
-        return fields_of(obj)
-    anonymous = {**obj, "metadata": {**obj["metadata"], "name": type(obj["metadata"].get("name")).__name__}}
-    return memo.recall(fingerprint(anonymous), fields_of, obj)
+def _anonymous(obj: Obj) -> Obj:
+    """New objects that differ only in their names have the same fields."""
+    return {**obj, "metadata": {**obj["metadata"], "name": type(obj["metadata"].get("name")).__name__}}
+
+
+def _without_values(decoded: Obj) -> Obj:
+    """All that a new object's fields follow from: outside its lists, only which of its values are empty."""
+    return {
+        key: _without_values(value) if type(value) is dict else value if type(value) is list else value and True
+        for key, value in decoded.items()
+    }
 
 
 def _entries_sent(new: Obj, live: Obj | None) -> Entries:
