@@ -27,7 +27,8 @@ class Connection(asyncio.Protocol):
 
     def on_message_complete(self):
         body, self.parts = b"".join(self.parts), []
-        self.answer.set_result((self.parser.get_status_code(), body))
+        if not self.answer.cancelled():
+            self.answer.set_result((self.parser.get_status_code(), body))
 
     def send(self, request):
         self.answer = asyncio.get_running_loop().create_future()

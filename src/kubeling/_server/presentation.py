@@ -92,13 +92,13 @@ class Presenter:
         return encode(row)
 
 
-def gathered(parts: Iterable[bytes], separator: bytes = b"") -> Iterator[bytes]:
+def gathered(parts: Iterable[bytes], separator: bytes = b"", enough: int = _PIECE_BYTES) -> Iterator[bytes]:
     """Joins them into pieces that are worth a write, and take only a moment to make."""
     piece, size = [], 0
     for part in parts:
         piece.append(part)
         size += len(part)
-        if size >= _PIECE_BYTES:
+        if size >= enough:
             yield separator.join(piece)
             piece, size = [], 0
     if piece:

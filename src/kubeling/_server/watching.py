@@ -23,6 +23,8 @@ _LAST_BOOKMARK_LEAD = 2
 # A write to a socket costs as much as dozens of events in it. So each of a crowd of watchers pauses after one, for a
 # time that keeps their share of the loop small. The first event after a quiet spell still goes out at once.
 _CROWD, _PAUSE_PER_WATCHER, _LONGEST_PAUSE = 8, 0.00025, 0.05
+# For as long as a connection lasts, its TLS buffer keeps the size of its largest write.
+_PIECE_BYTES = 64 * 1024
 
 
 async def watch_response(registry: Registry, call: Call, options: ListOptions, presenter: Presenter) -> Response:
@@ -61,7 +63,7 @@ async def _events(feed: Feed, presenter: Presenter, seconds: int, bookmarks: boo
     try:
         yield b""
         while events := await feed.next_batch():
-            for piece in gathered(_lines(presenter, events)):
+            for piece in gathered(_lines(presenter, events), enough=_PIECE_BYTES):
                 yield piece
                 await asyncio.sleep(0)
             if len(feed.watch.peers) >= _CROWD:
