@@ -68,7 +68,7 @@ class Activity:
             self._deferred.append(begin_work)
 
     def __enter__(self) -> None:
-        self._count += 1
+        self.begin()
 
     def __exit__(self, *_: object) -> None:
         self.finish()

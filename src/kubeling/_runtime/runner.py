@@ -71,8 +71,7 @@ class Runner:
         elif ref not in self._queue and not self._is_stopped:
             self._environment.activity.begin()
             self._queue[ref] = None
-            if self._workers < self.controller.workers:
-                self._hire()
+            self._hire()
 
     def describe(self, ref: Ref) -> str:
         return f"{self.controller.name}: {ref}"

@@ -21,7 +21,10 @@ _PEOPLES_AGENTS = ("curl", "Wget", "Mozilla")
 
 
 class Headers(dict[str, list[str]]):
-    """By lower-case name. A client repeats them, so its requests share them, and what follows from them."""
+    """By lower-case name. A client repeats them, so its requests share them, and what follows from them.
+
+    Content-Length changes with each request, and so may be left out.
+    """
 
     __slots__ = ("accept", "agent", "is_from_person", "media_type", "size", "user")
 

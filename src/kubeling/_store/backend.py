@@ -20,9 +20,6 @@ class Key(Struct, frozen=True, gc=False):
     namespace: str
     name: str
 
-    def __str__(self) -> str:
-        return f"{self.collection}/{self.namespace}/{self.name}"
-
 
 class Write(Struct, frozen=True):
     """Sets a key, or with None removes it, provided that it is at the `expected` revision (or `ABSENT`)."""
@@ -41,10 +38,7 @@ class Transaction(Struct, frozen=True):
     unchanged: Sequence[tuple[Key, int]] = ()
 
     def expectations(self) -> list[tuple[Key, int]]:
-        expectations = [*self.unchanged]
-        for write in self.writes:
-            expectations.append((write.key, write.expected))
-        return expectations
+        return [*self.unchanged, *[(each.key, each.expected) for each in self.writes]]
 
 
 # An object that nothing else refers to, and the revision of its last change.

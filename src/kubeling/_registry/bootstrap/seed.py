@@ -32,7 +32,7 @@ def first_objects() -> Iterator[tuple[Resource, Obj]]:
 
 
 def _keyed(resource: Resource, obj: Obj) -> tuple[Key, Obj]:
-    return key_of(resource.ref(obj)), {"kind": resource.kind, "apiVersion": resource.api_version, **obj}
+    return key_of(resource.ref(obj)), resource.typed(**obj)
 
 
 @cache

@@ -56,7 +56,7 @@ class Layout:
         ]
 
     def path_of(self, key: Key) -> bytes:
-        return self.objects + str(key).encode()
+        return self.objects + f"{key.collection}/{key.namespace}/{key.name}".encode()
 
     def write(self, key: Key, obj: Obj | None) -> bytes:
         if obj is None:
