@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from kubeling._lifecycle.changes import WatchEvent as WatchEvent
     from kubeling._lifecycle.client import Client as Client
     from kubeling._lifecycle.client import connect as connect
+    from kubeling._lifecycle.errors import ConsentError as ConsentError
     from kubeling._lifecycle.errors import ErrorGroup as ErrorGroup
     from kubeling._lifecycle.errors import ManifestError as ManifestError
     from kubeling._lifecycle.errors import RefusedError as RefusedError
@@ -74,6 +75,7 @@ _EXPORTS = {
     "_lifecycle.changes": ("Change", "WatchEvent"),
     "_lifecycle.client": ("Client", "connect"),
     "_lifecycle.errors": (
+        "ConsentError",
         "ErrorGroup",
         "ManifestError",
         "RefusedError",

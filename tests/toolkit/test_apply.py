@@ -144,7 +144,7 @@ def test_only_a_server_dry_run_asks_the_server(client):
 
 
 def test_wait_holds_back_the_prune_until_all_is_ready(client, other, progress):
-    client.apply(config("old"), applyset="shop")
+    client.apply([config("old"), pod("p")], applyset="shop")
     with pytest.raises(kubeling.WaitTimeoutError, match="pod/p"):
         client.apply(pod("p"), applyset="shop", prune=True, wait=True, timeout=0)
     assert living(client, "cm") == {"old"}

@@ -71,7 +71,9 @@ def test_a_parent_may_be_of_a_custom_kind_that_says_so(client, group):
         client.apply(config("a"), applyset=parent)
     client.patch(parent, {"metadata": {"labels": {"applyset.kubernetes.io/id": str(refusal.value).split()[-1]}}})
     client.apply(config("a"), applyset=parent)
-    assert actions(client.apply(config("b"), applyset=parent, prune=True))["ConfigMap/a"] == "pruned"
+    assert (
+        actions(client.apply(config("b"), applyset=parent, prune=True, confirm_prune=True))["ConfigMap/a"] == "pruned"
+    )
 
 
 def test_deleting_a_set_removes_its_members_then_its_parent_and_lets_go_of_what_is_kept(client):

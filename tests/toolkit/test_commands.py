@@ -37,7 +37,9 @@ def test_apply_prints_lines_names_or_data(cli, home):
     assert planned == "configmap/a unchanged (server dry run)\nserviceaccount/robot pruned (server dry run)\n"
     assert cli(*shop, "--prune=false", "-o", "name", stdin=stream(config("a"))).stdout == "configmap/a\n"
 
-    data = json.loads(cli(*shop, "--prune=true", "-o=json", stdin=stream(secret("s", key="hunter2"))).stdout)
+    data = json.loads(
+        cli(*shop, "--prune=true", "--confirm-prune", "-o=json", stdin=stream(secret("s", key="hunter2"))).stdout
+    )
     assert [(each["action"], each["name"], each["namespace"]) for each in data] == [
         ("created", "s", home),
         ("pruned", "a", home),

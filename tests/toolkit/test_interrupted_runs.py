@@ -105,7 +105,8 @@ def test_a_stalled_run_does_not_prune_what_its_successor_applied(other, relay, r
     other.apply([config("a"), config("b")], **SHOP)
     relay.before(*stall, lambda: other.apply([config("a"), config("b"), config("c")], **SHOP))
     with pytest.raises(kubeling.RefusedError, match="another run has taken over"):
-        relayed.apply(config("a"), **SHOP)
+        # With consent given, the members are not listed until the set is held.
+        relayed.apply(config("a"), **SHOP, confirm_prune=True)
     assert living(other, "cm") == {"a", "b", "c"}
 
 

@@ -30,6 +30,8 @@ from tests.toolkit.relay import status
 pytestmark = everywhere
 
 SHOP = {"applyset": "shop", "prune": True}
+# For an input that has none of the set's members.
+REPLACE = {**SHOP, "confirm_prune": True}
 
 
 def recorded(client, parent="secret/shop"):
@@ -62,7 +64,7 @@ def test_without_prune_the_parent_only_widens(client):
 def test_the_parent_is_widened_before_the_first_apply_and_narrowed_after_the_last_delete(relay, relayed):
     relayed.apply(account("robot"), **SHOP)
     relay.requests.clear()
-    relayed.apply(config("a"), **SHOP, cascade="foreground", grace_period=7)
+    relayed.apply(config("a"), **REPLACE, cascade="foreground", grace_period=7)
 
     first, *_, last = relay.writes
     assert [each.body["metadata"]["annotations"][KINDS] for each in (first, last)] == [
@@ -137,7 +139,7 @@ def test_the_parents_own_namespace_can_be_a_member_and_is_never_pruned(client, h
     first = client.apply([config("a"), namespace(shop)], namespace=shop, **SHOP)
     assert actions(first) == {f"Namespace/{shop}": "created", "ConfigMap/a": "created"}
     assert PART_OF in client.get(f"ns/{shop}")["metadata"]["labels"]
-    assert "the set's parent" in note(client.apply(config("a", namespace=home), namespace=shop, **SHOP), shop)
+    assert "the set's parent" in note(client.apply(config("a", namespace=home), namespace=shop, **REPLACE), shop)
 
 
 def test_a_definition_is_kept_while_it_has_objects_that_are_declared_or_anyone_elses(client, other, group):
@@ -146,7 +148,7 @@ def test_a_definition_is_kept_while_it_has_objects_that_are_declared_or_anyone_e
     assert "still declared" in note(client.apply(widget(group, "ours"), **SHOP), crd)
 
     other.create(widget(group, "theirs"))
-    assert "/theirs" in note(client.apply(config("a"), **SHOP), crd)
+    assert "/theirs" in note(client.apply(config("a"), **REPLACE), crd)
     assert living(client, crd) == {"theirs"}
 
     other.delete(f"{crd}/theirs")
@@ -156,7 +158,7 @@ def test_a_definition_is_kept_while_it_has_objects_that_are_declared_or_anyone_e
 def test_a_definition_goes_together_with_its_objects_and_their_namespace(client, group, names):
     far = names()
     client.apply([namespace(far), definition(group), widget(group, "w", namespace=far)], **SHOP)
-    changes = client.apply(config("a"), **SHOP)
+    changes = client.apply(config("a"), **REPLACE)
     assert [each.kind for each in changes if each.action == "pruned"] == [
         "Widget",
         "CustomResourceDefinition",
@@ -266,7 +268,7 @@ def test_what_an_undo_brought_back_goes_with_the_next_apply(client, kubectl, und
 def test_nothing_is_pruned_after_a_failed_apply(client):
     client.apply([config("a"), account("robot")], **SHOP)
     with pytest.raises(kubeling.InvalidError):
-        client.apply([config("b"), config("bad", {"no spaces": "x"})], **SHOP)
+        client.apply([config("b"), config("bad", {"no spaces": "x"})], **REPLACE)
     assert living(client, "cm,sa") == {"a", "b", "robot"}
     # The failed run has let go of the set, and has recorded what it did apply.
     client.apply(account("robot"), **SHOP)
@@ -344,7 +346,7 @@ def test_an_object_that_is_protected_or_replaced_at_the_last_moment_survives(oth
 
 def test_the_owner_of_a_declared_object_is_kept(client):
     [owner] = client.apply(config("owner"), **SHOP)
-    changes = client.apply(config("dependent", ownerReferences=owned_by(owner.after)), **SHOP)
+    changes = client.apply(config("dependent", ownerReferences=owned_by(owner.after)), **REPLACE)
     assert note(changes, "owner").startswith("it owns configmap/dependent")
 
 
@@ -359,7 +361,7 @@ def test_an_operator_outlasts_the_finalizers_of_its_pruned_objects(client, other
     client.apply([workload("Deployment", "operator", 0), widget(widgets, "w")], **SHOP)
     hold(other, f"widgets.{widgets}/w")
     with pytest.raises(kubeling.WaitTimeoutError, match=r"example\.com/hold"):
-        client.apply(config("a"), **SHOP, timeout=0)
+        client.apply(config("a"), **REPLACE, timeout=0)
     assert living(other, "deploy") == {"operator"}
     progress.on_waiting.append(lambda: hold(other, f"widgets.{widgets}/w", False))
     client.apply(config("a"), **SHOP)

@@ -58,12 +58,15 @@ class RemoteApi:
         one_at_a_time: bool = False,
     ) -> None:
         self.http = Http(access, user_agent=user_agent, timeout=timeout, warn=warn, one_at_a_time=one_at_a_time)
-        self._quiet = False
+        self._quiet, self._list_type = False, JSON
 
-    def quietly(self) -> Self:
-        """On the same connections, but its lists and watches drop warnings: for kinds that the user did not name."""
+    def sweeping(self, metadata_only: bool = False) -> Self:
+        """On the same connections, but its lists and watches drop warnings: for kinds that the user did not name.
+
+        With `metadata_only`, the server may leave all but the metadata out of a list's objects.
+        """
         twin = copy.copy(self)
-        twin._quiet = True
+        twin._quiet, twin._list_type = True, _METADATA if metadata_only else JSON
         return twin
 
     async def close(self) -> None:
@@ -76,9 +79,9 @@ class RemoteApi:
         return await self.http.json(Request("GET", _object_path(ref, subresource)))
 
     async def list(self, resource: Resource, namespace: str = "", *, labels: str = "", fields: str = "") -> Listing:
-        pages = await self._pages(_path(resource, namespace), labels, fields, JSON)
+        pages = await self._pages(_path(resource, namespace), labels, fields, self._list_type)
         header = {"apiVersion": resource.api_version, "kind": resource.kind}
-        items = [{**header, **each} for page in pages for each in page.get("items") or ()]
+        items = [{**header, **each, **header} for page in pages for each in page.get("items") or ()]
         return Listing(items, dig(pages[-1], "metadata", "resourceVersion", default=""))
 
     async def watch(
@@ -144,13 +147,12 @@ class RemoteApi:
         query = without_empty(dryRun=dry_run and "All", propagationPolicy=propagation)
         return await self.http.json(Request("DELETE", _object_path(ref), query, options))
 
-    async def metadata(self, resource: Resource, *, fields: str = "") -> Sequence[Obj]:
-        """A kind's objects in every namespace, of which the server may leave out all but the metadata."""
-        return [
-            each
-            for page in await self._pages(_path(resource, ""), "", fields, _METADATA)
-            for each in page.get("items") or ()
-        ]
+    async def published_schema(self, resource: Resource) -> Obj | None:
+        """A custom kind's schema, from the server's OpenAPI document."""
+        document = await self.http.json(Request("GET", f"/openapi/v3/apis/{resource.api_version}"))
+        name = ".".join([*reversed(resource.group.split(".")), resource.version, resource.kind])
+        schema: Obj | None = dig(document, "components", "schemas", name)
+        return schema
 
     async def table(
         self, resource: Resource, namespace: str = "", name: str = "", *, labels: str = "", fields: str = ""

@@ -3,32 +3,37 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-
-from msgspec.structs import replace
+from dataclasses import dataclass, field, replace
 
 from kubeling._core.api import PatchType, WriteOptions
-from kubeling._core.errors import ApiError, ConflictError
-from kubeling._core.objects import Obj, annotations_of, dig, is_terminating, labels_of, same, version_of, with_value
+from kubeling._core.errors import ApiError, ConflictError, ForbiddenError, InvalidError, NotFoundError
+from kubeling._core.objects import Obj, annotations_of, generation_of, labels_of, same, version_of, with_value
 from kubeling._core.resources import NAMESPACES, Ref
-from kubeling._core.text import quote
-from kubeling._lifecycle import conditions, ownership
+from kubeling._lifecycle import apply_checks, ownership
 from kubeling._lifecycle.applyset import EPOCH, PART_OF, Record
+from kubeling._lifecycle.catalog import definition_of
 from kubeling._lifecycle.changes import Change, describe, essence
 from kubeling._lifecycle.claim import Claim
-from kubeling._lifecycle.declaring import Declared, declare, digest, read_live, resources_defined_by
-from kubeling._lifecycle.deleting import Deletion
+from kubeling._lifecycle.consent import Consent
+from kubeling._lifecycle.declaring import Declared, declare, digest, read_live, without_hooks
+from kubeling._lifecycle.deletion_options import Deletion
 from kubeling._lifecycle.errors import RefusedError, UsageError, raise_all, reworded
+from kubeling._lifecycle.helm_releases import leave_releases
 from kubeling._lifecycle.manifests import Manifest
-from kubeling._lifecycle.operation import MOST_CONFLICTS, Found, Operation, flatten, for_each, pinned
+from kubeling._lifecycle.new_kinds import until_any_served, until_served
+from kubeling._lifecycle.object_apply import UNDECLARED_FIELD, ObjectApply, rivals
+from kubeling._lifecycle.operation import MOST_CONFLICTS, Found, Operation, flatten, for_each
 from kubeling._lifecycle.ordering import Stage, in_stages
+from kubeling._lifecycle.other_tools import managing_tools
+from kubeling._lifecycle.own_access import without_rights
 from kubeling._lifecycle.pruning import Pruning
-from kubeling._lifecycle.verdicts import Pending
-from kubeling._lifecycle.waiting import Sighting, timed_out, wait_for, wait_for_applied
+from kubeling._lifecycle.waiting import wait_for_applied
 
-_DISCOVERY_PAUSE = 0.05
 _CONFLICT_ADVICE = "\nRemove these fields from the manifest, or take them with --force-conflicts."
+# A server takes up a CRD's new schema a moment after it has stored it, and gives no sign when it has.
+_SCHEMA_PAUSES = (0.05, 0.1, 0.2, 0.4, 0.8)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,6 +42,7 @@ class Application:
 
     applyset: str | None = None
     prune: bool = False
+    confirm_prune: Consent = False
     take_over: bool = False
     force_conflicts: bool = False
     field_manager: str = "kubeling"
@@ -47,34 +53,57 @@ class Application:
             raise UsageError("pruning needs the name of an applyset, which records what was applied before")
         if not self.field_manager or "," in self.field_manager or self.field_manager != self.field_manager.strip():
             raise UsageError("a field manager's name cannot be empty, or have a comma or outer spaces in it")
+        consent = self.confirm_prune
+        if not isinstance(consent, bool) and not (
+            isinstance(consent, list | tuple) and all(isinstance(change, Change) for change in consent)
+        ):
+            raise UsageError(f"confirm_prune must be True, False or the changes of a ConsentError, not {consent!r}")
 
 
 async def apply(op: Operation, manifests: Sequence[Manifest], how: Application) -> list[Change]:
-    declared = await declare(op, manifests)
+    manifests, skipped = without_hooks(manifests)
+    changes = await _apply(op, manifests, how) if manifests or not skipped or how.applyset else []
+    for change in skipped:
+        op.progress(change)
+    return changes + skipped
+
+
+async def _apply(op: Operation, manifests: Sequence[Manifest], how: Application) -> list[Change]:
+    dry_run = how.deletion.dry_run
+    declared = await declare(op, manifests, awaits_kinds=how.deletion.wait)
     claim = await Claim.open(op, how.applyset, digest(declared), take_over=how.take_over) if how.applyset else None
-    if claim and not how.deletion.dry_run:
+    apply_checks.check_namespace(op, declared, claim.ref if claim else None)
+    if claim and not dry_run:
         await claim.await_turn()
     run = _Run(op, how, claim, declared, await read_live(op, declared))
-    raise_all([error for each in declared if (error := run.objection(each, run.live.get(each.ref)))])
+    raise_all([error for item in declared if (error := run.objection(item, run.live.get(item.ref)))])
     if not claim:
         return await run.apply_all()
-    needed = Record.covering((each.ref for each in declared), [how.field_manager])
-    if how.deletion.dry_run:
+    needed = Record.covering((item.ref for item in declared), [how.field_manager])
+    if dry_run:
         changes = await run.apply_all()
         return changes + (await run.pruning(claim, needed).run() if how.prune and claim.parent else [])
-    await run.house_parent(claim)
+    member_counts = await run.require_consent(claim) if how.prune else None
+    await run.create_parent_namespace(claim)
     async with claim.held(needed):
-        changes, obsolete = await run.apply_all(), Record()
-        if how.prune:
-            pruning = run.pruning(claim, needed)
-            changes += await pruning.run()
-            obsolete = pruning.obsolete(needed)
-        await claim.release(obsolete)
+        changes = await run.apply_all()
+        if not how.prune:
+            await claim.release(Record())
+            return changes
+        pruning = run.pruning(claim, needed)
+        changes += await pruning.run(member_counts)
+        if pruning.own_access:
+            await claim.confirm()
+            changes += await pruning.delete_own_access()
+        with without_rights() if pruning.own_access else contextlib.nullcontext():
+            await claim.release(pruning.obsolete(needed))
     return changes
 
 
 @dataclass
 class _Run:
+    """One apply of all the declared objects."""
+
     op: Operation
     how: Application
     claim: Claim | None
@@ -84,21 +113,25 @@ class _Run:
     applied: dict[Ref, Found] = field(default_factory=dict)
 
     def objection(self, item: Declared, live: Obj | None) -> RefusedError | None:
-        theirs = labels_of(live).get(PART_OF) if live else None
-        ours = self.claim.id if self.claim else theirs
-        if self.claim and item.ref == self.claim.ref:
-            problem = "is the set's parent, and cannot be a member too: give the set another name"
-        elif labels_of(item.object).get(PART_OF, ours) != ours:
-            problem = f"has the label {PART_OF}, which only a set may give it: remove that from the manifest"
-        elif theirs and theirs != ours:
-            problem = f"is a member of another set ({theirs}): to move it, first remove its label {PART_OF}"
-        elif live and is_terminating(live):
-            problem = "is being deleted: apply it again once it is gone"
-        else:
-            return None
-        return RefusedError(f"{item.origin}: {describe(item.ref)} {problem}")
+        minds_other_tools = self.claim and not self.how.take_over
+        return apply_checks.objection(item, live, self.claim, self._appliers if minds_other_tools else None)
 
-    async def house_parent(self, claim: Claim) -> None:
+    async def require_consent(self, claim: Claim) -> tuple[int, int] | None:
+        """Returns how many members the set has before the run, and how many of them are declared."""
+        if claim.parent is None or self.how.confirm_prune is True:
+            return None
+        existing = [Found(ref.resource, live) for ref, live in self.live.items()]
+        preview = replace(
+            self.pruning(claim, Record()),
+            op=replace(self.op, progress=lambda _: None),
+            # Only their owners matter here, since what they refer to is about to change.
+            applied=[Found(resource, {"metadata": live["metadata"]}) for resource, live in existing],
+            awaits_rollout=self.how.deletion.wait,
+        )
+        await preview.require_consent()
+        return preview.member_counts
+
+    async def create_parent_namespace(self, claim: Claim) -> None:
         """Makes the parent's namespace, if the input declares it. It gets its label once the parent records it."""
         home = Ref(NAMESPACES, "", claim.ref.namespace)
         for item in self.declared:
@@ -106,18 +139,39 @@ class _Run:
                 await self.op.api.patch(home, item.object, PatchType.APPLY, options=self._options)
 
     async def apply_all(self) -> list[Change]:
-        changes = []
-        for stage, items in in_stages(self.declared).items():
+        dry_run, changes = self.how.deletion.dry_run, []
+        if self.how.take_over and not dry_run:
+            existing = (Found(ref.resource, live) for ref, live in self.live.items())
+            await leave_releases(
+                self.op, [found for found in existing if any(managing_tools(found.object, self._appliers))]
+            )
+        for stage, items in in_stages(item for item in self.declared if dry_run or not item.awaited).items():
             changes += await for_each(items, self._apply)
-            if stage is Stage.DEFINITIONS and not self.how.deletion.dry_run:
-                await _until_served(self.op, [self.applied[each.ref] for each in items])
-        if self.how.deletion.wait and not self.how.deletion.dry_run:
+            if stage is Stage.DEFINITIONS and not dry_run:
+                await until_served(self.op, [self.applied[item.ref] for item in items])
+        if not dry_run:
+            changes += await self._apply_awaited()
+        if self.how.deletion.wait and not dry_run:
             await wait_for_applied(self.op, [*self.applied.values()])
         return changes
 
     def pruning(self, claim: Claim, needed: Record) -> Pruning:
-        refs = [each.ref for each in self.declared]
-        return Pruning(self.op, claim, claim.record.plus(needed), self.how.deletion, refs, [*self.applied.values()])
+        how = self.how
+        return Pruning(
+            self.op,
+            claim,
+            claim.record.plus(needed),
+            how.deletion,
+            declared=[Found(item.ref.resource, item.object) for item in self.declared],
+            applied=[*self.applied.values()],
+            consent=how.confirm_prune,
+            take_over=how.take_over,
+            awaits_rollout=bool(how.deletion.dry_run and how.deletion.wait),
+        )
+
+    @property
+    def _appliers(self) -> set[str]:
+        return {self.how.field_manager, *(self.claim.record.appliers if self.claim else ())}
 
     @property
     def _options(self) -> WriteOptions:
@@ -128,23 +182,41 @@ class _Run:
             force=self.how.force_conflicts,
         )
 
+    async def _apply_awaited(self) -> list[Change]:
+        """Applies the objects of each kind as soon as it is served, since one may lead to the next."""
+        changes = []
+        while awaited := [item for item in self.declared if item.awaited]:
+            ready = await until_any_served(self.op, awaited)
+            quiet = replace(self.op, progress=lambda _: None)
+            items = await declare(quiet, [item.awaited for item in ready if item.awaited])
+            self.declared = [*(item for item in self.declared if item not in ready), *items]
+            self.live |= await read_live(self.op, items)
+            raise_all([error for item in items if (error := self.objection(item, self.live.get(item.ref)))])
+            changes += await for_each(items, self._apply)
+        return changes
+
     async def _apply(self, item: Declared) -> Change:
-        before, note = self.live.get(item.ref), self._why_unsendable(item)
-        if note or self.how.deletion.dry_run == "client":
-            if before:
-                self.applied[item.ref] = Found(item.ref.resource, before)
-            action = "configured" if before else "created"
-            return self.op.report(action, item.ref, note, before=before, after=self._body(item, before))
+        before = self.live.get(item.ref)
+        if (note := self._why_unsendable(item)) or self.how.deletion.dry_run == "client":
+            return self._report_unchecked(item, before, note)
         try:
             after = await self._send_fresh(item, before)
         except ApiError as error:
-            advice = _CONFLICT_ADVICE if _rivals(error) else ""
+            if note := self._why_uncheckable(item, error):
+                return self._report_unchecked(item, before, note)
+            advice = _CONFLICT_ADVICE if rivals(error) else ""
             raise reworded(error, f"{item.origin}: {describe(item.ref)}: {error}{advice}") from None
         if objection := self.objection(item, after):
             raise objection
         self.applied[item.ref] = Found(item.ref.resource, after)
         action = "created" if before is None else "unchanged" if same(essence(before), essence(after)) else "configured"
         return self.op.report(action, item.ref, before=before, after=after)
+
+    def _report_unchecked(self, item: Declared, before: Obj | None, note: str) -> Change:
+        after = self._object_apply(item, before).unchecked_result() if before else self._body(item, None)
+        if before:
+            self.applied[item.ref] = Found(item.ref.resource, after)
+        return self.op.report("configured" if before else "created", item.ref, note, before=before, after=after)
 
     def _why_unsendable(self, item: Declared) -> str:
         """A dry run makes neither the namespace nor the CRD that the server would need to check an object."""
@@ -157,13 +229,39 @@ class _Run:
             return "not checked, as its namespace does not exist yet"
         return ""
 
+    def _why_uncheckable(self, item: Declared, error: ApiError) -> str:
+        """A dry run's refusal means nothing if it is for the lack of an earlier change, which was not stored."""
+        if not self.how.deletion.dry_run:
+            return ""
+        if self._may_be_old_schema(item, error):
+            return "not checked, as its CustomResourceDefinition changes too"
+        if isinstance(error, ForbiddenError | NotFoundError):
+            message = error.message.lower()
+            for ref in self.applied.keys() - self.live.keys():
+                kind = ref.resource.kind.lower()
+                if f'{kind} "{ref.name}" not found' in message or f"no {kind} with name {ref.name} " in message:
+                    return f"not checked, as {describe(ref)} does not exist yet"
+        return ""
+
+    def _may_be_old_schema(self, item: Declared, error: ApiError) -> bool:
+        definition = definition_of(item.ref.resource)
+        if definition not in self.live or definition not in self.applied:
+            return False
+        has_changed = generation_of(self.live[definition]) != generation_of(self.applied[definition].object)
+        return has_changed and (isinstance(error, InvalidError) or UNDECLARED_FIELD in error.message)
+
     async def _send_fresh(self, item: Declared, live: Obj | None) -> Obj:
+        pauses = list(() if self.how.deletion.dry_run else _SCHEMA_PAUSES)
         for _ in range(MOST_CONFLICTS):
             try:
                 return await self._send(item, live)
             except ConflictError as error:
-                if _rivals(error) or version_of(item.object) or item.object["metadata"].get("uid"):
+                if rivals(error) or version_of(item.object):
                     raise
+            except ApiError as error:
+                if not pauses or not self._may_be_old_schema(item, error):
+                    raise
+                await asyncio.sleep(pauses.pop(0))
             live = await self.op.find(item.ref)
             if objection := self.objection(item, live):
                 raise objection
@@ -172,16 +270,44 @@ class _Run:
     async def _send(self, item: Declared, live: Obj | None) -> Obj:
         if self.claim:
             self.claim.check()
-        body = self._body(item, live)
-        if live and (inherited := self._inheritance(live)):
-            if self.how.deletion.dry_run:
-                return await self._foresee(item.ref, body, inherited)
-            entries = ownership.inheriting(live, self.how.field_manager, inherited)
-            live = await self.op.api.patch(item.ref, pinned({"metadata": {"managedFields": entries}}, live))
-        if live and self.claim and PART_OF not in labels_of(live) and not version_of(body):
+        if live is None:
+            return await self.op.api.patch(item.ref, self._body(item, None), PatchType.APPLY, options=self._options)
+        if live["apiVersion"] != item.ref.resource.api_version:
+            # It was read before its new version was served.
+            live = await self.op.api.get(item.ref)
+        return await self._object_apply(item, live).run()
+
+    def _object_apply(self, item: Declared, live: Obj) -> ObjectApply:
+        tools = list(managing_tools(live, self._appliers))
+        marks = flatten(tool.marks for tool in tools) if self.how.take_over else []
+        inherited = [entry for entry in ownership.entries_of(live) if self._is_predecessor(entry, live)]
+        if self.how.take_over or not tools:
+            inherited += ownership.client_side_entries(live)
+        for tool in tools if self.how.take_over else ():
+            inherited += ownership.entries_with(live, "metadata", *tool.marks[0])
+        own = (self.how.field_manager, "Apply")
+        return ObjectApply(
+            self.op.api,
+            item.ref,
+            self._body(item, live),
+            live,
+            self._options,
+            inherited=[
+                entry
+                for entry in ownership.entries_of(live)
+                if entry in inherited and (entry.get("manager"), entry.get("operation")) != own
+            ],
+            adopted=[("f:metadata", f"f:{section}", f"f:{key}") for section, key in marks],
             # Another set may be adopting it at this moment.
-            body = pinned(body, live)
-        return await self.op.api.patch(item.ref, body, PatchType.APPLY, options=self._options)
+            is_conditional=bool(self.claim) and PART_OF not in labels_of(live) and not version_of(item.object),
+        )
+
+    def _is_predecessor(self, entry: Obj, live: Obj) -> bool:
+        """Whether the entry's fields are ours to keep or drop, since it stands for an earlier apply or a stopgap."""
+        managers = set(ownership.KUBECTL_MANAGERS if self.how.take_over else ())
+        if self.claim:
+            managers |= ownership.appliers_of(live, "metadata", "labels", PART_OF) & self.claim.record.appliers
+        return ownership.is_temporary(entry) or (ownership.is_apply(entry) and entry.get("manager") in managers)
 
     def _body(self, item: Declared, live: Obj | None) -> Obj:
         if self.claim:
@@ -193,50 +319,3 @@ class _Run:
             return item.object
         body = with_value(item.object, ("metadata", "labels", PART_OF), member_of)
         return with_value(body, ("metadata", "annotations", EPOCH), epoch or None)
-
-    def _inheritance(self, live: Obj) -> list[Obj]:
-        """The entries whose fields are ours to keep or drop: a rollback's, and those of whoever applied before us."""
-        predecessors = set(ownership.KUBECTL_MANAGERS if self.how.take_over else ())
-        if self.claim:
-            predecessors |= ownership.appliers_of(live, "metadata", "labels", PART_OF) & self.claim.record.appliers
-        predecessors.discard(self.how.field_manager)
-        entries = ownership.entries_of(live)
-        return [
-            each
-            for each in entries
-            if ownership.is_rollback(each) or (ownership.is_apply(each) and each.get("manager") in predecessors)
-        ]
-
-    async def _foresee(self, ref: Ref, body: Obj, inherited: Sequence[Obj]) -> Obj:
-        """A dry run cannot hand fields over first, so what that would change is worked out here."""
-        givers = {(each["manager"], each["operation"]) for each in inherited}
-        try:
-            after = await self.op.api.patch(ref, body, PatchType.APPLY, options=self._options)
-        except ConflictError as error:
-            rivals = _rivals(error)
-            if not rivals or not all(any(f"with {quote(name)}" in each for name, _ in givers) for each in rivals):
-                raise
-            after = await self.op.api.patch(ref, body, PatchType.APPLY, options=replace(self._options, force=True))
-        entries = ownership.entries_of(after)
-        given = [each for each in entries if (each.get("manager"), each.get("operation")) in givers]
-        others = [each for each in entries if each not in given]
-        foreseen: Obj = ownership.without_fields(after, ownership.fields_of(given), ownership.fields_of(others))
-        return foreseen
-
-
-def _rivals(error: ApiError) -> list[str]:
-    """The server's words for each field that another manager owns."""
-    causes = dig(error.details, "causes", default=())
-    return [each.get("message", "") for each in causes if each.get("reason") == "FieldManagerConflict"]
-
-
-async def _until_served(op: Operation, definitions: Sequence[Found]) -> None:
-    await wait_for(op, [each for each in definitions if not conditions.ready(each.object)], conditions.ready)
-    # Discovery follows a moment later, and cannot be watched.
-    resources = set(flatten(resources_defined_by(each.object) for each in definitions))
-    discovery, pause = await op.catalog.current(), 0.0
-    while missing := resources - {each.resource for each in discovery.resources}:
-        if pause and op.remaining <= 0:
-            raise await timed_out(op, [Sighting(Ref(each, "", ""), None, Pending("not served")) for each in missing])
-        await asyncio.sleep(pause)
-        discovery, pause = await op.catalog.refresh(), min(1.0, 2 * pause + _DISCOVERY_PAUSE)

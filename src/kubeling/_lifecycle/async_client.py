@@ -18,13 +18,33 @@ from kubeling._core.resources import PODS
 from kubeling._lifecycle import applying, conditions, deleting, pruning, rollout, scaling, stopping, waiting
 from kubeling._lifecycle.catalog import Catalog
 from kubeling._lifecycle.changes import Change, WatchEvent
-from kubeling._lifecycle.deleting import Cascade, Deletion
+from kubeling._lifecycle.consent import Consent
+from kubeling._lifecycle.deletion_options import Cascade, Deletion
 from kubeling._lifecycle.errors import UsageError
 from kubeling._lifecycle.follow import follow
 from kubeling._lifecycle.manifests import Sources, read_manifests
-from kubeling._lifecycle.operation import DEFAULT_SECONDS, DryRun, Operation, check_dry_run, log_warnings, seconds_in
+from kubeling._lifecycle.operation import (
+    DEFAULT_SECONDS,
+    DryRun,
+    NamespaceSource,
+    Operation,
+    check_dry_run,
+    log_warnings,
+    seconds_in,
+)
 from kubeling._lifecycle.rollout import Revision
-from kubeling._lifecycle.targets import Scope, Target, Targets, fetch, fetch_one, locate, select, select_one
+from kubeling._lifecycle.targets import (
+    Scope,
+    Target,
+    Targets,
+    check_namespace,
+    fetch,
+    fetch_one,
+    locate,
+    placed,
+    select,
+    select_one,
+)
 from kubeling._lifecycle.verdicts import Check, as_condition
 
 if TYPE_CHECKING:
@@ -44,9 +64,15 @@ class AsyncClient:
     """
 
     def __init__(
-        self, api: RemoteApi, namespace: str, progress: Callable[[Change], object], cluster_flags: tuple[str, ...], /
+        self,
+        api: RemoteApi,
+        namespace: str,
+        namespace_source: NamespaceSource,
+        progress: Callable[[Change], object],
+        cluster_flags: tuple[str, ...],
+        /,
     ) -> None:
-        self._namespace, self._cluster_flags = namespace, cluster_flags
+        self._namespace, self._namespace_source, self._cluster_flags = namespace, namespace_source, cluster_flags
         self._api, self._catalog, self._progress = api, Catalog(api), progress
 
     async def __aenter__(self) -> Self:
@@ -68,7 +94,10 @@ class AsyncClient:
         if namespace == "":
             raise UsageError("the namespace cannot be empty: leave it out, or pass all_namespaces=True")
         home, seconds = namespace or self.namespace, seconds_in(timeout, "timeout")
-        return Operation(self._api, self._catalog, home, seconds, self._progress, self._cluster_flags)
+        source = NamespaceSource.CALL if namespace else self._namespace_source
+        return Operation(
+            self._api, self._catalog, home, seconds, self._progress, self._cluster_flags, namespace_source=source
+        )
 
     async def get(self, target: Target, *, namespace: str | None = None, subresource: str = "") -> Obj:
         """One object. Raises `NotFoundError`."""
@@ -129,8 +158,11 @@ class AsyncClient:
             raise UsageError("create takes one object")
         new = manifests[0].object
         resource = await self._catalog.for_kind(new["apiVersion"], new["kind"])
-        home = (new["metadata"].get("namespace") or op.namespace) if resource.namespaced else None
-        return await self._api.create(resource, with_metadata(new, namespace=home), options=_plain_write(dry_run))
+        ref = placed(resource, new["metadata"].get("namespace") or op.namespace, new["metadata"].get("name", ""))
+        if namespace:
+            check_namespace(op, ref, manifests[0])
+        body = with_metadata(new, namespace=ref.namespace or None)
+        return await self._api.create(resource, body, options=_plain_write(dry_run))
 
     async def patch(
         self,
@@ -174,6 +206,8 @@ class AsyncClient:
         kustomize: bool = False,
         applyset: str | None = None,
         prune: bool = False,
+        confirm_prune: Consent = False,
+        delete_data: bool = False,
         take_over: bool = False,
         force_conflicts: bool = False,
         field_manager: str = "kubeling",
@@ -187,14 +221,20 @@ class AsyncClient:
 
         With `applyset` they become the members of that set, and `prune` deletes the members that they no longer
         include. With `wait`, all must be ready before anything is pruned. A dry run returns the plan.
+
+        A prune that suggests the wrong input raises `ConsentError`, unless `confirm_prune` is true or is that error's
+        `changes`. Bound claims and volumes are kept unless `delete_data` is true.
         """
         how = applying.Application(
             applyset=applyset,
             prune=prune,
+            confirm_prune=confirm_prune,
             take_over=take_over,
             force_conflicts=force_conflicts,
             field_manager=field_manager,
-            deletion=Deletion(cascade=cascade, grace_period=grace_period, dry_run=dry_run, wait=wait),
+            deletion=Deletion(
+                cascade=cascade, grace_period=grace_period, dry_run=dry_run, wait=wait, delete_data=delete_data
+            ),
         )
         read = await asyncio.to_thread(read_manifests, manifests, recursive=recursive, kustomize=kustomize)
         return await applying.apply(self._operation(namespace, timeout), read, how)
@@ -208,6 +248,8 @@ class AsyncClient:
         kustomize: bool = False,
         applyset: str | None = None,
         prune: bool = False,
+        confirm_prune: Consent = False,
+        delete_data: bool = False,
         take_over: bool = False,
         force_conflicts: bool = False,
         field_manager: str = "kubeling",
@@ -220,12 +262,14 @@ class AsyncClient:
             kustomize=kustomize,
             applyset=applyset,
             prune=prune,
+            confirm_prune=confirm_prune,
+            delete_data=delete_data,
             take_over=take_over,
             force_conflicts=force_conflicts,
             field_manager=field_manager,
             dry_run="server",
         )
-        return [each for each in changes if each.action not in ("unchanged", "kept")]
+        return [each for each in changes if each.action not in ("unchanged", "kept", "skipped")]
 
     async def delete(
         self,
@@ -233,6 +277,7 @@ class AsyncClient:
         *,
         namespace: str | None = None,
         applyset: str | None = None,
+        delete_data: bool = False,
         take_over: bool = False,
         cascade: Cascade = "background",
         grace_period: int | None = None,
@@ -242,13 +287,21 @@ class AsyncClient:
         timeout: Duration = DEFAULT_SECONDS,
         **scope: Unpack[Scope],
     ) -> List[Change]:
-        """Deletes the targets, or a whole set, in reverse dependency order, and waits until they are gone."""
+        """Deletes the targets, or a whole set, in reverse dependency order, and waits until they are gone.
+
+        What would take along a bound claim or a volume that is not itself named is kept, unless `delete_data` is true.
+        """
         op = self._operation(namespace, timeout)
         how = Deletion(
-            cascade=cascade, grace_period=grace_period, dry_run=dry_run, wait=wait, ignore_not_found=ignore_not_found
+            cascade=cascade,
+            grace_period=grace_period,
+            dry_run=dry_run,
+            wait=wait,
+            ignore_not_found=ignore_not_found,
+            delete_data=delete_data,
         )
         if targets is not None and applyset is None:
-            return await deleting.delete(op, await select(op, targets, ignore_not_found, **scope), how)
+            return await deleting.delete(op, await select(op, targets, how, **scope), how)
         return await pruning.delete_set(op, deleting.whole_set(applyset, targets, scope), how, take_over=take_over)
 
     async def stop(
@@ -256,6 +309,7 @@ class AsyncClient:
         targets: Targets,
         *,
         namespace: str | None = None,
+        delete_data: bool = False,
         grace_period: int | None = None,
         dry_run: DryRun = None,
         timeout: Duration | None = None,
@@ -266,8 +320,8 @@ class AsyncClient:
         The default timeout is 5 minutes, and 10 seconds more for each replica.
         """
         op = self._operation(namespace, DEFAULT_SECONDS if timeout is None else timeout)
-        how = Deletion(grace_period=grace_period, dry_run=dry_run)
-        return await stopping.stop(op, await select(op, targets, **scope), how, patient=timeout is None)
+        how = Deletion(grace_period=grace_period, dry_run=dry_run, delete_data=delete_data)
+        return await stopping.stop(op, await select(op, targets, how, **scope), how, patient=timeout is None)
 
     async def scale(
         self,
@@ -419,4 +473,5 @@ def open_client(
     api = RemoteApi(access, timeout=timeout, warn=warn, one_at_a_time=one_at_a_time)
     given = {"--kubeconfig": kubeconfig and os.fspath(kubeconfig), "--context": context}
     flags = tuple(f"{flag}={value}" for flag, value in given.items() if value)
-    return AsyncClient(api, namespace or access.namespace, progress, flags)
+    source = NamespaceSource.CLIENT if namespace else NamespaceSource.CONTEXT
+    return AsyncClient(api, namespace or access.namespace, source, progress, flags)

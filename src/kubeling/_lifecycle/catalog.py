@@ -6,6 +6,7 @@ from kubeling._core.api import Api, DiscoveredResource, Discovery
 from kubeling._core.resources import CUSTOM_RESOURCE_DEFINITIONS, EVENTS, EVENTS_V1, Ref, Resource, split_api_version
 from kubeling._core.text import quote
 from kubeling._lifecycle.errors import UnknownKindError
+from kubeling._schema import table
 
 
 class Catalog:
@@ -59,6 +60,11 @@ def content_kinds(discovery: Discovery) -> list[Resource]:
 def definition_of(resource: Resource) -> Ref:
     """Its CRD, if it is a custom kind."""
     return Ref(CUSTOM_RESOURCE_DEFINITIONS, "", str(resource))
+
+
+def is_builtin_group(group: str) -> bool:
+    """Whether Kubernetes itself serves the group. A CRD's group must have a dot in it."""
+    return "." not in group or (group.endswith(".k8s.io") and group in table.groups())
 
 
 def group_failure(discovery: Discovery, group: str) -> str:

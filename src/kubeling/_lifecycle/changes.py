@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import base64
+import contextlib
 import difflib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from kubeling._core.objects import Obj, annotations_of, dig, edited, same, with_metadata, with_value
+from kubeling._core.objects import Obj, annotations_of, dig, edited, labels_of, same, with_metadata, with_value
 from kubeling._core.resources import Ref, split_api_version
 from kubeling._lifecycle.applyset import EPOCH
 from kubeling._schema.yaml import write_document
 
-_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+_SHOWN_OF_A_SECRET = ("apiVersion", "kind", "metadata", "type", "immutable")
 _BOOKKEEPING = dict.fromkeys(("managedFields", "resourceVersion", "generation", "uid", "creationTimestamp"))
 
 
@@ -110,13 +112,25 @@ def masked(before: Obj | None, after: Obj | None) -> tuple[Obj | None, Obj | Non
 
 
 def _masked(secret: Obj, other: Obj | None, side: str) -> Obj:
-    paths: list[tuple[str, ...]] = [(part, key) for part in ("data", "stringData") for key in secret.get(part) or ()]
-    for path in [*paths, ("metadata", "annotations", _LAST_APPLIED)]:
+    """Any annotation may hold a copy of the whole manifest, and a misspelt field the values meant for `data`."""
+    paths: list[tuple[str, ...]] = [("metadata", "annotations", key) for key in annotations_of(secret)]
+    for name in secret.keys() - _SHOWN_OF_A_SECRET:
+        paths += [(name, key) for key in secret[name]] if isinstance(secret[name], dict) else [(name,)]
+    values = _values_of(secret) | _values_of(other)
+    paths += [("metadata", "labels", key) for key, value in labels_of(secret).items() if value in values]
+    for path in paths:
         if (value := dig(secret, *path)) is not None:
-            secret = with_value(
-                secret, path, "***" if same(dig(other, *path, default=value), value) else f"*** ({side})"
-            )
+            mask = "***" if same(dig(other, *path, default=value), value) else f"*** ({side})"
+            secret = with_value(secret, path, mask)
     return secret
+
+
+def _values_of(secret: Obj | None) -> set[Any]:
+    values = {*dig(secret, "stringData", default={}).values(), *dig(secret, "data", default={}).values()}
+    for encoded in dig(secret, "data", default={}).values():
+        with contextlib.suppress(ValueError, TypeError):
+            values.add(base64.b64decode(encoded).decode())
+    return values - {""}
 
 
 def unified_diff(before: Obj | None, after: Obj | None, old_name: str, new_name: str) -> str:

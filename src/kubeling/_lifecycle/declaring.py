@@ -2,22 +2,25 @@
 
 from __future__ import annotations
 
-import base64
 import contextlib
 import hashlib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from kubeling._core.api import Discovery
 from kubeling._core.errors import ForbiddenError
-from kubeling._core.objects import Obj, dig, edited, same, with_metadata
-from kubeling._core.resources import SECRETS, Ref, Resource
-from kubeling._lifecycle.catalog import why_unknown
-from kubeling._lifecycle.changes import describe
+from kubeling._core.objects import Obj, dig, name_of, namespace_of, owners_of, same, with_metadata
+from kubeling._core.resources import Ref, Resource, split_api_version
+from kubeling._lifecycle.catalog import for_group_kind, group_failure, is_builtin_group, why_unknown
+from kubeling._lifecycle.changes import Change, describe
 from kubeling._lifecycle.errors import ManifestError, UnknownKindError
+from kubeling._lifecycle.family import ancestry
 from kubeling._lifecycle.manifests import Manifest
-from kubeling._lifecycle.operation import Operation, flatten, for_each
+from kubeling._lifecycle.operation import Found, Operation, flatten, for_each
+from kubeling._lifecycle.other_tools import skipped_hook
 from kubeling._lifecycle.prune_plan import identity
+from kubeling._lifecycle.server_fields import applicable, is_export
 from kubeling._lifecycle.targets import ref_of
 
 # From this many objects of one kind in one namespace on, a list costs less than a get for each.
@@ -25,36 +28,60 @@ _LIST_FROM = 20
 
 
 class Declared(NamedTuple):
+    """One object of the input, as it is to be sent."""
+
     ref: Ref
     object: Obj
     origin: str
     # Where the object can be read before the apply: elsewhere, or nowhere, if its CRD or version is new.
     readable: Resource | None
+    # The manifest, if its kind is one that an operator has yet to install. `ref` is then a guess.
+    awaited: Manifest | None = None
 
     @property
     def served(self) -> bool:
         return self.readable == self.ref.resource
 
 
-async def declare(op: Operation, manifests: Sequence[Manifest]) -> list[Declared]:
+def without_hooks(manifests: Sequence[Manifest]) -> tuple[list[Manifest], list[Change]]:
+    """The manifests to apply, and a change for each hook that is skipped."""
+    applied, skipped = [], []
+    for manifest in manifests:
+        if reason := skipped_hook(obj := manifest.object):
+            names = {"api_version": obj["apiVersion"], "kind": obj["kind"], "namespace": namespace_of(obj) or ""}
+            name = name_of(obj) or obj["metadata"]["generateName"]
+            skipped.append(Change(action="skipped", name=name, note=reason, **names))
+        else:
+            applied.append(manifest)
+    return applied, skipped
+
+
+async def declare(op: Operation, manifests: Sequence[Manifest], *, awaits_kinds: bool = False) -> list[Declared]:
+    """With `awaits_kinds`, an unknown custom kind is no error if the input has something that might install it."""
     if not manifests:
-        raise ManifestError("the input has no objects; to remove a whole set, use delete --applyset")
+        raise ManifestError("the input has no objects to apply; to remove a whole set, use delete --applyset")
     discovery = await op.catalog.refresh()
     served = {(each.resource.api_version, each.resource.kind): each.resource for each in discovery.resources}
     preferred = {(each.group, each.kind): each for each in discovery.preferred()}
     coming = {
         (each.api_version, each.kind): each for manifest in manifests for each in resources_defined_by(manifest.object)
     }
+    has_installer = any((manifest.object["apiVersion"], manifest.object["kind"]) in served for manifest in manifests)
     declared: dict[tuple[str, str, str], Declared] = {}
     for manifest in manifests:
         key = manifest.object["apiVersion"], manifest.object["kind"]
-        if not (resource := served.get(key) or coming.get(key)):
-            raise UnknownKindError(f"{manifest.origin}: {why_unknown(discovery, *key)}")
+        known = served.get(key) or coming.get(key)
+        resource = known or (_installable(discovery, *key) if has_installer else None)
+        if not resource or not (known or awaits_kinds):
+            advice = " If this input installs it, pass --wait" if resource else ""
+            raise UnknownKindError(f"{manifest.origin}: {why_unknown(discovery, *key)}{advice}")
         ref = ref_of(op, resource, manifest)
-        obj = with_metadata(manifest.object, namespace=ref.namespace or None, managedFields=None)
-        obj = _encoded(obj) if resource == SECRETS else obj
+        obj = with_metadata(applicable(resource, manifest.object), namespace=ref.namespace or None)
+        if is_export(manifest.object) and owners_of(obj):
+            obj = await _without_gone_owners(op, Found(resource, obj))
         readable = served.get(key) or preferred.get((resource.group, resource.kind))
-        first = declared.setdefault(identity(ref), Declared(ref, obj, manifest.origin, readable))
+        item = Declared(ref, obj, manifest.origin, readable, None if known else manifest)
+        first = declared.setdefault(identity(ref), item)
         if not same(first.object, obj):
             raise manifest.error(f"{describe(ref)} is already declared, differently, at {first.origin}")
         for warning in manifest.warnings:
@@ -62,11 +89,21 @@ async def declare(op: Operation, manifests: Sequence[Manifest]) -> list[Declared
     return list(declared.values())
 
 
-def _encoded(secret: Obj) -> Obj:
-    """Owning a key of `stringData` is not owning the one of `data` that it becomes, which would never be dropped."""
-    plain = secret.get("stringData") or {}
-    encoded = {key: base64.b64encode((value or "").encode()).decode() for key, value in plain.items()}
-    return edited(secret, stringData=None, data={**(secret.get("data") or {}), **encoded} or None)
+def _installable(discovery: Discovery, api_version: str, kind: str) -> Resource | None:
+    """A guess at the resource that an operator may come to serve. None where the manifest is plainly wrong."""
+    group, version = split_api_version(api_version)
+    if is_builtin_group(group) or group_failure(discovery, group):
+        return None
+    return (for_group_kind(discovery, group, kind) or Resource(group, version, kind.lower(), kind))._replace(
+        version=version
+    )
+
+
+async def _without_gone_owners(op: Operation, export: Found) -> Obj:
+    """The garbage collector would delete the object as soon as it was made."""
+    _, gone = await ancestry(op, [export], set())
+    owners = [owner for owner in owners_of(export.object) if owner["uid"] not in gone]
+    return with_metadata(export.object, ownerReferences=owners or None)
 
 
 def digest(declared: Sequence[Declared]) -> str:

@@ -4,41 +4,22 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Literal
 
-from kubeling._core.api import Preconditions, Propagation
+from kubeling._core.api import Preconditions
 from kubeling._core.errors import NotFoundError, not_found
 from kubeling._core.objects import is_terminating
 from kubeling._lifecycle import conditions
 from kubeling._lifecycle.changes import Change
+from kubeling._lifecycle.deletion_options import Deletion
 from kubeling._lifecycle.errors import UsageError, raise_all
-from kubeling._lifecycle.operation import DryRun, Found, Operation, check_dry_run, for_each
+from kubeling._lifecycle.operation import Found, Operation, flatten, for_each
 from kubeling._lifecycle.ordering import in_stages
-from kubeling._lifecycle.targets import Scope, Selection, Targets, fetch
+from kubeling._lifecycle.other_tools import Removal, keep_mark
+from kubeling._lifecycle.own_access import delete_at_once, own_access, without_rights
+from kubeling._lifecycle.safeguards import Safeguards
+from kubeling._lifecycle.stored_data import STORAGE_KINDS
+from kubeling._lifecycle.targets import Naming, Scope, Selection, Targets, fetch
 from kubeling._lifecycle.waiting import wait_for
-
-Cascade = Literal["background", "foreground", "orphan"]
-
-
-@dataclass(frozen=True, kw_only=True)
-class Deletion:
-    cascade: Cascade = "background"
-    grace_period: int | None = None
-    dry_run: DryRun = None
-    wait: bool = True
-    ignore_not_found: bool = False
-
-    def __post_init__(self) -> None:
-        check_dry_run(self.dry_run)
-        if self.cascade not in ("background", "foreground", "orphan"):
-            raise UsageError(f'cascade must be "background", "foreground" or "orphan", not {self.cascade!r}')
-        if self.grace_period is not None and (type(self.grace_period) is not int or self.grace_period < 0):
-            raise UsageError(f"the grace period must be whole seconds, 0 or more, not {self.grace_period!r}")
-
-    @property
-    def propagation(self) -> Propagation:
-        return Propagation(self.cascade.capitalize())
 
 
 def whole_set(applyset: str | None, targets: Targets | None, scope: Scope) -> str:
@@ -49,26 +30,73 @@ def whole_set(applyset: str | None, targets: Targets | None, scope: Scope) -> st
 
 async def delete(op: Operation, selections: Sequence[Selection], how: Deletion) -> list[Change]:
     found, missing = await fetch(op, selections)
-    changes = []
-    for objects in in_stages(found, reverse=True).values():
-        changes += await delete_together(op, objects, how)
+    guard = await guarded(op, selections, found, how)
+    access = [] if how.dry_run else await own_access(op, [*guard.doomed.values()])
+    last = {target.uid for target in flatten(access)}
+    changes: list[Change] = []
+    for objects in in_stages((target for target in found if target.uid not in last), reverse=True).values():
+        if objects := [target for target in objects if target.uid in guard.doomed]:
+            changes += await delete_together(op, objects, how)
+            await guard.review_after(objects, has_waited=how.wait and not how.dry_run)
+    for group in access:
+        changes += await delete_own_access(op, [target for target in group if target.uid in guard.doomed], how)
+    changes += guard.report_kept()
     if not how.ignore_not_found:
-        raise_all([not_found(each.resource, each.name) for each in missing])
+        raise_all([not_found(ref.resource, ref.name) for ref in missing])
     return changes
+
+
+async def guarded(op: Operation, selections: Sequence[Selection], found: Sequence[Found], how: Deletion) -> Safeguards:
+    """Decides which of the selected objects are kept. No mark holds against a name, and a claim that is named goes."""
+    namings = {selection.ref: selection for selection in sorted(selections, key=lambda it: it.naming is Naming.NAME)}
+    declared = [selection.ref for selection in selections if selection.naming is Naming.MANIFEST]
+    # The manifests of a whole application do not single out its claims, as those of claims alone do.
+    names_storage = all(ref.resource in STORAGE_KINDS for ref in declared)
+    guard = Safeguards(
+        op=op,
+        doomed={target.uid: target for target in found},
+        orphan=how.orphans,
+        delete_data=how.delete_data,
+        removal=Removal.UNINSTALL if declared else None,
+        named=frozenset(target.uid for target in found if target.ref in namings and target.ref not in declared),
+    )
+    for target in found:
+        selection = namings.get(target.ref) or Selection(target.ref, naming=Naming.SELECTOR)
+        if selection.naming is not Naming.NAME and (
+            mark := keep_mark(target.object, Removal.UNINSTALL) or selection.keep_mark
+        ):
+            guard.keep(target, f"it is {mark}")
+        if selection.naming is Naming.MANIFEST and not names_storage:
+            guard.keep(target, guard.data_reason(target))
+    await guard.review()
+    return guard
 
 
 async def delete_together(op: Operation, objects: Sequence[Found], how: Deletion) -> list[Change]:
     lingering = []
 
     async def delete_one(found: Found) -> Change:
-        with contextlib.suppress(NotFoundError):
-            if await op.retrying(found, lambda live: send_delete(op, found, Preconditions.same_object(live), how)):
-                lingering.append(found)
+        if await _delete_same_object(op, found, how):
+            lingering.append(found)
         return op.report("deleted", found.ref, before=found.object)
 
     changes = await for_each(objects, delete_one)
     if how.wait and not how.dry_run:
         await wait_for(op, lingering, conditions.deleted)
+    return changes
+
+
+async def delete_own_access(
+    op: Operation, group: Sequence[Found], how: Deletion, action: str = "deleted"
+) -> list[Change]:
+    """Deletes a group of the objects that the caller's rights rest on, and waits for as long as those rights last."""
+    if not group:
+        return []
+    await delete_at_once(op, group, lambda found: _delete_same_object(op, found, how), orphan=how.orphans)
+    changes = [op.report(action, found.ref, before=found.object) for found in group]
+    if how.wait:
+        with without_rights():
+            await wait_for(op, group, conditions.deleted)
     return changes
 
 
@@ -80,3 +108,9 @@ async def send_delete(op: Operation, found: Found, preconditions: Preconditions,
         found.ref, preconditions, propagation=how.propagation, grace_seconds=how.grace_period, dry_run=bool(how.dry_run)
     )
     return answer.get("kind") != "Status"
+
+
+async def _delete_same_object(op: Operation, found: Found, how: Deletion) -> bool:
+    with contextlib.suppress(NotFoundError):
+        return await op.retrying(found, lambda live: send_delete(op, found, Preconditions.same_object(live), how))
+    return False

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from kubeling._core.errors import ApiError, KubelingError
+
+if TYPE_CHECKING:
+    from kubeling._lifecycle.changes import Change
 
 
 class UsageError(KubelingError, ValueError):
@@ -26,6 +29,13 @@ class UnsupportedKindError(KubelingError):
 
 class RefusedError(KubelingError):
     """The operation would be wrong or unsafe, as the cluster stands."""
+
+
+class ConsentError(RefusedError):
+    """A prune suggests the wrong input. `reason` says how, and `changes` has what would be pruned."""
+
+    reason: str = ""
+    changes: tuple[Change, ...] = ()
 
 
 class WaitFailedError(KubelingError):
@@ -55,5 +65,16 @@ def raise_all(errors: Sequence[KubelingError]) -> None:
         raise distinct[0] if len(distinct) == 1 else ErrorGroup("several objects failed", distinct)
 
 
-def reworded(error: ApiError, message: str) -> ApiError:
-    return type(error)(message, error.details, code=error.code, reason=error.reason)
+def reworded(error: KubelingError, message: str) -> KubelingError:
+    """An error of the same type, with another message."""
+    if isinstance(error, ApiError):
+        return type(error)(message, error.details, code=error.code, reason=error.reason)
+    return type(error)(message)
+
+
+def with_remark(error: KubelingError, remark: str) -> KubelingError:
+    """The error with one more line, which in a group goes to the last of its failures."""
+    if not isinstance(error, ErrorGroup):
+        return reworded(error, f"{error}\n{remark}")
+    failures: list[Any] = list(error.exceptions)
+    return error.derive([*failures[:-1], with_remark(failures[-1], remark)])

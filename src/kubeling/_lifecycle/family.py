@@ -11,7 +11,7 @@ from kubeling._core.objects import Obj, controller_of, owners_of
 from kubeling._core.resources import REPLICATION_CONTROLLERS, Ref, Resource, split_api_version
 from kubeling._core.selectors import Selector
 from kubeling._lifecycle.catalog import for_group_kind
-from kubeling._lifecycle.operation import Found, Operation
+from kubeling._lifecycle.operation import Found, Operation, for_each
 from kubeling._lifecycle.targets import placed
 
 
@@ -42,18 +42,24 @@ def owner_ref(discovery: Discovery, owner: Obj, dependent: Ref) -> Ref | None:
 
 async def ancestry(op: Operation, objects: Sequence[Found], ignored: Set[str]) -> tuple[list[Found], set[str]]:
     """Their owners near and far, outside `objects`, and the UIDs of those that a live read shows to be gone."""
-    discovery, known = await op.catalog.current(), {*ignored, *(each.uid for each in objects)}
-    ancestors, gone, queue = [], set(), list(objects)
-    while queue:
-        child = queue.pop()
-        for owner in (each for each in owners_of(child.object) if each["uid"] not in known):
-            if not (ref := owner_ref(discovery, owner, child.ref)):
-                continue
-            known.add(owner["uid"])
-            with contextlib.suppress(ForbiddenError):
-                if live := await op.find(ref, owner["uid"]):
-                    ancestors.append(Found(ref.resource, live))
-                    queue.append(ancestors[-1])
-                else:
-                    gone.add(owner["uid"])
+    known = {*ignored, *(found.uid for found in objects)}
+    ancestors: list[Found] = []
+    gone = set()
+
+    async def read(owner: tuple[str, Ref]) -> Found | None:
+        uid, ref = owner
+        with contextlib.suppress(ForbiddenError):
+            if live := await op.find(ref, uid):
+                return Found(ref.resource, live)
+            gone.add(uid)
+        return None
+
+    while unknown := [
+        (child, owner) for child in objects for owner in owners_of(child.object) if owner["uid"] not in known
+    ]:
+        discovery = await op.catalog.current()
+        refs = {owner["uid"]: ref for child, owner in unknown if (ref := owner_ref(discovery, owner, child.ref))}
+        known |= refs.keys()
+        objects = [found for found in await for_each(refs.items(), read) if found]
+        ancestors += objects
     return ancestors, gone

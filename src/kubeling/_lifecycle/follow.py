@@ -24,7 +24,7 @@ async def follow(
 
     `origin` is an earlier state of the one selected object, from which to begin instead.
     """
-    (resource, namespace, name), _, labels, fields = selection
+    (resource, namespace, name), labels, fields = selection.ref, selection.labels, selection.fields
     if name:
         fields = "metadata.name=" + re.sub(r"[\\,=]", r"\\\g<0>", name)
     listing = (

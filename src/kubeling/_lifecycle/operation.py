@@ -8,6 +8,7 @@ import time
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field, replace
+from enum import Enum, auto
 from typing import Literal, NamedTuple, TypeVar
 
 from kubeling._client.errors import TransportError
@@ -47,6 +48,14 @@ def seconds_in(duration: Duration, name: str) -> float:
         raise UsageError(str(error)) from None
 
 
+class NamespaceSource(Enum):
+    """Who chose an operation's namespace: the kubeconfig's context, the caller of `connect`, or this call's `-n`."""
+
+    CONTEXT = auto()
+    CLIENT = auto()
+    CALL = auto()
+
+
 class Found(NamedTuple):
     """An object as it was read from the cluster."""
 
@@ -80,6 +89,7 @@ class Operation:
     cluster_flags: tuple[str, ...] = ()
     # Whether a timeout is followed by a look for its causes.
     explains: bool = True
+    namespace_source: NamespaceSource = NamespaceSource.CONTEXT
     environment: Environment = field(default_factory=Environment)
     started: float = field(default_factory=time.monotonic)
 
@@ -87,9 +97,13 @@ class Operation:
     def remaining(self) -> float:
         return self.started + self.timeout - time.monotonic()
 
-    def sweeping(self) -> Operation:
+    def sweeping(self, *, metadata_only: bool = False) -> Operation:
         """For reading every kind, where a warning that one is deprecated would mean nothing to the user."""
-        return replace(self, api=self.api.quietly()) if isinstance(self.api, RemoteApi) else self
+        return replace(self, api=self.api.sweeping(metadata_only)) if isinstance(self.api, RemoteApi) else self
+
+    def has_controller(self, resource: Resource) -> bool:
+        """Whether anything is there to make objects of this kind ready."""
+        return True
 
     def time_limit(self) -> AbstractAsyncContextManager[object]:
         """Raises `TimeoutError` in a block that outlasts the timeout."""

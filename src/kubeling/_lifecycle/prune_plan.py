@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence, Set
+from collections.abc import Sequence, Set
 from typing import NamedTuple
 
 from kubeling._core.api import ORPHAN_FINALIZER
 from kubeling._core.objects import (
     Obj,
-    annotations_of,
     controller_of,
     finalizers_of,
     is_terminating,
@@ -16,9 +15,10 @@ from kubeling._core.objects import (
     owners_of,
 )
 from kubeling._core.resources import SERVICES, Ref
-from kubeling._lifecycle.applyset import ID, PART_OF, PRUNE, group_kind
+from kubeling._lifecycle.applyset import ID, PART_OF, group_kind
 from kubeling._lifecycle.changes import describe, some_of
 from kubeling._lifecycle.operation import Found
+from kubeling._lifecycle.other_tools import Removal, keep_mark
 from kubeling._lifecycle.ownership import appliers_of
 
 NOT_A_MEMBER = "it carries the set's label, but was not applied as a member"
@@ -43,16 +43,15 @@ def provers(found: Found, appliers: Set[str]) -> set[str]:
     return appliers_of(found.object, "metadata", "labels", PART_OF) & set(appliers)
 
 
-def reason_to_keep(found: Found, set_id: str, appliers: Set[str]) -> str:
+def reason_to_keep(found: Found, set_id: str, appliers: Set[str], removal: Removal) -> str:
     """For an object that carries a set's label and is no longer declared."""
     obj = found.object
     if labels_of(obj).get(PART_OF) != set_id:
         return "it has left the set"
     if not provers(found, appliers):
         return NOT_A_MEMBER
-    # Any value protects: a misspelt "never" must not cost the object.
-    if PRUNE in annotations_of(obj):
-        return f"it is annotated {PRUNE}: {annotations_of(obj)[PRUNE]}"
+    if mark := keep_mark(obj, removal):
+        return f"it is {mark}"
     if ID in labels_of(obj):
         return "it is the parent of another set"
     if controller_of(obj) and not appliers_of(obj, "metadata", "ownerReferences") & set(appliers):
@@ -65,31 +64,31 @@ def is_orphaning(obj: Obj) -> bool:
     return is_terminating(obj) and ORPHAN_FINALIZER in finalizers_of(obj)
 
 
-def needed_owners(doomed: Iterable[Found], survivors: Iterable[Found]) -> list[Kept]:
-    """The doomed objects that the garbage collector would follow with a survivor."""
-    dependents = {owner["uid"]: each for each in survivors for owner in owners_of(each.object)}
-    owners = (each for each in doomed if each.uid in dependents)
-    return [Kept(each, f"it owns {describe(dependents[each.uid].ref)}, which stays") for each in owners]
+def leaving(objects: Sequence[Found], doomed: Set[str], gone: Set[str], *, orphan: bool) -> set[str]:
+    """The UIDs of all that is doomed or being deleted, and of what the garbage collector will take after it.
 
-
-def occupants(
-    contents: Sequence[Found], ancestors: Sequence[Found], doomed: Set[str], gone: Set[str], *, orphan: bool
-) -> list[Ref]:
-    """What a Namespace or CRD holds that is somebody's, and is not on its way out.
-
-    `gone` has the UIDs of owners that no longer exist, and `ancestors` the owners that do, outside `contents`.
+    `gone` has the UIDs of owners that no longer exist, and `objects` includes the owners that do.
     """
-    everything = [*contents, *ancestors]
-    ending = [each for each in everything if is_terminating(each.object)]
-    cascading = {each.uid for each in ending if not is_orphaning(each.object)}
+    ending = [found for found in objects if is_terminating(found.object)]
+    cascading = {found.uid for found in ending if not is_orphaning(found.object)}
     cascading |= gone if orphan else {*gone, *doomed}
     while dependents := {
-        each.uid for each in everything if each.uid not in cascading and _only_owned_by(each, cascading)
+        found.uid for found in objects if found.uid not in cascading and _only_owned_by(found, cascading)
     }:
         cascading |= dependents
-    leaving = {*cascading, *doomed, *(each.uid for each in ending)}
-    services = {each.ref.name for each in contents if each.resource == SERVICES}
-    return [each.ref for each in contents if each.uid not in leaving and not _is_furniture(each, services)]
+    return {*cascading, *doomed, *(found.uid for found in ending)}
+
+
+def occupants(contents: Sequence[Found], leaving_uids: Set[str]) -> list[Found]:
+    """What a Namespace or CRD holds that is somebody's, and is not on its way out."""
+    services = {found.ref.name for found in contents if found.resource == SERVICES}
+    staying = (found for found in contents if found.uid not in leaving_uids)
+    return [found for found in staying if not _is_made_by_control_plane(found, services)]
+
+
+def is_spoken_for(obj: Obj) -> bool:
+    """Whether a set declares the object, or a mark keeps it."""
+    return PART_OF in labels_of(obj) or bool(keep_mark(obj, Removal.PRUNE))
 
 
 def holding(refs: Sequence[Ref], whose: str) -> str:
@@ -101,10 +100,10 @@ def _only_owned_by(found: Found, uids: Set[str]) -> bool:
     return bool(owners) and all(each["uid"] in uids for each in owners)
 
 
-def _is_furniture(found: Found, services: Set[str]) -> bool:
-    """What the control plane makes by itself. Endpoints go with their Service, though they do not name it as owner."""
+def _is_made_by_control_plane(found: Found, services: Set[str]) -> bool:
+    """Endpoints go with their Service, though they do not name it as owner."""
     kind = group_kind(found.resource)
-    if PRUNE in annotations_of(found.object) or (kind != "Endpoints" and PART_OF in labels_of(found.object)):
+    if kind != "Endpoints" and is_spoken_for(found.object):
         return False
     if kind == "Endpoints":
         manager = labels_of(found.object).get("endpoints.kubernetes.io/managed-by")

@@ -8,65 +8,128 @@ from dataclasses import dataclass, field
 
 from kubeling._core.api import Discovery, Preconditions, Propagation
 from kubeling._core.errors import ForbiddenError, NotFoundError, not_found
-from kubeling._core.objects import Obj, version_of
-from kubeling._core.resources import CUSTOM_RESOURCE_DEFINITIONS, Ref, Resource
-from kubeling._lifecycle import conditions, prune_plan
+from kubeling._core.objects import Obj, controller_of, is_terminating, version_of
+from kubeling._core.resources import CUSTOM_RESOURCE_DEFINITIONS, PERSISTENT_VOLUME_CLAIMS, Resource
+from kubeling._lifecycle import conditions, consent, prune_plan
 from kubeling._lifecycle.applyset import EPOCH, PART_OF, Record, group_kind
 from kubeling._lifecycle.catalog import content_kinds, definition_of, for_group_kind, group_failure
 from kubeling._lifecycle.changes import Change
 from kubeling._lifecycle.claim import BOOKKEEPING, Claim
-from kubeling._lifecycle.deleting import Deletion, send_delete
-from kubeling._lifecycle.errors import RefusedError
+from kubeling._lifecycle.consent import Consent
+from kubeling._lifecycle.deleting import delete_own_access, send_delete
+from kubeling._lifecycle.deletion_options import Deletion
+from kubeling._lifecycle.errors import ConsentError, RefusedError
 from kubeling._lifecycle.family import ancestry
 from kubeling._lifecycle.operation import Found, Operation, flatten, for_each
 from kubeling._lifecycle.ordering import Stage, in_stages, stage_of
-from kubeling._lifecycle.prune_plan import Kept, identity
+from kubeling._lifecycle.other_tools import Removal, managed_by
+from kubeling._lifecycle.own_access import own_access
+from kubeling._lifecycle.prune_plan import identity
+from kubeling._lifecycle.references import REFERRED_KINDS, REFERRING_KINDS
+from kubeling._lifecycle.safeguards import Safeguards
+from kubeling._lifecycle.stored_data import DATA_ADVICE
 from kubeling._lifecycle.waiting import wait_for
 
 _HOLDERS = (Stage.DEFINITIONS, Stage.NAMESPACES)
+# A child that a controller made or adopted is that controller's affair, and no reason to keep its owner.
+_UNPROTECTED = (prune_plan.NOT_A_MEMBER, prune_plan.CONTROLLED)
 
 
 @dataclass
 class Pruning:
-    """One pass over a set. `declared` is all of the input, and `applied` as much of it as exists."""
+    """One pass over a set. `declared` has all of the input's manifests, and `applied` as many of them as exist."""
 
     op: Operation
     claim: Claim
     record: Record
     how: Deletion
-    declared: Sequence[Ref] = ()
+    declared: Sequence[Found] = ()
     applied: Sequence[Found] = ()
+    consent: Consent = False
+    take_over: bool = False
     # Set when the parent goes too.
     dissolving: bool = False
-    doomed: dict[str, Found] = field(default_factory=dict)
-    kept: list[Kept] = field(default_factory=list)
+    # Set when the declared workloads have yet to replace their pods, and will have before anything is pruned.
+    awaits_rollout: bool = False
+    guard: Safeguards = field(init=False)
+    # The groups of objects that the caller's rights rest on, which `run` leaves to `delete_own_access`.
+    own_access: list[list[Found]] = field(default_factory=list)
+    _members: int = 0
+    _shared: int = 0
     _unlistable: set[str] = field(default_factory=set)
-    # Outsiders through which an object that stays is owned.
-    _ancestors: list[Found] = field(default_factory=list)
 
-    async def run(self) -> list[Change]:
-        await self._plan()
+    def __post_init__(self) -> None:
+        parent = [] if self.dissolving or not self.claim.parent else [Found(self.claim.ref.resource, self.claim.parent)]
+        self.guard = Safeguards(
+            op=self.op,
+            doomed={},
+            orphan=self.how.orphans,
+            delete_data=self.how.delete_data,
+            removal=self._removal,
+            staying=[*self.applied, *parent],
+        )
+
+    async def require_consent(self) -> None:
+        """Raises if the prune would need consent, and lacks it. It is for before the apply, and only reads."""
+        await self._find_undeclared()
+        if self._refusal():
+            await self._keep_what_must_stay()
+        if refusal := self._refusal():
+            raise refusal
+
+    async def run(self, known_members: tuple[int, int] | None = None) -> list[Change]:
+        """All lists are made before the first deletion, so that one that fails leaves everything in place.
+
+        `known_members` is what `member_counts` was before the apply added to the set.
+        """
+        await self._find_undeclared()
+        await self._keep_what_must_stay()
+        self._members, self._shared = known_members or self.member_counts
+        if not self.dissolving and (refusal := self._refusal()):
+            if not self.how.dry_run:
+                raise refusal
+            self.op.report("warning", self.claim.ref, f"a real run needs --confirm-prune, because {refusal.reason}")
+        self.own_access = [] if self.how.dry_run else await own_access(self.op, [*self.doomed.values()])
+        last = {found.uid for found in flatten(self.own_access)}
         changes: list[Change] = []
-        stages = in_stages(self.doomed.values(), reverse=True)
+        stages = in_stages((found for found in self.doomed.values() if found.uid not in last), reverse=True)
         for stage, objects in stages.items():
             if not self.how.dry_run:
                 if changes and stage in _HOLDERS:
                     # The earlier stages took time, in which someone may have moved in.
-                    await self._spare_holders(objects)
-                await self._spare_owners()
+                    await self._keep_holders(objects)
+                await self.guard.review()
                 await self.claim.confirm()
-            outcomes = await for_each([each for each in objects if each.uid in self.doomed], self._delete)
+            outcomes = await for_each([found for found in objects if found.uid in self.doomed], self._delete)
             changes += [change for change, _ in outcomes if change]
             # An operator must outlast the finalizers of its objects, even if nobody asked to wait.
-            if not self.how.dry_run and (self.how.wait or (stage is Stage.OTHERS and stage != min(stages))):
+            waits = not self.how.dry_run and (self.how.wait or (stage is Stage.OTHERS and stage != min(stages)))
+            if waits:
                 await wait_for(self.op, [left for _, left in outcomes if left], conditions.deleted)
-        return changes + [
-            self.op.report("kept", each.ref, why, before=each.object, after=each.object) for each, why in self.kept
-        ]
+            await self.guard.review_after([found for found in objects if found.uid in self.doomed], has_waited=waits)
+        if last and changes:
+            await self._keep_holders(
+                [found for found in flatten(self.own_access) if stage_of(found.resource) in _HOLDERS]
+            )
+        return changes + self.guard.report_kept()
+
+    async def delete_own_access(self) -> list[Change]:
+        """The last step, after which the caller may have no rights left."""
+        groups = ([found for found in group if found.uid in self.doomed] for group in self.own_access)
+        return flatten([await delete_own_access(self.op, group, self.how, self._action) for group in groups])
+
+    @property
+    def doomed(self) -> dict[str, Found]:
+        return self.guard.doomed
+
+    @property
+    def member_counts(self) -> tuple[int, int]:
+        """How many members the set has, and how many of them are declared."""
+        return self._members, self._shared
 
     @property
     def kept_members(self) -> list[Found]:
-        return [each for each, _ in self.kept if prune_plan.provers(each, self.record.appliers)]
+        return [found for found, _ in self.guard.kept if prune_plan.provers(found, self.record.appliers)]
 
     def obsolete(self, needed: Record) -> Record:
         """What the parent no longer has to record, once `run` has succeeded."""
@@ -76,44 +139,66 @@ class Pruning:
             remaining = remaining.plus(self.record._replace(kinds=frozenset(self._unlistable)))
         return self.record.minus(remaining)
 
-    async def _plan(self) -> None:
-        """All lists are made here, so that one that fails leaves everything in place."""
-        declared = {identity(each) for each in self.declared}
-        applied = {each.uid for each in self.applied}
-        for each in await self._labelled():
-            if each.uid not in applied and identity(each.ref) not in declared:
-                self.doomed[each.uid] = each
-                self._keep(each, prune_plan.reason_to_keep(each, self.claim.id, self.record.appliers))
-        # Whatever is kept may in turn be a reason to keep its owner, its Namespace or its CRD.
+    @property
+    def _removal(self) -> Removal:
+        if self.dissolving:
+            return Removal.UNINSTALL
+        return Removal.CONFIRMED_PRUNE if self.consent is True else Removal.PRUNE
+
+    @property
+    def _action(self) -> str:
+        return "deleted" if self.dissolving else "pruned"
+
+    def _refusal(self) -> ConsentError | None:
+        doomed = [found for found in self.doomed.values() if not is_terminating(found.object)]
+        why = consent.suspicion(self._members, self._shared, len(doomed))
+        return consent.refusal(self.claim.ref, why, doomed, self.consent)
+
+    async def _find_undeclared(self) -> None:
+        declared = {identity(found.ref) for found in self.declared}
+        applied = {found.uid for found in self.applied}
+        for found in await self._labelled():
+            is_declared = found.uid in applied or identity(found.ref) in declared
+            if prune_plan.provers(found, self.record.appliers) and not is_terminating(found.object):
+                self._members += 1
+                self._shared += is_declared
+            if not is_declared:
+                self.doomed[found.uid] = found
+                self._keep_for_its_own_sake(found)
+
+    def _keep_for_its_own_sake(self, found: Found) -> None:
+        reason = prune_plan.reason_to_keep(found, self.claim.id, self.record.appliers, self._removal)
+        if not reason and not self.take_over and (tool := managed_by(found.object, self.record.appliers)):
+            reason = f"it belongs to {tool}"
+        self.guard.keep(found, reason or self.guard.data_reason(found), protects=reason not in _UNPROTECTED)
+
+    async def _keep_what_must_stay(self) -> None:
+        """Whatever is kept may in turn be a reason to keep its owner, what it uses, its Namespace or its CRD."""
+        self.guard.users = [*self.declared, *await self._undeclared_users()]
         while True:
-            await self._spare_owners()
-            await self._spare_holders([each for each in self.doomed.values() if stage_of(each.resource) in _HOLDERS])
-            if not await self._spare_owners():
+            await self._keep_holders([found for found in self.doomed.values() if stage_of(found.resource) in _HOLDERS])
+            if not await self.guard.review():
                 return
 
-    def _keep(self, found: Found, reason: str) -> None:
-        if reason and found.uid in self.doomed:
-            del self.doomed[found.uid]
-            self.kept.append(Kept(found, reason))
+    async def _undeclared_users(self) -> list[Found]:
+        """The workloads and pods that might refer to something doomed, other than those of the input."""
 
-    async def _spare_owners(self) -> bool:
-        before = len(self.doomed)
-        while self.doomed and self.how.propagation is not Propagation.ORPHAN:
-            if not (owners := prune_plan.needed_owners(self.doomed.values(), await self.survivors())):
-                break
-            for each in owners:
-                self._keep(*each)
-        return len(self.doomed) < before
+        async def read(place: tuple[Resource, str]) -> list[Found]:
+            try:
+                return await self.op.sweeping().list(*place)
+            except ForbiddenError:
+                # Whoever may not see a namespace's workloads must still be able to prune its ConfigMaps.
+                return []
 
-    async def survivors(self) -> list[Found]:
-        """All that the garbage collector must not take, and their owners other than the doomed."""
-        # A child that a controller made or adopted is that controller's affair, and no reason to keep it.
-        protected = [each for each, why in self.kept if why not in (prune_plan.NOT_A_MEMBER, prune_plan.CONTROLLED)]
-        parent = [] if self.dissolving or not self.claim.parent else [Found(self.claim.ref.resource, self.claim.parent)]
-        staying = [*self.applied, *protected, *parent]
-        further, _ = await ancestry(self.op, [*staying, *self._ancestors], self.doomed.keys())
-        self._ancestors += further
-        return [*staying, *self._ancestors]
+        namespaces = {found.ref.namespace for found in self.doomed.values() if found.resource in REFERRED_KINDS}
+        users = flatten(await for_each([(kind, name) for name in sorted(namespaces) for kind in REFERRING_KINDS], read))
+        declared = {identity(found.ref) for found in self.declared}
+        replaced = {user.uid for user in users if identity(user.ref) in declared}
+        if self.awaits_rollout:
+            # A Deployment's pods are two steps away from it.
+            for _ in range(2):
+                replaced |= {user.uid for user in users if (controller_of(user.object) or {}).get("uid") in replaced}
+        return [user for user in users if user.uid not in replaced]
 
     async def _labelled(self) -> list[Found]:
         discovery = await self.op.catalog.refresh()
@@ -145,16 +230,16 @@ class Pruning:
             return True
         return any(_defined_by(each.object) == (group, kind) for each in definitions)
 
-    async def _spare_holders(self, holders: Sequence[Found]) -> None:
+    async def _keep_holders(self, holders: Sequence[Found]) -> None:
         for holder in holders:
             if stage_of(holder.resource) is Stage.NAMESPACES:
-                self._keep(holder, await self._why_namespace_stays(holder))
+                self.guard.keep(holder, await self._why_namespace_stays(holder))
             else:
-                self._keep(holder, await self._why_definition_stays(holder))
+                self.guard.keep(holder, await self._why_definition_stays(holder))
 
     async def _why_namespace_stays(self, namespace: Found) -> str:
         name, discovery = namespace.ref.name, await self.op.catalog.current()
-        if declared := [each for each in self.declared if each.namespace == name]:
+        if declared := [each.ref for each in self.declared if each.ref.namespace == name]:
             return prune_plan.holding(declared, "objects that are still declared")
         if name == self.claim.ref.namespace and not self.dissolving:
             return prune_plan.holding([self.claim.ref], "the set's parent")
@@ -166,7 +251,9 @@ class Pruning:
 
     async def _why_definition_stays(self, definition: Found) -> str:
         group, kind = _defined_by(definition.object)
-        if declared := [each for each in self.declared if (each.resource.group, each.resource.kind) == (group, kind)]:
+        if declared := [
+            each.ref for each in self.declared if (each.resource.group, each.resource.kind) == (group, kind)
+        ]:
             return prune_plan.holding(declared, "objects that are still declared")
         if not (resource := for_group_kind(await self.op.catalog.current(), group, kind)):
             return "what it holds is not known, since its kind is not served"
@@ -187,17 +274,26 @@ class Pruning:
     async def _why_occupied(self, contents: list[Found]) -> str:
         doomed = {uid for uid, each in self.doomed.items() if stage_of(each.resource) not in _HOLDERS}
         ancestors, gone = await ancestry(self.op, contents, doomed)
-        orphan = self.how.propagation is Propagation.ORPHAN
-        occupants = prune_plan.occupants(contents, ancestors, doomed, gone, orphan=orphan)
-        return prune_plan.holding(occupants, "other objects")
+        leaving = prune_plan.leaving([*contents, *ancestors], doomed, gone, orphan=self.how.orphans)
+        occupants = prune_plan.occupants(contents, leaving)
+        # A StatefulSet leaves its claims behind, and nothing else would ever remove them.
+        others = [
+            found
+            for found in occupants
+            if found.resource != PERSISTENT_VOLUME_CLAIMS or prune_plan.is_spoken_for(found.object)
+        ]
+        if others:
+            return prune_plan.holding([found.ref for found in occupants], "other objects")
+        if occupants and not self.how.delete_data:
+            return f"{prune_plan.holding([found.ref for found in occupants], 'other objects')}; {DATA_ADVICE}"
+        return ""
 
     async def _delete(self, found: Found) -> tuple[Change | None, Found | None]:
         """What was done, and the object if it has yet to vanish."""
 
         async def delete(live: Obj) -> bool:
             if version_of(live) != version_of(found.object):
-                fresh = Found(found.resource, live)
-                self._keep(fresh, prune_plan.reason_to_keep(fresh, self.claim.id, self.record.appliers))
+                self._keep_for_its_own_sake(Found(found.resource, live))
                 if not self.how.dry_run:
                     await self.claim.confirm()
             self.claim.check()
@@ -212,8 +308,7 @@ class Pruning:
             lingers = False
         if found.uid not in self.doomed:
             return None, None
-        action = "deleted" if self.dissolving else "pruned"
-        return self.op.report(action, found.ref, before=found.object), found if lingers else None
+        return self.op.report(self._action, found.ref, before=found.object), found if lingers else None
 
 
 def _defined_by(definition: Obj) -> tuple[str, str]:
@@ -221,25 +316,25 @@ def _defined_by(definition: Obj) -> tuple[str, str]:
 
 
 async def delete_set(op: Operation, name: str, how: Deletion, *, take_over: bool = False) -> list[Change]:
-    """Prunes every member, lets go of those that must be kept, and deletes the parent last."""
+    """Prunes every member, lets go of those that must be kept, and deletes the parent while it still has the right."""
     claim = await Claim.open(op, name, "deletion", take_over=take_over)
     if (parent := claim.parent) is None:
         if how.ignore_not_found:
             return []
         raise not_found(claim.ref.resource, claim.ref.name)
     if how.dry_run:
-        changes = await Pruning(op, claim, claim.record, how, dissolving=True).run()
-    else:
-        await claim.await_turn()
-        async with claim.held(Record()):
-            pruning = Pruning(op, claim, claim.record, how, dissolving=True)
-            changes = await pruning.run()
-            await for_each(pruning.kept_members, lambda each: _release(op, each))
-            is_owner = prune_plan.needed_owners([Found(claim.ref.resource, parent)], await pruning.survivors())
-            await claim.delete_parent(Propagation.ORPHAN if is_owner else how.propagation)
-        if how.wait:
-            await wait_for(op, [Found(claim.ref.resource, parent)], conditions.deleted)
-    return [*changes, op.report("deleted", claim.ref, before=parent)]
+        changes = await Pruning(op, claim, claim.record, how, take_over=take_over, dissolving=True).run()
+        return [*changes, op.report("deleted", claim.ref, before=parent)]
+    await claim.await_turn()
+    async with claim.held(Record()):
+        pruning = Pruning(op, claim, claim.record, how, take_over=take_over, dissolving=True)
+        changes = await pruning.run()
+        await for_each(pruning.kept_members, lambda member: _release(op, member))
+        is_needed = await pruning.guard.would_take_what_stays(Found(claim.ref.resource, parent))
+        await claim.delete_parent(Propagation.ORPHAN if is_needed else how.propagation)
+    if how.wait:
+        await wait_for(op, [Found(claim.ref.resource, parent)], conditions.deleted)
+    return [*changes, op.report("deleted", claim.ref, before=parent), *await pruning.delete_own_access()]
 
 
 async def _release(op: Operation, member: Found) -> None:

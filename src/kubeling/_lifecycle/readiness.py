@@ -3,17 +3,71 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from enum import StrEnum
 
 from kubeling._core.conditions import find_condition
-from kubeling._core.objects import Obj, dig, is_terminating
+from kubeling._core.objects import Obj, dig, edited, is_terminating
 from kubeling._core.pods import is_finished, is_ready, phase_of
 from kubeling._core.resources import split_api_version
+from kubeling._lifecycle.ownership import STOP_MANAGER, entries_with
 from kubeling._lifecycle.verdicts import Failed, Met, Pending, Verdict, staleness
+
+_CIRCUMSTANCE = "kubeling.dev/circumstance"
+_LEFT_BY_STOP = {
+    ("paused",): "paused",
+    ("replicas",): "with no replicas",
+    ("suspend",): "suspended",
+    ("template", "spec", "nodeSelector"): "with a node selector that no node matches",
+}
+# Custom kinds have no common vocabulary. These are the words whose meaning is beyond doubt.
+_FAILED_PHASES = ("failed", "failure", "error")
+_PENDING_PHASES = ("pending", "creating", "provisioning", "initializing", "starting", "progressing", "degraded")
+
+
+class Circumstance(StrEnum):
+    """What another object shows about the meaning of this one's status."""
+
+    OUTDATED_DEADLINE = "the passed progress deadline is that of an earlier rollout"
+    NO_CONSUMER = "it is bound once a pod uses it"
+    STATUS_EXPECTED = "its controller has not written a status yet"
+
+
+def under(circumstance: Circumstance, obj: Obj) -> Obj:
+    """A copy that carries the circumstance, since a condition sees nothing but one object."""
+    return {**obj, _CIRCUMSTANCE: circumstance}
+
+
+def without_circumstance(obj: Obj) -> Obj:
+    return edited(obj, **{_CIRCUMSTANCE: None}) if _CIRCUMSTANCE in obj else obj
+
+
+def left_by_stop(obj: Obj) -> str:
+    """The state in which an unfinished `stop` has left a workload, in words. Empty if there was none."""
+    stopped = (
+        words
+        for path, words in _LEFT_BY_STOP.items()
+        if any(entry.get("manager") == STOP_MANAGER for entry in entries_with(obj, "spec", *path))
+    )
+    return " and ".join(stopped)
+
+
+def passed_deadline(deployment: Obj) -> str:
+    """The condition that says that a rollout has passed its progress deadline, in words, if there is one."""
+    stall = reported(deployment, "Progressing", "False")
+    return stall if "ProgressDeadlineExceeded" in stall else ""
+
+
+def lacks_status(obj: Obj) -> bool:
+    """A CRD's defaults may give a new object a status, but none with anything in it."""
+    status = obj.get("status")
+    return not any(value and value != -1 for value in status.values()) if isinstance(status, dict) else not status
 
 
 def readiness(obj: Obj) -> Verdict:
     if is_terminating(obj):
         return Failed("it is being deleted")
+    if state := left_by_stop(obj):
+        return Failed(f"a stop that did not finish has left it {state}")
     return _RULES.get((split_api_version(obj.get("apiVersion", ""))[0], obj.get("kind", "")), _by_conditions)(obj)
 
 
@@ -49,7 +103,7 @@ def doom(obj: Obj) -> Failed | None:
     kind = obj.get("kind")
     if kind == "Job" and (failure := reported(obj, "Failed") or reported(obj, "FailureTarget")):
         return Failed(f"the Job has failed: {failure}")
-    if kind == "Deployment" and "ProgressDeadlineExceeded" in (stall := reported(obj, "Progressing", "False")):
+    if kind == "Deployment" and _CIRCUMSTANCE not in obj and (stall := passed_deadline(obj)):
         return Failed(f"it exceeded its progress deadline: {stall}")
     if kind == "Pod" and is_finished(obj):
         return Failed(f"the pod has completed: {pod_state(obj)}")
@@ -156,6 +210,10 @@ def _in_phase(*good: str, lost: str = "") -> Callable[[Obj], Verdict]:
     return rule
 
 
+def _claim(obj: Obj) -> Verdict:
+    return Met(Circumstance.NO_CONSUMER.value) if _CIRCUMSTANCE in obj else _in_phase("Bound", lost="Lost")(obj)
+
+
 def _definition(obj: Obj) -> Verdict:
     if clash := reported(obj, "NamesAccepted", "False"):
         return Failed(clash)
@@ -169,19 +227,29 @@ def _api_service(obj: Obj) -> Verdict:
 
 
 def _by_conditions(obj: Obj) -> Verdict:
-    if stall := reported(obj, "Stalled"):
-        return Failed(stall)
-    if work := reported(obj, "Reconciling"):
-        return Pending(work)
-    if (condition := find_condition(conditions_of(obj), "Ready")) and not reported(obj, "Ready"):
-        return Pending(staleness(obj, condition) or in_words(condition))
-    return Met("ready")
+    phases = {name: str(dig(obj, "status", name)) for name in ("phase", "state")}
+    for failure in (reported(obj, "Stalled"), reported(obj, "Failed"), *_phases_among(phases, _FAILED_PHASES)):
+        if failure:
+            return Failed(failure)
+    for work in (reported(obj, "Reconciling"), reported(obj, "Degraded"), *_phases_among(phases, _PENDING_PHASES)):
+        if work:
+            return Pending(work)
+    for type_ in ("Ready", "Available"):
+        if (condition := find_condition(conditions_of(obj), type_)) and not reported(obj, type_):
+            return Pending(staleness(obj, condition) or in_words(condition))
+    if dig(obj, "status", "ready") is False:
+        return Pending("its status says that it is not ready")
+    return Pending(Circumstance.STATUS_EXPECTED.value) if _CIRCUMSTANCE in obj else Met("ready")
+
+
+def _phases_among(phases: dict[str, str], words: tuple[str, ...]) -> list[str]:
+    return [f"its {name} is {phase}" for name, phase in phases.items() if phase.lower() in words]
 
 
 _RULES: dict[tuple[str, str], Callable[[Obj], Verdict]] = {
     ("", "Namespace"): _in_phase("Active"),
     ("", "PersistentVolume"): _in_phase("Available", "Bound", lost="Failed"),
-    ("", "PersistentVolumeClaim"): _in_phase("Bound", lost="Lost"),
+    ("", "PersistentVolumeClaim"): _claim,
     ("", "Pod"): pod_readiness,
     ("", "ReplicationController"): _workload(_replica_set),
     ("", "Service"): _service,

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from kubeling._core.api import PatchType, WriteOptions
+from kubeling._core.errors import ForbiddenError
 from kubeling._core.objects import (
     Obj,
     annotations_of,
@@ -22,11 +24,12 @@ from kubeling._core.pods import is_ready
 from kubeling._core.resources import CONTROLLER_REVISIONS, DAEMON_SETS, DEPLOYMENTS, PODS, REPLICA_SETS, STATEFUL_SETS
 from kubeling._core.times import format_micro_time, format_time
 from kubeling._lifecycle import conditions
-from kubeling._lifecycle.changes import Change, describe, unified_diff
+from kubeling._lifecycle.changes import Change, describe, target_of, unified_diff
 from kubeling._lifecycle.errors import RefusedError, UnsupportedKindError, UsageError
 from kubeling._lifecycle.family import children
 from kubeling._lifecycle.operation import DryRun, Found, Operation, check_dry_run, for_each
-from kubeling._lifecycle.ownership import UNDO_MANAGER
+from kubeling._lifecycle.ownership import ROLLOUT_MANAGER, UNDO_MANAGER
+from kubeling._lifecycle.references import Reference, pod_references
 from kubeling._lifecycle.targets import Selection, fetch_all
 from kubeling._lifecycle.verdicts import Condition, Failed, Met, Verdict
 from kubeling._lifecycle.waiting import Sighting, wait_for
@@ -34,7 +37,7 @@ from kubeling._lifecycle.waiting import Sighting, wait_for
 _REVISION = "deployment.kubernetes.io/revision"
 _CHANGE_CAUSE = "kubernetes.io/change-cause"
 _RESTARTED_AT = ("spec", "template", "metadata", "annotations", "kubectl.kubernetes.io/restartedAt")
-_WRITE = WriteOptions(field_manager="kubeling-rollout")
+_WRITE = WriteOptions(field_manager=ROLLOUT_MANAGER)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -109,6 +112,8 @@ async def undo(
     check_dry_run(dry_run)
     name, revisions = describe(workload.ref), await history(op, workload)
     target = find_revision(name, revisions, to_revision) if to_revision else _previous(workload, revisions)
+    if not same(_plain(workload.object["spec"]["template"]), target.template):
+        await _refuse_if_incomplete(op, workload, target)
 
     async def write(live: Obj) -> Obj:
         _refuse_if_paused(workload, live, "rolled back")
@@ -182,6 +187,29 @@ def _previous(workload: Found, revisions: Sequence[Revision]) -> Revision:
 def _refuse_if_paused(workload: Found, live: Obj, verb: str) -> None:
     if dig(live, "spec", "paused"):
         raise RefusedError(f"{describe(workload.ref)} is paused, so it cannot be {verb}: run `rollout resume` first")
+
+
+async def _refuse_if_incomplete(op: Operation, workload: Found, target: Revision) -> None:
+    """A revision's pods cannot start once a ConfigMap, Secret, claim or account that they need has been pruned."""
+
+    async def lack(use: Reference) -> str:
+        with contextlib.suppress(ForbiddenError):
+            if (live := await op.find(use.ref)) is None or is_terminating(live):
+                return target_of(use.ref)
+            present = {*live.get("data", ()), *live.get("binaryData", ())}
+            return ", ".join(f"the key {key} of {target_of(use.ref)}" for key in use.keys if key not in present)
+        return ""
+
+    # A StatefulSet's claim template takes the place of a volume of the same name.
+    templates = {claim["metadata"]["name"] for claim in workload.object["spec"].get("volumeClaimTemplates", ())}
+    volumes = [volume for volume in target.template["spec"].get("volumes", ()) if volume["name"] not in templates]
+    uses = pod_references({**target.template["spec"], "volumes": volumes}, workload.ref.namespace)
+    lacks = await for_each(dict.fromkeys(use for use in uses if use.required), lack)
+    if missing := ", ".join(dict.fromkeys(filter(None, lacks))):
+        raise RefusedError(
+            f"{describe(workload.ref)} cannot be rolled back to revision {target.number}, whose pods need what is "
+            f"missing: {missing}. Apply the manifests of that revision instead"
+        )
 
 
 async def _stuck_pods(op: Operation, workload: Found, target: Revision) -> list[str]:

@@ -14,6 +14,7 @@ from kubeling._lifecycle import conditions
 from kubeling._lifecycle.changes import Change, describe
 from kubeling._lifecycle.errors import RefusedError, UnsupportedKindError, UsageError
 from kubeling._lifecycle.operation import DryRun, Found, Operation, check_dry_run, for_each, pinned, together
+from kubeling._lifecycle.ownership import SCALE_MANAGER
 from kubeling._lifecycle.readiness import count, pending_unless_doomed
 from kubeling._lifecycle.targets import Selection, fetch_all
 from kubeling._lifecycle.verdicts import Condition, Failed, Met, Pending, Verdict
@@ -69,7 +70,7 @@ async def _write(op: Operation, found: Found, how: Scaling) -> Change:
     if how.dry_run != "client":
         # Pinned to the object that was read first: if that is unchanged, so is the scale that was checked.
         patch = pinned({"spec": {field: how.replicas}}, found.object)
-        options = WriteOptions(dry_run=bool(how.dry_run), field_manager="kubeling-scale")
+        options = WriteOptions(dry_run=bool(how.dry_run), field_manager=SCALE_MANAGER)
         after = await op.api.patch(found.ref, patch, subresource=subresource, options=options)
     return op.report("scaled", found.ref, before=before, after=after)
 

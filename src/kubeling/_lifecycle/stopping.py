@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import contextlib
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -15,12 +16,14 @@ from kubeling._core.pods import is_finished, is_ready
 from kubeling._core.resources import PODS, Resource
 from kubeling._lifecycle import conditions
 from kubeling._lifecycle.changes import Change, describe
-from kubeling._lifecycle.deleting import Deletion, delete_together, send_delete
-from kubeling._lifecycle.errors import RefusedError, UnsupportedKindError, raise_all
+from kubeling._lifecycle.deleting import delete_together, guarded, send_delete
+from kubeling._lifecycle.deletion_options import Deletion
+from kubeling._lifecycle.errors import RefusedError, UnsupportedKindError, raise_all, with_remark
 from kubeling._lifecycle.family import children, controller_uid, selected, selector_of
 from kubeling._lifecycle.operation import DEFAULT_SECONDS, Found, Operation, for_each
+from kubeling._lifecycle.ownership import STOP_MANAGER
 from kubeling._lifecycle.prune_plan import is_orphaning
-from kubeling._lifecycle.readiness import count, reported
+from kubeling._lifecycle.readiness import count, left_by_stop, reported
 from kubeling._lifecycle.targets import Selection, fetch
 from kubeling._lifecycle.verdicts import Check, Condition, Failed, Met, Pending, Verdict
 from kubeling._lifecycle.waiting import wait_for
@@ -29,8 +32,8 @@ _SECONDS_PER_REPLICA = 10
 # Stopping is mostly waiting, and all workloads share the clock.
 _MOST_AT_ONCE = 100
 _NO_NODE_HAS = "kubeling.dev/stopped"
-_WRITE = WriteOptions(field_manager="kubeling-stop")
-_CHECK = WriteOptions(field_manager="kubeling-stop", dry_run=True)
+_WRITE = WriteOptions(field_manager=STOP_MANAGER)
+_CHECK = WriteOptions(field_manager=STOP_MANAGER, dry_run=True)
 
 
 def _no_replicas(_: Obj) -> Obj:
@@ -88,6 +91,9 @@ async def stop(op: Operation, selections: Sequence[Selection], how: Deletion, *,
     found = [each for each in found if each.resource not in unsuited]
     changes = [op.report("absent", each) for each in missing if each.resource not in unsuited]
     uids = {each.uid for each in found}
+    guard = await guarded(op, selections, found, how)
+    found = [target for target in found if target.uid in guard.doomed]
+    changes += guard.report_kept()
 
     async def stop_one(each: Found) -> Change:
         owner = controller_of(each.object)
@@ -100,7 +106,7 @@ async def stop(op: Operation, selections: Sequence[Selection], how: Deletion, *,
         if how.dry_run == "server":
             await _check(op, each, how)
         elif not how.dry_run:
-            await _reap(replace(op, timeout=_patience(each.object)) if patient else op, each, how)
+            await _stop(replace(op, timeout=_patience(each.object)) if patient else op, each, how)
         return op.report("stopped", each.ref, before=each.object)
 
     # What belongs to another target goes with it. The rest follows the workloads: a Service serves to the end.
@@ -130,7 +136,30 @@ async def _check(op: Operation, found: Found, how: Deletion) -> None:
         await send_delete(op, found, Preconditions.same_object(found.object), how)
 
 
-async def _reap(op: Operation, found: Found, how: Deletion, *, warn: bool = True) -> None:
+async def _stop(op: Operation, found: Found, how: Deletion) -> None:
+    if not (reaper := _REAPERS.get(found.resource)):
+        await _reap(op, found, how)
+        return
+    await _warn_of_overlap(op, found)
+    with contextlib.suppress(NotFoundError):
+        # A workload that may not be deleted must not be emptied.
+        await send_delete(op, found, Preconditions.same_object(found.object), Deletion(dry_run="server"))
+        emptied = await op.edit(found, lambda live: {"spec": reaper.emptying(live)}, _WRITE)
+        state = (
+            f"left {left_by_stop(emptied) or 'as it was'}: stop it again to finish, or apply its manifest to restore it"
+        )
+        try:
+            await _reap(op, Found(found.resource, emptied), how)
+        except KubelingError as error:
+            raise with_remark(error, f"{describe(found.ref)} is {state}") from None
+        except asyncio.CancelledError:
+            op.report("warning", found.ref, f"it is {state}")
+            raise
+
+
+async def _reap(op: Operation, found: Found, how: Deletion) -> None:
+    """Removes a workload whose spec has been emptied, after its pods and its history. Other kinds are just deleted."""
+
     def without_deletions(change: Change) -> None:
         """The caller hears that the target has stopped, and not of each object that went with it."""
         if change.action != "deleted":
@@ -138,21 +167,24 @@ async def _reap(op: Operation, found: Found, how: Deletion, *, warn: bool = True
 
     quiet = replace(op, progress=without_deletions)
     if reaper := _REAPERS.get(found.resource):
-        if warn:
-            await _warn_of_overlap(op, found)
-        with contextlib.suppress(NotFoundError):
-            await _empty(op, found, reaper)
-        history = await children(op, found, reaper.history) if reaper.history else []
+        # A controller leaves alone an owner that is being deleted, and makes no more pods for it.
+        if not is_terminating(found.object):
+            await wait_for(op, [found], Condition(reaper.seen, absent=Met()))
         await _clear_pods(quiet, found, how)
-        await for_each(history, lambda each: _reap(op, each, how, warn=False))
+        if reaper.history is resources.REPLICA_SETS:
+            await for_each(await children(op, found, reaper.history), lambda child: _reap_replica_set(op, child, how))
+        elif reaper.history:
+            # The built-in roles may not delete ControllerRevisions. The garbage collector then does.
+            with contextlib.suppress(ForbiddenError):
+                for revision in await children(op, found, reaper.history):
+                    await delete_together(quiet, [revision], Deletion())
     await delete_together(quiet, [found], how if found.resource == PODS else Deletion())
 
 
-async def _empty(op: Operation, found: Found, reaper: _Reaper) -> None:
-    written = await op.edit(found, lambda live: {"spec": reaper.emptying(live)}, _WRITE)
-    # A controller leaves alone an owner that is being deleted, and makes no more pods for it.
-    if not is_terminating(written):
-        await wait_for(op, [found], Condition(reaper.seen, absent=Met()))
+async def _reap_replica_set(op: Operation, found: Found, how: Deletion) -> None:
+    with contextlib.suppress(NotFoundError):
+        emptied = await op.edit(found, lambda live: {"spec": _no_replicas(live)}, _WRITE)
+        await _reap(op, Found(found.resource, emptied), how)
 
 
 async def _clear_pods(op: Operation, owner: Found, how: Deletion) -> None:

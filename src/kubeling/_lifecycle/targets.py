@@ -4,18 +4,22 @@ from __future__ import annotations
 
 import asyncio
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from enum import Enum, auto
 from typing import Any, NamedTuple, TypeAlias, TypedDict
 
 from kubeling._core.errors import NotFoundError, not_found
-from kubeling._core.objects import uid_of
-from kubeling._core.resources import Ref, Resource, split_api_version
+from kubeling._core.objects import name_of, uid_of
+from kubeling._core.resources import NAMESPACES, Ref, Resource, split_api_version
 from kubeling._core.selectors import Selector, SelectorError, parse_field_selector
 from kubeling._core.text import quote
 from kubeling._lifecycle.catalog import for_group_kind, group_failure
-from kubeling._lifecycle.errors import ManifestError, UnknownKindError, UsageError
+from kubeling._lifecycle.changes import describe
+from kubeling._lifecycle.deletion_options import Deletion
+from kubeling._lifecycle.errors import ManifestError, RefusedError, UnknownKindError, UsageError
 from kubeling._lifecycle.manifests import Manifest, one_or_many, read_manifests
-from kubeling._lifecycle.operation import Found, Operation, flatten, for_each
+from kubeling._lifecycle.operation import Found, NamespaceSource, Operation, flatten, for_each
+from kubeling._lifecycle.other_tools import Removal, keep_mark, skipped_hook
 
 Target: TypeAlias = "str | os.PathLike[str] | Mapping[str, Any] | Manifest"
 Targets: TypeAlias = "Target | Iterable[Target]"
@@ -30,6 +34,14 @@ class Scope(TypedDict, total=False):
     all: bool
 
 
+class Naming(Enum):
+    """How the caller pointed at an object: by its name or UID, with a selector, or by a manifest that declares it."""
+
+    NAME = auto()
+    SELECTOR = auto()
+    MANIFEST = auto()
+
+
 class Selection(NamedTuple):
     """One object; or, where `ref` has no name, all that match the selectors."""
 
@@ -37,12 +49,15 @@ class Selection(NamedTuple):
     uid: str = ""
     labels: str = ""
     fields: str = ""
+    naming: Naming = Naming.NAME
+    # A keep mark in the manifest, which the live object may not have yet.
+    keep_mark: str = ""
 
 
 async def select(
     op: Operation,
     targets: Targets,
-    skip_unserved: bool = False,
+    deletion: Deletion | None = None,
     /,
     *,
     selector: str = "",
@@ -51,6 +66,7 @@ async def select(
     all: bool = False,
     **unknown: object,
 ) -> list[Selection]:
+    """The targets of an operation. Those of a `deletion` are held to stricter rules."""
     if unknown:
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
     given = one_or_many(targets)
@@ -69,21 +85,51 @@ async def select(
             if name and (narrowed or all_namespaces):
                 raise UsageError(f"{quote(target)} names one object, so a selector or all namespaces cannot apply")
             ref = placed(resource, "" if all_namespaces else op.namespace, name)
-            selections.append(Selection(ref, "", selector, field_selector))
+            selections.append(Selection(ref, "", selector, field_selector, Naming.NAME if name else Naming.SELECTOR))
     if sources := [each for each in given if not isinstance(each, str)]:
         if narrowed or all_namespaces:
             raise UsageError("manifests name their objects, so a selector or all namespaces cannot apply")
-        if not (manifests := await asyncio.to_thread(read_manifests, sources)):
-            raise ManifestError("the input has no objects")
-        # An object that was read from the cluster means that very object. A file means whatever has its name.
-        own = {
-            dict(each)["metadata"].get("uid") for each in sources if isinstance(each, Mapping) and "metadata" in each
-        }
-        for manifest in manifests:
-            if served := await _resource_of(op, manifest, skip_unserved):
-                uid = uid_of(manifest.object)
-                selections.append(Selection(ref_of(op, served, manifest), uid if uid in own else ""))
+        selections += await _from_manifests(op, sources, deletion)
     return list(dict.fromkeys(selections))
+
+
+async def _from_manifests(op: Operation, sources: Sequence[Any], deletion: Deletion | None) -> list[Selection]:
+    if not (manifests := await asyncio.to_thread(read_manifests, sources)):
+        raise ManifestError("the input has no objects")
+    # An object that was read from the cluster means that very object. A file means whatever has its name.
+    dicts = [dict(source) for source in sources if isinstance(source, Mapping)]
+    own = {source["metadata"].get("uid") for source in dicts if "metadata" in source}
+    # A client's own namespace is only a default, but a file that strays from it is the wrong one to delete by.
+    is_strict = op.namespace_source is NamespaceSource.CALL or (
+        deletion is not None and op.namespace_source is NamespaceSource.CLIENT and len(dicts) < len(sources)
+    )
+    selections = []
+    for manifest in manifests:
+        is_hook = bool(skipped_hook(manifest.object))
+        if is_hook and not name_of(manifest.object):
+            continue
+        if served := await _resource_of(op, manifest, is_hook or bool(deletion and deletion.ignore_not_found)):
+            ref, uid = ref_of(op, served, manifest), uid_of(manifest.object)
+            if is_strict:
+                check_namespace(op, ref, manifest)
+            if uid in own:
+                selections.append(Selection(ref, uid))
+            elif not is_hook or await op.find(ref):
+                mark = keep_mark(manifest.object, Removal.UNINSTALL)
+                selections.append(Selection(ref, naming=Naming.MANIFEST, keep_mark=mark))
+    if deletion and is_strict and any(selection.ref.namespace for selection in selections):
+        declared = [selection.ref.name for selection in selections if selection.ref.resource == NAMESPACES]
+        if declared and op.namespace not in declared:
+            raise RefusedError(f"the input declares namespace/{declared[0]}, but -n is {op.namespace}: check both")
+    return selections
+
+
+def check_namespace(op: Operation, ref: Ref, manifest: Manifest) -> None:
+    if ref.namespace and ref.namespace != op.namespace:
+        raise RefusedError(
+            f"{manifest.origin}: {describe(ref)} does not match the namespace {quote(op.namespace)}: "
+            f"pass -n {ref.namespace}, or no -n, if that is what you mean"
+        )
 
 
 async def select_one(op: Operation, target: Target) -> Selection:

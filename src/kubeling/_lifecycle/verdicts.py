@@ -102,6 +102,6 @@ def staleness(obj: Obj, report: Obj | None = None) -> str:
     """Why the object's status, or one condition in it, is too old to count. Empty if it is not."""
     expected = report is None and (obj.get("apiVersion"), obj.get("kind")) in _ALWAYS_OBSERVED
     observed = dig(report or obj.get("status"), "observedGeneration", default=0 if expected else None)
-    if str(observed).isdecimal() and int(observed) < generation_of(obj):
+    if str(observed).removeprefix("-").isdecimal() and int(observed) < generation_of(obj):
         return f"its status describes generation {observed}, and its controller has yet to see {generation_of(obj)}"
     return ""

@@ -16,6 +16,8 @@ from kubeling._lifecycle.changes import describe
 from kubeling._lifecycle.errors import WaitFailedError, WaitTimeoutError
 from kubeling._lifecycle.follow import follow
 from kubeling._lifecycle.operation import Found, Operation, flatten, together
+from kubeling._lifecycle.readiness import without_circumstance
+from kubeling._lifecycle.related import RelatedReader
 from kubeling._lifecycle.targets import Selection
 from kubeling._lifecycle.verdicts import Condition, Failed, Pending, Verdict, allows_absence
 
@@ -55,8 +57,13 @@ async def wait(
     tallies += [
         _Named(each.ref._replace(name=""), {each.ref.name: each.uid}, condition, each.object) for each in fleeting
     ]
-    await together(_watch(op, each, view) for each in tallies)
-    sightings = flatten(each.sightings() for each in tallies)
+    # Whether an object exists does not depend on any other.
+    related = None if condition in (conditions.created, conditions.deleted) else RelatedReader(op)
+    await together(_watch(op, each, view, related) for each in tallies)
+    sightings = [
+        sighting._replace(object=sighting.object and without_circumstance(sighting.object))
+        for sighting in flatten(each.sightings() for each in tallies)
+    ]
     if unmet := [each for each in sightings if not each.verdict]:
         raise await timed_out(op, unmet)
     return sightings
@@ -69,6 +76,7 @@ async def wait_for(
 
 
 async def wait_for_applied(op: Operation, objects: Sequence[Found]) -> None:
+    objects = [found for found in objects if op.has_controller(found.resource)]
     lasting = [Selection(each.ref, each.uid) for each in objects if not _expires(each)]
     await wait(op, lasting, conditions.ready, fleeting=filter(_expires, objects))
 
@@ -91,7 +99,7 @@ async def timed_out(op: Operation, unmet: Sequence[Sighting]) -> WaitTimeoutErro
     return WaitTimeoutError("\n".join([summary, *causes]))
 
 
-async def _watch(op: Operation, tally: _Named | _Matching, view: View | None) -> None:
+async def _watch(op: Operation, tally: _Named | _Matching, view: View | None, related: RelatedReader | None) -> None:
     told: dict[Ref, Verdict] = {}
 
     def tell(sightings: Iterable[Sighting]) -> None:
@@ -103,9 +111,12 @@ async def _watch(op: Operation, tally: _Named | _Matching, view: View | None) ->
                 told[ref] = verdict
 
     async def viewed(event: WatchEvent) -> WatchEvent:
-        if view is None or event.type is EventType.DELETED:
+        if event.type is EventType.DELETED or not tally.concerns(event.object):
             return event
-        return event._replace(object=await view(event.object))
+        obj = await view(event.object) if view else event.object
+        return event._replace(
+            object=await related.judgeable(Found(tally.selection.ref.resource, obj)) if related else obj
+        )
 
     async with contextlib.aclosing(follow(op.api, tally.selection, tally.origin)) as batches:
         tally.start([(await viewed(event)).object for event in await anext(batches)])
@@ -133,6 +144,9 @@ class _Named:
     @property
     def done(self) -> bool:
         return not self._open
+
+    def concerns(self, obj: Obj) -> bool:
+        return name_of(obj) in self._open
 
     def sightings(self) -> list[Sighting]:
         return list(self._seen.values())
@@ -174,6 +188,9 @@ class _Matching:
     @property
     def done(self) -> bool:
         return not self._open if self._seen else bool(self._condition(None))
+
+    def concerns(self, obj: Obj) -> bool:
+        return True
 
     def sightings(self) -> list[Sighting]:
         if self._seen or self.done:

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
 from kubeling._core import resources
 from kubeling._core.objects import Obj, controller_of, dig, is_terminating, labels_of, owners_of, same, uid_of
 from kubeling._core.resources import CUSTOM_RESOURCE_DEFINITIONS, NAMESPACES, PERSISTENT_VOLUMES, PODS, Ref
-from kubeling._lifecycle.applyset import ID
+from kubeling._lifecycle.applyset import ID, Record
 from kubeling._lifecycle.changes import Change, change_to, essence, masked, target_of
 from kubeling._lifecycle.insight.unready import verdict_on
 from kubeling._lifecycle.operation import Found
@@ -66,7 +66,7 @@ class Comparison:
 
     def kept(self) -> Iterator[Change]:
         for each in self.run.reported:
-            if each.action == plans.KEPT:
+            if each.action in (plans.KEPT, plans.SKIPPED):
                 before, after = masked(each.before, each.after)
                 yield replace(each, before=before, after=after)
 
@@ -86,6 +86,22 @@ class Comparison:
                 change = self._change(plans.DELETED, volume, volume.object, None)
                 reason = f"its claim {claim.ref.namespace}/{claim.ref.name} is deleted" if claim else change.note
                 yield replace(change, note=f"{reason}, and its reclaim policy is {_policy(latest)}")
+
+    def unread_data(self, doomed: Iterable[Found]) -> Iterator[Change]:
+        """One change for each namespace in which the claims could not be read, and might be deleted."""
+        claims = resources.PERSISTENT_VOLUME_CLAIMS
+        at_stake = set()
+        for found in doomed:
+            is_pod_of_set = dig(controller_of(found.object), "kind") == resources.STATEFUL_SETS.kind
+            if found.uid in self._said or is_pod_of_set:
+                at_stake.add(found.ref.name if found.resource == NAMESPACES else found.ref.namespace)
+        for parent in (found for found in self._start.values() if found.ref == self._copy.reach.pruned_set):
+            if claims.kind in (record := Record.read(parent.object)).kinds:
+                at_stake |= {parent.ref.namespace, *record.namespaces}
+        for namespace in sorted(at_stake):
+            if self._copy.failure(claims, namespace) and not self._copy.has_all(claims, namespace):
+                note = "the claims could not be read, so any of them may be deleted"
+                yield change_to(Ref(claims, namespace, ""), plans.THREATENED, note, None, None)
 
     def rollouts(self) -> Iterator[Rollout]:
         replaced = Counter(root_of(each, self._start).uid for each in self.doomed.values() if each.resource == PODS)

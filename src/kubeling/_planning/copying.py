@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from kubeling._client.remote import RemoteApi
 from kubeling._core import resources
 from kubeling._core.api import Discovery
 from kubeling._core.errors import ApiError, NotFoundError
@@ -37,6 +36,10 @@ class Reach:
     everywhere: bool = False
     # Whether pods may have to be scheduled, so that it matters what else is on the nodes.
     needs_room: bool = True
+    # Whether a Service asks for a node port, which one in any other namespace may have.
+    needs_ports: bool = False
+    # The parent of the set that the change prunes or deletes.
+    pruned_set: Ref | None = None
     # The Namespaces whose dependents have been looked for, and the kinds in which they could not be.
     traced: frozenset[str] = frozenset()
     untraceable: frozenset[str] = frozenset()
@@ -85,14 +88,14 @@ class Copy:
 async def with_dependents(op: Operation, reach: Reach, deleted: Set[str]) -> Reach:
     """Also the namespaces in which these Namespaces own something. No server can be asked for just those objects."""
     survey = Survey(op)
-    if reach.everywhere or deleted <= reach.traced or not isinstance(api := survey.op.api, RemoteApi):
+    if reach.everywhere or deleted <= reach.traced:
         return reach
     elsewhere = ",".join(f"metadata.namespace!={each}" for each in sorted(reach.namespaces)[:_MOST_EXCLUDED])
     homes, untraceable = set(), set()
 
     async def search(resource: Resource) -> None:
         try:
-            objects = await api.metadata(resource, fields=elsewhere)
+            objects = (await op.sweeping(metadata_only=True).api.list(resource, fields=elsewhere)).items
         except NotFoundError:
             return  # Discovery lags behind a deleted CRD.
         except ApiError:
@@ -135,6 +138,8 @@ async def take_copy(op: Operation, reach: Reach, named: Sequence[Ref]) -> Copy:
     if reach.needs_room and not reach.everywhere and any(each.resource == NODES for each in found):
         tenants = (each for each in await survey.all(PODS) if node_of(each.object) and not is_finished(each.object))
         found += [each for each in tenants if not reach.includes(each.ref.namespace)]
+    if reach.needs_ports and not reach.everywhere:
+        found += [each for each in await survey.all(resources.SERVICES) if not reach.includes(each.ref.namespace)]
     # The cluster's own controllers read a kind in its preferred version, and stop where that cannot be converted to.
     converted = [each for each in await survey.kinds() if each not in kinds and not ours.is_builtin(str(each))]
     await for_each([(each, name) for each in converted for name in reach.namespaces], lambda place: survey.all(*place))

@@ -7,14 +7,16 @@ from dataclasses import replace
 from datetime import timedelta
 
 from kubeling._core import resources
+from kubeling._core.objects import Obj, dig
 from kubeling._core.resources import NAMESPACES, NODES, Ref
 from kubeling._lifecycle import applying, deleting, pruning
-from kubeling._lifecycle.changes import Change, some_of
+from kubeling._lifecycle.changes import Change, describe, some_of
 from kubeling._lifecycle.claim import Claim
-from kubeling._lifecycle.declaring import declare
+from kubeling._lifecycle.declaring import declare, without_hooks
+from kubeling._lifecycle.deletion_options import Deletion
 from kubeling._lifecycle.manifests import Manifest
 from kubeling._lifecycle.operation import Found, Operation
-from kubeling._lifecycle.targets import Selection, fetch
+from kubeling._lifecycle.targets import Naming, Selection, fetch
 from kubeling._planning import plans
 from kubeling._planning.comparing import Comparison
 from kubeling._planning.copying import Copy, Reach, take_copy, with_dependents
@@ -33,32 +35,52 @@ _NO_SUCH_UID = "none"
 async def plan_apply(
     op: Operation, manifests: Sequence[Manifest], how: applying.Application, horizon: timedelta
 ) -> Plan:
-    declared = [Found(each.ref.resource, each.object) for each in await declare(op, manifests)]
-    named = [each.ref for each in declared]
+    applicable, skipped = without_hooks(manifests)
+    is_empty = skipped and not applicable and not how.applyset
+    items = [] if is_empty else await declare(op, applicable, awaits_kinds=how.deletion.wait)
+    # No operator runs in the rehearsal, so the kinds that one would install never come.
+    awaited = [item for item in items if item.awaited]
+    manifests = [manifest for manifest in manifests if all(manifest is not item.awaited for item in awaited)]
+    declared = [Found(item.ref.resource, item.object) for item in items if not item.awaited]
+    named = [found.ref for found in declared]
     # A node's labels and taints bear on pods anywhere.
-    reach = Reach(_namespaces(named), everywhere=any(each.resource == NODES for each in named))
+    reach = Reach(
+        _namespaces(named),
+        everywhere=any(ref.resource == NODES for ref in named),
+        needs_ports=any(found.resource == resources.SERVICES and _asks_for_port(found.object) for found in declared),
+    )
     if how.applyset:
         reach, parent = await _with_set(op, reach, how.applyset, how.take_over)
+        reach = replace(reach, pruned_set=parent if how.prune else None)
         named.append(parent)
-    return await _plan(op, lambda on_copy: applying.apply(on_copy, manifests, how), reach, named, declared, horizon)
+    plan = await _plan(op, lambda on_copy: applying.apply(on_copy, manifests, how), reach, named, declared, horizon)
+    unknown = (f"what becomes of {describe(item.ref)}, whose kind is not served yet" for item in awaited)
+    return replace(plan, unforeseen=(*plan.unforeseen, *unknown))
 
 
-async def plan_delete(
-    op: Operation, selections: Sequence[Selection], how: deleting.Deletion, horizon: timedelta
-) -> Plan:
+def _asks_for_port(service: Obj) -> bool:
+    ports = dig(service, "spec", "ports")
+    has_node_port = isinstance(ports, list) and any(dig(port, "nodePort") for port in ports)
+    return has_node_port or bool(dig(service, "spec", "healthCheckNodePort"))
+
+
+async def plan_delete(op: Operation, selections: Sequence[Selection], how: Deletion, horizon: timedelta) -> Plan:
     # The real server says what is selected: it may know fields that we do not.
     found, missing = await fetch(op, selections)
     named = [each.ref for each in found]
-    chosen = [*(Selection(each.ref, each.uid) for each in found), *(Selection(each, _NO_SUCH_UID) for each in missing)]
+    by_ref = {selection.ref: selection for selection in selections}
+    chosen = [
+        *(by_ref.get(each.ref, Selection(each.ref, naming=Naming.SELECTOR))._replace(uid=each.uid) for each in found),
+        *(Selection(ref, _NO_SUCH_UID) for ref in missing),
+    ]
     reach = Reach(_namespaces(named), needs_room=any(each.resource != NAMESPACES for each in named))
     reach = await _widened(op, reach, named)
     return await _plan(op, lambda on_copy: deleting.delete(on_copy, chosen, how), reach, named, (), horizon)
 
 
-async def plan_delete_set(
-    op: Operation, name: str, how: deleting.Deletion, take_over: bool, horizon: timedelta
-) -> Plan:
+async def plan_delete_set(op: Operation, name: str, how: Deletion, take_over: bool, horizon: timedelta) -> Plan:
     reach, parent = await _with_set(op, Reach(frozenset()), name, take_over)
+    reach = replace(reach, pruned_set=parent)
     return await _plan(
         op, lambda on_copy: pruning.delete_set(on_copy, name, how, take_over=take_over), reach, [parent], (), horizon
     )
@@ -122,7 +144,7 @@ async def _plan_on(
         plan = Plan(
             changes=tuple(sorted((each for each in changes if each.kind != "IPAddress"), key=_order)),
             rollouts=tuple(comparison.rollouts()),
-            data_at_risk=tuple(at_risk),
+            data_at_risk=(*at_risk, *comparison.unread_data(doomed.values())),
             error=comparison.run.error,
         )
         said = {(each.kind, each.name) for each in comparison.run.reported}

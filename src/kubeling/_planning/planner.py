@@ -12,7 +12,9 @@ from kubeling._core.clock import Duration
 from kubeling._lifecycle.applying import Application
 from kubeling._lifecycle.async_client import AsyncClient
 from kubeling._lifecycle.client import Client
-from kubeling._lifecycle.deleting import Cascade, Deletion, whole_set
+from kubeling._lifecycle.consent import Consent
+from kubeling._lifecycle.deleting import whole_set
+from kubeling._lifecycle.deletion_options import Cascade, Deletion
 from kubeling._lifecycle.errors import UsageError
 from kubeling._lifecycle.manifests import Sources, read_manifests
 from kubeling._lifecycle.operation import DEFAULT_SECONDS, seconds_in
@@ -41,6 +43,8 @@ class AsyncPlanner:
         kustomize: bool = False,
         applyset: str | None = None,
         prune: bool = False,
+        confirm_prune: Consent = False,
+        delete_data: bool = False,
         take_over: bool = False,
         force_conflicts: bool = False,
         field_manager: str = "kubeling",
@@ -50,10 +54,11 @@ class AsyncPlanner:
         timeout: Duration = DEFAULT_SECONDS,
     ) -> Plan:
         """What this apply would do."""
-        pruning = Deletion(cascade=cascade, grace_period=grace_period, wait=wait)
+        pruning = Deletion(cascade=cascade, grace_period=grace_period, wait=wait, delete_data=delete_data)
         how = Application(
             applyset=applyset,
             prune=prune,
+            confirm_prune=confirm_prune,
             take_over=take_over,
             force_conflicts=force_conflicts,
             field_manager=field_manager,
@@ -68,6 +73,7 @@ class AsyncPlanner:
         *,
         namespace: str | None = None,
         applyset: str | None = None,
+        delete_data: bool = False,
         take_over: bool = False,
         cascade: Cascade = "background",
         grace_period: int | None = None,
@@ -78,12 +84,18 @@ class AsyncPlanner:
     ) -> Plan:
         """What this delete would do."""
         op = self._client._operation(namespace, timeout)
-        how = Deletion(cascade=cascade, grace_period=grace_period, wait=wait, ignore_not_found=ignore_not_found)
+        how = Deletion(
+            cascade=cascade,
+            grace_period=grace_period,
+            wait=wait,
+            ignore_not_found=ignore_not_found,
+            delete_data=delete_data,
+        )
         if targets is None or applyset is not None:
             return await foretelling.plan_delete_set(
                 op, whole_set(applyset, targets, scope), how, take_over, self._horizon
             )
-        selections = await select(op, targets, ignore_not_found, **scope)
+        selections = await select(op, targets, how, **scope)
         return await foretelling.plan_delete(op, selections, how, self._horizon)
 
 

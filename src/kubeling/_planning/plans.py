@@ -12,7 +12,7 @@ from kubeling._lifecycle.insight.findings import Cause, Subject, cause_lines, in
 
 # A change's action.
 CREATED, CHANGED, DELETED = "created", "changed", "deleted"
-HELD, THREATENED, KEPT = "held", "threatened", "kept"
+HELD, THREATENED, KEPT, SKIPPED = "held", "threatened", "kept", "skipped"
 # Its cause.
 DECLARED, PRUNED, OWNED = "declared", "pruned", "owned"
 NAMESPACE, DEFINITION, CONTROLLER = "namespace", "definition", "controller"
@@ -24,6 +24,7 @@ _HEADINGS = {
     HELD: "Deleted, but held",
     THREATENED: "Deleted once nothing hangs",
     KEPT: "Kept",
+    SKIPPED: "Skipped",
 }
 _MOST_ALIKE = 5
 
@@ -43,7 +44,8 @@ class Plan:
     """The difference that a change would make. `str` gives the report.
 
     A change's `action` is "created", "changed", "deleted", "held" (its deletion hangs), "threatened" (it is deleted
-    once nothing hangs) or "kept" (pruning spares it). `error` is what the operation itself would fail with.
+    once nothing hangs), "kept" (it is spared) or "skipped" (it is a hook). `error` is what the operation itself would
+    fail with.
     """
 
     changes: tuple[Change, ...] = ()
@@ -74,7 +76,7 @@ class Plan:
             "Fails with": map(printable, self.error.splitlines()),
             "Not foreseen": map(printable, self.unforeseen),
         }
-        lines = [] if any(each.action != KEPT for each in self.changes) else ["Nothing would change."]
+        lines = [] if any(each.action not in (KEPT, SKIPPED) for each in self.changes) else ["Nothing would change."]
         for heading, section in sections.items():
             if body := indented(section):
                 lines += [f"{heading}:", *body]

@@ -66,6 +66,7 @@ async def rehearse(stage: Stage, real: Operation, work: Work, end: datetime) -> 
         real.timeout,
         run.reported.append,
         explains=False,
+        namespace_source=real.namespace_source,
         stage=stage,
         deadline=deadline,
     )

@@ -22,7 +22,8 @@ from kubeling._core.errors import ForbiddenError, NotFoundError
 from kubeling._core.identity import User
 from kubeling._core.objects import Obj, dig, name_of, uid_of
 from kubeling._core.resources import Ref, Resource
-from kubeling._lifecycle.catalog import content_kinds
+from kubeling._kinds.services.allocation import node_port_claims
+from kubeling._lifecycle.catalog import content_kinds, is_builtin_group
 from kubeling._lifecycle.insight.outages import api_service_of
 from kubeling._lifecycle.operation import Found, Operation
 from kubeling._nodes.balancers import load_balancer
@@ -53,7 +54,11 @@ class _Preloaded(MemoryBackend):
 
     async def open(self, load: Callable[[Contents], None], publish: Publish) -> None:
         def preload(empty: Contents) -> None:
-            load(Contents(empty.revision, [(key_of(each.ref), each.object, empty.revision) for each in self._objects]))
+            objects = {found.ref: found.object for found in self._objects}
+            # A real server's record of the node ports in use cannot be read, so it is made again from the Services.
+            services = [obj for ref, obj in objects.items() if ref.resource == resources.SERVICES]
+            objects |= {ref: port for service in services for ref, port in node_port_claims(service).items()}
+            load(Contents(empty.revision, [(key_of(ref), obj, empty.revision) for ref, obj in objects.items()]))
 
         await super().open(preload, publish)
 
@@ -170,6 +175,9 @@ class StagedOperation(Operation):
 
     stage: Stage
     deadline: datetime
+
+    def has_controller(self, resource: Resource) -> bool:
+        return is_builtin_group(resource.group)
 
     @contextlib.asynccontextmanager
     async def time_limit(self) -> AsyncIterator[None]:

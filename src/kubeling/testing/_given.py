@@ -50,14 +50,15 @@ class GivenCluster:
                 )
             except KubelingError as error:
                 raise pytest.fail.Exception(f"--kubeling-kubeconfig: {error}", pytrace=False) from None
-            stack.callback(owner.delete, home, wait=False, ignore_not_found=True)
+            stack.callback(owner.delete, home, delete_data=True, wait=False, ignore_not_found=True)
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="kubeling-")))
             write_private(folder / "kubeconfig", json.dumps(_narrowed(access, name_of(home))))
             # Pods are refused until it exists. An API server that has no controllers never makes it.
             with contextlib.suppress(WaitTimeoutError):
                 wait_until(lambda: owner.get("serviceaccount/default", namespace=name_of(home)), _ACCOUNT_SECONDS)
             if manifests:
-                owner.apply(manifests, namespace=name_of(home))
+                with connect(folder / "kubeconfig") as client:
+                    client.apply(manifests)
             yield GivenCluster(folder / "kubeconfig", stack)
 
     def client(self) -> Client:

@@ -2,14 +2,21 @@
 
 from __future__ import annotations
 
-from typing import Any
+import contextlib
+import os
+import sys
+from pathlib import Path
+from typing import Any, TextIO
 
 import click
 
 from kubeling._cli.parameters import together
 from kubeling._cli.toolkit import flags
 from kubeling._cli.toolkit.session import perform
+from kubeling._core.text import printable
 from kubeling._lifecycle.async_client import AsyncClient
+from kubeling._lifecycle.changes import in_namespace
+from kubeling._lifecycle.errors import ConsentError
 from kubeling._lifecycle.manifests import Manifest
 
 apply_flags = together(
@@ -34,5 +41,32 @@ def take_apply(options: dict[str, Any]) -> list[Manifest]:
 @flags.connection
 def command(**options: Any) -> None:
     """Apply manifests in dependency order, and prune what they no longer have."""
+    has_read_stdin = "-" in options["filename"]
     manifests = take_apply(options)
-    perform(AsyncClient.apply, manifests, **options)
+    try:
+        perform(AsyncClient.apply, manifests, **options)
+    except ConsentError as refusal:
+        if not _is_confirmed(refusal, has_read_stdin):
+            raise
+        perform(AsyncClient.apply, manifests, **{**options, "confirm_prune": refusal.changes})
+
+
+def _is_confirmed(refusal: ConsentError, has_read_stdin: bool) -> bool:
+    """Shows on the terminal what would be pruned, and asks. False where there is no terminal."""
+    if not sys.stderr.isatty() or not (sys.stdin.isatty() or has_read_stdin):
+        return False
+    with contextlib.suppress(OSError), _keyboard(has_read_stdin) as keyboard:
+        click.echo(f"This may be the wrong input: {refusal.reason}. These would be pruned:", err=True)
+        for change in refusal.changes:
+            click.echo(printable(f"  {in_namespace(change.target, change.namespace)}"), err=True)
+        click.echo("Apply, and prune them? [y/N]: ", nl=False, err=True)
+        if keyboard.readline().strip().lower() not in ("y", "yes"):
+            raise click.Abort
+        return True
+    return False
+
+
+def _keyboard(has_read_stdin: bool) -> contextlib.AbstractContextManager[TextIO]:
+    if not has_read_stdin:
+        return contextlib.nullcontext(sys.stdin)
+    return Path("CONIN$" if sys.platform == "win32" else os.ctermid()).open()

@@ -122,15 +122,18 @@ targets = together(
     flag("-A", "--all-namespaces", help="Select in every namespace."),
 )
 everything = flag("--all", help="Select every object of the kind.")
+delete_data = flag("--delete-data", help="Let bound claims and volumes go too, which are otherwise kept.")
 applyset = together(
     click.option("--applyset", metavar="[KIND/]NAME", help="The set's parent, which is a Secret by default."),
-    flag("--take-over", help="Take over a set, and fields, that kubectl applied."),
+    flag("--take-over", help="Take over sets, objects and fields from kubectl, Helm and other tools."),
+    delete_data,
 )
 applying = together(
     files,
     selector,
     applyset,
     flag("--prune", help="Delete the set's members that the input no longer has."),
+    flag("--confirm-prune", help="Prune even most of the set, or one that has nothing in common with the input."),
     flag("--force-conflicts", help="Take fields that another manager owns."),
     click.option("--field-manager", default="kubeling", metavar="NAME", help="Who is recorded as owning the fields."),
     click.option("--server-side", is_flag=True, expose_value=False, hidden=True),

@@ -39,7 +39,7 @@ def command(
     targets = flags.take_targets(options)
 
     async def work(client: AsyncClient) -> list[Ref]:
-        op = client._operation(None)
+        op = client._operation(options.pop("namespace"))
         selections = await select(op, targets, all=True, **options)
         if show:
             found, missing = await fetch(op, selections)

@@ -64,7 +64,10 @@ _planning = together(
 
 @click.group("plan", cls=flags.Commands)
 def command() -> None:
-    """Rehearse a change on a copy of the cluster, and show all that follows from it."""
+    """Rehearse a change on a copy of the cluster, and show all that follows from it.
+
+    The exit status is 1 if the real run would fail or be refused.
+    """
 
 
 @command.command("apply")
@@ -94,3 +97,5 @@ def _show(verb: str, subject: object, options: dict[str, Any]) -> None:
         click.echo(foretold)
     if failed := [each for each in gates if _GATES[each](foretold)]:
         raise click.ClickException(f"the plan fails on {', '.join(failed)}")
+    if foretold.error:
+        raise click.ClickException("the real run would fail")

@@ -98,7 +98,7 @@ class Reporter:
                 self._print(
                     f"{change.target} {change.action}{self._suffix}" + (f": {change.note}" if change.note else "")
                 )
-            elif change.action == "kept":
+            elif change.action in ("kept", "skipped"):
                 self._warn(str(change))
         if self._status and self._awaited:
             self._show_awaited(self._status)
@@ -108,7 +108,7 @@ class Reporter:
     def finish(self, changes: Sequence[Change]) -> None:
         if self._output == "name":
             for each in changes:
-                if each.action != "kept":
+                if each.action not in ("kept", "skipped"):
                     self._print(each.target)
         elif self._output in ("json", "yaml"):
             show_data([_change_as_data(each) for each in changes], self._output)

@@ -42,7 +42,7 @@ def status(**options: Any) -> None:
 def history(revision: int | None, diff: tuple[int, int] | None, output: str | None, **options: Any) -> None:
     """List a workload's revisions."""
     target = _only(flags.take_targets(options))
-    revisions = run(options, lambda client: client.rollout_history(target))
+    revisions = run(options, lambda client: client.rollout_history(target, **options))
     name = target if isinstance(target, str) else "the workload"
     if diff:
         show_diff(Revision.diff(*(find_revision(name, revisions, number) for number in diff)))

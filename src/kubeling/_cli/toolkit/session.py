@@ -16,14 +16,18 @@ T = TypeVar("T")
 
 
 def run(options: dict[str, Any], work: Callable[[AsyncClient], Awaitable[T]], reporter: Reporter | None = None) -> T:
-    """Before `work` begins, takes out of `options` the connection's flags, and a timeout that was not given."""
+    """Before `work` begins, takes out of `options` the connection's flags, and a timeout that was not given.
+
+    The namespace stays, since a `-n` is held to stricter rules as a call's keyword than as a client's default.
+    """
     if options.get("timeout", 0) is None:
         del options["timeout"]
+    options["namespace"] = options["namespace"] or None
     reporter = reporter or Reporter("none")
     client = connect_async(
         options.pop("kubeconfig"),
         context=options.pop("context"),
-        namespace=options.pop("namespace"),
+        namespace=options["namespace"],
         request_timeout=options.pop("request_timeout") or REQUEST_SECONDS,
         progress=reporter,
     )

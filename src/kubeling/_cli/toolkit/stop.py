@@ -14,6 +14,7 @@ from kubeling._lifecycle.async_client import AsyncClient
 @click.command("stop", cls=flags.Command)
 @flags.targets
 @flags.everything
+@flags.delete_data
 @flags.grace_period
 @flags.dry_run
 @click.option(

@@ -47,6 +47,10 @@ def claims(service: Obj) -> Mapping[Ref, Obj]:
     }
 
 
+def node_port_claims(service: Obj) -> Mapping[Ref, Obj]:
+    return {ref: claim for ref, claim in claims(service).items() if ref.resource is _NODE_PORTS}
+
+
 def _held_ports(spec: Obj) -> set[int]:
     if not spec or not traits.may_have_node_ports(spec):
         return set()

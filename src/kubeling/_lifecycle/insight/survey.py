@@ -13,6 +13,7 @@ from kubeling._core.resources import EVENTS, Ref, Resource
 from kubeling._lifecycle.catalog import content_kinds
 from kubeling._lifecycle.changes import some_of, target_of
 from kubeling._lifecycle.operation import Found, Operation, flatten, for_each
+from kubeling._lifecycle.related import RelatedReader
 
 
 class Survey:
@@ -22,6 +23,7 @@ class Survey:
         self.failures: dict[tuple[Resource, str], ApiError] = {}
         # How many dry runs have been wanted.
         self.trials = 0
+        self.related = RelatedReader(op)
         self._notes: dict[str, None] = {}
         self._lists: dict[tuple[Resource, str], list[Found]] = {}
         self._objects: dict[Ref, Found | None] = {}

@@ -15,8 +15,9 @@ from kubeling._lifecycle.insight import outages, pods
 from kubeling._lifecycle.insight.findings import Cause
 from kubeling._lifecycle.insight.held import why_held
 from kubeling._lifecycle.insight.leads import Lead
+from kubeling._lifecycle.insight.survey import Survey
 from kubeling._lifecycle.operation import Found, flatten
-from kubeling._lifecycle.readiness import conditions_of, count, readiness, reported, wanted_replicas
+from kubeling._lifecycle.readiness import conditions_of, count, left_by_stop, readiness, reported, wanted_replicas
 from kubeling._lifecycle.verdicts import Pending, Verdict, staleness
 
 # What each workload makes.
@@ -38,12 +39,22 @@ def verdict_on(found: Found) -> Verdict:
     return Pending(lag) if lag else readiness(found.object)
 
 
+async def informed_verdict(survey: Survey, found: Found) -> Verdict:
+    """The verdict in the light of the related objects."""
+    return verdict_on(Found(found.resource, await survey.related.judgeable(found)))
+
+
 async def why_unready(lead: Lead) -> list[Cause]:
-    resource, verdict = lead.ref.resource, verdict_on(lead.found)
+    resource, verdict = lead.ref.resource, await informed_verdict(lead.survey, lead.found)
     if verdict or lead.is_circular:
         return []
     if is_terminating(lead.object):
         return await why_held(lead)
+    if left_by_stop(lead.object):
+        command = lead.survey.command("stop", target_of(lead.ref), namespace=lead.ref.namespace, program="kubeling")
+        return [
+            lead.cause("stopped", verdict.message, "apply its manifest to bring it back, or finish the stop", command)
+        ]
     if resource == PODS:
         return await pods.why_pod_waits(lead)
     if resource == resources.PERSISTENT_VOLUME_CLAIMS:

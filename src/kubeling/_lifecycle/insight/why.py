@@ -23,7 +23,7 @@ from kubeling._lifecycle.insight.findings import (
 from kubeling._lifecycle.insight.held import why_held
 from kubeling._lifecycle.insight.leads import Lead
 from kubeling._lifecycle.insight.survey import Survey
-from kubeling._lifecycle.insight.unready import verdict_on, why_unready
+from kubeling._lifecycle.insight.unready import informed_verdict, why_unready
 from kubeling._lifecycle.operation import Found, Operation, flatten
 
 # A caller whose time is up is not kept waiting much longer.
@@ -36,7 +36,7 @@ async def why(op: Operation, found: Found) -> Explanation:
 
 
 async def explain(survey: Survey, found: Found) -> Explanation:
-    lead, verdict = Lead(survey, found), verdict_on(found)
+    lead, verdict = Lead(survey, found), await informed_verdict(survey, found)
     if is_terminating(found.object):
         state, message, causes = DELETING, "", await why_held(lead)
     elif causes := await _abandoned(lead):
