@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import math
 import operator
 import re
@@ -11,23 +12,28 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from kubeling._core.numbers import float_text, is_int64, json_number, with_json_numbers
 from kubeling._core.text import quote
 
-_Step = Callable[[Any], Iterable[Any]]
+_Selector = Callable[[Any], Iterable[Any]]
+# A step has several selectors if it is a union.
+_Step = Sequence[_Selector]
 
 _STRING = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'"""
 _NAME = r"(?:[^\s.,\[\]$@{}\\]|\\.)+"
 _STEP = re.compile(
-    rf"""\s*(?:\.\.(?P<below>{_NAME})?|\.(?P<field>{_NAME})?|[$@]
-    |\[\?\((?P<filter>(?:{_STRING}|[^"')])*)\)\]|\[(?P<choices>(?:{_STRING}|[^"'\]?])+)\])\s*""",
+    rf"""\s*(?:\.\.(?P<below>{_NAME})?|\.(?P<field>(?:{_NAME})?)|[$@]
+    |\[\?\((?P<filter>(?:{_STRING}|[^"')])*)\)\]|\[(?P<choices>(?:{_STRING}|[^"'\]?])*)\])\s*""",
     re.VERBOSE,
 )
 _COMPARISON = re.compile(rf"((?:{_STRING}|[^\"'!<>=])+)([!<>=]+)(.+)", re.DOTALL)
-_SLICE = re.compile(r"(-?\d{1,18})?:(-?\d{1,18})?(?::([1-9]\d{0,17})?)?")
+_SLICE = re.compile(r"(-?\d{1,18})?:(-?\d{1,18})?(?::(?:0*([1-9]\d{0,17}))?)?")
+_NUMBER = re.compile(r"[-+]?(?:[0-9]{1,300}(?:\.[0-9]*)?|(?<=[-+])\.[0-9]+)")
+_ESCAPE = re.compile(r"\\(?:([abfnrtv]|x[0-9a-fA-F]{2}|[0-3][0-7]{2})|(u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8})|(.))")
 _ACTION = re.compile(rf"""\{{((?:{_STRING}|[^"'{{}}])*)\}}""")
 # `..` and a union each visit a value several times over, and one after another they multiply.
 _DESCENT_VISITS, _MOST_VISITS, _MOST_RANGES = 10, 1000, 8
-_ESCAPES = {"n": "\n", "t": "\t", "r": "\r"}
+_JSON_ESCAPES = {ord(character): f"\\u{ord(character):04x}" for character in "<>&\u2028\u2029"}
 _OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
     "==": operator.eq,
     "!=": operator.ne,
@@ -53,13 +59,13 @@ class JsonPath:
         unions = (each.count(",") + 1 for each in path.split("["))
         if _DESCENT_VISITS ** path.count("..") * math.prod(unions) > _MOST_VISITS:
             raise JsonPathError(f"the JSONPath {quote(path)} has too many unions and recursive descents")
-        self._steps = tuple(_steps(path if path.startswith((".", "[", "$", "@")) else f".{path}"))
+        self._steps = tuple(_steps(path if path[:1] in ".[$@" else f".{path}"))
 
     def find(self, value: Any) -> list[Any]:
         """Every match, in order. What is missing, or of another type than the path expects, does not match."""
         found = [value]
         for step in self._steps:
-            found = [child for each in found for child in step(each)]
+            found = [child for select in step for parent in found for child in select(parent)]
         return found
 
 
@@ -79,10 +85,10 @@ class Template:
                 if "{" in part:
                     raise JsonPathError(f"unclosed action in {quote(text)}")
                 open_bodies[-1].append(part)
-            elif re.fullmatch(_STRING, action):
-                open_bodies[-1].append(_unquote(action))
-            elif action.startswith("range "):
-                open_bodies[-1].append(loop := _Range(JsonPath(action.removeprefix("range ")), []))
+            elif (literal := _literal(action)) is not None:
+                open_bodies[-1].append(as_text(literal))
+            elif re.match(r"range(?![^\s.\[$@])", action):
+                open_bodies[-1].append(loop := _Range(JsonPath(action.removeprefix("range")), []))
                 open_bodies.append(loop.body)
                 if len(open_bodies) > _MOST_RANGES + 1:
                     raise JsonPathError(f"more than {_MOST_RANGES} ranges lie inside one another")
@@ -100,7 +106,11 @@ class Template:
 
 def as_text(value: Any) -> str:
     """A match as kubectl prints it: a string bare, and anything else as JSON."""
-    return value if isinstance(value, str) else msgspec.json.encode(value, order="sorted").decode()
+    if isinstance(value, str):
+        return value
+    if isinstance(value, int | float) and not is_int64(json_number(value)):
+        return float_text(value)
+    return msgspec.json.encode(with_json_numbers(value), order="sorted").decode().translate(_JSON_ESCAPES)
 
 
 def _render(parts: Sequence[str | JsonPath | _Range], value: Any) -> Iterator[str]:
@@ -119,17 +129,18 @@ def _steps(path: str) -> Iterator[_Step]:
             raise JsonPathError(f"cannot read the JSONPath {quote(path)} from {quote(path[position:])} on")
         position = step.end()
         if step[0].lstrip().startswith(".."):
-            yield _descendants
-        if name := step["below"] or step["field"]:
-            yield _children if name == "*" else partial(_field, re.sub(r"\\(.)", r"\1", name))
+            yield [_descendants]
+        if (name := step["below"] or step["field"]) is not None:
+            yield [_children if name == "*" else partial(_field, re.sub(r"\\(.)", r"\1", name))]
         elif step["filter"] is not None:
-            yield partial(_filter, _test(step["filter"]))
-        elif step["choices"]:
-            choices = re.findall(rf"(?:{_STRING}|[^,])+", step["choices"])
-            yield partial(_union, [_choice(each.strip()) for each in choices])
+            yield [partial(_filter, _test(step["filter"]))]
+        elif step["choices"] is not None:
+            choices = re.findall(rf"((?:{_STRING}|[^,])*),", f"{step['choices']},")
+            # An index that is left out is 0.
+            yield [_choice(choice.strip() or "0") for choice in choices]
 
 
-def _choice(text: str) -> _Step:
+def _choice(text: str) -> _Selector:
     if text == "*":
         return _children
     if re.fullmatch(_STRING, text):
@@ -152,14 +163,23 @@ def _test(text: str) -> Callable[[Any], object]:
     )
 
 
-def _operand(text: str) -> _Step:
-    if text.startswith(("@", ".", "$")):
+def _operand(text: str) -> _Selector:
+    if text.startswith(("@", ".", "$", "[")):
         return JsonPath(text).find
-    try:
-        literal = _unquote(text) if re.fullmatch(_STRING, text) else msgspec.json.decode(text)
-    except (msgspec.DecodeError, UnicodeError, RecursionError):
-        raise JsonPathError(f"unrecognized identifier {text}") from None
+    if (literal := _literal(text)) is None:
+        try:
+            literal = msgspec.json.decode(text)
+        except (msgspec.DecodeError, UnicodeError, RecursionError):
+            raise JsonPathError(f"unrecognized identifier {text}") from None
     return lambda _: (literal,)
+
+
+def _literal(text: str) -> str | float | None:
+    if re.fullmatch(_STRING, text):
+        return _unquote(text)
+    if _NUMBER.fullmatch(text):
+        return float(text) if "." in text else int(text)
+    return {"true": True, "false": False}.get(text)
 
 
 def _comparable(one: Any, other: Any) -> bool:
@@ -168,7 +188,19 @@ def _comparable(one: Any, other: Any) -> bool:
 
 
 def _unquote(text: str) -> str:
-    return re.sub(r"\\(.)", lambda escape: _ESCAPES.get(escape[1], escape[1]), text[1:-1])
+    try:
+        quoted = _ESCAPE.sub(_unescaped, text[1:-1])
+        return quoted.encode(errors="surrogateescape").decode(errors="replace")
+    except UnicodeError:
+        raise JsonPathError(f"invalid character in {quote(text)}") from None
+
+
+def _unescaped(escape: re.Match[str]) -> str:
+    if escape[3]:
+        return escape[3]
+    character = codecs.decode(escape[0], "unicode_escape")
+    # A hexadecimal or octal escape is one byte of UTF-8, which the next may complete.
+    return character.encode("latin-1").decode(errors="surrogateescape") if escape[1] else character
 
 
 def _field(name: str, value: Any) -> Iterable[Any]:
@@ -183,16 +215,12 @@ def _filter(test: Callable[[Any], object], value: Any) -> Iterable[Any]:
     return filter(test, value) if isinstance(value, list) else ()
 
 
-def _union(choices: Sequence[_Step], value: Any) -> Iterable[Any]:
-    return (child for choice in choices for child in choice(value))
-
-
 def _children(value: Any) -> Iterable[Any]:
     return value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
 
 
 def _descendants(value: Any) -> Iterator[Any]:
-    if isinstance(value, dict | list):
+    if value and isinstance(value, dict | list | str):
         yield value
         for child in _children(value):
             yield from _descendants(child)

@@ -1,0 +1,43 @@
+"""Numbers as Kubernetes holds and writes them: a 64-bit integer, or else a 64-bit float."""
+
+from __future__ import annotations
+
+import math
+from decimal import Decimal
+from typing import Any
+
+import msgspec
+
+
+def is_int64(number: float) -> bool:
+    return isinstance(number, int) and -(2**63) <= number < 2**63
+
+
+def json_number(number: float) -> float:
+    """The number that Kubernetes' JSON has for this one. Raises OverflowError if it has none."""
+    if is_int64(number):
+        return number
+    if not math.isfinite(real := float(number)):
+        raise OverflowError(f"JSON has no value for {real}")
+    # A large float is written as its shortest digits and then zeros, which is not its exact value.
+    return int(Decimal(repr(real))) if real.is_integer() and abs(real) < 1e21 else real
+
+
+def float_text(number: float) -> str:
+    """The shortest digits, with an exponent from a million up, as in kubectl's YAML and text."""
+    digits = Decimal(repr(float(number))).normalize()
+    if -4 <= digits.adjusted() < 6:
+        return f"{digits:f}"
+    return f"{digits.scaleb(-digits.adjusted()):f}e{digits.adjusted():+03}"
+
+
+def with_json_numbers(value: Any) -> Any:
+    """A copy in which msgspec spells each number as kubectl's JSON does."""
+    if isinstance(value, dict):
+        return {key: with_json_numbers(child) for key, child in value.items()}
+    if isinstance(value, list):
+        return [with_json_numbers(child) for child in value]
+    if not isinstance(value, int | float) or is_int64(value):
+        return value
+    digits = Decimal(repr(json_number(value)))
+    return msgspec.Raw(format(digits, "f" if -7 < digits.adjusted() < 21 else "e"))
