@@ -34,6 +34,10 @@ def names(objects):
         A.encode("utf-8-sig"),
         A.encode("utf-16"),
         A.encode("utf-16-le"),
+        A.encode("utf-16-be"),
+        A.removesuffix("\n"),
+        f"\ufeff{A}",
+        f"---# comment\n{A}---#",
         codecs.BOM_UTF16_BE + A.encode("utf-16-be"),
         A.replace("\n", "\r\n").encode(),
         f"---\n# only a comment\n---\n\n---\n{A}---\nnull\n...\n",
@@ -70,6 +74,11 @@ def test_scalars_are_read_as_kubectl_reads_them(kubectl):
         (f"{A}---\na: b: c", ":10: mapping values are not allowed"),
         (f"{A}---\nkind: Pod", ":10: apiVersion is missing"),
         (f"{A}{A}", ":10: a second object starts here"),
+        (f"{A}...\n{A}", ":10: did not find expected <document start> (line 9 ends a document"),
+        (f"{B}\n---\nkind: Pod", ":12: apiVersion is missing"),
+        (B.replace('"value"', "9" * 400), ":1: JSON has no value for 999"),
+        (f"{'é' * 20}: 1\nb: \0\nc: 1\nd: 1\n", ":2: control characters are not allowed"),
+        (A.encode("utf-16")[:-1], ":8: this is not UTF-16-LE text"),
         (f"{B}\n{B[:-3]}", ":19: Expecting"),
         (A.encode("latin-1"), ":7: this is not UTF-8 text"),
         (A.replace("name: a", "name: 12"), ":1: metadata.name must be a string"),
@@ -101,6 +110,12 @@ def test_an_error_names_the_file_the_line_and_the_cause(tmp_path, content, messa
     with pytest.raises(kubeling.ManifestError, match=re.escape(f"{path}{message}")) as error:
         read_manifests(tmp_path)
     assert "1234" not in str(error.value).replace(str(path), "")
+
+
+def test_a_file_opened_as_text_of_another_encoding_is_an_error(tmp_path):
+    (path := tmp_path / "a.yaml").write_bytes(A.encode("latin-1"))
+    with path.open(encoding="utf-8") as file, pytest.raises(kubeling.ManifestError, match="this is not UTF-8 text"):
+        read_manifests(file)
 
 
 def test_a_repeated_key_is_a_warning(client, progress):

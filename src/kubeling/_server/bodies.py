@@ -101,6 +101,6 @@ def _yaml(request: Request) -> Body:
     from kubeling._schema.yaml import read_documents
 
     for document in read_documents(request.body):
-        repeats = document.repeated_keys
+        repeats = [(repeat.line, repeat.key) for repeat in document.repeated_keys if not repeat.is_merged]
         return Body(document.value, [f"line {line}: key {quote(key)} already set in map" for line, key in repeats])
     return Body(None)

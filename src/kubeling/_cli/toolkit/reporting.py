@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Self
 import click
 import msgspec
 
+from kubeling._core.numbers import with_json_numbers
 from kubeling._core.objects import Obj, without_empty
 from kubeling._core.text import printable
 from kubeling._lifecycle.changes import Change, masked
@@ -30,7 +31,7 @@ def show_data(value: Any, output: str) -> None:
         click.echo(write_document(value), nl=False)
     else:
         # Encoded as bytes, so that the data is UTF-8 whatever the terminal's code page.
-        text = msgspec.json.format(msgspec.json.encode(value, order="sorted"), indent=4)
+        text = msgspec.json.format(msgspec.json.encode(with_json_numbers(value), order="sorted"), indent=4)
         click.echo(_C1_CONTROLS.sub(lambda match: b"\\u%04x" % match[1][0], text))
 
 

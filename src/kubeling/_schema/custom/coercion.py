@@ -10,6 +10,7 @@ from functools import cache
 from typing import Any
 
 from kubeling._core.field_errors import ROOT, Invalid, Path
+from kubeling._core.numbers import json_number
 from kubeling._core.objects import NOTHING, Obj, same
 from kubeling._schema.custom.structural import EMBEDDED, OBJECT_META, PRESERVES, RESOURCE_FIELDS, inner
 from kubeling._schema.decoding import Decoded, Decoder
@@ -110,9 +111,8 @@ def _plain(value: Any) -> Any:
     if type(value) is list:
         return [_plain(each) for each in value]
     if type(value) in (int, float):
-        if not -_INT64 <= value < _INT64:
-            return _as_float(value)
-        return int(value) if value == int(value) else value
+        number = json_number(value) if -_INT64 <= value < _INT64 else value
+        return number if -_INT64 <= number < _INT64 else _as_float(number)
     return value
 
 
