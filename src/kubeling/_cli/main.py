@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import importlib
+import io
+import sys
 from typing import Any
 
 import click
@@ -21,6 +23,13 @@ _COMMANDS = {name: name for name in _OWN} | {name: f"toolkit.{name}" for name in
 
 
 class _Commands(Group):
+    def main(self, *args: Any, **options: Any) -> Any:
+        # kubectl writes UTF-8 with plain newlines everywhere. A pipe on Windows would get a code page that loses text.
+        for stream in (sys.stdout, sys.stderr):
+            if isinstance(stream, io.TextIOWrapper):
+                stream.reconfigure(encoding="utf-8", errors="backslashreplace", newline="\n")
+        return super().main(*args, **options)
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_COMMANDS)
 

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from kubeling._cli.serving import arranged, cluster_flags, on_stop_signal, serve
+from kubeling._core.programs import find_program
 from kubeling._core.text import quote
 
 if TYPE_CHECKING:
@@ -39,7 +40,7 @@ async def _run(placement: Placement, settings: Settings, arguments: Sequence[str
     async with standalone(placement, settings) as running:
         environment = leading_to(running.kubeconfig, os.environ, scratch=scratch, is_local=True)
         try:
-            child = subprocess.Popen(arguments, env=environment)  # noqa: ASYNC220
+            child = subprocess.Popen([find_program(arguments[0]), *arguments[1:]], env=environment)  # noqa: ASYNC220
         except OSError as error:
             click.echo(f"Error: cannot run {quote(arguments[0])}: {error.strerror}", err=True)
             return 127 if isinstance(error, FileNotFoundError) else 126

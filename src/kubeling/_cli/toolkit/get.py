@@ -93,7 +93,8 @@ def _printer(output: str, managed_fields: bool) -> Callable[[Sequence[Found], bo
         if form == "name":
             show_columns([[_qualified(each.resource, each.ref.name)] for each in found])
         elif form == "jsonpath":
-            click.echo(template.render(data), nl=False)
+            # Without `color`, click would cut escape sequences out of a value that goes to a pipe.
+            click.echo(template.render(data), nl=False, color=True)
         else:
             show_data(data, form)
 

@@ -23,16 +23,15 @@ if TYPE_CHECKING:
 
 _MOST_AWAITED_SHOWN = 8
 # JSON lets these stand as they are, and a terminal obeys them.
-_C1_CONTROLS = re.compile(rb"\xc2([\x80-\x9f])")
+_C1_CONTROLS = re.compile(r"[\x80-\x9f]")
 
 
 def show_data(value: Any, output: str) -> None:
     if output == "yaml":
         click.echo(write_document(value), nl=False)
     else:
-        # Encoded as bytes, so that the data is UTF-8 whatever the terminal's code page.
-        text = msgspec.json.format(msgspec.json.encode(with_json_numbers(value), order="sorted"), indent=4)
-        click.echo(_C1_CONTROLS.sub(lambda match: b"\\u%04x" % match[1][0], text))
+        text = msgspec.json.format(msgspec.json.encode(with_json_numbers(value), order="sorted"), indent=4).decode()
+        click.echo(_C1_CONTROLS.sub(lambda match: f"\\u{ord(match[0]):04x}", text))
 
 
 def as_data(value: Any) -> Any:
