@@ -3,42 +3,27 @@
 import asyncio
 import base64
 import contextlib
-import datetime
 import json
 import os
-import select
-import socket
 import ssl
 import sys
 import threading
 
 import pytest
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
 
 import kubeling
 from kubeling._client.kubeconfig import load_access
 from kubeling._client.remote import RemoteApi
 from kubeling._core.resources import PODS
-from tests.toolkit.relay import DROP, Handler, Server, status, write_kubeconfig
+from tests.toolkit import scripted_server
+from tests.toolkit.relay import DROP, Server, status, write_kubeconfig
+from tests.toolkit.scripted_server import NAME, page
 
-NAME = "api.kubeling.test"
-DISCOVERY = {
-    "/api": {"versions": ["v1"]},
-    "/apis": {"groups": [{"name": "dead.test", "versions": [{"groupVersion": "dead.test/v1"}]}]},
-    "/api/v1": {
-        "resources": [{"name": "pods", "kind": "Pod", "namespaced": True, "verbs": ["list"], "shortNames": ["po"]}]
-    },
-}
+identity, server = scripted_server.identity, scripted_server.server
 
 
 def pod(name, version="1", uid=None):
     return {"metadata": {"name": name, "uid": uid or name, "resourceVersion": version}}
-
-
-def page(*pods, **metadata):
-    return 200, {"items": pods, "metadata": {"resourceVersion": "1", **metadata}}, {}
 
 
 def events(*pairs):
@@ -47,49 +32,6 @@ def events(*pairs):
         "".join(json.dumps({"type": each, "object": obj}, ensure_ascii=False) + "\n" for each, obj in pairs).encode(),
         {},
     )
-
-
-@pytest.fixture(scope="module")
-def identity(tmp_path_factory):
-    """A self-signed certificate and its key, good for both ends, but only under NAME."""
-    key, name = ec.generate_private_key(ec.SECP256R1()), x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, NAME)])
-    now, day = datetime.datetime.now(datetime.UTC), datetime.timedelta(days=1)
-    builder = x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
-    certificate = builder.add_extension(x509.SubjectAlternativeName([x509.DNSName(NAME)]), False).sign(
-        key, hashes.SHA256()
-    )
-    folder, pem = tmp_path_factory.mktemp("tls"), serialization.Encoding.PEM
-    (folder / "ca.crt").write_bytes(certificate.public_bytes(pem))
-    (folder / "key").write_bytes(
-        key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
-    )
-    return folder / "ca.crt", folder / "key"
-
-
-@pytest.fixture
-def server(identity):
-    """Serves the older form of discovery, then `script` in order, then empty lists."""
-
-    def answer(request):
-        if request.path in DISCOVERY:
-            return 200, DISCOVERY[request.path], {}
-        if "dead.test" in request.path:
-            return status(503)
-        server.calls.append(request)
-        step = server.script.pop(0) if server.script else page()
-        return step() if callable(step) else step
-
-    server = Server(answer)
-    server.script, server.calls, server.tls = [], [], ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    server.tls.load_cert_chain(*identity)
-    server.socket = server.tls.wrap_socket(server.socket, server_side=True, do_handshake_on_connect=False)
-    server.entry = {
-        "server": f"https://127.0.0.1:{server.server_port}",
-        "certificate-authority": str(identity[0]),
-        "tls-server-name": NAME,
-    }
-    with server:
-        yield server
 
 
 @pytest.fixture
@@ -274,29 +216,6 @@ def test_a_token_is_never_sent_in_the_clear(connect):
     with Server(lambda _: status(403)) as plain, pytest.raises(kubeling.ForbiddenError):
         connect({"token": "secret"}, {"server": f"http://127.0.0.1:{plain.server_port}"}).list("pods")
     assert "Authorization" not in plain.requests[0].headers
-
-
-def test_a_proxy_comes_from_the_kubeconfig_or_the_environment(server, connect, monkeypatch):
-    class Tunnel(Handler):
-        def do_CONNECT(self):  # noqa: N802
-            self.server.requests.append(self.path)
-            with socket.create_connection(server.server_address) as far:
-                self.wfile.write(b"HTTP/1.1 200 OK\r\n\r\n")
-                peers = {far: self.connection, self.connection: far}
-                while (ready := select.select(peers, [], [], 10)[0]) and (data := ready[0].recv(65536)):
-                    peers[ready[0]].sendall(data)
-            self.close_connection = True
-
-    with Server(None, Tunnel) as proxy:
-        url, direct = f"http://127.0.0.1:{proxy.server_port}", server.entry["server"].removeprefix("https://")
-        connect(cluster={"proxy-url": url}).list("pods")
-        assert set(proxy.requests) == {direct}
-        proxy.requests.clear()
-        monkeypatch.setenv("https_proxy", url)
-        monkeypatch.setenv("no_proxy", "")
-        connect().list("pods")
-        connect(cluster={"server": f"https://{NAME}"}).list("pods")
-        assert set(proxy.requests) == {f"{NAME}:443"}
 
 
 def test_pages_are_followed_and_an_expired_snapshot_is_read_whole(server, connect):

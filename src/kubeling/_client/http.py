@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-import ipaddress
 import itertools
 import re
 import ssl
@@ -18,6 +17,8 @@ import msgspec
 from kubeling._client.credentials import Credentials, Identity
 from kubeling._client.errors import KubeconfigError, TransportError
 from kubeling._client.kubeconfig import Access
+from kubeling._client.proxies import proxy_from_environment
+from kubeling._client.tls import proxy_context
 from kubeling._core.errors import ApiError, KubelingError, error_from_status
 from kubeling._core.objects import NOTHING, Obj
 
@@ -46,10 +47,9 @@ class Http:
     def __init__(
         self, access: Access, *, user_agent: str, timeout: float, warn: Callable[[str], object], one_at_a_time: bool
     ) -> None:
-        address = access.server.server.rstrip("/")
-        self._address = address if "://" in address else f"https://{address}"
+        self._server, self._address = access.server, access.server.server
         try:
-            self._proxy = access.server.proxy_url or _proxy_from_environment(httpx2.URL(self._address))
+            self._proxy = access.server.proxy_url or proxy_from_environment(httpx2.URL(self._address))
         except httpx2.InvalidURL as error:
             raise KubeconfigError(f"the kubeconfig's server is not a URL: {error}") from None
         self._extensions = {"sni_hostname": access.server.tls_server_name or None}
@@ -145,10 +145,7 @@ class Http:
             raise KubelingError("the client is closed")
         while self._idle and self._idle[-1][0] is not tls:
             await self._idle.pop()[1].aclose()
-        try:
-            connection = self._idle.pop()[1] if self._idle else httpx2.AsyncHTTPTransport(tls, proxy=self._proxy)
-        except (ImportError, ValueError, httpx2.InvalidURL):
-            raise KubeconfigError("the proxy must be an http or https URL, or socks5 with socksio installed") from None
+        connection = self._idle.pop()[1] if self._idle else self._new_connection(tls)
         try:
             yield connection
         finally:
@@ -156,6 +153,16 @@ class Http:
                 await connection.aclose()
             else:
                 self._idle.append((tls, connection))
+
+    def _new_connection(self, tls: ssl.SSLContext) -> httpx2.AsyncHTTPTransport:
+        if not self._proxy:
+            return httpx2.AsyncHTTPTransport(tls)
+        try:
+            url = httpx2.URL(self._proxy)
+            proxy = httpx2.Proxy(url, ssl_context=proxy_context(self._server) if url.scheme == "https" else None)
+        except (ValueError, httpx2.InvalidURL):
+            raise KubeconfigError("the proxy must be an http, https or socks5 URL") from None
+        return httpx2.AsyncHTTPTransport(tls, proxy=proxy)
 
     @contextlib.contextmanager
     def _failures(self) -> Iterator[None]:
@@ -191,18 +198,3 @@ def _refusal(code: int, body: bytes) -> ApiError:
             return error_from_status(status, code)
     text = body[:200].decode(errors="replace").strip()
     return error_from_status({"message": f"the server answered {code}" + (f": {text}" if text else "")}, code)
-
-
-def _proxy_from_environment(url: httpx2.URL) -> str | None:
-    """`HTTPS_PROXY` and `NO_PROXY` as kubectl reads them: ranges count, and loopback is always direct."""
-    import urllib.request
-
-    proxies = urllib.request.getproxies_environment()
-    if url.host == "localhost" or urllib.request.proxy_bypass_environment(url.netloc.decode()):  # type: ignore[attr-defined]
-        return None
-    for direct in ("127.0.0.0/8", "::1", *proxies.get("no", "").split(",")):
-        with contextlib.suppress(ValueError):
-            if ipaddress.ip_address(url.host) in ipaddress.ip_network(direct.strip(), strict=False):
-                return None
-    proxy = proxies.get(url.scheme)
-    return f"http://{proxy}" if proxy and "://" not in proxy else proxy

@@ -6,7 +6,8 @@ import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, NamedTuple, TypeVar
+from urllib.parse import unquote, urlsplit
 
 import msgspec
 
@@ -28,6 +29,11 @@ class _Entry(msgspec.Struct, frozen=True, rename="kebab"):
         return f"<{type(self).__name__}>"  # Entries hold secrets.
 
 
+class Extension(_Entry, frozen=True):
+    name: str = ""
+    extension: Any = None
+
+
 class Server(_Entry, frozen=True):
     server: str = ""
     certificate_authority: str = ""
@@ -35,7 +41,15 @@ class Server(_Entry, frozen=True):
     insecure_skip_tls_verify: bool = False
     tls_server_name: str = ""
     proxy_url: str = ""
-    extensions: tuple[Obj, ...] = ()
+    disable_compression: bool = False
+    extensions: tuple[Extension, ...] = ()
+
+    @property
+    def uses_tls(self) -> bool:
+        return self.server.startswith("https://")
+
+    def authority(self) -> bytes:
+        return data_or_file(self.certificate_authority_data, self.certificate_authority)
 
 
 class Variable(_Entry, frozen=True):
@@ -53,6 +67,11 @@ class Plugin(_Entry, frozen=True, rename="camel"):
     interactive_mode: str = "IfAvailable"
 
 
+class AuthProvider(_Entry, frozen=True):
+    name: str = ""
+    config: dict[str, str] = msgspec.field(default_factory=dict)
+
+
 class User(_Entry, frozen=True):
     client_certificate: str = ""
     client_certificate_data: bytes = b""
@@ -63,7 +82,7 @@ class User(_Entry, frozen=True):
     username: str = ""
     password: str = ""
     exec: Plugin | None = None
-    auth_provider: Obj | None = None
+    auth_provider: AuthProvider | None = None
     as_user: str = msgspec.field(default="", name="as")
     as_uid: str = ""
     as_groups: tuple[str, ...] = ()
@@ -76,6 +95,18 @@ class _Context(_Entry, frozen=True):
     namespace: str = ""
 
 
+class _Definition(NamedTuple):
+    fields: Obj
+    file: Path
+
+
+class Origin(NamedTuple):
+    """The kubeconfig that defines a user, and the user's name there."""
+
+    file: Path
+    user: str
+
+
 @dataclass(frozen=True, slots=True)
 class Access:
     """One context, resolved: where the cluster is, who we are there, and the namespace to assume."""
@@ -83,6 +114,7 @@ class Access:
     server: Server
     user: User
     namespace: str
+    origin: Origin | None = None
 
 
 def load_access(
@@ -109,11 +141,28 @@ def context_names(kubeconfig: str | os.PathLike[str] | None = None) -> list[str]
     return list(_merged(kubeconfig, os.environ)["context"])
 
 
+def data_or_file(data: bytes, path: str) -> bytes:
+    try:
+        return data or (Path(path).read_bytes() if path else b"")
+    except OSError as error:
+        raise KubeconfigError(f"cannot read {path}, which the kubeconfig names: {error.strerror}") from None
+
+
+def without_nulls(value: Any) -> Any:
+    """Reads null as Go does: a field is not set, and an item of a list is empty. An extension's content is kept."""
+    if isinstance(value, list):
+        return ["" if item is None else without_nulls(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    fields = {key: field for key, field in value.items() if field is not None}
+    return {key: field if key == "extension" else without_nulls(field) for key, field in fields.items()}
+
+
 def _merged(kubeconfig: str | os.PathLike[str] | None, environ: Mapping[str, str]) -> Obj:
     if kubeconfig:
         return _merge([_read(Path(kubeconfig).expanduser())])
-    listed = [Path(each) for each in environ.get("KUBECONFIG", "").split(os.pathsep) if each]
-    return _merge(_read(each) for each in listed or [Path.home() / ".kube" / "config"] if each.exists())
+    listed = [Path(name) for name in environ.get("KUBECONFIG", "").split(os.pathsep) if name]
+    return _merge(_read(path) for path in listed or [Path.home() / ".kube" / "config"] if path.exists())
 
 
 def _merge(configs: Iterable[Obj]) -> Obj:
@@ -129,12 +178,34 @@ def _merge(configs: Iterable[Obj]) -> Obj:
 def _resolve(config: Obj, context_name: str) -> Access:
     context = _entry(config, "context", context_name, _Context)
     server = _entry(config, "cluster", context.cluster, Server)
-    user = _entry(config, "user", context.user, User) if context.user else User()
     if not server.server:
         raise KubeconfigError(f"the kubeconfig's cluster {quote(context.cluster)} has no server")
-    if user.auth_provider:
-        raise KubeconfigError(f"the user {quote(context.user)} has an auth-provider: only exec plugins are supported")
-    return Access(server, user, context.namespace or "default")
+    try:
+        address, username, password = _split_server(server.server)
+    except ValueError:
+        # The URL is not shown, since it may hold a password.
+        raise KubeconfigError(
+            f"the server of the kubeconfig's cluster {quote(context.cluster)} is not an http or https URL, or host:port"
+        ) from None
+    server = msgspec.structs.replace(server, server=address)
+    user, origin = User(), None
+    # Plain HTTP carries no credentials, so its user need not exist.
+    if context.user in config["user"] or (context.user and server.uses_tls):
+        user = _entry(config, "user", context.user, User)
+        origin = Origin(config["user"][context.user].file, context.user)
+    if username:
+        user = msgspec.structs.replace(user, username=username, password=password, token="", token_file="")
+    return Access(server, user, context.namespace or "default", origin)
+
+
+def _split_server(server: str) -> tuple[str, str, str]:
+    """The URL that paths are added to, and the user name and password that were in it. kubectl's default is `http`."""
+    url = urlsplit(server.strip() if "://" in server else f"http://{server.strip()}")
+    if url.scheme not in ("http", "https") or not url.hostname or url.port == 0:
+        raise ValueError
+    path = "".join(f"/{segment}" for segment in url.path.split("/") if segment)
+    address = f"{url.scheme}://{url.netloc.rpartition('@')[2]}{path}"
+    return address, unquote(url.username or ""), unquote(url.password or "")
 
 
 def _entry(config: Obj, section: str, name: str, shape: type[T]) -> T:
@@ -142,39 +213,45 @@ def _entry(config: Obj, section: str, name: str, shape: type[T]) -> T:
         known = ", ".join(sorted(config[section])) or "none"
         raise KubeconfigError(f"the kubeconfig has no {section} {quote(name)} (it has: {known})")
     try:
-        return msgspec.convert(config[section][name], shape)
+        return msgspec.convert(config[section][name].fields, shape)
     except msgspec.ValidationError as error:
         raise KubeconfigError(f"the kubeconfig's {section} {quote(name)} is malformed: {error}") from None
 
 
 def _read(path: Path) -> Obj:
     try:
-        document = next((each.value for each in read_documents(path.read_bytes())), None) or {}
-        config: Obj = {"current-context": str(document.get("current-context") or "")}
+        document = without_nulls(next((document.value for document in read_documents(path.read_bytes())), None)) or {}
+        config: Obj = {"current-context": str(document.get("current-context", ""))}
         for section in _SECTIONS:
-            entries = document.get(f"{section}s") or ()
-            config[section] = {str(each["name"]): _anchored(each.get(section) or {}, path) for each in entries}
+            config[section] = {}
+            for entry in filter(None, document.get(f"{section}s") or ()):
+                if (name := str(entry.get("name", ""))) in config[section]:
+                    raise KubeconfigError(f"{path} has more than one {section} named {quote(name)}")
+                config[section][name] = _Definition(_anchored(entry.get(section) or {}, path), path.absolute())
     except OSError as error:
         raise KubeconfigError(f"cannot read the kubeconfig {path}: {error.strerror}") from None
     except YamlError as error:
         raise KubeconfigError(f"{path}:{error.line}: {without_values(error.cause)}") from None
-    except (AttributeError, KeyError, TypeError):
+    except (AttributeError, TypeError, ValueError):
         raise KubeconfigError(f"{path} is not a kubeconfig: expected named clusters, users and contexts") from None
     return config
 
 
 def _anchored(entry: Obj, file: Path) -> Obj:
-    """Without nulls, and with its paths counted from the file that it was written in."""
-    folder = file.absolute().parent
-    entry = {key: value for key, value in entry.items() if value is not None}
+    """With its paths counted from the file that it was written in, and its other fields in one spelling each."""
+    folder, entry = file.absolute().parent, dict(entry)
     for key, value in entry.items():
         # A bare command is looked up in PATH instead.
         if value and (key in _PATH_FIELDS or (key == "command" and ("/" in value or os.sep in value))):
-            entry[key] = str(folder / value)
+            entry[key] = value if Path(value).is_absolute() else os.path.normpath(folder / value)
         elif key == "exec":
             entry[key] = _anchored(value, file)
         elif key.endswith("-data") and isinstance(value, str):
             entry[key] = "".join(value.split())
+        elif key.endswith("-data") and isinstance(value, list):
+            entry[key] = bytes(value)
+        elif key == "extensions":
+            entry[key] = list(filter(None, value))
     return entry
 
 

@@ -44,10 +44,12 @@ class GivenCluster:
                 if not given:
                     raise KubelingError("it needs a file")
                 path = config.invocation_params.dir / Path(given).expanduser()
-                access, owner = load_access(path), stack.enter_context(connect(path))
+                owner = stack.enter_context(connect(path))
                 home = owner.create(
                     {"apiVersion": "v1", "kind": "Namespace", "metadata": {"generateName": f"{_NAME}-"}}
                 )
+                # The request above has refreshed an OIDC token that had expired.
+                access = load_access(path)
             except KubelingError as error:
                 raise pytest.fail.Exception(f"--kubeling-kubeconfig: {error}", pytrace=False) from None
             stack.callback(owner.delete, home, delete_data=True, wait=False, ignore_not_found=True)
@@ -81,6 +83,9 @@ def _narrowed(access: Access, namespace: str) -> Obj:
 
     def entry(section: str, value: object) -> list[Obj]:
         fields = msgspec.to_builtins(value)
+        if provider := fields.get("auth-provider"):
+            # A refresh through this copy would leave the given kubeconfig with a refresh token that is spent.
+            provider["config"].pop("refresh-token", None)
         return [{"name": _NAME, section: {key: each for key, each in fields.items() if each}}]
 
     return {
