@@ -13,10 +13,8 @@ import yaml
 
 import kubeling
 from kubeling import conditions
-from tests.toolkit.objects import namespace, thing, workload
+from tests.toolkit.objects import PATIENCE, namespace, thing, workload
 
-# Other tests' CRDs make the reference's garbage collector pause, for half a minute at a time.
-PATIENCE = 240
 HOLD = "example.com/hold"
 
 
@@ -73,7 +71,9 @@ class Stage:
             *(lambda each=each: self.client.delete(each, wait=False) for each in guards),
             *(lambda each=each: self.client.patch(each, {"metadata": {"finalizers": None}}) for each in held),
             lambda: self.client.delete("pods", all=True, grace_period=0, wait=False),
-            lambda: self.client.delete([*self._made, namespace(self.home)], ignore_not_found=True, wait=False),
+            lambda: self.client.delete(
+                [*self._made, namespace(self.home)], ignore_not_found=True, delete_data=True, wait=False
+            ),
         ):
             with contextlib.suppress(kubeling.KubelingError):
                 step()

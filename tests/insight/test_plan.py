@@ -12,7 +12,18 @@ import kubeling
 from kubeling.testing import Behaviour
 from tests.insight.staging import HOLD, app, claim, mounting, reader, staged, volume, webhook
 from tests.support import webhooks
-from tests.toolkit.objects import config, definition, namespace, owned_by, secret, service, stream, thing, widget
+from tests.toolkit.objects import (
+    config,
+    definition,
+    everywhere,
+    namespace,
+    owned_by,
+    secret,
+    service,
+    stream,
+    thing,
+    widget,
+)
 
 SCHEDULED = {"schedulerName": "default-scheduler"}
 
@@ -104,6 +115,8 @@ def test_data_behind_an_operators_finalizer_is_at_risk(stage):
     data["metadata"]["ownerReferences"] = owned_by(owner)
     stage.make(volume(stage, "Delete"), data, wait=True)
     plan = kubeling.plan(stage.client).delete(owner)
+    assert ([(each.name, each.action) for each in plan.changes], plan.data_at_risk) == ([("db", "kept")], ())
+    plan = kubeling.plan(stage.client).delete(owner, delete_data=True)
     assert [(each.name, each.action) for each in plan.changes] == [("db", "held"), ("data", "threatened")]
     assert [each.kind for each in plan.data_at_risk] == ["PersistentVolumeClaim", "PersistentVolume"]
 
@@ -261,3 +274,39 @@ def test_a_program_that_only_connects_loads_no_server(kubeconfig):
     loaded = subprocess.run([sys.executable, "-c", program, kubeconfig], capture_output=True, text=True, check=True)
     assert "kubeling._lifecycle.insight.why" in loaded.stdout
     assert "kubeling._registry" not in loaded.stdout
+
+
+def test_a_plan_that_fails_exits_with_one(client, cli):
+    client.apply(config("frozen") | {"immutable": True})
+    changed = stream(config("frozen", {"key": "new"}) | {"immutable": True})
+    assert "Fails with" in cli("plan", "apply", "-f-", stdin=changed, status=1).stdout
+    assert json.loads(cli("plan", "delete", "cm/absent", "-ojson", status=1).stdout)["error"]
+
+
+@everywhere
+def test_a_node_port_that_is_taken_in_another_namespace(client, names):
+    def exposed(name, port=None, **metadata):
+        return thing(
+            "v1", "Service", name, metadata, spec={"type": "NodePort", "ports": [{"port": 80, "nodePort": port}]}
+        )
+
+    [_, holder] = client.apply([namespace(far := names()), exposed("holder", namespace=far)])
+    port = holder.after["spec"]["ports"][0]["nodePort"]
+    with pytest.raises(kubeling.InvalidError) as refusal:
+        client.apply(exposed("web", port))
+    assert kubeling.plan(client).apply(exposed("web", port)).error == str(refusal.value)
+    assert kubeling.plan(client).apply(exposed("holder", port, namespace=far)).error == ""
+
+
+@everywhere
+def test_data_is_not_called_safe_where_the_claims_cannot_be_read(kubeconfig):
+    with staged(kubeconfig) as stage:
+        stage.make(claim("data"), config("a"), applyset="configmaps/set")
+        with reader(stage, ["namespaces", "configmaps"]) as onlooker:
+            planner = kubeling.plan(onlooker)
+            for plan in (planner.delete(f"ns/{stage.home}"), planner.apply(config("a"), applyset="cm/set", prune=True)):
+                assert [(each.kind, each.namespace) for each in plan.data_at_risk] == [
+                    ("PersistentVolumeClaim", stage.home)
+                ]
+                assert "the claims could not be read" in str(plan)
+            assert planner.apply(config("b")).data_at_risk == ()

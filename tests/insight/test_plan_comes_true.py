@@ -282,7 +282,7 @@ def nothing_new(s):
 @applies
 def pruning_a_workload(s):
     running(s, app("Deployment", "old"), 1, applyset="set")
-    plan = comes_true(s, "apply", config("new"), applyset="set", prune=True)
+    plan = comes_true(s, "apply", config("new"), applyset="set", prune=True, confirm_prune=True)
     assert said(plan, "deleted") == {"old": "pruned", "ReplicaSet": "owned", "Pod": "owned"}
     assert said(plan, "created") == {"new": "declared"}
 
@@ -291,7 +291,7 @@ def pruning_a_workload(s):
 def pruning_a_definition_that_someone_else_uses(s):
     s.make(definition(s.group), config("old"), applyset="set")
     s.make(widget(s.group, "theirs"))
-    plan = comes_true(s, "apply", config("new"), applyset="set", prune=True)
+    plan = comes_true(s, "apply", config("new"), applyset="set", prune=True, confirm_prune=True)
     assert (said(plan, "deleted"), list(said(plan, "kept"))) == ({"old": "pruned"}, [f"widgets.{s.group}"])
 
 
@@ -301,7 +301,7 @@ def pruning_an_empty_namespace(s):
     plan = kubeling.plan(s.client).apply(config("new"), applyset="set", prune=True)
     assert said(plan, "deleted")[f"{s.name}-b"] == "pruned"
     s.make(config("squatter", namespace=f"{s.name}-b"))
-    assert comes_true(s, "apply", config("new"), applyset="set", prune=True).deletions == ()
+    assert comes_true(s, "apply", config("new"), applyset="set", prune=True, confirm_prune=True).deletions == ()
 
 
 @applies
@@ -383,7 +383,7 @@ def with_read_only_credentials(s):
     with reader(s) as onlooker:
         with pytest.raises(kubeling.ForbiddenError):
             onlooker.apply(config("new"), dry_run="server")
-        plan = comes_true(s, "apply", config("new"), applyset="set", prune=True, planner=onlooker)
+        plan = comes_true(s, "apply", config("new"), applyset="set", prune=True, confirm_prune=True, planner=onlooker)
     assert said(plan, "deleted").keys() == {"old", "ReplicaSet", "Pod"}
 
 

@@ -1,9 +1,11 @@
 import contextlib
 import functools
 import itertools
+import time
 import uuid
 
 import pytest
+import yaml
 from click.testing import CliRunner
 
 import kubeling
@@ -46,7 +48,7 @@ def names(kubeconfig, administrator):
 
     yield name
     targets = [target for each in made for target in (f"namespace/{each}", f"crd/widgets.{each}.test")]
-    administrator(kubeconfig).delete(targets, ignore_not_found=True, wait=False)
+    administrator(kubeconfig).delete(targets, ignore_not_found=True, delete_data=True, wait=False)
 
 
 @pytest.fixture
@@ -89,6 +91,26 @@ def other(kubeconfig, home):
     """Somebody else on the same cluster."""
     with kubeling.connect(kubeconfig, namespace=home) as client:
         yield client
+
+
+@pytest.fixture
+def acting_as(kubeconfig, home, tmp_path, progress):
+    """Gives a client with a user's rights, once it may list `kind`: a new binding takes a moment to count."""
+    with contextlib.ExitStack() as stack:
+
+        def connect(user, kind):
+            config = yaml.safe_load(kubeconfig.read_text())
+            config["users"][0]["user"]["as"] = user
+            (path := tmp_path / f"{uuid.uuid4()}.kubeconfig").write_text(yaml.safe_dump(config))
+            client = stack.enter_context(kubeling.connect(path, namespace=home, progress=progress))
+            for _ in range(600):
+                with contextlib.suppress(kubeling.ForbiddenError):
+                    client.list(kind)
+                    return client
+                time.sleep(0.05)
+            pytest.fail(f"{user} may not list {kind}")
+
+        yield connect
 
 
 @pytest.fixture

@@ -9,6 +9,9 @@ from kubeling import conditions
 PART_OF = "applyset.kubernetes.io/part-of"
 KINDS = "applyset.kubernetes.io/contains-group-kinds"
 NAMESPACES = "applyset.kubernetes.io/additional-namespaces"
+RBAC = "rbac.authorization.k8s.io"
+# Other tests' CRDs make the reference's garbage collector pause, for half a minute at a time.
+PATIENCE = 240
 
 everywhere = pytest.mark.parametrize("kubeconfig", ["kubeling", "reference"], indirect=True)
 
@@ -82,6 +85,31 @@ def definition(group, versions=("v1",), served=True):
 
 def widget(group, name, version="v1", **metadata):
     return thing(f"{group}/{version}", "Widget", name, metadata, spec={"size": 1})
+
+
+def with_pod(manifest, **fields):
+    """The workload, with these further fields in its pods' spec."""
+    manifest["spec"]["template"]["spec"] |= fields
+    return manifest
+
+
+def volumes(**source):
+    return [{"name": "files", **source}]
+
+
+def claim(name, storage_class="", **metadata):
+    spec = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
+    return thing("v1", "PersistentVolumeClaim", name, metadata, spec={**spec, "storageClassName": storage_class})
+
+
+def role(name, resources, verbs=("*",), kind="Role"):
+    return thing(f"{RBAC}/v1", kind, name, rules=[{"apiGroups": ["*"], "resources": resources, "verbs": verbs}])
+
+
+def binding(name, role_kind, role_name, kind="RoleBinding", subject=None, user=""):
+    subjects = [subject or {"apiGroup": RBAC, "kind": "User", "name": user}]
+    role_ref = {"apiGroup": RBAC, "kind": role_kind, "name": role_name}
+    return thing(f"{RBAC}/v1", kind, name, subjects=subjects, roleRef=role_ref)
 
 
 def owned_by(owner, controller=False):

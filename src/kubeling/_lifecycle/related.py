@@ -19,7 +19,7 @@ from kubeling._lifecycle.readiness import Circumstance, lacks_status, passed_dea
 from kubeling._lifecycle.references import references
 
 _STALLED_REPLICA_SET = re.compile(r'ReplicaSet "([^"]+)"')
-_EVENT_PAUSES = (0.1, 0.2, 0.4, 0.8, 1.6)
+_PAUSES = (0.1, 0.2, 0.4, 0.8, 1.6)
 
 
 class RelatedReader:
@@ -75,7 +75,7 @@ class RelatedReader:
             return bool(dig(storage_class, "volumeBindingMode") == "WaitForFirstConsumer")
         # A namespace's administrator may not read classes. The volume controller's first event tells the same.
         with contextlib.suppress(ForbiddenError):
-            for pause in _EVENT_PAUSES:
+            for pause in _PAUSES:
                 fields = f"involvedObject.uid={claim.uid}"
                 if events := await self._op.list(resources.EVENTS, claim.ref.namespace, fields=fields):
                     return any(event.object.get("reason") == "WaitForFirstConsumer" for event in events)
@@ -89,8 +89,16 @@ class RelatedReader:
             served = next((version for version in versions if version["name"] == resource.version), None)
             schema = dig(served, "schema", "openAPIV3Schema")
         except ForbiddenError:
-            # Anyone may read the schemas that the server publishes.
-            if isinstance(self._op.api, RemoteApi):
-                with contextlib.suppress(ApiError):
-                    schema = await self._op.api.published_schema(resource)
+            schema = await self._published_schema(resource)
         return dig(schema, "properties", "status", "properties", "conditions") is not None
+
+    async def _published_schema(self, resource: Resource) -> Obj | None:
+        """Anyone may read the schemas that the server publishes. A new kind's comes a moment after the kind."""
+        if not isinstance(api := self._op.api, RemoteApi):
+            return None
+        for pause in _PAUSES:
+            with contextlib.suppress(ApiError):
+                if schema := await api.published_schema(resource):
+                    return schema
+            await asyncio.sleep(pause)
+        return None

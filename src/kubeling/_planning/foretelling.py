@@ -14,6 +14,7 @@ from kubeling._lifecycle.changes import Change, describe, some_of
 from kubeling._lifecycle.claim import Claim
 from kubeling._lifecycle.declaring import declare, without_hooks
 from kubeling._lifecycle.deletion_options import Deletion
+from kubeling._lifecycle.errors import ConsentError
 from kubeling._lifecycle.manifests import Manifest
 from kubeling._lifecycle.operation import Found, Operation
 from kubeling._lifecycle.targets import Naming, Selection, fetch
@@ -53,9 +54,20 @@ async def plan_apply(
         reach, parent = await _with_set(op, reach, how.applyset, how.take_over)
         reach = replace(reach, pruned_set=parent if how.prune else None)
         named.append(parent)
-    plan = await _plan(op, lambda on_copy: applying.apply(on_copy, manifests, how), reach, named, declared, horizon)
+    plan = await _plan(
+        op, lambda on_copy: _apply_as_if_confirmed(on_copy, manifests, how), reach, named, declared, horizon
+    )
     unknown = (f"what becomes of {describe(item.ref)}, whose kind is not served yet" for item in awaited)
     return replace(plan, unforeseen=(*plan.unforeseen, *unknown))
+
+
+async def _apply_as_if_confirmed(op: Operation, manifests: Sequence[Manifest], how: applying.Application) -> None:
+    """A plan is what one reads before consenting, so it has both the refusal and all that consent would bring."""
+    try:
+        await applying.apply(op, manifests, how)
+    except ConsentError as refusal:
+        await applying.apply(op, manifests, replace(how, confirm_prune=refusal.changes))
+        raise
 
 
 def _asks_for_port(service: Obj) -> bool:

@@ -17,9 +17,10 @@ from kubeling._lifecycle.follow import follow
 from kubeling._lifecycle.insight.findings import DELETING, NOT_READY, READY, Subject, unseen_lines
 from kubeling._lifecycle.insight.held import blocks
 from kubeling._lifecycle.insight.survey import Survey, by_owner
-from kubeling._lifecycle.insight.unready import verdict_on
+from kubeling._lifecycle.insight.unready import informed_verdict
 from kubeling._lifecycle.operation import Found, Operation
 from kubeling._lifecycle.targets import Selection
+from kubeling._lifecycle.verdicts import Verdict
 
 # Changes come in bursts, and each drawing should show a whole one.
 _REDRAW_SECONDS = 0.1
@@ -64,7 +65,7 @@ def _drawn(tree: Tree, namespace: str, first: str, rest: str) -> Iterator[str]:
 async def tree(op: Operation, root: Found) -> Tree:
     await op.catalog.refresh()
     survey = Survey(op)
-    return replace(_grown(root, await survey.contents(_home(root))), unseen=survey.unseen)
+    return replace(await _grown(survey, root, await survey.contents(_home(root))), unseen=survey.unseen)
 
 
 async def follow_tree(op: Operation, root: Found) -> AsyncGenerator[Tree, None]:
@@ -103,7 +104,9 @@ async def follow_tree(op: Operation, root: Found) -> AsyncGenerator[Tree, None]:
                 everything = {uid: each for objects in seen.values() for uid, each in objects.items()}
                 if root.uid not in everything:
                     return
-                latest = replace(_grown(everything[root.uid], [*everything.values()]), unseen=survey.unseen)
+                latest = replace(
+                    await _grown(survey, everything[root.uid], [*everything.values()]), unseen=survey.unseen
+                )
                 if latest != shown:
                     yield (shown := latest)
     finally:
@@ -116,34 +119,34 @@ def _home(root: Found) -> str:
     return root.ref.name if root.resource == NAMESPACES else root.ref.namespace
 
 
-def _grown(root: Found, objects: Sequence[Found]) -> Tree:
+async def _grown(survey: Survey, root: Found, objects: Sequence[Found]) -> Tree:
     objects = sorted((each for each in objects if each.uid != root.uid), key=_order)
     dependents, shown = by_owner(objects), set[str]()
 
-    def grow(found: Found, is_blocking: bool, level: int) -> Tree:
+    async def grow(found: Found, is_blocking: bool, level: int) -> Tree:
         is_new = found.uid not in shown and level < _MOST_LEVELS
         shown.add(found.uid)
         is_waiting = is_terminating(found.object) and FOREGROUND_FINALIZER in finalizers_of(found.object)
         owned = dependents.get(found.uid, ()) if is_new else ()
-        children = [grow(each, is_waiting and blocks(each.object, found.uid), level + 1) for each in owned]
-        return _node(found, is_blocking, children)
+        children = [await grow(each, is_waiting and blocks(each.object, found.uid), level + 1) for each in owned]
+        return _node(found, await informed_verdict(survey, found), is_blocking, children)
 
     if root.resource != NAMESPACES:
-        return grow(root, False, 0)
+        return await grow(root, False, 0)
     # What has no owner here comes first. That leaves only objects that own one another.
     present, branches = {each.uid for each in objects}, []
     for each in sorted(objects, key=lambda each: any(owner["uid"] in present for owner in owners_of(each.object))):
         if each.uid not in shown:
-            branches.append(grow(each, is_terminating(root.object) and is_terminating(each.object), 1))
-    return _node(root, False, branches)
+            branches.append(await grow(each, is_terminating(root.object) and is_terminating(each.object), 1))
+    return _node(root, await informed_verdict(survey, root), False, branches)
 
 
 def _order(found: Found) -> tuple[str, str, str]:
     return found.resource.kind, found.ref.namespace, found.ref.name
 
 
-def _node(found: Found, is_blocking: bool, children: Sequence[Tree]) -> Tree:
-    obj, verdict = found.object, verdict_on(found)
+def _node(found: Found, verdict: Verdict, is_blocking: bool, children: Sequence[Tree]) -> Tree:
+    obj = found.object
     if is_terminating(obj):
         state, message = DELETING, ""
     elif found.resource == PODS and phase_of(obj) == "Succeeded":
