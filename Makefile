@@ -25,15 +25,15 @@ bench: .venv-dev/installed reference
 	$(DEV)/python -m benchmarks $(FLAGS)
 
 fuzz: .venv-dev/installed
-	$(DEV)/python -m tests.fuzz $(FLAGS)
+	$(DEV)/python -m tests.stress.fuzz $(FLAGS)
 
 # Kills a server on SQLite under load, again and again: make kills FLAGS='--minutes 20'
 kills: .venv-dev/installed
-	$(DEV)/python -m tests.store.kills $(FLAGS)
+	$(DEV)/python -m tests.stress.sqlite_kills $(FLAGS)
 
 # Checks what clients see of three replicas on etcd, under kills and pauses.
 trial: .venv-dev/installed reference
-	$(DEV)/python -m tests.replicas $(FLAGS)
+	$(DEV)/python -m tests.stress.high_availability $(FLAGS)
 
 # Compares Kubeling with real Kubernetes on cases drawn at random: make differential FLAGS='--seed 7 -v'
 differential: .venv-dev/installed reference
@@ -41,7 +41,7 @@ differential: .venv-dev/installed reference
 
 # Every controller scenario, on a bare API server with `kubeling attach`.
 attach: .venv-dev/installed reference
-	KUBELING_ATTACH_ALL=1 $(DEV)/pytest -s tests/nodes/test_attach.py -k scenarios
+	KUBELING_ATTACH_ALL=1 $(DEV)/pytest -s tests/controlplane/test_attach.py -k scenarios
 
 # Completion in real shells, which must be installed.
 shells: .venv-dev/installed
@@ -52,7 +52,7 @@ converge: .venv-dev/installed
 	KUBELING_SEEDS=$(SEEDS) $(DEV)/pytest tests/controllers/test_convergence.py $(FLAGS)
 
 scaling: .venv-dev/installed
-	$(DEV)/python -m tests.controllers.scaling $(FLAGS)
+	$(DEV)/python -m tests.stress.controller_scaling $(FLAGS)
 
 # Derives the schema table and the default roles again, from the reference cluster.
 table: .venv-dev/installed

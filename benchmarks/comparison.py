@@ -7,7 +7,7 @@ from pathlib import Path
 
 from benchmarks import subjects, workloads
 from benchmarks.chart import chart
-from kubeling._core.loop_thread import new_event_loop
+from kubeling._util.loop_thread import new_event_loop
 
 
 def shown(row, value):

@@ -1,4 +1,7 @@
-"""What ten times as much of each thing costs in time and memory. tests/test_growth.py counts calls in the same work."""
+"""What ten times as much of each thing costs in time and memory.
+
+tests/stress/test_growth.py counts calls in the same work.
+"""
 
 import argparse
 import asyncio
@@ -9,7 +12,7 @@ from benchmarks import subjects
 from benchmarks.client import Client
 from benchmarks.scale import start_pods
 from benchmarks.workloads import config_maps, new_namespace, until_status
-from kubeling._core.loop_thread import new_event_loop
+from kubeling._util.loop_thread import new_event_loop
 
 
 async def namespaces(client, count):

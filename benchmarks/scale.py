@@ -8,7 +8,7 @@ import time
 from benchmarks import subjects
 from benchmarks.client import Client
 from benchmarks.workloads import POD_SPEC, deployment, new_namespace
-from kubeling._core.loop_thread import new_event_loop
+from kubeling._util.loop_thread import new_event_loop
 
 REPLICAS, DEPLOYMENTS_PER_NAMESPACE = 100, 10
 WINDOW_SECONDS = 10

@@ -12,8 +12,8 @@ from pathlib import Path
 from benchmarks.client import Client
 from benchmarks.subjects import resident_megabytes
 from benchmarks.workloads import config_maps, new_namespace
-from kubeling._core.loop_thread import new_event_loop
-from tests.replicas.replicas import running_replicas
+from kubeling._util.loop_thread import new_event_loop
+from tests.stress.high_availability.replicas import running_replicas
 from tests.support.etcd import running_etcd
 from tests.support.processes import up
 

@@ -14,7 +14,7 @@ import pytest
 
 import kubeling
 import kubeling.testing
-from kubeling._nodes.behaviour import parse_annotation
+from kubeling._cri.simulated.behaviour import parse_annotation
 from tests.support.etcd import running_etcd, spare_port
 from tests.support.pages import follow
 from tests.support.programs import BIN, ROOT, program, write_kubeling

@@ -1,4 +1,4 @@
-"""Derives src/kubeling/_registry/bootstrap/roles.json from a reference cluster: `derive_roles.py BIN KUBECONFIG`.
+"""Derives src/kubeling/_schema/data/v1_34/roles.json from a reference cluster: `derive_roles.py BIN KUBECONFIG`.
 
 The file holds the default roles and bindings, one a line, without the label and the annotation that all of them have.
 The cluster's controllers must be running, so that the aggregated roles are filled in, and it must have no other role
@@ -13,7 +13,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-ROLES = Path(__file__).parent.parent / "src/kubeling/_registry/bootstrap/roles.json"
+ROLES = Path(__file__).parent.parent / "src/kubeling/_schema/data/v1_34/roles.json"
 MARK = "kubernetes.io/bootstrapping"
 
 

@@ -1,4 +1,4 @@
-"""Derives src/kubeling/_schema/table.json from a running reference cluster: `make table`.
+"""Derives src/kubeling/_schema/data/v1_34/table.json from a running reference cluster: `make table`.
 
 The table holds facts only, and no description text:
 
@@ -21,7 +21,7 @@ from typing import Any
 
 from go_types import MAP, POINTER, SLICE, STRUCT, GoProgram
 
-TABLE = Path(__file__).parent.parent / "src/kubeling/_schema/table.json"
+TABLE = Path(__file__).parent.parent / "src/kubeling/_schema/data/v1_34/table.json"
 UNPUBLISHED_KINDS = {
     "admission.k8s.io/v1": ("io.k8s.api.admission.v1", "AdmissionReview"),
     "apidiscovery.k8s.io/v2": ("io.k8s.api.apidiscovery.v2", "APIGroupDiscovery"),

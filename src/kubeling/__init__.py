@@ -2,62 +2,62 @@
 
 from typing import TYPE_CHECKING
 
-from kubeling._core.exports import lazy_exports
+from kubeling._util.exports import lazy_exports
 
 if TYPE_CHECKING:
     from kubeling import conditions as conditions
+    from kubeling._apimachinery.errors import AlreadyExistsError as AlreadyExistsError
+    from kubeling._apimachinery.errors import ApiError as ApiError
+    from kubeling._apimachinery.errors import BadRequestError as BadRequestError
+    from kubeling._apimachinery.errors import ConflictError as ConflictError
+    from kubeling._apimachinery.errors import ForbiddenError as ForbiddenError
+    from kubeling._apimachinery.errors import GoneError as GoneError
+    from kubeling._apimachinery.errors import InvalidError as InvalidError
+    from kubeling._apimachinery.errors import KubelingError as KubelingError
+    from kubeling._apimachinery.errors import NotFoundError as NotFoundError
+    from kubeling._apimachinery.errors import TooManyRequestsError as TooManyRequestsError
+    from kubeling._apimachinery.errors import UnauthorizedError as UnauthorizedError
     from kubeling._client.errors import KubeconfigError as KubeconfigError
     from kubeling._client.errors import TransportError as TransportError
-    from kubeling._cluster.cluster import Cluster as Cluster
-    from kubeling._core.errors import AlreadyExistsError as AlreadyExistsError
-    from kubeling._core.errors import ApiError as ApiError
-    from kubeling._core.errors import BadRequestError as BadRequestError
-    from kubeling._core.errors import ConflictError as ConflictError
-    from kubeling._core.errors import ForbiddenError as ForbiddenError
-    from kubeling._core.errors import GoneError as GoneError
-    from kubeling._core.errors import InvalidError as InvalidError
-    from kubeling._core.errors import KubelingError as KubelingError
-    from kubeling._core.errors import NotFoundError as NotFoundError
-    from kubeling._core.errors import TooManyRequestsError as TooManyRequestsError
-    from kubeling._core.errors import UnauthorizedError as UnauthorizedError
-    from kubeling._lifecycle.async_client import AsyncClient as AsyncClient
-    from kubeling._lifecycle.async_client import connect_async as connect_async
-    from kubeling._lifecycle.changes import Change as Change
-    from kubeling._lifecycle.changes import WatchEvent as WatchEvent
-    from kubeling._lifecycle.client import Client as Client
-    from kubeling._lifecycle.client import connect as connect
-    from kubeling._lifecycle.errors import ConsentError as ConsentError
-    from kubeling._lifecycle.errors import ErrorGroup as ErrorGroup
-    from kubeling._lifecycle.errors import ManifestError as ManifestError
-    from kubeling._lifecycle.errors import RefusedError as RefusedError
-    from kubeling._lifecycle.errors import UnknownKindError as UnknownKindError
-    from kubeling._lifecycle.errors import UnsupportedKindError as UnsupportedKindError
-    from kubeling._lifecycle.errors import UsageError as UsageError
-    from kubeling._lifecycle.errors import WaitFailedError as WaitFailedError
-    from kubeling._lifecycle.errors import WaitTimeoutError as WaitTimeoutError
-    from kubeling._lifecycle.insight.findings import Cause as Cause
-    from kubeling._lifecycle.insight.findings import Explanation as Explanation
-    from kubeling._lifecycle.insight.tree import Tree as Tree
-    from kubeling._lifecycle.rollout import Revision as Revision
-    from kubeling._nodes.node import Node as Node
-    from kubeling._planning.planner import AsyncPlanner as AsyncPlanner
-    from kubeling._planning.planner import Planner as Planner
-    from kubeling._planning.planner import plan as plan
-    from kubeling._planning.plans import Plan as Plan
-    from kubeling._planning.plans import Rollout as Rollout
-    from kubeling._runtime.manager import SettleError as SettleError
+    from kubeling._controller_runtime.manager import SettleError as SettleError
+    from kubeling._kubelet.node import Node as Node
+    from kubeling._plan.planner import AsyncPlanner as AsyncPlanner
+    from kubeling._plan.planner import Planner as Planner
+    from kubeling._plan.planner import plan as plan
+    from kubeling._plan.result import Plan as Plan
+    from kubeling._plan.result import Rollout as Rollout
+    from kubeling._testkit.cluster import Cluster as Cluster
+    from kubeling._toolkit.async_client import AsyncClient as AsyncClient
+    from kubeling._toolkit.async_client import connect_async as connect_async
+    from kubeling._toolkit.changes import Change as Change
+    from kubeling._toolkit.changes import WatchEvent as WatchEvent
+    from kubeling._toolkit.client import Client as Client
+    from kubeling._toolkit.client import connect as connect
+    from kubeling._toolkit.errors import ConsentError as ConsentError
+    from kubeling._toolkit.errors import ErrorGroup as ErrorGroup
+    from kubeling._toolkit.errors import ManifestError as ManifestError
+    from kubeling._toolkit.errors import RefusedError as RefusedError
+    from kubeling._toolkit.errors import UnknownKindError as UnknownKindError
+    from kubeling._toolkit.errors import UnsupportedKindError as UnsupportedKindError
+    from kubeling._toolkit.errors import UsageError as UsageError
+    from kubeling._toolkit.errors import WaitFailedError as WaitFailedError
+    from kubeling._toolkit.errors import WaitTimeoutError as WaitTimeoutError
+    from kubeling._toolkit.rollout import Revision as Revision
+    from kubeling._toolkit.why.findings import Cause as Cause
+    from kubeling._toolkit.why.findings import Explanation as Explanation
+    from kubeling._toolkit.why.tree import Tree as Tree
 
 __version__ = "0.1.0"
 
 # Names load on first use: a program that only connects to a cluster never imports the server.
 _EXPORTS = {
-    "_cluster.cluster": ("Cluster",),
-    "_nodes.node": ("Node",),
-    "_planning.planner": ("AsyncPlanner", "Planner", "plan"),
-    "_planning.plans": ("Plan", "Rollout"),
-    "_runtime.manager": ("SettleError",),
+    "_testkit.cluster": ("Cluster",),
+    "_kubelet.node": ("Node",),
+    "_plan.planner": ("AsyncPlanner", "Planner", "plan"),
+    "_plan.result": ("Plan", "Rollout"),
+    "_controller_runtime.manager": ("SettleError",),
     "_client.errors": ("KubeconfigError", "TransportError"),
-    "_core.errors": (
+    "_apimachinery.errors": (
         "AlreadyExistsError",
         "ApiError",
         "BadRequestError",
@@ -71,10 +71,10 @@ _EXPORTS = {
         "UnauthorizedError",
     ),
     "": ("conditions",),
-    "_lifecycle.async_client": ("AsyncClient", "connect_async"),
-    "_lifecycle.changes": ("Change", "WatchEvent"),
-    "_lifecycle.client": ("Client", "connect"),
-    "_lifecycle.errors": (
+    "_toolkit.async_client": ("AsyncClient", "connect_async"),
+    "_toolkit.changes": ("Change", "WatchEvent"),
+    "_toolkit.client": ("Client", "connect"),
+    "_toolkit.errors": (
         "ConsentError",
         "ErrorGroup",
         "ManifestError",
@@ -85,9 +85,9 @@ _EXPORTS = {
         "WaitFailedError",
         "WaitTimeoutError",
     ),
-    "_lifecycle.insight.findings": ("Cause", "Explanation"),
-    "_lifecycle.insight.tree": ("Tree",),
-    "_lifecycle.rollout": ("Revision",),
+    "_toolkit.why.findings": ("Cause", "Explanation"),
+    "_toolkit.why.tree": ("Tree",),
+    "_toolkit.rollout": ("Revision",),
 }
 
 if not TYPE_CHECKING:

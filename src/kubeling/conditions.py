@@ -1,6 +1,6 @@
 """Things to wait for. Each is a pure function of an object that answers `Met`, `Pending` or `Failed`."""
 
-from kubeling._lifecycle.conditions import (
+from kubeling._toolkit.wait.conditions import (
     container_running,
     created,
     deleted,
@@ -16,7 +16,7 @@ from kubeling._lifecycle.conditions import (
     ready,
     replicas_reached,
 )
-from kubeling._lifecycle.verdicts import Condition, Failed, Met, Pending, Verdict
+from kubeling._toolkit.wait.verdicts import Condition, Failed, Met, Pending, Verdict
 
 __all__ = [
     "Condition",

@@ -1,16 +1,16 @@
 import pytest
 
 import kubeling
-from tests.controllers.scene import START, Scene
+from tests.controllers.settled_cluster import START, SettledCluster
 from tests.support.programs import Kubectl
 
 
 @pytest.fixture
-def scene():
+def settled():
     with kubeling.Cluster(frozen_at=START) as cluster:
-        yield Scene(cluster)
+        yield SettledCluster(cluster)
 
 
 @pytest.fixture
-def scene_kubectl(scene, tmp_path):
-    return Kubectl(scene.cluster.kubeconfig, tmp_path)
+def settled_kubectl(settled, tmp_path):
+    return Kubectl(settled.cluster.kubeconfig, tmp_path)

@@ -3,70 +3,72 @@
 import pytest
 
 import kubeling
-from tests.controllers.scene import Scene, condition
+from tests.controllers.settled_cluster import SettledCluster, condition
 from tests.controllers.workloads import service, with_image, workload
 
 COST = "controller.kubernetes.io/pod-deletion-cost"
 
 
-def images(scene):
-    return sorted(each["spec"]["containers"][0]["image"] for each in scene.all("pods"))
+def images(settled):
+    return sorted(each["spec"]["containers"][0]["image"] for each in settled.all("pods"))
 
 
 @pytest.mark.parametrize("kind", ["Deployment", "StatefulSet", "DaemonSet"])
-def test_min_ready_seconds_pace_a_rollout(scene, kind):
+def test_min_ready_seconds_pace_a_rollout(settled, kind):
     spec = {} if kind == "DaemonSet" else {"replicas": 3}
     spec |= {"progressDeadlineSeconds": 900} if kind == "Deployment" else {}
-    scene.create(workload(kind, "web", minReadySeconds=600, **spec))
-    scene.advance(minutes=35)
-    scene.patch(f"{kind.lower()}/web", with_image("app:2"), type="strategic")
+    settled.create(workload(kind, "web", minReadySeconds=600, **spec))
+    settled.advance(minutes=35)
+    settled.patch(f"{kind.lower()}/web", with_image("app:2"), type="strategic")
     for updated in (1, 2, 3):
-        scene.advance(minutes=5)
-        assert images(scene).count("app:2") == updated
-        scene.advance(minutes=5)
-    scene.advance(minutes=5)
-    status = scene.get(f"{kind.lower()}/web")["status"]
-    assert (images(scene), status.get("availableReplicas", status.get("numberAvailable"))) == (["app:2"] * 3, 3)
+        settled.advance(minutes=5)
+        assert images(settled).count("app:2") == updated
+        settled.advance(minutes=5)
+    settled.advance(minutes=5)
+    status = settled.get(f"{kind.lower()}/web")["status"]
+    assert (images(settled), status.get("availableReplicas", status.get("numberAvailable"))) == (["app:2"] * 3, 3)
 
 
-def test_a_rollout_that_makes_no_progress_times_out(scene):
-    scene.create(workload("Deployment", "web", {"nodeSelector": {"no": "where"}}))
-    scene.advance(minutes=8)
-    assert condition(scene.get("deploy/web"), "Progressing")["status"] == "True"
-    scene.advance(minutes=3)
-    assert condition(scene.get("deploy/web"), "Progressing")["reason"] == "ProgressDeadlineExceeded"
+def test_a_rollout_that_makes_no_progress_times_out(settled):
+    settled.create(workload("Deployment", "web", {"nodeSelector": {"no": "where"}}))
+    settled.advance(minutes=8)
+    assert condition(settled.get("deploy/web"), "Progressing")["status"] == "True"
+    settled.advance(minutes=3)
+    assert condition(settled.get("deploy/web"), "Progressing")["reason"] == "ProgressDeadlineExceeded"
 
 
-def test_a_big_set_gives_up_its_cheapest_pod_and_its_service_has_slices_of_a_hundred(scene):
-    scene.create(workload("Deployment", "web", replicas=130), service("web"))
-    assert sorted(len(each["endpoints"]) for each in scene.all("endpointslices") if "web" in str(each)) == [30, 100]
-    cheap, *others = scene.names("pods")
-    scene.patch(f"pod/{cheap}", {"metadata": {"annotations": {COST: "-1"}}})
-    scene.patch("deploy/web", {"spec": {"replicas": 129}})
-    assert scene.names("pods") == others
-    assert len(scene.get("endpoints/web")["subsets"][0]["addresses"]) == 129
+def test_a_big_set_gives_up_its_cheapest_pod_and_its_service_has_slices_of_a_hundred(settled):
+    settled.create(workload("Deployment", "web", replicas=130), service("web"))
+    assert sorted(len(each["endpoints"]) for each in settled.all("endpointslices") if "web" in str(each)) == [30, 100]
+    cheap, *others = settled.names("pods")
+    settled.patch(f"pod/{cheap}", {"metadata": {"annotations": {COST: "-1"}}})
+    settled.patch("deploy/web", {"spec": {"replicas": 129}})
+    assert settled.names("pods") == others
+    assert len(settled.get("endpoints/web")["subsets"][0]["addresses"]) == 129
 
 
-def test_replicas_spread_over_the_nodes_and_stay_spread_as_they_shrink(scene):
-    scene.create(workload("Deployment", "web", replicas=4))
-    scene.patch("deploy/web", {"spec": {"replicas": 3}})
-    assert scene.homes("web") == ["node-1", "node-2", "node-3"]
+def test_replicas_spread_over_the_nodes_and_stay_spread_as_they_shrink(settled):
+    settled.create(workload("Deployment", "web", replicas=4))
+    settled.patch("deploy/web", {"spec": {"replicas": 3}})
+    assert settled.homes("web") == ["node-1", "node-2", "node-3"]
 
 
 def test_on_many_nodes_replicas_that_fit_nowhere_are_placed_when_there_is_room():
     apart = {"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": {"app": "web"}}}
     affinity = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [apart]}}
     with kubeling.Cluster(nodes=110) as cluster:
-        scene = Scene(cluster)
-        scene.create(workload("Deployment", "web", {"affinity": affinity}, replicas=113))
-        messages = [condition(each, "PodScheduled").get("message", "") for each in scene.all("pods")]
+        settled = SettledCluster(cluster)
+        settled.create(workload("Deployment", "web", {"affinity": affinity}, replicas=113))
+        messages = [condition(each, "PodScheduled").get("message", "") for each in settled.all("pods")]
         assert sum("110 node(s) didn't match pod anti-affinity rules" in each for each in messages) == 3
         cluster.add_node()
         cluster.settle()
-        assert len(scene.homes("web")) == len(set(scene.homes("web"))) == 111
+        assert len(settled.homes("web")) == len(set(settled.homes("web"))) == 111
 
 
-def test_waiting_for_a_load_balancer_ends(scene, scene_kubectl):
-    scene.create(service("web", type="LoadBalancer"), service("other", type="LoadBalancer", loadBalancerClass="a.io/b"))
-    scene_kubectl("wait", "service/web", "--for=jsonpath={.status.loadBalancer.ingress[0].ip}")
-    assert scene.get("service/other")["status"] == {"loadBalancer": {}}
+def test_waiting_for_a_load_balancer_ends(settled, settled_kubectl):
+    settled.create(
+        service("web", type="LoadBalancer"), service("other", type="LoadBalancer", loadBalancerClass="a.io/b")
+    )
+    settled_kubectl("wait", "service/web", "--for=jsonpath={.status.loadBalancer.ingress[0].ip}")
+    assert settled.get("service/other")["status"] == {"loadBalancer": {}}

@@ -9,9 +9,8 @@ import os
 import pytest
 
 import kubeling
-from kubeling._controllers.deletion import garbage
-from kubeling._core.conditions import condition_is_true
-from kubeling._core.objects import (
+from kubeling._apimachinery.conditions import condition_is_true
+from kubeling._apimachinery.objects import (
     controller_of,
     finalizers_of,
     is_terminating,
@@ -21,9 +20,10 @@ from kubeling._core.objects import (
     owners_of,
     uid_of,
 )
-from kubeling._core.pods import is_finished, is_ready, node_of
-from tests.controllers.havoc import AGENTS, REPLICATED, User, everything
-from tests.controllers.rig import rig, run_repeatably
+from kubeling._controllers import garbage_collector
+from kubeling._helpers.pods import is_finished, is_ready, node_of
+from tests.controllers.in_loop_cluster import in_loop_cluster, run_repeatably
+from tests.controllers.random_actions import AGENTS, REPLICATED, User, everything
 
 STEPS = 80
 FIRST_SEED, SEEDS = int(os.environ.get("KUBELING_FIRST_SEED", "0")), int(os.environ.get("KUBELING_SEEDS", "4"))
@@ -109,7 +109,7 @@ CHECKS |= {"Job": check_job, "CronJob": check_cron_job, "Service": check_service
 
 async def live_through(seed):
     user = User(seed)
-    async with rig([kubeling.Node(labels=AGENTS)] * 3, seed, user.connect) as cluster:
+    async with in_loop_cluster([kubeling.Node(labels=AGENTS)] * 3, seed, user.connect) as cluster:
         for _ in range(STEPS):
             await user.act(cluster)
         errors = await cluster.advance(1300, most_turns=50_000)
@@ -133,17 +133,21 @@ async def keep_hold_of_orphans(*_):
 
 
 async def trust_the_cache(_collector, reference, dependent, ctx):
-    cached = ctx.caches.get(garbage._owner_ref(reference, dependent, ctx.caches))
+    cached = ctx.informers.get(garbage_collector._owner_ref(reference, dependent, ctx.informers))
     if cached and uid_of(cached) == reference["uid"]:
-        return garbage._Owner.WAITING if garbage._is_waiting(cached) else garbage._Owner.PRESENT
-    return garbage._Owner.GONE
+        return (
+            garbage_collector._Owner.WAITING
+            if garbage_collector._is_waiting(cached)
+            else garbage_collector._Owner.PRESENT
+        )
+    return garbage_collector._Owner.GONE
 
 
 @pytest.mark.parametrize(
     ("fault", "complaint"),
     [
-        ((garbage, "_orphan_dependents", keep_hold_of_orphans), "it was to be orphaned"),
-        ((garbage._Collector, "_state_of", trust_the_cache), "its owner exists"),
+        ((garbage_collector, "_orphan_dependents", keep_hold_of_orphans), "it was to be orphaned"),
+        ((garbage_collector._Collector, "_state_of", trust_the_cache), "its owner exists"),
     ],
 )
 def test_it_catches_a_planted_fault(monkeypatch, fault, complaint):

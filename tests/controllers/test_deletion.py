@@ -7,9 +7,9 @@ import signal
 from concurrent.futures import ThreadPoolExecutor
 
 import kubeling
-from kubeling._core.api import Preconditions
-from tests.controllers.havoc import read
-from tests.controllers.rig import rig
+from kubeling._apimachinery.api import Preconditions
+from tests.controllers.in_loop_cluster import in_loop_cluster
+from tests.controllers.random_actions import read
 from tests.parity.context import Context, Server
 from tests.support.objects import config_map, deployment, namespace, reference_to
 from tests.support.processes import up
@@ -102,7 +102,7 @@ def test_an_owner_that_the_cache_never_sees_takes_its_dependents_with_it():
                         yield events
 
     async def left():
-        async with rig([], connect=Blind) as cluster:
+        async with in_loop_cluster([], connect=Blind) as cluster:
             secrets, owner = await cluster.create({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "owner"}})
             maps, child = await cluster.create(config_map("child", ownerReferences=[reference_to(owner)]))
             await cluster.settle()

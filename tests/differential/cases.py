@@ -6,7 +6,7 @@ from collections import defaultdict
 from random import Random
 from typing import Any, NamedTuple
 
-from kubeling._schema import table
+from kubeling._schema import scheme
 from tests.differential import values
 from tests.differential.catalog import Seed
 
@@ -143,7 +143,7 @@ def _share(route, path):
 def cases_of(seed, number):
     """The seed unchanged on each route, then its changes in an order that depends only on it and `number`."""
     random = Random(f"{number} {seed}")
-    schema = values.named(table.schema_name(seed.api_version, seed.kind))
+    schema = values.named(scheme.schema_name(seed.api_version, seed.kind))
     start = {**seed.object, "status": seed.object.get("status", {})} if "status" in seed.routes else seed.object
     drawn = {
         (route, path, json.dumps(value)): Case(seed, route, name, path, value)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
 
-from kubeling._schema import table
+from kubeling._schema import scheme
 
 FOLDER = Path(__file__).with_name("seeds")
 NAMESPACE = "differential"
@@ -23,7 +23,7 @@ def discovery():
     """The entries of each API version."""
     return {
         f"{group}/{version}".lstrip("/"): entries
-        for group, versions in table.groups().items()
+        for group, versions in scheme.groups().items()
         for version, entries in versions.items()
     }
 

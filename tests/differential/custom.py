@@ -13,7 +13,7 @@ from random import Random
 import yaml
 
 import kubeling
-from kubeling._schema.custom.publishing import complete_schema
+from kubeling._schema.structural.openapi import complete_schema
 from tests.differential import cases
 from tests.differential.catalog import Seed
 from tests.differential.report import Report

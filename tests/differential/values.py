@@ -2,7 +2,7 @@
 
 from functools import cache
 
-from kubeling._schema import table
+from kubeling._schema import scheme
 
 WORDS = ["a", "web", "other-name", "example.com", "example.com/name", "Word", "1"]
 BADLY_FORMED = [
@@ -32,11 +32,11 @@ SPECIAL = {
 
 @cache
 def named(name):
-    return {**table.schema(name), "title": name.rpartition(".")[2]}
+    return {**scheme.schema(name), "title": name.rpartition(".")[2]}
 
 
 def resolved(schema):
-    name = table.reference_in(schema)
+    name = scheme.reference_in(schema)
     return named(name) if name else schema
 
 

@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from kubeling._schema import table
-from kubeling._schema.decoding import Decoder
-from kubeling._schema.protobuf import MAGIC, read_protobuf
-from kubeling._schema.shapes import builtin_shape
+from kubeling._schema import scheme
+from kubeling._schema.compiled import builtin_shape
+from kubeling._schema.serializer.decoding import Decoder
+from kubeling._schema.serializer.protobuf import MAGIC, read_protobuf
 from tests.support.programs import manifest
 
 
@@ -18,7 +18,7 @@ def test_every_upstream_fixture_decodes_to_its_json():
     pairs = {name: json.loads(files[name.removesuffix("pb") + "json"]) for name in files if name.endswith(".pb")}
     assert len(pairs) == 89
     for name, expected in pairs.items():
-        shape = builtin_shape(table.schema_name(expected.get("apiVersion", ""), name.split(".")[-2]))
+        shape = builtin_shape(scheme.schema_name(expected.get("apiVersion", ""), name.split(".")[-2]))
         decoded = Decoder(shape).decode(read_protobuf(files[name], shape))
         assert decoded.object == expected, name
         assert decoded.unknown_fields == [], name

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from kubeling._schema.yaml import YamlError, read_documents, write_document
+from kubeling._schema.serializer.yaml import YamlError, read_documents, write_document
 
 SCALARS = """y n yes No on OFF tRue ~ null 0644 0o644 0x1F 0b11 08 1_000 1e3 1.0 1.5 .5 +1 -0 2001-02-03 1:30 = 1e 0x
 'y' "1" !!str_1 !!int_"3" !!binary_aGk= !custom_1 9223372036854775807 1.2.3 - <<"""

@@ -15,7 +15,7 @@ from pathlib import Path
 from markdown_it import MarkdownIt
 
 from tests.support.waiting import until
-from tests.testing.running import run_pytest
+from tests.testkit.run_pytest import run_pytest
 
 _FILE_NAME = re.compile(r"# ([\w/-]+\.\w+)\n")
 # Up to the first line that does not end in a backslash.

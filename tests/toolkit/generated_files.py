@@ -4,7 +4,7 @@ import json
 import re
 
 import kubeling
-from kubeling._lifecycle.manifests import read_manifests
+from kubeling._toolkit.manifests.read import read_manifests
 
 NUMBERS = """0 -0 1 -17 1.0 1.5 -0.0 1e3 1E-7 0.000001 1234567.5 1e15 1e18 1e19 1e20 1e21 1.7e308 5e-324
 9007199254740992 9007199254740993 -9007199254740993 9007199254740993.0 1.2345678901234567e18 9223372036854775807

@@ -10,8 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import kubeling
-from kubeling._core.jsonpath import JsonPath, JsonPathError, Template
-from kubeling._lifecycle.manifests import read_manifests
+from kubeling._apimachinery.jsonpath import JsonPath, JsonPathError, Template
+from kubeling._toolkit.manifests.read import read_manifests
 from tests.support.programs import ROOT
 
 seeded = settings(derandomize=True, database=None, max_examples=300, deadline=None)

@@ -7,15 +7,7 @@ import threading
 import pytest
 
 import kubeling
-from tests.toolkit.objects import (
-    config,
-    definition,
-    everywhere,
-    living,
-    pod,
-    service,
-    widget,
-)
+from tests.toolkit.objects import config, definition, everywhere, living, pod, service, widget
 
 
 @everywhere

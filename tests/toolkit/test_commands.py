@@ -11,18 +11,7 @@ from click.testing import CliRunner
 
 from kubeling._cli.main import main
 from tests.support.programs import KUBELING
-from tests.toolkit.objects import (
-    account,
-    config,
-    everywhere,
-    hold,
-    make_ready,
-    pod,
-    secret,
-    service,
-    stream,
-    workload,
-)
+from tests.toolkit.objects import account, config, everywhere, hold, make_ready, pod, secret, service, stream, workload
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs signals and a pseudo-terminal")
 

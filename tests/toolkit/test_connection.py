@@ -12,9 +12,9 @@ import threading
 import pytest
 
 import kubeling
+from kubeling._apimachinery.resources import PODS
 from kubeling._client.kubeconfig import load_access
 from kubeling._client.remote import RemoteApi
-from kubeling._core.resources import PODS
 from tests.toolkit import scripted_server
 from tests.toolkit.relay import DROP, Server, status, write_kubeconfig
 from tests.toolkit.scripted_server import NAME, page

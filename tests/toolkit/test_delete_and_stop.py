@@ -174,7 +174,7 @@ def test_a_deployments_replica_set_is_stopped_only_with_it(client):
 
 
 def test_by_default_stop_waits_longer_for_more_replicas(client, monkeypatch):
-    monkeypatch.setattr("kubeling._lifecycle.stopping.DEFAULT_SECONDS", -30)
+    monkeypatch.setattr("kubeling._toolkit.delete.stop.DEFAULT_SECONDS", -30)
     for each in running(client, workload("ReplicaSet", "web", 3)):
         hold(client, each)
     with pytest.raises(kubeling.WaitTimeoutError, match="after 0s"):

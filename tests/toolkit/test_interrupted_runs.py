@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import kubeling
-from kubeling._lifecycle import claim
+from kubeling._toolkit.apply import applyset_lock
 from tests.toolkit.objects import (
     KINDS,
     NAMESPACES,
@@ -30,8 +30,8 @@ SHOP = {"applyset": "shop", "prune": True}
 @pytest.fixture
 def impatient(monkeypatch):
     """A silent run is taken for dead at once, and no run renews its claim unasked."""
-    monkeypatch.setattr(claim, "SILENCE_SECONDS", 0.001)
-    monkeypatch.setattr(claim, "RENEWAL_SECONDS", 3600)
+    monkeypatch.setattr(applyset_lock, "SILENCE_SECONDS", 0.001)
+    monkeypatch.setattr(applyset_lock, "RENEWAL_SECONDS", 3600)
 
 
 def killed_at(relay, number, run):
@@ -84,7 +84,7 @@ def test_the_first_run_and_a_deletion_can_be_killed_too(client, relay, relayed):
 
 
 def test_a_second_run_is_refused_while_the_first_is_alive(other, relay, relayed, monkeypatch):
-    monkeypatch.setattr(claim, "RENEWAL_SECONDS", 0.05)
+    monkeypatch.setattr(applyset_lock, "RENEWAL_SECONDS", 0.05)
     refusals = []
 
     def second_run():

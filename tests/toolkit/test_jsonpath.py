@@ -3,7 +3,7 @@ import random
 
 import pytest
 
-from kubeling._core.jsonpath import JsonPath, JsonPathError, Template
+from kubeling._apimachinery.jsonpath import JsonPath, JsonPathError, Template
 
 OBJECT = {
     "apiVersion": "v1",

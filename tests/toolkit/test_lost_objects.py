@@ -8,7 +8,7 @@ import textwrap
 import pytest
 
 import kubeling
-from kubeling._lifecycle.manifests import read_manifests
+from kubeling._toolkit.manifests.read import read_manifests
 from tests.toolkit.objects import config, everywhere, living
 
 

@@ -9,11 +9,9 @@ from pathlib import Path
 import pytest
 
 import kubeling
-from kubeling._lifecycle.manifests import read_manifests
+from kubeling._toolkit.manifests.read import read_manifests
 from tests.support.programs import manifest, program
-from tests.toolkit.objects import (
-    config,
-)
+from tests.toolkit.objects import config
 
 A = "apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: a\ndata:\n  key: |\n    é\n    two\n"
 B = json.dumps(config("b"), indent="\t")

@@ -13,7 +13,7 @@ from cryptography import x509
 
 import kubeling
 from kubeling._client.kubeconfig import load_access
-from kubeling.testing._given import _narrowed
+from kubeling.testing._existing_cluster import _narrowed
 from tests.toolkit import scripted_server
 from tests.toolkit.relay import Handler, Server, write_kubeconfig
 

@@ -2,15 +2,7 @@ import pytest
 
 import kubeling
 from kubeling import conditions
-from tests.toolkit.objects import (
-    everywhere,
-    make_ready,
-    running,
-    seen,
-    set_status,
-    widget,
-    workload,
-)
+from tests.toolkit.objects import everywhere, make_ready, running, seen, set_status, widget, workload
 
 CAUSE = "kubernetes.io/change-cause"
 

@@ -2,15 +2,7 @@ import pytest
 
 import kubeling
 from kubeling import conditions
-from tests.toolkit.objects import (
-    config,
-    everywhere,
-    make_ready,
-    pod,
-    running,
-    set_status,
-    workload,
-)
+from tests.toolkit.objects import config, everywhere, make_ready, pod, running, set_status, workload
 from tests.toolkit.relay import status
 
 

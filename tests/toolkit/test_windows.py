@@ -8,7 +8,7 @@ import sys
 import pytest
 import yaml
 
-from kubeling._core.programs import find_program
+from kubeling._util.programs import find_program
 from tests.support.programs import KUBELING
 from tests.toolkit.objects import config
 

@@ -10,15 +10,15 @@ from typing import TYPE_CHECKING
 
 import click
 
+from kubeling._apimachinery.errors import KubelingError
+from kubeling._apimachinery.text import printable
 from kubeling._cli.logs import announce, log_flags
 from kubeling._cli.node_flags import node_flags
 from kubeling._cli.serving import controllers_flag, on_stop_signal, serve
-from kubeling._core.errors import KubelingError
-from kubeling._core.text import printable
 
 if TYPE_CHECKING:
-    from kubeling._client.kubeconfig import Access
-    from kubeling._nodes.node import Node
+    from kubeling._client.kubeconfig import RestConfig
+    from kubeling._kubelet.node import Node
 
 
 @click.command("attach")
@@ -36,7 +36,7 @@ if TYPE_CHECKING:
 def command(kubeconfig: Path, nodes: Sequence[Node], controllers: str, allow_remote_server: bool) -> None:
     """Run Kubeling's controllers and nodes for an API server that has none, such as envtest's, until Ctrl-C."""
     from kubeling._client.kubeconfig import load_access
-    from kubeling._cluster.attach import is_on_loopback
+    from kubeling._controlplane.attach import is_on_loopback
 
     access = load_access(kubeconfig)
     if not allow_remote_server and not is_on_loopback(access.server):
@@ -47,8 +47,8 @@ def command(kubeconfig: Path, nodes: Sequence[Node], controllers: str, allow_rem
     serve(_attach(access, nodes, controllers))
 
 
-async def _attach(access: Access, nodes: Sequence[Node], controllers: str) -> None:
-    from kubeling._cluster.attach import attached
+async def _attach(access: RestConfig, nodes: Sequence[Node], controllers: str) -> None:
+    from kubeling._controlplane.attach import attached
 
     async def work() -> None:
         async with attached(access, nodes, controllers):

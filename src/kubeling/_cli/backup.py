@@ -18,7 +18,7 @@ from kubeling._cli.store_flags import place_of, store_flags
 @click.option("--force", is_flag=True, help="Replace FILE if it exists.")
 def command(file: Path, force: bool, **where: Any) -> None:
     """Write a consistent copy of a cluster, running or not, to FILE. It holds every Secret and key."""
-    from kubeling._cluster.backups import back_up
+    from kubeling._controlplane.backups import back_up
 
     count = asyncio.run(back_up(place_of(**where), file, replace=force))
     click.echo(f"Wrote {count} objects to {file}.")

@@ -8,8 +8,8 @@ from datetime import UTC, datetime
 import click
 import msgspec
 
+from kubeling._apimachinery.text import printable
 from kubeling._cli.parameters import F
-from kubeling._core.text import printable
 
 
 class _Text(logging.Formatter):

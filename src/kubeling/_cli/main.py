@@ -10,10 +10,10 @@ from typing import Any
 import click
 
 from kubeling import __version__
+from kubeling._apimachinery.errors import KubelingError
+from kubeling._apimachinery.text import printable_lines
 from kubeling._cli.examples import add_examples
 from kubeling._cli.parameters import Group
-from kubeling._core.errors import KubelingError
-from kubeling._core.text import printable_lines
 
 _OWN = ("up", "run", "attach", "backup", "restore")
 _TOOLKIT = ("get", "apply", "diff", "delete", "stop", "scale", "rollout", "wait", "why", "tree", "plan", "completion")
@@ -22,7 +22,7 @@ _SECTIONS = {"To run a cluster": _OWN, "To work on any cluster": _TOOLKIT}
 _COMMANDS = {name: name for name in _OWN} | {name: f"toolkit.{name}" for name in _TOOLKIT}
 
 
-class _Commands(Group):
+class _RootGroup(Group):
     def main(self, *args: Any, **options: Any) -> Any:
         # kubectl writes UTF-8 with plain newlines everywhere. A pipe on Windows would get a code page that loses text.
         for stream in (sys.stdout, sys.stderr):
@@ -65,7 +65,7 @@ class _Commands(Group):
             raise click.ClickException(printable_lines(str(error))) from None
 
 
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(cls=_RootGroup, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, prog_name="kubeling")
 def main() -> None:
     """A Kubernetes control plane that installs with pip, and a lifecycle toolkit for any cluster.

@@ -27,7 +27,7 @@ def node_flags(command: F) -> F:
     def with_nodes(
         *, nodes: int, node_label: dict[str, str], node_capacity: dict[str, str], node_taint: Sequence[str], **rest: Any
     ) -> Any:
-        from kubeling._nodes.node import Node, NodeError
+        from kubeling._kubelet.node import Node, NodeError
 
         try:
             node = Node(labels=node_label, capacity=node_capacity, taints=node_taint)

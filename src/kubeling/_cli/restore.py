@@ -18,7 +18,7 @@ from kubeling._cli.store_flags import place_of, store_flags
 @click.option("--force", is_flag=True, help="Replace the cluster that is there.")
 def command(file: Path, force: bool, **where: Any) -> None:
     """Load the backup in FILE into a store, whichever kind it came from. No server may be using that store."""
-    from kubeling._cluster.backups import restore
+    from kubeling._controlplane.backups import restore
 
     place = place_of(**where)
     count = asyncio.run(restore(file, place, replace=force))

@@ -14,13 +14,13 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from kubeling._apimachinery.text import quote
 from kubeling._cli.serving import arranged, cluster_flags, on_stop_signal, serve
-from kubeling._core.programs import find_program
-from kubeling._core.text import quote
+from kubeling._util.programs import find_program
 
 if TYPE_CHECKING:
-    from kubeling._cluster.control_plane import Settings
-    from kubeling._cluster.standalone import Placement
+    from kubeling._controlplane.control_plane import Settings
+    from kubeling._controlplane.standalone import ServerOptions
 
 
 @click.command("run", context_settings={"allow_interspersed_args": False})
@@ -33,9 +33,9 @@ def command(arguments: Sequence[str], data_dir: Path | None, **flags: Any) -> No
     sys.exit(status)
 
 
-async def _run(placement: Placement, settings: Settings, arguments: Sequence[str], scratch: Path) -> int:
-    from kubeling._cluster.client_environment import leading_to
-    from kubeling._cluster.standalone import standalone
+async def _run(placement: ServerOptions, settings: Settings, arguments: Sequence[str], scratch: Path) -> int:
+    from kubeling._controlplane.client_environment import leading_to
+    from kubeling._controlplane.standalone import standalone
 
     async with standalone(placement, settings) as running:
         environment = leading_to(running.kubeconfig, os.environ, scratch=scratch, is_local=True)

@@ -12,19 +12,19 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
+from kubeling._apimachinery import names
+from kubeling._apimachinery.text import quote
+from kubeling._apiserver.aggregator.service_resolver import ServiceMapError, check_services
 from kubeling._cli.logs import log_flags
 from kubeling._cli.node_flags import node_flags
 from kubeling._cli.parameters import PATH, F, WholeNumber, pairs, together
 from kubeling._cli.store_flags import DEFAULT_FOLDER, compaction_flag, store_flags
-from kubeling._core import names
-from kubeling._core.loop_thread import new_event_loop
-from kubeling._core.service_map import ServiceMapError, check_services
-from kubeling._core.text import quote
+from kubeling._util.loop_thread import new_event_loop
 
 if TYPE_CHECKING:
-    from kubeling._cluster.control_plane import Settings
-    from kubeling._cluster.standalone import Placement
-    from kubeling._store.etcd.options import EtcdOptions
+    from kubeling._controlplane.control_plane import Settings
+    from kubeling._controlplane.standalone import ServerOptions
+    from kubeling._storage.etcd.options import EtcdOptions
 
 T = TypeVar("T")
 
@@ -112,25 +112,25 @@ def arranged(
     bind: str,
     tls_san: Sequence[str],
     **rest: Any,
-) -> tuple[Placement, Settings]:
+) -> tuple[ServerOptions, Settings]:
     """From the values of `cluster_flags`."""
-    from kubeling._cluster.credentials import Credentials
-    from kubeling._cluster.data_folder import DataFolder
-    from kubeling._cluster.head_start import credentials_ahead
+    from kubeling._controlplane.credentials import Credentials
+    from kubeling._controlplane.data_folder import DataFolder
+    from kubeling._controlplane.forked_credentials import credentials_ahead
 
     # Begun before the imports below, so that the keys are made while those load.
     is_first_start = isinstance(store, str) and not DataFolder(folder).has_credentials()
     new_credentials = credentials_ahead() if is_first_start else Credentials.generate
 
-    from kubeling._cluster.control_plane import Settings
-    from kubeling._cluster.standalone import Placement
+    from kubeling._controlplane.control_plane import Settings
+    from kubeling._controlplane.standalone import ServerOptions
 
     # "0" and "" mean every address too.
     if (packed := _packed(bind or "0")) and not any(packed):
         bind = "::" if ":" in bind else "0.0.0.0"
         if not tls_san:
             raise click.UsageError(f"--bind {bind} serves other machines: give the names that they use with --tls-san")
-    placement = Placement(
+    placement = ServerOptions(
         data_folder=folder,
         store=store,
         kubeconfig=kubeconfig,

@@ -13,8 +13,8 @@ from click.core import ParameterSource
 from kubeling._cli.parameters import PATH, F
 
 if TYPE_CHECKING:
-    from kubeling._cluster.data_folder import DataFolder
-    from kubeling._store.etcd.options import EtcdOptions
+    from kubeling._controlplane.data_folder import DataFolder
+    from kubeling._storage.etcd.options import EtcdOptions
 
 DEFAULT_FOLDER = "kubeling, in ~/.local/share or your system's equivalent"
 
@@ -60,7 +60,7 @@ def store_flags(
 
 def place_of(data_dir: Path | None, store: str | EtcdOptions) -> DataFolder | EtcdOptions:
     """Where the objects are, for a store that keeps them."""
-    from kubeling._cluster.data_folder import DataFolder, default_data_folder
+    from kubeling._controlplane.data_folder import DataFolder, default_data_folder
 
     return DataFolder(data_dir or default_data_folder()) if isinstance(store, str) else store
 
@@ -75,8 +75,8 @@ def _chosen(store: str, flags: dict[str, Any]) -> str | EtcdOptions:
         return store
     if not flags["etcd"]:
         raise click.UsageError("--store etcd needs --etcd URL,…")
-    from kubeling._core.times import parse_duration
-    from kubeling._store.etcd.options import EtcdOptions
+    from kubeling._apimachinery.times import parse_duration
+    from kubeling._storage.etcd.options import EtcdOptions
 
     try:
         return EtcdOptions(

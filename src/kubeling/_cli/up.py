@@ -10,26 +10,26 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from kubeling._apimachinery.version import KUBERNETES_VERSION
 from kubeling._cli.logs import announce
 from kubeling._cli.serving import arranged, cluster_flags, on_stop_signal, serve
-from kubeling._core.version import KUBERNETES_VERSION
 
 if TYPE_CHECKING:
-    from kubeling._cluster.control_plane import Settings
-    from kubeling._cluster.standalone import Placement
+    from kubeling._controlplane.control_plane import Settings
+    from kubeling._controlplane.standalone import ServerOptions
 
 
 @click.command("up")
 @cluster_flags(store="sqlite")
 def command(data_dir: Path | None, **flags: Any) -> None:
     """Run a cluster in the foreground, until Ctrl-C."""
-    from kubeling._cluster.data_folder import default_data_folder
+    from kubeling._controlplane.data_folder import default_data_folder
 
     serve(_up(*arranged(data_dir or default_data_folder(), **flags)))
 
 
-async def _up(placement: Placement, settings: Settings) -> None:
-    from kubeling._cluster.standalone import standalone
+async def _up(placement: ServerOptions, settings: Settings) -> None:
+    from kubeling._controlplane.standalone import standalone
 
     stop = asyncio.Event()
     on_stop_signal(lambda _: stop.set())

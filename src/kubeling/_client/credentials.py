@@ -10,12 +10,12 @@ import time
 from typing import NamedTuple
 from urllib.parse import quote as percent_encode
 
+from kubeling._apimachinery.text import quote
 from kubeling._client.errors import KubeconfigError
 from kubeling._client.exec_plugin import run_plugin
-from kubeling._client.kubeconfig import Access, AuthProvider, User, data_or_file
+from kubeling._client.kubeconfig import AuthInfo, AuthProvider, RestConfig, data_or_file
 from kubeling._client.oidc import id_token
 from kubeling._client.tls import server_context
-from kubeling._core.text import quote
 
 _TOKEN_FILE_SECONDS = 60
 
@@ -26,8 +26,8 @@ class Identity(NamedTuple):
     expires: float
 
 
-class Credentials:
-    def __init__(self, access: Access) -> None:
+class ClientCredentials:
+    def __init__(self, access: RestConfig) -> None:
         self._server, self._user, self._origin = access.server, access.user, access.origin
         self._last_token = access.user.token
         self._identity: Identity | None = None
@@ -96,7 +96,7 @@ class Credentials:
         return await asyncio.to_thread(id_token, provider.config, self._origin)
 
 
-def _headers(user: User, authorization: str) -> list[tuple[bytes, bytes]]:
+def _headers(user: AuthInfo, authorization: str) -> list[tuple[bytes, bytes]]:
     headers = [("Authorization", authorization), ("Impersonate-User", user.as_user), ("Impersonate-Uid", user.as_uid)]
     headers += [("Impersonate-Group", group) for group in user.as_groups]
     for key, values in user.as_user_extra.items():

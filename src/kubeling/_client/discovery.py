@@ -5,11 +5,11 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Iterator
 
-from kubeling._client.http import JSON, Http, Request
-from kubeling._core.api import DiscoveredResource, Discovery
-from kubeling._core.errors import ApiError
-from kubeling._core.objects import Obj, dig
-from kubeling._core.resources import Resource, split_api_version
+from kubeling._apimachinery.api import DiscoveredResource, Discovery
+from kubeling._apimachinery.errors import ApiError
+from kubeling._apimachinery.objects import Obj, dig
+from kubeling._apimachinery.resources import Resource, split_api_version
+from kubeling._client.http import JSON, ClientRequest, Http
 
 _AGGREGATED = f"{JSON};g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,{JSON}"
 
@@ -18,13 +18,13 @@ async def discover(http: Http) -> Discovery:
     resources: list[DiscoveredResource] = []
     failures: dict[str, str] = {}
     for root in ("/api", "/apis"):
-        document = await http.json(Request("GET", root, accept=_AGGREGATED))
+        document = await http.json(ClientRequest("GET", root, accept=_AGGREGATED))
         if document.get("kind") == "APIGroupDiscoveryList":
             resources += _from_aggregated(document, failures)
             continue
         versions = list(_versions(document))
         answers = await asyncio.gather(
-            *(http.json(Request("GET", f"{root}/{each}")) for each in versions), return_exceptions=True
+            *(http.json(ClientRequest("GET", f"{root}/{each}")) for each in versions), return_exceptions=True
         )
         for api_version, answer in zip(versions, answers, strict=True):
             if isinstance(answer, ApiError):

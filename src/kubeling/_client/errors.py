@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from kubeling._core.errors import KubelingError
+from kubeling._apimachinery.errors import KubelingError
 
 
 class KubeconfigError(KubelingError):

@@ -11,12 +11,12 @@ from datetime import UTC, datetime
 
 import msgspec
 
+from kubeling._apimachinery.objects import Obj, without_empty
+from kubeling._apimachinery.times import parse_time
 from kubeling._client.errors import KubeconfigError
-from kubeling._client.kubeconfig import Plugin, Server, without_nulls
-from kubeling._core.objects import Obj, without_empty
-from kubeling._core.programs import find_program
-from kubeling._core.times import parse_time
-from kubeling._schema.yaml import YamlError, read_documents
+from kubeling._client.kubeconfig import ExecConfig, Server, without_nulls
+from kubeling._schema.serializer.yaml import YamlError, read_documents
+from kubeling._util.programs import find_program
 
 _VERSIONS = ("client.authentication.k8s.io/v1", "client.authentication.k8s.io/v1beta1")
 _PATIENCE_SECONDS = 300  # Long enough for a person to sign in.
@@ -36,7 +36,7 @@ class _ExecCredential(msgspec.Struct, rename="camel"):
     status: ExecCredentialStatus
 
 
-async def run_plugin(plugin: Plugin, server: Server) -> tuple[ExecCredentialStatus, float]:
+async def run_plugin(plugin: ExecConfig, server: Server) -> tuple[ExecCredentialStatus, float]:
     """The credentials, and the time at which they expire."""
     name = f"the credential plugin {plugin.command}"
     if plugin.api_version not in _VERSIONS:
@@ -56,7 +56,7 @@ async def run_plugin(plugin: Plugin, server: Server) -> tuple[ExecCredentialStat
     return status, math.inf if expires == _ZERO_TIME else expires.timestamp()
 
 
-async def _output(plugin: Plugin, server: Server, name: str) -> bytes:
+async def _output(plugin: ExecConfig, server: Server, name: str) -> bytes:
     interactive = plugin.interactive_mode != "Never" and sys.stdin is not None and sys.stdin.isatty()
     if plugin.interactive_mode == "Always" and not interactive:
         raise KubeconfigError(f"{name} needs a terminal, and standard input is not one")

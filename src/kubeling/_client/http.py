@@ -14,13 +14,13 @@ from urllib.parse import urlencode
 import httpx2
 import msgspec
 
-from kubeling._client.credentials import Credentials, Identity
+from kubeling._apimachinery.errors import ApiError, KubelingError, error_from_status
+from kubeling._apimachinery.objects import NOTHING, Obj
+from kubeling._client.credentials import ClientCredentials, Identity
 from kubeling._client.errors import KubeconfigError, TransportError
-from kubeling._client.kubeconfig import Access
+from kubeling._client.kubeconfig import RestConfig
 from kubeling._client.proxies import proxy_from_environment
 from kubeling._client.tls import proxy_context
-from kubeling._core.errors import ApiError, KubelingError, error_from_status
-from kubeling._core.objects import NOTHING, Obj
 
 JSON = "application/json"
 
@@ -30,7 +30,7 @@ _WARNING = re.compile(r'299 \S+ "((?:[^"\\]|\\.)*)"')
 _DROPPED = (httpx2.ReadError, httpx2.WriteError, httpx2.RemoteProtocolError)
 
 
-class Request(NamedTuple):
+class ClientRequest(NamedTuple):
     method: str
     path: str
     query: Mapping[str, Any] = NOTHING
@@ -45,7 +45,7 @@ class Http:
     """Each call takes a connection of its own, so that no number of open watches can starve another call."""
 
     def __init__(
-        self, access: Access, *, user_agent: str, timeout: float, warn: Callable[[str], object], one_at_a_time: bool
+        self, access: RestConfig, *, user_agent: str, timeout: float, warn: Callable[[str], object], one_at_a_time: bool
     ) -> None:
         self._server, self._address = access.server, access.server.server
         try:
@@ -53,7 +53,7 @@ class Http:
         except httpx2.InvalidURL as error:
             raise KubeconfigError(f"the kubeconfig's server is not a URL: {error}") from None
         self._extensions = {"sni_hostname": access.server.tls_server_name or None}
-        self._credentials = Credentials(access)
+        self._credentials = ClientCredentials(access)
         self._user_agent, self._timeout, self._warn = user_agent, timeout, warn
         # One-connection pools on a stack: a shared pool scans all its connections twice for every request.
         self._idle: list[tuple[ssl.SSLContext, httpx2.AsyncHTTPTransport]] = []
@@ -61,16 +61,16 @@ class Http:
         # A watch takes no turn, since it would never give it back.
         self._turn = asyncio.Lock() if one_at_a_time else contextlib.nullcontext()
 
-    async def read(self, request: Request) -> bytes:
+    async def read(self, request: ClientRequest) -> bytes:
         async with self._turn, self._open(request) as (response, deadline):
             with self._failures():
                 async with asyncio.timeout_at(deadline):
                     return await response.aread()
 
-    async def json(self, request: Request) -> Obj:
+    async def json(self, request: ClientRequest) -> Obj:
         return self.decode(await self.read(request))
 
-    async def lines(self, request: Request, seconds: float) -> AsyncGenerator[list[bytes], None]:
+    async def lines(self, request: ClientRequest, seconds: float) -> AsyncGenerator[list[bytes], None]:
         """The whole lines of each chunk, for at most so long."""
         async with self._open(request) as (response, deadline):
             chunks, rest = response.aiter_bytes(), b""
@@ -97,7 +97,7 @@ class Http:
             await self._idle.pop()[1].aclose()
 
     @contextlib.asynccontextmanager
-    async def _open(self, request: Request) -> AsyncIterator[tuple[httpx2.Response, float]]:
+    async def _open(self, request: ClientRequest) -> AsyncIterator[tuple[httpx2.Response, float]]:
         """A successful response whose body is still to be read, and the call's deadline."""
         loop, identity = asyncio.get_running_loop(), await self._credentials.current()
         deadline, may_renew = loop.time() + self._timeout, True
@@ -124,7 +124,9 @@ class Http:
             else:
                 raise _refusal(response.status_code, body)
 
-    async def _send(self, connection: httpx2.AsyncHTTPTransport, request: Request, who: Identity) -> httpx2.Response:
+    async def _send(
+        self, connection: httpx2.AsyncHTTPTransport, request: ClientRequest, who: Identity
+    ) -> httpx2.Response:
         headers = [(b"Accept", request.accept.encode()), (b"User-Agent", self._user_agent.encode()), *who.headers]
         content = None
         if request.body is not None:

@@ -11,10 +11,10 @@ from urllib.parse import unquote, urlsplit
 
 import msgspec
 
+from kubeling._apimachinery.objects import Obj
+from kubeling._apimachinery.text import quote
 from kubeling._client.errors import KubeconfigError, without_values
-from kubeling._core.objects import Obj
-from kubeling._core.text import quote
-from kubeling._schema.yaml import YamlError, read_documents
+from kubeling._schema.serializer.yaml import YamlError, read_documents
 
 T = TypeVar("T")
 
@@ -24,17 +24,17 @@ _SECTIONS = ("cluster", "user", "context")
 _PATH_FIELDS = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
 
 
-class _Entry(msgspec.Struct, frozen=True, rename="kebab"):
+class _KubeconfigEntry(msgspec.Struct, frozen=True, rename="kebab"):
     def __repr__(self) -> str:
         return f"<{type(self).__name__}>"  # Entries hold secrets.
 
 
-class Extension(_Entry, frozen=True):
+class Extension(_KubeconfigEntry, frozen=True):
     name: str = ""
     extension: Any = None
 
 
-class Server(_Entry, frozen=True):
+class Server(_KubeconfigEntry, frozen=True):
     server: str = ""
     certificate_authority: str = ""
     certificate_authority_data: bytes = b""
@@ -52,12 +52,12 @@ class Server(_Entry, frozen=True):
         return data_or_file(self.certificate_authority_data, self.certificate_authority)
 
 
-class Variable(_Entry, frozen=True):
+class Variable(_KubeconfigEntry, frozen=True):
     name: str
     value: str = ""
 
 
-class Plugin(_Entry, frozen=True, rename="camel"):
+class ExecConfig(_KubeconfigEntry, frozen=True, rename="camel"):
     command: str
     api_version: str
     args: tuple[str, ...] = ()
@@ -67,12 +67,12 @@ class Plugin(_Entry, frozen=True, rename="camel"):
     interactive_mode: str = "IfAvailable"
 
 
-class AuthProvider(_Entry, frozen=True):
+class AuthProvider(_KubeconfigEntry, frozen=True):
     name: str = ""
     config: dict[str, str] = msgspec.field(default_factory=dict)
 
 
-class User(_Entry, frozen=True):
+class AuthInfo(_KubeconfigEntry, frozen=True):
     client_certificate: str = ""
     client_certificate_data: bytes = b""
     client_key: str = ""
@@ -81,7 +81,7 @@ class User(_Entry, frozen=True):
     token_file: str = msgspec.field(default="", name="tokenFile")
     username: str = ""
     password: str = ""
-    exec: Plugin | None = None
+    exec: ExecConfig | None = None
     auth_provider: AuthProvider | None = None
     as_user: str = msgspec.field(default="", name="as")
     as_uid: str = ""
@@ -89,7 +89,7 @@ class User(_Entry, frozen=True):
     as_user_extra: dict[str, tuple[str, ...]] = msgspec.field(default_factory=dict)
 
 
-class _Context(_Entry, frozen=True):
+class _KubeconfigContext(_KubeconfigEntry, frozen=True):
     cluster: str = ""
     user: str = ""
     namespace: str = ""
@@ -108,11 +108,11 @@ class Origin(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Access:
+class RestConfig:
     """One context, resolved: where the cluster is, who we are there, and the namespace to assume."""
 
     server: Server
-    user: User
+    user: AuthInfo
     namespace: str
     origin: Origin | None = None
 
@@ -123,7 +123,7 @@ def load_access(
     *,
     environ: Mapping[str, str] = os.environ,
     service_account: Path = SERVICE_ACCOUNT,
-) -> Access:
+) -> RestConfig:
     """From the given file; or else from `KUBECONFIG`, `~/.kube/config` or the pod's service account."""
     config = _merged(kubeconfig, environ)
     if context or config["current-context"]:
@@ -175,8 +175,8 @@ def _merge(configs: Iterable[Obj]) -> Obj:
     return merged
 
 
-def _resolve(config: Obj, context_name: str) -> Access:
-    context = _entry(config, "context", context_name, _Context)
+def _resolve(config: Obj, context_name: str) -> RestConfig:
+    context = _entry(config, "context", context_name, _KubeconfigContext)
     server = _entry(config, "cluster", context.cluster, Server)
     if not server.server:
         raise KubeconfigError(f"the kubeconfig's cluster {quote(context.cluster)} has no server")
@@ -188,14 +188,14 @@ def _resolve(config: Obj, context_name: str) -> Access:
             f"the server of the kubeconfig's cluster {quote(context.cluster)} is not an http or https URL, or host:port"
         ) from None
     server = msgspec.structs.replace(server, server=address)
-    user, origin = User(), None
+    user, origin = AuthInfo(), None
     # Plain HTTP carries no credentials, so its user need not exist.
     if context.user in config["user"] or (context.user and server.uses_tls):
-        user = _entry(config, "user", context.user, User)
+        user = _entry(config, "user", context.user, AuthInfo)
         origin = Origin(config["user"][context.user].file, context.user)
     if username:
         user = msgspec.structs.replace(user, username=username, password=password, token="", token_file="")
-    return Access(server, user, context.namespace or "default", origin)
+    return RestConfig(server, user, context.namespace or "default", origin)
 
 
 def _split_server(server: str) -> tuple[str, str, str]:
@@ -255,12 +255,12 @@ def _anchored(entry: Obj, file: Path) -> Obj:
     return entry
 
 
-def _in_cluster(environ: Mapping[str, str], folder: Path) -> Access:
+def _in_cluster(environ: Mapping[str, str], folder: Path) -> RestConfig:
     host, port = environ["KUBERNETES_SERVICE_HOST"], environ.get("KUBERNETES_SERVICE_PORT", "443")
     address = f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}"
     own = (folder / "namespace").read_text().strip() if (folder / "namespace").exists() else ""
-    return Access(
+    return RestConfig(
         Server(server=address, certificate_authority=str(folder / "ca.crt")),
-        User(token_file=str(folder / "token")),
+        AuthInfo(token_file=str(folder / "token")),
         environ.get("POD_NAMESPACE") or own or "default",
     )

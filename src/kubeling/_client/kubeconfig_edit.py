@@ -12,7 +12,7 @@ import msgspec
 
 from kubeling._client.errors import KubeconfigError
 from kubeling._client.kubeconfig import Origin, without_nulls
-from kubeling._schema.yaml import YamlError, read_documents, write_document
+from kubeling._schema.serializer.yaml import YamlError, read_documents, write_document
 
 _LOCK_SECONDS = 30
 

@@ -9,25 +9,25 @@ from collections.abc import AsyncGenerator, Callable, Sequence
 from typing import Any, Self
 from urllib.parse import quote as percent_encode
 
-from kubeling._client.discovery import discover
-from kubeling._client.http import JSON, Http, Request
-from kubeling._client.kubeconfig import Access
-from kubeling._core.api import (
+from kubeling._apimachinery.api import (
     PLAIN_WRITE,
+    ApiWatchEvent,
     Discovery,
     EventType,
     Listing,
     PatchType,
     Preconditions,
     Propagation,
-    WatchEvent,
     WriteOptions,
 )
-from kubeling._core.errors import BadRequestError, GoneError, error_from_status
-from kubeling._core.names import path_segment
-from kubeling._core.objects import Obj, dig, without_empty
-from kubeling._core.resources import PODS, Ref, Resource
-from kubeling._core.text import printable, quote
+from kubeling._apimachinery.errors import BadRequestError, GoneError, error_from_status
+from kubeling._apimachinery.names import path_segment
+from kubeling._apimachinery.objects import Obj, dig, without_empty
+from kubeling._apimachinery.resources import PODS, Ref, Resource
+from kubeling._apimachinery.text import printable, quote
+from kubeling._client.discovery import discover
+from kubeling._client.http import JSON, ClientRequest, Http
+from kubeling._client.kubeconfig import RestConfig
 
 log = logging.getLogger("kubeling")
 
@@ -50,7 +50,7 @@ class RemoteApi:
 
     def __init__(
         self,
-        access: Access,
+        access: RestConfig,
         *,
         user_agent: str = "kubeling",
         timeout: float = REQUEST_SECONDS,
@@ -76,7 +76,7 @@ class RemoteApi:
         return await discover(self.http)
 
     async def get(self, ref: Ref, *, subresource: str = "") -> Obj:
-        return await self.http.json(Request("GET", _object_path(ref, subresource)))
+        return await self.http.json(ClientRequest("GET", _object_path(ref, subresource)))
 
     async def list(self, resource: Resource, namespace: str = "", *, labels: str = "", fields: str = "") -> Listing:
         pages = await self._pages(_path(resource, namespace), labels, fields, self._list_type)
@@ -86,16 +86,16 @@ class RemoteApi:
 
     async def watch(
         self, resource: Resource, namespace: str = "", *, since: str, labels: str = "", fields: str = ""
-    ) -> AsyncGenerator[Sequence[WatchEvent], None]:
+    ) -> AsyncGenerator[Sequence[ApiWatchEvent], None]:
         query = {"watch": "true", "allowWatchBookmarks": "true", "timeoutSeconds": _WATCH_SECONDS}
         query |= {"resourceVersion": since, "labelSelector": labels, "fieldSelector": fields}
-        request = Request("GET", _path(resource, namespace), query, quiet=self._quiet)
+        request = ClientRequest("GET", _path(resource, namespace), query, quiet=self._quiet)
         async with contextlib.aclosing(self.http.lines(request, _WATCH_SECONDS)) as chunks:
             async for lines in chunks:
                 events = [self.http.decode(line) for line in lines if line.strip()]
                 failure = events.pop()["object"] if events and events[-1]["type"] == "ERROR" else None
                 if events:
-                    yield [WatchEvent(EventType(each["type"]), each["object"]) for each in events]
+                    yield [ApiWatchEvent(EventType(each["type"]), each["object"]) for each in events]
                 if failure:
                     raise error_from_status(failure, 500)
 
@@ -104,13 +104,13 @@ class RemoteApi:
     ) -> Obj:
         ref = resource.ref(obj)
         path = _object_path(ref, subresource) if subresource else _path(resource, ref.namespace)
-        return await self.http.json(Request("POST", path, _write_query(options), obj))
+        return await self.http.json(ClientRequest("POST", path, _write_query(options), obj))
 
     async def update(
         self, resource: Resource, obj: Obj, *, subresource: str = "", options: WriteOptions = PLAIN_WRITE
     ) -> Obj:
         path = _object_path(resource.ref(obj), subresource)
-        return await self.http.json(Request("PUT", path, _write_query(options), obj))
+        return await self.http.json(ClientRequest("PUT", path, _write_query(options), obj))
 
     async def patch(
         self,
@@ -122,7 +122,7 @@ class RemoteApi:
         options: WriteOptions = PLAIN_WRITE,
     ) -> Obj:
         return await self.http.json(
-            Request("PATCH", _object_path(ref, subresource), _write_query(options), patch, type_)
+            ClientRequest("PATCH", _object_path(ref, subresource), _write_query(options), patch, type_)
         )
 
     async def delete(
@@ -145,11 +145,11 @@ class RemoteApi:
             options["gracePeriodSeconds"] = grace_seconds
         # A proxy may drop the body of a DELETE. The server then reads the query, and must not do more than was asked.
         query = without_empty(dryRun=dry_run and "All", propagationPolicy=propagation)
-        return await self.http.json(Request("DELETE", _object_path(ref), query, options))
+        return await self.http.json(ClientRequest("DELETE", _object_path(ref), query, options))
 
     async def published_schema(self, resource: Resource) -> Obj | None:
         """A custom kind's schema, from the server's OpenAPI document."""
-        document = await self.http.json(Request("GET", f"/openapi/v3/apis/{resource.api_version}"))
+        document = await self.http.json(ClientRequest("GET", f"/openapi/v3/apis/{resource.api_version}"))
         name = ".".join([*reversed(resource.group.split(".")), resource.version, resource.kind])
         schema: Obj | None = dig(document, "components", "schemas", name)
         return schema
@@ -159,18 +159,20 @@ class RemoteApi:
     ) -> Obj:
         """The server's own columns and rows for a collection, or one object; its plain answer if it has none."""
         if name:
-            return await self.http.json(Request("GET", _object_path(Ref(resource, namespace, name)), accept=_TABLE))
+            return await self.http.json(
+                ClientRequest("GET", _object_path(Ref(resource, namespace, name)), accept=_TABLE)
+            )
         pages = await self._pages(_path(resource, namespace), labels, fields, _TABLE)
         field = "rows" if pages[0].get("kind") == "Table" else "items"
         return {**pages[0], field: [each for page in pages for each in page.get(field) or ()]}
 
     async def logs(self, namespace: str, pod: str, query: Obj) -> str:
-        request = Request("GET", _object_path(Ref(PODS, namespace, pod), "log"), query, accept=f"{JSON}, */*")
+        request = ClientRequest("GET", _object_path(Ref(PODS, namespace, pod), "log"), query, accept=f"{JSON}, */*")
         return (await self.http.read(request)).decode(errors="replace")
 
     async def _pages(self, path: str, labels: str, fields: str, accept: str) -> Sequence[Obj]:
         query = {"labelSelector": labels, "fieldSelector": fields}
-        whole = Request("GET", path, query, accept=accept, quiet=self._quiet)
+        whole = ClientRequest("GET", path, query, accept=accept, quiet=self._quiet)
         pages = [await self.http.json(whole._replace(query={**query, "limit": _PAGE_SIZE}))]
         while token := dig(pages[-1], "metadata", "continue"):
             following = {**query, "limit": _PAGE_SIZE, "continue": token}

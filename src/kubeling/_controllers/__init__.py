@@ -1,1 +1,1 @@
-"""The reconcilers and the scheduler. They know only the Api protocol."""
+"""The controllers, by the names that `--controllers` takes. They know only the Api protocol."""

@@ -2,25 +2,25 @@
 
 from typing import TYPE_CHECKING
 
-from kubeling._core.exports import lazy_exports
+from kubeling._util.exports import lazy_exports
 
 if TYPE_CHECKING:
-    from kubeling._cluster.cluster import ClusterClock as ClusterClock
-    from kubeling._cluster.snapshots import Snapshot as Snapshot
-    from kubeling._nodes.behaviour import Behaviour as Behaviour
-    from kubeling._nodes.process import Process as Process
-    from kubeling._server.interception.faults import Fault as Fault
-    from kubeling._server.interception.requests import Request as Request
-    from kubeling._server.interception.requests import Requests as Requests
+    from kubeling._cri.simulated.behaviour import Behaviour as Behaviour
+    from kubeling._cri.simulated.process import Process as Process
+    from kubeling._testkit.cluster import ClusterClock as ClusterClock
+    from kubeling._testkit.faults import Fault as Fault
+    from kubeling._testkit.request_log import Request as Request
+    from kubeling._testkit.request_log import Requests as Requests
+    from kubeling._testkit.snapshots import Snapshot as Snapshot
 
 # pytest imports this package for its plugin, also in suites that have no use for it.
 _EXPORTS = {
-    "_cluster.cluster": ("ClusterClock",),
-    "_cluster.snapshots": ("Snapshot",),
-    "_nodes.behaviour": ("Behaviour",),
-    "_nodes.process": ("Process",),
-    "_server.interception.faults": ("Fault",),
-    "_server.interception.requests": ("Request", "Requests"),
+    "_testkit.cluster": ("ClusterClock",),
+    "_testkit.snapshots": ("Snapshot",),
+    "_cri.simulated.behaviour": ("Behaviour",),
+    "_cri.simulated.process": ("Process",),
+    "_testkit.faults": ("Fault",),
+    "_testkit.request_log": ("Request", "Requests"),
 }
 
 if not TYPE_CHECKING:

@@ -11,9 +11,9 @@ from typing import Any, cast
 
 import pytest
 
-from kubeling._cluster.cluster import Cluster
-from kubeling._cluster.snapshots import Snapshot
-from kubeling._core.errors import KubelingError
+from kubeling._apimachinery.errors import KubelingError
+from kubeling._testkit.cluster import Cluster
+from kubeling._testkit.snapshots import Snapshot
 from kubeling.testing._defaults import as_default
 
 Report = Callable[[], list[tuple[str, str]]]
@@ -28,11 +28,14 @@ def cluster_for(request: pytest.FixtureRequest, defaults: Mapping[str, Any]) -> 
     config, options = request.config, _options(request, defaults)
     manifests = _anchored(options.pop("manifests", None), config)
     if (given := config.getoption("kubeling_kubeconfig")) is not None:
-        from kubeling.testing._given import GivenCluster
+        from kubeling.testing._existing_cluster import ExistingCluster
 
         if options:
             pytest.skip(f"needs the simulator, for {', '.join(options)}")
-        with GivenCluster.opened(given, config, manifests) as stand_in, as_default(stand_in.kubeconfig, is_local=False):
+        with (
+            ExistingCluster.opened(given, config, manifests) as stand_in,
+            as_default(stand_in.kubeconfig, is_local=False),
+        ):
             yield cast(Cluster, stand_in), stand_in.report
         return
     try:
@@ -63,7 +66,7 @@ def _anchored(manifests: Any, config: pytest.Config) -> list[Any]:
     """Paths count from pytest's root folder, wherever it is run from."""
     if manifests is None:
         return []
-    from kubeling._lifecycle.manifests import one_or_many
+    from kubeling._toolkit.manifests.read import one_or_many
 
     return [config.rootpath / each if isinstance(each, str | os.PathLike) else each for each in one_or_many(manifests)]
 

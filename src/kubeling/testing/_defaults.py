@@ -12,10 +12,10 @@ from typing import Any
 
 import pytest
 
-from kubeling._cluster.client_environment import leading_to
-from kubeling._core.loop_thread import LoopThread
-from kubeling._schema.yaml import read_documents
-from kubeling.testing._fence import fence_off_other_clusters
+from kubeling._controlplane.client_environment import leading_to
+from kubeling._schema.serializer.yaml import read_documents
+from kubeling._util.loop_thread import LoopThread
+from kubeling.testing._network_guard import fence_off_other_clusters
 
 # These share the official client's design: they read KUBECONFIG at import, and keep a default configuration.
 _GENERATED = ("kubernetes", "kubernetes.aio", "kubernetes_asyncio")

@@ -7,20 +7,20 @@ import contextlib
 from collections.abc import Sequence
 from pathlib import Path
 
+from kubeling._apimachinery.errors import KubelingError
+from kubeling._apimachinery.objects import Obj, controller_of, dig, is_terminating, namespace_of
+from kubeling._apimachinery.resources import EVENTS, PODS
+from kubeling._apimachinery.text import printable
 from kubeling._client.kubeconfig import load_access
 from kubeling._client.remote import RemoteApi
-from kubeling._cluster.host import Host
-from kubeling._core.errors import KubelingError
-from kubeling._core.loop_thread import LoopThread
-from kubeling._core.objects import Obj, controller_of, dig, is_terminating, namespace_of
-from kubeling._core.pods import phase_of
-from kubeling._core.resources import EVENTS, PODS
-from kubeling._core.text import printable
-from kubeling._lifecycle.catalog import Catalog
-from kubeling._lifecycle.insight.survey import Survey, time_of_event
-from kubeling._lifecycle.insight.unready import verdict_on
-from kubeling._lifecycle.insight.why import explain
-from kubeling._lifecycle.operation import Found, Operation
+from kubeling._helpers.pods import phase_of
+from kubeling._testkit.in_process import InProcessControlPlane
+from kubeling._toolkit.operation import OperationContext, ResourceObject
+from kubeling._toolkit.rest_mapper import RESTMapper
+from kubeling._toolkit.why.explain import explain
+from kubeling._toolkit.why.reader import ClusterReader, time_of_event
+from kubeling._toolkit.why.unready import verdict_on
+from kubeling._util.loop_thread import LoopThread
 
 _MOST_OBJECTS, _MOST_LINES = 10, 20
 _PATIENCE_SECONDS = 30
@@ -28,13 +28,13 @@ _PATIENCE_SECONDS = 30
 Sections = list[tuple[str, str]]
 
 
-def simulated_report(host: Host) -> Sections:
+def simulated_report(host: InProcessControlPlane) -> Sections:
     requests = _section("last requests", _last([str(each) for each in host.requests]))
     unused = [each.match for each in host.interceptor.injected if not each.is_used]
     requests += _section("unused faults", _last([printable(f"no request matched {each}") for each in unused]))
     if host.is_closed:
         return requests
-    op = Operation(host.api, Catalog(host.api), environment=host.plane.environment)
+    op = OperationContext(host.api, RESTMapper(host.api), environment=host.plane.environment)
     return host.run(_survey(op, "")) + requests
 
 
@@ -42,7 +42,7 @@ def remote_report(kubeconfig: Path) -> Sections:
     async def read() -> Sections:
         api = RemoteApi(access)
         try:
-            return await _survey(Operation(api, Catalog(api)), access.namespace)
+            return await _survey(OperationContext(api, RESTMapper(api)), access.namespace)
         finally:
             await api.close()
 
@@ -51,8 +51,8 @@ def remote_report(kubeconfig: Path) -> Sections:
         return thread.run(read())
 
 
-async def _survey(op: Operation, namespace: str) -> Sections:
-    survey = Survey(op)
+async def _survey(op: OperationContext, namespace: str) -> Sections:
+    survey = ClusterReader(op)
     try:
         async with asyncio.timeout(_PATIENCE_SECONDS):
             troubled = _outermost([each for each in await survey.contents(namespace) if _is_troubled(each)])
@@ -67,12 +67,12 @@ async def _survey(op: Operation, namespace: str) -> Sections:
     return _section("not ready or stuck", texts + more) + _section("warning events", _last([*map(_line, warnings)]))
 
 
-def _is_troubled(found: Found) -> bool:
+def _is_troubled(found: ResourceObject) -> bool:
     has_succeeded = found.resource == PODS and phase_of(found.object) == "Succeeded"
     return is_terminating(found.object) or not (has_succeeded or verdict_on(found))
 
 
-def _outermost(troubled: Sequence[Found]) -> list[Found]:
+def _outermost(troubled: Sequence[ResourceObject]) -> list[ResourceObject]:
     """A controller's explanation covers what it controls."""
     uids = {each.uid for each in troubled}
     return [each for each in troubled if dig(controller_of(each.object), "uid") not in uids]

@@ -2,8 +2,8 @@
 
 from tests.parity.scenarios import deployments, jobs
 from tests.parity.scenarios.pods import budget, budget_status, pod, report
+from tests.support.cache_sync import caches_catch_up
 from tests.support.events import events
-from tests.support.litter import caches_catch_up
 
 KIND = "PodDisruptionBudget"
 

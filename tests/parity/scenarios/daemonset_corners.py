@@ -1,8 +1,8 @@
 """DaemonSets beyond the plain path: surge, OnDelete, failed pods, lost nodes, history, and their events."""
 
 from tests.parity.scenarios.daemonsets import NODES, at, daemon_set, homes, images, make_ready, node, pods, settled
+from tests.support.cache_sync import caches_catch_up
 from tests.support.events import events
-from tests.support.litter import caches_catch_up
 
 
 def set_image(c, name):

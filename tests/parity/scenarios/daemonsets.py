@@ -1,6 +1,6 @@
 """DaemonSets, on nodes of the scenario's own that have no kubelet."""
 
-from tests.support.litter import caches_catch_up
+from tests.support.cache_sync import caches_catch_up
 
 NODES = "/api/v1/nodes"
 

@@ -3,7 +3,7 @@
 import time
 
 from tests.parity.scenarios.networking import marks, node, pod, published, raw_slices, report, service, slices, subsets
-from tests.support.litter import caches_catch_up
+from tests.support.cache_sync import caches_catch_up
 
 
 def slice_at(c, found):

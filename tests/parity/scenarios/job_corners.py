@@ -4,8 +4,8 @@ import time
 
 from tests.parity.scenarios.jobs import active, at, finish, job, left, pods, status
 from tests.parity.scenarios.pods import node
+from tests.support.cache_sync import caches_catch_up
 from tests.support.events import events
-from tests.support.litter import caches_catch_up
 
 INDEX = "batch.kubernetes.io/job-completion-index"
 

@@ -1,6 +1,6 @@
 """Jobs: counting, failing, suspending and cleaning up, with the scenario playing kubelet."""
 
-from tests.support.litter import caches_catch_up
+from tests.support.cache_sync import caches_catch_up
 
 LONG_AGO = "2001-01-01T00:00:00Z"
 

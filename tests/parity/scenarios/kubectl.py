@@ -2,7 +2,7 @@
 
 import json
 
-from tests.support.litter import caches_catch_up
+from tests.support.cache_sync import caches_catch_up
 
 APPLYSET = {"KUBECTL_APPLYSET": "true"}
 WEB = "deployment/web"

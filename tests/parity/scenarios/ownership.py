@@ -1,6 +1,6 @@
 """Garbage collection: what happens to dependents when their owners go."""
 
-from tests.support.litter import caches_catch_up
+from tests.support.cache_sync import caches_catch_up
 
 OTHER_UID = "00000000-0000-0000-0000-000000000000"
 HOLD = ["example.com/hold"]

@@ -1,8 +1,8 @@
 """Garbage collection beyond the plain path: owners that are elsewhere, replaced or unknown, and changes of mind."""
 
 from tests.parity.scenarios.ownership import HOLD, OTHER_UID, RELEASE, at, family, make, ref
+from tests.support.cache_sync import caches_catch_up
 from tests.support.events import events
-from tests.support.litter import caches_catch_up
 
 FOREGROUND, ORPHAN = {"propagationPolicy": "Foreground"}, {"propagationPolicy": "Orphan"}
 

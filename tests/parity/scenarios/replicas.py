@@ -2,7 +2,7 @@
 
 import re
 
-from tests.support.litter import caches_catch_up
+from tests.support.cache_sync import caches_catch_up
 
 
 def at(c, *rest):

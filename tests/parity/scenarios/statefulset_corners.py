@@ -11,8 +11,8 @@ from tests.parity.scenarios.statefulsets import (
     settled,
     stateful_set,
 )
+from tests.support.cache_sync import caches_catch_up
 from tests.support.events import events
-from tests.support.litter import caches_catch_up
 
 
 def pods_are(c, *names):

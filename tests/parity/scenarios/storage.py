@@ -2,7 +2,7 @@
 
 import time
 
-from tests.support.litter import caches_catch_up
+from tests.support.cache_sync import caches_catch_up
 
 VOLUMES = "/api/v1/persistentvolumes"
 

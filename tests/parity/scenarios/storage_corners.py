@@ -1,8 +1,8 @@
 """Binding beyond the plain path: classes, reservations, lost volumes, reclaiming, ephemeral claims, and events."""
 
 from tests.parity.scenarios.storage import claim, claim_at, held, in_phase, volume, volume_at
+from tests.support.cache_sync import caches_catch_up
 from tests.support.events import events
-from tests.support.litter import caches_catch_up
 
 CLAIM = "PersistentVolumeClaim"
 

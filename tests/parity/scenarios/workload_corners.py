@@ -3,8 +3,8 @@
 from tests.parity.scenarios import cronjobs, daemonsets, jobs, replicas, statefulsets
 from tests.parity.scenarios import deployments as d
 from tests.parity.scenarios.ownership import HOLD, RELEASE
+from tests.support.cache_sync import caches_catch_up
 from tests.support.events import events
-from tests.support.litter import caches_catch_up
 
 NO_ACCOUNT = {"serviceAccountName": "absent"}
 

@@ -10,14 +10,14 @@ from typing import Any, TextIO
 
 import click
 
+from kubeling._apimachinery.text import printable
 from kubeling._cli.parameters import together
 from kubeling._cli.toolkit import flags
 from kubeling._cli.toolkit.session import perform
-from kubeling._core.text import printable
-from kubeling._lifecycle.async_client import AsyncClient
-from kubeling._lifecycle.changes import in_namespace
-from kubeling._lifecycle.errors import ConsentError
-from kubeling._lifecycle.manifests import Manifest
+from kubeling._toolkit.async_client import AsyncClient
+from kubeling._toolkit.changes import in_namespace
+from kubeling._toolkit.errors import ConsentError
+from kubeling._toolkit.manifests.read import Manifest
 
 apply_flags = together(
     flags.applying,

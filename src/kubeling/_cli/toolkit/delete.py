@@ -9,9 +9,9 @@ import click
 from kubeling._cli.parameters import together
 from kubeling._cli.toolkit import flags
 from kubeling._cli.toolkit.session import perform
-from kubeling._lifecycle.async_client import AsyncClient
-from kubeling._lifecycle.errors import UsageError
-from kubeling._lifecycle.targets import Target
+from kubeling._toolkit.async_client import AsyncClient
+from kubeling._toolkit.errors import UsageError
+from kubeling._toolkit.resource_builder import Target
 
 delete_flags = together(
     flags.targets,

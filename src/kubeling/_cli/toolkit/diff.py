@@ -6,11 +6,11 @@ from typing import Any
 
 import click
 
+from kubeling._apimachinery.errors import KubelingError
+from kubeling._apimachinery.text import printable_lines
 from kubeling._cli.toolkit import flags
 from kubeling._cli.toolkit.reporting import Reporter, show_diff
 from kubeling._cli.toolkit.session import run
-from kubeling._core.errors import KubelingError
-from kubeling._core.text import printable_lines
 
 
 class _Trouble(click.ClickException):

@@ -8,14 +8,14 @@ from typing import Any
 
 import click
 
+from kubeling._apimachinery.objects import labels_of
+from kubeling._apimachinery.selectors import Selector, SelectorError
+from kubeling._apimachinery.times import parse_duration
 from kubeling._cli.parameters import Group, together
-from kubeling._cli.toolkit import completing
-from kubeling._core.objects import labels_of
-from kubeling._core.selectors import Selector, SelectorError
-from kubeling._core.times import parse_duration
-from kubeling._lifecycle.errors import ManifestError, UsageError
-from kubeling._lifecycle.manifests import Manifest, read_manifests
-from kubeling._lifecycle.targets import Target
+from kubeling._cli.toolkit import completers
+from kubeling._toolkit.errors import ManifestError, UsageError
+from kubeling._toolkit.manifests.read import Manifest, read_manifests
+from kubeling._toolkit.resource_builder import Target
 
 _Decorator = Callable[[Any], Any]
 
@@ -78,19 +78,19 @@ connection = together(
         "-n",
         "--namespace",
         metavar="NAME",
-        shell_complete=completing.namespaces,
+        shell_complete=completers.namespaces,
         help="The namespace of whatever names none.",
     ),
     click.option(
         "--kubeconfig",
         metavar="FILE",
-        shell_complete=completing.files,
+        shell_complete=completers.files,
         help="Instead of $KUBECONFIG or ~/.kube/config.",
     ),
     click.option(
         "--context",
         metavar="NAME",
-        shell_complete=completing.contexts,
+        shell_complete=completers.contexts,
         help="Instead of the kubeconfig's current context.",
     ),
     click.option("--request-timeout", metavar="DURATION", callback=seconds, help="For each request.  [default: 1m]"),
@@ -101,18 +101,18 @@ files = together(
         "--filename",
         metavar="PATH",
         multiple=True,
-        shell_complete=completing.files,
+        shell_complete=completers.files,
         help="A file, a folder, or - for standard input.",
     ),
     flag("-R", "--recursive", help="Read subfolders too."),
     click.option(
-        "-k", "--kustomize", metavar="DIR", shell_complete=completing.folders, help="A folder to build with kustomize."
+        "-k", "--kustomize", metavar="DIR", shell_complete=completers.folders, help="A folder to build with kustomize."
     ),
 )
 selector = click.option("-l", "--selector", default="", metavar="QUERY", help="Select by labels, as in app=web.")
-one_name = click.argument("words", metavar="KIND/NAME", nargs=-1, shell_complete=completing.targets)
+one_name = click.argument("words", metavar="KIND/NAME", nargs=-1, shell_complete=completers.targets)
 names = together(
-    click.argument("words", metavar="[KIND [NAME]... | KIND/NAME...]", nargs=-1, shell_complete=completing.targets),
+    click.argument("words", metavar="[KIND [NAME]... | KIND/NAME...]", nargs=-1, shell_complete=completers.targets),
     files,
 )
 targets = together(

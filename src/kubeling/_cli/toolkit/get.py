@@ -8,19 +8,19 @@ from typing import Any
 
 import click
 
+from kubeling._apimachinery.errors import NotFoundError, not_found
+from kubeling._apimachinery.jsonpath import JsonPathError, Template, as_text
+from kubeling._apimachinery.objects import Obj, dig, name_of, with_metadata
+from kubeling._apimachinery.resources import Ref, Resource
+from kubeling._apimachinery.text import printable, quote
 from kubeling._cli.toolkit import flags
 from kubeling._cli.toolkit.reporting import show_columns, show_data
 from kubeling._cli.toolkit.session import run
-from kubeling._core.errors import NotFoundError, not_found
-from kubeling._core.jsonpath import JsonPathError, Template, as_text
-from kubeling._core.objects import Obj, dig, name_of, with_metadata
-from kubeling._core.resources import Ref, Resource
-from kubeling._core.text import printable, quote
-from kubeling._lifecycle.async_client import AsyncClient
-from kubeling._lifecycle.changes import target_name
-from kubeling._lifecycle.errors import UsageError, raise_all
-from kubeling._lifecycle.operation import Found
-from kubeling._lifecycle.targets import Selection, fetch, select
+from kubeling._toolkit.async_client import AsyncClient
+from kubeling._toolkit.changes import target_name
+from kubeling._toolkit.errors import UsageError, raise_all
+from kubeling._toolkit.operation import ResourceObject
+from kubeling._toolkit.resource_builder import ResolvedTarget, fetch, select
 
 
 @click.command("get", cls=flags.Command)
@@ -73,7 +73,7 @@ def command(
         raise_all([not_found(each.resource, each.name) for each in missing])
 
 
-def _printer(output: str, managed_fields: bool) -> Callable[[Sequence[Found], bool], None]:
+def _printer(output: str, managed_fields: bool) -> Callable[[Sequence[ResourceObject], bool], None]:
     form, _, text = output.partition("=")
     if output not in ("json", "yaml", "name") and not (form == "jsonpath" and text):
         raise UsageError(f"-o takes wide, json, yaml, name or jsonpath=TEMPLATE, not {quote(output)}")
@@ -82,7 +82,7 @@ def _printer(output: str, managed_fields: bool) -> Callable[[Sequence[Found], bo
     except JsonPathError as error:
         raise UsageError(str(error)) from None
 
-    def show(found: Sequence[Found], single: bool) -> None:
+    def show(found: Sequence[ResourceObject], single: bool) -> None:
         whole = managed_fields or form == "jsonpath"
         items = [each.object if whole else with_metadata(each.object, managedFields=None) for each in found]
         data = (
@@ -101,7 +101,7 @@ def _printer(output: str, managed_fields: bool) -> Callable[[Sequence[Found], bo
     return show
 
 
-async def _tables(client: AsyncClient, selections: Sequence[Selection]) -> tuple[dict[Resource, Obj], list[Ref]]:
+async def _tables(client: AsyncClient, selections: Sequence[ResolvedTarget]) -> tuple[dict[Resource, Obj], list[Ref]]:
     """One table for each kind that has rows, and the names that nothing has."""
     tables: defaultdict[Resource, Obj] = defaultdict(lambda: {"rows": []})
     missing = []

@@ -7,18 +7,18 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from kubeling._apimachinery.objects import controller_of
+from kubeling._apimachinery.text import quote
 from kubeling._cli.parameters import together
 from kubeling._cli.toolkit import flags
 from kubeling._cli.toolkit.apply import apply_flags, take_apply
 from kubeling._cli.toolkit.delete import delete_flags, take_delete
 from kubeling._cli.toolkit.reporting import as_data, show_data
 from kubeling._cli.toolkit.session import run
-from kubeling._core.objects import controller_of
-from kubeling._core.text import quote
-from kubeling._lifecycle.changes import Change
+from kubeling._toolkit.changes import Change
 
 if TYPE_CHECKING:
-    from kubeling._planning.plans import Plan
+    from kubeling._plan.result import Plan
 
 _GATES: dict[str, Callable[[Plan], Sized]] = {
     # A rollout deletes pods, and that is no reason to stop it.
@@ -87,7 +87,7 @@ def plan_delete(**options: Any) -> None:
 
 
 def _show(verb: str, subject: object, options: dict[str, Any]) -> None:
-    from kubeling._planning.planner import plan
+    from kubeling._plan.planner import plan
 
     gates, horizon, output = (options.pop(each) for each in ("fail_on", "horizon", "output"))
     foretold: Plan = run(options, lambda client: getattr(plan(client, horizon=horizon), verb)(subject, **options))

@@ -12,11 +12,11 @@ from typing import TYPE_CHECKING, Any, Self
 import click
 import msgspec
 
-from kubeling._core.numbers import with_json_numbers
-from kubeling._core.objects import Obj, without_empty
-from kubeling._core.text import printable
-from kubeling._lifecycle.changes import Change, masked
-from kubeling._schema.yaml import write_document
+from kubeling._apimachinery.numbers import with_json_numbers
+from kubeling._apimachinery.objects import Obj, without_empty
+from kubeling._apimachinery.text import printable
+from kubeling._schema.serializer.yaml import write_document
+from kubeling._toolkit.changes import Change, masked
 
 if TYPE_CHECKING:
     from rich.status import Status

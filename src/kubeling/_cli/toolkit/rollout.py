@@ -10,10 +10,10 @@ from kubeling._cli.parameters import pairs
 from kubeling._cli.toolkit import flags
 from kubeling._cli.toolkit.reporting import show_columns, show_data, show_diff
 from kubeling._cli.toolkit.session import perform, run
-from kubeling._lifecycle.async_client import AsyncClient
-from kubeling._lifecycle.errors import UsageError
-from kubeling._lifecycle.rollout import Revision, find_revision
-from kubeling._lifecycle.targets import Target
+from kubeling._toolkit.async_client import AsyncClient
+from kubeling._toolkit.errors import UsageError
+from kubeling._toolkit.resource_builder import Target
+from kubeling._toolkit.rollout import Revision, find_revision
 
 
 @click.group("rollout", cls=flags.Commands)

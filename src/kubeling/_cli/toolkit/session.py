@@ -8,9 +8,9 @@ from typing import Any, TypeVar
 
 from kubeling._cli.toolkit.reporting import Reporter
 from kubeling._client.remote import REQUEST_SECONDS
-from kubeling._core.loop_thread import new_event_loop
-from kubeling._lifecycle.async_client import AsyncClient, connect_async
-from kubeling._lifecycle.changes import Change
+from kubeling._toolkit.async_client import AsyncClient, connect_async
+from kubeling._toolkit.changes import Change
+from kubeling._util.loop_thread import new_event_loop
 
 T = TypeVar("T")
 

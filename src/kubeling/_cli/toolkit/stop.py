@@ -8,7 +8,7 @@ import click
 
 from kubeling._cli.toolkit import flags
 from kubeling._cli.toolkit.session import perform
-from kubeling._lifecycle.async_client import AsyncClient
+from kubeling._toolkit.async_client import AsyncClient
 
 
 @click.command("stop", cls=flags.Command)

@@ -9,14 +9,14 @@ from typing import Any
 
 import click
 
+from kubeling._apimachinery.text import printable, quote
 from kubeling._cli.toolkit import flags
 from kubeling._cli.toolkit.reporting import as_data, show_data
 from kubeling._cli.toolkit.session import run
-from kubeling._core.text import printable, quote
-from kubeling._lifecycle.async_client import AsyncClient
-from kubeling._lifecycle.insight.findings import DELETING, NOT_READY, READY, unseen_lines
-from kubeling._lifecycle.insight.tree import Tree, follow_tree, marks
-from kubeling._lifecycle.targets import fetch_one
+from kubeling._toolkit.async_client import AsyncClient
+from kubeling._toolkit.resource_builder import fetch_one
+from kubeling._toolkit.why.findings import DELETING, NOT_READY, READY, unseen_lines
+from kubeling._toolkit.why.tree import Tree, follow_tree, marks
 
 _COLOURS = {READY: "#2e7d32", NOT_READY: "#ef6c00", DELETING: "#c62828"}
 

@@ -9,13 +9,13 @@ from typing import Any
 
 import click
 
+from kubeling._apimachinery.text import quote
 from kubeling._cli.toolkit import flags
 from kubeling._cli.toolkit.session import perform
-from kubeling._core.text import quote
-from kubeling._lifecycle import conditions
-from kubeling._lifecycle.async_client import AsyncClient
-from kubeling._lifecycle.errors import UsageError
-from kubeling._lifecycle.verdicts import Condition
+from kubeling._toolkit.async_client import AsyncClient
+from kubeling._toolkit.errors import UsageError
+from kubeling._toolkit.wait import conditions
+from kubeling._toolkit.wait.verdicts import Condition
 
 _PLAIN = {"ready": conditions.ready, "create": conditions.created, "delete": conditions.deleted}
 _FORMS = "ready, create, delete, condition=NAME[=STATUS] or jsonpath={PATH}[=VALUE]"

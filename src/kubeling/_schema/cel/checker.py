@@ -10,14 +10,14 @@ from kubeling._schema.cel.functions import Overload
 from kubeling._schema.cel.library.formatting import format_problem
 from kubeling._schema.cel.tree import (
     Aggregate,
-    Call,
+    CallExpr,
     CompileError,
     ConstantError,
+    Expr,
     Literal,
     Logic,
     Loop,
     Name,
-    Node,
     Select,
 )
 from kubeling._schema.cel.types import (
@@ -64,7 +64,7 @@ class Checker:
         self._formats = 0
         self.used: set[str] = set()
 
-    def check(self, node: Node, variables: Mapping[str, Type]) -> Node:
+    def check(self, node: Expr, variables: Mapping[str, Type]) -> Expr:
         """Raises `CompileError`, or RecursionError."""
         node = self._checked(node, variables)
         if problems := self._problems or self._literal_problems:
@@ -73,7 +73,7 @@ class Checker:
             raise ConstantError(self._constant_problem)
         return node
 
-    def _checked(self, node: Node, scope: Mapping[str, Type]) -> Node:
+    def _checked(self, node: Expr, scope: Mapping[str, Type]) -> Expr:
         self._depth += 1
         if self._depth > _MAX_DEPTH:
             raise RecursionError
@@ -89,7 +89,7 @@ class Checker:
                 found = scope.get(node.name) or self._undeclared(node, node.name)
             case Select():
                 found = self._select(node, scope)
-            case Call():
+            case CallExpr():
                 found = self._call(node, scope)
             case Logic():
                 node.operands = [self._expect(self._checked(each, scope), BOOL) for each in node.operands]
@@ -123,7 +123,7 @@ class Checker:
             found = DYN
         return BOOL if node.is_test else optional_of(found) if is_optional or node.is_optional else found
 
-    def _call(self, node: Call, scope: Mapping[str, Type]) -> Type:
+    def _call(self, node: CallExpr, scope: Mapping[str, Type]) -> Type:
         if node.is_member and (qualified := f"{_dotted(node.arguments[0])}.{node.function}") in self._functions:
             node.function, node.arguments, node.is_member = qualified, node.arguments[1:], False
         self._formats += node.function == "format"
@@ -149,7 +149,7 @@ class Checker:
         self._try_literal(node)
         return results[0] if all(each == results[0] for each in results) else DYN
 
-    def _try_literal(self, node: Call) -> None:
+    def _try_literal(self, node: CallExpr) -> None:
         first, *others = node.arguments or [node]
         if node.function == "format" and isinstance(first, Literal) and isinstance(given := others[0], Aggregate):
             if found := format_problem(str(first.value), [each.value.type for each in given.entries]):
@@ -174,7 +174,7 @@ class Checker:
             values.append((entry.value, self._inside_optional(entry.value) if entry.is_optional else entry.value.type))
         return map_of(self._common(keys), self._common(values)) if node.is_map else list_of(self._common(values))
 
-    def _common(self, members: Sequence[tuple[Node, Type]]) -> Type:
+    def _common(self, members: Sequence[tuple[Expr, Type]]) -> Type:
         """The members of a literal must be of one type, unless they are to be formatted."""
         common = self._variable()
         for node, each in members:
@@ -227,12 +227,12 @@ class Checker:
         problem = f"expression of type '{over}' cannot be range of a comprehension (must be list, map, or dynamic)"
         return [self._report(node.over, problem)] * count
 
-    def _inside_optional(self, node: Node) -> Type:
+    def _inside_optional(self, node: Expr) -> Type:
         inside = self._variable()
         self._expect(node, optional_of(inside))
         return _resolved(inside, self._bindings)
 
-    def _expect(self, node: Node, wanted: Type) -> Node:
+    def _expect(self, node: Expr, wanted: Type) -> Expr:
         if not _unify(wanted, node.type, self._bindings):
             self._report(node, f"expected type '{wanted}' but found '{node.type}'")
         return node
@@ -240,10 +240,10 @@ class Checker:
     def _variable(self) -> Type:
         return Type(f"?{next(self._numbers)}")
 
-    def _undeclared(self, node: Node, name: str) -> Type:
+    def _undeclared(self, node: Expr, name: str) -> Type:
         return self._report(node, f"undeclared reference to '{name}' (in container '')")
 
-    def _report(self, node: Node, problem: str) -> Type:
+    def _report(self, node: Expr, problem: str) -> Type:
         self._problems.append((node.offset, problem))
         return _ERROR
 
@@ -258,7 +258,7 @@ class _Trial(dict[str, Type]):
         return super().get(name) or self._below.get(name)
 
 
-def _dotted(node: Node) -> str:
+def _dotted(node: Expr) -> str:
     """Of at most three parts, which is all that any type, variable or function has."""
     parts: list[str] = []
     while isinstance(node, Select) and not (node.is_optional or node.is_test) and len(parts) < 2:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from kubeling._schema.cel.evaluation import LIST_COST, LOOP_COSTS, MAP_COST
 from kubeling._schema.cel.functions import UNBOUNDED, Size
-from kubeling._schema.cel.tree import Aggregate, Call, Literal, Logic, Loop, Name, Node, Select
+from kubeling._schema.cel.tree import Aggregate, CallExpr, Expr, Literal, Logic, Loop, Name, Select
 from kubeling._schema.cel.types import BOOL, BYTES, DOUBLE, DURATION, INT, OPTIONAL, STRING, TIMESTAMP, UINT, Type
 from kubeling._schema.cel.values import size_of
 
@@ -31,7 +31,7 @@ class _Estimate(NamedTuple):
     place: Type | None = None
 
 
-def estimate(node: Node, root: Type) -> int:
+def estimate(node: Expr, root: Type) -> int:
     """Every variable is taken to be as large as `root` allows."""
     return min(_Estimator(root).of(node, {}).cost, UNBOUNDED)
 
@@ -40,7 +40,7 @@ class _Estimator:
     def __init__(self, root: Type) -> None:
         self._root = root
 
-    def of(self, node: Node, places: Mapping[str, Type]) -> _Estimate:
+    def of(self, node: Expr, places: Mapping[str, Type]) -> _Estimate:
         match node:
             case Literal(value=Type()):
                 return _found(node, 1, self._root)
@@ -50,7 +50,7 @@ class _Estimator:
                 return _found(node, 1, places.get(node.name, self._root))
             case Select():
                 return self._select(node, self.of(node.operand, places))
-            case Call():
+            case CallExpr():
                 return self._call(node, [self.of(each, places) for each in node.arguments])
             case Logic():
                 return _found(node, sum(self.of(each, places).cost for each in node.operands))
@@ -71,7 +71,7 @@ class _Estimator:
             place = declared[1] if declared else _NOWHERE
         return _found(node, operand.cost + (owner.name == "map" or bool(owner.find_field)), place)
 
-    def _call(self, node: Call, arguments: list[_Estimate]) -> _Estimate:
+    def _call(self, node: CallExpr, arguments: list[_Estimate]) -> _Estimate:
         if node.function == "_?_:_":
             condition, one, other = arguments
             size = Size(max(one.size.most, other.size.most), min(one.size.least, other.size.least))
@@ -112,7 +112,7 @@ class _Estimator:
         return place.parameters[index] if len(place.parameters) >= -index else _NOWHERE
 
 
-def _found(node: Node, cost: int, place: Type | None = None) -> _Estimate:
+def _found(node: Expr, cost: int, place: Type | None = None) -> _Estimate:
     has_texts = node.type.name == "list" and node.type.parameters[0] in (STRING, BYTES)
     if place and place is not _NOWHERE:
         item = place.parameters[-1].max_size if place.parameters else UNBOUNDED

@@ -7,7 +7,7 @@ from typing import Any
 
 from kubeling._schema.cel.functions import Overload, Size
 from kubeling._schema.cel.library.operators import checked_key
-from kubeling._schema.cel.tree import Aggregate, Call, Literal, Logic, Loop, Name, Node, Select
+from kubeling._schema.cel.tree import Aggregate, CallExpr, Expr, Literal, Logic, Loop, Name, Select
 from kubeling._schema.cel.types import DYN, OPTIONAL
 from kubeling._schema.cel.values import (
     CostLimitError,
@@ -39,7 +39,7 @@ LOOP_COSTS = {
 _ABSENT: Any = object()
 
 
-def closure_of(node: Node) -> Evaluate:
+def closure_of(node: Expr) -> Evaluate:
     match node:
         case Literal(value=value):
             return lambda _variables, _meter: value
@@ -47,11 +47,11 @@ def closure_of(node: Node) -> Evaluate:
             return _name(node.name)
         case Select():
             return _select(node)
-        case Call(function="_?_:_"):
+        case CallExpr(function="_?_:_"):
             return _choice(*map(closure_of, node.arguments))
-        case Call(function="or" | "orValue"):
+        case CallExpr(function="or" | "orValue"):
             return _alternative(node)
-        case Call():
+        case CallExpr():
             return _call(node)
         case Logic():
             operands, deciding = [closure_of(each) for each in node.operands], node.deciding
@@ -131,7 +131,7 @@ def _optional(value: Any) -> Maybe:
     return value
 
 
-def _alternative(node: Call) -> Evaluate:
+def _alternative(node: CallExpr) -> Evaluate:
     first, second = map(closure_of, node.arguments)
 
     def choose(variables: _Variables, meter: Meter) -> Any:
@@ -143,7 +143,7 @@ def _alternative(node: Call) -> Evaluate:
     return choose
 
 
-def _call(node: Call) -> Evaluate:
+def _call(node: CallExpr) -> Evaluate:
     arguments = [closure_of(each) for each in node.arguments]
     by_classes: dict[tuple[type, ...], Overload] = {}
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import NoReturn, TypeVar
 
 from kubeling._schema.cel.tokens import END, Token, text_value, tokens_of
-from kubeling._schema.cel.tree import Aggregate, Call, CompileError, Entry, Literal, Logic, Loop, Name, Node, Select
+from kubeling._schema.cel.tree import Aggregate, CallExpr, CompileError, Entry, Expr, Literal, Logic, Loop, Name, Select
 from kubeling._schema.cel.values import UInt
 
 T = TypeVar("T")
@@ -40,47 +40,47 @@ _OPERANDS = (
 )
 
 
-def parse(source: str, *, binds: bool) -> Node:
+def parse(source: str, *, binds: bool) -> Expr:
     """Raises `CompileError`, or RecursionError."""
     if len(source) > _MAX_LENGTH:
         problem = f"expression code point size exceeds limit: size: {len(source)}, limit {_MAX_LENGTH}"
         raise CompileError("", [(0, problem)])
-    return _Parser(source, binds).whole()
+    return _CelParser(source, binds).whole()
 
 
-class _Parser:
+class _CelParser:
     def __init__(self, source: str, binds: bool) -> None:
         self._source, self._binds = source, binds
         # A stack, with the next token on top.
         self._tokens = list(tokens_of(source))[::-1]
 
-    def whole(self) -> Node:
+    def whole(self) -> Expr:
         node = self._expression()
         self._expect(END)
         return node
 
-    def _expression(self) -> Node:
+    def _expression(self) -> Expr:
         node = self._binary(1)
         if mark := self._accept("?"):
             chosen = self._binary(1)
             self._expect(":")
-            return Call(mark.offset, "_?_:_", [node, chosen, self._expression()])
+            return CallExpr(mark.offset, "_?_:_", [node, chosen, self._expression()])
         return node
 
-    def _binary(self, weakest: int) -> Node:
+    def _binary(self, weakest: int) -> Expr:
         node = self._unary()
         while (precedence := _PRECEDENCE.get(self._tokens[-1].kind, 0)) >= weakest:
             symbol, _, offset = self._tokens.pop()
             right = self._binary(precedence + 1)
             if symbol not in ("||", "&&"):
-                node = Call(offset, "@in" if symbol == "in" else f"_{symbol}_", [node, right])
+                node = CallExpr(offset, "@in" if symbol == "in" else f"_{symbol}_", [node, right])
             elif isinstance(node, Logic) and node.deciding == (symbol == "||"):
                 node.operands.append(right)
             else:
                 node = Logic(offset, symbol == "||", [node, right])
         return node
 
-    def _unary(self) -> Node:
+    def _unary(self) -> Expr:
         symbol, _, offset = self._tokens[-1]
         count = 0
         while symbol in ("!", "-") and self._accept(symbol):
@@ -89,13 +89,13 @@ class _Parser:
             return self._suffixes(self._number(self._tokens.pop(), -1))
         is_negated_too = symbol == "!" and self._tokens[-1].kind == "-"
         node = self._unary() if is_negated_too else self._suffixes(self._primary())
-        return Call(offset, f"{symbol}_", [node]) if count % 2 else node
+        return CallExpr(offset, f"{symbol}_", [node]) if count % 2 else node
 
-    def _suffixes(self, node: Node) -> Node:
+    def _suffixes(self, node: Expr) -> Expr:
         while mark := self._accept(".") or self._accept("["):
             is_optional = bool(self._accept("?"))
             if mark.kind == "[":
-                node = Call(mark.offset, "_[?_]" if is_optional else "_[_]", [node, self._expression()])
+                node = CallExpr(mark.offset, "_[?_]" if is_optional else "_[_]", [node, self._expression()])
                 self._expect("]")
                 continue
             if self._tokens[-1].kind != "name":
@@ -107,7 +107,7 @@ class _Parser:
                 node = Select(mark.offset, node, name, is_optional)
         return node
 
-    def _primary(self) -> Node:
+    def _primary(self) -> Expr:
         token = self._tokens.pop()
         match token.kind:
             case "integer" | "double":
@@ -131,7 +131,7 @@ class _Parser:
             self._fail(token.offset, f"Syntax error: mismatched input '{token.text}' expecting {_OPERANDS}")
         return self._name_or_call(token if token.kind == "name" else self._expect("name"))
 
-    def _number(self, token: Token, sign: int) -> Node:
+    def _number(self, token: Token, sign: int) -> Expr:
         if token.kind == "double":
             if math.isinf(float(token.text)):
                 self._fail(token.offset, "invalid double literal")
@@ -145,9 +145,9 @@ class _Parser:
         if abs(number) >= 2**64:
             self._fail(token.offset, "invalid uint literal")
         literal = Literal(token.offset, UInt(abs(number)))
-        return literal if sign > 0 else Call(token.offset - 1, "-_", [literal])
+        return literal if sign > 0 else CallExpr(token.offset - 1, "-_", [literal])
 
-    def _name_or_call(self, token: Token) -> Node:
+    def _name_or_call(self, token: Token) -> Expr:
         if token.text in RESERVED:
             self._fail(token.offset, f"reserved identifier: {token.text}")
         opening = self._accept("(")
@@ -155,18 +155,18 @@ class _Parser:
             return Name(token.offset, token.text)
         arguments = self._series(self._expression, ")")
         if token.text != "has" or len(arguments) != 1:
-            return Call(opening.offset, token.text, arguments)
+            return CallExpr(opening.offset, token.text, arguments)
         tested = arguments[0]
         if not isinstance(tested, Select) or tested.is_optional or tested.is_test:
             self._fail(tested.offset, "invalid argument to has() macro")
         return Select(opening.offset, tested.operand, tested.name, is_test=True)
 
-    def _member_call(self, offset: int, receiver: Node, name: str, arguments: list[Node]) -> Node:
+    def _member_call(self, offset: int, receiver: Expr, name: str, arguments: list[Expr]) -> Expr:
         count = _MACROS.get((name, len(arguments)))
         if self._binds and (name, len(arguments)) == ("bind", 3) and receiver == Name(receiver.offset, "cel"):
             count, receiver = 1, arguments.pop(1)
         if count is None:
-            return Call(offset, name, [receiver, *arguments], is_member=True)
+            return CallExpr(offset, name, [receiver, *arguments], is_member=True)
         variables: list[str] = []
         for each in arguments[:count]:
             if not isinstance(each, Name):

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Mapping
 from functools import cache, cached_property
 from typing import Any
 
-from kubeling._core import workshop
 from kubeling._schema.cel.checker import Checker, Functions
 from kubeling._schema.cel.estimation import estimate
 from kubeling._schema.cel.evaluation import Evaluate, closure_of
@@ -25,6 +24,7 @@ from kubeling._schema.cel.parser import parse
 from kubeling._schema.cel.tree import CompileError
 from kubeling._schema.cel.types import Type
 from kubeling._schema.cel.values import EvaluationError, Meter
+from kubeling._util import offload
 
 _STEPS_PER_CHARACTER = 10
 _TOO_DEEP = "max recursion depth exceeded"
@@ -36,7 +36,7 @@ class Program:
     def __init__(
         self, source: str, variables: Mapping[str, Type], functions: Iterable[Overload] = (), *, binds: bool = False
     ) -> None:
-        workshop.spend(_STEPS_PER_CHARACTER * len(source))
+        offload.spend(_STEPS_PER_CHARACTER * len(source))
         checker = Checker(source, _by_name(functions, _library()) if functions else _library())
         try:
             self._tree = checker.check(parse(source, binds=binds), variables)

@@ -8,14 +8,14 @@ from dataclasses import replace
 from functools import cache
 from typing import Any
 
-from kubeling._core.objects import Obj
-from kubeling._schema import table
+from kubeling._apimachinery.objects import Obj
+from kubeling._schema import scheme
 from kubeling._schema.cel import types
 from kubeling._schema.cel.parser import RESERVED
 from kubeling._schema.cel.types import Type
 from kubeling._schema.cel.values import Duration, EvaluationError, Timestamp, Unordered
-from kubeling._schema.custom import formats
-from kubeling._schema.custom.structural import EMBEDDED, INT_OR_STRING, LIST_KEYS, LIST_TYPE, inner
+from kubeling._schema.structural import formats
+from kubeling._schema.structural.schema import EMBEDDED, INT_OR_STRING, LIST_KEYS, LIST_TYPE, inner
 
 _MAX_REQUEST_BYTES = 3 * 2**20
 # What is left of a request for the inside of one string, list or map.
@@ -39,7 +39,7 @@ _READERS: dict[str, Callable[[str], Any]] = {
 _Adapt = Callable[[Any], Any]
 
 
-class SchemaTypes:
+class CelSchemaTypes:
     """For one schema, whether structural or one of the table's. A resource shows only the names in its metadata."""
 
     def __init__(self, schema: Obj, name: str = "selfType", *, is_resource: bool = False) -> None:
@@ -69,8 +69,8 @@ def _as_resource(schema: Obj) -> Obj:
 
 
 def _type(schema: Obj, name: str) -> Type | None:
-    if reference := table.reference_in(schema):
-        schema = table.schema(reference)
+    if reference := scheme.reference_in(schema):
+        schema = scheme.schema(reference)
     schema = _as_resource(schema) if schema.get(EMBEDDED) else schema
     if schema.get(INT_OR_STRING) or (reference and "oneOf" in schema):
         return replace(types.DYN, max_size=_longest_string(schema, 4))

@@ -34,26 +34,26 @@ def _located(source: str, offset: int, problem: str) -> str:
 
 
 @dataclass(slots=True)
-class Node:
+class Expr:
     offset: int
     type: Type = field(default=DYN, kw_only=True)
 
 
 @dataclass(slots=True)
-class Literal(Node):
+class Literal(Expr):
     value: Any
 
 
 @dataclass(slots=True)
-class Name(Node):
+class Name(Expr):
     name: str
 
 
 @dataclass(slots=True)
-class Select(Node):
+class Select(Expr):
     """`a.b`, or `a.?b` if `is_optional`, or `has(a.b)` if `is_test`. `key` is the field as the data spells it."""
 
-    operand: Node
+    operand: Expr
     name: str
     is_optional: bool = False
     is_test: bool = False
@@ -61,44 +61,44 @@ class Select(Node):
 
 
 @dataclass(slots=True)
-class Call(Node):
+class CallExpr(Expr):
     """Operators are calls too, with names such as `_+_`. A member's receiver is its first argument."""
 
     function: str
-    arguments: list[Node]
+    arguments: list[Expr]
     is_member: bool = False
     overloads: Sequence[Overload] = ()
 
 
 @dataclass(slots=True)
-class Logic(Node):
+class Logic(Expr):
     """A chain of `||`, which a true operand decides, or of `&&`, which a false one does."""
 
     deciding: bool
-    operands: list[Node]
+    operands: list[Expr]
 
 
 @dataclass(slots=True)
 class Entry:
     """Of a literal. A list's have no key. An optional one is left out if it has no value."""
 
-    key: Node | None
-    value: Node
+    key: Expr | None
+    value: Expr
     is_optional: bool
 
 
 @dataclass(slots=True)
-class Aggregate(Node):
+class Aggregate(Expr):
     is_map: bool
     entries: list[Entry]
 
 
 @dataclass(slots=True)
-class Loop(Node):
+class Loop(Expr):
     """A macro such as `all` or `map`. Its `body` runs for the items of `over` that pass its `condition`."""
 
     macro: str
-    over: Node
+    over: Expr
     variables: list[str]
-    condition: Node | None
-    body: Node
+    condition: Expr | None
+    body: Expr

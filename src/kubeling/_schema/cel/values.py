@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
-from kubeling._core import workshop
 from kubeling._schema.cel.types import BOOL, BYTES, DOUBLE, DURATION, INT, NULL, OPTIONAL, STRING, TIMESTAMP, UINT, Type
+from kubeling._util import offload
 
 NANOS = 10**9
 _CALL_COST_LIMIT = 1_000_000
@@ -62,7 +62,7 @@ class Meter:
         spent = self.spent
         if spent > self.limit:
             raise CostLimitError
-        workshop.spend(spent - self._reported + 5)
+        offload.spend(spent - self._reported + 5)
         self._reported, self._next_look = spent, min(spent + _COST_BETWEEN_LOOKS, self.limit)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
-from kubeling._core import names
+from kubeling._apimachinery import names
 from kubeling._schema.cel.functions import Overload, Size, overload, traversal
 from kubeling._schema.cel.types import Type
 from kubeling._schema.cel.values import EvaluationError
@@ -40,7 +40,7 @@ class _Asking:
     question: Question
 
 
-class _Authorizer(_Asking):
+class _AuthorizerValue(_Asking):
     cel_type = Type("kubernetes.authorization.Authorizer")
 
 
@@ -57,18 +57,20 @@ class _ResourceCheck(_Asking):
 
 
 @dataclass(frozen=True)
-class _Decision:
+class _DecisionValue:
     cel_type: ClassVar = Type("kubernetes.authorization.Decision")
     allowed: bool
     reason: str
 
 
-AUTHORIZER_TYPES = {"authorizer": _Authorizer.cel_type, "authorizer.requestResource": _ResourceCheck.cel_type}
+AUTHORIZER_TYPES = {"authorizer": _AuthorizerValue.cel_type, "authorizer.requestResource": _ResourceCheck.cel_type}
 
 
 def authorizer_values(decide: _Decide, request: Question) -> dict[str, Any]:
     """For the variables in `AUTHORIZER_TYPES`. `request` names the resource that is being admitted."""
-    return dict(zip(AUTHORIZER_TYPES, (_Authorizer(decide, Question()), _ResourceCheck(decide, request)), strict=True))
+    return dict(
+        zip(AUTHORIZER_TYPES, (_AuthorizerValue(decide, Question()), _ResourceCheck(decide, request)), strict=True)
+    )
 
 
 def _setting(field: str, result: type[_Asking]) -> Callable[[_Asking, str], _Asking]:
@@ -85,16 +87,16 @@ def _service_account(asking: _Asking, namespace: str, name: str) -> _Asking:
         raise EvaluationError("Invalid service account name")
     if names.dns_label(namespace):
         raise EvaluationError("Invalid service account namespace")
-    return _Authorizer(asking.decide, Question(service_account=(namespace, name)))
+    return _AuthorizerValue(asking.decide, Question(service_account=(namespace, name)))
 
 
-def _check(asking: _Asking, verb: str) -> _Decision:
-    return _Decision(*asking.decide(replace(asking.question, verb=verb)))
+def _check(asking: _Asking, verb: str) -> _DecisionValue:
+    return _DecisionValue(*asking.decide(replace(asking.question, verb=verb)))
 
 
 def _overloads() -> Iterator[Overload]:
     authorizer, path, group, resource, decision = (
-        each.cel_type for each in (_Authorizer, _PathCheck, _GroupCheck, _ResourceCheck, _Decision)
+        each.cel_type for each in (_AuthorizerValue, _PathCheck, _GroupCheck, _ResourceCheck, _DecisionValue)
     )
     yield overload(f"({authorizer}) serviceAccount(string, string) {authorizer}", _service_account)
     yield overload(f"({authorizer}) path(string) {path}", _setting("path", _PathCheck))

@@ -8,7 +8,7 @@ from typing import Any
 
 from kubeling._schema.cel.functions import overload, reads_first, size_of_first
 from kubeling._schema.cel.values import EvaluationError, UInt, checked_int, checked_uint, type_of
-from kubeling._schema.custom.formats import number_text
+from kubeling._schema.structural.formats import number_text
 
 _BOOLEANS = {
     **dict.fromkeys(("1", "t", "T", "true", "True", "TRUE"), True),

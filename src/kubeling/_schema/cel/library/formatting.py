@@ -10,7 +10,7 @@ from typing import Any
 from kubeling._schema.cel.library.times import duration_text, timestamp_text
 from kubeling._schema.cel.types import DURATION, DYN, NULL, TIMESTAMP, Type
 from kubeling._schema.cel.values import Duration, EvaluationError, Meter, Timestamp, UInt, type_of
-from kubeling._schema.custom.formats import number_text
+from kubeling._schema.structural.formats import number_text
 
 _CLAUSE = re.compile(r"%(?:%|(?:\.([0-9]{1,3}))?(.?))", re.DOTALL)
 _ESCAPES = str.maketrans({each: f"\\{name}" for each, name in zip('\a\b\f\n\r\t\v\\"', 'abfnrtv\\"', strict=True)})

@@ -7,12 +7,12 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
-from kubeling._core import names
-from kubeling._core.quantity import Quantity
+from kubeling._apimachinery import names
+from kubeling._apimachinery.quantity import Quantity
 from kubeling._schema.cel.functions import Overload, overload, reads_first, succeeds, traversal
 from kubeling._schema.cel.types import Type
 from kubeling._schema.cel.values import NANOS, EvaluationError, Maybe
-from kubeling._schema.custom import formats
+from kubeling._schema.structural import formats
 
 _NUMBER = "0|[1-9][0-9]{0,18}"
 _LABEL = rf"(?:{_NUMBER}|[0-9]*[-A-Za-z][-0-9A-Za-z]*)"
@@ -43,7 +43,7 @@ class _Version:
 
 
 @dataclass(frozen=True, slots=True)
-class _Format:
+class _NamedFormat:
     cel_type: ClassVar = Type("kubernetes.NamedFormat")
     name: str
 
@@ -119,7 +119,7 @@ _FORMATS: dict[str, names.Format] = {
 }
 
 
-def _validate(format_: _Format, text: str) -> Maybe:
+def _validate(format_: _NamedFormat, text: str) -> Maybe:
     problems = _FORMATS[format_.name](text)
     return Maybe.of(problems) if problems else Maybe()
 
@@ -134,7 +134,7 @@ def _comparisons(type_: str) -> Iterator[Overload]:
     yield overload(f"({type_}) compareTo({type_}) int", lambda left, right: (left > right) - (left < right))
 
 
-_QUANTITY, _VERSION, _FORMAT = _Amount.cel_type.name, _Version.cel_type.name, _Format.cel_type.name
+_QUANTITY, _VERSION, _FORMAT = _Amount.cel_type.name, _Version.cel_type.name, _NamedFormat.cel_type.name
 
 OVERLOADS = (
     overload(f"quantity(string) {_QUANTITY}", _amount_of, reads_first),
@@ -156,10 +156,10 @@ OVERLOADS = (
     overload(f"({_VERSION}) major() int", lambda version: version.numbers[0]),
     overload(f"({_VERSION}) minor() int", lambda version: version.numbers[1]),
     overload(f"({_VERSION}) patch() int", lambda version: version.numbers[2]),
-    *(overload(f"format.{name}() {_FORMAT}", _constant(_Format(name))) for name in _FORMATS),
+    *(overload(f"format.{name}() {_FORMAT}", _constant(_NamedFormat(name))) for name in _FORMATS),
     overload(
         f"format.named(string) optional({_FORMAT})",
-        lambda name: Maybe.of(_Format(name)) if name in _FORMATS else Maybe(),
+        lambda name: Maybe.of(_NamedFormat(name)) if name in _FORMATS else Maybe(),
     ),
     overload(
         f"({_FORMAT}) validate(string) optional(list(string))", _validate, lambda _, text: 32 * traversal(text.most)

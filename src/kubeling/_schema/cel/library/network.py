@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from typing import ClassVar
 from urllib.parse import SplitResult, parse_qs, quote, unquote
 
-from kubeling._core import text as texts
+from kubeling._apimachinery import text as texts
 from kubeling._schema.cel.functions import overload, reads_first, size_of_first, succeeds, traversal
 from kubeling._schema.cel.types import Type
 from kubeling._schema.cel.values import EvaluationError
-from kubeling._schema.custom.formats import read_request_uri
+from kubeling._schema.structural.formats import read_request_uri
 
 _Address = ipaddress.IPv4Address | ipaddress.IPv6Address
 

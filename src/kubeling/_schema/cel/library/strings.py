@@ -9,7 +9,7 @@ from typing import Any
 from kubeling._schema.cel.functions import Size, overload, reads_first, reads_second, size_of_first, traversal
 from kubeling._schema.cel.library.formatting import formatted, quoted
 from kubeling._schema.cel.values import EvaluationError, Meter, type_of
-from kubeling._schema.custom.patterns import Pattern, PatternError, compiled
+from kubeling._schema.structural.patterns import Pattern, PatternError, compiled
 
 _LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
 _UPPER = str.maketrans(string.ascii_lowercase, string.ascii_uppercase)

@@ -9,7 +9,7 @@ from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from kubeling._schema.cel.functions import Overload, overload
 from kubeling._schema.cel.library.conversions import conversion_error
 from kubeling._schema.cel.values import NANOS, Duration, EvaluationError, Timestamp
-from kubeling._schema.custom import formats
+from kubeling._schema.structural import formats
 
 _PARTS: dict[str, Callable[[datetime], int]] = {
     "getFullYear": lambda moment: moment.year,

@@ -1,0 +1,159 @@
+"""Errors. Those of the API carry the `Status` that goes over the wire, so they mean the same on both sides of it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+from kubeling._apimachinery.objects import Obj, without_empty
+from kubeling._apimachinery.text import quote, summarize
+
+if TYPE_CHECKING:
+    from kubeling._apimachinery.field_errors import FieldError
+    from kubeling._apimachinery.resources import Resource
+
+# Each takes a hundred times the room of the mistake that it is about.
+_MAX_CAUSES = 1000
+
+
+class KubelingError(Exception):
+    """The base of every error that Kubeling raises on purpose. Its message is meant for the user."""
+
+
+class ApiError(KubelingError):
+    """The API server refused a request."""
+
+    _usual: ClassVar[tuple[int, str]] = (500, "")
+
+    def __init__(self, message: str, details: Obj | None = None, *, code: int = 0, reason: str | None = None) -> None:
+        super().__init__(message)
+        self.message = message
+        self.details = details
+        self.code = code or self._usual[0]
+        self.reason = self._usual[1] if reason is None else reason
+
+    @property
+    def status(self) -> Obj:
+        """The `Status` object that describes this error."""
+        status = {"kind": "Status", "apiVersion": "v1", "metadata": {}, "status": "Failure", "message": self.message}
+        details = {} if self.details is None else {"details": self.details}
+        return {**status, **without_empty(reason=self.reason), **details, "code": self.code}
+
+    @classmethod
+    def _about(cls, resource: Resource, name: str, message: str, **more: Any) -> Self:
+        return cls(message, without_empty(name=name, group=resource.group, kind=resource.plural, **more))
+
+
+class BadRequestError(ApiError):
+    """400: the request could not be understood."""
+
+    _usual = (400, "BadRequest")
+
+
+class UnauthorizedError(ApiError):
+    """401: the credentials are missing or not accepted."""
+
+    _usual = (401, "Unauthorized")
+
+
+class ForbiddenError(ApiError):
+    """403: access control or admission refused the request."""
+
+    _usual = (403, "Forbidden")
+
+
+class NotFoundError(ApiError):
+    """404: there is no such object or resource."""
+
+    _usual = (404, "NotFound")
+
+
+class AlreadyExistsError(ApiError):
+    """409: the name is taken."""
+
+    _usual = (409, "AlreadyExists")
+
+
+class ConflictError(ApiError):
+    """409: the object has changed since it was read, or another manager owns a field."""
+
+    _usual = (409, "Conflict")
+
+
+class GoneError(ApiError):
+    """410: the server no longer has the history that the request starts from."""
+
+    _usual = (410, "Expired")
+
+
+class InvalidError(ApiError):
+    """422: the object breaks a rule. `details["causes"]` names each field."""
+
+    _usual = (422, "Invalid")
+
+
+class TooManyRequestsError(ApiError):
+    """429: try again later."""
+
+    _usual = (429, "TooManyRequests")
+
+
+def error_from_status(status: Obj, code: int) -> ApiError:
+    reason, code = status.get("reason", ""), status.get("code") or code
+    by_code = {each._usual[0]: each for each in ApiError.__subclasses__() if each.__module__ == __name__}
+    error = AlreadyExistsError if reason == "AlreadyExists" else by_code.get(code, ApiError)
+    return error(status.get("message", ""), status.get("details"), code=code, reason=reason)
+
+
+def success(**fields: Any) -> Obj:
+    return {"kind": "Status", "apiVersion": "v1", "metadata": {}, "status": "Success", **fields}
+
+
+def not_found(resource: Resource, name: str) -> NotFoundError:
+    return NotFoundError._about(resource, name, f"{resource} {quote(name)} not found")
+
+
+def no_such_route() -> NotFoundError:
+    return NotFoundError("the server could not find the requested resource", {})
+
+
+def already_exists(resource: Resource, name: str, *, terminating: bool = False) -> AlreadyExistsError:
+    prefix = "object is being deleted: " if terminating else ""
+    return AlreadyExistsError._about(resource, name, f"{prefix}{resource} {quote(name)} already exists")
+
+
+def conflict(resource: Resource, name: str, cause: str) -> ConflictError:
+    return ConflictError._about(resource, name, f"Operation cannot be fulfilled on {resource} {quote(name)}: {cause}")
+
+
+def forbidden(resource: Resource, name: str, cause: str, causes: Sequence[Obj] = ()) -> ForbiddenError:
+    subject = f"{resource} {quote(name)}" if name else str(resource)
+    return ForbiddenError._about(resource, name, f"{subject} is forbidden: {cause}", causes=list(causes))
+
+
+def invalid(group: str, kind: str, name: str, errors: Sequence[FieldError]) -> InvalidError:
+    errors = errors[:_MAX_CAUSES]
+    message = f"{kind}{'.' if group else ''}{group} {quote(name)} is invalid: {summarize(map(str, errors))}"
+    causes = [each.as_cause() for each in errors]
+    return InvalidError(message, without_empty(name=name, group=group, kind=kind, causes=causes))
+
+
+def method_not_allowed() -> ApiError:
+    message = "the server does not allow this method on the requested resource"
+    return ApiError(message, {}, code=405, reason="MethodNotAllowed")
+
+
+def too_large(cause: str) -> ApiError:
+    return ApiError(f"Request entity too large: {cause}", code=413, reason="RequestEntityTooLarge")
+
+
+def internal_error(cause: str) -> ApiError:
+    return ApiError(f"Internal error occurred: {cause}", {"causes": [{"message": cause}]}, reason="InternalError")
+
+
+def not_implemented(what: str) -> ApiError:
+    return ApiError(f"Kubeling does not implement {what}", code=501, reason="NotImplemented")
+
+
+def unavailable(cause: str) -> ApiError:
+    return ApiError(cause, code=503, reason="ServiceUnavailable")

@@ -1,0 +1,79 @@
+"""Checks for the rules and selectors that say which requests a webhook or a policy sees."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from kubeling._apimachinery.field_errors import Duplicate, FieldError, Invalid, Path, Required
+from kubeling._apimachinery.objects import Obj
+from kubeling._apis.validation.field_validators import Check, FieldValidator, all_of, each, one_of, required
+from kubeling._apis.validation.formats import path_segment, wildcard_alone
+from kubeling._apis.validation.metadata import label_selector
+
+MATCH_DEFAULTS: Obj = {"matchPolicy": "Equivalent", "namespaceSelector": {}, "objectSelector": {}}
+RULE_DEFAULTS: Obj = {"scope": "*"}
+
+failure_policy = FieldValidator("failurePolicy", one_of("Fail", "Ignore"))
+match_policy = FieldValidator("matchPolicy", one_of("Equivalent", "Exact"))
+selectors = all_of(
+    FieldValidator("namespaceSelector", label_selector), FieldValidator("objectSelector", label_selector)
+)
+
+
+def _not_empty(text: str, at: Path) -> Iterator[FieldError]:
+    if not text:
+        yield Required(at)
+
+
+def _no_overlap(resources: list[str], at: Path) -> Iterator[FieldError]:
+    earlier = set()
+    for index, entry in enumerate(resources):
+        yield from _not_empty(entry, at / index)
+        resource, slash, subresource = entry.partition("/")
+        for wider in (f"{resource}/*", f"*/{subresource}"):
+            if slash and wider in earlier:
+                yield Invalid(at / index, entry, f"if '{wider}' is present, must not specify {entry}")
+        earlier.add(entry)
+    if len(resources) > 1 and "*/*" in earlier:
+        yield Invalid(at, resources, "if '*/*' is present, must not specify other resources")
+    # Kubernetes lets it pass if the wildcard comes last.
+    if "*" in earlier and [each for each in resources if each and "/" not in each][-1] != "*":
+        yield Invalid(at, resources, "if '*' is present, must not specify other resources without subresources")
+
+
+request_rule = all_of(
+    FieldValidator(
+        "operations",
+        required,
+        wildcard_alone("operations"),
+        each(one_of("*", "CONNECT", "CREATE", "DELETE", "UPDATE")),
+    ),
+    FieldValidator("apiGroups", required, wildcard_alone("API groups")),
+    FieldValidator("apiVersions", required, wildcard_alone("API versions"), each(_not_empty)),
+    FieldValidator("resources", required, _no_overlap),
+    FieldValidator("scope", one_of("*", "Cluster", "Namespaced")),
+)
+
+
+def each_once(item_check: Check) -> Check:
+    """For a list of strings in which not even an empty one may repeat."""
+
+    def check(items: list[str], at: Path) -> Iterator[FieldError]:
+        seen = set()
+        for index, item in enumerate(items):
+            yield from item_check(item, at / index)
+            if item in seen:
+                yield Duplicate(at / index, item)
+            seen.add(item)
+
+    return check
+
+
+_named_rules = each(FieldValidator("resourceNames", each_once(path_segment)), request_rule)
+
+match_resources = all_of(
+    match_policy,
+    selectors,
+    FieldValidator("resourceRules", _named_rules),
+    FieldValidator("excludeResourceRules", _named_rules),
+)

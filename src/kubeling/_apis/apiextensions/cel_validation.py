@@ -1,0 +1,131 @@
+"""Checks a schema's `x-kubernetes-validations`: their form, that they compile, and what they could cost."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from kubeling._apimachinery.field_errors import FieldError, Forbidden, Invalid, NotSupported, Path, Required
+from kubeling._apimachinery.objects import Obj
+from kubeling._apis.validation.go_format import printed
+from kubeling._schema.structural.cel_rules import NodeRules
+from kubeling._schema.structural.field_paths import resolve
+from kubeling._schema.structural.schema import LIST_TYPE, MAP_TYPE, RULES, children, junctors
+
+_RULE_LIMIT, _SCHEMA_LIMIT = 10_000_000, 100_000_000
+_REASONS = ("FieldValueDuplicate", "FieldValueForbidden", "FieldValueInvalid", "FieldValueRequired")
+_RULE = {"Rule": "", "Message": "", "MessageExpression": "", "Reason": None, "FieldPath": "", "OptionalOldSelf": None}
+_ADVICE = (
+    "try simplifying the rule, or adding maxItems, maxProperties, and maxLength where arrays, maps, and strings are "
+    "declared"
+)
+_NO_TYPE = (
+    "Internal error: internal error: failed to construct type information for x-kubernetes-validations rules: "
+    "unable to convert structural schema to CEL declarations"
+)
+_has_line_break = re.compile(r"[\n\r]").search
+
+
+class _RuleLocation(NamedTuple):
+    at: Path
+    # How many values an object can have here, if the schema says.
+    most: int | None = 1
+    # The outermost list around it whose items have no predecessors.
+    unordered_in: Path | None = None
+
+    def inside(self, node: Obj, at: Path) -> _RuleLocation:
+        is_map = node.get("type") == "object" and "additionalProperties" in node
+        most = node.get("maxItems") if node.get("type") == "array" else node.get("maxProperties") if is_map else 1
+        is_unordered = at.endswith(".items") and node.get(LIST_TYPE) != "map"
+        is_unordered |= at.endswith("]") and node.get(MAP_TYPE, "atomic") not in ("atomic", "granular")
+        count = None if most is None or self.most is None else self.most * max(most, 0)
+        return _RuleLocation(at, count, self.unordered_in or (self.at if is_unordered else None))
+
+
+def expression_errors(schema: Obj, at: Path, misused: Sequence[FieldError], *, compiles: bool) -> list[FieldError]:
+    """The rules of a node are compiled only if nothing in or under it is `misused` or malformed."""
+    nodes = list(_nodes_with_rules(schema, _RuleLocation(at)))
+    errors = [
+        error
+        for node, place in nodes
+        for index, rule in enumerate(node[RULES])
+        for error in _form_errors(rule, node, place.at / RULES / index)
+    ]
+    faulty = tuple(each.field for each in (*misused, *errors))
+    costs: dict[Path, int] = {}
+    for node, place in nodes if compiles else ():
+        if not any(each.startswith(f"{place.at}.") for each in faulty):
+            errors += _compile_errors(NodeRules(node, is_resource=node is schema), place, costs)
+    errors += (
+        Forbidden(path, _over_budget(f"estimated {path.rpartition('.')[2]} cost", cost, _RULE_LIMIT))
+        for path, cost in costs.items()
+        if cost > _RULE_LIMIT
+    )
+    if (total := sum(costs.values())) > _SCHEMA_LIMIT:
+        whole = "for entire OpenAPIv3 schema"
+        for path in sorted(costs, key=lambda each: -min(costs[each], 2**64))[:4]:
+            if costs[path] >= _SCHEMA_LIMIT // 100:
+                errors.append(Forbidden(path, f"contributed to estimated rule cost total exceeding cost limit {whole}"))
+        errors.append(Forbidden(at, _over_budget(f"{RULES} estimated rule cost total {whole}", total, _SCHEMA_LIMIT)))
+    return errors
+
+
+def _nodes_with_rules(node: Obj, place: _RuleLocation) -> Iterator[tuple[Obj, _RuleLocation]]:
+    for child, at in (*children(node, place.at), *junctors(node, place.at)):
+        yield from _nodes_with_rules(child, place.inside(node, at))
+    if RULES in node:
+        yield node, place
+
+
+def _form_errors(rule: Obj, node: Obj, at: Path) -> Iterator[FieldError]:
+    source, message, path = rule["rule"].strip(), rule.get("message", ""), rule.get("fieldPath", "")
+    if not source:
+        yield Required(at / "rule", "rule is not specified")
+    elif message.isspace():
+        yield Invalid(at / "message", message, "must be non-empty if specified")
+    elif _has_line_break(message.strip()):
+        yield Invalid(at / "message", message, "must not contain line breaks")
+    elif _has_line_break(source) and not message:
+        yield Required(at / "message", "message must be specified if rule contains line breaks")
+    if rule.get("messageExpression", "").isspace():
+        yield Required(at / "messageExpression", "messageExpression must be non-empty if specified")
+    if rule.get("reason", _REASONS[0]) not in _REASONS:
+        yield NotSupported(at / "reason", rule["reason"], _REASONS)
+    if path.isspace():
+        yield Invalid(at / "fieldPath", path, "must be non-empty if specified")
+    if _has_line_break(path):
+        yield Invalid(at / "fieldPath", path, "must not contain line breaks")
+    try:
+        resolve(path, node)
+    except ValueError:
+        yield Invalid(at / "fieldPath", path, "must be a valid path")
+
+
+def _compile_errors(node: NodeRules, place: _RuleLocation, costs: dict[Path, int]) -> Iterator[FieldError]:
+    """Notes the cost of each expression that compiles."""
+    if (type_ := node.types.type) is None:
+        yield FieldError(place.at / RULES, "InternalError", _NO_TYPE)
+        return
+    count = node.types.most_in_a_request if place.most is None else place.most
+    for index, rule in enumerate(node.rules):
+        at = place.at / RULES / index
+        if rule.problem:
+            yield Invalid(at / "rule", printed(rule.declared, _RULE), rule.problem)
+        else:
+            costs[at / "rule"] = rule.program.max_cost(type_) * count
+            if rule.message_problem:
+                yield Invalid(at / "messageExpression", printed(rule.declared, _RULE), rule.message_problem)
+            elif "messageExpression" in rule.declared:
+                costs[at / "messageExpression"] = rule.message_program.max_cost(type_)
+        if rule.is_transition and place.unordered_in:
+            detail = f"oldSelf cannot be used on the uncorrelatable portion of the schema within {place.unordered_in}"
+            yield Invalid(at / "rule", rule.declared["rule"], detail)
+        if not rule.is_transition and "optionalOldSelf" in rule.declared:
+            detail = "may not be set if oldSelf is not used in rule"
+            yield Invalid(at / "optionalOldSelf", rule.has_optional_old, detail)
+
+
+def _over_budget(what: str, cost: int, limit: int) -> str:
+    factor = "more than 100" if cost > 100 * limit else f"{cost / limit:.{6 if cost < 1.5 * limit else 1}f}"
+    return f"{what} exceeds budget by factor of {factor}x ({_ADVICE})"

@@ -1,0 +1,147 @@
+"""The declaration of a custom kind, worked out from its definition."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Any
+
+import msgspec
+
+from kubeling._apimachinery.errors import forbidden
+from kubeling._apimachinery.field_errors import ROOT, FieldError, Invalid
+from kubeling._apimachinery.jsonpath import JsonPath, JsonPathError
+from kubeling._apimachinery.objects import Obj, dig, edited, finalizers_of, is_terminating, name_of
+from kubeling._apimachinery.resources import CUSTOM_RESOURCE_DEFINITIONS, Ref, Resource
+from kubeling._apimachinery.text import quote
+from kubeling._apis.apiextensions.custom_resource_validation import ObjectChecks
+from kubeling._apis.columns import NAME, Cell, Column, age
+from kubeling._apis.strategy import ALL_CONTENT, ScaleSubresource, StatusSubresource, Strategy, WriteContext
+from kubeling._apis.validation.metadata import standard_finalizer
+
+_AGE = {"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"}
+_MAX_REPLICAS = 2**31 - 1
+
+
+def strategy_of(resource: Resource, version: Obj) -> Strategy:
+    """`version` is an item of the definition's `spec.versions`."""
+    subresources = version.get("subresources", {})
+    scale = subresources.get("scale")
+    checks = ObjectChecks(version["schema"]["openAPIV3Schema"], lambda obj: _scale_errors(scale, obj) if scale else ())
+
+    def refuse_while_terminating(new: Obj, old: Obj | None, occasion: WriteContext) -> Obj:
+        definition = None if old else occasion.stored.get(Ref(CUSTOM_RESOURCE_DEFINITIONS, "", str(resource)))
+        if definition and is_terminating(definition):
+            raise forbidden(
+                resource, name_of(new), "create not allowed while custom resource definition is terminating"
+            )
+        return new
+
+    status = StatusSubresource(
+        fixed=("metadata", "spec"), unowned=("spec",), prepare=_with_only_status, change_rules=(checks.status_errors,)
+    )
+    fields = (each["jsonPath"].removeprefix(".") for each in version.get("selectableFields", ()))
+    return Strategy(
+        resource=resource,
+        prepare=refuse_while_terminating,
+        generation_follows=ALL_CONTENT,
+        standard_finalizers=False,
+        create_rules=(lambda obj, _at: checks.errors(obj, None),),
+        change_rules=(checks.errors,),
+        warnings=_finalizer_warnings,
+        parts=(status,) if "status" in subresources else (),
+        scale=_scale(scale) if scale else None,
+        columns=(NAME, *map(_column, version.get("additionalPrinterColumns") or [_AGE])),
+        selectable={field: field for field in fields},
+        update_needs_version=True,
+    )
+
+
+def _with_only_status(new: Obj, old: Obj, _occasion: WriteContext) -> Obj:
+    return edited(old, metadata=new["metadata"], status=new.get("status"))
+
+
+def _finalizer_warnings(new: Obj, old: Obj | None) -> Iterator[str]:
+    for finalizer in sorted({*finalizers_of(new)} - {*(finalizers_of(old) if old else ())}):
+        if any(standard_finalizer(finalizer, ROOT)):
+            advice = "including a path (/) " if "." in finalizer else ""
+            yield (
+                f"metadata.finalizers: {quote(finalizer)}: prefer a domain-qualified finalizer name {advice}"
+                "to avoid accidental conflicts with other finalizer writers"
+            )
+
+
+def _keys(path: str) -> list[str]:
+    return path.removeprefix(".").split(".")
+
+
+def _scale(paths: Obj) -> ScaleSubresource:
+    selector = paths.get("labelSelectorPath")
+    return ScaleSubresource(
+        wanted=paths["specReplicasPath"].removeprefix("."),
+        actual=paths["statusReplicasPath"].removeprefix("."),
+        selector=lambda obj: dig(obj, *_keys(selector), default="") if selector else "",
+    )
+
+
+def _scale_errors(paths: Obj, obj: Obj) -> Iterator[FieldError]:
+    for path in (paths["specReplicasPath"], paths["statusReplicasPath"]):
+        replicas = dig(obj, *_keys(path), default=0)
+        if type(replicas) is not int:
+            yield Invalid(path, 0, _accessor_error(path, replicas, "int64"))
+        elif replicas < 0:
+            yield Invalid(path, replicas, "should be a non-negative integer")
+        elif replicas > _MAX_REPLICAS:
+            yield Invalid(path, replicas, f"should be less than or equal to {_MAX_REPLICAS}")
+    if (path := paths.get("labelSelectorPath")) and type(selector := dig(obj, *_keys(path), default="")) is not str:
+        yield Invalid(path, "", _accessor_error(path, selector, "string"))
+
+
+def _accessor_error(path: str, value: Any, wanted: str) -> str:
+    types = {str: "string", int: "int64", float: "float64", bool: "bool", list: "[]interface {}"}
+    found = types.get(type(value), "map[string]interface {}")
+    return f"{path} accessor error: {_text(value)} is of the type {found}, expected {wanted}"
+
+
+def _column(declared: Obj) -> Column:
+    description = f"Custom resource definition column (in JSONPath format): {declared['jsonPath']}"
+    return Column(
+        declared["name"],
+        _cell(declared["jsonPath"], declared["type"]),
+        declared["type"],
+        declared.get("format", ""),
+        declared.get("priority", 0),
+        declared.get("description", description),
+    )
+
+
+def _cell(text: str, type_: str) -> Cell:
+    try:
+        path = JsonPath(text)
+    except JsonPathError:
+        return lambda _obj, _now: None
+
+    def cell(obj: Obj, now: datetime) -> Any:
+        value = next(iter(path.find(obj)), None)
+        if value is None:
+            return None
+        if type_ == "string":
+            return _text(value)
+        if type_ == "date":
+            return _age(value, now) if type(value) is str else None
+        if type_ == "boolean":
+            return value if type(value) is bool else None
+        return (int(value) if type_ == "integer" else value) if type(value) in (int, float) else None
+
+    return cell
+
+
+def _text(value: Any) -> str:
+    return value if type(value) is str else msgspec.json.encode(value).decode()
+
+
+def _age(timestamp: str, now: datetime) -> str:
+    try:
+        return age(timestamp, now)
+    except ValueError:
+        return "<invalid>"

@@ -1,0 +1,170 @@
+"""Checks the schema of a definition: which keywords it uses and how, then its structure, defaults and rules."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from kubeling._apimachinery.field_errors import FieldError, Forbidden, Invalid, NotSupported, Path, Required
+from kubeling._apimachinery.objects import Obj
+from kubeling._apis.apiextensions.defaults import default_errors
+from kubeling._apis.apiextensions.structural_validation import must_be, structure_errors
+from kubeling._apis.validation.field_validators import holds, never, one_of
+from kubeling._schema.serializer.json_text import check_depth
+from kubeling._schema.structural.schema import (
+    EMBEDDED,
+    LIST_KEYS,
+    LIST_TYPE,
+    MAP_TYPE,
+    PRESERVES,
+    RESOURCE_FIELDS,
+    RULES,
+    children,
+    descendants,
+    inner,
+    junctors,
+)
+
+_TYPES = ("array", "boolean", "integer", "number", "object", "string")
+_UNSUPPORTED = ("id", "additionalItems", "patternProperties", "definitions", "dependencies", "$ref")
+# What the root may have when the status is checked apart from it.
+_WITH_STATUS = (
+    *("description", "type", "format", "title", "maximum", "exclusiveMaximum", "minimum", "exclusiveMinimum"),
+    *("maxLength", "minLength", "pattern", "maxItems", "minItems", "uniqueItems", "multipleOf", "required"),
+    *("items", "properties", "externalDocs", "example"),
+)
+
+_KEYWORDS = {
+    **{keyword: never(f"{keyword} is not supported") for keyword in _UNSUPPORTED},
+    "uniqueItems": never("uniqueItems cannot be set to true since the runtime complexity becomes quadratic"),
+    "additionalProperties": holds(lambda value: type(value) in (bool, dict), "boolean or JSON schema expected"),
+    PRESERVES: holds(bool, "must be true or undefined"),
+    MAP_TYPE: one_of("atomic", "granular"),
+    LIST_TYPE: one_of("atomic", "set", "map"),
+}
+
+
+class _SchemaLocation(NamedTuple):
+    is_root: bool = False
+    is_in_metadata: bool = False
+    # Where defaults are forbidden, how to say where that is.
+    without_defaults: str = ""
+
+
+def schema_errors(schema: Obj, at: Path, *, has_status: bool) -> list[FieldError]:
+    """Each stage needs the one before it to have passed."""
+    try:
+        check_depth(schema)
+    except ValueError as error:
+        return [Forbidden(at, str(error))]
+    errors = list(_root_errors(schema, at, has_status))
+    nodes = list(descendants(schema))
+    is_readable = not any(map(_is_foreign, nodes))
+    unsound = (structure_errors(schema, at) or list(default_errors(schema, at))) if is_readable else []
+    misused = list(_usage_errors(schema, at, _SchemaLocation(is_root=True)))
+    errors += unsound + misused
+    if any(RULES in node for node in nodes):
+        from kubeling._apis.apiextensions.cel_validation import expression_errors
+
+        errors += expression_errors(schema, at, misused, compiles=is_readable and not unsound)
+    if not errors and not is_readable:
+        errors.append(Invalid(at, "", "OpenAPIV3Schema 'schema' is not supported"))
+    return errors
+
+
+def _is_foreign(node: Obj) -> bool:
+    """Whether it has something that a structural schema has no place for."""
+    is_unsupported = any(node.get(keyword) for keyword in ("$schema", *_UNSUPPORTED)) or "additionalItems" in node
+    return is_unsupported or node.get(PRESERVES) is False or _has_tuple(node)
+
+
+def _has_tuple(node: Obj) -> bool:
+    return type(node.get("items")) is list and bool(node["items"])
+
+
+def _root_errors(schema: Obj, at: Path, has_status: bool) -> Iterator[FieldError]:
+    if has_status:
+        when = "at the root of the schema if the status subresource is enabled"
+        if schema.get("type", "object") != "object":
+            yield Invalid(at / "type", schema["type"], f'only "object" is allowed as the type {when}')
+        elif schema.keys() - {*_WITH_STATUS, PRESERVES, RULES}:
+            allowed = " ".join(each[0].upper() + each[1:] for each in _WITH_STATUS)
+            yield Invalid(at, schema, f"only [{allowed} XPreserveUnknownFields XValidations] fields are allowed {when}")
+    if schema.get("nullable"):
+        yield Forbidden(at / "nullable", "nullable cannot be true at the root")
+
+
+def _usage_errors(node: Obj, at: Path, place: _SchemaLocation) -> Iterator[FieldError]:
+    if node.get("type", "object") not in _TYPES:
+        yield NotSupported(at / "type", node["type"], _TYPES)
+        if node["type"] == "null":
+            yield Forbidden(at / "type", "type cannot be set to null, use nullable as an alternative")
+    for keyword, value in node.items():
+        if keyword in _KEYWORDS:
+            yield from _KEYWORDS[keyword](value, at / keyword)
+    if place.without_defaults and "default" in node:
+        yield Forbidden(at / "default", f"must not be set {place.without_defaults}")
+    if place.is_in_metadata and EMBEDDED in node:
+        yield Forbidden(at / EMBEDDED, "must not be used inside of resource meta")
+    if _has_tuple(node):
+        yield Forbidden(at / "items", "items must be a schema object and not an array")
+    if "properties" in node and node.get("additionalProperties", True) is not True:
+        yield Forbidden(at / "additionalProperties", "additionalProperties and properties are mutual exclusive")
+    if MAP_TYPE in node:
+        yield from must_be(node, "type", "object", at, f"{MAP_TYPE} is specified")
+    if LIST_TYPE in node or LIST_KEYS in node:
+        yield from _list_errors(node, at)
+    defined = ((each, (at / "definitions").key(name)) for name, each in node.get("definitions", {}).items())
+    for child, path in (*children(node, at), *junctors(node, at), *defined):
+        yield from _usage_errors(child, path, _place_of(path.removeprefix(at), node, place))
+
+
+def _place_of(step: str, parent: Obj, place: _SchemaLocation) -> _SchemaLocation:
+    if place.is_in_metadata and step == ".additionalProperties":
+        return _SchemaLocation(False, True, "inside additionalProperties applying to object metadata")
+    if (place.is_root or EMBEDDED in parent) and (name := step.removeprefix(".properties[")[:-1]) in RESOURCE_FIELDS:
+        return _SchemaLocation(False, True, f"in top-level {name}" if place.is_root else place.without_defaults)
+    return place._replace(is_root=False) if place.is_root else place
+
+
+def _list_errors(node: Obj, at: Path) -> Iterator[FieldError]:
+    list_type, items = node.get(LIST_TYPE), inner(node, "items")
+    if list_type is not None:
+        yield from must_be(node, "type", "array", at, f"{LIST_TYPE} is specified")
+    if LIST_KEYS in node:
+        yield from must_be(node, LIST_TYPE, "map", at, f"{LIST_KEYS} is non-empty")
+    if list_type in ("set", "map") and items and items.get("nullable"):
+        yield Forbidden(at / "items.nullable", f"cannot be nullable when {LIST_TYPE} is {list_type}")
+    if list_type == "set" and items and node.get("type") == "array":
+        keyword, usual = (LIST_TYPE, "atomic") if items.get("type") == "array" else (MAP_TYPE, "granular")
+        if items.get("type") in ("array", "object") and items.get(keyword, usual) != "atomic":
+            detail = f"must be atomic as item of a list with {LIST_TYPE}=set"
+            yield Invalid(at / "items" / keyword, items.get(LIST_TYPE), detail)
+    if list_type == "map":
+        if LIST_KEYS not in node:
+            yield Required(at / LIST_KEYS, f"must not be empty if {LIST_TYPE} is map")
+        if "items" not in node:
+            yield Required(at / "items", f"must have a schema if {LIST_TYPE} is map")
+        elif items is None:
+            yield Invalid(at / "items", node["items"], f"must only have a single schema if {LIST_TYPE} is map")
+        else:
+            yield from _key_errors(node.get(LIST_KEYS, []), items, at)
+
+
+def _key_errors(keys: list[str], items: Obj, at: Path) -> Iterator[FieldError]:
+    properties, when = items.get("properties", {}), f"if parent array's {LIST_TYPE} is map"
+    is_object = items.get("type") == "object"
+    if not is_object:
+        yield Invalid(at / "items.type", items.get("type", ""), f"must be object {when}")
+    if is_object and not properties.keys() >= set(keys):
+        yield Invalid(at / LIST_KEYS, keys, "entries must all be names of item properties")
+    if is_object and len(set(keys)) < len(keys):
+        yield Invalid(at / LIST_KEYS, keys, "must not contain duplicate entries")
+    for key in filter(properties.__contains__, keys):
+        field, here, since = properties[key], (at / "items.properties").key(key), f"this property is in {LIST_KEYS}"
+        if is_object and field.get("type") in ("array", "object"):
+            yield Invalid(here / "type", "object", f"must be a scalar type {when}")
+        if key not in items.get("required", ()) and "default" not in field:
+            yield Required(here / "default", f"{since}, so it must have a default or be a required property")
+        if field.get("nullable"):
+            yield Forbidden(here / "nullable", f"{since}, so it cannot be nullable")

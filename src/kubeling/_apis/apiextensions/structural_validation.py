@@ -1,0 +1,130 @@
+"""Whether a schema is structural: it gives every value a type, outside of `anyOf` and its like."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from kubeling._apimachinery.field_errors import FieldError, Forbidden, Invalid, Path, Required
+from kubeling._apimachinery.objects import Obj
+from kubeling._schema.structural import patterns
+from kubeling._schema.structural.schema import (
+    EITHER,
+    EMBEDDED,
+    INT_OR_STRING,
+    LIST_KEYS,
+    LIST_TYPE,
+    MAP_TYPE,
+    PRESERVES,
+    RULES,
+    children,
+    inner,
+    junctors,
+)
+
+# What may not be said inside `anyOf` and its like, and how it must be instead.
+_NOT_IN_JUNCTORS = {
+    **dict.fromkeys(("type", "title", "description", LIST_KEYS, RULES), "empty"),
+    **dict.fromkeys(("additionalProperties", "default", LIST_TYPE, MAP_TYPE), "undefined"),
+    **dict.fromkeys(("nullable", PRESERVES, EMBEDDED, INT_OR_STRING), "false"),
+}
+_ROOT, _ITEM, _FIELD = "at the root", "for specified array items", "for specified object fields"
+
+
+def structure_errors(schema: Obj, at: Path) -> list[FieldError]:
+    errors = list(_node_errors(schema, at, _ROOT))
+    for each, path in junctors(schema, at):
+        errors += _undeclared(each, path, schema, at)
+    return sorted(errors, key=str)
+
+
+def must_be(node: Obj, keyword: str, wanted: str, at: Path, when: str) -> Iterator[FieldError]:
+    detail = f"must be {wanted} if {when}"
+    if keyword not in node:
+        yield Required(at / keyword, detail)
+    elif node[keyword] != wanted:
+        yield Invalid(at / keyword, node[keyword], detail)
+
+
+def _node_errors(node: Obj, at: Path, where: str) -> Iterator[FieldError]:
+    if node.get("type") == "array" and inner(node, "items") is None:
+        yield Required(at / "items", "must be specified")
+    if EMBEDDED in node:
+        yield from _embedding_errors(node, at)
+    elif "type" not in node and INT_OR_STRING not in node and PRESERVES not in node:
+        yield Required(at / "type", f"must not be empty {where}")
+    if INT_OR_STRING in node:
+        clashes = (keyword for keyword in (PRESERVES, EMBEDDED) if keyword in node)
+        yield from (Invalid(at / keyword, True, f"must be false if {INT_OR_STRING} is true") for keyword in clashes)
+    if where is _ROOT:
+        yield from _root_errors(node, at)
+    if where is _ROOT or EMBEDDED in node:
+        for name, wanted in (("apiVersion", "string"), ("kind", "string"), ("metadata", "object")):
+            if (found := node.get("properties", {}).get(name, {"type": wanted}).get("type", "")) != wanted:
+                yield Invalid((at / "properties").key(name) / "type", found, f"must be {wanted}")
+    yield from _constraint_errors(_without_either(node), at)
+    for child, path in children(node, at):
+        yield from _node_errors(child, path, _ITEM if path.endswith(".items") else _FIELD)
+
+
+def _embedding_errors(node: Obj, at: Path) -> Iterator[FieldError]:
+    yield from must_be(node, "type", "object", at, f"{EMBEDDED} is true")
+    if "additionalProperties" in node:
+        yield Forbidden(at / "additionalProperties", f"must not be used if {EMBEDDED} is set")
+    if PRESERVES not in node and "properties" not in node:
+        yield Required(at / "properties", f"must not be empty if {EMBEDDED} is true without {PRESERVES}")
+
+
+def _root_errors(root: Obj, at: Path) -> Iterator[FieldError]:
+    if "additionalProperties" in root:
+        yield Forbidden(at / "additionalProperties", "must not be used at the root")
+    if root.get("type", "object") != "object":
+        yield Invalid(at / "type", root["type"], "must be object at the root")
+    metadata = root.get("properties", {}).get("metadata", {})
+    keywords = metadata.keys() - {"type", "default", "properties", "example", "externalDocs", "dependencies"}
+    if keywords or metadata.get("properties", {}).keys() - {"name", "generateName"}:
+        detail = "must not specify anything other than name and generateName, but metadata is implicitly specified"
+        yield Forbidden((at / "properties").key("metadata"), detail)
+
+
+def _without_either(node: Obj) -> Obj:
+    """There are two ways in which a junctor may name types: both say that a value is an integer or a string."""
+    if node.get("anyOf") == EITHER:
+        node = {**node, "anyOf": []}
+    if "allOf" in node and node["allOf"][0].get("anyOf") == EITHER:
+        node = {**node, "allOf": [{**node["allOf"][0], "anyOf": []}, *node["allOf"][1:]]}
+    return node
+
+
+def _constraint_errors(node: Obj, at: Path) -> Iterator[FieldError]:
+    if "pattern" in node:
+        try:
+            patterns.compiled(node["pattern"])
+        except patterns.PatternError as error:
+            yield Invalid(at / "pattern", node["pattern"], f"must be a valid regular expression, but isn't: {error}")
+    for each, path in junctors(node, at):
+        yield from _junctor_errors(each, path)
+
+
+def _junctor_errors(node: Obj, at: Path) -> Iterator[FieldError]:
+    for keyword in node.keys() & _NOT_IN_JUNCTORS:
+        yield Forbidden(at / keyword, f"must be {_NOT_IN_JUNCTORS[keyword]} to be structural")
+    if "metadata" in node.get("properties", ()):
+        yield Forbidden((at / "properties").key("metadata"), "must not be specified in a nested context")
+    yield from _constraint_errors(node, at)
+    for child, path in children(node, at):
+        if not path.endswith(".additionalProperties"):
+            yield from _junctor_errors(child, path)
+
+
+def _undeclared(said: Obj, said_at: Path, node: Obj | None, at: Path) -> Iterator[FieldError]:
+    """What a junctor at the root speaks of must be declared outside it too."""
+    if node is None:
+        yield Required(at, f"because it is defined in {said_at}")
+        return
+    for each, path in junctors(said, said_at):
+        yield from _undeclared(each, path, node, at)
+    declared = {path: each for each, path in children(node, at)}
+    for each, path in children(said, said_at):
+        if not path.endswith(".additionalProperties"):
+            twin = Path(at + path.removeprefix(said_at))
+            yield from _undeclared(each, path, declared.get(twin), twin)

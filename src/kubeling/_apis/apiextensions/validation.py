@@ -1,0 +1,234 @@
+"""Checks a CustomResourceDefinition.
+
+Kubernetes first lifts whatever all versions have alike into the spec, and reports its errors there.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from kubeling._apimachinery.conditions import condition_is_true
+from kubeling._apimachinery.field_errors import ROOT, Duplicate, FieldError, Invalid, Path, Required, TooMany
+from kubeling._apimachinery.objects import Obj, dig, same
+from kubeling._apimachinery.text import quote
+from kubeling._apis.apiextensions.conversion import conversion_errors
+from kubeling._apis.apiextensions.names import approval_errors, group_name, label, well_formed_names
+from kubeling._apis.apiextensions.schema_validation import schema_errors
+from kubeling._apis.validation.field_validators import (
+    Check,
+    FieldValidator,
+    all_of,
+    each,
+    holds,
+    if_set,
+    immutable,
+    one_of,
+    required,
+)
+from kubeling._apis.validation.go_format import printed
+from kubeling._schema.structural import formats
+from kubeling._schema.structural.field_paths import resolve
+from kubeling._schema.structural.schema import descendants
+
+_SPEC = Path("spec")
+_MAX_SELECTABLE = 8
+_LIFTED = ("schema", "subresources", "additionalPrinterColumns", "selectableFields")
+_VERSION = {
+    "Name": "",
+    **dict.fromkeys(("Served", "Storage", "Deprecated"), False),
+    **dict.fromkeys(("DeprecationWarning", "Schema", "Subresources", "AdditionalPrinterColumns", "SelectableFields")),
+}
+_COLUMN_TYPES = ("boolean", "date", "integer", "number", "string")
+_COLUMN_FORMATS = ("byte", "date", "date-time", "double", "float", "int32", "int64", "password")
+
+
+def _among(choices: tuple[str, ...]) -> str:
+    return f"must be one of {','.join(choices)}"
+
+
+def _json_path(*roots: str) -> Check:
+    def check(path: str, at: Path) -> Iterator[FieldError]:
+        if not path.startswith("."):
+            yield Invalid(at, path, "must be a simple json path starting with .")
+        elif roots and not path.startswith(tuple(f"{root}." for root in roots)):
+            yield Invalid(at, path, f"should be a json path under {'either ' * (len(roots) > 1)}{' or '.join(roots)}")
+
+    return check
+
+
+_column = all_of(
+    FieldValidator("name", required),
+    FieldValidator(
+        "type", required.because(_among(_COLUMN_TYPES)), holds(_COLUMN_TYPES.__contains__, _among(_COLUMN_TYPES))
+    ),
+    FieldValidator("format", holds(_COLUMN_FORMATS.__contains__, _among(_COLUMN_FORMATS))),
+    lambda column, at: FieldValidator("JSONPath", required, _json_path())({"JSONPath": column["jsonPath"]}, at),
+)
+_extras = all_of(
+    FieldValidator(
+        "subresources.scale",
+        FieldValidator("specReplicasPath", required, _json_path(".spec")),
+        FieldValidator("statusReplicasPath", required, _json_path(".status")),
+        FieldValidator("labelSelectorPath", if_set(_json_path(".spec", ".status"))),
+    ),
+    FieldValidator("additionalPrinterColumns", each(_column)),
+)
+_identity = all_of(
+    FieldValidator("group", required, group_name),
+    FieldValidator("scope", required, one_of("Cluster", "Namespaced")),
+    FieldValidator(
+        "names",
+        *(FieldValidator(key, required) for key in ("plural", "singular", "kind", "listKind")),
+        well_formed_names,
+    ),
+)
+
+
+def definition_errors(new: Obj, old: Obj | None) -> Iterator[FieldError]:
+    yield from _identity(new["spec"], _SPEC)
+    yield from _version_errors(new, old)
+    yield from conversion_errors(new, old)
+    if old:
+        if condition_is_true(old, "Established"):
+            yield from immutable("spec.scope", "spec.names.kind")(new, old)
+        yield from immutable("spec.group", "spec.names.plural")(new, old)
+    yield from FieldValidator("status.acceptedNames", well_formed_names)(new, ROOT)
+    yield from _stored_version_errors(new)
+    yield from approval_errors(new, old)
+    if new["spec"].get("preserveUnknownFields"):
+        at = _SPEC / "preserveUnknownFields"
+        if any("default" in node for node in _nodes(new)):
+            yield Invalid(at, True, "must be false in order to use defaults in the schema")
+        advice = "set x-kubernetes-preserve-unknown-fields to true in spec.versions[*].schema instead"
+        yield Invalid(at, True, f"cannot set to true, {advice}")
+
+
+def format_warnings(new: Obj, old: Obj | None) -> Iterator[str]:
+    if old and same(_versions(new), _versions(old)):
+        return
+    known = set(_unrecognized_formats(old)) if old else set()
+    yield from (f"unrecognized format {quote(each)}" for each in _unrecognized_formats(new) if each not in known)
+
+
+def _unrecognized_formats(definition: Obj) -> Iterator[str]:
+    named = (node["format"] for node in _nodes(definition) if "format" in node and node.get("type") == "string")
+    return (each for each in named if not formats.is_known(each))
+
+
+def _versions(definition: Obj) -> list[Obj]:
+    return definition["spec"]["versions"] or []
+
+
+def _schema(version: Obj) -> Obj | None:
+    schema: Obj | None = dig(version, "schema", "openAPIV3Schema")
+    return schema
+
+
+def _nodes(definition: Obj) -> Iterator[Obj]:
+    return (node for version in _versions(definition) for node in descendants(_schema(version) or {}))
+
+
+def _has_status(version: Obj) -> bool:
+    return "status" in version.get("subresources", ())
+
+
+def _version_errors(new: Obj, old: Obj | None) -> Iterator[FieldError]:
+    versions = _versions(new)
+    first = versions[0] if versions else {}
+    shared = {
+        key: first[key]
+        for key in _LIFTED
+        if key in first and all(same(first[key], other.get(key)) for other in versions)
+    }
+    before = {version["name"]: version for version in _versions(old)} if old else {}
+    own = [{key: value for key, value in version.items() if key not in shared} for version in versions]
+    for index, (version, part) in enumerate(zip(versions, own, strict=True)):
+        at = _SPEC / "versions" / index
+        if _schema(version) is None:
+            yield Required(at / "schema.openAPIV3Schema")
+        yield from label(version["name"], at / "name")
+        yield from _deprecation_errors(version, at / "deprecationWarning")
+        yield from _content_errors(part, at, "schema", _has_status(version), before.get(version["name"]))
+    if len({version["name"] for version in versions}) < len(versions):
+        yield Invalid(_SPEC / "versions", printed(own, _VERSION), "must contain unique version names")
+    if sum(version["storage"] for version in versions) != 1:
+        yield Invalid(
+            _SPEC / "versions", printed(own, _VERSION), "must have exactly one version marked as storage version"
+        )
+    if first.get("name"):
+        yield from label(first["name"], _SPEC / "version")
+    has_status = any(map(_has_status, versions))
+    yield from _content_errors(shared, _SPEC, "validation", has_status, before.get(first.get("name")))
+
+
+def _content_errors(part: Obj, at: Path, key: str, has_status: bool, before: Obj | None) -> Iterator[FieldError]:
+    """For what is a version's own, or what all share. `key` is the name of the schema there."""
+    schema = _schema(part)
+    # A schema that was accepted before needs no second look, and may be large.
+    is_known = before and same(schema, _schema(before)) and (_has_status(before) or not has_status)
+    if schema is not None and not is_known:
+        yield from schema_errors(schema, at / key / "openAPIV3Schema", has_status=has_status)
+    yield from _extras(part, at)
+    if fields := part.get("selectableFields"):
+        if schema is not None:
+            yield from _selectable_errors(fields, schema, at / "selectableFields")
+        else:
+            when = "`version.schema.openAPIV3Schema` is not" if key == "schema" else "validations.schema is"
+            yield Invalid(at / "selectableFields", "", f"may only be set when {when} included")
+
+
+def _deprecation_errors(version: Obj, at: Path) -> Iterator[FieldError]:
+    if (warning := version.get("deprecationWarning")) is None:
+        return
+    if not version.get("deprecated"):
+        yield Invalid(at, warning, "can only be set for deprecated versions")
+        return
+    if not 0 < len(warning.encode()) <= 256:
+        yield Invalid(at, warning, "must be <= 256 characters long" if warning else "must not be an empty string")
+    if not warning.isprintable():
+        index = len(warning[: [each.isprintable() for each in warning].index(False)].encode())
+        found = f"non-printable character found at index {index}"
+        yield Invalid(at, warning, f"must only contain printable UTF-8 characters; {found}")
+
+
+def _selectable_errors(fields: list[Obj], schema: Obj, at: Path) -> Iterator[FieldError]:
+    seen = set()
+    for index, field in enumerate(fields):
+        text, here = field["jsonPath"], at / index / "jsonPath"
+        if not text:
+            yield Required(here)
+            continue
+        try:
+            path, found = resolve(text, schema, brackets=False)
+        except ValueError as error:
+            yield Invalid(here, text, f"is an invalid path: {error}")
+            continue
+        if text.split(".")[1] == "metadata":
+            yield Invalid(here, text, "must not point to fields in metadata")
+        if found.get("type") not in ("string", "boolean", "integer"):
+            allowed = "Enum string fields and strings with formats are allowed."
+            yield Invalid(here, text, f"must point to a field of type string, boolean or integer. {allowed}")
+        if path in seen:
+            yield Duplicate(here, text)
+        seen.add(path)
+    if len(seen) > _MAX_SELECTABLE:
+        yield TooMany(at, len(seen), _MAX_SELECTABLE)
+
+
+def _stored_version_errors(definition: Obj) -> Iterator[FieldError]:
+    stored, at = definition["status"]["storedVersions"], Path("status.storedVersions")
+    if not stored:
+        yield Invalid(at, None, "must have at least one stored version")
+        return
+    unmatched = {name: index for index, name in enumerate(stored)}
+    for version in _versions(definition):
+        if unmatched.pop(version["name"], None) is None and version["storage"]:
+            yield Invalid(at, stored, f"must have the storage version {version['name']}")
+    for name, index in unmatched.items():
+        yield Invalid(
+            at / index,
+            name,
+            f"missing from spec.versions; {name} was previously a storage version, and must remain in spec.versions "
+            f"until a storage migration ensures no data remains persisted in {name} and removes {name} from "
+            "status.storedVersions",
+        )

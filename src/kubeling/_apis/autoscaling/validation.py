@@ -1,0 +1,167 @@
+"""The rules for an autoscaler, in the fields of version 2 whichever version it was written in."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from kubeling._apimachinery.field_errors import FieldError, Forbidden, Invalid, Path, Required
+from kubeling._apimachinery.objects import Obj
+from kubeling._apimachinery.quantity import Quantity
+from kubeling._apis.core.pod.resources import container_resource_name
+from kubeling._apis.validation.field_validators import (
+    Check,
+    FieldValidator,
+    all_of,
+    at_least,
+    each,
+    holds,
+    one_of,
+    required,
+)
+from kubeling._apis.validation.formats import (
+    above_zero,
+    dns_label,
+    group_version,
+    no_more_than,
+    not_negative,
+    path_segment,
+    positive,
+    zero_or_more,
+)
+
+_SOURCE_FIELDS = {
+    "Object": "object",
+    "External": "external",
+    "Pods": "pods",
+    "Resource": "resource",
+    "ContainerResource": "containerResource",
+}
+
+_positive_quantity = holds(lambda text: Quantity.parse(text).nanos > 0, "must be positive")
+
+
+def _target_api_version(target: Obj, at: Path) -> Iterator[FieldError]:
+    api_version = target.get("apiVersion", "")
+    yield from group_version(api_version, at / "apiVersion")
+    if api_version.count("/") < 2 and not api_version.rpartition("/")[0] and target["kind"] != "ReplicationController":
+        yield Invalid(at / "apiVersion", api_version, "apiVersion must specify API group")
+
+
+_reference = all_of(FieldValidator("kind", required, path_segment), FieldValidator("name", required, path_segment))
+_metric_name = FieldValidator("metric.name", required.because("must specify a metric name"), path_segment)
+_target_type = holds(
+    ("Utilization", "Value", "AverageValue").__contains__, "must be either Utilization, Value, or AverageValue"
+)
+
+
+def _target(*choices: str, neither: tuple[str, str], both: tuple[str, str] | None = None) -> Check:
+    """`neither` and `both` are the field and the message for a target that sets none, or all, of the `choices`."""
+
+    def chosen(target: Obj, at: Path) -> Iterator[FieldError]:
+        if not any(each in target for each in choices):
+            yield Required(at / neither[0], neither[1])
+        elif both and all(each in target for each in choices):
+            yield Forbidden(at / both[0], both[1])
+
+    return FieldValidator(
+        "target",
+        FieldValidator("type", required.because("must specify a metric target type")),
+        FieldValidator("type", _target_type),
+        FieldValidator("value", _positive_quantity),
+        FieldValidator("averageValue", _positive_quantity),
+        FieldValidator("averageUtilization", positive),
+        chosen,
+    )
+
+
+_resource_name = required.because("must specify a resource name")
+_resource_target = _target(
+    "averageUtilization",
+    "averageValue",
+    neither=("averageUtilization", "must set either a target raw value or a target utilization"),
+    both=("averageValue", "may not set both a target raw value and a target utilization"),
+)
+_SOURCES = {
+    "object": all_of(
+        FieldValidator("describedObject", _reference, FieldValidator("apiVersion", group_version)),
+        _metric_name,
+        _target("value", "averageValue", neither=("averageValue", "must set either a target value or averageValue")),
+    ),
+    "external": all_of(
+        _metric_name,
+        _target(
+            "value",
+            "averageValue",
+            neither=("averageValue", "must set either a target value for metric or a per-pod target"),
+            both=("value", "may not set both a target value for metric and a per-pod target"),
+        ),
+    ),
+    "pods": all_of(
+        _metric_name, _target("averageValue", neither=("averageValue", "must specify a positive target averageValue"))
+    ),
+    "resource": all_of(FieldValidator("name", _resource_name), _resource_target),
+    "containerResource": all_of(
+        FieldValidator("name", _resource_name, container_resource_name),
+        FieldValidator("container", required.because("must specify a container"), dns_label),
+        _resource_target,
+    ),
+}
+
+
+def _source(metric: Obj, at: Path) -> Iterator[FieldError]:
+    present, expected = [each for each in _SOURCES if each in metric], _SOURCE_FIELDS.get(metric["type"])
+    if present:
+        yield from _SOURCES[present[0]](metric[present[0]], at / present[0])
+    if expected and expected not in present:
+        yield Required(at / expected, "must populate information for the given metric source")
+    if len(present) > 1:
+        yield from (
+            Forbidden(at / each, "must populate the given metric source only") for each in present if each != expected
+        )
+
+
+_metric = all_of(
+    FieldValidator("type", required.because("must specify a metric source type")),
+    FieldValidator("type", one_of(*sorted(_SOURCE_FIELDS))),
+    _source,
+)
+_NO_POLICY = "must specify at least one Policy"
+_scaling_rules = all_of(
+    FieldValidator("stabilizationWindowSeconds", zero_or_more, no_more_than(3600)),
+    FieldValidator("selectPolicy", one_of("Disabled", "Max", "Min")),
+    FieldValidator(
+        "policies",
+        required.because(_NO_POLICY),
+        lambda policies, at: () if policies else [Required(at, _NO_POLICY)],
+        each(
+            FieldValidator("type", one_of("Percent", "Pods")),
+            FieldValidator("value", above_zero),
+            FieldValidator("periodSeconds", above_zero, no_more_than(1800)),
+        ),
+    ),
+)
+
+
+def _replica_range(spec: Obj, at: Path) -> Iterator[FieldError]:
+    if spec["maxReplicas"] < spec["minReplicas"]:
+        yield Invalid(at / "maxReplicas", spec["maxReplicas"], "must be greater than or equal to `minReplicas`")
+
+
+def _can_wake(spec: Obj, at: Path) -> Iterator[FieldError]:
+    if spec["minReplicas"] == 0 and not any(each["type"] in ("Object", "External") for each in spec.get("metrics", ())):
+        detail = "must specify at least one Object or External metric to support scaling to zero replicas"
+        yield Forbidden(at / "metrics", detail)
+
+
+SPEC = FieldValidator(
+    "spec",
+    FieldValidator("minReplicas", at_least(1)),
+    FieldValidator("maxReplicas", positive),
+    _replica_range,
+    FieldValidator("scaleTargetRef", _reference, _target_api_version),
+    FieldValidator("metrics", each(_metric)),
+    _can_wake,
+    FieldValidator("behavior.scaleUp", _scaling_rules),
+    FieldValidator("behavior.scaleDown", _scaling_rules),
+)
+STATUS = FieldValidator("status", not_negative("currentReplicas", "desiredReplicas"))

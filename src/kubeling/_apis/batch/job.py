@@ -1,0 +1,196 @@
+"""Jobs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from datetime import datetime
+
+from kubeling._apimachinery import names
+from kubeling._apimachinery.api import Propagation
+from kubeling._apimachinery.conditions import condition_is_true
+from kubeling._apimachinery.field_errors import FieldError, Invalid, Path, Required
+from kubeling._apimachinery.objects import (
+    Obj,
+    dig,
+    is_terminating,
+    labels_of,
+    name_of,
+    same,
+    uid_of,
+    with_metadata,
+    with_value,
+)
+from kubeling._apimachinery.resources import JOBS
+from kubeling._apimachinery.selectors import Selector
+from kubeling._apimachinery.times import parse_time
+from kubeling._apis import workload_helpers
+from kubeling._apis.batch.job_spec import FAILURE_POLICY, SUCCESS_POLICY, is_indexed, job_spec, job_spec_warnings
+from kubeling._apis.batch.job_status import JOB_STATUS
+from kubeling._apis.columns import AGE, NAME, Column, age, derived
+from kubeling._apis.core.pod.defaults import POD_SPEC_DEFAULTS
+from kubeling._apis.strategy import Strategy, WriteContext
+from kubeling._apis.validation import pod_template
+from kubeling._apis.validation.field_validators import FieldValidator, immutable, required
+from kubeling._apis.validation.go_format import Layout, printed, printed_selector
+from kubeling._apis.validation.metadata import label_selector
+
+_UID_LABEL = "batch.kubernetes.io/controller-uid"
+_OLDER_LABELS = ("controller-uid", "job-name")
+_SPEC = Path("spec")
+_POLICIES: dict[str, Layout] = {"podFailurePolicy": FAILURE_POLICY, "successPolicy": SUCCESS_POLICY}
+_PLACEMENT = (
+    *("metadata.labels", "metadata.annotations"),
+    *("spec.affinity.nodeAffinity", "spec.nodeSelector", "spec.tolerations", "spec.schedulingGates"),
+)
+JOB_SPEC_DEFAULTS = {
+    **POD_SPEC_DEFAULTS,
+    "PodFailurePolicyOnPodConditionsPattern": lambda pattern: pattern.update(status=pattern["status"] or "True"),
+}
+
+
+def _defaults(job: Obj) -> None:
+    """These are not the spec's own, since a CronJob's template gets none of them."""
+    spec = job["spec"]
+    defaults = {
+        **({} if "parallelism" in spec else {"parallelism": 1, "completions": 1}),
+        "backoffLimit": 2**31 - 1 if "backoffLimitPerIndex" in spec else 6,
+        "completionMode": "NonIndexed",
+        "suspend": False,
+        "podReplacementPolicy": "Failed" if "podFailurePolicy" in spec else "TerminatingOrFailed",
+        "manualSelector": False,
+    }
+    if defaults.keys() - spec.keys():
+        job["spec"] = defaults | spec
+    workload_helpers.labels_from_template(job)
+
+
+def _generated_labels(job: Obj) -> dict[str, str]:
+    name, uid = name_of(job), uid_of(job)
+    return {"controller-uid": uid, "job-name": name, _UID_LABEL: uid, "batch.kubernetes.io/job-name": name}
+
+
+def _prepare(new: Obj, old: Obj | None, occasion: WriteContext) -> Obj:
+    new = workload_helpers.prepare_template(new, old, occasion)
+    if old or new["spec"]["manualSelector"]:
+        return new
+    given = dig(new, *workload_helpers.TEMPLATE_LABELS)
+    labels = dict(sorted((_generated_labels(new) | (given or {})).items()))
+    # Labels that were taken from the template go on following it. A Job with none takes them once it is accepted.
+    if labels_of(new) is given or not (labels_of(new) or names.label_value(name_of(new))):
+        new = with_metadata(new, labels=labels)
+    selected = ("spec", "selector", "matchLabels")
+    new = with_value(new, selected, {_UID_LABEL: uid_of(new), **dig(new, *selected, default={})})
+    return with_value(new, workload_helpers.TEMPLATE_LABELS, labels)
+
+
+def _generated_selector(job: Obj, old: Obj | None = None) -> Iterator[FieldError]:
+    spec = job["spec"]
+    if spec["manualSelector"] or (selector := spec.get("selector")) is None:
+        return
+    expected, labels = _generated_labels(job), dict(sorted(labels_of(spec["template"]).items()))
+    if old and not expected.keys() - _OLDER_LABELS <= labels_of(old["spec"]["template"]).keys():
+        expected = {key: expected[key] for key in _OLDER_LABELS}
+    for key, value in expected.items():
+        if labels.get(key) != value:
+            here, detail = (_SPEC / "template.metadata.labels").key(key), f"must be '{value}'"
+            yield Invalid(here, labels, detail) if key in labels else Required(here, detail)
+    if not list(label_selector(selector, _SPEC)) and not Selector.of(selector).matches(expected):
+        yield Invalid(_SPEC / "selector", printed_selector(selector), "`selector` not auto-generated")
+
+
+def _last_host_name(job: Obj, at: Path) -> Iterator[FieldError]:
+    name, completions = name_of(job), job["spec"].get("completions", 0)
+    if is_indexed(job["spec"]) and completions > 0 and names.dns_label(host := f"{name}-{completions - 1}"):
+        yield Invalid(at / "metadata.name", name, f"will not able to create pod with invalid DNS label: {host}")
+
+
+def _completions_change(new: Obj, old: Obj) -> Iterator[FieldError]:
+    spec = new["spec"]
+    if not is_indexed(spec):
+        yield from immutable("spec.completions")(new, old)
+    elif spec.get("completions") not in (None, old["spec"].get("completions"), spec["parallelism"]):
+        yield Invalid("spec.completions", spec["completions"], "can only be modified in tandem with spec.parallelism")
+
+
+def _without_placement(template: Obj) -> Obj:
+    for path in _PLACEMENT:
+        template = with_value(template, path.split("."), None)
+    return with_value(template, ("spec", "affinity"), template["spec"].get("affinity") or None)
+
+
+def _template_change(new: Obj, old: Obj) -> Iterator[FieldError]:
+    """Until a suspended Job first starts, a queue may still decide where its pods go."""
+    template, before = new["spec"]["template"], old["spec"]["template"]
+    if old["spec"]["suspend"] and "startTime" not in old["status"]:
+        template, before = _without_placement(template), _without_placement(before)
+    if not same(template, before):
+        yield Invalid("spec.template", new["spec"]["template"], "field is immutable")
+
+
+def _fixed_settings(new: Obj, old: Obj) -> Iterator[FieldError]:
+    for key in ("completionMode", "podFailurePolicy", "backoffLimitPerIndex", "managedBy", "successPolicy"):
+        if (value := new["spec"].get(key)) != old["spec"].get(key):
+            yield Invalid(
+                _SPEC / key, printed(value, _POLICIES[key]) if key in _POLICIES else value, "field is immutable"
+            )
+
+
+def _delete_warnings(options: Obj) -> Iterator[str]:
+    if options.keys().isdisjoint(("propagationPolicy", "orphanDependents")):
+        yield (
+            "child pods are preserved by default when jobs are deleted; set propagationPolicy=Background to remove "
+            "them or set propagationPolicy=Orphan to suppress this warning"
+        )
+
+
+def _status(job: Obj) -> str:
+    def first_of(*types: str) -> str:
+        return next((each for each in types if condition_is_true(job, each)), "")
+
+    ending = first_of("Complete", "Failed") or ("Terminating" if is_terminating(job) else "")
+    return ending or first_of("Suspended", "FailureTarget", "SuccessCriteriaMet") or "Running"
+
+
+def _completions(job: Obj) -> str:
+    spec = job["spec"]
+    wanted = spec.get("completions", f"1 of {spec['parallelism']}" if spec["parallelism"] > 1 else 1)
+    return f"{job['status'].get('succeeded', 0)}/{wanted}"
+
+
+def _duration(job: Obj, now: datetime) -> str:
+    start, end = job["status"].get("startTime"), job["status"].get("completionTime")
+    return age(start, parse_time(end) if end else now) if start else ""
+
+
+JOB = Strategy(
+    resource=JOBS,
+    defaults={**JOB_SPEC_DEFAULTS, "Job": _defaults},
+    prepare=_prepare,
+    generation_follows=("spec",),
+    rules=(
+        FieldValidator("spec", job_spec, FieldValidator("selector", required), pod_template.selects_template),
+        _last_host_name,
+    ),
+    create_rules=(lambda job, _at: _generated_selector(job),),
+    change_rules=(
+        _generated_selector,
+        _completions_change,
+        pod_template.selector_is_fixed,
+        _template_change,
+        _fixed_settings,
+    ),
+    warnings=pod_template.workload_warnings(job_spec_warnings),
+    parts=(JOB_STATUS,),
+    columns=(
+        NAME,
+        Column("Status", derived(_status)),
+        Column("Completions", derived(_completions)),
+        Column("Duration", _duration),
+        AGE,
+        *workload_helpers.CONTAINERS,
+        workload_helpers.SELECTOR,
+    ),
+    selectable={"status.successful": lambda job: job["status"].get("succeeded", 0)},
+    propagation=Propagation.ORPHAN,
+    delete_warnings=_delete_warnings,
+)

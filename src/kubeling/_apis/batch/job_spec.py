@@ -1,0 +1,219 @@
+"""The rules for a Job's spec, which a CronJob's template follows too."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from kubeling._apimachinery.field_errors import Duplicate, FieldError, Invalid, NotSupported, Path, Required
+from kubeling._apimachinery.objects import Obj
+from kubeling._apimachinery.text import quote
+from kubeling._apis.batch.job_indexes import parse_indexes
+from kubeling._apis.validation.field_validators import (
+    Check,
+    FieldValidator,
+    all_of,
+    at_most_items,
+    each,
+    one_of,
+    required,
+)
+from kubeling._apis.validation.formats import (
+    at_most_bytes,
+    domain_prefixed_path,
+    misplaced,
+    no_more_than,
+    not_negative,
+    qualified_name,
+)
+from kubeling._apis.validation.go_format import printed
+from kubeling._apis.validation.pod_template import template_warnings, valid_template
+from kubeling._helpers.pods import containers_of
+
+# Beyond these, the lists of indexes in a status might not fit in an object.
+_MANY_INDEXES = 100_000
+_FEW_INDEXES = 10_000
+_MOST_RULES = 20
+SUCCESS_POLICY = {"Rules": {"SucceededIndexes": None, "SucceededCount": None}}
+FAILURE_POLICY = {
+    "Rules": {
+        "Action": "",
+        "OnExitCodes": {"ContainerName": None, "Operator": "", "Values": None},
+        "OnPodConditions": {"Type": "", "Status": ""},
+    }
+}
+
+
+def contradiction(at: str, detail: str) -> FieldError:
+    """An invalid value that the message does not repeat."""
+    return FieldError(at, "FieldValueInvalid", f"Invalid value: {detail}")
+
+
+def is_indexed(spec: Obj) -> bool:
+    return spec.get("completionMode") == "Indexed"
+
+
+def _chosen_from(*choices: str) -> Check:
+    detail, supported = f"valid values: [{' '.join(map(quote, choices))}]", one_of(*choices)
+    return lambda value, at: supported(value, at) if value else [Required(at, detail)]
+
+
+_INDEXED = "when completion mode is Indexed"
+_indexed = all_of(
+    FieldValidator("completions", required.because(_INDEXED)),
+    FieldValidator("parallelism", no_more_than(_MANY_INDEXES, f" {_INDEXED}")),
+    FieldValidator("maxFailedIndexes", no_more_than(_MANY_INDEXES)),
+)
+_few = no_more_than(_FEW_INDEXES, f" when completions are above {_MANY_INDEXES} and used with backoff limit per index")
+_many_indexes = all_of(
+    FieldValidator(
+        "maxFailedIndexes", required.because(f"must be specified when completions is above {_MANY_INDEXES}"), _few
+    ),
+    FieldValidator("parallelism", _few),
+)
+_needs_indexes = misplaced("requires indexed completion mode")
+_not_indexed = all_of(
+    FieldValidator("backoffLimitPerIndex", _needs_indexes), FieldValidator("maxFailedIndexes", _needs_indexes)
+)
+
+
+def _indexes(spec: Obj, at: Path) -> Iterator[FieldError]:
+    if "maxFailedIndexes" in spec and "backoffLimitPerIndex" not in spec:
+        yield Required(at / "backoffLimitPerIndex", "when maxFailedIndexes is specified")
+    if spec.get("completionMode", "NonIndexed") == "NonIndexed":
+        yield from _not_indexed(spec, at)
+    if not is_indexed(spec):
+        return
+    yield from _indexed(spec, at)
+    if {"completions", "maxFailedIndexes"} <= spec.keys() and spec["maxFailedIndexes"] > spec["completions"]:
+        yield Invalid(at / "maxFailedIndexes", spec["maxFailedIndexes"], "must be less than or equal to completions")
+    if spec.get("completions", 0) > _MANY_INDEXES and "backoffLimitPerIndex" in spec:
+        yield from _many_indexes(spec, at)
+
+
+def _exit_codes(codes: Obj, at: Path) -> Iterator[FieldError]:
+    yield from _chosen_from("In", "NotIn")(codes["operator"], at / "operator")
+    values, at = codes["values"], at / "values"
+    if not values:
+        yield Invalid(at, values, "at least one value is required")
+        return
+    yield from at_most_items(255)(values, at)
+    seen = set()
+    for index, code in enumerate(values):
+        if code == 0 and codes["operator"] == "In":
+            yield Invalid(at / index, code, "must not be 0 for the In operator")
+        if code in seen:
+            yield Duplicate(at / index, code)
+        seen.add(code)
+    if values != sorted(values):
+        yield Invalid(at, values, "must be ordered")
+
+
+_failure_pattern = all_of(
+    FieldValidator("action", _chosen_from("Count", "FailIndex", "FailJob", "Ignore")),
+    FieldValidator("onExitCodes", _exit_codes),
+    FieldValidator(
+        "onPodConditions",
+        at_most_items(20),
+        each(
+            FieldValidator("type", qualified_name), FieldValidator("status", _chosen_from("False", "True", "Unknown"))
+        ),
+    ),
+)
+
+
+def _failure_rule(rule: Obj, at: Path, spec: Obj) -> Iterator[FieldError]:
+    if rule["action"] == "FailIndex" and "backoffLimitPerIndex" not in spec:
+        yield Invalid(at / "action", "FailIndex", "requires the backoffLimitPerIndex to be set")
+    yield from _failure_pattern(rule, at)
+    if codes := rule.get("onExitCodes"):
+        name = codes.get("containerName")
+        if name is not None and all(each["name"] != name for each in containers_of(spec["template"]["spec"])):
+            detail = "must be one of the container or initContainer names in the pod template"
+            yield Invalid(at / "onExitCodes" / "containerName", name, detail)
+    if codes and rule.get("onPodConditions"):
+        yield contradiction(at, "specifying both OnExitCodes and OnPodConditions is not supported")
+    elif not codes and not rule.get("onPodConditions"):
+        yield contradiction(at, "specifying one of OnExitCodes and OnPodConditions is required")
+
+
+def _failure_policy(spec: Obj, at: Path) -> Iterator[FieldError]:
+    if "podFailurePolicy" in spec:
+        rules, at = spec["podFailurePolicy"]["rules"] or (), at / "podFailurePolicy" / "rules"
+        yield from at_most_items(_MOST_RULES)(rules, at)
+        for index, rule in enumerate(rules):
+            yield from _failure_rule(rule, at / index, spec)
+
+
+def _success_rule(rule: Obj, at: Path, completions: int) -> Iterator[FieldError]:
+    if not rule:
+        yield Required(at, "at least one of succeededCount or succeededIndexes must be specified")
+    bounds = [no_more_than(completions, " (the number of specified completions)")]
+    if (text := rule.get("succeededIndexes")) is not None:
+        yield from at_most_bytes(64 * 1024)(text, at / "succeededIndexes")
+        try:
+            named = sum(map(len, parse_indexes(text, completions)))
+        except ValueError as error:
+            named = 0
+            yield Invalid(at / "succeededIndexes", text, f"error parsing succeededIndexes: {error}")
+        bounds.append(no_more_than(named, " (the number of indexes in the specified succeededIndexes field)"))
+    yield from not_negative("succeededCount")(rule, at)
+    yield from FieldValidator("succeededCount", *bounds)(rule, at)
+
+
+def _success_policy(spec: Obj, at: Path) -> Iterator[FieldError]:
+    if "successPolicy" not in spec:
+        return
+    rules, at = spec["successPolicy"]["rules"], at / "successPolicy"
+    if not is_indexed(spec):
+        yield from _needs_indexes(printed(spec["successPolicy"], SUCCESS_POLICY), at)
+        return
+    if not rules:
+        yield Required(at / "rules", "at least one rules must be specified when the successPolicy is specified")
+    yield from at_most_items(_MOST_RULES)(rules or (), at / "rules")
+    for index, rule in enumerate(rules or ()):
+        yield from _success_rule(rule, at / "rules" / index, spec.get("completions", 0))
+
+
+def _replacement_policy(spec: Obj, at: Path) -> Iterator[FieldError]:
+    supported = ("Failed",) if "podFailurePolicy" in spec else ("Failed", "TerminatingOrFailed")
+    if (policy := spec.get("podReplacementPolicy", "Failed")) not in supported:
+        yield NotSupported(at / "podReplacementPolicy", policy, supported)
+
+
+def _pods_end(spec: Obj, at: Path) -> Iterator[FieldError]:
+    policy, at = spec["template"]["spec"]["restartPolicy"], at / "template.spec.restartPolicy"
+    if policy == "Always":
+        # This is the default, so it has most likely been left out.
+        yield Required(at, 'valid values: "OnFailure", "Never"')
+    elif policy not in ("OnFailure", "Never"):
+        yield NotSupported(at, policy, ("OnFailure", "Never"))
+    elif policy != "Never" and "podFailurePolicy" in spec:
+        yield Invalid(at, policy, 'only "Never" is supported when podFailurePolicy is specified')
+
+
+def _controller_name(name: str, at: Path) -> Iterator[FieldError]:
+    yield from domain_prefixed_path(name, at) if name else [Required(at)]
+    yield from at_most_bytes(63)(name, at)
+
+
+job_spec = all_of(
+    not_negative("parallelism", "completions", "activeDeadlineSeconds", "backoffLimit", "ttlSecondsAfterFinished"),
+    not_negative("backoffLimitPerIndex", "maxFailedIndexes"),
+    FieldValidator("managedBy", _controller_name),
+    FieldValidator("completionMode", one_of("NonIndexed", "Indexed")),
+    _indexes,
+    _failure_policy,
+    _success_policy,
+    _replacement_policy,
+    valid_template,
+    _pods_end,
+)
+
+
+def job_spec_warnings(spec: Obj, at: Path) -> Iterator[str]:
+    if is_indexed(spec) and spec["completions"] > _MANY_INDEXES and spec.get("parallelism", 0) > _FEW_INDEXES:
+        yield (
+            f"{at}: In Indexed Jobs with a number of completions higher than 10^5 and a parallelism higher than 10^4, "
+            "Kubernetes might not be able to track completedIndexes when a big number of indexes fail"
+        )
+    yield from template_warnings(spec, at)

@@ -1,0 +1,25 @@
+"""Walks over the lists in a pod, and edits to their items."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+
+from kubeling._apimachinery.field_errors import Path
+from kubeling._apimachinery.objects import Obj
+
+CONTAINER_LISTS = ("initContainers", "containers", "ephemeralContainers")
+STATUS_LISTS = ("initContainerStatuses", "containerStatuses", "ephemeralContainerStatuses")
+
+
+def every_container(spec: Obj, at: Path) -> Iterator[tuple[Obj, Path]]:
+    for key in CONTAINER_LISTS:
+        for index, container in enumerate(spec.get(key) or ()):
+            yield container, at / key / index
+
+
+def with_each(obj: Obj, key: str, change: Callable[[Obj], Obj]) -> Obj:
+    """`obj` with every item of one of its lists changed. If none is, this is `obj` itself."""
+    if not (items := obj.get(key)):
+        return obj
+    changed = [change(each) for each in items]
+    return obj if changed == items else {**obj, key: changed}

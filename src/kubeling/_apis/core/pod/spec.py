@@ -1,0 +1,142 @@
+"""The rules for a whole pod spec, in a pod and in a template."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+from kubeling._apimachinery.field_errors import Duplicate, FieldError, Forbidden, Invalid, Path, Required
+from kubeling._apimachinery.objects import Obj, annotations_of, dig, labels_of, name_of
+from kubeling._apis.core.pod import network, resources, scheduling, security_context
+from kubeling._apis.core.pod.annotations import MIRROR, pod_annotations, profiles_agree
+from kubeling._apis.core.pod.containers import ContainerChecks, trimmed_image
+from kubeling._apis.core.pod.volumes import checked_volumes
+from kubeling._apis.validation.field_validators import FieldValidator, all_of, between, each, never, one_of
+from kubeling._apis.validation.formats import dns_label, dns_subdomain, qualified_name
+from kubeling._apis.validation.go_format import printed
+from kubeling._apis.validation.metadata import annotation_map, label_map
+
+_CLAIM = {"Name": "", "ResourceClaimName": None, "ResourceClaimTemplateName": None}
+_claim_source = all_of(
+    FieldValidator("resourceClaimName", dns_subdomain), FieldValidator("resourceClaimTemplateName", dns_subdomain)
+)
+
+
+def _resource_claims(claims: list[Obj], at: Path) -> Iterator[FieldError]:
+    seen = set()
+    for index, claim in enumerate(claims):
+        name, here = claim["name"], at / index
+        if not name:
+            yield Required(here / "name")
+        elif name in seen:
+            yield Duplicate(here / "name", name)
+        else:
+            yield from dns_label(name, here / "name")
+            seen.add(name)
+        if "resourceClaimName" in claim and "resourceClaimTemplateName" in claim:
+            detail = "at most one of `resourceClaimName` or `resourceClaimTemplateName` may be specified"
+            yield Invalid(here, printed(claim, _CLAIM), detail)
+        elif "resourceClaimName" not in claim and "resourceClaimTemplateName" not in claim:
+            detail = "must specify one of: `resourceClaimName`, `resourceClaimTemplateName`"
+            yield Invalid(here, printed(claim, _CLAIM), detail)
+        yield from _claim_source(claim, here)
+
+
+def _scheduling_gates(gates: list[Obj], at: Path) -> Iterator[FieldError]:
+    seen = set()
+    for index, gate in enumerate(gates):
+        yield from qualified_name(gate["name"], at / index)
+        if gate["name"] in seen:
+            yield Duplicate(at / index, gate["name"])
+        seen.add(gate["name"])
+
+
+def _preemption_policy(policy: str, at: Path) -> Iterable[FieldError]:
+    return one_of("PreemptLowerPriority", "Never")(policy, at) if policy else [Required(at)]
+
+
+_settings = all_of(
+    resources.pod_level_resources,
+    FieldValidator("restartPolicy", one_of("Always", "OnFailure", "Never")),
+    FieldValidator("dnsPolicy", one_of("ClusterFirstWithHostNet", "ClusterFirst", "Default", "None")),
+    FieldValidator("nodeSelector", label_map),
+    security_context.pod_context,
+    FieldValidator("affinity", scheduling.affinity),
+    network.dns,
+    FieldValidator("readinessGates", each(FieldValidator("conditionType", qualified_name))),
+    FieldValidator("schedulingGates", _scheduling_gates),
+    FieldValidator("topologySpreadConstraints", scheduling.topology_spread),
+    security_context.host_processes,
+    security_context.user_namespace,
+    FieldValidator("serviceAccountName", dns_subdomain),
+    FieldValidator("nodeName", dns_subdomain),
+    FieldValidator("activeDeadlineSeconds", between(1, 2**31 - 1)),
+    FieldValidator("hostname", dns_label),
+    FieldValidator("subdomain", dns_label),
+    FieldValidator("tolerations", scheduling.tolerations),
+    FieldValidator("hostAliases", network.host_aliases),
+    FieldValidator("priorityClassName", dns_subdomain),
+    FieldValidator("runtimeClassName", dns_subdomain),
+    FieldValidator("preemptionPolicy", _preemption_policy),
+    FieldValidator("overhead", resources.overhead),
+    security_context.operating_system,
+)
+
+
+def _spec(spec: Obj, at: Path, pod: Obj | None) -> list[FieldError]:
+    errors, volumes = checked_volumes(spec, at, name_of(pod) if pod else "")
+    errors += ContainerChecks(spec, at, volumes).errors()
+    errors += network.host_network_ports(spec, at, is_pod=pod is not None)
+    if "resourceClaims" in spec and pod and MIRROR in annotations_of(pod):
+        errors.append(Forbidden("[]", "static pods do not support resource claims"))
+    elif "resourceClaims" in spec:
+        errors += _resource_claims(spec["resourceClaims"], at / "resourceClaims")
+    errors += _settings(spec, at)
+    return errors
+
+
+def _tokens_need_an_account(spec: Obj, at: Path) -> Iterator[FieldError]:
+    for position, volume in enumerate(() if "serviceAccountName" in spec else spec.get("volumes", ())):
+        for index, source in enumerate(dig(volume, "projected", "sources", default=())):
+            if "serviceAccountToken" in source:
+                here = at / "volumes" / position / "projected" / "sources" / index / "serviceAccountToken"
+                yield Forbidden(here, "must not be specified when serviceAccountName is not set")
+
+
+_only_in_a_pod = all_of(
+    _tokens_need_an_account,
+    FieldValidator("containers", each(trimmed_image)),
+    FieldValidator("initContainers", each(trimmed_image)),
+)
+
+
+def whole_pod(pod: Obj, at: Path) -> Iterator[FieldError]:
+    spec = pod["spec"]
+    if annotations_of(pod):
+        yield from pod_annotations(pod, at / "metadata" / "annotations")
+    at /= "spec"
+    yield from _spec(spec, at, pod)
+    yield from _only_in_a_pod(spec, at)
+
+
+def _gates_come_first(spec: Obj, at: Path) -> Iterator[FieldError]:
+    if "nodeName" in spec and "schedulingGates" in spec:
+        yield Forbidden(at / "nodeName", "cannot be set until all schedulingGates have been cleared")
+
+
+new_pod_rules = (
+    FieldValidator("spec", FieldValidator("ephemeralContainers", never("cannot be set on create")), _gates_come_first),
+    profiles_agree,
+)
+_no_ephemeral_containers = FieldValidator(
+    "spec.ephemeralContainers", never("ephemeral containers not allowed in pod template")
+)
+
+
+def pod_template(template: Obj, at: Path) -> Iterator[FieldError]:
+    # Kubernetes leaves `metadata` out of these paths.
+    yield from label_map(labels_of(template), at / "labels")
+    yield from annotation_map(annotations_of(template), at / "annotations")
+    yield from pod_annotations(template, at / "annotations")
+    yield from _spec(template["spec"], at / "spec", None)
+    yield from profiles_agree(template, at)
+    yield from _no_ephemeral_containers(template, at)

@@ -1,0 +1,123 @@
+"""Pods and pod templates."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from kubeling._apimachinery.field_errors import ROOT, FieldError, Forbidden, Path
+from kubeling._apimachinery.objects import Obj, annotations_of, with_value
+from kubeling._apimachinery.resources import POD_TEMPLATES, PODS
+from kubeling._apis.core.pod.annotations import MIRROR, annotation_changes
+from kubeling._apis.core.pod.columns import POD_COLUMNS, TEMPLATE_COLUMNS, completion
+from kubeling._apis.core.pod.defaults import POD_DEFAULTS, POD_SPEC_DEFAULTS, without_empty_overhead
+from kubeling._apis.core.pod.disabled_fields import without_gated_fields
+from kubeling._apis.core.pod.prepare_for_create import new_pod
+from kubeling._apis.core.pod.resize import RESIZE
+from kubeling._apis.core.pod.spec import new_pod_rules, pod_template, whole_pod
+from kubeling._apis.core.pod.status import STATUS
+from kubeling._apis.core.pod.template_cache import once_per_template
+from kubeling._apis.core.pod.updates import ephemeral_changes, spec_changes
+from kubeling._apis.core.pod.warnings import name_warnings, pod_warnings
+from kubeling._apis.strategy import Strategy, Subresource, WriteContext
+from kubeling._apis.validation.field_validators import FieldValidator, run
+from kubeling._helpers.pods import is_finished, node_of
+
+_SELECTABLE = (
+    "spec.nodeName",
+    "spec.restartPolicy",
+    "spec.schedulerName",
+    "spec.serviceAccountName",
+    "status.nominatedNodeName",
+    "status.phase",
+    "status.podIP",
+)
+
+_has_gated_fields = once_per_template(lambda pod: without_gated_fields(pod) is not pod)
+_new_pod_errors = once_per_template(lambda pod: run((whole_pod, *new_pod_rules), pod, ROOT))
+_new_pod_warnings = once_per_template(lambda pod: list(pod_warnings(pod, ROOT)))
+
+
+def _prepare(new: Obj, old: Obj | None, occasion: WriteContext) -> Obj:
+    if not (old and new["spec"] is old["spec"]) and _has_gated_fields(new):
+        new = without_gated_fields(new)
+    return without_empty_overhead(new) if old else new_pod(new, occasion)
+
+
+def _changed_spec(new: Obj, old: Obj) -> Iterator[FieldError]:
+    if new["spec"] is not old["spec"] or annotations_of(new) is not annotations_of(old):
+        yield from whole_pod(new, ROOT)
+
+
+def _warnings(new: Obj, old: Obj | None) -> Iterator[str]:
+    """An update gets none: what they point out can no longer be changed."""
+    if old is None:
+        yield from name_warnings(new, "the Pod's hostname")
+        yield from _new_pod_warnings(new)
+
+
+def _template_warnings(new: Obj, old: Obj | None) -> Iterator[str]:
+    if old is None or new["template"] != old["template"]:
+        yield from pod_warnings(new["template"], Path("template"))
+
+
+def _only_ephemeral_containers(new: Obj, old: Obj, _occasion: WriteContext) -> Obj:
+    spec = with_value(old["spec"], ("ephemeralContainers",), new["spec"].get("ephemeralContainers"))
+    return without_gated_fields({**new, "spec": spec})
+
+
+def _added_ephemeral_containers(new: Obj, old: Obj) -> list[FieldError]:
+    if MIRROR in annotations_of(old):
+        return [Forbidden("[]", "static pods do not support ephemeral containers")]
+    return [*whole_pod(new, ROOT), *ephemeral_changes(new, old)]
+
+
+_EPHEMERAL_CONTAINERS = Subresource(
+    name="ephemeralcontainers",
+    fixed=("metadata", "status"),
+    unowned=("status",),
+    prepare=_only_ephemeral_containers,
+    change_rules=(_added_ephemeral_containers,),
+)
+
+
+def _grace_seconds(pod: Obj, asked: int | None) -> int:
+    """A pod that nothing runs has nothing to wait for."""
+    if not node_of(pod) or is_finished(pod):
+        return 0
+    seconds: int = pod["spec"].get("terminationGracePeriodSeconds", 0) if asked is None else asked
+    return 1 if seconds < 0 else seconds
+
+
+STRATEGIES = (
+    Strategy(
+        resource=PODS,
+        defaults=POD_DEFAULTS,
+        prepare=_prepare,
+        generation_follows=("spec",),
+        create_rules=(lambda pod, _at: _new_pod_errors(pod),),
+        change_rules=(_changed_spec, annotation_changes, spec_changes),
+        warnings=_warnings,
+        parts=(STATUS, _EPHEMERAL_CONTAINERS, RESIZE),
+        columns=POD_COLUMNS,
+        row_conditions=completion,
+        selectable={
+            **{each: each for each in _SELECTABLE},
+            "spec.host": "spec.nodeName",
+            "spec.hostNetwork": lambda pod: "hostNetwork" in pod["spec"],
+            # Kubernetes accepts this label, and gives it no value.
+            "status.podIPs": lambda _pod: "",
+        },
+        grace_seconds=_grace_seconds,
+        delete_returns_object=True,
+    ),
+    Strategy(
+        resource=POD_TEMPLATES,
+        defaults=POD_SPEC_DEFAULTS,
+        prepare=lambda new, _old, _occasion: without_gated_fields(new, ("template", "spec")),
+        generation_follows=("template",),
+        rules=(FieldValidator("template", pod_template),),
+        warnings=_template_warnings,
+        columns=TEMPLATE_COLUMNS,
+        delete_returns_object=True,
+    ),
+)

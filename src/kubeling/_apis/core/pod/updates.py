@@ -1,0 +1,127 @@
+"""What an update may change in a pod's spec."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+
+from kubeling._apimachinery.field_errors import FieldError, Forbidden, Invalid, Path
+from kubeling._apimachinery.objects import Obj, dig, edited, same, with_value
+from kubeling._apis.core.pod.containers import trimmed_image
+from kubeling._apis.core.pod.scheduling import tolerations
+from kubeling._apis.validation.field_validators import FieldValidator, between, each, required
+from kubeling._apis.validation.go_format import printed
+from kubeling._helpers.node_affinity import REQUIRED
+from kubeling._helpers.pod_resources import amounts
+
+SPEC = Path("spec")
+_UPDATABLE = (
+    "`spec.containers[*].image`,`spec.initContainers[*].image`,`spec.activeDeadlineSeconds`,"
+    "`spec.tolerations` (only additions to existing tolerations),"
+    "`spec.terminationGracePeriodSeconds` (allow it to be set to 1 if it was previously negative)"
+)
+_TERMS = ("affinity", "nodeAffinity", REQUIRED, "nodeSelectorTerms")
+_TERM = {key: {"Key": "", "Operator": "", "Values": None} for key in ("MatchExpressions", "MatchFields")}
+_images = each(FieldValidator("image", required), trimmed_image)
+
+
+def _difference(old: Obj, new: Obj) -> str:
+    import difflib
+
+    before, after = (json.dumps(each, indent=1, sort_keys=True).splitlines(keepends=True) for each in (old, new))
+    return "".join(list(difflib.unified_diff(before, after))[2:])
+
+
+def spec_changes(new_pod: Obj, old_pod: Obj) -> Iterator[FieldError]:
+    new, old = new_pod["spec"], old_pod["spec"]
+    if new is old:
+        return
+    for key in ("containers", "initContainers"):
+        if len(new.get(key) or ()) != len(old.get(key, ())):
+            yield Forbidden(SPEC / key, "pod updates may not add or remove containers")
+            return
+        yield from _images(new.get(key, ()), SPEC / key)
+    if errors := _deadline_errors(new.get("activeDeadlineSeconds"), old.get("activeDeadlineSeconds")):
+        yield from errors
+        if "activeDeadlineSeconds" in new:
+            return
+    yield from _only_added_tolerations(new.get("tolerations", []), old.get("tolerations", []))
+    yield from _only_removed_gates(new.get("schedulingGates", []), old.get("schedulingGates", []))
+    rest = _without_allowed_changes(new, old)
+    if "schedulingGates" in old:
+        yield from _only_narrowed_placement(new, old)
+        rest = edited(rest, nodeSelector=old.get("nodeSelector"))
+        rest = with_value(rest, _TERMS[:2], dig(old, *_TERMS[:2]))
+        if not rest.get("affinity") and "affinity" not in old:
+            rest = edited(rest, affinity=None)
+    if not same(rest, old):
+        yield Forbidden(SPEC, f"pod updates may not change fields other than {_UPDATABLE}\n{_difference(old, rest)}")
+
+
+def _deadline_errors(seconds: int | None, before: int | None) -> list[FieldError]:
+    at = SPEC / "activeDeadlineSeconds"
+    if seconds is None:
+        return [] if before is None else [Invalid(at, None, "must not update from a positive integer to nil value")]
+    if errors := list(between(0, 2**31 - 1)(seconds, at)):
+        return errors
+    return [Invalid(at, seconds, "must be less than or equal to previous value")] if before and seconds > before else []
+
+
+def _only_added_tolerations(new: list[Obj], old: list[Obj]) -> Iterator[FieldError]:
+    kept = [edited(each, tolerationSeconds=None) for each in new]
+    if all(edited(each, tolerationSeconds=None) in kept for each in old):
+        yield from tolerations(new, SPEC / "tolerations")
+    else:
+        yield Forbidden(SPEC / "tolerations", "existing toleration can not be modified except its tolerationSeconds")
+
+
+def _only_removed_gates(new: list[Obj], old: list[Obj]) -> Iterator[FieldError]:
+    for name, index in {gate["name"]: index for index, gate in enumerate(new) if gate not in old}.items():
+        detail = f"only deletion is allowed, but found new scheduling gate '{name}'"
+        yield Forbidden(SPEC / "schedulingGates" / index / "name", detail)
+
+
+def _only_narrowed_placement(new: Obj, old: Obj) -> Iterator[FieldError]:
+    if not old.get("nodeSelector", {}).items() <= new.get("nodeSelector", {}).items():
+        detail = "only additions to spec.nodeSelector are allowed (no mutations or deletions)"
+        yield Invalid(SPEC / "nodeSelector", new.get("nodeSelector"), detail)
+    terms, before, at = dig(new, *_TERMS, default=[]), dig(old, *_TERMS, default=[]), SPEC / ".".join(_TERMS)
+    if before and len(terms) != len(before):
+        detail = "no additions/deletions to non-empty NodeSelectorTerms list are allowed"
+        yield Invalid(at, printed(terms or None, _TERM), detail)
+        return
+    for index, (term, was) in enumerate(zip(terms, before, strict=False)):
+        if any(term.get(key, [])[: len(requirements)] != requirements for key, requirements in was.items()):
+            yield Invalid(at / index, printed(term, _TERM), "only additions are allowed (no mutations or deletions)")
+
+
+def same_amounts(resources: Obj, others: Obj) -> bool:
+    """`1Gi` is as much as `1073741824`."""
+    return resources.get("claims") == others.get("claims") and all(
+        amounts(resources.get(bound)) == amounts(others.get(bound)) for bound in ("limits", "requests")
+    )
+
+
+def _without_allowed_changes(new: Obj, old: Obj) -> Obj:
+    restored = {key: old.get(key) for key in ("activeDeadlineSeconds", "tolerations", "schedulingGates")}
+    for key in old.keys() & {"containers", "initContainers"}:
+        restored[key] = [
+            edited(
+                container,
+                image=was["image"],
+                resources=(was if same_amounts(container["resources"], was["resources"]) else container)["resources"],
+            )
+            for container, was in zip(new[key], old[key], strict=True)
+        ]
+    return edited(new, **restored)
+
+
+def ephemeral_changes(new: Obj, old: Obj) -> Iterator[FieldError]:
+    at = SPEC / "ephemeralContainers"
+    wanted = {each["name"]: each for each in new["spec"].get("ephemeralContainers", ())}
+    for was in old["spec"].get("ephemeralContainers", ()):
+        subject = f'existing ephemeral containers "{was["name"]}"'
+        if (container := wanted.get(was["name"])) is None:
+            yield Forbidden(at, f"{subject} may not be removed\n")
+        elif not same(container, was):
+            yield Forbidden(at, f"{subject} may not be changed\n{_difference(was, container)}")

@@ -1,0 +1,156 @@
+"""A pod's volumes, and the sources that exist only inside a pod."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import lru_cache
+
+import msgspec
+
+from kubeling._apimachinery import names
+from kubeling._apimachinery.field_errors import ROOT, Duplicate, FieldError, Forbidden, Invalid, Path, Required
+from kubeling._apimachinery.objects import Obj, dig
+from kubeling._apimachinery.quantity import Quantity
+from kubeling._apimachinery.text import quote
+from kubeling._apis.core.persistentvolumeclaim_spec import claim_spec
+from kubeling._apis.core.pod.downward_api import IDENTITY_FIELDS, divisor, field_reference, resource_reference
+from kubeling._apis.core.pod.volume_sources import (
+    CHECKED_AS,
+    STORAGE_SOURCES,
+    iscsi_length_problem,
+    needs,
+    surplus_source,
+)
+from kubeling._apis.validation.field_validators import Check, FieldValidator, all_of, each, holds, required
+from kubeling._apis.validation.formats import descending_path, dns_label, token_lifetime
+from kubeling._apis.validation.metadata import template_metadata
+
+_mode = holds(lambda mode: 0 <= mode <= 0o777, "must be a number between 0 and 0777 (octal), both inclusive")
+_default_mode = FieldValidator("defaultMode", _mode)
+_file_path = FieldValidator(
+    "path",
+    descending_path,
+    holds(lambda path: not path.startswith("..") or path.startswith("../"), "must not start with '..'"),
+)
+_items = FieldValidator("items", each(needs("key", "path"), _file_path, FieldValidator("mode", _mode)))
+_file_field = field_reference(*IDENTITY_FIELDS, "metadata.annotations", "metadata.labels")
+
+
+def _size_limit(amount: str, at: Path) -> Iterator[FieldError]:
+    if Quantity.parse(amount).nanos < 0:
+        yield Forbidden(at, "SizeLimit field must be a valid resource quantity")
+
+
+def _one_reference(file: Obj, at: Path) -> Iterator[FieldError]:
+    if "fieldRef" in file:
+        yield from _file_field(file["fieldRef"], at / "fieldRef")
+        if "resourceFieldRef" in file:
+            yield Invalid(at, "resource", "fieldRef and resourceFieldRef can not be specified simultaneously")
+    elif (reference := file.get("resourceFieldRef")) is None:
+        yield Required(at, "one of fieldRef and resourceFieldRef is required")
+    elif "containerName" in reference:
+        yield from resource_reference(reference, at / "resourceFieldRef")
+    else:
+        yield Required(at / "resourceFieldRef" / "containerName")
+        yield from divisor(reference, at / "resourceFieldRef")
+
+
+_downward_file = all_of(needs("path"), _file_path, _one_reference, FieldValidator("mode", _mode))
+
+
+def _downward_files(source: Obj, at: Path) -> list[FieldError]:
+    return [error for file in source.get("items", ()) for error in _downward_file(file, at)]
+
+
+_PROJECTIONS: dict[str, Check] = {
+    "secret": all_of(needs("name"), _items),
+    "configMap": all_of(needs("name"), _items),
+    "downwardAPI": _downward_files,
+    "serviceAccountToken": FieldValidator("expirationSeconds", token_lifetime),
+}
+_token_path = all_of(needs("path"), _file_path)
+
+
+def _projections(projected: Obj, at: Path) -> Iterator[FieldError]:
+    paths = set()
+    for index, source in enumerate(projected["sources"] or ()):
+        for kind, projection in source.items():
+            yield from _PROJECTIONS[kind](projection, at / "sources" / index / kind)
+            if kind == "serviceAccountToken":
+                yield from _token_path(projection, at)
+            for item in projection.get("items", ()):
+                if item["path"] and item["path"] in paths:
+                    yield Invalid(at, projection.get("name", item["path"]), "conflicting duplicate paths")
+                paths.add(item["path"])
+        if len(source) > 1:
+            yield Forbidden(at / "sources" / index, "may not specify more than 1 volume type per source")
+
+
+def _quick_when_repeated(check: Check) -> Check:
+    """For a small value that many pods hold alike: nearly every one mounts its account's token in the same way."""
+
+    @lru_cache(maxsize=128)
+    def passes(encoded: bytes) -> bool:
+        return not list(check(msgspec.json.decode(encoded), ROOT))
+
+    return lambda value, at: (
+        () if len(encoded := msgspec.json.encode(value)) < 2048 and passes(encoded) else check(value, at)
+    )
+
+
+_claim_template = all_of(FieldValidator("metadata", template_metadata), FieldValidator("spec", claim_spec))
+_CHECKS: dict[str, Check] = {
+    **STORAGE_SOURCES,
+    "emptyDir": FieldValidator("sizeLimit", _size_limit),
+    "gitRepo": all_of(needs("repository"), FieldValidator("directory", descending_path)),
+    "secret": all_of(needs("secretName"), _default_mode, _items),
+    "configMap": all_of(needs("name"), _default_mode, _items),
+    "persistentVolumeClaim": needs("claimName"),
+    "downwardAPI": all_of(_default_mode, _downward_files),
+    "projected": _quick_when_repeated(all_of(_default_mode, _projections)),
+    "ephemeral": FieldValidator("volumeClaimTemplate", required, _claim_template),
+}
+# Of several sources, the first in this order is checked and the others are refused.
+_ORDER = (
+    *("emptyDir", "hostPath", "gitRepo", "gcePersistentDisk", "awsElasticBlockStore", "secret", "nfs", "iscsi"),
+    *("glusterfs", "flocker", "persistentVolumeClaim", "rbd", "cinder", "cephfs", "quobyte", "downwardAPI", "fc"),
+    *("flexVolume", "configMap", "azureFile", "vsphereVolume", "photonPersistentDisk", "portworxVolume"),
+    *("azureDisk", "storageos", "projected", "scaleIO", "csi", "ephemeral"),
+)
+_name = FieldValidator("name", required, dns_label)
+
+
+def _volume(volume: Obj, at: Path, pod_name: str) -> Iterator[FieldError]:
+    kinds = sorted(volume.keys() - {"name"}, key=_ORDER.index)
+    if not kinds:
+        yield Required(at, "must specify a volume type")
+    for kind in kinds[:1]:
+        yield from _CHECKS[kind](volume[kind], at / CHECKED_AS.get(kind, kind))
+    for kind in kinds[1:]:
+        yield surplus_source(kind, at)
+    name = volume["name"]
+    if problem := iscsi_length_problem(name, volume):
+        yield Invalid(at / "name", name, problem)
+    if kinds == ["ephemeral"] and pod_name and name:
+        for problem in names.dns_subdomain(claim := f"{pod_name}-{name}"):
+            yield Invalid(at / "name", name, f"PVC name {quote(claim)}: {problem}")
+    yield from _name(volume, at)
+
+
+def checked_volumes(spec: Obj, at: Path, pod_name: str) -> tuple[list[FieldError], dict[str, Obj]]:
+    """The errors, and by name the volumes that have none: only those can be mounted."""
+    errors: list[FieldError] = []
+    valid: dict[str, Obj] = {}
+    volumes, at = spec.get("volumes", ()), at / "volumes"
+    own_claims = {f"{pod_name}-{each['name']}" for each in volumes if "ephemeral" in each and pod_name}
+    for index, volume in enumerate(volumes):
+        found = list(_volume(volume, at / index, pod_name))
+        if volume["name"] in valid:
+            found.append(Duplicate(at / index / "name", volume["name"]))
+        if not found:
+            valid[volume["name"]] = volume
+        errors += found
+        if own_claims and (claim := dig(volume, "persistentVolumeClaim", "claimName")) in own_claims:
+            detail = "must not reference a PVC that gets created for an ephemeral volume"
+            errors.append(Invalid(at / index / "persistentVolumeClaim" / "claimName", claim, detail))
+    return errors, valid

@@ -1,0 +1,244 @@
+"""What is accepted in a pod spec, and still worth a warning."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+
+from kubeling._apimachinery import names
+from kubeling._apimachinery.field_errors import ROOT, Path
+from kubeling._apimachinery.objects import Obj, annotations_of, dig
+from kubeling._apimachinery.quantity import Quantity
+from kubeling._apimachinery.text import quote
+from kubeling._apis.core.persistentvolumeclaim_spec import claim_spec_warnings
+from kubeling._apis.core.pod.annotations import (
+    APP_ARMOR_ADVICE,
+    APP_ARMOR_ANNOTATION,
+    CONTAINER_SECCOMP,
+    POD_SECCOMP,
+    annotated_profile,
+)
+from kubeling._apis.core.pod.helpers import every_container
+from kubeling._apis.validation.ip_formats import ip_warnings
+from kubeling._helpers.node_affinity import PREFERRED, REQUIRED
+
+DEPRECATED_NODE_LABELS = {
+    "beta.kubernetes.io/arch": 'deprecated since v1.14; use "kubernetes.io/arch" instead',
+    "beta.kubernetes.io/os": 'deprecated since v1.14; use "kubernetes.io/os" instead',
+    "beta.kubernetes.io/instance-type": 'deprecated since v1.17; use "node.kubernetes.io/instance-type" instead',
+    "failure-domain.beta.kubernetes.io/region": 'deprecated since v1.17; use "topology.kubernetes.io/region" instead',
+    "failure-domain.beta.kubernetes.io/zone": 'deprecated since v1.17; use "topology.kubernetes.io/zone" instead',
+    "node-role.kubernetes.io/master": 'use "node-role.kubernetes.io/control-plane" instead',
+}
+_DEPRECATED_ANNOTATIONS = {
+    "scheduler.alpha.kubernetes.io/critical-pod": 'non-functional in v1.16+; use the "priorityClassName" field instead',
+    "security.alpha.kubernetes.io/sysctls": 'non-functional in v1.11+; use the "sysctls" field instead',
+    "security.alpha.kubernetes.io/unsafe-sysctls": 'non-functional in v1.11+; use the "sysctls" field instead',
+}
+_DEPRECATED_SOURCES = {
+    "photonPersistentDisk": "deprecated in v1.11, non-functional in v1.16+",
+    "gitRepo": "deprecated in v1.11, and disabled by default in v1.33+",
+    "scaleIO": "deprecated in v1.16, non-functional in v1.22+",
+    "flocker": "deprecated in v1.22, non-functional in v1.25+",
+    "storageos": "deprecated in v1.22, non-functional in v1.25+",
+    "quobyte": "deprecated in v1.22, non-functional in v1.25+",
+    "glusterfs": "deprecated in v1.25, non-functional in v1.26+",
+    "cephfs": "deprecated in v1.28, non-functional in v1.31+",
+    "rbd": "deprecated in v1.28, non-functional in v1.31+",
+}
+_FILE_SOURCES = {"configMap": "ConfigMap", "secret": "Secret", "downwardAPI": "DownwardAPI", "projected": "Projected"}
+_NO_SELECTOR = "a null labelSelector results in matching no pod"
+_SECCOMP_ANNOTATED = 'non-functional in v1.27+; use the "seccompProfile" field instead'
+_DROPPED = "which may be dropped when using apply"
+
+
+def pod_warnings(pod: Obj, at: Path) -> Iterator[str]:
+    """`pod` may be a template."""
+    spec, here = pod["spec"], at / "spec"
+    yield from _placement(spec, here)
+    if annotations := annotations_of(pod):
+        yield from _annotations(annotations, spec, at)
+    yield from _repeats(spec, here)
+    for index, volume in enumerate(spec.get("volumes", ())):
+        yield from _volume(volume, here / "volumes" / index)
+    ports: dict[str, list[tuple[Obj, Path]]] = {}
+    for container, path in every_container(spec, here):
+        yield from _container(container, path)
+        if "ports" in container:
+            yield from _ports(container["ports"], path / "ports", ports)
+    if spec["terminationGracePeriodSeconds"] < 0:
+        advice = "must be >= 0; negative values are invalid and will be treated as 1"
+        yield f"{here}.terminationGracePeriodSeconds: {advice}"
+    if "affinity" in spec:
+        yield from _pod_terms(spec["affinity"], here / "affinity")
+    for index, address in enumerate(dig(spec, "dnsConfig", "nameservers", default=())):
+        yield from ip_warnings(address, here / "dnsConfig" / "nameservers" / index)
+    for index, alias in enumerate(spec.get("hostAliases", ())):
+        yield from ip_warnings(alias["ip"], here / "hostAliases" / index / "ip")
+
+
+def _deprecated_label(key: str, at: Path) -> Iterator[str]:
+    if key in DEPRECATED_NODE_LABELS:
+        yield f"{at}: {key} is {DEPRECATED_NODE_LABELS[key]}"
+
+
+def node_term_warnings(term: Obj, at: Path) -> Iterator[str]:
+    for index, requirement in enumerate(term.get("matchExpressions", ())):
+        yield from _deprecated_label(requirement["key"], at / "matchExpressions" / index / "key")
+        for position, value in enumerate(requirement.get("values", ())):
+            for problem in names.label_value(value):
+                yield f"{at / 'matchExpressions' / index / 'values' / position}: {value} is invalid, {problem}"
+
+
+def _placement(spec: Obj, at: Path) -> Iterator[str]:
+    for key in spec.get("nodeSelector", ()):
+        if key in DEPRECATED_NODE_LABELS:
+            yield f"{at}.nodeSelector[{key}]: {DEPRECATED_NODE_LABELS[key]}"
+    if affinity := dig(spec, "affinity", "nodeAffinity"):
+        here = at / "affinity" / "nodeAffinity"
+        for index, term in enumerate(dig(affinity, REQUIRED, "nodeSelectorTerms", default=())):
+            yield from node_term_warnings(term, here / REQUIRED / "nodeSelectorTerms" / index)
+        for index, term in enumerate(affinity.get(PREFERRED, ())):
+            yield from node_term_warnings(term["preference"], here / PREFERRED / index / "preference")
+    for index, constraint in enumerate(spec.get("topologySpreadConstraints", ())):
+        here = at / "topologySpreadConstraints" / index
+        yield from _deprecated_label(constraint["topologyKey"], here / "topologyKey")
+        if "labelSelector" not in constraint:
+            yield f"{here}.labelSelector: {_NO_SELECTOR}"
+
+
+def _pod_terms(affinity: Obj, at: Path) -> Iterator[str]:
+    for kind in ("podAffinity", "podAntiAffinity"):
+        for index, term in enumerate(dig(affinity, kind, REQUIRED, default=())):
+            if "labelSelector" not in term:
+                yield f"{at / kind / REQUIRED / index}.labelSelector: {_NO_SELECTOR}"
+        for index, term in enumerate(dig(affinity, kind, PREFERRED, default=())):
+            if "labelSelector" not in term["podAffinityTerm"]:
+                yield f"{at / kind / PREFERRED / index}.podAffinityTerm.labelSelector: {_NO_SELECTOR}"
+
+
+def _annotations(annotations: Mapping[str, str], spec: Obj, at: Path) -> Iterator[str]:
+    here, is_template = at / "metadata" / "annotations", at != ROOT
+    yield from (f"{here.key(key)}: {advice}" for key, advice in _DEPRECATED_ANNOTATIONS.items() if key in annotations)
+    if POD_SECCOMP in annotations and "seccompProfile" not in spec["securityContext"]:
+        yield f"{here.key(POD_SECCOMP)}: {_SECCOMP_ANNOTATED}"
+    for container, _ in every_container(spec, at):
+        context = container.get("securityContext", {})
+        if (key := CONTAINER_SECCOMP + container["name"]) in annotations and "seccompProfile" not in context:
+            yield f"{here.key(key)}: {_SECCOMP_ANNOTATED}"
+        # A pod is warned of this one when it is copied to the field.
+        if is_template and (key := APP_ARMOR_ANNOTATION + container["name"]) in annotations:
+            inherited = spec["securityContext"].get("appArmorProfile", {})
+            if "appArmorProfile" not in context and annotated_profile(annotations[key]) != inherited:
+                yield f"{here.key(key)}: {APP_ARMOR_ADVICE}"
+
+
+def _repeats(spec: Obj, at: Path) -> Iterator[str]:
+    for key, field in (("hostAliases", "ip"), ("imagePullSecrets", "name")):
+        seen = set()
+        for index, item in enumerate(spec.get(key, ())):
+            value = item.get(field, "")
+            if value in seen:
+                yield f"{at / key / index / field}: duplicate {field} {quote(value)}"
+            if not value:
+                yield f'{at / key / index / field}: invalid empty name ""'
+            seen.add(value)
+
+
+def _fractional_bytes(resources: Obj, at: Path) -> Iterator[str]:
+    for name in ("memory", "ephemeral-storage"):
+        for bound in ("limits", "requests"):
+            if bound in resources and Quantity.parse(amount := resources[bound].get(name, "0")).millis % 1000:
+                here = (at / "resources" / bound).key(name)
+                yield f"{here}: fractional byte value {quote(amount)} is invalid, must be an integer"
+
+
+def source_warning(kind: str, at: Path) -> str:
+    return f"{at / ('storageOS' if kind == 'storageos' else kind)}: {_DEPRECATED_SOURCES[kind]}"
+
+
+def _volume(volume: Obj, at: Path) -> Iterator[str]:
+    for kind, source in volume.items():
+        if kind in _DEPRECATED_SOURCES:
+            yield source_warning(kind, at)
+        # A StatefulSet's volume that one of its claims replaces has not been validated.
+        elif kind == "ephemeral" and (claim := dig(source, "volumeClaimTemplate", "spec")):
+            yield from claim_spec_warnings(claim, at / "ephemeral.volumeClaimTemplate.spec")
+        elif kind in _FILE_SOURCES:
+            yield from _overlapping_files(volume["name"], kind, source)
+
+
+def _overlapping_files(volume: str, kind: str, source: Obj) -> Iterator[str]:
+    label = _FILE_SOURCES[kind]
+    if kind == "projected":
+        if not all(source["sources"] or ()):
+            yield f"volume {quote(volume)} (Projected) has no sources provided"
+        files = [each for projection in source["sources"] or () for each in _projected_files(projection)]
+    else:
+        if name := source.get("name") or source.get("secretName"):
+            label += f" {quote(name)}"
+        files = [(item["path"], "") for item in source.get("items", ())]
+    seen: list[tuple[str, str]] = []
+    for path, origin in files:
+        path = path.rstrip("/")
+        for other, other_origin in seen:
+            if f"{path}/".startswith(f"{other}/") or other.startswith(f"{path}/"):
+                one, another = _file_text(path, origin), _file_text(other, other_origin)
+                yield f"volume {quote(volume)} ({label}): overlapping paths: {one} with {another}"
+        seen.append((path, origin))
+
+
+def _file_text(path: str, origin: str) -> str:
+    return f"{quote(path)} ({origin})" if origin else quote(path)
+
+
+def _projected_files(projection: Obj) -> Iterator[tuple[str, str]]:
+    for kind, source in projection.items():
+        if kind == "serviceAccountToken":
+            yield source["path"], "ServiceAccountToken"
+        else:
+            origin = _FILE_SOURCES[kind] + (f" {quote(source['name'])}" if "name" in source else "")
+            yield from ((item["path"], origin) for item in source.get("items", ()))
+
+
+def _container(container: Obj, at: Path) -> Iterator[str]:
+    yield from _fractional_bytes(container["resources"], at)
+    seen = set()
+    for index, variable in enumerate(container.get("env", ())):
+        name, value = variable["name"], variable.get("value", "")
+        # One that adds to its earlier value is meant.
+        if name in seen and (f"$({name})" not in value or value == f"$({name})"):
+            yield f"{at / 'env' / index}: hides previous definition of {quote(name)}, {_DROPPED}"
+        seen.add(name)
+
+
+def _ports(ports: list[Obj], at: Path, seen: dict[str, list[tuple[Obj, Path]]]) -> Iterator[str]:
+    """`seen` holds the earlier ports of the whole pod, both by number and by name."""
+    for index, port in enumerate(ports):
+        here, host, address = at / index, port.get("hostPort", 0), port.get("hostIP", "")
+        shown = (
+            f"{{Name:{port.get('name', '')} HostPort:{host} ContainerPort:{port['containerPort']} "
+            f"Protocol:{port['protocol']} HostIP:{address}}}"
+        )
+        if address and not host:
+            yield f"{here}: hostIP set without hostPort: {shown}"
+        others = seen.setdefault(f"{port['containerPort']}/{port['protocol']}", [])
+        for other, path in others:
+            other_host, other_address = other.get("hostPort", 0), other.get("hostIP", "")
+            if (host, address) == (other_host, other_address):
+                yield f"{here}: duplicate port definition with {path}"
+            elif not host or not other_host:
+                yield f"{here}: overlapping port definition with {path}"
+            elif host == other_host and bool(address) != bool(other_address):
+                yield f"{here}: dangerously ambiguous port definition with {path}"
+        others.append((port, here))
+        if name := port.get("name"):
+            if named := seen.setdefault(name, []):
+                advice = f"services and probes that select ports by name will use {named[0][1]}"
+                yield f"{here}: duplicate port name {quote(name)} with {named[0][1]}, {advice}"
+            named.append((port, here))
+
+
+def name_warnings(obj: Obj, use: str) -> Iterator[str]:
+    if problems := names.dns_label(obj["metadata"]["name"]):
+        advice = f"a DNS label is recommended: [{' '.join(problems)}]"
+        yield f"metadata.name: this is used in {use}, which can result in surprising behavior; {advice}"

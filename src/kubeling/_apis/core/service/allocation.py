@@ -1,0 +1,192 @@
+"""Picks a Service's cluster IP and node ports.
+
+Each is held by an object that is committed together with the Service. Of two writes that pick the same value one
+loses the commit, and on its next attempt finds the value taken.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from ipaddress import IPv4Address, IPv4Network
+from itertools import chain, count, filterfalse
+
+from kubeling._apimachinery.conditions import conditions_of, find_condition
+from kubeling._apimachinery.errors import ApiError, internal_error, invalid
+from kubeling._apimachinery.field_errors import FieldError, Invalid
+from kubeling._apimachinery.objects import Obj, is_terminating, name_of, namespace_of
+from kubeling._apimachinery.resources import IP_ADDRESSES, SERVICE_CIDRS, SERVICES, Ref, Resource
+from kubeling._apis.core.service import helpers, ip_families
+from kubeling._apis.core.service.ip_families import SPEC
+from kubeling._apis.strategy import WriteContext
+from kubeling._apis.validation.ip_formats import parse_cidr, parse_ip
+
+# Not served. Its name is part of the stored format.
+_NODE_PORTS = Resource("internal.kubeling", "v1", "nodeports", "NodePort", False)
+_PORT_RANGE = range(30000, 32768)
+_ADDRESS_LABELS = {
+    "ipaddress.kubernetes.io/ip-family": "IPv4",
+    "ipaddress.kubernetes.io/managed-by": "ipallocator.k8s.io",
+}
+
+
+def claims(service: Obj) -> Mapping[Ref, Obj]:
+    spec = service["spec"]
+    holder = {"parentRef": {"resource": SERVICES.plural, "namespace": namespace_of(service), "name": name_of(service)}}
+    held: list[tuple[Resource, Obj]] = [
+        *((IP_ADDRESSES, {"name": str(parse_ip(ip)), "labels": _ADDRESS_LABELS}) for ip in helpers.cluster_ips(spec)),
+        *((_NODE_PORTS, {"name": str(port)}) for port in _held_ports(spec)),
+    ]
+    return {
+        Ref(resource, "", metadata["name"]): {
+            "kind": resource.kind,
+            "apiVersion": resource.api_version,
+            "metadata": metadata,
+            "spec": holder,
+        }
+        for resource, metadata in held
+    }
+
+
+def node_port_claims(service: Obj) -> Mapping[Ref, Obj]:
+    return {ref: claim for ref, claim in claims(service).items() if ref.resource is _NODE_PORTS}
+
+
+def _held_ports(spec: Obj) -> set[int]:
+    if not spec or not helpers.may_have_node_ports(spec):
+        return set()
+    return helpers.node_ports(spec) | ({spec["healthCheckNodePort"]} if "healthCheckNodePort" in spec else set())
+
+
+class Allocation:
+    """For one attempt at one write. `old` is the stored spec, and empty on a create."""
+
+    def __init__(self, name: str, old: Obj, occasion: WriteContext) -> None:
+        self._name, self._old, self._occasion = name, old, occasion
+        self._picked_ports: set[int] = set()
+
+    def completed(self, spec: Obj) -> Obj:
+        """Raises `ApiError`."""
+        if helpers.has_cluster_ip(spec):
+            spec = self._with_families(spec)
+            if not (self._old and helpers.has_cluster_ip(self._old)) and spec.get("clusterIP") != helpers.HEADLESS:
+                ip = self._requested_ip(spec) if "clusterIP" in spec else self._free_ip()
+                spec = {**spec, "clusterIP": ip, "clusterIPs": [ip]}
+        if helpers.may_have_node_ports(spec) and "ports" in spec:
+            ports = self._updated_ports(spec) if self._old else self._new_ports(spec)
+            spec = {**spec, "ports": list(ports)}
+        if helpers.has_health_check(spec) and not (self._old and helpers.has_health_check(self._old)):
+            spec = {**spec, "healthCheckNodePort": self._health_check_port(spec.get("healthCheckNodePort"))}
+        return spec
+
+    def _refuse(self, errors: Iterable[FieldError]) -> None:
+        if found := list(errors):
+            raise invalid(SERVICES.group, SERVICES.kind, self._name, found)
+
+    def _with_families(self, spec: Obj) -> Obj:
+        spec = ip_families.with_policy(spec, self._old)
+        self._refuse(ip_families.address_fields(spec, SPEC))
+        spec = ip_families.narrowed(spec, self._old)
+        self._refuse(ip_families.policy_errors(spec, self._old))
+        spec = ip_families.with_families(spec)
+        self._refuse(ip_families.unconfigured_errors(spec))
+        return spec
+
+    def _is_held(self, resource: Resource, value: object) -> bool:
+        return self._occasion.stored.get(Ref(resource, "", str(value))) is not None
+
+    def _pick(self, values: range, reserved: int, is_taken: Callable[[int], bool]) -> int | None:
+        """The first `reserved` values are left for those who ask for one by number, until no other is free."""
+        for band in filter(None, (values[reserved:], values[:reserved])):
+            start = self._occasion.random.randrange(len(band))
+            for value in chain(band[start:], band[:start]):
+                if not is_taken(value):
+                    return value
+        return None
+
+    def _networks(self) -> Iterator[IPv4Network]:
+        for cidr in self._occasion.stored.list(SERVICE_CIDRS):
+            ready = find_condition(conditions_of(cidr), "Ready")
+            if not is_terminating(cidr) and (ready is None or ready["status"] == "True"):
+                yield from (each for each in map(parse_cidr, cidr["spec"]["cidrs"]) if isinstance(each, IPv4Network))
+
+    def _free_ip(self) -> str:
+        for network in self._networks():
+            if self._occasion.dry_run:
+                return str(network.network_address)
+            hosts = range(int(network.network_address) + 1, int(network.broadcast_address))
+            reserved = min(max(16, len(hosts) // 16), 256) if len(hosts) >= 16 else 0
+            if number := self._pick(hosts, reserved, lambda each: self._is_held(IP_ADDRESSES, IPv4Address(each))):
+                return str(IPv4Address(number))
+        raise internal_error("failed to allocate a serviceIP: range is full")
+
+    def _requested_ip(self, spec: Obj) -> str:
+        text, address, problem = str(spec["clusterIP"]), parse_ip(spec["clusterIP"]), ""
+        if not any(
+            address in network and address not in (network.network_address, network.broadcast_address)
+            for network in self._networks()
+        ):
+            problem = "the provided network does not match the current range"
+        elif not self._occasion.dry_run and self._is_held(IP_ADDRESSES, address):
+            problem = "provided IP is already allocated"
+        if problem:
+            self._refuse([Invalid(SPEC / "clusterIPs", [text], f"failed to allocate IP {text}: {problem}")])
+        return text
+
+    def _is_port_taken(self, port: int) -> bool:
+        return port in self._picked_ports or self._is_held(_NODE_PORTS, port)
+
+    def _port_problem(self, port: int) -> str:
+        if port not in _PORT_RANGE and not self._occasion.dry_run:
+            valid = f"{_PORT_RANGE[0]}-{_PORT_RANGE[-1]}"
+            return f"provided port is not in the valid range. The range of valid ports is {valid}"
+        return "provided port is already allocated" if self._is_port_taken(port) else ""
+
+    def _requested_port(self, port: int, index: int) -> int:
+        if problem := self._port_problem(port):
+            self._refuse([Invalid(SPEC / "ports" / index / "nodePort", port, problem)])
+        self._picked_ports.add(port)
+        return port
+
+    def _free_port(self) -> int:
+        if self._occasion.dry_run:
+            highest = max(self._picked_ports, default=_PORT_RANGE.stop)
+            port = next(filterfalse(self._is_port_taken, count(max(highest, 0) + 1)), None)
+        else:
+            port = self._pick(_PORT_RANGE, len(_PORT_RANGE) // 32, self._is_port_taken)
+        if port is None:
+            raise internal_error("failed to allocate a nodePort: range is full")
+        self._picked_ports.add(port)
+        return port
+
+    def _new_ports(self, spec: Obj) -> Iterator[Obj]:
+        """Ports that differ only in their protocol share a node port."""
+        asked = {port["port"]: port["nodePort"] for port in reversed(spec["ports"]) if "nodePort" in port}
+        shared: dict[int, int] = {}
+        for index, port in enumerate(spec["ports"]):
+            number = port["port"]
+            if "nodePort" not in port and not helpers.gets_node_ports(spec):
+                yield port
+                continue
+            if number not in shared:
+                shared[number] = self._requested_port(asked[number], index) if number in asked else self._free_port()
+            elif port.get("nodePort", shared[number]) != shared[number]:
+                self._requested_port(port["nodePort"], index)
+            yield {**port, "nodePort": port.get("nodePort", shared[number])}
+
+    def _updated_ports(self, spec: Obj) -> Iterator[Obj]:
+        own, seen = helpers.node_ports(self._old), set()
+        for index, port in enumerate(spec["ports"]):
+            if "nodePort" not in port:
+                yield {**port, "nodePort": self._free_port()} if helpers.gets_node_ports(spec) else port
+                continue
+            if port["nodePort"] not in own:
+                own.add(self._requested_port(port["nodePort"], index))
+            if (use := f"{port['protocol']} {port['nodePort']}") in seen:
+                raise ApiError(f"duplicate nodePort: {{{use}}}")
+            seen.add(use)
+            yield port
+
+    def _health_check_port(self, asked: int | None) -> int:
+        if asked and (problem := self._port_problem(asked)):
+            raise internal_error(f"failed to allocate requested HealthCheck NodePort {asked}: {problem}")
+        return asked or self._free_port()

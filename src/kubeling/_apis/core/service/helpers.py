@@ -1,0 +1,44 @@
+"""What a Service's spec calls for."""
+
+from __future__ import annotations
+
+from kubeling._apimachinery.objects import Obj
+
+HEADLESS = "None"
+
+
+def is_headless(spec: Obj) -> bool:
+    return spec.get("clusterIPs") == [HEADLESS]
+
+
+def is_load_balancer(spec: Obj) -> bool:
+    return bool(spec["type"] == "LoadBalancer")
+
+
+def has_cluster_ip(spec: Obj) -> bool:
+    return bool(spec["type"] != "ExternalName")
+
+
+def may_have_node_ports(spec: Obj) -> bool:
+    return spec["type"] in ("NodePort", "LoadBalancer")
+
+
+def gets_node_ports(spec: Obj) -> bool:
+    """Even for the ports that ask for none."""
+    return spec["type"] == "NodePort" or (is_load_balancer(spec) and spec["allocateLoadBalancerNodePorts"])
+
+
+def has_health_check(spec: Obj) -> bool:
+    return is_load_balancer(spec) and spec.get("externalTrafficPolicy") == "Local"
+
+
+def is_reachable_from_outside(spec: Obj) -> bool:
+    return may_have_node_ports(spec) or (spec["type"] == "ClusterIP" and "externalIPs" in spec)
+
+
+def node_ports(spec: Obj) -> set[int]:
+    return {port["nodePort"] for port in spec.get("ports", ()) if "nodePort" in port}
+
+
+def cluster_ips(spec: Obj) -> list[str]:
+    return [] if spec.get("clusterIP") == HEADLESS else spec.get("clusterIPs", [])

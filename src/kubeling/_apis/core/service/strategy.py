@@ -1,0 +1,97 @@
+"""Services."""
+
+from __future__ import annotations
+
+from kubeling._apimachinery import names
+from kubeling._apimachinery.objects import Obj, dig, edited, name_of, with_value
+from kubeling._apimachinery.resources import SERVICES
+from kubeling._apis.columns import AGE, NAME, Column, derived, label_list, value_at
+from kubeling._apis.core.service import allocated_values, helpers, ip_families, validation
+from kubeling._apis.core.service.allocation import Allocation, claims
+from kubeling._apis.strategy import StatusSubresource, Strategy, WriteContext
+from kubeling._apis.validation.field_validators import on_update
+from kubeling._apis.validation.load_balancer_status import (
+    INGRESS_POINTS,
+    balancer_addresses,
+    balancer_warnings,
+    ingress_points,
+)
+
+
+def _default_port(port: Obj) -> None:
+    port["targetPort"] = port["targetPort"] or port["port"]
+
+
+def _default_spec(spec: Obj) -> None:
+    spec.setdefault("type", "ClusterIP")
+    if spec.setdefault("sessionAffinity", "None") == "None":
+        spec.pop("sessionAffinityConfig", None)
+    elif spec["sessionAffinity"] == "ClientIP":
+        timeout = dig(spec, "sessionAffinityConfig", "clientIP", "timeoutSeconds", default=3 * 3600)
+        spec["sessionAffinityConfig"] = {"clientIP": {"timeoutSeconds": timeout}}
+    if helpers.is_reachable_from_outside(spec):
+        spec.setdefault("externalTrafficPolicy", "Cluster")
+    if spec["type"] == "ClusterIP" or helpers.may_have_node_ports(spec):
+        spec.setdefault("internalTrafficPolicy", "Cluster")
+    if helpers.is_load_balancer(spec):
+        spec.setdefault("allocateLoadBalancerNodePorts", True)
+
+
+def _default_ip_modes(service: Obj) -> None:
+    if helpers.is_load_balancer(service["spec"]) and (points := ingress_points(service)):
+        points = [{**point, "ipMode": point.get("ipMode", "VIP")} if "ip" in point else point for point in points]
+        service.update(with_value(service, INGRESS_POINTS.split("."), points))
+
+
+def _prepare(new: Obj, old: Obj | None, occasion: WriteContext) -> Obj:
+    before = old["spec"] if old else {}
+    spec = allocated_values.with_earlier_allocations(new["spec"], before) if old else new["spec"]
+    spec = Allocation(name_of(new), before, occasion).completed(allocated_values.with_cluster_ip_list(spec, before))
+    if old:
+        spec = allocated_values.without_leftovers(spec, before)
+    if not helpers.has_cluster_ip(spec) and spec.get("internalTrafficPolicy") in ("Cluster", "Local"):
+        spec = edited(spec, internalTrafficPolicy=None)
+    status = new["status"] if helpers.is_load_balancer(spec) else {**new["status"], "loadBalancer": {}}
+    return {**new, "spec": spec, "status": status}
+
+
+def _external_addresses(service: Obj) -> str:
+    spec = service["spec"]
+    if not helpers.has_cluster_ip(spec):
+        return str(spec["externalName"])
+    addresses = ",".join([*balancer_addresses(service), *spec.get("externalIPs", ())])
+    return addresses or ("<pending>" if helpers.is_load_balancer(spec) else "<none>")
+
+
+def _port_text(port: Obj) -> str:
+    node_port = f":{port['nodePort']}" if port.get("nodePort", 0) > 0 else ""
+    return f"{port['port']}{node_port}/{port['protocol']}"
+
+
+STRATEGIES = (
+    Strategy(
+        resource=SERVICES,
+        defaults={"ServicePort": _default_port, "ServiceSpec": _default_spec, "Service": _default_ip_modes},
+        prepare=_prepare,
+        name_format=names.dns_1035_label,
+        create_rules=validation.RULES,
+        change_rules=(ip_families.address_is_kept, validation.balancer_is_kept, on_update(*validation.RULES)),
+        warnings=validation.warnings,
+        parts=(StatusSubresource(rules=(validation.balancer_status,), warnings=balancer_warnings),),
+        columns=(
+            NAME,
+            Column("Type", value_at("spec.type")),
+            Column("Cluster-IP", value_at("spec.clusterIP", "<none>")),
+            Column("External-IP", derived(_external_addresses)),
+            Column(
+                "Port(s)", derived(lambda each: ",".join(map(_port_text, each["spec"].get("ports", ()))) or "<none>")
+            ),
+            AGE,
+            Column("Selector", derived(lambda each: label_list(each["spec"].get("selector"))), priority=1),
+        ),
+        selectable={"spec.clusterIP": "spec.clusterIP", "spec.type": "spec.type"},
+        allow_create_on_update=True,
+        delete_returns_object=True,
+        allocations=claims,
+    ),
+)

@@ -1,0 +1,189 @@
+"""Ingresses and IngressClasses."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from kubeling._apimachinery import names
+from kubeling._apimachinery.field_errors import FieldError, Forbidden, Invalid, Path, Required
+from kubeling._apimachinery.objects import Obj, annotations_of
+from kubeling._apimachinery.resources import INGRESS_CLASSES, INGRESSES
+from kubeling._apis.columns import AGE, NAME, Column, derived, value_at
+from kubeling._apis.strategy import StatusSubresource, Strategy
+from kubeling._apis.validation import formats, ip_formats
+from kubeling._apis.validation.field_validators import (
+    FieldValidator,
+    all_of,
+    each,
+    formatted,
+    immutable,
+    one_of,
+    required,
+)
+from kubeling._apis.validation.load_balancer_status import INGRESS_POINTS, balancer_addresses, balancer_warnings
+
+_CLASS_ANNOTATION = "kubernetes.io/ingress.class"
+_DOMAIN = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*"
+_wildcard_domain = formatted(
+    names.matching(
+        rf"\*\.{_DOMAIN}",
+        "a wildcard DNS-1123 subdomain must start with '*.', followed by a valid DNS subdomain, which must consist of "
+        "lower case alphanumeric characters, '-' or '.' and end with an alphanumeric character",
+        "*.example.com",
+        limit=253,
+    )
+)
+_path_type = one_of("Exact", "ImplementationSpecific", "Prefix")
+
+_typed_reference = all_of(
+    FieldValidator("apiGroup", formats.dns_subdomain),
+    FieldValidator("kind", required, formats.path_segment),
+    FieldValidator("name", required, formats.path_segment),
+)
+
+
+def _service_port(service: Obj, at: Path) -> Iterator[FieldError]:
+    port = service["port"]
+    if "name" in port and "number" in port:
+        yield Invalid(at, "", "cannot set both port name & port number")
+    elif "name" in port:
+        yield from formats.port_name(port["name"], at / "service.port.name")
+    elif "number" in port:
+        yield from formats.port_number(port["number"], at / "service.port.number")
+    else:
+        yield Required(at, "port name or number is required")
+
+
+_service_name = FieldValidator("service.name", required, formatted(names.dns_1035_label))
+
+
+def _backend(backend: Obj, at: Path) -> Iterator[FieldError]:
+    if "resource" in backend and "service" in backend:
+        yield Invalid(at, "", "cannot set both resource and service backends")
+    elif "resource" in backend:
+        yield from _typed_reference(backend["resource"], at / "resource")
+    elif "service" in backend:
+        yield from _service_name(backend, at)
+        yield from _service_port(backend["service"], at)
+    else:
+        yield Invalid(at, "", "resource or service backend is required")
+
+
+def _path(route: Obj, at: Path) -> Iterator[FieldError]:
+    path, type_ = route.get("path", ""), route["pathType"]
+    if type_ is None:
+        yield Required(at / "pathType", "pathType must be specified")
+        return
+    yield from _path_type(type_, at / "pathType")
+    is_literal = type_ in ("Exact", "Prefix")
+    if not path.startswith("/") and (is_literal or (path and type_ == "ImplementationSpecific")):
+        yield Invalid(at / "path", path, "must be an absolute path")
+    if is_literal:
+        problems = [f"must not contain '{part}'" for part in ("//", "/./", "/../", "%2f", "%2F") if part in path]
+        problems += [f"cannot end with '{part}'" for part in ("/..", "/.") if path.endswith(part)]
+        yield from (Invalid(at / "path", path, problem) for problem in problems)
+    yield from _backend(route["backend"], at / "backend")
+
+
+def _host(host: str, at: Path) -> Iterator[FieldError]:
+    yield from (_wildcard_domain if "*" in host else formats.dns_subdomain)(host, at)
+
+
+def _has_a_backend(spec: Obj, at: Path) -> Iterator[FieldError]:
+    if "rules" not in spec and "defaultBackend" not in spec:
+        yield Invalid(at, None, "either `defaultBackend` or `rules` must be specified")
+
+
+_ingress_spec = all_of(
+    _has_a_backend,
+    FieldValidator("defaultBackend", _backend),
+    FieldValidator(
+        "rules",
+        each(
+            FieldValidator("host", ip_formats.not_an_ip_address, _host),
+            FieldValidator("http", FieldValidator("paths", required, each(_path))),
+        ),
+    ),
+    FieldValidator(
+        "tls", each(FieldValidator("hosts", each(_host)), FieldValidator("secretName", formats.dns_subdomain))
+    ),
+    FieldValidator("ingressClassName", formats.dns_subdomain),
+)
+
+
+def _classes_agree(ingress: Obj, _at: Path) -> Iterator[FieldError]:
+    annotated = annotations_of(ingress).get(_CLASS_ANNOTATION)
+    if annotated is not None and ingress["spec"].get("ingressClassName", annotated) != annotated:
+        detail = "must match `ingressClassName` when both are specified"
+        yield Invalid(f"annotations.{_CLASS_ANNOTATION}", annotated, detail)
+
+
+def _warnings(ingress: Obj, old: Obj | None) -> Iterator[str]:
+    if not old and _CLASS_ANNOTATION in annotations_of(ingress) and "ingressClassName" not in ingress["spec"]:
+        yield f"annotation \"{_CLASS_ANNOTATION}\" is deprecated, please use 'spec.ingressClassName' instead"
+
+
+def _hosts(ingress: Obj) -> str:
+    rules = ingress["spec"].get("rules", ())
+    named = [index for index, rule in enumerate(rules) if "host" in rule]
+    text = ",".join(rules[index]["host"] for index in named[:3]) or "*"
+    # Rules without a host count among the rest, once three are shown.
+    return f"{text} + {len(rules) - 3} more..." if len(named) >= 3 and named[2] < len(rules) - 1 else text
+
+
+def _scope(parameters: Obj, at: Path) -> Iterator[FieldError]:
+    scope, namespace = parameters["scope"], parameters.get("namespace")
+    yield from one_of("Cluster", "Namespace")(scope, at / "scope")
+    if scope == "Namespace" and namespace is None:
+        yield Required(at / "namespace", "`parameters.scope` is set to 'Namespace'")
+    elif scope == "Namespace":
+        yield from formats.dns_label(namespace, at / "namespace")
+    elif scope == "Cluster" and namespace is not None:
+        yield Forbidden(at / "namespace", "`parameters.scope` is set to 'Cluster'")
+
+
+def _parameters(ingress_class: Obj) -> str:
+    if not (parameters := ingress_class["spec"].get("parameters")):
+        return "<none>"
+    group = f".{parameters['apiGroup']}" if "apiGroup" in parameters else ""
+    return f"{parameters['kind']}{group}/{parameters['name']}"
+
+
+INGRESS = Strategy(
+    resource=INGRESSES,
+    generation_follows=("spec",),
+    rules=(FieldValidator("spec", _ingress_spec),),
+    create_rules=(_classes_agree,),
+    warnings=_warnings,
+    parts=(
+        StatusSubresource(
+            rules=(
+                FieldValidator(
+                    INGRESS_POINTS,
+                    each(FieldValidator("ip", ip_formats.ip_address), FieldValidator("hostname", ip_formats.host_name)),
+                ),
+            ),
+            warnings=balancer_warnings,
+        ),
+    ),
+    columns=(
+        NAME,
+        Column("Class", value_at("spec.ingressClassName", "<none>")),
+        Column("Hosts", derived(_hosts)),
+        Column("Address", derived(lambda ingress: ",".join(balancer_addresses(ingress)))),
+        Column("Ports", derived(lambda ingress: "80, 443" if "tls" in ingress["spec"] else "80")),
+        AGE,
+    ),
+)
+
+INGRESS_CLASS = Strategy(
+    resource=INGRESS_CLASSES,
+    defaults={"IngressClassParametersReference": {"scope": "Cluster"}},
+    generation_follows=("spec",),
+    rules=(
+        FieldValidator("spec.controller", required, formats.at_most_bytes(250), formats.domain_prefixed_path),
+        FieldValidator("spec.parameters", _typed_reference, _scope),
+    ),
+    change_rules=(immutable("spec.controller"),),
+    columns=(NAME, Column("Controller", value_at("spec.controller")), Column("Parameters", derived(_parameters)), AGE),
+)

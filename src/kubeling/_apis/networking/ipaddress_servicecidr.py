@@ -1,0 +1,75 @@
+"""IPAddresses and ServiceCIDRs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from kubeling._apimachinery.field_errors import ROOT, FieldError, Invalid, Path
+from kubeling._apimachinery.objects import Obj
+from kubeling._apimachinery.resources import IP_ADDRESSES, SERVICE_CIDRS
+from kubeling._apis.columns import AGE, NAME, Column, derived
+from kubeling._apis.strategy import StatusSubresource, Strategy
+from kubeling._apis.validation import formats, ip_formats
+from kubeling._apis.validation.field_validators import FieldValidator, each, immutable, required
+
+
+def _address_problems(name: str) -> list[str]:
+    return [error.message.rpartition('": ')[2] for error in ip_formats.canonical_ip_address(name, ROOT)]
+
+
+def _parent(address: Obj) -> str:
+    parent = address["spec"]["parentRef"]
+    resource = ".".join(filter(None, (parent["resource"], parent.get("group")))).lower()
+    return "/".join(filter(None, (resource, parent.get("namespace"), parent["name"])))
+
+
+def _cidrs(cidrs: list[str], at: Path) -> Iterator[FieldError]:
+    if len(cidrs) > 2:
+        yield Invalid(at, {"CIDRs": cidrs}, "may only hold up to 2 values")
+        return
+    yield from each(ip_formats.canonical_cidr)(cidrs, at)
+    if len(cidrs) == 2 and all(map(ip_formats.parse_cidr, cidrs)) and not ip_formats.is_dual_stack(cidrs):
+        yield Invalid(
+            at, cidrs, "may specify no more than one IP for each IP family, i.e 192.168.0.0/24 and 2001:db8::/64"
+        )
+
+
+_cidr_list = FieldValidator("spec.cidrs", required.because("at least one CIDR required"), _cidrs)
+
+
+def _only_gains_a_family(new: Obj, old: Obj) -> Iterator[FieldError]:
+    cidrs, before, at = new["spec"].get("cidrs", []), old["spec"]["cidrs"], Path("spec.cidrs")
+    if not len(before) <= len(cidrs) <= 2:
+        yield Invalid(at, cidrs or None, "field is immutable")
+    elif changed := [index for index, text in enumerate(before) if cidrs[index] != text]:
+        yield from (Invalid(at / index, cidrs[index], "field is immutable") for index in changed)
+    else:
+        yield from _cidr_list(new, ROOT)
+
+
+IP_ADDRESS = Strategy(
+    resource=IP_ADDRESSES,
+    name_format=_address_problems,
+    rules=(
+        FieldValidator(
+            "spec.parentRef",
+            required,
+            FieldValidator("group", formats.dns_subdomain),
+            FieldValidator("resource", required, formats.path_segment),
+            FieldValidator("name", required, formats.path_segment),
+            FieldValidator("namespace", formats.path_segment),
+        ),
+    ),
+    change_rules=(immutable("spec.parentRef"),),
+    columns=(NAME, Column("ParentRef", derived(_parent))),
+)
+
+SERVICE_CIDR = Strategy(
+    resource=SERVICE_CIDRS,
+    create_rules=(_cidr_list,),
+    change_rules=(_only_gains_a_family,),
+    parts=(
+        StatusSubresource(fixed=("spec", "metadata"), unowned=(), settable_on_create=True, settable_on_update=True),
+    ),
+    columns=(NAME, Column("CIDRs", derived(lambda each: ",".join(each["spec"]["cidrs"]))), AGE),
+)

@@ -1,0 +1,161 @@
+"""ServiceAccounts, roles and their bindings."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from kubeling._apimachinery import names
+from kubeling._apimachinery.field_errors import FieldError, Invalid, NotSupported, Path, Required
+from kubeling._apimachinery.objects import Obj, annotations_of, without_empty
+from kubeling._apimachinery.resources import (
+    CLUSTER_ROLE_BINDINGS,
+    CLUSTER_ROLES,
+    ROLE_BINDINGS,
+    ROLES,
+    SERVICE_ACCOUNTS,
+    Resource,
+)
+from kubeling._apis.columns import AGE, NAME, Column, count_of, derived
+from kubeling._apis.strategy import Strategy, WriteContext
+from kubeling._apis.validation.field_validators import Check, FieldValidator, each, one_of, required
+from kubeling._apis.validation.formats import dns_subdomain, path_segment
+from kubeling._apis.validation.metadata import label_selector
+
+_RBAC = ROLES.group
+_SUBJECT_GROUPS = {"ServiceAccount": "", "User": _RBAC, "Group": _RBAC}
+_ENFORCE_SECRETS = "kubernetes.io/enforce-mountable-secrets"
+
+
+def _only_secret_names(account: Obj, _old: Obj | None, _occasion: WriteContext) -> Obj:
+    if "secrets" not in account:
+        return account
+    return {**account, "secrets": [without_empty(name=each.get("name")) for each in account["secrets"]]}
+
+
+def _account_warnings(account: Obj, old: Obj | None) -> Iterator[str]:
+    if _ENFORCE_SECRETS in annotations_of(account) and not (old and _ENFORCE_SECRETS in annotations_of(old)):
+        yield (
+            f"metadata.annotations[{_ENFORCE_SECRETS}]: deprecated in v1.32+; "
+            "prefer separate namespaces to isolate access to mounted secrets"
+        )
+
+
+def _policy_rule(*, namespaced: bool) -> Check:
+    def check(rule: Obj, at: Path) -> Iterator[FieldError]:
+        if not rule.get("verbs"):
+            yield Required(at / "verbs", "verbs must contain at least one value")
+        if urls := rule.get("nonResourceURLs"):
+            if namespaced:
+                yield Invalid(at / "nonResourceURLs", urls, "namespaced rules cannot apply to non-resource URLs")
+            if rule.keys() & {"apiGroups", "resources", "resourceNames"}:
+                detail = "rules cannot apply to both regular resources and non-resource URLs"
+                yield Invalid(at / "nonResourceURLs", urls, detail)
+            return
+        for key, noun in (("apiGroups", "api group"), ("resources", "resource")):
+            if key not in rule:
+                yield Required(at / key, f"resource rules must supply at least one {noun}")
+
+    return check
+
+
+def _role_selector(selector: Obj, at: Path) -> Iterator[FieldError]:
+    if errors := list(label_selector(selector, at)):
+        yield from errors
+        yield Invalid(at, selector, "invalid label selector.")
+
+
+def _subject(*, namespaced: bool) -> Check:
+    def check(subject: Obj, at: Path) -> Iterator[FieldError]:
+        kind, name, group = subject["kind"], subject["name"], subject.get("apiGroup", "")
+        if not name:
+            yield Required(at / "name")
+        if kind not in _SUBJECT_GROUPS:
+            yield NotSupported(at / "kind", kind, _SUBJECT_GROUPS)
+            return
+        if kind == "ServiceAccount" and name:
+            yield from dns_subdomain(name, at / "name")
+        if group != _SUBJECT_GROUPS[kind]:
+            yield NotSupported(at / "apiGroup", group, [_SUBJECT_GROUPS[kind]])
+        if kind == "ServiceAccount" and not namespaced and "namespace" not in subject:
+            yield Required(at / "namespace")
+
+    return check
+
+
+def _default_subject(subject: Obj) -> None:
+    if _SUBJECT_GROUPS.get(subject["kind"]):
+        subject.setdefault("apiGroup", _RBAC)
+
+
+def _default_role_reference(reference: Obj) -> None:
+    reference["apiGroup"] = reference.get("apiGroup") or _RBAC
+
+
+def _same_role(binding: Obj, old: Obj) -> Iterator[FieldError]:
+    reference = binding["roleRef"]
+    if reference != old["roleRef"]:
+        shown = {"APIGroup": reference["apiGroup"], "Kind": reference["kind"], "Name": reference["name"]}
+        yield Invalid("roleRef", shown, "cannot change roleRef")
+
+
+def _subjects_column(title: str, kind: str) -> Column:
+    def cell(binding: Obj) -> str:
+        return ", ".join(
+            f"{each.get('namespace', '')}/{each['name']}" if kind == "ServiceAccount" else each["name"]
+            for each in binding.get("subjects", ())
+            if each["kind"] == kind
+        )
+
+    return Column(title, derived(cell), priority=1)
+
+
+def _binding(resource: Resource, *role_kinds: str) -> Strategy:
+    return Strategy(
+        resource=resource,
+        defaults={"Subject": _default_subject, "RoleRef": _default_role_reference},
+        name_format=names.path_segment,
+        rules=(
+            FieldValidator("roleRef.apiGroup", one_of(_RBAC)),
+            FieldValidator("roleRef.kind", one_of(*role_kinds)),
+            FieldValidator("roleRef.name", required, path_segment),
+            FieldValidator("subjects", each(_subject(namespaced=resource.namespaced))),
+        ),
+        change_rules=(_same_role,),
+        columns=(
+            NAME,
+            Column("Role", derived(lambda binding: "{kind}/{name}".format_map(binding["roleRef"]))),
+            AGE,
+            _subjects_column("Users", "User"),
+            _subjects_column("Groups", "Group"),
+            _subjects_column("ServiceAccounts", "ServiceAccount"),
+        ),
+        allow_create_on_update=True,
+    )
+
+
+def _role(resource: Resource, *more: Check) -> Strategy:
+    rules = FieldValidator("rules", each(_policy_rule(namespaced=resource.namespaced)))
+    return Strategy(
+        resource=resource, name_format=names.path_segment, rules=(rules, *more), allow_create_on_update=True
+    )
+
+
+_SELECTORS = FieldValidator(
+    "clusterRoleSelectors",
+    required.because("at least one clusterRoleSelector required if aggregationRule is non-nil"),
+    each(_role_selector),
+)
+
+STRATEGIES = (
+    Strategy(
+        resource=SERVICE_ACCOUNTS,
+        prepare=_only_secret_names,
+        warnings=_account_warnings,
+        columns=(NAME, Column("Secrets", count_of("secrets")), AGE),
+        delete_returns_object=True,
+    ),
+    _role(ROLES),
+    _role(CLUSTER_ROLES, FieldValidator("aggregationRule", _SELECTORS)),
+    _binding(ROLE_BINDINGS, "Role", "ClusterRole"),
+    _binding(CLUSTER_ROLE_BINDINGS, "ClusterRole"),
+)

@@ -1,0 +1,195 @@
+"""The rules for a ResourceClaim: what it asks for, and what it was given."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from ipaddress import ip_interface
+
+from kubeling._apimachinery import names
+from kubeling._apimachinery.field_errors import FieldError, Forbidden, Invalid, NotSupported, Path, Required
+from kubeling._apimachinery.objects import Obj, dig, is_terminating, same
+from kubeling._apis.core.pod.scheduling import node_selector
+from kubeling._apis.resource.formats import DRIVER, OPAQUE, SELECTORS, at_most, attribute_name, json_object, pool_name
+from kubeling._apis.validation import formats
+from kubeling._apis.validation.field_validators import (
+    Check,
+    FieldValidator,
+    all_of,
+    each,
+    formatted,
+    holds,
+    one_of,
+    required,
+    run,
+)
+from kubeling._apis.validation.formats import at_most_bytes, distinct, dns_label, dns_subdomain
+
+_ONE_FORM = "exactly one of `exactly` or `firstAvailable` is required"
+_NO_SUCH_REQUEST = (
+    "must be the name of a request in the claim or the name of a request and a subrequest separated by '/'"
+)
+
+
+def _count(request: Obj, at: Path) -> Iterator[FieldError]:
+    mode, count = request["allocationMode"], request.get("count", 0)
+    if mode == "All" and count:
+        yield Invalid(at / "count", count, "must not be specified when allocationMode is 'All'")
+    elif mode == "ExactCount" and count <= 0:
+        yield Invalid(at / "count", count, "must be greater than zero")
+
+
+def _toleration(toleration: Obj, at: Path) -> Iterator[FieldError]:
+    if toleration["operator"] == "Equal":
+        yield from FieldValidator("value", formatted(names.label_value))(toleration, at)
+    elif toleration["operator"] != "Exists":
+        yield NotSupported(at / "operator", toleration["operator"], ("Equal", "Exists"))
+    elif "value" in toleration:
+        yield Invalid(at / "value", toleration["value"], "must be empty for operator `Exists`")
+
+
+_tolerations = FieldValidator(
+    "tolerations",
+    each(
+        FieldValidator("key", formats.qualified_name),
+        _toleration,
+        FieldValidator("effect", one_of("NoExecute", "NoSchedule")),
+    ),
+)
+_wanted = all_of(
+    FieldValidator("deviceClassName", required, dns_subdomain),
+    SELECTORS,
+    FieldValidator("allocationMode", one_of("All", "ExactCount")),
+    _count,
+    _tolerations,
+)
+_FORMS = (
+    FieldValidator("exactly", _wanted),
+    FieldValidator("firstAvailable", at_most(8, FieldValidator("name", dns_label), _wanted), distinct("name")),
+)
+
+
+def _one_form(request: Obj, at: Path) -> Iterator[FieldError]:
+    if "exactly" in request and "firstAvailable" in request:
+        yield Invalid(at, None, f"{_ONE_FORM}, but multiple fields are set")
+    elif "exactly" not in request and "firstAvailable" not in request:
+        yield Required(at, _ONE_FORM)
+    yield from run(_FORMS, request, at)
+
+
+def _request_in(devices: Obj) -> Check:
+    requests = devices.get("requests") or ()
+    known = {request["name"] for request in requests}
+    known |= {f"{request['name']}/{each['name']}" for request in requests for each in request.get("firstAvailable", ())}
+
+    def check(name: str, at: Path) -> Iterator[FieldError]:
+        if name.count("/") < 2:
+            yield from (error for part in name.split("/") for error in dns_label(part, at))
+        if name.count("/") > 1 or name not in known:
+            yield Invalid(at, name, _NO_SUCH_REQUEST)
+
+    return check
+
+
+def _requests_in(devices: Obj) -> FieldValidator:
+    return FieldValidator("requests", at_most(32, _request_in(devices)), distinct())
+
+
+_has_domain = holds(lambda name: not name or "/" in name, "must include a domain")
+
+
+def _constrained_attribute(constraint: Obj, at: Path) -> Iterator[FieldError]:
+    if key := next((each for each in ("matchAttribute", "distinctAttribute") if each in constraint), None):
+        yield from attribute_name(constraint[key], at / key)
+        yield from _has_domain(constraint[key], at / key)
+    else:
+        yield Required(at / "matchAttribute")
+
+
+def _devices(devices: Obj, at: Path) -> list[FieldError]:
+    requests = _requests_in(devices)
+    rules = (
+        FieldValidator("requests", at_most(32, FieldValidator("name", dns_label), _one_form), distinct("name")),
+        FieldValidator("constraints", at_most(32, requests, _constrained_attribute)),
+        FieldValidator("config", at_most(32, requests, OPAQUE)),
+    )
+    return run(rules, devices, at)
+
+
+claim_spec = FieldValidator("devices", _devices)
+
+_device = all_of(DRIVER, FieldValidator("pool", required, pool_name), FieldValidator("device", dns_label))
+
+
+def device_id(entry: Obj) -> str:
+    return "{driver}/{pool}/{device}".format(**entry)
+
+
+def allocated_devices(claim: Obj) -> set[str]:
+    return set(map(device_id, dig(claim, "status", "allocation", "devices", "results", default=())))
+
+
+def _interface_address(text: str, at: Path) -> Iterator[FieldError]:
+    try:
+        address = ip_interface(text if "/" in text else "")
+    except ValueError:
+        yield Invalid(at, text, "must be a valid address in CIDR form, (e.g. 10.9.8.7/24 or 2001:db8::1/64)")
+    else:
+        if str(address) != text:
+            yield Invalid(at, text, f'must be in canonical form ("{address}")')
+
+
+_reported = all_of(
+    _device,
+    FieldValidator("conditions", at_most(8), formats.conditions),
+    FieldValidator("data", json_object),
+    FieldValidator(
+        "networkData",
+        FieldValidator("interfaceName", at_most_bytes(256)),
+        FieldValidator("hardwareAddress", at_most_bytes(128)),
+        FieldValidator("ips", at_most(16, _interface_address), distinct()),
+    ),
+)
+RESERVATIONS = FieldValidator(
+    "status.reservedFor",
+    at_most(
+        256, FieldValidator("resource", required), FieldValidator("name", required), FieldValidator("uid", required)
+    ),
+    distinct("uid"),
+)
+
+
+def reported_devices(claim: Obj, at: Path) -> Iterator[FieldError]:
+    entries, allocated, at = claim["status"].get("devices", []), allocated_devices(claim), at / "status" / "devices"
+    for index, entry in enumerate(entries):
+        yield from _reported(entry, at / index)
+        if device_id(entry) not in allocated:
+            yield Invalid(
+                at / index,
+                {key: entry[key] for key in ("driver", "pool", "device")},
+                "must be an allocated device in the claim",
+            )
+    yield from distinct("deviceID", device_id)(entries, at)
+
+
+def reservations_fit(new: Obj, old: Obj) -> Iterator[FieldError]:
+    reserved, before = (each["status"].get("reservedFor", ()) for each in (new, old))
+    if reserved and "allocation" not in new["status"]:
+        yield Forbidden("status.reservedFor", "may not be specified when `allocated` is not set")
+    elif is_terminating(new) and any(each not in before for each in reserved):
+        detail = "new entries may not be added while `deallocationRequested` or `deletionTimestamp` are set"
+        yield Forbidden("status.reservedFor", detail)
+
+
+def allocated_once(new: Obj, old: Obj) -> Iterator[FieldError]:
+    allocation, before, at = new["status"].get("allocation"), old["status"].get("allocation"), Path("status.allocation")
+    if allocation and before and not same(allocation, before):
+        yield Invalid(at, allocation, "field is immutable")
+    elif allocation and not before:
+        devices = new["spec"]["devices"]
+        source = FieldValidator("source", required, one_of("FromClaim", "FromClass"))
+        rules = (
+            FieldValidator("devices.results", at_most(32, FieldValidator("request", _request_in(devices)), _device)),
+            FieldValidator("devices.config", at_most(64, source, _requests_in(devices), OPAQUE)),
+            FieldValidator("nodeSelector", node_selector),
+        )
+        yield from run(rules, allocation, at)

@@ -1,0 +1,87 @@
+"""PriorityClasses and RuntimeClasses."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from kubeling._apimachinery.field_errors import Duplicate, FieldError, Forbidden, Path
+from kubeling._apimachinery.objects import Obj, name_of
+from kubeling._apimachinery.resources import PRIORITY_CLASSES, RUNTIME_CLASSES
+from kubeling._apis.columns import AGE, NAME, Column, value_at
+from kubeling._apis.core.pod.resources import overhead
+from kubeling._apis.core.pod.scheduling import tolerations
+from kubeling._apis.strategy import Strategy
+from kubeling._apis.validation.field_validators import FieldValidator, immutable, one_of, required
+from kubeling._apis.validation.formats import dns_label
+from kubeling._apis.validation.metadata import label_map
+
+_SYSTEM_PRIORITIES = {"system-node-critical": 2_000_001_000, "system-cluster-critical": 2_000_000_000}
+_HIGHEST_FOR_USERS = 1_000_000_000
+
+
+def _unlike_system_class(priority: Obj) -> str:
+    name = name_of(priority)
+    if name not in _SYSTEM_PRIORITIES:
+        return f"{name} is not a known system priority class"
+    if priority["value"] != _SYSTEM_PRIORITIES[name]:
+        return f"value of {name} PriorityClass must be {_SYSTEM_PRIORITIES[name]}"
+    return f"globalDefault of {name} PriorityClass must be false" if priority.get("globalDefault") else ""
+
+
+def _leaves_room_for_system(priority: Obj, _at: Path) -> Iterator[FieldError]:
+    if not name_of(priority).startswith("system-"):
+        if priority["value"] > _HIGHEST_FOR_USERS:
+            yield Forbidden("value", f"maximum allowed value of a user defined priority is {_HIGHEST_FOR_USERS}")
+    elif problem := _unlike_system_class(priority):
+        reserved = "priority class names with 'system-' prefix are reserved for system use only"
+        yield Forbidden("metadata.name", f"{reserved}. error: {problem}")
+
+
+def _keeps_value(new: Obj, old: Obj) -> Iterator[FieldError]:
+    if new["value"] != old["value"]:
+        yield Forbidden("value", "may not be changed in an update.")
+
+
+def _distinct_tolerations(entries: list[Obj], at: Path) -> Iterator[FieldError]:
+    yield from tolerations(entries, at / "tolerations")
+    seen = set()
+    for index, entry in enumerate(entries):
+        identity = tuple(map(entry.get, ("key", "operator", "value", "effect")))
+        if identity in seen:
+            yield Duplicate(at / index, entry)
+        seen.add(identity)
+
+
+STRATEGIES = (
+    Strategy(
+        resource=PRIORITY_CLASSES,
+        defaults={"PriorityClass": {"preemptionPolicy": "PreemptLowerPriority"}},
+        generation_follows=("value",),
+        create_rules=(
+            _leaves_room_for_system,
+            FieldValidator("preemptionPolicy", required, one_of("PreemptLowerPriority", "Never")),
+        ),
+        change_rules=(_keeps_value, immutable("preemptionPolicy")),
+        columns=(
+            NAME,
+            Column("Value", value_at("value", 0), type="integer"),
+            Column("Global-Default", value_at("globalDefault", False), type="boolean"),
+            AGE,
+            Column("PreemptionPolicy", value_at("preemptionPolicy")),
+        ),
+    ),
+    Strategy(
+        resource=RUNTIME_CLASSES,
+        standard_finalizers=False,
+        rules=(
+            FieldValidator("handler", dns_label),
+            FieldValidator("overhead", lambda costs, at: overhead(costs.get("podFixed", {}), at)),
+            FieldValidator("scheduling.nodeSelector", label_map),
+            FieldValidator("scheduling.tolerations", _distinct_tolerations),
+        ),
+        change_rules=(immutable("handler"),),
+        columns=(NAME, Column("Handler", value_at("handler")), AGE),
+        allow_create_on_update=True,
+        update_needs_version=True,
+    ),
+)

@@ -1,0 +1,139 @@
+"""StorageClasses, VolumeAttributesClasses, and the capacity that a class has left."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from kubeling._apimachinery.field_errors import Duplicate, FieldError, Forbidden, Invalid, Path, TooLong
+from kubeling._apimachinery.objects import NOTHING, Obj, name_of
+from kubeling._apimachinery.resources import STORAGE_CLASSES, VOLUME_ATTRIBUTES_CLASSES, Resource
+from kubeling._apis.columns import AGE, NAME, Column, derived, value_at
+from kubeling._apis.core.pod.warnings import DEPRECATED_NODE_LABELS
+from kubeling._apis.strategy import Strategy
+from kubeling._apis.validation.field_validators import (
+    ChangeCheck,
+    FieldValidator,
+    all_of,
+    if_set,
+    immutable,
+    one_of,
+    required,
+    unique,
+)
+from kubeling._apis.validation.formats import dns_subdomain, non_negative_quantity, qualified_name
+from kubeling._apis.validation.metadata import label_selector
+from kubeling._helpers.storage_class import is_marked_default
+
+_CAPACITIES = Resource("storage.k8s.io", "v1", "csistoragecapacities", "CSIStorageCapacity")
+_MOST_PARAMETERS, _MOST_PARAMETER_BYTES = 512, 256 * 1024
+
+
+def _provisioner(name: str, at: Path) -> Iterator[FieldError]:
+    yield from qualified_name(name.lower(), at)
+
+
+def _parameters(parameters: Obj, at: Path) -> Iterator[FieldError]:
+    if len(parameters) > _MOST_PARAMETERS:
+        yield TooLong(at, _MOST_PARAMETERS)
+        return
+    if "" in parameters:
+        yield Invalid(at, "", "field can not be empty.")
+    if sum(len(f"{key}{value}".encode()) for key, value in parameters.items()) > _MOST_PARAMETER_BYTES:
+        yield TooLong(at, _MOST_PARAMETER_BYTES)
+
+
+_requirement = all_of(FieldValidator("values", required, unique()), FieldValidator("key", qualified_name))
+
+
+def _topologies(terms: list[Obj], at: Path) -> Iterator[FieldError]:
+    # To Kubernetes, even the first empty term is a duplicate.
+    seen: list[dict[str, set[str]]] = [{}]
+    for index, term in enumerate(terms):
+        here = at / index / "matchLabelExpressions"
+        wanted: dict[str, set[str]] = {}
+        for position, requirement in enumerate(term.get("matchLabelExpressions", ())):
+            yield from _requirement(requirement, here / position)
+            if requirement["key"] in wanted:
+                yield Duplicate(here / position / "key", requirement["key"])
+            wanted[requirement["key"]] = {*(requirement["values"] or ())}
+        if wanted in seen:
+            yield Duplicate(here, "")
+        seen.append(wanted)
+
+
+def _kept(*fields: str) -> ChangeCheck:
+    return lambda new, old: [
+        Forbidden(field, f"updates to {field} are forbidden.") for field in fields if new.get(field) != old.get(field)
+    ]
+
+
+def _topology_warnings(storage_class: Obj, _old: Obj | None) -> Iterator[str]:
+    for index, term in enumerate(storage_class.get("allowedTopologies", ())):
+        for position, requirement in enumerate(term.get("matchLabelExpressions", ())):
+            if advice := DEPRECATED_NODE_LABELS.get(requirement["key"]):
+                yield f"allowedTopologies[{index}].matchLabelExpressions[{position}].key: {advice}"
+
+
+def _marked_name(storage_class: Obj) -> str:
+    return name_of(storage_class) + " (default)" * is_marked_default(storage_class)
+
+
+_STORAGE_CLASS = Strategy(
+    resource=STORAGE_CLASSES,
+    defaults={"StorageClass": {"reclaimPolicy": "Delete", "volumeBindingMode": "Immediate"}},
+    rules=(
+        FieldValidator("provisioner", required, _provisioner),
+        FieldValidator("parameters", _parameters),
+        FieldValidator("reclaimPolicy", if_set(one_of("Delete", "Retain"))),
+        FieldValidator("volumeBindingMode", one_of("Immediate", "WaitForFirstConsumer")),
+        FieldValidator("allowedTopologies", _topologies),
+    ),
+    change_rules=(_kept("parameters", "provisioner", "reclaimPolicy"), immutable("volumeBindingMode")),
+    warnings=_topology_warnings,
+    columns=(
+        replace(NAME, cell=derived(_marked_name)),
+        Column("Provisioner", value_at("provisioner")),
+        Column("ReclaimPolicy", value_at("reclaimPolicy")),
+        Column("VolumeBindingMode", value_at("volumeBindingMode")),
+        Column("AllowVolumeExpansion", value_at("allowVolumeExpansion", False)),
+        AGE,
+    ),
+    delete_returns_object=True,
+)
+
+_ATTRIBUTES_CLASS = Strategy(
+    resource=VOLUME_ATTRIBUTES_CLASSES,
+    rules=(
+        FieldValidator("driverName", required, _provisioner),
+        FieldValidator("parameters", required.because("must contain at least one key/value pair"), _parameters),
+    ),
+    change_rules=(_kept("driverName", "parameters"),),
+    columns=(NAME, Column("DriverName", value_at("driverName")), AGE),
+    delete_returns_object=True,
+)
+
+
+def _selector_warnings(capacity: Obj, _old: Obj | None) -> Iterator[str]:
+    selector = capacity.get("nodeTopology", NOTHING)
+    for index, requirement in enumerate(selector.get("matchExpressions", ())):
+        if advice := DEPRECATED_NODE_LABELS.get(key := requirement["key"]):
+            yield f"nodeTopology.matchExpressions[{index}].key: {key} is {advice}"
+    for key in DEPRECATED_NODE_LABELS.keys() & selector.get("matchLabels", ()):
+        yield f"nodeTopology.matchLabels.{key}: {DEPRECATED_NODE_LABELS[key]}"
+
+
+_CAPACITY = Strategy(
+    resource=_CAPACITIES,
+    rules=(
+        FieldValidator("nodeTopology", label_selector),
+        FieldValidator("storageClassName", dns_subdomain),
+        FieldValidator("capacity", non_negative_quantity),
+    ),
+    change_rules=(immutable("nodeTopology", "storageClassName"),),
+    warnings=_selector_warnings,
+    update_needs_version=True,
+)
+
+STRATEGIES = (_STORAGE_CLASS, _ATTRIBUTES_CLASS, _CAPACITY)

@@ -1,0 +1,135 @@
+"""A kind's declaration: all that the generic write path needs to know beyond its schema."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, Protocol
+
+from msgspec import Struct, field
+
+from kubeling._apimachinery import names
+from kubeling._apimachinery.api import Propagation
+from kubeling._apimachinery.identity import User
+from kubeling._apimachinery.objects import Obj
+from kubeling._apimachinery.resources import Ref, Resource
+from kubeling._apis.columns import CREATED_AT, NAME, Column
+from kubeling._apis.validation.field_validators import ChangeCheck, Check
+from kubeling._schema.serializer.decoding import Defaults
+from kubeling._util.environment import Randomness
+
+# For `generation_follows`: everything but the metadata, and a status that is written apart.
+ALL_CONTENT = ("*",)
+
+
+class Lister(Protocol):
+    """Reads what is stored, at once and without access control."""
+
+    def get(self, ref: Ref) -> Obj | None: ...
+
+    def list(self, resource: Resource, namespace: str = "") -> Sequence[Obj]: ...
+
+
+class WriteContext(Struct, frozen=True):
+    """The circumstances of a write."""
+
+    now: str
+    user: User
+    dry_run: bool
+    random: Randomness
+    stored: Lister
+    # For a warning that is sent even if the object is then refused.
+    warn: Callable[[str], None]
+
+
+# Takes the new object and the old one, which is None on a create. It returns an edited copy, or raises `ApiError`.
+Prepare = Callable[[Obj, Obj | None, WriteContext], Obj]
+Warn = Callable[[Obj, Obj | None], Iterable[str]]
+
+
+class Subresource(Struct, frozen=True, kw_only=True):
+    """A subresource through which a part of the object is written, such as `finalize`.
+
+    The `fixed` fields keep their stored values and get no owner. Of the kind's checks only those for metadata run.
+    """
+
+    name: str
+    fixed: tuple[str, ...] = ()
+    # Where the fields that get no owner are not those.
+    unowned: tuple[str, ...] | None = None
+    prepare: Callable[[Obj, Obj, WriteContext], Obj] | None = None
+    rules: tuple[Check, ...] = ()
+    change_rules: tuple[ChangeCheck, ...] = ()
+    warnings: Warn | None = None
+
+
+class StatusSubresource(Subresource, frozen=True, kw_only=True):
+    """With this part, other writes cannot change `status`."""
+
+    name: str = "status"
+    fixed: tuple[str, ...] = ("spec",)
+    # Otherwise a new object's status is empty, until `Strategy.prepare` fills it.
+    settable_on_create: bool = False
+    settable_on_update: bool = False
+
+
+class ScaleSubresource(Struct, frozen=True, kw_only=True):
+    wanted: str = "spec.replicas"
+    actual: str = "status.replicas"
+    selector: Callable[[Obj], str]
+
+
+class Termination(Struct, frozen=True, kw_only=True):
+    """For a kind whose first DELETE only starts its end, which a controller then carries out."""
+
+    # Takes the object, already marked, with the DeleteOptions and the present time.
+    begin: Callable[[Obj, Obj, str], Obj]
+    # Whether something besides `metadata.finalizers` keeps the object.
+    is_held: Callable[[Obj], bool] = lambda _: False
+
+
+class Conversion(Struct, frozen=True, kw_only=True):
+    """For a version that is not the one stored."""
+
+    to_stored: Callable[[Obj], Obj]
+    from_stored: Callable[[Obj], Obj]
+
+
+class Strategy(Struct, frozen=True, kw_only=True, eq=False):
+    resource: Resource
+    defaults: Defaults = field(default_factory=dict)
+    prepare: Prepare | None = None
+    generation_follows: tuple[str, ...] = ()
+    # The fields that get no owner, where they are not just a status that is written apart.
+    unowned: tuple[str, ...] | None = None
+
+    name_format: names.Format = names.dns_subdomain
+    # Whether an update, too, must leave `generateName` in that format.
+    rechecks_prefix: bool = True
+    # Whether a finalizer needs a domain, unless it is one of Kubernetes' own.
+    standard_finalizers: bool = True
+    # On create and update. An update skips a `Rule` whose value it does not change.
+    rules: tuple[Check, ...] = ()
+    create_rules: tuple[Check, ...] = ()
+    change_rules: tuple[ChangeCheck, ...] = ()
+    warnings: Warn | None = None
+
+    parts: tuple[Subresource, ...] = ()
+    scale: ScaleSubresource | None = None
+    conversion: Conversion | None = None
+    columns: tuple[Column, ...] = (NAME, CREATED_AT)
+    row_conditions: Callable[[Obj], list[Obj]] | None = None
+    # Field selector labels besides name and namespace: a path in the stored object, or a function of it.
+    selectable: Mapping[str, str | Callable[[Obj], Any]] = field(default_factory=dict)
+
+    allow_create_on_update: bool = False
+    update_needs_version: bool = False
+    # What a delete does about dependents when it does not say. None: the kind cannot have any.
+    propagation: Propagation | None = Propagation.BACKGROUND
+    # The grace period that an object gets, given the one asked for.
+    grace_seconds: Callable[[Obj, int | None], int] | None = None
+    termination: Termination | None = None
+    delete_returns_object: bool = False
+    # Takes the DeleteOptions.
+    delete_warnings: Callable[[Obj], Iterable[str]] | None = None
+    # Objects that are created and removed with this one, in the same commit: how an address is held.
+    allocations: Callable[[Obj], Mapping[Ref, Obj]] | None = None

@@ -1,0 +1,1 @@
+"""Validators that several API groups share."""

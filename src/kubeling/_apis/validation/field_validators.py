@@ -1,0 +1,188 @@
+"""Validation as tables. A check takes a value and its path, and gives every error that it finds.
+
+Checks see decoded objects: types are right, defaults are in, and an optional field that is empty is absent.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+from msgspec import Struct
+
+from kubeling._apimachinery.field_errors import (
+    ROOT,
+    Duplicate,
+    FieldError,
+    Forbidden,
+    Invalid,
+    NotSupported,
+    Path,
+    Required,
+    TooMany,
+)
+from kubeling._apimachinery.names import Format
+from kubeling._apimachinery.objects import Obj, dig, same
+
+Check = Callable[[Any, Path], Iterable[FieldError]]
+# Takes the new object and the old one.
+ChangeCheck = Callable[[Obj, Obj], Iterable[FieldError]]
+
+
+class RequiredMarker(Struct, frozen=True):
+    detail: str = ""
+
+    def because(self, detail: str) -> RequiredMarker:
+        return RequiredMarker(detail)
+
+
+required = RequiredMarker()
+
+
+class FieldValidator:
+    """Checks for the value at a dotted path. A rule is itself a check, so rules nest.
+
+    A value that is absent is an error if `required` is among the checks, is checked as `absent` if that is given,
+    and is otherwise left alone. An empty string counts as absent for `required`.
+    """
+
+    __slots__ = ("_absent", "_checks", "_keys", "_path", "_required")
+
+    def __init__(self, path: str, *checks: Check | RequiredMarker, absent: Any = None) -> None:
+        self._path, self._keys, self._absent = path, path.split("."), absent
+        self._required = next((each for each in checks if isinstance(each, RequiredMarker)), None)
+        self._checks = [each for each in checks if not isinstance(each, RequiredMarker)]
+
+    def __call__(self, parent: Obj, at: Path) -> Iterable[FieldError]:
+        value = parent.get(self._path) if len(self._keys) == 1 else dig(parent, *self._keys)
+        if self._required and (value is None or value == ""):
+            return [Required(at / self._path, self._required.detail)]
+        if value is None and (value := self._absent) is None:
+            return ()
+        errors: list[FieldError] = []
+        at /= self._path
+        for check in self._checks:
+            errors += check(value, at)
+        return errors
+
+    @property
+    def needs(self) -> str | None:
+        """The key without which it finds nothing, if there is one."""
+        return None if self._required or self._absent is not None else self._keys[0]
+
+    def sees_no_change(self, new: Obj, old: Obj) -> bool:
+        return dig(new, *self._keys) is dig(old, *self._keys)
+
+
+def run(checks: Iterable[Check], value: Any, at: Path) -> list[FieldError]:
+    errors: list[FieldError] = []
+    for check in checks:
+        errors += check(value, at)
+    return errors
+
+
+def all_of(*checks: Check) -> Check:
+    """Most of a struct's fields are absent, and their rules are not even called."""
+    table = [(check.needs if isinstance(check, FieldValidator) else None, check) for check in checks]
+
+    def check_all(value: Any, at: Path) -> list[FieldError]:
+        errors: list[FieldError] = []
+        for key, check in table:
+            if key is None or key in value:
+                errors += check(value, at)
+        return errors
+
+    return check_all
+
+
+def if_set(*checks: Check) -> Check:
+    """For a value that is not empty or zero."""
+    return lambda value, at: run(checks, value, at) if value else ()
+
+
+def each(*checks: Check) -> Check:
+    """For every item of a list."""
+    check = all_of(*checks)
+    return lambda items, at: [error for index, item in enumerate(items) for error in check(item, at / index)]
+
+
+def each_value(*checks: Check) -> Check:
+    """For every value of a map."""
+    return lambda entries, at: [error for key, item in entries.items() for error in run(checks, item, at.key(key))]
+
+
+def formatted(format_: Format) -> Check:
+    return lambda text, at: [Invalid(at, text, problem) for problem in format_(text)]
+
+
+def holds(predicate: Callable[[Any], object], detail: str) -> Check:
+    return lambda value, at: () if predicate(value) else [Invalid(at, value, detail)]
+
+
+def at_least(minimum: int) -> Check:
+    return holds(lambda number: number >= minimum, f"must be greater than or equal to {minimum}")
+
+
+def between(low: int, high: int) -> Check:
+    return holds(lambda number: low <= number <= high, f"must be between {low} and {high}, inclusive")
+
+
+def at_most_items(limit: int, *checks: Check) -> Check:
+    """The other checks run only on a list that is short enough."""
+    return lambda items, at: [TooMany(at, len(items), limit)] if len(items) > limit else run(checks, items, at)
+
+
+def one_of(*supported: str) -> Check:
+    return lambda value, at: () if value in supported else [NotSupported(at, value, supported)]
+
+
+def never(detail: str) -> Check:
+    """The field may not be set."""
+    return lambda _value, at: [Forbidden(at, detail)]
+
+
+def unique(key: str | None = None) -> Check:
+    """No two items of a list are equal, or have the same value under `key`."""
+
+    def check(items: list[Any], at: Path) -> Iterator[FieldError]:
+        seen = set()
+        for index, item in enumerate(items):
+            value = item if key is None else item.get(key)
+            if value and value in seen:
+                yield Duplicate(at / index if key is None else at / index / key, value)
+            seen.add(value)
+
+    return check
+
+
+def each_keyed(key: str, key_check: Check, *checks: Check) -> Check:
+    """For every item of a list: its key, that no earlier item has it, and the rest. Unlike `unique`, "" counts."""
+    check_item = all_of(*checks)
+
+    def check(items: list[Obj], at: Path) -> Iterator[FieldError]:
+        seen = set()
+        for index, item in enumerate(items):
+            yield from key_check(item[key], at / index / key)
+            if item[key] in seen:
+                yield Duplicate(at / index / key, item[key])
+            seen.add(item[key])
+            yield from check_item(item, at / index)
+
+    return check
+
+
+def on_update(*checks: Check) -> ChangeCheck:
+    """Places checks of the new object among the change rules, where the order of errors calls for that."""
+    return lambda new, _old: run(checks, new, ROOT)
+
+
+def immutable(*paths: str) -> ChangeCheck:
+    steps = {path: path.split(".") for path in paths}
+
+    def check(new: Obj, old: Obj) -> Iterator[FieldError]:
+        for path, keys in steps.items():
+            value, before = dig(new, *keys), dig(old, *keys)
+            if not same(value, before):
+                yield Invalid(path, "" if value is None and type(before) is str else value, "field is immutable")
+
+    return check

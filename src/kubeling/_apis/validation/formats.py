@@ -1,0 +1,210 @@
+"""Checks for values that many kinds hold: names, numbers, ports, paths, percentages, quantities and conditions."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Hashable, Iterator
+from typing import Any
+
+from kubeling._apimachinery import names
+from kubeling._apimachinery.field_errors import Duplicate, FieldError, Invalid, Path, TooLong
+from kubeling._apimachinery.objects import Obj
+from kubeling._apimachinery.quantity import Quantity, rounded_to_millis
+from kubeling._apis.validation.field_validators import (
+    Check,
+    FieldValidator,
+    all_of,
+    at_least,
+    between,
+    each,
+    formatted,
+    holds,
+    one_of,
+    required,
+    unique,
+)
+
+dns_label = formatted(names.dns_label)
+dns_subdomain = formatted(names.dns_subdomain)
+qualified_name = formatted(names.qualified_name)
+path_segment = formatted(names.path_segment)
+non_negative = at_least(0)
+positive = holds(lambda number: number > 0, "must be greater than 0")
+# Kubernetes words the same bounds in several ways.
+above_zero = holds(lambda number: number > 0, "must be greater than zero")
+zero_or_more = holds(lambda number: number >= 0, "must be greater than or equal to zero")
+non_negative_integer = holds(lambda number: number >= 0, "must be a non-negative integer")
+token_lifetime = all_of(
+    holds(lambda seconds: seconds >= 600, "may not specify a duration less than 10 minutes"),
+    holds(lambda seconds: seconds <= 2**32, "may not specify a duration larger than 2^32 seconds"),
+)
+port_number = between(1, 65535)
+protocol = one_of("SCTP", "TCP", "UDP")
+taint_effect = one_of("NoSchedule", "PreferNoSchedule", "NoExecute")
+no_backsteps = holds(lambda path: ".." not in path.split("/"), "must not contain '..'")
+descending_path = all_of(holds(lambda path: not path.startswith("/"), "must be a relative path"), no_backsteps)
+
+
+def misplaced(detail: str) -> Check:
+    """As `never`, where Kubernetes calls the value invalid."""
+    return holds(lambda _: False, detail)
+
+
+def no_more_than(limit: int, reason: str = "") -> Check:
+    return holds(lambda number: number <= limit, f"must be less than or equal to {limit}{reason}")
+
+
+def not_negative(*fields: str) -> Check:
+    """For a struct of counts, in one call."""
+    return lambda obj, at: [
+        error for key in fields if obj.get(key, 0) < 0 for error in non_negative(obj[key], at / key)
+    ]
+
+
+def distinct(key: str = "", identity: Callable[[Any], Hashable] | None = None) -> Check:
+    """No two items are equal, or have the same `key`, or the same `identity`. Empty values count too."""
+
+    def check(items: list[Any], at: Path) -> Iterator[FieldError]:
+        seen = set()
+        for index, item in enumerate(items):
+            value = identity(item) if identity else item[key] if key else item
+            if value in seen:
+                yield Duplicate(at / index / key if key else at / index, value)
+            seen.add(value)
+
+    return check
+
+
+def wildcard_alone(others: str) -> Check:
+    detail = f"if '*' is present, must not specify other {others}"
+    return holds(lambda items: len(items) < 2 or "*" not in items, detail)
+
+
+def in_one_error(format_: names.Format, separator: str = ",") -> Check:
+    """As `formatted`, with all the problems in one message."""
+    return lambda text, at: [Invalid(at, text, separator.join(problems))] if (problems := format_(text)) else ()
+
+
+def kind_name(kind: str, at: Path) -> Iterator[FieldError]:
+    if problems := names.dns_1035_label(kind.lower()):
+        yield Invalid(at, kind, f"may have mixed case, but should otherwise match: {','.join(problems)}")
+
+
+def group_version(api_version: str, at: Path) -> Iterator[FieldError]:
+    if api_version.count("/") > 1:
+        yield Invalid(at, api_version, f"unexpected GroupVersion string: {api_version}")
+
+
+def at_most_bytes(limit: int) -> Check:
+    return lambda text, at: [TooLong(at, limit)] if len(text.encode()) > limit else ()
+
+
+_url_path = names.matching(r"[A-Za-z0-9/\-._~%!$&'()*+,;=:]+", "Invalid path")
+
+
+def domain_prefixed_path(text: str, at: Path) -> Iterator[FieldError]:
+    domain, _, path = text.partition("/")
+    if not domain or not path:
+        yield Invalid(at, text, 'must be a domain-prefixed path (such as "acme.io/foo")')
+    else:
+        yield from dns_subdomain(domain, at)
+        yield from formatted(_url_path)(path, at)
+
+
+def _port_name_problems(text: str) -> list[str]:
+    faults = (
+        (len(text.encode()) > 15, "must be no more than 15 characters"),
+        (
+            not re.fullmatch("[-a-z0-9]+", text),
+            "must contain only alpha-numeric characters (a-z, 0-9), and hyphens (-)",
+        ),
+        (not re.search("[a-z]", text), "must contain at least one letter (a-z)"),
+        ("--" in text, "must not contain consecutive hyphens"),
+        (text.startswith("-") or text.endswith("-"), "must not begin or end with a hyphen"),
+    )
+    return [problem for found, problem in faults if found]
+
+
+port_name = formatted(_port_name_problems)
+
+
+def port_number_or_name(port: int | str, at: Path) -> Iterator[FieldError]:
+    yield from (port_name if type(port) is str else port_number)(port, at)
+
+
+_percent_problems = names.matching(
+    "[0-9]+%", "a valid percent string must be a numeric string followed by an ending '%'", "1%", "93%"
+)
+
+
+def int_or_percent(value: int | str, at: Path) -> Iterator[FieldError]:
+    """A count that is not negative, or a percentage of any size."""
+    yield from (formatted(_percent_problems) if type(value) is str else non_negative)(value, at)
+
+
+def percent_of(value: int | str) -> int | None:
+    """The number in a well-formed percentage."""
+    # Python refuses to read thousands of digits, and the first few tell as much.
+    return int(value[:-1].lstrip("0")[:18] or 0) if isinstance(value, str) and not _percent_problems(value) else None
+
+
+at_most_100_percent = holds(lambda value: (percent_of(value) or 0) <= 100, "must not be greater than 100%")
+
+_key_characters = names.matching(
+    "[-._a-zA-Z0-9]+",
+    "a valid config key must consist of alphanumeric characters, '-', '_' or '.'",
+    "key.name",
+    "KEY_NAME",
+    "key-name",
+    limit=253,
+)
+
+
+def config_key_problems(key: str) -> list[str]:
+    if key in (".", ".."):
+        return [f"must not be '{key}'"]
+    return _key_characters(key) + ["must not start with '..'"] * key.startswith("..")
+
+
+config_key = formatted(config_key_problems)
+
+non_negative_quantity = holds(lambda text: Quantity.parse(text).nanos >= 0, "must be greater than or equal to 0")
+positive_quantity = holds(lambda text: Quantity.parse(text).nanos > 0, "must be greater than zero")
+
+
+def rounded_resources(*fields: str) -> Callable[[Obj], None]:
+    """The default for a struct whose `fields` are resource lists: each amount is rounded up to a thousandth."""
+
+    def default(struct: Obj) -> None:
+        for field in fields:
+            if amounts := struct.get(field):
+                rounded = {name: rounded_to_millis(amount) for name, amount in amounts.items()}
+                if rounded != amounts:
+                    struct[field] = rounded
+
+    return default
+
+
+_reason = names.matching(
+    "[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?",
+    "a condition reason must start with alphabetic character, optionally followed by a string of alphanumeric "
+    "characters or '_,:', and must end with an alphanumeric character or '_'",
+    "my_name",
+    "MY_NAME",
+    "MyName",
+    "ReasonA,ReasonB",
+    "ReasonA:ReasonB",
+)
+
+# A list of meta/v1 Condition.
+conditions = all_of(
+    unique("type"),
+    each(
+        FieldValidator("type", qualified_name),
+        FieldValidator("status", one_of("False", "True", "Unknown")),
+        FieldValidator("observedGeneration", zero_or_more),
+        FieldValidator("lastTransitionTime", required),
+        FieldValidator("reason", required, formatted(_reason), at_most_bytes(1024)),
+        FieldValidator("message", at_most_bytes(32 * 1024)),
+    ),
+)

@@ -1,0 +1,36 @@
+"""Structures as Kubernetes' messages print them: every field, under its name in the server's own types."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from kubeling._apimachinery.objects import Obj
+
+# The printed names, in order. Each has the layout of what it holds, or else what is printed when it is absent.
+Layout = dict[str, Any]
+_LEFT_OUT = object()
+
+
+def printed(value: Any, layout: Layout) -> Any:
+    if value is None:
+        return None
+    if type(value) is list:
+        return [printed(item, layout) for item in value]
+    given: Obj = {key.lower(): item for key, item in value.items()}
+    fields = {
+        name: printed(given.get(name.lower()), inner) if type(inner) is dict else given.get(name.lower(), inner)
+        for name, inner in layout.items()
+    }
+    return {name: item for name, item in fields.items() if item is not _LEFT_OUT}
+
+
+def printed_selector(selector: Obj | None) -> Obj | None:
+    """A label selector is printed as it is sent."""
+    if selector is None:
+        return None
+    requirement = {"key": "", "operator": "", "values": _LEFT_OUT}
+    fields = {
+        "matchLabels": dict(sorted(selector.get("matchLabels", {}).items())),
+        "matchExpressions": printed(selector.get("matchExpressions"), requirement),
+    }
+    return {name: item for name, item in fields.items() if item}

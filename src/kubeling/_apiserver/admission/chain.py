@@ -1,0 +1,157 @@
+"""What a plugin is, and the order in which plugins see a write: all mutate, then all validate."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Awaitable, Callable, Collection, Iterator, Sequence
+from enum import StrEnum
+from typing import Any, ClassVar
+
+from msgspec import Struct, field
+
+from kubeling._apimachinery.errors import ForbiddenError, forbidden
+from kubeling._apimachinery.objects import Obj, dig, edited
+from kubeling._apimachinery.resources import Resource
+from kubeling._apiserver.registry.lister import StoreLister
+from kubeling._apiserver.registry.request import RequestContext
+from kubeling._apiserver.registry.request_scope import RequestScope
+from kubeling._storage.backend import Key, Write
+
+_MAX_ENDPOINTS = 1024
+
+
+class AdmissionOperation(StrEnum):
+    CREATE = "CREATE"
+    UPDATE = "UPDATE"
+    DELETE = "DELETE"
+    CONNECT = "CONNECT"
+
+
+class AdmissionAttributes(Struct):
+    """One attempt at a write. If it loses a race, the next attempt gets a new review."""
+
+    operation: AdmissionOperation
+    call: RequestContext
+    # Empty for a delete. A plugin mutates by putting an edited copy here, which must be fully decoded and defaulted.
+    object: Obj
+    old: Obj | None = None
+    delete_options: Obj | None = None
+    # A plugin's decision can be tied to the commit: these keys must still be at these revisions,
+    unchanged: list[tuple[Key, int]] = field(default_factory=list)
+    # and these writes happen with it or not at all.
+    writes: list[Write] = field(default_factory=list)
+    # Whether this is one of the deletes that make up the deletion of a collection.
+    is_of_collection: bool = False
+    # Once a webhook has changed the object, all plugins mutate once more, so that a container it adds gets its token.
+    needs_second_pass: bool = False
+    # The object as each webhook left it, for those that want to see it again if it has changed since.
+    left_by: dict[tuple[str, str], Obj] = field(default_factory=dict)
+
+    @property
+    def name(self) -> str:
+        return self.call.name or dig(self.object, "metadata", "name", default="")
+
+    @property
+    def requested_name(self) -> str:
+        return "" if self.is_of_collection else self.name
+
+    def relay(self, warning: str) -> None:
+        """For a warning that the cluster's users wrote. Kubernetes drops one that has a control character."""
+        if warning and not re.search(r"[\x00-\x1f\x7f-\x9f]", warning):
+            self.call.warn(warning)
+
+    def edit_spec(self, **fields: Any) -> None:
+        self.object = {**self.object, "spec": edited(self.object["spec"], **fields)}
+
+    def forbidden(self, cause: str, causes: Sequence[Obj] = ()) -> ForbiddenError:
+        name = self.name or dig(self.object, "metadata", "generateName", default="Unknown")
+        return forbidden(self.call.served.resource, name, cause, causes)
+
+
+class AdmissionPlugin:
+    """Refuses by raising `ApiError`."""
+
+    # The operations, resources and subresources that it sees. None: all.
+    routes: ClassVar[Collection[tuple[AdmissionOperation, Resource, str]] | None] = None
+    # It is left out while the cluster has no object of this resource.
+    needs: ClassVar[Resource | None] = None
+
+    def handles(self, operation: AdmissionOperation, resource: Resource, subresource: str) -> bool:
+        """Asked once for each combination, so the answer must not depend on the cluster's state."""
+        return self.routes is None or (operation, resource, subresource) in self.routes
+
+    async def mutate(self, review: AdmissionAttributes) -> None:
+        return
+
+    async def validate(self, review: AdmissionAttributes) -> None:
+        return
+
+
+class Configured(Struct, frozen=True):
+    """A plugin built from objects in the cluster, anew when they change. Without some of each it is left out."""
+
+    by: tuple[Resource, ...]
+    build: Callable[[], AdmissionPlugin]
+
+
+class _Handlers(Struct, frozen=True):
+    mutators: list[Callable[[AdmissionAttributes], Awaitable[None]]]
+    validators: list[Callable[[AdmissionAttributes], Awaitable[None]]]
+
+
+class Admission:
+    def __init__(self, plugins: Sequence[AdmissionPlugin | Configured], stored: StoreLister) -> None:
+        self._declared, self._stored = plugins, stored
+        self._plugins: list[AdmissionPlugin] | None = None
+        self._handlers: dict[tuple[AdmissionOperation, RequestScope], _Handlers] = {}
+        for each in plugins:
+            if isinstance(each, Configured):
+                for resource in each.by:
+                    stored.follow(resource, self._rebuild)
+            elif each.needs:
+                stored.follow(each.needs, self._reconsider)
+
+    async def mutate(self, review: AdmissionAttributes) -> None:
+        mutators = (self._handlers.get((review.operation, review.call.endpoint)) or self._choose(review)).mutators
+        for mutate in mutators:
+            await mutate(review)
+        if review.needs_second_pass:
+            for mutate in mutators:
+                await mutate(review)
+
+    async def validate(self, review: AdmissionAttributes) -> None:
+        validators = (self._handlers.get((review.operation, review.call.endpoint)) or self._choose(review)).validators
+        for validate in validators:
+            await validate(review)
+
+    def _choose(self, review: AdmissionAttributes) -> _Handlers:
+        call = review.call
+        self._plugins = self._plugins or list(self._in_force())
+        plugins = [
+            each
+            for each in self._plugins
+            if each.handles(review.operation, call.served.resource, call.subresource)
+            and (each.needs is None or self._stored.has_any(each.needs))
+        ]
+        # A definition that changes leaves its endpoints behind.
+        if len(self._handlers) >= _MAX_ENDPOINTS:
+            self._handlers = {}
+        handlers = self._handlers[review.operation, call.endpoint] = _Handlers(
+            [each.mutate for each in plugins if type(each).mutate is not AdmissionPlugin.mutate],
+            [each.validate for each in plugins if type(each).validate is not AdmissionPlugin.validate],
+        )
+        return handlers
+
+    def _in_force(self) -> Iterator[AdmissionPlugin]:
+        for each in self._declared:
+            if isinstance(each, AdmissionPlugin):
+                yield each
+            elif all(map(self._stored.has_any, each.by)):
+                yield each.build()
+
+    def _rebuild(self, _old: Obj | None, _new: Obj | None) -> None:
+        self._plugins, self._handlers = None, {}
+
+    def _reconsider(self, old: Obj | None, new: Obj | None) -> None:
+        if old is None or new is None:
+            self._handlers = {}

@@ -1,0 +1,158 @@
+"""Holds a write to each ValidatingAdmissionPolicy that is bound to it."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import AsyncIterator, Iterator, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, NamedTuple
+
+from kubeling._apimachinery.errors import ApiError, error_from_status
+from kubeling._apimachinery.objects import Obj, edited, name_of, with_metadata
+from kubeling._apimachinery.resources import NAMESPACES, POLICIES, POLICY_BINDINGS, Ref, Resource
+from kubeling._apiserver.admission.chain import AdmissionAttributes, AdmissionOperation, AdmissionPlugin
+from kubeling._apiserver.admission.dynamic.admission_request import request_for
+from kubeling._apiserver.admission.dynamic.evaluation import (
+    BUDGET,
+    BudgetError,
+    Evaluation,
+    ExpressionError,
+    authorizer_inputs,
+    conditions_hold,
+    inputs_of,
+)
+from kubeling._apiserver.admission.dynamic.matcher import Matcher
+from kubeling._apiserver.admission.dynamic.parameters import ConfigurationError, parameter_source, parameters
+from kubeling._schema.cel import DYN
+from kubeling._schema.cel.admission_env import CelEnvironment
+
+if TYPE_CHECKING:
+    from kubeling._apiserver.registry.registry import Registry
+
+_CODES = {"Forbidden": 403, "RequestEntityTooLarge": 413, "Invalid": 422}
+_MAX_MESSAGE_BYTES = 5 * 1024
+
+
+class _Failure(NamedTuple):
+    message: str
+    reason: str = "Invalid"
+    # Otherwise the binding's validation actions say what becomes of it.
+    always_denies: bool = False
+
+
+class _Binding(NamedTuple):
+    name: str
+    spec: Obj
+    criteria: Matcher
+
+
+class _Policy:
+    def __init__(self, registry: Registry, policy: Obj, bindings: Sequence[_Binding]) -> None:
+        self._registry, self._bindings = registry, bindings
+        self.name, self._spec = name_of(policy), policy["spec"]
+        constraints = self._spec["matchConstraints"]
+        self._criteria = Matcher(registry, constraints, constraints["resourceRules"])
+        self._scope = self._bare_scope = CelEnvironment(params=DYN if "paramKind" in self._spec else None)
+        self._variables = {}
+        for variable in self._spec.get("variables") or ():
+            self._variables[variable["name"]] = self._scope, variable["expression"]
+            self._scope = self._scope.with_variable(variable["name"], variable["expression"])
+
+    async def failures(self, review: AdmissionAttributes) -> AsyncIterator[tuple[_Binding | None, _Failure]]:
+        registry, kind = self._registry, self._spec.get("paramKind")
+        try:
+            if not (served := self._criteria.match(review)):
+                return
+            source = kind and parameter_source(registry, kind)
+        except (ApiError, ConfigurationError) as error:
+            for failure in self._fault(f"failed to configure policy: {error}", always_denies=True):
+                yield None, failure
+            return
+        request = None
+        for binding in self._bindings:
+            try:
+                if not binding.criteria.match(review):
+                    continue
+                reference, namespace = binding.spec.get("paramRef"), review.call.namespace
+                found = await parameters(registry, source, reference, namespace) if source and reference else [{}]
+                request = request or await request_for(review, served)
+                failures = [failure for each in found for failure in self._evaluate(review, request, each or None)]
+            except (ApiError, ConfigurationError) as error:
+                failures = self._fault(f"failed to configure binding: {error}", always_denies=True)
+            for failure in failures:
+                yield binding, failure
+
+    def _evaluate(self, review: AdmissionAttributes, request: Obj, params: Obj | None) -> list[_Failure]:
+        inputs = {**inputs_of(request), "params": params}
+        authorizer = authorizer_inputs(self._registry.authorizer, review.call.user, request)
+        try:
+            if not conditions_hold(self._spec.get("matchConditions", ()), self._bare_scope, inputs | authorizer):
+                return []
+            if namespace := self._registry.stored.get(Ref(NAMESPACES, "", review.call.namespace)):
+                shown = with_metadata(namespace, managedFields=None, ownerReferences=None)
+                inputs["namespaceObject"] = edited(shown, apiVersion=None, kind=None)
+            return [*self._validate(inputs, authorizer), *self._annotate(inputs)]
+        except (ExpressionError, BudgetError) as error:
+            return self._fault(str(error))
+
+    def _validate(self, inputs: Obj, authorizer: Obj) -> Iterator[_Failure]:
+        evaluation, wording = (Evaluation(each, self._variables, BUDGET) for each in (inputs | authorizer, inputs))
+        for validation in self._spec.get("validations", ()):
+            try:
+                if evaluation.value(self._scope, validation["expression"]) is not True:
+                    yield _Failure(self._message(validation, wording), validation.get("reason", "Invalid"))
+            except ExpressionError as error:
+                yield from self._fault(str(error))
+
+    def _message(self, validation: Obj, wording: Evaluation) -> str:
+        if source := validation.get("messageExpression"):
+            with contextlib.suppress(ExpressionError):
+                message = str(wording.value(replace(self._scope, has_authorizer=False), source)).strip()
+                if message and "\n" not in message and len(message.encode()) <= _MAX_MESSAGE_BYTES:
+                    return message
+        return str(validation.get("message", f"failed expression: {validation['expression'].strip()}")).strip()
+
+    def _annotate(self, inputs: Obj) -> Iterator[_Failure]:
+        """There is no audit log to write to, but an annotation that has no value still refuses the write."""
+        evaluation = Evaluation(inputs, self._variables, BUDGET)
+        for annotation in self._spec.get("auditAnnotations", ()):
+            try:
+                evaluation.value(self._scope, annotation["valueExpression"])
+            except ExpressionError as error:
+                yield from self._fault(str(error), always_denies=True)
+
+    def _fault(self, message: str, *, always_denies: bool = False) -> list[_Failure]:
+        return [] if self._spec["failurePolicy"] == "Ignore" else [_Failure(message, always_denies=always_denies)]
+
+
+class Policies(AdmissionPlugin):
+    def __init__(self, registry: Registry) -> None:
+        bindings: dict[str, list[_Binding]] = {}
+        for binding in registry.stored.list(POLICY_BINDINGS):
+            spec = binding["spec"]
+            match = spec.get("matchResources", {})
+            criteria = Matcher(registry, match, match.get("resourceRules"))
+            bindings.setdefault(spec["policyName"], []).append(_Binding(name_of(binding), spec, criteria))
+        policies = (each for each in registry.stored.list(POLICIES) if name_of(each) in bindings)
+        self._policies = [_Policy(registry, each, bindings[name_of(each)]) for each in policies]
+
+    def handles(self, operation: AdmissionOperation, resource: Resource, subresource: str) -> bool:
+        """No policy can stand in the way of its own removal, or of a question about access."""
+        is_review = resource.group in ("authentication.k8s.io", "authorization.k8s.io")
+        return not is_review and resource not in (POLICIES, POLICY_BINDINGS)
+
+    async def validate(self, review: AdmissionAttributes) -> None:
+        refusal = None
+        for policy in self._policies:
+            async for binding, failure in policy.failures(review):
+                subject = f"ValidatingAdmissionPolicy '{policy.name}'"
+                subject += f" with binding '{binding.name}'" if binding else ""
+                actions = binding.spec["validationActions"] if binding and not failure.always_denies else ["Deny"]
+                if "Warn" in actions:
+                    review.relay(f"Validation failed for {subject}: {failure.message}")
+                if "Deny" in actions and not refusal:
+                    message = f"{subject} denied request: {failure.message}"
+                    status = review.forbidden(message, [{"message": message}]).status
+                    refusal = error_from_status({**status, "reason": failure.reason, "code": 0}, _CODES[failure.reason])
+        if refusal:
+            raise refusal

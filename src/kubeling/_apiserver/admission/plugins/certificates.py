@@ -1,0 +1,53 @@
+"""Who may approve and sign a certificate request, and what nobody may request."""
+
+from __future__ import annotations
+
+import base64
+
+from kubeling._apimachinery.identity import MASTERS
+from kubeling._apimachinery.objects import Obj
+from kubeling._apimachinery.resources import SIGNING_REQUESTS
+from kubeling._apimachinery.text import quote
+from kubeling._apiserver.admission.chain import AdmissionAttributes, AdmissionOperation, AdmissionPlugin
+from kubeling._apiserver.authorization.authorizer import Authorizer
+from kubeling._apiserver.registry.request import RequestInfo
+
+_CLIENT_SIGNER = "kubernetes.io/kube-apiserver-client"
+_VERBS = {"approval": "approve", "status": "sign"}
+
+
+class CertificateSigners(AdmissionPlugin):
+    """Kubernetes' CertificateApproval and CertificateSigning."""
+
+    routes = tuple((AdmissionOperation.UPDATE, SIGNING_REQUESTS, subresource) for subresource in _VERBS)
+
+    def __init__(self, authorizer: Authorizer) -> None:
+        self._authorizer = authorizer
+
+    async def validate(self, review: AdmissionAttributes) -> None:
+        old: Obj = review.old or review.object
+        verb, signer = _VERBS[review.call.subresource], old["spec"]["signerName"]
+        if verb == "sign" and review.object["status"] == old["status"]:
+            return
+        for name in (signer, signer.partition("/")[0] + "/*"):
+            asked = RequestInfo(verb, SIGNING_REQUESTS.group, "*", "signers", name=name)
+            if self._authorizer.decide(review.call.user, asked).allowed:
+                return
+        raise review.forbidden(f"user not permitted to {verb} requests with signerName {quote(signer)}")
+
+
+class CertificateSubjectRestriction(AdmissionPlugin):
+    routes = ((AdmissionOperation.CREATE, SIGNING_REQUESTS, ""),)
+
+    async def validate(self, review: AdmissionAttributes) -> None:
+        spec = review.object["spec"]
+        if spec["signerName"] != _CLIENT_SIGNER:
+            return
+        from cryptography import x509
+
+        try:
+            subject = x509.load_pem_x509_csr(base64.b64decode(spec["request"])).subject
+        except ValueError as error:
+            raise review.forbidden(f"failed to parse CSR: {error}") from None
+        if any(each.value == MASTERS for each in subject.get_attributes_for_oid(x509.NameOID.ORGANIZATION_NAME)):
+            raise review.forbidden(f"use of {_CLIENT_SIGNER} signer with {MASTERS} group is not allowed")

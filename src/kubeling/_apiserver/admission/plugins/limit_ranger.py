@@ -1,0 +1,116 @@
+"""Gives containers a namespace's default resources, and holds pods and claims to its LimitRanges."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from kubeling._apimachinery.objects import Obj, annotations_of, dig, edited, is_terminating, with_metadata
+from kubeling._apimachinery.quantity import Quantity
+from kubeling._apimachinery.resources import LIMIT_RANGES, PERSISTENT_VOLUME_CLAIMS, PODS
+from kubeling._apimachinery.text import summarize
+from kubeling._apiserver.admission.chain import AdmissionAttributes, AdmissionOperation, AdmissionPlugin
+from kubeling._apiserver.registry.lister import StoreLister
+from kubeling._helpers.pod_resources import Amounts, amounts, pod_limits, pod_requests
+
+_CONTAINERS = {"containers": "container", "initContainers": "init container"}
+_DEFAULTS = (("requests", "defaultRequest", "request"), ("limits", "default", "limit"))
+
+
+class LimitRanger(AdmissionPlugin):
+    needs = LIMIT_RANGES
+    routes = (
+        (AdmissionOperation.CREATE, PODS, ""),
+        (AdmissionOperation.UPDATE, PODS, "resize"),
+        (AdmissionOperation.CREATE, PERSISTENT_VOLUME_CLAIMS, ""),
+        (AdmissionOperation.UPDATE, PERSISTENT_VOLUME_CLAIMS, ""),
+    )
+
+    def __init__(self, stored: StoreLister) -> None:
+        self._stored = stored
+
+    async def mutate(self, review: AdmissionAttributes) -> None:
+        if review.call.served.resource == PODS:
+            for limit_range in self._ranges(review):
+                _fill_in(review, [each for each in _limits_of(limit_range) if each["type"] == "Container"])
+
+    async def validate(self, review: AdmissionAttributes) -> None:
+        for limit_range in self._ranges(review):
+            breaches = _pod_breaches if review.call.served.resource == PODS else _claim_breaches
+            if found := [each for limit in _limits_of(limit_range) for each in breaches(limit, review.object["spec"])]:
+                raise review.forbidden(summarize(found))
+
+    def _ranges(self, review: AdmissionAttributes) -> Sequence[Obj]:
+        """A new range must not keep a deleted object from losing its finalizers."""
+        if review.old and is_terminating(review.old):
+            return ()
+        return self._stored.list(LIMIT_RANGES, review.call.namespace)
+
+
+def _limits_of(limit_range: Obj) -> Sequence[Obj]:
+    return limit_range["spec"].get("limits") or ()
+
+
+def _fill_in(review: AdmissionAttributes, limits: Sequence[Obj]) -> None:
+    notes = []
+
+    def filled(container: Obj, label: str) -> Obj:
+        resources = dict(container["resources"])
+        for bound, source, word in _DEFAULTS:
+            defaults = {name: text for limit in limits for name, text in limit.get(source, {}).items()}
+            if added := sorted(defaults.keys() - resources.get(bound, {}).keys()):
+                resources[bound] = defaults | resources.get(bound, {})
+                notes.append(f"{', '.join(added)} {word} for {label} {container['name']}")
+        return {**container, "resources": resources}
+
+    spec = review.object["spec"]
+    lists = {key: [filled(each, label) for each in spec[key]] for key, label in _CONTAINERS.items() if spec.get(key)}
+    if notes:
+        review.edit_spec(**lists)
+        note = {"kubernetes.io/limit-ranger": f"LimitRanger plugin set: {'; '.join(notes)}"}
+        review.object = with_metadata(review.object, annotations={**annotations_of(review.object), **note})
+
+
+def _pod_breaches(limit: Obj, spec: Obj) -> Iterator[str]:
+    if limit["type"] == "Container":
+        for resources in (each["resources"] for key in _CONTAINERS for each in spec.get(key, ())):
+            yield from _breaches(limit, amounts(resources.get("requests")), amounts(resources.get("limits")))
+    elif limit["type"] == "Pod":
+        own = edited(spec, overhead=None)
+        yield from _breaches(limit, pod_requests(own), pod_limits(own))
+
+
+def _claim_breaches(limit: Obj, spec: Obj) -> Iterator[str]:
+    if limit["type"] == "PersistentVolumeClaim":
+        requests = amounts(dig(spec, "resources", "requests"))
+        for key in ("min", "max"):
+            yield from _out_of_bounds(limit, key, request=requests)
+
+
+def _breaches(limit: Obj, requests: Amounts, limits: Amounts) -> Iterator[str]:
+    yield from _out_of_bounds(limit, "min", request=requests, limit=limits)
+    yield from _out_of_bounds(limit, "max", limit=limits, request=requests)
+    for name, ratio in amounts(limit.get("maxLimitRequestRatio")).items():
+        rule = f"{name} max limit to request ratio per {limit['type']} is {ratio}"
+        low, high = (each.get(name, Quantity()).millis for each in (requests, limits))
+        if not low or not high:
+            word = "limit" if low else "request"
+            yield f"{rule}, but no {word} is specified or {word} is 0"
+        elif high * 1000 > ratio.millis * low:
+            # A quantity can be too large for a float.
+            from decimal import Decimal
+
+            yield f"{rule}, but provided ratio is {Decimal(high) / low:.6f}"
+
+
+def _out_of_bounds(item: Obj, key: str, **stated: Amounts) -> Iterator[str]:
+    """The first of `stated` must be there."""
+    mandatory = next(iter(stated))
+    for name, bound in amounts(item.get(key)).items():
+        rule = f"{key}imum {name} usage per {item['type']} is {bound}"
+        if name not in stated[mandatory]:
+            yield f"{rule}.  No {mandatory} is specified"
+            continue
+        for word, each in stated.items():
+            if name in each and (each[name] < bound if key == "min" else each[name] > bound):
+                yield f"{rule}, but {word} is {each[name]}"
+                break

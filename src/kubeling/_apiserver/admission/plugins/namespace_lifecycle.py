@@ -1,0 +1,51 @@
+"""Content needs a namespace that exists and is not terminating, and the system's namespaces stay."""
+
+from __future__ import annotations
+
+from kubeling._apimachinery.errors import not_found
+from kubeling._apimachinery.objects import is_terminating
+from kubeling._apimachinery.resources import NAMESPACES, Resource
+from kubeling._apiserver.admission.chain import AdmissionAttributes, AdmissionOperation, AdmissionPlugin
+from kubeling._apiserver.registry.api_resource import collection_of
+from kubeling._storage.backend import Key
+from kubeling._storage.store import Store
+
+_PERMANENT = ("default", "kube-system", "kube-public")
+_COLLECTION = collection_of(NAMESPACES)
+
+
+class NamespaceLifecycle(AdmissionPlugin):
+    def __init__(self, store: Store) -> None:
+        self._store = store
+
+    def handles(self, operation: AdmissionOperation, resource: Resource, subresource: str) -> bool:
+        if resource == NAMESPACES:
+            return operation is AdmissionOperation.DELETE
+        # An access review must not tell a stranger which namespaces exist.
+        return (
+            operation is AdmissionOperation.CREATE
+            and resource.namespaced
+            and resource.kind != "LocalSubjectAccessReview"
+        )
+
+    async def mutate(self, review: AdmissionAttributes) -> None:
+        if review.old:
+            if review.name in _PERMANENT:
+                raise review.forbidden("this namespace may not be deleted")
+            return
+        name = review.call.namespace
+        key = Key(_COLLECTION, "", name)
+        namespace = self._store.get(key)
+        if namespace is None:
+            raise not_found(NAMESPACES, name)
+        if is_terminating(namespace.object):
+            cause = {
+                "reason": "NamespaceTerminating",
+                "message": f"namespace {name} is being terminated",
+                "field": "metadata.namespace",
+            }
+            raise review.forbidden(
+                f"unable to create new content in namespace {name} because it is being terminated", [cause]
+            )
+        # A deletion that starts before this create commits makes it start over, so nothing lands after the sweep.
+        review.unchanged.append((key, namespace.revision))

@@ -1,0 +1,73 @@
+"""A policy can show its parameters in its messages, so whoever points it at some must be able to read them."""
+
+from __future__ import annotations
+
+from msgspec.structs import replace
+
+from kubeling._apimachinery.errors import invalid
+from kubeling._apimachinery.field_errors import Forbidden
+from kubeling._apimachinery.identity import MASTERS, User
+from kubeling._apimachinery.objects import Obj, dig
+from kubeling._apimachinery.resources import POLICIES, POLICY_BINDINGS, Ref
+from kubeling._apiserver.admission.chain import AdmissionAttributes, AdmissionOperation, AdmissionPlugin
+from kubeling._apiserver.authorization.authorizer import Authorizer
+from kubeling._apiserver.registry.lister import StoreLister
+from kubeling._apiserver.registry.request import RequestInfo
+from kubeling._apiserver.registry.served_resources import ServedResources
+
+
+class ParameterAccess(AdmissionPlugin):
+    routes = tuple(
+        (operation, resource, "")
+        for operation in (AdmissionOperation.CREATE, AdmissionOperation.UPDATE)
+        for resource in (POLICIES, POLICY_BINDINGS)
+    )
+
+    def __init__(self, stored: StoreLister, catalog: ServedResources, authorizer: Authorizer) -> None:
+        self._stored, self._catalog, self._authorizer = stored, catalog, authorizer
+
+    async def validate(self, review: AdmissionAttributes) -> None:
+        user, resource, spec = review.call.user, review.call.served.resource, review.object["spec"]
+        field, check = (
+            ("paramKind", self._policy_problem) if resource == POLICIES else ("paramRef", self._binding_problem)
+        )
+        is_unchanged = all(spec.get(key) == dig(review.old, "spec", key) for key in (field, "policyName"))
+        if MASTERS in user.groups or field not in spec or is_unchanged:
+            return
+        if problem := check(user, spec):
+            raise invalid(resource.group, resource.kind, review.name, [Forbidden(f"spec.{field}", problem)])
+
+    def _policy_problem(self, user: User, spec: Obj) -> str:
+        kind = spec["paramKind"]
+        if self._authorizer.decide(user, replace(self._reading(kind), namespace="*", name="*")).allowed:
+            return ""
+        return (
+            f'user {_shown(user)} must have "get" permission on all objects of the referenced paramKind '
+            f"(kind={kind['kind']}, apiVersion={kind['apiVersion']})"
+        )
+
+    def _binding_problem(self, user: User, spec: Obj) -> str:
+        policy, reference = self._stored.get(Ref(POLICIES, "", spec["policyName"])), spec["paramRef"]
+        kind = dig(policy, "spec", "paramKind")
+        asked = replace(self._reading(kind), namespace=reference.get("namespace", "*"), name=reference.get("name", "*"))
+        if self._authorizer.decide(user, asked).allowed:
+            return ""
+        everything = f'user {_shown(user)} does not have "get" permission for all groups, versions and resources'
+        if policy is None:
+            return (
+                f"unable to get policy {spec['policyName']} to determine minimum required permissions and {everything}"
+            )
+        if kind and asked.plural == "*":
+            named = f"&ParamKind{{APIVersion:{kind['apiVersion']},Kind:{kind['kind']},}}"
+            return f"unable to resolve paramKind {named} to determine minimum required permissions and {everything}"
+        return f'user {_shown(user)} does not have "get" permission on the object referenced by paramRef'
+
+    def _reading(self, kind: Obj | None) -> RequestInfo:
+        """A kind that is not known yet could turn out to be any."""
+        resource = kind and self._catalog.discovery().for_kind(kind["apiVersion"], kind["kind"])
+        return RequestInfo("get", *resource[:3]) if resource else RequestInfo("get", "*", "*", "*")
+
+
+def _shown(user: User) -> str:
+    extra = " ".join(f"{key}:[{' '.join(values)}]" for key, values in sorted(user.extra.items()))
+    return f"&{{{user.name} {user.uid} [{' '.join(user.groups)}] map[{extra}]}}"

@@ -1,0 +1,93 @@
+"""Nobody grants a permission that they do not hold, unless they may `escalate` the role or `bind` it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from kubeling._apimachinery.errors import ApiError, forbidden, not_found
+from kubeling._apimachinery.identity import MASTERS
+from kubeling._apimachinery.objects import Obj, dig, name_of, with_metadata
+from kubeling._apimachinery.resources import CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, ROLE_BINDINGS, ROLES, Resource
+from kubeling._apimachinery.text import quote
+from kubeling._apiserver.admission.chain import AdmissionAttributes, AdmissionOperation, AdmissionPlugin
+from kubeling._apiserver.authorization.authorizer import Authorizer, quote_all
+from kubeling._apiserver.authorization.rbac_bindings import role_of
+from kubeling._apiserver.authorization.rbac_rules import Permission, permissions_in
+from kubeling._apiserver.registry.lister import StoreLister
+from kubeling._apiserver.registry.request import RequestInfo
+
+_EVERYTHING = (Permission("*", "*", "*"), Permission("*", path="*"))
+
+
+class Escalation(AdmissionPlugin):
+    """It changes nothing. It is the last to mutate so that it sees the final rules, yet answers before validation."""
+
+    routes = tuple(
+        (operation, resource, "")
+        for operation in (AdmissionOperation.CREATE, AdmissionOperation.UPDATE)
+        for resource in (ROLES, CLUSTER_ROLES, ROLE_BINDINGS, CLUSTER_ROLE_BINDINGS)
+    )
+
+    def __init__(self, stored: StoreLister, authorizer: Authorizer) -> None:
+        self._stored, self._authorizer = stored, authorizer
+
+    async def mutate(self, review: AdmissionAttributes) -> None:
+        if MASTERS in review.call.user.groups or (review.old and _essence(review.object) == _essence(review.old)):
+            return
+        if "roleRef" in review.object:
+            self._check_binding(review)
+        elif not self._may(review, "escalate", review.call.served.resource, review.call.name):
+            self._check_role(review)
+
+    def _check_role(self, review: AdmissionAttributes) -> None:
+        self._require_held(review, review.object.get("rules") or ())
+        if any(dig(each, "aggregationRule", "clusterRoleSelectors") for each in (review.object, review.old)):
+            held = self._authorizer.holdings(review.call.user, "").rules
+            if not all(each.is_given_by(held) for each in _EVERYTHING):
+                cause = "must have cluster-admin privileges to use the aggregationRule"
+                raise forbidden(CLUSTER_ROLES, name_of(review.object), cause)
+
+    def _check_binding(self, review: AdmissionAttributes) -> None:
+        kind, role = review.object["roleRef"]["kind"], role_of(review.object)
+        if kind != role.resource.kind:
+            raise ApiError(f"unsupported role reference kind: {quote(kind)}")
+        if not self._may(review, "bind", role.resource, role.name):
+            found = self._stored.get(role)
+            if found is None:
+                raise not_found(review.call.served.resource, role.name)
+            self._require_held(review, found.get("rules") or ())
+
+    def _may(self, review: AdmissionAttributes, verb: str, resource: Resource, name: str) -> bool:
+        asked = RequestInfo(verb, resource.group, "*", resource.plural, review.call.namespace, name)
+        return self._authorizer.decide(review.call.user, asked).allowed
+
+    def _require_held(self, review: AdmissionAttributes, rules: Sequence[Obj]) -> None:
+        user = review.call.user
+        held, problems = self._authorizer.holdings(user, review.call.namespace)
+        if lacking := [each for each in permissions_in(rules) if not each.is_given_by(held)]:
+            raise forbidden(
+                review.call.served.resource,
+                name_of(review.object),
+                f"user {quote(user.name)} (groups={quote_all(user.groups)}) is attempting to grant RBAC permissions "
+                f"not currently held:\n{_described(lacking)}"
+                + (f"; resolution errors: [{', '.join(problems)}]" if problems else ""),
+            )
+
+
+def _essence(obj: Obj) -> Obj:
+    """Without what the garbage collector edits."""
+    return with_metadata(obj, ownerReferences=None, finalizers=None, managedFields=None)
+
+
+def _described(permissions: Iterable[Permission]) -> str:
+    """A line for each resource with all its verbs, and for each verb on a path."""
+    verbs: dict[Permission, list[str]] = {}
+    for each in permissions:
+        verbs.setdefault(each._replace(verb="") if each.path is None else each, []).append(each.verb)
+    lines = set()
+    for target, own in verbs.items():
+        on_resource = {"APIGroups": target.group, "Resources": target.resource, "ResourceNames": target.name}
+        fields = on_resource if target.path is None else {"NonResourceURLs": target.path}
+        named = "".join(f"{key}:[{quote(value)}], " for key, value in fields.items() if value is not None)
+        lines.add(f"{{{named}Verbs:{quote_all(own)}}}")
+    return "\n".join(sorted(lines))

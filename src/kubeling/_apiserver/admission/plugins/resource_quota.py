@@ -1,0 +1,97 @@
+"""Refuses a write that would exceed a ResourceQuota, and otherwise charges the quota in the same commit."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+
+from kubeling._apimachinery.objects import Obj, dig, name_of
+from kubeling._apimachinery.quantity import Quantity
+from kubeling._apimachinery.resources import PODS, RESOURCE_QUOTAS, Resource
+from kubeling._apiserver.admission.chain import AdmissionAttributes, AdmissionOperation, AdmissionPlugin
+from kubeling._apiserver.registry.lister import StoreLister, key_of
+from kubeling._helpers.pod_resources import Amounts, amounts
+from kubeling._helpers.pods import containers_of
+from kubeling._helpers.quota import is_metered, tracks, usage_of
+from kubeling._helpers.quota_scopes import is_in_scope
+from kubeling._storage.backend import Write
+from kubeling._util.clock import Clock
+
+# A quota on one of these makes every container state it.
+_MANDATORY = {
+    f"{prefix}{name}": (bound, name)
+    for prefix, bound in (("", "requests"), ("requests.", "requests"), ("limits.", "limits"))
+    for name in ("cpu", "memory")
+}
+
+
+class ResourceQuota(AdmissionPlugin):
+    needs = RESOURCE_QUOTAS
+
+    def __init__(self, stored: StoreLister, clock: Clock) -> None:
+        self._stored, self._clock = stored, clock
+
+    def handles(self, operation: AdmissionOperation, resource: Resource, subresource: str) -> bool:
+        if operation is AdmissionOperation.UPDATE:
+            return is_metered(resource) and subresource in ("", "resize")
+        return operation is AdmissionOperation.CREATE and resource.namespaced and not subresource
+
+    async def validate(self, review: AdmissionAttributes) -> None:
+        quotas = self._stored.list(RESOURCE_QUOTAS, review.call.namespace)
+        if not quotas or _cannot_cost_more(review):
+            return
+        resource, now = review.call.served.resource, self._clock.now()
+        relevant = [(quota, names) for quota in quotas if (names := _checked_names(review, quota))]
+        usage = usage_of(resource, review.object, now) if relevant else {}
+        for quota, names in relevant:
+            was_charged = review.old and is_in_scope(quota, resource, review.old)
+            before = usage_of(resource, review.old, now) if review.old and was_charged else {}
+            growth = {name: usage[name] - before.get(name, Quantity()) for name in names if name in usage}
+            if growth := {name: amount for name, amount in growth.items() if amount.nanos > 0}:
+                self._charge(review, quota, growth)
+
+    def _charge(self, review: AdmissionAttributes, quota: Obj, growth: Amounts) -> None:
+        status = quota["status"]
+        used, hard = amounts(status["used"]), amounts(status["hard"])
+        if exceeded := sorted(name for name, amount in growth.items() if used[name] + amount > hard[name]):
+            requested, taken, limited = (_listed(each, exceeded) for each in (growth, used, hard))
+            raise review.forbidden(
+                f"exceeded quota: {name_of(quota)}, requested: {requested}, used: {taken}, limited: {limited}"
+            )
+        charged = status["used"] | {name: str(used[name] + amount) for name, amount in growth.items()}
+        key, revision = key_of(RESOURCE_QUOTAS.ref(quota)), int(quota["metadata"]["resourceVersion"])
+        review.writes.append(Write(key, {**quota, "status": {**status, "used": charged}}, revision))
+
+
+def _cannot_cost_more(review: AdmissionAttributes) -> bool:
+    """Unless it is resized, a pod can only move into another scope, by getting a deadline."""
+    if not review.old or review.call.served.resource != PODS or review.call.subresource:
+        return False
+    return ("activeDeadlineSeconds" in review.object["spec"]) == ("activeDeadlineSeconds" in review.old["spec"])
+
+
+def _checked_names(review: AdmissionAttributes, quota: Obj) -> list[str]:
+    """What the quota limits of this object. Refuses the write if that cannot be measured."""
+    resource, status = review.call.served.resource, quota["status"]
+    names = sorted(name for name in status.get("hard", ()) if tracks(resource, name))
+    if not names or not is_in_scope(quota, resource, review.object):
+        return []
+    if resource == PODS and (unstated := _unstated(review.object["spec"], names)):
+        raise review.forbidden(f"failed quota: {name_of(quota)}: must specify {'; '.join(unstated)}")
+    if not all(name in status.get("used", ()) for name in names):
+        raise review.forbidden(f"status unknown for quota: {name_of(quota)}, resources: {','.join(names)}")
+    return names
+
+
+def _unstated(spec: Obj, names: Iterable[str]) -> list[str]:
+    if any(dig(spec, "resources", *path) for path in _MANDATORY.values()):
+        return []
+    silent = {
+        name: sorted(each["name"] for each in containers_of(spec) if not dig(each, "resources", *_MANDATORY[name]))
+        for name in names
+        if name in _MANDATORY
+    }
+    return [f"{name} for: {','.join(containers)}" for name, containers in silent.items() if containers]
+
+
+def _listed(quantities: Mapping[str, Quantity], names: Iterable[str]) -> str:
+    return ",".join(f"{name}={quantities[name]}" for name in names)

@@ -1,0 +1,171 @@
+"""What the scheduler relies on: a pod's priority, tolerations and runtime class, and the taint on a new node."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from kubeling._apimachinery.errors import ApiError
+from kubeling._apimachinery.objects import Obj, dig, name_of
+from kubeling._apimachinery.resources import NODES, PODS, PRIORITY_CLASSES, RUNTIME_CLASSES, Ref
+from kubeling._apimachinery.text import quote
+from kubeling._apiserver.admission.chain import AdmissionAttributes, AdmissionOperation, AdmissionPlugin
+from kubeling._apiserver.registry.lister import StoreLister, unaskable
+from kubeling._helpers.pod_resources import amounts
+
+_NOT_READY = "node.kubernetes.io/not-ready"
+_DEFAULT_TOLERATIONS: Sequence[Obj] = [
+    {"key": key, "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 300}
+    for key in (_NOT_READY, "node.kubernetes.io/unreachable")
+]
+_NO_CLASS = {"metadata": {}, "value": 0, "preemptionPolicy": "PreemptLowerPriority"}
+_FROM_CLASS = (
+    ("priority", "value", "integer value of priority"),
+    ("preemptionPolicy", "preemptionPolicy", "string value of PreemptionPolicy"),
+)
+_POD_WRITES = ((AdmissionOperation.CREATE, PODS, ""), (AdmissionOperation.UPDATE, PODS, ""))
+
+
+class TaintNodesByCondition(AdmissionPlugin):
+    """No pod lands on a node before it has reported that it is ready."""
+
+    routes = ((AdmissionOperation.CREATE, NODES, ""),)
+
+    async def mutate(self, review: AdmissionAttributes) -> None:
+        taints = review.object["spec"].get("taints", ())
+        if not any((each["key"], each["effect"]) == (_NOT_READY, "NoSchedule") for each in taints):
+            review.edit_spec(taints=[*taints, {"key": _NOT_READY, "effect": "NoSchedule"}])
+
+
+class DefaultTolerationSeconds(AdmissionPlugin):
+    routes = _POD_WRITES
+
+    async def mutate(self, review: AdmissionAttributes) -> None:
+        own = review.object["spec"].get("tolerations", ())
+        keys = {each.get("key") for each in own if each.get("effect", "NoExecute") == "NoExecute"}
+        if None not in keys and (missing := [each for each in _DEFAULT_TOLERATIONS if each["key"] not in keys]):
+            review.edit_spec(tolerations=[*own, *missing])
+
+
+class Priority(AdmissionPlugin):
+    routes = (
+        *_POD_WRITES,
+        (AdmissionOperation.CREATE, PRIORITY_CLASSES, ""),
+        (AdmissionOperation.UPDATE, PRIORITY_CLASSES, ""),
+    )
+
+    def __init__(self, stored: StoreLister) -> None:
+        self._stored = stored
+        self._defaults: dict[str, Obj] = {}
+        stored.follow(PRIORITY_CLASSES, self._observe)
+
+    async def mutate(self, review: AdmissionAttributes) -> None:
+        if review.call.served.resource != PODS:
+            return
+        spec = review.object["spec"]
+        if review.old:
+            before = review.old["spec"]
+            if kept := {key: before[key] for key, _, _ in _FROM_CLASS if key in before and key not in spec}:
+                review.edit_spec(**kept)
+            return
+        name = spec.get("priorityClassName")
+        found = self._stored.get(Ref(PRIORITY_CLASSES, "", name)) if name else self._default() or _NO_CLASS
+        if found is None:
+            raise review.forbidden(f"no PriorityClass with name {name} was found")
+        for key, source, label in _FROM_CLASS:
+            if key in spec and spec[key] != found[source]:
+                raise review.forbidden(
+                    f"the {label} ({spec[key]}) must not be provided in pod spec; "
+                    f"priority admission controller computed {found[source]} from the given PriorityClass name"
+                )
+        review.edit_spec(
+            priorityClassName=name_of(found) or None,
+            priority=found["value"],
+            preemptionPolicy=found.get("preemptionPolicy"),
+        )
+
+    async def validate(self, review: AdmissionAttributes) -> None:
+        default = self._default() if review.object.get("globalDefault") else None
+        if default and not (review.old and name_of(default) == review.name):
+            raise review.forbidden(
+                f"PriorityClass {name_of(default)} is already marked as default. Only one default can exist"
+            )
+
+    def _default(self) -> Obj | None:
+        """Writes that raced can leave several."""
+        return min(self._defaults.values(), key=lambda each: each["value"]) if self._defaults else None
+
+    def _observe(self, old: Obj | None, new: Obj | None) -> None:
+        if old:
+            self._defaults.pop(name_of(old), None)
+        if new and new.get("globalDefault"):
+            self._defaults[name_of(new)] = new
+
+
+class RuntimeClass(AdmissionPlugin):
+    routes = ((AdmissionOperation.CREATE, PODS, ""),)
+
+    def __init__(self, stored: StoreLister) -> None:
+        self._stored = stored
+
+    async def mutate(self, review: AdmissionAttributes) -> None:
+        spec = review.object["spec"]
+        if "runtimeClassName" not in spec:
+            return
+        found = self._class_of(review)
+        if "overhead" in found:
+            if "overhead" in spec:
+                _check_overhead(review, found)
+            review.edit_spec(overhead=found["overhead"].get("podFixed"))
+        if "scheduling" in found:
+            own, imposed = spec.get("nodeSelector", {}), found["scheduling"].get("nodeSelector", {})
+            for key, value in imposed.items():
+                if own.get(key, value) != value:
+                    raise review.forbidden(
+                        f"conflict: runtimeClass.scheduling.nodeSelector[{key}] = {value}; "
+                        f"pod.spec.nodeSelector[{key}] = {own[key]}"
+                    )
+            tolerations = _without_redundant(
+                [*spec.get("tolerations", ()), *found["scheduling"].get("tolerations", ())]
+            )
+            review.edit_spec(nodeSelector={**own, **imposed} or None, tolerations=tolerations or None)
+
+    async def validate(self, review: AdmissionAttributes) -> None:
+        spec = review.object["spec"]
+        if "runtimeClassName" in spec and "overhead" in (found := self._class_of(review)):
+            _check_overhead(review, found)
+        elif "overhead" in spec:
+            raise review.forbidden("pod rejected: Pod Overhead set without corresponding RuntimeClass defined Overhead")
+
+    def _class_of(self, review: AdmissionAttributes) -> Obj:
+        name = review.object["spec"]["runtimeClassName"]
+        if found := self._stored.get(Ref(RUNTIME_CLASSES, "", name)):
+            return found
+        if problem := unaskable(name):
+            raise ApiError(problem)
+        raise review.forbidden(f"pod rejected: RuntimeClass {quote(name)} not found")
+
+
+def _check_overhead(review: AdmissionAttributes, runtime_class: Obj) -> None:
+    if amounts(review.object["spec"].get("overhead")) != amounts(dig(runtime_class, "overhead", "podFixed")):
+        raise review.forbidden("pod rejected: Pod's Overhead doesn't match RuntimeClass's defined Overhead")
+
+
+def _without_redundant(tolerations: list[Obj]) -> list[Obj]:
+    kept: list[Obj] = []
+    for index, each in enumerate(tolerations):
+        later = (other for other in tolerations[index + 1 :] if other != each)
+        if not any(other == each or _includes(other, each) for other in (*kept, *later)):
+            kept.append(each)
+    return kept
+
+
+def _includes(wide: Obj, narrow: Obj) -> bool:
+    any_value = wide.get("operator") == "Exists"
+    if wide.get("key") != narrow.get("key") and ("key" in wide or not any_value):
+        return False
+    if "effect" in wide and wide["effect"] != narrow.get("effect"):
+        return False
+    limit = wide.get("tolerationSeconds") if wide.get("effect") == "NoExecute" else None
+    if limit is not None and narrow.get("tolerationSeconds", limit + 1) > limit:
+        return False
+    return any_value or (narrow.get("operator") == "Equal" and narrow.get("value") == wide.get("value"))

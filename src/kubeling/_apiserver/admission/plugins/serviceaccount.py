@@ -1,0 +1,149 @@
+"""A pod runs as a ServiceAccount that exists, and gets its token and its pull secrets."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Iterator
+
+from kubeling._apimachinery.objects import Obj, annotations_of, dig, name_of
+from kubeling._apimachinery.resources import PODS, SERVICE_ACCOUNTS
+from kubeling._apimachinery.text import quote
+from kubeling._apiserver.admission.chain import AdmissionAttributes, AdmissionOperation, AdmissionPlugin
+from kubeling._apiserver.registry.lister import StoreLister, unaskable
+from kubeling._helpers.pods import containers_of
+from kubeling._util.environment import Randomness
+
+_MIRROR = "kubernetes.io/config.mirror"
+_ENFORCE_SECRETS = "kubernetes.io/enforce-mountable-secrets"
+_TRUE = ("1", "t", "T", "true", "TRUE", "True")
+_MOUNT_PATH = "/var/run/secrets/kubernetes.io/serviceaccount"
+_VOLUME_PREFIX = "kube-api-access-"
+_NAMESPACE_FILE = {"path": "namespace", "fieldRef": {"apiVersion": "v1", "fieldPath": "metadata.namespace"}}
+_PROJECTION = {
+    "sources": [
+        {"serviceAccountToken": {"expirationSeconds": 3607, "path": "token"}},
+        {"configMap": {"name": "kube-root-ca.crt", "items": [{"key": "ca.crt", "path": "ca.crt"}]}},
+        {"downwardAPI": {"items": [_NAMESPACE_FILE]}},
+    ],
+    "defaultMode": 0o644,
+}
+# In real seconds, about one in all: how long a new namespace's default account is given to appear.
+_PAUSES = tuple(0.001 * 2**power for power in range(10))
+
+
+class ServiceAccounts(AdmissionPlugin):
+    routes = ((AdmissionOperation.CREATE, PODS, ""), (AdmissionOperation.UPDATE, PODS, "ephemeralcontainers"))
+
+    def __init__(self, stored: StoreLister, random: Randomness) -> None:
+        self._stored, self._random = stored, random
+
+    async def mutate(self, review: AdmissionAttributes) -> None:
+        if review.old:
+            return
+        if _MIRROR in annotations_of(review.object):
+            _check_mirror(review)
+            return
+        spec = review.object["spec"]
+        name = spec.get("serviceAccountName", "default")
+        account = self._stored.find(SERVICE_ACCOUNTS, review.call.namespace, name) or await self._awaited(review, name)
+        spec = {**spec, "serviceAccountName": name, "serviceAccount": name}
+        if spec.get("automountServiceAccountToken", account.get("automountServiceAccountToken", True)):
+            self._mount_token(spec)
+        if "imagePullSecrets" in account:
+            spec.setdefault("imagePullSecrets", account["imagePullSecrets"])
+        review.object = {**review.object, "spec": spec}
+
+    async def validate(self, review: AdmissionAttributes) -> None:
+        pod, spec = review.object, review.object["spec"]
+        if not review.old and _MIRROR in annotations_of(pod):
+            _check_mirror(review)
+            return
+        if "serviceAccountName" not in spec:
+            raise review.forbidden(f"no service account specified for pod {review.call.namespace}/{name_of(pod)}")
+        account = self._account(review, spec["serviceAccountName"])
+        if annotations_of(account).get(_ENFORCE_SECRETS) in _TRUE:
+            for cause in _unlisted_secrets(spec, account, is_debugging=review.old is not None):
+                raise review.forbidden(cause)
+
+    async def _awaited(self, review: AdmissionAttributes, name: str) -> Obj:
+        for pause in _PAUSES if name == "default" else ():
+            await asyncio.sleep(pause)
+            if self._stored.find(SERVICE_ACCOUNTS, review.call.namespace, name):
+                break
+        return self._account(review, name)
+
+    def _account(self, review: AdmissionAttributes, name: str) -> Obj:
+        namespace = review.call.namespace
+        if account := self._stored.find(SERVICE_ACCOUNTS, namespace, name):
+            return account
+        problem = unaskable(name) or f"serviceaccount {quote(name)} not found"
+        raise review.forbidden(f"error looking up service account {namespace}/{name}: {problem}")
+
+    def _mount_token(self, spec: Obj) -> None:
+        """Edits the spec itself, and copies what it holds."""
+        volumes = spec.get("volumes", ())
+        existing = next((each["name"] for each in volumes if each["name"].startswith(_VOLUME_PREFIX)), None)
+        mount = {"name": existing or _VOLUME_PREFIX + self._random.suffix(), "readOnly": True, "mountPath": _MOUNT_PATH}
+        is_mounted = False
+        for key in ("initContainers", "containers"):
+            if spec.get(key):
+                containers = spec[key] = list(spec[key])
+                for index, container in enumerate(containers):
+                    mounts = container.get("volumeMounts", ())
+                    if not (mounts and any(each["mountPath"] == _MOUNT_PATH for each in mounts)):
+                        containers[index], is_mounted = {**container, "volumeMounts": [*mounts, mount]}, True
+        if is_mounted and not existing:
+            spec["volumes"] = [*volumes, {"name": mount["name"], "projected": _PROJECTION}]
+
+
+def _check_mirror(review: AdmissionAttributes) -> None:
+    spec = review.object["spec"]
+    volumes = spec.get("volumes", ())
+    projections = [each for volume in volumes for each in dig(volume, "projected", "sources", default=())]
+    if "serviceAccountName" in spec:
+        raise review.forbidden("a mirror pod may not reference service accounts")
+    if (
+        any(each.get("name") for each in spec.get("imagePullSecrets", ()))
+        or any(name for container in containers_of(spec) for _, name in _secrets_in_environment(container))
+        or any(dig(each, "secret", "name") for each in projections)
+        or any(_names_a_secret(each) for each in volumes)
+    ):
+        raise review.forbidden("a mirror pod may not reference secrets")
+    if any("serviceAccountToken" in each for each in projections):
+        raise review.forbidden("a mirror pod may not use ServiceAccountToken volume projections")
+
+
+def _names_a_secret(volume: Obj) -> bool:
+    return any(
+        dig(source, "secretName") or dig(source, "secretRef", "name") or dig(source, "nodePublishSecretRef", "name")
+        for source in volume.values()
+    )
+
+
+def _secrets_in_environment(container: Obj) -> Iterator[tuple[str, str]]:
+    """How each is referred to, and its name."""
+    for variable in container.get("env", ()):
+        if (reference := dig(variable, "valueFrom", "secretKeyRef")) is not None:
+            yield f"envVar {variable['name']}", reference.get("name", "")
+    for source in container.get("envFrom", ()):
+        if "secretRef" in source:
+            yield "envFrom", source["secretRef"].get("name", "")
+
+
+def _unlisted_secrets(spec: Obj, account: Obj, *, is_debugging: bool) -> Iterator[str]:
+    mountable = {each.get("name", "") for each in account.get("secrets", ())}
+    because = f"is not allowed because service account {name_of(account)} does not reference that"
+    for volume in () if is_debugging else spec.get("volumes", ()):
+        if "secret" in volume and (name := volume["secret"].get("secretName", "")) not in mountable:
+            yield f'volume with secret.secretName="{name}" {because} secret'
+    labels = {"initContainers": "init container", "containers": "container"}
+    for key, label in ({"ephemeralContainers": "ephemeral container"} if is_debugging else labels).items():
+        for container in spec.get(key, ()):
+            for use, name in _secrets_in_environment(container):
+                if name not in mountable:
+                    user = f"{label} {container['name']} with {use}"
+                    yield f'{user} referencing secret.secretName="{name}" {because} secret'
+    pullable = {each.get("name", "") for each in account.get("imagePullSecrets", ())}
+    for index, reference in enumerate(() if is_debugging else spec.get("imagePullSecrets", ())):
+        if (name := reference.get("name", "")) not in pullable:
+            yield f'imagePullSecrets[{index}].name="{name}" {because} imagePullSecret'

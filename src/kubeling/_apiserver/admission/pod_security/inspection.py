@@ -1,0 +1,86 @@
+"""A pod as the standards look at it, and the wording that their findings share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from kubeling._apimachinery.objects import Obj, dig
+from kubeling._helpers.pods import containers_of
+
+
+class Violation(NamedTuple):
+    reason: str
+    detail: str
+
+
+class Offenders(NamedTuple):
+    """Who has a setting that is not allowed, such as `pod and container "app"`, and the values that they gave it."""
+
+    who: str
+    values: list[Any]
+
+
+@dataclass(frozen=True)
+class Inspected:
+    """A pod or a template, under the standards of Kubernetes 1.`minor`."""
+
+    annotations: Mapping[str, str]
+    spec: Obj
+    minor: int
+
+    @cached_property
+    def containers(self) -> list[Obj]:
+        return [*containers_of(self.spec), *self.spec.get("ephemeralContainers", ())]
+
+    @property
+    def is_windows(self) -> bool:
+        """Such a pod cannot have the settings that are Linux's."""
+        return self.minor >= 25 and dig(self.spec, "os", "name") == "windows"
+
+    def containers_with(self, values_of: Callable[[Obj], Iterable[Any]]) -> dict[str, list[Any]]:
+        return {each["name"]: values for each in self.containers if (values := list(values_of(each)))}
+
+    def offenders(self, path: str, is_forbidden: Callable[[Any], object]) -> Offenders:
+        """For a setting in the security context of the pod or a container."""
+
+        def forbidden(holder: Obj) -> list[Any]:
+            value = dig(holder, "securityContext", *path.split("."))
+            return [value] if value is not None and is_forbidden(value) else []
+
+        own, found = forbidden(self.spec), self.containers_with(forbidden)
+        who = ["pod"] * len(own) + [listed("container", found)] * bool(found)
+        return Offenders(" and ".join(who), [*own, *merged(found)])
+
+    def lacking(self, path: str) -> list[str]:
+        """The containers that neither have this setting nor inherit it."""
+        keys = ("securityContext", *path.split("."))
+        if dig(self.spec, *keys) is not None:
+            return []
+        return [each["name"] for each in self.containers if dig(each, *keys) is None]
+
+
+def merged(found: Mapping[str, list[Any]]) -> list[Any]:
+    return [value for values in found.values() for value in values]
+
+
+def quoted(texts: Iterable[str]) -> str:
+    return ", ".join(f'"{each}"' for each in texts)
+
+
+def distinct(values: Iterable[Any]) -> list[str]:
+    return sorted(set(map(str, values)))
+
+
+def plural(noun: str, items: Collection[Any]) -> str:
+    return noun if len(items) == 1 else f"{noun}s"
+
+
+def listed(noun: str, names: Collection[str]) -> str:
+    return f"{plural(noun, names)} {quoted(names)}"
+
+
+def users(noun: str, names: Collection[str]) -> str:
+    return f"{listed(noun, names)} {'uses' if len(names) == 1 else 'use'}"

@@ -1,0 +1,96 @@
+"""Refuses pods, and warns of workloads and of the pods that a namespace already has."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from kubeling._apimachinery import resources
+from kubeling._apimachinery.errors import invalid
+from kubeling._apimachinery.objects import Obj, dig, labels_of, name_of
+from kubeling._apimachinery.resources import NAMESPACES, PODS
+from kubeling._apimachinery.text import quote
+from kubeling._apiserver.admission.chain import AdmissionAttributes, AdmissionOperation, AdmissionPlugin
+from kubeling._apiserver.admission.pod_security.policy import LABEL, Standard, enforced, label_errors, warned
+from kubeling._apiserver.registry.lister import StoreLister
+
+_TEMPLATE = ("spec", "template")
+_POD_AT = {
+    PODS: (),
+    resources.POD_TEMPLATES: ("template",),
+    resources.REPLICATION_CONTROLLERS: _TEMPLATE,
+    resources.REPLICA_SETS: _TEMPLATE,
+    resources.DEPLOYMENTS: _TEMPLATE,
+    resources.STATEFUL_SETS: _TEMPLATE,
+    resources.DAEMON_SETS: _TEMPLATE,
+    resources.JOBS: _TEMPLATE,
+    resources.CRON_JOBS: ("spec", "jobTemplate", *_TEMPLATE),
+}
+_MODES = frozenset((f"{LABEL}enforce", f"{LABEL}warn"))
+_MOST_PODS_CHECKED = 3000
+
+
+class PodSecurity(AdmissionPlugin):
+    routes = (
+        *(
+            (operation, each, "")
+            for operation in (AdmissionOperation.CREATE, AdmissionOperation.UPDATE)
+            for each in (NAMESPACES, *_POD_AT)
+        ),
+        (AdmissionOperation.UPDATE, PODS, "ephemeralcontainers"),
+    )
+
+    def __init__(self, stored: StoreLister) -> None:
+        self._stored = stored
+
+    async def validate(self, review: AdmissionAttributes) -> None:
+        resource = review.call.served.resource
+        if resource == NAMESPACES:
+            self._check_namespace(review)
+            return
+        namespace = self._stored.find(NAMESPACES, "", review.call.namespace)
+        if not namespace or _MODES.isdisjoint(labels := labels_of(namespace)):
+            return
+        pod = dig(review.object, *_POD_AT[resource])
+        if resource == PODS:
+            if review.old and _images(pod) == _images(review.old):
+                return
+            if finding := _finding(enforced(labels), pod):
+                raise review.forbidden(f"violates {finding}")
+        if pod and (finding := _finding(warned(labels), pod)):
+            review.call.warn(f"would violate {finding}")
+
+    def _check_namespace(self, review: AdmissionAttributes) -> None:
+        labels, before = labels_of(review.object), labels_of(review.old) if review.old else {}
+        if (errors := list(label_errors(labels))) and errors != list(label_errors(before)):
+            raise invalid("", NAMESPACES.kind, review.name, errors)
+        new, old = enforced(labels), enforced(before)
+        if review.old and new.strictness and (new.version != old.version or new.strictness > old.strictness):
+            review.call.warn(*self._warnings_of_pods(review.name, new))
+
+    def _warnings_of_pods(self, namespace: str, standard: Standard) -> Iterator[str]:
+        pods, names = self._stored.list(PODS, namespace), dict[str, list[str]]()
+        if len(pods) > _MOST_PODS_CHECKED:
+            checked = f"the first {_MOST_PODS_CHECKED} of {len(pods)} existing pods"
+            yield f"new PodSecurity enforce level only checked against {checked}"
+        for pod in pods[:_MOST_PODS_CHECKED]:
+            if reasons := ", ".join(reason for reason, _ in standard.violations(pod)):
+                names.setdefault(reasons, []).append(name_of(pod))
+        if names:
+            level = f'the new PodSecurity enforce level "{standard}"'
+            yield f"existing pods in namespace {quote(namespace)} violate {level}"
+        yield from sorted(f"{first}{_and_others(len(rest))}: {reasons}" for reasons, (first, *rest) in names.items())
+
+
+def _finding(standard: Standard, pod: Obj) -> str:
+    violations = ", ".join(f"{reason} ({detail})" for reason, detail in standard.violations(pod))
+    return violations and f'PodSecurity "{standard}": {violations}'
+
+
+def _images(pod: Obj) -> list[str | None]:
+    """An update that starts no new program is let through, so that a pod from before the label can still be managed."""
+    keys = ("initContainers", "containers", "ephemeralContainers")
+    return [each.get("image") for key in keys for each in pod["spec"].get(key, ())]
+
+
+def _and_others(count: int) -> str:
+    return f" (and {count} other pod{'s' * (count > 1)})" if count else ""

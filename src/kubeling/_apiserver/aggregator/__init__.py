@@ -1,0 +1,1 @@
+"""How the Services behind APIServices and webhooks are reached."""

@@ -1,0 +1,42 @@
+"""The URLs that stand for Services, whose own addresses are never dialled."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from urllib.parse import urlsplit
+
+from kubeling._apimachinery import names
+from kubeling._apimachinery.errors import KubelingError
+from kubeling._apimachinery.text import quote
+from kubeling._helpers.crd import IGNORE
+
+
+class ServiceMapError(KubelingError, ValueError):
+    pass
+
+
+def check_services(services: Mapping[str, str]) -> None:
+    for service, url in services.items():
+        namespace, _, name = str(service).partition("/")
+        if names.dns_label(namespace) or names.dns_label(name):
+            raise ServiceMapError(f"{quote(str(service))} does not name a Service: write NAMESPACE/NAME")
+        # The URL is not repeated, since it may hold a password.
+        if url != IGNORE and (problem := _url_problem(url)):
+            raise ServiceMapError(
+                f'the URL for {service} {problem}: write one like https://127.0.0.1:9443, or "ignore"'
+            )
+
+
+def _url_problem(url: object) -> str:
+    if not isinstance(url, str) or not url.startswith(("http://", "https://")):
+        return "does not start with https:// or http://"
+    if re.search(r"[^!-~]", url):
+        return "has a space, or a character that is not printable ASCII"
+    try:
+        parts = urlsplit(url)
+        if not parts.hostname or parts.port == 0:
+            raise ValueError
+    except ValueError:
+        return "has no valid host and port"
+    return "has a user, a query or a fragment" if "@" in parts.netloc or re.search("[?#]", url) else ""

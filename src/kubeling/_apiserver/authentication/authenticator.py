@@ -1,0 +1,60 @@
+"""From a request's credentials to a user."""
+
+from __future__ import annotations
+
+import hmac
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
+
+from kubeling._apimachinery.errors import UnauthorizedError
+from kubeling._apimachinery.identity import ADMIN, ANONYMOUS, User
+from kubeling._apiserver.authentication.impersonation import impersonated
+from kubeling._apiserver.authentication.serviceaccount_tokens import AccountTokens, Bearer, TokenError
+from kubeling._helpers.serviceaccount import ISSUER, Signer
+
+if TYPE_CHECKING:
+    from kubeling._apiserver.registry.registry import Registry
+
+
+class Keys(Struct, frozen=True):
+    """A cluster's own credentials. They last as long as its data."""
+
+    admin_token: str
+    # In PEM: the P-256 key that signs service account tokens, and the certificate that clients trust.
+    signing_key: bytes
+    authority: bytes
+
+    def __repr__(self) -> str:
+        return "Keys(…)"
+
+
+class Authenticator:
+    def __init__(self, registry: Registry) -> None:
+        keys, self._authorizer = registry.keys, registry.authorizer
+        self.signer, self._admin_token = Signer(keys.signing_key, keys.admin_token), keys.admin_token.encode()
+        self._accounts = AccountTokens(self.signer, registry.stored, registry.environment.clock)
+
+    def authenticate(self, certified: User | None, headers: Mapping[str, Sequence[str]]) -> User:
+        """`certified` is the user in a verified client certificate. Header names are in lower case."""
+        user = certified or self._user_in(headers.get("authorization", [""])[0])
+        for header in headers:
+            if header.startswith("impersonate-"):
+                return impersonated(user, headers, self._authorizer)
+        return user
+
+    def bearer_of(self, token: str, audiences: Sequence[str] = (ISSUER,)) -> Bearer:
+        """Raises `TokenError`."""
+        if hmac.compare_digest(token.encode(), self._admin_token) and ISSUER in audiences:
+            return Bearer(ADMIN, (ISSUER,))
+        return self._accounts.bearer_of(token, audiences)
+
+    def _user_in(self, authorization: str) -> User:
+        scheme, _, token = authorization.strip().partition(" ")
+        if scheme.lower() != "bearer" or not token:
+            return ANONYMOUS
+        try:
+            return self.bearer_of(token).user
+        except TokenError:
+            raise UnauthorizedError("Unauthorized") from None

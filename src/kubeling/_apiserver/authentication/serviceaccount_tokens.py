@@ -1,0 +1,123 @@
+"""Checks a ServiceAccount's token: its signature, its audience and age, and that what it is bound to still exists."""
+
+from __future__ import annotations
+
+import base64
+import hmac
+from collections.abc import Sequence
+from datetime import timedelta
+from functools import lru_cache
+from typing import NamedTuple
+
+from kubeling._apimachinery.errors import not_found
+from kubeling._apimachinery.identity import AUTHENTICATED, User
+from kubeling._apimachinery.objects import Obj, dig, is_terminating, name_of, namespace_of, uid_of
+from kubeling._apimachinery.resources import NODES, PODS, SECRETS, SERVICE_ACCOUNTS, Ref, Resource
+from kubeling._apimachinery.times import parse_time
+from kubeling._apiserver.authorization.authorizer import quote_all
+from kubeling._apiserver.registry.lister import StoreLister
+from kubeling._helpers.serviceaccount import (
+    ISSUER,
+    LEGACY_CLAIM,
+    LEGACY_ISSUER,
+    Signer,
+    account_groups,
+    account_username,
+    unverified_claims,
+)
+from kubeling._util.clock import Clock
+
+# How long a token outlives its expiry, or the time at which its object was due to be deleted.
+_LEEWAY = timedelta(minutes=1)
+_EXTRA = "authentication.kubernetes.io/"
+
+
+class TokenError(Exception):
+    """The token is not accepted. The message is empty if it is not one of a kind that the cluster issues."""
+
+
+class Bearer(NamedTuple):
+    user: User
+    audiences: Sequence[str]
+
+
+def _shared_audiences(own: Sequence[str], wanted: Sequence[str]) -> list[str]:
+    if shared := [each for each in own if each in wanted]:
+        return shared
+    raise TokenError(f"token audiences {quote_all(own)} is invalid for the target audiences {quote_all(wanted)}")
+
+
+class AccountTokens:
+    def __init__(self, signer: Signer, stored: StoreLister, clock: Clock) -> None:
+        self._signer, self._stored, self._clock = signer, stored, clock
+        # Only the signature's check is remembered, so a token stops working the moment that its object goes.
+        self._claims_of = lru_cache(maxsize=1024)(self._verified_claims)
+
+    def bearer_of(self, token: str, audiences: Sequence[str]) -> Bearer:
+        """Raises `TokenError`."""
+        claims = self._claims_of(token)
+        shared = _shared_audiences(claims.get("aud", [ISSUER]), audiences)
+        user = self._legacy_user(claims, token) if claims["iss"] == LEGACY_ISSUER else self._bound_user(claims)
+        return Bearer(user, shared)
+
+    def _verified_claims(self, token: str) -> Obj:
+        claims = unverified_claims(token)
+        if claims.get("iss") not in (ISSUER, LEGACY_ISSUER):
+            raise TokenError
+        if not self._signer.has_signed(token):
+            raise TokenError("go-jose/go-jose: error in cryptographic primitive")
+        return claims
+
+    def _bound_user(self, claims: Obj) -> User:
+        now, bound = self._clock.now().timestamp(), claims["kubernetes.io"]
+        if now > claims["exp"] + _LEEWAY.total_seconds():
+            raise TokenError("service account token has expired")
+        if now < claims["nbf"] - _LEEWAY.total_seconds():
+            raise TokenError("service account token is not valid yet")
+        namespace = bound["namespace"]
+        account = self._bound_object(SERVICE_ACCOUNTS, namespace, bound["serviceaccount"])
+        # The node of a pod is named only for information.
+        for key, resource in (("secret", SECRETS), ("pod", PODS), ("node", NODES)):
+            if key in bound:
+                self._bound_object(resource, namespace, bound[key])
+                break
+        extra = {f"{_EXTRA}credential-id": [f"JTI={claims['jti']}"]}
+        for key in ("pod", "node"):
+            extra |= {f"{_EXTRA}{key}-{fact}": [value] for fact, value in bound.get(key, {}).items()}
+        return _user_of(account, extra)
+
+    def _bound_object(self, resource: Resource, namespace: str, claim: Obj) -> Obj:
+        is_account = resource == SERVICE_ACCOUNTS
+        found = self._stored.get(Ref(resource, namespace if resource.namespaced else "", claim["name"]))
+        if found is None:
+            message = not_found(resource, claim["name"]).message
+            raise TokenError(message if is_account else "service account token has been invalidated")
+        if uid_of(found) != claim["uid"]:
+            label = "service account" if is_account else resource.kind.lower()
+            source = "claim" if is_account else f"service account {label} ref claim"
+            raise TokenError(f"{label} UID ({uid_of(found)}) does not match {source} ({claim['uid']})")
+        if is_terminating(found) and parse_time(found["metadata"]["deletionTimestamp"]) + _LEEWAY < self._clock.now():
+            raise TokenError("service account token has been invalidated")
+        return found
+
+    def _legacy_user(self, claims: Obj, token: str) -> User:
+        namespace, name = claims[f"{LEGACY_CLAIM}namespace"], claims[f"{LEGACY_CLAIM}service-account.name"]
+        secret = self._stored.get(Ref(SECRETS, namespace, claims[f"{LEGACY_CLAIM}secret.name"]))
+        if secret is None or is_terminating(secret):
+            raise TokenError("Token has been invalidated")
+        if not hmac.compare_digest(base64.b64decode(dig(secret, "data", "token", default="")), token.encode()):
+            raise TokenError("Token does not match server's copy")
+        account = self._stored.get(Ref(SERVICE_ACCOUNTS, namespace, name))
+        if account is None:
+            raise TokenError(not_found(SERVICE_ACCOUNTS, name).message)
+        if is_terminating(account):
+            raise TokenError(f"ServiceAccount {namespace}/{name} has been deleted")
+        if uid_of(account) != (claimed := claims[f"{LEGACY_CLAIM}service-account.uid"]):
+            raise TokenError(f"ServiceAccount UID ({uid_of(account)}) does not match claim ({claimed})")
+        return _user_of(account, {})
+
+
+def _user_of(account: Obj, extra: Obj) -> User:
+    namespace = namespace_of(account)
+    groups = (*account_groups(namespace), AUTHENTICATED)
+    return User(account_username(namespace, name_of(account)), groups, uid_of(account), extra)

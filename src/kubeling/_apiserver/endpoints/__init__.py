@@ -1,0 +1,1 @@
+"""From an HTTP request to the registry and back: routes, negotiation, discovery and OpenAPI."""

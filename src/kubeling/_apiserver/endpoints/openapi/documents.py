@@ -1,0 +1,63 @@
+"""Serves the OpenAPI documents, and keeps each until the resources in it change."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Callable, Hashable
+from typing import Any, TypeVar
+
+import msgspec
+
+from kubeling._apiserver.endpoints.openapi import v2, v3
+from kubeling._apiserver.http.messages import HttpRequest, HttpResponse
+from kubeling._apiserver.registry.api_resource import ServedResource
+from kubeling._apiserver.registry.served_resources import ServedResources
+
+T = TypeVar("T")
+
+_Resources = tuple[ServedResource, ...]
+_BUILT_IN: dict[Hashable, Any] = {}
+
+
+def serve_openapi(catalog: ServedResources, request: HttpRequest) -> HttpResponse | None:
+    by_path = {
+        f"apis/{group}/{version}" if group else f"api/{version}": tuple(resources.values())
+        for group, versions in catalog.groups.items()
+        for version, resources in versions.items()
+    }
+    match request.path.strip("/").split("/", 2)[1:]:
+        case ["v2"] if "protobuf" in request.header("accept"):
+            return HttpResponse(200, _once(catalog, _version_2_protobuf, tuple(catalog)), "application/octet-stream")
+        case ["v2"]:
+            return HttpResponse(200, _once(catalog, _version_2_json, tuple(catalog)))
+        case ["v3"]:
+            # Without a hash in the address no client keeps a document for good, so none needs to be made here.
+            return HttpResponse.of_json(
+                {"paths": {path: {"serverRelativeURL": f"/openapi/v3/{path}"} for path in by_path}}
+            )
+        case ["v3", path] if path in by_path:
+            body, tag = _once(catalog, _version_3, by_path[path])
+            is_known = request.header("if-none-match") == tag
+            return HttpResponse(304 if is_known else 200, b"" if is_known else body, headers=[("Etag", tag)])
+    return None
+
+
+def _once(catalog: ServedResources, make: Callable[[_Resources], T], resources: _Resources) -> T:
+    """Clusters share the documents of built-in kinds. One with a custom kind would keep its cluster alive."""
+    kept: dict[Hashable, T] = catalog.derived if any(each.is_custom for each in resources) else _BUILT_IN
+    if (make, resources) not in kept:
+        kept[make, resources] = make(resources)
+    return kept[make, resources]
+
+
+def _version_2_json(resources: _Resources) -> bytes:
+    return msgspec.json.encode(v2.document(resources))
+
+
+def _version_2_protobuf(resources: _Resources) -> bytes:
+    return v2.as_protobuf(v2.document(resources))
+
+
+def _version_3(resources: _Resources) -> tuple[bytes, str]:
+    body = msgspec.json.encode(v3.document(resources))
+    return body, f'"{hashlib.sha256(body).hexdigest()}"'

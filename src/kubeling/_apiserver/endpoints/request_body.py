@@ -1,0 +1,106 @@
+"""A request's bytes, read as JSON, YAML or protobuf by its Content-Type."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from itertools import chain
+
+from kubeling._apimachinery.api import PatchType
+from kubeling._apimachinery.errors import ApiError, BadRequestError, too_large
+from kubeling._apimachinery.text import quote
+from kubeling._apiserver.http.limits import LIMITS
+from kubeling._apiserver.http.messages import JSON, HttpRequest
+from kubeling._apiserver.registry.codec import Codec
+from kubeling._apiserver.registry.request import Body
+from kubeling._schema.serializer.json_text import check_depth, read_json, repeated_keys
+
+YAML, PROTOBUF = "application/yaml", "application/vnd.kubernetes.protobuf"
+_MANY_VALUES = 1500
+_PATCH_TYPES = {each.value: each for each in PatchType}
+_CUSTOM_PATCH_TYPES = {name: each for name, each in _PATCH_TYPES.items() if each is not PatchType.STRATEGIC}
+
+
+def is_heavy(request: HttpRequest) -> bool:
+    """The work on a body goes with the number of its values, which outside JSON can only be guessed."""
+    body = request.body
+    if b"&" in body and b"*" in body and "yaml" in request.headers.media_type:
+        return True
+    if len(body) < 2 * _MANY_VALUES:
+        return False
+    values = body.count(b",") + len(body) // 200 if body.startswith(b"{") else len(body) // 8
+    return values > _MANY_VALUES
+
+
+def bounded(body: Body) -> Body:
+    """Each object may become a struct full of defaults and errors, which its two bytes do not show."""
+    level, count = [body.value], 0
+    while level:
+        objects = [each for each in level if type(each) is dict]
+        if (count := count + len(objects)) > LIMITS.objects_in_body:
+            raise too_large(f"the body nests more than {LIMITS.objects_in_body} objects")
+        level = [*chain.from_iterable(each for each in level if type(each) is list)]
+        level += chain.from_iterable(map(dict.values, objects))
+    return body
+
+
+def _unsupported(accepted: Iterable[str]) -> ApiError:
+    message = f"the body of the request was in an unknown format - accepted media types include: {', '.join(accepted)}"
+    return ApiError(message, code=415, reason="UnsupportedMediaType")
+
+
+def read_body(request: HttpRequest, codec: Codec) -> Body:
+    media_type = request.headers.media_type or JSON
+    # Only built-in types have field numbers.
+    accepted = (JSON, YAML, PROTOBUF) if codec.shape.name else (JSON, YAML)
+    if media_type not in accepted:
+        raise _unsupported(accepted)
+    try:
+        if media_type == PROTOBUF:
+            from kubeling._schema.serializer.protobuf import read_protobuf
+
+            return Body(read_protobuf(request.body, codec.shape))
+        return _json(request) if media_type == JSON else _yaml(request)
+    except ValueError as error:
+        raise BadRequestError(f"the object provided is unrecognized (must be of type {codec.kind}): {error}") from None
+
+
+def patch_type_of(request: HttpRequest, *, is_custom: bool) -> PatchType:
+    accepted = _CUSTOM_PATCH_TYPES if is_custom else _PATCH_TYPES
+    if request.headers.media_type not in accepted:
+        raise _unsupported(accepted)
+    return accepted[request.headers.media_type]
+
+
+def read_patch(request: HttpRequest, type_: PatchType) -> Body:
+    try:
+        body = _yaml(request) if type_ is PatchType.APPLY else _json(request)
+        if request.body.count(b"{") + request.body.count(b"[") > 100:
+            check_depth(body.value)
+    except ValueError as error:
+        raise BadRequestError(f"error decoding {'YAML' if type_ is PatchType.APPLY else 'patch'}: {error}") from None
+    return body
+
+
+def _json(request: HttpRequest) -> Body:
+    value = read_json(request.body)
+    if value is None and request.method != "PATCH":
+        return Body({})
+    is_ignored = request.query and request.parameter("fieldValidation") == "Ignore"
+    if is_ignored or not (repeats := repeated_keys(request.body, value)):
+        return Body(value)
+    return Body(value, [f"duplicate field {quote(path)}" for path in repeats])
+
+
+def _yaml(request: HttpRequest) -> Body:
+    # Most clients send JSON under this name, and its parser is many times quicker.
+    if request.body.lstrip().startswith(b"{"):
+        try:
+            return _json(request)
+        except ValueError:
+            pass
+    from kubeling._schema.serializer.yaml import read_documents
+
+    for document in read_documents(request.body):
+        repeats = [(repeat.line, repeat.key) for repeat in document.repeated_keys if not repeat.is_merged]
+        return Body(document.value, [f"line {line}: key {quote(key)} already set in map" for line, key in repeats])
+    return Body(None)

@@ -1,0 +1,101 @@
+"""Each verb on a resource, from the request to the registry and back."""
+
+from __future__ import annotations
+
+import asyncio
+import itertools
+from collections.abc import AsyncGenerator, Callable, Iterable
+from typing import TypeVar
+
+from kubeling._apimachinery import names
+from kubeling._apimachinery.errors import BadRequestError
+from kubeling._apimachinery.text import quote
+from kubeling._apiserver.endpoints import query_options
+from kubeling._apiserver.endpoints.negotiation import is_for_people, respond
+from kubeling._apiserver.endpoints.request_body import bounded, patch_type_of, read_body, read_patch
+from kubeling._apiserver.endpoints.transform import Presenter
+from kubeling._apiserver.endpoints.watch import watch_response
+from kubeling._apiserver.http.messages import HttpRequest, HttpResponse
+from kubeling._apiserver.registry.get_list_watch import Page
+from kubeling._apiserver.registry.registry import Registry
+from kubeling._apiserver.registry.request import Body, RequestContext
+from kubeling._apiserver.subresources.pod_streams import serve_container
+from kubeling._util.offload import CpuOffloader
+
+T = TypeVar("T")
+
+_NEED_CONTAINERS = ("attach", "exec", "log", "portforward", "proxy")
+_LONG_TO_LAY_OUT = 32 * 1024
+
+
+async def serve_resource(registry: Registry, request: HttpRequest, verb: str, call: RequestContext) -> HttpResponse:
+    if call.subresource in _NEED_CONTAINERS:
+        return await serve_container(registry, request, call)
+    if call.name and (problems := names.path_segment(call.name)):
+        raise BadRequestError(f"Name parameter invalid: {quote(call.name)}: {';'.join(problems)}")
+    is_list = verb in ("list", "deletecollection")
+    presenter, code = Presenter(request, call, registry.environment.clock, is_list), 200
+    workshop = registry.environment.workshop
+    match verb:
+        case "get":
+            record = await registry.reads.get(call, request.parameter("resourceVersion"))
+        case "create" | "update":
+            call.options, codec = query_options.write_options(request), call.endpoint.codec
+            body = await _body_of(call, workshop, read_body, request, codec)
+            if verb == "create":
+                record, code = await registry.writes.create(call, body), 201
+            else:
+                written = await registry.writes.update(call, body)
+                record, code = written.record, 201 if written.created else 200
+        case "patch":
+            type_ = patch_type_of(request, is_custom=call.served.is_custom)
+            call.options = query_options.write_options(request, type_)
+            body = await _body_of(call, workshop, read_patch, request, type_)
+            written = await registry.writes.patch(call, type_, body)
+            record, code = written.record, 201 if written.created else 200
+        case "delete":
+            call.options, delete_options = query_options.delete_options(request)
+            deleted = await registry.deletion.delete(call, delete_options)
+            is_accepted = not deleted.is_gone and delete_options.get("orphanDependents") is False
+            record, code = deleted.answer, 202 if is_accepted else 200
+        case "watch":
+            return await watch_response(registry, call, query_options.list_options(request), presenter)
+        case "list":
+            page = await registry.reads.list(call, query_options.list_options(request))
+            return await _list_response(request, presenter, page, workshop)
+        case _:
+            call.options, delete_options = query_options.delete_options(request)
+            page = await registry.reads.list(call, query_options.list_options(request))
+            await registry.deletion.delete_all(call, page.records, delete_options)
+            return await _list_response(request, presenter, page, workshop)
+    text = presenter.one(record)
+    if len(text) < _LONG_TO_LAY_OUT or not is_for_people(request, presenter.offer):
+        return respond(request, presenter.offer, text, code)
+    return await workshop.run(respond, request, presenter.offer, text, code, is_long=True)
+
+
+async def _body_of(
+    call: RequestContext, workshop: CpuOffloader, read: Callable[[HttpRequest, T], Body], request: HttpRequest, as_: T
+) -> Body:
+    if call.is_heavy:
+        return await workshop.run(lambda: bounded(read(request, as_)), is_long=True)
+    return read(request, as_)
+
+
+async def _list_response(
+    request: HttpRequest, presenter: Presenter, page: Page, workshop: CpuOffloader
+) -> HttpResponse:
+    pieces = presenter.many(page.records, page.metadata)
+    if is_for_people(request, presenter.offer):
+        return await workshop.run(lambda: respond(request, presenter.offer, b"".join(pieces)), is_long=True)
+    start = list(itertools.islice(pieces, 3))
+    if len(start) < 3:
+        return respond(request, presenter.offer, b"".join(start))
+    return HttpResponse(200, stream=_in_turns(itertools.chain(start, pieces, [b"\n"])), is_endless=False)
+
+
+async def _in_turns(pieces: Iterable[bytes]) -> AsyncGenerator[bytes, None]:
+    """A long list is never whole in memory, and other requests are answered between its pieces."""
+    for piece in pieces:
+        yield piece
+        await asyncio.sleep(0)

@@ -1,0 +1,117 @@
+"""Objects and lists as JSON: whole, as their metadata, or as the tables that kubectl prints."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from datetime import datetime
+from functools import partial
+from operator import attrgetter
+
+import msgspec
+
+from kubeling._apimachinery.errors import BadRequestError
+from kubeling._apimachinery.objects import Obj, edited, version_of, without_empty
+from kubeling._apimachinery.text import quote
+from kubeling._apis.columns import AGE, NAME, Column
+from kubeling._apiserver.endpoints.negotiation import negotiate, not_acceptable
+from kubeling._apiserver.http.messages import HttpRequest
+from kubeling._apiserver.registry.request import RequestContext
+from kubeling._storage.records import Record
+from kubeling._util.clock import Clock
+
+_FORMS = _TABLE, _METADATA, _METADATA_LIST = "Table", "PartialObjectMetadata", "PartialObjectMetadataList"
+_SCALE_COLUMNS = (
+    NAME,
+    Column("Desired", lambda scale, _: scale["spec"].get("replicas", 0), "integer"),
+    Column("Available", lambda scale, _: scale["status"]["replicas"], "integer"),
+    AGE,
+)
+
+_PIECE_BYTES = 256 * 1024
+
+encode = msgspec.json.encode
+
+
+class Presenter:
+    """Made before the request is carried out, so that an answer that cannot be given has no effect."""
+
+    def __init__(self, request: HttpRequest, call: RequestContext, clock: Clock, is_list: bool) -> None:
+        self.offer = negotiate(request, _FORMS, ("meta.k8s.io/v1", "meta.k8s.io/v1beta1"))
+        self._call, self._clock, self._columns_sent = call, clock, False
+        if not self.offer.kind:
+            return
+        self._include = request.parameter("includeObject") or "Metadata"
+        if self.offer.kind == _TABLE and self._include not in ("Metadata", "Object", "None"):
+            raise BadRequestError(f"unrecognized includeObject value: {quote(self._include)}")
+        if self.offer.kind == (_METADATA if is_list else _METADATA_LIST):
+            fault = "a list" if is_list else "not a list"
+            raise not_acceptable(f"you requested {self.offer.kind}, but the requested object is {fault}")
+
+    def one(self, record: Record) -> bytes:
+        if not self.offer.kind or record.object["kind"] == "Status":
+            return record.json
+        if self.offer.kind == _METADATA:
+            return self._metadata_only(record)
+        return b"".join(self.many([record], without_empty(resourceVersion=version_of(record.object))))
+
+    def bookmark(self, record: Record) -> bytes:
+        return b"".join(self.many([], record.object["metadata"])) if self.offer.kind == _TABLE else self.one(record)
+
+    def many(self, records: Sequence[Record], metadata: Obj) -> Iterator[bytes]:
+        """In pieces, each made when it is asked for."""
+        served, kind, api_version = self._call.served, self.offer.kind, self.offer.api_version
+        item: Callable[[Record], bytes]
+        if kind == _TABLE:
+            # A watch sends the columns with its first table only.
+            columns = _SCALE_COLUMNS if self._call.subresource == "scale" else served.strategy.columns
+            rest = {"columnDefinitions": None if self._columns_sent else [*map(_definition, columns)], "rows": []}
+            self._columns_sent, item = True, partial(self._row, columns, self._clock.now())
+        elif kind:
+            rest, item = {"items": []}, self._metadata_only
+        else:
+            kind, api_version, rest = served.list_kind, served.resource.api_version, {"items": []}
+            typed = encode({"kind": served.resource.kind, "apiVersion": api_version})[:-1] + b","
+            item = attrgetter("json") if served.is_custom else partial(_without_type, typed)
+            metadata = {"continue": "", **metadata} if served.is_custom else metadata
+        opening = encode({"kind": kind, "apiVersion": api_version, "metadata": metadata, **rest})[:-2]
+        pieces = gathered(map(item, records), b",")
+        yield opening + next(pieces, b"")
+        yield from (b"," + piece for piece in pieces)
+        yield b"]}"
+
+    def _metadata_only(self, record: Record) -> bytes:
+        return encode({"kind": _METADATA, "apiVersion": self.offer.api_version, "metadata": record.object["metadata"]})
+
+    def _row(self, columns: Sequence[Column], now: datetime, record: Record) -> bytes:
+        row: Obj = {"cells": [column.cell(record.object, now) for column in columns], "object": None}
+        conditions_of = None if self._call.subresource == "scale" else self._call.served.strategy.row_conditions
+        if conditions_of and (conditions := conditions_of(record.object)):
+            row["conditions"] = conditions
+        if self._include != "None":
+            row["object"] = msgspec.Raw(record.json if self._include == "Object" else self._metadata_only(record))
+        return encode(row)
+
+
+def gathered(parts: Iterable[bytes], separator: bytes = b"", enough: int = _PIECE_BYTES) -> Iterator[bytes]:
+    """Joins them into pieces that are worth a write, and take only a moment to make."""
+    piece, size = [], 0
+    for part in parts:
+        piece.append(part)
+        size += len(part)
+        if size >= enough:
+            yield separator.join(piece)
+            piece, size = [], 0
+    if piece:
+        yield separator.join(piece)
+
+
+def _without_type(typed: bytes, record: Record) -> bytes:
+    """Built-in items carry no type. It leads each stored object, so its bytes are cut off and nothing is re-encoded."""
+    if (text := record.json).startswith(typed):
+        return b"{" + text[len(typed) :]
+    return encode(edited(record.object, kind=None, apiVersion=None))
+
+
+def _definition(column: Column) -> Obj:
+    shown = {"name": column.name, "type": column.type, "format": column.format}
+    return {**shown, "description": column.description, "priority": column.priority}

@@ -1,0 +1,1 @@
+"""The HTTP/1.1 server: its listener, connections and parser."""

@@ -1,0 +1,241 @@
+"""One HTTP/1.1 connection: the order of pipelined requests, backpressure and deadlines."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+from collections import deque
+from collections.abc import AsyncGenerator, Awaitable, Callable
+from http import HTTPStatus
+from typing import TYPE_CHECKING, Any, cast
+
+from kubeling._apimachinery.identity import AUTHENTICATED, User
+from kubeling._apiserver.http.limits import MIB, overloaded
+from kubeling._apiserver.http.messages import HttpRequest, HttpResponse
+from kubeling._apiserver.http.parsing import ParsedRequest, RequestParser
+
+if TYPE_CHECKING:
+    from kubeling._apiserver.http.listener import Listener
+
+Handler = Callable[[HttpRequest], Awaitable[HttpResponse]]
+
+_PHRASES = {status.value: status.phrase for status in HTTPStatus}
+_LAST_CHUNK = b"0\r\n\r\n"
+_MAX_UNREAD_BYTES = MIB // 4
+
+
+class Connection(asyncio.BufferedProtocol):
+    """It is also the `Tunnel` that a response gets when it switches protocols."""
+
+    _transport: asyncio.Transport
+    _parser: RequestParser
+    _worker: asyncio.Task[None]
+
+    def __init__(self, listener: Listener) -> None:
+        self._listener, self._limits = listener, listener.limits
+        self._loop = asyncio.get_running_loop()
+        self._waiting: deque[ParsedRequest] = deque()
+        # While this is set the worker waits for a request, and otherwise it is answering one.
+        self._idleness: asyncio.Future[None] | None = self._loop.create_future()
+        self._writable, self._readable = asyncio.Event(), asyncio.Event()
+        # What came after the last request.
+        self._unread = bytearray()
+        # While a response lasts for as long as its client stays: the bytes that end it.
+        self._farewell: bytes | None = None
+        self._is_lost = self._is_paused = self._is_winding_down = False
+        self._deadline: float | None = None
+        self._watchdog: asyncio.TimerHandle | None = None
+
+    @property
+    def unanswered_until(self) -> float | None:
+        """When it will be dropped, if no request of its is being answered."""
+        return self._deadline if self._idleness else None
+
+    def abort(self) -> None:
+        self._transport.abort()
+
+    def wind_down(self) -> None:
+        """Closes once the request in hand is answered. A stream ends now, as if its time were up."""
+        self._is_winding_down = True
+        if self._farewell is not None:
+            self._write(self._farewell)
+            self._worker.cancel()
+        elif self._idleness and not self._parser.is_inside_request:
+            self.abort()
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.Transport, transport)
+        certified = _user_in(transport.get_extra_info("peercert"))
+        self._parser = RequestParser(self, self._limits, self._listener.budget, certified)
+        self._writable.set()
+        self._allow(self._limits.idle_seconds)
+        self._worker = self._listener.tasks.spawn(self._answer_in_order())
+        if not self._listener.admit(self):
+            self._parser.close()
+            self.request_arrived(ParsedRequest(overloaded(f"{self._limits.connections} connections are busy"), False))
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._is_lost = True
+        self._listener.forget(self)
+        self._parser.close()
+        self._listener.budget.left += sum(each.size for each in self._waiting)
+        self._waiting.clear()
+        self._writable.set()
+        self._readable.set()
+        if self._watchdog:
+            self._watchdog.cancel()
+        # A write goes on to its end even so: only a stream has no one left to serve.
+        if self._idleness or self._farewell is not None:
+            self._worker.cancel()
+
+    def pause_writing(self) -> None:
+        self._writable.clear()
+
+    def resume_writing(self) -> None:
+        self._writable.set()
+
+    def get_buffer(self, sizehint: int) -> memoryview:
+        return self._listener.inbox
+
+    def buffer_updated(self, nbytes: int) -> None:
+        was_inside_request = self._parser.is_inside_request
+        if rest := self._parser.feed(self._listener.inbox[:nbytes]):
+            self._unread += rest
+            self._readable.set()
+            self._regulate_reading()
+        if self._idleness and self._parser.is_inside_request and not was_inside_request:
+            self._allow(self._limits.transfer_seconds)
+
+    def body_awaits_consent(self) -> None:
+        # It may not cut into an earlier response. A client that hears nothing sends its body anyway.
+        if self._idleness:
+            self._write(b"HTTP/1.1 100 Continue\r\n\r\n")
+
+    def request_arrived(self, arrival: ParsedRequest) -> None:
+        self._waiting.append(arrival)
+        if self._idleness:
+            if not self._idleness.cancelled():
+                self._idleness.set_result(None)
+            self._deadline = self._idleness = None
+        else:
+            self._regulate_reading()
+
+    async def receive(self) -> bytes:
+        if not self._unread and not self._is_lost:
+            self._readable.clear()
+            await self._readable.wait()
+        data, self._unread = bytes(self._unread), bytearray()
+        self._regulate_reading()
+        return data
+
+    async def send(self, data: bytes) -> None:
+        self._write(data)
+        if not self._writable.is_set():
+            await self._until_writable()
+
+    async def _until_writable(self) -> None:
+        self._allow(self._limits.transfer_seconds)
+        await self._writable.wait()
+        self._deadline = None
+
+    async def _answer_in_order(self) -> None:
+        try:
+            while True:
+                if self._idleness:
+                    await self._idleness
+                if not (self._waiting and await self._answer(self._waiting.popleft())) or self._is_lost:
+                    break
+                if self._waiting:
+                    # One client's pipeline takes turns with everyone else.
+                    await asyncio.sleep(0)
+                else:
+                    self._idleness, limits = self._loop.create_future(), self._limits
+                    self._allow(limits.transfer_seconds if self._parser.is_inside_request else limits.idle_seconds)
+        finally:
+            # Nothing more is answered, and what is left to send gets the usual time.
+            self._idleness, self._farewell = self._loop.create_future(), None
+            self._allow(self._limits.transfer_seconds)
+            self._parser.close()
+            self._transport.close()
+
+    async def _answer(self, arrival: ParsedRequest) -> bool:
+        """Returns whether the connection goes on."""
+        request, with_body = arrival.request, True
+        if self._is_paused:
+            self._regulate_reading()
+        try:
+            if isinstance(request, HttpRequest):
+                response, with_body = await self._listener.handle(request), request.method != "HEAD"
+            else:
+                response = HttpResponse.of_error(request)
+        finally:
+            self._listener.budget.left += arrival.size
+        head = _head(response, arrival.keep_alive and not self._is_winding_down)
+        # This is `send`, without the cost of its coroutine on every request.
+        self._write(head + response.body if with_body else head)
+        if not self._writable.is_set():
+            await self._until_writable()
+        if response.stream:
+            async with contextlib.aclosing(response.stream):
+                if with_body:
+                    await self._send_chunks(response.stream, response.is_endless)
+        elif response.takes_over and not self._is_lost:
+            self._farewell = b""
+            await response.takes_over(self)
+            return False
+        return arrival.keep_alive and not self._is_winding_down
+
+    async def _send_chunks(self, stream: AsyncGenerator[bytes, None], is_endless: bool) -> None:
+        if not self._is_lost and not (is_endless and self._is_winding_down):
+            self._farewell = _LAST_CHUNK if is_endless else None
+            async for chunk in stream:
+                if chunk:
+                    await self.send(b"%x\r\n%b\r\n" % (len(chunk), chunk))
+                if self._is_lost:
+                    break
+            self._farewell = None
+        await self.send(_LAST_CHUNK)
+
+    def _write(self, data: bytes) -> None:
+        if not self._transport.is_closing():
+            self._transport.write(data)
+
+    def _regulate_reading(self) -> None:
+        is_full = len(self._waiting) >= self._limits.pipelined_requests or len(self._unread) > _MAX_UNREAD_BYTES
+        if is_full != self._is_paused and not self._transport.is_closing():
+            self._is_paused = is_full
+            (self._transport.pause_reading if is_full else self._transport.resume_reading)()
+
+    def _allow(self, seconds: float) -> None:
+        """Drops the connection after this long. One timer serves many requests: it looks again when it fires."""
+        self._deadline = self._loop.time() + seconds
+        if not self._watchdog and not self._is_lost:
+            self._watchdog = self._loop.call_later(self._limits.transfer_seconds, self._check_deadline)
+
+    def _check_deadline(self) -> None:
+        self._watchdog = None
+        if self._deadline is not None:
+            if (left := self._deadline - self._loop.time()) <= 0:
+                self.abort()
+            else:
+                self._watchdog = self._loop.call_later(min(left, self._limits.transfer_seconds), self._check_deadline)
+
+
+def _head(response: HttpResponse, keep_alive: bool) -> bytes:
+    head = f"HTTP/1.1 {response.code} {_PHRASES.get(response.code, 'Unknown')}\r\n"
+    if not response.takes_over:
+        length = "Transfer-Encoding: chunked" if response.stream else f"Content-Length: {len(response.body)}"
+        head += f"Content-Type: {response.content_type}\r\n{length}\r\n"
+        if not keep_alive:
+            head += "Connection: close\r\n"
+    for name, value in response.headers:
+        head += f"{name}: {value}\r\n"
+    return f"{head}\r\n".encode()
+
+
+def _user_in(certificate: dict[str, Any] | None) -> User | None:
+    """TLS has verified it. The common name is the user, and each organization a group."""
+    subject = [pair for part in (certificate or {}).get("subject", ()) for pair in part]
+    names = [value for key, value in subject if key == "commonName"]
+    groups = [value for key, value in subject if key == "organizationName"]
+    return User(names[-1], (*groups, AUTHENTICATED)) if names else None

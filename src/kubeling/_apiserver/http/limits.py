@@ -1,0 +1,40 @@
+"""How much the server takes from its clients. docs/operations.md states these."""
+
+from __future__ import annotations
+
+from msgspec import Struct
+
+from kubeling._apimachinery.errors import TooManyRequestsError
+
+MIB = 1024 * 1024
+
+
+class Limits(Struct, frozen=True, kw_only=True):
+    body_bytes: int = 3 * MIB
+    objects_in_body: int = 100_000
+    header_bytes: int = MIB
+    # Of all the requests that have begun to arrive and are not yet answered.
+    buffered_bytes: int = 128 * MIB
+    pipelined_requests: int = 16
+    connections: int = 4096
+    # For reads and for writes, each. Watches and health checks do not count.
+    requests_in_flight: int = 1000
+    # Those with large bodies, which take many times their size once they are decoded. Others wait their turn.
+    heavy_requests: int = 4
+    # To send a whole request, or to take a part of a response that is waiting to be read.
+    transfer_seconds: float = 60
+    idle_seconds: float = 90
+
+
+LIMITS = Limits()
+
+
+class Budget:
+    """Bytes that all connections draw on."""
+
+    def __init__(self, size: int) -> None:
+        self.left = size
+
+
+def overloaded(cause: str) -> TooManyRequestsError:
+    return TooManyRequestsError(f"Too many requests, please try again later: {cause}", {"retryAfterSeconds": 1})

@@ -1,0 +1,110 @@
+"""An HTTP request and its response."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Mapping
+from typing import Protocol
+
+import msgspec
+from msgspec import Struct, field
+
+from kubeling._apimachinery.errors import ApiError
+from kubeling._apimachinery.identity import User
+from kubeling._apimachinery.text import printable
+
+JSON = "application/json"
+# What a header costs to keep, besides its text.
+HEADER_OVERHEAD = 64
+MAX_MANAGER_LENGTH = 128
+_MAX_ACCEPT_LENGTH, _MAX_WARNING_BYTES = 1024, 4096
+_PEOPLES_AGENTS = ("curl", "Wget", "Mozilla")
+
+
+class Headers(dict[str, list[str]]):
+    """By lower-case name. A client repeats them, so its requests share them, and what follows from them.
+
+    Content-Length changes with each request, and so may be left out.
+    """
+
+    __slots__ = ("accept", "agent", "is_from_person", "media_type", "size", "user")
+
+    def __init__(self, fields: Iterable[tuple[bytes, bytes]] = ()) -> None:
+        self.size = 0
+        for name, value in fields:
+            self.setdefault(name.decode().lower(), []).append(value.decode(errors="replace").rstrip(" \t"))
+            self.size += len(name) + len(value) + HEADER_OVERHEAD
+        self.accept = self.first("accept")[:_MAX_ACCEPT_LENGTH]
+        self.media_type = self.first("content-type").partition(";")[0].strip().lower()
+        product = self.first("user-agent").partition("/")[0]
+        # The field manager of a client that names none.
+        self.agent = "".join(filter(str.isprintable, product))[:MAX_MANAGER_LENGTH] or "unknown"
+        self.is_from_person = product.startswith(_PEOPLES_AGENTS)
+        # Whom they identify, once that is known and if it cannot change.
+        self.user: User | None = None
+
+    def first(self, name: str) -> str:
+        values = self.get(name)
+        return values[0] if values else ""
+
+
+class HttpRequest(Struct):
+    method: str
+    path: str
+    query: Mapping[str, list[str]]
+    headers: Headers
+    body: bytes
+    # The user in the connection's client certificate.
+    certified: User | None
+
+    def header(self, name: str) -> str:
+        return self.headers.first(name)
+
+    def parameter(self, name: str) -> str:
+        values = self.query.get(name)
+        return values[0] if values else ""
+
+
+class Tunnel(Protocol):
+    """A connection's bytes, after it has switched protocols."""
+
+    async def receive(self) -> bytes:
+        """Empty once the client has gone."""
+
+    async def send(self, data: bytes) -> None: ...
+
+
+class HttpResponse(Struct):
+    code: int
+    body: bytes = b""
+    content_type: str = JSON
+    headers: list[tuple[str, str]] = field(default_factory=list)
+    # Sent chunk by chunk, in place of the body.
+    stream: AsyncGenerator[bytes, None] | None = None
+    # Whether the stream lasts for as long as the client stays, and so may be ended between any two chunks.
+    is_endless: bool = True
+    # For a 101, which has only its own headers. The connection closes when this returns.
+    takes_over: Callable[[Tunnel], Awaitable[None]] | None = None
+
+    @staticmethod
+    def of_json(value: object, code: int = 200) -> HttpResponse:
+        return HttpResponse(code, msgspec.json.encode(value) + b"\n")
+
+    @staticmethod
+    def of_text(text: str, code: int = 200) -> HttpResponse:
+        return HttpResponse(code, text.encode(), "text/plain; charset=utf-8")
+
+    @staticmethod
+    def of_error(error: ApiError) -> HttpResponse:
+        response = HttpResponse.of_json(error.status, error.code)
+        if seconds := (error.details or {}).get("retryAfterSeconds"):
+            response.headers.append(("Retry-After", str(int(seconds))))
+        return response
+
+    def warn(self, warnings: list[str]) -> None:
+        """Past a few kilobytes each warning is cut short, and then the rest are dropped, as in Kubernetes."""
+        is_long, size = sum(map(len, warnings)) > _MAX_WARNING_BYTES, 0
+        for warning in warnings:
+            text = printable(warning[:256] if is_long else warning).replace("\\", "\\\\").replace('"', '\\"')
+            if size < _MAX_WARNING_BYTES:
+                self.headers.append(("Warning", f'299 - "{text}"'))
+            size += len(text)

@@ -1,0 +1,181 @@
+"""From a connection's bytes to its requests, within the limits on their size. No I/O."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Protocol
+from urllib.parse import parse_qs, unquote
+
+import httptools
+from msgspec import Struct
+
+from kubeling._apimachinery.errors import ApiError, BadRequestError, too_large
+from kubeling._apimachinery.identity import User
+from kubeling._apiserver.http.limits import Budget, Limits, overloaded
+from kubeling._apiserver.http.messages import HEADER_OVERHEAD, Headers, HttpRequest
+
+# A request this small is taken even when the budget is spent, so that large ones cannot lock the rest out.
+_ALWAYS_TAKEN_BYTES = 16 * 1024
+# Short queries recur, and are parsed once.
+_SHORT_QUERY = 256
+
+
+class ParsedRequest(Struct):
+    request: HttpRequest | ApiError
+    # Whether the connection goes on after it.
+    keep_alive: bool
+    # What it has drawn from the budget, to be given back once it is answered.
+    size: int = 0
+
+
+class Recipient(Protocol):
+    def body_awaits_consent(self) -> None: ...
+
+    def request_arrived(self, arrival: ParsedRequest) -> None: ...
+
+
+class RequestParser:
+    def __init__(self, recipient: Recipient, limits: Limits, budget: Budget, certified: User | None) -> None:
+        self._recipient, self._limits, self._budget, self._certified = recipient, limits, budget, certified
+        self._parser: httptools.HttpRequestParser | None = httptools.HttpRequestParser(self)
+        self.is_inside_request = False
+        self._target = b""
+        self._headers, self._is_current = Headers(), True
+        self._body = bytearray()
+        self._fields: list[tuple[bytes, bytes]] = []
+        self._known_fields: list[tuple[bytes, bytes]] | None = None
+        self._has_progressed = False
+        self._head_size = self._unread_size = self._drawn = 0
+        self._length = b""
+        self._refusal: ApiError | None = None
+
+    def feed(self, data: memoryview) -> memoryview | None:
+        """Returns what follows the last request that the connection will carry."""
+        if self._parser is None:
+            return data
+        self._has_progressed = False
+        try:
+            self._parser.feed_data(data)
+            if self.is_inside_request:
+                self._count_unread(len(data))
+        except httptools.HttpParserUpgrade as upgrade:
+            return data[upgrade.args[0] :]
+        except httptools.HttpParserError as error:
+            cause = error.__context__
+            self._give_up(cause if isinstance(cause, ApiError) else BadRequestError(f"malformed HTTP request: {error}"))
+        except ApiError as error:
+            self._give_up(error)
+        return None
+
+    def close(self) -> None:
+        self._budget.left += self._drawn
+        self._parser, self._drawn, self._fields, self._body = None, 0, [], bytearray()
+
+    def on_message_begin(self) -> None:
+        self.is_inside_request, self._refusal = True, None
+        self._target, self._length, self._fields, self._unread_size = b"", b"", [], 0
+
+    def on_url(self, part: bytes) -> None:
+        self._target += part
+
+    def on_header(self, name: bytes, value: bytes) -> None:
+        # It differs from one request to the next, and would keep them from sharing the rest.
+        if name == b"Content-Length":
+            self._length = value
+        else:
+            self._fields.append((name, value))
+
+    def on_headers_complete(self) -> None:
+        # A trailer goes to the new list, and so does not pass for a header.
+        fields, self._fields, self._has_progressed = self._fields, [], True
+        if fields != self._known_fields:
+            self._known_fields, self._headers = fields, Headers(fields)
+        headers = self._headers
+        self._head_size = headers.size + len(self._target)
+        if self._head_size > _ALWAYS_TAKEN_BYTES:
+            self._check_head(self._head_size)
+        self._is_current = self._parser is not None and self._parser.get_http_version() != "1.0"
+        if "transfer-encoding" in headers and [each.lower() for each in headers["transfer-encoding"]] != ["chunked"]:
+            raise ApiError("unsupported transfer encoding", code=501)
+        if self._is_current and len(headers.get("host", ())) != 1:
+            raise BadRequestError("malformed HTTP request: it needs exactly one Host header")
+        if "expect" in headers:
+            if headers.first("expect").lower() != "100-continue":
+                raise ApiError("the only expectation that can be met is 100-continue", code=417)
+            if int(self._length or headers.first("content-length") or 0) > self._limits.body_bytes:
+                raise too_large(f"limit is {self._limits.body_bytes}")
+            self._recipient.body_awaits_consent()
+
+    def on_body(self, part: bytes) -> None:
+        self._has_progressed = True
+        # The rest of a refused body is read and dropped, so that its sender gets to see the answer.
+        if self._refusal:
+            return
+        self._body += part
+        size = self._head_size + len(self._body)
+        if len(self._body) > self._limits.body_bytes:
+            self._refusal = too_large(f"limit is {self._limits.body_bytes}")
+        elif size > _ALWAYS_TAKEN_BYTES and not self._draw(size):
+            self._refusal = _over_budget()
+        if self._refusal:
+            self._body.clear()
+            self._draw(self._head_size)
+
+    def on_message_complete(self) -> None:
+        parser, self.is_inside_request = self._parser, False
+        if parser is None:
+            return
+        keep_alive = self._is_current and parser.should_keep_alive() and not parser.should_upgrade()
+        path, _, query = self._target.decode(errors="replace").partition("?")
+        request = self._refusal or HttpRequest(
+            parser.get_method().decode(),
+            unquote(path) if "%" in path else path,
+            _parameters(query) if len(query) < _SHORT_QUERY else _parameters.__wrapped__(query),
+            self._headers,
+            bytes(self._body),
+            self._certified,
+        )
+        arrival, self._drawn = ParsedRequest(request, keep_alive, self._drawn), 0
+        self._body.clear()
+        if self._head_size > _ALWAYS_TAKEN_BYTES:
+            self._known_fields, self._headers = None, Headers()
+        if not keep_alive:
+            self.close()
+        self._recipient.request_arrived(arrival)
+
+    def _count_unread(self, size: int) -> None:
+        """httptools gathers a header before it calls back, so an endless one shows only as bytes with no effect."""
+        self._unread_size = 0 if self._has_progressed else self._unread_size + size
+        if self._unread_size:
+            self._check_head(self._unread_size + HEADER_OVERHEAD * len(self._fields))
+
+    def _check_head(self, size: int) -> None:
+        if size > self._limits.header_bytes:
+            limit = self._limits.header_bytes
+            raise ApiError(f"the request's headers are over the limit of {limit} bytes", code=431)
+        if not self._draw(size + len(self._body)):
+            raise _over_budget()
+
+    def _draw(self, size: int) -> bool:
+        """Makes this request's share of the budget what a request of this size takes."""
+        more = max(size - _ALWAYS_TAKEN_BYTES, 0) - self._drawn
+        if more > self._budget.left:
+            return False
+        self._budget.left -= more
+        self._drawn += more
+        return True
+
+    def _give_up(self, error: ApiError) -> None:
+        if self._parser:
+            self.close()
+            self._recipient.request_arrived(ParsedRequest(error, keep_alive=False))
+
+
+@lru_cache(maxsize=256)
+def _parameters(query: str) -> Mapping[str, list[str]]:
+    return parse_qs(query, keep_blank_values=True)
+
+
+def _over_budget() -> ApiError:
+    return overloaded("too many large requests are arriving at once")

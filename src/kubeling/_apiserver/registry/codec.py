@@ -1,0 +1,42 @@
+"""How one kind is read from what a client sends."""
+
+from __future__ import annotations
+
+from functools import cache, cached_property
+from typing import Any
+
+from kubeling._apimachinery.objects import Obj
+from kubeling._schema import scheme
+from kubeling._schema.compiled import Schema, builtin_shape
+from kubeling._schema.serializer.decoding import Decoded, Decoder, Defaults
+
+
+class Codec:
+    """For a built-in type. A custom kind has its own `decode` and `empty`."""
+
+    def __init__(self, api_version: str, kind: str, shape: Schema, defaults: Defaults | None = None) -> None:
+        self.api_version, self.kind, self.shape = api_version, kind, shape
+        self._defaults = defaults or {}
+
+    def decode(self, value: Any, stored: Obj | None = None) -> Decoded:
+        """Raises ValueError. The result starts with `kind` and `apiVersion`, which a list leaves off its items."""
+        decoded = self._decoder.decode(value, stored)
+        return Decoded({"kind": self.kind, "apiVersion": self.api_version, **decoded.object}, decoded.unknown_fields)
+
+    @cached_property
+    def empty(self) -> Obj:
+        """The object with nothing set, and no defaults."""
+        return {"kind": self.kind, "apiVersion": self.api_version, **Decoder(self.shape).decode({}).object}
+
+    @cached_property
+    def _decoder(self) -> Decoder:
+        return Decoder(self.shape, self._defaults)
+
+
+@cache
+def plain_codec(api_version: str, kind: str) -> Codec:
+    """For a built-in type that has no defaults, such as a Scale or DeleteOptions."""
+    name = scheme.schema_name(api_version, kind)
+    if name is None:
+        raise LookupError(f"the table has no {kind} in {api_version}")
+    return Codec(api_version, kind, builtin_shape(name))

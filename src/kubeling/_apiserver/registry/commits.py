@@ -1,0 +1,148 @@
+"""The last step of every write: one transaction for the object and whatever goes with it."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable, Iterator
+from typing import Any, TypeVar, TypeVarTuple
+
+from kubeling._apimachinery.errors import ApiError, conflict, internal_error
+from kubeling._apimachinery.objects import Obj, name_of, same, with_metadata
+from kubeling._apimachinery.text import quote
+from kubeling._apiserver.admission.chain import AdmissionAttributes
+from kubeling._apiserver.registry.lister import key_of
+from kubeling._apiserver.registry.request import RequestContext
+from kubeling._schema.managedfields.manager import differ_only_in_times
+from kubeling._storage.backend import ABSENT, Key, StaleError, StorageError, Transaction, UnknownOutcomeError, Write
+from kubeling._storage.records import Record, unversioned_json
+from kubeling._storage.store import Store
+from kubeling._util.environment import Environment
+
+T = TypeVar("T")
+Arguments = TypeVarTuple("Arguments")
+
+MODIFIED = "the object has been modified; please apply your changes to the latest version and try again"
+# Each lost race means that another write won, so only a crowd this large, or a fault, gets here.
+_MAX_ATTEMPTS = 1000
+# What etcd takes in one request, unless it is told otherwise.
+_MAX_OBJECT_BYTES = 3 * 512 * 1024
+
+
+def revision_in(version: str) -> int:
+    """A resourceVersion as a number, which is 0 for "any". Raises ValueError."""
+    if version and not (version.isascii() and version.isdigit() and len(version) < 20):
+        raise ValueError(f"strconv.ParseUint: parsing {quote(version)}: invalid syntax")
+    return int(version or 0)
+
+
+def checked_revision(version: str) -> int:
+    """Outside lists and watches, Kubernetes answers a malformed version with a 500."""
+    try:
+        return revision_in(version)
+    except ValueError as error:
+        raise ApiError(str(error)) from None
+
+
+async def retrying(
+    call: RequestContext, attempt: Callable[[RequestContext, *Arguments], Awaitable[T]], *arguments: *Arguments
+) -> T:
+    """Repeats an attempt, from its first read, while other writes come between that read and its commit."""
+    for _ in range(_MAX_ATTEMPTS):
+        try:
+            return await attempt(call, *arguments)
+        except StaleError:
+            continue
+        except UnknownOutcomeError as error:
+            message = f"Timeout: {error}, so it may or may not have been made"
+            raise ApiError(message, {}, code=504, reason="Timeout") from None
+        except StorageError as error:
+            raise internal_error(str(error)) from None
+    raise conflict(call.served.resource, call.name, MODIFIED)
+
+
+class Commits:
+    """For use inside `retrying`, which deals with the store's errors."""
+
+    def __init__(self, store: Store, environment: Environment) -> None:
+        self._store, self._environment = store, environment
+
+    async def read(self, call: RequestContext) -> Record | None:
+        """The object in the call's version."""
+        record = self._store.get(call.key)
+        return record if record is None or call.served.is_as_stored else (await call.served.from_stored([record]))[0]
+
+    async def put(
+        self, call: RequestContext, old: Record | None, new: Obj, review: AdmissionAttributes | None = None
+    ) -> Record:
+        """A write that changes nothing gets no revision."""
+        served = call.served
+        is_unchanged = old is not None and _is_unchanged(new, old.object)
+        if old and is_unchanged and (served.is_as_stored or call.options.dry_run):
+            return old
+        stored = new if served.is_as_stored else await served.to_stored(new)
+        # What is stored may lag what was read, in its version or its defaults. Writing it back is how it catches up.
+        if old and is_unchanged and (current := self._store.get(call.key)) and _is_unchanged(stored, current.object):
+            return old
+        if call.options.dry_run:
+            record: Record | None = Record(stored)
+        else:
+            key = Key(served.collection, call.namespace, name_of(new))
+            write = Write(key, stored, old.revision if old else ABSENT, unversioned_json(stored))
+            if len(write.draft) > _MAX_OBJECT_BYTES:
+                write = _fitted(write, stored, call)
+            record = await self._store.commit(self._transaction(call, write, old, new, review))
+        assert record
+        return record if served.is_as_stored else (await served.from_stored([record]))[0]
+
+    async def remove(self, call: RequestContext, old: Record, review: AdmissionAttributes | None = None) -> None:
+        if not call.options.dry_run:
+            await self._store.commit(self._transaction(call, Write(call.key, None, old.revision), old, None, review))
+
+    def _transaction(
+        self,
+        call: RequestContext,
+        write: Write,
+        old: Record | None,
+        new: Obj | None,
+        review: AdmissionAttributes | None,
+    ) -> Transaction:
+        writes, unchanged = [write], review.unchanged if review else []
+        if call.served.strategy.allocations:
+            writes += self._claim_writes(call, old.object if old else None, new)
+        if review:
+            writes += review.writes
+        return Transaction(writes, [*unchanged, call.fence()] if call.fence else unchanged)
+
+    def _claim_writes(self, call: RequestContext, old: Obj | None, new: Obj | None) -> Iterator[Write]:
+        claims = call.served.strategy.allocations
+        before, after = (claims(each) if claims and each else {} for each in (old, new))
+        for ref in sorted(before.keys() - after.keys()):
+            if held := self._store.get(key_of(ref)):
+                yield Write(key_of(ref), None, held.revision)
+        for ref in sorted(after.keys() - before.keys()):
+            uid, now = self._environment.random.uid(), self._environment.clock.timestamp()
+            yield Write(key_of(ref), with_metadata(after[ref], uid=uid, creationTimestamp=now), ABSENT)
+
+
+def _fitted(write: Write, obj: Obj, call: RequestContext) -> Write:
+    """An object that is too large loses its managers, and is refused if that is not enough."""
+    for each in (obj, with_metadata(obj, managedFields=None)):
+        draft = write.draft if each is obj else unversioned_json(each)
+        # Kubernetes stores a custom object as JSON, and a built-in one as protobuf: little more than its values.
+        if (len(draft) if call.served.is_custom else min(len(draft), _value_bytes(each))) <= _MAX_OBJECT_BYTES:
+            return Write(write.key, each, write.expected, draft)
+    raise ApiError("etcdserver: request is too large")
+
+
+def _value_bytes(value: Any) -> int:
+    if type(value) in (dict, list):
+        return sum(map(_value_bytes, value.values() if type(value) is dict else value))
+    return len(value.encode()) + 2 if type(value) is str else 2
+
+
+def _is_unchanged(new: Obj, old: Obj) -> bool:
+    meta, stored = new["metadata"], old["metadata"]
+    return (
+        {**meta, "managedFields": None} == {**stored, "managedFields": None}
+        and same({**new, "metadata": None}, {**old, "metadata": None})
+        and differ_only_in_times(meta.get("managedFields", ()), stored.get("managedFields", ()))
+    )

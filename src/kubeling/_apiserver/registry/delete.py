@@ -1,0 +1,198 @@
+"""Delete: preconditions, grace periods, finalizers, and what becomes of dependents."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from datetime import datetime, timedelta
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from kubeling._apimachinery.api import Preconditions, Propagation
+from kubeling._apimachinery.errors import NotFoundError, conflict, invalid, not_found, success
+from kubeling._apimachinery.field_errors import FieldError, Invalid, NotSupported
+from kubeling._apimachinery.objects import (
+    Obj,
+    dig,
+    finalizers_of,
+    generation_of,
+    is_terminating,
+    name_of,
+    namespace_of,
+    uid_of,
+    version_of,
+    with_metadata,
+    without_empty,
+)
+from kubeling._apimachinery.times import format_time, parse_time
+from kubeling._apis.lookup import STORED_AS
+from kubeling._apis.strategy import Strategy
+from kubeling._apiserver.admission.chain import AdmissionAttributes, AdmissionOperation
+from kubeling._apiserver.registry.commits import retrying
+from kubeling._apiserver.registry.request import RequestContext
+from kubeling._storage.backend import StaleError
+from kubeling._storage.records import Record
+from kubeling._util.concurrency import in_batches
+
+if TYPE_CHECKING:
+    from kubeling._apiserver.registry.registry import Registry
+
+# Longer than anyone waits, and short enough to keep the deadline a valid date.
+_LONGEST_GRACE = timedelta(days=365 * 200)
+_POLICIES = {each.value: each for each in Propagation}
+
+
+class Deleted(Struct, frozen=True):
+    answer: Record
+    is_gone: bool
+
+
+class Deletes:
+    def __init__(self, registry: Registry) -> None:
+        self._commits, self._admission = registry.commits, registry.admission
+        self._clock = registry.environment.clock
+
+    async def delete(self, call: RequestContext, options: Obj, *, admit: bool = True) -> Deleted:
+        """`options` is a decoded DeleteOptions, whose `dryRun` the call already reflects."""
+        _check_options(call, options)
+        return await retrying(call, self._try_delete, options, None, admit)
+
+    async def delete_all(self, call: RequestContext, records: Sequence[Record], options: Obj) -> None:
+        _check_options(call, options)
+
+        async def delete_listed(obj: Obj) -> None:
+            each = replace(call, namespace=namespace_of(obj), name=name_of(obj))
+            with contextlib.suppress(NotFoundError):
+                await retrying(each, self._try_delete, options, obj, True)
+
+        await in_batches(delete_listed, [record.object for record in records])
+
+    async def _try_delete(self, call: RequestContext, options: Obj, listed: Obj | None, admit: bool) -> Deleted:
+        strategy, old = call.served.strategy, await self._commits.read(call)
+        # An object made since a collection was listed was never selected, even if it has a selected name.
+        if old is None or (listed and uid_of(listed) != uid_of(old.object)):
+            raise not_found(call.served.resource, call.name)
+        review = AdmissionAttributes(
+            AdmissionOperation.DELETE, call, {}, old.object, options, is_of_collection=bool(listed)
+        )
+        if admit:
+            await self._admission.mutate(review)
+        _check_preconditions(call, old.object, options)
+        if admit:
+            await self._admission.validate(review)
+
+        marked, may_go = _marked(strategy, old.object, options, self._clock.now())
+        if marked is not old.object:
+            written = await self._commits.put(call, old, marked, review)
+            if not may_go:
+                return Deleted(written, is_gone=False)
+            return await self._remove_marked(call, written)
+        if not may_go:
+            return Deleted(old, is_gone=False)
+        await self._commits.remove(call, old, review)
+        return _gone(call, old)
+
+    async def _remove_marked(self, call: RequestContext, marked: Record) -> Deleted:
+        """Watchers see the mark before the removal. Whoever else removes the object in between has done no harm."""
+        current: Record | None = marked
+        while current and uid_of(current.object) == uid_of(marked.object):
+            try:
+                await self._commits.remove(call, current)
+                break
+            except StaleError:
+                current = await self._commits.read(call)
+        return _gone(call, marked)
+
+
+def _gone(call: RequestContext, last: Record) -> Deleted:
+    if call.served.strategy.delete_returns_object:
+        return Deleted(last, is_gone=True)
+    resource = call.served.resource
+    details = without_empty(name=call.name, group=resource.group, kind=resource.plural, uid=uid_of(last.object))
+    return Deleted(Record(success(details=details)), is_gone=True)
+
+
+def _marked(strategy: Strategy, obj: Obj, options: Obj, now: datetime) -> tuple[Obj, bool]:
+    """The object as this delete leaves it, and whether it can then be removed."""
+    if termination := strategy.termination:
+        if not is_terminating(obj):
+            timestamp = format_time(now)
+            return termination.begin(with_metadata(obj, deletionTimestamp=timestamp), options, timestamp), False
+        if termination.is_held(obj):
+            return obj, False
+
+    asked, granted = options.get("gracePeriodSeconds"), obj["metadata"].get("deletionGracePeriodSeconds")
+    asked = 1 if asked is not None and asked < 0 else asked
+    finalizers = _finalizers_for(strategy, obj, options)
+    if granted:
+        if asked is None or asked >= granted:
+            return obj, False
+        # A shorter period counts from the first delete.
+        deadline = parse_time(obj["metadata"]["deletionTimestamp"]) - _period(granted) + _period(asked)
+        seconds = min(asked, 1) if deadline < now else asked
+        deadline = max(deadline, now)
+    elif strategy.grace_seconds and not is_terminating(obj):
+        seconds = strategy.grace_seconds(obj, asked)
+        deadline = now + _period(seconds)
+    elif finalizers:
+        seconds, deadline = 0, min(now, parse_time(dig(obj, "metadata", "deletionTimestamp") or format_time(now)))
+    else:
+        return obj, True
+    # Controllers that watch the generation must notice a deletion.
+    generation = generation_of(obj) + (generation_of(obj) > 0 and not is_terminating(obj))
+    marked = with_metadata(
+        obj,
+        generation=generation or None,
+        deletionTimestamp=format_time(deadline),
+        deletionGracePeriodSeconds=seconds,
+        finalizers=finalizers or None,
+    )
+    return marked, not seconds and not finalizers
+
+
+def _period(seconds: int) -> timedelta:
+    return timedelta(seconds=min(seconds, _LONGEST_GRACE.total_seconds()))
+
+
+def _finalizers_for(strategy: Strategy, obj: Obj, options: Obj) -> list[str]:
+    """The request's policy wins over one that the object already carries, and that over the kind's."""
+    finalizers = finalizers_of(obj)
+    if strategy.propagation is None:
+        return Propagation.BACKGROUND.imposed_on(finalizers)
+    policy = options.get("propagationPolicy") or Propagation.carried_by(finalizers) or strategy.propagation
+    if "orphanDependents" in options:
+        policy = Propagation.ORPHAN if options["orphanDependents"] else Propagation.BACKGROUND
+    return _POLICIES[policy].imposed_on(finalizers)
+
+
+def _check_options(call: RequestContext, options: Obj) -> None:
+    if errors := list(_option_errors(options)):
+        raise invalid("meta.k8s.io", "DeleteOptions", "", errors)
+    if warnings := call.served.strategy.delete_warnings:
+        call.warn(*warnings(options))
+
+
+def _option_errors(options: Obj) -> Iterator[FieldError]:
+    if (policy := options.get("propagationPolicy")) is not None:
+        if "orphanDependents" in options:
+            yield Invalid("propagationPolicy", policy, "orphanDependents and deletionPropagation cannot be both set")
+        if policy not in _POLICIES:
+            yield NotSupported("propagationPolicy", policy, ("Foreground", "Background", "Orphan", "nil"))
+
+
+def _check_preconditions(call: RequestContext, obj: Obj, options: Obj) -> None:
+    resource, given = call.served.resource, options.get("preconditions", {})
+    wanted = Preconditions(given.get("uid"), given.get("resourceVersion"))
+    if not (failure := wanted.failure(obj)):
+        return
+    if call.served.strategy.termination:
+        raise conflict(resource, call.name, failure)
+    if wanted.uid not in (None, uid_of(obj)):
+        label, asked, actual, guess = "UID", str(wanted.uid), uid_of(obj), "deleted and then recreated"
+    else:
+        label, asked, actual, guess = "ResourceVersion", str(wanted.resource_version), version_of(obj), "modified"
+    cause = f"the {label} in the precondition ({asked}) does not match the {label} in record ({actual})"
+    resource = STORED_AS.get(resource, resource)
+    raise conflict(resource._replace(plural=resource.kind), call.name, f"{cause}. The object might have been {guess}")

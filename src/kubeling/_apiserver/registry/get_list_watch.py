@@ -1,0 +1,215 @@
+"""Get, list and watch: resource versions, pages and initial events."""
+
+from __future__ import annotations
+
+import base64
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+import msgspec
+from msgspec import Struct
+
+from kubeling._apimachinery.api import EventType
+from kubeling._apimachinery.errors import ApiError, BadRequestError, GoneError, invalid, not_found, not_implemented
+from kubeling._apimachinery.field_errors import FieldError, Forbidden, Invalid, NotSupported
+from kubeling._apimachinery.objects import Obj, name_of, namespace_of, without_empty
+from kubeling._apiserver.registry.api_resource import ServedResource
+from kubeling._apiserver.registry.commits import checked_revision, revision_in
+from kubeling._apiserver.registry.request import RequestContext
+from kubeling._apiserver.registry.selection_predicate import SelectionPredicate, select
+from kubeling._apiserver.subresources import scale
+from kubeling._storage.records import Record
+from kubeling._storage.store import Store
+from kubeling._storage.watch_cache import CompactedError
+from kubeling._storage.watcher import Event, Watcher
+
+if TYPE_CHECKING:
+    from kubeling._apiserver.registry.registry import Registry
+
+# Objects times the selectors' characters.
+_LONG_SELECTION = 500_000
+
+
+class ListOptions(Struct, frozen=True, kw_only=True):
+    labels: str = ""
+    fields: str = ""
+    version: str = ""
+    version_match: str = ""
+    limit: int = 0
+    continue_token: str = ""
+    send_initial_events: bool | None = None
+    allow_bookmarks: bool = False
+    timeout_seconds: int = 0
+
+
+class Page(Struct, frozen=True):
+    records: Sequence[Record]
+    metadata: Obj
+
+
+class VersionedWatch:
+    """A watch, in the version that was asked for."""
+
+    def __init__(self, watch: Watcher, served: ServedResource, store: Store) -> None:
+        self.watch, self._served, self._store = watch, served, store
+
+    async def next_batch(self) -> Sequence[Event]:
+        """Empty once the watch has ended."""
+        events = await self.watch.next_batch()
+        if self._served.is_as_stored:
+            return events
+        changed = [each.record for each in events if each.type is not EventType.BOOKMARK]
+        converted = iter(await self._served.from_stored(changed))
+        return [each if each.type is EventType.BOOKMARK else Event(each.type, next(converted)) for each in events]
+
+    def bookmark(self, annotations: Obj | None = None) -> None:
+        metadata = without_empty(resourceVersion=str(self._store.revision), annotations=annotations)
+        self.watch.send(Event(EventType.BOOKMARK, Record({**self._served.codec.empty, "metadata": metadata})))
+
+
+class Reads:
+    def __init__(self, registry: Registry) -> None:
+        self._store, self._commits = registry.store, registry.commits
+        self._workshop = registry.environment.workshop
+
+    async def get(self, call: RequestContext, version: str = "") -> Record:
+        record = await self._commits.read(call)
+        if version:
+            self._check_reached(checked_revision(version))
+        if record is None:
+            raise not_found(call.served.resource, call.name)
+        if call.subresource == "scale" and call.served.strategy.scale:
+            return Record(scale.read_scale(call.served.strategy.scale, record.object))
+        if call.subresource and call.subresource not in call.served.parts:
+            raise not_implemented(f"{call.served.resource}/{call.subresource}")
+        return record
+
+    async def list(self, call: RequestContext, options: ListOptions) -> Page:
+        _refuse(_list_errors(options))
+        selection, asked = select(call, options.labels, options.fields), _revision(options.version)
+        revision, after = self._store.revision, ("", "")
+        if options.continue_token:
+            if asked:
+                raise BadRequestError("specifying resource version is not allowed when using continue")
+            asked, after = _read_token(options.continue_token)
+        self._check_reached(asked)
+        is_exact = (
+            options.continue_token or options.version_match == "Exact" or (options.limit and not options.version_match)
+        )
+        if asked and is_exact:
+            revision = asked
+        try:
+            candidates = self._candidates(call, selection, revision, after)
+        except CompactedError:
+            raise GoneError(_EXPIRED_TOKEN if options.continue_token else _EXPIRED_VERSION) from None
+        is_long = len(candidates) * (len(options.labels) + len(options.fields)) > _LONG_SELECTION
+        # Any version will do for "0", and Kubernetes then answers in one piece from its cache.
+        limit = max(options.limit, 0) if options.version != "0" else 0
+        records = await self._workshop.run(lambda: selection.among(candidates, limit and limit + 1), is_long=is_long)
+
+        metadata: Obj = {"resourceVersion": str(revision)}
+        if 0 < limit < len(records):
+            records, remaining = records[:limit], len(records) - limit
+            metadata["continue"] = _token(revision, records[-1].object)
+            if not selection.matches:
+                metadata["remainingItemCount"] = remaining
+        return Page(await call.served.from_stored(records), metadata)
+
+    async def watch(self, call: RequestContext, options: ListOptions) -> VersionedWatch:
+        _refuse(_watch_errors(options))
+        selection, since = select(call, options.labels, options.fields), _revision(options.version)
+        sends_state = not since if options.send_initial_events is None else options.send_initial_events
+        if sends_state or not since:
+            self._check_reached(since)
+            since = self._store.revision
+        try:
+            watch = self._store.collection(call.served.collection).watch(since, *selection)
+        except CompactedError as error:
+            raise GoneError(f"too old resource version: {since} ({error.oldest})") from None
+        feed = VersionedWatch(watch, call.served, self._store)
+        if sends_state:
+            for record in selection.among(self._candidates(call, selection, since, ("", ""))):
+                watch.send(Event(EventType.ADDED, record))
+        if options.send_initial_events and options.allow_bookmarks:
+            feed.bookmark({"k8s.io/initial-events-end": "true"})
+        return feed
+
+    def _candidates(
+        self, call: RequestContext, selection: SelectionPredicate, revision: int, after: tuple[str, str]
+    ) -> Sequence[Record]:
+        collection, (namespace, name, _) = self._store.collection(call.served.collection), selection
+        is_latest = revision == self._store.revision
+        if any(after):
+            return collection.scan_after(namespace, revision, after)
+        if name and is_latest and bool(namespace) == call.served.resource.namespaced:
+            return [record] if (record := collection.get(namespace, name)) else []
+        return collection.scan(namespace, None if is_latest else revision)
+
+    def _check_reached(self, revision: int) -> None:
+        if revision > self._store.revision:
+            cause = {"reason": "ResourceVersionTooLarge", "message": "Too large resource version"}
+            message = f"Timeout: Too large resource version: {revision}, current: {self._store.revision}"
+            raise ApiError(message, {"causes": [cause], "retryAfterSeconds": 1}, code=504, reason="Timeout")
+
+
+_EXPIRED_VERSION = "The resourceVersion for the provided list is too old."
+_EXPIRED_TOKEN = (
+    "The provided continue parameter is too old to display a consistent list result. "
+    "You can start a new list without the continue parameter."
+)
+
+
+def _revision(version: str) -> int:
+    try:
+        return revision_in(version)
+    except ValueError as error:
+        raise BadRequestError(f"invalid resource version: {Invalid('resourceVersion', version, str(error))}") from None
+
+
+def _token(revision: int, last: Obj) -> str:
+    return (
+        base64.urlsafe_b64encode(msgspec.json.encode([revision, namespace_of(last), name_of(last)]))
+        .decode()
+        .rstrip("=")
+    )
+
+
+def _read_token(token: str) -> tuple[int, tuple[str, str]]:
+    try:
+        revision, namespace, name = msgspec.json.decode(
+            base64.urlsafe_b64decode(token + "=="), type=tuple[int, str, str]
+        )
+    except (ValueError, msgspec.DecodeError):
+        raise BadRequestError("invalid continue token: continue key is not valid") from None
+    return revision, (namespace, name)
+
+
+def _refuse(errors: Iterator[FieldError]) -> None:
+    if found := [*errors]:
+        raise invalid("meta.k8s.io", "ListOptions", "", found)
+
+
+def _list_errors(options: ListOptions) -> Iterator[FieldError]:
+    match, at = options.version_match, "resourceVersionMatch"
+    if match and not options.version:
+        yield Forbidden(at, "resourceVersionMatch is forbidden unless resourceVersion is provided")
+    if match and options.continue_token:
+        yield Forbidden(at, "resourceVersionMatch is forbidden when continue is provided")
+    if match not in ("Exact", "NotOlderThan", ""):
+        yield NotSupported(at, match, ("Exact", "NotOlderThan", ""))
+    if match == "Exact" and options.version == "0":
+        yield Forbidden(at, 'resourceVersionMatch "exact" is forbidden for resourceVersion "0"')
+    if options.send_initial_events is not None:
+        yield Forbidden("sendInitialEvents", "sendInitialEvents is forbidden for list")
+
+
+def _watch_errors(options: ListOptions) -> Iterator[FieldError]:
+    match, at = options.version_match, "resourceVersionMatch"
+    if options.send_initial_events is not None and match != "NotOlderThan":
+        yield Forbidden(at, "sendInitialEvents requires setting resourceVersionMatch to NotOlderThan")
+    if match and options.send_initial_events is None:
+        yield Forbidden(at, "resourceVersionMatch is forbidden for watch unless sendInitialEvents is provided")
+    if match not in ("NotOlderThan", ""):
+        yield NotSupported(at, match, ("NotOlderThan",))
+    if match and options.continue_token:
+        yield Forbidden(at, "resourceVersionMatch is forbidden when continue is provided")

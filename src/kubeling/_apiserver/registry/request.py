@@ -1,0 +1,72 @@
+"""A request, once it is out of HTTP's hands: who asks, for what, and with which body."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from msgspec import Struct, field
+from msgspec.structs import replace
+
+from kubeling._apimachinery.api import PLAIN_WRITE, WriteOptions
+from kubeling._apimachinery.identity import User
+from kubeling._apiserver.registry.api_resource import ServedResource
+from kubeling._apiserver.registry.request_scope import RequestScope
+from kubeling._storage.backend import Key
+
+# Gives a key and the revision that it must still have when a write commits. Raises `ApiError` to forbid the write.
+Fence = Callable[[], tuple[Key, int]]
+
+
+class RequestInfo(Struct, frozen=True):
+    """What access control judges. A request that is not for a resource has only a verb and a `path`."""
+
+    verb: str
+    group: str = ""
+    version: str = ""
+    plural: str = ""
+    namespace: str = ""
+    name: str = ""
+    subresource: str = ""
+    path: str = ""
+
+
+class RequestContext(Struct):
+    """A request that has passed access control."""
+
+    user: User
+    served: ServedResource
+    endpoint: RequestScope
+    namespace: str
+    name: str
+    subresource: str
+    # The field manager, where the options name none.
+    agent: str
+    options: WriteOptions = PLAIN_WRITE
+    warnings: list[str] = field(default_factory=list)
+    # Whether its body is large enough that the work on it would hold up other requests.
+    is_heavy: bool = False
+    fence: Fence | None = None
+
+    @property
+    def key(self) -> Key:
+        return Key(self.served.collection, self.namespace, self.name)
+
+    @property
+    def manager(self) -> str:
+        return self.options.field_manager or self.agent
+
+    def redirected(self, served: ServedResource, name: str) -> RequestContext:
+        """For an action's write to another object, or to the parent of its subresource."""
+        return replace(self, served=served, endpoint=served.endpoints[""], name=name, subresource="")
+
+    def warn(self, *messages: str) -> None:
+        """A write that is retried says each thing once."""
+        if messages:
+            self.warnings[:] = dict.fromkeys([*self.warnings, *messages])
+
+
+class Body(Struct, frozen=True):
+    value: Any
+    # What the parser passed over, such as repeated keys. `fieldValidation` decides what becomes of them.
+    complaints: Sequence[str] = ()

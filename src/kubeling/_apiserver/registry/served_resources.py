@@ -1,0 +1,135 @@
+"""Which resources a cluster serves right now."""
+
+from __future__ import annotations
+
+import itertools
+import re
+from collections.abc import Hashable, Iterator, Mapping
+from functools import cache
+from typing import Any
+
+from kubeling._apimachinery.api import DiscoveredResource, Discovery
+from kubeling._apimachinery.errors import no_such_route, unavailable
+from kubeling._apimachinery.resources import Resource
+from kubeling._apiserver.registry.api_resource import ServedResource
+from kubeling._helpers.crd import STORED_VERSION
+from kubeling._schema import scheme
+
+# By group, then version, then plural. Groups and versions are in order of preference.
+Groups = Mapping[str, Mapping[str, Mapping[str, ServedResource]]]
+
+
+@cache
+def _builtin_groups() -> Groups:
+    groups: dict[str, dict[str, dict[str, ServedResource]]] = {}
+    for group, versions in scheme.groups().items():
+        for version, entries in versions.items():
+            resources = groups.setdefault(group, {})[version] = {}
+            for entry in (each for each in entries if "/" not in each["name"]):
+                prefix = entry["name"] + "/"
+                subresources = {e["name"].removeprefix(prefix): e for e in entries if e["name"].startswith(prefix)}
+                resource = Resource(group, version, entry["name"], entry["kind"], entry["namespaced"])
+                resources[resource.plural] = ServedResource(resource, entry, subresources)
+    return groups
+
+
+@cache
+def _builtin_discovered() -> tuple[DiscoveredResource, ...]:
+    versions = (resources for group in _builtin_groups().values() for resources in group.values())
+    return tuple(each.discovered for resources in versions for each in resources.values())
+
+
+def version_preference(version: str) -> tuple[int, int, int, str]:
+    """Sorts v2, v1, v2beta1, v1alpha1, then any other name."""
+    parts = re.fullmatch(r"v(\d+)(?:(beta|alpha)(\d+))?", version)
+    if not parts:
+        return 3, 0, 0, version
+    return (None, "beta", "alpha").index(parts[2]), -int(parts[1]), -int(parts[3] or 0), ""
+
+
+class ServedResources:
+    def __init__(self) -> None:
+        self._custom: dict[str, Mapping[str, ServedResource]] = {}
+        self._discovered: dict[str, list[DiscoveredResource]] = {}
+        self._groups: Groups | None = _builtin_groups()
+        self._unavailable: dict[str, str] = {}
+        self._discovery: Discovery | None = None
+        # For others to keep what they work out from it, until it changes.
+        self.derived: dict[Hashable, Any] = {}
+
+    @property
+    def groups(self) -> Groups:
+        if self._groups is None:
+            self._groups = self._merged()
+        return self._groups
+
+    @property
+    def unavailable(self) -> Mapping[str, str]:
+        """The apiVersions that are registered but that nothing answers for, each with the reason."""
+        return self._unavailable
+
+    def find(self, group: str, version: str, plural: str) -> ServedResource | None:
+        try:
+            return _builtin_groups()[group][version][plural]
+        except KeyError:
+            served = self._custom.get(f"{plural}.{group}", {}).get(version)
+            return served if served and served.resource.group == group else None
+
+    def available(self, group: str, version: str, plural: str) -> ServedResource:
+        """Raises `ApiError` if there is no such resource, or nothing answers for it."""
+        if self._unavailable and (reason := self._unavailable.get(f"{group}/{version}")):
+            raise unavailable(reason)
+        served = self.find(group, version, plural)
+        if served is None:
+            raise no_such_route()
+        return served
+
+    def is_builtin(self, definition: str) -> bool:
+        """Whether a definition of this name would share its storage with a built-in resource."""
+        plural, _, group = definition.partition(".")
+        return any(plural in resources for resources in _builtin_groups().get(group, {}).values())
+
+    def __iter__(self) -> Iterator[ServedResource]:
+        for versions in self.groups.values():
+            for resources in versions.values():
+                yield from resources.values()
+
+    def discovery(self) -> Discovery:
+        if self._discovery is None:
+            found = [*_builtin_discovered(), *itertools.chain.from_iterable(self._discovered.values())]
+            if self._unavailable:
+                found = [each for each in found if each.resource.api_version not in self._unavailable]
+            self._discovery = Discovery(
+                found, {each: f"stale GroupVersion discovery: {each}" for each in self._unavailable}
+            )
+        return self._discovery
+
+    def define(self, definition: str, versions: Mapping[str, ServedResource]) -> None:
+        """Replaces what one CustomResourceDefinition serves. Discovery leaves out `STORED_VERSION`."""
+        if versions and not self.is_builtin(definition):
+            self._custom[definition] = versions
+            listed = sorted(versions.keys() - {STORED_VERSION}, key=version_preference)
+            self._discovered[definition] = [versions[each].discovered for each in listed]
+        else:
+            self._discovered.pop(definition, None)
+            self._custom.pop(definition, None)
+        self._groups = None
+        self._changed()
+
+    def set_unavailable(self, reasons: Mapping[str, str]) -> None:
+        if reasons != self._unavailable:
+            self._unavailable = dict(reasons)
+            self._changed()
+
+    def _changed(self) -> None:
+        self._discovery = None
+        self.derived = {}
+
+    def _merged(self) -> Groups:
+        groups = {group: {v: dict(found) for v, found in each.items()} for group, each in _builtin_groups().items()}
+        custom = [each[version] for each in self._custom.values() for version in each if version != STORED_VERSION]
+        custom.sort(key=lambda each: (each.resource.group, version_preference(each.resource.version), each.resource))
+        for served in custom:
+            group, version, plural, *_ = served.resource
+            groups.setdefault(group, {}).setdefault(version, {}).setdefault(plural, served)
+        return groups

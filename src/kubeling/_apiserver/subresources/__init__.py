@@ -1,0 +1,1 @@
+"""Subresources and reviews: scale, binding, eviction, token, log and exec."""

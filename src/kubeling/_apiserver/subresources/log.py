@@ -1,0 +1,138 @@
+"""pods/log"""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import AsyncGenerator, Iterator
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from kubeling._apimachinery.api import EventType
+from kubeling._apimachinery.errors import BadRequestError, invalid
+from kubeling._apimachinery.field_errors import FieldError, Forbidden, Invalid
+from kubeling._apimachinery.objects import Obj, dig, name_of, uid_of
+from kubeling._apimachinery.text import quote
+from kubeling._apimachinery.times import format_micro_time, parse_time
+from kubeling._apiserver.endpoints.query_options import integer
+from kubeling._apiserver.endpoints.request_info import is_true
+from kubeling._apiserver.http.messages import HttpRequest, HttpResponse
+from kubeling._apiserver.registry.registry import Registry
+from kubeling._apiserver.registry.request import RequestContext
+from kubeling._apiserver.subresources.pod_location import container_status, find_container, require_kubelet
+from kubeling._cri.streams import Log, LogLine
+from kubeling._helpers.pods import node_of
+from kubeling._storage.records import Record
+from kubeling._storage.watcher import Event
+
+_TEXT = "text/plain"
+_LEAST = {"tailLines": 0, "limitBytes": 1, "sinceSeconds": 1}
+_WAITS = {"ErrImagePull": "image can't be pulled", "ImagePullBackOff": "trying and failing to pull image"}
+_LONG_AGO_SECONDS = 10**10
+
+
+@dataclass
+class _Reader:
+    """Hands out each line of a log once, as the request wants it."""
+
+    tail: int | None
+    since: datetime | None
+    bytes_left: int | None
+    has_timestamps: bool
+    _log: Log | None = None
+    _count: int = 0
+
+    def read(self, log: Log | None) -> bytes:
+        tail, self.tail = self.tail, None
+        # A deleted pod's log is forgotten, but its last lines are still due.
+        if log and log is not self._log:
+            self._log, self._count = log, 0 if tail is None else max(log.count - tail, 0)
+        if not self._log:
+            return b""
+        lines, self._count = self._log.after(self._count), self._log.count
+        text = b"".join(self._shown(each) for each in lines if not self.since or each.time >= self.since)
+        if self.bytes_left is not None:
+            text = text[: self.bytes_left]
+            self.bytes_left -= len(text)
+        return text
+
+    def _shown(self, line: LogLine) -> bytes:
+        return f"{format_micro_time(line.time)[:-1]}000Z ".encode() + line.text if self.has_timestamps else line.text
+
+
+async def serve_log(registry: Registry, request: HttpRequest, call: RequestContext) -> HttpResponse:
+    reader = _reader(request, call.name, registry.environment.clock.now())
+    pod, name = await find_container(registry, call, request.parameter("container"))
+    if not node_of(pod):
+        return HttpResponse(204, content_type=_TEXT)
+    require_kubelet(registry, pod)
+    container = _container_id(pod, name, previous=is_true(request, "previous"))
+    first = reader.read(registry.containers.logs.find(uid_of(pod), container))
+    if not is_true(request, "follow"):
+        return HttpResponse(200, first, _TEXT)
+    return HttpResponse(
+        200, content_type=_TEXT, stream=_followed(registry, call, uid_of(pod), name, container, reader, first)
+    )
+
+
+async def _followed(
+    registry: Registry, call: RequestContext, uid: str, name: str, container: str, reader: _Reader, first: bytes
+) -> AsyncGenerator[bytes, None]:
+    store, logs = registry.store, registry.containers.logs
+
+    def is_running() -> bool:
+        record = store.get(call.key)
+        status = container_status(record.object, name) if record else {}
+        return status.get("containerID") == container and dig(status, "state", "running") is not None
+
+    yield first
+    changes = store.collection(call.served.collection).watch(store.revision, call.namespace, call.name, None)
+    # A new line wakes the same wait as a change to the pod does.
+    nudge = Event(EventType.BOOKMARK, Record({}))
+    with contextlib.closing(changes), logs.listening(uid, lambda: changes.send(nudge)):
+        while reader.bytes_left != 0:
+            goes_on = is_running()
+            yield reader.read(logs.find(uid, container))
+            if not goes_on or not await changes.next_batch():
+                return
+
+
+def _container_id(pod: Obj, name: str, *, previous: bool) -> str:
+    status, which = container_status(pod, name), f"container {quote(name)} in pod {quote(name_of(pod))}"
+    last: str = dig(status, "lastState", "terminated", "containerID", default="")
+    if previous and not last:
+        raise BadRequestError(f"previous terminated {which} not found")
+    waiting = dig(status, "state", "waiting")
+    if previous or (waiting is not None and last):
+        return last
+    if waiting is not None:
+        reason = waiting.get("reason", "")
+        raise BadRequestError(f"{which} is waiting to start: {_WAITS.get(reason, reason)}")
+    if "containerID" not in status:
+        raise BadRequestError(f"{which} is {'terminated' if status else 'not available'}")
+    return str(status["containerID"])
+
+
+def _reader(request: HttpRequest, pod: str, now: datetime) -> _Reader:
+    numbers, since = {key: integer(request, key) for key in _LEAST}, None
+    if text := request.parameter("sinceTime"):
+        try:
+            since = parse_time(text)
+        except ValueError:
+            layout = '"2006-01-02T15:04:05Z07:00"'
+            cause = f'cannot parse {quote(text)} as "2006"' if not text[:4].isdigit() else "cannot parse it"
+            raise BadRequestError(f"parsing time {quote(text)} as {layout}: {cause}") from None
+    if errors := list(_errors(request, numbers, since)):
+        raise invalid("", "PodLogOptions", pod, errors)
+    if seconds := numbers["sinceSeconds"]:
+        since = now - timedelta(seconds=min(seconds, _LONG_AGO_SECONDS))
+    return _Reader(numbers["tailLines"], since, numbers["limitBytes"], is_true(request, "timestamps"))
+
+
+def _errors(request: HttpRequest, numbers: dict[str, int | None], since: datetime | None) -> Iterator[FieldError]:
+    for key, number in numbers.items():
+        if key == "sinceSeconds" and number is not None and since:
+            yield Forbidden("[]", "at most one of `sinceTime` or `sinceSeconds` may be specified")
+        elif number is not None and number < _LEAST[key]:
+            yield Invalid(key, number, f"must be greater than {'' if _LEAST[key] else 'or equal to '}0")
+    if "stream" in request.query:
+        yield Forbidden("stream", "may not be specified")

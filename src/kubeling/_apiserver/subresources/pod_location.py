@@ -1,0 +1,44 @@
+"""Finds the container that a request is for."""
+
+from __future__ import annotations
+
+from kubeling._apimachinery.errors import ApiError, BadRequestError, not_found
+from kubeling._apimachinery.objects import Obj, name_of
+from kubeling._apimachinery.resources import NODES, PODS, Ref
+from kubeling._apimachinery.text import quote
+from kubeling._apiserver.registry.registry import Registry
+from kubeling._apiserver.registry.request import RequestContext
+from kubeling._helpers.node_annotations import has_live_kubelet
+from kubeling._helpers.pods import containers_of, node_of
+
+_STATUS_LISTS = ("initContainerStatuses", "containerStatuses", "ephemeralContainerStatuses")
+
+
+async def find_container(registry: Registry, call: RequestContext, name: str) -> tuple[Obj, str]:
+    """The pod, and the container's name, which may be left out if there is only one."""
+    record = await registry.commits.read(call)
+    if record is None:
+        raise not_found(PODS, call.name)
+    spec = record.object["spec"]
+    names = [each["name"] for each in containers_of(spec)]
+    if not name and len(spec["containers"]) > 1:
+        choice = " ".join(names)
+        raise BadRequestError(f"a container name must be specified for pod {call.name}, choose one of: [{choice}]")
+    if name and name not in (*names, *(each["name"] for each in spec.get("ephemeralContainers", ()))):
+        raise BadRequestError(f"container {name} is not valid for pod {call.name}")
+    return record.object, name or names[-1]
+
+
+def require_kubelet(registry: Registry, pod: Obj) -> None:
+    node = registry.stored.get(Ref(NODES, "", node_of(pod)))
+    if node is None:
+        # Kubernetes, too, calls the missing node a pod.
+        raise not_found(PODS, node_of(pod))
+    if not has_live_kubelet(node):
+        raise ApiError(
+            f"the kubelet of node {quote(name_of(node))} does not answer: it has failed, or is not simulated"
+        )
+
+
+def container_status(pod: Obj, name: str) -> Obj:
+    return next((each for key in _STATUS_LISTS for each in pod["status"].get(key, ()) if each["name"] == name), {})

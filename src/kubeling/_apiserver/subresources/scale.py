@@ -1,0 +1,90 @@
+"""The `scale` subresource: an object's replica count, seen and written as a Scale."""
+
+from __future__ import annotations
+
+from kubeling._apimachinery.api import Preconditions
+from kubeling._apimachinery.errors import BadRequestError, conflict, internal_error, invalid
+from kubeling._apimachinery.field_errors import ROOT
+from kubeling._apimachinery.objects import (
+    Obj,
+    dig,
+    name_of,
+    uid_of,
+    version_of,
+    with_metadata,
+    with_value,
+    without_empty,
+)
+from kubeling._apis.strategy import ScaleSubresource
+from kubeling._apis.validation.field_validators import FieldValidator, at_least, run
+from kubeling._apis.validation.metadata import CONTENT_RULES
+from kubeling._apiserver.registry.request import RequestContext
+from kubeling._schema.managedfields import fieldset
+from kubeling._schema.managedfields.manager import entries_of, entry_for, taken_from, with_entries
+
+_SHOWN_METADATA = ("name", "namespace", "uid", "resourceVersion", "creationTimestamp")
+_REPLICAS = {"f:spec": {"f:replicas": fieldset.LEAF}}
+_RULES = (FieldValidator("metadata", *CONTENT_RULES), FieldValidator("spec.replicas", at_least(0)))
+# Stands for the count that a custom object lacks, so that a patch which gives none can be told from one that gives 0.
+_NO_COUNT = -(2**31)
+
+
+def scale_of(scale: ScaleSubresource, parent: Obj) -> Obj:
+    actual = dig(parent, *scale.actual.split("."), default=0)
+    return {
+        "kind": "Scale",
+        "apiVersion": "autoscaling/v1",
+        "metadata": {key: parent["metadata"][key] for key in _SHOWN_METADATA if key in parent["metadata"]},
+        "spec": without_empty(replicas=dig(parent, *scale.wanted.split("."))),
+        "status": {"replicas": actual, **without_empty(selector=scale.selector(parent))},
+    }
+
+
+def read_scale(scale: ScaleSubresource, parent: Obj) -> Obj:
+    if _lacks_count(scale, parent):
+        raise internal_error(f'the spec replicas field ".{scale.wanted}" does not exist')
+    return scale_of(scale, parent)
+
+
+def managed_scale_of(scale: ScaleSubresource, parent: Obj) -> Obj:
+    """With the managers of the parent's replica count, so that an apply through either route meets the other's."""
+    owners = (each for each in entries_of(parent).values() if _owns(each, scale))
+    shown = scale_of(scale, parent) | ({"spec": {"replicas": _NO_COUNT}} if _lacks_count(scale, parent) else {})
+    return with_entries(shown, ({**each, "fieldsV1": _REPLICAS} for each in owners))
+
+
+def scaled(call: RequestContext, scale: ScaleSubresource, parent: Obj, written: Obj) -> Obj:
+    """The parent as a written Scale leaves it."""
+    _check(call, scale, parent, written)
+    replicas, entries = fieldset.of_paths([scale.wanted]), entries_of(parent)
+    owners = [who for who, each in entries_of(written).items() if fieldset.intersection(each["fieldsV1"], _REPLICAS)]
+    result = taken_from(entries, replicas)
+    for owner in owners:
+        owner = owner if owner in entries or not owner.api_version else owner._replace(api_version=parent["apiVersion"])
+        fields = fieldset.union(entries[owner]["fieldsV1"] if owner in entries else None, replicas) or {}
+        is_unchanged = owner in entries and _owns(entries[owner], scale)
+        result[owner] = entries[owner] if is_unchanged else entry_for(owner, parent["apiVersion"], fields, None)
+    parent = with_value(parent, scale.wanted.split("."), written["spec"].get("replicas", 0))
+    return with_entries(
+        with_metadata(parent, resourceVersion=version_of(written) or version_of(parent)), result.values()
+    )
+
+
+def _lacks_count(scale: ScaleSubresource, parent: Obj) -> bool:
+    return dig(parent, *scale.wanted.split(".")) is None
+
+
+def _check(call: RequestContext, scale: ScaleSubresource, parent: Obj, written: Obj) -> None:
+    resource = call.served.resource
+    if failure := Preconditions(uid_of(written) or None).failure(parent):
+        raise conflict(resource._replace(plural=f"{resource.plural}/scale"), call.name, failure)
+    if call.served.is_custom:
+        # Its count is checked with the rest of the object.
+        if written["spec"].get("replicas") == _NO_COUNT:
+            raise BadRequestError(f'the spec replicas field ".{scale.wanted}" cannot be empty')
+    elif errors := run(_RULES, written, ROOT):
+        raise invalid("autoscaling", "Scale", name_of(written), errors)
+
+
+def _owns(entry: Obj, scale: ScaleSubresource) -> bool:
+    return fieldset.intersection(entry["fieldsV1"], fieldset.of_paths([scale.wanted])) is not None

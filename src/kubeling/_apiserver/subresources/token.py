@@ -1,0 +1,118 @@
+"""TokenRequest and TokenReview."""
+
+from __future__ import annotations
+
+from datetime import timedelta
+from typing import TYPE_CHECKING
+
+from kubeling._apimachinery.errors import BadRequestError, conflict, invalid, not_found
+from kubeling._apimachinery.field_errors import ROOT
+from kubeling._apimachinery.objects import Obj, name_of, uid_of, with_metadata, without_empty
+from kubeling._apimachinery.resources import (
+    NODES,
+    PODS,
+    SECRETS,
+    SERVICE_ACCOUNTS,
+    Ref,
+    Resource,
+    qualified_kind,
+    split_api_version,
+)
+from kubeling._apimachinery.text import quote, summarize
+from kubeling._apimachinery.times import format_time
+from kubeling._apis.authorization.validation import token_request_errors
+from kubeling._apiserver.authentication.serviceaccount_tokens import TokenError
+from kubeling._apiserver.registry.lister import StoreLister
+from kubeling._apiserver.registry.request import RequestContext
+from kubeling._helpers.pods import node_of
+from kubeling._helpers.serviceaccount import ISSUER, account_username
+
+if TYPE_CHECKING:
+    from kubeling._apiserver.registry.registry import Registry
+
+_REQUESTS = Resource("authentication.k8s.io", "v1", "tokenrequests", "TokenRequest")
+_BINDABLE = {each.kind: each for each in (PODS, SECRETS, NODES)}
+_DEFAULT_SECONDS = 3600
+# The token of a pod's own volume lasts for a year, for the sake of programs that never read the file again.
+_MOUNTED_SECONDS, _YEAR_SECONDS = 3607, 365 * 24 * 3600
+
+
+async def request_token(registry: Registry, call: RequestContext, request: Obj) -> Obj:
+    account = _existing(registry.stored, Ref(SERVICE_ACCOUNTS, call.namespace, call.name))
+    if uid_of(request) not in ("", uid_of(account)):
+        cause = f"the UID in the token request ({uid_of(request)}) does not match the UID of the service account"
+        raise conflict(_REQUESTS._replace(plural=_REQUESTS.kind), call.name, f"{cause} ({uid_of(account)})")
+    given = {key: value for key, value in request["spec"].items() if value is not None}
+    spec = {"expirationSeconds": _DEFAULT_SECONDS, **given, "audiences": given.get("audiences") or [ISSUER]}
+    if errors := list(token_request_errors({**request, "spec": spec}, ROOT)):
+        raise invalid(_REQUESTS.group, _REQUESTS.kind, "", errors)
+
+    now, seconds = registry.environment.clock.now(), spec["expirationSeconds"]
+    issued = int(now.timestamp())
+    bound: Obj = {"namespace": call.namespace, "serviceaccount": _claim_on(account)}
+    if "boundObjectRef" in spec:
+        bound |= _binding_claims(registry.stored, call, spec["boundObjectRef"])
+    if "pod" in bound and seconds == _MOUNTED_SECONDS and set(spec["audiences"]) == {ISSUER}:
+        bound["warnafter"] = issued + seconds
+    claims = {
+        "iss": ISSUER,
+        "sub": account_username(call.namespace, call.name),
+        "aud": spec["audiences"],
+        "jti": registry.environment.random.uid(),
+        "iat": issued,
+        "nbf": issued,
+        "exp": issued + (_YEAR_SECONDS if "warnafter" in bound else seconds),
+        "kubernetes.io": bound,
+    }
+    token, expires = registry.authenticator.signer.sign(claims), format_time(now + timedelta(seconds=seconds))
+    request = with_metadata(request, uid=uid_of(account), creationTimestamp=format_time(now))
+    spec.setdefault("boundObjectRef", None)
+    return {**request, "spec": spec, "status": {"token": token, "expirationTimestamp": expires}}
+
+
+async def review_token(registry: Registry, _call: RequestContext, review: Obj) -> Obj:
+    spec = review["spec"]
+    if "token" not in spec:
+        raise BadRequestError("token is required for TokenReview in authentication")
+    try:
+        user, audiences = registry.authenticator.bearer_of(spec["token"], spec.get("audiences", [ISSUER]))
+    except TokenError as error:
+        return {**review, "status": {"user": {}, "error": summarize(["invalid bearer token", *error.args])}}
+    return {**review, "status": {"authenticated": True, "user": user.as_user_info(), "audiences": list(audiences)}}
+
+
+def _existing(stored: StoreLister, ref: Ref) -> Obj:
+    if found := stored.get(ref):
+        return found
+    raise not_found(ref.resource, ref.name)
+
+
+def _claim_on(obj: Obj) -> Obj:
+    return without_empty(name=name_of(obj), uid=uid_of(obj))
+
+
+def _binding_claims(stored: StoreLister, call: RequestContext, reference: Obj) -> Obj:
+    api_version, kind = reference.get("apiVersion", ""), reference.get("kind", "")
+    if split_api_version(api_version)[0] or kind not in _BINDABLE:
+        raise BadRequestError(f"cannot bind token to object of type {qualified_kind(api_version, kind)}")
+    resource, name = _BINDABLE[kind], reference.get("name", "")
+    if not name:
+        raise BadRequestError("Name parameter required.")
+    target = _existing(stored, Ref(resource, call.namespace if resource.namespaced else "", name))
+    claims = {kind.lower(): _claim_on(target)}
+    if resource == PODS:
+        if target["spec"].get("serviceAccountName") != call.name:
+            raise BadRequestError(
+                f"cannot bind token for serviceaccount {quote(call.name)} to pod running with different "
+                "serviceaccount name."
+            )
+        if node := node_of(target):
+            claims["node"] = _claim_on(stored.get(Ref(NODES, "", node)) or {"metadata": {"name": node}})
+    if reference.get("uid", uid_of(target)) != uid_of(target):
+        raise conflict(
+            resource._replace(plural=kind),
+            name,
+            f"the UID in the bound object reference ({reference['uid']}) does not match the UID in record. "
+            "The object might have been deleted and then recreated",
+        )
+    return claims

@@ -1,0 +1,1 @@
+"""What controllers run on, as controller-runtime: informers, work queues and the manager."""

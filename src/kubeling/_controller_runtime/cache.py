@@ -1,0 +1,72 @@
+"""An informer's copy of one resource, with indexes. It may lag the server."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
+
+from kubeling._apimachinery.objects import Obj, controller_of, namespace_of
+from kubeling._helpers.pods import node_of
+
+# The values under which an object is found. It must be a module's own function, since it also names the index.
+Index = Callable[[Obj], Iterable[Hashable]]
+
+_Key = tuple[str, str]
+_NONE: Mapping[_Key, Obj] = {}
+
+
+def by_namespace(obj: Obj) -> Iterable[str]:
+    return (namespace_of(obj),)
+
+
+def by_controller(obj: Obj) -> Iterable[tuple[str, str]]:
+    """The namespace and the controller's UID, which is empty for an orphan."""
+    owner = controller_of(obj)
+    return ((namespace_of(obj), owner["uid"] if owner else ""),)
+
+
+def by_node(pod: Obj) -> Iterable[str]:
+    return (node_of(pod),)
+
+
+class Cache:
+    """What it returns are live views: make a list of one before an `await`."""
+
+    def __init__(self) -> None:
+        self._objects: dict[_Key, Obj] = {}
+        self._indexes: dict[Index, dict[Hashable, dict[_Key, Obj]]] = {}
+
+    def get(self, namespace: str, name: str) -> Obj | None:
+        return self._objects.get((namespace, name))
+
+    def all(self) -> Collection[Obj]:
+        return self._objects.values()
+
+    def in_namespace(self, namespace: str) -> Collection[Obj]:
+        return self.find(by_namespace, namespace)
+
+    def find(self, index: Index, value: Hashable) -> Collection[Obj]:
+        """An index is built when it is first used, and kept up from then on."""
+        if index not in self._indexes:
+            entries = self._indexes[index] = {}
+            for key, obj in self._objects.items():
+                for each in index(obj):
+                    entries.setdefault(each, {})[key] = obj
+        return self._indexes[index].get(value, _NONE).values()
+
+    def put(self, namespace: str, name: str, obj: Obj | None) -> None:
+        key = namespace, name
+        old = self._objects.get(key)
+        if obj:
+            self._objects[key] = obj
+        else:
+            self._objects.pop(key, None)
+        for index, entries in self._indexes.items():
+            values = tuple(index(obj)) if obj else ()
+            for value in index(old) if old and entries else ():
+                if value not in values and value in entries:
+                    entries[value].pop(key, None)
+                    if not entries[value]:
+                        del entries[value]
+            if obj:
+                for value in values:
+                    entries.setdefault(value, {})[key] = obj

@@ -1,0 +1,94 @@
+"""Notes what a reconcile writes, so that its next one can wait for the caches to show it."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable
+from typing import Any
+
+from kubeling._apimachinery.api import PLAIN_WRITE, Api, PatchType, Preconditions, Propagation, WriteOptions
+from kubeling._apimachinery.objects import Obj, is_terminating, uid_of, version_of
+from kubeling._apimachinery.resources import Ref, Resource
+from kubeling._controller_runtime.informer import Informer
+from kubeling._controller_runtime.informer_factory import Informers
+from kubeling._helpers.pods import node_of
+from kubeling._util.environment import log
+
+# An informer that is this late has lost its server. To go on is safe enough: writes carry preconditions.
+_PATIENCE_SECONDS = 300
+
+
+class ExpectationsClient:
+    """An `Api` that passes everything on."""
+
+    def __init__(self, api: Api, informers: Informers) -> None:
+        self._api, self._informers = api, informers
+        self.discover, self.get, self.list, self.watch = api.discover, api.get, api.list, api.watch
+        self._expected: list[tuple[Informer, Callable[[], bool]]] = []
+
+    async def create(
+        self, resource: Resource, obj: Obj, *, subresource: str = "", options: WriteOptions = PLAIN_WRITE
+    ) -> Obj:
+        written = await self._api.create(resource, obj, subresource=subresource, options=options)
+        if subresource == "binding" and not options.dry_run:
+            self._expect_of(resource.ref(obj), lambda pod: uid_of(pod) != uid_of(obj) or bool(node_of(pod)))
+        return written if subresource else self._expect(resource, written, options)
+
+    async def update(
+        self, resource: Resource, obj: Obj, *, subresource: str = "", options: WriteOptions = PLAIN_WRITE
+    ) -> Obj:
+        return self._expect(
+            resource, await self._api.update(resource, obj, subresource=subresource, options=options), options
+        )
+
+    async def patch(
+        self,
+        ref: Ref,
+        patch: Any,
+        type_: PatchType = PatchType.MERGE,
+        *,
+        subresource: str = "",
+        options: WriteOptions = PLAIN_WRITE,
+    ) -> Obj:
+        written = await self._api.patch(ref, patch, type_, subresource=subresource, options=options)
+        return self._expect(ref.resource, written, options)
+
+    async def delete(
+        self,
+        ref: Ref,
+        preconditions: Preconditions,
+        *,
+        propagation: Propagation | None = None,
+        grace_seconds: int | None = None,
+        dry_run: bool = False,
+    ) -> Obj:
+        answer = await self._api.delete(
+            ref, preconditions, propagation=propagation, grace_seconds=grace_seconds, dry_run=dry_run
+        )
+        if not dry_run:
+            # The answer may be a Status, which has no version to wait for.
+            self._expect_of(ref, lambda cached: uid_of(cached) != preconditions.uid or is_terminating(cached))
+            self._expect(ref.resource, answer, PLAIN_WRITE)
+        return answer
+
+    async def seen(self) -> None:
+        for informer, holds in self._expected:
+            if not holds():
+                try:
+                    async with asyncio.timeout(_PATIENCE_SECONDS):
+                        await informer.until(holds)
+                except TimeoutError:
+                    log.warning("the cache of %s is far behind its server", informer.resource)
+                    return
+
+    def _expect(self, resource: Resource, written: Obj, options: WriteOptions) -> Obj:
+        informer = self._informers.informer(resource)
+        if informer and informer.is_synced and version_of(written) and not options.dry_run:
+            version = int(version_of(written))
+            self._expected.append((informer, lambda: informer.version >= version))
+        return written
+
+    def _expect_of(self, ref: Ref, holds: Callable[[Obj], bool]) -> None:
+        """It holds too once the object is gone."""
+        if informer := self._informers.informer(ref.resource):
+            self._expected.append((informer, lambda: not (cached := self._informers.get(ref)) or holds(cached)))

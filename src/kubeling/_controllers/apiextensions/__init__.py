@@ -1,0 +1,1 @@
+"""What the API server itself does for CustomResourceDefinitions and APIServices."""

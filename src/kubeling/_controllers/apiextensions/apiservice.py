@@ -1,0 +1,120 @@
+"""Registers an APIService for each version that a definition serves, and reports whether the others are available."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+
+from kubeling._apimachinery.api import Preconditions
+from kubeling._apimachinery.objects import Obj, dig, labels_of, name_of, namespace_of
+from kubeling._apimachinery.resources import API_SERVICES, CUSTOM_RESOURCE_DEFINITIONS, ENDPOINT_SLICES, SERVICES, Ref
+from kubeling._apimachinery.text import quote
+from kubeling._controller_runtime.controller import Controller, ReconcileContext, Watch
+from kubeling._controller_runtime.event import InformerEvent
+from kubeling._controller_runtime.informer_factory import Informers
+from kubeling._controllers.endpointslice.reconciler import SERVICE_NAME
+from kubeling._controllers.util.controllerutil import condition, write_condition
+from kubeling._helpers.crd import AUTOMANAGED_LABEL, IGNORE, LOCALLY_AVAILABLE, NO_PROXY
+
+
+def _by_served_version(definition: Obj) -> Iterable[tuple[str, str]]:
+    spec = definition["spec"]
+    return [(spec["group"], each["name"]) for each in spec["versions"] if each["served"]]
+
+
+def _wanted_spec(ctx: ReconcileContext) -> Obj | None:
+    version, _, group = ctx.ref.name.partition(".")
+    if ctx.informers[CUSTOM_RESOURCE_DEFINITIONS].find(_by_served_version, (group, version)):
+        return {"group": group, "version": version, "groupPriorityMinimum": 1000, "versionPriority": 100}
+    return None
+
+
+async def _register(ctx: ReconcileContext) -> None:
+    if spec := _wanted_spec(ctx):
+        metadata = {"name": ctx.ref.name, "labels": {AUTOMANAGED_LABEL: "true"}}
+        await ctx.api.create(API_SERVICES, API_SERVICES.typed(metadata=metadata, spec=spec))
+
+
+async def _keep_registered(api_service: Obj, ctx: ReconcileContext) -> None:
+    if labels_of(api_service).get(AUTOMANAGED_LABEL) != "true":
+        return
+    spec = _wanted_spec(ctx)
+    if spec is None:
+        await ctx.api.delete(ctx.ref, Preconditions.same_object(api_service))
+    elif spec != api_service["spec"]:
+        await ctx.api.update(API_SERVICES, {**api_service, "spec": spec})
+
+
+def _of_its_versions(change: InformerEvent, _informers: Informers) -> Iterator[Ref]:
+    for spec in (each["spec"] for each in change.sides):
+        yield from (Ref(API_SERVICES, "", f"{each['name']}.{spec['group']}") for each in spec["versions"])
+
+
+AUTOREGISTRATION = Controller(
+    "autoregister",
+    reconciles=API_SERVICES,
+    run=_keep_registered,
+    when=lambda change: labels_of(change.latest).get(AUTOMANAGED_LABEL) != "onstart",
+    run_if_absent=_register,
+    triggers=(Watch(CUSTOM_RESOURCE_DEFINITIONS, _of_its_versions),),
+    field_manager="kube-apiserver",
+)
+
+
+def availability(services: Mapping[str, str]) -> Controller:
+    async def report(api_service: Obj, ctx: ReconcileContext) -> None:
+        verdict = LOCALLY_AVAILABLE
+        if target := api_service["spec"].get("service"):
+            mapping = services.get(f"{target['namespace']}/{target['name']}")
+            if mapping == IGNORE:
+                verdict = condition("Available", True, "Passed", "all checks passed")
+            else:
+                reason, message = ("NotImplemented", NO_PROXY) if mapping else _why_unavailable(target, ctx.informers)
+                verdict = condition("Available", False, reason, message)
+        await write_condition(api_service, verdict, ctx)
+
+    return Controller(
+        "apiservice-availability",
+        reconciles=API_SERVICES,
+        run=report,
+        when=lambda change: change.old is not None or "service" in change.latest["spec"],
+        triggers=(Watch(SERVICES, _served_by_it), Watch(ENDPOINT_SLICES, _served_by_it)),
+        field_manager="kube-apiserver",
+    )
+
+
+def _why_unavailable(target: Obj, informers: Informers) -> tuple[str, str]:
+    namespace, name, number = target["namespace"], target["name"], target["port"]
+    subject, service = f"service/{name} in {quote(namespace)}", informers[SERVICES].get(namespace, name)
+    if service is None:
+        return "ServiceNotFound", f"{subject} is not present"
+    if service["spec"].get("type") == "ClusterIP":
+        port = next((each for each in service["spec"].get("ports", ()) if each["port"] == number), None)
+        if port is None:
+            return "ServicePortError", f"{subject} is not listening on port {number}"
+        nearby = informers[ENDPOINT_SLICES].in_namespace(namespace)
+        slices = [each for each in nearby if labels_of(each).get(SERVICE_NAME) == name]
+        if not slices:
+            return "EndpointsNotFound", f"cannot find endpointslices for {subject}"
+        port_name = port.get("name", "")
+        if not any(_is_ready_on(each, port_name) for each in slices):
+            message = f"endpointslices for {subject} have no addresses with port name {quote(port_name)}"
+            return "MissingEndpoints", message
+    advice = f"pod addresses are not dialled; pass over it with --service {namespace}/{name}=ignore"
+    return "FailedDiscoveryCheck", f"failing or missing response from {subject}: {advice}"
+
+
+def _is_ready_on(endpoint_slice: Obj, port_name: str) -> bool:
+    ports, endpoints = endpoint_slice.get("ports") or (), endpoint_slice.get("endpoints") or ()
+    has_port = any(each.get("name") == port_name for each in ports)
+    return has_port and any(dig(each, "conditions", "ready", default=True) for each in endpoints)
+
+
+def _by_service(api_service: Obj) -> Iterable[tuple[str, str]]:
+    target = api_service["spec"].get("service")
+    return [(target["namespace"], target["name"])] if target else []
+
+
+def _served_by_it(change: InformerEvent, informers: Informers) -> Iterator[Ref]:
+    for obj in change.sides:
+        name = name_of(obj) if change.resource == SERVICES else labels_of(obj).get(SERVICE_NAME)
+        yield from map(API_SERVICES.ref, informers[API_SERVICES].find(_by_service, (namespace_of(obj), name)))

@@ -1,0 +1,68 @@
+"""Deletes the objects of a deleted definition, and lets it go once they are gone."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+
+from kubeling._apimachinery.api import Preconditions
+from kubeling._apimachinery.conditions import condition_is_true
+from kubeling._apimachinery.errors import NotFoundError
+from kubeling._apimachinery.objects import Obj, finalizers_of, is_terminating
+from kubeling._apimachinery.resources import CUSTOM_RESOURCE_DEFINITIONS, Ref
+from kubeling._controller_runtime.controller import Controller, ReconcileContext, Watch
+from kubeling._controller_runtime.event import InformerEvent
+from kubeling._controller_runtime.informer_factory import EVERY_RESOURCE, Informers
+from kubeling._controllers.util.controllerutil import condition, remove_finalizer, write_condition
+from kubeling._helpers.crd import CLEANUP_FINALIZER, STORED_VERSION, resource_of
+from kubeling._util.concurrency import in_batches
+
+_IN_PROGRESS = condition("Terminating", True, "InstanceDeletionInProgress", "CustomResource deletion is in progress")
+_COMPLETED = condition("Terminating", False, "InstanceDeletionCompleted", "removed all instances")
+_NEVER_ESTABLISHED = condition("Terminating", False, "NeverEstablished", "resource was never established")
+
+
+async def _clean_up(definition: Obj, ctx: ReconcileContext) -> None:
+    if not is_terminating(definition) or CLEANUP_FINALIZER not in finalizers_of(definition):
+        return
+    is_established = condition_is_true(definition, "Established")
+    if is_established:
+        definition = await write_condition(definition, _IN_PROGRESS, ctx)
+        if not await _emptied(definition, ctx):
+            return
+    definition = await write_condition(definition, _COMPLETED if is_established else _NEVER_ESTABLISHED, ctx)
+    await remove_finalizer(CUSTOM_RESOURCE_DEFINITIONS, definition, CLEANUP_FINALIZER, ctx)
+
+
+async def _emptied(definition: Obj, ctx: ReconcileContext) -> bool:
+    resource = resource_of(definition, STORED_VERSION)
+
+    async def delete(obj: Obj) -> None:
+        with contextlib.suppress(NotFoundError):
+            await ctx.api.delete(resource.ref(obj), Preconditions.same_object(obj))
+
+    try:
+        objects = (await ctx.api.list(resource)).items
+    except NotFoundError:
+        # It has the name of a built-in resource, so it was never served and the objects are not its own.
+        return True
+    await in_batches(delete, [each for each in objects if not is_terminating(each)])
+    return not (await ctx.api.list(resource)).items
+
+
+def _its_definition(change: InformerEvent, informers: Informers) -> Iterator[Ref]:
+    ref = Ref(CUSTOM_RESOURCE_DEFINITIONS, "", str(change.resource))
+    if (definition := informers.get(ref)) and is_terminating(definition):
+        yield ref
+
+
+CLEANUP = Controller(
+    "crd-finalizer",
+    reconciles=CUSTOM_RESOURCE_DEFINITIONS,
+    run=_clean_up,
+    predicate=lambda it: it.is_terminating,
+    triggers=(
+        Watch(EVERY_RESOURCE, _its_definition, lambda it: it.has_ended, skip_if_empty=CUSTOM_RESOURCE_DEFINITIONS),
+    ),
+    field_manager="kube-apiserver",
+)

@@ -1,0 +1,102 @@
+"""Accepts the names that a definition asks for, unless another in its group holds them, and then establishes it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+from kubeling._apimachinery.conditions import condition_is_true, conditions_of, with_condition
+from kubeling._apimachinery.objects import Obj, annotations_of, edited, name_of
+from kubeling._apimachinery.resources import CUSTOM_RESOURCE_DEFINITIONS, Ref
+from kubeling._apimachinery.text import quote, summarize
+from kubeling._controller_runtime.controller import Controller, ReconcileContext, Watch
+from kubeling._controller_runtime.event import InformerEvent
+from kubeling._controller_runtime.informer_factory import Informers
+from kubeling._controllers.util.controllerutil import condition, write_status
+from kubeling._helpers.crd import APPROVAL_ANNOTATION, APPROVAL_GUIDE, Approval, approval_of
+
+# A name must differ from all that others hold in the same family.
+_RESOURCE_NAMES, _KIND_NAMES = ("plural", "singular", "shortNames"), ("kind", "listKind")
+
+
+def _in_its_group(definition: Obj, names: Obj) -> list[tuple[str, str]]:
+    keys = (*_RESOURCE_NAMES, *_KIND_NAMES)
+    return [(definition["spec"]["group"], name) for key in keys for name in _listed(names, key) if name]
+
+
+def _by_names_asked(definition: Obj) -> Iterable[tuple[str, str]]:
+    return _in_its_group(definition, definition["spec"]["names"])
+
+
+def _by_names_held(definition: Obj) -> Iterable[tuple[str, str]]:
+    return _in_its_group(definition, definition["status"]["acceptedNames"])
+
+
+async def _accept_names(definition: Obj, ctx: ReconcileContext) -> None:
+    cache = ctx.informers[CUSTOM_RESOURCE_DEFINITIONS]
+    rivals = (each for name in _by_names_asked(definition) for each in cache.find(_by_names_held, name))
+    others = [each["status"]["acceptedNames"] for each in rivals if name_of(each) != name_of(definition)]
+    accepted, verdict = _granted(definition["spec"]["names"], definition["status"]["acceptedNames"], others)
+    found = [*_approval(definition), verdict]
+    if not condition_is_true(definition, "Established"):
+        if verdict["status"] == "True":
+            found.append(condition("Established", True, "InitialNamesAccepted", "the initial names have been accepted"))
+        else:
+            found.append(condition("Established", False, "NotAccepted", "not all names are accepted"))
+    conditions = conditions_of(definition)
+    for each in found:
+        conditions = with_condition(conditions, each, ctx.clock.timestamp())
+    await write_status(definition, {**definition["status"], "conditions": conditions, "acceptedNames": accepted}, ctx)
+
+
+def _granted(asked: Obj, held: Obj, others: list[Obj]) -> tuple[Obj, Obj]:
+    """The names that the definition holds from now on, and its `NamesAccepted` condition."""
+    accepted = edited(held, categories=asked.get("categories"))
+    verdict = condition("NamesAccepted", True, "NoConflicts", "no conflicts found")
+    for family in (_RESOURCE_NAMES, _KIND_NAMES):
+        taken = {name for each in others for key in family for name in _listed(each, key)}
+        for key in family:
+            if clashes := [name for name in _listed(asked, key) if name in taken and name not in _listed(held, key)]:
+                message = summarize(f"{quote(name)} is already in use" for name in clashes)
+                verdict = condition("NamesAccepted", False, f"{key[0].upper()}{key[1:]}Conflict", message)
+            else:
+                accepted = edited(accepted, **{key: asked.get(key)})
+    return accepted, verdict
+
+
+def _listed(names: Obj, key: str) -> list[str]:
+    found = names.get(key, [])
+    return [found] if isinstance(found, str) else found
+
+
+def _approval(definition: Obj) -> Iterator[Obj]:
+    type_, note = "KubernetesAPIApprovalPolicyConformant", annotations_of(definition).get(APPROVAL_ANNOTATION, "")
+    match approval_of(definition):
+        case Approval.GIVEN:
+            yield condition(type_, True, "ApprovedAnnotation", f"approved in {note}")
+        case Approval.BYPASSED:
+            yield condition(type_, False, "UnapprovedAnnotation", f"not approved: {quote(note)}")
+        case Approval.MISSING | Approval.INVALID:
+            message = (
+                f"protected groups must have approval annotation {quote(APPROVAL_ANNOTATION)}, see {APPROVAL_GUIDE}"
+            )
+            yield condition(type_, False, "InvalidAnnotation" if note else "MissingAnnotation", message)
+
+
+def _waiting_for_its_names(change: InformerEvent, informers: Informers) -> Iterator[Ref]:
+    old, new = change.old, change.new
+    if old and (not new or new["status"]["acceptedNames"] != old["status"]["acceptedNames"]):
+        for name in _by_names_held(old):
+            for each in informers[CUSTOM_RESOURCE_DEFINITIONS].find(_by_names_asked, name):
+                if not condition_is_true(each, "NamesAccepted"):
+                    yield CUSTOM_RESOURCE_DEFINITIONS.ref(each)
+
+
+NAMING = Controller(
+    "crd-naming",
+    reconciles=CUSTOM_RESOURCE_DEFINITIONS,
+    run=_accept_names,
+    triggers=(Watch(CUSTOM_RESOURCE_DEFINITIONS, _waiting_for_its_names),),
+    # Two at once could both take a name.
+    workers=1,
+    field_manager="kube-apiserver",
+)

@@ -1,0 +1,48 @@
+"""Removes events an hour after they were last written. A namespace has one timer, however many events it holds."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from datetime import timedelta
+
+from kubeling._apimachinery.objects import Obj, name_of, namespace_of
+from kubeling._apimachinery.resources import EVENTS, NAMESPACES, Ref
+from kubeling._apimachinery.times import format_time, parse_time
+from kubeling._controller_runtime.controller import Controller, ReconcileContext, Requeue, Watch
+from kubeling._controller_runtime.event import InformerEvent
+from kubeling._controller_runtime.informer_factory import Informers
+from kubeling._controllers.util.controllerutil import delete_unchanged
+from kubeling._util.concurrency import in_batches
+
+_LIFETIME = timedelta(hours=1)
+# So that a stream of events expires in a few sweeps, and not in one each.
+_LEAST_PAUSE = timedelta(minutes=1)
+
+
+async def _expire_events(namespace: Obj, ctx: ReconcileContext) -> Requeue | None:
+    now = ctx.clock.now()
+    events = [(_written(each), each) for each in ctx.informers[EVENTS].in_namespace(name_of(namespace))]
+    if not events:
+        return None
+    limit = format_time(now - _LIFETIME)
+    expired = [event for written, event in events if written <= limit]
+    await in_batches(lambda event: delete_unchanged(EVENTS, event, ctx), expired)
+    oldest = min((written for written, _ in events if written > limit), default=limit)
+    return Requeue(at=max(parse_time(oldest) + _LIFETIME, now + _LEAST_PAUSE))
+
+
+def _written(event: Obj) -> str:
+    """By the server's stamps, which sort as text. The event's own times are whatever its writer said."""
+    metadata = event["metadata"]
+    stamps: list[str] = [each.get("time") or "" for each in metadata.get("managedFields", ())]
+    return max([*stamps, metadata["creationTimestamp"]])
+
+
+def _if_first(change: InformerEvent, informers: Informers) -> Iterator[Ref]:
+    """Otherwise an older event has already set the timer."""
+    namespace = namespace_of(change.latest)
+    if change.old is None and len(informers[EVENTS].in_namespace(namespace)) == 1:
+        yield Ref(NAMESPACES, "", namespace)
+
+
+EVENT_EXPIRY = Controller("event-expiry", NAMESPACES, _expire_events, triggers=(Watch(EVENTS, _if_first),))

@@ -1,0 +1,1 @@
+"""The ReplicaSet and ReplicationController controllers."""

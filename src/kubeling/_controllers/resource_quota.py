@@ -1,0 +1,96 @@
+"""Keeps each ResourceQuota's status true. Admission charges a quota as objects arrive; this gives back."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Iterator
+from datetime import datetime
+
+from kubeling._apimachinery.objects import Obj, dig, is_terminating, namespace_of, uid_of, version_of, without_empty
+from kubeling._apimachinery.quantity import Quantity
+from kubeling._apimachinery.resources import CUSTOM_RESOURCE_DEFINITIONS, PODS, RESOURCE_QUOTAS, Ref, Resource
+from kubeling._controller_runtime.controller import Controller, ReconcileContext, Requeue, Watch
+from kubeling._controller_runtime.event import InformerEvent
+from kubeling._controller_runtime.informer_factory import EVERY_RESOURCE, Informers
+from kubeling._controllers.util.controllerutil import write_status
+from kubeling._helpers.pod_resources import Amounts, amounts
+from kubeling._helpers.quota import is_metered, resource_tracked_by, total, tracks, usage_of, written_off_at
+from kubeling._helpers.quota_scopes import is_in_scope
+
+
+class _Accountant:
+    def __init__(self) -> None:
+        # By UID, the version of each object that was measured and what it uses. Measuring is most of a recount's cost.
+        self._measured: dict[str, tuple[str, Amounts]] = {}
+
+    @property
+    def triggers(self) -> tuple[Watch, ...]:
+        return (
+            Watch(EVERY_RESOURCE, self._forget, lambda it: it.has_ended, skip_if_empty=self._measured),
+            Watch(EVERY_RESOURCE, self._affected, skip_if_empty=RESOURCE_QUOTAS),
+        )
+
+    def _forget(self, change: InformerEvent, _informers: Informers) -> Iterable[Ref]:
+        self._measured.pop(uid_of(change.latest), None)
+        return ()
+
+    def _affected(self, change: InformerEvent, informers: Informers) -> Iterator[Ref]:
+        resource, quotas = change.resource, informers[RESOURCE_QUOTAS]
+        if resource == CUSTOM_RESOURCE_DEFINITIONS:
+            yield from map(RESOURCE_QUOTAS.ref, quotas.all())
+        elif is_metered(resource) or not (change.old and change.new):
+            for quota in quotas.in_namespace(namespace_of(change.latest)):
+                if any(tracks(resource, name) for name in quota["spec"].get("hard", ())):
+                    yield RESOURCE_QUOTAS.ref(quota)
+
+    async def recount(self, quota: Obj, ctx: ReconcileContext) -> Requeue | None:
+        hard, recorded = quota["spec"].get("hard", {}), dig(quota, "status", "used", default={})
+        before, now = amounts(recorded), ctx.clock.now()
+        used = {name: text for name, text in recorded.items() if name in hard}
+        deadlines: list[datetime] = []
+        for resource in await _resources_named(hard, ctx):
+            names = [name for name in hard if tracks(resource, name)]
+            informer = ctx.informers.informer(resource)
+            objects = informer.cache.in_namespace(ctx.ref.namespace) if informer and informer.is_synced else None
+            sums = self._total(quota, resource, objects or (), names, now)
+            # A cache that has not yet seen a new object must not give its share back.
+            if objects is None or any(sums[name] < before.get(name, Quantity()) for name in names):
+                objects = (await ctx.api.list(resource, ctx.ref.namespace)).items
+                sums = self._total(quota, resource, objects, names, now)
+            used |= {name: str(amount) for name, amount in sums.items() if amount != before.get(name)}
+            if resource == PODS:
+                deadlines += (end for pod in objects if (end := written_off_at(pod)) and end > now)
+        await write_status(quota, without_empty(hard=hard, used=used), ctx)
+        return Requeue(min(deadlines)) if deadlines else None
+
+    def _total(
+        self, quota: Obj, resource: Resource, objects: Collection[Obj], names: list[str], now: datetime
+    ) -> Amounts:
+        counted = (each for each in objects if is_in_scope(quota, resource, each))
+        return total((self._usage(resource, each, now) for each in counted), names)
+
+    def _usage(self, resource: Resource, obj: Obj, now: datetime) -> Amounts:
+        if not is_metered(resource) or is_terminating(obj):
+            return usage_of(resource, obj, now)
+        known = self._measured.get(uid_of(obj))
+        if known is None or known[0] != version_of(obj):
+            known = self._measured[uid_of(obj)] = version_of(obj), usage_of(resource, obj, now)
+        return known[1]
+
+
+async def _resources_named(hard: Collection[str], ctx: ReconcileContext) -> list[Resource]:
+    wanted = set(map(resource_tracked_by, hard)) - {""}
+    found = [each for each in ctx.informers.resources() if str(each) in wanted]
+    if len(found) < len(wanted):
+        # A kind may be so new that it has no cache yet.
+        found = [each for each in (await ctx.api.discover()).preferred("list", "watch") if str(each) in wanted]
+    return [each for each in found if each.namespaced]
+
+
+def resource_quotas() -> Controller:
+    accountant = _Accountant()
+    return Controller(
+        "resourcequota",
+        reconciles=RESOURCE_QUOTAS,
+        run=accountant.recount,
+        triggers=accountant.triggers,
+    )

@@ -1,0 +1,52 @@
+"""Keeps the default ServiceAccount and the root certificate's ConfigMap in every active namespace."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from kubeling._apimachinery.errors import ForbiddenError
+from kubeling._apimachinery.objects import Obj, is_terminating, name_of, namespace_of
+from kubeling._apimachinery.resources import CONFIG_MAPS, NAMESPACES, SERVICE_ACCOUNTS, Ref, Resource
+from kubeling._controller_runtime.controller import Controller, ReconcileContext, Watch
+from kubeling._controller_runtime.event import InformerEvent
+from kubeling._controller_runtime.informer_factory import Informers
+from kubeling._controllers.util.pod_control import is_namespace_terminating
+
+_DESCRIPTION = {"kubernetes.io/description": "The certificate authority that signed the API server's certificate."}
+
+
+def _keeper(controller: str, resource: Resource, metadata: Obj, content: Obj) -> Controller:
+    name = metadata["name"]
+
+    async def keep(namespace: Obj, ctx: ReconcileContext) -> None:
+        if is_terminating(namespace):
+            return
+        existing = ctx.informers[resource].get(name_of(namespace), name)
+        if existing is None:
+            wanted = resource.typed(metadata={**metadata, "namespace": name_of(namespace)}, **content)
+            try:
+                await ctx.api.create(resource, wanted)
+            except ForbiddenError as error:
+                if not is_namespace_terminating(error):
+                    raise
+        elif any(existing.get(key) != value for key, value in content.items()):
+            await ctx.api.update(resource, {**existing, **content})
+
+    def its_namespace(change: InformerEvent, _informers: Informers) -> Iterator[Ref]:
+        if name_of(change.latest) == name:
+            yield Ref(NAMESPACES, "", namespace_of(change.latest))
+
+    return Controller(
+        controller,
+        reconciles=NAMESPACES,
+        run=keep,
+        triggers=(Watch(resource, its_namespace, lambda it: not it.has_begun),),
+    )
+
+
+DEFAULT_SERVICE_ACCOUNT = _keeper("serviceaccount", SERVICE_ACCOUNTS, {"name": "default"}, {})
+
+
+def root_certificate_publisher(authority: str) -> Controller:
+    metadata = {"name": "kube-root-ca.crt", "annotations": _DESCRIPTION}
+    return _keeper("root-ca-cert-publisher", CONFIG_MAPS, metadata, {"data": {"ca.crt": authority}})

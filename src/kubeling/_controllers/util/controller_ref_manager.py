@@ -1,0 +1,108 @@
+"""Ownership as workload controllers practise it: references, adoption of orphans, and release."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Collection, Iterator, Sequence
+
+from kubeling._apimachinery.api import PatchType
+from kubeling._apimachinery.errors import NotFoundError, conflict
+from kubeling._apimachinery.objects import (
+    Obj,
+    controller_of,
+    is_terminating,
+    labels_of,
+    name_of,
+    namespace_of,
+    uid_of,
+    version_of,
+    without_empty,
+)
+from kubeling._apimachinery.resources import Ref, Resource
+from kubeling._apimachinery.selectors import Selector
+from kubeling._controller_runtime.cache import by_controller
+from kubeling._controller_runtime.controller import ReconcileContext, Watch
+from kubeling._controller_runtime.event import InformerEvent
+from kubeling._controller_runtime.informer_factory import Informers
+from kubeling._controllers.util.label_index import LabelKey, anchor, by_label, selected, suitors
+from kubeling._util.concurrency import in_batches
+
+
+def selector_of(owner: Obj) -> Selector:
+    """A ReplicationController's selector is a plain map; every other kind's is a LabelSelector."""
+    selector = owner["spec"].get("selector") or {}
+    return Selector.equal_to(selector) if owner["kind"] == "ReplicationController" else Selector.of(selector)
+
+
+def controller_reference(owner: Obj) -> Obj:
+    identity = {"apiVersion": owner["apiVersion"], "kind": owner["kind"], "name": name_of(owner), "uid": uid_of(owner)}
+    return {**identity, "controller": True, "blockOwnerDeletion": True}
+
+
+def controlled_by(owner: Obj, resource: Resource, informers: Informers) -> Collection[Obj]:
+    """A live view."""
+    return informers[resource].find(by_controller, (namespace_of(owner), uid_of(owner)))
+
+
+def orphans_wake(owners: Resource, children: Resource) -> Watch:
+    """A child with no controller wakes every owner that could adopt it."""
+
+    def map_func(change: InformerEvent, informers: Informers) -> Iterator[Ref]:
+        old, new = change.old, change.new
+        if new and not controller_of(new) and (not old or controller_of(old) or labels_of(old) != labels_of(new)):
+            candidates = suitors(new, informers[owners], _by_anchor)
+            yield from (owners.ref(each) for each in candidates if selector_of(each).matches(labels_of(new)))
+
+    return Watch(children, map_func, lambda it: not it.has_ended, skip_if_empty=owners)
+
+
+async def claim(owner: Obj, resource: Resource, ctx: ReconcileContext) -> list[Obj]:
+    """The owner's children, once it has adopted the orphans that it selects and released those that it does not."""
+    selector, kept, strays = selector_of(owner), list[Obj](), list[Obj]()
+    for child in controlled_by(owner, resource, ctx.informers):
+        (kept if selector.matches(labels_of(child)) else strays).append(child)
+    edited = await adopt_and_release(owner, resource, strays, ctx)
+    return [*kept, *filter(controller_of, edited)]
+
+
+async def adopt_and_release(
+    owner: Obj,
+    resource: Resource,
+    strays: Sequence[Obj],
+    ctx: ReconcileContext,
+    is_eligible: Callable[[Obj], bool] = bool,
+    finalizers: Sequence[str] = (),
+) -> list[Obj]:
+    """Returns the objects that it edited. Those that it adopts are given `finalizers`."""
+    if is_terminating(owner):
+        return []
+    release = {"ownerReferences": [{"$patch": "delete", "uid": uid_of(owner)}]}
+    edits = [(each, release) for each in strays]
+    orphans = selected(selector_of(owner), namespace_of(owner), ctx.informers[resource], _orphans_by_label)
+    if wanted := list(filter(is_eligible, orphans)):
+        await _confirm_alive(owner, ctx)
+        adoption = without_empty(ownerReferences=[controller_reference(owner)], finalizers=list(finalizers))
+        edits += [(each, adoption) for each in wanted]
+    return list(filter(None, await in_batches(lambda edit: _edit_metadata(*edit, resource, ctx), edits)))
+
+
+def _by_anchor(owner: Obj) -> list[LabelKey]:
+    return [anchor(selector_of(owner), namespace_of(owner))]
+
+
+def _orphans_by_label(child: Obj) -> list[LabelKey]:
+    return [] if controller_of(child) or is_terminating(child) else by_label(child)
+
+
+async def _confirm_alive(owner: Obj, ctx: ReconcileContext) -> None:
+    """Adoption by an owner that is already deleted would hand the orphans to the garbage collector."""
+    live = await ctx.api.get(ctx.ref)
+    if uid_of(live) != uid_of(owner) or is_terminating(live):
+        raise conflict(ctx.ref.resource, ctx.ref.name, "it was deleted, and may not adopt")
+
+
+async def _edit_metadata(child: Obj, fields: Obj, resource: Resource, ctx: ReconcileContext) -> Obj | None:
+    patch = {"metadata": {"resourceVersion": version_of(child), **fields}}
+    with contextlib.suppress(NotFoundError):
+        return await ctx.api.patch(resource.ref(child), patch, PatchType.STRATEGIC)
+    return None

@@ -1,0 +1,1 @@
+"""The controllers of PersistentVolumes and their claims."""

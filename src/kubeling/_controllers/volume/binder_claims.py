@@ -1,0 +1,144 @@
+"""The binder's work on claims: finding each a volume, and noticing when that is lost.
+
+A binding is written to the volume first. That write decides between rival claims, and the rest can be repeated.
+"""
+
+from __future__ import annotations
+
+from kubeling._apimachinery.errors import not_found
+from kubeling._apimachinery.objects import Obj, annotations_of, dig, edited, name_of, uid_of, with_metadata, with_value
+from kubeling._apimachinery.resources import NODES, PERSISTENT_VOLUME_CLAIMS, PERSISTENT_VOLUMES, STORAGE_CLASSES, Ref
+from kubeling._apimachinery.text import quote
+from kubeling._controller_runtime.controller import Controller, ReconcileContext
+from kubeling._controllers.util.controllerutil import patch_metadata, read_live, write_status
+from kubeling._controllers.util.object_reference import reference_to
+from kubeling._controllers.volume.binder_volumes import BINDER, BINDER_COMPONENT, set_volume_phase
+from kubeling._controllers.volume.lookups import PODS_WAKE_CLAIMS, SUPPLY_WAKES_CLAIMS, class_of, users_of, volume_for
+from kubeling._controllers.volume.matching import (
+    BIND_COMPLETED,
+    BOUND_BY_CONTROLLER,
+    NO_PROVISIONER,
+    is_reserved_for,
+    mismatch,
+    waits_for_consumer,
+)
+from kubeling._helpers.pods import is_finished, node_of, phase_of
+from kubeling._helpers.storage_class import default_class, leaves_class_open, storage_class_of
+
+_PROVISIONER_MARKS = ("volume.beta.kubernetes.io/storage-provisioner", "volume.kubernetes.io/storage-provisioner")
+
+
+async def _bind_claim(claim: Obj, ctx: ReconcileContext) -> None:
+    name = claim["spec"].get("volumeName", "")
+    if BIND_COMPLETED in annotations_of(claim):
+        await _keep_bound(claim, name, ctx)
+    elif name:
+        await _bind_by_name(claim, name, ctx)
+    elif volume := volume_for(claim, ctx.informers):
+        await _bind(claim, volume, ctx)
+    elif leaves_class_open(claim) and (default := default_class(ctx.informers[STORAGE_CLASSES].all())):
+        await ctx.api.update(
+            PERSISTENT_VOLUME_CLAIMS, with_value(claim, ("spec", "storageClassName"), name_of(default))
+        )
+    else:
+        await _wait_for_volume(claim, ctx)
+
+
+async def _bind_by_name(claim: Obj, name: str, ctx: ReconcileContext) -> None:
+    if not (volume := ctx.informers[PERSISTENT_VOLUMES].get("", name)):
+        return
+    if "claimRef" in volume["spec"] and not is_reserved_for(volume, claim):
+        ctx.events.warning(claim, "FailedBinding", f"volume {quote(name)} already bound to a different claim.")
+    elif "claimRef" not in volume["spec"] and (problem := mismatch(volume, claim)):
+        ctx.events.warning(claim, "VolumeMismatch", f"Cannot bind to requested volume {quote(name)}: {problem}")
+    else:
+        await _bind(claim, volume, ctx)
+
+
+async def _keep_bound(claim: Obj, name: str, ctx: ReconcileContext) -> None:
+    def is_its_own(volume: Obj | None) -> bool:
+        return volume is not None and dig(volume, "spec", "claimRef", "uid", default=uid_of(claim)) == uid_of(claim)
+
+    volume = ctx.informers[PERSISTENT_VOLUMES].get("", name)
+    if name and not is_its_own(volume):
+        volume = await read_live(Ref(PERSISTENT_VOLUMES, "", name), ctx)
+    if volume and is_its_own(volume):
+        await _bind(claim, volume, ctx)
+    elif phase_of(claim) != "Lost":
+        lost = edited(
+            claim["status"], phase="Lost", accessModes=None, capacity=None, currentVolumeAttributesClassName=None
+        )
+        await write_status(claim, lost, ctx)
+        if volume:
+            ctx.events.warning(
+                claim, "ClaimMisbound", "Two claims are bound to the same volume, this one is bound incorrectly"
+            )
+        else:
+            what = "its PersistentVolume" if name else "reference to PersistentVolume"
+            ctx.events.warning(claim, "ClaimLost", f"Bound claim has lost {what}. Data on the volume is lost!")
+
+
+async def _bind(claim: Obj, volume: Obj, ctx: ReconcileContext) -> None:
+    if dig(volume, "spec", "claimRef", "uid") != uid_of(claim):
+        marked = volume if is_reserved_for(volume, claim) else _marked(volume, BOUND_BY_CONTROLLER)
+        volume = await ctx.api.update(PERSISTENT_VOLUMES, with_value(marked, ("spec", "claimRef"), reference_to(claim)))
+    await set_volume_phase(volume, "Bound", ctx)
+    if BIND_COMPLETED not in annotations_of(claim):
+        marked = _marked(claim, BIND_COMPLETED, *([] if "volumeName" in claim["spec"] else [BOUND_BY_CONTROLLER]))
+        claim = await ctx.api.update(
+            PERSISTENT_VOLUME_CLAIMS, with_value(marked, ("spec", "volumeName"), name_of(volume))
+        )
+    status = {**claim["status"], "phase": "Bound", "accessModes": volume["spec"]["accessModes"]}
+    if phase_of(claim) != "Bound":
+        # From then on these are for whoever resizes or modifies the volume to report.
+        attributes = volume["spec"].get("volumeAttributesClassName")
+        status = edited(status, capacity=volume["spec"]["capacity"], currentVolumeAttributesClassName=attributes)
+    await write_status(claim, status, ctx)
+
+
+def _marked(obj: Obj, *marks: str) -> Obj:
+    return with_metadata(obj, annotations={**annotations_of(obj), **dict.fromkeys(marks, "yes")})
+
+
+async def _wait_for_volume(claim: Obj, ctx: ReconcileContext) -> None:
+    """Says what the claim waits for, and hands it to its class's provisioner."""
+    storage_class = class_of(claim, ctx.informers)
+    if waits_for_consumer(claim, storage_class):
+        pods = sorted(
+            name_of(pod) for pod in users_of(claim, ctx.informers) if not node_of(pod) and not is_finished(pod)
+        )
+        if pods:
+            message = f"waiting for pod{'s' * (len(pods) > 1)} {','.join(pods)} to be scheduled"
+            ctx.events.normal(claim, "WaitForPodScheduled", message)
+        else:
+            ctx.events.normal(claim, "WaitForFirstConsumer", "waiting for first consumer to be created before binding")
+    elif not storage_class_of(claim):
+        ctx.events.normal(
+            claim, "FailedBinding", "no persistent volumes available for this claim and no storage class is set"
+        )
+    elif not storage_class:
+        missing = not_found(STORAGE_CLASSES._replace(plural="storageclass"), storage_class_of(claim))
+        ctx.events.warning(claim, "ProvisioningFailed", str(missing))
+    elif (provisioner := storage_class["provisioner"]) == NO_PROVISIONER:
+        ctx.events.warning(claim, "ProvisioningFailed", f"no volume plugin matched name: {provisioner}")
+    elif not (marks := dict.fromkeys(_PROVISIONER_MARKS, provisioner)).items() <= annotations_of(claim).items():
+        await patch_metadata(PERSISTENT_VOLUME_CLAIMS, claim, ctx, annotations=marks)
+    else:
+        message = (
+            f"Waiting for a volume to be created either by the external provisioner '{provisioner}' or manually by the "
+            "system administrator. If volume creation is delayed, please verify that the provisioner is running and "
+            "correctly registered."
+        )
+        ctx.events.normal(claim, "ExternalProvisioning", message)
+
+
+CLAIM_BINDER = Controller(
+    BINDER,
+    PERSISTENT_VOLUME_CLAIMS,
+    _bind_claim,
+    triggers=(*SUPPLY_WAKES_CLAIMS, PODS_WAKE_CLAIMS),
+    reads=(NODES,),
+    # Side by side, claims would all reach for the same volume.
+    workers=1,
+    component=BINDER_COMPONENT,
+)

@@ -1,0 +1,106 @@
+"""Stands in for every storage driver: it makes, grows and deletes volumes that have nothing behind them.
+
+It serves a claim once a pod of the default scheduler uses it, which is when a missing volume would hold a workload
+back. Until then the claim stays as Kubernetes with no driver leaves it, free for a user's own volume or provisioner.
+"""
+
+from __future__ import annotations
+
+from kubeling._apimachinery.objects import Obj, dig, is_terminating, uid_of, with_value, without_empty
+from kubeling._apimachinery.resources import NODES, PERSISTENT_VOLUME_CLAIMS, PERSISTENT_VOLUMES, STORAGE_CLASSES
+from kubeling._controller_runtime.controller import Controller, ReconcileContext
+from kubeling._controller_runtime.informer_factory import Informers
+from kubeling._controllers.util.controllerutil import delete_unchanged, write_status
+from kubeling._controllers.util.object_reference import reference_to
+from kubeling._controllers.volume.binder_volumes import reclaim_policy
+from kubeling._controllers.volume.lookups import PODS_WAKE_CLAIMS, SUPPLY_WAKES_CLAIMS, class_of, users_of, volume_for
+from kubeling._controllers.volume.matching import (
+    NO_PROVISIONER,
+    PROVISIONED_BY,
+    capacity_of,
+    request_of,
+    waits_for_consumer,
+)
+from kubeling._helpers.pods import is_active, phase_of
+from kubeling._helpers.storage_class import default_class, leaves_class_open, storage_class_of
+
+# A class that names this as its provisioner has its claims served without waiting for a pod.
+_DRIVER = "storage.kubeling.dev"
+
+
+async def provision(claim: Obj, ctx: ReconcileContext, *, at_once: bool = False) -> None:
+    if is_terminating(claim):
+        return
+    volume = ctx.informers[PERSISTENT_VOLUMES].get("", claim["spec"].get("volumeName") or _volume_name(claim))
+    if volume and phase_of(claim) == "Bound":
+        await _grow(claim, volume, ctx)
+    elif not volume and "volumeName" not in claim["spec"] and _is_due(claim, ctx.informers, at_once):
+        await ctx.api.create(PERSISTENT_VOLUMES, _new_volume(claim, class_of(claim, ctx.informers) or {}))
+        ctx.events.normal(claim, "ProvisioningSucceeded", f"Successfully provisioned volume {_volume_name(claim)}")
+
+
+def _is_due(claim: Obj, informers: Informers, at_once: bool) -> bool:
+    # No driver can make a volume to fit a selector.
+    if claim["spec"].get("selector") or volume_for(claim, informers):
+        return False
+    is_needed = any(
+        is_active(pod) and pod["spec"]["schedulerName"] == "default-scheduler" for pod in users_of(claim, informers)
+    )
+    if leaves_class_open(claim):
+        return is_needed and not default_class(informers[STORAGE_CLASSES].all())
+    storage_class = class_of(claim, informers)
+    if not storage_class or storage_class["provisioner"] == NO_PROVISIONER or waits_for_consumer(claim, storage_class):
+        return False
+    return is_needed or at_once or storage_class["provisioner"] == _DRIVER
+
+
+def _volume_name(claim: Obj) -> str:
+    return f"pvc-{uid_of(claim)}"
+
+
+def _new_volume(claim: Obj, storage_class: Obj) -> Obj:
+    wanted, name = claim["spec"], _volume_name(claim)
+    spec = without_empty(
+        capacity={"storage": wanted["resources"]["requests"]["storage"]},
+        csi={"driver": _DRIVER, "volumeHandle": name},
+        accessModes=wanted["accessModes"],
+        claimRef=reference_to(claim),
+        persistentVolumeReclaimPolicy=storage_class.get("reclaimPolicy", "Delete"),
+        storageClassName=storage_class_of(claim),
+        mountOptions=storage_class.get("mountOptions"),
+        volumeMode=wanted["volumeMode"],
+        volumeAttributesClassName=wanted.get("volumeAttributesClassName"),
+    )
+    metadata = {"name": name, "annotations": {PROVISIONED_BY: storage_class.get("provisioner", _DRIVER)}}
+    return {"kind": "PersistentVolume", "apiVersion": "v1", "metadata": metadata, "spec": spec}
+
+
+def _is_simulated(volume: Obj) -> bool:
+    return bool(dig(volume, "spec", "csi", "driver") == _DRIVER)
+
+
+async def _grow(claim: Obj, volume: Obj, ctx: ReconcileContext) -> None:
+    """Admission has already checked that the class allows it."""
+    if _is_simulated(volume):
+        if capacity_of(volume) < request_of(claim):
+            grown = with_value(volume, ("spec", "capacity", "storage"), str(request_of(claim)))
+            volume = await ctx.api.update(PERSISTENT_VOLUMES, grown)
+        await write_status(claim, {**claim["status"], "capacity": volume["spec"]["capacity"]}, ctx)
+
+
+async def _delete_released(volume: Obj, ctx: ReconcileContext) -> None:
+    is_spent = phase_of(volume) == "Released" and reclaim_policy(volume) == "Delete" and "claimRef" in volume["spec"]
+    if is_spent and _is_simulated(volume) and not is_terminating(volume):
+        await delete_unchanged(ctx.ref.resource, volume, ctx)
+
+
+PROVISIONER = Controller(
+    "provisioner",
+    PERSISTENT_VOLUME_CLAIMS,
+    provision,
+    triggers=(*SUPPLY_WAKES_CLAIMS, PODS_WAKE_CLAIMS),
+    reads=(NODES,),
+    field_manager="csi-provisioner",
+    component=_DRIVER,
+)
+VOLUME_DELETER = Controller("provisioner", PERSISTENT_VOLUMES, _delete_released, field_manager="csi-provisioner")

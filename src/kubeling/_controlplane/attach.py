@@ -1,0 +1,72 @@
+"""Our controllers and nodes, put to work for an API server that has none of its own."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import ipaddress
+from collections.abc import AsyncIterator, Sequence
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from kubeling._apimachinery.errors import KubelingError
+from kubeling._apimachinery.text import printable
+from kubeling._client.errors import KubeconfigError
+from kubeling._client.kubeconfig import RestConfig, Server
+from kubeling._client.remote import RemoteApi
+from kubeling._controller_runtime.manager import Manager
+from kubeling._controlplane.builtin_controllers import builtin_controllers, chosen
+from kubeling._kubelet.node import Node
+from kubeling._kubelet.node_registration import NodeRegistrar
+from kubeling._util.environment import Environment, log
+
+
+def is_on_loopback(server: Server) -> bool:
+    """By the kubeconfig alone: no name is looked up. Behind a proxy, loopback is some other machine's."""
+    try:
+        host = urlsplit(server.server if "://" in server.server else f"//{server.server}").hostname or ""
+        return not server.proxy_url and (host == "localhost" or ipaddress.ip_address(host).is_loopback)
+    except ValueError:
+        return False
+
+
+@contextlib.asynccontextmanager
+async def attached(access: RestConfig, nodes: int | Sequence[Node], controllers: str) -> AsyncIterator[None]:
+    environment = Environment()
+    async with contextlib.AsyncExitStack() as stack:
+
+        @functools.cache
+        def api_as(field_manager: str) -> RemoteApi:
+            # Controllers use deprecated kinds on purpose, such as Endpoints, so the warnings are not for the user.
+            api = RemoteApi(access, user_agent=field_manager, warn=lambda text: log.debug("%s", printable(text)))
+            stack.push_async_callback(api.close)
+            return api
+
+        fleet = NodeRegistrar(api_as("kubelet"), environment, nodes, is_attached=True)
+        everything = [*builtin_controllers(_authority(access.server)), *fleet.controllers()]
+        manager = Manager(chosen(everything, controllers), api_as, environment)
+        # A server that cannot be used is reported before there is anything to undo.
+        await api_as("kubelet").discover()
+        stack.push_async_callback(_remove_nodes, fleet)
+        stack.callback(environment.clock.close)
+        stack.push_async_callback(environment.tasks.close)
+        await fleet.register()
+        await manager.start()
+        yield
+
+
+async def _remove_nodes(fleet: NodeRegistrar) -> None:
+    try:
+        await fleet.unregister()
+    except KubelingError as error:
+        # A test harness may well stop its API server first.
+        log.warning("the simulated nodes were not removed: %s", printable(str(error)))
+
+
+def _authority(server: Server) -> str:
+    if server.certificate_authority_data or not server.certificate_authority:
+        return server.certificate_authority_data.decode(errors="replace")
+    try:
+        return Path(server.certificate_authority).read_text(errors="replace")
+    except OSError as error:
+        raise KubeconfigError(f"cannot read {server.certificate_authority}: {error.strerror}") from None

@@ -1,0 +1,68 @@
+"""Copies a cluster, with its credentials, from its store to a file and back."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections.abc import AsyncIterator
+from pathlib import Path
+
+import msgspec
+
+from kubeling._apimachinery.errors import KubelingError
+from kubeling._controlplane.credentials import Credentials
+from kubeling._controlplane.data_folder import DataFolder
+from kubeling._controlplane.leader_election import LEASE
+from kubeling._controlplane.private_files import writing_private
+from kubeling._storage.backup_file import Backup, OccupiedError, read_archive, write_archive
+from kubeling._storage.etcd.options import EtcdOptions
+from kubeling._storage.sqlite import backup, database
+
+
+async def back_up(source: DataFolder | EtcdOptions, path: Path, *, replace: bool) -> int:
+    """The cluster may be running. Returns how many objects the backup holds."""
+    _check_free(path, replace)
+    async with _copy_of(source) as (credentials, contents):
+        # A restored cluster has no leader to wait for.
+        objects = (each for each in contents.objects if each[0] != LEASE)
+        try:
+            with writing_private(path, durable=True) as file:
+                return write_archive(file, Backup(credentials, contents._replace(objects=objects)))
+        except OSError as error:
+            raise KubelingError(f"cannot write {path}: {error.strerror}") from None
+
+
+async def restore(path: Path, target: DataFolder | EtcdOptions, *, replace: bool) -> int:
+    """Returns how many objects the cluster now holds."""
+    copy = read_archive(path)
+    credentials, objects = Credentials.parse(copy.credentials, str(path)), list(copy.contents.objects)
+    if isinstance(target, EtcdOptions):
+        from kubeling._storage.etcd.backup import copy_in
+
+        await copy_in(target, copy, replace=replace)
+    else:
+        with target.locked():
+            if target.holds_cluster() and not replace:
+                raise OccupiedError(str(target))
+            backup.copy_in(target.database, copy.contents)
+            target.keep_credentials(credentials)
+    return len(objects)
+
+
+def _check_free(path: Path, replace: bool) -> None:
+    if os.path.lexists(path) and not (replace and path.is_file()):
+        raise KubelingError(f"{path} exists: name another file{', or add --force' if path.is_file() else ''}")
+
+
+@contextlib.asynccontextmanager
+async def _copy_of(source: DataFolder | EtcdOptions) -> AsyncIterator[Backup]:
+    if isinstance(source, EtcdOptions):
+        from kubeling._storage.etcd.backup import copy_out
+
+        yield await copy_out(source)
+        return
+    credentials = source.kept_credentials()
+    if not (credentials and source.database.exists()):
+        raise KubelingError(f"there is no cluster on SQLite in {source.path}: name its folder with --data-dir")
+    with database.reading(source.database, is_live=True) as contents:
+        yield Backup(msgspec.json.encode(credentials), contents)

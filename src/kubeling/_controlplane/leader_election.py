@@ -1,0 +1,128 @@
+"""Chooses the one replica that runs the controllers, by a Lease.
+
+Clocks decide only when to take the Lease. That a former leader writes nothing more rests on `fence` alone.
+The Lease goes straight to the store, so that no webhook can leave a cluster without controllers.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import socket
+
+from kubeling._apimachinery.errors import unavailable
+from kubeling._apimachinery.objects import Obj, annotations_of, dig, edited, with_metadata
+from kubeling._apimachinery.resources import LEASES, Ref
+from kubeling._apimachinery.times import format_micro_time
+from kubeling._apiserver.registry.lister import key_of
+from kubeling._storage.backend import ABSENT, Key, StaleError, StorageError, Transaction, Write
+from kubeling._storage.records import StoreEvent
+from kubeling._storage.store import Store
+from kubeling._util.environment import Environment
+
+LEASE = key_of(Ref(LEASES, "kube-system", "kubeling-controllers"))
+_DURATION_SECONDS, _RENEWAL_SECONDS, _RETRY_SECONDS = 10, 2, 0.5
+# On the Lease, once a leader has made the cluster's first objects.
+_STARTED = "kubeling.dev/started"
+
+
+class Election:
+    def __init__(self, store: Store, environment: Environment) -> None:
+        self._store, self._environment = store, environment
+        self.identity = f"{socket.gethostname()}_{environment.random.uid()}"
+        self._changed, self._has_started = asyncio.Event(), False
+        store.collection(LEASE.collection).observers.append(self._observe)
+
+    @property
+    def is_leader(self) -> bool:
+        return self._holder() == self.identity
+
+    def fence(self) -> tuple[Key, int]:
+        """A commit that expects this fails if the Lease has changed hands, even if we have yet to hear of it."""
+        lease = self._store.get(LEASE)
+        if not (lease and self.is_leader):
+            raise unavailable("this replica no longer holds the controllers' Lease")
+        return LEASE, lease.revision
+
+    async def win(self) -> None:
+        """The Lease has run out when it has been still for its duration here. No other machine's clock counts."""
+        while not self.is_leader:
+            duration = dig(self._lease(), "spec", "leaseDurationSeconds", default=_DURATION_SECONDS)
+            if self._holder() and await self._changes_within(duration):
+                continue
+            seen = self._store.get(LEASE)
+            while self._store.get(LEASE) is seen and not await self._write(self._acquired()):
+                await self._changes_within(_RETRY_SECONDS)
+
+    async def hold(self) -> None:
+        """Returns when the Lease is lost."""
+        while self.is_leader:
+            has_renewed = await self._write(self._renewed())
+            if self.is_leader:
+                await self._changes_within(_RENEWAL_SECONDS if has_renewed else _RETRY_SECONDS)
+
+    async def resign(self) -> None:
+        """Spares the next leader its wait. The second try is for a renewal that was still on its way."""
+        for _ in range(2):
+            if self.is_leader and not self._store.health_error:
+                await self._write(self._with_spec(holderIdentity=None))
+
+    async def announce_start(self) -> None:
+        self._has_started = True
+        if self.is_leader:
+            await self._write(self._renewed())
+
+    async def until_started(self) -> None:
+        while _STARTED not in annotations_of(self._lease()):
+            await self._changed.wait()
+
+    def _lease(self) -> Obj:
+        if record := self._store.get(LEASE):
+            return record.object
+        uid, now = self._environment.random.uid(), self._environment.clock.timestamp()
+        metadata = {"name": LEASE.name, "namespace": LEASE.namespace, "uid": uid, "creationTimestamp": now}
+        return {"kind": LEASES.kind, "apiVersion": LEASES.api_version, "metadata": metadata}
+
+    def _holder(self) -> str:
+        holder: str = dig(self._lease(), "spec", "holderIdentity", default="")
+        return holder
+
+    def _with_spec(self, **fields: object) -> Obj:
+        lease = self._lease()
+        return {**lease, "spec": edited(lease.get("spec", {}), **fields)}
+
+    def _acquired(self) -> Obj:
+        now = format_micro_time(self._environment.clock.now())
+        return self._with_spec(
+            holderIdentity=self.identity,
+            leaseDurationSeconds=_DURATION_SECONDS,
+            acquireTime=now,
+            renewTime=now,
+            leaseTransitions=dig(self._lease(), "spec", "leaseTransitions", default=-1) + 1,
+        )
+
+    def _renewed(self) -> Obj:
+        lease = self._with_spec(renewTime=format_micro_time(self._environment.clock.now()))
+        if self._has_started:
+            return with_metadata(lease, annotations={**annotations_of(lease), _STARTED: "true"})
+        return lease
+
+    async def _write(self, lease: Obj) -> bool:
+        old = self._store.get(LEASE)
+        try:
+            await self._store.commit(Transaction([Write(LEASE, lease, old.revision if old else ABSENT)]))
+        except (StaleError, StorageError):
+            return False
+        return True
+
+    async def _changes_within(self, seconds: float) -> bool:
+        changed = self._changed
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await changed.wait()
+        return changed.is_set()
+
+    def _observe(self, change: StoreEvent) -> None:
+        if change.key == LEASE:
+            self._changed.set()
+            self._changed = asyncio.Event()

@@ -1,1 +1,0 @@
-"""What every layer shares: objects, errors, selectors, quantities, time and the Api protocol."""

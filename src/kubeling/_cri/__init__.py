@@ -1,0 +1,1 @@
+"""What runs containers, and their logs and commands."""

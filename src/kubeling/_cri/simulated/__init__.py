@@ -1,0 +1,1 @@
+"""Simulated containers, which follow a timeline or run a Python function."""

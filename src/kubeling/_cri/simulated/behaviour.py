@@ -1,0 +1,150 @@
+"""How a user says what a simulated container does: in Python, or in the same words in an annotation."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from datetime import timedelta
+from functools import lru_cache
+from typing import Any, Literal
+
+from msgspec.structs import replace
+
+from kubeling._apimachinery.text import quote
+from kubeling._apimachinery.times import parse_duration
+from kubeling._cri.simulated.timeline import AT_ONCE, ContainerAttempt, ContainerTimeline, ordinary
+from kubeling._util.clock import Duration, as_timedelta
+
+ANNOTATION = "kubeling.dev/behaviour"
+
+Delay = Duration | Literal["never"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Behaviour:
+    """What a simulated container does. Whether it then restarts, and how soon, is up to its pod, as in Kubernetes.
+
+    A delay is seconds or a `timedelta` of the cluster's clock, or `"never"`.
+
+    Args:
+        start_after: How long it stays in `ContainerCreating`.
+        ready_after: How long after its start it turns ready.
+        exit_after: How long it runs. By default it exits at once, unless it is meant to keep running and does not fail.
+        exit_code: Makes it exit, with this code.
+        out_of_memory: Makes it exit as `OOMKilled`.
+        failures: It fails only this many times, by default with the code 1, and then behaves.
+        image_pull_error: Its image cannot be pulled, so it never starts.
+        stop_after: How long it takes to stop when its pod is deleted. It is killed when the grace period ends.
+        logs: What it prints when it starts.
+    """
+
+    start_after: Delay = 0
+    ready_after: Delay = 0
+    exit_after: Delay | None = None
+    exit_code: int | None = None
+    out_of_memory: bool = False
+    failures: int | None = None
+    image_pull_error: bool = False
+    stop_after: Delay = 0
+    logs: str = ""
+
+    def __post_init__(self) -> None:
+        for name in ("start_after", "ready_after", "exit_after", "stop_after"):
+            _delay(self, name)
+        for name in ("out_of_memory", "image_pull_error"):
+            if not isinstance(flag := getattr(self, name), bool):
+                raise TypeError(f"{name} must be True or False, not {flag!r}")
+        if self.exit_code is not None and (type(self.exit_code) is not int or not 0 <= self.exit_code <= 255):
+            raise ValueError(f"exit_code must be from 0 to 255, not {self.exit_code!r}")
+        if self.failures is not None and (type(self.failures) is not int or self.failures < 0):
+            raise ValueError(f"failures must be a count, not {self.failures!r}")
+        if self.exit_code is not None and self.out_of_memory:
+            raise ValueError("out_of_memory has an exit code of its own, 137")
+        if self.failures is not None and (self.exit_code == 0 or self.image_pull_error):
+            raise ValueError("failures counts exits with an error: it goes with exit_code above 0, or out_of_memory")
+        if not isinstance(self.logs, str):
+            raise TypeError(f"logs must be a string, not {type(self.logs).__name__}")
+
+
+def run_of(behaviour: Behaviour, launch: ContainerAttempt, earlier_failures: int) -> ContainerTimeline:
+    usual = ordinary(launch)
+    not_found = f"failed to resolve reference {quote(launch.container['image'])}: not found"
+    run = ContainerTimeline(
+        pull_error=not_found if behaviour.image_pull_error else "",
+        start_after=_delay(behaviour, "start_after"),
+        ready_after=_delay(behaviour, "ready_after"),
+        exit_after=_delay(behaviour, "exit_after"),
+        exit_code=behaviour.exit_code or 0,
+        out_of_memory=behaviour.out_of_memory,
+        stop_after=_delay(behaviour, "stop_after"),
+        logs=behaviour.logs,
+    )
+    if behaviour.failures is None:
+        exits = behaviour.exit_code is not None or behaviour.out_of_memory or behaviour.exit_after is not None
+    elif exits := earlier_failures < behaviour.failures:
+        run = replace(run, exit_code=run.exit_code or 1)
+    else:
+        run = replace(run, exit_code=0, out_of_memory=False)
+    if not exits and usual.exit_after is None:
+        return replace(run, exit_after=None)
+    # What fails at once is never seen ready, so that no rollout takes it for a success.
+    return replace(run, ready_after=None) if run.exit_after == AT_ONCE and (run.exit_code or run.out_of_memory) else run
+
+
+def _delay(behaviour: Behaviour, name: str) -> timedelta | None:
+    value = getattr(behaviour, name)
+    return None if value == "never" else as_timedelta(0 if value is None and name == "exit_after" else value, name)
+
+
+@lru_cache(256)
+def parse_annotation(text: str) -> Mapping[str, Behaviour]:
+    """By the container that each line names, or by "" for the pod's regular ones. Raises ValueError."""
+    behaviours: dict[str, Behaviour] = {}
+    for line in filter(str.strip, text.split("\n")):
+        values = dict(map(_setting, shlex.split(line)))
+        container = values.pop("container", "")
+        if container in behaviours:
+            raise ValueError("two lines are for the same containers: join them, or begin one with container=NAME")
+        behaviours[container] = Behaviour(**values)
+    return behaviours
+
+
+def _setting(word: str) -> tuple[str, Any]:
+    key, _, text = word.partition("=")
+    if key not in _READERS:
+        raise ValueError(f"unknown setting {quote(key)}: choose from {', '.join(_READERS)}")
+    try:
+        return key.replace("-", "_"), _READERS[key](text)
+    except ValueError as error:
+        raise ValueError(f"{key}: {error}") from None
+
+
+def _read_delay(text: str) -> Delay:
+    return "never" if text == "never" else parse_duration(text)
+
+
+def _read_count(text: str) -> int:
+    if not (text.isascii() and text.isdigit()):
+        raise ValueError(f"not a whole number: {quote(text)}")
+    return int(text)
+
+
+def _read_flag(text: str) -> bool:
+    if text not in ("", "true", "false"):
+        raise ValueError(f"neither true nor false: {quote(text)}")
+    return text != "false"
+
+
+_READERS: Mapping[str, Callable[[str], object]] = {
+    "container": str,
+    "start-after": _read_delay,
+    "ready-after": _read_delay,
+    "exit-after": _read_delay,
+    "exit-code": _read_count,
+    "out-of-memory": _read_flag,
+    "failures": _read_count,
+    "image-pull-error": _read_flag,
+    "stop-after": _read_delay,
+    "logs": lambda text: text.replace("\\n", "\n"),
+}

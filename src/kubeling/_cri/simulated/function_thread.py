@@ -1,0 +1,190 @@
+"""Runs one user's function in a thread of its own, where it may block for as long as it likes."""
+
+from __future__ import annotations
+
+import asyncio
+import inspect
+import io
+import queue
+import threading
+import traceback
+from collections.abc import Callable, Sequence
+from datetime import timedelta
+from functools import partial
+from typing import Any
+
+from kubeling._apimachinery.objects import deep_copy, name_of, namespace_of
+from kubeling._controller_runtime.informer_factory import Informers
+from kubeling._cri.simulated.process import Process, Program
+from kubeling._cri.simulated.timeline import TERMINATED, ContainerAttempt
+from kubeling._cri.streams import STDERR, STDOUT
+from kubeling._kubelet.container_config import ContainerConfig
+from kubeling._util.clock import Timer
+from kubeling._util.environment import Environment, log
+
+# Calls its argument when the function may run, which is at once unless functions take turns.
+Turn = Callable[[Callable[[], None]], None]
+
+
+class Execution:
+    """It counts as outstanding work while the function runs, but not while it sleeps.
+
+    Only `_run`, `_sleep` and `_post` are called in the function's thread. All else is the event loop's.
+    """
+
+    _on_output: Callable[[int, bytes], None]
+    _on_exit: Callable[[int], None]
+
+    def __init__(
+        self,
+        program: Program,
+        launch: ContainerAttempt,
+        informers: Informers,
+        environment: Environment,
+        in_turn: Turn,
+        arguments: Sequence[str] | None = None,
+    ) -> None:
+        self._program, self._environment, self._in_turn = program, environment, in_turn
+        self._loop, self._input, self._awake = asyncio.get_running_loop(), _Input(), threading.Event()
+        self._alarm: Timer | None = None
+        self._is_stopped = self._is_asleep = self.is_working = False
+        self.name = f"{namespace_of(launch.pod)}/{name_of(launch.pod)}/{launch.container['name']}"
+        self.thread = threading.Thread(target=self._run, name=f"kubeling-container {self.name}", daemon=True)
+        provisions = ContainerConfig(launch.pod, launch.container, informers)
+        self._process = Process(
+            pod=deep_copy(launch.pod),
+            container=launch.container["name"],
+            command=provisions.command() if arguments is None else list(arguments),
+            env=provisions.environment,
+            files=provisions.files(),
+            stdin=io.TextIOWrapper(io.BufferedReader(self._input), "utf-8", "replace"),
+            stdout=self._output(STDOUT),
+            stderr=self._output(STDERR),
+            _sleep=self._sleep,
+        )
+
+    @property
+    def is_over(self) -> bool:
+        return self._is_stopped and not self.thread.is_alive()
+
+    def start(self, on_output: Callable[[int, bytes], None], on_exit: Callable[[int], None]) -> None:
+        self._on_output, self._on_exit = on_output, on_exit
+        self._in_turn(partial(self._proceed, self.thread.start))
+
+    def feed(self, data: bytes) -> None:
+        self._input.chunks.put(data)
+
+    def stop(self) -> None:
+        """A sleeper's clean-up is waited for. A function that is busy elsewhere cannot be interrupted, and is not."""
+        if not self._is_stopped:
+            self._is_stopped = True
+            if self._alarm:
+                self._alarm.cancel()
+            self._set_working(self._is_asleep)
+            self.feed(b"")
+            self._awake.set()
+
+    def _proceed(self, release: Callable[[], None]) -> None:
+        if not self._is_stopped:
+            self._is_asleep = False
+            self._set_working(True)
+            release()
+
+    def _fall_asleep(self, duration: timedelta | None) -> None:
+        if not self._is_stopped:
+            self._is_asleep, clock = True, self._environment.clock
+            if duration is not None:
+                enqueue = partial(self._in_turn, partial(self._proceed, self._awake.set))
+                self._alarm = clock.call_at(clock.now() + duration, enqueue)
+            self._set_working(False)
+
+    def _end(self, code: int) -> None:
+        self.thread.join()
+        self._is_stopped = True
+        self._on_exit(code)
+        self._set_working(False)
+
+    def _set_working(self, is_working: bool) -> None:
+        if is_working != self.is_working:
+            self.is_working, activity = is_working, self._environment.activity
+            (activity.begin if is_working else activity.finish)()
+
+    def _output(self, channel: int) -> io.TextIOWrapper:
+        raw = _Output(lambda data: self._post(self._on_output, channel, data))
+        return io.TextIOWrapper(raw, "utf-8", "backslashreplace", newline="\n", line_buffering=True)
+
+    def _run(self) -> None:
+        process, code = self._process, 1
+        try:
+            code = _exit_code(self._program, process)
+        except BaseException:
+            # A failed assertion would otherwise show only as an exit code.
+            log.exception("the function for %s raised", self.name)
+            self._post(self._on_output, STDERR, traceback.format_exc().encode(errors="backslashreplace"))
+        for stream in (process.stdout, process.stderr):
+            stream.close()
+        self._post(self._end, code)
+
+    def _sleep(self, duration: timedelta | None) -> None:
+        self._process.stdout.flush()
+        self._process.stderr.flush()
+        self._awake.clear()
+        if not self._is_stopped and duration != timedelta():
+            self._post(self._fall_asleep, duration)
+            self._awake.wait()
+        if self._is_stopped:
+            raise SystemExit(TERMINATED)
+
+    def _post(self, callback: Callable[..., None], *arguments: object) -> None:
+        try:
+            self._loop.call_soon_threadsafe(callback, *arguments)
+        except RuntimeError:
+            log.debug("the function for %s has outlived its cluster", self.name)
+
+
+def _exit_code(program: Program, process: Process) -> int:
+    result: Any
+    try:
+        result = program(process)
+        if inspect.iscoroutine(result):
+            result = asyncio.run(result)
+    except SystemExit as exit_:
+        result = exit_.code
+        if not isinstance(result, int | None):
+            print(result, file=process.stderr)
+            result = 1
+    if not isinstance(result, int | None):
+        raise TypeError(f"the function must return an exit code or None, not {type(result).__name__}")
+    return int(result or 0) % 256
+
+
+class _Input(io.RawIOBase):
+    def __init__(self) -> None:
+        self.chunks: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+        self._rest, self._has_ended = b"", False
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        if not self._rest and not self._has_ended:
+            self._rest = self.chunks.get()
+            self._has_ended = not self._rest
+        taken, self._rest = self._rest[: len(buffer)], self._rest[len(buffer) :]
+        buffer[: len(taken)] = taken
+        return len(taken)
+
+
+class _Output(io.RawIOBase):
+    name = "<output>"
+
+    def __init__(self, send: Callable[[bytes], None]) -> None:
+        self._send = send
+
+    def writable(self) -> bool:
+        return True
+
+    def write(self, data: Any) -> int:
+        if sent := bytes(data):
+            self._send(sent)
+        return len(sent)

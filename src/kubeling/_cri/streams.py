@@ -1,0 +1,106 @@
+"""What the API server asks of the simulated nodes: their containers' logs, and to run a command in one."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import itertools
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from datetime import datetime
+from typing import Protocol
+
+from msgspec import Struct
+
+from kubeling._apimachinery.errors import not_implemented
+from kubeling._apimachinery.objects import Obj
+
+STDIN, STDOUT, STDERR = range(3)
+# A real kubelet rotates its files, and serves only the newest.
+_MAX_LINES = 100_000
+
+
+class LogLine(Struct, frozen=True):
+    time: datetime
+    text: bytes
+
+
+class Log:
+    """What one launch of a container has printed."""
+
+    def __init__(self) -> None:
+        self._lines: deque[LogLine] = deque(maxlen=_MAX_LINES)
+        self.count = 0
+
+    def add(self, line: LogLine) -> None:
+        self._lines.append(line)
+        self.count += 1
+
+    def after(self, count: int) -> list[LogLine]:
+        """Those that followed the first `count`, as far as they are kept."""
+        return list(itertools.islice(reversed(self._lines), max(self.count - count, 0)))[::-1]
+
+    def __deepcopy__(self, _memo: object) -> Log:
+        twin = copy.copy(self)
+        twin._lines = self._lines.copy()
+        return twin
+
+
+class Logs:
+    def __init__(self) -> None:
+        # By the pod's UID, then by the container's ID.
+        self.kept: dict[str, dict[str, Log]] = {}
+        self._listeners: dict[Callable[[], None], str] = {}
+
+    def find(self, pod: str, container: str) -> Log | None:
+        return self.kept.get(pod, {}).get(container)
+
+    def begin(self, pod: str, container: str, *, replaces: str) -> Log:
+        logs = self.kept.setdefault(pod, {})
+        logs.pop(replaces, None)
+        logs[container] = Log()
+        return logs[container]
+
+    def write(self, pod: str, log: Log, time: datetime, text: bytes) -> None:
+        *whole, rest = text.split(b"\n")
+        for line in whole:
+            log.add(LogLine(time, line + b"\n"))
+        if rest:
+            log.add(LogLine(time, rest))
+        for listener, followed in self._listeners.items():
+            if followed == pod:
+                listener()
+
+    @contextlib.contextmanager
+    def listening(self, pod: str, listener: Callable[[], None]) -> Iterator[None]:
+        self._listeners[listener] = pod
+        try:
+            yield
+        finally:
+            del self._listeners[listener]
+
+
+class ExecCommand(Protocol):
+    """A command in a container. Its methods, and the callbacks that they take, are called on the event loop."""
+
+    def start(self, on_output: Callable[[int, bytes], None], on_exit: Callable[[int], None]) -> None: ...
+
+    def feed(self, data: bytes) -> None:
+        """To its standard input, which no bytes at all will close."""
+
+    def stop(self) -> None: ...
+
+
+def no_command(_pod: Obj, _container: str, _arguments: Sequence[str]) -> ExecCommand:
+    raise not_implemented(
+        "exec without a handler: containers are simulated, so give this one a function with Cluster.on_exec"
+    )
+
+
+class Containers:
+    """The nodes fill it in, and the server reads it."""
+
+    def __init__(self) -> None:
+        self.logs = Logs()
+        # From a pod, a container's name and the arguments. Raises `ApiError`.
+        self.command: Callable[[Obj, str, Sequence[str]], ExecCommand] = no_command

@@ -1,0 +1,1 @@
+"""Facts about built-in kinds that several components need, as k8s.io/component-helpers."""

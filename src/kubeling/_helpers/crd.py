@@ -1,0 +1,51 @@
+"""What the server and its controllers both need to know of CustomResourceDefinitions and APIServices."""
+
+from __future__ import annotations
+
+import re
+from enum import Enum, auto
+
+from kubeling._apimachinery.objects import Obj, annotations_of
+from kubeling._apimachinery.resources import Resource
+
+CLEANUP_FINALIZER = "customresourcecleanup.apiextensions.k8s.io"
+APPROVAL_ANNOTATION = "api-approved.kubernetes.io"
+APPROVAL_GUIDE = "https://github.com/kubernetes/enhancements/pull/1111"
+# Stands for the version that is stored, which need not be served. No URL can spell it.
+STORED_VERSION = "/stored"
+# In place of a Service's URL: its webhooks and APIServices are passed over.
+IGNORE = "ignore"
+
+AUTOMANAGED_LABEL = "kube-aggregator.kubernetes.io/automanaged"
+NO_PROXY = "Kubeling does not implement proxying to an aggregated API server"
+LOCALLY_AVAILABLE = {
+    "type": "Available",
+    "status": "True",
+    "reason": "Local",
+    "message": "Local APIServices are always available",
+}
+
+
+class Approval(Enum):
+    NOT_NEEDED = auto()
+    GIVEN = auto()
+    BYPASSED = auto()
+    MISSING = auto()
+    INVALID = auto()
+
+
+def resource_of(definition: Obj, version: str) -> Resource:
+    spec, names = definition["spec"], definition["status"]["acceptedNames"]
+    return Resource(spec["group"], version, names["plural"], names["kind"], spec["scope"] == "Namespaced")
+
+
+def approval_of(definition: Obj) -> Approval:
+    """A group that belongs to the Kubernetes project needs a link to its review."""
+    if not f".{definition['spec']['group']}".endswith((".k8s.io", ".kubernetes.io")):
+        return Approval.NOT_NEEDED
+    note = annotations_of(definition).get(APPROVAL_ANNOTATION, "")
+    if not note:
+        return Approval.MISSING
+    if note.startswith("unapproved"):
+        return Approval.BYPASSED
+    return Approval.GIVEN if re.match(r"[A-Za-z][-+.A-Za-z0-9]*://[^/?\s]+(/|\?|$)", note) else Approval.INVALID

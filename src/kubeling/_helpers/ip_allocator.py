@@ -1,0 +1,41 @@
+"""Addresses for pods, nodes and load balancers. They are only data: nothing listens on them, and nothing dials them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from ipaddress import IPv4Network
+
+from kubeling._apimachinery.errors import KubelingError
+from kubeling._apimachinery.objects import Obj, dig
+
+POD_RANGE, NODE_RANGE, BALANCER_RANGE = "10.240.0.0/12", "172.18.0.0/16", "198.18.0.0/16"
+
+
+class IPAllocator:
+    """Goes round its range, so an address that is given out but not yet stored is not given again.
+
+    The objects that hold addresses are the only record, which is how it survives a restart.
+    """
+
+    def __init__(self, addresses: str) -> None:
+        self._network, self._offset = IPv4Network(addresses), 1
+
+    def take(self, is_used: Callable[[str], object]) -> str:
+        for _ in range(size := self._network.num_addresses):
+            self._offset = (self._offset + 1) % size
+            if self._offset % 256 not in (0, 255) and not is_used(address := str(self._network[self._offset])):
+                return address
+        raise KubelingError(f"every address in {self._network} is in use")
+
+
+def by_pod_address(pod: Obj) -> Iterable[str]:
+    address = dig(pod, "status", "podIP")
+    return (address,) if address else ()
+
+
+def node_addresses(node: Obj) -> list[str]:
+    return [each["address"] for each in dig(node, "status", "addresses", default=()) if each["type"] == "InternalIP"]
+
+
+def balancer_addresses(service: Obj) -> list[str]:
+    return [each.get("ip", "") for each in dig(service, "status", "loadBalancer", "ingress", default=())]

@@ -1,0 +1,54 @@
+"""Facts about a pod that the server, the controllers and the toolkit all read the same way."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+
+from kubeling._apimachinery.conditions import condition_is_true, conditions_of, find_condition
+from kubeling._apimachinery.objects import NOTHING, Obj, is_terminating
+from kubeling._apimachinery.times import parse_time
+
+
+def phase_of(pod: Obj) -> str:
+    return (pod.get("status") or NOTHING).get("phase", "")  # type: ignore[no-any-return]
+
+
+def node_of(pod: Obj) -> str:
+    return pod["spec"].get("nodeName", "")  # type: ignore[no-any-return]
+
+
+def is_finished(pod: Obj) -> bool:
+    return phase_of(pod) in ("Succeeded", "Failed")
+
+
+def is_active(pod: Obj) -> bool:
+    return not is_finished(pod) and not is_terminating(pod)
+
+
+def is_ready(pod: Obj) -> bool:
+    return condition_is_true(pod, "Ready")
+
+
+def ready_since(pod: Obj) -> datetime | None:
+    condition = find_condition(conditions_of(pod), "Ready")
+    if condition and condition["status"] == "True" and condition.get("lastTransitionTime"):
+        return parse_time(condition["lastTransitionTime"])
+    return None
+
+
+def is_available(pod: Obj, min_ready_seconds: int, now: datetime) -> bool:
+    if not min_ready_seconds:
+        return is_ready(pod)
+    since = ready_since(pod)
+    return since is not None and since + timedelta(seconds=min_ready_seconds) <= now
+
+
+def is_sidecar(init_container: Obj) -> bool:
+    return init_container.get("restartPolicy") == "Always"
+
+
+def containers_of(spec: Obj) -> Iterator[Obj]:
+    """Init containers, then the regular ones."""
+    yield from spec.get("initContainers") or ()
+    yield from spec.get("containers") or ()

@@ -1,1 +1,0 @@
-"""PersistentVolumes, their claims, and the storage.k8s.io group."""

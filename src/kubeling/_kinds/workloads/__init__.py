@@ -1,1 +1,0 @@
-"""The kinds that make pods from a template."""

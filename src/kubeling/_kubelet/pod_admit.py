@@ -1,0 +1,48 @@
+"""A kubelet's own check that a pod fits, which catches the pods that name their node and so pass no scheduler."""
+
+from __future__ import annotations
+
+from collections import Counter
+
+from kubeling._apimachinery.conditions import condition_is_true
+from kubeling._apimachinery.objects import Obj, uid_of
+from kubeling._apimachinery.quantity import Quantity
+from kubeling._helpers.node_affinity import selects_node
+from kubeling._helpers.pod_resources import node_room, pod_footprint
+from kubeling._helpers.pods import node_of
+
+
+class Admissions:
+    def __init__(self) -> None:
+        self._admitted: dict[str, dict[str, int]] = {}
+        self._used: dict[str, Counter[str]] = {}
+
+    def admit(self, pod: Obj, node: Obj) -> tuple[str, str] | None:
+        """Counts the pod in, or returns the reason and the message of its rejection."""
+        if uid_of(pod) in self._admitted:
+            return None
+        footprint, used = pod_footprint(pod["spec"]), self._used.setdefault(node_of(pod), Counter())
+        if not condition_is_true(pod, "PodScheduled") and (refusal := _refusal(pod, node, footprint, used)):
+            return refusal
+        self._admitted[uid_of(pod)] = footprint
+        used.update(footprint)
+        return None
+
+    def release(self, pod: Obj) -> None:
+        if footprint := self._admitted.pop(uid_of(pod), None):
+            self._used[node_of(pod)].subtract(footprint)
+            if not self._used[node_of(pod)]["pods"]:
+                del self._used[node_of(pod)]
+
+
+def _refusal(pod: Obj, node: Obj, footprint: dict[str, int], used: Counter[str]) -> tuple[str, str] | None:
+    room = node_room(node)
+    for name, wanted in footprint.items():
+        if used[name] + wanted > room.get(name, 0):
+            figures = (Quantity(each) for each in (wanted, used[name], room.get(name, 0)))
+            requested, in_use, capacity = (each.millis if name == "cpu" else each.value for each in figures)
+            shown = f"requested: {requested}, used: {in_use}, capacity: {capacity}"
+            return f"OutOf{name}", f"Node didn't have enough resource: {name}, {shown}"
+    if not selects_node(pod["spec"], node):
+        return "NodeAffinity", "Predicate NodeAffinity failed: node(s) didn't match Pod's node affinity/selector"
+    return None

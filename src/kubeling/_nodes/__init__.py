@@ -1,1 +1,0 @@
-"""Simulated nodes: what a kubelet would report, with no container behind it."""

@@ -1,0 +1,134 @@
+"""The public way to plan. It is apart from the clients, so that a program that only connects never loads a server."""
+
+from __future__ import annotations
+
+import asyncio
+import functools
+from collections.abc import Callable, Coroutine
+from datetime import timedelta
+from typing import Any, Concatenate, ParamSpec, Unpack, overload
+
+from kubeling._plan import compute
+from kubeling._plan.result import Plan
+from kubeling._toolkit.apply.apply import ApplyOptions
+from kubeling._toolkit.apply.consent import Consent
+from kubeling._toolkit.async_client import AsyncClient
+from kubeling._toolkit.client import Client
+from kubeling._toolkit.delete.delete import whole_set
+from kubeling._toolkit.delete.options import Cascade, DeleteOptions
+from kubeling._toolkit.errors import UsageError
+from kubeling._toolkit.manifests.read import Sources, read_manifests
+from kubeling._toolkit.operation import DEFAULT_SECONDS, seconds_in
+from kubeling._toolkit.resource_builder import Targets, TargetScope, select
+from kubeling._util.clock import Duration
+
+P = ParamSpec("P")
+
+HORIZON_SECONDS = 3600.0
+_FARTHEST = timedelta(days=366)
+
+
+class AsyncPlanner:
+    """Its methods take the arguments of the client's, other than `dry_run`. A `timeout` is on the rehearsal's clock."""
+
+    def __init__(self, client: AsyncClient, horizon: timedelta, /) -> None:
+        self._client, self._horizon = client, horizon
+
+    async def apply(
+        self,
+        manifests: Sources,
+        *,
+        namespace: str | None = None,
+        recursive: bool = False,
+        kustomize: bool = False,
+        applyset: str | None = None,
+        prune: bool = False,
+        confirm_prune: Consent = False,
+        delete_data: bool = False,
+        take_over: bool = False,
+        force_conflicts: bool = False,
+        field_manager: str = "kubeling",
+        cascade: Cascade = "background",
+        grace_period: int | None = None,
+        wait: bool = False,
+        timeout: Duration = DEFAULT_SECONDS,
+    ) -> Plan:
+        """What this apply would do."""
+        pruning = DeleteOptions(cascade=cascade, grace_period=grace_period, wait=wait, delete_data=delete_data)
+        how = ApplyOptions(
+            applyset=applyset,
+            prune=prune,
+            confirm_prune=confirm_prune,
+            take_over=take_over,
+            force_conflicts=force_conflicts,
+            field_manager=field_manager,
+            deletion=pruning,
+        )
+        read = await asyncio.to_thread(read_manifests, manifests, recursive=recursive, kustomize=kustomize)
+        return await compute.plan_apply(self._client._operation(namespace, timeout), read, how, self._horizon)
+
+    async def delete(
+        self,
+        targets: Targets | None = None,
+        *,
+        namespace: str | None = None,
+        applyset: str | None = None,
+        delete_data: bool = False,
+        take_over: bool = False,
+        cascade: Cascade = "background",
+        grace_period: int | None = None,
+        ignore_not_found: bool = False,
+        wait: bool = True,
+        timeout: Duration = DEFAULT_SECONDS,
+        **scope: Unpack[TargetScope],
+    ) -> Plan:
+        """What this delete would do."""
+        op = self._client._operation(namespace, timeout)
+        how = DeleteOptions(
+            cascade=cascade,
+            grace_period=grace_period,
+            wait=wait,
+            ignore_not_found=ignore_not_found,
+            delete_data=delete_data,
+        )
+        if targets is None or applyset is not None:
+            return await compute.plan_delete_set(op, whole_set(applyset, targets, scope), how, take_over, self._horizon)
+        selections = await select(op, targets, how, **scope)
+        return await compute.plan_delete(op, selections, how, self._horizon)
+
+
+def _blocking(
+    method: Callable[Concatenate[AsyncPlanner, P], Coroutine[Any, Any, Plan]],
+) -> Callable[Concatenate[Planner, P], Plan]:
+    @functools.wraps(method)
+    def call(self: Planner, /, *args: P.args, **kwargs: P.kwargs) -> Plan:
+        return self._client._run(lambda: method(self._planner, *args, **kwargs))
+
+    return call
+
+
+class Planner:
+    """It has the methods of `AsyncPlanner`, and blocks in them."""
+
+    def __init__(self, client: Client, horizon: timedelta, /) -> None:
+        self._client, self._planner = client, AsyncPlanner(client._client, horizon)
+
+    apply = _blocking(AsyncPlanner.apply)
+    delete = _blocking(AsyncPlanner.delete)
+
+
+@overload
+def plan(client: Client, *, horizon: Duration = HORIZON_SECONDS) -> Planner: ...
+@overload
+def plan(client: AsyncClient, *, horizon: Duration = HORIZON_SECONDS) -> AsyncPlanner: ...
+def plan(client: Client | AsyncClient, *, horizon: Duration = HORIZON_SECONDS) -> Planner | AsyncPlanner:
+    """`plan(client).apply(…)` and `plan(client).delete(…)` return the `Plan` of the client's call of that name.
+
+    They only read the cluster. The change is made to a copy in memory, whose clock runs as far as `horizon`.
+    """
+    if not isinstance(client, Client | AsyncClient):
+        raise TypeError(f"plan takes what connect() or connect_async() returned, not {type(client).__name__}")
+    span = timedelta(seconds=seconds_in(horizon, "horizon"))
+    if span > _FARTHEST:
+        raise UsageError("the horizon must be between zero and a year")
+    return Planner(client, span) if isinstance(client, Client) else AsyncPlanner(client, span)

@@ -1,0 +1,106 @@
+"""What a rehearsal foretells, as data and as text."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from kubeling._apimachinery.text import printable
+from kubeling._toolkit.changes import Change, in_namespace
+from kubeling._toolkit.why.findings import Cause, Subject, cause_lines, indented
+
+# A change's action.
+CREATED, CHANGED, DELETED = "created", "changed", "deleted"
+HELD, THREATENED, KEPT, SKIPPED = "held", "threatened", "kept", "skipped"
+# Its cause.
+DECLARED, PRUNED, OWNED = "declared", "pruned", "owned"
+NAMESPACE, DEFINITION, CONTROLLER = "namespace", "definition", "controller"
+
+_HEADINGS = {
+    CREATED: "Created",
+    CHANGED: "Changed",
+    DELETED: "Deleted",
+    HELD: "Deleted, but held",
+    THREATENED: "Deleted once nothing hangs",
+    KEPT: "Kept",
+    SKIPPED: "Skipped",
+}
+_MOST_ALIKE = 5
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rollout(Subject):
+    """A workload whose pod template changes. A pod is available while it is ready and not being deleted."""
+
+    replicas: int
+    replaced: int
+    lowest_available: int
+    complete: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    """The difference that a change would make. `str` gives the report.
+
+    A change's `action` is "created", "changed", "deleted", "held" (its deletion hangs), "threatened" (it is deleted
+    once nothing hangs), "kept" (it is spared) or "skipped" (it is a hook). `error` is what the operation itself would
+    fail with.
+    """
+
+    changes: tuple[Change, ...] = ()
+    rollouts: tuple[Rollout, ...] = ()
+    data_at_risk: tuple[Change, ...] = ()
+    refused: tuple[Cause, ...] = ()
+    pending: tuple[Cause, ...] = ()
+    hanging: tuple[Cause, ...] = ()
+    unforeseen: tuple[str, ...] = ()
+    error: str = ""
+
+    @property
+    def deletions(self) -> tuple[Change, ...]:
+        """All that is deleted, held or threatened."""
+        return tuple(each for each in self.changes if each.action in (DELETED, HELD, THREATENED))
+
+    def __str__(self) -> str:
+        sections = {
+            **{
+                heading: _abridged([each for each in self.changes if each.action == action])
+                for action, heading in _HEADINGS.items()
+            },
+            "Rolled out": map(_rollout_line, self.rollouts),
+            "DATA AT RISK": map(_change_line, self.data_at_risk),
+            "Refused": cause_lines(self.refused, advise=False),
+            "Not ready": cause_lines(self.pending, advise=False),
+            "Hangs": cause_lines(self.hanging, advise=False),
+            "Fails with": map(printable, self.error.splitlines()),
+            "Not foreseen": map(printable, self.unforeseen),
+        }
+        lines = [] if any(each.action not in (KEPT, SKIPPED) for each in self.changes) else ["Nothing would change."]
+        for heading, section in sections.items():
+            if body := indented(section):
+                lines += [f"{heading}:", *body]
+        return "\n".join(lines)
+
+
+def _abridged(changes: Iterable[Change]) -> Iterator[str]:
+    """What was named is always shown. Of what follows from it, a few of each kind do."""
+    groups = defaultdict(list)
+    for each in changes:
+        groups[each.kind, each.namespace, each.note].append(each)
+    for (kind, *_), alike in groups.items():
+        is_long = len(alike) > _MOST_ALIKE and alike[0].cause not in (DECLARED, PRUNED)
+        yield from map(_change_line, alike[: _MOST_ALIKE - 1] if is_long else alike)
+        if is_long:
+            yield printable(f"and {len(alike) - _MOST_ALIKE + 1} more of the kind {kind}: {alike[0].note}")
+
+
+def _change_line(change: Change) -> str:
+    return printable(f"{in_namespace(change.target, change.namespace)}: {change.note}")
+
+
+def _rollout_line(rollout: Rollout) -> str:
+    course = (
+        f"{rollout.replaced} pods replaced, with at least {rollout.lowest_available} of {rollout.replicas} available"
+    )
+    return printable(f"{rollout._place}: {course}" + ("" if rollout.complete else "; it does not complete"))

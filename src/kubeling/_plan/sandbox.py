@@ -1,0 +1,190 @@
+"""A control plane around a copy: it has no listener, calls no webhook, and its clock moves only when pushed."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import secrets
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
+from dataclasses import dataclass
+from datetime import datetime
+
+from msgspec.structs import replace
+
+from kubeling._apimachinery import resources
+from kubeling._apimachinery.api import Discovery, Listing
+from kubeling._apimachinery.errors import ForbiddenError, NotFoundError
+from kubeling._apimachinery.identity import User
+from kubeling._apimachinery.objects import Obj, dig, name_of, uid_of
+from kubeling._apimachinery.resources import Ref, Resource
+from kubeling._apis.core.service.allocation import node_port_claims
+from kubeling._apiserver.authentication.authenticator import Keys
+from kubeling._apiserver.registry.lister import key_of
+from kubeling._apiserver.registry.local_api import LocalApi
+from kubeling._apiserver.registry.registry import Registry
+from kubeling._apiserver.webhook_client import Offline
+from kubeling._controller_runtime.controller import Controller, ReconcileContext, Requeue
+from kubeling._controller_runtime.manager import Manager
+from kubeling._controllers.load_balancer import load_balancer
+from kubeling._controlplane.builtin_controllers import builtin_controllers
+from kubeling._controlplane.controller_manager import extension_controllers, user_of
+from kubeling._plan.cluster_copy import ClusterCopy
+from kubeling._plan.fake_controllers import FINALIZERS, Drivers, Kubelets
+from kubeling._storage.backend import Contents, Publish
+from kubeling._storage.memory import MemoryBackend
+from kubeling._storage.store import Store
+from kubeling._toolkit.operation import OperationContext, ResourceObject
+from kubeling._toolkit.rest_mapper import content_kinds, is_builtin_group
+from kubeling._toolkit.why.api_failures import api_service_of
+from kubeling._util.clock import Clock
+from kubeling._util.environment import Environment
+
+# These would overwrite what the real cluster has reported, or act on the time of day and not on the change.
+_LEFT_OUT = ("apiservice-availability", "nodelifecycle", "cronjob", "event-expiry")
+_SETTLE_SECONDS = 600
+
+
+class _Preloaded(MemoryBackend):
+    """Nothing goes through the write path, so UIDs, owners, managers and status stay as they were."""
+
+    def __init__(self, objects: Iterable[ResourceObject]) -> None:
+        super().__init__()
+        self._objects = objects
+
+    async def open(self, load: Callable[[Contents], None], publish: Publish) -> None:
+        def preload(empty: Contents) -> None:
+            objects = {found.ref: found.object for found in self._objects}
+            # A real server's record of the node ports in use cannot be read, so it is made again from the Services.
+            services = [obj for ref, obj in objects.items() if ref.resource == resources.SERVICES]
+            objects |= {ref: port for service in services for ref, port in node_port_claims(service).items()}
+            load(Contents(empty.revision, [(key_of(ref), obj, empty.revision) for ref, obj in objects.items()]))
+
+        await super().open(preload, publish)
+
+
+class CopyApi(LocalApi):
+    """It has the cluster's outages too. To a controller, what was not copied is unknown and never absent."""
+
+    def __init__(self, stage: Sandbox, user: User, field_manager: str, *, is_wary: bool = False) -> None:
+        super().__init__(stage.registry, user, field_manager)
+        self._copy, self._has_outages, self._is_wary = stage.copy, not stage.unhindered, is_wary
+
+    async def discover(self) -> Discovery:
+        failures = {
+            api_version: why
+            for api_version, why in self._copy.discovery.failures.items()
+            if self._registry.stored.get(api_service_of(api_version)) or not self._copy.has_all(resources.API_SERVICES)
+        }
+        discovery = await super().discover()
+        return replace(discovery, failures=failures) if failures and self._has_outages else discovery
+
+    async def get(self, ref: Ref, *, subresource: str = "") -> Obj:
+        try:
+            return await super().get(ref, subresource=subresource)
+        except NotFoundError:
+            is_unread = self._copy.failure(ref.resource, ref.namespace) or not self._copy.reach.includes(ref.namespace)
+            if self._is_wary and is_unread and ref not in self._copy.refs:
+                raise ForbiddenError(f"{ref} was not copied") from None
+            raise
+
+    async def list(self, resource: Resource, namespace: str = "", *, labels: str = "", fields: str = "") -> Listing:
+        failure = self._copy.failure(resource, namespace) if namespace and self._has_outages else None
+        if failure and "conversion webhook" in failure.message:
+            raise failure
+        return await super().list(resource, namespace, labels=labels, fields=fields)
+
+
+class Sandbox:
+    def __init__(self, copy: ClusterCopy, store: Store, environment: Environment, unhindered: bool) -> None:
+        self.copy, self.environment, self.unhindered, self.webhooks = copy, environment, unhindered, Offline()
+        keys = Keys(secrets.token_urlsafe(), secrets.token_bytes(), _authority(copy).encode())
+        self.registry = Registry(store, environment, keys, self.webhooks)
+        self.drivers = Drivers(copy)
+        self.manager = Manager(list(self._controllers()), self._api_as, environment)
+
+    @property
+    def now(self) -> datetime:
+        return self.environment.clock.now()
+
+    @property
+    def has_timers(self) -> bool:
+        return self.environment.clock.next_deadline() is not None
+
+    async def run_until(self, moment: datetime) -> None:
+        """Several may push the clock at once: each looks at it again whenever the cluster has settled."""
+        clock = self.environment.clock
+        await self.manager.settle(_SETTLE_SECONDS)
+        while clock.now() < moment:
+            clock.jump_to(min(clock.next_deadline() or moment, moment))
+            await self.manager.settle(_SETTLE_SECONDS)
+
+    def objects(self) -> dict[str, ResourceObject]:
+        """By UID."""
+        served = content_kinds(self.registry.catalog.discovery())
+        # A kind that is no longer served still has its objects.
+        kinds = {str(each): each for each in (*self.copy.kinds, *served)}.values()
+        return {uid_of(obj): ResourceObject(each, obj) for each in kinds for obj in self.registry.stored.list(each)}
+
+    def _api_as(self, field_manager: str) -> CopyApi:
+        return CopyApi(self, user_of(field_manager), field_manager, is_wary=True)
+
+    def _controllers(self) -> Iterator[Controller]:
+        yield Kubelets(self.copy, unhindered=self.unhindered).controller()
+        ours = [*extension_controllers(), *builtin_controllers(self.registry.keys.authority.decode()), load_balancer()]
+        for each in [*ours, *([FINALIZERS] if self.unhindered else [])]:
+            if each.name not in _LEFT_OUT:
+                is_provisioner = (each.name, each.reconciles) == ("provisioner", resources.PERSISTENT_VOLUME_CLAIMS)
+                yield self._confined(self.drivers.controller() if is_provisioner else each)
+
+    def _confined(self, controller: Controller) -> Controller:
+        async def run(obj: Obj, ctx: ReconcileContext) -> Requeue | None:
+            if self.copy.is_bystander(ctx.ref.resource, obj):
+                return None
+            return await controller.run(obj, ctx)
+
+        return replace(controller, run=run)
+
+
+def _authority(copy: ClusterCopy) -> str:
+    published = (each for each in copy.of(resources.CONFIG_MAPS) if name_of(each) == "kube-root-ca.crt")
+    return str(dig(next(published, None), "data", "ca.crt", default=""))
+
+
+@contextlib.asynccontextmanager
+async def staged(
+    copy: ClusterCopy, objects: Iterable[ResourceObject], now: datetime, *, unhindered: bool = False
+) -> AsyncIterator[Sandbox]:
+    """Settled, with no time gone by. If `unhindered`, whatever a deletion has to wait for gives way."""
+    environment = Environment(Clock(frozen_at=now))
+    async with contextlib.AsyncExitStack() as stack:
+        store = Store(_Preloaded(objects), environment.activity)
+        await store.open()
+        stack.push_async_callback(store.close)
+        stack.callback(environment.clock.close)
+        stack.push_async_callback(environment.tasks.close)
+        stage = Sandbox(copy, store, environment, unhindered)
+        await stage.manager.start()
+        await stage.run_until(now)
+        yield stage
+
+
+@dataclass(frozen=True, kw_only=True)
+class SandboxOperationContext(OperationContext):
+    """Its waiting is done on the stage's clock, which it pushes on for as long as it waits."""
+
+    stage: Sandbox
+    deadline: datetime
+
+    def has_controller(self, resource: Resource) -> bool:
+        return is_builtin_group(resource.group)
+
+    @contextlib.asynccontextmanager
+    async def time_limit(self) -> AsyncIterator[None]:
+        async with asyncio.timeout(None) as limit:
+            pushing = asyncio.ensure_future(self.stage.run_until(self.deadline))
+            pushing.add_done_callback(expire := lambda _: limit.reschedule(0))
+            try:
+                yield
+            finally:
+                pushing.remove_done_callback(expire)
+                pushing.cancel()

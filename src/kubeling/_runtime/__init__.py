@@ -1,1 +1,0 @@
-"""What controllers run on: informers, work queues and the runner."""

@@ -1,0 +1,1 @@
+"""The scheduler, which gives each pod a node."""

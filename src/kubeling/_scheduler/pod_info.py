@@ -1,0 +1,129 @@
+"""A pod as the scheduler sees it: what it takes of a node, and which pods it seeks or shuns."""
+
+from __future__ import annotations
+
+from typing import Self
+
+from msgspec import Struct
+
+from kubeling._apimachinery.objects import (
+    Obj,
+    controller_of,
+    dig,
+    is_terminating,
+    labels_of,
+    name_of,
+    namespace_of,
+    uid_of,
+)
+from kubeling._apimachinery.resources import NAMESPACES
+from kubeling._apimachinery.selectors import Selector
+from kubeling._controller_runtime.informer_factory import Informers
+from kubeling._controllers.util.label_index import selector_at
+from kubeling._helpers.node_affinity import PREFERRED, REQUIRED
+from kubeling._helpers.pod_resources import claim_of, pod_footprint
+from kubeling._helpers.pods import is_sidecar, node_of
+from kubeling._util.memo import fingerprint
+
+_ANY_ADDRESS = "0.0.0.0"
+_CONSTRAINTS = ("nodeSelector", "affinity", "tolerations", "topologySpreadConstraints", "preemptionPolicy")
+
+
+class PodSelector(Struct, frozen=True):
+    """Some pods. A null selector selects none."""
+
+    namespaces: frozenset[str]
+    selector: Selector | None
+    counts_terminating: bool = True
+
+    def includes(self, pod: Obj) -> bool:
+        return (
+            self.selector is not None
+            and namespace_of(pod) in self.namespaces
+            and self.selector.matches(labels_of(pod))
+            and (self.counts_terminating or not is_terminating(pod))
+        )
+
+
+class Term(Struct, frozen=True):
+    """A term of pod affinity or anti-affinity."""
+
+    topology_key: str
+    selector: Selector | None
+    namespaces: frozenset[str]
+    namespace_selector: Selector | None
+
+    @classmethod
+    def of(cls, term: Obj, pod: Obj) -> Self:
+        namespace_selector = selector_at(term, "namespaceSelector")
+        namespaces = term.get("namespaces") or ([namespace_of(pod)] if namespace_selector is None else ())
+        return cls(term["topologyKey"], selector_at(term, "labelSelector"), frozenset(namespaces), namespace_selector)
+
+    def group(self, informers: Informers) -> PodSelector:
+        if (selector := self.namespace_selector) is None:
+            return PodSelector(self.namespaces, self.selector)
+        selected = (name_of(each) for each in informers[NAMESPACES].all() if selector.matches(labels_of(each)))
+        return PodSelector(self.namespaces.union(selected), self.selector)
+
+
+class HostPort(Struct, frozen=True):
+    number: int
+    protocol: str
+    address: str
+
+    def clashes_with(self, other: HostPort) -> bool:
+        shares_address = self.address == other.address or _ANY_ADDRESS in (self.address, other.address)
+        return shares_address and (self.number, self.protocol) == (other.number, other.protocol)
+
+
+class PodInfo:
+    """`node` is set as soon as one is chosen, so that the next pod counts this one while it is being bound."""
+
+    __slots__ = (
+        "claims",
+        "footprint",
+        "node",
+        "owner",
+        "pod",
+        "ports",
+        "preferred_terms",
+        "priority",
+        "required_affinity",
+        "required_anti_affinity",
+        "uid",
+    )
+
+    def __init__(self, pod: Obj) -> None:
+        spec = pod["spec"]
+        self.pod, self.uid, self.node = pod, uid_of(pod), node_of(pod)
+        self.priority: int = spec.get("priority", 0)
+        self.owner: str = dig(controller_of(pod), "uid", default="")
+        self.footprint = pod_footprint(spec)
+        self.required_anti_affinity = _required_terms(pod, "podAntiAffinity")
+        self.required_affinity, self.preferred_terms = _required_terms(pod, "podAffinity"), _preferred_terms(pod)
+        self.claims = tuple(filter(None, (claim_of(pod, each) for each in spec.get("volumes", ()))))
+        self.ports = tuple(
+            HostPort(port["hostPort"], port.get("protocol", "TCP"), port.get("hostIP", _ANY_ADDRESS))
+            for container in (*filter(is_sidecar, spec.get("initContainers", ())), *spec["containers"])
+            for port in container.get("ports", ())
+            if port.get("hostPort")
+        )
+
+    def likeness(self, *, with_labels: bool = True) -> bytes:
+        """All that decides where it fits, apart from its claims."""
+        labels = dict(labels_of(self.pod)) if with_labels else None
+        constraints = [self.pod["spec"].get(each) for each in _CONSTRAINTS]
+        return fingerprint((namespace_of(self.pod), labels, self.footprint, self.ports, self.priority, constraints))
+
+
+def _required_terms(pod: Obj, kind: str) -> tuple[Term, ...]:
+    return tuple(Term.of(each, pod) for each in dig(pod["spec"], "affinity", kind, REQUIRED, default=()))
+
+
+def _preferred_terms(pod: Obj) -> list[tuple[int, Term]]:
+    """With their weights, which are negative for anti-affinity."""
+    return [
+        (sign * each["weight"], Term.of(each["podAffinityTerm"], pod))
+        for kind, sign in (("podAffinity", 1), ("podAntiAffinity", -1))
+        for each in dig(pod["spec"], "affinity", kind, PREFERRED, default=())
+    ]

@@ -1,0 +1,102 @@
+"""What the expressions of webhooks and admission policies can refer to."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import lru_cache
+
+from kubeling._schema.cel import (
+    AUTHORIZER_TYPES,
+    BOOL,
+    DYN,
+    INT,
+    STRING,
+    CompileError,
+    Program,
+    Type,
+    list_of,
+    map_of,
+    object_of,
+)
+from kubeling._schema.cel.types import TIMESTAMP
+
+
+def _object(name: str, strings: str, **others: Type) -> Type:
+    return object_of(f"kubernetes.{name}", {**dict.fromkeys(strings.split(), STRING), **others})
+
+
+_KIND, _RESOURCE = (_object(f"GroupVersion{each}", f"group version {each.lower()}") for each in ("Kind", "Resource"))
+_REQUEST = _object(
+    "AdmissionRequest",
+    "subResource requestSubResource name namespace operation",
+    kind=_KIND,
+    resource=_RESOURCE,
+    requestKind=_KIND,
+    requestResource=_RESOURCE,
+    userInfo=_object("UserInfo", "username uid", groups=list_of(STRING), extra=map_of(STRING, list_of(STRING))),
+    dryRun=BOOL,
+    options=DYN,
+)
+_NAMESPACE = _object(
+    "Namespace",
+    "",
+    metadata=_object(
+        "NamespaceMetadata",
+        "name generateName namespace UID resourceVersion",
+        labels=map_of(STRING, STRING),
+        annotations=map_of(STRING, STRING),
+        creationTimestamp=TIMESTAMP,
+        deletionTimestamp=TIMESTAMP,
+        deletionGracePeriodSeconds=INT,
+        generation=INT,
+        finalizers=list_of(STRING),
+    ),
+    spec=_object("NamespaceSpec", "", finalizers=list_of(STRING)),
+    status=_object(
+        "NamespaceStatus",
+        "phase",
+        conditions=list_of(_object("NamespaceCondition", "status type message reason", lastTransitionTime=TIMESTAMP)),
+    ),
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class CelEnvironment:
+    object: Type = DYN
+    params: Type | None = None
+    has_authorizer: bool = True
+    # The names and types of a policy's own variables.
+    variables: tuple[tuple[str, Type], ...] | None = None
+
+    def compile(self, source: str) -> Program:
+        """Raises `CompileError`."""
+        # Types are told apart by name alone, and two kinds may share one.
+        return _shared(self, source) if self.object == DYN and self.params in (None, DYN) else self._compile(source)
+
+    def _compile(self, source: str) -> Program:
+        declared = {"object": self.object, "oldObject": self.object, "request": _REQUEST, "namespaceObject": _NAMESPACE}
+        if self.params:
+            declared["params"] = self.params
+        if self.has_authorizer:
+            declared |= AUTHORIZER_TYPES
+        if self.variables is not None:
+            declared["variables"] = object_of("kubernetes.variables", dict(self.variables))
+        return Program(source, declared)
+
+    def with_variable(self, name: str, source: str) -> CelEnvironment:
+        """A variable whose expression is faulty can be anything, so that the fault is reported only once."""
+        try:
+            type_ = _plain(self.compile(source).type)
+        except CompileError:
+            type_ = DYN
+        return replace(self, variables=(*(self.variables or ()), (name, type_)))
+
+
+_shared = lru_cache(maxsize=4096)(CelEnvironment._compile)
+
+
+def _plain(type_: Type) -> Type:
+    """A variable keeps its type only as far as that is made of scalars, lists and maps."""
+    if type_.name in ("list", "map"):
+        return Type(type_.name, tuple(map(_plain, type_.parameters)))
+    return DYN if type_.find_field or type_.parameters or type_.name.startswith("kubernetes.") else type_

@@ -1,0 +1,152 @@
+"""A schema in the form that decoding, patching and field ownership walk. Built-in and custom kinds share it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from enum import Enum, auto
+from functools import cache, cached_property
+from typing import Any
+
+from msgspec import Struct
+
+from kubeling._apimachinery.objects import Obj
+from kubeling._schema import scheme
+
+
+class SchemaType(Enum):
+    OBJECT = auto()
+    LIST = auto()
+    STRING = auto()
+    BYTES = auto()
+    INT32 = auto()
+    INT64 = auto()
+    NUMBER = auto()
+    BOOLEAN = auto()
+    TIME = auto()
+    MICRO_TIME = auto()
+    QUANTITY = auto()
+    INT_OR_STRING = auto()
+    ANY = auto()
+
+
+class Field(Struct, frozen=True):
+    shape: Schema
+    default: Any = None
+    patch_strategies: frozenset[str] = frozenset()
+    merge_key: str = ""
+    # The rest is known for built-in types alone.
+    go_type: str = ""
+    pointer: bool = False
+    omit_empty: bool = False
+    omit_zero: bool = False
+    wrapped_list: bool = False
+    protobuf_numbers: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Schema:
+    """An object has named `fields`, or an `element` for any other key, or both. A list has an `element`.
+
+    An `atomic` value has one owner and is replaced whole. A list that is not atomic is a set of scalars, or with
+    `keys` a map of objects.
+    """
+
+    form: SchemaType
+    name: str = ""
+    element: Schema | None = None
+    atomic: bool = True
+    keys: tuple[str, ...] = ()
+    # A function, since types are recursive and most are never needed.
+    make_fields: Callable[[], Mapping[str, Field]] = dict
+
+    @cached_property
+    def fields(self) -> Mapping[str, Field]:
+        return self.make_fields()
+
+    @property
+    def short_name(self) -> str:
+        return self.name.rpartition(".")[2]
+
+    def child(self, key: str) -> Schema | None:
+        if field := self.fields.get(key):
+            return field.shape
+        return self if self is DEDUCED else self.element
+
+
+# What has no schema: its objects are owned key by key, and its lists whole.
+DEDUCED = Schema(SchemaType.ANY, atomic=False)
+
+_SPECIAL_TYPES = {
+    "Time": SchemaType.TIME,
+    "MicroTime": SchemaType.MICRO_TIME,
+    "Quantity": SchemaType.QUANTITY,
+    "IntOrString": SchemaType.INT_OR_STRING,
+    **dict.fromkeys(("RawExtension", "FieldsV1", "JSON"), SchemaType.ANY),
+    **dict.fromkeys(
+        ("JSONSchemaPropsOrArray", "JSONSchemaPropsOrBool", "JSONSchemaPropsOrStringArray"), SchemaType.ANY
+    ),
+}
+_SCALARS = {
+    "string": SchemaType.STRING,
+    "integer": SchemaType.INT64,
+    "number": SchemaType.NUMBER,
+    "boolean": SchemaType.BOOLEAN,
+}
+_FORMATS = {("string", "byte"): SchemaType.BYTES, ("integer", "int32"): SchemaType.INT32}
+
+
+@cache
+def builtin_shape(name: str) -> Schema:
+    if form := _SPECIAL_TYPES.get(name.rpartition(".")[2]):
+        return Schema(form, name)
+    return shape_of(scheme.schema(name), name)
+
+
+def shape_of(schema: Obj, name: str = "") -> Schema:
+    """From an OpenAPI v3 schema: one of the table's, or a structural one."""
+    atomic = schema.get("x-kubernetes-map-type") == "atomic"
+    if reference := scheme.reference_in(schema):
+        shape = builtin_shape(reference)
+        return replace(shape, atomic=atomic) if "x-kubernetes-map-type" in schema else shape
+    if schema.get("x-kubernetes-int-or-string"):
+        return Schema(SchemaType.INT_OR_STRING)
+    match schema.get("type", "object" if "properties" in schema else None):
+        case "object":
+            return Schema(SchemaType.OBJECT, name, _other_keys(schema, name), atomic, (), lambda: _fields(schema, name))
+        case "array":
+            atomic = schema.get("x-kubernetes-list-type", "atomic") == "atomic"
+            keys = tuple(sorted(schema.get("x-kubernetes-list-map-keys", ())))
+            return Schema(SchemaType.LIST, "", shape_of(schema.get("items", {})), atomic, keys)
+        case None:
+            return DEDUCED
+        case scalar:
+            return Schema(_FORMATS.get((scalar, schema.get("format", "")), _SCALARS[scalar]))
+
+
+def _other_keys(schema: Obj, name: str) -> Schema | None:
+    others = schema.get("additionalProperties")
+    if isinstance(others, dict):
+        return shape_of(others)
+    is_open = others or schema.get("x-kubernetes-preserve-unknown-fields") or not (name or "properties" in schema)
+    return DEDUCED if is_open else None
+
+
+def _fields(schema: Obj, name: str) -> dict[str, Field]:
+    properties, layout = schema.get("properties", {}), scheme.layout(name)
+    fields = {}
+    for key in layout or properties:
+        each, (go_type, flags, numbers) = properties[key], layout.get(key, ("", "", ()))
+        fields[key] = Field(
+            shape_of(each),
+            each.get("default"),
+            frozenset(each.get("x-kubernetes-patch-strategy", "").split(",")),
+            each.get("x-kubernetes-patch-merge-key", ""),
+            go_type,
+            pointer="p" in flags,
+            omit_empty="e" in flags,
+            omit_zero="z" in flags,
+            wrapped_list="w" in flags,
+            protobuf_numbers=numbers,
+        )
+    return fields

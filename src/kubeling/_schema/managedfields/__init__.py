@@ -1,0 +1,1 @@
+"""`metadata.managedFields` and server-side apply."""

@@ -1,0 +1,288 @@
+"""`metadata.managedFields`: who owns which field after an update, and server-side apply."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+from kubeling._apimachinery.errors import ApiError, BadRequestError, ConflictError
+from kubeling._apimachinery.objects import (
+    Obj,
+    annotations_of,
+    dig,
+    edited,
+    name_of,
+    namespace_of,
+    with_metadata,
+    with_value,
+    without_empty,
+)
+from kubeling._apimachinery.resources import qualified_kind
+from kubeling._apimachinery.text import quote
+from kubeling._schema.compiled import Schema
+from kubeling._schema.managedfields import fieldset, merge
+from kubeling._schema.managedfields.fieldset import FieldSet, canonical_json, difference, intersection, union
+from kubeling._schema.serializer.json_text import read_json
+from kubeling._util.memo import Memo, fingerprint
+
+LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+_MAX_UPDATERS = 10
+_MAX_ANNOTATION_BYTES = 256 * 1024
+_SERVER_METADATA = "name namespace creationTimestamp selfLink uid generation managedFields resourceVersion"
+_NEVER_OWNED = ("apiVersion", "kind", *(f"metadata.{each}" for each in _SERVER_METADATA.split()))
+
+
+class ManagerIdentity(NamedTuple):
+    """What makes an entry one of its own. An applier is the same in every API version; an updater is not."""
+
+    name: str
+    operation: str
+    api_version: str
+    subresource: str
+
+    @staticmethod
+    def of(entry: Obj) -> ManagerIdentity:
+        api_version = entry["apiVersion"] if entry["operation"] == "Update" else ""
+        return ManagerIdentity(entry.get("manager", ""), entry["operation"], api_version, entry.get("subresource", ""))
+
+    def __str__(self) -> str:
+        through = f" with subresource {quote(self.subresource)}" if self.subresource else ""
+        return quote(self.name) + through + (f" using {self.api_version}" if self.api_version else "")
+
+
+Entries = dict[ManagerIdentity, Obj]
+
+
+def entries_of(obj: Obj | None) -> Entries:
+    return {ManagerIdentity.of(entry): entry for entry in dig(obj, "metadata", "managedFields", default=())}
+
+
+def with_entries(obj: Obj, entries: Iterable[Obj]) -> Obj:
+    ordered = sorted(entries, key=lambda each: (each["operation"], each.get("time", ""), ManagerIdentity.of(each)))
+    return (
+        obj
+        if ordered == obj["metadata"].get("managedFields", [])
+        else with_metadata(obj, managedFields=ordered or None)
+    )
+
+
+def entry_for(manager: ManagerIdentity, api_version: str, fields: dict[str, Any], time: str | None) -> Obj:
+    entry = _entry(manager.name, manager.operation, api_version, time, fieldset.interned(fields))
+    if manager.subresource:
+        entry["subresource"] = manager.subresource
+    return entry
+
+
+def _entry(name: str, operation: str, api_version: str, time: str | None, fields: dict[str, Any]) -> Obj:
+    entry = {
+        "manager": name,
+        "operation": operation,
+        "apiVersion": api_version,
+        "time": time,
+        "fieldsType": "FieldsV1",
+        "fieldsV1": fields,
+    }
+    return entry if name and time else without_empty(**entry)
+
+
+def taken_from(entries: Entries, fields: FieldSet) -> Entries:
+    """A manager that is left with nothing is dropped."""
+    remaining = {}
+    for manager, entry in entries.items():
+        kept = difference(entry["fieldsV1"], fields)
+        if kept:
+            remaining[manager] = entry if kept is entry["fieldsV1"] else {**entry, "fieldsV1": fieldset.interned(kept)}
+    return remaining
+
+
+def differ_only_in_times(new: Sequence[Obj], old: Sequence[Obj]) -> bool:
+    def timeless(entries: Sequence[Obj]) -> Entries:
+        return {ManagerIdentity.of(each): edited(each, time=None) for each in entries}
+
+    return new is old or (len(new) == len(old) and timeless(new) == timeless(old))
+
+
+class FieldManager:
+    """For one kind in one version, written through one subresource or none."""
+
+    def __init__(self, shape: Schema, empty: Obj, subresource: str = "", ignored: Iterable[str] = ()) -> None:
+        """`empty` is the object before it is created. `ignored` names the fields that this route cannot change."""
+        self._shape, self._empty, self._subresource = shape, empty, subresource
+        self._api_version: str = empty["apiVersion"]
+        # A comparison skips a field whole only if nothing below it is listed too.
+        paths = [*_NEVER_OWNED, *ignored]
+        self._ignored = fieldset.of_paths(each for each in paths if each.rpartition(".")[0] not in paths)
+        self._written, self._applied = Memo[FieldSet](), Memo[FieldSet]()
+
+    def update(self, live: Obj | None, new: Obj, manager_name: str, now: str) -> Obj:
+        if live is None and "managedFields" not in new["metadata"]:
+            likeness = _anonymous(new) if "spec" in new else _without_values(new)
+            fields = self._written.recall(fingerprint(likeness), self._first_written, new)
+            return self._with_first_manager(new, manager_name, "Update", fields, now)
+        entries = entries_of(live) if self._subresource else _entries_sent(new, live)
+        # An object whose entries were cleared stays untracked until someone applies to it.
+        if entries or live is None:
+            entries = _capped(self._record_update(entries, live or self._empty, new, manager_name, now))
+        return with_entries(new, entries.values())
+
+    def apply(self, live: Obj | None, config: Obj, manager_name: str, now: str, *, force: bool) -> Obj:
+        """The merged object, not yet decoded. Raises `ApiError`."""
+        if live is None:
+            # One without a spec may be a Secret, whose values are not to be kept.
+            if "spec" in config:
+                fields = self._applied.recall(fingerprint(_anonymous(config)), self._first_applied, config)
+            else:
+                fields = self._first_applied(config)
+            merged = _with_last_applied(merge.merge(self._shape, self._empty, config), config, manager_name)
+            return self._with_first_manager(merged, manager_name, "Apply", fields, now)
+        manager, stated = ManagerIdentity(manager_name, "Apply", "", self._subresource), self._stated(config)
+        entries = entries_of(live) or self._record_update({}, self._empty, live, "before-first-apply", now)
+        previous = entries.pop(manager, None)
+
+        merged = merge.merge(self._shape, live, config)
+        if previous:
+            owned = stated
+            for entry in entries.values():
+                owned = union(owned, entry["fieldsV1"])
+            merged = merge.without_released(self._shape, merged, previous["fieldsV1"], owned)
+        changed, removed = merge.compare(self._shape, live, merged)
+        time = now if changed or removed else previous and previous.get("time")
+        changed, removed = self._tracked(changed), self._tracked(removed)
+        if not force:
+            self._refuse_conflicts(entries, changed, live, manager_name)
+        entries = taken_from(entries, union(changed, removed))
+        if fields := self._tracked(stated):
+            entries[manager] = entry_for(manager, self._api_version, fields, time or None)
+        return with_entries(_with_last_applied(merged, config, manager_name), entries.values())
+
+    def _first_written(self, new: Obj) -> FieldSet:
+        fields, _ = merge.compare(self._shape, self._empty, new, self._ignored)
+        return fields and fieldset.interned(fields)
+
+    def _first_applied(self, config: Obj) -> FieldSet:
+        fields = self._tracked(self._stated(config))
+        return fields and fieldset.interned(fields)
+
+    def _with_first_manager(self, obj: Obj, manager_name: str, operation: str, fields: FieldSet, now: str) -> Obj:
+        if not fields:
+            return with_metadata(obj, managedFields=None)
+        entry = _entry(manager_name, operation, self._api_version, now, fields)
+        return {**obj, "metadata": {**obj["metadata"], "managedFields": [entry]}}
+
+    def _tracked(self, fields: FieldSet) -> FieldSet:
+        return difference(fields, self._ignored, with_descendants=True)
+
+    def _record_update(self, entries: Entries, live: Obj, new: Obj, manager_name: str, now: str) -> Entries:
+        changed, removed = merge.compare(self._shape, live, new, self._ignored)
+        manager = ManagerIdentity(manager_name, "Update", self._api_version, self._subresource)
+        own = entries.pop(manager, None) if changed else None
+        entries = taken_from(entries, union(changed, removed))
+        if changed:
+            fields = union(difference(own["fieldsV1"], removed) if own else None, changed) or changed
+            entries[manager] = entry_for(manager, self._api_version, fields, now)
+        return entries
+
+    def _stated(self, config: Obj) -> FieldSet:
+        if config["metadata"].get("managedFields") is not None:
+            raise BadRequestError("metadata.managedFields must be nil")
+        try:
+            return merge.stated_fields(self._shape, config)
+        except ValueError as error:
+            subject = f"{namespace_of(config)}/{name_of(config)}; {qualified_kind(self._api_version, config['kind'])}"
+            raise ApiError(f"failed to create typed patch object ({subject}): {error}") from None
+
+    def _refuse_conflicts(self, others: Entries, changed: FieldSet, live: Obj, manager_name: str) -> None:
+        contested = {manager: intersection(entry["fieldsV1"], changed) for manager, entry in others.items()}
+        if manager_name == "kubectl" and any(contested.values()):
+            inherited = self._applied_client_side(live)
+            contested = {manager: difference(fields, inherited) for manager, fields in contested.items()}
+        if conflicts := {manager: list(fieldset.paths(fields)) for manager, fields in contested.items() if fields}:
+            raise conflict_error(conflicts)
+
+    def _applied_client_side(self, live: Obj) -> FieldSet:
+        """Fields that still hold what `kubectl apply` last sent. Its move to server-side apply may take them."""
+        try:
+            last = read_json(annotations_of(live).get(LAST_APPLIED, "").encode())
+            stated = merge.stated_fields(self._shape, last)
+        except ValueError:
+            return None
+        if dig(last, "apiVersion") != self._api_version:
+            return None
+        return difference(stated, union(*merge.compare(self._shape, last, live)))
+
+
+def with_sound_entries(new: Obj, before: Obj) -> Obj:
+    """For an object that a webhook has edited, which may have dropped its entries or spoilt them."""
+    return with_entries(new, _entries_sent(new, before).values()) if "managedFields" in new["metadata"] else new
+
+
+def _anonymous(obj: Obj) -> Obj:
+    """New objects that differ only in their names have the same fields."""
+    return {**obj, "metadata": {**obj["metadata"], "name": type(obj["metadata"].get("name")).__name__}}
+
+
+def _without_values(decoded: Obj) -> Obj:
+    """All that a new object's fields follow from: outside its lists, only which of its values are empty."""
+    return {
+        key: _without_values(value) if type(value) is dict else value if type(value) is list else value and True
+        for key, value in decoded.items()
+    }
+
+
+def _entries_sent(new: Obj, live: Obj | None) -> Entries:
+    """A client may rewrite the entries, or clear them with one that is empty. Malformed ones are ignored."""
+    sent = new["metadata"].get("managedFields")
+    if sent == [{}]:
+        return {}
+    if not sent or sent is dig(live, "metadata", "managedFields"):
+        return entries_of(live)
+    entries = {}
+    for entry in sent:
+        if entry.get("operation") not in ("Apply", "Update") or entry.get("fieldsType") != "FieldsV1":
+            return entries_of(live)
+        try:
+            entries[ManagerIdentity.of(entry)] = {**entry, "fieldsV1": fieldset.normalized(entry.get("fieldsV1", {}))}
+        except (KeyError, ValueError):
+            return entries_of(live)
+    return entries
+
+
+def _capped(entries: Entries) -> Entries:
+    """Folds the oldest updaters into one entry for each version, so that the list stays short."""
+    if len(entries) <= _MAX_UPDATERS:
+        return entries
+    updaters = sorted((entry.get("time", ""), each) for each, entry in entries.items() if each.operation == "Update")
+    excess, oldest = len(updaters) - _MAX_UPDATERS, dict[str, ManagerIdentity]()
+    for _, manager in updaters:
+        bucket = ManagerIdentity("ancient-changes", "Update", manager.api_version, "")
+        first = oldest.setdefault(manager.api_version, manager)
+        if excess > 0 and manager not in (first, bucket):
+            entry, folded = entries.pop(manager), entries.pop(bucket if bucket in entries else first)
+            fields = union(folded["fieldsV1"], entry["fieldsV1"]) or {}
+            entries[bucket] = entry_for(bucket, manager.api_version, fields, entry.get("time"))
+            excess -= 1
+    return entries
+
+
+def _with_last_applied(obj: Obj, config: Obj, manager_name: str) -> Obj:
+    """Keeps the annotation true, so that the user can go back to client-side apply."""
+    path = ("metadata", "annotations", LAST_APPLIED)
+    if manager_name != "kubectl" or not dig(obj, *path):
+        return obj
+    obj = with_value(obj, path, canonical_json(with_value(config, path, None)).decode() + "\n")
+    size = sum(len(key) + len((value or "").encode()) for key, value in annotations_of(obj).items())
+    return obj if size <= _MAX_ANNOTATION_BYTES else with_value(obj, path, None)
+
+
+def conflict_error(conflicts: dict[ManagerIdentity, list[str]]) -> ConflictError:
+    causes = [
+        {"reason": "FieldManagerConflict", "message": f"conflict with {manager}", "field": path}
+        for manager, paths in conflicts.items()
+        for path in paths
+    ]
+    if len(causes) == 1:
+        summary = f"1 conflict: {causes[0]['message']}: {causes[0]['field']}"
+    else:
+        sections = ("\n- ".join([f"conflicts with {manager}:", *conflicts[manager]]) for manager in sorted(conflicts))
+        summary = f"{len(causes)} conflicts: " + "\n".join(sections)
+    return ConflictError(f"Apply failed with {summary}", {"causes": causes})

@@ -1,0 +1,1 @@
+"""Reads and writes JSON, YAML and protobuf, and decodes built-in types."""

@@ -1,0 +1,236 @@
+"""Turns what a client sent for a built-in type into what Kubernetes stores, in one walk.
+
+The walk checks types, drops unknown fields and empty optional ones, adds the fields that are always written,
+spells scalars canonically and fills in defaults. Whatever equals the stored object is shared with it, so that
+later steps can skip it by identity.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from msgspec import Struct
+
+from kubeling._apimachinery.field_errors import ROOT, Path
+from kubeling._apimachinery.objects import NOTHING, Obj, same
+from kubeling._schema.compiled import Field, Schema, SchemaType, builtin_shape
+from kubeling._schema.serializer.json_text import check_depth
+from kubeling._schema.serializer.scalars import READERS, ZEROS, TypeMismatchError
+from kubeling._util.memo import Memo, fingerprint
+
+# Values for absent fields, or a function that fills them in. It runs after the struct's children are decoded and
+# may set keys on the struct itself, but must copy whatever it changes further down, which may be shared.
+Default = Mapping[str, Any] | Callable[[Obj], None]
+# By the short name of the type that they belong to, wherever that type appears: {"Probe": {"periodSeconds": 10}}.
+Defaults = Mapping[str, Default]
+
+# Takes the value, its stored counterpart or None, and a list that gets the unknown keys.
+_Decode = Callable[[Any, Any, list[str]], Any]
+
+_STRUCTS_IN_GO = frozenset(
+    (SchemaType.QUANTITY, SchemaType.INT_OR_STRING, SchemaType.TIME, SchemaType.MICRO_TIME, SchemaType.ANY)
+)
+# Elsewhere an empty list or map means the same as none.
+_REFUSED_IF_EMPTY = frozenset(
+    {("JSONSchemaProps", "dependencies"), ("PodSpec", "overhead"), ("HPAScalingRules", "policies")}
+)
+
+
+class Decoded(Struct, frozen=True):
+    object: Obj
+    unknown_fields: list[str]
+
+
+class Decoder:
+    def __init__(self, shape: Schema, defaults: Defaults | None = None) -> None:
+        """Without `defaults`, even those that the schema states are left out."""
+        self._shape, self._defaults = shape, defaults
+        self._structs: dict[str, _Decode] = {}
+        self._decode = self._compile(shape)
+        self._specs = Memo[Any]()
+
+    def decode(self, value: Any, stored: Obj | None = None) -> Decoded:
+        """Raises ValueError."""
+        strays: list[str] = []
+        # The replicas of a template share one decoded spec, as an update shares the stored one.
+        if stored is None and type(value) is dict and "spec" in value and "spec" in self._shape.fields:
+            spec = self._specs.recall(fingerprint(value["spec"]), self._flawless_spec, value["spec"])
+            if spec:
+                value, stored = {**value, "spec": spec}, {"spec": spec}
+        decoded = self._decode(value, stored, strays)
+        return Decoded(decoded, list(_unknown_fields(self._shape, value, ROOT)) if strays else [])
+
+    def _flawless_spec(self, value: Any) -> Any:
+        strays: list[str] = []
+        try:
+            spec = self._compile(self._shape.fields["spec"].shape)(value, None, strays)
+        except ValueError:
+            return None
+        return None if strays else spec
+
+    def _compile(self, shape: Schema) -> _Decode:
+        if shape.form is SchemaType.LIST and shape.element:
+            return _list(self._compile(shape.element), _zero_element(shape.element))
+        if shape.form is SchemaType.OBJECT and shape.element:
+            return _map(self._compile(shape.element), _zero_element(shape.element))
+        if shape.form is SchemaType.OBJECT:
+            if shape.name not in self._structs:
+                self._structs[shape.name] = _Struct(shape, self._compile, self._defaults).decode
+            return self._structs[shape.name]
+        if inner := _inner_schema(shape):
+            decode = self._compile(inner)
+            return lambda value, stored, strays: (decode if type(value) is dict else _any)(value, stored, strays)
+        if shape.form is SchemaType.ANY:
+            return _any
+        read = READERS[shape.form]
+        return lambda value, _stored, _strays: read(value)
+
+
+def _is_struct(shape: Schema) -> bool:
+    return shape.form is SchemaType.OBJECT and not shape.element
+
+
+def _is_never_empty(shape: Schema) -> bool:
+    return _is_struct(shape) or shape.form in _STRUCTS_IN_GO
+
+
+def _inner_schema(shape: Schema) -> Schema | None:
+    """A CRD's `items` and `additionalProperties` hold a schema, or something else."""
+    prefix, found, _ = shape.name.partition("JSONSchemaPropsOr")
+    return builtin_shape(f"{prefix}JSONSchemaProps") if found else None
+
+
+def _zero_element(shape: Schema) -> Any:
+    return {} if _is_struct(shape) else "" if shape.form is SchemaType.BYTES else ZEROS.get(shape.form)
+
+
+def _any(value: Any, stored: Any, _strays: list[str]) -> Any:
+    if same(value, stored):
+        return stored
+    check_depth(value)
+    return value
+
+
+def _list(decode: _Decode, zero: Any) -> _Decode:
+    def decode_list(value: Any, stored: Any, strays: list[str]) -> Any:
+        if type(value) is not list:
+            raise TypeMismatchError(value)
+        known, items = len(stored) if stored else 0, []
+        try:
+            for index, item in enumerate(value):
+                old = stored[index] if index < known else None
+                item = zero if item is None else item
+                items.append(item if item is old or item is None else decode(item, old, strays))
+        except TypeMismatchError as error:
+            error.in_element()
+            raise
+        return stored if known and same(items, stored) else items
+
+    return decode_list
+
+
+def _map(decode: _Decode, zero: Any) -> _Decode:
+    def decode_map(value: Any, stored: Any, strays: list[str]) -> Any:
+        if type(value) is not dict:
+            raise TypeMismatchError(value)
+        before, entries = stored or NOTHING, {}
+        try:
+            for key in sorted(value):
+                item, old = zero if value[key] is None else value[key], before.get(key)
+                entries[key] = item if item is old or item is None else decode(item, old, strays)
+        except TypeMismatchError as error:
+            error.in_element()
+            raise
+        return stored if stored and same(entries, stored) else entries
+
+    return decode_map
+
+
+class _Struct:
+    """Compiles itself when it first meets a value, and each field likewise."""
+
+    def __init__(self, shape: Schema, compile_: Callable[[Schema], _Decode], defaults: Defaults | None) -> None:
+        self._shape, self._compile, self._defaults = shape, compile_, defaults
+        self._fields: dict[str, tuple[_Decode, bool]] = {}
+        self._optional_strings: frozenset[str] = frozenset()
+        self._finish: Callable[[Obj], None] | None = None
+        self._when_absent: Obj | None = None
+
+    def decode(self, value: Any, stored: Any, strays: list[str]) -> Any:
+        if type(value) is not dict:
+            raise TypeMismatchError(value)
+        when_absent = self._prepare() if self._when_absent is None else self._when_absent
+        fields, optional_strings = self._fields, self._optional_strings
+        before, struct = stored if type(stored) is dict else NOTHING, {}
+        for key, item in value.items():
+            if type(item) is str and key in optional_strings:
+                if item:
+                    struct[key] = item
+                continue
+            entry = fields.get(key) or self._compile_field(key)
+            if entry is None:
+                strays.append(key)
+            elif item is not None:
+                old = before.get(key)
+                if item is not old:
+                    try:
+                        item = entry[0](item, old, strays)
+                    except TypeMismatchError as error:
+                        error.in_field(self._shape.short_name, key, self._shape.fields[key].go_type)
+                        raise
+                if item or (entry[1] and item is not None):
+                    struct[key] = item
+        for key in when_absent:
+            if key not in struct:
+                struct[key] = when_absent[key]
+        if self._finish:
+            self._finish(struct)
+        return stored if before is stored and same(struct, stored) else struct
+
+    def _compile_field(self, key: str) -> tuple[_Decode, bool] | None:
+        field = self._shape.fields.get(key)
+        if field is None:
+            return None
+        keeps_empty = (
+            field.pointer or _is_never_empty(field.shape) or (self._shape.short_name, key) in _REFUSED_IF_EMPTY
+        )
+        self._fields[key] = self._compile(field.shape), keeps_empty
+        return self._fields[key]
+
+    def _prepare(self) -> Obj:
+        fields = self._shape.fields
+        when_absent = {key: self._zero(field) for key, field in fields.items() if _always_written(field)}
+        if self._defaults is not None:
+            when_absent |= {key: field.default for key, field in fields.items() if field.default}
+            default = self._defaults.get(self._shape.short_name, NOTHING)
+            if callable(default):
+                self._finish = default
+            else:
+                when_absent |= default
+        strings = (key for key, field in fields.items() if field.shape.form is SchemaType.STRING and not field.pointer)
+        self._optional_strings = frozenset(strings)
+        self._when_absent = when_absent
+        return when_absent
+
+    def _zero(self, field: Field) -> Any:
+        if field.pointer:
+            return None
+        return self._compile(field.shape)({}, None, []) if _is_struct(field.shape) else ZEROS.get(field.shape.form)
+
+
+def _always_written(field: Field) -> bool:
+    if field.omit_zero:
+        return False
+    return not field.omit_empty or (not field.pointer and _is_never_empty(field.shape))
+
+
+def _unknown_fields(shape: Schema, value: Any, at: Path) -> Iterator[str]:
+    shape = _inner_schema(shape) or shape
+    if shape.form is SchemaType.OBJECT and type(value) is dict:
+        for key, item in value.items():
+            child = shape.child(key)
+            yield from _unknown_fields(child, item, at / key) if child else [at / key]
+    elif shape.element and type(value) is list:
+        for index, item in enumerate(value):
+            yield from _unknown_fields(shape.element, item, at / index)

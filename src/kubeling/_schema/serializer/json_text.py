@@ -1,0 +1,74 @@
+"""JSON text: reading it, and finding the repeated keys that a parser passes over."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+from kubeling._apimachinery.field_errors import ROOT, Path
+
+# Every walk over an object is recursive, so its depth must stay well within Python's stack.
+MAX_DEPTH = 200
+TOO_DEEP = f"exceeded max depth of {MAX_DEPTH}"
+# A surrogate pair, half of one (the group), or any other escape.
+_ESCAPE = re.compile(r"\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)|\\.", re.IGNORECASE)
+_COLON = re.compile(rb"\\u003[aA]")
+
+
+def read_json(text: bytes) -> Any:
+    """Raises ValueError."""
+    try:
+        return msgspec.json.decode(text)
+    except RecursionError:
+        raise ValueError(TOO_DEEP) from None
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        if (mended := _with_valid_unicode(text)) != text:
+            return read_json(mended)
+        raise ValueError("unexpected end of JSON input" if "truncated" in str(error) else str(error)) from None
+
+
+def _with_valid_unicode(text: bytes) -> bytes:
+    """Kubernetes reads a broken character as U+FFFD."""
+    return _ESCAPE.sub(lambda escape: "\ufffd" if escape[1] else escape[0], text.decode(errors="replace")).encode()
+
+
+def check_depth(value: Any) -> None:
+    """Raises ValueError."""
+    with contextlib.suppress(RecursionError):
+        text = msgspec.json.encode(value)
+        # With so few containers in all, they need no walk.
+        if text.count(b"{") + text.count(b"[") < MAX_DEPTH:
+            return
+    level = [value]
+    for _ in range(MAX_DEPTH):
+        containers = [each.values() if type(each) is dict else each for each in level if type(each) in (dict, list)]
+        if not containers:
+            return
+        level = [child for children in containers for child in children]
+    raise ValueError(TOO_DEEP)
+
+
+def repeated_keys(text: bytes, value: Any) -> list[str]:
+    """The paths of keys that `text` has twice, given the `value` read from it."""
+    # A dropped key takes its colon with it, so equal counts save the slow parse.
+    if text.count(b":") == msgspec.json.encode(value).count(b":") and not (b"\\" in text and _COLON.search(text)):
+        return []
+    return list(dict.fromkeys(_repeats(json.loads(_with_valid_unicode(text), object_pairs_hook=tuple), ROOT)))
+
+
+def _repeats(value: Any, at: Path) -> Iterator[str]:
+    if type(value) is tuple:
+        seen = set()
+        for key, child in value:
+            if key in seen:
+                yield at / key
+            seen.add(key)
+            yield from _repeats(child, at / key)
+    elif type(value) is list:
+        for index, child in enumerate(value):
+            yield from _repeats(child, at / index)

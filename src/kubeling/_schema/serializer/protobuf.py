@@ -1,0 +1,165 @@
+"""Reads Kubernetes' protobuf into JSON values, by the table's field numbers. The server never writes protobuf.
+
+Zero values come through as they were sent: decoding drops the optional ones, as it does for JSON.
+"""
+
+from __future__ import annotations
+
+import base64
+import struct
+from collections.abc import Callable, Mapping
+from datetime import UTC, datetime, timedelta
+from functools import cache
+from typing import Any
+
+from kubeling._apimachinery.objects import Obj
+from kubeling._apimachinery.times import format_micro_time, format_time
+from kubeling._schema import scheme
+from kubeling._schema.compiled import Field, Schema, SchemaType, builtin_shape
+from kubeling._schema.serializer.json_text import TOO_DEEP, read_json
+from kubeling._schema.serializer.protobuf_wire import Message, last, split, varint
+
+MAGIC = b"k8s\x00"
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+# A number leads to a field, or to the numbers of an embedded struct.
+_Numbers = dict[int, "tuple[str, Field] | _Numbers"]
+
+
+def read_protobuf(body: bytes, expected: Schema) -> Obj:
+    """Raises ValueError. `expected` is the type to read when the envelope names none."""
+    if not body.startswith(MAGIC):
+        raise ValueError("provided data does not appear to be a protobuf message, expected prefix [107 56 115 0]")
+    try:
+        envelope = _split(body[len(MAGIC) :])
+        type_meta = _split(last(envelope, 1, b""))
+        api_version, kind = (_text(last(type_meta, number, b"")) for number in (1, 2))
+        name = scheme.schema_name(api_version, kind)
+        if kind and not name:
+            raise ValueError(f'no kind "{kind}" is registered for version "{api_version}"')
+        content = _struct(builtin_shape(name) if name else expected, last(envelope, 2, b""))
+    except RecursionError:
+        raise ValueError(TOO_DEEP) from None
+    except (IndexError, OverflowError, struct.error):
+        raise ValueError("proto: unexpected end of data, or a number out of range") from None
+    return {"kind": kind, "apiVersion": api_version, **content} if kind else content
+
+
+def _split(data: Any) -> Message:
+    return split(_delimited(data))
+
+
+def _delimited(value: Any) -> bytes:
+    if type(value) is not bytes:
+        raise ValueError("proto: wrong wireType: a number where a message or a string belongs")
+    return value
+
+
+def _text(value: Any) -> str:
+    return _delimited(value).decode(errors="replace")
+
+
+def _signed(value: Any) -> int:
+    if type(value) is not int:
+        raise ValueError("proto: wrong wireType: a message or a string where a number belongs")
+    return (value + 2**63) % 2**64 - 2**63
+
+
+def _time(write: Callable[[datetime], str]) -> Callable[[Any], str | None]:
+    def read(value: Any) -> str | None:
+        message = _split(value)
+        seconds, nanos = (_signed(last(message, number, 0)) for number in (1, 2))
+        return write(_EPOCH + timedelta(seconds=seconds, microseconds=nanos // 1000)) if message else None
+
+    return read
+
+
+def _int_or_string(value: Any) -> int | str:
+    message = _split(value)
+    return _text(last(message, 3, b"")) if last(message, 1, 0) else _signed(last(message, 2, 0))
+
+
+def _double(value: Any) -> float | int:
+    number: float = struct.unpack("<d", _delimited(value))[0]
+    return int(number) if number.is_integer() and abs(number) < 2**63 else number
+
+
+_SCALARS: Mapping[SchemaType, Callable[[Any], Any]] = {
+    SchemaType.STRING: _text,
+    SchemaType.BYTES: lambda value: base64.b64encode(_delimited(value)).decode(),
+    SchemaType.INT32: _signed,
+    SchemaType.INT64: _signed,
+    SchemaType.BOOLEAN: lambda value: bool(_signed(value)),
+    SchemaType.NUMBER: _double,
+    SchemaType.TIME: _time(format_time),
+    SchemaType.MICRO_TIME: _time(format_micro_time),
+    SchemaType.QUANTITY: lambda value: _text(last(_split(value), 1, b"0")),
+    SchemaType.INT_OR_STRING: _int_or_string,
+}
+
+
+@cache
+def _numbers(shape: Schema) -> _Numbers:
+    numbers: _Numbers = {}
+    for key, field in shape.fields.items():
+        if field.protobuf_numbers:
+            level: Any = numbers
+            for outer in field.protobuf_numbers[:-1]:
+                level = level.setdefault(outer, {})
+            level[field.protobuf_numbers[-1]] = key, field
+    return numbers
+
+
+def _struct(shape: Schema, data: Any) -> Obj:
+    return _fields(_numbers(shape), data)
+
+
+def _fields(numbers: _Numbers, data: Any) -> Obj:
+    found: Obj = {}
+    for number, values in _split(data).items():
+        entry = numbers.get(number)
+        if isinstance(entry, dict):
+            found |= _fields(entry, values[-1])
+        elif entry:
+            found[entry[0]] = _value(entry[1].shape, values, entry[1].wrapped_list)
+    return found
+
+
+def _value(shape: Schema, values: list[Any], wrapped_list: bool = False) -> Any:
+    if shape.form is SchemaType.LIST and shape.element:
+        items = _split(values[-1]).get(1, []) if wrapped_list else values
+        if shape.element.form in (SchemaType.INT32, SchemaType.INT64):
+            items = [number for item in items for number in _unpacked(item)]
+        return [_value(shape.element, [item]) for item in items]
+    if shape.element:
+        entries = map(_split, values)
+        return {
+            _text(last(entry, 1, b"")): _value(shape.element, entry[2], wrapped_list) if 2 in entry else None
+            for entry in entries
+        }
+    if shape.form is SchemaType.OBJECT:
+        return _struct(shape, values[-1])
+    return _free_form(shape, _split(values[-1])) if shape.form is SchemaType.ANY else _SCALARS[shape.form](values[-1])
+
+
+def _unpacked(value: Any) -> list[int]:
+    if type(value) is int:
+        return [value]
+    numbers, at = [], 0
+    while at < len(value):
+        number, at = varint(value, at)
+        numbers.append(number)
+    return numbers
+
+
+def _free_form(shape: Schema, message: Message) -> Any:
+    prefix, _, alternative = shape.name.partition("JSONSchemaPropsOr")
+    if not alternative:
+        raw = _delimited(last(message, 1, b""))
+        return read_json(raw) if raw else None
+    schema = builtin_shape(f"{prefix}JSONSchemaProps")
+    if alternative == "Bool":
+        return _struct(schema, message[2][-1]) if 2 in message else bool(last(message, 1, 0))
+    if 1 in message:
+        return _struct(schema, message[1][-1])
+    return [_struct(schema, each) if alternative == "Array" else _text(each) for each in message.get(2, ())]

@@ -1,0 +1,54 @@
+"""A custom kind's schemas, as OpenAPI shows them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from kubeling._apimachinery.objects import Obj
+from kubeling._apimachinery.resources import Resource
+from kubeling._schema import scheme
+from kubeling._schema.structural.schema import (
+    EITHER,
+    EMBEDDED,
+    INT_OR_STRING,
+    OBJECT_META,
+    with_children,
+    with_resource_fields,
+)
+
+_KINDS = "x-kubernetes-group-version-kind"
+
+
+def _reference(name: str) -> Obj:
+    return {"$ref": f"#/components/schemas/{name}"}
+
+
+def complete_schema(schema: Obj) -> Obj:
+    return with_resource_fields(schema, {"allOf": [_reference(OBJECT_META)]})
+
+
+def published(resource: Resource, list_kind: str, schema: Obj) -> Iterator[tuple[str, Obj]]:
+    prefix = ".".join([*reversed(resource.group.split(".")), resource.version])
+
+    def named(kind: str, content: Obj) -> tuple[str, Obj]:
+        kinds = [{"group": resource.group, "kind": kind, "version": resource.version}]
+        return f"{prefix}.{kind}", {**content, _KINDS: kinds}
+
+    yield named(resource.kind, _spelled_out(complete_schema(schema)))
+    items = {"type": "array", "items": _reference(f"{prefix}.{resource.kind}")}
+    listing = {"description": f"{list_kind} is a list of {resource.kind}", "type": "object", "required": ["items"]}
+    metadata = {"allOf": [_reference(f"{scheme.META}ListMeta")]}
+    yield named(list_kind, with_resource_fields({**listing, "properties": {"items": items}}, metadata))
+
+
+def _spelled_out(schema: Obj) -> Obj:
+    """Says in plain OpenAPI what Kubernetes' extensions imply."""
+    result = with_children(schema, _spelled_out)
+    if schema.get(EMBEDDED):
+        result["required"] = list(dict.fromkeys([*schema.get("required", ()), "kind", "apiVersion"]))
+    if schema.get(INT_OR_STRING) and EITHER not in [each.get("anyOf") for each in (schema, *schema.get("allOf", ()))]:
+        if "anyOf" in schema:
+            result["allOf"] = [{"anyOf": EITHER}, *schema.get("allOf", ())]
+        else:
+            result["anyOf"] = EITHER
+    return result

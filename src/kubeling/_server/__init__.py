@@ -1,1 +1,0 @@
-"""The HTTP edge: connections, routes, content negotiation, discovery and OpenAPI."""

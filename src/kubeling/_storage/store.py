@@ -1,0 +1,131 @@
+"""All objects, in memory, under one revision counter. Readers see only what the backend has made durable."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Sequence
+
+from kubeling._storage.backend import ABSENT, Backend, Contents, Key, StaleError, Transaction, Write
+from kubeling._storage.records import Record
+from kubeling._storage.watch_cache import NO_RECORDS, Collection
+from kubeling._util.environment import PendingWork
+
+_Waiter = asyncio.Future[int | BaseException]
+
+
+class Store:
+    _loop: asyncio.AbstractEventLoop
+
+    def __init__(self, backend: Backend, activity: PendingWork) -> None:
+        self._backend, self._activity = backend, activity
+        self._collections: dict[str, Collection] = {}
+        # For each key that is being committed: its writer, and then those who wait to write it next.
+        self._in_flight: dict[Key, list[_Waiter]] = {}
+        self.revision = self._loaded_at = 0
+        self.is_shared = backend.is_shared
+
+    async def open(self) -> None:
+        self._loop = asyncio.get_running_loop()
+        await self._backend.open(self._load, self._publish)
+
+    async def close(self) -> None:
+        await self._backend.close()
+
+    @property
+    def health_error(self) -> str:
+        """Why writes fail now, or "". It clears when the backend recovers, even if no client writes."""
+        return self._backend.health_error
+
+    async def catch_up(self) -> None:
+        """After this, a read sees every write that was acknowledged before it. Only a shared store can be behind."""
+        await self._backend.catch_up()
+
+    def collection(self, name: str) -> Collection:
+        found = self._collections.get(name)
+        if found is None:
+            found = self._collections[name] = Collection(self._loaded_at)
+        return found
+
+    def object_counts(self) -> dict[str, int]:
+        return {name: count for name, each in self._collections.items() if (count := each.count())}
+
+    def forget_history(self) -> None:
+        self._loaded_at = self.revision
+        for collection in self._collections.values():
+            collection.forget_history(self.revision)
+
+    def get(self, key: Key) -> Record | None:
+        collection = self._collections.get(key.collection)
+        return collection.namespaces.get(key.namespace, NO_RECORDS).get(key.name) if collection else None
+
+    async def commit(self, transaction: Transaction) -> Record | None:
+        """Returns what the first write stored. Raises `StaleError` or `StorageError`."""
+        expectations = transaction.expectations()
+        # A commit that is still syncing decides whether these hold.
+        while self._in_flight and (waiters := self._waiters_for(expectations)):
+            waiters.append(turn := self._loop.create_future())
+            await turn
+        for key, expected in expectations:
+            record = self.get(key)
+            if (record.revision if record else ABSENT) != expected:
+                raise StaleError
+        revision = self._backend.commit(transaction, self._conclude) or await self._conclusion_of(transaction)
+        if isinstance(revision, BaseException):
+            raise revision
+        first = transaction.writes[0]
+        if first.object is None:
+            return None
+        record = self.get(first.key)
+        return record if record and record.revision == revision else Record.stamped(first.object, revision)
+
+    def _waiters_for(self, expectations: Sequence[tuple[Key, int]]) -> list[_Waiter] | None:
+        for key, _ in expectations:
+            if key in self._in_flight:
+                return self._in_flight[key]
+        return None
+
+    def _conclusion_of(self, transaction: Transaction) -> _Waiter:
+        """The commit goes on even if its caller is cancelled."""
+        waiters: list[_Waiter] = [self._loop.create_future()]
+        for write in transaction.writes:
+            self._in_flight[write.key] = waiters
+        self._activity.begin()
+        return waiters[0]
+
+    def _conclude(self, transaction: Transaction, outcome: int | BaseException) -> None:
+        for write in transaction.writes:
+            for waiter in self._in_flight.pop(write.key, ()):
+                if not waiter.done():
+                    waiter.set_result(outcome)
+        self._activity.finish()
+
+    def _load(self, contents: Contents) -> None:
+        is_first = not self.revision
+        self.revision = self._loaded_at = contents.revision
+        if not is_first:
+            self._reload(contents)
+            return
+        for key, obj, revision in contents.objects:
+            obj["metadata"]["resourceVersion"] = str(revision)
+            self.collection(key.collection).put(key, Record(obj, revision))
+
+    def _reload(self, contents: Contents) -> None:
+        """Observers get the difference. Watchers would miss the steps in between, so they have to list again."""
+        found = {key: (obj, revision) for key, obj, revision in contents.objects}
+        changes: list[tuple[Key, Record | None]] = []
+        for name, collection in self._collections.items():
+            collection.end_watches()
+            held = (Key(name, *each) for each in collection.names())
+            changes += ((key, None) for key in held if key not in found)
+        for key, (obj, revision) in found.items():
+            if (old := self.get(key)) is None or old.revision != revision:
+                changes.append((key, Record.stamped(obj, revision)))
+        for key, record in changes:
+            self.collection(key.collection).apply(self.revision, key, record)
+        self.forget_history()
+
+    def _publish(self, revision: int, writes: Sequence[Write]) -> None:
+        self.revision = revision
+        for write in writes:
+            new = None if write.object is None else Record.stamped(write.object, revision, write.draft)
+            self.collection(write.key.collection).apply(revision, write.key, new)

@@ -1,0 +1,1 @@
+"""What is behind `kubeling.Cluster`: a control plane in a thread, snapshots, faults and the request log."""

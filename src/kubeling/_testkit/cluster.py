@@ -1,0 +1,258 @@
+"""The public face of a cluster in this process. It checks what a test passes, and hands that to its control plane."""
+
+from __future__ import annotations
+
+import contextlib
+import secrets
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
+from datetime import datetime
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Self, TypeVar, Unpack
+
+from kubeling._apimachinery.resources import SERVICE_ACCOUNTS
+from kubeling._controlplane import kubeconfig
+from kubeling._controlplane.control_plane import Settings
+from kubeling._cri.simulated.behaviour import Behaviour
+from kubeling._cri.simulated.process import Program
+from kubeling._cri.simulated.rules import Choice, Script
+from kubeling._kubelet.node import Node
+from kubeling._testkit import snapshots
+from kubeling._testkit.arguments import in_utc, require, require_program, seconds
+from kubeling._testkit.faults import Fault
+from kubeling._testkit.in_process import InProcessControlPlane
+from kubeling._testkit.interceptor import Injection
+from kubeling._testkit.request_log import Match, Requests, matcher
+from kubeling._testkit.snapshots import Snapshot
+from kubeling._util.clock import Clock, Duration, as_timedelta
+from kubeling._util.environment import Environment, Randomness
+
+if TYPE_CHECKING:
+    from kubeling._toolkit.client import Client
+
+T = TypeVar("T")
+
+
+class Cluster:
+    """A throwaway cluster: in memory, in a thread of this process, serving HTTPS on loopback.
+
+    It is usable as soon as it is made. Close it, or use it in a `with` block.
+
+    Args:
+        nodes: How many simulated nodes it has, or a `Node` for each.
+        controllers: Which controllers run: `"*"` for all, `"*,-job"` for all but one, `"namespace,garbagecollector"`.
+        services: For webhooks that name a Service, `{"NAMESPACE/NAME": URL}`, or `"ignore"` in place of the URL.
+        seed: For generated names, UIDs and addresses. With `frozen_at` as well, a run repeats exactly.
+        frozen_at: The time at which its clock stands until it is advanced. A naive time is in UTC.
+    """
+
+    def __init__(
+        self,
+        *,
+        nodes: int | Sequence[Node] = 3,
+        controllers: str = "*",
+        services: Mapping[str, str] | None = None,
+        seed: int | None = None,
+        frozen_at: datetime | None = None,
+    ) -> None:
+        require("controllers", controllers, str, 'a string, such as "*,-job"')
+        require("services", services, Mapping | None, 'a dict, such as {"system/hooks": "ignore"}')
+        require("seed", seed, int | None, "a whole number")
+        settings = Settings(nodes=nodes, controllers=controllers, services=dict(services or {}))
+        environment = Environment(Clock(in_utc(frozen_at)), Randomness(seed))
+        self._host = InProcessControlPlane(settings, environment, in_step=seed is not None and frozen_at is not None)
+
+    @property
+    def kubeconfig(self) -> Path:
+        """The administrator's kubeconfig, for any client or subprocess."""
+        return self._host.kubeconfig
+
+    @property
+    def clock(self) -> ClusterClock:
+        """The cluster's time, with `now()` and `advance(duration)`."""
+        return ClusterClock(self._host)
+
+    @property
+    def requests(self) -> Requests:
+        """The requests that clients have made. Those of the cluster's own controllers are not among them."""
+        return self._host.requests
+
+    def client(self) -> Client:
+        """A client with the administrator's rights. It is closed with the cluster."""
+        from kubeling._toolkit.async_client import open_client
+        from kubeling._toolkit.client import Client
+
+        self._host.require_open()
+        # Requests that are sent together would arrive in any order.
+        client = Client(open_client(self.kubeconfig, one_at_a_time=self._host.in_step))
+        return self._host.resources.enter_context(client)
+
+    def kubeconfig_for(self, service_account: str, *, namespace: str = "default") -> Path:
+        """A kubeconfig with a ServiceAccount's rights and no others. It works for as long as that account exists.
+
+        Raises:
+            NotFoundError: There is no such ServiceAccount.
+        """
+        require("service_account", service_account, str, "a name")
+        request = {"metadata": {"name": service_account, "namespace": namespace}, "spec": {"expirationSeconds": 2**32}}
+        host = self._host
+        token = host.run(host.api.create(SERVICE_ACCOUNTS, request, subresource="token"))["status"]["token"]
+        path = host.folder / f"kubeconfig-{secrets.token_hex(8)}"
+        kubeconfig.write(path, kubeconfig.render(host.url, host.credentials, {"token": token}, namespace))
+        return path
+
+    def settle(self, *, timeout: Duration = 30, quiet: Duration = 0) -> dict[str, str]:
+        """Returns when no controller has work left. What waits for a later time does not count.
+
+        Args:
+            quiet: Also waits until no client has made a request for this long, in real time. That is only a guess at
+                whether an operator has finished: `wait_until` is sure.
+
+        Returns:
+            The error of each reconcile that failed and waits for its retry, by controller and object.
+
+        Raises:
+            SettleError: There was still work after `timeout`.
+        """
+        return self._host.run(self._host.settle(seconds(timeout, "timeout"), seconds(quiet, "quiet")))
+
+    def wait_until(self, condition: Callable[[], T], *, timeout: Duration = 30) -> T:
+        """Calls a function until it returns something true, and returns that.
+
+        If it raises `NotFoundError`, `LookupError` or `AssertionError`, that counts as not yet.
+
+        Raises:
+            WaitTimeoutError: With what the function last returned or raised.
+        """
+        from kubeling._testkit.waiting import wait_until
+
+        return wait_until(condition, timeout)
+
+    def snapshot(self) -> Snapshot:
+        """Settles, and notes every object and every container's log."""
+
+        async def take() -> Snapshot:
+            await self._host.settle()
+            return snapshots.take(self._host.plane)
+
+        return self._host.run(take())
+
+    def restore(self, snapshot: Snapshot) -> None:
+        """Brings a snapshot back, as new writes that every watcher sees, and settles. The clock does not go back."""
+        if not isinstance(snapshot, Snapshot):
+            raise TypeError(f"restore takes what snapshot() returned, not {type(snapshot).__name__}")
+
+        async def restore() -> None:
+            await self._host.settle()
+            await snapshots.restore(self._host.plane, snapshot)
+            await self._host.settle()
+
+        self._host.run(restore())
+
+    def script(self, behaviour: Behaviour | Program, /, **choice: Unpack[Choice]) -> AbstractContextManager[None]:
+        """Says what containers do, those that already run included. In a `with` block, it holds only there.
+
+        A function is called in a thread with a `Process` at each start, and returns the exit code. Containers are
+        chosen by `image`, a label `selector`, the pod's `name`, `namespace` and `container`. Only `image` and
+        `container` reach init containers and sidecars. The latest script wins.
+        """
+        if not isinstance(behaviour, Behaviour):
+            require_program(behaviour, "a script is a Behaviour(...) or a function")
+        return self._scripted(self._host.kubelet.scripts.containers, Script.of(behaviour, **choice))
+
+    def on_exec(self, handler: Program, /, **choice: Unpack[Choice]) -> AbstractContextManager[None]:
+        """Gives commands that are run in containers to a function, as a `Process`. They are chosen as for `script`."""
+        require_program(handler, "a handler is a function")
+        return self._scripted(self._host.kubelet.scripts.commands, Script.of(handler, **choice))
+
+    def inject(
+        self, fault: Fault, /, *, times: int | None = None, **match: Unpack[Match]
+    ) -> AbstractContextManager[None]:
+        """Makes clients' requests go wrong: so many `times`, or within a `with` block, or else from now on.
+
+        Requests are matched by `verb`, `resource`, `name`, `namespace`, `user` and `agent`. The earliest fault wins.
+        """
+        if not isinstance(fault, Fault):
+            raise TypeError(f"inject takes a Fault, such as Fault(409), not {fault!r}")
+        if times is not None and (type(times) is not int or times < 0):
+            raise ValueError(f"times must be a count, not {times!r}")
+        injection, interceptor = Injection(fault, match, times), self._host.interceptor
+        return self._until_undone(partial(interceptor.inject, injection), partial(interceptor.lift, injection))
+
+    def drop_watches(self, **match: Unpack[Match]) -> int:
+        """Ends clients' open watches, or those that match as for `inject`, and returns how many."""
+        return self._host.call(partial(self._host.interceptor.drop_watches, matcher(match)))
+
+    def expire_history(self) -> None:
+        """Ends clients' watches, and answers 410 to every `resourceVersion` and `continue` token given out so far."""
+        self._host.call(self._host.expire_history)
+
+    def restart(self) -> None:
+        """As a restart of the API server looks to clients: connections break, history expires, and objects stay."""
+        self._host.call(self._host.restart)
+
+    def add_node(self, node: Node | None = None) -> str:
+        """Adds a simulated node, and returns its name."""
+        require("node", node, Node | None, 'a kubeling.Node, such as Node("gpu")')
+        return self._host.change(self._host.plane.controllers.fleet.add(node or Node()))
+
+    def fail_node(self, name: str) -> None:
+        """Cuts a simulated node off. Its pods turn unready, and are evicted when their tolerations run out."""
+        self._set_failed(name, True)
+
+    def recover_node(self, name: str) -> None:
+        """Brings a failed node back."""
+        self._set_failed(name, False)
+
+    def close(self) -> None:
+        """Stops it, and leaves no thread, socket or file. In a forked process it leaves the parent's cluster alone."""
+        self._host.close()
+
+    def __repr__(self) -> str:
+        return f"<Cluster at {self._host.url}{', closed' if self._host.is_closed else ''}>"
+
+    def __enter__(self) -> Self:
+        self._host.require_open()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _set_failed(self, name: str, is_failed: bool) -> None:
+        require("name", name, str, 'a string, such as "node-1"')
+        self._host.change(self._host.plane.controllers.fleet.set_failed(name, is_failed))
+
+    def _scripted(self, scripts: list[Script[T]], script: Script[T]) -> AbstractContextManager[None]:
+        def edit(method: Callable[[Script[T]], None]) -> None:
+            method(script)
+            self._host.kubelet.look_again()
+
+        return self._until_undone(partial(edit, scripts.append), partial(edit, scripts.remove))
+
+    def _until_undone(self, do: Callable[[], None], undo: Callable[[], None]) -> AbstractContextManager[None]:
+        @contextlib.contextmanager
+        def block() -> Iterator[None]:
+            try:
+                yield
+            finally:
+                if not self._host.is_closed:
+                    self._host.call(undo)
+
+        self._host.call(do)
+        return block()
+
+
+class ClusterClock:
+    """The time by which a cluster stamps objects and keeps deadlines. It is a `Cluster`'s `clock`."""
+
+    def __init__(self, host: InProcessControlPlane, /) -> None:
+        self._host = host
+
+    def now(self) -> datetime:
+        """The cluster's time, in UTC."""
+        return self._host.read(self._host.plane.environment.clock.now)
+
+    def advance(self, duration: Duration, *, timeout: Duration = 30) -> None:
+        """Moves forward by seconds or a `timedelta`, and settles, within `timeout`, at each deadline on the way."""
+        self._host.run(self._host.advance(as_timedelta(duration, "duration"), seconds(timeout, "timeout")))

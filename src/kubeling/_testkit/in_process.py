@@ -1,0 +1,148 @@
+"""Runs a throwaway control plane in a thread of this process, and carries other threads' calls over to it."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import os
+import shutil
+import tempfile
+import time
+import weakref
+from collections.abc import Callable, Coroutine, Iterator
+from datetime import timedelta
+from pathlib import Path
+from typing import Any, TypeVar
+
+from kubeling._apimachinery.errors import KubelingError
+from kubeling._apimachinery.identity import ADMIN
+from kubeling._apiserver.http.listener import bind
+from kubeling._apiserver.registry.local_api import LocalApi
+from kubeling._controller_runtime.manager import SettleError
+from kubeling._controlplane import kubeconfig
+from kubeling._controlplane.control_plane import ControlPlane, Settings, control_plane
+from kubeling._controlplane.credentials import throwaway_credentials
+from kubeling._storage.backend import Transaction
+from kubeling._storage.memory import MemoryBackend
+from kubeling._testkit.interceptor import Interceptor
+from kubeling._testkit.request_log import Requests
+from kubeling._util.environment import Environment
+from kubeling._util.loop_thread import LoopThread
+
+T = TypeVar("T")
+
+
+class InProcessControlPlane:
+    """What is behind a `Cluster`. Its plane, kubelet and interceptor belong to its thread.
+
+    With `in_step`, each change ends only when its consequences have, so that a run repeats exactly.
+    """
+
+    def __init__(self, settings: Settings, environment: Environment, *, in_step: bool) -> None:
+        self.in_step, self.is_closed = in_step, False
+        self.credentials, tls = throwaway_credentials()
+        self.requests = Requests(self._known_resources)
+        self._backend = MemoryBackend()
+        with contextlib.ExitStack() as stack:
+            self.folder = Path(tempfile.mkdtemp(prefix="kubeling-"))
+            stack.callback(weakref.finalize(self, _remove_folder, self.folder, os.getpid()))
+            bound = stack.enter_context(bind("127.0.0.1", 0))
+            self.url = f"https://127.0.0.1:{bound.getsockname()[1]}"
+            thread = self._thread = LoopThread("kubeling-cluster")
+            stack.callback(thread.close)
+            running = control_plane(settings, self._backend, self.credentials, (bound, tls), environment)
+            plane: ControlPlane = thread.run(running.__aenter__())
+            stack.callback(lambda: thread.run(running.__aexit__(None, None, None)))
+            self.plane, self.kubelet = plane, plane.controllers.fleet.kubelet
+            self.interceptor = Interceptor(plane.listener.handle, plane.registry, self.requests, in_step=in_step)
+            # Safe from this thread, since no client knows the address yet.
+            plane.listener.handle = self.interceptor.handle
+            self.kubelet.programs.take_turns = in_step
+            self.kubeconfig = self.folder / "kubeconfig"
+            kubeconfig.write(self.kubeconfig, kubeconfig.for_admin(self.url, self.credentials))
+            self.resources = stack.pop_all()
+
+    @property
+    def api(self) -> LocalApi:
+        """The administrator's. Its calls meet no fault, and stay out of the log of requests."""
+        return LocalApi(self.plane.registry, ADMIN, "kubeling")
+
+    def run(self, coroutine: Coroutine[Any, Any, T]) -> T:
+        if self.is_closed:
+            coroutine.close()
+        self.require_open()
+        return self._thread.run(coroutine)
+
+    def change(self, coroutine: Coroutine[Any, Any, T]) -> T:
+        result = self.run(coroutine)
+        if self.in_step:
+            self.run(self.interceptor.consequences())
+        return result
+
+    def call(self, function: Callable[[], T]) -> T:
+        """Makes a change with a plain function."""
+        return self.change(_called(function))
+
+    def read(self, function: Callable[[], T]) -> T:
+        return self.run(_called(function))
+
+    def require_open(self) -> None:
+        if self.is_closed:
+            raise KubelingError("the cluster is closed")
+
+    def close(self) -> None:
+        self.is_closed = True
+        if not self._thread.is_inherited:
+            self.resources.close()
+
+    async def settle(self, timeout: float = 30, quiet: float = 0) -> dict[str, str]:
+        began = time.monotonic()
+        while True:
+            with self._blaming_functions():
+                backing_off = await self.plane.controllers.manager.settle(timeout)
+            now, quiet_at = time.monotonic(), max(began, self.interceptor.last_heard) + quiet
+            if not quiet or now >= quiet_at:
+                return backing_off
+            if now - began >= timeout:
+                last = f": the last request was {self.requests[-1]}" if self.requests else ""
+                raise SettleError(f"clients were not quiet for {quiet:g} s in {timeout:g} s{last}")
+            await asyncio.sleep(min(quiet_at, began + timeout) - now)
+
+    async def advance(self, distance: timedelta, timeout: float) -> None:
+        with self._blaming_functions():
+            await self.plane.controllers.manager.advance(distance, timeout)
+
+    def expire_history(self) -> None:
+        # A revision that no client has seen, so that even the latest one that they have is too old.
+        self._backend.commit(Transaction(()))
+        self.plane.registry.store.forget_history()
+        self.interceptor.drop_watches(lambda _: True)
+
+    def restart(self) -> None:
+        for connection in list(self.plane.listener.connections):
+            connection.abort()
+        self.expire_history()
+
+    def _known_resources(self) -> set[str]:
+        # The log outlives its cluster, and then no thread is left to race with.
+        return self.interceptor.known_resources() if self.is_closed else self.read(self.interceptor.known_resources)
+
+    @contextlib.contextmanager
+    def _blaming_functions(self) -> Iterator[None]:
+        try:
+            yield
+        except SettleError as error:
+            if not (names := self.kubelet.programs.working()):
+                raise
+            advice = "has not returned: to stay running and let the cluster settle, it must wait in process.sleep"
+            raise SettleError(f"{str(error).partition(':')[0]}: the function for {names[0]} {advice}") from None
+
+
+async def _called(function: Callable[[], T]) -> T:
+    return function()
+
+
+def _remove_folder(folder: Path, owner: int) -> None:
+    """A forked process runs its parent's finalizers too, when it exits."""
+    if os.getpid() == owner:
+        shutil.rmtree(folder, ignore_errors=True)

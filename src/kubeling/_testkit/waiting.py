@@ -1,0 +1,46 @@
+"""Waits for work that a cluster cannot count, because another thread or process does it."""
+
+from __future__ import annotations
+
+import inspect
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+from kubeling._apimachinery.errors import NotFoundError
+from kubeling._testkit.arguments import seconds
+from kubeling._toolkit.errors import WaitTimeoutError
+from kubeling._util.clock import Duration
+
+T = TypeVar("T")
+
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.002, 0.05
+
+
+def wait_until(condition: Callable[[], T], timeout: Duration) -> T:
+    if not callable(condition):
+        raise TypeError(f"the condition must be a function, such as a lambda, not {type(condition).__name__}")
+    patience = seconds(timeout, "timeout")
+    deadline, pause = time.monotonic() + patience, _FIRST_PAUSE
+    while True:
+        cause: Exception | None = None
+        try:
+            if result := _answer_of(condition):
+                return result
+            last = f"returned {result!r}"
+        except (AssertionError, LookupError, NotFoundError) as error:
+            last, cause = f"raised {type(error).__name__}: {error}", error
+        if time.monotonic() >= deadline:
+            raise WaitTimeoutError(f"the condition did not hold in {patience:g} s: it last {last}") from cause
+        time.sleep(pause)
+        pause = min(2 * pause, _LONGEST_PAUSE)
+
+
+def _answer_of(condition: Callable[[], T]) -> T:
+    result = condition()
+    # Any awaitable is true, so the wait would end at once.
+    if inspect.isawaitable(result):
+        if inspect.iscoroutine(result):
+            result.close()
+        raise TypeError("the condition must not be async: use kube_client in it, and wait in asyncio.to_thread")
+    return result

@@ -1,0 +1,1 @@
+"""Server-side apply of many objects, with ApplySets and pruning."""

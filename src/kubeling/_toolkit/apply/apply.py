@@ -1,0 +1,326 @@
+"""Server-side apply of many objects, in stages, with pruning."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from kubeling._apimachinery.api import PatchType, WriteOptions
+from kubeling._apimachinery.errors import ApiError, ConflictError, ForbiddenError, InvalidError, NotFoundError
+from kubeling._apimachinery.objects import Obj, annotations_of, generation_of, labels_of, same, version_of, with_value
+from kubeling._apimachinery.resources import NAMESPACES, Ref
+from kubeling._toolkit import managed_fields
+from kubeling._toolkit.apply import checks
+from kubeling._toolkit.apply.applyset import EPOCH, PART_OF, ApplySetRecord
+from kubeling._toolkit.apply.applyset_lock import ApplySetLock
+from kubeling._toolkit.apply.consent import Consent
+from kubeling._toolkit.apply.helm_releases import leave_releases
+from kubeling._toolkit.apply.new_kinds import until_any_served, until_served
+from kubeling._toolkit.apply.object_apply import UNDECLARED_FIELD, ObjectApply, rivals
+from kubeling._toolkit.apply.prune import Pruning
+from kubeling._toolkit.apply.resolve import Declared, declare, digest, read_live, without_hooks
+from kubeling._toolkit.changes import Change, describe, essence
+from kubeling._toolkit.delete.options import DeleteOptions
+from kubeling._toolkit.delete.own_access import without_rights
+from kubeling._toolkit.errors import RefusedError, UsageError, raise_all, reworded
+from kubeling._toolkit.manifests.read import Manifest
+from kubeling._toolkit.operation import MOST_CONFLICTS, OperationContext, ResourceObject, flatten, for_each
+from kubeling._toolkit.ordering import ApplyPhase, in_stages
+from kubeling._toolkit.other_tools import managing_tools
+from kubeling._toolkit.rest_mapper import definition_of
+from kubeling._toolkit.wait.wait import wait_for_applied
+
+_CONFLICT_ADVICE = "\nRemove these fields from the manifest, or take them with --force-conflicts."
+# A server takes up a CRD's new schema a moment after it has stored it, and gives no sign when it has.
+_SCHEMA_PAUSES = (0.05, 0.1, 0.2, 0.4, 0.8)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ApplyOptions:
+    """How to apply. `deletion` says how to prune, and its `dry_run` and `wait` hold for the whole run."""
+
+    applyset: str | None = None
+    prune: bool = False
+    confirm_prune: Consent = False
+    take_over: bool = False
+    force_conflicts: bool = False
+    field_manager: str = "kubeling"
+    deletion: DeleteOptions = field(default_factory=lambda: DeleteOptions(wait=False))
+
+    def __post_init__(self) -> None:
+        if self.applyset == "" or (self.prune and not self.applyset):
+            raise UsageError("pruning needs the name of an applyset, which records what was applied before")
+        if not self.field_manager or "," in self.field_manager or self.field_manager != self.field_manager.strip():
+            raise UsageError("a field manager's name cannot be empty, or have a comma or outer spaces in it")
+        consent = self.confirm_prune
+        if not isinstance(consent, bool) and not (
+            isinstance(consent, list | tuple) and all(isinstance(change, Change) for change in consent)
+        ):
+            raise UsageError(f"confirm_prune must be True, False or the changes of a ConsentError, not {consent!r}")
+
+
+async def apply(op: OperationContext, manifests: Sequence[Manifest], how: ApplyOptions) -> list[Change]:
+    manifests, skipped = without_hooks(manifests)
+    changes = await _apply(op, manifests, how) if manifests or not skipped or how.applyset else []
+    for change in skipped:
+        op.progress(change)
+    return changes + skipped
+
+
+async def _apply(op: OperationContext, manifests: Sequence[Manifest], how: ApplyOptions) -> list[Change]:
+    dry_run = how.deletion.dry_run
+    declared = await declare(op, manifests, awaits_kinds=how.deletion.wait)
+    claim = (
+        await ApplySetLock.open(op, how.applyset, digest(declared), take_over=how.take_over) if how.applyset else None
+    )
+    checks.check_namespace(op, declared, claim.ref if claim else None)
+    if claim and not dry_run:
+        await claim.await_turn()
+    run = _ApplyRun(op, how, claim, declared, await read_live(op, declared))
+    raise_all([error for item in declared if (error := run.objection(item, run.live.get(item.ref)))])
+    if not claim:
+        return await run.apply_all()
+    needed = ApplySetRecord.covering((item.ref for item in declared), [how.field_manager])
+    if dry_run:
+        changes = await run.apply_all()
+        return changes + (await run.pruning(claim, needed).run() if how.prune and claim.parent else [])
+    member_counts = await run.require_consent(claim) if how.prune else None
+    await run.create_parent_namespace(claim)
+    async with claim.held(needed):
+        changes = await run.apply_all()
+        if not how.prune:
+            await claim.release(ApplySetRecord())
+            return changes
+        pruning = run.pruning(claim, needed)
+        changes += await pruning.run(member_counts)
+        if pruning.own_access:
+            await claim.confirm()
+            changes += await pruning.delete_own_access()
+        with without_rights() if pruning.own_access else contextlib.nullcontext():
+            await claim.release(pruning.obsolete(needed))
+    return changes
+
+
+@dataclass
+class _ApplyRun:
+    """One apply of all the declared objects."""
+
+    op: OperationContext
+    how: ApplyOptions
+    claim: ApplySetLock | None
+    declared: Sequence[Declared]
+    # The declared objects as they were before the run, and as it has left them.
+    live: dict[Ref, Obj]
+    applied: dict[Ref, ResourceObject] = field(default_factory=dict)
+
+    def objection(self, item: Declared, live: Obj | None) -> RefusedError | None:
+        minds_other_tools = self.claim and not self.how.take_over
+        return checks.objection(item, live, self.claim, self._appliers if minds_other_tools else None)
+
+    async def require_consent(self, claim: ApplySetLock) -> tuple[int, int] | None:
+        """Returns how many members the set has before the run, and how many of them are declared."""
+        if claim.parent is None or self.how.confirm_prune is True:
+            return None
+        existing = [ResourceObject(ref.resource, live) for ref, live in self.live.items()]
+        preview = replace(
+            self.pruning(claim, ApplySetRecord()),
+            op=replace(self.op, progress=lambda _: None),
+            # Only their owners matter here, since what they refer to is about to change.
+            applied=[ResourceObject(resource, {"metadata": live["metadata"]}) for resource, live in existing],
+            awaits_rollout=self.how.deletion.wait,
+        )
+        await preview.require_consent()
+        return preview.member_counts
+
+    async def create_parent_namespace(self, claim: ApplySetLock) -> None:
+        """Makes the parent's namespace, if the input declares it. It gets its label once the parent records it."""
+        home = Ref(NAMESPACES, "", claim.ref.namespace)
+        for item in self.declared:
+            if item.ref == home and home not in self.live:
+                await self.op.api.patch(home, item.object, PatchType.APPLY, options=self._options)
+
+    async def apply_all(self) -> list[Change]:
+        dry_run, changes = self.how.deletion.dry_run, []
+        if self.how.take_over and not dry_run:
+            existing = (ResourceObject(ref.resource, live) for ref, live in self.live.items())
+            await leave_releases(
+                self.op, [found for found in existing if any(managing_tools(found.object, self._appliers))]
+            )
+        for stage, items in in_stages(item for item in self.declared if dry_run or not item.awaited).items():
+            changes += await for_each(items, self._apply)
+            if stage is ApplyPhase.DEFINITIONS and not dry_run:
+                await until_served(self.op, [self.applied[item.ref] for item in items])
+        if not dry_run:
+            changes += await self._apply_awaited()
+        if self.how.deletion.wait and not dry_run:
+            await wait_for_applied(self.op, [*self.applied.values()])
+        return changes
+
+    def pruning(self, claim: ApplySetLock, needed: ApplySetRecord) -> Pruning:
+        how = self.how
+        return Pruning(
+            self.op,
+            claim,
+            claim.record.plus(needed),
+            how.deletion,
+            declared=[ResourceObject(item.ref.resource, item.object) for item in self.declared],
+            applied=[*self.applied.values()],
+            consent=how.confirm_prune,
+            take_over=how.take_over,
+            awaits_rollout=bool(how.deletion.dry_run and how.deletion.wait),
+        )
+
+    @property
+    def _appliers(self) -> set[str]:
+        return {self.how.field_manager, *(self.claim.record.appliers if self.claim else ())}
+
+    @property
+    def _options(self) -> WriteOptions:
+        return WriteOptions(
+            dry_run=bool(self.how.deletion.dry_run),
+            field_manager=self.how.field_manager,
+            field_validation="Strict",
+            force=self.how.force_conflicts,
+        )
+
+    async def _apply_awaited(self) -> list[Change]:
+        """Applies the objects of each kind as soon as it is served, since one may lead to the next."""
+        changes = []
+        while awaited := [item for item in self.declared if item.awaited]:
+            ready = await until_any_served(self.op, awaited)
+            quiet = replace(self.op, progress=lambda _: None)
+            items = await declare(quiet, [item.awaited for item in ready if item.awaited])
+            self.declared = [*(item for item in self.declared if item not in ready), *items]
+            self.live |= await read_live(self.op, items)
+            raise_all([error for item in items if (error := self.objection(item, self.live.get(item.ref)))])
+            changes += await for_each(items, self._apply)
+        return changes
+
+    async def _apply(self, item: Declared) -> Change:
+        before = self.live.get(item.ref)
+        if (note := self._why_unsendable(item)) or self.how.deletion.dry_run == "client":
+            return self._report_unchecked(item, before, note)
+        try:
+            after = await self._send_fresh(item, before)
+        except ApiError as error:
+            if note := self._why_uncheckable(item, error):
+                return self._report_unchecked(item, before, note)
+            advice = _CONFLICT_ADVICE if rivals(error) else ""
+            raise reworded(error, f"{item.origin}: {describe(item.ref)}: {error}{advice}") from None
+        if objection := self.objection(item, after):
+            raise objection
+        self.applied[item.ref] = ResourceObject(item.ref.resource, after)
+        action = "created" if before is None else "unchanged" if same(essence(before), essence(after)) else "configured"
+        return self.op.report(action, item.ref, before=before, after=after)
+
+    def _report_unchecked(self, item: Declared, before: Obj | None, note: str) -> Change:
+        after = self._object_apply(item, before).unchecked_result() if before else self._body(item, None)
+        if before:
+            self.applied[item.ref] = ResourceObject(item.ref.resource, after)
+        return self.op.report("configured" if before else "created", item.ref, note, before=before, after=after)
+
+    def _why_unsendable(self, item: Declared) -> str:
+        """A dry run makes neither the namespace nor the CRD that the server would need to check an object."""
+        if self.how.deletion.dry_run != "server":
+            return ""
+        if not item.served:
+            return "not checked, as its kind is not served yet"
+        home = Ref(NAMESPACES, "", item.ref.namespace)
+        if home in self.applied and home not in self.live:
+            return "not checked, as its namespace does not exist yet"
+        return ""
+
+    def _why_uncheckable(self, item: Declared, error: ApiError) -> str:
+        """A dry run's refusal means nothing if it is for the lack of an earlier change, which was not stored."""
+        if not self.how.deletion.dry_run:
+            return ""
+        if self._may_be_old_schema(item, error):
+            return "not checked, as its CustomResourceDefinition changes too"
+        if isinstance(error, ForbiddenError | NotFoundError):
+            message = error.message.lower()
+            for ref in self.applied.keys() - self.live.keys():
+                kind = ref.resource.kind.lower()
+                if f'{kind} "{ref.name}" not found' in message or f"no {kind} with name {ref.name} " in message:
+                    return f"not checked, as {describe(ref)} does not exist yet"
+        return ""
+
+    def _may_be_old_schema(self, item: Declared, error: ApiError) -> bool:
+        definition = definition_of(item.ref.resource)
+        if definition not in self.live or definition not in self.applied:
+            return False
+        has_changed = generation_of(self.live[definition]) != generation_of(self.applied[definition].object)
+        return has_changed and (isinstance(error, InvalidError) or UNDECLARED_FIELD in error.message)
+
+    async def _send_fresh(self, item: Declared, live: Obj | None) -> Obj:
+        pauses = list(() if self.how.deletion.dry_run else _SCHEMA_PAUSES)
+        for _ in range(MOST_CONFLICTS):
+            try:
+                return await self._send(item, live)
+            except ConflictError as error:
+                if rivals(error) or version_of(item.object):
+                    raise
+            except ApiError as error:
+                if not pauses or not self._may_be_old_schema(item, error):
+                    raise
+                await asyncio.sleep(pauses.pop(0))
+            live = await self.op.find(item.ref)
+            if objection := self.objection(item, live):
+                raise objection
+        return await self._send(item, live)
+
+    async def _send(self, item: Declared, live: Obj | None) -> Obj:
+        if self.claim:
+            self.claim.check()
+        if live is None:
+            return await self.op.api.patch(item.ref, self._body(item, None), PatchType.APPLY, options=self._options)
+        if live["apiVersion"] != item.ref.resource.api_version:
+            # It was read before its new version was served.
+            live = await self.op.api.get(item.ref)
+        return await self._object_apply(item, live).run()
+
+    def _object_apply(self, item: Declared, live: Obj) -> ObjectApply:
+        tools = list(managing_tools(live, self._appliers))
+        marks = flatten(tool.marks for tool in tools) if self.how.take_over else []
+        inherited = [entry for entry in managed_fields.entries_of(live) if self._is_predecessor(entry, live)]
+        if self.how.take_over or not tools:
+            inherited += managed_fields.client_side_entries(live)
+        for tool in tools if self.how.take_over else ():
+            inherited += managed_fields.entries_with(live, "metadata", *tool.marks[0])
+        own = (self.how.field_manager, "Apply")
+        return ObjectApply(
+            self.op.api,
+            item.ref,
+            self._body(item, live),
+            live,
+            self._options,
+            inherited=[
+                entry
+                for entry in managed_fields.entries_of(live)
+                if entry in inherited and (entry.get("manager"), entry.get("operation")) != own
+            ],
+            adopted=[("f:metadata", f"f:{section}", f"f:{key}") for section, key in marks],
+            # Another set may be adopting it at this moment.
+            is_conditional=bool(self.claim) and PART_OF not in labels_of(live) and not version_of(item.object),
+        )
+
+    def _is_predecessor(self, entry: Obj, live: Obj) -> bool:
+        """Whether the entry's fields are ours to keep or drop, since it stands for an earlier apply or a stopgap."""
+        managers = set(managed_fields.KUBECTL_MANAGERS if self.how.take_over else ())
+        if self.claim:
+            managers |= managed_fields.appliers_of(live, "metadata", "labels", PART_OF) & self.claim.record.appliers
+        return managed_fields.is_temporary(entry) or (
+            managed_fields.is_apply(entry) and entry.get("manager") in managers
+        )
+
+    def _body(self, item: Declared, live: Obj | None) -> Obj:
+        if self.claim:
+            member_of, epoch = self.claim.id, self.claim.epoch
+        elif live and self.how.field_manager in managed_fields.appliers_of(live, "metadata", "labels", PART_OF):
+            # Applying one member by itself must not take it out of its set.
+            member_of, epoch = labels_of(live)[PART_OF], annotations_of(live).get(EPOCH, "")
+        else:
+            return item.object
+        body = with_value(item.object, ("metadata", "labels", PART_OF), member_of)
+        return with_value(body, ("metadata", "annotations", EPOCH), epoch or None)

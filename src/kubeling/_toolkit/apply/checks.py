@@ -1,0 +1,56 @@
+"""The reasons for which an apply is refused before its first write."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence, Set
+
+from kubeling._apimachinery.objects import Obj, is_terminating, labels_of
+from kubeling._apimachinery.resources import NAMESPACES, Ref
+from kubeling._toolkit.apply.applyset import PART_OF
+from kubeling._toolkit.apply.applyset_lock import ApplySetLock
+from kubeling._toolkit.apply.resolve import Declared
+from kubeling._toolkit.changes import describe, some_of
+from kubeling._toolkit.errors import RefusedError
+from kubeling._toolkit.operation import NamespaceSource, OperationContext
+from kubeling._toolkit.other_tools import managed_by
+
+
+def check_namespace(op: OperationContext, declared: Sequence[Declared], parent: Ref | None) -> None:
+    """Refuses a `-n` that applies to nothing, and a set whose parent would land apart from its members by default."""
+    namespaces = {item.ref.name if item.ref.resource == NAMESPACES else item.ref.namespace for item in declared} - {""}
+    if op.namespace in namespaces:
+        return
+    where = (
+        f"the input's objects are in {some_of(sorted(namespaces))}"
+        if namespaces
+        else "the input's objects have no namespace"
+    )
+    if parent and parent.namespace:
+        if op.namespace_source is NamespaceSource.CONTEXT:
+            raise RefusedError(
+                f"the set's parent would be {describe(parent)}, but {where}, and any other set of that name would "
+                "share the parent: pass -n with the namespace that is to hold it"
+            )
+    elif op.namespace_source is NamespaceSource.CALL:
+        raise RefusedError(f"-n {op.namespace} would apply to nothing, since {where}: check the input, or leave -n out")
+
+
+def objection(
+    item: Declared, live: Obj | None, claim: ApplySetLock | None, appliers: Set[str] | None
+) -> RefusedError | None:
+    """Why this object cannot be applied. With the set's `appliers`, one that another tool manages is refused."""
+    theirs = labels_of(live).get(PART_OF) if live else None
+    ours = claim.id if claim else theirs
+    if claim and item.ref == claim.ref:
+        problem = "is the set's parent, and cannot be a member too: give the set another name"
+    elif labels_of(item.object).get(PART_OF, ours) != ours:
+        problem = f"has the label {PART_OF}, which only a set may give it: remove that from the manifest"
+    elif theirs and theirs != ours:
+        problem = f"is a member of another set ({theirs}): to move it, first remove its label {PART_OF}"
+    elif live and is_terminating(live):
+        problem = "is being deleted: apply it again once it is gone"
+    elif live and appliers and (tool := managed_by(live, appliers)):
+        problem = f"belongs to {tool}: pass --take-over to manage it with kubeling from now on"
+    else:
+        return None
+    return RefusedError(f"{item.origin}: {describe(item.ref)} {problem}")

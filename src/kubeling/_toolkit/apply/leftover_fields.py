@@ -1,0 +1,80 @@
+"""Finds the fields of a live object that a plain server-side apply would leave in the way of its manifest."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from kubeling._apimachinery.objects import Obj, dig
+from kubeling._toolkit.apply.local_apply import item_key
+
+# A field, as the keys that lead to it in a field set.
+FieldPath = tuple[str, ...]
+
+_POD_SPECS = (("spec", "template", "spec"), ("spec", "jobTemplate", "spec", "template", "spec"), ("template", "spec"))
+_ACCOUNT_FIELDS = ("serviceAccountName", "serviceAccount")
+
+
+def account_aliases(live: Obj, manifest: Obj, theirs: Obj) -> Iterator[FieldPath]:
+    """The two names of a pod template's account, if it changes. The server fills in each from the other."""
+    for path in _POD_SPECS:
+        old, new = dig(live, *path), dig(manifest, *path)
+        if not isinstance(old, dict) or not isinstance(new, dict) or not all(map(old.get, _ACCOUNT_FIELDS)):
+            continue
+        fields = [tuple(f"f:{name}" for name in (*path, field)) for field in _ACCOUNT_FIELDS]
+        is_changed = old["serviceAccountName"] != (new.get("serviceAccountName") or new.get("serviceAccount"))
+        if is_changed and all(dig(theirs, *field) is None for field in fields):
+            yield from (field for field, name in zip(fields, _ACCOUNT_FIELDS, strict=True) if name not in new)
+
+
+def unowned_at(path: str, live: Obj, manifest: Obj, owned: Obj, everyones: Obj) -> Iterator[tuple[FieldPath, bool]]:
+    """The fields at, within and beside a path of the server's that the manifest lacks and `owned` does too.
+
+    Each comes with whether it is the very field that the path names.
+    """
+    steps = re.findall(r"[^.\[\]]+", path)
+    for depth in (len(steps) - 1, len(steps)):
+        keys, old, new = _follow(steps[:depth], live, manifest, everyones)
+        if keys and keys[0] != "f:metadata" and isinstance(old, dict) and isinstance(new, dict):
+            for name in old:
+                if new.get(name) is None and dig(owned, *keys, f"f:{name}") is None:
+                    yield (*keys, f"f:{name}"), steps[depth:] == [name]
+
+
+def with_emptied(live: Any, manifest: Any, result: Any, everyones: Obj) -> Any:
+    """`live` with the `result` wherever the manifest has an empty map or list.
+
+    Where an apply removes the last entry of one, the server stores null in a custom object, or refuses to.
+    """
+    if manifest in ({}, []):
+        return result if live and result is not None else live
+    if isinstance(live, dict) and isinstance(manifest, dict) and isinstance(result, dict):
+        return {
+            name: with_emptied(value, manifest.get(name), result.get(name), everyones.get(f"f:{name}", {}))
+            for name, value in live.items()
+        }
+    if isinstance(live, list) and isinstance(manifest, list) and isinstance(result, list):
+        wanted, results = ({item_key(item, everyones): item for item in items} for items in (manifest, result))
+        keyed = ((item_key(item, everyones), item) for item in live)
+        return [
+            with_emptied(item, wanted.get(key), results.get(key), everyones[key]) if key else item
+            for key, item in keyed
+        ]
+    return live
+
+
+def _follow(steps: list[str], live: Any, manifest: Any, fields: Obj) -> tuple[FieldPath, Any, Any]:
+    """Where the steps lead in a field set, in the live object and in the manifest. An index is the manifest's."""
+    keys: FieldPath = ()
+    for step in steps:
+        if isinstance(manifest, dict) and isinstance(live, dict):
+            key, live, manifest = f"f:{step}", live.get(step), manifest.get(step)
+        elif isinstance(manifest, list) and isinstance(live, list) and step.isdecimal() and int(step) < len(manifest):
+            manifest = manifest[int(step)]
+            key = item_key(manifest, fields) or ""
+            live = next((item for item in live if key and item_key(item, fields) == key), None)
+        else:
+            return (), None, None
+        keys, fields = (*keys, key), fields.get(key, {})
+    return keys, live, manifest

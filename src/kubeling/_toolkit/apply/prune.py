@@ -1,0 +1,348 @@
+"""Finds the members of a set that are no longer declared, and deletes those that can safely go."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from kubeling._apimachinery.api import Discovery, Preconditions, Propagation
+from kubeling._apimachinery.errors import ForbiddenError, NotFoundError, not_found
+from kubeling._apimachinery.objects import Obj, controller_of, is_terminating, version_of
+from kubeling._apimachinery.resources import CUSTOM_RESOURCE_DEFINITIONS, PERSISTENT_VOLUME_CLAIMS, Resource
+from kubeling._toolkit.apply import consent, prune_plan
+from kubeling._toolkit.apply.applyset import EPOCH, PART_OF, ApplySetRecord, group_kind
+from kubeling._toolkit.apply.applyset_lock import BOOKKEEPING, ApplySetLock
+from kubeling._toolkit.apply.consent import Consent
+from kubeling._toolkit.apply.prune_plan import identity
+from kubeling._toolkit.changes import Change
+from kubeling._toolkit.delete.delete import delete_own_access, send_delete
+from kubeling._toolkit.delete.options import DeleteOptions
+from kubeling._toolkit.delete.own_access import own_access
+from kubeling._toolkit.delete.safeguards import Safeguards
+from kubeling._toolkit.delete.stored_data import DATA_ADVICE
+from kubeling._toolkit.errors import ConsentError, RefusedError
+from kubeling._toolkit.operation import OperationContext, ResourceObject, flatten, for_each
+from kubeling._toolkit.ordering import ApplyPhase, in_stages, stage_of
+from kubeling._toolkit.other_tools import Removal, managed_by
+from kubeling._toolkit.owners import ancestry
+from kubeling._toolkit.references import REFERRED_KINDS, REFERRING_KINDS
+from kubeling._toolkit.rest_mapper import content_kinds, definition_of, for_group_kind, group_failure
+from kubeling._toolkit.wait import conditions
+from kubeling._toolkit.wait.wait import wait_for
+
+_HOLDERS = (ApplyPhase.DEFINITIONS, ApplyPhase.NAMESPACES)
+# A child that a controller made or adopted is that controller's affair, and no reason to keep its owner.
+_UNPROTECTED = (prune_plan.NOT_A_MEMBER, prune_plan.CONTROLLED)
+
+
+@dataclass
+class Pruning:
+    """One pass over a set. `declared` has all of the input's manifests, and `applied` as many of them as exist."""
+
+    op: OperationContext
+    claim: ApplySetLock
+    record: ApplySetRecord
+    how: DeleteOptions
+    declared: Sequence[ResourceObject] = ()
+    applied: Sequence[ResourceObject] = ()
+    consent: Consent = False
+    take_over: bool = False
+    # Set when the parent goes too.
+    dissolving: bool = False
+    # Set when the declared workloads have yet to replace their pods, and will have before anything is pruned.
+    awaits_rollout: bool = False
+    guard: Safeguards = field(init=False)
+    # The groups of objects that the caller's rights rest on, which `run` leaves to `delete_own_access`.
+    own_access: list[list[ResourceObject]] = field(default_factory=list)
+    _members: int = 0
+    _shared: int = 0
+    _unlistable: set[str] = field(default_factory=set)
+
+    def __post_init__(self) -> None:
+        parent = (
+            []
+            if self.dissolving or not self.claim.parent
+            else [ResourceObject(self.claim.ref.resource, self.claim.parent)]
+        )
+        self.guard = Safeguards(
+            op=self.op,
+            doomed={},
+            orphan=self.how.orphans,
+            delete_data=self.how.delete_data,
+            removal=self._removal,
+            staying=[*self.applied, *parent],
+        )
+
+    async def require_consent(self) -> None:
+        """Raises if the prune would need consent, and lacks it. It is for before the apply, and only reads."""
+        await self._find_undeclared()
+        if self._refusal():
+            await self._keep_what_must_stay()
+        if refusal := self._refusal():
+            raise refusal
+
+    async def run(self, known_members: tuple[int, int] | None = None) -> list[Change]:
+        """All lists are made before the first deletion, so that one that fails leaves everything in place.
+
+        `known_members` is what `member_counts` was before the apply added to the set.
+        """
+        await self._find_undeclared()
+        await self._keep_what_must_stay()
+        self._members, self._shared = known_members or self.member_counts
+        if not self.dissolving and (refusal := self._refusal()):
+            if not self.how.dry_run:
+                raise refusal
+            self.op.report("warning", self.claim.ref, f"a real run needs --confirm-prune, because {refusal.reason}")
+        self.own_access = [] if self.how.dry_run else await own_access(self.op, [*self.doomed.values()])
+        last = {found.uid for found in flatten(self.own_access)}
+        changes: list[Change] = []
+        stages = in_stages((found for found in self.doomed.values() if found.uid not in last), reverse=True)
+        for stage, objects in stages.items():
+            if not self.how.dry_run:
+                if changes and stage in _HOLDERS:
+                    # The earlier stages took time, in which someone may have moved in.
+                    await self._keep_holders(objects)
+                await self.guard.review()
+                await self.claim.confirm()
+            outcomes = await for_each([found for found in objects if found.uid in self.doomed], self._delete)
+            changes += [change for change, _ in outcomes if change]
+            # An operator must outlast the finalizers of its objects, even if nobody asked to wait.
+            waits = not self.how.dry_run and (self.how.wait or (stage is ApplyPhase.OTHERS and stage != min(stages)))
+            if waits:
+                await wait_for(self.op, [left for _, left in outcomes if left], conditions.deleted)
+            await self.guard.review_after([found for found in objects if found.uid in self.doomed], has_waited=waits)
+        if last and changes:
+            await self._keep_holders(
+                [found for found in flatten(self.own_access) if stage_of(found.resource) in _HOLDERS]
+            )
+        return changes + self.guard.report_kept()
+
+    async def delete_own_access(self) -> list[Change]:
+        """The last step, after which the caller may have no rights left."""
+        groups = ([found for found in group if found.uid in self.doomed] for group in self.own_access)
+        return flatten([await delete_own_access(self.op, group, self.how, self._action) for group in groups])
+
+    @property
+    def doomed(self) -> dict[str, ResourceObject]:
+        return self.guard.doomed
+
+    @property
+    def member_counts(self) -> tuple[int, int]:
+        """How many members the set has, and how many of them are declared."""
+        return self._members, self._shared
+
+    @property
+    def kept_members(self) -> list[ResourceObject]:
+        return [found for found, _ in self.guard.kept if prune_plan.provers(found, self.record.appliers)]
+
+    def obsolete(self, needed: ApplySetRecord) -> ApplySetRecord:
+        """What the parent no longer has to record, once `run` has succeeded."""
+        provers = flatten(prune_plan.provers(each, self.record.appliers) for each in self.kept_members)
+        remaining = needed.plus(ApplySetRecord.covering((each.ref for each in self.kept_members), provers))
+        if self._unlistable:
+            remaining = remaining.plus(self.record._replace(kinds=frozenset(self._unlistable)))
+        return self.record.minus(remaining)
+
+    @property
+    def _removal(self) -> Removal:
+        if self.dissolving:
+            return Removal.UNINSTALL
+        return Removal.CONFIRMED_PRUNE if self.consent is True else Removal.PRUNE
+
+    @property
+    def _action(self) -> str:
+        return "deleted" if self.dissolving else "pruned"
+
+    def _refusal(self) -> ConsentError | None:
+        doomed = [found for found in self.doomed.values() if not is_terminating(found.object)]
+        why = consent.suspicion(self._members, self._shared, len(doomed))
+        return consent.refusal(self.claim.ref, why, doomed, self.consent)
+
+    async def _find_undeclared(self) -> None:
+        declared = {identity(found.ref) for found in self.declared}
+        applied = {found.uid for found in self.applied}
+        for found in await self._labelled():
+            is_declared = found.uid in applied or identity(found.ref) in declared
+            if prune_plan.provers(found, self.record.appliers) and not is_terminating(found.object):
+                self._members += 1
+                self._shared += is_declared
+            if not is_declared:
+                self.doomed[found.uid] = found
+                self._keep_for_its_own_sake(found)
+
+    def _keep_for_its_own_sake(self, found: ResourceObject) -> None:
+        reason = prune_plan.reason_to_keep(found, self.claim.id, self.record.appliers, self._removal)
+        if not reason and not self.take_over and (tool := managed_by(found.object, self.record.appliers)):
+            reason = f"it belongs to {tool}"
+        self.guard.keep(found, reason or self.guard.data_reason(found), protects=reason not in _UNPROTECTED)
+
+    async def _keep_what_must_stay(self) -> None:
+        """Whatever is kept may in turn be a reason to keep its owner, what it uses, its Namespace or its CRD."""
+        self.guard.users = [*self.declared, *await self._undeclared_users()]
+        while True:
+            await self._keep_holders([found for found in self.doomed.values() if stage_of(found.resource) in _HOLDERS])
+            if not await self.guard.review():
+                return
+
+    async def _undeclared_users(self) -> list[ResourceObject]:
+        """The workloads and pods that might refer to something doomed, other than those of the input."""
+
+        async def read(place: tuple[Resource, str]) -> list[ResourceObject]:
+            try:
+                return await self.op.sweeping().list(*place)
+            except ForbiddenError:
+                # Whoever may not see a namespace's workloads must still be able to prune its ConfigMaps.
+                return []
+
+        namespaces = {found.ref.namespace for found in self.doomed.values() if found.resource in REFERRED_KINDS}
+        users = flatten(await for_each([(kind, name) for name in sorted(namespaces) for kind in REFERRING_KINDS], read))
+        declared = {identity(found.ref) for found in self.declared}
+        replaced = {user.uid for user in users if identity(user.ref) in declared}
+        if self.awaits_rollout:
+            # A Deployment's pods are two steps away from it.
+            for _ in range(2):
+                replaced |= {user.uid for user in users if (controller_of(user.object) or {}).get("uid") in replaced}
+        return [user for user in users if user.uid not in replaced]
+
+    async def _labelled(self) -> list[ResourceObject]:
+        discovery = await self.op.catalog.refresh()
+        namespaces = sorted({self.claim.ref.namespace, *self.record.namespaces} - {""})
+        places = []
+        for name in sorted(self.record.kinds):
+            if resource := await self._served(discovery, name):
+                places += [(resource, each) for each in (namespaces if resource.namespaced else [""])]
+        selector = f"{PART_OF}={self.claim.id}"
+        return flatten(await for_each(places, lambda place: self.op.list(*place, selector)))
+
+    async def _served(self, discovery: Discovery, name: str) -> Resource | None:
+        kind, _, group = name.partition(".")
+        if resource := for_group_kind(discovery, group, kind):
+            return resource
+        if failure := group_failure(discovery, group):
+            raise RefusedError(f"nothing was pruned, because the set's {name} objects cannot be listed: {failure}")
+        if all(group_kind(each.resource) != name for each in self.declared):
+            self.op.report("warning", self.claim.ref, f"the recorded kind {name} is no longer served")
+            if await self._may_be_stored(group, kind):
+                self._unlistable.add(name)
+        return None
+
+    async def _may_be_stored(self, group: str, kind: str) -> bool:
+        """A CRD that serves no version still has its objects, and may serve them again."""
+        try:
+            definitions = await self.op.list(CUSTOM_RESOURCE_DEFINITIONS)
+        except ForbiddenError:
+            return True
+        return any(_defined_by(each.object) == (group, kind) for each in definitions)
+
+    async def _keep_holders(self, holders: Sequence[ResourceObject]) -> None:
+        for holder in holders:
+            if stage_of(holder.resource) is ApplyPhase.NAMESPACES:
+                self.guard.keep(holder, await self._why_namespace_stays(holder))
+            else:
+                self.guard.keep(holder, await self._why_definition_stays(holder))
+
+    async def _why_namespace_stays(self, namespace: ResourceObject) -> str:
+        name, discovery = namespace.ref.name, await self.op.catalog.current()
+        if declared := [each.ref for each in self.declared if each.ref.namespace == name]:
+            return prune_plan.holding(declared, "objects that are still declared")
+        if name == self.claim.ref.namespace and not self.dissolving:
+            return prune_plan.holding([self.claim.ref], "the set's parent")
+        if discovery.failures:
+            return f"what it holds is not known, since {', '.join(discovery.failures)} could not be read"
+        resources = [each for each in content_kinds(discovery) if each.namespaced]
+        contents = flatten(await for_each(resources, lambda each: self._contents(each, name)))
+        return await self._why_occupied([each for each in contents if each.ref != self.claim.ref])
+
+    async def _why_definition_stays(self, definition: ResourceObject) -> str:
+        group, kind = _defined_by(definition.object)
+        if declared := [
+            each.ref for each in self.declared if (each.resource.group, each.resource.kind) == (group, kind)
+        ]:
+            return prune_plan.holding(declared, "objects that are still declared")
+        if not (resource := for_group_kind(await self.op.catalog.current(), group, kind)):
+            return "what it holds is not known, since its kind is not served"
+        return await self._why_occupied(await self._contents(resource, ""))
+
+    async def _contents(self, resource: Resource, namespace: str) -> list[ResourceObject]:
+        try:
+            return await self.op.sweeping().list(resource, namespace)
+        except NotFoundError:
+            # Discovery lags behind a deleted CRD, such as one that this run has just pruned.
+            definition = definition_of(resource)
+            pruned = any(each.ref == definition for each in self.doomed.values())
+            discovery = await self.op.catalog.refresh()
+            if not pruned and (discovery.failures or for_group_kind(discovery, resource.group, resource.kind)):
+                raise
+            return []
+
+    async def _why_occupied(self, contents: list[ResourceObject]) -> str:
+        doomed = {uid for uid, each in self.doomed.items() if stage_of(each.resource) not in _HOLDERS}
+        ancestors, gone = await ancestry(self.op, contents, doomed)
+        leaving = prune_plan.leaving([*contents, *ancestors], doomed, gone, orphan=self.how.orphans)
+        occupants = prune_plan.occupants(contents, leaving)
+        # A StatefulSet leaves its claims behind, and nothing else would ever remove them.
+        others = [
+            found
+            for found in occupants
+            if found.resource != PERSISTENT_VOLUME_CLAIMS or prune_plan.is_spoken_for(found.object)
+        ]
+        if others:
+            return prune_plan.holding([found.ref for found in occupants], "other objects")
+        if occupants and not self.how.delete_data:
+            return f"{prune_plan.holding([found.ref for found in occupants], 'other objects')}; {DATA_ADVICE}"
+        return ""
+
+    async def _delete(self, found: ResourceObject) -> tuple[Change | None, ResourceObject | None]:
+        """What was done, and the object if it has yet to vanish."""
+
+        async def delete(live: Obj) -> bool:
+            if version_of(live) != version_of(found.object):
+                self._keep_for_its_own_sake(ResourceObject(found.resource, live))
+                if not self.how.dry_run:
+                    await self.claim.confirm()
+            self.claim.check()
+            preconditions = Preconditions.unchanged(live)
+            return found.uid in self.doomed and (
+                prune_plan.is_orphaning(live) or await send_delete(self.op, found, preconditions, self.how)
+            )
+
+        try:
+            lingers = await self.op.retrying(found, delete)
+        except NotFoundError:
+            lingers = False
+        if found.uid not in self.doomed:
+            return None, None
+        return self.op.report(self._action, found.ref, before=found.object), found if lingers else None
+
+
+def _defined_by(definition: Obj) -> tuple[str, str]:
+    return definition["spec"]["group"], definition["spec"]["names"]["kind"]
+
+
+async def delete_set(op: OperationContext, name: str, how: DeleteOptions, *, take_over: bool = False) -> list[Change]:
+    """Prunes every member, lets go of those that must be kept, and deletes the parent while it still has the right."""
+    claim = await ApplySetLock.open(op, name, "deletion", take_over=take_over)
+    if (parent := claim.parent) is None:
+        if how.ignore_not_found:
+            return []
+        raise not_found(claim.ref.resource, claim.ref.name)
+    if how.dry_run:
+        changes = await Pruning(op, claim, claim.record, how, take_over=take_over, dissolving=True).run()
+        return [*changes, op.report("deleted", claim.ref, before=parent)]
+    await claim.await_turn()
+    async with claim.held(ApplySetRecord()):
+        pruning = Pruning(op, claim, claim.record, how, take_over=take_over, dissolving=True)
+        changes = await pruning.run()
+        await for_each(pruning.kept_members, lambda member: _release(op, member))
+        is_needed = await pruning.guard.would_take_what_stays(ResourceObject(claim.ref.resource, parent))
+        await claim.delete_parent(Propagation.ORPHAN if is_needed else how.propagation)
+    if how.wait:
+        await wait_for(op, [ResourceObject(claim.ref.resource, parent)], conditions.deleted)
+    return [*changes, op.report("deleted", claim.ref, before=parent), *await pruning.delete_own_access()]
+
+
+async def _release(op: OperationContext, member: ResourceObject) -> None:
+    patch = {"metadata": {"labels": {PART_OF: None}, "annotations": {EPOCH: None}}}
+    with contextlib.suppress(NotFoundError):
+        await op.edit(member, lambda _: patch, BOOKKEEPING)

@@ -1,0 +1,147 @@
+"""Works out what an apply's input means on this cluster, and what is there now. It only reads."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from kubeling._apimachinery.api import Discovery
+from kubeling._apimachinery.errors import ForbiddenError
+from kubeling._apimachinery.objects import Obj, dig, name_of, namespace_of, owners_of, same, with_metadata
+from kubeling._apimachinery.resources import Ref, Resource, split_api_version
+from kubeling._toolkit.apply.prune_plan import identity
+from kubeling._toolkit.apply.server_fields import applicable, is_export
+from kubeling._toolkit.changes import Change, describe
+from kubeling._toolkit.errors import ManifestError, UnknownKindError
+from kubeling._toolkit.manifests.read import Manifest
+from kubeling._toolkit.operation import OperationContext, ResourceObject, flatten, for_each
+from kubeling._toolkit.other_tools import skipped_hook
+from kubeling._toolkit.owners import ancestry
+from kubeling._toolkit.resource_builder import ref_of
+from kubeling._toolkit.rest_mapper import for_group_kind, group_failure, is_builtin_group, why_unknown
+
+# From this many objects of one kind in one namespace on, a list costs less than a get for each.
+_LIST_FROM = 20
+
+
+class Declared(NamedTuple):
+    """One object of the input, as it is to be sent."""
+
+    ref: Ref
+    object: Obj
+    origin: str
+    # Where the object can be read before the apply: elsewhere, or nowhere, if its CRD or version is new.
+    readable: Resource | None
+    # The manifest, if its kind is one that an operator has yet to install. `ref` is then a guess.
+    awaited: Manifest | None = None
+
+    @property
+    def served(self) -> bool:
+        return self.readable == self.ref.resource
+
+
+def without_hooks(manifests: Sequence[Manifest]) -> tuple[list[Manifest], list[Change]]:
+    """The manifests to apply, and a change for each hook that is skipped."""
+    applied, skipped = [], []
+    for manifest in manifests:
+        if reason := skipped_hook(obj := manifest.object):
+            names = {"api_version": obj["apiVersion"], "kind": obj["kind"], "namespace": namespace_of(obj) or ""}
+            name = name_of(obj) or obj["metadata"]["generateName"]
+            skipped.append(Change(action="skipped", name=name, note=reason, **names))
+        else:
+            applied.append(manifest)
+    return applied, skipped
+
+
+async def declare(op: OperationContext, manifests: Sequence[Manifest], *, awaits_kinds: bool = False) -> list[Declared]:
+    """With `awaits_kinds`, an unknown custom kind is no error if the input has something that might install it."""
+    if not manifests:
+        raise ManifestError("the input has no objects to apply; to remove a whole set, use delete --applyset")
+    discovery = await op.catalog.refresh()
+    served = {(each.resource.api_version, each.resource.kind): each.resource for each in discovery.resources}
+    preferred = {(each.group, each.kind): each for each in discovery.preferred()}
+    coming = {
+        (each.api_version, each.kind): each for manifest in manifests for each in resources_defined_by(manifest.object)
+    }
+    has_installer = any((manifest.object["apiVersion"], manifest.object["kind"]) in served for manifest in manifests)
+    declared: dict[tuple[str, str, str], Declared] = {}
+    for manifest in manifests:
+        key = manifest.object["apiVersion"], manifest.object["kind"]
+        known = served.get(key) or coming.get(key)
+        resource = known or (_installable(discovery, *key) if has_installer else None)
+        if not resource or not (known or awaits_kinds):
+            advice = " If this input installs it, pass --wait" if resource else ""
+            raise UnknownKindError(f"{manifest.origin}: {why_unknown(discovery, *key)}{advice}")
+        ref = ref_of(op, resource, manifest)
+        obj = with_metadata(applicable(resource, manifest.object), namespace=ref.namespace or None)
+        if is_export(manifest.object) and owners_of(obj):
+            obj = await _without_gone_owners(op, ResourceObject(resource, obj))
+        readable = served.get(key) or preferred.get((resource.group, resource.kind))
+        item = Declared(ref, obj, manifest.origin, readable, None if known else manifest)
+        first = declared.setdefault(identity(ref), item)
+        if not same(first.object, obj):
+            raise manifest.error(f"{describe(ref)} is already declared, differently, at {first.origin}")
+        for warning in manifest.warnings:
+            op.report("warning", ref, warning)
+    return list(declared.values())
+
+
+def _installable(discovery: Discovery, api_version: str, kind: str) -> Resource | None:
+    """A guess at the resource that an operator may come to serve. None where the manifest is plainly wrong."""
+    group, version = split_api_version(api_version)
+    if is_builtin_group(group) or group_failure(discovery, group):
+        return None
+    return (for_group_kind(discovery, group, kind) or Resource(group, version, kind.lower(), kind))._replace(
+        version=version
+    )
+
+
+async def _without_gone_owners(op: OperationContext, export: ResourceObject) -> Obj:
+    """The garbage collector would delete the object as soon as it was made."""
+    _, gone = await ancestry(op, [export], set())
+    owners = [owner for owner in owners_of(export.object) if owner["uid"] not in gone]
+    return with_metadata(export.object, ownerReferences=owners or None)
+
+
+def digest(declared: Sequence[Declared]) -> str:
+    """The same for two inputs that declare the same objects: neither would prune any of the other's."""
+    return hashlib.sha256(repr(sorted(identity(each.ref) for each in declared)).encode()).hexdigest()[:32]
+
+
+async def read_live(op: OperationContext, declared: Sequence[Declared]) -> dict[Ref, Obj]:
+    groups = defaultdict(list)
+    for each in declared:
+        if each.readable:
+            groups[each.readable, each.ref.namespace].append(each)
+    live: dict[Ref, Obj] = {}
+
+    async def list_group(place: tuple[Resource, str]) -> list[Declared]:
+        """Returns those that are still to be read."""
+        if len(groups[place]) >= _LIST_FROM:
+            with contextlib.suppress(ForbiddenError):
+                present = {each.ref.name: each.object for each in await op.list(*place)}
+                live.update({each.ref: present[each.ref.name] for each in groups[place] if each.ref.name in present})
+                return []
+        return groups[place]
+
+    async def get(each: Declared) -> None:
+        if each.readable and (found := await op.find(each.ref._replace(resource=each.readable))):
+            live[each.ref] = found
+
+    await for_each(flatten(await for_each(groups, list_group)), get)
+    return live
+
+
+def resources_defined_by(obj: Obj) -> Iterator[Resource]:
+    """What the object will serve, if it is a CRD. A malformed one serves nothing, and the server will say why."""
+    if (obj["apiVersion"], obj["kind"]) != ("apiextensions.k8s.io/v1", "CustomResourceDefinition"):
+        return
+    group, versions = dig(obj, "spec", "group"), dig(obj, "spec", "versions")
+    plural, kind = dig(obj, "spec", "names", "plural"), dig(obj, "spec", "names", "kind")
+    for version in versions if isinstance(versions, list) else ():
+        names = group, dig(version, "name"), plural, kind
+        if dig(version, "served") and all(isinstance(each, str) for each in names):
+            yield Resource(*names, dig(obj, "spec", "scope") != "Cluster")

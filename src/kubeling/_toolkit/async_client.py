@@ -1,0 +1,480 @@
+"""The public operations. Each only gathers its arguments and hands them to the module that does the work."""
+
+from __future__ import annotations
+
+import asyncio
+import builtins
+import contextlib
+import os
+from collections.abc import AsyncGenerator, Callable, Mapping
+from typing import TYPE_CHECKING, Any, Literal, Self, Unpack
+
+from kubeling._apimachinery.api import PatchType, WriteOptions
+from kubeling._apimachinery.objects import Obj, deep_copy, with_metadata
+from kubeling._apimachinery.resources import PODS
+from kubeling._client.kubeconfig import load_access
+from kubeling._client.remote import REQUEST_SECONDS, RemoteApi
+from kubeling._toolkit import rollout, scale
+from kubeling._toolkit.apply import apply, prune
+from kubeling._toolkit.apply.consent import Consent
+from kubeling._toolkit.changes import Change, WatchEvent
+from kubeling._toolkit.delete import delete, stop
+from kubeling._toolkit.delete.options import Cascade, DeleteOptions
+from kubeling._toolkit.errors import UsageError
+from kubeling._toolkit.manifests.read import Sources, read_manifests
+from kubeling._toolkit.operation import (
+    DEFAULT_SECONDS,
+    DryRun,
+    NamespaceSource,
+    OperationContext,
+    check_dry_run,
+    log_warnings,
+    seconds_in,
+)
+from kubeling._toolkit.reflector import follow
+from kubeling._toolkit.resource_builder import (
+    Target,
+    Targets,
+    TargetScope,
+    check_namespace,
+    fetch,
+    fetch_one,
+    locate,
+    placed,
+    select,
+    select_one,
+)
+from kubeling._toolkit.rest_mapper import RESTMapper
+from kubeling._toolkit.rollout import Revision
+from kubeling._toolkit.wait import conditions, wait
+from kubeling._toolkit.wait.verdicts import Check, as_condition
+from kubeling._util.clock import Duration
+
+if TYPE_CHECKING:
+    from kubeling._toolkit.why.findings import Explanation
+    from kubeling._toolkit.why.tree import Tree
+
+# Inside the class, `list` is its method.
+List = builtins.list
+
+
+class AsyncClient:
+    """A connection to one cluster. `connect_async` makes one.
+
+    A target is `"deploy/web"`, an object as a dict, or a `Path` of manifests. Where a method takes several, a bare
+    kind such as `"pods"` goes with `selector`, `field_selector` or `all=True`, and `all_namespaces`.
+    Objects are plain dicts, and the caller's own. A `timeout` is seconds or a `timedelta`, and bounds the waiting.
+    """
+
+    def __init__(
+        self,
+        api: RemoteApi,
+        namespace: str,
+        namespace_source: NamespaceSource,
+        progress: Callable[[Change], object],
+        cluster_flags: tuple[str, ...],
+        /,
+    ) -> None:
+        self._namespace, self._namespace_source, self._cluster_flags = namespace, namespace_source, cluster_flags
+        self._api, self._catalog, self._progress = api, RESTMapper(api), progress
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    @property
+    def namespace(self) -> str:
+        """The namespace of whatever names none."""
+        return self._namespace
+
+    async def close(self) -> None:
+        """Closes the connections."""
+        await self._api.close()
+
+    def _operation(self, namespace: str | None, timeout: Duration = DEFAULT_SECONDS) -> OperationContext:
+        if namespace == "":
+            raise UsageError("the namespace cannot be empty: leave it out, or pass all_namespaces=True")
+        home, seconds = namespace or self.namespace, seconds_in(timeout, "timeout")
+        source = NamespaceSource.CALL if namespace else self._namespace_source
+        return OperationContext(
+            self._api, self._catalog, home, seconds, self._progress, self._cluster_flags, namespace_source=source
+        )
+
+    async def get(self, target: Target, *, namespace: str | None = None, subresource: str = "") -> Obj:
+        """One object. Raises `NotFoundError`."""
+        ref = await locate(self._operation(namespace), target)
+        return await self._api.get(ref, subresource=subresource)
+
+    async def list(
+        self,
+        kind: str,
+        *,
+        namespace: str | None = None,
+        selector: str = "",
+        field_selector: str = "",
+        all_namespaces: bool = False,
+    ) -> List[Obj]:
+        """All objects of a kind, or of several (`"pods,svc"`, `"all"`), however many pages that takes."""
+        op = self._operation(namespace)
+        scope = TargetScope(selector=selector, field_selector=field_selector, all_namespaces=all_namespaces, all=True)
+        found, _ = await fetch(op, await select(op, kind, **scope))
+        return [each.object for each in found]
+
+    async def watch(
+        self,
+        kind: str,
+        *,
+        namespace: str | None = None,
+        selector: str = "",
+        field_selector: str = "",
+        all_namespaces: bool = False,
+        timeout: Duration | None = None,
+    ) -> AsyncGenerator[WatchEvent, None]:
+        """An event for each object that exists, and then for each change.
+
+        It resumes after a lost connection, and ends after `timeout`, if one is given.
+        """
+        op = self._operation(namespace, 0 if timeout is None else timeout)
+        scope = TargetScope(selector=selector, field_selector=field_selector, all_namespaces=all_namespaces, all=True)
+        selections = await select(op, kind, **scope)
+        if len(selections) != 1:
+            raise UsageError("a watch is for one kind")
+        async with contextlib.aclosing(follow(self._api, selections[0])) as batches:
+            batch = await anext(batches)
+            while True:
+                for event in batch:
+                    yield WatchEvent(event.type.value, deep_copy(event.object))
+                try:
+                    async with asyncio.timeout(None if timeout is None else op.remaining):
+                        batch = await anext(batches)
+                except TimeoutError:
+                    return
+
+    async def create(
+        self, obj: Mapping[str, Any], *, namespace: str | None = None, dry_run: Literal["server"] | None = None
+    ) -> Obj:
+        """Creates one object, which may have a `generateName`, and returns it as stored."""
+        manifests, op = read_manifests(obj), self._operation(namespace)
+        if len(manifests) != 1:
+            raise UsageError("create takes one object")
+        new = manifests[0].object
+        resource = await self._catalog.for_kind(new["apiVersion"], new["kind"])
+        ref = placed(resource, new["metadata"].get("namespace") or op.namespace, new["metadata"].get("name", ""))
+        if namespace:
+            check_namespace(op, ref, manifests[0])
+        body = with_metadata(new, namespace=ref.namespace or None)
+        return await self._api.create(resource, body, options=_plain_write(dry_run))
+
+    async def patch(
+        self,
+        target: Target,
+        patch: Any,
+        *,
+        namespace: str | None = None,
+        type: Literal["merge", "strategic", "json"] = "merge",
+        subresource: str = "",
+        dry_run: Literal["server"] | None = None,
+    ) -> Obj:
+        """Patches one object, or its subresource such as "status", and returns the result."""
+        if type not in ("merge", "strategic", "json"):
+            raise UsageError(f'a patch\'s type is "merge", "strategic" or "json", not {type!r}')
+        options, ref = _plain_write(dry_run), await locate(self._operation(namespace), target)
+        return await self._api.patch(ref, patch, PatchType[type.upper()], subresource=subresource, options=options)
+
+    async def logs(
+        self,
+        pod: Target,
+        *,
+        namespace: str | None = None,
+        container: str = "",
+        tail: int | None = None,
+        previous: bool = False,
+    ) -> str:
+        """What a container has printed so far. The pod may be given by its bare name."""
+        target = f"pods/{pod}" if isinstance(pod, str) and "/" not in pod else pod
+        ref = await locate(self._operation(namespace), target)
+        if ref.resource != PODS:
+            raise UsageError(f"only a Pod has logs, not a {ref.resource.kind}")
+        query = {"container": container, "tailLines": tail, "previous": "true" if previous else None}
+        return await self._api.logs(ref.namespace, ref.name, query)
+
+    async def apply(
+        self,
+        manifests: Sources,
+        *,
+        namespace: str | None = None,
+        recursive: bool = False,
+        kustomize: bool = False,
+        applyset: str | None = None,
+        prune: bool = False,
+        confirm_prune: Consent = False,
+        delete_data: bool = False,
+        take_over: bool = False,
+        force_conflicts: bool = False,
+        field_manager: str = "kubeling",
+        cascade: Cascade = "background",
+        grace_period: int | None = None,
+        dry_run: DryRun = None,
+        wait: bool = False,
+        timeout: Duration = DEFAULT_SECONDS,
+    ) -> List[Change]:
+        """Applies paths, open files or dicts on the server, in dependency order.
+
+        With `applyset` they become the members of that set, and `prune` deletes the members that they no longer
+        include. With `wait`, all must be ready before anything is pruned. A dry run returns the plan.
+
+        A prune that suggests the wrong input raises `ConsentError`, unless `confirm_prune` is true or is that error's
+        `changes`. Bound claims and volumes are kept unless `delete_data` is true.
+        """
+        how = apply.ApplyOptions(
+            applyset=applyset,
+            prune=prune,
+            confirm_prune=confirm_prune,
+            take_over=take_over,
+            force_conflicts=force_conflicts,
+            field_manager=field_manager,
+            deletion=DeleteOptions(
+                cascade=cascade, grace_period=grace_period, dry_run=dry_run, wait=wait, delete_data=delete_data
+            ),
+        )
+        read = await asyncio.to_thread(read_manifests, manifests, recursive=recursive, kustomize=kustomize)
+        return await apply.apply(self._operation(namespace, timeout), read, how)
+
+    async def diff(
+        self,
+        manifests: Sources,
+        *,
+        namespace: str | None = None,
+        recursive: bool = False,
+        kustomize: bool = False,
+        applyset: str | None = None,
+        prune: bool = False,
+        confirm_prune: Consent = False,
+        delete_data: bool = False,
+        take_over: bool = False,
+        force_conflicts: bool = False,
+        field_manager: str = "kubeling",
+    ) -> List[Change]:
+        """What `apply` would create, configure or prune. Each change has a `diff`; none means no difference."""
+        changes = await self.apply(
+            manifests,
+            namespace=namespace,
+            recursive=recursive,
+            kustomize=kustomize,
+            applyset=applyset,
+            prune=prune,
+            confirm_prune=confirm_prune,
+            delete_data=delete_data,
+            take_over=take_over,
+            force_conflicts=force_conflicts,
+            field_manager=field_manager,
+            dry_run="server",
+        )
+        return [each for each in changes if each.action not in ("unchanged", "kept", "skipped")]
+
+    async def delete(
+        self,
+        targets: Targets | None = None,
+        *,
+        namespace: str | None = None,
+        applyset: str | None = None,
+        delete_data: bool = False,
+        take_over: bool = False,
+        cascade: Cascade = "background",
+        grace_period: int | None = None,
+        ignore_not_found: bool = False,
+        dry_run: DryRun = None,
+        wait: bool = True,
+        timeout: Duration = DEFAULT_SECONDS,
+        **scope: Unpack[TargetScope],
+    ) -> List[Change]:
+        """Deletes the targets, or a whole set, in reverse dependency order, and waits until they are gone.
+
+        What would take along a bound claim or a volume that is not itself named is kept, unless `delete_data` is true.
+        """
+        op = self._operation(namespace, timeout)
+        how = DeleteOptions(
+            cascade=cascade,
+            grace_period=grace_period,
+            dry_run=dry_run,
+            wait=wait,
+            ignore_not_found=ignore_not_found,
+            delete_data=delete_data,
+        )
+        if targets is not None and applyset is None:
+            return await delete.delete(op, await select(op, targets, how, **scope), how)
+        return await prune.delete_set(op, delete.whole_set(applyset, targets, scope), how, take_over=take_over)
+
+    async def stop(
+        self,
+        targets: Targets,
+        *,
+        namespace: str | None = None,
+        delete_data: bool = False,
+        grace_period: int | None = None,
+        dry_run: DryRun = None,
+        timeout: Duration | None = None,
+        **scope: Unpack[TargetScope],
+    ) -> List[Change]:
+        """Empties workloads through their controllers, then deletes them. A run that failed can be repeated.
+
+        The default timeout is 5 minutes, and 10 seconds more for each replica.
+        """
+        op = self._operation(namespace, DEFAULT_SECONDS if timeout is None else timeout)
+        how = DeleteOptions(grace_period=grace_period, dry_run=dry_run, delete_data=delete_data)
+        return await stop.stop(op, await select(op, targets, how, **scope), how, patient=timeout is None)
+
+    async def scale(
+        self,
+        targets: Targets,
+        replicas: int,
+        *,
+        namespace: str | None = None,
+        current_replicas: int | None = None,
+        resource_version: str | None = None,
+        dry_run: DryRun = None,
+        wait: bool = False,
+        timeout: Duration = DEFAULT_SECONDS,
+        **scope: Unpack[TargetScope],
+    ) -> List[Change]:
+        """Sets the replicas of any kind with a scale subresource, or a Job's parallelism."""
+        op = self._operation(namespace, timeout)
+        how = scale.ScaleOptions(
+            replicas=replicas,
+            current_replicas=current_replicas,
+            resource_version=resource_version,
+            wait=wait,
+            dry_run=dry_run,
+        )
+        return await scale.scale(op, await select(op, targets, **scope), how)
+
+    async def wait(
+        self,
+        targets: Targets,
+        condition: Check = conditions.ready,
+        *,
+        namespace: str | None = None,
+        timeout: Duration = DEFAULT_SECONDS,
+        **scope: Unpack[TargetScope],
+    ) -> List[Change]:
+        """Returns once a condition, or a function of the object, holds for every target. Each `after` is what met it.
+
+        Raises `WaitFailedError` as soon as it no longer can, and `WaitTimeoutError` when time is up.
+        """
+        op, goal = self._operation(namespace, timeout), as_condition(condition)
+        sightings = await wait.wait(op, await select(op, targets, **scope), goal)
+        return [op.report("condition met", each.ref, after=each.object) for each in sightings]
+
+    async def why(self, target: Target, *, namespace: str | None = None) -> Explanation:
+        """The root causes for which an object is not ready, or is stuck in deletion, each with the safest next step."""
+        from kubeling._toolkit.why.explain import why
+
+        op = self._operation(namespace)
+        return await why(op, await fetch_one(op, target))
+
+    async def tree(self, target: Target, *, namespace: str | None = None) -> Tree:
+        """What an object owns, or what a namespace holds, with readiness, finalizers and blockers."""
+        from kubeling._toolkit.why.tree import tree
+
+        op = self._operation(namespace)
+        return await tree(op, await fetch_one(op, target))
+
+    async def rollout_status(
+        self,
+        targets: Targets,
+        *,
+        namespace: str | None = None,
+        revision: int | None = None,
+        timeout: Duration = DEFAULT_SECONDS,
+        **scope: Unpack[TargetScope],
+    ) -> List[Change]:
+        """Waits until Deployments, StatefulSets or DaemonSets have rolled out."""
+        op = self._operation(namespace, timeout)
+        sightings = await rollout.status(op, await select(op, targets, **scope), revision)
+        return [op.report("successfully rolled out", each.ref, after=each.object) for each in sightings]
+
+    async def rollout_history(self, target: Target, *, namespace: str | None = None) -> List[Revision]:
+        """A workload's revisions, oldest first."""
+        op = self._operation(namespace)
+        [workload] = await rollout.workloads(op, [await select_one(op, target)], "asked for its history")
+        return await rollout.history(op, workload)
+
+    async def rollout_undo(
+        self,
+        target: Target,
+        *,
+        namespace: str | None = None,
+        to_revision: int | None = None,
+        annotations: Mapping[str, str] | None = None,
+        dry_run: DryRun = None,
+    ) -> Change:
+        """Goes back to a revision's template, by default the previous one, and records `annotations` with it."""
+        op = self._operation(namespace)
+        [workload] = await rollout.workloads(op, [await select_one(op, target)], "rolled back")
+        return await rollout.undo(op, workload, to_revision, annotations or {}, dry_run)
+
+    async def rollout_pause(
+        self, targets: Targets, *, namespace: str | None = None, **scope: Unpack[TargetScope]
+    ) -> List[Change]:
+        """Holds back changes to Deployments' templates."""
+        op = self._operation(namespace)
+        return await rollout.set_paused(op, await select(op, targets, **scope), True)
+
+    async def rollout_resume(
+        self, targets: Targets, *, namespace: str | None = None, **scope: Unpack[TargetScope]
+    ) -> List[Change]:
+        """Lets paused Deployments roll out again."""
+        op = self._operation(namespace)
+        return await rollout.set_paused(op, await select(op, targets, **scope), False)
+
+    async def rollout_restart(
+        self, targets: Targets, *, namespace: str | None = None, **scope: Unpack[TargetScope]
+    ) -> List[Change]:
+        """Replaces workloads' pods, by their own update strategy."""
+        op = self._operation(namespace)
+        return await rollout.restart(op, await select(op, targets, **scope))
+
+
+def _plain_write(dry_run: DryRun) -> WriteOptions:
+    check_dry_run(dry_run, ["server"])
+    return WriteOptions(dry_run=bool(dry_run), field_validation="Strict")
+
+
+def connect_async(
+    kubeconfig: str | os.PathLike[str] | None = None,
+    *,
+    context: str | None = None,
+    namespace: str | None = None,
+    request_timeout: Duration = REQUEST_SECONDS,
+    progress: Callable[[Change], object] = log_warnings,
+) -> AsyncClient:
+    """A client for the cluster that kubectl would use, or, in a pod with no kubeconfig, for the pod's own.
+
+    No request outlasts `request_timeout`. `progress` hears of each `Change` as it happens, and of those whose
+    action is "waiting", "reached" or "warning". By default, warnings go to the "kubeling" logger.
+    """
+    return open_client(kubeconfig, context, namespace, request_timeout, progress)
+
+
+def open_client(
+    kubeconfig: str | os.PathLike[str] | None,
+    context: str | None = None,
+    namespace: str | None = None,
+    request_timeout: Duration = REQUEST_SECONDS,
+    progress: Callable[[Change], object] = log_warnings,
+    *,
+    one_at_a_time: bool = False,
+) -> AsyncClient:
+    """As `connect_async`, with a choice that is not public."""
+
+    def warn(text: str) -> None:
+        progress(Change(action="warning", note=text))
+
+    timeout, access = seconds_in(request_timeout, "request_timeout"), load_access(kubeconfig, context)
+    api = RemoteApi(access, timeout=timeout, warn=warn, one_at_a_time=one_at_a_time)
+    given = {"--kubeconfig": kubeconfig and os.fspath(kubeconfig), "--context": context}
+    flags = tuple(f"{flag}={value}" for flag, value in given.items() if value)
+    source = NamespaceSource.CLIENT if namespace else NamespaceSource.CONTEXT
+    return AsyncClient(api, namespace or access.namespace, source, progress, flags)

@@ -1,0 +1,1 @@
+"""Deletes and stops objects, and decides which must be kept."""

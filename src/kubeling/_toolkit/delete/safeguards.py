@@ -1,0 +1,224 @@
+"""Narrows a deletion until it takes along no stored data, nothing marked to be kept, and nothing that stays."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from kubeling._apimachinery.errors import ApiError, ForbiddenError, NotFoundError
+from kubeling._apimachinery.objects import is_terminating, owners_of
+from kubeling._apimachinery.resources import (
+    NAMESPACES,
+    PERSISTENT_VOLUME_CLAIMS,
+    PERSISTENT_VOLUMES,
+    STATEFUL_SETS,
+    Ref,
+    Resource,
+)
+from kubeling._toolkit.apply import prune_plan
+from kubeling._toolkit.apply.prune_plan import Kept
+from kubeling._toolkit.changes import Change, describe
+from kubeling._toolkit.delete.stored_data import DATA_ADVICE, holds_data, is_deleted_by_policy, may_take_claims
+from kubeling._toolkit.operation import OperationContext, ResourceObject, flatten, for_each
+from kubeling._toolkit.ordering import stage_of
+from kubeling._toolkit.other_tools import Removal, keep_mark
+from kubeling._toolkit.owners import ancestry
+from kubeling._toolkit.references import REFERRED_KINDS, may_run_pods, references
+from kubeling._toolkit.rest_mapper import content_kinds, definition_of, is_builtin_group
+
+
+@dataclass(kw_only=True)
+class Safeguards:
+    """The objects that one operation is about to delete, and those of them that it must keep, with the reasons."""
+
+    op: OperationContext
+    # By UID.
+    doomed: dict[str, ResourceObject]
+    # Whether a deleted owner's dependents are orphaned, and not collected.
+    orphan: bool
+    delete_data: bool
+    # With None, the keep marks of dependents are not looked for.
+    removal: Removal | None
+    # Neither these nor what they refer to may go.
+    staying: list[ResourceObject] = field(default_factory=list)
+    # What these refer to may not go, unless they go themselves.
+    users: list[ResourceObject] = field(default_factory=list)
+    # The UIDs of doomed objects that go even if they are referred to.
+    named: frozenset[str] = frozenset()
+    kept: list[Kept] = field(default_factory=list)
+    _deleted: set[str] = field(default_factory=set)
+    _data: list[ResourceObject] | None = None
+    _marked: list[tuple[ResourceObject, str]] | None = None
+    # The owners that were read, by UID, and the UIDs of those that no longer exist.
+    _owners: dict[str, ResourceObject] = field(default_factory=dict)
+    _gone: set[str] = field(default_factory=set)
+
+    def keep(self, found: ResourceObject, reason: str, *, protects: bool = True) -> None:
+        """Spares a doomed object, if there is a reason. Unless it `protects`, its owners may still be deleted."""
+        if reason and found.uid in self.doomed and found.uid not in self._deleted:
+            del self.doomed[found.uid]
+            self.kept.append(Kept(found, reason))
+            if protects:
+                self.staying.append(found)
+
+    def data_reason(self, found: ResourceObject) -> str:
+        """Why the object is kept for the data that it holds itself, if it is."""
+        is_at_risk = holds_data(found) and not self.delete_data and not is_terminating(found.object)
+        return f"it holds stored data: {DATA_ADVICE}" if is_at_risk else ""
+
+    async def review(self) -> bool:
+        """Keeps whatever would do harm, until no more is found. True if anything was kept."""
+        before = len(self.kept)
+        while self.doomed.keys() - self._deleted:
+            kept = len(self.kept)
+            await self._keep_owners_and_holders()
+            await self._keep_used()
+            if len(self.kept) == kept:
+                break
+        return len(self.kept) > before
+
+    async def review_after(self, deleted: Sequence[ResourceObject], *, has_waited: bool) -> None:
+        """Notes that a stage is deleted. A wait for it has taken time, in which a claim may have been bound."""
+        self._deleted.update(found.uid for found in deleted)
+        if has_waited:
+            self._data = None
+            await self.review()
+
+    async def would_take_what_stays(self, owner: ResourceObject) -> bool:
+        """Whether the garbage collector would follow an object that is not among the doomed with one that must stay."""
+        self.doomed[owner.uid], self._data = owner, None
+        try:
+            protected = await self._protected()
+            return any(taker is owner for found, _ in protected for taker, _ in self._takers(found, {}, []))
+        finally:
+            del self.doomed[owner.uid]
+
+    def report_kept(self) -> list[Change]:
+        in_order = sorted(self.kept, key=lambda kept: -stage_of(kept.found.resource))
+        return [
+            self.op.report("kept", found.ref, reason, before=found.object, after=found.object)
+            for found, reason in in_order
+        ]
+
+    async def _keep_owners_and_holders(self) -> None:
+        protected = await self._protected()
+        by_ref = {found.ref: found for found in self.doomed.values()}
+        stateful_sets = [found for found in self.doomed.values() if found.resource == STATEFUL_SETS]
+        for found, why in protected:
+            for taker, how in list(self._takers(found, by_ref, stateful_sets)):
+                self.keep(taker, f"it would take {describe(found.ref)} with it, which {why}" if why else how)
+
+    async def _protected(self) -> list[tuple[ResourceObject, str]]:
+        """All that must outlast the deletion, each with why. The reason is empty for one that merely stays."""
+        if self._data is None:
+            self._data = [] if self.delete_data else await self._read_data()
+        if self._marked is None:
+            self._marked = await self._read_marked(self.removal) if self.removal else []
+        candidates = [
+            *((found, f"is {mark}") for found, mark in self._marked),
+            *((found, f"holds stored data: {DATA_ADVICE}") for found in self._data),
+            *((found, "") for found in self.staying),
+        ]
+        protected = [(found, why) for found, why in candidates if found.uid not in self.doomed]
+        await self._read_owners([found for found, _ in protected])
+        return protected
+
+    def _takers(
+        self, found: ResourceObject, doomed_by_ref: dict[Ref, ResourceObject], stateful_sets: Sequence[ResourceObject]
+    ) -> Iterator[tuple[ResourceObject, str]]:
+        """The doomed objects whose deletion would take this one along, each with how."""
+        if not self.orphan:
+            yield from ((owner, "") for owner in stateful_sets if is_deleted_by_policy(found, owner))
+        pending, seen = [found], {found.uid}
+        while pending:
+            child = pending.pop()
+            for holder in (Ref(NAMESPACES, "", child.ref.namespace), definition_of(child.resource)):
+                if holder in doomed_by_ref:
+                    yield doomed_by_ref[holder], f"it holds {describe(child.ref)}, which stays"
+            for uid in (owner["uid"] for owner in owners_of(child.object)):
+                if uid in self.doomed:
+                    if not self.orphan:
+                        yield self.doomed[uid], f"it owns {describe(child.ref)}, which stays"
+                elif uid in self._owners and uid not in seen:
+                    seen.add(uid)
+                    pending.append(self._owners[uid])
+
+    async def _keep_used(self) -> None:
+        by_ref = {
+            found.ref: found
+            for uid, found in self.doomed.items()
+            if found.resource in REFERRED_KINDS and uid not in self.named
+        }
+        if not by_ref:
+            return
+        users = [*self.staying, *self.users]
+        uses = [(user, by_ref[use.ref]) for user in users for use in references(user) if use.ref in by_ref]
+        await self._read_owners([user for user, _ in uses])
+        everything = [*self._owners.values(), *(user for user, _ in uses)]
+        leaving = prune_plan.leaving(everything, self.doomed.keys(), self._gone, orphan=self.orphan)
+        for user, used in uses:
+            if user.uid not in leaving and may_run_pods(user):
+                self.keep(used, f"it is in use by {describe(user.ref)}")
+
+    async def _read_owners(self, objects: Sequence[ResourceObject]) -> None:
+        known = self.doomed.keys() | self._owners.keys() | self._gone
+        owners, gone = await ancestry(self.op, [*objects, *self._owners.values()], known)
+        self._owners |= {found.uid: found for found in [*objects, *owners] if found.uid}
+        self._gone |= gone
+
+    async def _read_data(self) -> list[ResourceObject]:
+        claims, readable = await self._list_within_reach(PERSISTENT_VOLUME_CLAIMS, metadata_only=False)
+        for found in list(self.doomed.values()):
+            if may_take_claims(found) and not readable & {"", _namespace_at_stake(found)}:
+                self.keep(found, f"it may take stored data with it, and the claims cannot be read: {DATA_ADVICE}")
+        volumes = []
+        if not all(found.resource.namespaced for found in self.doomed.values()):
+            with contextlib.suppress(ForbiddenError):
+                volumes = await self.op.list(PERSISTENT_VOLUMES)
+        return [found for found in [*claims, *volumes] if holds_data(found) and not is_terminating(found.object)]
+
+    async def _read_marked(self, removal: Removal) -> list[tuple[ResourceObject, str]]:
+        async def read(resource: Resource) -> list[ResourceObject]:
+            try:
+                return (await self._list_within_reach(resource, metadata_only=True))[0]
+            except NotFoundError:
+                return []  # Discovery lags behind a deleted CRD.
+            except ApiError as error:
+                # One broken extension must not stop every deletion. The garbage collector cannot read it either.
+                if is_builtin_group(resource.group):
+                    raise
+                self.op.report("warning", Ref(resource, "", ""), f"its keep marks could not be read: {error}")
+                return []
+
+        is_global = not all(found.resource.namespaced for found in self.doomed.values())
+        kinds = [kind for kind in content_kinds(await self.op.catalog.current()) if kind.namespaced or is_global]
+        marks = ((found, keep_mark(found.object, removal)) for found in flatten(await for_each(kinds, read)))
+        return [(found, mark) for found, mark in marks if mark and not is_terminating(found.object)]
+
+    async def _list_within_reach(
+        self, resource: Resource, *, metadata_only: bool
+    ) -> tuple[list[ResourceObject], set[str]]:
+        """A kind's objects wherever a doomed one can have dependents, and the namespaces in which they were read.
+
+        An object outside any namespace can own objects in all of them, which the empty name stands for.
+        """
+        sweep, readable = self.op.sweeping(metadata_only=metadata_only), set()
+
+        async def read(namespace: str) -> list[ResourceObject]:
+            with contextlib.suppress(ForbiddenError):
+                objects = await sweep.list(resource, namespace)
+                readable.add(namespace)
+                return objects
+            return []
+
+        if not all(found.resource.namespaced for found in self.doomed.values()):
+            everywhere = await read("")
+            if readable or not resource.namespaced:
+                return everywhere, readable
+        namespaces = {_namespace_at_stake(found) for found in self.doomed.values()} - {""}
+        return flatten(await for_each(sorted(namespaces), read)), readable
+
+
+def _namespace_at_stake(found: ResourceObject) -> str:
+    return found.ref.name if found.resource == NAMESPACES else found.ref.namespace

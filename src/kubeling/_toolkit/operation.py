@@ -1,0 +1,193 @@
+"""What every lifecycle operation works with: a cluster, a deadline, and someone to tell."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import time
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass, field, replace
+from enum import Enum, auto
+from typing import Literal, NamedTuple, TypeVar
+
+from kubeling._apimachinery.api import Api, WriteOptions
+from kubeling._apimachinery.errors import ConflictError, KubelingError, NotFoundError, not_found
+from kubeling._apimachinery.objects import Obj, uid_of, version_of, with_value
+from kubeling._apimachinery.resources import Ref, Resource
+from kubeling._apimachinery.text import printable, quote
+from kubeling._client.errors import TransportError
+from kubeling._client.remote import RemoteApi
+from kubeling._toolkit.changes import Change, change_to
+from kubeling._toolkit.errors import UsageError, raise_all
+from kubeling._toolkit.rest_mapper import RESTMapper
+from kubeling._util.clock import Duration, as_timedelta
+from kubeling._util.environment import Environment
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+log = logging.getLogger("kubeling")
+
+DEFAULT_SECONDS = 300.0
+MOST_CONFLICTS = 20
+_WORKERS = 16
+
+DryRun = Literal["client", "server"] | None
+
+
+def check_dry_run(dry_run: DryRun, allowed: Sequence[str] = ("client", "server")) -> None:
+    if dry_run not in (None, *allowed):
+        raise UsageError(f"dry_run must be {', '.join(map(quote, allowed))} or None, not {dry_run!r}")
+
+
+def seconds_in(duration: Duration, name: str) -> float:
+    try:
+        return as_timedelta(duration, name).total_seconds()
+    except ValueError as error:
+        raise UsageError(str(error)) from None
+
+
+class NamespaceSource(Enum):
+    """Who chose an operation's namespace: the kubeconfig's context, the caller of `connect`, or this call's `-n`."""
+
+    CONTEXT = auto()
+    CLIENT = auto()
+    CALL = auto()
+
+
+class ResourceObject(NamedTuple):
+    """An object as it was read from the cluster."""
+
+    resource: Resource
+    object: Obj
+
+    @property
+    def ref(self) -> Ref:
+        return self.resource.ref(self.object)
+
+    @property
+    def uid(self) -> str:
+        return uid_of(self.object)
+
+
+def log_warnings(change: Change) -> None:
+    if change.action in ("warning", "kept"):
+        log.warning("%s", printable(str(change)))
+
+
+@dataclass(frozen=True)
+class OperationContext:
+    """One call's surroundings. `timeout` bounds its waiting, and `namespace` is for whatever names none."""
+
+    api: Api
+    catalog: RESTMapper
+    namespace: str = "default"
+    timeout: float = DEFAULT_SECONDS
+    progress: Callable[[Change], object] = log_warnings
+    # What a command needs, to reach the same cluster.
+    cluster_flags: tuple[str, ...] = ()
+    # Whether a timeout is followed by a look for its causes.
+    explains: bool = True
+    namespace_source: NamespaceSource = NamespaceSource.CONTEXT
+    environment: Environment = field(default_factory=Environment)
+    started: float = field(default_factory=time.monotonic)
+
+    @property
+    def remaining(self) -> float:
+        return self.started + self.timeout - time.monotonic()
+
+    def sweeping(self, *, metadata_only: bool = False) -> OperationContext:
+        """For reading every kind, where a warning that one is deprecated would mean nothing to the user."""
+        return replace(self, api=self.api.sweeping(metadata_only)) if isinstance(self.api, RemoteApi) else self
+
+    def has_controller(self, resource: Resource) -> bool:
+        """Whether anything is there to make objects of this kind ready."""
+        return True
+
+    def time_limit(self) -> AbstractAsyncContextManager[object]:
+        """Raises `TimeoutError` in a block that outlasts the timeout."""
+        return asyncio.timeout(self.remaining)
+
+    def report(
+        self, action: str, ref: Ref, note: str = "", *, before: Obj | None = None, after: Obj | None = None
+    ) -> Change:
+        change = change_to(ref, action, note, before, after)
+        self.progress(change)
+        return change
+
+    async def find(self, ref: Ref, uid: str = "") -> Obj | None:
+        """None if there is no such object, or another has taken the name of the one with this UID."""
+        try:
+            live = await self.api.get(ref)
+        except NotFoundError:
+            return None
+        return None if uid and uid_of(live) != uid else live
+
+    async def list(
+        self, resource: Resource, namespace: str = "", labels: str = "", fields: str = ""
+    ) -> list[ResourceObject]:
+        listing = await self.api.list(resource, namespace, labels=labels, fields=fields)
+        return [ResourceObject(resource, each) for each in listing.items]
+
+    async def retrying(self, found: ResourceObject, write: Callable[[Obj], Awaitable[T]]) -> T:
+        """Repeats a conditional write on the object's latest state, for as long as it is the same object."""
+        live: Obj | None = found.object
+        for _ in range(MOST_CONFLICTS):
+            if live is None:
+                break
+            try:
+                return await write(live)
+            except ConflictError:
+                stale, live = live, await self.find(found.ref, found.uid)
+                if live and version_of(live) == version_of(stale):
+                    raise
+        if live is None:
+            raise not_found(found.resource, found.ref.name)
+        return await write(live)
+
+    async def edit(self, found: ResourceObject, patch_for: Callable[[Obj], Obj], options: WriteOptions) -> Obj:
+        """Sends a merge patch that holds only for the state it was worked out from."""
+        return await self.retrying(
+            found, lambda live: self.api.patch(found.ref, pinned(patch_for(live), live), options=options)
+        )
+
+
+def pinned(obj: Obj, live: Obj) -> Obj:
+    return with_value(obj, ("metadata", "resourceVersion"), version_of(live))
+
+
+async def for_each(items: Iterable[T], work: Callable[[T], Awaitable[R]], workers: int = _WORKERS) -> list[R]:
+    """Works on several items at once, and raises all their errors at the end. Results are in the items' order."""
+    queue = list(enumerate(items))[::-1]
+    results: dict[int, R] = {}
+    errors: dict[int, KubelingError] = {}
+
+    async def worker() -> None:
+        while queue:
+            index, item = queue.pop()
+            try:
+                results[index] = await work(item)
+            except KubelingError as error:
+                errors[index] = error
+                if isinstance(error, TransportError):
+                    queue.clear()  # Each of the rest would take just as long to fail in the same way.
+
+    await together(worker() for _ in range(min(workers, len(queue))))
+    raise_all([errors[index] for index in sorted(errors)])
+    return [results[index] for index in sorted(results)]
+
+
+async def together(work: Iterable[Awaitable[R]]) -> list[R]:
+    """All at once. The first error cancels the others, and is raised as itself."""
+    tasks = [asyncio.ensure_future(each) for each in work]
+    try:
+        return await asyncio.gather(*tasks)
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+
+def flatten(lists: Iterable[Iterable[T]]) -> list[T]:
+    return [item for each in lists for item in each]

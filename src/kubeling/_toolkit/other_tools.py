@@ -1,0 +1,138 @@
+"""What other deployment tools write on objects: marks that keep them, signs of management, and hooks."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Set
+from enum import Enum, auto
+from typing import NamedTuple
+
+from kubeling._apimachinery.objects import Obj, annotations_of, controller_of, labels_of, name_of
+from kubeling._toolkit.apply.applyset import PRUNE
+from kubeling._toolkit.managed_fields import entries_with, is_apply
+
+HELM_RELEASE = "meta.helm.sh/release-name"
+HELM_RELEASE_NAMESPACE = "meta.helm.sh/release-namespace"
+
+_ARGO_OPTIONS = "argocd.argoproj.io/sync-options"
+_ARGO_TRACKING = "argocd.argoproj.io/tracking-id"
+_ARGO_HOOK, _HELM_HOOK = "argocd.argoproj.io/hook", "helm.sh/hook"
+_INSTALL_EVENTS = {
+    _ARGO_HOOK: {"presync", "sync", "postsync"},
+    _HELM_HOOK: {"pre-install", "post-install", "pre-upgrade", "post-upgrade", "crd-install"},
+}
+# Kubernetes' controllers copy labels and annotations to these, from an owner or its template.
+_CONTROLLER_MADE = ("Pod", "ReplicaSet", "ControllerRevision", "Job", "EndpointSlice")
+
+
+class Removal(Enum):
+    """Why an object would be deleted. Argo CD has a different mark for each."""
+
+    PRUNE = auto()
+    CONFIRMED_PRUNE = auto()
+    UNINSTALL = auto()
+
+
+class _KeepMark(NamedTuple):
+    key: str
+    # An empty value stands for any.
+    value: str
+    may_be_label: bool = False
+    holds_against: Set[Removal] = frozenset(Removal)
+
+
+_KEEP_MARKS = (
+    # Any value protects, since a misspelt "never" must not cost the object.
+    _KeepMark(PRUNE, "", may_be_label=True),
+    _KeepMark("helm.sh/resource-policy", "keep"),
+    _KeepMark(_ARGO_OPTIONS, "prune=false", holds_against={Removal.PRUNE, Removal.CONFIRMED_PRUNE}),
+    _KeepMark(_ARGO_OPTIONS, "prune=confirm", holds_against={Removal.PRUNE}),
+    _KeepMark(_ARGO_OPTIONS, "delete=false", holds_against={Removal.UNINSTALL}),
+    _KeepMark(_ARGO_OPTIONS, "delete=confirm", holds_against={Removal.UNINSTALL}),
+    _KeepMark("kustomize.toolkit.fluxcd.io/prune", "disabled", may_be_label=True),
+    _KeepMark("kustomize.toolkit.fluxcd.io/reconcile", "disabled", may_be_label=True),
+    _KeepMark("kustomize.toolkit.fluxcd.io/ssa", "ignore", may_be_label=True),
+    _KeepMark("kapp.k14s.io/delete-strategy", "orphan"),
+    _KeepMark("cli-utils.sigs.k8s.io/on-remove", "keep"),
+    _KeepMark("client.lifecycle.config.k8s.io/deletion", "detach"),
+)
+
+
+class Tool(NamedTuple):
+    """A tool that manages objects. The first of its `marks` shows that it does, and names the release or app."""
+
+    title: str
+    marks: tuple[tuple[str, str], ...]
+
+
+_TOOLS = (
+    Tool(
+        "the Helm release",
+        (
+            ("annotations", HELM_RELEASE),
+            ("annotations", HELM_RELEASE_NAMESPACE),
+            ("labels", "app.kubernetes.io/managed-by"),
+        ),
+    ),
+    Tool("the Argo CD application", (("annotations", _ARGO_TRACKING),)),
+    Tool("the Argo CD application", (("labels", "argocd.argoproj.io/instance"),)),
+    Tool(
+        "the Flux Kustomization",
+        (("labels", "kustomize.toolkit.fluxcd.io/name"), ("labels", "kustomize.toolkit.fluxcd.io/namespace")),
+    ),
+    Tool("the kapp app", (("labels", "kapp.k14s.io/app"), ("labels", "kapp.k14s.io/association"))),
+    Tool("the cli-utils inventory", (("annotations", "config.k8s.io/owning-inventory"),)),
+)
+
+
+def keep_mark(obj: Obj, removal: Removal) -> str:
+    """The mark that keeps the object, in words such as "annotated KEY: VALUE". Empty if it has none."""
+    for mark in _KEEP_MARKS:
+        for section in ("annotations", "labels") if mark.may_be_label else ("annotations",):
+            text = (obj["metadata"].get(section) or {}).get(mark.key)
+            if text is None or removal not in mark.holds_against or _is_copied(obj, section, mark.key):
+                continue
+            if not mark.value or mark.value in _words(text):
+                return f"{'annotated' if section == 'annotations' else 'labelled'} {mark.key}: {text}"
+    return ""
+
+
+def managing_tools(obj: Obj, appliers: Set[str]) -> Iterator[Tool]:
+    """The other tools that manage a live object. A mark that only our `appliers` set came from a manifest."""
+    for tool in _TOOLS:
+        section, key = tool.marks[0]
+        if not (value := (obj["metadata"].get(section) or {}).get(key)):
+            continue
+        # Argo CD ignores a tracking id that was copied from another object.
+        if key == _ARGO_TRACKING and not value.endswith(f"/{name_of(obj)}"):
+            continue
+        setters = entries_with(obj, "metadata", section, key)
+        if not setters or not all(is_apply(entry) and entry.get("manager") in appliers for entry in setters):
+            yield tool
+
+
+def managed_by(obj: Obj, appliers: Set[str]) -> str:
+    """Who else manages the object, such as "the Helm release shop". Empty if nobody does."""
+    if (tool := next(managing_tools(obj, appliers), None)) is None:
+        return ""
+    key = tool.marks[0][1]
+    return f"{tool.title} {(annotations_of(obj).get(key) or labels_of(obj)[key]).partition(':')[0]}"
+
+
+def skipped_hook(manifest: Obj) -> str:
+    """Why an apply leaves this manifest out: it is a hook only for deletion, rollback, failure or tests."""
+    for key, install_events in _INSTALL_EVENTS.items():
+        if text := annotations_of(manifest).get(key):
+            return "" if install_events & _words(text) else f"it is a hook that no apply runs ({key}: {text})"
+    return ""
+
+
+def _words(text: str) -> set[str]:
+    return {word.strip().lower() for word in text.split(",")}
+
+
+def _is_copied(obj: Obj, section: str, key: str) -> bool:
+    """A controller's copy of a mark outlasts the original, and would keep the owner for ever."""
+    if obj.get("kind") not in _CONTROLLER_MADE or not controller_of(obj):
+        return False
+    controllers = entries_with(obj, "metadata", "ownerReferences")
+    return all(entry in controllers and not is_apply(entry) for entry in entries_with(obj, "metadata", section, key))

@@ -1,0 +1,102 @@
+"""Finds resources by the names that people and manifests use for them."""
+
+from __future__ import annotations
+
+from kubeling._apimachinery.api import Api, DiscoveredResource, Discovery
+from kubeling._apimachinery.resources import (
+    CUSTOM_RESOURCE_DEFINITIONS,
+    EVENTS,
+    EVENTS_V1,
+    Ref,
+    Resource,
+    split_api_version,
+)
+from kubeling._apimachinery.text import quote
+from kubeling._schema import scheme
+from kubeling._toolkit.errors import UnknownKindError
+
+
+class RESTMapper:
+    """Discovery, remembered. A name that it does not know makes it ask again."""
+
+    def __init__(self, api: Api) -> None:
+        self._api = api
+        self._discovery: Discovery | None = None
+
+    async def current(self) -> Discovery:
+        return self._discovery or await self.refresh()
+
+    async def refresh(self) -> Discovery:
+        self._discovery = await self._api.discover()
+        return self._discovery
+
+    async def named(self, name: str) -> list[Resource]:
+        """One resource for `deploy`, `Deployment` or `deployments.v1.apps`; several for a category such as `all`."""
+        found = self._discovery and _named(self._discovery, name.lower())
+        if found := found or _named(await self.refresh(), name.lower()):
+            return found
+        unread = "".join(
+            f"; {version} could not be read: {why}" for version, why in (await self.current()).failures.items()
+        )
+        raise UnknownKindError(f"the server doesn't have a resource type {quote(name)}{unread}")
+
+    async def for_kind(self, api_version: str, kind: str) -> Resource:
+        found = self._discovery and self._discovery.for_kind(api_version, kind)
+        if found := found or (await self.refresh()).for_kind(api_version, kind):
+            return found
+        raise UnknownKindError(why_unknown(await self.current(), api_version, kind))
+
+    async def has_subresource(self, resource: Resource, name: str) -> bool:
+        def offers(discovery: Discovery) -> bool:
+            return any(each.resource == resource and name in each.subresources for each in discovery.resources)
+
+        return offers(await self.current()) or offers(await self.refresh())
+
+
+def for_group_kind(discovery: Discovery, group: str, kind: str) -> Resource | None:
+    """In its preferred version."""
+    resources = (each.resource for each in discovery.resources)
+    return next((each for each in resources if each.kind == kind and each.group == group), None)
+
+
+def content_kinds(discovery: Discovery) -> list[Resource]:
+    """Those whose objects can hold up a deletion, or be lost in one. Events are not among them."""
+    return [each for each in discovery.preferred("list", "delete") if each not in (EVENTS, EVENTS_V1)]
+
+
+def definition_of(resource: Resource) -> Ref:
+    """Its CRD, if it is a custom kind."""
+    return Ref(CUSTOM_RESOURCE_DEFINITIONS, "", str(resource))
+
+
+def is_builtin_group(group: str) -> bool:
+    """Whether Kubernetes itself serves the group. A CRD's group must have a dot in it."""
+    return "." not in group or (group.endswith(".k8s.io") and group in scheme.groups())
+
+
+def group_failure(discovery: Discovery, group: str) -> str:
+    """Why the group's resources are not all known, if they are not."""
+    failed = (each for each in discovery.failures if split_api_version(each)[0] == group)
+    return next((f"{each} could not be read: {discovery.failures[each]}" for each in failed), "")
+
+
+def why_unknown(discovery: Discovery, api_version: str, kind: str) -> str:
+    group = split_api_version(api_version)[0]
+    others = (each.resource.api_version for each in discovery.resources if each.resource.kind == kind)
+    served = next((f"it is served as {each}" for each in others), "is its CustomResourceDefinition installed?")
+    return f"the server has no kind {quote(kind)} in {quote(api_version)}: {group_failure(discovery, group) or served}"
+
+
+def _named(discovery: Discovery, text: str) -> list[Resource]:
+    name, _, qualifier = text.partition(".")
+    candidates = [each for each in discovery.resources if _qualifies(each, qualifier)]
+    full = (each for each in candidates if name in (each.resource.plural, each.singular, each.resource.kind.lower()))
+    short = (each for each in candidates if name in each.short_names)
+    if found := next(full, None) or next(short, None):
+        return [found.resource]
+    return Discovery([each for each in candidates if name in each.categories]).preferred()
+
+
+def _qualifies(entry: DiscoveredResource, qualifier: str) -> bool:
+    group, version = entry.resource.group, entry.resource.version
+    return qualifier in ("", group, f"{version}.{group}") or group.startswith(f"{qualifier}.")

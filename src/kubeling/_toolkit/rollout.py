@@ -1,0 +1,238 @@
+"""The revisions of Deployments, StatefulSets and DaemonSets: follow, list, undo, pause and restart."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from kubeling._apimachinery.api import PatchType, WriteOptions
+from kubeling._apimachinery.errors import ForbiddenError
+from kubeling._apimachinery.objects import (
+    Obj,
+    annotations_of,
+    dig,
+    edited,
+    is_terminating,
+    labels_of,
+    same,
+    version_of,
+    with_metadata,
+    with_value,
+)
+from kubeling._apimachinery.resources import (
+    CONTROLLER_REVISIONS,
+    DAEMON_SETS,
+    DEPLOYMENTS,
+    PODS,
+    REPLICA_SETS,
+    STATEFUL_SETS,
+)
+from kubeling._apimachinery.times import format_micro_time, format_time
+from kubeling._helpers.pods import is_ready
+from kubeling._toolkit.changes import Change, describe, target_of, unified_diff
+from kubeling._toolkit.errors import RefusedError, UnsupportedKindError, UsageError
+from kubeling._toolkit.managed_fields import ROLLOUT_MANAGER, UNDO_MANAGER
+from kubeling._toolkit.operation import DryRun, OperationContext, ResourceObject, check_dry_run, for_each
+from kubeling._toolkit.owners import children
+from kubeling._toolkit.references import Reference, pod_references
+from kubeling._toolkit.resource_builder import ResolvedTarget, fetch_all
+from kubeling._toolkit.wait import conditions
+from kubeling._toolkit.wait.verdicts import Condition, Failed, Met, Verdict
+from kubeling._toolkit.wait.wait import Observation, wait_for
+
+_REVISION = "deployment.kubernetes.io/revision"
+_CHANGE_CAUSE = "kubernetes.io/change-cause"
+_RESTARTED_AT = ("spec", "template", "metadata", "annotations", "kubectl.kubernetes.io/restartedAt")
+_WRITE = WriteOptions(field_manager=ROLLOUT_MANAGER)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Revision:
+    """One state of a workload's pod template. `name` is the ReplicaSet's or ControllerRevision's that holds it."""
+
+    number: int
+    name: str
+    change_cause: str
+    template: Obj = field(repr=False)
+
+    def diff(self, other: Revision) -> str:
+        """A unified diff from this revision's template to the other's."""
+        return unified_diff(self.template, other.template, f"revision {self.number}", f"revision {other.number}")
+
+
+async def workloads(op: OperationContext, selections: Sequence[ResolvedTarget], verb: str) -> list[ResourceObject]:
+    for resource in (each.ref.resource for each in selections):
+        if resource not in (DEPLOYMENTS, STATEFUL_SETS, DAEMON_SETS):
+            raise UnsupportedKindError(
+                f"a {resource.kind} cannot be {verb}: only a Deployment, StatefulSet or DaemonSet has revisions"
+            )
+    return await fetch_all(op, selections)
+
+
+async def status(
+    op: OperationContext, selections: Sequence[ResolvedTarget], revision: int | None = None
+) -> list[Observation]:
+    found = await workloads(op, selections, "followed through a rollout")
+    for each in found:
+        if dig(each.object, "spec", "updateStrategy", "type") == "OnDelete":
+            raise RefusedError(f"{describe(each.ref)} has no rollout to follow: its update strategy is OnDelete")
+        if revision and each.resource != DEPLOYMENTS:
+            raise UsageError("only a Deployment's rollout can be pinned to a revision")
+
+    def pinned_to(obj: Obj) -> Verdict:
+        running = annotations_of(obj).get(_REVISION)
+        if revision and running != str(revision):
+            return Failed(f"it is at revision {running}, not {revision}")
+        return Met()
+
+    return await wait_for(op, found, Condition(pinned_to) & conditions.ready)
+
+
+async def history(op: OperationContext, workload: ResourceObject) -> list[Revision]:
+    """Oldest first."""
+    revisions, kept_in = [], REPLICA_SETS if workload.resource == DEPLOYMENTS else CONTROLLER_REVISIONS
+    for holder in await children(op, workload, kept_in):
+        obj, annotations = holder.object, annotations_of(holder.object)
+        if holder.resource == REPLICA_SETS:
+            number = annotations.get(_REVISION, "")
+            template = with_value(obj["spec"]["template"], ("metadata", "labels", "pod-template-hash"), None)
+        else:
+            number = str(obj["revision"])
+            template = edited(dig(obj, "data", "spec", "template", default={}), **{"$patch": None})
+        if number.isdecimal():
+            cause = annotations.get(_CHANGE_CAUSE, "")
+            revisions.append(
+                Revision(number=int(number), name=holder.ref.name, change_cause=cause, template=_plain(template))
+            )
+    return sorted(revisions, key=lambda each: each.number)
+
+
+def find_revision(workload: str, revisions: Sequence[Revision], number: int) -> Revision:
+    if found := next((each for each in revisions if each.number == number), None):
+        return found
+    known = ", ".join(str(each.number) for each in revisions) or "none"
+    raise RefusedError(f"{workload} has no revision {number}: its history has {known}")
+
+
+async def undo(
+    op: OperationContext,
+    workload: ResourceObject,
+    to_revision: int | None,
+    annotations: Mapping[str, str],
+    dry_run: DryRun,
+) -> Change:
+    check_dry_run(dry_run)
+    name, revisions = describe(workload.ref), await history(op, workload)
+    target = find_revision(name, revisions, to_revision) if to_revision else _previous(workload, revisions)
+    if not same(_plain(workload.object["spec"]["template"]), target.template):
+        await _refuse_if_incomplete(op, workload, target)
+
+    async def write(live: Obj) -> Obj:
+        _refuse_if_paused(workload, live, "rolled back")
+        if same(_plain(live["spec"]["template"]), target.template):
+            return live
+        merged = {**annotations_of(live), _CHANGE_CAUSE: target.change_cause or None, **annotations}
+        recorded = {key: value for key, value in merged.items() if value is not None}
+        if dry_run == "client":
+            return with_metadata(with_value(live, ("spec", "template"), target.template), annotations=recorded)
+        patch = [
+            {"op": "replace", "path": "/metadata/resourceVersion", "value": version_of(live)},
+            {"op": "replace", "path": "/spec/template", "value": target.template},
+            {"op": "add", "path": "/metadata/annotations", "value": recorded},
+        ]
+        options = WriteOptions(dry_run=bool(dry_run), field_manager=UNDO_MANAGER)
+        return await op.api.patch(workload.ref, patch, PatchType.JSON, options=options)
+
+    after = await op.retrying(workload, write)
+    moved = not same(workload.object["spec"]["template"], after["spec"]["template"])
+    note = f"{'to' if moved else 'its template is already that of'} revision {target.number}"
+    if stuck := await _stuck_pods(op, workload, target):
+        note += f"; the rollback cannot go on until you delete what is stuck on a broken revision: {', '.join(stuck)}"
+    return op.report("rolled back" if moved else "unchanged", workload.ref, note, before=workload.object, after=after)
+
+
+async def set_paused(op: OperationContext, selections: Sequence[ResolvedTarget], paused: bool) -> list[Change]:
+    action = "paused" if paused else "resumed"
+    if resource := next((each.ref.resource for each in selections if each.ref.resource != DEPLOYMENTS), None):
+        advice = "; use spec.updateStrategy instead" if resource in (STATEFUL_SETS, DAEMON_SETS) else ""
+        raise UnsupportedKindError(f"a {resource.kind} cannot be {action}: only a Deployment can{advice}")
+    found = await fetch_all(op, selections)
+    return await _edit_all(op, found, action, lambda _, __: {"spec": {"paused": paused or None}})
+
+
+async def restart(op: OperationContext, selections: Sequence[ResolvedTarget]) -> list[Change]:
+    def patch_for(workload: ResourceObject, live: Obj) -> Obj:
+        _refuse_if_paused(workload, live, "restarted")
+        now = op.environment.clock.now()
+        # The same stamp twice would be no change, and so no restart.
+        again = dig(live, *_RESTARTED_AT, default="").startswith(format_time(now).removesuffix("Z"))
+        return with_value({}, _RESTARTED_AT, format_micro_time(now) if again else format_time(now))
+
+    return await _edit_all(op, await workloads(op, selections, "restarted"), "restarted", patch_for)
+
+
+async def _edit_all(
+    op: OperationContext, found: Sequence[ResourceObject], action: str, patch_for: Callable[[ResourceObject, Obj], Obj]
+) -> list[Change]:
+    async def edit(each: ResourceObject) -> Change:
+        after = await op.edit(each, lambda live: patch_for(each, live), _WRITE)
+        changed = not same(each.object["spec"], after["spec"])
+        return op.report(action if changed else "unchanged", each.ref, before=each.object, after=after)
+
+    return await for_each(found, edit)
+
+
+def _plain(template: Obj) -> Obj:
+    """Older servers write a null creationTimestamp into some templates."""
+    return {**template, "metadata": edited(template.get("metadata") or {}, creationTimestamp=None)}
+
+
+def _previous(workload: ResourceObject, revisions: Sequence[Revision]) -> Revision:
+    """The newest that differs from the present template, which its controller may not have recorded yet."""
+    present = _plain(workload.object["spec"]["template"])
+    if found := next((each for each in reversed(revisions) if not same(each.template, present)), None):
+        return found
+    _refuse_if_paused(workload, workload.object, "rolled back")
+    raise RefusedError(f"{describe(workload.ref)} has no earlier revision to roll back to")
+
+
+def _refuse_if_paused(workload: ResourceObject, live: Obj, verb: str) -> None:
+    if dig(live, "spec", "paused"):
+        raise RefusedError(f"{describe(workload.ref)} is paused, so it cannot be {verb}: run `rollout resume` first")
+
+
+async def _refuse_if_incomplete(op: OperationContext, workload: ResourceObject, target: Revision) -> None:
+    """A revision's pods cannot start once a ConfigMap, Secret, claim or account that they need has been pruned."""
+
+    async def lack(use: Reference) -> str:
+        with contextlib.suppress(ForbiddenError):
+            if (live := await op.find(use.ref)) is None or is_terminating(live):
+                return target_of(use.ref)
+            present = {*live.get("data", ()), *live.get("binaryData", ())}
+            return ", ".join(f"the key {key} of {target_of(use.ref)}" for key in use.keys if key not in present)
+        return ""
+
+    # A StatefulSet's claim template takes the place of a volume of the same name.
+    templates = {claim["metadata"]["name"] for claim in workload.object["spec"].get("volumeClaimTemplates", ())}
+    volumes = [volume for volume in target.template["spec"].get("volumes", ()) if volume["name"] not in templates]
+    uses = pod_references({**target.template["spec"], "volumes": volumes}, workload.ref.namespace)
+    lacks = await for_each(dict.fromkeys(use for use in uses if use.required), lack)
+    if missing := ", ".join(dict.fromkeys(filter(None, lacks))):
+        raise RefusedError(
+            f"{describe(workload.ref)} cannot be rolled back to revision {target.number}, whose pods need what is "
+            f"missing: {missing}. Apply the manifests of that revision instead"
+        )
+
+
+async def _stuck_pods(op: OperationContext, workload: ResourceObject, target: Revision) -> list[str]:
+    """An ordered StatefulSet waits for each pod to be ready before it replaces any, even the one that is broken."""
+    if workload.resource != STATEFUL_SETS or dig(workload.object, "spec", "podManagementPolicy") == "Parallel":
+        return []
+    return [
+        f"pod/{each.ref.name}"
+        for each in await children(op, workload, PODS)
+        if labels_of(each.object).get("controller-revision-hash") != target.name
+        and not is_ready(each.object)
+        and not is_terminating(each.object)
+    ]

@@ -1,0 +1,1 @@
+"""Conditions, readiness, and waiting for them."""

@@ -1,0 +1,221 @@
+"""Waits, driven by watches, for a condition to hold for named objects or for all that a selector matches."""
+
+from __future__ import annotations
+
+import contextlib
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from kubeling._apimachinery.api import ApiWatchEvent, EventType
+from kubeling._apimachinery.errors import not_found
+from kubeling._apimachinery.objects import Obj, is_terminating, name_of, uid_of
+from kubeling._apimachinery.resources import JOBS, Ref
+from kubeling._toolkit.changes import describe
+from kubeling._toolkit.errors import WaitFailedError, WaitTimeoutError
+from kubeling._toolkit.operation import OperationContext, ResourceObject, flatten, together
+from kubeling._toolkit.reflector import follow
+from kubeling._toolkit.resource_builder import ResolvedTarget
+from kubeling._toolkit.wait import conditions
+from kubeling._toolkit.wait.readiness import without_circumstance
+from kubeling._toolkit.wait.related import RelatedReader
+from kubeling._toolkit.wait.verdicts import Condition, Failed, Pending, Verdict, allows_absence
+
+# What to judge in an object's stead, where that takes another read.
+View = Callable[[Obj], Awaitable[Obj]]
+
+_MOST_SHOWN = 20
+
+
+class Observation(NamedTuple):
+    """The last that was seen of something awaited, and what the condition made of it."""
+
+    ref: Ref
+    object: Obj | None
+    verdict: Verdict
+
+
+async def wait(
+    op: OperationContext,
+    selections: Iterable[ResolvedTarget],
+    condition: Condition,
+    view: View | None = None,
+    fleeting: Iterable[ResourceObject] = (),
+) -> list[Observation]:
+    """Looks at least once, however little time is left. There is one watch for each kind and namespace.
+
+    A `fleeting` object may have met the condition and gone already, so its history since it was found counts too.
+    """
+    tallies: list[_NamedWait | _SelectorWait] = []
+    named: defaultdict[Ref, dict[str, str]] = defaultdict(dict)
+    for each in selections:
+        if each.ref.name:
+            named[each.ref._replace(name="")][each.ref.name] = each.uid
+        else:
+            tallies.append(_SelectorWait(each, condition))
+    tallies += [_NamedWait(collection, uids, condition) for collection, uids in named.items()]
+    tallies += [
+        _NamedWait(each.ref._replace(name=""), {each.ref.name: each.uid}, condition, each.object) for each in fleeting
+    ]
+    # Whether an object exists does not depend on any other.
+    related = None if condition in (conditions.created, conditions.deleted) else RelatedReader(op)
+    await together(_watch(op, each, view, related) for each in tallies)
+    sightings = [
+        sighting._replace(object=sighting.object and without_circumstance(sighting.object))
+        for sighting in flatten(each.sightings() for each in tallies)
+    ]
+    if unmet := [each for each in sightings if not each.verdict]:
+        raise await timed_out(op, unmet)
+    return sightings
+
+
+async def wait_for(
+    op: OperationContext, objects: Iterable[ResourceObject], condition: Condition, view: View | None = None
+) -> list[Observation]:
+    return await wait(op, [ResolvedTarget(each.ref, each.uid) for each in objects], condition, view)
+
+
+async def wait_for_applied(op: OperationContext, objects: Sequence[ResourceObject]) -> None:
+    objects = [found for found in objects if op.has_controller(found.resource)]
+    lasting = [ResolvedTarget(each.ref, each.uid) for each in objects if not _expires(each)]
+    await wait(op, lasting, conditions.ready, fleeting=filter(_expires, objects))
+
+
+def _expires(found: ResourceObject) -> bool:
+    return found.resource == JOBS and "ttlSecondsAfterFinished" in found.object["spec"]
+
+
+async def timed_out(op: OperationContext, unmet: Sequence[Observation]) -> WaitTimeoutError:
+    """Every timeout's message is built here."""
+    from kubeling._toolkit.why.explain import after_timeout
+
+    lines = [f"{describe(each.ref)}: {each.verdict.message}" for each in unmet[:_MOST_SHOWN]]
+    if len(unmet) > _MOST_SHOWN:
+        lines.append(f"and {len(unmet) - _MOST_SHOWN} more")
+    separator = " " if len(lines) == 1 else "\n  "
+    summary = separator.join([f"timed out after {op.timeout:g}s waiting for", *lines])
+    present = [ResourceObject(each.ref.resource, each.object) for each in unmet if each.object and op.explains]
+    causes = await after_timeout(op, present[:_MOST_SHOWN]) if present else []
+    return WaitTimeoutError("\n".join([summary, *causes]))
+
+
+async def _watch(
+    op: OperationContext, tally: _NamedWait | _SelectorWait, view: View | None, related: RelatedReader | None
+) -> None:
+    told: dict[Ref, Verdict] = {}
+
+    def tell(sightings: Iterable[Observation]) -> None:
+        for ref, _, verdict in sightings:
+            if isinstance(verdict, Failed):
+                raise WaitFailedError(f"{describe(ref)}: {verdict.message}")
+            if told.get(ref) != verdict and (ref in told or not verdict):
+                op.report("reached" if verdict else "waiting", ref, verdict.message)
+                told[ref] = verdict
+
+    async def viewed(event: ApiWatchEvent) -> ApiWatchEvent:
+        if event.type is EventType.DELETED or not tally.concerns(event.object):
+            return event
+        obj = await view(event.object) if view else event.object
+        return event._replace(
+            object=await related.judgeable(ResourceObject(tally.selection.ref.resource, obj)) if related else obj
+        )
+
+    async with contextlib.aclosing(follow(op.api, tally.selection, tally.origin)) as batches:
+        tally.start([(await viewed(event)).object for event in await anext(batches)])
+        tell(tally.sightings())
+        with contextlib.suppress(TimeoutError):
+            async with op.time_limit():
+                while not tally.done:
+                    for event in await anext(batches):
+                        if not tally.done:
+                            tell(tally.see(await viewed(event)))
+    for ref, verdict in told.items():
+        if tally.done and not verdict:
+            op.report("reached", ref)
+
+
+class _NamedWait:
+    """Each object must meet the condition once. The first one seen under a name is the one that is meant."""
+
+    def __init__(self, collection: Ref, uids: dict[str, str], condition: Condition, origin: Obj | None = None) -> None:
+        self.origin = origin
+        self.selection = ResolvedTarget(collection._replace(name=next(iter(uids))) if len(uids) == 1 else collection)
+        self._uids, self._condition, self._open = uids, condition, set(uids)
+        self._seen: dict[str, Observation] = {}
+
+    @property
+    def done(self) -> bool:
+        return not self._open
+
+    def concerns(self, obj: Obj) -> bool:
+        return name_of(obj) in self._open
+
+    def sightings(self) -> list[Observation]:
+        return list(self._seen.values())
+
+    def start(self, objects: Sequence[Obj]) -> None:
+        present = {name_of(each): each for each in objects}
+        for name, uid in self._uids.items():
+            if name not in present and not uid and not allows_absence(self._condition):
+                raise not_found(self.selection.ref.resource, name)
+            self._judge(name, present.get(name))
+
+    def see(self, event: ApiWatchEvent) -> Iterator[Observation]:
+        if (name := name_of(event.object)) in self._open:
+            yield self._judge(name, None if event.type is EventType.DELETED else event.object)
+
+    def _judge(self, name: str, obj: Obj | None) -> Observation:
+        uid = self._uids[name] = self._uids[name] or (uid_of(obj) if obj else "")
+        if uid and (obj is None or uid_of(obj) != uid):
+            ending = "it was replaced by another object of the same name" if obj else "it was deleted"
+            obj, verdict = None, self._condition(None) or Failed(ending)
+        else:
+            verdict = self._condition(obj)
+        if verdict:
+            self._open.remove(name)
+        self._seen[name] = Observation(self.selection.ref._replace(name=name), obj, verdict)
+        return self._seen[name]
+
+
+class _SelectorWait:
+    """All that match must meet the condition at one time. They may come and go, as pods do in a rollout."""
+
+    origin = None
+
+    def __init__(self, selection: ResolvedTarget, condition: Condition) -> None:
+        self.selection, self._condition = selection, condition
+        self._seen: dict[str, Observation] = {}
+        self._open: set[str] = set()
+
+    @property
+    def done(self) -> bool:
+        return not self._open if self._seen else bool(self._condition(None))
+
+    def concerns(self, obj: Obj) -> bool:
+        return True
+
+    def sightings(self) -> list[Observation]:
+        if self._seen or self.done:
+            return list(self._seen.values())
+        selectors = ",".join(filter(None, (self.selection.labels, self.selection.fields)))
+        lack = f"nothing matches {selectors}" if selectors else "there is none"
+        return [Observation(self.selection.ref, None, Pending(lack))]
+
+    def start(self, objects: Sequence[Obj]) -> None:
+        for each in objects:
+            self._judge(each)
+
+    def see(self, event: ApiWatchEvent) -> Iterator[Observation]:
+        if event.type is not EventType.DELETED:
+            yield self._judge(event.object)
+        else:
+            self._seen.pop(uid_of(event.object), None)
+            self._open.discard(uid_of(event.object))
+
+    def _judge(self, obj: Obj) -> Observation:
+        uid, verdict = uid_of(obj), self._condition(obj)
+        if isinstance(verdict, Failed) and is_terminating(obj):
+            verdict = Pending("it is being deleted")
+        (self._open.discard if verdict else self._open.add)(uid)
+        self._seen[uid] = Observation(self.selection.ref.resource.ref(obj), obj, verdict)
+        return self._seen[uid]

@@ -1,0 +1,48 @@
+"""A place on the way from the object that was asked about to a root cause."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from kubeling._apimachinery.objects import Obj
+from kubeling._apimachinery.resources import Ref
+from kubeling._toolkit.changes import target_of
+from kubeling._toolkit.operation import ResourceObject
+from kubeling._toolkit.why.findings import Cause
+from kubeling._toolkit.why.reader import ClusterReader
+
+
+class CausePath(NamedTuple):
+    survey: ClusterReader
+    found: ResourceObject
+    # The objects that lead here, from the first on.
+    behind: tuple[Ref, ...] = ()
+
+    @property
+    def object(self) -> Obj:
+        return self.found.object
+
+    @property
+    def ref(self) -> Ref:
+        return self.found.ref
+
+    @property
+    def is_circular(self) -> bool:
+        return self.ref in self.behind
+
+    def to(self, found: ResourceObject) -> CausePath:
+        return CausePath(self.survey, found, (*self.behind, self.ref))
+
+    def cause(
+        self, reason: str, message: str, advice: str, command: str = "", *, at: Ref | None = None, if_forced: str = ""
+    ) -> Cause:
+        """At this object, or `at` another that it waits for. The default command describes the one at fault."""
+        return Cause._about(
+            at or self.ref,
+            reason=reason,
+            message=message,
+            chain=tuple(map(target_of, (*self.behind, self.ref) if at else self.behind)),
+            advice=advice,
+            command=command or self.survey.command_on("describe", at or self.ref),
+            if_forced=if_forced,
+        )

@@ -1,0 +1,132 @@
+"""Why an object is not ready: from a workload down to its pods."""
+
+from __future__ import annotations
+
+import re
+
+from kubeling._apimachinery import resources
+from kubeling._apimachinery.conditions import find_condition
+from kubeling._apimachinery.objects import dig, is_terminating
+from kubeling._apimachinery.resources import DEPLOYMENTS, JOBS, PODS, REPLICA_SETS, Ref
+from kubeling._apimachinery.text import show
+from kubeling._helpers.pods import is_active, phase_of
+from kubeling._toolkit.changes import target_of
+from kubeling._toolkit.operation import ResourceObject, flatten
+from kubeling._toolkit.wait.readiness import conditions_of, count, left_by_stop, readiness, reported, wanted_replicas
+from kubeling._toolkit.wait.verdicts import Pending, Verdict, staleness
+from kubeling._toolkit.why import api_failures, pods
+from kubeling._toolkit.why.findings import Cause
+from kubeling._toolkit.why.path import CausePath
+from kubeling._toolkit.why.reader import ClusterReader
+from kubeling._toolkit.why.stuck_deletion import why_held
+
+# What each workload makes.
+CHILDREN = {
+    DEPLOYMENTS: REPLICA_SETS,
+    REPLICA_SETS: PODS,
+    resources.REPLICATION_CONTROLLERS: PODS,
+    resources.STATEFUL_SETS: PODS,
+    resources.DAEMON_SETS: PODS,
+    JOBS: PODS,
+}
+
+_QUOTA = re.compile(r"(?:exceeded quota|failed quota|status unknown for quota): ([^\s,:]+)")
+_ACCOUNT = re.compile(r'serviceaccount "([^"]+)" not found')
+
+
+def verdict_on(found: ResourceObject) -> Verdict:
+    lag = "" if is_terminating(found.object) else staleness(found.object)
+    return Pending(lag) if lag else readiness(found.object)
+
+
+async def informed_verdict(survey: ClusterReader, found: ResourceObject) -> Verdict:
+    """The verdict in the light of the related objects."""
+    return verdict_on(ResourceObject(found.resource, await survey.related.judgeable(found)))
+
+
+async def why_unready(lead: CausePath) -> list[Cause]:
+    resource, verdict = lead.ref.resource, await informed_verdict(lead.survey, lead.found)
+    if verdict or lead.is_circular:
+        return []
+    if is_terminating(lead.object):
+        return await why_held(lead)
+    if left_by_stop(lead.object):
+        command = lead.survey.command("stop", target_of(lead.ref), namespace=lead.ref.namespace, program="kubeling")
+        return [
+            lead.cause("stopped", verdict.message, "apply its manifest to bring it back, or finish the stop", command)
+        ]
+    if resource == PODS:
+        return await pods.why_pod_waits(lead)
+    if resource == resources.PERSISTENT_VOLUME_CLAIMS:
+        return await pods.why_claim_waits(lead)
+    if resource == resources.SERVICES:
+        return [
+            lead.cause("load-balancer", verdict.message, "read its events, and see that the cloud's controller runs")
+        ]
+    children = await lead.survey.dependents(lead.found, CHILDREN.get(resource))
+    causes = [*_paused(lead), *await _refused_pods(lead, len([each for each in children if _is_at_work(each)]))]
+    causes += flatten([await why_unready(lead.to(each)) for each in children if _matters(lead, each)])
+    if causes or (resource == REPLICA_SETS and lead.behind and not staleness(lead.object)):
+        return causes
+    if staleness(lead.object):
+        return [lead.cause("controller", verdict.message, "wait, or see that its controller is running")]
+    return [lead.cause("not-ready", verdict.message, "read its status and its events")]
+
+
+def _is_at_work(child: ResourceObject) -> bool:
+    return child.resource == PODS and is_active(child.object)
+
+
+def _matters(owner: CausePath, child: ResourceObject) -> bool:
+    """A pod that has ended is history, unless it is why a Job has failed."""
+    phase = phase_of(child.object) if child.resource == PODS else ""
+    return phase != "Succeeded" and (phase != "Failed" or owner.ref.resource == JOBS or is_terminating(child.object))
+
+
+def _paused(lead: CausePath) -> list[Cause]:
+    if lead.ref.resource == DEPLOYMENTS and dig(lead.object, "spec", "paused"):
+        command = lead.survey.command(
+            "rollout", "resume", target_of(lead.ref), namespace=lead.ref.namespace, program="kubeling"
+        )
+        return [lead.cause("paused", "it is paused", "resume it, if whoever paused it is done", command)]
+    if lead.ref.resource == JOBS and dig(lead.object, "spec", "suspend"):
+        command = lead.survey.command_on("patch", lead.ref, "-p", show({"spec": {"suspend": False}}))
+        return [lead.cause("paused", "it is suspended", "resume it, unless a queue is meant to", command)]
+    return []
+
+
+async def _refused_pods(lead: CausePath, present: int) -> list[Cause]:
+    if CHILDREN.get(lead.ref.resource) != PODS or present >= _wanted_pods(lead):
+        return []
+    failure = find_condition(conditions_of(lead.object), "ReplicaFailure") or {}
+    message = failure.get("message") or await lead.survey.warning(lead.found, "FailedCreate")
+    if quota := _QUOTA.search(message):
+        at = Ref(resources.RESOURCE_QUOTAS, lead.ref.namespace, quota[1])
+        return [
+            lead.cause(
+                "quota", f"it refuses a pod: {message}", "ask for less, free some of it, or have it raised", at=at
+            )
+        ]
+    if account := _ACCOUNT.search(message):
+        at = Ref(resources.SERVICE_ACCOUNTS, lead.ref.namespace, account[1])
+        # The event outlives its cause.
+        if await lead.survey.get(at):
+            return []
+        return [pods.missing(lead, at, "it does not exist, and pods are to run as it")]
+    if not message:
+        return []
+    own = lead.cause("admission", f"its pods are refused: {message}", "correct its pod template")
+    return await api_failures.refusal_in(lead, message, "a pod") or [own]
+
+
+def _wanted_pods(lead: CausePath) -> int:
+    obj = lead.object
+    if lead.ref.resource == resources.DAEMON_SETS:
+        # Its controller writes no status while it cannot make pods.
+        return count(obj, "desiredNumberScheduled") or 1
+    if lead.ref.resource != JOBS:
+        return wanted_replicas(obj)
+    if dig(obj, "spec", "suspend") or reported(obj, "Failed"):
+        return 0
+    parallelism = dig(obj, "spec", "parallelism", default=1)
+    return int(min(parallelism, dig(obj, "spec", "completions", default=parallelism) - count(obj, "succeeded")))

@@ -1,0 +1,107 @@
+"""The clock that a cluster reads. It only moves forward, and can be frozen and pushed."""
+
+from __future__ import annotations
+
+import asyncio
+import heapq
+import itertools
+import math
+import time
+from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
+
+from msgspec import Struct
+
+from kubeling._apimachinery.times import format_time
+
+Duration = float | timedelta
+
+_LONGEST = timedelta(days=100 * 365)
+
+
+def as_timedelta(duration: Duration, name: str) -> timedelta:
+    """A user's duration, checked. A number is seconds."""
+    if isinstance(duration, bool) or not isinstance(duration, int | float | timedelta):
+        raise TypeError(f"{name} must be seconds or a timedelta, not {duration!r}")
+    seconds = duration.total_seconds() if isinstance(duration, timedelta) else duration
+    if not 0 <= seconds <= _LONGEST.total_seconds():
+        raise ValueError(f"{name} must be from 0 to 100 years, not {seconds:g} s: time only moves forward")
+    return duration if isinstance(duration, timedelta) else timedelta(seconds=seconds)
+
+
+class Timer(Struct, order=True):
+    deadline: datetime
+    # No two have the same, so callbacks are never compared.
+    _order: int
+    _callback: Callable[[], object] | None
+
+    def cancel(self) -> None:
+        self._callback = None
+
+
+class Clock:
+    """Follows the system's time, plus however far it has been pushed; or stands still at `frozen_at`."""
+
+    def __init__(self, frozen_at: datetime | None = None) -> None:
+        self._frozen = frozen_at is not None
+        self._latest = frozen_at or datetime.now(UTC)
+        self._lead = timedelta()
+        self._timers: list[Timer] = []
+        self._sweep_at = 1024
+        self._order = itertools.count()
+        self._alarm: asyncio.TimerHandle | None = None
+        # It expires by the system's time, which is quicker to read.
+        self._stamp, self._stamp_expires = "", -math.inf
+
+    def now(self) -> datetime:
+        if not self._frozen:
+            self._latest = max(self._latest, datetime.now(UTC) + self._lead)
+        return self._latest
+
+    def timestamp(self) -> str:
+        """The present as objects hold it, to the second."""
+        if time.time() >= self._stamp_expires:
+            system_time, now = time.time(), self.now()
+            self._stamp = format_time(now)
+            self._stamp_expires = math.inf if self._frozen else system_time + 1 - now.microsecond / 1e6
+        return self._stamp
+
+    def call_at(self, deadline: datetime, callback: Callable[[], object]) -> Timer:
+        timer = Timer(deadline, next(self._order), callback)
+        if len(self._timers) >= self._sweep_at:
+            self._timers = sorted(each for each in self._timers if each._callback)
+            self._sweep_at = max(1024, 2 * len(self._timers))
+        heapq.heappush(self._timers, timer)
+        if self._timers[0] is timer:
+            self._set_alarm()
+        return timer
+
+    def next_deadline(self) -> datetime | None:
+        while self._timers and not self._timers[0]._callback:
+            heapq.heappop(self._timers)
+        return self._timers[0].deadline if self._timers else None
+
+    def jump_to(self, moment: datetime) -> None:
+        if (distance := moment - self.now()) > timedelta():
+            self._lead, self._latest, self._stamp_expires = self._lead + distance, moment, -math.inf
+        self.fire_due()
+
+    def fire_due(self) -> None:
+        now = self.now()
+        while self._timers and self._timers[0].deadline <= now:
+            if callback := heapq.heappop(self._timers)._callback:
+                callback()
+        self._set_alarm()
+
+    def close(self) -> None:
+        self._timers.clear()
+        self._set_alarm()
+
+    def _set_alarm(self) -> None:
+        if self._alarm:
+            self._alarm.cancel()
+        self._alarm = None
+        if deadline := self.next_deadline():
+            wait = (deadline - self.now()).total_seconds()
+            if wait <= 0 or not self._frozen:
+                self._alarm = asyncio.get_running_loop().call_later(max(wait, 0.001), self.fire_due)

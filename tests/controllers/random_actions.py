@@ -1,0 +1,232 @@
+"""A user who does things at random, and controllers on a bad connection whose every delete is checked."""
+
+import asyncio
+import contextlib
+import random
+from datetime import timedelta
+
+from kubeling._apimachinery.api import FOREGROUND_FINALIZER, PatchType, Preconditions, Propagation
+from kubeling._apimachinery.errors import ApiError, GoneError, NotFoundError
+from kubeling._apimachinery.objects import (
+    controller_of,
+    finalizers_of,
+    is_terminating,
+    labels_of,
+    namespace_of,
+    owners_of,
+    uid_of,
+)
+from kubeling._apimachinery.resources import EVENTS, EVENTS_V1, NAMESPACES, NODES, PODS, Ref
+from tests.controllers import workloads
+from tests.support.objects import config_map, namespace, reference_to
+
+HOMES = ("east", "west")
+REPLICATED = ("Deployment", "ReplicaSet", "ReplicationController", "StatefulSet")
+KINDS = (*REPLICATED, "DaemonSet", "Job", "CronJob", "Service", "Pod", "ConfigMap")
+AGENTS = {"agents": "yes"}
+
+
+async def turns(count):
+    for _ in range(count):
+        await asyncio.sleep(0)
+
+
+async def read(api, ref):
+    with contextlib.suppress(NotFoundError):
+        return await api.get(ref)
+    return None
+
+
+async def everything(api):
+    """Each object by its UID."""
+    resources = [each for each in (await api.discover()).preferred("list", "watch") if each not in (EVENTS, EVENTS_V1)]
+    return {uid_of(obj): obj for each in resources for obj in (await api.list(each)).items}
+
+
+class BadConnection:
+    """Requests and replies take a while. A watch lags by an amount of its own, ends, or loses its place."""
+
+    def __init__(self, api, controller, user):
+        self._api, self._controller, self._user = api, controller, user
+
+    def __getattr__(self, verb):
+        async def slowly(*args, **options):
+            await turns(self._user.random.choice((0, 0, 0, 1, 5)))
+            call = self._checked_delete if verb == "delete" else getattr(self._api, verb)
+            answer = await call(*args, **options)
+            await turns(self._user.random.choice((0, 0, 0, 1, 5)))
+            return answer
+
+        return self.__dict__.setdefault(verb, slowly)
+
+    async def watch(self, resource, **options):
+        dice = self._user.random
+        lag = dice.choice((0, 3, 30, 100))
+        async with contextlib.aclosing(self._api.watch(resource, **options)) as batches:
+            async for events in batches:
+                await turns(dice.randint(0, lag))
+                yield events
+                if dice.random() < 0.1:
+                    await turns(dice.randint(0, lag))
+                    if dice.random() < 0.5:
+                        raise GoneError("too old resource version")
+                    return
+
+    async def _checked_delete(self, ref, preconditions, **options):
+        obj = await read(self._api, ref)
+        objection = obj and await self._objection(obj)
+        answer = await self._api.delete(ref, preconditions, **options)
+        if objection or not preconditions.uid:
+            self._user.wrongs.append(f"{self._controller} deleted {ref}: {objection or 'with no precondition'}")
+        return answer
+
+    async def _objection(self, obj):
+        api, home = self._api, namespace_of(obj)
+        if is_terminating(obj) or obj["kind"] in ("Event", "Endpoints"):
+            return ""
+        if home and is_terminating(
+            await read(api, Ref(NAMESPACES, "", home)) or {"metadata": {"deletionTimestamp": 1}}
+        ):
+            return ""
+        if obj["kind"] == "PersistentVolume":
+            return "its claim exists" if obj["spec"]["claimRef"]["uid"] in await everything(api) else ""
+        if not owners_of(obj) or labels_of(obj).get("retained") == "True":
+            return "only its user may"
+        if self._controller != "garbagecollector":
+            is_its_own = controller_of(obj)["kind"].lower() == self._controller or obj["kind"] == "EndpointSlice"
+            return "" if is_its_own else "it is another's"
+        discovery = await api.discover()
+        for each in owners_of(obj):
+            owner = await read(api, Ref(discovery.for_kind(each["apiVersion"], each["kind"]), home, each["name"]))
+            is_waiting = owner and FOREGROUND_FINALIZER in finalizers_of(owner)
+            # A pod's grace period can outlast its wait, and a dependent that did not block it goes all the same.
+            if owner and uid_of(owner) == each["uid"] and not is_waiting and each["uid"] not in self._user.foregrounded:
+                return f"its owner exists, a {owner['kind']} with the finalizers {finalizers_of(owner)}"
+            if (uid_of(obj), each["uid"]) in self._user.orphaned:
+                return "it was to be orphaned"
+        return ""
+
+
+class User:
+    def __init__(self, seed):
+        self.random, self.wrongs = random.Random(seed), []
+        # By Ref, what it has made and not deleted. By UID, what it has deleted, and of that the pods in the foreground.
+        self.made, self.deleted, self.foregrounded = {}, set(), set()
+        # Each dependent's UID with its owner's; and the namespaces and labels of what may be left with no owner.
+        self.orphaned, self.abandoned = set(), set()
+
+    def connect(self, api, controller):
+        return BadConnection(api, controller, self)
+
+    async def act(self, cluster):
+        actions = {self._create: 12, self._edit: 10, self._delete: 5, self._disturb_pod: 4, self._relabel_node: 1}
+        actions |= {self._delete_namespace: 1, self._restart: 1, self._wait: 3}
+        (action,) = self.random.choices(list(actions), list(actions.values()))
+        try:
+            await action(cluster)
+        except ApiError as error:
+            # The name is taken, or the namespace is on its way out.
+            if error.code not in (403, 404, 409):
+                raise
+        await turns(self.random.choice((0, 0, 2, 10, 40, 150)))
+
+    async def _create(self, cluster):
+        kind, home = self.random.choice(KINDS), self.random.choice(HOMES)
+        if not await read(cluster.api, Ref(NAMESPACES, "", home)):
+            self._remember(*await cluster.create(namespace(home)))
+        resource, obj = await cluster.create(self._manifest(kind, kind.lower()), home)
+        self._remember(resource, obj)
+        # The collector may well see this before it sees the owner.
+        if kind != "Service":
+            await cluster.create(config_map(f"of-{uid_of(obj)}", ownerReferences=[reference_to(obj)]), home)
+
+    def _remember(self, resource, obj):
+        self.made[resource.ref(obj)] = obj
+
+    def _manifest(self, kind, name):
+        pick, size = self.random.choice, self.random.randint(0, 4)
+        if kind == "Job":
+            mode = pick(("Indexed", "NonIndexed"))
+            return workloads.job(name, completions=size, parallelism=2, completionMode=mode, backoffLimit=99)
+        if kind == "CronJob":
+            policy = pick(("Allow", "Forbid", "Replace"))
+            return workloads.cron_job(name, "*/10 * * * *", concurrencyPolicy=policy, successfulJobsHistoryLimit=1)
+        if kind == "Service":
+            return workloads.service(name, pick(REPLICATED).lower())
+        if kind in ("Pod", "ConfigMap"):
+            return workloads.pod(name) if kind == "Pod" else config_map(name)
+        spec = {"minReadySeconds": pick((0, 0, 5))}
+        if kind == "DaemonSet":
+            spec["updateStrategy"] = {"rollingUpdate": pick(({}, {"maxSurge": 1, "maxUnavailable": 0}))}
+            return workloads.workload(kind, name, {"nodeSelector": AGENTS}, **spec)
+        if kind == "Deployment":
+            spec |= {"strategy": {"type": pick(("RollingUpdate", "Recreate"))}, "revisionHistoryLimit": pick((0, 2))}
+        if kind == "StatefulSet":
+            fate = pick(("Retain", "Delete"))
+            claim = workloads.claim(fate.lower())
+            claim["metadata"]["labels"] = {"retained": str(fate == "Retain")}
+            spec |= {"podManagementPolicy": pick(("OrderedReady", "Parallel")), "volumeClaimTemplates": [claim]}
+            spec["persistentVolumeClaimRetentionPolicy"] = {"whenDeleted": fate, "whenScaled": fate}
+        return workloads.workload(kind, name, replicas=size, **spec)
+
+    def _one_of(self, *kinds):
+        return self.random.choice([ref for ref in self.made if ref.resource.kind in kinds] or [None])
+
+    async def _edit(self, cluster):
+        if not (ref := self._one_of(*REPLICATED, "DaemonSet", "Job")):
+            return
+        if ref.resource.kind == "Job":
+            patch = {"spec": {"parallelism": self.random.randint(1, 3)}}
+        elif ref.resource.kind == "DaemonSet":
+            # As in Kubernetes, an adopted pod is up to date if its generation is, so the image has to follow that.
+            patch = workloads.with_image(f"app:{self.made[ref]['metadata']['generation'] + 1}")
+        elif self.random.random() < 0.5:
+            patch = workloads.with_image(f"app:{self.random.randint(1, 4)}")
+        else:
+            patch = {"spec": {"replicas": self.random.randint(0, 5)}}
+        self.made[ref] = await cluster.api.patch(ref, patch, PatchType.STRATEGIC)
+
+    async def _delete(self, cluster):
+        if not (ref := self._one_of(*KINDS)):
+            return
+        uid, policy = uid_of(self.made.pop(ref)), self.random.choice(list(Propagation))
+        if policy is Propagation.ORPHAN and ref.resource.kind != "Service":
+            found = (await everything(cluster.api)).values()
+            self.orphaned |= {(uid_of(obj), uid) for obj in found if any(each["uid"] == uid for each in owners_of(obj))}
+            self.abandoned.add((ref.namespace, ref.name))
+        elif policy is Propagation.ORPHAN:
+            policy = Propagation.BACKGROUND
+        elif policy is Propagation.FOREGROUND and ref.resource == PODS:
+            self.foregrounded.add(uid)
+        self.deleted.add(uid)
+        await cluster.api.delete(ref, Preconditions(uid), propagation=policy)
+
+    async def _disturb_pod(self, cluster):
+        if not (pods := [each for each in (await cluster.api.list(PODS)).items if controller_of(each)]):
+            return
+        pod = self.random.choice(pods)
+        # A StatefulSet cannot replace a pod that it has released, since that keeps the name.
+        if self.random.random() < 0.6 or controller_of(pod)["kind"] in ("StatefulSet", "Job"):
+            await cluster.api.delete(PODS.ref(pod), Preconditions(), grace_seconds=self.random.choice((None, 0)))
+        else:
+            self.abandoned.add((namespace_of(pod), "stray"))
+            await cluster.api.patch(PODS.ref(pod), {"metadata": {"labels": {"app": "stray"}}})
+
+    async def _relabel_node(self, cluster):
+        node = self.random.choice((await cluster.api.list(NODES)).items)
+        await cluster.api.patch(
+            NODES.ref(node), {"metadata": {"labels": {"agents": self.random.choice(("yes", "no"))}}}
+        )
+
+    async def _delete_namespace(self, cluster):
+        if home := self._one_of("Namespace"):
+            for ref in [each for each in self.made if each == home or each.namespace == home.name]:
+                self.deleted.add(uid_of(self.made.pop(ref)))
+            await cluster.api.delete(home, Preconditions())
+
+    async def _restart(self, cluster):
+        await cluster.crash_controllers()
+        await cluster.start_controllers()
+
+    async def _wait(self, cluster):
+        cluster.clock.jump_to(cluster.clock.now() + timedelta(seconds=self.random.choice((1, 10, 400))))

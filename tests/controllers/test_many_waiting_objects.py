@@ -1,0 +1,181 @@
+"""Many pods or claims that wait for the same thing. Guards against quadratic work count operations."""
+
+import asyncio
+from collections import Counter
+
+import pytest
+
+import kubeling
+from kubeling._apimachinery.api import Preconditions
+from kubeling._apimachinery.objects import name_of
+from kubeling._apimachinery.resources import NAMESPACES, NODES, PERSISTENT_VOLUME_CLAIMS, PODS, Ref
+from kubeling._helpers.pods import node_of
+from kubeling._scheduler.schedule_one import SchedulingCycle
+from tests.controllers.in_loop_cluster import in_loop_cluster, run_repeatably
+from tests.controllers.settled_cluster import condition
+from tests.controllers.workloads import claim, job, pod, workload
+
+SIZE = 24
+REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+
+
+class Connection:
+    """Counts the pods that are listed, and holds back the watch of pods while `is_current` is clear."""
+
+    def __init__(self):
+        self.listed, self.is_current = Counter(), asyncio.Event()
+        self.is_current.set()
+
+    def __call__(self, api, _controller):
+        self._api = api
+        return self
+
+    def __getattr__(self, verb):
+        return getattr(self._api, verb)
+
+    async def list(self, resource, *args, **options):
+        listing = await self._api.list(resource, *args, **options)
+        self.listed[resource] += len(listing.items)
+        return listing
+
+    async def watch(self, resource, **options):
+        async for events in self._api.watch(resource, **options):
+            if resource == PODS:
+                await self.is_current.wait()
+            yield events
+
+
+def on_node(name, *claims):
+    volumes = [{"name": each, "persistentVolumeClaim": {"claimName": each}} for each in claims]
+    return pod(name, nodeName="node-1", volumes=volumes)
+
+
+def needing(name, cpu, **spec):
+    return pod(name, containers=[{"name": "main", "image": "a", "resources": {"requests": {"cpu": cpu}}}], **spec)
+
+
+def priority_class(name, value, **fields):
+    typed = {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass"}
+    return {**typed, "metadata": {"name": name}, "value": value, **fields}
+
+
+async def create(cluster, *objects):
+    for each in objects:
+        await cluster.create(each)
+    await cluster.settle()
+
+
+async def delete(cluster, resource, *names):
+    refs = (Ref(resource, "default", name) for name in names)
+    await asyncio.gather(*(cluster.api.delete(ref, Preconditions()) for ref in refs))
+
+
+async def names(cluster, resource, is_wanted=bool):
+    return [name_of(each) for each in (await cluster.api.list(resource)).items if is_wanted(each)]
+
+
+@pytest.mark.parametrize("are_used", [False, True])
+def test_deleted_claims_do_not_each_list_the_pods(are_used):
+    async def run():
+        connection, claims = Connection(), [f"data-{each}" for each in range(SIZE)]
+        async with in_loop_cluster(1, connect=connection) as cluster:
+            await create(cluster, *map(claim, claims), *(on_node(each, *[each] * are_used) for each in claims))
+            await delete(cluster, PERSISTENT_VOLUME_CLAIMS, *claims)
+            for each in claims:
+                await cluster.settle()
+                await delete(cluster, PODS, each)
+            await cluster.settle()
+            assert await names(cluster, PERSISTENT_VOLUME_CLAIMS) == []
+            assert connection.listed[PODS] <= 3 * SIZE
+
+    run_repeatably(run())
+
+
+def test_a_claim_is_kept_for_a_pod_that_the_cache_has_not_seen():
+    async def run():
+        connection = Connection()
+        async with in_loop_cluster(1, connect=connection) as cluster:
+            await create(cluster, *map(claim, ("early", "free", "late", "last")))
+            connection.is_current.clear()
+            for used, unused in (("early", "free"), ("late", "last")):
+                await cluster.create(on_node(used, used))
+                await delete(cluster, PERSISTENT_VOLUME_CLAIMS, used, unused)
+                for _ in range(100):
+                    await asyncio.sleep(0)
+            assert await names(cluster, PERSISTENT_VOLUME_CLAIMS) == ["early", "late"]
+            connection.is_current.set()
+            await delete(cluster, PODS, "early")
+            await cluster.settle()
+            assert await names(cluster, PERSISTENT_VOLUME_CLAIMS) == ["late"]
+
+    run_repeatably(run())
+
+
+CROWDS = {
+    "replicas": workload("Deployment", "many", replicas=SIZE),
+    "indexed": job("many", completions=SIZE, parallelism=SIZE, completionMode="Indexed"),
+    "claims": workload(
+        "StatefulSet", "many", replicas=SIZE, podManagementPolicy="Parallel", volumeClaimTemplates=[claim("data")]
+    ),
+}
+
+
+@pytest.mark.parametrize("crowd", CROWDS)
+def test_freed_room_does_not_retry_every_pending_pod(crowd, monkeypatch):
+    decided, decide = [], SchedulingCycle.decide
+    monkeypatch.setattr(SchedulingCycle, "decide", lambda *args: decided.append(args) or decide(*args))
+
+    async def run():
+        async with in_loop_cluster([kubeling.Node(capacity={"pods": 1})]) as cluster:
+            await create(cluster, pod("first"))
+            await create(cluster, CROWDS[crowd])
+            decided.clear()
+            # A Job's pods make room by themselves, once one has started.
+            for _ in range(1 if crowd == "indexed" else SIZE):
+                (running,) = await names(cluster, PODS, node_of)
+                await delete(cluster, PODS, running)
+                await cluster.settle()
+            assert len(await names(cluster, PODS, node_of)) == (SIZE if crowd == "indexed" else 1)
+            assert SIZE <= len(decided) <= 6 * SIZE
+
+    run_repeatably(run())
+
+
+def test_freed_room_goes_to_the_highest_priority_and_then_to_the_first_in_line():
+    async def run():
+        async with in_loop_cluster([kubeling.Node(capacity={"cpu": 3})]) as cluster:
+            await create(cluster, needing("big", 3), priority_class("high", 9, preemptionPolicy="Never"))
+            await create(cluster, *(needing(each, 1) for each in ("low-2", "low-1")))
+            await create(cluster, *(needing(each, 1, priorityClassName="high") for each in ("high-1", "high-2")))
+            await delete(cluster, PODS, "big")
+            await cluster.settle()
+            assert await names(cluster, PODS, node_of) == ["high-1", "high-2", "low-2"]
+
+    run_repeatably(run())
+
+
+def test_every_pending_pod_is_told_a_new_reason():
+    async def run():
+        async with in_loop_cluster([kubeling.Node(capacity={"cpu": 1})]) as cluster:
+            await create(cluster, *(needing(each, 2) for each in "abc"))
+            await cluster.api.patch(Ref(NODES, "", "node-1"), {"spec": {"unschedulable": True}})
+            await cluster.settle()
+            said = [condition(each, "PodScheduled")["message"] for each in (await cluster.api.list(PODS)).items]
+            assert ["1 node(s) were unschedulable" in each for each in said] == [True] * 3
+
+    run_repeatably(run())
+
+
+def test_a_pod_gets_in_when_its_namespace_is_no_longer_shunned():
+    async def run():
+        term = {"topologyKey": "kubernetes.io/hostname", "labelSelector": {}}
+        term["namespaceSelector"] = {"matchExpressions": [{"key": "welcome", "operator": "DoesNotExist"}]}
+        async with in_loop_cluster(1) as cluster:
+            await create(cluster, pod("hermit", affinity={"podAntiAffinity": {REQUIRED: [term]}}))
+            await create(cluster, pod("guest"))
+            assert await names(cluster, PODS, node_of) == ["hermit"]
+            await cluster.api.patch(Ref(NAMESPACES, "", "default"), {"metadata": {"labels": {"welcome": "yes"}}})
+            await cluster.settle()
+            assert await names(cluster, PODS, node_of) == ["guest", "hermit"]
+
+    run_repeatably(run())

@@ -1,0 +1,1 @@
+from tests.testkit.conftest import client, cluster, look, official  # noqa: F401

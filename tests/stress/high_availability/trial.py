@@ -1,0 +1,100 @@
+"""Three replicas on three members of etcd, under kills and pauses. What their clients saw is then checked."""
+
+import json
+import time
+from collections import Counter
+
+from tests.stress.high_availability.clients import busy_clients
+from tests.stress.high_availability.linearizability import UNKNOWN, is_linearizable
+from tests.stress.high_availability.replicas import running_replicas
+from tests.stress.high_availability.watches import watch_faults
+from tests.support.etcd import running_etcd
+from tests.support.objects import deployment
+from tests.support.sessions import DEPLOYMENTS, has_rolled_out
+from tests.support.waiting import until
+
+# So often that a long pause leaves a replica behind etcd's history.
+_COMPACTION = "--etcd-compaction-interval", "3s"
+
+
+class Trial:
+    def __init__(self, etcd, replicas, record):
+        self.etcd, self.replicas, self.counts, self._record = etcd, replicas, Counter(), record
+
+    def leading_member(self):
+        def find():
+            statuses = json.loads(self.etcd.attempt("endpoint", "status", "-w", "json").stdout or "null") or ()
+            return [
+                each["Endpoint"]
+                for each in statuses
+                if each["Status"].get("leader") == each["Status"]["header"]["member_id"]
+            ]
+
+        return self.etcd.members[self.etcd.urls.index(until(find)[0])]
+
+    def kill(self, *victims):
+        for each in victims:
+            each.kill()
+            self.counts[f"{type(each).__name__.lower()}s killed"] += 1
+        self._carry_on_without(victims)
+        for each in victims:
+            each.start()
+        self.carry_on()
+
+    def pause(self, victim, seconds):
+        victim.pause()
+        self.counts[f"{type(victim).__name__.lower()}s paused"] += 1
+        try:
+            time.sleep(seconds)
+            self._carry_on_without([victim])
+        finally:
+            victim.resume()
+        self.carry_on()
+
+    def carry_on(self, replicas=None):
+        """Every replica must answer again."""
+        answered = self._record.answered
+        before = {each: answered[each] for each in (self.replicas if replicas is None else replicas)}
+        until(lambda: all(answered[each] >= count + 20 for each, count in before.items()))
+
+    def _carry_on_without(self, victims):
+        if sum(each in self.etcd.members for each in victims) < 2:
+            self.carry_on([each for each in self.replicas if each not in victims])
+
+
+def faults_in(record):
+    """By the checker that found them."""
+    histories = record.operations.items()
+    return {
+        "linearizability": [
+            sorted(each, key=lambda it: it.began) for _, each in histories if not is_linearizable(each)
+        ],
+        "watches": list(watch_faults(record.streams, record.acknowledged)),
+    }
+
+
+def hold_trial(folder, torment, seed=0):
+    """Calls `torment` with the `Trial` while the clients work. Returns the counts."""
+    with running_etcd(3) as etcd, running_replicas(folder, etcd, 3, *_COMPACTION) as replicas:
+        with busy_clients(replicas, seed) as record:
+            trial = Trial(etcd, replicas, record)
+            trial.carry_on()
+            torment(trial)
+        with replicas[-1].session() as call:
+            until(lambda: call.attempt("POST", DEPLOYMENTS, deployment("web", 3)).code in (201, 409))
+            until(
+                lambda: (reply := call.attempt("GET", f"{DEPLOYMENTS}/web")).code == 200 and has_rolled_out(reply.body)
+            )
+    faults = faults_in(record)
+    assert not any(faults.values()), {name: found[:1] for name, found in faults.items()}
+    log = "".join(each.log for each in replicas)
+    assert "Traceback" not in log, log
+    outcomes = Counter(each.outcome for history in record.operations.values() for each in history)
+    return {
+        **trial.counts,
+        "terms of a leader": log.count("runs the controllers"),
+        "reloads after a compaction": log.count("compacted past"),
+        "operations checked": outcomes.total(),
+        "of unknown outcome": outcomes[UNKNOWN],
+        "watch events checked": sum(len(each.events) for each in record.streams),
+    }

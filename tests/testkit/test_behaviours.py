@@ -1,0 +1,141 @@
+import pytest
+
+from kubeling.testing import Behaviour
+from tests.support.objects import deployment
+from tests.support.processes import run_kubeling
+from tests.support.programs import program
+from tests.testkit.objects import condition, container, job, pod, state, status_of
+
+
+@pytest.mark.parametrize(
+    ("behaviour", "annotation", "before", "after"),
+    [
+        (Behaviour(start_after=30), "start-after=30s", "ContainerCreating", "ready"),
+        (Behaviour(ready_after=30), "ready-after=30s", "running", "ready"),
+        (Behaviour(ready_after="never"), "ready-after=never", "running", "running"),
+        (Behaviour(exit_after=30, exit_code=4), "exit-after=30s exit-code=4", "ready", "ready after Error 4"),
+        (
+            Behaviour(exit_after=30, out_of_memory=True),
+            "exit-after=30s out-of-memory",
+            "ready",
+            "ready after OOMKilled 137",
+        ),
+        (Behaviour(failures=3), "failures=3", "CrashLoopBackOff after Error 1", "ready after Error 1"),
+        (Behaviour(image_pull_error=True), "image-pull-error=true", "ImagePullBackOff", "ImagePullBackOff"),
+    ],
+)
+def test_python_and_the_annotation_say_the_same(cluster, client, behaviour, annotation, before, after):
+    def states():
+        for each in client.list("pods"):
+            last = status_of(each)["lastState"].get("terminated")
+            yield state(each) + (f" after {last['reason']} {last['exitCode']}" if last else "")
+
+    cluster.script(behaviour, name="scripted")
+    client.apply([pod("scripted"), pod("annotated", annotation)])
+    cluster.clock.advance(29)
+    assert list(states()) == [before] * 2
+    cluster.clock.advance(1)
+    assert list(states()) == [after] * 2
+
+
+@pytest.mark.parametrize(
+    ("choice", "chosen"),
+    [
+        ({}, ["a/main", "b/main", "b/other"]),
+        ({"image": "registry:5000/web"}, ["b/other", "b/proxy"]),
+        ({"image": "app:*"}, ["a/main", "b/main"]),
+        ({"selector": "tier in (front)"}, ["a/main"]),
+        ({"name": "b*", "container": "proxy"}, ["b/proxy"]),
+        ({"namespace": "elsewhere"}, []),
+    ],
+)
+def test_choosing_containers(cluster, client, choice, chosen):
+    sidecar, other = (
+        container("proxy", "registry:5000/web", restartPolicy="Always"),
+        container("other", "registry:5000/web:2"),
+    )
+    client.apply(
+        [pod("a", labels={"tier": "front"}), pod("b", initContainers=[sidecar], containers=[container(), other])]
+    )
+    cluster.script(Behaviour(ready_after="never"), **choice)
+    cluster.settle()
+    unready = [
+        f"{each['metadata']['name']}/{status['name']}"
+        for each in client.list("pods")
+        for status in (*each["status"]["containerStatuses"], *each["status"].get("initContainerStatuses", ()))
+        if not status["ready"]
+    ]
+    assert unready == chosen
+
+
+def test_the_latest_script_wins_until_its_block_ends(cluster, client, look):
+    client.create(pod(behaviour="ready-after=never"))
+    assert state(look()) == "running"
+    cluster.script(Behaviour())
+    with cluster.script(Behaviour(exit_code=1)):
+        assert state(look()) == "CrashLoopBackOff"
+    assert state(look(10)) == "ready"
+
+
+@pytest.mark.parametrize("by_annotation", [False, True])
+@pytest.mark.parametrize(("restart", "pods"), [("Never", 3), ("OnFailure", 1)])
+def test_a_job_fails_twice_and_then_succeeds(cluster, client, look, by_annotation, restart, pods):
+    if not by_annotation:
+        cluster.script(Behaviour(failures=2, exit_code=7))
+    client.create(job(behaviour="failures=2 exit-code=7" if by_annotation else None, restart=restart))
+    assert condition(look(120, "job/j"), "Complete").startswith("True")
+    statuses = [status_of(each) for each in client.list("pods")]
+    assert len(statuses) == pods
+    assert sum(each["restartCount"] + (each["state"]["terminated"]["exitCode"] == 7) for each in statuses) == 2
+
+
+def test_a_crashing_version_never_displaces_a_healthy_one(cluster, client, look):
+    cluster.script(Behaviour(exit_code=1), image="app:2")
+    client.apply(deployment("web", 2))
+    cluster.settle()
+    client.apply(deployment("web", 2, containers=[container(image="app:2")]))
+    assert condition(look(601, "deploy/web"), "Progressing") == "False ProgressDeadlineExceeded"
+    assert sorted(map(state, client.list("pods"))) == ["CrashLoopBackOff", "ready", "ready"]
+
+
+@pytest.mark.parametrize(
+    ("annotation", "problem"),
+    [
+        ("crash", 'unknown setting "crash": choose from container, start-after'),
+        ("ready-after=5", "ready-after: not a duration such as 30s"),
+        ("ready-after=-5s", "ready_after must be from 0 to 100 years"),
+        ("exit-code=256", "exit_code must be from 0 to 255"),
+        ('logs="open', "No closing quotation"),
+        ("container=mian exit-code=1", 'the pod has no container "mian"'),
+        ("exit-code=1\nfailures=1", "two lines are for the same containers"),
+    ],
+)
+def test_a_bad_annotation_holds_the_pod_and_says_why(client, look, annotation, problem):
+    client.create(pod(behaviour=annotation))
+    waiting = status_of(look())["state"]["waiting"]
+    assert waiting["reason"] == "CreateContainerConfigError"
+    assert f"the annotation kubeling.dev/behaviour is invalid: {problem}" in waiting["message"]
+
+
+def test_bad_scripts_are_refused_at_once(cluster):
+    for attempt, message in (
+        (lambda: Behaviour(ready_after="30s"), "ready_after must be seconds or a timedelta"),
+        (lambda: Behaviour(exit_after=float("nan")), "from 0 to 100 years"),
+        (lambda: Behaviour(failures=1, exit_code=0), "failures counts exits with an error"),
+        (lambda: cluster.script("crash"), "a script is a Behaviour"),
+        (lambda: cluster.script(Behaviour), "a script is a Behaviour"),
+        (lambda: cluster.script(Behaviour(), label="a=b"), "chosen by image, selector"),
+        (lambda: cluster.script(Behaviour(), selector={"a": "b"}), "selector must be a string"),
+        (lambda: cluster.script(Behaviour(), selector="a in"), "expected"),
+    ):
+        with pytest.raises((TypeError, ValueError), match=message):
+            attempt()
+
+
+def test_the_annotation_works_in_a_cluster_of_its_own_process():
+    script = """set -e
+    "$0" run p --image=app --restart=Never --annotations='kubeling.dev/behaviour=exit-code=3 logs="disk full"'
+    "$0" wait pod/p '--for=jsonpath={.status.phase}=Failed'
+    "$0" logs p"""
+    done = run_kubeling("run", "--", "sh", "-c", script, program("kubectl"))
+    assert done.stdout.endswith("condition met\ndisk full\n"), done.stderr
