@@ -13,7 +13,7 @@ from kubeling._apimachinery.identity import User
 from kubeling._apimachinery.objects import Obj
 from kubeling._apimachinery.resources import Ref, Resource
 from kubeling._apis.columns import CREATED_AT, NAME, Column
-from kubeling._apis.validation.field_validators import ChangeCheck, Check
+from kubeling._apis.validation.field_validators import UpdateValidator, Validator
 from kubeling._schema.serializer.decoding import Defaults
 from kubeling._util.environment import Randomness
 
@@ -36,7 +36,7 @@ class WriteContext(Struct, frozen=True):
     user: User
     dry_run: bool
     random: Randomness
-    stored: Lister
+    lister: Lister
     # For a warning that is sent even if the object is then refused.
     warn: Callable[[str], None]
 
@@ -56,9 +56,9 @@ class Subresource(Struct, frozen=True, kw_only=True):
     fixed: tuple[str, ...] = ()
     # Where the fields that get no owner are not those.
     unowned: tuple[str, ...] | None = None
-    prepare: Callable[[Obj, Obj, WriteContext], Obj] | None = None
-    rules: tuple[Check, ...] = ()
-    change_rules: tuple[ChangeCheck, ...] = ()
+    prepare_for_write: Callable[[Obj, Obj, WriteContext], Obj] | None = None
+    validate: tuple[Validator, ...] = ()
+    validate_update: tuple[UpdateValidator, ...] = ()
     warnings: Warn | None = None
 
 
@@ -67,7 +67,7 @@ class StatusSubresource(Subresource, frozen=True, kw_only=True):
 
     name: str = "status"
     fixed: tuple[str, ...] = ("spec",)
-    # Otherwise a new object's status is empty, until `Strategy.prepare` fills it.
+    # Otherwise a new object's status is empty, until `Strategy.prepare_for_write` fills it.
     settable_on_create: bool = False
     settable_on_update: bool = False
 
@@ -97,7 +97,7 @@ class Conversion(Struct, frozen=True, kw_only=True):
 class Strategy(Struct, frozen=True, kw_only=True, eq=False):
     resource: Resource
     defaults: Defaults = field(default_factory=dict)
-    prepare: Prepare | None = None
+    prepare_for_write: Prepare | None = None
     generation_follows: tuple[str, ...] = ()
     # The fields that get no owner, where they are not just a status that is written apart.
     unowned: tuple[str, ...] | None = None
@@ -108,21 +108,21 @@ class Strategy(Struct, frozen=True, kw_only=True, eq=False):
     # Whether a finalizer needs a domain, unless it is one of Kubernetes' own.
     standard_finalizers: bool = True
     # On create and update. An update skips a `Rule` whose value it does not change.
-    rules: tuple[Check, ...] = ()
-    create_rules: tuple[Check, ...] = ()
-    change_rules: tuple[ChangeCheck, ...] = ()
+    validate: tuple[Validator, ...] = ()
+    validate_create: tuple[Validator, ...] = ()
+    validate_update: tuple[UpdateValidator, ...] = ()
     warnings: Warn | None = None
 
-    parts: tuple[Subresource, ...] = ()
+    subresources: tuple[Subresource, ...] = ()
     scale: ScaleSubresource | None = None
     conversion: Conversion | None = None
     columns: tuple[Column, ...] = (NAME, CREATED_AT)
     row_conditions: Callable[[Obj], list[Obj]] | None = None
     # Field selector labels besides name and namespace: a path in the stored object, or a function of it.
-    selectable: Mapping[str, str | Callable[[Obj], Any]] = field(default_factory=dict)
+    selectable_fields: Mapping[str, str | Callable[[Obj], Any]] = field(default_factory=dict)
 
     allow_create_on_update: bool = False
-    update_needs_version: bool = False
+    allow_unconditional_update: bool = True
     # What a delete does about dependents when it does not say. None: the kind cannot have any.
     propagation: Propagation | None = Propagation.BACKGROUND
     # The grace period that an object gets, given the one asked for.

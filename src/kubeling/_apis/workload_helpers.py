@@ -16,11 +16,11 @@ from kubeling._apis.validation.go_format import printed
 TEMPLATE_LABELS = ("spec", "template", "metadata", "labels")
 
 
-def prepare_template(new: Obj, _old: Obj | None, _occasion: WriteContext) -> Obj:
+def prepare_template(new: Obj, _old: Obj | None, _ctx: WriteContext) -> Obj:
     return without_gated_fields(new, ("spec", "template", "spec"))
 
 
-def without_terminating_count(new: Obj, _old: Obj, _occasion: WriteContext) -> Obj:
+def without_terminating_count(new: Obj, _old: Obj, _ctx: WriteContext) -> Obj:
     """Its feature gate is off."""
     return with_value(new, ("status", "terminatingReplicas"), None)
 

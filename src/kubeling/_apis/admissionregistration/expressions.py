@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from kubeling._apimachinery.field_errors import Duplicate, FieldError, Invalid, Path, Required, TooMany
 from kubeling._apimachinery.objects import Obj
-from kubeling._apis.validation.field_validators import Check, FieldValidator, required
+from kubeling._apis.validation.field_validators import FieldValidator, Validator, required
 from kubeling._apis.validation.formats import qualified_name
 from kubeling._schema.cel import BOOL, CompileError, Type
 from kubeling._schema.cel.admission_env import CelEnvironment
@@ -14,7 +14,7 @@ from kubeling._schema.cel.admission_env import CelEnvironment
 _MAX_CONDITIONS = 64
 
 
-def evaluates_to(scope: CelEnvironment, *types: Type) -> Check:
+def evaluates_to(scope: CelEnvironment, *types: Type) -> Validator:
     """With no types, any will do."""
 
     def check(source: str, at: Path) -> Iterator[FieldError]:
@@ -30,12 +30,12 @@ def evaluates_to(scope: CelEnvironment, *types: Type) -> Check:
     return check
 
 
-def specified(detail: str, check: Check) -> Check:
+def specified(detail: str, check: Validator) -> Validator:
     """For text that may not be blank."""
     return lambda text, at: check(text, at) if text.strip() else [Required(at, detail)]
 
 
-def match_conditions(scope: CelEnvironment) -> Check:
+def match_conditions(scope: CelEnvironment) -> Validator:
     is_boolean = specified("", evaluates_to(scope, BOOL))
 
     def check(conditions: list[Obj], at: Path) -> Iterator[FieldError]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from kubeling._apimachinery.field_errors import Duplicate, FieldError, Invalid, Path, Required
 from kubeling._apimachinery.objects import Obj
-from kubeling._apis.validation.field_validators import Check, FieldValidator, all_of, each, one_of, required
+from kubeling._apis.validation.field_validators import FieldValidator, Validator, all_of, each, one_of, required
 from kubeling._apis.validation.formats import path_segment, wildcard_alone
 from kubeling._apis.validation.metadata import label_selector
 
@@ -55,7 +55,7 @@ request_rule = all_of(
 )
 
 
-def each_once(item_check: Check) -> Check:
+def each_once(item_check: Validator) -> Validator:
     """For a list of strings in which not even an empty one may repeat."""
 
     def check(items: list[str], at: Path) -> Iterator[FieldError]:

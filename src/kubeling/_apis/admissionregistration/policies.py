@@ -15,7 +15,7 @@ from kubeling._apis.admissionregistration import matching
 from kubeling._apis.admissionregistration.expressions import evaluates_to, match_conditions, specified
 from kubeling._apis.columns import AGE, NAME, Column, count_of, derived, value_at
 from kubeling._apis.strategy import StatusSubresource, Strategy
-from kubeling._apis.validation.field_validators import Check, FieldValidator, all_of, each, holds, one_of, required
+from kubeling._apis.validation.field_validators import FieldValidator, Validator, all_of, each, holds, one_of, required
 from kubeling._apis.validation.formats import (
     conditions,
     dns_subdomain,
@@ -55,11 +55,11 @@ _identifier = holds(
 )
 
 
-def _unless_blank(problem: str, check: Check) -> Check:
+def _unless_blank(problem: str, check: Validator) -> Validator:
     return lambda text, at: check(text, at) if text.strip() else [Invalid(at, text, problem)]
 
 
-def _validation(scope: CelEnvironment) -> Check:
+def _validation(scope: CelEnvironment) -> Validator:
     is_text = evaluates_to(replace(scope, has_authorizer=False), STRING)
     is_one_line = holds(lambda text: not re.search("[\n\r]", text.strip()), "message must not contain line breaks")
     return all_of(
@@ -70,7 +70,7 @@ def _validation(scope: CelEnvironment) -> Check:
     )
 
 
-def _audit_annotations(scope: CelEnvironment, policy_name: str) -> Check:
+def _audit_annotations(scope: CelEnvironment, policy_name: str) -> Validator:
     is_text = specified("valueExpression is not specified", evaluates_to(scope, STRING, NULL))
 
     def check(annotations: list[Obj], at: Path) -> Iterator[FieldError]:
@@ -164,7 +164,7 @@ _POLICY = Strategy(
     defaults={"ValidatingAdmissionPolicySpec": {"failurePolicy": "Fail"}, **_MATCH_DEFAULTS},
     generation_follows=("spec",),
     standard_finalizers=False,
-    rules=(
+    validate=(
         FieldValidator(
             "spec",
             matching.failure_policy,
@@ -179,10 +179,10 @@ _POLICY = Strategy(
         ),
         _expressions,
     ),
-    parts=(
+    subresources=(
         StatusSubresource(
             fixed=("metadata", "spec"),
-            rules=(
+            validate=(
                 FieldValidator(
                     "status.typeChecking.expressionWarnings",
                     each(
@@ -199,7 +199,7 @@ _POLICY = Strategy(
         Column("ParamKind", derived(_parameter_kind)),
         AGE,
     ),
-    update_needs_version=True,
+    allow_unconditional_update=False,
 )
 
 _BINDING = Strategy(
@@ -207,7 +207,7 @@ _BINDING = Strategy(
     defaults=_MATCH_DEFAULTS,
     generation_follows=("spec",),
     standard_finalizers=False,
-    rules=(
+    validate=(
         FieldValidator(
             "spec",
             FieldValidator("policyName", required, dns_subdomain),
@@ -230,7 +230,7 @@ _BINDING = Strategy(
         ),
     ),
     columns=(NAME, Column("PolicyName", value_at("spec.policyName")), Column("ParamRef", derived(_parameters)), AGE),
-    update_needs_version=True,
+    allow_unconditional_update=False,
 )
 
 STRATEGIES = (_POLICY, _BINDING)

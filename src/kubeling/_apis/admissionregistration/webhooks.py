@@ -63,9 +63,9 @@ def _configuration(resource: Resource) -> Strategy:
         },
         generation_follows=("webhooks",),
         standard_finalizers=False,
-        rules=(FieldValidator("webhooks", _WEBHOOK, unique("name")),),
+        validate=(FieldValidator("webhooks", _WEBHOOK, unique("name")),),
         columns=(NAME, Column("Webhooks", count_of("webhooks"), type="integer"), AGE),
-        update_needs_version=True,
+        allow_unconditional_update=False,
     )
 
 

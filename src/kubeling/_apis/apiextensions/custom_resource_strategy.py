@@ -29,8 +29,8 @@ def strategy_of(resource: Resource, version: Obj) -> Strategy:
     scale = subresources.get("scale")
     checks = ObjectChecks(version["schema"]["openAPIV3Schema"], lambda obj: _scale_errors(scale, obj) if scale else ())
 
-    def refuse_while_terminating(new: Obj, old: Obj | None, occasion: WriteContext) -> Obj:
-        definition = None if old else occasion.stored.get(Ref(CUSTOM_RESOURCE_DEFINITIONS, "", str(resource)))
+    def refuse_while_terminating(new: Obj, old: Obj | None, ctx: WriteContext) -> Obj:
+        definition = None if old else ctx.lister.get(Ref(CUSTOM_RESOURCE_DEFINITIONS, "", str(resource)))
         if definition and is_terminating(definition):
             raise forbidden(
                 resource, name_of(new), "create not allowed while custom resource definition is terminating"
@@ -38,26 +38,29 @@ def strategy_of(resource: Resource, version: Obj) -> Strategy:
         return new
 
     status = StatusSubresource(
-        fixed=("metadata", "spec"), unowned=("spec",), prepare=_with_only_status, change_rules=(checks.status_errors,)
+        fixed=("metadata", "spec"),
+        unowned=("spec",),
+        prepare_for_write=_with_only_status,
+        validate_update=(checks.status_errors,),
     )
     fields = (each["jsonPath"].removeprefix(".") for each in version.get("selectableFields", ()))
     return Strategy(
         resource=resource,
-        prepare=refuse_while_terminating,
+        prepare_for_write=refuse_while_terminating,
         generation_follows=ALL_CONTENT,
         standard_finalizers=False,
-        create_rules=(lambda obj, _at: checks.errors(obj, None),),
-        change_rules=(checks.errors,),
+        validate_create=(lambda obj, _at: checks.errors(obj, None),),
+        validate_update=(checks.errors,),
         warnings=_finalizer_warnings,
-        parts=(status,) if "status" in subresources else (),
+        subresources=(status,) if "status" in subresources else (),
         scale=_scale(scale) if scale else None,
         columns=(NAME, *map(_column, version.get("additionalPrinterColumns") or [_AGE])),
-        selectable={field: field for field in fields},
-        update_needs_version=True,
+        selectable_fields={field: field for field in fields},
+        allow_unconditional_update=False,
     )
 
 
-def _with_only_status(new: Obj, old: Obj, _occasion: WriteContext) -> Obj:
+def _with_only_status(new: Obj, old: Obj, _ctx: WriteContext) -> Obj:
     return edited(old, metadata=new["metadata"], status=new.get("status"))
 
 

@@ -39,7 +39,7 @@ def _default_definition(definition: Obj) -> None:
         definition["status"] = _with_stored_version(definition)["status"]
 
 
-def _prepare(new: Obj, _old: Obj | None, _occasion: WriteContext) -> Obj:
+def _prepare(new: Obj, _old: Obj | None, _ctx: WriteContext) -> Obj:
     return _with_stored_version(new)
 
 
@@ -51,7 +51,7 @@ def _begin_termination(definition: Obj, _options: Obj, now: str) -> Obj:
 
 _STATUS = StatusSubresource(
     unowned=("metadata", "spec"),
-    rules=(FieldValidator("status.acceptedNames", well_formed_names),),
+    validate=(FieldValidator("status.acceptedNames", well_formed_names),),
 )
 
 STRATEGIES = (
@@ -62,14 +62,14 @@ STRATEGIES = (
             "CustomResourceDefinitionSpec": _default_spec,
             "ServiceReference": {"port": 443},
         },
-        prepare=_prepare,
+        prepare_for_write=_prepare,
         generation_follows=("spec",),
         standard_finalizers=False,
-        create_rules=(named_after_its_resource, lambda definition, _at: definition_errors(definition, None)),
-        change_rules=(definition_errors,),
+        validate_create=(named_after_its_resource, lambda definition, _at: definition_errors(definition, None)),
+        validate_update=(definition_errors,),
         warnings=format_warnings,
-        parts=(_STATUS,),
-        update_needs_version=True,
+        subresources=(_STATUS,),
+        allow_unconditional_update=False,
         termination=Termination(begin=_begin_termination),
     ),
 )

@@ -15,8 +15,8 @@ from kubeling._apis.apiextensions.conversion import conversion_errors
 from kubeling._apis.apiextensions.names import approval_errors, group_name, label, well_formed_names
 from kubeling._apis.apiextensions.schema_validation import schema_errors
 from kubeling._apis.validation.field_validators import (
-    Check,
     FieldValidator,
+    Validator,
     all_of,
     each,
     holds,
@@ -46,7 +46,7 @@ def _among(choices: tuple[str, ...]) -> str:
     return f"must be one of {','.join(choices)}"
 
 
-def _json_path(*roots: str) -> Check:
+def _json_path(*roots: str) -> Validator:
     def check(path: str, at: Path) -> Iterator[FieldError]:
         if not path.startswith("."):
             yield Invalid(at, path, "must be a simple json path starting with .")

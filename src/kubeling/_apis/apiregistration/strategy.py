@@ -18,10 +18,10 @@ from kubeling._apis.validation.webhook_client_config import service_port
 from kubeling._helpers.crd import LOCALLY_AVAILABLE
 
 
-def _prepare(new: Obj, old: Obj | None, occasion: WriteContext) -> Obj:
+def _prepare(new: Obj, old: Obj | None, ctx: WriteContext) -> Obj:
     if old or "service" in new["spec"]:
         return new
-    return {**new, "status": {"conditions": with_condition((), LOCALLY_AVAILABLE, occasion.now)}}
+    return {**new, "status": {"conditions": with_condition((), LOCALLY_AVAILABLE, ctx.now)}}
 
 
 def _named_after_its_version(api_service: Obj, at: Path) -> Iterator[FieldError]:
@@ -65,10 +65,10 @@ STRATEGIES = (
     Strategy(
         resource=API_SERVICES,
         defaults={"ServiceReference": {"port": 443}},
-        prepare=_prepare,
+        prepare_for_write=_prepare,
         name_format=names.path_segment,
         standard_finalizers=False,
-        rules=(
+        validate=(
             _named_after_its_version,
             FieldValidator(
                 "spec",
@@ -90,10 +90,10 @@ STRATEGIES = (
                 _trust,
             ),
         ),
-        parts=(
+        subresources=(
             StatusSubresource(
                 fixed=("metadata", "spec"),
-                rules=(
+                validate=(
                     FieldValidator(
                         "status.conditions", each(FieldValidator("status", one_of("True", "False", "Unknown")))
                     ),
@@ -101,6 +101,6 @@ STRATEGIES = (
             ),
         ),
         columns=(NAME, Column("Service", derived(_service)), Column("Available", derived(_availability)), AGE),
-        update_needs_version=True,
+        allow_unconditional_update=False,
     ),
 )

@@ -39,8 +39,8 @@ def _default_generation(daemon_set: Obj) -> None:
         daemon_set["metadata"] = _with_generation(daemon_set, generation)["metadata"]
 
 
-def _prepare(new: Obj, old: Obj | None, occasion: WriteContext) -> Obj:
-    new = workload_helpers.prepare_template(new, old, occasion)
+def _prepare(new: Obj, old: Obj | None, ctx: WriteContext) -> Obj:
+    new = workload_helpers.prepare_template(new, old, ctx)
     if old is None:
         return _with_generation(new, max(_template_generation(new), 1))
     is_changed = not same(new["spec"]["template"], old["spec"]["template"])
@@ -77,9 +77,9 @@ _COUNTS = (
     *("updatedNumberScheduled", "numberAvailable", "numberUnavailable", "collisionCount"),
 )
 _STATUS = StatusSubresource(
-    prepare=lambda new, old, _occasion: _with_generation(new, _template_generation(old)),
-    rules=(FieldValidator("status", not_negative(*_COUNTS)),),
-    change_rules=(replica_counts.collisions_only_grow,),
+    prepare_for_write=lambda new, old, _ctx: _with_generation(new, _template_generation(old)),
+    validate=(FieldValidator("status", not_negative(*_COUNTS)),),
+    validate_update=(replica_counts.collisions_only_grow,),
 )
 
 DAEMON_SET = Strategy(
@@ -90,13 +90,13 @@ DAEMON_SET = Strategy(
         "DaemonSetSpec": {"revisionHistoryLimit": 10},
         "DaemonSetUpdateStrategy": workload_helpers.rolling_by_default(maxUnavailable=1, maxSurge=0),
     },
-    prepare=_prepare,
+    prepare_for_write=_prepare,
     generation_follows=("spec",),
     rechecks_prefix=False,
-    rules=(_spec,),
-    change_rules=(pod_template.selector_is_fixed,),
+    validate=(_spec,),
+    validate_update=(pod_template.selector_is_fixed,),
     warnings=pod_template.workload_warnings(of_name=False),
-    parts=(_STATUS,),
+    subresources=(_STATUS,),
     columns=(
         NAME,
         workload_helpers.count_column("Desired", "status.desiredNumberScheduled"),

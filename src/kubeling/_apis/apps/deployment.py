@@ -50,8 +50,8 @@ _spec = FieldValidator(
 _SUBSETS = ("updatedReplicas", "readyReplicas", "availableReplicas")
 _STATUS = StatusSubresource(
     fixed=("spec", "metadata.labels"),
-    prepare=workload_helpers.without_terminating_count,
-    rules=(
+    prepare_for_write=workload_helpers.without_terminating_count,
+    validate=(
         FieldValidator(
             "status",
             not_negative("observedGeneration", "replicas", *_SUBSETS, "unavailableReplicas", "collisionCount"),
@@ -59,7 +59,7 @@ _STATUS = StatusSubresource(
             replica_counts.at_most("readyReplicas", "availableReplicas"),
         ),
     ),
-    change_rules=(replica_counts.collisions_only_grow,),
+    validate_update=(replica_counts.collisions_only_grow,),
 )
 
 DEPLOYMENT = Strategy(
@@ -69,14 +69,14 @@ DEPLOYMENT = Strategy(
         "DeploymentSpec": {"replicas": 1, "revisionHistoryLimit": 10, "progressDeadlineSeconds": 600},
         "DeploymentStrategy": workload_helpers.rolling_by_default(maxUnavailable="25%", maxSurge="25%"),
     },
-    prepare=workload_helpers.prepare_template,
+    prepare_for_write=workload_helpers.prepare_template,
     # Its annotations are copied to the ReplicaSets, so a change to them must be observed too.
     generation_follows=("spec", "metadata.annotations"),
     rechecks_prefix=False,
-    rules=(_spec,),
-    change_rules=(pod_template.selector_is_fixed,),
+    validate=(_spec,),
+    validate_update=(pod_template.selector_is_fixed,),
     warnings=pod_template.workload_warnings(),
-    parts=(_STATUS,),
+    subresources=(_STATUS,),
     scale=workload_helpers.SCALE_BY_SELECTOR,
     columns=(
         NAME,

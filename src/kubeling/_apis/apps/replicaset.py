@@ -58,13 +58,15 @@ _counts = not_negative("replicas", "minReadySeconds")
 REPLICA_SET = Strategy(
     resource=REPLICA_SETS,
     defaults={**POD_SPEC_DEFAULTS, "ReplicaSetSpec": {"replicas": 1}},
-    prepare=workload_helpers.prepare_template,
+    prepare_for_write=workload_helpers.prepare_template,
     generation_follows=("spec",),
     rechecks_prefix=False,
-    rules=(FieldValidator("spec", _counts, pod_template.replicated_template),),
-    change_rules=(pod_template.selector_is_fixed,),
+    validate=(FieldValidator("spec", _counts, pod_template.replicated_template),),
+    validate_update=(pod_template.selector_is_fixed,),
     warnings=_warnings,
-    parts=(StatusSubresource(prepare=workload_helpers.without_terminating_count, rules=(_status,)),),
+    subresources=(
+        StatusSubresource(prepare_for_write=workload_helpers.without_terminating_count, validate=(_status,)),
+    ),
     scale=workload_helpers.SCALE_BY_SELECTOR,
     columns=(*_COLUMNS, workload_helpers.SELECTOR),
 )
@@ -73,9 +75,9 @@ STRATEGIES = (
     Strategy(
         resource=REPLICATION_CONTROLLERS,
         defaults={**POD_SPEC_DEFAULTS, "ReplicationController": _selects_template_by_default},
-        prepare=workload_helpers.prepare_template,
+        prepare_for_write=workload_helpers.prepare_template,
         generation_follows=("spec",),
-        rules=(
+        validate=(
             FieldValidator(
                 "spec",
                 _counts,
@@ -86,10 +88,10 @@ STRATEGIES = (
         ),
         # Kubernetes warns of nothing when one of these is updated.
         warnings=lambda new, old: () if old else _warnings(new, old),
-        parts=(StatusSubresource(rules=(_status,)),),
+        subresources=(StatusSubresource(validate=(_status,)),),
         scale=ScaleSubresource(selector=_selector_text),
         columns=(*_COLUMNS, Column("Selector", derived(_selector_text), priority=1)),
-        selectable={"status.replicas": "status.replicas"},
+        selectable_fields={"status.replicas": "status.replicas"},
         propagation=Propagation.ORPHAN,
     ),
 )

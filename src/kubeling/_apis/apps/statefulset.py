@@ -39,10 +39,10 @@ def _default_strategy(strategy: Obj) -> None:
         strategy["rollingUpdate"] = {"partition": 0, **strategy["rollingUpdate"]}
 
 
-def _prepare(new: Obj, old: Obj | None, occasion: WriteContext) -> Obj:
+def _prepare(new: Obj, old: Obj | None, ctx: WriteContext) -> Obj:
     # Its feature gate is off.
     new = with_value(new, ("spec", "updateStrategy", "rollingUpdate", "maxUnavailable"), None)
-    return workload_helpers.prepare_template(new, old, occasion)
+    return workload_helpers.prepare_template(new, old, ctx)
 
 
 def _update_strategy(strategy: Obj, at: Path) -> Iterator[FieldError]:
@@ -103,7 +103,7 @@ _fixed_spec = FieldValidator(
 )
 _SUBSETS = ("readyReplicas", "currentReplicas", "updatedReplicas", "availableReplicas")
 _STATUS = StatusSubresource(
-    rules=(
+    validate=(
         FieldValidator(
             "status",
             not_negative("replicas", *_SUBSETS, "observedGeneration", "collisionCount"),
@@ -111,7 +111,7 @@ _STATUS = StatusSubresource(
             replica_counts.at_most("readyReplicas", "availableReplicas", shown="status.readyReplicas"),
         ),
     ),
-    change_rules=(replica_counts.collisions_only_grow,),
+    validate_update=(replica_counts.collisions_only_grow,),
 )
 
 STATEFUL_SET = Strategy(
@@ -128,15 +128,15 @@ STATEFUL_SET = Strategy(
         "StatefulSetPersistentVolumeClaimRetentionPolicy": _RETAINED,
         "PersistentVolumeClaim": lambda claim: claim.update(kind="PersistentVolumeClaim", apiVersion="v1"),
     },
-    prepare=_prepare,
+    prepare_for_write=_prepare,
     generation_follows=("spec",),
     name_format=names.dns_label,
     rechecks_prefix=False,
-    rules=(_spec,),
-    create_rules=(_fixed_spec,),
-    change_rules=(_only_updatable_fields,),
+    validate=(_spec,),
+    validate_create=(_fixed_spec,),
+    validate_update=(_only_updatable_fields,),
     warnings=pod_template.workload_warnings(_warnings, of_name=False),
-    parts=(_STATUS,),
+    subresources=(_STATUS,),
     scale=workload_helpers.SCALE_BY_SELECTOR,
     columns=(NAME, workload_helpers.READY, AGE, *workload_helpers.CONTAINERS),
 )

@@ -34,9 +34,9 @@ def _data(revision: Obj, at: Path) -> Iterator[FieldError]:
 _CONTROLLER_REVISION = Strategy(
     resource=CONTROLLER_REVISIONS,
     rechecks_prefix=False,
-    rules=(not_negative("revision"),),
-    create_rules=(_data,),
-    change_rules=(immutable("data"),),
+    validate=(not_negative("revision"),),
+    validate_create=(_data,),
+    validate_update=(immutable("data"),),
     columns=(NAME, Column("Controller", derived(_controller_name)), Column("Revision", value_at("revision", 0)), AGE),
 )
 

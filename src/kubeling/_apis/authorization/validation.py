@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from kubeling._apimachinery.field_errors import ROOT, FieldError, Invalid, Path, Required
 from kubeling._apimachinery.objects import Obj, namespace_of
 from kubeling._apimachinery.selectors import Selector, SelectorError, parse_field_selector
-from kubeling._apis.validation.field_validators import Check, FieldValidator, each
+from kubeling._apis.validation.field_validators import FieldValidator, Validator, each
 from kubeling._apis.validation.formats import token_lifetime
 from kubeling._apis.validation.go_format import printed
 from kubeling._apis.validation.metadata import METADATA, label_selector
@@ -31,7 +31,7 @@ def _field_requirement_errors(requirement: Obj, at: Path) -> Iterator[FieldError
     yield from (error for error in _requirement_errors(requirement, at) if error.field == at / "values")
 
 
-def _selector(requirement: Check) -> Check:
+def _selector(requirement: Validator) -> Validator:
     def check(selector: Obj, at: Path) -> Iterator[FieldError]:
         if "rawSelector" in selector and "requirements" in selector:
             yield Invalid(

@@ -14,7 +14,7 @@ from kubeling._apis.autoscaling.validation import SPEC, STATUS
 from kubeling._apis.columns import AGE, NAME, Column, derived, value_at
 from kubeling._apis.lookup import AUTOSCALERS_V1, AUTOSCALERS_V2
 from kubeling._apis.strategy import Conversion, Prepare, StatusSubresource, Strategy
-from kubeling._apis.validation.field_validators import Check
+from kubeling._apis.validation.field_validators import Validator
 
 _TARGETS_SHOWN = 2
 
@@ -51,20 +51,20 @@ def _columns(targets: Callable[[Obj], str]) -> tuple[Column, ...]:
     )
 
 
-def _in_v2(check: Check) -> Check:
+def _in_v2(check: Validator) -> Validator:
     return lambda autoscaler, at: check(to_v2(autoscaler), at)
 
 
 def _keeping(part: str) -> Prepare:
     """In version 1 some of the spec and of the status is in annotations, which the write path does not hold still."""
-    return lambda new, old, _occasion: to_v1({**to_v2(new), part: to_v2(old)[part] if old else {"desiredReplicas": 0}})
+    return lambda new, old, _ctx: to_v1({**to_v2(new), part: to_v2(old)[part] if old else {"desiredReplicas": 0}})
 
 
 _V2 = Strategy(
     resource=AUTOSCALERS_V2,
     defaults=DEFAULTS,
-    rules=(SPEC,),
-    parts=(StatusSubresource(rules=(STATUS,)),),
+    validate=(SPEC,),
+    subresources=(StatusSubresource(validate=(STATUS,)),),
     columns=_columns(_targets),
 )
 
@@ -74,9 +74,9 @@ STRATEGIES = (
         _V2,
         resource=AUTOSCALERS_V1,
         defaults={"HorizontalPodAutoscalerSpec": {"minReplicas": 1}},
-        prepare=_keeping("status"),
-        rules=(_in_v2(SPEC),),
-        parts=(StatusSubresource(prepare=_keeping("spec"), rules=(STATUS,)),),
+        prepare_for_write=_keeping("status"),
+        validate=(_in_v2(SPEC),),
+        subresources=(StatusSubresource(prepare_for_write=_keeping("spec"), validate=(STATUS,)),),
         conversion=Conversion(to_stored=to_stored, from_stored=to_v1),
         columns=_columns(lambda autoscaler: _targets(to_stored(autoscaler))),
     ),

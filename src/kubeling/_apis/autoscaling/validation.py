@@ -9,8 +9,8 @@ from kubeling._apimachinery.objects import Obj
 from kubeling._apimachinery.quantity import Quantity
 from kubeling._apis.core.pod.resources import container_resource_name
 from kubeling._apis.validation.field_validators import (
-    Check,
     FieldValidator,
+    Validator,
     all_of,
     at_least,
     each,
@@ -54,7 +54,7 @@ _target_type = holds(
 )
 
 
-def _target(*choices: str, neither: tuple[str, str], both: tuple[str, str] | None = None) -> Check:
+def _target(*choices: str, neither: tuple[str, str], both: tuple[str, str] | None = None) -> Validator:
     """`neither` and `both` are the field and the message for a target that sets none, or all, of the `choices`."""
 
     def chosen(target: Obj, at: Path) -> Iterator[FieldError]:

@@ -84,15 +84,15 @@ CRON_JOB = Strategy(
             "failedJobsHistoryLimit": 1,
         },
     },
-    prepare=lambda new, _old, _occasion: without_gated_fields(new, _POD_SPEC),
+    prepare_for_write=lambda new, _old, _ctx: without_gated_fields(new, _POD_SPEC),
     generation_follows=("spec",),
     rechecks_prefix=False,
-    rules=(_spec,),
-    create_rules=(_short_name,),
+    validate=(_spec,),
+    validate_create=(_short_name,),
     warnings=pod_template.workload_warnings(
         lambda spec, at: job_spec_warnings(spec["jobTemplate"]["spec"], at / "jobTemplate.spec")
     ),
-    parts=(StatusSubresource(),),
+    subresources=(StatusSubresource(),),
     columns=(
         NAME,
         Column("Schedule", value_at("spec.schedule")),

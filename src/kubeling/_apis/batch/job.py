@@ -69,8 +69,8 @@ def _generated_labels(job: Obj) -> dict[str, str]:
     return {"controller-uid": uid, "job-name": name, _UID_LABEL: uid, "batch.kubernetes.io/job-name": name}
 
 
-def _prepare(new: Obj, old: Obj | None, occasion: WriteContext) -> Obj:
-    new = workload_helpers.prepare_template(new, old, occasion)
+def _prepare(new: Obj, old: Obj | None, ctx: WriteContext) -> Obj:
+    new = workload_helpers.prepare_template(new, old, ctx)
     if old or new["spec"]["manualSelector"]:
         return new
     given = dig(new, *workload_helpers.TEMPLATE_LABELS)
@@ -165,14 +165,14 @@ def _duration(job: Obj, now: datetime) -> str:
 JOB = Strategy(
     resource=JOBS,
     defaults={**JOB_SPEC_DEFAULTS, "Job": _defaults},
-    prepare=_prepare,
+    prepare_for_write=_prepare,
     generation_follows=("spec",),
-    rules=(
+    validate=(
         FieldValidator("spec", job_spec, FieldValidator("selector", required), pod_template.selects_template),
         _last_host_name,
     ),
-    create_rules=(lambda job, _at: _generated_selector(job),),
-    change_rules=(
+    validate_create=(lambda job, _at: _generated_selector(job),),
+    validate_update=(
         _generated_selector,
         _completions_change,
         pod_template.selector_is_fixed,
@@ -180,7 +180,7 @@ JOB = Strategy(
         _fixed_settings,
     ),
     warnings=pod_template.workload_warnings(job_spec_warnings),
-    parts=(JOB_STATUS,),
+    subresources=(JOB_STATUS,),
     columns=(
         NAME,
         Column("Status", derived(_status)),
@@ -190,7 +190,7 @@ JOB = Strategy(
         *workload_helpers.CONTAINERS,
         workload_helpers.SELECTOR,
     ),
-    selectable={"status.successful": lambda job: job["status"].get("succeeded", 0)},
+    selectable_fields={"status.successful": lambda job: job["status"].get("succeeded", 0)},
     propagation=Propagation.ORPHAN,
     delete_warnings=_delete_warnings,
 )

@@ -9,8 +9,8 @@ from kubeling._apimachinery.objects import Obj
 from kubeling._apimachinery.text import quote
 from kubeling._apis.batch.job_indexes import parse_indexes
 from kubeling._apis.validation.field_validators import (
-    Check,
     FieldValidator,
+    Validator,
     all_of,
     at_most_items,
     each,
@@ -52,7 +52,7 @@ def is_indexed(spec: Obj) -> bool:
     return spec.get("completionMode") == "Indexed"
 
 
-def _chosen_from(*choices: str) -> Check:
+def _chosen_from(*choices: str) -> Validator:
     detail, supported = f"valid values: [{' '.join(map(quote, choices))}]", one_of(*choices)
     return lambda value, at: supported(value, at) if value else [Required(at, detail)]
 

@@ -120,7 +120,7 @@ def _indexes(new: Obj, old: Obj) -> Iterator[FieldError]:
 
 
 JOB_STATUS = StatusSubresource(
-    rules=(
+    validate=(
         FieldValidator(
             "status",
             not_negative("active", "succeeded", "failed", "ready", "terminating"),
@@ -128,5 +128,5 @@ JOB_STATUS = StatusSubresource(
         ),
         _nothing_left_when_finished,
     ),
-    change_rules=(_conditions, _times, _counts, _indexes),
+    validate_update=(_conditions, _times, _counts, _indexes),
 )

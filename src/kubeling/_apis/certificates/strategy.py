@@ -16,7 +16,7 @@ from kubeling._apimachinery.text import quote
 from kubeling._apimachinery.times import format_age
 from kubeling._apis.columns import AGE, NAME, Column, derived, value_at
 from kubeling._apis.strategy import StatusSubresource, Strategy, Subresource, WriteContext
-from kubeling._apis.validation.field_validators import ChangeCheck, FieldValidator, each, holds, one_of, required
+from kubeling._apis.validation.field_validators import FieldValidator, UpdateValidator, each, holds, one_of, required
 from kubeling._apis.validation.formats import distinct
 
 _DECISIONS = ("Approved", "Denied")
@@ -102,7 +102,7 @@ def _of_type(request: Obj, type_: str) -> list[Obj]:
     return [each for each in request["status"].get("conditions", ()) if each["type"] == type_]
 
 
-def _keeps_outcomes(*may_not_add: str) -> ChangeCheck:
+def _keeps_outcomes(*may_not_add: str) -> UpdateValidator:
     def check(new: Obj, old: Obj) -> Iterator[FieldError]:
         for type_ in _OUTCOMES:
             more = len(_of_type(new, type_)) - len(_of_type(old, type_))
@@ -118,32 +118,32 @@ def _keeps_certificate(new: Obj, old: Obj) -> Iterator[FieldError]:
         yield Forbidden("status.certificate", "updates may not modify existing certificate content")
 
 
-def _prepare(new: Obj, old: Obj | None, occasion: WriteContext) -> Obj:
+def _prepare(new: Obj, old: Obj | None, ctx: WriteContext) -> Obj:
     if old:
         return {**new, "spec": old["spec"]}
     spec = edited(new["spec"], username=None, uid=None, groups=None, extra=None)
-    return {**new, "spec": spec | occasion.user.as_user_info()}
+    return {**new, "spec": spec | ctx.user.as_user_info()}
 
 
-def _stamped(new: Obj, old: Obj, occasion: WriteContext) -> Obj:
+def _stamped(new: Obj, old: Obj, ctx: WriteContext) -> Obj:
     def stamp(condition: Obj) -> Obj:
         earlier = (each for each in _of_type(old, condition["type"]) if each["status"] == condition["status"])
         since = next((each["lastTransitionTime"] for each in earlier), None)
         return {
             **condition,
-            "lastUpdateTime": condition["lastUpdateTime"] or occasion.now,
-            "lastTransitionTime": condition["lastTransitionTime"] or since or occasion.now,
+            "lastUpdateTime": condition["lastUpdateTime"] or ctx.now,
+            "lastTransitionTime": condition["lastTransitionTime"] or since or ctx.now,
         }
 
     return with_value(new, ("status", "conditions"), list(map(stamp, new["status"].get("conditions", ()))) or None)
 
 
-def _prepare_status(new: Obj, old: Obj, occasion: WriteContext) -> Obj:
+def _prepare_status(new: Obj, old: Obj, ctx: WriteContext) -> Obj:
     """A signer's copy of a decision is replaced by the approver's."""
     decided = {type_: _of_type(old, type_) for type_ in _DECISIONS}
     kept = {type_: found[0] for type_, found in decided.items() if len(found) == len(_of_type(new, type_)) == 1}
     conditions = [kept.get(each["type"], each) for each in new["status"].get("conditions", ())]
-    return _stamped(with_value(new, ("status", "conditions"), conditions), old, occasion)
+    return _stamped(with_value(new, ("status", "conditions"), conditions), old, ctx)
 
 
 def _duration(request: Obj) -> str:
@@ -161,10 +161,10 @@ _CONDITIONS = FieldValidator("status.conditions", _conditions)
 STRATEGIES = (
     Strategy(
         resource=SIGNING_REQUESTS,
-        prepare=_prepare,
+        prepare_for_write=_prepare,
         unowned=("spec", "status"),
         name_format=names.path_segment,
-        rules=(
+        validate=(
             FieldValidator("spec.request", _request, absent=""),
             FieldValidator("spec.usages", required, each(one_of(*_USAGES.split(","))), distinct()),
             FieldValidator("spec.signerName", required, _signer_name),
@@ -173,19 +173,19 @@ STRATEGIES = (
                 holds(lambda seconds: seconds >= 600, "may not specify a duration less than 600 seconds (10 minutes)"),
             ),
         ),
-        parts=(
+        subresources=(
             StatusSubresource(
                 unowned=("spec", "status.conditions"),
-                prepare=_prepare_status,
-                rules=(_CONDITIONS, FieldValidator("status.certificate", _certificate)),
-                change_rules=(_keeps_outcomes(*_DECISIONS), _keeps_certificate),
+                prepare_for_write=_prepare_status,
+                validate=(_CONDITIONS, FieldValidator("status.certificate", _certificate)),
+                validate_update=(_keeps_outcomes(*_DECISIONS), _keeps_certificate),
             ),
             Subresource(
                 name="approval",
                 fixed=("spec", "status.certificate"),
-                prepare=_stamped,
-                rules=(_CONDITIONS,),
-                change_rules=(_keeps_outcomes(),),
+                prepare_for_write=_stamped,
+                validate=(_CONDITIONS,),
+                validate_update=(_keeps_outcomes(),),
             ),
         ),
         columns=(
@@ -196,6 +196,6 @@ STRATEGIES = (
             Column("RequestedDuration", derived(_duration)),
             Column("Condition", derived(_state)),
         ),
-        selectable={"spec.signerName": "spec.signerName"},
+        selectable_fields={"spec.signerName": "spec.signerName"},
     ),
 )

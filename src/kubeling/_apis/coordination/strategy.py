@@ -10,21 +10,21 @@ from kubeling._apis.validation.field_validators import FieldValidator
 from kubeling._apis.validation.formats import non_negative, positive
 
 
-def _without_coordinated_election(new: Obj, _old: Obj | None, _occasion: WriteContext) -> Obj:
+def _without_coordinated_election(new: Obj, _old: Obj | None, _ctx: WriteContext) -> Obj:
     return {**new, "spec": edited(new["spec"], strategy=None, preferredHolder=None)}
 
 
 STRATEGIES = (
     Strategy(
         resource=LEASES,
-        prepare=_without_coordinated_election,
+        prepare_for_write=_without_coordinated_election,
         standard_finalizers=False,
-        rules=(
+        validate=(
             FieldValidator("spec.leaseDurationSeconds", positive),
             FieldValidator("spec.leaseTransitions", non_negative),
         ),
         columns=(NAME, Column("Holder", value_at("spec.holderIdentity")), AGE),
         allow_create_on_update=True,
-        update_needs_version=True,
+        allow_unconditional_update=False,
     ),
 )

@@ -11,7 +11,7 @@ from kubeling._apimachinery.objects import NOTHING, Obj, annotations_of
 from kubeling._apimachinery.resources import CONFIG_MAPS, SECRETS
 from kubeling._apis.columns import AGE, NAME, Column, count_of, value_at
 from kubeling._apis.strategy import Strategy
-from kubeling._apis.validation.field_validators import ChangeCheck, FieldValidator, immutable, on_update
+from kubeling._apis.validation.field_validators import FieldValidator, UpdateValidator, immutable, on_update
 from kubeling._apis.validation.formats import config_key_problems
 from kubeling._apis.validation.metadata import METADATA
 
@@ -42,7 +42,7 @@ def _decoded_size(entries: Mapping[str, str]) -> int:
     return sum(len(text) // 4 * 3 - text[-2:].count("=") for text in entries.values())
 
 
-def _frozen_when_marked(*fields: str) -> ChangeCheck:
+def _frozen_when_marked(*fields: str) -> UpdateValidator:
     def check(new: Obj, old: Obj) -> Iterator[FieldError]:
         if old.get("immutable"):
             changed = (field for field in ("immutable", *fields) if new.get(field) != old.get(field))
@@ -128,17 +128,17 @@ _SECRET_RULES = (FieldValidator("data", _keys, _secret_size), _content_fits_type
 STRATEGIES = (
     Strategy(
         resource=CONFIG_MAPS,
-        create_rules=(_config_map_content,),
-        change_rules=(_frozen_when_marked("data", "binaryData"), on_update(_config_map_content)),
+        validate_create=(_config_map_content,),
+        validate_update=(_frozen_when_marked("data", "binaryData"), on_update(_config_map_content)),
         columns=(NAME, Column("Data", count_of("data", "binaryData")), AGE),
     ),
     Strategy(
         resource=SECRETS,
         defaults={"Secret": _default_secret},
-        create_rules=_SECRET_RULES,
-        change_rules=(immutable("type"), _frozen_when_marked("data"), on_update(*_SECRET_RULES)),
+        validate_create=_SECRET_RULES,
+        validate_update=(immutable("type"), _frozen_when_marked("data"), on_update(*_SECRET_RULES)),
         warnings=_secret_warnings,
         columns=(NAME, Column("Type", value_at("type")), Column("Data", count_of("data")), AGE),
-        selectable={"type": "type"},
+        selectable_fields={"type": "type"},
     ),
 )

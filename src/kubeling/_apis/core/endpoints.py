@@ -12,8 +12,8 @@ from kubeling._apis.columns import AGE, NAME, Column, abridged, derived, value_a
 from kubeling._apis.strategy import Strategy, WriteContext
 from kubeling._apis.validation import formats, ip_formats
 from kubeling._apis.validation.field_validators import (
-    Check,
     FieldValidator,
+    Validator,
     all_of,
     at_most_items,
     each,
@@ -77,7 +77,7 @@ def _targets(endpoints: Obj) -> str:
     return abridged(targets, "")
 
 
-def _without_topology(new: Obj, old: Obj | None, _occasion: WriteContext) -> Obj:
+def _without_topology(new: Obj, old: Obj | None, _ctx: WriteContext) -> Obj:
     """It cannot be written through this version, yet an attempt counts as a change."""
     if not any("deprecatedTopology" in endpoint for endpoint in new["endpoints"] or ()):
         return new
@@ -85,7 +85,7 @@ def _without_topology(new: Obj, old: Obj | None, _occasion: WriteContext) -> Obj
     return with_metadata(new, generation=generation_of(old) + 1) if old else new
 
 
-def _of_family(version: int, well_formed: Check) -> Check:
+def _of_family(version: int, well_formed: Validator) -> Validator:
     def check(text: str, at: Path) -> Iterator[FieldError]:
         if errors := list(well_formed(text, at)):
             yield from errors
@@ -109,7 +109,7 @@ def _domain_name(text: str, at: Path) -> Iterator[FieldError]:
         yield Invalid(at, label, ",".join(names.dns_label(label)))
 
 
-def _slice_endpoints(*address: Check) -> Check:
+def _slice_endpoints(*address: Validator) -> Validator:
     def addresses(texts: list[str], at: Path) -> Iterator[FieldError]:
         yield from at_most_items(100)(texts, at)
         yield from each(*address)(texts, at)
@@ -169,7 +169,7 @@ STRATEGIES = (
     Strategy(
         resource=ENDPOINTS,
         defaults={"EndpointPort": {"protocol": "TCP"}},
-        rules=(
+        validate=(
             FieldValidator(
                 "subsets",
                 each(
@@ -186,11 +186,11 @@ STRATEGIES = (
     Strategy(
         resource=ENDPOINT_SLICES,
         defaults={"EndpointPort": {"name": "", "protocol": "TCP"}},
-        prepare=_without_topology,
+        prepare_for_write=_without_topology,
         generation_follows=("addressType", "endpoints", "ports", "metadata.labels"),
-        rules=(FieldValidator("addressType", required, one_of(*_ENDPOINTS_BY_TYPE)),),
-        create_rules=(_typed_endpoints, _port_list),
-        change_rules=(_changed_endpoints, on_update(_port_list), immutable("addressType")),
+        validate=(FieldValidator("addressType", required, one_of(*_ENDPOINTS_BY_TYPE)),),
+        validate_create=(_typed_endpoints, _port_list),
+        validate_update=(_changed_endpoints, on_update(_port_list), immutable("addressType")),
         warnings=_slice_warnings,
         columns=(
             NAME,

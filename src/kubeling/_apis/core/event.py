@@ -13,7 +13,7 @@ from kubeling._apimachinery.objects import Obj, dig, namespace_of
 from kubeling._apimachinery.resources import EVENTS, EVENTS_V1
 from kubeling._apis.columns import NAME, Column, age, derived, value_at
 from kubeling._apis.strategy import Conversion, Strategy
-from kubeling._apis.validation.field_validators import Check, FieldValidator, all_of, immutable, required
+from kubeling._apis.validation.field_validators import FieldValidator, Validator, all_of, immutable, required
 from kubeling._apis.validation.formats import qualified_name
 
 _NEW_NAMES = {
@@ -46,7 +46,7 @@ def _from_core(core: Obj) -> Obj:
     return {**event, "series": {"count": 0, **event["series"]}} if "series" in event else event
 
 
-def _at_most(limit: int) -> Check:
+def _at_most(limit: int) -> Validator:
     detail = f"can have at most {limit} characters"
     return lambda text, at: [Invalid(at, "", detail)] if len(text.encode()) > limit else ()
 
@@ -64,7 +64,7 @@ _report = all_of(
 )
 
 
-def _basics(controller_field: str) -> Check:
+def _basics(controller_field: str) -> Validator:
     """An event with an `eventTime` comes from a newer recorder, of which more is asked."""
 
     def check(event: Obj, at: Path) -> Iterator[FieldError]:
@@ -93,7 +93,7 @@ def _without_legacy_fields(event: Obj, _at: Path) -> Iterator[FieldError]:
             yield Invalid(field, "", "needs to be unset")
 
 
-def _as_core(*checks: Check) -> Check:
+def _as_core(*checks: Validator) -> Validator:
     """Errors name fields as the core API does, whichever was called."""
     check = all_of(*checks)
     return lambda event, at: check(_to_core(event), at)
@@ -167,20 +167,20 @@ STRATEGIES = (
         resource=EVENTS,
         name_format=names.path_segment,
         standard_finalizers=False,
-        rules=(_basics("reportingComponent"),),
+        validate=(_basics("reportingComponent"),),
         columns=_COLUMNS,
-        selectable={**_selectable("involvedObject", "reportingComponent"), "source": _source},
+        selectable_fields={**_selectable("involvedObject", "reportingComponent"), "source": _source},
         allow_create_on_update=True,
         propagation=None,
     ),
     Strategy(
         resource=EVENTS_V1,
-        rules=(_as_core(_basics("reportingController")), FieldValidator("series", _series)),
-        create_rules=(FieldValidator("eventTime", required), _as_core(_without_legacy_fields)),
-        change_rules=(_only_series_changes,),
+        validate=(_as_core(_basics("reportingController")), FieldValidator("series", _series)),
+        validate_create=(FieldValidator("eventTime", required), _as_core(_without_legacy_fields)),
+        validate_update=(_only_series_changes,),
         conversion=Conversion(to_stored=_to_core, from_stored=_from_core),
         columns=tuple(map(_of_core, _COLUMNS)),
-        selectable=_selectable("regarding", "reportingController"),
+        selectable_fields=_selectable("regarding", "reportingController"),
         allow_create_on_update=True,
         propagation=None,
     ),

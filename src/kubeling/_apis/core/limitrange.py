@@ -39,11 +39,11 @@ def _default_item(item: Obj) -> None:
     _round_bounds(item)
 
 
-def _named(new: Obj, old: Obj | None, occasion: WriteContext) -> Obj:
+def _named(new: Obj, old: Obj | None, ctx: WriteContext) -> Obj:
     """Alone among kinds, a LimitRange needs no name."""
     if old or "name" in new["metadata"]:
         return new
-    return with_metadata(new, name=occasion.random.uid())
+    return with_metadata(new, name=ctx.random.uid())
 
 
 def _limit_type(name: str, at: Path) -> Iterator[FieldError]:
@@ -95,8 +95,8 @@ STRATEGIES = (
     Strategy(
         resource=LIMIT_RANGES,
         defaults={"LimitRangeItem": _default_item},
-        prepare=_named,
-        rules=(FieldValidator("spec.limits", each_keyed("type", _limit_type, _item)),),
+        prepare_for_write=_named,
+        validate=(FieldValidator("spec.limits", each_keyed("type", _limit_type, _item)),),
         allow_create_on_update=True,
     ),
 )

@@ -24,7 +24,7 @@ def _label_with_name(namespace: Obj) -> None:
         namespace["metadata"] = with_value(namespace, _NAME_LABEL, name)["metadata"]
 
 
-def _prepare(new: Obj, old: Obj | None, _occasion: WriteContext) -> Obj:
+def _prepare(new: Obj, old: Obj | None, _ctx: WriteContext) -> Obj:
     if old:
         return {**new, "spec": old["spec"]}
     finalizers = new["spec"].get("finalizers", [])
@@ -59,19 +59,19 @@ STRATEGIES = (
     Strategy(
         resource=NAMESPACES,
         defaults={"Namespace": _label_with_name, "NamespaceStatus": {"phase": "Active"}},
-        prepare=_prepare,
+        prepare_for_write=_prepare,
         name_format=names.dns_label,
-        create_rules=(FieldValidator("spec.finalizers", _finalizers_of_new),),
-        parts=(
-            StatusSubresource(rules=(_phase_follows_deletion,)),
+        validate_create=(FieldValidator("spec.finalizers", _finalizers_of_new),),
+        subresources=(
+            StatusSubresource(validate=(_phase_follows_deletion,)),
             Subresource(
                 name="finalize",
                 fixed=("status",),
-                rules=(FieldValidator("spec.finalizers", each(_finalizer)),),
+                validate=(FieldValidator("spec.finalizers", each(_finalizer)),),
             ),
         ),
         columns=(NAME, Column("Status", value_at("status.phase")), AGE),
-        selectable={"status.phase": "status.phase"},
+        selectable_fields={"status.phase": "status.phase"},
         termination=Termination(begin=_begin_termination, is_held=lambda namespace: "finalizers" in namespace["spec"]),
         delete_returns_object=True,
     ),

@@ -45,7 +45,7 @@ def _default_status(status: Obj) -> None:
         status.setdefault("allocatable", status["capacity"])
 
 
-def _without_dynamic_config(new: Obj, _old: Obj | None, _occasion: WriteContext) -> Obj:
+def _without_dynamic_config(new: Obj, _old: Obj | None, _ctx: WriteContext) -> Obj:
     return {**new, "spec": edited(new["spec"], configSource=None), "status": edited(new["status"], config=None)}
 
 
@@ -168,16 +168,16 @@ STRATEGIES = (
     Strategy(
         resource=NODES,
         defaults={"NodeSpec": _default_spec, "NodeStatus": _default_status},
-        prepare=_without_dynamic_config,
-        rules=_RULES,
-        change_rules=(_unique_addresses, _identity_is_kept, on_update(_taint_list)),
+        prepare_for_write=_without_dynamic_config,
+        validate=_RULES,
+        validate_update=(_unique_addresses, _identity_is_kept, on_update(_taint_list)),
         warnings=_warnings,
-        parts=(
+        subresources=(
             StatusSubresource(
                 settable_on_create=True,
-                prepare=_without_dynamic_config,
-                rules=(_ANNOTATIONS, *_RESOURCES),
-                change_rules=(_unique_addresses,),
+                prepare_for_write=_without_dynamic_config,
+                validate=(_ANNOTATIONS, *_RESOURCES),
+                validate_update=(_unique_addresses,),
             ),
         ),
         columns=(
@@ -192,7 +192,7 @@ STRATEGIES = (
             Column("Kernel-Version", value_at("status.nodeInfo.kernelVersion", "<unknown>"), priority=1),
             Column("Container-Runtime", value_at("status.nodeInfo.containerRuntimeVersion", "<unknown>"), priority=1),
         ),
-        selectable={"spec.unschedulable": lambda node: node["spec"].get("unschedulable", False)},
+        selectable_fields={"spec.unschedulable": lambda node: node["spec"].get("unschedulable", False)},
     ),
     Strategy(
         resource=_COMPONENT_STATUSES,

@@ -41,16 +41,16 @@ def _default(volume: Obj) -> None:
         volume["spec"] = _SPEC_DEFAULTS | volume["spec"]
 
 
-def _prepare(new: Obj, old: Obj | None, occasion: WriteContext) -> Obj:
-    return new if old else {**new, "status": {"phase": "Pending", "lastPhaseTransitionTime": occasion.now}}
+def _prepare(new: Obj, old: Obj | None, ctx: WriteContext) -> Obj:
+    return new if old else {**new, "status": {"phase": "Pending", "lastPhaseTransitionTime": ctx.now}}
 
 
-def _with_transition_time(new: Obj, old: Obj, occasion: WriteContext) -> Obj:
+def _with_transition_time(new: Obj, old: Obj, ctx: WriteContext) -> Obj:
     given, before = (each["status"].get("lastPhaseTransitionTime") for each in (new, old))
     if new["status"]["phase"] == old["status"]["phase"]:
         moment = given or before
     else:
-        moment = occasion.now if given in (None, before) else given
+        moment = ctx.now if given in (None, before) else given
     return {**new, "status": edited(new["status"], lastPhaseTransitionTime=moment)}
 
 
@@ -112,15 +112,15 @@ STRATEGIES = (
     Strategy(
         resource=PERSISTENT_VOLUMES,
         defaults={**VOLUME_SPEC_DEFAULTS, "PersistentVolume": _default, "PersistentVolumeStatus": {"phase": "Pending"}},
-        prepare=_prepare,
-        rules=(
+        prepare_for_write=_prepare,
+        validate=(
             FieldValidator("spec", volume_spec),
             lambda volume, at: iscsi_name_fits(name_of(volume), volume["spec"], at / "spec"),
             _mount_options_fit,
         ),
-        change_rules=(_source_is_kept, _placement_is_kept),
+        validate_update=(_source_is_kept, _placement_is_kept),
         warnings=_warnings,
-        parts=(StatusSubresource(prepare=_with_transition_time),),
+        subresources=(StatusSubresource(prepare_for_write=_with_transition_time),),
         columns=(
             NAME,
             Column("Capacity", value_at("spec.capacity.storage", "0")),

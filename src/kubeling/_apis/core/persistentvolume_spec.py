@@ -17,8 +17,8 @@ from kubeling._apis.core.pod.volume_sources import (
     surplus_source,
 )
 from kubeling._apis.validation.field_validators import (
-    Check,
     FieldValidator,
+    Validator,
     all_of,
     each_value,
     never,
@@ -57,7 +57,7 @@ def _endpoints_namespace(name: str, at: Path) -> Iterator[FieldError]:
 _secret_in_namespace = FieldValidator("secretRef", needs("namespace"))
 _csi_secret = all_of(FieldValidator("name", required, dns_subdomain), FieldValidator("namespace", required, dns_label))
 _CSI_SECRETS = ("controllerPublish", "controllerExpand", "nodePublish", "nodeExpand")
-_CHECKS: dict[str, Check] = {
+_CHECKS: dict[str, Validator] = {
     **STORAGE_SOURCES,
     "glusterfs": all_of(STORAGE_SOURCES["glusterfs"], FieldValidator("endpointsNamespace", _endpoints_namespace)),
     "iscsi": all_of(_iscsi, FieldValidator("secretRef", needs("name"))),
@@ -149,7 +149,7 @@ _INLINE = "in the context of inline volumes"
 _not_inline = never(f"may not be specified {_INLINE}")
 
 
-def _only(value: str, detail: str) -> Check:
+def _only(value: str, detail: str) -> Validator:
     return lambda given, at: () if given == value else [Forbidden(at, f"{detail} {_INLINE}")]
 
 

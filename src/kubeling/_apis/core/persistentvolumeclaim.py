@@ -46,7 +46,7 @@ def _with_both_sources(spec: Obj, old: Obj) -> Obj:
     return edited(spec, dataSource=source or fallback, dataSourceRef=reference or source)
 
 
-def _prepare(new: Obj, old: Obj | None, _occasion: WriteContext) -> Obj:
+def _prepare(new: Obj, old: Obj | None, _ctx: WriteContext) -> Obj:
     spec = _with_both_sources(new["spec"], old["spec"] if old else {})
     return {**new, "spec": spec, "status": new["status"] if old else {"phase": "Pending"}}
 
@@ -156,13 +156,13 @@ STRATEGIES = (
     Strategy(
         resource=PERSISTENT_VOLUME_CLAIMS,
         defaults=CLAIM_SPEC_DEFAULTS,
-        prepare=_prepare,
-        create_rules=(FieldValidator("spec", claim_spec),),
-        change_rules=(_still_valid, _spec_changes, _only_grows, _mode_and_attributes_are_kept),
+        prepare_for_write=_prepare,
+        validate_create=(FieldValidator("spec", claim_spec),),
+        validate_update=(_still_valid, _spec_changes, _only_grows, _mode_and_attributes_are_kept),
         warnings=_warnings,
-        parts=(
+        subresources=(
             StatusSubresource(
-                rules=(
+                validate=(
                     FieldValidator("status.capacity", each_value(valid_amount)),
                     FieldValidator("status.allocatedResourceStatuses", _resource_keys, _resize_states),
                     FieldValidator("status.allocatedResources", _resource_keys, each_value(valid_amount)),

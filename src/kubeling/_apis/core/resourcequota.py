@@ -119,10 +119,12 @@ STRATEGIES = (
             "ResourceQuotaSpec": rounded_resources("hard"),
             "ResourceQuotaStatus": rounded_resources("hard", "used"),
         },
-        rules=(FieldValidator("spec", FieldValidator("hard", _amounts), _scopes, _scope_selector),),
-        change_rules=(_keeps_scopes,),
-        parts=(
-            StatusSubresource(rules=(FieldValidator("status.hard", _amounts), FieldValidator("status.used", _amounts))),
+        validate=(FieldValidator("spec", FieldValidator("hard", _amounts), _scopes, _scope_selector),),
+        validate_update=(_keeps_scopes,),
+        subresources=(
+            StatusSubresource(
+                validate=(FieldValidator("status.hard", _amounts), FieldValidator("status.used", _amounts))
+            ),
         ),
         columns=(NAME, _usage("Request", of_limits=False), _usage("Limit", of_limits=True), AGE),
         delete_returns_object=True,

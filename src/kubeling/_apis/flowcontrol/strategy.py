@@ -13,8 +13,8 @@ from kubeling._apis.columns import AGE, NAME, Column, derived, value_at
 from kubeling._apis.flowcontrol.mandatory_specs import FIXED_FLOWS, FIXED_LEVELS, FLOW_SCHEMAS, PRIORITY_LEVELS
 from kubeling._apis.strategy import StatusSubresource, Strategy
 from kubeling._apis.validation.field_validators import (
-    Check,
     FieldValidator,
+    Validator,
     all_of,
     between,
     each,
@@ -34,27 +34,27 @@ _MAX_HASH_BITS = 60
 _positive = holds(lambda number: number > 0, "must be positive")
 
 
-def _at_most(limit: int) -> Check:
+def _at_most(limit: int) -> Validator:
     return holds(lambda number: number <= limit, f"must not be greater than {limit}")
 
 
-def _union(discriminator: str, members: Mapping[str, Check]) -> Check:
+def _union(discriminator: str, members: Mapping[str, Validator]) -> Validator:
     """The value of `discriminator` says which check the whole struct gets."""
     known = FieldValidator(discriminator, one_of(*sorted(members)))
     return lambda struct, at: members.get(struct[discriminator], known)(struct, at)
 
 
-def _absent(key: str, detail: str) -> Check:
+def _absent(key: str, detail: str) -> Validator:
     return lambda struct, at: [Forbidden(at / key, detail)] if key in struct else ()
 
 
-def _star_or(others: str, *checks: Check) -> Check:
+def _star_or(others: str, *checks: Validator) -> Validator:
     """For a list that is only `*`, or has none."""
     alone = wildcard_alone(others)
     return lambda items, at: alone(items, at) if "*" in items else run(checks, items, at)
 
 
-def _fixed_spec(specs: Mapping[str, Obj]) -> Check:
+def _fixed_spec(specs: Mapping[str, Obj]) -> Validator:
     def check(obj: Obj, at: Path) -> Iterator[FieldError]:
         name = name_of(obj)
         if name in specs and edited(obj["spec"], exempt=None) != edited(specs[name], exempt=None):
@@ -67,7 +67,7 @@ def _fixed_spec(specs: Mapping[str, Obj]) -> Check:
 _SUBJECT_FIELDS = {"ServiceAccount": "serviceAccount", "User": "user", "Group": "group"}
 
 
-def _subject(kind: str, *checks: Check) -> Check:
+def _subject(kind: str, *checks: Validator) -> Validator:
     field = _SUBJECT_FIELDS[kind]
     return all_of(
         FieldValidator(field, required.because(f"{field} is required when subject kind is '{kind}'"), *checks),
@@ -122,7 +122,7 @@ def _matches_something(rule: Obj, at: Path) -> Iterator[FieldError]:
         yield Required(at, "at least one of resourceRules and nonResourceRules has to be non-empty")
 
 
-def _listed(key: str, *checks: Check) -> FieldValidator:
+def _listed(key: str, *checks: Validator) -> FieldValidator:
     return FieldValidator(key, required.because(f"{key} must contain at least one value"), *checks)
 
 
@@ -187,7 +187,7 @@ def _hand_size(queuing: Obj, at: Path) -> Iterator[FieldError]:
 _shares = all_of(
     FieldValidator("nominalConcurrencyShares", non_negative_integer), FieldValidator("lendablePercent", between(0, 100))
 )
-_RESPONSES: Mapping[str, Check] = {
+_RESPONSES: Mapping[str, Validator] = {
     "Reject": _absent("queuing", "must be nil if limited.limitResponse.type is not Limited"),
     "Queue": FieldValidator(
         "queuing",
@@ -230,15 +230,15 @@ def _limit(name: str, *path: str) -> Column:
 
 _STATUS = StatusSubresource(
     fixed=("spec", "metadata"),
-    rules=(FieldValidator("status.conditions", unique("type"), each(FieldValidator("type", required))),),
+    validate=(FieldValidator("status.conditions", unique("type"), each(FieldValidator("type", required))),),
 )
 STRATEGIES = (
     Strategy(
         resource=FLOW_SCHEMAS,
         defaults={"FlowSchemaSpec": {"matchingPrecedence": 1000}},
         generation_follows=("spec",),
-        rules=_FLOW_RULES,
-        parts=(_STATUS,),
+        validate=_FLOW_RULES,
+        subresources=(_STATUS,),
         columns=(
             NAME,
             Column("PriorityLevel", value_at("spec.priorityLevelConfiguration.name")),
@@ -256,8 +256,8 @@ STRATEGIES = (
             "QueuingConfiguration": {"queues": 64, "handSize": 8, "queueLengthLimit": 50},
         },
         generation_follows=("spec",),
-        rules=(_only_exempt_is_exempt, FieldValidator("spec", _union("type", _LEVELS)), _fixed_spec(FIXED_LEVELS)),
-        parts=(_STATUS,),
+        validate=(_only_exempt_is_exempt, FieldValidator("spec", _union("type", _LEVELS)), _fixed_spec(FIXED_LEVELS)),
+        subresources=(_STATUS,),
         columns=(
             NAME,
             Column("Type", value_at("spec.type")),

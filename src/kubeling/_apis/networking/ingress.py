@@ -152,12 +152,12 @@ def _parameters(ingress_class: Obj) -> str:
 INGRESS = Strategy(
     resource=INGRESSES,
     generation_follows=("spec",),
-    rules=(FieldValidator("spec", _ingress_spec),),
-    create_rules=(_classes_agree,),
+    validate=(FieldValidator("spec", _ingress_spec),),
+    validate_create=(_classes_agree,),
     warnings=_warnings,
-    parts=(
+    subresources=(
         StatusSubresource(
-            rules=(
+            validate=(
                 FieldValidator(
                     INGRESS_POINTS,
                     each(FieldValidator("ip", ip_formats.ip_address), FieldValidator("hostname", ip_formats.host_name)),
@@ -180,10 +180,10 @@ INGRESS_CLASS = Strategy(
     resource=INGRESS_CLASSES,
     defaults={"IngressClassParametersReference": {"scope": "Cluster"}},
     generation_follows=("spec",),
-    rules=(
+    validate=(
         FieldValidator("spec.controller", required, formats.at_most_bytes(250), formats.domain_prefixed_path),
         FieldValidator("spec.parameters", _typed_reference, _scope),
     ),
-    change_rules=(immutable("spec.controller"),),
+    validate_update=(immutable("spec.controller"),),
     columns=(NAME, Column("Controller", value_at("spec.controller")), Column("Parameters", derived(_parameters)), AGE),
 )

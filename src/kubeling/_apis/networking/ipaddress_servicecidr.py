@@ -50,7 +50,7 @@ def _only_gains_a_family(new: Obj, old: Obj) -> Iterator[FieldError]:
 IP_ADDRESS = Strategy(
     resource=IP_ADDRESSES,
     name_format=_address_problems,
-    rules=(
+    validate=(
         FieldValidator(
             "spec.parentRef",
             required,
@@ -60,15 +60,15 @@ IP_ADDRESS = Strategy(
             FieldValidator("namespace", formats.path_segment),
         ),
     ),
-    change_rules=(immutable("spec.parentRef"),),
+    validate_update=(immutable("spec.parentRef"),),
     columns=(NAME, Column("ParentRef", derived(_parent))),
 )
 
 SERVICE_CIDR = Strategy(
     resource=SERVICE_CIDRS,
-    create_rules=(_cidr_list,),
-    change_rules=(_only_gains_a_family,),
-    parts=(
+    validate_create=(_cidr_list,),
+    validate_update=(_only_gains_a_family,),
+    subresources=(
         StatusSubresource(fixed=("spec", "metadata"), unowned=(), settable_on_create=True, settable_on_update=True),
     ),
     columns=(NAME, Column("CIDRs", derived(lambda each: ",".join(each["spec"]["cidrs"]))), AGE),

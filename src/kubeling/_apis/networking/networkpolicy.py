@@ -90,7 +90,7 @@ NETWORK_POLICY = Strategy(
     resource=Resource("networking.k8s.io", "v1", "networkpolicies", "NetworkPolicy"),
     defaults={"NetworkPolicySpec": _default_spec, "NetworkPolicyPort": {"protocol": "TCP"}},
     generation_follows=("spec",),
-    rules=(
+    validate=(
         FieldValidator("spec.podSelector", label_selector),
         *(
             FieldValidator(

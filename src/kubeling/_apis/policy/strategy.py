@@ -36,16 +36,16 @@ STRATEGIES = (
         generation_follows=("spec",),
         name_format=names.path_segment,
         standard_finalizers=False,
-        rules=(
+        validate=(
             FieldValidator("spec", _one_bound),
             FieldValidator("spec.minAvailable", int_or_percent, at_most_100_percent),
             FieldValidator("spec.maxUnavailable", int_or_percent, at_most_100_percent),
             FieldValidator("spec.selector", label_selector),
             FieldValidator("spec.unhealthyPodEvictionPolicy", one_of("AlwaysAllow", "IfHealthyBudget")),
         ),
-        parts=(
+        subresources=(
             StatusSubresource(
-                rules=(
+                validate=(
                     FieldValidator("status.conditions", conditions),
                     FieldValidator("status", not_negative(*_COUNTS)),
                 )
@@ -58,6 +58,6 @@ STRATEGIES = (
             Column("Allowed Disruptions", value_at("status.disruptionsAllowed", 0), type="integer"),
             AGE,
         ),
-        update_needs_version=True,
+        allow_unconditional_update=False,
     ),
 )

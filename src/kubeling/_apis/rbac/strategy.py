@@ -17,7 +17,7 @@ from kubeling._apimachinery.resources import (
 )
 from kubeling._apis.columns import AGE, NAME, Column, count_of, derived
 from kubeling._apis.strategy import Strategy, WriteContext
-from kubeling._apis.validation.field_validators import Check, FieldValidator, each, one_of, required
+from kubeling._apis.validation.field_validators import FieldValidator, Validator, each, one_of, required
 from kubeling._apis.validation.formats import dns_subdomain, path_segment
 from kubeling._apis.validation.metadata import label_selector
 
@@ -26,7 +26,7 @@ _SUBJECT_GROUPS = {"ServiceAccount": "", "User": _RBAC, "Group": _RBAC}
 _ENFORCE_SECRETS = "kubernetes.io/enforce-mountable-secrets"
 
 
-def _only_secret_names(account: Obj, _old: Obj | None, _occasion: WriteContext) -> Obj:
+def _only_secret_names(account: Obj, _old: Obj | None, _ctx: WriteContext) -> Obj:
     if "secrets" not in account:
         return account
     return {**account, "secrets": [without_empty(name=each.get("name")) for each in account["secrets"]]}
@@ -40,7 +40,7 @@ def _account_warnings(account: Obj, old: Obj | None) -> Iterator[str]:
         )
 
 
-def _policy_rule(*, namespaced: bool) -> Check:
+def _policy_rule(*, namespaced: bool) -> Validator:
     def check(rule: Obj, at: Path) -> Iterator[FieldError]:
         if not rule.get("verbs"):
             yield Required(at / "verbs", "verbs must contain at least one value")
@@ -64,7 +64,7 @@ def _role_selector(selector: Obj, at: Path) -> Iterator[FieldError]:
         yield Invalid(at, selector, "invalid label selector.")
 
 
-def _subject(*, namespaced: bool) -> Check:
+def _subject(*, namespaced: bool) -> Validator:
     def check(subject: Obj, at: Path) -> Iterator[FieldError]:
         kind, name, group = subject["kind"], subject["name"], subject.get("apiGroup", "")
         if not name:
@@ -114,13 +114,13 @@ def _binding(resource: Resource, *role_kinds: str) -> Strategy:
         resource=resource,
         defaults={"Subject": _default_subject, "RoleRef": _default_role_reference},
         name_format=names.path_segment,
-        rules=(
+        validate=(
             FieldValidator("roleRef.apiGroup", one_of(_RBAC)),
             FieldValidator("roleRef.kind", one_of(*role_kinds)),
             FieldValidator("roleRef.name", required, path_segment),
             FieldValidator("subjects", each(_subject(namespaced=resource.namespaced))),
         ),
-        change_rules=(_same_role,),
+        validate_update=(_same_role,),
         columns=(
             NAME,
             Column("Role", derived(lambda binding: "{kind}/{name}".format_map(binding["roleRef"]))),
@@ -133,10 +133,10 @@ def _binding(resource: Resource, *role_kinds: str) -> Strategy:
     )
 
 
-def _role(resource: Resource, *more: Check) -> Strategy:
+def _role(resource: Resource, *more: Validator) -> Strategy:
     rules = FieldValidator("rules", each(_policy_rule(namespaced=resource.namespaced)))
     return Strategy(
-        resource=resource, name_format=names.path_segment, rules=(rules, *more), allow_create_on_update=True
+        resource=resource, name_format=names.path_segment, validate=(rules, *more), allow_create_on_update=True
     )
 
 
@@ -149,7 +149,7 @@ _SELECTORS = FieldValidator(
 STRATEGIES = (
     Strategy(
         resource=SERVICE_ACCOUNTS,
-        prepare=_only_secret_names,
+        prepare_for_write=_only_secret_names,
         warnings=_account_warnings,
         columns=(NAME, Column("Secrets", count_of("secrets")), AGE),
         delete_returns_object=True,

@@ -11,8 +11,8 @@ from kubeling._apimachinery import names
 from kubeling._apimachinery.field_errors import FieldError, Invalid, Path, Required, TooLong
 from kubeling._apis.core.pod.volume_sources import csi_driver_name
 from kubeling._apis.validation.field_validators import (
-    Check,
     FieldValidator,
+    Validator,
     all_of,
     at_most_items,
     each,
@@ -39,7 +39,7 @@ _identifier = all_of(
 DRIVER = FieldValidator("driver", csi_driver_name)
 
 
-def at_most(limit: int, *checks: Check) -> Check:
+def at_most(limit: int, *checks: Validator) -> Validator:
     """For a list and each of its items."""
     return all_of(each(*checks), at_most_items(limit))
 

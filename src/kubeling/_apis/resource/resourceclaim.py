@@ -12,8 +12,8 @@ from kubeling._apis.core.pod.scheduling import node_selector
 from kubeling._apis.resource.formats import DRIVER, OPAQUE, SELECTORS, at_most, attribute_name, json_object, pool_name
 from kubeling._apis.validation import formats
 from kubeling._apis.validation.field_validators import (
-    Check,
     FieldValidator,
+    Validator,
     all_of,
     each,
     formatted,
@@ -76,7 +76,7 @@ def _one_form(request: Obj, at: Path) -> Iterator[FieldError]:
     yield from run(_FORMS, request, at)
 
 
-def _request_in(devices: Obj) -> Check:
+def _request_in(devices: Obj) -> Validator:
     requests = devices.get("requests") or ()
     known = {request["name"] for request in requests}
     known |= {f"{request['name']}/{each['name']}" for request in requests for each in request.get("firstAvailable", ())}

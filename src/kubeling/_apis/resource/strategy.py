@@ -79,17 +79,17 @@ def _slice_pruner() -> Decoder:
     return Decoder(builtin_shape("io.k8s.api.resource.v1.ResourceSliceSpec"), dropped)
 
 
-def _prepare_slice(new: Obj, old: Obj | None, _occasion: WriteContext) -> Obj:
+def _prepare_slice(new: Obj, old: Obj | None, _ctx: WriteContext) -> Obj:
     """A gated field is dropped, yet counts as a change."""
     if old and not same(new["spec"], old["spec"]):
         new = with_metadata(new, generation=generation_of(old) + 1)
     return {**new, "spec": _slice_pruner().decode(new["spec"]).object}
 
 
-def _guard_admin_access(resource: Resource, obj: Obj, entries: list[Obj], at: str, occasion: WriteContext) -> None:
+def _guard_admin_access(resource: Resource, obj: Obj, entries: list[Obj], at: str, ctx: WriteContext) -> None:
     """Only a namespace that is labelled for it may have devices that others are using."""
     index = next((index for index, each in enumerate(entries) if each.get("adminAccess")), None)
-    namespace = occasion.stored.get(Ref(NAMESPACES, "", namespace_of(obj)))
+    namespace = ctx.lister.get(Ref(NAMESPACES, "", namespace_of(obj)))
     if index is not None and dig(namespace, "metadata", "labels", _ADMIN_LABEL) != "true":
         detail = f"admin access to devices requires the `{_ADMIN_LABEL}: true` label on the containing namespace"
         raise invalid(
@@ -98,20 +98,20 @@ def _guard_admin_access(resource: Resource, obj: Obj, entries: list[Obj], at: st
 
 
 def _guarding_requests(resource: Resource, *path: str) -> Prepare:
-    def prepare(new: Obj, old: Obj | None, occasion: WriteContext) -> Obj:
+    def prepare(new: Obj, old: Obj | None, ctx: WriteContext) -> Obj:
         if not old:
             requests = [each.get("exactly", {}) for each in dig(new, *path, "devices", "requests", default=())]
-            _guard_admin_access(resource, new, requests, "spec.devices.requests", occasion)
+            _guard_admin_access(resource, new, requests, "spec.devices.requests", ctx)
         return new
 
     return prepare
 
 
-def _prepare_status(new: Obj, old: Obj, occasion: WriteContext) -> Obj:
+def _prepare_status(new: Obj, old: Obj, ctx: WriteContext) -> Obj:
     """What a driver reported of a device goes when the device is released."""
     if "allocation" not in old["status"]:
         results = dig(new, "status", "allocation", "devices", "results", default=[])
-        _guard_admin_access(_CLAIMS, new, results, "status.allocation.devices.results", occasion)
+        _guard_admin_access(_CLAIMS, new, results, "status.allocation.devices.results", ctx)
     released = resourceclaim.allocated_devices(old) - resourceclaim.allocated_devices(new)
     kept = [each for each in new["status"].get("devices", ()) if resourceclaim.device_id(each) not in released]
     held = {key: old["metadata"].get(key) for key in _HELD_METADATA}
@@ -129,21 +129,21 @@ STRATEGIES = (
         resource=_DEVICE_CLASSES,
         defaults=_DEFAULTS,
         generation_follows=("spec",),
-        rules=(FieldValidator("spec", SELECTORS), FieldValidator("spec.config", at_most(32, OPAQUE))),
+        validate=(FieldValidator("spec", SELECTORS), FieldValidator("spec.config", at_most(32, OPAQUE))),
         columns=(NAME, AGE),
         delete_returns_object=True,
     ),
     Strategy(
         resource=_CLAIMS,
         defaults=_DEFAULTS,
-        prepare=_guarding_requests(_CLAIMS, "spec"),
-        rules=(FieldValidator("spec", resourceclaim.claim_spec),),
-        change_rules=(immutable("spec"),),
-        parts=(
+        prepare_for_write=_guarding_requests(_CLAIMS, "spec"),
+        validate=(FieldValidator("spec", resourceclaim.claim_spec),),
+        validate_update=(immutable("spec"),),
+        subresources=(
             StatusSubresource(
-                prepare=_prepare_status,
-                rules=(resourceclaim.RESERVATIONS, resourceclaim.reported_devices),
-                change_rules=(resourceclaim.reservations_fit, resourceclaim.allocated_once),
+                prepare_for_write=_prepare_status,
+                validate=(resourceclaim.RESERVATIONS, resourceclaim.reported_devices),
+                validate_update=(resourceclaim.reservations_fit, resourceclaim.allocated_once),
             ),
         ),
         columns=(NAME, Column("State", derived(_state)), AGE),
@@ -152,21 +152,21 @@ STRATEGIES = (
     Strategy(
         resource=_CLAIM_TEMPLATES,
         defaults=_DEFAULTS,
-        prepare=_guarding_requests(_CLAIM_TEMPLATES, "spec", "spec"),
-        rules=(
+        prepare_for_write=_guarding_requests(_CLAIM_TEMPLATES, "spec", "spec"),
+        validate=(
             FieldValidator("spec.metadata", template_metadata),
             FieldValidator("spec.spec", resourceclaim.claim_spec),
         ),
-        change_rules=(immutable("spec"),),
+        validate_update=(immutable("spec"),),
         columns=(NAME, AGE),
         delete_returns_object=True,
     ),
     Strategy(
         resource=_SLICES,
-        prepare=_prepare_slice,
+        prepare_for_write=_prepare_slice,
         generation_follows=("spec",),
-        rules=(SLICE_SPEC,),
-        change_rules=(immutable("spec.driver", "spec.nodeName", "spec.pool.name"),),
+        validate=(SLICE_SPEC,),
+        validate_update=(immutable("spec.driver", "spec.nodeName", "spec.pool.name"),),
         columns=(
             NAME,
             Column("Node", value_at("spec.nodeName")),
@@ -174,7 +174,7 @@ STRATEGIES = (
             Column("Pool", value_at("spec.pool.name")),
             AGE,
         ),
-        selectable={"spec.nodeName": "spec.nodeName", "spec.driver": "spec.driver"},
+        selectable_fields={"spec.nodeName": "spec.nodeName", "spec.driver": "spec.driver"},
         delete_returns_object=True,
     ),
 )

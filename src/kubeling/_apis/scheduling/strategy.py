@@ -57,11 +57,11 @@ STRATEGIES = (
         resource=PRIORITY_CLASSES,
         defaults={"PriorityClass": {"preemptionPolicy": "PreemptLowerPriority"}},
         generation_follows=("value",),
-        create_rules=(
+        validate_create=(
             _leaves_room_for_system,
             FieldValidator("preemptionPolicy", required, one_of("PreemptLowerPriority", "Never")),
         ),
-        change_rules=(_keeps_value, immutable("preemptionPolicy")),
+        validate_update=(_keeps_value, immutable("preemptionPolicy")),
         columns=(
             NAME,
             Column("Value", value_at("value", 0), type="integer"),
@@ -73,15 +73,15 @@ STRATEGIES = (
     Strategy(
         resource=RUNTIME_CLASSES,
         standard_finalizers=False,
-        rules=(
+        validate=(
             FieldValidator("handler", dns_label),
             FieldValidator("overhead", lambda costs, at: overhead(costs.get("podFixed", {}), at)),
             FieldValidator("scheduling.nodeSelector", label_map),
             FieldValidator("scheduling.tolerations", _distinct_tolerations),
         ),
-        change_rules=(immutable("handler"),),
+        validate_update=(immutable("handler"),),
         columns=(NAME, Column("Handler", value_at("handler")), AGE),
         allow_create_on_update=True,
-        update_needs_version=True,
+        allow_unconditional_update=False,
     ),
 )

@@ -30,7 +30,7 @@ _DRIVER_DEFAULTS = {
 }
 
 
-def _prepare_driver(new: Obj, old: Obj | None, _occasion: WriteContext) -> Obj:
+def _prepare_driver(new: Obj, old: Obj | None, _ctx: WriteContext) -> Obj:
     """The update period is behind a feature gate, and a driver has no generation until it first changes."""
     new = {**new, "spec": edited(new["spec"], nodeAllocatableUpdatePeriodSeconds=None)}
     return with_metadata(new, generation=generation_of(old) + 1) if old and new["spec"] != old["spec"] else new
@@ -67,13 +67,13 @@ def _flag(title: str, field: str) -> Column:
 _DRIVER = Strategy(
     resource=_DRIVERS,
     defaults={"CSIDriverSpec": _DRIVER_DEFAULTS},
-    prepare=_prepare_driver,
-    rules=(
+    prepare_for_write=_prepare_driver,
+    validate=(
         FieldValidator("spec.fsGroupPolicy", one_of("File", "None", "ReadWriteOnceWithFSType")),
         FieldValidator("spec.tokenRequests", _token_requests),
         FieldValidator("spec.volumeLifecycleModes", _lifecycle_modes),
     ),
-    change_rules=(_keeps_attaching, immutable("spec.volumeLifecycleModes")),
+    validate_update=(_keeps_attaching, immutable("spec.volumeLifecycleModes")),
     columns=(
         NAME,
         _flag("AttachRequired", "spec.attachRequired"),
@@ -84,7 +84,7 @@ _DRIVER = Strategy(
         Column("Modes", derived(lambda driver: ",".join(driver["spec"]["volumeLifecycleModes"]) or "<none>")),
         AGE,
     ),
-    update_needs_version=True,
+    allow_unconditional_update=False,
     delete_returns_object=True,
 )
 
@@ -126,10 +126,10 @@ def _keeps_drivers(new: Obj, old: Obj) -> Iterator[FieldError]:
 
 _NODE = Strategy(
     resource=_NODES,
-    rules=(FieldValidator("spec.drivers", _node_drivers),),
-    change_rules=(_keeps_drivers,),
+    validate=(FieldValidator("spec.drivers", _node_drivers),),
+    validate_update=(_keeps_drivers,),
     columns=(NAME, Column("Drivers", count_of("spec.drivers"), type="integer"), AGE),
-    update_needs_version=True,
+    allow_unconditional_update=False,
     delete_returns_object=True,
 )
 
@@ -155,7 +155,7 @@ def _error_message(text: str, at: Path) -> Iterator[FieldError]:
         yield TooLong(at, _MOST_METADATA_BYTES)
 
 
-def _without_error_codes(new: Obj, _old: Obj, _occasion: WriteContext) -> Obj:
+def _without_error_codes(new: Obj, _old: Obj, _ctx: WriteContext) -> Obj:
     """They are behind a feature gate."""
     errors = {key: edited(new["status"][key], errorCode=None) for key in _ERRORS if key in new["status"]}
     return {**new, "status": {**new["status"], **errors}}
@@ -164,21 +164,21 @@ def _without_error_codes(new: Obj, _old: Obj, _occasion: WriteContext) -> Obj:
 _ATTACHMENT = Strategy(
     resource=_ATTACHMENTS,
     defaults=VOLUME_SPEC_DEFAULTS,
-    rules=(
+    validate=(
         FieldValidator("spec.attacher", required),
         FieldValidator("spec.source", _one_source),
         FieldValidator("spec.nodeName", dns_subdomain),
     ),
-    create_rules=(
+    validate_create=(
         FieldValidator("spec.attacher", csi_driver_name),
         FieldValidator("spec.source.persistentVolumeName", dns_subdomain),
     ),
-    change_rules=(immutable("spec"),),
-    parts=(
+    validate_update=(immutable("spec"),),
+    subresources=(
         StatusSubresource(
             fixed=("spec", "metadata"),
-            prepare=_without_error_codes,
-            rules=(
+            prepare_for_write=_without_error_codes,
+            validate=(
                 FieldValidator("status.attachmentMetadata", _attachment_metadata),
                 *(FieldValidator(f"status.{error}.message", _error_message) for error in _ERRORS),
             ),
@@ -192,7 +192,7 @@ _ATTACHMENT = Strategy(
         _flag("Attached", "status.attached"),
         AGE,
     ),
-    update_needs_version=True,
+    allow_unconditional_update=False,
     delete_returns_object=True,
 )
 

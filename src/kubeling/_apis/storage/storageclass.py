@@ -13,8 +13,8 @@ from kubeling._apis.columns import AGE, NAME, Column, derived, value_at
 from kubeling._apis.core.pod.warnings import DEPRECATED_NODE_LABELS
 from kubeling._apis.strategy import Strategy
 from kubeling._apis.validation.field_validators import (
-    ChangeCheck,
     FieldValidator,
+    UpdateValidator,
     all_of,
     if_set,
     immutable,
@@ -63,7 +63,7 @@ def _topologies(terms: list[Obj], at: Path) -> Iterator[FieldError]:
         seen.append(wanted)
 
 
-def _kept(*fields: str) -> ChangeCheck:
+def _kept(*fields: str) -> UpdateValidator:
     return lambda new, old: [
         Forbidden(field, f"updates to {field} are forbidden.") for field in fields if new.get(field) != old.get(field)
     ]
@@ -83,14 +83,14 @@ def _marked_name(storage_class: Obj) -> str:
 _STORAGE_CLASS = Strategy(
     resource=STORAGE_CLASSES,
     defaults={"StorageClass": {"reclaimPolicy": "Delete", "volumeBindingMode": "Immediate"}},
-    rules=(
+    validate=(
         FieldValidator("provisioner", required, _provisioner),
         FieldValidator("parameters", _parameters),
         FieldValidator("reclaimPolicy", if_set(one_of("Delete", "Retain"))),
         FieldValidator("volumeBindingMode", one_of("Immediate", "WaitForFirstConsumer")),
         FieldValidator("allowedTopologies", _topologies),
     ),
-    change_rules=(_kept("parameters", "provisioner", "reclaimPolicy"), immutable("volumeBindingMode")),
+    validate_update=(_kept("parameters", "provisioner", "reclaimPolicy"), immutable("volumeBindingMode")),
     warnings=_topology_warnings,
     columns=(
         replace(NAME, cell=derived(_marked_name)),
@@ -105,11 +105,11 @@ _STORAGE_CLASS = Strategy(
 
 _ATTRIBUTES_CLASS = Strategy(
     resource=VOLUME_ATTRIBUTES_CLASSES,
-    rules=(
+    validate=(
         FieldValidator("driverName", required, _provisioner),
         FieldValidator("parameters", required.because("must contain at least one key/value pair"), _parameters),
     ),
-    change_rules=(_kept("driverName", "parameters"),),
+    validate_update=(_kept("driverName", "parameters"),),
     columns=(NAME, Column("DriverName", value_at("driverName")), AGE),
     delete_returns_object=True,
 )
@@ -126,14 +126,14 @@ def _selector_warnings(capacity: Obj, _old: Obj | None) -> Iterator[str]:
 
 _CAPACITY = Strategy(
     resource=_CAPACITIES,
-    rules=(
+    validate=(
         FieldValidator("nodeTopology", label_selector),
         FieldValidator("storageClassName", dns_subdomain),
         FieldValidator("capacity", non_negative_quantity),
     ),
-    change_rules=(immutable("nodeTopology", "storageClassName"),),
+    validate_update=(immutable("nodeTopology", "storageClassName"),),
     warnings=_selector_warnings,
-    update_needs_version=True,
+    allow_unconditional_update=False,
 )
 
 STRATEGIES = (_STORAGE_CLASS, _ATTRIBUTES_CLASS, _CAPACITY)

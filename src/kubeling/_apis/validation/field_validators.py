@@ -24,9 +24,9 @@ from kubeling._apimachinery.field_errors import (
 from kubeling._apimachinery.names import Format
 from kubeling._apimachinery.objects import Obj, dig, same
 
-Check = Callable[[Any, Path], Iterable[FieldError]]
+Validator = Callable[[Any, Path], Iterable[FieldError]]
 # Takes the new object and the old one.
-ChangeCheck = Callable[[Obj, Obj], Iterable[FieldError]]
+UpdateValidator = Callable[[Obj, Obj], Iterable[FieldError]]
 
 
 class RequiredMarker(Struct, frozen=True):
@@ -48,7 +48,7 @@ class FieldValidator:
 
     __slots__ = ("_absent", "_checks", "_keys", "_path", "_required")
 
-    def __init__(self, path: str, *checks: Check | RequiredMarker, absent: Any = None) -> None:
+    def __init__(self, path: str, *checks: Validator | RequiredMarker, absent: Any = None) -> None:
         self._path, self._keys, self._absent = path, path.split("."), absent
         self._required = next((each for each in checks if isinstance(each, RequiredMarker)), None)
         self._checks = [each for each in checks if not isinstance(each, RequiredMarker)]
@@ -74,14 +74,14 @@ class FieldValidator:
         return dig(new, *self._keys) is dig(old, *self._keys)
 
 
-def run(checks: Iterable[Check], value: Any, at: Path) -> list[FieldError]:
+def run(checks: Iterable[Validator], value: Any, at: Path) -> list[FieldError]:
     errors: list[FieldError] = []
     for check in checks:
         errors += check(value, at)
     return errors
 
 
-def all_of(*checks: Check) -> Check:
+def all_of(*checks: Validator) -> Validator:
     """Most of a struct's fields are absent, and their rules are not even called."""
     table = [(check.needs if isinstance(check, FieldValidator) else None, check) for check in checks]
 
@@ -95,53 +95,53 @@ def all_of(*checks: Check) -> Check:
     return check_all
 
 
-def if_set(*checks: Check) -> Check:
+def if_set(*checks: Validator) -> Validator:
     """For a value that is not empty or zero."""
     return lambda value, at: run(checks, value, at) if value else ()
 
 
-def each(*checks: Check) -> Check:
+def each(*checks: Validator) -> Validator:
     """For every item of a list."""
     check = all_of(*checks)
     return lambda items, at: [error for index, item in enumerate(items) for error in check(item, at / index)]
 
 
-def each_value(*checks: Check) -> Check:
+def each_value(*checks: Validator) -> Validator:
     """For every value of a map."""
     return lambda entries, at: [error for key, item in entries.items() for error in run(checks, item, at.key(key))]
 
 
-def formatted(format_: Format) -> Check:
+def formatted(format_: Format) -> Validator:
     return lambda text, at: [Invalid(at, text, problem) for problem in format_(text)]
 
 
-def holds(predicate: Callable[[Any], object], detail: str) -> Check:
+def holds(predicate: Callable[[Any], object], detail: str) -> Validator:
     return lambda value, at: () if predicate(value) else [Invalid(at, value, detail)]
 
 
-def at_least(minimum: int) -> Check:
+def at_least(minimum: int) -> Validator:
     return holds(lambda number: number >= minimum, f"must be greater than or equal to {minimum}")
 
 
-def between(low: int, high: int) -> Check:
+def between(low: int, high: int) -> Validator:
     return holds(lambda number: low <= number <= high, f"must be between {low} and {high}, inclusive")
 
 
-def at_most_items(limit: int, *checks: Check) -> Check:
+def at_most_items(limit: int, *checks: Validator) -> Validator:
     """The other checks run only on a list that is short enough."""
     return lambda items, at: [TooMany(at, len(items), limit)] if len(items) > limit else run(checks, items, at)
 
 
-def one_of(*supported: str) -> Check:
+def one_of(*supported: str) -> Validator:
     return lambda value, at: () if value in supported else [NotSupported(at, value, supported)]
 
 
-def never(detail: str) -> Check:
+def never(detail: str) -> Validator:
     """The field may not be set."""
     return lambda _value, at: [Forbidden(at, detail)]
 
 
-def unique(key: str | None = None) -> Check:
+def unique(key: str | None = None) -> Validator:
     """No two items of a list are equal, or have the same value under `key`."""
 
     def check(items: list[Any], at: Path) -> Iterator[FieldError]:
@@ -155,7 +155,7 @@ def unique(key: str | None = None) -> Check:
     return check
 
 
-def each_keyed(key: str, key_check: Check, *checks: Check) -> Check:
+def each_keyed(key: str, key_check: Validator, *checks: Validator) -> Validator:
     """For every item of a list: its key, that no earlier item has it, and the rest. Unlike `unique`, "" counts."""
     check_item = all_of(*checks)
 
@@ -171,12 +171,12 @@ def each_keyed(key: str, key_check: Check, *checks: Check) -> Check:
     return check
 
 
-def on_update(*checks: Check) -> ChangeCheck:
+def on_update(*checks: Validator) -> UpdateValidator:
     """Places checks of the new object among the change rules, where the order of errors calls for that."""
     return lambda new, _old: run(checks, new, ROOT)
 
 
-def immutable(*paths: str) -> ChangeCheck:
+def immutable(*paths: str) -> UpdateValidator:
     steps = {path: path.split(".") for path in paths}
 
     def check(new: Obj, old: Obj) -> Iterator[FieldError]:

@@ -11,8 +11,8 @@ from kubeling._apimachinery.field_errors import Duplicate, FieldError, Invalid, 
 from kubeling._apimachinery.objects import Obj
 from kubeling._apimachinery.quantity import Quantity, rounded_to_millis
 from kubeling._apis.validation.field_validators import (
-    Check,
     FieldValidator,
+    Validator,
     all_of,
     at_least,
     between,
@@ -45,23 +45,23 @@ no_backsteps = holds(lambda path: ".." not in path.split("/"), "must not contain
 descending_path = all_of(holds(lambda path: not path.startswith("/"), "must be a relative path"), no_backsteps)
 
 
-def misplaced(detail: str) -> Check:
+def misplaced(detail: str) -> Validator:
     """As `never`, where Kubernetes calls the value invalid."""
     return holds(lambda _: False, detail)
 
 
-def no_more_than(limit: int, reason: str = "") -> Check:
+def no_more_than(limit: int, reason: str = "") -> Validator:
     return holds(lambda number: number <= limit, f"must be less than or equal to {limit}{reason}")
 
 
-def not_negative(*fields: str) -> Check:
+def not_negative(*fields: str) -> Validator:
     """For a struct of counts, in one call."""
     return lambda obj, at: [
         error for key in fields if obj.get(key, 0) < 0 for error in non_negative(obj[key], at / key)
     ]
 
 
-def distinct(key: str = "", identity: Callable[[Any], Hashable] | None = None) -> Check:
+def distinct(key: str = "", identity: Callable[[Any], Hashable] | None = None) -> Validator:
     """No two items are equal, or have the same `key`, or the same `identity`. Empty values count too."""
 
     def check(items: list[Any], at: Path) -> Iterator[FieldError]:
@@ -75,12 +75,12 @@ def distinct(key: str = "", identity: Callable[[Any], Hashable] | None = None) -
     return check
 
 
-def wildcard_alone(others: str) -> Check:
+def wildcard_alone(others: str) -> Validator:
     detail = f"if '*' is present, must not specify other {others}"
     return holds(lambda items: len(items) < 2 or "*" not in items, detail)
 
 
-def in_one_error(format_: names.Format, separator: str = ",") -> Check:
+def in_one_error(format_: names.Format, separator: str = ",") -> Validator:
     """As `formatted`, with all the problems in one message."""
     return lambda text, at: [Invalid(at, text, separator.join(problems))] if (problems := format_(text)) else ()
 
@@ -95,7 +95,7 @@ def group_version(api_version: str, at: Path) -> Iterator[FieldError]:
         yield Invalid(at, api_version, f"unexpected GroupVersion string: {api_version}")
 
 
-def at_most_bytes(limit: int) -> Check:
+def at_most_bytes(limit: int) -> Validator:
     return lambda text, at: [TooLong(at, limit)] if len(text.encode()) > limit else ()
 
 

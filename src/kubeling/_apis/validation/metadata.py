@@ -11,8 +11,8 @@ from kubeling._apimachinery.objects import Obj, finalizers_of, is_terminating
 from kubeling._apimachinery.resources import split_api_version
 from kubeling._apimachinery.text import quote
 from kubeling._apis.validation.field_validators import (
-    Check,
     FieldValidator,
+    Validator,
     all_of,
     at_least,
     each,
@@ -44,7 +44,7 @@ def annotation_map(entries: Mapping[str, str], at: Path) -> Iterator[FieldError]
         yield TooLong(at, _MAX_ANNOTATION_BYTES)
 
 
-def list_in_annotation(key: str, type_: str, field: str, check: Check) -> Check:
+def list_in_annotation(key: str, type_: str, field: str, check: Validator) -> Validator:
     """For annotations, of which `key` may hold as JSON the list that has since become a field of a core type."""
 
     def check_annotations(annotations: Mapping[str, str], at: Path) -> Iterable[FieldError]:

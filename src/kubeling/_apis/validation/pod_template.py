@@ -10,14 +10,14 @@ from kubeling._apimachinery.selectors import Selector
 from kubeling._apis.core.pod.spec import pod_template
 from kubeling._apis.core.pod.warnings import name_warnings, pod_warnings
 from kubeling._apis.strategy import Warn
-from kubeling._apis.validation.field_validators import Check, FieldValidator, all_of, never, one_of
+from kubeling._apis.validation.field_validators import FieldValidator, Validator, all_of, never, one_of
 from kubeling._apis.validation.go_format import printed_selector
 from kubeling._apis.validation.metadata import label_selector
 
 _SPEC = Path("spec")
 
 
-def runs_forever(kind: str) -> Check:
+def runs_forever(kind: str) -> Validator:
     """For the spec of a kind whose pods are never meant to end."""
     return FieldValidator(
         "template.spec",
@@ -40,11 +40,11 @@ def selects_template(spec: Obj, at: Path) -> Iterable[FieldError]:
     return errors or selected_by(selector, spec["template"], at / "template")
 
 
-def selects_something(noun: str) -> Check:
+def selects_something(noun: str) -> Validator:
     return lambda selector, at: () if selector else [Invalid(at, selector, f"empty selector is invalid for {noun}")]
 
 
-def selector_then(template_check: Check, noun: str, malformed: str) -> Check:
+def selector_then(template_check: Validator, noun: str, malformed: str) -> Validator:
     """For a spec whose template is looked at only if its selector can be read."""
     not_empty = FieldValidator("selector", selects_something(noun))
 

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 
 from kubeling._apimachinery.field_errors import FieldError, Invalid
 from kubeling._apimachinery.objects import Obj
-from kubeling._apis.validation.field_validators import Check
+from kubeling._apis.validation.field_validators import Validator
 from kubeling._apis.validation.formats import percent_of
 
 
-def at_most(bound: str, *fields: str, shown: str = "") -> Check:
+def at_most(bound: str, *fields: str, shown: str = "") -> Validator:
     """None of `fields` is greater than their neighbour `bound`, which the message calls `shown`."""
     detail = f"cannot be greater than {shown or bound}"
     return lambda obj, at: [
@@ -18,7 +18,7 @@ def at_most(bound: str, *fields: str, shown: str = "") -> Check:
     ]
 
 
-def among_replicas(*fields: str) -> Check:
+def among_replicas(*fields: str) -> Validator:
     return at_most("replicas", *fields, shown="status.replicas")
 
 

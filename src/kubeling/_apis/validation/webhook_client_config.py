@@ -10,7 +10,7 @@ from kubeling._apimachinery import names
 from kubeling._apimachinery.field_errors import FieldError, Invalid, Path, Required
 from kubeling._apimachinery.objects import Obj
 from kubeling._apimachinery.text import quote
-from kubeling._apis.validation.field_validators import Check, FieldValidator, all_of, formatted, holds
+from kubeling._apis.validation.field_validators import FieldValidator, Validator, all_of, formatted, holds
 
 _FORM = "; desired format: https://host[/path]"
 
@@ -92,7 +92,7 @@ def client_config(config: Obj, at: Path) -> Iterator[FieldError]:
         yield from _destination(config, at)
 
 
-def review_versions(if_none: str) -> Check:
+def review_versions(if_none: str) -> Validator:
     return lambda versions, at: _version_errors(versions, at) if versions else [Required(at, if_none)]
 
 

@@ -47,11 +47,11 @@ class ServedResource:
 
     @cached_property
     def parts(self) -> Mapping[str, Subresource]:
-        return {part.name: part for part in self.strategy.parts}
+        return {part.name: part for part in self.strategy.subresources}
 
     @cached_property
     def status(self) -> StatusSubresource | None:
-        return next((part for part in self.strategy.parts if isinstance(part, StatusSubresource)), None)
+        return next((part for part in self.strategy.subresources if isinstance(part, StatusSubresource)), None)
 
     @cached_property
     def endpoints(self) -> Mapping[str, RequestScope]:

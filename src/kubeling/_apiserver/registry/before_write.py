@@ -20,7 +20,7 @@ from kubeling._apimachinery.objects import (
 from kubeling._apis.lookup import STORED_AS
 from kubeling._apis.strategy import ALL_CONTENT, StatusSubresource, Strategy, Subresource, WriteContext
 from kubeling._apis.validation import metadata
-from kubeling._apis.validation.field_validators import Check, FieldValidator
+from kubeling._apis.validation.field_validators import FieldValidator, Validator
 from kubeling._apiserver.registry.api_resource import ServedResource
 from kubeling._apiserver.registry.request import RequestContext
 from kubeling._schema.managedfields.fieldset import canonical_json
@@ -66,8 +66,8 @@ def prepare_create(call: RequestContext, obj: Obj, occasion: WriteContext) -> Ob
     obj = {**obj, "metadata": meta}
     if served.status and not served.status.settable_on_create:
         obj = edited(obj, status=served.codec.empty.get("status"))
-    if strategy.prepare:
-        obj = strategy.prepare(obj, None, occasion)
+    if strategy.prepare_for_write:
+        obj = strategy.prepare_for_write(obj, None, occasion)
     errors = [
         *metadata.identity_errors(obj["metadata"], strategy.name_format),
         *call.endpoint.check_new_metadata(obj["metadata"], metadata.METADATA),
@@ -84,8 +84,8 @@ def prepare_update(call: RequestContext, part: Subresource | None, new: Obj, old
         new = with_metadata(new, selfLink=None)
     for path in call.endpoint.fixed_fields:
         new = _with_stored(new, old, path)
-    if route.prepare:
-        new = route.prepare(new, old, occasion)
+    if route.prepare_for_write:
+        new = route.prepare_for_write(new, old, occasion)
     if not isinstance(part, StatusSubresource) and _is_new_generation(call.served, new, old):
         new = with_metadata(new, generation=generation_of(old) + 1)
     errors = list(metadata.change_errors(new, old))
@@ -95,8 +95,8 @@ def prepare_update(call: RequestContext, part: Subresource | None, new: Obj, old
     if has_new_prefix and strategy.rechecks_prefix and not part:
         errors += metadata.prefix_errors(new["metadata"], strategy.name_format)
     errors += _run_on_changes(call.endpoint.metadata_rules, new["metadata"], old["metadata"], metadata.METADATA)
-    errors += _run_on_changes(route.rules, new, old, ROOT)
-    for check in route.change_rules:
+    errors += _run_on_changes(route.validate, new, old, ROOT)
+    for check in route.validate_update:
         errors += check(new, old)
     _conclude(call, route, new, old, errors)
     return new
@@ -125,7 +125,7 @@ def _with_stored(new: Obj, old: Obj, path: str) -> Obj:
     return with_value(new, path.split("."), dig(old, *path.split(".")))
 
 
-def _run_on_changes(checks: Iterable[Check], new: Obj, old: Obj, at: Path) -> Iterator[FieldError]:
+def _run_on_changes(checks: Iterable[Validator], new: Obj, old: Obj, at: Path) -> Iterator[FieldError]:
     for check in checks:
         if not (isinstance(check, FieldValidator) and check.sees_no_change(new, old)):
             yield from check(new, at)

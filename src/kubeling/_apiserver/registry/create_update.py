@@ -209,7 +209,7 @@ def _tracked(call: RequestContext, live: Obj | None, obj: Obj, now: str) -> Obj:
 def _check_version(call: RequestContext, new: Obj, old: Obj) -> None:
     resource, revision = call.served.resource, checked_revision(version_of(new))
     if not revision:
-        if call.served.strategy.update_needs_version:
+        if not call.served.strategy.allow_unconditional_update:
             error = Invalid("metadata.resourceVersion", 0, "must be specified for an update")
             raise invalid(resource.group, resource.plural, call.name, [error])
     elif revision != int(version_of(old)):

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from kubeling._apimachinery.errors import not_implemented
 from kubeling._apis.strategy import Subresource
 from kubeling._apis.validation import metadata
-from kubeling._apis.validation.field_validators import Check, all_of
+from kubeling._apis.validation.field_validators import Validator, all_of
 from kubeling._apiserver.registry.codec import Codec, plain_codec
 from kubeling._schema.managedfields.manager import FieldManager
 
@@ -55,15 +55,15 @@ class RequestScope:
         return FieldManager(self.codec.shape, self.codec.empty, self._subresource, unowned)
 
     @cached_property
-    def metadata_rules(self) -> Sequence[Check]:
+    def metadata_rules(self) -> Sequence[Validator]:
         if self._served.strategy.standard_finalizers:
             return (*metadata.CONTENT_RULES, metadata.STANDARD_FINALIZERS_RULE)
         return metadata.CONTENT_RULES
 
     @cached_property
-    def check_new_metadata(self) -> Check:
+    def check_new_metadata(self) -> Validator:
         return all_of(*self.metadata_rules)
 
     @cached_property
-    def check_new_object(self) -> Check:
-        return all_of(*self._served.strategy.rules, *self._served.strategy.create_rules)
+    def check_new_object(self) -> Validator:
+        return all_of(*self._served.strategy.validate, *self._served.strategy.validate_create)

@@ -54,9 +54,9 @@ def select(call: RequestContext, labels: str, fields: str) -> SelectionPredicate
 def _reader(served: ServedResource, label: str) -> Callable[[Obj], str]:
     if label == "metadata.name":
         return name_of
-    if label == "metadata.namespace" and (served.resource.namespaced or not served.strategy.selectable):
+    if label == "metadata.namespace" and (served.resource.namespaced or not served.strategy.selectable_fields):
         return namespace_of
-    selectable = served.strategy.selectable
+    selectable = served.strategy.selectable_fields
     if not selectable and not served.is_custom:
         raise BadRequestError(
             f'{quote(label)} is not a known field selector: only "metadata.name", "metadata.namespace"'

@@ -9,7 +9,7 @@ from kubeling._apimachinery import names
 from kubeling._apimachinery.field_errors import FieldError, Invalid, NotSupported, Path, Required
 from kubeling._apimachinery.objects import Obj
 from kubeling._apimachinery.quantity import Quantity
-from kubeling._apis.validation.field_validators import Check
+from kubeling._apis.validation.field_validators import Validator
 
 IDENTITY_FIELDS = ("metadata.name", "metadata.namespace", "metadata.uid")
 _MAPS = ("metadata.annotations", "metadata.labels")
@@ -32,7 +32,7 @@ def _conversion_problem(version: str, path: str) -> str:
     return "" if path in _LABELS or path == "spec.host" else f"field label not supported: {path}"
 
 
-def field_reference(*supported: str) -> Check:
+def field_reference(*supported: str) -> Validator:
     def check(reference: Obj, at: Path) -> Iterator[FieldError]:
         version, path = reference["apiVersion"], reference["fieldPath"]
         if path in supported and version == "v1":

@@ -23,17 +23,17 @@ _GATED = {
 _qos_class = once_per_template(lambda pod: qos_class(pod["spec"]))
 
 
-def new_pod(pod: Obj, occasion: WriteContext) -> Obj:
+def new_pod(pod: Obj, ctx: WriteContext) -> Obj:
     spec, labels = pod["spec"], labels_of(pod)
     status: Obj = {"phase": "Pending", "qosClass": dig(pod, "status", "qosClass") or _qos_class(pod)}
     if "schedulingGates" in spec:
-        status["conditions"] = [{**_GATED, "lastTransitionTime": occasion.now}]
+        status["conditions"] = [{**_GATED, "lastTransitionTime": ctx.now}]
     for kind in ("podAffinity", "podAntiAffinity") if "affinity" in spec else ():
         if affinity := dig(spec, "affinity", kind):
             spec = with_value(spec, ("affinity", kind), _narrowed_affinity(affinity, labels))
     spec = with_each(spec, "topologySpreadConstraints", lambda each: _narrowed(each, labels))
     if any(key.startswith(APP_ARMOR_ANNOTATION) for key in annotations_of(pod)):
-        spec = _with_annotated_profiles(spec, annotations_of(pod), occasion.warn)
+        spec = _with_annotated_profiles(spec, annotations_of(pod), ctx.warn)
     return {**pod, "spec": spec, "status": status}
 
 

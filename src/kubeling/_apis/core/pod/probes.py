@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from kubeling._apimachinery import names
 from kubeling._apimachinery.field_errors import FieldError, Forbidden, Invalid, Path, Required
 from kubeling._apimachinery.objects import Obj
-from kubeling._apis.validation.field_validators import Check, FieldValidator, all_of, holds, one_of, required
+from kubeling._apis.validation.field_validators import FieldValidator, Validator, all_of, holds, one_of, required
 from kubeling._apis.validation.formats import misplaced, not_negative, port_number, port_number_or_name, positive
 
 _header_problems = names.matching(
@@ -20,7 +20,7 @@ def _headers(headers: list[Obj], at: Path) -> Iterator[FieldError]:
         yield from (Invalid(at, header["name"], problem) for problem in _header_problems(header["name"]))
 
 
-_ACTIONS: dict[str, Check] = {
+_ACTIONS: dict[str, Validator] = {
     "exec": FieldValidator("command", required),
     "httpGet": all_of(
         FieldValidator("port", port_number_or_name),

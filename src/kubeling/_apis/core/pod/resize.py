@@ -21,7 +21,7 @@ def _names(pod: Obj, key: str) -> list[str]:
     return [each["name"] for each in pod["spec"].get(key) or ()]
 
 
-def _only_resources(new: Obj, old: Obj, _occasion: WriteContext) -> Obj:
+def _only_resources(new: Obj, old: Obj, _ctx: WriteContext) -> Obj:
     """Containers that were added, removed or moved are left as they were sent, for the rules to refuse."""
     if any(len(_names(new, key)) != len(_names(old, key)) for key in _LISTS):
         return new
@@ -91,5 +91,9 @@ def _resize(new: Obj, old: Obj) -> Iterator[FieldError]:
 
 
 RESIZE = Subresource(
-    name="resize", fixed=("metadata", "status"), unowned=("status",), prepare=_only_resources, change_rules=(_resize,)
+    name="resize",
+    fixed=("metadata", "status"),
+    unowned=("status",),
+    prepare_for_write=_only_resources,
+    validate_update=(_resize,),
 )

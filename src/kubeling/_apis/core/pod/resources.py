@@ -17,7 +17,7 @@ from kubeling._apimachinery.field_errors import (
 )
 from kubeling._apimachinery.objects import NOTHING, Obj, dig, edited
 from kubeling._apimachinery.quantity import Quantity
-from kubeling._apis.validation.field_validators import Check
+from kubeling._apis.validation.field_validators import Validator
 from kubeling._apis.validation.formats import dns_label, non_negative_quantity, qualified_name
 from kubeling._helpers.pod_resources import pod_limits, pod_requests
 from kubeling._helpers.pods import containers_of
@@ -105,14 +105,14 @@ def _whole_pages(name: str, amount: str, at: Path) -> Iterator[FieldError]:
         yield Invalid(at, amount, f"{amount} is not positive integer multiple of {name}")
 
 
-def _entry(name: str, amount: str, at: Path, name_check: Check) -> Iterator[FieldError]:
+def _entry(name: str, amount: str, at: Path, name_check: Validator) -> Iterator[FieldError]:
     yield from name_check(name, at)
     yield from resource_amount(name, amount, at)
     if is_huge_pages(name):
         yield from _whole_pages(name, amount, at)
 
 
-def requirements(resources: Obj, at: Path, name_check: Check = container_resource_name) -> Iterator[FieldError]:
+def requirements(resources: Obj, at: Path, name_check: Validator = container_resource_name) -> Iterator[FieldError]:
     limits, requests = resources.get("limits", NOTHING), resources.get("requests", NOTHING)
     for bound, amounts in (("limits", limits), ("requests", requests)):
         for name, amount in amounts.items():

@@ -21,7 +21,7 @@ _AT = Path("status")
 _observed_generation = FieldValidator("observedGeneration", non_negative_integer)
 
 
-def _prepare(new: Obj, old: Obj, _occasion: WriteContext) -> Obj:
+def _prepare(new: Obj, old: Obj, _ctx: WriteContext) -> Obj:
     """A client that is older than the class of service and the observed generations does not erase them."""
 
     def with_generation(condition: Obj) -> Obj:
@@ -118,8 +118,8 @@ STATUS = StatusSubresource(
     fixed=("spec", "metadata.ownerReferences", "metadata.deletionTimestamp"),
     # Of what a new pod is sent with, `new_pod` keeps only the class of service.
     settable_on_create=True,
-    prepare=_prepare,
-    rules=(
+    prepare_for_write=_prepare,
+    validate=(
         FieldValidator("status.conditions", each(_condition_type, _observed_generation)),
         FieldValidator("status", FieldValidator("nominatedNodeName", dns_subdomain), _observed_generation),
         _claim_statuses,
@@ -128,6 +128,6 @@ STATUS = StatusSubresource(
         FieldValidator("status.hostIPs", _one_address_per_family),
         _users,
     ),
-    change_rules=(annotation_changes, immutable("status.qosClass"), _stay_terminated),
+    validate_update=(annotation_changes, immutable("status.qosClass"), _stay_terminated),
     warnings=_warnings,
 )

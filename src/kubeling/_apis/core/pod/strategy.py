@@ -37,10 +37,10 @@ _new_pod_errors = once_per_template(lambda pod: run((whole_pod, *new_pod_rules),
 _new_pod_warnings = once_per_template(lambda pod: list(pod_warnings(pod, ROOT)))
 
 
-def _prepare(new: Obj, old: Obj | None, occasion: WriteContext) -> Obj:
+def _prepare(new: Obj, old: Obj | None, ctx: WriteContext) -> Obj:
     if not (old and new["spec"] is old["spec"]) and _has_gated_fields(new):
         new = without_gated_fields(new)
-    return without_empty_overhead(new) if old else new_pod(new, occasion)
+    return without_empty_overhead(new) if old else new_pod(new, ctx)
 
 
 def _changed_spec(new: Obj, old: Obj) -> Iterator[FieldError]:
@@ -60,7 +60,7 @@ def _template_warnings(new: Obj, old: Obj | None) -> Iterator[str]:
         yield from pod_warnings(new["template"], Path("template"))
 
 
-def _only_ephemeral_containers(new: Obj, old: Obj, _occasion: WriteContext) -> Obj:
+def _only_ephemeral_containers(new: Obj, old: Obj, _ctx: WriteContext) -> Obj:
     spec = with_value(old["spec"], ("ephemeralContainers",), new["spec"].get("ephemeralContainers"))
     return without_gated_fields({**new, "spec": spec})
 
@@ -75,8 +75,8 @@ _EPHEMERAL_CONTAINERS = Subresource(
     name="ephemeralcontainers",
     fixed=("metadata", "status"),
     unowned=("status",),
-    prepare=_only_ephemeral_containers,
-    change_rules=(_added_ephemeral_containers,),
+    prepare_for_write=_only_ephemeral_containers,
+    validate_update=(_added_ephemeral_containers,),
 )
 
 
@@ -92,15 +92,15 @@ STRATEGIES = (
     Strategy(
         resource=PODS,
         defaults=POD_DEFAULTS,
-        prepare=_prepare,
+        prepare_for_write=_prepare,
         generation_follows=("spec",),
-        create_rules=(lambda pod, _at: _new_pod_errors(pod),),
-        change_rules=(_changed_spec, annotation_changes, spec_changes),
+        validate_create=(lambda pod, _at: _new_pod_errors(pod),),
+        validate_update=(_changed_spec, annotation_changes, spec_changes),
         warnings=_warnings,
-        parts=(STATUS, _EPHEMERAL_CONTAINERS, RESIZE),
+        subresources=(STATUS, _EPHEMERAL_CONTAINERS, RESIZE),
         columns=POD_COLUMNS,
         row_conditions=completion,
-        selectable={
+        selectable_fields={
             **{each: each for each in _SELECTABLE},
             "spec.host": "spec.nodeName",
             "spec.hostNetwork": lambda pod: "hostNetwork" in pod["spec"],
@@ -113,9 +113,9 @@ STRATEGIES = (
     Strategy(
         resource=POD_TEMPLATES,
         defaults=POD_SPEC_DEFAULTS,
-        prepare=lambda new, _old, _occasion: without_gated_fields(new, ("template", "spec")),
+        prepare_for_write=lambda new, _old, _ctx: without_gated_fields(new, ("template", "spec")),
         generation_follows=("template",),
-        rules=(FieldValidator("template", pod_template),),
+        validate=(FieldValidator("template", pod_template),),
         warnings=_template_warnings,
         columns=TEMPLATE_COLUMNS,
         delete_returns_object=True,

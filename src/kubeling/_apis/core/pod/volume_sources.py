@@ -8,7 +8,15 @@ from collections.abc import Iterable, Iterator
 from kubeling._apimachinery import names
 from kubeling._apimachinery.field_errors import FieldError, Forbidden, Invalid, NotSupported, Path, Required, TooLong
 from kubeling._apimachinery.objects import Obj
-from kubeling._apis.validation.field_validators import Check, FieldValidator, all_of, between, holds, one_of, required
+from kubeling._apis.validation.field_validators import (
+    FieldValidator,
+    Validator,
+    all_of,
+    between,
+    holds,
+    one_of,
+    required,
+)
 from kubeling._apis.validation.formats import dns_label, dns_subdomain, no_backsteps
 
 # Kubernetes' errors call some sources by other names.
@@ -20,7 +28,7 @@ def surplus_source(kind: str, at: Path) -> FieldError:
     return Forbidden(at / _REFUSED_AS.get(kind, kind), "may not specify more than 1 volume type")
 
 
-def needs(*fields: str) -> Check:
+def needs(*fields: str) -> Validator:
     return all_of(*(FieldValidator(field, required) for field in fields))
 
 
@@ -132,7 +140,7 @@ def _publish_secret(source: Obj, at: Path) -> Iterable[FieldError]:
     return dns_subdomain(secret["name"], at / "name") if secret else [Required(at / "nodePublishSecretRef" / "name")]
 
 
-STORAGE_SOURCES: dict[str, Check] = {
+STORAGE_SOURCES: dict[str, Validator] = {
     "hostPath": _host_path,
     "gcePersistentDisk": all_of(needs("pdName"), _partition),
     "awsElasticBlockStore": all_of(needs("volumeID"), _partition),

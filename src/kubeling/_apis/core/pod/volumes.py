@@ -21,7 +21,7 @@ from kubeling._apis.core.pod.volume_sources import (
     needs,
     surplus_source,
 )
-from kubeling._apis.validation.field_validators import Check, FieldValidator, all_of, each, holds, required
+from kubeling._apis.validation.field_validators import FieldValidator, Validator, all_of, each, holds, required
 from kubeling._apis.validation.formats import descending_path, dns_label, token_lifetime
 from kubeling._apis.validation.metadata import template_metadata
 
@@ -62,7 +62,7 @@ def _downward_files(source: Obj, at: Path) -> list[FieldError]:
     return [error for file in source.get("items", ()) for error in _downward_file(file, at)]
 
 
-_PROJECTIONS: dict[str, Check] = {
+_PROJECTIONS: dict[str, Validator] = {
     "secret": all_of(needs("name"), _items),
     "configMap": all_of(needs("name"), _items),
     "downwardAPI": _downward_files,
@@ -86,7 +86,7 @@ def _projections(projected: Obj, at: Path) -> Iterator[FieldError]:
             yield Forbidden(at / "sources" / index, "may not specify more than 1 volume type per source")
 
 
-def _quick_when_repeated(check: Check) -> Check:
+def _quick_when_repeated(check: Validator) -> Validator:
     """For a small value that many pods hold alike: nearly every one mounts its account's token in the same way."""
 
     @lru_cache(maxsize=128)
@@ -99,7 +99,7 @@ def _quick_when_repeated(check: Check) -> Check:
 
 
 _claim_template = all_of(FieldValidator("metadata", template_metadata), FieldValidator("spec", claim_spec))
-_CHECKS: dict[str, Check] = {
+_CHECKS: dict[str, Validator] = {
     **STORAGE_SOURCES,
     "emptyDir": FieldValidator("sizeLimit", _size_limit),
     "gitRepo": all_of(needs("repository"), FieldValidator("directory", descending_path)),

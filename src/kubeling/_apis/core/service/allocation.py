@@ -60,8 +60,8 @@ def _held_ports(spec: Obj) -> set[int]:
 class Allocation:
     """For one attempt at one write. `old` is the stored spec, and empty on a create."""
 
-    def __init__(self, name: str, old: Obj, occasion: WriteContext) -> None:
-        self._name, self._old, self._occasion = name, old, occasion
+    def __init__(self, name: str, old: Obj, ctx: WriteContext) -> None:
+        self._name, self._old, self._ctx = name, old, ctx
         self._picked_ports: set[int] = set()
 
     def completed(self, spec: Obj) -> Obj:
@@ -92,26 +92,26 @@ class Allocation:
         return spec
 
     def _is_held(self, resource: Resource, value: object) -> bool:
-        return self._occasion.stored.get(Ref(resource, "", str(value))) is not None
+        return self._ctx.lister.get(Ref(resource, "", str(value))) is not None
 
     def _pick(self, values: range, reserved: int, is_taken: Callable[[int], bool]) -> int | None:
         """The first `reserved` values are left for those who ask for one by number, until no other is free."""
         for band in filter(None, (values[reserved:], values[:reserved])):
-            start = self._occasion.random.randrange(len(band))
+            start = self._ctx.random.randrange(len(band))
             for value in chain(band[start:], band[:start]):
                 if not is_taken(value):
                     return value
         return None
 
     def _networks(self) -> Iterator[IPv4Network]:
-        for cidr in self._occasion.stored.list(SERVICE_CIDRS):
+        for cidr in self._ctx.lister.list(SERVICE_CIDRS):
             ready = find_condition(conditions_of(cidr), "Ready")
             if not is_terminating(cidr) and (ready is None or ready["status"] == "True"):
                 yield from (each for each in map(parse_cidr, cidr["spec"]["cidrs"]) if isinstance(each, IPv4Network))
 
     def _free_ip(self) -> str:
         for network in self._networks():
-            if self._occasion.dry_run:
+            if self._ctx.dry_run:
                 return str(network.network_address)
             hosts = range(int(network.network_address) + 1, int(network.broadcast_address))
             reserved = min(max(16, len(hosts) // 16), 256) if len(hosts) >= 16 else 0
@@ -126,7 +126,7 @@ class Allocation:
             for network in self._networks()
         ):
             problem = "the provided network does not match the current range"
-        elif not self._occasion.dry_run and self._is_held(IP_ADDRESSES, address):
+        elif not self._ctx.dry_run and self._is_held(IP_ADDRESSES, address):
             problem = "provided IP is already allocated"
         if problem:
             self._refuse([Invalid(SPEC / "clusterIPs", [text], f"failed to allocate IP {text}: {problem}")])
@@ -136,7 +136,7 @@ class Allocation:
         return port in self._picked_ports or self._is_held(_NODE_PORTS, port)
 
     def _port_problem(self, port: int) -> str:
-        if port not in _PORT_RANGE and not self._occasion.dry_run:
+        if port not in _PORT_RANGE and not self._ctx.dry_run:
             valid = f"{_PORT_RANGE[0]}-{_PORT_RANGE[-1]}"
             return f"provided port is not in the valid range. The range of valid ports is {valid}"
         return "provided port is already allocated" if self._is_port_taken(port) else ""
@@ -148,7 +148,7 @@ class Allocation:
         return port
 
     def _free_port(self) -> int:
-        if self._occasion.dry_run:
+        if self._ctx.dry_run:
             highest = max(self._picked_ports, default=_PORT_RANGE.stop)
             port = next(filterfalse(self._is_port_taken, count(max(highest, 0) + 1)), None)
         else:

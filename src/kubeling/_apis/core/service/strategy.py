@@ -43,10 +43,10 @@ def _default_ip_modes(service: Obj) -> None:
         service.update(with_value(service, INGRESS_POINTS.split("."), points))
 
 
-def _prepare(new: Obj, old: Obj | None, occasion: WriteContext) -> Obj:
+def _prepare(new: Obj, old: Obj | None, ctx: WriteContext) -> Obj:
     before = old["spec"] if old else {}
     spec = allocated_values.with_earlier_allocations(new["spec"], before) if old else new["spec"]
-    spec = Allocation(name_of(new), before, occasion).completed(allocated_values.with_cluster_ip_list(spec, before))
+    spec = Allocation(name_of(new), before, ctx).completed(allocated_values.with_cluster_ip_list(spec, before))
     if old:
         spec = allocated_values.without_leftovers(spec, before)
     if not helpers.has_cluster_ip(spec) and spec.get("internalTrafficPolicy") in ("Cluster", "Local"):
@@ -72,12 +72,12 @@ STRATEGIES = (
     Strategy(
         resource=SERVICES,
         defaults={"ServicePort": _default_port, "ServiceSpec": _default_spec, "Service": _default_ip_modes},
-        prepare=_prepare,
+        prepare_for_write=_prepare,
         name_format=names.dns_1035_label,
-        create_rules=validation.RULES,
-        change_rules=(ip_families.address_is_kept, validation.balancer_is_kept, on_update(*validation.RULES)),
+        validate_create=validation.RULES,
+        validate_update=(ip_families.address_is_kept, validation.balancer_is_kept, on_update(*validation.RULES)),
         warnings=validation.warnings,
-        parts=(StatusSubresource(rules=(validation.balancer_status,), warnings=balancer_warnings),),
+        subresources=(StatusSubresource(validate=(validation.balancer_status,), warnings=balancer_warnings),),
         columns=(
             NAME,
             Column("Type", value_at("spec.type")),
@@ -89,7 +89,7 @@ STRATEGIES = (
             AGE,
             Column("Selector", derived(lambda each: label_list(each["spec"].get("selector"))), priority=1),
         ),
-        selectable={"spec.clusterIP": "spec.clusterIP", "spec.type": "spec.type"},
+        selectable_fields={"spec.clusterIP": "spec.clusterIP", "spec.type": "spec.type"},
         allow_create_on_update=True,
         delete_returns_object=True,
         allocations=claims,

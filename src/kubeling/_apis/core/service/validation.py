@@ -10,8 +10,8 @@ from kubeling._apis.core.service import helpers
 from kubeling._apis.core.service.ip_families import SPEC
 from kubeling._apis.validation import formats, ip_formats
 from kubeling._apis.validation.field_validators import (
-    Check,
     FieldValidator,
+    Validator,
     all_of,
     each,
     holds,
@@ -29,7 +29,7 @@ _ONLY_FOR_BALANCERS = "may only be used when `type` is 'LoadBalancer'"
 _ANNOTATIONS = METADATA / "annotations"
 
 
-def _either(trait: Callable[[Obj], bool], present: Check, otherwise: Check) -> Check:
+def _either(trait: Callable[[Obj], bool], present: Validator, otherwise: Validator) -> Validator:
     return lambda spec, at: (present if trait(spec) else otherwise)(spec, at)
 
 
