@@ -7,7 +7,11 @@ from random import Random
 
 import pytest
 
-from kubeling._schema import cel
+from kubeling._schema.cel.ast import CompileError
+from kubeling._schema.cel.program import Program
+from kubeling._schema.cel.schemas import CelSchema
+from kubeling._schema.cel.types import DYN
+from kubeling._schema.cel.values import CostLimitError, CostTracker, EvaluationError
 from tests.parity.scenarios.expressions import EXPRESSIONS, FIELDS, RECORD
 
 TOKEN = re.compile(r"'[^']*'|\w+|[=!<>]=|&&|\|\||\S")
@@ -16,7 +20,7 @@ ODD_TOKENS = [
     *("''", "b'\\xff'", "'\\U0010ffff'", "'\\0'", "'1e999Ei'", "'9999-12-31T23:59:59Z'", "'%.999f'", "'//['", "'../a'"),
     *("[]", "{}", "[[]]", "dyn(self)", "optional.none()", "int", '"', "\\", "\n", "é"),
 ]
-TYPES = cel.CelSchemaTypes(RECORD)
+TYPES = CelSchema(RECORD)
 SELF = TYPES.value({name: value for name, (_, value) in FIELDS.items()})
 
 
@@ -37,13 +41,13 @@ def mutated(random, tokens):
 def test_any_expression_gives_a_value_or_an_error_of_its_own():
     random, tokens, evaluated = Random(0), TOKEN.findall(" ".join(EXPRESSIONS)), 0
     for _ in range(3000):
-        source, declared = mutated(random, tokens), random.choice([TYPES.type, cel.DYN])
+        source, declared = mutated(random, tokens), random.choice([TYPES.type, DYN])
         try:
-            program = cel.Program(source, {"self": declared})
+            program = Program(source, {"self": declared})
             assert program.max_cost(TYPES.type) >= 0
             evaluated += 1
             program.evaluate({"self": SELF})
-        except (cel.CompileError, cel.EvaluationError):
+        except (CompileError, EvaluationError):
             pass
         except Exception as error:
             pytest.fail(f"{source}: {error!r}")
@@ -56,8 +60,8 @@ def test_any_expression_gives_a_value_or_an_error_of_its_own():
     ids=["parentheses", "lists", "sums", "fields", "length"],
 )
 def test_an_outsized_expression_is_refused(source):
-    with pytest.raises(cel.CompileError, match=r"max recursion depth exceeded|size exceeds limit"):
-        cel.Program(source, {"self": cel.DYN})
+    with pytest.raises(CompileError, match=r"max recursion depth exceeded|size exceeds limit"):
+        Program(source, {"self": DYN})
 
 
 @pytest.mark.parametrize(
@@ -74,15 +78,15 @@ def test_an_outsized_expression_is_refused(source):
     ids=["loops", "outweighed", "lists", "strings", "replacing", "comparing", "formatting"],
 )
 def test_an_evaluation_that_would_not_end_is_stopped(source):
-    with pytest.raises(cel.CostLimitError):
-        cel.Program(source, {"self": cel.DYN}).evaluate({"self": list(range(1000))}, cel.Meter(10_000))
+    with pytest.raises(CostLimitError):
+        Program(source, {"self": DYN}).evaluate({"self": list(range(1000))}, CostTracker(10_000))
 
 
 def test_a_binding_is_offered_only_where_it_is_asked_for():
     source = "cel.bind(a, 2, a * a)"
-    assert cel.Program(source, {}, binds=True).evaluate({}) == 4
-    with pytest.raises(cel.CompileError, match="undeclared reference to 'bind'"):
-        cel.Program(source, {})
+    assert Program(source, {}, binds=True).evaluate({}) == 4
+    with pytest.raises(CompileError, match="undeclared reference to 'bind'"):
+        Program(source, {})
 
 
 def test_a_kind_without_rules_does_not_import_it():

@@ -29,11 +29,11 @@ class Propagation(StrEnum):
         return _FINALIZERS.get(self)
 
     @staticmethod
-    def carried_by(finalizers: Sequence[str]) -> Propagation | None:
+    def from_finalizers(finalizers: Sequence[str]) -> Propagation | None:
         """The policy that an earlier delete has left on an object."""
         return next((each for each in Propagation if each.finalizer in finalizers), None) if finalizers else None
 
-    def imposed_on(self, finalizers: Sequence[str]) -> list[str]:
+    def applied_to(self, finalizers: Sequence[str]) -> list[str]:
         """These finalizers with this policy's own, and without another policy's."""
         own = self.finalizer
         kept = [each for each in finalizers if each == own or each not in (FOREGROUND_FINALIZER, ORPHAN_FINALIZER)]

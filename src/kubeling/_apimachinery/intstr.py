@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 
-def share_of(total: int, limit: int | str, *, round_up: bool = True) -> int:
+def scaled_value(total: int, limit: int | str, *, round_up: bool = True) -> int:
     if isinstance(limit, int):
         return limit
     return (int(limit.removesuffix("%")) * total + (99 if round_up else 0)) // 100

@@ -7,7 +7,7 @@ from datetime import timedelta
 
 from kubeling._apimachinery.conditions import conditions_of, with_condition
 from kubeling._apimachinery.errors import KubelingError, NotFoundError
-from kubeling._apimachinery.intstr import share_of
+from kubeling._apimachinery.intstr import scaled_value
 from kubeling._apimachinery.objects import (
     Obj,
     controller_of,
@@ -115,8 +115,8 @@ async def _expected_and_desired(budget: Obj, pods: Sequence[Obj], ctx: Reconcile
             ctx.events.warning(budget, "UnmanagedPods", _UNMANAGED)
     expected = sum(scales.values())
     if most_down is None:
-        return expected, share_of(expected, least)
-    return expected, max(0, expected - share_of(expected, most_down))
+        return expected, scaled_value(expected, least)
+    return expected, max(0, expected - scaled_value(expected, most_down))
 
 
 async def _scale(owner: Obj, pod: Obj, ctx: ReconcileContext) -> tuple[str, int]:

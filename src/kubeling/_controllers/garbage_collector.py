@@ -137,7 +137,7 @@ class _Collector:
                 await patch_metadata(ctx.ref.resource, obj, ctx, ownerReferences=present)
             is_watched = all(_is_cached(each, obj, ctx.informers) for each in present)
             return None if is_watched else Requeue(at=ctx.clock.now() + _UNCACHED_OWNER_PERIOD)
-        policy = Propagation.carried_by(finalizers_of(obj)) or Propagation.BACKGROUND
+        policy = Propagation.from_finalizers(finalizers_of(obj)) or Propagation.BACKGROUND
         if _Owner.WAITING in states and (dependents := list(self._dependents_of(obj, ctx.informers))):
             policy = Propagation.FOREGROUND
             # A dependent that is waiting too may close a cycle, in which each would wait for the other.

@@ -140,7 +140,7 @@ def _needs_delete(obj: Obj) -> bool:
     if not is_terminating(obj):
         return True
     is_in_grace = obj["metadata"].get("deletionGracePeriodSeconds")
-    return not is_in_grace and not Propagation.BACKGROUND.imposed_on(finalizers)
+    return not is_in_grace and not Propagation.BACKGROUND.applied_to(finalizers)
 
 
 def _problems(

@@ -13,7 +13,7 @@ from kubeling._controller_runtime.controller import Controller, ReconcileContext
 from kubeling._schema import scheme
 
 if TYPE_CHECKING:
-    from kubeling._schema.cel import Type
+    from kubeling._schema.cel.types import Type
 
 _MAX_KINDS = 10
 _OPTIONS = WriteOptions(field_manager="validatingadmissionpolicy-status", force=True)
@@ -45,7 +45,7 @@ def _resources_named(spec: Obj, discovery: Discovery) -> list[Resource]:
 
 
 async def _type_of(resource: Resource, ctx: ReconcileContext) -> Type | None:
-    from kubeling._schema.cel import CelSchemaTypes
+    from kubeling._schema.cel.schemas import CelSchema
     from kubeling._schema.structural.openapi import complete_schema
 
     if name := scheme.schema_name(resource.api_version, resource.kind):
@@ -54,12 +54,13 @@ async def _type_of(resource: Resource, ctx: ReconcileContext) -> Type | None:
         definition = await ctx.api.get(Ref(CUSTOM_RESOURCE_DEFINITIONS, "", str(resource)))
         version = next(each for each in definition["spec"]["versions"] if each["name"] == resource.version)
         schema = complete_schema(version["schema"]["openAPIV3Schema"])
-    return CelSchemaTypes(schema, resource.kind).type
+    return CelSchema(schema, resource.kind).type
 
 
 def _warnings(spec: Obj, objects: Mapping[Resource, Type | None], params: Type | None) -> Iterator[Obj]:
-    from kubeling._schema.cel import DYN, CompileError
     from kubeling._schema.cel.admission_env import CelEnvironment
+    from kubeling._schema.cel.ast import CompileError
+    from kubeling._schema.cel.types import DYN
 
     scopes = {}
     for resource, type_ in objects.items():

@@ -31,7 +31,7 @@ class SchemaType(Enum):
 
 
 class Field(Struct, frozen=True):
-    shape: Schema
+    schema: Schema
     default: Any = None
     patch_strategies: frozenset[str] = frozenset()
     merge_key: str = ""
@@ -52,7 +52,7 @@ class Schema:
     `keys` a map of objects.
     """
 
-    form: SchemaType
+    type: SchemaType
     name: str = ""
     element: Schema | None = None
     atomic: bool = True
@@ -70,7 +70,7 @@ class Schema:
 
     def child(self, key: str) -> Schema | None:
         if field := self.fields.get(key):
-            return field.shape
+            return field.schema
         return self if self is DEDUCED else self.element
 
 
@@ -97,17 +97,17 @@ _FORMATS = {("string", "byte"): SchemaType.BYTES, ("integer", "int32"): SchemaTy
 
 
 @cache
-def builtin_shape(name: str) -> Schema:
+def builtin_schema(name: str) -> Schema:
     if form := _SPECIAL_TYPES.get(name.rpartition(".")[2]):
         return Schema(form, name)
-    return shape_of(scheme.schema(name), name)
+    return compile_schema(scheme.schema(name), name)
 
 
-def shape_of(schema: Obj, name: str = "") -> Schema:
+def compile_schema(schema: Obj, name: str = "") -> Schema:
     """From an OpenAPI v3 schema: one of the table's, or a structural one."""
     atomic = schema.get("x-kubernetes-map-type") == "atomic"
     if reference := scheme.reference_in(schema):
-        shape = builtin_shape(reference)
+        shape = builtin_schema(reference)
         return replace(shape, atomic=atomic) if "x-kubernetes-map-type" in schema else shape
     if schema.get("x-kubernetes-int-or-string"):
         return Schema(SchemaType.INT_OR_STRING)
@@ -117,7 +117,7 @@ def shape_of(schema: Obj, name: str = "") -> Schema:
         case "array":
             atomic = schema.get("x-kubernetes-list-type", "atomic") == "atomic"
             keys = tuple(sorted(schema.get("x-kubernetes-list-map-keys", ())))
-            return Schema(SchemaType.LIST, "", shape_of(schema.get("items", {})), atomic, keys)
+            return Schema(SchemaType.LIST, "", compile_schema(schema.get("items", {})), atomic, keys)
         case None:
             return DEDUCED
         case scalar:
@@ -127,7 +127,7 @@ def shape_of(schema: Obj, name: str = "") -> Schema:
 def _other_keys(schema: Obj, name: str) -> Schema | None:
     others = schema.get("additionalProperties")
     if isinstance(others, dict):
-        return shape_of(others)
+        return compile_schema(others)
     is_open = others or schema.get("x-kubernetes-preserve-unknown-fields") or not (name or "properties" in schema)
     return DEDUCED if is_open else None
 
@@ -138,7 +138,7 @@ def _fields(schema: Obj, name: str) -> dict[str, Field]:
     for key in layout or properties:
         each, (go_type, flags, numbers) = properties[key], layout.get(key, ("", "", ()))
         fields[key] = Field(
-            shape_of(each),
+            compile_schema(each),
             each.get("default"),
             frozenset(each.get("x-kubernetes-patch-strategy", "").split(",")),
             each.get("x-kubernetes-patch-merge-key", ""),

@@ -11,7 +11,7 @@ from kubeling._apimachinery.quantity import Quantity, canonical
 from kubeling._apimachinery.selectors import Selector, SelectorError, parse_field_selector
 from kubeling._helpers.cron import parse_schedule
 from kubeling._schema import scheme
-from kubeling._schema.compiled import SchemaType, builtin_shape
+from kubeling._schema.compiled import SchemaType, builtin_schema
 from kubeling._schema.patch.json_patch import PatchError, json_patch, merge_patch
 from kubeling._schema.patch.strategic_merge import DirectiveError, strategic_patch
 from kubeling._schema.serializer.decoding import Decoder
@@ -19,7 +19,7 @@ from kubeling._schema.serializer.protobuf import MAGIC, read_protobuf
 from kubeling._schema.serializer.yaml import YamlError, read_documents, write_document
 from tests.stress.fuzz.mutations import mutated_bytes, mutated_text, mutated_value
 
-POD_SHAPE = builtin_shape(scheme.schema_name("v1", "Pod"))
+POD_SHAPE = builtin_schema(scheme.schema_name("v1", "Pod"))
 POD = {
     "metadata": {"name": "a", "labels": {"a/b": "1"}, "finalizers": ["x", "y"]},
     "spec": {
@@ -41,8 +41,8 @@ def _message(random, shape, depth):
     """Fields that the type has, mostly of the right wire type."""
     data, fields = b"", [each for each in shape.fields.values() if each.protobuf_numbers]
     for field in random.sample(fields, min(len(fields), 3)) if depth else ():
-        inner, (*outer, number) = field.shape.element or field.shape, field.protobuf_numbers
-        if inner.form in (SchemaType.INT32, SchemaType.INT64, SchemaType.BOOLEAN) or random.random() < 0.01:
+        inner, (*outer, number) = field.schema.element or field.schema, field.protobuf_numbers
+        if inner.type in (SchemaType.INT32, SchemaType.INT64, SchemaType.BOOLEAN) or random.random() < 0.01:
             part = _varint(number << 3) + _varint(random.getrandbits(random.choice((1, 31, 64))))
         elif inner.fields:
             part = _delimited(number, _message(random, inner, depth - 1))
@@ -57,7 +57,7 @@ def _message(random, shape, depth):
 
 @cache
 def _decoder(*kind):
-    shape = builtin_shape(scheme.schema_name(*kind))
+    shape = builtin_schema(scheme.schema_name(*kind))
     return shape, Decoder(shape)
 
 

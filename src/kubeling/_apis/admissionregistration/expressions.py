@@ -8,8 +8,9 @@ from kubeling._apimachinery.field_errors import Duplicate, FieldError, Invalid, 
 from kubeling._apimachinery.objects import Obj
 from kubeling._apis.validation.field_validators import FieldValidator, Validator, required
 from kubeling._apis.validation.formats import qualified_name
-from kubeling._schema.cel import BOOL, CompileError, Type
 from kubeling._schema.cel.admission_env import CelEnvironment
+from kubeling._schema.cel.ast import CompileError
+from kubeling._schema.cel.types import BOOL, Type
 
 _MAX_CONDITIONS = 64
 

@@ -27,9 +27,9 @@ from kubeling._apis.validation.formats import (
 )
 from kubeling._apis.validation.go_format import printed
 from kubeling._apis.validation.metadata import label_selector
-from kubeling._schema.cel import BOOL, DYN, NULL, STRING
 from kubeling._schema.cel.admission_env import CelEnvironment
 from kubeling._schema.cel.parser import RESERVED
+from kubeling._schema.cel.types import BOOL, DYN, NULL, STRING
 
 _MAX_AUDIT_ANNOTATIONS = 20
 _MAX_AUDIT_EXPRESSION_BYTES = 5 * 1024

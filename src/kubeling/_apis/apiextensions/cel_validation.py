@@ -10,8 +10,7 @@ from kubeling._apimachinery.field_errors import FieldError, Forbidden, Invalid, 
 from kubeling._apimachinery.objects import Obj
 from kubeling._apis.validation.go_format import printed
 from kubeling._schema.structural.cel_rules import NodeRules
-from kubeling._schema.structural.field_paths import resolve
-from kubeling._schema.structural.schema import LIST_TYPE, MAP_TYPE, RULES, children, junctors
+from kubeling._schema.structural.schema import LIST_TYPE, MAP_TYPE, RULES, children, junctors, resolve_field_path
 
 _RULE_LIMIT, _SCHEMA_LIMIT = 10_000_000, 100_000_000
 _REASONS = ("FieldValueDuplicate", "FieldValueForbidden", "FieldValueInvalid", "FieldValueRequired")
@@ -97,7 +96,7 @@ def _form_errors(rule: Obj, node: Obj, at: Path) -> Iterator[FieldError]:
     if _has_line_break(path):
         yield Invalid(at / "fieldPath", path, "must not contain line breaks")
     try:
-        resolve(path, node)
+        resolve_field_path(path, node)
     except ValueError:
         yield Invalid(at / "fieldPath", path, "must be a valid path")
 
@@ -107,7 +106,7 @@ def _compile_errors(node: NodeRules, place: _RuleLocation, costs: dict[Path, int
     if (type_ := node.types.type) is None:
         yield FieldError(place.at / RULES, "InternalError", _NO_TYPE)
         return
-    count = node.types.most_in_a_request if place.most is None else place.most
+    count = node.types.max_cardinality if place.most is None else place.most
     for index, rule in enumerate(node.rules):
         at = place.at / RULES / index
         if rule.problem:

@@ -14,10 +14,9 @@ from kubeling._apis.validation import metadata
 from kubeling._apis.validation.field_validators import run
 from kubeling._apis.validation.formats import group_version, kind_name
 from kubeling._schema.managedfields.fieldset import canonical_json
-from kubeling._schema.structural.correlation import CorrelatedValue, list_key
 from kubeling._schema.structural.schema import EMBEDDED, LIST_TYPE, NO_FIELD, RULES
 from kubeling._schema.structural.validation import Validator
-from kubeling._schema.structural.walk import Site, Sites
+from kubeling._schema.structural.walk import CorrelatedValue, LocatedValue, SchemaWalker, list_key
 
 if TYPE_CHECKING:
     from kubeling._schema.structural.cel_rules import NodeRules
@@ -37,11 +36,13 @@ class ValueChecks:
         self._schema, self._is_resource = schema, is_resource
 
     def embedded_errors(self, value: Any, at: Path) -> list[FieldError]:
-        found = (site for _, site in self._embedded.visit(Site(value, at)) if type(site.value) is dict)
+        found = (site for _, site in self._embedded.visit(LocatedValue(value, at)) if type(site.value) is dict)
         return [error for site in found for error in resource_errors(site.value, site.at)]
 
     def list_errors(self, obj: Obj) -> list[FieldError]:
-        found = ((schema, site) for schema, site in self._lists.visit(Site(obj, ROOT)) if type(site.value) is list)
+        found = (
+            (schema, site) for schema, site in self._lists.visit(LocatedValue(obj, ROOT)) if type(site.value) is list
+        )
         return [error for schema, site in found for error in _repeats(schema, site.value, site.at)]
 
     @property
@@ -55,18 +56,18 @@ class ValueChecks:
             return []
         from kubeling._schema.structural.cel_rules import rule_errors
 
-        return list(rule_errors(self._rules.visit(Site(value, at, change, change)), ratchets=ratchets))
+        return list(rule_errors(self._rules.visit(LocatedValue(value, at, change, change)), ratchets=ratchets))
 
     @cached_property
-    def _embedded(self) -> Sites[bool]:
-        return Sites(self._schema, lambda node: node.get(EMBEDDED))
+    def _embedded(self) -> SchemaWalker[bool]:
+        return SchemaWalker(self._schema, lambda node: node.get(EMBEDDED))
 
     @cached_property
-    def _lists(self) -> Sites[Obj]:
-        return Sites(self._schema, lambda node: node if node.get(LIST_TYPE) in ("set", "map") else None)
+    def _lists(self) -> SchemaWalker[Obj]:
+        return SchemaWalker(self._schema, lambda node: node if node.get(LIST_TYPE) in ("set", "map") else None)
 
     @cached_property
-    def _rules(self) -> Sites[NodeRules]:
+    def _rules(self) -> SchemaWalker[NodeRules]:
         def rules_of(node: Obj) -> NodeRules | None:
             if RULES not in node:
                 return None
@@ -74,7 +75,7 @@ class ValueChecks:
 
             return NodeRules(node, is_resource=self._is_resource and node is self._schema)
 
-        return Sites(self._schema, rules_of)
+        return SchemaWalker(self._schema, rules_of)
 
 
 class ObjectChecks:

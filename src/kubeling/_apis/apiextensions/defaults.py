@@ -9,10 +9,10 @@ from kubeling._apimachinery.field_errors import ROOT, FieldError, Invalid, Path
 from kubeling._apimachinery.objects import Obj
 from kubeling._apimachinery.text import summarize
 from kubeling._apis.apiextensions.custom_resource_validation import ValueChecks, resource_errors
-from kubeling._schema.structural.correlation import CorrelatedValue
 from kubeling._schema.structural.prune_default import Coercer, ResourceFieldError
-from kubeling._schema.structural.schema import EMBEDDED, RESOURCE_FIELDS, inner
+from kubeling._schema.structural.schema import EMBEDDED, RESOURCE_FIELDS, subschema
 from kubeling._schema.structural.validation import Validator
+from kubeling._schema.structural.walk import CorrelatedValue
 
 # The way from a resource down to a value in its type or metadata. None stands for an item of a list.
 _Steps = tuple[str | None, ...]
@@ -27,7 +27,7 @@ def _errors_within(node: Obj, at: Path, steps: _Steps) -> Iterator[FieldError]:
     steps = () if EMBEDDED in node else steps
     if "default" in node:
         yield from _errors(node, node["default"], at / "default", steps)
-    if items := inner(node, "items"):
+    if items := subschema(node, "items"):
         yield from _errors_within(items, at / "items", steps and (*steps, None))
     for name, field in node.get("properties", {}).items():
         is_meta = steps or (EMBEDDED in node and name in RESOURCE_FIELDS)
@@ -56,7 +56,7 @@ def _errors(node: Obj, default: Any, at: Path, steps: _Steps) -> Iterator[FieldE
     # A default must be fit for a new object, and for one that has had it all along.
     yield from (
         embedded
-        or Validator(node, literally=True).errors(default, at)
+        or Validator(node, for_defaults=True).errors(default, at)
         or checks.rule_errors(default, at, CorrelatedValue(node, default, default), ratchets=False)
         or checks.rule_errors(default, at, None)
     )

@@ -16,13 +16,13 @@ from kubeling._schema.structural.schema import (
     LIST_KEYS,
     LIST_TYPE,
     MAP_TYPE,
-    PRESERVES,
+    PRESERVE_UNKNOWN_FIELDS,
     RESOURCE_FIELDS,
     RULES,
     children,
     descendants,
-    inner,
     junctors,
+    subschema,
 )
 
 _TYPES = ("array", "boolean", "integer", "number", "object", "string")
@@ -38,7 +38,7 @@ _KEYWORDS = {
     **{keyword: never(f"{keyword} is not supported") for keyword in _UNSUPPORTED},
     "uniqueItems": never("uniqueItems cannot be set to true since the runtime complexity becomes quadratic"),
     "additionalProperties": holds(lambda value: type(value) in (bool, dict), "boolean or JSON schema expected"),
-    PRESERVES: holds(bool, "must be true or undefined"),
+    PRESERVE_UNKNOWN_FIELDS: holds(bool, "must be true or undefined"),
     MAP_TYPE: one_of("atomic", "granular"),
     LIST_TYPE: one_of("atomic", "set", "map"),
 }
@@ -75,7 +75,7 @@ def schema_errors(schema: Obj, at: Path, *, has_status: bool) -> list[FieldError
 def _is_foreign(node: Obj) -> bool:
     """Whether it has something that a structural schema has no place for."""
     is_unsupported = any(node.get(keyword) for keyword in ("$schema", *_UNSUPPORTED)) or "additionalItems" in node
-    return is_unsupported or node.get(PRESERVES) is False or _has_tuple(node)
+    return is_unsupported or node.get(PRESERVE_UNKNOWN_FIELDS) is False or _has_tuple(node)
 
 
 def _has_tuple(node: Obj) -> bool:
@@ -87,7 +87,7 @@ def _root_errors(schema: Obj, at: Path, has_status: bool) -> Iterator[FieldError
         when = "at the root of the schema if the status subresource is enabled"
         if schema.get("type", "object") != "object":
             yield Invalid(at / "type", schema["type"], f'only "object" is allowed as the type {when}')
-        elif schema.keys() - {*_WITH_STATUS, PRESERVES, RULES}:
+        elif schema.keys() - {*_WITH_STATUS, PRESERVE_UNKNOWN_FIELDS, RULES}:
             allowed = " ".join(each[0].upper() + each[1:] for each in _WITH_STATUS)
             yield Invalid(at, schema, f"only [{allowed} XPreserveUnknownFields XValidations] fields are allowed {when}")
     if schema.get("nullable"):
@@ -128,7 +128,7 @@ def _place_of(step: str, parent: Obj, place: _SchemaLocation) -> _SchemaLocation
 
 
 def _list_errors(node: Obj, at: Path) -> Iterator[FieldError]:
-    list_type, items = node.get(LIST_TYPE), inner(node, "items")
+    list_type, items = node.get(LIST_TYPE), subschema(node, "items")
     if list_type is not None:
         yield from must_be(node, "type", "array", at, f"{LIST_TYPE} is specified")
     if LIST_KEYS in node:

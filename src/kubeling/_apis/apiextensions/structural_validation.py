@@ -8,24 +8,24 @@ from kubeling._apimachinery.field_errors import FieldError, Forbidden, Invalid, 
 from kubeling._apimachinery.objects import Obj
 from kubeling._schema.structural import patterns
 from kubeling._schema.structural.schema import (
-    EITHER,
     EMBEDDED,
     INT_OR_STRING,
+    INT_OR_STRING_ANY_OF,
     LIST_KEYS,
     LIST_TYPE,
     MAP_TYPE,
-    PRESERVES,
+    PRESERVE_UNKNOWN_FIELDS,
     RULES,
     children,
-    inner,
     junctors,
+    subschema,
 )
 
 # What may not be said inside `anyOf` and its like, and how it must be instead.
 _NOT_IN_JUNCTORS = {
     **dict.fromkeys(("type", "title", "description", LIST_KEYS, RULES), "empty"),
     **dict.fromkeys(("additionalProperties", "default", LIST_TYPE, MAP_TYPE), "undefined"),
-    **dict.fromkeys(("nullable", PRESERVES, EMBEDDED, INT_OR_STRING), "false"),
+    **dict.fromkeys(("nullable", PRESERVE_UNKNOWN_FIELDS, EMBEDDED, INT_OR_STRING), "false"),
 }
 _ROOT, _ITEM, _FIELD = "at the root", "for specified array items", "for specified object fields"
 
@@ -46,14 +46,14 @@ def must_be(node: Obj, keyword: str, wanted: str, at: Path, when: str) -> Iterat
 
 
 def _node_errors(node: Obj, at: Path, where: str) -> Iterator[FieldError]:
-    if node.get("type") == "array" and inner(node, "items") is None:
+    if node.get("type") == "array" and subschema(node, "items") is None:
         yield Required(at / "items", "must be specified")
     if EMBEDDED in node:
         yield from _embedding_errors(node, at)
-    elif "type" not in node and INT_OR_STRING not in node and PRESERVES not in node:
+    elif "type" not in node and INT_OR_STRING not in node and PRESERVE_UNKNOWN_FIELDS not in node:
         yield Required(at / "type", f"must not be empty {where}")
     if INT_OR_STRING in node:
-        clashes = (keyword for keyword in (PRESERVES, EMBEDDED) if keyword in node)
+        clashes = (keyword for keyword in (PRESERVE_UNKNOWN_FIELDS, EMBEDDED) if keyword in node)
         yield from (Invalid(at / keyword, True, f"must be false if {INT_OR_STRING} is true") for keyword in clashes)
     if where is _ROOT:
         yield from _root_errors(node, at)
@@ -70,8 +70,8 @@ def _embedding_errors(node: Obj, at: Path) -> Iterator[FieldError]:
     yield from must_be(node, "type", "object", at, f"{EMBEDDED} is true")
     if "additionalProperties" in node:
         yield Forbidden(at / "additionalProperties", f"must not be used if {EMBEDDED} is set")
-    if PRESERVES not in node and "properties" not in node:
-        yield Required(at / "properties", f"must not be empty if {EMBEDDED} is true without {PRESERVES}")
+    if PRESERVE_UNKNOWN_FIELDS not in node and "properties" not in node:
+        yield Required(at / "properties", f"must not be empty if {EMBEDDED} is true without {PRESERVE_UNKNOWN_FIELDS}")
 
 
 def _root_errors(root: Obj, at: Path) -> Iterator[FieldError]:
@@ -88,9 +88,9 @@ def _root_errors(root: Obj, at: Path) -> Iterator[FieldError]:
 
 def _without_either(node: Obj) -> Obj:
     """There are two ways in which a junctor may name types: both say that a value is an integer or a string."""
-    if node.get("anyOf") == EITHER:
+    if node.get("anyOf") == INT_OR_STRING_ANY_OF:
         node = {**node, "anyOf": []}
-    if "allOf" in node and node["allOf"][0].get("anyOf") == EITHER:
+    if "allOf" in node and node["allOf"][0].get("anyOf") == INT_OR_STRING_ANY_OF:
         node = {**node, "allOf": [{**node["allOf"][0], "anyOf": []}, *node["allOf"][1:]]}
     return node
 

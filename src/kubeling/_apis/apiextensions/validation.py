@@ -27,8 +27,7 @@ from kubeling._apis.validation.field_validators import (
 )
 from kubeling._apis.validation.go_format import printed
 from kubeling._schema.structural import formats
-from kubeling._schema.structural.field_paths import resolve
-from kubeling._schema.structural.schema import descendants
+from kubeling._schema.structural.schema import descendants, resolve_field_path
 
 _SPEC = Path("spec")
 _MAX_SELECTABLE = 8
@@ -199,7 +198,7 @@ def _selectable_errors(fields: list[Obj], schema: Obj, at: Path) -> Iterator[Fie
             yield Required(here)
             continue
         try:
-            path, found = resolve(text, schema, brackets=False)
+            path, found = resolve_field_path(text, schema, brackets=False)
         except ValueError as error:
             yield Invalid(here, text, f"is an invalid path: {error}")
             continue

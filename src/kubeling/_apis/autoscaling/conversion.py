@@ -12,7 +12,7 @@ from kubeling._apimachinery.objects import Obj, annotations_of, dig, edited, wit
 from kubeling._apis.autoscaling import defaults
 from kubeling._apis.autoscaling.defaults import BEHAVIOR, CONDITIONS, CURRENT_METRICS, METRICS, cpu_target
 from kubeling._apis.validation.go_format import printed
-from kubeling._schema.compiled import builtin_shape
+from kubeling._schema.compiled import builtin_schema
 from kubeling._schema.serializer.decoding import Decoder
 
 # For each source of a metric, its fields in version 1 and where version 2 has them. `!` marks a quantity that
@@ -74,7 +74,7 @@ _KEY_ORDER = {
 
 @cache
 def _decoder(type_: str, with_defaults: bool = False) -> Decoder:
-    return Decoder(builtin_shape(f"io.k8s.api.autoscaling.{type_}"), defaults.DEFAULTS if with_defaults else None)
+    return Decoder(builtin_schema(f"io.k8s.api.autoscaling.{type_}"), defaults.DEFAULTS if with_defaults else None)
 
 
 def _ordered(value: Any, name: str) -> Any:

@@ -51,7 +51,7 @@ def _begin_termination(namespace: Obj, options: Obj, _now: str) -> Obj:
     if "orphanDependents" in options:
         policy = Propagation.ORPHAN if options["orphanDependents"] else Propagation.FOREGROUND
     if policy:
-        finalizers = Propagation(policy).imposed_on(finalizers)
+        finalizers = Propagation(policy).applied_to(finalizers)
     return with_value(with_metadata(namespace, finalizers=finalizers or None), ("status", "phase"), "Terminating")
 
 

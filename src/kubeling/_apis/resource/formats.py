@@ -70,23 +70,21 @@ def json_object(value: Any, at: Path) -> Iterator[FieldError]:
 
 def _selector_expression(expression: str, at: Path) -> Iterator[FieldError]:
     # Most objects have no selector, and CEL is slow to import.
-    from kubeling._schema import cel
+    from kubeling._schema.cel.ast import CompileError
+    from kubeling._schema.cel.program import Program
+    from kubeling._schema.cel.types import BOOL, DYN, STRING, Type, map_of, object_of
 
     if len(expression.encode()) > _MAX_EMBEDDED_BYTES:
         yield TooLong(at, _MAX_EMBEDDED_BYTES)
         return
-    attributes, capacity = (
-        cel.map_of(cel.STRING, cel.map_of(cel.STRING, value)) for value in (cel.DYN, cel.Type("kubernetes.Quantity"))
-    )
-    device = cel.object_of(
-        "kubernetes.DRADevice", {"driver": cel.STRING, "attributes": attributes, "capacity": capacity}
-    )
+    attributes, capacity = (map_of(STRING, map_of(STRING, value)) for value in (DYN, Type("kubernetes.Quantity")))
+    device = object_of("kubernetes.DRADevice", {"driver": STRING, "attributes": attributes, "capacity": capacity})
     try:
-        result = cel.Program(expression, {"device": device}, binds=True).type
-    except cel.CompileError as error:
+        result = Program(expression, {"device": device}, binds=True).type
+    except CompileError as error:
         yield Invalid(at, expression, f"compilation failed: {error}")
     else:
-        if result not in (cel.BOOL, cel.DYN):
+        if result not in (BOOL, DYN):
             yield Invalid(at, expression, f"must evaluate to bool or the unknown type, not {result}")
 
 

@@ -26,7 +26,7 @@ from kubeling._apis.resource.resourceslice import SLICE_SPEC
 from kubeling._apis.strategy import Prepare, StatusSubresource, Strategy, WriteContext
 from kubeling._apis.validation.field_validators import FieldValidator, immutable
 from kubeling._apis.validation.metadata import template_metadata
-from kubeling._schema.compiled import builtin_shape
+from kubeling._schema.compiled import builtin_schema
 from kubeling._schema.serializer.decoding import Decoder, Defaults
 
 _DEVICE_CLASSES = Resource("resource.k8s.io", "v1", "deviceclasses", "DeviceClass", False)
@@ -76,7 +76,7 @@ _DEFAULTS: Defaults = {
 @cache
 def _slice_pruner() -> Decoder:
     dropped = {type_: _dropping(fields) for type_, fields in _GATED_IN_SLICES.items()}
-    return Decoder(builtin_shape("io.k8s.api.resource.v1.ResourceSliceSpec"), dropped)
+    return Decoder(builtin_schema("io.k8s.api.resource.v1.ResourceSliceSpec"), dropped)
 
 
 def _prepare_slice(new: Obj, old: Obj | None, _ctx: WriteContext) -> Obj:

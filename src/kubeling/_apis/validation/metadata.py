@@ -19,7 +19,7 @@ from kubeling._apis.validation.field_validators import (
     formatted,
     immutable,
 )
-from kubeling._schema.compiled import builtin_shape
+from kubeling._schema.compiled import builtin_schema
 from kubeling._schema.serializer.decoding import Decoder
 from kubeling._schema.serializer.json_text import read_json
 
@@ -51,7 +51,7 @@ def list_in_annotation(key: str, type_: str, field: str, check: Validator) -> Va
         if not (text := annotations.get(key)):
             return ()
         try:
-            decoded = Decoder(builtin_shape(f"io.k8s.api.core.v1.{type_}")).decode({field: read_json(text.encode())})
+            decoded = Decoder(builtin_schema(f"io.k8s.api.core.v1.{type_}")).decode({field: read_json(text.encode())})
         except ValueError as error:
             return [Invalid(at, key, str(error))]
         return check(decoded.object.get(field, []), at / key)

@@ -7,7 +7,7 @@ from typing import Any
 
 from kubeling._apimachinery.objects import Obj
 from kubeling._apiserver.registry.codec import Codec
-from kubeling._schema.compiled import shape_of
+from kubeling._schema.compiled import compile_schema
 from kubeling._schema.serializer.decoding import Decoded
 from kubeling._schema.structural.openapi import complete_schema
 from kubeling._schema.structural.prune_default import Coercer
@@ -15,7 +15,7 @@ from kubeling._schema.structural.prune_default import Coercer
 
 class CustomCodec(Codec):
     def __init__(self, api_version: str, kind: str, schema: Obj) -> None:
-        super().__init__(api_version, kind, shape_of(complete_schema(schema)))
+        super().__init__(api_version, kind, compile_schema(complete_schema(schema)))
         self._coercer = Coercer(schema, is_resource=True)
         self._pruner = Coercer(schema, is_resource=True, defaults=False)
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from kubeling._apimachinery.objects import Obj
 from kubeling._schema import scheme
-from kubeling._schema.compiled import Schema, builtin_shape
+from kubeling._schema.compiled import Schema, builtin_schema
 from kubeling._schema.serializer.decoding import Decoded, Decoder, Defaults
 
 
@@ -39,4 +39,4 @@ def plain_codec(api_version: str, kind: str) -> Codec:
     name = scheme.schema_name(api_version, kind)
     if name is None:
         raise LookupError(f"the table has no {kind} in {api_version}")
-    return Codec(api_version, kind, builtin_shape(name))
+    return Codec(api_version, kind, builtin_schema(name))

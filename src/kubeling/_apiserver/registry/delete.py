@@ -160,11 +160,11 @@ def _finalizers_for(strategy: Strategy, obj: Obj, options: Obj) -> list[str]:
     """The request's policy wins over one that the object already carries, and that over the kind's."""
     finalizers = finalizers_of(obj)
     if strategy.propagation is None:
-        return Propagation.BACKGROUND.imposed_on(finalizers)
-    policy = options.get("propagationPolicy") or Propagation.carried_by(finalizers) or strategy.propagation
+        return Propagation.BACKGROUND.applied_to(finalizers)
+    policy = options.get("propagationPolicy") or Propagation.from_finalizers(finalizers) or strategy.propagation
     if "orphanDependents" in options:
         policy = Propagation.ORPHAN if options["orphanDependents"] else Propagation.BACKGROUND
-    return _POLICIES[policy].imposed_on(finalizers)
+    return _POLICIES[policy].applied_to(finalizers)
 
 
 def _check_options(call: RequestContext, options: Obj) -> None:

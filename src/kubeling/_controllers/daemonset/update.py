@@ -8,7 +8,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from kubeling._apimachinery.conditions import conditions_of
-from kubeling._apimachinery.intstr import share_of
+from kubeling._apimachinery.intstr import scaled_value
 from kubeling._apimachinery.objects import Obj, dig, generation_of, is_terminating, without_empty
 from kubeling._controllers.daemonset.node_state import DaemonPod, NodeState
 from kubeling._controllers.util.burst_limit import BURST
@@ -93,7 +93,7 @@ def _surges(owner: Obj) -> bool:
 
 
 def _limit(owner: Obj, name: str, nodes: int) -> int:
-    return share_of(nodes, dig(owner, "spec", "updateStrategy", "rollingUpdate", name, default=0))
+    return scaled_value(nodes, dig(owner, "spec", "updateStrategy", "rollingUpdate", name, default=0))
 
 
 def _joined(steps: Iterable[DaemonSetActions]) -> DaemonSetActions:

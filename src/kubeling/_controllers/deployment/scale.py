@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from kubeling._apimachinery.intstr import share_of
+from kubeling._apimachinery.intstr import scaled_value
 from kubeling._apimachinery.objects import Obj, annotations_of, name_of, with_metadata, with_value
 from kubeling._controllers.deployment.revisions import DESIRED_REPLICAS, MAX_REPLICAS, Sets, age_order, number_in
 
@@ -24,8 +24,8 @@ def surge_and_unavailable(deployment: Obj) -> tuple[int, int]:
     if not is_rolling(deployment):
         return 0, 0
     replicas, limits = size_of(deployment), deployment["spec"]["strategy"]["rollingUpdate"]
-    surge = share_of(replicas, limits["maxSurge"])
-    unavailable = share_of(replicas, limits["maxUnavailable"], round_up=False)
+    surge = scaled_value(replicas, limits["maxSurge"])
+    unavailable = scaled_value(replicas, limits["maxUnavailable"], round_up=False)
     # Percentages that both round to nothing would leave the rollout no move to make.
     return surge, min(replicas, unavailable or int(not surge))
 

@@ -5,20 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
-from kubeling._schema.cel import (
-    AUTHORIZER_TYPES,
-    BOOL,
-    DYN,
-    INT,
-    STRING,
-    CompileError,
-    Program,
-    Type,
-    list_of,
-    map_of,
-    object_of,
-)
-from kubeling._schema.cel.types import TIMESTAMP
+from kubeling._schema.cel.ast import CompileError
+from kubeling._schema.cel.library.authorization import AUTHORIZER_TYPES
+from kubeling._schema.cel.program import Program
+from kubeling._schema.cel.types import BOOL, DYN, INT, STRING, TIMESTAMP, Type, list_of, map_of, object_of
 
 
 def _object(name: str, strings: str, **others: Type) -> Type:

@@ -6,9 +6,7 @@ import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from kubeling._schema.cel.functions import Overload
-from kubeling._schema.cel.library.formatting import format_problem
-from kubeling._schema.cel.tree import (
+from kubeling._schema.cel.ast import (
     Aggregate,
     CallExpr,
     CompileError,
@@ -20,6 +18,8 @@ from kubeling._schema.cel.tree import (
     Name,
     Select,
 )
+from kubeling._schema.cel.functions import Overload
+from kubeling._schema.cel.library.formatting import format_problem
 from kubeling._schema.cel.types import (
     BOOL,
     DURATION,

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from kubeling._schema.cel.ast import Aggregate, CallExpr, Expr, Literal, Logic, Loop, Name, Select
 from kubeling._schema.cel.evaluation import LIST_COST, LOOP_COSTS, MAP_COST
 from kubeling._schema.cel.functions import UNBOUNDED, Size
-from kubeling._schema.cel.tree import Aggregate, CallExpr, Expr, Literal, Logic, Loop, Name, Select
 from kubeling._schema.cel.types import BOOL, BYTES, DOUBLE, DURATION, INT, OPTIONAL, STRING, TIMESTAMP, UINT, Type
 from kubeling._schema.cel.values import size_of
 

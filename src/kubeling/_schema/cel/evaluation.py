@@ -5,22 +5,22 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
+from kubeling._schema.cel.ast import Aggregate, CallExpr, Expr, Literal, Logic, Loop, Name, Select
 from kubeling._schema.cel.functions import Overload, Size
 from kubeling._schema.cel.library.operators import checked_key
-from kubeling._schema.cel.tree import Aggregate, CallExpr, Expr, Literal, Logic, Loop, Name, Select
 from kubeling._schema.cel.types import DYN, OPTIONAL
 from kubeling._schema.cel.values import (
     CostLimitError,
+    CostTracker,
     EvaluationError,
-    Maybe,
-    Meter,
+    OptionalValue,
     no_such_overload,
     size_of,
     type_of,
 )
 
 _Variables = dict[str, Any]
-Evaluate = Callable[[_Variables, Meter], Any]
+Evaluate = Callable[[_Variables, CostTracker], Any]
 
 LIST_COST, MAP_COST = 10, 30
 # What a macro costs besides its arguments: once, and for each item.
@@ -66,7 +66,7 @@ def closure_of(node: Expr) -> Evaluate:
 
 
 def _name(name: str) -> Evaluate:
-    def look_up(variables: _Variables, meter: Meter) -> Any:
+    def look_up(variables: _Variables, meter: CostTracker) -> Any:
         meter.cost += 1
         if name not in variables:
             raise EvaluationError(f"no such attribute(s): {name}")
@@ -79,10 +79,10 @@ def _select(node: Select) -> Evaluate:
     operand, key, is_test = closure_of(node.operand), node.key, node.is_test
     owner = node.operand.type.parameters[0] if node.operand.type.name == OPTIONAL else node.operand.type
 
-    def select(variables: _Variables, meter: Meter) -> Any:
+    def select(variables: _Variables, meter: CostTracker) -> Any:
         value, is_optional = operand(variables, meter), node.is_optional
         meter.cost += not is_test
-        if type(value) is Maybe:
+        if type(value) is OptionalValue:
             value, is_optional = value.value, True
         found = value.get(key, _ABSENT) if type(value) is dict or isinstance(value, Mapping) else _ABSENT
         # In a JSON object, unlike a map or a policy's variables, a field that is null is not there.
@@ -91,7 +91,7 @@ def _select(node: Select) -> Evaluate:
         if is_test:
             return found is not _ABSENT
         if is_optional:
-            return Maybe() if found is _ABSENT else Maybe.of(found)
+            return OptionalValue() if found is _ABSENT else OptionalValue.of(found)
         if found is _ABSENT:
             raise EvaluationError(f"no such key: {node.name}")
         return found
@@ -109,7 +109,7 @@ def _choice(condition: Evaluate, chosen: Evaluate, otherwise: Evaluate) -> Evalu
     return lambda variables, meter: (chosen if _truth(condition(variables, meter)) else otherwise)(variables, meter)
 
 
-def _decide(operands: Iterable[Evaluate], variables: _Variables, meter: Meter, deciding: bool) -> bool:
+def _decide(operands: Iterable[Evaluate], variables: _Variables, meter: CostTracker, deciding: bool) -> bool:
     """An operand that decides the matter outweighs an error in any other."""
     failure = None
     for operand in operands:
@@ -125,8 +125,8 @@ def _decide(operands: Iterable[Evaluate], variables: _Variables, meter: Meter, d
     return not deciding
 
 
-def _optional(value: Any) -> Maybe:
-    if type(value) is not Maybe:
+def _optional(value: Any) -> OptionalValue:
+    if type(value) is not OptionalValue:
         raise no_such_overload()
     return value
 
@@ -134,7 +134,7 @@ def _optional(value: Any) -> Maybe:
 def _alternative(node: CallExpr) -> Evaluate:
     first, second = map(closure_of, node.arguments)
 
-    def choose(variables: _Variables, meter: Meter) -> Any:
+    def choose(variables: _Variables, meter: CostTracker) -> Any:
         found = _optional(first(variables, meter))
         if not found.is_present:
             return second(variables, meter)
@@ -147,7 +147,7 @@ def _call(node: CallExpr) -> Evaluate:
     arguments = [closure_of(each) for each in node.arguments]
     by_classes: dict[tuple[type, ...], Overload] = {}
 
-    def call(variables: _Variables, meter: Meter) -> Any:
+    def call(variables: _Variables, meter: CostTracker) -> Any:
         values = [each(variables, meter) for each in arguments]
         classes = tuple(map(type, values))
         chosen = by_classes.get(classes) or by_classes.setdefault(classes, _overload_for(node.overloads, values))
@@ -178,7 +178,7 @@ def _aggregate(node: Aggregate) -> Evaluate:
     is_constant = all(isinstance(part, Literal) for each in node.entries for part in (each.key, each.value) if part)
     cost = 0 if is_constant else MAP_COST if node.is_map else LIST_COST
 
-    def build(variables: _Variables, meter: Meter) -> Any:
+    def build(variables: _Variables, meter: CostTracker) -> Any:
         meter.charge(cost)
         meter.handle(len(entries))
         pairs = []
@@ -194,13 +194,13 @@ def _aggregate(node: Aggregate) -> Evaluate:
 def _optional_map(node: Loop) -> Evaluate:
     over, body = closure_of(node.over), closure_of(node.body)
 
-    def transform(variables: _Variables, meter: Meter) -> Maybe:
+    def transform(variables: _Variables, meter: CostTracker) -> OptionalValue:
         found = _optional(over(variables, meter))
         meter.charge(3)
         if not found.is_present:
             return found
         result = body({**variables, node.variables[0]: found.value}, meter)
-        return Maybe.of(result) if node.macro == "optMap" else _optional(result)
+        return OptionalValue.of(result) if node.macro == "optMap" else _optional(result)
 
     return transform
 
@@ -209,7 +209,7 @@ def _loop(node: Loop) -> Evaluate:
     over, body, condition = closure_of(node.over), closure_of(node.body), node.condition and closure_of(node.condition)
     macro, names, (setup, step) = node.macro, node.variables, LOOP_COSTS[node.macro]
 
-    def turns(collection: Any, variables: _Variables, meter: Meter) -> Iterator[Evaluate]:
+    def turns(collection: Any, variables: _Variables, meter: CostTracker) -> Iterator[Evaluate]:
         """Binds the variables to each item in turn."""
         if not isinstance(collection, (list, Mapping)):
             raise no_such_overload()
@@ -223,7 +223,7 @@ def _loop(node: Loop) -> Evaluate:
             if is_wanted:
                 yield body
 
-    def loop(outer: _Variables, meter: Meter) -> Any:
+    def loop(outer: _Variables, meter: CostTracker) -> Any:
         variables = dict(outer)
         bodies = turns(over(outer, meter), variables, meter)
         meter.charge(setup)
@@ -239,7 +239,7 @@ def _loop(node: Loop) -> Evaluate:
     return loop
 
 
-def _merged(maps: Iterable[Any], meter: Meter) -> dict[Any, Any]:
+def _merged(maps: Iterable[Any], meter: CostTracker) -> dict[Any, Any]:
     merged: dict[Any, Any] = {}
     for each in maps:
         if not isinstance(each, Mapping):

@@ -56,8 +56,8 @@ def overload(
 ) -> Overload:
     """A signature reads `isIP(string) bool`, or with a receiver `(list(T)) indexOf(T) int`. T, K and V are any type.
 
-    `run` raises `EvaluationError`, and if `metered` is first given the `Meter`. The cost is 1 unless given. `size`
-    bounds the result.
+    `run` raises `EvaluationError`. If `metered`, its first argument is the `CostTracker`. `cost` defaults to 1, and
+    `size` bounds the size of the result.
     """
     parts = _SIGNATURE.fullmatch(signature)
     assert parts, signature

@@ -6,8 +6,8 @@ import math
 from collections.abc import Callable
 from typing import NoReturn, TypeVar
 
+from kubeling._schema.cel.ast import Aggregate, CallExpr, CompileError, Entry, Expr, Literal, Logic, Loop, Name, Select
 from kubeling._schema.cel.tokens import END, Token, text_value, tokens_of
-from kubeling._schema.cel.tree import Aggregate, CallExpr, CompileError, Entry, Expr, Literal, Logic, Loop, Name, Select
 from kubeling._schema.cel.values import UInt
 
 T = TypeVar("T")

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from functools import cache, cached_property
 from typing import Any
 
+from kubeling._schema.cel.ast import CompileError
 from kubeling._schema.cel.checker import Checker, Functions
 from kubeling._schema.cel.estimation import estimate
 from kubeling._schema.cel.evaluation import Evaluate, closure_of
@@ -21,9 +22,8 @@ from kubeling._schema.cel.library import (
     times,
 )
 from kubeling._schema.cel.parser import parse
-from kubeling._schema.cel.tree import CompileError
 from kubeling._schema.cel.types import Type
-from kubeling._schema.cel.values import EvaluationError, Meter
+from kubeling._schema.cel.values import CostTracker, EvaluationError
 from kubeling._util import offload
 
 _STEPS_PER_CHARACTER = 10
@@ -46,9 +46,9 @@ class Program:
         # The variables that it mentions.
         self.uses = frozenset(checker.used)
 
-    def evaluate(self, variables: dict[str, Any], meter: Meter | None = None) -> Any:
+    def evaluate(self, variables: dict[str, Any], meter: CostTracker | None = None) -> Any:
         """Raises `EvaluationError`. Afterwards the meter has the cost, whatever the outcome."""
-        meter = meter or Meter()
+        meter = meter or CostTracker()
         try:
             value = self._evaluate(variables, meter)
         except RecursionError:

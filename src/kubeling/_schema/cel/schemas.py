@@ -15,7 +15,7 @@ from kubeling._schema.cel.parser import RESERVED
 from kubeling._schema.cel.types import Type
 from kubeling._schema.cel.values import Duration, EvaluationError, Timestamp, Unordered
 from kubeling._schema.structural import formats
-from kubeling._schema.structural.schema import EMBEDDED, INT_OR_STRING, LIST_KEYS, LIST_TYPE, inner
+from kubeling._schema.structural.schema import EMBEDDED, INT_OR_STRING, LIST_KEYS, LIST_TYPE, subschema
 
 _MAX_REQUEST_BYTES = 3 * 2**20
 # What is left of a request for the inside of one string, list or map.
@@ -39,7 +39,7 @@ _READERS: dict[str, Callable[[str], Any]] = {
 _Adapt = Callable[[Any], Any]
 
 
-class CelSchemaTypes:
+class CelSchema:
     """For one schema, whether structural or one of the table's. A resource shows only the names in its metadata."""
 
     def __init__(self, schema: Obj, name: str = "selfType", *, is_resource: bool = False) -> None:
@@ -49,7 +49,7 @@ class CelSchemaTypes:
         self._adapt = cache(lambda: _adapter(self._schema))
 
     @property
-    def most_in_a_request(self) -> int:
+    def max_cardinality(self) -> int:
         """How many such values could be sent at once."""
         return _MAX_REQUEST_BYTES // (_fewest_bytes(self._schema) + 1)
 
@@ -76,10 +76,10 @@ def _type(schema: Obj, name: str) -> Type | None:
         return replace(types.DYN, max_size=_longest_string(schema, 4))
     match schema.get("type"):
         case "array":
-            items = inner(schema, "items") or {}
+            items = subschema(schema, "items") or {}
             item = _type(items, f"{name}.@idx")
             return item and types.list_of(item, max(0, schema.get("maxItems", _ROOM // (_fewest_bytes(items) + 1))))
-        case "object" if (values := inner(schema, "additionalProperties")) is not None:
+        case "object" if (values := subschema(schema, "additionalProperties")) is not None:
             value, most = _type(values, f"{name}.@elem"), _ROOM // (_fewest_bytes(values) + 6)
             return value and types.map_of(types.STRING, value, max(0, schema.get("maxProperties", most)))
         case "object":
@@ -130,9 +130,9 @@ def _adapter(schema: Obj) -> _Adapt | None:
         case "string" if schema.get("format") in _READERS:
             return lambda value: _read(schema["format"], value) if type(value) is str else value
         case "array":
-            return _list_adapter(schema, _adapter(inner(schema, "items") or {}))
+            return _list_adapter(schema, _adapter(subschema(schema, "items") or {}))
         case "object":
-            other = _adapter(inner(schema, "additionalProperties") or {})
+            other = _adapter(subschema(schema, "additionalProperties") or {})
             named = {key: adapt for key, each in schema.get("properties", {}).items() if (adapt := _adapter(each))}
 
             def adapt_object(value: Any) -> Any:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from kubeling._schema.cel.tree import CompileError
+from kubeling._schema.cel.ast import CompileError
 
 _ESCAPE = r"""\\(?:[abfnrtv"'\\?`]|[xX][0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8}|[0-3][0-7]{2})"""
 _RAW = "|".join([*(f"{q * 3}.*?{q * 3}" for q in "\"'"), *(rf"{q}[^{q}\n\r]*{q}" for q in "\"'")])

@@ -32,7 +32,7 @@ def no_such_overload() -> EvaluationError:
     return EvaluationError("no such overload")
 
 
-class Meter:
+class CostTracker:
     """What one evaluation has cost so far."""
 
     __slots__ = ("_items", "_next_look", "_reported", "cost", "limit")
@@ -94,7 +94,7 @@ EARLIEST = Timestamp(_FIRST_SECOND * NANOS)
 
 
 @dataclass(frozen=True, slots=True)
-class Maybe:
+class OptionalValue:
     """An optional value."""
 
     cel_type: ClassVar = Type(OPTIONAL)
@@ -146,7 +146,7 @@ def size_of(value: Any) -> int:
     return len(value) if isinstance(value, (str, bytes, list, dict)) else 1
 
 
-def equal(meter: Meter, left: Any, right: Any) -> bool:
+def equal(meter: CostTracker, left: Any, right: Any) -> bool:
     if type(left) is str:
         return bool(left == right)
     if isinstance(left, list) and isinstance(right, list):
@@ -159,7 +159,7 @@ def equal(meter: Meter, left: Any, right: Any) -> bool:
     if isinstance(left, Mapping) and isinstance(right, Mapping):
         meter.handle(len(left))
         return len(left) == len(right) and all(key in right and equal(meter, left[key], right[key]) for key in left)
-    if type(left) is Maybe and type(right) is Maybe:
+    if type(left) is OptionalValue and type(right) is OptionalValue:
         return left.is_present == right.is_present and equal(meter, left.value, right.value)
     if type(left) is type(right):
         return bool(left == right)

@@ -44,7 +44,7 @@ def _parts(shape: Schema, value: Any) -> Mapping[str, Any]:
         return NOTHING
     if type(value) is dict:
         return {f"f:{key}": child for key, child in value.items()}
-    if type(value) is not list or shape.form is not SchemaType.LIST:
+    if type(value) is not list or shape.type is not SchemaType.LIST:
         return NOTHING
     parts: dict[str, Any] = {}
     for item in value:
@@ -147,18 +147,18 @@ def stated_fields(shape: Schema, config: Any) -> FieldSet:
 
 
 def _stated(shape: Schema, value: Any, at: tuple[str, ...], problems: list[str]) -> FieldSet:
-    types, expected = _EXPECTED.get(shape.form, ((), ""))
+    types, expected = _EXPECTED.get(shape.type, ((), ""))
     if types and value is not None and type(value) not in types:
         problems.append(f"{_path(at)}: expected {expected}, got {show(value)}")
         return None
-    if type(value) is list and shape.form is SchemaType.LIST and shape.atomic:
+    if type(value) is list and shape.type is SchemaType.LIST and shape.atomic:
         for index, item in enumerate(value):
             _stated(shape.element or DEDUCED, item, (*at, f"i:{index}"), problems)
-    if type(value) is dict and shape.form is SchemaType.OBJECT:
+    if type(value) is dict and shape.type is SchemaType.OBJECT:
         problems += [f"{_path(at)}.{key}: field not declared in schema" for key in value if not shape.child(key)]
     parts = _parts(shape, value)
     if not parts:
-        return None if value == [] and shape.form is SchemaType.LIST and not shape.atomic else LEAF
+        return None if value == [] and shape.type is SchemaType.LIST and not shape.atomic else LEAF
     fields = {}
     for key, child in parts.items():
         if type(child) is _Repeated:

@@ -68,12 +68,12 @@ def _retained(target: Obj, patch: Obj) -> Obj:
 def _merge_value(field: Field, current: Any, value: Any) -> Any:
     if type(value) is dict:
         if type(current) is not dict:
-            return None if "$patch" in value else strategic_patch(field.shape, {}, value)
-        return value if "replace" in field.patch_strategies else strategic_patch(field.shape, current, value)
+            return None if "$patch" in value else strategic_patch(field.schema, {}, value)
+        return value if "replace" in field.patch_strategies else strategic_patch(field.schema, current, value)
     if type(value) is not list:
         return value
     if type(current) is not list:
-        element = Field(field.shape.element or DEDUCED)
+        element = Field(field.schema.element or DEDUCED)
         return [_merge_value(element, None, each) for each in value if _directive(each) is None]
     return _merge_list(field, current, value) if "merge" in field.patch_strategies else value
 
@@ -109,7 +109,7 @@ def _merge_list(field: Field, current: list[Any], patch: list[Any]) -> list[Any]
             # Kubernetes adds a new item as it is, without carrying out its nulls and directives.
             merged.append(item)
         elif field.merge_key:
-            merged[position] = strategic_patch(field.shape.element or DEDUCED, merged[position], item)
+            merged[position] = strategic_patch(field.schema.element or DEDUCED, merged[position], item)
     return _arranged(merged, items, survivors, identify)
 
 

@@ -14,7 +14,7 @@ from msgspec import Struct
 
 from kubeling._apimachinery.field_errors import ROOT, Path
 from kubeling._apimachinery.objects import NOTHING, Obj, same
-from kubeling._schema.compiled import Field, Schema, SchemaType, builtin_shape
+from kubeling._schema.compiled import Field, Schema, SchemaType, builtin_schema
 from kubeling._schema.serializer.json_text import check_depth
 from kubeling._schema.serializer.scalars import READERS, ZEROS, TypeMismatchError
 from kubeling._util.memo import Memo, fingerprint
@@ -64,45 +64,45 @@ class Decoder:
     def _flawless_spec(self, value: Any) -> Any:
         strays: list[str] = []
         try:
-            spec = self._compile(self._shape.fields["spec"].shape)(value, None, strays)
+            spec = self._compile(self._shape.fields["spec"].schema)(value, None, strays)
         except ValueError:
             return None
         return None if strays else spec
 
     def _compile(self, shape: Schema) -> _Decode:
-        if shape.form is SchemaType.LIST and shape.element:
+        if shape.type is SchemaType.LIST and shape.element:
             return _list(self._compile(shape.element), _zero_element(shape.element))
-        if shape.form is SchemaType.OBJECT and shape.element:
+        if shape.type is SchemaType.OBJECT and shape.element:
             return _map(self._compile(shape.element), _zero_element(shape.element))
-        if shape.form is SchemaType.OBJECT:
+        if shape.type is SchemaType.OBJECT:
             if shape.name not in self._structs:
                 self._structs[shape.name] = _Struct(shape, self._compile, self._defaults).decode
             return self._structs[shape.name]
         if inner := _inner_schema(shape):
             decode = self._compile(inner)
             return lambda value, stored, strays: (decode if type(value) is dict else _any)(value, stored, strays)
-        if shape.form is SchemaType.ANY:
+        if shape.type is SchemaType.ANY:
             return _any
-        read = READERS[shape.form]
+        read = READERS[shape.type]
         return lambda value, _stored, _strays: read(value)
 
 
 def _is_struct(shape: Schema) -> bool:
-    return shape.form is SchemaType.OBJECT and not shape.element
+    return shape.type is SchemaType.OBJECT and not shape.element
 
 
 def _is_never_empty(shape: Schema) -> bool:
-    return _is_struct(shape) or shape.form in _STRUCTS_IN_GO
+    return _is_struct(shape) or shape.type in _STRUCTS_IN_GO
 
 
 def _inner_schema(shape: Schema) -> Schema | None:
     """A CRD's `items` and `additionalProperties` hold a schema, or something else."""
     prefix, found, _ = shape.name.partition("JSONSchemaPropsOr")
-    return builtin_shape(f"{prefix}JSONSchemaProps") if found else None
+    return builtin_schema(f"{prefix}JSONSchemaProps") if found else None
 
 
 def _zero_element(shape: Schema) -> Any:
-    return {} if _is_struct(shape) else "" if shape.form is SchemaType.BYTES else ZEROS.get(shape.form)
+    return {} if _is_struct(shape) else "" if shape.type is SchemaType.BYTES else ZEROS.get(shape.type)
 
 
 def _any(value: Any, stored: Any, _strays: list[str]) -> Any:
@@ -193,9 +193,9 @@ class _Struct:
         if field is None:
             return None
         keeps_empty = (
-            field.pointer or _is_never_empty(field.shape) or (self._shape.short_name, key) in _REFUSED_IF_EMPTY
+            field.pointer or _is_never_empty(field.schema) or (self._shape.short_name, key) in _REFUSED_IF_EMPTY
         )
-        self._fields[key] = self._compile(field.shape), keeps_empty
+        self._fields[key] = self._compile(field.schema), keeps_empty
         return self._fields[key]
 
     def _prepare(self) -> Obj:
@@ -208,7 +208,7 @@ class _Struct:
                 self._finish = default
             else:
                 when_absent |= default
-        strings = (key for key, field in fields.items() if field.shape.form is SchemaType.STRING and not field.pointer)
+        strings = (key for key, field in fields.items() if field.schema.type is SchemaType.STRING and not field.pointer)
         self._optional_strings = frozenset(strings)
         self._when_absent = when_absent
         return when_absent
@@ -216,18 +216,18 @@ class _Struct:
     def _zero(self, field: Field) -> Any:
         if field.pointer:
             return None
-        return self._compile(field.shape)({}, None, []) if _is_struct(field.shape) else ZEROS.get(field.shape.form)
+        return self._compile(field.schema)({}, None, []) if _is_struct(field.schema) else ZEROS.get(field.schema.type)
 
 
 def _always_written(field: Field) -> bool:
     if field.omit_zero:
         return False
-    return not field.omit_empty or (not field.pointer and _is_never_empty(field.shape))
+    return not field.omit_empty or (not field.pointer and _is_never_empty(field.schema))
 
 
 def _unknown_fields(shape: Schema, value: Any, at: Path) -> Iterator[str]:
     shape = _inner_schema(shape) or shape
-    if shape.form is SchemaType.OBJECT and type(value) is dict:
+    if shape.type is SchemaType.OBJECT and type(value) is dict:
         for key, item in value.items():
             child = shape.child(key)
             yield from _unknown_fields(child, item, at / key) if child else [at / key]

@@ -15,7 +15,7 @@ from typing import Any
 from kubeling._apimachinery.objects import Obj
 from kubeling._apimachinery.times import format_micro_time, format_time
 from kubeling._schema import scheme
-from kubeling._schema.compiled import Field, Schema, SchemaType, builtin_shape
+from kubeling._schema.compiled import Field, Schema, SchemaType, builtin_schema
 from kubeling._schema.serializer.json_text import TOO_DEEP, read_json
 from kubeling._schema.serializer.protobuf_wire import Message, last, split, varint
 
@@ -37,7 +37,7 @@ def read_protobuf(body: bytes, expected: Schema) -> Obj:
         name = scheme.schema_name(api_version, kind)
         if kind and not name:
             raise ValueError(f'no kind "{kind}" is registered for version "{api_version}"')
-        content = _struct(builtin_shape(name) if name else expected, last(envelope, 2, b""))
+        content = _struct(builtin_schema(name) if name else expected, last(envelope, 2, b""))
     except RecursionError:
         raise ValueError(TOO_DEEP) from None
     except (IndexError, OverflowError, struct.error):
@@ -121,14 +121,14 @@ def _fields(numbers: _Numbers, data: Any) -> Obj:
         if isinstance(entry, dict):
             found |= _fields(entry, values[-1])
         elif entry:
-            found[entry[0]] = _value(entry[1].shape, values, entry[1].wrapped_list)
+            found[entry[0]] = _value(entry[1].schema, values, entry[1].wrapped_list)
     return found
 
 
 def _value(shape: Schema, values: list[Any], wrapped_list: bool = False) -> Any:
-    if shape.form is SchemaType.LIST and shape.element:
+    if shape.type is SchemaType.LIST and shape.element:
         items = _split(values[-1]).get(1, []) if wrapped_list else values
-        if shape.element.form in (SchemaType.INT32, SchemaType.INT64):
+        if shape.element.type in (SchemaType.INT32, SchemaType.INT64):
             items = [number for item in items for number in _unpacked(item)]
         return [_value(shape.element, [item]) for item in items]
     if shape.element:
@@ -137,9 +137,9 @@ def _value(shape: Schema, values: list[Any], wrapped_list: bool = False) -> Any:
             _text(last(entry, 1, b"")): _value(shape.element, entry[2], wrapped_list) if 2 in entry else None
             for entry in entries
         }
-    if shape.form is SchemaType.OBJECT:
+    if shape.type is SchemaType.OBJECT:
         return _struct(shape, values[-1])
-    return _free_form(shape, _split(values[-1])) if shape.form is SchemaType.ANY else _SCALARS[shape.form](values[-1])
+    return _free_form(shape, _split(values[-1])) if shape.type is SchemaType.ANY else _SCALARS[shape.type](values[-1])
 
 
 def _unpacked(value: Any) -> list[int]:
@@ -157,7 +157,7 @@ def _free_form(shape: Schema, message: Message) -> Any:
     if not alternative:
         raw = _delimited(last(message, 1, b""))
         return read_json(raw) if raw else None
-    schema = builtin_shape(f"{prefix}JSONSchemaProps")
+    schema = builtin_schema(f"{prefix}JSONSchemaProps")
     if alternative == "Bool":
         return _struct(schema, message[2][-1]) if 2 in message else bool(last(message, 1, 0))
     if 1 in message:

@@ -9,10 +9,13 @@ from typing import Any
 from kubeling._apimachinery.field_errors import ROOT, Duplicate, FieldError, Forbidden, Invalid, Ratcheted, Required
 from kubeling._apimachinery.objects import Obj
 from kubeling._apimachinery.text import quote
-from kubeling._schema import cel
-from kubeling._schema.structural.field_paths import resolve
-from kubeling._schema.structural.schema import NO_FIELD, RULES
-from kubeling._schema.structural.walk import Site
+from kubeling._schema.cel.ast import CompileError, ConstantError
+from kubeling._schema.cel.program import Program
+from kubeling._schema.cel.schemas import CelSchema
+from kubeling._schema.cel.types import BOOL, STRING, Type, optional_of
+from kubeling._schema.cel.values import CostLimitError, CostTracker, EvaluationError, OptionalValue
+from kubeling._schema.structural.schema import NO_FIELD, RULES, resolve_field_path
+from kubeling._schema.structural.walk import LocatedValue
 
 _BUDGET = 10_000_000
 _MAX_MESSAGE_BYTES = 5 * 1024
@@ -22,34 +25,34 @@ _NO_MORE = "no further validation rules will be run"
 class ValidationRule:
     """Its programs may be used only if it has no problem."""
 
-    def __init__(self, declared: Obj, self_type: cel.Type) -> None:
+    def __init__(self, declared: Obj, self_type: Type) -> None:
         self.declared, self.has_optional_old = declared, declared.get("optionalOldSelf", False)
-        self._types = {"self": self_type, "oldSelf": cel.optional_of(self_type) if self.has_optional_old else self_type}
+        self._types = {"self": self_type, "oldSelf": optional_of(self_type) if self.has_optional_old else self_type}
 
     @cached_property
-    def program(self) -> cel.Program:
-        return cel.Program(self.declared["rule"], self._types)
+    def program(self) -> Program:
+        return Program(self.declared["rule"], self._types)
 
     @cached_property
-    def message_program(self) -> cel.Program:
-        return cel.Program(self.declared["messageExpression"], self._types)
+    def message_program(self) -> Program:
+        return Program(self.declared["messageExpression"], self._types)
 
     @cached_property
     def problem(self) -> str:
         try:
-            return "" if self.program.type == cel.BOOL else "cel expression must evaluate to a bool"
-        except cel.ConstantError as error:
+            return "" if self.program.type == BOOL else "cel expression must evaluate to a bool"
+        except ConstantError as error:
             return f"program instantiation failed: {error}"
-        except cel.CompileError as error:
+        except CompileError as error:
             return f"compilation failed: {error}"
 
     @cached_property
     def message_problem(self) -> str:
         try:
-            is_fit = "messageExpression" not in self.declared or self.message_program.type == cel.STRING
-        except cel.ConstantError as error:
+            is_fit = "messageExpression" not in self.declared or self.message_program.type == STRING
+        except ConstantError as error:
             return f"messageExpression instantiation failed: {error}"
-        except cel.CompileError as error:
+        except CompileError as error:
             return f"messageExpression compilation failed: {error}"
         return "" if is_fit else "messageExpression must evaluate to a string"
 
@@ -65,7 +68,7 @@ class NodeRules:
     """Those of one node. There are none if the node does not say enough about its values to give them a type."""
 
     def __init__(self, schema: Obj, *, is_resource: bool) -> None:
-        self.schema, self.types = schema, cel.CelSchemaTypes(schema, is_resource=is_resource)
+        self.schema, self.types = schema, CelSchema(schema, is_resource=is_resource)
         declared = (each for each in schema[RULES] if each["rule"].strip())
         self.rules = [ValidationRule(each, self.types.type) for each in declared if self.types.type]
 
@@ -74,7 +77,7 @@ class _HaltError(Exception):
     """Too much was spent. Its text is the last error."""
 
 
-def rule_errors(sites: Iterable[tuple[NodeRules, Site]], *, ratchets: bool = True) -> Iterator[FieldError]:
+def rule_errors(sites: Iterable[tuple[NodeRules, LocatedValue]], *, ratchets: bool = True) -> Iterator[FieldError]:
     """With `ratchets`, a value that an update leaves as it was may go on breaking a rule."""
     run = _RuleEvaluation(ratchets)
     for node, site in sites:
@@ -91,7 +94,7 @@ class _RuleEvaluation:
     def __init__(self, ratchets: bool) -> None:
         self._ratchets, self._budget = ratchets, _BUDGET
 
-    def errors(self, node: NodeRules, site: Site) -> Iterator[FieldError]:
+    def errors(self, node: NodeRules, site: LocatedValue) -> Iterator[FieldError]:
         old = site.change.old if site.change else None
         variables = {"self": node.types.value(site.value)}
         if old is not None and any(each.is_transition for each in node.rules):
@@ -102,16 +105,16 @@ class _RuleEvaluation:
                 yield _invalid(node, site.at, f"rule compile error: {rule.problem}")
                 continue
             if rule.has_optional_old:
-                given = {**variables, "oldSelf": cel.Maybe(variables.get("oldSelf"), old is not None)}
+                given = {**variables, "oldSelf": OptionalValue(variables.get("oldSelf"), old is not None)}
             elif rule.is_transition and old is None:
                 continue
             else:
                 given = variables
             try:
                 holds = self._evaluate(rule.program, given, "validation") is True
-            except cel.CostLimitError as error:
+            except CostLimitError as error:
                 raise _HaltError(f"'{error}': {_NO_MORE} due to call cost exceeds limit for rule: {rule}") from None
-            except cel.EvaluationError as error:
+            except EvaluationError as error:
                 yield _invalid(node, site.at, _fault(rule, str(error)))
                 continue
             if not holds:
@@ -124,17 +127,17 @@ class _RuleEvaluation:
         if (source := rule.declared.get("messageExpression")) and not rule.message_problem:
             try:
                 text = str(self._evaluate(rule.message_program, variables, "messageExpression evaluation")).strip()
-            except cel.CostLimitError:
+            except CostLimitError:
                 cause = f"call cost exceeds limit for messageExpression: {quote(source)}"
                 raise _HaltError(f"{_NO_MORE} due to {cause}") from None
-            except cel.EvaluationError:
+            except EvaluationError:
                 text = ""
             if 0 < len(text.encode()) <= _MAX_MESSAGE_BYTES and "\n" not in text:
                 return text
         return str(rule) if "message" in rule.declared else f"failed rule: {rule}"
 
-    def _evaluate(self, program: cel.Program, variables: Obj, activity: str) -> Any:
-        meter = cel.Meter()
+    def _evaluate(self, program: Program, variables: Obj, activity: str) -> Any:
+        meter = CostTracker()
         try:
             return program.evaluate(variables, meter)
         finally:
@@ -154,9 +157,9 @@ def _invalid(node: NodeRules, at: str, message: str) -> FieldError:
     return Invalid(at or NO_FIELD, node.schema.get("type", ""), message)
 
 
-def _failure(node: NodeRules, rule: ValidationRule, site: Site, message: str) -> FieldError:
+def _failure(node: NodeRules, rule: ValidationRule, site: LocatedValue, message: str) -> FieldError:
     try:
-        below = resolve(rule.declared.get("fieldPath", ""), node.schema)[0]
+        below = resolve_field_path(rule.declared.get("fieldPath", ""), node.schema)[0]
     except ValueError:
         below = ROOT
     at = (site.at / below if below else site.at) or NO_FIELD

@@ -8,9 +8,9 @@ from kubeling._apimachinery.objects import Obj
 from kubeling._apimachinery.resources import Resource
 from kubeling._schema import scheme
 from kubeling._schema.structural.schema import (
-    EITHER,
     EMBEDDED,
     INT_OR_STRING,
+    INT_OR_STRING_ANY_OF,
     OBJECT_META,
     with_children,
     with_resource_fields,
@@ -27,7 +27,7 @@ def complete_schema(schema: Obj) -> Obj:
     return with_resource_fields(schema, {"allOf": [_reference(OBJECT_META)]})
 
 
-def published(resource: Resource, list_kind: str, schema: Obj) -> Iterator[tuple[str, Obj]]:
+def published_schemas(resource: Resource, list_kind: str, schema: Obj) -> Iterator[tuple[str, Obj]]:
     prefix = ".".join([*reversed(resource.group.split(".")), resource.version])
 
     def named(kind: str, content: Obj) -> tuple[str, Obj]:
@@ -46,9 +46,11 @@ def _spelled_out(schema: Obj) -> Obj:
     result = with_children(schema, _spelled_out)
     if schema.get(EMBEDDED):
         result["required"] = list(dict.fromkeys([*schema.get("required", ()), "kind", "apiVersion"]))
-    if schema.get(INT_OR_STRING) and EITHER not in [each.get("anyOf") for each in (schema, *schema.get("allOf", ()))]:
+    if schema.get(INT_OR_STRING) and INT_OR_STRING_ANY_OF not in [
+        each.get("anyOf") for each in (schema, *schema.get("allOf", ()))
+    ]:
         if "anyOf" in schema:
-            result["allOf"] = [{"anyOf": EITHER}, *schema.get("allOf", ())]
+            result["allOf"] = [{"anyOf": INT_OR_STRING_ANY_OF}, *schema.get("allOf", ())]
         else:
-            result["anyOf"] = EITHER
+            result["anyOf"] = INT_OR_STRING_ANY_OF
     return result

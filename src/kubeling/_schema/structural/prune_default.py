@@ -12,10 +12,16 @@ from typing import Any
 from kubeling._apimachinery.field_errors import ROOT, Invalid, Path
 from kubeling._apimachinery.numbers import json_number
 from kubeling._apimachinery.objects import NOTHING, Obj, same
-from kubeling._schema.compiled import builtin_shape
+from kubeling._schema.compiled import builtin_schema
 from kubeling._schema.serializer.decoding import Decoded, Decoder
 from kubeling._schema.serializer.json_text import check_depth
-from kubeling._schema.structural.schema import EMBEDDED, OBJECT_META, PRESERVES, RESOURCE_FIELDS, inner
+from kubeling._schema.structural.schema import (
+    EMBEDDED,
+    OBJECT_META,
+    PRESERVE_UNKNOWN_FIELDS,
+    RESOURCE_FIELDS,
+    subschema,
+)
 
 _INT64 = 2**63
 # A path as nested pairs, which cost next to nothing until one is needed.
@@ -38,7 +44,7 @@ class Coercer:
     ) -> None:
         self._schema, self._fills_defaults = schema, defaults
         self._is_resource = is_resource or schema.get(EMBEDDED, False)
-        self._keeps_unknown = keeps_unknown or schema.get(PRESERVES, False)
+        self._keeps_unknown = keeps_unknown or schema.get(PRESERVE_UNKNOWN_FIELDS, False)
         self._properties: Obj = schema.get("properties", {})
         self._children: dict[str | None, Coercer] = {}
         self._defaulted = [name for name, each in self._properties.items() if defaults and "default" in each]
@@ -81,7 +87,7 @@ class Coercer:
         return result
 
     def _list(self, value: list[Any], stored: list[Any], trail: _Trail, unknown: list[str]) -> list[Any]:
-        child = self._child(None, inner(self._schema, "items") or {}, keeps_unknown=self._keeps_unknown)
+        child = self._child(None, subschema(self._schema, "items") or {}, keeps_unknown=self._keeps_unknown)
         filler = None if child._schema.get("nullable") else child._default()
         return [
             child._value(filler if item is None else item, stored[i] if i < len(stored) else None, (trail, i), unknown)
@@ -92,7 +98,7 @@ class Coercer:
         if key in self._properties:
             return self._child(key, self._properties[key])
         if "additionalProperties" in self._schema:
-            return self._child(None, inner(self._schema, "additionalProperties") or {})
+            return self._child(None, subschema(self._schema, "additionalProperties") or {})
         return None
 
     def _child(self, key: str | None, schema: Obj, *, keeps_unknown: bool = False) -> Coercer:
@@ -141,7 +147,7 @@ def _resource_field(key: str, value: Any, stored: Any, trail: _Trail, unknown: l
 
 @cache
 def _metadata_decoder() -> Decoder:
-    return Decoder(builtin_shape(OBJECT_META))
+    return Decoder(builtin_schema(OBJECT_META))
 
 
 def _path(trail: _Trail) -> Path:

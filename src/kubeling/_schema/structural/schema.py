@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterator
 
-from kubeling._apimachinery.field_errors import Path
+from kubeling._apimachinery.field_errors import ROOT, Path
 from kubeling._apimachinery.objects import Obj
 from kubeling._schema import scheme
 
@@ -13,11 +14,11 @@ INT_OR_STRING = "x-kubernetes-int-or-string"
 LIST_KEYS = "x-kubernetes-list-map-keys"
 LIST_TYPE = "x-kubernetes-list-type"
 MAP_TYPE = "x-kubernetes-map-type"
-PRESERVES = "x-kubernetes-preserve-unknown-fields"
+PRESERVE_UNKNOWN_FIELDS = "x-kubernetes-preserve-unknown-fields"
 RULES = "x-kubernetes-validations"
 
 # What `anyOf` holds for a value that is an integer or a string.
-EITHER = [{"type": "integer"}, {"type": "string"}]
+INT_OR_STRING_ANY_OF = [{"type": "integer"}, {"type": "string"}]
 # How Kubernetes names the whole object, where it is the field in error.
 NO_FIELD = "<nil>"
 
@@ -27,9 +28,11 @@ RESOURCE_FIELDS = ("apiVersion", "kind", "metadata")
 
 _SINGLE_SCHEMAS = ("additionalProperties", "items", "not")
 _SCHEMA_LISTS = ("anyOf", "allOf", "oneOf")
+_PATH_TOKEN = re.compile(r"'.*?(?:(?<!\\)'|\Z)|[.\[\]]|[^.\[\]]+", re.DOTALL)
+_ESCAPES = dict(zip("abfnrtv'\\", "\a\b\f\n\r\t\v'\\", strict=True))
 
 
-def inner(schema: Obj, key: str) -> Obj | None:
+def subschema(schema: Obj, key: str) -> Obj | None:
     """The schema under `items` or `additionalProperties`, which may also hold a list or a boolean."""
     found = schema.get(key)
     return found if type(found) is dict else None
@@ -37,14 +40,14 @@ def inner(schema: Obj, key: str) -> Obj | None:
 
 def field_schema(schema: Obj, name: str) -> Obj | None:
     found: Obj | None = schema.get("properties", {}).get(name)
-    return inner(schema, "additionalProperties") if found is None else found
+    return subschema(schema, "additionalProperties") if found is None else found
 
 
 def children(schema: Obj, at: Path) -> Iterator[tuple[Obj, Path]]:
     for name, each in schema.get("properties", {}).items():
         yield each, (at / "properties").key(name)
     for key in ("additionalProperties", "items"):
-        if (each := inner(schema, key)) is not None:
+        if (each := subschema(schema, key)) is not None:
             yield each, at / key
 
 
@@ -73,7 +76,7 @@ def with_children(schema: Obj, change: Callable[[Obj], Obj]) -> Obj:
     if "properties" in schema:
         result["properties"] = {name: change(each) for name, each in schema["properties"].items()}
     for key in ("additionalProperties", "items"):
-        if each := inner(schema, key):
+        if each := subschema(schema, key):
             result[key] = change(each)
     return result
 
@@ -85,3 +88,25 @@ def with_resource_fields(schema: Obj, metadata: Obj, *, is_resource: bool = True
         text = {"type": "string"}
         result["properties"] = {**result.get("properties", {}), "apiVersion": text, "kind": text, "metadata": metadata}
     return result
+
+
+def resolve_field_path(text: str, schema: Obj, *, brackets: bool = True) -> tuple[Path, Obj]:
+    """The path as errors spell it, and the schema at its end. Raises ValueError."""
+    tokens, at = _PATH_TOKEN.findall(text)[::-1], ROOT
+    while tokens:
+        opening = tokens.pop()
+        if opening not in (".", "["):
+            raise ValueError(f"expected [ or . but got: {opening}")
+        if opening == "[" and not brackets:
+            raise ValueError("array notation is not allowed")
+        if not tokens:
+            raise ValueError("unexpected end of JSON path")
+        name = tokens.pop()
+        if opening == "[":
+            if not re.fullmatch(r"'([^\\]|\\[abfnrtv'\\])*'", name) or not tokens or tokens.pop() != "]":
+                raise ValueError("expected a single quoted string in brackets")
+            name = re.sub(r"\\(.)", lambda escape: _ESCAPES[escape[1]], name[1:-1])
+        if (found := field_schema(schema, name)) is None:
+            raise ValueError("does not refer to a valid field")
+        at, schema = at / name if "properties" in schema else at.key(name), found
+    return at, schema

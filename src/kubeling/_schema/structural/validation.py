@@ -10,9 +10,9 @@ from kubeling._apimachinery.field_errors import FieldError, Invalid, Path
 from kubeling._apimachinery.objects import Obj, edited
 from kubeling._apimachinery.text import quote
 from kubeling._schema.structural import formats
-from kubeling._schema.structural.correlation import CorrelatedValue
 from kubeling._schema.structural.keywords import KeywordCheck, checks_for
-from kubeling._schema.structural.schema import INT_OR_STRING, NO_FIELD, field_schema, inner
+from kubeling._schema.structural.schema import INT_OR_STRING, NO_FIELD, field_schema, subschema
+from kubeling._schema.structural.walk import CorrelatedValue
 from kubeling._util import offload
 
 _STEPS_PER_VALUE = 3
@@ -20,18 +20,18 @@ _JUNCTORS = ("anyOf", "oneOf", "allOf", "not")
 
 
 class Validator:
-    """For one node of a schema. It makes its children when it first meets a value for them.
+    """The validator of one schema node (kube-openapi's SchemaValidator). Its children are made on first use.
 
-    Kubernetes takes a schema `literally` only to check its defaults. Otherwise it ignores the formats that it does not
-    know, and gives a type to what is an integer or a string.
+    Kubernetes ignores unknown formats and gives int-or-string values a type, except when it checks a schema's own
+    defaults (`for_defaults`).
     """
 
-    def __init__(self, schema: Obj, *, literally: bool = False) -> None:
-        if not literally and "format" in schema and not formats.is_known(schema["format"]):
+    def __init__(self, schema: Obj, *, for_defaults: bool = False) -> None:
+        if not for_defaults and "format" in schema and not formats.is_known(schema["format"]):
             schema = edited(schema, format=None)
-        if not literally and schema.get(INT_OR_STRING):
+        if not for_defaults and schema.get(INT_OR_STRING):
             schema = edited(schema, type="integer,string")
-        self._schema, self._literally = schema, literally
+        self._schema, self._for_defaults = schema, for_defaults
         self._has_junctors = not schema.keys().isdisjoint(_JUNCTORS)
         self._checks: dict[type, list[KeywordCheck]] = {}
         self._fields: dict[str, Validator] = {}
@@ -90,11 +90,11 @@ class Validator:
 
     @cached_property
     def _values(self) -> Validator | None:
-        return self._child(schema) if (schema := inner(self._schema, "additionalProperties")) else None
+        return self._child(schema) if (schema := subschema(self._schema, "additionalProperties")) else None
 
     @cached_property
     def _items(self) -> Validator | None:
-        return self._child(schema) if (schema := inner(self._schema, "items")) else None
+        return self._child(schema) if (schema := subschema(self._schema, "items")) else None
 
     @cached_property
     def _junctors(self) -> dict[str, list[Validator]]:
@@ -102,7 +102,7 @@ class Validator:
         return {key: [*map(self._child, [each] if key == "not" else each)] for key, each in found.items()}
 
     def _child(self, schema: Obj) -> Validator:
-        return Validator(schema, literally=self._literally)
+        return Validator(schema, for_defaults=self._for_defaults)
 
 
 def _unmet(keyword: str, valid: int, total: int) -> str:
@@ -124,6 +124,6 @@ def _reach(schema: Obj, value: Any) -> int:
     if type(value) is dict:
         parts = [(field_schema(schema, key), item) for key, item in value.items()]
     else:
-        parts = [(inner(schema, "items"), item) for item in value] if type(value) is list else []
+        parts = [(subschema(schema, "items"), item) for item in value] if type(value) is list else []
     own = 4 + ("format" in schema and type(value) is str)
     return own + sum(_reach(each, item) for each, item in parts if each is not None)

@@ -11,8 +11,10 @@ from kubeling._apimachinery.text import quote, summarize
 from kubeling._apiserver.authorization.authorizer import Authorizer
 from kubeling._apiserver.registry.request import RequestInfo
 from kubeling._helpers.serviceaccount import account_groups, account_username
-from kubeling._schema import cel
 from kubeling._schema.cel.admission_env import CelEnvironment
+from kubeling._schema.cel.ast import CompileError
+from kubeling._schema.cel.library.authorization import AccessCheck, authorizer_values
+from kubeling._schema.cel.values import CostTracker, EvaluationError
 
 BUDGET = 10_000_000
 _CONDITIONS_BUDGET = 2_500_000
@@ -39,7 +41,7 @@ def inputs_of(request: Obj) -> Obj:
 
 
 def authorizer_inputs(authorizer: Authorizer, user: User, request: Obj) -> Obj:
-    def decide(question: cel.Question) -> tuple[bool, str]:
+    def decide(question: AccessCheck) -> tuple[bool, str]:
         account = question.service_account
         subject = User(account_username(*account), account_groups(account[0])) if account else user
         target = (question.resource, question.namespace, question.name, question.subresource, question.path)
@@ -48,7 +50,7 @@ def authorizer_inputs(authorizer: Authorizer, user: User, request: Obj) -> Obj:
 
     group, resource = (request["resource"][key] for key in ("group", "resource"))
     named = {key.lower(): request.get(key, "") for key in ("subResource", "namespace", "name")}
-    return cel.authorizer_values(decide, cel.Question(group=group, resource=resource, **named))
+    return authorizer_values(decide, AccessCheck(group=group, resource=resource, **named))
 
 
 def conditions_hold(conditions: Sequence[Obj], scope: CelEnvironment, inputs: Obj) -> bool:
@@ -76,14 +78,14 @@ class Evaluation:
         """Raises `ExpressionError`, or `BudgetError`."""
         try:
             return self._run(scope, source)
-        except cel.EvaluationError as error:
+        except EvaluationError as error:
             raise ExpressionError(f"expression '{source}' resulted in error: {error}") from None
 
     def _run(self, scope: CelEnvironment, source: str) -> Any:
-        meter = cel.Meter()
+        meter = CostTracker()
         try:
             return scope.compile(source).evaluate(self._inputs, meter)
-        except cel.CompileError as error:
+        except CompileError as error:
             # Another release may have stored it.
             raise ExpressionError(f"compilation error: compilation failed: {error}") from None
         finally:
@@ -105,12 +107,12 @@ class _Variables(Mapping[str, Any]):
         if name not in self._outcomes:
             scope, source = self._declared[name]
             failure = f"composited variable {quote(name)} fails to evaluate"
-            self._outcomes[name] = cel.EvaluationError(f"{failure}: it refers to itself")
+            self._outcomes[name] = EvaluationError(f"{failure}: it refers to itself")
             try:
                 self._outcomes[name] = self._run(scope, source)
-            except cel.EvaluationError as error:
-                self._outcomes[name] = cel.EvaluationError(f"{failure}: {error}")
-        if isinstance(outcome := self._outcomes[name], cel.EvaluationError):
+            except EvaluationError as error:
+                self._outcomes[name] = EvaluationError(f"{failure}: {error}")
+        if isinstance(outcome := self._outcomes[name], EvaluationError):
             raise outcome
         return outcome
 

@@ -23,8 +23,8 @@ from kubeling._apiserver.admission.dynamic.evaluation import (
 )
 from kubeling._apiserver.admission.dynamic.matcher import Matcher
 from kubeling._apiserver.admission.dynamic.parameters import ConfigurationError, parameter_source, parameters
-from kubeling._schema.cel import DYN
 from kubeling._schema.cel.admission_env import CelEnvironment
+from kubeling._schema.cel.types import DYN
 
 if TYPE_CHECKING:
     from kubeling._apiserver.registry.registry import Registry

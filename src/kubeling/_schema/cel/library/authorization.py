@@ -16,7 +16,7 @@ _CHECK_COST = 350_000
 
 
 @dataclass(frozen=True, kw_only=True)
-class Question:
+class AccessCheck:
     """About a path, or else a resource. RBAC pays no heed to selectors, so they are not passed on."""
 
     # A namespace and a name. None stands for the user who made the request.
@@ -31,13 +31,13 @@ class Question:
 
 
 # Gives whether it is allowed, and the reason.
-_Decide = Callable[[Question], tuple[bool, str]]
+_Decide = Callable[[AccessCheck], tuple[bool, str]]
 
 
 @dataclass(frozen=True)
 class _Asking:
     decide: _Decide
-    question: Question
+    question: AccessCheck
 
 
 class _AuthorizerValue(_Asking):
@@ -66,10 +66,10 @@ class _DecisionValue:
 AUTHORIZER_TYPES = {"authorizer": _AuthorizerValue.cel_type, "authorizer.requestResource": _ResourceCheck.cel_type}
 
 
-def authorizer_values(decide: _Decide, request: Question) -> dict[str, Any]:
+def authorizer_values(decide: _Decide, request: AccessCheck) -> dict[str, Any]:
     """For the variables in `AUTHORIZER_TYPES`. `request` names the resource that is being admitted."""
     return dict(
-        zip(AUTHORIZER_TYPES, (_AuthorizerValue(decide, Question()), _ResourceCheck(decide, request)), strict=True)
+        zip(AUTHORIZER_TYPES, (_AuthorizerValue(decide, AccessCheck()), _ResourceCheck(decide, request)), strict=True)
     )
 
 
@@ -87,7 +87,7 @@ def _service_account(asking: _Asking, namespace: str, name: str) -> _Asking:
         raise EvaluationError("Invalid service account name")
     if names.dns_label(namespace):
         raise EvaluationError("Invalid service account namespace")
-    return _AuthorizerValue(asking.decide, Question(service_account=(namespace, name)))
+    return _AuthorizerValue(asking.decide, AccessCheck(service_account=(namespace, name)))
 
 
 def _check(asking: _Asking, verb: str) -> _DecisionValue:

@@ -10,9 +10,9 @@ from typing import Any
 from kubeling._schema.cel.functions import Size, overload, traversal
 from kubeling._schema.cel.library.operators import ORDERED, contains
 from kubeling._schema.cel.values import (
+    CostTracker,
     Duration,
     EvaluationError,
-    Meter,
     UInt,
     checked_int,
     checked_uint,
@@ -54,27 +54,27 @@ def _is_sorted(items: list[Any]) -> bool:
     return all(compare(*pair) <= 0 for pair in itertools.pairwise(items))
 
 
-def _first_among(meter: Meter, items: list[Any], wanted: Any, indexes: Iterable[int]) -> int:
+def _first_among(meter: CostTracker, items: list[Any], wanted: Any, indexes: Iterable[int]) -> int:
     return next((index for index in indexes if equal(meter, items[index], wanted)), -1)
 
 
-def _index_of(meter: Meter, items: list[Any], wanted: Any) -> int:
+def _index_of(meter: CostTracker, items: list[Any], wanted: Any) -> int:
     return _first_among(meter, items, wanted, range(len(items)))
 
 
-def _last_index_of(meter: Meter, items: list[Any], wanted: Any) -> int:
+def _last_index_of(meter: CostTracker, items: list[Any], wanted: Any) -> int:
     return _first_among(meter, items, wanted, reversed(range(len(items))))
 
 
-def _includes(meter: Meter, whole: list[Any], part: list[Any]) -> bool:
+def _includes(meter: CostTracker, whole: list[Any], part: list[Any]) -> bool:
     return all(contains(meter, whole, each) for each in part)
 
 
-def _equivalent(meter: Meter, left: list[Any], right: list[Any]) -> bool:
+def _equivalent(meter: CostTracker, left: list[Any], right: list[Any]) -> bool:
     return _includes(meter, left, right) and _includes(meter, right, left)
 
 
-def _intersects(meter: Meter, left: list[Any], right: list[Any]) -> bool:
+def _intersects(meter: CostTracker, left: list[Any], right: list[Any]) -> bool:
     return any(contains(meter, right, each) for each in left)
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from kubeling._schema.cel.library.times import duration_text, timestamp_text
 from kubeling._schema.cel.types import DURATION, DYN, NULL, TIMESTAMP, Type
-from kubeling._schema.cel.values import Duration, EvaluationError, Meter, Timestamp, UInt, type_of
+from kubeling._schema.cel.values import CostTracker, Duration, EvaluationError, Timestamp, UInt, type_of
 from kubeling._schema.structural.formats import number_text
 
 _CLAUSE = re.compile(r"%(?:%|(?:\.([0-9]{1,3}))?(.?))", re.DOTALL)
@@ -63,7 +63,7 @@ def _misfit(verb: str, given: Type) -> str:
     return f"error during formatting: {_VERBS[verb][1]}, was given {given.name}"
 
 
-def formatted(meter: Meter, template: str, arguments: list[Any]) -> str:
+def formatted(meter: CostTracker, template: str, arguments: list[Any]) -> str:
     remaining = enumerate(arguments)
 
     def fill(clause: re.Match[str]) -> str:
@@ -97,7 +97,7 @@ def _number(value: Any, verb: str, precision: int) -> str:
     raise EvaluationError(_misfit(verb, type_of(value)))
 
 
-def _text(meter: Meter, value: Any) -> str:
+def _text(meter: CostTracker, value: Any) -> str:
     match value:
         case None | bool():
             return "null" if value is None else str(value).lower()
@@ -120,7 +120,7 @@ def _text(meter: Meter, value: Any) -> str:
     raise EvaluationError(_misfit("s", type_of(value)))
 
 
-def _literal(meter: Meter, value: Any) -> str:
+def _literal(meter: CostTracker, value: Any) -> str:
     """Inside a list or a map, a value is written as it would be in an expression."""
     text = _text(meter, value)
     meter.handle(len(text) + 1)

@@ -11,7 +11,7 @@ from kubeling._apimachinery import names
 from kubeling._apimachinery.quantity import Quantity
 from kubeling._schema.cel.functions import Overload, overload, reads_first, succeeds, traversal
 from kubeling._schema.cel.types import Type
-from kubeling._schema.cel.values import NANOS, EvaluationError, Maybe
+from kubeling._schema.cel.values import NANOS, EvaluationError, OptionalValue
 from kubeling._schema.structural import formats
 
 _NUMBER = "0|[1-9][0-9]{0,18}"
@@ -119,9 +119,9 @@ _FORMATS: dict[str, names.Format] = {
 }
 
 
-def _validate(format_: _NamedFormat, text: str) -> Maybe:
+def _validate(format_: _NamedFormat, text: str) -> OptionalValue:
     problems = _FORMATS[format_.name](text)
-    return Maybe.of(problems) if problems else Maybe()
+    return OptionalValue.of(problems) if problems else OptionalValue()
 
 
 def _constant(value: Any) -> Callable[[], Any]:
@@ -159,7 +159,7 @@ OVERLOADS = (
     *(overload(f"format.{name}() {_FORMAT}", _constant(_NamedFormat(name))) for name in _FORMATS),
     overload(
         f"format.named(string) optional({_FORMAT})",
-        lambda name: Maybe.of(_NamedFormat(name)) if name in _FORMATS else Maybe(),
+        lambda name: OptionalValue.of(_NamedFormat(name)) if name in _FORMATS else OptionalValue(),
     ),
     overload(
         f"({_FORMAT}) validate(string) optional(list(string))", _validate, lambda _, text: 32 * traversal(text.most)

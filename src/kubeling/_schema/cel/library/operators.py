@@ -10,10 +10,10 @@ from typing import Any
 from kubeling._schema.cel.functions import Overload, Size, overload, traversal
 from kubeling._schema.cel.values import (
     EARLIEST,
+    CostTracker,
     Duration,
     EvaluationError,
-    Maybe,
-    Meter,
+    OptionalValue,
     UInt,
     Unordered,
     checked_int,
@@ -77,14 +77,14 @@ def _both(left: Size, right: Size) -> int:
     return left.most + right.most
 
 
-def _joined(meter: Meter, left: list[Any], right: list[Any]) -> list[Any]:
+def _joined(meter: CostTracker, left: list[Any], right: list[Any]) -> list[Any]:
     meter.handle(len(left) + len(right))
     if isinstance(left, Unordered):
         return left.like(list({left.identity(each): each for each in left + right}.values()))
     return left + right
 
 
-def contains(meter: Meter, items: list[Any], wanted: Any) -> bool:
+def contains(meter: CostTracker, items: list[Any], wanted: Any) -> bool:
     return wanted in items if type(wanted) is str else any(equal(meter, wanted, each) for each in items)
 
 
@@ -98,14 +98,18 @@ def _has_key(key: Any, entries: Mapping[Any, Any]) -> bool:
     return type(key) in (str, int, UInt, bool, float) and key in entries
 
 
-def _look_up(container: Any, key: Any) -> Maybe:
-    if type(container) is Maybe:
+def _look_up(container: Any, key: Any) -> OptionalValue:
+    if type(container) is OptionalValue:
         return _look_up(container.value, key) if container.is_present else container
     if isinstance(container, list):
         if type(key) not in (int, UInt) and not (type(key) is float and key.is_integer()):
             raise EvaluationError(f"unsupported index type '{type_of(key)}' in list")
-        return Maybe.of(container[int(key)]) if 0 <= key < len(container) else Maybe()
-    return Maybe.of(container[key]) if isinstance(container, Mapping) and _has_key(key, container) else Maybe()
+        return OptionalValue.of(container[int(key)]) if 0 <= key < len(container) else OptionalValue()
+    return (
+        OptionalValue.of(container[key])
+        if isinstance(container, Mapping) and _has_key(key, container)
+        else OptionalValue()
+    )
 
 
 def _index(container: Any, key: Any) -> Any:
@@ -116,19 +120,19 @@ def _index(container: Any, key: Any) -> Any:
     return found.value
 
 
-def _value(optional: Maybe) -> Any:
+def _value(optional: OptionalValue) -> Any:
     if not optional.is_present:
         raise EvaluationError("optional.none() dereference")
     return optional.value
 
 
-def _unless_zero(value: Any) -> Maybe:
-    return Maybe.of(value) if value and value not in (Duration(0), EARLIEST) else Maybe()
+def _unless_zero(value: Any) -> OptionalValue:
+    return OptionalValue.of(value) if value and value not in (Duration(0), EARLIEST) else OptionalValue()
 
 
-def _present(meter: Meter, optionals: list[Any]) -> list[Any]:
+def _present(meter: CostTracker, optionals: list[Any]) -> list[Any]:
     meter.handle(len(optionals))
-    return [each.value for each in optionals if type(each) is Maybe and each.is_present]
+    return [each.value for each in optionals if type(each) is OptionalValue and each.is_present]
 
 
 def _lazy(*_: Any) -> None:
@@ -162,9 +166,9 @@ OVERLOADS = (
     overload("_[?_](map(K, V), K) optional(V)", _look_up),
     overload("_[?_](optional(list(T)), int) optional(T)", _look_up),
     overload("_[?_](optional(map(K, V)), K) optional(V)", _look_up),
-    overload("optional.of(T) optional(T)", Maybe.of),
+    overload("optional.of(T) optional(T)", OptionalValue.of),
     overload("optional.ofNonZeroValue(T) optional(T)", _unless_zero),
-    overload("optional.none() optional(T)", Maybe),
+    overload("optional.none() optional(T)", OptionalValue),
     overload("optional.unwrap(list(optional(T))) list(T)", _present, metered=True),
     overload("(list(optional(T))) unwrapOpt() list(T)", _present, metered=True),
     overload("(optional(T)) hasValue() bool", lambda optional: optional.is_present),

@@ -8,7 +8,7 @@ from typing import Any
 
 from kubeling._schema.cel.functions import Size, overload, reads_first, reads_second, size_of_first, traversal
 from kubeling._schema.cel.library.formatting import formatted, quoted
-from kubeling._schema.cel.values import EvaluationError, Meter, type_of
+from kubeling._schema.cel.values import CostTracker, EvaluationError, type_of
 from kubeling._schema.structural.patterns import Pattern, PatternError, compiled
 
 _LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
@@ -41,7 +41,7 @@ def _last_index_of(text: str, part: str, start: int | None = None) -> int:
     return text.rfind(part, 0, _position(text, start) + len(part)) if start < len(text) else -1
 
 
-def _replace(meter: Meter, text: str, old: str, new: str, count: int = -1) -> str:
+def _replace(meter: CostTracker, text: str, old: str, new: str, count: int = -1) -> str:
     meter.handle(text.count(old) * len(new))
     return text.replace(old, new, count)
 
@@ -54,7 +54,7 @@ def _split(text: str, separator: str, limit: int = -1) -> list[str]:
     return [*text[: limit - 1], text[limit - 1 :]] if 0 < limit < len(text) else list(text)
 
 
-def _join(meter: Meter, parts: list[Any], separator: str = "") -> str:
+def _join(meter: CostTracker, parts: list[Any], separator: str = "") -> str:
     for each in parts:
         if type(each) is not str:
             raise EvaluationError(f"join: invalid input: {type_of(each)}")
