@@ -10,15 +10,16 @@ if TYPE_CHECKING:
     from kubeling._apimachinery.errors import ApiError as ApiError
     from kubeling._apimachinery.errors import BadRequestError as BadRequestError
     from kubeling._apimachinery.errors import ConflictError as ConflictError
+    from kubeling._apimachinery.errors import ErrorGroup as ErrorGroup
     from kubeling._apimachinery.errors import ForbiddenError as ForbiddenError
     from kubeling._apimachinery.errors import GoneError as GoneError
     from kubeling._apimachinery.errors import InvalidError as InvalidError
     from kubeling._apimachinery.errors import KubelingError as KubelingError
     from kubeling._apimachinery.errors import NotFoundError as NotFoundError
     from kubeling._apimachinery.errors import TooManyRequestsError as TooManyRequestsError
+    from kubeling._apimachinery.errors import TransportError as TransportError
     from kubeling._apimachinery.errors import UnauthorizedError as UnauthorizedError
     from kubeling._client.errors import KubeconfigError as KubeconfigError
-    from kubeling._client.errors import TransportError as TransportError
     from kubeling._controller_runtime.manager import SettleError as SettleError
     from kubeling._kubelet.node import Node as Node
     from kubeling._plan.planner import AsyncPlanner as AsyncPlanner
@@ -34,7 +35,6 @@ if TYPE_CHECKING:
     from kubeling._toolkit.client import Client as Client
     from kubeling._toolkit.client import connect as connect
     from kubeling._toolkit.errors import ConsentError as ConsentError
-    from kubeling._toolkit.errors import ErrorGroup as ErrorGroup
     from kubeling._toolkit.errors import ManifestError as ManifestError
     from kubeling._toolkit.errors import RefusedError as RefusedError
     from kubeling._toolkit.errors import UnknownKindError as UnknownKindError
@@ -56,18 +56,20 @@ _EXPORTS = {
     "_plan.planner": ("AsyncPlanner", "Planner", "plan"),
     "_plan.result": ("Plan", "Rollout"),
     "_controller_runtime.manager": ("SettleError",),
-    "_client.errors": ("KubeconfigError", "TransportError"),
+    "_client.errors": ("KubeconfigError",),
     "_apimachinery.errors": (
         "AlreadyExistsError",
         "ApiError",
         "BadRequestError",
         "ConflictError",
+        "ErrorGroup",
         "ForbiddenError",
         "GoneError",
         "InvalidError",
         "KubelingError",
         "NotFoundError",
         "TooManyRequestsError",
+        "TransportError",
         "UnauthorizedError",
     ),
     "": ("conditions",),
@@ -76,7 +78,6 @@ _EXPORTS = {
     "_toolkit.client": ("Client", "connect"),
     "_toolkit.errors": (
         "ConsentError",
-        "ErrorGroup",
         "ManifestError",
         "RefusedError",
         "UnknownKindError",

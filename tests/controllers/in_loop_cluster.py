@@ -20,7 +20,9 @@ from kubeling._kubelet.node_registration import NodeRegistrar
 from kubeling._storage.memory import MemoryBackend
 from kubeling._storage.store import Store
 from kubeling._util.clock import Clock
-from kubeling._util.environment import Environment, PendingWork, Randomness, Tasks
+from kubeling._util.environment import Environment
+from kubeling._util.randomness import Randomness
+from kubeling._util.tasks import PendingWork, Tasks
 
 
 class _Ticker(selectors.DefaultSelector):
@@ -52,7 +54,7 @@ class InLoopCluster:
 
     async def start_controllers(self):
         # They have a count of work to themselves, since a crash leaves it above zero.
-        self._client = replace(self._server, activity=PendingWork(), tasks=Tasks())
+        self._client = replace(self._server, pending_work=PendingWork(), tasks=Tasks())
         fleet = NodeRegistrar(self.api, self._client, self._nodes)
         controllers = [
             replace(each, field_manager=each.name) for each in (*builtin_controllers("none"), *fleet.controllers())
@@ -62,7 +64,7 @@ class InLoopCluster:
         await self._manager.start()
 
     async def crash_controllers(self):
-        for runner in self._manager.runners:
+        for runner in self._manager.worker_pools:
             runner.stop()
         await self._client.tasks.close()
 
@@ -75,10 +77,12 @@ class InLoopCluster:
     async def settle(self, most_turns=1_000_000):
         """Returns the errors that wait for a retry."""
         for _ in range(most_turns):
-            if not self._server.activity.busy and not self._client.activity.busy:
+            if not self._server.pending_work.busy and not self._client.pending_work.busy:
                 return await self._manager.settle(60)
             await asyncio.sleep(0)
-        raise AssertionError(f"it never settles: {[key for each in self._manager.runners for key in each.running()]}")
+        raise AssertionError(
+            f"it never settles: {[key for each in self._manager.worker_pools for key in each.running()]}"
+        )
 
     async def advance(self, seconds, **limit):
         end = self.clock.now() + timedelta(seconds=seconds)
@@ -95,7 +99,7 @@ async def in_loop_cluster(nodes, seed=0, connect=lambda api, _name: api):
     credentials, _ = throwaway_credentials()
     keys = Keys(credentials.admin_token, credentials.signing_key.encode(), credentials.authority.certificate.encode())
     async with contextlib.AsyncExitStack() as stack:
-        store = Store(MemoryBackend(), environment.activity)
+        store = Store(MemoryBackend(), environment.pending_work)
         await store.open()
         stack.push_async_callback(store.close)
         stack.callback(environment.clock.close)

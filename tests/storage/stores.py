@@ -9,7 +9,7 @@ from kubeling._storage.etcd.backend import EtcdBackend
 from kubeling._storage.etcd.backup import shared_credentials
 from kubeling._storage.etcd.options import EtcdOptions
 from kubeling._storage.store import Store
-from kubeling._util.environment import PendingWork
+from kubeling._util.tasks import PendingWork
 
 
 def in_loop(test):

@@ -20,6 +20,29 @@ class KubelingError(Exception):
     """The base of every error that Kubeling raises on purpose. Its message is meant for the user."""
 
 
+class TransportError(KubelingError):
+    """The server could not be reached, or gave no whole answer in time. A write may or may not have happened."""
+
+
+class ErrorGroup(ExceptionGroup[KubelingError], KubelingError):  # noqa: N818  (as in ExceptionGroup)
+    """Several objects failed. A single failure is raised as itself, so `except*` handles both."""
+
+    def __str__(self) -> str:
+        return "\n  ".join([f"{len(self.exceptions)} failures:", *map(str, self.exceptions)])
+
+    def derive(self, errors: Sequence[KubelingError], /) -> ErrorGroup:  # type: ignore[override]
+        return ErrorGroup(self.message, errors)
+
+
+def raise_all(errors: Sequence[KubelingError]) -> None:
+    """Raises the distinct errors, if there are any: one as itself, and several as a flat group."""
+    leaves: list[Any] = [
+        leaf for error in errors for leaf in (error.exceptions if isinstance(error, ErrorGroup) else [error])
+    ]
+    if distinct := list({str(leaf): leaf for leaf in leaves}.values()):
+        raise distinct[0] if len(distinct) == 1 else ErrorGroup("several objects failed", distinct)
+
+
 class ApiError(KubelingError):
     """The API server refused a request."""
 

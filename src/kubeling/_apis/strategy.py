@@ -15,7 +15,7 @@ from kubeling._apimachinery.resources import Ref, Resource
 from kubeling._apis.columns import CREATED_AT, NAME, Column
 from kubeling._apis.validation.field_validators import UpdateValidator, Validator
 from kubeling._schema.serializer.decoding import Defaults
-from kubeling._util.environment import Randomness
+from kubeling._util.randomness import Randomness
 
 # For `generation_follows`: everything but the metadata, and a status that is written apart.
 ALL_CONTENT = ("*",)

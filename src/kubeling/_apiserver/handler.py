@@ -20,7 +20,7 @@ from kubeling._apiserver.http.messages import HttpRequest, HttpResponse
 from kubeling._apiserver.registry.registry import Registry
 from kubeling._apiserver.registry.request import RequestContext
 from kubeling._controller_runtime.workqueue import WorkQueue
-from kubeling._util.environment import log
+from kubeling._util.log import log
 
 _READS = ("get", "list", "watch")
 # These tell of this replica, and must answer when etcd does not.
@@ -37,7 +37,7 @@ class ApiHandler:
     async def handle(self, request: HttpRequest) -> HttpResponse:
         registry, arrival = self._registry, perf_counter()
         user, call, route = None, None, _NO_RESOURCE
-        registry.environment.activity.begin()
+        registry.environment.pending_work.begin()
         try:
             if registry.store.is_shared and not request.path.startswith(_OWN_STATE):
                 await registry.catch_up()
@@ -58,7 +58,7 @@ class ApiHandler:
                 internal_error(f"a fault in Kubeling ({type(error).__name__}): see its log")
             )
         finally:
-            registry.environment.activity.finish()
+            registry.environment.pending_work.finish()
         if call and call.warnings:
             response.warn(call.warnings)
         seconds = perf_counter() - arrival

@@ -11,10 +11,6 @@ class KubeconfigError(KubelingError):
     """The kubeconfig, or a file or program that it names, does not say how to reach a cluster."""
 
 
-class TransportError(KubelingError):
-    """The server could not be reached, or gave no whole answer in time. A write may or may not have happened."""
-
-
 def without_values(cause: str) -> str:
     """A YAML parser's complaint about a text with secrets in it: a password that starts with `*` reads as an alias."""
     return re.sub(r"(?<=anchor ').*(?=')|(?<=decode `).*(?=`)", "***", cause, flags=re.DOTALL)

@@ -14,10 +14,10 @@ from urllib.parse import urlencode
 import httpx2
 import msgspec
 
-from kubeling._apimachinery.errors import ApiError, KubelingError, error_from_status
+from kubeling._apimachinery.errors import ApiError, KubelingError, TransportError, error_from_status
 from kubeling._apimachinery.objects import NOTHING, Obj
 from kubeling._client.credentials import ClientCredentials, Identity
-from kubeling._client.errors import KubeconfigError, TransportError
+from kubeling._client.errors import KubeconfigError
 from kubeling._client.kubeconfig import RestConfig
 from kubeling._client.proxies import proxy_from_environment
 from kubeling._client.tls import proxy_context

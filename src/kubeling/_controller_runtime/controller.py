@@ -20,7 +20,7 @@ from kubeling._controller_runtime.informer_factory import Informers
 from kubeling._controller_runtime.informer_factory import Watch as Watch
 from kubeling._controller_runtime.recorder import Recorder
 from kubeling._util.clock import Clock
-from kubeling._util.environment import Randomness
+from kubeling._util.randomness import Randomness
 
 
 class Requeue(NamedTuple):
@@ -45,16 +45,16 @@ class ReconcileContext(Struct, frozen=True):
 class Controller(Struct, frozen=True):
     # Those that share a name are switched on and off together.
     name: str
-    reconciles: Resource
-    run: Callable[[Obj, ReconcileContext], Awaitable[Requeue | None]]
+    resource: Resource
+    reconcile: Callable[[Obj, ReconcileContext], Awaitable[Requeue | None]]
     # The changes to its own objects that wake it pass both of these.
     predicate: Predicate = always
     when: Callable[[InformerEvent], bool] | None = None
     # For a woken name that has no object.
-    run_if_absent: Callable[[ReconcileContext], Awaitable[None]] | None = None
+    reconcile_absent: Callable[[ReconcileContext], Awaitable[None]] | None = None
     # A change to one of these wakes the object that controls it.
     owns: tuple[Resource, ...] = ()
-    triggers: tuple[Watch, ...] = ()
+    watches: tuple[Watch, ...] = ()
     # Further caches that it reads.
     reads: tuple[Resource, ...] = ()
     workers: int = 64

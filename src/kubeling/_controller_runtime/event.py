@@ -1,4 +1,4 @@
-"""A change to a cached object, and the outline by which most triggers can tell that it is not for them."""
+"""A change to a cached object, and the outline by which most watches can tell that it is not for them."""
 
 from __future__ import annotations
 

@@ -12,7 +12,7 @@ from kubeling._apimachinery.resources import Ref, Resource
 from kubeling._controller_runtime.informer import Informer
 from kubeling._controller_runtime.informer_factory import Informers
 from kubeling._helpers.pods import node_of
-from kubeling._util.environment import log
+from kubeling._util.log import log
 
 # An informer that is this late has lost its server. To go on is safe enough: writes carry preconditions.
 _PATIENCE_SECONDS = 300

@@ -13,7 +13,8 @@ from kubeling._apimachinery.resources import Resource
 from kubeling._apimachinery.text import printable
 from kubeling._controller_runtime.cache import Cache
 from kubeling._controller_runtime.event import InformerEvent
-from kubeling._util.environment import Environment, log
+from kubeling._util.environment import Environment
+from kubeling._util.log import log
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 5.0
 _BOOKMARK, _DELETED = EventType.BOOKMARK, EventType.DELETED
@@ -26,7 +27,7 @@ class Informer:
         self.resource, self.cache, self.version = resource, Cache(), 0
         # `has_tried` is also true after a first list that failed, and `is_synced` is not.
         self.has_tried = self.is_synced = False
-        self._api, self._activity, self._notify = api, environment.activity, notify
+        self._api, self._activity, self._notify = api, environment.pending_work, notify
         self._progress: asyncio.Event | None = None
         self._is_stopped = False
         # The first list is outstanding work from now, not from when the task gets to run.

@@ -17,7 +17,8 @@ from kubeling._apimachinery.text import printable
 from kubeling._controller_runtime.cache import Cache
 from kubeling._controller_runtime.event import EventSummary, InformerEvent, Predicate, always
 from kubeling._controller_runtime.informer import Informer
-from kubeling._util.environment import Environment, log
+from kubeling._util.environment import Environment
+from kubeling._util.log import log
 
 # Stands for all the resources that discovery lists, now and later.
 EVERY_RESOURCE = Resource("*", "*", "*", "*")
@@ -31,7 +32,7 @@ MapFunc = Callable[[InformerEvent, "Informers"], Iterable[Ref]]
 class Watch(NamedTuple):
     """`map_func` names the objects to reconcile after a change to a resource. It sees the changes in order.
 
-    Dozens of triggers follow pods, so each says which changes it can do without.
+    Dozens of watches follow pods, so each says which changes it can do without.
     """
 
     resource: Resource
@@ -167,7 +168,7 @@ class Informers:
     def _rediscover_soon(self, _definition: Ref) -> None:
         if not self._is_outdated:
             self._is_outdated = True
-            self._environment.activity.begin()
+            self._environment.pending_work.begin()
             self._wakeup.set()
 
     async def _rediscover(self) -> None:
@@ -189,7 +190,7 @@ class Informers:
                 for callback in self.on_rediscovery:
                     callback()
             if is_counted:
-                self._environment.activity.finish()
+                self._environment.pending_work.finish()
                 self._pause = _FIRST_PAUSE
             # Another server's discovery can lag its definitions, or fail for a while.
             if not is_current:

@@ -26,30 +26,30 @@ class Manager:
         """`api_as` gives an Api that writes as the field manager it is given."""
         self._environment = environment
         self.informers = Informers(api_as("kube-controller-manager"), environment)
-        self.runners = [
+        self.worker_pools = [
             WorkQueue(each, api_as(each.field_manager), self.informers, environment) for each in controllers
         ]
 
     async def start(self) -> None:
         await self.informers.start()
-        for runner in self.runners:
+        for runner in self.worker_pools:
             runner.start()
 
     async def settle(self, timeout: float) -> dict[str, str]:
         """Returns when nothing is left but timers, with the error of each key that waits for a retry."""
         tally: Counter[str] = Counter()
-        for runner in self.runners:
+        for runner in self.worker_pools:
             runner.tallies.append(tally)
         try:
             async with asyncio.timeout(timeout):
                 self._environment.clock.fire_due()
-                await self._environment.activity.idle()
+                await self._environment.pending_work.idle()
         except TimeoutError:
             raise SettleError(f"the cluster did not settle in {timeout:g} s: {self._culprits(tally)}") from None
         finally:
-            for runner in self.runners:
+            for runner in self.worker_pools:
                 runner.tallies[:] = [each for each in runner.tallies if each is not tally]
-        return {each.describe(ref): error for each in self.runners for ref, error in each.backing_off.items()}
+        return {each.describe(ref): error for each in self.worker_pools for ref, error in each.backing_off.items()}
 
     async def advance(self, duration: timedelta, timeout: float) -> dict[str, str]:
         """Settles, jumps to the next deadline, and repeats, until the clock has gone this far."""
@@ -64,5 +64,5 @@ class Manager:
 
     def _culprits(self, tally: Counter[str]) -> str:
         busiest = [f"{key} ran {count} times" for key, count in tally.most_common(5) if count > 1]
-        running = [f"{key} is running" for runner in self.runners for key in runner.running()]
+        running = [f"{key} is running" for runner in self.worker_pools for key in runner.running()]
         return "; ".join(busiest or running[:5]) or "requests are still arriving"

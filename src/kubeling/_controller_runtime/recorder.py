@@ -15,7 +15,8 @@ from kubeling._apimachinery.objects import Obj, name_of, namespace_of, uid_of, v
 from kubeling._apimachinery.resources import EVENTS
 from kubeling._apimachinery.text import printable
 from kubeling._util.concurrency import in_batches
-from kubeling._util.environment import Environment, log
+from kubeling._util.environment import Environment
+from kubeling._util.log import log
 
 _MAX_QUEUED, _MAX_REMEMBERED = 100_000, 4096
 # Kubernetes' own limits, for the events of one source about one object.
@@ -66,7 +67,7 @@ class Recorder:
             self._queue.append(history.events[key])
             if not self._is_writing:
                 self._is_writing = True
-                self._environment.activity.begin()
+                self._environment.pending_work.begin()
                 self._environment.tasks.spawn(self._write_queued())
 
     def _history(self, key: tuple[str, str], now: datetime) -> _EventHistory:
@@ -117,7 +118,7 @@ class Recorder:
                 await in_batches(self._write, list(latest.values()))
         finally:
             self._is_writing = False
-            self._environment.activity.finish()
+            self._environment.pending_work.finish()
 
     async def _write(self, event: Obj) -> None:
         try:

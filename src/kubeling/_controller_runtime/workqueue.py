@@ -19,7 +19,8 @@ from kubeling._controller_runtime.expectations import ExpectationsClient
 from kubeling._controller_runtime.informer_factory import EVERY_RESOURCE, Informers
 from kubeling._controller_runtime.recorder import Recorder
 from kubeling._util.clock import Timer
-from kubeling._util.environment import Environment, log
+from kubeling._util.environment import Environment
+from kubeling._util.log import log
 
 _FIRST_BACKOFF, _LONGEST_BACKOFF = timedelta(milliseconds=5), timedelta(seconds=1000)
 # These usually mean only that a cache was behind, so the first few retries do not wait.
@@ -46,9 +47,9 @@ class WorkQueue:
 
         for resource in controller.reads:
             informers.declare(resource)
-        for trigger in self._triggers():
+        for trigger in self._watches():
             informers.observe(trigger, self.enqueue)
-        if EVERY_RESOURCE in (controller.reconciles, *(each.resource for each in controller.triggers)):
+        if EVERY_RESOURCE in (controller.resource, *(each.resource for each in controller.watches)):
             informers.on_rediscovery.append(self._retry_parked)
 
     @property
@@ -69,7 +70,7 @@ class WorkQueue:
         if ref in self._running:
             self._running[ref] = True
         elif ref not in self._queue and not self._is_stopped:
-            self._environment.activity.begin()
+            self._environment.pending_work.begin()
             self._queue[ref] = None
             self._start_workers()
 
@@ -79,13 +80,13 @@ class WorkQueue:
     def running(self) -> list[str]:
         return [self.describe(ref) for ref in self._running]
 
-    def _triggers(self) -> Iterator[Watch]:
-        controller, own = self.controller, self.controller.reconciles
-        hears_of_ends = controller.run_if_absent is not None
+    def _watches(self) -> Iterator[Watch]:
+        controller, own = self.controller, self.controller.resource
+        hears_of_ends = controller.reconcile_absent is not None
         yield Watch(own, self._own_change, lambda it: (hears_of_ends or not it.has_ended) and controller.predicate(it))
         if not hears_of_ends:
             yield Watch(own, self._own_end, lambda it: it.has_ended, skip_if_empty=self._timers)
-        yield from controller.triggers
+        yield from controller.watches
         for each in controller.owns:
             yield Watch(
                 each, self._controllers_of, lambda it: it.is_owned, skip_if_empty=None if hears_of_ends else own
@@ -100,7 +101,7 @@ class WorkQueue:
         return ()
 
     def _controllers_of(self, change: InformerEvent, _informers: Informers) -> Iterator[Ref]:
-        resource = self.controller.reconciles
+        resource = self.controller.resource
         for owner in change.controllers:
             if owner["kind"] == resource.kind and split_api_version(owner["apiVersion"])[0] == resource.group:
                 yield Ref(resource, change.ref.namespace if resource.namespaced else "", owner["name"])
@@ -126,7 +127,7 @@ class WorkQueue:
             if self._running.pop(ref):
                 self._queue[ref] = None
             else:
-                self._environment.activity.finish()
+                self._environment.pending_work.finish()
         self._workers -= 1
 
     async def _reconcile(self, ref: Ref, writes: ExpectationsClient) -> None:
@@ -140,9 +141,9 @@ class WorkQueue:
         try:
             again: Requeue | None = None
             if obj := self._informers.get(ref):
-                again = await controller.run(obj, context)
-            elif controller.run_if_absent:
-                await controller.run_if_absent(context)
+                again = await controller.reconcile(obj, context)
+            elif controller.reconcile_absent:
+                await controller.reconcile_absent(context)
         except Exception as error:
             self._failed(ref, error)
         else:

@@ -42,8 +42,8 @@ async def _aggregate(role: Obj, ctx: ReconcileContext) -> None:
 
 ROLE_AGGREGATION = Controller(
     "clusterrole-aggregation",
-    reconciles=CLUSTER_ROLES,
-    run=_aggregate,
+    resource=CLUSTER_ROLES,
+    reconcile=_aggregate,
     when=lambda change: "aggregationRule" in change.latest,
-    triggers=(Watch(CLUSTER_ROLES, _aggregating_roles),),
+    watches=(Watch(CLUSTER_ROLES, _aggregating_roles),),
 )

@@ -177,7 +177,7 @@ DISRUPTION = Controller(
     "disruption",
     DISRUPTION_BUDGETS,
     _keep_status,
-    triggers=(
+    watches=(
         Watch(PODS, _budgets_of_pod, skip_if_empty=DISRUPTION_BUDGETS),
         *(Watch(each, _budgets_beside, skip_if_empty=DISRUPTION_BUDGETS) for each in _WORKLOADS),
     ),

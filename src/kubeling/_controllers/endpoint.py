@@ -103,6 +103,6 @@ ENDPOINT = Controller(
     "endpoint",
     SERVICES,
     _publish_endpoints,
-    run_if_absent=_withdraw_endpoints,
-    triggers=(PODS_WAKE_SERVICES, Watch(ENDPOINTS, _service_of)),
+    reconcile_absent=_withdraw_endpoints,
+    watches=(PODS_WAKE_SERVICES, Watch(ENDPOINTS, _service_of)),
 )

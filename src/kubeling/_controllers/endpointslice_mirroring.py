@@ -66,7 +66,7 @@ MIRRORING = Controller(
     "endpointslicemirroring",
     ENDPOINTS,
     _mirror,
-    run_if_absent=_remove_mirror,
-    triggers=(Watch(SERVICES, _endpoints_of), _PUBLISHER.map_func(ENDPOINTS)),
+    reconcile_absent=_remove_mirror,
+    watches=(Watch(SERVICES, _endpoints_of), _PUBLISHER.map_func(ENDPOINTS)),
     component="endpoint-slice-mirroring-controller",
 )

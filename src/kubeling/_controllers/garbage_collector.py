@@ -221,10 +221,10 @@ def garbage_collector() -> Controller:
     collector = _Collector()
     return Controller(
         "garbagecollector",
-        reconciles=EVERY_RESOURCE,
-        run=collector.reconcile,
+        resource=EVERY_RESOURCE,
+        reconcile=collector.reconcile,
         predicate=never,
-        triggers=(Watch(EVERY_RESOURCE, collector.observe, _may_matter),),
+        watches=(Watch(EVERY_RESOURCE, collector.observe, _may_matter),),
         reads=(NAMESPACES,),
         workers=128,
         component="garbage-collector-controller",

@@ -30,7 +30,7 @@ def load_balancer() -> Controller:
         SERVICES,
         give_address,
         when=lambda change: _is_waiting(change.latest),
-        triggers=(Watch(NODES, _waiting_for_first_node),),
+        watches=(Watch(NODES, _waiting_for_first_node),),
         field_manager="cloud-controller-manager",
         component="service-controller",
     )

@@ -194,8 +194,8 @@ def namespace_deletion() -> Controller:
         if namespace in awaiting_sweep and not (old and new and finalizers_of(old) == finalizers_of(new)):
             yield Ref(NAMESPACES, "", namespace)
 
-    triggers = (
+    watches = (
         Watch(NAMESPACES, namespace_changed),
         Watch(EVERY_RESOURCE, content_changed, skip_if_empty=awaiting_sweep),
     )
-    return Controller("namespace", reconciles=NAMESPACES, run=empty_namespace, predicate=never, triggers=triggers)
+    return Controller("namespace", resource=NAMESPACES, reconcile=empty_namespace, predicate=never, watches=watches)

@@ -35,11 +35,11 @@ class PodGarbage:
         self._stranded_since: dict[str, datetime] = {}
 
     def controller(self) -> Controller:
-        triggers = (
+        watches = (
             Watch(PODS, self._suspects, lambda it: it.is_bound or it.is_terminating or it.is_finished),
             Watch(NODES, _pods_of_lost),
         )
-        return Controller("podgc", PODS, self._collect, predicate=never, triggers=triggers)
+        return Controller("podgc", PODS, self._collect, predicate=never, watches=watches)
 
     async def _collect(self, pod: Obj, ctx: ReconcileContext) -> Requeue | None:
         if is_finished(pod) and not is_terminating(pod) and any(each is pod for each in _surplus(ctx.informers)):

@@ -23,7 +23,7 @@ class _Accountant:
         self._measured: dict[str, tuple[str, Amounts]] = {}
 
     @property
-    def triggers(self) -> tuple[Watch, ...]:
+    def watches(self) -> tuple[Watch, ...]:
         return (
             Watch(EVERY_RESOURCE, self._forget, lambda it: it.has_ended, skip_if_empty=self._measured),
             Watch(EVERY_RESOURCE, self._affected, skip_if_empty=RESOURCE_QUOTAS),
@@ -90,7 +90,7 @@ def resource_quotas() -> Controller:
     accountant = _Accountant()
     return Controller(
         "resourcequota",
-        reconciles=RESOURCE_QUOTAS,
-        run=accountant.recount,
-        triggers=accountant.triggers,
+        resource=RESOURCE_QUOTAS,
+        reconcile=accountant.recount,
+        watches=accountant.watches,
     )

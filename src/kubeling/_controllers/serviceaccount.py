@@ -38,9 +38,9 @@ def _keeper(controller: str, resource: Resource, metadata: Obj, content: Obj) ->
 
     return Controller(
         controller,
-        reconciles=NAMESPACES,
-        run=keep,
-        triggers=(Watch(resource, its_namespace, lambda it: not it.has_begun),),
+        resource=NAMESPACES,
+        reconcile=keep,
+        watches=(Watch(resource, its_namespace, lambda it: not it.has_begun),),
     )
 
 

@@ -85,9 +85,9 @@ def token_secrets(authority: str, signer: Signer) -> Controller:
 
     return Controller(
         "serviceaccount-token",
-        reconciles=SECRETS,
-        run=fill,
+        resource=SECRETS,
+        reconcile=fill,
         when=lambda change: _is_for_token(change.latest),
-        run_if_absent=_unlist,
-        triggers=(Watch(SERVICE_ACCOUNTS, _its_secrets),),
+        reconcile_absent=_unlist,
+        watches=(Watch(SERVICE_ACCOUNTS, _its_secrets),),
     )

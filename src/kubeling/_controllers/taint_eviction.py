@@ -24,8 +24,8 @@ class TaintEviction:
         self._since: dict[str, datetime] = {}
 
     def controller(self) -> Controller:
-        triggers = (Watch(PODS, self._if_on_tainted_node, lambda it: it.is_bound), Watch(NODES, _pods_of_retainted))
-        return Controller("taint-eviction", PODS, self._evict, predicate=never, triggers=triggers)
+        watches = (Watch(PODS, self._if_on_tainted_node, lambda it: it.is_bound), Watch(NODES, _pods_of_retainted))
+        return Controller("taint-eviction", PODS, self._evict, predicate=never, watches=watches)
 
     async def _evict(self, pod: Obj, ctx: ReconcileContext) -> Requeue | None:
         seconds = _tolerated_seconds(pod, _evicting_taints(ctx.informers[NODES].get("", node_of(pod))))

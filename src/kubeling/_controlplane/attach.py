@@ -18,7 +18,8 @@ from kubeling._controller_runtime.manager import Manager
 from kubeling._controlplane.builtin_controllers import builtin_controllers, chosen
 from kubeling._kubelet.node import Node
 from kubeling._kubelet.node_registration import NodeRegistrar
-from kubeling._util.environment import Environment, log
+from kubeling._util.environment import Environment
+from kubeling._util.log import log
 
 
 def is_on_loopback(server: Server) -> bool:

@@ -49,7 +49,7 @@ async def control_plane(
     environment: Environment,
 ) -> AsyncIterator[ControlPlane]:
     async with contextlib.AsyncExitStack() as stack:
-        store = Store(backend, environment.activity)
+        store = Store(backend, environment.pending_work)
         await store.open()
         stack.push_async_callback(store.close)
         stack.callback(environment.clock.close)
@@ -68,12 +68,12 @@ async def control_plane(
             controllers = leadership.controllers
             stack.push_async_callback(leadership.stop)
             await leadership.start()
-            application = ApiHandler(registry, lambda: leadership.controllers.manager.runners)
+            application = ApiHandler(registry, lambda: leadership.controllers.manager.worker_pools)
         else:
             controllers = new_controllers()
             stack.push_async_callback(controllers.stop)
             await controllers.launch()
-            application = ApiHandler(registry, lambda: controllers.manager.runners)
+            application = ApiHandler(registry, lambda: controllers.manager.worker_pools)
 
         listener = Listener(application.handle)
         await listener.start(*endpoint)

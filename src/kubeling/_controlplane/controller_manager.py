@@ -20,7 +20,7 @@ from kubeling._controllers.apiextensions.crd_naming import NAMING
 from kubeling._controlplane.builtin_controllers import builtin_controllers, chosen
 from kubeling._kubelet.node import Node
 from kubeling._kubelet.node_registration import NodeRegistrar
-from kubeling._util.environment import Tasks
+from kubeling._util.tasks import Tasks
 
 _USERS = {"kube-scheduler": "system:kube-scheduler", "kubelet": "system:kubelet"}
 # A cluster is usable once its first objects are made. After a restart, a backlog of old work may take longer.
@@ -63,7 +63,7 @@ class Controllers:
     async def stop(self) -> None:
         """Work that is cut short stays counted: for `settle` to be exact afterwards, settle before."""
         self._is_spent = True
-        for runner in self.manager.runners:
+        for runner in self.manager.worker_pools:
             runner.stop()
         await self._environment.tasks.close()
         await self.fleet.kubelet.programs.stop()

@@ -12,7 +12,9 @@ from kubeling._apiserver.registry.request import Fence
 from kubeling._controlplane.controller_manager import Controllers
 from kubeling._controlplane.leader_election import Election
 from kubeling._storage.store import Store
-from kubeling._util.environment import Environment, Tasks, log
+from kubeling._util.environment import Environment
+from kubeling._util.log import log
+from kubeling._util.tasks import Tasks
 
 # With no leader in this time, a replica serves all the same.
 _FIRST_LEADER_SECONDS = 15

@@ -18,7 +18,8 @@ from kubeling._controlplane.credentials import LOCAL_NAMES, Credentials
 from kubeling._controlplane.data_folder import DataFolder
 from kubeling._storage.backend import Backend
 from kubeling._storage.memory import MemoryBackend
-from kubeling._util.environment import Environment, log
+from kubeling._util.environment import Environment
+from kubeling._util.log import log
 
 if TYPE_CHECKING:
     from kubeling._storage.etcd.options import EtcdOptions

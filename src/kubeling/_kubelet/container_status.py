@@ -24,8 +24,9 @@ from kubeling._cri.simulated.timeline import (
     RunOf,
     digest,
 )
+from kubeling._util.flowcontrol import Backoff
 
-_FIRST_BACKOFF, _LONGEST_BACKOFF, _FORGIVEN_AFTER = 10, 300, timedelta(minutes=10)
+_BACKOFF, _FORGIVEN_AFTER = Backoff(10, 300), timedelta(minutes=10)
 # How long a pull that is tried again shows as failed.
 _PULL_FAILS_FOR = timedelta(seconds=10)
 _NEVER_STARTED = {
@@ -224,7 +225,7 @@ class Container:
         if lasted >= _FORGIVEN_AFTER or self.status["image"] != self._spec["image"]:
             forgiven_at[name] = self._launch.attempt
         failures = self._launch.attempt - forgiven_at.get(name, 1)
-        return _backoff_after(failures) if failures > 0 else 0
+        return _BACKOFF.delay(failures) if failures > 0 else 0
 
     def _backing_off(self, seconds: int) -> Obj:
         name, pod = self._spec["name"], describe(self._step.pod)
@@ -245,8 +246,8 @@ class Container:
 
     def _is_pulling_again(self, failed_at: datetime) -> bool:
         for failures in count(1):
-            backoff = timedelta(seconds=_backoff_after(failures))
-            if backoff.seconds == _LONGEST_BACKOFF:
+            backoff = timedelta(seconds=_BACKOFF.delay(failures))
+            if backoff.seconds == _BACKOFF.longest:
                 # From here on every round is as long as the last.
                 failed_at = self._step.now - (self._step.now - failed_at) % (backoff + _PULL_FAILS_FOR)
             retry = failed_at + backoff
@@ -264,10 +265,6 @@ class Container:
 
     def _say(self, reason: str, message: str) -> None:
         self._step.notices.append(PodEvent(reason, message, self._launch.field_path))
-
-
-def _backoff_after(failures: int) -> int:
-    return min(_FIRST_BACKOFF << min(failures - 1, 10), _LONGEST_BACKOFF)
 
 
 def describe(pod: Obj) -> str:

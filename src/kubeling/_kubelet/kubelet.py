@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from datetime import timedelta
 from functools import partial
 
 from kubeling._apimachinery.api import Preconditions
@@ -28,9 +29,10 @@ from kubeling._kubelet.pod_admit import Admissions
 from kubeling._kubelet.pod_dependencies import NEEDED_RESOURCES, by_need, config_error, mount_errors
 from kubeling._kubelet.pod_status import SANDBOX_READY, every_container, next_status, rejected
 from kubeling._util.environment import Environment
+from kubeling._util.flowcontrol import TokenBucket
 
 # A real kubelet drops events beyond a rate too. Without that, they would be most of a large cluster's writes.
-_EVENT_BURST, _EVENTS_A_SECOND = 1500, 10
+_EVENT_BURST, _EVENT_INTERVAL = 1500, timedelta(seconds=0.1)
 
 
 class Kubelet:
@@ -50,7 +52,7 @@ class Kubelet:
 
     def controller(self) -> Controller:
         self._start_afresh()
-        triggers = (
+        watches = (
             Watch(PODS, self._let_go, lambda it: it.is_bound and (it.has_ended or it.is_finished)),
             Watch(NODES, _pods_of_revived),
             *(Watch(each, _pods_in_need, skip_if_empty=PODS) for each in NEEDED_RESOURCES),
@@ -60,14 +62,14 @@ class Kubelet:
             PODS,
             self._sync_pod,
             predicate=lambda it: it.is_bound,
-            triggers=triggers,
+            watches=watches,
             field_manager="kubelet",
             component="kubelet",
         )
 
     def _start_afresh(self) -> None:
         self._admissions, self._memories = Admissions(), defaultdict[str, PodWorkerState](PodWorkerState)
-        self._allowance, self._allowed_at = float(_EVENT_BURST), self._clock.now()
+        self._event_limit = TokenBucket(_EVENT_BURST, _EVENT_INTERVAL, self._clock.now())
         # Of the latest look at a pod, for what is asked from outside one.
         self._context: ReconcileContext | None = None
 
@@ -129,15 +131,11 @@ class Kubelet:
     def _record(self, pod: Obj, notices: Sequence[PodEvent], ctx: ReconcileContext) -> None:
         if not notices:
             return
-        now = ctx.clock.now()
-        earned = (now - self._allowed_at).total_seconds() * _EVENTS_A_SECOND
-        self._allowance, self._allowed_at = min(_EVENT_BURST, self._allowance + earned), now
-        is_allowed = self._allowance >= len(notices)
+        is_allowed = self._event_limit.try_take(ctx.clock.now(), sum(not notice.is_warning for notice in notices))
         for reason, message, field_path, is_warning in notices:
             if is_warning:
                 ctx.events.warning(pod, reason, message, field_path=field_path, host=node_of(pod))
             elif is_allowed:
-                self._allowance -= 1
                 ctx.events.normal(pod, reason, message, field_path=field_path, host=node_of(pod))
 
     def _let_go(self, change: InformerEvent, informers: Informers) -> Sequence[Ref]:

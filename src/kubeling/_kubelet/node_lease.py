@@ -35,7 +35,7 @@ def heartbeats(*, is_attached: bool) -> Controller:
             await ctx.api.create(LEASES, LEASES.typed(**body))
         return Requeue(at=now + _INTERVAL)
 
-    return Controller("kubelet", NODES, renew, triggers=(Watch(LEASES, _once_watched),), field_manager="kubelet")
+    return Controller("kubelet", NODES, renew, watches=(Watch(LEASES, _once_watched),), field_manager="kubelet")
 
 
 def _once_watched(change: InformerEvent, informers: Informers) -> Iterator[Ref]:

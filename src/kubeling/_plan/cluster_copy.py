@@ -16,8 +16,9 @@ from kubeling._apiserver.registry.served_resources import ServedResources
 from kubeling._helpers.pods import is_finished, node_of
 from kubeling._toolkit.apply.applyset import RUN
 from kubeling._toolkit.changes import describe
-from kubeling._toolkit.operation import OperationContext, ResourceObject, flatten, for_each
+from kubeling._toolkit.operation import OperationContext, ResourceObject
 from kubeling._toolkit.why.reader import ClusterReader
+from kubeling._util.concurrency import flatten, for_each
 
 # Where a pod template lies. Before 1.34 a server wrote a null in each, which ours drops: a difference, and a rollout.
 _TEMPLATES = {

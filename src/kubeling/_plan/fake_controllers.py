@@ -83,7 +83,7 @@ class Kubelets:
             PODS,
             self._sync_pod,
             predicate=lambda it: it.is_bound,
-            triggers=tuple(Watch(each, _pods_in_need) for each in NEEDED_RESOURCES),
+            watches=tuple(Watch(each, _pods_in_need) for each in NEEDED_RESOURCES),
             reads=(NODES,),
             field_manager="kubelet",
         )
@@ -152,7 +152,7 @@ class Drivers:
         }
 
     def controller(self) -> Controller:
-        return replace(PROVISIONER, run=self._provision)
+        return replace(PROVISIONER, reconcile=self._provision)
 
     def is_installed(self, storage_class: Obj) -> bool:
         return is_stand_in(storage_class) or storage_class["provisioner"] in self._installed

@@ -19,7 +19,7 @@ from kubeling._plan.placeholders import is_stand_in
 from kubeling._plan.result import Plan
 from kubeling._plan.sandbox import CopyApi, Sandbox
 from kubeling._toolkit.changes import Change, describe, some_of, target_of
-from kubeling._toolkit.operation import OperationContext, ResourceObject, flatten
+from kubeling._toolkit.operation import OperationContext, ResourceObject
 from kubeling._toolkit.rest_mapper import RESTMapper
 from kubeling._toolkit.why.explain import distinct
 from kubeling._toolkit.why.findings import Cause
@@ -27,6 +27,7 @@ from kubeling._toolkit.why.path import CausePath
 from kubeling._toolkit.why.reader import ClusterReader
 from kubeling._toolkit.why.stuck_deletion import why_held
 from kubeling._toolkit.why.unready import CHILDREN, why_unready
+from kubeling._util.concurrency import flatten
 
 _REFUSALS = ("quota", "admission")
 

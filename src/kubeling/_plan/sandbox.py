@@ -133,16 +133,16 @@ class Sandbox:
         ours = [*extension_controllers(), *builtin_controllers(self.registry.keys.authority.decode()), load_balancer()]
         for each in [*ours, *([FINALIZERS] if self.unhindered else [])]:
             if each.name not in _LEFT_OUT:
-                is_provisioner = (each.name, each.reconciles) == ("provisioner", resources.PERSISTENT_VOLUME_CLAIMS)
+                is_provisioner = (each.name, each.resource) == ("provisioner", resources.PERSISTENT_VOLUME_CLAIMS)
                 yield self._confined(self.drivers.controller() if is_provisioner else each)
 
     def _confined(self, controller: Controller) -> Controller:
         async def run(obj: Obj, ctx: ReconcileContext) -> Requeue | None:
             if self.copy.is_bystander(ctx.ref.resource, obj):
                 return None
-            return await controller.run(obj, ctx)
+            return await controller.reconcile(obj, ctx)
 
-        return replace(controller, run=run)
+        return replace(controller, reconcile=run)
 
 
 def _authority(copy: ClusterCopy) -> str:
@@ -157,7 +157,7 @@ async def staged(
     """Settled, with no time gone by. If `unhindered`, whatever a deletion has to wait for gives way."""
     environment = Environment(Clock(frozen_at=now))
     async with contextlib.AsyncExitStack() as stack:
-        store = Store(_Preloaded(objects), environment.activity)
+        store = Store(_Preloaded(objects), environment.pending_work)
         await store.open()
         stack.push_async_callback(store.close)
         stack.callback(environment.clock.close)

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from typing import TypeVar
+from collections.abc import Iterable, Mapping, Sequence
 
 from msgspec import Struct
 
@@ -16,10 +15,8 @@ from kubeling._helpers.node_affinity import PREFER_NO_SCHEDULE, REQUIRED, select
 from kubeling._helpers.pod_resources import node_room
 from kubeling._scheduler.pod_info import HostPort, PodInfo, PodSelector, Term
 from kubeling._scheduler.topology_counts import AffinityTermIndex, Counts, DomainCounts, Topology, tally
+from kubeling._util.lru import LRUCache
 from kubeling._util.memo import fingerprint
-
-K = TypeVar("K", bound=Hashable)
-V = TypeVar("V")
 
 _MOST_REMEMBERED = 128
 _CORDON = ({"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"},)
@@ -63,9 +60,9 @@ class SchedulerCache:
         self._hosts: dict[str, NodeInfo] = {}
         # The tenants' pods, with the UID for a name.
         self._pods = Cache()
-        self._topologies: dict[bytes, Topology] = {}
-        self._censuses: dict[tuple[PodSelector, Topology], DomainCounts] = {}
-        self._shortlists: dict[bytes, FeasibleNodes] = {}
+        self._topologies = LRUCache[bytes, Topology](_MOST_REMEMBERED)
+        self._censuses = LRUCache[tuple[PodSelector, Topology], DomainCounts](_MOST_REMEMBERED)
+        self._shortlists = LRUCache[bytes, FeasibleNodes](_MOST_REMEMBERED)
 
     def set_node(self, name: str, node: Obj | None) -> bool:
         """Returns whether any pod might now be placed differently."""
@@ -83,7 +80,8 @@ class SchedulerCache:
             self._drop_if_unused(host)
         if has_changed:
             self.releases += 1
-            self._shortlists, self._topologies, self._censuses = {}, {}, {}
+            for cache in (self._shortlists, self._topologies, self._censuses):
+                cache.clear()
         return has_changed
 
     def add(self, tenant: PodInfo) -> None:
@@ -122,7 +120,7 @@ class SchedulerCache:
             return Topology({name: host.labels[key] for name, host in self.nodes.items() if takes_part(host)})
 
         wanted = key, also, selecting and _selection(selecting), tolerating and tolerating.get("tolerations", ())
-        return _remembered(self._topologies, fingerprint(wanted), draw)
+        return self._topologies.get_or_create(fingerprint(wanted), draw)
 
     def census(self, group: PodSelector, topology: Topology) -> DomainCounts:
         """It is taken once, and kept up while it is among the latest used."""
@@ -135,7 +133,7 @@ class SchedulerCache:
                         census.count(self.tenants[uid_of(pod)].node, 1)
             return census
 
-        return _remembered(self._censuses, (group, topology), take)
+        return self._censuses.get_or_create((group, topology), take)
 
     def neighbours(self, term: Term, informers: Informers) -> Counts:
         """How many of the pods that a term is about each of its domains has."""
@@ -150,7 +148,7 @@ class SchedulerCache:
                 named.refusals["node(s) didn't satisfy plugin(s) [NodeAffinity]"] = others
             return named
         key = fingerprint((_selection(spec), spec.get("tolerations")))
-        return _remembered(self._shortlists, key, lambda: _shortlist(spec, self.nodes.values()))
+        return self._shortlists.get_or_create(key, lambda: _shortlist(spec, self.nodes.values()))
 
     def _host(self, name: str) -> NodeInfo:
         return self._hosts.get(name) or self._hosts.setdefault(name, NodeInfo(name))
@@ -178,13 +176,6 @@ class SchedulerCache:
             self.bans.add(term, labels, sign)
         for weight, term in (*tenant.preferred_terms, *((1, each) for each in tenant.required_affinity)):
             self.preferred_terms.add(term, labels, sign * weight)
-
-
-def _remembered(latest: dict[K, V], key: K, make: Callable[[], V]) -> V:
-    value = latest[key] = latest.pop(key, None) or make()
-    if len(latest) > _MOST_REMEMBERED:
-        del latest[next(iter(latest))]
-    return value
 
 
 def _selection(spec: Obj) -> tuple[Obj | None, Obj | None]:

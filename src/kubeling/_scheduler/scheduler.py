@@ -29,7 +29,7 @@ class Scheduler:
         self._waitlist = UnschedulableQueue()
 
     def controller(self) -> Controller:
-        triggers = (
+        watches = (
             Watch(
                 PODS, self._pod_changed, lambda it: it.is_bound or it.is_finished or it.is_terminating or it.has_ended
             ),
@@ -43,7 +43,7 @@ class Scheduler:
             self._schedule,
             predicate=lambda it: not (it.is_bound or it.is_terminating),
             when=lambda change: _is_due(change.latest) and not (change.old and _is_alike(change.old, change.latest)),
-            triggers=triggers,
+            watches=watches,
             reads=(DISRUPTION_BUDGETS,),
             field_manager="kube-scheduler",
             component=_NAME,

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from kubeling._storage.backend import ABSENT, Backend, Contents, Key, StaleError, Transaction, Write
 from kubeling._storage.records import Record
 from kubeling._storage.watch_cache import NO_RECORDS, Collection
-from kubeling._util.environment import PendingWork
+from kubeling._util.tasks import PendingWork
 
 _Waiter = asyncio.Future[int | BaseException]
 

@@ -11,7 +11,7 @@ from kubeling._apimachinery.objects import name_of, namespace_of
 from kubeling._storage.backend import Key
 from kubeling._storage.records import Record, StoreEvent
 from kubeling._storage.watcher import Predicate, Watcher, event_of
-from kubeling._util.environment import log
+from kubeling._util.log import log
 
 HISTORY_LENGTH = 10_000
 # Of the versions that only the history still holds, as JSON.

@@ -10,7 +10,7 @@ from msgspec import Struct
 from kubeling._apimachinery.api import EventType
 from kubeling._apimachinery.objects import Obj
 from kubeling._storage.records import Record, StoreEvent
-from kubeling._util.environment import PendingWork
+from kubeling._util.tasks import PendingWork
 
 Predicate = Callable[[Obj], bool]
 

@@ -26,7 +26,8 @@ from kubeling._testkit.interceptor import Injection
 from kubeling._testkit.request_log import Match, Requests, matcher
 from kubeling._testkit.snapshots import Snapshot
 from kubeling._util.clock import Clock, Duration, as_timedelta
-from kubeling._util.environment import Environment, Randomness
+from kubeling._util.environment import Environment
+from kubeling._util.randomness import Randomness
 
 if TYPE_CHECKING:
     from kubeling._toolkit.client import Client

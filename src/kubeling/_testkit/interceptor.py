@@ -117,7 +117,7 @@ class Interceptor:
 
     async def consequences(self) -> None:
         """Returns when the cluster has no work left, or the work has stalled, or seems not to end."""
-        activity, store, revision = self._registry.environment.activity, self._registry.store, 0
+        activity, store, revision = self._registry.environment.pending_work, self._registry.store, 0
         deadline = time.monotonic() + _PATIENCE_SECONDS
         while activity.busy and store.revision != revision and time.monotonic() < deadline:
             revision = store.revision
@@ -152,7 +152,7 @@ class Interceptor:
 
     async def _served(self, message: messages.HttpRequest) -> HttpResponse:
         # A request that comes while there is work may be part of that work, from a webhook or a container's function.
-        waits = self._in_step and not self._registry.environment.activity.busy
+        waits = self._in_step and not self._registry.environment.pending_work.busy
         response = await self._handle(message)
         if waits:
             await self.consequences()

@@ -59,7 +59,8 @@ async def restore(plane: ControlPlane, snapshot: Snapshot) -> None:
         held = registry.store.get(key)
         await registry.store.commit(Transaction([Write(key, obj, held.revision if held else ABSENT)]))
     registry.containers.logs.kept = copy.deepcopy(snapshot._logs)
-    plane.controllers.fleet.kubelet.scripts.failed = dict(snapshot._failed)
+    plane.controllers.fleet.kubelet.scripts.failed.clear()
+    plane.controllers.fleet.kubelet.scripts.failed.update(snapshot._failed)
     # Another cluster with the same seed would otherwise go on to draw the very UIDs that it has just been given.
     environment.random.seed(environment.random.getrandbits(128) << 128 | snapshot._salt)
     environment.clock.jump_to(snapshot._time)

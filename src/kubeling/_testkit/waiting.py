@@ -11,17 +11,18 @@ from kubeling._apimachinery.errors import NotFoundError
 from kubeling._testkit.arguments import seconds
 from kubeling._toolkit.errors import WaitTimeoutError
 from kubeling._util.clock import Duration
+from kubeling._util.flowcontrol import Backoff
 
 T = TypeVar("T")
 
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.002, 0.05
+_BACKOFF = Backoff(0.002, 0.05)
 
 
 def wait_until(condition: Callable[[], T], timeout: Duration) -> T:
     if not callable(condition):
         raise TypeError(f"the condition must be a function, such as a lambda, not {type(condition).__name__}")
     patience = seconds(timeout, "timeout")
-    deadline, pause = time.monotonic() + patience, _FIRST_PAUSE
+    deadline, delays = time.monotonic() + patience, _BACKOFF.delays()
     while True:
         cause: Exception | None = None
         try:
@@ -32,8 +33,7 @@ def wait_until(condition: Callable[[], T], timeout: Duration) -> T:
             last, cause = f"raised {type(error).__name__}: {error}", error
         if time.monotonic() >= deadline:
             raise WaitTimeoutError(f"the condition did not hold in {patience:g} s: it last {last}") from cause
-        time.sleep(pause)
-        pause = min(2 * pause, _LONGEST_PAUSE)
+        time.sleep(next(delays))
 
 
 def _answer_of(condition: Callable[[], T]) -> T:

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from kubeling._apimachinery.errors import ApiError, KubelingError
+from kubeling._apimachinery.errors import ApiError, ErrorGroup, KubelingError
 
 if TYPE_CHECKING:
     from kubeling._toolkit.changes import Change
@@ -44,25 +43,6 @@ class WaitFailedError(KubelingError):
 
 class WaitTimeoutError(KubelingError, TimeoutError):
     """Time ran out. The message says what was last seen, and why it did not count."""
-
-
-class ErrorGroup(ExceptionGroup[KubelingError], KubelingError):  # noqa: N818  (as in ExceptionGroup)
-    """Several objects failed. A single failure is raised as itself, so `except*` handles both."""
-
-    def __str__(self) -> str:
-        return "\n  ".join([f"{len(self.exceptions)} failures:", *map(str, self.exceptions)])
-
-    def derive(self, errors: Sequence[KubelingError], /) -> ErrorGroup:  # type: ignore[override]
-        return ErrorGroup(self.message, errors)
-
-
-def raise_all(errors: Sequence[KubelingError]) -> None:
-    leaves: list[Any] = [
-        leaf for each in errors for leaf in (each.exceptions if isinstance(each, ErrorGroup) else [each])
-    ]
-    distinct = list({str(each): each for each in leaves}.values())
-    if distinct:
-        raise distinct[0] if len(distinct) == 1 else ErrorGroup("several objects failed", distinct)
 
 
 def reworded(error: KubelingError, message: str) -> KubelingError:

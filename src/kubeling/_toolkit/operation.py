@@ -5,33 +5,34 @@ from __future__ import annotations
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from typing import Literal, NamedTuple, TypeVar
 
 from kubeling._apimachinery.api import Api, WriteOptions
-from kubeling._apimachinery.errors import ConflictError, KubelingError, NotFoundError, not_found
+from kubeling._apimachinery.errors import (
+    ConflictError,
+    NotFoundError,
+    not_found,
+)
 from kubeling._apimachinery.objects import Obj, uid_of, version_of, with_value
 from kubeling._apimachinery.resources import Ref, Resource
 from kubeling._apimachinery.text import printable, quote
-from kubeling._client.errors import TransportError
 from kubeling._client.remote import RemoteApi
 from kubeling._toolkit.changes import Change, change_to
-from kubeling._toolkit.errors import UsageError, raise_all
+from kubeling._toolkit.errors import UsageError
 from kubeling._toolkit.rest_mapper import RESTMapper
 from kubeling._util.clock import Duration, as_timedelta
 from kubeling._util.environment import Environment
 
 T = TypeVar("T")
-R = TypeVar("R")
 
 log = logging.getLogger("kubeling")
 
 DEFAULT_SECONDS = 300.0
 MOST_CONFLICTS = 20
-_WORKERS = 16
 
 DryRun = Literal["client", "server"] | None
 
@@ -155,39 +156,3 @@ class OperationContext:
 
 def pinned(obj: Obj, live: Obj) -> Obj:
     return with_value(obj, ("metadata", "resourceVersion"), version_of(live))
-
-
-async def for_each(items: Iterable[T], work: Callable[[T], Awaitable[R]], workers: int = _WORKERS) -> list[R]:
-    """Works on several items at once, and raises all their errors at the end. Results are in the items' order."""
-    queue = list(enumerate(items))[::-1]
-    results: dict[int, R] = {}
-    errors: dict[int, KubelingError] = {}
-
-    async def worker() -> None:
-        while queue:
-            index, item = queue.pop()
-            try:
-                results[index] = await work(item)
-            except KubelingError as error:
-                errors[index] = error
-                if isinstance(error, TransportError):
-                    queue.clear()  # Each of the rest would take just as long to fail in the same way.
-
-    await together(worker() for _ in range(min(workers, len(queue))))
-    raise_all([errors[index] for index in sorted(errors)])
-    return [results[index] for index in sorted(results)]
-
-
-async def together(work: Iterable[Awaitable[R]]) -> list[R]:
-    """All at once. The first error cancels the others, and is raised as itself."""
-    tasks = [asyncio.ensure_future(each) for each in work]
-    try:
-        return await asyncio.gather(*tasks)
-    finally:
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
-
-
-def flatten(lists: Iterable[Iterable[T]]) -> list[T]:
-    return [item for each in lists for item in each]

@@ -10,9 +10,10 @@ from kubeling._apimachinery.errors import ForbiddenError
 from kubeling._apimachinery.objects import Obj, controller_of, owners_of
 from kubeling._apimachinery.resources import REPLICATION_CONTROLLERS, Ref, Resource, split_api_version
 from kubeling._apimachinery.selectors import Selector
-from kubeling._toolkit.operation import OperationContext, ResourceObject, for_each
+from kubeling._toolkit.operation import OperationContext, ResourceObject
 from kubeling._toolkit.resource_builder import placed
 from kubeling._toolkit.rest_mapper import for_group_kind
+from kubeling._util.concurrency import for_each
 
 
 def selector_of(owner: ResourceObject) -> Selector:

@@ -8,9 +8,8 @@ import re
 from collections.abc import AsyncGenerator, Iterator, Mapping, Sequence
 
 from kubeling._apimachinery.api import Api, ApiWatchEvent, EventType, Listing
-from kubeling._apimachinery.errors import ApiError, GoneError
+from kubeling._apimachinery.errors import ApiError, GoneError, TransportError
 from kubeling._apimachinery.objects import Obj, uid_of, version_of
-from kubeling._client.errors import TransportError
 from kubeling._toolkit.resource_builder import ResolvedTarget
 
 _MOST_FAILURES = 20

@@ -17,9 +17,10 @@ from kubeling._toolkit.changes import describe
 from kubeling._toolkit.delete.options import DeleteOptions
 from kubeling._toolkit.errors import ManifestError, RefusedError, UnknownKindError, UsageError
 from kubeling._toolkit.manifests.read import Manifest, one_or_many, read_manifests
-from kubeling._toolkit.operation import NamespaceSource, OperationContext, ResourceObject, flatten, for_each
+from kubeling._toolkit.operation import NamespaceSource, OperationContext, ResourceObject
 from kubeling._toolkit.other_tools import Removal, keep_mark, skipped_hook
 from kubeling._toolkit.rest_mapper import for_group_kind, group_failure
+from kubeling._util.concurrency import flatten, for_each
 
 Target: TypeAlias = "str | os.PathLike[str] | Mapping[str, Any] | Manifest"
 Targets: TypeAlias = "Target | Iterable[Target]"

@@ -33,13 +33,14 @@ from kubeling._helpers.pods import is_ready
 from kubeling._toolkit.changes import Change, describe, target_of, unified_diff
 from kubeling._toolkit.errors import RefusedError, UnsupportedKindError, UsageError
 from kubeling._toolkit.managed_fields import ROLLOUT_MANAGER, UNDO_MANAGER
-from kubeling._toolkit.operation import DryRun, OperationContext, ResourceObject, check_dry_run, for_each
+from kubeling._toolkit.operation import DryRun, OperationContext, ResourceObject, check_dry_run
 from kubeling._toolkit.owners import children
 from kubeling._toolkit.references import Reference, pod_references
 from kubeling._toolkit.resource_builder import ResolvedTarget, fetch_all
 from kubeling._toolkit.wait import conditions
 from kubeling._toolkit.wait.verdicts import Condition, Failed, Met, Verdict
 from kubeling._toolkit.wait.wait import Observation, wait_for
+from kubeling._util.concurrency import for_each
 
 _REVISION = "deployment.kubernetes.io/revision"
 _CHANGE_CAUSE = "kubernetes.io/change-cause"

@@ -13,20 +13,13 @@ from kubeling._apimachinery.resources import JOBS
 from kubeling._toolkit.changes import Change, describe
 from kubeling._toolkit.errors import RefusedError, UnsupportedKindError, UsageError
 from kubeling._toolkit.managed_fields import SCALE_MANAGER
-from kubeling._toolkit.operation import (
-    DryRun,
-    OperationContext,
-    ResourceObject,
-    check_dry_run,
-    for_each,
-    pinned,
-    together,
-)
+from kubeling._toolkit.operation import DryRun, OperationContext, ResourceObject, check_dry_run, pinned
 from kubeling._toolkit.resource_builder import ResolvedTarget, fetch_all
 from kubeling._toolkit.wait import conditions
 from kubeling._toolkit.wait.readiness import count, pending_unless_doomed
 from kubeling._toolkit.wait.verdicts import Condition, Failed, Met, Pending, Verdict
 from kubeling._toolkit.wait.wait import wait_for
+from kubeling._util.concurrency import for_each, together
 
 _COUNTS_READY = (
     resources.DEPLOYMENTS,

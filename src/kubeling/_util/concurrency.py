@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import asyncio
 from collections import deque
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import TypeVar
+
+from kubeling._apimachinery.errors import KubelingError, TransportError, raise_all
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -31,6 +33,42 @@ async def in_batches(call: Callable[[T], Awaitable[R]], items: Sequence[T], *, s
                 results.append(outcome)
         size = min(2 * size, BATCH_SIZE)
     return results
+
+
+async def for_each(items: Iterable[T], work: Callable[[T], Awaitable[R]], workers: int = 16) -> list[R]:
+    """Works on several items at once, and raises all their errors at the end. Results are in the items' order."""
+    queue = list(enumerate(items))[::-1]
+    results: dict[int, R] = {}
+    errors: dict[int, KubelingError] = {}
+
+    async def worker() -> None:
+        while queue:
+            index, item = queue.pop()
+            try:
+                results[index] = await work(item)
+            except KubelingError as error:
+                errors[index] = error
+                if isinstance(error, TransportError):
+                    queue.clear()  # Each of the rest would take just as long to fail in the same way.
+
+    await together(worker() for _ in range(min(workers, len(queue))))
+    raise_all([errors[index] for index in sorted(errors)])
+    return [results[index] for index in sorted(results)]
+
+
+async def together(work: Iterable[Awaitable[R]]) -> list[R]:
+    """All at once. The first error cancels the others, and is raised as itself."""
+    tasks = [asyncio.ensure_future(each) for each in work]
+    try:
+        return await asyncio.gather(*tasks)
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+
+def flatten(lists: Iterable[Iterable[T]]) -> list[T]:
+    return [item for each in lists for item in each]
 
 
 class PerTickLimiter:

@@ -7,6 +7,8 @@ from typing import Generic, TypeVar
 
 import msgspec
 
+from kubeling._util.lru import LRUCache
+
 T = TypeVar("T")
 A = TypeVar("A")
 
@@ -20,7 +22,7 @@ class Memo(Generic[T]):
     """Results are shared, so they are frozen. An exception is not kept."""
 
     def __init__(self) -> None:
-        self._results: dict[bytes, tuple[T]] = {}
+        self._results = LRUCache[bytes, tuple[T]](_MAX_ENTRIES)
         # The result in a tuple, or None.
         self.get = self._results.get
 
@@ -33,6 +35,4 @@ class Memo(Generic[T]):
 
     def keep(self, key: bytes, result: T) -> None:
         if len(key) <= _MAX_FINGERPRINT_BYTES:
-            if len(self._results) >= _MAX_ENTRIES:
-                self._results.clear()
-            self._results[key] = (result,)
+            self._results.put(key, (result,))

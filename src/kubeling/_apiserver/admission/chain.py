@@ -16,6 +16,7 @@ from kubeling._apiserver.registry.lister import StoreLister
 from kubeling._apiserver.registry.request import RequestContext
 from kubeling._apiserver.registry.request_scope import RequestScope
 from kubeling._storage.backend import Key, Write
+from kubeling._util.lru import LRUCache
 
 _MAX_ENDPOINTS = 1024
 
@@ -103,7 +104,7 @@ class Admission:
     def __init__(self, plugins: Sequence[AdmissionPlugin | Configured], stored: StoreLister) -> None:
         self._declared, self._stored = plugins, stored
         self._plugins: list[AdmissionPlugin] | None = None
-        self._handlers: dict[tuple[AdmissionOperation, RequestScope], _Handlers] = {}
+        self._handlers = LRUCache[tuple[AdmissionOperation, RequestScope], _Handlers](_MAX_ENDPOINTS)
         for each in plugins:
             if isinstance(each, Configured):
                 for resource in each.by:
@@ -133,14 +134,11 @@ class Admission:
             if each.handles(review.operation, call.served.resource, call.subresource)
             and (each.needs is None or self._stored.has_any(each.needs))
         ]
-        # A definition that changes leaves its endpoints behind.
-        if len(self._handlers) >= _MAX_ENDPOINTS:
-            self._handlers = {}
-        handlers = self._handlers[review.operation, call.endpoint] = _Handlers(
+        handlers = _Handlers(
             [each.mutate for each in plugins if type(each).mutate is not AdmissionPlugin.mutate],
             [each.validate for each in plugins if type(each).validate is not AdmissionPlugin.validate],
         )
-        return handlers
+        return self._handlers.put((review.operation, call.endpoint), handlers)
 
     def _in_force(self) -> Iterator[AdmissionPlugin]:
         for each in self._declared:
@@ -150,8 +148,9 @@ class Admission:
                 yield each.build()
 
     def _rebuild(self, _old: Obj | None, _new: Obj | None) -> None:
-        self._plugins, self._handlers = None, {}
+        self._plugins = None
+        self._handlers.clear()
 
     def _reconsider(self, old: Obj | None, new: Obj | None) -> None:
         if old is None or new is None:
-            self._handlers = {}
+            self._handlers.clear()

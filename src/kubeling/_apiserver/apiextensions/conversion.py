@@ -13,7 +13,7 @@ from kubeling._apis.validation.metadata import annotation_map, label_map
 from kubeling._apiserver.apiextensions.codec import CustomCodec
 from kubeling._apiserver.webhook_client import WebhookError, is_ignored, post_review
 from kubeling._storage.records import Record
-from kubeling._util.environment import Randomness
+from kubeling._util.randomness import Randomness
 
 _TIMEOUT_SECONDS = 30
 

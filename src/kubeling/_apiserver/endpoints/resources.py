@@ -35,7 +35,7 @@ async def serve_resource(registry: Registry, request: HttpRequest, verb: str, ca
         raise BadRequestError(f"Name parameter invalid: {quote(call.name)}: {';'.join(problems)}")
     is_list = verb in ("list", "deletecollection")
     presenter, code = Presenter(request, call, registry.environment.clock, is_list), 200
-    workshop = registry.environment.workshop
+    workshop = registry.environment.offloader
     match verb:
         case "get":
             record = await registry.reads.get(call, request.parameter("resourceVersion"))

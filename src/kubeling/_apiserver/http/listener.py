@@ -11,7 +11,7 @@ import ssl
 from kubeling._apimachinery.errors import KubelingError
 from kubeling._apiserver.http.connection import Connection, Handler
 from kubeling._apiserver.http.limits import LIMITS, Budget, Limits
-from kubeling._util.environment import Tasks
+from kubeling._util.tasks import Tasks
 
 _INBOX_BYTES = 64 * 1024
 

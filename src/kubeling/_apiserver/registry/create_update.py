@@ -73,7 +73,7 @@ class Writes:
     def __init__(self, registry: Registry) -> None:
         self._registry, self._commits = registry, registry.commits
         self._admission, self._clock = registry.admission, registry.environment.clock
-        self._compute = registry.environment.workshop.run
+        self._compute = registry.environment.offloader.run
         self._replica = _LatestReplica()
 
     async def create(self, call: RequestContext, body: Body) -> Record:

@@ -70,7 +70,7 @@ class VersionedWatch:
 class Reads:
     def __init__(self, registry: Registry) -> None:
         self._store, self._commits = registry.store, registry.commits
-        self._workshop = registry.environment.workshop
+        self._workshop = registry.environment.offloader
 
     async def get(self, call: RequestContext, version: str = "") -> Record:
         record = await self._commits.read(call)

@@ -45,7 +45,7 @@ class LocalApi:
         while True:
             call = self._call("watch", Ref(resource, namespace, ""))
             feed = await self._registry.reads.watch(call, ListOptions(labels=labels, fields=fields, version=since))
-            feed.watch.count_as_work(self._registry.environment.activity)
+            feed.watch.count_as_work(self._registry.environment.pending_work)
             try:
                 while events := await feed.next_batch():
                     since = str(events[-1].record.revision)

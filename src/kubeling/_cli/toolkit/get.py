@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from kubeling._apimachinery.errors import NotFoundError, not_found
+from kubeling._apimachinery.errors import NotFoundError, not_found, raise_all
 from kubeling._apimachinery.jsonpath import JsonPathError, Template, as_text
 from kubeling._apimachinery.objects import Obj, dig, name_of, with_metadata
 from kubeling._apimachinery.resources import Ref, Resource
@@ -18,7 +18,7 @@ from kubeling._cli.toolkit.reporting import show_columns, show_data
 from kubeling._cli.toolkit.session import run
 from kubeling._toolkit.async_client import AsyncClient
 from kubeling._toolkit.changes import target_name
-from kubeling._toolkit.errors import UsageError, raise_all
+from kubeling._toolkit.errors import UsageError
 from kubeling._toolkit.operation import ResourceObject
 from kubeling._toolkit.resource_builder import ResolvedTarget, fetch, select
 

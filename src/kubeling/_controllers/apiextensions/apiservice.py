@@ -51,11 +51,11 @@ def _of_its_versions(change: InformerEvent, _informers: Informers) -> Iterator[R
 
 AUTOREGISTRATION = Controller(
     "autoregister",
-    reconciles=API_SERVICES,
-    run=_keep_registered,
+    resource=API_SERVICES,
+    reconcile=_keep_registered,
     when=lambda change: labels_of(change.latest).get(AUTOMANAGED_LABEL) != "onstart",
-    run_if_absent=_register,
-    triggers=(Watch(CUSTOM_RESOURCE_DEFINITIONS, _of_its_versions),),
+    reconcile_absent=_register,
+    watches=(Watch(CUSTOM_RESOURCE_DEFINITIONS, _of_its_versions),),
     field_manager="kube-apiserver",
 )
 
@@ -74,10 +74,10 @@ def availability(services: Mapping[str, str]) -> Controller:
 
     return Controller(
         "apiservice-availability",
-        reconciles=API_SERVICES,
-        run=report,
+        resource=API_SERVICES,
+        reconcile=report,
         when=lambda change: change.old is not None or "service" in change.latest["spec"],
-        triggers=(Watch(SERVICES, _served_by_it), Watch(ENDPOINT_SLICES, _served_by_it)),
+        watches=(Watch(SERVICES, _served_by_it), Watch(ENDPOINT_SLICES, _served_by_it)),
         field_manager="kube-apiserver",
     )
 

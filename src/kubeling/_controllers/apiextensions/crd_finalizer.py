@@ -58,10 +58,10 @@ def _its_definition(change: InformerEvent, informers: Informers) -> Iterator[Ref
 
 CLEANUP = Controller(
     "crd-finalizer",
-    reconciles=CUSTOM_RESOURCE_DEFINITIONS,
-    run=_clean_up,
+    resource=CUSTOM_RESOURCE_DEFINITIONS,
+    reconcile=_clean_up,
     predicate=lambda it: it.is_terminating,
-    triggers=(
+    watches=(
         Watch(EVERY_RESOURCE, _its_definition, lambda it: it.has_ended, skip_if_empty=CUSTOM_RESOURCE_DEFINITIONS),
     ),
     field_manager="kube-apiserver",

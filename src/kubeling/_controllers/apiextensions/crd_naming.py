@@ -93,9 +93,9 @@ def _waiting_for_its_names(change: InformerEvent, informers: Informers) -> Itera
 
 NAMING = Controller(
     "crd-naming",
-    reconciles=CUSTOM_RESOURCE_DEFINITIONS,
-    run=_accept_names,
-    triggers=(Watch(CUSTOM_RESOURCE_DEFINITIONS, _waiting_for_its_names),),
+    resource=CUSTOM_RESOURCE_DEFINITIONS,
+    reconcile=_accept_names,
+    watches=(Watch(CUSTOM_RESOURCE_DEFINITIONS, _waiting_for_its_names),),
     # Two at once could both take a name.
     workers=1,
     field_manager="kube-apiserver",

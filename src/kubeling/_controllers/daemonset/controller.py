@@ -24,15 +24,16 @@ from kubeling._controllers.util.pod_control import create_pod, delete_pod
 from kubeling._helpers.node_affinity import taints_of
 from kubeling._helpers.pods import phase_of
 from kubeling._util.concurrency import in_batches
+from kubeling._util.flowcontrol import Backoff
 
-_FIRST_PAUSE, _LONGEST_PAUSE = timedelta(seconds=1), timedelta(minutes=15)
+_BACKOFF = Backoff(timedelta(seconds=1), timedelta(minutes=15))
 
 
 class _Pause(Struct, frozen=True):
     """Keeps a set from fighting a kubelet that rejects each of its pods."""
 
     since: datetime
-    length: timedelta
+    failures: int
 
 
 class _DaemonSetReconciler:
@@ -92,18 +93,18 @@ class _DaemonSetReconciler:
         """The finished pods that go now, and when the others will."""
         now, due, later = ctx.clock.now(), [], []
         known = self._pauses.get(ctx.ref, {}).items()
-        pauses = self._pauses[ctx.ref] = {key: each for key, each in known if now - each.since < 2 * _LONGEST_PAUSE}
+        pauses = self._pauses[ctx.ref] = {key: each for key, each in known if now - each.since < 2 * _BACKOFF.longest}
         for node, pod in finished_pods(posts):
             key = uid_of(owner), generation_of(owner), node
             pause, found = pauses.get(key), f"{namespace_of(pod)}/{name_of(pod)} on node {node}"
             if phase_of(pod) == "Succeeded":
                 message = f"Found succeeded daemon pod {found}, will try to delete it"
                 ctx.events.normal(owner, "SucceededDaemonPod", message)
-            elif pause and now < pause.since + pause.length:
-                later.append(Requeue(at=pause.since + pause.length))
+            elif pause and now < (end := pause.since + _BACKOFF.delay(pause.failures)):
+                later.append(Requeue(at=end))
                 continue
             else:
-                pauses[key] = _Pause(now, min(2 * pause.length, _LONGEST_PAUSE) if pause else _FIRST_PAUSE)
+                pauses[key] = _Pause(now, pause.failures + 1 if pause else 1)
                 ctx.events.warning(owner, "FailedDaemonPod", f"Found failed daemon pod {found}, will try to kill it")
             due.append(pod)
         return due, later
@@ -115,10 +116,10 @@ def daemon_set_controller() -> Controller:
         "daemonset",
         DAEMON_SETS,
         keeper.run,
-        run_if_absent=keeper.forget,
+        reconcile_absent=keeper.forget,
         owns=(CONTROLLER_REVISIONS,),
-        triggers=(
-            *keeper.rosters.triggers,
+        watches=(
+            *keeper.rosters.watches,
             Watch(NODES, keeper.node_changed),
             orphans_wake(DAEMON_SETS, CONTROLLER_REVISIONS),
         ),

@@ -183,10 +183,10 @@ def _old_pod_ended(change: InformerEvent, informers: Informers) -> Iterator[Ref]
 
 DEPLOYMENT = Controller(
     "deployment",
-    reconciles=DEPLOYMENTS,
-    run=_roll_out,
+    resource=DEPLOYMENTS,
+    reconcile=_roll_out,
     owns=(REPLICA_SETS,),
-    triggers=(
+    watches=(
         orphans_wake(DEPLOYMENTS, REPLICA_SETS),
         Watch(PODS, _old_pod_ended, lambda it: it.has_ended or it.is_finished, skip_if_empty=DEPLOYMENTS),
     ),

@@ -86,6 +86,6 @@ ENDPOINT_SLICE = Controller(
     "endpointslice",
     SERVICES,
     _publish_slices,
-    triggers=(PODS_WAKE_SERVICES, Watch(NODES, _services_on_node), _PUBLISHER.map_func(SERVICES)),
+    watches=(PODS_WAKE_SERVICES, Watch(NODES, _services_on_node), _PUBLISHER.map_func(SERVICES)),
     component="endpoint-slice-controller",
 )

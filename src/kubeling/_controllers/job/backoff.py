@@ -9,14 +9,15 @@ from msgspec import Struct
 
 from kubeling._apimachinery.objects import Obj, uid_of
 from kubeling._controllers.job.utils import finished_at
+from kubeling._util.flowcontrol import Backoff
 
-_FIRST_DELAY, _LONGEST_DELAY = timedelta(seconds=10), timedelta(minutes=10)
+_BACKOFF = Backoff(timedelta(seconds=10), timedelta(minutes=10))
 # So many failures in a row reach the longest delay.
 _MOST_FAILURES = 7
 
 
 def retry_time(failures: int, last_failure: datetime) -> datetime:
-    return last_failure + min(_FIRST_DELAY * (1 << (min(failures, _MOST_FAILURES) - 1)), _LONGEST_DELAY)
+    return last_failure + _BACKOFF.delay(failures)
 
 
 class BackoffRecord(Struct, frozen=True):

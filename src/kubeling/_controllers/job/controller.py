@@ -89,4 +89,4 @@ def _announce(before: Obj, job: Obj, ctx: ReconcileContext) -> None:
 
 def job_controller() -> Controller:
     keeper = _JobReconciler()
-    return Controller("job", JOBS, keeper.run, run_if_absent=keeper.forget, triggers=keeper.rosters.triggers)
+    return Controller("job", JOBS, keeper.run, reconcile_absent=keeper.forget, watches=keeper.rosters.watches)

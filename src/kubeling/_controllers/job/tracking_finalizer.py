@@ -62,5 +62,5 @@ STRAY_PODS = Controller(
     PODS,
     _free_stray_pod,
     predicate=never,
-    triggers=(Watch(PODS, _stray_pods, lambda it: it.has_finalizers), Watch(JOBS, _stray_pods)),
+    watches=(Watch(PODS, _stray_pods, lambda it: it.has_finalizers), Watch(JOBS, _stray_pods)),
 )

@@ -78,5 +78,5 @@ def replica_controllers() -> Iterator[Controller]:
         ("replicationcontroller", REPLICATION_CONTROLLERS, "replication-controller"),
     ):
         keeper = _ReplicaSetReconciler(resource)
-        forget, triggers = keeper.rosters.forget, keeper.rosters.triggers
-        yield Controller(name, resource, keeper.run, run_if_absent=forget, triggers=triggers, component=component)
+        forget, watches = keeper.rosters.forget, keeper.rosters.watches
+        yield Controller(name, resource, keeper.run, reconcile_absent=forget, watches=watches, component=component)

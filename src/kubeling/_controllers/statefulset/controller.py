@@ -102,10 +102,10 @@ def stateful_set_controller() -> Controller:
         "statefulset",
         STATEFUL_SETS,
         keeper.run,
-        run_if_absent=keeper.rosters.forget,
+        reconcile_absent=keeper.rosters.forget,
         owns=(CONTROLLER_REVISIONS,),
-        triggers=(
-            *keeper.rosters.triggers,
+        watches=(
+            *keeper.rosters.watches,
             orphans_wake(STATEFUL_SETS, CONTROLLER_REVISIONS),
             Watch(PERSISTENT_VOLUME_CLAIMS, keeper.claim_changed),
             Watch(PODS, _set_that_needs_the_name, lambda it: it.has_ended, skip_if_empty=STATEFUL_SETS),

@@ -14,7 +14,7 @@ from kubeling._apimachinery.resources import CONTROLLER_REVISIONS
 from kubeling._controller_runtime.controller import ReconcileContext
 from kubeling._controllers.util.controller_ref_manager import claim, controller_reference
 from kubeling._controllers.util.controllerutil import delete_unchanged
-from kubeling._util.environment import NAME_ALPHABET
+from kubeling._util.randomness import NAME_ALPHABET
 
 # The label that tells which revision a pod was made from.
 REVISION_LABEL = "controller-revision-hash"

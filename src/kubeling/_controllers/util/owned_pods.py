@@ -96,7 +96,7 @@ class OwnedPodsByOwner(Generic[K]):
         self._rosters: dict[Ref, tuple[object, OwnedPods[K]]] = {}
 
     @property
-    def triggers(self) -> tuple[Watch, ...]:
+    def watches(self) -> tuple[Watch, ...]:
         own_pods = Watch(PODS, self._pod_changed, lambda it: it.is_owned, skip_if_empty=self._owners)
         return own_pods, orphans_wake(self._owners, PODS)
 

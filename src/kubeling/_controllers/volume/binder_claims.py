@@ -136,7 +136,7 @@ CLAIM_BINDER = Controller(
     BINDER,
     PERSISTENT_VOLUME_CLAIMS,
     _bind_claim,
-    triggers=(*SUPPLY_WAKES_CLAIMS, PODS_WAKE_CLAIMS),
+    watches=(*SUPPLY_WAKES_CLAIMS, PODS_WAKE_CLAIMS),
     reads=(NODES,),
     # Side by side, claims would all reach for the same volume.
     workers=1,

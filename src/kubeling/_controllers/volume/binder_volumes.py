@@ -102,6 +102,6 @@ VOLUME_BINDER = Controller(
     BINDER,
     PERSISTENT_VOLUMES,
     _follow_claim,
-    triggers=(Watch(PERSISTENT_VOLUME_CLAIMS, _volumes_of_claim),),
+    watches=(Watch(PERSISTENT_VOLUME_CLAIMS, _volumes_of_claim),),
     component=BINDER_COMPONENT,
 )

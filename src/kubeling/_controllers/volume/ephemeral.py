@@ -57,6 +57,6 @@ EPHEMERAL_VOLUME = Controller(
     _make_claims,
     predicate=lambda it: it.has_begun,
     when=lambda change: bool(_ephemeral_volumes(change.latest)),
-    triggers=(Watch(PERSISTENT_VOLUME_CLAIMS, _pods_that_lost),),
+    watches=(Watch(PERSISTENT_VOLUME_CLAIMS, _pods_that_lost),),
     component="ephemeral_volume",
 )

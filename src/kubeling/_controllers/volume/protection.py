@@ -101,7 +101,7 @@ def _holds(pod: Obj, claim: Obj) -> bool:
 
 def claim_protection() -> Controller:
     return Controller(
-        "pvc-protection", PERSISTENT_VOLUME_CLAIMS, _ClaimProtector().protect, triggers=(PODS_WAKE_CLAIMS,)
+        "pvc-protection", PERSISTENT_VOLUME_CLAIMS, _ClaimProtector().protect, watches=(PODS_WAKE_CLAIMS,)
     )
 
 
@@ -110,5 +110,5 @@ ATTRIBUTES_PROTECTION = Controller(
     "volumeattributesclass-protection",
     VOLUME_ATTRIBUTES_CLASSES,
     _protect_attributes,
-    triggers=tuple(Watch(each, _attributes_given_up) for each in _ATTRIBUTES_USERS),
+    watches=tuple(Watch(each, _attributes_given_up) for each in _ATTRIBUTES_USERS),
 )

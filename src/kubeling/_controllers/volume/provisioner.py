@@ -98,7 +98,7 @@ PROVISIONER = Controller(
     "provisioner",
     PERSISTENT_VOLUME_CLAIMS,
     provision,
-    triggers=(*SUPPLY_WAKES_CLAIMS, PODS_WAKE_CLAIMS),
+    watches=(*SUPPLY_WAKES_CLAIMS, PODS_WAKE_CLAIMS),
     reads=(NODES,),
     field_manager="csi-provisioner",
     component=_DRIVER,

@@ -20,7 +20,8 @@ from kubeling._cri.simulated.timeline import TERMINATED, ContainerAttempt
 from kubeling._cri.streams import STDERR, STDOUT
 from kubeling._kubelet.container_config import ContainerConfig
 from kubeling._util.clock import Timer
-from kubeling._util.environment import Environment, log
+from kubeling._util.environment import Environment
+from kubeling._util.log import log
 
 # Calls its argument when the function may run, which is at once unless functions take turns.
 Turn = Callable[[Callable[[], None]], None]
@@ -106,7 +107,7 @@ class Execution:
 
     def _set_working(self, is_working: bool) -> None:
         if is_working != self.is_working:
-            self.is_working, activity = is_working, self._environment.activity
+            self.is_working, activity = is_working, self._environment.pending_work
             (activity.begin if is_working else activity.finish)()
 
     def _output(self, channel: int) -> io.TextIOWrapper:

@@ -15,6 +15,7 @@ from kubeling._apimachinery.text import quote
 from kubeling._cri.simulated.behaviour import ANNOTATION, Behaviour, parse_annotation, run_of
 from kubeling._cri.simulated.timeline import ContainerAttempt, ContainerTimeline, ContainerType, ordinary
 from kubeling._helpers.pods import containers_of
+from kubeling._util.lru import LRUCache
 
 if TYPE_CHECKING:
     from kubeling._cri.simulated.process import Program
@@ -72,7 +73,7 @@ class Scripts:
         self.containers: list[Script[Behaviour | Program]] = []
         self.commands: list[Script[Program]] = []
         # Of pods that never restart, the UIDs of those that took up a behaviour's failures.
-        self.failed: dict[Hashable, tuple[str, ...]] = {}
+        self.failed = LRUCache[Hashable, tuple[str, ...]](_MAX_COUNTS)
 
     def run_of(self, launch: ContainerAttempt) -> ContainerTimeline:
         for script in reversed(self.containers):
@@ -113,10 +114,8 @@ class Scripts:
         ):
             return run_of(behaviour, launch, launch.attempt)
         # Such a pod fails once, and what tries again is the next pod of its family.
-        failed, uid = self.failed.pop(family, ()), uid_of(launch.pod)
+        failed, uid = self.failed.get(family, ()), uid_of(launch.pod)
         if uid not in failed and len(failed) < behaviour.failures:
             failed = (*failed, uid)
-        self.failed[family] = failed
-        if len(self.failed) > _MAX_COUNTS:
-            del self.failed[next(iter(self.failed))]
+        self.failed.put(family, failed)
         return run_of(behaviour, launch, 0 if uid in failed else behaviour.failures)

@@ -14,7 +14,9 @@ from kubeling._apimachinery.objects import Obj, uid_of
 from kubeling._controller_runtime.informer_factory import Informers
 from kubeling._cri.simulated.timeline import AT_ONCE, ContainerAttempt, ContainerTimeline
 from kubeling._cri.streams import Log, Logs
-from kubeling._util.environment import Environment, PendingWork, log
+from kubeling._util.environment import Environment
+from kubeling._util.log import log
+from kubeling._util.tasks import PendingWork
 
 if TYPE_CHECKING:
     from kubeling._cri.simulated.function_thread import Execution, Turn
@@ -82,7 +84,7 @@ class Programs:
         self, program: Program, launch: ContainerAttempt, informers: Informers, arguments: Sequence[str]
     ) -> Execution:
         """It waits on its client, so it is not counted as the cluster's work."""
-        uncounted = replace(self._environment, activity=PendingWork())
+        uncounted = replace(self._environment, pending_work=PendingWork())
         command = self._execution(program, launch, informers, uncounted, lambda proceed: proceed(), arguments)
         self._commands.setdefault(uid_of(launch.pod), []).append((launch.container["name"], command))
         return command
@@ -154,4 +156,4 @@ class Programs:
                 waiting.pop()()
 
         patience = asyncio.get_running_loop().call_later(_TURN_SECONDS, once)
-        self._environment.activity.defer(once)
+        self._environment.pending_work.defer(once)

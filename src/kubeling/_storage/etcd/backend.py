@@ -21,7 +21,8 @@ from kubeling._storage.etcd.client import EtcdClient, NoSpaceError
 from kubeling._storage.etcd.follower import Follower
 from kubeling._storage.etcd.layout import Layout
 from kubeling._storage.etcd.options import EtcdOptions
-from kubeling._util.environment import Tasks, log
+from kubeling._util.log import log
+from kubeling._util.tasks import Tasks
 
 _HEARTBEAT_SECONDS = 1
 

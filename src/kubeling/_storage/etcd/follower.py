@@ -11,7 +11,7 @@ from kubeling._storage.backend import ABSENT, Contents, Load, Publish, StorageEr
 from kubeling._storage.etcd.client import ATTEMPT_SECONDS, PATIENCE_SECONDS, EtcdClient, EtcdCompactedError
 from kubeling._storage.etcd.layout import Layout, PrefixInfo
 from kubeling._storage.etcd.messages import KeyValue
-from kubeling._util.environment import log
+from kubeling._util.log import log
 
 # A replica starts this many revisions back, so that it can take over the watches and lists of the others.
 REPLAYED_REVISIONS = 10_000

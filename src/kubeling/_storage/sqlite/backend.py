@@ -15,7 +15,7 @@ from msgspec import Struct
 
 from kubeling._storage.backend import FIRST_REVISION, Contents, Load, OnDone, Publish, StorageError, Transaction
 from kubeling._storage.sqlite.database import Row, Writer, reading, row_of
-from kubeling._util.environment import log
+from kubeling._util.log import log
 
 _PROBE_SECONDS = 0.5
 # A probe is as large as the commit that failed, within these bounds: a smaller one may fit where writes still do not.

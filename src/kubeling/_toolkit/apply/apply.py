@@ -8,7 +8,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from kubeling._apimachinery.api import PatchType, WriteOptions
-from kubeling._apimachinery.errors import ApiError, ConflictError, ForbiddenError, InvalidError, NotFoundError
+from kubeling._apimachinery.errors import (
+    ApiError,
+    ConflictError,
+    ForbiddenError,
+    InvalidError,
+    NotFoundError,
+    raise_all,
+)
 from kubeling._apimachinery.objects import Obj, annotations_of, generation_of, labels_of, same, version_of, with_value
 from kubeling._apimachinery.resources import NAMESPACES, Ref
 from kubeling._toolkit import managed_fields
@@ -24,13 +31,14 @@ from kubeling._toolkit.apply.resolve import Declared, declare, digest, read_live
 from kubeling._toolkit.changes import Change, describe, essence
 from kubeling._toolkit.delete.options import DeleteOptions
 from kubeling._toolkit.delete.own_access import without_rights
-from kubeling._toolkit.errors import RefusedError, UsageError, raise_all, reworded
+from kubeling._toolkit.errors import RefusedError, UsageError, reworded
 from kubeling._toolkit.manifests.read import Manifest
-from kubeling._toolkit.operation import MOST_CONFLICTS, OperationContext, ResourceObject, flatten, for_each
+from kubeling._toolkit.operation import MOST_CONFLICTS, OperationContext, ResourceObject
 from kubeling._toolkit.ordering import ApplyPhase, in_stages
 from kubeling._toolkit.other_tools import managing_tools
 from kubeling._toolkit.rest_mapper import definition_of
 from kubeling._toolkit.wait.wait import wait_for_applied
+from kubeling._util.concurrency import flatten, for_each
 
 _CONFLICT_ADVICE = "\nRemove these fields from the manifest, or take them with --force-conflicts."
 # A server takes up a CRD's new schema a moment after it has stored it, and gives no sign when it has.

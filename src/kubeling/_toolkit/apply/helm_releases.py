@@ -19,8 +19,9 @@ from kubeling._apimachinery.selectors import Selector
 from kubeling._schema.serializer.yaml import YamlError, read_documents
 from kubeling._toolkit.changes import describe
 from kubeling._toolkit.errors import RefusedError
-from kubeling._toolkit.operation import OperationContext, ResourceObject, flatten, for_each
+from kubeling._toolkit.operation import OperationContext, ResourceObject
 from kubeling._toolkit.other_tools import HELM_RELEASE, HELM_RELEASE_NAMESPACE
+from kubeling._util.concurrency import flatten, for_each
 
 _WRITE = WriteOptions(field_manager="kubeling-take-over")
 _DOCUMENT_START = re.compile(r"^(?=---\s*$)", re.MULTILINE)

@@ -8,12 +8,14 @@ from collections.abc import AsyncIterator, Sequence
 from kubeling._apimachinery.api import Discovery
 from kubeling._apimachinery.resources import Ref
 from kubeling._toolkit.apply.resolve import Declared, resources_defined_by
-from kubeling._toolkit.operation import OperationContext, ResourceObject, flatten
+from kubeling._toolkit.operation import OperationContext, ResourceObject
 from kubeling._toolkit.wait import conditions
 from kubeling._toolkit.wait.verdicts import Pending
 from kubeling._toolkit.wait.wait import Observation, timed_out, wait_for
+from kubeling._util.concurrency import flatten
+from kubeling._util.flowcontrol import Backoff
 
-_DISCOVERY_PAUSE = 0.05
+_DISCOVERY_BACKOFF = Backoff(0.05, 1.0)
 _NOT_SERVED = Pending("its kind is not served")
 
 
@@ -41,8 +43,8 @@ async def until_any_served(op: OperationContext, awaited: Sequence[Declared]) ->
 async def _discoveries(op: OperationContext) -> AsyncIterator[Discovery]:
     """Discovery cannot be watched, so it is read again and again, at least once, until time is up."""
     yield await op.catalog.current()
-    pause = 0.0
-    while not pause or op.remaining > 0:
-        await asyncio.sleep(pause)
+    yield await op.catalog.refresh()
+    delays = _DISCOVERY_BACKOFF.delays()
+    while op.remaining > 0:
+        await asyncio.sleep(next(delays))
         yield await op.catalog.refresh()
-        pause = min(1.0, 2 * pause + _DISCOVERY_PAUSE)

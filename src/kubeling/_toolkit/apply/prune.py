@@ -22,7 +22,7 @@ from kubeling._toolkit.delete.own_access import own_access
 from kubeling._toolkit.delete.safeguards import Safeguards
 from kubeling._toolkit.delete.stored_data import DATA_ADVICE
 from kubeling._toolkit.errors import ConsentError, RefusedError
-from kubeling._toolkit.operation import OperationContext, ResourceObject, flatten, for_each
+from kubeling._toolkit.operation import OperationContext, ResourceObject
 from kubeling._toolkit.ordering import ApplyPhase, in_stages, stage_of
 from kubeling._toolkit.other_tools import Removal, managed_by
 from kubeling._toolkit.owners import ancestry
@@ -30,6 +30,7 @@ from kubeling._toolkit.references import REFERRED_KINDS, REFERRING_KINDS
 from kubeling._toolkit.rest_mapper import content_kinds, definition_of, for_group_kind, group_failure
 from kubeling._toolkit.wait import conditions
 from kubeling._toolkit.wait.wait import wait_for
+from kubeling._util.concurrency import flatten, for_each
 
 _HOLDERS = (ApplyPhase.DEFINITIONS, ApplyPhase.NAMESPACES)
 # A child that a controller made or adopted is that controller's affair, and no reason to keep its owner.

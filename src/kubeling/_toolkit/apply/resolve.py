@@ -17,11 +17,12 @@ from kubeling._toolkit.apply.server_fields import applicable, is_export
 from kubeling._toolkit.changes import Change, describe
 from kubeling._toolkit.errors import ManifestError, UnknownKindError
 from kubeling._toolkit.manifests.read import Manifest
-from kubeling._toolkit.operation import OperationContext, ResourceObject, flatten, for_each
+from kubeling._toolkit.operation import OperationContext, ResourceObject
 from kubeling._toolkit.other_tools import skipped_hook
 from kubeling._toolkit.owners import ancestry
 from kubeling._toolkit.resource_builder import ref_of
 from kubeling._toolkit.rest_mapper import for_group_kind, group_failure, is_builtin_group, why_unknown
+from kubeling._util.concurrency import flatten, for_each
 
 # From this many objects of one kind in one namespace on, a list costs less than a get for each.
 _LIST_FROM = 20

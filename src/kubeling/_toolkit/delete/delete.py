@@ -6,20 +6,21 @@ import contextlib
 from collections.abc import Sequence
 
 from kubeling._apimachinery.api import Preconditions
-from kubeling._apimachinery.errors import NotFoundError, not_found
+from kubeling._apimachinery.errors import NotFoundError, not_found, raise_all
 from kubeling._apimachinery.objects import is_terminating
 from kubeling._toolkit.changes import Change
 from kubeling._toolkit.delete.options import DeleteOptions
 from kubeling._toolkit.delete.own_access import delete_at_once, own_access, without_rights
 from kubeling._toolkit.delete.safeguards import Safeguards
 from kubeling._toolkit.delete.stored_data import STORAGE_KINDS
-from kubeling._toolkit.errors import UsageError, raise_all
-from kubeling._toolkit.operation import OperationContext, ResourceObject, flatten, for_each
+from kubeling._toolkit.errors import UsageError
+from kubeling._toolkit.operation import OperationContext, ResourceObject
 from kubeling._toolkit.ordering import in_stages
 from kubeling._toolkit.other_tools import Removal, keep_mark
 from kubeling._toolkit.resource_builder import Naming, ResolvedTarget, Targets, TargetScope, fetch
 from kubeling._toolkit.wait import conditions
 from kubeling._toolkit.wait.wait import wait_for
+from kubeling._util.concurrency import flatten, for_each
 
 
 def whole_set(applyset: str | None, targets: Targets | None, scope: TargetScope) -> str:

@@ -20,7 +20,8 @@ from kubeling._apimachinery.resources import (
     Resource,
 )
 from kubeling._apimachinery.selectors import Selector
-from kubeling._toolkit.operation import OperationContext, ResourceObject, for_each
+from kubeling._toolkit.operation import OperationContext, ResourceObject
+from kubeling._util.concurrency import for_each
 
 _SELF_SUBJECT_REVIEWS = Resource("authentication.k8s.io", "v1", "selfsubjectreviews", "SelfSubjectReview", False)
 _ACCOUNT_PREFIX = "system:serviceaccount:"

@@ -20,12 +20,13 @@ from kubeling._toolkit.apply import prune_plan
 from kubeling._toolkit.apply.prune_plan import Kept
 from kubeling._toolkit.changes import Change, describe
 from kubeling._toolkit.delete.stored_data import DATA_ADVICE, holds_data, is_deleted_by_policy, may_take_claims
-from kubeling._toolkit.operation import OperationContext, ResourceObject, flatten, for_each
+from kubeling._toolkit.operation import OperationContext, ResourceObject
 from kubeling._toolkit.ordering import stage_of
 from kubeling._toolkit.other_tools import Removal, keep_mark
 from kubeling._toolkit.owners import ancestry
 from kubeling._toolkit.references import REFERRED_KINDS, may_run_pods, references
 from kubeling._toolkit.rest_mapper import content_kinds, definition_of, is_builtin_group
+from kubeling._util.concurrency import flatten, for_each
 
 
 @dataclass(kw_only=True)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from kubeling._apimachinery import resources
 from kubeling._apimachinery.api import Preconditions, WriteOptions
-from kubeling._apimachinery.errors import ForbiddenError, KubelingError, NotFoundError
+from kubeling._apimachinery.errors import ForbiddenError, KubelingError, NotFoundError, raise_all
 from kubeling._apimachinery.objects import Obj, controller_of, dig, is_terminating, uid_of, with_value
 from kubeling._apimachinery.resources import PODS, Resource
 from kubeling._helpers.pods import is_finished, is_ready
@@ -18,15 +18,16 @@ from kubeling._toolkit.apply.prune_plan import is_orphaning
 from kubeling._toolkit.changes import Change, describe
 from kubeling._toolkit.delete.delete import delete_together, guarded, send_delete
 from kubeling._toolkit.delete.options import DeleteOptions
-from kubeling._toolkit.errors import RefusedError, UnsupportedKindError, raise_all, with_remark
+from kubeling._toolkit.errors import RefusedError, UnsupportedKindError, with_remark
 from kubeling._toolkit.managed_fields import STOP_MANAGER
-from kubeling._toolkit.operation import DEFAULT_SECONDS, OperationContext, ResourceObject, for_each
+from kubeling._toolkit.operation import DEFAULT_SECONDS, OperationContext, ResourceObject
 from kubeling._toolkit.owners import children, controller_uid, selected, selector_of
 from kubeling._toolkit.resource_builder import ResolvedTarget, fetch
 from kubeling._toolkit.wait import conditions
 from kubeling._toolkit.wait.readiness import count, left_by_stop, reported
 from kubeling._toolkit.wait.verdicts import Check, Condition, Failed, Met, Pending, Verdict
 from kubeling._toolkit.wait.wait import wait_for
+from kubeling._util.concurrency import for_each
 
 _SECONDS_PER_REPLICA = 10
 # Stopping is mostly waiting, and all workloads share the clock.

@@ -13,13 +13,14 @@ from kubeling._apimachinery.objects import Obj, is_terminating, name_of, uid_of
 from kubeling._apimachinery.resources import JOBS, Ref
 from kubeling._toolkit.changes import describe
 from kubeling._toolkit.errors import WaitFailedError, WaitTimeoutError
-from kubeling._toolkit.operation import OperationContext, ResourceObject, flatten, together
+from kubeling._toolkit.operation import OperationContext, ResourceObject
 from kubeling._toolkit.reflector import follow
 from kubeling._toolkit.resource_builder import ResolvedTarget
 from kubeling._toolkit.wait import conditions
 from kubeling._toolkit.wait.readiness import without_circumstance
 from kubeling._toolkit.wait.related import RelatedReader
 from kubeling._toolkit.wait.verdicts import Condition, Failed, Pending, Verdict, allows_absence
+from kubeling._util.concurrency import flatten, together
 
 # What to judge in an object's stead, where that takes another read.
 View = Callable[[Obj], Awaitable[Obj]]

@@ -13,12 +13,12 @@ from kubeling._apimachinery.objects import Obj, dig
 from kubeling._apimachinery.resources import API_SERVICES, Ref, Resource, split_api_version
 from kubeling._apimachinery.times import format_age, parse_time
 from kubeling._toolkit.changes import target_of
-from kubeling._toolkit.operation import flatten
 from kubeling._toolkit.rest_mapper import definition_of
 from kubeling._toolkit.wait.readiness import reported
 from kubeling._toolkit.why.findings import Cause
 from kubeling._toolkit.why.path import CausePath
 from kubeling._toolkit.why.reader import ClusterReader
+from kubeling._util.concurrency import flatten
 
 _WEBHOOKS = (resources.MUTATING_WEBHOOKS, resources.VALIDATING_WEBHOOKS)
 _BY_WEBHOOK = re.compile(r'(admission|failed calling) webhook "([^"]+)"')

@@ -9,7 +9,7 @@ from kubeling._apimachinery.errors import KubelingError
 from kubeling._apimachinery.objects import is_terminating, owners_of
 from kubeling._apimachinery.resources import NAMESPACES, Ref
 from kubeling._apimachinery.text import printable
-from kubeling._toolkit.operation import OperationContext, ResourceObject, flatten
+from kubeling._toolkit.operation import OperationContext, ResourceObject
 from kubeling._toolkit.owners import owner_ref
 from kubeling._toolkit.why import api_failures
 from kubeling._toolkit.why.findings import DELETING, NOT_READY, READY, Cause, Explanation, cause_lines, unseen_lines
@@ -17,6 +17,7 @@ from kubeling._toolkit.why.path import CausePath
 from kubeling._toolkit.why.reader import ClusterReader
 from kubeling._toolkit.why.stuck_deletion import why_held
 from kubeling._toolkit.why.unready import informed_verdict, why_unready
+from kubeling._util.concurrency import flatten
 
 # A caller whose time is up is not kept waiting much longer.
 _AFTERTHOUGHT_SECONDS = 15

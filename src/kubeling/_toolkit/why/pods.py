@@ -11,10 +11,10 @@ from kubeling._apimachinery.resources import CONFIG_MAPS, NODES, PERSISTENT_VOLU
 from kubeling._apimachinery.text import quote
 from kubeling._helpers.pod_resources import claim_of
 from kubeling._helpers.pods import is_finished, node_of, phase_of
-from kubeling._toolkit.operation import flatten
 from kubeling._toolkit.wait.readiness import container_state, container_statuses, in_words
 from kubeling._toolkit.why.findings import Cause
 from kubeling._toolkit.why.path import CausePath
+from kubeling._util.concurrency import flatten
 
 PULL_FAILURES = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
 

@@ -11,9 +11,10 @@ from kubeling._apimachinery.errors import ApiError, ForbiddenError, NotFoundErro
 from kubeling._apimachinery.objects import Obj, owners_of
 from kubeling._apimachinery.resources import EVENTS, Ref, Resource
 from kubeling._toolkit.changes import some_of, target_of
-from kubeling._toolkit.operation import OperationContext, ResourceObject, flatten, for_each
+from kubeling._toolkit.operation import OperationContext, ResourceObject
 from kubeling._toolkit.rest_mapper import content_kinds
 from kubeling._toolkit.wait.related import RelatedReader
+from kubeling._util.concurrency import flatten, for_each
 
 
 class ClusterReader:

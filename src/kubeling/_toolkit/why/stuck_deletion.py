@@ -12,13 +12,14 @@ from kubeling._apimachinery.times import format_age, parse_time
 from kubeling._helpers.crd import CLEANUP_FINALIZER
 from kubeling._helpers.pods import is_finished, node_of
 from kubeling._toolkit.changes import target_of
-from kubeling._toolkit.operation import ResourceObject, flatten
+from kubeling._toolkit.operation import ResourceObject
 from kubeling._toolkit.rest_mapper import for_group_kind
 from kubeling._toolkit.wait.readiness import reported
 from kubeling._toolkit.why import api_failures
 from kubeling._toolkit.why.findings import Cause
 from kubeling._toolkit.why.path import CausePath
 from kubeling._toolkit.why.pods import claims_of, lost_node
+from kubeling._util.concurrency import flatten
 
 _COLLECTOR = "garbage collector"
 _STRANDED = (

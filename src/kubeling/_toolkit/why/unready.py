@@ -11,7 +11,7 @@ from kubeling._apimachinery.resources import DEPLOYMENTS, JOBS, PODS, REPLICA_SE
 from kubeling._apimachinery.text import show
 from kubeling._helpers.pods import is_active, phase_of
 from kubeling._toolkit.changes import target_of
-from kubeling._toolkit.operation import ResourceObject, flatten
+from kubeling._toolkit.operation import ResourceObject
 from kubeling._toolkit.wait.readiness import conditions_of, count, left_by_stop, readiness, reported, wanted_replicas
 from kubeling._toolkit.wait.verdicts import Pending, Verdict, staleness
 from kubeling._toolkit.why import api_failures, pods
@@ -19,6 +19,7 @@ from kubeling._toolkit.why.findings import Cause
 from kubeling._toolkit.why.path import CausePath
 from kubeling._toolkit.why.reader import ClusterReader
 from kubeling._toolkit.why.stuck_deletion import why_held
+from kubeling._util.concurrency import flatten
 
 # What each workload makes.
 CHILDREN = {

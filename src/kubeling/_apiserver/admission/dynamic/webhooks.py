@@ -19,7 +19,7 @@ from kubeling._apiserver.registry import decode
 from kubeling._apiserver.registry.api_resource import ServedResource
 from kubeling._apiserver.webhook_client import BundleError, Offline, PassedOver, WebhookError, is_ignored, post_review
 from kubeling._util.concurrency import in_batches
-from kubeling._util.environment import log
+from kubeling._util.log import log
 
 if TYPE_CHECKING:
     from kubeling._apiserver.registry.registry import Registry

@@ -11,7 +11,7 @@ from kubeling._apimachinery.text import quote
 from kubeling._apiserver.admission.chain import AdmissionAttributes, AdmissionOperation, AdmissionPlugin
 from kubeling._apiserver.registry.lister import StoreLister, unaskable
 from kubeling._helpers.pods import containers_of
-from kubeling._util.environment import Randomness
+from kubeling._util.randomness import Randomness
 
 _MIRROR = "kubernetes.io/config.mirror"
 _ENFORCE_SECRETS = "kubernetes.io/enforce-mountable-secrets"
