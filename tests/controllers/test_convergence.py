@@ -20,7 +20,7 @@ from kubeling._apimachinery.objects import (
     owners_of,
     uid_of,
 )
-from kubeling._controllers import garbage_collector
+from kubeling._controllers import garbagecollector
 from kubeling._helpers.pods import is_finished, is_ready, node_of
 from tests.controllers.in_loop_cluster import in_loop_cluster, run_repeatably
 from tests.controllers.random_actions import AGENTS, REPLICATED, User, everything
@@ -133,21 +133,19 @@ async def keep_hold_of_orphans(*_):
 
 
 async def trust_the_cache(_collector, reference, dependent, ctx):
-    cached = ctx.informers.get(garbage_collector._owner_ref(reference, dependent, ctx.informers))
+    cached = ctx.informers.get(garbagecollector._owner_ref(reference, dependent, ctx.informers))
     if cached and uid_of(cached) == reference["uid"]:
         return (
-            garbage_collector._Owner.WAITING
-            if garbage_collector._is_waiting(cached)
-            else garbage_collector._Owner.PRESENT
+            garbagecollector._Owner.WAITING if garbagecollector._is_waiting(cached) else garbagecollector._Owner.PRESENT
         )
-    return garbage_collector._Owner.GONE
+    return garbagecollector._Owner.GONE
 
 
 @pytest.mark.parametrize(
     ("fault", "complaint"),
     [
-        ((garbage_collector, "_orphan_dependents", keep_hold_of_orphans), "it was to be orphaned"),
-        ((garbage_collector._Collector, "_state_of", trust_the_cache), "its owner exists"),
+        ((garbagecollector, "_orphan_dependents", keep_hold_of_orphans), "it was to be orphaned"),
+        ((garbagecollector._Collector, "_state_of", trust_the_cache), "its owner exists"),
     ],
 )
 def test_it_catches_a_planted_fault(monkeypatch, fault, complaint):

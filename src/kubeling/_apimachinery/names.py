@@ -7,6 +7,9 @@ from collections.abc import Callable
 
 Format = Callable[[str], list[str]]
 
+# A `generateName` is cut to this length, so that with five random characters it is still a DNS label.
+MAX_GENERATED_NAME_PREFIX = 58
+
 _LABEL = "[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 _SUBDOMAIN = rf"{_LABEL}(\.{_LABEL})*"
 _QUALIFIED = "([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9]"

@@ -16,7 +16,7 @@ from kubeling._apimachinery.errors import KubelingError
 from kubeling._apimachinery.objects import Obj
 from kubeling._apimachinery.resources import Ref
 from kubeling._apimachinery.text import printable, quote
-from kubeling._helpers.crd import IGNORE
+from kubeling._helpers.apiservice import IGNORE
 from kubeling._schema.serializer.json_text import read_json
 
 # A conversion answers with a whole list.

@@ -40,7 +40,7 @@ async def _aggregate(role: Obj, ctx: ReconcileContext) -> None:
         await ctx.api.patch(ctx.ref, applied, PatchType.APPLY, options=_OPTIONS)
 
 
-ROLE_AGGREGATION = Controller(
+CLUSTERROLE_AGGREGATION_CONTROLLER = Controller(
     "clusterrole-aggregation",
     resource=CLUSTER_ROLES,
     reconcile=_aggregate,

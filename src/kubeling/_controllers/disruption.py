@@ -173,7 +173,7 @@ def _budgets_beside(change: InformerEvent, informers: Informers) -> Iterator[Ref
         yield from map(DISRUPTION_BUDGETS.ref, informers[DISRUPTION_BUDGETS].in_namespace(namespace_of(change.latest)))
 
 
-DISRUPTION = Controller(
+DISRUPTION_CONTROLLER = Controller(
     "disruption",
     DISRUPTION_BUDGETS,
     _keep_status,

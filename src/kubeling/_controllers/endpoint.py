@@ -99,7 +99,7 @@ def _service_of(change: InformerEvent, informers: Informers) -> Iterator[Ref]:
         yield ref
 
 
-ENDPOINT = Controller(
+ENDPOINT_CONTROLLER = Controller(
     "endpoint",
     SERVICES,
     _publish_endpoints,

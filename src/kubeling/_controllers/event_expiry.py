@@ -45,4 +45,4 @@ def _if_first(change: InformerEvent, informers: Informers) -> Iterator[Ref]:
         yield Ref(NAMESPACES, "", namespace)
 
 
-EVENT_EXPIRY = Controller("event-expiry", NAMESPACES, _expire_events, watches=(Watch(EVENTS, _if_first),))
+EVENT_EXPIRY_CONTROLLER = Controller("event-expiry", NAMESPACES, _expire_events, watches=(Watch(EVENTS, _if_first),))

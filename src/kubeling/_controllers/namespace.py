@@ -179,7 +179,7 @@ def _conditions(namespace: Obj, problems: Mapping[str, str], ctx: ReconcileConte
     return conditions
 
 
-def namespace_deletion() -> Controller:
+def namespace_controller() -> Controller:
     awaiting_sweep: set[str] = set()
 
     def namespace_changed(change: InformerEvent, _informers: Informers) -> Iterator[Ref]:

@@ -21,8 +21,8 @@ from kubeling._controller_runtime.event import InformerEvent, never
 from kubeling._controller_runtime.informer_factory import Informers
 from kubeling._controllers.util.controllerutil import read_live
 from kubeling._controllers.util.disruption_target import status_with
-from kubeling._helpers.node_affinity import taints_of
 from kubeling._helpers.pods import is_finished, node_of
+from kubeling._helpers.taints import taints_of
 
 # Kubernetes looks this often, and gives a missing node this long to come back.
 _PERIOD, _QUARANTINE = timedelta(seconds=20), timedelta(seconds=40)
@@ -100,3 +100,7 @@ async def _remove(pod: Obj, status: Obj, ctx: ReconcileContext) -> None:
         if not is_finished(pod):
             await ctx.api.update(PODS, {**pod, "status": {**status, "phase": "Failed"}}, subresource="status")
         await ctx.api.delete(ctx.ref, Preconditions.same_object(pod), grace_seconds=0)
+
+
+def podgc_controller() -> Controller:
+    return PodGarbage().controller()

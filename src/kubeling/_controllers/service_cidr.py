@@ -47,4 +47,4 @@ def _has(cidr: Obj, address: str) -> bool:
     return any(ip_address(address) in ip_network(text) for text in cidr["spec"]["cidrs"])
 
 
-RANGE_PROTECTION = Controller("service-cidr", SERVICE_CIDRS, _protect_range)
+SERVICE_CIDR_CONTROLLER = Controller("service-cidr", SERVICE_CIDRS, _protect_range)

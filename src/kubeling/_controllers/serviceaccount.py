@@ -6,16 +6,14 @@ from collections.abc import Iterator
 
 from kubeling._apimachinery.errors import ForbiddenError
 from kubeling._apimachinery.objects import Obj, is_terminating, name_of, namespace_of
-from kubeling._apimachinery.resources import CONFIG_MAPS, NAMESPACES, SERVICE_ACCOUNTS, Ref, Resource
+from kubeling._apimachinery.resources import NAMESPACES, SERVICE_ACCOUNTS, Ref, Resource
 from kubeling._controller_runtime.controller import Controller, ReconcileContext, Watch
 from kubeling._controller_runtime.event import InformerEvent
 from kubeling._controller_runtime.informer_factory import Informers
 from kubeling._controllers.util.pod_control import is_namespace_terminating
 
-_DESCRIPTION = {"kubernetes.io/description": "The certificate authority that signed the API server's certificate."}
 
-
-def _keeper(controller: str, resource: Resource, metadata: Obj, content: Obj) -> Controller:
+def per_namespace_controller(controller: str, resource: Resource, metadata: Obj, content: Obj) -> Controller:
     name = metadata["name"]
 
     async def keep(namespace: Obj, ctx: ReconcileContext) -> None:
@@ -44,9 +42,4 @@ def _keeper(controller: str, resource: Resource, metadata: Obj, content: Obj) ->
     )
 
 
-DEFAULT_SERVICE_ACCOUNT = _keeper("serviceaccount", SERVICE_ACCOUNTS, {"name": "default"}, {})
-
-
-def root_certificate_publisher(authority: str) -> Controller:
-    metadata = {"name": "kube-root-ca.crt", "annotations": _DESCRIPTION}
-    return _keeper("root-ca-cert-publisher", CONFIG_MAPS, metadata, {"data": {"ca.crt": authority}})
+SERVICEACCOUNT_CONTROLLER = per_namespace_controller("serviceaccount", SERVICE_ACCOUNTS, {"name": "default"}, {})

@@ -65,7 +65,7 @@ async def _unlist(ctx: ReconcileContext) -> None:
         await ctx.api.update(SERVICE_ACCOUNTS, edited(account, secrets=kept or None))
 
 
-def token_secrets(authority: str, signer: Signer) -> Controller:
+def serviceaccount_token_controller(authority: str, signer: Signer) -> Controller:
     async def fill(secret: Obj, ctx: ReconcileContext) -> None:
         if not _is_for_token(secret):
             return

@@ -12,8 +12,8 @@ from kubeling._controller_runtime.controller import Controller, ReconcileContext
 from kubeling._controller_runtime.event import InformerEvent, never
 from kubeling._controller_runtime.informer_factory import Informers
 from kubeling._controllers.util.disruption_target import disrupt
-from kubeling._helpers.node_affinity import NO_EXECUTE, taints_of, tolerates
 from kubeling._helpers.pods import node_of
+from kubeling._helpers.taints import NO_EXECUTE, taints_of, tolerates
 
 _LONGEST_SECONDS = 2**32
 
@@ -61,3 +61,7 @@ def _tolerated_seconds(pod: Obj, taints: list[Obj]) -> int | None:
 def _pods_of_retainted(change: InformerEvent, informers: Informers) -> Iterator[Ref]:
     if _evicting_taints(change.old) != _evicting_taints(change.new):
         yield from map(PODS.ref, informers[PODS].find(by_node, change.ref.name))
+
+
+def taint_eviction_controller() -> Controller:
+    return TaintEviction().controller()

@@ -25,6 +25,6 @@ async def _expire_job(job: Obj, ctx: ReconcileContext) -> Requeue | None:
     return None
 
 
-JOB_EXPIRY = Controller(
+TTL_AFTER_FINISHED_CONTROLLER = Controller(
     "ttl-after-finished", JOBS, _expire_job, when=lambda change: "ttlSecondsAfterFinished" in change.latest["spec"]
 )

@@ -82,4 +82,4 @@ def _warnings(spec: Obj, objects: Mapping[Resource, Type | None], params: Type |
                 yield {"fieldRef": f"spec.validations[{index}].{key}", "warning": warning}
 
 
-POLICY_STATUS = Controller("validatingadmissionpolicy-status", resource=POLICIES, reconcile=_check_types)
+POLICY_STATUS_CONTROLLER = Controller("validatingadmissionpolicy-status", resource=POLICIES, reconcile=_check_types)

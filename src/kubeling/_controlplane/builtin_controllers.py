@@ -7,36 +7,40 @@ from collections.abc import Sequence
 from kubeling._apimachinery.errors import KubelingError
 from kubeling._apimachinery.text import quote
 from kubeling._controller_runtime.controller import Controller
-from kubeling._controllers.clusterrole_aggregation import ROLE_AGGREGATION
-from kubeling._controllers.cronjob.controller import CRON_JOB
-from kubeling._controllers.daemonset.controller import daemon_set_controller
-from kubeling._controllers.deployment.controller import DEPLOYMENT
-from kubeling._controllers.disruption import DISRUPTION
-from kubeling._controllers.endpoint import ENDPOINT
-from kubeling._controllers.endpointslice.controller import ENDPOINT_SLICE
-from kubeling._controllers.endpointslice_mirroring import MIRRORING
-from kubeling._controllers.event_expiry import EVENT_EXPIRY
-from kubeling._controllers.garbage_collector import garbage_collector
+from kubeling._controllers.clusterrole_aggregation import CLUSTERROLE_AGGREGATION_CONTROLLER
+from kubeling._controllers.cronjob.controller import CRONJOB_CONTROLLER
+from kubeling._controllers.daemonset.controller import daemonset_controller
+from kubeling._controllers.deployment.controller import DEPLOYMENT_CONTROLLER
+from kubeling._controllers.disruption import DISRUPTION_CONTROLLER
+from kubeling._controllers.endpoint import ENDPOINT_CONTROLLER
+from kubeling._controllers.endpointslice.controller import ENDPOINTSLICE_CONTROLLER
+from kubeling._controllers.endpointslicemirroring import MIRRORING_CONTROLLER
+from kubeling._controllers.ephemeral_volume import EPHEMERAL_VOLUME_CONTROLLER
+from kubeling._controllers.event_expiry import EVENT_EXPIRY_CONTROLLER
+from kubeling._controllers.garbagecollector import garbage_collector
 from kubeling._controllers.job.controller import job_controller
-from kubeling._controllers.job.tracking_finalizer import STRAY_PODS
-from kubeling._controllers.namespace import namespace_deletion
-from kubeling._controllers.node_lifecycle import NODE_LIFECYCLE
-from kubeling._controllers.podgc import PodGarbage
-from kubeling._controllers.replicaset.controller import replica_controllers
-from kubeling._controllers.resource_quota import resource_quotas
-from kubeling._controllers.service_cidr import RANGE_PROTECTION
-from kubeling._controllers.serviceaccount import DEFAULT_SERVICE_ACCOUNT, root_certificate_publisher
-from kubeling._controllers.serviceaccount_token import token_secrets
-from kubeling._controllers.statefulset.controller import stateful_set_controller
-from kubeling._controllers.taint_eviction import TaintEviction
-from kubeling._controllers.ttl_after_finished import JOB_EXPIRY
-from kubeling._controllers.validatingadmissionpolicy_status import POLICY_STATUS
-from kubeling._controllers.volume.binder_claims import CLAIM_BINDER
-from kubeling._controllers.volume.binder_volumes import VOLUME_BINDER
-from kubeling._controllers.volume.ephemeral import EPHEMERAL_VOLUME
-from kubeling._controllers.volume.expander import EXPANDER
-from kubeling._controllers.volume.protection import ATTRIBUTES_PROTECTION, VOLUME_PROTECTION, claim_protection
-from kubeling._controllers.volume.provisioner import PROVISIONER, VOLUME_DELETER
+from kubeling._controllers.job.tracking_finalizer import ORPHAN_POD_CONTROLLER
+from kubeling._controllers.namespace import namespace_controller
+from kubeling._controllers.nodelifecycle import NODELIFECYCLE_CONTROLLER
+from kubeling._controllers.persistentvolume_binder.claims import CLAIM_BINDER
+from kubeling._controllers.persistentvolume_binder.volumes import VOLUME_BINDER
+from kubeling._controllers.persistentvolume_expander import EXPANDER_CONTROLLER
+from kubeling._controllers.podgc import podgc_controller
+from kubeling._controllers.provisioner import PROVISIONER, VOLUME_DELETER
+from kubeling._controllers.pv_protection import PV_PROTECTION_CONTROLLER
+from kubeling._controllers.pvc_protection import pvc_protection_controller
+from kubeling._controllers.replicaset.controller import replicaset_controller
+from kubeling._controllers.replicationcontroller import replicationcontroller_controller
+from kubeling._controllers.resourcequota import resourcequota_controller
+from kubeling._controllers.root_ca_cert_publisher import root_ca_cert_publisher
+from kubeling._controllers.service_cidr import SERVICE_CIDR_CONTROLLER
+from kubeling._controllers.serviceaccount import SERVICEACCOUNT_CONTROLLER
+from kubeling._controllers.serviceaccount_token import serviceaccount_token_controller
+from kubeling._controllers.statefulset.controller import statefulset_controller
+from kubeling._controllers.taint_eviction import taint_eviction_controller
+from kubeling._controllers.ttl_after_finished import TTL_AFTER_FINISHED_CONTROLLER
+from kubeling._controllers.validatingadmissionpolicy_status import POLICY_STATUS_CONTROLLER
+from kubeling._controllers.volumeattributesclass_protection import VAC_PROTECTION_CONTROLLER
 from kubeling._helpers.serviceaccount import Signer
 from kubeling._scheduler.scheduler import Scheduler
 
@@ -51,40 +55,41 @@ def builtin_controllers(authority: str, signer: Signer | None = None) -> list[Co
     `authority` is the certificate that pods are given to trust. Without the server's `signer`, no Secret gets a token.
     """
     return [
-        DEFAULT_SERVICE_ACCOUNT,
-        root_certificate_publisher(authority),
-        ROLE_AGGREGATION,
-        POLICY_STATUS,
-        resource_quotas(),
-        *([token_secrets(authority, signer)] if signer else []),
-        namespace_deletion(),
+        SERVICEACCOUNT_CONTROLLER,
+        root_ca_cert_publisher(authority),
+        CLUSTERROLE_AGGREGATION_CONTROLLER,
+        POLICY_STATUS_CONTROLLER,
+        resourcequota_controller(),
+        *([serviceaccount_token_controller(authority, signer)] if signer else []),
+        namespace_controller(),
         garbage_collector(),
-        DEPLOYMENT,
-        *replica_controllers(),
-        stateful_set_controller(),
-        daemon_set_controller(),
+        DEPLOYMENT_CONTROLLER,
+        replicaset_controller(),
+        replicationcontroller_controller(),
+        statefulset_controller(),
+        daemonset_controller(),
         job_controller(),
-        STRAY_PODS,
-        JOB_EXPIRY,
-        CRON_JOB,
-        ENDPOINT,
-        ENDPOINT_SLICE,
-        MIRRORING,
-        RANGE_PROTECTION,
+        ORPHAN_POD_CONTROLLER,
+        TTL_AFTER_FINISHED_CONTROLLER,
+        CRONJOB_CONTROLLER,
+        ENDPOINT_CONTROLLER,
+        ENDPOINTSLICE_CONTROLLER,
+        MIRRORING_CONTROLLER,
+        SERVICE_CIDR_CONTROLLER,
         CLAIM_BINDER,
         VOLUME_BINDER,
-        EXPANDER,
-        claim_protection(),
-        VOLUME_PROTECTION,
-        ATTRIBUTES_PROTECTION,
-        EPHEMERAL_VOLUME,
+        EXPANDER_CONTROLLER,
+        pvc_protection_controller(),
+        PV_PROTECTION_CONTROLLER,
+        VAC_PROTECTION_CONTROLLER,
+        EPHEMERAL_VOLUME_CONTROLLER,
         PROVISIONER,
         VOLUME_DELETER,
-        DISRUPTION,
-        NODE_LIFECYCLE,
-        TaintEviction().controller(),
-        PodGarbage().controller(),
-        EVENT_EXPIRY,
+        DISRUPTION_CONTROLLER,
+        NODELIFECYCLE_CONTROLLER,
+        taint_eviction_controller(),
+        podgc_controller(),
+        EVENT_EXPIRY_CONTROLLER,
         Scheduler().controller(),
     ]
 

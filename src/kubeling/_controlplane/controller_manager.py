@@ -14,9 +14,9 @@ from kubeling._apiserver.registry.registry import Registry
 from kubeling._apiserver.registry.request import Fence
 from kubeling._controller_runtime.controller import Controller
 from kubeling._controller_runtime.manager import Manager, SettleError
-from kubeling._controllers.apiextensions.apiservice import AUTOREGISTRATION, availability
-from kubeling._controllers.apiextensions.crd_finalizer import CLEANUP
-from kubeling._controllers.apiextensions.crd_naming import NAMING
+from kubeling._controllers.apiextensions.apiservice import AUTOREGISTER_CONTROLLER, availability_controller
+from kubeling._controllers.apiextensions.crd_finalizer import CRD_FINALIZER_CONTROLLER
+from kubeling._controllers.apiextensions.crd_naming import CRD_NAMING_CONTROLLER
 from kubeling._controlplane.builtin_controllers import builtin_controllers, chosen
 from kubeling._kubelet.node import Node
 from kubeling._kubelet.node_registration import NodeRegistrar
@@ -36,7 +36,7 @@ def extension_controllers(services: Mapping[str, str] = NOTHING) -> list[Control
 
     `services` maps NAMESPACE/NAME to the URL that stands for that Service, or to "ignore".
     """
-    return [NAMING, CLEANUP, AUTOREGISTRATION, availability(services)]
+    return [CRD_NAMING_CONTROLLER, CRD_FINALIZER_CONTROLLER, AUTOREGISTER_CONTROLLER, availability_controller(services)]
 
 
 class Controllers:

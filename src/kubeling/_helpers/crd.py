@@ -1,4 +1,4 @@
-"""What the server and its controllers both need to know of CustomResourceDefinitions and APIServices."""
+"""Facts about CustomResourceDefinitions that the API server and the CRD controllers share."""
 
 from __future__ import annotations
 
@@ -13,17 +13,6 @@ APPROVAL_ANNOTATION = "api-approved.kubernetes.io"
 APPROVAL_GUIDE = "https://github.com/kubernetes/enhancements/pull/1111"
 # Stands for the version that is stored, which need not be served. No URL can spell it.
 STORED_VERSION = "/stored"
-# In place of a Service's URL: its webhooks and APIServices are passed over.
-IGNORE = "ignore"
-
-AUTOMANAGED_LABEL = "kube-aggregator.kubernetes.io/automanaged"
-NO_PROXY = "Kubeling does not implement proxying to an aggregated API server"
-LOCALLY_AVAILABLE = {
-    "type": "Available",
-    "status": "True",
-    "reason": "Local",
-    "message": "Local APIServices are always available",
-}
 
 
 class Approval(Enum):

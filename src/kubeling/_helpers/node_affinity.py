@@ -1,16 +1,14 @@
-"""Which nodes a pod may be on, by their labels and taints."""
+"""Matches nodes against node selectors and node affinity."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Mapping
 
 from kubeling._apimachinery.objects import Obj, dig, labels_of, name_of
 from kubeling._apimachinery.selectors import OPERATORS, Requirement
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
-
-NO_SCHEDULE, NO_EXECUTE, PREFER_NO_SCHEDULE = "NoSchedule", "NoExecute", "PreferNoSchedule"
 
 _OPERATORS = {**OPERATORS, "Gt": ">", "Lt": "<"}
 
@@ -45,26 +43,3 @@ def _holds(expression: Obj, labels: Mapping[str, str]) -> bool:
     except (ValueError, IndexError):
         # The server stores a comparison with something that is no number.
         return False
-
-
-def taints_of(node: Obj) -> Sequence[Obj]:
-    return dig(node, "spec", "taints", default=())  # type: ignore[no-any-return]
-
-
-def tolerates(toleration: Obj, taint: Obj) -> bool:
-    """An empty key or effect stands for any."""
-    return (
-        toleration.get("effect", "") in ("", taint["effect"])
-        and toleration.get("key", "") in ("", taint["key"])
-        and (toleration.get("operator") == "Exists" or toleration.get("value", "") == taint.get("value", ""))
-    )
-
-
-def untolerated(spec: Obj, taints: Iterable[Obj], effects: Collection[str] = (NO_SCHEDULE, NO_EXECUTE)) -> list[Obj]:
-    """The taints with one of these effects that a pod does not tolerate."""
-    tolerations = spec.get("tolerations") or ()
-    return [
-        taint
-        for taint in taints
-        if taint["effect"] in effects and not any(tolerates(each, taint) for each in tolerations)
-    ]

@@ -7,7 +7,15 @@ from datetime import datetime, timedelta
 
 from kubeling._apimachinery.conditions import condition_is_true, conditions_of, find_condition
 from kubeling._apimachinery.objects import NOTHING, Obj, is_terminating
+from kubeling._apimachinery.selectors import Selector
 from kubeling._apimachinery.times import parse_time
+
+# Each list of containers in a pod's spec, and the list in its status that reports on them.
+STATUS_LISTS = {
+    "initContainers": "initContainerStatuses",
+    "containers": "containerStatuses",
+    "ephemeralContainers": "ephemeralContainerStatuses",
+}
 
 
 def phase_of(pod: Obj) -> str:
@@ -52,3 +60,15 @@ def containers_of(spec: Obj) -> Iterator[Obj]:
     """Init containers, then the regular ones."""
     yield from spec.get("initContainers") or ()
     yield from spec.get("containers") or ()
+
+
+def container_statuses(pod: Obj) -> list[Obj]:
+    """The statuses of the init containers, then of the regular ones."""
+    status = pod.get("status") or NOTHING
+    return [*(status.get("initContainerStatuses") or ()), *(status.get("containerStatuses") or ())]
+
+
+def selector_of(workload: Obj) -> Selector:
+    """The selector of a workload's pods. A ReplicationController's is a plain map, and the others' a LabelSelector."""
+    selector = workload["spec"].get("selector") or {}
+    return Selector.equal_to(selector) if workload["kind"] == "ReplicationController" else Selector.of(selector)

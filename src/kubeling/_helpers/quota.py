@@ -12,7 +12,7 @@ from kubeling._apimachinery.objects import Obj, dig, is_terminating
 from kubeling._apimachinery.quantity import Quantity
 from kubeling._apimachinery.resources import Resource
 from kubeling._apimachinery.times import parse_time
-from kubeling._helpers.pod_resources import Amounts, amounts, pod_limits, pod_requests
+from kubeling._helpers.pod_resources import ResourceList, parse_resource_list, pod_limits, pod_requests
 from kubeling._helpers.pods import is_finished
 from kubeling._helpers.storage_class import storage_class_of
 
@@ -29,7 +29,7 @@ class _QuotaEvaluator(Struct, frozen=True):
     """What a kind uses besides its count: a pattern for the names, and the amounts of one object at some time."""
 
     names: re.Pattern[str]
-    measure: Callable[[Obj, datetime], Amounts]
+    measure: Callable[[Obj, datetime], ResourceList]
 
 
 def tracks(resource: Resource, name: str) -> bool:
@@ -46,19 +46,19 @@ def resource_tracked_by(name: str) -> str:
     return next((resource for resource, meter in _METERS.items() if meter.names.fullmatch(name)), "")
 
 
-def is_metered(resource: Resource) -> bool:
+def has_evaluator(resource: Resource) -> bool:
     """Whether an update can change what an object uses."""
     return str(resource) in _METERS
 
 
-def usage_of(resource: Resource, obj: Obj, now: datetime) -> Amounts:
+def usage_of(resource: Resource, obj: Obj, now: datetime) -> ResourceList:
     name = str(resource)
     if meter := _METERS.get(name):
         return {f"count/{name}": _ONE, **meter.measure(obj, now)}
     return {f"count/{name}": _ONE, name: _ONE}
 
 
-def total(usages: Iterable[Amounts], names: Iterable[str]) -> Amounts:
+def total(usages: Iterable[ResourceList], names: Iterable[str]) -> ResourceList:
     sums = dict.fromkeys(names, Quantity())
     for usage in usages:
         for name in sums.keys() & usage.keys():
@@ -66,7 +66,7 @@ def total(usages: Iterable[Amounts], names: Iterable[str]) -> Amounts:
     return sums
 
 
-def written_off_at(pod: Obj) -> datetime | None:
+def quota_released_at(pod: Obj) -> datetime | None:
     """A pod that is stuck terminating, as on a lost node, stops counting, so that it can be replaced."""
     if not is_terminating(pod) or "deletionGracePeriodSeconds" not in pod["metadata"]:
         return None
@@ -77,8 +77,8 @@ def written_off_at(pod: Obj) -> datetime | None:
         return None
 
 
-def _pod_usage(pod: Obj, now: datetime) -> Amounts:
-    if is_finished(pod) or ((end := written_off_at(pod)) and now >= end):
+def _pod_usage(pod: Obj, now: datetime) -> ResourceList:
+    if is_finished(pod) or ((end := quota_released_at(pod)) and now >= end):
         return {}
     spec, usage = _with_resources_in_effect(pod), {"pods": _ONE}
     for name, amount in pod_requests(spec).items():
@@ -101,12 +101,12 @@ def _with_resources_in_effect(pod: Obj) -> Obj:
 def _at_least(container: Obj, held: Obj) -> Obj:
     resources = {}
     for bound in ("requests", "limits"):
-        wanted, actual = amounts(container["resources"].get(bound)), amounts(held.get(bound))
+        wanted, actual = parse_resource_list(container["resources"].get(bound)), parse_resource_list(held.get(bound))
         resources[bound] = {name: str(max(each, wanted.get(name, each))) for name, each in (wanted | actual).items()}
     return {**container, "resources": resources}
 
 
-def _service_usage(service: Obj, _now: datetime) -> Amounts:
+def _service_usage(service: Obj, _now: datetime) -> ResourceList:
     spec = service["spec"]
     is_balancer = spec.get("type") == "LoadBalancer"
     ports = spec.get("ports", ()) if is_balancer or spec.get("type") == "NodePort" else ()
@@ -116,16 +116,16 @@ def _service_usage(service: Obj, _now: datetime) -> Amounts:
     return {name: Quantity.of(count) for name, count in counts.items()}
 
 
-def _claim_usage(claim: Obj, _now: datetime) -> Amounts:
+def _claim_usage(claim: Obj, _now: datetime) -> ResourceList:
     sizes = (dig(claim, "spec", "resources", "requests"), dig(claim, "status", "allocatedResources"))
-    size = max(amounts(each).get("storage", Quantity()) for each in sizes)
+    size = max(parse_resource_list(each).get("storage", Quantity()) for each in sizes)
     usage = {"persistentvolumeclaims": _ONE, "requests.storage": Quantity.of(size.value, size.notation)}
     if storage_class := storage_class_of(claim):
         usage |= {storage_class + _STORAGE_CLASS + name: amount for name, amount in usage.items()}
     return usage
 
 
-def _device_usage(claim: Obj, _now: datetime) -> Amounts:
+def _device_usage(claim: Obj, _now: datetime) -> ResourceList:
     """Of a request with alternatives, the most that it could take from each class."""
     counts: dict[str, int] = {}
     for request in dig(claim, "spec", "devices", "requests", default=()):

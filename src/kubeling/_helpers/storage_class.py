@@ -25,7 +25,7 @@ def attributes_classes_of(claim_or_volume: Obj) -> list[str]:
     return [each for each in dict.fromkeys(names) if each]
 
 
-def leaves_class_open(claim: Obj) -> bool:
+def has_unset_class(claim: Obj) -> bool:
     """A claim that names the empty class has asked to have none."""
     return "storageClassName" not in claim["spec"] and CLASS_ANNOTATION not in annotations_of(claim)
 

@@ -9,7 +9,7 @@ from kubeling._apimachinery.errors import KubelingError
 from kubeling._apimachinery.objects import Obj, without_empty
 from kubeling._apimachinery.quantity import Quantity
 from kubeling._apimachinery.text import quote
-from kubeling._helpers.node_affinity import NO_EXECUTE, NO_SCHEDULE, PREFER_NO_SCHEDULE
+from kubeling._helpers.taints import NO_EXECUTE, NO_SCHEDULE, PREFER_NO_SCHEDULE
 
 
 class NodeError(KubelingError, ValueError):

@@ -20,8 +20,8 @@ from kubeling._controller_runtime.controller import Controller, ReconcileContext
 from kubeling._controllers.load_balancer import load_balancer
 from kubeling._cri.streams import Containers
 from kubeling._helpers.ip_allocator import NODE_RANGE, IPAllocator, node_addresses
-from kubeling._helpers.node_affinity import taints_of
 from kubeling._helpers.node_annotations import FAILED, KUBELET, RUNNING, is_simulated
+from kubeling._helpers.taints import taints_of
 from kubeling._kubelet.kubelet import Kubelet
 from kubeling._kubelet.node import Node, NodeError, declaration
 from kubeling._kubelet.node_lease import heartbeats

@@ -8,7 +8,7 @@ from kubeling._apimachinery.conditions import condition_is_true
 from kubeling._apimachinery.objects import Obj, uid_of
 from kubeling._apimachinery.quantity import Quantity
 from kubeling._helpers.node_affinity import selects_node
-from kubeling._helpers.pod_resources import node_room, pod_footprint
+from kubeling._helpers.pod_resources import node_allocatable, pod_requested
 from kubeling._helpers.pods import node_of
 
 
@@ -21,7 +21,7 @@ class Admissions:
         """Counts the pod in, or returns the reason and the message of its rejection."""
         if uid_of(pod) in self._admitted:
             return None
-        footprint, used = pod_footprint(pod["spec"]), self._used.setdefault(node_of(pod), Counter())
+        footprint, used = pod_requested(pod["spec"]), self._used.setdefault(node_of(pod), Counter())
         if not condition_is_true(pod, "PodScheduled") and (refusal := _refusal(pod, node, footprint, used)):
             return refusal
         self._admitted[uid_of(pod)] = footprint
@@ -36,7 +36,7 @@ class Admissions:
 
 
 def _refusal(pod: Obj, node: Obj, footprint: dict[str, int], used: Counter[str]) -> tuple[str, str] | None:
-    room = node_room(node)
+    room = node_allocatable(node)
     for name, wanted in footprint.items():
         if used[name] + wanted > room.get(name, 0):
             figures = (Quantity(each) for each in (wanted, used[name], room.get(name, 0)))

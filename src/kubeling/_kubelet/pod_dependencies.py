@@ -9,7 +9,7 @@ from kubeling._apimachinery.objects import Obj, dig, namespace_of
 from kubeling._apimachinery.resources import CONFIG_MAPS, PERSISTENT_VOLUME_CLAIMS, SECRETS, Ref, Resource
 from kubeling._apimachinery.text import quote
 from kubeling._controller_runtime.informer_factory import Informers
-from kubeling._helpers.pod_resources import claim_of
+from kubeling._helpers.pod_resources import claim_name_of
 from kubeling._helpers.pods import containers_of, node_of
 from kubeling._kubelet.container_status import describe, state_of
 from kubeling._kubelet.pod_status import container_statuses, every_container
@@ -82,7 +82,7 @@ def _mounted(pod: Obj) -> list[Obj]:
 
 
 def _of_volume(pod: Obj, volume: Obj) -> Iterator[_Need]:
-    if claim := claim_of(pod, volume):
+    if claim := claim_name_of(pod, volume):
         yield _Need(PERSISTENT_VOLUME_CLAIMS, claim)
     for holder in dig(volume, "projected", "sources", default=(volume,)):
         for field, resource in SOURCES.items():

@@ -10,17 +10,12 @@ from kubeling._apimachinery.objects import Obj, dig, edited, generation_of, is_t
 from kubeling._apimachinery.text import quote
 from kubeling._apimachinery.times import parse_time
 from kubeling._cri.simulated.timeline import ContainerType
-from kubeling._helpers.pods import is_sidecar
+from kubeling._helpers.pods import STATUS_LISTS, is_sidecar
 from kubeling._kubelet.container_status import Container, PodEvent, PodSync, Stop, restarts, state_of
 
 SANDBOX_READY = "PodReadyToStartContainers"
 _OWN_CONDITIONS = (SANDBOX_READY, "Initialized", "Ready", "ContainersReady", "PodScheduled")
 _OVERDUE = {"reason": "DeadlineExceeded", "message": "Pod was active on the node longer than the specified deadline"}
-_LISTS = {
-    "initContainers": "initContainerStatuses",
-    "containers": "containerStatuses",
-    "ephemeralContainers": "ephemeralContainerStatuses",
-}
 
 # Whether a condition holds, and the reason and the message that go with it.
 _Finding = tuple[bool, str, str]
@@ -28,12 +23,12 @@ _HOLDS: _Finding = (True, "", "")
 
 
 def every_container(pod: Obj) -> Iterator[Obj]:
-    for key in _LISTS:
+    for key in STATUS_LISTS:
         yield from pod["spec"].get(key, ())
 
 
 def container_statuses(pod: Obj) -> Iterator[Obj]:
-    for key in _LISTS.values():
+    for key in STATUS_LISTS.values():
         yield from pod["status"].get(key, ())
 
 
@@ -41,7 +36,7 @@ def next_status(step: PodSync, *, has_sandbox: bool) -> Obj:
     """Containers start only in a sandbox, which needs every volume. Addresses are for the caller to add."""
     pod, old = step.pod, step.pod["status"]
     started = old.get("startTime") or step.stamp
-    inits, mains, guests = (_containers(step, key) for key in _LISTS)
+    inits, mains, guests = (_containers(step, key) for key in STATUS_LISTS)
     deadline = _passed_deadline(step, started)
     stop = _stop(step, deadline, inits, mains)
     if stop:
@@ -56,7 +51,7 @@ def next_status(step: PodSync, *, has_sandbox: bool) -> Obj:
     if deadline and phase == "Failed":
         status |= _OVERDUE
         step.notices.append(PodEvent(_OVERDUE["reason"], _OVERDUE["message"]))
-    for key, containers in zip(_LISTS.values(), (inits, mains, guests), strict=True):
+    for key, containers in zip(STATUS_LISTS.values(), (inits, mains, guests), strict=True):
         if containers:
             status[key] = [each.status for each in containers]
     status["conditions"] = _conditions(step, _findings(pod, phase, inits, mains, has_sandbox))
@@ -64,7 +59,7 @@ def next_status(step: PodSync, *, has_sandbox: bool) -> Obj:
 
 
 def _containers(step: PodSync, key: str) -> list[Container]:
-    known = {each["name"]: each for each in step.pod["status"].get(_LISTS[key], ())}
+    known = {each["name"]: each for each in step.pod["status"].get(STATUS_LISTS[key], ())}
     role = {"containers": ContainerType.MAIN, "ephemeralContainers": ContainerType.EPHEMERAL}.get(key)
     return [
         Container(

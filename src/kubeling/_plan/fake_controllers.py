@@ -34,18 +34,17 @@ from kubeling._apimachinery.resources import (
 from kubeling._controller_runtime.controller import Controller, ReconcileContext, Watch
 from kubeling._controller_runtime.event import InformerEvent
 from kubeling._controller_runtime.informer_factory import EVERY_RESOURCE, Informers
+from kubeling._controllers.provisioner import PROVISIONER, provision
 from kubeling._controllers.util.controllerutil import patch_metadata
-from kubeling._controllers.volume.lookups import class_of
-from kubeling._controllers.volume.matching import PROVISIONED_BY
-from kubeling._controllers.volume.provisioner import PROVISIONER, provision
+from kubeling._controllers.util.volume_index import class_of
+from kubeling._controllers.util.volume_matching import PROVISIONED_BY
 from kubeling._helpers.ip_allocator import POD_RANGE, IPAllocator, by_pod_address
 from kubeling._helpers.node_annotations import is_simulated
-from kubeling._helpers.pods import containers_of, node_of, phase_of
+from kubeling._helpers.pods import container_statuses, containers_of, node_of, phase_of
 from kubeling._helpers.storage_class import storage_class_of
 from kubeling._kubelet.pod_dependencies import NEEDED_RESOURCES, by_need, config_error, mount_errors
 from kubeling._plan.cluster_copy import ClusterCopy
 from kubeling._plan.placeholders import is_stand_in
-from kubeling._toolkit.wait.readiness import container_statuses
 from kubeling._toolkit.why.pods import PULL_FAILURES, is_crashing
 from kubeling._toolkit.why.stuck_deletion import OWN_FINALIZERS
 

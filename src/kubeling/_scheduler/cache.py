@@ -11,8 +11,9 @@ from kubeling._apimachinery.objects import NOTHING, Obj, dig, labels_of, namespa
 from kubeling._controller_runtime.cache import Cache
 from kubeling._controller_runtime.informer_factory import Informers
 from kubeling._controllers.util.label_index import selected
-from kubeling._helpers.node_affinity import PREFER_NO_SCHEDULE, REQUIRED, selects_node, taints_of, untolerated
-from kubeling._helpers.pod_resources import node_room
+from kubeling._helpers.node_affinity import REQUIRED, selects_node
+from kubeling._helpers.pod_resources import node_allocatable
+from kubeling._helpers.taints import PREFER_NO_SCHEDULE, taints_of, untolerated_taints
 from kubeling._scheduler.pod_info import HostPort, PodInfo, PodSelector, Term
 from kubeling._scheduler.topology_counts import AffinityTermIndex, Counts, DomainCounts, Topology, tally
 from kubeling._util.lru import LRUCache
@@ -67,7 +68,7 @@ class SchedulerCache:
     def set_node(self, name: str, node: Obj | None) -> bool:
         """Returns whether any pod might now be placed differently."""
         host = self._host(name)
-        labels, room = (labels_of(node), node_room(node)) if node else (NOTHING, {})
+        labels, room = (labels_of(node), node_allocatable(node)) if node else (NOTHING, {})
         has_changed = (labels, dig(node, "spec"), room) != (host.labels, host.node.get("spec"), host.allocatable)
         for tenant in host.tenants.values() if labels != host.labels else ():
             self._count_terms(tenant, host.labels, -1)
@@ -113,7 +114,7 @@ class SchedulerCache:
             return (
                 all(each in host.labels for each in (key, *also))
                 and (selecting is None or selects_node(selecting, host.node))
-                and (tolerating is None or not untolerated(tolerating, taints_of(host.node)))
+                and (tolerating is None or not untolerated_taints(tolerating, taints_of(host.node)))
             )
 
         def draw() -> Topology:
@@ -196,13 +197,13 @@ def _named_nodes(required: Obj | None) -> set[str] | None:
 def _shortlist(spec: Obj, hosts: Iterable[NodeInfo]) -> FeasibleNodes:
     admitted, refusals = [], Counter[str]()
     for host in hosts:
-        if dig(host.node, "spec", "unschedulable") and untolerated(spec, _CORDON):
+        if dig(host.node, "spec", "unschedulable") and untolerated_taints(spec, _CORDON):
             refusals["node(s) were unschedulable"] += 1
-        elif untolerated(spec, taints_of(host.node)):
+        elif untolerated_taints(spec, taints_of(host.node)):
             refusals["node(s) had untolerated taint(s)"] += 1
         elif not selects_node(spec, host.node):
             refusals["node(s) didn't match Pod's node affinity/selector"] += 1
         else:
             admitted.append(host)
-    has_soft_taints = any(untolerated(spec, taints_of(each.node), (PREFER_NO_SCHEDULE,)) for each in admitted)
+    has_soft_taints = any(untolerated_taints(spec, taints_of(each.node), (PREFER_NO_SCHEDULE,)) for each in admitted)
     return FeasibleNodes(admitted, refusals, has_soft_taints)

@@ -21,7 +21,7 @@ from kubeling._apimachinery.selectors import Selector
 from kubeling._controller_runtime.informer_factory import Informers
 from kubeling._controllers.util.label_index import selector_at
 from kubeling._helpers.node_affinity import PREFERRED, REQUIRED
-from kubeling._helpers.pod_resources import claim_of, pod_footprint
+from kubeling._helpers.pod_resources import claim_name_of, pod_requested
 from kubeling._helpers.pods import is_sidecar, node_of
 from kubeling._util.memo import fingerprint
 
@@ -98,10 +98,10 @@ class PodInfo:
         self.pod, self.uid, self.node = pod, uid_of(pod), node_of(pod)
         self.priority: int = spec.get("priority", 0)
         self.owner: str = dig(controller_of(pod), "uid", default="")
-        self.footprint = pod_footprint(spec)
+        self.footprint = pod_requested(spec)
         self.required_anti_affinity = _required_terms(pod, "podAntiAffinity")
         self.required_affinity, self.preferred_terms = _required_terms(pod, "podAffinity"), _preferred_terms(pod)
-        self.claims = tuple(filter(None, (claim_of(pod, each) for each in spec.get("volumes", ()))))
+        self.claims = tuple(filter(None, (claim_name_of(pod, each) for each in spec.get("volumes", ()))))
         self.ports = tuple(
             HostPort(port["hostPort"], port.get("protocol", "TCP"), port.get("hostIP", _ANY_ADDRESS))
             for container in (*filter(is_sidecar, spec.get("initContainers", ())), *spec["containers"])

@@ -7,7 +7,8 @@ from collections.abc import Iterator, Sequence
 
 from kubeling._apimachinery.objects import Obj, dig
 from kubeling._controller_runtime.informer_factory import Informers
-from kubeling._helpers.node_affinity import PREFER_NO_SCHEDULE, PREFERRED, matches_node_term, taints_of, untolerated
+from kubeling._helpers.node_affinity import PREFERRED, matches_node_term
+from kubeling._helpers.taints import PREFER_NO_SCHEDULE, taints_of, untolerated_taints
 from kubeling._scheduler.cache import NodeInfo, SchedulerCache
 from kubeling._scheduler.pod_info import PodInfo
 from kubeling._scheduler.topology_spread import Spread, spreads
@@ -39,7 +40,10 @@ def _concerns(
 ) -> Iterator[tuple[int, Sequence[float]]]:
     pod, spec = tenant.pod, tenant.pod["spec"]
     if any(taints_of(each.node) for each in hosts):
-        yield 3, _scaled([-len(untolerated(spec, taints_of(each.node), (PREFER_NO_SCHEDULE,))) for each in hosts])
+        yield (
+            3,
+            _scaled([-len(untolerated_taints(spec, taints_of(each.node), (PREFER_NO_SCHEDULE,))) for each in hosts]),
+        )
     if wishes := dig(spec, "affinity", "nodeAffinity", PREFERRED):
         yield 2, _scaled([_weight_met(wishes, each) for each in hosts])
     company = [

@@ -20,15 +20,15 @@ from kubeling._controller_runtime.controller import ReconcileContext
 from kubeling._controller_runtime.informer_factory import Informers
 from kubeling._controllers.util.controllerutil import patch_metadata
 from kubeling._controllers.util.object_reference import reference_to
-from kubeling._controllers.volume.lookups import class_of, free_volumes, reserved_volume
-from kubeling._controllers.volume.matching import (
+from kubeling._controllers.util.volume_index import class_of, free_volumes, reserved_volume
+from kubeling._controllers.util.volume_matching import (
     BOUND_BY_CONTROLLER,
     NO_PROVISIONER,
     SELECTED_NODE,
     foreign_claim,
     reaches,
 )
-from kubeling._helpers.pod_resources import claim_of
+from kubeling._helpers.pod_resources import claim_name_of
 
 STORAGE_RESOURCES = (PERSISTENT_VOLUME_CLAIMS, PERSISTENT_VOLUMES, STORAGE_CLASSES)
 
@@ -43,7 +43,7 @@ class Claims:
         self._waiting: list[tuple[Obj, Obj, list[Obj]]] = []
         self.exclusive: list[tuple[str, str]] = []
         self._has_unbound = False
-        obstacles = [self._read(pod, each) for each in pod["spec"].get("volumes", ()) if claim_of(pod, each)]
+        obstacles = [self._read(pod, each) for each in pod["spec"].get("volumes", ()) if claim_name_of(pod, each)]
         unbound = "pod has unbound immediate PersistentVolumeClaims" if self._has_unbound else ""
         self.obstacle = next(filter(None, obstacles), unbound)
 
@@ -77,7 +77,7 @@ class Claims:
                 await ctx.api.patch(PERSISTENT_VOLUMES.ref(volume), patch)
 
     def _read(self, pod: Obj, volume: Obj) -> str:
-        namespace, name = namespace_of(pod), claim_of(pod, volume)
+        namespace, name = namespace_of(pod), claim_name_of(pod, volume)
         claim = self._informers[PERSISTENT_VOLUME_CLAIMS].get(namespace, name)
         called = f"persistentvolumeclaim {quote(name)}"
         if claim is None:

@@ -8,17 +8,12 @@ from collections.abc import Sequence, Set
 from kubeling._apimachinery.api import Discovery
 from kubeling._apimachinery.errors import ForbiddenError
 from kubeling._apimachinery.objects import Obj, controller_of, owners_of
-from kubeling._apimachinery.resources import REPLICATION_CONTROLLERS, Ref, Resource, split_api_version
-from kubeling._apimachinery.selectors import Selector
+from kubeling._apimachinery.resources import Ref, Resource, split_api_version
+from kubeling._helpers.pods import selector_of
 from kubeling._toolkit.operation import OperationContext, ResourceObject
 from kubeling._toolkit.resource_builder import placed
 from kubeling._toolkit.rest_mapper import for_group_kind
 from kubeling._util.concurrency import for_each
-
-
-def selector_of(owner: ResourceObject) -> Selector:
-    selector = owner.object["spec"].get("selector") or {}
-    return Selector.equal_to(selector) if owner.resource == REPLICATION_CONTROLLERS else Selector.of(selector)
 
 
 def controller_uid(found: ResourceObject) -> str:
@@ -26,7 +21,7 @@ def controller_uid(found: ResourceObject) -> str:
 
 
 async def selected(op: OperationContext, owner: ResourceObject, resource: Resource) -> list[ResourceObject]:
-    return await op.list(resource, owner.ref.namespace, str(selector_of(owner)))
+    return await op.list(resource, owner.ref.namespace, str(selector_of(owner.object)))
 
 
 async def children(op: OperationContext, owner: ResourceObject, resource: Resource) -> list[ResourceObject]:

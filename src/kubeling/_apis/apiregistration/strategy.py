@@ -15,7 +15,7 @@ from kubeling._apis.strategy import StatusSubresource, Strategy, WriteContext
 from kubeling._apis.validation.field_validators import FieldValidator, each, formatted, holds, one_of, required
 from kubeling._apis.validation.formats import dns_subdomain
 from kubeling._apis.validation.webhook_client_config import service_port
-from kubeling._helpers.crd import LOCALLY_AVAILABLE
+from kubeling._helpers.apiservice import LOCALLY_AVAILABLE
 
 
 def _prepare(new: Obj, old: Obj | None, ctx: WriteContext) -> Obj:

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 from kubeling._apimachinery import names
 from kubeling._apimachinery.errors import KubelingError
 from kubeling._apimachinery.text import quote
-from kubeling._helpers.crd import IGNORE
+from kubeling._helpers.apiservice import IGNORE
 
 
 class ServiceMapError(KubelingError, ValueError):

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from kubeling._apimachinery.conditions import condition_is_true
 from kubeling._apimachinery.objects import Obj, name_of, uid_of
 from kubeling._apimachinery.resources import API_SERVICES, CUSTOM_RESOURCE_DEFINITIONS
-from kubeling._helpers.crd import IGNORE, NO_PROXY
+from kubeling._helpers.apiservice import IGNORE, NO_PROXY
 
 if TYPE_CHECKING:
     from kubeling._apiserver.registry.registry import Registry

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from kubeling._apimachinery.objects import Obj, without_empty
 from kubeling._apimachinery.resources import API_SERVICES, Resource
-from kubeling._helpers.crd import AUTOMANAGED_LABEL, LOCALLY_AVAILABLE
+from kubeling._helpers.apiservice import AUTOMANAGED_LABEL, LOCALLY_AVAILABLE
 
 # A group's priority, then that of each version.
 _PRIORITIES = {

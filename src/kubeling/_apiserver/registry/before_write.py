@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from kubeling._apimachinery.errors import invalid
 from kubeling._apimachinery.field_errors import ROOT, FieldError, Path, Ratcheted
+from kubeling._apimachinery.names import MAX_GENERATED_NAME_PREFIX
 from kubeling._apimachinery.objects import (
     Obj,
     dig,
@@ -25,7 +26,6 @@ from kubeling._apiserver.registry.api_resource import ServedResource
 from kubeling._apiserver.registry.request import RequestContext
 from kubeling._schema.managedfields.fieldset import canonical_json
 
-_NAME_PREFIX_LENGTH = 58
 _SERVER_METADATA = frozenset(
     ("uid", "creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds", "selfLink")
 )
@@ -60,7 +60,7 @@ def prepare_create(call: RequestContext, obj: Obj, occasion: WriteContext) -> Ob
     served, strategy = call.served, call.served.strategy
     meta = {**obj["metadata"], "uid": occasion.random.uid(), "creationTimestamp": occasion.now}
     if "name" not in meta and "generateName" in meta:
-        meta["name"] = meta["generateName"][:_NAME_PREFIX_LENGTH] + occasion.random.suffix()
+        meta["name"] = meta["generateName"][:MAX_GENERATED_NAME_PREFIX] + occasion.random.suffix()
     if strategy.generation_follows:
         meta["generation"] = 1
     obj = {**obj, "metadata": meta}

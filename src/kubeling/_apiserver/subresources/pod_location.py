@@ -9,9 +9,7 @@ from kubeling._apimachinery.text import quote
 from kubeling._apiserver.registry.registry import Registry
 from kubeling._apiserver.registry.request import RequestContext
 from kubeling._helpers.node_annotations import has_live_kubelet
-from kubeling._helpers.pods import containers_of, node_of
-
-_STATUS_LISTS = ("initContainerStatuses", "containerStatuses", "ephemeralContainerStatuses")
+from kubeling._helpers.pods import STATUS_LISTS, containers_of, node_of
 
 
 async def find_container(registry: Registry, call: RequestContext, name: str) -> tuple[Obj, str]:
@@ -41,4 +39,6 @@ def require_kubelet(registry: Registry, pod: Obj) -> None:
 
 
 def container_status(pod: Obj, name: str) -> Obj:
-    return next((each for key in _STATUS_LISTS for each in pod["status"].get(key, ()) if each["name"] == name), {})
+    return next(
+        (each for key in STATUS_LISTS.values() for each in pod["status"].get(key, ()) if each["name"] == name), {}
+    )

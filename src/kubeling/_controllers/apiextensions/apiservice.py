@@ -13,7 +13,7 @@ from kubeling._controller_runtime.event import InformerEvent
 from kubeling._controller_runtime.informer_factory import Informers
 from kubeling._controllers.endpointslice.reconciler import SERVICE_NAME
 from kubeling._controllers.util.controllerutil import condition, write_condition
-from kubeling._helpers.crd import AUTOMANAGED_LABEL, IGNORE, LOCALLY_AVAILABLE, NO_PROXY
+from kubeling._helpers.apiservice import AUTOMANAGED_LABEL, IGNORE, LOCALLY_AVAILABLE, NO_PROXY
 
 
 def _by_served_version(definition: Obj) -> Iterable[tuple[str, str]]:
@@ -49,7 +49,7 @@ def _of_its_versions(change: InformerEvent, _informers: Informers) -> Iterator[R
         yield from (Ref(API_SERVICES, "", f"{each['name']}.{spec['group']}") for each in spec["versions"])
 
 
-AUTOREGISTRATION = Controller(
+AUTOREGISTER_CONTROLLER = Controller(
     "autoregister",
     resource=API_SERVICES,
     reconcile=_keep_registered,
@@ -60,7 +60,7 @@ AUTOREGISTRATION = Controller(
 )
 
 
-def availability(services: Mapping[str, str]) -> Controller:
+def availability_controller(services: Mapping[str, str]) -> Controller:
     async def report(api_service: Obj, ctx: ReconcileContext) -> None:
         verdict = LOCALLY_AVAILABLE
         if target := api_service["spec"].get("service"):

@@ -56,7 +56,7 @@ def _its_definition(change: InformerEvent, informers: Informers) -> Iterator[Ref
         yield ref
 
 
-CLEANUP = Controller(
+CRD_FINALIZER_CONTROLLER = Controller(
     "crd-finalizer",
     resource=CUSTOM_RESOURCE_DEFINITIONS,
     reconcile=_clean_up,

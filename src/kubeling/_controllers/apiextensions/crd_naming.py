@@ -91,7 +91,7 @@ def _waiting_for_its_names(change: InformerEvent, informers: Informers) -> Itera
                     yield CUSTOM_RESOURCE_DEFINITIONS.ref(each)
 
 
-NAMING = Controller(
+CRD_NAMING_CONTROLLER = Controller(
     "crd-naming",
     resource=CUSTOM_RESOURCE_DEFINITIONS,
     reconcile=_accept_names,

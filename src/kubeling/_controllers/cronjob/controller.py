@@ -123,4 +123,4 @@ async def _delete(reference: Obj, cron_job: Obj, ctx: ReconcileContext) -> None:
     ctx.events.normal(cron_job, "SuccessfulDelete", f"Deleted job {ref.name}")
 
 
-CRON_JOB = Controller("cronjob", CRON_JOBS, _keep_schedule, owns=(JOBS,))
+CRONJOB_CONTROLLER = Controller("cronjob", CRON_JOBS, _keep_schedule, owns=(JOBS,))

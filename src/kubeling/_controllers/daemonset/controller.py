@@ -21,8 +21,8 @@ from kubeling._controllers.util.controllerutil import write_status
 from kubeling._controllers.util.history import REVISION_LABEL, drop_revisions, record_template
 from kubeling._controllers.util.owned_pods import OwnedPodsByOwner, by_name
 from kubeling._controllers.util.pod_control import create_pod, delete_pod
-from kubeling._helpers.node_affinity import taints_of
 from kubeling._helpers.pods import phase_of
+from kubeling._helpers.taints import taints_of
 from kubeling._util.concurrency import in_batches
 from kubeling._util.flowcontrol import Backoff
 
@@ -110,7 +110,7 @@ class _DaemonSetReconciler:
         return due, later
 
 
-def daemon_set_controller() -> Controller:
+def daemonset_controller() -> Controller:
     keeper = _DaemonSetReconciler()
     return Controller(
         "daemonset",

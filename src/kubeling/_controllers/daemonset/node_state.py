@@ -18,8 +18,9 @@ from kubeling._apimachinery.objects import (
 )
 from kubeling._controllers.util.history import REVISION_LABEL
 from kubeling._controllers.util.pod_control import pod_from
-from kubeling._helpers.node_affinity import NO_EXECUTE, NO_SCHEDULE, REQUIRED, selects_node, taints_of, untolerated
+from kubeling._helpers.node_affinity import REQUIRED, selects_node
 from kubeling._helpers.pods import is_finished, node_of
+from kubeling._helpers.taints import NO_EXECUTE, NO_SCHEDULE, taints_of, untolerated_taints
 
 _GENERATION_LABEL = "pod-template-generation"
 _GENERATION_ANNOTATION = "deprecated.daemonset.template.generation"
@@ -61,7 +62,7 @@ def post_at(name: str, node: Obj | None, spec: Obj, daemons: Iterable[DaemonPod]
     if node is None:
         return NodeState(name, False, False, False, [each for each in present if not node_of(each.pod)])
     is_selected = spec.get("nodeName", name) == name and selects_node(spec, node)
-    effects = {taint["effect"] for taint in untolerated(spec, taints_of(node))}
+    effects = {taint["effect"] for taint in untolerated_taints(spec, taints_of(node))}
     return NodeState(name, True, is_selected and not effects, is_selected and NO_EXECUTE not in effects, present)
 
 

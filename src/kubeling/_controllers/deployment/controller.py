@@ -181,7 +181,7 @@ def _old_pod_ended(change: InformerEvent, informers: Informers) -> Iterator[Ref]
             yield DEPLOYMENTS.ref(deployment)
 
 
-DEPLOYMENT = Controller(
+DEPLOYMENT_CONTROLLER = Controller(
     "deployment",
     resource=DEPLOYMENTS,
     reconcile=_roll_out,

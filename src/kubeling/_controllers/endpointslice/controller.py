@@ -82,7 +82,7 @@ def _services_on_node(change: InformerEvent, informers: Informers) -> Iterator[R
             yield from services_of(pod, informers)
 
 
-ENDPOINT_SLICE = Controller(
+ENDPOINTSLICE_CONTROLLER = Controller(
     "endpointslice",
     SERVICES,
     _publish_slices,

@@ -9,6 +9,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from kubeling._apimachinery.names import MAX_GENERATED_NAME_PREFIX
 from kubeling._apimachinery.objects import Obj, annotations_of, finalizers_of, labels_of, name_of, with_metadata
 from kubeling._apimachinery.times import parse_time
 from kubeling._controllers.job.backoff import retry_time
@@ -33,7 +34,6 @@ from kubeling._helpers.pods import is_finished, is_ready, node_of, phase_of
 
 _INDEX_VARIABLE = "JOB_COMPLETION_INDEX"
 # The server cuts a longer `generateName`, which would lose the index.
-_LONGEST_PREFIX = 58
 
 
 class PodActions(Struct, frozen=True):
@@ -104,7 +104,7 @@ def _for_index(pod: Obj, job: Obj, index: int, last_try: Obj | None) -> Obj:
     counts = _failure_counts(last_try, job) if "backoffLimitPerIndex" in job["spec"] else {}
     return with_metadata(
         {**pod, "spec": spec},
-        generateName=name_of(job)[: _LONGEST_PREFIX - len(suffix)] + suffix,
+        generateName=name_of(job)[: MAX_GENERATED_NAME_PREFIX - len(suffix)] + suffix,
         labels={**labels_of(pod), INDEX: str(index)},
         annotations={**annotations_of(pod), INDEX: str(index), **counts},
     )

@@ -57,7 +57,7 @@ def _stray_pods(change: InformerEvent, informers: Informers) -> Iterator[Ref]:
     return (PODS.ref(pod) for pod in pods if _seems_stray(pod, informers))
 
 
-STRAY_PODS = Controller(
+ORPHAN_POD_CONTROLLER = Controller(
     "job",
     PODS,
     _free_stray_pod,

@@ -7,7 +7,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from kubeling._apimachinery.conditions import conditions_of, find_condition, with_condition, without_condition
 from kubeling._apimachinery.errors import ApiError
 from kubeling._apimachinery.objects import Obj, dig, generation_of, is_terminating, labels_of, without_empty
-from kubeling._apimachinery.resources import REPLICA_SETS, REPLICATION_CONTROLLERS, Resource
+from kubeling._apimachinery.resources import REPLICA_SETS, Resource
 from kubeling._controller_runtime.controller import Controller, ReconcileContext, Requeue
 from kubeling._controllers.replicaset.scale_down import least_worth, standing_of
 from kubeling._controllers.util.burst_limit import BURST, refusal_of
@@ -72,11 +72,11 @@ def _conditions(owner: Obj, refusal: ApiError | None, reason: str, ctx: Reconcil
     return with_condition(conditions, condition, ctx.clock.timestamp())
 
 
-def replica_controllers() -> Iterator[Controller]:
-    for name, resource, component in (
-        ("replicaset", REPLICA_SETS, "replicaset-controller"),
-        ("replicationcontroller", REPLICATION_CONTROLLERS, "replication-controller"),
-    ):
-        keeper = _ReplicaSetReconciler(resource)
-        forget, watches = keeper.rosters.forget, keeper.rosters.watches
-        yield Controller(name, resource, keeper.run, reconcile_absent=forget, watches=watches, component=component)
+def replica_controller(name: str, resource: Resource, component: str = "") -> Controller:
+    keeper = _ReplicaSetReconciler(resource)
+    forget, watches = keeper.rosters.forget, keeper.rosters.watches
+    return Controller(name, resource, keeper.run, reconcile_absent=forget, watches=watches, component=component)
+
+
+def replicaset_controller() -> Controller:
+    return replica_controller("replicaset", REPLICA_SETS)

@@ -96,7 +96,7 @@ def _set_that_needs_the_name(change: InformerEvent, informers: Informers) -> Ite
         yield STATEFUL_SETS.ref(owner)
 
 
-def stateful_set_controller() -> Controller:
+def statefulset_controller() -> Controller:
     keeper = _StatefulSetReconciler()
     return Controller(
         "statefulset",

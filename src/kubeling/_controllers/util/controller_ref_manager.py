@@ -19,19 +19,13 @@ from kubeling._apimachinery.objects import (
     without_empty,
 )
 from kubeling._apimachinery.resources import Ref, Resource
-from kubeling._apimachinery.selectors import Selector
 from kubeling._controller_runtime.cache import by_controller
 from kubeling._controller_runtime.controller import ReconcileContext, Watch
 from kubeling._controller_runtime.event import InformerEvent
 from kubeling._controller_runtime.informer_factory import Informers
 from kubeling._controllers.util.label_index import LabelKey, anchor, by_label, selected, suitors
+from kubeling._helpers.pods import selector_of
 from kubeling._util.concurrency import in_batches
-
-
-def selector_of(owner: Obj) -> Selector:
-    """A ReplicationController's selector is a plain map; every other kind's is a LabelSelector."""
-    selector = owner["spec"].get("selector") or {}
-    return Selector.equal_to(selector) if owner["kind"] == "ReplicationController" else Selector.of(selector)
 
 
 def controller_reference(owner: Obj) -> Obj:

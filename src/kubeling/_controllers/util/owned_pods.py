@@ -15,14 +15,9 @@ from kubeling._apimachinery.resources import PODS, Ref, Resource
 from kubeling._controller_runtime.controller import ReconcileContext, Requeue, Watch
 from kubeling._controller_runtime.event import InformerEvent
 from kubeling._controller_runtime.informer_factory import Informers
-from kubeling._controllers.util.controller_ref_manager import (
-    adopt_and_release,
-    controlled_by,
-    orphans_wake,
-    selector_of,
-)
+from kubeling._controllers.util.controller_ref_manager import adopt_and_release, controlled_by, orphans_wake
 from kubeling._controllers.util.multi_index import MultiIndex
-from kubeling._helpers.pods import is_available, ready_since
+from kubeling._helpers.pods import is_available, ready_since, selector_of
 
 K = TypeVar("K", bound=Hashable)
 # Given the owner, one of its pods, and whether that has been ready for `minReadySeconds`.

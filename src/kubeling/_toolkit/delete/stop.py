@@ -13,7 +13,7 @@ from kubeling._apimachinery.api import Preconditions, WriteOptions
 from kubeling._apimachinery.errors import ForbiddenError, KubelingError, NotFoundError, raise_all
 from kubeling._apimachinery.objects import Obj, controller_of, dig, is_terminating, uid_of, with_value
 from kubeling._apimachinery.resources import PODS, Resource
-from kubeling._helpers.pods import is_finished, is_ready
+from kubeling._helpers.pods import is_finished, is_ready, selector_of
 from kubeling._toolkit.apply.prune_plan import is_orphaning
 from kubeling._toolkit.changes import Change, describe
 from kubeling._toolkit.delete.delete import delete_together, guarded, send_delete
@@ -21,7 +21,7 @@ from kubeling._toolkit.delete.options import DeleteOptions
 from kubeling._toolkit.errors import RefusedError, UnsupportedKindError, with_remark
 from kubeling._toolkit.managed_fields import STOP_MANAGER
 from kubeling._toolkit.operation import DEFAULT_SECONDS, OperationContext, ResourceObject
-from kubeling._toolkit.owners import children, controller_uid, selected, selector_of
+from kubeling._toolkit.owners import children, controller_uid, selected
 from kubeling._toolkit.resource_builder import ResolvedTarget, fetch
 from kubeling._toolkit.wait import conditions
 from kubeling._toolkit.wait.readiness import count, left_by_stop, reported
@@ -227,4 +227,4 @@ async def _warn_of_overlap(op: OperationContext, found: ResourceObject) -> None:
 
 
 def _selects(one: ResourceObject, other: ResourceObject) -> bool:
-    return selector_of(one).matches(dig(other.object, "spec", "template", "metadata", "labels", default={}))
+    return selector_of(one.object).matches(dig(other.object, "spec", "template", "metadata", "labels", default={}))

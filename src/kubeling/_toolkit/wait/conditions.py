@@ -7,17 +7,11 @@ from typing import Any
 
 from kubeling._apimachinery.jsonpath import JsonPath, JsonPathError, as_text
 from kubeling._apimachinery.objects import Obj, dig, finalizers_of, is_terminating
-from kubeling._helpers.pods import is_finished, phase_of
+from kubeling._helpers.pods import STATUS_LISTS, is_finished, phase_of
 from kubeling._toolkit.errors import UsageError
 from kubeling._toolkit.wait import readiness
 from kubeling._toolkit.wait.readiness import conditions_of, count, pending_unless_doomed, pod_state
 from kubeling._toolkit.wait.verdicts import Check, Condition, Failed, Met, Pending, Verdict, staleness
-
-_CONTAINER_GROUPS = {
-    "containers": "containerStatuses",
-    "initContainers": "initContainerStatuses",
-    "ephemeralContainers": "ephemeralContainerStatuses",
-}
 
 
 def _only_for(*kinds: str) -> Callable[[Check], Condition]:
@@ -143,7 +137,7 @@ def container_running(name: str) -> Condition:
     """The pod's container of this name is running. It may be an init container."""
 
     def check(pod: Obj) -> Verdict:
-        for group, statuses in _CONTAINER_GROUPS.items():
+        for group, statuses in STATUS_LISTS.items():
             spec = next((each for each in dig(pod, "spec", group, default=()) if each["name"] == name), None)
             status: Obj = next((each for each in dig(pod, "status", statuses, default=()) if each["name"] == name), {})
             if dig(status, "state", "running") is not None and not is_finished(pod):

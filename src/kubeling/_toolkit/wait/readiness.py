@@ -8,7 +8,7 @@ from enum import StrEnum
 from kubeling._apimachinery.conditions import find_condition
 from kubeling._apimachinery.objects import Obj, dig, edited, is_terminating
 from kubeling._apimachinery.resources import split_api_version
-from kubeling._helpers.pods import is_finished, is_ready, phase_of
+from kubeling._helpers.pods import container_statuses, is_finished, is_ready, phase_of
 from kubeling._toolkit.managed_fields import STOP_MANAGER, entries_with
 from kubeling._toolkit.wait.verdicts import Failed, Met, Pending, Verdict, staleness
 
@@ -112,11 +112,6 @@ def doom(obj: Obj) -> Failed | None:
 
 def pending_unless_doomed(obj: Obj, message: str) -> Verdict:
     return Pending(message) if (failure := doom(obj)) is None else failure
-
-
-def container_statuses(pod: Obj) -> list[Obj]:
-    fields = ("initContainerStatuses", "containerStatuses")
-    return [each for field in fields for each in dig(pod, "status", field, default=())]
 
 
 def pod_state(pod: Obj) -> str:

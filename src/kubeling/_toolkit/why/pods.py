@@ -9,9 +9,9 @@ from kubeling._apimachinery.conditions import condition_is_true, conditions_of, 
 from kubeling._apimachinery.objects import Obj, dig, is_terminating
 from kubeling._apimachinery.resources import CONFIG_MAPS, NODES, PERSISTENT_VOLUME_CLAIMS, SECRETS, STORAGE_CLASSES, Ref
 from kubeling._apimachinery.text import quote
-from kubeling._helpers.pod_resources import claim_of
-from kubeling._helpers.pods import is_finished, node_of, phase_of
-from kubeling._toolkit.wait.readiness import container_state, container_statuses, in_words
+from kubeling._helpers.pod_resources import claim_name_of
+from kubeling._helpers.pods import container_statuses, is_finished, node_of, phase_of
+from kubeling._toolkit.wait.readiness import container_state, in_words
 from kubeling._toolkit.why.findings import Cause
 from kubeling._toolkit.why.path import CausePath
 from kubeling._util.concurrency import flatten
@@ -24,7 +24,7 @@ _NAMED_SOURCE = re.compile(r'(configmap|secret) (?:"([^"]+)" not found|[^/\s]+/(
 
 
 def claims_of(pod: Obj) -> list[str]:
-    return [claim for volume in pod["spec"].get("volumes", ()) if (claim := claim_of(pod, volume))]
+    return [claim for volume in pod["spec"].get("volumes", ()) if (claim := claim_name_of(pod, volume))]
 
 
 async def lost_node(lead: CausePath, *, if_forced: str = "") -> list[Cause]:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from kubeling._apimachinery.objects import Obj, dig, edited, with_value
-from kubeling._apis.core.pod.helpers import CONTAINER_LISTS, STATUS_LISTS, with_each
-from kubeling._helpers.pods import is_sidecar
+from kubeling._apis.core.pod.helpers import CONTAINER_LISTS, with_each
+from kubeling._helpers.pods import STATUS_LISTS, is_sidecar
 
 
 def without_gated_fields(obj: Obj, path: Sequence[str] = ("spec",)) -> Obj:
@@ -23,7 +23,7 @@ def without_gated_fields(obj: Obj, path: Sequence[str] = ("spec",)) -> Obj:
 
 def without_gated_status(status: Obj) -> Obj:
     status = _without(status, "extendedResourceClaimStatus")
-    for key in STATUS_LISTS:
+    for key in STATUS_LISTS.values():
         status = with_each(status, key, lambda each: _without(each, "allocatedResourcesStatus"))
     return status
 

@@ -8,7 +8,6 @@ from kubeling._apimachinery.field_errors import Path
 from kubeling._apimachinery.objects import Obj
 
 CONTAINER_LISTS = ("initContainers", "containers", "ephemeralContainers")
-STATUS_LISTS = ("initContainerStatuses", "containerStatuses", "ephemeralContainerStatuses")
 
 
 def every_container(spec: Obj, at: Path) -> Iterator[tuple[Obj, Path]]:

@@ -9,13 +9,13 @@ from kubeling._apimachinery.field_errors import Duplicate, FieldError, Forbidden
 from kubeling._apimachinery.objects import Obj, dig, without_empty
 from kubeling._apis.core.pod.annotations import annotation_changes
 from kubeling._apis.core.pod.disabled_fields import without_gated_status
-from kubeling._apis.core.pod.helpers import STATUS_LISTS, with_each
+from kubeling._apis.core.pod.helpers import with_each
 from kubeling._apis.core.pod.security_context import unix_id
 from kubeling._apis.strategy import StatusSubresource, WriteContext
 from kubeling._apis.validation.field_validators import FieldValidator, each, immutable
 from kubeling._apis.validation.formats import dns_subdomain, non_negative_integer, qualified_name
 from kubeling._apis.validation.ip_formats import ip_address, ip_warnings, parse_ip
-from kubeling._helpers.pods import is_sidecar
+from kubeling._helpers.pods import STATUS_LISTS, is_sidecar
 
 _AT = Path("status")
 _observed_generation = FieldValidator("observedGeneration", non_negative_integer)
@@ -82,7 +82,7 @@ _linux_user = FieldValidator(
 
 
 def _users(pod: Obj, _at: Path) -> Iterator[FieldError]:
-    for key in STATUS_LISTS:
+    for key in STATUS_LISTS.values():
         for index, status in enumerate(pod["status"].get(key, ())):
             if "linux" not in status.get("user", ()):
                 continue
@@ -95,7 +95,7 @@ def _users(pod: Obj, _at: Path) -> Iterator[FieldError]:
 def _stay_terminated(new: Obj, old: Obj) -> Iterator[FieldError]:
     """A container that will not be restarted cannot leave its final state."""
     spec = old["spec"]
-    for key in STATUS_LISTS:
+    for key in STATUS_LISTS.values():
         policy = "Never" if key == "ephemeralContainerStatuses" else spec["restartPolicy"]
         for index, was in enumerate(() if policy == "Always" else old["status"].get(key, ())):
             ended = was["state"].get("terminated")

@@ -12,7 +12,7 @@ from kubeling._apis.core.pod.scheduling import tolerations
 from kubeling._apis.validation.field_validators import FieldValidator, between, each, required
 from kubeling._apis.validation.go_format import printed
 from kubeling._helpers.node_affinity import REQUIRED
-from kubeling._helpers.pod_resources import amounts
+from kubeling._helpers.pod_resources import parse_resource_list
 
 SPEC = Path("spec")
 _UPDATABLE = (
@@ -98,7 +98,8 @@ def _only_narrowed_placement(new: Obj, old: Obj) -> Iterator[FieldError]:
 def same_amounts(resources: Obj, others: Obj) -> bool:
     """`1Gi` is as much as `1073741824`."""
     return resources.get("claims") == others.get("claims") and all(
-        amounts(resources.get(bound)) == amounts(others.get(bound)) for bound in ("limits", "requests")
+        parse_resource_list(resources.get(bound)) == parse_resource_list(others.get(bound))
+        for bound in ("limits", "requests")
     )
 
 

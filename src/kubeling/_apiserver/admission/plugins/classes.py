@@ -15,7 +15,7 @@ from kubeling._apimachinery.resources import (
 )
 from kubeling._apiserver.admission.chain import AdmissionAttributes, AdmissionOperation, AdmissionPlugin
 from kubeling._apiserver.registry.lister import StoreLister
-from kubeling._helpers.storage_class import default_class, leaves_class_open, storage_class_of
+from kubeling._helpers.storage_class import default_class, has_unset_class, storage_class_of
 
 _INGRESS_MARKS = ("ingressclass.kubernetes.io/is-default-class",)
 _PROTECTIONS = {
@@ -32,7 +32,7 @@ class DefaultStorageClass(AdmissionPlugin):
         self._stored = stored
 
     async def mutate(self, review: AdmissionAttributes) -> None:
-        if leaves_class_open(review.object) and (default := default_class(self._stored.list(STORAGE_CLASSES))):
+        if has_unset_class(review.object) and (default := default_class(self._stored.list(STORAGE_CLASSES))):
             review.edit_spec(storageClassName=name_of(default))
 
 

@@ -10,7 +10,7 @@ from kubeling._apimachinery.resources import LIMIT_RANGES, PERSISTENT_VOLUME_CLA
 from kubeling._apimachinery.text import summarize
 from kubeling._apiserver.admission.chain import AdmissionAttributes, AdmissionOperation, AdmissionPlugin
 from kubeling._apiserver.registry.lister import StoreLister
-from kubeling._helpers.pod_resources import Amounts, amounts, pod_limits, pod_requests
+from kubeling._helpers.pod_resources import ResourceList, parse_resource_list, pod_limits, pod_requests
 
 _CONTAINERS = {"containers": "container", "initContainers": "init container"}
 _DEFAULTS = (("requests", "defaultRequest", "request"), ("limits", "default", "limit"))
@@ -73,7 +73,9 @@ def _fill_in(review: AdmissionAttributes, limits: Sequence[Obj]) -> None:
 def _pod_breaches(limit: Obj, spec: Obj) -> Iterator[str]:
     if limit["type"] == "Container":
         for resources in (each["resources"] for key in _CONTAINERS for each in spec.get(key, ())):
-            yield from _breaches(limit, amounts(resources.get("requests")), amounts(resources.get("limits")))
+            yield from _breaches(
+                limit, parse_resource_list(resources.get("requests")), parse_resource_list(resources.get("limits"))
+            )
     elif limit["type"] == "Pod":
         own = edited(spec, overhead=None)
         yield from _breaches(limit, pod_requests(own), pod_limits(own))
@@ -81,15 +83,15 @@ def _pod_breaches(limit: Obj, spec: Obj) -> Iterator[str]:
 
 def _claim_breaches(limit: Obj, spec: Obj) -> Iterator[str]:
     if limit["type"] == "PersistentVolumeClaim":
-        requests = amounts(dig(spec, "resources", "requests"))
+        requests = parse_resource_list(dig(spec, "resources", "requests"))
         for key in ("min", "max"):
             yield from _out_of_bounds(limit, key, request=requests)
 
 
-def _breaches(limit: Obj, requests: Amounts, limits: Amounts) -> Iterator[str]:
+def _breaches(limit: Obj, requests: ResourceList, limits: ResourceList) -> Iterator[str]:
     yield from _out_of_bounds(limit, "min", request=requests, limit=limits)
     yield from _out_of_bounds(limit, "max", limit=limits, request=requests)
-    for name, ratio in amounts(limit.get("maxLimitRequestRatio")).items():
+    for name, ratio in parse_resource_list(limit.get("maxLimitRequestRatio")).items():
         rule = f"{name} max limit to request ratio per {limit['type']} is {ratio}"
         low, high = (each.get(name, Quantity()).millis for each in (requests, limits))
         if not low or not high:
@@ -102,10 +104,10 @@ def _breaches(limit: Obj, requests: Amounts, limits: Amounts) -> Iterator[str]:
             yield f"{rule}, but provided ratio is {Decimal(high) / low:.6f}"
 
 
-def _out_of_bounds(item: Obj, key: str, **stated: Amounts) -> Iterator[str]:
+def _out_of_bounds(item: Obj, key: str, **stated: ResourceList) -> Iterator[str]:
     """The first of `stated` must be there."""
     mandatory = next(iter(stated))
-    for name, bound in amounts(item.get(key)).items():
+    for name, bound in parse_resource_list(item.get(key)).items():
         rule = f"{key}imum {name} usage per {item['type']} is {bound}"
         if name not in stated[mandatory]:
             yield f"{rule}.  No {mandatory} is specified"

@@ -9,9 +9,9 @@ from kubeling._apimachinery.quantity import Quantity
 from kubeling._apimachinery.resources import PODS, RESOURCE_QUOTAS, Resource
 from kubeling._apiserver.admission.chain import AdmissionAttributes, AdmissionOperation, AdmissionPlugin
 from kubeling._apiserver.registry.lister import StoreLister, key_of
-from kubeling._helpers.pod_resources import Amounts, amounts
+from kubeling._helpers.pod_resources import ResourceList, parse_resource_list
 from kubeling._helpers.pods import containers_of
-from kubeling._helpers.quota import is_metered, tracks, usage_of
+from kubeling._helpers.quota import has_evaluator, tracks, usage_of
 from kubeling._helpers.quota_scopes import is_in_scope
 from kubeling._storage.backend import Write
 from kubeling._util.clock import Clock
@@ -32,7 +32,7 @@ class ResourceQuota(AdmissionPlugin):
 
     def handles(self, operation: AdmissionOperation, resource: Resource, subresource: str) -> bool:
         if operation is AdmissionOperation.UPDATE:
-            return is_metered(resource) and subresource in ("", "resize")
+            return has_evaluator(resource) and subresource in ("", "resize")
         return operation is AdmissionOperation.CREATE and resource.namespaced and not subresource
 
     async def validate(self, review: AdmissionAttributes) -> None:
@@ -49,9 +49,9 @@ class ResourceQuota(AdmissionPlugin):
             if growth := {name: amount for name, amount in growth.items() if amount.nanos > 0}:
                 self._charge(review, quota, growth)
 
-    def _charge(self, review: AdmissionAttributes, quota: Obj, growth: Amounts) -> None:
+    def _charge(self, review: AdmissionAttributes, quota: Obj, growth: ResourceList) -> None:
         status = quota["status"]
-        used, hard = amounts(status["used"]), amounts(status["hard"])
+        used, hard = parse_resource_list(status["used"]), parse_resource_list(status["hard"])
         if exceeded := sorted(name for name, amount in growth.items() if used[name] + amount > hard[name]):
             requested, taken, limited = (_listed(each, exceeded) for each in (growth, used, hard))
             raise review.forbidden(

@@ -10,7 +10,7 @@ from kubeling._apimachinery.resources import NODES, PODS, PRIORITY_CLASSES, RUNT
 from kubeling._apimachinery.text import quote
 from kubeling._apiserver.admission.chain import AdmissionAttributes, AdmissionOperation, AdmissionPlugin
 from kubeling._apiserver.registry.lister import StoreLister, unaskable
-from kubeling._helpers.pod_resources import amounts
+from kubeling._helpers.pod_resources import parse_resource_list
 
 _NOT_READY = "node.kubernetes.io/not-ready"
 _DEFAULT_TOLERATIONS: Sequence[Obj] = [
@@ -146,7 +146,9 @@ class RuntimeClass(AdmissionPlugin):
 
 
 def _check_overhead(review: AdmissionAttributes, runtime_class: Obj) -> None:
-    if amounts(review.object["spec"].get("overhead")) != amounts(dig(runtime_class, "overhead", "podFixed")):
+    if parse_resource_list(review.object["spec"].get("overhead")) != parse_resource_list(
+        dig(runtime_class, "overhead", "podFixed")
+    ):
         raise review.forbidden("pod rejected: Pod's Overhead doesn't match RuntimeClass's defined Overhead")
 
 

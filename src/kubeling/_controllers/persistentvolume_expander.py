@@ -6,7 +6,7 @@ from kubeling._apimachinery.objects import Obj
 from kubeling._apimachinery.resources import PERSISTENT_VOLUME_CLAIMS
 from kubeling._controller_runtime.controller import Controller, ReconcileContext
 from kubeling._controller_runtime.event import InformerEvent
-from kubeling._controllers.volume.matching import request_of
+from kubeling._controllers.util.volume_matching import request_of
 from kubeling._helpers.pods import phase_of
 
 
@@ -19,7 +19,7 @@ def _asks_for_more(change: InformerEvent) -> bool:
     return bool(change.old and change.new and request_of(change.old) < request_of(change.new))
 
 
-EXPANDER = Controller(
+EXPANDER_CONTROLLER = Controller(
     "persistentvolume-expander",
     PERSISTENT_VOLUME_CLAIMS,
     _announce_expansion,

@@ -62,7 +62,7 @@ def _endpoints_of(change: InformerEvent, _informers: Informers) -> Iterator[Ref]
     yield change.ref._replace(resource=ENDPOINTS)
 
 
-MIRRORING = Controller(
+MIRRORING_CONTROLLER = Controller(
     "endpointslicemirroring",
     ENDPOINTS,
     _mirror,

@@ -16,7 +16,7 @@ from kubeling._apimachinery.resources import (
 from kubeling._controller_runtime.controller import Watch
 from kubeling._controller_runtime.event import InformerEvent
 from kubeling._controller_runtime.informer_factory import Informers
-from kubeling._controllers.volume.matching import (
+from kubeling._controllers.util.volume_matching import (
     SELECTED_NODE,
     is_reserved_for,
     mismatch,
@@ -24,14 +24,14 @@ from kubeling._controllers.volume.matching import (
     suitable,
     waits_for_consumer,
 )
-from kubeling._helpers.pod_resources import claim_of
+from kubeling._helpers.pod_resources import claim_name_of
 from kubeling._helpers.pods import is_finished, node_of
 from kubeling._helpers.storage_class import storage_class_of
 
 
 def _claims_used_by(pod: Obj) -> Iterator[tuple[str, str]]:
     """Each one's namespace and name."""
-    return ((namespace_of(pod), name) for each in pod["spec"].get("volumes", ()) if (name := claim_of(pod, each)))
+    return ((namespace_of(pod), name) for each in pod["spec"].get("volumes", ()) if (name := claim_name_of(pod, each)))
 
 
 def users_of(claim: Obj, informers: Informers) -> Collection[Obj]:

@@ -10,11 +10,17 @@ from kubeling._apimachinery.objects import Obj, annotations_of, dig, edited, nam
 from kubeling._apimachinery.resources import NODES, PERSISTENT_VOLUME_CLAIMS, PERSISTENT_VOLUMES, STORAGE_CLASSES, Ref
 from kubeling._apimachinery.text import quote
 from kubeling._controller_runtime.controller import Controller, ReconcileContext
+from kubeling._controllers.persistentvolume_binder.volumes import BINDER, BINDER_COMPONENT, set_volume_phase
 from kubeling._controllers.util.controllerutil import patch_metadata, read_live, write_status
 from kubeling._controllers.util.object_reference import reference_to
-from kubeling._controllers.volume.binder_volumes import BINDER, BINDER_COMPONENT, set_volume_phase
-from kubeling._controllers.volume.lookups import PODS_WAKE_CLAIMS, SUPPLY_WAKES_CLAIMS, class_of, users_of, volume_for
-from kubeling._controllers.volume.matching import (
+from kubeling._controllers.util.volume_index import (
+    PODS_WAKE_CLAIMS,
+    SUPPLY_WAKES_CLAIMS,
+    class_of,
+    users_of,
+    volume_for,
+)
+from kubeling._controllers.util.volume_matching import (
     BIND_COMPLETED,
     BOUND_BY_CONTROLLER,
     NO_PROVISIONER,
@@ -23,7 +29,7 @@ from kubeling._controllers.volume.matching import (
     waits_for_consumer,
 )
 from kubeling._helpers.pods import is_finished, node_of, phase_of
-from kubeling._helpers.storage_class import default_class, leaves_class_open, storage_class_of
+from kubeling._helpers.storage_class import default_class, has_unset_class, storage_class_of
 
 _PROVISIONER_MARKS = ("volume.beta.kubernetes.io/storage-provisioner", "volume.kubernetes.io/storage-provisioner")
 
@@ -36,7 +42,7 @@ async def _bind_claim(claim: Obj, ctx: ReconcileContext) -> None:
         await _bind_by_name(claim, name, ctx)
     elif volume := volume_for(claim, ctx.informers):
         await _bind(claim, volume, ctx)
-    elif leaves_class_open(claim) and (default := default_class(ctx.informers[STORAGE_CLASSES].all())):
+    elif has_unset_class(claim) and (default := default_class(ctx.informers[STORAGE_CLASSES].all())):
         await ctx.api.update(
             PERSISTENT_VOLUME_CLAIMS, with_value(claim, ("spec", "storageClassName"), name_of(default))
         )

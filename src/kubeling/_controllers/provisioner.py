@@ -10,11 +10,17 @@ from kubeling._apimachinery.objects import Obj, dig, is_terminating, uid_of, wit
 from kubeling._apimachinery.resources import NODES, PERSISTENT_VOLUME_CLAIMS, PERSISTENT_VOLUMES, STORAGE_CLASSES
 from kubeling._controller_runtime.controller import Controller, ReconcileContext
 from kubeling._controller_runtime.informer_factory import Informers
+from kubeling._controllers.persistentvolume_binder.volumes import reclaim_policy
 from kubeling._controllers.util.controllerutil import delete_unchanged, write_status
 from kubeling._controllers.util.object_reference import reference_to
-from kubeling._controllers.volume.binder_volumes import reclaim_policy
-from kubeling._controllers.volume.lookups import PODS_WAKE_CLAIMS, SUPPLY_WAKES_CLAIMS, class_of, users_of, volume_for
-from kubeling._controllers.volume.matching import (
+from kubeling._controllers.util.volume_index import (
+    PODS_WAKE_CLAIMS,
+    SUPPLY_WAKES_CLAIMS,
+    class_of,
+    users_of,
+    volume_for,
+)
+from kubeling._controllers.util.volume_matching import (
     NO_PROVISIONER,
     PROVISIONED_BY,
     capacity_of,
@@ -22,7 +28,7 @@ from kubeling._controllers.volume.matching import (
     waits_for_consumer,
 )
 from kubeling._helpers.pods import is_active, phase_of
-from kubeling._helpers.storage_class import default_class, leaves_class_open, storage_class_of
+from kubeling._helpers.storage_class import default_class, has_unset_class, storage_class_of
 
 # A class that names this as its provisioner has its claims served without waiting for a pod.
 _DRIVER = "storage.kubeling.dev"
@@ -46,7 +52,7 @@ def _is_due(claim: Obj, informers: Informers, at_once: bool) -> bool:
     is_needed = any(
         is_active(pod) and pod["spec"]["schedulerName"] == "default-scheduler" for pod in users_of(claim, informers)
     )
-    if leaves_class_open(claim):
+    if has_unset_class(claim):
         return is_needed and not default_class(informers[STORAGE_CLASSES].all())
     storage_class = class_of(claim, informers)
     if not storage_class or storage_class["provisioner"] == NO_PROVISIONER or waits_for_consumer(claim, storage_class):

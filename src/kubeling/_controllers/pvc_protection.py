@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
 from kubeling._apimachinery.objects import (
     Obj,
     controller_of,
@@ -16,23 +14,15 @@ from kubeling._apimachinery.objects import (
 )
 from kubeling._apimachinery.resources import (
     PERSISTENT_VOLUME_CLAIMS,
-    PERSISTENT_VOLUMES,
     PODS,
-    VOLUME_ATTRIBUTES_CLASSES,
-    Ref,
 )
-from kubeling._controller_runtime.controller import Controller, ReconcileContext, Watch
-from kubeling._controller_runtime.event import InformerEvent
-from kubeling._controller_runtime.informer_factory import Informers
+from kubeling._controller_runtime.controller import Controller, ReconcileContext
 from kubeling._controllers.util.controllerutil import add_finalizer, remove_finalizer
-from kubeling._controllers.volume.lookups import PODS_WAKE_CLAIMS, users_of
-from kubeling._helpers.pod_resources import claim_of
-from kubeling._helpers.pods import node_of, phase_of
-from kubeling._helpers.storage_class import attributes_classes_of
+from kubeling._controllers.util.volume_index import PODS_WAKE_CLAIMS, users_of
+from kubeling._helpers.pod_resources import claim_name_of
+from kubeling._helpers.pods import node_of
 
-_CLAIM_FINALIZER, _VOLUME_FINALIZER = "kubernetes.io/pvc-protection", "kubernetes.io/pv-protection"
-_ATTRIBUTES_FINALIZER = "kubernetes.io/vac-protection"
-_ATTRIBUTES_USERS = (PERSISTENT_VOLUMES, PERSISTENT_VOLUME_CLAIMS)
+_FINALIZER = "kubernetes.io/pvc-protection"
 _MOST_LISTS = 256
 
 
@@ -45,9 +35,9 @@ class _ClaimProtector:
 
     async def protect(self, claim: Obj, ctx: ReconcileContext) -> None:
         if not is_terminating(claim):
-            await add_finalizer(claim, _CLAIM_FINALIZER, ctx)
-        elif _CLAIM_FINALIZER in finalizers_of(claim) and not await self._is_in_use(claim, ctx):
-            await remove_finalizer(PERSISTENT_VOLUME_CLAIMS, claim, _CLAIM_FINALIZER, ctx)
+            await add_finalizer(claim, _FINALIZER, ctx)
+        elif _FINALIZER in finalizers_of(claim) and not await self._is_in_use(claim, ctx):
+            await remove_finalizer(PERSISTENT_VOLUME_CLAIMS, claim, _FINALIZER, ctx)
 
     async def _is_in_use(self, claim: Obj, ctx: ReconcileContext) -> bool:
         if any(_holds(pod, claim) for pod in users_of(claim, ctx.informers)):
@@ -69,26 +59,6 @@ class _ClaimProtector:
         return uncached
 
 
-async def _protect_volume(volume: Obj, ctx: ReconcileContext) -> None:
-    if not is_terminating(volume):
-        await add_finalizer(volume, _VOLUME_FINALIZER, ctx)
-    elif phase_of(volume) != "Bound":
-        await remove_finalizer(PERSISTENT_VOLUMES, volume, _VOLUME_FINALIZER, ctx)
-
-
-async def _protect_attributes(attributes: Obj, ctx: ReconcileContext) -> None:
-    if not is_terminating(attributes):
-        await add_finalizer(attributes, _ATTRIBUTES_FINALIZER, ctx)
-    elif not any(ctx.informers[each].find(attributes_classes_of, ctx.ref.name) for each in _ATTRIBUTES_USERS):
-        await remove_finalizer(VOLUME_ATTRIBUTES_CLASSES, attributes, _ATTRIBUTES_FINALIZER, ctx)
-
-
-def _attributes_given_up(change: InformerEvent, _informers: Informers) -> Iterator[Ref]:
-    return (
-        Ref(VOLUME_ATTRIBUTES_CLASSES, "", name) for name in (attributes_classes_of(change.old) if change.old else ())
-    )
-
-
 def _holds(pod: Obj, claim: Obj) -> bool:
     """A pod that is shut down lets go of its ephemeral claims, or its foreground deletion would wait for itself."""
     volumes, name = pod["spec"].get("volumes", ()) if node_of(pod) else (), name_of(claim)
@@ -96,19 +66,10 @@ def _holds(pod: Obj, claim: Obj) -> bool:
         return True
     is_owner = dig(controller_of(claim), "uid") == uid_of(pod)
     is_running = pod["metadata"].get("deletionGracePeriodSeconds") != 0
-    return is_owner and is_running and any("ephemeral" in each and claim_of(pod, each) == name for each in volumes)
+    return is_owner and is_running and any("ephemeral" in each and claim_name_of(pod, each) == name for each in volumes)
 
 
-def claim_protection() -> Controller:
+def pvc_protection_controller() -> Controller:
     return Controller(
         "pvc-protection", PERSISTENT_VOLUME_CLAIMS, _ClaimProtector().protect, watches=(PODS_WAKE_CLAIMS,)
     )
-
-
-VOLUME_PROTECTION = Controller("pv-protection", PERSISTENT_VOLUMES, _protect_volume)
-ATTRIBUTES_PROTECTION = Controller(
-    "volumeattributesclass-protection",
-    VOLUME_ATTRIBUTES_CLASSES,
-    _protect_attributes,
-    watches=tuple(Watch(each, _attributes_given_up) for each in _ATTRIBUTES_USERS),
-)

@@ -12,15 +12,15 @@ from kubeling._controller_runtime.controller import Controller, ReconcileContext
 from kubeling._controller_runtime.event import InformerEvent
 from kubeling._controller_runtime.informer_factory import EVERY_RESOURCE, Informers
 from kubeling._controllers.util.controllerutil import write_status
-from kubeling._helpers.pod_resources import Amounts, amounts
-from kubeling._helpers.quota import is_metered, resource_tracked_by, total, tracks, usage_of, written_off_at
+from kubeling._helpers.pod_resources import ResourceList, parse_resource_list
+from kubeling._helpers.quota import has_evaluator, quota_released_at, resource_tracked_by, total, tracks, usage_of
 from kubeling._helpers.quota_scopes import is_in_scope
 
 
 class _Accountant:
     def __init__(self) -> None:
         # By UID, the version of each object that was measured and what it uses. Measuring is most of a recount's cost.
-        self._measured: dict[str, tuple[str, Amounts]] = {}
+        self._measured: dict[str, tuple[str, ResourceList]] = {}
 
     @property
     def watches(self) -> tuple[Watch, ...]:
@@ -37,14 +37,14 @@ class _Accountant:
         resource, quotas = change.resource, informers[RESOURCE_QUOTAS]
         if resource == CUSTOM_RESOURCE_DEFINITIONS:
             yield from map(RESOURCE_QUOTAS.ref, quotas.all())
-        elif is_metered(resource) or not (change.old and change.new):
+        elif has_evaluator(resource) or not (change.old and change.new):
             for quota in quotas.in_namespace(namespace_of(change.latest)):
                 if any(tracks(resource, name) for name in quota["spec"].get("hard", ())):
                     yield RESOURCE_QUOTAS.ref(quota)
 
     async def recount(self, quota: Obj, ctx: ReconcileContext) -> Requeue | None:
         hard, recorded = quota["spec"].get("hard", {}), dig(quota, "status", "used", default={})
-        before, now = amounts(recorded), ctx.clock.now()
+        before, now = parse_resource_list(recorded), ctx.clock.now()
         used = {name: text for name, text in recorded.items() if name in hard}
         deadlines: list[datetime] = []
         for resource in await _resources_named(hard, ctx):
@@ -58,18 +58,18 @@ class _Accountant:
                 sums = self._total(quota, resource, objects, names, now)
             used |= {name: str(amount) for name, amount in sums.items() if amount != before.get(name)}
             if resource == PODS:
-                deadlines += (end for pod in objects if (end := written_off_at(pod)) and end > now)
+                deadlines += (end for pod in objects if (end := quota_released_at(pod)) and end > now)
         await write_status(quota, without_empty(hard=hard, used=used), ctx)
         return Requeue(min(deadlines)) if deadlines else None
 
     def _total(
         self, quota: Obj, resource: Resource, objects: Collection[Obj], names: list[str], now: datetime
-    ) -> Amounts:
+    ) -> ResourceList:
         counted = (each for each in objects if is_in_scope(quota, resource, each))
         return total((self._usage(resource, each, now) for each in counted), names)
 
-    def _usage(self, resource: Resource, obj: Obj, now: datetime) -> Amounts:
-        if not is_metered(resource) or is_terminating(obj):
+    def _usage(self, resource: Resource, obj: Obj, now: datetime) -> ResourceList:
+        if not has_evaluator(resource) or is_terminating(obj):
             return usage_of(resource, obj, now)
         known = self._measured.get(uid_of(obj))
         if known is None or known[0] != version_of(obj):
@@ -86,7 +86,7 @@ async def _resources_named(hard: Collection[str], ctx: ReconcileContext) -> list
     return [each for each in found if each.namespaced]
 
 
-def resource_quotas() -> Controller:
+def resourcequota_controller() -> Controller:
     accountant = _Accountant()
     return Controller(
         "resourcequota",

@@ -13,9 +13,9 @@ from kubeling._apimachinery.objects import Obj, dig, name_of, version_of
 from kubeling._apimachinery.resources import NODES, PODS
 from kubeling._controller_runtime.cache import by_node
 from kubeling._controller_runtime.controller import Controller, ReconcileContext
-from kubeling._helpers.node_affinity import NO_EXECUTE, NO_SCHEDULE, taints_of
 from kubeling._helpers.node_annotations import is_simulated
 from kubeling._helpers.pods import is_ready
+from kubeling._helpers.taints import NO_EXECUTE, NO_SCHEDULE, taints_of
 from kubeling._util.concurrency import in_batches
 
 _PREFIX = "node.kubernetes.io/"
@@ -64,4 +64,6 @@ async def _mark_unready(pod: Obj, ctx: ReconcileContext) -> None:
         ctx.events.warning(pod, "NodeNotReady", "Node is not ready")
 
 
-NODE_LIFECYCLE = Controller("nodelifecycle", NODES, _follow_conditions, reads=(PODS,), component="node-controller")
+NODELIFECYCLE_CONTROLLER = Controller(
+    "nodelifecycle", NODES, _follow_conditions, reads=(PODS,), component="node-controller"
+)

@@ -11,9 +11,9 @@ from kubeling._controller_runtime.controller import Controller, ReconcileContext
 from kubeling._controller_runtime.event import InformerEvent
 from kubeling._controller_runtime.informer_factory import Informers
 from kubeling._controllers.util.controller_ref_manager import controller_reference
-from kubeling._controllers.volume.lookups import users_of
-from kubeling._controllers.volume.matching import foreign_claim
-from kubeling._helpers.pod_resources import claim_of
+from kubeling._controllers.util.volume_index import users_of
+from kubeling._controllers.util.volume_matching import foreign_claim
+from kubeling._helpers.pod_resources import claim_name_of
 
 
 async def _make_claims(pod: Obj, ctx: ReconcileContext) -> None:
@@ -37,7 +37,7 @@ def _ephemeral_volumes(pod: Obj) -> list[Obj]:
 def _claim_for(pod: Obj, volume: Obj) -> Obj:
     template = volume["ephemeral"]["volumeClaimTemplate"]
     metadata = without_empty(
-        name=claim_of(pod, volume),
+        name=claim_name_of(pod, volume),
         namespace=namespace_of(pod),
         labels=dig(template, "metadata", "labels"),
         annotations=dig(template, "metadata", "annotations"),
@@ -51,7 +51,7 @@ def _pods_that_lost(change: InformerEvent, informers: Informers) -> Iterator[Ref
         yield from map(PODS.ref, users_of(change.latest, informers))
 
 
-EPHEMERAL_VOLUME = Controller(
+EPHEMERAL_VOLUME_CONTROLLER = Controller(
     "ephemeral-volume",
     PODS,
     _make_claims,

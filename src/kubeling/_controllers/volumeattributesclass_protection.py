@@ -1,0 +1,42 @@
+"""The VolumeAttributesClass protection controller: a finalizer keeps a class while a volume or a claim uses it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from kubeling._apimachinery.objects import Obj, is_terminating
+from kubeling._apimachinery.resources import (
+    PERSISTENT_VOLUME_CLAIMS,
+    PERSISTENT_VOLUMES,
+    VOLUME_ATTRIBUTES_CLASSES,
+    Ref,
+)
+from kubeling._controller_runtime.controller import Controller, ReconcileContext, Watch
+from kubeling._controller_runtime.event import InformerEvent
+from kubeling._controller_runtime.informer_factory import Informers
+from kubeling._controllers.util.controllerutil import add_finalizer, remove_finalizer
+from kubeling._helpers.storage_class import attributes_classes_of
+
+_FINALIZER = "kubernetes.io/vac-protection"
+_USERS = (PERSISTENT_VOLUMES, PERSISTENT_VOLUME_CLAIMS)
+
+
+async def _protect_attributes(attributes: Obj, ctx: ReconcileContext) -> None:
+    if not is_terminating(attributes):
+        await add_finalizer(attributes, _FINALIZER, ctx)
+    elif not any(ctx.informers[each].find(attributes_classes_of, ctx.ref.name) for each in _USERS):
+        await remove_finalizer(VOLUME_ATTRIBUTES_CLASSES, attributes, _FINALIZER, ctx)
+
+
+def _attributes_given_up(change: InformerEvent, _informers: Informers) -> Iterator[Ref]:
+    return (
+        Ref(VOLUME_ATTRIBUTES_CLASSES, "", name) for name in (attributes_classes_of(change.old) if change.old else ())
+    )
+
+
+VAC_PROTECTION_CONTROLLER = Controller(
+    "volumeattributesclass-protection",
+    VOLUME_ATTRIBUTES_CLASSES,
+    _protect_attributes,
+    watches=tuple(Watch(each, _attributes_given_up) for each in _USERS),
+)

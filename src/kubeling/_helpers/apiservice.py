@@ -1,0 +1,15 @@
+"""Constants of APIServices that the API server and the APIService controllers share."""
+
+from __future__ import annotations
+
+# Given to `--service` in place of a URL, this makes the server skip that Service's webhooks and APIServices.
+IGNORE = "ignore"
+
+AUTOMANAGED_LABEL = "kube-aggregator.kubernetes.io/automanaged"
+NO_PROXY = "Kubeling does not implement proxying to an aggregated API server"
+LOCALLY_AVAILABLE = {
+    "type": "Available",
+    "status": "True",
+    "reason": "Local",
+    "message": "Local APIServices are always available",
+}
