@@ -7,6 +7,8 @@ import logging
 from collections.abc import Callable, Iterable
 from time import perf_counter
 
+from msgspec.structs import replace
+
 from kubeling._apimachinery.errors import ApiError, internal_error
 from kubeling._apimachinery.identity import ADMIN, User
 from kubeling._apimachinery.text import quote
@@ -43,11 +45,11 @@ class ApiHandler:
                 await registry.catch_up()
             user = request.headers.user or self._authenticate(request)
             asked = attributes_of(request)
+            registry.authorize(user, asked)
             if asked.path:
-                registry.authorizer.require(user, asked)
                 response = self._paths.serve(request)
             else:
-                call = registry.authorize_and_route(user, request.headers.agent, asked)
+                call = registry.route(user, request.headers.agent, asked)
                 route = Route(asked.verb, asked.group, asked.plural, asked.subresource)
                 response = await self._serve(request, route, call)
         except ApiError as error:
@@ -84,7 +86,7 @@ class ApiHandler:
         in_flight[kind] += 1
         try:
             if request.body and is_heavy(request):
-                call.is_heavy = True
+                call = replace(call, is_heavy=True)
                 async with self._heavy_turns:
                     response = await serve_resource(self._registry, request, route.verb, call)
             else:

@@ -95,7 +95,7 @@ def _provisioners(changes: Sequence[Change], stage: Sandbox) -> Iterator[str]:
     claims = (each for each in changes if (each.kind, each.action) == ("PersistentVolumeClaim", result.CREATED))
     names = {storage_class_of(each.after) for each in claims if each.after and stage.drivers.are_real}
     for name in sorted(filter(None, names)):
-        found = stage.registry.stored.get(Ref(resources.STORAGE_CLASSES, "", name))
+        found = stage.registry.lister.get(Ref(resources.STORAGE_CLASSES, "", name))
         if found and found["provisioner"] != NO_PROVISIONER and not stage.drivers.is_installed(found):
             yield f"whether {found['provisioner']} serves the class {name}: nothing shows that it is installed"
 

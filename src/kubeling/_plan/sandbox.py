@@ -73,7 +73,7 @@ class CopyApi(LocalApi):
         failures = {
             api_version: why
             for api_version, why in self._copy.discovery.failures.items()
-            if self._registry.stored.get(api_service_of(api_version)) or not self._copy.has_all(resources.API_SERVICES)
+            if self._registry.lister.get(api_service_of(api_version)) or not self._copy.has_all(resources.API_SERVICES)
         }
         discovery = await super().discover()
         return replace(discovery, failures=failures) if failures and self._has_outages else discovery
@@ -120,10 +120,10 @@ class Sandbox:
 
     def objects(self) -> dict[str, ResourceObject]:
         """By UID."""
-        served = content_kinds(self.registry.catalog.discovery())
+        served = content_kinds(self.registry.resources.discovery())
         # A kind that is no longer served still has its objects.
         kinds = {str(each): each for each in (*self.copy.kinds, *served)}.values()
-        return {uid_of(obj): ResourceObject(each, obj) for each in kinds for obj in self.registry.stored.list(each)}
+        return {uid_of(obj): ResourceObject(each, obj) for each in kinds for obj in self.registry.lister.list(each)}
 
     def _api_as(self, field_manager: str) -> CopyApi:
         return CopyApi(self, user_of(field_manager), field_manager, is_wary=True)

@@ -88,7 +88,7 @@ def _follow_availability(stage: Sandbox, lowest: dict[str, int]) -> None:
     def workload_of(pod: Obj) -> str:
         owner = controller_of(pod) or {}
         if owner.get("kind") == REPLICA_SETS.kind:
-            replica_set = stage.registry.stored.get(Ref(REPLICA_SETS, namespace_of(pod), owner["name"]))
+            replica_set = stage.registry.lister.get(Ref(REPLICA_SETS, namespace_of(pod), owner["name"]))
             owner = (replica_set and controller_of(replica_set)) or owner
         return str(owner.get("uid", ""))
 
@@ -101,5 +101,5 @@ def _follow_availability(stage: Sandbox, lowest: dict[str, int]) -> None:
             available[workload] -= 1
             lowest[workload] = min(lowest.get(workload, 0), available[workload])
 
-    stage.registry.stored.follow(PODS, observe)
+    stage.registry.lister.follow(PODS, observe)
     lowest.update(available)

@@ -88,7 +88,7 @@ class Interceptor:
     def known_resources(self) -> set[str]:
         """Every spelling of what is served, and of what is in the log: its CRD may have been deleted since."""
         known = {(each.group, each.resource, each._aliases) for each in self._requests}
-        for entry in self._registry.catalog.discovery().resources:
+        for entry in self._registry.resources.discovery().resources:
             group, plural = entry.resource.group, entry.resource.plural
             paths = (plural, *(f"{plural}/{each}" for each in entry.subresources))
             known |= {(group, path, _aliases_of(entry)) for path in paths}
@@ -180,7 +180,7 @@ class Interceptor:
 
     def _described(self, message: messages.HttpRequest) -> Request:
         asked = attributes_of(message)
-        served = self._registry.catalog.find(asked.group, asked.version, asked.plural)
+        served = self._registry.resources.find(asked.group, asked.version, asked.plural)
         try:
             user = self._registry.authenticator.authenticate(message.certified, message.headers).name
         except ApiError:

@@ -113,7 +113,7 @@ class Admission:
                 stored.follow(each.needs, self._reconsider)
 
     async def mutate(self, review: AdmissionAttributes) -> None:
-        mutators = (self._handlers.get((review.operation, review.call.endpoint)) or self._choose(review)).mutators
+        mutators = (self._handlers.get((review.operation, review.call.scope)) or self._choose(review)).mutators
         for mutate in mutators:
             await mutate(review)
         if review.needs_second_pass:
@@ -121,7 +121,7 @@ class Admission:
                 await mutate(review)
 
     async def validate(self, review: AdmissionAttributes) -> None:
-        validators = (self._handlers.get((review.operation, review.call.endpoint)) or self._choose(review)).validators
+        validators = (self._handlers.get((review.operation, review.call.scope)) or self._choose(review)).validators
         for validate in validators:
             await validate(review)
 
@@ -138,7 +138,7 @@ class Admission:
             [each.mutate for each in plugins if type(each).mutate is not AdmissionPlugin.mutate],
             [each.validate for each in plugins if type(each).validate is not AdmissionPlugin.validate],
         )
-        return self._handlers.put((review.operation, call.endpoint), handlers)
+        return self._handlers.put((review.operation, call.scope), handlers)
 
     def _in_force(self) -> Iterator[AdmissionPlugin]:
         for each in self._declared:

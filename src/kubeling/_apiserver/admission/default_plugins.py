@@ -25,7 +25,7 @@ def default_plugins(registry: Registry) -> list[AdmissionPlugin | Configured]:
         name = f"kubeling._apiserver.admission.dynamic.{module}"
         return Configured(by, lambda: getattr(importlib.import_module(name), plugin)(registry))
 
-    stored = registry.stored
+    stored = registry.lister
     return [
         NamespaceLifecycle(registry.store),
         LimitRanger(stored),
@@ -43,7 +43,7 @@ def default_plugins(registry: Registry) -> list[AdmissionPlugin | Configured]:
         classes.DefaultIngressClass(stored),
         dynamic("webhooks", "MutatingWebhooks", MUTATING_WEBHOOKS),
         Escalation(stored, registry.authorizer),
-        ParameterAccess(stored, registry.catalog, registry.authorizer),
+        ParameterAccess(stored, registry.resources, registry.authorizer),
         dynamic("policies", "Policies", POLICIES, POLICY_BINDINGS),
         dynamic("webhooks", "ValidatingWebhooks", VALIDATING_WEBHOOKS),
         ResourceQuota(stored, registry.environment.clock),

@@ -26,9 +26,9 @@ def follow_definitions(registry: Registry) -> None:
         from kubeling._apiserver.apiextensions.custom_resource import CustomKind
 
         name = name_of(new or old or {})
-        registry.catalog.define(name, CustomKind(registry, new).versions() if new and _what_is_served(new) else {})
+        registry.resources.define(name, CustomKind(registry, new).versions() if new and _what_is_served(new) else {})
         # A watch shows objects as the old definition had them. Its client resumes under the new one.
-        if is_redefined and _what_is_served(old) and not registry.catalog.is_builtin(name):
+        if is_redefined and _what_is_served(old) and not registry.resources.is_builtin(name):
             registry.store.collection(name).end_watches()
             if new is None:
                 registry.store.collection(name).forget_history(registry.store.revision)
@@ -41,10 +41,10 @@ def follow_definitions(registry: Registry) -> None:
             service = f"{spec['service'].get('namespace')}/{spec['service'].get('name')}"
             if registry.services.get(service) != IGNORE:
                 unavailable[api_version] = NO_PROXY if service in registry.services else _UNAVAILABLE
-        registry.catalog.set_unavailable(unavailable)
+        registry.resources.set_unavailable(unavailable)
 
-    registry.stored.follow(CUSTOM_RESOURCE_DEFINITIONS, definition_changed)
-    registry.stored.follow(API_SERVICES, api_service_changed)
+    registry.lister.follow(CUSTOM_RESOURCE_DEFINITIONS, definition_changed)
+    registry.lister.follow(API_SERVICES, api_service_changed)
 
 
 def _what_is_served(definition: Obj | None) -> tuple[Any, ...]:

@@ -106,7 +106,7 @@ class _ServedCustomResource(ServedResource):
     def create_guards(self) -> Sequence[tuple[Key, int]]:
         """A create that loses a race with the definition's deletion is retried, and then refused."""
         ref = CUSTOM_RESOURCE_DEFINITIONS.ref(self._kind.definition)
-        record = self._kind.registry.stored.record(ref)
+        record = self._kind.registry.lister.record(ref)
         if record is None or uid_of(record.object) != uid_of(self._kind.definition):
             raise no_such_route()
         return [(key_of(ref), record.revision)]

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import hmac
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
@@ -12,10 +11,10 @@ from kubeling._apimachinery.errors import UnauthorizedError
 from kubeling._apimachinery.identity import ADMIN, ANONYMOUS, User
 from kubeling._apiserver.authentication.impersonation import impersonated
 from kubeling._apiserver.authentication.serviceaccount_tokens import AccountTokens, Bearer, TokenError
+from kubeling._apiserver.authorization.authorizer import Authorizer
+from kubeling._apiserver.registry.lister import StoreLister
 from kubeling._helpers.serviceaccount import ISSUER, Signer
-
-if TYPE_CHECKING:
-    from kubeling._apiserver.registry.registry import Registry
+from kubeling._util.clock import Clock
 
 
 class Keys(Struct, frozen=True):
@@ -31,10 +30,10 @@ class Keys(Struct, frozen=True):
 
 
 class Authenticator:
-    def __init__(self, registry: Registry) -> None:
-        keys, self._authorizer = registry.keys, registry.authorizer
+    def __init__(self, keys: Keys, authorizer: Authorizer, lister: StoreLister, clock: Clock) -> None:
+        self._authorizer = authorizer
         self.signer, self._admin_token = Signer(keys.signing_key, keys.admin_token), keys.admin_token.encode()
-        self._accounts = AccountTokens(self.signer, registry.stored, registry.environment.clock)
+        self._accounts = AccountTokens(self.signer, lister, clock)
 
     def authenticate(self, certified: User | None, headers: Mapping[str, Sequence[str]]) -> User:
         """`certified` is the user in a verified client certificate. Header names are in lower case."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -15,10 +15,8 @@ from kubeling._apimachinery.resources import Ref, Resource
 from kubeling._apimachinery.text import quote, summarize
 from kubeling._apiserver.authorization.rbac_bindings import Bindings, Grant
 from kubeling._apiserver.authorization.rbac_rules import Permission
+from kubeling._apiserver.registry.lister import StoreLister
 from kubeling._apiserver.registry.request import RequestInfo
-
-if TYPE_CHECKING:
-    from kubeling._apiserver.registry.registry import Registry
 
 _MARKUP = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
 
@@ -42,8 +40,8 @@ class ResolvedRules(NamedTuple):
 
 
 class Authorizer:
-    def __init__(self, registry: Registry) -> None:
-        self._stored = registry.stored
+    def __init__(self, lister: StoreLister) -> None:
+        self._stored = lister
 
     def require(self, user: User, asked: RequestInfo) -> None:
         if MASTERS not in user.groups and not (decision := self.decide(user, asked)).allowed:

@@ -34,7 +34,7 @@ class Paths:
         return response
 
     def _find(self, request: HttpRequest, parts: list[str]) -> HttpResponse | None:
-        catalog = self._registry.catalog
+        catalog = self._registry.resources
         document: Obj | None = None
         match parts:
             case [endpoint, *check] if endpoint in ENDPOINTS:
@@ -85,7 +85,7 @@ class Paths:
             "/version",
             *(f"/{each}" for each in ENDPOINTS),
         ]
-        for group, versions in self._registry.catalog.groups.items():
+        for group, versions in self._registry.resources.groups.items():
             if group:
                 paths += [f"/apis/{group}", *(f"/apis/{group}/{version}" for version in versions)]
         return sorted(paths)

@@ -7,6 +7,8 @@ import itertools
 from collections.abc import AsyncGenerator, Callable, Iterable
 from typing import TypeVar
 
+from msgspec.structs import replace
+
 from kubeling._apimachinery import names
 from kubeling._apimachinery.errors import BadRequestError
 from kubeling._apimachinery.text import quote
@@ -40,7 +42,7 @@ async def serve_resource(registry: Registry, request: HttpRequest, verb: str, ca
         case "get":
             record = await registry.reads.get(call, request.parameter("resourceVersion"))
         case "create" | "update":
-            call.options, codec = query_options.write_options(request), call.endpoint.codec
+            call, codec = replace(call, options=query_options.write_options(request)), call.scope.codec
             body = await _body_of(call, workshop, read_body, request, codec)
             if verb == "create":
                 record, code = await registry.writes.create(call, body), 201
@@ -49,13 +51,14 @@ async def serve_resource(registry: Registry, request: HttpRequest, verb: str, ca
                 record, code = written.record, 201 if written.created else 200
         case "patch":
             type_ = patch_type_of(request, is_custom=call.served.is_custom)
-            call.options = query_options.write_options(request, type_)
+            call = replace(call, options=query_options.write_options(request, type_))
             body = await _body_of(call, workshop, read_patch, request, type_)
             written = await registry.writes.patch(call, type_, body)
             record, code = written.record, 201 if written.created else 200
         case "delete":
-            call.options, delete_options = query_options.delete_options(request)
-            deleted = await registry.deletion.delete(call, delete_options)
+            options, delete_options = query_options.delete_options(request)
+            call = replace(call, options=options)
+            deleted = await registry.deletes.delete(call, delete_options)
             is_accepted = not deleted.is_gone and delete_options.get("orphanDependents") is False
             record, code = deleted.answer, 202 if is_accepted else 200
         case "watch":
@@ -64,9 +67,10 @@ async def serve_resource(registry: Registry, request: HttpRequest, verb: str, ca
             page = await registry.reads.list(call, query_options.list_options(request))
             return await _list_response(request, presenter, page, workshop)
         case _:
-            call.options, delete_options = query_options.delete_options(request)
+            options, delete_options = query_options.delete_options(request)
+            call = replace(call, options=options)
             page = await registry.reads.list(call, query_options.list_options(request))
-            await registry.deletion.delete_all(call, page.records, delete_options)
+            await registry.deletes.delete_all(call, page.records, delete_options)
             return await _list_response(request, presenter, page, workshop)
     text = presenter.one(record)
     if len(text) < _LONG_TO_LAY_OUT or not is_for_people(request, presenter.offer):

@@ -54,7 +54,7 @@ class ServedResource:
         return next((part for part in self.strategy.subresources if isinstance(part, StatusSubresource)), None)
 
     @cached_property
-    def endpoints(self) -> Mapping[str, RequestScope]:
+    def scopes(self) -> Mapping[str, RequestScope]:
         """By subresource. The resource itself has the empty name."""
         return {each: RequestScope(self, each) for each in ("", *self.subresources)}
 

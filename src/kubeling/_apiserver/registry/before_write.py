@@ -70,8 +70,8 @@ def prepare_create(call: RequestContext, obj: Obj, occasion: WriteContext) -> Ob
         obj = strategy.prepare_for_write(obj, None, occasion)
     errors = [
         *metadata.identity_errors(obj["metadata"], strategy.name_format),
-        *call.endpoint.check_new_metadata(obj["metadata"], metadata.METADATA),
-        *call.endpoint.check_new_object(obj, ROOT),
+        *call.scope.check_new_metadata(obj["metadata"], metadata.METADATA),
+        *call.scope.check_new_object(obj, ROOT),
     ]
     _conclude(call, strategy, obj, None, errors)
     return obj
@@ -82,7 +82,7 @@ def prepare_update(call: RequestContext, part: Subresource | None, new: Obj, old
     new = _with_server_metadata(new, old)
     if "selfLink" in new["metadata"] and not occasion.dry_run:
         new = with_metadata(new, selfLink=None)
-    for path in call.endpoint.fixed_fields:
+    for path in call.scope.fixed_fields:
         new = _with_stored(new, old, path)
     if route.prepare_for_write:
         new = route.prepare_for_write(new, old, occasion)
@@ -94,7 +94,7 @@ def prepare_update(call: RequestContext, part: Subresource | None, new: Obj, old
     has_new_prefix = new["metadata"].get("generateName") != old["metadata"].get("generateName")
     if has_new_prefix and strategy.rechecks_prefix and not part:
         errors += metadata.prefix_errors(new["metadata"], strategy.name_format)
-    errors += _run_on_changes(call.endpoint.metadata_rules, new["metadata"], old["metadata"], metadata.METADATA)
+    errors += _run_on_changes(call.scope.metadata_rules, new["metadata"], old["metadata"], metadata.METADATA)
     errors += _run_on_changes(route.validate, new, old, ROOT)
     for check in route.validate_update:
         errors += check(new, old)
@@ -105,7 +105,7 @@ def prepare_update(call: RequestContext, part: Subresource | None, new: Obj, old
 def _is_new_generation(served: ServedResource, new: Obj, old: Obj) -> bool:
     followed = served.strategy.generation_follows
     if followed == ALL_CONTENT:
-        keys = (new.keys() | old.keys()) - {"metadata", *served.endpoints[""].fixed_fields}
+        keys = (new.keys() | old.keys()) - {"metadata", *served.scopes[""].fixed_fields}
         return any(not same(new.get(key), old.get(key)) for key in keys)
     return any(not same(dig(new, *path.split(".")), dig(old, *path.split("."))) for path in followed)
 

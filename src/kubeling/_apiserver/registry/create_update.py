@@ -66,7 +66,7 @@ class _LatestReplica:
 
 
 def _setting_of(call: RequestContext, now: str) -> object:
-    return call.endpoint, call.namespace, call.agent, call.options, now
+    return call.scope, call.namespace, call.agent, call.options, now
 
 
 class Writes:
@@ -77,7 +77,7 @@ class Writes:
         self._replica = _LatestReplica()
 
     async def create(self, call: RequestContext, body: Body) -> Record:
-        if call.endpoint.codec.kind in ACTION_KINDS and not call.served.is_custom:
+        if call.scope.codec.kind in ACTION_KINDS and not call.served.is_custom:
             return Record(await self._act(call, body))
         now = self._clock.timestamp()
         if not (proposed := self._replica.recall(call, body, now)):
@@ -125,7 +125,7 @@ class Writes:
 
     async def _act(self, call: RequestContext, body: Body) -> Obj:
         """A create that stores no such object, as of an Eviction or a TokenReview."""
-        kind = call.endpoint.codec.kind
+        kind = call.scope.codec.kind
         obj = await self._compute(decode.decode_body, call, body, is_long=call.is_heavy)
         if call.name and name_of(obj) not in ("", call.name):
             raise BadRequestError(f"name in URL does not match name in {kind} object")
@@ -136,7 +136,7 @@ class Writes:
         return await action_for(kind)(self._registry, call, review.object)
 
     def _occasion(self, call: RequestContext) -> WriteContext:
-        random, stored = self._registry.environment.random, self._registry.stored
+        random, stored = self._registry.environment.random, self._registry.lister
         return WriteContext(self._clock.timestamp(), call.user, call.options.dry_run, random, stored, call.warn)
 
     async def _try_create(self, call: RequestContext, obj: Obj) -> Record:
@@ -178,7 +178,7 @@ class Writes:
         await self._admission.mutate(review)
         new = scaling.scaled(call, scale, old.object, review.object) if scale else review.object
         _check_version(call, new, old.object)
-        part, occasion = None if scale else call.endpoint.part, self._occasion(call)
+        part, occasion = None if scale else call.scope.part, self._occasion(call)
         new = await self._compute(
             before_write.prepare_update, call, part, new, old.object, occasion, is_long=call.is_heavy
         )
@@ -203,7 +203,7 @@ def _first_proposal(call: RequestContext, body: Body, now: str) -> Obj:
 
 
 def _tracked(call: RequestContext, live: Obj | None, obj: Obj, now: str) -> Obj:
-    return call.endpoint.tracker.update(live, before_write.without_repeated_owners(call, obj), call.manager, now)
+    return call.scope.tracker.update(live, before_write.without_repeated_owners(call, obj), call.manager, now)
 
 
 def _check_version(call: RequestContext, new: Obj, old: Obj) -> None:

@@ -25,14 +25,14 @@ def decode_body(call: RequestContext, body: Body, stored: Obj | None = None) -> 
     try:
         return decode(call, body, stored)
     except ValueError as error:
-        codec = call.endpoint.codec
+        codec = call.scope.codec
         raise _cannot_handle(codec, codec.kind, codec.api_version, str(error)) from None
 
 
 def decode(call: RequestContext, body: Body, stored: Obj | None, *, sorts_unknown: bool = False) -> Obj:
     """Raises ValueError."""
     try:
-        decoded = call.endpoint.codec.decode(body.value, stored)
+        decoded = call.scope.codec.decode(body.value, stored)
     except RecursionError:
         raise ValueError(TOO_DEEP) from None
     obj, unknown = decoded.object, decoded.unknown_fields
@@ -52,7 +52,7 @@ def _complain(call: RequestContext, complaints: Sequence[str]) -> None:
 
 
 def check_type(call: RequestContext, value: Any) -> None:
-    codec = call.endpoint.codec
+    codec = call.scope.codec
     if type(value) is not dict:
         raise _cannot_handle(codec, "", "", "the body is not an object")
     kind, api_version = value.get("kind") or "", value.get("apiVersion") or ""

@@ -28,7 +28,7 @@ class LocalApi:
         self._registry, self._user, self._field_manager, self._fence = registry, user, field_manager, fence
 
     async def discover(self) -> Discovery:
-        return self._registry.catalog.discovery()
+        return self._registry.resources.discovery()
 
     async def get(self, ref: Ref, *, subresource: str = "") -> Obj:
         return (await self._registry.reads.get(self._call("get", ref, subresource))).object
@@ -98,12 +98,11 @@ class LocalApi:
         )
         await self._registry.local_writers.enter()
         call = self._call("delete", ref, options=WriteOptions(dry_run=True) if dry_run else PLAIN_WRITE)
-        return (await self._registry.deletion.delete(call, options)).answer.object
+        return (await self._registry.deletes.delete(call, options)).answer.object
 
     def _call(self, verb: str, ref: Ref, subresource: str = "", options: WriteOptions = PLAIN_WRITE) -> RequestContext:
         resource, namespace, name = ref
         namespace = namespace if resource.namespaced else ""
         asked = RequestInfo(verb, resource.group, resource.version, resource.plural, namespace, name, subresource)
-        call = self._registry.authorize_and_route(self._user, self._field_manager, asked)
-        call.options, call.fence = options, self._fence
-        return call
+        self._registry.authorize(self._user, asked)
+        return self._registry.route(self._user, self._field_manager, asked, options, self._fence)

@@ -23,7 +23,7 @@ _SECRET_FIELDS = ("data", "stringData")
 
 def patched(call: RequestContext, live: Obj, type_: PatchType, patch: Body) -> Obj:
     """The decoded result of any patch but an apply."""
-    codec = call.endpoint.codec
+    codec = call.scope.codec
     if type_ is PatchType.JSON:
         value = _json_patched(live, patch.value)
     elif type(patch.value) is not dict:
@@ -54,8 +54,8 @@ def _check_type(call: RequestContext, value: Any) -> None:
 
 def applied(call: RequestContext, live: Obj | None, config: Body, now: str) -> Obj:
     """The decoded result of a server-side apply, with its managers."""
-    value = _checked_configuration(call.endpoint.codec, config.value)
-    merged = call.endpoint.tracker.apply(live, value, call.manager, now, force=call.options.force)
+    value = _checked_configuration(call.scope.codec, config.value)
+    merged = call.scope.tracker.apply(live, value, call.manager, now, force=call.options.force)
     try:
         # The managers are the server's own work, and need no decoding.
         obj = decode.decode(call, Body(with_metadata(merged, managedFields=None), config.complaints), live)

@@ -7,6 +7,7 @@ from types import MappingProxyType
 
 from msgspec.structs import replace
 
+from kubeling._apimachinery.api import PLAIN_WRITE, WriteOptions
 from kubeling._apimachinery.errors import method_not_allowed, no_such_route, unavailable
 from kubeling._apimachinery.identity import User
 from kubeling._apimachinery.resources import Resource
@@ -21,7 +22,7 @@ from kubeling._apiserver.registry.create_update import Writes
 from kubeling._apiserver.registry.delete import Deletes
 from kubeling._apiserver.registry.get_list_watch import Reads
 from kubeling._apiserver.registry.lister import StoreLister
-from kubeling._apiserver.registry.request import RequestContext, RequestInfo
+from kubeling._apiserver.registry.request import Fence, RequestContext, RequestInfo
 from kubeling._apiserver.registry.served_resources import ServedResources
 from kubeling._cri.streams import Containers
 from kubeling._storage.backend import StorageError
@@ -38,15 +39,15 @@ class Registry:
     ) -> None:
         """`services` maps NAMESPACE/NAME to the URL that stands for that Service, or to "ignore"."""
         self.store, self.environment, self.keys, self.services = store, environment, keys, services
-        self.catalog, self.containers = ServedResources(), Containers()
-        self.stored = StoreLister(store)
+        self.resources, self.containers = ServedResources(), Containers()
+        self.lister = StoreLister(store)
         # A large rollout has thousands of writes ready at once. Half a batch is prepared while the other half syncs.
         self.local_writers = PerTickLimiter(BATCH_SIZE // 2)
-        self.authorizer = Authorizer(self)
-        self.authenticator = Authenticator(self)
-        self.admission = Admission(default_plugins(self), self.stored)
+        self.authorizer = Authorizer(self.lister)
+        self.authenticator = Authenticator(keys, self.authorizer, self.lister, environment.clock)
+        self.admission = Admission(default_plugins(self), self.lister)
         self.commits = Commits(store, environment)
-        self.reads, self.writes, self.deletion = Reads(self), Writes(self), Deletes(self)
+        self.reads, self.writes, self.deletes = Reads(self), Writes(self), Deletes(self)
         follow_definitions(self)
 
     async def catch_up(self) -> None:
@@ -62,28 +63,38 @@ class Registry:
             raise unavailable("this replica cannot read from etcd: see its log") from None
 
     def served(self, resource: Resource) -> ServedResource:
-        served = self.catalog.find(resource.group, resource.version, resource.plural)
+        served = self.resources.find(resource.group, resource.version, resource.plural)
         if served is None:
             raise no_such_route()
         return served
 
-    def authorize_and_route(self, user: User, agent: str, asked: RequestInfo) -> RequestContext:
-        """Where every request for a resource enters: access control first, so that a 404 tells a stranger nothing."""
-        verb, namespace, name, subresource = asked.verb, asked.namespace, asked.name, asked.subresource
+    def authorize(self, user: User, asked: RequestInfo) -> None:
+        """Raises `ForbiddenError`. It comes before `route`, so that a 404 tells a stranger nothing."""
         # A namespace counts as being inside itself.
         is_namespace = asked.plural == "namespaces" and not asked.group
-        self.authorizer.require(user, replace(asked, namespace=name) if is_namespace else asked)
-        served = self.catalog.available(asked.group, asked.version, asked.plural)
-        endpoint = served.endpoints.get(subresource)
-        if endpoint is None:
+        self.authorizer.require(user, replace(asked, namespace=asked.name) if is_namespace else asked)
+
+    def route(
+        self,
+        user: User,
+        agent: str,
+        asked: RequestInfo,
+        options: WriteOptions = PLAIN_WRITE,
+        fence: Fence | None = None,
+    ) -> RequestContext:
+        """Finds the resource that an authorized request names. Raises `ApiError` if it does not serve that request."""
+        verb, namespace, name, subresource = asked.verb, asked.namespace, asked.name, asked.subresource
+        served = self.resources.available(asked.group, asked.version, asked.plural)
+        scope = served.scopes.get(subresource)
+        if scope is None:
             raise no_such_route()
         is_collection_read = verb in ("list", "watch")
         if (namespace != "") != served.resource.namespaced and (namespace or not is_collection_read):
             raise no_such_route() if namespace or name else method_not_allowed()
         names_an_object = verb in ("get", "update", "patch", "delete") or subresource != ""
-        if verb not in endpoint.verbs or ((name != "") != names_an_object and not is_collection_read):
+        if verb not in scope.verbs or ((name != "") != names_an_object and not is_collection_read):
             raise method_not_allowed()
-        call = RequestContext(user, served, endpoint, namespace, name, subresource, agent)
-        if endpoint.deprecation:
-            call.warn(endpoint.deprecation)
+        call = RequestContext(user, served, scope, namespace, name, subresource, agent, options, fence=fence)
+        if scope.deprecation:
+            call.warn(scope.deprecation)
         return call

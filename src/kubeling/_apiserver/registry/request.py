@@ -31,12 +31,12 @@ class RequestInfo(Struct, frozen=True):
     path: str = ""
 
 
-class RequestContext(Struct):
+class RequestContext(Struct, frozen=True):
     """A request that has passed access control."""
 
     user: User
     served: ServedResource
-    endpoint: RequestScope
+    scope: RequestScope
     namespace: str
     name: str
     subresource: str
@@ -58,7 +58,7 @@ class RequestContext(Struct):
 
     def redirected(self, served: ServedResource, name: str) -> RequestContext:
         """For an action's write to another object, or to the parent of its subresource."""
-        return replace(self, served=served, endpoint=served.endpoints[""], name=name, subresource="")
+        return replace(self, served=served, scope=served.scopes[""], name=name, subresource="")
 
     def warn(self, *messages: str) -> None:
         """A write that is retried says each thing once."""

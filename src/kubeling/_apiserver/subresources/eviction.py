@@ -81,7 +81,7 @@ class _Eviction:
         unchanged = {"uid": pod["metadata"]["uid"], "resourceVersion": version_of(marked.object)}
         try:
             # Admission has seen the eviction, and does not see its delete.
-            await self._registry.deletion.delete(self._call, {**self._options, "preconditions": unchanged}, admit=False)
+            await self._registry.deletes.delete(self._call, {**self._options, "preconditions": unchanged}, admit=False)
         except ConflictError:
             raise StaleError from None
 
@@ -90,7 +90,7 @@ class _Eviction:
             return None
         budgets = [
             each
-            for each in self._registry.stored.list(DISRUPTION_BUDGETS, self._call.namespace)
+            for each in self._registry.lister.list(DISRUPTION_BUDGETS, self._call.namespace)
             if "selector" in each["spec"] and Selector.of(each["spec"]["selector"]).matches(labels_of(pod))
         ]
         if len(budgets) > 1:

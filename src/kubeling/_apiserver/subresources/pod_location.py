@@ -28,7 +28,7 @@ async def find_container(registry: Registry, call: RequestContext, name: str) ->
 
 
 def require_kubelet(registry: Registry, pod: Obj) -> None:
-    node = registry.stored.get(Ref(NODES, "", node_of(pod)))
+    node = registry.lister.get(Ref(NODES, "", node_of(pod)))
     if node is None:
         # Kubernetes, too, calls the missing node a pod.
         raise not_found(PODS, node_of(pod))

@@ -38,7 +38,7 @@ _MOUNTED_SECONDS, _YEAR_SECONDS = 3607, 365 * 24 * 3600
 
 
 async def request_token(registry: Registry, call: RequestContext, request: Obj) -> Obj:
-    account = _existing(registry.stored, Ref(SERVICE_ACCOUNTS, call.namespace, call.name))
+    account = _existing(registry.lister, Ref(SERVICE_ACCOUNTS, call.namespace, call.name))
     if uid_of(request) not in ("", uid_of(account)):
         cause = f"the UID in the token request ({uid_of(request)}) does not match the UID of the service account"
         raise conflict(_REQUESTS._replace(plural=_REQUESTS.kind), call.name, f"{cause} ({uid_of(account)})")
@@ -51,7 +51,7 @@ async def request_token(registry: Registry, call: RequestContext, request: Obj) 
     issued = int(now.timestamp())
     bound: Obj = {"namespace": call.namespace, "serviceaccount": _claim_on(account)}
     if "boundObjectRef" in spec:
-        bound |= _binding_claims(registry.stored, call, spec["boundObjectRef"])
+        bound |= _binding_claims(registry.lister, call, spec["boundObjectRef"])
     if "pod" in bound and seconds == _MOUNTED_SECONDS and set(spec["audiences"]) == {ISSUER}:
         bound["warnafter"] = issued + seconds
     claims = {

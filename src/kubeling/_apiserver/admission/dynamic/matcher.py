@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 class Matcher:
     def __init__(self, registry: Registry, spec: Obj, rules: Sequence[Obj] | None) -> None:
         """`spec` is a webhook, or a policy's or binding's MatchResources. None for `rules` means any write."""
-        self._catalog, self._stored = registry.catalog, registry.stored
+        self._catalog, self._stored = registry.resources, registry.lister
         self._rules, self._exceptions = rules, spec.get("excludeResourceRules", ())
         self._is_exact = spec.get("matchPolicy") == "Exact"
         self._namespaces, self._objects = (

@@ -20,7 +20,7 @@ class ConfigurationError(Exception):
 
 
 def parameter_source(registry: Registry, kind: Obj) -> ServedResource:
-    resource = registry.catalog.discovery().for_kind(kind["apiVersion"], kind["kind"])
+    resource = registry.resources.discovery().for_kind(kind["apiVersion"], kind["kind"])
     if resource is None:
         named = qualified_kind(kind["apiVersion"], kind["kind"])
         raise ConfigurationError(f"failed to find resource referenced by paramKind: '{named}'")

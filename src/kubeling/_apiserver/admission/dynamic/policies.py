@@ -88,7 +88,7 @@ class _Policy:
         try:
             if not conditions_hold(self._spec.get("matchConditions", ()), self._bare_scope, inputs | authorizer):
                 return []
-            if namespace := self._registry.stored.get(Ref(NAMESPACES, "", review.call.namespace)):
+            if namespace := self._registry.lister.get(Ref(NAMESPACES, "", review.call.namespace)):
                 shown = with_metadata(namespace, managedFields=None, ownerReferences=None)
                 inputs["namespaceObject"] = edited(shown, apiVersion=None, kind=None)
             return [*self._validate(inputs, authorizer), *self._annotate(inputs)]
@@ -128,12 +128,12 @@ class _Policy:
 class Policies(AdmissionPlugin):
     def __init__(self, registry: Registry) -> None:
         bindings: dict[str, list[_Binding]] = {}
-        for binding in registry.stored.list(POLICY_BINDINGS):
+        for binding in registry.lister.list(POLICY_BINDINGS):
             spec = binding["spec"]
             match = spec.get("matchResources", {})
             criteria = Matcher(registry, match, match.get("resourceRules"))
             bindings.setdefault(spec["policyName"], []).append(_Binding(name_of(binding), spec, criteria))
-        policies = (each for each in registry.stored.list(POLICIES) if name_of(each) in bindings)
+        policies = (each for each in registry.lister.list(POLICIES) if name_of(each) in bindings)
         self._policies = [_Policy(registry, each, bindings[name_of(each)]) for each in policies]
 
     def handles(self, operation: AdmissionOperation, resource: Resource, subresource: str) -> bool:

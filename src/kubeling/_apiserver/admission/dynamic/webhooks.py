@@ -57,7 +57,7 @@ class _Webhook:
         request = {"uid": registry.environment.random.uid(), **request}
         sent = {"kind": "AdmissionReview", "apiVersion": f"admission.k8s.io/{version}", "request": request}
         config, seconds = spec["clientConfig"], spec["timeoutSeconds"]
-        exists = "service" in config and bool(registry.stored.get(SERVICES.ref({"metadata": config["service"]})))
+        exists = "service" in config and bool(registry.lister.get(SERVICES.ref({"metadata": config["service"]})))
         try:
             answer = await post_review(config, sent, registry.services, seconds, service_exists=exists)
         except WebhookError as error:
@@ -102,7 +102,7 @@ class _Webhooks(AdmissionPlugin):
     def __init__(self, registry: Registry, resource: Resource) -> None:
         self._webhooks = [
             _Webhook(registry, resource.ref(configuration), spec)
-            for configuration in sorted(registry.stored.list(resource), key=name_of)
+            for configuration in sorted(registry.lister.list(resource), key=name_of)
             for spec in configuration.get("webhooks", ())
         ]
 
@@ -131,9 +131,7 @@ async def _mutate(webhook: _Webhook, review: AdmissionAttributes, served: Served
     call, response = review.call, await webhook.ask(review, request)
     if not response.patch:
         return
-    obj = admission_response.patched(
-        webhook.name, response, request["object"], served.endpoints[call.subresource].codec
-    )
+    obj = admission_response.patched(webhook.name, response, request["object"], served.scopes[call.subresource].codec)
     if obj := await converted(obj, served, call.served, call.subresource):
         review.object = _in_place(review, obj) if "metadata" in obj else obj
         review.needs_second_pass = True
