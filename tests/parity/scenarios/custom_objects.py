@@ -149,6 +149,22 @@ def scenario_status_is_checked_alone(c):
         c.see(str(status), refusal(c.patch(f"{widgets}/a/status", {"status": status})))
 
 
+def scenario_scale_paths_must_be_readable(c):
+    untyped = {"x-kubernetes-preserve-unknown-fields": True, "nullable": True}
+    scale = {
+        "specReplicasPath": ".spec.a.size",
+        "statusReplicasPath": ".status.size",
+        "labelSelectorPath": ".status.a.selector",
+    }
+    root = record_of(spec=untyped, status=untyped)
+    widgets = define(c, version(schema={"openAPIV3Schema": root}, subresources={"scale": scale}))
+    sizes = (None, "1", 1e21, {"b": [1, True], "a": None})
+    for spec in ("x", [1, "a"], 1.5, None, {"a": 3}, {"a": None}, *({"a": {"size": size}} for size in sizes)):
+        c.see(f"spec {spec}", refusal(c.post(widgets, widget(c, spec), dryRun="All")))
+    for status in (True, {"a": "x"}, {"a": {"selector": None}}, {"a": {"selector": 1}}):
+        c.see(f"status {status}", refusal(c.post(widgets, widget(c, {}, status=status), dryRun="All")))
+
+
 def scenario_conversion_by_webhook(c):
     def convert(_path, review):
         request = review["request"]

@@ -11,6 +11,7 @@ import msgspec
 from kubeling._apimachinery.errors import forbidden
 from kubeling._apimachinery.field_errors import ROOT, FieldError, Invalid
 from kubeling._apimachinery.jsonpath import JsonPath, JsonPathError
+from kubeling._apimachinery.numbers import float_text
 from kubeling._apimachinery.objects import Obj, dig, edited, finalizers_of, is_terminating, name_of
 from kubeling._apimachinery.resources import CUSTOM_RESOURCE_DEFINITIONS, Ref, Resource
 from kubeling._apimachinery.text import quote
@@ -21,6 +22,14 @@ from kubeling._apis.validation.metadata import standard_finalizer
 
 _AGE = {"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"}
 _MAX_REPLICAS = 2**31 - 1
+_GO_TYPES = {
+    str: "string",
+    int: "int64",
+    float: "float64",
+    bool: "bool",
+    list: "[]interface {}",
+    dict: "map[string]interface {}",
+}
 
 
 def strategy_of(resource: Resource, version: Obj) -> Strategy:
@@ -89,21 +98,40 @@ def _scale(paths: Obj) -> ScaleSubresource:
 
 def _scale_errors(paths: Obj, obj: Obj) -> Iterator[FieldError]:
     for path in (paths["specReplicasPath"], paths["statusReplicasPath"]):
-        replicas = dig(obj, *_keys(path), default=0)
-        if type(replicas) is not int:
-            yield Invalid(path, 0, _accessor_error(path, replicas, "int64"))
-        elif replicas < 0:
+        if problem := _accessor_error(obj, path, int):
+            yield Invalid(path, 0, problem)
+        elif (replicas := dig(obj, *_keys(path), default=0)) < 0:
             yield Invalid(path, replicas, "should be a non-negative integer")
         elif replicas > _MAX_REPLICAS:
             yield Invalid(path, replicas, f"should be less than or equal to {_MAX_REPLICAS}")
-    if (path := paths.get("labelSelectorPath")) and type(selector := dig(obj, *_keys(path), default="")) is not str:
-        yield Invalid(path, "", _accessor_error(path, selector, "string"))
+    if (path := paths.get("labelSelectorPath")) and (problem := _accessor_error(obj, path, str)):
+        yield Invalid(path, "", problem)
 
 
-def _accessor_error(path: str, value: Any, wanted: str) -> str:
-    types = {str: "string", int: "int64", float: "float64", bool: "bool", list: "[]interface {}"}
-    found = types.get(type(value), "map[string]interface {}")
-    return f"{path} accessor error: {_text(value)} is of the type {found}, expected {wanted}"
+def _accessor_error(value: Any, path: str, wanted: type) -> str:
+    """Why the value at `path` cannot be read as `wanted`, or "" if it can be or is absent."""
+    reached = ""
+    for key in _keys(path):
+        reached += f".{key}"
+        if value is None or (type(value) is dict and key not in value):
+            return ""
+        if type(value) is not dict:
+            wanted = dict
+            break
+        value = value[key]
+    if type(value) is wanted:
+        return ""
+    found, expected = _GO_TYPES.get(type(value), "<nil>"), _GO_TYPES[wanted].replace(" ", "")
+    return f"{reached} accessor error: {_go_text(value)} is of the type {found}, expected {expected}"
+
+
+def _go_text(value: Any) -> str:
+    """A JSON value as Go's `%v` prints it."""
+    if type(value) is dict:
+        return f"map[{' '.join(f'{key}:{_go_text(value[key])}' for key in sorted(value))}]"
+    if type(value) is list:
+        return f"[{' '.join(map(_go_text, value))}]"
+    return "<nil>" if value is None else float_text(value) if type(value) is float else _text(value)
 
 
 def _column(declared: Obj) -> Column:
