@@ -64,6 +64,19 @@ def test_a_stop_that_times_out_says_so_too(client):
     hold(client, stubborn, False)
 
 
+def test_a_manifest_without_replicas_gets_back_those_from_before_the_stop(client, relay, relayed):
+    manifest = workload("StatefulSet", "db", persistentVolumeClaimRetentionPolicy={"whenScaled": "Delete"})
+    del manifest["spec"]["replicas"]
+    client.apply(manifest)
+    client.scale(manifest, 3)
+    before = client.get(manifest)
+    relay.answer = lambda request: status(500) if request.method == "DELETE" and "dryRun" not in request.query else None
+    with pytest.raises(kubeling.KubelingError, match="is left with no replicas"):
+        relayed.stop(manifest)
+    for change in (*client.diff(manifest), *client.apply(manifest), *client.apply(manifest)):
+        assert (change.after["spec"], change.after["metadata"].get("annotations")) == (before["spec"], None)
+
+
 def test_a_workload_that_may_not_be_deleted_is_not_emptied(client, acting_as, home):
     rights = [role("edit", ["*"], ["get", "list", "watch", "patch"]), binding("edit", "Role", "edit", user=home)]
     client.apply([*rights, workload("Deployment", "web")])

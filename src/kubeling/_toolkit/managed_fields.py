@@ -12,6 +12,8 @@ STOP_MANAGER = "kubeling-stop"
 SCALE_MANAGER = "kubeling-scale"
 ROLLOUT_MANAGER = "kubeling-rollout"
 KUBECTL_MANAGERS = frozenset(("kubectl", "kubectl-client-side-apply", "kubectl-last-applied"))
+# The replicas that a workload had before a stop.
+STOPPED_REPLICAS = "kubeling.dev/stopped-replicas"
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from kubeling._apimachinery import resources
-from kubeling._apimachinery.objects import Obj, controller_of, dig
+from kubeling._apimachinery.objects import Obj, controller_of, dig, name_of
 from kubeling._apimachinery.resources import (
     CONFIG_MAPS,
     PERSISTENT_VOLUME_CLAIMS,
@@ -17,7 +17,7 @@ from kubeling._apimachinery.resources import (
 )
 from kubeling._helpers.pods import is_finished
 from kubeling._toolkit.operation import ResourceObject
-from kubeling._toolkit.wait.readiness import reported, wanted_replicas
+from kubeling._toolkit.wait.readiness import reported
 
 REFERRED_KINDS = (CONFIG_MAPS, SECRETS, PERSISTENT_VOLUME_CLAIMS, SERVICE_ACCOUNTS)
 REFERRING_KINDS = (
@@ -61,9 +61,9 @@ def references(found: ResourceObject) -> Iterator[Reference]:
         for _, tls in _maps_in("", dig(obj, "spec", "tls")):
             yield from _reference(SECRETS, namespace, tls.get("secretName"))
     elif found.resource == resources.STATEFUL_SETS:
-        first = dig(obj, "spec", "ordinals", "start", default=0)
-        for prefix in claim_prefixes(obj):
-            for ordinal in range(first, first + wanted_replicas(obj)):
+        first, replicas = dig(obj, "spec", "ordinals", "start", default=0), dig(obj, "spec", "replicas", default=1)
+        for prefix in claim_prefixes(obj) if type(first) is type(replicas) is int else ():
+            for ordinal in range(first, first + replicas):
                 yield Reference(Ref(PERSISTENT_VOLUME_CLAIMS, namespace, f"{prefix}{ordinal}"), required=False)
 
 
@@ -81,8 +81,9 @@ def pod_references(spec: Obj, namespace: str) -> Iterator[Reference]:
 
 def claim_prefixes(stateful_set: Obj) -> list[str]:
     """What the names of its claims begin with. Each ends with a pod's ordinal."""
-    templates = dig(stateful_set, "spec", "volumeClaimTemplates", default=())
-    return [f"{dig(template, 'metadata', 'name')}-{stateful_set['metadata']['name']}-" for template in templates]
+    templates = dig(stateful_set, "spec", "volumeClaimTemplates")
+    names = [dig(template, "metadata", "name") for template in templates] if isinstance(templates, list) else []
+    return [f"{name}-{name_of(stateful_set)}-" for name in names]
 
 
 def may_run_pods(found: ResourceObject) -> bool:
@@ -92,7 +93,7 @@ def may_run_pods(found: ResourceObject) -> bool:
     if found.resource == resources.JOBS:
         return not reported(found.object, "Complete") and not reported(found.object, "Failed")
     if found.resource == resources.REPLICA_SETS and controller_of(found.object):
-        return wanted_replicas(found.object) > 0
+        return bool(dig(found.object, "spec", "replicas") != 0)
     return True
 
 

@@ -11,7 +11,7 @@ import msgspec
 
 from kubeling._apimachinery.api import Api, PatchType, WriteOptions
 from kubeling._apimachinery.errors import ApiError, ConflictError, InvalidError
-from kubeling._apimachinery.objects import Obj, dig, same, version_of, with_metadata
+from kubeling._apimachinery.objects import Obj, annotations_of, dig, same, version_of, with_metadata
 from kubeling._apimachinery.resources import Ref
 from kubeling._toolkit import managed_fields
 from kubeling._toolkit.apply import leftover_fields
@@ -66,8 +66,11 @@ class ObjectApply:
 
     def unchecked_result(self) -> Obj:
         """The result as far as it can be told without the server, which would add defaults."""
-        result: Obj = merged(self.live, self.manifest, self._ours, self._theirs)
-        return result
+        return self._merged_into(self.live)
+
+    def _merged_into(self, start: Obj) -> Obj:
+        result: Obj = merged(start, self.manifest, self._ours, self._theirs)
+        return {**result, "spec": {**result["spec"], **self._restored["spec"]}} if self._restored else result
 
     async def _write(self) -> Obj:
         emptied = self._emptied()
@@ -82,7 +85,7 @@ class ObjectApply:
         live = self.live
         if self.inherited or self.adopted or emptied or must_convert:
             entries = self._handed_over(convert=must_convert)
-            patch = {**emptied, "metadata": {"managedFields": entries or [{}]}}
+            patch = {**emptied, **self._restored, "metadata": {"managedFields": entries or [{}]}}
             options = WriteOptions(field_manager=self.options.field_manager)
             live = await self.api.patch(self.ref, pinned(patch, live), options=options)
         return await self._apply(live, self.options)
@@ -114,7 +117,7 @@ class ObjectApply:
             must_convert = UNDECLARED_FIELD in error.message and "typed patch" not in error.message
             if not must_convert:
                 raise
-        result = merged(start, self.manifest, self._ours, self._theirs)
+        result = self._merged_into(start)
         patch = merge_patch(with_metadata(self.live, managedFields=None), with_metadata(result, managedFields=None))
         unforced = msgspec.structs.replace(dry_run, force=False)
         return await self.api.patch(self.ref, pinned(patch, self.live), options=unforced), must_convert
@@ -178,6 +181,17 @@ class ObjectApply:
     @property
     def _entries(self) -> list[Obj]:
         return self.live["metadata"].get("managedFields") or []
+
+    @cached_property
+    def _restored(self) -> Obj:
+        """The replicas from before an unfinished stop, if the manifest leaves them to someone else.
+
+        The default of one would be an outage still, and a StatefulSet might delete the other pods' claims.
+        """
+        before = annotations_of(self.live).get(managed_fields.STOPPED_REPLICAS, "")
+        is_stopped = dig(managed_fields.fields_of(self.inherited), "f:spec", "f:replicas") is not None
+        is_open = is_stopped and dig(self.manifest, "spec", "replicas") is None
+        return {"spec": {"replicas": int(before)}} if is_open and before.isdecimal() else {}
 
     @cached_property
     def _own(self) -> list[Obj]:

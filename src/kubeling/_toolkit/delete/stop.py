@@ -6,6 +6,7 @@ import asyncio
 import contextlib
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 from kubeling._apimachinery import resources
@@ -19,7 +20,7 @@ from kubeling._toolkit.changes import Change, describe
 from kubeling._toolkit.delete.delete import delete_together, guarded, send_delete
 from kubeling._toolkit.delete.options import DeleteOptions
 from kubeling._toolkit.errors import RefusedError, UnsupportedKindError, with_remark
-from kubeling._toolkit.managed_fields import STOP_MANAGER
+from kubeling._toolkit.managed_fields import STOP_MANAGER, STOPPED_REPLICAS
 from kubeling._toolkit.operation import DEFAULT_SECONDS, OperationContext, ResourceObject
 from kubeling._toolkit.owners import children, controller_uid, selected
 from kubeling._toolkit.resource_builder import ResolvedTarget, fetch
@@ -125,6 +126,12 @@ async def stop(
     return changes
 
 
+def _emptying_patch(reaper: _Reaper, live: Obj) -> Obj:
+    patch = {"spec": reaper.emptying(live)}
+    replicas = live["spec"].get("replicas")
+    return with_value(patch, ("metadata", "annotations", STOPPED_REPLICAS), str(replicas)) if replicas else patch
+
+
 def _patience(obj: Obj) -> float:
     pods = max(count(obj, each) for each in ("replicas", "currentNumberScheduled", "active"))
     return DEFAULT_SECONDS + _SECONDS_PER_REPLICA * max(pods, int(dig(obj, "spec", "replicas", default=0)))
@@ -135,7 +142,7 @@ async def _check(op: OperationContext, found: ResourceObject, how: DeleteOptions
     with contextlib.suppress(NotFoundError):
         if reaper := _REAPERS.get(found.resource):
             await _warn_of_overlap(op, found)
-            await op.edit(found, lambda live: {"spec": reaper.emptying(live)}, _CHECK)
+            await op.edit(found, partial(_emptying_patch, reaper), _CHECK)
         await send_delete(op, found, Preconditions.same_object(found.object), how)
 
 
@@ -147,7 +154,7 @@ async def _stop(op: OperationContext, found: ResourceObject, how: DeleteOptions)
     with contextlib.suppress(NotFoundError):
         # A workload that may not be deleted must not be emptied.
         await send_delete(op, found, Preconditions.same_object(found.object), DeleteOptions(dry_run="server"))
-        emptied = await op.edit(found, lambda live: {"spec": reaper.emptying(live)}, _WRITE)
+        emptied = await op.edit(found, partial(_emptying_patch, reaper), _WRITE)
         state = (
             f"left {left_by_stop(emptied) or 'as it was'}: stop it again to finish, or apply its manifest to restore it"
         )

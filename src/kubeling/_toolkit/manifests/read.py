@@ -213,5 +213,11 @@ def _problems(obj: Obj) -> Iterator[str]:
         for path, value in texts.items()
         if not isinstance(value, str | None)
     )
+    if not isinstance(dig(obj, "metadata", "finalizers", default=[]), list):
+        yield "metadata.finalizers must be a list"
+    owners = dig(obj, "metadata", "ownerReferences", default=[])
+    fields = ("apiVersion", "kind", "name", "uid")
+    if not isinstance(owners, list) or not all(isinstance(dig(owner, key), str) for owner in owners for key in fields):
+        yield f"metadata.ownerReferences must be a list of owners, each with its {', '.join(fields)}"
     for path in ("metadata.name", "metadata.namespace"):
         yield from (f"{path} {problem}" for problem in path_segment(texts[path] or ""))
