@@ -47,7 +47,7 @@ def names(kubeconfig, administrator):
         return made[-1]
 
     yield name
-    targets = [target for each in made for target in (f"namespace/{each}", f"crd/widgets.{each}.test")]
+    targets = [target for stem in made for target in (f"namespace/{stem}", f"crd/widgets.{stem}.test")]
     administrator(kubeconfig).delete(targets, ignore_not_found=True, delete_data=True, wait=False)
 
 
@@ -72,7 +72,7 @@ class Progress(list):
             self.on_waiting.pop(0)()
 
     def notes(self, action):
-        return [each.note for each in self if each.action == action]
+        return [change.note for change in self if change.action == action]
 
 
 @pytest.fixture
@@ -154,7 +154,7 @@ def cli(kubeconfig, home):
         flags = [
             "--kubeconfig",
             str(kubeconfig),
-            *([] if any(str(each).startswith("-n") for each in args) else ["-n", home]),
+            *([] if any(str(arg).startswith("-n") for arg in args) else ["-n", home]),
         ]
         done = CliRunner().invoke(main, [*map(str, args), *flags], input=stdin, catch_exceptions=False)
         assert done.exit_code == status, done.output

@@ -42,7 +42,7 @@ def service(name, **metadata):
 
 def pod_spec(image="app:1", env=(), **fields):
     """No scheduler takes these pods, so their status is the test's to write."""
-    container = {"name": "main", "image": image, "env": [{"name": each, "value": "on"} for each in env]}
+    container = {"name": "main", "image": image, "env": [{"name": variable, "value": "on"} for variable in env]}
     return {"schedulerName": "manual", "containers": [container], **fields}
 
 
@@ -78,7 +78,7 @@ def definition(group, versions=("v1",), served=True):
         "group": group,
         "scope": "Namespaced",
         "names": {"kind": "Widget", "plural": "widgets"},
-        "versions": [{"name": each, "storage": each == "v1", **common} for each in versions],
+        "versions": [{"name": version, "storage": version == "v1", **common} for version in versions],
     }
     return thing("apiextensions.k8s.io/v1", "CustomResourceDefinition", f"widgets.{group}", spec=spec)
 
@@ -122,17 +122,20 @@ def stream(*objects):
 
 
 def actions(changes):
-    return {f"{each.kind}/{each.name}": each.action for each in changes}
+    return {f"{change.kind}/{change.name}": change.action for change in changes}
 
 
 def note(changes, name):
-    return next(each.note for each in changes if each.name == name)
+    return next(change.note for change in changes if change.name == name)
 
 
 def living(client, kind, **scope):
     """The names of those that are not being deleted, other than what every namespace has."""
-    found = [each["metadata"] for each in client.list(kind, **scope)]
-    return {each["name"] for each in found if "deletionTimestamp" not in each} - {"default", "kube-root-ca.crt"}
+    found = [obj["metadata"] for obj in client.list(kind, **scope)]
+    return {metadata["name"] for metadata in found if "deletionTimestamp" not in metadata} - {
+        "default",
+        "kube-root-ca.crt",
+    }
 
 
 def is_living(client, target):

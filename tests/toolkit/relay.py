@@ -114,7 +114,7 @@ class Relay(Server):
 
     @property
     def writes(self):
-        return [each for each in self.requests if each.method != "GET" and "dryRun" not in f"{each.query}{each.body}"]
+        return [sent for sent in self.requests if sent.method != "GET" and "dryRun" not in f"{sent.query}{sent.body}"]
 
     def before(self, method, ending, action):
         """Holds the first such request until `action` has run."""

@@ -89,10 +89,10 @@ def read(source):
         manifests = read_manifests(source)
     except kubeling.ManifestError:
         return
-    for each in manifests:
-        assert all(isinstance(each.object[key], str) for key in ("apiVersion", "kind"))
-        assert isinstance(each.object["metadata"].get("name") or each.object["metadata"]["generateName"], str)
-        json.dumps(each.object, allow_nan=False, ensure_ascii=False).encode()
+    for manifest in manifests:
+        assert all(isinstance(manifest.object[key], str) for key in ("apiVersion", "kind"))
+        assert isinstance(manifest.object["metadata"].get("name") or manifest.object["metadata"]["generateName"], str)
+        json.dumps(manifest.object, allow_nan=False, ensure_ascii=False).encode()
 
 
 @seeded

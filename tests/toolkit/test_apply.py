@@ -36,7 +36,7 @@ def test_apply_creates_configures_and_drops_fields(client):
     assert actions(client.apply(config("a"))) == {"ConfigMap/a": "unchanged"}
     live = client.get("cm/a")
     assert live["data"] == {"key": "value"}
-    assert [(each["manager"], each["operation"]) for each in live["metadata"]["managedFields"]] == [
+    assert [(entry["manager"], entry["operation"]) for entry in live["metadata"]["managedFields"]] == [
         ("kubeling", "Apply")
     ]
 
@@ -44,8 +44,8 @@ def test_apply_creates_configures_and_drops_fields(client):
 def test_many_objects_are_read_with_one_list(relay, relayed):
     many = [config(f"c{number}") for number in range(30)]
     relayed.apply(many[:25])
-    assert [each.action for each in relayed.apply(many)] == ["unchanged"] * 25 + ["created"] * 5
-    assert not [each for each in relay.requests if each.method == "GET" and "/configmaps/" in each.path]
+    assert [change.action for change in relayed.apply(many)] == ["unchanged"] * 25 + ["created"] * 5
+    assert not [request for request in relay.requests if request.method == "GET" and "/configmaps/" in request.path]
 
 
 @everywhere
@@ -63,7 +63,7 @@ def test_objects_are_applied_in_dependency_order(client, group, names):
     ]
     changes = client.apply(ordered[::-1], namespace=far)
     client.delete(hook)
-    assert [each.kind for each in changes] == [each["kind"] for each in ordered]
+    assert [change.kind for change in changes] == [manifest["kind"] for manifest in ordered]
 
 
 def test_a_stage_is_applied_in_parallel(relay, relayed):
@@ -74,7 +74,7 @@ def test_a_stage_is_applied_in_parallel(relay, relayed):
             all_three.wait()
 
     relay.answer = answer
-    assert len(relayed.apply([config(each) for each in "abc"])) == 3
+    assert len(relayed.apply([config(name) for name in "abc"])) == 3
 
 
 def test_the_namespace_places_only_what_names_none(client, home, names):
@@ -82,7 +82,7 @@ def test_the_namespace_places_only_what_names_none(client, home, names):
     changes = client.apply(
         [namespace(far, namespace="ignored"), config("a"), config("b", namespace=far)], applyset="shop"
     )
-    assert [(each.name, each.namespace) for each in changes] == [(far, ""), ("a", home), ("b", far)]
+    assert [(change.name, change.namespace) for change in changes] == [(far, ""), ("a", home), ("b", far)]
     assert living(client, "secrets") == {"shop"}
 
 
@@ -98,7 +98,7 @@ def test_a_conflict_names_the_other_manager(client):
 def test_all_failures_of_a_stage_are_gathered_and_later_stages_do_not_start(client):
     with pytest.raises(kubeling.ErrorGroup) as group:
         client.apply([config("a", {"a b": ""}), config("b"), config("c", {"a b": ""}), service("web")])
-    assert [type(each) for each in group.value.exceptions] == [kubeling.InvalidError] * 2
+    assert [type(error) for error in group.value.exceptions] == [kubeling.InvalidError] * 2
     assert "object 3: configmap/c" in str(group.value)
     assert living(client, "cm,svc") == {"b"}
 
@@ -130,7 +130,7 @@ def test_a_dry_run_copes_with_a_namespace_and_a_kind_that_do_not_exist_yet(relay
     far = names()
     objects = [namespace(far), definition(group), config("a"), widget(group, "w")]
     changes = relayed.apply(objects, namespace=far, applyset="shop", prune=True, dry_run=dry_run)
-    assert [each.action for each in changes] == ["created"] * 4
+    assert [change.action for change in changes] == ["created"] * 4
     assert ("not checked" in note(changes, "a")) == (dry_run == "server")
     assert relay.writes == []
 
@@ -181,7 +181,7 @@ def test_diff_shows_changes_and_prunes_and_masks_secrets(client):
         "Secret/new": "created",
         "Secret/gone": "pruned",
     }
-    text = "".join(each.diff + repr(each) for each in changes)
+    text = "".join(change.diff + repr(change) for change in changes)
     assert "-  key: value\n+  key: new\n" in text
     assert "-  changed: '*** (before)'\n-  dropped: '***'\n" in text
     assert "+  changed: '*** (after)'\n   same: '***'" in text

@@ -41,7 +41,7 @@ def test_a_set_that_kubectl_made_is_taken_over_only_on_request(client, kubectl, 
     kubectl("apply", "--prune", "--applyset=shop", *flags, "-f", "-", stdin=theirs)
     with pytest.raises(kubeling.RefusedError, match=r"belongs to kubectl.*--take-over"):
         client.apply(config("a"), **SHOP)
-    assert [each.action for each in client.diff(config("a"), **SHOP, take_over=True)] == ["configured", "pruned"]
+    assert [change.action for change in client.diff(config("a"), **SHOP, take_over=True)] == ["configured", "pruned"]
 
     client.apply(config("a"), applyset="shop", take_over=True)
     assert client.get("cm/a")["data"] == {"key": "value"}

@@ -29,7 +29,7 @@ def test_apply_prints_lines_names_or_data(cli, home):
     data = json.loads(
         cli(*shop, "--prune=true", "--confirm-prune", "-o=json", stdin=stream(secret("s", key="hunter2"))).stdout
     )
-    assert [(each["action"], each["name"], each["namespace"]) for each in data] == [
+    assert [(change["action"], change["name"], change["namespace"]) for change in data] == [
         ("created", "s", home),
         ("pruned", "a", home),
         ("pruned", "robot", home),
@@ -51,7 +51,7 @@ def test_get_copes_with_a_server_that_has_no_tables(relay):
 
 def test_a_failure_still_reports_what_was_done(cli):
     failed = cli("apply", "-f", "-", "-ojson", stdin=stream(account("robot"), config("a", {"a b": ""})), status=1)
-    assert [each["name"] for each in json.loads(failed.stdout)] == ["robot"]
+    assert [change["name"] for change in json.loads(failed.stdout)] == ["robot"]
     assert failed.stderr.startswith("Error: <stdin>:3: configmap/a")
 
 

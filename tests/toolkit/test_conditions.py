@@ -12,7 +12,7 @@ GROUPS |= dict.fromkeys(("Deployment", "ReplicaSet", "StatefulSet", "DaemonSet")
 
 def make(kind, spec=None, *true, **status):
     """At generation 2, which its status has seen. `true` are its conditions, as a type or as a whole entry."""
-    entries = [{"type": each, "status": "True"} if isinstance(each, str) else each for each in true]
+    entries = [{"type": condition, "status": "True"} if isinstance(condition, str) else condition for condition in true]
     return {
         "apiVersion": GROUPS.get(kind, "v1"),
         "kind": kind,

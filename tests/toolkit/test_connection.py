@@ -29,7 +29,7 @@ def pod(name, version="1", uid=None):
 def events(*pairs):
     return (
         200,
-        "".join(json.dumps({"type": each, "object": obj}, ensure_ascii=False) + "\n" for each, obj in pairs).encode(),
+        "".join(json.dumps({"type": type_, "object": obj}, ensure_ascii=False) + "\n" for type_, obj in pairs).encode(),
         {},
     )
 
@@ -46,7 +46,7 @@ def connect(server, tmp_path):
 
 
 def tokens(server):
-    return [each.headers["Authorization"].removeprefix("Bearer ") for each in server.calls]
+    return [call.headers["Authorization"].removeprefix("Bearer ") for call in server.calls]
 
 
 def test_files_are_merged_so_that_the_first_definition_wins_and_paths_follow_their_file(server, tmp_path, monkeypatch):
@@ -56,7 +56,7 @@ def test_files_are_merged_so_that_the_first_definition_wins_and_paths_follow_the
     write_kubeconfig(tmp_path / "sub" / "second", server.entry, {"tokenFile": "token"}, namespace="two")
     write_kubeconfig(tmp_path / "third", {}, {"token": "unused", "as": "nobody"})
     monkeypatch.setenv(
-        "KUBECONFIG", os.pathsep.join(str(tmp_path / each) for each in ("first", "missing", "sub/second", "third"))
+        "KUBECONFIG", os.pathsep.join(str(tmp_path / name) for name in ("first", "missing", "sub/second", "third"))
     )
     with kubeling.connect() as client:
         client.list("po")
@@ -222,9 +222,9 @@ def test_pages_are_followed_and_an_expired_snapshot_is_read_whole(server, connec
     first = page(pod("a"), **{"continue": "next"})
     server.script = [first, page(pod("b")), first, status(410), page(pod("c"))]
     client = connect()
-    assert [(each["kind"], each["metadata"]["name"]) for each in client.list("pods")] == [("Pod", "a"), ("Pod", "b")]
+    assert [(pod["kind"], pod["metadata"]["name"]) for pod in client.list("pods")] == [("Pod", "a"), ("Pod", "b")]
     assert server.calls[1].query == {"limit": "500", "continue": "next"}
-    assert [each["metadata"]["name"] for each in client.list("pods")] == ["c"]
+    assert [pod["metadata"]["name"] for pod in client.list("pods")] == ["c"]
 
 
 def test_retry_after_is_obeyed_within_the_deadline(server, connect):
@@ -246,7 +246,7 @@ def test_only_a_read_is_repeated_after_a_lost_connection(server, connect):
     client.list("pods")
     with pytest.raises(kubeling.TransportError):
         client.patch("pod/a", {})
-    assert [each.method for each in server.calls] == ["GET", "GET", "PATCH"]
+    assert [call.method for call in server.calls] == ["GET", "GET", "PATCH"]
 
 
 def test_every_call_has_a_deadline(server, connect):
@@ -308,7 +308,7 @@ def test_a_watch_resumes_and_makes_up_for_lost_history(server, connect):
     with pytest.raises(kubeling.ForbiddenError):
         seen.extend(f"{type_} {obj['metadata']['uid']}" for type_, obj in connect().watch("pods"))
     assert seen == ["ADDED a", "ADDED b", "ADDED c", "MODIFIED a", "DELETED b", "ADDED new", "MODIFIED c"]
-    assert [each.query.get("resourceVersion") for each in server.calls] == [None, "1", "5", "5", None, "9"]
+    assert [call.query.get("resourceVersion") for call in server.calls] == [None, "1", "5", "5", None, "9"]
 
 
 def test_logs(server, connect):

@@ -22,7 +22,7 @@ from tests.toolkit.relay import status
 
 
 def deletions(relay):
-    return [each.path.split("/")[-2] for each in relay.writes if each.method == "DELETE"]
+    return [write.path.split("/")[-2] for write in relay.writes if write.method == "DELETE"]
 
 
 @everywhere
@@ -39,7 +39,7 @@ def test_delete_goes_in_reverse_order_and_waits_for_each_stage(other, relay, rel
     relayed.delete(objects)
     assert deletions(relay) == ["widgets", "deployments", "serviceaccounts", "customresourcedefinitions"]
     assert all(
-        each.body["propagationPolicy"] == "Background" and each.body["preconditions"]["uid"] for each in relay.writes
+        write.body["propagationPolicy"] == "Background" and write.body["preconditions"]["uid"] for write in relay.writes
     )
     assert other.list(f"crd/widgets.{group}") == []
 
@@ -127,7 +127,7 @@ def test_ready_pods_are_left_to_their_controller_and_finished_ones_are_not(other
     make_ready(other, ready)
     set_status(other, failed, phase="Failed")
     relayed.stop("rs/web")
-    deleted = {each.path.split("/")[-1] for each in relay.writes if each.method == "DELETE"}
+    deleted = {write.path.split("/")[-1] for write in relay.writes if write.method == "DELETE"}
     assert failed["metadata"]["name"] in deleted
     assert ready["metadata"]["name"] not in deleted
 
@@ -162,7 +162,7 @@ def test_stop_gathers_all_errors_and_stops_the_rest(other, relay, relayed):
     relay.answer = lambda request: status(403) if request.matches("PATCH", "/guarded") else None
     with pytest.raises(kubeling.ErrorGroup) as group:
         relayed.stop(["cm/a", "rs/guarded", "rs/free", "svc/web"])
-    assert [type(each) for each in group.value.exceptions] == [kubeling.UnsupportedKindError, kubeling.ForbiddenError]
+    assert [type(error) for error in group.value.exceptions] == [kubeling.UnsupportedKindError, kubeling.ForbiddenError]
     assert living(other, "cm,rs,svc") == {"a", "guarded"}
 
 
@@ -175,9 +175,9 @@ def test_a_deployments_replica_set_is_stopped_only_with_it(client):
 
 def test_by_default_stop_waits_longer_for_more_replicas(client, monkeypatch):
     monkeypatch.setattr("kubeling._toolkit.delete.stop.DEFAULT_SECONDS", -30)
-    for each in running(client, workload("ReplicaSet", "web", 3)):
-        hold(client, each)
+    for replica in running(client, workload("ReplicaSet", "web", 3)):
+        hold(client, replica)
     with pytest.raises(kubeling.WaitTimeoutError, match="after 0s"):
         client.stop("rs/web")
-    for each in client.list("pods"):
-        hold(client, each, False)
+    for replica in client.list("pods"):
+        hold(client, replica, False)

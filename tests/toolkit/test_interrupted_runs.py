@@ -68,7 +68,10 @@ def test_a_run_killed_at_any_write_is_mended_by_the_next(request, client, relay,
         assert living(client, "cm,limits,secret") - {"shop"} == expected
         assert living(client, "sa", namespace=far) == set()
         annotations = client.get("secret/shop")["metadata"]["annotations"]
-        assert (annotations[KINDS], annotations[NAMESPACES]) == (",".join(sorted(each["kind"] for each in last)), "")
+        assert (annotations[KINDS], annotations[NAMESPACES]) == (
+            ",".join(sorted(manifest["kind"] for manifest in last)),
+            "",
+        )
         assert "kubeling.dev/run" not in annotations
     assert number >= 8
 

@@ -38,7 +38,7 @@ def test_templates_agree_with_kubectl(kubectl):
     theirs = kubectl(
         "annotate", "--local", "-f", "-", "x-", "-o", f"jsonpath={'|'.join(TEMPLATES)}", stdin=json.dumps(OBJECT)
     )
-    assert [Template(each).render(OBJECT) for each in TEMPLATES] == theirs.split("|")
+    assert [Template(text).render(OBJECT) for text in TEMPLATES] == theirs.split("|")
 
 
 TREE = {
@@ -100,7 +100,7 @@ def test_generated_templates_agree_with_kubectl(kubectl):
 
 def test_a_path_needs_no_braces_and_never_fails_on_data():
     assert JsonPath("rows[1].id").find(OBJECT) == JsonPath("{.rows[1].id}").find(OBJECT) == [2]
-    assert [JsonPath(each).find(OBJECT) for each in (".rows[9]", ".kind[0]", ".rows.id", ".rows[?(@.type>1)]")] == [
+    assert [JsonPath(path).find(OBJECT) for path in (".rows[9]", ".kind[0]", ".rows.id", ".rows[?(@.type>1)]")] == [
         []
     ] * 4
 

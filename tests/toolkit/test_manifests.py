@@ -19,11 +19,11 @@ B = json.dumps(config("b"), indent="\t")
 
 def read(content, **options):
     source = io.BytesIO(content) if isinstance(content, bytes) else io.StringIO(content)
-    return [each.object for each in read_manifests(source, **options)]
+    return [manifest.object for manifest in read_manifests(source, **options)]
 
 
 def names(objects):
-    return [each["metadata"]["name"] for each in objects]
+    return [obj["metadata"]["name"] for obj in objects]
 
 
 @pytest.mark.parametrize(
@@ -127,7 +127,7 @@ def test_a_source_with_no_objects_is_a_warning(tmp_path, content):
     (full := tmp_path / "a.json").write_text(B)
     (empty := tmp_path / "b.yaml").write_text(content)
     for sources in (tmp_path, [empty, full], [full, empty]):
-        assert [each.warnings for each in read_manifests(sources)] == [(f"{empty} is empty",)]
+        assert [manifest.warnings for manifest in read_manifests(sources)] == [(f"{empty} is empty",)]
     assert read_manifests([full, io.StringIO(content)])[0].warnings == ("<stream> is empty",)
 
 
@@ -135,8 +135,8 @@ def test_folders_are_read_in_order_and_below_only_if_asked(tmp_path):
     (tmp_path / "sub").mkdir()
     for name in ("b.json", "a.yaml", "sub/c.yml", "README.md"):
         (tmp_path / name).write_text(json.dumps(config(Path(name).stem)))
-    assert names(each.object for each in read_manifests(str(tmp_path))) == ["a", "b"]
-    assert names(each.object for each in read_manifests([tmp_path, config("d")], recursive=True)) == [
+    assert names(manifest.object for manifest in read_manifests(str(tmp_path))) == ["a", "b"]
+    assert names(manifest.object for manifest in read_manifests([tmp_path, config("d")], recursive=True)) == [
         "a",
         "b",
         "c",
@@ -173,7 +173,7 @@ def test_a_kustomization_is_built_by_whichever_program_is_installed(tmp_path, mo
     monkeypatch.setenv("PATH", os.fspath(tmp_path / "bin"))
     if builder:
         (tmp_path / "bin" / builder).symlink_to(program(builder))
-        assert names(each.object for each in read_manifests(tmp_path, kustomize=True)) == ["dev-a"]
+        assert names(manifest.object for manifest in read_manifests(tmp_path, kustomize=True)) == ["dev-a"]
         (tmp_path / "a.yaml").unlink()
     with pytest.raises(kubeling.ManifestError, match=r"a\.yaml" if builder else "neither is in PATH"):
         read_manifests(tmp_path, kustomize=True)

@@ -67,11 +67,11 @@ def test_the_parent_is_widened_before_the_first_apply_and_narrowed_after_the_las
     relayed.apply(config("a"), **REPLACE, cascade="foreground", grace_period=7)
 
     first, *_, last = relay.writes
-    assert [each.body["metadata"]["annotations"][KINDS] for each in (first, last)] == [
+    assert [write.body["metadata"]["annotations"][KINDS] for write in (first, last)] == [
         "ConfigMap,ServiceAccount",
         "ConfigMap",
     ]
-    [delete] = [each.body for each in relay.writes if each.method == "DELETE"]
+    [delete] = [write.body for write in relay.writes if write.method == "DELETE"]
     assert (delete["propagationPolicy"], delete["gracePeriodSeconds"]) == ("Foreground", 7)
     assert set(delete["preconditions"]) == {"uid", "resourceVersion"}
 
@@ -159,7 +159,7 @@ def test_a_definition_goes_together_with_its_objects_and_their_namespace(client,
     far = names()
     client.apply([namespace(far), definition(group), widget(group, "w", namespace=far)], **SHOP)
     changes = client.apply(config("a"), **REPLACE)
-    assert [each.kind for each in changes if each.action == "pruned"] == [
+    assert [change.kind for change in changes if change.action == "pruned"] == [
         "Widget",
         "CustomResourceDefinition",
         "Namespace",
@@ -251,7 +251,10 @@ def until_unserved(client, group):
 @pytest.mark.parametrize("undoer", ["kubeling", "kubectl"])
 def test_what_an_undo_brought_back_goes_with_the_next_apply(client, kubectl, undoer):
     def variables():
-        return [each["name"] for each in client.get("deploy/web")["spec"]["template"]["spec"]["containers"][0]["env"]]
+        return [
+            variable["name"]
+            for variable in client.get("deploy/web")["spec"]["template"]["spec"]["containers"][0]["env"]
+        ]
 
     new = workload("Deployment", "web", 0, image="app:2", env=["NEW"])
     for manifest in (workload("Deployment", "web", 0, env=["OLD"]), new):
@@ -283,7 +286,7 @@ def test_nothing_is_pruned_after_a_failed_list(client, relay, relayed, names, fa
     relay.answer = lambda request: status(code) if request.matches("GET", failing) else None
     with pytest.raises(kubeling.KubelingError, match=f"refused with {code}"):
         relayed.apply(config("a"), **SHOP)
-    assert [each for each in relay.writes if each.method == "DELETE"] == []
+    assert [write for write in relay.writes if write.method == "DELETE"] == []
     assert recorded(client)[0] == "ConfigMap,Namespace,ServiceAccount"
 
 
@@ -325,7 +328,7 @@ def test_an_annotation_protects_an_object_its_owner_and_its_namespace(client, na
     never = {"annotations": {"kubeling.dev/prune": "never"}, "ownerReferences": owned_by(owner.after)}
     client.apply(config("precious", namespace=far, **never), applyset="shop")
     changes = client.apply(config("a"), **SHOP)
-    assert [each.name for each in changes if each.action == "kept"] == ["precious", "owner", far]
+    assert [change.name for change in changes if change.action == "kept"] == ["precious", "owner", far]
     assert recorded(client) == ("ConfigMap,Namespace,ServiceAccount", far)
 
 

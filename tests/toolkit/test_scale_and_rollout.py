@@ -18,7 +18,7 @@ def test_scale_uses_the_subresource_and_checks_preconditions(other, relay, relay
     with pytest.raises(kubeling.RefusedError, match="expected resource version"):
         relayed.scale("rs/web", 3, resource_version=version)
     assert other.get("rs/web")["spec"]["replicas"] == 2
-    assert [each.path.split("/")[-1] for each in relay.writes] == ["scale"]
+    assert [write.path.split("/")[-1] for write in relay.writes] == ["scale"]
 
 
 def test_a_conflict_is_retried_with_the_precondition_checked_again(other, relay, relayed):
@@ -87,7 +87,7 @@ def image_of(holder):
 def test_history_undo_and_restart(client, kind):
     target = with_revisions(client, kind, 3)
     first, _, third = history = client.rollout_history(target)
-    assert [(each.number, each.change_cause, image_of(each.template)) for each in history] == [
+    assert [(revision.number, revision.change_cause, image_of(revision.template)) for revision in history] == [
         (n, f"v{n}", f"app:{n}") for n in (1, 2, 3)
     ]
     assert third.template == client.get(target)["spec"]["template"]

@@ -16,21 +16,21 @@ from tests.toolkit.objects import config, pod, workload
     ("blocking", "asynchronous"), [(kubeling.Client, kubeling.AsyncClient), (kubeling.Planner, kubeling.AsyncPlanner)]
 )
 def test_both_flavours_have_the_same_names(blocking, asynchronous):
-    assert {each for each in set(dir(blocking)) ^ set(dir(asynchronous)) if each[0] != "_"} == set()
+    assert {name for name in set(dir(blocking)) ^ set(dir(asynchronous)) if name[0] != "_"} == set()
 
 
 @pytest.mark.parametrize("verb", ["apply", "delete"])
 def test_a_plan_takes_the_arguments_of_its_operation(verb):
-    real, planned = (inspect.signature(getattr(each, verb)).parameters for each in (kubeling.Client, kubeling.Planner))
-    assert {name: each.default for name, each in planned.items()} | {"dry_run": None} == {
-        name: each.default for name, each in real.items()
+    real, planned = (inspect.signature(getattr(cls, verb)).parameters for cls in (kubeling.Client, kubeling.Planner))
+    assert {name: parameter.default for name, parameter in planned.items()} | {"dry_run": None} == {
+        name: parameter.default for name, parameter in real.items()
     }
 
 
 def test_results_can_gain_fields():
     for name in ("Cause", "Change", "Explanation", "Plan", "Revision", "Rollout", "Tree"):
         parameters = inspect.signature(getattr(kubeling, name)).parameters.values()
-        assert {each.kind for each in parameters} == {inspect.Parameter.KEYWORD_ONLY}
+        assert {parameter.kind for parameter in parameters} == {inspect.Parameter.KEYWORD_ONLY}
 
 
 def test_errors_can_cross_between_processes(client):
@@ -51,7 +51,7 @@ def test_dry_run_is_spelled_one_way(client, relay, relayed):
         attempt("server")
         with pytest.raises(kubeling.UsageError, match=r'dry_run must be .*"server" or None, not True'):
             attempt(True)
-    sent = [each.method for each in relay.requests if each.method != "GET"]
+    sent = [request.method for request in relay.requests if request.method != "GET"]
     assert (list(dict.fromkeys(sent)), relay.writes) == (["POST", "PATCH", "DELETE"], [])
 
 
@@ -64,7 +64,7 @@ def test_an_object_that_was_read_never_means_its_successor(client):
     old = client.create(pod("a"))
     client.delete(old)
     client.create(pod("a"))
-    for attempt in (client.get, client.logs, lambda each: client.patch(each, {"metadata": {"labels": {"a": "b"}}})):
+    for attempt in (client.get, client.logs, lambda target: client.patch(target, {"metadata": {"labels": {"a": "b"}}})):
         with pytest.raises(kubeling.NotFoundError):
             attempt(old)
 

@@ -11,8 +11,8 @@ def test_a_wait_is_driven_by_one_watch(other, relay, relayed, progress):
     other.apply([pod("a"), pod("b"), pod("unrelated")])
     progress.on_waiting += [lambda: make_ready(other, "pod/a"), lambda: make_ready(other, "pod/b")]
     met = relayed.wait(["pod/a", "pod/b"])
-    assert [(each.name, each.after["status"]["phase"]) for each in met] == [("a", "Running"), ("b", "Running")]
-    assert [each.query.get("watch") for each in relay.requests if "/pods" in each.path] == [None, "true"]
+    assert [(change.name, change.after["status"]["phase"]) for change in met] == [("a", "Running"), ("b", "Running")]
+    assert [request.query.get("watch") for request in relay.requests if "/pods" in request.path] == [None, "true"]
 
 
 def test_a_wait_survives_a_broken_watch(other, relay, relayed, progress):
@@ -31,7 +31,7 @@ def test_a_selector_covers_what_comes_and_forgets_what_goes(client, other, progr
         lambda: other.delete("pod/a"),
         lambda: make_ready(other, "pod/b"),
     ]
-    assert [each.name for each in client.wait("pods", selector="app=web", timeout=30)] == ["b"]
+    assert [change.name for change in client.wait("pods", selector="app=web", timeout=30)] == ["b"]
     assert progress.notes("waiting")[0] == "nothing matches app=web"
     assert client.wait("pods", conditions.deleted, selector="app=none") == []
 
@@ -46,7 +46,7 @@ def test_a_missing_object_is_an_error_unless_the_condition_allows_for_it(client,
 
 def test_a_state_that_passes_at_once_still_counts(client, other, progress):
     other.apply(config("a"))
-    progress.on_waiting.append(lambda: [other.apply(config("a", {"step": each})) for each in "123"])
+    progress.on_waiting.append(lambda: [other.apply(config("a", {"step": step})) for step in "123"])
     assert client.wait("cm/a", conditions.jsonpath(".data.step", 2), timeout=30)[0].after["data"] == {"step": "2"}
 
 

@@ -24,7 +24,7 @@ async def discover(http: Http) -> Discovery:
             continue
         versions = list(_versions(document))
         answers = await asyncio.gather(
-            *(http.json(ClientRequest("GET", f"{root}/{each}")) for each in versions), return_exceptions=True
+            *(http.json(ClientRequest("GET", f"{root}/{version}")) for version in versions), return_exceptions=True
         )
         for api_version, answer in zip(versions, answers, strict=True):
             if isinstance(answer, ApiError):
@@ -43,27 +43,31 @@ def _from_aggregated(document: Obj, failures: dict[str, str]) -> Iterator[Discov
             if version.get("freshness") == "Stale":
                 failures[f"{group}/{version['version']}".lstrip("/")] = "its API server does not answer"
                 continue
-            for each in version.get("resources") or ():
-                if kind := dig(each, "responseKind", "kind"):
-                    resource = Resource(group, version["version"], each["resource"], kind, each["scope"] != "Cluster")
-                    parts = [part["subresource"] for part in each.get("subresources") or ()]
-                    yield _described(resource, each, each.get("singularResource"), parts)
+            for served in version.get("resources") or ():
+                if kind := dig(served, "responseKind", "kind"):
+                    resource = Resource(
+                        group, version["version"], served["resource"], kind, served["scope"] != "Cluster"
+                    )
+                    parts = [part["subresource"] for part in served.get("subresources") or ()]
+                    yield _described(resource, served, served.get("singularResource"), parts)
 
 
 def _versions(document: Obj) -> Iterator[str]:
     yield from document.get("versions") or ()
     for group in document.get("groups") or ():
         preferred = dig(group, "preferredVersion", "groupVersion")
-        yield from sorted((each["groupVersion"] for each in group["versions"]), key=lambda each: each != preferred)
+        yield from sorted(
+            (version["groupVersion"] for version in group["versions"]), key=lambda name: name != preferred
+        )
 
 
 def _from_resource_list(api_version: str, entries: list[Obj]) -> Iterator[DiscoveredResource]:
-    paths = [each["name"].partition("/") for each in entries]
-    for each in entries:
-        if "/" not in each["name"]:
-            resource = Resource(*split_api_version(api_version), each["name"], each["kind"], each["namespaced"])
-            parts = [part for parent, _, part in paths if part and parent == each["name"]]
-            yield _described(resource, each, each.get("singularName"), parts)
+    paths = [entry["name"].partition("/") for entry in entries]
+    for entry in entries:
+        if "/" not in entry["name"]:
+            resource = Resource(*split_api_version(api_version), entry["name"], entry["kind"], entry["namespaced"])
+            parts = [part for parent, _, part in paths if part and parent == entry["name"]]
+            yield _described(resource, entry, entry.get("singularName"), parts)
 
 
 def _described(resource: Resource, entry: Obj, singular: str | None, subresources: list[str]) -> DiscoveredResource:

@@ -81,7 +81,7 @@ class RemoteApi:
     async def list(self, resource: Resource, namespace: str = "", *, labels: str = "", fields: str = "") -> Listing:
         pages = await self._pages(_path(resource, namespace), labels, fields, self._list_type)
         header = {"apiVersion": resource.api_version, "kind": resource.kind}
-        items = [{**header, **each, **header} for page in pages for each in page.get("items") or ()]
+        items = [{**header, **item, **header} for page in pages for item in page.get("items") or ()]
         return Listing(items, dig(pages[-1], "metadata", "resourceVersion", default=""))
 
     async def watch(
@@ -95,7 +95,7 @@ class RemoteApi:
                 events = [self.http.decode(line) for line in lines if line.strip()]
                 failure = events.pop()["object"] if events and events[-1]["type"] == "ERROR" else None
                 if events:
-                    yield [ApiWatchEvent(EventType(each["type"]), each["object"]) for each in events]
+                    yield [ApiWatchEvent(EventType(event["type"]), event["object"]) for event in events]
                 if failure:
                     raise error_from_status(failure, 500)
 
@@ -164,7 +164,7 @@ class RemoteApi:
             )
         pages = await self._pages(_path(resource, namespace), labels, fields, _TABLE)
         field = "rows" if pages[0].get("kind") == "Table" else "items"
-        return {**pages[0], field: [each for page in pages for each in page.get(field) or ()]}
+        return {**pages[0], field: [row for page in pages for row in page.get(field) or ()]}
 
     async def logs(self, namespace: str, pod: str, query: Obj) -> str:
         request = ClientRequest("GET", _object_path(Ref(PODS, namespace, pod), "log"), query, accept=f"{JSON}, */*")

@@ -119,7 +119,7 @@ async def take_copy(op: OperationContext, reach: CopyScope, named: Sequence[Ref]
     """The `named` objects are asked for one by one, where their kind may not be listed."""
     survey, ours = ClusterReader(op), ServedResources()
     kinds = []
-    await op.catalog.refresh()
+    await op.mapper.refresh()
     for each in await _as_stored(survey):
         if ours.find(each.group, each.version, each.plural) or not ours.is_builtin(str(each)):
             kinds.append(each)
@@ -153,7 +153,7 @@ async def take_copy(op: OperationContext, reach: CopyScope, named: Sequence[Ref]
     found += filter(None, await for_each(unlisted, survey.get))
     objects = {each.uid: _prepared(each, survey) for each in found}
     unseen = [f"not seen: {each}" for each in survey.unseen]
-    return ClusterCopy(reach, objects, kinds, await op.catalog.current(), listed, survey.failures, unseen)
+    return ClusterCopy(reach, objects, kinds, await op.mapper.current(), listed, survey.failures, unseen)
 
 
 async def _as_stored(survey: ClusterReader) -> list[Resource]:

@@ -76,7 +76,7 @@ class AsyncClient:
         /,
     ) -> None:
         self._namespace, self._namespace_source, self._cluster_flags = namespace, namespace_source, cluster_flags
-        self._api, self._catalog, self._progress = api, RESTMapper(api), progress
+        self._api, self._mapper, self._progress = api, RESTMapper(api), progress
 
     async def __aenter__(self) -> Self:
         return self
@@ -99,7 +99,15 @@ class AsyncClient:
         home, seconds = namespace or self.namespace, seconds_in(timeout, "timeout")
         source = NamespaceSource.CALL if namespace else self._namespace_source
         return OperationContext(
-            self._api, self._catalog, home, seconds, self._progress, self._cluster_flags, namespace_source=source
+            self._api,
+            self._mapper,
+            home,
+            seconds,
+            self._progress,
+            self._cluster_flags,
+            namespace_source=source,
+            sweeping_api=self._api.sweeping,
+            published_schema=self._api.published_schema,
         )
 
     async def get(self, target: Target, *, namespace: str | None = None, subresource: str = "") -> Obj:
@@ -120,7 +128,7 @@ class AsyncClient:
         op = self._operation(namespace)
         scope = TargetScope(selector=selector, field_selector=field_selector, all_namespaces=all_namespaces, all=True)
         found, _ = await fetch(op, await select(op, kind, **scope))
-        return [each.object for each in found]
+        return [item.object for item in found]
 
     async def watch(
         self,
@@ -160,7 +168,7 @@ class AsyncClient:
         if len(manifests) != 1:
             raise UsageError("create takes one object")
         new = manifests[0].object
-        resource = await self._catalog.for_kind(new["apiVersion"], new["kind"])
+        resource = await self._mapper.for_kind(new["apiVersion"], new["kind"])
         ref = placed(resource, new["metadata"].get("namespace") or op.namespace, new["metadata"].get("name", ""))
         if namespace:
             check_namespace(op, ref, manifests[0])
@@ -272,7 +280,7 @@ class AsyncClient:
             field_manager=field_manager,
             dry_run="server",
         )
-        return [each for each in changes if each.action not in ("unchanged", "kept", "skipped")]
+        return [change for change in changes if change.action not in ("unchanged", "kept", "skipped")]
 
     async def delete(
         self,
@@ -324,7 +332,7 @@ class AsyncClient:
         """
         op = self._operation(namespace, DEFAULT_SECONDS if timeout is None else timeout)
         how = DeleteOptions(grace_period=grace_period, dry_run=dry_run, delete_data=delete_data)
-        return await stop.stop(op, await select(op, targets, how, **scope), how, patient=timeout is None)
+        return await stop.stop(op, await select(op, targets, how, **scope), how, scales_timeout=timeout is None)
 
     async def scale(
         self,
@@ -364,8 +372,8 @@ class AsyncClient:
         Raises `WaitFailedError` as soon as it no longer can, and `WaitTimeoutError` when time is up.
         """
         op, goal = self._operation(namespace, timeout), as_condition(condition)
-        sightings = await wait.wait(op, await select(op, targets, **scope), goal)
-        return [op.report("condition met", each.ref, after=each.object) for each in sightings]
+        observations = await wait.wait(op, await select(op, targets, **scope), goal)
+        return [op.report("condition met", seen.ref, after=seen.object) for seen in observations]
 
     async def why(self, target: Target, *, namespace: str | None = None) -> Explanation:
         """The root causes for which an object is not ready, or is stuck in deletion, each with the safest next step."""
@@ -392,8 +400,8 @@ class AsyncClient:
     ) -> List[Change]:
         """Waits until Deployments, StatefulSets or DaemonSets have rolled out."""
         op = self._operation(namespace, timeout)
-        sightings = await rollout.status(op, await select(op, targets, **scope), revision)
-        return [op.report("successfully rolled out", each.ref, after=each.object) for each in sightings]
+        observations = await rollout.status(op, await select(op, targets, **scope), revision)
+        return [op.report("successfully rolled out", seen.ref, after=seen.object) for seen in observations]
 
     async def rollout_history(self, target: Target, *, namespace: str | None = None) -> List[Revision]:
         """A workload's revisions, oldest first."""

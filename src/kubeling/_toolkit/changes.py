@@ -134,5 +134,5 @@ def _values_of(secret: Obj | None) -> set[Any]:
 
 
 def unified_diff(before: Obj | None, after: Obj | None, old_name: str, new_name: str) -> str:
-    old, new = (write_document(each).splitlines(keepends=True) if each else [] for each in (before, after))
+    old, new = (write_document(obj).splitlines(keepends=True) if obj else [] for obj in (before, after))
     return "".join(difflib.unified_diff(old, new, old_name, new_name))

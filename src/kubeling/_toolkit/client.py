@@ -116,10 +116,10 @@ class Client:
 
     async def _finish(self) -> None:
         # An interrupted apply still needs a connection, to let go of its set.
-        if calls := [each for each in self._calls if each]:
-            for each in calls:
-                if not each.cancelling():
-                    each.cancel()
+        if calls := [call for call in self._calls if call]:
+            for call in calls:
+                if not call.cancelling():
+                    call.cancel()
             await asyncio.wait(calls)
         await self._client.close()
 

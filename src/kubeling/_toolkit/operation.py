@@ -20,7 +20,6 @@ from kubeling._apimachinery.errors import (
 from kubeling._apimachinery.objects import Obj, uid_of, version_of, with_value
 from kubeling._apimachinery.resources import Ref, Resource
 from kubeling._apimachinery.text import printable, quote
-from kubeling._client.remote import RemoteApi
 from kubeling._toolkit.changes import Change, change_to
 from kubeling._toolkit.errors import UsageError
 from kubeling._toolkit.rest_mapper import RESTMapper
@@ -82,7 +81,7 @@ class OperationContext:
     """One call's surroundings. `timeout` bounds its waiting, and `namespace` is for whatever names none."""
 
     api: Api
-    catalog: RESTMapper
+    mapper: RESTMapper
     namespace: str = "default"
     timeout: float = DEFAULT_SECONDS
     progress: Callable[[Change], object] = log_warnings
@@ -91,6 +90,9 @@ class OperationContext:
     # Whether a timeout is followed by a look for its causes.
     explains: bool = True
     namespace_source: NamespaceSource = NamespaceSource.CONTEXT
+    # Only a server across a network has these: lists that drop warnings and may hold only metadata, and OpenAPI.
+    sweeping_api: Callable[[bool], Api] | None = None
+    published_schema: Callable[[Resource], Awaitable[Obj | None]] | None = None
     environment: Environment = field(default_factory=Environment)
     started: float = field(default_factory=time.monotonic)
 
@@ -100,7 +102,7 @@ class OperationContext:
 
     def sweeping(self, *, metadata_only: bool = False) -> OperationContext:
         """For reading every kind, where a warning that one is deprecated would mean nothing to the user."""
-        return replace(self, api=self.api.sweeping(metadata_only)) if isinstance(self.api, RemoteApi) else self
+        return replace(self, api=self.sweeping_api(metadata_only)) if self.sweeping_api else self
 
     def has_controller(self, resource: Resource) -> bool:
         """Whether anything is there to make objects of this kind ready."""
@@ -129,7 +131,7 @@ class OperationContext:
         self, resource: Resource, namespace: str = "", labels: str = "", fields: str = ""
     ) -> list[ResourceObject]:
         listing = await self.api.list(resource, namespace, labels=labels, fields=fields)
-        return [ResourceObject(resource, each) for each in listing.items]
+        return [ResourceObject(resource, obj) for obj in listing.items]
 
     async def retrying(self, found: ResourceObject, write: Callable[[Obj], Awaitable[T]]) -> T:
         """Repeats a conditional write on the object's latest state, for as long as it is the same object."""

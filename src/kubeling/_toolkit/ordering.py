@@ -52,9 +52,9 @@ _KINDS = {
         "apiregistration.k8s.io": "APIService",
     },
 }
-_STAGES = {
-    (group, kind): stage
-    for stage, groups in _KINDS.items()
+_PHASES = {
+    (group, kind): phase
+    for phase, groups in _KINDS.items()
     for group, kinds in groups.items()
     for kind in kinds.split()
 }
@@ -68,12 +68,12 @@ class _Addressed(Protocol):
 T = TypeVar("T", bound=_Addressed)
 
 
-def stage_of(resource: Resource) -> ApplyPhase:
-    return _STAGES.get((resource.group, resource.kind), ApplyPhase.OTHERS)
+def phase_of_kind(resource: Resource) -> ApplyPhase:
+    return _PHASES.get((resource.group, resource.kind), ApplyPhase.OTHERS)
 
 
-def in_stages(items: Iterable[T], *, reverse: bool = False) -> dict[ApplyPhase, list[T]]:
-    stages = defaultdict(list)
-    for each in items:
-        stages[stage_of(each.ref.resource)].append(each)
-    return {stage: stages[stage] for stage in sorted(stages, reverse=reverse)}
+def in_phases(items: Iterable[T], *, reverse: bool = False) -> dict[ApplyPhase, list[T]]:
+    phases = defaultdict(list)
+    for item in items:
+        phases[phase_of_kind(item.ref.resource)].append(item)
+    return {phase: phases[phase] for phase in sorted(phases, reverse=reverse)}

@@ -25,7 +25,7 @@ async def selected(op: OperationContext, owner: ResourceObject, resource: Resour
 
 
 async def children(op: OperationContext, owner: ResourceObject, resource: Resource) -> list[ResourceObject]:
-    return [each for each in await selected(op, owner, resource) if controller_uid(each) == owner.uid]
+    return [child for child in await selected(op, owner, resource) if controller_uid(child) == owner.uid]
 
 
 def owner_ref(discovery: Discovery, owner: Obj, dependent: Ref) -> Ref | None:
@@ -55,7 +55,7 @@ async def ancestry(
     while unknown := [
         (child, owner) for child in objects for owner in owners_of(child.object) if owner["uid"] not in known
     ]:
-        discovery = await op.catalog.current()
+        discovery = await op.mapper.current()
         refs = {owner["uid"]: ref for child, owner in unknown if (ref := owner_ref(discovery, owner, child.ref))}
         known |= refs.keys()
         objects = [found for found in await for_each(refs.items(), read) if found]

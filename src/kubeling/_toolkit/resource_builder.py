@@ -76,20 +76,20 @@ async def select(
     except SelectorError as error:
         raise UsageError(f"bad selector: {error}") from None
     selections = []
-    for target in (each for each in given if isinstance(each, str)):
+    for target in (item for item in given if isinstance(item, str)):
         kinds, slash, name = target.partition("/")
         if not kinds.strip(".") or (slash and not name) or "/" in name:
             raise UsageError(f"{quote(target)} is not KIND or KIND/NAME; to name manifests use -f, or a pathlib.Path")
         if not (name or narrowed or all):
             raise UsageError(f"{quote(target)} names no object: give a name or a selector, or ask for all")
-        for resource in flatten([await op.catalog.named(kind) for kind in kinds.split(",")]):
+        for resource in flatten([await op.mapper.named(kind) for kind in kinds.split(",")]):
             if name and (narrowed or all_namespaces):
                 raise UsageError(f"{quote(target)} names one object, so a selector or all namespaces cannot apply")
             ref = placed(resource, "" if all_namespaces else op.namespace, name)
             selections.append(
                 ResolvedTarget(ref, "", selector, field_selector, Naming.NAME if name else Naming.SELECTOR)
             )
-    if sources := [each for each in given if not isinstance(each, str)]:
+    if sources := [item for item in given if not isinstance(item, str)]:
         if narrowed or all_namespaces:
             raise UsageError("manifests name their objects, so a selector or all namespaces cannot apply")
         selections += await _from_manifests(op, sources, deletion)
@@ -154,16 +154,16 @@ async def fetch(op: OperationContext, selections: Iterable[ResolvedTarget]) -> t
     """The selected objects, each once, and the names that nothing has."""
     missing = []
 
-    async def read(each: ResolvedTarget) -> list[ResourceObject]:
-        if not each.ref.name:
-            return await op.list(each.ref.resource, each.ref.namespace, each.labels, each.fields)
-        if live := await op.find(each.ref, each.uid):
-            return [ResourceObject(each.ref.resource, live)]
-        missing.append(each.ref)
+    async def read(target: ResolvedTarget) -> list[ResourceObject]:
+        if not target.ref.name:
+            return await op.list(target.ref.resource, target.ref.namespace, target.labels, target.fields)
+        if live := await op.find(target.ref, target.uid):
+            return [ResourceObject(target.ref.resource, live)]
+        missing.append(target.ref)
         return []
 
     found = flatten(await for_each(selections, read))
-    return list({each.uid or each.ref: each for each in found}.values()), sorted(missing)
+    return list({item.uid or item.ref: item for item in found}.values()), sorted(missing)
 
 
 async def fetch_all(op: OperationContext, selections: Iterable[ResolvedTarget]) -> list[ResourceObject]:
@@ -194,9 +194,9 @@ def ref_of(op: OperationContext, resource: Resource, manifest: Manifest) -> Ref:
 async def _resource_of(op: OperationContext, manifest: Manifest, skip_unserved: bool) -> Resource | None:
     api_version, kind = manifest.object["apiVersion"], manifest.object["kind"]
     try:
-        return await op.catalog.for_kind(api_version, kind)
+        return await op.mapper.for_kind(api_version, kind)
     except UnknownKindError as error:
-        discovery, group = await op.catalog.current(), split_api_version(api_version)[0]
+        discovery, group = await op.mapper.current(), split_api_version(api_version)[0]
         if not skip_unserved or group_failure(discovery, group):
             raise UnknownKindError(f"{manifest.origin}: {error}") from None
         return for_group_kind(discovery, group, kind)

@@ -48,20 +48,20 @@ class RESTMapper:
 
     async def has_subresource(self, resource: Resource, name: str) -> bool:
         def offers(discovery: Discovery) -> bool:
-            return any(each.resource == resource and name in each.subresources for each in discovery.resources)
+            return any(entry.resource == resource and name in entry.subresources for entry in discovery.resources)
 
         return offers(await self.current()) or offers(await self.refresh())
 
 
 def for_group_kind(discovery: Discovery, group: str, kind: str) -> Resource | None:
     """In its preferred version."""
-    resources = (each.resource for each in discovery.resources)
-    return next((each for each in resources if each.kind == kind and each.group == group), None)
+    resources = (entry.resource for entry in discovery.resources)
+    return next((resource for resource in resources if resource.kind == kind and resource.group == group), None)
 
 
 def content_kinds(discovery: Discovery) -> list[Resource]:
     """Those whose objects can hold up a deletion, or be lost in one. Events are not among them."""
-    return [each for each in discovery.preferred("list", "delete") if each not in (EVENTS, EVENTS_V1)]
+    return [resource for resource in discovery.preferred("list", "delete") if resource not in (EVENTS, EVENTS_V1)]
 
 
 def definition_of(resource: Resource) -> Ref:
@@ -76,25 +76,27 @@ def is_builtin_group(group: str) -> bool:
 
 def group_failure(discovery: Discovery, group: str) -> str:
     """Why the group's resources are not all known, if they are not."""
-    failed = (each for each in discovery.failures if split_api_version(each)[0] == group)
-    return next((f"{each} could not be read: {discovery.failures[each]}" for each in failed), "")
+    failed = (version for version in discovery.failures if split_api_version(version)[0] == group)
+    return next((f"{version} could not be read: {discovery.failures[version]}" for version in failed), "")
 
 
 def why_unknown(discovery: Discovery, api_version: str, kind: str) -> str:
     group = split_api_version(api_version)[0]
-    others = (each.resource.api_version for each in discovery.resources if each.resource.kind == kind)
-    served = next((f"it is served as {each}" for each in others), "is its CustomResourceDefinition installed?")
+    others = (entry.resource.api_version for entry in discovery.resources if entry.resource.kind == kind)
+    served = next((f"it is served as {version}" for version in others), "is its CustomResourceDefinition installed?")
     return f"the server has no kind {quote(kind)} in {quote(api_version)}: {group_failure(discovery, group) or served}"
 
 
 def _named(discovery: Discovery, text: str) -> list[Resource]:
     name, _, qualifier = text.partition(".")
-    candidates = [each for each in discovery.resources if _qualifies(each, qualifier)]
-    full = (each for each in candidates if name in (each.resource.plural, each.singular, each.resource.kind.lower()))
-    short = (each for each in candidates if name in each.short_names)
+    candidates = [entry for entry in discovery.resources if _qualifies(entry, qualifier)]
+    full = (
+        entry for entry in candidates if name in (entry.resource.plural, entry.singular, entry.resource.kind.lower())
+    )
+    short = (entry for entry in candidates if name in entry.short_names)
     if found := next(full, None) or next(short, None):
         return [found.resource]
-    return Discovery([each for each in candidates if name in each.categories]).preferred()
+    return Discovery([entry for entry in candidates if name in entry.categories]).preferred()
 
 
 def _qualifies(entry: DiscoveredResource, qualifier: str) -> bool:

@@ -63,7 +63,7 @@ class Revision:
 
 
 async def workloads(op: OperationContext, selections: Sequence[ResolvedTarget], verb: str) -> list[ResourceObject]:
-    for resource in (each.ref.resource for each in selections):
+    for resource in (target.ref.resource for target in selections):
         if resource not in (DEPLOYMENTS, STATEFUL_SETS, DAEMON_SETS):
             raise UnsupportedKindError(
                 f"a {resource.kind} cannot be {verb}: only a Deployment, StatefulSet or DaemonSet has revisions"
@@ -75,10 +75,10 @@ async def status(
     op: OperationContext, selections: Sequence[ResolvedTarget], revision: int | None = None
 ) -> list[Observation]:
     found = await workloads(op, selections, "followed through a rollout")
-    for each in found:
-        if dig(each.object, "spec", "updateStrategy", "type") == "OnDelete":
-            raise RefusedError(f"{describe(each.ref)} has no rollout to follow: its update strategy is OnDelete")
-        if revision and each.resource != DEPLOYMENTS:
+    for workload in found:
+        if dig(workload.object, "spec", "updateStrategy", "type") == "OnDelete":
+            raise RefusedError(f"{describe(workload.ref)} has no rollout to follow: its update strategy is OnDelete")
+        if revision and workload.resource != DEPLOYMENTS:
             raise UsageError("only a Deployment's rollout can be pinned to a revision")
 
     def pinned_to(obj: Obj) -> Verdict:
@@ -106,13 +106,13 @@ async def history(op: OperationContext, workload: ResourceObject) -> list[Revisi
             revisions.append(
                 Revision(number=int(number), name=holder.ref.name, change_cause=cause, template=_plain(template))
             )
-    return sorted(revisions, key=lambda each: each.number)
+    return sorted(revisions, key=lambda revision: revision.number)
 
 
 def find_revision(workload: str, revisions: Sequence[Revision], number: int) -> Revision:
-    if found := next((each for each in revisions if each.number == number), None):
+    if found := next((revision for revision in revisions if revision.number == number), None):
         return found
-    known = ", ".join(str(each.number) for each in revisions) or "none"
+    known = ", ".join(str(revision.number) for revision in revisions) or "none"
     raise RefusedError(f"{workload} has no revision {number}: its history has {known}")
 
 
@@ -155,7 +155,7 @@ async def undo(
 
 async def set_paused(op: OperationContext, selections: Sequence[ResolvedTarget], paused: bool) -> list[Change]:
     action = "paused" if paused else "resumed"
-    if resource := next((each.ref.resource for each in selections if each.ref.resource != DEPLOYMENTS), None):
+    if resource := next((target.ref.resource for target in selections if target.ref.resource != DEPLOYMENTS), None):
         advice = "; use spec.updateStrategy instead" if resource in (STATEFUL_SETS, DAEMON_SETS) else ""
         raise UnsupportedKindError(f"a {resource.kind} cannot be {action}: only a Deployment can{advice}")
     found = await fetch_all(op, selections)
@@ -176,10 +176,10 @@ async def restart(op: OperationContext, selections: Sequence[ResolvedTarget]) ->
 async def _edit_all(
     op: OperationContext, found: Sequence[ResourceObject], action: str, patch_for: Callable[[ResourceObject, Obj], Obj]
 ) -> list[Change]:
-    async def edit(each: ResourceObject) -> Change:
-        after = await op.edit(each, lambda live: patch_for(each, live), _WRITE)
-        changed = not same(each.object["spec"], after["spec"])
-        return op.report(action if changed else "unchanged", each.ref, before=each.object, after=after)
+    async def edit(workload: ResourceObject) -> Change:
+        after = await op.edit(workload, lambda live: patch_for(workload, live), _WRITE)
+        changed = not same(workload.object["spec"], after["spec"])
+        return op.report(action if changed else "unchanged", workload.ref, before=workload.object, after=after)
 
     return await for_each(found, edit)
 
@@ -192,7 +192,7 @@ def _plain(template: Obj) -> Obj:
 def _previous(workload: ResourceObject, revisions: Sequence[Revision]) -> Revision:
     """The newest that differs from the present template, which its controller may not have recorded yet."""
     present = _plain(workload.object["spec"]["template"])
-    if found := next((each for each in reversed(revisions) if not same(each.template, present)), None):
+    if found := next((revision for revision in reversed(revisions) if not same(revision.template, present)), None):
         return found
     _refuse_if_paused(workload, workload.object, "rolled back")
     raise RefusedError(f"{describe(workload.ref)} has no earlier revision to roll back to")
@@ -231,9 +231,9 @@ async def _stuck_pods(op: OperationContext, workload: ResourceObject, target: Re
     if workload.resource != STATEFUL_SETS or dig(workload.object, "spec", "podManagementPolicy") == "Parallel":
         return []
     return [
-        f"pod/{each.ref.name}"
-        for each in await children(op, workload, PODS)
-        if labels_of(each.object).get("controller-revision-hash") != target.name
-        and not is_ready(each.object)
-        and not is_terminating(each.object)
+        f"pod/{pod.ref.name}"
+        for pod in await children(op, workload, PODS)
+        if labels_of(pod.object).get("controller-revision-hash") != target.name
+        and not is_ready(pod.object)
+        and not is_terminating(pod.object)
     ]

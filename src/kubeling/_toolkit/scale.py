@@ -16,7 +16,7 @@ from kubeling._toolkit.managed_fields import SCALE_MANAGER
 from kubeling._toolkit.operation import DryRun, OperationContext, ResourceObject, check_dry_run, pinned
 from kubeling._toolkit.resource_builder import ResolvedTarget, fetch_all
 from kubeling._toolkit.wait import conditions
-from kubeling._toolkit.wait.readiness import count, pending_unless_doomed
+from kubeling._toolkit.wait.readiness import count, pending_unless_failed
 from kubeling._toolkit.wait.verdicts import Condition, Failed, Met, Pending, Verdict
 from kubeling._toolkit.wait.wait import wait_for
 from kubeling._util.concurrency import for_each, together
@@ -44,17 +44,18 @@ class ScaleOptions:
 
 
 async def scale(op: OperationContext, selections: Sequence[ResolvedTarget], how: ScaleOptions) -> list[Change]:
-    for resource in (each.ref.resource for each in selections if each.ref.resource != JOBS):
-        if not await op.catalog.has_subresource(resource, "scale"):
+    for resource in (target.ref.resource for target in selections if target.ref.resource != JOBS):
+        if not await op.mapper.has_subresource(resource, "scale"):
             raise UnsupportedKindError(f"a {resource.kind} cannot be scaled: it has no scale subresource")
     found = await fetch_all(op, selections)
     if how.resource_version and len(found) > 1:
         raise UsageError("a resource version can be given for only one object")
     changes = await for_each(
-        found, lambda each: op.retrying(each, lambda live: _write(op, ResourceObject(each.resource, live), how))
+        found,
+        lambda workload: op.retrying(workload, lambda live: _write(op, ResourceObject(workload.resource, live), how)),
     )
     if how.wait and not how.dry_run:
-        await together(_wait(op, each, how.replicas) for each in found)
+        await together(_wait(op, workload, how.replicas) for workload in found)
     return changes
 
 
@@ -95,7 +96,7 @@ def _unchanged(field: str, wanted: int) -> Condition:
 
 def _all_ready(obj: Obj) -> Verdict:
     ready, total = count(obj, "readyReplicas"), count(obj, "replicas")
-    return Met() if ready == total else pending_unless_doomed(obj, f"{ready} of {total} replicas are ready")
+    return Met() if ready == total else pending_unless_failed(obj, f"{ready} of {total} replicas are ready")
 
 
 def _scale_reached(view: Obj) -> Verdict:

@@ -42,7 +42,7 @@ def remote_report(kubeconfig: Path) -> Sections:
     async def read() -> Sections:
         api = RemoteApi(access)
         try:
-            return await _survey(OperationContext(api, RESTMapper(api)), access.namespace)
+            return await _survey(OperationContext(api, RESTMapper(api), sweeping_api=api.sweeping), access.namespace)
         finally:
             await api.close()
 

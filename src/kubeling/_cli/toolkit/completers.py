@@ -16,7 +16,7 @@ from kubeling._toolkit.async_client import AsyncClient, connect_async
 
 _SECONDS = 5
 # A shell puts a suggestion on the command line as it is.
-_HARMLESS = re.compile(r"[\w./:@-]+", re.ASCII)
+_SHELL_SAFE = re.compile(r"[\w./:@-]+", re.ASCII)
 
 
 def targets(ctx: click.Context, _: click.Parameter, typed: str) -> list[str]:
@@ -24,7 +24,7 @@ def targets(ctx: click.Context, _: click.Parameter, typed: str) -> list[str]:
     words = ctx.params.get("words") or ()
     kind, slash, _name = typed.partition("/")
     if slash:
-        return _starting(typed, (f"{kind}/{each}" for each in _asked(ctx, lambda client: _names(client, kind))))
+        return _starting(typed, (f"{kind}/{name}" for name in _asked(ctx, lambda client: _names(client, kind))))
     if words and "/" not in words[0]:
         return _starting(typed, _asked(ctx, lambda client: _names(client, words[0])))
     return _starting(typed, _asked(ctx, _kinds))
@@ -50,20 +50,20 @@ def folders(_: click.Context, __: click.Parameter, typed: str) -> list[Completio
 
 
 def _starting(typed: str, candidates: Iterable[str]) -> list[str]:
-    return sorted({each for each in candidates if each.startswith(typed) and _HARMLESS.fullmatch(each)})
+    return sorted({word for word in candidates if word.startswith(typed) and _SHELL_SAFE.fullmatch(word)})
 
 
 async def _kinds(client: AsyncClient) -> list[str]:
-    return [str(each) for each in (await client._catalog.current()).preferred("list")]
+    return [str(resource) for resource in (await client._mapper.current()).preferred("list")]
 
 
 async def _names(client: AsyncClient, kind: str) -> list[str]:
-    return [name_of(each) for each in await client.list(kind)]
+    return [name_of(obj) for obj in await client.list(kind)]
 
 
 def _asked(ctx: click.Context, question: Callable[[AsyncClient], Awaitable[list[str]]]) -> list[str]:
     async def ask() -> list[str]:
-        given = {each: ctx.params.get(each) for each in ("kubeconfig", "context", "namespace")}
+        given = {flag: ctx.params.get(flag) for flag in ("kubeconfig", "context", "namespace")}
         client = connect_async(
             given["kubeconfig"], context=given["context"], namespace=given["namespace"], progress=lambda _: None
         )

@@ -79,9 +79,9 @@ def command(ctx: click.Context, shell: str, line: str | None) -> None:
     *words, marked = split_arg_string(f"{line}^")
     found = _suggestions(ctx.find_root(), words[1:], typed := marked[:-1])
     click.echo(found[0].type if found else "plain")
-    for each in found:
-        if each.type == "plain":
-            click.echo(_spelled(shell, each, typed))
+    for item in found:
+        if item.type == "plain":
+            click.echo(_spelled(shell, item, typed))
 
 
 def _suggestions(root: click.Context, words: list[str], typed: str) -> list[CompletionItem]:
@@ -91,8 +91,11 @@ def _suggestions(root: click.Context, words: list[str], typed: str) -> list[Comp
             named = named.get_command(root, word) or named
     if joined := re.fullmatch(r"(-[^=]+)=(.*)", typed):
         flag, typed = joined.groups()
-        if any(isinstance(each, click.Option) and each.is_flag and flag in each.opts for each in named.params):
-            return [CompletionItem(each) for each in ("true", "false") if each.startswith(typed)]
+        if any(
+            isinstance(parameter, click.Option) and parameter.is_flag and flag in parameter.opts
+            for parameter in named.params
+        ):
+            return [CompletionItem(word) for word in ("true", "false") if word.startswith(typed)]
         words = [*words, flag]
     if isinstance(named, click.Group) and words and words[-1] in CONNECTION_FLAGS:
         # The command is still to come, and these flags mean the same to all.

@@ -13,7 +13,7 @@ from kubeling._cli.toolkit.reporting import Reporter, show_diff
 from kubeling._cli.toolkit.session import run
 
 
-class _Trouble(click.ClickException):
+class _DiffError(click.ClickException):
     exit_code = 2  # One means that there are differences.
 
 
@@ -30,9 +30,9 @@ def command(output: str | None, **options: Any) -> None:
         manifests = flags.take_manifests(options)
         changes = run(options, lambda client: client.diff(manifests, **options))
     except KubelingError as error:
-        raise _Trouble(printable_lines(str(error))) from None
+        raise _DiffError(printable_lines(str(error))) from None
     if output:
         Reporter(output).finish(changes)
     else:
-        show_diff("".join(each.diff for each in changes))
+        show_diff("".join(change.diff for change in changes))
     click.get_current_context().exit(1 if changes else 0)

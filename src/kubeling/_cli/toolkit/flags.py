@@ -26,7 +26,7 @@ class Command(click.Command):
     """Also takes Go's spellings, `--wait=false` and `-n=shop`."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        options = {name: each for each in self.params if isinstance(each, click.Option) for name in each.opts}
+        options = {name: param for param in self.params if isinstance(param, click.Option) for name in param.opts}
         plain: list[str] = []
         for arg in args:
             name, equals, value = arg.partition("=")
@@ -34,7 +34,7 @@ class Command(click.Command):
                 plain.append(arg)
             elif (option := options[name]).is_flag:
                 # The last word counts: `--prune --prune=false` does not prune.
-                plain = [each for each in plain if each not in option.opts]
+                plain = [word for word in plain if word not in option.opts]
                 ctx.default_map = {**(ctx.default_map or {}), str(option.name): click.BOOL.convert(value, option, ctx)}
             else:
                 plain += [name, value]
@@ -169,7 +169,7 @@ def _manifests(filename: Sequence[str], recursive: bool, kustomize: str | None) 
         raise UsageError("give either -f or -k")
     if kustomize is not None:
         return read_manifests(kustomize, kustomize=True)
-    return read_manifests([path for each in filename for path in _paths_in(each)], recursive=recursive)
+    return read_manifests([path for argument in filename for path in _paths_in(argument)], recursive=recursive)
 
 
 def _paths_in(argument: str) -> list[str]:
@@ -181,7 +181,7 @@ def take_manifests(options: dict[str, Any]) -> list[Manifest]:
     """Removes from the options of `apply` or `diff` those that say what to read."""
     if options["selector"].strip() and options["prune"]:
         raise UsageError("a selector cannot go with --prune, which would delete all that it leaves out")
-    read = _manifests(*(options.pop(each) for each in ("filename", "recursive", "kustomize")))
+    read = _manifests(*(options.pop(name) for name in ("filename", "recursive", "kustomize")))
     return _matching(read, options.pop("selector"))
 
 
@@ -190,7 +190,7 @@ def _matching(manifests: Sequence[Manifest], selector: str) -> list[Manifest]:
         wanted = Selector.parse(selector)
     except SelectorError as error:
         raise UsageError(f"bad selector: {error}") from None
-    found = [each for each in manifests if wanted.matches(labels_of(each.object))]
+    found = [manifest for manifest in manifests if wanted.matches(labels_of(manifest.object))]
     if manifests and not found:
         raise ManifestError(f"the input has no objects that match {selector}")
     return found
@@ -207,7 +207,7 @@ def take_target(options: dict[str, Any]) -> str:
 def take_targets(options: dict[str, Any], *, required: bool = True) -> list[Target]:
     """Removes from a command's options the words and files that name its targets."""
     words, filename, recursive, kustomize = (
-        options.pop(each) for each in ("words", "filename", "recursive", "kustomize")
+        options.pop(name) for name in ("words", "filename", "recursive", "kustomize")
     )
     if filename or kustomize is not None:
         if words:
@@ -223,8 +223,8 @@ def take_targets(options: dict[str, Any], *, required: bool = True) -> list[Targ
         raise UsageError("name what to act on: KIND/NAME, KIND with a selector, or -f")
     if options.get("all") and (len(words) > 1 or "/" in words[0]):
         raise UsageError("--all cannot go with a name")
-    if all("/" in each for each in words) or len(words) == 1:
+    if all("/" in word for word in words) or len(words) == 1:
         return [*words]
-    if any("/" in each for each in words):
+    if any("/" in word for word in words):
         raise UsageError("give either KIND NAME... or KIND/NAME..., not a mix")
     return [f"{words[0]}/{name}" for name in words[1:]]

@@ -48,7 +48,7 @@ def command(
                 show(found, single)
             return missing
         tables, missing = await _tables(client, selections)
-        several = len({each.ref.resource for each in selections}) > 1
+        several = len({target.ref.resource for target in selections}) > 1
         for index, (resource, table) in enumerate(tables.items()):
             lines = _lines(
                 resource,
@@ -70,7 +70,7 @@ def command(
 
     missing = run(options, work)
     if not ignore_not_found:
-        raise_all([not_found(each.resource, each.name) for each in missing])
+        raise_all([not_found(ref.resource, ref.name) for ref in missing])
 
 
 def _printer(output: str, managed_fields: bool) -> Callable[[Sequence[ResourceObject], bool], None]:
@@ -84,14 +84,14 @@ def _printer(output: str, managed_fields: bool) -> Callable[[Sequence[ResourceOb
 
     def show(found: Sequence[ResourceObject], single: bool) -> None:
         whole = managed_fields or form == "jsonpath"
-        items = [each.object if whole else with_metadata(each.object, managedFields=None) for each in found]
+        items = [item.object if whole else with_metadata(item.object, managedFields=None) for item in found]
         data = (
             items[0]
             if single
             else {"apiVersion": "v1", "kind": "List", "items": items, "metadata": {"resourceVersion": ""}}
         )
         if form == "name":
-            show_columns([[_qualified(each.resource, each.ref.name)] for each in found])
+            show_columns([[_qualified(item.resource, item.ref.name)] for item in found])
         elif form == "jsonpath":
             # Without `color`, click would cut escape sequences out of a value that goes to a pipe.
             click.echo(template.render(data), nl=False, color=True)
@@ -105,36 +105,38 @@ async def _tables(client: AsyncClient, selections: Sequence[ResolvedTarget]) -> 
     """One table for each kind that has rows, and the names that nothing has."""
     tables: defaultdict[Resource, Obj] = defaultdict(lambda: {"rows": []})
     missing = []
-    for each in selections:
+    for target in selections:
         try:
-            table = await client._api.table(*each.ref, labels=each.labels, fields=each.fields)
+            table = await client._api.table(*target.ref, labels=target.labels, fields=target.fields)
         except NotFoundError:
-            if not each.ref.name:
+            if not target.ref.name:
                 raise
-            missing.append(each.ref)
+            missing.append(target.ref)
             continue
         if table.get("kind") != "Table":
             table = _names_only(table.get("items", [table]))
         if table.get("rows"):
-            tables[each.ref.resource] = {**table, "rows": tables[each.ref.resource]["rows"] + table["rows"]}
+            tables[target.ref.resource] = {**table, "rows": tables[target.ref.resource]["rows"] + table["rows"]}
     return tables, missing
 
 
 def _names_only(objects: Sequence[Obj]) -> Obj:
     """For an aggregated API that has no tables."""
-    rows = [{"cells": [name_of(each)], "object": each} for each in objects]
+    rows = [{"cells": [name_of(obj)], "object": obj} for obj in objects]
     return {"columnDefinitions": [{"name": "Name", "format": "name"}], "rows": rows}
 
 
 def _lines(
     resource: Resource, table: Obj, *, wide: bool, namespaces: bool, kinds: bool, labels: bool
 ) -> list[list[str]]:
-    columns = {index: each for index, each in enumerate(table["columnDefinitions"]) if wide or not each.get("priority")}
+    columns = {
+        index: column for index, column in enumerate(table["columnDefinitions"]) if wide or not column.get("priority")
+    }
     namespaces = namespaces and resource.namespaced
-    lines = [["NAMESPACE"] * namespaces + [each["name"].upper() for each in columns.values()] + ["LABELS"] * labels]
+    lines = [["NAMESPACE"] * namespaces + [column["name"].upper() for column in columns.values()] + ["LABELS"] * labels]
     for row in table["rows"]:
         metadata = dig(row, "object", "metadata", default={})
-        texts = ["" if each is None else as_text(each) for each in row["cells"]]
+        texts = ["" if cell is None else as_text(cell) for cell in row["cells"]]
         cells = [
             _qualified(resource, text) if kinds and columns[index].get("format") == "name" else text
             for index, text in enumerate(texts)

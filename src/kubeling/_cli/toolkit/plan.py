@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 _GATES: dict[str, Callable[[Plan], Sized]] = {
     # A rollout deletes pods, and that is no reason to stop it.
-    "deletions": lambda plan: [each for each in plan.deletions if not _is_turnover(each)],
+    "deletions": lambda plan: [change for change in plan.deletions if not _is_turnover(change)],
     "data": lambda plan: plan.data_at_risk,
     "trouble": lambda plan: plan.error or (*plan.refused, *plan.pending, *plan.hanging),
     "unforeseen": lambda plan: plan.unforeseen,
@@ -35,8 +35,8 @@ def _is_turnover(change: Change) -> bool:
 
 
 def _gates(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> list[str]:
-    names = [name for each in given for name in each.split(",")]
-    if unknown := [each for each in names if each not in _GATES]:
+    names = [name for argument in given for name in argument.split(",")]
+    if unknown := [name for name in names if name not in _GATES]:
         raise click.BadParameter(f"{quote(unknown[0])} is not one of {', '.join(_GATES)}")
     return names
 
@@ -89,13 +89,13 @@ def plan_delete(**options: Any) -> None:
 def _show(verb: str, subject: object, options: dict[str, Any]) -> None:
     from kubeling._plan.planner import plan
 
-    gates, horizon, output = (options.pop(each) for each in ("fail_on", "horizon", "output"))
-    foretold: Plan = run(options, lambda client: getattr(plan(client, horizon=horizon), verb)(subject, **options))
+    gates, horizon, output = (options.pop(name) for name in ("fail_on", "horizon", "output"))
+    result: Plan = run(options, lambda client: getattr(plan(client, horizon=horizon), verb)(subject, **options))
     if output:
-        show_data(as_data(foretold), output)
+        show_data(as_data(result), output)
     else:
-        click.echo(foretold)
-    if failed := [each for each in gates if _GATES[each](foretold)]:
+        click.echo(result)
+    if failed := [gate for gate in gates if _GATES[gate](result)]:
         raise click.ClickException(f"the plan fails on {', '.join(failed)}")
-    if foretold.error:
+    if result.error:
         raise click.ClickException("the real run would fail")

@@ -39,9 +39,9 @@ def as_data(value: Any) -> Any:
     if isinstance(value, Change):
         return _change_as_data(value)
     if dataclasses.is_dataclass(value):
-        names = (each.name for each in dataclasses.fields(value))
+        names = (field.name for field in dataclasses.fields(value))
         return {re.sub("_(.)", lambda m: m[1].upper(), name): as_data(getattr(value, name)) for name in names}
-    return [as_data(each) for each in value] if isinstance(value, tuple) else value
+    return [as_data(item) for item in value] if isinstance(value, tuple) else value
 
 
 def show_columns(lines: Sequence[Sequence[str]]) -> None:
@@ -107,11 +107,11 @@ class Reporter:
 
     def finish(self, changes: Sequence[Change]) -> None:
         if self._output == "name":
-            for each in changes:
-                if each.action not in ("kept", "skipped"):
-                    self._print(each.target)
+            for change in changes:
+                if change.action not in ("kept", "skipped"):
+                    self._print(change.target)
         elif self._output in ("json", "yaml"):
-            show_data([_change_as_data(each) for each in changes], self._output)
+            show_data([_change_as_data(change) for change in changes], self._output)
 
     def _warn(self, text: str) -> None:
         if text not in self._warnings:

@@ -49,10 +49,13 @@ def history(revision: int | None, diff: tuple[int, int] | None, output: str | No
     elif revision:
         show_data(_as_data(find_revision(name, revisions, revision)), output or "yaml")
     elif output:
-        show_data([_as_data(each) for each in revisions], output)
+        show_data([_as_data(entry) for entry in revisions], output)
     else:
         show_columns(
-            [["REVISION", "CHANGE-CAUSE"], *([str(each.number), each.change_cause or "<none>"] for each in revisions)]
+            [
+                ["REVISION", "CHANGE-CAUSE"],
+                *([str(entry.number), entry.change_cause or "<none>"] for entry in revisions),
+            ]
         )
 
 

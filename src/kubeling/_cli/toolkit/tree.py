@@ -84,14 +84,14 @@ def _mermaid(tree: Tree) -> Iterator[str]:
 
 
 def _as_entities(text: str) -> str:
-    return "".join(each if each.isalnum() or each in " ./:,-" else f"#{ord(each)};" for each in printable(text))
+    return "".join(char if char.isalnum() or char in " ./:,-" else f"#{ord(char)};" for char in printable(text))
 
 
 def _dot(tree: Tree) -> Iterator[str]:
     nodes, edges = _graph(tree)
     yield from ("digraph {", "  rankdir=LR;", "  node [shape=box];")
     for id_, node in nodes.items():
-        label = r"\n".join(quote(printable(each))[1:-1] for each in (node.target, *marks(node)))
+        label = r"\n".join(quote(printable(line))[1:-1] for line in (node.target, *marks(node)))
         yield f'  {id_} [label="{label}", color="{_COLOURS[node.state]}"];'
     for parent, child, blocks in edges:
         yield f"  {parent} -> {child}" + (' [label="waits for", style=bold];' if blocks else ";")

@@ -25,7 +25,7 @@ from kubeling._toolkit.apply.applyset_lock import ApplySetLock
 from kubeling._toolkit.apply.consent import Consent
 from kubeling._toolkit.apply.helm_releases import leave_releases
 from kubeling._toolkit.apply.new_kinds import until_any_served, until_served
-from kubeling._toolkit.apply.object_apply import UNDECLARED_FIELD, ObjectApply, rivals
+from kubeling._toolkit.apply.object_apply import UNDECLARED_FIELD, ObjectApply, conflicting_managers
 from kubeling._toolkit.apply.prune import Pruning
 from kubeling._toolkit.apply.resolve import Declared, declare, digest, read_live, without_hooks
 from kubeling._toolkit.changes import Change, describe, essence
@@ -34,7 +34,7 @@ from kubeling._toolkit.delete.own_access import without_rights
 from kubeling._toolkit.errors import RefusedError, UsageError, reworded
 from kubeling._toolkit.manifests.read import Manifest
 from kubeling._toolkit.operation import MOST_CONFLICTS, OperationContext, ResourceObject
-from kubeling._toolkit.ordering import ApplyPhase, in_stages
+from kubeling._toolkit.ordering import ApplyPhase, in_phases
 from kubeling._toolkit.other_tools import managing_tools
 from kubeling._toolkit.rest_mapper import definition_of
 from kubeling._toolkit.wait.wait import wait_for_applied
@@ -80,34 +80,34 @@ async def apply(op: OperationContext, manifests: Sequence[Manifest], how: ApplyO
 async def _apply(op: OperationContext, manifests: Sequence[Manifest], how: ApplyOptions) -> list[Change]:
     dry_run = how.deletion.dry_run
     declared = await declare(op, manifests, awaits_kinds=how.deletion.wait)
-    claim = (
+    lock = (
         await ApplySetLock.open(op, how.applyset, digest(declared), take_over=how.take_over) if how.applyset else None
     )
-    checks.check_namespace(op, declared, claim.ref if claim else None)
-    if claim and not dry_run:
-        await claim.await_turn()
-    run = _ApplyRun(op, how, claim, declared, await read_live(op, declared))
+    checks.check_namespace(op, declared, lock.ref if lock else None)
+    if lock and not dry_run:
+        await lock.wait_until_free()
+    run = _ApplyRun(op, how, lock, declared, await read_live(op, declared))
     raise_all([error for item in declared if (error := run.objection(item, run.live.get(item.ref)))])
-    if not claim:
+    if not lock:
         return await run.apply_all()
     needed = ApplySetRecord.covering((item.ref for item in declared), [how.field_manager])
     if dry_run:
         changes = await run.apply_all()
-        return changes + (await run.pruning(claim, needed).run() if how.prune and claim.parent else [])
-    member_counts = await run.require_consent(claim) if how.prune else None
-    await run.create_parent_namespace(claim)
-    async with claim.held(needed):
+        return changes + (await run.pruning(lock, needed).run() if how.prune and lock.parent else [])
+    member_counts = await run.require_consent(lock) if how.prune else None
+    await run.create_parent_namespace(lock)
+    async with lock.held(needed):
         changes = await run.apply_all()
         if not how.prune:
-            await claim.release(ApplySetRecord())
+            await lock.release(ApplySetRecord())
             return changes
-        pruning = run.pruning(claim, needed)
+        pruning = run.pruning(lock, needed)
         changes += await pruning.run(member_counts)
         if pruning.own_access:
-            await claim.confirm()
+            await lock.confirm()
             changes += await pruning.delete_own_access()
         with without_rights() if pruning.own_access else contextlib.nullcontext():
-            await claim.release(pruning.obsolete(needed))
+            await lock.release(pruning.obsolete(needed))
     return changes
 
 
@@ -117,23 +117,23 @@ class _ApplyRun:
 
     op: OperationContext
     how: ApplyOptions
-    claim: ApplySetLock | None
+    lock: ApplySetLock | None
     declared: Sequence[Declared]
     # The declared objects as they were before the run, and as it has left them.
     live: dict[Ref, Obj]
     applied: dict[Ref, ResourceObject] = field(default_factory=dict)
 
     def objection(self, item: Declared, live: Obj | None) -> RefusedError | None:
-        minds_other_tools = self.claim and not self.how.take_over
-        return checks.objection(item, live, self.claim, self._appliers if minds_other_tools else None)
+        minds_other_tools = self.lock and not self.how.take_over
+        return checks.objection(item, live, self.lock, self._appliers if minds_other_tools else None)
 
-    async def require_consent(self, claim: ApplySetLock) -> tuple[int, int] | None:
+    async def require_consent(self, lock: ApplySetLock) -> tuple[int, int] | None:
         """Returns how many members the set has before the run, and how many of them are declared."""
-        if claim.parent is None or self.how.confirm_prune is True:
+        if lock.parent is None or self.how.confirm_prune is True:
             return None
         existing = [ResourceObject(ref.resource, live) for ref, live in self.live.items()]
         preview = replace(
-            self.pruning(claim, ApplySetRecord()),
+            self.pruning(lock, ApplySetRecord()),
             op=replace(self.op, progress=lambda _: None),
             # Only their owners matter here, since what they refer to is about to change.
             applied=[ResourceObject(resource, {"metadata": live["metadata"]}) for resource, live in existing],
@@ -142,9 +142,9 @@ class _ApplyRun:
         await preview.require_consent()
         return preview.member_counts
 
-    async def create_parent_namespace(self, claim: ApplySetLock) -> None:
+    async def create_parent_namespace(self, lock: ApplySetLock) -> None:
         """Makes the parent's namespace, if the input declares it. It gets its label once the parent records it."""
-        home = Ref(NAMESPACES, "", claim.ref.namespace)
+        home = Ref(NAMESPACES, "", lock.ref.namespace)
         for item in self.declared:
             if item.ref == home and home not in self.live:
                 await self.op.api.patch(home, item.object, PatchType.APPLY, options=self._options)
@@ -156,9 +156,9 @@ class _ApplyRun:
             await leave_releases(
                 self.op, [found for found in existing if any(managing_tools(found.object, self._appliers))]
             )
-        for stage, items in in_stages(item for item in self.declared if dry_run or not item.awaited).items():
+        for phase, items in in_phases(item for item in self.declared if dry_run or not item.awaited).items():
             changes += await for_each(items, self._apply)
-            if stage is ApplyPhase.DEFINITIONS and not dry_run:
+            if phase is ApplyPhase.DEFINITIONS and not dry_run:
                 await until_served(self.op, [self.applied[item.ref] for item in items])
         if not dry_run:
             changes += await self._apply_awaited()
@@ -166,12 +166,12 @@ class _ApplyRun:
             await wait_for_applied(self.op, [*self.applied.values()])
         return changes
 
-    def pruning(self, claim: ApplySetLock, needed: ApplySetRecord) -> Pruning:
+    def pruning(self, lock: ApplySetLock, needed: ApplySetRecord) -> Pruning:
         how = self.how
         return Pruning(
             self.op,
-            claim,
-            claim.record.plus(needed),
+            lock,
+            lock.record.plus(needed),
             how.deletion,
             declared=[ResourceObject(item.ref.resource, item.object) for item in self.declared],
             applied=[*self.applied.values()],
@@ -182,7 +182,7 @@ class _ApplyRun:
 
     @property
     def _appliers(self) -> set[str]:
-        return {self.how.field_manager, *(self.claim.record.appliers if self.claim else ())}
+        return {self.how.field_manager, *(self.lock.record.appliers if self.lock else ())}
 
     @property
     def _options(self) -> WriteOptions:
@@ -215,7 +215,7 @@ class _ApplyRun:
         except ApiError as error:
             if note := self._why_uncheckable(item, error):
                 return self._report_unchecked(item, before, note)
-            advice = _CONFLICT_ADVICE if rivals(error) else ""
+            advice = _CONFLICT_ADVICE if conflicting_managers(error) else ""
             raise reworded(error, f"{item.origin}: {describe(item.ref)}: {error}{advice}") from None
         if objection := self.objection(item, after):
             raise objection
@@ -267,7 +267,7 @@ class _ApplyRun:
             try:
                 return await self._send(item, live)
             except ConflictError as error:
-                if rivals(error) or version_of(item.object):
+                if conflicting_managers(error) or version_of(item.object):
                     raise
             except ApiError as error:
                 if not pauses or not self._may_be_old_schema(item, error):
@@ -279,8 +279,8 @@ class _ApplyRun:
         return await self._send(item, live)
 
     async def _send(self, item: Declared, live: Obj | None) -> Obj:
-        if self.claim:
-            self.claim.check()
+        if self.lock:
+            self.lock.check()
         if live is None:
             return await self.op.api.patch(item.ref, self._body(item, None), PatchType.APPLY, options=self._options)
         if live["apiVersion"] != item.ref.resource.api_version:
@@ -310,21 +310,21 @@ class _ApplyRun:
             ],
             adopted=[("f:metadata", f"f:{section}", f"f:{key}") for section, key in marks],
             # Another set may be adopting it at this moment.
-            is_conditional=bool(self.claim) and PART_OF not in labels_of(live) and not version_of(item.object),
+            is_conditional=bool(self.lock) and PART_OF not in labels_of(live) and not version_of(item.object),
         )
 
     def _is_predecessor(self, entry: Obj, live: Obj) -> bool:
         """Whether the entry's fields are ours to keep or drop, since it stands for an earlier apply or a stopgap."""
         managers = set(managed_fields.KUBECTL_MANAGERS if self.how.take_over else ())
-        if self.claim:
-            managers |= managed_fields.appliers_of(live, "metadata", "labels", PART_OF) & self.claim.record.appliers
+        if self.lock:
+            managers |= managed_fields.appliers_of(live, "metadata", "labels", PART_OF) & self.lock.record.appliers
         return managed_fields.is_temporary(entry) or (
             managed_fields.is_apply(entry) and entry.get("manager") in managers
         )
 
     def _body(self, item: Declared, live: Obj | None) -> Obj:
-        if self.claim:
-            member_of, epoch = self.claim.id, self.claim.epoch
+        if self.lock:
+            member_of, epoch = self.lock.id, self.lock.epoch
         elif live and self.how.field_manager in managed_fields.appliers_of(live, "metadata", "labels", PART_OF):
             # Applying one member by itself must not take it out of its set.
             member_of, epoch = labels_of(live)[PART_OF], annotations_of(live).get(EPOCH, "")

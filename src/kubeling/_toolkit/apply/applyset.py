@@ -48,13 +48,13 @@ class ApplySetRecord(NamedTuple):
     def read(cls, parent: Obj | None) -> Self:
         annotations = annotations_of(parent) if parent else {}
         lists = (annotations.get(key, "").split(",") for key in (KINDS, NAMESPACES, APPLIERS))
-        return cls(*(frozenset(filter(None, map(str.strip, each))) for each in lists))
+        return cls(*(frozenset(filter(None, map(str.strip, names))) for names in lists))
 
     @classmethod
     def covering(cls, members: Iterable[Ref], appliers: Iterable[str]) -> Self:
         refs = list(members)
-        namespaces = frozenset(each.namespace for each in refs if each.namespace)
-        return cls(frozenset(group_kind(each.resource) for each in refs), namespaces, frozenset(appliers))
+        namespaces = frozenset(ref.namespace for ref in refs if ref.namespace)
+        return cls(frozenset(group_kind(ref.resource) for ref in refs), namespaces, frozenset(appliers))
 
     def plus(self, other: ApplySetRecord) -> ApplySetRecord:
         return ApplySetRecord(*(mine | theirs for mine, theirs in zip(self, other, strict=True)))

@@ -57,17 +57,17 @@ class ApplySetLock:
     async def open(cls, op: OperationContext, name: str, digest: str, *, take_over: bool) -> Self:
         """Reads and checks the parent. It writes nothing."""
         ref = (await select_one(op, name if "/" in name else f"secrets/{name}")).ref
-        claim = cls(op, ref, await op.find(ref), digest, take_over)
+        lock = cls(op, ref, await op.find(ref), digest, take_over)
         if ref.resource not in (SECRETS, CONFIG_MAPS):
             definition = await op.find(definition_of(ref.resource))
             if not definition or labels_of(definition).get(applyset.IS_PARENT_TYPE) != "true":
                 raise UsageError(
                     f"a set's parent is a Secret, a ConfigMap, or of a custom kind labelled {applyset.IS_PARENT_TYPE}"
                 )
-            if claim.parent is None:
+            if lock.parent is None:
                 raise RefusedError(f"{describe(ref)} does not exist, and a parent of a custom kind is not created")
-        claim._check_parent()
-        return claim
+        lock._check_parent()
+        return lock
 
     @property
     def id(self) -> str:
@@ -82,7 +82,7 @@ class ApplySetLock:
         inherited = ApplySetRecord(appliers=KUBECTL_MANAGERS if self._tool == "kubectl" else frozenset())
         return ApplySetRecord.read(self.parent).plus(inherited)
 
-    async def await_turn(self) -> None:
+    async def wait_until_free(self) -> None:
         """Returns if no other run is at work on the set, and raises if one is. It writes nothing."""
         run = self._annotation(RUN)
         if self.parent is None or not run or run.startswith(f"{self.digest} "):
@@ -90,7 +90,7 @@ class ApplySetLock:
         waiting = Pending("another run has not finished; it is taken for dead if it stays silent")
         moved = Condition(lambda parent: Met() if annotations_of(parent).get(RUN) != run else waiting)
         listener = OperationContext(
-            self.op.api, self.op.catalog, timeout=SILENCE_SECONDS, progress=self.op.progress, explains=False
+            self.op.api, self.op.mapper, timeout=SILENCE_SECONDS, progress=self.op.progress, explains=False
         )
         try:
             await wait_for(listener, [ResourceObject(self.ref.resource, self.parent)], moved)
@@ -112,7 +112,7 @@ class ApplySetLock:
             renewing.cancel()
             with contextlib.suppress(KubelingError, TimeoutError):
                 async with asyncio.timeout(_RELEASE_SECONDS):
-                    await self._abandon(needed)
+                    await self._release_after_failure(needed)
             raise
         finally:
             renewing.cancel()
@@ -135,7 +135,7 @@ class ApplySetLock:
 
     async def delete_parent(self, propagation: Propagation) -> None:
         async def delete(parent: Obj) -> None:
-            self._notice(parent)
+            self._check_holder(parent)
             await self.op.api.delete(self.ref, Preconditions.unchanged(parent), propagation=propagation)
 
         async with self._writing:
@@ -160,7 +160,7 @@ class ApplySetLock:
                 return
             self.parent = await self.op.find(self.ref)
             self._check_parent()
-            await self.await_turn()
+            await self.wait_until_free()
         raise RefusedError(f"{describe(self.ref)} keeps changing: try again")
 
     async def _keep_renewing(self) -> None:
@@ -176,7 +176,7 @@ class ApplySetLock:
 
     async def _write(self, run: str | None, dropped: ApplySetRecord = _NOTHING, *, fence: bool = False) -> None:
         def patch_for(parent: Obj) -> Obj:
-            self._notice(parent)
+            self._check_holder(parent)
             annotations = ApplySetRecord.read(parent).minus(dropped).annotations(self.ref)
             epoch = {EPOCH: self._next_epoch} if fence else {}
             return {"metadata": {"annotations": {**annotations, **epoch, RUN: run}}}
@@ -184,7 +184,7 @@ class ApplySetLock:
         async with self._writing:
             self.parent = await self.op.edit(self._found, patch_for, BOOKKEEPING)
 
-    async def _abandon(self, needed: ApplySetRecord) -> None:
+    async def _release_after_failure(self, needed: ApplySetRecord) -> None:
         with contextlib.suppress(RefusedError):
             # A delete of ours may still be on its way, so the next run must fence us off too.
             await self._write(None, fence=self._deleting)
@@ -196,7 +196,7 @@ class ApplySetLock:
         # Our successor may have narrowed the parent before our last applies arrived.
         await self.op.edit(self._found, widened, BOOKKEEPING)
 
-    def _notice(self, parent: Obj) -> None:
+    def _check_holder(self, parent: Obj) -> None:
         self._lost = self._lost or self._token not in annotations_of(parent).get(RUN, "")
         self.check()
 

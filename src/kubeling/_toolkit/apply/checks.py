@@ -36,12 +36,12 @@ def check_namespace(op: OperationContext, declared: Sequence[Declared], parent: 
 
 
 def objection(
-    item: Declared, live: Obj | None, claim: ApplySetLock | None, appliers: Set[str] | None
+    item: Declared, live: Obj | None, lock: ApplySetLock | None, appliers: Set[str] | None
 ) -> RefusedError | None:
     """Why this object cannot be applied. With the set's `appliers`, one that another tool manages is refused."""
     theirs = labels_of(live).get(PART_OF) if live else None
-    ours = claim.id if claim else theirs
-    if claim and item.ref == claim.ref:
+    ours = lock.id if lock else theirs
+    if lock and item.ref == lock.ref:
         problem = "is the set's parent, and cannot be a member too: give the set another name"
     elif labels_of(item.object).get(PART_OF, ours) != ours:
         problem = f"has the label {PART_OF}, which only a set may give it: remove that from the manifest"

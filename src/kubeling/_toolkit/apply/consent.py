@@ -26,16 +26,16 @@ def suspicion(members: int, shared: int, pruned: int) -> str:
     return ""
 
 
-def refusal(parent: Ref, why: str, doomed: Sequence[ResourceObject], consent: Consent) -> ConsentError | None:
+def refusal(parent: Ref, why: str, to_delete: Sequence[ResourceObject], consent: Consent) -> ConsentError | None:
     """The error for a suspect prune, unless it has been consented to."""
     agreed = set() if isinstance(consent, bool) else {uid_of(change.before) for change in consent if change.before}
-    if not why or consent is True or all(found.uid in agreed for found in doomed):
+    if not why or consent is True or all(found.uid in agreed for found in to_delete):
         return None
-    names = some_of([describe(found.ref) for found in doomed])
+    names = some_of([describe(found.ref) for found in to_delete])
     error = ConsentError(
         f"the set {describe(parent)} needs consent to be pruned, because {why}: check the input, "
         f"or pass --confirm-prune to delete {names}"
     )
     error.reason = why
-    error.changes = tuple(change_to(found.ref, "pruned", "", found.object, None) for found in doomed)
+    error.changes = tuple(change_to(found.ref, "pruned", "", found.object, None) for found in to_delete)
     return error

@@ -42,9 +42,9 @@ async def until_any_served(op: OperationContext, awaited: Sequence[Declared]) ->
 
 async def _discoveries(op: OperationContext) -> AsyncIterator[Discovery]:
     """Discovery cannot be watched, so it is read again and again, at least once, until time is up."""
-    yield await op.catalog.current()
-    yield await op.catalog.refresh()
+    yield await op.mapper.current()
+    yield await op.mapper.refresh()
     delays = _DISCOVERY_BACKOFF.delays()
     while op.remaining > 0:
         await asyncio.sleep(next(delays))
-        yield await op.catalog.refresh()
+        yield await op.mapper.refresh()

@@ -23,14 +23,16 @@ from kubeling._toolkit.rest_mapper import is_builtin_group
 UNDECLARED_FIELD = "field not declared in schema"
 
 _OUR_COMMANDS = (managed_fields.SCALE_MANAGER, managed_fields.ROLLOUT_MANAGER)
-_RIVAL = re.compile(r'conflict with ("(?:[^"\\]|\\.)*")')
+_CONFLICTING_MANAGER = re.compile(r'conflict with ("(?:[^"\\]|\\.)*")')
 
 
-def rivals(error: ApiError) -> set[str]:
+def conflicting_managers(error: ApiError) -> set[str]:
     """The managers whose fields an apply was refused for."""
     causes = dig(error.details, "causes", default=())
     matches = (
-        _RIVAL.match(cause.get("message", "")) for cause in causes if cause.get("reason") == "FieldManagerConflict"
+        _CONFLICTING_MANAGER.match(cause.get("message", ""))
+        for cause in causes
+        if cause.get("reason") == "FieldManagerConflict"
     )
     return {match[1][1:-1] if match else "" for match in matches}
 
@@ -79,9 +81,9 @@ class ObjectApply:
         if not (self.inherited or self.adopted or emptied or is_mixed):
             return await self._apply(self.live, self.options)
         # The steps below are several writes, so none is made unless the whole is known to be accepted.
-        foreseen, must_convert = await self._foresee()
+        expected, must_convert = await self._dry_run()
         if self.options.dry_run:
-            return foreseen
+            return expected
         live = self.live
         if self.inherited or self.adopted or emptied or must_convert:
             entries = self._handed_over(convert=must_convert)
@@ -96,13 +98,17 @@ class ObjectApply:
         try:
             return await self.api.patch(self.ref, body, PatchType.APPLY, options=options)
         except ConflictError as error:
-            if not rivals(error) or not rivals(error) <= {options.field_manager, *_OUR_COMMANDS, *yielding}:
+            if not conflicting_managers(error) or not conflicting_managers(error) <= {
+                options.field_manager,
+                *_OUR_COMMANDS,
+                *yielding,
+            }:
                 raise
         forced = msgspec.structs.replace(options, force=True)
         body = body if version_of(body) and live is self.live else pinned(body, live)
         return await self.api.patch(self.ref, body, PatchType.APPLY, options=forced)
 
-    async def _foresee(self) -> tuple[Obj, bool]:
+    async def _dry_run(self) -> tuple[Obj, bool]:
         """The result, and whether the entries must first be moved to the manifest's version.
 
         A dry run cannot hand fields over, so their removal is worked out here, and the server is asked about that.
@@ -151,7 +157,7 @@ class ObjectApply:
 
     async def _is_valid(self) -> bool:
         try:
-            await self._foresee()
+            await self._dry_run()
         except InvalidError:
             return False
         return True
@@ -167,9 +173,9 @@ class ObjectApply:
 
     def _handed_over(self, *, convert: bool) -> list[Obj]:
         version = self.ref.resource.api_version
-        heir = {"manager": self.options.field_manager, "operation": "Apply", "fieldsType": "FieldsV1"}
+        applier = {"manager": self.options.field_manager, "operation": "Apply", "fieldsType": "FieldsV1"}
         given = [*self._own, *self.inherited]
-        entries = [{"apiVersion": version, **(given[0] if given else {}), **heir, "fieldsV1": self._ours}]
+        entries = [{"apiVersion": version, **(given[0] if given else {}), **applier, "fieldsV1": self._ours}]
         entries += [
             {**entry, "fieldsV1": self._without_adopted(entry)} for entry in self._entries if entry not in given
         ]

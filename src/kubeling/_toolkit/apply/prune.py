@@ -23,7 +23,7 @@ from kubeling._toolkit.delete.safeguards import Safeguards
 from kubeling._toolkit.delete.stored_data import DATA_ADVICE
 from kubeling._toolkit.errors import ConsentError, RefusedError
 from kubeling._toolkit.operation import OperationContext, ResourceObject
-from kubeling._toolkit.ordering import ApplyPhase, in_stages, stage_of
+from kubeling._toolkit.ordering import ApplyPhase, in_phases, phase_of_kind
 from kubeling._toolkit.other_tools import Removal, managed_by
 from kubeling._toolkit.owners import ancestry
 from kubeling._toolkit.references import REFERRED_KINDS, REFERRING_KINDS
@@ -42,7 +42,7 @@ class Pruning:
     """One pass over a set. `declared` has all of the input's manifests, and `applied` as many of them as exist."""
 
     op: OperationContext
-    claim: ApplySetLock
+    lock: ApplySetLock
     record: ApplySetRecord
     how: DeleteOptions
     declared: Sequence[ResourceObject] = ()
@@ -50,10 +50,10 @@ class Pruning:
     consent: Consent = False
     take_over: bool = False
     # Set when the parent goes too.
-    dissolving: bool = False
+    deletes_parent: bool = False
     # Set when the declared workloads have yet to replace their pods, and will have before anything is pruned.
     awaits_rollout: bool = False
-    guard: Safeguards = field(init=False)
+    safeguards: Safeguards = field(init=False)
     # The groups of objects that the caller's rights rest on, which `run` leaves to `delete_own_access`.
     own_access: list[list[ResourceObject]] = field(default_factory=list)
     _members: int = 0
@@ -63,12 +63,12 @@ class Pruning:
     def __post_init__(self) -> None:
         parent = (
             []
-            if self.dissolving or not self.claim.parent
-            else [ResourceObject(self.claim.ref.resource, self.claim.parent)]
+            if self.deletes_parent or not self.lock.parent
+            else [ResourceObject(self.lock.ref.resource, self.lock.parent)]
         )
-        self.guard = Safeguards(
+        self.safeguards = Safeguards(
             op=self.op,
-            doomed={},
+            to_delete={},
             orphan=self.how.orphans,
             delete_data=self.how.delete_data,
             removal=self._removal,
@@ -91,42 +91,44 @@ class Pruning:
         await self._find_undeclared()
         await self._keep_what_must_stay()
         self._members, self._shared = known_members or self.member_counts
-        if not self.dissolving and (refusal := self._refusal()):
+        if not self.deletes_parent and (refusal := self._refusal()):
             if not self.how.dry_run:
                 raise refusal
-            self.op.report("warning", self.claim.ref, f"a real run needs --confirm-prune, because {refusal.reason}")
-        self.own_access = [] if self.how.dry_run else await own_access(self.op, [*self.doomed.values()])
+            self.op.report("warning", self.lock.ref, f"a real run needs --confirm-prune, because {refusal.reason}")
+        self.own_access = [] if self.how.dry_run else await own_access(self.op, [*self.to_delete.values()])
         last = {found.uid for found in flatten(self.own_access)}
         changes: list[Change] = []
-        stages = in_stages((found for found in self.doomed.values() if found.uid not in last), reverse=True)
-        for stage, objects in stages.items():
+        phases = in_phases((found for found in self.to_delete.values() if found.uid not in last), reverse=True)
+        for phase, objects in phases.items():
             if not self.how.dry_run:
-                if changes and stage in _HOLDERS:
+                if changes and phase in _HOLDERS:
                     # The earlier stages took time, in which someone may have moved in.
                     await self._keep_holders(objects)
-                await self.guard.review()
-                await self.claim.confirm()
-            outcomes = await for_each([found for found in objects if found.uid in self.doomed], self._delete)
+                await self.safeguards.review()
+                await self.lock.confirm()
+            outcomes = await for_each([found for found in objects if found.uid in self.to_delete], self._delete)
             changes += [change for change, _ in outcomes if change]
             # An operator must outlast the finalizers of its objects, even if nobody asked to wait.
-            waits = not self.how.dry_run and (self.how.wait or (stage is ApplyPhase.OTHERS and stage != min(stages)))
+            waits = not self.how.dry_run and (self.how.wait or (phase is ApplyPhase.OTHERS and phase != min(phases)))
             if waits:
                 await wait_for(self.op, [left for _, left in outcomes if left], conditions.deleted)
-            await self.guard.review_after([found for found in objects if found.uid in self.doomed], has_waited=waits)
+            await self.safeguards.review_after(
+                [found for found in objects if found.uid in self.to_delete], has_waited=waits
+            )
         if last and changes:
             await self._keep_holders(
-                [found for found in flatten(self.own_access) if stage_of(found.resource) in _HOLDERS]
+                [found for found in flatten(self.own_access) if phase_of_kind(found.resource) in _HOLDERS]
             )
-        return changes + self.guard.report_kept()
+        return changes + self.safeguards.report_kept()
 
     async def delete_own_access(self) -> list[Change]:
         """The last step, after which the caller may have no rights left."""
-        groups = ([found for found in group if found.uid in self.doomed] for group in self.own_access)
+        groups = ([found for found in group if found.uid in self.to_delete] for group in self.own_access)
         return flatten([await delete_own_access(self.op, group, self.how, self._action) for group in groups])
 
     @property
-    def doomed(self) -> dict[str, ResourceObject]:
-        return self.guard.doomed
+    def to_delete(self) -> dict[str, ResourceObject]:
+        return self.safeguards.to_delete
 
     @property
     def member_counts(self) -> tuple[int, int]:
@@ -135,55 +137,59 @@ class Pruning:
 
     @property
     def kept_members(self) -> list[ResourceObject]:
-        return [found for found, _ in self.guard.kept if prune_plan.provers(found, self.record.appliers)]
+        return [found for found, _ in self.safeguards.kept if prune_plan.member_appliers(found, self.record.appliers)]
 
     def obsolete(self, needed: ApplySetRecord) -> ApplySetRecord:
         """What the parent no longer has to record, once `run` has succeeded."""
-        provers = flatten(prune_plan.provers(each, self.record.appliers) for each in self.kept_members)
-        remaining = needed.plus(ApplySetRecord.covering((each.ref for each in self.kept_members), provers))
+        member_appliers = flatten(
+            prune_plan.member_appliers(member, self.record.appliers) for member in self.kept_members
+        )
+        remaining = needed.plus(ApplySetRecord.covering((member.ref for member in self.kept_members), member_appliers))
         if self._unlistable:
             remaining = remaining.plus(self.record._replace(kinds=frozenset(self._unlistable)))
         return self.record.minus(remaining)
 
     @property
     def _removal(self) -> Removal:
-        if self.dissolving:
+        if self.deletes_parent:
             return Removal.UNINSTALL
         return Removal.CONFIRMED_PRUNE if self.consent is True else Removal.PRUNE
 
     @property
     def _action(self) -> str:
-        return "deleted" if self.dissolving else "pruned"
+        return "deleted" if self.deletes_parent else "pruned"
 
     def _refusal(self) -> ConsentError | None:
-        doomed = [found for found in self.doomed.values() if not is_terminating(found.object)]
-        why = consent.suspicion(self._members, self._shared, len(doomed))
-        return consent.refusal(self.claim.ref, why, doomed, self.consent)
+        to_delete = [found for found in self.to_delete.values() if not is_terminating(found.object)]
+        why = consent.suspicion(self._members, self._shared, len(to_delete))
+        return consent.refusal(self.lock.ref, why, to_delete, self.consent)
 
     async def _find_undeclared(self) -> None:
         declared = {identity(found.ref) for found in self.declared}
         applied = {found.uid for found in self.applied}
         for found in await self._labelled():
             is_declared = found.uid in applied or identity(found.ref) in declared
-            if prune_plan.provers(found, self.record.appliers) and not is_terminating(found.object):
+            if prune_plan.member_appliers(found, self.record.appliers) and not is_terminating(found.object):
                 self._members += 1
                 self._shared += is_declared
             if not is_declared:
-                self.doomed[found.uid] = found
+                self.to_delete[found.uid] = found
                 self._keep_for_its_own_sake(found)
 
     def _keep_for_its_own_sake(self, found: ResourceObject) -> None:
-        reason = prune_plan.reason_to_keep(found, self.claim.id, self.record.appliers, self._removal)
+        reason = prune_plan.reason_to_keep(found, self.lock.id, self.record.appliers, self._removal)
         if not reason and not self.take_over and (tool := managed_by(found.object, self.record.appliers)):
             reason = f"it belongs to {tool}"
-        self.guard.keep(found, reason or self.guard.data_reason(found), protects=reason not in _UNPROTECTED)
+        self.safeguards.keep(found, reason or self.safeguards.data_reason(found), protects=reason not in _UNPROTECTED)
 
     async def _keep_what_must_stay(self) -> None:
         """Whatever is kept may in turn be a reason to keep its owner, what it uses, its Namespace or its CRD."""
-        self.guard.users = [*self.declared, *await self._undeclared_users()]
+        self.safeguards.users = [*self.declared, *await self._undeclared_users()]
         while True:
-            await self._keep_holders([found for found in self.doomed.values() if stage_of(found.resource) in _HOLDERS])
-            if not await self.guard.review():
+            await self._keep_holders(
+                [found for found in self.to_delete.values() if phase_of_kind(found.resource) in _HOLDERS]
+            )
+            if not await self.safeguards.review():
                 return
 
     async def _undeclared_users(self) -> list[ResourceObject]:
@@ -196,7 +202,7 @@ class Pruning:
                 # Whoever may not see a namespace's workloads must still be able to prune its ConfigMaps.
                 return []
 
-        namespaces = {found.ref.namespace for found in self.doomed.values() if found.resource in REFERRED_KINDS}
+        namespaces = {found.ref.namespace for found in self.to_delete.values() if found.resource in REFERRED_KINDS}
         users = flatten(await for_each([(kind, name) for name in sorted(namespaces) for kind in REFERRING_KINDS], read))
         declared = {identity(found.ref) for found in self.declared}
         replaced = {user.uid for user in users if identity(user.ref) in declared}
@@ -207,13 +213,13 @@ class Pruning:
         return [user for user in users if user.uid not in replaced]
 
     async def _labelled(self) -> list[ResourceObject]:
-        discovery = await self.op.catalog.refresh()
-        namespaces = sorted({self.claim.ref.namespace, *self.record.namespaces} - {""})
+        discovery = await self.op.mapper.refresh()
+        namespaces = sorted({self.lock.ref.namespace, *self.record.namespaces} - {""})
         places = []
         for name in sorted(self.record.kinds):
             if resource := await self._served(discovery, name):
-                places += [(resource, each) for each in (namespaces if resource.namespaced else [""])]
-        selector = f"{PART_OF}={self.claim.id}"
+                places += [(resource, namespace) for namespace in (namespaces if resource.namespaced else [""])]
+        selector = f"{PART_OF}={self.lock.id}"
         return flatten(await for_each(places, lambda place: self.op.list(*place, selector)))
 
     async def _served(self, discovery: Discovery, name: str) -> Resource | None:
@@ -222,8 +228,8 @@ class Pruning:
             return resource
         if failure := group_failure(discovery, group):
             raise RefusedError(f"nothing was pruned, because the set's {name} objects cannot be listed: {failure}")
-        if all(group_kind(each.resource) != name for each in self.declared):
-            self.op.report("warning", self.claim.ref, f"the recorded kind {name} is no longer served")
+        if all(group_kind(manifest.resource) != name for manifest in self.declared):
+            self.op.report("warning", self.lock.ref, f"the recorded kind {name} is no longer served")
             if await self._may_be_stored(group, kind):
                 self._unlistable.add(name)
         return None
@@ -234,36 +240,38 @@ class Pruning:
             definitions = await self.op.list(CUSTOM_RESOURCE_DEFINITIONS)
         except ForbiddenError:
             return True
-        return any(_defined_by(each.object) == (group, kind) for each in definitions)
+        return any(_defined_by(definition.object) == (group, kind) for definition in definitions)
 
     async def _keep_holders(self, holders: Sequence[ResourceObject]) -> None:
         for holder in holders:
-            if stage_of(holder.resource) is ApplyPhase.NAMESPACES:
-                self.guard.keep(holder, await self._why_namespace_stays(holder))
+            if phase_of_kind(holder.resource) is ApplyPhase.NAMESPACES:
+                self.safeguards.keep(holder, await self._why_namespace_stays(holder))
             else:
-                self.guard.keep(holder, await self._why_definition_stays(holder))
+                self.safeguards.keep(holder, await self._why_definition_stays(holder))
 
     async def _why_namespace_stays(self, namespace: ResourceObject) -> str:
-        name, discovery = namespace.ref.name, await self.op.catalog.current()
-        if declared := [each.ref for each in self.declared if each.ref.namespace == name]:
+        name, discovery = namespace.ref.name, await self.op.mapper.current()
+        if declared := [manifest.ref for manifest in self.declared if manifest.ref.namespace == name]:
             return prune_plan.holding(declared, "objects that are still declared")
-        if name == self.claim.ref.namespace and not self.dissolving:
-            return prune_plan.holding([self.claim.ref], "the set's parent")
+        if name == self.lock.ref.namespace and not self.deletes_parent:
+            return prune_plan.holding([self.lock.ref], "the set's parent")
         if discovery.failures:
             return f"what it holds is not known, since {', '.join(discovery.failures)} could not be read"
-        resources = [each for each in content_kinds(discovery) if each.namespaced]
-        contents = flatten(await for_each(resources, lambda each: self._contents(each, name)))
-        return await self._why_occupied([each for each in contents if each.ref != self.claim.ref])
+        resources = [kind for kind in content_kinds(discovery) if kind.namespaced]
+        contents = flatten(await for_each(resources, lambda resource: self._contents(resource, name)))
+        return await self._why_not_empty([found for found in contents if found.ref != self.lock.ref])
 
     async def _why_definition_stays(self, definition: ResourceObject) -> str:
         group, kind = _defined_by(definition.object)
         if declared := [
-            each.ref for each in self.declared if (each.resource.group, each.resource.kind) == (group, kind)
+            manifest.ref
+            for manifest in self.declared
+            if (manifest.resource.group, manifest.resource.kind) == (group, kind)
         ]:
             return prune_plan.holding(declared, "objects that are still declared")
-        if not (resource := for_group_kind(await self.op.catalog.current(), group, kind)):
+        if not (resource := for_group_kind(await self.op.mapper.current(), group, kind)):
             return "what it holds is not known, since its kind is not served"
-        return await self._why_occupied(await self._contents(resource, ""))
+        return await self._why_not_empty(await self._contents(resource, ""))
 
     async def _contents(self, resource: Resource, namespace: str) -> list[ResourceObject]:
         try:
@@ -271,27 +279,27 @@ class Pruning:
         except NotFoundError:
             # Discovery lags behind a deleted CRD, such as one that this run has just pruned.
             definition = definition_of(resource)
-            pruned = any(each.ref == definition for each in self.doomed.values())
-            discovery = await self.op.catalog.refresh()
+            pruned = any(found.ref == definition for found in self.to_delete.values())
+            discovery = await self.op.mapper.refresh()
             if not pruned and (discovery.failures or for_group_kind(discovery, resource.group, resource.kind)):
                 raise
             return []
 
-    async def _why_occupied(self, contents: list[ResourceObject]) -> str:
-        doomed = {uid for uid, each in self.doomed.items() if stage_of(each.resource) not in _HOLDERS}
-        ancestors, gone = await ancestry(self.op, contents, doomed)
-        leaving = prune_plan.leaving([*contents, *ancestors], doomed, gone, orphan=self.how.orphans)
-        occupants = prune_plan.occupants(contents, leaving)
+    async def _why_not_empty(self, contents: list[ResourceObject]) -> str:
+        to_delete = {uid for uid, found in self.to_delete.items() if phase_of_kind(found.resource) not in _HOLDERS}
+        ancestors, gone = await ancestry(self.op, contents, to_delete)
+        leaving = prune_plan.leaving([*contents, *ancestors], to_delete, gone, orphan=self.how.orphans)
+        remaining_contents = prune_plan.remaining_contents(contents, leaving)
         # A StatefulSet leaves its claims behind, and nothing else would ever remove them.
         others = [
             found
-            for found in occupants
-            if found.resource != PERSISTENT_VOLUME_CLAIMS or prune_plan.is_spoken_for(found.object)
+            for found in remaining_contents
+            if found.resource != PERSISTENT_VOLUME_CLAIMS or prune_plan.is_declared_or_marked(found.object)
         ]
         if others:
-            return prune_plan.holding([found.ref for found in occupants], "other objects")
-        if occupants and not self.how.delete_data:
-            return f"{prune_plan.holding([found.ref for found in occupants], 'other objects')}; {DATA_ADVICE}"
+            return prune_plan.holding([found.ref for found in remaining_contents], "other objects")
+        if remaining_contents and not self.how.delete_data:
+            return f"{prune_plan.holding([found.ref for found in remaining_contents], 'other objects')}; {DATA_ADVICE}"
         return ""
 
     async def _delete(self, found: ResourceObject) -> tuple[Change | None, ResourceObject | None]:
@@ -301,10 +309,10 @@ class Pruning:
             if version_of(live) != version_of(found.object):
                 self._keep_for_its_own_sake(ResourceObject(found.resource, live))
                 if not self.how.dry_run:
-                    await self.claim.confirm()
-            self.claim.check()
+                    await self.lock.confirm()
+            self.lock.check()
             preconditions = Preconditions.unchanged(live)
-            return found.uid in self.doomed and (
+            return found.uid in self.to_delete and (
                 prune_plan.is_orphaning(live) or await send_delete(self.op, found, preconditions, self.how)
             )
 
@@ -312,7 +320,7 @@ class Pruning:
             lingers = await self.op.retrying(found, delete)
         except NotFoundError:
             lingers = False
-        if found.uid not in self.doomed:
+        if found.uid not in self.to_delete:
             return None, None
         return self.op.report(self._action, found.ref, before=found.object), found if lingers else None
 
@@ -323,24 +331,24 @@ def _defined_by(definition: Obj) -> tuple[str, str]:
 
 async def delete_set(op: OperationContext, name: str, how: DeleteOptions, *, take_over: bool = False) -> list[Change]:
     """Prunes every member, lets go of those that must be kept, and deletes the parent while it still has the right."""
-    claim = await ApplySetLock.open(op, name, "deletion", take_over=take_over)
-    if (parent := claim.parent) is None:
+    lock = await ApplySetLock.open(op, name, "deletion", take_over=take_over)
+    if (parent := lock.parent) is None:
         if how.ignore_not_found:
             return []
-        raise not_found(claim.ref.resource, claim.ref.name)
+        raise not_found(lock.ref.resource, lock.ref.name)
     if how.dry_run:
-        changes = await Pruning(op, claim, claim.record, how, take_over=take_over, dissolving=True).run()
-        return [*changes, op.report("deleted", claim.ref, before=parent)]
-    await claim.await_turn()
-    async with claim.held(ApplySetRecord()):
-        pruning = Pruning(op, claim, claim.record, how, take_over=take_over, dissolving=True)
+        changes = await Pruning(op, lock, lock.record, how, take_over=take_over, deletes_parent=True).run()
+        return [*changes, op.report("deleted", lock.ref, before=parent)]
+    await lock.wait_until_free()
+    async with lock.held(ApplySetRecord()):
+        pruning = Pruning(op, lock, lock.record, how, take_over=take_over, deletes_parent=True)
         changes = await pruning.run()
         await for_each(pruning.kept_members, lambda member: _release(op, member))
-        is_needed = await pruning.guard.would_take_what_stays(ResourceObject(claim.ref.resource, parent))
-        await claim.delete_parent(Propagation.ORPHAN if is_needed else how.propagation)
+        is_needed = await pruning.safeguards.would_take_what_stays(ResourceObject(lock.ref.resource, parent))
+        await lock.delete_parent(Propagation.ORPHAN if is_needed else how.propagation)
     if how.wait:
-        await wait_for(op, [ResourceObject(claim.ref.resource, parent)], conditions.deleted)
-    return [*changes, op.report("deleted", claim.ref, before=parent), *await pruning.delete_own_access()]
+        await wait_for(op, [ResourceObject(lock.ref.resource, parent)], conditions.deleted)
+    return [*changes, op.report("deleted", lock.ref, before=parent), *await pruning.delete_own_access()]
 
 
 async def _release(op: OperationContext, member: ResourceObject) -> None:

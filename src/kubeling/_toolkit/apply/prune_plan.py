@@ -31,7 +31,7 @@ def identity(ref: Ref) -> tuple[str, str, str]:
     return group_kind(ref.resource), ref.namespace, ref.name
 
 
-def provers(found: ResourceObject, appliers: Set[str]) -> set[str]:
+def member_appliers(found: ResourceObject, appliers: Set[str]) -> set[str]:
     """Those of the set's appliers that put its label on the object. Anyone can copy the label itself."""
     return appliers_of(found.object, "metadata", "labels", PART_OF) & set(appliers)
 
@@ -41,7 +41,7 @@ def reason_to_keep(found: ResourceObject, set_id: str, appliers: Set[str], remov
     obj = found.object
     if labels_of(obj).get(PART_OF) != set_id:
         return "it has left the set"
-    if not provers(found, appliers):
+    if not member_appliers(found, appliers):
         return NOT_A_MEMBER
     if mark := keep_mark(obj, removal):
         return f"it is {mark}"
@@ -57,46 +57,46 @@ def is_orphaning(obj: Obj) -> bool:
     return is_terminating(obj) and ORPHAN_FINALIZER in finalizers_of(obj)
 
 
-def leaving(objects: Sequence[ResourceObject], doomed: Set[str], gone: Set[str], *, orphan: bool) -> set[str]:
+def leaving(objects: Sequence[ResourceObject], to_delete: Set[str], gone: Set[str], *, orphan: bool) -> set[str]:
     """The UIDs of all that is doomed or being deleted, and of what the garbage collector will take after it.
 
     `gone` has the UIDs of owners that no longer exist, and `objects` includes the owners that do.
     """
     ending = [found for found in objects if is_terminating(found.object)]
     cascading = {found.uid for found in ending if not is_orphaning(found.object)}
-    cascading |= gone if orphan else {*gone, *doomed}
+    cascading |= gone if orphan else {*gone, *to_delete}
     while dependents := {
         found.uid for found in objects if found.uid not in cascading and _only_owned_by(found, cascading)
     }:
         cascading |= dependents
-    return {*cascading, *doomed, *(found.uid for found in ending)}
+    return {*cascading, *to_delete, *(found.uid for found in ending)}
 
 
-def occupants(contents: Sequence[ResourceObject], leaving_uids: Set[str]) -> list[ResourceObject]:
+def remaining_contents(contents: Sequence[ResourceObject], leaving_uids: Set[str]) -> list[ResourceObject]:
     """What a Namespace or CRD holds that is somebody's, and is not on its way out."""
     services = {found.ref.name for found in contents if found.resource == SERVICES}
     staying = (found for found in contents if found.uid not in leaving_uids)
     return [found for found in staying if not _is_made_by_control_plane(found, services)]
 
 
-def is_spoken_for(obj: Obj) -> bool:
+def is_declared_or_marked(obj: Obj) -> bool:
     """Whether a set declares the object, or a mark keeps it."""
     return PART_OF in labels_of(obj) or bool(keep_mark(obj, Removal.PRUNE))
 
 
 def holding(refs: Sequence[Ref], whose: str) -> str:
-    return f"it holds {whose}: {some_of([describe(each) for each in refs], _MOST_NAMED)}" if refs else ""
+    return f"it holds {whose}: {some_of([describe(ref) for ref in refs], _MOST_NAMED)}" if refs else ""
 
 
 def _only_owned_by(found: ResourceObject, uids: Set[str]) -> bool:
     owners = owners_of(found.object)
-    return bool(owners) and all(each["uid"] in uids for each in owners)
+    return bool(owners) and all(owner["uid"] in uids for owner in owners)
 
 
 def _is_made_by_control_plane(found: ResourceObject, services: Set[str]) -> bool:
     """Endpoints go with their Service, though they do not name it as owner."""
     kind = group_kind(found.resource)
-    if kind != "Endpoints" and is_spoken_for(found.object):
+    if kind != "Endpoints" and is_declared_or_marked(found.object):
         return False
     if kind == "Endpoints":
         manager = labels_of(found.object).get("endpoints.kubernetes.io/managed-by")

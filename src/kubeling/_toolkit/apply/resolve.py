@@ -61,11 +61,13 @@ async def declare(op: OperationContext, manifests: Sequence[Manifest], *, awaits
     """With `awaits_kinds`, an unknown custom kind is no error if the input has something that might install it."""
     if not manifests:
         raise ManifestError("the input has no objects to apply; to remove a whole set, use delete --applyset")
-    discovery = await op.catalog.refresh()
-    served = {(each.resource.api_version, each.resource.kind): each.resource for each in discovery.resources}
-    preferred = {(each.group, each.kind): each for each in discovery.preferred()}
+    discovery = await op.mapper.refresh()
+    served = {(entry.resource.api_version, entry.resource.kind): entry.resource for entry in discovery.resources}
+    preferred = {(resource.group, resource.kind): resource for resource in discovery.preferred()}
     coming = {
-        (each.api_version, each.kind): each for manifest in manifests for each in resources_defined_by(manifest.object)
+        (resource.api_version, resource.kind): resource
+        for manifest in manifests
+        for resource in resources_defined_by(manifest.object)
     }
     has_installer = any((manifest.object["apiVersion"], manifest.object["kind"]) in served for manifest in manifests)
     declared: dict[tuple[str, str, str], Declared] = {}
@@ -109,28 +111,28 @@ async def _without_gone_owners(op: OperationContext, export: ResourceObject) -> 
 
 def digest(declared: Sequence[Declared]) -> str:
     """The same for two inputs that declare the same objects: neither would prune any of the other's."""
-    return hashlib.sha256(repr(sorted(identity(each.ref) for each in declared)).encode()).hexdigest()[:32]
+    return hashlib.sha256(repr(sorted(identity(item.ref) for item in declared)).encode()).hexdigest()[:32]
 
 
 async def read_live(op: OperationContext, declared: Sequence[Declared]) -> dict[Ref, Obj]:
     groups = defaultdict(list)
-    for each in declared:
-        if each.readable:
-            groups[each.readable, each.ref.namespace].append(each)
+    for item in declared:
+        if item.readable:
+            groups[item.readable, item.ref.namespace].append(item)
     live: dict[Ref, Obj] = {}
 
     async def list_group(place: tuple[Resource, str]) -> list[Declared]:
         """Returns those that are still to be read."""
         if len(groups[place]) >= _LIST_FROM:
             with contextlib.suppress(ForbiddenError):
-                present = {each.ref.name: each.object for each in await op.list(*place)}
-                live.update({each.ref: present[each.ref.name] for each in groups[place] if each.ref.name in present})
+                present = {found.ref.name: found.object for found in await op.list(*place)}
+                live.update({item.ref: present[item.ref.name] for item in groups[place] if item.ref.name in present})
                 return []
         return groups[place]
 
-    async def get(each: Declared) -> None:
-        if each.readable and (found := await op.find(each.ref._replace(resource=each.readable))):
-            live[each.ref] = found
+    async def get(item: Declared) -> None:
+        if item.readable and (found := await op.find(item.ref._replace(resource=item.readable))):
+            live[item.ref] = found
 
     await for_each(flatten(await for_each(groups, list_group)), get)
     return live
@@ -144,5 +146,5 @@ def resources_defined_by(obj: Obj) -> Iterator[Resource]:
     plural, kind = dig(obj, "spec", "names", "plural"), dig(obj, "spec", "names", "kind")
     for version in versions if isinstance(versions, list) else ():
         names = group, dig(version, "name"), plural, kind
-        if dig(version, "served") and all(isinstance(each, str) for each in names):
+        if dig(version, "served") and all(isinstance(name, str) for name in names):
             yield Resource(*names, dig(obj, "spec", "scope") != "Cluster")

@@ -15,7 +15,7 @@ from kubeling._toolkit.delete.safeguards import Safeguards
 from kubeling._toolkit.delete.stored_data import STORAGE_KINDS
 from kubeling._toolkit.errors import UsageError
 from kubeling._toolkit.operation import OperationContext, ResourceObject
-from kubeling._toolkit.ordering import in_stages
+from kubeling._toolkit.ordering import in_phases
 from kubeling._toolkit.other_tools import Removal, keep_mark
 from kubeling._toolkit.resource_builder import Naming, ResolvedTarget, Targets, TargetScope, fetch
 from kubeling._toolkit.wait import conditions
@@ -31,17 +31,17 @@ def whole_set(applyset: str | None, targets: Targets | None, scope: TargetScope)
 
 async def delete(op: OperationContext, selections: Sequence[ResolvedTarget], how: DeleteOptions) -> list[Change]:
     found, missing = await fetch(op, selections)
-    guard = await guarded(op, selections, found, how)
-    access = [] if how.dry_run else await own_access(op, [*guard.doomed.values()])
+    safeguards = await guarded(op, selections, found, how)
+    access = [] if how.dry_run else await own_access(op, [*safeguards.to_delete.values()])
     last = {target.uid for target in flatten(access)}
     changes: list[Change] = []
-    for objects in in_stages((target for target in found if target.uid not in last), reverse=True).values():
-        if objects := [target for target in objects if target.uid in guard.doomed]:
+    for objects in in_phases((target for target in found if target.uid not in last), reverse=True).values():
+        if objects := [target for target in objects if target.uid in safeguards.to_delete]:
             changes += await delete_together(op, objects, how)
-            await guard.review_after(objects, has_waited=how.wait and not how.dry_run)
+            await safeguards.review_after(objects, has_waited=how.wait and not how.dry_run)
     for group in access:
-        changes += await delete_own_access(op, [target for target in group if target.uid in guard.doomed], how)
-    changes += guard.report_kept()
+        changes += await delete_own_access(op, [target for target in group if target.uid in safeguards.to_delete], how)
+    changes += safeguards.report_kept()
     if not how.ignore_not_found:
         raise_all([not_found(ref.resource, ref.name) for ref in missing])
     return changes
@@ -55,9 +55,9 @@ async def guarded(
     declared = [selection.ref for selection in selections if selection.naming is Naming.MANIFEST]
     # The manifests of a whole application do not single out its claims, as those of claims alone do.
     names_storage = all(ref.resource in STORAGE_KINDS for ref in declared)
-    guard = Safeguards(
+    safeguards = Safeguards(
         op=op,
-        doomed={target.uid: target for target in found},
+        to_delete={target.uid: target for target in found},
         orphan=how.orphans,
         delete_data=how.delete_data,
         removal=Removal.UNINSTALL if declared else None,
@@ -68,11 +68,11 @@ async def guarded(
         if selection.naming is not Naming.NAME and (
             mark := keep_mark(target.object, Removal.UNINSTALL) or selection.keep_mark
         ):
-            guard.keep(target, f"it is {mark}")
+            safeguards.keep(target, f"it is {mark}")
         if selection.naming is Naming.MANIFEST and not names_storage:
-            guard.keep(target, guard.data_reason(target))
-    await guard.review()
-    return guard
+            safeguards.keep(target, safeguards.data_reason(target))
+    await safeguards.review()
+    return safeguards
 
 
 async def delete_together(op: OperationContext, objects: Sequence[ResourceObject], how: DeleteOptions) -> list[Change]:

@@ -36,18 +36,18 @@ def without_rights() -> contextlib.AbstractContextManager[None]:
     return contextlib.suppress(ForbiddenError, UnauthorizedError)
 
 
-async def own_access(op: OperationContext, doomed: Sequence[ResourceObject]) -> list[list[ResourceObject]]:
+async def own_access(op: OperationContext, to_delete: Sequence[ResourceObject]) -> list[list[ResourceObject]]:
     """Those of the doomed objects that the caller's rights rest on, in groups, in the order in which they can go.
 
     The rights within a namespace form one group. The last has the caller's account and its cluster-wide rights.
     """
-    if not any(found.resource in _BY_REACH for found in doomed):
+    if not any(found.resource in _BY_REACH for found in to_delete):
         return []
     name, groups = await _caller(op)
     if not name or "system:masters" in groups:
         return []
-    bindings = [found for found in doomed if found.resource in _BINDINGS]
-    for namespace in {found.ref.namespace for found in doomed if found.resource in (ROLES, CLUSTER_ROLES)}:
+    bindings = [found for found in to_delete if found.resource in _BINDINGS]
+    for namespace in {found.ref.namespace for found in to_delete if found.resource in (ROLES, CLUSTER_ROLES)}:
         with contextlib.suppress(ForbiddenError):
             bindings += await op.list(ROLE_BINDINGS if namespace else CLUSTER_ROLE_BINDINGS, namespace)
     bindings = [binding for binding in bindings if _binds(binding, name, groups)]
@@ -57,9 +57,9 @@ async def own_access(op: OperationContext, doomed: Sequence[ResourceObject]) -> 
         home, _, account = name.removeprefix(_ACCOUNT_PREFIX).partition(":")
         needed.add(Ref(SERVICE_ACCOUNTS, home, account))
     needed |= {Ref(NAMESPACES, "", ref.namespace) for ref in needed}
-    needed |= _aggregated([found for found in doomed if found.resource == CLUSTER_ROLES], needed)
+    needed |= _aggregated([found for found in to_delete if found.resource == CLUSTER_ROLES], needed)
     by_namespace = defaultdict(list)
-    for found in (found for found in doomed if found.ref in needed):
+    for found in (found for found in to_delete if found.ref in needed):
         namespace = found.ref.name if found.resource == NAMESPACES else found.ref.namespace
         by_namespace["" if namespace == home else namespace].append(found)
     return [by_namespace[namespace] for namespace in sorted(by_namespace, reverse=True)]

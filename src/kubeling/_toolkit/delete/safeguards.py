@@ -21,7 +21,7 @@ from kubeling._toolkit.apply.prune_plan import Kept
 from kubeling._toolkit.changes import Change, describe
 from kubeling._toolkit.delete.stored_data import DATA_ADVICE, holds_data, is_deleted_by_policy, may_take_claims
 from kubeling._toolkit.operation import OperationContext, ResourceObject
-from kubeling._toolkit.ordering import stage_of
+from kubeling._toolkit.ordering import phase_of_kind
 from kubeling._toolkit.other_tools import Removal, keep_mark
 from kubeling._toolkit.owners import ancestry
 from kubeling._toolkit.references import REFERRED_KINDS, may_run_pods, references
@@ -35,7 +35,7 @@ class Safeguards:
 
     op: OperationContext
     # By UID.
-    doomed: dict[str, ResourceObject]
+    to_delete: dict[str, ResourceObject]
     # Whether a deleted owner's dependents are orphaned, and not collected.
     orphan: bool
     delete_data: bool
@@ -57,8 +57,8 @@ class Safeguards:
 
     def keep(self, found: ResourceObject, reason: str, *, protects: bool = True) -> None:
         """Spares a doomed object, if there is a reason. Unless it `protects`, its owners may still be deleted."""
-        if reason and found.uid in self.doomed and found.uid not in self._deleted:
-            del self.doomed[found.uid]
+        if reason and found.uid in self.to_delete and found.uid not in self._deleted:
+            del self.to_delete[found.uid]
             self.kept.append(Kept(found, reason))
             if protects:
                 self.staying.append(found)
@@ -71,7 +71,7 @@ class Safeguards:
     async def review(self) -> bool:
         """Keeps whatever would do harm, until no more is found. True if anything was kept."""
         before = len(self.kept)
-        while self.doomed.keys() - self._deleted:
+        while self.to_delete.keys() - self._deleted:
             kept = len(self.kept)
             await self._keep_owners_and_holders()
             await self._keep_used()
@@ -88,15 +88,17 @@ class Safeguards:
 
     async def would_take_what_stays(self, owner: ResourceObject) -> bool:
         """Whether the garbage collector would follow an object that is not among the doomed with one that must stay."""
-        self.doomed[owner.uid], self._data = owner, None
+        self.to_delete[owner.uid], self._data = owner, None
         try:
             protected = await self._protected()
-            return any(taker is owner for found, _ in protected for taker, _ in self._takers(found, {}, []))
+            return any(
+                ancestor is owner for found, _ in protected for ancestor, _ in self._cascading_from(found, {}, [])
+            )
         finally:
-            del self.doomed[owner.uid]
+            del self.to_delete[owner.uid]
 
     def report_kept(self) -> list[Change]:
-        in_order = sorted(self.kept, key=lambda kept: -stage_of(kept.found.resource))
+        in_order = sorted(self.kept, key=lambda kept: -phase_of_kind(kept.found.resource))
         return [
             self.op.report("kept", found.ref, reason, before=found.object, after=found.object)
             for found, reason in in_order
@@ -104,11 +106,11 @@ class Safeguards:
 
     async def _keep_owners_and_holders(self) -> None:
         protected = await self._protected()
-        by_ref = {found.ref: found for found in self.doomed.values()}
-        stateful_sets = [found for found in self.doomed.values() if found.resource == STATEFUL_SETS]
+        by_ref = {found.ref: found for found in self.to_delete.values()}
+        stateful_sets = [found for found in self.to_delete.values() if found.resource == STATEFUL_SETS]
         for found, why in protected:
-            for taker, how in list(self._takers(found, by_ref, stateful_sets)):
-                self.keep(taker, f"it would take {describe(found.ref)} with it, which {why}" if why else how)
+            for ancestor, how in list(self._cascading_from(found, by_ref, stateful_sets)):
+                self.keep(ancestor, f"it would take {describe(found.ref)} with it, which {why}" if why else how)
 
     async def _protected(self) -> list[tuple[ResourceObject, str]]:
         """All that must outlast the deletion, each with why. The reason is empty for one that merely stays."""
@@ -121,12 +123,12 @@ class Safeguards:
             *((found, f"holds stored data: {DATA_ADVICE}") for found in self._data),
             *((found, "") for found in self.staying),
         ]
-        protected = [(found, why) for found, why in candidates if found.uid not in self.doomed]
+        protected = [(found, why) for found, why in candidates if found.uid not in self.to_delete]
         await self._read_owners([found for found, _ in protected])
         return protected
 
-    def _takers(
-        self, found: ResourceObject, doomed_by_ref: dict[Ref, ResourceObject], stateful_sets: Sequence[ResourceObject]
+    def _cascading_from(
+        self, found: ResourceObject, deleted_by_ref: dict[Ref, ResourceObject], stateful_sets: Sequence[ResourceObject]
     ) -> Iterator[tuple[ResourceObject, str]]:
         """The doomed objects whose deletion would take this one along, each with how."""
         if not self.orphan:
@@ -135,12 +137,12 @@ class Safeguards:
         while pending:
             child = pending.pop()
             for holder in (Ref(NAMESPACES, "", child.ref.namespace), definition_of(child.resource)):
-                if holder in doomed_by_ref:
-                    yield doomed_by_ref[holder], f"it holds {describe(child.ref)}, which stays"
+                if holder in deleted_by_ref:
+                    yield deleted_by_ref[holder], f"it holds {describe(child.ref)}, which stays"
             for uid in (owner["uid"] for owner in owners_of(child.object)):
-                if uid in self.doomed:
+                if uid in self.to_delete:
                     if not self.orphan:
-                        yield self.doomed[uid], f"it owns {describe(child.ref)}, which stays"
+                        yield self.to_delete[uid], f"it owns {describe(child.ref)}, which stays"
                 elif uid in self._owners and uid not in seen:
                     seen.add(uid)
                     pending.append(self._owners[uid])
@@ -148,7 +150,7 @@ class Safeguards:
     async def _keep_used(self) -> None:
         by_ref = {
             found.ref: found
-            for uid, found in self.doomed.items()
+            for uid, found in self.to_delete.items()
             if found.resource in REFERRED_KINDS and uid not in self.named
         }
         if not by_ref:
@@ -157,24 +159,24 @@ class Safeguards:
         uses = [(user, by_ref[use.ref]) for user in users for use in references(user) if use.ref in by_ref]
         await self._read_owners([user for user, _ in uses])
         everything = [*self._owners.values(), *(user for user, _ in uses)]
-        leaving = prune_plan.leaving(everything, self.doomed.keys(), self._gone, orphan=self.orphan)
+        leaving = prune_plan.leaving(everything, self.to_delete.keys(), self._gone, orphan=self.orphan)
         for user, used in uses:
             if user.uid not in leaving and may_run_pods(user):
                 self.keep(used, f"it is in use by {describe(user.ref)}")
 
     async def _read_owners(self, objects: Sequence[ResourceObject]) -> None:
-        known = self.doomed.keys() | self._owners.keys() | self._gone
+        known = self.to_delete.keys() | self._owners.keys() | self._gone
         owners, gone = await ancestry(self.op, [*objects, *self._owners.values()], known)
         self._owners |= {found.uid: found for found in [*objects, *owners] if found.uid}
         self._gone |= gone
 
     async def _read_data(self) -> list[ResourceObject]:
         claims, readable = await self._list_within_reach(PERSISTENT_VOLUME_CLAIMS, metadata_only=False)
-        for found in list(self.doomed.values()):
+        for found in list(self.to_delete.values()):
             if may_take_claims(found) and not readable & {"", _namespace_at_stake(found)}:
                 self.keep(found, f"it may take stored data with it, and the claims cannot be read: {DATA_ADVICE}")
         volumes = []
-        if not all(found.resource.namespaced for found in self.doomed.values()):
+        if not all(found.resource.namespaced for found in self.to_delete.values()):
             with contextlib.suppress(ForbiddenError):
                 volumes = await self.op.list(PERSISTENT_VOLUMES)
         return [found for found in [*claims, *volumes] if holds_data(found) and not is_terminating(found.object)]
@@ -192,8 +194,8 @@ class Safeguards:
                 self.op.report("warning", Ref(resource, "", ""), f"its keep marks could not be read: {error}")
                 return []
 
-        is_global = not all(found.resource.namespaced for found in self.doomed.values())
-        kinds = [kind for kind in content_kinds(await self.op.catalog.current()) if kind.namespaced or is_global]
+        is_global = not all(found.resource.namespaced for found in self.to_delete.values())
+        kinds = [kind for kind in content_kinds(await self.op.mapper.current()) if kind.namespaced or is_global]
         marks = ((found, keep_mark(found.object, removal)) for found in flatten(await for_each(kinds, read)))
         return [(found, mark) for found, mark in marks if mark and not is_terminating(found.object)]
 
@@ -213,11 +215,11 @@ class Safeguards:
                 return objects
             return []
 
-        if not all(found.resource.namespaced for found in self.doomed.values()):
+        if not all(found.resource.namespaced for found in self.to_delete.values()):
             everywhere = await read("")
             if readable or not resource.namespaced:
                 return everywhere, readable
-        namespaces = {_namespace_at_stake(found) for found in self.doomed.values()} - {""}
+        namespaces = {_namespace_at_stake(found) for found in self.to_delete.values()} - {""}
         return flatten(await for_each(sorted(namespaces), read)), readable
 
 

@@ -58,8 +58,8 @@ def _still_zero(obj: Obj) -> Verdict:
     return Failed(f"another writer set its replicas to {replicas}") if replicas else Met()
 
 
-def _at_rest(job: Obj) -> Verdict:
-    if any(reported(job, each) for each in ("Suspended", "Complete", "Failed")):
+def _is_suspended(job: Obj) -> Verdict:
+    if any(reported(job, type_) for type_ in ("Suspended", "Complete", "Failed")):
         return Met()
     return Pending("its controller has not suspended it yet")
 
@@ -78,45 +78,45 @@ _REAPERS = {
     resources.DEPLOYMENTS: _Reaper(lambda _: {"paused": True, "replicas": 0}, history=resources.REPLICA_SETS),
     resources.STATEFUL_SETS: _Reaper(_no_replicas_keeping_claims, history=resources.CONTROLLER_REVISIONS),
     resources.DAEMON_SETS: _Reaper(_no_nodes, history=resources.CONTROLLER_REVISIONS),
-    resources.JOBS: _Reaper(lambda _: {"suspend": True}, _at_rest),
+    resources.JOBS: _Reaper(lambda _: {"suspend": True}, _is_suspended),
 }
 _STOPPABLE = (*_REAPERS, PODS, resources.SERVICES)
 
 
 async def stop(
-    op: OperationContext, selections: Sequence[ResolvedTarget], how: DeleteOptions, *, patient: bool
+    op: OperationContext, selections: Sequence[ResolvedTarget], how: DeleteOptions, *, scales_timeout: bool
 ) -> list[Change]:
     """If `patient`, each workload's timeout grows with its replicas."""
     found, missing = await fetch(op, selections)
-    unsuited = {each.resource for each in [*missing, *(each.ref for each in found)]}.difference(_STOPPABLE)
+    unsuited = {ref.resource for ref in [*missing, *(target.ref for target in found)]}.difference(_STOPPABLE)
     errors: list[KubelingError] = [
-        UnsupportedKindError(f"a {each.kind} cannot be stopped: delete it instead") for each in sorted(unsuited)
+        UnsupportedKindError(f"a {resource.kind} cannot be stopped: delete it instead") for resource in sorted(unsuited)
     ]
-    found = [each for each in found if each.resource not in unsuited]
-    changes = [op.report("absent", each) for each in missing if each.resource not in unsuited]
-    uids = {each.uid for each in found}
-    guard = await guarded(op, selections, found, how)
-    found = [target for target in found if target.uid in guard.doomed]
-    changes += guard.report_kept()
+    found = [target for target in found if target.resource not in unsuited]
+    changes = [op.report("absent", ref) for ref in missing if ref.resource not in unsuited]
+    uids = {target.uid for target in found}
+    safeguards = await guarded(op, selections, found, how)
+    found = [target for target in found if target.uid in safeguards.to_delete]
+    changes += safeguards.report_kept()
 
-    async def stop_one(each: ResourceObject) -> Change:
-        owner = controller_of(each.object)
-        if owner and each.resource == resources.REPLICA_SETS and owner["kind"] == "Deployment":
+    async def stop_one(target: ResourceObject) -> Change:
+        owner = controller_of(target.object)
+        if owner and target.resource == resources.REPLICA_SETS and owner["kind"] == "Deployment":
             raise RefusedError(
-                f"{describe(each.ref)} would be scaled up again: stop deployment/{owner['name']} instead"
+                f"{describe(target.ref)} would be scaled up again: stop deployment/{owner['name']} instead"
             )
-        if is_orphaning(each.object):
-            raise RefusedError(f"{describe(each.ref)} is already being deleted, in a way that keeps what it owns")
+        if is_orphaning(target.object):
+            raise RefusedError(f"{describe(target.ref)} is already being deleted, in a way that keeps what it owns")
         if how.dry_run == "server":
-            await _check(op, each, how)
+            await _check(op, target, how)
         elif not how.dry_run:
-            await _stop(replace(op, timeout=_patience(each.object)) if patient else op, each, how)
-        return op.report("stopped", each.ref, before=each.object)
+            await _stop(replace(op, timeout=_default_timeout(target.object)) if scales_timeout else op, target, how)
+        return op.report("stopped", target.ref, before=target.object)
 
     # What belongs to another target goes with it. The rest follows the workloads: a Service serves to the end.
-    found = [each for each in found if controller_uid(each) not in uids]
-    workloads = [each for each in found if each.resource in _REAPERS]
-    others = [each for each in found if each.resource not in _REAPERS]
+    found = [target for target in found if controller_uid(target) not in uids]
+    workloads = [target for target in found if target.resource in _REAPERS]
+    others = [target for target in found if target.resource not in _REAPERS]
     for batch in (workloads, others):
         try:
             changes += await for_each(batch, stop_one, _MOST_AT_ONCE)
@@ -132,8 +132,8 @@ def _emptying_patch(reaper: _Reaper, live: Obj) -> Obj:
     return with_value(patch, ("metadata", "annotations", STOPPED_REPLICAS), str(replicas)) if replicas else patch
 
 
-def _patience(obj: Obj) -> float:
-    pods = max(count(obj, each) for each in ("replicas", "currentNumberScheduled", "active"))
+def _default_timeout(obj: Obj) -> float:
+    pods = max(count(obj, field) for field in ("replicas", "currentNumberScheduled", "active"))
     return DEFAULT_SECONDS + _SECONDS_PER_REPLICA * max(pods, int(dig(obj, "spec", "replicas", default=0)))
 
 
@@ -201,7 +201,7 @@ async def _clear_pods(op: OperationContext, owner: ResourceObject, how: DeleteOp
     while pods := await children(op, owner, PODS):
         # The controller never removes finished pods, and an ordered one stalls at those that are not ready.
         everything = how.grace_period is not None or is_terminating(owner.object)
-        left_to_us = [each for each in pods if everything or is_finished(each.object) or not is_ready(each.object)]
+        left_to_us = [pod for pod in pods if everything or is_finished(pod.object) or not is_ready(pod.object)]
         await delete_together(op, left_to_us, replace(how, wait=False))
         await wait_for(op, pods, _gone_from(owner))
 
@@ -219,17 +219,17 @@ def _gone_from(owner: ResourceObject) -> Condition:
 
 async def _warn_of_overlap(op: OperationContext, found: ResourceObject) -> None:
     with contextlib.suppress(ForbiddenError):
-        peers = [each for each in await op.list(found.resource, found.ref.namespace) if each.uid != found.uid]
-        rivals = {
-            f"{each.resource.kind} {each.ref.name}" for each in peers if _selects(each, found) or _selects(found, each)
+        peers = [peer for peer in await op.list(found.resource, found.ref.namespace) if peer.uid != found.uid]
+        conflicting_managers = {
+            f"{peer.resource.kind} {peer.ref.name}" for peer in peers if _selects(peer, found) or _selects(found, peer)
         }
         family = {found.uid}
         if found.resource == resources.DEPLOYMENTS:
-            family |= {each.uid for each in await children(op, found, resources.REPLICA_SETS)}
-        owners = [owner for each in await selected(op, found, PODS) if (owner := controller_of(each.object))]
-        rivals |= {f"{each['kind']} {each['name']}" for each in owners if each["uid"] not in family}
-        if rivals:
-            names = ", ".join(sorted(rivals))
+            family |= {child.uid for child in await children(op, found, resources.REPLICA_SETS)}
+        owners = [owner for pod in await selected(op, found, PODS) if (owner := controller_of(pod.object))]
+        conflicting_managers |= {f"{owner['kind']} {owner['name']}" for owner in owners if owner["uid"] not in family}
+        if conflicting_managers:
+            names = ", ".join(sorted(conflicting_managers))
             op.report("warning", found.ref, f"its selector overlaps with {names}, whose pods are left alone")
 
 

@@ -10,7 +10,7 @@ from kubeling._apimachinery.objects import Obj, dig, finalizers_of, is_terminati
 from kubeling._helpers.pods import STATUS_LISTS, is_finished, phase_of
 from kubeling._toolkit.errors import UsageError
 from kubeling._toolkit.wait import readiness
-from kubeling._toolkit.wait.readiness import conditions_of, count, pending_unless_doomed, pod_state
+from kubeling._toolkit.wait.readiness import conditions_of, count, pending_unless_failed, pod_state
 from kubeling._toolkit.wait.verdicts import Check, Condition, Failed, Met, Pending, Verdict, staleness
 
 
@@ -46,14 +46,14 @@ def has_condition(type_: str, /, status: str | bool = True) -> Condition:
     """An entry of `status.conditions` has this status. Case does not matter, as with kubectl."""
 
     def check(obj: Obj) -> Verdict:
-        found = next((each for each in conditions_of(obj) if str(each.get("type")).lower() == type_.lower()), None)
+        found = next((entry for entry in conditions_of(obj) if str(entry.get("type")).lower() == type_.lower()), None)
         if found is None:
-            return pending_unless_doomed(obj, f"it has no {type_} condition")
+            return pending_unless_failed(obj, f"it has no {type_} condition")
         if lag := staleness(obj, found):
             return Pending(lag)
         if str(found.get("status")).lower() == str(status).lower():
             return Met(readiness.in_words(found))
-        return pending_unless_doomed(obj, f"{readiness.in_words(found)}, not {status}")
+        return pending_unless_failed(obj, f"{readiness.in_words(found)}, not {status}")
 
     def with_job_endings(obj: Obj) -> Verdict:
         verdict = check(obj)
@@ -77,7 +77,7 @@ def jsonpath(path: str, value: Any = None) -> Condition:
         raise UsageError(str(error)) from None
 
     def check(obj: Obj) -> Verdict:
-        found = [as_text(each) for each in parsed.find(obj) if each is not None]
+        found = [as_text(match) for match in parsed.find(obj) if match is not None]
         if found and (value is None or set(found) == {as_text(value)}):
             return Met(f"{path} matches")
         if not found:
@@ -86,7 +86,7 @@ def jsonpath(path: str, value: Any = None) -> Condition:
             return Pending(f"{path} has another value")
         message = f"{path} is {' '.join(found)}, not {as_text(value)}"
         is_pod_status = obj.get("kind") == "Pod" and "status" in path
-        return pending_unless_doomed(obj, message) if is_pod_status else Pending(message)
+        return pending_unless_failed(obj, message) if is_pod_status else Pending(message)
 
     return Condition(check)
 
@@ -96,13 +96,13 @@ def replicas_reached(obj: Obj) -> Verdict:
     """It has as many pods as it wants, ready or not."""
     actual, wanted = count(obj, "replicas"), readiness.wanted_replicas(obj)
     message = f"it has {actual} of {wanted} replicas"
-    return Met(message) if actual == wanted else pending_unless_doomed(obj, message)
+    return Met(message) if actual == wanted else pending_unless_failed(obj, message)
 
 
 @_only_for("Job")
 def parallelism_reached(job: Obj) -> Verdict:
     """The Job runs as many pods as it may, given the work that is left."""
-    if (failure := readiness.doom(job)) is not None:
+    if (failure := readiness.terminal_failure(job)) is not None:
         return failure
     wanted = dig(job, "spec", "parallelism", default=1)
     active, succeeded = count(job, "active"), count(job, "succeeded")
@@ -118,7 +118,7 @@ def parallelism_reached(job: Obj) -> Verdict:
 @_only_for("Pod")
 def pod_running(pod: Obj) -> Verdict:
     """The pod is running, ready or not."""
-    return Met("running") if phase_of(pod) == "Running" else pending_unless_doomed(pod, pod_state(pod))
+    return Met("running") if phase_of(pod) == "Running" else pending_unless_failed(pod, pod_state(pod))
 
 
 @_only_for("Pod")
@@ -138,14 +138,18 @@ def container_running(name: str) -> Condition:
 
     def check(pod: Obj) -> Verdict:
         for group, statuses in STATUS_LISTS.items():
-            spec = next((each for each in dig(pod, "spec", group, default=()) if each["name"] == name), None)
-            status: Obj = next((each for each in dig(pod, "status", statuses, default=()) if each["name"] == name), {})
+            spec = next(
+                (container for container in dig(pod, "spec", group, default=()) if container["name"] == name), None
+            )
+            status: Obj = next(
+                (entry for entry in dig(pod, "status", statuses, default=()) if entry["name"] == name), {}
+            )
             if dig(status, "state", "running") is not None and not is_finished(pod):
                 return Met(f"container {name} is running")
             if spec:
                 message = f"container {name} is {readiness.container_state(status)}"
                 ended = dig(status, "state", "terminated") is not None
-                return Failed(message) if ended else pending_unless_doomed(pod, message)
+                return Failed(message) if ended else pending_unless_failed(pod, message)
         return Failed(f"the pod has no container {name}")
 
     return _only_for("Pod")(check)

@@ -82,7 +82,7 @@ def wanted_replicas(obj: Obj) -> int:
 def conditions_of(obj: Obj) -> list[Obj]:
     """A custom kind may keep anything under this name."""
     found = dig(obj, "status", "conditions")
-    return [each for each in found if isinstance(each, dict)] if isinstance(found, list) else []
+    return [condition for condition in found if isinstance(condition, dict)] if isinstance(found, list) else []
 
 
 def reported(obj: Obj, type_: str, status: str = "True") -> str:
@@ -98,7 +98,7 @@ def in_words(condition: Obj) -> str:
     return f"{condition['type']} is {condition.get('status')}" + (f" ({cause})" if cause else "")
 
 
-def doom(obj: Obj) -> Failed | None:
+def terminal_failure(obj: Obj) -> Failed | None:
     """Why a Job, Deployment or Pod will make no more progress, if it will not."""
     kind = obj.get("kind")
     if kind == "Job" and (failure := reported(obj, "Failed") or reported(obj, "FailureTarget")):
@@ -110,14 +110,14 @@ def doom(obj: Obj) -> Failed | None:
     return None
 
 
-def pending_unless_doomed(obj: Obj, message: str) -> Verdict:
-    return Pending(message) if (failure := doom(obj)) is None else failure
+def pending_unless_failed(obj: Obj, message: str) -> Verdict:
+    return Pending(message) if (failure := terminal_failure(obj)) is None else failure
 
 
 def pod_state(pod: Obj) -> str:
     details = [f"its phase is {phase_of(pod) or 'unknown'}", reported(pod, "PodScheduled", "False")]
-    unready = (each for each in container_statuses(pod) if not each.get("ready"))
-    details += [f"container {each['name']} is {container_state(each)}" for each in unready]
+    unready = (status for status in container_statuses(pod) if not status.get("ready"))
+    details += [f"container {status['name']} is {container_state(status)}" for status in unready]
     return ", ".join(filter(None, details))
 
 
@@ -132,14 +132,14 @@ def container_state(status: Obj) -> str:
 def pod_readiness(pod: Obj) -> Verdict:
     if phase_of(pod) == "Running" and is_ready(pod):
         return Met("running and ready")
-    return pending_unless_doomed(pod, f"not ready: {pod_state(pod)}")
+    return pending_unless_failed(pod, f"not ready: {pod_state(pod)}")
 
 
 def job_completion(job: Obj) -> Verdict:
     if reported(job, "Complete"):
         return Met("complete")
     state = "suspended" if dig(job, "spec", "suspend") else f"{count(job, 'active')} active"
-    return pending_unless_doomed(
+    return pending_unless_failed(
         job, f"not complete: {state}, {count(job, 'succeeded')} succeeded, {count(job, 'failed')} failed"
     )
 
@@ -149,7 +149,7 @@ def _workload(lacks: Callable[[Obj], Iterator[str]]) -> Callable[[Obj], Verdict]
         if not (lack := next(lacks(obj), "")):
             return Met("rolled out")
         causes = [lack, "it is paused" if dig(obj, "spec", "paused") else "", reported(obj, "ReplicaFailure")]
-        return pending_unless_doomed(obj, "; ".join(filter(None, causes)))
+        return pending_unless_failed(obj, "; ".join(filter(None, causes)))
 
     return rule
 

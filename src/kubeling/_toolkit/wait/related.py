@@ -10,7 +10,6 @@ from kubeling._apimachinery import resources
 from kubeling._apimachinery.errors import ApiError, ForbiddenError
 from kubeling._apimachinery.objects import Obj, annotations_of, dig, same, with_value
 from kubeling._apimachinery.resources import Ref, Resource
-from kubeling._client.remote import RemoteApi
 from kubeling._helpers.pods import is_finished
 from kubeling._helpers.storage_class import storage_class_of
 from kubeling._toolkit.operation import OperationContext, ResourceObject
@@ -94,11 +93,11 @@ class RelatedReader:
 
     async def _published_schema(self, resource: Resource) -> Obj | None:
         """Anyone may read the schemas that the server publishes. A new kind's comes a moment after the kind."""
-        if not isinstance(api := self._op.api, RemoteApi):
+        if not self._op.published_schema:
             return None
         for pause in _PAUSES:
             with contextlib.suppress(ApiError):
-                if schema := await api.published_schema(resource):
+                if schema := await self._op.published_schema(resource):
                     return schema
             await asyncio.sleep(pause)
         return None

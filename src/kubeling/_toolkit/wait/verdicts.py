@@ -80,11 +80,11 @@ class Condition:
 
     def _combined(self, other: Condition, precedence: Sequence[type[Verdict]]) -> Condition:
         def decide(*verdicts: Verdict) -> Verdict:
-            winner = next(kind for kind in precedence if any(isinstance(each, kind) for each in verdicts))
-            messages = (each.message for each in verdicts if isinstance(each, winner) and each.message)
+            winner = next(kind for kind in precedence if any(isinstance(verdict, kind) for verdict in verdicts))
+            messages = (verdict.message for verdict in verdicts if isinstance(verdict, winner) and verdict.message)
             return winner("; ".join(dict.fromkeys(messages)))
 
-        absent = [each._absent for each in (self, other) if each._absent is not None]
+        absent = [condition._absent for condition in (self, other) if condition._absent is not None]
         return Condition(
             lambda obj: decide(self(obj), other(obj)), absent=decide(*absent) if absent else None, reads_status=False
         )

@@ -41,45 +41,46 @@ async def wait(
     selections: Iterable[ResolvedTarget],
     condition: Condition,
     view: View | None = None,
-    fleeting: Iterable[ResourceObject] = (),
+    expiring: Iterable[ResourceObject] = (),
 ) -> list[Observation]:
     """Looks at least once, however little time is left. There is one watch for each kind and namespace.
 
     A `fleeting` object may have met the condition and gone already, so its history since it was found counts too.
     """
-    tallies: list[_NamedWait | _SelectorWait] = []
+    trackers: list[_NamedWait | _SelectorWait] = []
     named: defaultdict[Ref, dict[str, str]] = defaultdict(dict)
-    for each in selections:
-        if each.ref.name:
-            named[each.ref._replace(name="")][each.ref.name] = each.uid
+    for target in selections:
+        if target.ref.name:
+            named[target.ref._replace(name="")][target.ref.name] = target.uid
         else:
-            tallies.append(_SelectorWait(each, condition))
-    tallies += [_NamedWait(collection, uids, condition) for collection, uids in named.items()]
-    tallies += [
-        _NamedWait(each.ref._replace(name=""), {each.ref.name: each.uid}, condition, each.object) for each in fleeting
+            trackers.append(_SelectorWait(target, condition))
+    trackers += [_NamedWait(collection, uids, condition) for collection, uids in named.items()]
+    trackers += [
+        _NamedWait(found.ref._replace(name=""), {found.ref.name: found.uid}, condition, found.object)
+        for found in expiring
     ]
     # Whether an object exists does not depend on any other.
     related = None if condition in (conditions.created, conditions.deleted) else RelatedReader(op)
-    await together(_watch(op, each, view, related) for each in tallies)
-    sightings = [
-        sighting._replace(object=sighting.object and without_circumstance(sighting.object))
-        for sighting in flatten(each.sightings() for each in tallies)
+    await together(_watch(op, tracker, view, related) for tracker in trackers)
+    observations = [
+        observation._replace(object=observation.object and without_circumstance(observation.object))
+        for observation in flatten(tracker.observations() for tracker in trackers)
     ]
-    if unmet := [each for each in sightings if not each.verdict]:
+    if unmet := [seen for seen in observations if not seen.verdict]:
         raise await timed_out(op, unmet)
-    return sightings
+    return observations
 
 
 async def wait_for(
     op: OperationContext, objects: Iterable[ResourceObject], condition: Condition, view: View | None = None
 ) -> list[Observation]:
-    return await wait(op, [ResolvedTarget(each.ref, each.uid) for each in objects], condition, view)
+    return await wait(op, [ResolvedTarget(found.ref, found.uid) for found in objects], condition, view)
 
 
 async def wait_for_applied(op: OperationContext, objects: Sequence[ResourceObject]) -> None:
     objects = [found for found in objects if op.has_controller(found.resource)]
-    lasting = [ResolvedTarget(each.ref, each.uid) for each in objects if not _expires(each)]
-    await wait(op, lasting, conditions.ready, fleeting=filter(_expires, objects))
+    lasting = [ResolvedTarget(found.ref, found.uid) for found in objects if not _expires(found)]
+    await wait(op, lasting, conditions.ready, expiring=filter(_expires, objects))
 
 
 def _expires(found: ResourceObject) -> bool:
@@ -90,23 +91,23 @@ async def timed_out(op: OperationContext, unmet: Sequence[Observation]) -> WaitT
     """Every timeout's message is built here."""
     from kubeling._toolkit.why.explain import after_timeout
 
-    lines = [f"{describe(each.ref)}: {each.verdict.message}" for each in unmet[:_MOST_SHOWN]]
+    lines = [f"{describe(seen.ref)}: {seen.verdict.message}" for seen in unmet[:_MOST_SHOWN]]
     if len(unmet) > _MOST_SHOWN:
         lines.append(f"and {len(unmet) - _MOST_SHOWN} more")
     separator = " " if len(lines) == 1 else "\n  "
     summary = separator.join([f"timed out after {op.timeout:g}s waiting for", *lines])
-    present = [ResourceObject(each.ref.resource, each.object) for each in unmet if each.object and op.explains]
+    present = [ResourceObject(seen.ref.resource, seen.object) for seen in unmet if seen.object and op.explains]
     causes = await after_timeout(op, present[:_MOST_SHOWN]) if present else []
     return WaitTimeoutError("\n".join([summary, *causes]))
 
 
 async def _watch(
-    op: OperationContext, tally: _NamedWait | _SelectorWait, view: View | None, related: RelatedReader | None
+    op: OperationContext, tracker: _NamedWait | _SelectorWait, view: View | None, related: RelatedReader | None
 ) -> None:
     told: dict[Ref, Verdict] = {}
 
-    def tell(sightings: Iterable[Observation]) -> None:
-        for ref, _, verdict in sightings:
+    def tell(observations: Iterable[Observation]) -> None:
+        for ref, _, verdict in observations:
             if isinstance(verdict, Failed):
                 raise WaitFailedError(f"{describe(ref)}: {verdict.message}")
             if told.get(ref) != verdict and (ref in told or not verdict):
@@ -114,24 +115,24 @@ async def _watch(
                 told[ref] = verdict
 
     async def viewed(event: ApiWatchEvent) -> ApiWatchEvent:
-        if event.type is EventType.DELETED or not tally.concerns(event.object):
+        if event.type is EventType.DELETED or not tracker.concerns(event.object):
             return event
         obj = await view(event.object) if view else event.object
         return event._replace(
-            object=await related.judgeable(ResourceObject(tally.selection.ref.resource, obj)) if related else obj
+            object=await related.judgeable(ResourceObject(tracker.selection.ref.resource, obj)) if related else obj
         )
 
-    async with contextlib.aclosing(follow(op.api, tally.selection, tally.origin)) as batches:
-        tally.start([(await viewed(event)).object for event in await anext(batches)])
-        tell(tally.sightings())
+    async with contextlib.aclosing(follow(op.api, tracker.selection, tracker.origin)) as batches:
+        tracker.start([(await viewed(event)).object for event in await anext(batches)])
+        tell(tracker.observations())
         with contextlib.suppress(TimeoutError):
             async with op.time_limit():
-                while not tally.done:
+                while not tracker.done:
                     for event in await anext(batches):
-                        if not tally.done:
-                            tell(tally.see(await viewed(event)))
+                        if not tracker.done:
+                            tell(tracker.see(await viewed(event)))
     for ref, verdict in told.items():
-        if tally.done and not verdict:
+        if tracker.done and not verdict:
             op.report("reached", ref)
 
 
@@ -151,11 +152,11 @@ class _NamedWait:
     def concerns(self, obj: Obj) -> bool:
         return name_of(obj) in self._open
 
-    def sightings(self) -> list[Observation]:
+    def observations(self) -> list[Observation]:
         return list(self._seen.values())
 
     def start(self, objects: Sequence[Obj]) -> None:
-        present = {name_of(each): each for each in objects}
+        present = {name_of(obj): obj for obj in objects}
         for name, uid in self._uids.items():
             if name not in present and not uid and not allows_absence(self._condition):
                 raise not_found(self.selection.ref.resource, name)
@@ -195,7 +196,7 @@ class _SelectorWait:
     def concerns(self, obj: Obj) -> bool:
         return True
 
-    def sightings(self) -> list[Observation]:
+    def observations(self) -> list[Observation]:
         if self._seen or self.done:
             return list(self._seen.values())
         selectors = ",".join(filter(None, (self.selection.labels, self.selection.fields)))
@@ -203,8 +204,8 @@ class _SelectorWait:
         return [Observation(self.selection.ref, None, Pending(lack))]
 
     def start(self, objects: Sequence[Obj]) -> None:
-        for each in objects:
-            self._judge(each)
+        for obj in objects:
+            self._judge(obj)
 
     def see(self, event: ApiWatchEvent) -> Iterator[Observation]:
         if event.type is not EventType.DELETED:

@@ -77,8 +77,8 @@ class Explanation(Subject):
 def cause_lines(causes: Iterable[Cause], *, advise: bool = True) -> Iterator[str]:
     """Objects with the same trouble are shown once."""
     groups = defaultdict(list)
-    for each in causes:
-        groups[each.reason, each.kind, each.message].append(each)
+    for cause in causes:
+        groups[cause.reason, cause.kind, cause.message].append(cause)
     for first, *others in list(groups.values())[:_MOST_SHOWN]:
         yield printable(f"{first._place}{f' (and {len(others)} more)' if others else ''}: {first.message}")
         details = {
@@ -93,8 +93,8 @@ def cause_lines(causes: Iterable[Cause], *, advise: bool = True) -> Iterator[str
 
 
 def unseen_lines(unseen: Iterable[str]) -> Iterator[str]:
-    return (printable(f"Not seen: {each}") for each in unseen)
+    return (printable(f"Not seen: {note}") for note in unseen)
 
 
 def indented(lines: Iterable[str]) -> list[str]:
-    return [f"  {each}" for each in lines]
+    return [f"  {line}" for line in lines]

@@ -13,10 +13,10 @@ from kubeling._toolkit.why.reader import ClusterReader
 
 
 class CausePath(NamedTuple):
-    survey: ClusterReader
+    reader: ClusterReader
     found: ResourceObject
     # The objects that lead here, from the first on.
-    behind: tuple[Ref, ...] = ()
+    previous: tuple[Ref, ...] = ()
 
     @property
     def object(self) -> Obj:
@@ -28,10 +28,10 @@ class CausePath(NamedTuple):
 
     @property
     def is_circular(self) -> bool:
-        return self.ref in self.behind
+        return self.ref in self.previous
 
     def to(self, found: ResourceObject) -> CausePath:
-        return CausePath(self.survey, found, (*self.behind, self.ref))
+        return CausePath(self.reader, found, (*self.previous, self.ref))
 
     def cause(
         self, reason: str, message: str, advice: str, command: str = "", *, at: Ref | None = None, if_forced: str = ""
@@ -41,8 +41,8 @@ class CausePath(NamedTuple):
             at or self.ref,
             reason=reason,
             message=message,
-            chain=tuple(map(target_of, (*self.behind, self.ref) if at else self.behind)),
+            chain=tuple(map(target_of, (*self.previous, self.ref) if at else self.previous)),
             advice=advice,
-            command=command or self.survey.command_on("describe", at or self.ref),
+            command=command or self.reader.command_on("describe", at or self.ref),
             if_forced=if_forced,
         )

@@ -23,7 +23,7 @@ class ClusterReader:
         # By resource and namespace.
         self.failures: dict[tuple[Resource, str], ApiError] = {}
         # How many dry runs have been wanted.
-        self.trials = 0
+        self.dry_runs = 0
         self.related = RelatedReader(op)
         self._notes: dict[str, None] = {}
         self._lists: dict[tuple[Resource, str], list[ResourceObject]] = {}
@@ -45,7 +45,7 @@ class ClusterReader:
         for (resource, namespace), error in sorted(self.failures.items()):
             where = f" in {namespace}" if namespace else ""
             names[f"{where}: {'forbidden' if isinstance(error, ForbiddenError) else error}"].append(str(resource))
-        return (*(some_of(each) + why for why, each in names.items()), *self._notes)
+        return (*(some_of(kinds) + why for why, kinds in names.items()), *self._notes)
 
     def note(self, unseen: str) -> None:
         self._notes[unseen] = None
@@ -88,13 +88,13 @@ class ClusterReader:
 
     async def kinds(self, namespace: str = "") -> list[Resource]:
         """Those that a namespace can hold, or with no namespace all."""
-        discovery = await self.op.catalog.current()
+        discovery = await self.op.mapper.current()
         for api_version, why in discovery.failures.items():
             self.note(f"the kinds of {api_version}: {why}")
-        return [each for each in content_kinds(discovery) if each.namespaced or not namespace]
+        return [kind for kind in content_kinds(discovery) if kind.namespaced or not namespace]
 
     async def contents(self, namespace: str = "") -> list[ResourceObject]:
-        return flatten(await for_each(await self.kinds(namespace), lambda each: self.all(each, namespace)))
+        return flatten(await for_each(await self.kinds(namespace), lambda kind: self.all(kind, namespace)))
 
     async def dependents(self, owner: ResourceObject, resource: Resource | None = None) -> Sequence[ResourceObject]:
         """Of one kind, or of any."""
@@ -109,20 +109,20 @@ class ClusterReader:
         """The message of the object's latest event with this reason."""
         namespace = found.ref.namespace
         if namespace not in self._warnings:
-            events = [each.object for each in await self.all(EVENTS, namespace)]
+            events = [event.object for event in await self.all(EVENTS, namespace)]
             events.sort(key=time_of_event)
             self._warnings[namespace] = {
-                (each["involvedObject"].get("uid", ""), each.get("reason", "")): each.get("message", "")
-                for each in events
+                (event["involvedObject"].get("uid", ""), event.get("reason", "")): event.get("message", "")
+                for event in events
             }
         return self._warnings[namespace].get((found.uid, reason), "")
 
 
 def by_owner(objects: Iterable[ResourceObject]) -> dict[str, list[ResourceObject]]:
     index = defaultdict(list)
-    for each in objects:
-        for uid in {owner["uid"] for owner in owners_of(each.object)}:
-            index[uid].append(each)
+    for found in objects:
+        for uid in {owner["uid"] for owner in owners_of(found.object)}:
+            index[uid].append(found)
     return dict(index)
 
 

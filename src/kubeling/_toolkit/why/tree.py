@@ -56,29 +56,29 @@ def marks(tree: Tree) -> Iterator[str]:
 
 def _drawn(tree: Tree, namespace: str, first: str, rest: str) -> Iterator[str]:
     name = tree.target if tree.namespace == namespace else tree._place
-    yield first + printable(f"{name}  {'  '.join(f'[{each}]' for each in marks(tree))}")
+    yield first + printable(f"{name}  {'  '.join(f'[{mark}]' for mark in marks(tree))}")
     for child in tree.children:
         branch, stem = ("└─ ", "   ") if child is tree.children[-1] else ("├─ ", "│  ")
         yield from _drawn(child, tree.name if tree.kind == NAMESPACES.kind else namespace, rest + branch, rest + stem)
 
 
 async def tree(op: OperationContext, root: ResourceObject) -> Tree:
-    await op.catalog.refresh()
-    survey = ClusterReader(op)
-    return replace(await _grown(survey, root, await survey.contents(_home(root))), unseen=survey.unseen)
+    await op.mapper.refresh()
+    reader = ClusterReader(op)
+    return replace(await _build(reader, root, await reader.contents(_home(root))), unseen=reader.unseen)
 
 
 async def follow_tree(op: OperationContext, root: ResourceObject) -> AsyncGenerator[Tree, None]:
     """The tree now, and again whenever it changes, until its root is gone."""
-    survey, home, changed = ClusterReader(op), _home(root), asyncio.Event()
-    places = [Ref(each, home, "") for each in await survey.kinds(home)]
+    reader, home, changed = ClusterReader(op), _home(root), asyncio.Event()
+    places = [Ref(kind, home, "") for kind in await reader.kinds(home)]
     if root.resource == NAMESPACES:
         places.append(root.ref)
     seen: dict[Ref, dict[str, ResourceObject]] = {}
 
     async def keep_up(place: Ref) -> None:
         try:
-            async with contextlib.aclosing(follow(survey.op.api, ResolvedTarget(place))) as batches:
+            async with contextlib.aclosing(follow(reader.op.api, ResolvedTarget(place))) as batches:
                 async for batch in batches:
                     objects = seen.setdefault(place, {})
                     for type_, obj in batch:
@@ -87,11 +87,11 @@ async def follow_tree(op: OperationContext, root: ResourceObject) -> AsyncGenera
                             del objects[uid_of(obj)]
                     changed.set()
         except ApiError as error:
-            survey.failures[place.resource, place.namespace], seen[place] = error, {}
+            reader.failures[place.resource, place.namespace], seen[place] = error, {}
         finally:
             changed.set()
 
-    watches, shown = [asyncio.ensure_future(keep_up(each)) for each in places], None
+    watches, shown = [asyncio.ensure_future(keep_up(place)) for place in places], None
     try:
         while await changed.wait():
             await asyncio.sleep(_REDRAW_SECONDS)
@@ -99,19 +99,19 @@ async def follow_tree(op: OperationContext, root: ResourceObject) -> AsyncGenera
             for ended in filter(asyncio.Future.done, watches):
                 ended.result()
             if len(seen) == len(places):
-                if failure := survey.failures.get((root.resource, root.ref.namespace)):
+                if failure := reader.failures.get((root.resource, root.ref.namespace)):
                     raise failure
-                everything = {uid: each for objects in seen.values() for uid, each in objects.items()}
+                everything = {uid: found for objects in seen.values() for uid, found in objects.items()}
                 if root.uid not in everything:
                     return
                 latest = replace(
-                    await _grown(survey, everything[root.uid], [*everything.values()]), unseen=survey.unseen
+                    await _build(reader, everything[root.uid], [*everything.values()]), unseen=reader.unseen
                 )
                 if latest != shown:
                     yield (shown := latest)
     finally:
-        for each in watches:
-            each.cancel()
+        for watch in watches:
+            watch.cancel()
         await asyncio.gather(*watches, return_exceptions=True)
 
 
@@ -119,26 +119,26 @@ def _home(root: ResourceObject) -> str:
     return root.ref.name if root.resource == NAMESPACES else root.ref.namespace
 
 
-async def _grown(survey: ClusterReader, root: ResourceObject, objects: Sequence[ResourceObject]) -> Tree:
-    objects = sorted((each for each in objects if each.uid != root.uid), key=_order)
+async def _build(reader: ClusterReader, root: ResourceObject, objects: Sequence[ResourceObject]) -> Tree:
+    objects = sorted((found for found in objects if found.uid != root.uid), key=_order)
     dependents, shown = by_owner(objects), set[str]()
 
-    async def grow(found: ResourceObject, is_blocking: bool, level: int) -> Tree:
+    async def subtree(found: ResourceObject, is_blocking: bool, level: int) -> Tree:
         is_new = found.uid not in shown and level < _MOST_LEVELS
         shown.add(found.uid)
         is_waiting = is_terminating(found.object) and FOREGROUND_FINALIZER in finalizers_of(found.object)
         owned = dependents.get(found.uid, ()) if is_new else ()
-        children = [await grow(each, is_waiting and blocks(each.object, found.uid), level + 1) for each in owned]
-        return _node(found, await informed_verdict(survey, found), is_blocking, children)
+        children = [await subtree(child, is_waiting and blocks(child.object, found.uid), level + 1) for child in owned]
+        return _node(found, await informed_verdict(reader, found), is_blocking, children)
 
     if root.resource != NAMESPACES:
-        return await grow(root, False, 0)
+        return await subtree(root, False, 0)
     # What has no owner here comes first. That leaves only objects that own one another.
-    present, branches = {each.uid for each in objects}, []
-    for each in sorted(objects, key=lambda each: any(owner["uid"] in present for owner in owners_of(each.object))):
-        if each.uid not in shown:
-            branches.append(await grow(each, is_terminating(root.object) and is_terminating(each.object), 1))
-    return _node(root, await informed_verdict(survey, root), False, branches)
+    present, branches = {found.uid for found in objects}, []
+    for member in sorted(objects, key=lambda item: any(owner["uid"] in present for owner in owners_of(item.object))):
+        if member.uid not in shown:
+            branches.append(await subtree(member, is_terminating(root.object) and is_terminating(member.object), 1))
+    return _node(root, await informed_verdict(reader, root), False, branches)
 
 
 def _order(found: ResourceObject) -> tuple[str, str, str]:

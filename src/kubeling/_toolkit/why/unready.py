@@ -40,41 +40,41 @@ def verdict_on(found: ResourceObject) -> Verdict:
     return Pending(lag) if lag else readiness(found.object)
 
 
-async def informed_verdict(survey: ClusterReader, found: ResourceObject) -> Verdict:
+async def informed_verdict(reader: ClusterReader, found: ResourceObject) -> Verdict:
     """The verdict in the light of the related objects."""
-    return verdict_on(ResourceObject(found.resource, await survey.related.judgeable(found)))
+    return verdict_on(ResourceObject(found.resource, await reader.related.judgeable(found)))
 
 
-async def why_unready(lead: CausePath) -> list[Cause]:
-    resource, verdict = lead.ref.resource, await informed_verdict(lead.survey, lead.found)
-    if verdict or lead.is_circular:
+async def why_unready(path: CausePath) -> list[Cause]:
+    resource, verdict = path.ref.resource, await informed_verdict(path.reader, path.found)
+    if verdict or path.is_circular:
         return []
-    if is_terminating(lead.object):
-        return await why_held(lead)
-    if left_by_stop(lead.object):
-        command = lead.survey.command("stop", target_of(lead.ref), namespace=lead.ref.namespace, program="kubeling")
+    if is_terminating(path.object):
+        return await why_held(path)
+    if left_by_stop(path.object):
+        command = path.reader.command("stop", target_of(path.ref), namespace=path.ref.namespace, program="kubeling")
         return [
-            lead.cause("stopped", verdict.message, "apply its manifest to bring it back, or finish the stop", command)
+            path.cause("stopped", verdict.message, "apply its manifest to bring it back, or finish the stop", command)
         ]
     if resource == PODS:
-        return await pods.why_pod_waits(lead)
+        return await pods.why_pod_waits(path)
     if resource == resources.PERSISTENT_VOLUME_CLAIMS:
-        return await pods.why_claim_waits(lead)
+        return await pods.why_claim_waits(path)
     if resource == resources.SERVICES:
         return [
-            lead.cause("load-balancer", verdict.message, "read its events, and see that the cloud's controller runs")
+            path.cause("load-balancer", verdict.message, "read its events, and see that the cloud's controller runs")
         ]
-    children = await lead.survey.dependents(lead.found, CHILDREN.get(resource))
-    causes = [*_paused(lead), *await _refused_pods(lead, len([each for each in children if _is_at_work(each)]))]
-    causes += flatten([await why_unready(lead.to(each)) for each in children if _matters(lead, each)])
-    if causes or (resource == REPLICA_SETS and lead.behind and not staleness(lead.object)):
+    children = await path.reader.dependents(path.found, CHILDREN.get(resource))
+    causes = [*_paused(path), *await _refused_pods(path, len([child for child in children if _is_active_pod(child)]))]
+    causes += flatten([await why_unready(path.to(child)) for child in children if _matters(path, child)])
+    if causes or (resource == REPLICA_SETS and path.previous and not staleness(path.object)):
         return causes
-    if staleness(lead.object):
-        return [lead.cause("controller", verdict.message, "wait, or see that its controller is running")]
-    return [lead.cause("not-ready", verdict.message, "read its status and its events")]
+    if staleness(path.object):
+        return [path.cause("controller", verdict.message, "wait, or see that its controller is running")]
+    return [path.cause("not-ready", verdict.message, "read its status and its events")]
 
 
-def _is_at_work(child: ResourceObject) -> bool:
+def _is_active_pod(child: ResourceObject) -> bool:
     return child.resource == PODS and is_active(child.object)
 
 
@@ -84,48 +84,48 @@ def _matters(owner: CausePath, child: ResourceObject) -> bool:
     return phase != "Succeeded" and (phase != "Failed" or owner.ref.resource == JOBS or is_terminating(child.object))
 
 
-def _paused(lead: CausePath) -> list[Cause]:
-    if lead.ref.resource == DEPLOYMENTS and dig(lead.object, "spec", "paused"):
-        command = lead.survey.command(
-            "rollout", "resume", target_of(lead.ref), namespace=lead.ref.namespace, program="kubeling"
+def _paused(path: CausePath) -> list[Cause]:
+    if path.ref.resource == DEPLOYMENTS and dig(path.object, "spec", "paused"):
+        command = path.reader.command(
+            "rollout", "resume", target_of(path.ref), namespace=path.ref.namespace, program="kubeling"
         )
-        return [lead.cause("paused", "it is paused", "resume it, if whoever paused it is done", command)]
-    if lead.ref.resource == JOBS and dig(lead.object, "spec", "suspend"):
-        command = lead.survey.command_on("patch", lead.ref, "-p", show({"spec": {"suspend": False}}))
-        return [lead.cause("paused", "it is suspended", "resume it, unless a queue is meant to", command)]
+        return [path.cause("paused", "it is paused", "resume it, if whoever paused it is done", command)]
+    if path.ref.resource == JOBS and dig(path.object, "spec", "suspend"):
+        command = path.reader.command_on("patch", path.ref, "-p", show({"spec": {"suspend": False}}))
+        return [path.cause("paused", "it is suspended", "resume it, unless a queue is meant to", command)]
     return []
 
 
-async def _refused_pods(lead: CausePath, present: int) -> list[Cause]:
-    if CHILDREN.get(lead.ref.resource) != PODS or present >= _wanted_pods(lead):
+async def _refused_pods(path: CausePath, present: int) -> list[Cause]:
+    if CHILDREN.get(path.ref.resource) != PODS or present >= _wanted_pods(path):
         return []
-    failure = find_condition(conditions_of(lead.object), "ReplicaFailure") or {}
-    message = failure.get("message") or await lead.survey.warning(lead.found, "FailedCreate")
+    failure = find_condition(conditions_of(path.object), "ReplicaFailure") or {}
+    message = failure.get("message") or await path.reader.warning(path.found, "FailedCreate")
     if quota := _QUOTA.search(message):
-        at = Ref(resources.RESOURCE_QUOTAS, lead.ref.namespace, quota[1])
+        at = Ref(resources.RESOURCE_QUOTAS, path.ref.namespace, quota[1])
         return [
-            lead.cause(
+            path.cause(
                 "quota", f"it refuses a pod: {message}", "ask for less, free some of it, or have it raised", at=at
             )
         ]
     if account := _ACCOUNT.search(message):
-        at = Ref(resources.SERVICE_ACCOUNTS, lead.ref.namespace, account[1])
+        at = Ref(resources.SERVICE_ACCOUNTS, path.ref.namespace, account[1])
         # The event outlives its cause.
-        if await lead.survey.get(at):
+        if await path.reader.get(at):
             return []
-        return [pods.missing(lead, at, "it does not exist, and pods are to run as it")]
+        return [pods.missing(path, at, "it does not exist, and pods are to run as it")]
     if not message:
         return []
-    own = lead.cause("admission", f"its pods are refused: {message}", "correct its pod template")
-    return await api_failures.refusal_in(lead, message, "a pod") or [own]
+    own = path.cause("admission", f"its pods are refused: {message}", "correct its pod template")
+    return await api_failures.refusal_in(path, message, "a pod") or [own]
 
 
-def _wanted_pods(lead: CausePath) -> int:
-    obj = lead.object
-    if lead.ref.resource == resources.DAEMON_SETS:
+def _wanted_pods(path: CausePath) -> int:
+    obj = path.object
+    if path.ref.resource == resources.DAEMON_SETS:
         # Its controller writes no status while it cannot make pods.
         return count(obj, "desiredNumberScheduled") or 1
-    if lead.ref.resource != JOBS:
+    if path.ref.resource != JOBS:
         return wanted_replicas(obj)
     if dig(obj, "spec", "suspend") or reported(obj, "Failed"):
         return 0
