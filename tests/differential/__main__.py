@@ -36,7 +36,7 @@ def arguments():
 def chosen_seeds(args):
     seeds = [seed for seed in catalog.load() if not args.file or seed.file in args.file]
     if args.kind:
-        wanted = {each.lower() for each in args.kind}
+        wanted = {kind.lower() for kind in args.kind}
         return [seed for seed in seeds if wanted & {seed.kind.lower(), f"{seed.kind}/{seed.name}".lower()}]
     if not args.file and (unseeded := catalog.unseeded(seeds)):
         print("No seed:", ", ".join(unseeded))

@@ -60,11 +60,11 @@ def answer_of(case, code, text, warnings):
     """`code`, `causes` and `object` must agree. `words` is counted apart."""
     given = json.dumps([case.seed.object, case.value])
     body = json.loads(_steady(text, case, given))
-    words = sorted(f"warning: {each.removeprefix('299 - ')}" for each in warnings)
+    words = sorted(f"warning: {warning.removeprefix('299 - ')}" for warning in warnings)
     if code >= 300:
         causes = body.get("details", {}).get("causes", [])
-        messages = {f"{each.get('field', '')}: {each.get('message')}" for each in causes} or {body.get("message", "")}
-        fields = {f"{each.get('field', '')} {each.get('reason', '').removeprefix('FieldValue')}" for each in causes}
+        messages = {f"{cause.get('field', '')}: {cause.get('message')}" for cause in causes} or {body.get("message", "")}
+        fields = {f"{cause.get('field', '')} {cause.get('reason', '').removeprefix('FieldValue')}" for cause in causes}
         return {"code": code, "causes": sorted(fields), "words": sorted(messages) + words}
     if body.get("kind") == "Table":
         return {"code": code, "object": _cells(body), "words": words}
@@ -81,8 +81,8 @@ def answer_of(case, code, text, warnings):
 
 def _one_sided(theirs, ours):
     return [
-        *(f"only Kubernetes: {each}" for each in theirs if each not in ours),
-        *(f"only Kubeling: {each}" for each in ours if each not in theirs),
+        *(f"only Kubernetes: {line}" for line in theirs if line not in ours),
+        *(f"only Kubeling: {line}" for line in ours if line not in theirs),
     ]
 
 

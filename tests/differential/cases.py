@@ -27,7 +27,7 @@ class Case(NamedTuple):
     value: Any = None
 
     def __str__(self):
-        field = "".join(f"[{each}]" if type(each) is int else f".{each}" for each in self.path).lstrip(".")
+        field = "".join(f"[{step}]" if type(step) is int else f".{step}" for step in self.path).lstrip(".")
         value = "" if self.value is None else f" = {abridged(self.value)}"
         return f"{self.route} {self.seed.kind}/{self.seed.name}: {self.change} {field}{value}".strip()
 
@@ -50,7 +50,7 @@ def changed(parent, path, value):
         return [*items[:key], *([] if item is None else [item]), *items[key + 1 :]]
     fields = parent if type(parent) is dict else {}
     item = changed(fields.get(key), rest, value) if rest else value
-    return {name: each for name, each in {**fields, key: item}.items() if name != key or each is not None}
+    return {name: held for name, held in {**fields, key: item}.items() if name != key or held is not None}
 
 
 def changes(value, schema, path, random):
@@ -69,7 +69,7 @@ def changes(value, schema, path, random):
         yield from _object_changes(value, schema, path, random)
     else:
         drawn = [*values.odd(schema, random), ("other", values.plausible(schema, random))]
-        yield from ((name, path, each) for name, each in drawn if each != value)
+        yield from ((name, path, other) for name, other in drawn if other != value)
 
 
 def _list_changes(items, schema, path, random):
@@ -97,7 +97,7 @@ def _object_changes(obj, schema, path, random):
         yield from changes(item, fields.get(key) or element or {}, (*path, key), random)
     for key, field in fields.items():
         if key not in obj and key != "managedFields" and (*path, key) not in LEFT_ALONE:
-            yield from (("added", (*path, key), each) for each in _additions(values.resolved(field), random))
+            yield from (("added", (*path, key), addition) for addition in _additions(values.resolved(field), random))
 
 
 def _additions(schema, random):

@@ -52,15 +52,15 @@ class CustomSeed(Seed):
 
 def seeds_in(documents):
     kinds = {
-        (f"{each['spec']['group']}/{version['name']}", each["spec"]["names"]["kind"]): (each, version)
-        for each in documents
-        if each["kind"] == "CustomResourceDefinition"
-        for version in each["spec"]["versions"]
+        (f"{document['spec']['group']}/{version['name']}", document["spec"]["names"]["kind"]): (document, version)
+        for document in documents
+        if document["kind"] == "CustomResourceDefinition"
+        for version in document["spec"]["versions"]
     }
-    for each in documents:
-        if found := kinds.get((each["apiVersion"], each["kind"])):
-            each["metadata"].pop("namespace", None)
-            yield CustomSeed(each, "custom", *found)
+    for document in documents:
+        if found := kinds.get((document["apiVersion"], document["kind"])):
+            document["metadata"].pop("namespace", None)
+            yield CustomSeed(document, "custom", *found)
 
 
 @contextlib.contextmanager
@@ -87,15 +87,15 @@ def main():
     parser.add_argument("--reference", metavar="KUBECONFIG", help="a bare API server that is up and otherwise unused")
     parser.add_argument("-v", action="count", default=0, help="show differences in words; twice, more examples")
     args, report = parser.parse_args(), Report()
-    documents = [each for file in args.files for each in yaml.load_all(file.read_text(), yaml.CSafeLoader) if each]
+    documents = [document for file in args.files for document in yaml.load_all(file.read_text(), yaml.CSafeLoader) if document]
     seeds = list(seeds_in(documents))
     with contextlib.ExitStack() as stack:
         reference = args.reference or stack.enter_context(reference_cluster("none"))
         ours = stack.enter_context(kubeling.Cluster(nodes=0, controllers="")).kubeconfig
-        sessions = [stack.enter_context(defined(each, seeds)) for each in (reference, ours)]
+        sessions = [stack.enter_context(defined(kubeconfig, seeds)) for kubeconfig in (reference, ours)]
         for seed in seeds:
             drawn = seed.cases(args.seed)[: max(args.cases // len(seeds), 1)]
-            for compared in zip(drawn, *(each.answers(drawn) for each in sessions), strict=True):
+            for compared in zip(drawn, *(session.answers(drawn) for session in sessions), strict=True):
                 report.add(*compared)
     print(*report.lines(args.v, 30), sep="\n")
     return 1 if report.disagreements or not report.cases else 0

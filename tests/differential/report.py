@@ -42,9 +42,9 @@ class Report:
             self.same_words[kind] += 1
 
     def lines(self, verbosity, most):
-        yield from (f"Kubernetes refuses the seed: {each}" for each in self.refused_seeds)
+        yield from (f"Kubernetes refuses the seed: {seed}" for seed in self.refused_seeds)
         yield from (
-            f"Not counted, since Kubernetes gives no answer: {_squeezed(str(each))}" for each in self.unanswered
+            f"Not counted, since Kubernetes gives no answer: {_squeezed(str(case))}" for case in self.unanswered
         )
         yield from _groups("Disagreements", self.disagreements, verbosity, most)
         if verbosity:

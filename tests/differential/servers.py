@@ -64,7 +64,7 @@ class Session:
         for _ in range(600):
             reply = self._send("GET", path)
             conditions = json.loads(reply[1])["status"].get("conditions") or ()
-            if any((each["type"], each["status"]) == ("Established", "True") for each in conditions):
+            if any((condition["type"], condition["status"]) == ("Established", "True") for condition in conditions):
                 return reply
             time.sleep(0.05)
         raise TimeoutError(f"{path} is not established")

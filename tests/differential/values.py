@@ -69,11 +69,11 @@ def plausible(schema, random, depth=2):
 def odd(schema, random):
     """Pairs of a name and a value, for a scalar."""
     if pools := special(schema):
-        yield from (("odd", each) for each in random.sample(pools[1], 3))
+        yield from (("odd", value) for value in random.sample(pools[1], 3))
     elif schema.get("type") == "string":
         yield "empty", ""
         yield "too long", "a" * random.choice(LENGTHS)
-        yield from (("badly formed", each) for each in random.sample(BADLY_FORMED, 1 if "enum" in schema else 3))
+        yield from (("badly formed", text) for text in random.sample(BADLY_FORMED, 1 if "enum" in schema else 3))
         if "enum" in schema:
             yield "wrong enum", random.choice(schema["enum"]).swapcase()
             yield "other enum", random.choice(schema["enum"])
@@ -83,10 +83,10 @@ def odd(schema, random):
         yield "large", random.choice(LARGE)
         yield "huge", random.choice([2**31 - 1, 2**31, 2**32, 2**63 - 1, 2**63])
     elif schema.get("type") == "boolean":
-        yield from (("flipped", each) for each in (False, True))
+        yield from (("flipped", flag) for flag in (False, True))
 
 
 def wrong_type(value, random):
     return random.choice(
-        [each for each in ("text", 7, 1.5, True, ["text"], {"a": "b"}) if type(each) is not type(value)]
+        [other for other in ("text", 7, 1.5, True, ["text"], {"a": "b"}) if type(other) is not type(value)]
     )

@@ -25,7 +25,7 @@ def evaluates_to(scope: CelEnvironment, *types: Type) -> Validator:
             yield Invalid(at, source, f"compilation failed: {error}")
             return
         if types and found not in types:
-            wanted = f"one of [{' '.join(each.name for each in types)}]" if len(types) > 1 else types[0].name
+            wanted = f"one of [{' '.join(type_.name for type_ in types)}]" if len(types) > 1 else types[0].name
             yield Invalid(at, source, f"must evaluate to {wanted} but got {found if found.parameters else found.name}")
 
     return check

@@ -37,7 +37,7 @@ def _no_overlap(resources: list[str], at: Path) -> Iterator[FieldError]:
     if len(resources) > 1 and "*/*" in earlier:
         yield Invalid(at, resources, "if '*/*' is present, must not specify other resources")
     # Kubernetes lets it pass if the wildcard comes last.
-    if "*" in earlier and [each for each in resources if each and "/" not in each][-1] != "*":
+    if "*" in earlier and [name for name in resources if name and "/" not in name][-1] != "*":
         yield Invalid(at, resources, "if '*' is present, must not specify other resources without subresources")
 
 

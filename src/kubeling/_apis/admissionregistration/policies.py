@@ -149,9 +149,9 @@ def _parameters(binding: Obj) -> str:
     labels = "".join(f"{key}: {value}," for key, value in sorted(selector.get("matchLabels", {}).items()))
     terms = "".join(
         "LabelSelectorRequirement{{Key:{key},Operator:{operator},Values:[{}],}},".format(
-            " ".join(each.get("values", ())), **each
+            " ".join(requirement.get("values", ())), **requirement
         )
-        for each in selector.get("matchExpressions", ())
+        for requirement in selector.get("matchExpressions", ())
     )
     return (
         f"&LabelSelector{{MatchLabels:map[string]string{{{labels}}},"

@@ -51,10 +51,10 @@ def expression_errors(schema: Obj, at: Path, misused: Sequence[FieldError], *, c
         for index, rule in enumerate(node[RULES])
         for error in _form_errors(rule, node, place.at / RULES / index)
     ]
-    faulty = tuple(each.field for each in (*misused, *errors))
+    faulty = tuple(error.field for error in (*misused, *errors))
     costs: dict[Path, int] = {}
     for node, place in nodes if compiles else ():
-        if not any(each.startswith(f"{place.at}.") for each in faulty):
+        if not any(field.startswith(f"{place.at}.") for field in faulty):
             errors += _compile_errors(NodeRules(node, is_resource=node is schema), place, costs)
     errors += (
         Forbidden(path, _over_budget(f"estimated {path.rpartition('.')[2]} cost", cost, _RULE_LIMIT))
@@ -63,7 +63,7 @@ def expression_errors(schema: Obj, at: Path, misused: Sequence[FieldError], *, c
     )
     if (total := sum(costs.values())) > _SCHEMA_LIMIT:
         whole = "for entire OpenAPIv3 schema"
-        for path in sorted(costs, key=lambda each: -min(costs[each], 2**64))[:4]:
+        for path in sorted(costs, key=lambda path: -min(costs[path], 2**64))[:4]:
             if costs[path] >= _SCHEMA_LIMIT // 100:
                 errors.append(Forbidden(path, f"contributed to estimated rule cost total exceeding cost limit {whole}"))
         errors.append(Forbidden(at, _over_budget(f"{RULES} estimated rule cost total {whole}", total, _SCHEMA_LIMIT)))

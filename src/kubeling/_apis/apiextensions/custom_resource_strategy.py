@@ -52,7 +52,7 @@ def strategy_of(resource: Resource, version: Obj) -> Strategy:
         prepare_for_write=_with_only_status,
         validate_update=(checks.status_errors,),
     )
-    fields = (each["jsonPath"].removeprefix(".") for each in version.get("selectableFields", ()))
+    fields = (field["jsonPath"].removeprefix(".") for field in version.get("selectableFields", ()))
     return Strategy(
         resource=resource,
         prepare_for_write=refuse_while_terminating,

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from kubeling._schema.structural.cel_rules import NodeRules
 
 # Rules count on the types, sizes and fields that the schema promises.
-_STOPS_RULES = {f"FieldValue{each}" for each in ("NotSupported", "Required", "TooLong", "TooMany", "TypeInvalid")}
+_STOPS_RULES = {f"FieldValue{reason}" for reason in ("NotSupported", "Required", "TooLong", "TooMany", "TypeInvalid")}
 _RULES_NOT_RUN = (
     "some validation rules were not checked because the object was invalid; "
     "correct the existing errors to complete validation"
@@ -98,7 +98,7 @@ class ObjectChecks:
         repeats = self._values.list_errors(new)
         if repeats and not (change and self._values.list_errors(change.old)):
             errors += repeats
-        if self._values.has_rules and (not name_of(new) or any(each.reason in _STOPS_RULES for each in errors)):
+        if self._values.has_rules and (not name_of(new) or any(error.reason in _STOPS_RULES for error in errors)):
             return [*errors, Invalid(NO_FIELD, None, _RULES_NOT_RUN)]
         return errors + self._values.rule_errors(new, ROOT, change)
 
@@ -125,7 +125,7 @@ def _repeats(schema: Obj, items: list[Any], at: Path) -> Iterator[FieldError]:
             if item is not None and type(item) is not dict:
                 yield Invalid(at / index, item, "must be an object for an array of list-type map")
                 return
-        items = [list_key(schema, each) for each in items]
+        items = [list_key(schema, item) for item in items]
     seen: Counter[bytes] = Counter()
     for index, item in enumerate(items):
         seen[key := canonical_json(item)] += 1

@@ -50,7 +50,7 @@ def _errors(node: Obj, default: Any, at: Path, steps: _Steps) -> Iterator[FieldE
         except ValueError as error:
             yield Invalid(at / "metadata", default, str(error))
             return
-        if any("metadata." not in each for each in coerced.unknown_fields):
+        if any("metadata." not in path for path in coerced.unknown_fields):
             yield Invalid(at, default, "must not have unknown fields")
         embedded = checks.embedded_errors(coerced.object, at)
     # A default must be fit for a new object, and for one that has had it all along.

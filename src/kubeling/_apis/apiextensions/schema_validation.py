@@ -88,7 +88,7 @@ def _root_errors(schema: Obj, at: Path, has_status: bool) -> Iterator[FieldError
         if schema.get("type", "object") != "object":
             yield Invalid(at / "type", schema["type"], f'only "object" is allowed as the type {when}')
         elif schema.keys() - {*_WITH_STATUS, PRESERVE_UNKNOWN_FIELDS, RULES}:
-            allowed = " ".join(each[0].upper() + each[1:] for each in _WITH_STATUS)
+            allowed = " ".join(keyword[0].upper() + keyword[1:] for keyword in _WITH_STATUS)
             yield Invalid(at, schema, f"only [{allowed} XPreserveUnknownFields XValidations] fields are allowed {when}")
     if schema.get("nullable"):
         yield Forbidden(at / "nullable", "nullable cannot be true at the root")
@@ -114,7 +114,7 @@ def _usage_errors(node: Obj, at: Path, place: _SchemaLocation) -> Iterator[Field
         yield from must_be(node, "type", "object", at, f"{MAP_TYPE} is specified")
     if LIST_TYPE in node or LIST_KEYS in node:
         yield from _list_errors(node, at)
-    defined = ((each, (at / "definitions").key(name)) for name, each in node.get("definitions", {}).items())
+    defined = ((child, (at / "definitions").key(name)) for name, child in node.get("definitions", {}).items())
     for child, path in (*children(node, at), *junctors(node, at), *defined):
         yield from _usage_errors(child, path, _place_of(path.removeprefix(at), node, place))
 

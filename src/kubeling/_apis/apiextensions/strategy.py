@@ -28,7 +28,7 @@ def _default_spec(spec: Obj) -> None:
 
 def _with_stored_version(definition: Obj) -> Obj:
     known = dig(definition, "status", "storedVersions", default=[])
-    storage = next((each["name"] for each in definition["spec"]["versions"] or () if each["storage"]), None)
+    storage = next((version["name"] for version in definition["spec"]["versions"] or () if version["storage"]), None)
     if storage is None or storage in known:
         return definition
     return with_value(definition, ("status", "storedVersions"), [*known, storage])

@@ -32,8 +32,8 @@ _ROOT, _ITEM, _FIELD = "at the root", "for specified array items", "for specifie
 
 def structure_errors(schema: Obj, at: Path) -> list[FieldError]:
     errors = list(_node_errors(schema, at, _ROOT))
-    for each, path in junctors(schema, at):
-        errors += _undeclared(each, path, schema, at)
+    for junctor, path in junctors(schema, at):
+        errors += _undeclared(junctor, path, schema, at)
     return sorted(errors, key=str)
 
 
@@ -101,8 +101,8 @@ def _constraint_errors(node: Obj, at: Path) -> Iterator[FieldError]:
             patterns.compiled(node["pattern"])
         except patterns.PatternError as error:
             yield Invalid(at / "pattern", node["pattern"], f"must be a valid regular expression, but isn't: {error}")
-    for each, path in junctors(node, at):
-        yield from _junctor_errors(each, path)
+    for junctor, path in junctors(node, at):
+        yield from _junctor_errors(junctor, path)
 
 
 def _junctor_errors(node: Obj, at: Path) -> Iterator[FieldError]:
@@ -121,10 +121,10 @@ def _undeclared(said: Obj, said_at: Path, node: Obj | None, at: Path) -> Iterato
     if node is None:
         yield Required(at, f"because it is defined in {said_at}")
         return
-    for each, path in junctors(said, said_at):
-        yield from _undeclared(each, path, node, at)
-    declared = {path: each for each, path in children(node, at)}
-    for each, path in children(said, said_at):
+    for junctor, path in junctors(said, said_at):
+        yield from _undeclared(junctor, path, node, at)
+    declared = {path: child for child, path in children(node, at)}
+    for child, path in children(said, said_at):
         if not path.endswith(".additionalProperties"):
             twin = Path(at + path.removeprefix(said_at))
-            yield from _undeclared(each, path, declared.get(twin), twin)
+            yield from _undeclared(child, path, declared.get(twin), twin)

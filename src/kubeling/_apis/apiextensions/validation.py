@@ -106,12 +106,12 @@ def format_warnings(new: Obj, old: Obj | None) -> Iterator[str]:
     if old and same(_versions(new), _versions(old)):
         return
     known = set(_unrecognized_formats(old)) if old else set()
-    yield from (f"unrecognized format {quote(each)}" for each in _unrecognized_formats(new) if each not in known)
+    yield from (f"unrecognized format {quote(name)}" for name in _unrecognized_formats(new) if name not in known)
 
 
 def _unrecognized_formats(definition: Obj) -> Iterator[str]:
     named = (node["format"] for node in _nodes(definition) if "format" in node and node.get("type") == "string")
-    return (each for each in named if not formats.is_known(each))
+    return (name for name in named if not formats.is_known(name))
 
 
 def _versions(definition: Obj) -> list[Obj]:
@@ -185,7 +185,7 @@ def _deprecation_errors(version: Obj, at: Path) -> Iterator[FieldError]:
     if not 0 < len(warning.encode()) <= 256:
         yield Invalid(at, warning, "must be <= 256 characters long" if warning else "must not be an empty string")
     if not warning.isprintable():
-        index = len(warning[: [each.isprintable() for each in warning].index(False)].encode())
+        index = len(warning[: [character.isprintable() for character in warning].index(False)].encode())
         found = f"non-printable character found at index {index}"
         yield Invalid(at, warning, f"must only contain printable UTF-8 characters; {found}")
 

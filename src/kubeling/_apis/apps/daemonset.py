@@ -54,7 +54,7 @@ def _update_strategy(strategy: Obj, at: Path) -> Iterator[FieldError]:
     if strategy["type"] == "RollingUpdate":
         rolling, at = strategy["rollingUpdate"], at / "rollingUpdate"
         yield from _bounds(rolling, at)
-        if all(zeros := [replica_counts.is_zero(each) for each in rolling.values()]):
+        if all(zeros := [replica_counts.is_zero(bound) for bound in rolling.values()]):
             yield Required(at / "maxUnavailable", "cannot be 0 when maxSurge is 0")
         elif not any(zeros):
             yield Invalid(at / "maxSurge", rolling["maxSurge"], "may not be set when maxUnavailable is non-zero")

@@ -83,7 +83,7 @@ def ignored_selectors(attributes: Obj) -> Iterator[str]:
         ("labelSelector", Selector.parse, _is_label_term),
     ):
         selector = attributes.get(key, {})
-        known = [is_known(each) for each in selector.get("requirements", ())]
+        known = [is_known(requirement) for requirement in selector.get("requirements", ())]
         try:
             parse(selector.get("rawSelector", ""))
         except SelectorError:

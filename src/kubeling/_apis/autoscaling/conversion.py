@@ -96,7 +96,7 @@ def _metric_in_v2(metric: Any, fields: _Fields) -> Obj:
     if type(metric) is not dict:
         raise ValueError("not a metric")
     converted = {"type": metric.get("type")}
-    for source in (each for each in fields if metric.get(each) is not None):
+    for source in (name for name in fields if metric.get(name) is not None):
         for key, path in fields[source].items():
             value = dig(metric[source], key, default="0" if "!" in path else None)
             converted = with_value(converted, (source, *path.rstrip("!").split(".")), value)
@@ -126,13 +126,13 @@ def _cpu_percent(metric: Obj, side: str) -> int | None:
 def to_v1(autoscaler: Obj) -> Obj:
     spec, status = autoscaler["spec"], autoscaler["status"]
     metrics, current = spec.get("metrics", ()), status.get("currentMetrics") or ()
-    targets = [percent for each in metrics if (percent := _cpu_percent(each, "target")) is not None]
-    readings = [percent for each in current if (percent := _cpu_percent(each, "current")) is not None]
+    targets = [percent for metric in metrics if (percent := _cpu_percent(metric, "target")) is not None]
+    readings = [percent for metric in current if (percent := _cpu_percent(metric, "current")) is not None]
     carried = {
-        METRICS: [_metric_in_v1(each, _SPEC_FIELDS) for each in metrics if _cpu_percent(each, "target") is None],
+        METRICS: [_metric_in_v1(metric, _SPEC_FIELDS) for metric in metrics if _cpu_percent(metric, "target") is None],
         BEHAVIOR: printed(spec.get("behavior"), {"ScaleUp": _SCALING_RULES, "ScaleDown": _SCALING_RULES}),
-        CURRENT_METRICS: [_metric_in_v1(each, _STATUS_FIELDS) for each in current],
-        CONDITIONS: [_ordered(each, "condition") for each in status.get("conditions", ())],
+        CURRENT_METRICS: [_metric_in_v1(metric, _STATUS_FIELDS) for metric in current],
+        CONDITIONS: [_ordered(condition, "condition") for condition in status.get("conditions", ())],
     }
     annotations = {key: msgspec.json.encode(value).decode() for key, value in carried.items() if value}
     return {
@@ -166,7 +166,7 @@ def _carried(autoscaler: Obj, annotation: str, type_: str, field: str, convert: 
 
 
 def _metrics_in_v2(fields: _Fields) -> Callable[[Any], Any]:
-    return lambda metrics: [_metric_in_v2(each, fields) for each in metrics] if type(metrics) is list else None
+    return lambda metrics: [_metric_in_v2(metric, fields) for metric in metrics] if type(metrics) is list else None
 
 
 def to_v2(autoscaler: Obj) -> Obj:

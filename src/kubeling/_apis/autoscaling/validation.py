@@ -58,9 +58,9 @@ def _target(*choices: str, neither: tuple[str, str], both: tuple[str, str] | Non
     """`neither` and `both` are the field and the message for a target that sets none, or all, of the `choices`."""
 
     def chosen(target: Obj, at: Path) -> Iterator[FieldError]:
-        if not any(each in target for each in choices):
+        if not any(choice in target for choice in choices):
             yield Required(at / neither[0], neither[1])
-        elif both and all(each in target for each in choices):
+        elif both and all(choice in target for choice in choices):
             yield Forbidden(at / both[0], both[1])
 
     return FieldValidator(
@@ -109,14 +109,14 @@ _SOURCES = {
 
 
 def _source(metric: Obj, at: Path) -> Iterator[FieldError]:
-    present, expected = [each for each in _SOURCES if each in metric], _SOURCE_FIELDS.get(metric["type"])
+    present, expected = [source for source in _SOURCES if source in metric], _SOURCE_FIELDS.get(metric["type"])
     if present:
         yield from _SOURCES[present[0]](metric[present[0]], at / present[0])
     if expected and expected not in present:
         yield Required(at / expected, "must populate information for the given metric source")
     if len(present) > 1:
         yield from (
-            Forbidden(at / each, "must populate the given metric source only") for each in present if each != expected
+            Forbidden(at / source, "must populate the given metric source only") for source in present if source != expected
         )
 
 
@@ -148,7 +148,7 @@ def _replica_range(spec: Obj, at: Path) -> Iterator[FieldError]:
 
 
 def _can_wake(spec: Obj, at: Path) -> Iterator[FieldError]:
-    if spec["minReplicas"] == 0 and not any(each["type"] in ("Object", "External") for each in spec.get("metrics", ())):
+    if spec["minReplicas"] == 0 and not any(metric["type"] in ("Object", "External") for metric in spec.get("metrics", ())):
         detail = "must specify at least one Object or External metric to support scaling to zero replicas"
         yield Forbidden(at / "metrics", detail)
 

@@ -145,7 +145,7 @@ def _delete_warnings(options: Obj) -> Iterator[str]:
 
 def _status(job: Obj) -> str:
     def first_of(*types: str) -> str:
-        return next((each for each in types if condition_is_true(job, each)), "")
+        return next((type_ for type_ in types if condition_is_true(job, type_)), "")
 
     ending = first_of("Complete", "Failed") or ("Terminating" if is_terminating(job) else "")
     return ending or first_of("Suspended", "FailureTarget", "SuccessCriteriaMet") or "Running"

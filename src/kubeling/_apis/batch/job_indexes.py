@@ -16,7 +16,7 @@ def parse_indexes(text: str, completions: int) -> list[range]:
         if fragment.count("-") > 1:
             rule = "an index interval can have at most two parts separated by '-'"
             raise ValueError(f"the fragment {quote(fragment)} violates the requirement that {rule}")
-        ends = [_index(each, completions) for each in fragment.split("-")]
+        ends = [_index(end, completions) for end in fragment.split("-")]
         if len(ends) > 1:
             _check_order(*ends)
         if runs:
@@ -40,7 +40,7 @@ def _index(text: str, completions: int) -> int:
 
 def first_in_both(runs: list[range], others: list[range]) -> int | None:
     reached = 0
-    for run in sorted(runs + others, key=lambda each: each.start):
+    for run in sorted(runs + others, key=lambda run: run.start):
         if run.start < reached:
             return run.start
         reached = run.stop

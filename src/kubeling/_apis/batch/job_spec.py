@@ -127,7 +127,7 @@ def _failure_rule(rule: Obj, at: Path, spec: Obj) -> Iterator[FieldError]:
     yield from _failure_pattern(rule, at)
     if codes := rule.get("onExitCodes"):
         name = codes.get("containerName")
-        if name is not None and all(each["name"] != name for each in containers_of(spec["template"]["spec"])):
+        if name is not None and all(container["name"] != name for container in containers_of(spec["template"]["spec"])):
             detail = "must be one of the container or initContainer names in the pod template"
             yield Invalid(at / "onExitCodes" / "containerName", name, detail)
     if codes and rule.get("onPodConditions"):

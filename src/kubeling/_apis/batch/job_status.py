@@ -22,7 +22,7 @@ _PRECEDED_BY = {"Failed": "FailureTarget", "Complete": "SuccessCriteriaMet"}
 
 
 def _true_conditions(job: Obj) -> set[str]:
-    return {each["type"] for each in conditions_of(job) if each["status"] == "True"}
+    return {condition["type"] for condition in conditions_of(job) if condition["status"] == "True"}
 
 
 def _uncounted_pods(uncounted: Obj, at: Path) -> Iterator[FieldError]:

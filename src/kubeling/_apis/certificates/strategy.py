@@ -76,7 +76,7 @@ def _signer_name(name: str, at: Path) -> Iterator[FieldError]:
         yield TooLong(at, 253)
     for part, format_ in ((domain, names.dns_label), (path, names.dns_subdomain)):
         if (label := next(filter(format_, part.split(".")), None)) is not None:
-            yield from (Invalid(at, part, f"validating label {quote(label)}: {each}") for each in format_(label))
+            yield from (Invalid(at, part, f"validating label {quote(label)}: {problem}") for problem in format_(label))
     if "." not in domain:
         yield Invalid(at, domain, "should be a domain with at least two segments separated by dots")
     if len(name.encode()) > _MAX_SIGNER_NAME:
@@ -99,7 +99,7 @@ def _conditions(conditions: list[Obj], at: Path) -> Iterator[FieldError]:
 
 
 def _of_type(request: Obj, type_: str) -> list[Obj]:
-    return [each for each in request["status"].get("conditions", ()) if each["type"] == type_]
+    return [condition for condition in request["status"].get("conditions", ()) if condition["type"] == type_]
 
 
 def _keeps_outcomes(*may_not_add: str) -> UpdateValidator:
@@ -127,8 +127,8 @@ def _prepare(new: Obj, old: Obj | None, ctx: WriteContext) -> Obj:
 
 def _stamped(new: Obj, old: Obj, ctx: WriteContext) -> Obj:
     def stamp(condition: Obj) -> Obj:
-        earlier = (each for each in _of_type(old, condition["type"]) if each["status"] == condition["status"])
-        since = next((each["lastTransitionTime"] for each in earlier), None)
+        earlier = (was for was in _of_type(old, condition["type"]) if was["status"] == condition["status"])
+        since = next((was["lastTransitionTime"] for was in earlier), None)
         return {
             **condition,
             "lastUpdateTime": condition["lastUpdateTime"] or ctx.now,
@@ -142,7 +142,7 @@ def _prepare_status(new: Obj, old: Obj, ctx: WriteContext) -> Obj:
     """A signer's copy of a decision is replaced by the approver's."""
     decided = {type_: _of_type(old, type_) for type_ in _DECISIONS}
     kept = {type_: found[0] for type_, found in decided.items() if len(found) == len(_of_type(new, type_)) == 1}
-    conditions = [kept.get(each["type"], each) for each in new["status"].get("conditions", ())]
+    conditions = [kept.get(condition["type"], condition) for condition in new["status"].get("conditions", ())]
     return _stamped(with_value(new, ("status", "conditions"), conditions), old, ctx)
 
 

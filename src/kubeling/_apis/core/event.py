@@ -107,7 +107,7 @@ _fixed_fields = immutable(
 
 
 def _only_series_changes(new: Obj, old: Obj) -> Iterator[FieldError]:
-    after, before = (_renamed(_to_core(each), {"reportingComponent": "reportingController"}) for each in (new, old))
+    after, before = (_renamed(_to_core(event), {"reportingComponent": "reportingController"}) for event in (new, old))
     yield from _fixed_fields(after, before)
 
 

@@ -198,9 +198,9 @@ STRATEGIES = (
         resource=_COMPONENT_STATUSES,
         columns=(
             NAME,
-            Column("Status", derived(lambda each: "Healthy" if _health(each)["status"] == "True" else "Unhealthy")),
-            Column("Message", derived(lambda each: _health(each).get("message", ""))),
-            Column("Error", derived(lambda each: _health(each).get("error", ""))),
+            Column("Status", derived(lambda obj: "Healthy" if _health(obj)["status"] == "True" else "Unhealthy")),
+            Column("Message", derived(lambda obj: _health(obj).get("message", ""))),
+            Column("Error", derived(lambda obj: _health(obj).get("error", ""))),
         ),
     ),
 )

@@ -46,7 +46,7 @@ def _prepare(new: Obj, old: Obj | None, ctx: WriteContext) -> Obj:
 
 
 def _with_transition_time(new: Obj, old: Obj, ctx: WriteContext) -> Obj:
-    given, before = (each["status"].get("lastPhaseTransitionTime") for each in (new, old))
+    given, before = (volume["status"].get("lastPhaseTransitionTime") for volume in (new, old))
     if new["status"]["phase"] == old["status"]["phase"]:
         moment = given or before
     else:
@@ -82,7 +82,7 @@ def _placement_is_kept(new: Obj, old: Obj) -> Iterator[FieldError]:
 def _is_same_affinity(new: Any, old: Any, key: str = "") -> bool:
     """A deprecated label may give way to its successor."""
     if type(new) is dict and type(old) is dict:
-        return new.keys() == old.keys() and all(_is_same_affinity(new[each], old[each], each) for each in new)
+        return new.keys() == old.keys() and all(_is_same_affinity(new[field], old[field], field) for field in new)
     if type(new) is list and type(old) is list:
         return len(new) == len(old) and all(map(_is_same_affinity, new, old))
     return bool(new == old or (key == "key" and _STABLE_LABELS.get(old, "") == new))

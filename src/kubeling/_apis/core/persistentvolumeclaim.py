@@ -75,7 +75,7 @@ def _still_valid(new: Obj, old: Obj) -> list[FieldError]:
 def _spec_changes(new: Obj, old: Obj) -> Iterator[FieldError]:
     spec, before = new["spec"], old["spec"]
     allowed: list[tuple[str, ...]] = [] if "volumeName" in before else [("volumeName",)]
-    annotation, earlier = (annotations_of(each).get(CLASS_ANNOTATION, "") for each in (new, old))
+    annotation, earlier = (annotations_of(claim).get(CLASS_ANNOTATION, "") for claim in (new, old))
     if _adopts_class(new, old):
         allowed.append(("storageClassName",))
     is_migrated = _adopts_class(new, old) and CLASS_ANNOTATION not in annotations_of(new)

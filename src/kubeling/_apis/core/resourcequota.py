@@ -94,7 +94,7 @@ def _scope_selector(spec: Obj, at: Path) -> Iterator[FieldError]:
             else:
                 yield Invalid(at / "scopeName", scope, problem)
         yield from _operator_fits(requirement, at)
-    if _conflict([each["scopeName"] for each in requirements]):
+    if _conflict([requirement["scopeName"] for requirement in requirements]):
         yield Invalid(at, spec.get("scopes"), "conflicting scopes")
 
 

@@ -107,7 +107,7 @@ def _url_problems(url: str) -> list[str]:
 
 
 def _namespace_problems(name: str) -> list[str]:
-    return [f"each member of this list must be '*' or a DNS-1123 label; {each}" for each in names.dns_label(name)]
+    return [f"each member of this list must be '*' or a DNS-1123 label; {problem}" for problem in names.dns_label(name)]
 
 
 def _has_scope(rule: Obj, at: Path) -> Iterator[FieldError]:

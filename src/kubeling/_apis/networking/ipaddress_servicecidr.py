@@ -71,5 +71,5 @@ SERVICE_CIDR = Strategy(
     subresources=(
         StatusSubresource(fixed=("spec", "metadata"), unowned=(), settable_on_create=True, settable_on_update=True),
     ),
-    columns=(NAME, Column("CIDRs", derived(lambda each: ",".join(each["spec"]["cidrs"]))), AGE),
+    columns=(NAME, Column("CIDRs", derived(lambda obj: ",".join(obj["spec"]["cidrs"]))), AGE),
 )

@@ -29,7 +29,7 @@ _ENFORCE_SECRETS = "kubernetes.io/enforce-mountable-secrets"
 def _only_secret_names(account: Obj, _old: Obj | None, _ctx: WriteContext) -> Obj:
     if "secrets" not in account:
         return account
-    return {**account, "secrets": [without_empty(name=each.get("name")) for each in account["secrets"]]}
+    return {**account, "secrets": [without_empty(name=secret.get("name")) for secret in account["secrets"]]}
 
 
 def _account_warnings(account: Obj, old: Obj | None) -> Iterator[str]:
@@ -101,9 +101,9 @@ def _same_role(binding: Obj, old: Obj) -> Iterator[FieldError]:
 def _subjects_column(title: str, kind: str) -> Column:
     def cell(binding: Obj) -> str:
         return ", ".join(
-            f"{each.get('namespace', '')}/{each['name']}" if kind == "ServiceAccount" else each["name"]
-            for each in binding.get("subjects", ())
-            if each["kind"] == kind
+            f"{subject.get('namespace', '')}/{subject['name']}" if kind == "ServiceAccount" else subject["name"]
+            for subject in binding.get("subjects", ())
+            if subject["kind"] == kind
         )
 
     return Column(title, derived(cell), priority=1)

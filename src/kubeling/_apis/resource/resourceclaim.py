@@ -79,7 +79,7 @@ def _one_form(request: Obj, at: Path) -> Iterator[FieldError]:
 def _request_in(devices: Obj) -> Validator:
     requests = devices.get("requests") or ()
     known = {request["name"] for request in requests}
-    known |= {f"{request['name']}/{each['name']}" for request in requests for each in request.get("firstAvailable", ())}
+    known |= {f"{request['name']}/{option['name']}" for request in requests for option in request.get("firstAvailable", ())}
 
     def check(name: str, at: Path) -> Iterator[FieldError]:
         if name.count("/") < 2:
@@ -98,7 +98,7 @@ _has_domain = holds(lambda name: not name or "/" in name, "must include a domain
 
 
 def _constrained_attribute(constraint: Obj, at: Path) -> Iterator[FieldError]:
-    if key := next((each for each in ("matchAttribute", "distinctAttribute") if each in constraint), None):
+    if key := next((field for field in ("matchAttribute", "distinctAttribute") if field in constraint), None):
         yield from attribute_name(constraint[key], at / key)
         yield from _has_domain(constraint[key], at / key)
     else:
@@ -172,10 +172,10 @@ def reported_devices(claim: Obj, at: Path) -> Iterator[FieldError]:
 
 
 def reservations_fit(new: Obj, old: Obj) -> Iterator[FieldError]:
-    reserved, before = (each["status"].get("reservedFor", ()) for each in (new, old))
+    reserved, before = (claim["status"].get("reservedFor", ()) for claim in (new, old))
     if reserved and "allocation" not in new["status"]:
         yield Forbidden("status.reservedFor", "may not be specified when `allocated` is not set")
-    elif is_terminating(new) and any(each not in before for each in reserved):
+    elif is_terminating(new) and any(consumer not in before for consumer in reserved):
         detail = "new entries may not be added while `deallocationRequested` or `deletionTimestamp` are set"
         yield Forbidden("status.reservedFor", detail)
 

@@ -88,7 +88,7 @@ def _prepare_slice(new: Obj, old: Obj | None, _ctx: WriteContext) -> Obj:
 
 def _guard_admin_access(resource: Resource, obj: Obj, entries: list[Obj], at: str, ctx: WriteContext) -> None:
     """Only a namespace that is labelled for it may have devices that others are using."""
-    index = next((index for index, each in enumerate(entries) if each.get("adminAccess")), None)
+    index = next((index for index, entry in enumerate(entries) if entry.get("adminAccess")), None)
     namespace = ctx.lister.get(Ref(NAMESPACES, "", namespace_of(obj)))
     if index is not None and dig(namespace, "metadata", "labels", _ADMIN_LABEL) != "true":
         detail = f"admin access to devices requires the `{_ADMIN_LABEL}: true` label on the containing namespace"
@@ -100,7 +100,7 @@ def _guard_admin_access(resource: Resource, obj: Obj, entries: list[Obj], at: st
 def _guarding_requests(resource: Resource, *path: str) -> Prepare:
     def prepare(new: Obj, old: Obj | None, ctx: WriteContext) -> Obj:
         if not old:
-            requests = [each.get("exactly", {}) for each in dig(new, *path, "devices", "requests", default=())]
+            requests = [request.get("exactly", {}) for request in dig(new, *path, "devices", "requests", default=())]
             _guard_admin_access(resource, new, requests, "spec.devices.requests", ctx)
         return new
 
@@ -113,7 +113,7 @@ def _prepare_status(new: Obj, old: Obj, ctx: WriteContext) -> Obj:
         results = dig(new, "status", "allocation", "devices", "results", default=[])
         _guard_admin_access(_CLAIMS, new, results, "status.allocation.devices.results", ctx)
     released = resourceclaim.allocated_devices(old) - resourceclaim.allocated_devices(new)
-    kept = [each for each in new["status"].get("devices", ()) if resourceclaim.device_id(each) not in released]
+    kept = [device for device in new["status"].get("devices", ()) if resourceclaim.device_id(device) not in released]
     held = {key: old["metadata"].get(key) for key in _HELD_METADATA}
     return with_value(with_metadata(new, **held), ("status", "devices"), kept or None)
 

@@ -57,7 +57,7 @@ def _keeps_attaching(new: Obj, old: Obj) -> Iterator[FieldError]:
 
 def _audiences(driver: Obj) -> str:
     requests = driver["spec"].get("tokenRequests")
-    return ",".join(each["audience"] for each in requests) if requests else "<unset>"
+    return ",".join(request["audience"] for request in requests) if requests else "<unset>"
 
 
 def _flag(title: str, field: str) -> Column:

@@ -50,8 +50,8 @@ class FieldValidator:
 
     def __init__(self, path: str, *checks: Validator | RequiredMarker, absent: Any = None) -> None:
         self._path, self._keys, self._absent = path, path.split("."), absent
-        self._required = next((each for each in checks if isinstance(each, RequiredMarker)), None)
-        self._checks = [each for each in checks if not isinstance(each, RequiredMarker)]
+        self._required = next((check for check in checks if isinstance(check, RequiredMarker)), None)
+        self._checks = [check for check in checks if not isinstance(check, RequiredMarker)]
 
     def __call__(self, parent: Obj, at: Path) -> Iterable[FieldError]:
         value = parent.get(self._path) if len(self._keys) == 1 else dig(parent, *self._keys)

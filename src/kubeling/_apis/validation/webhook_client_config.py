@@ -64,7 +64,7 @@ def _path(path: str, at: Path) -> Iterator[FieldError]:
         yield Invalid(at, path, "must start with a '/'")
     for index, segment in enumerate(path[1:].removesuffix("/").split("/")):
         if segment:
-            yield from (Invalid(at, path, f"segment[{index}]: {each}") for each in names.dns_subdomain(segment))
+            yield from (Invalid(at, path, f"segment[{index}]: {problem}") for problem in names.dns_subdomain(segment))
         else:
             yield Invalid(at, path, f"segment[{index}] may not be empty")
 

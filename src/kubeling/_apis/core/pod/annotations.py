@@ -94,7 +94,7 @@ def annotation_changes(new: Obj, old: Obj) -> Iterator[FieldError]:
     now, before, at = annotations_of(new), annotations_of(old), METADATA / "annotations"
     if now is before:
         return
-    for key in (*before, *(each for each in now if each not in before)):
+    for key in (*before, *(key for key in now if key not in before)):
         if (key == MIRROR or key.startswith(APP_ARMOR_ANNOTATION)) and now.get(key) != before.get(key):
             verb = "remove or update" if key in before else "add"
             noun = "mirror pod annotation" if key == MIRROR else "AppArmor annotations"

@@ -19,7 +19,7 @@ class _Summary(NamedTuple):
 
 
 def _sidecars(pod: Obj) -> set[str]:
-    return {each["name"] for each in pod["spec"].get("initContainers", ()) if is_sidecar(each)}
+    return {container["name"] for container in pod["spec"].get("initContainers", ()) if is_sidecar(container)}
 
 
 def _exit_reason(terminated: Obj) -> str:
@@ -60,7 +60,7 @@ def _summary(pod: Obj) -> _Summary:
     if reason == "Completed" and running:
         reason = "Running" if is_ready(pod) else "NotReady"
     sidecars = _sidecars(pod)
-    return _Summary(reason, ready + running, [each for each in counted if each["name"] in sidecars] + statuses)
+    return _Summary(reason, ready + running, [status for status in counted if status["name"] in sidecars] + statuses)
 
 
 def _ready(pod: Obj) -> str:
@@ -75,14 +75,14 @@ def _status(pod: Obj) -> str:
 
 def _restarts(pod: Obj, now: datetime) -> str:
     counted = _summary(pod).counted
-    restarts = sum(each["restartCount"] for each in counted)
-    last = max((dig(each, "lastState", "terminated", "finishedAt", default="") for each in counted), default="")
+    restarts = sum(status["restartCount"] for status in counted)
+    last = max((dig(status, "lastState", "terminated", "finishedAt", default="") for status in counted), default="")
     return f"{restarts} ({age(last, now)} ago)" if restarts and last else str(restarts)
 
 
 def _readiness_gates(pod: Obj) -> str:
     gates = pod["spec"].get("readinessGates")
-    return f"{sum(condition_is_true(pod, each['conditionType']) for each in gates)}/{len(gates)}" if gates else "<none>"
+    return f"{sum(condition_is_true(pod, gate['conditionType']) for gate in gates)}/{len(gates)}" if gates else "<none>"
 
 
 def completion(pod: Obj) -> list[Obj]:
@@ -98,7 +98,7 @@ def container_columns(template: str, priority: int = 1) -> tuple[Column, Column]
     keys = (*template.split("."), "spec", "containers")
 
     def joined(field: str) -> Cell:
-        return lambda obj, _now: ",".join(each.get(field, "") for each in dig(obj, *keys, default=()))
+        return lambda obj, _now: ",".join(container.get(field, "") for container in dig(obj, *keys, default=()))
 
     return Column("Containers", joined("name"), priority=priority), Column("Images", joined("image"), priority=priority)
 

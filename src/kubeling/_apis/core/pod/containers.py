@@ -146,7 +146,7 @@ class ContainerChecks:
     def _ephemeral(self, container: Obj, at: Path) -> Iterator[FieldError]:
         yield from trimmed_image(container, at)
         target = container.get("targetContainerName")
-        if target and all(each["name"] != target for each in containers_of(self._spec)):
+        if target and all(other["name"] != target for other in containers_of(self._spec)):
             yield NotFound(at / "targetContainerName", target)
         for key in ("ports", "resources", "resizePolicy", *_PROBES, "lifecycle"):
             if key in container and (key != "resources" or container[key]):

@@ -83,7 +83,7 @@ def _pod(pod: Obj) -> None:
     spec = {"enableServiceLinks": True, **pod["spec"]}
     for key in ("initContainers", "containers"):
         if containers := spec.get(key):
-            completed = [_completed(each, "hostNetwork" in spec) for each in containers]
+            completed = [_completed(container, "hostNetwork" in spec) for container in containers]
             spec[key] = containers if completed == containers else completed
     if spec.get("resources"):
         spec["resources"] = _pod_level_resources(spec)
@@ -111,10 +111,10 @@ def _pod_level_resources(spec: Obj) -> Obj:
     if not limits and not requests:
         return resources
     containers = edited(spec, resources=None, overhead=None)
-    huge = {name: str(each) for name, each in pod_limits(containers).items() if is_huge_pages(name)}
-    if limits := {name: each for name, each in huge.items() if name not in requests} | limits:
-        asked = {name: str(each) for name, each in pod_requests(containers).items() if name in ("cpu", "memory")}
-        requests = {name: each for name, each in limits.items() if is_pod_level(name)} | asked | requests
+    huge = {name: str(total) for name, total in pod_limits(containers).items() if is_huge_pages(name)}
+    if limits := {name: total for name, total in huge.items() if name not in requests} | limits:
+        asked = {name: str(total) for name, total in pod_requests(containers).items() if name in ("cpu", "memory")}
+        requests = {name: limit for name, limit in limits.items() if is_pod_level(name)} | asked | requests
     return resources | without_empty(limits=dict(sorted(limits.items())), requests=dict(sorted(requests.items())))
 
 

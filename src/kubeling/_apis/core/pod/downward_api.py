@@ -15,7 +15,7 @@ IDENTITY_FIELDS = ("metadata.name", "metadata.namespace", "metadata.uid")
 _MAPS = ("metadata.annotations", "metadata.labels")
 _LABELS = frozenset(
     (*IDENTITY_FIELDS, *_MAPS, "spec.nodeName", "spec.restartPolicy", "spec.serviceAccountName", "spec.schedulerName")
-) | {f"status.{each}" for each in ("phase", "hostIP", "hostIPs", "podIP", "podIPs")}
+) | {f"status.{field}" for field in ("phase", "hostIP", "hostIPs", "podIP", "podIPs")}
 _SUBSCRIPT = re.compile(r"(.+?)\['(.*)'\]", re.DOTALL)
 _RESOURCES = tuple(
     f"{bound}.{name}" for bound in ("limits", "requests") for name in ("cpu", "ephemeral-storage", "memory")

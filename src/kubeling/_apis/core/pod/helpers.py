@@ -20,5 +20,5 @@ def with_each(obj: Obj, key: str, change: Callable[[Obj], Obj]) -> Obj:
     """`obj` with every item of one of its lists changed. If none is, this is `obj` itself."""
     if not (items := obj.get(key)):
         return obj
-    changed = [change(each) for each in items]
+    changed = [change(item) for item in items]
     return obj if changed == items else {**obj, key: changed}

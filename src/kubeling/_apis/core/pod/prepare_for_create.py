@@ -31,7 +31,7 @@ def new_pod(pod: Obj, ctx: WriteContext) -> Obj:
     for kind in ("podAffinity", "podAntiAffinity") if "affinity" in spec else ():
         if affinity := dig(spec, "affinity", kind):
             spec = with_value(spec, ("affinity", kind), _narrowed_affinity(affinity, labels))
-    spec = with_each(spec, "topologySpreadConstraints", lambda each: _narrowed(each, labels))
+    spec = with_each(spec, "topologySpreadConstraints", lambda constraint: _narrowed(constraint, labels))
     if any(key.startswith(APP_ARMOR_ANNOTATION) for key in annotations_of(pod)):
         spec = _with_annotated_profiles(spec, annotations_of(pod), ctx.warn)
     return {**pod, "spec": spec, "status": status}
@@ -40,7 +40,7 @@ def new_pod(pod: Obj, ctx: WriteContext) -> Obj:
 def _narrowed_affinity(affinity: Obj, labels: Mapping[str, str]) -> Obj:
     affinity = with_each(affinity, REQUIRED, lambda term: _narrowed(term, labels))
     return with_each(
-        affinity, PREFERRED, lambda each: {**each, "podAffinityTerm": _narrowed(each["podAffinityTerm"], labels)}
+        affinity, PREFERRED, lambda term: {**term, "podAffinityTerm": _narrowed(term["podAffinityTerm"], labels)}
     )
 
 

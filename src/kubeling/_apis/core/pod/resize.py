@@ -18,7 +18,7 @@ _LISTS = ("containers", "initContainers")
 
 
 def _names(pod: Obj, key: str) -> list[str]:
-    return [each["name"] for each in pod["spec"].get(key) or ()]
+    return [container["name"] for container in pod["spec"].get(key) or ()]
 
 
 def _only_resources(new: Obj, old: Obj, _ctx: WriteContext) -> Obj:
@@ -84,7 +84,7 @@ def _resize(new: Obj, old: Obj) -> Iterator[FieldError]:
     yield from whole_pod(new, ROOT)
     if qos_class(new["spec"]) != old["status"]["qosClass"]:
         yield Invalid(SPEC, old["status"]["qosClass"], "Pod QOS Class may not change as a result of resizing")
-    running = [each for each in old["status"].get("containerStatuses", ()) if "running" in each["state"]]
+    running = [status for status in old["status"].get("containerStatuses", ()) if "running" in status["state"]]
     if running and "resources" not in running[0]:
         yield Forbidden(SPEC, "Pod running on node without support for resize")
     yield from list(_rearrangements(new, old)) or _container_changes(new["spec"], old["spec"])

@@ -134,7 +134,7 @@ def requirements(resources: Obj, at: Path, name_check: Validator = container_res
 
 def claim_uses(uses: list[Obj], at: Path, spec: Obj) -> Iterator[FieldError]:
     """A container uses each of its pod's claims whole or request by request, and nothing twice."""
-    offered = sorted({each["name"] for each in spec.get("resourceClaims", ()) if each["name"]})
+    offered = sorted({claim["name"] for claim in spec.get("resourceClaims", ()) if claim["name"]})
     seen: set[str] = set()
     for index, use in enumerate(uses):
         name, request, here = use["name"], use.get("request"), at / index
@@ -149,7 +149,7 @@ def claim_uses(uses: list[Obj], at: Path, spec: Obj) -> Iterator[FieldError]:
                 yield Duplicate(here, key)
             seen.add(key)
         else:
-            if any(each.startswith(f"{name}/") for each in seen):
+            if any(used.startswith(f"{name}/") for used in seen):
                 yield Duplicate(here, name)
             seen.add(name)
         if name not in offered:
@@ -191,11 +191,11 @@ def overhead(amounts: Obj, at: Path) -> Iterator[FieldError]:
 
 
 def qos_class(spec: Obj) -> str:
-    bounds = [spec["resources"]] if "resources" in spec else [each["resources"] for each in containers_of(spec)]
+    bounds = [spec["resources"]] if "resources" in spec else [container["resources"] for container in containers_of(spec)]
     if not any(bounds):
         return "BestEffort"
     requests, limits = (
-        [[_nanos(each, bound, name) for each in bounds] for name in _COMPUTE] for bound in ("requests", "limits")
+        [[_nanos(resources, bound, name) for resources in bounds] for name in _COMPUTE] for bound in ("requests", "limits")
     )
     if not any(map(any, requests + limits)):
         return "BestEffort"

@@ -109,7 +109,7 @@ _spread_domains = all_of(
 
 
 def topology_spread(constraints: list[Obj], at: Path) -> Iterator[FieldError]:
-    pairs = [(each["topologyKey"], each["whenUnsatisfiable"]) for each in constraints]
+    pairs = [(constraint["topologyKey"], constraint["whenUnsatisfiable"]) for constraint in constraints]
     last = {pair: index for index, pair in enumerate(pairs)}
     for index, (constraint, (key, action)) in enumerate(zip(constraints, pairs, strict=True)):
         here = at / index

@@ -220,16 +220,16 @@ def user_namespace(spec: Obj, at: Path) -> Iterator[FieldError]:
 
 
 _LINUX_POD = (
-    *(f"securityContext.{each}" for each in ("appArmorProfile", "seLinuxOptions")),
+    *(f"securityContext.{field}" for field in ("appArmorProfile", "seLinuxOptions")),
     *("hostUsers", "hostPID", "hostIPC"),
-    *(f"securityContext.{each}" for each in ("seccompProfile", "fsGroup", "fsGroupChangePolicy", "sysctls")),
+    *(f"securityContext.{field}" for field in ("seccompProfile", "fsGroup", "fsGroupChangePolicy", "sysctls")),
     "shareProcessNamespace",
-    *(f"securityContext.{each}" for each in ("runAsUser", "runAsGroup", "supplementalGroups")),
-    *(f"securityContext.{each}" for each in ("supplementalGroupsPolicy", "seLinuxChangePolicy")),
+    *(f"securityContext.{field}" for field in ("runAsUser", "runAsGroup", "supplementalGroups")),
+    *(f"securityContext.{field}" for field in ("supplementalGroupsPolicy", "seLinuxChangePolicy")),
 )
 _LINUX_CONTAINER = tuple(
-    f"securityContext.{each}"
-    for each in (
+    f"securityContext.{field}"
+    for field in (
         *("appArmorProfile", "seLinuxOptions", "seccompProfile", "capabilities", "readOnlyRootFilesystem"),
         *("privileged", "allowPrivilegeEscalation", "procMount", "runAsUser", "runAsGroup"),
     )

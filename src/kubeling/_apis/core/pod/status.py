@@ -48,7 +48,7 @@ def _one_address_per_family(entries: list[Obj], at: Path) -> Iterator[FieldError
         bad = addresses.index(None)
         problem = f"failed to check for dual stack with error:invalid IP[{bad}]: {entries[bad]['ip']}"
         yield FieldError(at, "InternalError", f"Internal error: {problem}")
-    if None in addresses or len(entries) > 2 or len({each.version for each in addresses if each}) < 2:
+    if None in addresses or len(entries) > 2 or len({address.version for address in addresses if address}) < 2:
         yield Invalid(
             at, [{"IP": entry["ip"]} for entry in entries], "may specify no more than one IP for each IP family"
         )
@@ -101,7 +101,7 @@ def _stay_terminated(new: Obj, old: Obj) -> Iterator[FieldError]:
             ended = was["state"].get("terminated")
             if not ended or (policy == "OnFailure" and ended["exitCode"]):
                 continue
-            if any(each["name"] == was["name"] and is_sidecar(each) for each in spec.get("initContainers", ())):
+            if any(init["name"] == was["name"] and is_sidecar(init) for init in spec.get("initContainers", ())):
                 continue
             for status in new["status"].get(key, ()):
                 if status["name"] == was["name"] and "terminated" not in status["state"]:

@@ -101,7 +101,7 @@ STRATEGIES = (
         columns=POD_COLUMNS,
         row_conditions=completion,
         selectable_fields={
-            **{each: each for each in _SELECTABLE},
+            **{path: path for path in _SELECTABLE},
             "spec.host": "spec.nodeName",
             "spec.hostNetwork": lambda pod: "hostNetwork" in pod["spec"],
             # Kubernetes accepts this label, and gives it no value.

@@ -28,7 +28,7 @@ _images = each(FieldValidator("image", required), trimmed_image)
 def _difference(old: Obj, new: Obj) -> str:
     import difflib
 
-    before, after = (json.dumps(each, indent=1, sort_keys=True).splitlines(keepends=True) for each in (old, new))
+    before, after = (json.dumps(obj, indent=1, sort_keys=True).splitlines(keepends=True) for obj in (old, new))
     return "".join(list(difflib.unified_diff(before, after))[2:])
 
 
@@ -68,8 +68,8 @@ def _deadline_errors(seconds: int | None, before: int | None) -> list[FieldError
 
 
 def _only_added_tolerations(new: list[Obj], old: list[Obj]) -> Iterator[FieldError]:
-    kept = [edited(each, tolerationSeconds=None) for each in new]
-    if all(edited(each, tolerationSeconds=None) in kept for each in old):
+    kept = [edited(toleration, tolerationSeconds=None) for toleration in new]
+    if all(edited(toleration, tolerationSeconds=None) in kept for toleration in old):
         yield from tolerations(new, SPEC / "tolerations")
     else:
         yield Forbidden(SPEC / "tolerations", "existing toleration can not be modified except its tolerationSeconds")
@@ -119,7 +119,7 @@ def _without_allowed_changes(new: Obj, old: Obj) -> Obj:
 
 def ephemeral_changes(new: Obj, old: Obj) -> Iterator[FieldError]:
     at = SPEC / "ephemeralContainers"
-    wanted = {each["name"]: each for each in new["spec"].get("ephemeralContainers", ())}
+    wanted = {container["name"]: container for container in new["spec"].get("ephemeralContainers", ())}
     for was in old["spec"].get("ephemeralContainers", ()):
         subject = f'existing ephemeral containers "{was["name"]}"'
         if (container := wanted.get(was["name"])) is None:

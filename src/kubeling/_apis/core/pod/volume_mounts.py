@@ -13,7 +13,7 @@ _propagation = one_of("Bidirectional", "HostToContainer", "None")
 
 
 def mounts(container: Obj, at: Path, volumes: Mapping[str, Obj]) -> Iterator[FieldError]:
-    devices = {each["name"]: each["devicePath"] for each in container.get("volumeDevices", ())}
+    devices = {device["name"]: device["devicePath"] for device in container.get("volumeDevices", ())}
     taken, at = set(), at / "volumeMounts"
     for index, mount in enumerate(container["volumeMounts"]):
         name, path = mount["name"], mount["mountPath"]
@@ -61,7 +61,7 @@ def _recursive_read_only(mount: Obj, at: Path) -> Iterator[FieldError]:
 
 
 def devices(container: Obj, at: Path, volumes: Mapping[str, Obj]) -> Iterator[FieldError]:
-    mounted = {each["name"]: each["mountPath"] for each in container.get("volumeMounts", ())}
+    mounted = {mount["name"]: mount["mountPath"] for mount in container.get("volumeMounts", ())}
     names, paths = set(), set()
     for index, device in enumerate(container["volumeDevices"]):
         name, path, here = device["name"], device["devicePath"], at / "volumeDevices" / index

@@ -112,7 +112,7 @@ def _quobyte_registry(source: Obj, at: Path) -> Iterator[FieldError]:
     else:
         pairs = registry.split(",")
         yield from (
-            Invalid(at / "registry", registry, _REGISTRY) for each in pairs if not _HOST_AND_PORT.fullmatch(each)
+            Invalid(at / "registry", registry, _REGISTRY) for pair in pairs if not _HOST_AND_PORT.fullmatch(pair)
         )
 
 

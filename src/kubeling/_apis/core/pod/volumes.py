@@ -142,7 +142,7 @@ def checked_volumes(spec: Obj, at: Path, pod_name: str) -> tuple[list[FieldError
     errors: list[FieldError] = []
     valid: dict[str, Obj] = {}
     volumes, at = spec.get("volumes", ()), at / "volumes"
-    own_claims = {f"{pod_name}-{each['name']}" for each in volumes if "ephemeral" in each and pod_name}
+    own_claims = {f"{pod_name}-{volume['name']}" for volume in volumes if "ephemeral" in volume and pod_name}
     for index, volume in enumerate(volumes):
         found = list(_volume(volume, at / index, pod_name))
         if volume["name"] in valid:

@@ -172,7 +172,7 @@ def _overlapping_files(volume: str, kind: str, source: Obj) -> Iterator[str]:
     if kind == "projected":
         if not all(source["sources"] or ()):
             yield f"volume {quote(volume)} (Projected) has no sources provided"
-        files = [each for projection in source["sources"] or () for each in _projected_files(projection)]
+        files = [file for projection in source["sources"] or () for file in _projected_files(projection)]
     else:
         if name := source.get("name") or source.get("secretName"):
             label += f" {quote(name)}"

@@ -107,7 +107,7 @@ class Allocation:
         for cidr in self._ctx.lister.list(SERVICE_CIDRS):
             ready = find_condition(conditions_of(cidr), "Ready")
             if not is_terminating(cidr) and (ready is None or ready["status"] == "True"):
-                yield from (each for each in map(parse_cidr, cidr["spec"]["cidrs"]) if isinstance(each, IPv4Network))
+                yield from (network for network in map(parse_cidr, cidr["spec"]["cidrs"]) if isinstance(network, IPv4Network))
 
     def _free_ip(self) -> str:
         for network in self._networks():
@@ -115,7 +115,7 @@ class Allocation:
                 return str(network.network_address)
             hosts = range(int(network.network_address) + 1, int(network.broadcast_address))
             reserved = min(max(16, len(hosts) // 16), 256) if len(hosts) >= 16 else 0
-            if number := self._pick(hosts, reserved, lambda each: self._is_held(IP_ADDRESSES, IPv4Address(each))):
+            if number := self._pick(hosts, reserved, lambda host: self._is_held(IP_ADDRESSES, IPv4Address(host))):
                 return str(IPv4Address(number))
         raise internal_error("failed to allocate a serviceIP: range is full")
 

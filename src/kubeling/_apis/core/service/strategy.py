@@ -84,10 +84,10 @@ STRATEGIES = (
             Column("Cluster-IP", value_at("spec.clusterIP", "<none>")),
             Column("External-IP", derived(_external_addresses)),
             Column(
-                "Port(s)", derived(lambda each: ",".join(map(_port_text, each["spec"].get("ports", ()))) or "<none>")
+                "Port(s)", derived(lambda service: ",".join(map(_port_text, service["spec"].get("ports", ()))) or "<none>")
             ),
             AGE,
-            Column("Selector", derived(lambda each: label_list(each["spec"].get("selector"))), priority=1),
+            Column("Selector", derived(lambda service: label_list(service["spec"].get("selector"))), priority=1),
         ),
         selectable_fields={"spec.clusterIP": "spec.clusterIP", "spec.type": "spec.type"},
         allow_create_on_update=True,
