@@ -28,7 +28,9 @@ def test_every_node_port_is_used_before_they_run_out(bare):
         "Internal error occurred: failed to allocate a nodePort: range is full",
     )
     last = bare.create(SERVICES, service("last", type="NodePort"))
-    assert sorted(port["nodePort"] for created in (most, last) for port in created["spec"]["ports"]) == [*range(30000, 32768)]
+    assert sorted(port["nodePort"] for created in (most, last) for port in created["spec"]["ports"]) == [
+        *range(30000, 32768)
+    ]
 
 
 def test_every_address_is_used_before_they_run_out(bare):

@@ -63,7 +63,9 @@ def answer_of(case, code, text, warnings):
     words = sorted(f"warning: {warning.removeprefix('299 - ')}" for warning in warnings)
     if code >= 300:
         causes = body.get("details", {}).get("causes", [])
-        messages = {f"{cause.get('field', '')}: {cause.get('message')}" for cause in causes} or {body.get("message", "")}
+        messages = {f"{cause.get('field', '')}: {cause.get('message')}" for cause in causes} or {
+            body.get("message", "")
+        }
         fields = {f"{cause.get('field', '')} {cause.get('reason', '').removeprefix('FieldValue')}" for cause in causes}
         return {"code": code, "causes": sorted(fields), "words": sorted(messages) + words}
     if body.get("kind") == "Table":

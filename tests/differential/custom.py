@@ -87,7 +87,9 @@ def main():
     parser.add_argument("--reference", metavar="KUBECONFIG", help="a bare API server that is up and otherwise unused")
     parser.add_argument("-v", action="count", default=0, help="show differences in words; twice, more examples")
     args, report = parser.parse_args(), Report()
-    documents = [document for file in args.files for document in yaml.load_all(file.read_text(), yaml.CSafeLoader) if document]
+    documents = [
+        document for file in args.files for document in yaml.load_all(file.read_text(), yaml.CSafeLoader) if document
+    ]
     seeds = list(seeds_in(documents))
     with contextlib.ExitStack() as stack:
         reference = args.reference or stack.enter_context(reference_cluster("none"))

@@ -62,6 +62,10 @@ def age(timestamp: str | None, now: datetime) -> str:
     return format_age(now - parse_time(timestamp)) if timestamp else "<unknown>"
 
 
+def boolean_column(title: str, field: str) -> Column:
+    return Column(title, value_at(field, False), type="boolean")
+
+
 NAME = Column("Name", value_at("metadata.name"), format="name")
 AGE = Column("Age", lambda obj, now: age(obj["metadata"].get("creationTimestamp"), now))
 CREATED_AT = Column("Created At", value_at("metadata.creationTimestamp"), type="date")

@@ -13,7 +13,7 @@ from kubeling._apimachinery.identity import User
 from kubeling._apimachinery.objects import Obj
 from kubeling._apimachinery.resources import Ref, Resource
 from kubeling._apis.columns import CREATED_AT, NAME, Column
-from kubeling._apis.validation.field_validators import UpdateValidator, Validator
+from kubeling._apis.validation.fields import UpdateValidator, Validator
 from kubeling._schema.serializer.decoding import Defaults
 from kubeling._util.randomness import Randomness
 

@@ -11,7 +11,7 @@ from kubeling._apimachinery import names
 from kubeling._apimachinery.field_errors import ROOT, Duplicate, FieldError, Invalid, Path, Required
 from kubeling._apimachinery.objects import Obj, dig, name_of
 from kubeling._apis.validation import metadata
-from kubeling._apis.validation.field_validators import run
+from kubeling._apis.validation.fields import run
 from kubeling._apis.validation.formats import group_version, kind_name
 from kubeling._schema.managedfields.fieldset import canonical_json
 from kubeling._schema.structural.schema import EMBEDDED, LIST_TYPE, NO_FIELD, RULES

@@ -5,16 +5,16 @@ Kubernetes first lifts whatever all versions have alike into the spec, and repor
 
 from __future__ import annotations
 
+import base64
 from collections.abc import Iterator
 
+from kubeling._apimachinery import names
 from kubeling._apimachinery.conditions import condition_is_true
-from kubeling._apimachinery.field_errors import ROOT, Duplicate, FieldError, Invalid, Path, Required, TooMany
-from kubeling._apimachinery.objects import Obj, dig, same
+from kubeling._apimachinery.field_errors import ROOT, Duplicate, FieldError, Forbidden, Invalid, Path, Required, TooMany
+from kubeling._apimachinery.objects import Obj, annotations_of, dig, same
 from kubeling._apimachinery.text import quote
-from kubeling._apis.apiextensions.conversion import conversion_errors
-from kubeling._apis.apiextensions.names import approval_errors, group_name, label, well_formed_names
 from kubeling._apis.apiextensions.schema_validation import schema_errors
-from kubeling._apis.validation.field_validators import (
+from kubeling._apis.validation.fields import (
     FieldValidator,
     Validator,
     all_of,
@@ -25,7 +25,11 @@ from kubeling._apis.validation.field_validators import (
     one_of,
     required,
 )
+from kubeling._apis.validation.formats import in_one_error, kind_name
 from kubeling._apis.validation.go_format import printed
+from kubeling._apis.validation.metadata import METADATA
+from kubeling._apis.validation.webhook_client_config import client_config, review_versions
+from kubeling._helpers.crd import APPROVAL_ANNOTATION, APPROVAL_GUIDE, Approval, approval_of
 from kubeling._schema.structural import formats
 from kubeling._schema.structural.schema import descendants, resolve_field_path
 
@@ -39,6 +43,51 @@ _VERSION = {
 }
 _COLUMN_TYPES = ("boolean", "date", "integer", "number", "string")
 _COLUMN_FORMATS = ("byte", "date", "date-time", "double", "float", "int32", "int64", "password")
+
+
+_label = in_one_error(names.dns_1035_label)
+
+
+def _group_name(group: str, at: Path) -> Iterator[FieldError]:
+    if problems := names.dns_subdomain(group):
+        yield Invalid(at, group, ",".join(problems))
+    elif "." not in group:
+        yield Invalid(at, group, "should be a domain with at least one dot")
+
+
+def _list_kind_differs(given: Obj, at: Path) -> Iterator[FieldError]:
+    if given["kind"] and given["kind"] == given.get("listKind"):
+        yield Invalid(at / "listKind", given["kind"], "kind and listKind may not be the same")
+
+
+well_formed_names = all_of(
+    FieldValidator("plural", if_set(_label)),
+    FieldValidator("singular", _label),
+    FieldValidator("kind", if_set(kind_name)),
+    FieldValidator("listKind", kind_name),
+    FieldValidator("shortNames", each(_label)),
+    _list_kind_differs,
+    FieldValidator("categories", each(_label)),
+)
+
+
+def named_after_its_resource(definition: Obj, _at: Path) -> Iterator[FieldError]:
+    spec = definition["spec"]
+    for key in ("generateName", "name"):
+        if (name := definition["metadata"].get(key)) and name != f"{spec['names']['plural']}.{spec['group']}":
+            yield Invalid(METADATA / key, name, 'must be spec.names.plural+"."+spec.group')
+
+
+def _approval_errors(new: Obj, old: Obj | None) -> Iterator[FieldError]:
+    approval, at = approval_of(new), (METADATA / "annotations").key(APPROVAL_ANNOTATION)
+    if old and approval is approval_of({**old, "spec": new["spec"]}):
+        return
+    demand = f"protected groups must have approval annotation {quote(APPROVAL_ANNOTATION)}"
+    if approval is Approval.MISSING:
+        yield Required(at, f"{demand}, see {APPROVAL_GUIDE}")
+    elif approval is Approval.INVALID:
+        choices = 'with either a URL or a reason starting with "unapproved"'
+        yield Invalid(at, annotations_of(new)[APPROVAL_ANNOTATION], f"{demand} {choices}, see {APPROVAL_GUIDE}")
 
 
 def _among(choices: tuple[str, ...]) -> str:
@@ -73,7 +122,7 @@ _extras = all_of(
     FieldValidator("additionalPrinterColumns", each(_column)),
 )
 _identity = all_of(
-    FieldValidator("group", required, group_name),
+    FieldValidator("group", required, _group_name),
     FieldValidator("scope", required, one_of("Cluster", "Namespaced")),
     FieldValidator(
         "names",
@@ -86,14 +135,14 @@ _identity = all_of(
 def definition_errors(new: Obj, old: Obj | None) -> Iterator[FieldError]:
     yield from _identity(new["spec"], _SPEC)
     yield from _version_errors(new, old)
-    yield from conversion_errors(new, old)
+    yield from _conversion_errors(new, old)
     if old:
         if condition_is_true(old, "Established"):
             yield from immutable("spec.scope", "spec.names.kind")(new, old)
         yield from immutable("spec.group", "spec.names.plural")(new, old)
     yield from FieldValidator("status.acceptedNames", well_formed_names)(new, ROOT)
     yield from _stored_version_errors(new)
-    yield from approval_errors(new, old)
+    yield from _approval_errors(new, old)
     if new["spec"].get("preserveUnknownFields"):
         at = _SPEC / "preserveUnknownFields"
         if any("default" in node for node in _nodes(new)):
@@ -145,7 +194,7 @@ def _version_errors(new: Obj, old: Obj | None) -> Iterator[FieldError]:
         at = _SPEC / "versions" / index
         if _schema(version) is None:
             yield Required(at / "schema.openAPIV3Schema")
-        yield from label(version["name"], at / "name")
+        yield from _label(version["name"], at / "name")
         yield from _deprecation_errors(version, at / "deprecationWarning")
         yield from _content_errors(part, at, "schema", _has_status(version), before.get(version["name"]))
     if len({version["name"] for version in versions}) < len(versions):
@@ -155,7 +204,7 @@ def _version_errors(new: Obj, old: Obj | None) -> Iterator[FieldError]:
             _SPEC / "versions", printed(own, _VERSION), "must have exactly one version marked as storage version"
         )
     if first.get("name"):
-        yield from label(first["name"], _SPEC / "version")
+        yield from _label(first["name"], _SPEC / "version")
     has_status = any(map(_has_status, versions))
     yield from _content_errors(shared, _SPEC, "validation", has_status, before.get(first.get("name")))
 
@@ -231,3 +280,42 @@ def _stored_version_errors(definition: Obj) -> Iterator[FieldError]:
             f"until a storage migration ensures no data remains persisted in {name} and removes {name} from "
             "status.storedVersions",
         )
+
+
+_CONVERSION = Path("spec.conversion")
+_CONFIG, _VERSIONS = _CONVERSION / "webhookClientConfig", _CONVERSION / "conversionReviewVersions"
+_BUNDLE = ("spec", "conversion", "webhook", "clientConfig", "caBundle")
+
+
+def _conversion_errors(new: Obj, old: Obj | None) -> Iterator[FieldError]:
+    conversion = new["spec"]["conversion"]
+    config, versions = (dig(conversion, "webhook", key) for key in ("clientConfig", "conversionReviewVersions"))
+    yield from FieldValidator("strategy", required, one_of("None", "Webhook"))(conversion, _CONVERSION)
+    if conversion["strategy"] != "Webhook":
+        unwanted = [_CONFIG] * (config is not None) + [_VERSIONS] * bool(versions)
+        yield from (Forbidden(at, "should not be set when strategy is not set to Webhook") for at in unwanted)
+        return
+    if new["spec"].get("preserveUnknownFields"):
+        yield Invalid(_CONVERSION / "strategy", "Webhook", "must be None if spec.preserveUnknownFields is true")
+    if config is None:
+        yield Required(_CONFIG, "required when strategy is set to Webhook")
+    else:
+        yield from client_config(config, _CONFIG)
+    # Installers put in a placeholder for an injector to replace, so only a change for the worse is refused.
+    if old and condition_is_true(old, "Established") and (problem := _bundle_problem(new)) and not _bundle_problem(old):
+        yield Invalid(_CONFIG / "caBundle", dig(new, *_BUNDLE), f"unable to load root certificates: {problem}")
+    yield from review_versions("")(versions, _VERSIONS)
+
+
+def _bundle_problem(definition: Obj) -> str:
+    if not (bundle := dig(definition, *_BUNDLE)):
+        return ""
+    from cryptography import x509
+
+    try:
+        x509.load_pem_x509_certificates(base64.b64decode(bundle))
+    except ValueError:
+        return "unable to parse bytes as PEM block"
+    except x509.InvalidVersion:
+        return "failed to parse certificate: x509: invalid version"
+    return ""

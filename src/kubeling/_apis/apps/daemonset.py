@@ -9,12 +9,11 @@ from kubeling._apimachinery.field_errors import FieldError, Invalid, Path, Requi
 from kubeling._apimachinery.objects import Obj, annotations_of, dig, same, with_value
 from kubeling._apimachinery.resources import DAEMON_SETS
 from kubeling._apimachinery.text import quote
-from kubeling._apis import workload_helpers
+from kubeling._apis import workloads
 from kubeling._apis.columns import AGE, NAME, Column, derived, label_list
 from kubeling._apis.core.pod.defaults import POD_SPEC_DEFAULTS
 from kubeling._apis.strategy import StatusSubresource, Strategy, WriteContext
-from kubeling._apis.validation import pod_template, replica_counts
-from kubeling._apis.validation.field_validators import FieldValidator, all_of
+from kubeling._apis.validation.fields import FieldValidator, all_of
 from kubeling._apis.validation.formats import at_most_100_percent, int_or_percent, not_negative
 
 _TEMPLATE_GENERATION = "deprecated.daemonset.template.generation"
@@ -40,7 +39,7 @@ def _default_generation(daemon_set: Obj) -> None:
 
 
 def _prepare(new: Obj, old: Obj | None, ctx: WriteContext) -> Obj:
-    new = workload_helpers.prepare_template(new, old, ctx)
+    new = workloads.prepare_template(new, old, ctx)
     if old is None:
         return _with_generation(new, max(_template_generation(new), 1))
     is_changed = not same(new["spec"]["template"], old["spec"]["template"])
@@ -54,20 +53,20 @@ def _update_strategy(strategy: Obj, at: Path) -> Iterator[FieldError]:
     if strategy["type"] == "RollingUpdate":
         rolling, at = strategy["rollingUpdate"], at / "rollingUpdate"
         yield from _bounds(rolling, at)
-        if all(zeros := [replica_counts.is_zero(bound) for bound in rolling.values()]):
+        if all(zeros := [workloads.is_zero(bound) for bound in rolling.values()]):
             yield Required(at / "maxUnavailable", "cannot be 0 when maxSurge is 0")
         elif not any(zeros):
             yield Invalid(at / "maxSurge", rolling["maxSurge"], "may not be set when maxUnavailable is non-zero")
     elif strategy["type"] != "OnDelete":
-        yield workload_helpers.unknown_strategy(strategy, at, "RollingUpdate", "OnDelete")
+        yield workloads.unknown_strategy(strategy, at, "RollingUpdate", "OnDelete")
 
 
 _spec = FieldValidator(
     "spec",
-    pod_template.selects_template,
-    FieldValidator("selector", pod_template.selects_something("daemonset")),
-    pod_template.valid_template,
-    pod_template.runs_forever("DaemonSet"),
+    workloads.selects_template,
+    FieldValidator("selector", workloads.selects_something("daemonset")),
+    workloads.valid_template,
+    workloads.runs_forever("DaemonSet"),
     not_negative("minReadySeconds"),
     FieldValidator("updateStrategy", _update_strategy),
     not_negative("revisionHistoryLimit"),
@@ -79,7 +78,7 @@ _COUNTS = (
 _STATUS = StatusSubresource(
     prepare_for_write=lambda new, old, _ctx: _with_generation(new, _template_generation(old)),
     validate=(FieldValidator("status", not_negative(*_COUNTS)),),
-    validate_update=(replica_counts.collisions_only_grow,),
+    validate_update=(workloads.collisions_only_grow,),
 )
 
 DAEMON_SET = Strategy(
@@ -88,25 +87,25 @@ DAEMON_SET = Strategy(
         **POD_SPEC_DEFAULTS,
         "DaemonSet": _default_generation,
         "DaemonSetSpec": {"revisionHistoryLimit": 10},
-        "DaemonSetUpdateStrategy": workload_helpers.rolling_by_default(maxUnavailable=1, maxSurge=0),
+        "DaemonSetUpdateStrategy": workloads.rolling_by_default(maxUnavailable=1, maxSurge=0),
     },
     prepare_for_write=_prepare,
     generation_follows=("spec",),
     rechecks_prefix=False,
     validate=(_spec,),
-    validate_update=(pod_template.selector_is_fixed,),
-    warnings=pod_template.workload_warnings(of_name=False),
+    validate_update=(workloads.selector_is_fixed,),
+    warnings=workloads.workload_warnings(of_name=False),
     subresources=(_STATUS,),
     columns=(
         NAME,
-        workload_helpers.count_column("Desired", "status.desiredNumberScheduled"),
-        workload_helpers.count_column("Current", "status.currentNumberScheduled"),
-        workload_helpers.count_column("Ready", "status.numberReady"),
-        workload_helpers.count_column("Up-to-date", "status.updatedNumberScheduled"),
-        workload_helpers.count_column("Available", "status.numberAvailable"),
+        workloads.count_column("Desired", "status.desiredNumberScheduled"),
+        workloads.count_column("Current", "status.currentNumberScheduled"),
+        workloads.count_column("Ready", "status.numberReady"),
+        workloads.count_column("Up-to-date", "status.updatedNumberScheduled"),
+        workloads.count_column("Available", "status.numberAvailable"),
         Column("Node Selector", derived(lambda obj: label_list(dig(obj, "spec", "template", "spec", "nodeSelector")))),
         AGE,
-        *workload_helpers.CONTAINERS,
-        workload_helpers.SELECTOR,
+        *workloads.CONTAINERS,
+        workloads.SELECTOR,
     ),
 )

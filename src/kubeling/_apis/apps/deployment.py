@@ -7,12 +7,11 @@ from collections.abc import Iterator
 from kubeling._apimachinery.field_errors import FieldError, Forbidden, Invalid, Path
 from kubeling._apimachinery.objects import Obj
 from kubeling._apimachinery.resources import DEPLOYMENTS
-from kubeling._apis import workload_helpers
+from kubeling._apis import workloads
 from kubeling._apis.columns import AGE, NAME, Column, value_at
 from kubeling._apis.core.pod.defaults import POD_SPEC_DEFAULTS
 from kubeling._apis.strategy import StatusSubresource, Strategy
-from kubeling._apis.validation import pod_template, replica_counts
-from kubeling._apis.validation.field_validators import FieldValidator, all_of
+from kubeling._apis.validation.fields import FieldValidator, all_of
 from kubeling._apis.validation.formats import at_most_100_percent, int_or_percent, not_negative
 
 _bounds = all_of(
@@ -23,14 +22,14 @@ _bounds = all_of(
 def _strategy(strategy: Obj, at: Path) -> Iterator[FieldError]:
     rolling, here = strategy.get("rollingUpdate"), at / "rollingUpdate"
     if strategy["type"] not in ("Recreate", "RollingUpdate"):
-        yield workload_helpers.unknown_strategy(strategy, at, "Recreate", "RollingUpdate")
+        yield workloads.unknown_strategy(strategy, at, "Recreate", "RollingUpdate")
     elif rolling is None:
         return
     elif strategy["type"] == "Recreate":
         yield Forbidden(here, "may not be specified when strategy `type` is 'Recreate'")
     else:
         yield from _bounds(rolling, here)
-        if all(map(replica_counts.is_zero, rolling.values())):
+        if all(map(workloads.is_zero, rolling.values())):
             yield Invalid(here / "maxUnavailable", rolling["maxUnavailable"], "may not be 0 when `maxSurge` is 0")
 
 
@@ -42,24 +41,20 @@ def _deadline(spec: Obj, at: Path) -> Iterator[FieldError]:
 _spec = FieldValidator(
     "spec",
     not_negative("replicas"),
-    pod_template.replicated_template,
+    workloads.replicated_template,
     FieldValidator("strategy", _strategy),
     not_negative("minReadySeconds", "revisionHistoryLimit", "progressDeadlineSeconds"),
     _deadline,
 )
-_SUBSETS = ("updatedReplicas", "readyReplicas", "availableReplicas")
+_COUNTS = (
+    *("observedGeneration", "replicas", "updatedReplicas", "readyReplicas", "availableReplicas"),
+    *("unavailableReplicas", "collisionCount"),
+)
 _STATUS = StatusSubresource(
     fixed=("spec", "metadata.labels"),
-    prepare_for_write=workload_helpers.without_terminating_count,
-    validate=(
-        FieldValidator(
-            "status",
-            not_negative("observedGeneration", "replicas", *_SUBSETS, "unavailableReplicas", "collisionCount"),
-            replica_counts.among_replicas(*_SUBSETS),
-            replica_counts.at_most("readyReplicas", "availableReplicas"),
-        ),
-    ),
-    validate_update=(replica_counts.collisions_only_grow,),
+    prepare_for_write=workloads.without_terminating_count,
+    validate=(workloads.replica_status(_COUNTS),),
+    validate_update=(workloads.collisions_only_grow,),
 )
 
 DEPLOYMENT = Strategy(
@@ -67,24 +62,24 @@ DEPLOYMENT = Strategy(
     defaults={
         **POD_SPEC_DEFAULTS,
         "DeploymentSpec": {"replicas": 1, "revisionHistoryLimit": 10, "progressDeadlineSeconds": 600},
-        "DeploymentStrategy": workload_helpers.rolling_by_default(maxUnavailable="25%", maxSurge="25%"),
+        "DeploymentStrategy": workloads.rolling_by_default(maxUnavailable="25%", maxSurge="25%"),
     },
-    prepare_for_write=workload_helpers.prepare_template,
+    prepare_for_write=workloads.prepare_template,
     # Its annotations are copied to the ReplicaSets, so a change to them must be observed too.
     generation_follows=("spec", "metadata.annotations"),
     rechecks_prefix=False,
     validate=(_spec,),
-    validate_update=(pod_template.selector_is_fixed,),
-    warnings=pod_template.workload_warnings(),
+    validate_update=(workloads.selector_is_fixed,),
+    warnings=workloads.workload_warnings(),
     subresources=(_STATUS,),
-    scale=workload_helpers.SCALE_BY_SELECTOR,
+    scale=workloads.SCALE_BY_SELECTOR,
     columns=(
         NAME,
-        workload_helpers.READY,
+        workloads.READY,
         Column("Up-to-date", value_at("status.updatedReplicas", 0)),
         Column("Available", value_at("status.availableReplicas", 0)),
         AGE,
-        *workload_helpers.CONTAINERS,
-        workload_helpers.SELECTOR,
+        *workloads.CONTAINERS,
+        workloads.SELECTOR,
     ),
 )

@@ -8,13 +8,12 @@ from kubeling._apimachinery import names
 from kubeling._apimachinery.field_errors import FieldError, Forbidden, Invalid, Path
 from kubeling._apimachinery.objects import Obj, edited, name_of, same, with_value
 from kubeling._apimachinery.resources import STATEFUL_SETS
-from kubeling._apis import workload_helpers
+from kubeling._apis import workloads
 from kubeling._apis.columns import AGE, NAME
 from kubeling._apis.core.persistentvolumeclaim_spec import claim_spec, claim_spec_warnings
 from kubeling._apis.core.pod.defaults import POD_SPEC_DEFAULTS
 from kubeling._apis.strategy import StatusSubresource, Strategy, WriteContext
-from kubeling._apis.validation import pod_template, replica_counts
-from kubeling._apis.validation.field_validators import FieldValidator, each, holds, if_set, one_of
+from kubeling._apis.validation.fields import FieldValidator, each, holds, if_set, one_of
 from kubeling._apis.validation.formats import dns_label, not_negative
 from kubeling._apis.validation.go_format import printed
 
@@ -42,7 +41,7 @@ def _default_strategy(strategy: Obj) -> None:
 def _prepare(new: Obj, old: Obj | None, ctx: WriteContext) -> Obj:
     # Its feature gate is off.
     new = with_value(new, ("spec", "updateStrategy", "rollingUpdate", "maxUnavailable"), None)
-    return workload_helpers.prepare_template(new, old, ctx)
+    return workloads.prepare_template(new, old, ctx)
 
 
 def _update_strategy(strategy: Obj, at: Path) -> Iterator[FieldError]:
@@ -63,7 +62,7 @@ def _template_as_used(spec: Obj, at: Path) -> Iterable[FieldError]:
     if claims := dict.fromkeys(map(name_of, spec.get("volumeClaimTemplates", ()))):
         volumes = [{"name": name, "persistentVolumeClaim": {"claimName": name}} for name in claims]
         pod["volumes"] = volumes + [volume for volume in pod.get("volumes", ()) if volume["name"] not in claims]
-    return pod_template.valid_template(with_value(spec, ("template", "spec"), pod), at)
+    return workloads.valid_template(with_value(spec, ("template", "spec"), pod), at)
 
 
 def _only_updatable_fields(new: Obj, old: Obj) -> Iterator[FieldError]:
@@ -73,7 +72,7 @@ def _only_updatable_fields(new: Obj, old: Obj) -> Iterator[FieldError]:
 
 
 def _warnings(spec: Obj, at: Path) -> Iterator[str]:
-    yield from pod_template.template_warnings(spec, at)
+    yield from workloads.template_warnings(spec, at)
     for index, claim in enumerate(spec.get("volumeClaimTemplates", ())):
         yield from claim_spec_warnings(claim["spec"], at / "volumeClaimTemplates" / index)
     if spec["revisionHistoryLimit"] < 0:
@@ -93,25 +92,21 @@ _spec = FieldValidator(
     ),
     not_negative("replicas", "minReadySeconds"),
     FieldValidator("ordinals", not_negative("start")),
-    pod_template.selector_then(_template_as_used, "statefulset", malformed=""),
-    pod_template.runs_forever("StatefulSet"),
+    workloads.selector_then(_template_as_used, "statefulset", malformed=""),
+    workloads.runs_forever("StatefulSet"),
 )
 _fixed_spec = FieldValidator(
     "spec",
     FieldValidator("volumeClaimTemplates", each(FieldValidator("spec", claim_spec))),
     FieldValidator("serviceName", if_set(dns_label)),
 )
-_SUBSETS = ("readyReplicas", "currentReplicas", "updatedReplicas", "availableReplicas")
+_COUNTS = (
+    *("replicas", "readyReplicas", "currentReplicas", "updatedReplicas", "availableReplicas"),
+    *("observedGeneration", "collisionCount"),
+)
 _STATUS = StatusSubresource(
-    validate=(
-        FieldValidator(
-            "status",
-            not_negative("replicas", *_SUBSETS, "observedGeneration", "collisionCount"),
-            replica_counts.among_replicas(*_SUBSETS),
-            replica_counts.at_most("readyReplicas", "availableReplicas", shown="status.readyReplicas"),
-        ),
-    ),
-    validate_update=(replica_counts.collisions_only_grow,),
+    validate=(workloads.replica_status(_COUNTS, ready_as="status.readyReplicas"),),
+    validate_update=(workloads.collisions_only_grow,),
 )
 
 STATEFUL_SET = Strategy(
@@ -135,8 +130,8 @@ STATEFUL_SET = Strategy(
     validate=(_spec,),
     validate_create=(_fixed_spec,),
     validate_update=(_only_updatable_fields,),
-    warnings=pod_template.workload_warnings(_warnings, of_name=False),
+    warnings=workloads.workload_warnings(_warnings, of_name=False),
     subresources=(_STATUS,),
-    scale=workload_helpers.SCALE_BY_SELECTOR,
-    columns=(NAME, workload_helpers.READY, AGE, *workload_helpers.CONTAINERS),
+    scale=workloads.SCALE_BY_SELECTOR,
+    columns=(NAME, workloads.READY, AGE, *workloads.CONTAINERS),
 )

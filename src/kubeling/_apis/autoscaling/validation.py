@@ -8,16 +8,7 @@ from kubeling._apimachinery.field_errors import FieldError, Forbidden, Invalid, 
 from kubeling._apimachinery.objects import Obj
 from kubeling._apimachinery.quantity import Quantity
 from kubeling._apis.core.pod.resources import container_resource_name
-from kubeling._apis.validation.field_validators import (
-    FieldValidator,
-    Validator,
-    all_of,
-    at_least,
-    each,
-    holds,
-    one_of,
-    required,
-)
+from kubeling._apis.validation.fields import FieldValidator, Validator, all_of, at_least, each, holds, one_of, required
 from kubeling._apis.validation.formats import (
     above_zero,
     dns_label,
@@ -116,7 +107,9 @@ def _source(metric: Obj, at: Path) -> Iterator[FieldError]:
         yield Required(at / expected, "must populate information for the given metric source")
     if len(present) > 1:
         yield from (
-            Forbidden(at / source, "must populate the given metric source only") for source in present if source != expected
+            Forbidden(at / source, "must populate the given metric source only")
+            for source in present
+            if source != expected
         )
 
 
@@ -148,7 +141,9 @@ def _replica_range(spec: Obj, at: Path) -> Iterator[FieldError]:
 
 
 def _can_wake(spec: Obj, at: Path) -> Iterator[FieldError]:
-    if spec["minReplicas"] == 0 and not any(metric["type"] in ("Object", "External") for metric in spec.get("metrics", ())):
+    if spec["minReplicas"] == 0 and not any(
+        metric["type"] in ("Object", "External") for metric in spec.get("metrics", ())
+    ):
         detail = "must specify at least one Object or External metric to support scaling to zero replicas"
         yield Forbidden(at / "metrics", detail)
 

@@ -8,14 +8,14 @@ from datetime import datetime
 from kubeling._apimachinery.field_errors import FieldError, Invalid, NotSupported, Path
 from kubeling._apimachinery.objects import Obj
 from kubeling._apimachinery.resources import CRON_JOBS
+from kubeling._apis import workloads
 from kubeling._apis.batch.job import JOB_SPEC_DEFAULTS
 from kubeling._apis.batch.job_spec import job_spec, job_spec_warnings
 from kubeling._apis.columns import AGE, NAME, Column, age, count_of, derived, selector_text, value_at
 from kubeling._apis.core.pod.columns import container_columns
 from kubeling._apis.core.pod.disabled_fields import without_gated_fields
 from kubeling._apis.strategy import StatusSubresource, Strategy
-from kubeling._apis.validation import pod_template
-from kubeling._apis.validation.field_validators import FieldValidator, formatted, holds, one_of, required
+from kubeling._apis.validation.fields import FieldValidator, formatted, holds, one_of, required
 from kubeling._apis.validation.formats import not_negative
 from kubeling._apis.validation.go_format import printed_selector
 from kubeling._helpers.cron import load_zone, parse_schedule
@@ -89,7 +89,7 @@ CRON_JOB = Strategy(
     rechecks_prefix=False,
     validate=(_spec,),
     validate_create=(_short_name,),
-    warnings=pod_template.workload_warnings(
+    warnings=workloads.workload_warnings(
         lambda spec, at: job_spec_warnings(spec["jobTemplate"]["spec"], at / "jobTemplate.spec")
     ),
     subresources=(StatusSubresource(),),

@@ -23,14 +23,13 @@ from kubeling._apimachinery.objects import (
 from kubeling._apimachinery.resources import JOBS
 from kubeling._apimachinery.selectors import Selector
 from kubeling._apimachinery.times import parse_time
-from kubeling._apis import workload_helpers
+from kubeling._apis import workloads
 from kubeling._apis.batch.job_spec import FAILURE_POLICY, SUCCESS_POLICY, is_indexed, job_spec, job_spec_warnings
 from kubeling._apis.batch.job_status import JOB_STATUS
 from kubeling._apis.columns import AGE, NAME, Column, age, derived
 from kubeling._apis.core.pod.defaults import POD_SPEC_DEFAULTS
 from kubeling._apis.strategy import Strategy, WriteContext
-from kubeling._apis.validation import pod_template
-from kubeling._apis.validation.field_validators import FieldValidator, immutable, required
+from kubeling._apis.validation.fields import FieldValidator, immutable, required
 from kubeling._apis.validation.go_format import Layout, printed, printed_selector
 from kubeling._apis.validation.metadata import label_selector
 
@@ -61,7 +60,7 @@ def _defaults(job: Obj) -> None:
     }
     if defaults.keys() - spec.keys():
         job["spec"] = defaults | spec
-    workload_helpers.labels_from_template(job)
+    workloads.labels_from_template(job)
 
 
 def _generated_labels(job: Obj) -> dict[str, str]:
@@ -70,17 +69,17 @@ def _generated_labels(job: Obj) -> dict[str, str]:
 
 
 def _prepare(new: Obj, old: Obj | None, ctx: WriteContext) -> Obj:
-    new = workload_helpers.prepare_template(new, old, ctx)
+    new = workloads.prepare_template(new, old, ctx)
     if old or new["spec"]["manualSelector"]:
         return new
-    given = dig(new, *workload_helpers.TEMPLATE_LABELS)
+    given = dig(new, *workloads.TEMPLATE_LABELS)
     labels = dict(sorted((_generated_labels(new) | (given or {})).items()))
     # Labels that were taken from the template go on following it. A Job with none takes them once it is accepted.
     if labels_of(new) is given or not (labels_of(new) or names.label_value(name_of(new))):
         new = with_metadata(new, labels=labels)
     selected = ("spec", "selector", "matchLabels")
     new = with_value(new, selected, {_UID_LABEL: uid_of(new), **dig(new, *selected, default={})})
-    return with_value(new, workload_helpers.TEMPLATE_LABELS, labels)
+    return with_value(new, workloads.TEMPLATE_LABELS, labels)
 
 
 def _generated_selector(job: Obj, old: Obj | None = None) -> Iterator[FieldError]:
@@ -168,18 +167,18 @@ JOB = Strategy(
     prepare_for_write=_prepare,
     generation_follows=("spec",),
     validate=(
-        FieldValidator("spec", job_spec, FieldValidator("selector", required), pod_template.selects_template),
+        FieldValidator("spec", job_spec, FieldValidator("selector", required), workloads.selects_template),
         _last_host_name,
     ),
     validate_create=(lambda job, _at: _generated_selector(job),),
     validate_update=(
         _generated_selector,
         _completions_change,
-        pod_template.selector_is_fixed,
+        workloads.selector_is_fixed,
         _template_change,
         _fixed_settings,
     ),
-    warnings=pod_template.workload_warnings(job_spec_warnings),
+    warnings=workloads.workload_warnings(job_spec_warnings),
     subresources=(JOB_STATUS,),
     columns=(
         NAME,
@@ -187,8 +186,8 @@ JOB = Strategy(
         Column("Completions", derived(_completions)),
         Column("Duration", _duration),
         AGE,
-        *workload_helpers.CONTAINERS,
-        workload_helpers.SELECTOR,
+        *workloads.CONTAINERS,
+        workloads.SELECTOR,
     ),
     selectable_fields={"status.successful": lambda job: job["status"].get("succeeded", 0)},
     propagation=Propagation.ORPHAN,

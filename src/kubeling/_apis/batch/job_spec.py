@@ -2,21 +2,13 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 
 from kubeling._apimachinery.field_errors import Duplicate, FieldError, Invalid, NotSupported, Path, Required
 from kubeling._apimachinery.objects import Obj
 from kubeling._apimachinery.text import quote
-from kubeling._apis.batch.job_indexes import parse_indexes
-from kubeling._apis.validation.field_validators import (
-    FieldValidator,
-    Validator,
-    all_of,
-    at_most_items,
-    each,
-    one_of,
-    required,
-)
+from kubeling._apis.validation.fields import FieldValidator, Validator, all_of, at_most_items, each, one_of, required
 from kubeling._apis.validation.formats import (
     at_most_bytes,
     domain_prefixed_path,
@@ -26,7 +18,7 @@ from kubeling._apis.validation.formats import (
     qualified_name,
 )
 from kubeling._apis.validation.go_format import printed
-from kubeling._apis.validation.pod_template import template_warnings, valid_template
+from kubeling._apis.workloads import template_warnings, valid_template
 from kubeling._helpers.pods import containers_of
 
 # Beyond these, the lists of indexes in a status might not fit in an object.
@@ -50,6 +42,38 @@ def contradiction(at: str, detail: str) -> FieldError:
 
 def is_indexed(spec: Obj) -> bool:
     return spec.get("completionMode") == "Indexed"
+
+
+_INDEX = re.compile(r"\+?0*([0-9]{1,18})")
+
+
+def parse_indexes(text: str, completions: int) -> list[range]:
+    """The runs, in order. Raises ValueError, with the server's message."""
+    runs: list[range] = []
+    for fragment in text.split(",") if text else ():
+        if fragment.count("-") > 1:
+            rule = "an index interval can have at most two parts separated by '-'"
+            raise ValueError(f"the fragment {quote(fragment)} violates the requirement that {rule}")
+        ends = [_index(end, completions) for end in fragment.split("-")]
+        if len(ends) > 1:
+            _check_order(*ends)
+        if runs:
+            _check_order(runs[-1][-1], ends[0])
+        runs.append(range(ends[0], ends[-1] + 1))
+    return runs
+
+
+def _check_order(previous: int, current: int) -> None:
+    if previous >= current:
+        raise ValueError(f"non-increasing order, previous: {previous}, current: {current}")
+
+
+def _index(text: str, completions: int) -> int:
+    if not (digits := _INDEX.fullmatch(text)):
+        raise ValueError(f"cannot convert string to integer for index: {quote(text)}")
+    if int(digits[1]) >= completions:
+        raise ValueError(f"too large index: {quote(text)}")
+    return int(digits[1])
 
 
 def _chosen_from(*choices: str) -> Validator:

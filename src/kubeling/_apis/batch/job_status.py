@@ -7,11 +7,12 @@ from collections.abc import Iterator
 from kubeling._apimachinery.conditions import conditions_of, find_condition
 from kubeling._apimachinery.field_errors import Duplicate, FieldError, Invalid, Path, Required
 from kubeling._apimachinery.objects import Obj, dig
-from kubeling._apis.batch.job_indexes import first_in_both, parse_indexes
-from kubeling._apis.batch.job_spec import contradiction, is_indexed
+from kubeling._apis.batch.job_spec import contradiction, is_indexed, parse_indexes
 from kubeling._apis.strategy import StatusSubresource
-from kubeling._apis.validation.field_validators import FieldValidator
-from kubeling._apis.validation.formats import not_negative
+from kubeling._apis.validation.fields import FieldValidator
+from kubeling._apis.validation.formats import (
+    not_negative,
+)
 from kubeling._apis.validation.go_format import printed
 
 _AT = Path("status")
@@ -96,6 +97,15 @@ def _counts(new: Obj, old: Obj) -> Iterator[FieldError]:
             yield Invalid(_AT / key, status.get(key, 0), f"cannot decrease the {key} counter")
 
 
+def _first_in_both(runs: list[range], others: list[range]) -> int | None:
+    reached = 0
+    for run in sorted(runs + others, key=lambda run: run.start):
+        if run.start < reached:
+            return run.start
+        reached = run.stop
+    return None
+
+
 def _indexes(new: Obj, old: Obj) -> Iterator[FieldError]:
     """A list that is left as it was may name indexes that the Job has since given up."""
     spec, status = new["spec"], new["status"]
@@ -115,7 +125,7 @@ def _indexes(new: Obj, old: Obj) -> Iterator[FieldError]:
         except ValueError as error:
             if key in changed and (key == "completedIndexes" or "backoffLimitPerIndex" in spec):
                 yield Invalid(_AT / key, status[key], f"error parsing {key}: {error}")
-    if len(runs) == 2 and (index := first_in_both(*runs)) is not None:
+    if len(runs) == 2 and (index := _first_in_both(*runs)) is not None:
         yield Invalid(_AT / "failedIndexes", failed, f"failedIndexes and completedIndexes overlap at index: {index}")
 
 

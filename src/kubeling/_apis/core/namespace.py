@@ -11,7 +11,7 @@ from kubeling._apimachinery.objects import Obj, finalizers_of, is_terminating, n
 from kubeling._apimachinery.resources import NAMESPACES
 from kubeling._apis.columns import AGE, NAME, Column, value_at
 from kubeling._apis.strategy import StatusSubresource, Strategy, Subresource, Termination, WriteContext
-from kubeling._apis.validation.field_validators import FieldValidator, all_of, each
+from kubeling._apis.validation.fields import FieldValidator, all_of, each
 from kubeling._apis.validation.formats import qualified_name
 from kubeling._apis.validation.metadata import standard_finalizer
 
@@ -55,24 +55,22 @@ def _begin_termination(namespace: Obj, options: Obj, _now: str) -> Obj:
     return with_value(with_metadata(namespace, finalizers=finalizers or None), ("status", "phase"), "Terminating")
 
 
-STRATEGIES = (
-    Strategy(
-        resource=NAMESPACES,
-        defaults={"Namespace": _label_with_name, "NamespaceStatus": {"phase": "Active"}},
-        prepare_for_write=_prepare,
-        name_format=names.dns_label,
-        validate_create=(FieldValidator("spec.finalizers", _finalizers_of_new),),
-        subresources=(
-            StatusSubresource(validate=(_phase_follows_deletion,)),
-            Subresource(
-                name="finalize",
-                fixed=("status",),
-                validate=(FieldValidator("spec.finalizers", each(_finalizer)),),
-            ),
+NAMESPACE = Strategy(
+    resource=NAMESPACES,
+    defaults={"Namespace": _label_with_name, "NamespaceStatus": {"phase": "Active"}},
+    prepare_for_write=_prepare,
+    name_format=names.dns_label,
+    validate_create=(FieldValidator("spec.finalizers", _finalizers_of_new),),
+    subresources=(
+        StatusSubresource(validate=(_phase_follows_deletion,)),
+        Subresource(
+            name="finalize",
+            fixed=("status",),
+            validate=(FieldValidator("spec.finalizers", each(_finalizer)),),
         ),
-        columns=(NAME, Column("Status", value_at("status.phase")), AGE),
-        selectable_fields={"status.phase": "status.phase"},
-        termination=Termination(begin=_begin_termination, is_held=lambda namespace: "finalizers" in namespace["spec"]),
-        delete_returns_object=True,
     ),
+    columns=(NAME, Column("Status", value_at("status.phase")), AGE),
+    selectable_fields={"status.phase": "status.phase"},
+    termination=Termination(begin=_begin_termination, is_held=lambda namespace: "finalizers" in namespace["spec"]),
+    delete_returns_object=True,
 )

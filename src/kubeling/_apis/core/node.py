@@ -1,4 +1,4 @@
-"""Nodes and ComponentStatuses."""
+"""Nodes."""
 
 from __future__ import annotations
 
@@ -12,15 +12,14 @@ from kubeling._apimachinery import names
 from kubeling._apimachinery.conditions import conditions_of, find_condition
 from kubeling._apimachinery.field_errors import Duplicate, FieldError, Forbidden, Invalid, Path, Required
 from kubeling._apimachinery.objects import Obj, dig, edited, labels_of
-from kubeling._apimachinery.resources import NODES, Resource
+from kubeling._apimachinery.resources import NODES
 from kubeling._apis.columns import AGE, NAME, Column, derived, value_at
 from kubeling._apis.core.pod.resources import resource_amount
 from kubeling._apis.strategy import StatusSubresource, Strategy, WriteContext
 from kubeling._apis.validation import formats, ip_formats
-from kubeling._apis.validation.field_validators import FieldValidator, all_of, each, on_update, required
+from kubeling._apis.validation.fields import FieldValidator, all_of, each, on_update, required
 from kubeling._apis.validation.metadata import list_in_annotation
 
-_COMPONENT_STATUSES = Resource("", "v1", "componentstatuses", "ComponentStatus", False)
 _ROLE_PREFIX = "node-role.kubernetes.io/"
 _TAINTS_ANNOTATION = "scheduler.alpha.kubernetes.io/taints"
 _AVOID_ANNOTATION = "scheduler.alpha.kubernetes.io/preferAvoidPods"
@@ -160,47 +159,32 @@ def _address_column(title: str, type_: str) -> Column:
     return Column(title, derived(first), priority=1)
 
 
-def _health(component: Obj) -> Obj:
-    return find_condition(component["conditions"], "Healthy") or {}
-
-
-STRATEGIES = (
-    Strategy(
-        resource=NODES,
-        defaults={"NodeSpec": _default_spec, "NodeStatus": _default_status},
-        prepare_for_write=_without_dynamic_config,
-        validate=_RULES,
-        validate_update=(_unique_addresses, _identity_is_kept, on_update(_taint_list)),
-        warnings=_warnings,
-        subresources=(
-            StatusSubresource(
-                settable_on_create=True,
-                prepare_for_write=_without_dynamic_config,
-                validate=(_ANNOTATIONS, *_RESOURCES),
-                validate_update=(_unique_addresses,),
-            ),
-        ),
-        columns=(
-            NAME,
-            Column("Status", derived(_readiness)),
-            Column("Roles", derived(_roles)),
-            AGE,
-            Column("Version", value_at("status.nodeInfo.kubeletVersion")),
-            _address_column("Internal-IP", "InternalIP"),
-            _address_column("External-IP", "ExternalIP"),
-            Column("OS-Image", value_at("status.nodeInfo.osImage", "<unknown>"), priority=1),
-            Column("Kernel-Version", value_at("status.nodeInfo.kernelVersion", "<unknown>"), priority=1),
-            Column("Container-Runtime", value_at("status.nodeInfo.containerRuntimeVersion", "<unknown>"), priority=1),
-        ),
-        selectable_fields={"spec.unschedulable": lambda node: node["spec"].get("unschedulable", False)},
-    ),
-    Strategy(
-        resource=_COMPONENT_STATUSES,
-        columns=(
-            NAME,
-            Column("Status", derived(lambda obj: "Healthy" if _health(obj)["status"] == "True" else "Unhealthy")),
-            Column("Message", derived(lambda obj: _health(obj).get("message", ""))),
-            Column("Error", derived(lambda obj: _health(obj).get("error", ""))),
+NODE = Strategy(
+    resource=NODES,
+    defaults={"NodeSpec": _default_spec, "NodeStatus": _default_status},
+    prepare_for_write=_without_dynamic_config,
+    validate=_RULES,
+    validate_update=(_unique_addresses, _identity_is_kept, on_update(_taint_list)),
+    warnings=_warnings,
+    subresources=(
+        StatusSubresource(
+            settable_on_create=True,
+            prepare_for_write=_without_dynamic_config,
+            validate=(_ANNOTATIONS, *_RESOURCES),
+            validate_update=(_unique_addresses,),
         ),
     ),
+    columns=(
+        NAME,
+        Column("Status", derived(_readiness)),
+        Column("Roles", derived(_roles)),
+        AGE,
+        Column("Version", value_at("status.nodeInfo.kubeletVersion")),
+        _address_column("Internal-IP", "InternalIP"),
+        _address_column("External-IP", "ExternalIP"),
+        Column("OS-Image", value_at("status.nodeInfo.osImage", "<unknown>"), priority=1),
+        Column("Kernel-Version", value_at("status.nodeInfo.kernelVersion", "<unknown>"), priority=1),
+        Column("Container-Runtime", value_at("status.nodeInfo.containerRuntimeVersion", "<unknown>"), priority=1),
+    ),
+    selectable_fields={"spec.unschedulable": lambda node: node["spec"].get("unschedulable", False)},
 )

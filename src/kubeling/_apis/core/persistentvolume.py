@@ -13,7 +13,7 @@ from kubeling._apis.core import persistentvolumeclaim
 from kubeling._apis.core.persistentvolume_spec import VOLUME_SPEC_DEFAULTS, iscsi_name_fits, source_of, volume_spec
 from kubeling._apis.core.pod.warnings import node_term_warnings, source_warning
 from kubeling._apis.strategy import StatusSubresource, Strategy, WriteContext
-from kubeling._apis.validation.field_validators import FieldValidator, immutable
+from kubeling._apis.validation.fields import FieldValidator, immutable
 from kubeling._helpers.storage_class import CLASS_ANNOTATION, storage_class_of
 
 _SPEC_DEFAULTS = {"persistentVolumeReclaimPolicy": "Retain", "volumeMode": "Filesystem"}
@@ -108,32 +108,30 @@ def _claim(volume: Obj) -> str:
     return "" if claim is None else f"{claim.get('namespace', '')}/{claim.get('name', '')}"
 
 
-STRATEGIES = (
-    Strategy(
-        resource=PERSISTENT_VOLUMES,
-        defaults={**VOLUME_SPEC_DEFAULTS, "PersistentVolume": _default, "PersistentVolumeStatus": {"phase": "Pending"}},
-        prepare_for_write=_prepare,
-        validate=(
-            FieldValidator("spec", volume_spec),
-            lambda volume, at: iscsi_name_fits(name_of(volume), volume["spec"], at / "spec"),
-            _mount_options_fit,
-        ),
-        validate_update=(_source_is_kept, _placement_is_kept),
-        warnings=_warnings,
-        subresources=(StatusSubresource(prepare_for_write=_with_transition_time),),
-        columns=(
-            NAME,
-            Column("Capacity", value_at("spec.capacity.storage", "0")),
-            Column("Access Modes", derived(lambda volume: persistentvolumeclaim.abbreviated_modes(volume["spec"]))),
-            Column("Reclaim Policy", value_at("spec.persistentVolumeReclaimPolicy")),
-            Column("Status", derived(persistentvolumeclaim.shown_phase)),
-            Column("Claim", derived(_claim)),
-            Column("StorageClass", derived(storage_class_of)),
-            persistentvolumeclaim.ATTRIBUTES_CLASS,
-            Column("Reason", value_at("status.reason")),
-            AGE,
-            persistentvolumeclaim.VOLUME_MODE,
-        ),
-        delete_returns_object=True,
+PERSISTENT_VOLUME = Strategy(
+    resource=PERSISTENT_VOLUMES,
+    defaults={**VOLUME_SPEC_DEFAULTS, "PersistentVolume": _default, "PersistentVolumeStatus": {"phase": "Pending"}},
+    prepare_for_write=_prepare,
+    validate=(
+        FieldValidator("spec", volume_spec),
+        lambda volume, at: iscsi_name_fits(name_of(volume), volume["spec"], at / "spec"),
+        _mount_options_fit,
     ),
+    validate_update=(_source_is_kept, _placement_is_kept),
+    warnings=_warnings,
+    subresources=(StatusSubresource(prepare_for_write=_with_transition_time),),
+    columns=(
+        NAME,
+        Column("Capacity", value_at("spec.capacity.storage", "0")),
+        Column("Access Modes", derived(lambda volume: persistentvolumeclaim.abbreviated_modes(volume["spec"]))),
+        Column("Reclaim Policy", value_at("spec.persistentVolumeReclaimPolicy")),
+        Column("Status", derived(persistentvolumeclaim.shown_phase)),
+        Column("Claim", derived(_claim)),
+        Column("StorageClass", derived(storage_class_of)),
+        persistentvolumeclaim.ATTRIBUTES_CLASS,
+        Column("Reason", value_at("status.reason")),
+        AGE,
+        persistentvolumeclaim.VOLUME_MODE,
+    ),
+    delete_returns_object=True,
 )

@@ -16,15 +16,7 @@ from kubeling._apis.core.pod.volume_sources import (
     needs,
     surplus_source,
 )
-from kubeling._apis.validation.field_validators import (
-    FieldValidator,
-    Validator,
-    all_of,
-    each_value,
-    never,
-    one_of,
-    required,
-)
+from kubeling._apis.validation.fields import FieldValidator, Validator, all_of, each_value, never, one_of, required
 from kubeling._apis.validation.formats import (
     dns_label,
     dns_subdomain,

@@ -17,7 +17,7 @@ from kubeling._apis.core.persistentvolumeclaim_spec import (
     valid_amount,
 )
 from kubeling._apis.strategy import StatusSubresource, Strategy, WriteContext
-from kubeling._apis.validation.field_validators import FieldValidator, each_value
+from kubeling._apis.validation.fields import FieldValidator, each_value
 from kubeling._apis.validation.formats import qualified_name
 from kubeling._helpers.storage_class import CLASS_ANNOTATION, storage_class_of
 
@@ -152,37 +152,35 @@ ATTRIBUTES_CLASS = Column(
 )
 VOLUME_MODE = Column("VolumeMode", value_at("spec.volumeMode"), priority=1)
 
-STRATEGIES = (
-    Strategy(
-        resource=PERSISTENT_VOLUME_CLAIMS,
-        defaults=CLAIM_SPEC_DEFAULTS,
-        prepare_for_write=_prepare,
-        validate_create=(FieldValidator("spec", claim_spec),),
-        validate_update=(_still_valid, _spec_changes, _only_grows, _mode_and_attributes_are_kept),
-        warnings=_warnings,
-        subresources=(
-            StatusSubresource(
-                validate=(
-                    FieldValidator("status.capacity", each_value(valid_amount)),
-                    FieldValidator("status.allocatedResourceStatuses", _resource_keys, _resize_states),
-                    FieldValidator("status.allocatedResources", _resource_keys, each_value(valid_amount)),
-                )
-            ),
+PERSISTENT_VOLUME_CLAIM = Strategy(
+    resource=PERSISTENT_VOLUME_CLAIMS,
+    defaults=CLAIM_SPEC_DEFAULTS,
+    prepare_for_write=_prepare,
+    validate_create=(FieldValidator("spec", claim_spec),),
+    validate_update=(_still_valid, _spec_changes, _only_grows, _mode_and_attributes_are_kept),
+    warnings=_warnings,
+    subresources=(
+        StatusSubresource(
+            validate=(
+                FieldValidator("status.capacity", each_value(valid_amount)),
+                FieldValidator("status.allocatedResourceStatuses", _resource_keys, _resize_states),
+                FieldValidator("status.allocatedResources", _resource_keys, each_value(valid_amount)),
+            )
         ),
-        columns=(
-            NAME,
-            Column("Status", derived(shown_phase)),
-            Column("Volume", value_at("spec.volumeName")),
-            Column("Capacity", derived(_bound_size)),
-            Column(
-                "Access Modes",
-                derived(lambda claim: abbreviated_modes(claim["status"]) if "volumeName" in claim["spec"] else ""),
-            ),
-            Column("StorageClass", derived(storage_class_of)),
-            ATTRIBUTES_CLASS,
-            AGE,
-            VOLUME_MODE,
-        ),
-        delete_returns_object=True,
     ),
+    columns=(
+        NAME,
+        Column("Status", derived(shown_phase)),
+        Column("Volume", value_at("spec.volumeName")),
+        Column("Capacity", derived(_bound_size)),
+        Column(
+            "Access Modes",
+            derived(lambda claim: abbreviated_modes(claim["status"]) if "volumeName" in claim["spec"] else ""),
+        ),
+        Column("StorageClass", derived(storage_class_of)),
+        ATTRIBUTES_CLASS,
+        AGE,
+        VOLUME_MODE,
+    ),
+    delete_returns_object=True,
 )

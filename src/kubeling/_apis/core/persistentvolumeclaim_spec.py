@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from kubeling._apimachinery.field_errors import FieldError, Forbidden, Invalid, Path, Required
 from kubeling._apimachinery.objects import Obj, dig
 from kubeling._apimachinery.quantity import Quantity
-from kubeling._apis.validation.field_validators import FieldValidator, all_of, if_set, one_of, required
+from kubeling._apis.validation.fields import FieldValidator, all_of, if_set, one_of, required
 from kubeling._apis.validation.formats import dns_label, dns_subdomain, positive_quantity, rounded_resources
 from kubeling._apis.validation.metadata import label_selector
 from kubeling._schema.serializer.decoding import Defaults

@@ -10,7 +10,7 @@ from kubeling._apimachinery.resources import RESOURCE_QUOTAS
 from kubeling._apis.columns import AGE, NAME, Column, derived
 from kubeling._apis.core.pod.resources import resource_amount, resource_name
 from kubeling._apis.strategy import StatusSubresource, Strategy
-from kubeling._apis.validation.field_validators import FieldValidator
+from kubeling._apis.validation.fields import FieldValidator
 from kubeling._apis.validation.formats import rounded_resources
 from kubeling._apis.validation.go_format import printed
 
@@ -112,21 +112,17 @@ def _usage(title: str, *, of_limits: bool) -> Column:
     return Column(title, derived(text))
 
 
-STRATEGIES = (
-    Strategy(
-        resource=RESOURCE_QUOTAS,
-        defaults={
-            "ResourceQuotaSpec": rounded_resources("hard"),
-            "ResourceQuotaStatus": rounded_resources("hard", "used"),
-        },
-        validate=(FieldValidator("spec", FieldValidator("hard", _amounts), _scopes, _scope_selector),),
-        validate_update=(_keeps_scopes,),
-        subresources=(
-            StatusSubresource(
-                validate=(FieldValidator("status.hard", _amounts), FieldValidator("status.used", _amounts))
-            ),
-        ),
-        columns=(NAME, _usage("Request", of_limits=False), _usage("Limit", of_limits=True), AGE),
-        delete_returns_object=True,
+RESOURCE_QUOTA = Strategy(
+    resource=RESOURCE_QUOTAS,
+    defaults={
+        "ResourceQuotaSpec": rounded_resources("hard"),
+        "ResourceQuotaStatus": rounded_resources("hard", "used"),
+    },
+    validate=(FieldValidator("spec", FieldValidator("hard", _amounts), _scopes, _scope_selector),),
+    validate_update=(_keeps_scopes,),
+    subresources=(
+        StatusSubresource(validate=(FieldValidator("status.hard", _amounts), FieldValidator("status.used", _amounts))),
     ),
+    columns=(NAME, _usage("Request", of_limits=False), _usage("Limit", of_limits=True), AGE),
+    delete_returns_object=True,
 )

@@ -9,18 +9,10 @@ from kubeling._apimachinery.field_errors import FieldError, Forbidden, Invalid, 
 from kubeling._apimachinery.objects import Obj, annotations_of
 from kubeling._apimachinery.resources import INGRESS_CLASSES, INGRESSES
 from kubeling._apis.columns import AGE, NAME, Column, derived, value_at
+from kubeling._apis.core.service.helpers import INGRESS_POINTS, balancer_addresses, balancer_warnings
 from kubeling._apis.strategy import StatusSubresource, Strategy
 from kubeling._apis.validation import formats, ip_formats
-from kubeling._apis.validation.field_validators import (
-    FieldValidator,
-    all_of,
-    each,
-    formatted,
-    immutable,
-    one_of,
-    required,
-)
-from kubeling._apis.validation.load_balancer_status import INGRESS_POINTS, balancer_addresses, balancer_warnings
+from kubeling._apis.validation.fields import FieldValidator, all_of, each, formatted, immutable, one_of, required
 
 _CLASS_ANNOTATION = "kubernetes.io/ingress.class"
 _DOMAIN = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*"

@@ -10,7 +10,7 @@ from kubeling._apimachinery.resources import Resource
 from kubeling._apis.columns import AGE, NAME, Column, derived, selector_text
 from kubeling._apis.strategy import Strategy
 from kubeling._apis.validation import formats, ip_formats
-from kubeling._apis.validation.field_validators import FieldValidator, all_of, each, one_of, required
+from kubeling._apis.validation.fields import FieldValidator, all_of, each, one_of, required
 from kubeling._apis.validation.metadata import label_selector
 
 # Each direction, and what it calls its peers.

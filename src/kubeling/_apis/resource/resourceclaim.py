@@ -1,4 +1,4 @@
-"""The rules for a ResourceClaim: what it asks for, and what it was given."""
+"""ResourceClaims and ResourceClaimTemplates."""
 
 from __future__ import annotations
 
@@ -6,23 +6,53 @@ from collections.abc import Iterator
 from ipaddress import ip_interface
 
 from kubeling._apimachinery import names
+from kubeling._apimachinery.errors import invalid
 from kubeling._apimachinery.field_errors import FieldError, Forbidden, Invalid, NotSupported, Path, Required
-from kubeling._apimachinery.objects import Obj, dig, is_terminating, same
+from kubeling._apimachinery.objects import (
+    Obj,
+    dig,
+    is_terminating,
+    name_of,
+    namespace_of,
+    same,
+    with_metadata,
+    with_value,
+)
+from kubeling._apimachinery.resources import NAMESPACES, Ref, Resource
+from kubeling._apis.columns import AGE, NAME, Column, derived
 from kubeling._apis.core.pod.scheduling import node_selector
-from kubeling._apis.resource.formats import DRIVER, OPAQUE, SELECTORS, at_most, attribute_name, json_object, pool_name
+from kubeling._apis.resource.validation import (
+    DEVICE_DEFAULTS,
+    DRIVER,
+    OPAQUE,
+    SELECTORS,
+    at_most,
+    attribute_name,
+    json_object,
+    pool_name,
+)
+from kubeling._apis.strategy import Prepare, StatusSubresource, Strategy, WriteContext
 from kubeling._apis.validation import formats
-from kubeling._apis.validation.field_validators import (
+from kubeling._apis.validation.fields import (
     FieldValidator,
     Validator,
     all_of,
     each,
     formatted,
     holds,
+    immutable,
     one_of,
     required,
     run,
 )
 from kubeling._apis.validation.formats import at_most_bytes, distinct, dns_label, dns_subdomain
+from kubeling._apis.validation.metadata import template_metadata
+
+_CLAIMS = Resource("resource.k8s.io", "v1", "resourceclaims", "ResourceClaim")
+_CLAIM_TEMPLATES = Resource("resource.k8s.io", "v1", "resourceclaimtemplates", "ResourceClaimTemplate")
+
+_ADMIN_LABEL = "resource.kubernetes.io/admin-access"
+_HELD_METADATA = ("labels", "annotations", "finalizers", "ownerReferences", "deletionTimestamp")
 
 _ONE_FORM = "exactly one of `exactly` or `firstAvailable` is required"
 _NO_SUCH_REQUEST = (
@@ -79,7 +109,9 @@ def _one_form(request: Obj, at: Path) -> Iterator[FieldError]:
 def _request_in(devices: Obj) -> Validator:
     requests = devices.get("requests") or ()
     known = {request["name"] for request in requests}
-    known |= {f"{request['name']}/{option['name']}" for request in requests for option in request.get("firstAvailable", ())}
+    known |= {
+        f"{request['name']}/{option['name']}" for request in requests for option in request.get("firstAvailable", ())
+    }
 
     def check(name: str, at: Path) -> Iterator[FieldError]:
         if name.count("/") < 2:
@@ -115,17 +147,17 @@ def _devices(devices: Obj, at: Path) -> list[FieldError]:
     return run(rules, devices, at)
 
 
-claim_spec = FieldValidator("devices", _devices)
+_claim_spec = FieldValidator("devices", _devices)
 
 _device = all_of(DRIVER, FieldValidator("pool", required, pool_name), FieldValidator("device", dns_label))
 
 
-def device_id(entry: Obj) -> str:
+def _device_id(entry: Obj) -> str:
     return "{driver}/{pool}/{device}".format(**entry)
 
 
-def allocated_devices(claim: Obj) -> set[str]:
-    return set(map(device_id, dig(claim, "status", "allocation", "devices", "results", default=())))
+def _allocated_devices(claim: Obj) -> set[str]:
+    return set(map(_device_id, dig(claim, "status", "allocation", "devices", "results", default=())))
 
 
 def _interface_address(text: str, at: Path) -> Iterator[FieldError]:
@@ -149,7 +181,7 @@ _reported = all_of(
         FieldValidator("ips", at_most(16, _interface_address), distinct()),
     ),
 )
-RESERVATIONS = FieldValidator(
+_RESERVATIONS = FieldValidator(
     "status.reservedFor",
     at_most(
         256, FieldValidator("resource", required), FieldValidator("name", required), FieldValidator("uid", required)
@@ -158,20 +190,20 @@ RESERVATIONS = FieldValidator(
 )
 
 
-def reported_devices(claim: Obj, at: Path) -> Iterator[FieldError]:
-    entries, allocated, at = claim["status"].get("devices", []), allocated_devices(claim), at / "status" / "devices"
+def _reported_devices(claim: Obj, at: Path) -> Iterator[FieldError]:
+    entries, allocated, at = claim["status"].get("devices", []), _allocated_devices(claim), at / "status" / "devices"
     for index, entry in enumerate(entries):
         yield from _reported(entry, at / index)
-        if device_id(entry) not in allocated:
+        if _device_id(entry) not in allocated:
             yield Invalid(
                 at / index,
                 {key: entry[key] for key in ("driver", "pool", "device")},
                 "must be an allocated device in the claim",
             )
-    yield from distinct("deviceID", device_id)(entries, at)
+    yield from distinct("deviceID", _device_id)(entries, at)
 
 
-def reservations_fit(new: Obj, old: Obj) -> Iterator[FieldError]:
+def _reservations_fit(new: Obj, old: Obj) -> Iterator[FieldError]:
     reserved, before = (claim["status"].get("reservedFor", ()) for claim in (new, old))
     if reserved and "allocation" not in new["status"]:
         yield Forbidden("status.reservedFor", "may not be specified when `allocated` is not set")
@@ -180,7 +212,7 @@ def reservations_fit(new: Obj, old: Obj) -> Iterator[FieldError]:
         yield Forbidden("status.reservedFor", detail)
 
 
-def allocated_once(new: Obj, old: Obj) -> Iterator[FieldError]:
+def _allocated_once(new: Obj, old: Obj) -> Iterator[FieldError]:
     allocation, before, at = new["status"].get("allocation"), old["status"].get("allocation"), Path("status.allocation")
     if allocation and before and not same(allocation, before):
         yield Invalid(at, allocation, "field is immutable")
@@ -193,3 +225,72 @@ def allocated_once(new: Obj, old: Obj) -> Iterator[FieldError]:
             FieldValidator("nodeSelector", node_selector),
         )
         yield from run(rules, allocation, at)
+
+
+def _guard_admin_access(resource: Resource, obj: Obj, entries: list[Obj], at: str, ctx: WriteContext) -> None:
+    """Only a namespace that is labelled for it may have devices that others are using."""
+    index = next((index for index, entry in enumerate(entries) if entry.get("adminAccess")), None)
+    namespace = ctx.lister.get(Ref(NAMESPACES, "", namespace_of(obj)))
+    if index is not None and dig(namespace, "metadata", "labels", _ADMIN_LABEL) != "true":
+        detail = f"admin access to devices requires the `{_ADMIN_LABEL}: true` label on the containing namespace"
+        raise invalid(
+            resource.group, resource.kind, name_of(obj), [Forbidden(Path(at) / index / "adminAccess", detail)]
+        )
+
+
+def _guarding_requests(resource: Resource, *path: str) -> Prepare:
+    def prepare(new: Obj, old: Obj | None, ctx: WriteContext) -> Obj:
+        if not old:
+            requests = [request.get("exactly", {}) for request in dig(new, *path, "devices", "requests", default=())]
+            _guard_admin_access(resource, new, requests, "spec.devices.requests", ctx)
+        return new
+
+    return prepare
+
+
+def _prepare_status(new: Obj, old: Obj, ctx: WriteContext) -> Obj:
+    """What a driver reported of a device goes when the device is released."""
+    if "allocation" not in old["status"]:
+        results = dig(new, "status", "allocation", "devices", "results", default=[])
+        _guard_admin_access(_CLAIMS, new, results, "status.allocation.devices.results", ctx)
+    released = _allocated_devices(old) - _allocated_devices(new)
+    kept = [device for device in new["status"].get("devices", ()) if _device_id(device) not in released]
+    held = {key: old["metadata"].get(key) for key in _HELD_METADATA}
+    return with_value(with_metadata(new, **held), ("status", "devices"), kept or None)
+
+
+def _state(claim: Obj) -> str:
+    status = claim["status"]
+    states = ["deleted"] * is_terminating(claim) + ["allocated"] * ("allocation" in status)
+    return ",".join(states + ["reserved"] * ("reservedFor" in status)) or "pending"
+
+
+RESOURCE_CLAIM = Strategy(
+    resource=_CLAIMS,
+    defaults=DEVICE_DEFAULTS,
+    prepare_for_write=_guarding_requests(_CLAIMS, "spec"),
+    validate=(FieldValidator("spec", _claim_spec),),
+    validate_update=(immutable("spec"),),
+    subresources=(
+        StatusSubresource(
+            prepare_for_write=_prepare_status,
+            validate=(_RESERVATIONS, _reported_devices),
+            validate_update=(_reservations_fit, _allocated_once),
+        ),
+    ),
+    columns=(NAME, Column("State", derived(_state)), AGE),
+    delete_returns_object=True,
+)
+
+RESOURCE_CLAIM_TEMPLATE = Strategy(
+    resource=_CLAIM_TEMPLATES,
+    defaults=DEVICE_DEFAULTS,
+    prepare_for_write=_guarding_requests(_CLAIM_TEMPLATES, "spec", "spec"),
+    validate=(
+        FieldValidator("spec.metadata", template_metadata),
+        FieldValidator("spec.spec", _claim_spec),
+    ),
+    validate_update=(immutable("spec"),),
+    columns=(NAME, AGE),
+    delete_returns_object=True,
+)

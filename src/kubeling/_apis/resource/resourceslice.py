@@ -1,15 +1,30 @@
-"""The rules for a ResourceSlice: a driver's devices, and the nodes that can reach them."""
+"""ResourceSlices: a driver's devices, and the nodes that can reach them."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from functools import cache
 
 from kubeling._apimachinery.field_errors import FieldError, Invalid, Path, Required
-from kubeling._apimachinery.objects import Obj
+from kubeling._apimachinery.objects import (
+    Obj,
+    generation_of,
+    same,
+    with_metadata,
+)
+from kubeling._apimachinery.resources import Resource
+from kubeling._apis.columns import AGE, NAME, Column, value_at
 from kubeling._apis.core.pod.scheduling import node_selector
-from kubeling._apis.resource.formats import DRIVER, at_most, attribute_name, pool_name
-from kubeling._apis.validation.field_validators import FieldValidator, all_of, holds, if_set, required
+from kubeling._apis.resource.validation import (
+    DRIVER,
+    at_most,
+    attribute_name,
+    dropping,
+    pool_name,
+)
+from kubeling._apis.strategy import Strategy, WriteContext
+from kubeling._apis.validation.fields import FieldValidator, all_of, holds, if_set, immutable, required
 from kubeling._apis.validation.formats import (
     above_zero,
     at_most_bytes,
@@ -18,6 +33,8 @@ from kubeling._apis.validation.formats import (
     dns_subdomain,
     zero_or_more,
 )
+from kubeling._schema.compiled import builtin_schema
+from kubeling._schema.serializer.decoding import Decoder
 
 _MAX_PROPERTIES = 32
 _ONE_PLACE = "exactly one of `nodeName`, `nodeSelector`, `allNodes`, `perDeviceNodeSelection` is required"
@@ -72,7 +89,7 @@ def _one_term(selector: Obj, at: Path) -> Iterator[FieldError]:
         yield Invalid(at / "nodeSelectorTerms", terms, "must have exactly one node selector term")
 
 
-SLICE_SPEC = FieldValidator(
+_SPEC = FieldValidator(
     "spec",
     DRIVER,
     FieldValidator(
@@ -90,4 +107,42 @@ SLICE_SPEC = FieldValidator(
         at_most(128, FieldValidator("name", dns_label), _named_properties),
         distinct("name"),
     ),
+)
+
+_GATED_IN_SLICES = {
+    "Device": "consumesCounters nodeName nodeSelector allNodes taints bindsToNode bindingConditions "
+    "bindingFailureConditions allowMultipleAllocations",
+    "DeviceCapacity": "requestPolicy",
+    "ResourceSliceSpec": "perDeviceNodeSelection sharedCounters",
+}
+
+
+@cache
+def _slice_pruner() -> Decoder:
+    dropped = {type_: dropping(fields) for type_, fields in _GATED_IN_SLICES.items()}
+    return Decoder(builtin_schema("io.k8s.api.resource.v1.ResourceSliceSpec"), dropped)
+
+
+def _prepare_slice(new: Obj, old: Obj | None, _ctx: WriteContext) -> Obj:
+    """A gated field is dropped, yet counts as a change."""
+    if old and not same(new["spec"], old["spec"]):
+        new = with_metadata(new, generation=generation_of(old) + 1)
+    return {**new, "spec": _slice_pruner().decode(new["spec"]).object}
+
+
+RESOURCE_SLICE = Strategy(
+    resource=Resource("resource.k8s.io", "v1", "resourceslices", "ResourceSlice", False),
+    prepare_for_write=_prepare_slice,
+    generation_follows=("spec",),
+    validate=(_SPEC,),
+    validate_update=(immutable("spec.driver", "spec.nodeName", "spec.pool.name"),),
+    columns=(
+        NAME,
+        Column("Node", value_at("spec.nodeName")),
+        Column("Driver", value_at("spec.driver")),
+        Column("Pool", value_at("spec.pool.name")),
+        AGE,
+    ),
+    selectable_fields={"spec.nodeName": "spec.nodeName", "spec.driver": "spec.driver"},
+    delete_returns_object=True,
 )

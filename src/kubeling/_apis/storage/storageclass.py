@@ -1,4 +1,4 @@
-"""StorageClasses, VolumeAttributesClasses, and the capacity that a class has left."""
+"""StorageClasses and VolumeAttributesClasses."""
 
 from __future__ import annotations
 
@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from kubeling._apimachinery.field_errors import Duplicate, FieldError, Forbidden, Invalid, Path, TooLong
-from kubeling._apimachinery.objects import NOTHING, Obj, name_of
-from kubeling._apimachinery.resources import STORAGE_CLASSES, VOLUME_ATTRIBUTES_CLASSES, Resource
+from kubeling._apimachinery.objects import Obj, name_of
+from kubeling._apimachinery.resources import STORAGE_CLASSES, VOLUME_ATTRIBUTES_CLASSES
 from kubeling._apis.columns import AGE, NAME, Column, derived, value_at
 from kubeling._apis.core.pod.warnings import DEPRECATED_NODE_LABELS
 from kubeling._apis.strategy import Strategy
-from kubeling._apis.validation.field_validators import (
+from kubeling._apis.validation.fields import (
     FieldValidator,
     UpdateValidator,
     all_of,
@@ -22,11 +22,9 @@ from kubeling._apis.validation.field_validators import (
     required,
     unique,
 )
-from kubeling._apis.validation.formats import dns_subdomain, non_negative_quantity, qualified_name
-from kubeling._apis.validation.metadata import label_selector
+from kubeling._apis.validation.formats import qualified_name
 from kubeling._helpers.storage_class import is_marked_default
 
-_CAPACITIES = Resource("storage.k8s.io", "v1", "csistoragecapacities", "CSIStorageCapacity")
 _MOST_PARAMETERS, _MOST_PARAMETER_BYTES = 512, 256 * 1024
 
 
@@ -80,7 +78,7 @@ def _marked_name(storage_class: Obj) -> str:
     return name_of(storage_class) + " (default)" * is_marked_default(storage_class)
 
 
-_STORAGE_CLASS = Strategy(
+STORAGE_CLASS = Strategy(
     resource=STORAGE_CLASSES,
     defaults={"StorageClass": {"reclaimPolicy": "Delete", "volumeBindingMode": "Immediate"}},
     validate=(
@@ -103,7 +101,7 @@ _STORAGE_CLASS = Strategy(
     delete_returns_object=True,
 )
 
-_ATTRIBUTES_CLASS = Strategy(
+VOLUME_ATTRIBUTES_CLASS = Strategy(
     resource=VOLUME_ATTRIBUTES_CLASSES,
     validate=(
         FieldValidator("driverName", required, _provisioner),
@@ -113,27 +111,3 @@ _ATTRIBUTES_CLASS = Strategy(
     columns=(NAME, Column("DriverName", value_at("driverName")), AGE),
     delete_returns_object=True,
 )
-
-
-def _selector_warnings(capacity: Obj, _old: Obj | None) -> Iterator[str]:
-    selector = capacity.get("nodeTopology", NOTHING)
-    for index, requirement in enumerate(selector.get("matchExpressions", ())):
-        if advice := DEPRECATED_NODE_LABELS.get(key := requirement["key"]):
-            yield f"nodeTopology.matchExpressions[{index}].key: {key} is {advice}"
-    for key in DEPRECATED_NODE_LABELS.keys() & selector.get("matchLabels", ()):
-        yield f"nodeTopology.matchLabels.{key}: {DEPRECATED_NODE_LABELS[key]}"
-
-
-_CAPACITY = Strategy(
-    resource=_CAPACITIES,
-    validate=(
-        FieldValidator("nodeTopology", label_selector),
-        FieldValidator("storageClassName", dns_subdomain),
-        FieldValidator("capacity", non_negative_quantity),
-    ),
-    validate_update=(immutable("nodeTopology", "storageClassName"),),
-    warnings=_selector_warnings,
-    allow_unconditional_update=False,
-)
-
-STRATEGIES = (_STORAGE_CLASS, _ATTRIBUTES_CLASS, _CAPACITY)

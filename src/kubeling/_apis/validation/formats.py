@@ -10,7 +10,7 @@ from kubeling._apimachinery import names
 from kubeling._apimachinery.field_errors import Duplicate, FieldError, Invalid, Path, TooLong
 from kubeling._apimachinery.objects import Obj
 from kubeling._apimachinery.quantity import Quantity, rounded_to_millis
-from kubeling._apis.validation.field_validators import (
+from kubeling._apis.validation.fields import (
     FieldValidator,
     Validator,
     all_of,

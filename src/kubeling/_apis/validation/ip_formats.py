@@ -9,7 +9,7 @@ from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_int
 
 from kubeling._apimachinery.field_errors import FieldError, Invalid, Path
 from kubeling._apimachinery.text import quote
-from kubeling._apis.validation.field_validators import all_of, holds
+from kubeling._apis.validation.fields import all_of, holds
 from kubeling._apis.validation.formats import dns_subdomain
 
 _Address = IPv4Address | IPv6Address

@@ -10,15 +10,7 @@ from kubeling._apimachinery.field_errors import FieldError, Forbidden, Invalid, 
 from kubeling._apimachinery.objects import Obj, finalizers_of, is_terminating
 from kubeling._apimachinery.resources import split_api_version
 from kubeling._apimachinery.text import quote
-from kubeling._apis.validation.field_validators import (
-    FieldValidator,
-    Validator,
-    all_of,
-    at_least,
-    each,
-    formatted,
-    immutable,
-)
+from kubeling._apis.validation.fields import FieldValidator, Validator, all_of, at_least, each, formatted, immutable
 from kubeling._schema.compiled import builtin_schema
 from kubeling._schema.serializer.decoding import Decoder
 from kubeling._schema.serializer.json_text import read_json

@@ -10,7 +10,7 @@ from kubeling._apimachinery import names
 from kubeling._apimachinery.field_errors import FieldError, Invalid, Path, Required
 from kubeling._apimachinery.objects import Obj
 from kubeling._apimachinery.text import quote
-from kubeling._apis.validation.field_validators import FieldValidator, Validator, all_of, formatted, holds
+from kubeling._apis.validation.fields import FieldValidator, Validator, all_of, formatted, holds
 
 _FORM = "; desired format: https://host[/path]"
 

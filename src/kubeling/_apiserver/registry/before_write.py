@@ -21,7 +21,7 @@ from kubeling._apimachinery.objects import (
 from kubeling._apis.lookup import STORED_AS
 from kubeling._apis.strategy import ALL_CONTENT, StatusSubresource, Strategy, Subresource, WriteContext
 from kubeling._apis.validation import metadata
-from kubeling._apis.validation.field_validators import FieldValidator, Validator
+from kubeling._apis.validation.fields import FieldValidator, Validator
 from kubeling._apiserver.registry.api_resource import ServedResource
 from kubeling._apiserver.registry.request import RequestContext
 from kubeling._schema.managedfields.fieldset import canonical_json

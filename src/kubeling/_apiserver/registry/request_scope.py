@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from kubeling._apimachinery.errors import not_implemented
 from kubeling._apis.strategy import Subresource
 from kubeling._apis.validation import metadata
-from kubeling._apis.validation.field_validators import Validator, all_of
+from kubeling._apis.validation.fields import Validator, all_of
 from kubeling._apiserver.registry.codec import Codec, plain_codec
 from kubeling._schema.managedfields.manager import FieldManager
 

@@ -8,7 +8,7 @@ from kubeling._apimachinery.errors import BadRequestError, invalid
 from kubeling._apimachinery.identity import User
 from kubeling._apimachinery.objects import Obj, without_empty
 from kubeling._apimachinery.text import summarize
-from kubeling._apis.authorization.validation import access_review_errors, ignored_selectors
+from kubeling._apis.authorization import access_review_errors, ignored_selectors
 from kubeling._apiserver.registry.before_write import without_server_metadata
 from kubeling._apiserver.registry.request import RequestContext, RequestInfo
 

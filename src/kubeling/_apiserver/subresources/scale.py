@@ -16,7 +16,7 @@ from kubeling._apimachinery.objects import (
     without_empty,
 )
 from kubeling._apis.strategy import ScaleSubresource
-from kubeling._apis.validation.field_validators import FieldValidator, at_least, run
+from kubeling._apis.validation.fields import FieldValidator, at_least, run
 from kubeling._apis.validation.metadata import CONTENT_RULES
 from kubeling._apiserver.registry.request import RequestContext
 from kubeling._schema.managedfields import fieldset

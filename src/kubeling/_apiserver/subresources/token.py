@@ -20,7 +20,7 @@ from kubeling._apimachinery.resources import (
 )
 from kubeling._apimachinery.text import quote, summarize
 from kubeling._apimachinery.times import format_time
-from kubeling._apis.authorization.validation import token_request_errors
+from kubeling._apis.authentication import token_request_errors
 from kubeling._apiserver.authentication.serviceaccount_tokens import TokenError
 from kubeling._apiserver.registry.lister import StoreLister
 from kubeling._apiserver.registry.request import RequestContext

@@ -16,7 +16,7 @@ from kubeling._apimachinery.field_errors import (
 )
 from kubeling._apimachinery.objects import Obj
 from kubeling._apis.core.pod import env, probes, resources, security_context, volume_mounts
-from kubeling._apis.validation.field_validators import FieldValidator, all_of, each, holds, never, one_of, required
+from kubeling._apis.validation.fields import FieldValidator, all_of, each, holds, never, one_of, required
 from kubeling._apis.validation.formats import dns_label, port_name, port_number, protocol
 from kubeling._helpers.pods import containers_of, is_sidecar
 

@@ -9,7 +9,7 @@ from kubeling._apimachinery import names
 from kubeling._apimachinery.field_errors import FieldError, Invalid, NotSupported, Path, Required
 from kubeling._apimachinery.objects import Obj
 from kubeling._apimachinery.quantity import Quantity
-from kubeling._apis.validation.field_validators import Validator
+from kubeling._apis.validation.fields import Validator
 
 IDENTITY_FIELDS = ("metadata.name", "metadata.namespace", "metadata.uid")
 _MAPS = ("metadata.annotations", "metadata.labels")

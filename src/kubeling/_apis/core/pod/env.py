@@ -8,7 +8,7 @@ from kubeling._apimachinery import names
 from kubeling._apimachinery.field_errors import FieldError, Invalid, Path
 from kubeling._apimachinery.objects import Obj
 from kubeling._apis.core.pod.downward_api import IDENTITY_FIELDS, field_reference, resource_reference
-from kubeling._apis.validation.field_validators import FieldValidator, all_of, each, formatted, holds, required
+from kubeling._apis.validation.fields import FieldValidator, all_of, each, formatted, holds, required
 from kubeling._apis.validation.formats import config_key, dns_subdomain
 from kubeling._apis.validation.metadata import as_prefix
 

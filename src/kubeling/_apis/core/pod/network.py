@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from kubeling._apimachinery import names
 from kubeling._apimachinery.field_errors import FieldError, Invalid, Path, Required
 from kubeling._apimachinery.objects import Obj
-from kubeling._apis.validation.field_validators import FieldValidator, all_of, each, holds
+from kubeling._apis.validation.fields import FieldValidator, all_of, each, holds
 from kubeling._apis.validation.formats import dns_subdomain
 from kubeling._apis.validation.ip_formats import ip_address
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from kubeling._apimachinery import names
 from kubeling._apimachinery.field_errors import FieldError, Forbidden, Invalid, Path, Required
 from kubeling._apimachinery.objects import Obj
-from kubeling._apis.validation.field_validators import FieldValidator, Validator, all_of, holds, one_of, required
+from kubeling._apis.validation.fields import FieldValidator, Validator, all_of, holds, one_of, required
 from kubeling._apis.validation.formats import misplaced, not_negative, port_number, port_number_or_name, positive
 
 _header_problems = names.matching(

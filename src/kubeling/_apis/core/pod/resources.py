@@ -17,7 +17,7 @@ from kubeling._apimachinery.field_errors import (
 )
 from kubeling._apimachinery.objects import NOTHING, Obj, dig, edited
 from kubeling._apimachinery.quantity import Quantity
-from kubeling._apis.validation.field_validators import Validator
+from kubeling._apis.validation.fields import Validator
 from kubeling._apis.validation.formats import dns_label, non_negative_quantity, qualified_name
 from kubeling._helpers.pod_resources import pod_limits, pod_requests
 from kubeling._helpers.pods import containers_of
@@ -191,11 +191,14 @@ def overhead(amounts: Obj, at: Path) -> Iterator[FieldError]:
 
 
 def qos_class(spec: Obj) -> str:
-    bounds = [spec["resources"]] if "resources" in spec else [container["resources"] for container in containers_of(spec)]
+    bounds = (
+        [spec["resources"]] if "resources" in spec else [container["resources"] for container in containers_of(spec)]
+    )
     if not any(bounds):
         return "BestEffort"
     requests, limits = (
-        [[_nanos(resources, bound, name) for resources in bounds] for name in _COMPUTE] for bound in ("requests", "limits")
+        [[_nanos(resources, bound, name) for resources in bounds] for name in _COMPUTE]
+        for bound in ("requests", "limits")
     )
     if not any(map(any, requests + limits)):
         return "BestEffort"

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from kubeling._apimachinery import names
 from kubeling._apimachinery.field_errors import Duplicate, FieldError, Forbidden, Invalid, NotSupported, Path, Required
 from kubeling._apimachinery.objects import Obj, dig
-from kubeling._apis.validation.field_validators import FieldValidator, all_of, each, formatted, holds, one_of, required
+from kubeling._apis.validation.fields import FieldValidator, all_of, each, formatted, holds, one_of, required
 from kubeling._apis.validation.formats import above_zero, dns_label, dns_subdomain, qualified_name, taint_effect
 from kubeling._apis.validation.metadata import label_selector, operator_fits_values
 from kubeling._helpers.node_affinity import PREFERRED, REQUIRED

@@ -18,15 +18,7 @@ from kubeling._apimachinery.field_errors import (
 from kubeling._apimachinery.objects import Obj, dig
 from kubeling._apimachinery.text import show
 from kubeling._apis.core.pod.helpers import every_container
-from kubeling._apis.validation.field_validators import (
-    FieldValidator,
-    all_of,
-    between,
-    each,
-    formatted,
-    one_of,
-    required,
-)
+from kubeling._apis.validation.fields import FieldValidator, all_of, between, each, formatted, one_of, required
 from kubeling._apis.validation.formats import descending_path, dns_subdomain
 from kubeling._apis.validation.go_format import printed
 

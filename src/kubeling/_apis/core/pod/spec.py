@@ -10,7 +10,7 @@ from kubeling._apis.core.pod import network, resources, scheduling, security_con
 from kubeling._apis.core.pod.annotations import MIRROR, pod_annotations, profiles_agree
 from kubeling._apis.core.pod.containers import ContainerChecks, trimmed_image
 from kubeling._apis.core.pod.volumes import checked_volumes
-from kubeling._apis.validation.field_validators import FieldValidator, all_of, between, each, never, one_of
+from kubeling._apis.validation.fields import FieldValidator, all_of, between, each, never, one_of
 from kubeling._apis.validation.formats import dns_label, dns_subdomain, qualified_name
 from kubeling._apis.validation.go_format import printed
 from kubeling._apis.validation.metadata import annotation_map, label_map

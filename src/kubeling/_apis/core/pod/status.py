@@ -12,7 +12,7 @@ from kubeling._apis.core.pod.disabled_fields import without_gated_status
 from kubeling._apis.core.pod.helpers import with_each
 from kubeling._apis.core.pod.security_context import unix_id
 from kubeling._apis.strategy import StatusSubresource, WriteContext
-from kubeling._apis.validation.field_validators import FieldValidator, each, immutable
+from kubeling._apis.validation.fields import FieldValidator, each, immutable
 from kubeling._apis.validation.formats import dns_subdomain, non_negative_integer, qualified_name
 from kubeling._apis.validation.ip_formats import ip_address, ip_warnings, parse_ip
 from kubeling._helpers.pods import STATUS_LISTS, is_sidecar

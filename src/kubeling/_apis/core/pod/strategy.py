@@ -19,7 +19,7 @@ from kubeling._apis.core.pod.template_cache import once_per_template
 from kubeling._apis.core.pod.updates import ephemeral_changes, spec_changes
 from kubeling._apis.core.pod.warnings import name_warnings, pod_warnings
 from kubeling._apis.strategy import Strategy, Subresource, WriteContext
-from kubeling._apis.validation.field_validators import FieldValidator, run
+from kubeling._apis.validation.fields import FieldValidator, run
 from kubeling._helpers.pods import is_finished, node_of
 
 _SELECTABLE = (
@@ -88,36 +88,35 @@ def _grace_seconds(pod: Obj, asked: int | None) -> int:
     return 1 if seconds < 0 else seconds
 
 
-STRATEGIES = (
-    Strategy(
-        resource=PODS,
-        defaults=POD_DEFAULTS,
-        prepare_for_write=_prepare,
-        generation_follows=("spec",),
-        validate_create=(lambda pod, _at: _new_pod_errors(pod),),
-        validate_update=(_changed_spec, annotation_changes, spec_changes),
-        warnings=_warnings,
-        subresources=(STATUS, _EPHEMERAL_CONTAINERS, RESIZE),
-        columns=POD_COLUMNS,
-        row_conditions=completion,
-        selectable_fields={
-            **{path: path for path in _SELECTABLE},
-            "spec.host": "spec.nodeName",
-            "spec.hostNetwork": lambda pod: "hostNetwork" in pod["spec"],
-            # Kubernetes accepts this label, and gives it no value.
-            "status.podIPs": lambda _pod: "",
-        },
-        grace_seconds=_grace_seconds,
-        delete_returns_object=True,
-    ),
-    Strategy(
-        resource=POD_TEMPLATES,
-        defaults=POD_SPEC_DEFAULTS,
-        prepare_for_write=lambda new, _old, _ctx: without_gated_fields(new, ("template", "spec")),
-        generation_follows=("template",),
-        validate=(FieldValidator("template", pod_template),),
-        warnings=_template_warnings,
-        columns=TEMPLATE_COLUMNS,
-        delete_returns_object=True,
-    ),
+POD = Strategy(
+    resource=PODS,
+    defaults=POD_DEFAULTS,
+    prepare_for_write=_prepare,
+    generation_follows=("spec",),
+    validate_create=(lambda pod, _at: _new_pod_errors(pod),),
+    validate_update=(_changed_spec, annotation_changes, spec_changes),
+    warnings=_warnings,
+    subresources=(STATUS, _EPHEMERAL_CONTAINERS, RESIZE),
+    columns=POD_COLUMNS,
+    row_conditions=completion,
+    selectable_fields={
+        **{path: path for path in _SELECTABLE},
+        "spec.host": "spec.nodeName",
+        "spec.hostNetwork": lambda pod: "hostNetwork" in pod["spec"],
+        # Kubernetes accepts this label, and gives it no value.
+        "status.podIPs": lambda _pod: "",
+    },
+    grace_seconds=_grace_seconds,
+    delete_returns_object=True,
+)
+
+POD_TEMPLATE = Strategy(
+    resource=POD_TEMPLATES,
+    defaults=POD_SPEC_DEFAULTS,
+    prepare_for_write=lambda new, _old, _ctx: without_gated_fields(new, ("template", "spec")),
+    generation_follows=("template",),
+    validate=(FieldValidator("template", pod_template),),
+    warnings=_template_warnings,
+    columns=TEMPLATE_COLUMNS,
+    delete_returns_object=True,
 )

@@ -9,7 +9,7 @@ from kubeling._apimachinery.field_errors import FieldError, Forbidden, Invalid, 
 from kubeling._apimachinery.objects import Obj, dig, edited, same, with_value
 from kubeling._apis.core.pod.containers import trimmed_image
 from kubeling._apis.core.pod.scheduling import tolerations
-from kubeling._apis.validation.field_validators import FieldValidator, between, each, required
+from kubeling._apis.validation.fields import FieldValidator, between, each, required
 from kubeling._apis.validation.go_format import printed
 from kubeling._helpers.node_affinity import REQUIRED
 from kubeling._helpers.pod_resources import parse_resource_list

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 
 from kubeling._apimachinery.field_errors import FieldError, Forbidden, Invalid, NotFound, NotSupported, Path, Required
 from kubeling._apimachinery.objects import Obj, dig
-from kubeling._apis.validation.field_validators import one_of
+from kubeling._apis.validation.fields import one_of
 from kubeling._apis.validation.formats import descending_path, no_backsteps
 
 _propagation = one_of("Bidirectional", "HostToContainer", "None")

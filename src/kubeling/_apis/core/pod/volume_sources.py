@@ -8,15 +8,7 @@ from collections.abc import Iterable, Iterator
 from kubeling._apimachinery import names
 from kubeling._apimachinery.field_errors import FieldError, Forbidden, Invalid, NotSupported, Path, Required, TooLong
 from kubeling._apimachinery.objects import Obj
-from kubeling._apis.validation.field_validators import (
-    FieldValidator,
-    Validator,
-    all_of,
-    between,
-    holds,
-    one_of,
-    required,
-)
+from kubeling._apis.validation.fields import FieldValidator, Validator, all_of, between, holds, one_of, required
 from kubeling._apis.validation.formats import dns_label, dns_subdomain, no_backsteps
 
 # Kubernetes' errors call some sources by other names.

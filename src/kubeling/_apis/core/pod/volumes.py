@@ -21,7 +21,7 @@ from kubeling._apis.core.pod.volume_sources import (
     needs,
     surplus_source,
 )
-from kubeling._apis.validation.field_validators import FieldValidator, Validator, all_of, each, holds, required
+from kubeling._apis.validation.fields import FieldValidator, Validator, all_of, each, holds, required
 from kubeling._apis.validation.formats import descending_path, dns_label, token_lifetime
 from kubeling._apis.validation.metadata import template_metadata
 

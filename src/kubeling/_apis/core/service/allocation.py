@@ -107,7 +107,9 @@ class Allocation:
         for cidr in self._ctx.lister.list(SERVICE_CIDRS):
             ready = find_condition(conditions_of(cidr), "Ready")
             if not is_terminating(cidr) and (ready is None or ready["status"] == "True"):
-                yield from (network for network in map(parse_cidr, cidr["spec"]["cidrs"]) if isinstance(network, IPv4Network))
+                yield from (
+                    network for network in map(parse_cidr, cidr["spec"]["cidrs"]) if isinstance(network, IPv4Network)
+                )
 
     def _free_ip(self) -> str:
         for network in self._networks():

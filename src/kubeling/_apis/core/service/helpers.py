@@ -1,8 +1,11 @@
-"""What a Service's spec calls for."""
+"""Predicates on a Service's spec, and readers of `status.loadBalancer`, which Ingresses have too."""
 
 from __future__ import annotations
 
-from kubeling._apimachinery.objects import Obj
+from collections.abc import Iterator
+
+from kubeling._apimachinery.objects import Obj, dig
+from kubeling._apis.validation.ip_formats import ip_warnings
 
 HEADLESS = "None"
 
@@ -42,3 +45,19 @@ def node_ports(spec: Obj) -> set[int]:
 
 def cluster_ips(spec: Obj) -> list[str]:
     return [] if spec.get("clusterIP") == HEADLESS else spec.get("clusterIPs", [])
+
+
+INGRESS_POINTS = "status.loadBalancer.ingress"
+
+
+def ingress_points(obj: Obj) -> list[Obj]:
+    return list(dig(obj, *INGRESS_POINTS.split("."), default=()))
+
+
+def balancer_addresses(obj: Obj) -> list[str]:
+    return sorted({point.get("ip") or point.get("hostname", "") for point in ingress_points(obj)} - {""})
+
+
+def balancer_warnings(obj: Obj, _old: Obj | None) -> Iterator[str]:
+    for index, point in enumerate(ingress_points(obj)):
+        yield from ip_warnings(point.get("ip", ""), f"{INGRESS_POINTS}[{index}]")

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from kubeling._apimachinery.field_errors import FieldError, Invalid, Path
 from kubeling._apimachinery.objects import Obj
 from kubeling._apis.core.service.helpers import HEADLESS, cluster_ips, has_cluster_ip, is_headless
-from kubeling._apis.validation.field_validators import FieldValidator, all_of, each, one_of, unique
+from kubeling._apis.validation.fields import FieldValidator, all_of, each, one_of, unique
 from kubeling._apis.validation.ip_formats import ip_address, parse_ip
 
 SPEC = Path("spec")

@@ -6,16 +6,11 @@ from kubeling._apimachinery import names
 from kubeling._apimachinery.objects import Obj, dig, edited, name_of, with_value
 from kubeling._apimachinery.resources import SERVICES
 from kubeling._apis.columns import AGE, NAME, Column, derived, label_list, value_at
-from kubeling._apis.core.service import allocated_values, helpers, ip_families, validation
+from kubeling._apis.core.service import helpers, ip_families, validation
 from kubeling._apis.core.service.allocation import Allocation, claims
+from kubeling._apis.core.service.helpers import INGRESS_POINTS, balancer_addresses, balancer_warnings, ingress_points
 from kubeling._apis.strategy import StatusSubresource, Strategy, WriteContext
-from kubeling._apis.validation.field_validators import on_update
-from kubeling._apis.validation.load_balancer_status import (
-    INGRESS_POINTS,
-    balancer_addresses,
-    balancer_warnings,
-    ingress_points,
-)
+from kubeling._apis.validation.fields import on_update
 
 
 def _default_port(port: Obj) -> None:
@@ -43,12 +38,59 @@ def _default_ip_modes(service: Obj) -> None:
         service.update(with_value(service, INGRESS_POINTS.split("."), points))
 
 
+# Fields that go together, and the trait that they depend on.
+_DEPENDENT_FIELDS = (
+    (("clusterIP", "clusterIPs"), helpers.has_cluster_ip),
+    (("ipFamilies",), helpers.has_cluster_ip),
+    (("ipFamilyPolicy",), helpers.has_cluster_ip),
+    (("healthCheckNodePort",), helpers.has_health_check),
+    (("allocateLoadBalancerNodePorts",), helpers.is_load_balancer),
+    (("loadBalancerClass",), helpers.is_load_balancer),
+    (("externalTrafficPolicy",), helpers.is_reachable_from_outside),
+)
+
+
+def _with_earlier_allocations(spec: Obj, old: Obj) -> Obj:
+    """Leaving out an address or a port keeps it, as long as the Service still needs it."""
+    kept = ["clusterIP", "clusterIPs"] if helpers.has_cluster_ip(spec) else []
+    if helpers.has_health_check(spec):
+        kept.append("healthCheckNodePort")
+    spec = {**spec, **{field: old[field] for field in kept if field in old and field not in spec}}
+    if "ports" in spec and helpers.gets_node_ports(spec) and helpers.gets_node_ports(old):
+        unused = helpers.node_ports(old) - helpers.node_ports(spec)
+        by_name = {port.get("name"): port["nodePort"] for port in old["ports"] if port.get("nodePort") in unused}
+        spec["ports"] = [
+            port if "nodePort" in port else edited(port, nodePort=by_name.get(port.get("name")))
+            for port in spec["ports"]
+        ]
+    return spec
+
+
+def _with_cluster_ip_list(spec: Obj, old: Obj) -> Obj:
+    """`clusterIPs` follows `clusterIP` for a client that sets only the latter."""
+    single, listed = spec.get("clusterIP"), spec.get("clusterIPs")
+    if single == old.get("clusterIP"):
+        return edited(spec, clusterIPs=listed or old.get("clusterIPs"))
+    return edited(spec, clusterIPs=[single] if single else None) if listed == old.get("clusterIPs") else spec
+
+
+def _without_leftovers(spec: Obj, old: Obj) -> Obj:
+    """A change of type drops the fields that the new type forbids, unless this very update changes them."""
+    for fields, trait in _DEPENDENT_FIELDS:
+        if trait(old) and not trait(spec) and all(spec.get(field) == old.get(field) for field in fields):
+            spec = edited(spec, **dict.fromkeys(fields))
+    loses_node_ports = helpers.may_have_node_ports(old) and not helpers.may_have_node_ports(spec)
+    if loses_node_ports and "ports" in spec and helpers.node_ports(spec) <= helpers.node_ports(old):
+        return {**spec, "ports": [edited(port, nodePort=None) for port in spec["ports"]]}
+    return spec
+
+
 def _prepare(new: Obj, old: Obj | None, ctx: WriteContext) -> Obj:
     before = old["spec"] if old else {}
-    spec = allocated_values.with_earlier_allocations(new["spec"], before) if old else new["spec"]
-    spec = Allocation(name_of(new), before, ctx).completed(allocated_values.with_cluster_ip_list(spec, before))
+    spec = _with_earlier_allocations(new["spec"], before) if old else new["spec"]
+    spec = Allocation(name_of(new), before, ctx).completed(_with_cluster_ip_list(spec, before))
     if old:
-        spec = allocated_values.without_leftovers(spec, before)
+        spec = _without_leftovers(spec, before)
     if not helpers.has_cluster_ip(spec) and spec.get("internalTrafficPolicy") in ("Cluster", "Local"):
         spec = edited(spec, internalTrafficPolicy=None)
     status = new["status"] if helpers.is_load_balancer(spec) else {**new["status"], "loadBalancer": {}}
@@ -68,30 +110,28 @@ def _port_text(port: Obj) -> str:
     return f"{port['port']}{node_port}/{port['protocol']}"
 
 
-STRATEGIES = (
-    Strategy(
-        resource=SERVICES,
-        defaults={"ServicePort": _default_port, "ServiceSpec": _default_spec, "Service": _default_ip_modes},
-        prepare_for_write=_prepare,
-        name_format=names.dns_1035_label,
-        validate_create=validation.RULES,
-        validate_update=(ip_families.address_is_kept, validation.balancer_is_kept, on_update(*validation.RULES)),
-        warnings=validation.warnings,
-        subresources=(StatusSubresource(validate=(validation.balancer_status,), warnings=balancer_warnings),),
-        columns=(
-            NAME,
-            Column("Type", value_at("spec.type")),
-            Column("Cluster-IP", value_at("spec.clusterIP", "<none>")),
-            Column("External-IP", derived(_external_addresses)),
-            Column(
-                "Port(s)", derived(lambda service: ",".join(map(_port_text, service["spec"].get("ports", ()))) or "<none>")
-            ),
-            AGE,
-            Column("Selector", derived(lambda service: label_list(service["spec"].get("selector"))), priority=1),
+SERVICE = Strategy(
+    resource=SERVICES,
+    defaults={"ServicePort": _default_port, "ServiceSpec": _default_spec, "Service": _default_ip_modes},
+    prepare_for_write=_prepare,
+    name_format=names.dns_1035_label,
+    validate_create=validation.RULES,
+    validate_update=(ip_families.address_is_kept, validation.balancer_is_kept, on_update(*validation.RULES)),
+    warnings=validation.warnings,
+    subresources=(StatusSubresource(validate=(validation.balancer_status,), warnings=balancer_warnings),),
+    columns=(
+        NAME,
+        Column("Type", value_at("spec.type")),
+        Column("Cluster-IP", value_at("spec.clusterIP", "<none>")),
+        Column("External-IP", derived(_external_addresses)),
+        Column(
+            "Port(s)", derived(lambda service: ",".join(map(_port_text, service["spec"].get("ports", ()))) or "<none>")
         ),
-        selectable_fields={"spec.clusterIP": "spec.clusterIP", "spec.type": "spec.type"},
-        allow_create_on_update=True,
-        delete_returns_object=True,
-        allocations=claims,
+        AGE,
+        Column("Selector", derived(lambda service: label_list(service["spec"].get("selector"))), priority=1),
     ),
+    selectable_fields={"spec.clusterIP": "spec.clusterIP", "spec.type": "spec.type"},
+    allow_create_on_update=True,
+    delete_returns_object=True,
+    allocations=claims,
 )

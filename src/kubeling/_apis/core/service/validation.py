@@ -7,19 +7,10 @@ from collections.abc import Callable, Iterable, Iterator
 from kubeling._apimachinery.field_errors import Duplicate, FieldError, Forbidden, Invalid, Path, Required
 from kubeling._apimachinery.objects import Obj, annotations_of
 from kubeling._apis.core.service import helpers
+from kubeling._apis.core.service.helpers import INGRESS_POINTS, ingress_points
 from kubeling._apis.core.service.ip_families import SPEC
 from kubeling._apis.validation import formats, ip_formats
-from kubeling._apis.validation.field_validators import (
-    FieldValidator,
-    Validator,
-    all_of,
-    each,
-    holds,
-    never,
-    one_of,
-    required,
-)
-from kubeling._apis.validation.load_balancer_status import INGRESS_POINTS, ingress_points
+from kubeling._apis.validation.fields import FieldValidator, Validator, all_of, each, holds, never, one_of, required
 from kubeling._apis.validation.metadata import METADATA, label_map
 
 _TOPOLOGY_MODE = "service.kubernetes.io/topology-mode"

@@ -1,0 +1,77 @@
+"""CustomResourceDefinitions. Controllers accept their names, and empty a deleted one before it goes."""
+
+from __future__ import annotations
+
+from kubeling._apimachinery.conditions import conditions_of, with_condition
+from kubeling._apimachinery.objects import Obj, dig, finalizers_of, with_metadata, with_value
+from kubeling._apimachinery.resources import CUSTOM_RESOURCE_DEFINITIONS
+from kubeling._apis.apiextensions.validation import (
+    definition_errors,
+    format_warnings,
+    named_after_its_resource,
+    well_formed_names,
+)
+from kubeling._apis.strategy import StatusSubresource, Strategy, Termination, WriteContext
+from kubeling._apis.validation.fields import FieldValidator
+from kubeling._helpers.crd import CLEANUP_FINALIZER
+
+_DELETION_PENDING = {
+    "type": "Terminating",
+    "status": "True",
+    "reason": "InstanceDeletionPending",
+    "message": "CustomResourceDefinition marked for deletion; CustomResource deletion will begin soon",
+}
+
+
+def _default_spec(spec: Obj) -> None:
+    names = spec["names"]
+    if kind := names["kind"]:
+        spec["names"] = {"singular": kind.lower(), "listKind": f"{kind}List", **names}
+    spec.setdefault("conversion", {"strategy": "None"})
+
+
+def _with_stored_version(definition: Obj) -> Obj:
+    known = dig(definition, "status", "storedVersions", default=[])
+    storage = next((version["name"] for version in definition["spec"]["versions"] or () if version["storage"]), None)
+    if storage is None or storage in known:
+        return definition
+    return with_value(definition, ("status", "storedVersions"), [*known, storage])
+
+
+def _default_definition(definition: Obj) -> None:
+    if not definition["status"]["storedVersions"]:
+        definition["status"] = _with_stored_version(definition)["status"]
+
+
+def _prepare(new: Obj, _old: Obj | None, _ctx: WriteContext) -> Obj:
+    return _with_stored_version(new)
+
+
+def _begin_termination(definition: Obj, _options: Obj, now: str) -> Obj:
+    finalizers = list(dict.fromkeys([*finalizers_of(definition), CLEANUP_FINALIZER]))
+    conditions = with_condition(conditions_of(definition), _DELETION_PENDING, now)
+    return with_value(with_metadata(definition, finalizers=finalizers), ("status", "conditions"), conditions)
+
+
+_STATUS = StatusSubresource(
+    unowned=("metadata", "spec"),
+    validate=(FieldValidator("status.acceptedNames", well_formed_names),),
+)
+
+CUSTOM_RESOURCE_DEFINITION = Strategy(
+    resource=CUSTOM_RESOURCE_DEFINITIONS,
+    defaults={
+        "CustomResourceDefinition": _default_definition,
+        "CustomResourceDefinitionSpec": _default_spec,
+        "ServiceReference": {"port": 443},
+    },
+    prepare_for_write=_prepare,
+    generation_follows=("spec",),
+    standard_finalizers=False,
+    validate_create=(named_after_its_resource, lambda definition, _at: definition_errors(definition, None)),
+    validate_update=(definition_errors,),
+    warnings=format_warnings,
+    subresources=(_STATUS,),
+    allow_unconditional_update=False,
+    termination=Termination(begin=_begin_termination),
+)

@@ -1,1 +1,0 @@
-"""The apiregistration.k8s.io group."""

@@ -1,1 +1,0 @@
-"""The authentication.k8s.io group."""

@@ -1,1 +1,0 @@
-"""The authorization.k8s.io group."""

@@ -1,1 +1,0 @@
-"""The certificates.k8s.io group."""

@@ -1,1 +1,0 @@
-"""The coordination.k8s.io group."""

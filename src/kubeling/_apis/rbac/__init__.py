@@ -1,1 +1,0 @@
-"""The rbac.authorization.k8s.io group."""

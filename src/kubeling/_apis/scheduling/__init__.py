@@ -1,1 +1,0 @@
-"""The scheduling.k8s.io group."""
