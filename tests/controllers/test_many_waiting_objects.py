@@ -122,8 +122,8 @@ CROWDS = {
 
 @pytest.mark.parametrize("crowd", CROWDS)
 def test_freed_room_does_not_retry_every_pending_pod(crowd, monkeypatch):
-    decided, decide = [], SchedulingCycle.decide
-    monkeypatch.setattr(SchedulingCycle, "decide", lambda *args: decided.append(args) or decide(*args))
+    decided, decide = [], SchedulingCycle.schedule_pod
+    monkeypatch.setattr(SchedulingCycle, "schedule_pod", lambda *args: decided.append(args) or decide(*args))
 
     async def run():
         async with in_loop_cluster([kubeling.Node(capacity={"pods": 1})]) as cluster:

@@ -13,8 +13,15 @@ from kubeling._controller_runtime.event import InformerEvent
 from kubeling._controller_runtime.informer_factory import EVERY_RESOURCE, Informers
 from kubeling._controllers.util.controllerutil import write_status
 from kubeling._helpers.pod_resources import ResourceList, parse_resource_list
-from kubeling._helpers.quota import has_evaluator, quota_released_at, resource_tracked_by, total, tracks, usage_of
-from kubeling._helpers.quota_scopes import is_in_scope
+from kubeling._helpers.quota import (
+    has_evaluator,
+    is_in_scope,
+    quota_released_at,
+    resource_tracked_by,
+    total,
+    tracks,
+    usage_of,
+)
 
 
 class _Accountant:

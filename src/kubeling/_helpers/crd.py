@@ -11,11 +11,13 @@ from kubeling._apimachinery.resources import Resource
 CLEANUP_FINALIZER = "customresourcecleanup.apiextensions.k8s.io"
 APPROVAL_ANNOTATION = "api-approved.kubernetes.io"
 APPROVAL_GUIDE = "https://github.com/kubernetes/enhancements/pull/1111"
-# Stands for the version that is stored, which need not be served. No URL can spell it.
+# Stands for the storage version, which need not be served. No URL can contain this name.
 STORED_VERSION = "/stored"
 
 
 class Approval(Enum):
+    """The state of a CRD's `api-approved.kubernetes.io` annotation (APIApprovalState)."""
+
     NOT_NEEDED = auto()
     GIVEN = auto()
     BYPASSED = auto()
@@ -32,9 +34,9 @@ def approval_of(definition: Obj) -> Approval:
     """A group that belongs to the Kubernetes project needs a link to its review."""
     if not f".{definition['spec']['group']}".endswith((".k8s.io", ".kubernetes.io")):
         return Approval.NOT_NEEDED
-    note = annotations_of(definition).get(APPROVAL_ANNOTATION, "")
-    if not note:
+    annotation = annotations_of(definition).get(APPROVAL_ANNOTATION, "")
+    if not annotation:
         return Approval.MISSING
-    if note.startswith("unapproved"):
+    if annotation.startswith("unapproved"):
         return Approval.BYPASSED
-    return Approval.GIVEN if re.match(r"[A-Za-z][-+.A-Za-z0-9]*://[^/?\s]+(/|\?|$)", note) else Approval.INVALID
+    return Approval.GIVEN if re.match(r"[A-Za-z][-+.A-Za-z0-9]*://[^/?\s]+(/|\?|$)", annotation) else Approval.INVALID

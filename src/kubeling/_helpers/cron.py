@@ -32,6 +32,8 @@ _SHORTHANDS = {
 
 
 class _Bounds(Struct, frozen=True):
+    """The range of one cron field, and the names of its values."""
+
     low: int
     high: int
     names: tuple[str, ...] = ()
@@ -47,12 +49,14 @@ _FIELDS = (
 
 
 class _CronField(Struct, frozen=True):
+    """The values that one field of a schedule matches."""
+
     values: tuple[int, ...]
     is_wildcard: bool
 
 
 class Interval(Struct, frozen=True):
-    """`@every 1h`, which counts from whichever moment it is asked about."""
+    """A schedule such as `@every 1h`, counted from the time that is passed in."""
 
     period: timedelta
 
@@ -66,7 +70,7 @@ class Interval(Struct, frozen=True):
 
 
 class Calendar(Struct, frozen=True):
-    """Five fields. A time that daylight saving skips never comes, and one that it repeats comes twice."""
+    """A schedule of five fields. A time that daylight saving skips never fires, and one that it repeats fires twice."""
 
     minutes: _CronField
     hours: _CronField
@@ -76,12 +80,12 @@ class Calendar(Struct, frozen=True):
     zone: tzinfo
 
     def next_after(self, moment: datetime) -> datetime | None:
-        """In UTC, or None if the schedule never fires."""
-        return next((each for each in self._walk(moment, 1) if each > moment), None)
+        """The next time in UTC, or None if the schedule never fires."""
+        return next((fires_at for fires_at in self._walk(moment, 1) if fires_at > moment), None)
 
     def latest_between(self, after: datetime, until: datetime) -> datetime | None:
         """The last time that is later than `after`, and no later than `until`."""
-        latest = next((each for each in self._walk(until, -1) if each <= until), None)
+        latest = next((fires_at for fires_at in self._walk(until, -1) if fires_at <= until), None)
         return latest if latest and latest > after else None
 
     def _walk(self, start: datetime, direction: int) -> Iterator[datetime]:
@@ -94,7 +98,7 @@ class Calendar(Struct, frozen=True):
             if offset == 0:
                 # Clocks go back by two hours at most.
                 hours = tuple(hour for hour in hours if (hour - local.hour) * direction >= -2)
-            if self._is_steady(day):
+            if self._keeps_its_offset(day):
                 for hour in hours:
                     for minute in self.minutes.values[::direction]:
                         yield datetime.combine(day, time(hour, minute), self.zone).astimezone(UTC)
@@ -107,9 +111,9 @@ class Calendar(Struct, frozen=True):
         needs_both = self.days.is_wildcard or self.weekdays.is_wildcard
         return day.month in self.months.values and (all(matches) if needs_both else any(matches))
 
-    def _is_steady(self, day: date) -> bool:
-        edges = (each.replace(fold=fold) for each in (time.min, time.max) for fold in (0, 1))
-        return len({self.zone.utcoffset(datetime.combine(day, each)) for each in edges}) == 1
+    def _keeps_its_offset(self, day: date) -> bool:
+        edges = (edge.replace(fold=fold) for edge in (time.min, time.max) for fold in (0, 1))
+        return len({self.zone.utcoffset(datetime.combine(day, edge)) for edge in edges}) == 1
 
     def _around_clock_change(self, day: date, hours: tuple[int, ...]) -> Iterator[datetime]:
         for wall in (time(hour, minute) for hour in hours for minute in self.minutes.values):
@@ -129,7 +133,7 @@ def parse_schedule(text: str, time_zone: str | None = None) -> Schedule:
         raise ValueError("empty spec string")
     zone = load_zone(time_zone or "UTC")
     if text.startswith(("TZ=", "CRON_TZ=")):
-        name, _, text = (each.strip() for each in text.partition("=")[2].partition(" "))
+        name, _, text = (part.strip() for part in text.partition("=")[2].partition(" "))
         try:
             zone = load_zone(name or "UTC")
         except ValueError as error:
@@ -146,7 +150,7 @@ def parse_schedule(text: str, time_zone: str | None = None) -> Schedule:
 
 
 def load_zone(name: str) -> tzinfo:
-    """Raises ValueError."""
+    """Raises ValueError, with the server's message."""
     if name == "UTC":
         return UTC
     if ".." in name and _ZONE_NAME.fullmatch(name) and ".." not in name.split("/"):
@@ -186,7 +190,7 @@ def _duration_problem(duration: str) -> str:
 
 
 def _field(text: str, bounds: _Bounds) -> _CronField:
-    terms = [_term(each, bounds) for each in text.split(",") if each]
+    terms = [_term(term, bounds) for term in text.split(",") if term]
     values = sorted({value for term in terms for value in term.values})
     return _CronField(tuple(values), any(term.is_wildcard for term in terms))
 

@@ -1,4 +1,4 @@
-"""Addresses for pods, nodes and load balancers. They are only data: nothing listens on them, and nothing dials them."""
+"""Addresses for pods, nodes and load balancers. They are only data: nothing listens on them or dials them."""
 
 from __future__ import annotations
 
@@ -12,9 +12,9 @@ POD_RANGE, NODE_RANGE, BALANCER_RANGE = "10.240.0.0/12", "172.18.0.0/16", "198.1
 
 
 class IPAllocator:
-    """Goes round its range, so an address that is given out but not yet stored is not given again.
+    """Hands out the addresses of a range in rotation, so that one which is not stored yet is not given twice.
 
-    The objects that hold addresses are the only record, which is how it survives a restart.
+    The objects that hold the addresses are the only record, so a restart loses nothing.
     """
 
     def __init__(self, addresses: str) -> None:
@@ -34,8 +34,8 @@ def by_pod_address(pod: Obj) -> Iterable[str]:
 
 
 def node_addresses(node: Obj) -> list[str]:
-    return [each["address"] for each in dig(node, "status", "addresses", default=()) if each["type"] == "InternalIP"]
+    return [entry["address"] for entry in dig(node, "status", "addresses", default=()) if entry["type"] == "InternalIP"]
 
 
 def balancer_addresses(service: Obj) -> list[str]:
-    return [each.get("ip", "") for each in dig(service, "status", "loadBalancer", "ingress", default=())]
+    return [entry.get("ip", "") for entry in dig(service, "status", "loadBalancer", "ingress", default=())]

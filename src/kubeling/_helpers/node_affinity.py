@@ -22,7 +22,7 @@ def selects_node(spec: Obj, node: Obj) -> bool:
 
 
 def matches_node_selector(selector: Obj, node: Obj) -> bool:
-    """For a `NodeSelector`, as in a pod's or a volume's node affinity. Any one term will do."""
+    """Whether any term of a `NodeSelector` matches, as in the node affinity of a pod or a volume."""
     return any(matches_node_term(term, node) for term in selector.get("nodeSelectorTerms") or ())
 
 
@@ -31,15 +31,15 @@ def matches_node_term(term: Obj, node: Obj) -> bool:
     expressions, fields = term.get("matchExpressions") or (), term.get("matchFields") or ()
     return (
         bool(expressions or fields)
-        and all(_holds(each, labels_of(node)) for each in expressions)
-        and all(_holds(each, {"metadata.name": name_of(node)}) for each in fields)
+        and all(_matches_requirement(requirement, labels_of(node)) for requirement in expressions)
+        and all(_matches_requirement(requirement, {"metadata.name": name_of(node)}) for requirement in fields)
     )
 
 
-def _holds(expression: Obj, labels: Mapping[str, str]) -> bool:
+def _matches_requirement(expression: Obj, labels: Mapping[str, str]) -> bool:
     operator, values = _OPERATORS.get(expression["operator"]), tuple(expression.get("values") or ())
     try:
         return operator is not None and Requirement(expression["key"], operator, values).matches(labels)
     except (ValueError, IndexError):
-        # The server stores a comparison with something that is no number.
+        # The server accepts `Gt` and `Lt` with a value that is not a number.
         return False

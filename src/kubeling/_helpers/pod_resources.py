@@ -1,4 +1,4 @@
-"""What a pod as a whole requests and is limited to, as the scheduler, the kubelet and quotas all count it."""
+"""The total requests and limits of a pod, as the scheduler, the kubelet and quotas count them."""
 
 from __future__ import annotations
 
@@ -10,25 +10,27 @@ ResourceList = dict[str, Quantity]
 
 
 def pod_requests(spec: Obj) -> ResourceList:
-    return _sum(_peak(spec, "requests"), parse_resource_list(spec.get("overhead")))
+    return _sum(_aggregate(spec, "requests"), parse_resource_list(spec.get("overhead")))
 
 
 def pod_limits(spec: Obj) -> ResourceList:
     """Overhead raises a limit, and never imposes one."""
-    limits = _peak(spec, "limits")
+    limits = _aggregate(spec, "limits")
     return _sum(
-        limits, {name: each for name, each in parse_resource_list(spec.get("overhead")).items() if limits.get(name)}
+        limits, {name: amount for name, amount in parse_resource_list(spec.get("overhead")).items() if limits.get(name)}
     )
 
 
 def pod_requested(spec: Obj) -> dict[str, int]:
-    """What a pod takes of a node, in nanos for quick sums: one of its `pods`, and all that it requests."""
-    return {"pods": Quantity.of(1).nanos} | {name: each.nanos for name, each in pod_requests(spec).items() if each}
+    """What a pod takes from a node's allocatable resources, including one of its `pods`. Nanos add up quickly."""
+    return {"pods": Quantity.of(1).nanos} | {
+        name: amount.nanos for name, amount in pod_requests(spec).items() if amount
+    }
 
 
 def node_allocatable(node: Obj) -> dict[str, int]:
-    """What a node offers to pods, in nanos."""
-    return {name: each.nanos for name, each in parse_resource_list(dig(node, "status", "allocatable")).items()}
+    """A node's allocatable resources, in nanos."""
+    return {name: amount.nanos for name, amount in parse_resource_list(dig(node, "status", "allocatable")).items()}
 
 
 def claim_name_of(pod: Obj, volume: Obj) -> str:
@@ -42,23 +44,23 @@ def parse_resource_list(resource_list: Obj | None) -> ResourceList:
     return {name: Quantity.parse(text) for name, text in resource_list.items()} if resource_list else {}
 
 
-def _peak(spec: Obj, bound: str) -> ResourceList:
-    """The most in use at once: an init container runs beside earlier sidecars, and the rest beside them all."""
+def _aggregate(spec: Obj, bound: str) -> ResourceList:
+    """The most in use at once. An init container runs with the sidecars before it, and a regular one with all."""
     running: ResourceList = {}
-    stages = []
+    init_stages = []
     for container in spec.get("initContainers") or ():
-        stages.append(_sum(running, parse_resource_list(dig(container, "resources", bound))))
+        init_stages.append(_sum(running, parse_resource_list(dig(container, "resources", bound))))
         if is_sidecar(container):
-            running = stages[-1]
+            running = init_stages[-1]
     for container in spec.get("containers") or ():
         running = _sum(running, parse_resource_list(dig(container, "resources", bound)))
-    for stage in stages:
-        running = running | {name: max(running.get(name, each), each) for name, each in stage.items()}
-    for name, each in parse_resource_list(dig(spec, "resources", bound)).items():
+    for stage in init_stages:
+        running = running | {name: max(running.get(name, amount), amount) for name, amount in stage.items()}
+    for name, amount in parse_resource_list(dig(spec, "resources", bound)).items():
         if name in ("cpu", "memory") or name.startswith("hugepages-"):
-            running[name] = each
+            running[name] = amount
     return running
 
 
 def _sum(left: ResourceList, right: ResourceList) -> ResourceList:
-    return left | {name: left[name] + each if name in left else each for name, each in right.items()}
+    return left | {name: left[name] + amount if name in left else amount for name, amount in right.items()}

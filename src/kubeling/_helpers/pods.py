@@ -1,4 +1,4 @@
-"""Facts about a pod that the server, the controllers and the toolkit all read the same way."""
+"""Facts about a pod that the API server, the controllers and the toolkit all read in the same way."""
 
 from __future__ import annotations
 

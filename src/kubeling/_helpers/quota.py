@@ -1,20 +1,21 @@
-"""What an object uses of a ResourceQuota. Admission and the quota's controller must count alike, so both ask here."""
+"""What an object uses of a ResourceQuota, and which quotas apply to it. Admission and the controller share this."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime, timedelta
 
 from msgspec import Struct
 
 from kubeling._apimachinery.objects import Obj, dig, is_terminating
 from kubeling._apimachinery.quantity import Quantity
-from kubeling._apimachinery.resources import Resource
+from kubeling._apimachinery.resources import PERSISTENT_VOLUME_CLAIMS, PODS, Resource
 from kubeling._apimachinery.times import parse_time
+from kubeling._helpers.node_affinity import PREFERRED, REQUIRED
 from kubeling._helpers.pod_resources import ResourceList, parse_resource_list, pod_limits, pod_requests
 from kubeling._helpers.pods import is_finished
-from kubeling._helpers.storage_class import storage_class_of
+from kubeling._helpers.storage_class import attributes_classes_of, storage_class_of
 
 _ONE = Quantity.of(1)
 _COMPUTE = ("cpu", "memory", "ephemeral-storage")
@@ -26,10 +27,10 @@ _NEVER_COUNTED = ("events", "events.events.k8s.io", "bindings", "localsubjectacc
 
 
 class _QuotaEvaluator(Struct, frozen=True):
-    """What a kind uses besides its count: a pattern for the names, and the amounts of one object at some time."""
+    """The quota names that a kind uses besides its count, and the usage of one object (quota.Evaluator)."""
 
     names: re.Pattern[str]
-    measure: Callable[[Obj, datetime], ResourceList]
+    usage: Callable[[Obj, datetime], ResourceList]
 
 
 def tracks(resource: Resource, name: str) -> bool:
@@ -38,23 +39,23 @@ def tracks(resource: Resource, name: str) -> bool:
 
 
 def resource_tracked_by(name: str) -> str:
-    """As in `deployments.apps`. Empty if nothing counts towards the name."""
+    """The resource that a quota name counts, as in `deployments.apps`. It is empty if there is none."""
     if name.startswith("count/"):
         return "" if name.removeprefix("count/") in _NEVER_COUNTED else name.removeprefix("count/")
     if name in _COUNTED_BY_NAME:
         return name
-    return next((resource for resource, meter in _METERS.items() if meter.names.fullmatch(name)), "")
+    return next((resource for resource, evaluator in _EVALUATORS.items() if evaluator.names.fullmatch(name)), "")
 
 
 def has_evaluator(resource: Resource) -> bool:
     """Whether an update can change what an object uses."""
-    return str(resource) in _METERS
+    return str(resource) in _EVALUATORS
 
 
 def usage_of(resource: Resource, obj: Obj, now: datetime) -> ResourceList:
     name = str(resource)
-    if meter := _METERS.get(name):
-        return {f"count/{name}": _ONE, **meter.measure(obj, now)}
+    if evaluator := _EVALUATORS.get(name):
+        return {f"count/{name}": _ONE, **evaluator.usage(obj, now)}
     return {f"count/{name}": _ONE, name: _ONE}
 
 
@@ -89,20 +90,24 @@ def _pod_usage(pod: Obj, now: datetime) -> ResourceList:
 
 
 def _with_resources_in_effect(pod: Obj) -> Obj:
-    """The spec, in which a container that is being shrunk has what it still holds."""
+    """The pod's spec, in which a container that is being resized down has the resources that it still holds."""
     spec: Obj = pod["spec"]
     for key, status_key in (("containers", "containerStatuses"), ("initContainers", "initContainerStatuses")):
-        held = {each["name"]: each["resources"] for each in pod["status"].get(status_key, ()) if each.get("resources")}
-        if held and key in spec:
-            spec = {**spec, key: [_at_least(each, held.get(each["name"], {})) for each in spec[key]]}
+        actual = {
+            status["name"]: status["resources"]
+            for status in pod["status"].get(status_key, ())
+            if status.get("resources")
+        }
+        if actual and key in spec:
+            spec = {**spec, key: [_at_least(container, actual.get(container["name"], {})) for container in spec[key]]}
     return spec
 
 
-def _at_least(container: Obj, held: Obj) -> Obj:
+def _at_least(container: Obj, actual: Obj) -> Obj:
     resources = {}
     for bound in ("requests", "limits"):
-        wanted, actual = parse_resource_list(container["resources"].get(bound)), parse_resource_list(held.get(bound))
-        resources[bound] = {name: str(max(each, wanted.get(name, each))) for name, each in (wanted | actual).items()}
+        wanted, held = parse_resource_list(container["resources"].get(bound)), parse_resource_list(actual.get(bound))
+        resources[bound] = {name: str(max(size, wanted.get(name, size))) for name, size in (wanted | held).items()}
     return {**container, "resources": resources}
 
 
@@ -111,14 +116,14 @@ def _service_usage(service: Obj, _now: datetime) -> ResourceList:
     is_balancer = spec.get("type") == "LoadBalancer"
     ports = spec.get("ports", ()) if is_balancer or spec.get("type") == "NodePort" else ()
     if is_balancer and spec.get("allocateLoadBalancerNodePorts") is False:
-        ports = [each for each in ports if "nodePort" in each]
+        ports = [port for port in ports if "nodePort" in port]
     counts = {"services": 1, "services.loadbalancers": int(is_balancer), "services.nodeports": len(ports)}
     return {name: Quantity.of(count) for name, count in counts.items()}
 
 
 def _claim_usage(claim: Obj, _now: datetime) -> ResourceList:
     sizes = (dig(claim, "spec", "resources", "requests"), dig(claim, "status", "allocatedResources"))
-    size = max(parse_resource_list(each).get("storage", Quantity()) for each in sizes)
+    size = max(parse_resource_list(resources).get("storage", Quantity()) for resources in sizes)
     usage = {"persistentvolumeclaims": _ONE, "requests.storage": Quantity.of(size.value, size.notation)}
     if storage_class := storage_class_of(claim):
         usage |= {storage_class + _STORAGE_CLASS + name: amount for name, amount in usage.items()}
@@ -126,19 +131,19 @@ def _claim_usage(claim: Obj, _now: datetime) -> ResourceList:
 
 
 def _device_usage(claim: Obj, _now: datetime) -> ResourceList:
-    """Of a request with alternatives, the most that it could take from each class."""
+    """A request with alternatives counts the most that it could take from each class."""
     counts: dict[str, int] = {}
     for request in dig(claim, "spec", "devices", "requests", default=()):
         most: dict[str, int] = {}
-        for each in [request["exactly"]] if "exactly" in request else request.get("firstAvailable", ()):
-            count = _MOST_DEVICES if each.get("allocationMode") == "All" else each.get("count", 0)
-            most[each["deviceClassName"]] = max(count, most.get(each["deviceClassName"], 0))
+        for option in [request["exactly"]] if "exactly" in request else request.get("firstAvailable", ()):
+            count = _MOST_DEVICES if option.get("allocationMode") == "All" else option.get("count", 0)
+            most[option["deviceClassName"]] = max(count, most.get(option["deviceClassName"], 0))
         counts |= {name: counts.get(name, 0) + count for name, count in most.items()}
     return {name + _DEVICE_CLASS: Quantity.of(count) for name, count in counts.items()}
 
 
-# The first that fits has the name: a class may be called `requests`.
-_METERS = {
+# The first evaluator that matches a name takes it. The order matters, since a class may be called `requests`.
+_EVALUATORS = {
     "persistentvolumeclaims": _QuotaEvaluator(
         re.compile(rf"(.+{re.escape(_STORAGE_CLASS)})?(persistentvolumeclaims|requests\.storage)"), _claim_usage
     ),
@@ -152,3 +157,52 @@ _METERS = {
         _pod_usage,
     ),
 }
+
+
+def is_in_scope(quota: Obj, resource: Resource, obj: Obj) -> bool:
+    spec = quota["spec"]
+    terms = [{"scopeName": name, "operator": "Exists"} for name in spec.get("scopes", ())]
+    terms += dig(spec, "scopeSelector", "matchExpressions", default=())
+    if resource == PODS:
+        return all(_pod_matches_scope(term, obj) for term in terms)
+    if resource == PERSISTENT_VOLUME_CLAIMS:
+        return all(
+            term["scopeName"] == "VolumeAttributesClass" and _matches_classes(term, attributes_classes_of(obj))
+            for term in terms
+        )
+    return not terms
+
+
+def _pod_matches_scope(term: Obj, pod: Obj) -> bool:
+    spec: Obj = pod["spec"]
+    scope: str = term["scopeName"]
+    match scope:
+        case "Terminating" | "NotTerminating":
+            return ("activeDeadlineSeconds" in spec) == (scope == "Terminating")
+        case "BestEffort" | "NotBestEffort":
+            return bool(pod["status"].get("qosClass") == "BestEffort") == (scope == "BestEffort")
+        case "PriorityClass":
+            return _matches_classes(term, [spec["priorityClassName"]] if "priorityClassName" in spec else [])
+        case "CrossNamespacePodAffinity":
+            return any(
+                "namespaces" in affinity or "namespaceSelector" in affinity for affinity in _affinity_terms(spec)
+            )
+    return False
+
+
+def _matches_classes(term: Obj, classes: Sequence[str]) -> bool:
+    values, operator = term.get("values", ()), str(term["operator"])
+    match operator:
+        case "In":
+            return any(name in values for name in classes)
+        case "NotIn":
+            return not classes or any(name not in values for name in classes)
+    return bool(classes) == (operator == "Exists")
+
+
+def _affinity_terms(spec: Obj) -> Iterator[Obj]:
+    for key in ("podAffinity", "podAntiAffinity"):
+        affinity = dig(spec, "affinity", key, default={})
+        yield from affinity.get(REQUIRED, ())
+        for weighted in affinity.get(PREFERRED, ()):
+            yield weighted["podAffinityTerm"]

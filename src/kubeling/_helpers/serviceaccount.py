@@ -1,4 +1,4 @@
-"""ServiceAccounts as users, and the signed tokens (JWTs, ES256) by which they prove who they are."""
+"""The user names of ServiceAccounts, and their signed tokens (JWTs, ES256)."""
 
 from __future__ import annotations
 
@@ -44,7 +44,7 @@ def account_of(username: str) -> tuple[str, str] | None:
 
 
 def unverified_claims(token: str) -> Obj:
-    """What a token says, which anyone could have written. Empty if it is no JWT."""
+    """A token's claims, without checking its signature. The result is empty if the token is not a JWT."""
     try:
         return msgspec.json.decode(_decoded(token.split(".")[1]), type=Obj) if _COMPACT.fullmatch(token) else {}
     except (ValueError, RecursionError, msgspec.DecodeError):
@@ -52,6 +52,8 @@ def unverified_claims(token: str) -> Obj:
 
 
 class Signer:
+    """Signs and verifies ServiceAccount tokens (serviceaccount.TokenGenerator)."""
+
     def __init__(self, key: bytes, cluster_secret: str) -> None:
         """Clusters in one process share `key`. Each signs with its own, derived from it and from its secret."""
         self._seed = hmac.digest(key, cluster_secret.encode(), "sha256")
@@ -61,12 +63,12 @@ class Signer:
         from cryptography.hazmat.primitives.hashes import SHA256
 
         header = {"alg": "ES256", "kid": self.public_key["kid"]}
-        signed = ".".join(_encoded(msgspec.json.encode(each, order="sorted")) for each in (header, claims))
+        signed = ".".join(_encoded(msgspec.json.encode(part, order="sorted")) for part in (header, claims))
         pair = utils.decode_dss_signature(self._key.sign(signed.encode(), ec.ECDSA(SHA256())))
-        return f"{signed}.{_encoded(b''.join(each.to_bytes(_COORDINATE_BYTES) for each in pair))}"
+        return f"{signed}.{_encoded(b''.join(number.to_bytes(_COORDINATE_BYTES) for number in pair))}"
 
     def has_signed(self, token: str) -> bool:
-        """The token's header has no say in how it is checked."""
+        """The algorithm is always ES256, whatever the token's header says."""
         from cryptography.exceptions import InvalidSignature
         from cryptography.hazmat.primitives.asymmetric import ec, utils
         from cryptography.hazmat.primitives.hashes import SHA256
@@ -82,13 +84,13 @@ class Signer:
 
     @cached_property
     def public_key(self) -> Obj:
-        """As a JSON Web Key."""
+        """The public key as a JSON Web Key."""
         from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
         key = self._key.public_key()
         key_id = _encoded(hashlib.sha256(key.public_bytes(Encoding.DER, PublicFormat.SubjectPublicKeyInfo)).digest())
         point = key.public_numbers()
-        x, y = (_encoded(each.to_bytes(_COORDINATE_BYTES)) for each in (point.x, point.y))
+        x, y = (_encoded(number.to_bytes(_COORDINATE_BYTES)) for number in (point.x, point.y))
         return {"use": "sig", "kty": "EC", "kid": key_id, "crv": "P-256", "alg": "ES256", "x": x, "y": y}
 
     @cached_property

@@ -1,4 +1,4 @@
-"""Which classes a claim has, and which class is the default. Admission, controllers and quotas must agree."""
+"""The classes of a claim and the default class, on which admission, controllers and quotas must agree."""
 
 from __future__ import annotations
 
@@ -7,7 +7,10 @@ from collections.abc import Iterable, Sequence
 from kubeling._apimachinery.objects import Obj, annotations_of, dig, name_of
 
 CLASS_ANNOTATION = "volume.beta.kubernetes.io/storage-class"
-_STORAGE_MARKS = ("storageclass.kubernetes.io/is-default-class", "storageclass.beta.kubernetes.io/is-default-class")
+_DEFAULT_ANNOTATIONS = (
+    "storageclass.kubernetes.io/is-default-class",
+    "storageclass.beta.kubernetes.io/is-default-class",
+)
 
 
 def storage_class_of(claim_or_volume: Obj) -> str:
@@ -16,25 +19,25 @@ def storage_class_of(claim_or_volume: Obj) -> str:
 
 
 def attributes_classes_of(claim_or_volume: Obj) -> list[str]:
-    """The one it asks for, the one it has, and the one it is on its way to."""
+    """The names of its requested, current and target VolumeAttributesClass."""
     names = (
         claim_or_volume["spec"].get("volumeAttributesClassName"),
         dig(claim_or_volume, "status", "currentVolumeAttributesClassName"),
         dig(claim_or_volume, "status", "modifyVolumeStatus", "targetVolumeAttributesClassName"),
     )
-    return [each for each in dict.fromkeys(names) if each]
+    return [name for name in dict.fromkeys(names) if name]
 
 
 def has_unset_class(claim: Obj) -> bool:
-    """A claim that names the empty class has asked to have none."""
+    """Whether the default class applies. An empty class name is not unset: it asks for no class."""
     return "storageClassName" not in claim["spec"] and CLASS_ANNOTATION not in annotations_of(claim)
 
 
-def is_marked_default(class_: Obj, marks: Sequence[str] = _STORAGE_MARKS) -> bool:
-    return "true" in map(annotations_of(class_).get, marks)
+def is_marked_default(class_: Obj, annotations: Sequence[str] = _DEFAULT_ANNOTATIONS) -> bool:
+    return "true" in map(annotations_of(class_).get, annotations)
 
 
-def default_class(classes: Iterable[Obj], marks: Sequence[str] = _STORAGE_MARKS) -> Obj | None:
-    """The newest of those that are marked, and of those the first by name."""
-    marked = sorted((each for each in classes if is_marked_default(each, marks)), key=name_of)
-    return max(marked, key=lambda each: each["metadata"]["creationTimestamp"], default=None)
+def default_class(classes: Iterable[Obj], annotations: Sequence[str] = _DEFAULT_ANNOTATIONS) -> Obj | None:
+    """The newest class that is marked as the default. Among equally new ones, the first by name wins."""
+    marked = sorted((class_ for class_ in classes if is_marked_default(class_, annotations)), key=name_of)
+    return max(marked, key=lambda class_: class_["metadata"]["creationTimestamp"], default=None)

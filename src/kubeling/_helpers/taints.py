@@ -14,7 +14,7 @@ def taints_of(node: Obj) -> Sequence[Obj]:
 
 
 def tolerates(toleration: Obj, taint: Obj) -> bool:
-    """An empty key or effect stands for any."""
+    """A toleration's empty key or effect matches every key or effect."""
     return (
         toleration.get("effect", "") in ("", taint["effect"])
         and toleration.get("key", "") in ("", taint["key"])
@@ -30,5 +30,5 @@ def untolerated_taints(
     return [
         taint
         for taint in taints
-        if taint["effect"] in effects and not any(tolerates(each, taint) for each in tolerations)
+        if taint["effect"] in effects and not any(tolerates(toleration, taint) for toleration in tolerations)
     ]

@@ -1,1 +1,1 @@
-"""The scheduler, which gives each pod a node."""
+"""The scheduler, which assigns each pod to a node (kube-scheduler)."""

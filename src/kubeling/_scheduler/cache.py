@@ -1,4 +1,4 @@
-"""What is on each node, kept up change by change, so that no decision has to go through all the pods."""
+"""The scheduler's view of each node and its pods, updated event by event so that no decision reads every pod."""
 
 from __future__ import annotations
 
@@ -14,196 +14,199 @@ from kubeling._controllers.util.label_index import selected
 from kubeling._helpers.node_affinity import REQUIRED, selects_node
 from kubeling._helpers.pod_resources import node_allocatable
 from kubeling._helpers.taints import PREFER_NO_SCHEDULE, taints_of, untolerated_taints
-from kubeling._scheduler.pod_info import HostPort, PodInfo, PodSelector, Term
-from kubeling._scheduler.topology_counts import AffinityTermIndex, Counts, DomainCounts, Topology, tally
+from kubeling._scheduler.pod_info import AffinityTerm, HostPort, PodInfo, PodSelector
+from kubeling._scheduler.topology_counts import AffinityTermIndex, Counts, DomainCounts, Topology, add_count
 from kubeling._util.lru import LRUCache
 from kubeling._util.memo import fingerprint
 
-_MOST_REMEMBERED = 128
-_CORDON = ({"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"},)
+_CACHE_SIZE = 128
+_UNSCHEDULABLE_TAINTS = ({"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"},)
 
 
 class NodeInfo:
-    """A node and its pods. Pods can be seen before their node is, and can outlast it."""
+    """A node and totals over its pods (framework.NodeInfo). `node` is empty while only its pods are known."""
 
     def __init__(self, name: str) -> None:
         self.name = name
         self.node: Obj = {}
         self.labels: Mapping[str, str] = NOTHING
         self.allocatable: dict[str, int] = {}
-        self.tenants: dict[str, PodInfo] = {}
-        self.used: Counter[str] = Counter()
+        self.pods: dict[str, PodInfo] = {}
+        self.requested: Counter[str] = Counter()
         self.ports: Counter[HostPort] = Counter()
         self.priorities: Counter[int] = Counter()
         self.owners: Counter[str] = Counter()
 
 
 class FeasibleNodes(Struct, frozen=True):
-    """The nodes whose labels and taints let a pod in, and how many others refuse it for each reason."""
+    """The nodes whose labels and taints admit a pod, and how many other nodes reject it for each reason."""
 
-    hosts: list[NodeInfo]
-    refusals: Counter[str]
+    nodes: list[NodeInfo]
+    reasons: Counter[str]
     has_soft_taints: bool
 
 
 class SchedulerCache:
+    """The assigned and assumed pods by node, and the counts that filters and scores read (the scheduler's Cache)."""
+
     def __init__(self) -> None:
         self.nodes: dict[str, NodeInfo] = {}
-        self.tenants: dict[str, PodInfo] = {}
-        # Required anti-affinity, which keeps others away, and every other term, which only sways them.
-        self.bans, self.preferred_terms = AffinityTermIndex(), AffinityTermIndex()
-        # By namespace and name, how many pods use a claim.
+        self.pods: dict[str, PodInfo] = {}
+        # The assigned pods' required anti-affinity terms, which filter, and their other terms, which only score.
+        self.anti_affinity_terms, self.preferred_terms = AffinityTermIndex(), AffinityTermIndex()
+        # How many pods use each claim, by its namespace and name.
         self.claims: Counter[tuple[str, str]] = Counter()
-        # By UID, the pods for which room is being made.
-        self.nominees: dict[str, PodInfo] = {}
-        # Each rises when a pod may fit where it did not, or the reverse.
-        self.releases = self.arrivals = 0
-        self._hosts: dict[str, NodeInfo] = {}
-        # The tenants' pods, with the UID for a name.
-        self._pods = Cache()
-        self._topologies = LRUCache[bytes, Topology](_MOST_REMEMBERED)
-        self._censuses = LRUCache[tuple[PodSelector, Topology], DomainCounts](_MOST_REMEMBERED)
-        self._shortlists = LRUCache[bytes, FeasibleNodes](_MOST_REMEMBERED)
+        # By UID, the pods that are nominated to a node while its victims end or their volumes are provisioned.
+        self.nominated_pods: dict[str, PodInfo] = {}
+        # A removal or a node change may let a pod fit where it did not. An addition may do the reverse.
+        self.removal_count = self.addition_count = 0
+        self._node_infos: dict[str, NodeInfo] = {}
+        # The assigned pods, stored under their UIDs, for lookups by label.
+        self._pod_index = Cache()
+        self._topologies = LRUCache[bytes, Topology](_CACHE_SIZE)
+        self._domain_counts = LRUCache[tuple[PodSelector, Topology], DomainCounts](_CACHE_SIZE)
+        self._feasible_nodes = LRUCache[bytes, FeasibleNodes](_CACHE_SIZE)
 
     def set_node(self, name: str, node: Obj | None) -> bool:
         """Returns whether any pod might now be placed differently."""
-        host = self._host(name)
-        labels, room = (labels_of(node), node_allocatable(node)) if node else (NOTHING, {})
-        has_changed = (labels, dig(node, "spec"), room) != (host.labels, host.node.get("spec"), host.allocatable)
-        for tenant in host.tenants.values() if labels != host.labels else ():
-            self._count_terms(tenant, host.labels, -1)
-            self._count_terms(tenant, labels, 1)
-        host.node, host.labels, host.allocatable = node or {}, labels, room
+        node_info = self._node_info(name)
+        labels, allocatable = (labels_of(node), node_allocatable(node)) if node else (NOTHING, {})
+        before = node_info.labels, node_info.node.get("spec"), node_info.allocatable
+        has_changed = (labels, dig(node, "spec"), allocatable) != before
+        for pod_info in node_info.pods.values() if labels != node_info.labels else ():
+            self._count_terms(pod_info, node_info.labels, -1)
+            self._count_terms(pod_info, labels, 1)
+        node_info.node, node_info.labels, node_info.allocatable = node or {}, labels, allocatable
         if node:
-            self.nodes[name] = host
+            self.nodes[name] = node_info
         else:
             self.nodes.pop(name, None)
-            self._drop_if_unused(host)
+            self._drop_if_unused(node_info)
         if has_changed:
-            self.releases += 1
-            for cache in (self._shortlists, self._topologies, self._censuses):
+            self.removal_count += 1
+            for cache in (self._feasible_nodes, self._topologies, self._domain_counts):
                 cache.clear()
         return has_changed
 
-    def add(self, tenant: PodInfo) -> None:
-        host = self._host(tenant.node)
-        self.tenants[tenant.uid] = host.tenants[tenant.uid] = tenant
-        self._pods.put(namespace_of(tenant.pod), tenant.uid, tenant.pod)
-        self._count(tenant, host, 1)
-        self.arrivals += 1
+    def add(self, pod_info: PodInfo) -> None:
+        node_info = self._node_info(pod_info.node)
+        self.pods[pod_info.uid] = node_info.pods[pod_info.uid] = pod_info
+        self._pod_index.put(namespace_of(pod_info.pod), pod_info.uid, pod_info.pod)
+        self._count(pod_info, node_info, 1)
+        self.addition_count += 1
 
-    def remove(self, tenant: PodInfo) -> None:
-        host = self._hosts[tenant.node]
-        del self.tenants[tenant.uid], host.tenants[tenant.uid]
-        self._pods.put(namespace_of(tenant.pod), tenant.uid, None)
-        self._count(tenant, host, -1)
-        self._drop_if_unused(host)
-        self.releases += 1
+    def remove(self, pod_info: PodInfo) -> None:
+        node_info = self._node_infos[pod_info.node]
+        del self.pods[pod_info.uid], node_info.pods[pod_info.uid]
+        self._pod_index.put(namespace_of(pod_info.pod), pod_info.uid, None)
+        self._count(pod_info, node_info, -1)
+        self._drop_if_unused(node_info)
+        self.removal_count += 1
 
-    def replace_pod(self, tenant: PodInfo, pod: Obj) -> None:
-        """With a later version that is placed no differently."""
-        tenant.pod = pod
-        self._pods.put(namespace_of(pod), tenant.uid, pod)
+    def replace_pod(self, pod_info: PodInfo, pod: Obj) -> None:
+        """Stores a newer version of a pod, in which nothing that affects scheduling has changed."""
+        pod_info.pod = pod
+        self._pod_index.put(namespace_of(pod), pod_info.uid, pod)
 
     def topology(
-        self, key: str, also: Sequence[str] = (), selecting: Obj | None = None, tolerating: Obj | None = None
+        self, key: str, other_keys: Sequence[str] = (), selecting: Obj | None = None, tolerating: Obj | None = None
     ) -> Topology:
-        """Of the nodes that have all these labels, that one pod spec selects, and whose taints another tolerates."""
+        """The domains of the nodes that have all these keys, that one pod spec selects, and that another tolerates."""
 
-        def takes_part(host: NodeInfo) -> bool:
+        def is_eligible(node: NodeInfo) -> bool:
             return (
-                all(each in host.labels for each in (key, *also))
-                and (selecting is None or selects_node(selecting, host.node))
-                and (tolerating is None or not untolerated_taints(tolerating, taints_of(host.node)))
+                all(label in node.labels for label in (key, *other_keys))
+                and (selecting is None or selects_node(selecting, node.node))
+                and (tolerating is None or not untolerated_taints(tolerating, taints_of(node.node)))
             )
 
-        def draw() -> Topology:
-            return Topology({name: host.labels[key] for name, host in self.nodes.items() if takes_part(host)})
+        def create() -> Topology:
+            return Topology({name: node.labels[key] for name, node in self.nodes.items() if is_eligible(node)})
 
-        wanted = key, also, selecting and _selection(selecting), tolerating and tolerating.get("tolerations", ())
-        return self._topologies.get_or_create(fingerprint(wanted), draw)
+        constraints = selecting and _node_selectors(selecting), tolerating and tolerating.get("tolerations", ())
+        return self._topologies.get_or_create(fingerprint((key, other_keys, constraints)), create)
 
-    def census(self, group: PodSelector, topology: Topology) -> DomainCounts:
-        """It is taken once, and kept up while it is among the latest used."""
+    def domain_counts(self, selector: PodSelector, topology: Topology) -> DomainCounts:
+        """How many selected pods each domain has. The counts are kept current for as long as they are cached."""
 
-        def take() -> DomainCounts:
-            census = DomainCounts(topology)
-            for namespace in group.namespaces:
-                for pod in () if group.selector is None else selected(group.selector, namespace, self._pods):
-                    if group.includes(pod):
-                        census.count(self.tenants[uid_of(pod)].node, 1)
-            return census
+        def create() -> DomainCounts:
+            counts = DomainCounts(topology)
+            for namespace in selector.namespaces:
+                for pod in () if selector.labels is None else selected(selector.labels, namespace, self._pod_index):
+                    if selector.matches(pod):
+                        counts.count(self.pods[uid_of(pod)].node, 1)
+            return counts
 
-        return self._censuses.get_or_create((group, topology), take)
+        return self._domain_counts.get_or_create((selector, topology), create)
 
-    def neighbours(self, term: Term, informers: Informers) -> Counts:
-        """How many of the pods that a term is about each of its domains has."""
-        return self.census(term.group(informers), self.topology(term.topology_key)).counts
+    def matching_pod_counts(self, term: AffinityTerm, informers: Informers) -> Counts:
+        """How many pods that an affinity term matches each of its domains has."""
+        return self.domain_counts(term.pod_selector(informers), self.topology(term.topology_key)).counts
 
-    def shortlist(self, spec: Obj) -> FeasibleNodes:
-        """Replicas share one, until a node changes."""
+    def feasible_nodes(self, spec: Obj) -> FeasibleNodes:
+        """Runs the filters that read only the node. Pods with equal constraints share the result."""
         required = dig(spec, "affinity", "nodeAffinity", REQUIRED)
         if (names := _named_nodes(required)) is not None:
-            named = _shortlist(spec, [self.nodes[name] for name in sorted(names) if name in self.nodes])
+            named = _filter_nodes(spec, [self.nodes[name] for name in sorted(names) if name in self.nodes])
             if others := len(self.nodes) - len(names & self.nodes.keys()):
-                named.refusals["node(s) didn't satisfy plugin(s) [NodeAffinity]"] = others
+                named.reasons["node(s) didn't satisfy plugin(s) [NodeAffinity]"] = others
             return named
-        key = fingerprint((_selection(spec), spec.get("tolerations")))
-        return self._shortlists.get_or_create(key, lambda: _shortlist(spec, self.nodes.values()))
+        key = fingerprint((_node_selectors(spec), spec.get("tolerations")))
+        return self._feasible_nodes.get_or_create(key, lambda: _filter_nodes(spec, self.nodes.values()))
 
-    def _host(self, name: str) -> NodeInfo:
-        return self._hosts.get(name) or self._hosts.setdefault(name, NodeInfo(name))
+    def _node_info(self, name: str) -> NodeInfo:
+        return self._node_infos.get(name) or self._node_infos.setdefault(name, NodeInfo(name))
 
-    def _drop_if_unused(self, host: NodeInfo) -> None:
-        if not host.node and not host.tenants:
-            del self._hosts[host.name]
+    def _drop_if_unused(self, node_info: NodeInfo) -> None:
+        if not node_info.node and not node_info.pods:
+            del self._node_infos[node_info.name]
 
-    def _count(self, tenant: PodInfo, host: NodeInfo, sign: int) -> None:
-        for name, amount in tenant.footprint.items():
-            tally(host.used, name, sign * amount)
-        for port in tenant.ports:
-            tally(host.ports, port, sign)
-        for claim in tenant.claims:
-            tally(self.claims, (namespace_of(tenant.pod), claim), sign)
-        tally(host.priorities, tenant.priority, sign)
-        tally(host.owners, tenant.owner, sign)
-        self._count_terms(tenant, host.labels, sign)
-        for (group, _), census in self._censuses.items():
-            if group.includes(tenant.pod):
-                census.count(host.name, sign)
+    def _count(self, pod_info: PodInfo, node_info: NodeInfo, sign: int) -> None:
+        for name, amount in pod_info.requests.items():
+            add_count(node_info.requested, name, sign * amount)
+        for port in pod_info.ports:
+            add_count(node_info.ports, port, sign)
+        for claim in pod_info.claims:
+            add_count(self.claims, (namespace_of(pod_info.pod), claim), sign)
+        add_count(node_info.priorities, pod_info.priority, sign)
+        add_count(node_info.owners, pod_info.owner, sign)
+        self._count_terms(pod_info, node_info.labels, sign)
+        for (selector, _), counts in self._domain_counts.items():
+            if selector.matches(pod_info.pod):
+                counts.count(node_info.name, sign)
 
-    def _count_terms(self, tenant: PodInfo, labels: Mapping[str, str], sign: int) -> None:
-        for term in tenant.required_anti_affinity:
-            self.bans.add(term, labels, sign)
-        for weight, term in (*tenant.preferred_terms, *((1, each) for each in tenant.required_affinity)):
+    def _count_terms(self, pod_info: PodInfo, labels: Mapping[str, str], sign: int) -> None:
+        for term in pod_info.required_anti_affinity:
+            self.anti_affinity_terms.add(term, labels, sign)
+        for weight, term in (*pod_info.preferred_terms, *((1, term) for term in pod_info.required_affinity)):
             self.preferred_terms.add(term, labels, sign * weight)
 
 
-def _selection(spec: Obj) -> tuple[Obj | None, Obj | None]:
+def _node_selectors(spec: Obj) -> tuple[Obj | None, Obj | None]:
     return spec.get("nodeSelector"), dig(spec, "affinity", "nodeAffinity", REQUIRED)
 
 
 def _named_nodes(required: Obj | None) -> set[str] | None:
-    """The only nodes that can match, if every term names some, as a DaemonSet's do."""
+    """The only nodes that can match, if every term names its nodes, as those of a DaemonSet's pods do."""
     names: set[str] = set()
     for term in dig(required, "nodeSelectorTerms", default=()):
-        lists = [set(each.get("values", ())) for each in term.get("matchFields", ()) if each["operator"] == "In"]
+        lists = [set(field.get("values", ())) for field in term.get("matchFields", ()) if field["operator"] == "In"]
         if not lists:
             return None
         names |= set.intersection(*lists)
     return names or None
 
 
-def _shortlist(spec: Obj, hosts: Iterable[NodeInfo]) -> FeasibleNodes:
-    admitted, refusals = [], Counter[str]()
-    for host in hosts:
-        if dig(host.node, "spec", "unschedulable") and untolerated_taints(spec, _CORDON):
-            refusals["node(s) were unschedulable"] += 1
-        elif untolerated_taints(spec, taints_of(host.node)):
-            refusals["node(s) had untolerated taint(s)"] += 1
-        elif not selects_node(spec, host.node):
-            refusals["node(s) didn't match Pod's node affinity/selector"] += 1
+def _filter_nodes(spec: Obj, nodes: Iterable[NodeInfo]) -> FeasibleNodes:
+    feasible, reasons = [], Counter[str]()
+    for node in nodes:
+        if dig(node.node, "spec", "unschedulable") and untolerated_taints(spec, _UNSCHEDULABLE_TAINTS):
+            reasons["node(s) were unschedulable"] += 1
+        elif untolerated_taints(spec, taints_of(node.node)):
+            reasons["node(s) had untolerated taint(s)"] += 1
+        elif not selects_node(spec, node.node):
+            reasons["node(s) didn't match Pod's node affinity/selector"] += 1
         else:
-            admitted.append(host)
-    has_soft_taints = any(untolerated_taints(spec, taints_of(each.node), (PREFER_NO_SCHEDULE,)) for each in admitted)
-    return FeasibleNodes(admitted, refusals, has_soft_taints)
+            feasible.append(node)
+    has_soft_taints = any(untolerated_taints(spec, taints_of(node.node), (PREFER_NO_SCHEDULE,)) for node in feasible)
+    return FeasibleNodes(feasible, reasons, has_soft_taints)

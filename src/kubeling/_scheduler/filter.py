@@ -1,17 +1,22 @@
-"""Whether a pod fits on a shortlisted node. The checks come in kube-scheduler's order, since the first is reported."""
+"""The Filter plugins that read a node's pods. They run in kube-scheduler's order, since the first failure is reported.
+
+The filters that read only the node (NodeUnschedulable, TaintToleration, NodeAffinity) run before these, in
+`SchedulerCache.feasible_nodes`.
+"""
 
 from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from msgspec import Struct
 
 from kubeling._controller_runtime.informer_factory import Informers
 from kubeling._scheduler.cache import NodeInfo, SchedulerCache
 from kubeling._scheduler.pod_info import PodInfo
-from kubeling._scheduler.topology_spread import spreads
-from kubeling._scheduler.volume_binding import Claims
+from kubeling._scheduler.topology_spread import spread_constraints
+from kubeling._scheduler.volume_binding import PodVolumeClaims
 
 _SPREAD = "node(s) didn't match pod topology spread constraints"
 _CLAIM_IN_USE = (
@@ -19,77 +24,90 @@ _CLAIM_IN_USE = (
 )
 
 
+class CycleState(NamedTuple):
+    """The pod being scheduled, and everything that filters, scores and preemption read (framework.CycleState)."""
+
+    pod_info: PodInfo
+    claims: PodVolumeClaims
+    cache: SchedulerCache
+    informers: Informers
+
+
 class FilterStatus(Struct, frozen=True):
+    """Why a node failed a filter (framework.Status)."""
+
     reasons: Sequence[str]
-    # Whether it could help to preempt pods on that node.
-    is_curable: bool = True
+    # False if preempting pods cannot help (UnschedulableAndUnresolvable).
+    is_resolvable: bool = True
 
 
 class NodeFilter:
-    """It holds for the ledger as it is now."""
+    """The filters of one pod, with their PreFilter state. It is valid until the cache changes."""
 
-    def __init__(self, tenant: PodInfo, claims: Claims, ledger: SchedulerCache, informers: Informers) -> None:
-        pod = tenant.pod
-        self._tenant, self._claims = tenant, claims
-        self._is_claim_in_use = any(each in ledger.claims for each in claims.exclusive)
-        self._spreads = spreads(pod, ledger, "DoNotSchedule")
-        rivals = (each for each in ledger.nominees.values() if each.uid != tenant.uid)
-        self._ahead = [each for each in rivals if each.priority >= tenant.priority]
-
-        self._sought, self._shunned = (
-            [(term.topology_key, ledger.neighbours(term, informers)) for term in terms]
-            for terms in (tenant.required_affinity, tenant.required_anti_affinity)
+    def __init__(self, state: CycleState) -> None:
+        pod_info, claims, cache, informers = state
+        pod = pod_info.pod
+        self._pod_info, self._claims = pod_info, claims
+        self._is_claim_in_use = any(claim in cache.claims for claim in claims.read_write_once_pod)
+        self._constraints = spread_constraints(pod, cache, "DoNotSchedule")
+        others = (other for other in cache.nominated_pods.values() if other.uid != pod_info.uid)
+        self._nominated_ahead = [other for other in others if other.priority >= pod_info.priority]
+        self._affinity, self._anti_affinity = (
+            [(term.topology_key, cache.matching_pod_counts(term, informers)) for term in terms]
+            for terms in (pod_info.required_affinity, pod_info.required_anti_affinity)
         )
-        # Pods that seek only each other could never start, unless the first may go anywhere.
-        self._is_first = not any(counts for _, counts in self._sought) and all(
-            term.group(informers).includes(pod) for term in tenant.required_affinity
+        # Pods with affinity only to each other could never start, unless the first may go anywhere.
+        self._is_first = not any(counts for _, counts in self._affinity) and all(
+            term.pod_selector(informers).matches(pod) for term in pod_info.required_affinity
         )
-        self._shunned_by = list(ledger.bans.towards(pod, informers))
+        self._existing_anti_affinity = list(cache.anti_affinity_terms.matching(pod, informers))
 
-    def misfit(self, host: NodeInfo) -> FilterStatus | None:
-        return self._of_room(host) or self._of_volumes(host) or self._of_spread(host) or self._of_neighbours(host)
+    def run_filters(self, node: NodeInfo) -> FilterStatus | None:
+        return self._ports_and_fit(node) or self._volumes(node) or self._spread(node) or self._pod_affinity(node)
 
-    def _of_room(self, host: NodeInfo) -> FilterStatus | None:
-        used, ports, footprint = host.used, host.ports, self._tenant.footprint
-        for nominee in self._ahead:
-            if nominee.node == host.name:
-                used, ports = used + Counter(nominee.footprint), ports + Counter(nominee.ports)
-        for wanted in self._tenant.ports:
-            if any(map(wanted.clashes_with, ports)):
+    def _ports_and_fit(self, node: NodeInfo) -> FilterStatus | None:
+        """NodePorts, then NodeResourcesFit."""
+        requested, ports, requests = node.requested, node.ports, self._pod_info.requests
+        allocatable = node.allocatable
+        for nominated_pod in self._nominated_ahead:
+            if nominated_pod.node == node.name:
+                requested, ports = requested + Counter(nominated_pod.requests), ports + Counter(nominated_pod.ports)
+        for wanted in self._pod_info.ports:
+            if any(map(wanted.conflicts_with, ports)):
                 return FilterStatus(["node(s) didn't have free ports for the requested pod ports"])
         short = [
-            name for name, amount in footprint.items() if used.get(name, 0) + amount > host.allocatable.get(name, 0)
+            name for name, amount in requests.items() if requested.get(name, 0) + amount > allocatable.get(name, 0)
         ]
         if not short:
             return None
         reasons = ["Too many pods" if name == "pods" else f"Insufficient {name}" for name in short]
-        return FilterStatus(
-            reasons, all(name == "pods" or footprint[name] <= host.allocatable.get(name, 0) for name in short)
-        )
+        fits_if_empty = all(name == "pods" or requests[name] <= allocatable.get(name, 0) for name in short)
+        return FilterStatus(reasons, is_resolvable=fits_if_empty)
 
-    def _of_volumes(self, host: NodeInfo) -> FilterStatus | None:
+    def _volumes(self, node: NodeInfo) -> FilterStatus | None:
+        """VolumeRestrictions, then VolumeBinding."""
         if self._is_claim_in_use:
             return FilterStatus([_CLAIM_IN_USE])
-        reasons = self._claims.refusals(host.node) if self._tenant.claims else None
-        return FilterStatus(reasons, is_curable=False) if reasons else None
+        reasons = self._claims.filter_reasons(node.node) if self._pod_info.claims else None
+        return FilterStatus(reasons, is_resolvable=False) if reasons else None
 
-    def _of_spread(self, host: NodeInfo) -> FilterStatus | None:
-        for spread in self._spreads:
-            if spread.topology_key not in host.labels:
-                return FilterStatus([f"{_SPREAD} (missing required label)"], is_curable=False)
-            if spread.census.counts[host.labels[spread.topology_key]] > spread.limit:
+    def _spread(self, node: NodeInfo) -> FilterStatus | None:
+        for constraint in self._constraints:
+            if constraint.topology_key not in node.labels:
+                return FilterStatus([f"{_SPREAD} (missing required label)"], is_resolvable=False)
+            if constraint.domain_counts.counts[node.labels[constraint.topology_key]] > constraint.limit:
                 return FilterStatus([_SPREAD])
         return None
 
-    def _of_neighbours(self, host: NodeInfo) -> FilterStatus | None:
-        labels = host.labels
-        for key, counts in self._sought:
+    def _pod_affinity(self, node: NodeInfo) -> FilterStatus | None:
+        labels = node.labels
+        for key, counts in self._affinity:
             if key not in labels or not (self._is_first or labels[key] in counts):
-                return FilterStatus(["node(s) didn't match pod affinity rules"], is_curable=False)
-        for key, counts in self._shunned:
+                return FilterStatus(["node(s) didn't match pod affinity rules"], is_resolvable=False)
+        for key, counts in self._anti_affinity:
             if labels.get(key) in counts:
                 return FilterStatus(["node(s) didn't match pod anti-affinity rules"])
-        for key, counts in self._shunned_by:
+        for key, counts in self._existing_anti_affinity:
             if labels.get(key) in counts:
                 return FilterStatus(["node(s) didn't satisfy existing pods anti-affinity rules"])
         return None

@@ -1,4 +1,4 @@
-"""A pod as the scheduler sees it: what it takes of a node, and which pods it seeks or shuns."""
+"""A pod as the scheduler sees it: its requests, host ports, claims and affinity terms."""
 
 from __future__ import annotations
 
@@ -30,23 +30,23 @@ _CONSTRAINTS = ("nodeSelector", "affinity", "tolerations", "topologySpreadConstr
 
 
 class PodSelector(Struct, frozen=True):
-    """Some pods. A null selector selects none."""
+    """A label selector over the pods of some namespaces. A null selector selects no pod."""
 
     namespaces: frozenset[str]
-    selector: Selector | None
+    labels: Selector | None
     counts_terminating: bool = True
 
-    def includes(self, pod: Obj) -> bool:
+    def matches(self, pod: Obj) -> bool:
         return (
-            self.selector is not None
+            self.labels is not None
             and namespace_of(pod) in self.namespaces
-            and self.selector.matches(labels_of(pod))
+            and self.labels.matches(labels_of(pod))
             and (self.counts_terminating or not is_terminating(pod))
         )
 
 
-class Term(Struct, frozen=True):
-    """A term of pod affinity or anti-affinity."""
+class AffinityTerm(Struct, frozen=True):
+    """A term of pod affinity or anti-affinity (framework.AffinityTerm)."""
 
     topology_key: str
     selector: Selector | None
@@ -59,49 +59,42 @@ class Term(Struct, frozen=True):
         namespaces = term.get("namespaces") or ([namespace_of(pod)] if namespace_selector is None else ())
         return cls(term["topologyKey"], selector_at(term, "labelSelector"), frozenset(namespaces), namespace_selector)
 
-    def group(self, informers: Informers) -> PodSelector:
+    def pod_selector(self, informers: Informers) -> PodSelector:
         if (selector := self.namespace_selector) is None:
             return PodSelector(self.namespaces, self.selector)
-        selected = (name_of(each) for each in informers[NAMESPACES].all() if selector.matches(labels_of(each)))
-        return PodSelector(self.namespaces.union(selected), self.selector)
+        names = (
+            name_of(namespace) for namespace in informers[NAMESPACES].all() if selector.matches(labels_of(namespace))
+        )
+        return PodSelector(self.namespaces.union(names), self.selector)
 
 
 class HostPort(Struct, frozen=True):
+    """A port that a pod takes on its node."""
+
     number: int
     protocol: str
     address: str
 
-    def clashes_with(self, other: HostPort) -> bool:
+    def conflicts_with(self, other: HostPort) -> bool:
         shares_address = self.address == other.address or _ANY_ADDRESS in (self.address, other.address)
         return shares_address and (self.number, self.protocol) == (other.number, other.protocol)
 
 
 class PodInfo:
-    """`node` is set as soon as one is chosen, so that the next pod counts this one while it is being bound."""
+    """A pod and what is parsed from it once (framework.PodInfo).
 
-    __slots__ = (
-        "claims",
-        "footprint",
-        "node",
-        "owner",
-        "pod",
-        "ports",
-        "preferred_terms",
-        "priority",
-        "required_affinity",
-        "required_anti_affinity",
-        "uid",
-    )
+    `node` is set as soon as a node is chosen, so that the next pod counts this one while it is being bound.
+    """
 
     def __init__(self, pod: Obj) -> None:
         spec = pod["spec"]
         self.pod, self.uid, self.node = pod, uid_of(pod), node_of(pod)
         self.priority: int = spec.get("priority", 0)
         self.owner: str = dig(controller_of(pod), "uid", default="")
-        self.footprint = pod_requested(spec)
+        self.requests = pod_requested(spec)
         self.required_anti_affinity = _required_terms(pod, "podAntiAffinity")
         self.required_affinity, self.preferred_terms = _required_terms(pod, "podAffinity"), _preferred_terms(pod)
-        self.claims = tuple(filter(None, (claim_name_of(pod, each) for each in spec.get("volumes", ()))))
+        self.claims = tuple(filter(None, (claim_name_of(pod, volume) for volume in spec.get("volumes", ()))))
         self.ports = tuple(
             HostPort(port["hostPort"], port.get("protocol", "TCP"), port.get("hostIP", _ANY_ADDRESS))
             for container in (*filter(is_sidecar, spec.get("initContainers", ())), *spec["containers"])
@@ -109,21 +102,21 @@ class PodInfo:
             if port.get("hostPort")
         )
 
-    def likeness(self, *, with_labels: bool = True) -> bytes:
-        """All that decides where it fits, apart from its claims."""
+    def signature(self, *, with_labels: bool = True) -> bytes:
+        """A fingerprint of everything that decides where the pod fits, apart from its claims."""
         labels = dict(labels_of(self.pod)) if with_labels else None
-        constraints = [self.pod["spec"].get(each) for each in _CONSTRAINTS]
-        return fingerprint((namespace_of(self.pod), labels, self.footprint, self.ports, self.priority, constraints))
+        constraints = [self.pod["spec"].get(key) for key in _CONSTRAINTS]
+        return fingerprint((namespace_of(self.pod), labels, self.requests, self.ports, self.priority, constraints))
 
 
-def _required_terms(pod: Obj, kind: str) -> tuple[Term, ...]:
-    return tuple(Term.of(each, pod) for each in dig(pod["spec"], "affinity", kind, REQUIRED, default=()))
+def _required_terms(pod: Obj, kind: str) -> tuple[AffinityTerm, ...]:
+    return tuple(AffinityTerm.of(term, pod) for term in dig(pod["spec"], "affinity", kind, REQUIRED, default=()))
 
 
-def _preferred_terms(pod: Obj) -> list[tuple[int, Term]]:
-    """With their weights, which are negative for anti-affinity."""
+def _preferred_terms(pod: Obj) -> list[tuple[int, AffinityTerm]]:
+    """The preferred terms with their weights, which are negative for anti-affinity."""
     return [
-        (sign * each["weight"], Term.of(each["podAffinityTerm"], pod))
+        (sign * term["weight"], AffinityTerm.of(term["podAffinityTerm"], pod))
         for kind, sign in (("podAffinity", 1), ("podAntiAffinity", -1))
-        for each in dig(pod["spec"], "affinity", kind, PREFERRED, default=())
+        for term in dig(pod["spec"], "affinity", kind, PREFERRED, default=())
     ]

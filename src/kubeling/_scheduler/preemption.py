@@ -1,91 +1,83 @@
-"""Which pods of lower priority must go, and from which node, so that a pod fits."""
+"""Chooses the node and the lower-priority pods to preempt so that a pod fits (the DefaultPreemption plugin)."""
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from msgspec import Struct
 
 from kubeling._apimachinery.objects import dig, name_of, uid_of
 from kubeling._controller_runtime.informer_factory import Informers
 from kubeling._controllers.disruption import budgets_of
-from kubeling._scheduler.cache import NodeInfo, SchedulerCache
-from kubeling._scheduler.filter import FilterStatus
+from kubeling._scheduler.cache import NodeInfo
+from kubeling._scheduler.filter import CycleState, FilterStatus, NodeFilter
 from kubeling._scheduler.pod_info import PodInfo
 
 _MOST_CANDIDATES = 16
 _NO_VICTIMS = FilterStatus(["No preemption victims found for incoming pod"])
 
 
-class Preemption(Struct, frozen=True):
-    host: NodeInfo
+class PreemptionCandidate(Struct, frozen=True):
+    """A node, and the pods that would have to leave it (preemption.Candidate)."""
+
+    node_info: NodeInfo
     victims: list[PodInfo]
-    broken_budgets: int
+    pdb_violations: int
 
     def cost(self) -> tuple[int, ...]:
-        priorities = [each.priority for each in self.victims]
-        return self.broken_budgets, max(priorities), sum(each + 2**31 for each in priorities), len(priorities)
+        priorities = [victim.priority for victim in self.victims]
+        return self.pdb_violations, max(priorities), sum(priority + 2**31 for priority in priorities), len(priorities)
 
 
-def cheapest_preemption(
-    tenant: PodInfo,
-    hosts: Sequence[NodeInfo],
-    misfit: Callable[[NodeInfo], FilterStatus | None],
-    ledger: SchedulerCache,
-    informers: Informers,
-) -> Preemption | Counter[str]:
-    """Or else how many of these nodes it fails on, for each reason. `misfit` must read the ledger afresh."""
-    candidates, reasons = list[Preemption](), Counter[str]()
-    for host in hosts:
-        outcome = _on(host, tenant, misfit, ledger, informers)
-        if isinstance(outcome, FilterStatus):
-            reasons.update(outcome.reasons)
+def find_preemption_candidate(state: CycleState, nodes: Sequence[NodeInfo]) -> PreemptionCandidate | Counter[str]:
+    """The cheapest candidate among these nodes, or else how many of them failed for each reason."""
+    candidates, reasons = list[PreemptionCandidate](), Counter[str]()
+    for node_info in nodes:
+        result = _select_victims(state, node_info)
+        if isinstance(result, FilterStatus):
+            reasons.update(result.reasons)
             continue
-        candidates.append(outcome)
-        if len(candidates) >= _MOST_CANDIDATES and not all(each.broken_budgets for each in candidates):
+        candidates.append(result)
+        if len(candidates) >= _MOST_CANDIDATES and not all(candidate.pdb_violations for candidate in candidates):
             break
-    return min(candidates, key=Preemption.cost) if candidates else reasons
+    return min(candidates, key=PreemptionCandidate.cost) if candidates else reasons
 
 
-def _on(
-    host: NodeInfo,
-    tenant: PodInfo,
-    misfit: Callable[[NodeInfo], FilterStatus | None],
-    ledger: SchedulerCache,
-    informers: Informers,
-) -> Preemption | FilterStatus:
-    """Takes out every lesser pod, then puts back each that can stay. The ledger ends as it began."""
-    if min(host.priorities, default=tenant.priority) >= tenant.priority:
+def _select_victims(state: CycleState, node_info: NodeInfo) -> PreemptionCandidate | FilterStatus:
+    """Removes every lower-priority pod from the cache, and restores those that can stay. The cache ends as it began."""
+    priority, cache = state.pod_info.priority, state.cache
+    if min(node_info.priorities, default=priority) >= priority:
         return _NO_VICTIMS
-    lesser = [each for each in host.tenants.values() if each.priority < tenant.priority]
-    lesser.sort(key=lambda each: (-each.priority, dig(each.pod, "status", "startTime", default="~")))
-    protected, victims = _beyond_budget(lesser, informers), []
-    for each in lesser:
-        ledger.remove(each)
+    lower = [other for other in node_info.pods.values() if other.priority < priority]
+    lower.sort(key=lambda other: (-other.priority, dig(other.pod, "status", "startTime", default="~")))
+    violating, victims = _pods_violating_pdbs(lower, state.informers), []
+    for other in lower:
+        cache.remove(other)
     try:
-        if still := misfit(host):
-            return still
-        for each in sorted(lesser, key=lambda each: each.uid not in protected):
-            ledger.add(each)
-            if misfit(host):
-                ledger.remove(each)
-                victims.append(each)
+        if status := NodeFilter(state).run_filters(node_info):
+            return status
+        for other in sorted(lower, key=lambda other: other.uid not in violating):
+            cache.add(other)
+            if NodeFilter(state).run_filters(node_info):
+                cache.remove(other)
+                victims.append(other)
     finally:
-        for each in lesser:
-            if each.uid not in ledger.tenants:
-                ledger.add(each)
-    return Preemption(host, victims, sum(each.uid in protected for each in victims)) if victims else _NO_VICTIMS
+        for other in lower:
+            if other.uid not in cache.pods:
+                cache.add(other)
+    violations = sum(victim.uid in violating for victim in victims)
+    return PreemptionCandidate(node_info, victims, violations) if victims else _NO_VICTIMS
 
 
-def _beyond_budget(tenants: Sequence[PodInfo], informers: Informers) -> set[str]:
-    """The UIDs of those whose budgets would be overdrawn, if all went in this order."""
-    spent, beyond = Counter[str](), set()
-    for tenant in tenants:
-        for budget in budgets_of(tenant.pod, informers):
+def _pods_violating_pdbs(pods: Sequence[PodInfo], informers: Informers) -> set[str]:
+    """The UIDs of the pods whose eviction would exceed a disruption budget, if all were evicted in this order."""
+    disruptions, violating = Counter[str](), set()
+    for pod_info in pods:
+        for budget in budgets_of(pod_info.pod, informers):
             status = budget.get("status", {})
-            if name_of(tenant.pod) not in status.get("disruptedPods", ()):
-                spent[uid_of(budget)] += 1
-                if spent[uid_of(budget)] > status.get("disruptionsAllowed", 0):
-                    beyond.add(tenant.uid)
-    return beyond
+            if name_of(pod_info.pod) not in status.get("disruptedPods", ()):
+                disruptions[uid_of(budget)] += 1
+                if disruptions[uid_of(budget)] > status.get("disruptionsAllowed", 0):
+                    violating.add(pod_info.uid)
+    return violating

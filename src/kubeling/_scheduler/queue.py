@@ -1,7 +1,7 @@
-"""The pods that were refused, and which of them to try next.
+"""The unschedulable pods, and which of them to retry after a cluster event.
 
-Pods in the same plight share a queue. After a change only the first is tried: if it is refused as before, so would the
-rest be, and otherwise the next has its turn.
+Equivalent pods share a queue, and only its first pod is retried. If that pod fails for the same reason, the others
+would too. Otherwise the next pod is retried.
 """
 
 from __future__ import annotations
@@ -17,77 +17,81 @@ from kubeling._scheduler.pod_info import PodInfo
 
 
 class ClusterEvent(Enum):
-    """What might let a refused pod in."""
+    """A kind of change that may make a pod schedulable (framework.ClusterEvent)."""
 
-    ROOM = auto()
-    NEIGHBOURS = auto()
+    # A node changed, or a pod left one.
+    NODE_CAPACITY = auto()
+    ASSIGNED_PODS = auto()
 
 
-# In place of its hopes, a queue has this trait from when one comes true until one of its pods is refused as before.
-_DUE = "due"
+# Marks a queue for retry. A cluster event sets it, and it is cleared when a pod fails again for the same reason.
+_RETRY = "due"
 
 
 class EquivalenceClass(Struct, frozen=True):
+    """Unschedulable pods that have the same constraints and failed with the same message."""
+
     priority: int
-    minds_neighbours: bool
-    # All else that decides where the pod fits, and what it was last told.
-    likeness: bytes
+    depends_on_other_pods: bool
+    signature: bytes
     message: str
 
 
 class UnschedulableQueue:
-    """Each method that returns pods is asking for them to be woken."""
+    """The pods that failed to schedule (unschedulablePods). The caller must enqueue the pods that a method returns."""
 
     def __init__(self) -> None:
         self._queues = MultiIndex[EquivalenceClass, OrderedDict[str, PodInfo]]()
-        # These three are by UID.
-        self._plights: dict[str, EquivalenceClass] = {}
+        # These three are keyed by the pod's UID.
+        self._classes: dict[str, EquivalenceClass] = {}
         self._with_claims: dict[str, PodInfo] = {}
-        self._called: set[str] = set()
+        self._retrying: set[str] = set()
 
-    def add(self, tenant: PodInfo, plight: EquivalenceClass) -> list[Ref]:
-        """A pod whose plight has not changed keeps its place."""
-        if self._plights.get(tenant.uid) != plight:
-            self._drop(tenant.uid)
-        queue = self._queues.members.get(plight) or OrderedDict()
-        queue[tenant.uid], self._plights[tenant.uid] = tenant, plight
-        self._queues.put(plight, queue, ClusterEvent if plight.minds_neighbours else [ClusterEvent.ROOM])
-        if tenant.claims:
-            self._with_claims[tenant.uid] = tenant
-        return self._answered(tenant.uid)
+    def add(self, pod_info: PodInfo, equivalence: EquivalenceClass) -> list[Ref]:
+        """A pod whose equivalence class has not changed keeps its place in the queue."""
+        if self._classes.get(pod_info.uid) != equivalence:
+            self._drop(pod_info.uid)
+        queue = self._queues.members.get(equivalence) or OrderedDict()
+        queue[pod_info.uid], self._classes[pod_info.uid] = pod_info, equivalence
+        self._queues.put(
+            equivalence, queue, ClusterEvent if equivalence.depends_on_other_pods else [ClusterEvent.NODE_CAPACITY]
+        )
+        if pod_info.claims:
+            self._with_claims[pod_info.uid] = pod_info
+        return self._finish_retry(pod_info.uid)
 
     def remove(self, uid: str) -> list[Ref]:
         self._drop(uid)
-        return self._answered(uid)
+        return self._finish_retry(uid)
 
-    def retry(self, hope: ClusterEvent) -> list[Ref]:
-        for plight, queue in list(self._queues.having(hope).items()):
-            self._queues.put(plight, queue, [_DUE])
+    def retry(self, event: ClusterEvent) -> list[Ref]:
+        for equivalence, queue in list(self._queues.having(event).items()):
+            self._queues.put(equivalence, queue, [_RETRY])
         return self._next_round()
 
-    def retry_those_with_claims(self) -> list[Ref]:
-        """All of them, since a change to storage may concern any one. A burst of changes wakes each only once."""
-        tenants, self._with_claims = self._with_claims.values(), {}
-        return [PODS.ref(each.pod) for each in sorted(tenants, key=lambda each: -each.priority)]
+    def retry_pods_with_claims(self) -> list[Ref]:
+        """A storage event may concern any of these pods. A burst of such events retries each pod only once."""
+        pods, self._with_claims = self._with_claims.values(), {}
+        return [PODS.ref(pod_info.pod) for pod_info in sorted(pods, key=lambda pod_info: -pod_info.priority)]
 
     def _drop(self, uid: str) -> None:
-        if plight := self._plights.pop(uid, None):
+        if equivalence := self._classes.pop(uid, None):
             self._with_claims.pop(uid, None)
-            queue = self._queues.members[plight]
+            queue = self._queues.members[equivalence]
             del queue[uid]
             if not queue:
-                self._queues.remove(plight)
+                self._queues.remove(equivalence)
 
-    def _answered(self, uid: str) -> list[Ref]:
-        self._called.discard(uid)
+    def _finish_retry(self, uid: str) -> list[Ref]:
+        self._retrying.discard(uid)
         return self._next_round()
 
     def _next_round(self) -> list[Ref]:
-        """Once the last round has answered: the first of each due queue of the highest priority, the oldest first."""
-        if self._called or not (due := self._queues.having(_DUE)):
+        """The first pod of each marked queue of the highest priority, oldest first, once the last round has ended."""
+        if self._retrying or not (marked := self._queues.having(_RETRY)):
             return []
-        highest = max(plight.priority for plight in due)
-        firsts = [next(iter(queue.values())) for plight, queue in due.items() if plight.priority == highest]
-        firsts.sort(key=lambda each: each.pod["metadata"]["creationTimestamp"])
-        self._called = {each.uid for each in firsts}
-        return [PODS.ref(each.pod) for each in firsts]
+        highest = max(equivalence.priority for equivalence in marked)
+        heads = [next(iter(queue.values())) for equivalence, queue in marked.items() if equivalence.priority == highest]
+        heads.sort(key=lambda pod_info: pod_info.pod["metadata"]["creationTimestamp"])
+        self._retrying = {pod_info.uid for pod_info in heads}
+        return [PODS.ref(pod_info.pod) for pod_info in heads]

@@ -1,4 +1,4 @@
-"""Where a pod goes, or why it goes nowhere. It does no I/O, so one decision is whole before the next begins."""
+"""Chooses a node for one pod, or says why none fits. It does no I/O, so decisions never interleave."""
 
 from __future__ import annotations
 
@@ -9,119 +9,120 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from kubeling._apimachinery.objects import dig, is_terminating
-from kubeling._controller_runtime.informer_factory import Informers
-from kubeling._scheduler.cache import NodeInfo, SchedulerCache
-from kubeling._scheduler.filter import NodeFilter
+from kubeling._scheduler.cache import NodeInfo
+from kubeling._scheduler.filter import CycleState, NodeFilter
 from kubeling._scheduler.pod_info import PodInfo
-from kubeling._scheduler.preemption import Preemption, cheapest_preemption
-from kubeling._scheduler.score import best, has_preferences
-from kubeling._scheduler.volume_binding import Claims
+from kubeling._scheduler.preemption import PreemptionCandidate, find_preemption_candidate
+from kubeling._scheduler.score import has_preferences, select_node
 
-# How many fitting nodes are compared, for a pod without preferences and for one with.
+# How many feasible nodes are scored, for a pod without preferences and for one with (numFeasibleNodesToFind).
 _FEW, _MANY = 4, 100
 _NO_DEVICES = "Kubeling does not implement scheduling with resource claims"
 
 
-class Refusal(NamedTuple):
+class Unschedulable(NamedTuple):
+    """Why a pod fits on no node (framework.FitError), and the result of preemption."""
+
     message: str
-    # The node on which room is being made, and the pods that have yet to be told to go.
+    # The nominated node, and the pods to preempt on it.
     nominated: str = ""
     victims: Sequence[PodInfo] = ()
 
 
 class _Search(Struct, frozen=True):
-    """What came of trying every node for a pod. Its replicas would find the same, and need not try them all again."""
+    """The result of filtering every node for a pod. A pod with the same signature reuses it."""
 
-    releases: int
-    arrivals: int
+    removal_count: int
+    addition_count: int
     fitting: list[NodeInfo]
-    refusal: Refusal | None
+    failure: Unschedulable | None
 
 
 class SchedulingCycle:
-    def __init__(self, ledger: SchedulerCache) -> None:
-        self._ledger = ledger
-        # Each search goes on from where the last one ended, so that all nodes get their turn.
-        self._cursor = 0
+    """Filters and scores nodes for one pod at a time, and tries preemption if none fits (schedulingCycle)."""
+
+    def __init__(self) -> None:
+        # Each search starts where the last one ended, so that every node is considered (nextStartNodeIndex).
+        self._next_start_index = 0
         self._searches: dict[bytes, _Search] = {}
 
     def forget_searches(self) -> None:
         self._searches.clear()
 
-    def decide(self, tenant: PodInfo, claims: Claims, informers: Informers) -> NodeInfo | Refusal:
-        ledger, spec = self._ledger, tenant.pod["spec"]
-        if not ledger.nodes:
-            return Refusal("no nodes available to schedule pods")
+    def schedule_pod(self, state: CycleState) -> NodeInfo | Unschedulable:
+        pod_info, claims, cache, _ = state
+        spec = pod_info.pod["spec"]
+        if not cache.nodes:
+            return Unschedulable("no nodes available to schedule pods")
         if "resourceClaims" in spec:
-            return Refusal(_NO_DEVICES)
-        if claims.obstacle:
+            return Unschedulable(_NO_DEVICES)
+        if claims.prefilter_error:
             # The odd ending is kube-scheduler's own.
-            return Refusal(f"0/{len(ledger.nodes)} nodes are available: {claims.obstacle}. not found")
-        shortlist, fit = ledger.shortlist(spec), NodeFilter(tenant, claims, ledger, informers)
-        nominated = self._nominated(tenant)
-        if nominated and nominated in shortlist.hosts and not fit.misfit(nominated):
+            return Unschedulable(f"0/{len(cache.nodes)} nodes are available: {claims.prefilter_error}. not found")
+        feasible, node_filter = cache.feasible_nodes(spec), NodeFilter(state)
+        nominated = _nominated_node(state)
+        if nominated and nominated in feasible.nodes and not node_filter.run_filters(nominated):
             return nominated
-        is_repeatable = len(shortlist.hosts) > _MANY and not (tenant.claims or nominated or ledger.nominees)
-        if is_repeatable and (last := self._last_search(tenant)):
-            if last.refusal and last.arrivals == ledger.arrivals:
-                return last.refusal
-            if fitting := [each for each in last.fitting if not fit.misfit(each)]:
-                return best(tenant, fitting, ledger, informers)
-        enough = _MANY if shortlist.has_soft_taints or has_preferences(tenant, ledger, informers) else _FEW
-        fitting, curable, reasons = self._search(shortlist.hosts, fit, enough)
-        refusal = None if fitting else self._refuse(tenant, claims, shortlist.refusals + reasons, curable, informers)
-        if is_repeatable and len(fitting) < enough and not (refusal and refusal.nominated):
-            self._searches[tenant.likeness()] = _Search(ledger.releases, ledger.arrivals, fitting, refusal)
-        return refusal or best(tenant, fitting, ledger, informers)
+        is_reusable = len(feasible.nodes) > _MANY and not (pod_info.claims or nominated or cache.nominated_pods)
+        if is_reusable and (last := self._last_search(state)):
+            if last.failure and last.addition_count == cache.addition_count:
+                return last.failure
+            if fitting := [node_info for node_info in last.fitting if not node_filter.run_filters(node_info)]:
+                return select_node(state, fitting)
+        enough = _MANY if feasible.has_soft_taints or has_preferences(state) else _FEW
+        fitting, resolvable, reasons = self._search(feasible.nodes, node_filter, enough)
+        failure = None if fitting else _post_filter(state, feasible.reasons + reasons, resolvable)
+        if is_reusable and len(fitting) < enough and not (failure and failure.nominated):
+            self._searches[pod_info.signature()] = _Search(cache.removal_count, cache.addition_count, fitting, failure)
+        return failure or select_node(state, fitting)
 
     def _search(
-        self, hosts: Sequence[NodeInfo], fit: NodeFilter, enough: int
+        self, nodes: Sequence[NodeInfo], node_filter: NodeFilter, enough: int
     ) -> tuple[list[NodeInfo], list[NodeInfo], Counter[str]]:
-        """The nodes that fit, those that preemption might make fit, and what is wrong with all that do not."""
-        fitting, curable, reasons = list[NodeInfo](), list[NodeInfo](), list[str]()
-        for _ in hosts:
-            self._cursor += 1
-            host = hosts[(self._cursor - 1) % len(hosts)]
-            if misfit := fit.misfit(host):
-                reasons += misfit.reasons
-                if misfit.is_curable:
-                    curable.append(host)
+        """The nodes that fit, those that preemption might make fit, and the reasons of all that do not fit."""
+        fitting, resolvable, reasons = list[NodeInfo](), list[NodeInfo](), list[str]()
+        for _ in nodes:
+            self._next_start_index += 1
+            node_info = nodes[(self._next_start_index - 1) % len(nodes)]
+            if status := node_filter.run_filters(node_info):
+                reasons += status.reasons
+                if status.is_resolvable:
+                    resolvable.append(node_info)
             else:
-                fitting.append(host)
+                fitting.append(node_info)
                 if len(fitting) == enough:
                     break
-        return fitting, curable, Counter(reasons)
+        return fitting, resolvable, Counter(reasons)
 
-    def _last_search(self, tenant: PodInfo) -> _Search | None:
-        if self._searches and next(iter(self._searches.values())).releases != self._ledger.releases:
+    def _last_search(self, state: CycleState) -> _Search | None:
+        if self._searches and next(iter(self._searches.values())).removal_count != state.cache.removal_count:
             self.forget_searches()
-        return self._searches.get(tenant.likeness()) if self._searches else None
-
-    def _refuse(
-        self, tenant: PodInfo, claims: Claims, reasons: Counter[str], curable: list[NodeInfo], informers: Informers
-    ) -> Refusal:
-        ledger, nominated = self._ledger, self._nominated(tenant)
-        none_of = f"0/{len(ledger.nodes)} nodes are available:"
-        message = f"{none_of} {_summary(reasons)}."
-        hopeless = f"{message} no new claims to deallocate, preemption:"
-        if tenant.pod["spec"].get("preemptionPolicy") == "Never":
-            return Refusal(f"{hopeless} not eligible due to preemptionPolicy=Never.")
-        if nominated and nominated in curable and _is_being_cleared(nominated, tenant):
-            return Refusal(f"{hopeless} not eligible due to a terminating pod on the nominated node.", nominated.name)
-        outcome = cheapest_preemption(
-            tenant, curable, lambda host: NodeFilter(tenant, claims, ledger, informers).misfit(host), ledger, informers
-        )
-        if isinstance(outcome, Preemption):
-            return Refusal(message, outcome.host.name, outcome.victims)
-        outcome += Counter({"Preemption is not helpful for scheduling": len(ledger.nodes) - len(curable)})
-        return Refusal(f"{hopeless} {none_of} {_summary(outcome)}.")
-
-    def _nominated(self, tenant: PodInfo) -> NodeInfo | None:
-        return self._ledger.nodes.get(dig(tenant.pod, "status", "nominatedNodeName", default=""))
+        return self._searches.get(state.pod_info.signature()) if self._searches else None
 
 
-def _is_being_cleared(host: NodeInfo, tenant: PodInfo) -> bool:
-    return any(each.priority < tenant.priority and is_terminating(each.pod) for each in host.tenants.values())
+def _post_filter(state: CycleState, reasons: Counter[str], resolvable: list[NodeInfo]) -> Unschedulable:
+    """Tries preemption on the `resolvable` nodes, for a pod that fits nowhere."""
+    pod_info, nominated, node_count = state.pod_info, _nominated_node(state), len(state.cache.nodes)
+    none_of = f"0/{node_count} nodes are available:"
+    message = f"{none_of} {_summary(reasons)}."
+    prefix = f"{message} no new claims to deallocate, preemption:"
+    if pod_info.pod["spec"].get("preemptionPolicy") == "Never":
+        return Unschedulable(f"{prefix} not eligible due to preemptionPolicy=Never.")
+    if nominated and nominated in resolvable and _has_terminating_victim(nominated, pod_info):
+        return Unschedulable(f"{prefix} not eligible due to a terminating pod on the nominated node.", nominated.name)
+    result = find_preemption_candidate(state, resolvable)
+    if isinstance(result, PreemptionCandidate):
+        return Unschedulable(message, result.node_info.name, result.victims)
+    result += Counter({"Preemption is not helpful for scheduling": node_count - len(resolvable)})
+    return Unschedulable(f"{prefix} {none_of} {_summary(result)}.")
+
+
+def _nominated_node(state: CycleState) -> NodeInfo | None:
+    return state.cache.nodes.get(dig(state.pod_info.pod, "status", "nominatedNodeName", default=""))
+
+
+def _has_terminating_victim(node_info: NodeInfo, pod_info: PodInfo) -> bool:
+    return any(other.priority < pod_info.priority and is_terminating(other.pod) for other in node_info.pods.values())
 
 
 def _summary(reasons: Counter[str]) -> str:

@@ -1,4 +1,4 @@
-"""The scheduler's loop: it keeps the ledger, carries out decisions, and tries a refused pod again when it might fit."""
+"""The scheduler's loop: updates the cache from events, binds pods, and retries those that were unschedulable."""
 
 from __future__ import annotations
 
@@ -14,35 +14,40 @@ from kubeling._controllers.util.controllerutil import write_status
 from kubeling._controllers.util.disruption_target import disrupt, status_with
 from kubeling._helpers.pods import is_active, is_finished, node_of
 from kubeling._scheduler.cache import NodeInfo, SchedulerCache
+from kubeling._scheduler.filter import CycleState
 from kubeling._scheduler.pod_info import PodInfo
 from kubeling._scheduler.queue import ClusterEvent, EquivalenceClass, UnschedulableQueue
-from kubeling._scheduler.schedule_one import Refusal, SchedulingCycle
-from kubeling._scheduler.volume_binding import STORAGE_RESOURCES, Claims
+from kubeling._scheduler.schedule_one import SchedulingCycle, Unschedulable
+from kubeling._scheduler.volume_binding import STORAGE_RESOURCES, PodVolumeClaims
 
 _NAME = "default-scheduler"
 
 
 class Scheduler:
+    """The scheduler's state and its event handlers (scheduler.Scheduler)."""
+
     def __init__(self) -> None:
-        self._ledger = SchedulerCache()
-        self._decider = SchedulingCycle(self._ledger)
-        self._waitlist = UnschedulableQueue()
+        self._cache = SchedulerCache()
+        self._cycle = SchedulingCycle()
+        self._queue = UnschedulableQueue()
 
     def controller(self) -> Controller:
         watches = (
             Watch(
-                PODS, self._pod_changed, lambda it: it.is_bound or it.is_finished or it.is_terminating or it.has_ended
+                PODS,
+                self._pod_changed,
+                lambda pod: pod.is_bound or pod.is_finished or pod.is_terminating or pod.has_ended,
             ),
             Watch(NODES, self._node_changed),
             Watch(NAMESPACES, self._namespace_changed),
-            *(Watch(each, lambda *_: self._waitlist.retry_those_with_claims()) for each in STORAGE_RESOURCES),
+            *(Watch(resource, lambda *_: self._queue.retry_pods_with_claims()) for resource in STORAGE_RESOURCES),
         )
         return Controller(
             "scheduler",
             PODS,
             self._schedule,
-            predicate=lambda it: not (it.is_bound or it.is_terminating),
-            when=lambda change: _is_due(change.latest) and not (change.old and _is_alike(change.old, change.latest)),
+            predicate=lambda pod: not (pod.is_bound or pod.is_terminating),
+            when=lambda event: _is_pending(event.latest) and not (event.old and _is_alike(event.old, event.latest)),
             watches=watches,
             reads=(DISRUPTION_BUDGETS,),
             field_manager="kube-scheduler",
@@ -50,117 +55,118 @@ class Scheduler:
         )
 
     async def _schedule(self, pod: Obj, ctx: ReconcileContext) -> None:
-        if not _is_due(pod) or uid_of(pod) in self._ledger.tenants:
+        if not _is_pending(pod) or uid_of(pod) in self._cache.pods:
             return
         try:
-            tenant, claims = PodInfo(pod), Claims(pod, ctx.informers)
-            decision = self._decider.decide(tenant, claims, ctx.informers)
+            pod_info, claims = PodInfo(pod), PodVolumeClaims(pod, ctx.informers)
+            state = CycleState(pod_info, claims, self._cache, ctx.informers)
+            result = self._cycle.schedule_pod(state)
         except Exception:
-            # The others must not wait for this one's answer.
-            _wake(self._waitlist.remove(uid_of(pod)), ctx)
+            # The queue would otherwise wait for this pod's retry to finish.
+            _enqueue(self._queue.remove(uid_of(pod)), ctx)
             raise
-        node = decision.nominated if isinstance(decision, Refusal) else decision.name
-        if (nominee := self._ledger.nominees.pop(tenant.uid, None)) and nominee.node != node:
-            _wake(self._waitlist.retry(ClusterEvent.ROOM), ctx)
-        if isinstance(decision, Refusal):
-            self._keep_waiting(tenant, claims, node, decision.message, ctx)
-            await _refuse(tenant, decision, ctx)
+        node = result.nominated if isinstance(result, Unschedulable) else result.name
+        if (nominated_pod := self._cache.nominated_pods.pop(pod_info.uid, None)) and nominated_pod.node != node:
+            _enqueue(self._queue.retry(ClusterEvent.NODE_CAPACITY), ctx)
+        if isinstance(result, Unschedulable):
+            self._add_unschedulable(state, node, result.message, ctx)
+            await _handle_failure(pod_info, result, ctx)
         elif claims.are_bound:
-            await self._bind(tenant, decision, ctx)
+            await self._bind(pod_info, result, ctx)
         else:
-            # The pod keeps its place while its volumes are made.
-            self._keep_waiting(tenant, claims, node, "", ctx)
-            await claims.bind(decision.node, ctx)
+            # The pod stays nominated to the node while its volumes are provisioned.
+            self._add_unschedulable(state, node, "", ctx)
+            await claims.bind(result.node, ctx)
 
-    def _keep_waiting(
-        self, tenant: PodInfo, claims: Claims, nominated: str, message: str, ctx: ReconcileContext
-    ) -> None:
+    def _add_unschedulable(self, state: CycleState, nominated: str, message: str, ctx: ReconcileContext) -> None:
+        pod_info, claims, cache, informers = state
         if nominated:
-            tenant.node = nominated
-            self._ledger.nominees[tenant.uid] = tenant
-        has_rules = (
-            tenant.required_affinity
-            or tenant.required_anti_affinity
-            or "topologySpreadConstraints" in tenant.pod["spec"]
+            pod_info.node = nominated
+            cache.nominated_pods[pod_info.uid] = pod_info
+        depends_on_other_pods = (
+            bool(pod_info.required_affinity or pod_info.required_anti_affinity)
+            or "topologySpreadConstraints" in pod_info.pod["spec"]
+            or any(cache.anti_affinity_terms.matching(pod_info.pod, informers))
         )
-        minds_neighbours = bool(has_rules or any(self._ledger.bans.towards(tenant.pod, ctx.informers)))
         if nominated or not claims.allow_any_node:
-            likeness = tenant.uid.encode()
+            signature = pod_info.uid.encode()
         else:
             # The pods of a StatefulSet or an Indexed Job differ in their labels, which seldom matter.
-            likeness = tenant.likeness(with_labels=minds_neighbours)
-        _wake(self._waitlist.add(tenant, EquivalenceClass(tenant.priority, minds_neighbours, likeness, message)), ctx)
+            signature = pod_info.signature(with_labels=depends_on_other_pods)
+        equivalence = EquivalenceClass(pod_info.priority, depends_on_other_pods, signature, message)
+        _enqueue(self._queue.add(pod_info, equivalence), ctx)
 
-    async def _bind(self, tenant: PodInfo, host: NodeInfo, ctx: ReconcileContext) -> None:
+    async def _bind(self, pod_info: PodInfo, node_info: NodeInfo, ctx: ReconcileContext) -> None:
         _, namespace, name = ctx.ref
         binding = {
             "kind": "Binding",
             "apiVersion": "v1",
-            "metadata": {"name": name, "namespace": namespace, "uid": tenant.uid},
-            "target": {"kind": "Node", "name": host.name},
+            "metadata": {"name": name, "namespace": namespace, "uid": pod_info.uid},
+            "target": {"kind": "Node", "name": node_info.name},
         }
-        pod, tenant.node = tenant.pod, host.name
-        _wake(self._waitlist.remove(tenant.uid), ctx)
-        self._ledger.add(tenant)
+        pod, pod_info.node = pod_info.pod, node_info.name
+        _enqueue(self._queue.remove(pod_info.uid), ctx)
+        self._cache.add(pod_info)
         try:
             await ctx.api.create(PODS, binding, subresource="binding")
         except Exception as error:
-            if self._ledger.tenants.get(tenant.uid) is tenant and not node_of(tenant.pod):
-                self._ledger.remove(tenant)
-                _wake(self._waitlist.retry(ClusterEvent.ROOM), ctx)
+            if self._cache.pods.get(pod_info.uid) is pod_info and not node_of(pod_info.pod):
+                self._cache.remove(pod_info)
+                _enqueue(self._queue.retry(ClusterEvent.NODE_CAPACITY), ctx)
             if not isinstance(error, NotFoundError):
                 raise
         else:
-            ctx.events.normal(pod, "Scheduled", f"Successfully assigned {namespace}/{name} to {host.name}")
+            ctx.events.normal(pod, "Scheduled", f"Successfully assigned {namespace}/{name} to {node_info.name}")
 
-    def _pod_changed(self, change: InformerEvent, _informers: Informers) -> Iterable[Ref]:
-        pod, ledger, uid = change.new, self._ledger, uid_of(change.latest)
-        known = ledger.tenants.get(uid)
+    def _pod_changed(self, event: InformerEvent, _informers: Informers) -> Iterable[Ref]:
+        pod, cache, uid = event.new, self._cache, uid_of(event.latest)
+        known = cache.pods.get(uid)
         if pod and known and not is_finished(pod) and known.node == node_of(pod) and _is_alike(known.pod, pod):
-            has_arrived = not node_of(known.pod)
-            ledger.replace_pod(known, pod)
-            return self._waitlist.retry(ClusterEvent.NEIGHBOURS) if has_arrived else ()
-        woken, nominee = self._waitlist.remove(uid), ledger.nominees.pop(uid, None)
+            was_assumed = not node_of(known.pod)
+            cache.replace_pod(known, pod)
+            return self._queue.retry(ClusterEvent.ASSIGNED_PODS) if was_assumed else ()
+        retries, nominated_pod = self._queue.remove(uid), cache.nominated_pods.pop(uid, None)
         if known:
-            ledger.remove(known)
+            cache.remove(known)
         if pod and node_of(pod) and not is_finished(pod):
-            ledger.add(tenant := PodInfo(pod))
-            if not nominee and (not known or (is_terminating(pod) and known.footprint == tenant.footprint)):
-                return woken + self._waitlist.retry(ClusterEvent.NEIGHBOURS)
-        return woken + self._waitlist.retry(ClusterEvent.ROOM) if known or nominee else woken
+            cache.add(pod_info := PodInfo(pod))
+            if not nominated_pod and (not known or (is_terminating(pod) and known.requests == pod_info.requests)):
+                return retries + self._queue.retry(ClusterEvent.ASSIGNED_PODS)
+        return retries + self._queue.retry(ClusterEvent.NODE_CAPACITY) if known or nominated_pod else retries
 
-    def _node_changed(self, change: InformerEvent, _informers: Informers) -> Iterable[Ref]:
-        return self._waitlist.retry(ClusterEvent.ROOM) if self._ledger.set_node(change.ref.name, change.new) else ()
+    def _node_changed(self, event: InformerEvent, _informers: Informers) -> Iterable[Ref]:
+        has_changed = self._cache.set_node(event.ref.name, event.new)
+        return self._queue.retry(ClusterEvent.NODE_CAPACITY) if has_changed else ()
 
-    def _namespace_changed(self, _change: InformerEvent, _informers: Informers) -> Iterable[Ref]:
-        self._decider.forget_searches()
-        return self._waitlist.retry(ClusterEvent.NEIGHBOURS)
+    def _namespace_changed(self, _event: InformerEvent, _informers: Informers) -> Iterable[Ref]:
+        self._cycle.forget_searches()
+        return self._queue.retry(ClusterEvent.ASSIGNED_PODS)
 
 
-async def _refuse(tenant: PodInfo, refusal: Refusal, ctx: ReconcileContext) -> None:
-    pod, (message, nominated, victims) = tenant.pod, refusal
+async def _handle_failure(pod_info: PodInfo, failure: Unschedulable, ctx: ReconcileContext) -> None:
+    pod, (message, nominated, victims) = pod_info.pod, failure
     for victim in victims:
         if not is_terminating(victim.pod):
             cause = f"{_NAME}: preempting to accommodate a higher priority pod"
             await disrupt(victim.pod, "PreemptionByScheduler", cause, ctx)
-            ctx.events.normal(victim.pod, "Preempted", f"Preempted by pod {tenant.uid} on node {nominated}")
+            ctx.events.normal(victim.pod, "Preempted", f"Preempted by pod {pod_info.uid} on node {nominated}")
     status = status_with(pod, "PodScheduled", "False", "Unschedulable", message, ctx)
     if await write_status(pod, edited(status, nominatedNodeName=nominated or None), ctx) is not pod:
         ctx.events.warning(pod, "FailedScheduling", message)
 
 
-def _wake(pods: Iterable[Ref], ctx: ReconcileContext) -> None:
-    for each in pods:
-        ctx.enqueue(each)
+def _enqueue(pods: Iterable[Ref], ctx: ReconcileContext) -> None:
+    for ref in pods:
+        ctx.enqueue(ref)
 
 
-def _is_due(pod: Obj) -> bool:
+def _is_pending(pod: Obj) -> bool:
     spec = pod["spec"]
     return spec.get("schedulerName") == _NAME and not node_of(pod) and "schedulingGates" not in spec and is_active(pod)
 
 
 def _is_alike(old: Obj, new: Obj) -> bool:
-    """Whether nothing that bears on placement has changed, but for the node."""
+    """Whether two versions of a pod agree in everything that affects scheduling, apart from `nodeName`."""
     return (
         (old["spec"] is new["spec"] or edited(old["spec"], nodeName=None) == edited(new["spec"], nodeName=None))
         and labels_of(old) == labels_of(new)

@@ -1,4 +1,4 @@
-"""Which of the nodes that fit is best. Each concern gives a score from 0 to 1, and has kube-scheduler's weight."""
+"""The Score plugins, which rank the feasible nodes. Each scores from 0 to 1, and has kube-scheduler's weight."""
 
 from __future__ import annotations
 
@@ -6,89 +6,87 @@ import math
 from collections.abc import Iterator, Sequence
 
 from kubeling._apimachinery.objects import Obj, dig
-from kubeling._controller_runtime.informer_factory import Informers
 from kubeling._helpers.node_affinity import PREFERRED, matches_node_term
 from kubeling._helpers.taints import PREFER_NO_SCHEDULE, taints_of, untolerated_taints
-from kubeling._scheduler.cache import NodeInfo, SchedulerCache
+from kubeling._scheduler.cache import NodeInfo
+from kubeling._scheduler.filter import CycleState
 from kubeling._scheduler.pod_info import PodInfo
-from kubeling._scheduler.topology_spread import Spread, spreads
+from kubeling._scheduler.topology_spread import SpreadConstraint, spread_constraints
 
 # The skews that the default constraints allow among nodes and among zones, less one each.
 _DEFAULT_SLACK = 2 + 4
 
 
-def has_preferences(tenant: PodInfo, ledger: SchedulerCache, informers: Informers) -> bool:
-    """Its own, or another pod's for it."""
-    spec = tenant.pod["spec"]
+def has_preferences(state: CycleState) -> bool:
+    """Whether the pod has a preferred constraint, or an assigned pod has a preferred term that matches it."""
+    pod, constraints = state.pod_info.pod, state.pod_info.pod["spec"].get("topologySpreadConstraints", ())
     return bool(
-        tenant.preferred_terms
-        or dig(spec, "affinity", "nodeAffinity", PREFERRED)
-        or any(each["whenUnsatisfiable"] == "ScheduleAnyway" for each in spec.get("topologySpreadConstraints", ()))
-        or any(ledger.preferred_terms.towards(tenant.pod, informers))
+        state.pod_info.preferred_terms
+        or dig(pod["spec"], "affinity", "nodeAffinity", PREFERRED)
+        or any(constraint["whenUnsatisfiable"] == "ScheduleAnyway" for constraint in constraints)
+        or any(state.cache.preferred_terms.matching(pod, state.informers))
     )
 
 
-def best(tenant: PodInfo, hosts: Sequence[NodeInfo], ledger: SchedulerCache, informers: Informers) -> NodeInfo:
-    totals = [_free_share(tenant, each) for each in hosts]
-    for weight, scores in _concerns(tenant, hosts, ledger, informers):
+def select_node(state: CycleState, nodes: Sequence[NodeInfo]) -> NodeInfo:
+    totals = [_least_allocated(state.pod_info, node) for node in nodes]
+    for weight, scores in _plugin_scores(state, nodes):
         totals = [total + weight * score for total, score in zip(totals, scores, strict=True)]
-    return max(zip(totals, hosts, strict=True), key=lambda pair: pair[0])[1]
+    return nodes[totals.index(max(totals))]
 
 
-def _concerns(
-    tenant: PodInfo, hosts: Sequence[NodeInfo], ledger: SchedulerCache, informers: Informers
-) -> Iterator[tuple[int, Sequence[float]]]:
-    pod, spec = tenant.pod, tenant.pod["spec"]
-    if any(taints_of(each.node) for each in hosts):
-        yield (
-            3,
-            _scaled([-len(untolerated_taints(spec, taints_of(each.node), (PREFER_NO_SCHEDULE,))) for each in hosts]),
-        )
-    if wishes := dig(spec, "affinity", "nodeAffinity", PREFERRED):
-        yield 2, _scaled([_weight_met(wishes, each) for each in hosts])
-    company = [
-        (weight, term.topology_key, ledger.neighbours(term, informers)) for weight, term in tenant.preferred_terms
-    ]
-    company += [(1, key, weights) for key, weights in ledger.preferred_terms.towards(pod, informers)]
-    if company:
-        pulls = [sum(weight * counts[host.labels.get(key)] for weight, key, counts in company) for host in hosts]
-        yield 2, _scaled(pulls)
-    if "topologySpreadConstraints" not in spec and tenant.owner:
-        weight = math.log(len(hosts) + 2)
-        yield 2, _uncrowded([each.owners[tenant.owner] * weight + _DEFAULT_SLACK for each in hosts])
-    elif soft := spreads(pod, ledger, "ScheduleAnyway"):
-        yield 2, _uncrowded([_crowding(each, soft) for each in hosts])
+def _plugin_scores(state: CycleState, nodes: Sequence[NodeInfo]) -> Iterator[tuple[int, Sequence[float]]]:
+    """The weight and the scores of TaintToleration, NodeAffinity, InterPodAffinity and PodTopologySpread."""
+    pod_info, _, cache, informers = state
+    pod, spec = pod_info.pod, pod_info.pod["spec"]
+    if any(taints_of(node.node) for node in nodes):
+        untolerated = (untolerated_taints(spec, taints_of(node.node), (PREFER_NO_SCHEDULE,)) for node in nodes)
+        yield 3, _normalize([-len(taints) for taints in untolerated])
+    if preferred := dig(spec, "affinity", "nodeAffinity", PREFERRED):
+        yield 2, _normalize([_node_affinity_score(preferred, node) for node in nodes])
+    terms = [(1, key, weights) for key, weights in cache.preferred_terms.matching(pod, informers)]
+    for weight, term in pod_info.preferred_terms:
+        terms.append((weight, term.topology_key, cache.matching_pod_counts(term, informers)))
+    if terms:
+        sums = [sum(weight * counts[node.labels.get(key)] for weight, key, counts in terms) for node in nodes]
+        yield 2, _normalize(sums)
+    if "topologySpreadConstraints" not in spec and pod_info.owner:
+        weight_per_pod = math.log(len(nodes) + 2)
+        yield 2, _normalize_spread([node.owners[pod_info.owner] * weight_per_pod + _DEFAULT_SLACK for node in nodes])
+    elif soft := spread_constraints(pod, cache, "ScheduleAnyway"):
+        yield 2, _normalize_spread([_spread_score(node, soft) for node in nodes])
 
 
-def _weight_met(wishes: Sequence[Obj], host: NodeInfo) -> int:
-    return sum(each["weight"] for each in wishes if matches_node_term(each["preference"], host.node))
+def _node_affinity_score(preferred: Sequence[Obj], node_info: NodeInfo) -> int:
+    return sum(term["weight"] for term in preferred if matches_node_term(term["preference"], node_info.node))
 
 
-def _crowding(host: NodeInfo, soft: Sequence[Spread]) -> float | None:
-    if not all(each.topology_key in host.labels for each in soft):
+def _spread_score(node_info: NodeInfo, soft: Sequence[SpreadConstraint]) -> float | None:
+    if not all(constraint.topology_key in node_info.labels for constraint in soft):
         return None
     return sum(
-        census.counts[host.labels[key]] * math.log(census.topology.size + 2) + max_skew - 1
-        for key, max_skew, census, _ in soft
+        counts.counts[node_info.labels[key]] * math.log(counts.topology.size + 2) + max_skew - 1
+        for key, max_skew, counts, _ in soft
     )
 
 
-def _free_share(tenant: PodInfo, host: NodeInfo) -> float:
-    """The count of pods is part of it, so that pods which request nothing spread too."""
+def _least_allocated(pod_info: PodInfo, node: NodeInfo) -> float:
+    """NodeResourcesFit's LeastAllocated. The number of pods counts too, so that pods without requests are spread."""
     names = ("cpu", "memory", "pods")
     taken = (
-        (host.used[name] + tenant.footprint.get(name, 0)) / (host.allocatable.get(name) or math.inf) for name in names
+        (node.requested[name] + pod_info.requests.get(name, 0)) / (node.allocatable.get(name) or math.inf)
+        for name in names
     )
     return 1 - sum(taken) / len(names)
 
 
-def _scaled(values: Sequence[int]) -> list[float]:
-    least, most = min(values), max(values)
-    return [(each - least) / (most - least or 1) for each in values]
+def _normalize(scores: Sequence[int]) -> list[float]:
+    least, most = min(scores), max(scores)
+    return [(score - least) / (most - least or 1) for score in scores]
 
 
-def _uncrowded(crowding: Sequence[float | None]) -> list[float]:
+def _normalize_spread(scores: Sequence[float | None]) -> list[float]:
     """A node that is in no domain comes last."""
-    known = [each for each in crowding if each is not None]
+    known = [score for score in scores if score is not None]
     least, most = min(known, default=0), max(known, default=0)
-    return [0 if each is None else 1 - (each - least) / (most or 1) for each in crowding]
+    return [0 if score is None else 1 - (score - least) / (most or 1) for score in scores]

@@ -1,4 +1,4 @@
-"""Topology spread: how many of a pod's kin each zone, or other domain, already has."""
+"""A pod's topology spread constraints, with the matching pods counted by domain (the PodTopologySpread plugin)."""
 
 from __future__ import annotations
 
@@ -12,34 +12,40 @@ from kubeling._scheduler.pod_info import PodSelector
 from kubeling._scheduler.topology_counts import DomainCounts
 
 
-class Spread(NamedTuple):
+class SpreadConstraint(NamedTuple):
+    """One topology spread constraint, and its current counts."""
+
     topology_key: str
     max_skew: int
-    census: DomainCounts
-    # The most that a domain may have and still take this pod.
+    domain_counts: DomainCounts
+    # The most matching pods that a domain may have and still take this pod.
     limit: int
 
 
-def spreads(pod: Obj, ledger: SchedulerCache, when_unsatisfiable: str) -> list[Spread]:
+def spread_constraints(pod: Obj, cache: SchedulerCache, when_unsatisfiable: str) -> list[SpreadConstraint]:
     constraints = pod["spec"].get("topologySpreadConstraints", ())
-    constraints = [each for each in constraints if each["whenUnsatisfiable"] == when_unsatisfiable]
-    keys = [each["topologyKey"] for each in constraints]
-    return [_spread(each, pod, ledger, keys) for each in constraints]
+    constraints = [constraint for constraint in constraints if constraint["whenUnsatisfiable"] == when_unsatisfiable]
+    keys = [constraint["topologyKey"] for constraint in constraints]
+    return [_with_counts(constraint, pod, cache, keys) for constraint in constraints]
 
 
-def _spread(constraint: Obj, pod: Obj, ledger: SchedulerCache, keys: list[str]) -> Spread:
-    spec, key, group = pod["spec"], constraint["topologyKey"], _kin(constraint, pod)
+def _with_counts(constraint: Obj, pod: Obj, cache: SchedulerCache, keys: list[str]) -> SpreadConstraint:
+    spec, key, pods = pod["spec"], constraint["topologyKey"], _pod_selector(constraint, pod)
     selecting = None if constraint.get("nodeAffinityPolicy") == "Ignore" else spec
-    topology = ledger.topology(key, keys, selecting, spec if constraint.get("nodeTaintsPolicy") == "Honor" else None)
+    topology = cache.topology(key, keys, selecting, spec if constraint.get("nodeTaintsPolicy") == "Honor" else None)
     # An empty selector counts no pods here, unlike anywhere else.
-    census = ledger.census(group, topology) if group.selector else DomainCounts(topology)
-    least = census.least if topology.size >= constraint.get("minDomains", 1) else 0
-    return Spread(key, constraint["maxSkew"], census, least + constraint["maxSkew"] - group.includes(pod))
+    domain_counts = cache.domain_counts(pods, topology) if pods.labels else DomainCounts(topology)
+    least = domain_counts.least if topology.size >= constraint.get("minDomains", 1) else 0
+    return SpreadConstraint(
+        key, constraint["maxSkew"], domain_counts, least + constraint["maxSkew"] - pods.matches(pod)
+    )
 
 
-def _kin(constraint: Obj, pod: Obj) -> PodSelector:
+def _pod_selector(constraint: Obj, pod: Obj) -> PodSelector:
     selector, labels = selector_at(constraint, "labelSelector"), labels_of(pod)
     if selector is not None:
-        alike = Selector.equal_to({key: labels[key] for key in constraint.get("matchLabelKeys", ()) if key in labels})
-        selector = Selector(selector.requirements + alike.requirements)
+        same_labels = Selector.equal_to(
+            {key: labels[key] for key in constraint.get("matchLabelKeys", ()) if key in labels}
+        )
+        selector = Selector(selector.requirements + same_labels.requirements)
     return PodSelector(frozenset((namespace_of(pod),)), selector, counts_terminating=False)

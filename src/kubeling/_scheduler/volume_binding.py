@@ -1,4 +1,4 @@
-"""A pod's claims: whether they let it be placed, where, and binding those that wait for their first consumer."""
+"""Checks a pod's claims against nodes, and binds those that wait for a first consumer (the VolumeBinding plugin)."""
 
 from __future__ import annotations
 
@@ -33,42 +33,44 @@ from kubeling._helpers.pod_resources import claim_name_of
 STORAGE_RESOURCES = (PERSISTENT_VOLUME_CLAIMS, PERSISTENT_VOLUMES, STORAGE_CLASSES)
 
 
-class Claims:
-    """With an `obstacle`, no node will do."""
+class PodVolumeClaims:
+    """The claims of one pod (PodVolumeClaims). If `prefilter_error` is set, no node is feasible."""
 
     def __init__(self, pod: Obj, informers: Informers) -> None:
         self._informers = informers
-        self._volumes: list[Obj | None] = []
-        # Each with its class, and the existing volumes that could serve it, the best first.
-        self._waiting: list[tuple[Obj, Obj, list[Obj]]] = []
-        self.exclusive: list[tuple[str, str]] = []
+        self._bound_volumes: list[Obj | None] = []
+        # Each claim that waits for its first consumer, its class, and the volumes that match it, best first.
+        self._delayed: list[tuple[Obj, Obj, list[Obj]]] = []
+        self.read_write_once_pod: list[tuple[str, str]] = []
         self._has_unbound = False
-        obstacles = [self._read(pod, each) for each in pod["spec"].get("volumes", ()) if claim_name_of(pod, each)]
+        errors = [
+            self._add_claim(pod, volume) for volume in pod["spec"].get("volumes", ()) if claim_name_of(pod, volume)
+        ]
         unbound = "pod has unbound immediate PersistentVolumeClaims" if self._has_unbound else ""
-        self.obstacle = next(filter(None, obstacles), unbound)
+        self.prefilter_error = next(filter(None, errors), unbound)
 
     @property
     def are_bound(self) -> bool:
-        return not self._waiting
+        return not self._delayed
 
     @property
     def allow_any_node(self) -> bool:
-        are_portable = all(each and "nodeAffinity" not in each["spec"] for each in self._volumes)
-        return are_portable and not (self.obstacle or self._waiting or self.exclusive)
+        are_portable = all(volume and "nodeAffinity" not in volume["spec"] for volume in self._bound_volumes)
+        return are_portable and not (self.prefilter_error or self._delayed or self.read_write_once_pod)
 
-    def refusals(self, node: Obj) -> list[str]:
-        found = []
-        if any(each and not reaches(each, node) for each in self._volumes):
-            found.append("node(s) didn't match PersistentVolume's node affinity")
-        if self._waiting and len(list(self._choices(node))) < len(self._waiting):
-            found.append("node(s) didn't find available persistent volumes to bind")
-        if None in self._volumes:
-            found.append("node(s) unavailable due to one or more pvc(s) bound to non-existent pv(s)")
-        return found
+    def filter_reasons(self, node: Obj) -> list[str]:
+        reasons = []
+        if any(volume and not reaches(volume, node) for volume in self._bound_volumes):
+            reasons.append("node(s) didn't match PersistentVolume's node affinity")
+        if self._delayed and len(list(self._find_volumes(node))) < len(self._delayed):
+            reasons.append("node(s) didn't find available persistent volumes to bind")
+        if None in self._bound_volumes:
+            reasons.append("node(s) unavailable due to one or more pvc(s) bound to non-existent pv(s)")
+        return reasons
 
     async def bind(self, node: Obj, ctx: ReconcileContext) -> None:
-        """Reserves a volume for each waiting claim, or tells its provisioner the node. The binder does the rest."""
-        for claim, volume in list(self._choices(node)):
+        """Reserves a volume for each delayed claim, or tells its provisioner the node. The binder does the rest."""
+        for claim, volume in list(self._find_volumes(node)):
             if volume is None and SELECTED_NODE not in annotations_of(claim):
                 await patch_metadata(PERSISTENT_VOLUME_CLAIMS, claim, ctx, annotations={SELECTED_NODE: name_of(node)})
             elif volume and "claimRef" not in volume["spec"]:
@@ -76,26 +78,27 @@ class Claims:
                 patch = {"metadata": metadata, "spec": {"claimRef": reference_to(claim)}}
                 await ctx.api.patch(PERSISTENT_VOLUMES.ref(volume), patch)
 
-    def _read(self, pod: Obj, volume: Obj) -> str:
+    def _add_claim(self, pod: Obj, volume: Obj) -> str:
+        """Sorts the claim of one volume into bound, delayed or unbound. Returns why the pod cannot use it, if so."""
         namespace, name = namespace_of(pod), claim_name_of(pod, volume)
         claim = self._informers[PERSISTENT_VOLUME_CLAIMS].get(namespace, name)
-        called = f"persistentvolumeclaim {quote(name)}"
+        subject = f"persistentvolumeclaim {quote(name)}"
         if claim is None:
-            return f"{called} not found"
+            return f"{subject} not found"
         spec, phase = claim["spec"], dig(claim, "status", "phase")
         if phase == "Lost":
-            return f"{called} bound to non-existent persistentvolume {quote(spec.get('volumeName', ''))}"
+            return f"{subject} bound to non-existent persistentvolume {quote(spec.get('volumeName', ''))}"
         if is_terminating(claim):
-            return f"{called} is being deleted"
+            return f"{subject} is being deleted"
         if "ephemeral" in volume and (problem := foreign_claim(claim, pod)):
             return problem
         if "ReadWriteOncePod" in spec.get("accessModes", ()):
-            self.exclusive.append((namespace, name))
+            self.read_write_once_pod.append((namespace, name))
         storage_class = class_of(claim, self._informers) or {}
         if phase == "Bound" and spec.get("volumeName"):
-            self._volumes.append(self._informers[PERSISTENT_VOLUMES].get("", spec["volumeName"]))
+            self._bound_volumes.append(self._informers[PERSISTENT_VOLUMES].get("", spec["volumeName"]))
         elif storage_class.get("volumeBindingMode") == "WaitForFirstConsumer":
-            self._waiting.append((claim, storage_class, self._candidates(claim)))
+            self._delayed.append((claim, storage_class, self._candidates(claim)))
         else:
             self._has_unbound = True
         return ""
@@ -105,25 +108,23 @@ class Claims:
             return [reserved]
         return [] if SELECTED_NODE in annotations_of(claim) else free_volumes(claim, self._informers)
 
-    def _choices(self, node: Obj) -> Iterator[tuple[Obj, Obj | None]]:
-        """Each waiting claim that this node can serve, with its volume, or None if one is to be made."""
+    def _find_volumes(self, node: Obj) -> Iterator[tuple[Obj, Obj | None]]:
+        """Each delayed claim that this node can serve, with its volume, or None if one must be provisioned."""
         taken, name = set[str](), name_of(node)
-        for claim, storage_class, candidates in self._waiting:
-            if volume := next(
-                (each for each in candidates if name_of(each) not in taken and reaches(each, node)), None
-            ):
+        for claim, storage_class, candidates in self._delayed:
+            usable = (volume for volume in candidates if name_of(volume) not in taken and reaches(volume, node))
+            if volume := next(usable, None):
                 taken.add(name_of(volume))
                 yield claim, volume
-            elif _provisions(storage_class, node) and annotations_of(claim).get(SELECTED_NODE, name) == name:
+            elif _can_provision(storage_class, node) and annotations_of(claim).get(SELECTED_NODE, name) == name:
                 yield claim, None
 
 
-def _provisions(storage_class: Obj, node: Obj) -> bool:
-    topologies, labels = storage_class.get("allowedTopologies"), labels_of(node)
-    return storage_class["provisioner"] != NO_PROVISIONER and (
-        not topologies
-        or any(
-            all(labels.get(each["key"]) in each["values"] for each in topology.get("matchLabelExpressions", ()))
-            for topology in topologies
+def _can_provision(storage_class: Obj, node: Obj) -> bool:
+    def matches(term: Obj) -> bool:
+        return all(
+            labels_of(node).get(label["key"]) in label["values"] for label in term.get("matchLabelExpressions", ())
         )
-    )
+
+    terms = storage_class.get("allowedTopologies")
+    return storage_class["provisioner"] != NO_PROVISIONER and (not terms or any(map(matches, terms)))

@@ -11,8 +11,7 @@ from kubeling._apiserver.admission.chain import AdmissionAttributes, AdmissionOp
 from kubeling._apiserver.registry.lister import StoreLister, key_of
 from kubeling._helpers.pod_resources import ResourceList, parse_resource_list
 from kubeling._helpers.pods import containers_of
-from kubeling._helpers.quota import has_evaluator, tracks, usage_of
-from kubeling._helpers.quota_scopes import is_in_scope
+from kubeling._helpers.quota import has_evaluator, is_in_scope, tracks, usage_of
 from kubeling._storage.backend import Write
 from kubeling._util.clock import Clock
 
