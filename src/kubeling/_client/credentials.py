@@ -21,12 +21,16 @@ _TOKEN_FILE_SECONDS = 60
 
 
 class Identity(NamedTuple):
+    """The headers and TLS context that authenticate a request, and when they expire."""
+
     headers: list[tuple[bytes, bytes]]
     tls: ssl.SSLContext
     expires: float
 
 
 class ClientCredentials:
+    """The source of a kubeconfig user's identity, which renews it on expiry and after a 401."""
+
     def __init__(self, access: RestConfig) -> None:
         self._server, self._user, self._origin = access.server, access.user, access.origin
         self._last_token = access.user.token

@@ -12,5 +12,5 @@ class KubeconfigError(KubelingError):
 
 
 def without_values(cause: str) -> str:
-    """A YAML parser's complaint about a text with secrets in it: a password that starts with `*` reads as an alias."""
+    """A YAML parser's complaint without the text that it quotes, which may be a password that starts with `*`."""
     return re.sub(r"(?<=anchor ').*(?=')|(?<=decode `).*(?=`)", "***", cause, flags=re.DOTALL)

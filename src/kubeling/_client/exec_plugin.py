@@ -25,6 +25,8 @@ _ZERO_TIME = datetime.min.replace(tzinfo=UTC)
 
 
 class ExecCredentialStatus(msgspec.Struct, rename="camel"):
+    """The credentials that a plugin issues."""
+
     token: str = ""
     client_certificate_data: str = ""
     client_key_data: str = ""
@@ -32,6 +34,8 @@ class ExecCredentialStatus(msgspec.Struct, rename="camel"):
 
 
 class _ExecCredential(msgspec.Struct, rename="camel"):
+    """A plugin's whole output."""
+
     api_version: str
     status: ExecCredentialStatus
 

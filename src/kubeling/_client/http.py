@@ -31,6 +31,8 @@ _DROPPED = (httpx2.ReadError, httpx2.WriteError, httpx2.RemoteProtocolError)
 
 
 class ClientRequest(NamedTuple):
+    """One request to the API server."""
+
     method: str
     path: str
     query: Mapping[str, Any] = NOTHING
@@ -42,7 +44,7 @@ class ClientRequest(NamedTuple):
 
 
 class Http:
-    """Each call takes a connection of its own, so that no number of open watches can starve another call."""
+    """An HTTP client for one API server. Each call has its own connection, so that watches cannot starve others."""
 
     def __init__(
         self, access: RestConfig, *, user_agent: str, timeout: float, warn: Callable[[str], object], one_at_a_time: bool

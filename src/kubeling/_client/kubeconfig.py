@@ -25,16 +25,22 @@ _PATH_FIELDS = ("certificate-authority", "client-certificate", "client-key", "to
 
 
 class _KubeconfigEntry(msgspec.Struct, frozen=True, rename="kebab"):
+    """The base of a kubeconfig's records."""
+
     def __repr__(self) -> str:
         return f"<{type(self).__name__}>"  # Entries hold secrets.
 
 
 class Extension(_KubeconfigEntry, frozen=True):
+    """A cluster's named extension."""
+
     name: str = ""
     extension: Any = None
 
 
 class Server(_KubeconfigEntry, frozen=True):
+    """A kubeconfig's cluster: client-go's `Cluster`."""
+
     server: str = ""
     certificate_authority: str = ""
     certificate_authority_data: bytes = b""
@@ -53,11 +59,15 @@ class Server(_KubeconfigEntry, frozen=True):
 
 
 class Variable(_KubeconfigEntry, frozen=True):
+    """An environment variable for a credential plugin."""
+
     name: str
     value: str = ""
 
 
 class ExecConfig(_KubeconfigEntry, frozen=True, rename="camel"):
+    """A user's credential plugin."""
+
     command: str
     api_version: str
     args: tuple[str, ...] = ()
@@ -68,11 +78,15 @@ class ExecConfig(_KubeconfigEntry, frozen=True, rename="camel"):
 
 
 class AuthProvider(_KubeconfigEntry, frozen=True):
+    """A user's `auth-provider`."""
+
     name: str = ""
     config: dict[str, str] = msgspec.field(default_factory=dict)
 
 
 class AuthInfo(_KubeconfigEntry, frozen=True):
+    """A kubeconfig's user."""
+
     client_certificate: str = ""
     client_certificate_data: bytes = b""
     client_key: str = ""
@@ -90,12 +104,16 @@ class AuthInfo(_KubeconfigEntry, frozen=True):
 
 
 class _KubeconfigContext(_KubeconfigEntry, frozen=True):
+    """A kubeconfig's context."""
+
     cluster: str = ""
     user: str = ""
     namespace: str = ""
 
 
 class _Definition(NamedTuple):
+    """An entry's fields, and the file that defines it."""
+
     fields: Obj
     file: Path
 

@@ -24,14 +24,20 @@ _ERROR_CODES = ("invalid_request", "invalid_client", "invalid_grant", "unauthori
 
 
 class _Claims(msgspec.Struct):
+    """The part of an ID token that says when it expires."""
+
     exp: float = 0
 
 
 class _IssuerMetadata(msgspec.Struct):
+    """The part of an issuer's discovery document that says where tokens are refreshed."""
+
     token_endpoint: str
 
 
 class _TokenResponse(msgspec.Struct):
+    """An issuer's answer to a refresh."""
+
     id_token: str | None = None
     refresh_token: str | None = None
 

@@ -43,7 +43,7 @@ def _log_warning(text: str) -> None:
 
 
 class RemoteApi:
-    """Besides `ApiError`, every call may raise `TransportError`, at the latest after `timeout` seconds a request.
+    """The `Api` of a server across a network. Any call may raise `TransportError` after `timeout` seconds.
 
     The server names a write's field manager after `user_agent`, unless the write's options name one.
     """
@@ -61,7 +61,7 @@ class RemoteApi:
         self._quiet, self._list_type = False, JSON
 
     def sweeping(self, metadata_only: bool = False) -> Self:
-        """On the same connections, but its lists and watches drop warnings: for kinds that the user did not name.
+        """A twin on the same connections whose lists and watches drop warnings, for kinds that the user did not name.
 
         With `metadata_only`, the server may leave all but the metadata out of a list's objects.
         """
@@ -196,7 +196,7 @@ def _object_path(ref: Ref, subresource: str = "") -> str:
 
 
 def _segment(name: str) -> str:
-    """An empty name, or `..`, would aim the request at a whole collection or at another object."""
+    """A name as part of a URL. An empty name or `..` is refused, since it would address something else."""
     if problems := path_segment(name) if name else ["may not be empty"]:
         raise BadRequestError(f"the name {quote(name)} {problems[0]}")
     return percent_encode(name, safe=":@", errors="replace")

@@ -96,7 +96,7 @@ def some_of(names: Sequence[str], most: int = 8) -> str:
 
 
 def essence(obj: Obj | None) -> Obj | None:
-    """Without what changes by itself, or with every write."""
+    """The object without its status, and without the metadata that changes with every write."""
     if obj is None:
         return None
     annotations = {key: value for key, value in annotations_of(obj).items() if key != EPOCH}
@@ -104,7 +104,7 @@ def essence(obj: Obj | None) -> Obj | None:
 
 
 def masked(before: Obj | None, after: Obj | None) -> tuple[Obj | None, Obj | None]:
-    """If these are two states of a Secret: only its keys, and which of their values differ."""
+    """Two states of an object, in which a Secret shows only its keys and which of their values differ."""
     either = before or after
     if not either or (either.get("apiVersion"), either.get("kind")) != ("v1", "Secret"):
         return before, after
@@ -112,7 +112,7 @@ def masked(before: Obj | None, after: Obj | None) -> tuple[Obj | None, Obj | Non
 
 
 def _masked(secret: Obj, other: Obj | None, side: str) -> Obj:
-    """Any annotation may hold a copy of the whole manifest, and a misspelt field the values meant for `data`."""
+    """Masks all but the metadata, and the annotations too, since any of them may hold a copy of the manifest."""
     paths: list[tuple[str, ...]] = [("metadata", "annotations", key) for key in annotations_of(secret)]
     for name in secret.keys() - _SHOWN_OF_A_SECRET:
         paths += [(name, key) for key in secret[name]] if isinstance(secret[name], dict) else [(name,)]

@@ -1,4 +1,4 @@
-"""The ways in which a lifecycle operation ends badly, other than a refusal by the server."""
+"""The errors of the toolkit's operations, other than a refusal by the server."""
 
 from __future__ import annotations
 

@@ -18,7 +18,7 @@ LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 
 def entries_of(obj: Obj) -> list[Obj]:
-    """Those of the object itself, not of a subresource."""
+    """The entries for the object itself, without those for its subresources."""
     return [entry for entry in obj["metadata"].get("managedFields") or () if not entry.get("subresource")]
 
 

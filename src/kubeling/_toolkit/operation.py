@@ -1,4 +1,4 @@
-"""What every lifecycle operation works with: a cluster, a deadline, and someone to tell."""
+"""The context of a toolkit operation: its cluster, namespace, deadline and progress callback."""
 
 from __future__ import annotations
 
@@ -78,7 +78,7 @@ def log_warnings(change: Change) -> None:
 
 @dataclass(frozen=True)
 class OperationContext:
-    """One call's surroundings. `timeout` bounds its waiting, and `namespace` is for whatever names none."""
+    """What one call works with. `timeout` bounds its waiting, and `namespace` is for whatever names none."""
 
     api: Api
     mapper: RESTMapper
@@ -101,7 +101,7 @@ class OperationContext:
         return self.started + self.timeout - time.monotonic()
 
     def sweeping(self, *, metadata_only: bool = False) -> OperationContext:
-        """For reading every kind, where a warning that one is deprecated would mean nothing to the user."""
+        """The context for reading every kind, in which the server's warnings about deprecated ones are dropped."""
         return replace(self, api=self.sweeping_api(metadata_only)) if self.sweeping_api else self
 
     def has_controller(self, resource: Resource) -> bool:
@@ -120,7 +120,7 @@ class OperationContext:
         return change
 
     async def find(self, ref: Ref, uid: str = "") -> Obj | None:
-        """None if there is no such object, or another has taken the name of the one with this UID."""
+        """The object, or None if it does not exist or another has taken the name of the one with this UID."""
         try:
             live = await self.api.get(ref)
         except NotFoundError:

@@ -11,6 +11,8 @@ from kubeling._apimachinery.resources import Ref, Resource
 
 
 class ApplyPhase(IntEnum):
+    """A group of kinds that are applied together, and before those of the next phase."""
+
     NAMESPACES = auto()
     DEFINITIONS = auto()
     # Classes, quotas and limits act on an object only when it is created.
@@ -61,6 +63,8 @@ _PHASES = {
 
 
 class _Addressed(Protocol):
+    """Anything that has the reference of an object."""
+
     @property
     def ref(self) -> Ref: ...
 

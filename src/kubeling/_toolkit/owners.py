@@ -1,4 +1,4 @@
-"""Who owns whom. A selector or a name may find a relative, but only a UID makes it one."""
+"""Finds an object's owners and children. A selector or a name finds candidates, and only a UID confirms one."""
 
 from __future__ import annotations
 
@@ -39,7 +39,7 @@ def owner_ref(discovery: Discovery, owner: Obj, dependent: Ref) -> Ref | None:
 async def ancestry(
     op: OperationContext, objects: Sequence[ResourceObject], ignored: Set[str]
 ) -> tuple[list[ResourceObject], set[str]]:
-    """Their owners near and far, outside `objects`, and the UIDs of those that a live read shows to be gone."""
+    """The objects' direct and indirect owners, and the UIDs of the owners that no longer exist."""
     known = {*ignored, *(found.uid for found in objects)}
     ancestors: list[ResourceObject] = []
     gone = set()

@@ -27,7 +27,7 @@ Targets: TypeAlias = "Target | Iterable[Target]"
 
 
 class TargetScope(TypedDict, total=False):
-    """Which objects a bare kind, such as "pods", stands for."""
+    """The options that say which objects a bare kind, such as "pods", stands for."""
 
     selector: str
     field_selector: str
@@ -44,7 +44,7 @@ class Naming(Enum):
 
 
 class ResolvedTarget(NamedTuple):
-    """One object; or, where `ref` has no name, all that match the selectors."""
+    """One object, or where `ref` has no name, all the objects that match the selectors."""
 
     ref: Ref
     uid: str = ""
@@ -167,7 +167,7 @@ async def fetch(op: OperationContext, selections: Iterable[ResolvedTarget]) -> t
 
 
 async def fetch_all(op: OperationContext, selections: Iterable[ResolvedTarget]) -> list[ResourceObject]:
-    """The same, where a name that nothing has, or a selector that matches nothing, is an error."""
+    """The selected objects. A name that nothing has, or a selector that matches nothing, is an error."""
     found, missing = await fetch(op, selections)
     if missing:
         raise not_found(missing[0].resource, missing[0].name)

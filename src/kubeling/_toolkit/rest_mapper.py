@@ -17,7 +17,7 @@ from kubeling._toolkit.errors import UnknownKindError
 
 
 class RESTMapper:
-    """Discovery, remembered. A name that it does not know makes it ask again."""
+    """A cache of discovery, as client-go's RESTMapper. A name that it does not know makes it ask again."""
 
     def __init__(self, api: Api) -> None:
         self._api = api
@@ -54,18 +54,18 @@ class RESTMapper:
 
 
 def for_group_kind(discovery: Discovery, group: str, kind: str) -> Resource | None:
-    """In its preferred version."""
+    """The resource of a kind, in its preferred version."""
     resources = (entry.resource for entry in discovery.resources)
     return next((resource for resource in resources if resource.kind == kind and resource.group == group), None)
 
 
 def content_kinds(discovery: Discovery) -> list[Resource]:
-    """Those whose objects can hold up a deletion, or be lost in one. Events are not among them."""
+    """The kinds whose objects can hold up a deletion, or be lost in one. Events are not among them."""
     return [resource for resource in discovery.preferred("list", "delete") if resource not in (EVENTS, EVENTS_V1)]
 
 
 def definition_of(resource: Resource) -> Ref:
-    """Its CRD, if it is a custom kind."""
+    """The CRD of a custom kind."""
     return Ref(CUSTOM_RESOURCE_DEFINITIONS, "", str(resource))
 
 

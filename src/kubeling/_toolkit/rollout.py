@@ -91,7 +91,7 @@ async def status(
 
 
 async def history(op: OperationContext, workload: ResourceObject) -> list[Revision]:
-    """Oldest first."""
+    """The workload's revisions, oldest first."""
     revisions, kept_in = [], REPLICA_SETS if workload.resource == DEPLOYMENTS else CONTROLLER_REVISIONS
     for holder in await children(op, workload, kept_in):
         obj, annotations = holder.object, annotations_of(holder.object)
@@ -185,12 +185,12 @@ async def _edit_all(
 
 
 def _plain(template: Obj) -> Obj:
-    """Older servers write a null creationTimestamp into some templates."""
+    """The template without the null creationTimestamp that older servers write into some."""
     return {**template, "metadata": edited(template.get("metadata") or {}, creationTimestamp=None)}
 
 
 def _previous(workload: ResourceObject, revisions: Sequence[Revision]) -> Revision:
-    """The newest that differs from the present template, which its controller may not have recorded yet."""
+    """The newest revision that differs from the present template, which may not be recorded yet."""
     present = _plain(workload.object["spec"]["template"])
     if found := next((revision for revision in reversed(revisions) if not same(revision.template, present)), None):
         return found
@@ -204,7 +204,7 @@ def _refuse_if_paused(workload: ResourceObject, live: Obj, verb: str) -> None:
 
 
 async def _refuse_if_incomplete(op: OperationContext, workload: ResourceObject, target: Revision) -> None:
-    """A revision's pods cannot start once a ConfigMap, Secret, claim or account that they need has been pruned."""
+    """Refuses a revision whose pods need a ConfigMap, Secret, claim or account that is gone."""
 
     async def lack(use: Reference) -> str:
         with contextlib.suppress(ForbiddenError):
@@ -227,7 +227,7 @@ async def _refuse_if_incomplete(op: OperationContext, workload: ResourceObject, 
 
 
 async def _stuck_pods(op: OperationContext, workload: ResourceObject, target: Revision) -> list[str]:
-    """An ordered StatefulSet waits for each pod to be ready before it replaces any, even the one that is broken."""
+    """The broken pods that an ordered StatefulSet would wait for, for ever, before it replaces any."""
     if workload.resource != STATEFUL_SETS or dig(workload.object, "spec", "podManagementPolicy") == "Parallel":
         return []
     return [

@@ -31,6 +31,8 @@ _COUNTS_READY = (
 
 @dataclass(frozen=True, kw_only=True)
 class ScaleOptions:
+    """The options of a scale."""
+
     replicas: int
     current_replicas: int | None = None
     resource_version: str | None = None
@@ -105,7 +107,7 @@ def _scale_reached(view: Obj) -> Verdict:
 
 
 async def _as_scale(op: OperationContext, found: ResourceObject, obj: Obj) -> Obj:
-    """Only the subresource knows where a custom kind keeps its counts, and only the object how fresh they are."""
+    """The object with the spec and status of its scale subresource, and with its own observed generation."""
     view = await op.api.get(found.ref, subresource="scale")
     observed = dig(obj, "status", "observedGeneration")
     return {**obj, "spec": view.get("spec"), "status": {**view.get("status", {}), "observedGeneration": observed}}

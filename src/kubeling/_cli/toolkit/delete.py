@@ -22,7 +22,7 @@ delete_flags = together(
     flags.flag("--force", help="Remove pods from the API at once, though they may still be running."),
     flags.flag("--now", help="The same as --grace-period=1."),
     flags.flag("--ignore-not-found", help="Count an object that does not exist as deleted."),
-    flags.flag("--wait", default=True, help="Wait until each stage is gone, unless --wait=false."),
+    flags.flag("--wait", default=True, help="Wait until each phase is gone, unless --wait=false."),
     flags.timeout,
 )
 

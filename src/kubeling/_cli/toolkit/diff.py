@@ -14,6 +14,8 @@ from kubeling._cli.toolkit.session import run
 
 
 class _DiffError(click.ClickException):
+    """A failure of `diff`, whose exit status must differ from that for a difference."""
+
     exit_code = 2  # One means that there are differences.
 
 

@@ -23,7 +23,7 @@ _WEEK = 7 * 86400.0
 
 
 class Command(click.Command):
-    """Also takes Go's spellings, `--wait=false` and `-n=shop`."""
+    """A command that also takes kubectl's spellings, `--wait=false` and `-n=shop`."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         options = {name: param for param in self.params if isinstance(param, click.Option) for name in param.opts}
@@ -48,6 +48,8 @@ class Command(click.Command):
 
 
 class Commands(Group):
+    """A group of such commands."""
+
     command_class = Command
 
 
@@ -60,7 +62,7 @@ def seconds(_: click.Context, __: click.Parameter, text: str | None) -> float | 
 
 
 def limit(ctx: click.Context, parameter: click.Parameter, text: str | None) -> float | None:
-    """A duration for which, as with kubectl, zero means no limit worth the name."""
+    """A timeout for which, as with kubectl, zero means a week."""
     duration = seconds(ctx, parameter, text)
     return _WEEK if duration == 0 else duration
 
@@ -158,7 +160,7 @@ timeout = click.option("--timeout", metavar="DURATION", callback=limit, help="Ho
 
 
 def grace_seconds(given: int, *, force: bool = False) -> int | None:
-    """Zero removes a pod from the API while it may still run. As with kubectl, that takes --force."""
+    """The grace period to send. Zero removes a pod that may still run, so as with kubectl it takes --force."""
     if force:
         return max(given, 0)
     return None if given < 0 else max(given, 1)

@@ -121,7 +121,7 @@ async def _tables(client: AsyncClient, selections: Sequence[ResolvedTarget]) -> 
 
 
 def _names_only(objects: Sequence[Obj]) -> Obj:
-    """For an aggregated API that has no tables."""
+    """A table of names, for an aggregated API that has no tables."""
     rows = [{"cells": [name_of(obj)], "object": obj} for obj in objects]
     return {"columnDefinitions": [{"name": "Name", "format": "name"}], "rows": rows}
 

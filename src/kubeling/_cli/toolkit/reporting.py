@@ -45,7 +45,7 @@ def as_data(value: Any) -> Any:
 
 
 def show_columns(lines: Sequence[Sequence[str]]) -> None:
-    """Aligned as kubectl aligns them."""
+    """Prints a table, aligned as kubectl aligns one."""
     rows = [[printable(cell) for cell in line] for line in lines]
     widths = [max(6, 3 + max(map(len, column))) for column in itertools.zip_longest(*rows, fillvalue="")]
     for row in rows:
@@ -58,7 +58,7 @@ def show_diff(diff: str) -> None:
 
 
 class Reporter:
-    """Results go to standard output, and progress and warnings to standard error."""
+    """The printer of an operation's changes: results on standard output, progress and warnings on standard error."""
 
     def __init__(self, output: str | None = None, dry_run: str | None = None) -> None:
         """With an `output` the changes are shown only at the end, and with `none` not at all."""

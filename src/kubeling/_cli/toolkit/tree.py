@@ -50,12 +50,11 @@ def _show(tree: Tree, output: str | None) -> None:
     if output in ("json", "yaml"):
         show_data(as_data(tree), output)
     elif output:
-        click.echo("\n".join({"mermaid": _mermaid, "dot": _dot}[output](tree)).encode())
+        click.echo("\n".join({"mermaid": _mermaid, "dot": _dot}[output](tree)))
         for line in unseen_lines(tree.unseen):
             click.echo(line, err=True)
     else:
-        # As bytes, since a console's code page may lack the branches.
-        click.echo(str(tree).encode())
+        click.echo(tree)
 
 
 def _graph(tree: Tree) -> tuple[dict[str, Tree], list[tuple[str, str, bool]]]:

@@ -1,4 +1,4 @@
-"""Server-side apply of many objects, in stages, with pruning."""
+"""Server-side apply of many objects, in phases, with pruning."""
 
 from __future__ import annotations
 
@@ -47,7 +47,7 @@ _SCHEMA_PAUSES = (0.05, 0.1, 0.2, 0.4, 0.8)
 
 @dataclass(frozen=True, kw_only=True)
 class ApplyOptions:
-    """How to apply. `deletion` says how to prune, and its `dry_run` and `wait` hold for the whole run."""
+    """The options of an apply. `deletion` says how to prune, and its `dry_run` and `wait` hold for the whole run."""
 
     applyset: str | None = None
     prune: bool = False
@@ -135,7 +135,7 @@ class _ApplyRun:
         preview = replace(
             self.pruning(lock, ApplySetRecord()),
             op=replace(self.op, progress=lambda _: None),
-            # Only their owners matter here, since what they refer to is about to change.
+            # Only the owners of these objects matter here, since what they refer to is about to change.
             applied=[ResourceObject(resource, {"metadata": live["metadata"]}) for resource, live in existing],
             awaits_rollout=self.how.deletion.wait,
         )
@@ -230,7 +230,7 @@ class _ApplyRun:
         return self.op.report("configured" if before else "created", item.ref, note, before=before, after=after)
 
     def _why_unsendable(self, item: Declared) -> str:
-        """A dry run makes neither the namespace nor the CRD that the server would need to check an object."""
+        """Why a dry run cannot send the object: it has not made the namespace or the CRD that the server needs."""
         if self.how.deletion.dry_run != "server":
             return ""
         if not item.served:
@@ -241,7 +241,7 @@ class _ApplyRun:
         return ""
 
     def _why_uncheckable(self, item: Declared, error: ApiError) -> str:
-        """A dry run's refusal means nothing if it is for the lack of an earlier change, which was not stored."""
+        """Why a dry run's refusal does not count: it is for the lack of an earlier change, which was not stored."""
         if not self.how.deletion.dry_run:
             return ""
         if self._may_be_old_schema(item, error):
@@ -284,7 +284,7 @@ class _ApplyRun:
         if live is None:
             return await self.op.api.patch(item.ref, self._body(item, None), PatchType.APPLY, options=self._options)
         if live["apiVersion"] != item.ref.resource.api_version:
-            # It was read before its new version was served.
+            # The object was read before its new version was served.
             live = await self.op.api.get(item.ref)
         return await self._object_apply(item, live).run()
 
@@ -309,12 +309,12 @@ class _ApplyRun:
                 if entry in inherited and (entry.get("manager"), entry.get("operation")) != own
             ],
             adopted=[("f:metadata", f"f:{section}", f"f:{key}") for section, key in marks],
-            # Another set may be adopting it at this moment.
+            # Another set may be adopting the object at this moment.
             is_conditional=bool(self.lock) and PART_OF not in labels_of(live) and not version_of(item.object),
         )
 
     def _is_predecessor(self, entry: Obj, live: Obj) -> bool:
-        """Whether the entry's fields are ours to keep or drop, since it stands for an earlier apply or a stopgap."""
+        """Whether the entry's fields are ours to keep or drop: those of an earlier apply, an undo or a stop."""
         managers = set(managed_fields.KUBECTL_MANAGERS if self.how.take_over else ())
         if self.lock:
             managers |= managed_fields.appliers_of(live, "metadata", "labels", PART_OF) & self.lock.record.appliers

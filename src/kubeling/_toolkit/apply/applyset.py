@@ -38,7 +38,7 @@ def group_kind(resource: Resource) -> str:
 
 
 class ApplySetRecord(NamedTuple):
-    """Where members may be, and who may have applied them. It must always cover every member that exists."""
+    """The kinds, namespaces and appliers that a parent records. They must always cover every member that exists."""
 
     kinds: frozenset[str] = frozenset()
     namespaces: frozenset[str] = frozenset()

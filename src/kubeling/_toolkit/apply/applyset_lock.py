@@ -1,4 +1,4 @@
-"""One run at a time on an ApplySet.
+"""The lock that lets one run at a time change an ApplySet.
 
 A run names itself on the parent, and renews that while it works. A second run is refused if it sees a sign of life,
 and displaces the first if it sees none, or if both have the same input. The first may only have stalled, so
@@ -39,7 +39,7 @@ BOOKKEEPING = WriteOptions(field_manager="kubeling-applyset")
 
 @dataclass
 class ApplySetLock:
-    """One run's hold on the set whose parent is `ref`. `digest` stands for the run's input."""
+    """One run's lock on the set whose parent is `ref`. `digest` identifies the run's input."""
 
     op: OperationContext
     ref: Ref
@@ -166,7 +166,7 @@ class ApplySetLock:
     async def _keep_renewing(self) -> None:
         while not self._lost:
             await asyncio.sleep(RENEWAL_SECONDS)
-            # A missed renewal costs at worst the claim, and the next confirmation will say so.
+            # A missed renewal costs at worst the lock, and the next confirmation will say so.
             with contextlib.suppress(KubelingError):
                 await self._renew()
 

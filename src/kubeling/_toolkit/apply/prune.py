@@ -39,7 +39,7 @@ _UNPROTECTED = (prune_plan.NOT_A_MEMBER, prune_plan.CONTROLLED)
 
 @dataclass
 class Pruning:
-    """One pass over a set. `declared` has all of the input's manifests, and `applied` as many of them as exist."""
+    """One prune of a set. `declared` has all of the input's manifests, and `applied` as many of them as exist."""
 
     op: OperationContext
     lock: ApplySetLock
@@ -84,7 +84,7 @@ class Pruning:
             raise refusal
 
     async def run(self, known_members: tuple[int, int] | None = None) -> list[Change]:
-        """All lists are made before the first deletion, so that one that fails leaves everything in place.
+        """Prunes. All lists are made before the first deletion, so that a failed one leaves everything in place.
 
         `known_members` is what `member_counts` was before the apply added to the set.
         """
@@ -102,7 +102,7 @@ class Pruning:
         for phase, objects in phases.items():
             if not self.how.dry_run:
                 if changes and phase in _HOLDERS:
-                    # The earlier stages took time, in which someone may have moved in.
+                    # The earlier phases took time, in which someone may have moved in.
                     await self._keep_holders(objects)
                 await self.safeguards.review()
                 await self.lock.confirm()
@@ -122,7 +122,7 @@ class Pruning:
         return changes + self.safeguards.report_kept()
 
     async def delete_own_access(self) -> list[Change]:
-        """The last step, after which the caller may have no rights left."""
+        """Deletes what gives the caller its rights. No step that needs them may follow."""
         groups = ([found for found in group if found.uid in self.to_delete] for group in self.own_access)
         return flatten([await delete_own_access(self.op, group, self.how, self._action) for group in groups])
 
@@ -183,7 +183,7 @@ class Pruning:
         self.safeguards.keep(found, reason or self.safeguards.data_reason(found), protects=reason not in _UNPROTECTED)
 
     async def _keep_what_must_stay(self) -> None:
-        """Whatever is kept may in turn be a reason to keep its owner, what it uses, its Namespace or its CRD."""
+        """Keeps objects until no more are found, since a kept one protects its owner, Namespace and CRD in turn."""
         self.safeguards.users = [*self.declared, *await self._undeclared_users()]
         while True:
             await self._keep_holders(
@@ -193,7 +193,7 @@ class Pruning:
                 return
 
     async def _undeclared_users(self) -> list[ResourceObject]:
-        """The workloads and pods that might refer to something doomed, other than those of the input."""
+        """The workloads and pods outside the input that might refer to something that is to be deleted."""
 
         async def read(place: tuple[Resource, str]) -> list[ResourceObject]:
             try:
@@ -235,7 +235,7 @@ class Pruning:
         return None
 
     async def _may_be_stored(self, group: str, kind: str) -> bool:
-        """A CRD that serves no version still has its objects, and may serve them again."""
+        """Whether a CRD defines the kind. One that serves no version still has its objects."""
         try:
             definitions = await self.op.list(CUSTOM_RESOURCE_DEFINITIONS)
         except ForbiddenError:
@@ -303,7 +303,7 @@ class Pruning:
         return ""
 
     async def _delete(self, found: ResourceObject) -> tuple[Change | None, ResourceObject | None]:
-        """What was done, and the object if it has yet to vanish."""
+        """Deletes one member. Returns the change, and the object if it still exists."""
 
         async def delete(live: Obj) -> bool:
             if version_of(live) != version_of(found.object):

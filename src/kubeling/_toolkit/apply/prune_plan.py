@@ -22,12 +22,14 @@ _MOST_NAMED = 3
 
 
 class Kept(NamedTuple):
+    """An object that is not deleted, and the reason."""
+
     found: ResourceObject
     reason: str
 
 
 def identity(ref: Ref) -> tuple[str, str, str]:
-    """The same for every version of a kind."""
+    """A key for an object that is the same in every version of its kind."""
     return group_kind(ref.resource), ref.namespace, ref.name
 
 
@@ -37,7 +39,7 @@ def member_appliers(found: ResourceObject, appliers: Set[str]) -> set[str]:
 
 
 def reason_to_keep(found: ResourceObject, set_id: str, appliers: Set[str], removal: Removal) -> str:
-    """For an object that carries a set's label and is no longer declared."""
+    """Why an object that has a set's label, and is no longer declared, must not be pruned. Empty if it may be."""
     obj = found.object
     if labels_of(obj).get(PART_OF) != set_id:
         return "it has left the set"
@@ -53,12 +55,12 @@ def reason_to_keep(found: ResourceObject, set_id: str, appliers: Set[str], remov
 
 
 def is_orphaning(obj: Obj) -> bool:
-    """Someone is deleting it and sparing its dependents. A second deletion would overrule that."""
+    """Whether the object is being deleted with the orphan policy, which a second deletion would overrule."""
     return is_terminating(obj) and ORPHAN_FINALIZER in finalizers_of(obj)
 
 
 def leaving(objects: Sequence[ResourceObject], to_delete: Set[str], gone: Set[str], *, orphan: bool) -> set[str]:
-    """The UIDs of all that is doomed or being deleted, and of what the garbage collector will take after it.
+    """The UIDs of all that is to be deleted or is terminating, and of what the garbage collector takes after it.
 
     `gone` has the UIDs of owners that no longer exist, and `objects` includes the owners that do.
     """
@@ -94,7 +96,7 @@ def _only_owned_by(found: ResourceObject, uids: Set[str]) -> bool:
 
 
 def _is_made_by_control_plane(found: ResourceObject, services: Set[str]) -> bool:
-    """Endpoints go with their Service, though they do not name it as owner."""
+    """True for what every namespace gets, and for Endpoints, which go with their Service."""
     kind = group_kind(found.resource)
     if kind != "Endpoints" and is_declared_or_marked(found.object):
         return False

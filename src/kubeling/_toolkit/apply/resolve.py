@@ -103,14 +103,14 @@ def _installable(discovery: Discovery, api_version: str, kind: str) -> Resource 
 
 
 async def _without_gone_owners(op: OperationContext, export: ResourceObject) -> Obj:
-    """The garbage collector would delete the object as soon as it was made."""
+    """The export without references to deleted owners, for which the garbage collector would delete it."""
     _, gone = await ancestry(op, [export], set())
     owners = [owner for owner in owners_of(export.object) if owner["uid"] not in gone]
     return with_metadata(export.object, ownerReferences=owners or None)
 
 
 def digest(declared: Sequence[Declared]) -> str:
-    """The same for two inputs that declare the same objects: neither would prune any of the other's."""
+    """A hash of which objects are declared. Two runs with one hash would prune nothing of each other's."""
     return hashlib.sha256(repr(sorted(identity(item.ref) for item in declared)).encode()).hexdigest()[:32]
 
 

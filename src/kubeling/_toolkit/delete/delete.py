@@ -106,7 +106,7 @@ async def delete_own_access(
 async def send_delete(
     op: OperationContext, found: ResourceObject, preconditions: Preconditions, how: DeleteOptions
 ) -> bool:
-    """True if the object may still exist."""
+    """Sends one deletion. Returns true if the object may still exist."""
     if how.dry_run == "client" or (is_terminating(found.object) and found.resource.kind == "Namespace"):
         return True
     answer = await op.api.delete(

@@ -37,7 +37,7 @@ def without_rights() -> contextlib.AbstractContextManager[None]:
 
 
 async def own_access(op: OperationContext, to_delete: Sequence[ResourceObject]) -> list[list[ResourceObject]]:
-    """Those of the doomed objects that the caller's rights rest on, in groups, in the order in which they can go.
+    """Those of the objects that the caller's rights rest on, in groups, in the order in which they can go.
 
     The rights within a namespace form one group. The last has the caller's account and its cluster-wide rights.
     """

@@ -45,7 +45,7 @@ class Safeguards:
     staying: list[ResourceObject] = field(default_factory=list)
     # What these refer to may not go, unless they go themselves.
     users: list[ResourceObject] = field(default_factory=list)
-    # The UIDs of doomed objects that go even if they are referred to.
+    # The UIDs of the objects that go even if they are referred to.
     named: frozenset[str] = frozenset()
     kept: list[Kept] = field(default_factory=list)
     _deleted: set[str] = field(default_factory=set)
@@ -56,7 +56,7 @@ class Safeguards:
     _gone: set[str] = field(default_factory=set)
 
     def keep(self, found: ResourceObject, reason: str, *, protects: bool = True) -> None:
-        """Spares a doomed object, if there is a reason. Unless it `protects`, its owners may still be deleted."""
+        """Keeps an object back, if there is a reason. Unless it `protects`, its owners may still be deleted."""
         if reason and found.uid in self.to_delete and found.uid not in self._deleted:
             del self.to_delete[found.uid]
             self.kept.append(Kept(found, reason))
@@ -80,14 +80,14 @@ class Safeguards:
         return len(self.kept) > before
 
     async def review_after(self, deleted: Sequence[ResourceObject], *, has_waited: bool) -> None:
-        """Notes that a stage is deleted. A wait for it has taken time, in which a claim may have been bound."""
+        """Notes that a phase is deleted. A wait for it has taken time, in which a claim may have been bound."""
         self._deleted.update(found.uid for found in deleted)
         if has_waited:
             self._data = None
             await self.review()
 
     async def would_take_what_stays(self, owner: ResourceObject) -> bool:
-        """Whether the garbage collector would follow an object that is not among the doomed with one that must stay."""
+        """Whether the garbage collector would follow an object outside `to_delete` with one that must stay."""
         self.to_delete[owner.uid], self._data = owner, None
         try:
             protected = await self._protected()
@@ -130,7 +130,7 @@ class Safeguards:
     def _cascading_from(
         self, found: ResourceObject, deleted_by_ref: dict[Ref, ResourceObject], stateful_sets: Sequence[ResourceObject]
     ) -> Iterator[tuple[ResourceObject, str]]:
-        """The doomed objects whose deletion would take this one along, each with how."""
+        """The objects in `to_delete` whose deletion would take this one along, each with how."""
         if not self.orphan:
             yield from ((owner, "") for owner in stateful_sets if is_deleted_by_policy(found, owner))
         pending, seen = [found], {found.uid}
@@ -202,7 +202,7 @@ class Safeguards:
     async def _list_within_reach(
         self, resource: Resource, *, metadata_only: bool
     ) -> tuple[list[ResourceObject], set[str]]:
-        """A kind's objects wherever a doomed one can have dependents, and the namespaces in which they were read.
+        """A kind's objects wherever one in `to_delete` can have dependents, and the namespaces in which they were read.
 
         An object outside any namespace can own objects in all of them, which the empty name stands for.
         """

@@ -1,4 +1,4 @@
-"""The graceful reaper: empties a workload through its controller, and deletes the workload last."""
+"""Stops a workload, as kubectl's reapers did: empties it through its controller, and deletes it last."""
 
 from __future__ import annotations
 
@@ -43,7 +43,7 @@ def _no_replicas(_: Obj) -> Obj:
 
 
 def _no_replicas_keeping_claims(stateful_set: Obj) -> Obj:
-    # In the same write, or the controller would take the scale-down as its cue to delete the claims.
+    # The policy changes in the same write, or the controller would delete the claims on the scale-down.
     if dig(stateful_set, "spec", "persistentVolumeClaimRetentionPolicy", "whenScaled") == "Delete":
         return {"replicas": 0, "persistentVolumeClaimRetentionPolicy": {"whenScaled": "Retain"}}
     return {"replicas": 0}
@@ -65,7 +65,7 @@ def _is_suspended(job: Obj) -> Verdict:
 
 
 class _Reaper(NamedTuple):
-    """The change of spec that empties a kind, how to tell that its controller has seen it, and what else it owns."""
+    """How one kind is stopped: the change that empties it, the sign that its controller saw that, and its history."""
 
     emptying: Callable[[Obj], Obj]
     seen: Check = _still_zero
@@ -86,7 +86,7 @@ _STOPPABLE = (*_REAPERS, PODS, resources.SERVICES)
 async def stop(
     op: OperationContext, selections: Sequence[ResolvedTarget], how: DeleteOptions, *, scales_timeout: bool
 ) -> list[Change]:
-    """If `patient`, each workload's timeout grows with its replicas."""
+    """Stops the targets. With `scales_timeout`, each workload's timeout grows with its replicas."""
     found, missing = await fetch(op, selections)
     unsuited = {ref.resource for ref in [*missing, *(target.ref for target in found)]}.difference(_STOPPABLE)
     errors: list[KubelingError] = [
@@ -138,7 +138,7 @@ def _default_timeout(obj: Obj) -> float:
 
 
 async def _check(op: OperationContext, found: ResourceObject, how: DeleteOptions) -> None:
-    """The writes to the target itself, as dry runs."""
+    """Sends the writes to the target itself as dry runs."""
     with contextlib.suppress(NotFoundError):
         if reaper := _REAPERS.get(found.resource):
             await _warn_of_overlap(op, found)
@@ -171,7 +171,7 @@ async def _reap(op: OperationContext, found: ResourceObject, how: DeleteOptions)
     """Removes a workload whose spec has been emptied, after its pods and its history. Other kinds are just deleted."""
 
     def without_deletions(change: Change) -> None:
-        """The caller hears that the target has stopped, and not of each object that went with it."""
+        """Passes on progress, but for the deletions of the objects that go with the target."""
         if change.action != "deleted":
             op.progress(change)
 

@@ -31,7 +31,7 @@ def may_take_claims(found: ResourceObject) -> bool:
 
 
 def is_deleted_by_policy(claim: ResourceObject, stateful_set: ResourceObject) -> bool:
-    """A retention policy counts before the StatefulSet's controller has turned it into owner references."""
+    """Whether the StatefulSet's retention policy deletes the claim, even if no owner reference says so yet."""
     if claim.resource != PERSISTENT_VOLUME_CLAIMS or claim.ref.namespace != stateful_set.ref.namespace:
         return False
     prefix = claim.ref.name.rstrip("0123456789")

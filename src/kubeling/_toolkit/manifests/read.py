@@ -23,6 +23,8 @@ from kubeling._toolkit.manifests.text import documents_in, not_text
 
 
 class Manifest(NamedTuple):
+    """One object of the input, with the file and line that it came from."""
+
     object: Obj
     origin: str
     warnings: tuple[str, ...] = ()
@@ -189,7 +191,7 @@ def _stray_keys(listing: Obj) -> Iterator[str]:
 
 
 def _problems(obj: Obj) -> Iterator[str]:
-    """Only what must hold before the object can be addressed, or what the server would answer by echoing a secret."""
+    """Faults that keep the object from being addressed, or that the server would answer by echoing a secret."""
     if obj.get("kind") == "Kustomization" and "metadata" not in obj:
         yield "this is a kustomization: use -k on its folder"
     if "items" in obj and ("metadata" not in obj or _has_objects(obj["items"])):

@@ -58,7 +58,7 @@ def passed_deadline(deployment: Obj) -> str:
 
 
 def lacks_status(obj: Obj) -> bool:
-    """A CRD's defaults may give a new object a status, but none with anything in it."""
+    """Whether the object has no status, or only the empty values that a CRD's defaults give a new one."""
     status = obj.get("status")
     return not any(value and value != -1 for value in status.values()) if isinstance(status, dict) else not status
 
@@ -80,7 +80,7 @@ def wanted_replicas(obj: Obj) -> int:
 
 
 def conditions_of(obj: Obj) -> list[Obj]:
-    """A custom kind may keep anything under this name."""
+    """The well-formed entries of `status.conditions`, where a custom kind may keep anything."""
     found = dig(obj, "status", "conditions")
     return [condition for condition in found if isinstance(condition, dict)] if isinstance(found, list) else []
 

@@ -43,7 +43,9 @@ _BEST_FIRST = (Met, Pending, Failed)
 
 
 class Condition:
-    """Call it with an object, or with None for one that does not exist. Combine conditions with `&` and `|`.
+    """A test of an object that gives a verdict.
+
+    Call it with an object, or with None for one that does not exist. Combine conditions with `&` and `|`.
 
     `check` sees only objects that exist, and whose status is not older than their generation, unless
     `reads_status` is false. `absent` is the answer for no object: without it, a missing object is an error.

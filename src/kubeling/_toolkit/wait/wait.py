@@ -43,7 +43,7 @@ async def wait(
     view: View | None = None,
     expiring: Iterable[ResourceObject] = (),
 ) -> list[Observation]:
-    """Looks at least once, however little time is left. There is one watch for each kind and namespace.
+    """Waits until the condition holds. It looks at least once, and has one watch for each kind and namespace.
 
     A `fleeting` object may have met the condition and gone already, so its history since it was found counts too.
     """
@@ -88,7 +88,7 @@ def _expires(found: ResourceObject) -> bool:
 
 
 async def timed_out(op: OperationContext, unmet: Sequence[Observation]) -> WaitTimeoutError:
-    """Every timeout's message is built here."""
+    """The error for a timeout, with what was last seen and the root causes."""
     from kubeling._toolkit.why.explain import after_timeout
 
     lines = [f"{describe(seen.ref)}: {seen.verdict.message}" for seen in unmet[:_MOST_SHOWN]]
@@ -137,7 +137,7 @@ async def _watch(
 
 
 class _NamedWait:
-    """Each object must meet the condition once. The first one seen under a name is the one that is meant."""
+    """A wait for named objects, each of which must meet the condition once. A successor of the name does not count."""
 
     def __init__(self, collection: Ref, uids: dict[str, str], condition: Condition, origin: Obj | None = None) -> None:
         self.origin = origin
@@ -180,7 +180,7 @@ class _NamedWait:
 
 
 class _SelectorWait:
-    """All that match must meet the condition at one time. They may come and go, as pods do in a rollout."""
+    """A wait for all that a selector matches to meet the condition at one time. Objects may come and go."""
 
     origin = None
 

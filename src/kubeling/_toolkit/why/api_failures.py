@@ -1,4 +1,4 @@
-"""Troubles of the API itself that hold up a deletion: admission, conversion, discovery and idle controllers."""
+"""Failures of the API that hold up a deletion: admission, conversion, discovery and idle controllers."""
 
 from __future__ import annotations
 
@@ -77,7 +77,7 @@ async def refused_edit(path: CausePath, field: str, what: str) -> list[Cause]:
 async def _refusal_of_dry_run(
     path: CausePath, operation: str, attempt: Callable[[], Awaitable[Obj]], what: str
 ) -> list[Cause]:
-    """Only the server can say what admission would answer, so it gets a dry run: but only where a rule applies."""
+    """Admission's refusal of a write, found by a dry run. That is sent only where a rule covers the object."""
     reader, resource = path.reader, path.ref.resource
     configs = await _admission_configs(reader, resource, operation)
     if not configs and not any(map(reader.cannot_see, (*_WEBHOOKS, resources.POLICIES))):
@@ -131,7 +131,7 @@ def api_service_of(api_version: str) -> Ref:
 
 
 async def undiscovered(path: CausePath) -> list[Cause]:
-    """A namespace is not let go while any part of the API might still hold some of its content."""
+    """The API groups that cannot be discovered. Each keeps every namespace from being finalized."""
     causes = []
     for api_version, why in (await path.reader.op.mapper.current()).failures.items():
         at = api_service_of(api_version)
@@ -150,7 +150,7 @@ async def undiscovered(path: CausePath) -> list[Cause]:
 
 
 def unconvertible(path: CausePath, message: str = "") -> list[Cause]:
-    """The definitions whose objects the survey, or a controller with this message, failed to list."""
+    """The CRDs whose objects the reader, or a controller with this message, failed to list."""
     failed = {resource: error.message for (resource, _), error in path.reader.failures.items()}
     failed |= {
         kind: message
@@ -172,7 +172,7 @@ def unconvertible(path: CausePath, message: str = "") -> list[Cause]:
 
 
 def stalled(path: CausePath, controller: str, task: str, *, if_forced: str = "") -> Cause:
-    """For when nothing is left to wait for but one of the control plane's own controllers."""
+    """The cause for when nothing is left to wait for but one of the control plane's own controllers."""
     since = path.object["metadata"].get("deletionTimestamp")
     age = max(path.reader.now - parse_time(since), timedelta()) if since else None
     if age is not None and age < _USUAL_DELAY:

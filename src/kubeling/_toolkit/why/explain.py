@@ -44,7 +44,7 @@ async def explain(reader: ClusterReader, found: ResourceObject) -> Explanation:
 
 
 def distinct(causes: Iterable[Cause]) -> tuple[Cause, ...]:
-    """Many chains may end at one cause. The first stands for them all."""
+    """Each cause once, with the first chain that leads to it."""
     found: dict[tuple[str, ...], Cause] = {}
     for cause in causes:
         found.setdefault((cause.reason, cause.target, cause.namespace, cause.message), cause)

@@ -61,7 +61,10 @@ class Cause(Subject):
 
 @dataclass(frozen=True, kw_only=True)
 class Explanation(Subject):
-    """`state` is "ready", "not ready" or "deleting". `unseen` names what could not be read, and may hide a cause."""
+    """Why an object is in its state.
+
+    `state` is "ready", "not ready" or "deleting". `unseen` names what could not be read, and may hide a cause.
+    """
 
     state: str
     message: str
@@ -75,7 +78,7 @@ class Explanation(Subject):
 
 
 def cause_lines(causes: Iterable[Cause], *, advise: bool = True) -> Iterator[str]:
-    """Objects with the same trouble are shown once."""
+    """The causes as text, in which objects with the same cause are shown once."""
     groups = defaultdict(list)
     for cause in causes:
         groups[cause.reason, cause.kind, cause.message].append(cause)

@@ -1,4 +1,4 @@
-"""A place on the way from the object that was asked about to a root cause."""
+"""The chain of objects from the one that was asked about to a root cause."""
 
 from __future__ import annotations
 
@@ -13,6 +13,8 @@ from kubeling._toolkit.why.reader import ClusterReader
 
 
 class CausePath(NamedTuple):
+    """An object that is being examined, and the objects that led to it."""
+
     reader: ClusterReader
     found: ResourceObject
     # The objects that lead here, from the first on.
@@ -36,7 +38,7 @@ class CausePath(NamedTuple):
     def cause(
         self, reason: str, message: str, advice: str, command: str = "", *, at: Ref | None = None, if_forced: str = ""
     ) -> Cause:
-        """At this object, or `at` another that it waits for. The default command describes the one at fault."""
+        """A cause at this object, or `at` another that it waits for. The default command describes the one at fault."""
         return Cause._about(
             at or self.ref,
             reason=reason,

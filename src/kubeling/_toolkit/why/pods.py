@@ -140,7 +140,7 @@ def _logs(path: CausePath, status: Obj, *flags: str) -> str:
 
 
 async def _unmounted(path: CausePath) -> list[Cause]:
-    """A kubelet tells of a volume that it cannot mount only in events, which expire."""
+    """The volumes that cannot be mounted. A kubelet reports them only in events, which expire."""
     causes = []
     for volume in path.object["spec"].get("volumes", ()):
         for holder in dig(volume, "projected", "sources", default=(volume,)):

@@ -18,6 +18,8 @@ from kubeling._util.concurrency import flatten, for_each
 
 
 class ClusterReader:
+    """A caching reader of a cluster, which records what it could not read instead of failing."""
+
     def __init__(self, op: OperationContext) -> None:
         self.op = op.sweeping()
         # By resource and namespace.
@@ -54,14 +56,14 @@ class ClusterReader:
         return (resource, namespace) in self.failures
 
     def command(self, *words: str, namespace: str = "", program: str = "kubectl") -> str:
-        """To be copied into a shell, so it names the cluster as our caller did."""
+        """A command to copy into a shell, with the flags by which the caller chose the cluster."""
         return shlex.join([program, *words, *(["-n", namespace] if namespace else []), *self.op.cluster_flags])
 
     def command_on(self, verb: str, ref: Ref, *flags: str) -> str:
         return self.command(*verb.split(), target_of(ref), *flags, namespace=ref.namespace)
 
     async def get(self, ref: Ref) -> ResourceObject | None:
-        """None if it does not exist, or cannot be read: `cannot_see` tells which."""
+        """The object, or None if it does not exist or cannot be read: `cannot_see` tells which."""
         if ref not in self._objects:
             try:
                 live = await self.op.find(ref)
@@ -87,7 +89,7 @@ class ClusterReader:
         return self._lists[place]
 
     async def kinds(self, namespace: str = "") -> list[Resource]:
-        """Those that a namespace can hold, or with no namespace all."""
+        """The kinds that a namespace can hold, or with no namespace all kinds."""
         discovery = await self.op.mapper.current()
         for api_version, why in discovery.failures.items():
             self.note(f"the kinds of {api_version}: {why}")
@@ -97,7 +99,7 @@ class ClusterReader:
         return flatten(await for_each(await self.kinds(namespace), lambda kind: self.all(kind, namespace)))
 
     async def dependents(self, owner: ResourceObject, resource: Resource | None = None) -> Sequence[ResourceObject]:
-        """Of one kind, or of any."""
+        """The objects that the owner owns, of one kind or of any."""
         namespace = owner.ref.namespace
         place = resource, namespace
         if place not in self._dependents:

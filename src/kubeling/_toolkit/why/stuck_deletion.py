@@ -50,7 +50,7 @@ async def why_held(path: CausePath) -> list[Cause]:
 async def _remaining(
     path: CausePath, objects: Iterable[ResourceObject], controller: str, if_forced: str
 ) -> list[Cause]:
-    """Why each of these is still there, though `controller` has to see them gone before it lets the lead's go."""
+    """Why each of these objects still exists. `controller` waits for them before it releases the path's object."""
     causes, is_idle = [], False
     for child in map(path.to, objects):
         found = await (why_held if is_terminating(child.object) else api_failures.refused_delete)(child)
@@ -98,7 +98,7 @@ async def _content(path: CausePath) -> list[Cause]:
 
 
 def _unreadable(path: CausePath, namespace: str, report: str = "") -> list[Cause]:
-    """A controller is blamed only by one who has seen all that it might be waiting for."""
+    """A cause for when part of the namespace could not be read, so that no controller can be blamed."""
     if not any(namespace == unread for _, unread in path.reader.failures):
         return []
     message = "what holds it may be among what could not be read" + (f": {report}" if report else "")
@@ -168,7 +168,7 @@ async def _orphan(path: CausePath) -> list[Cause]:
 
 
 def _with_collector_failures(path: CausePath, causes: list[Cause]) -> list[Cause]:
-    """One kind that the collector cannot list can keep it from starting on any."""
+    """Adds the kinds that the garbage collector cannot list, since one keeps it from starting on any."""
     return [
         *(api_failures.unconvertible(path) if any(cause.reason == "collector" for cause in causes) else ()),
         *causes,

@@ -79,7 +79,7 @@ def _is_active_pod(child: ResourceObject) -> bool:
 
 
 def _matters(owner: CausePath, child: ResourceObject) -> bool:
-    """A pod that has ended is history, unless it is why a Job has failed."""
+    """Whether a child bears on its owner's readiness. A finished pod does only if it made a Job fail."""
     phase = phase_of(child.object) if child.resource == PODS else ""
     return phase != "Succeeded" and (phase != "Failed" or owner.ref.resource == JOBS or is_terminating(child.object))
 
