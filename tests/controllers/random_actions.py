@@ -7,6 +7,7 @@ from datetime import timedelta
 
 from kubeling._apimachinery.api import FOREGROUND_FINALIZER, PatchType, Preconditions, Propagation
 from kubeling._apimachinery.errors import ApiError, GoneError, NotFoundError
+from kubeling._apimachinery.identity import ADMIN
 from kubeling._apimachinery.objects import (
     controller_of,
     finalizers_of,
@@ -17,6 +18,8 @@ from kubeling._apimachinery.objects import (
     uid_of,
 )
 from kubeling._apimachinery.resources import EVENTS, EVENTS_V1, NAMESPACES, NODES, PODS, Ref
+from kubeling._apiserver.hooks import RequestHook
+from kubeling._apiserver.registry.local_api import LocalApi
 from tests.controllers import workloads
 from tests.support.objects import config_map, namespace, reference_to
 
@@ -43,26 +46,22 @@ async def everything(api):
     return {uid_of(obj): obj for each in resources for obj in (await api.list(each)).items}
 
 
-class BadConnection:
+class BadConnection(RequestHook):
     """Requests and replies take a while. A watch lags by an amount of its own, ends, or loses its place."""
 
-    def __init__(self, api, controller, user):
-        self._api, self._controller, self._user = api, controller, user
+    def __init__(self, dice):
+        self._dice = dice
 
-    def __getattr__(self, verb):
-        async def slowly(*args, **options):
-            await turns(self._user.random.choice((0, 0, 0, 1, 5)))
-            call = self._checked_delete if verb == "delete" else getattr(self._api, verb)
-            answer = await call(*args, **options)
-            await turns(self._user.random.choice((0, 0, 0, 1, 5)))
-            return answer
+    async def before_request(self, request, reply=None):
+        if request.info.verb != "watch":
+            await turns(self._dice.choice((0, 0, 0, 1, 5)))
 
-        return self.__dict__.setdefault(verb, slowly)
+    after_request = before_request
 
-    async def watch(self, resource, **options):
-        dice = self._user.random
+    async def watch_events(self, request, batches):
+        dice = self._dice
         lag = dice.choice((0, 3, 30, 100))
-        async with contextlib.aclosing(self._api.watch(resource, **options)) as batches:
+        async with contextlib.aclosing(batches):
             async for events in batches:
                 await turns(dice.randint(0, lag))
                 yield events
@@ -72,13 +71,22 @@ class BadConnection:
                         raise GoneError("too old resource version")
                     return
 
-    async def _checked_delete(self, ref, preconditions, **options):
-        obj = await read(self._api, ref)
-        objection = obj and await self._objection(obj)
-        answer = await self._api.delete(ref, preconditions, **options)
-        if objection or not preconditions.uid:
-            self._user.wrongs.append(f"{self._controller} deleted {ref}: {objection or 'with no precondition'}")
-        return answer
+
+class DeleteChecker(RequestHook):
+    """Notes each delete that a controller should not have made, judged just before it is carried out."""
+
+    def __init__(self, api, controller, user):
+        self._api, self._controller, self._user, self._objections = api, controller, user, {}
+
+    async def before_request(self, request):
+        if request.info.verb == "delete" and request.resource:
+            ref = Ref(request.resource.resource, request.info.namespace, request.name)
+            if (obj := await read(self._api, ref)) and (objection := await self._objection(obj)):
+                self._objections[request] = f"{self._controller} deleted {ref}: {objection}"
+
+    async def after_request(self, request, reply):
+        if (objection := self._objections.pop(request, None)) and reply.code == 200:
+            self._user.wrongs.append(objection)
 
     async def _objection(self, obj):
         api, home = self._api, namespace_of(obj)
@@ -107,6 +115,21 @@ class BadConnection:
         return ""
 
 
+class ControllerApi(LocalApi):
+    """A controller's client, on a bad connection and with every delete checked."""
+
+    def __init__(self, api, controller, user):
+        checker = DeleteChecker(api, controller, user)
+        super().__init__(api._registry, ADMIN, "test", hooks=[BadConnection(user.random), checker])
+        self._controller, self._wrongs = controller, user.wrongs
+
+    async def delete(self, ref, preconditions, **options):
+        answer = await super().delete(ref, preconditions, **options)
+        if not preconditions.uid:
+            self._wrongs.append(f"{self._controller} deleted {ref}: with no precondition")
+        return answer
+
+
 class User:
     def __init__(self, seed):
         self.random, self.wrongs = random.Random(seed), []
@@ -116,7 +139,7 @@ class User:
         self.orphaned, self.abandoned = set(), set()
 
     def connect(self, api, controller):
-        return BadConnection(api, controller, self)
+        return ControllerApi(api, controller, self)
 
     async def act(self, cluster):
         actions = {self._create: 12, self._edit: 10, self._delete: 5, self._disturb_pod: 4, self._relabel_node: 1}

@@ -13,7 +13,8 @@ from msgspec import Struct, field
 from kubeling._apiserver.aggregator.service_resolver import check_services
 from kubeling._apiserver.authentication.authenticator import Keys
 from kubeling._apiserver.bootstrap.seed import seed
-from kubeling._apiserver.handler import ApiHandler
+from kubeling._apiserver.handler import build_handler_chain
+from kubeling._apiserver.hooks import RequestHook
 from kubeling._apiserver.http.listener import Listener
 from kubeling._apiserver.registry.registry import Registry
 from kubeling._controlplane.controller_manager import Controllers
@@ -47,6 +48,7 @@ async def control_plane(
     credentials: Credentials,
     endpoint: tuple[socket.socket, ssl.SSLContext],
     environment: Environment,
+    hooks: Sequence[RequestHook] = (),
 ) -> AsyncIterator[ControlPlane]:
     async with contextlib.AsyncExitStack() as stack:
         store = Store(backend, environment.pending_work)
@@ -68,14 +70,14 @@ async def control_plane(
             controllers = leadership.controllers
             stack.push_async_callback(leadership.stop)
             await leadership.start()
-            application = ApiHandler(registry, lambda: leadership.controllers.manager.worker_pools)
+            handler = build_handler_chain(registry, lambda: leadership.controllers.manager.worker_pools, hooks)
         else:
             controllers = new_controllers()
             stack.push_async_callback(controllers.stop)
             await controllers.launch()
-            application = ApiHandler(registry, lambda: controllers.manager.worker_pools)
+            handler = build_handler_chain(registry, lambda: controllers.manager.worker_pools, hooks)
 
-        listener = Listener(application.handle)
+        listener = Listener(handler)
         await listener.start(*endpoint)
         stack.push_async_callback(listener.close)
         yield ControlPlane(environment, registry, controllers, listener)

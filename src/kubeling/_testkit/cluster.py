@@ -20,10 +20,11 @@ from kubeling._cri.simulated.rules import Choice, Script
 from kubeling._kubelet.node import Node
 from kubeling._testkit import snapshots
 from kubeling._testkit.arguments import in_utc, require, require_program, seconds
+from kubeling._testkit.fault_injection import Injection
 from kubeling._testkit.faults import Fault
 from kubeling._testkit.in_process import InProcessControlPlane
-from kubeling._testkit.interceptor import Injection
-from kubeling._testkit.request_log import Match, Requests, matcher
+from kubeling._testkit.request import Match, matcher
+from kubeling._testkit.request_log import Requests
 from kubeling._testkit.snapshots import Snapshot
 from kubeling._util.clock import Clock, Duration, as_timedelta
 from kubeling._util.environment import Environment
@@ -178,12 +179,12 @@ class Cluster:
             raise TypeError(f"inject takes a Fault, such as Fault(409), not {fault!r}")
         if times is not None and (type(times) is not int or times < 0):
             raise ValueError(f"times must be a count, not {times!r}")
-        injection, interceptor = Injection(fault, match, times), self._host.interceptor
-        return self._until_undone(partial(interceptor.inject, injection), partial(interceptor.lift, injection))
+        injection, faults = Injection(fault, match, times), self._host.faults
+        return self._until_undone(partial(faults.inject, injection), partial(faults.lift, injection))
 
     def drop_watches(self, **match: Unpack[Match]) -> int:
         """Ends clients' open watches, or those that match as for `inject`, and returns how many."""
-        return self._host.call(partial(self._host.interceptor.drop_watches, matcher(match)))
+        return self._host.call(partial(self._host.faults.drop_watches, matcher(match)))
 
     def expire_history(self) -> None:
         """Ends clients' watches, and answers 410 to every `resourceVersion` and `continue` token given out so far."""

@@ -1,4 +1,4 @@
-"""What can be made to go wrong with a request, and the answers that Kubernetes gives when it does."""
+"""`Fault`: what a test can make go wrong with a request."""
 
 from __future__ import annotations
 
@@ -6,17 +6,11 @@ from dataclasses import KW_ONLY, dataclass
 from http import HTTPStatus
 from typing import Literal
 
-from kubeling._apimachinery.errors import ApiError, GoneError, already_exists, conflict, internal_error, not_found
-from kubeling._apimachinery.resources import Resource
-from kubeling._apiserver.http.messages import HttpResponse
-from kubeling._apiserver.registry.commits import MODIFIED
-from kubeling._testkit.request_log import Request
 from kubeling._util.clock import Duration, as_timedelta
 
 Hold = Duration | Literal["until lifted"]
 
-_CODES = {each.value: each.phrase for each in HTTPStatus if each >= 400}
-_REASONS = {413: "RequestEntityTooLarge", 422: "Invalid", 504: "Timeout"}
+_ERROR_CODES = {status.value for status in HTTPStatus if status >= 400}
 
 
 @dataclass(frozen=True)
@@ -42,7 +36,7 @@ class Fault:
     watch_lag: Hold = 0
 
     def __post_init__(self) -> None:
-        if self.status is not None and not (isinstance(self.status, int) and self.status in _CODES):
+        if self.status is not None and not (isinstance(self.status, int) and self.status in _ERROR_CODES):
             raise ValueError(f"status must be an HTTP error, such as 409, 429 or 500, not {self.status!r}")
         is_seconds = type(self.retry_after) is int and self.retry_after >= 0
         if self.retry_after is not None and not (is_seconds and self.status):
@@ -57,34 +51,3 @@ class Fault:
 
 def seconds_of(hold: Hold, name: str) -> float | None:
     return None if hold == "until lifted" else as_timedelta(hold, name).total_seconds()
-
-
-def refusal(fault: Fault, request: Request) -> HttpResponse:
-    error = _error(fault.status or 500, request)
-    seconds = 1 if fault.retry_after is None and fault.status == 429 else fault.retry_after
-    if seconds:
-        error.details = {**(error.details or {}), "retryAfterSeconds": seconds}
-    if fault.status == 410 and request.verb == "watch":
-        # Clients expect this one inside the stream.
-        return HttpResponse.of_json({"type": "ERROR", "object": error.status})
-    response = HttpResponse.of_error(error)
-    if seconds == 0:
-        response.headers.append(("Retry-After", "0"))
-    return response
-
-
-def _error(code: int, request: Request) -> ApiError:
-    resource = Resource(request.group, "", request.resource.partition("/")[0], "")
-    match code:
-        case 404 if request.name:
-            return not_found(resource, request.name)
-        case 409 if request.verb == "create" and "/" not in request.resource:
-            return already_exists(resource, request.name)
-        case 409:
-            return conflict(resource, request.name, MODIFIED)
-        case 410:
-            return GoneError("too old resource version")
-        case 500:
-            return internal_error("a fault that the test injected")
-    reason = _REASONS.get(code) or _CODES[code].replace(" ", "")
-    return ApiError(f"{_CODES[code]}: a fault that the test injected", code=code, reason=reason)

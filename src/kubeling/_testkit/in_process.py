@@ -24,8 +24,10 @@ from kubeling._controlplane.control_plane import ControlPlane, Settings, control
 from kubeling._controlplane.credentials import throwaway_credentials
 from kubeling._storage.backend import Transaction
 from kubeling._storage.memory import MemoryBackend
-from kubeling._testkit.interceptor import Interceptor
-from kubeling._testkit.request_log import Requests
+from kubeling._testkit.fault_injection import FaultInjector
+from kubeling._testkit.lock_step import LockStep
+from kubeling._testkit.request import known_resources
+from kubeling._testkit.request_log import RequestLogger, Requests
 from kubeling._util.environment import Environment
 from kubeling._util.loop_thread import LoopThread
 
@@ -33,7 +35,7 @@ T = TypeVar("T")
 
 
 class InProcessControlPlane:
-    """What is behind a `Cluster`. Its plane, kubelet and interceptor belong to its thread.
+    """What is behind a `Cluster`. Its plane, kubelet and hooks belong to its thread.
 
     With `in_step`, each change ends only when its consequences have, so that a run repeats exactly.
     """
@@ -42,6 +44,10 @@ class InProcessControlPlane:
         self.in_step, self.is_closed = in_step, False
         self.credentials, tls = throwaway_credentials()
         self.requests = Requests(self._known_resources)
+        self.faults = FaultInjector()
+        self._logger = RequestLogger(self.requests, self.faults.applied)
+        self._lock_step = LockStep(environment.pending_work, lambda: self.plane.registry.store.revision)
+        hooks = [self._logger, self.faults, *([self._lock_step] if in_step else [])]
         self._backend = MemoryBackend()
         with contextlib.ExitStack() as stack:
             self.folder = Path(tempfile.mkdtemp(prefix="kubeling-"))
@@ -50,13 +56,10 @@ class InProcessControlPlane:
             self.url = f"https://127.0.0.1:{bound.getsockname()[1]}"
             thread = self._thread = LoopThread("kubeling-cluster")
             stack.callback(thread.close)
-            running = control_plane(settings, self._backend, self.credentials, (bound, tls), environment)
+            running = control_plane(settings, self._backend, self.credentials, (bound, tls), environment, hooks)
             plane: ControlPlane = thread.run(running.__aenter__())
             stack.callback(lambda: thread.run(running.__aexit__(None, None, None)))
             self.plane, self.kubelet = plane, plane.controllers.fleet.kubelet
-            self.interceptor = Interceptor(plane.listener.handle, plane.registry, self.requests, in_step=in_step)
-            # Safe from this thread, since no client knows the address yet.
-            plane.listener.handle = self.interceptor.handle
             self.kubelet.programs.take_turns = in_step
             self.kubeconfig = self.folder / "kubeconfig"
             kubeconfig.write(self.kubeconfig, kubeconfig.for_admin(self.url, self.credentials))
@@ -76,7 +79,7 @@ class InProcessControlPlane:
     def change(self, coroutine: Coroutine[Any, Any, T]) -> T:
         result = self.run(coroutine)
         if self.in_step:
-            self.run(self.interceptor.consequences())
+            self.run(self._lock_step.wait_until_idle())
         return result
 
     def call(self, function: Callable[[], T]) -> T:
@@ -100,7 +103,7 @@ class InProcessControlPlane:
         while True:
             with self._blaming_functions():
                 backing_off = await self.plane.controllers.manager.settle(timeout)
-            now, quiet_at = time.monotonic(), max(began, self.interceptor.last_heard) + quiet
+            now, quiet_at = time.monotonic(), max(began, self._logger.last_active) + quiet
             if not quiet or now >= quiet_at:
                 return backing_off
             if now - began >= timeout:
@@ -116,16 +119,18 @@ class InProcessControlPlane:
         # A revision that no client has seen, so that even the latest one that they have is too old.
         self._backend.commit(Transaction(()))
         self.plane.registry.store.forget_history()
-        self.interceptor.drop_watches(lambda _: True)
+        self.faults.drop_watches(lambda _: True)
 
     def restart(self) -> None:
-        for connection in list(self.plane.listener.connections):
-            connection.abort()
+        self.plane.listener.connections.abort_all()
         self.expire_history()
 
     def _known_resources(self) -> set[str]:
+        def spellings() -> set[str]:
+            return known_resources(self.plane.registry.resources.discovery().resources, self.requests)
+
         # The log outlives its cluster, and then no thread is left to race with.
-        return self.interceptor.known_resources() if self.is_closed else self.read(self.interceptor.known_resources)
+        return spellings() if self.is_closed else self.read(spellings)
 
     @contextlib.contextmanager
     def _blaming_functions(self) -> Iterator[None]:

@@ -1,103 +1,27 @@
-"""The log of requests, and how some of them are picked."""
+"""The request log, the hook that fills it, and the least RBAC roles that allow its requests."""
 
 from __future__ import annotations
 
-from collections import deque
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+import time
+from collections import defaultdict, deque
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
-from typing import TYPE_CHECKING, Any, TypedDict, Unpack, overload
+from typing import Any, Unpack, overload
 
 from kubeling._apimachinery.errors import KubelingError
-from kubeling._apimachinery.text import printable
+from kubeling._apimachinery.objects import Obj, without_empty
+from kubeling._apimachinery.resources import ROLES
+from kubeling._apiserver.hooks import ApiRequest, Reply, RequestHook
+from kubeling._testkit.faults import Fault
+from kubeling._testkit.request import Match, Request, describe, matcher, patterns_of
 
-if TYPE_CHECKING:
-    from kubeling._testkit.faults import Fault
-
-_VERBS = ("get", "list", "watch", "create", "update", "patch", "delete", "deletecollection")
 _MAX_KEPT = 100_000
+# What the default roles give to every user and every ServiceAccount.
+_OPEN_PATHS = ("api", "apis", "openapi", "version", "healthz", "livez", "readyz", "openid", ".well-known")
+_OPEN_RESOURCES = ("selfsubjectaccessreviews", "selfsubjectrulesreviews", "selfsubjectreviews")
 
-Patterns = str | Collection[str]
-
-
-class Match(TypedDict, total=False):
-    """Which requests. Each is a pattern with the shell's wildcards, or a list of them, of which one must match."""
-
-    verb: Patterns
-    resource: Patterns
-    name: Patterns
-    namespace: Patterns
-    user: Patterns
-    agent: Patterns
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Request:
-    """A request that a client made over HTTP.
-
-    Attributes:
-        verb: As RBAC spells it, such as `"list"` or `"patch"`.
-        group: The API group, which is empty for the core group.
-        resource: As RBAC spells it, such as `"pods"` or `"pods/log"`. It is empty for discovery and other plain paths.
-        namespace: Empty for a cluster-scoped resource, and for all namespaces.
-        name: Empty for a whole collection.
-        path: The URL's path.
-        user: Empty if the credentials were not accepted.
-        agent: The `User-Agent` up to its first slash, such as `"kopf"` or `"kubectl"`.
-        code: The status of the answer.
-        fault: What was done to it, if anything.
-    """
-
-    verb: str
-    group: str
-    resource: str
-    namespace: str
-    name: str
-    path: str
-    user: str
-    agent: str
-    code: int = 0
-    fault: Fault | None = None
-    # The other names by which kubectl knows its resource.
-    _aliases: tuple[str, ...] = field(default=(), repr=False, compare=False)
-
-    def __str__(self) -> str:
-        target = f"{self.resource} {'/'.join(filter(None, (self.namespace, self.name)))}".strip() or self.path
-        injected = " (injected fault)" if self.fault else ""
-        return printable(f"{self.verb} {target}: {self.code}, by {self.agent} as {self.user or 'nobody'}{injected}")
-
-
-def matcher(match: Match) -> Callable[[Request], bool]:
-    wanted = {key: _patterns(key, value) for key, value in match.items()}
-    for pattern in wanted.get("verb", ()):
-        if not any(fnmatchcase(verb, pattern) for verb in _VERBS):
-            raise ValueError(f"the verb {pattern!r} is none of {', '.join(_VERBS)}")
-    return lambda request: all(
-        any(fnmatchcase(value, pattern) for value in _values(request, key) for pattern in patterns)
-        for key, patterns in wanted.items()
-    )
-
-
-def _patterns(key: str, value: object) -> list[str]:
-    if key not in Match.__annotations__:
-        raise TypeError(f"requests are matched by {', '.join(Match.__annotations__)}, not by {key}")
-    patterns: list[Any] = list(value) if isinstance(value, Collection) and not isinstance(value, str) else [value]
-    if not all(isinstance(each, str) for each in patterns):
-        raise TypeError(f"{key} must be a string or a list of strings, not {value!r}")
-    return [each.lower() if key == "resource" else each for each in patterns]
-
-
-def _values(request: Request, key: str) -> Iterable[str]:
-    if key != "resource":
-        return (getattr(request, key),)
-    return spellings(request.group, request.resource, request._aliases)
-
-
-def spellings(group: str, resource: str, aliases: Iterable[str]) -> Iterator[str]:
-    """Every way to name a resource, or a subresource such as `pods/log`, in a pattern."""
-    plural, slash, subresource = resource.partition("/")
-    names = (plural, *aliases) if plural else ()
-    return (f"{each}{suffix}{slash}{subresource}" for each in names for suffix in ("", f".{group}"))
+# By API group and resource, or by None and a plain path.
+_Verbs = dict[tuple[str | None, str], set[str]]
 
 
 def _require_known(pattern: str, known: Collection[str]) -> None:
@@ -124,7 +48,7 @@ class Requests(Sequence[Request]):
             LookupError: A `resource` is neither served nor in the log. To `wait_until` that means not yet.
         """
         found = self._part(filter(matcher(match), self))
-        for pattern in _patterns("resource", match.get("resource", ())):
+        for pattern in patterns_of("resource", match.get("resource", ())):
             if not any(map(matcher({"resource": pattern}), self)):
                 _require_known(pattern, self._known_resources())
         return found
@@ -136,13 +60,11 @@ class Requests(Sequence[Request]):
 
     def least_roles(self, name: str) -> list[dict[str, Any]]:
         """What RBAC must grant for these requests: a Role in each namespace, and a ClusterRole if one is needed."""
-        from kubeling._testkit.least_privilege import least_roles
-
         if not self._is_whole:
             raise KubelingError(
                 f"the log has dropped all but its last {_MAX_KEPT:,} requests, so a role would lack rules"
             )
-        return least_roles(self, name)
+        return _least_roles(self, name)
 
     def _part(self, requests: Iterable[Request]) -> Requests:
         part = Requests(self._known_resources)
@@ -175,3 +97,56 @@ class Requests(Sequence[Request]):
 
     def __repr__(self) -> str:
         return f"Requests({[str(each) for each in self]})"
+
+
+def _least_roles(requests: Iterable[Request], name: str) -> list[Obj]:
+    needed: dict[str, _Verbs] = defaultdict(lambda: defaultdict(set))
+    for request in requests:
+        if not request.resource:
+            if request.path.strip("/").partition("/")[0] not in _OPEN_PATHS:
+                needed[""][None, request.path].add(request.verb)
+        elif request.verb and request.resource not in _OPEN_RESOURCES:
+            verbs = needed[request.namespace][request.group, request.resource]
+            verbs.add(request.verb)
+            # An apply or an update that makes the object needs this as well.
+            if request.code == 201:
+                verbs.add("create")
+    everywhere = needed.get("", {})
+    roles = []
+    for namespace, own in sorted(needed.items()):
+        lacking = {key: verbs - everywhere.get(key, set()) for key, verbs in own.items()} if namespace else own
+        if rules := list(_rules(lacking)):
+            kind, metadata = "Role" if namespace else "ClusterRole", without_empty(name=name, namespace=namespace)
+            roles.append({"apiVersion": ROLES.api_version, "kind": kind, "metadata": metadata, "rules": rules})
+    return roles
+
+
+def _rules(needed: _Verbs) -> Iterator[Obj]:
+    """Resources of one group that need the same verbs share a rule."""
+    alike: dict[tuple[str | None, tuple[str, ...]], list[str]] = defaultdict(list)
+    for (group, resource), wanted in sorted(needed.items(), key=lambda each: (each[0][0] or "", each[0][1])):
+        if wanted:
+            alike[group, tuple(sorted(wanted))].append(resource)
+    for (group, verbs), resources in alike.items():
+        what = {"nonResourceURLs": resources} if group is None else {"apiGroups": [group], "resources": resources}
+        yield {**what, "verbs": list(verbs)}
+
+
+class RequestLogger(RequestHook):
+    """The hook that adds each answered request to a log, with the fault that was applied to it."""
+
+    def __init__(self, log: Requests, faults: Mapping[ApiRequest, Fault]) -> None:
+        self._log, self._faults = log, faults
+        self._in_flight, self._last_reply = 0, 0.0
+
+    @property
+    def last_active(self) -> float:
+        """When a client last had a request under way, by `time.monotonic`. An open watch does not count."""
+        return time.monotonic() if self._in_flight else self._last_reply
+
+    async def before_request(self, request: ApiRequest) -> None:
+        self._in_flight += 1
+
+    async def after_request(self, request: ApiRequest, reply: Reply) -> None:
+        self._in_flight, self._last_reply = self._in_flight - 1, time.monotonic()
+        self._log._add(describe(request, reply, self._faults.get(request)))

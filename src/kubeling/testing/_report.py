@@ -30,7 +30,7 @@ Sections = list[tuple[str, str]]
 
 def simulated_report(host: InProcessControlPlane) -> Sections:
     requests = _section("last requests", _last([str(each) for each in host.requests]))
-    unused = [each.match for each in host.interceptor.injected if not each.is_used]
+    unused = [each.match for each in host.faults.injections if not each.is_used]
     requests += _section("unused faults", _last([printable(f"no request matched {each}") for each in unused]))
     if host.is_closed:
         return requests

@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import hmac
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from msgspec import Struct
 
 from kubeling._apimachinery.errors import UnauthorizedError
 from kubeling._apimachinery.identity import ADMIN, ANONYMOUS, User
-from kubeling._apiserver.authentication.impersonation import impersonated
 from kubeling._apiserver.authentication.serviceaccount_tokens import AccountTokens, Bearer, TokenError
-from kubeling._apiserver.authorization.authorizer import Authorizer
 from kubeling._apiserver.registry.lister import StoreLister
 from kubeling._helpers.serviceaccount import ISSUER, Signer
 from kubeling._util.clock import Clock
@@ -30,18 +28,9 @@ class Keys(Struct, frozen=True):
 
 
 class Authenticator:
-    def __init__(self, keys: Keys, authorizer: Authorizer, lister: StoreLister, clock: Clock) -> None:
-        self._authorizer = authorizer
+    def __init__(self, keys: Keys, lister: StoreLister, clock: Clock) -> None:
         self.signer, self._admin_token = Signer(keys.signing_key, keys.admin_token), keys.admin_token.encode()
         self._accounts = AccountTokens(self.signer, lister, clock)
-
-    def authenticate(self, certified: User | None, headers: Mapping[str, Sequence[str]]) -> User:
-        """`certified` is the user in a verified client certificate. Header names are in lower case."""
-        user = certified or self._user_in(headers.get("authorization", [""])[0])
-        for header in headers:
-            if header.startswith("impersonate-"):
-                return impersonated(user, headers, self._authorizer)
-        return user
 
     def bearer_of(self, token: str, audiences: Sequence[str] = (ISSUER,)) -> Bearer:
         """Raises `TokenError`."""
@@ -49,7 +38,8 @@ class Authenticator:
             return Bearer(ADMIN, (ISSUER,))
         return self._accounts.bearer_of(token, audiences)
 
-    def _user_in(self, authorization: str) -> User:
+    def authenticate(self, authorization: str) -> User:
+        """Takes the value of an Authorization header."""
         scheme, _, token = authorization.strip().partition(" ")
         if scheme.lower() != "bearer" or not token:
             return ANONYMOUS

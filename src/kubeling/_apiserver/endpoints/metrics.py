@@ -22,8 +22,8 @@ _ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
 _Sample = tuple[Mapping[str, object], float]
 
 
-class Route(Struct, frozen=True):
-    """Only what is served is named, so that no client can add series at will."""
+class RequestLabels(Struct, frozen=True):
+    """The labels of a request's series, but for its status code."""
 
     verb: str
     group: str = ""
@@ -44,17 +44,19 @@ class _Tally:
 class Metrics:
     def __init__(self, store: Store, runners: Callable[[], Iterable[WorkQueue]]) -> None:
         self._store, self._runners = store, runners
-        self._tallies: defaultdict[Route, _Tally] = defaultdict(_Tally)
-        self._streams: Counter[Route] = Counter()
+        self._tallies: defaultdict[RequestLabels, _Tally] = defaultdict(_Tally)
+        self._streams: Counter[RequestLabels] = Counter()
         self.in_flight = {"readOnly": 0, "mutating": 0}
 
-    def observe(self, route: Route, code: int, seconds: float) -> None:
+    def observe(self, route: RequestLabels, code: int, seconds: float) -> None:
         tally = self._tallies[route]
         tally.codes[code] += 1
         tally.buckets[bisect.bisect_left(_BUCKETS, seconds)] += 1
         tally.seconds += seconds
 
-    async def counted(self, route: Route, stream: AsyncGenerator[bytes, None]) -> AsyncGenerator[bytes, None]:
+    async def count_while_open(
+        self, route: RequestLabels, stream: AsyncGenerator[bytes, None]
+    ) -> AsyncGenerator[bytes, None]:
         """It starts with an empty chunk. Once that is taken, closing it closes the stream."""
         self._streams[route] += 1
         try:

@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Iterable
 from itertools import chain
+from typing import TypedDict
+
+import msgspec
 
 from kubeling._apimachinery.api import PatchType
 from kubeling._apimachinery.errors import ApiError, BadRequestError, too_large
+from kubeling._apimachinery.objects import dig
 from kubeling._apimachinery.text import quote
 from kubeling._apiserver.http.limits import LIMITS
 from kubeling._apiserver.http.messages import JSON, HttpRequest
@@ -18,6 +23,18 @@ YAML, PROTOBUF = "application/yaml", "application/vnd.kubernetes.protobuf"
 _MANY_VALUES = 1500
 _PATCH_TYPES = {each.value: each for each in PatchType}
 _CUSTOM_PATCH_TYPES = {name: each for name, each in _PATCH_TYPES.items() if each is not PatchType.STRATEGIC}
+
+
+class _Name(TypedDict):
+    """The `metadata` of a `_NamedObject`."""
+
+    name: str
+
+
+class _NamedObject(TypedDict):
+    """An object of which only the name is decoded."""
+
+    metadata: _Name
 
 
 def is_heavy(request: HttpRequest) -> bool:
@@ -62,6 +79,22 @@ def read_body(request: HttpRequest, codec: Codec) -> Body:
         return _json(request) if media_type == JSON else _yaml(request)
     except ValueError as error:
         raise BadRequestError(f"the object provided is unrecognized (must be of type {codec.kind}): {error}") from None
+
+
+def name_in_body(request: HttpRequest, codec: Codec) -> str:
+    """The name of the object in a body that has not been checked yet, or "" if none can be read."""
+    name = name_in_json(request.body)
+    if not name and not request.body.startswith(b"{"):
+        with contextlib.suppress(ApiError):
+            name = str(dig(read_body(request, codec).value, "metadata", "name", default=""))
+    return name
+
+
+def name_in_json(text: bytes) -> str:
+    try:
+        return msgspec.json.decode(text, type=_NamedObject)["metadata"]["name"]
+    except (ValueError, RecursionError, msgspec.DecodeError):
+        return ""
 
 
 def patch_type_of(request: HttpRequest, *, is_custom: bool) -> PatchType:

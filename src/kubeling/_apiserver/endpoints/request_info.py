@@ -24,7 +24,7 @@ def is_true(request: HttpRequest, parameter: str) -> bool:
     return parameter in request.query and request.parameter(parameter).lower() not in ("false", "0")
 
 
-def attributes_of(request: HttpRequest) -> RequestInfo:
+def request_info(request: HttpRequest) -> RequestInfo:
     verb = _VERBS.get(request.method, "")
     parts = (_READ_PATH if verb == "get" else _WRITE_PATH).fullmatch(request.path.strip("/"))
     if parts is None:

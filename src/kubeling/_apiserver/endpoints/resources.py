@@ -17,6 +17,7 @@ from kubeling._apiserver.endpoints.negotiation import is_for_people, respond
 from kubeling._apiserver.endpoints.request_body import bounded, patch_type_of, read_body, read_patch
 from kubeling._apiserver.endpoints.transform import Presenter
 from kubeling._apiserver.endpoints.watch import watch_response
+from kubeling._apiserver.hooks import WatchFilter
 from kubeling._apiserver.http.messages import HttpRequest, HttpResponse
 from kubeling._apiserver.registry.get_list_watch import Page
 from kubeling._apiserver.registry.registry import Registry
@@ -30,7 +31,9 @@ _NEED_CONTAINERS = ("attach", "exec", "log", "portforward", "proxy")
 _LONG_TO_LAY_OUT = 32 * 1024
 
 
-async def serve_resource(registry: Registry, request: HttpRequest, verb: str, call: RequestContext) -> HttpResponse:
+async def serve_resource(
+    registry: Registry, request: HttpRequest, verb: str, call: RequestContext, watch_filter: WatchFilter | None
+) -> HttpResponse:
     if call.subresource in _NEED_CONTAINERS:
         return await serve_container(registry, request, call)
     if call.name and (problems := names.path_segment(call.name)):
@@ -62,7 +65,7 @@ async def serve_resource(registry: Registry, request: HttpRequest, verb: str, ca
             is_accepted = not deleted.is_gone and delete_options.get("orphanDependents") is False
             record, code = deleted.answer, 202 if is_accepted else 200
         case "watch":
-            return await watch_response(registry, call, query_options.list_options(request), presenter)
+            return await watch_response(registry, call, query_options.list_options(request), presenter, watch_filter)
         case "list":
             page = await registry.reads.list(call, query_options.list_options(request))
             return await _list_response(request, presenter, page, workshop)

@@ -8,8 +8,9 @@ from collections.abc import AsyncGenerator, Iterable, Iterator
 import msgspec
 
 from kubeling._apimachinery.api import EventType
-from kubeling._apimachinery.errors import ApiError, GoneError
+from kubeling._apimachinery.errors import ApiError
 from kubeling._apiserver.endpoints.transform import Presenter, gathered
+from kubeling._apiserver.hooks import EventBatches, WatchFilter
 from kubeling._apiserver.http.messages import HttpResponse
 from kubeling._apiserver.registry.get_list_watch import ListOptions, VersionedWatch
 from kubeling._apiserver.registry.registry import Registry
@@ -28,15 +29,15 @@ _PIECE_BYTES = 64 * 1024
 
 
 async def watch_response(
-    registry: Registry, call: RequestContext, options: ListOptions, presenter: Presenter
+    registry: Registry,
+    call: RequestContext,
+    options: ListOptions,
+    presenter: Presenter,
+    watch_filter: WatchFilter | None,
 ) -> HttpResponse:
-    try:
-        feed = await registry.reads.watch(call, options)
-    except GoneError as error:
-        # Clients expect this one inside the stream.
-        return HttpResponse(200, _error_event(error))
+    feed = await registry.reads.watch(call, options)
     seconds = min(options.timeout_seconds, 10**6) if options.timeout_seconds > 0 else _DEFAULT_SECONDS
-    stream = _events(feed, presenter, seconds, options.allow_bookmarks)
+    stream = _events(feed, watch_filter, presenter, seconds, options.allow_bookmarks)
     # Started here, the generator closes the feed however the connection ends.
     await anext(stream)
     return HttpResponse(200, stream=stream)
@@ -56,27 +57,34 @@ def _lines(presenter: Presenter, events: Iterable[Event]) -> Iterator[bytes]:
         yield event.line if is_plain else _line(presenter, event)
 
 
-def _error_event(error: ApiError) -> bytes:
+def error_event(error: ApiError) -> bytes:
     return msgspec.json.encode({"type": "ERROR", "object": error.status}) + b"\n"
 
 
 async def _events(
-    feed: VersionedWatch, presenter: Presenter, seconds: int, bookmarks: bool
+    feed: VersionedWatch, watch_filter: WatchFilter | None, presenter: Presenter, seconds: int, bookmarks: bool
 ) -> AsyncGenerator[bytes, None]:
     timer = asyncio.create_task(_keep_time(feed, seconds, bookmarks))
+    batches = watch_filter(_batches(feed)) if watch_filter else _batches(feed)
     try:
         yield b""
-        while events := await feed.next_batch():
+        async for events in batches:
             for piece in gathered(_lines(presenter, events), enough=_PIECE_BYTES):
                 yield piece
                 await asyncio.sleep(0)
             if len(feed.watch.peers) >= _CROWD:
                 await asyncio.sleep(min(len(feed.watch.peers) * _PAUSE_PER_WATCHER, _LONGEST_PAUSE))
     except ApiError as error:
-        yield _error_event(error)
+        yield error_event(error)
     finally:
         timer.cancel()
         feed.watch.close()
+        await batches.aclose()
+
+
+async def _batches(feed: VersionedWatch) -> EventBatches:
+    while events := await feed.next_batch():
+        yield events
 
 
 async def _keep_time(feed: VersionedWatch, seconds: int, bookmarks: bool) -> None:

@@ -5,23 +5,53 @@ from __future__ import annotations
 import asyncio
 import contextlib
 from collections import deque
-from collections.abc import AsyncGenerator, Awaitable, Callable
+from collections.abc import AsyncGenerator
 from http import HTTPStatus
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 
 from kubeling._apimachinery.identity import AUTHENTICATED, User
-from kubeling._apiserver.http.limits import MIB, overloaded
-from kubeling._apiserver.http.messages import HttpRequest, HttpResponse
+from kubeling._apiserver.http.limits import MIB, Budget, Limits, overloaded
+from kubeling._apiserver.http.messages import ConnectionInfo, HttpHandler, HttpRequest, HttpResponse
 from kubeling._apiserver.http.parsing import ParsedRequest, RequestParser
-
-if TYPE_CHECKING:
-    from kubeling._apiserver.http.listener import Listener
-
-Handler = Callable[[HttpRequest], Awaitable[HttpResponse]]
+from kubeling._util.tasks import Tasks
 
 _PHRASES = {status.value: status.phrase for status in HTTPStatus}
 _LAST_CHUNK = b"0\r\n\r\n"
 _MAX_UNREAD_BYTES = MIB // 4
+
+
+class ConnectionSet:
+    """A server's open connections, and what they share."""
+
+    def __init__(self, handler: HttpHandler, limits: Limits) -> None:
+        self.handler, self.limits = handler, limits
+        self.tasks, self.budget = Tasks(), Budget(limits.buffered_bytes)
+        # Every connection decrypts into this buffer and consumes it at once. Otherwise TLS allocates for each read.
+        self.read_buffer = memoryview(bytearray(64 * 1024))
+        self.open: set[Connection] = set()
+        self.is_accepting, self.emptied = True, asyncio.Event()
+
+    def add(self, connection: Connection) -> bool:
+        """Returns whether there is room. At the limit, the idle connection that is next to time out is closed."""
+        has_room = len(self.open) < self.limits.connections
+        if not has_room and (idle := [other for other in self.open if other.idle_deadline]):
+            evicted, has_room = min(idle, key=lambda other: other.idle_deadline or 0), True
+            self.remove(evicted)
+            evicted.abort()
+        self.open.add(connection)
+        self.emptied.clear()
+        if not self.is_accepting:
+            connection.abort()
+        return has_room
+
+    def remove(self, connection: Connection) -> None:
+        self.open.discard(connection)
+        if not self.open:
+            self.emptied.set()
+
+    def abort_all(self) -> None:
+        for connection in list(self.open):
+            connection.abort()
 
 
 class Connection(asyncio.BufferedProtocol):
@@ -31,8 +61,8 @@ class Connection(asyncio.BufferedProtocol):
     _parser: RequestParser
     _worker: asyncio.Task[None]
 
-    def __init__(self, listener: Listener) -> None:
-        self._listener, self._limits = listener, listener.limits
+    def __init__(self, connections: ConnectionSet) -> None:
+        self._connections, self._limits = connections, connections.limits
         self._loop = asyncio.get_running_loop()
         self._waiting: deque[ParsedRequest] = deque()
         # While this is set the worker waits for a request, and otherwise it is answering one.
@@ -47,7 +77,7 @@ class Connection(asyncio.BufferedProtocol):
         self._watchdog: asyncio.TimerHandle | None = None
 
     @property
-    def unanswered_until(self) -> float | None:
+    def idle_deadline(self) -> float | None:
         """When it will be dropped, if no request of its is being answered."""
         return self._deadline if self._idleness else None
 
@@ -65,20 +95,20 @@ class Connection(asyncio.BufferedProtocol):
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
-        certified = _user_in(transport.get_extra_info("peercert"))
-        self._parser = RequestParser(self, self._limits, self._listener.budget, certified)
+        info = ConnectionInfo(_certificate_user(transport.get_extra_info("peercert")))
+        self._parser = RequestParser(self, self._limits, self._connections.budget, info)
         self._writable.set()
         self._allow(self._limits.idle_seconds)
-        self._worker = self._listener.tasks.spawn(self._answer_in_order())
-        if not self._listener.admit(self):
+        self._worker = self._connections.tasks.spawn(self._answer_in_order())
+        if not self._connections.add(self):
             self._parser.close()
             self.request_arrived(ParsedRequest(overloaded(f"{self._limits.connections} connections are busy"), False))
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._is_lost = True
-        self._listener.forget(self)
+        self._connections.remove(self)
         self._parser.close()
-        self._listener.budget.left += sum(each.size for each in self._waiting)
+        self._connections.budget.left += sum(each.size for each in self._waiting)
         self._waiting.clear()
         self._writable.set()
         self._readable.set()
@@ -95,11 +125,11 @@ class Connection(asyncio.BufferedProtocol):
         self._writable.set()
 
     def get_buffer(self, sizehint: int) -> memoryview:
-        return self._listener.inbox
+        return self._connections.read_buffer
 
     def buffer_updated(self, nbytes: int) -> None:
         was_inside_request = self._parser.is_inside_request
-        if rest := self._parser.feed(self._listener.inbox[:nbytes]):
+        if rest := self._parser.feed(self._connections.read_buffer[:nbytes]):
             self._unread += rest
             self._readable.set()
             self._regulate_reading()
@@ -165,11 +195,15 @@ class Connection(asyncio.BufferedProtocol):
             self._regulate_reading()
         try:
             if isinstance(request, HttpRequest):
-                response, with_body = await self._listener.handle(request), request.method != "HEAD"
+                response, with_body = await self._connections.handler(request), request.method != "HEAD"
             else:
                 response = HttpResponse.of_error(request)
         finally:
-            self._listener.budget.left += arrival.size
+            self._connections.budget.left += arrival.size
+        if response.is_dropped:
+            if response.stream:
+                await response.stream.aclose()
+            return False
         head = _head(response, arrival.keep_alive and not self._is_winding_down)
         # This is `send`, without the cost of its coroutine on every request.
         self._write(head + response.body if with_body else head)
@@ -233,7 +267,7 @@ def _head(response: HttpResponse, keep_alive: bool) -> bytes:
     return f"{head}\r\n".encode()
 
 
-def _user_in(certificate: dict[str, Any] | None) -> User | None:
+def _certificate_user(certificate: dict[str, Any] | None) -> User | None:
     """TLS has verified it. The common name is the user, and each organization a group."""
     subject = [pair for part in (certificate or {}).get("subject", ()) for pair in part]
     names = [value for key, value in subject if key == "commonName"]

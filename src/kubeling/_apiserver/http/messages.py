@@ -21,12 +21,12 @@ _PEOPLES_AGENTS = ("curl", "Wget", "Mozilla")
 
 
 class Headers(dict[str, list[str]]):
-    """By lower-case name. A client repeats them, so its requests share them, and what follows from them.
+    """A request's headers, keyed in lower case, and the values that are parsed from them.
 
-    Content-Length changes with each request, and so may be left out.
+    Consecutive requests with the same headers share one instance. So Content-Length, which varies, may be left out.
     """
 
-    __slots__ = ("accept", "agent", "is_from_person", "media_type", "size", "user")
+    __slots__ = ("accept", "agent", "impersonates", "is_from_person", "media_type", "size")
 
     def __init__(self, fields: Iterable[tuple[bytes, bytes]] = ()) -> None:
         self.size = 0
@@ -39,22 +39,31 @@ class Headers(dict[str, list[str]]):
         # The field manager of a client that names none.
         self.agent = "".join(filter(str.isprintable, product))[:MAX_MANAGER_LENGTH] or "unknown"
         self.is_from_person = product.startswith(_PEOPLES_AGENTS)
-        # Whom they identify, once that is known and if it cannot change.
-        self.user: User | None = None
+        self.impersonates = any(name.startswith("impersonate-") for name in self)
 
     def first(self, name: str) -> str:
         values = self.get(name)
         return values[0] if values else ""
 
 
+class ConnectionInfo(Struct):
+    """What is known of a client for as long as its connection lasts."""
+
+    # The user in the client certificate, which TLS has verified.
+    certificate_user: User | None = None
+    # The latest headers that held the administrator's token.
+    admin_headers: Headers | None = None
+
+
 class HttpRequest(Struct):
+    """A request that has arrived in full."""
+
     method: str
     path: str
     query: Mapping[str, list[str]]
     headers: Headers
     body: bytes
-    # The user in the connection's client certificate.
-    certified: User | None
+    connection: ConnectionInfo
 
     def header(self, name: str) -> str:
         return self.headers.first(name)
@@ -74,6 +83,8 @@ class Tunnel(Protocol):
 
 
 class HttpResponse(Struct):
+    """A response with a body, a stream of chunks, or a switch of protocols."""
+
     code: int
     body: bytes = b""
     content_type: str = JSON
@@ -84,6 +95,8 @@ class HttpResponse(Struct):
     is_endless: bool = True
     # For a 101, which has only its own headers. The connection closes when this returns.
     takes_over: Callable[[Tunnel], Awaitable[None]] | None = None
+    # Whether the connection is closed instead of sending this.
+    is_dropped: bool = False
 
     @staticmethod
     def of_json(value: object, code: int = 200) -> HttpResponse:
@@ -96,7 +109,7 @@ class HttpResponse(Struct):
     @staticmethod
     def of_error(error: ApiError) -> HttpResponse:
         response = HttpResponse.of_json(error.status, error.code)
-        if seconds := (error.details or {}).get("retryAfterSeconds"):
+        if (seconds := (error.details or {}).get("retryAfterSeconds")) is not None:
             response.headers.append(("Retry-After", str(int(seconds))))
         return response
 
@@ -108,3 +121,6 @@ class HttpResponse(Struct):
             if size < _MAX_WARNING_BYTES:
                 self.headers.append(("Warning", f'299 - "{text}"'))
             size += len(text)
+
+
+HttpHandler = Callable[[HttpRequest], Awaitable[HttpResponse]]

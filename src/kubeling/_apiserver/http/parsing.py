@@ -11,9 +11,8 @@ import httptools
 from msgspec import Struct
 
 from kubeling._apimachinery.errors import ApiError, BadRequestError, too_large
-from kubeling._apimachinery.identity import User
 from kubeling._apiserver.http.limits import Budget, Limits, overloaded
-from kubeling._apiserver.http.messages import HEADER_OVERHEAD, Headers, HttpRequest
+from kubeling._apiserver.http.messages import HEADER_OVERHEAD, ConnectionInfo, Headers, HttpRequest
 
 # A request this small is taken even when the budget is spent, so that large ones cannot lock the rest out.
 _ALWAYS_TAKEN_BYTES = 16 * 1024
@@ -36,8 +35,8 @@ class Recipient(Protocol):
 
 
 class RequestParser:
-    def __init__(self, recipient: Recipient, limits: Limits, budget: Budget, certified: User | None) -> None:
-        self._recipient, self._limits, self._budget, self._certified = recipient, limits, budget, certified
+    def __init__(self, recipient: Recipient, limits: Limits, budget: Budget, connection: ConnectionInfo) -> None:
+        self._recipient, self._limits, self._budget, self._connection = recipient, limits, budget, connection
         self._parser: httptools.HttpRequestParser | None = httptools.HttpRequestParser(self)
         self.is_inside_request = False
         self._target = b""
@@ -134,7 +133,7 @@ class RequestParser:
             _parameters(query) if len(query) < _SHORT_QUERY else _parameters.__wrapped__(query),
             self._headers,
             bytes(self._body),
-            self._certified,
+            self._connection,
         )
         arrival, self._drawn = ParsedRequest(request, keep_alive, self._drawn), 0
         self._body.clear()

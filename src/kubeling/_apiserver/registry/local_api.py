@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncGenerator, Sequence
-from typing import Any
+import contextlib
+from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
+from functools import partial
+from typing import Any, TypeVar
+
+from msgspec.structs import replace
 
 from kubeling._apimachinery.api import (
     PLAIN_WRITE,
@@ -16,57 +20,65 @@ from kubeling._apimachinery.api import (
     WriteOptions,
 )
 from kubeling._apimachinery.identity import User
-from kubeling._apimachinery.objects import Obj, edited, name_of, namespace_of
+from kubeling._apimachinery.objects import Obj, dig, edited, namespace_of
 from kubeling._apimachinery.resources import Ref, Resource
+from kubeling._apiserver.hooks import ApiRequest, EventBatches, RequestHook, call_with_hooks, filter_watch
 from kubeling._apiserver.registry.get_list_watch import ListOptions
 from kubeling._apiserver.registry.registry import Registry
 from kubeling._apiserver.registry.request import Body, Fence, RequestContext, RequestInfo
 
+T = TypeVar("T")
+
 
 class LocalApi:
-    def __init__(self, registry: Registry, user: User, field_manager: str, fence: Fence | None = None) -> None:
-        self._registry, self._user, self._field_manager, self._fence = registry, user, field_manager, fence
+    """A client that calls the registry directly, in the place of Kubernetes' loopback client."""
+
+    def __init__(
+        self,
+        registry: Registry,
+        user: User,
+        field_manager: str,
+        fence: Fence | None = None,
+        hooks: Sequence[RequestHook] = (),
+    ) -> None:
+        self._registry, self._user, self._field_manager = registry, user, field_manager
+        self._fence, self._hooks = fence, hooks
 
     async def discover(self) -> Discovery:
         return self._registry.resources.discovery()
 
     async def get(self, ref: Ref, *, subresource: str = "") -> Obj:
-        return (await self._registry.reads.get(self._call("get", ref, subresource))).object
+        return (await self._request(_info("get", ref, subresource), self._registry.reads.get)).object
 
     async def list(self, resource: Resource, namespace: str = "", *, labels: str = "", fields: str = "") -> Listing:
-        call = self._call("list", Ref(resource, namespace, ""))
-        page = await self._registry.reads.list(call, ListOptions(labels=labels, fields=fields))
+        info, options = _info("list", Ref(resource, namespace, "")), ListOptions(labels=labels, fields=fields)
+        page = await self._request(info, lambda context: self._registry.reads.list(context, options))
         return Listing([record.object for record in page.records], page.metadata["resourceVersion"])
 
     async def watch(
         self, resource: Resource, namespace: str = "", *, since: str, labels: str = "", fields: str = ""
     ) -> AsyncGenerator[Sequence[ApiWatchEvent], None]:
-        # A feed ends when its kind is redefined. Going on at once leaves no gap in which changes go uncounted.
-        while True:
-            call = self._call("watch", Ref(resource, namespace, ""))
-            feed = await self._registry.reads.watch(call, ListOptions(labels=labels, fields=fields, version=since))
-            feed.watch.count_as_work(self._registry.environment.pending_work)
-            try:
-                while events := await feed.next_batch():
-                    since = str(events[-1].record.revision)
-                    yield [ApiWatchEvent(each.type, each.record.object) for each in events]
-            finally:
-                feed.watch.close()
+        info = _info("watch", Ref(resource, namespace, ""))
+        batches = self._batches(info, ListOptions(labels=labels, fields=fields, version=since))
+        if self._hooks:
+            batches = filter_watch(self._hooks, self._describe(info, ""), batches)
+        async with contextlib.aclosing(batches):
+            async for events in batches:
+                yield [ApiWatchEvent(event.type, event.record.object) for event in events]
 
     async def create(
         self, resource: Resource, obj: Obj, *, subresource: str = "", options: WriteOptions = PLAIN_WRITE
     ) -> Obj:
-        await self._registry.local_writers.enter()
-        ref = Ref(resource, namespace_of(obj), name_of(obj) if subresource else "")
-        call = self._call("create", ref, subresource, options)
-        return (await self._registry.writes.create(call, Body(obj))).object
+        name = dig(obj, "metadata", "name", default="")
+        info = _info("create", Ref(resource, namespace_of(obj), name if subresource else ""), subresource)
+        create = self._registry.writes.create
+        return (await self._request(info, lambda context: create(context, Body(obj)), options, name)).object
 
     async def update(
         self, resource: Resource, obj: Obj, *, subresource: str = "", options: WriteOptions = PLAIN_WRITE
     ) -> Obj:
-        await self._registry.local_writers.enter()
-        call = self._call("update", resource.ref(obj), subresource, options)
-        return (await self._registry.writes.update(call, Body(obj))).record.object
+        info, update = _info("update", resource.ref(obj), subresource), self._registry.writes.update
+        return (await self._request(info, lambda context: update(context, Body(obj)), options)).record.object
 
     async def patch(
         self,
@@ -77,9 +89,8 @@ class LocalApi:
         subresource: str = "",
         options: WriteOptions = PLAIN_WRITE,
     ) -> Obj:
-        await self._registry.local_writers.enter()
-        call = self._call("patch", ref, subresource, options)
-        return (await self._registry.writes.patch(call, type_, Body(patch))).record.object
+        info, write = _info("patch", ref, subresource), self._registry.writes.patch
+        return (await self._request(info, lambda context: write(context, type_, Body(patch)), options)).record.object
 
     async def delete(
         self,
@@ -96,13 +107,56 @@ class LocalApi:
             propagationPolicy=propagation and propagation.value,
             gracePeriodSeconds=grace_seconds,
         )
-        await self._registry.local_writers.enter()
-        call = self._call("delete", ref, options=WriteOptions(dry_run=True) if dry_run else PLAIN_WRITE)
-        return (await self._registry.deletes.delete(call, options)).answer.object
+        deleted = await self._request(
+            _info("delete", ref),
+            lambda context: self._registry.deletes.delete(context, options),
+            WriteOptions(dry_run=True) if dry_run else PLAIN_WRITE,
+        )
+        return deleted.answer.object
 
-    def _call(self, verb: str, ref: Ref, subresource: str = "", options: WriteOptions = PLAIN_WRITE) -> RequestContext:
-        resource, namespace, name = ref
-        namespace = namespace if resource.namespaced else ""
-        asked = RequestInfo(verb, resource.group, resource.version, resource.plural, namespace, name, subresource)
-        self._registry.authorize(self._user, asked)
-        return self._registry.route(self._user, self._field_manager, asked, options, self._fence)
+    async def _batches(self, info: RequestInfo, options: ListOptions) -> EventBatches:
+        # A watch ends when its kind is redefined. Resuming at once leaves no gap in which changes go uncounted.
+        while True:
+            watch = await self._request(info, partial(self._registry.reads.watch, options=options))
+            watch.watch.count_as_work(self._registry.environment.pending_work)
+            revision = None
+            try:
+                while events := await watch.next_batch():
+                    revision = events[-1].record.revision
+                    yield events
+            finally:
+                watch.watch.close()
+            options = replace(options, version=str(revision or options.version))
+
+    def _request(
+        self,
+        info: RequestInfo,
+        serve: Callable[[RequestContext], Awaitable[T]],
+        options: WriteOptions | None = None,
+        name: str = "",
+    ) -> Awaitable[T]:
+        """Only a write has `options`, and only a create needs `name`."""
+        if self._hooks:
+            return call_with_hooks(self._hooks, self._describe(info, name), lambda: self._serve(info, serve, options))
+        return self._serve(info, serve, options)
+
+    async def _serve(
+        self, info: RequestInfo, serve: Callable[[RequestContext], Awaitable[T]], options: WriteOptions | None
+    ) -> T:
+        registry = self._registry
+        if options is not None:
+            await registry.local_writers.enter()
+        registry.authorize(self._user, info)
+        return await serve(registry.route(self._user, self._field_manager, info, options or PLAIN_WRITE, self._fence))
+
+    def _describe(self, info: RequestInfo, name: str) -> ApiRequest:
+        served = self._registry.resources.find(info.group, info.version, info.plural)
+        return ApiRequest(
+            info, self._user, self._field_manager, info.name or name, served.discovered if served else None
+        )
+
+
+def _info(verb: str, ref: Ref, subresource: str = "") -> RequestInfo:
+    resource, namespace, name = ref
+    namespace = namespace if resource.namespaced else ""
+    return RequestInfo(verb, resource.group, resource.version, resource.plural, namespace, name, subresource)

@@ -44,7 +44,7 @@ class Registry:
         # A large rollout has thousands of writes ready at once. Half a batch is prepared while the other half syncs.
         self.local_writers = PerTickLimiter(BATCH_SIZE // 2)
         self.authorizer = Authorizer(self.lister)
-        self.authenticator = Authenticator(keys, self.authorizer, self.lister, environment.clock)
+        self.authenticator = Authenticator(keys, self.lister, environment.clock)
         self.admission = Admission(default_plugins(self), self.lister)
         self.commits = Commits(store, environment)
         self.reads, self.writes, self.deletes = Reads(self), Writes(self), Deletes(self)

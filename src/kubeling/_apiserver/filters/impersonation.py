@@ -1,13 +1,15 @@
-"""Acting as another user, by the `Impersonate-*` headers. Each part of the new identity needs its own permission."""
+"""Lets a user act as another, by the `Impersonate-*` headers. Each part of the new identity needs a permission."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Iterator
 from urllib.parse import unquote
 
-from kubeling._apimachinery.errors import internal_error
+from kubeling._apimachinery.errors import ApiError, internal_error
 from kubeling._apimachinery.identity import ANONYMOUS, AUTHENTICATED, User
 from kubeling._apiserver.authorization.authorizer import Authorizer
+from kubeling._apiserver.filters.context import FilterContext, Handler
+from kubeling._apiserver.http.messages import Headers, HttpResponse
 from kubeling._apiserver.registry.request import RequestInfo
 from kubeling._helpers.serviceaccount import account_groups, account_of
 
@@ -15,8 +17,20 @@ _EXTRA_HEADER = "impersonate-extra-"
 _AUTHENTICATION = "authentication.k8s.io"
 
 
-def impersonated(actor: User, headers: Mapping[str, Sequence[str]], authorizer: Authorizer) -> User:
-    name, uid = (headers.get(f"impersonate-{each}", [""])[0] for each in ("user", "uid"))
+def with_impersonation(handler: Handler, authorizer: Authorizer) -> Handler:
+    def handle(context: FilterContext) -> Awaitable[HttpResponse]:
+        if context.request.headers.impersonates and context.user:
+            try:
+                context.user = _impersonate(context.user, context.request.headers, authorizer)
+            except ApiError as error:
+                context.user, context.authentication_error = None, error
+        return handler(context)
+
+    return handle
+
+
+def _impersonate(actor: User, headers: Headers, authorizer: Authorizer) -> User:
+    name, uid = headers.first("impersonate-user"), headers.first("impersonate-uid")
     extra: dict[str, list[str]] = {}
     for header, values in headers.items():
         if header.startswith(_EXTRA_HEADER):
@@ -26,12 +40,12 @@ def impersonated(actor: User, headers: Mapping[str, Sequence[str]], authorizer: 
         if wanted.groups or uid or extra:
             raise internal_error("requested groups, a UID or extra fields without impersonating a user")
         return actor
-    for asked in _needed_for(wanted):
-        authorizer.require(actor, asked)
+    for permission in _required_permissions(wanted):
+        authorizer.require(actor, permission)
     return User(name, _groups_of(wanted), uid, extra)
 
 
-def _needed_for(user: User) -> Iterator[RequestInfo]:
+def _required_permissions(user: User) -> Iterator[RequestInfo]:
     if account := account_of(user.name):
         yield RequestInfo("impersonate", "", "", "serviceaccounts", *account)
     else:
