@@ -64,8 +64,7 @@ class InLoopCluster:
         await self._manager.start()
 
     async def crash_controllers(self):
-        for runner in self._manager.worker_pools:
-            runner.stop()
+        self._manager.stop()
         await self._client.tasks.close()
 
     async def create(self, obj, namespace="default"):
@@ -80,9 +79,7 @@ class InLoopCluster:
             if not self._server.pending_work.busy and not self._client.pending_work.busy:
                 return await self._manager.settle(60)
             await asyncio.sleep(0)
-        raise AssertionError(
-            f"it never settles: {[key for each in self._manager.worker_pools for key in each.running()]}"
-        )
+        raise AssertionError(f"it never settles: {self._manager.running()}")
 
     async def advance(self, seconds, **limit):
         end = self.clock.now() + timedelta(seconds=seconds)

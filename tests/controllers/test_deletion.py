@@ -95,8 +95,8 @@ def test_an_owner_that_the_cache_never_sees_takes_its_dependents_with_it():
         def __getattr__(self, verb):
             return getattr(self._api, verb)
 
-        async def watch(self, resource, **options):
-            async with contextlib.aclosing(self._api.watch(resource, **options)) as batches:
+        async def watch(self, resource, namespace, **options):
+            async with contextlib.aclosing(self._api.watch(resource, namespace, **options)) as batches:
                 async for events in batches:
                     if resource.kind != "Secret":
                         yield events

@@ -38,8 +38,8 @@ class Connection:
         self.listed[resource] += len(listing.items)
         return listing
 
-    async def watch(self, resource, **options):
-        async for events in self._api.watch(resource, **options):
+    async def watch(self, resource, namespace, **options):
+        async for events in self._api.watch(resource, namespace, **options):
             if resource == PODS:
                 await self.is_current.wait()
             yield events

@@ -20,13 +20,13 @@ from kubeling._apiserver.filters.request_hooks import with_request_hooks
 from kubeling._apiserver.hooks import RequestHook
 from kubeling._apiserver.http.messages import HttpHandler, HttpResponse
 from kubeling._apiserver.registry.registry import Registry
-from kubeling._controller_runtime.workqueue import WorkQueue
+from kubeling._controller_runtime.worker import WorkerPool
 
 
 def build_handler_chain(
-    registry: Registry, work_queues: Callable[[], Iterable[WorkQueue]], hooks: Sequence[RequestHook] = ()
+    registry: Registry, worker_pools: Callable[[], Iterable[WorkerPool]], hooks: Sequence[RequestHook] = ()
 ) -> HttpHandler:
-    metrics, pending_work = Metrics(registry.store, work_queues), registry.environment.pending_work
+    metrics, pending_work = Metrics(registry.store, worker_pools), registry.environment.pending_work
 
     async def serve(context: FilterContext) -> HttpResponse:
         if context.routed is None:

@@ -1,13 +1,12 @@
-"""An informer's copy of one resource, with indexes. It may lag the server."""
+"""An informer's copy of one resource, with indexes. The copy may lag the server."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 
 from kubeling._apimachinery.objects import Obj, controller_of, namespace_of
-from kubeling._helpers.pods import node_of
 
-# The values under which an object is found. It must be a module's own function, since it also names the index.
+# Gives the values under which an object is found. The function is also the index's name, so it cannot be a closure.
 Index = Callable[[Obj], Iterable[Hashable]]
 
 _Key = tuple[str, str]
@@ -24,12 +23,8 @@ def by_controller(obj: Obj) -> Iterable[tuple[str, str]]:
     return ((namespace_of(obj), owner["uid"] if owner else ""),)
 
 
-def by_node(pod: Obj) -> Iterable[str]:
-    return (node_of(pod),)
-
-
 class Cache:
-    """What it returns are live views: make a list of one before an `await`."""
+    """Objects by namespace and name (client-go's Indexer). Collections are live views: copy one before an `await`."""
 
     def __init__(self) -> None:
         self._objects: dict[_Key, Obj] = {}
@@ -49,8 +44,8 @@ class Cache:
         if index not in self._indexes:
             entries = self._indexes[index] = {}
             for key, obj in self._objects.items():
-                for each in index(obj):
-                    entries.setdefault(each, {})[key] = obj
+                for indexed in index(obj):
+                    entries.setdefault(indexed, {})[key] = obj
         return self._indexes[index].get(value, _NONE).values()
 
     def put(self, namespace: str, name: str, obj: Obj | None) -> None:

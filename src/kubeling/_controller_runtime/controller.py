@@ -1,12 +1,12 @@
 """What a controller declares, and what its reconciler is given.
 
-A reconciler works from present state, and never learns which change woke it. Its caches may lag the server, but never
-its own last writes for this object. It says when to look again; retrying after an error is the runner's job.
+A reconciler works from present state, and never learns which event woke it. Its caches may lag the server, but never
+its own last writes for this object. It says when to run again, and its worker pool retries it after an error.
 """
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable, Sized
 from datetime import datetime
 from typing import NamedTuple
 
@@ -15,16 +15,26 @@ from msgspec import Struct
 from kubeling._apimachinery.api import Api
 from kubeling._apimachinery.objects import Obj
 from kubeling._apimachinery.resources import Ref, Resource
-from kubeling._controller_runtime.event import InformerEvent, Predicate, always
+from kubeling._controller_runtime.event import InformerEvent, Predicate
 from kubeling._controller_runtime.informer_factory import Informers
-from kubeling._controller_runtime.informer_factory import Watch as Watch
 from kubeling._controller_runtime.recorder import Recorder
 from kubeling._util.clock import Clock
 from kubeling._util.randomness import Randomness
 
 
+class Watch(NamedTuple):
+    """A resource whose events queue a controller's objects (controller-runtime's Watches)."""
+
+    resource: Resource
+    # Names the objects to reconcile. It sees the events in order.
+    map_func: Callable[[InformerEvent, Informers], Iterable[Ref]]
+    predicate: Predicate | None = None
+    # Events are skipped while there is no object of this resource, or nothing in this collection.
+    skip_if_empty: Resource | Sized | None = None
+
+
 class Requeue(NamedTuple):
-    """Look again at this time, unless a change comes first."""
+    """A reconciler's request to run again at this time, unless an event comes first (reconcile.Result)."""
 
     at: datetime
     # A failure to retry as usual, but no later than `at`.
@@ -32,6 +42,8 @@ class Requeue(NamedTuple):
 
 
 class ReconcileContext(Struct, frozen=True):
+    """The key that a reconciler is run for, and the clients, caches and clock that it may use."""
+
     ref: Ref
     api: Api
     informers: Informers
@@ -43,21 +55,22 @@ class ReconcileContext(Struct, frozen=True):
 
 
 class Controller(Struct, frozen=True):
-    # Those that share a name are switched on and off together.
+    """The declaration of a controller: its resource, its reconciler and its watches (controller-runtime's Builder)."""
+
+    # Controllers that share a name are switched on and off together.
     name: str
     resource: Resource
     reconcile: Callable[[Obj, ReconcileContext], Awaitable[Requeue | None]]
-    # The changes to its own objects that wake it pass both of these.
-    predicate: Predicate = always
-    when: Callable[[InformerEvent], bool] | None = None
-    # For a woken name that has no object.
+    # An event of its own resource queues the object only if it passes this.
+    predicate: Predicate | None = None
+    # Runs in place of `reconcile` for a key that has no object. Without it, a delete queues nothing.
     reconcile_absent: Callable[[ReconcileContext], Awaitable[None]] | None = None
-    # A change to one of these wakes the object that controls it.
+    # An event of one of these resources queues the object that controls it.
     owns: tuple[Resource, ...] = ()
     watches: tuple[Watch, ...] = ()
-    # Further caches that it reads.
+    # Further resources whose caches it reads.
     reads: tuple[Resource, ...] = ()
     workers: int = 64
     field_manager: str = "kube-controller-manager"
-    # The source of its events, if that is not NAME-controller.
+    # The source of its Events, if that is not NAME-controller.
     component: str = ""

@@ -1,4 +1,4 @@
-"""A change to a cached object, and the outline by which most watches can tell that it is not for them."""
+"""What an informer tells its handlers: that an object was added, updated or deleted."""
 
 from __future__ import annotations
 
@@ -7,43 +7,21 @@ from collections.abc import Callable
 from msgspec import Struct
 
 from kubeling._apimachinery.objects import Obj, controller_of
-from kubeling._apimachinery.resources import PODS, Ref, Resource
-from kubeling._helpers.pods import is_finished
-
-
-class EventSummary(Struct, frozen=True):
-    """There are few of these, so what a trigger says of each is asked once."""
-
-    resource: Resource
-    has_begun: bool
-    has_ended: bool
-    # Before the change, or after it.
-    is_owned: bool
-    # The rest is of the object's latest state. Only a pod is bound or finished.
-    is_terminating: bool
-    has_finalizers: bool
-    is_bound: bool
-    is_finished: bool
-
-
-Predicate = Callable[[EventSummary], bool]
-
-
-def always(_outline: EventSummary) -> bool:
-    return True
-
-
-def never(_outline: EventSummary) -> bool:
-    return False
+from kubeling._apimachinery.resources import Ref, Resource
 
 
 class InformerEvent(Struct, frozen=True):
-    """An object that is replaced by another of its name makes two changes: one ends, and one begins."""
+    """One change to a cached object. An object that is replaced by another of its name is a delete and then an add."""
 
     resource: Resource
     old: Obj | None
     new: Obj | None
+    # The new state, or for a delete the last one.
     latest: Obj
+    is_add: bool
+    is_delete: bool
+    # The object has owner references, before the change or after it.
+    is_owned: bool
 
     @property
     def ref(self) -> Ref:
@@ -51,26 +29,21 @@ class InformerEvent(Struct, frozen=True):
 
     @property
     def sides(self) -> tuple[Obj, ...]:
+        """The old state and the new, as far as they exist."""
         return (self.old, self.new) if self.old and self.new else (self.latest,)
 
     @property
     def controllers(self) -> tuple[Obj, ...]:
-        """The references to whatever controlled it before, and controls it now, each once."""
+        """The object's distinct controller references, before the change and after it."""
         before, after = self.old and controller_of(self.old), self.new and controller_of(self.new)
         if before and after and before != after:
             return before, after
         return (only,) if (only := before or after) else ()
 
-    def outline(self) -> EventSummary:
-        old, latest, is_pod = self.old, self.latest, self.resource == PODS
-        metadata = latest["metadata"]
-        return EventSummary(
-            self.resource,
-            old is None,
-            self.new is None,
-            "ownerReferences" in metadata or (old is not None and "ownerReferences" in old["metadata"]),
-            "deletionTimestamp" in metadata,
-            "finalizers" in metadata,
-            is_pod and "nodeName" in latest["spec"],
-            is_pod and is_finished(latest),
-        )
+
+# An event is passed on if the result is true.
+Predicate = Callable[[InformerEvent], object]
+
+
+def never(_event: InformerEvent) -> bool:
+    return False

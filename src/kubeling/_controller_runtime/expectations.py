@@ -1,4 +1,4 @@
-"""Notes what a reconcile writes, so that its next one can wait for the caches to show it."""
+"""Holds back a key's next reconcile until the caches show the writes of its last one."""
 
 from __future__ import annotations
 
@@ -11,15 +11,14 @@ from kubeling._apimachinery.objects import Obj, is_terminating, uid_of, version_
 from kubeling._apimachinery.resources import Ref, Resource
 from kubeling._controller_runtime.informer import Informer
 from kubeling._controller_runtime.informer_factory import Informers
-from kubeling._helpers.pods import node_of
 from kubeling._util.log import log
 
-# An informer that is this late has lost its server. To go on is safe enough: writes carry preconditions.
-_PATIENCE_SECONDS = 300
+# An informer that is this late has lost its server. Going on is safe enough, since writes carry preconditions.
+_TIMEOUT_SECONDS = 300
 
 
 class ExpectationsClient:
-    """An `Api` that passes everything on."""
+    """An `Api` for one reconcile, which remembers the writes that it passes on (ControllerExpectations)."""
 
     def __init__(self, api: Api, informers: Informers) -> None:
         self._api, self._informers = api, informers
@@ -30,8 +29,6 @@ class ExpectationsClient:
         self, resource: Resource, obj: Obj, *, subresource: str = "", options: WriteOptions = PLAIN_WRITE
     ) -> Obj:
         written = await self._api.create(resource, obj, subresource=subresource, options=options)
-        if subresource == "binding" and not options.dry_run:
-            self._expect_of(resource.ref(obj), lambda pod: uid_of(pod) != uid_of(obj) or bool(node_of(pod)))
         return written if subresource else self._expect(resource, written, options)
 
     async def update(
@@ -62,21 +59,21 @@ class ExpectationsClient:
         grace_seconds: int | None = None,
         dry_run: bool = False,
     ) -> Obj:
-        answer = await self._api.delete(
+        response = await self._api.delete(
             ref, preconditions, propagation=propagation, grace_seconds=grace_seconds, dry_run=dry_run
         )
         if not dry_run:
-            # The answer may be a Status, which has no version to wait for.
-            self._expect_of(ref, lambda cached: uid_of(cached) != preconditions.uid or is_terminating(cached))
-            self._expect(ref.resource, answer, PLAIN_WRITE)
-        return answer
+            # The response may be a Status, which has no version to wait for.
+            self._expect_deletion(ref, preconditions.uid)
+            self._expect(ref.resource, response, PLAIN_WRITE)
+        return response
 
-    async def seen(self) -> None:
-        for informer, holds in self._expected:
-            if not holds():
+    async def wait_until_observed(self) -> None:
+        for informer, is_observed in self._expected:
+            if not is_observed():
                 try:
-                    async with asyncio.timeout(_PATIENCE_SECONDS):
-                        await informer.until(holds)
+                    async with asyncio.timeout(_TIMEOUT_SECONDS):
+                        await informer.until(is_observed)
                 except TimeoutError:
                     log.warning("the cache of %s is far behind its server", informer.resource)
                     return
@@ -88,7 +85,10 @@ class ExpectationsClient:
             self._expected.append((informer, lambda: informer.version >= version))
         return written
 
-    def _expect_of(self, ref: Ref, holds: Callable[[Obj], bool]) -> None:
-        """It holds too once the object is gone."""
+    def _expect_deletion(self, ref: Ref, uid: str | None) -> None:
+        def is_observed() -> bool:
+            cached = self._informers.get(ref)
+            return not cached or uid_of(cached) != uid or is_terminating(cached)
+
         if informer := self._informers.informer(ref.resource):
-            self._expected.append((informer, lambda: not (cached := self._informers.get(ref)) or holds(cached)))
+            self._expected.append((informer, is_observed))

@@ -1,4 +1,4 @@
-"""Runs a set of controllers on shared caches, and knows when they are all done."""
+"""Runs a set of controllers on shared informers, and knows when they are all done."""
 
 from __future__ import annotations
 
@@ -9,9 +9,11 @@ from datetime import timedelta
 
 from kubeling._apimachinery.api import Api
 from kubeling._apimachinery.errors import KubelingError
+from kubeling._apimachinery.resources import Ref
 from kubeling._controller_runtime.controller import Controller
-from kubeling._controller_runtime.informer_factory import Informers
-from kubeling._controller_runtime.workqueue import WorkQueue
+from kubeling._controller_runtime.discovery_sync import DiscoverySync
+from kubeling._controller_runtime.informer_factory import EVERY_RESOURCE, Informers
+from kubeling._controller_runtime.worker import WorkerPool
 from kubeling._util.environment import Environment
 
 
@@ -20,36 +22,57 @@ class SettleError(KubelingError, TimeoutError):
 
 
 class Manager:
+    """A set of controllers and the informers that they share (controller-runtime's Manager)."""
+
     def __init__(
         self, controllers: Sequence[Controller], api_as: Callable[[str], Api], environment: Environment
     ) -> None:
         """`api_as` gives an Api that writes as the field manager it is given."""
-        self._environment = environment
-        self.informers = Informers(api_as("kube-controller-manager"), environment)
+        self._api, self._environment = api_as("kube-controller-manager"), environment
+        self.informers = Informers(self._api, environment)
         self.worker_pools = [
-            WorkQueue(each, api_as(each.field_manager), self.informers, environment) for each in controllers
+            WorkerPool(controller, api_as(controller.field_manager), self.informers, environment, self._count_reconcile)
+            for controller in controllers
         ]
+        self._watching_everything = [pool for pool in self.worker_pools if _watches_everything(pool.controller)]
+        # For each call of `settle` in progress, how often each controller has run each key.
+        self._reconcile_counts: dict[object, Counter[tuple[str, Ref]]] = {}
 
     async def start(self) -> None:
-        await self.informers.start()
-        for runner in self.worker_pools:
-            runner.start()
+        if self._watching_everything:
+            discovery = DiscoverySync(self._api, self.informers, self._environment, self._retry_after_discovery)
+            self.informers.start()
+            await discovery.start()
+        else:
+            self.informers.start()
+        await self.informers.wait_for_sync()
+        for pool in self.worker_pools:
+            pool.start()
+
+    def stop(self) -> None:
+        for pool in self.worker_pools:
+            pool.stop()
 
     async def settle(self, timeout: float) -> dict[str, str]:
         """Returns when nothing is left but timers, with the error of each key that waits for a retry."""
-        tally: Counter[str] = Counter()
-        for runner in self.worker_pools:
-            runner.tallies.append(tally)
+        call = object()
+        counts = self._reconcile_counts[call] = Counter()
         try:
             async with asyncio.timeout(timeout):
                 self._environment.clock.fire_due()
                 await self._environment.pending_work.idle()
         except TimeoutError:
-            raise SettleError(f"the cluster did not settle in {timeout:g} s: {self._culprits(tally)}") from None
+            busiest = [f"{name}: {ref} ran {count} times" for (name, ref), count in counts.most_common(5) if count > 1]
+            running = [f"{key} is running" for key in self.running()[:5]]
+            cause = "; ".join(busiest or running) or "requests are still arriving"
+            raise SettleError(f"the cluster did not settle in {timeout:g} s: {cause}") from None
         finally:
-            for runner in self.worker_pools:
-                runner.tallies[:] = [each for each in runner.tallies if each is not tally]
-        return {each.describe(ref): error for each in self.worker_pools for ref, error in each.backing_off.items()}
+            del self._reconcile_counts[call]
+        return {
+            f"{pool.controller.name}: {ref}": error
+            for pool in self.worker_pools
+            for ref, error in pool.queue.backing_off.items()
+        }
 
     async def advance(self, duration: timedelta, timeout: float) -> dict[str, str]:
         """Settles, jumps to the next deadline, and repeats, until the clock has gone this far."""
@@ -62,7 +85,18 @@ class Manager:
         clock.jump_to(end)
         return await self.settle(timeout)
 
-    def _culprits(self, tally: Counter[str]) -> str:
-        busiest = [f"{key} ran {count} times" for key, count in tally.most_common(5) if count > 1]
-        running = [f"{key} is running" for runner in self.worker_pools for key in runner.running()]
-        return "; ".join(busiest or running[:5]) or "requests are still arriving"
+    def running(self) -> list[str]:
+        return [f"{pool.controller.name}: {ref}" for pool in self.worker_pools for ref in pool.queue.running]
+
+    def _count_reconcile(self, controller_name: str, ref: Ref) -> None:
+        for counts in self._reconcile_counts.values():
+            counts[controller_name, ref] += 1
+
+    def _retry_after_discovery(self) -> None:
+        for pool in self._watching_everything:
+            for ref in list(pool.queue.backing_off):
+                pool.queue.add(ref)
+
+
+def _watches_everything(controller: Controller) -> bool:
+    return EVERY_RESOURCE in (controller.resource, *(watch.resource for watch in controller.watches))

@@ -1,10 +1,10 @@
-"""Writes Events in the background. A repeat raises a count, and a flood about one object is thinned out."""
+"""Writes Events in the background. A repeat raises a count, and the Events about one object are rate limited."""
 
 from __future__ import annotations
 
 import contextlib
 import zlib
-from collections import OrderedDict, deque
+from collections import deque
 from datetime import datetime, timedelta
 
 from msgspec import Struct, field
@@ -16,7 +16,9 @@ from kubeling._apimachinery.resources import EVENTS
 from kubeling._apimachinery.text import printable
 from kubeling._util.concurrency import in_batches
 from kubeling._util.environment import Environment
+from kubeling._util.flowcontrol import TokenBucket
 from kubeling._util.log import log
+from kubeling._util.lru import LRUCache
 
 _MAX_QUEUED, _MAX_REMEMBERED = 100_000, 4096
 # Kubernetes' own limits, for the events of one source about one object.
@@ -25,17 +27,22 @@ _MAX_SIMILAR, _SIMILAR_WINDOW = 10, timedelta(minutes=10)
 
 
 class _EventHistory(Struct):
-    allowance: float
+    """The recent Events of one type about one object."""
+
+    spam_filter: TokenBucket
     updated: datetime
-    # By reason: the distinct messages of late. By reason, field and message: the event that stands for them.
+    # The distinct recent messages, by reason.
     messages: dict[str, set[str]] = field(default_factory=dict)
+    # The Event whose count a repeat raises, by reason, field path and message.
     events: dict[tuple[str, str, str], Obj] = field(default_factory=dict)
 
 
 class Recorder:
+    """One component's writer of Events (client-go's EventRecorder and EventCorrelator)."""
+
     def __init__(self, api: Api, environment: Environment, component: str) -> None:
         self._api, self._environment, self._component = api, environment, component
-        self._histories: OrderedDict[tuple[str, str], _EventHistory] = OrderedDict()
+        self._histories = LRUCache[tuple[str, str], _EventHistory](_MAX_REMEMBERED)
         self._queue: deque[Obj] = deque(maxlen=_MAX_QUEUED)
         self._is_writing = False
         self._last_stamp = 0
@@ -54,7 +61,7 @@ class Recorder:
             similar.add(message)
         is_combined = len(similar) == _MAX_SIMILAR
         key = reason, field_path, "" if is_combined else message
-        event = history.events.get(key) or self._first(type_, about, reason, field_path, host)
+        event = history.events.get(key) or self._new_event(type_, about, reason, field_path, host)
         message = f"(combined from similar events): {message}" if is_combined else message
         history.events[key] = {
             **event,
@@ -62,8 +69,7 @@ class Recorder:
             "count": event["count"] + 1,
             "lastTimestamp": clock.timestamp(),
         }
-        if history.allowance >= 1:
-            history.allowance -= 1
+        if history.spam_filter.try_take(history.updated):
             self._queue.append(history.events[key])
             if not self._is_writing:
                 self._is_writing = True
@@ -71,18 +77,15 @@ class Recorder:
                 self._environment.tasks.spawn(self._write_queued())
 
     def _history(self, key: tuple[str, str], now: datetime) -> _EventHistory:
-        history = self._histories.pop(key, None) or _EventHistory(_BURST, now)
+        history = self._histories.get(key) or _EventHistory(TokenBucket(_BURST, _REFILL, now), now)
         if now - history.updated > _SIMILAR_WINDOW:
             history.messages.clear()
             if len(history.events) > _BURST:
                 history.events.clear()
-        history.allowance, history.updated = min(_BURST, history.allowance + (now - history.updated) / _REFILL), now
-        self._histories[key] = history
-        if len(self._histories) > _MAX_REMEMBERED:
-            self._histories.popitem(last=False)
-        return history
+        history.updated = now
+        return self._histories.put(key, history)
 
-    def _first(self, type_: str, about: Obj, reason: str, field_path: str, host: str) -> Obj:
+    def _new_event(self, type_: str, about: Obj, reason: str, field_path: str, host: str) -> Obj:
         # Names sort by time. They stay distinct while the clock is frozen, also among sources.
         self._last_stamp = max(self._last_stamp + 1, int(self._environment.clock.now().timestamp() * 1e6))
         nanoseconds = self._last_stamp * 1000 + zlib.crc32(self._component.encode()) % 1000
@@ -129,5 +132,5 @@ class Recorder:
                     return
             await self._api.create(EVENTS, event)
         except KubelingError as error:
-            # An event is a courtesy. A terminating namespace refuses it, for one.
+            # Events are best effort. A terminating namespace refuses them, for example.
             log.debug("dropped an event: %s", printable(str(error)))

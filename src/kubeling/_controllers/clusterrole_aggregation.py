@@ -44,6 +44,6 @@ CLUSTERROLE_AGGREGATION_CONTROLLER = Controller(
     "clusterrole-aggregation",
     resource=CLUSTER_ROLES,
     reconcile=_aggregate,
-    when=lambda change: "aggregationRule" in change.latest,
+    predicate=lambda change: "aggregationRule" in change.latest,
     watches=(Watch(CLUSTER_ROLES, _aggregating_roles),),
 )

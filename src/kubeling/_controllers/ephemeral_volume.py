@@ -55,8 +55,7 @@ EPHEMERAL_VOLUME_CONTROLLER = Controller(
     "ephemeral-volume",
     PODS,
     _make_claims,
-    predicate=lambda it: it.has_begun,
-    when=lambda change: bool(_ephemeral_volumes(change.latest)),
+    predicate=lambda change: change.is_add and _ephemeral_volumes(change.latest),
     watches=(Watch(PERSISTENT_VOLUME_CLAIMS, _pods_that_lost),),
     component="ephemeral_volume",
 )

@@ -22,7 +22,7 @@ from kubeling._apimachinery.objects import (
 from kubeling._apimachinery.resources import EVENTS, EVENTS_V1, NAMESPACES, Ref, Resource
 from kubeling._apimachinery.text import quote
 from kubeling._controller_runtime.controller import Controller, ReconcileContext, Requeue, Watch
-from kubeling._controller_runtime.event import EventSummary, InformerEvent, never
+from kubeling._controller_runtime.event import InformerEvent, never
 from kubeling._controller_runtime.informer_factory import EVERY_RESOURCE, Informers
 from kubeling._controllers.util.controllerutil import delete_unchanged, patch_metadata, read_live, remove_finalizer
 from kubeling._util.concurrency import in_batches
@@ -213,8 +213,8 @@ async def _orphan_dependents(owner: Obj, ctx: ReconcileContext) -> None:
     await in_batches(release, [each for found in listings for each in found])
 
 
-def _may_matter(it: EventSummary) -> bool:
-    return it.resource != EVENTS and (it.is_owned or it.is_terminating or it.has_ended)
+def _may_matter(event: InformerEvent) -> bool:
+    return event.resource != EVENTS and (event.is_owned or is_terminating(event.latest) or event.is_delete)
 
 
 def garbage_collector() -> Controller:

@@ -29,7 +29,7 @@ def load_balancer() -> Controller:
         "load-balancer",
         SERVICES,
         give_address,
-        when=lambda change: _is_waiting(change.latest),
+        predicate=lambda change: _is_waiting(change.latest),
         watches=(Watch(NODES, _waiting_for_first_node),),
         field_manager="cloud-controller-manager",
         component="service-controller",

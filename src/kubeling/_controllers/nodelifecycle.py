@@ -11,10 +11,9 @@ from kubeling._apimachinery.conditions import condition_is_true, conditions_of, 
 from kubeling._apimachinery.errors import NotFoundError
 from kubeling._apimachinery.objects import Obj, dig, name_of, version_of
 from kubeling._apimachinery.resources import NODES, PODS
-from kubeling._controller_runtime.cache import by_node
 from kubeling._controller_runtime.controller import Controller, ReconcileContext
 from kubeling._helpers.node_annotations import is_simulated
-from kubeling._helpers.pods import is_ready
+from kubeling._helpers.pods import by_node, is_ready
 from kubeling._helpers.taints import NO_EXECUTE, NO_SCHEDULE, taints_of
 from kubeling._util.concurrency import in_batches
 

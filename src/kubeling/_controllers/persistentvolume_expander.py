@@ -23,6 +23,6 @@ EXPANDER_CONTROLLER = Controller(
     "persistentvolume-expander",
     PERSISTENT_VOLUME_CLAIMS,
     _announce_expansion,
-    when=_asks_for_more,
+    predicate=_asks_for_more,
     component="volume_expand",
 )

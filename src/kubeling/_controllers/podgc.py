@@ -15,13 +15,12 @@ from kubeling._apimachinery.conditions import condition_is_true
 from kubeling._apimachinery.errors import NotFoundError
 from kubeling._apimachinery.objects import Obj, is_terminating, uid_of
 from kubeling._apimachinery.resources import NODES, PODS, Ref
-from kubeling._controller_runtime.cache import by_node
 from kubeling._controller_runtime.controller import Controller, ReconcileContext, Requeue, Watch
 from kubeling._controller_runtime.event import InformerEvent, never
 from kubeling._controller_runtime.informer_factory import Informers
 from kubeling._controllers.util.controllerutil import read_live
 from kubeling._controllers.util.disruption_target import status_with
-from kubeling._helpers.pods import is_finished, node_of
+from kubeling._helpers.pods import by_node, is_finished, node_of
 from kubeling._helpers.taints import taints_of
 
 # Kubernetes looks this often, and gives a missing node this long to come back.
@@ -36,7 +35,11 @@ class PodGarbage:
 
     def controller(self) -> Controller:
         watches = (
-            Watch(PODS, self._suspects, lambda it: it.is_bound or it.is_terminating or it.is_finished),
+            Watch(
+                PODS,
+                self._suspects,
+                lambda event: node_of(event.latest) or is_terminating(event.latest) or is_finished(event.latest),
+            ),
             Watch(NODES, _pods_of_lost),
         )
         return Controller("podgc", PODS, self._collect, predicate=never, watches=watches)

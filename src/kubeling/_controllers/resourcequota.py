@@ -32,7 +32,7 @@ class _Accountant:
     @property
     def watches(self) -> tuple[Watch, ...]:
         return (
-            Watch(EVERY_RESOURCE, self._forget, lambda it: it.has_ended, skip_if_empty=self._measured),
+            Watch(EVERY_RESOURCE, self._forget, lambda event: event.is_delete, skip_if_empty=self._measured),
             Watch(EVERY_RESOURCE, self._affected, skip_if_empty=RESOURCE_QUOTAS),
         )
 

@@ -38,7 +38,7 @@ def per_namespace_controller(controller: str, resource: Resource, metadata: Obj,
         controller,
         resource=NAMESPACES,
         reconcile=keep,
-        watches=(Watch(resource, its_namespace, lambda it: not it.has_begun),),
+        watches=(Watch(resource, its_namespace, lambda event: not event.is_add),),
     )
 
 

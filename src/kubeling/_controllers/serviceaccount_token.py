@@ -87,7 +87,7 @@ def serviceaccount_token_controller(authority: str, signer: Signer) -> Controlle
         "serviceaccount-token",
         resource=SECRETS,
         reconcile=fill,
-        when=lambda change: _is_for_token(change.latest),
+        predicate=lambda change: _is_for_token(change.latest),
         reconcile_absent=_unlist,
         watches=(Watch(SERVICE_ACCOUNTS, _its_secrets),),
     )

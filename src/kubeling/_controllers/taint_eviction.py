@@ -7,12 +7,11 @@ from datetime import datetime, timedelta
 
 from kubeling._apimachinery.objects import Obj, is_terminating, name_of, namespace_of, uid_of
 from kubeling._apimachinery.resources import NODES, PODS, Ref
-from kubeling._controller_runtime.cache import by_node
 from kubeling._controller_runtime.controller import Controller, ReconcileContext, Requeue, Watch
 from kubeling._controller_runtime.event import InformerEvent, never
 from kubeling._controller_runtime.informer_factory import Informers
 from kubeling._controllers.util.disruption_target import disrupt
-from kubeling._helpers.pods import node_of
+from kubeling._helpers.pods import by_node, node_of
 from kubeling._helpers.taints import NO_EXECUTE, taints_of, tolerates
 
 _LONGEST_SECONDS = 2**32
@@ -24,7 +23,10 @@ class TaintEviction:
         self._since: dict[str, datetime] = {}
 
     def controller(self) -> Controller:
-        watches = (Watch(PODS, self._if_on_tainted_node, lambda it: it.is_bound), Watch(NODES, _pods_of_retainted))
+        watches = (
+            Watch(PODS, self._if_on_tainted_node, lambda event: node_of(event.latest)),
+            Watch(NODES, _pods_of_retainted),
+        )
         return Controller("taint-eviction", PODS, self._evict, predicate=never, watches=watches)
 
     async def _evict(self, pod: Obj, ctx: ReconcileContext) -> Requeue | None:

@@ -26,5 +26,5 @@ async def _expire_job(job: Obj, ctx: ReconcileContext) -> Requeue | None:
 
 
 TTL_AFTER_FINISHED_CONTROLLER = Controller(
-    "ttl-after-finished", JOBS, _expire_job, when=lambda change: "ttlSecondsAfterFinished" in change.latest["spec"]
+    "ttl-after-finished", JOBS, _expire_job, predicate=lambda change: "ttlSecondsAfterFinished" in change.latest["spec"]
 )

@@ -63,8 +63,7 @@ class Controllers:
     async def stop(self) -> None:
         """Work that is cut short stays counted: for `settle` to be exact afterwards, settle before."""
         self._is_spent = True
-        for runner in self.manager.worker_pools:
-            runner.stop()
+        self.manager.stop()
         await self._environment.tasks.close()
         await self.fleet.kubelet.programs.stop()
 

@@ -26,6 +26,11 @@ def node_of(pod: Obj) -> str:
     return pod["spec"].get("nodeName", "")  # type: ignore[no-any-return]
 
 
+def by_node(pod: Obj) -> tuple[str]:
+    """An index function for a cache of pods."""
+    return (node_of(pod),)
+
+
 def is_finished(pod: Obj) -> bool:
     return phase_of(pod) in ("Succeeded", "Failed")
 

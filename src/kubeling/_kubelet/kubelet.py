@@ -13,7 +13,6 @@ from kubeling._apimachinery.conditions import condition_is_true
 from kubeling._apimachinery.errors import NotFoundError
 from kubeling._apimachinery.objects import Obj, finalizers_of, is_terminating, uid_of
 from kubeling._apimachinery.resources import NODES, PODS, Ref
-from kubeling._controller_runtime.cache import by_node
 from kubeling._controller_runtime.controller import Controller, ReconcileContext, Requeue, Watch
 from kubeling._controller_runtime.event import InformerEvent
 from kubeling._controller_runtime.informer_factory import Informers
@@ -23,7 +22,7 @@ from kubeling._cri.simulated.timeline import ContainerAttempt, ContainerTimeline
 from kubeling._cri.streams import Containers, ExecCommand, no_command
 from kubeling._helpers.ip_allocator import POD_RANGE, IPAllocator, by_pod_address, node_addresses
 from kubeling._helpers.node_annotations import has_live_kubelet
-from kubeling._helpers.pods import is_finished, node_of
+from kubeling._helpers.pods import by_node, is_finished, node_of
 from kubeling._kubelet.container_status import PodEvent, PodSync, PodWorkerState
 from kubeling._kubelet.pod_admit import Admissions
 from kubeling._kubelet.pod_dependencies import NEEDED_RESOURCES, by_need, config_error, mount_errors
@@ -53,7 +52,11 @@ class Kubelet:
     def controller(self) -> Controller:
         self._start_afresh()
         watches = (
-            Watch(PODS, self._let_go, lambda it: it.is_bound and (it.has_ended or it.is_finished)),
+            Watch(
+                PODS,
+                self._let_go,
+                lambda event: node_of(event.latest) and (event.is_delete or is_finished(event.latest)),
+            ),
             Watch(NODES, _pods_of_revived),
             *(Watch(each, _pods_in_need, skip_if_empty=PODS) for each in NEEDED_RESOURCES),
         )
@@ -61,7 +64,7 @@ class Kubelet:
             "kubelet",
             PODS,
             self._sync_pod,
-            predicate=lambda it: it.is_bound,
+            predicate=lambda event: node_of(event.latest),
             watches=watches,
             field_manager="kubelet",
             component="kubelet",

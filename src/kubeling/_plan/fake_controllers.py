@@ -81,7 +81,7 @@ class Kubelets:
             "kubelet",
             PODS,
             self._sync_pod,
-            predicate=lambda it: it.is_bound,
+            predicate=lambda event: node_of(event.latest),
             watches=tuple(Watch(each, _pods_in_need) for each in NEEDED_RESOURCES),
             reads=(NODES,),
             field_manager="kubelet",
@@ -212,4 +212,4 @@ async def _let_go(obj: Obj, ctx: ReconcileContext) -> None:
         await ctx.api.update(NAMESPACES, {**obj, "spec": spec}, subresource="finalize")
 
 
-FINALIZERS = Controller("finalizers", EVERY_RESOURCE, _let_go, predicate=lambda it: it.is_terminating)
+FINALIZERS = Controller("finalizers", EVERY_RESOURCE, _let_go, predicate=lambda event: is_terminating(event.latest))

@@ -36,7 +36,12 @@ class Scheduler:
             Watch(
                 PODS,
                 self._pod_changed,
-                lambda pod: pod.is_bound or pod.is_finished or pod.is_terminating or pod.has_ended,
+                lambda event: (
+                    node_of(event.latest)
+                    or is_finished(event.latest)
+                    or is_terminating(event.latest)
+                    or event.is_delete
+                ),
             ),
             Watch(NODES, self._node_changed),
             Watch(NAMESPACES, self._namespace_changed),
@@ -46,8 +51,9 @@ class Scheduler:
             "scheduler",
             PODS,
             self._schedule,
-            predicate=lambda pod: not (pod.is_bound or pod.is_terminating),
-            when=lambda event: _is_pending(event.latest) and not (event.old and _is_alike(event.old, event.latest)),
+            predicate=lambda event: (
+                _is_pending(event.latest) and not (event.old and _is_alike(event.old, event.latest))
+            ),
             watches=watches,
             reads=(DISRUPTION_BUDGETS,),
             field_manager="kube-scheduler",

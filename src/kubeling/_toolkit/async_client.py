@@ -31,7 +31,6 @@ from kubeling._toolkit.operation import (
     log_warnings,
     seconds_in,
 )
-from kubeling._toolkit.reflector import follow
 from kubeling._toolkit.resource_builder import (
     Target,
     Targets,
@@ -48,6 +47,7 @@ from kubeling._toolkit.rest_mapper import RESTMapper
 from kubeling._toolkit.rollout import Revision
 from kubeling._toolkit.wait import conditions, wait
 from kubeling._toolkit.wait.verdicts import Check, as_condition
+from kubeling._toolkit.watch import watch_target
 from kubeling._util.clock import Duration
 
 if TYPE_CHECKING:
@@ -149,7 +149,7 @@ class AsyncClient:
         selections = await select(op, kind, **scope)
         if len(selections) != 1:
             raise UsageError("a watch is for one kind")
-        async with contextlib.aclosing(follow(self._api, selections[0])) as batches:
+        async with contextlib.aclosing(watch_target(self._api, selections[0])) as batches:
             batch = await anext(batches)
             while True:
                 for event in batch:

@@ -11,7 +11,7 @@ from collections.abc import AsyncGenerator, Callable, Iterable, Iterator, Mappin
 
 from msgspec import Struct, structs
 
-from kubeling._controller_runtime.workqueue import WorkQueue
+from kubeling._controller_runtime.worker import WorkerPool
 from kubeling._storage.store import Store
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
@@ -42,8 +42,8 @@ class _Tally:
 
 
 class Metrics:
-    def __init__(self, store: Store, runners: Callable[[], Iterable[WorkQueue]]) -> None:
-        self._store, self._runners = store, runners
+    def __init__(self, store: Store, pools: Callable[[], Iterable[WorkerPool]]) -> None:
+        self._store, self._pools = store, pools
         self._tallies: defaultdict[RequestLabels, _Tally] = defaultdict(_Tally)
         self._streams: Counter[RequestLabels] = Counter()
         self.in_flight = {"readOnly": 0, "mutating": 0}
@@ -89,8 +89,8 @@ class Metrics:
     def _queues(self) -> Iterator[str]:
         for name, type_, meaning, read in _QUEUE_METRICS:
             totals: Counter[str] = Counter()
-            for runner in self._runners():
-                totals[runner.controller.name] += read(runner)
+            for pool in self._pools():
+                totals[pool.controller.name] += read(pool)
             yield from _family(name, type_, meaning, (({"name": each}, total) for each, total in totals.items()))
 
     def _storage(self) -> Iterator[str]:
@@ -103,10 +103,15 @@ class Metrics:
         yield from _family("process_cpu_seconds_total", "counter", "CPU time used.", [({}, time.process_time())])
 
 
-_QUEUE_METRICS: tuple[tuple[str, str, str, Callable[[WorkQueue], int]], ...] = (
-    ("workqueue_depth", "gauge", "Objects that wait for a controller.", lambda runner: runner.depth),
-    ("kubeling_reconciles_total", "counter", "Reconciles that were run.", lambda runner: runner.reconciles),
-    ("kubeling_reconciles_failing", "gauge", "Objects that wait for a retry.", lambda runner: len(runner.backing_off)),
+_QUEUE_METRICS: tuple[tuple[str, str, str, Callable[[WorkerPool], int]], ...] = (
+    ("workqueue_depth", "gauge", "Objects that wait for a controller.", lambda pool: len(pool.queue.waiting)),
+    ("kubeling_reconciles_total", "counter", "Reconciles that were run.", lambda pool: pool.reconciles),
+    (
+        "kubeling_reconciles_failing",
+        "gauge",
+        "Objects that wait for a retry.",
+        lambda pool: len(pool.queue.backing_off),
+    ),
 )
 
 

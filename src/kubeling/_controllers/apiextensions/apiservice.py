@@ -53,7 +53,7 @@ AUTOREGISTER_CONTROLLER = Controller(
     "autoregister",
     resource=API_SERVICES,
     reconcile=_keep_registered,
-    when=lambda change: labels_of(change.latest).get(AUTOMANAGED_LABEL) != "onstart",
+    predicate=lambda change: labels_of(change.latest).get(AUTOMANAGED_LABEL) != "onstart",
     reconcile_absent=_register,
     watches=(Watch(CUSTOM_RESOURCE_DEFINITIONS, _of_its_versions),),
     field_manager="kube-apiserver",
@@ -76,7 +76,7 @@ def availability_controller(services: Mapping[str, str]) -> Controller:
         "apiservice-availability",
         resource=API_SERVICES,
         reconcile=report,
-        when=lambda change: change.old is not None or "service" in change.latest["spec"],
+        predicate=lambda change: change.old is not None or "service" in change.latest["spec"],
         watches=(Watch(SERVICES, _served_by_it), Watch(ENDPOINT_SLICES, _served_by_it)),
         field_manager="kube-apiserver",
     )

@@ -60,9 +60,11 @@ CRD_FINALIZER_CONTROLLER = Controller(
     "crd-finalizer",
     resource=CUSTOM_RESOURCE_DEFINITIONS,
     reconcile=_clean_up,
-    predicate=lambda it: it.is_terminating,
+    predicate=lambda event: is_terminating(event.latest),
     watches=(
-        Watch(EVERY_RESOURCE, _its_definition, lambda it: it.has_ended, skip_if_empty=CUSTOM_RESOURCE_DEFINITIONS),
+        Watch(
+            EVERY_RESOURCE, _its_definition, lambda event: event.is_delete, skip_if_empty=CUSTOM_RESOURCE_DEFINITIONS
+        ),
     ),
     field_manager="kube-apiserver",
 )

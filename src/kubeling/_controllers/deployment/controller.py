@@ -188,6 +188,8 @@ DEPLOYMENT_CONTROLLER = Controller(
     owns=(REPLICA_SETS,),
     watches=(
         orphans_wake(DEPLOYMENTS, REPLICA_SETS),
-        Watch(PODS, _old_pod_ended, lambda it: it.has_ended or it.is_finished, skip_if_empty=DEPLOYMENTS),
+        Watch(
+            PODS, _old_pod_ended, lambda event: event.is_delete or is_finished(event.latest), skip_if_empty=DEPLOYMENTS
+        ),
     ),
 )

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from kubeling._apimachinery.objects import Obj, is_terminating, labels_of, without_empty
 from kubeling._apimachinery.resources import NODES, PODS, SERVICES, Ref
-from kubeling._controller_runtime.cache import Cache, by_node
+from kubeling._controller_runtime.cache import Cache
 from kubeling._controller_runtime.controller import Controller, ReconcileContext, Watch
 from kubeling._controller_runtime.event import InformerEvent
 from kubeling._controller_runtime.informer_factory import Informers
@@ -25,7 +25,7 @@ from kubeling._controllers.util.endpoint_util import (
     target_of,
     trigger_time,
 )
-from kubeling._helpers.pods import is_ready, node_of
+from kubeling._helpers.pods import by_node, is_ready, node_of
 
 _PUBLISHER = Publisher("endpointslice-controller.k8s.io", slice_size=100)
 _ZONE = "topology.kubernetes.io/zone"

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator
 
 from kubeling._apimachinery.api import PatchType
 from kubeling._apimachinery.errors import NotFoundError
-from kubeling._apimachinery.objects import Obj, controller_of, namespace_of, uid_of
+from kubeling._apimachinery.objects import Obj, controller_of, finalizers_of, namespace_of, uid_of
 from kubeling._apimachinery.resources import JOBS, PODS, Ref
 from kubeling._controller_runtime.controller import Controller, ReconcileContext, Watch
 from kubeling._controller_runtime.event import InformerEvent, never
@@ -62,5 +62,5 @@ ORPHAN_POD_CONTROLLER = Controller(
     PODS,
     _free_stray_pod,
     predicate=never,
-    watches=(Watch(PODS, _stray_pods, lambda it: it.has_finalizers), Watch(JOBS, _stray_pods)),
+    watches=(Watch(PODS, _stray_pods, lambda event: finalizers_of(event.latest)), Watch(JOBS, _stray_pods)),
 )

@@ -108,6 +108,6 @@ def statefulset_controller() -> Controller:
             *keeper.rosters.watches,
             orphans_wake(STATEFUL_SETS, CONTROLLER_REVISIONS),
             Watch(PERSISTENT_VOLUME_CLAIMS, keeper.claim_changed),
-            Watch(PODS, _set_that_needs_the_name, lambda it: it.has_ended, skip_if_empty=STATEFUL_SETS),
+            Watch(PODS, _set_that_needs_the_name, lambda event: event.is_delete, skip_if_empty=STATEFUL_SETS),
         ),
     )

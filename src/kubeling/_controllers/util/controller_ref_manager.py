@@ -47,7 +47,7 @@ def orphans_wake(owners: Resource, children: Resource) -> Watch:
             candidates = suitors(new, informers[owners], _by_anchor)
             yield from (owners.ref(each) for each in candidates if selector_of(each).matches(labels_of(new)))
 
-    return Watch(children, map_func, lambda it: not it.has_ended, skip_if_empty=owners)
+    return Watch(children, map_func, lambda event: not event.is_delete, skip_if_empty=owners)
 
 
 async def claim(owner: Obj, resource: Resource, ctx: ReconcileContext) -> list[Obj]:

@@ -92,7 +92,7 @@ class OwnedPodsByOwner(Generic[K]):
 
     @property
     def watches(self) -> tuple[Watch, ...]:
-        own_pods = Watch(PODS, self._pod_changed, lambda it: it.is_owned, skip_if_empty=self._owners)
+        own_pods = Watch(PODS, self._pod_changed, lambda event: event.is_owned, skip_if_empty=self._owners)
         return own_pods, orphans_wake(self._owners, PODS)
 
     def of(self, owner: Obj, traits_of: Traits, ctx: ReconcileContext, *, basis: object = None) -> OwnedPods[K]:

@@ -14,12 +14,12 @@ from kubeling._apimachinery.resources import JOBS, Ref
 from kubeling._toolkit.changes import describe
 from kubeling._toolkit.errors import WaitFailedError, WaitTimeoutError
 from kubeling._toolkit.operation import OperationContext, ResourceObject
-from kubeling._toolkit.reflector import follow
 from kubeling._toolkit.resource_builder import ResolvedTarget
 from kubeling._toolkit.wait import conditions
 from kubeling._toolkit.wait.readiness import without_circumstance
 from kubeling._toolkit.wait.related import RelatedReader
 from kubeling._toolkit.wait.verdicts import Condition, Failed, Pending, Verdict, allows_absence
+from kubeling._toolkit.watch import watch_target
 from kubeling._util.concurrency import flatten, together
 
 # What to judge in an object's stead, where that takes another read.
@@ -122,7 +122,7 @@ async def _watch(
             object=await related.judgeable(ResourceObject(tracker.selection.ref.resource, obj)) if related else obj
         )
 
-    async with contextlib.aclosing(follow(op.api, tracker.selection, tracker.origin)) as batches:
+    async with contextlib.aclosing(watch_target(op.api, tracker.selection, tracker.origin)) as batches:
         tracker.start([(await viewed(event)).object for event in await anext(batches)])
         tell(tracker.observations())
         with contextlib.suppress(TimeoutError):

@@ -14,9 +14,9 @@ from kubeling._apimachinery.resources import NAMESPACES, PODS, Ref
 from kubeling._apimachinery.text import printable
 from kubeling._helpers.pods import phase_of
 from kubeling._toolkit.operation import OperationContext, ResourceObject
-from kubeling._toolkit.reflector import follow
 from kubeling._toolkit.resource_builder import ResolvedTarget
 from kubeling._toolkit.wait.verdicts import Verdict
+from kubeling._toolkit.watch import watch_target
 from kubeling._toolkit.why.findings import DELETING, NOT_READY, READY, Subject, unseen_lines
 from kubeling._toolkit.why.reader import ClusterReader, by_owner
 from kubeling._toolkit.why.stuck_deletion import blocks
@@ -78,7 +78,7 @@ async def follow_tree(op: OperationContext, root: ResourceObject) -> AsyncGenera
 
     async def keep_up(place: Ref) -> None:
         try:
-            async with contextlib.aclosing(follow(reader.op.api, ResolvedTarget(place))) as batches:
+            async with contextlib.aclosing(watch_target(reader.op.api, ResolvedTarget(place))) as batches:
                 async for batch in batches:
                     objects = seen.setdefault(place, {})
                     for type_, obj in batch:

@@ -1,0 +1,120 @@
+"""Runs one controller: turns informer events into keys, and keys into reconciles."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from typing import cast
+
+from kubeling._apimachinery.api import Api
+from kubeling._apimachinery.errors import KubelingError
+from kubeling._apimachinery.resources import Ref, Resource, split_api_version
+from kubeling._apimachinery.text import printable
+from kubeling._controller_runtime.controller import Controller, ReconcileContext, Watch
+from kubeling._controller_runtime.event import InformerEvent
+from kubeling._controller_runtime.expectations import ExpectationsClient
+from kubeling._controller_runtime.informer_factory import Informers
+from kubeling._controller_runtime.recorder import Recorder
+from kubeling._controller_runtime.workqueue import WorkQueue
+from kubeling._util.environment import Environment
+from kubeling._util.log import log
+
+
+class WorkerPool:
+    """A running controller: its queue, and workers that exist while it has keys (controller-runtime's Controller)."""
+
+    def __init__(
+        self,
+        controller: Controller,
+        api: Api,
+        informers: Informers,
+        environment: Environment,
+        on_reconcile: Callable[[str, Ref], None],
+    ) -> None:
+        self.controller, self.queue, self.reconciles = controller, WorkQueue(environment, self._add_workers), 0
+        self._api, self._informers, self._environment, self._on_reconcile = api, informers, environment, on_reconcile
+        self._recorder = Recorder(api, environment, controller.component or f"{controller.name}-controller")
+        self._workers = self._max_workers = 0
+
+        for resource in controller.reads:
+            informers.declare(resource)
+        informers.add_handler(controller.resource, (self._on_own_event, controller.predicate, None))
+        if not controller.reconcile_absent:
+            informers.add_handler(controller.resource, (self._on_own_delete, None, self.queue.timers))
+        owners = None if controller.reconcile_absent else controller.resource
+        owned = [Watch(resource, self._owners_of, lambda event: event.is_owned, owners) for resource in controller.owns]
+        for resource, map_func, predicate, needed in (*controller.watches, *owned):
+            needed = informers.declare(needed).cache.all() if isinstance(needed, Resource) else needed
+            informers.add_handler(resource, (partial(self._on_watched_event, map_func), predicate, needed))
+
+    def start(self) -> None:
+        self._max_workers = self.controller.workers
+        self._add_workers()
+
+    def stop(self) -> None:
+        """Takes no more keys. The workers that are running are cancelled with the environment's other tasks."""
+        self._max_workers = 0
+        self.queue.shut_down()
+
+    def _on_own_event(self, event: InformerEvent) -> None:
+        if not event.is_delete or self.controller.reconcile_absent:
+            self.queue.add(event.ref)
+
+    def _on_own_delete(self, event: InformerEvent) -> None:
+        if event.is_delete:
+            self.queue.forget(event.ref)
+
+    def _on_watched_event(
+        self, map_func: Callable[[InformerEvent, Informers], Iterable[Ref]], event: InformerEvent
+    ) -> None:
+        for ref in map_func(event, self._informers):
+            self.queue.add(ref)
+
+    def _owners_of(self, event: InformerEvent, _informers: Informers) -> Iterator[Ref]:
+        resource = self.controller.resource
+        for owner in event.controllers:
+            if owner["kind"] == resource.kind and split_api_version(owner["apiVersion"])[0] == resource.group:
+                yield Ref(resource, event.ref.namespace if resource.namespaced else "", owner["name"])
+
+    def _add_workers(self) -> None:
+        while self._workers < min(self._max_workers, len(self.queue.waiting) + len(self.queue.running)):
+            self._workers += 1
+            self._environment.tasks.spawn(self._work())
+
+    async def _work(self) -> None:
+        while self.queue.waiting:
+            ref, api = self.queue.get(), ExpectationsClient(self._api, self._informers)
+            await self._reconcile(ref, cast(Api, api))
+            # With the memory store a reconcile may never wait. This lets requests in, and the informers catch up.
+            await asyncio.sleep(0)
+            await api.wait_until_observed()
+            self.queue.done(ref)
+        self._workers -= 1
+
+    async def _reconcile(self, ref: Ref, api: Api) -> None:
+        controller, environment, queue = self.controller, self._environment, self.queue
+        ctx = ReconcileContext(
+            ref, api, self._informers, environment.clock, environment.random, self._recorder, queue.add
+        )
+        self.reconciles += 1
+        self._on_reconcile(controller.name, ref)
+        requeue = None
+        try:
+            if obj := self._informers.get(ref):
+                requeue = await controller.reconcile(obj, ctx)
+            elif controller.reconcile_absent:
+                await controller.reconcile_absent(ctx)
+            failure = requeue.failure if requeue else None
+        except Exception as error:
+            failure = error
+        if not failure:
+            queue.forget(ref)
+            if requeue:
+                queue.add_at(ref, requeue.at)
+            return
+        if isinstance(failure, KubelingError):
+            log.debug("%s: %s: %s", controller.name, printable(str(ref)), printable(str(failure)))
+        else:
+            log.error("%s: %s: a fault in Kubeling", controller.name, printable(str(ref)), exc_info=failure)
+        queue.add_rate_limited(ref, failure, requeue.at if requeue else None)
