@@ -78,14 +78,15 @@ def test_a_bound_claim_is_pruned_only_with_the_flag(client, bind):
     assert not is_living(client, "pvc/data")
 
 
-def test_a_volume_is_kept(client, names):
+def test_a_set_outlasts_its_deletion_while_a_volume_is_kept(client, names):
     spec = {"capacity": {"storage": "1Gi"}, "accessModes": ["ReadWriteOnce"], "storageClassName": "none"}
     volume = thing(
         "v1", "PersistentVolume", name := names(), spec=spec | {"csi": {"driver": "a.test", "volumeHandle": "a"}}
     )
     client.apply([ANCHOR, volume], **SHOP)
-    assert actions(client.delete(applyset="shop"))[f"PersistentVolume/{name}"] == "kept"
-    assert actions(client.delete(f"pv/{name}", wait=False)) == {f"PersistentVolume/{name}": "deleted"}
+    left = (f"PersistentVolume/{name}", "Secret/shop")
+    assert actions(client.delete(applyset="shop")) == {"ConfigMap/anchor": "deleted", **dict.fromkeys(left, "kept")}
+    assert actions(client.delete(applyset="shop", delete_data=True, wait=False)) == dict.fromkeys(left, "deleted")
 
 
 def test_a_distant_owner_of_a_bound_claim_is_kept_and_so_is_its_definition(client, group, bind):

@@ -17,8 +17,9 @@ from kubeling._plan.problems import with_troubles
 from kubeling._plan.result import Plan
 from kubeling._plan.sandbox import staged
 from kubeling._plan.simulation import Work, rehearse
-from kubeling._toolkit.apply import apply, prune
+from kubeling._toolkit.apply import apply
 from kubeling._toolkit.apply.applyset_lock import ApplySetLock
+from kubeling._toolkit.apply.delete_set import delete_set
 from kubeling._toolkit.apply.resolve import declare, without_hooks
 from kubeling._toolkit.changes import Change, describe, some_of
 from kubeling._toolkit.delete import delete
@@ -102,7 +103,7 @@ async def plan_delete_set(
     reach, parent = await _with_set(op, CopyScope(frozenset()), name, take_over)
     reach = replace(reach, pruned_set=parent)
     return await _plan(
-        op, lambda on_copy: prune.delete_set(on_copy, name, how, take_over=take_over), reach, [parent], (), horizon
+        op, lambda on_copy: delete_set(on_copy, name, how, take_over=take_over), reach, [parent], (), horizon
     )
 
 

@@ -15,8 +15,9 @@ from kubeling._apimachinery.resources import PODS
 from kubeling._client.kubeconfig import load_access
 from kubeling._client.remote import REQUEST_SECONDS, RemoteApi
 from kubeling._toolkit import rollout, scale
-from kubeling._toolkit.apply import apply, prune
+from kubeling._toolkit.apply import apply
 from kubeling._toolkit.apply.consent import Consent
+from kubeling._toolkit.apply.delete_set import delete_set
 from kubeling._toolkit.changes import Change, WatchEvent
 from kubeling._toolkit.delete import delete, stop
 from kubeling._toolkit.delete.options import Cascade, DeleteOptions
@@ -313,7 +314,7 @@ class AsyncClient:
         )
         if targets is not None and applyset is None:
             return await delete.delete(op, await select(op, targets, how, **scope), how)
-        return await prune.delete_set(op, delete.whole_set(applyset, targets, scope), how, take_over=take_over)
+        return await delete_set(op, delete.whole_set(applyset, targets, scope), how, take_over=take_over)
 
     async def stop(
         self,

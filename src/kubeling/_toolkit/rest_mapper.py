@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from kubeling._apimachinery.api import Api, DiscoveredResource, Discovery
+from kubeling._apimachinery.objects import Obj
 from kubeling._apimachinery.resources import (
     CUSTOM_RESOURCE_DEFINITIONS,
     EVENTS,
@@ -67,6 +68,11 @@ def content_kinds(discovery: Discovery) -> list[Resource]:
 def definition_of(resource: Resource) -> Ref:
     """The CRD of a custom kind."""
     return Ref(CUSTOM_RESOURCE_DEFINITIONS, "", str(resource))
+
+
+def defined_kind(definition: Obj) -> tuple[str, str]:
+    """The group and kind that a CRD defines."""
+    return definition["spec"]["group"], definition["spec"]["names"]["kind"]
 
 
 def is_builtin_group(group: str) -> bool:

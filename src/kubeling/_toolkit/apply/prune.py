@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from kubeling._apimachinery.api import Discovery, Preconditions, Propagation
-from kubeling._apimachinery.errors import ForbiddenError, NotFoundError, not_found
+from kubeling._apimachinery.api import Discovery, Preconditions
+from kubeling._apimachinery.errors import ForbiddenError, NotFoundError
 from kubeling._apimachinery.objects import Obj, controller_of, is_terminating, version_of
-from kubeling._apimachinery.resources import CUSTOM_RESOURCE_DEFINITIONS, PERSISTENT_VOLUME_CLAIMS, Resource
+from kubeling._apimachinery.resources import CUSTOM_RESOURCE_DEFINITIONS, Resource
 from kubeling._toolkit.apply import consent, prune_plan
-from kubeling._toolkit.apply.applyset import EPOCH, PART_OF, ApplySetRecord, group_kind
-from kubeling._toolkit.apply.applyset_lock import BOOKKEEPING, ApplySetLock
+from kubeling._toolkit.apply.applyset import PART_OF, ApplySetRecord, group_kind
+from kubeling._toolkit.apply.applyset_lock import ApplySetLock
 from kubeling._toolkit.apply.consent import Consent
+from kubeling._toolkit.apply.holders import HolderCheck
 from kubeling._toolkit.apply.prune_plan import identity
 from kubeling._toolkit.changes import Change
 from kubeling._toolkit.delete.delete import delete_own_access, send_delete
@@ -23,16 +23,14 @@ from kubeling._toolkit.delete.safeguards import Safeguards
 from kubeling._toolkit.delete.stored_data import DATA_ADVICE
 from kubeling._toolkit.errors import ConsentError, RefusedError
 from kubeling._toolkit.operation import OperationContext, ResourceObject
-from kubeling._toolkit.ordering import ApplyPhase, in_phases, phase_of_kind
+from kubeling._toolkit.ordering import ApplyPhase, in_phases
 from kubeling._toolkit.other_tools import Removal, managed_by
-from kubeling._toolkit.owners import ancestry
 from kubeling._toolkit.references import REFERRED_KINDS, REFERRING_KINDS
-from kubeling._toolkit.rest_mapper import content_kinds, definition_of, for_group_kind, group_failure
+from kubeling._toolkit.rest_mapper import defined_kind, for_group_kind, group_failure
 from kubeling._toolkit.wait import conditions
 from kubeling._toolkit.wait.wait import wait_for
 from kubeling._util.concurrency import flatten, for_each
 
-_HOLDERS = (ApplyPhase.DEFINITIONS, ApplyPhase.NAMESPACES)
 # A child that a controller made or adopted is that controller's affair, and no reason to keep its owner.
 _UNPROTECTED = (prune_plan.NOT_A_MEMBER, prune_plan.CONTROLLED)
 
@@ -49,7 +47,7 @@ class Pruning:
     applied: Sequence[ResourceObject] = ()
     consent: Consent = False
     take_over: bool = False
-    # Set when the parent goes too.
+    # Set when the parent goes too, unless stored data is kept.
     deletes_parent: bool = False
     # Set when the declared workloads have yet to replace their pods, and will have before anything is pruned.
     awaits_rollout: bool = False
@@ -90,6 +88,9 @@ class Pruning:
         """
         await self._find_undeclared()
         await self._keep_what_must_stay()
+        if self.deletes_parent and self.keeps_data and self.lock.parent:
+            self.safeguards.staying.append(ResourceObject(self.lock.ref.resource, self.lock.parent))
+            await self.safeguards.review()
         self._members, self._shared = known_members or self.member_counts
         if not self.deletes_parent and (refusal := self._refusal()):
             if not self.how.dry_run:
@@ -101,9 +102,9 @@ class Pruning:
         phases = in_phases((found for found in self.to_delete.values() if found.uid not in last), reverse=True)
         for phase, objects in phases.items():
             if not self.how.dry_run:
-                if changes and phase in _HOLDERS:
+                if changes:
                     # The earlier phases took time, in which someone may have moved in.
-                    await self._keep_holders(objects)
+                    await self._holders.keep_occupied(objects)
                 await self.safeguards.review()
                 await self.lock.confirm()
             outcomes = await for_each([found for found in objects if found.uid in self.to_delete], self._delete)
@@ -116,9 +117,7 @@ class Pruning:
                 [found for found in objects if found.uid in self.to_delete], has_waited=waits
             )
         if last and changes:
-            await self._keep_holders(
-                [found for found in flatten(self.own_access) if phase_of_kind(found.resource) in _HOLDERS]
-            )
+            await self._holders.keep_occupied(flatten(self.own_access))
         return changes + self.safeguards.report_kept()
 
     async def delete_own_access(self) -> list[Change]:
@@ -136,6 +135,10 @@ class Pruning:
         return self._members, self._shared
 
     @property
+    def keeps_data(self) -> bool:
+        return any(DATA_ADVICE in reason for _, reason in self.safeguards.kept)
+
+    @property
     def kept_members(self) -> list[ResourceObject]:
         return [found for found, _ in self.safeguards.kept if prune_plan.member_appliers(found, self.record.appliers)]
 
@@ -148,6 +151,10 @@ class Pruning:
         if self._unlistable:
             remaining = remaining.plus(self.record._replace(kinds=frozenset(self._unlistable)))
         return self.record.minus(remaining)
+
+    @property
+    def _holders(self) -> HolderCheck:
+        return HolderCheck(self.op, self.safeguards, self.lock.ref, self.declared, self.deletes_parent)
 
     @property
     def _removal(self) -> Removal:
@@ -186,9 +193,7 @@ class Pruning:
         """Keeps objects until no more are found, since a kept one protects its owner, Namespace and CRD in turn."""
         self.safeguards.users = [*self.declared, *await self._undeclared_users()]
         while True:
-            await self._keep_holders(
-                [found for found in self.to_delete.values() if phase_of_kind(found.resource) in _HOLDERS]
-            )
+            await self._holders.keep_occupied(self.to_delete.values())
             if not await self.safeguards.review():
                 return
 
@@ -240,67 +245,7 @@ class Pruning:
             definitions = await self.op.list(CUSTOM_RESOURCE_DEFINITIONS)
         except ForbiddenError:
             return True
-        return any(_defined_by(definition.object) == (group, kind) for definition in definitions)
-
-    async def _keep_holders(self, holders: Sequence[ResourceObject]) -> None:
-        for holder in holders:
-            if phase_of_kind(holder.resource) is ApplyPhase.NAMESPACES:
-                self.safeguards.keep(holder, await self._why_namespace_stays(holder))
-            else:
-                self.safeguards.keep(holder, await self._why_definition_stays(holder))
-
-    async def _why_namespace_stays(self, namespace: ResourceObject) -> str:
-        name, discovery = namespace.ref.name, await self.op.mapper.current()
-        if declared := [manifest.ref for manifest in self.declared if manifest.ref.namespace == name]:
-            return prune_plan.holding(declared, "objects that are still declared")
-        if name == self.lock.ref.namespace and not self.deletes_parent:
-            return prune_plan.holding([self.lock.ref], "the set's parent")
-        if discovery.failures:
-            return f"what it holds is not known, since {', '.join(discovery.failures)} could not be read"
-        resources = [kind for kind in content_kinds(discovery) if kind.namespaced]
-        contents = flatten(await for_each(resources, lambda resource: self._contents(resource, name)))
-        return await self._why_not_empty([found for found in contents if found.ref != self.lock.ref])
-
-    async def _why_definition_stays(self, definition: ResourceObject) -> str:
-        group, kind = _defined_by(definition.object)
-        if declared := [
-            manifest.ref
-            for manifest in self.declared
-            if (manifest.resource.group, manifest.resource.kind) == (group, kind)
-        ]:
-            return prune_plan.holding(declared, "objects that are still declared")
-        if not (resource := for_group_kind(await self.op.mapper.current(), group, kind)):
-            return "what it holds is not known, since its kind is not served"
-        return await self._why_not_empty(await self._contents(resource, ""))
-
-    async def _contents(self, resource: Resource, namespace: str) -> list[ResourceObject]:
-        try:
-            return await self.op.sweeping().list(resource, namespace)
-        except NotFoundError:
-            # Discovery lags behind a deleted CRD, such as one that this run has just pruned.
-            definition = definition_of(resource)
-            pruned = any(found.ref == definition for found in self.to_delete.values())
-            discovery = await self.op.mapper.refresh()
-            if not pruned and (discovery.failures or for_group_kind(discovery, resource.group, resource.kind)):
-                raise
-            return []
-
-    async def _why_not_empty(self, contents: list[ResourceObject]) -> str:
-        to_delete = {uid for uid, found in self.to_delete.items() if phase_of_kind(found.resource) not in _HOLDERS}
-        ancestors, gone = await ancestry(self.op, contents, to_delete)
-        leaving = prune_plan.leaving([*contents, *ancestors], to_delete, gone, orphan=self.how.orphans)
-        remaining_contents = prune_plan.remaining_contents(contents, leaving)
-        # A StatefulSet leaves its claims behind, and nothing else would ever remove them.
-        others = [
-            found
-            for found in remaining_contents
-            if found.resource != PERSISTENT_VOLUME_CLAIMS or prune_plan.is_declared_or_marked(found.object)
-        ]
-        if others:
-            return prune_plan.holding([found.ref for found in remaining_contents], "other objects")
-        if remaining_contents and not self.how.delete_data:
-            return f"{prune_plan.holding([found.ref for found in remaining_contents], 'other objects')}; {DATA_ADVICE}"
-        return ""
+        return any(defined_kind(definition.object) == (group, kind) for definition in definitions)
 
     async def _delete(self, found: ResourceObject) -> tuple[Change | None, ResourceObject | None]:
         """Deletes one member. Returns the change, and the object if it still exists."""
@@ -323,35 +268,3 @@ class Pruning:
         if found.uid not in self.to_delete:
             return None, None
         return self.op.report(self._action, found.ref, before=found.object), found if lingers else None
-
-
-def _defined_by(definition: Obj) -> tuple[str, str]:
-    return definition["spec"]["group"], definition["spec"]["names"]["kind"]
-
-
-async def delete_set(op: OperationContext, name: str, how: DeleteOptions, *, take_over: bool = False) -> list[Change]:
-    """Prunes every member, lets go of those that must be kept, and deletes the parent while it still has the right."""
-    lock = await ApplySetLock.open(op, name, "deletion", take_over=take_over)
-    if (parent := lock.parent) is None:
-        if how.ignore_not_found:
-            return []
-        raise not_found(lock.ref.resource, lock.ref.name)
-    if how.dry_run:
-        changes = await Pruning(op, lock, lock.record, how, take_over=take_over, deletes_parent=True).run()
-        return [*changes, op.report("deleted", lock.ref, before=parent)]
-    await lock.wait_until_free()
-    async with lock.held(ApplySetRecord()):
-        pruning = Pruning(op, lock, lock.record, how, take_over=take_over, deletes_parent=True)
-        changes = await pruning.run()
-        await for_each(pruning.kept_members, lambda member: _release(op, member))
-        is_needed = await pruning.safeguards.would_take_what_stays(ResourceObject(lock.ref.resource, parent))
-        await lock.delete_parent(Propagation.ORPHAN if is_needed else how.propagation)
-    if how.wait:
-        await wait_for(op, [ResourceObject(lock.ref.resource, parent)], conditions.deleted)
-    return [*changes, op.report("deleted", lock.ref, before=parent), *await pruning.delete_own_access()]
-
-
-async def _release(op: OperationContext, member: ResourceObject) -> None:
-    patch = {"metadata": {"labels": {PART_OF: None}, "annotations": {EPOCH: None}}}
-    with contextlib.suppress(NotFoundError):
-        await op.edit(member, lambda _: patch, BOOKKEEPING)
