@@ -2,21 +2,16 @@
 
 from __future__ import annotations
 
-from kubeling._apimachinery.objects import Obj, edited
 from kubeling._apimachinery.resources import LEASES
 from kubeling._apis.columns import AGE, NAME, Column, value_at
-from kubeling._apis.strategy import Strategy, WriteContext
+from kubeling._apis.feature_gates import drop_disabled_fields
+from kubeling._apis.strategy import Strategy
 from kubeling._apis.validation.fields import FieldValidator
 from kubeling._apis.validation.formats import non_negative, positive
 
-
-def _without_coordinated_election(new: Obj, _old: Obj | None, _ctx: WriteContext) -> Obj:
-    return {**new, "spec": edited(new["spec"], strategy=None, preferredHolder=None)}
-
-
 LEASE = Strategy(
     resource=LEASES,
-    prepare_for_write=_without_coordinated_election,
+    prepare_for_write=drop_disabled_fields,
     standard_finalizers=False,
     validate=(
         FieldValidator("spec.leaseDurationSeconds", positive),

@@ -7,13 +7,7 @@ from collections.abc import Iterator
 from kubeling._apimachinery import names
 from kubeling._apimachinery.field_errors import FieldError, Invalid, NotSupported, Path, Required
 from kubeling._apimachinery.objects import Obj
-from kubeling._apimachinery.resources import (
-    CLUSTER_ROLE_BINDINGS,
-    CLUSTER_ROLES,
-    ROLE_BINDINGS,
-    ROLES,
-    Resource,
-)
+from kubeling._apimachinery.resources import CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, ROLE_BINDINGS, ROLES, Resource
 from kubeling._apis.columns import AGE, NAME, Column, derived
 from kubeling._apis.strategy import Strategy
 from kubeling._apis.validation.fields import FieldValidator, Validator, each, one_of, required

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 
 from kubeling._apimachinery.field_errors import FieldError, Invalid, NotSupported, Path, Required
-from kubeling._apimachinery.objects import Obj, dig, generation_of, labels_of, with_value
+from kubeling._apimachinery.objects import Obj, dig, generation_of, labels_of
 from kubeling._apimachinery.selectors import Selector
 from kubeling._apis.columns import AGE, NAME, Column, derived, selector_text, value_at
 from kubeling._apis.core.pod.columns import container_columns
@@ -134,11 +134,6 @@ TEMPLATE_LABELS = ("spec", "template", "metadata", "labels")
 
 def prepare_template(new: Obj, _old: Obj | None, _ctx: WriteContext) -> Obj:
     return without_gated_fields(new, ("spec", "template", "spec"))
-
-
-def without_terminating_count(new: Obj, _old: Obj, _ctx: WriteContext) -> Obj:
-    """Its feature gate is off."""
-    return with_value(new, ("status", "terminatingReplicas"), None)
 
 
 def labels_from_template(owner: Obj) -> None:

@@ -10,6 +10,7 @@ from kubeling._apimachinery.resources import DEPLOYMENTS
 from kubeling._apis import workloads
 from kubeling._apis.columns import AGE, NAME, Column, value_at
 from kubeling._apis.core.pod.defaults import POD_SPEC_DEFAULTS
+from kubeling._apis.feature_gates import drop_disabled_fields
 from kubeling._apis.strategy import StatusSubresource, Strategy
 from kubeling._apis.validation.fields import FieldValidator, all_of
 from kubeling._apis.validation.formats import at_most_100_percent, int_or_percent, not_negative
@@ -52,7 +53,7 @@ _COUNTS = (
 )
 _STATUS = StatusSubresource(
     fixed=("spec", "metadata.labels"),
-    prepare_for_write=workloads.without_terminating_count,
+    prepare_for_write=drop_disabled_fields,
     validate=(workloads.replica_status(_COUNTS),),
     validate_update=(workloads.collisions_only_grow,),
 )

@@ -5,6 +5,7 @@ from __future__ import annotations
 from kubeling._apimachinery.resources import REPLICA_SETS
 from kubeling._apis import workloads
 from kubeling._apis.core.pod.defaults import POD_SPEC_DEFAULTS
+from kubeling._apis.feature_gates import drop_disabled_fields
 from kubeling._apis.strategy import StatusSubresource, Strategy
 from kubeling._apis.validation.fields import FieldValidator
 from kubeling._apis.validation.formats import not_negative
@@ -18,11 +19,7 @@ REPLICA_SET = Strategy(
     validate=(FieldValidator("spec", not_negative("replicas", "minReadySeconds"), workloads.replicated_template),),
     validate_update=(workloads.selector_is_fixed,),
     warnings=workloads.workload_warnings(),
-    subresources=(
-        StatusSubresource(
-            prepare_for_write=workloads.without_terminating_count, validate=(workloads.replica_set_status,)
-        ),
-    ),
+    subresources=(StatusSubresource(prepare_for_write=drop_disabled_fields, validate=(workloads.replica_set_status,)),),
     scale=workloads.SCALE_BY_SELECTOR,
     columns=(*workloads.REPLICA_COLUMNS, workloads.SELECTOR),
 )

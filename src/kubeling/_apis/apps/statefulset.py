@@ -12,6 +12,7 @@ from kubeling._apis import workloads
 from kubeling._apis.columns import AGE, NAME
 from kubeling._apis.core.persistentvolumeclaim_spec import claim_spec, claim_spec_warnings
 from kubeling._apis.core.pod.defaults import POD_SPEC_DEFAULTS
+from kubeling._apis.feature_gates import drop_disabled_fields
 from kubeling._apis.strategy import StatusSubresource, Strategy, WriteContext
 from kubeling._apis.validation.fields import FieldValidator, each, holds, if_set, one_of
 from kubeling._apis.validation.formats import dns_label, not_negative
@@ -39,9 +40,7 @@ def _default_strategy(strategy: Obj) -> None:
 
 
 def _prepare(new: Obj, old: Obj | None, ctx: WriteContext) -> Obj:
-    # Its feature gate is off.
-    new = with_value(new, ("spec", "updateStrategy", "rollingUpdate", "maxUnavailable"), None)
-    return workloads.prepare_template(new, old, ctx)
+    return workloads.prepare_template(drop_disabled_fields(new, old, ctx), old, ctx)
 
 
 def _update_strategy(strategy: Obj, at: Path) -> Iterator[FieldError]:

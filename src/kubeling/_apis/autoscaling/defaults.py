@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from kubeling._apimachinery.objects import Obj, edited
+from kubeling._apis.feature_gates import without_disabled_fields
 from kubeling._schema.serializer.decoding import Defaults
 
 # Version 1 keeps in these what it has no field for. They are never stored.
@@ -36,8 +37,7 @@ def _autoscaler(autoscaler: Obj) -> None:
 
 def _behavior(behavior: Obj) -> None:
     for direction, rules in _SCALING_RULES.items():
-        # `tolerance` is behind a feature gate that is off.
-        behavior[direction] = edited({**rules, **behavior.get(direction, {})}, tolerance=None)
+        behavior[direction] = without_disabled_fields("HPAScalingRules", rules | behavior.get(direction, {}))
 
 
 DEFAULTS: Defaults = {

@@ -8,6 +8,7 @@ from kubeling._apimachinery.field_errors import FieldError, Forbidden, Invalid, 
 from kubeling._apimachinery.objects import Obj
 from kubeling._apimachinery.quantity import Quantity
 from kubeling._apis.core.pod.resources import container_resource_name
+from kubeling._apis.feature_gates import is_enabled
 from kubeling._apis.validation.fields import FieldValidator, Validator, all_of, at_least, each, holds, one_of, required
 from kubeling._apis.validation.formats import (
     above_zero,
@@ -150,7 +151,7 @@ def _can_wake(spec: Obj, at: Path) -> Iterator[FieldError]:
 
 SPEC = FieldValidator(
     "spec",
-    FieldValidator("minReplicas", at_least(1)),
+    FieldValidator("minReplicas", at_least(0 if is_enabled("HPAScaleToZero") else 1)),
     FieldValidator("maxReplicas", positive),
     _replica_range,
     FieldValidator("scaleTargetRef", _reference, _target_api_version),

@@ -10,9 +10,7 @@ from kubeling._apimachinery.objects import Obj, dig
 from kubeling._apis.batch.job_spec import contradiction, is_indexed, parse_indexes
 from kubeling._apis.strategy import StatusSubresource
 from kubeling._apis.validation.fields import FieldValidator
-from kubeling._apis.validation.formats import (
-    not_negative,
-)
+from kubeling._apis.validation.formats import not_negative
 from kubeling._apis.validation.go_format import printed
 
 _AT = Path("status")

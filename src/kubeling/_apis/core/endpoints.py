@@ -10,12 +10,7 @@ from kubeling._apimachinery.resources import ENDPOINTS
 from kubeling._apis.columns import AGE, NAME, Column, abridged, derived
 from kubeling._apis.strategy import Strategy
 from kubeling._apis.validation import formats, ip_formats
-from kubeling._apis.validation.fields import (
-    FieldValidator,
-    all_of,
-    each,
-    holds,
-)
+from kubeling._apis.validation.fields import FieldValidator, all_of, each, holds
 
 _ADDRESS_LISTS = ("addresses", "notReadyAddresses")
 

@@ -16,6 +16,7 @@ from kubeling._apis.core.persistentvolumeclaim_spec import (
     claim_spec_warnings,
     valid_amount,
 )
+from kubeling._apis.feature_gates import is_enabled
 from kubeling._apis.strategy import StatusSubresource, Strategy, WriteContext
 from kubeling._apis.validation.fields import FieldValidator, each_value
 from kubeling._apis.validation.formats import qualified_name
@@ -37,8 +38,7 @@ _CLASSIC_SOURCES = (("", "PersistentVolumeClaim"), ("snapshot.storage.k8s.io", "
 
 def _with_both_sources(spec: Obj, old: Obj) -> Obj:
     source, reference = spec.get("dataSource"), spec.get("dataSourceRef")
-    if reference and reference.get("namespace") and "dataSourceRef" not in old:
-        # Sources in another namespace are behind a feature gate.
+    if dig(reference, "namespace") and "dataSourceRef" not in old and not is_enabled("CrossNamespaceVolumeDataSource"):
         reference = None
     if source and not reference and "dataSource" not in old:
         source = source if (source["apiGroup"] or "", source["kind"]) in _CLASSIC_SOURCES else None

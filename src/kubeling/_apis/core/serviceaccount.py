@@ -5,9 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from kubeling._apimachinery.objects import Obj, annotations_of, without_empty
-from kubeling._apimachinery.resources import (
-    SERVICE_ACCOUNTS,
-)
+from kubeling._apimachinery.resources import SERVICE_ACCOUNTS
 from kubeling._apis.columns import AGE, NAME, Column, count_of
 from kubeling._apis.strategy import Strategy, WriteContext
 

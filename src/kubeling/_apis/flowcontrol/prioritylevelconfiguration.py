@@ -11,15 +11,7 @@ from kubeling._apis.columns import AGE, NAME, Column, derived, value_at
 from kubeling._apis.flowcontrol.flowschema import STATUS, mandatory_spec, not_greater_than, union
 from kubeling._apis.flowcontrol.mandatory_specs import FIXED_LEVELS, PRIORITY_LEVELS
 from kubeling._apis.strategy import Strategy
-from kubeling._apis.validation.fields import (
-    FieldValidator,
-    Validator,
-    all_of,
-    between,
-    holds,
-    never,
-    required,
-)
+from kubeling._apis.validation.fields import FieldValidator, Validator, all_of, between, holds, never, required
 from kubeling._apis.validation.formats import non_negative_integer
 
 _MAX_HASH_BITS = 60

@@ -4,12 +4,7 @@ from __future__ import annotations
 
 from kubeling._apimachinery.resources import Resource
 from kubeling._apis.columns import AGE, NAME
-from kubeling._apis.resource.validation import (
-    DEVICE_DEFAULTS,
-    OPAQUE,
-    SELECTORS,
-    at_most,
-)
+from kubeling._apis.resource.validation import DEVICE_DEFAULTS, OPAQUE, SELECTORS, at_most
 from kubeling._apis.strategy import Strategy
 from kubeling._apis.validation.fields import FieldValidator
 

@@ -4,25 +4,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from functools import cache
 
 from kubeling._apimachinery.field_errors import FieldError, Invalid, Path, Required
-from kubeling._apimachinery.objects import (
-    Obj,
-    generation_of,
-    same,
-    with_metadata,
-)
+from kubeling._apimachinery.objects import Obj, generation_of, same, with_metadata
 from kubeling._apimachinery.resources import Resource
 from kubeling._apis.columns import AGE, NAME, Column, value_at
 from kubeling._apis.core.pod.scheduling import node_selector
-from kubeling._apis.resource.validation import (
-    DRIVER,
-    at_most,
-    attribute_name,
-    dropping,
-    pool_name,
-)
+from kubeling._apis.feature_gates import without_disabled_fields
+from kubeling._apis.resource.validation import DRIVER, at_most, attribute_name, pool_name
 from kubeling._apis.strategy import Strategy, WriteContext
 from kubeling._apis.validation.fields import FieldValidator, all_of, holds, if_set, immutable, required
 from kubeling._apis.validation.formats import (
@@ -33,8 +22,6 @@ from kubeling._apis.validation.formats import (
     dns_subdomain,
     zero_or_more,
 )
-from kubeling._schema.compiled import builtin_schema
-from kubeling._schema.serializer.decoding import Decoder
 
 _MAX_PROPERTIES = 32
 _ONE_PLACE = "exactly one of `nodeName`, `nodeSelector`, `allNodes`, `perDeviceNodeSelection` is required"
@@ -109,25 +96,12 @@ _SPEC = FieldValidator(
     ),
 )
 
-_GATED_IN_SLICES = {
-    "Device": "consumesCounters nodeName nodeSelector allNodes taints bindsToNode bindingConditions "
-    "bindingFailureConditions allowMultipleAllocations",
-    "DeviceCapacity": "requestPolicy",
-    "ResourceSliceSpec": "perDeviceNodeSelection sharedCounters",
-}
-
-
-@cache
-def _slice_pruner() -> Decoder:
-    dropped = {type_: dropping(fields) for type_, fields in _GATED_IN_SLICES.items()}
-    return Decoder(builtin_schema("io.k8s.api.resource.v1.ResourceSliceSpec"), dropped)
-
 
 def _prepare_slice(new: Obj, old: Obj | None, _ctx: WriteContext) -> Obj:
     """A gated field is dropped, yet counts as a change."""
     if old and not same(new["spec"], old["spec"]):
         new = with_metadata(new, generation=generation_of(old) + 1)
-    return {**new, "spec": _slice_pruner().decode(new["spec"]).object}
+    return without_disabled_fields("ResourceSlice", new)
 
 
 RESOURCE_SLICE = Strategy(

@@ -1,27 +1,19 @@
-"""Checks for the values that the kinds of resource.k8s.io share."""
+"""Validators and defaults that the kinds of resource.k8s.io share."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import msgspec
 
 from kubeling._apimachinery import names
 from kubeling._apimachinery.field_errors import FieldError, Invalid, Path, Required, TooLong
-from kubeling._apimachinery.objects import (
-    Obj,
-)
+from kubeling._apimachinery.objects import Obj
 from kubeling._apis.core.pod.volume_sources import csi_driver_name
-from kubeling._apis.validation.fields import (
-    FieldValidator,
-    Validator,
-    all_of,
-    at_most_items,
-    each,
-    formatted,
-    required,
-)
+from kubeling._apis.feature_gates import disabled_paths
+from kubeling._apis.validation.fields import FieldValidator, Validator, all_of, at_most_items, each, formatted, required
 from kubeling._apis.validation.formats import at_most_bytes, dns_subdomain
 from kubeling._schema.serializer.decoding import Defaults
 
@@ -97,32 +89,22 @@ SELECTORS = FieldValidator(
 )
 OPAQUE = FieldValidator("opaque", required, DRIVER, FieldValidator("parameters", required, json_object))
 
-# By type, the fields whose feature gates are off.
-_GATED = {
-    "AllocatedDeviceStatus": "shareID",
-    "AllocationResult": "allocationTimestamp",
-    "DeviceClassSpec": "extendedResourceName",
-    "DeviceRequestAllocationResult": "bindingConditions bindingFailureConditions shareID consumedCapacity",
-}
+
+def _drop_disabled(type_: str, struct: Obj) -> None:
+    """Drops a gated field during decoding, so that no field manager owns it."""
+    for (key,) in disabled_paths(type_):
+        struct.pop(key, None)
 
 
-def dropping(fields: str) -> Callable[[Obj], None]:
-    def drop(struct: Obj) -> None:
-        for key in fields.split():
-            struct.pop(key, None)
-
-    return drop
-
-
-def _default_request(request: Obj) -> None:
-    # Its feature gate is off.
-    request.pop("capacity", None)
+def _default_request(type_: str, request: Obj) -> None:
+    _drop_disabled(type_, request)
     if request.setdefault("allocationMode", "ExactCount") == "ExactCount":
         request.setdefault("count", 1)
 
 
+_GATED_TYPES = ("AllocatedDeviceStatus", "AllocationResult", "DeviceClassSpec", "DeviceRequestAllocationResult")
 DEVICE_DEFAULTS: Defaults = {
-    **{type_: dropping(fields) for type_, fields in _GATED.items()},
-    **dict.fromkeys(("ExactDeviceRequest", "DeviceSubRequest"), _default_request),
+    **{type_: partial(_drop_disabled, type_) for type_ in _GATED_TYPES},
+    **{type_: partial(_default_request, type_) for type_ in ("ExactDeviceRequest", "DeviceSubRequest")},
     "DeviceToleration": {"operator": "Equal"},
 }

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from kubeling._apimachinery.field_errors import Duplicate, FieldError, Invalid, Path
-from kubeling._apimachinery.objects import Obj, edited, generation_of, with_metadata
+from kubeling._apimachinery.objects import Obj, generation_of, with_metadata
 from kubeling._apimachinery.resources import Resource
 from kubeling._apis.columns import AGE, NAME, Column, boolean_column, derived
+from kubeling._apis.feature_gates import without_disabled_fields
 from kubeling._apis.strategy import Strategy, WriteContext
 from kubeling._apis.validation.fields import FieldValidator, immutable, one_of
 from kubeling._apis.validation.formats import token_lifetime
@@ -24,8 +25,8 @@ _DRIVER_DEFAULTS = {
 
 
 def _prepare_driver(new: Obj, old: Obj | None, _ctx: WriteContext) -> Obj:
-    """The update period is behind a feature gate, and a driver has no generation until it first changes."""
-    new = {**new, "spec": edited(new["spec"], nodeAllocatableUpdatePeriodSeconds=None)}
+    """A driver has no generation until it first changes."""
+    new = without_disabled_fields("CSIDriver", new)
     return with_metadata(new, generation=generation_of(old) + 1) if old and new["spec"] != old["spec"] else new
 
 

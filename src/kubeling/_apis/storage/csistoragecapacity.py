@@ -8,10 +8,7 @@ from kubeling._apimachinery.objects import NOTHING, Obj
 from kubeling._apimachinery.resources import Resource
 from kubeling._apis.core.pod.warnings import DEPRECATED_NODE_LABELS
 from kubeling._apis.strategy import Strategy
-from kubeling._apis.validation.fields import (
-    FieldValidator,
-    immutable,
-)
+from kubeling._apis.validation.fields import FieldValidator, immutable
 from kubeling._apis.validation.formats import dns_subdomain, non_negative_quantity
 from kubeling._apis.validation.metadata import label_selector
 

@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from kubeling._apimachinery.field_errors import FieldError, Forbidden, Path, Required, TooLong
-from kubeling._apimachinery.objects import Obj, edited
+from kubeling._apimachinery.objects import Obj
 from kubeling._apimachinery.resources import Resource
 from kubeling._apis.columns import AGE, NAME, Column, boolean_column, value_at
 from kubeling._apis.core.persistentvolume_spec import VOLUME_SPEC_DEFAULTS, inline_volume_spec
 from kubeling._apis.core.pod.volume_sources import csi_driver_name
-from kubeling._apis.strategy import StatusSubresource, Strategy, WriteContext
+from kubeling._apis.feature_gates import drop_disabled_fields
+from kubeling._apis.strategy import StatusSubresource, Strategy
 from kubeling._apis.validation.fields import FieldValidator, immutable, required
 from kubeling._apis.validation.formats import at_most_bytes, dns_subdomain
 
@@ -39,12 +40,6 @@ def _error_message(text: str, at: Path) -> Iterator[FieldError]:
         yield TooLong(at, _MOST_METADATA_BYTES)
 
 
-def _without_error_codes(new: Obj, _old: Obj, _ctx: WriteContext) -> Obj:
-    """They are behind a feature gate."""
-    errors = {key: edited(new["status"][key], errorCode=None) for key in _ERRORS if key in new["status"]}
-    return {**new, "status": {**new["status"], **errors}}
-
-
 VOLUME_ATTACHMENT = Strategy(
     resource=Resource("storage.k8s.io", "v1", "volumeattachments", "VolumeAttachment", False),
     defaults=VOLUME_SPEC_DEFAULTS,
@@ -61,7 +56,7 @@ VOLUME_ATTACHMENT = Strategy(
     subresources=(
         StatusSubresource(
             fixed=("spec", "metadata"),
-            prepare_for_write=_without_error_codes,
+            prepare_for_write=drop_disabled_fields,
             validate=(
                 FieldValidator("status.attachmentMetadata", _attachment_metadata),
                 *(FieldValidator(f"status.{error}.message", _error_message) for error in _ERRORS),

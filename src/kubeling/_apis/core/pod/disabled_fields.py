@@ -1,4 +1,4 @@
-"""Fields whose feature gate is off in Kubernetes 1.34. They pass decoding, and are then dropped without a word."""
+"""Drops the fields of a pod spec whose feature gate is off (Kubernetes' dropDisabledFields)."""
 
 from __future__ import annotations
 
@@ -6,30 +6,20 @@ from collections.abc import Sequence
 
 from kubeling._apimachinery.objects import Obj, dig, edited, with_value
 from kubeling._apis.core.pod.helpers import CONTAINER_LISTS, with_each
-from kubeling._helpers.pods import STATUS_LISTS, is_sidecar
+from kubeling._apis.feature_gates import is_enabled, without_disabled_fields
+from kubeling._helpers.pods import is_sidecar
 
 
 def without_gated_fields(obj: Obj, path: Sequence[str] = ("spec",)) -> Obj:
     """`path` leads to a pod spec."""
     if (spec := dig(obj, *path)) is None:
         return obj
-    spec = _without(spec, "hostnameOverride")
-    if "volumes" in spec:
-        spec = with_each(_without_image_volumes(spec), "volumes", _volume)
+    spec = without_disabled_fields("PodSpec", spec)
+    if not is_enabled("ImageVolume"):
+        spec = _without_image_volumes(spec)
     for key in CONTAINER_LISTS:
         spec = with_each(spec, key, _init_container if key == "initContainers" else _container)
     return with_value(obj, path, spec)
-
-
-def without_gated_status(status: Obj) -> Obj:
-    status = _without(status, "extendedResourceClaimStatus")
-    for key in STATUS_LISTS.values():
-        status = with_each(status, key, lambda each: _without(each, "allocatedResourcesStatus"))
-    return status
-
-
-def _without(obj: Obj, *keys: str) -> Obj:
-    return obj if obj.keys().isdisjoint(keys) else edited(obj, **dict.fromkeys(keys))
 
 
 def _init_container(container: Obj) -> Obj:
@@ -38,32 +28,20 @@ def _init_container(container: Obj) -> Obj:
 
 
 def _container(container: Obj) -> Obj:
-    container = with_each(_without(container, "restartPolicy", "restartPolicyRules"), "env", _variable)
-    if "stopSignal" in container.get("lifecycle", ()):
-        return edited(container, lifecycle=_without(container["lifecycle"], "stopSignal") or None)
-    return container
-
-
-def _variable(variable: Obj) -> Obj:
-    return with_value(variable, ("valueFrom", "fileKeyRef"), None) if "valueFrom" in variable else variable
-
-
-def _volume(volume: Obj) -> Obj:
-    if projected := volume.get("projected"):
-        projected = with_each(projected, "sources", lambda each: _without(each, "clusterTrustBundle", "podCertificate"))
-        return with_value(volume, ("projected",), projected)
-    return volume
+    kept = without_disabled_fields("Container", container)
+    # A lifecycle that held only a gated field is dropped with it.
+    return edited(kept, lifecycle=None) if container.get("lifecycle") and not kept["lifecycle"] else kept
 
 
 def _without_image_volumes(spec: Obj) -> Obj:
-    """Such a volume goes whole, and its mounts with it."""
-    if not (dropped := {each["name"] for each in spec["volumes"] if "image" in each}):
+    """Drops every image volume and its mounts."""
+    if not (dropped := {volume["name"] for volume in spec.get("volumes", ()) if "image" in volume}):
         return spec
 
     def unmounted(container: Obj) -> Obj:
-        kept = [each for each in container.get("volumeMounts", ()) if each["name"] not in dropped]
+        kept = [mount for mount in container.get("volumeMounts", ()) if mount["name"] not in dropped]
         return edited(container, volumeMounts=kept or None)
 
     for key in CONTAINER_LISTS:
         spec = with_each(spec, key, unmounted)
-    return edited(spec, volumes=[each for each in spec["volumes"] if "image" not in each] or None)
+    return edited(spec, volumes=[volume for volume in spec["volumes"] if "image" not in volume] or None)

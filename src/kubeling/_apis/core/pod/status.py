@@ -8,9 +8,9 @@ from kubeling._apimachinery.conditions import conditions_of, find_condition
 from kubeling._apimachinery.field_errors import Duplicate, FieldError, Forbidden, Invalid, Path
 from kubeling._apimachinery.objects import Obj, dig, without_empty
 from kubeling._apis.core.pod.annotations import annotation_changes
-from kubeling._apis.core.pod.disabled_fields import without_gated_status
 from kubeling._apis.core.pod.helpers import with_each
 from kubeling._apis.core.pod.security_context import unix_id
+from kubeling._apis.feature_gates import without_disabled_fields
 from kubeling._apis.strategy import StatusSubresource, WriteContext
 from kubeling._apis.validation.fields import FieldValidator, each, immutable
 from kubeling._apis.validation.formats import dns_subdomain, non_negative_integer, qualified_name
@@ -31,7 +31,8 @@ def _prepare(new: Obj, old: Obj, _ctx: WriteContext) -> Obj:
         return without_empty(observedGeneration=dig(before, "observedGeneration")) | condition
 
     kept = {key: old["status"][key] for key in ("qosClass", "observedGeneration") if key in old["status"]}
-    return {**new, "status": kept | with_each(without_gated_status(new["status"]), "conditions", with_generation)}
+    status = without_disabled_fields("Pod", new)["status"]
+    return {**new, "status": kept | with_each(status, "conditions", with_generation)}
 
 
 def _condition_type(condition: Obj, at: Path) -> Iterator[FieldError]:
