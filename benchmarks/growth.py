@@ -19,7 +19,7 @@ async def namespaces(client, count):
     """Each is made, furnished and deleted."""
     paths = [f"/api/v1/namespaces/team-{number}" for number in range(count)]
     names = ({"metadata": {"name": path.rpartition("/")[2]}} for path in paths)
-    await client.send_all([client.request("POST", "/api/v1/namespaces", each) for each in names])
+    await client.send_all([client.request("POST", "/api/v1/namespaces", namespace) for namespace in names])
     for path in paths:
         await until_status(client, f"{path}/serviceaccounts/default", 200)
     await client.send_all([client.request("DELETE", path) for path in paths])
@@ -34,7 +34,7 @@ async def nodes(client, count):
     agent = {"metadata": {"name": "agent"}, "spec": {"selector": {"matchLabels": labels}, "template": template}}
     room = {"capacity": {"cpu": "8", "memory": "32Gi", "pods": "110"}}
     joining = ({"metadata": {"name": f"extra-{n}", "annotations": kubelet}, "status": room} for n in range(count))
-    await client.send_all([client.request("POST", "/api/v1/nodes", each) for each in joining])
+    await client.send_all([client.request("POST", "/api/v1/nodes", node) for node in joining])
     path = "/apis/apps/v1/namespaces/default/daemonsets"
     await client.call("POST", path, agent)
     while (await client.call("GET", f"{path}/agent"))["status"]["numberReady"] < count:  # noqa: ASYNC110
@@ -96,9 +96,9 @@ def report(runs):
             (time_1, memory_1), (time_10, memory_10) = (
                 map(
                     statistics.median,
-                    zip(*(runner.run(cost(work, each, node_count)) for _ in range(runs)), strict=True),
+                    zip(*(runner.run(cost(work, count, node_count)) for _ in range(runs)), strict=True),
                 )
-                for each in (size, 10 * size)
+                for count in (size, 10 * size)
             )
             print(
                 f"| {row} | {size:,} and {10 * size:,} | {time_1:.2f} and {time_10:.2f} s | {time_10 / time_1:.1f} "

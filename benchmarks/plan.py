@@ -19,8 +19,8 @@ def planning_seconds(kubeconfig, namespace, count):
     started = time.perf_counter()
     done = subprocess.run(command, check=True, capture_output=True)
     seconds = time.perf_counter() - started
-    foretold = [each for each in json.loads(done.stdout)["changes"] if each["name"].startswith("item-")]
-    assert [each["action"] for each in foretold] == ["deleted"] * count, f"the plan has {len(foretold)} of {count}"
+    foretold = [change for change in json.loads(done.stdout)["changes"] if change["name"].startswith("item-")]
+    assert [change["action"] for change in foretold] == ["deleted"] * count, f"the plan has {len(foretold)} of {count}"
     return seconds
 
 

@@ -32,7 +32,10 @@ async def start_pods(client, pods):
 
 
 async def _all_ready(client, path):
-    return all(each["status"].get("readyReplicas") == REPLICAS for each in (await client.call("GET", path))["items"])
+    return all(
+        deployment["status"].get("readyReplicas") == REPLICAS
+        for deployment in (await client.call("GET", path))["items"]
+    )
 
 
 async def probe(client, windows):
@@ -67,8 +70,8 @@ async def measure(nodes, pods):
             seconds = time.perf_counter() - began
             probing.cancel()
             running = 0
-            for each in (await client.call("GET", "/api/v1/namespaces"))["items"]:
-                path = f"/api/v1/namespaces/{each['metadata']['name']}/pods?fieldSelector=status.phase%3DRunning"
+            for listed in (await client.call("GET", "/api/v1/namespaces"))["items"]:
+                path = f"/api/v1/namespaces/{listed['metadata']['name']}/pods?fieldSelector=status.phase%3DRunning"
                 running += len((await client.call("GET", path))["items"])
             if running != pods:
                 raise RuntimeError(f"{running} pods are running, not {pods}")
@@ -78,7 +81,7 @@ async def measure(nodes, pods):
 def report(nodes=1000, pods=100_000):
     with asyncio.Runner(loop_factory=new_event_loop) as runner:
         seconds, megabytes, windows = runner.run(measure(nodes, pods))
-    calls = [each for window in windows for each in window]
+    calls = [latency for window in windows for latency in window]
     print(f"| {pods:,} running pods on {nodes:,} nodes | |\n| --- | ---: |")
     print(f"| Pods brought up a second | {pods / seconds:,.0f} |")
     print(f"| Memory, after listing them all | {megabytes:,.0f} MB |")

@@ -42,7 +42,7 @@ async def restarts(folder, objects, runs):
 
 
 async def per_second(clients, requests_of):
-    batches = [requests_of(each) for each in clients]
+    batches = [requests_of(client) for client in clients]
     began = time.perf_counter()
     await asyncio.gather(*map(Client.send_all, clients, batches))
     return sum(map(len, batches)) / (time.perf_counter() - began)
@@ -52,12 +52,12 @@ async def throughputs(folder, count, requests, runs):
     """For each run: creates and gets a second, over all the replicas. Each has 16 connections."""
     with running_etcd(3) as etcd, running_replicas(folder, etcd, count) as replicas:
         async with contextlib.AsyncExitStack() as stack:
-            clients = [await stack.enter_async_context(Client(each.kubeconfig)) for each in replicas]
+            clients = [await stack.enter_async_context(Client(replica.kubeconfig)) for replica in replicas]
             return [await creates_and_gets(clients, requests // count, f"run-{run}") for run in range(runs)]
 
 
 async def creates_and_gets(clients, share, name):
-    places = {each: await new_namespace(each, f"{name}-{number}") for number, each in enumerate(clients)}
+    places = {client: await new_namespace(client, f"{name}-{number}") for number, client in enumerate(clients)}
 
     def gets(client):
         return [client.request("GET", f"{places[client]}/configmaps/map-{number}") for number in range(share)] * 2

@@ -28,7 +28,7 @@ def kubeling(*flags):
 @contextlib.contextmanager
 def reference():
     with reference_cluster(controller_flags="--kube-api-qps 5000 --kube-api-burst 10000") as kubeconfig:
-        yield kubeconfig, [int(each.read_text()) for each in kubeconfig.parent.glob("*.pid")]
+        yield kubeconfig, [int(pid_file.read_text()) for pid_file in kubeconfig.parent.glob("*.pid")]
 
 
 def resident_megabytes(pids):

@@ -41,7 +41,7 @@ def deployment(name, replicas, pod_spec):
 
 def config_maps(client, namespace, count):
     bodies = ({"metadata": {"name": f"map-{number}"}, "data": {"text": "x" * 1000}} for number in range(count))
-    return [client.request("POST", f"{namespace}/configmaps", each) for each in bodies]
+    return [client.request("POST", f"{namespace}/configmaps", body) for body in bodies]
 
 
 async def until_status(client, path, code):

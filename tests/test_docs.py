@@ -147,19 +147,21 @@ def test_every_link_leads_somewhere():
             assert target.exists(), f"{page.name}: {path}"
             if anchor:
                 headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
-                assert anchor in [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings], page
+                assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings], (
+                    page
+                )
 
 
 def test_the_toolkits_reference_names_every_condition_and_method():
     text = PAGES["docs/toolkit-reference.md"]
-    methods = [each for each in vars(kubeling.Client) if not each.startswith("_") and each != "close"]
-    conditions = [each for each in kubeling.conditions.__all__ if each.islower()]
-    assert [each for each in [*methods, *conditions] if f"`{each}" not in text] == []
+    methods = [name for name in vars(kubeling.Client) if not name.startswith("_") and name != "close"]
+    conditions = [name for name in kubeling.conditions.__all__ if name.islower()]
+    assert [name for name in [*methods, *conditions] if f"`{name}" not in text] == []
 
 
 def test_each_behaviour_in_the_guide_is_what_its_annotation_says():
     def in_seconds(behaviour):
-        return [getattr(each, "seconds", each) for each in dataclasses.astuple(behaviour)]
+        return [getattr(value, "seconds", value) for value in dataclasses.astuple(behaviour)]
 
     rows = re.findall(r"^\| [^|`]+ \| `(\w+=[^`]+)`[^|]* \| `([^`]+)` \|$", PAGES["docs/testing.md"], re.MULTILINE)
     assert len(rows) == 11
@@ -170,8 +172,6 @@ def test_each_behaviour_in_the_guide_is_what_its_annotation_says():
 
 def test_the_test_kits_reference_names_all_that_is_public():
     classes = [kubeling.Cluster, *(getattr(kubeling.testing, name) for name in kubeling.testing.__all__)]
-    members = {
-        name for each in classes for name in (*vars(each), *vars(each).get("__annotations__", ()), each.__name__)
-    }
+    members = {name for cls in classes for name in (*vars(cls), *vars(cls).get("__annotations__", ()), cls.__name__)}
     text = PAGES["docs/testing-reference.md"]
     assert [name for name in sorted(members) if not name.startswith("_") and f"`{name}" not in text] == []

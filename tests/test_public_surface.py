@@ -36,19 +36,21 @@ def is_public(name):
 def parameters(function):
     """Without types, and with the keywords that a `**` stands for."""
     function, plain = inspect.unwrap(function), []
-    for each in inspect.signature(function).parameters.values():
-        if keywords := re.fullmatch(r"Unpack\[(\w+)\]", str(each.annotation)):
+    for parameter in inspect.signature(function).parameters.values():
+        if keywords := re.fullmatch(r"Unpack\[(\w+)\]", str(parameter.annotation)):
             names = function.__globals__[keywords[1]].__annotations__
-            plain += [inspect.Parameter(name, each.KEYWORD_ONLY, default=...) for name in names]
-        elif each.name != "self":
-            default = ... if callable(each.default) and each.default is not each.empty else each.default
-            plain.append(each.replace(annotation=each.empty, default=default))
+            plain += [inspect.Parameter(name, parameter.KEYWORD_ONLY, default=...) for name in names]
+        elif parameter.name != "self":
+            default = (
+                ... if callable(parameter.default) and parameter.default is not parameter.empty else parameter.default
+            )
+            plain.append(parameter.replace(annotation=parameter.empty, default=default))
     return str(inspect.Signature(plain)).replace("Ellipsis", "...")
 
 
 def members(cls):
     found = {name: value for base in reversed(cls.__mro__) if is_ours(base) for name, value in vars(base).items()}
-    fields = [each.name for each in dataclasses.fields(cls)] if dataclasses.is_dataclass(cls) else []
+    fields = [field.name for field in dataclasses.fields(cls)] if dataclasses.is_dataclass(cls) else []
     return {name: value for name, value in sorted((found | dict.fromkeys(fields)).items()) if is_public(name)}
 
 
@@ -57,7 +59,7 @@ def described(name, thing):
         is_async = inspect.iscoroutinefunction(thing) or inspect.isasyncgenfunction(thing)
         yield name + parameters(thing) + (" async" if is_async else "")
     elif isinstance(thing, type):
-        bases = [each.__name__ for each in thing.__bases__ if each in (*EXPORTS.values(), *vars(builtins).values())]
+        bases = [base.__name__ for base in thing.__bases__ if base in (*EXPORTS.values(), *vars(builtins).values())]
         has_constructor = thing.__name__ not in HANDED_OUT and not issubclass(thing, Exception)
         yield f"{name}{parameters(thing) if has_constructor else ''} class of {', '.join(bases) or 'object'}"
         for member, value in members(thing).items():
@@ -84,18 +86,28 @@ def test_instances_have_no_attributes_beyond_those_of_their_classes(cluster):
     client = cluster.client()
     asynchronous = kubeling.connect_async(cluster.kubeconfig)
     planners = kubeling.plan(client), kubeling.plan(asynchronous)
-    for each in (cluster, cluster.clock, cluster.requests, client, asynchronous, *planners, kubeling.conditions.ready):
-        assert list(filter(is_public, vars(each))) == []
+    for instance in (
+        cluster,
+        cluster.clock,
+        cluster.requests,
+        client,
+        asynchronous,
+        *planners,
+        kubeling.conditions.ready,
+    ):
+        assert list(filter(is_public, vars(instance))) == []
     assert set(vars(kubeling.NotFoundError("gone"))) == {"message", "details", "code", "reason"}
 
 
 def test_every_class_that_is_returned_can_be_imported():
-    classes = [each for each in EXPORTS.values() if isinstance(each, type)]
-    things = [*EXPORTS.values(), *(value for each in classes for value in members(each).values())]
-    functions = filter(inspect.isfunction, (each.fget if isinstance(each, property) else each for each in things))
-    returned = {name for each in functions for name in re.findall(r"\b[A-Z]\w+", each.__annotations__["return"])}
+    classes = [export for export in EXPORTS.values() if isinstance(export, type)]
+    things = [*EXPORTS.values(), *(value for cls in classes for value in members(cls).values())]
+    functions = filter(inspect.isfunction, (thing.fget if isinstance(thing, property) else thing for thing in things))
+    returned = {
+        name for function in functions for name in re.findall(r"\b[A-Z]\w+", function.__annotations__["return"])
+    }
     standard = {"AbstractContextManager", "Any", "AsyncGenerator", "List", "None", "Path"}
-    assert returned - {each.__name__ for each in classes} - standard == {"Obj"}  # An alias of dict.
+    assert returned - {cls.__name__ for cls in classes} - standard == {"Obj"}  # An alias of dict.
 
 
 def test_the_version_is_the_distributions():

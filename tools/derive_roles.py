@@ -27,11 +27,11 @@ def facts(obj: dict[str, Any]) -> dict[str, Any]:
 def section(kubectl: list[str], plural: str) -> str:
     path = f"/apis/rbac.authorization.k8s.io/v1/{plural}?labelSelector={MARK}"
     items = json.loads(subprocess.check_output([*kubectl, "get", "--raw", path]))["items"]
-    lines = ",\n".join(json.dumps(facts(each), separators=(",", ":")) for each in items)
+    lines = ",\n".join(json.dumps(facts(item), separators=(",", ":")) for item in items)
     return f'"{plural}":[\n{lines}\n]'
 
 
 if __name__ == "__main__":
     plurals = ("clusterroles", "clusterrolebindings", "roles", "rolebindings")
     kubectl = [f"{sys.argv[1]}/kubectl", "--kubeconfig", sys.argv[2]]
-    ROLES.write_text("{\n" + ",\n".join(section(kubectl, each) for each in plurals) + "\n}\n")
+    ROLES.write_text("{\n" + ",\n".join(section(kubectl, plural) for plural in plurals) + "\n}\n")

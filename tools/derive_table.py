@@ -48,7 +48,7 @@ WRAPPED_LISTS = ("v1.ExtraValue", "v1.Verbs")
 def without_descriptions(schema: dict[str, Any]) -> dict[str, Any]:
     facts = {key: value for key, value in schema.items() if key != "description"}
     if "properties" in facts:
-        facts["properties"] = {name: without_descriptions(each) for name, each in facts["properties"].items()}
+        facts["properties"] = {name: without_descriptions(child) for name, child in facts["properties"].items()}
     for key in ("items", "additionalProperties"):
         if isinstance(facts.get(key), dict):
             facts[key] = without_descriptions(facts[key])
@@ -92,7 +92,9 @@ def describe(program: GoProgram, type_: int, schemas: dict[str, Any]) -> dict[st
     if kind == STRUCT:
         name = openapi_name(program.full_name(type_))
         if name not in schemas:
-            fields = {each: describe(program, inner, schemas) for each, inner, *_ in json_fields(program, type_)}
+            fields = {
+                json_name: describe(program, inner, schemas) for json_name, inner, *_ in json_fields(program, type_)
+            }
             schemas[name] = {"type": "object", "properties": fields}
         return {"$ref": f"#/components/schemas/{name}"}
     if kind == POINTER:
@@ -119,7 +121,10 @@ def groups(get: Callable[[str], Any]) -> Iterator[tuple[str, dict[str, Any]]]:
     yield "", {"v1": get("/api/v1")["resources"]}
     for group in get("/apis")["groups"]:
         versions = group["versions"]
-        yield group["name"], {each["version"]: get(f"/apis/{each['groupVersion']}")["resources"] for each in versions}
+        yield (
+            group["name"],
+            {version["version"]: get(f"/apis/{version['groupVersion']}")["resources"] for version in versions},
+        )
 
 
 def one_line_each(entries: dict[str, Any]) -> str:
@@ -149,7 +154,9 @@ def main(programs: Path, kubeconfig: str) -> None:
         if fields.keys() != schemas[name]["properties"].keys():
             sys.exit(f"{name}: the program and its OpenAPI disagree on the fields")
     sections = {"groups": dict(groups(get)), "kinds": kinds, "schemas": schemas, "layouts": layouts}
-    TABLE.write_text("{\n" + ",\n".join(f'"{key}":{one_line_each(each)}' for key, each in sections.items()) + "\n}\n")
+    TABLE.write_text(
+        "{\n" + ",\n".join(f'"{key}":{one_line_each(section)}' for key, section in sections.items()) + "\n}\n"
+    )
 
 
 if __name__ == "__main__":

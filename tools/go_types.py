@@ -37,9 +37,9 @@ class GoProgram:
     def structs(self) -> dict[str, int]:
         """Every named struct, by its import path and name."""
         _, offset, size = self._sections[".data.rel.ro.typelink"]
-        linked = (self._base + each for (each,) in struct.iter_unpack("<i", self._file[offset : offset + size]))
-        targets = (self.element(each) for each in linked if self.kind(each) == POINTER)
-        return {self.full_name(each): each for each in targets if self.kind(each) == STRUCT}
+        linked = (self._base + relative for (relative,) in struct.iter_unpack("<i", self._file[offset : offset + size]))
+        targets = (self.element(pointer) for pointer in linked if self.kind(pointer) == POINTER)
+        return {self.full_name(target): target for target in targets if self.kind(target) == STRUCT}
 
     def kind(self, type_: int) -> int:
         return self._unpack("B", type_ + 23) & 31

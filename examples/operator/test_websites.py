@@ -40,7 +40,7 @@ def test_the_finalizer_holds_a_website_until_it_is_unlisted(kube_cluster, kube_c
 
     with kube_cluster.inject(Fault(500), verb="patch", resource="configmaps"):
         kube_client.delete("website/blog", wait=False)
-        kube_cluster.wait_until(lambda: any(each.fault for each in kube_cluster.requests))
+        kube_cluster.wait_until(lambda: any(request.fault for request in kube_cluster.requests))
         assert kube_client.get("website/blog")["metadata"]["finalizers"]
 
     kube_client.wait("website/blog", conditions.deleted)

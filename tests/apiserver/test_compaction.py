@@ -63,6 +63,6 @@ def test_pages_run_through_namespaces_in_key_order(http):
     seen, token = [], ""
     while token is not None:
         page = http.get("/api/v1/secrets", limit=1, **{"continue": token}).body
-        seen += ["{namespace}/{name}".format(**each["metadata"]) for each in page["items"]]
+        seen += ["{namespace}/{name}".format(**item["metadata"]) for item in page["items"]]
         token = page["metadata"].get("continue")
     assert seen == ["a-b/x", "a-b/y", "a/x", "a/y", "ab/x", "ab/y"]

@@ -35,7 +35,7 @@ class Site:
         elif asked.path in ("/flood", "/quiet"):
             return HttpResponse(200, stream=self.stream(asked.path == "/flood"))
         elif asked.path == "/tunnel":
-            return HttpResponse(101, headers=[("Upgrade", "shout"), ("Connection", "Upgrade")], takes_over=self.shout)
+            return HttpResponse(101, headers=[("Upgrade", "shout"), ("Connection", "Upgrade")], upgrade=self.shout)
         return HttpResponse(200, f"{asked.path} {asked.header('x')} ".encode() + asked.body)
 
     async def stream(self, floods):

@@ -21,10 +21,10 @@ IDENTITY = (
 
 def install(kubectl, *flags):
     """Applies everything twice. Returns what exists, what was refused and why, and what the second time changed."""
-    texts = (gzip.decompress(manifest(f"{each}.yaml.gz").read_bytes()).decode() for each in PROJECTS)
+    texts = (gzip.decompress(manifest(f"{project}.yaml.gz").read_bytes()).decode() for project in PROJECTS)
     documents = [document for text in texts for document in re.split(r"(?m)^---$", text)]
-    definitions = "\n---\n".join(each for each in documents if "\nkind: CustomResourceDefinition" in each)
-    others = "\n---\n".join(each for each in documents if "\nkind: CustomResourceDefinition" not in each)
+    definitions = "\n---\n".join(document for document in documents if "\nkind: CustomResourceDefinition" in document)
+    others = "\n---\n".join(document for document in documents if "\nkind: CustomResourceDefinition" not in document)
 
     def apply(text):
         return kubectl.attempt("apply", *flags, "-f", "-", stdin=text).stderr

@@ -10,7 +10,7 @@ def negated(times):
 
 def test_a_schema_too_deep_to_check_objects_against_is_refused(http):
     refused = http.post(DEFINITIONS, definition(http, negated(300)))
-    assert (refused.code, [each["reason"] for each in refused.body["details"]["causes"]]) == (
+    assert (refused.code, [cause["reason"] for cause in refused.body["details"]["causes"]]) == (
         422,
         ["FieldValueForbidden"],
     )

@@ -10,11 +10,13 @@ def test_every_built_in_resource_is_offered_as_the_reference_offers_it(http, ref
     theirs = Context(Server(reference))
     versions = [version["groupVersion"] for group in http.get("/apis").body["groups"] for version in group["versions"]]
     assert len(versions) == 21
-    for path in ("/api/v1", *(f"/apis/{each}" for each in versions)):
-        ours, real = ({entry["name"]: entry for entry in each.get(path).body["resources"]} for each in (http, theirs))
+    for path in ("/api/v1", *(f"/apis/{version}" for version in versions)):
+        ours, real = (
+            {entry["name"]: entry for entry in server.get(path).body["resources"]} for server in (http, theirs)
+        )
         assert ours == real, path
     for root in ("/api", "/apis"):
-        ours, real = (each.call("GET", root, headers=AGGREGATED).body["items"] for each in (http, theirs))
+        ours, real = (server.call("GET", root, headers=AGGREGATED).body["items"] for server in (http, theirs))
         assert ours == real[: len(ours)]
 
 

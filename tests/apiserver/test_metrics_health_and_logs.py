@@ -62,9 +62,10 @@ def test_a_json_log_has_each_request_on_a_line_and_no_secret(tmp_path):
         _, log = running.stop()
     messages = [json.loads(line)["message"] for line in log.splitlines()]
     assert any(
-        each.startswith('POST "/api/v1/namespaces/default/secrets" by "kubernetes-admin": 201') for each in messages
+        message.startswith('POST "/api/v1/namespaces/default/secrets" by "kubernetes-admin": 201')
+        for message in messages
     )
-    assert any(r"secrets/\n\x1b[2J" in each for each in messages)
+    assert any(r"secrets/\n\x1b[2J" in message for message in messages)
     assert "hunter2" not in log
     assert http.server.headers["Authorization"].split()[1] not in log
 

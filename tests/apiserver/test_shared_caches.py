@@ -28,7 +28,7 @@ def test_each_request_on_a_connection_is_judged_by_its_own_credentials(http):
             {**admin(http), "Impersonate_User": "ann"},
             {"Authorization": "Bearer x"},
         ]
-        codes = [wire.send(request("GET", MAPS, **each)).answer().code for each in senders for _ in range(2)]
+        codes = [wire.send(request("GET", MAPS, **headers)).answer().code for headers in senders for _ in range(2)]
     assert codes == [200, 200, 403, 403, 200, 200, 403, 403, 401, 401]
 
 
@@ -59,7 +59,7 @@ def test_a_crowd_of_watchers_each_get_every_event_in_their_own_form(http):
             events = []
             while len(events) < count:
                 events += map(json.loads, wire.chunk().splitlines())
-            return [(each["type"], each["object"]["kind"]) for each in events]
+            return [(event["type"], event["object"]["kind"]) for event in events]
 
         brief, crowd, choosy = watch(accept=metadata_only), [watch() for _ in range(10)], watch("&labelSelector=on")
         http.create(maps, config_map("a"))
@@ -67,8 +67,8 @@ def test_a_crowd_of_watchers_each_get_every_event_in_their_own_form(http):
             http.patch(f"{maps}/a", {"metadata": {"labels": {"on": value}}})
 
         changes = ["ADDED", "MODIFIED", "MODIFIED"]
-        assert [seen(each, 3) for each in crowd] == [[(each, "ConfigMap") for each in changes]] * 10
-        assert seen(brief, 3) == [(each, "PartialObjectMetadata") for each in changes]
+        assert [seen(watch, 3) for watch in crowd] == [[(type_, "ConfigMap") for type_ in changes]] * 10
+        assert seen(brief, 3) == [(type_, "PartialObjectMetadata") for type_ in changes]
         assert seen(choosy, 2) == [("ADDED", "ConfigMap"), ("DELETED", "ConfigMap")]
 
 
@@ -84,7 +84,7 @@ def test_replicas_of_like_templates_keep_their_own_namespace_name_and_token(clus
     for namespace in ("default", "kube-public"):
         client.create(deployment("web", 5), namespace=namespace)
     cluster.settle()
-    pods = [pod for each in ("default", "kube-public") for pod in client.list("pods", namespace=each)]
+    pods = [pod for namespace in ("default", "kube-public") for pod in client.list("pods", namespace=namespace)]
     assert [pod["metadata"]["namespace"] for pod in pods] == ["default"] * 5 + ["kube-public"] * 5
     assert len({pod["metadata"]["uid"] for pod in pods}) == 10
     assert len({pod["spec"]["volumes"][0]["name"] for pod in pods}) == 10

@@ -32,7 +32,7 @@ def token_of(http, account):
 def resource_routes(http):
     """From the server's own discovery, so that a new route is walked too."""
     groups = [version["groupVersion"] for group in http.get("/apis").body["groups"] for version in group["versions"]]
-    for root in ("/api/v1", *(f"/apis/{each}" for each in groups)):
+    for root in ("/api/v1", *(f"/apis/{group}" for group in groups)):
         for entry in http.get(root).body["resources"]:
             plural, _, subresource = entry["name"].partition("/")
             collection = f"{root}{'/namespaces/default' * entry['namespaced']}/{plural}"
@@ -86,7 +86,7 @@ def test_no_stranger_reads_or_changes_anything(cluster):
 
     anonymous = codes(http, routes + paths)
     assert anonymous.keys() == {200, 403}
-    assert anonymous[200] == {("GET", each) for each in FOR_ANYONE}
+    assert anonymous[200] == {("GET", path) for path in FOR_ANYONE}
 
     unsigned = "eyJhbGciOiJub25lIn0." + powerless.split(".")[1] + "."
     for token in ("wrong", expired, of_removed_account, forged(expired, exp=2**33), unsigned, *foreign_tokens):
@@ -94,8 +94,8 @@ def test_no_stranger_reads_or_changes_anything(cluster):
     assert codes(http, routes + paths, Authorization="Bearer wrong").keys() == {401}
 
     without_rights = codes(http, routes, Authorization=f"Bearer {powerless}")
-    allowed = {each for code, found in without_rights.items() if code != 403 for each in found}
-    assert all(method == "POST" and any(each in target for each in ABOUT_ONESELF) for method, target in allowed)
+    allowed = {request for code, found in without_rights.items() if code != 403 for request in found}
+    assert all(method == "POST" and any(name in target for name in ABOUT_ONESELF) for method, target in allowed)
     assert codes(http, ["/metrics"], Authorization=f"Bearer {powerless}").keys() == {403}
     for credentials in (None, f"Bearer {powerless}"):
         as_admin = {"Impersonate_User": "kubernetes-admin", "Impersonate_Group": "system:masters"}

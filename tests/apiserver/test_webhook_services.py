@@ -117,5 +117,5 @@ def test_a_patch_that_makes_no_sense_stores_nothing(cluster, caplog, operation):
         client.create(configuration(server.ca_bundle, url=server.url))
         with pytest.raises(kubeling.ApiError, match="Internal error occurred"):
             client.create(config_map("a"))
-    assert [each["metadata"]["name"] for each in client.list("configmaps")] == ["kube-root-ca.crt"]
+    assert [obj["metadata"]["name"] for obj in client.list("configmaps")] == ["kube-root-ca.crt"]
     assert not caplog.records

@@ -30,7 +30,7 @@ def test_apply_roll_out_restart_and_delete(example, tmp_path):
 
     def everything():
         items = json.loads(shop("get", "all,configmaps,serviceaccounts", "-o", "json"))["items"]
-        return {(each["kind"], each["metadata"]["name"]): each for each in items}
+        return {(obj["kind"], obj["metadata"]["name"]): obj for obj in items}
 
     with up(tmp_path / "data") as first:
         kubectl = Kubectl(first.kubeconfig, tmp_path / "cache")

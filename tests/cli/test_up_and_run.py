@@ -24,7 +24,7 @@ def test_up_keeps_its_files_private_and_leaves_the_users_kubeconfig_alone(tmp_pa
     own.write_text("mine")
     with up(tmp_path / "data", env={**os.environ, "KUBECONFIG": str(own), "HOME": str(tmp_path)}) as cluster:
         assert cluster.kubeconfig == tmp_path / "data" / "kubeconfig"
-        assert {each.stat().st_mode & 0o077 for each in [tmp_path / "data", *(tmp_path / "data").iterdir()]} == {0}
+        assert {path.stat().st_mode & 0o077 for path in [tmp_path / "data", *(tmp_path / "data").iterdir()]} == {0}
     assert own.read_text() == "mine"
     assert not (tmp_path / ".kube").exists()
 
@@ -128,7 +128,7 @@ def test_run_leaves_its_command_no_way_past_the_cluster():
     usual = dict.fromkeys(("HELM_KUBEAPISERVER", "KUBERNETES_MASTER", "HTTPS_PROXY"), "https://127.0.0.1:1")
     usual |= {"KUBERNETES_SERVICE_HOST": "127.0.0.1", "HELM_NAMESPACE": "shop", "no_proxy": "example.com"}
     done = run_kubeling("run", "--", "env", "-0", env=os.environ | usual)
-    given = dict(each.split("=", 1) for each in done.stdout.split("\0") if each)
+    given = dict(entry.split("=", 1) for entry in done.stdout.split("\0") if entry)
     assert usual.keys() - given.keys() == {"HELM_KUBEAPISERVER", "KUBERNETES_MASTER", "KUBERNETES_SERVICE_HOST"}
     assert given["no_proxy"] == given["NO_PROXY"] == "example.com,127.0.0.1"
     assert given["KUBECACHEDIR"] == given["KUBECONFIG"].removesuffix("kubeconfig") + "cache"

@@ -7,7 +7,7 @@ import pytest
 
 @pytest.fixture(autouse=True)
 def _no_proxy(monkeypatch):
-    for name in [each for each in os.environ if each.lower().endswith("_proxy")]:
+    for name in [variable for variable in os.environ if variable.lower().endswith("_proxy")]:
         monkeypatch.delenv(name)
 
 

@@ -11,17 +11,17 @@ CHART = Path(__file__).with_name("chart")
 def test_a_release_is_installed_upgraded_rolled_back_and_uninstalled(cluster, tmp_path):
     def helm(*arguments):
         command = [program("helm"), "--kubeconfig", cluster.kubeconfig, "-n", "shop", *arguments]
-        homes = {f"HELM_{each}_HOME": str(tmp_path) for each in ("CACHE", "CONFIG", "DATA")}
+        homes = {f"HELM_{folder}_HOME": str(tmp_path) for folder in ("CACHE", "CONFIG", "DATA")}
         done = subprocess.run(command, capture_output=True, text=True, timeout=120, env=os.environ | homes)
         assert done.returncode == 0, done.stderr
         return done.stdout
 
     def held(kinds):
-        return {each["metadata"]["name"]: each for each in client.list(kinds, namespace="shop")}
+        return {obj["metadata"]["name"]: obj for obj in client.list(kinds, namespace="shop")}
 
     def serving():
-        pods = [each for each in held("pods").values() if each["metadata"]["labels"].get("app") == "web"]
-        return [(each["spec"]["containers"][0]["image"], each["status"]["phase"]) for each in pods]
+        pods = [pod for pod in held("pods").values() if pod["metadata"]["labels"].get("app") == "web"]
+        return [(pod["spec"]["containers"][0]["image"], pod["status"]["phase"]) for pod in pods]
 
     def migrated():
         job = held("jobs")["migration"]
@@ -44,7 +44,7 @@ def test_a_release_is_installed_upgraded_rolled_back_and_uninstalled(cluster, tm
     assert serving() == [("shop:1", "Running")] * 2
     assert "banner" in held("configmaps")
     history = json.loads(helm("history", "shop", "-o", "json"))
-    assert [each["status"] for each in history] == ["superseded", "superseded", "deployed"]
+    assert [revision["status"] for revision in history] == ["superseded", "superseded", "deployed"]
 
     helm("uninstall", "shop", "--wait")
     cluster.settle()

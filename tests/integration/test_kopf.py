@@ -37,7 +37,9 @@ def coupon(name, percent):
 def test_an_operator_with_webhooks_and_a_finalizer_runs_under_its_own_rights(cluster, launch, tmp_path):
     def webhooks():
         found = client.list("mutatingwebhookconfigurations,validatingwebhookconfigurations")
-        return [webhook for each in found for webhook in each.get("webhooks", ()) if webhook.get("rules")]
+        return [
+            webhook for configuration in found for webhook in configuration.get("webhooks", ()) if webhook.get("rules")
+        ]
 
     client = cluster.client()
     (tmp_path / "rights.yaml").write_text(RIGHTS)

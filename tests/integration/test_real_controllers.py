@@ -18,12 +18,12 @@ def test_kubernetes_own_controllers_and_scheduler_run_against_the_server(launch,
 
         client.apply(deployment("web", 3, containers=[{"name": "main", "image": "app:2"}]), namespace="shop")
         client.rollout_status("deploy/web", namespace="shop", timeout=120)
-        pods = [each for each in client.list("pods", namespace="shop") if "deletionTimestamp" not in each["metadata"]]
-        assert [(each["spec"]["containers"][0]["image"], each["status"]["phase"]) for each in pods] == [
+        pods = [pod for pod in client.list("pods", namespace="shop") if "deletionTimestamp" not in pod["metadata"]]
+        assert [(pod["spec"]["containers"][0]["image"], pod["status"]["phase"]) for pod in pods] == [
             ("app:2", "Running")
         ] * 3
 
         client.delete("namespace/shop", timeout=120)
-        assert "shop" not in [each["metadata"]["name"] for each in client.list("namespaces")]
+        assert "shop" not in [namespace["metadata"]["name"] for namespace in client.list("namespaces")]
         assert client.list("pods,replicasets,configmaps", namespace="shop") == []
     assert [line for log in logs for line in log.read_text().splitlines() if "is forbidden: User" in line] == []

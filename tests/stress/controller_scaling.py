@@ -61,7 +61,7 @@ async def cpu_seconds(case, size):
         await cluster.settle()
         gc.collect()
         start = time.process_time()
-        (resource, first), *_ = [await cluster.create(each, "big") for each in CASES[case](size)]
+        (resource, first), *_ = [await cluster.create(obj, "big") for obj in CASES[case](size)]
         await cluster.advance(10)
         if case.endswith("update"):
             await cluster.api.patch(resource.ref(first), with_image("app:2"), PatchType.STRATEGIC)
@@ -69,7 +69,7 @@ async def cpu_seconds(case, size):
             await cluster.api.delete(Ref(NAMESPACES, "", "big"), Preconditions())
         await cluster.advance(10)
         spent, pods = time.process_time() - start, (await cluster.api.list(PODS)).items
-        done = [each for each in pods if is_ready(each) or phase_of(each) == "Succeeded" or case == "unschedulable"]
+        done = [pod for pod in pods if is_ready(pod) or phase_of(pod) == "Succeeded" or case == "unschedulable"]
         assert len(done) == len(pods) == (0 if case.endswith("delete") else size), (case, len(done), len(pods))
         return spent
 

@@ -26,7 +26,7 @@ class Writer:
     """The only one to write its ConfigMaps, so it knows what each must hold."""
 
     def __init__(self, number, choose):
-        self.names, self._choose = [f"w{number}-{each}" for each in range(_KEYS_EACH)], choose
+        self.names, self._choose = [f"w{number}-{index}" for index in range(_KEYS_EACH)], choose
         self.known, self.in_doubt = dict.fromkeys(self.names), None
         self.acknowledged = self.newest = 0
 
@@ -59,8 +59,8 @@ class Writer:
 
 
 def await_writes(writers, count):
-    before = sum(each.acknowledged for each in writers)
-    until(lambda: sum(each.acknowledged for each in writers) >= before + count)
+    before = sum(writer.acknowledged for writer in writers)
+    until(lambda: sum(writer.acknowledged for writer in writers) >= before + count)
 
 
 def start_long_work(call, number):
@@ -75,7 +75,7 @@ def start_long_work(call, number):
 def await_long_work(call, number):
     until(lambda: call.code(f"/api/v1/namespaces/doomed-{number}") == 404)
     until(lambda: has_rolled_out(call("GET", f"{DEPLOYMENTS}/web")))
-    running = lambda: Counter(each["spec"]["containers"][0]["image"] for each in call("GET", "/api/v1/pods")["items"])  # noqa: E731
+    running = lambda: Counter(pod["spec"]["containers"][0]["image"] for pod in call("GET", "/api/v1/pods")["items"])  # noqa: E731
     until(lambda: running() == {f"app:2.{number}": 20})
 
 
@@ -99,10 +99,10 @@ def survive_kills(folder, is_enough, seed=0):
                 shutil.copy(server.kubeconfig, first_kubeconfig)
             with Session(first_kubeconfig) as call:
                 listed = call("GET", MAPS)
-                assert version_of(listed) >= max(each.newest for each in writers), "the revision went back"
-                for each in writers:
-                    each.check({item["metadata"]["name"]: item for item in listed["items"]})
-                counts["acknowledged writes"] = sum(each.acknowledged for each in writers)
+                assert version_of(listed) >= max(writer.newest for writer in writers), "the revision went back"
+                for writer in writers:
+                    writer.check({item["metadata"]["name"]: item for item in listed["items"]})
+                counts["acknowledged writes"] = sum(writer.acknowledged for writer in writers)
                 if number:
                     await_long_work(call, number - 1)
                 else:
@@ -110,15 +110,15 @@ def survive_kills(folder, is_enough, seed=0):
                 if is_enough(counts):
                     return counts
                 with ThreadPoolExecutor(_WRITERS) as pool:
-                    writing = [pool.submit(each.write_until_killed, first_kubeconfig) for each in writers]
+                    writing = [pool.submit(writer.write_until_killed, first_kubeconfig) for writer in writers]
                     try:
                         await_writes(writers, choose.randrange(50, 500))
                         start_long_work(call, number)
                         time.sleep(choose.expovariate(20))
                     finally:
                         server.stop(signal.SIGKILL)
-                    for each in writing:
-                        each.result()
+                    for future in writing:
+                        future.result()
         counts["kills under load"] += 1
         if choose.random() < 0.3:
             kill_while_starting(folder / "data", start_seconds * choose.uniform(0.4, 1))

@@ -46,7 +46,7 @@ class Member:
 
 class Etcd:
     def __init__(self, members, client_flags):
-        self.members, self.urls = members, [each.url for each in members]
+        self.members, self.urls = members, [member.url for member in members]
         self.endpoints, self._client_flags = ",".join(self.urls), client_flags
 
     def attempt(self, *arguments):
@@ -64,7 +64,7 @@ def running_etcd(size=1, *flags, client_flags=()):
     """With `client_flags`, which are etcdctl's, it serves TLS."""
     with tempfile.TemporaryDirectory(prefix="etcd-") as folder, contextlib.ExitStack() as stack:
         members = [Member(f"m{number}", Path(folder), "https" if client_flags else "http") for number in range(size)]
-        peers = ",".join(f"{each.name}={each.peer_url}" for each in members)
+        peers = ",".join(f"{member.name}={member.peer_url}" for member in members)
         # A lone member has no one to wait for.
         haste = ("--heartbeat-interval", "20", "--election-timeout", "200") if size == 1 else ()
         for member in members:

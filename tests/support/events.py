@@ -8,12 +8,12 @@ def events(c, kind, *reasons, count=0):
 
     def said():
         found = c.get(path, fieldSelector=f"involvedObject.kind={kind}").body["items"]
-        own = [each for each in found if is_namespaced or c.ns in each["involvedObject"]["name"]]
-        return {(each["source"]["component"], each["type"], each["reason"], each["message"]) for each in own}
+        own = [event for event in found if is_namespaced or c.ns in event["involvedObject"]["name"]]
+        return {(event["source"]["component"], event["type"], event["reason"], event["message"]) for event in own}
 
     def probe():
         found = said()
-        lines = sorted({" | ".join(c._steady(each, False)) for each in found})
-        return {each[2] for each in found} >= set(reasons) and len(lines) >= count and lines
+        lines = sorted({" | ".join(c._steady(event, False)) for event in found})
+        return {event[2] for event in found} >= set(reasons) and len(lines) >= count and lines
 
     return c.lasting(probe)

@@ -26,8 +26,8 @@ _IS_SERVING = re.compile(r"^(export KUBECONFIG=|Attached to )", re.MULTILINE)
 
 def follow(page, home):
     """From the present folder, with the present environment."""
-    blocks = [each for each in MarkdownIt().parse(page) if each.type in ("fence", "code_block")]
-    running = "\n".join(each.content for each in blocks if not _FILE_NAME.match(each.content))
+    blocks = [token for token in MarkdownIt().parse(page) if token.type in ("fence", "code_block")]
+    running = "\n".join(block.content for block in blocks if not _FILE_NAME.match(block.content))
     tests = []
     with contextlib.closing(_Terminal(home)) as terminal:
         for block in blocks:
@@ -52,7 +52,7 @@ def follow(page, home):
 
 
 def _write(path, text, running):
-    names = "|".join(re.escape(str(each)) for each in (path, *path.parents[:-1]))
+    names = "|".join(re.escape(str(folder)) for folder in (path, *path.parents[:-1]))
     # A scenario is chosen by its file's stem, as in `-k names.taken_once`.
     is_named = re.search(rf"""[ "]({names})/?[\s"]|-k {re.escape(path.stem)}\.""", running)
     assert is_named, f"nothing uses {path}"
@@ -81,7 +81,7 @@ class _Terminal:
             shell, env=self._variables, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=300
         )
         assert done.returncode == 0, f"{command} failed:\n{done.stdout}{done.stderr}"
-        self._variables = dict(each.split("=", 1) for each in self._left.read_text().split("\0") if each)
+        self._variables = dict(entry.split("=", 1) for entry in self._left.read_text().split("\0") if entry)
         return done.stdout
 
     def _serve(self, command):

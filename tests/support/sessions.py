@@ -83,5 +83,5 @@ def version_of(obj):
 
 def has_rolled_out(deployment):
     status, wanted = deployment.get("status", {}), deployment["spec"]["replicas"]
-    counts = {status.get(each) for each in ("replicas", "updatedReplicas", "availableReplicas")}
+    counts = {status.get(count) for count in ("replicas", "updatedReplicas", "availableReplicas")}
     return status.get("observedGeneration") == deployment["metadata"]["generation"] and counts == {wanted}

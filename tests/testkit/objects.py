@@ -43,7 +43,7 @@ def widget(name, **metadata):
 
 def status_of(pod, name="main"):
     statuses = [*pod["status"].get("initContainerStatuses", ()), *pod["status"]["containerStatuses"]]
-    return next(each for each in statuses if each["name"] == name)
+    return next(status for status in statuses if status["name"] == name)
 
 
 def state(pod, name="main"):
@@ -56,9 +56,9 @@ def state(pod, name="main"):
 
 
 def condition(obj, type_):
-    found = next(each for each in obj["status"]["conditions"] if each["type"] == type_)
+    found = next(entry for entry in obj["status"]["conditions"] if entry["type"] == type_)
     return f"{found['status']} {found.get('reason', '')}".strip()
 
 
 def names(objects):
-    return sorted(each["metadata"]["name"] for each in objects)
+    return sorted(obj["metadata"]["name"] for obj in objects)

@@ -39,7 +39,7 @@ def run(seed):
         cluster.clock.advance(700)
         found = client.list(KINDS, all_namespaces=True)
     # Certificates are secrets, which no seed may repeat.
-    return [each for each in found if each["metadata"]["name"] != "kube-root-ca.crt"]
+    return [obj for obj in found if obj["metadata"]["name"] != "kube-root-ca.crt"]
 
 
 if __name__ == "__main__":

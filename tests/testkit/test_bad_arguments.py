@@ -82,4 +82,6 @@ with kubeling.Cluster() as cluster, cluster.client() as client:
 def test_a_forked_process_neither_hangs_nor_harms_its_parents_cluster():
     done = subprocess.run([sys.executable, "-Wignore", "-c", FORKING], capture_output=True, text=True, timeout=60)
     *refusals, parent = done.stdout.splitlines()
-    assert (["does not survive a fork" in each for each in refusals], parent) == ([True, True], "0 True 3"), done.stderr
+    assert (["does not survive a fork" in refusal for refusal in refusals], parent) == ([True, True], "0 True 3"), (
+        done.stderr
+    )

@@ -26,9 +26,9 @@ from tests.testkit.objects import condition, container, job, pod, state, status_
 )
 def test_python_and_the_annotation_say_the_same(cluster, client, behaviour, annotation, before, after):
     def states():
-        for each in client.list("pods"):
-            last = status_of(each)["lastState"].get("terminated")
-            yield state(each) + (f" after {last['reason']} {last['exitCode']}" if last else "")
+        for listed in client.list("pods"):
+            last = status_of(listed)["lastState"].get("terminated")
+            yield state(listed) + (f" after {last['reason']} {last['exitCode']}" if last else "")
 
     cluster.script(behaviour, name="scripted")
     client.apply([pod("scripted"), pod("annotated", annotation)])
@@ -60,9 +60,9 @@ def test_choosing_containers(cluster, client, choice, chosen):
     cluster.script(Behaviour(ready_after="never"), **choice)
     cluster.settle()
     unready = [
-        f"{each['metadata']['name']}/{status['name']}"
-        for each in client.list("pods")
-        for status in (*each["status"]["containerStatuses"], *each["status"].get("initContainerStatuses", ()))
+        f"{listed['metadata']['name']}/{status['name']}"
+        for listed in client.list("pods")
+        for status in (*listed["status"]["containerStatuses"], *listed["status"].get("initContainerStatuses", ()))
         if not status["ready"]
     ]
     assert unready == chosen
@@ -84,9 +84,9 @@ def test_a_job_fails_twice_and_then_succeeds(cluster, client, look, by_annotatio
         cluster.script(Behaviour(failures=2, exit_code=7))
     client.create(job(behaviour="failures=2 exit-code=7" if by_annotation else None, restart=restart))
     assert condition(look(120, "job/j"), "Complete").startswith("True")
-    statuses = [status_of(each) for each in client.list("pods")]
+    statuses = [status_of(listed) for listed in client.list("pods")]
     assert len(statuses) == pods
-    assert sum(each["restartCount"] + (each["state"]["terminated"]["exitCode"] == 7) for each in statuses) == 2
+    assert sum(status["restartCount"] + (status["state"]["terminated"]["exitCode"] == 7) for status in statuses) == 2
 
 
 def test_a_crashing_version_never_displaces_a_healthy_one(cluster, client, look):

@@ -61,9 +61,9 @@ def test_nothing_keeps_a_closed_cluster_in_memory():
         cluster.restore(cluster.snapshot())
         cluster.client().apply(definition("example.com", "Thing"), wait=True)
         with Context(Server(cluster.kubeconfig)) as http:
-            assert [http.get(f"/openapi/{each}").code for each in ("v2", "v3/apis/example.com/v1")] == [200, 200]
+            assert [http.get(f"/openapi/{path}").code for path in ("v2", "v3/apis/example.com/v1")] == [200, 200]
         plane = cluster._host.plane
-        parts = [weakref.ref(each) for each in (cluster, plane.registry.store, plane.environment.clock)]
+        parts = [weakref.ref(part) for part in (cluster, plane.registry.store, plane.environment.clock)]
     del cluster, plane
     gc.collect()
-    assert [each() for each in parts] == [None] * 3
+    assert [reference() for reference in parts] == [None] * 3

@@ -42,7 +42,7 @@ def test_a_fault_takes_only_what_matches_and_only_so_many_times(cluster, http, m
     assert (refused["reason"], refused["code"]) == ("Conflict", 409)
     assert "the object has been modified" in refused["message"]
     assert http.post(maps, config_map("a")).code == 201
-    assert [each.code for each in cluster.requests if each.fault] == [409, 409]
+    assert [request.code for request in cluster.requests if request.fault] == [409, 409]
 
 
 def test_a_fault_holds_within_its_block_for_its_user_and_spares_controllers(cluster, client, http, maps):
@@ -61,7 +61,7 @@ def test_too_many_requests_says_when_to_retry(cluster, client, open_request, map
     assert [open_request(maps).headers["Retry-After"] for _ in range(3)] == ["1", "7", None]
     cluster.inject(Fault(429, retry_after=0), verb="create", times=1)
     client.create(config_map("a"))
-    assert [each.code for each in cluster.requests.where(verb="create", name="a")] == [429, 201]
+    assert [request.code for request in cluster.requests.where(verb="create", name="a")] == [429, 201]
 
 
 def test_a_delayed_request_is_served_when_its_fault_is_lifted(cluster, http, maps):
@@ -110,7 +110,7 @@ def test_expired_history_is_gone_for_watches_and_pages(cluster, client, http, op
 def test_an_injected_410_reaches_a_watch_inside_its_stream(cluster, http, maps):
     cluster.inject(Fault(410), verb="watch", times=1)
     reply = http.watch(maps)
-    assert (reply.code, [each["object"]["code"] for each in reply.body]) == (200, [410])
+    assert (reply.code, [event["object"]["code"] for event in reply.body]) == (200, [410])
 
 
 def test_a_lagging_watch_gets_its_events_late_and_in_order(cluster, http, open_request, maps):

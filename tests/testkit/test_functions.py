@@ -133,5 +133,5 @@ def test_closing_a_cluster_ends_its_functions():
         cluster.script(lambda process: process.sleep())
         cluster.client().create(pod())
         cluster.settle()
-        [thread] = [each for each in threading.enumerate() if each.name == "kubeling-container default/p/main"]
+        [thread] = [thread for thread in threading.enumerate() if thread.name == "kubeling-container default/p/main"]
     assert not thread.is_alive()

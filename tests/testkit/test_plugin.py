@@ -44,8 +44,8 @@ def test_no_client_reaches_the_developers_cluster(cluster, project, tmp_path):
     )
     assert (status, "12 passed" in output) == (0, True), output
     # kr8s asked for that when the suite was imported, before any fixture.
-    assert [(each.agent, each.path) for each in cluster.requests] == [("kr8s", "/version/")]
-    assert [each.name for each in (tmp_path / ".kube").iterdir()] == ["config"]
+    assert [(request.agent, request.path) for request in cluster.requests] == [("kr8s", "/version/")]
+    assert [path.name for path in (tmp_path / ".kube").iterdir()] == ["config"]
 
 
 def test_clients_on_a_machine_that_has_no_kubeconfig(project):

@@ -12,7 +12,7 @@ def test_the_log_has_what_clients_asked_and_nothing_of_the_controllers(cluster, 
     client.scale("deploy/web", 2)
     cluster.settle()
     writes = cluster.requests.where(verb=["create", "update", "patch", "delete"])
-    assert [(each.agent, each.group, each.resource, each.name, each.code) for each in writes] == [
+    assert [(write.agent, write.group, write.resource, write.name, write.code) for write in writes] == [
         ("kubectl", "apps", "deployments", "web", 201),
         ("kubeling", "", "configmaps", made["metadata"]["name"], 201),
         ("kubeling", "apps", "deployments/scale", "web", 200),
@@ -62,7 +62,7 @@ def test_the_least_roles_allow_the_same_work(cluster, client):
     work(client)
     roles = cluster.requests.least_roles("app")
     verbs = ["create", "delete", "get", "patch"]
-    assert [(each["kind"], each["metadata"].get("namespace"), each["rules"]) for each in roles] == [
+    assert [(role["kind"], role["metadata"].get("namespace"), role["rules"]) for role in roles] == [
         ("ClusterRole", None, [{"apiGroups": [""], "resources": ["nodes", "secrets"], "verbs": ["list"]}]),
         (
             "Role",

@@ -12,8 +12,8 @@ KINDS = "all,configmaps,events,namespaces,nodes,endpointslices,ipaddresses,crds"
 
 def contents(client):
     found = client.list(KINDS, all_namespaces=True)
-    for each in found:
-        del each["metadata"]["resourceVersion"]
+    for obj in found:
+        del obj["metadata"]["resourceVersion"]
     return found
 
 

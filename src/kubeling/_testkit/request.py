@@ -100,9 +100,9 @@ def patterns_of(key: str, value: object) -> list[str]:
     if key not in Match.__annotations__:
         raise TypeError(f"requests are matched by {', '.join(Match.__annotations__)}, not by {key}")
     patterns: list[Any] = list(value) if isinstance(value, Collection) and not isinstance(value, str) else [value]
-    if not all(isinstance(each, str) for each in patterns):
+    if not all(isinstance(pattern, str) for pattern in patterns):
         raise TypeError(f"{key} must be a string or a list of strings, not {value!r}")
-    return [each.lower() if key == "resource" else each for each in patterns]
+    return [pattern.lower() if key == "resource" else pattern for pattern in patterns]
 
 
 def _values(request: Request, key: str) -> Iterable[str]:
@@ -115,7 +115,7 @@ def _spellings(group: str, resource: str, aliases: Iterable[str]) -> Iterator[st
     """Every way to name a resource, or a subresource such as `pods/log`, in a pattern."""
     plural, slash, subresource = resource.partition("/")
     names = (plural, *aliases) if plural else ()
-    return (f"{each}{suffix}{slash}{subresource}" for each in names for suffix in ("", f".{group}"))
+    return (f"{name}{suffix}{slash}{subresource}" for name in names for suffix in ("", f".{group}"))
 
 
 def known_resources(served: Iterable[DiscoveredResource], logged: Iterable[Request]) -> set[str]:

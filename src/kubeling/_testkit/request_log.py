@@ -26,10 +26,10 @@ _Verbs = dict[tuple[str | None, str], set[str]]
 
 def _require_known(pattern: str, known: Collection[str]) -> None:
     """A misspelt name would match nothing, and an assertion that nothing was asked would pass."""
-    if not any(fnmatchcase(each, pattern) for each in known):
+    if not any(fnmatchcase(name, pattern) for name in known):
         from difflib import get_close_matches
 
-        advice = "".join(f": did you mean {each!r}?" for each in get_close_matches(pattern, known, n=1))
+        advice = "".join(f": did you mean {name!r}?" for name in get_close_matches(pattern, known, n=1))
         raise LookupError(f"the cluster has no resource {pattern!r}{advice}")
 
 
@@ -96,7 +96,7 @@ class Requests(Sequence[Request]):
         return list(self) == list(other) if isinstance(other, Requests | list) else NotImplemented
 
     def __repr__(self) -> str:
-        return f"Requests({[str(each) for each in self]})"
+        return f"Requests({[str(request) for request in self]})"
 
 
 def _least_roles(requests: Iterable[Request], name: str) -> list[Obj]:
@@ -124,7 +124,7 @@ def _least_roles(requests: Iterable[Request], name: str) -> list[Obj]:
 def _rules(needed: _Verbs) -> Iterator[Obj]:
     """Resources of one group that need the same verbs share a rule."""
     alike: dict[tuple[str | None, tuple[str, ...]], list[str]] = defaultdict(list)
-    for (group, resource), wanted in sorted(needed.items(), key=lambda each: (each[0][0] or "", each[0][1])):
+    for (group, resource), wanted in sorted(needed.items(), key=lambda entry: (entry[0][0] or "", entry[0][1])):
         if wanted:
             alike[group, tuple(sorted(wanted))].append(resource)
     for (group, verbs), resources in alike.items():

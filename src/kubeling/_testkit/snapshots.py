@@ -85,7 +85,7 @@ def _steps(present: Mapping[Key, Obj], wanted: Mapping[Key, Obj]) -> Iterator[tu
 
 
 def _is_alike(one: Obj, other: Obj) -> bool:
-    return one is other or same(*(with_metadata(each, resourceVersion=None) for each in (one, other)))
+    return one is other or same(*(with_metadata(obj, resourceVersion=None) for obj in (one, other)))
 
 
 def _without_token(key: Key, obj: Obj) -> Obj:

@@ -56,7 +56,7 @@ def _options(request: pytest.FixtureRequest, defaults: Mapping[str, Any]) -> dic
     options, markers = dict(defaults), list(request.node.iter_markers("kubeling"))
     for marker in reversed(markers):
         options |= marker.kwargs
-    unknown = [*(repr(each) for marker in markers for each in marker.args), *sorted(options.keys() - _OPTIONS)]
+    unknown = [*(repr(argument) for marker in markers for argument in marker.args), *sorted(options.keys() - _OPTIONS)]
     if unknown:
         pytest.fail(f"kube_cluster takes the keywords {', '.join(_OPTIONS)}, not {unknown[0]}", pytrace=False)
     return options
@@ -68,7 +68,10 @@ def _anchored(manifests: Any, config: pytest.Config) -> list[Any]:
         return []
     from kubeling._toolkit.manifests.read import one_or_many
 
-    return [config.rootpath / each if isinstance(each, str | os.PathLike) else each for each in one_or_many(manifests)]
+    return [
+        config.rootpath / source if isinstance(source, str | os.PathLike) else source
+        for source in one_or_many(manifests)
+    ]
 
 
 def _preloaded(config: pytest.Config, options: Mapping[str, Any], manifests: list[Any]) -> Snapshot:

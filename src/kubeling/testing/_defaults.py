@@ -27,7 +27,7 @@ def as_default(kubeconfig: Path, *, is_local: bool) -> Iterator[None]:
     with pytest.MonkeyPatch.context() as patch:
         fence_off_other_clusters(patch, kubeconfig)
         _set_environment(patch, kubeconfig, is_local=is_local)
-        imported = [each for each in _GENERATED if f"{each}.config" in sys.modules]
+        imported = [name for name in _GENERATED if f"{name}.config" in sys.modules]
         for package in imported:
             _point_generated(patch, package, str(kubeconfig))
             _load_generated(package, kubeconfig)
@@ -88,7 +88,7 @@ def _point_others(patch: pytest.MonkeyPatch) -> None:
 def _complete_kopf_logins(registries: Any) -> None:
     """kopf decides at import how it can log in, and there may have been no kubeconfig then."""
     known = registries.get_default_registry()._activities
-    present = {each.id for each in known.get_all_handlers()}
+    present = {registered.id for registered in known.get_all_handlers()}
     for handler in registries.SmartOperatorRegistry()._activities.get_all_handlers():
         if handler.id == "login_with_kubeconfig" and handler.id not in present:
             known.append(handler)

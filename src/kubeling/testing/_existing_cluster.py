@@ -86,7 +86,7 @@ def _narrowed(access: RestConfig, namespace: str) -> Obj:
         if provider := fields.get("auth-provider"):
             # A refresh through this copy would leave the given kubeconfig with a refresh token that is spent.
             provider["config"].pop("refresh-token", None)
-        return [{"name": _NAME, section: {key: each for key, each in fields.items() if each}}]
+        return [{"name": _NAME, section: {key: setting for key, setting in fields.items() if setting}}]
 
     return {
         "apiVersion": "v1",

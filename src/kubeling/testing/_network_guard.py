@@ -23,7 +23,7 @@ _Address = tuple[str, str]
 
 def fence_off_other_clusters(patch: pytest.MonkeyPatch, own: Path) -> None:
     """To be called while the environment is still the developer's."""
-    listed = [Path(each) for each in os.environ.get("KUBECONFIG", "").split(os.pathsep) if each]
+    listed = [Path(entry) for entry in os.environ.get("KUBECONFIG", "").split(os.pathsep) if entry]
     others = {(name, "443") for name in _IN_CLUSTER_NAMES}
     for path in (*listed, Path(os.path.expanduser("~/.kube/config"))):  # noqa: PTH111  (pathlib's needs a home)
         others |= _servers_in(path)

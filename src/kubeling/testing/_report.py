@@ -29,9 +29,9 @@ Sections = list[tuple[str, str]]
 
 
 def simulated_report(host: InProcessControlPlane) -> Sections:
-    requests = _section("last requests", _last([str(each) for each in host.requests]))
-    unused = [each.match for each in host.faults.injections if not each.is_used]
-    requests += _section("unused faults", _last([printable(f"no request matched {each}") for each in unused]))
+    requests = _section("last requests", _last([str(request) for request in host.requests]))
+    unused = [injection.match for injection in host.faults.injections if not injection.is_used]
+    requests += _section("unused faults", _last([printable(f"no request matched {match}") for match in unused]))
     if host.is_closed:
         return requests
     op = OperationContext(host.api, RESTMapper(host.api), environment=host.plane.environment)
@@ -55,15 +55,15 @@ async def _survey(op: OperationContext, namespace: str) -> Sections:
     survey = ClusterReader(op)
     try:
         async with asyncio.timeout(_PATIENCE_SECONDS):
-            troubled = _outermost([each for each in await survey.contents(namespace) if _is_troubled(each)])
-            texts = [str(await explain(survey, each)) for each in troubled[:_MOST_OBJECTS]]
-            events = [each.object for each in await survey.all(EVENTS, namespace)]
+            troubled = _outermost([obj for obj in await survey.contents(namespace) if _is_troubled(obj)])
+            texts = [str(await explain(survey, obj)) for obj in troubled[:_MOST_OBJECTS]]
+            events = [event.object for event in await survey.all(EVENTS, namespace)]
     # An error that left here would end the whole session, and hide the test's own.
     except Exception as error:
         cause = error if isinstance(error, KubelingError) else repr(error)
         return _section("no report", [printable(f"The cluster could not be read: {cause}")])
     more = [f"and {len(troubled) - len(texts)} more"] if len(troubled) > len(texts) else []
-    warnings = sorted((each for each in events if each.get("type") == "Warning"), key=time_of_event)
+    warnings = sorted((event for event in events if event.get("type") == "Warning"), key=time_of_event)
     return _section("not ready or stuck", texts + more) + _section("warning events", _last([*map(_line, warnings)]))
 
 
@@ -74,8 +74,8 @@ def _is_troubled(found: ResourceObject) -> bool:
 
 def _outermost(troubled: Sequence[ResourceObject]) -> list[ResourceObject]:
     """A controller's explanation covers what it controls."""
-    uids = {each.uid for each in troubled}
-    return [each for each in troubled if dig(controller_of(each.object), "uid") not in uids]
+    uids = {obj.uid for obj in troubled}
+    return [obj for obj in troubled if dig(controller_of(obj.object), "uid") not in uids]
 
 
 def _line(event: Obj) -> str:

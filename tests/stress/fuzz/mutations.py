@@ -37,7 +37,7 @@ def mutated_bytes(random, corpus):
 
 
 def mutated_text(random, corpus):
-    return mutated_bytes(random, [each.encode() for each in corpus]).decode(errors="replace")
+    return mutated_bytes(random, [text.encode() for text in corpus]).decode(errors="replace")
 
 
 def mutated_value(random, value):
@@ -45,10 +45,10 @@ def mutated_value(random, value):
     if not value or not isinstance(value, dict | list) or random.random() < 0.08:
         if isinstance(value, str) and random.random() < 0.7:
             return mutated_text(random, [value]) if random.random() < 0.5 else random.choice(ODD_TEXTS)
-        alike = [each for each in ODD_VALUES if type(each) is type(value)]
+        alike = [odd for odd in ODD_VALUES if type(odd) is type(value)]
         return random.choice(alike if random.random() < 0.7 else ODD_VALUES)
     keys = list(value) if isinstance(value, dict) else range(len(value))
-    (key,) = random.choices(keys, [len(str(value[each])) + 10 for each in keys])
+    (key,) = random.choices(keys, [len(str(value[key])) + 10 for key in keys])
     copy, roll = value.copy(), random.random()
     if roll < 0.08:
         del copy[key]

@@ -39,7 +39,7 @@ def _delimited(number, data):
 
 def _message(random, shape, depth):
     """Fields that the type has, mostly of the right wire type."""
-    data, fields = b"", [each for each in shape.fields.values() if each.protobuf_numbers]
+    data, fields = b"", [member for member in shape.fields.values() if member.protobuf_numbers]
     for field in random.sample(fields, min(len(fields), 3)) if depth else ():
         inner, (*outer, number) = field.schema.element or field.schema, field.protobuf_numbers
         if inner.type in (SchemaType.INT32, SchemaType.INT64, SchemaType.BOOLEAN) or random.random() < 0.01:
@@ -49,8 +49,8 @@ def _message(random, shape, depth):
         else:
             number_field = _varint(8) + _varint(random.getrandbits(random.choice((1, 31, 64))))
             part = _delimited(number, random.choice((b"", _delimited(1, b"{}"), _delimited(1, b"1"), number_field)))
-        for each in reversed(outer):
-            part = _delimited(each, part)
+        for wrapper in reversed(outer):
+            part = _delimited(wrapper, part)
         data += part
     return data
 
@@ -80,7 +80,7 @@ def yaml(random):
     for document in read_documents(text):
         value = msgspec.json.decode(msgspec.json.encode(document.value))
         if value is not None:
-            assert [each.value for each in read_documents(write_document(value))] == [value]
+            assert [document.value for document in read_documents(write_document(value))] == [value]
 
 
 def label_selectors(random):
@@ -103,8 +103,8 @@ def json_patches(random):
         {"op": "replace", "path": "/spec/volumes/-1", "value": None},
         {"op": "remove", "path": "/spec/containers/0/ports/0"},
     ]
-    patch = [mutated_value(random, each) if random.random() < 0.2 else each for each in operations]
-    yield (patch := [each for each in patch if isinstance(each, dict)])
+    patch = [mutated_value(random, operation) if random.random() < 0.2 else operation for operation in operations]
+    yield (patch := [operation for operation in patch if isinstance(operation, dict)])
     with _unchanged(POD):
         json_patch(POD, patch)
 

@@ -66,7 +66,7 @@ def _life_of(random, seed):
     yield "POST", seed.collection + writing, seed.object, "application/json"
     for _ in range(5):
         content_type = random.choice(
-            ["application/json", *(PATCH_TYPES[each] for each in ("merge", "strategic", "apply"))]
+            ["application/json", *(PATCH_TYPES[type_] for type_ in ("merge", "strategic", "apply"))]
         )
         target = one + random.choice(("", "", "/status")) + writing
         yield "PUT" if content_type == "application/json" else "PATCH", target, mutated(), content_type
@@ -80,4 +80,4 @@ def _asks_for_many(value):
     if not isinstance(value, dict):
         return False
     counts = (value.get(key) for key in COUNTS)
-    return any(isinstance(each, int) and each > 100 for each in counts) or any(map(_asks_for_many, value.values()))
+    return any(isinstance(count, int) and count > 100 for count in counts) or any(map(_asks_for_many, value.values()))

@@ -38,7 +38,7 @@ class Record:
 @contextlib.contextmanager
 def _sessions(replicas):
     with contextlib.ExitStack() as stack:
-        yield {each: stack.enter_context(each.session(timeout=_PATIENCE_SECONDS)) for each in replicas}
+        yield {replica: stack.enter_context(replica.session(timeout=_PATIENCE_SECONDS)) for replica in replicas}
 
 
 def _request(verb, name, value, seen):
@@ -89,7 +89,9 @@ def _write(record, replicas, choose):
             name = f"r{number // (2 * _OPERATIONS_PER_OBJECT)}-{choose.randrange(2)}"
             [verb] = choose.choices(list(_VERBS), list(_VERBS.values()))
             verb = "get" if verb == "swap" and name not in seen else verb
-            replica = choose.choice([each for each in replicas if shunned_until[each] < time.monotonic()] or replicas)
+            replica = choose.choice(
+                [candidate for candidate in replicas if shunned_until[candidate] < time.monotonic()] or replicas
+            )
             is_answered, shown = _operate(record, sessions[replica], verb, name, f"v{number}", seen.get(name))
             if shown:
                 seen[name] = shown
@@ -104,14 +106,14 @@ def _watch(record, replicas, choose):
     """Resumes on any replica, a second at a time, until it has seen the last write of the run."""
     stream, attempts_left = None, 60
     with _sessions(replicas) as sessions:
-        while not (stream and _LAST in {*stream.listed, *(each.name for _, each in stream.events[-100:])}):
+        while not (stream and _LAST in {*stream.listed, *(event.name for _, event in stream.events[-100:])}):
             attempts_left -= record.is_over.is_set()
             assert attempts_left, "a watch never reached the end"
             call = sessions[choose.choice(replicas)]
             if stream:
                 stream = _follow(call, stream)
             elif (reply := call.attempt("GET", MAPS)).code == 200:
-                listed = {each["metadata"]["name"]: _value(each) for each in reply.body["items"]}
+                listed = {item["metadata"]["name"]: _value(item) for item in reply.body["items"]}
                 record.streams.append(stream := Stream(version_of(reply.body), listed))
             time.sleep(0.05)
 
@@ -140,9 +142,9 @@ def busy_clients(replicas, seed):
             yield record
         finally:
             record.is_over.set()
-        for each in writers:
-            each.result()
+        for writer in writers:
+            writer.result()
         with replicas[0].session() as call:
             until(lambda: call.attempt("POST", MAPS, config_map(_LAST, {"value": _LAST})).code in (201, 409))
-        for each in watchers:
-            each.result()
+        for watcher in watchers:
+            watcher.result()

@@ -38,8 +38,10 @@ def step(operation, state):
 
 
 def is_linearizable(operations):
-    known = sorted((each for each in operations if each.outcome != UNKNOWN), key=lambda each: each.began)
-    doubtful = [each for each in operations if each.outcome == UNKNOWN]
+    known = sorted(
+        (operation for operation in operations if operation.outcome != UNKNOWN), key=lambda operation: operation.began
+    )
+    doubtful = [operation for operation in operations if operation.outcome == UNKNOWN]
     # A position is the operations that are still to be placed, and the register's state.
     start = tuple(range(len(known))), frozenset(range(len(doubtful))), None
     stack, tried = [start], {start}
@@ -59,6 +61,6 @@ def is_linearizable(operations):
         for index in spare:
             if doubtful[index].began <= horizon and (after := step(doubtful[index], state)[1]) != state:
                 moves.append((left, spare - {index}, after))
-        stack += reversed([each for each in moves if each not in tried])
+        stack += reversed([move for move in moves if move not in tried])
         tried.update(moves)
     return False

@@ -45,8 +45,8 @@ def running_replicas(folder, etcd, count, *flags, command=KUBELING):
     orders = ([*etcd.urls[number % len(etcd.urls) :], *etcd.urls[: number % len(etcd.urls)]] for number in range(count))
     replicas = [Replica(folder / f"replica-{number}", urls, flags, command) for number, urls in enumerate(orders)]
     with contextlib.ExitStack() as stack:
-        for each in replicas:
-            stack.callback(each.kill)
+        for replica in replicas:
+            stack.callback(replica.kill)
         with ThreadPoolExecutor(count) as pool:
             list(pool.map(Replica.start, replicas))
         yield replicas

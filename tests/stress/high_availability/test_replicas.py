@@ -64,7 +64,7 @@ def give_a_port_to_one_service(a, b):
     with ThreadPoolExecutor(2) as pool:
         for port in range(31000, 31010):
             replies = pool.map(ask, (a, b), (f"a{port}", f"b{port}"), (port, port))
-            assert sorted(each.code for each in replies) == [201, 422]
+            assert sorted(reply.code for reply in replies) == [201, 422]
 
 
 def hand_over_pages_and_watches(a, later):
@@ -76,9 +76,9 @@ def hand_over_pages_and_watches(a, later):
     later.start()
     with later.session() as c:
         rest = c("GET", MAPS, labelSelector="paged", **{"continue": first["metadata"]["continue"]})
-        assert [each["metadata"]["name"] for each in rest["items"]] == ["b", "c"]
+        assert [item["metadata"]["name"] for item in rest["items"]] == ["b", "c"]
         events = itertools.islice(c.watch(MAPS, version_of(first)), 2)
-        assert [(each["type"], each["object"]["metadata"]["name"]) for each in events] == [
+        assert [(event["type"], event["object"]["metadata"]["name"]) for event in events] == [
             ("DELETED", "b"),
             ("ADDED", "d"),
         ]
@@ -96,7 +96,7 @@ def test_replicas_serve_one_cluster(tmp_path):
                 hand_over_pages_and_watches(a, later)
             finally:
                 later.kill()
-    assert sum(each.log.count("runs the controllers") for each in (*replicas, later)) == 1
+    assert sum(replica.log.count("runs the controllers") for replica in (*replicas, later)) == 1
 
 
 def test_the_controllers_move_when_their_replica_stalls_or_stops(tmp_path):
@@ -141,7 +141,7 @@ def test_a_replica_is_unready_while_etcd_is_away(tmp_path):
         etcd.members[0].start()
         until(lambda: call.code("/readyz") == 200)
         assert call.code(f"{MAPS}/refused") == 404
-    assert [replica.log.count(each) for each in ("cannot reach etcd", "etcd takes writes again")] == [1, 1]
+    assert [replica.log.count(message) for message in ("cannot reach etcd", "etcd takes writes again")] == [1, 1]
 
 
 @pytest.mark.parametrize(

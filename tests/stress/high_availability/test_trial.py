@@ -64,7 +64,7 @@ MADE = Operation("create", 0, 1, DONE, "a")
     ],
 )
 def test_the_verdict_on_a_small_history(verdict, rest):
-    assert is_linearizable([MADE, *(Operation(*each) for each in rest)]) is verdict
+    assert is_linearizable([MADE, *(Operation(*fields) for fields in rest)]) is verdict
 
 
 @pytest.mark.parametrize(
@@ -74,6 +74,8 @@ def test_the_verdict_on_a_small_history(verdict, rest):
 def test_the_verdict_on_a_small_watch(versions, fault):
     written = {version: Event(version, "a", f"v{version}") for version in (2, 3, 4)}
     found = list(
-        watch_faults([Stream(1, {"a": "v1"}, [("MODIFIED", written[each]) for each in versions])], written.values())
+        watch_faults(
+            [Stream(1, {"a": "v1"}, [("MODIFIED", written[version]) for version in versions])], written.values()
+        )
     )
-    assert [fault in each for each in found] == [True] * bool(fault)
+    assert [fault in problem for problem in found] == [True] * bool(fault)

@@ -25,20 +25,20 @@ class Trial:
         def find():
             statuses = json.loads(self.etcd.attempt("endpoint", "status", "-w", "json").stdout or "null") or ()
             return [
-                each["Endpoint"]
-                for each in statuses
-                if each["Status"].get("leader") == each["Status"]["header"]["member_id"]
+                status["Endpoint"]
+                for status in statuses
+                if status["Status"].get("leader") == status["Status"]["header"]["member_id"]
             ]
 
         return self.etcd.members[self.etcd.urls.index(until(find)[0])]
 
     def kill(self, *victims):
-        for each in victims:
-            each.kill()
-            self.counts[f"{type(each).__name__.lower()}s killed"] += 1
+        for victim in victims:
+            victim.kill()
+            self.counts[f"{type(victim).__name__.lower()}s killed"] += 1
         self._carry_on_without(victims)
-        for each in victims:
-            each.start()
+        for victim in victims:
+            victim.start()
         self.carry_on()
 
     def pause(self, victim, seconds):
@@ -54,12 +54,12 @@ class Trial:
     def carry_on(self, replicas=None):
         """Every replica must answer again."""
         answered = self._record.answered
-        before = {each: answered[each] for each in (self.replicas if replicas is None else replicas)}
-        until(lambda: all(answered[each] >= count + 20 for each, count in before.items()))
+        before = {replica: answered[replica] for replica in (self.replicas if replicas is None else replicas)}
+        until(lambda: all(answered[replica] >= count + 20 for replica, count in before.items()))
 
     def _carry_on_without(self, victims):
-        if sum(each in self.etcd.members for each in victims) < 2:
-            self.carry_on([each for each in self.replicas if each not in victims])
+        if sum(victim in self.etcd.members for victim in victims) < 2:
+            self.carry_on([replica for replica in self.replicas if replica not in victims])
 
 
 def faults_in(record):
@@ -67,7 +67,7 @@ def faults_in(record):
     histories = record.operations.items()
     return {
         "linearizability": [
-            sorted(each, key=lambda it: it.began) for _, each in histories if not is_linearizable(each)
+            sorted(history, key=lambda it: it.began) for _, history in histories if not is_linearizable(history)
         ],
         "watches": list(watch_faults(record.streams, record.acknowledged)),
     }
@@ -87,14 +87,14 @@ def hold_trial(folder, torment, seed=0):
             )
     faults = faults_in(record)
     assert not any(faults.values()), {name: found[:1] for name, found in faults.items()}
-    log = "".join(each.log for each in replicas)
+    log = "".join(replica.log for replica in replicas)
     assert "Traceback" not in log, log
-    outcomes = Counter(each.outcome for history in record.operations.values() for each in history)
+    outcomes = Counter(operation.outcome for history in record.operations.values() for operation in history)
     return {
         **trial.counts,
         "terms of a leader": log.count("runs the controllers"),
         "reloads after a compaction": log.count("compacted past"),
         "operations checked": outcomes.total(),
         "of unknown outcome": outcomes[UNKNOWN],
-        "watch events checked": sum(len(each.events) for each in record.streams),
+        "watch events checked": sum(len(stream.events) for stream in record.streams),
     }

@@ -26,8 +26,8 @@ class Stream:
 
 def watch_faults(streams, acknowledged):
     """What happened is whatever was acknowledged to a writer, or was shown to any watcher."""
-    happened = {*acknowledged, *(event for each in streams for _, event in each.events)}
-    if len({each.version for each in happened}) < len(happened):
+    happened = {*acknowledged, *(event for stream in streams for _, event in stream.events)}
+    if len({event.version for event in happened}) < len(happened):
         yield "two different changes have one version"
     for stream in streams:
         state, latest, end = dict(stream.listed), stream.version, stream.end
@@ -37,6 +37,6 @@ def watch_faults(streams, acknowledged):
             if (type_ == "ADDED") == bool(state.get(event.name)):
                 yield f"{type_} {event} does not follow from {state.get(event.name)}"
             state[event.name], latest = event.value, event.version
-        due = {each for each in happened if stream.version < each.version <= end}
+        due = {event for event in happened if stream.version < event.version <= end}
         for event in sorted(due - {event for _, event in stream.events}):
             yield f"a watch from {stream.version} missed {event}"

@@ -32,7 +32,7 @@ def kube_options():
 
 
 def names(nodes):
-    return [each.metadata.name for each in nodes]
+    return [node.metadata.name for node in nodes]
 
 
 def test_official(node):

@@ -1,1 +1,1 @@
-"""Who a caller is."""
+"""Authentication: finds out which user a token belongs to."""

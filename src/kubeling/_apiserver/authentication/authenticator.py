@@ -1,4 +1,4 @@
-"""From a request's credentials to a user."""
+"""Authenticates bearer tokens. TLS checks client certificates."""
 
 from __future__ import annotations
 
@@ -9,7 +9,11 @@ from msgspec import Struct
 
 from kubeling._apimachinery.errors import UnauthorizedError
 from kubeling._apimachinery.identity import ADMIN, ANONYMOUS, User
-from kubeling._apiserver.authentication.serviceaccount_tokens import AccountTokens, Bearer, TokenError
+from kubeling._apiserver.authentication.serviceaccount_tokens import (
+    ServiceAccountAuthenticator,
+    TokenError,
+    TokenIdentity,
+)
 from kubeling._apiserver.registry.lister import StoreLister
 from kubeling._helpers.serviceaccount import ISSUER, Signer
 from kubeling._util.clock import Clock
@@ -28,15 +32,17 @@ class Keys(Struct, frozen=True):
 
 
 class Authenticator:
+    """The authenticator of the administrator's token and of ServiceAccount tokens."""
+
     def __init__(self, keys: Keys, lister: StoreLister, clock: Clock) -> None:
         self.signer, self._admin_token = Signer(keys.signing_key, keys.admin_token), keys.admin_token.encode()
-        self._accounts = AccountTokens(self.signer, lister, clock)
+        self._service_accounts = ServiceAccountAuthenticator(self.signer, lister, clock)
 
-    def bearer_of(self, token: str, audiences: Sequence[str] = (ISSUER,)) -> Bearer:
+    def authenticate_token(self, token: str, audiences: Sequence[str] = (ISSUER,)) -> TokenIdentity:
         """Raises `TokenError`."""
         if hmac.compare_digest(token.encode(), self._admin_token) and ISSUER in audiences:
-            return Bearer(ADMIN, (ISSUER,))
-        return self._accounts.bearer_of(token, audiences)
+            return TokenIdentity(ADMIN, (ISSUER,))
+        return self._service_accounts.authenticate_token(token, audiences)
 
     def authenticate(self, authorization: str) -> User:
         """Takes the value of an Authorization header."""
@@ -44,6 +50,6 @@ class Authenticator:
         if scheme.lower() != "bearer" or not token:
             return ANONYMOUS
         try:
-            return self.bearer_of(token).user
+            return self.authenticate_token(token).user
         except TokenError:
             raise UnauthorizedError("Unauthorized") from None

@@ -33,32 +33,36 @@ _EXTRA = "authentication.kubernetes.io/"
 
 
 class TokenError(Exception):
-    """The token is not accepted. The message is empty if it is not one of a kind that the cluster issues."""
+    """A token is not accepted. The message is empty if the token is not of a kind that the cluster issues."""
 
 
-class Bearer(NamedTuple):
+class TokenIdentity(NamedTuple):
+    """The user of an accepted token, and the audiences that it is valid for (`authenticator.Response`)."""
+
     user: User
     audiences: Sequence[str]
 
 
 def _shared_audiences(own: Sequence[str], wanted: Sequence[str]) -> list[str]:
-    if shared := [each for each in own if each in wanted]:
+    if shared := [audience for audience in own if audience in wanted]:
         return shared
     raise TokenError(f"token audiences {quote_all(own)} is invalid for the target audiences {quote_all(wanted)}")
 
 
-class AccountTokens:
+class ServiceAccountAuthenticator:
+    """The authenticator of bound and legacy ServiceAccount tokens."""
+
     def __init__(self, signer: Signer, stored: StoreLister, clock: Clock) -> None:
         self._signer, self._stored, self._clock = signer, stored, clock
-        # Only the signature's check is remembered, so a token stops working the moment that its object goes.
+        # Only the signature check is cached, so a token stops working as soon as its object is deleted.
         self._claims_of = lru_cache(maxsize=1024)(self._verified_claims)
 
-    def bearer_of(self, token: str, audiences: Sequence[str]) -> Bearer:
+    def authenticate_token(self, token: str, audiences: Sequence[str]) -> TokenIdentity:
         """Raises `TokenError`."""
         claims = self._claims_of(token)
         shared = _shared_audiences(claims.get("aud", [ISSUER]), audiences)
         user = self._legacy_user(claims, token) if claims["iss"] == LEGACY_ISSUER else self._bound_user(claims)
-        return Bearer(user, shared)
+        return TokenIdentity(user, shared)
 
     def _verified_claims(self, token: str) -> Obj:
         claims = unverified_claims(token)
@@ -83,22 +87,22 @@ class AccountTokens:
                 break
         extra = {f"{_EXTRA}credential-id": [f"JTI={claims['jti']}"]}
         for key in ("pod", "node"):
-            extra |= {f"{_EXTRA}{key}-{fact}": [value] for fact, value in bound.get(key, {}).items()}
+            extra |= {f"{_EXTRA}{key}-{field}": [value] for field, value in bound.get(key, {}).items()}
         return _user_of(account, extra)
 
     def _bound_object(self, resource: Resource, namespace: str, claim: Obj) -> Obj:
         is_account = resource == SERVICE_ACCOUNTS
-        found = self._stored.get(Ref(resource, namespace if resource.namespaced else "", claim["name"]))
-        if found is None:
+        obj = self._stored.get(Ref(resource, namespace if resource.namespaced else "", claim["name"]))
+        if obj is None:
             message = not_found(resource, claim["name"]).message
             raise TokenError(message if is_account else "service account token has been invalidated")
-        if uid_of(found) != claim["uid"]:
+        if uid_of(obj) != claim["uid"]:
             label = "service account" if is_account else resource.kind.lower()
             source = "claim" if is_account else f"service account {label} ref claim"
-            raise TokenError(f"{label} UID ({uid_of(found)}) does not match {source} ({claim['uid']})")
-        if is_terminating(found) and parse_time(found["metadata"]["deletionTimestamp"]) + _LEEWAY < self._clock.now():
+            raise TokenError(f"{label} UID ({uid_of(obj)}) does not match {source} ({claim['uid']})")
+        if is_terminating(obj) and parse_time(obj["metadata"]["deletionTimestamp"]) + _LEEWAY < self._clock.now():
             raise TokenError("service account token has been invalidated")
-        return found
+        return obj
 
     def _legacy_user(self, claims: Obj, token: str) -> User:
         namespace, name = claims[f"{LEGACY_CLAIM}namespace"], claims[f"{LEGACY_CLAIM}service-account.name"]

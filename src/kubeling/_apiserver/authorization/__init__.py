@@ -1,1 +1,1 @@
-"""What a caller may do: RBAC."""
+"""Authorization: decides by RBAC whether a user may make a request."""

@@ -1,4 +1,4 @@
-"""Which roles are bound to whom."""
+"""The index of RoleBindings and ClusterRoleBindings by subject."""
 
 from __future__ import annotations
 
@@ -13,8 +13,8 @@ from kubeling._apimachinery.text import quote
 from kubeling._apiserver.registry.lister import StoreLister
 from kubeling._helpers.serviceaccount import account_username
 
-# The binding's namespace, "User" or "Group", and that one's name.
-_Holder = tuple[str, str, str]
+# The binding's namespace, "User" or "Group", and the name of that user or group.
+_SubjectKey = tuple[str, str, str]
 
 
 class Grant(Struct, frozen=True):
@@ -43,16 +43,16 @@ def role_of(binding: Obj) -> Ref:
     return Ref(CLUSTER_ROLES, "", reference["name"])
 
 
-class Bindings:
-    """Indexed by subject, and never behind the store."""
+class BindingIndex:
+    """An index of bindings by subject, which is updated as each write commits."""
 
     def __init__(self, stored: StoreLister) -> None:
-        self._grants: dict[_Holder, dict[str, Grant]] = {}
+        self._grants: dict[_SubjectKey, dict[str, Grant]] = {}
         stored.follow(CLUSTER_ROLE_BINDINGS, self._observe)
         stored.follow(ROLE_BINDINGS, self._observe)
 
     def grants(self, user: User, namespace: str) -> Iterator[Grant]:
-        """One for each binding that applies, those of the whole cluster first."""
+        """Yields a grant for each binding that applies, ClusterRoleBindings first."""
         subjects = (("User", user.name), *(("Group", group) for group in user.groups))
         for scope in ("", namespace) if namespace else ("",):
             seen = set()
@@ -64,22 +64,22 @@ class Bindings:
 
     def _observe(self, old: Obj | None, new: Obj | None) -> None:
         if old:
-            for holder in _holders(old):
-                del self._grants[holder][name_of(old)]
-                if not self._grants[holder]:
-                    del self._grants[holder]
+            for key in _subjects_by_key(old):
+                del self._grants[key][name_of(old)]
+                if not self._grants[key]:
+                    del self._grants[key]
         if new:
-            for holder, subject in _holders(new).items():
-                self._grants.setdefault(holder, {})[name_of(new)] = Grant(new, subject)
+            for key, subject in _subjects_by_key(new).items():
+                self._grants.setdefault(key, {})[name_of(new)] = Grant(new, subject)
 
 
-def _holders(binding: Obj) -> dict[_Holder, Obj]:
+def _subjects_by_key(binding: Obj) -> dict[_SubjectKey, Obj]:
     namespace = namespace_of(binding)
     subjects: Sequence[Obj] = binding.get("subjects", ())
-    holders: dict[_Holder, Obj] = {}
+    by_key: dict[_SubjectKey, Obj] = {}
     for subject in subjects:
         kind, name = subject["kind"], subject["name"]
         if kind == "ServiceAccount":
             kind, name = "User", account_username(subject.get("namespace", namespace), name)
-        holders.setdefault((namespace, kind, name), subject)
-    return holders
+        by_key.setdefault((namespace, kind, name), subject)
+    return by_key

@@ -21,18 +21,18 @@ class Permission(NamedTuple):
     path: str | None = None
 
     @staticmethod
-    def needed_for(asked: RequestInfo) -> Permission:
-        if asked.path:
-            return Permission(asked.verb, path=asked.path)
-        resource = f"{asked.plural}/{asked.subresource}" if asked.subresource else asked.plural
-        return Permission(asked.verb, asked.group, resource, asked.name)
+    def needed_for(info: RequestInfo) -> Permission:
+        if info.path:
+            return Permission(info.verb, path=info.path)
+        resource = f"{info.plural}/{info.subresource}" if info.subresource else info.plural
+        return Permission(info.verb, info.group, resource, info.name)
 
     def is_given_by(self, rules: Iterable[Obj]) -> bool:
         return any(self._is_in(rule) for rule in rules if self.verb in rule["verbs"] or "*" in rule["verbs"])
 
     def _is_in(self, rule: Obj) -> bool:
         if self.path is not None:
-            return any(_path_fits(self.path, pattern) for pattern in rule.get("nonResourceURLs", ()))
+            return any(_path_matches(self.path, pattern) for pattern in rule.get("nonResourceURLs", ()))
         groups, resources = rule.get("apiGroups", ()), rule.get("resources", ())
         if self.group not in groups and "*" not in groups:
             return False
@@ -42,7 +42,7 @@ class Permission(NamedTuple):
         return self.resource in resources or "*" in resources or (bool(subresource) and f"*/{subresource}" in resources)
 
 
-def _path_fits(path: str, pattern: str) -> bool:
+def _path_matches(path: str, pattern: str) -> bool:
     return path == pattern or (pattern.endswith("*") and path.startswith(pattern.rstrip("*")))
 
 

@@ -12,13 +12,13 @@ from kubeling._apiserver.registry.served_resources import ServedResources
 AGGREGATED = "APIGroupDiscoveryList"
 AGGREGATED_VERSION = "apidiscovery.k8s.io/v2"
 
-# A version's resources, or None if nothing answers for it.
+# A version's resources, or None if its API server is unavailable.
 _Versions = Mapping[str, Mapping[str, ServedResource] | None]
 
 
-def _groups(catalog: ServedResources) -> dict[str, _Versions]:
-    groups: dict[str, _Versions] = dict(catalog.groups)
-    for group, version in map(split_api_version, sorted(catalog.unavailable)):
+def _groups(served_resources: ServedResources) -> dict[str, _Versions]:
+    groups: dict[str, _Versions] = dict(served_resources.groups)
+    for group, version in map(split_api_version, sorted(served_resources.unavailable)):
         groups[group] = {**groups.get(group, {}), version: None}
     return groups
 
@@ -28,13 +28,13 @@ def core_versions(server_address: str) -> Obj:
     return {"kind": "APIVersions", "versions": ["v1"], "serverAddressByClientCIDRs": addresses}
 
 
-def group_list(catalog: ServedResources) -> Obj:
-    groups = [_group(name, versions) for name, versions in _groups(catalog).items() if name]
+def group_list(served_resources: ServedResources) -> Obj:
+    groups = [_group(name, versions) for name, versions in _groups(served_resources).items() if name]
     return {"kind": "APIGroupList", "apiVersion": "v1", "groups": groups}
 
 
-def group(catalog: ServedResources, name: str) -> Obj | None:
-    versions = _groups(catalog).get(name)
+def group(served_resources: ServedResources, name: str) -> Obj | None:
+    versions = _groups(served_resources).get(name)
     return {"kind": "APIGroup", "apiVersion": "v1", **_group(name, versions)} if name and versions else None
 
 
@@ -43,8 +43,8 @@ def _group(name: str, versions: _Versions) -> Obj:
     return {"name": name, "versions": listed, "preferredVersion": listed[0]}
 
 
-def resource_list(catalog: ServedResources, group: str, version: str) -> Obj | None:
-    resources = catalog.groups.get(group, {}).get(version)
+def resource_list(served_resources: ServedResources, group: str, version: str) -> Obj | None:
+    resources = served_resources.groups.get(group, {}).get(version)
     if resources is None:
         return None
     entries = [entry for served in resources.values() for entry in (served.entry, *served.subresources.values())]
@@ -52,10 +52,10 @@ def resource_list(catalog: ServedResources, group: str, version: str) -> Obj | N
     return {**typed, "groupVersion": f"{group}/{version}".lstrip("/"), "resources": entries}
 
 
-def aggregated(catalog: ServedResources, *, core: bool) -> Obj:
+def aggregated(served_resources: ServedResources, *, core: bool) -> Obj:
     items = [
-        {"metadata": without_empty(name=name), "versions": [_version(*each) for each in versions.items()]}
-        for name, versions in _groups(catalog).items()
+        {"metadata": without_empty(name=name), "versions": [_version(*version) for version in versions.items()]}
+        for name, versions in _groups(served_resources).items()
         if bool(name) != core
     ]
     return {"kind": AGGREGATED, "apiVersion": AGGREGATED_VERSION, "metadata": {}, "items": items}
@@ -64,7 +64,7 @@ def aggregated(catalog: ServedResources, *, core: bool) -> Obj:
 def _version(version: str, resources: Mapping[str, ServedResource] | None) -> Obj:
     if resources is None:
         return {"version": version, "freshness": "Stale"}
-    return {"version": version, "resources": [_resource(each) for each in resources.values()], "freshness": "Current"}
+    return {"version": version, "resources": [*map(_resource, resources.values())], "freshness": "Current"}
 
 
 def _resource(served: ServedResource) -> Obj:
@@ -74,8 +74,8 @@ def _resource(served: ServedResource) -> Obj:
 
     entry = served.entry
     subresources = [
-        {"subresource": name, "responseKind": response_kind(each), "verbs": each["verbs"]}
-        for name, each in served.subresources.items()
+        {"subresource": name, "responseKind": response_kind(subresource), "verbs": subresource["verbs"]}
+        for name, subresource in served.subresources.items()
     ]
     return {
         "resource": entry["name"],

@@ -8,23 +8,23 @@ from kubeling._storage.store import Store
 ENDPOINTS = ("healthz", "livez", "readyz")
 
 
-def health(store: Store, request: HttpRequest, endpoint: str, only: str = "") -> HttpResponse | None:
+def health(store: Store, request: HttpRequest, endpoint: str, check: str = "") -> HttpResponse | None:
     # The store's check has the name that Kubernetes gives it, whatever the backend.
     checks = {"ping": True, "etcd": endpoint == "livez" or not store.health_error}
-    if only:
-        if only not in checks:
+    if check:
+        if check not in checks:
             return None
-        checks = {only: checks[only]}
+        checks = {check: checks[check]}
     excluded, lines, has_passed = request.query.get("exclude", ()), "", True
-    for name, is_well in checks.items():
+    for name, is_healthy in checks.items():
         if name in excluded:
             lines += f"[+]{name} excluded: ok\n"
         else:
-            # Anyone may ask, so the cause goes only to the log.
-            lines += f"[+]{name} ok\n" if is_well else f"[-]{name} failed: reason withheld\n"
-            has_passed &= is_well
+            # Anyone may ask, so the cause is only logged.
+            lines += f"[+]{name} ok\n" if is_healthy else f"[-]{name} failed: reason withheld\n"
+            has_passed &= is_healthy
     if not has_passed:
         return HttpResponse.of_text(f"{lines}{endpoint} check failed\n", 500)
     return HttpResponse.of_text(
-        f"{lines}{endpoint} check passed\n" if "verbose" in request.query and not only else "ok"
+        f"{lines}{endpoint} check passed\n" if "verbose" in request.query and not check else "ok"
     )

@@ -1,4 +1,4 @@
-"""/metrics, in Prometheus' text format. What Kubernetes measures too has the name that it has there."""
+"""/metrics, in Prometheus' text format. A metric that Kubernetes also has keeps its name."""
 
 from __future__ import annotations
 
@@ -30,68 +30,75 @@ class RequestLabels(Struct, frozen=True):
     resource: str = ""
     subresource: str = ""
 
-    @property
-    def labels(self) -> dict[str, object]:
+    def as_dict(self) -> dict[str, object]:
         return {**structs.asdict(self), "verb": self.verb.upper()}
 
 
-class _Tally:
+class _RequestStats:
+    """The counts by status code, and the histogram of durations, for one set of labels."""
+
     def __init__(self) -> None:
         self.codes: defaultdict[int, int] = defaultdict(int)
         self.buckets, self.seconds = [0] * (len(_BUCKETS) + 1), 0.0
 
 
 class Metrics:
+    """The metrics of one server."""
+
     def __init__(self, store: Store, pools: Callable[[], Iterable[WorkerPool]]) -> None:
         self._store, self._pools = store, pools
-        self._tallies: defaultdict[RequestLabels, _Tally] = defaultdict(_Tally)
+        self._stats: defaultdict[RequestLabels, _RequestStats] = defaultdict(_RequestStats)
         self._streams: Counter[RequestLabels] = Counter()
         self.in_flight = {"readOnly": 0, "mutating": 0}
 
-    def observe(self, route: RequestLabels, code: int, seconds: float) -> None:
-        tally = self._tallies[route]
-        tally.codes[code] += 1
-        tally.buckets[bisect.bisect_left(_BUCKETS, seconds)] += 1
-        tally.seconds += seconds
+    def observe(self, labels: RequestLabels, code: int, seconds: float) -> None:
+        stats = self._stats[labels]
+        stats.codes[code] += 1
+        stats.buckets[bisect.bisect_left(_BUCKETS, seconds)] += 1
+        stats.seconds += seconds
 
     async def count_while_open(
-        self, route: RequestLabels, stream: AsyncGenerator[bytes, None]
+        self, labels: RequestLabels, stream: AsyncGenerator[bytes, None]
     ) -> AsyncGenerator[bytes, None]:
-        """It starts with an empty chunk. Once that is taken, closing it closes the stream."""
-        self._streams[route] += 1
+        """The caller must take the first, empty chunk, after which closing this generator closes `stream`."""
+        self._streams[labels] += 1
         try:
             async with contextlib.aclosing(stream):
                 yield b""
                 async for chunk in stream:
                     yield chunk
         finally:
-            self._streams[route] -= 1
+            self._streams[labels] -= 1
 
     def render(self) -> str:
         return "".join(itertools.chain(self._requests(), self._queues(), self._storage()))
 
     def _requests(self) -> Iterator[str]:
-        tallies = self._tallies.items()
-        counts = (({**route.labels, "code": code}, n) for route, each in tallies for code, n in each.codes.items())
+        by_labels = self._stats.items()
+        counts = (
+            ({**labels.as_dict(), "code": code}, n) for labels, stats in by_labels for code, n in stats.codes.items()
+        )
         yield from _family("apiserver_request_total", "counter", "Requests that were answered.", counts)
         name = "apiserver_request_duration_seconds"
         yield from _family(name, "histogram", "Time from a request's arrival until its answer begins.", ())
-        for route, tally in tallies:
-            for bound, count in zip((*_BUCKETS, "+Inf"), itertools.accumulate(tally.buckets), strict=True):
-                yield _line(f"{name}_bucket", {**route.labels, "le": bound}, count)
-            yield _line(f"{name}_sum", route.labels, tally.seconds)
-            yield _line(f"{name}_count", route.labels, sum(tally.buckets))
+        for labels, stats in by_labels:
+            for bound, count in zip((*_BUCKETS, "+Inf"), itertools.accumulate(stats.buckets), strict=True):
+                yield _line(f"{name}_bucket", {**labels.as_dict(), "le": bound}, count)
+            yield _line(f"{name}_sum", labels.as_dict(), stats.seconds)
+            yield _line(f"{name}_count", labels.as_dict(), sum(stats.buckets))
         in_flight = (({"request_kind": kind}, count) for kind, count in self.in_flight.items())
         yield from _family("apiserver_current_inflight_requests", "gauge", "Requests being carried out.", in_flight)
-        streams = ((route.labels, count) for route, count in self._streams.items())
+        streams = ((labels.as_dict(), count) for labels, count in self._streams.items())
         yield from _family("apiserver_longrunning_requests", "gauge", "Open watches and other streams.", streams)
 
     def _queues(self) -> Iterator[str]:
-        for name, type_, meaning, read in _QUEUE_METRICS:
+        for name, type_, help_, read in _QUEUE_METRICS:
             totals: Counter[str] = Counter()
             for pool in self._pools():
                 totals[pool.controller.name] += read(pool)
-            yield from _family(name, type_, meaning, (({"name": each}, total) for each, total in totals.items()))
+            yield from _family(
+                name, type_, help_, (({"name": controller}, total) for controller, total in totals.items())
+            )
 
     def _storage(self) -> Iterator[str]:
         store = self._store
@@ -115,8 +122,8 @@ _QUEUE_METRICS: tuple[tuple[str, str, str, Callable[[WorkerPool], int]], ...] = 
 )
 
 
-def _family(name: str, type_: str, meaning: str, samples: Iterable[_Sample]) -> Iterator[str]:
-    yield f"# HELP {name} {meaning}\n# TYPE {name} {type_}\n"
+def _family(name: str, type_: str, help_: str, samples: Iterable[_Sample]) -> Iterator[str]:
+    yield f"# HELP {name} {help_}\n# TYPE {name} {type_}\n"
     for labels, value in samples:
         yield _line(name, labels, value)
 

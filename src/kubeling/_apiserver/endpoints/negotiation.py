@@ -1,4 +1,4 @@
-"""The Accept header: which encoding a client wants, and whether it wants tables or metadata in place of objects."""
+"""Content negotiation: the encoding that a client accepts, and whether it wants tables or metadata for objects."""
 
 from __future__ import annotations
 
@@ -14,6 +14,8 @@ from kubeling._apiserver.http.messages import JSON, HttpRequest, HttpResponse
 
 
 class NegotiatedType(msgspec.Struct, frozen=True):
+    """One clause of an Accept header that the server can satisfy (Kubernetes' `MediaTypeOptions`)."""
+
     media_type: str
     # The kind to answer with in place of the resource's own, and its apiVersion.
     kind: str
@@ -21,27 +23,27 @@ class NegotiatedType(msgspec.Struct, frozen=True):
 
 
 @lru_cache(maxsize=64)
-def _offers(accept: str) -> tuple[NegotiatedType, ...]:
-    """Those that we can encode, best first."""
+def _accepted_types(accept: str) -> tuple[NegotiatedType, ...]:
+    """The accepted types that the server can encode, best first."""
     weighted: list[tuple[float, int, int, NegotiatedType]] = []
     for clause in accept.split(","):
         media_type, *rest = (part.strip() for part in clause.split(";"))
-        parameters = {key.strip(): value.strip() for key, _, value in (each.partition("=") for each in rest)}
+        parameters = {key.strip(): value.strip() for key, _, value in (pair.partition("=") for pair in rest)}
         if media_type in (JSON, YAML, "application/*", "*/*", ""):
             try:
                 weight = float(parameters.get("q", 1))
             except ValueError:
                 weight = 0
             api_version = f"{parameters.get('g', '')}/{parameters.get('v', '')}"
-            offer = NegotiatedType(YAML if media_type == YAML else JSON, parameters.get("as", ""), api_version)
-            weighted.append((-weight, media_type.count("*"), len(weighted), offer))
-    return tuple(each[-1] for each in sorted(weighted))
+            accepted = NegotiatedType(YAML if media_type == YAML else JSON, parameters.get("as", ""), api_version)
+            weighted.append((-weight, media_type.count("*"), len(weighted), accepted))
+    return tuple(accepted for *_, accepted in sorted(weighted))
 
 
 def negotiate(request: HttpRequest, kinds: Collection[str], api_versions: Collection[str]) -> NegotiatedType:
-    for offer in _offers(request.headers.accept):
-        if not offer.kind or (offer.kind in kinds and offer.api_version in api_versions):
-            return offer
+    for accepted in _accepted_types(request.headers.accept):
+        if not accepted.kind or (accepted.kind in kinds and accepted.api_version in api_versions):
+            return accepted
     raise not_acceptable(f"only the following media types are accepted: {JSON}, {YAML}")
 
 
@@ -49,17 +51,17 @@ def not_acceptable(message: str) -> ApiError:
     return ApiError(message, code=406, reason="NotAcceptable")
 
 
-def is_for_people(request: HttpRequest, offer: NegotiatedType) -> bool:
-    """Whether the answer is to be laid out anew, as YAML or with indents."""
-    if offer.media_type == YAML:
+def needs_reencoding(request: HttpRequest, accepted: NegotiatedType) -> bool:
+    """Whether the JSON must be encoded again, as YAML or with indents."""
+    if accepted.media_type == YAML:
         return True
-    return is_true(request, "pretty") if "pretty" in request.query else request.headers.is_from_person
+    return is_true(request, "pretty") if "pretty" in request.query else request.headers.defaults_to_pretty
 
 
-def respond(request: HttpRequest, offer: NegotiatedType, json: bytes, code: int = 200) -> HttpResponse:
-    if not is_for_people(request, offer):
+def respond(request: HttpRequest, accepted: NegotiatedType, json: bytes, code: int = 200) -> HttpResponse:
+    if not needs_reencoding(request, accepted):
         return HttpResponse(code, json + b"\n")
-    if offer.media_type == YAML:
+    if accepted.media_type == YAML:
         from kubeling._schema.serializer.yaml import write_document
 
         return HttpResponse(code, write_document(msgspec.json.decode(json)).encode(), YAML)

@@ -32,7 +32,7 @@ def serve_nonresource(registry: Registry, metrics: Metrics, request: HttpRequest
 
 
 def _find(registry: Registry, metrics: Metrics, request: HttpRequest) -> HttpResponse | None:
-    catalog = registry.resources
+    resources = registry.resources
     document: Obj | None = None
     match request.path.strip("/").split("/"):
         case [endpoint, *check] if endpoint in ENDPOINTS:
@@ -42,23 +42,23 @@ def _find(registry: Registry, metrics: Metrics, request: HttpRequest) -> HttpRes
         case ["openapi", *_]:
             from kubeling._apiserver.endpoints.openapi.documents import serve_openapi
 
-            return serve_openapi(catalog, request)
+            return serve_openapi(resources, request)
         case ["api" | "apis" as root]:
-            offer = negotiate(request, [discovery.AGGREGATED], [discovery.AGGREGATED_VERSION])
-            if offer.kind:
-                response = HttpResponse.of_json(discovery.aggregated(catalog, core=root == "api"))
+            accepted = negotiate(request, [discovery.AGGREGATED], [discovery.AGGREGATED_VERSION])
+            if accepted.kind:
+                response = HttpResponse.of_json(discovery.aggregated(resources, core=root == "api"))
                 response.content_type = f"{JSON};g=apidiscovery.k8s.io;v=v2;as={discovery.AGGREGATED}"
                 return response
             is_core = root == "api"
-            document = discovery.core_versions(request.header("host")) if is_core else discovery.group_list(catalog)
+            document = discovery.core_versions(request.header("host")) if is_core else discovery.group_list(resources)
         case ["api", version]:
-            document = discovery.resource_list(catalog, "", version)
+            document = discovery.resource_list(resources, "", version)
         case ["apis", group]:
-            document = discovery.group(catalog, group)
+            document = discovery.group(resources, group)
         case ["apis", group, version] if group:
-            if reason := catalog.unavailable.get(f"{group}/{version}"):
+            if reason := resources.unavailable.get(f"{group}/{version}"):
                 raise unavailable(reason)
-            document = discovery.resource_list(catalog, group, version)
+            document = discovery.resource_list(resources, group, version)
         case [".well-known", "openid-configuration"]:
             return HttpResponse.of_json(_openid_configuration(request.header("host")))
         case ["openid", "v1", "jwks"]:
@@ -67,7 +67,7 @@ def _find(registry: Registry, metrics: Metrics, request: HttpRequest) -> HttpRes
         case ["version"]:
             document = _version()
         case [""]:
-            document = {"paths": _paths(catalog.groups)}
+            document = {"paths": _paths(resources.groups)}
     return respond(request, negotiate(request, (), ()), msgspec.json.encode(document)) if document else None
 
 

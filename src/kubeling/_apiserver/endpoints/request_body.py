@@ -21,8 +21,8 @@ from kubeling._schema.serializer.json_text import check_depth, read_json, repeat
 
 YAML, PROTOBUF = "application/yaml", "application/vnd.kubernetes.protobuf"
 _MANY_VALUES = 1500
-_PATCH_TYPES = {each.value: each for each in PatchType}
-_CUSTOM_PATCH_TYPES = {name: each for name, each in _PATCH_TYPES.items() if each is not PatchType.STRATEGIC}
+_PATCH_TYPES = {type_.value: type_ for type_ in PatchType}
+_CUSTOM_PATCH_TYPES = {name: type_ for name, type_ in _PATCH_TYPES.items() if type_ is not PatchType.STRATEGIC}
 
 
 class _Name(TypedDict):
@@ -38,7 +38,7 @@ class _NamedObject(TypedDict):
 
 
 def is_heavy(request: HttpRequest) -> bool:
-    """The work on a body goes with the number of its values, which outside JSON can only be guessed."""
+    """Whether a body has many values to process. That is an estimate, and YAML with aliases always counts."""
     body = request.body
     if b"&" in body and b"*" in body and "yaml" in request.headers.media_type:
         return True
@@ -49,13 +49,13 @@ def is_heavy(request: HttpRequest) -> bool:
 
 
 def bounded(body: Body) -> Body:
-    """Each object may become a struct full of defaults and errors, which its two bytes do not show."""
+    """Refuses a body with too many objects, since even an empty one may expand into many defaults and errors."""
     level, count = [body.value], 0
     while level:
-        objects = [each for each in level if type(each) is dict]
+        objects = [value for value in level if type(value) is dict]
         if (count := count + len(objects)) > LIMITS.objects_in_body:
             raise too_large(f"the body nests more than {LIMITS.objects_in_body} objects")
-        level = [*chain.from_iterable(each for each in level if type(each) is list)]
+        level = [*chain.from_iterable(value for value in level if type(value) is list)]
         level += chain.from_iterable(map(dict.values, objects))
     return body
 
@@ -125,7 +125,7 @@ def _json(request: HttpRequest) -> Body:
 
 
 def _yaml(request: HttpRequest) -> Body:
-    # Most clients send JSON under this name, and its parser is many times quicker.
+    # Most clients send JSON as YAML, and the JSON parser is many times quicker.
     if request.body.lstrip().startswith(b"{"):
         try:
             return _json(request)

@@ -1,4 +1,4 @@
-"""From a method and a URL to what is asked: a verb on a resource, or a plain path."""
+"""Parses a method and a URL into a `RequestInfo`, as Kubernetes' `RequestInfoFactory` does."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _PATH = r"""(?xs)
     (?: namespaces/(?P<namespace>[^/]*)/ (?! (?:status|finalize) (?:/|\Z) ) )?
     (?P<plural>[^/]*) (?: /(?P<name>[^/]*) (?: /(?P<subresource>.*) )? )?
 """
-_READ_PATH, _WRITE_PATH = (re.compile(_PATH.format(watch=each)) for each in ("watch/", ""))
+_READ_PATH, _WRITE_PATH = (re.compile(_PATH.format(watch=prefix)) for prefix in ("watch/", ""))
 
 
 def is_true(request: HttpRequest, parameter: str) -> bool:
@@ -43,7 +43,7 @@ def request_info(request: HttpRequest) -> RequestInfo:
 
 
 def _selected_name(fields: str) -> str:
-    """A list of one name is judged as that name, so that a role limited to it may watch it."""
+    """A list that selects one name is authorized for that name, so that a role with `resourceNames` may watch."""
     if fields:
         with contextlib.suppress(SelectorError):
             for term in parse_field_selector(fields):

@@ -13,7 +13,7 @@ from kubeling._apimachinery import names
 from kubeling._apimachinery.errors import BadRequestError
 from kubeling._apimachinery.text import quote
 from kubeling._apiserver.endpoints import query_options
-from kubeling._apiserver.endpoints.negotiation import is_for_people, respond
+from kubeling._apiserver.endpoints.negotiation import needs_reencoding, respond
 from kubeling._apiserver.endpoints.request_body import bounded, patch_type_of, read_body, read_patch
 from kubeling._apiserver.endpoints.transform import Presenter
 from kubeling._apiserver.endpoints.watch import watch_response
@@ -76,7 +76,7 @@ async def serve_resource(
             await registry.deletes.delete_all(call, page.records, delete_options)
             return await _list_response(request, presenter, page, workshop)
     text = presenter.one(record)
-    if len(text) < _LONG_TO_LAY_OUT or not is_for_people(request, presenter.offer):
+    if len(text) < _LONG_TO_LAY_OUT or not needs_reencoding(request, presenter.offer):
         return respond(request, presenter.offer, text, code)
     return await workshop.run(respond, request, presenter.offer, text, code, is_long=True)
 
@@ -93,7 +93,7 @@ async def _list_response(
     request: HttpRequest, presenter: Presenter, page: Page, workshop: CpuOffloader
 ) -> HttpResponse:
     pieces = presenter.many(page.records, page.metadata)
-    if is_for_people(request, presenter.offer):
+    if needs_reencoding(request, presenter.offer):
         return await workshop.run(lambda: respond(request, presenter.offer, b"".join(pieces)), is_long=True)
     start = list(itertools.islice(pieces, 3))
     if len(start) < 3:

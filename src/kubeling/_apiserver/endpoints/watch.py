@@ -21,24 +21,24 @@ _DEFAULT_SECONDS = 1800
 _BOOKMARK_SECONDS = 60
 # Kubernetes sends a last bookmark this long before a watch times out, so that its client resumes from the present.
 _LAST_BOOKMARK_LEAD = 2
-# A write to a socket costs as much as dozens of events in it. So each of a crowd of watchers pauses after one, for a
-# time that keeps their share of the loop small. The first event after a quiet spell still goes out at once.
-_CROWD, _PAUSE_PER_WATCHER, _LONGEST_PAUSE = 8, 0.00025, 0.05
+# A socket write costs as much as encoding dozens of events. So with eight or more watchers on the same objects, each
+# pauses after a write, to batch its events. The first event after a quiet period still goes out at once.
+_MANY_WATCHERS, _PAUSE_PER_WATCHER, _LONGEST_PAUSE = 8, 0.00025, 0.05
 # For as long as a connection lasts, its TLS buffer keeps the size of its largest write.
 _PIECE_BYTES = 64 * 1024
 
 
 async def watch_response(
     registry: Registry,
-    call: RequestContext,
+    context: RequestContext,
     options: ListOptions,
     presenter: Presenter,
     watch_filter: WatchFilter | None,
 ) -> HttpResponse:
-    feed = await registry.reads.watch(call, options)
+    watch = await registry.reads.watch(context, options)
     seconds = min(options.timeout_seconds, 10**6) if options.timeout_seconds > 0 else _DEFAULT_SECONDS
-    stream = _events(feed, watch_filter, presenter, seconds, options.allow_bookmarks)
-    # Started here, the generator closes the feed however the connection ends.
+    stream = _events(watch, watch_filter, presenter, seconds, options.allow_bookmarks)
+    # Once the generator has started, it closes the watch however the connection ends.
     await anext(stream)
     return HttpResponse(200, stream=stream)
 
@@ -49,7 +49,7 @@ def _line(presenter: Presenter, event: Event) -> bytes:
 
 
 def _lines(presenter: Presenter, events: Iterable[Event]) -> Iterator[bytes]:
-    """The watchers that take objects as they are share each line."""
+    """Watchers that take untransformed objects share each encoded line."""
     is_plain = not presenter.offer.kind
     for event in events:
         if is_plain and not event.line:
@@ -62,36 +62,36 @@ def error_event(error: ApiError) -> bytes:
 
 
 async def _events(
-    feed: VersionedWatch, watch_filter: WatchFilter | None, presenter: Presenter, seconds: int, bookmarks: bool
+    watch: VersionedWatch, watch_filter: WatchFilter | None, presenter: Presenter, seconds: int, bookmarks: bool
 ) -> AsyncGenerator[bytes, None]:
-    timer = asyncio.create_task(_keep_time(feed, seconds, bookmarks))
-    batches = watch_filter(_batches(feed)) if watch_filter else _batches(feed)
+    timer = asyncio.create_task(_bookmark_until_timeout(watch, seconds, bookmarks))
+    batches = watch_filter(_batches(watch)) if watch_filter else _batches(watch)
     try:
         yield b""
         async for events in batches:
             for piece in gathered(_lines(presenter, events), enough=_PIECE_BYTES):
                 yield piece
                 await asyncio.sleep(0)
-            if len(feed.watch.peers) >= _CROWD:
-                await asyncio.sleep(min(len(feed.watch.peers) * _PAUSE_PER_WATCHER, _LONGEST_PAUSE))
+            if len(watch.watch.peers) >= _MANY_WATCHERS:
+                await asyncio.sleep(min(len(watch.watch.peers) * _PAUSE_PER_WATCHER, _LONGEST_PAUSE))
     except ApiError as error:
         yield error_event(error)
     finally:
         timer.cancel()
-        feed.watch.close()
+        watch.watch.close()
         await batches.aclose()
 
 
-async def _batches(feed: VersionedWatch) -> EventBatches:
-    while events := await feed.next_batch():
+async def _batches(watch: VersionedWatch) -> EventBatches:
+    while events := await watch.next_batch():
         yield events
 
 
-async def _keep_time(feed: VersionedWatch, seconds: int, bookmarks: bool) -> None:
+async def _bookmark_until_timeout(watch: VersionedWatch, seconds: int, bookmarks: bool) -> None:
     while bookmarks and seconds > _LAST_BOOKMARK_LEAD:
         pause = min(_BOOKMARK_SECONDS, seconds - _LAST_BOOKMARK_LEAD)
         await asyncio.sleep(pause)
-        feed.bookmark()
+        watch.bookmark()
         seconds -= pause
     await asyncio.sleep(seconds)
-    feed.watch.end()
+    watch.watch.end()

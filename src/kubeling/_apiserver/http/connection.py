@@ -55,7 +55,7 @@ class ConnectionSet:
 
 
 class Connection(asyncio.BufferedProtocol):
-    """It is also the `Tunnel` that a response gets when it switches protocols."""
+    """A client's connection, which answers its requests in order. After a switch of protocols it is the `Tunnel`."""
 
     _transport: asyncio.Transport
     _parser: RequestParser
@@ -64,33 +64,33 @@ class Connection(asyncio.BufferedProtocol):
     def __init__(self, connections: ConnectionSet) -> None:
         self._connections, self._limits = connections, connections.limits
         self._loop = asyncio.get_running_loop()
-        self._waiting: deque[ParsedRequest] = deque()
-        # While this is set the worker waits for a request, and otherwise it is answering one.
-        self._idleness: asyncio.Future[None] | None = self._loop.create_future()
+        self._pipeline: deque[ParsedRequest] = deque()
+        # The worker waits on this for the next request. It is None while a request is being answered.
+        self._next_request: asyncio.Future[None] | None = self._loop.create_future()
         self._writable, self._readable = asyncio.Event(), asyncio.Event()
-        # What came after the last request.
+        # The bytes that follow the last request, for a tunnel to read.
         self._unread = bytearray()
-        # While a response lasts for as long as its client stays: the bytes that end it.
-        self._farewell: bytes | None = None
-        self._is_lost = self._is_paused = self._is_winding_down = False
+        # The bytes that end the endless stream or the tunnel in progress, if there is one.
+        self._stream_end: bytes | None = None
+        self._is_lost = self._is_paused = self._is_draining = False
         self._deadline: float | None = None
-        self._watchdog: asyncio.TimerHandle | None = None
+        self._timer: asyncio.TimerHandle | None = None
 
     @property
     def idle_deadline(self) -> float | None:
-        """When it will be dropped, if no request of its is being answered."""
-        return self._deadline if self._idleness else None
+        """When the connection times out, or None while a request is being answered."""
+        return self._deadline if self._next_request else None
 
     def abort(self) -> None:
         self._transport.abort()
 
-    def wind_down(self) -> None:
-        """Closes once the request in hand is answered. A stream ends now, as if its time were up."""
-        self._is_winding_down = True
-        if self._farewell is not None:
-            self._write(self._farewell)
+    def drain(self) -> None:
+        """Closes once the current request is answered. An endless stream ends now, as if it had timed out."""
+        self._is_draining = True
+        if self._stream_end is not None:
+            self._write(self._stream_end)
             self._worker.cancel()
-        elif self._idleness and not self._parser.is_inside_request:
+        elif self._next_request and not self._parser.is_inside_request:
             self.abort()
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
@@ -98,7 +98,7 @@ class Connection(asyncio.BufferedProtocol):
         info = ConnectionInfo(_certificate_user(transport.get_extra_info("peercert")))
         self._parser = RequestParser(self, self._limits, self._connections.budget, info)
         self._writable.set()
-        self._allow(self._limits.idle_seconds)
+        self._set_deadline(self._limits.idle_seconds)
         self._worker = self._connections.tasks.spawn(self._answer_in_order())
         if not self._connections.add(self):
             self._parser.close()
@@ -108,14 +108,14 @@ class Connection(asyncio.BufferedProtocol):
         self._is_lost = True
         self._connections.remove(self)
         self._parser.close()
-        self._connections.budget.left += sum(each.size for each in self._waiting)
-        self._waiting.clear()
+        self._connections.budget.left += sum(parsed.size for parsed in self._pipeline)
+        self._pipeline.clear()
         self._writable.set()
         self._readable.set()
-        if self._watchdog:
-            self._watchdog.cancel()
-        # A write goes on to its end even so: only a stream has no one left to serve.
-        if self._idleness or self._farewell is not None:
+        if self._timer:
+            self._timer.cancel()
+        # A request that is being served runs to its end. Only an idle worker or an endless stream is cancelled.
+        if self._next_request or self._stream_end is not None:
             self._worker.cancel()
 
     def pause_writing(self) -> None:
@@ -133,20 +133,20 @@ class Connection(asyncio.BufferedProtocol):
             self._unread += rest
             self._readable.set()
             self._regulate_reading()
-        if self._idleness and self._parser.is_inside_request and not was_inside_request:
-            self._allow(self._limits.transfer_seconds)
+        if self._next_request and self._parser.is_inside_request and not was_inside_request:
+            self._set_deadline(self._limits.transfer_seconds)
 
-    def body_awaits_consent(self) -> None:
-        # It may not cut into an earlier response. A client that hears nothing sends its body anyway.
-        if self._idleness:
+    def send_continue(self) -> None:
+        # This must not cut into an earlier response. A client that gets no reply sends its body anyway.
+        if self._next_request:
             self._write(b"HTTP/1.1 100 Continue\r\n\r\n")
 
-    def request_arrived(self, arrival: ParsedRequest) -> None:
-        self._waiting.append(arrival)
-        if self._idleness:
-            if not self._idleness.cancelled():
-                self._idleness.set_result(None)
-            self._deadline = self._idleness = None
+    def request_arrived(self, parsed: ParsedRequest) -> None:
+        self._pipeline.append(parsed)
+        if self._next_request:
+            if not self._next_request.cancelled():
+                self._next_request.set_result(None)
+            self._deadline = self._next_request = None
         else:
             self._regulate_reading()
 
@@ -161,73 +161,68 @@ class Connection(asyncio.BufferedProtocol):
     async def send(self, data: bytes) -> None:
         self._write(data)
         if not self._writable.is_set():
-            await self._until_writable()
-
-    async def _until_writable(self) -> None:
-        self._allow(self._limits.transfer_seconds)
-        await self._writable.wait()
-        self._deadline = None
+            self._set_deadline(self._limits.transfer_seconds)
+            await self._writable.wait()
+            self._deadline = None
 
     async def _answer_in_order(self) -> None:
         try:
             while True:
-                if self._idleness:
-                    await self._idleness
-                if not (self._waiting and await self._answer(self._waiting.popleft())) or self._is_lost:
+                if self._next_request:
+                    await self._next_request
+                if not (self._pipeline and await self._answer(self._pipeline.popleft())) or self._is_lost:
                     break
-                if self._waiting:
-                    # One client's pipeline takes turns with everyone else.
+                if self._pipeline:
+                    # Other connections get a turn between the requests of a pipeline.
                     await asyncio.sleep(0)
                 else:
-                    self._idleness, limits = self._loop.create_future(), self._limits
-                    self._allow(limits.transfer_seconds if self._parser.is_inside_request else limits.idle_seconds)
+                    self._next_request, limits = self._loop.create_future(), self._limits
+                    self._set_deadline(
+                        limits.transfer_seconds if self._parser.is_inside_request else limits.idle_seconds
+                    )
         finally:
-            # Nothing more is answered, and what is left to send gets the usual time.
-            self._idleness, self._farewell = self._loop.create_future(), None
-            self._allow(self._limits.transfer_seconds)
+            # No further request is answered. Bytes that are still unsent get the transfer timeout.
+            self._next_request, self._stream_end = self._loop.create_future(), None
+            self._set_deadline(self._limits.transfer_seconds)
             self._parser.close()
             self._transport.close()
 
-    async def _answer(self, arrival: ParsedRequest) -> bool:
-        """Returns whether the connection goes on."""
-        request, with_body = arrival.request, True
-        if self._is_paused:
-            self._regulate_reading()
+    async def _answer(self, parsed: ParsedRequest) -> bool:
+        """Returns whether the connection stays open."""
+        request, with_body = parsed.request, True
+        self._regulate_reading()
         try:
             if isinstance(request, HttpRequest):
                 response, with_body = await self._connections.handler(request), request.method != "HEAD"
             else:
                 response = HttpResponse.of_error(request)
         finally:
-            self._connections.budget.left += arrival.size
+            self._connections.budget.left += parsed.size
         if response.is_dropped:
             if response.stream:
                 await response.stream.aclose()
             return False
-        head = _head(response, arrival.keep_alive and not self._is_winding_down)
-        # This is `send`, without the cost of its coroutine on every request.
-        self._write(head + response.body if with_body else head)
-        if not self._writable.is_set():
-            await self._until_writable()
+        head = _head(response, parsed.keep_alive and not self._is_draining)
+        await self.send(head + response.body if with_body else head)
         if response.stream:
             async with contextlib.aclosing(response.stream):
                 if with_body:
                     await self._send_chunks(response.stream, response.is_endless)
-        elif response.takes_over and not self._is_lost:
-            self._farewell = b""
-            await response.takes_over(self)
+        elif response.upgrade and not self._is_lost:
+            self._stream_end = b""
+            await response.upgrade(self)
             return False
-        return arrival.keep_alive and not self._is_winding_down
+        return parsed.keep_alive and not self._is_draining
 
     async def _send_chunks(self, stream: AsyncGenerator[bytes, None], is_endless: bool) -> None:
-        if not self._is_lost and not (is_endless and self._is_winding_down):
-            self._farewell = _LAST_CHUNK if is_endless else None
+        if not self._is_lost and not (is_endless and self._is_draining):
+            self._stream_end = _LAST_CHUNK if is_endless else None
             async for chunk in stream:
                 if chunk:
                     await self.send(b"%x\r\n%b\r\n" % (len(chunk), chunk))
                 if self._is_lost:
                     break
-            self._farewell = None
+            self._stream_end = None
         await self.send(_LAST_CHUNK)
 
     def _write(self, data: bytes) -> None:
@@ -235,29 +230,29 @@ class Connection(asyncio.BufferedProtocol):
             self._transport.write(data)
 
     def _regulate_reading(self) -> None:
-        is_full = len(self._waiting) >= self._limits.pipelined_requests or len(self._unread) > _MAX_UNREAD_BYTES
+        is_full = len(self._pipeline) >= self._limits.pipelined_requests or len(self._unread) > _MAX_UNREAD_BYTES
         if is_full != self._is_paused and not self._transport.is_closing():
             self._is_paused = is_full
             (self._transport.pause_reading if is_full else self._transport.resume_reading)()
 
-    def _allow(self, seconds: float) -> None:
-        """Drops the connection after this long. One timer serves many requests: it looks again when it fires."""
+    def _set_deadline(self, seconds: float) -> None:
+        """The timer is not moved, but checks the deadline when it fires. A timer for each request costs 3% of a GET."""
         self._deadline = self._loop.time() + seconds
-        if not self._watchdog and not self._is_lost:
-            self._watchdog = self._loop.call_later(self._limits.transfer_seconds, self._check_deadline)
+        if not self._timer and not self._is_lost:
+            self._timer = self._loop.call_later(self._limits.transfer_seconds, self._check_deadline)
 
     def _check_deadline(self) -> None:
-        self._watchdog = None
+        self._timer = None
         if self._deadline is not None:
             if (left := self._deadline - self._loop.time()) <= 0:
                 self.abort()
             else:
-                self._watchdog = self._loop.call_later(min(left, self._limits.transfer_seconds), self._check_deadline)
+                self._timer = self._loop.call_later(min(left, self._limits.transfer_seconds), self._check_deadline)
 
 
 def _head(response: HttpResponse, keep_alive: bool) -> bytes:
     head = f"HTTP/1.1 {response.code} {_PHRASES.get(response.code, 'Unknown')}\r\n"
-    if not response.takes_over:
+    if not response.upgrade:
         length = "Transfer-Encoding: chunked" if response.stream else f"Content-Length: {len(response.body)}"
         head += f"Content-Type: {response.content_type}\r\n{length}\r\n"
         if not keep_alive:
@@ -268,7 +263,7 @@ def _head(response: HttpResponse, keep_alive: bool) -> bytes:
 
 
 def _certificate_user(certificate: dict[str, Any] | None) -> User | None:
-    """TLS has verified it. The common name is the user, and each organization a group."""
+    """In a verified client certificate, the common name is the user and each organization a group."""
     subject = [pair for part in (certificate or {}).get("subject", ()) for pair in part]
     names = [value for key, value in subject if key == "commonName"]
     groups = [value for key, value in subject if key == "organizationName"]

@@ -10,18 +10,20 @@ MIB = 1024 * 1024
 
 
 class Limits(Struct, frozen=True, kw_only=True):
+    """The limits of one server."""
+
     body_bytes: int = 3 * MIB
     objects_in_body: int = 100_000
     header_bytes: int = MIB
-    # Of all the requests that have begun to arrive and are not yet answered.
+    # The total for all requests that have begun to arrive and are not yet answered.
     buffered_bytes: int = 128 * MIB
     pipelined_requests: int = 16
     connections: int = 4096
-    # For reads and for writes, each. Watches and health checks do not count.
+    # Reads and writes each have this limit. Open watches and health checks do not count.
     requests_in_flight: int = 1000
-    # Those with large bodies, which take many times their size once they are decoded. Others wait their turn.
+    # A large body takes many times its size once decoded, so only this many are served at once, and others wait.
     heavy_requests: int = 4
-    # To send a whole request, or to take a part of a response that is waiting to be read.
+    # The time that a client has to send a whole request, or to read some of a response that waits for it.
     transfer_seconds: float = 60
     idle_seconds: float = 90
 

@@ -1,4 +1,4 @@
-"""The listening socket, and the connections that it has accepted."""
+"""The listening socket."""
 
 from __future__ import annotations
 
@@ -49,10 +49,10 @@ class Listener:
         )
 
     async def drain(self, seconds: float) -> None:
-        """Takes no new connection, ends the watches, and waits this long for the answers that are under way."""
+        """Stops accepting, ends the watches, and waits this long for the requests that are being served."""
         self._stop_accepting()
         for connection in list(self.connections.open):
-            connection.wind_down()
+            connection.drain()
         if self.connections.open:
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self.connections.emptied.wait(), seconds)

@@ -13,11 +13,11 @@ from kubeling._apimachinery.identity import User
 from kubeling._apimachinery.text import printable
 
 JSON = "application/json"
-# What a header costs to keep, besides its text.
+# The bytes that a header takes in memory, besides its text.
 HEADER_OVERHEAD = 64
 MAX_MANAGER_LENGTH = 128
 _MAX_ACCEPT_LENGTH, _MAX_WARNING_BYTES = 1024, 4096
-_PEOPLES_AGENTS = ("curl", "Wget", "Mozilla")
+_PRETTY_AGENTS = ("curl", "Wget", "Mozilla")
 
 
 class Headers(dict[str, list[str]]):
@@ -26,7 +26,7 @@ class Headers(dict[str, list[str]]):
     Consecutive requests with the same headers share one instance. So Content-Length, which varies, may be left out.
     """
 
-    __slots__ = ("accept", "agent", "impersonates", "is_from_person", "media_type", "size")
+    __slots__ = ("accept", "agent", "defaults_to_pretty", "impersonates", "media_type", "size")
 
     def __init__(self, fields: Iterable[tuple[bytes, bytes]] = ()) -> None:
         self.size = 0
@@ -38,7 +38,7 @@ class Headers(dict[str, list[str]]):
         product = self.first("user-agent").partition("/")[0]
         # The field manager of a client that names none.
         self.agent = "".join(filter(str.isprintable, product))[:MAX_MANAGER_LENGTH] or "unknown"
-        self.is_from_person = product.startswith(_PEOPLES_AGENTS)
+        self.defaults_to_pretty = product.startswith(_PRETTY_AGENTS)
         self.impersonates = any(name.startswith("impersonate-") for name in self)
 
     def first(self, name: str) -> str:
@@ -93,8 +93,8 @@ class HttpResponse(Struct):
     stream: AsyncGenerator[bytes, None] | None = None
     # Whether the stream lasts for as long as the client stays, and so may be ended between any two chunks.
     is_endless: bool = True
-    # For a 101, which has only its own headers. The connection closes when this returns.
-    takes_over: Callable[[Tunnel], Awaitable[None]] | None = None
+    # Runs the new protocol after a 101 response. The connection closes when this returns.
+    upgrade: Callable[[Tunnel], Awaitable[None]] | None = None
     # Whether the connection is closed instead of sending this.
     is_dropped: bool = False
 

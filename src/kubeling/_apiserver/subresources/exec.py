@@ -52,7 +52,7 @@ async def serve_exec(registry: Registry, request: HttpRequest, call: RequestCont
     except ApiError:
         command.stop()
         raise
-    return HttpResponse(101, headers=headers, takes_over=_Session(command, channels, is_true(request, "tty")).serve)
+    return HttpResponse(101, headers=headers, upgrade=_Session(command, channels, is_true(request, "tty")).serve)
 
 
 async def _admit(registry: Registry, request: HttpRequest, call: RequestContext) -> None:

@@ -36,7 +36,7 @@ async def review_own_access(registry: Registry, call: RequestContext, review: Ob
 async def review_own_rules(registry: Registry, call: RequestContext, review: Obj) -> Obj:
     if "namespace" not in review["spec"]:
         raise BadRequestError("no namespace on request")
-    rules, problems = registry.authorizer.holdings(call.user, review["spec"]["namespace"])
+    rules, problems = registry.authorizer.rules_for(call.user, review["spec"]["namespace"])
     status = {
         "resourceRules": [rule for rule in rules if "resources" in rule],
         "nonResourceRules": [rule for rule in rules if "nonResourceURLs" in rule],

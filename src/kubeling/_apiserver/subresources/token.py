@@ -75,7 +75,7 @@ async def review_token(registry: Registry, _call: RequestContext, review: Obj) -
     if "token" not in spec:
         raise BadRequestError("token is required for TokenReview in authentication")
     try:
-        user, audiences = registry.authenticator.bearer_of(spec["token"], spec.get("audiences", [ISSUER]))
+        user, audiences = registry.authenticator.authenticate_token(spec["token"], spec.get("audiences", [ISSUER]))
     except TokenError as error:
         return {**review, "status": {"user": {}, "error": summarize(["invalid bearer token", *error.args])}}
     return {**review, "status": {"authenticated": True, "user": user.as_user_info(), "audiences": list(audiences)}}

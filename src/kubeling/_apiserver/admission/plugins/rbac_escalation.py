@@ -42,7 +42,7 @@ class Escalation(AdmissionPlugin):
     def _check_role(self, review: AdmissionAttributes) -> None:
         self._require_held(review, review.object.get("rules") or ())
         if any(dig(each, "aggregationRule", "clusterRoleSelectors") for each in (review.object, review.old)):
-            held = self._authorizer.holdings(review.call.user, "").rules
+            held = self._authorizer.rules_for(review.call.user, "").rules
             if not all(each.is_given_by(held) for each in _EVERYTHING):
                 cause = "must have cluster-admin privileges to use the aggregationRule"
                 raise forbidden(CLUSTER_ROLES, name_of(review.object), cause)
@@ -63,7 +63,7 @@ class Escalation(AdmissionPlugin):
 
     def _require_held(self, review: AdmissionAttributes, rules: Sequence[Obj]) -> None:
         user = review.call.user
-        held, problems = self._authorizer.holdings(user, review.call.namespace)
+        held, problems = self._authorizer.rules_for(user, review.call.namespace)
         if lacking := [each for each in permissions_in(rules) if not each.is_given_by(held)]:
             raise forbidden(
                 review.call.served.resource,

@@ -1,4 +1,4 @@
-"""Serves the OpenAPI documents, and keeps each until the resources in it change."""
+"""Serves the OpenAPI documents, and keeps served until the resources in it change."""
 
 from __future__ import annotations
 
@@ -19,35 +19,37 @@ _Resources = tuple[ServedResource, ...]
 _BUILT_IN: dict[Hashable, Any] = {}
 
 
-def serve_openapi(catalog: ServedResources, request: HttpRequest) -> HttpResponse | None:
+def serve_openapi(all_resources: ServedResources, request: HttpRequest) -> HttpResponse | None:
     by_path = {
         f"apis/{group}/{version}" if group else f"api/{version}": tuple(resources.values())
-        for group, versions in catalog.groups.items()
+        for group, versions in all_resources.groups.items()
         for version, resources in versions.items()
     }
     match request.path.strip("/").split("/", 2)[1:]:
         case ["v2"] if "protobuf" in request.header("accept"):
-            return HttpResponse(200, _once(catalog, _version_2_protobuf, tuple(catalog)), "application/octet-stream")
+            return HttpResponse(
+                200, _cached(all_resources, _version_2_protobuf, tuple(all_resources)), "application/octet-stream"
+            )
         case ["v2"]:
-            return HttpResponse(200, _once(catalog, _version_2_json, tuple(catalog)))
+            return HttpResponse(200, _cached(all_resources, _version_2_json, tuple(all_resources)))
         case ["v3"]:
-            # Without a hash in the address no client keeps a document for good, so none needs to be made here.
+            # A URL without a hash is not cached for good by clients, and needs no document to be built here.
             return HttpResponse.of_json(
                 {"paths": {path: {"serverRelativeURL": f"/openapi/v3/{path}"} for path in by_path}}
             )
         case ["v3", path] if path in by_path:
-            body, tag = _once(catalog, _version_3, by_path[path])
+            body, tag = _cached(all_resources, _version_3, by_path[path])
             is_known = request.header("if-none-match") == tag
             return HttpResponse(304 if is_known else 200, b"" if is_known else body, headers=[("Etag", tag)])
     return None
 
 
-def _once(catalog: ServedResources, make: Callable[[_Resources], T], resources: _Resources) -> T:
-    """Clusters share the documents of built-in kinds. One with a custom kind would keep its cluster alive."""
-    kept: dict[Hashable, T] = catalog.derived if any(each.is_custom for each in resources) else _BUILT_IN
-    if (make, resources) not in kept:
-        kept[make, resources] = make(resources)
-    return kept[make, resources]
+def _cached(all_resources: ServedResources, make: Callable[[_Resources], T], resources: _Resources) -> T:
+    """Clusters share only the documents of built-in kinds, since a custom kind would keep its cluster alive."""
+    cache: dict[Hashable, T] = all_resources.derived if any(served.is_custom for served in resources) else _BUILT_IN
+    if (make, resources) not in cache:
+        cache[make, resources] = make(resources)
+    return cache[make, resources]
 
 
 def _version_2_json(resources: _Resources) -> bytes:

@@ -18,11 +18,11 @@ _KEPT = ("description", "enum", "format", "required", "type")
 
 def document(resources: Iterable[ServedResource]) -> Obj:
     schemas = v3.document(resources)["components"]["schemas"]
-    return {"swagger": "2.0", "info": INFO, "paths": {}, "definitions": {k: _downgraded(v) for k, v in schemas.items()}}
+    return {"swagger": "2.0", "info": INFO, "paths": {}, "definitions": {k: _to_v2(v) for k, v in schemas.items()}}
 
 
-def _downgraded(schema: Obj) -> Obj:
-    """What version 2 cannot say is left open, so that a client never refuses what the server would take."""
+def _to_v2(schema: Obj) -> Obj:
+    """What version 2 cannot express is left open, so that a client never refuses what the server would accept."""
     kept = {key: value for key, value in schema.items() if key in _KEPT or key.startswith("x-")}
     if reference := scheme.reference_in(schema):
         return {**kept, "$ref": f"#/definitions/{reference}"}
@@ -31,23 +31,23 @@ def _downgraded(schema: Obj) -> Obj:
     if "oneOf" in schema and "type" not in schema:
         kept["type"] = "string"
     if properties := schema.get("properties"):
-        kept["properties"] = {name: _downgraded(each) for name, each in properties.items()}
+        kept["properties"] = {name: _to_v2(child) for name, child in properties.items()}
         if "required" in kept:
             kept["required"] = [name for name in kept["required"] if not properties.get(name, {}).get("nullable")]
     for key in ("items", "additionalProperties"):
         if isinstance(schema.get(key), dict):
-            kept[key] = _downgraded(schema[key])
+            kept[key] = _to_v2(schema[key])
     return kept
 
 
 def as_protobuf(swagger: Obj) -> bytes:
-    """In the message types of gnostic, which client-go reads."""
+    """Encodes a document as gnostic's messages, which client-go reads."""
     info = field(1, INFO["title"]) + field(2, INFO["version"])
     return field(1, "2.0") + field(2, info) + field(8, b"") + field(9, _named_schemas(swagger["definitions"]))
 
 
 def _named_schemas(schemas: Obj) -> bytes:
-    return b"".join(field(1, field(1, name) + field(2, _schema(each))) for name, each in schemas.items())
+    return b"".join(field(1, field(1, name) + field(2, _schema(child))) for name, child in schemas.items())
 
 
 def _schema(schema: Obj) -> bytes:

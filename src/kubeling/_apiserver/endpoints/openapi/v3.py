@@ -53,17 +53,17 @@ def document(resources: Iterable[ServedResource]) -> Obj:
 
 
 def _schemas_of(served: ServedResource) -> dict[str, Obj]:
-    return {name: each if served.is_custom else described(name, each) for name, each in served.openapi_schemas()}
+    return {name: schema if served.is_custom else described(name, schema) for name, schema in served.openapi_schemas()}
 
 
 def _with_referenced(schemas: dict[str, Obj], paths: Obj) -> dict[str, Obj]:
-    """These schemas, and every built-in one that they or the paths lead to."""
-    found, pending = dict(schemas), [*_references(schemas), *_references(paths)]
+    """Adds every built-in schema that the schemas or the paths refer to."""
+    included, pending = dict(schemas), [*_references(schemas), *_references(paths)]
     while pending:
-        if (name := pending.pop()) not in found:
-            found[name] = described(name, scheme.schema(name))
-            pending += _references(found[name])
-    return dict(sorted(found.items()))
+        if (name := pending.pop()) not in included:
+            included[name] = described(name, scheme.schema(name))
+            pending += _references(included[name])
+    return dict(sorted(included.items()))
 
 
 def _references(value: Any) -> Iterator[str]:
@@ -83,7 +83,7 @@ def _operations(served: ServedResource, schema: str, list_schema: str = "") -> I
     resource = served.resource
     root = f"/apis/{resource.api_version}" if resource.group else "/api/v1"
     collection = f"{root}{'/namespaces/{namespace}' if resource.namespaced else ''}/{resource.plural}"
-    for verb in (each for each in _OPERATIONS if each in served.verbs):
+    for verb in (candidate for candidate in _OPERATIONS if candidate in served.verbs):
         path = collection if verb in _COLLECTION_VERBS else f"{collection}/{{name}}"
         yield path, *_operation(served, served.entry, verb, list_schema if verb == "list" else schema, path)
         if verb == "list" and resource.namespaced:
@@ -108,7 +108,7 @@ def _operation(served: ServedResource, entry: Obj, verb: str, schema: str, path:
     answer = _content(f"{scheme.META}Status" if method == "delete" else schema, "application/json", "application/yaml")
     successes = map(HTTPStatus, _SUCCESSES.get(verb, (200,)))
     if method == "patch":
-        types = [each for each in PatchType if not (served.is_custom and each is PatchType.STRATEGIC)]
+        types = [type_ for type_ in PatchType if not (served.is_custom and type_ is PatchType.STRATEGIC)]
         body = {**_content(f"{scheme.META}Patch", *types), "required": True}
     elif method == "delete":
         body = _content(f"{scheme.META}DeleteOptions", "*/*")
@@ -118,7 +118,7 @@ def _operation(served: ServedResource, entry: Obj, verb: str, schema: str, path:
         "tags": [f"{words[0]}{''.join(map(str.capitalize, words[1:-1]))}_{version}"],
         "operationId": name,
         **without_empty(
-            parameters=[_parameter(each, "query") for each in sorted(parameters.split())], requestBody=body
+            parameters=[_parameter(parameter, "query") for parameter in sorted(parameters.split())], requestBody=body
         ),
         "responses": {
             **{str(code.value): {"description": code.phrase, **answer} for code in successes},
@@ -134,7 +134,11 @@ def _operation(served: ServedResource, entry: Obj, verb: str, schema: str, path:
 
 
 def _content(schema: str, *media_types: str) -> Obj:
-    return {"content": {str(each): {"schema": {"$ref": f"#/components/schemas/{schema}"}} for each in media_types}}
+    return {
+        "content": {
+            str(media_type): {"schema": {"$ref": f"#/components/schemas/{schema}"}} for media_type in media_types
+        }
+    }
 
 
 def _parameter(name: str, place: str) -> Obj:
