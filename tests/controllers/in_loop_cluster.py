@@ -16,6 +16,8 @@ from kubeling._apiserver.registry.registry import Registry
 from kubeling._controller_runtime.manager import Manager
 from kubeling._controlplane.builtin_controllers import builtin_controllers
 from kubeling._controlplane.credentials import throwaway_credentials
+from kubeling._cri.simulated.runtime import SimulatedRuntime
+from kubeling._kubelet.kubelet import node_controllers
 from kubeling._kubelet.node_registration import NodeRegistrar
 from kubeling._storage.memory import MemoryBackend
 from kubeling._storage.store import Store
@@ -55,10 +57,9 @@ class InLoopCluster:
     async def start_controllers(self):
         # They have a count of work to themselves, since a crash leaves it above zero.
         self._client = replace(self._server, pending_work=PendingWork(), tasks=Tasks())
-        fleet = NodeRegistrar(self.api, self._client, self._nodes)
-        controllers = [
-            replace(each, field_manager=each.name) for each in (*builtin_controllers("none"), *fleet.controllers())
-        ]
+        fleet = NodeRegistrar(self.api, self.clock, self._nodes)
+        kubelet = node_controllers(fleet, SimulatedRuntime(self._client), self.clock)
+        controllers = [replace(each, field_manager=each.name) for each in (*builtin_controllers("none"), *kubelet)]
         self._manager = Manager(controllers, lambda name: self._connect(self.api, name), self._client)
         await fleet.register()
         await self._manager.start()
@@ -101,7 +102,7 @@ async def in_loop_cluster(nodes, seed=0, connect=lambda api, _name: api):
         stack.push_async_callback(store.close)
         stack.callback(environment.clock.close)
         stack.push_async_callback(environment.tasks.close)
-        registry = Registry(store, environment, keys, {})
+        registry = Registry(store, environment, keys, SimulatedRuntime(environment), {})
         await seed_objects(registry)
         running = InLoopCluster(registry, nodes, connect)
         stack.push_async_callback(running.crash_controllers)

@@ -68,6 +68,8 @@ class Controller(Struct, frozen=True):
     # An event of one of these resources queues the object that controls it.
     owns: tuple[Resource, ...] = ()
     watches: tuple[Watch, ...] = ()
+    # It is given a function that queues a key, for events from outside the API (controller-runtime's source.Func).
+    source: Callable[[Callable[[Ref], None]], None] | None = None
     # Further resources whose caches it reads.
     reads: tuple[Resource, ...] = ()
     workers: int = 64

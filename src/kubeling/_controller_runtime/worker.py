@@ -49,6 +49,8 @@ class WorkerPool:
             informers.add_handler(resource, (partial(self._on_watched_event, map_func), predicate, needed))
 
     def start(self) -> None:
+        if self.controller.source:
+            self.controller.source(self.queue.add)
         self._max_workers = self.controller.workers
         self._add_workers()
 

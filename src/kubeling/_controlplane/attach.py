@@ -16,6 +16,8 @@ from kubeling._client.kubeconfig import RestConfig, Server
 from kubeling._client.remote import RemoteApi
 from kubeling._controller_runtime.manager import Manager
 from kubeling._controlplane.builtin_controllers import builtin_controllers, chosen
+from kubeling._cri.simulated.runtime import SimulatedRuntime
+from kubeling._kubelet.kubelet import node_controllers
 from kubeling._kubelet.node import Node
 from kubeling._kubelet.node_registration import NodeRegistrar
 from kubeling._util.environment import Environment
@@ -43,8 +45,9 @@ async def attached(access: RestConfig, nodes: int | Sequence[Node], controllers:
             stack.push_async_callback(api.close)
             return api
 
-        fleet = NodeRegistrar(api_as("kubelet"), environment, nodes, is_attached=True)
-        everything = [*builtin_controllers(_authority(access.server)), *fleet.controllers()]
+        fleet = NodeRegistrar(api_as("kubelet"), environment.clock, nodes, is_attached=True)
+        kubelet = node_controllers(fleet, SimulatedRuntime(environment), environment.clock)
+        everything = [*builtin_controllers(_authority(access.server)), *kubelet]
         manager = Manager(chosen(everything, controllers), api_as, environment)
         # A server that cannot be used is reported before there is anything to undo.
         await api_as("kubelet").discover()

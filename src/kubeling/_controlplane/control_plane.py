@@ -19,6 +19,7 @@ from kubeling._apiserver.http.listener import Listener
 from kubeling._apiserver.registry.registry import Registry
 from kubeling._controlplane.controller_manager import Controllers
 from kubeling._controlplane.credentials import Credentials
+from kubeling._cri.runtime import ContainerRuntime
 from kubeling._kubelet.node import Node
 from kubeling._storage.backend import Backend
 from kubeling._storage.store import Store
@@ -48,6 +49,7 @@ async def control_plane(
     credentials: Credentials,
     endpoint: tuple[socket.socket, ssl.SSLContext],
     environment: Environment,
+    container_runtime: ContainerRuntime,
     hooks: Sequence[RequestHook] = (),
 ) -> AsyncIterator[ControlPlane]:
     async with contextlib.AsyncExitStack() as stack:
@@ -59,7 +61,7 @@ async def control_plane(
 
         authority = credentials.authority.certificate
         keys = Keys(credentials.admin_token, credentials.signing_key.encode(), authority.encode())
-        registry = Registry(store, environment, keys, settings.services)
+        registry = Registry(store, environment, keys, container_runtime, settings.services)
 
         await seed(registry)
         new_controllers = partial(Controllers, registry, settings.nodes, settings.controllers)

@@ -18,6 +18,7 @@ from kubeling._controllers.apiextensions.apiservice import AUTOREGISTER_CONTROLL
 from kubeling._controllers.apiextensions.crd_finalizer import CRD_FINALIZER_CONTROLLER
 from kubeling._controllers.apiextensions.crd_naming import CRD_NAMING_CONTROLLER
 from kubeling._controlplane.builtin_controllers import builtin_controllers, chosen
+from kubeling._kubelet.kubelet import node_controllers
 from kubeling._kubelet.node import Node
 from kubeling._kubelet.node_registration import NodeRegistrar
 from kubeling._util.tasks import Tasks
@@ -45,7 +46,7 @@ class Controllers:
     ) -> None:
         self._registry, self._choice, self._fence = registry, choice, fence
         self._environment = replace(registry.environment, tasks=Tasks())
-        self.fleet = NodeRegistrar(self._api_as("kubelet"), self._environment, nodes, containers=registry.containers)
+        self.fleet = NodeRegistrar(self._api_as("kubelet"), self._environment.clock, nodes)
         self.manager, self._is_spent = self._new_manager(), False
 
     async def launch(self) -> None:
@@ -65,12 +66,13 @@ class Controllers:
         self._is_spent = True
         self.manager.stop()
         await self._environment.tasks.close()
-        await self.fleet.kubelet.programs.stop()
+        await self._registry.container_runtime.reset()
 
     def _new_manager(self) -> Manager:
         registry = self._registry
         builtin = builtin_controllers(registry.keys.authority.decode(), registry.authenticator.signer)
-        controllers = chosen([*builtin, *self.fleet.controllers()], self._choice)
+        kubelet = node_controllers(self.fleet, registry.container_runtime, self._environment.clock)
+        controllers = chosen([*builtin, *kubelet], self._choice)
         # In Kubernetes the extension controllers are part of the API server, so they cannot be switched off.
         return Manager([*extension_controllers(registry.services), *controllers], self._api_as, self._environment)
 

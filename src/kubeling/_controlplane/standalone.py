@@ -16,6 +16,7 @@ from kubeling._controlplane import kubeconfig
 from kubeling._controlplane.control_plane import Settings, control_plane
 from kubeling._controlplane.credentials import LOCAL_NAMES, Credentials
 from kubeling._controlplane.data_folder import DataFolder
+from kubeling._cri.simulated.runtime import SimulatedRuntime
 from kubeling._storage.backend import Backend
 from kubeling._storage.memory import MemoryBackend
 from kubeling._util.environment import Environment
@@ -55,7 +56,9 @@ async def standalone(placement: ServerOptions, settings: Settings) -> AsyncItera
         # A file that may not be written is found out before the cluster starts.
         kubeconfig.needs_writing(path, text)
         endpoint = bound, folder.server_context(credentials)
-        async with control_plane(settings, _backend(placement, folder), credentials, endpoint, Environment()) as plane:
+        backend, environment = _backend(placement, folder), Environment()
+        runtime = SimulatedRuntime(environment)
+        async with control_plane(settings, backend, credentials, endpoint, environment, runtime) as plane:
             folder.remember_port(port)
             kubeconfig.write(path, text)
             yield Running(url, path)

@@ -1,1 +1,1 @@
-"""What runs containers, and their logs and commands."""
+"""The container runtime interface (CRI), and the runtimes behind it."""

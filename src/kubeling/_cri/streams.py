@@ -1,4 +1,4 @@
-"""What the API server asks of the simulated nodes: their containers' logs, and to run a command in one."""
+"""The streams of containers: their logs, and the input and output of a command that runs in one."""
 
 from __future__ import annotations
 
@@ -6,14 +6,11 @@ import contextlib
 import copy
 import itertools
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from datetime import datetime
 from typing import Protocol
 
 from msgspec import Struct
-
-from kubeling._apimachinery.errors import not_implemented
-from kubeling._apimachinery.objects import Obj
 
 STDIN, STDOUT, STDERR = range(3)
 # A real kubelet rotates its files, and serves only the newest.
@@ -21,12 +18,14 @@ _MAX_LINES = 100_000
 
 
 class LogLine(Struct, frozen=True):
+    """One line of a log, and when it was printed."""
+
     time: datetime
     text: bytes
 
 
 class Log:
-    """What one launch of a container has printed."""
+    """The output of one attempt at a container."""
 
     def __init__(self) -> None:
         self._lines: deque[LogLine] = deque(maxlen=_MAX_LINES)
@@ -37,16 +36,18 @@ class Log:
         self.count += 1
 
     def after(self, count: int) -> list[LogLine]:
-        """Those that followed the first `count`, as far as they are kept."""
+        """The lines after the first `count`, as far as they are kept."""
         return list(itertools.islice(reversed(self._lines), max(self.count - count, 0)))[::-1]
 
     def __deepcopy__(self, _memo: object) -> Log:
-        twin = copy.copy(self)
-        twin._lines = self._lines.copy()
-        return twin
+        duplicate = copy.copy(self)
+        duplicate._lines = self._lines.copy()
+        return duplicate
 
 
 class Logs:
+    """The logs of all containers (the kubelet's /var/log/pods)."""
+
     def __init__(self) -> None:
         # By the pod's UID, then by the container's ID.
         self.kept: dict[str, dict[str, Log]] = {}
@@ -86,21 +87,6 @@ class ExecCommand(Protocol):
     def start(self, on_output: Callable[[int, bytes], None], on_exit: Callable[[int], None]) -> None: ...
 
     def feed(self, data: bytes) -> None:
-        """To its standard input, which no bytes at all will close."""
+        """Writes to its standard input. Empty bytes close that."""
 
     def stop(self) -> None: ...
-
-
-def no_command(_pod: Obj, _container: str, _arguments: Sequence[str]) -> ExecCommand:
-    raise not_implemented(
-        "exec without a handler: containers are simulated, so give this one a function with Cluster.on_exec"
-    )
-
-
-class Containers:
-    """The nodes fill it in, and the server reads it."""
-
-    def __init__(self) -> None:
-        self.logs = Logs()
-        # From a pod, a container's name and the arguments. Raises `ApiError`.
-        self.command: Callable[[Obj, str, Sequence[str]], ExecCommand] = no_command

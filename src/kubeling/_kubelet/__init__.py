@@ -1,1 +1,1 @@
-"""The kubelet of the simulated nodes."""
+"""The kubelet, of which one serves all the simulated nodes."""

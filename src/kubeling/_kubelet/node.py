@@ -13,7 +13,7 @@ from kubeling._helpers.taints import NO_EXECUTE, NO_SCHEDULE, PREFER_NO_SCHEDULE
 
 
 class NodeError(KubelingError, ValueError):
-    pass
+    """A node that is declared wrongly, or is not simulated."""
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Node:
 
 
 def declaration(node: Node) -> Obj:
-    """All but the name, in the API's spelling. The server checks the rest."""
+    """The node's labels, capacity and taints, in the API's spelling. The server checks what is not checked here."""
     if not isinstance(node.name, str):
         raise NodeError(f"a node's name must be a string, not {node.name!r}")
     if not _maps_text_to(node.labels, str):
@@ -50,12 +50,12 @@ def declaration(node: Node) -> Obj:
     return {
         "labels": dict(node.labels),
         "capacity": {name: _amount(name, str(amount)) for name, amount in node.capacity.items()},
-        "taints": [_taint(each) for each in node.taints],
+        "taints": [_taint(taint) for taint in node.taints],
     }
 
 
-def _maps_text_to(found: object, kind: type) -> bool:
-    return isinstance(found, Mapping) and all(isinstance(k, str) and isinstance(v, kind) for k, v in found.items())
+def _maps_text_to(value: object, kind: type) -> bool:
+    return isinstance(value, Mapping) and all(isinstance(k, str) and isinstance(v, kind) for k, v in value.items())
 
 
 def _amount(name: str, text: str) -> str:

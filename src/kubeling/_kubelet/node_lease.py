@@ -14,11 +14,11 @@ from kubeling._controller_runtime.informer_factory import Informers
 from kubeling._helpers.node_annotations import has_live_kubelet
 
 _NAMESPACE, _INTERVAL, _DURATION_SECONDS = "kube-node-lease", timedelta(seconds=10), 40
-# By this a real kube-controller-manager shows that it has joined a Kubeling cluster.
+# This Lease shows that a real kube-controller-manager has joined a Kubeling cluster.
 _LEADERSHIP = Ref(LEASES, "kube-system", "kube-controller-manager")
 
 
-def heartbeats(*, is_attached: bool) -> Controller:
+def node_lease_controller(*, is_attached: bool) -> Controller:
     async def renew(node: Obj, ctx: ReconcileContext) -> Requeue | None:
         if not has_live_kubelet(node) or not (is_attached or ctx.informers.get(_LEADERSHIP)):
             return None
@@ -35,9 +35,10 @@ def heartbeats(*, is_attached: bool) -> Controller:
             await ctx.api.create(LEASES, LEASES.typed(**body))
         return Requeue(at=now + _INTERVAL)
 
-    return Controller("kubelet", NODES, renew, watches=(Watch(LEASES, _once_watched),), field_manager="kubelet")
+    watches = (Watch(LEASES, _nodes_once_monitored),)
+    return Controller("kubelet", NODES, renew, watches=watches, field_manager="kubelet")
 
 
-def _once_watched(change: InformerEvent, informers: Informers) -> Iterator[Ref]:
-    if change.old is None and change.ref == _LEADERSHIP:
+def _nodes_once_monitored(event: InformerEvent, informers: Informers) -> Iterator[Ref]:
+    if event.old is None and event.ref == _LEADERSHIP:
         yield from map(NODES.ref, informers[NODES].all())

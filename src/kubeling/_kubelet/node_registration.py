@@ -1,4 +1,4 @@
-"""The simulated nodes of one cluster."""
+"""Registers the simulated nodes of one cluster."""
 
 from __future__ import annotations
 
@@ -16,68 +16,53 @@ from kubeling._apimachinery.errors import ConflictError, NotFoundError
 from kubeling._apimachinery.objects import Obj, annotations_of, labels_of, name_of, version_of, with_metadata
 from kubeling._apimachinery.resources import NODES, Ref
 from kubeling._apimachinery.text import quote
-from kubeling._controller_runtime.controller import Controller, ReconcileContext
-from kubeling._controllers.load_balancer import load_balancer
-from kubeling._cri.streams import Containers
 from kubeling._helpers.ip_allocator import NODE_RANGE, IPAllocator, node_addresses
 from kubeling._helpers.node_annotations import FAILED, KUBELET, RUNNING, is_simulated
 from kubeling._helpers.taints import taints_of
-from kubeling._kubelet.kubelet import Kubelet
 from kubeling._kubelet.node import Node, NodeError, declaration
-from kubeling._kubelet.node_lease import heartbeats
-from kubeling._kubelet.node_status import reported
+from kubeling._kubelet.node_status import with_kubelet_status
+from kubeling._util.clock import Clock
 from kubeling._util.concurrency import in_batches
-from kubeling._util.environment import Environment
 
 _NOT_READY = "node.kubernetes.io/not-ready"
 
 
 class NodeRegistrar:
-    """A node that it registers carries its declaration, by which a later start tells users' edits from new flags."""
+    """Creates and removes the Node objects of simulated nodes (the kubelet's registerWithAPIServer).
 
-    def __init__(
-        self,
-        api: Api,
-        environment: Environment,
-        nodes: int | Sequence[Node],
-        *,
-        is_attached: bool = False,
-        containers: Containers | None = None,
-    ) -> None:
-        self._api, self._clock, self._is_attached = api, environment.clock, is_attached
-        # An attached fleet leaves alone the nodes of the server's own fleet, should it have one.
+    A node carries its declaration in an annotation, by which a later start tells users' edits from new flags.
+    """
+
+    def __init__(self, api: Api, clock: Clock, nodes: int | Sequence[Node], *, is_attached: bool = False) -> None:
+        self._api, self._clock, self.is_attached = api, clock, is_attached
+        # `kubeling attach` leaves alone the nodes that the server itself has registered.
         self._prefix = "attached" if is_attached else "node"
-        self._mark = "kubeling.dev/attached" if is_attached else "kubeling.dev/declared"
+        self._annotation = "kubeling.dev/attached" if is_attached else "kubeling.dev/declared"
         self._declared = self._named(nodes)
-        self._addresses = IPAllocator(NODE_RANGE)
-        self.kubelet = Kubelet(environment, containers or Containers())
-
-    def controllers(self) -> list[Controller]:
-        status = Controller("kubelet", NODES, self._report, field_manager="kubelet", component="kubelet")
-        return [self.kubelet.controller(), status, heartbeats(is_attached=self._is_attached), load_balancer()]
+        self.addresses = IPAllocator(NODE_RANGE)
 
     async def register(self) -> None:
         """Makes the cluster's simulated nodes those that were asked for."""
-        existing, is_used = await self._survey()
+        existing, is_used = await self._existing()
         for name in filter(existing.__contains__, self._declared):
-            if not is_simulated(existing[name]) and self._mark not in annotations_of(existing[name]):
+            if not is_simulated(existing[name]) and self._annotation not in annotations_of(existing[name]):
                 raise NodeError(f"the cluster already has a node {quote(name)}, which is not simulated")
 
         async def ensure(node: Node) -> None:
             text = msgspec.json.encode(declaration(node), order="sorted").decode()
             if node.name not in existing:
-                await self._create(node, {self._mark: text}, is_used)
-            elif annotations_of(existing[node.name]).get(self._mark) != text:
+                await self._create(node, {self._annotation: text}, is_used)
+            elif annotations_of(existing[node.name]).get(self._annotation) != text:
                 await self._redeclare(existing[node.name], node, text)
 
         await in_batches(ensure, list(self._declared.values()))
-        await self._remove([each for name, each in existing.items() if name not in self._declared])
+        await self._remove([node for name, node in existing.items() if name not in self._declared])
 
     async def unregister(self) -> None:
         await self._remove((await self._api.list(NODES)).items)
 
     async def add(self, node: Node) -> str:
-        existing, is_used = await self._survey()
+        existing, is_used = await self._existing()
         node = replace(node, name=node.name or next(self._free_names(existing)))
         await self._create(node, {}, is_used)
         return node.name
@@ -91,32 +76,33 @@ class NodeRegistrar:
     def _named(self, nodes: int | Sequence[Node]) -> dict[str, Node]:
         if isinstance(nodes, int) and nodes >= 0:
             nodes = [Node()] * nodes
-        if not isinstance(nodes, Sequence) or not all(isinstance(each, Node) for each in nodes):
+        if not isinstance(nodes, Sequence) or not all(isinstance(node, Node) for node in nodes):
             raise NodeError(f"nodes must be a count or a list of kubeling.Node, not {nodes!r}")
-        given = Counter(each.name for each in nodes if each.name)
+        given = Counter(node.name for node in nodes if node.name)
         if repeated := [name for name, count in given.items() if count > 1]:
             raise NodeError(f"two nodes are named {quote(repeated[0])}")
         free = self._free_names(given)
-        named = (each if each.name else replace(each, name=next(free)) for each in nodes)
-        return {each.name: each for each in named}
+        named = (node if node.name else replace(node, name=next(free)) for node in nodes)
+        return {node.name: node for node in named}
 
     def _free_names(self, taken: Container[str]) -> Iterator[str]:
         return (name for number in itertools.count(1) if (name := f"{self._prefix}-{number}") not in taken)
 
-    async def _survey(self) -> tuple[dict[str, Obj], Callable[[str], bool]]:
+    async def _existing(self) -> tuple[dict[str, Obj], Callable[[str], bool]]:
+        """The cluster's nodes by name, and a test of whether one has an address."""
         nodes = (await self._api.list(NODES)).items
-        addresses = {address for each in nodes for address in node_addresses(each)}
-        return {name_of(each): each for each in nodes}, addresses.__contains__
+        addresses = {address for node in nodes for address in node_addresses(node)}
+        return {name_of(node): node for node in nodes}, addresses.__contains__
 
     async def _create(self, node: Node, annotations: Obj, is_used: Callable[[str], bool]) -> None:
         declared = declaration(node)
         metadata = {"name": node.name, "labels": declared["labels"], "annotations": {KUBELET: RUNNING, **annotations}}
         bare = {"kind": "Node", "apiVersion": "v1", "metadata": metadata, "spec": {"taints": declared["taints"]}}
-        created = await self._api.create(
-            NODES, self._reported({**bare, "status": {"capacity": declared["capacity"]}}, is_used)
-        )
+        bare["status"] = {"capacity": declared["capacity"]}
+        reported = with_kubelet_status(bare, self._clock.timestamp(), partial(self.addresses.take, is_used))
+        created = await self._api.create(NODES, reported)
         # Admission taints every new node. This one is ready already, whichever controllers are switched on.
-        taints = [each for each in taints_of(created) if each["key"] != _NOT_READY]
+        taints = [taint for taint in taints_of(created) if taint["key"] != _NOT_READY]
         if taints != list(taints_of(created)):
             with contextlib.suppress(ConflictError):
                 unchanged = {"resourceVersion": version_of(created)}
@@ -126,18 +112,18 @@ class NodeRegistrar:
         """Takes back what the last declaration gave and this one does not. The rest stays as users have made it."""
         new = declaration(node)
         try:
-            old = msgspec.json.decode(annotations_of(live).get(self._mark, "{}"), type=Obj)
+            old = msgspec.json.decode(annotations_of(live).get(self._annotation, "{}"), type=Obj)
         except msgspec.DecodeError:
             old = {}
         status = dict(live["status"])
         for key in ("capacity", "allocatable"):
             status[key] = _without(status.get(key, {}), old.get("capacity", ())) | new["capacity"]
-        # The mark is written last, so that a start which is cut short leaves the rest for the next.
+        # The annotation is written last, so that a start which is cut short leaves the rest for the next.
         live = await self._api.update(NODES, {**live, "status": status}, subresource="status")
         labels = _without(labels_of(live), old.get("labels", ())) | new["labels"]
-        replaced = {(each["key"], each["effect"]) for each in (*old.get("taints", ()), *new["taints"])}
-        taints = [each for each in taints_of(live) if (each["key"], each["effect"]) not in replaced]
-        live = with_metadata(live, labels=labels, annotations={**annotations_of(live), self._mark: text})
+        replaced = {(taint["key"], taint["effect"]) for taint in (*old.get("taints", ()), *new["taints"])}
+        taints = [taint for taint in taints_of(live) if (taint["key"], taint["effect"]) not in replaced]
+        live = with_metadata(live, labels=labels, annotations={**annotations_of(live), self._annotation: text})
         await self._api.update(NODES, {**live, "spec": {**live["spec"], "taints": taints + new["taints"]}})
 
     async def _remove(self, nodes: Sequence[Obj]) -> None:
@@ -145,20 +131,7 @@ class NodeRegistrar:
             with contextlib.suppress(NotFoundError):
                 await self._api.delete(NODES.ref(node), Preconditions.same_object(node))
 
-        await in_batches(remove, [each for each in nodes if self._mark in annotations_of(each)])
-
-    async def _report(self, node: Obj, ctx: ReconcileContext) -> None:
-        if is_simulated(node):
-            wanted = self._reported(node, partial(ctx.informers[NODES].find, node_addresses))
-            # A write to a node's status may also set its labels.
-            if wanted != node:
-                await ctx.api.update(NODES, wanted, subresource="status")
-        elif (value := annotations_of(node).get(KUBELET)) is not None:
-            message = f"{KUBELET} is {quote(value)}, so the node has no kubelet: set it to {RUNNING} or {FAILED}"
-            ctx.events.warning(node, "InvalidAnnotation", message)
-
-    def _reported(self, node: Obj, is_used: Callable[[str], object]) -> Obj:
-        return reported(node, self._clock.timestamp(), partial(self._addresses.take, is_used))
+        await in_batches(remove, [node for node in nodes if self._annotation in annotations_of(node)])
 
 
 def _without(values: Mapping[str, str], keys: Container[str]) -> dict[str, str]:

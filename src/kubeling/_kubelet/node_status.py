@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from kubeling._apimachinery.conditions import conditions_of, find_condition, with_condition
-from kubeling._apimachinery.objects import Obj, dig, labels_of, name_of
+from kubeling._apimachinery.objects import Obj, annotations_of, dig, labels_of, name_of
+from kubeling._apimachinery.resources import NODES
+from kubeling._apimachinery.text import quote
 from kubeling._apimachinery.version import KUBERNETES_VERSION
-from kubeling._helpers.ip_allocator import node_addresses
-from kubeling._helpers.node_annotations import has_live_kubelet
+from kubeling._controller_runtime.controller import Controller, ReconcileContext
+from kubeling._helpers.ip_allocator import IPAllocator, node_addresses
+from kubeling._helpers.node_annotations import FAILED, KUBELET, RUNNING, has_live_kubelet, is_simulated
 
-# Roomy, so that a test with a few thousand small pods fits on three nodes.
+# The capacity is large, so that a test with a few thousand small pods fits on three nodes.
 _CAPACITY = {"cpu": "256", "memory": "1Ti", "ephemeral-storage": "4Ti", "pods": "2000"}
 
 _HEALTHY = {
@@ -32,7 +36,22 @@ _MACHINE = {
 }
 
 
-def reported(node: Obj, now: str, new_address: Callable[[], str]) -> Obj:
+def node_status_controller(addresses: IPAllocator) -> Controller:
+    async def report(node: Obj, ctx: ReconcileContext) -> None:
+        if is_simulated(node):
+            is_used = partial(ctx.informers[NODES].find, node_addresses)
+            reported = with_kubelet_status(node, ctx.clock.timestamp(), partial(addresses.take, is_used))
+            # A write to a node's status may also set its labels.
+            if reported != node:
+                await ctx.api.update(NODES, reported, subresource="status")
+        elif (value := annotations_of(node).get(KUBELET)) is not None:
+            message = f"{KUBELET} is {quote(value)}, so the node has no kubelet: set it to {RUNNING} or {FAILED}"
+            ctx.events.warning(node, "InvalidAnnotation", message)
+
+    return Controller("kubelet", NODES, report, field_manager="kubelet", component="kubelet")
+
+
+def with_kubelet_status(node: Obj, now: str, new_address: Callable[[], str]) -> Obj:
     """The node with whatever a kubelet fills in. What a user has set stays, such as a GPU or a pressure condition."""
     name, old = name_of(node), node.get("status", {})
     labels = {

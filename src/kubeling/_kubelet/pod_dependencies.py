@@ -8,15 +8,13 @@ from typing import NamedTuple
 from kubeling._apimachinery.objects import Obj, dig, namespace_of
 from kubeling._apimachinery.resources import CONFIG_MAPS, PERSISTENT_VOLUME_CLAIMS, SECRETS, Ref, Resource
 from kubeling._apimachinery.text import quote
-from kubeling._controller_runtime.informer_factory import Informers
+from kubeling._cri.container_config import SOURCES, ContainerConfig, Lookup, containers_with_status, state_of
+from kubeling._cri.runtime import ContainerConfigError
 from kubeling._helpers.pod_resources import claim_name_of
 from kubeling._helpers.pods import containers_of, node_of
-from kubeling._kubelet.container_status import describe, state_of
-from kubeling._kubelet.pod_status import container_statuses, every_container
+from kubeling._kubelet.pod_state import describe
 
-NEEDED_RESOURCES = (CONFIG_MAPS, SECRETS, PERSISTENT_VOLUME_CLAIMS)
-
-SOURCES = {"configMap": CONFIG_MAPS, "secret": SECRETS}
+DEPENDENCY_RESOURCES = (CONFIG_MAPS, SECRETS, PERSISTENT_VOLUME_CLAIMS)
 # Every pod mounts this, and no pod should depend on the controller that publishes it being switched on.
 _ROOT_CERTIFICATE = "kube-root-ca.crt"
 _NO_SUCH_KEY = {
@@ -25,80 +23,82 @@ _NO_SUCH_KEY = {
 }
 
 
-class _Need(NamedTuple):
+class _Dependency(NamedTuple):
+    """An object in the pod's namespace, and the keys that it must have."""
+
     resource: Resource
     name: str
     keys: tuple[str, ...] = ()
 
 
-def by_need(pod: Obj) -> Iterable[Ref]:
-    """An index of the pods that have a container waiting."""
-    if not node_of(pod) or not any(state_of(each, "waiting") for each in container_statuses(pod)):
+def by_dependency(pod: Obj) -> Iterable[Ref]:
+    """An index of the pods that have a container waiting, by the objects that they depend on."""
+    if not node_of(pod) or not any(state_of(status, "waiting") for _, _, status in containers_with_status(pod)):
         return ()
-    needs = [need for volume in _mounted(pod) for need in _of_volume(pod, volume)]
-    for container in every_container(pod):
-        needs += _of_environment(container)
-    return {Ref(need.resource, namespace_of(pod), need.name) for need in needs}
+    dependencies = [dependency for volume in _mounted(pod) for dependency in _of_volume(pod, volume)]
+    for container, _, _ in containers_with_status(pod):
+        dependencies += _of_environment(container)
+    return {Ref(resource, namespace_of(pod), name) for resource, name, _ in dependencies}
 
 
-def mount_errors(pod: Obj, informers: Informers) -> Iterator[str]:
+def mount_errors(pod: Obj, lookup: Lookup) -> Iterator[str]:
     namespace = namespace_of(pod)
     for volume in _mounted(pod):
         for resource, name, keys in _of_volume(pod, volume):
-            found = informers[resource].get(namespace, name)
+            obj = lookup(Ref(resource, namespace, name))
             failed = f"MountVolume.SetUp failed for volume {quote(volume['name'])} : "
             if resource is PERSISTENT_VOLUME_CLAIMS:
-                if dig(found, "status", "phase") != "Bound":
-                    yield _claim_error(volume["name"], namespace, name, exists=found is not None)
-            elif found is None:
+                if dig(obj, "status", "phase") != "Bound":
+                    yield _claim_error(volume["name"], namespace, name, exists=obj is not None)
+            elif obj is None:
                 yield failed + _not_found(resource, name)
-            elif absent := [key for key in keys if key not in (*found.get("data", ()), *found.get("binaryData", ()))]:
+            elif absent := [key for key in keys if key not in (*obj.get("data", ()), *obj.get("binaryData", ()))]:
                 yield f"{failed}{_NO_SUCH_KEY[resource]}: {absent[0]}"
 
 
-def config_error(pod: Obj, informers: Informers, container: Obj) -> str:
-    namespace = namespace_of(pod)
-    for resource, name, keys in _of_environment(container):
-        found = informers[resource].get(namespace, name)
-        if found is None:
-            return _not_found(resource, name)
-        if keys and keys[0] not in found.get("data", ()):
-            return f"couldn't find key {keys[0]} in {resource.kind} {namespace}/{name}"
-    security = {**pod["spec"].get("securityContext", {}), **container.get("securityContext", {})}
+def check_config(container: ContainerConfig) -> None:
+    """Raises `ContainerConfigError` if the container's environment lacks something, or it may not run as asked."""
+    pod, namespace = container.pod, namespace_of(container.pod)
+    for resource, name, keys in _of_environment(container.spec):
+        obj = container.lookup(Ref(resource, namespace, name))
+        if obj is None:
+            raise ContainerConfigError(_not_found(resource, name))
+        if keys and keys[0] not in obj.get("data", ()):
+            raise ContainerConfigError(f"couldn't find key {keys[0]} in {resource.kind} {namespace}/{name}")
+    security = {**pod["spec"].get("securityContext", {}), **container.spec.get("securityContext", {})}
     if security.get("runAsNonRoot") and security.get("runAsUser") == 0:
-        where = f"pod: {quote(describe(pod))}, container: {container['name']}"
-        return f"container's runAsUser breaks non-root policy ({where})"
-    return ""
+        where = f"pod: {quote(describe(pod))}, container: {container.name}"
+        raise ContainerConfigError(f"container's runAsUser breaks non-root policy ({where})")
 
 
 def _mounted(pod: Obj) -> list[Obj]:
     """A kubelet passes over a volume that no container uses."""
     used = {
-        each["name"]
+        mount["name"]
         for container in containers_of(pod["spec"])
-        for each in (*container.get("volumeMounts", ()), *container.get("volumeDevices", ()))
+        for mount in (*container.get("volumeMounts", ()), *container.get("volumeDevices", ()))
     }
-    return [each for each in pod["spec"].get("volumes", ()) if each["name"] in used]
+    return [volume for volume in pod["spec"].get("volumes", ()) if volume["name"] in used]
 
 
-def _of_volume(pod: Obj, volume: Obj) -> Iterator[_Need]:
+def _of_volume(pod: Obj, volume: Obj) -> Iterator[_Dependency]:
     if claim := claim_name_of(pod, volume):
-        yield _Need(PERSISTENT_VOLUME_CLAIMS, claim)
+        yield _Dependency(PERSISTENT_VOLUME_CLAIMS, claim)
     for holder in dig(volume, "projected", "sources", default=(volume,)):
         for field, resource in SOURCES.items():
             if (source := holder.get(field)) and not source.get("optional"):
                 name = source.get("secretName") or source.get("name", "")
                 if name != _ROOT_CERTIFICATE:
-                    yield _Need(resource, name, tuple(each["key"] for each in source.get("items", ())))
+                    yield _Dependency(resource, name, tuple(item["key"] for item in source.get("items", ())))
 
 
-def _of_environment(container: Obj) -> Iterator[_Need]:
-    variables = [each["valueFrom"] for each in container.get("env", ()) if "valueFrom" in each]
+def _of_environment(container: Obj) -> Iterator[_Dependency]:
+    variables = [variable["valueFrom"] for variable in container.get("env", ()) if "valueFrom" in variable]
     for holders, suffix in ((container.get("envFrom", ()), "Ref"), (variables, "KeyRef")):
         for holder in holders:
             for field, resource in SOURCES.items():
                 if (source := holder.get(field + suffix)) and not source.get("optional"):
-                    yield _Need(resource, source.get("name", ""), (source["key"],) if "key" in source else ())
+                    yield _Dependency(resource, source.get("name", ""), (source["key"],) if "key" in source else ())
 
 
 def _not_found(resource: Resource, name: str) -> str:

@@ -28,8 +28,10 @@ from kubeling._controller_runtime.manager import Manager
 from kubeling._controllers.load_balancer import load_balancer
 from kubeling._controlplane.builtin_controllers import builtin_controllers
 from kubeling._controlplane.controller_manager import extension_controllers, user_of
+from kubeling._cri.simulated.runtime import SimulatedRuntime
 from kubeling._plan.cluster_copy import ClusterCopy
-from kubeling._plan.fake_controllers import FINALIZERS, Drivers, Kubelets
+from kubeling._plan.fake_controllers import FINALIZERS, Drivers
+from kubeling._plan.kubelet import KnownFailures, kubelet_controller
 from kubeling._storage.backend import Contents, Publish
 from kubeling._storage.memory import MemoryBackend
 from kubeling._storage.store import Store
@@ -98,7 +100,8 @@ class Sandbox:
     def __init__(self, copy: ClusterCopy, store: Store, environment: Environment, unhindered: bool) -> None:
         self.copy, self.environment, self.unhindered, self.webhooks = copy, environment, unhindered, Offline()
         keys = Keys(secrets.token_urlsafe(), secrets.token_bytes(), _authority(copy).encode())
-        self.registry = Registry(store, environment, keys, self.webhooks)
+        runtime = SimulatedRuntime(environment, KnownFailures(copy.of(resources.PODS)))
+        self.registry = Registry(store, environment, keys, runtime, self.webhooks)
         self.drivers = Drivers(copy)
         self.manager = Manager(list(self._controllers()), self._api_as, environment)
 
@@ -129,7 +132,7 @@ class Sandbox:
         return CopyApi(self, user_of(field_manager), field_manager, is_wary=True)
 
     def _controllers(self) -> Iterator[Controller]:
-        yield Kubelets(self.copy, unhindered=self.unhindered).controller()
+        yield kubelet_controller(self.copy, self.registry.container_runtime, self.environment.clock)
         ours = [*extension_controllers(), *builtin_controllers(self.registry.keys.authority.decode()), load_balancer()]
         for each in [*ours, *([FINALIZERS] if self.unhindered else [])]:
             if each.name not in _LEFT_OUT:

@@ -16,7 +16,7 @@ from kubeling._controlplane import kubeconfig
 from kubeling._controlplane.control_plane import Settings
 from kubeling._cri.simulated.behaviour import Behaviour
 from kubeling._cri.simulated.process import Program
-from kubeling._cri.simulated.rules import Choice, Script
+from kubeling._cri.simulated.scripts import Choice, Script
 from kubeling._kubelet.node import Node
 from kubeling._testkit import snapshots
 from kubeling._testkit.arguments import in_utc, require, require_program, seconds
@@ -136,7 +136,7 @@ class Cluster:
 
         async def take() -> Snapshot:
             await self._host.settle()
-            return snapshots.take(self._host.plane)
+            return snapshots.take(self._host.plane, self._host.container_runtime)
 
         return self._host.run(take())
 
@@ -147,7 +147,7 @@ class Cluster:
 
         async def restore() -> None:
             await self._host.settle()
-            await snapshots.restore(self._host.plane, snapshot)
+            await snapshots.restore(self._host.plane, self._host.container_runtime, snapshot)
             await self._host.settle()
 
         self._host.run(restore())
@@ -161,12 +161,12 @@ class Cluster:
         """
         if not isinstance(behaviour, Behaviour):
             require_program(behaviour, "a script is a Behaviour(...) or a function")
-        return self._scripted(self._host.kubelet.scripts.containers, Script.of(behaviour, **choice))
+        return self._scripted(self._host.container_runtime.scripts.containers, Script.of(behaviour, **choice))
 
     def on_exec(self, handler: Program, /, **choice: Unpack[Choice]) -> AbstractContextManager[None]:
         """Gives commands that are run in containers to a function, as a `Process`. They are chosen as for `script`."""
         require_program(handler, "a handler is a function")
-        return self._scripted(self._host.kubelet.scripts.commands, Script.of(handler, **choice))
+        return self._scripted(self._host.container_runtime.scripts.commands, Script.of(handler, **choice))
 
     def inject(
         self, fault: Fault, /, *, times: int | None = None, **match: Unpack[Match]
@@ -228,7 +228,7 @@ class Cluster:
     def _scripted(self, scripts: list[Script[T]], script: Script[T]) -> AbstractContextManager[None]:
         def edit(method: Callable[[Script[T]], None]) -> None:
             method(script)
-            self._host.kubelet.look_again()
+            self._host.container_runtime.scripts_changed()
 
         return self._until_undone(partial(edit, scripts.append), partial(edit, scripts.remove))
 

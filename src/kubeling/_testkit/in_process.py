@@ -22,6 +22,7 @@ from kubeling._controller_runtime.manager import SettleError
 from kubeling._controlplane import kubeconfig
 from kubeling._controlplane.control_plane import ControlPlane, Settings, control_plane
 from kubeling._controlplane.credentials import throwaway_credentials
+from kubeling._cri.simulated.runtime import SimulatedRuntime
 from kubeling._storage.backend import Transaction
 from kubeling._storage.memory import MemoryBackend
 from kubeling._testkit.fault_injection import FaultInjector
@@ -49,6 +50,7 @@ class InProcessControlPlane:
         self._lock_step = LockStep(environment.pending_work, lambda: self.plane.registry.store.revision)
         hooks = [self._logger, self.faults, *([self._lock_step] if in_step else [])]
         self._backend = MemoryBackend()
+        self.container_runtime = SimulatedRuntime(environment, take_turns=in_step)
         with contextlib.ExitStack() as stack:
             self.folder = Path(tempfile.mkdtemp(prefix="kubeling-"))
             stack.callback(weakref.finalize(self, _remove_folder, self.folder, os.getpid()))
@@ -56,11 +58,12 @@ class InProcessControlPlane:
             self.url = f"https://127.0.0.1:{bound.getsockname()[1]}"
             thread = self._thread = LoopThread("kubeling-cluster")
             stack.callback(thread.close)
-            running = control_plane(settings, self._backend, self.credentials, (bound, tls), environment, hooks)
+            running = control_plane(
+                settings, self._backend, self.credentials, (bound, tls), environment, self.container_runtime, hooks
+            )
             plane: ControlPlane = thread.run(running.__aenter__())
             stack.callback(lambda: thread.run(running.__aexit__(None, None, None)))
-            self.plane, self.kubelet = plane, plane.controllers.fleet.kubelet
-            self.kubelet.programs.take_turns = in_step
+            self.plane = plane
             self.kubeconfig = self.folder / "kubeconfig"
             kubeconfig.write(self.kubeconfig, kubeconfig.for_admin(self.url, self.credentials))
             self.resources = stack.pop_all()
@@ -137,7 +140,7 @@ class InProcessControlPlane:
         try:
             yield
         except SettleError as error:
-            if not (names := self.kubelet.programs.working()):
+            if not (names := self.container_runtime.busy_functions()):
                 raise
             advice = "has not returned: to stay running and let the cluster settle, it must wait in process.sleep"
             raise SettleError(f"{str(error).partition(':')[0]}: the function for {names[0]} {advice}") from None

@@ -11,6 +11,7 @@ from kubeling._apimachinery.objects import Obj, edited, same, uid_of, with_metad
 from kubeling._apimachinery.resources import CUSTOM_RESOURCE_DEFINITIONS, SECRETS
 from kubeling._apiserver.registry.api_resource import collection_of
 from kubeling._controlplane.control_plane import ControlPlane
+from kubeling._cri.simulated.runtime import SimulatedRuntime
 from kubeling._cri.streams import Log
 from kubeling._storage.backend import ABSENT, Key, Transaction, Write
 from kubeling._storage.store import Store
@@ -34,20 +35,20 @@ class Snapshot:
         return f"<Snapshot of {len(self._objects)} objects>"
 
 
-def take(plane: ControlPlane) -> Snapshot:
+def take(plane: ControlPlane, runtime: SimulatedRuntime) -> Snapshot:
     """Objects are frozen, so this copies none."""
     environment, registry = plane.environment, plane.registry
     return Snapshot(
         dict(_contents(registry.store)),
-        copy.deepcopy(registry.containers.logs.kept),
-        dict(plane.controllers.fleet.kubelet.scripts.failed),
+        copy.deepcopy(runtime.logs.kept),
+        dict(runtime.scripts.failed),
         environment.clock.now(),
         copy.copy(environment.random).getrandbits(128),
         registry.keys.admin_token,
     )
 
 
-async def restore(plane: ControlPlane, snapshot: Snapshot) -> None:
+async def restore(plane: ControlPlane, runtime: SimulatedRuntime, snapshot: Snapshot) -> None:
     """The cluster must have settled. Controllers start afresh, since nothing that they remember expects to go back."""
     environment, registry = plane.environment, plane.registry
     await plane.controllers.stop()
@@ -58,9 +59,9 @@ async def restore(plane: ControlPlane, snapshot: Snapshot) -> None:
     for key, obj in _steps(dict(_contents(registry.store)), objects):
         held = registry.store.get(key)
         await registry.store.commit(Transaction([Write(key, obj, held.revision if held else ABSENT)]))
-    registry.containers.logs.kept = copy.deepcopy(snapshot._logs)
-    plane.controllers.fleet.kubelet.scripts.failed.clear()
-    plane.controllers.fleet.kubelet.scripts.failed.update(snapshot._failed)
+    runtime.logs.kept = copy.deepcopy(snapshot._logs)
+    runtime.scripts.failed.clear()
+    runtime.scripts.failed.update(snapshot._failed)
     # Another cluster with the same seed would otherwise go on to draw the very UIDs that it has just been given.
     environment.random.seed(environment.random.getrandbits(128) << 128 | snapshot._salt)
     environment.clock.jump_to(snapshot._time)

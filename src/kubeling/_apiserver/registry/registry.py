@@ -24,7 +24,7 @@ from kubeling._apiserver.registry.get_list_watch import Reads
 from kubeling._apiserver.registry.lister import StoreLister
 from kubeling._apiserver.registry.request import Fence, RequestContext, RequestInfo
 from kubeling._apiserver.registry.served_resources import ServedResources
-from kubeling._cri.streams import Containers
+from kubeling._cri.runtime import ContainerRuntime
 from kubeling._storage.backend import StorageError
 from kubeling._storage.store import Store
 from kubeling._util.concurrency import BATCH_SIZE, PerTickLimiter
@@ -35,11 +35,16 @@ _NO_SERVICES: Mapping[str, str] = MappingProxyType({})
 
 class Registry:
     def __init__(
-        self, store: Store, environment: Environment, keys: Keys, services: Mapping[str, str] = _NO_SERVICES
+        self,
+        store: Store,
+        environment: Environment,
+        keys: Keys,
+        container_runtime: ContainerRuntime,
+        services: Mapping[str, str] = _NO_SERVICES,
     ) -> None:
         """`services` maps NAMESPACE/NAME to the URL that stands for that Service, or to "ignore"."""
         self.store, self.environment, self.keys, self.services = store, environment, keys, services
-        self.resources, self.containers = ServedResources(), Containers()
+        self.resources, self.container_runtime = ServedResources(), container_runtime
         self.lister = StoreLister(store)
         # A large rollout has thousands of writes ready at once. Half a batch is prepared while the other half syncs.
         self.local_writers = PerTickLimiter(BATCH_SIZE // 2)

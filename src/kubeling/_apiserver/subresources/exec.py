@@ -23,6 +23,7 @@ from kubeling._apiserver.http.messages import HttpRequest, HttpResponse, Tunnel
 from kubeling._apiserver.registry.registry import Registry
 from kubeling._apiserver.registry.request import RequestContext
 from kubeling._apiserver.subresources.pod_location import container_status, find_container, require_kubelet
+from kubeling._cri.container_config import ContainerConfig
 from kubeling._cri.streams import STDERR, STDIN, STDOUT, ExecCommand
 from kubeling._helpers.pods import node_of
 
@@ -46,7 +47,8 @@ async def serve_exec(registry: Registry, request: HttpRequest, call: RequestCont
         raise BadRequestError("you must specify at least 1 of stdin, stdout, stderr")
     if dig(container_status(pod, name), "state", "running") is None:
         raise internal_error(f"unable to upgrade connection: container not found ({quote(name)})")
-    command = registry.containers.command(pod, name, request.query.get("command", ()))
+    container = ContainerConfig.named(pod, name, registry.lister.get)
+    command = await registry.container_runtime.exec(container, request.query.get("command", ()))
     try:
         headers = _accept(request)
     except ApiError:

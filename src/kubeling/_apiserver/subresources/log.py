@@ -66,7 +66,7 @@ async def serve_log(registry: Registry, request: HttpRequest, call: RequestConte
         return HttpResponse(204, content_type=_TEXT)
     require_kubelet(registry, pod)
     container = _container_id(pod, name, previous=is_true(request, "previous"))
-    first = reader.read(registry.containers.logs.find(uid_of(pod), container))
+    first = reader.read(registry.container_runtime.logs.find(uid_of(pod), container))
     if not is_true(request, "follow"):
         return HttpResponse(200, first, _TEXT)
     return HttpResponse(
@@ -77,7 +77,7 @@ async def serve_log(registry: Registry, request: HttpRequest, call: RequestConte
 async def _followed(
     registry: Registry, call: RequestContext, uid: str, name: str, container: str, reader: _Reader, first: bytes
 ) -> AsyncGenerator[bytes, None]:
-    store, logs = registry.store, registry.containers.logs
+    store, logs = registry.store, registry.container_runtime.logs
 
     def is_running() -> bool:
         record = store.get(call.key)

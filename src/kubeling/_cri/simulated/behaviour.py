@@ -13,7 +13,8 @@ from msgspec.structs import replace
 
 from kubeling._apimachinery.text import quote
 from kubeling._apimachinery.times import parse_duration
-from kubeling._cri.simulated.timeline import AT_ONCE, ContainerAttempt, ContainerTimeline, ordinary
+from kubeling._cri.container_config import ContainerConfig
+from kubeling._cri.simulated.timeline import AT_ONCE, ContainerTimeline, default_timeline
 from kubeling._util.clock import Duration, as_timedelta
 
 ANNOTATION = "kubeling.dev/behaviour"
@@ -67,10 +68,9 @@ class Behaviour:
             raise TypeError(f"logs must be a string, not {type(self.logs).__name__}")
 
 
-def run_of(behaviour: Behaviour, launch: ContainerAttempt, earlier_failures: int) -> ContainerTimeline:
-    usual = ordinary(launch)
-    not_found = f"failed to resolve reference {quote(launch.container['image'])}: not found"
-    run = ContainerTimeline(
+def timeline_of(behaviour: Behaviour, container: ContainerConfig, earlier_failures: int) -> ContainerTimeline:
+    not_found = f"failed to resolve reference {quote(container.spec['image'])}: not found"
+    timeline = ContainerTimeline(
         pull_error=not_found if behaviour.image_pull_error else "",
         start_after=_delay(behaviour, "start_after"),
         ready_after=_delay(behaviour, "ready_after"),
@@ -83,13 +83,14 @@ def run_of(behaviour: Behaviour, launch: ContainerAttempt, earlier_failures: int
     if behaviour.failures is None:
         exits = behaviour.exit_code is not None or behaviour.out_of_memory or behaviour.exit_after is not None
     elif exits := earlier_failures < behaviour.failures:
-        run = replace(run, exit_code=run.exit_code or 1)
+        timeline = replace(timeline, exit_code=timeline.exit_code or 1)
     else:
-        run = replace(run, exit_code=0, out_of_memory=False)
-    if not exits and usual.exit_after is None:
-        return replace(run, exit_after=None)
-    # What fails at once is never seen ready, so that no rollout takes it for a success.
-    return replace(run, ready_after=None) if run.exit_after == AT_ONCE and (run.exit_code or run.out_of_memory) else run
+        timeline = replace(timeline, exit_code=0, out_of_memory=False)
+    if not exits and default_timeline(container).exit_after is None:
+        return replace(timeline, exit_after=None)
+    # A container that fails at once is never seen ready, so that no rollout takes it for a success.
+    fails_at_once = timeline.exit_after == AT_ONCE and (timeline.exit_code or timeline.out_of_memory)
+    return replace(timeline, ready_after=None) if fails_at_once else timeline
 
 
 def _delay(behaviour: Behaviour, name: str) -> timedelta | None:
@@ -99,7 +100,7 @@ def _delay(behaviour: Behaviour, name: str) -> timedelta | None:
 
 @lru_cache(256)
 def parse_annotation(text: str) -> Mapping[str, Behaviour]:
-    """By the container that each line names, or by "" for the pod's regular ones. Raises ValueError."""
+    """The behaviours by container name, where "" stands for the pod's regular containers. Raises ValueError."""
     behaviours: dict[str, Behaviour] = {}
     for line in filter(str.strip, text.split("\n")):
         values = dict(map(_setting, shlex.split(line)))

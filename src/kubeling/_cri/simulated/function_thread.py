@@ -14,11 +14,10 @@ from functools import partial
 from typing import Any
 
 from kubeling._apimachinery.objects import deep_copy, name_of, namespace_of
-from kubeling._controller_runtime.informer_factory import Informers
+from kubeling._cri.container_config import ContainerConfig
+from kubeling._cri.runtime import TERMINATED
 from kubeling._cri.simulated.process import Process, Program
-from kubeling._cri.simulated.timeline import TERMINATED, ContainerAttempt
 from kubeling._cri.streams import STDERR, STDOUT
-from kubeling._kubelet.container_config import ContainerConfig
 from kubeling._util.clock import Timer
 from kubeling._util.environment import Environment
 from kubeling._util.log import log
@@ -27,10 +26,10 @@ from kubeling._util.log import log
 Turn = Callable[[Callable[[], None]], None]
 
 
-class Execution:
-    """It counts as outstanding work while the function runs, but not while it sleeps.
+class FunctionThread:
+    """One call of a function, as a container or a command. It counts as pending work except while it sleeps.
 
-    Only `_run`, `_sleep` and `_post` are called in the function's thread. All else is the event loop's.
+    Only `_run`, `_sleep` and `_post` are called in the function's thread. All else runs on the event loop.
     """
 
     _on_output: Callable[[int, bytes], None]
@@ -38,26 +37,25 @@ class Execution:
 
     def __init__(
         self,
-        program: Program,
-        launch: ContainerAttempt,
-        informers: Informers,
+        function: Program,
+        container: ContainerConfig,
         environment: Environment,
         in_turn: Turn,
         arguments: Sequence[str] | None = None,
     ) -> None:
-        self._program, self._environment, self._in_turn = program, environment, in_turn
+        self.function, self._environment, self._in_turn = function, environment, in_turn
         self._loop, self._input, self._awake = asyncio.get_running_loop(), _Input(), threading.Event()
         self._alarm: Timer | None = None
+        self.exit_code: int | None = None
         self._is_stopped = self._is_asleep = self.is_working = False
-        self.name = f"{namespace_of(launch.pod)}/{name_of(launch.pod)}/{launch.container['name']}"
+        self.name = f"{namespace_of(container.pod)}/{name_of(container.pod)}/{container.name}"
         self.thread = threading.Thread(target=self._run, name=f"kubeling-container {self.name}", daemon=True)
-        provisions = ContainerConfig(launch.pod, launch.container, informers)
         self._process = Process(
-            pod=deep_copy(launch.pod),
-            container=launch.container["name"],
-            command=provisions.command() if arguments is None else list(arguments),
-            env=provisions.environment,
-            files=provisions.files(),
+            pod=deep_copy(container.pod),
+            container=container.name,
+            command=container.command() if arguments is None else list(arguments),
+            env=container.environment(),
+            files=container.files(),
             stdin=io.TextIOWrapper(io.BufferedReader(self._input), "utf-8", "replace"),
             stdout=self._output(STDOUT),
             stderr=self._output(STDERR),
@@ -76,7 +74,7 @@ class Execution:
         self._input.chunks.put(data)
 
     def stop(self) -> None:
-        """A sleeper's clean-up is waited for. A function that is busy elsewhere cannot be interrupted, and is not."""
+        """A sleeping function wakes, and its clean-up counts as pending work. A busy one cannot be interrupted."""
         if not self._is_stopped:
             self._is_stopped = True
             if self._alarm:
@@ -95,20 +93,20 @@ class Execution:
         if not self._is_stopped:
             self._is_asleep, clock = True, self._environment.clock
             if duration is not None:
-                enqueue = partial(self._in_turn, partial(self._proceed, self._awake.set))
-                self._alarm = clock.call_at(clock.now() + duration, enqueue)
+                wake = partial(self._in_turn, partial(self._proceed, self._awake.set))
+                self._alarm = clock.call_at(clock.now() + duration, wake)
             self._set_working(False)
 
     def _end(self, code: int) -> None:
         self.thread.join()
-        self._is_stopped = True
+        self._is_stopped, self.exit_code = True, code
         self._on_exit(code)
         self._set_working(False)
 
     def _set_working(self, is_working: bool) -> None:
         if is_working != self.is_working:
-            self.is_working, activity = is_working, self._environment.pending_work
-            (activity.begin if is_working else activity.finish)()
+            self.is_working, pending_work = is_working, self._environment.pending_work
+            (pending_work.begin if is_working else pending_work.finish)()
 
     def _output(self, channel: int) -> io.TextIOWrapper:
         raw = _Output(lambda data: self._post(self._on_output, channel, data))
@@ -117,7 +115,7 @@ class Execution:
     def _run(self) -> None:
         process, code = self._process, 1
         try:
-            code = _exit_code(self._program, process)
+            code = _exit_code(self.function, process)
         except BaseException:
             # A failed assertion would otherwise show only as an exit code.
             log.exception("the function for %s raised", self.name)
@@ -143,10 +141,10 @@ class Execution:
             log.debug("the function for %s has outlived its cluster", self.name)
 
 
-def _exit_code(program: Program, process: Process) -> int:
+def _exit_code(function: Program, process: Process) -> int:
     result: Any
     try:
-        result = program(process)
+        result = function(process)
         if inspect.iscoroutine(result):
             result = asyncio.run(result)
     except SystemExit as exit_:
@@ -160,6 +158,8 @@ def _exit_code(program: Program, process: Process) -> int:
 
 
 class _Input(io.RawIOBase):
+    """A function's standard input, which the event loop feeds."""
+
     def __init__(self) -> None:
         self.chunks: queue.SimpleQueue[bytes] = queue.SimpleQueue()
         self._rest, self._has_ended = b"", False
@@ -177,6 +177,8 @@ class _Input(io.RawIOBase):
 
 
 class _Output(io.RawIOBase):
+    """A function's standard output or error, which is passed to a callback."""
+
     name = "<output>"
 
     def __init__(self, send: Callable[[bytes], None]) -> None:

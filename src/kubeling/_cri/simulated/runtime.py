@@ -1,159 +1,267 @@
-"""Keeps containers' logs, and the functions that stand in for them. An exit joins the run, so the status stays pure."""
+"""The container runtime of simulated nodes."""
 
 from __future__ import annotations
 
-import asyncio
-import time
+import hashlib
 from collections.abc import Callable, Sequence
+from datetime import datetime, timedelta
+from functools import partial
 from typing import TYPE_CHECKING
 
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import replace
 
-from kubeling._apimachinery.objects import Obj, uid_of
-from kubeling._controller_runtime.informer_factory import Informers
-from kubeling._cri.simulated.timeline import AT_ONCE, ContainerAttempt, ContainerTimeline
-from kubeling._cri.streams import Log, Logs
+from kubeling._apimachinery.errors import not_implemented
+from kubeling._apimachinery.objects import Obj, is_terminating, uid_of
+from kubeling._apimachinery.resources import PODS, Ref
+from kubeling._apimachinery.times import parse_time
+from kubeling._cri.container_config import ContainerConfig, Lookup, containers_with_status, next_attempt, state_of
+from kubeling._cri.runtime import (
+    KILLED,
+    TERMINATED,
+    ContainerConfigError,
+    ContainerStatus,
+    GracePeriod,
+    ImagePullError,
+    PodStatus,
+)
+from kubeling._cri.simulated.functions import FunctionThreads
+from kubeling._cri.simulated.scripts import Scripts
+from kubeling._cri.simulated.timeline import AT_ONCE, ContainerTimeline, is_server
+from kubeling._cri.streams import ExecCommand, Log, Logs
+from kubeling._helpers.ip_allocator import POD_RANGE, IPAllocator
+from kubeling._util.clock import Timer
 from kubeling._util.environment import Environment
-from kubeling._util.log import log
-from kubeling._util.tasks import PendingWork
 
 if TYPE_CHECKING:
-    from kubeling._cri.simulated.function_thread import Execution, Turn
-    from kubeling._cri.simulated.process import Program
-
-# A function that waits for its turn goes ahead after this long, since the one that has it may be waiting for it.
-_TURN_SECONDS = 5
-_EXIT_SECONDS = 2
+    from kubeling._cri.simulated.function_thread import FunctionThread
 
 
-class _RunningFunction(Struct):
-    program: Program
-    execution: Execution
-    exit_code: int | None = None
+class _Sandbox(Struct):
+    """What the simulated runtime knows of one pod."""
+
+    ref: Ref
+    address: str = ""
+    containers: dict[str, ContainerStatus] = field(default_factory=dict)
+    # The earliest moment at which a timeline moves on.
+    timer: Timer | None = None
+    # The threads of functions and of commands, each with the name of the container with which it ends.
+    functions: tuple[tuple[str, FunctionThread], ...] = ()
+    commands: tuple[tuple[str, FunctionThread], ...] = ()
 
 
-class Programs:
-    def __init__(self, environment: Environment, logs: Logs) -> None:
-        self._environment, self._logs = environment, logs
-        # By the pod's UID, then by the container's ID.
-        self._by_pod: dict[str, dict[str, _RunningFunction]] = {}
-        # By the pod's UID, each with the name of its container, with which it ends.
-        self._commands: dict[str, list[tuple[str, Execution]]] = {}
-        self._executions: list[Execution] = []
-        # For a run that must repeat exactly: a function runs only while nothing else does.
-        self.take_turns = False
+class SimulatedRuntime:
+    """A `ContainerRuntime` whose containers follow timelines on the cluster's clock, or are Python functions.
 
-    def with_exit(self, launch: ContainerAttempt, run: ContainerTimeline) -> ContainerTimeline:
-        running = self._by_pod.get(uid_of(launch.pod), {}).get(launch.container_id) if run.program else None
-        if running and running.exit_code is not None:
-            return replace(run, exit_after=AT_ONCE, exit_code=running.exit_code)
-        return run
+    Its durable record is the pod's status, from which it adopts the sandbox and the running containers. That is how
+    pods carry on after a restart or a restore.
+    """
 
-    def keep_running(
-        self,
-        pod: Obj,
-        launches: Sequence[tuple[ContainerAttempt, ContainerTimeline]],
-        informers: Informers,
-        on_exit: Callable[[], None],
-    ) -> None:
-        """Starts those of these launches that are new, and stops whatever else runs in the pod."""
-        uid, new = uid_of(pod), {}
-        old = self._by_pod.pop(uid, {})
-        for launch, run in launches:
-            if run.program:
-                key = launch.container_id
-                if key in old and old[key].program is run.program:
-                    new[key] = old.pop(key)
-                else:
-                    new[key] = self._start(launch._replace(pod=pod), run.program, informers, on_exit)
-            elif run.logs and not self._logs.find(uid, launch.container_id):
-                text = run.logs.removesuffix("\n").encode(errors="backslashreplace") + b"\n"
-                self._logs.write(uid, self._new_log(launch), self._environment.clock.now(), text)
-        for running in old.values():
-            running.execution.stop()
-        if new:
-            self._by_pod[uid] = new
-        for name, command in self._commands.pop(uid, ()):
-            if not command.is_over and any(launch.container["name"] == name for launch, _ in launches):
-                self._commands.setdefault(uid, []).append((name, command))
-            else:
-                command.stop()
+    def __init__(self, environment: Environment, scripts: Scripts | None = None, *, take_turns: bool = False) -> None:
+        self.logs, self.scripts = Logs(), scripts or Scripts()
+        self._clock, self._threads = environment.clock, FunctionThreads(environment, take_turns)
+        self._addresses = IPAllocator(POD_RANGE)
+        self._sandboxes: dict[str, _Sandbox] = {}
+        self._subscribers: list[Callable[[Ref], None]] = []
 
-    def command(
-        self, program: Program, launch: ContainerAttempt, informers: Informers, arguments: Sequence[str]
-    ) -> Execution:
-        """It waits on its client, so it is not counted as the cluster's work."""
-        uncounted = replace(self._environment, pending_work=PendingWork())
-        command = self._execution(program, launch, informers, uncounted, lambda proceed: proceed(), arguments)
-        self._commands.setdefault(uid_of(launch.pod), []).append((launch.container["name"], command))
-        return command
+    def scripts_changed(self) -> None:
+        for sandbox in self._sandboxes.values():
+            self._notify(sandbox)
 
-    def working(self) -> list[str]:
+    def busy_functions(self) -> list[str]:
+        """The containers whose function neither sleeps nor has returned."""
         return [
-            each.execution.name for pod in self._by_pod.values() for each in pod.values() if each.execution.is_working
+            thread.name for sandbox in self._sandboxes.values() for _, thread in sandbox.functions if thread.is_working
         ]
 
-    async def stop(self) -> None:
-        """Stops every function, and gives each a moment to return."""
-        executions, self._executions, self._by_pod, self._commands = self._executions, [], {}, {}
-        for execution in executions:
-            execution.stop()
-        deadline = time.monotonic() + _EXIT_SECONDS
-        for execution in executions:
-            if execution.thread.is_alive():
-                await asyncio.to_thread(execution.thread.join, deadline - time.monotonic())
-            if execution.thread.is_alive():
-                log.warning("the function for %s has not returned: wait in process.sleep, which ends", execution.name)
+    def subscribe(self, on_event: Callable[[Ref], None]) -> None:
+        self._subscribers.append(on_event)
 
-    def _start(
-        self, launch: ContainerAttempt, program: Program, informers: Informers, on_exit: Callable[[], None]
-    ) -> _RunningFunction:
-        def printed(_channel: int, text: bytes) -> None:
-            self._logs.write(uid_of(launch.pod), output, self._environment.clock.now(), text)
+    async def pod_status(self, pod: Obj, lookup: Lookup) -> PodStatus:
+        sandbox = self._sandbox(pod)
+        sandbox.address = pod["status"].get("podIP") or sandbox.address
+        for spec, type_, reported in containers_with_status(pod):
+            if status := self._reconciled(sandbox, spec["name"], reported, uid_of(pod)):
+                container = ContainerConfig(pod, spec, type_, lookup, status.attempt)
+                sandbox.containers[spec["name"]] = self._advanced(sandbox, container, status)
+        return PodStatus(sandbox.address, dict(sandbox.containers))
 
-        def exited(code: int) -> None:
-            if self._by_pod.get(uid_of(launch.pod), {}).get(launch.container_id) is running:
-                running.exit_code = code
-                on_exit()
+    async def run_pod_sandbox(self, pod: Obj, is_address_used: Callable[[str], object]) -> str:
+        sandbox = self._sandbox(pod)
+        host_address = pod["status"].get("hostIP") if pod["spec"].get("hostNetwork") else None
+        sandbox.address = host_address or self._addresses.take(is_address_used)
+        return sandbox.address
 
-        output = self._new_log(launch)
-        running = _RunningFunction(
-            program, self._execution(program, launch, informers, self._environment, self._in_turn)
-        )
-        running.execution.feed(b"")
-        running.execution.start(printed, exited)
-        return running
+    async def stop_pod_sandbox(self, uid: str) -> None:
+        if sandbox := self._sandboxes.pop(uid, None):
+            if sandbox.timer:
+                sandbox.timer.cancel()
+            for _, thread in (*sandbox.functions, *sandbox.commands):
+                thread.stop()
 
-    def _execution(
-        self,
-        program: Program,
-        launch: ContainerAttempt,
-        informers: Informers,
-        environment: Environment,
-        in_turn: Turn,
-        arguments: Sequence[str] | None = None,
-    ) -> Execution:
-        from kubeling._cri.simulated.function_thread import Execution
+    async def remove_pod_sandbox(self, uid: str) -> None:
+        await self.stop_pod_sandbox(uid)
+        self.logs.kept.pop(uid, None)
 
-        self._executions = [each for each in self._executions if not each.is_over]
-        self._executions.append(Execution(program, launch, informers, environment, in_turn, arguments))
-        return self._executions[-1]
+    async def has_image(self, container: ContainerConfig) -> bool:
+        timeline = self.scripts.timeline_for(container)
+        return self._has_passed(container, container.due_at, timeline.start_after) and not timeline.pull_error
 
-    def _new_log(self, launch: ContainerAttempt) -> Log:
-        before_last = launch._replace(attempt=launch.attempt - 2)
-        return self._logs.begin(uid_of(launch.pod), launch.container_id, replaces=before_last.container_id)
+    async def pull_image(self, container: ContainerConfig) -> bool:
+        timeline = self.scripts.timeline_for(container)
+        is_done = self._has_passed(container, container.due_at, timeline.start_after)
+        if is_done and timeline.pull_error:
+            raise ImagePullError(timeline.pull_error)
+        return is_done
 
-    def _in_turn(self, proceed: Callable[[], None]) -> None:
-        if not self.take_turns:
-            proceed()
-            return
-        waiting = [proceed]
+    async def start_container(self, container: ContainerConfig) -> ContainerStatus:
+        timeline, image = self.scripts.timeline_for(container), container.spec["image"]
+        if timeline.config_error:
+            raise ContainerConfigError(timeline.config_error)
+        id_ = _container_id(uid_of(container.pod), container.name, container.attempt)
+        status = ContainerStatus(id_, container.attempt, image, f"sha256:{_digest(image)}", self._clock.timestamp())
+        self._print_logs(container, id_, timeline)
+        status = self._sandbox(container.pod).containers[container.name] = self._probed(container, status, timeline)
+        return status
 
-        def once() -> None:
-            patience.cancel()
-            if waiting:
-                waiting.pop()()
+    async def stop_container(self, container: ContainerConfig, grace: GracePeriod) -> ContainerStatus:
+        sandbox = self._sandbox(container.pod)
+        status = sandbox.containers[container.name]
+        if status.image != container.spec["image"] and not is_terminating(container.pod):
+            # Scripts choose by the new image, so no timeline says how the old one stops.
+            status = self._exited(sandbox, container, status, 0)
+        elif self._has_passed(container, grace.start, self.scripts.timeline_for(container).stop_after):
+            # A server that is told to stop has done nothing wrong. A task has been cut short.
+            status = self._exited(sandbox, container, status, 0 if is_server(container) else TERMINATED)
+        elif self._has_passed(container, grace.end, AT_ONCE):
+            status = self._exited(sandbox, container, status, KILLED)
+        sandbox.containers[container.name] = status
+        return status
 
-        patience = asyncio.get_running_loop().call_later(_TURN_SECONDS, once)
-        self._environment.pending_work.defer(once)
+    async def exec(self, container: ContainerConfig, command: Sequence[str]) -> ExecCommand:
+        if not (handler := self.scripts.exec_handler_for(container)):
+            raise not_implemented(
+                "exec without a handler: containers are simulated, so give this one a function with Cluster.on_exec"
+            )
+        sandbox, thread = self._sandbox(container.pod), self._threads.new(handler, container, command)
+        sandbox.commands = (*(entry for entry in sandbox.commands if not entry[1].is_over), (container.name, thread))
+        return thread
+
+    async def reset(self) -> None:
+        self._subscribers.clear()
+        for uid in list(self._sandboxes):
+            await self.stop_pod_sandbox(uid)
+        await self._threads.stop()
+
+    def _sandbox(self, pod: Obj) -> _Sandbox:
+        uid = uid_of(pod)
+        return self._sandboxes.get(uid) or self._sandboxes.setdefault(uid, _Sandbox(PODS.ref(pod)))
+
+    def _reconciled(self, sandbox: _Sandbox, name: str, reported: Obj, uid: str) -> ContainerStatus | None:
+        """The container, if it runs. The pod's status wins unless it is behind, so two kubelets never fight."""
+        known, running = sandbox.containers.get(name), state_of(reported, "running")
+        if running is not None:
+            attempt = reported["restartCount"]
+            if not known or (known.attempt, bool(known.finished_at)) <= (attempt, False):
+                id_ = reported.get("containerID") or _container_id(uid, name, attempt)
+                started_at = running.get("startedAt") or self._clock.timestamp()
+                probes = reported.get("started", False), reported["ready"]
+                return ContainerStatus(id_, attempt, reported["image"], reported["imageID"], started_at, *probes)
+        elif known and known.attempt < next_attempt(reported):
+            del sandbox.containers[name]
+            _stop_threads(sandbox, name)
+            return None
+        return known if known and not known.finished_at else None
+
+    def _advanced(self, sandbox: _Sandbox, container: ContainerConfig, status: ContainerStatus) -> ContainerStatus:
+        """A running container as it is now. One that is about to be stopped stays as it is until then."""
+        if is_terminating(container.pod) or status.image != container.spec["image"]:
+            return status
+        timeline = self.scripts.timeline_for(container)
+        if self._has_passed(container, status.started_at, timeline.exit_after):
+            status = self._exited(sandbox, container, status, KILLED if timeline.out_of_memory else timeline.exit_code)
+            return replace(status, is_oom_killed=timeline.out_of_memory)
+        if (timeline.function or sandbox.functions) and (code := self._call(sandbox, container, timeline)) is not None:
+            return self._exited(sandbox, container, status, code)
+        self._print_logs(container, status.id, timeline)
+        return self._probed(container, status, timeline)
+
+    def _probed(
+        self, container: ContainerConfig, status: ContainerStatus, timeline: ContainerTimeline
+    ) -> ContainerStatus:
+        is_ready = self._has_passed(container, status.started_at, timeline.ready_after)
+        return replace(status, is_started=is_ready or "startupProbe" not in container.spec, is_ready=is_ready)
+
+    def _exited(
+        self, sandbox: _Sandbox, container: ContainerConfig, status: ContainerStatus, code: int
+    ) -> ContainerStatus:
+        _stop_threads(sandbox, container.name)
+        return replace(status, is_started=False, is_ready=False, finished_at=self._clock.timestamp(), exit_code=code)
+
+    def _call(self, sandbox: _Sandbox, container: ContainerConfig, timeline: ContainerTimeline) -> int | None:
+        """Has the timeline's function run, in place of any other, and returns its exit code once it has one."""
+        functions, uid = dict(sandbox.functions), uid_of(container.pod)
+        if thread := functions.pop(container.name, None):
+            if thread.function is timeline.function:
+                return thread.exit_code
+            thread.stop()
+        # A function starts only here, after its start was reported, so that it finds its pod running.
+        if timeline.function and "podIP" in container.pod["status"]:
+            output = self._new_log(container)
+            thread = functions[container.name] = self._threads.new(timeline.function, container)
+            thread.feed(b"")
+            thread.start(
+                lambda _, text: self.logs.write(uid, output, self._clock.now(), text), lambda _: self._notify(sandbox)
+            )
+        sandbox.functions = tuple(functions.items())
+        return None
+
+    def _print_logs(self, container: ContainerConfig, id_: str, timeline: ContainerTimeline) -> None:
+        if timeline.logs and not self.logs.find(uid := uid_of(container.pod), id_):
+            text = timeline.logs.removesuffix("\n").encode(errors="backslashreplace") + b"\n"
+            self.logs.write(uid, self._new_log(container), self._clock.now(), text)
+
+    def _new_log(self, container: ContainerConfig) -> Log:
+        """The log of the attempt before stays, for `kubectl logs --previous`."""
+        id_of = partial(_container_id, uid_of(container.pod), container.name)
+        return self.logs.begin(uid_of(container.pod), id_of(container.attempt), replaces=id_of(container.attempt - 2))
+
+    def _has_passed(self, container: ContainerConfig, since: datetime | str, delay: timedelta | None) -> bool:
+        """Whether the delay is over. If it is not, the pod gets an event when it is."""
+        if delay is None:
+            return False
+        # A timestamp is of the past, and need not be parsed to tell.
+        if not delay and isinstance(since, str):
+            return True
+        moment = (parse_time(since) if isinstance(since, str) else since) + delay
+        if moment <= self._clock.now():
+            return True
+        sandbox = self._sandbox(container.pod)
+        if not sandbox.timer or moment < sandbox.timer.deadline:
+            if sandbox.timer:
+                sandbox.timer.cancel()
+            sandbox.timer = self._clock.call_at(moment, partial(self._on_timer, sandbox))
+        return False
+
+    def _on_timer(self, sandbox: _Sandbox) -> None:
+        sandbox.timer = None
+        self._notify(sandbox)
+
+    def _notify(self, sandbox: _Sandbox) -> None:
+        for on_event in self._subscribers:
+            on_event(sandbox.ref)
+
+
+def _stop_threads(sandbox: _Sandbox, container: str) -> None:
+    for name, thread in (*sandbox.functions, *sandbox.commands):
+        if name == container:
+            thread.stop()
+    sandbox.functions = tuple(entry for entry in sandbox.functions if entry[0] != container)
+
+
+def _container_id(pod_uid: str, name: str, attempt: int) -> str:
+    return "kubeling://" + _digest(f"{pod_uid}/{name}/{attempt}")
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()

@@ -1,82 +1,50 @@
-"""What a simulated container does, as data. A crashing pod is one more timeline, and no special path in the kubelet."""
+"""What a simulated container does, as data. A crashing pod is one more timeline, and no special path in the runtime."""
 
 from __future__ import annotations
 
-import hashlib
-from collections.abc import Callable
 from datetime import timedelta
-from enum import Enum
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
-from kubeling._apimachinery.objects import Obj, uid_of
+from kubeling._cri.container_config import ContainerConfig, ContainerType
 
 if TYPE_CHECKING:
     from kubeling._cri.simulated.process import Program
 
 AT_ONCE = timedelta()
-# The exit codes of a process that SIGKILL ends, and SIGTERM.
-KILLED, TERMINATED = 137, 143
-
-
-class ContainerType(Enum):
-    INIT = "init"
-    SIDECAR = "sidecar"
-    MAIN = "main"
-    EPHEMERAL = "ephemeral"
-
-
-class ContainerAttempt(NamedTuple):
-    """One start of one container. The first attempt is 0."""
-
-    pod: Obj
-    container: Obj
-    role: ContainerType
-    attempt: int
-
-    @property
-    def container_id(self) -> str:
-        return "kubeling://" + digest(f"{uid_of(self.pod)}/{self.container['name']}/{self.attempt}")
-
-    @property
-    def field_path(self) -> str:
-        lists = {ContainerType.MAIN: "containers", ContainerType.EPHEMERAL: "ephemeralContainers"}
-        return f"spec.{lists.get(self.role, 'initContainers')}{{{self.container['name']}}}"
 
 
 class ContainerTimeline(Struct, frozen=True, kw_only=True):
-    """The course of one launch. None means never. Delays count from timestamps, which hold whole seconds."""
+    """The course of one attempt at a container. None means never. Delays count from timestamps, in whole seconds."""
 
     # Why the image cannot be pulled, or the container not be created. With either, it does not start.
     pull_error: str = ""
     config_error: str = ""
+    # This counts from when the attempt is due, and is spent pulling the image.
     start_after: timedelta | None = AT_ONCE
     # These two count from the start.
     ready_after: timedelta | None = AT_ONCE
     exit_after: timedelta | None = None
     exit_code: int = 0
-    # Its exit is the kernel's doing, and has the code 137.
     out_of_memory: bool = False
-    # From when it is told to stop. It is killed when the grace period ends.
+    # This counts from the start of the grace period, at whose end the container is killed.
     stop_after: timedelta | None = AT_ONCE
     logs: str = ""
-    # Called once the container runs. It exits with the code that this returns.
-    program: Program | None = None
+    # It is called once the container runs, and returns the exit code.
+    function: Program | None = None
 
-
-# It is asked again at every look at the pod, so it must be quick. A new answer counts from the container's start.
-RunOf = Callable[[ContainerAttempt], ContainerTimeline]
 
 _SERVES, _SUCCEEDS = ContainerTimeline(), ContainerTimeline(exit_after=AT_ONCE)
 
 
-def ordinary(launch: ContainerAttempt) -> ContainerTimeline:
-    """What is meant to keep running is ready at once, and anything else succeeds."""
-    if launch.role is ContainerType.MAIN:
-        return _SERVES if launch.pod["spec"]["restartPolicy"] == "Always" else _SUCCEEDS
-    return _SUCCEEDS if launch.role is ContainerType.INIT else _SERVES
+def is_server(container: ContainerConfig) -> bool:
+    """Whether the container is restarted even after a success."""
+    if container.type is ContainerType.MAIN:
+        return bool(container.pod["spec"]["restartPolicy"] == "Always")
+    return container.type is ContainerType.SIDECAR
 
 
-def digest(text: str) -> str:
-    return hashlib.sha256(text.encode(errors="replace")).hexdigest()
+def default_timeline(container: ContainerConfig) -> ContainerTimeline:
+    """A container that is meant to keep running is ready at once, and any other succeeds."""
+    return _SERVES if is_server(container) or container.type is ContainerType.EPHEMERAL else _SUCCEEDS

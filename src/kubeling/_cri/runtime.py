@@ -1,0 +1,102 @@
+"""What the kubelet and the API server ask of a container runtime (CRI's RuntimeService and ImageService)."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from datetime import datetime
+from typing import NamedTuple, Protocol
+
+from msgspec import Struct
+
+from kubeling._apimachinery.errors import KubelingError
+from kubeling._apimachinery.objects import Obj
+from kubeling._apimachinery.resources import Ref
+from kubeling._cri.container_config import ContainerConfig, Lookup
+from kubeling._cri.streams import ExecCommand, Logs
+
+# The exit codes of a process that is ended by SIGKILL, and by SIGTERM.
+KILLED, TERMINATED = 137, 143
+
+
+class ImagePullError(KubelingError):
+    """An image that could not be pulled. The kubelet tries again with backoff."""
+
+
+class ContainerConfigError(KubelingError):
+    """A container that cannot be created as it is configured. The kubelet tries again when something changes."""
+
+
+class ContainerStatus(Struct, frozen=True, gc=False):
+    """The present state of one attempt at a container (CRI's ContainerStatus). Times are as objects hold them."""
+
+    id: str
+    attempt: int
+    image: str
+    image_id: str
+    started_at: str
+    # The results of its startup and readiness probes.
+    is_started: bool = False
+    is_ready: bool = False
+    # These are set once it has exited.
+    finished_at: str = ""
+    exit_code: int = 0
+    is_oom_killed: bool = False
+
+
+class PodStatus(NamedTuple):
+    """The present state of a pod in the runtime (the kubelet's kubecontainer.PodStatus)."""
+
+    # The address of its sandbox, or nothing while it has none.
+    address: str
+    # The latest attempt at each container, by name. An exit that the pod's status already shows may be left out.
+    containers: Mapping[str, ContainerStatus]
+
+
+class GracePeriod(NamedTuple):
+    """The time from when a container is to be told to stop until it is killed."""
+
+    start: datetime
+    end: datetime
+
+
+class ContainerRuntime(Protocol):
+    """Runs the containers of pods. tests/cri/test_contract.py holds every implementation to this interface.
+
+    No method waits for a pull or an exit. It reports the present, and the runtime sends an event when that changes.
+    The kubelet retries a pod with backoff after any error that is not named here.
+    """
+
+    # The runtime writes each container's output here, as a CRI runtime does to the kubelet's log directory.
+    logs: Logs
+
+    def subscribe(self, on_event: Callable[[Ref], None]) -> None:
+        """Names a pod, on the event loop, whenever asking about it again may give another answer."""
+
+    async def pod_status(self, pod: Obj, lookup: Lookup) -> PodStatus:
+        """A runtime may adopt what the pod's status shows as running. The kubelet takes the rest of that for lost."""
+
+    async def run_pod_sandbox(self, pod: Obj, is_address_used: Callable[[str], object]) -> str:
+        """Creates the pod's sandbox, and returns its address. The pod's status has its node's address."""
+
+    async def stop_pod_sandbox(self, uid: str) -> None:
+        """Kills whatever still runs in the pod, and keeps its logs. The pod need not be known."""
+
+    async def remove_pod_sandbox(self, uid: str) -> None:
+        """Stops the sandbox, and drops its logs too."""
+
+    async def has_image(self, container: ContainerConfig) -> bool: ...
+
+    async def pull_image(self, container: ContainerConfig) -> bool:
+        """Begins a pull unless one is under way, and returns whether it is done. Raises `ImagePullError`."""
+
+    async def start_container(self, container: ContainerConfig) -> ContainerStatus:
+        """Raises `ContainerConfigError`. A container whose process cannot be started is returned as exited."""
+
+    async def stop_container(self, container: ContainerConfig, grace: GracePeriod) -> ContainerStatus:
+        """Tells a running container to stop. The call is repeated until it has, and may shorten the grace period."""
+
+    async def exec(self, container: ContainerConfig, command: Sequence[str]) -> ExecCommand:
+        """Prepares a command in the running container of this name. Raises `ApiError`."""
+
+    async def reset(self) -> None:
+        """Kills every container, and forgets pods and subscribers. The logs stay, and a new kubelet may follow."""
