@@ -5,7 +5,7 @@ import pytest
 from kubeling._apimachinery.objects import same, with_value
 from kubeling._apimachinery.quantity import Quantity
 from kubeling._apimachinery.text import quote
-from kubeling._apimachinery.times import format_age, parse_duration
+from kubeling._apimachinery.times import format_age, parse_duration, parse_duration_nanos
 
 
 @pytest.mark.parametrize(
@@ -25,11 +25,27 @@ def test_ages(seconds, shown):
     assert format_age(timedelta(seconds=seconds)) == shown
 
 
-def test_durations():
-    assert [parse_duration(each).total_seconds() for each in ("0", "1h15m", "1.5s", "-200ms")] == [0, 4500, 1.5, -0.2]
-    for malformed in ("", "5", "1d", "1s x", "9" * 30 + "h"):
-        with pytest.raises(ValueError, match="duration"):
-            parse_duration(malformed)
+@pytest.mark.parametrize(
+    ("text", "nanos"),
+    [
+        ("0", 0),
+        ("1h15m", 4500 * 10**9),
+        ("1.5s", 15 * 10**8),
+        ("-200ms", -2 * 10**8),
+        ("2562047h47m16.854775807s", 2**63 - 1),
+    ],
+)
+def test_a_duration_is_exact_to_the_nanosecond(text, nanos):
+    assert parse_duration_nanos(text) == nanos
+    assert parse_duration(text).total_seconds() == pytest.approx(nanos / 1e9)
+
+
+@pytest.mark.parametrize(
+    "text", ["", "5", "1d", "1s x", "9" * 30 + "h", "9" * 2_000_000 + "h"], ids=lambda text: f"{text:.5}-{len(text)}"
+)
+def test_a_malformed_or_overlong_duration_is_refused(text):
+    with pytest.raises(ValueError, match="duration"):
+        parse_duration(text)
 
 
 def test_quantities_add_exactly_and_keep_the_first_notation():

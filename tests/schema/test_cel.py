@@ -1,4 +1,4 @@
-"""What the recorded scenarios cannot show of CEL: that no expression breaks it, and that it costs nothing unused."""
+"""Properties of CEL that recordings cannot show: no expression crashes or hangs it, and it is imported only on use."""
 
 import re
 import subprocess
@@ -25,7 +25,7 @@ SELF = TYPES.value({name: value for name, (_, value) in FIELDS.items()})
 
 
 def mutated(random, tokens):
-    """A known expression with a few tokens replaced, mostly by their like, so that many still compile."""
+    """A known expression with a few tokens replaced, mostly by similar ones, so that many still compile."""
     parts = TOKEN.findall(random.choice(EXPRESSIONS))
     for _ in range(random.randint(1, 2)):
         index = random.randrange(len(parts))
@@ -75,7 +75,7 @@ def test_an_outsized_expression_is_refused(source):
         "[dyn(self)]" + ".map(a, dyn([a, a]))" * 60 + ".all(a, a == a)",
         "'%s'.format([dyn(self)]" + ".map(a, dyn([a, a]))" * 60 + ".map(a, a))",
     ],
-    ids=["loops", "outweighed", "lists", "strings", "replacing", "comparing", "formatting"],
+    ids=["loops", "short-circuit", "lists", "strings", "replacing", "comparing", "formatting"],
 )
 def test_an_evaluation_that_would_not_end_is_stopped(source):
     with pytest.raises(CostLimitError):

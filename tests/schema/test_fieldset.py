@@ -10,10 +10,10 @@ PATHS = st.sets(st.lists(st.sampled_from("abc"), min_size=1, max_size=3).map("."
 @given(PATHS, PATHS)
 def test_trees_of_fields_behave_as_sets_of_paths(left, right):
     one, other = of_paths(left), of_paths(right)
-    assert {each[1:] for each in paths(one)} == left
+    assert {path[1:] for path in paths(one)} == left
     assert union(one, other) == of_paths(left | right)
     assert intersection(one, other) == of_paths(left & right)
     assert difference(one, other) == of_paths(left - right)
-    outside = {each for each in left if not any(f"{each}.".startswith(f"{prefix}.") for prefix in right)}
+    outside = {path for path in left if not any(f"{path}.".startswith(f"{prefix}.") for prefix in right)}
     assert difference(one, other, with_descendants=True) == of_paths(outside)
     assert (one, other) == (of_paths(left), of_paths(right))

@@ -14,12 +14,12 @@ from tests.support.programs import manifest
 
 def test_every_upstream_fixture_decodes_to_its_json():
     with tarfile.open(manifest("api-fixtures.tar.gz")) as archive:
-        files = {each.name: archive.extractfile(each).read() for each in archive if each.isfile()}
+        files = {member.name: archive.extractfile(member).read() for member in archive if member.isfile()}
     pairs = {name: json.loads(files[name.removesuffix("pb") + "json"]) for name in files if name.endswith(".pb")}
     assert len(pairs) == 89
     for name, expected in pairs.items():
-        shape = builtin_schema(scheme.schema_name(expected.get("apiVersion", ""), name.split(".")[-2]))
-        decoded = Decoder(shape).decode(read_protobuf(files[name], shape))
+        schema = builtin_schema(scheme.schema_name(expected.get("apiVersion", ""), name.split(".")[-2]))
+        decoded = Decoder(schema).decode(read_protobuf(files[name], schema))
         assert decoded.object == expected, name
         assert decoded.unknown_fields == [], name
 

@@ -21,9 +21,9 @@ def read(text):
 
 
 def test_scalars_keys_and_merges_are_read_as_kubectl_reads_them(kubectl):
-    scalars = [each.replace("_", " ") if each.startswith("!") else each for each in SCALARS.split() if each != "-"]
+    scalars = [word.replace("_", " ") if word.startswith("!") else word for word in SCALARS.split() if word != "-"]
     text = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: a}\nscalars:\n" + "".join(
-        f"- {each}\n" for each in scalars
+        f"- {scalar}\n" for scalar in scalars
     )
     text += (
         "keys: {on: a, 1: b, 1.5: c, k: first, k: last}\nbase: &base {a: 1, b: 2}\nmerged: {a: 0, <<: *base, b: 3}\n"
@@ -47,7 +47,7 @@ def test_scalars_keys_and_merges_are_read_as_kubectl_reads_them(kubectl):
             "excessive aliasing",
         ),
     ],
-    ids=lambda each: each[:20],
+    ids=lambda argument: argument[:20],
 )
 def test_an_error_names_its_line_and_cause(text, message):
     with pytest.raises(YamlError, match=message):

@@ -19,24 +19,26 @@ FOREGROUND_FINALIZER = "foregroundDeletion"
 
 
 class Propagation(StrEnum):
+    """What a delete does to the object's dependents (metav1.DeletionPropagation)."""
+
     BACKGROUND = "Background"
     FOREGROUND = "Foreground"
     ORPHAN = "Orphan"
 
     @property
     def finalizer(self) -> str | None:
-        """What keeps the owner until the garbage collector has dealt with its dependents."""
+        """The finalizer that keeps the owner until the garbage collector has handled its dependents."""
         return _FINALIZERS.get(self)
 
     @staticmethod
     def from_finalizers(finalizers: Sequence[str]) -> Propagation | None:
         """The policy that an earlier delete has left on an object."""
-        return next((each for each in Propagation if each.finalizer in finalizers), None) if finalizers else None
+        return next((policy for policy in Propagation if policy.finalizer in finalizers), None) if finalizers else None
 
     def applied_to(self, finalizers: Sequence[str]) -> list[str]:
-        """These finalizers with this policy's own, and without another policy's."""
+        """The finalizers after a delete with this policy: its own is added, and the other policy's is removed."""
         own = self.finalizer
-        kept = [each for each in finalizers if each == own or each not in (FOREGROUND_FINALIZER, ORPHAN_FINALIZER)]
+        kept = [name for name in finalizers if name == own or name not in (FOREGROUND_FINALIZER, ORPHAN_FINALIZER)]
         return [*kept, own] if own and own not in kept else kept
 
 
@@ -44,6 +46,8 @@ _FINALIZERS = {Propagation.FOREGROUND: FOREGROUND_FINALIZER, Propagation.ORPHAN:
 
 
 class PatchType(StrEnum):
+    """The media type of a patch (types.PatchType)."""
+
     JSON = "application/json-patch+json"
     MERGE = "application/merge-patch+json"
     STRATEGIC = "application/strategic-merge-patch+json"
@@ -51,6 +55,8 @@ class PatchType(StrEnum):
 
 
 class EventType(StrEnum):
+    """The type of a watch event (watch.EventType)."""
+
     ADDED = "ADDED"
     MODIFIED = "MODIFIED"
     DELETED = "DELETED"
@@ -58,18 +64,22 @@ class EventType(StrEnum):
 
 
 class ApiWatchEvent(NamedTuple):
+    """One event of a watch (watch.Event)."""
+
     type: EventType
     object: Obj
 
 
 class Listing(NamedTuple):
-    """A whole collection at one version. Every item has its `apiVersion` and `kind`."""
+    """The result of a list: all items, each with `apiVersion` and `kind`, and the list's resource version."""
 
     items: Sequence[Obj]
     version: str
 
 
 class Preconditions(Struct, frozen=True):
+    """The UID and resource version that an object must have for a delete (metav1.Preconditions)."""
+
     uid: str | None = None
     resource_version: str | None = None
 
@@ -82,7 +92,7 @@ class Preconditions(Struct, frozen=True):
         return cls(uid_of(obj), version_of(obj))
 
     def failure(self, obj: Obj) -> str:
-        """Why the object does not meet them, or nothing."""
+        """The message for the first precondition that the object fails, or an empty string."""
         for label, wanted, actual in (
             ("UID", self.uid, uid_of(obj)),
             ("ResourceVersion", self.resource_version, version_of(obj)),
@@ -93,6 +103,8 @@ class Preconditions(Struct, frozen=True):
 
 
 class WriteOptions(Struct, frozen=True, kw_only=True):
+    """The options of a write (metav1.CreateOptions, UpdateOptions and PatchOptions)."""
+
     dry_run: bool = False
     field_manager: str = ""
     field_validation: str = ""
@@ -103,6 +115,8 @@ PLAIN_WRITE = WriteOptions()
 
 
 class DiscoveredResource(Struct, frozen=True):
+    """One resource in discovery (metav1.APIResource)."""
+
     resource: Resource
     verbs: frozenset[str]
     singular: str = ""
@@ -112,7 +126,7 @@ class DiscoveredResource(Struct, frozen=True):
 
 
 class Discovery(Struct, frozen=True):
-    """What a server offers, in its order of preference.
+    """The resources that a server offers, in its order of preference.
 
     `failures` gives the reason for each apiVersion that could not be read: its resources are unknown, not absent.
     """
@@ -122,19 +136,22 @@ class Discovery(Struct, frozen=True):
 
     def preferred(self, *verbs: str) -> list[Resource]:
         """The resources that have all these verbs, each in its preferred version."""
-        found: dict[tuple[str, str], Resource] = {}
-        for each in self.resources:
-            if each.verbs.issuperset(verbs):
-                found.setdefault((each.resource.group, each.resource.plural), each.resource)
-        return list(found.values())
+        preferred: dict[tuple[str, str], Resource] = {}
+        for entry in self.resources:
+            if entry.verbs.issuperset(verbs):
+                preferred.setdefault((entry.resource.group, entry.resource.plural), entry.resource)
+        return list(preferred.values())
 
     def for_kind(self, api_version: str, kind: str) -> Resource | None:
-        matches = (each.resource for each in self.resources if each.resource.kind == kind)
-        return next((each for each in matches if each.api_version == api_version), None)
+        matches = (entry.resource for entry in self.resources if entry.resource.kind == kind)
+        return next((resource for resource in matches if resource.api_version == api_version), None)
 
 
 class Api(Protocol):
-    """Every method raises `ApiError` for a refusal. An empty namespace means all of them."""
+    """A client for any resource (client-go's dynamic.Interface).
+
+    Every method raises `ApiError` for a refusal. An empty namespace means all namespaces.
+    """
 
     async def discover(self) -> Discovery: ...
 

@@ -1,4 +1,4 @@
-"""The `status.conditions` list that most kinds share."""
+"""Reads and edits `status.conditions` (apimachinery's api/meta/conditions.go)."""
 
 from __future__ import annotations
 
@@ -29,8 +29,8 @@ def with_condition(conditions: Sequence[Obj], condition: Obj, now: str) -> list[
     if old is None:
         return [*conditions, {**condition, "lastTransitionTime": now}]
     since = old.get("lastTransitionTime") if old.get("status") == condition["status"] else None
-    return [{**condition, "lastTransitionTime": since or now} if each is old else each for each in conditions]
+    return [{**condition, "lastTransitionTime": since or now} if other is old else other for other in conditions]
 
 
 def without_condition(conditions: Sequence[Obj], type_: str) -> list[Obj]:
-    return [each for each in conditions if each.get("type") != type_]
+    return [condition for condition in conditions if condition.get("type") != type_]

@@ -1,4 +1,4 @@
-"""Errors. Those of the API carry the `Status` that goes over the wire, so they mean the same on both sides of it."""
+"""Kubeling's base error, and API errors with their constructors (apimachinery's api/errors)."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from kubeling._apimachinery.field_errors import FieldError
     from kubeling._apimachinery.resources import Resource
 
-# Each takes a hundred times the room of the mistake that it is about.
+# A cause can be a hundred times the size of the input that it is about, so a Status holds only this many.
 _MAX_CAUSES = 1000
 
 
@@ -46,14 +46,15 @@ def raise_all(errors: Sequence[KubelingError]) -> None:
 class ApiError(KubelingError):
     """The API server refused a request."""
 
-    _usual: ClassVar[tuple[int, str]] = (500, "")
+    # The default status code and reason.
+    _defaults: ClassVar[tuple[int, str]] = (500, "")
 
     def __init__(self, message: str, details: Obj | None = None, *, code: int = 0, reason: str | None = None) -> None:
         super().__init__(message)
         self.message = message
         self.details = details
-        self.code = code or self._usual[0]
-        self.reason = self._usual[1] if reason is None else reason
+        self.code = code or self._defaults[0]
+        self.reason = self._defaults[1] if reason is None else reason
 
     @property
     def status(self) -> Obj:
@@ -70,60 +71,60 @@ class ApiError(KubelingError):
 class BadRequestError(ApiError):
     """400: the request could not be understood."""
 
-    _usual = (400, "BadRequest")
+    _defaults = (400, "BadRequest")
 
 
 class UnauthorizedError(ApiError):
     """401: the credentials are missing or not accepted."""
 
-    _usual = (401, "Unauthorized")
+    _defaults = (401, "Unauthorized")
 
 
 class ForbiddenError(ApiError):
     """403: access control or admission refused the request."""
 
-    _usual = (403, "Forbidden")
+    _defaults = (403, "Forbidden")
 
 
 class NotFoundError(ApiError):
     """404: there is no such object or resource."""
 
-    _usual = (404, "NotFound")
+    _defaults = (404, "NotFound")
 
 
 class AlreadyExistsError(ApiError):
     """409: the name is taken."""
 
-    _usual = (409, "AlreadyExists")
+    _defaults = (409, "AlreadyExists")
 
 
 class ConflictError(ApiError):
     """409: the object has changed since it was read, or another manager owns a field."""
 
-    _usual = (409, "Conflict")
+    _defaults = (409, "Conflict")
 
 
 class GoneError(ApiError):
     """410: the server no longer has the history that the request starts from."""
 
-    _usual = (410, "Expired")
+    _defaults = (410, "Expired")
 
 
 class InvalidError(ApiError):
     """422: the object breaks a rule. `details["causes"]` names each field."""
 
-    _usual = (422, "Invalid")
+    _defaults = (422, "Invalid")
 
 
 class TooManyRequestsError(ApiError):
     """429: try again later."""
 
-    _usual = (429, "TooManyRequests")
+    _defaults = (429, "TooManyRequests")
 
 
 def error_from_status(status: Obj, code: int) -> ApiError:
     reason, code = status.get("reason", ""), status.get("code") or code
-    by_code = {each._usual[0]: each for each in ApiError.__subclasses__() if each.__module__ == __name__}
+    by_code = {class_._defaults[0]: class_ for class_ in ApiError.__subclasses__() if class_.__module__ == __name__}
     error = AlreadyExistsError if reason == "AlreadyExists" else by_code.get(code, ApiError)
     return error(status.get("message", ""), status.get("details"), code=code, reason=reason)
 
@@ -157,7 +158,7 @@ def forbidden(resource: Resource, name: str, cause: str, causes: Sequence[Obj] =
 def invalid(group: str, kind: str, name: str, errors: Sequence[FieldError]) -> InvalidError:
     errors = errors[:_MAX_CAUSES]
     message = f"{kind}{'.' if group else ''}{group} {quote(name)} is invalid: {summarize(map(str, errors))}"
-    causes = [each.as_cause() for each in errors]
+    causes = [error.as_cause() for error in errors]
     return InvalidError(message, without_empty(name=name, group=group, kind=kind, causes=causes))
 
 

@@ -1,4 +1,4 @@
-"""What is wrong with one field of an object: the causes in a 422 answer."""
+"""Field paths and field errors, the causes in a 422 answer (apimachinery's util/validation/field)."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from kubeling._apimachinery.text import show
 
 
 class Path(str):
-    """Where a field is: `ROOT / "spec" / "containers" / 0` is `spec.containers[0]`."""
+    """The path to a field (field.Path): `ROOT / "spec" / "containers" / 0` is `spec.containers[0]`."""
 
     __slots__ = ()
 
@@ -29,6 +29,8 @@ ROOT = Path()
 
 @dataclass(slots=True)
 class FieldError:
+    """An error in one field (field.Error). Subclasses are named after Kubernetes' constructors."""
+
     field: str
     reason: str
     message: str
@@ -45,26 +47,36 @@ def _detailed(summary: str, detail: str) -> str:
 
 
 class Required(FieldError):
+    """A required field is missing."""
+
     def __init__(self, at: str, detail: str = "") -> None:
         super().__init__(at, "FieldValueRequired", _detailed("Required value", detail))
 
 
 class Invalid(FieldError):
+    """A value breaks a rule."""
+
     def __init__(self, at: str, value: Any, detail: str) -> None:
         super().__init__(at, "FieldValueInvalid", _detailed(f"Invalid value: {show(value)}", detail))
 
 
 class TypeInvalid(FieldError):
+    """A value has the wrong type or format."""
+
     def __init__(self, at: str, value: Any, detail: str) -> None:
         super().__init__(at, "FieldValueTypeInvalid", _detailed(f"Invalid value: {show(value)}", detail))
 
 
 class Forbidden(FieldError):
+    """A field may not be set here."""
+
     def __init__(self, at: str, detail: str) -> None:
         super().__init__(at, "FieldValueForbidden", _detailed("Forbidden", detail))
 
 
 class NotSupported(FieldError):
+    """A value is not one of the allowed choices."""
+
     def __init__(self, at: str, value: Any, supported: Iterable[str]) -> None:
         choices = ", ".join(map(show, supported))
         detail = choices and f"supported values: {choices}"
@@ -72,31 +84,37 @@ class NotSupported(FieldError):
 
 
 class Duplicate(FieldError):
+    """A value that must be unique is repeated."""
+
     def __init__(self, at: str, value: Any, detail: str = "") -> None:
         super().__init__(at, "FieldValueDuplicate", _detailed(f"Duplicate value: {show(value)}", detail))
 
 
 class NotFound(FieldError):
-    """The field names something that is not there."""
+    """A value refers to something that does not exist."""
 
     def __init__(self, at: str, value: Any, detail: str = "") -> None:
         super().__init__(at, "FieldValueNotFound", _detailed(f"Not found: {show(value)}", detail))
 
 
 class Ratcheted(FieldError):
-    """Wrong, but no more so than before an update. It becomes a warning."""
+    """An error in a value that the update left unchanged. It is reported as a warning (validation ratcheting)."""
 
     def __init__(self, error: FieldError) -> None:
         super().__init__(error.field, error.reason, error.message)
 
 
 class TooLong(FieldError):
+    """A string is over its length limit."""
+
     def __init__(self, at: str, limit: int) -> None:
         unit = "byte" if limit == 1 else "bytes"
         super().__init__(at, "FieldValueTooLong", f"Too long: may not be more than {limit} {unit}")
 
 
 class TooMany(FieldError):
+    """A list or map has too many items."""
+
     def __init__(self, at: str, count: int, limit: int) -> None:
         unit = "item" if limit == 1 else "items"
         super().__init__(at, "FieldValueTooMany", f"Too many: {count}: must have at most {limit} {unit}")

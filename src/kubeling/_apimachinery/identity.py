@@ -1,4 +1,4 @@
-"""Who makes a request."""
+"""Users, and the built-in users and groups."""
 
 from __future__ import annotations
 
@@ -13,6 +13,8 @@ AUTHENTICATED = "system:authenticated"
 
 
 class User(Struct, frozen=True):
+    """An authenticated user (user.Info)."""
+
     name: str
     groups: tuple[str, ...] = ()
     uid: str = ""

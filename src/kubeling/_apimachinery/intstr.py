@@ -1,4 +1,4 @@
-"""Limits that a spec gives either as a number or as a percentage."""
+"""Values that are an integer or a percentage (apimachinery's util/intstr)."""
 
 from __future__ import annotations
 

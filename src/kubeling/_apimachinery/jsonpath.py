@@ -31,8 +31,8 @@ _SLICE = re.compile(r"(-?\d{1,18})?:(-?\d{1,18})?(?::(?:0*([1-9]\d{0,17}))?)?")
 _NUMBER = re.compile(r"[-+]?(?:[0-9]{1,300}(?:\.[0-9]*)?|(?<=[-+])\.[0-9]+)")
 _ESCAPE = re.compile(r"\\(?:([abfnrtv]|x[0-9a-fA-F]{2}|[0-3][0-7]{2})|(u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8})|(.))")
 _ACTION = re.compile(rf"""\{{((?:{_STRING}|[^"'{{}}])*)\}}""")
-# `..` and a union each visit a value several times over, and one after another they multiply.
-_DESCENT_VISITS, _MOST_VISITS, _MOST_RANGES = 10, 1000, 8
+# A `..` or a union visits a value several times, and the visits of consecutive steps multiply.
+_DESCENT_VISITS, _MAX_VISITS, _MAX_RANGES = 10, 1000, 8
 _JSON_ESCAPES = {ord(character): f"\\u{ord(character):04x}" for character in "<>&\u2028\u2029"}
 _OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
     "==": operator.eq,
@@ -45,24 +45,24 @@ _OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
 
 
 class JsonPathError(ValueError):
-    pass
+    """A path or a template is malformed, or exceeds a limit."""
 
 
 class JsonPath:
-    """A path such as `.status.conditions[?(@.type=="Ready")].status`, with or without its braces."""
+    """A compiled path such as `.status.conditions[?(@.type=="Ready")].status`, with or without its braces."""
 
     def __init__(self, text: str) -> None:
         self.text = text
         path = text.strip()
         if path.startswith("{") and path.endswith("}"):
             path = path[1:-1].strip()
-        unions = (each.count(",") + 1 for each in path.split("["))
-        if _DESCENT_VISITS ** path.count("..") * math.prod(unions) > _MOST_VISITS:
+        unions = (bracket.count(",") + 1 for bracket in path.split("["))
+        if _DESCENT_VISITS ** path.count("..") * math.prod(unions) > _MAX_VISITS:
             raise JsonPathError(f"the JSONPath {quote(path)} has too many unions and recursive descents")
         self._steps = tuple(_steps(path if path[:1] in ".[$@" else f".{path}"))
 
     def find(self, value: Any) -> list[Any]:
-        """Every match, in order. What is missing, or of another type than the path expects, does not match."""
+        """Every match, in order. A missing field, or a value of an unexpected type, is no match and no error."""
         found = [value]
         for step in self._steps:
             found = [child for select in step for parent in found for child in select(parent)]
@@ -70,12 +70,14 @@ class JsonPath:
 
 
 class _RangeBlock(NamedTuple):
+    """A `{range PATH}` action and the parts of the template up to its `{end}`."""
+
     path: JsonPath
     body: list[str | JsonPath | _RangeBlock]
 
 
 class Template:
-    """Text with paths in braces, quoted literals, and `{range PATH}` … `{end}`."""
+    """A JSONPath template: text with paths in braces, quoted literals, and `{range PATH}` … `{end}`."""
 
     def __init__(self, text: str) -> None:
         open_bodies: list[list[str | JsonPath | _RangeBlock]] = [[]]
@@ -90,8 +92,8 @@ class Template:
             elif re.match(r"range(?![^\s.\[$@])", action):
                 open_bodies[-1].append(loop := _RangeBlock(JsonPath(action.removeprefix("range")), []))
                 open_bodies.append(loop.body)
-                if len(open_bodies) > _MOST_RANGES + 1:
-                    raise JsonPathError(f"more than {_MOST_RANGES} ranges lie inside one another")
+                if len(open_bodies) > _MAX_RANGES + 1:
+                    raise JsonPathError(f"more than {_MAX_RANGES} ranges lie inside one another")
             elif action != "end":
                 open_bodies[-1].append(JsonPath(action))
             elif len(open_bodies) > 1:
@@ -116,8 +118,8 @@ def as_text(value: Any) -> str:
 def _render(parts: Sequence[str | JsonPath | _RangeBlock], value: Any) -> Iterator[str]:
     for part in parts:
         if isinstance(part, _RangeBlock):
-            for each in part.path.find(value):
-                yield from _render(part.body, each)
+            for item in part.path.find(value):
+                yield from _render(part.body, item)
         else:
             yield part if isinstance(part, str) else " ".join(map(as_text, part.find(value)))
 
@@ -133,14 +135,14 @@ def _steps(path: str) -> Iterator[_Step]:
         if (name := step["below"] or step["field"]) is not None:
             yield [_children if name == "*" else partial(_field, re.sub(r"\\(.)", r"\1", name))]
         elif step["filter"] is not None:
-            yield [partial(_filter, _test(step["filter"]))]
+            yield [partial(_filter, _predicate(step["filter"]))]
         elif step["choices"] is not None:
             choices = re.findall(rf"((?:{_STRING}|[^,])*),", f"{step['choices']},")
             # An index that is left out is 0.
-            yield [_choice(choice.strip() or "0") for choice in choices]
+            yield [_subscript(choice.strip() or "0") for choice in choices]
 
 
-def _choice(text: str) -> _Selector:
+def _subscript(text: str) -> _Selector:
     if text == "*":
         return _children
     if re.fullmatch(_STRING, text):
@@ -148,11 +150,11 @@ def _choice(text: str) -> _Selector:
     if re.fullmatch(r"-?\d{1,18}", text):
         return partial(_slice, slice(int(text), int(text) + 1 or None))
     if bounds := _SLICE.fullmatch(text):
-        return partial(_slice, slice(*(int(each) if each else None for each in bounds.groups())))
+        return partial(_slice, slice(*(int(bound) if bound else None for bound in bounds.groups())))
     raise JsonPathError(f"invalid array index {text}")
 
 
-def _test(text: str) -> Callable[[Any], object]:
+def _predicate(text: str) -> Callable[[Any], object]:
     if not (parts := _COMPARISON.fullmatch(text)):
         return JsonPath(text).find
     if parts[2] not in _OPERATORS:
@@ -189,13 +191,13 @@ def _comparable(one: Any, other: Any) -> bool:
 
 def _unquote(text: str) -> str:
     try:
-        quoted = _ESCAPE.sub(_unescaped, text[1:-1])
+        quoted = _ESCAPE.sub(_unescape, text[1:-1])
         return quoted.encode(errors="surrogateescape").decode(errors="replace")
     except UnicodeError:
         raise JsonPathError(f"invalid character in {quote(text)}") from None
 
 
-def _unescaped(escape: re.Match[str]) -> str:
+def _unescape(escape: re.Match[str]) -> str:
     if escape[3]:
         return escape[3]
     character = codecs.decode(escape[0], "unicode_escape")

@@ -1,4 +1,4 @@
-"""The formats of names, label keys and label values. Each function returns what is wrong, in the server's words."""
+"""Checks of names, label keys and label values (apimachinery's util/validation). Each returns a list of messages."""
 
 from __future__ import annotations
 
@@ -18,12 +18,12 @@ _ENDS = "must start and end with an alphanumeric character"
 
 
 def pattern_message(summary: str, pattern: str, *examples: str) -> str:
-    shown = " or ".join(f"'{each}', " for each in examples)
+    shown = " or ".join(f"'{example}', " for example in examples)
     return f"{summary} ({'e.g. ' * bool(examples)}{shown}regex used for validation is '{pattern}')"
 
 
 def matching(pattern: str, summary: str, *examples: str, limit: int = 0) -> Format:
-    """A format of one pattern, and at most `limit` bytes."""
+    """A check that text matches `pattern` and has at most `limit` bytes."""
     matches, mismatch = re.compile(pattern).fullmatch, pattern_message(summary, pattern, *examples)
 
     def problems(text: str) -> list[str]:
@@ -81,14 +81,10 @@ def qualified_name(text: str) -> list[str]:
         return [f"a qualified name {rule} with an optional DNS subdomain prefix and '/' (e.g. 'example.com/MyName')"]
     of_prefix = dns_subdomain(prefix) if prefix else [_EMPTY] if slash else []
     of_name = _name_part(name) if name else [_EMPTY, *_name_part(name)]
-    if not of_prefix and not of_name:
-        return []
-    return [f"prefix part {each}" for each in of_prefix] + [f"name part {each}" for each in of_name]
+    return [f"prefix part {problem}" for problem in of_prefix] + [f"name part {problem}" for problem in of_name]
 
 
 def path_segment(text: str) -> list[str]:
     if text in (".", ".."):
         return [f"may not be '{text}'"]
-    if "/" in text or "%" in text:
-        return [f"may not contain '{each}'" for each in "/%" if each in text]
-    return []
+    return [f"may not contain '{character}'" for character in "/%" if character in text]

@@ -14,7 +14,7 @@ def is_int64(number: float) -> bool:
 
 
 def json_number(number: float) -> float:
-    """The number that Kubernetes' JSON has for this one. Raises OverflowError if it has none."""
+    """The number after a round trip through Kubernetes' JSON. Raises OverflowError if JSON cannot hold it."""
     if is_int64(number):
         return number
     if not math.isfinite(real := float(number)):
@@ -24,7 +24,9 @@ def json_number(number: float) -> float:
 
 
 def float_text(number: float) -> str:
-    """The shortest digits, with an exponent from a million up, as in kubectl's YAML and text."""
+    """A float as Go prints it in text: the shortest digits, with an exponent from a million up."""
+    if not math.isfinite(number):
+        return "NaN" if math.isnan(number) else "+Inf" if number > 0 else "-Inf"
     digits = Decimal(repr(float(number))).normalize()
     if -4 <= digits.adjusted() < 6:
         return f"{digits:f}"

@@ -26,12 +26,8 @@ def dig(value: Any, *path: str, default: Any = None) -> Any:
     return default if value is None else value
 
 
-def edited(obj: Obj, **fields: Any) -> Obj:
+def edited(obj: Obj, /, **fields: Any) -> Obj:
     """A copy with these fields replaced. None removes a field."""
-    return _updated(obj, fields)
-
-
-def _updated(obj: Obj, fields: Obj) -> Obj:
     result = {**obj, **fields}
     for key, value in fields.items():
         if value is None:
@@ -47,20 +43,20 @@ def with_value(obj: Obj, path: Sequence[str], value: Any) -> Obj:
         value = with_value(inner, path[1:], value)
         if value is inner:
             return obj
-    return obj if value is current else _updated(obj, {key: value})
+    return obj if value is current else edited(obj, **{key: value})
 
 
 def with_metadata(obj: Obj, **fields: Any) -> Obj:
-    return {**obj, "metadata": _updated(obj["metadata"], fields)}
+    return {**obj, "metadata": edited(obj["metadata"], **fields)}
 
 
 def without_empty(**fields: Any) -> Obj:
-    """An object of the fields that are not null, zero or empty, which is how Kubernetes writes most of them."""
+    """An object of the fields that are not null, zero or empty, as Go's `omitempty` leaves them."""
     return {key: value for key, value in fields.items() if value}
 
 
 def same(left: Any, right: Any) -> bool:
-    """JSON equality. Python's own says that True is 1."""
+    """JSON equality, in which `true` differs from 1."""
     return left is right or (left == right and _booleans_agree(left, right))
 
 
@@ -117,7 +113,7 @@ def owners_of(obj: Obj) -> Sequence[Obj]:
 
 
 def controller_of(obj: Obj) -> Obj | None:
-    """The reference to the one owner that manages this object."""
+    """The owner reference that is marked as the controller (metav1.GetControllerOf)."""
     for owner in obj["metadata"].get("ownerReferences") or ():
         if owner.get("controller"):
             return owner  # type: ignore[no-any-return]

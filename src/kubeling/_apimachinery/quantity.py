@@ -11,13 +11,15 @@ _NANO = 10**9
 _DECIMAL = {"n": -9, "u": -6, "m": -3, "": 0, "k": 3, "M": 6, "G": 9, "T": 12, "P": 15, "E": 18}
 _DECIMAL_SUFFIX = {exponent: suffix for suffix, exponent in _DECIMAL.items()}
 _BINARY = ("", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei")
-_FORM = re.compile(r"([+-]?)([0-9]*)(?:\.([0-9]*))?([eEinumkKMGTP]*[-+]?[0-9]*)")
+_SYNTAX = re.compile(r"([+-]?)([0-9]*)(?:\.([0-9]*))?([eEinumkKMGTP]*[-+]?[0-9]*)")
 _EXPONENT = re.compile(r"[eE][-+]?[0-9]{1,3}")
-_LONGEST = 1000
+_MAX_LENGTH = 1000
 _MALFORMED = "quantities must match the regular expression '^([+-]?[0-9.]+)([eEinumkKMGTP]*[-+]?[0-9]*)$'"
 
 
 class Notation(Enum):
+    """The suffix style that a quantity is printed in (resource.Format)."""
+
     DECIMAL = "decimal"
     BINARY = "binary"
     EXPONENT = "exponent"
@@ -25,6 +27,8 @@ class Notation(Enum):
 
 @dataclass(frozen=True, slots=True, order=True)
 class Quantity:
+    """An exact amount, held in billionths of a unit (resource.Quantity)."""
+
     nanos: int = 0
     notation: Notation = field(default=Notation.DECIMAL, compare=False)
 
@@ -40,11 +44,11 @@ class Quantity:
     @property
     def value(self) -> int:
         """In whole units, rounded away from zero."""
-        return _divide_outwards(self.nanos, _NANO)
+        return _divide_away_from_zero(self.nanos, _NANO)
 
     @property
     def millis(self) -> int:
-        return _divide_outwards(self.nanos, 10**6)
+        return _divide_away_from_zero(self.nanos, 10**6)
 
     def __add__(self, other: Quantity) -> Quantity:
         return Quantity(self.nanos + other.nanos, self.notation if self.nanos else other.notation)
@@ -81,13 +85,13 @@ def rounded_to_millis(text: str) -> str:
     return str(Quantity(quantity.millis * 10**6, quantity.notation)) if quantity.nanos % 10**6 else text
 
 
-def _divide_outwards(amount: int, divisor: int) -> int:
+def _divide_away_from_zero(amount: int, divisor: int) -> int:
     return -(-amount // divisor) if amount > 0 else amount // divisor
 
 
 @lru_cache(maxsize=4096)
 def _parse(text: str) -> tuple[Quantity, str]:
-    parts = _FORM.fullmatch(text) if 0 < len(text) <= _LONGEST else None
+    parts = _SYNTAX.fullmatch(text) if 0 < len(text) <= _MAX_LENGTH else None
     if not parts:
         raise ValueError(_MALFORMED)
     sign, whole, fraction, suffix = parts.groups("")
@@ -101,12 +105,12 @@ def _parse(text: str) -> tuple[Quantity, str]:
         notation, exponent = Notation.EXPONENT, exponent + int(suffix[1:])
     else:
         raise ValueError("unable to parse quantity's suffix")
-    nanos = amount * 10 ** (exponent + 9) if exponent >= -9 else _divide_outwards(amount, 10 ** (-9 - exponent))
+    nanos = amount * 10 ** (exponent + 9) if exponent >= -9 else _divide_away_from_zero(amount, 10 ** (-9 - exponent))
     if notation is Notation.BINARY:
         limit = (2**63 - 1) * _NANO
         quantity = Quantity(max(-limit, min(limit, nanos)), notation)
         return quantity, str(quantity)
-    # The server keeps a spelling that looks canonical at a glance, such as 1.500 or +2.
+    # Kubernetes keeps the text as sent if its quick test takes it for canonical, as with 1.500 or +2.
     kept = exponent % 3 == 0 and exponent >= -9 and len(digits) <= 18 and digits[0] != "0" and digits[-3:] != "000"
     quantity = Quantity(nanos, notation)
     return quantity, text if kept else str(quantity)

@@ -1,4 +1,4 @@
-"""Names for collections and objects, and the built-in resources that code refers to."""
+"""Identifiers for resources and objects, and constants for the built-in resources that code refers to."""
 
 from __future__ import annotations
 
@@ -8,6 +8,8 @@ from kubeling._apimachinery.objects import Obj
 
 
 class Resource(NamedTuple):
+    """One resource in one API version: a GroupVersionResource with its kind and scope (meta.RESTMapping)."""
+
     group: str
     version: str
     plural: str
@@ -22,7 +24,7 @@ class Resource(NamedTuple):
         return f"{self.group}/{self.version}" if self.group else self.version
 
     def typed(self, **fields: object) -> Obj:
-        """An object of this kind."""
+        """An object with this resource's `kind` and `apiVersion`, and these fields."""
         return {"kind": self.kind, "apiVersion": self.api_version, **fields}
 
     def ref(self, obj: Obj) -> Ref:
@@ -31,7 +33,7 @@ class Resource(NamedTuple):
 
 
 class Ref(NamedTuple):
-    """One object. Its namespace is empty when its resource is cluster-scoped."""
+    """A reference to one object: its resource and NamespacedName. The namespace is empty if it is cluster-scoped."""
 
     resource: Resource
     namespace: str
@@ -47,7 +49,7 @@ def split_api_version(api_version: str) -> tuple[str, str]:
 
 
 def qualified_kind(api_version: str, kind: str) -> str:
-    """As Kubernetes' messages name a type: `/v1, Kind=Pod`."""
+    """A GroupVersionKind as Kubernetes prints it: `/v1, Kind=Pod`."""
     return "{}/{}, Kind={}".format(*split_api_version(api_version), kind)
 
 

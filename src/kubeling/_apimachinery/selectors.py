@@ -20,10 +20,12 @@ _INTEGER = re.compile(r"[+-]?[0-9]{1,18}")
 
 
 class SelectorError(ValueError):
-    pass
+    """A label or field selector is malformed."""
 
 
 class Requirement(Struct, frozen=True):
+    """One term of a label selector (labels.Requirement)."""
+
     key: str
     operator: str
     values: tuple[str, ...] = ()
@@ -52,7 +54,7 @@ class Requirement(Struct, frozen=True):
 
 
 class Selector(Struct, frozen=True):
-    """With no requirements it selects everything, and is false."""
+    """A label selector (labels.Selector). With no requirements it matches everything, and is falsy."""
 
     requirements: tuple[Requirement, ...] = ()
 
@@ -62,13 +64,13 @@ class Selector(Struct, frozen=True):
 
     @classmethod
     def of(cls, selector: Obj) -> Self:
-        """From `matchLabels` and `matchExpressions`. What a null selector means is for the caller to say."""
-        found = [Requirement(key, "=", (value,)) for key, value in (selector.get("matchLabels") or {}).items()]
-        for each in selector.get("matchExpressions") or ():
-            if each.get("operator") not in OPERATORS:
-                raise SelectorError(f"{quote(each.get('operator', ''))} is not a valid label selector operator")
-            found.append(Requirement(each["key"], OPERATORS[each["operator"]], tuple(each.get("values") or ())))
-        return cls(tuple(found))
+        """From `matchLabels` and `matchExpressions`. The caller decides what a null selector means."""
+        requirements = [Requirement(key, "=", (value,)) for key, value in (selector.get("matchLabels") or {}).items()]
+        for term in selector.get("matchExpressions") or ():
+            if term.get("operator") not in OPERATORS:
+                raise SelectorError(f"{quote(term.get('operator', ''))} is not a valid label selector operator")
+            requirements.append(Requirement(term["key"], OPERATORS[term["operator"]], tuple(term.get("values") or ())))
+        return cls(tuple(requirements))
 
     @classmethod
     def equal_to(cls, labels: Mapping[str, str]) -> Self:
@@ -76,7 +78,7 @@ class Selector(Struct, frozen=True):
         return cls.of({"matchLabels": labels})
 
     def matches(self, labels: Mapping[str, str]) -> bool:
-        for requirement in self.requirements:  # noqa: SIM110  (twice as quick as all(), on every list and watch)
+        for requirement in self.requirements:  # noqa: SIM110  (twice as fast as all(), and lists run it per object)
             if not requirement.matches(labels):
                 return False
         return True
@@ -85,10 +87,12 @@ class Selector(Struct, frozen=True):
         return bool(self.requirements)
 
     def __str__(self) -> str:
-        return ",".join(map(str, sorted(self.requirements, key=lambda each: each.key)))
+        return ",".join(map(str, sorted(self.requirements, key=lambda requirement: requirement.key)))
 
 
 class _SelectorParser:
+    """A parser for the text of a label selector (labels.Parser)."""
+
     def __init__(self, text: str) -> None:
         self._tokens = _TOKEN.findall(text)[::-1]
 
@@ -127,14 +131,14 @@ class _SelectorParser:
             return Requirement(key, "!" if negated else "exists")
         operator = self._take()
         if operator in ("in", "notin"):
-            values = self._set()
+            values = self._value_set()
         elif operator in ("=", "==", "!=", "<", ">"):
             values = ("" if self._peek() in (",", "") else self._identifier(),)
         else:
             raise SelectorError(f"found '{operator}', expected: in, notin, =, ==, !=, gt, lt")
-        return _checked(Requirement(key, operator, values))
+        return _validated(Requirement(key, operator, values))
 
-    def _set(self) -> tuple[str, ...]:
+    def _value_set(self) -> tuple[str, ...]:
         if (token := self._take()) != "(":
             raise SelectorError(f"found '{token}' expected: '('")
         values = set()
@@ -145,7 +149,7 @@ class _SelectorParser:
         return tuple(sorted(values))
 
 
-def _checked(requirement: Requirement) -> Requirement:
+def _validated(requirement: Requirement) -> Requirement:
     errors = []
     for index, value in enumerate(requirement.values):
         if requirement.operator in ("<", ">") and not _INTEGER.fullmatch(value):
@@ -158,6 +162,8 @@ def _checked(requirement: Requirement) -> Requirement:
 
 
 class FieldTerm(Struct, frozen=True):
+    """One term of a field selector (fields.Requirement)."""
+
     field: str
     value: str
     equal: bool

@@ -8,17 +8,17 @@ from typing import Any
 import msgspec
 
 _ESCAPES = {"\a": r"\a", "\b": r"\b", "\f": r"\f", "\n": r"\n", "\r": r"\r", "\t": r"\t", "\v": r"\v"}
-# Go's JSON leaves none of these as they are.
-_MARKUP = {ord(each): f"\\u{ord(each):04x}" for each in "<>&"}
+# Go's JSON encoder escapes these characters.
+_MARKUP = {ord(character): f"\\u{ord(character):04x}" for character in "<>&"}
 
 
 def quote(text: str) -> str:
-    """In double quotes, with nothing left that a terminal or a header would act on."""
+    """Go's strconv.Quote: in double quotes, with every unprintable character escaped."""
     return '"' + printable(text.replace("\\", "\\\\").replace('"', '\\"')) + '"'
 
 
 def printable(text: str) -> str:
-    return text if text.isprintable() else "".join(each if each.isprintable() else _escape(each) for each in text)
+    return text if text.isprintable() else "".join(char if char.isprintable() else _escape(char) for char in text)
 
 
 def printable_lines(text: str) -> str:
@@ -33,10 +33,11 @@ def _escape(character: str) -> str:
 
 
 def show(value: Any) -> str:
+    """A value as a message quotes it: a string by `quote`, and anything else as JSON."""
     return quote(value) if isinstance(value, str) else msgspec.json.encode(value).decode().translate(_MARKUP)
 
 
 def summarize(messages: Iterable[str]) -> str:
-    """One message as it is; several in brackets, each once."""
+    """Joins messages as errors.Aggregate does: one as it is, and several in brackets without repeats."""
     distinct = list(dict.fromkeys(messages))
     return distinct[0] if len(distinct) == 1 else f"[{', '.join(distinct)}]"

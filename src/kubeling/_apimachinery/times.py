@@ -4,11 +4,22 @@ from __future__ import annotations
 
 import re
 from datetime import UTC, datetime, timedelta
+from decimal import Decimal
 
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _RFC_3339 = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d([.,]\d+)?(Z|[+-]\d\d:\d\d)", re.ASCII)
-_UNIT_SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "\u03bcs": 1e-6, "ms": 1e-3, "s": 1.0, "m": 60.0, "h": 3600.0}
-_TERM = re.compile(rf"([0-9]+(?:\.[0-9]*)?|\.[0-9]+)({'|'.join(_UNIT_SECONDS)})")
-_TERMS = re.compile(f"0|(?:{_TERM.pattern})+")
+_UNIT_NANOS = {
+    "ns": 1,
+    "us": 1000,
+    "µs": 1000,
+    "\u03bcs": 1000,
+    "ms": 10**6,
+    "s": 10**9,
+    "m": 6 * 10**10,
+    "h": 36 * 10**11,
+}
+_TERM = re.compile(rf"([0-9]+(?:\.[0-9]*)?|\.[0-9]+)({'|'.join(_UNIT_NANOS)})")
+_DURATION = re.compile(f"[-+]?(?:0|(?:{_TERM.pattern})+)")
 
 _MINUTE, _HOUR, _DAY, _YEAR = 60, 3600, 86400, 365 * 86400
 _SIZES = {"s": 1, "m": _MINUTE, "h": _HOUR, "d": _DAY, "y": _YEAR}
@@ -40,15 +51,19 @@ def parse_time(text: str) -> datetime:
     return datetime.fromisoformat(text)
 
 
-def parse_duration(text: str) -> timedelta:
-    """Go's spelling, such as `30s` or `1h15m`. Raises ValueError."""
-    terms = text[1:] if text.startswith(("+", "-")) else text
-    if not _TERMS.fullmatch(terms):
+def parse_duration_nanos(text: str) -> int:
+    """Go's time.ParseDuration, for text such as `30s` or `1h15m`. Raises ValueError."""
+    if not _DURATION.fullmatch(text):
         raise ValueError(f"not a duration such as 30s or 1h15m: {text!r}")
-    seconds = sum(float(amount) * _UNIT_SECONDS[unit] for amount, unit in _TERM.findall(terms))
-    if seconds >= 2**63 / 1e9:
+    # Each amount is capped, since a very long one would overflow `Decimal`.
+    nanos = sum(int(Decimal(amount).min(2**64) * _UNIT_NANOS[unit]) for amount, unit in _TERM.findall(text))
+    if nanos >= 2**63:
         raise ValueError(f"the duration is too long: {text!r}")
-    return timedelta(seconds=-seconds if text.startswith("-") else seconds)
+    return -nanos if text.startswith("-") else nanos
+
+
+def parse_duration(text: str) -> timedelta:
+    return timedelta(microseconds=parse_duration_nanos(text) / 1000)
 
 
 def format_age(age: timedelta) -> str:

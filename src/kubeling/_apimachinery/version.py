@@ -1,3 +1,3 @@
-"""The release of Kubernetes whose behaviour this is."""
+"""The Kubernetes release that Kubeling implements."""
 
 KUBERNETES_VERSION = "1.34.3"

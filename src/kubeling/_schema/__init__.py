@@ -1,1 +1,1 @@
-"""Decoding, patching and field ownership, driven by schemas. Nothing here does I/O."""
+"""Schema-driven decoding, patching, managed fields, custom resource validation and CEL. Nothing here does I/O."""

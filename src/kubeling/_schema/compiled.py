@@ -1,4 +1,4 @@
-"""A schema in the form that decoding, patching and field ownership walk. Built-in and custom kinds share it."""
+"""Compiles OpenAPI schemas, built-in or custom, into the type_ that decoding, patching and managed fields walk."""
 
 from __future__ import annotations
 
@@ -15,6 +15,8 @@ from kubeling._schema import scheme
 
 
 class SchemaType(Enum):
+    """The type of value that a schema describes."""
+
     OBJECT = auto()
     LIST = auto()
     STRING = auto()
@@ -31,11 +33,13 @@ class SchemaType(Enum):
 
 
 class Field(Struct, frozen=True):
+    """A named field of an object, with its patch strategy and its Go and protobuf tags."""
+
     schema: Schema
     default: Any = None
     patch_strategies: frozenset[str] = frozenset()
     merge_key: str = ""
-    # The rest is known for built-in types alone.
+    # Only built-in types have the attributes below.
     go_type: str = ""
     pointer: bool = False
     omit_empty: bool = False
@@ -46,10 +50,10 @@ class Field(Struct, frozen=True):
 
 @dataclass(frozen=True, eq=False)
 class Schema:
-    """An object has named `fields`, or an `element` for any other key, or both. A list has an `element`.
+    """A compiled schema node (structured-merge-diff's schema.Atom).
 
-    An `atomic` value has one owner and is replaced whole. A list that is not atomic is a set of scalars, or with
-    `keys` a map of objects.
+    An object has named `fields`, an `element` for any other key, or both. A list has an `element`. An `atomic` value
+    has one owner and is replaced whole. A list that is not atomic is a set of scalars, or with `keys` a map of objects.
     """
 
     type: SchemaType
@@ -57,7 +61,7 @@ class Schema:
     element: Schema | None = None
     atomic: bool = True
     keys: tuple[str, ...] = ()
-    # A function, since types are recursive and most are never needed.
+    # Fields are compiled on first use, since types are recursive and most are never needed.
     make_fields: Callable[[], Mapping[str, Field]] = dict
 
     @cached_property
@@ -74,7 +78,7 @@ class Schema:
         return self if self is DEDUCED else self.element
 
 
-# What has no schema: its objects are owned key by key, and its lists whole.
+# The schema of untyped values (DeducedParseableType): objects are owned key by key, and lists whole.
 DEDUCED = Schema(SchemaType.ANY, atomic=False)
 
 _SPECIAL_TYPES = {
@@ -83,9 +87,7 @@ _SPECIAL_TYPES = {
     "Quantity": SchemaType.QUANTITY,
     "IntOrString": SchemaType.INT_OR_STRING,
     **dict.fromkeys(("RawExtension", "FieldsV1", "JSON"), SchemaType.ANY),
-    **dict.fromkeys(
-        ("JSONSchemaPropsOrArray", "JSONSchemaPropsOrBool", "JSONSchemaPropsOrStringArray"), SchemaType.ANY
-    ),
+    **{f"JSONSchemaPropsOr{other}": SchemaType.ANY for other in ("Array", "Bool", "StringArray")},
 }
 _SCALARS = {
     "string": SchemaType.STRING,
@@ -98,22 +100,24 @@ _FORMATS = {("string", "byte"): SchemaType.BYTES, ("integer", "int32"): SchemaTy
 
 @cache
 def builtin_schema(name: str) -> Schema:
-    if form := _SPECIAL_TYPES.get(name.rpartition(".")[2]):
-        return Schema(form, name)
+    if type_ := _SPECIAL_TYPES.get(name.rpartition(".")[2]):
+        return Schema(type_, name)
     return compile_schema(scheme.schema(name), name)
 
 
 def compile_schema(schema: Obj, name: str = "") -> Schema:
-    """From an OpenAPI v3 schema: one of the table's, or a structural one."""
+    """Compiles an OpenAPI v3 schema: a built-in type's, or a custom resource's structural schema."""
     atomic = schema.get("x-kubernetes-map-type") == "atomic"
     if reference := scheme.reference_in(schema):
-        shape = builtin_schema(reference)
-        return replace(shape, atomic=atomic) if "x-kubernetes-map-type" in schema else shape
+        target = builtin_schema(reference)
+        return replace(target, atomic=atomic) if "x-kubernetes-map-type" in schema else target
     if schema.get("x-kubernetes-int-or-string"):
         return Schema(SchemaType.INT_OR_STRING)
     match schema.get("type", "object" if "properties" in schema else None):
         case "object":
-            return Schema(SchemaType.OBJECT, name, _other_keys(schema, name), atomic, (), lambda: _fields(schema, name))
+            return Schema(
+                SchemaType.OBJECT, name, _additional_properties(schema, name), atomic, (), lambda: _fields(schema, name)
+            )
         case "array":
             atomic = schema.get("x-kubernetes-list-type", "atomic") == "atomic"
             keys = tuple(sorted(schema.get("x-kubernetes-list-map-keys", ())))
@@ -124,7 +128,7 @@ def compile_schema(schema: Obj, name: str = "") -> Schema:
             return Schema(_FORMATS.get((scalar, schema.get("format", "")), _SCALARS[scalar]))
 
 
-def _other_keys(schema: Obj, name: str) -> Schema | None:
+def _additional_properties(schema: Obj, name: str) -> Schema | None:
     others = schema.get("additionalProperties")
     if isinstance(others, dict):
         return compile_schema(others)
@@ -136,12 +140,12 @@ def _fields(schema: Obj, name: str) -> dict[str, Field]:
     properties, layout = schema.get("properties", {}), scheme.layout(name)
     fields = {}
     for key in layout or properties:
-        each, (go_type, flags, numbers) = properties[key], layout.get(key, ("", "", ()))
+        declared, (go_type, flags, numbers) = properties[key], layout.get(key, ("", "", ()))
         fields[key] = Field(
-            compile_schema(each),
-            each.get("default"),
-            frozenset(each.get("x-kubernetes-patch-strategy", "").split(",")),
-            each.get("x-kubernetes-patch-merge-key", ""),
+            compile_schema(declared),
+            declared.get("default"),
+            frozenset(declared.get("x-kubernetes-patch-strategy", "").split(",")),
+            declared.get("x-kubernetes-patch-merge-key", ""),
             go_type,
             pointer="p" in flags,
             omit_empty="e" in flags,

@@ -1,4 +1,4 @@
-"""The facts about built-in types that tools/derive_table.py took from the reference server."""
+"""The built-in types' schemas and discovery entries (runtime.Scheme), as tools/derive_table.py recorded them."""
 
 from __future__ import annotations
 
@@ -15,6 +15,8 @@ META = "io.k8s.apimachinery.pkg.apis.meta.v1."
 
 
 class _Table(msgspec.Struct):
+    """The contents of table.json. Schemas and layouts stay undecoded until they are asked for."""
+
     groups: dict[str, dict[str, list[Any]]]
     kinds: dict[str, str]
     schemas: dict[str, msgspec.Raw]
@@ -38,7 +40,7 @@ def schema_name(api_version: str, kind: str) -> str | None:
 
 
 def schema(name: str) -> Obj:
-    """The caller's own copy of an OpenAPI schema."""
+    """A built-in type's OpenAPI schema, which the caller may change."""
     return msgspec.json.decode(_table().schemas[name], type=Obj)
 
 
@@ -49,6 +51,6 @@ def layout(name: str) -> dict[str, tuple[str, str, tuple[int, ...]]]:
 
 
 def reference_in(schema: Obj) -> str | None:
-    """The name of the schema that this one stands for."""
+    """The name of the schema that this one refers to by `$ref`, if any."""
     target = schema["allOf"][0] if schema.get("allOf") else schema
     return target["$ref"].rpartition("/")[2] if "$ref" in target else None

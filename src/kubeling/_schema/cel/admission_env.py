@@ -1,4 +1,4 @@
-"""What the expressions of webhooks and admission policies can refer to."""
+"""The CEL variables of webhook match conditions and admission policies."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ def _object(name: str, strings: str, **others: Type) -> Type:
     return object_of(f"kubernetes.{name}", {**dict.fromkeys(strings.split(), STRING), **others})
 
 
-_KIND, _RESOURCE = (_object(f"GroupVersion{each}", f"group version {each.lower()}") for each in ("Kind", "Resource"))
+_KIND, _RESOURCE = (_object(f"GroupVersion{last}", f"group version {last.lower()}") for last in ("Kind", "Resource"))
 _REQUEST = _object(
     "AdmissionRequest",
     "subResource requestSubResource name namespace operation",
@@ -52,6 +52,8 @@ _NAMESPACE = _object(
 
 @dataclass(frozen=True, kw_only=True)
 class CelEnvironment:
+    """The variables that an admission expression may use, and their types (cel.Env)."""
+
     object: Type = DYN
     params: Type | None = None
     has_authorizer: bool = True
@@ -60,8 +62,9 @@ class CelEnvironment:
 
     def compile(self, source: str) -> Program:
         """Raises `CompileError`."""
-        # Types are told apart by name alone, and two kinds may share one.
-        return _shared(self, source) if self.object == DYN and self.params in (None, DYN) else self._compile(source)
+        # Types are compared by name, which two kinds may share, so programs with typed objects are not cached.
+        is_untyped = self.object == DYN and self.params in (None, DYN)
+        return _compile_cached(self, source) if is_untyped else self._compile(source)
 
     def _compile(self, source: str) -> Program:
         declared = {"object": self.object, "oldObject": self.object, "request": _REQUEST, "namespaceObject": _NAMESPACE}
@@ -74,19 +77,19 @@ class CelEnvironment:
         return Program(source, declared)
 
     def with_variable(self, name: str, source: str) -> CelEnvironment:
-        """A variable whose expression is faulty can be anything, so that the fault is reported only once."""
+        """Adds a policy variable. One that fails to compile has type `dyn`, so that its error is reported only once."""
         try:
-            type_ = _plain(self.compile(source).type)
+            type_ = _variable_type(self.compile(source).type)
         except CompileError:
             type_ = DYN
         return replace(self, variables=(*(self.variables or ()), (name, type_)))
 
 
-_shared = lru_cache(maxsize=4096)(CelEnvironment._compile)
+_compile_cached = lru_cache(maxsize=4096)(CelEnvironment._compile)
 
 
-def _plain(type_: Type) -> Type:
-    """A variable keeps its type only as far as that is made of scalars, lists and maps."""
+def _variable_type(type_: Type) -> Type:
+    """The type of a policy variable: `dyn` in place of anything but scalars, lists and maps."""
     if type_.name in ("list", "map"):
-        return Type(type_.name, tuple(map(_plain, type_.parameters)))
+        return Type(type_.name, tuple(map(_variable_type, type_.parameters)))
     return DYN if type_.find_field or type_.parameters or type_.name.startswith("kubernetes.") else type_

@@ -1,10 +1,11 @@
-"""The syntax tree of an expression. The checker fills in its types and overloads."""
+"""The syntax tree of an expression, and compile errors. The checker fills in the tree's types and overloads."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from typing import Any
+
+from msgspec import Struct
 
 from kubeling._schema.cel.functions import Overload
 from kubeling._schema.cel.types import DYN, Type
@@ -14,13 +15,12 @@ class CompileError(Exception):
     """An expression is malformed, or its types do not fit."""
 
     def __init__(self, source: str, problems: Sequence[tuple[int, str]]) -> None:
-        super().__init__(
-            "\n".join(_located(source, *each) for each in sorted(problems, key=lambda each: each[0])[:100])
-        )
+        first = sorted(problems, key=lambda problem: problem[0])[:100]
+        super().__init__("\n".join(_located(source, *problem) for problem in first))
 
 
 class ConstantError(CompileError):
-    """A part of an expression that is worked out beforehand has no value."""
+    """A constant subexpression, such as a literal pattern, failed to evaluate at compile time."""
 
     def __init__(self, cause: str) -> None:
         Exception.__init__(self, cause)
@@ -33,25 +33,32 @@ def _located(source: str, offset: int, problem: str) -> str:
     return f"ERROR: <input>:{row + 1}:{offset - start + 1}: {problem}{excerpt}"
 
 
-@dataclass(slots=True)
-class Expr:
+class _Typed(Struct, kw_only=True):
+    """The base that gives every node a `type`, which the checker sets."""
+
+    type: Type = DYN
+
+
+class Expr(_Typed):
+    """A node of the tree (ast.Expr). `offset` is its position in the source."""
+
     offset: int
-    type: Type = field(default=DYN, kw_only=True)
 
 
-@dataclass(slots=True)
 class Literal(Expr):
+    """A constant."""
+
     value: Any
 
 
-@dataclass(slots=True)
-class Name(Expr):
+class Ident(Expr):
+    """A reference to a variable."""
+
     name: str
 
 
-@dataclass(slots=True)
 class Select(Expr):
-    """`a.b`, or `a.?b` if `is_optional`, or `has(a.b)` if `is_test`. `key` is the field as the data spells it."""
+    """A field selection: `a.b`, `a.?b` (`is_optional`) or `has(a.b)` (`is_test`). `key` is the unescaped name."""
 
     operand: Expr
     name: str
@@ -60,9 +67,8 @@ class Select(Expr):
     key: str = ""
 
 
-@dataclass(slots=True)
 class CallExpr(Expr):
-    """Operators are calls too, with names such as `_+_`. A member's receiver is its first argument."""
+    """A function call. Operators have names such as `_+_`, and a member call's receiver is its first argument."""
 
     function: str
     arguments: list[Expr]
@@ -70,35 +76,33 @@ class CallExpr(Expr):
     overloads: Sequence[Overload] = ()
 
 
-@dataclass(slots=True)
-class Logic(Expr):
-    """A chain of `||`, which a true operand decides, or of `&&`, which a false one does."""
+class LogicalOp(Expr):
+    """A chain of `||` or `&&`. An operand that equals `decisive` (true for `||`) decides the result."""
 
-    deciding: bool
+    decisive: bool
     operands: list[Expr]
 
 
-@dataclass(slots=True)
-class Entry:
-    """Of a literal. A list's have no key. An optional one is left out if it has no value."""
+class AggregateEntry(Struct):
+    """An item of a list literal, or a key and value of a map literal. An empty optional one is left out."""
 
     key: Expr | None
     value: Expr
     is_optional: bool
 
 
-@dataclass(slots=True)
 class Aggregate(Expr):
+    """A list or map literal."""
+
     is_map: bool
-    entries: list[Entry]
+    entries: list[AggregateEntry]
 
 
-@dataclass(slots=True)
-class Loop(Expr):
-    """A macro such as `all` or `map`. Its `body` runs for the items of `over` that pass its `condition`."""
+class Comprehension(Expr):
+    """A macro such as `all` or `map`. Its `body` runs for the items of `iter_range` that pass its `condition`."""
 
     macro: str
-    over: Expr
+    iter_range: Expr
     variables: list[str]
     condition: Expr | None
     body: Expr

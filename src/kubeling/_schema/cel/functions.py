@@ -1,11 +1,12 @@
-"""How a function is declared: its signature, what it does and what it costs."""
+"""Declares function overloads: their signatures, implementations and costs."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from typing import Any, NamedTuple
+
+from msgspec import Struct
 
 from kubeling._schema.cel.types import DURATION, OPTIONAL, TIMESTAMP, Type
 from kubeling._schema.cel.values import EvaluationError
@@ -17,53 +18,54 @@ _ALIASES = {
     "duration": DURATION.name,
     "timestamp": TIMESTAMP.name,
     "optional": OPTIONAL,
-    **{each: f"?{each}" for each in "TKV"},
+    **{letter: f"?{letter}" for letter in "TKV"},
 }
 
 
 class Size(NamedTuple):
-    """Of an argument: its actual length in an evaluation, and its bounds in an estimate."""
+    """The bounds on an argument's length (checker.SizeEstimate). In an evaluation, `max` is the actual length."""
 
-    most: int
-    least: int = 0
-    # The most that one item has, for a list of strings.
+    max: int
+    min: int = 0
+    # For a list of strings, the maximum length of one item.
     item: int = 0
 
 
-# Takes the size of each argument, the receiver first.
-_Measure = Callable[..., int]
+# Computes a cost or a result's size from the `Size` of each argument, the receiver first.
+_SizeFunction = Callable[..., int]
 
 
-@dataclass(frozen=True, slots=True)
-class Overload:
+class Overload(Struct, frozen=True):
+    """One signature of a function, with its implementation and cost (decls.OverloadDecl)."""
+
     name: str
     is_member: bool
     parameters: tuple[Type, ...]
     result: Type
     run: Callable[..., Any]
-    cost: _Measure | None
-    size: _Measure | None
-    is_metered: bool
+    cost: _SizeFunction | None
+    size: _SizeFunction | None
+    is_tracked: bool
 
 
 def overload(
     signature: str,
     run: Callable[..., Any],
-    cost: _Measure | None = None,
-    size: _Measure | None = None,
+    cost: _SizeFunction | None = None,
+    size: _SizeFunction | None = None,
     *,
-    metered: bool = False,
+    tracked: bool = False,
 ) -> Overload:
     """A signature reads `isIP(string) bool`, or with a receiver `(list(T)) indexOf(T) int`. T, K and V are any type.
 
-    `run` raises `EvaluationError`. If `metered`, its first argument is the `CostTracker`. `cost` defaults to 1, and
+    `run` raises `EvaluationError`. If `tracked`, its first argument is the `CostTracker`. `cost` defaults to 1, and
     `size` bounds the size of the result.
     """
     parts = _SIGNATURE.fullmatch(signature)
     assert parts, signature
     parameters = (*_types(parts["receiver"] or ""), *_types(parts["parameters"]))
     (result,) = _types(parts["result"])
-    return Overload(parts["name"], bool(parts["receiver"]), parameters, result, run, cost, size, metered)
+    return Overload(parts["name"], bool(parts["receiver"]), parameters, result, run, cost, size, tracked)
 
 
 def _types(text: str) -> tuple[Type, ...]:
@@ -79,7 +81,7 @@ def _read_types(words: Iterator[str]) -> tuple[Type, ...]:
 
 
 def succeeds(read: Callable[..., object]) -> Callable[..., bool]:
-    """Makes `isIP` of `ip`."""
+    """Turns a parser such as `ip` into its test, `isIP`."""
 
     def attempt(*arguments: Any) -> bool:
         try:
@@ -91,18 +93,18 @@ def succeeds(read: Callable[..., object]) -> Callable[..., bool]:
     return attempt
 
 
-def traversal(length: int) -> int:
-    """The cost of reading a string."""
+def scan_cost(length: int) -> int:
+    """The cost of traversing a string of this length."""
     return -(-length // 10)
 
 
-def reads_first(text: Size, *_: Size) -> int:
-    return traversal(text.most)
+def scan_first(text: Size, *_: Size) -> int:
+    return scan_cost(text.max)
 
 
-def reads_second(_first: Size, text: Size) -> int:
-    return traversal(text.most)
+def scan_second(_first: Size, text: Size) -> int:
+    return scan_cost(text.max)
 
 
 def size_of_first(first: Size, *_: Size) -> int:
-    return first.most
+    return first.max

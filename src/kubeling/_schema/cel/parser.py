@@ -1,4 +1,4 @@
-"""From the text of an expression to its tree."""
+"""Parses an expression into its syntax tree, and expands macros."""
 
 from __future__ import annotations
 
@@ -6,8 +6,19 @@ import math
 from collections.abc import Callable
 from typing import NoReturn, TypeVar
 
-from kubeling._schema.cel.ast import Aggregate, CallExpr, CompileError, Entry, Expr, Literal, Logic, Loop, Name, Select
-from kubeling._schema.cel.tokens import END, Token, text_value, tokens_of
+from kubeling._schema.cel.ast import (
+    Aggregate,
+    AggregateEntry,
+    CallExpr,
+    CompileError,
+    Comprehension,
+    Expr,
+    Ident,
+    Literal,
+    LogicalOp,
+    Select,
+)
+from kubeling._schema.cel.lexer import END, Token, text_value, tokenize
 from kubeling._schema.cel.values import UInt
 
 T = TypeVar("T")
@@ -28,7 +39,7 @@ _PRECEDENCE = {
     "/": 5,
     "%": 5,
 }
-# By name and number of arguments: how many of those are variables. Of two more, the first is a condition.
+# Maps a macro's name and argument count to its number of variables. If two arguments follow, the first is a condition.
 _MACROS = {
     **{(name, 2): 1 for name in ("all", "exists", "exists_one", "map", "filter", "optMap", "optFlatMap")},
     ("map", 3): 1,
@@ -45,39 +56,41 @@ def parse(source: str, *, binds: bool) -> Expr:
     if len(source) > _MAX_LENGTH:
         problem = f"expression code point size exceeds limit: size: {len(source)}, limit {_MAX_LENGTH}"
         raise CompileError("", [(0, problem)])
-    return _CelParser(source, binds).whole()
+    return _CelParser(source, binds).parse()
 
 
 class _CelParser:
+    """A recursive-descent parser for one expression."""
+
     def __init__(self, source: str, binds: bool) -> None:
         self._source, self._binds = source, binds
-        # A stack, with the next token on top.
-        self._tokens = list(tokens_of(source))[::-1]
+        # The tokens are a stack, with the next one on top.
+        self._tokens = list(tokenize(source))[::-1]
 
-    def whole(self) -> Expr:
+    def parse(self) -> Expr:
         node = self._expression()
         self._expect(END)
         return node
 
     def _expression(self) -> Expr:
         node = self._binary(1)
-        if mark := self._accept("?"):
+        if operator := self._accept("?"):
             chosen = self._binary(1)
             self._expect(":")
-            return CallExpr(mark.offset, "_?_:_", [node, chosen, self._expression()])
+            return CallExpr(operator.offset, "_?_:_", [node, chosen, self._expression()])
         return node
 
-    def _binary(self, weakest: int) -> Expr:
+    def _binary(self, min_precedence: int) -> Expr:
         node = self._unary()
-        while (precedence := _PRECEDENCE.get(self._tokens[-1].kind, 0)) >= weakest:
+        while (precedence := _PRECEDENCE.get(self._tokens[-1].kind, 0)) >= min_precedence:
             symbol, _, offset = self._tokens.pop()
             right = self._binary(precedence + 1)
             if symbol not in ("||", "&&"):
                 node = CallExpr(offset, "@in" if symbol == "in" else f"_{symbol}_", [node, right])
-            elif isinstance(node, Logic) and node.deciding == (symbol == "||"):
+            elif isinstance(node, LogicalOp) and node.decisive == (symbol == "||"):
                 node.operands.append(right)
             else:
-                node = Logic(offset, symbol == "||", [node, right])
+                node = LogicalOp(offset, symbol == "||", [node, right])
         return node
 
     def _unary(self) -> Expr:
@@ -92,19 +105,21 @@ class _CelParser:
         return CallExpr(offset, f"{symbol}_", [node]) if count % 2 else node
 
     def _suffixes(self, node: Expr) -> Expr:
-        while mark := self._accept(".") or self._accept("["):
+        while operator := self._accept(".") or self._accept("["):
             is_optional = bool(self._accept("?"))
-            if mark.kind == "[":
-                node = CallExpr(mark.offset, "_[?_]" if is_optional else "_[_]", [node, self._expression()])
+            if operator.kind == "[":
+                node = CallExpr(operator.offset, "_[?_]" if is_optional else "_[_]", [node, self._expression()])
                 self._expect("]")
                 continue
             if self._tokens[-1].kind != "name":
-                self._fail(self._tokens[-1].offset, f"Syntax error: no viable alternative at input '.{self._shown()}'")
+                self._fail(
+                    self._tokens[-1].offset, f"Syntax error: no viable alternative at input '.{self._next_text()}'"
+                )
             name = self._tokens.pop().text
             if not is_optional and (opening := self._accept("(")):
                 node = self._member_call(opening.offset, node, name, self._series(self._expression, ")"))
             else:
-                node = Select(mark.offset, node, name, is_optional)
+                node = Select(operator.offset, node, name, is_optional)
         return node
 
     def _primary(self) -> Expr:
@@ -152,7 +167,7 @@ class _CelParser:
             self._fail(token.offset, f"reserved identifier: {token.text}")
         opening = self._accept("(")
         if opening is None:
-            return Name(token.offset, token.text)
+            return Ident(token.offset, token.text)
         arguments = self._series(self._expression, ")")
         if token.text != "has" or len(arguments) != 1:
             return CallExpr(opening.offset, token.text, arguments)
@@ -163,31 +178,33 @@ class _CelParser:
 
     def _member_call(self, offset: int, receiver: Expr, name: str, arguments: list[Expr]) -> Expr:
         count = _MACROS.get((name, len(arguments)))
-        if self._binds and (name, len(arguments)) == ("bind", 3) and receiver == Name(receiver.offset, "cel"):
+        if self._binds and (name, len(arguments)) == ("bind", 3) and receiver == Ident(receiver.offset, "cel"):
             count, receiver = 1, arguments.pop(1)
         if count is None:
             return CallExpr(offset, name, [receiver, *arguments], is_member=True)
         variables: list[str] = []
-        for each in arguments[:count]:
-            if not isinstance(each, Name):
-                self._fail(each.offset, "argument must be a simple name")
-            if each.name in variables:
-                self._fail(each.offset, f"duplicate variable name: {each.name}")
-            variables.append(each.name)
+        for argument in arguments[:count]:
+            if not isinstance(argument, Ident):
+                self._fail(argument.offset, "argument must be a simple name")
+            if argument.name in variables:
+                self._fail(argument.offset, f"duplicate variable name: {argument.name}")
+            variables.append(argument.name)
         if name == "filter":
-            return Loop(offset, "map", receiver, variables, arguments[1], arguments[0])
+            return Comprehension(offset, "map", receiver, variables, arguments[1], arguments[0])
         condition = arguments[count] if len(arguments) == count + 2 else None
-        return Loop(offset, name.replace("existsOne", "exists_one"), receiver, variables, condition, arguments[-1])
+        return Comprehension(
+            offset, name.replace("existsOne", "exists_one"), receiver, variables, condition, arguments[-1]
+        )
 
-    def _entry(self, *, is_map: bool) -> Entry:
+    def _entry(self, *, is_map: bool) -> AggregateEntry:
         is_optional, key = bool(self._accept("?")), None
         if is_map:
             key = self._expression()
             self._expect(":")
-        return Entry(key, self._expression(), is_optional)
+        return AggregateEntry(key, self._expression(), is_optional)
 
     def _series(self, read: Callable[[], T], closing: str) -> list[T]:
-        """A literal may end in a comma. A call may not."""
+        """Comma-separated items up to `closing`. A literal may end in a comma, and a call may not."""
         items: list[T] = []
         while self._tokens[-1].kind != closing or (items and closing == ")"):
             items.append(read())
@@ -211,7 +228,7 @@ class _CelParser:
             )
         return self._tokens.pop()
 
-    def _shown(self) -> str:
+    def _next_text(self) -> str:
         return self._tokens[-1].text.replace(END, "")
 
     def _fail(self, offset: int, problem: str) -> NoReturn:

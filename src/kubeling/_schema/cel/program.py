@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from functools import cache, cached_property
 from typing import Any
 
 from kubeling._schema.cel.ast import CompileError
 from kubeling._schema.cel.checker import Checker, Functions
-from kubeling._schema.cel.estimation import estimate
-from kubeling._schema.cel.evaluation import Evaluate, closure_of
-from kubeling._schema.cel.functions import Overload
+from kubeling._schema.cel.cost_estimator import CostEstimator
+from kubeling._schema.cel.functions import UNBOUNDED, Overload
+from kubeling._schema.cel.interpreter import Evaluate, plan
 from kubeling._schema.cel.library import (
     authorization,
     collections,
@@ -31,48 +31,42 @@ _TOO_DEEP = "max recursion depth exceeded"
 
 
 class Program:
-    """Raises `CompileError`. `functions`, and the macro `cel.bind`, are beyond what Kubernetes offers everywhere."""
+    """A parsed and checked expression (cel.Program). `binds` allows the macro `cel.bind`. Raises `CompileError`."""
 
-    def __init__(
-        self, source: str, variables: Mapping[str, Type], functions: Iterable[Overload] = (), *, binds: bool = False
-    ) -> None:
+    def __init__(self, source: str, variables: Mapping[str, Type], *, binds: bool = False) -> None:
         offload.spend(_STEPS_PER_CHARACTER * len(source))
-        checker = Checker(source, _by_name(functions, _library()) if functions else _library())
+        checker = Checker(source, _library())
         try:
             self._tree = checker.check(parse(source, binds=binds), variables)
         except RecursionError:
             raise CompileError("", [(0, _TOO_DEEP)]) from None
         self.type = self._tree.type
-        # The variables that it mentions.
-        self.uses = frozenset(checker.used)
+        self.referenced_variables = frozenset(checker.used)
 
-    def evaluate(self, variables: dict[str, Any], meter: CostTracker | None = None) -> Any:
-        """Raises `EvaluationError`. Afterwards the meter has the cost, whatever the outcome."""
-        meter = meter or CostTracker()
+    def evaluate(self, variables: dict[str, Any], tracker: CostTracker | None = None) -> Any:
+        """Raises `EvaluationError`. The tracker holds the cost afterwards, even after an error."""
+        tracker = tracker or CostTracker()
         try:
-            value = self._evaluate(variables, meter)
+            value = self._evaluate(variables, tracker)
         except RecursionError:
             raise EvaluationError(_TOO_DEEP) from None
-        meter.look()
+        tracker.check_limit()
         return value
 
     def max_cost(self, root: Type) -> int:
-        """If each variable is of this type, with the sizes that it declares."""
-        return estimate(self._tree, root)
+        """The estimated worst-case cost, if every variable has the type `root` and the sizes that it declares."""
+        return min(CostEstimator(root).estimate(self._tree, {}).cost, UNBOUNDED)
 
     @cached_property
     def _evaluate(self) -> Evaluate:
-        return closure_of(self._tree)
+        return plan(self._tree)
 
 
 @cache
 def _library() -> Functions:
     modules = (operators, conversions, strings, collections, times, network, kubernetes, authorization)
-    return _by_name((each for module in modules for each in module.OVERLOADS), {})
-
-
-def _by_name(overloads: Iterable[Overload], known: Functions) -> Functions:
-    functions = dict(known)
-    for each in overloads:
-        functions[each.name] = (*functions.get(each.name, ()), each)
+    functions: dict[str, list[Overload]] = {}
+    for module in modules:
+        for overload in module.OVERLOADS:
+            functions.setdefault(overload.name, []).append(overload)
     return functions

@@ -1,4 +1,4 @@
-"""How CEL sees what an OpenAPI schema describes: its type, and its values."""
+"""Derives CEL types from OpenAPI schemas, and CEL values from JSON (SchemaDeclType and UnstructuredToVal)."""
 
 from __future__ import annotations
 
@@ -13,17 +13,17 @@ from kubeling._schema import scheme
 from kubeling._schema.cel import types
 from kubeling._schema.cel.parser import RESERVED
 from kubeling._schema.cel.types import Type
-from kubeling._schema.cel.values import Duration, EvaluationError, Timestamp, Unordered
+from kubeling._schema.cel.values import Duration, EvaluationError, Timestamp, UnorderedList
 from kubeling._schema.structural import formats
 from kubeling._schema.structural.schema import EMBEDDED, INT_OR_STRING, LIST_KEYS, LIST_TYPE, subschema
 
 _MAX_REQUEST_BYTES = 3 * 2**20
-# What is left of a request for the inside of one string, list or map.
-_ROOM = _MAX_REQUEST_BYTES - 2
+# The largest request, less the two delimiters of a string, list or map.
+_MAX_CONTENT_BYTES = _MAX_REQUEST_BYTES - 2
 _TEXT = {"type": "string"}
 _ESCAPES = {"__underscores__": "__", "__dot__": ".", "__dash__": "-", "__slash__": "/"}
 _SCALARS = {"boolean": types.BOOL, "integer": types.INT, "number": types.DOUBLE}
-# A string's format: its type, and the fewest and most bytes that it takes in JSON.
+# For each string format: its CEL type, and its minimum and maximum size in JSON.
 _FORMATS = {
     "duration": (types.DURATION, 3, 32),
     "date": (types.TIMESTAMP, 12, 12),
@@ -40,21 +40,21 @@ _Adapt = Callable[[Any], Any]
 
 
 class CelSchema:
-    """For one schema, whether structural or one of the table's. A resource shows only the names in its metadata."""
+    """The CEL view of one schema, structural or built-in. A resource's metadata has only `name` and `generateName`."""
 
     def __init__(self, schema: Obj, name: str = "selfType", *, is_resource: bool = False) -> None:
         self._schema = _as_resource(schema) if is_resource else schema
-        # None if the schema does not say enough for an expression to use its values.
+        # The type is None if the schema is too loose for an expression to use its values.
         self.type = _type(self._schema, name)
         self._adapt = cache(lambda: _adapter(self._schema))
 
     @property
     def max_cardinality(self) -> int:
-        """How many such values could be sent at once."""
-        return _MAX_REQUEST_BYTES // (_fewest_bytes(self._schema) + 1)
+        """The most values of this schema that fit in one request."""
+        return _MAX_REQUEST_BYTES // (_min_json_size(self._schema) + 1)
 
     def value(self, data: Any) -> Any:
-        """For a structural schema: JSON data with the types that were declared."""
+        """Converts JSON data to the CEL values that its structural schema declares."""
         adapt = self._adapt()
         return adapt(data) if adapt else data
 
@@ -73,23 +73,25 @@ def _type(schema: Obj, name: str) -> Type | None:
         schema = scheme.schema(reference)
     schema = _as_resource(schema) if schema.get(EMBEDDED) else schema
     if schema.get(INT_OR_STRING) or (reference and "oneOf" in schema):
-        return replace(types.DYN, max_size=_longest_string(schema, 4))
+        return replace(types.DYN, max_size=_max_string_size(schema, 4))
     match schema.get("type"):
         case "array":
             items = subschema(schema, "items") or {}
             item = _type(items, f"{name}.@idx")
-            return item and types.list_of(item, max(0, schema.get("maxItems", _ROOM // (_fewest_bytes(items) + 1))))
+            return item and types.list_of(
+                item, max(0, schema.get("maxItems", _MAX_CONTENT_BYTES // (_min_json_size(items) + 1)))
+            )
         case "object" if (values := subschema(schema, "additionalProperties")) is not None:
-            value, most = _type(values, f"{name}.@elem"), _ROOM // (_fewest_bytes(values) + 6)
-            return value and types.map_of(types.STRING, value, max(0, schema.get("maxProperties", most)))
+            value, limit = _type(values, f"{name}.@elem"), _MAX_CONTENT_BYTES // (_min_json_size(values) + 6)
+            return value and types.map_of(types.STRING, value, max(0, schema.get("maxProperties", limit)))
         case "object":
             return Type(name, find_field=cache(lambda field: _field(schema, name, field)))
         case "string" if known := _FORMATS.get(schema.get("format", "")):
             return replace(known[0], max_size=known[2])
         case "string" if schema.get("format") == "byte":
-            return replace(types.BYTES, max_size=_longest_string(schema, 1))
+            return replace(types.BYTES, max_size=_max_string_size(schema, 1))
         case "string":
-            return replace(types.STRING, max_size=_longest_string(schema, 4))
+            return replace(types.STRING, max_size=_max_string_size(schema, 4))
     return _SCALARS.get(schema.get("type", ""))
 
 
@@ -104,26 +106,28 @@ def _field(schema: Obj, owner: str, name: str) -> tuple[str, Type] | None:
     return (key, found) if found else None
 
 
-def _longest_string(schema: Obj, bytes_per_character: int) -> int:
+def _max_string_size(schema: Obj, bytes_per_character: int) -> int:
     if "maxLength" in schema:
         return max(0, int(schema["maxLength"])) * bytes_per_character
-    return max((len(each.encode()) for each in schema.get("enum", ()) if type(each) is str), default=_ROOM)
+    return max(
+        (len(choice.encode()) for choice in schema.get("enum", ()) if type(choice) is str), default=_MAX_CONTENT_BYTES
+    )
 
 
-def _fewest_bytes(schema: Obj) -> int:
+def _min_json_size(schema: Obj) -> int:
     match schema.get("type"):
         case "object":
             properties = schema.get("properties", {})
             needed = {name: properties.get(name, {}) for name in schema.get("required", ())}
-            counted = {name: each for name, each in needed.items() if "default" not in each and _type(each, "")}
-            return 2 + sum(len(name) + 4 + _fewest_bytes(each) for name, each in counted.items())
+            counted = {name: field for name, field in needed.items() if "default" not in field and _type(field, "")}
+            return 2 + sum(len(name) + 4 + _min_json_size(field) for name, field in counted.items())
         case "string" if known := _FORMATS.get(schema.get("format", "")):
             return known[1]
     return {"array": 2, "string": 2, "boolean": 4}.get(schema.get("type", ""), 1)
 
 
 def _adapter(schema: Obj) -> _Adapt | None:
-    """None where the data needs no change, as most does not."""
+    """The function that converts data of this schema, or None if the data needs no conversion."""
     match schema.get("type"):
         case "number":
             return lambda value: float(value) if type(value) is int else value
@@ -133,31 +137,31 @@ def _adapter(schema: Obj) -> _Adapt | None:
             return _list_adapter(schema, _adapter(subschema(schema, "items") or {}))
         case "object":
             other = _adapter(subschema(schema, "additionalProperties") or {})
-            named = {key: adapt for key, each in schema.get("properties", {}).items() if (adapt := _adapter(each))}
+            named = {key: adapt for key, field in schema.get("properties", {}).items() if (adapt := _adapter(field))}
 
             def adapt_object(value: Any) -> Any:
                 if type(value) is not dict:
                     return value
-                return {key: (named.get(key) or other or _unchanged)(item) for key, item in value.items()}
+                return {key: (named.get(key) or other or _identity)(item) for key, item in value.items()}
 
             return adapt_object if named or other else None
     return None
 
 
-def _unchanged(value: Any) -> Any:
+def _identity(value: Any) -> Any:
     return value
 
 
 def _list_adapter(schema: Obj, adapt: _Adapt | None) -> _Adapt | None:
-    model = Unordered()
+    model = UnorderedList()
     model.keys = tuple(schema.get(LIST_KEYS, ()))
     is_ordered = schema.get(LIST_TYPE) not in ("set", "map")
 
     def adapt_list(value: Any) -> Any:
         if type(value) is not list:
             return value
-        items = [adapt(each) for each in value] if adapt else value
-        return items if is_ordered else model.like(items)
+        items = [adapt(item) for item in value] if adapt else value
+        return items if is_ordered else model.with_items(items)
 
     return None if is_ordered and not adapt else adapt_list
 
@@ -166,5 +170,5 @@ def _read(format_: str, text: str) -> Any:
     try:
         return _READERS[format_](text)
     except (ValueError, EvaluationError):
-        # It may have been stored before the format was declared. Only a rule that uses it should fail.
+        # The text may have been stored before the format was declared. Only a rule that uses it should fail.
         return text

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 @dataclass(frozen=True, slots=True)
 class Type:
-    """Types are equal when their names and parameters are."""
+    """A CEL type (types.Type). Two types are equal when their names and parameters are."""
 
     name: str
     parameters: tuple[Type, ...] = ()
@@ -24,7 +24,7 @@ class Type:
 
     @property
     def is_variable(self) -> bool:
-        """Whether it stands for any one type, as T does in a function's signature."""
+        """Whether this is a type parameter, such as T in a function's signature."""
         return self.name.startswith("?")
 
 
@@ -49,5 +49,5 @@ def optional_of(value: Type) -> Type:
 
 
 def object_of(name: str, fields: Mapping[str, Type]) -> Type:
-    """Its values are mappings. They may work out a field only when it is asked for."""
+    """An object type with these fields. Its values are mappings."""
     return Type(name, find_field=lambda key: (key, fields[key]) if key in fields else None)

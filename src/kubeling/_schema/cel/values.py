@@ -1,28 +1,29 @@
-"""The values of CEL. JSON's are themselves; the rest have the classes here, or a `cel_type` of their own."""
+"""CEL's runtime values, errors and cost tracker. JSON values are used as they are; other classes have a `cel_type`."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any, ClassVar, Self
+
+from msgspec import Struct
 
 from kubeling._schema.cel.types import BOOL, BYTES, DOUBLE, DURATION, INT, NULL, OPTIONAL, STRING, TIMESTAMP, UINT, Type
 from kubeling._util import offload
 
 NANOS = 10**9
 _CALL_COST_LIMIT = 1_000_000
-# Kubernetes charges next to nothing for some work on large values. This many items of it count as one unit of cost.
+# Kubernetes charges next to nothing for some work on large values. This many items count as one unit of cost.
 _ITEMS_PER_COST = 20
-_COST_BETWEEN_LOOKS = 2000
+_COST_BETWEEN_CHECKS = 2000
 _FIRST_SECOND, _LAST_SECOND = -62135596800, 253402300799
 
 
 class EvaluationError(Exception):
-    """An expression has no value. `false && error` and `true || error` still have one."""
+    """An expression failed to evaluate. `false && error` and `true || error` do not fail."""
 
 
 class CostLimitError(EvaluationError):
-    """Ends the whole evaluation."""
+    """The cost limit was exceeded. No operator hides this error."""
 
     def __init__(self) -> None:
         super().__init__("operation cancelled: actual cost limit exceeded")
@@ -33,46 +34,49 @@ def no_such_overload() -> EvaluationError:
 
 
 class CostTracker:
-    """What one evaluation has cost so far."""
+    """The running cost of one evaluation, and its limit (interpreter.CostTracker)."""
 
-    __slots__ = ("_items", "_next_look", "_reported", "cost", "limit")
+    __slots__ = ("_items", "_next_check", "_reported", "cost", "limit")
 
     def __init__(self, limit: int = _CALL_COST_LIMIT) -> None:
         self.cost, self.limit, self._items = 0, limit, 0
-        self._reported, self._next_look = 0, min(_COST_BETWEEN_LOOKS, limit)
+        self._reported, self._next_check = 0, min(_COST_BETWEEN_CHECKS, limit)
 
     @property
     def spent(self) -> int:
-        """The cost, or the worth of the work done if that is more."""
+        """The cost, or the equivalent of the items processed if that is more."""
         return max(self.cost, self._items // _ITEMS_PER_COST)
 
     def charge(self, cost: int) -> None:
         self.cost += cost
-        if self.cost > self._next_look:
-            self.look()
+        if self.cost > self._next_check:
+            self.check_limit()
 
-    def handle(self, items: int) -> None:
-        """Bounds time and memory where the cost does not."""
+    def charge_items(self, items: int) -> None:
+        """Counts items processed, which bounds time and memory where Kubernetes' cost does not."""
         self._items += items
-        if self._items > self._next_look * _ITEMS_PER_COST + _ITEMS_PER_COST:
-            self.look()
+        if self._items > self._next_check * _ITEMS_PER_COST + _ITEMS_PER_COST:
+            self.check_limit()
 
-    def look(self) -> None:
+    def check_limit(self) -> None:
         """Stops an evaluation that is over its limit, and moves a long one off the event loop."""
         spent = self.spent
         if spent > self.limit:
             raise CostLimitError
         offload.spend(spent - self._reported + 5)
-        self._reported, self._next_look = spent, min(spent + _COST_BETWEEN_LOOKS, self.limit)
+        self._reported, self._next_check = spent, min(spent + _COST_BETWEEN_CHECKS, self.limit)
 
 
 class UInt(int):
+    """A CEL `uint`."""
+
     __slots__ = ()
     cel_type = UINT
 
 
-@dataclass(frozen=True, slots=True, order=True)
-class Duration:
+class Duration(Struct, frozen=True, order=True):
+    """A CEL duration."""
+
     cel_type: ClassVar = DURATION
     nanos: int
 
@@ -80,8 +84,9 @@ class Duration:
         checked_int(self.nanos)
 
 
-@dataclass(frozen=True, slots=True, order=True)
-class Timestamp:
+class Timestamp(Struct, frozen=True, order=True):
+    """A CEL timestamp, in nanoseconds since the epoch."""
+
     cel_type: ClassVar = TIMESTAMP
     nanos: int
 
@@ -93,9 +98,8 @@ class Timestamp:
 EARLIEST = Timestamp(_FIRST_SECOND * NANOS)
 
 
-@dataclass(frozen=True, slots=True)
-class OptionalValue:
-    """An optional value."""
+class OptionalValue(Struct, frozen=True):
+    """A CEL optional (types.Optional)."""
 
     cel_type: ClassVar = Type(OPTIONAL)
     value: Any = None
@@ -106,13 +110,13 @@ class OptionalValue:
         return cls(value, True)
 
 
-class Unordered(list[Any]):
-    """A list whose schema makes it a set, or with `keys` a map. Its order plays no part in equality."""
+class UnorderedList(list[Any]):
+    """A list of type `set`, or with `keys` of type `map`. Its order plays no part in equality."""
 
     keys: tuple[str, ...] = ()
 
-    def like(self, items: list[Any]) -> Unordered:
-        result = Unordered(items)
+    def with_items(self, items: list[Any]) -> UnorderedList:
+        result = UnorderedList(items)
         result.keys = self.keys
         return result
 
@@ -146,21 +150,21 @@ def size_of(value: Any) -> int:
     return len(value) if isinstance(value, (str, bytes, list, dict)) else 1
 
 
-def equal(meter: CostTracker, left: Any, right: Any) -> bool:
+def equal(tracker: CostTracker, left: Any, right: Any) -> bool:
     if type(left) is str:
         return bool(left == right)
     if isinstance(left, list) and isinstance(right, list):
-        meter.handle(len(left))
+        tracker.charge_items(len(left))
         if len(left) != len(right):
             return False
-        if isinstance(left, Unordered):
+        if isinstance(left, UnorderedList):
             left, right = sorted(left, key=left.identity), sorted(right, key=left.identity)
-        return all(equal(meter, one, other) for one, other in zip(left, right, strict=True))
+        return all(equal(tracker, one, other) for one, other in zip(left, right, strict=True))
     if isinstance(left, Mapping) and isinstance(right, Mapping):
-        meter.handle(len(left))
-        return len(left) == len(right) and all(key in right and equal(meter, left[key], right[key]) for key in left)
+        tracker.charge_items(len(left))
+        return len(left) == len(right) and all(key in right and equal(tracker, left[key], right[key]) for key in left)
     if type(left) is OptionalValue and type(right) is OptionalValue:
-        return left.is_present == right.is_present and equal(meter, left.value, right.value)
+        return left.is_present == right.is_present and equal(tracker, left.value, right.value)
     if type(left) is type(right):
         return bool(left == right)
     return type(left) in _NUMBERS and type(right) in _NUMBERS and compare(left, right, unordered=1) == 0

@@ -1,4 +1,4 @@
-"""Sets of field paths, kept in their wire form (`FieldsV1`) so that nothing is parsed or printed on a write.
+"""Sets of field paths (fieldpath.Set), kept in their wire form, `FieldsV1`, so that a write never converts them.
 
 A set is a tree. Its keys are `f:name` for a field, `k:{…}` for a list item by its keys, and `v:…` for one by its value.
 A node with no children is a member; one with children is a member if it also has the key `.`. The empty set is None.
@@ -56,7 +56,7 @@ def intersection(left: FieldSet, right: FieldSet) -> FieldSet:
 
 
 def difference(left: FieldSet, right: FieldSet, *, with_descendants: bool = False) -> FieldSet:
-    """`left` itself if they share nothing."""
+    """The members of `left` that are not in `right`. Returns `left` itself if nothing is removed."""
     if left is None or right is None:
         return left
     if is_member(right) and (with_descendants or not left):
@@ -77,14 +77,14 @@ def difference(left: FieldSet, right: FieldSet, *, with_descendants: bool = Fals
 
 
 def paths(fields: FieldSet, prefix: str = "") -> Iterator[str]:
-    """As conflicts name them: `.spec.containers[name="app"].image`."""
+    """The members as conflict messages name them: `.spec.containers[name="app"].image`."""
     children = sorted((key, child) for key, child in (fields or {}).items() if key != ".")
-    yield from (prefix + step(key) for key, child in children if is_member(child))
+    yield from (prefix + path_element(key) for key, child in children if is_member(child))
     for key, child in children:
-        yield from paths(child, prefix + step(key))
+        yield from paths(child, prefix + path_element(key))
 
 
-def step(key: str) -> str:
+def path_element(key: str) -> str:
     match key[0]:
         case "f":
             return f".{key[2:]}"
@@ -96,7 +96,7 @@ def step(key: str) -> str:
 
 
 def normalized(fields: Any) -> dict[str, Any]:
-    """A set from a client, with its keys spelled as ours are. Raises ValueError."""
+    """A set that a client sent, with its keys in canonical JSON. Raises ValueError."""
     if type(fields) is not dict:
         raise ValueError("a field set is an object")
     children = {_normal_key(key): normalized(child) for key, child in fields.items() if key != "."}
@@ -116,7 +116,7 @@ def _normal_key(key: str) -> str:
 
 
 def interned(fields: dict[str, Any]) -> dict[str, Any]:
-    """One sorted copy for all equal sets: every replica of a template has the same."""
+    """One shared, sorted copy of equal sets, which saves memory when many pods come from one template."""
     text = canonical_json(fields)
     return _shared(text) if len(text) < 16_384 else fields
 

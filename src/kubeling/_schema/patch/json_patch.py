@@ -72,9 +72,9 @@ def _pointer(operation: Obj, key: str) -> list[str]:
     return [part.replace("~1", "/").replace("~0", "~") for part in text.split("/")[1:]]
 
 
-def _index(items: list[Any], part: str, spare: int = 0) -> int:
+def _index(items: list[Any], part: str, extra: int = 0) -> int:
     """A negative index counts from the end."""
-    size = len(items) + spare
+    size = len(items) + extra
     if not re.fullmatch(r"[-+]?[0-9]{1,18}", part) or not -size <= int(part) < size:
         raise PatchError(f"Unable to access invalid index: {part}")
     return int(part) % size
@@ -108,7 +108,7 @@ def _add(container: Any, part: str, value: Any) -> None:
     if type(container) is dict:
         container[part] = value
     else:
-        container.insert(len(container) if part == "-" else _index(container, part, spare=1), value)
+        container.insert(len(container) if part == "-" else _index(container, part, extra=1), value)
 
 
 def _replace(container: Any, part: str, value: Any) -> None:

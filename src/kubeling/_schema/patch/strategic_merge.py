@@ -13,14 +13,14 @@ from kubeling._schema.patch.json_patch import PatchError
 _ORDER, _DELETE_FROM = "$setElementOrder/", "$deleteFromPrimitiveList/"
 _UNKNOWN_FIELD = Field(DEDUCED)
 
-_Identify = Callable[[Any], Hashable]
+_KeyOf = Callable[[Any], Hashable]
 
 
 class DirectiveError(ValueError):
     """A directive is malformed."""
 
 
-def strategic_patch(shape: Schema, target: Obj, patch: Obj) -> Obj:
+def strategic_patch(schema: Schema, target: Obj, patch: Obj) -> Obj:
     match patch.get("$patch"):
         case "replace":
             return {key: value for key, value in patch.items() if key != "$patch"}
@@ -34,25 +34,25 @@ def strategic_patch(shape: Schema, target: Obj, patch: Obj) -> Obj:
         if key.startswith(_DELETE_FROM):
             key = key.removeprefix(_DELETE_FROM)
             if type(merged.get(key)) is list and type(value) is list:
-                merged[key] = [each for each in merged[key] if each not in value]
+                merged[key] = [item for item in merged[key] if item not in value]
         elif value is None:
             merged.pop(key, None)
         elif key != "$retainKeys" and not key.startswith(_ORDER):
-            merged[key] = _merge_value(_field(shape, key), merged.get(key), value)
+            merged[key] = _merge_value(_field(schema, key), merged.get(key), value)
     for key, order in patch.items():
         if key.startswith(_ORDER):
             key = key.removeprefix(_ORDER)
             if type(order) is not list:
                 raise DirectiveError("invalid patch format of setElementOrder list")
             if type(merged.get(key)) is list:
-                identify = _identifier(_field(shape, key))
-                _check_order(patch.get(key) or [], order, identify)
-                merged[key] = _arranged(merged[key], order, target.get(key) or [], identify)
+                key_of = _merge_key_getter(_field(schema, key))
+                _check_order(patch.get(key) or [], order, key_of)
+                merged[key] = _reordered(merged[key], order, target.get(key) or [], key_of)
     return merged
 
 
-def _field(shape: Schema, key: str) -> Field:
-    return shape.fields.get(key) or (Field(shape.element) if shape.element else _UNKNOWN_FIELD)
+def _field(schema: Schema, key: str) -> Field:
+    return schema.fields.get(key) or (Field(schema.element) if schema.element else _UNKNOWN_FIELD)
 
 
 def _retained(target: Obj, patch: Obj) -> Obj:
@@ -74,7 +74,7 @@ def _merge_value(field: Field, current: Any, value: Any) -> Any:
         return value
     if type(current) is not list:
         element = Field(field.schema.element or DEDUCED)
-        return [_merge_value(element, None, each) for each in value if _directive(each) is None]
+        return [_merge_value(element, None, item) for item in value if _directive(item) is None]
     return _merge_list(field, current, value) if "merge" in field.patch_strategies else value
 
 
@@ -82,59 +82,59 @@ def _directive(item: Any) -> Any:
     return item.get("$patch") if type(item) is dict else None
 
 
-def _identifier(field: Field) -> _Identify:
-    def identify(item: Any) -> Hashable:
+def _merge_key_getter(field: Field) -> _KeyOf:
+    def key_of(item: Any) -> Hashable:
         if field.merge_key:
             if type(item) is not dict or field.merge_key not in item:
                 raise PatchError(f"map: {show(item)} does not contain declared merge key: {field.merge_key}")
             item = item[field.merge_key]
         return show(item) if type(item) in (dict, list) else item
 
-    return identify
+    return key_of
 
 
 def _merge_list(field: Field, current: list[Any], patch: list[Any]) -> list[Any]:
-    identify, directives = _identifier(field), [_directive(each) for each in patch]
-    if unknown := [each for each in directives if each not in (None, "delete", "replace")]:
+    key_of, directives = _merge_key_getter(field), [_directive(item) for item in patch]
+    if unknown := [directive for directive in directives if directive not in (None, "delete", "replace")]:
         raise PatchError(f"unknown patch type: {unknown[0]} in a list")
-    items = [each for each in patch if _directive(each) is None]
+    items = [item for item in patch if _directive(item) is None]
     if "replace" in directives:
         return items
-    deleted = {identify(each) for each in patch if _directive(each) == "delete"}
-    survivors = [each for each in current if identify(each) not in deleted]
-    merged, positions = list(survivors), _positions(survivors, identify)
+    deleted = {key_of(item) for item in patch if _directive(item) == "delete"}
+    remaining = [item for item in current if key_of(item) not in deleted]
+    merged, positions = list(remaining), _positions(remaining, key_of)
     for item in items:
-        position = positions.setdefault(identify(item), len(merged))
+        position = positions.setdefault(key_of(item), len(merged))
         if position == len(merged):
             # Kubernetes adds a new item as it is, without carrying out its nulls and directives.
             merged.append(item)
         elif field.merge_key:
             merged[position] = strategic_patch(field.schema.element or DEDUCED, merged[position], item)
-    return _arranged(merged, items, survivors, identify)
+    return _reordered(merged, items, remaining, key_of)
 
 
-def _positions(items: list[Any], identify: _Identify) -> dict[Hashable, int]:
-    """Where each identity first appears."""
-    return {identify(item): index for index, item in reversed(list(enumerate(items)))}
+def _positions(items: list[Any], key_of: _KeyOf) -> dict[Hashable, int]:
+    """The index at which each merge key first appears."""
+    return {key_of(item): index for index, item in reversed(list(enumerate(items)))}
 
 
-def _check_order(patch: Any, order: list[Any], identify: _Identify) -> None:
-    remaining = map(identify, order)
-    items = [each for each in patch if _directive(each) is None] if type(patch) is list else []
-    if order and not all(identify(each) in remaining for each in items):
+def _check_order(patch: Any, order: list[Any], key_of: _KeyOf) -> None:
+    remaining = map(key_of, order)
+    items = [item for item in patch if _directive(item) is None] if type(patch) is list else []
+    if order and not all(key_of(item) in remaining for item in items):
         raise PatchError(
             f"The order in patch list:\n{show(patch)}\n doesn't match setElementOrder list:\n{show(order)}\n"
         )
 
 
-def _arranged(items: list[Any], order: list[Any], before: list[Any], identify: _Identify) -> list[Any]:
-    """The items that `order` names, in that order. Any other goes ahead of the first one that it used to precede."""
-    wanted, previous = _positions(order, identify), _positions(before, identify)
-    named = sorted((each for each in items if identify(each) in wanted), key=lambda each: wanted[identify(each)])
-    others = [each for each in reversed(items) if identify(each) not in wanted]
-    arranged = []
+def _reordered(items: list[Any], order: list[Any], before: list[Any], key_of: _KeyOf) -> list[Any]:
+    """Sorts the items that `order` names. Any other item goes ahead of the first named one that it preceded."""
+    wanted, previous = _positions(order, key_of), _positions(before, key_of)
+    named = sorted((item for item in items if key_of(item) in wanted), key=lambda item: wanted[key_of(item)])
+    others = [item for item in reversed(items) if key_of(item) not in wanted]
+    reordered = []
     for item in named:
-        while others and previous.get(identify(others[-1]), len(before)) < previous.get(identify(item), -1):
-            arranged.append(others.pop())
-        arranged.append(item)
-    return [*arranged, *reversed(others)]
+        while others and previous.get(key_of(others[-1]), len(before)) < previous.get(key_of(item), -1):
+            reordered.append(others.pop())
+        reordered.append(item)
+    return [*reordered, *reversed(others)]

@@ -1,8 +1,7 @@
-"""JSON text: reading it, and finding the repeated keys that a parser passes over."""
+"""Parses JSON, limits its depth, and finds the duplicate keys that the parser drops."""
 
 from __future__ import annotations
 
-import contextlib
 import json
 import re
 from collections.abc import Iterator
@@ -27,8 +26,8 @@ def read_json(text: bytes) -> Any:
     except RecursionError:
         raise ValueError(TOO_DEEP) from None
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        if (mended := _with_valid_unicode(text)) != text:
-            return read_json(mended)
+        if (repaired := _with_valid_unicode(text)) != text:
+            return read_json(repaired)
         raise ValueError("unexpected end of JSON input" if "truncated" in str(error) else str(error)) from None
 
 
@@ -38,15 +37,10 @@ def _with_valid_unicode(text: bytes) -> bytes:
 
 
 def check_depth(value: Any) -> None:
-    """Raises ValueError."""
-    with contextlib.suppress(RecursionError):
-        text = msgspec.json.encode(value)
-        # With so few containers in all, they need no walk.
-        if text.count(b"{") + text.count(b"[") < MAX_DEPTH:
-            return
+    """Raises ValueError if lists and objects nest deeper than `MAX_DEPTH`."""
     level = [value]
     for _ in range(MAX_DEPTH):
-        containers = [each.values() if type(each) is dict else each for each in level if type(each) in (dict, list)]
+        containers = [item.values() if type(item) is dict else item for item in level if type(item) in (dict, list)]
         if not containers:
             return
         level = [child for children in containers for child in children]
@@ -55,7 +49,8 @@ def check_depth(value: Any) -> None:
 
 def repeated_keys(text: bytes, value: Any) -> list[str]:
     """The paths of keys that `text` has twice, given the `value` read from it."""
-    # A dropped key takes its colon with it, so equal counts save the slow parse.
+    # A dropped key takes its colon with it, so equal counts rule out duplicates. Counting is about 20 times as fast as
+    # the parse below, which would add a sixth to the cost of updating a pod.
     if text.count(b":") == msgspec.json.encode(value).count(b":") and not (b"\\" in text and _COLON.search(text)):
         return []
     return list(dict.fromkeys(_repeats(json.loads(_with_valid_unicode(text), object_pairs_hook=tuple), ROOT)))

@@ -8,22 +8,21 @@ from __future__ import annotations
 import base64
 import struct
 from collections.abc import Callable, Mapping
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from functools import cache
 from typing import Any
 
 from kubeling._apimachinery.objects import Obj
-from kubeling._apimachinery.times import format_micro_time, format_time
+from kubeling._apimachinery.times import EPOCH, format_micro_time, format_time
 from kubeling._schema import scheme
 from kubeling._schema.compiled import Field, Schema, SchemaType, builtin_schema
 from kubeling._schema.serializer.json_text import TOO_DEEP, read_json
 from kubeling._schema.serializer.protobuf_wire import Message, last, split, varint
 
 MAGIC = b"k8s\x00"
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
-# A number leads to a field, or to the numbers of an embedded struct.
-_Numbers = dict[int, "tuple[str, Field] | _Numbers"]
+# Maps a field number to its field, or to the field numbers of an embedded struct.
+_FieldsByNumber = dict[int, "tuple[str, Field] | _FieldsByNumber"]
 
 
 def read_protobuf(body: bytes, expected: Schema) -> Obj:
@@ -69,7 +68,7 @@ def _time(write: Callable[[datetime], str]) -> Callable[[Any], str | None]:
     def read(value: Any) -> str | None:
         message = _split(value)
         seconds, nanos = (_signed(last(message, number, 0)) for number in (1, 2))
-        return write(_EPOCH + timedelta(seconds=seconds, microseconds=nanos // 1000)) if message else None
+        return write(EPOCH + timedelta(seconds=seconds, microseconds=nanos // 1000)) if message else None
 
     return read
 
@@ -99,9 +98,9 @@ _SCALARS: Mapping[SchemaType, Callable[[Any], Any]] = {
 
 
 @cache
-def _numbers(shape: Schema) -> _Numbers:
-    numbers: _Numbers = {}
-    for key, field in shape.fields.items():
+def _fields_by_number(schema: Schema) -> _FieldsByNumber:
+    numbers: _FieldsByNumber = {}
+    for key, field in schema.fields.items():
         if field.protobuf_numbers:
             level: Any = numbers
             for outer in field.protobuf_numbers[:-1]:
@@ -110,36 +109,38 @@ def _numbers(shape: Schema) -> _Numbers:
     return numbers
 
 
-def _struct(shape: Schema, data: Any) -> Obj:
-    return _fields(_numbers(shape), data)
+def _struct(schema: Schema, data: Any) -> Obj:
+    return _fields(_fields_by_number(schema), data)
 
 
-def _fields(numbers: _Numbers, data: Any) -> Obj:
-    found: Obj = {}
+def _fields(numbers: _FieldsByNumber, data: Any) -> Obj:
+    fields: Obj = {}
     for number, values in _split(data).items():
         entry = numbers.get(number)
         if isinstance(entry, dict):
-            found |= _fields(entry, values[-1])
+            fields |= _fields(entry, values[-1])
         elif entry:
-            found[entry[0]] = _value(entry[1].schema, values, entry[1].wrapped_list)
-    return found
+            fields[entry[0]] = _value(entry[1].schema, values, entry[1].wrapped_list)
+    return fields
 
 
-def _value(shape: Schema, values: list[Any], wrapped_list: bool = False) -> Any:
-    if shape.type is SchemaType.LIST and shape.element:
+def _value(schema: Schema, values: list[Any], wrapped_list: bool = False) -> Any:
+    if schema.type is SchemaType.LIST and schema.element:
         items = _split(values[-1]).get(1, []) if wrapped_list else values
-        if shape.element.type in (SchemaType.INT32, SchemaType.INT64):
+        if schema.element.type in (SchemaType.INT32, SchemaType.INT64):
             items = [number for item in items for number in _unpacked(item)]
-        return [_value(shape.element, [item]) for item in items]
-    if shape.element:
+        return [_value(schema.element, [item]) for item in items]
+    if schema.element:
         entries = map(_split, values)
         return {
-            _text(last(entry, 1, b"")): _value(shape.element, entry[2], wrapped_list) if 2 in entry else None
+            _text(last(entry, 1, b"")): _value(schema.element, entry[2], wrapped_list) if 2 in entry else None
             for entry in entries
         }
-    if shape.type is SchemaType.OBJECT:
-        return _struct(shape, values[-1])
-    return _free_form(shape, _split(values[-1])) if shape.type is SchemaType.ANY else _SCALARS[shape.type](values[-1])
+    if schema.type is SchemaType.OBJECT:
+        return _struct(schema, values[-1])
+    return (
+        _free_form(schema, _split(values[-1])) if schema.type is SchemaType.ANY else _SCALARS[schema.type](values[-1])
+    )
 
 
 def _unpacked(value: Any) -> list[int]:
@@ -152,14 +153,14 @@ def _unpacked(value: Any) -> list[int]:
     return numbers
 
 
-def _free_form(shape: Schema, message: Message) -> Any:
-    prefix, _, alternative = shape.name.partition("JSONSchemaPropsOr")
+def _free_form(schema: Schema, message: Message) -> Any:
+    prefix, _, alternative = schema.name.partition("JSONSchemaPropsOr")
     if not alternative:
         raw = _delimited(last(message, 1, b""))
         return read_json(raw) if raw else None
-    schema = builtin_schema(f"{prefix}JSONSchemaProps")
+    props = builtin_schema(f"{prefix}JSONSchemaProps")
     if alternative == "Bool":
-        return _struct(schema, message[2][-1]) if 2 in message else bool(last(message, 1, 0))
+        return _struct(props, message[2][-1]) if 2 in message else bool(last(message, 1, 0))
     if 1 in message:
-        return _struct(schema, message[1][-1])
-    return [_struct(schema, each) if alternative == "Array" else _text(each) for each in message.get(2, ())]
+        return _struct(props, message[1][-1])
+    return [_struct(props, item) if alternative == "Array" else _text(item) for item in message.get(2, ())]

@@ -32,9 +32,9 @@ _SIGNED_BINARY = re.compile(r"0b([-+][01]{1,63})")
 _FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
 _NOT_FINITE = re.compile(r"[-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN)")
 # Kubernetes' parser takes \' as an escape, and a colon that ends a plain scalar inside brackets. libyaml refuses both,
-# so two of Unicode's noncharacters stand in for that backslash and that colon while it reads.
+# so two of Unicode's noncharacters replace that backslash and that colon while it parses.
 _BACKSLASH, _COLON = "\ufdd0", "\ufdd1"
-_STAND_INS = re.compile(rb"\xef\xb7[\x90\x91]|\\(?:u|U0000)[fF][dD][dD][01]")
+_PLACEHOLDERS = re.compile(rb"\xef\xb7[\x90\x91]|\\(?:u|U0000)[fF][dD][dD][01]")
 _BEFORE_QUOTE = re.compile(rb"\\\\|(\\)(?=')")
 _BEFORE_BRACKET = re.compile(rb":(?<=[\w./-]:)(?=[,\]}])")
 _TAG = "tag:yaml.org,2002:"
@@ -47,6 +47,8 @@ _TAGGED_TYPES: dict[str, tuple[type, ...]] = {
 
 
 class YamlError(ValueError):
+    """Malformed YAML, with the line of the error."""
+
     def __init__(self, line: int, cause: str) -> None:
         super().__init__(f"line {line}: {cause}")
         self.line, self.cause = line, cause
@@ -63,6 +65,8 @@ class RepeatedKey(NamedTuple):
 
 
 class Document(NamedTuple):
+    """One document of a YAML stream: its value, its first line and its duplicate keys."""
+
     value: Any
     line: int
     repeated_keys: list[RepeatedKey]
@@ -71,12 +75,12 @@ class Document(NamedTuple):
 def read_documents(text: bytes | str) -> Iterator[Document]:
     """Each document as JSON values. Values behind an alias are shared."""
     written = text.encode(errors="surrogatepass") if isinstance(text, str) else text
-    content = _with_stand_ins(written)
-    events, has_stand_ins = yaml.parse(content, Loader=yaml.CSafeLoader), content != written
+    content = _with_placeholders(written)
+    events, has_placeholders = yaml.parse(content, Loader=yaml.CSafeLoader), content != written
     try:
         for event in events:
             if isinstance(event, yaml.DocumentStartEvent):
-                builder, first = _Builder(events, has_stand_ins), next(events)
+                builder, first = _Builder(events, has_placeholders), next(events)
                 yield Document(builder.node(first, 0), _line(first), builder.repeated_keys)
     except yaml.MarkedYAMLError as error:
         raise YamlError(error.problem_mark.line + 1 if error.problem_mark else 1, error.problem or "") from None
@@ -93,12 +97,12 @@ def _line(event: yaml.Event) -> int:
     return event.start_mark.line + 1 if event.start_mark else 1
 
 
-def _with_stand_ins(content: bytes) -> bytes:
+def _with_placeholders(content: bytes) -> bytes:
     if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         return content
     changed = _BEFORE_QUOTE.sub(lambda match: _BACKSLASH.encode() if match[1] else match[0], content)
     changed = _BEFORE_BRACKET.sub(_COLON.encode(), changed)
-    return content if changed == content or _STAND_INS.search(content) else changed
+    return content if changed == content or _PLACEHOLDERS.search(content) else changed
 
 
 def _plain_scalar(text: str) -> Any:
@@ -122,7 +126,7 @@ def _plain_scalar(text: str) -> Any:
 
 
 def _float_key(number: float) -> str:
-    """A float that is a key keeps only the digits that 32 bits hold."""
+    """The text of a float that is used as a key, which Kubernetes rounds to 32 bits."""
     if math.isnan(number):
         return ".nan"
     with contextlib.suppress(OverflowError):
@@ -137,8 +141,10 @@ def _in_32_bits(number: float) -> float:
 
 
 class _Builder:
-    def __init__(self, events: Iterator[Any], has_stand_ins: bool) -> None:
-        self._events, self._has_stand_ins = events, has_stand_ins
+    """Builds the JSON value of one document from parser events."""
+
+    def __init__(self, events: Iterator[Any], has_placeholders: bool) -> None:
+        self._events, self._has_placeholders = events, has_placeholders
         self._anchors: dict[str, tuple[Any, int]] = {}
         self._written = self._aliased = 0
         self.repeated_keys: list[RepeatedKey] = []
@@ -152,7 +158,7 @@ class _Builder:
         return json_number(value)
 
     def _node(self, event: Any, depth: int) -> Any:
-        """With a float still a float, since a key spells it in a way of its own."""
+        """As `node`, but leaves a float as it is, since keys and values spell floats differently."""
         if depth > MAX_DEPTH:
             raise YamlError(_line(event), TOO_DEEP)
         if isinstance(event, yaml.AliasEvent):
@@ -162,7 +168,7 @@ class _Builder:
         if isinstance(event, yaml.ScalarEvent):
             value = self._scalar(event)
         elif isinstance(event, yaml.SequenceStartEvent):
-            value = [self.node(each, depth + 1) for each in self._until(yaml.SequenceEndEvent)]
+            value = [self.node(item, depth + 1) for item in self._until(yaml.SequenceEndEvent)]
         else:
             value = self._mapping(depth + 1)
         if event.anchor:
@@ -184,7 +190,7 @@ class _Builder:
 
     def _scalar(self, event: Any) -> Any:
         text = event.value
-        if self._has_stand_ins:
+        if self._has_placeholders:
             text = text.replace(_BACKSLASH, "" if event.style == '"' else "\\").replace(_COLON, ":")
         if event.tag == f"{_TAG}binary":
             try:
@@ -232,12 +238,14 @@ def _is_merge(event: Any) -> bool:
 
 
 class _Dumper(yaml.SafeDumper):
+    """A PyYAML dumper that spells strings and numbers as kubectl does."""
+
     def ignore_aliases(self, data: Any) -> bool:
         return True
 
     def represent_text(self, text: str) -> yaml.ScalarNode:
         """Quotes whatever the reader above would not read back as this string."""
-        if any(each in text for each in "\x85\u2028\u2029") or _plain_scalar(text) != text:
+        if any(char in text for char in "\x85\u2028\u2029") or _plain_scalar(text) != text:
             return self.represent_scalar(f"{_TAG}str", text, '"')
         return self.represent_scalar(f"{_TAG}str", text, "|" if "\n" in text else None)
 

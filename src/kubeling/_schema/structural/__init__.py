@@ -1,1 +1,1 @@
-"""The schemas of custom kinds: pruning, defaults, validation and rules."""
+"""Structural schemas of custom resources: pruning, defaulting, validation and CEL rules."""

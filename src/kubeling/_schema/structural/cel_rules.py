@@ -1,4 +1,4 @@
-"""A schema's `x-kubernetes-validations`: compiling them, and running them on an object."""
+"""Compiles a schema's `x-kubernetes-validations`, and evaluates them on an object."""
 
 from __future__ import annotations
 
@@ -19,11 +19,11 @@ from kubeling._schema.structural.walk import LocatedValue
 
 _BUDGET = 10_000_000
 _MAX_MESSAGE_BYTES = 5 * 1024
-_NO_MORE = "no further validation rules will be run"
+_NO_FURTHER_RULES = "no further validation rules will be run"
 
 
 class ValidationRule:
-    """Its programs may be used only if it has no problem."""
+    """One CEL rule, compiled on first use. Check `problem` and `message_problem` before using its programs."""
 
     def __init__(self, declared: Obj, self_type: Type) -> None:
         self.declared, self.has_optional_old = declared, declared.get("optionalOldSelf", False)
@@ -49,87 +49,91 @@ class ValidationRule:
     @cached_property
     def message_problem(self) -> str:
         try:
-            is_fit = "messageExpression" not in self.declared or self.message_program.type == STRING
+            is_string = "messageExpression" not in self.declared or self.message_program.type == STRING
         except ConstantError as error:
             return f"messageExpression instantiation failed: {error}"
         except CompileError as error:
             return f"messageExpression compilation failed: {error}"
-        return "" if is_fit else "messageExpression must evaluate to a string"
+        return "" if is_string else "messageExpression must evaluate to a string"
 
     @cached_property
     def is_transition(self) -> bool:
-        return not self.problem and "oldSelf" in self.program.uses
+        return not self.problem and "oldSelf" in self.program.referenced_variables
 
     def __str__(self) -> str:
         return str(self.declared.get("message") or self.declared["rule"]).strip()
 
 
 class NodeRules:
-    """Those of one node. There are none if the node does not say enough about its values to give them a type."""
+    """The rules of one schema node. A node whose values have no CEL type has no rules."""
 
     def __init__(self, schema: Obj, *, is_resource: bool) -> None:
         self.schema, self.types = schema, CelSchema(schema, is_resource=is_resource)
-        declared = (each for each in schema[RULES] if each["rule"].strip())
-        self.rules = [ValidationRule(each, self.types.type) for each in declared if self.types.type]
+        declared = (rule for rule in schema[RULES] if rule["rule"].strip())
+        self.rules = [ValidationRule(rule, self.types.type) for rule in declared if self.types.type]
 
 
-class _HaltError(Exception):
-    """Too much was spent. Its text is the last error."""
+class _CostExceededError(Exception):
+    """A cost limit ended validation. Its message becomes the last field error."""
 
 
-def rule_errors(sites: Iterable[tuple[NodeRules, LocatedValue]], *, ratchets: bool = True) -> Iterator[FieldError]:
-    """With `ratchets`, a value that an update leaves as it was may go on breaking a rule."""
-    run = _RuleEvaluation(ratchets)
-    for node, site in sites:
+def rule_errors(values: Iterable[tuple[NodeRules, LocatedValue]], *, ratchets: bool = True) -> Iterator[FieldError]:
+    """Evaluates the rules. With `ratchets`, a failure in a value that the update left unchanged is `Ratcheted`."""
+    evaluation = _RuleEvaluation(ratchets)
+    for node, located in values:
         try:
-            yield from run.errors(node, site)
-        except _HaltError as halt:
-            yield _invalid(node, site.at, str(halt))
+            yield from evaluation.errors(node, located)
+        except _CostExceededError as exceeded:
+            yield _invalid(node, located.at, str(exceeded))
             return
 
 
 class _RuleEvaluation:
-    """All the rules for one object, which share a budget."""
+    """The evaluation of all the rules for one object, which share one cost budget."""
 
     def __init__(self, ratchets: bool) -> None:
         self._ratchets, self._budget = ratchets, _BUDGET
 
-    def errors(self, node: NodeRules, site: LocatedValue) -> Iterator[FieldError]:
-        old = site.change.old if site.change else None
-        variables = {"self": node.types.value(site.value)}
-        if old is not None and any(each.is_transition for each in node.rules):
+    def errors(self, node: NodeRules, located: LocatedValue) -> Iterator[FieldError]:
+        old = located.correlated.old if located.correlated else None
+        variables = {"self": node.types.value(located.value)}
+        if old is not None and any(rule.is_transition for rule in node.rules):
             variables["oldSelf"] = node.types.value(old)
         for rule in node.rules:
-            # Defaults are checked before rules are, so a rule may be broken here.
+            # A CRD's defaults are validated before its rules, so a rule may fail to compile here.
             if rule.problem:
-                yield _invalid(node, site.at, f"rule compile error: {rule.problem}")
+                yield _invalid(node, located.at, f"rule compile error: {rule.problem}")
                 continue
             if rule.has_optional_old:
-                given = {**variables, "oldSelf": OptionalValue(variables.get("oldSelf"), old is not None)}
+                activation = {**variables, "oldSelf": OptionalValue(variables.get("oldSelf"), old is not None)}
             elif rule.is_transition and old is None:
                 continue
             else:
-                given = variables
+                activation = variables
             try:
-                holds = self._evaluate(rule.program, given, "validation") is True
+                holds = self._evaluate(rule.program, activation, "validation") is True
             except CostLimitError as error:
-                raise _HaltError(f"'{error}': {_NO_MORE} due to call cost exceeds limit for rule: {rule}") from None
+                raise _CostExceededError(
+                    f"'{error}': {_NO_FURTHER_RULES} due to call cost exceeds limit for rule: {rule}"
+                ) from None
             except EvaluationError as error:
-                yield _invalid(node, site.at, _fault(rule, str(error)))
+                yield _invalid(node, located.at, _evaluation_message(rule, str(error)))
                 continue
             if not holds:
-                failure = _failure(node, rule, site, self._message(rule, variables))
-                is_old = self._ratchets and not rule.is_transition and site.nearest and site.nearest.is_unchanged
-                yield Ratcheted(failure) if is_old else failure
+                failure = _failure(node, rule, located, self._message(rule, variables))
+                is_ratcheted = (
+                    self._ratchets and not rule.is_transition and located.nearest and located.nearest.is_unchanged
+                )
+                yield Ratcheted(failure) if is_ratcheted else failure
 
     def _message(self, rule: ValidationRule, variables: Obj) -> str:
-        """Where an expression gives nothing fit to show, the plain message stands in."""
+        """The result of `messageExpression` if it is usable, and otherwise the rule's fixed message."""
         if (source := rule.declared.get("messageExpression")) and not rule.message_problem:
             try:
                 text = str(self._evaluate(rule.message_program, variables, "messageExpression evaluation")).strip()
             except CostLimitError:
                 cause = f"call cost exceeds limit for messageExpression: {quote(source)}"
-                raise _HaltError(f"{_NO_MORE} due to {cause}") from None
+                raise _CostExceededError(f"{_NO_FURTHER_RULES} due to {cause}") from None
             except EvaluationError:
                 text = ""
             if 0 < len(text.encode()) <= _MAX_MESSAGE_BYTES and "\n" not in text:
@@ -137,16 +141,16 @@ class _RuleEvaluation:
         return str(rule) if "message" in rule.declared else f"failed rule: {rule}"
 
     def _evaluate(self, program: Program, variables: Obj, activity: str) -> Any:
-        meter = CostTracker()
+        tracker = CostTracker()
         try:
-            return program.evaluate(variables, meter)
+            return program.evaluate(variables, tracker)
         finally:
-            self._budget -= meter.spent
+            self._budget -= tracker.spent
             if self._budget < 0:
-                raise _HaltError(f"{activity} failed due to running out of cost budget, {_NO_MORE}")
+                raise _CostExceededError(f"{activity} failed due to running out of cost budget, {_NO_FURTHER_RULES}")
 
 
-def _fault(rule: ValidationRule, error: str) -> str:
+def _evaluation_message(rule: ValidationRule, error: str) -> str:
     if error.startswith("no such overload"):
         cause = "call arguments did not match a supported operator, function or macro signature"
         return f"'{error}': {cause} for rule: {rule}"
@@ -157,12 +161,12 @@ def _invalid(node: NodeRules, at: str, message: str) -> FieldError:
     return Invalid(at or NO_FIELD, node.schema.get("type", ""), message)
 
 
-def _failure(node: NodeRules, rule: ValidationRule, site: LocatedValue, message: str) -> FieldError:
+def _failure(node: NodeRules, rule: ValidationRule, located: LocatedValue, message: str) -> FieldError:
     try:
         below = resolve_field_path(rule.declared.get("fieldPath", ""), node.schema)[0]
     except ValueError:
         below = ROOT
-    at = (site.at / below if below else site.at) or NO_FIELD
+    at = (located.at / below if below else located.at) or NO_FIELD
     match rule.declared.get("reason"):
         case "FieldValueForbidden":
             return Forbidden(at, message)

@@ -1,33 +1,20 @@
-"""The string formats that Kubernetes checks in a custom resource. Each `read_` function raises ValueError."""
+"""The string formats of custom resources (kube-openapi's strfmt). Each `read_` function raises ValueError."""
 
 from __future__ import annotations
 
 import base64
 import ipaddress
-import math
 import re
 from collections.abc import Callable
-from datetime import UTC, date, datetime, timedelta
-from decimal import Decimal
+from datetime import date, datetime, timedelta
 from urllib.parse import SplitResult, urlsplit
 
 from kubeling._apimachinery.text import quote
+from kubeling._apimachinery.times import EPOCH, parse_duration_nanos
 
-EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _SECOND = 10**9
-_GO_UNITS = {
-    "ns": 1,
-    "us": 1000,
-    "µs": 1000,
-    "μs": 1000,
-    "ms": 10**6,
-    "s": _SECOND,
-    "m": 60 * _SECOND,
-    "h": 3600 * _SECOND,
-}
-_GO_TERM = rf"([0-9]{{1,30}}(?:\.[0-9]{{0,30}})?|\.[0-9]{{1,30}})({'|'.join(_GO_UNITS)})"
-# The short spellings of a unit, then how its long ones start.
-_WORDY_UNITS = {
+# Each key lists a unit's abbreviations, and last the prefix of its full names.
+_NAMED_UNITS = {
     ("ns", "nano"): 1,
     ("us", "µs", "micro"): 1000,
     ("ms", "milli"): 10**6,
@@ -42,17 +29,6 @@ _OCTET = r"\s*(0|[1-9]\d?|1\d\d|2[0-4]\d|25[0-5])\s*"
 _ATOM = r"[^\s\x00-\x1f()<>\[\]:;@\\,.\"]+"
 _MAILBOX = rf"({_ATOM}(\.{_ATOM})*|\"[^\"]+\")@({_ATOM}(\.{_ATOM})*|\[[0-9a-f:.]+\])"
 _CARD = r"4\d{12}(\d{3})?|5[1-5]\d{14}|6(011|5\d\d)\d{12}|3[47]\d{13}|3(0[0-5]|[68]\d)\d{11}|(2131|1800|35\d{3})\d{11}"
-
-
-def number_text(number: float) -> str:
-    """As Go prints a float."""
-    if not math.isfinite(number):
-        return "NaN" if math.isnan(number) else "+Inf" if number > 0 else "-Inf"
-    shortest = Decimal(repr(float(number))).normalize()
-    if -4 <= shortest.adjusted() < 6:
-        return f"{shortest:f}"
-    mantissa, _, exponent = f"{shortest:e}".partition("e")
-    return f"{mantissa}e{int(exponent):+03}"
 
 
 def read_bytes(text: str) -> bytes:
@@ -75,25 +51,15 @@ def read_date_time(text: str) -> int:
     return seconds * _SECOND + int((parts[2] or "").ljust(9, "0")[:9])
 
 
-def read_go_duration(text: str) -> int:
-    """In nanoseconds."""
-    if not re.fullmatch(rf"[-+]?(0|({_GO_TERM})+)", text):
-        raise ValueError("not a duration")
-    nanos = sum(int(Decimal(amount) * _GO_UNITS[unit]) for amount, unit in re.findall(_GO_TERM, text))
-    if nanos >= 2**63:
-        raise ValueError("the duration is too long")
-    return -nanos if text.startswith("-") else nanos
-
-
 def read_duration(text: str) -> int:
     """In nanoseconds. Besides Go's spelling it takes words, as in `3 days`."""
     try:
-        return read_go_duration(text)
+        return parse_duration_nanos(text)
     except ValueError:
         terms = [
             int(amount) * nanos
             for amount, word in re.findall(r"([0-9]{1,18})\s*([a-zµ]+)", text.lower())
-            for spellings, nanos in _WORDY_UNITS.items()
+            for spellings, nanos in _NAMED_UNITS.items()
             if word in spellings or word.startswith(spellings[-1])
         ]
         if not terms:
@@ -113,8 +79,8 @@ def read_request_uri(text: str) -> SplitResult:
         host = parts.netloc.rpartition("@")[2]
         if port := re.search(r":[0-9]*[^0-9:\]][^:\]]*\Z", host):
             raise ValueError(f"invalid port {quote(port[0])} after host")
-        if stray := re.search(r"[ \\^`{|}]", host):
-            raise ValueError(f"invalid character {quote(stray[0])} in host name")
+        if illegal := re.search(r"[ \\^`{|}]", host):
+            raise ValueError(f"invalid character {quote(illegal[0])} in host name")
         if escape := re.search(r"%(?![0-9a-fA-F]{2}).{0,2}", parts.netloc + parts.path):
             raise ValueError(f"invalid URL escape {quote(escape[0])}")
     except ValueError as error:
@@ -122,7 +88,7 @@ def read_request_uri(text: str) -> SplitResult:
     return parts
 
 
-def _readable(read: Callable[[str], object]) -> Callable[[str], bool]:
+def _parses_with(read: Callable[[str], object]) -> Callable[[str], bool]:
     def attempt(text: str) -> bool:
         try:
             read(text)
@@ -146,21 +112,18 @@ def _without_leading_zeros(text: str) -> str:
 
 
 def _is_address(text: str) -> bool:
-    return _readable(ipaddress.ip_address)(_without_leading_zeros(text))
+    return _parses_with(ipaddress.ip_address)(_without_leading_zeros(text))
 
 
 def _is_cidr(text: str) -> bool:
-    return (
-        text.rpartition("/")[2].isdigit()
-        and "/" in text
-        and _readable(ipaddress.ip_interface)(_without_leading_zeros(text))
-    )
+    has_prefix_length = "/" in text and text.rpartition("/")[2].isdigit()
+    return has_prefix_length and _parses_with(ipaddress.ip_interface)(_without_leading_zeros(text))
 
 
 def _is_hostname(text: str) -> bool:
     # Any letter or symbol of Unicode counts as a letter.
     plain = re.sub(r"[^\x00-\x7f]", "a", re.sub(r"[$+<=>^`|~]", "0", text))
-    is_short = len(text.encode()) <= 255 and all(len(each.encode()) <= 63 for each in text.split("."))
+    is_short = len(text.encode()) <= 255 and all(len(label.encode()) <= 63 for label in text.split("."))
     pattern = r"[a-z0-9](-?[a-z0-9]{0,62})?|([a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?\.)+[a-z]{2,63}"
     return is_short and bool(_matching(pattern)(plain))
 
@@ -170,13 +133,13 @@ def _is_isbn(text: str, length: int) -> bool:
     if not re.fullmatch("[0-9]{9}[0-9X]" if length == 10 else "[0-9]{13}", digits):
         return False
     if length == 10:
-        return sum(place * "0123456789X".index(each) for place, each in enumerate(digits, 1)) % 11 == 0
-    return sum(int(each) * (3 if place % 2 else 1) for place, each in enumerate(digits)) % 10 == 0
+        return sum(place * "0123456789X".index(digit) for place, digit in enumerate(digits, 1)) % 11 == 0
+    return sum(int(digit) * (3 if place % 2 else 1) for place, digit in enumerate(digits)) % 10 == 0
 
 
 def _is_card(text: str) -> bool:
     digits = re.sub(r"[^0-9]", "", text)
-    doubled = (sum(divmod(int(each) * (2 if place % 2 else 1), 10)) for place, each in enumerate(reversed(digits)))
+    doubled = (sum(divmod(int(digit) * (2 if place % 2 else 1), 10)) for place, digit in enumerate(reversed(digits)))
     return bool(re.fullmatch(_CARD, digits)) and sum(doubled) % 10 == 0
 
 
@@ -185,9 +148,9 @@ _CHECKS: dict[str, Callable[[str], object]] = {
     "byte": _matching("([a-z0-9+/]{4})*([a-z0-9+/]{2}==|[a-z0-9+/]{3}=|[a-z0-9+/]{4})"),
     "cidr": _is_cidr,
     "creditcard": _is_card,
-    "date": _readable(read_date),
-    "datetime": _readable(lambda text: read_date_time(re.sub(r"[-+][0-9]{2}:[0-9]{2}\Z", "Z", text))),
-    "duration": _readable(read_duration),
+    "date": _parses_with(read_date),
+    "datetime": _parses_with(lambda text: read_date_time(re.sub(r"[-+][0-9]{2}:[0-9]{2}\Z", "Z", text))),
+    "duration": _parses_with(read_duration),
     "email": _matching(rf" *+({_MAILBOX}|[^<>@]*<{_MAILBOX}>) *"),
     "hexcolor": _matching("#?([0-9a-f]{3}|[0-9a-f]{6})"),
     "hostname": _is_hostname,
@@ -202,7 +165,7 @@ _CHECKS: dict[str, Callable[[str], object]] = {
     ),
     "rgbcolor": _matching(rf"rgb\({_OCTET},{_OCTET},{_OCTET}\)"),
     "ssn": _matching(r"\d{3}[- ]\d{2}[- ]\d{4}"),
-    "uri": _readable(read_request_uri),
+    "uri": _parses_with(read_request_uri),
     "uuid": _uuid(),
     "uuid3": _uuid("3"),
     "uuid4": _uuid("4", "[89ab]"),

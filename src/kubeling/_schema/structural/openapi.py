@@ -1,4 +1,4 @@
-"""A custom kind's schemas, as OpenAPI shows them."""
+"""Builds the OpenAPI schemas that are published for a custom resource."""
 
 from __future__ import annotations
 
@@ -34,20 +34,20 @@ def published_schemas(resource: Resource, list_kind: str, schema: Obj) -> Iterat
         kinds = [{"group": resource.group, "kind": kind, "version": resource.version}]
         return f"{prefix}.{kind}", {**content, _KINDS: kinds}
 
-    yield named(resource.kind, _spelled_out(complete_schema(schema)))
+    yield named(resource.kind, _unfolded(complete_schema(schema)))
     items = {"type": "array", "items": _reference(f"{prefix}.{resource.kind}")}
     listing = {"description": f"{list_kind} is a list of {resource.kind}", "type": "object", "required": ["items"]}
     metadata = {"allOf": [_reference(f"{scheme.META}ListMeta")]}
     yield named(list_kind, with_resource_fields({**listing, "properties": {"items": items}}, metadata))
 
 
-def _spelled_out(schema: Obj) -> Obj:
-    """Says in plain OpenAPI what Kubernetes' extensions imply."""
-    result = with_children(schema, _spelled_out)
+def _unfolded(schema: Obj) -> Obj:
+    """Adds the plain OpenAPI keywords that the `x-kubernetes-` extensions imply."""
+    result = with_children(schema, _unfolded)
     if schema.get(EMBEDDED):
         result["required"] = list(dict.fromkeys([*schema.get("required", ()), "kind", "apiVersion"]))
     if schema.get(INT_OR_STRING) and INT_OR_STRING_ANY_OF not in [
-        each.get("anyOf") for each in (schema, *schema.get("allOf", ()))
+        part.get("anyOf") for part in (schema, *schema.get("allOf", ()))
     ]:
         if "anyOf" in schema:
             result["allOf"] = [{"anyOf": INT_OR_STRING_ANY_OF}, *schema.get("allOf", ())]

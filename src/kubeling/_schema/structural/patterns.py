@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
-# RE2's words for a fault, and Go's.
+# Maps RE2's error messages to Go's.
 _PROBLEMS = {
     "missing ]": "missing closing ]",
     "missing )": "missing closing )",
@@ -19,33 +19,34 @@ _PROBLEMS = {
 
 
 class PatternError(ValueError):
-    pass
+    """A regular expression is malformed. The message is Go's."""
 
 
 class Pattern:
+    """A compiled regular expression (regexp.Regexp)."""
+
     def __init__(self, regex: Any) -> None:
         self._regex = regex
 
     def matches(self, text: str) -> bool:
-        """Anywhere in the text."""
+        """Whether the pattern matches anywhere in the text."""
         return self._regex.search(text.encode()) is not None
 
     def find_all(self, text: str) -> Iterator[str]:
-        """An empty match right after another does not count."""
+        """Every match. As in Go, an empty match directly after another match is skipped."""
         end = -1
-        for found in self._regex.finditer(text.encode()):
-            if found.end() != end:
-                yield found[0].decode(errors="replace")
-            end = found.end()
+        for match in self._regex.finditer(text.encode()):
+            if match.end() != end:
+                yield match[0].decode(errors="replace")
+            end = match.end()
 
 
 @lru_cache(maxsize=1024)
 def compiled(source: str) -> Pattern:
     """Raises `PatternError`."""
-    try:
-        import re2
-    except ImportError:
-        raise PatternError("Kubeling needs google-re2 for regular expressions, and it is not installed") from None
+    # Most schemas have no pattern, so RE2 is loaded on first use.
+    import re2
+
     options = re2.Options()
     options.log_errors, options.never_capture = False, True
     try:

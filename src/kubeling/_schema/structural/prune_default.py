@@ -1,7 +1,7 @@
-"""Turns what a client sent for a custom kind into what Kubernetes stores, in one walk.
+"""Prunes and defaults a custom object, in one walk.
 
-The walk drops unknown fields and misplaced nulls, and fills in defaults. It checks no types but those of metadata.
-Whatever equals the stored object is shared with it, so that later steps can skip it by identity.
+The walk drops unknown fields and nulls that are not allowed, and fills in defaults. It checks types only in metadata.
+Values that equal the stored object's are shared with it, so that later steps can skip them by identity.
 """
 
 from __future__ import annotations
@@ -24,12 +24,12 @@ from kubeling._schema.structural.schema import (
 )
 
 _INT64 = 2**63
-# A path as nested pairs, which cost next to nothing until one is needed.
-_Trail = tuple["_Trail", str | int] | None
+# A path as nested (parent, key) pairs. Building a `Path` for every value would make the walk half as slow again.
+_LazyPath = tuple["_LazyPath", str | int] | None
 
 
 class ResourceFieldError(ValueError):
-    """The type or the metadata of a resource cannot be read."""
+    """The `apiVersion`, `kind` or `metadata` of a resource is malformed."""
 
     def __init__(self, at: Path, value: Any, detail: str) -> None:
         self.cause = Invalid(at, value, detail)
@@ -37,7 +37,7 @@ class ResourceFieldError(ValueError):
 
 
 class Coercer:
-    """For one node of a schema. It makes its children when it first meets a value for them."""
+    """The pruner and defaulter of one schema node (unstructuredSchemaCoercer). Its children are made on first use."""
 
     def __init__(
         self, schema: Obj, *, is_resource: bool = False, defaults: bool = True, keeps_unknown: bool = False
@@ -47,50 +47,52 @@ class Coercer:
         self._keeps_unknown = keeps_unknown or schema.get(PRESERVE_UNKNOWN_FIELDS, False)
         self._properties: Obj = schema.get("properties", {})
         self._children: dict[str | None, Coercer] = {}
-        self._defaulted = [name for name, each in self._properties.items() if defaults and "default" in each]
+        self._defaulted = [name for name, field in self._properties.items() if defaults and "default" in field]
 
     def coerce(self, value: Any, stored: Obj | None = None) -> Decoded:
         """Raises ValueError for malformed metadata."""
         check_depth(value)
         unknown: list[str] = []
         coerced = self._value(value, stored, None, unknown)
-        return Decoded(coerced, sorted(unknown, key=lambda path: (not path.startswith("metadata."), path)))
+        return Decoded(coerced, sorted(unknown, key=lambda field: (not field.startswith("metadata."), field)))
 
-    def _value(self, value: Any, stored: Any, trail: _Trail, unknown: list[str]) -> Any:
+    def _value(self, value: Any, stored: Any, path: _LazyPath, unknown: list[str]) -> Any:
         if type(value) is str or value is stored:
             return value
         if type(value) is dict:
-            result: Any = self._object(value, stored if type(stored) is dict else NOTHING, trail, unknown)
+            result: Any = self._object(value, stored if type(stored) is dict else NOTHING, path, unknown)
         elif type(value) is list:
-            result = self._list(value, stored if type(stored) is list else [], trail, unknown)
+            result = self._list(value, stored if type(stored) is list else [], path, unknown)
         else:
-            return _plain(value)
+            return _normalized(value)
         return stored if stored is not None and same(result, stored) else result
 
-    def _object(self, value: Obj, stored: Any, trail: _Trail, unknown: list[str]) -> Obj:
+    def _object(self, value: Obj, stored: Any, path: _LazyPath, unknown: list[str]) -> Obj:
         result = {}
         for key in sorted({*value, *self._defaulted} if self._defaulted else value):
             item = value.get(key)
             if self._is_resource and key in RESOURCE_FIELDS and key in value:
-                result[key] = _resource_field(key, item, stored.get(key), trail, unknown)
+                result[key] = _resource_field(key, item, stored.get(key), path, unknown)
             elif child := self._field(key):
                 if item is None and (key not in value or not child._schema.get("nullable")):
-                    # Another version's schema, or a later read, may yet give this null its default.
+                    # An untyped field keeps its null, which another version's schema or a later read may yet default.
                     if "default" not in child._schema and child._schema:
                         continue
                     item = child._default()
-                result[key] = child._value(item, stored.get(key), (trail, key), unknown)
+                result[key] = child._value(item, stored.get(key), (path, key), unknown)
             elif self._keeps_unknown:
-                result[key] = _plain(item)
+                result[key] = _normalized(item)
             else:
-                unknown.append(_path((trail, key)))
+                unknown.append(_full_path((path, key)))
         return result
 
-    def _list(self, value: list[Any], stored: list[Any], trail: _Trail, unknown: list[str]) -> list[Any]:
+    def _list(self, value: list[Any], stored: list[Any], path: _LazyPath, unknown: list[str]) -> list[Any]:
         child = self._child(None, subschema(self._schema, "items") or {}, keeps_unknown=self._keeps_unknown)
-        filler = None if child._schema.get("nullable") else child._default()
+        null_default = None if child._schema.get("nullable") else child._default()
         return [
-            child._value(filler if item is None else item, stored[i] if i < len(stored) else None, (trail, i), unknown)
+            child._value(
+                null_default if item is None else item, stored[i] if i < len(stored) else None, (path, i), unknown
+            )
             for i, item in enumerate(value)
         ]
 
@@ -110,12 +112,12 @@ class Coercer:
         return self._schema.get("default") if self._fills_defaults else None
 
 
-def _plain(value: Any) -> Any:
-    """With numbers as they come back from Kubernetes: 1.0 is 1, and an integer beyond 64 bits is a float."""
+def _normalized(value: Any) -> Any:
+    """A copy with sorted keys and Kubernetes' numbers: 1.0 becomes 1, and an integer beyond 64 bits a float."""
     if type(value) is dict:
-        return {key: _plain(value[key]) for key in sorted(value)}
+        return {key: _normalized(value[key]) for key in sorted(value)}
     if type(value) is list:
-        return [_plain(each) for each in value]
+        return [_normalized(item) for item in value]
     if type(value) in (int, float):
         number = json_number(value) if -_INT64 <= value < _INT64 else value
         return number if -_INT64 <= number < _INT64 else _as_float(number)
@@ -129,8 +131,8 @@ def _as_float(number: float) -> float:
         raise ValueError("json: cannot unmarshal a number this large into Go value of type float64") from None
 
 
-def _resource_field(key: str, value: Any, stored: Any, trail: _Trail, unknown: list[str]) -> Any:
-    at = _path((trail, key))
+def _resource_field(key: str, value: Any, stored: Any, path: _LazyPath, unknown: list[str]) -> Any:
+    at = _full_path((path, key))
     if key != "metadata":
         if type(value) is not str:
             raise ResourceFieldError(at, value, "must be a string")
@@ -140,8 +142,8 @@ def _resource_field(key: str, value: Any, stored: Any, trail: _Trail, unknown: l
     try:
         decoded = _metadata_decoder().decode({} if value is None else value, stored)
     except ValueError as error:
-        raise (ResourceFieldError(at, _plain(value), str(error)) if trail else error) from None
-    unknown += (at / each for each in decoded.unknown_fields)
+        raise (ResourceFieldError(at, _normalized(value), str(error)) if path else error) from None
+    unknown += (at / field for field in decoded.unknown_fields)
     return decoded.object
 
 
@@ -150,5 +152,5 @@ def _metadata_decoder() -> Decoder:
     return Decoder(builtin_schema(OBJECT_META))
 
 
-def _path(trail: _Trail) -> Path:
-    return _path(trail[0]) / trail[1] if trail else ROOT
+def _full_path(path: _LazyPath) -> Path:
+    return _full_path(path[0]) / path[1] if path else ROOT

@@ -1,4 +1,4 @@
-"""The vocabulary of structural schemas, and how one is walked."""
+"""The extension keywords of structural schemas, and functions that traverse a schema."""
 
 from __future__ import annotations
 
@@ -17,9 +17,8 @@ MAP_TYPE = "x-kubernetes-map-type"
 PRESERVE_UNKNOWN_FIELDS = "x-kubernetes-preserve-unknown-fields"
 RULES = "x-kubernetes-validations"
 
-# What `anyOf` holds for a value that is an integer or a string.
 INT_OR_STRING_ANY_OF = [{"type": "integer"}, {"type": "string"}]
-# How Kubernetes names the whole object, where it is the field in error.
+# The field that Kubernetes names in an error about the whole object.
 NO_FIELD = "<nil>"
 
 OBJECT_META = f"{scheme.META}ObjectMeta"
@@ -33,29 +32,29 @@ _ESCAPES = dict(zip("abfnrtv'\\", "\a\b\f\n\r\t\v'\\", strict=True))
 
 
 def subschema(schema: Obj, key: str) -> Obj | None:
-    """The schema under `items` or `additionalProperties`, which may also hold a list or a boolean."""
-    found = schema.get(key)
-    return found if type(found) is dict else None
+    """The schema under `items` or `additionalProperties`. None if that is absent, a list or a boolean."""
+    child = schema.get(key)
+    return child if type(child) is dict else None
 
 
 def field_schema(schema: Obj, name: str) -> Obj | None:
-    found: Obj | None = schema.get("properties", {}).get(name)
-    return subschema(schema, "additionalProperties") if found is None else found
+    child: Obj | None = schema.get("properties", {}).get(name)
+    return subschema(schema, "additionalProperties") if child is None else child
 
 
 def children(schema: Obj, at: Path) -> Iterator[tuple[Obj, Path]]:
-    for name, each in schema.get("properties", {}).items():
-        yield each, (at / "properties").key(name)
+    for name, child in schema.get("properties", {}).items():
+        yield child, (at / "properties").key(name)
     for key in ("additionalProperties", "items"):
-        if (each := subschema(schema, key)) is not None:
-            yield each, at / key
+        if (child := subschema(schema, key)) is not None:
+            yield child, at / key
 
 
 def junctors(schema: Obj, at: Path) -> Iterator[tuple[Obj, Path]]:
-    """The schemas that say more about the same value."""
+    """The schemas under `anyOf`, `allOf`, `oneOf` and `not`, which Kubernetes calls logical junctors."""
     for key in _SCHEMA_LISTS:
-        for index, each in enumerate(schema.get(key, ())):
-            yield each, at / key / index
+        for index, child in enumerate(schema.get(key, ())):
+            yield child, at / key / index
     if "not" in schema:
         yield schema["not"], at / "not"
 
@@ -66,24 +65,24 @@ def descendants(schema: Obj) -> Iterator[Obj]:
     while pending:
         yield (node := pending.pop())
         within = [*node.get("properties", {}).values(), *(node.get(key) for key in _SINGLE_SCHEMAS)]
-        within += (each for key in _SCHEMA_LISTS for each in node.get(key, ()))
-        pending += (each for each in reversed(within) if type(each) is dict)
+        within += (child for key in _SCHEMA_LISTS for child in node.get(key, ()))
+        pending += (child for child in reversed(within) if type(child) is dict)
 
 
 def with_children(schema: Obj, change: Callable[[Obj], Obj]) -> Obj:
-    """A copy in which the schema of every field and item is changed."""
+    """A copy in which `change` is applied to the schema of every field and item."""
     result = dict(schema)
     if "properties" in schema:
-        result["properties"] = {name: change(each) for name, each in schema["properties"].items()}
+        result["properties"] = {name: change(child) for name, child in schema["properties"].items()}
     for key in ("additionalProperties", "items"):
-        if each := subschema(schema, key):
-            result[key] = change(each)
+        if child := subschema(schema, key):
+            result[key] = change(child)
     return result
 
 
 def with_resource_fields(schema: Obj, metadata: Obj, *, is_resource: bool = True) -> Obj:
     """A copy in which the resource, and each one embedded in it, declares its type and this `metadata`."""
-    result = with_children(schema, lambda each: with_resource_fields(each, metadata, is_resource=False))
+    result = with_children(schema, lambda child: with_resource_fields(child, metadata, is_resource=False))
     if is_resource or schema.get(EMBEDDED):
         text = {"type": "string"}
         result["properties"] = {**result.get("properties", {}), "apiVersion": text, "kind": text, "metadata": metadata}
@@ -91,7 +90,7 @@ def with_resource_fields(schema: Obj, metadata: Obj, *, is_resource: bool = True
 
 
 def resolve_field_path(text: str, schema: Obj, *, brackets: bool = True) -> tuple[Path, Obj]:
-    """The path as errors spell it, and the schema at its end. Raises ValueError."""
+    """Follows a path such as `.labels['a.b']` to its `Path` and its schema. Raises ValueError."""
     tokens, at = _PATH_TOKEN.findall(text)[::-1], ROOT
     while tokens:
         opening = tokens.pop()
@@ -106,7 +105,7 @@ def resolve_field_path(text: str, schema: Obj, *, brackets: bool = True) -> tupl
             if not re.fullmatch(r"'([^\\]|\\[abfnrtv'\\])*'", name) or not tokens or tokens.pop() != "]":
                 raise ValueError("expected a single quoted string in brackets")
             name = re.sub(r"\\(.)", lambda escape: _ESCAPES[escape[1]], name[1:-1])
-        if (found := field_schema(schema, name)) is None:
+        if (child := field_schema(schema, name)) is None:
             raise ValueError("does not refer to a valid field")
-        at, schema = at / name if "properties" in schema else at.key(name), found
+        at, schema = at / name if "properties" in schema else at.key(name), child
     return at, schema

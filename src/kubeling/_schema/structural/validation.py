@@ -1,4 +1,4 @@
-"""Checks a value against the keywords of a schema, and of the schemas within it."""
+"""Validates a custom object against the OpenAPI keywords of its schema."""
 
 from __future__ import annotations
 
@@ -36,22 +36,22 @@ class Validator:
         self._checks: dict[type, list[KeywordCheck]] = {}
         self._fields: dict[str, Validator] = {}
 
-    def errors(self, value: Any, at: Path, change: CorrelatedValue | None = None) -> list[FieldError]:
-        """Their messages name fields from this value down. What an update leaves as it was is not an error."""
-        distinct = {str(each): each for each in self._new_errors(value, "", change)}.values()
-        fields = (at / each.field.removeprefix(".") if each.field else at for each in distinct)
+    def errors(self, value: Any, at: Path, correlated: CorrelatedValue | None = None) -> list[FieldError]:
+        """The errors in a value. Messages name fields relative to it. Errors in unchanged values are ratcheted away."""
+        distinct = {str(error): error for error in self._new_errors(value, "", correlated)}.values()
+        fields = (at / error.field.removeprefix(".") if error.field else at for error in distinct)
         return [
-            FieldError(field or NO_FIELD, each.reason, each.message)
-            for field, each in zip(fields, distinct, strict=True)
+            FieldError(field or NO_FIELD, error.reason, error.message)
+            for field, error in zip(fields, distinct, strict=True)
         ]
 
-    def _new_errors(self, value: Any, at: str, change: CorrelatedValue | None) -> list[FieldError]:
-        if change and value is change.old and change.is_unchanged:
+    def _new_errors(self, value: Any, at: str, correlated: CorrelatedValue | None) -> list[FieldError]:
+        if correlated and value is correlated.old and correlated.is_unchanged:
             return []
-        errors = self._errors(value, at, change)
-        return [] if errors and change and change.is_unchanged else errors
+        errors = self._errors(value, at, correlated)
+        return [] if errors and correlated and correlated.is_unchanged else errors
 
-    def _errors(self, value: Any, at: str, change: CorrelatedValue | None) -> list[FieldError]:
+    def _errors(self, value: Any, at: str, correlated: CorrelatedValue | None) -> list[FieldError]:
         class_ = type(value)
         errors: list[FieldError] = []
         if class_ not in self._checks:
@@ -59,28 +59,30 @@ class Validator:
         for check in self._checks[class_]:
             errors += check(value, at, self._schema)
         if self._has_junctors and value is not None:
-            errors += self._junctor_errors(value, at, change)
+            errors += self._junctor_errors(value, at, correlated)
         if class_ is list or class_ is dict:
             offload.spend(_STEPS_PER_VALUE * len(value))
         if class_ is list and (items := self._items):
             for index, item in enumerate(value):
-                errors += items._new_errors(item, f"{at}[{index}]", change and change.item(index))
+                errors += items._new_errors(item, f"{at}[{index}]", correlated and correlated.item(index))
         elif class_ is dict:
             for key, item in value.items():
                 if field := self._fields.get(key) or self._field(key):
-                    errors += field._new_errors(item, f"{at}.{key}" if at else key, change and change.field(key))
+                    errors += field._new_errors(
+                        item, f"{at}.{key}" if at else key, correlated and correlated.field(key)
+                    )
         return errors
 
-    def _junctor_errors(self, value: Any, at: str, change: CorrelatedValue | None) -> Iterator[FieldError]:
+    def _junctor_errors(self, value: Any, at: str, correlated: CorrelatedValue | None) -> Iterator[FieldError]:
         for keyword, choices in self._junctors.items():
-            results = [each._errors(value, at, change) for each in choices]
-            if demand := _unmet(keyword, results.count([]), len(results)):
-                yield Invalid("", "", f"{quote(at)} must {demand}")
+            results = [choice._errors(value, at, correlated) for choice in choices]
+            if requirement := _junctor_failure(keyword, results.count([]), len(results)):
+                yield Invalid("", "", f"{quote(at)} must {requirement}")
                 if keyword == "allOf":
-                    yield from (error for each in results for error in each)
+                    yield from (error for errors in results for error in errors)
                 elif all(results):
-                    reaches = [_reach(each._schema, value) for each in choices]
-                    yield from results[reaches.index(max(reaches))]
+                    counts = [_match_count(choice._schema, value) for choice in choices]
+                    yield from results[counts.index(max(counts))]
 
     def _field(self, key: str) -> Validator | None:
         if key not in self._schema.get("properties", ()):
@@ -98,20 +100,20 @@ class Validator:
 
     @cached_property
     def _junctors(self) -> dict[str, list[Validator]]:
-        found = {keyword: self._schema[keyword] for keyword in _JUNCTORS if keyword in self._schema}
-        return {key: [*map(self._child, [each] if key == "not" else each)] for key, each in found.items()}
+        declared = {keyword: self._schema[keyword] for keyword in _JUNCTORS if keyword in self._schema}
+        return {key: [*map(self._child, [nested] if key == "not" else nested)] for key, nested in declared.items()}
 
     def _child(self, schema: Obj) -> Validator:
         return Validator(schema, for_defaults=self._for_defaults)
 
 
-def _unmet(keyword: str, valid: int, total: int) -> str:
+def _junctor_failure(keyword: str, valid: int, total: int) -> str:
     match keyword:
         case "anyOf" if not valid:
             return "validate at least one schema (anyOf)"
         case "oneOf" if valid != 1:
-            found = f"{valid} valid alternatives" if valid else "none valid"
-            return f"validate one and only one schema (oneOf). Found {found}"
+            count = f"{valid} valid alternatives" if valid else "none valid"
+            return f"validate one and only one schema (oneOf). Found {count}"
         case "allOf" if valid < total:
             return f"validate all the schemas (allOf){'' if valid else '. None validated'}"
         case "not" if valid:
@@ -119,11 +121,11 @@ def _unmet(keyword: str, valid: int, total: int) -> str:
     return ""
 
 
-def _reach(schema: Obj, value: Any) -> int:
-    """How much of a value a schema speaks of. Of alternatives that all fail, the most telling one is reported."""
+def _match_count(schema: Obj, value: Any) -> int:
+    """How much of a value a schema describes. When all alternatives fail, the highest count's errors are reported."""
     if type(value) is dict:
         parts = [(field_schema(schema, key), item) for key, item in value.items()]
     else:
         parts = [(subschema(schema, "items"), item) for item in value] if type(value) is list else []
     own = 4 + ("format" in schema and type(value) is str)
-    return own + sum(_reach(each, item) for each, item in parts if each is not None)
+    return own + sum(_match_count(child, item) for child, item in parts if child is not None)

@@ -1,4 +1,4 @@
-"""Pairs the values of an updated object with those that they replace."""
+"""Walks a custom object beside its schema, and pairs its values with their old values in an update."""
 
 from __future__ import annotations
 
@@ -15,12 +15,15 @@ T = TypeVar("T")
 
 
 def list_key(schema: Obj, item: Any) -> Obj:
-    """What identifies an item, in a list whose type is `map`. Defaults are checked even if the schema names no keys."""
+    """The key fields of an item in a list of type `map`. The schema may name none, since defaults are checked first."""
     return {key: item[key] for key in sorted(schema.get(LIST_KEYS, ())) if type(item) is dict and key in item}
 
 
 class CorrelatedValue:
-    """Only declared fields, and the items of a list whose type is `map`, have a predecessor."""
+    """A new value and the old value that it replaces (common.CorrelatedObject).
+
+    Only declared fields, and the items of a list of type `map`, can be correlated.
+    """
 
     def __init__(self, schema: Obj, new: Any, old: Any) -> None:
         self._schema, self._new, self.old = schema, new, old
@@ -38,7 +41,7 @@ class CorrelatedValue:
 
     @cached_property
     def is_unchanged(self) -> bool:
-        """Whether the value is known to be as it was. Then what is wrong with it is not this update's fault."""
+        """Whether the value is known to equal its old value, in which case its errors are ratcheted."""
         new, old = self._new, self.old
         if type(new) is dict and type(old) is dict:
             parts = map(self.field, new)
@@ -46,34 +49,39 @@ class CorrelatedValue:
             parts = map(self.item, range(len(new)))
         else:
             return same(new, old)
-        return len(new) == len(old) and all(each and each.is_unchanged for each in parts)
+        return len(new) == len(old) and all(part and part.is_unchanged for part in parts)
 
     @cached_property
     def _old_items(self) -> dict[bytes, Any]:
         if type(self.old) is not list or self._schema.get(LIST_TYPE) != "map":
             return {}
-        return {canonical_json(list_key(self._schema, each)): each for each in reversed(self.old)}
+        return {canonical_json(list_key(self._schema, item)): item for item in reversed(self.old)}
 
 
 class LocatedValue(NamedTuple):
+    """A value that a walk has reached, with its path and its correlation."""
+
     value: Any
     at: Path
-    change: CorrelatedValue | None = None
-    # The change of this value, or else of the nearest one around it that has a predecessor.
+    correlated: CorrelatedValue | None = None
+    # The correlation of this value, or else of its nearest ancestor that has one.
     nearest: CorrelatedValue | None = None
 
-    def part(self, value: Any, at: Path, change: CorrelatedValue | None) -> LocatedValue:
-        return LocatedValue(value, at, change, change or self.nearest)
+    def child(self, value: Any, at: Path, correlated: CorrelatedValue | None) -> LocatedValue:
+        return LocatedValue(value, at, correlated, correlated or self.nearest)
 
 
 class SchemaWalker(Generic[T]):
-    """`pick` gives what is of interest in a node, or None. It is false if there is nothing of interest at all."""
+    """Finds the values of the schema nodes for which `pick` returns something, and skips other subtrees.
+
+    A walker is falsy if `pick` returns None for every node.
+    """
 
     def __init__(self, schema: Obj, pick: Callable[[Obj], T | None]) -> None:
-        self._picked, self._declared = pick(schema), schema.get("properties", {})
-        self._fields = {name: found for name, each in self._declared.items() if (found := SchemaWalker(each, pick))}
+        self._picked, properties = pick(schema), schema.get("properties", {})
+        self._fields = {name: walker for name, field in properties.items() if (walker := SchemaWalker(field, pick))}
         self._values, self._items = (
-            SchemaWalker(each, pick) if (each := subschema(schema, key)) else None
+            SchemaWalker(node, pick) if (node := subschema(schema, key)) else None
             for key in ("additionalProperties", "items")
         )
         self._has_any = self._picked is not None or bool(self._fields or self._values or self._items)
@@ -81,18 +89,18 @@ class SchemaWalker(Generic[T]):
     def __bool__(self) -> bool:
         return self._has_any
 
-    def visit(self, site: LocatedValue) -> Iterator[tuple[T, LocatedValue]]:
-        """Outer values come first. A null is passed over."""
-        value, at, change, _ = site
+    def visit(self, located: LocatedValue) -> Iterator[tuple[T, LocatedValue]]:
+        """Yields what `pick` returned with each value, parents first. Nulls are skipped."""
+        value, at, correlated, _ = located
         if self._picked is not None and value is not None:
-            yield self._picked, site
+            yield self._picked, located
         if type(value) is list and (items := self._items):
             for index, item in enumerate(value):
-                yield from items.visit(site.part(item, at / index, change and change.item(index)))
+                yield from items.visit(located.child(item, at / index, correlated and correlated.item(index)))
         elif type(value) is dict:
             for key, field in self._fields.items():
                 if key in value:
-                    yield from field.visit(site.part(value[key], at / key, change and change.field(key)))
+                    yield from field.visit(located.child(value[key], at / key, correlated and correlated.field(key)))
             if values := self._values:
                 for key, item in value.items():
-                    yield from values.visit(site.part(item, at.key(key), change and change.field(key)))
+                    yield from values.visit(located.child(item, at.key(key), correlated and correlated.field(key)))

@@ -1,1 +1,1 @@
-"""The functions that every expression can call. Each module has `OVERLOADS`."""
+"""CEL's standard functions and Kubernetes' extension libraries. Each module lists its `OVERLOADS`."""

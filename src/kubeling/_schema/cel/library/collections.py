@@ -7,7 +7,7 @@ import itertools
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from kubeling._schema.cel.functions import Size, overload, traversal
+from kubeling._schema.cel.functions import Size, overload, scan_cost
 from kubeling._schema.cel.library.operators import ORDERED, contains
 from kubeling._schema.cel.values import (
     CostTracker,
@@ -27,15 +27,15 @@ _SIZED = ("string", "bytes", "list(T)", "map(K, V)")
 
 def _summing(zero: Any) -> Callable[[list[Any]], Any]:
     def total(items: list[Any]) -> Any:
-        kinds = {type(each) for each in items}
-        if not kinds:
+        classes = {type(item) for item in items}
+        if not classes:
             return zero
-        if kinds == {Duration}:
-            return Duration(sum(each.nanos for each in items))
-        if kinds == {float}:
+        if classes == {Duration}:
+            return Duration(sum(item.nanos for item in items))
+        if classes == {float}:
             return functools.reduce(float.__add__, items)
-        if kinds in ({int}, {UInt}):
-            return (checked_int if kinds == {int} else checked_uint)(sum(items))
+        if classes in ({int}, {UInt}):
+            return (checked_int if classes == {int} else checked_uint)(sum(items))
         raise no_such_overload()
 
     return total
@@ -54,48 +54,50 @@ def _is_sorted(items: list[Any]) -> bool:
     return all(compare(*pair) <= 0 for pair in itertools.pairwise(items))
 
 
-def _first_among(meter: CostTracker, items: list[Any], wanted: Any, indexes: Iterable[int]) -> int:
-    return next((index for index in indexes if equal(meter, items[index], wanted)), -1)
+def _first_among(tracker: CostTracker, items: list[Any], wanted: Any, indexes: Iterable[int]) -> int:
+    return next((index for index in indexes if equal(tracker, items[index], wanted)), -1)
 
 
-def _index_of(meter: CostTracker, items: list[Any], wanted: Any) -> int:
-    return _first_among(meter, items, wanted, range(len(items)))
+def _index_of(tracker: CostTracker, items: list[Any], wanted: Any) -> int:
+    return _first_among(tracker, items, wanted, range(len(items)))
 
 
-def _last_index_of(meter: CostTracker, items: list[Any], wanted: Any) -> int:
-    return _first_among(meter, items, wanted, reversed(range(len(items))))
+def _last_index_of(tracker: CostTracker, items: list[Any], wanted: Any) -> int:
+    return _first_among(tracker, items, wanted, reversed(range(len(items))))
 
 
-def _includes(meter: CostTracker, whole: list[Any], part: list[Any]) -> bool:
-    return all(contains(meter, whole, each) for each in part)
+def _includes(tracker: CostTracker, whole: list[Any], part: list[Any]) -> bool:
+    return all(contains(tracker, whole, item) for item in part)
 
 
-def _equivalent(meter: CostTracker, left: list[Any], right: list[Any]) -> bool:
-    return _includes(meter, left, right) and _includes(meter, right, left)
+def _equivalent(tracker: CostTracker, left: list[Any], right: list[Any]) -> bool:
+    return _includes(tracker, left, right) and _includes(tracker, right, left)
 
 
-def _intersects(meter: CostTracker, left: list[Any], right: list[Any]) -> bool:
-    return any(contains(meter, right, each) for each in left)
+def _intersects(tracker: CostTracker, left: list[Any], right: list[Any]) -> bool:
+    return any(contains(tracker, right, item) for item in left)
 
 
-def _reads_items(items: Size, *_: Size) -> int:
-    return items.most * (1 + traversal(items.item))
+def _scan_items(items: Size, *_: Size) -> int:
+    return items.max * (1 + scan_cost(items.item))
 
 
-def _pairs(left: Size, right: Size) -> int:
-    return 1 + left.most * right.most
+def _pairwise_cost(left: Size, right: Size) -> int:
+    return 1 + left.max * right.max
 
 
 OVERLOADS = (
-    *(overload(f"size({each}) int", len) for each in _SIZED),
-    *(overload(f"({each}) size() int", len) for each in _SIZED),
-    *(overload(f"(list({each})) sum() {each}", _summing(zero), _reads_items) for each, zero in _ZEROS.items()),
-    *(overload(f"(list({each})) min() {each}", _extreme(min), _reads_items) for each in ORDERED),
-    *(overload(f"(list({each})) max() {each}", _extreme(max), _reads_items) for each in ORDERED),
-    *(overload(f"(list({each})) isSorted() bool", _is_sorted, _reads_items) for each in ORDERED),
-    overload("(list(T)) indexOf(T) int", _index_of, _reads_items, metered=True),
-    overload("(list(T)) lastIndexOf(T) int", _last_index_of, _reads_items, metered=True),
-    overload("sets.contains(list(T), list(T)) bool", _includes, _pairs, metered=True),
-    overload("sets.intersects(list(T), list(T)) bool", _intersects, _pairs, metered=True),
-    overload("sets.equivalent(list(T), list(T)) bool", _equivalent, lambda *both: 2 * _pairs(*both) - 1, metered=True),
+    *(overload(f"size({type_}) int", len) for type_ in _SIZED),
+    *(overload(f"({type_}) size() int", len) for type_ in _SIZED),
+    *(overload(f"(list({type_})) sum() {type_}", _summing(zero), _scan_items) for type_, zero in _ZEROS.items()),
+    *(overload(f"(list({type_})) min() {type_}", _extreme(min), _scan_items) for type_ in ORDERED),
+    *(overload(f"(list({type_})) max() {type_}", _extreme(max), _scan_items) for type_ in ORDERED),
+    *(overload(f"(list({type_})) isSorted() bool", _is_sorted, _scan_items) for type_ in ORDERED),
+    overload("(list(T)) indexOf(T) int", _index_of, _scan_items, tracked=True),
+    overload("(list(T)) lastIndexOf(T) int", _last_index_of, _scan_items, tracked=True),
+    overload("sets.contains(list(T), list(T)) bool", _includes, _pairwise_cost, tracked=True),
+    overload("sets.intersects(list(T), list(T)) bool", _intersects, _pairwise_cost, tracked=True),
+    overload(
+        "sets.equivalent(list(T), list(T)) bool", _equivalent, lambda *both: 2 * _pairwise_cost(*both) - 1, tracked=True
+    ),
 )

@@ -6,9 +6,9 @@ import math
 import re
 from typing import Any
 
-from kubeling._schema.cel.functions import overload, reads_first, size_of_first
+from kubeling._apimachinery.numbers import float_text
+from kubeling._schema.cel.functions import overload, scan_first, size_of_first
 from kubeling._schema.cel.values import EvaluationError, UInt, checked_int, checked_uint, type_of
-from kubeling._schema.structural.formats import number_text
 
 _BOOLEANS = {
     **dict.fromkeys(("1", "t", "T", "true", "True", "TRUE"), True),
@@ -60,19 +60,19 @@ def _string_of_bytes(data: bytes) -> str:
         raise EvaluationError("invalid UTF-8 in bytes, cannot convert to string") from None
 
 
-def _itself(value: Any) -> Any:
+def _identity(value: Any) -> Any:
     return value
 
 
 OVERLOADS = (
     *(
-        overload(f"{each}({each}) {each}", _itself)
-        for each in ("bool", "bytes", "double", "int", "string", "uint", "duration", "timestamp")
+        overload(f"{type_}({type_}) {type_}", _identity)
+        for type_ in ("bool", "bytes", "double", "int", "string", "uint", "duration", "timestamp")
     ),
-    overload("dyn(T) dyn", _itself),
+    overload("dyn(T) dyn", _identity),
     overload("type(T) type(T)", type_of),
     overload("bool(string) bool", _bool_of_string),
-    overload("bytes(string) bytes", str.encode, reads_first, lambda text: 4 * text.most),
+    overload("bytes(string) bytes", str.encode, scan_first, lambda text: 4 * text.max),
     overload("double(int) double", float),
     overload("double(uint) double", float),
     overload("double(string) double", _double_of_string),
@@ -85,6 +85,6 @@ OVERLOADS = (
     overload("string(bool) string", lambda value: str(value).lower()),
     overload("string(int) string", str),
     overload("string(uint) string", str),
-    overload("string(double) string", number_text),
-    overload("string(bytes) string", _string_of_bytes, reads_first, size_of_first),
+    overload("string(double) string", float_text),
+    overload("string(bytes) string", _string_of_bytes, scan_first, size_of_first),
 )

@@ -1,4 +1,4 @@
-"""Quantities, semantic versions and the named formats."""
+"""Kubernetes' quantity, semver and format libraries."""
 
 from __future__ import annotations
 
@@ -7,9 +7,11 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
+from msgspec import Struct
+
 from kubeling._apimachinery import names
 from kubeling._apimachinery.quantity import Quantity
-from kubeling._schema.cel.functions import Overload, overload, reads_first, succeeds, traversal
+from kubeling._schema.cel.functions import Overload, overload, scan_cost, scan_first, succeeds
 from kubeling._schema.cel.types import Type
 from kubeling._schema.cel.values import NANOS, EvaluationError, OptionalValue
 from kubeling._schema.structural import formats
@@ -22,35 +24,39 @@ _SEMVER = re.compile(
 
 
 @dataclass(frozen=True, slots=True, order=True)
-class _Amount:
+class _CelQuantity:
+    """A quantity as a CEL value."""
+
     cel_type: ClassVar = Type("kubernetes.Quantity")
     nanos: int
-    # Kubernetes goes by how a quantity was written: 1k is an integer, but 1.0 and 1000m are not.
+    # This depends on how the quantity was written: 1k is an integer, but 1.0 and 1000m are not.
     is_integer: bool = field(default=True, compare=False)
 
-    def plus(self, other: _Amount, sign: int = 1) -> _Amount:
-        is_integer = all(each.is_integer for each in (self, other) if each.nanos)
-        return _Amount(self.nanos + sign * other.nanos, is_integer)
+    def plus(self, other: _CelQuantity, sign: int = 1) -> _CelQuantity:
+        is_integer = all(term.is_integer for term in (self, other) if term.nanos)
+        return _CelQuantity(self.nanos + sign * other.nanos, is_integer)
 
 
-@dataclass(frozen=True, slots=True, order=True)
-class _Version:
+class _Semver(Struct, frozen=True, order=True):
+    """A semantic version, ordered by precedence."""
+
     cel_type: ClassVar = Type("kubernetes.Semver")
     numbers: tuple[int, int, int]
     is_release: bool
-    # A number comes before any word.
+    # The pre-release identifiers. The flag sorts numeric ones before the others.
     labels: tuple[tuple[bool, int | str], ...]
 
 
-@dataclass(frozen=True, slots=True)
-class _NamedFormat:
+class _NamedFormat(Struct, frozen=True):
+    """A string format, such as `format.dns1123Label()` returns."""
+
     cel_type: ClassVar = Type("kubernetes.NamedFormat")
     name: str
 
 
-def _amount_of(text: str) -> _Amount:
+def _quantity(text: str) -> _CelQuantity:
     try:
-        return _Amount(Quantity.parse(text).nanos, _is_written_whole(text))
+        return _CelQuantity(Quantity.parse(text).nanos, _is_written_whole(text))
     except ValueError as error:
         raise EvaluationError(str(error)) from None
 
@@ -62,27 +68,27 @@ def _is_written_whole(text: str) -> bool:
     return len(whole + fraction) <= 18 and Quantity.parse(f"1{suffix}").nanos >= NANOS * 10 ** len(fraction)
 
 
-def _integer(amount: _Amount) -> int:
-    units, rest = divmod(amount.nanos, NANOS)
-    if rest or not amount.is_integer or not -(2**63) <= units < 2**63:
+def _integer(quantity: _CelQuantity) -> int:
+    units, rest = divmod(quantity.nanos, NANOS)
+    if rest or not quantity.is_integer or not -(2**63) <= units < 2**63:
         raise EvaluationError("cannot convert value to integer")
     return units
 
 
-def _approximate(amount: _Amount) -> float:
-    return float(f"{amount.nanos}e-9")
+def _approximate(quantity: _CelQuantity) -> float:
+    return float(f"{quantity.nanos}e-9")
 
 
-def _version_of(text: str, normalize: bool = False) -> _Version:
+def _semver(text: str, normalize: bool = False) -> _Semver:
     if normalize:
-        parts = [re.sub(r"^0+(?=[0-9])", "", each) for each in text.removeprefix("v").split(".", 2)]
+        parts = [re.sub(r"^0+(?=[0-9])", "", part) for part in text.removeprefix("v").split(".", 2)]
         text = ".".join([*parts, "0", "0"][:3])
-    found = _SEMVER.fullmatch(text)
-    if not found:
+    match = _SEMVER.fullmatch(text)
+    if not match:
         raise EvaluationError("No Major.Minor.Patch elements found" if text.count(".") < 2 else "Invalid version")
-    words = found[4].split(".") if found[4] else ()
-    labels = tuple((False, int(each)) if each.isdigit() else (True, each) for each in words)
-    return _Version((int(found[1]), int(found[2]), int(found[3])), not labels, labels)
+    words = match[4].split(".") if match[4] else ()
+    labels = tuple((False, int(word)) if word.isdigit() else (True, word) for word in words)
+    return _Semver((int(match[1]), int(match[2]), int(match[3])), not labels, labels)
 
 
 def _prefix(format_: names.Format) -> names.Format:
@@ -108,7 +114,7 @@ _NAMES = {
 }
 _FORMATS: dict[str, names.Format] = {
     **_NAMES,
-    **{f"{name}Prefix": _prefix(each) for name, each in _NAMES.items()},
+    **{f"{name}Prefix": _prefix(format_) for name, format_ in _NAMES.items()},
     "qualifiedName": names.qualified_name,
     "labelValue": names.label_value,
     "uri": _uri,
@@ -134,24 +140,24 @@ def _comparisons(type_: str) -> Iterator[Overload]:
     yield overload(f"({type_}) compareTo({type_}) int", lambda left, right: (left > right) - (left < right))
 
 
-_QUANTITY, _VERSION, _FORMAT = _Amount.cel_type.name, _Version.cel_type.name, _NamedFormat.cel_type.name
+_QUANTITY, _VERSION, _FORMAT = _CelQuantity.cel_type.name, _Semver.cel_type.name, _NamedFormat.cel_type.name
 
 OVERLOADS = (
-    overload(f"quantity(string) {_QUANTITY}", _amount_of, reads_first),
-    overload("isQuantity(string) bool", succeeds(_amount_of), reads_first),
+    overload(f"quantity(string) {_QUANTITY}", _quantity, scan_first),
+    overload("isQuantity(string) bool", succeeds(_quantity), scan_first),
     *_comparisons(_QUANTITY),
-    overload(f"sign({_QUANTITY}) int", lambda amount: (amount.nanos > 0) - (amount.nanos < 0)),
+    overload(f"sign({_QUANTITY}) int", lambda quantity: (quantity.nanos > 0) - (quantity.nanos < 0)),
     overload(f"({_QUANTITY}) isInteger() bool", succeeds(_integer)),
     overload(f"({_QUANTITY}) asInteger() int", _integer),
     overload(f"({_QUANTITY}) asApproximateFloat() double", _approximate),
-    overload(f"({_QUANTITY}) add({_QUANTITY}) {_QUANTITY}", _Amount.plus),
+    overload(f"({_QUANTITY}) add({_QUANTITY}) {_QUANTITY}", _CelQuantity.plus),
     overload(f"({_QUANTITY}) sub({_QUANTITY}) {_QUANTITY}", lambda left, right: left.plus(right, -1)),
-    overload(f"({_QUANTITY}) add(int) {_QUANTITY}", lambda left, units: left.plus(_Amount(units * NANOS))),
-    overload(f"({_QUANTITY}) sub(int) {_QUANTITY}", lambda left, units: left.plus(_Amount(-units * NANOS))),
-    overload(f"semver(string) {_VERSION}", _version_of, reads_first),
-    overload(f"semver(string, bool) {_VERSION}", _version_of, reads_first),
-    overload("isSemver(string) bool", succeeds(_version_of), reads_first),
-    overload("isSemver(string, bool) bool", succeeds(_version_of), reads_first),
+    overload(f"({_QUANTITY}) add(int) {_QUANTITY}", lambda left, units: left.plus(_CelQuantity(units * NANOS))),
+    overload(f"({_QUANTITY}) sub(int) {_QUANTITY}", lambda left, units: left.plus(_CelQuantity(-units * NANOS))),
+    overload(f"semver(string) {_VERSION}", _semver, scan_first),
+    overload(f"semver(string, bool) {_VERSION}", _semver, scan_first),
+    overload("isSemver(string) bool", succeeds(_semver), scan_first),
+    overload("isSemver(string, bool) bool", succeeds(_semver), scan_first),
     *_comparisons(_VERSION),
     overload(f"({_VERSION}) major() int", lambda version: version.numbers[0]),
     overload(f"({_VERSION}) minor() int", lambda version: version.numbers[1]),
@@ -162,6 +168,6 @@ OVERLOADS = (
         lambda name: OptionalValue.of(_NamedFormat(name)) if name in _FORMATS else OptionalValue(),
     ),
     overload(
-        f"({_FORMAT}) validate(string) optional(list(string))", _validate, lambda _, text: 32 * traversal(text.most)
+        f"({_FORMAT}) validate(string) optional(list(string))", _validate, lambda _, text: 32 * scan_cost(text.max)
     ),
 )

@@ -1,15 +1,16 @@
-"""URLs, IP addresses and CIDR ranges."""
+"""Kubernetes' URL, IP and CIDR libraries."""
 
 from __future__ import annotations
 
 import ipaddress
 import re
-from dataclasses import dataclass
 from typing import ClassVar
 from urllib.parse import SplitResult, parse_qs, quote, unquote
 
+from msgspec import Struct
+
 from kubeling._apimachinery import text as texts
-from kubeling._schema.cel.functions import overload, reads_first, size_of_first, succeeds, traversal
+from kubeling._schema.cel.functions import overload, scan_cost, scan_first, size_of_first, succeeds
 from kubeling._schema.cel.types import Type
 from kubeling._schema.cel.values import EvaluationError
 from kubeling._schema.structural.formats import read_request_uri
@@ -17,8 +18,9 @@ from kubeling._schema.structural.formats import read_request_uri
 _Address = ipaddress.IPv4Address | ipaddress.IPv6Address
 
 
-@dataclass(frozen=True, slots=True)
-class _Url:
+class _Url(Struct, frozen=True):
+    """A URL as a CEL value."""
+
     cel_type: ClassVar = Type("kubernetes.URL")
     parts: SplitResult
 
@@ -31,14 +33,16 @@ class _Url:
         return found[1] if (found := re.search(r":([0-9]*)\Z", self.host)) else ""
 
 
-@dataclass(frozen=True, slots=True)
-class _Ip:
+class _Ip(Struct, frozen=True):
+    """An IP address as a CEL value."""
+
     cel_type: ClassVar = Type("net.IP")
     address: _Address
 
 
-@dataclass(frozen=True, slots=True)
-class _Cidr:
+class _Cidr(Struct, frozen=True):
+    """An address and a prefix length as a CEL value. The address need not be masked."""
+
     cel_type: ClassVar = Type("net.CIDR")
     address: _Address
     length: int
@@ -101,7 +105,7 @@ def _contains(cidr: _Cidr, other: _Ip | _Cidr) -> bool:
 
 
 OVERLOADS = (
-    overload("url(string) kubernetes.URL", _url, reads_first, size_of_first),
+    overload("url(string) kubernetes.URL", _url, scan_first, size_of_first),
     overload("isURL(string) bool", succeeds(_url)),
     overload("(kubernetes.URL) getScheme() string", lambda url: url.parts.scheme),
     overload("(kubernetes.URL) getHost() string", lambda url: url.host),
@@ -109,10 +113,10 @@ OVERLOADS = (
     overload("(kubernetes.URL) getPort() string", lambda url: url.port),
     overload("(kubernetes.URL) getEscapedPath() string", _escaped_path),
     overload("(kubernetes.URL) getQuery() map(string, list(string))", lambda url: parse_qs(url.parts.query, True)),
-    overload("ip(string) net.IP", _ip, reads_first),
-    overload("isIP(string) bool", succeeds(_ip), reads_first),
+    overload("ip(string) net.IP", _ip, scan_first),
+    overload("isIP(string) bool", succeeds(_ip), scan_first),
     overload(
-        "ip.isCanonical(string) bool", lambda text: str(_ip(text).address) == text, lambda s: traversal(2 * s.most)
+        "ip.isCanonical(string) bool", lambda text: str(_ip(text).address) == text, lambda s: scan_cost(2 * s.max)
     ),
     overload("string(net.IP) string", lambda ip: str(ip.address)),
     overload("(net.IP) family() int", lambda ip: ip.address.version),
@@ -121,8 +125,8 @@ OVERLOADS = (
     overload("(net.IP) isLinkLocalMulticast() bool", _is_link_local_multicast),
     overload("(net.IP) isLinkLocalUnicast() bool", lambda ip: ip.address.is_link_local),
     overload("(net.IP) isGlobalUnicast() bool", _is_global_unicast),
-    overload("cidr(string) net.CIDR", _cidr, reads_first),
-    overload("isCIDR(string) bool", succeeds(_cidr), reads_first),
+    overload("cidr(string) net.CIDR", _cidr, scan_first),
+    overload("isCIDR(string) bool", succeeds(_cidr), scan_first),
     overload("string(net.CIDR) string", lambda cidr: f"{cidr.address}/{cidr.length}"),
     overload("(net.CIDR) ip() net.IP", lambda cidr: _Ip(cidr.address)),
     overload("(net.CIDR) masked() net.CIDR", lambda cidr: _Cidr(cidr.network.network_address, cidr.length)),
@@ -132,11 +136,11 @@ OVERLOADS = (
     overload(
         "(net.CIDR) containsIP(string) bool",
         lambda cidr, text: _contains(cidr, _ip(text)),
-        lambda _, text: 4 + traversal(text.most),
+        lambda _, text: 4 + scan_cost(text.max),
     ),
     overload(
         "(net.CIDR) containsCIDR(string) bool",
         lambda cidr, text: _contains(cidr, _cidr(text)),
-        lambda _, text: 7 + traversal(text.most),
+        lambda _, text: 7 + scan_cost(text.max),
     ),
 )

@@ -7,7 +7,7 @@ import operator
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from kubeling._schema.cel.functions import Overload, Size, overload, traversal
+from kubeling._schema.cel.functions import Overload, Size, overload, scan_cost
 from kubeling._schema.cel.values import (
     EARLIEST,
     CostTracker,
@@ -15,7 +15,7 @@ from kubeling._schema.cel.values import (
     EvaluationError,
     OptionalValue,
     UInt,
-    Unordered,
+    UnorderedList,
     checked_int,
     checked_uint,
     compare,
@@ -44,15 +44,17 @@ def _divide(left: float, right: float) -> float:
     return left / right if right else left * math.copysign(math.inf, right)
 
 
-def _within(checked: Callable[[int], int], compute: Callable[[int, int], int]) -> Callable[[int, int], int]:
+def _with_overflow_check(
+    checked: Callable[[int], int], compute: Callable[[int, int], int]
+) -> Callable[[int, int], int]:
     return lambda left, right: checked(compute(left, right))
 
 
 def _arithmetic() -> Iterator[Overload]:
     common = {"+": operator.add, "-": operator.sub, "*": operator.mul}
     for symbol, compute in {**common, "/": _quotient, "%": _remainder}.items():
-        yield overload(f"_{symbol}_(int, int) int", _within(checked_int, compute))
-        yield overload(f"_{symbol}_(uint, uint) uint", _within(checked_uint, compute))
+        yield overload(f"_{symbol}_(int, int) int", _with_overflow_check(checked_int, compute))
+        yield overload(f"_{symbol}_(uint, uint) uint", _with_overflow_check(checked_uint, compute))
     for symbol, compute in {**common, "/": _divide}.items():
         yield overload(f"_{symbol}_(double, double) double", compute)
 
@@ -62,30 +64,30 @@ def _ordering(holds: Callable[[int, int], bool]) -> Callable[[Any, Any], bool]:
 
 
 def _comparisons() -> Iterator[Overload]:
-    pairs = [*((each, each) for each in ORDERED), *((a, b) for a in _NUMBERS for b in _NUMBERS if a != b)]
+    pairs = [*((type_, type_) for type_ in ORDERED), *((a, b) for a in _NUMBERS for b in _NUMBERS if a != b)]
     for symbol, holds in _ORDERINGS.items():
         for left, right in pairs:
-            cost = _reads_shorter if left in ("string", "bytes") else None
+            cost = _scan_shorter if left in ("string", "bytes") else None
             yield overload(f"_{symbol}_({left}, {right}) bool", _ordering(holds), cost)
 
 
-def _reads_shorter(left: Size, right: Size) -> int:
-    return traversal(min(left.most, right.most))
+def _scan_shorter(left: Size, right: Size) -> int:
+    return scan_cost(min(left.max, right.max))
 
 
-def _both(left: Size, right: Size) -> int:
-    return left.most + right.most
+def _total_size(left: Size, right: Size) -> int:
+    return left.max + right.max
 
 
-def _joined(meter: CostTracker, left: list[Any], right: list[Any]) -> list[Any]:
-    meter.handle(len(left) + len(right))
-    if isinstance(left, Unordered):
-        return left.like(list({left.identity(each): each for each in left + right}.values()))
+def _concatenate(tracker: CostTracker, left: list[Any], right: list[Any]) -> list[Any]:
+    tracker.charge_items(len(left) + len(right))
+    if isinstance(left, UnorderedList):
+        return left.with_items(list({left.identity(item): item for item in left + right}.values()))
     return left + right
 
 
-def contains(meter: CostTracker, items: list[Any], wanted: Any) -> bool:
-    return wanted in items if type(wanted) is str else any(equal(meter, wanted, each) for each in items)
+def contains(tracker: CostTracker, items: list[Any], wanted: Any) -> bool:
+    return wanted in items if type(wanted) is str else any(equal(tracker, wanted, item) for item in items)
 
 
 def checked_key(key: Any) -> Any:
@@ -126,13 +128,13 @@ def _value(optional: OptionalValue) -> Any:
     return optional.value
 
 
-def _unless_zero(value: Any) -> OptionalValue:
+def _of_non_zero(value: Any) -> OptionalValue:
     return OptionalValue.of(value) if value and value not in (Duration(0), EARLIEST) else OptionalValue()
 
 
-def _present(meter: CostTracker, optionals: list[Any]) -> list[Any]:
-    meter.handle(len(optionals))
-    return [each.value for each in optionals if type(each) is OptionalValue and each.is_present]
+def _unwrap(tracker: CostTracker, optionals: list[Any]) -> list[Any]:
+    tracker.charge_items(len(optionals))
+    return [item.value for item in optionals if type(item) is OptionalValue and item.is_present]
 
 
 def _lazy(*_: Any) -> None:
@@ -146,16 +148,16 @@ OVERLOADS = (
     overload("-_(double) double", operator.neg),
     overload("!_(bool) bool", operator.not_),
     overload("_?_:_(bool, T, T) T", _lazy),
-    overload("_==_(T, T) bool", equal, _reads_shorter, metered=True),
-    overload("_!=_(T, T) bool", lambda meter, a, b: not equal(meter, a, b), _reads_shorter, metered=True),
-    overload("_+_(string, string) string", operator.add, lambda *sizes: traversal(_both(*sizes)), _both),
-    overload("_+_(bytes, bytes) bytes", operator.add, lambda *sizes: traversal(_both(*sizes)), _both),
-    overload("_+_(list(T), list(T)) list(T)", _joined, size=_both, metered=True),
+    overload("_==_(T, T) bool", equal, _scan_shorter, tracked=True),
+    overload("_!=_(T, T) bool", lambda tracker, a, b: not equal(tracker, a, b), _scan_shorter, tracked=True),
+    overload("_+_(string, string) string", operator.add, lambda *sizes: scan_cost(_total_size(*sizes)), _total_size),
+    overload("_+_(bytes, bytes) bytes", operator.add, lambda *sizes: scan_cost(_total_size(*sizes)), _total_size),
+    overload("_+_(list(T), list(T)) list(T)", _concatenate, size=_total_size, tracked=True),
     overload(
         "@in(T, list(T)) bool",
-        lambda meter, wanted, items: contains(meter, items, wanted),
-        lambda _, items: items.most,
-        metered=True,
+        lambda tracker, wanted, items: contains(tracker, items, wanted),
+        lambda _, items: items.max,
+        tracked=True,
     ),
     overload("@in(K, map(K, V)) bool", _has_key),
     overload("_[_](list(T), int) T", _index),
@@ -167,10 +169,10 @@ OVERLOADS = (
     overload("_[?_](optional(list(T)), int) optional(T)", _look_up),
     overload("_[?_](optional(map(K, V)), K) optional(V)", _look_up),
     overload("optional.of(T) optional(T)", OptionalValue.of),
-    overload("optional.ofNonZeroValue(T) optional(T)", _unless_zero),
+    overload("optional.ofNonZeroValue(T) optional(T)", _of_non_zero),
     overload("optional.none() optional(T)", OptionalValue),
-    overload("optional.unwrap(list(optional(T))) list(T)", _present, metered=True),
-    overload("(list(optional(T))) unwrapOpt() list(T)", _present, metered=True),
+    overload("optional.unwrap(list(optional(T))) list(T)", _unwrap, tracked=True),
+    overload("(list(optional(T))) unwrapOpt() list(T)", _unwrap, tracked=True),
     overload("(optional(T)) hasValue() bool", lambda optional: optional.is_present),
     overload("(optional(T)) value() T", _value),
     overload("(optional(T)) or(optional(T)) optional(T)", _lazy),

@@ -6,7 +6,7 @@ import itertools
 import string
 from typing import Any
 
-from kubeling._schema.cel.functions import Size, overload, reads_first, reads_second, size_of_first, traversal
+from kubeling._schema.cel.functions import Size, overload, scan_cost, scan_first, scan_second, size_of_first
 from kubeling._schema.cel.library.formatting import formatted, quoted
 from kubeling._schema.cel.values import CostTracker, EvaluationError, type_of
 from kubeling._schema.structural.patterns import Pattern, PatternError, compiled
@@ -29,7 +29,7 @@ def _substring(text: str, start: int, end: int | None = None) -> str:
 
 
 def _index_of(text: str, part: str, start: int = 0) -> int:
-    """Here and in `lastIndexOf`, Kubernetes finds an empty part at any start, and no other part past the end."""
+    """In Kubernetes' `indexOf` and `lastIndexOf`, an empty substring is found at any `start`, even past the end."""
     return text.find(part, _position(text, min(start, len(text)))) if part else start
 
 
@@ -41,8 +41,8 @@ def _last_index_of(text: str, part: str, start: int | None = None) -> int:
     return text.rfind(part, 0, _position(text, start) + len(part)) if start < len(text) else -1
 
 
-def _replace(meter: CostTracker, text: str, old: str, new: str, count: int = -1) -> str:
-    meter.handle(text.count(old) * len(new))
+def _replace(tracker: CostTracker, text: str, old: str, new: str, count: int = -1) -> str:
+    tracker.charge_items(text.count(old) * len(new))
     return text.replace(old, new, count)
 
 
@@ -54,12 +54,12 @@ def _split(text: str, separator: str, limit: int = -1) -> list[str]:
     return [*text[: limit - 1], text[limit - 1 :]] if 0 < limit < len(text) else list(text)
 
 
-def _join(meter: CostTracker, parts: list[Any], separator: str = "") -> str:
-    for each in parts:
-        if type(each) is not str:
-            raise EvaluationError(f"join: invalid input: {type_of(each)}")
-    meter.handle(len(parts))
-    meter.charge(traversal(2 * (sum(map(len, parts)) + len(separator) * len(parts))))
+def _join(tracker: CostTracker, parts: list[Any], separator: str = "") -> str:
+    for part in parts:
+        if type(part) is not str:
+            raise EvaluationError(f"join: invalid input: {type_of(part)}")
+    tracker.charge_items(len(parts))
+    tracker.charge(scan_cost(2 * (sum(map(len, parts)) + len(separator) * len(parts))))
     return separator.join(parts)
 
 
@@ -79,49 +79,49 @@ def _find_all(text: str, source: str, limit: int = -1) -> list[str]:
 
 
 def _match_cost(text: Size, pattern: Size, *_: Size) -> int:
-    return traversal(text.most + 1) * -(-pattern.most // 4)
+    return scan_cost(text.max + 1) * -(-pattern.max // 4)
 
 
-def _reads_and_writes(text: Size, *_: Size) -> int:
-    return traversal(2 * text.most)
+def _scan_twice(text: Size, *_: Size) -> int:
+    return scan_cost(2 * text.max)
 
 
 def _replaced_size(text: Size, old: Size, new: Size, *_: Size) -> int:
-    if old.least == 0:
-        return (text.most + 1) * new.most + text.most
-    return text.most if new.most <= old.least else -(-text.most // old.least) * new.most
+    if old.min == 0:
+        return (text.max + 1) * new.max + text.max
+    return text.max if new.max <= old.min else -(-text.max // old.min) * new.max
 
 
 def _joined_size(parts: Size, *separator: Size) -> int:
-    return parts.most * parts.item + sum(each.most * max(parts.most - 1, 0) for each in separator)
+    return parts.max * parts.item + sum(size.max * max(parts.max - 1, 0) for size in separator)
 
 
 def _join_cost(*sizes: Size) -> int:
-    return traversal(_joined_size(*sizes))
+    return scan_cost(_joined_size(*sizes))
 
 
 OVERLOADS = (
-    overload("(string) contains(string) bool", str.__contains__, lambda a, b: traversal(a.most) * traversal(b.most)),
-    overload("(string) startsWith(string) bool", str.startswith, reads_second),
-    overload("(string) endsWith(string) bool", str.endswith, reads_second),
+    overload("(string) contains(string) bool", str.__contains__, lambda a, b: scan_cost(a.max) * scan_cost(b.max)),
+    overload("(string) startsWith(string) bool", str.startswith, scan_second),
+    overload("(string) endsWith(string) bool", str.endswith, scan_second),
     overload("(string) charAt(int) string", lambda text, index: text[_position(text, index) : index + 1]),
-    overload("(string) indexOf(string) int", _index_of, reads_first),
-    overload("(string) indexOf(string, int) int", _index_of, reads_first),
-    overload("(string) lastIndexOf(string) int", _last_index_of, reads_first),
-    overload("(string) lastIndexOf(string, int) int", _last_index_of, reads_first),
-    overload("(string) lowerAscii() string", lambda text: text.translate(_LOWER), reads_first, size_of_first),
-    overload("(string) upperAscii() string", lambda text: text.translate(_UPPER), reads_first, size_of_first),
-    overload("(string) trim() string", lambda text: text.strip(_SPACES), reads_first, size_of_first),
-    overload("(string) substring(int) string", _substring, reads_first, size_of_first),
-    overload("(string) substring(int, int) string", _substring, reads_first, size_of_first),
-    overload("(string) replace(string, string) string", _replace, _reads_and_writes, _replaced_size, metered=True),
-    overload("(string) replace(string, string, int) string", _replace, _reads_and_writes, _replaced_size, metered=True),
-    overload("(string) split(string) list(string)", _split, _reads_and_writes, size_of_first),
-    overload("(string) split(string, int) list(string)", _split, _reads_and_writes, size_of_first),
-    overload("(list(string)) join() string", _join, _join_cost, _joined_size, metered=True),
-    overload("(list(string)) join(string) string", _join, _join_cost, _joined_size, metered=True),
-    overload("(string) format(list(dyn)) string", formatted, reads_first, metered=True),
-    overload("strings.quote(string) string", quoted, reads_first, lambda text: 2 * text.most + 2),
+    overload("(string) indexOf(string) int", _index_of, scan_first),
+    overload("(string) indexOf(string, int) int", _index_of, scan_first),
+    overload("(string) lastIndexOf(string) int", _last_index_of, scan_first),
+    overload("(string) lastIndexOf(string, int) int", _last_index_of, scan_first),
+    overload("(string) lowerAscii() string", lambda text: text.translate(_LOWER), scan_first, size_of_first),
+    overload("(string) upperAscii() string", lambda text: text.translate(_UPPER), scan_first, size_of_first),
+    overload("(string) trim() string", lambda text: text.strip(_SPACES), scan_first, size_of_first),
+    overload("(string) substring(int) string", _substring, scan_first, size_of_first),
+    overload("(string) substring(int, int) string", _substring, scan_first, size_of_first),
+    overload("(string) replace(string, string) string", _replace, _scan_twice, _replaced_size, tracked=True),
+    overload("(string) replace(string, string, int) string", _replace, _scan_twice, _replaced_size, tracked=True),
+    overload("(string) split(string) list(string)", _split, _scan_twice, size_of_first),
+    overload("(string) split(string, int) list(string)", _split, _scan_twice, size_of_first),
+    overload("(list(string)) join() string", _join, _join_cost, _joined_size, tracked=True),
+    overload("(list(string)) join(string) string", _join, _join_cost, _joined_size, tracked=True),
+    overload("(string) format(list(dyn)) string", formatted, scan_first, tracked=True),
+    overload("strings.quote(string) string", quoted, scan_first, lambda text: 2 * text.max + 2),
     overload("(string) matches(string) bool", _matches, _match_cost),
     overload("matches(string, string) bool", _matches, _match_cost),
     overload(

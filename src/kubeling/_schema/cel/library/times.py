@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
 
+from kubeling._apimachinery.times import EPOCH, parse_duration_nanos
 from kubeling._schema.cel.functions import Overload, overload
 from kubeling._schema.cel.library.conversions import conversion_error
 from kubeling._schema.cel.values import NANOS, Duration, EvaluationError, Timestamp
@@ -39,12 +40,12 @@ def timestamp_text(timestamp: Timestamp) -> str:
 
 
 def _moment(timestamp: Timestamp) -> datetime:
-    return formats.EPOCH + timedelta(microseconds=timestamp.nanos // 1000)
+    return EPOCH + timedelta(microseconds=timestamp.nanos // 1000)
 
 
 def _duration(text: str) -> Duration:
     try:
-        return Duration(formats.read_go_duration(text))
+        return Duration(parse_duration_nanos(text))
     except ValueError:
         raise conversion_error("google.protobuf.Duration") from None
 
@@ -79,7 +80,7 @@ def _part_in_zone(part: Callable[[datetime], int]) -> Callable[..., int]:
     return read
 
 
-def _whole(unit: int) -> Callable[[Duration], int]:
+def _in_units(unit: int) -> Callable[[Duration], int]:
     return lambda duration: abs(duration.nanos) // unit * (-1 if duration.nanos < 0 else 1)
 
 
@@ -88,7 +89,7 @@ def _accessors() -> Iterator[Overload]:
         yield overload(f"(timestamp) {name}() int", _part_in_zone(part))
         yield overload(f"(timestamp) {name}(string) int", _part_in_zone(part))
     for name, unit in _UNITS.items():
-        yield overload(f"(duration) {name}() int", _whole(unit))
+        yield overload(f"(duration) {name}() int", _in_units(unit))
 
 
 OVERLOADS = (

@@ -27,33 +27,33 @@ END = "<EOF>"
 
 
 class Token(NamedTuple):
-    """A symbol or keyword is its own `kind`."""
+    """One token of an expression. The `kind` of a symbol or a keyword is its text."""
 
     kind: str
     text: str
     offset: int
 
 
-def tokens_of(source: str) -> Iterator[Token]:
+def tokenize(source: str) -> Iterator[Token]:
     offset = 0
     while offset < len(source):
-        found = _TOKEN.match(source, offset)
-        if found is None:
-            stray = _stray(source[offset:])
-            raise CompileError(source, [(offset, f"Syntax error: token recognition error at: '{stray}'")])
-        if found.lastgroup != "space":
-            yield Token(found[0] if found.lastgroup == "symbol" else str(found.lastgroup), found[0], offset)
-        offset = found.end()
+        match = _TOKEN.match(source, offset)
+        if match is None:
+            text = _unrecognized(source[offset:])
+            raise CompileError(source, [(offset, f"Syntax error: token recognition error at: '{text}'")])
+        if match.lastgroup != "space":
+            yield Token(match[0] if match.lastgroup == "symbol" else str(match.lastgroup), match[0], offset)
+        offset = match.end()
     yield Token(END, END, offset)
 
 
-def _stray(rest: str) -> str:
-    """As much as Kubernetes reads before it gives up: all of an unclosed string, or a half operator and one more."""
+def _unrecognized(rest: str) -> str:
+    """The text that a lexer error quotes: all of an unclosed string, or half an operator and the next character."""
     return rest if rest[0] in "\"'" else rest[:2] if rest[0] in "=&|" else rest[0]
 
 
 def text_value(literal: str) -> str | bytes:
-    """Raises ValueError."""
+    """The value of a string or bytes literal. Raises ValueError."""
     quoted = literal.lstrip("bBrR")
     prefix = literal[: -len(quoted)].lower()
     width = 3 if len(quoted) >= 6 and quoted[0] * 3 == quoted[:3] else 1
