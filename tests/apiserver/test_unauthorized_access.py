@@ -12,7 +12,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import NameOID
 
 import kubeling
-from kubeling._controlplane.credentials import Credentials, Pair
+from kubeling._controlplane.credentials import Credentials, KeyPair
 from tests.parity.context import Context, Server
 from tests.support.processes import up
 from tests.support.wire import Wire, request
@@ -125,7 +125,7 @@ def test_only_a_current_certificate_of_this_cluster_counts(tmp_path):
     with up(tmp_path / "data", "--store", "memory") as running:
         http, secrets = Context(Server(running.kubeconfig)), ["/api/v1/secrets"]
         stored = json.loads((tmp_path / "data" / "credentials.json").read_text())["authority"]
-        ours, foreign = Pair(**stored), Credentials.generate().authority
+        ours, foreign = KeyPair(**stored), Credentials.generate().authority
         assert codes(http, secrets, ["GET"], client_tls(ours, tmp_path, "system:masters", 1)).keys() == {200}
         assert codes(http, secrets, tls=client_tls(ours, tmp_path, "visitors", 1)).keys() == {403}
         for authority, days_left in ((ours, -1), (foreign, 1)):

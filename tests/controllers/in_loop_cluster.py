@@ -15,12 +15,12 @@ from kubeling._apiserver.registry.local_api import LocalApi
 from kubeling._apiserver.registry.registry import Registry
 from kubeling._controller_runtime.manager import Manager
 from kubeling._controlplane.builtin_controllers import builtin_controllers
+from kubeling._controlplane.control_plane import open_store
 from kubeling._controlplane.credentials import throwaway_credentials
 from kubeling._cri.simulated.runtime import SimulatedRuntime
 from kubeling._kubelet.kubelet import node_controllers
 from kubeling._kubelet.node_registration import NodeRegistrar
 from kubeling._storage.memory import MemoryBackend
-from kubeling._storage.store import Store
 from kubeling._util.clock import Clock
 from kubeling._util.environment import Environment
 from kubeling._util.randomness import Randomness
@@ -96,12 +96,7 @@ async def in_loop_cluster(nodes, seed=0, connect=lambda api, _name: api):
     environment = Environment(Clock(datetime(2030, 1, 1, tzinfo=UTC)), Randomness(seed))
     credentials, _ = throwaway_credentials()
     keys = Keys(credentials.admin_token, credentials.signing_key.encode(), credentials.authority.certificate.encode())
-    async with contextlib.AsyncExitStack() as stack:
-        store = Store(MemoryBackend(), environment.pending_work)
-        await store.open()
-        stack.push_async_callback(store.close)
-        stack.callback(environment.clock.close)
-        stack.push_async_callback(environment.tasks.close)
+    async with open_store(MemoryBackend(), environment) as store, contextlib.AsyncExitStack() as stack:
         registry = Registry(store, environment, keys, SimulatedRuntime(environment), {})
         await seed_objects(registry)
         running = InLoopCluster(registry, nodes, connect)

@@ -7,7 +7,7 @@ import pytest
 
 from kubeling._apimachinery.errors import ApiError
 from kubeling._controlplane.credentials import Credentials
-from kubeling._controlplane.leader_election import LEASE, Election
+from kubeling._controlplane.leader_election import LEASE, LeaderElector
 from kubeling._storage.backend import StaleError, StorageError, Transaction, UnknownOutcomeError, Write
 from kubeling._storage.etcd import client, follower
 from kubeling._storage.etcd.backup import shared_credentials
@@ -62,8 +62,8 @@ async def test_a_store_that_is_behind_neither_reads_nor_writes_over_the_others(e
 @in_loop
 async def test_a_leader_that_has_not_heard_of_its_successor_cannot_write(etcd, prefix, deafness):
     async with on_etcd(etcd.urls, prefix) as paused, on_etcd(etcd.urls, prefix) as other:
-        election = Election(paused, Environment())
-        await election.win()
+        election = LeaderElector(paused, Environment())
+        await election.acquire()
         await paused.commit(Transaction([write("before", 1)], [election.fence()]))
         await other.catch_up()
         deafness.hears.clear()

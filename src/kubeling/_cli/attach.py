@@ -1,4 +1,4 @@
-"""kubeling attach"""
+"""`kubeling attach`, which runs the controllers and nodes for another API server."""
 
 from __future__ import annotations
 
@@ -6,19 +6,14 @@ import asyncio
 import contextlib
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from kubeling._apimachinery.errors import KubelingError
 from kubeling._apimachinery.text import printable
-from kubeling._cli.logs import announce, log_flags
-from kubeling._cli.node_flags import node_flags
-from kubeling._cli.serving import controllers_flag, on_stop_signal, serve
-
-if TYPE_CHECKING:
-    from kubeling._client.kubeconfig import RestConfig
-    from kubeling._kubelet.node import Node
+from kubeling._cli.cluster_flags import controllers_flag, node_flags
+from kubeling._cli.serving import announce, log_flags, on_stop_signal, serve
+from kubeling._kubelet.node import Node
 
 
 @click.command("attach")
@@ -35,27 +30,26 @@ if TYPE_CHECKING:
 @click.option("--allow-remote-server", is_flag=True, help="Attach even if the server is not on loopback.")
 def command(kubeconfig: Path, nodes: Sequence[Node], controllers: str, allow_remote_server: bool) -> None:
     """Run Kubeling's controllers and nodes for an API server that has none, such as envtest's, until Ctrl-C."""
-    from kubeling._client.kubeconfig import load_access
-    from kubeling._controlplane.attach import is_on_loopback
+    serve(_attach(kubeconfig, nodes, controllers, allow_remote_server))
 
-    access = load_access(kubeconfig)
-    if not allow_remote_server and not is_on_loopback(access.server):
+
+async def _attach(kubeconfig: Path, nodes: Sequence[Node], controllers: str, allow_remote_server: bool) -> None:
+    from kubeling._client.kubeconfig import load_access
+    from kubeling._controlplane.attach import attached, is_on_loopback
+
+    config = load_access(kubeconfig)
+    if not allow_remote_server and not is_on_loopback(config.server):
         raise KubelingError(
-            f"{access.server.server} is {'behind a proxy' if access.server.proxy_url else 'not on loopback'}, and "
+            f"{config.server.server} is {'behind a proxy' if config.server.proxy_url else 'not on loopback'}, and "
             "simulated nodes would swallow a real cluster's pods. If it is a test server, pass --allow-remote-server."
         )
-    serve(_attach(access, nodes, controllers))
-
-
-async def _attach(access: RestConfig, nodes: Sequence[Node], controllers: str) -> None:
-    from kubeling._controlplane.attach import attached
 
     async def work() -> None:
-        async with attached(access, nodes, controllers):
-            announce(f"Attached to {printable(access.server.server)}.")
+        async with attached(config, nodes, controllers):
+            announce(f"Attached to {printable(config.server.server)}.")
             await asyncio.Event().wait()
 
-    # By cancelling, so that a start which waits on the server can be stopped too.
+    # A signal cancels the task, so that it also stops a start that is waiting for the server.
     working = asyncio.create_task(work())
     on_stop_signal(lambda _: working.cancel())
     with contextlib.suppress(asyncio.CancelledError):

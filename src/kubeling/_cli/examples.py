@@ -1,4 +1,4 @@
-"""The examples that end each command's help. Each is shown by every command and group that it begins with."""
+"""The examples that end each command's help. An example is shown by the command and the group that it names."""
 
 from __future__ import annotations
 
@@ -45,9 +45,9 @@ _EXAMPLES = (
 
 
 def add_examples(command: click.Command, path: str) -> None:
-    lines = [f"  kubeling {each}" for each in _EXAMPLES if f"{each} ".startswith(f"{path} ")]
+    lines = [f"  kubeling {example}" for example in _EXAMPLES if f"{example} ".startswith(f"{path} ")]
     # The first line keeps click from wrapping the rest.
     command.epilog = "\n".join(["\b", "Examples:", *lines])
     if isinstance(command, click.Group):
-        for name, each in command.commands.items():
-            add_examples(each, f"{path} {name}")
+        for name, subcommand in command.commands.items():
+            add_examples(subcommand, f"{path} {name}")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import difflib
 import importlib
 import io
 import sys
@@ -15,14 +16,16 @@ from kubeling._apimachinery.text import printable_lines
 from kubeling._cli.examples import add_examples
 from kubeling._cli.parameters import Group
 
-_OWN = ("up", "run", "attach", "backup", "restore")
+_SERVER = ("up", "run", "attach", "backup", "restore")
 _TOOLKIT = ("get", "apply", "diff", "delete", "stop", "scale", "rollout", "wait", "why", "tree", "plan", "completion")
-_SECTIONS = {"To run a cluster": _OWN, "To work on any cluster": _TOOLKIT}
-# Each name's module has a `command`. It is imported only when asked for, to keep start-up short.
-_COMMANDS = {name: name for name in _OWN} | {name: f"toolkit.{name}" for name in _TOOLKIT}
+_SECTIONS = {"To run a cluster": _SERVER, "To work on any cluster": _TOOLKIT}
+# Each name's module has a `command`. It is imported only when asked for, and imports the server only when it runs.
+_COMMANDS = {name: name for name in _SERVER} | {name: f"toolkit.{name}" for name in _TOOLKIT}
 
 
 class _RootGroup(Group):
+    """The `kubeling` command, which loads each subcommand on demand."""
+
     def main(self, *args: Any, **options: Any) -> Any:
         # kubectl writes UTF-8 with plain newlines everywhere. A pipe on Windows would get a code page that loses text.
         for stream in (sys.stdout, sys.stderr):
@@ -44,19 +47,17 @@ class _RootGroup(Group):
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
         if args[0] not in _COMMANDS and not ctx.resilient_parsing:
-            import difflib
-
             close = difflib.get_close_matches(args[0], _COMMANDS, 1)
             advice = f"Did you mean {close[0]!r}?" if close else f"The commands are {', '.join(_COMMANDS)}."
             ctx.fail(f"No such command {args[0]!r}. {advice}")
         return super().resolve_command(ctx, args)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        """Each with the whole of its first sentence, which click would cut short."""
+        """Lists each command with the whole of its first sentence, which click would cut short."""
         for title, names in _SECTIONS.items():
             commands = {name: command for name in names if (command := self.get_command(ctx, name))}
             with formatter.section(title):
-                formatter.write_dl([(name, each.get_short_help_str(120)) for name, each in commands.items()])
+                formatter.write_dl([(name, command.get_short_help_str(120)) for name, command in commands.items()])
 
     def invoke(self, ctx: click.Context) -> Any:
         try:

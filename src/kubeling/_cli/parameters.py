@@ -14,23 +14,27 @@ CONNECTION_FLAGS = ("--kubeconfig", "--context", "--namespace", "--request-timeo
 
 
 class WholeNumber(click.IntRange):
-    # For click's "'x' is not a valid …".
+    """An integer flag with bounds."""
+
+    # The name appears in click's "'x' is not a valid …".
     name = "whole number"
 
 
-class _NamedPath(click.Path):
+class _NonEmptyPath(click.Path):
+    """A path flag that refuses the empty string."""
+
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        # As from an unset shell variable. It would mean the present folder, and leave keys there.
+        # An unset shell variable would otherwise mean the current folder, and leave keys there.
         if value == "":
             self.fail("it is empty", param, ctx)
         return super().convert(value, param, ctx)
 
 
-PATH = _NamedPath(path_type=Path, readable=False)
+PATH = _NonEmptyPath(path_type=Path, readable=False)
 
 
 class Group(click.Group):
-    """As kubectl does, it takes the flags that choose a cluster before a command's name too."""
+    """A group that, like kubectl, also takes the flags that choose a cluster before a command's name."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         name_at = 0
@@ -44,15 +48,15 @@ def _is_connection_flag(arg: str) -> bool:
 
 
 def pairs(_context: click.Context, flag: click.Parameter, given: Sequence[str]) -> dict[str, str]:
-    if malformed := [each for each in given if "=" not in each]:
+    if malformed := [pair for pair in given if "=" not in pair]:
         raise click.BadParameter(f"{malformed[0]!r} is not {flag.metavar}")
-    return dict(each.split("=", 1) for each in given)
+    return dict(pair.split("=", 1) for pair in given)
 
 
 def together(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
     def decorate(function: F) -> F:
-        for each in reversed(decorators):
-            function = each(function)
+        for decorator in reversed(decorators):
+            function = decorator(function)
         return function
 
     return decorate

@@ -1,4 +1,4 @@
-"""kubeling run"""
+"""`kubeling run`, which runs one command against a throwaway cluster."""
 
 from __future__ import annotations
 
@@ -10,17 +10,16 @@ import sys
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from kubeling._apimachinery.text import quote
-from kubeling._cli.serving import arranged, cluster_flags, on_stop_signal, serve
+from kubeling._cli.cluster_flags import cluster_flags, cluster_options
+from kubeling._cli.serving import on_stop_signal, serve
+from kubeling._controlplane.client_environment import client_environment
+from kubeling._controlplane.options import ServerOptions, Settings
 from kubeling._util.programs import find_program
-
-if TYPE_CHECKING:
-    from kubeling._controlplane.control_plane import Settings
-    from kubeling._controlplane.standalone import ServerOptions
 
 
 @click.command("run", context_settings={"allow_interspersed_args": False})
@@ -29,16 +28,15 @@ if TYPE_CHECKING:
 def command(arguments: Sequence[str], data_dir: Path | None, **flags: Any) -> None:
     """Run one command against a throwaway cluster, and pass on its exit status."""
     with tempfile.TemporaryDirectory(prefix="kubeling-") as scratch:
-        status = serve(_run(*arranged(data_dir or Path(scratch), **flags), arguments, Path(scratch)))
+        status = serve(_run(*cluster_options(data_dir or Path(scratch), **flags), arguments, Path(scratch)))
     sys.exit(status)
 
 
-async def _run(placement: ServerOptions, settings: Settings, arguments: Sequence[str], scratch: Path) -> int:
-    from kubeling._controlplane.client_environment import leading_to
+async def _run(options: ServerOptions, settings: Settings, arguments: Sequence[str], scratch: Path) -> int:
     from kubeling._controlplane.standalone import standalone
 
-    async with standalone(placement, settings) as running:
-        environment = leading_to(running.kubeconfig, os.environ, scratch=scratch, is_local=True)
+    async with standalone(options, settings) as cluster:
+        environment = client_environment(cluster.kubeconfig, os.environ, scratch=scratch, is_local=True)
         try:
             child = subprocess.Popen([find_program(arguments[0]), *arguments[1:]], env=environment)  # noqa: ASYNC220
         except OSError as error:

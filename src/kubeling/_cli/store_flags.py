@@ -5,16 +5,15 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 
 import click
 from click.core import ParameterSource
 
+from kubeling._apimachinery.times import parse_duration
 from kubeling._cli.parameters import PATH, F
-
-if TYPE_CHECKING:
-    from kubeling._controlplane.data_folder import DataFolder
-    from kubeling._storage.etcd.options import EtcdOptions
+from kubeling._controlplane.data_folder import DataFolder, default_data_folder
+from kubeling._storage.etcd.options import EtcdOptions
 
 DEFAULT_FOLDER = "kubeling, in ~/.local/share or your system's equivalent"
 
@@ -51,21 +50,19 @@ def store_flags(
         @functools.wraps(command)
         def with_store(*, store: str, **rest: Any) -> Any:
             etcd = {name: rest.pop(name) for name in list(rest) if name.startswith("etcd")}
-            return command(store=_chosen(store, etcd), **rest)
+            return command(store=_store_option(store, etcd), **rest)
 
         return cast(F, with_store)
 
     return decorate
 
 
-def place_of(data_dir: Path | None, store: str | EtcdOptions) -> DataFolder | EtcdOptions:
-    """Where the objects are, for a store that keeps them."""
-    from kubeling._controlplane.data_folder import DataFolder, default_data_folder
-
+def store_location(data_dir: Path | None, store: str | EtcdOptions) -> DataFolder | EtcdOptions:
+    """Where a durable store keeps the objects."""
     return DataFolder(data_dir or default_data_folder()) if isinstance(store, str) else store
 
 
-def _chosen(store: str, flags: dict[str, Any]) -> str | EtcdOptions:
+def _store_option(store: str, flags: dict[str, Any]) -> str | EtcdOptions:
     source_of = click.get_current_context().get_parameter_source
     given = [name for name in ("store", *flags) if source_of(name) is not ParameterSource.DEFAULT]
     is_implied = "etcd" in given and "store" not in given
@@ -75,12 +72,9 @@ def _chosen(store: str, flags: dict[str, Any]) -> str | EtcdOptions:
         return store
     if not flags["etcd"]:
         raise click.UsageError("--store etcd needs --etcd URL,…")
-    from kubeling._apimachinery.times import parse_duration
-    from kubeling._storage.etcd.options import EtcdOptions
-
     try:
         return EtcdOptions(
-            endpoints=[each.strip() for each in flags["etcd"].split(",") if each.strip()],
+            endpoints=[endpoint.strip() for endpoint in flags["etcd"].split(",") if endpoint.strip()],
             prefix=flags["etcd_prefix"],
             authority=flags["etcd_cafile"],
             certificate=flags["etcd_certfile"],

@@ -1,4 +1,4 @@
-"""Our controllers and nodes, put to work for an API server that has none of its own."""
+"""Runs Kubeling's controllers and nodes for another API server, which has none of its own."""
 
 from __future__ import annotations
 
@@ -14,10 +14,8 @@ from kubeling._apimachinery.text import printable
 from kubeling._client.errors import KubeconfigError
 from kubeling._client.kubeconfig import RestConfig, Server
 from kubeling._client.remote import RemoteApi
-from kubeling._controller_runtime.manager import Manager
-from kubeling._controlplane.builtin_controllers import builtin_controllers, chosen
+from kubeling._controlplane.controller_manager import ControllerManager
 from kubeling._cri.simulated.runtime import SimulatedRuntime
-from kubeling._kubelet.kubelet import node_controllers
 from kubeling._kubelet.node import Node
 from kubeling._kubelet.node_registration import NodeRegistrar
 from kubeling._util.environment import Environment
@@ -25,7 +23,7 @@ from kubeling._util.log import log
 
 
 def is_on_loopback(server: Server) -> bool:
-    """By the kubeconfig alone: no name is looked up. Behind a proxy, loopback is some other machine's."""
+    """Judges by the kubeconfig alone, and looks up no name. Behind a proxy, loopback is some other machine's."""
     try:
         host = urlsplit(server.server if "://" in server.server else f"//{server.server}").hostname or ""
         return not server.proxy_url and (host == "localhost" or ipaddress.ip_address(host).is_loopback)
@@ -34,34 +32,33 @@ def is_on_loopback(server: Server) -> bool:
 
 
 @contextlib.asynccontextmanager
-async def attached(access: RestConfig, nodes: int | Sequence[Node], controllers: str) -> AsyncIterator[None]:
+async def attached(config: RestConfig, nodes: int | Sequence[Node], controllers: str) -> AsyncIterator[None]:
     environment = Environment()
     async with contextlib.AsyncExitStack() as stack:
 
         @functools.cache
         def api_as(field_manager: str) -> RemoteApi:
             # Controllers use deprecated kinds on purpose, such as Endpoints, so the warnings are not for the user.
-            api = RemoteApi(access, user_agent=field_manager, warn=lambda text: log.debug("%s", printable(text)))
+            api = RemoteApi(config, user_agent=field_manager, warn=lambda text: log.debug("%s", printable(text)))
             stack.push_async_callback(api.close)
             return api
 
-        fleet = NodeRegistrar(api_as("kubelet"), environment.clock, nodes, is_attached=True)
-        kubelet = node_controllers(fleet, SimulatedRuntime(environment), environment.clock)
-        everything = [*builtin_controllers(_authority(access.server)), *kubelet]
-        manager = Manager(chosen(everything, controllers), api_as, environment)
+        registrar = NodeRegistrar(api_as("kubelet"), environment.clock, nodes, is_attached=True)
+        runtime, authority = SimulatedRuntime(environment), _authority(config.server)
+        manager = ControllerManager(api_as, environment, registrar, runtime, choice=controllers, authority=authority)
         # A server that cannot be used is reported before there is anything to undo.
         await api_as("kubelet").discover()
-        stack.push_async_callback(_remove_nodes, fleet)
+        stack.push_async_callback(_remove_nodes, registrar)
         stack.callback(environment.clock.close)
-        stack.push_async_callback(environment.tasks.close)
-        await fleet.register()
+        stack.push_async_callback(manager.stop)
+        await registrar.register()
         await manager.start()
         yield
 
 
-async def _remove_nodes(fleet: NodeRegistrar) -> None:
+async def _remove_nodes(registrar: NodeRegistrar) -> None:
     try:
-        await fleet.unregister()
+        await registrar.unregister()
     except KubelingError as error:
         # A test harness may well stop its API server first.
         log.warning("the simulated nodes were not removed: %s", printable(str(error)))

@@ -20,11 +20,11 @@ from kubeling._storage.sqlite import backup, database
 
 
 async def back_up(source: DataFolder | EtcdOptions, path: Path, *, replace: bool) -> int:
-    """The cluster may be running. Returns how many objects the backup holds."""
+    """Backs up a cluster, which may be running, and returns how many objects the backup holds."""
     _check_free(path, replace)
-    async with _copy_of(source) as (credentials, contents):
+    async with _read_store(source) as (credentials, contents):
         # A restored cluster has no leader to wait for.
-        objects = (each for each in contents.objects if each[0] != LEASE)
+        objects = (entry for entry in contents.objects if entry[0] != LEASE)
         try:
             with writing_private(path, durable=True) as file:
                 return write_archive(file, Backup(credentials, contents._replace(objects=objects)))
@@ -45,7 +45,7 @@ async def restore(path: Path, target: DataFolder | EtcdOptions, *, replace: bool
             if target.holds_cluster() and not replace:
                 raise OccupiedError(str(target))
             backup.copy_in(target.database, copy.contents)
-            target.keep_credentials(credentials)
+            target.write_credentials(credentials)
     return len(objects)
 
 
@@ -55,13 +55,13 @@ def _check_free(path: Path, replace: bool) -> None:
 
 
 @contextlib.asynccontextmanager
-async def _copy_of(source: DataFolder | EtcdOptions) -> AsyncIterator[Backup]:
+async def _read_store(source: DataFolder | EtcdOptions) -> AsyncIterator[Backup]:
     if isinstance(source, EtcdOptions):
         from kubeling._storage.etcd.backup import copy_out
 
         yield await copy_out(source)
         return
-    credentials = source.kept_credentials()
+    credentials = source.read_credentials()
     if not (credentials and source.database.exists()):
         raise KubelingError(f"there is no cluster on SQLite in {source.path}: name its folder with --data-dir")
     with database.reading(source.database, is_live=True) as contents:

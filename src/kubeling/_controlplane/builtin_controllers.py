@@ -7,6 +7,9 @@ from collections.abc import Sequence
 from kubeling._apimachinery.errors import KubelingError
 from kubeling._apimachinery.text import quote
 from kubeling._controller_runtime.controller import Controller
+from kubeling._controllers.apiextensions.apiservice import AUTOREGISTER_CONTROLLER
+from kubeling._controllers.apiextensions.crd_finalizer import CRD_FINALIZER_CONTROLLER
+from kubeling._controllers.apiextensions.crd_naming import CRD_NAMING_CONTROLLER
 from kubeling._controllers.clusterrole_aggregation import CLUSTERROLE_AGGREGATION_CONTROLLER
 from kubeling._controllers.cronjob.controller import CRONJOB_CONTROLLER
 from kubeling._controllers.daemonset.controller import daemonset_controller
@@ -44,9 +47,12 @@ from kubeling._controllers.volumeattributesclass_protection import VAC_PROTECTIO
 from kubeling._helpers.serviceaccount import Signer
 from kubeling._scheduler.scheduler import Scheduler
 
+# The controllers that register CRDs and their APIServices. Kubernetes runs them inside its API server.
+EXTENSION_CONTROLLERS = (CRD_NAMING_CONTROLLER, CRD_FINALIZER_CONTROLLER, AUTOREGISTER_CONTROLLER)
+
 
 class ControllerChoiceError(KubelingError, ValueError):
-    pass
+    """The value of `--controllers` is not valid."""
 
 
 def builtin_controllers(authority: str, signer: Signer | None = None) -> list[Controller]:
@@ -94,10 +100,10 @@ def builtin_controllers(authority: str, signer: Signer | None = None) -> list[Co
     ]
 
 
-def chosen(controllers: Sequence[Controller], choice: str) -> list[Controller]:
-    """As kube-controller-manager's flag: `*` for all, `job` for one, `-job` for all but one. The first mention wins."""
+def select_controllers(controllers: Sequence[Controller], choice: str) -> list[Controller]:
+    """Reads `--controllers`: `*` for all, `job` for one, `-job` for all but one. The first mention of a name wins."""
     words = [word.strip() for word in choice.split(",") if word.strip()]
-    known = sorted({each.name for each in controllers})
+    known = sorted({controller.name for controller in controllers})
     for word in words:
         if word != "*" and word.removeprefix("-") not in known:
             raise ControllerChoiceError(f"no controller is named {quote(word)}: choose from {', '.join(known)}")
@@ -108,4 +114,4 @@ def chosen(controllers: Sequence[Controller], choice: str) -> list[Controller]:
     def is_on(name: str) -> bool:
         return next((word == name for word in words if word.removeprefix("-") == name), "*" in words)
 
-    return [each for each in controllers if is_on(each.name)]
+    return [controller for controller in controllers if is_on(controller.name)]

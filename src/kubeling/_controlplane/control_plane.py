@@ -1,45 +1,65 @@
-"""Puts the parts together, starts them in order, and stops them in reverse."""
+"""Builds a control plane from its parts, starts them in order, and stops them in reverse."""
 
 from __future__ import annotations
 
 import contextlib
 import socket
 import ssl
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Sequence
 from functools import partial
 
-from msgspec import Struct, field
+from msgspec import Struct
+from msgspec.structs import replace
 
-from kubeling._apiserver.aggregator.service_resolver import check_services
+from kubeling._apimachinery.identity import AUTHENTICATED, MASTERS, User
 from kubeling._apiserver.authentication.authenticator import Keys
 from kubeling._apiserver.bootstrap.seed import seed
 from kubeling._apiserver.handler import build_handler_chain
 from kubeling._apiserver.hooks import RequestHook
 from kubeling._apiserver.http.listener import Listener
+from kubeling._apiserver.registry.local_api import LocalApi
 from kubeling._apiserver.registry.registry import Registry
-from kubeling._controlplane.controller_manager import Controllers
+from kubeling._apiserver.registry.request import Fence
+from kubeling._controller_runtime.worker import WorkerPool
+from kubeling._controllers.apiextensions.apiservice import availability_controller
+from kubeling._controlplane.builtin_controllers import EXTENSION_CONTROLLERS
+from kubeling._controlplane.controller_manager import ControllerManager
 from kubeling._controlplane.credentials import Credentials
+from kubeling._controlplane.leader_election import LeaderElectedManager
+from kubeling._controlplane.options import Settings
 from kubeling._cri.runtime import ContainerRuntime
-from kubeling._kubelet.node import Node
+from kubeling._kubelet.node_registration import NodeRegistrar
 from kubeling._storage.backend import Backend
 from kubeling._storage.store import Store
 from kubeling._util.environment import Environment
+from kubeling._util.tasks import Tasks
 
-
-class Settings(Struct, frozen=True, kw_only=True):
-    nodes: int | Sequence[Node] = 3
-    controllers: str = "*"
-    services: Mapping[str, str] = field(default_factory=dict)
-
-    def __post_init__(self) -> None:
-        check_services(self.services)
+_USERS = {"kube-scheduler": "system:kube-scheduler", "kubelet": "system:kubelet"}
 
 
 class ControlPlane(Struct, frozen=True):
+    """A running API server, with its controllers and its listener."""
+
     environment: Environment
     registry: Registry
-    controllers: Controllers
+    controllers: ControllerManager
     listener: Listener
+
+
+def component_user(field_manager: str) -> User:
+    return User(_USERS.get(field_manager, "system:kube-controller-manager"), (MASTERS, AUTHENTICATED))
+
+
+@contextlib.asynccontextmanager
+async def open_store(backend: Backend, environment: Environment) -> AsyncIterator[Store]:
+    """The base of every control plane. The environment's tasks and timers end before the store closes."""
+    async with contextlib.AsyncExitStack() as stack:
+        store = Store(backend, environment.pending_work)
+        await store.open()
+        stack.push_async_callback(store.close)
+        stack.callback(environment.clock.close)
+        stack.push_async_callback(environment.tasks.close)
+        yield store
 
 
 @contextlib.asynccontextmanager
@@ -47,39 +67,44 @@ async def control_plane(
     settings: Settings,
     backend: Backend,
     credentials: Credentials,
-    endpoint: tuple[socket.socket, ssl.SSLContext],
+    tls_socket: tuple[socket.socket, ssl.SSLContext],
     environment: Environment,
     container_runtime: ContainerRuntime,
     hooks: Sequence[RequestHook] = (),
 ) -> AsyncIterator[ControlPlane]:
-    async with contextlib.AsyncExitStack() as stack:
-        store = Store(backend, environment.pending_work)
-        await store.open()
-        stack.push_async_callback(store.close)
-        stack.callback(environment.clock.close)
-        stack.push_async_callback(environment.tasks.close)
-
+    async with open_store(backend, environment) as store, contextlib.AsyncExitStack() as stack:
         authority = credentials.authority.certificate
         keys = Keys(credentials.admin_token, credentials.signing_key.encode(), authority.encode())
         registry = Registry(store, environment, keys, container_runtime, settings.services)
-
         await seed(registry)
-        new_controllers = partial(Controllers, registry, settings.nodes, settings.controllers)
-        if store.is_shared:
-            from kubeling._controlplane.leadership import Leadership
 
-            leadership = Leadership(store, environment, new_controllers)
-            controllers = leadership.controllers
-            stack.push_async_callback(leadership.stop)
-            await leadership.start()
-            handler = build_handler_chain(registry, lambda: leadership.controllers.manager.worker_pools, hooks)
-        else:
-            controllers = new_controllers()
-            stack.push_async_callback(controllers.stop)
-            await controllers.launch()
-            handler = build_handler_chain(registry, lambda: controllers.manager.worker_pools, hooks)
+        new_manager = partial(_controller_manager, registry, settings)
+        election = LeaderElectedManager(store, environment, new_manager) if store.is_shared else None
+        controllers = election.controllers if election else new_manager(None)
+        stack.push_async_callback((election or controllers).stop)
+        await (election or controllers).launch()
 
-        listener = Listener(handler)
-        await listener.start(*endpoint)
+        def worker_pools() -> list[WorkerPool]:
+            return (election.controllers if election else controllers).manager.worker_pools
+
+        listener = Listener(build_handler_chain(registry, worker_pools, hooks))
+        await listener.start(*tls_socket)
         stack.push_async_callback(listener.close)
         yield ControlPlane(environment, registry, controllers, listener)
+
+
+def _controller_manager(registry: Registry, settings: Settings, fence: Fence | None) -> ControllerManager:
+    def api_as(field_manager: str) -> LocalApi:
+        return LocalApi(registry, component_user(field_manager), field_manager, fence)
+
+    return ControllerManager(
+        api_as,
+        # The controllers have tasks of their own, so that they can stop while the server runs.
+        replace(registry.environment, tasks=Tasks()),
+        NodeRegistrar(api_as("kubelet"), registry.environment.clock, settings.nodes),
+        registry.container_runtime,
+        choice=settings.controllers,
+        authority=registry.keys.authority.decode(),
+        signer=registry.authenticator.signer,
+        always_on=[*EXTENSION_CONTROLLERS, availability_controller(settings.services)],
+    )

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ipaddress
 import secrets
 import ssl
+import tempfile
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from functools import cache
@@ -24,21 +25,23 @@ LOCAL_NAMES = ("localhost", "127.0.0.1", "::1", "kubernetes", "kubernetes.defaul
 _LIFETIME = timedelta(days=3650)
 
 
-class Pair(msgspec.Struct, frozen=True):
-    """In PEM."""
+class KeyPair(msgspec.Struct, frozen=True):
+    """A certificate and its private key, in PEM."""
 
     certificate: str
     key: str
 
     def __repr__(self) -> str:
-        return "Pair(…)"
+        return "KeyPair(…)"
 
 
 class Credentials(msgspec.Struct, frozen=True):
-    authority: Pair
-    server: Pair
+    """All of a cluster's certificates and secrets. The field names are part of the stored format."""
+
+    authority: KeyPair
+    server: KeyPair
     server_names: tuple[str, ...]
-    admin: Pair
+    admin: KeyPair
     admin_token: str
     signing_key: str
 
@@ -65,7 +68,7 @@ class Credentials(msgspec.Struct, frozen=True):
             raise KubelingError(f"{origin} is damaged{advice}") from None
 
     def serving(self, names: Sequence[str]) -> Credentials:
-        """With a server certificate that covers these names too."""
+        """These credentials, with a server certificate that covers these names too."""
         if set(names) <= set(self.server_names):
             return self
         names = tuple(dict.fromkeys((*self.server_names, *names)))
@@ -88,19 +91,18 @@ class Credentials(msgspec.Struct, frozen=True):
 
 def throwaway_credentials() -> tuple[Credentials, ssl.SSLContext]:
     """Clusters in one process share their certificates, which are slow to make. Each has its own token."""
-    shared, context = _shared()
+    shared, context = _shared_credentials()
     return msgspec.structs.replace(shared, admin_token=secrets.token_urlsafe(32)), context
 
 
 @cache
-def _shared() -> tuple[Credentials, ssl.SSLContext]:
-    import tempfile
-
+def _shared_credentials() -> tuple[Credentials, ssl.SSLContext]:
     credentials = Credentials.generate()
     with tempfile.TemporaryDirectory(prefix="kubeling-") as folder:
         return credentials, credentials.server_context(Path(folder))
 
 
+# `cryptography` takes about 30 ms to import, which a start with stored credentials is spared.
 def _new_key() -> tuple[EllipticCurvePrivateKey, str]:
     from cryptography.hazmat.primitives.asymmetric import ec
     from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
@@ -109,8 +111,8 @@ def _new_key() -> tuple[EllipticCurvePrivateKey, str]:
     return key, key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption()).decode()
 
 
-def _issue(authority: Pair | None, common_name: str, organization: str = "", names: Sequence[str] = ()) -> Pair:
-    """With no authority, an authority. With names, a server's certificate. Otherwise a client's."""
+def _issue(authority: KeyPair | None, common_name: str, organization: str = "", names: Sequence[str] = ()) -> KeyPair:
+    """Issues a self-signed authority if none is given, a server's certificate if there are names, or a client's."""
     from cryptography import x509
     from cryptography.hazmat.primitives.hashes import SHA256
     from cryptography.hazmat.primitives.serialization import Encoding, load_pem_private_key
@@ -142,7 +144,7 @@ def _issue(authority: Pair | None, common_name: str, organization: str = "", nam
     builder = builder.not_valid_before(start).not_valid_after(start + _LIFETIME)
     for extension, critical in extensions:
         builder = builder.add_extension(extension, critical)
-    return Pair(builder.sign(signer, SHA256()).public_bytes(Encoding.PEM).decode(), key_text)
+    return KeyPair(builder.sign(signer, SHA256()).public_bytes(Encoding.PEM).decode(), key_text)
 
 
 def _as_address(name: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:

@@ -6,7 +6,7 @@ import contextlib
 import os
 import ssl
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import msgspec
@@ -27,6 +27,8 @@ def default_data_folder() -> Path:
 
 
 class DataFolder:
+    """The files of one cluster, which one process at a time may use."""
+
     def __init__(self, path: Path) -> None:
         self.path = path.absolute()
         self.database, self.kubeconfig = self.path / "kubeling.db", self.path / "kubeconfig"
@@ -35,7 +37,7 @@ class DataFolder:
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
         """The system drops the lock when its process ends, however that happens."""
-        with self._usable():
+        with self._reporting_errors():
             self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
             descriptor = os.open(self.path / "lock", os.O_RDWR | os.O_CREAT, 0o600)
         try:
@@ -51,30 +53,27 @@ class DataFolder:
     def holds_cluster(self) -> bool:
         return self.database.exists() or self._credentials.exists()
 
-    def has_credentials(self) -> bool:
-        return os.access(self._credentials, os.F_OK)
-
-    def credentials(self, server_names: Sequence[str], generate: Callable[[], Credentials]) -> Credentials:
-        kept = self.kept_credentials()
-        credentials = (kept or generate()).serving(server_names)
-        if credentials is not kept:
-            self.keep_credentials(credentials)
+    def credentials(self, server_names: Sequence[str]) -> Credentials:
+        stored = self.read_credentials()
+        credentials = (stored or Credentials.generate()).serving(server_names)
+        if credentials is not stored:
+            self.write_credentials(credentials)
         return credentials
 
-    def kept_credentials(self) -> Credentials | None:
-        with self._usable():
+    def read_credentials(self) -> Credentials | None:
+        with self._reporting_errors():
             try:
                 text = self._credentials.read_bytes()
             except FileNotFoundError:
                 return None
         return Credentials.parse(text, str(self._credentials), ": restore it, or remove it to get new ones")
 
-    def keep_credentials(self, credentials: Credentials) -> None:
-        with self._usable():
+    def write_credentials(self, credentials: Credentials) -> None:
+        with self._reporting_errors():
             write_private(self._credentials, msgspec.json.encode(credentials).decode(), durable=True)
 
     def server_context(self, credentials: Credentials) -> ssl.SSLContext:
-        with self._usable():
+        with self._reporting_errors():
             return credentials.server_context(self.path)
 
     def remembered_port(self) -> int:
@@ -85,11 +84,11 @@ class DataFolder:
         return port if 0 < port < 65536 else 0
 
     def remember_port(self, port: int) -> None:
-        with self._usable():
+        with self._reporting_errors():
             write_private(self._port, f"{port}\n")
 
     @contextlib.contextmanager
-    def _usable(self) -> Iterator[None]:
+    def _reporting_errors(self) -> Iterator[None]:
         try:
             yield
         except OSError as error:

@@ -39,27 +39,27 @@ extensions:
 """
 
 
-def _encoded(pem: str) -> str:
+def _base64(pem: str) -> str:
     return base64.b64encode(pem.encode()).decode()
 
 
 def render(url: str, credentials: Credentials, user: dict[str, str], namespace: str = "default") -> str:
     entries = "\n".join(f"    {key}: {json.dumps(value)}" for key, value in user.items())
-    authority = _encoded(credentials.authority.certificate)
+    authority = _base64(credentials.authority.certificate)
     return _TEMPLATE.format(server=url, authority=authority, namespace=json.dumps(namespace), user=entries)
 
 
 def for_admin(url: str, credentials: Credentials) -> str:
     user = {
         "token": credentials.admin_token,
-        "client-certificate-data": _encoded(credentials.admin.certificate),
-        "client-key-data": _encoded(credentials.admin.key),
+        "client-certificate-data": _base64(credentials.admin.certificate),
+        "client-key-data": _base64(credentials.admin.key),
     }
     return render(url, credentials, user)
 
 
 def needs_writing(path: Path, text: str) -> bool:
-    """False if the user has edited our file, and it still leads here. Raises if writing would lose anything."""
+    """False if the user has edited our file and it still names this cluster. Raises if writing would lose anything."""
     try:
         existing = path.read_bytes()
     except FileNotFoundError:
@@ -68,11 +68,11 @@ def needs_writing(path: Path, text: str) -> bool:
         raise _unwritable(path, error) from None
     if path.is_file() and existing in (b"", text.encode()):
         return True
-    found, ours = _parsed(existing), _parsed(text.encode())
-    if all(ours[key][0] in found[key] for key in ("clusters", "users")):
+    theirs, ours = _parsed(existing), _parsed(text.encode())
+    if all(ours[key][0] in theirs[key] for key in ("clusters", "users")):
         return False
-    entries = (each for key in ("clusters", "users") for each in found[key])
-    if found["extensions"] != ours["extensions"] or any(dig(each, "name") != _NAME for each in entries):
+    entries = (entry for key in ("clusters", "users") for entry in theirs[key])
+    if theirs["extensions"] != ours["extensions"] or any(dig(entry, "name") != _NAME for entry in entries):
         raise KubelingError(f"{path} holds what Kubeling did not write: name another file with --kubeconfig")
     return True
 
@@ -91,6 +91,7 @@ def _unwritable(path: Path, error: OSError) -> KubelingError:
 
 
 def _parsed(text: bytes) -> Obj:
+    # PyYAML takes about 15 ms to import, and only a kubeconfig that has changed is parsed.
     from kubeling._schema.serializer.yaml import YamlError, read_documents
 
     try:

@@ -1,6 +1,6 @@
 """Chooses the one replica that runs the controllers, by a Lease.
 
-Clocks decide only when to take the Lease. That a former leader writes nothing more rests on `fence` alone.
+Clocks decide only when to take the Lease. `fence` alone is what stops a former leader's writes.
 The Lease goes straight to the store, so that no webhook can leave a cluster without controllers.
 """
 
@@ -9,24 +9,35 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import socket
+from collections.abc import Callable
 
-from kubeling._apimachinery.errors import unavailable
+from kubeling._apimachinery.errors import KubelingError, unavailable
 from kubeling._apimachinery.objects import Obj, annotations_of, dig, edited, with_metadata
 from kubeling._apimachinery.resources import LEASES, Ref
+from kubeling._apimachinery.text import printable
 from kubeling._apimachinery.times import format_micro_time
 from kubeling._apiserver.registry.lister import key_of
+from kubeling._apiserver.registry.request import Fence
+from kubeling._controlplane.controller_manager import ControllerManager
 from kubeling._storage.backend import ABSENT, Key, StaleError, StorageError, Transaction, Write
 from kubeling._storage.records import StoreEvent
 from kubeling._storage.store import Store
 from kubeling._util.environment import Environment
+from kubeling._util.log import log
+from kubeling._util.tasks import Tasks
 
 LEASE = key_of(Ref(LEASES, "kube-system", "kubeling-controllers"))
 _DURATION_SECONDS, _RENEWAL_SECONDS, _RETRY_SECONDS = 10, 2, 0.5
-# On the Lease, once a leader has made the cluster's first objects.
+_START_RETRY_SECONDS = 2
+# With no leader after this long, a replica serves requests anyway.
+_FIRST_LEADER_SECONDS = 15
+# An annotation on the Lease, set once a leader has made the cluster's first objects.
 _STARTED = "kubeling.dev/started"
 
 
-class Election:
+class LeaderElector:
+    """One replica's candidacy for the Lease (client-go's LeaderElector)."""
+
     def __init__(self, store: Store, environment: Environment) -> None:
         self._store, self._environment = store, environment
         self.identity = f"{socket.gethostname()}_{environment.random.uid()}"
@@ -38,14 +49,14 @@ class Election:
         return self._holder() == self.identity
 
     def fence(self) -> tuple[Key, int]:
-        """A commit that expects this fails if the Lease has changed hands, even if we have yet to hear of it."""
+        """A commit that expects this fails if the Lease has changed hands, even before this replica hears of it."""
         lease = self._store.get(LEASE)
         if not (lease and self.is_leader):
             raise unavailable("this replica no longer holds the controllers' Lease")
         return LEASE, lease.revision
 
-    async def win(self) -> None:
-        """The Lease has run out when it has been still for its duration here. No other machine's clock counts."""
+    async def acquire(self) -> None:
+        """Waits for the Lease, which expires once it has gone unchanged for its duration by this machine's clock."""
         while not self.is_leader:
             duration = dig(self._lease(), "spec", "leaseDurationSeconds", default=_DURATION_SECONDS)
             if self._holder() and await self._changes_within(duration):
@@ -54,15 +65,15 @@ class Election:
             while self._store.get(LEASE) is seen and not await self._write(self._acquired()):
                 await self._changes_within(_RETRY_SECONDS)
 
-    async def hold(self) -> None:
+    async def keep_renewing(self) -> None:
         """Returns when the Lease is lost."""
         while self.is_leader:
             has_renewed = await self._write(self._renewed())
             if self.is_leader:
                 await self._changes_within(_RENEWAL_SECONDS if has_renewed else _RETRY_SECONDS)
 
-    async def resign(self) -> None:
-        """Spares the next leader its wait. The second try is for a renewal that was still on its way."""
+    async def release(self) -> None:
+        """Releases the Lease, so the next leader need not wait. The first try may conflict with a late renewal."""
         for _ in range(2):
             if self.is_leader and not self._store.health_error:
                 await self._write(self._with_spec(holderIdentity=None))
@@ -122,7 +133,51 @@ class Election:
                 await changed.wait()
         return changed.is_set()
 
-    def _observe(self, change: StoreEvent) -> None:
-        if change.key == LEASE:
+    def _observe(self, event: StoreEvent) -> None:
+        if event.key == LEASE:
             self._changed.set()
             self._changed = asyncio.Event()
+
+
+class LeaderElectedManager:
+    """A controller manager that runs only while this replica holds the Lease (`--leader-elect`)."""
+
+    def __init__(
+        self, store: Store, environment: Environment, new_controllers: Callable[[Fence], ControllerManager]
+    ) -> None:
+        self._elector, self._new_controllers, self._tasks = LeaderElector(store, environment), new_controllers, Tasks()
+        # Each term gets new controllers, since another leader may have changed what the earlier ones knew.
+        self.controllers = new_controllers(self._elector.fence)
+
+    async def launch(self) -> None:
+        """Returns once the cluster is usable, whichever replica makes it so."""
+        self._tasks.spawn(self._campaign())
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(self._elector.until_started(), _FIRST_LEADER_SECONDS)
+
+    async def stop(self) -> None:
+        await self._tasks.close()
+        await self.controllers.stop()
+        await self._elector.release()
+
+    async def _campaign(self) -> None:
+        while True:
+            await self._elector.acquire()
+            log.info("this replica runs the controllers, as %s", self._elector.identity)
+            starting = self._tasks.spawn(self._start_controllers())
+            await self._elector.keep_renewing()
+            starting.cancel()
+            await asyncio.wait([starting])
+            await self.controllers.stop()
+            self.controllers = self._new_controllers(self._elector.fence)
+            log.warning("this replica has lost the Lease, and has stopped its controllers")
+
+    async def _start_controllers(self) -> None:
+        while True:
+            try:
+                await self.controllers.launch()
+                break
+            except KubelingError as error:
+                log.warning("cannot start the controllers yet: %s", printable(str(error)))
+                await asyncio.sleep(_START_RETRY_SECONDS)
+        await self._elector.announce_start()

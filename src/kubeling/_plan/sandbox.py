@@ -25,9 +25,13 @@ from kubeling._apiserver.registry.registry import Registry
 from kubeling._apiserver.webhook_client import Offline
 from kubeling._controller_runtime.controller import Controller, ReconcileContext, Requeue
 from kubeling._controller_runtime.manager import Manager
+from kubeling._controllers.cronjob.controller import CRONJOB_CONTROLLER
+from kubeling._controllers.event_expiry import EVENT_EXPIRY_CONTROLLER
 from kubeling._controllers.load_balancer import load_balancer
-from kubeling._controlplane.builtin_controllers import builtin_controllers
-from kubeling._controlplane.controller_manager import extension_controllers, user_of
+from kubeling._controllers.nodelifecycle import NODELIFECYCLE_CONTROLLER
+from kubeling._controllers.provisioner import PROVISIONER
+from kubeling._controlplane.builtin_controllers import EXTENSION_CONTROLLERS, builtin_controllers
+from kubeling._controlplane.control_plane import component_user, open_store
 from kubeling._cri.simulated.runtime import SimulatedRuntime
 from kubeling._plan.cluster_copy import ClusterCopy
 from kubeling._plan.fake_controllers import FINALIZERS, Drivers
@@ -42,7 +46,7 @@ from kubeling._util.clock import Clock
 from kubeling._util.environment import Environment
 
 # These would overwrite what the real cluster has reported, or act on the time of day and not on the change.
-_LEFT_OUT = ("apiservice-availability", "nodelifecycle", "cronjob", "event-expiry")
+_LEFT_OUT = (NODELIFECYCLE_CONTROLLER, CRONJOB_CONTROLLER, EVENT_EXPIRY_CONTROLLER)
 _SETTLE_SECONDS = 600
 
 
@@ -129,15 +133,14 @@ class Sandbox:
         return {uid_of(obj): ResourceObject(each, obj) for each in kinds for obj in self.registry.lister.list(each)}
 
     def _api_as(self, field_manager: str) -> CopyApi:
-        return CopyApi(self, user_of(field_manager), field_manager, is_wary=True)
+        return CopyApi(self, component_user(field_manager), field_manager, is_wary=True)
 
     def _controllers(self) -> Iterator[Controller]:
         yield kubelet_controller(self.copy, self.registry.container_runtime, self.environment.clock)
-        ours = [*extension_controllers(), *builtin_controllers(self.registry.keys.authority.decode()), load_balancer()]
+        ours = [*EXTENSION_CONTROLLERS, *builtin_controllers(self.registry.keys.authority.decode()), load_balancer()]
         for each in [*ours, *([FINALIZERS] if self.unhindered else [])]:
-            if each.name not in _LEFT_OUT:
-                is_provisioner = (each.name, each.resource) == ("provisioner", resources.PERSISTENT_VOLUME_CLAIMS)
-                yield self._confined(self.drivers.controller() if is_provisioner else each)
+            if each not in _LEFT_OUT:
+                yield self._confined(self.drivers.controller() if each is PROVISIONER else each)
 
     def _confined(self, controller: Controller) -> Controller:
         async def run(obj: Obj, ctx: ReconcileContext) -> Requeue | None:
@@ -159,12 +162,7 @@ async def staged(
 ) -> AsyncIterator[Sandbox]:
     """Settled, with no time gone by. If `unhindered`, whatever a deletion has to wait for gives way."""
     environment = Environment(Clock(frozen_at=now))
-    async with contextlib.AsyncExitStack() as stack:
-        store = Store(_Preloaded(objects), environment.pending_work)
-        await store.open()
-        stack.push_async_callback(store.close)
-        stack.callback(environment.clock.close)
-        stack.push_async_callback(environment.tasks.close)
+    async with open_store(_Preloaded(objects), environment) as store:
         stage = Sandbox(copy, store, environment, unhindered)
         await stage.manager.start()
         await stage.run_until(now)

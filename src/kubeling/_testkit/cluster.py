@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Self, TypeVar, Unpack
 
 from kubeling._apimachinery.resources import SERVICE_ACCOUNTS
 from kubeling._controlplane import kubeconfig
-from kubeling._controlplane.control_plane import Settings
+from kubeling._controlplane.options import Settings
 from kubeling._cri.simulated.behaviour import Behaviour
 from kubeling._cri.simulated.process import Program
 from kubeling._cri.simulated.scripts import Choice, Script
@@ -197,7 +197,7 @@ class Cluster:
     def add_node(self, node: Node | None = None) -> str:
         """Adds a simulated node, and returns its name."""
         require("node", node, Node | None, 'a kubeling.Node, such as Node("gpu")')
-        return self._host.change(self._host.plane.controllers.fleet.add(node or Node()))
+        return self._host.change(self._host.plane.controllers.registrar.add(node or Node()))
 
     def fail_node(self, name: str) -> None:
         """Cuts a simulated node off. Its pods turn unready, and are evicted when their tolerations run out."""
@@ -223,7 +223,7 @@ class Cluster:
 
     def _set_failed(self, name: str, is_failed: bool) -> None:
         require("name", name, str, 'a string, such as "node-1"')
-        self._host.change(self._host.plane.controllers.fleet.set_failed(name, is_failed))
+        self._host.change(self._host.plane.controllers.registrar.set_failed(name, is_failed))
 
     def _scripted(self, scripts: list[Script[T]], script: Script[T]) -> AbstractContextManager[None]:
         def edit(method: Callable[[Script[T]], None]) -> None:

@@ -20,8 +20,9 @@ from kubeling._apiserver.http.listener import bind
 from kubeling._apiserver.registry.local_api import LocalApi
 from kubeling._controller_runtime.manager import SettleError
 from kubeling._controlplane import kubeconfig
-from kubeling._controlplane.control_plane import ControlPlane, Settings, control_plane
+from kubeling._controlplane.control_plane import ControlPlane, control_plane
 from kubeling._controlplane.credentials import throwaway_credentials
+from kubeling._controlplane.options import Settings
 from kubeling._cri.simulated.runtime import SimulatedRuntime
 from kubeling._storage.backend import Transaction
 from kubeling._storage.memory import MemoryBackend

@@ -12,7 +12,7 @@ from typing import Any
 
 import pytest
 
-from kubeling._controlplane.client_environment import leading_to
+from kubeling._controlplane.client_environment import client_environment
 from kubeling._schema.serializer.yaml import read_documents
 from kubeling._util.loop_thread import LoopThread
 from kubeling.testing._network_guard import fence_off_other_clusters
@@ -43,7 +43,7 @@ def as_default(kubeconfig: Path, *, is_local: bool) -> Iterator[None]:
 
 def _set_environment(patch: pytest.MonkeyPatch, kubeconfig: Path, *, is_local: bool) -> None:
     usual = dict(os.environ)
-    wanted = leading_to(kubeconfig, usual, scratch=kubeconfig.parent, is_local=is_local)
+    wanted = client_environment(kubeconfig, usual, scratch=kubeconfig.parent, is_local=is_local)
     # The test's namespace is its kubeconfig's.
     wanted.pop("HELM_NAMESPACE", None)
     for name in usual.keys() - wanted.keys():

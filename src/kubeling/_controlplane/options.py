@@ -1,0 +1,35 @@
+"""What a control plane is started with. The command line imports this module without loading the server."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from msgspec import Struct, field
+
+from kubeling._apiserver.aggregator.service_resolver import check_services
+from kubeling._kubelet.node import Node
+from kubeling._storage.etcd.options import EtcdOptions
+
+
+class Settings(Struct, frozen=True, kw_only=True):
+    """What runs in a cluster: its nodes, its controllers, and the URLs that stand for its Services."""
+
+    nodes: int | Sequence[Node] = 3
+    controllers: str = "*"
+    services: Mapping[str, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        check_services(self.services)
+
+
+class ServerOptions(Struct, frozen=True, kw_only=True):
+    """Where a standalone cluster keeps its data, and where it listens."""
+
+    data_folder: Path
+    store: str | EtcdOptions
+    kubeconfig: Path | None
+    address: str
+    port: int | None
+    # Further names for the server's certificate, besides the local ones and the address.
+    tls_names: Sequence[str] = ()
