@@ -8,7 +8,7 @@ TICKS = (1, 3, 10, 30, 100, 300, 1000)
 
 
 def chart(ratios):
-    """On a logarithmic scale. A bar starts at 1, which is as good as the reference."""
+    """Draws the ratios on a logarithmic scale. A bar starts at 1, which is as good as the reference."""
     height = ROW_HEIGHT * (len(ratios) + 2) + MARGIN
     low = min(1, *ratios.values())
 

@@ -12,6 +12,8 @@ CONNECTIONS = 16
 
 
 class Connection(asyncio.Protocol):
+    """One HTTP/1.1 connection, with one request in flight at a time."""
+
     def __init__(self):
         self.parser = httptools.HttpResponseParser(self)
         self.parts, self.answer, self.on_chunk = [], None, None
@@ -37,6 +39,8 @@ class Connection(asyncio.Protocol):
 
 
 class Client:
+    """A pool of connections to the server of a kubeconfig."""
+
     def __init__(self, kubeconfig, fills_pool=True):
         self.server, self.connections, self.fills_pool = Server(kubeconfig), [], fills_pool
 
@@ -79,7 +83,7 @@ class Client:
         return json.loads((await self.send_all([self.request(method, path, body)]))[0])
 
     async def send_all(self, requests):
-        """Over all the connections at once. Any refusal spoils the measurement, so it raises."""
+        """Sends requests over all the connections at once. A refusal would spoil the measurement, and so raises."""
         pending, bodies = iter(requests), []
 
         async def drain(connection):

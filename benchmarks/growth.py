@@ -16,7 +16,7 @@ from kubeling._util.loop_thread import new_event_loop
 
 
 async def namespaces(client, count):
-    """Each is made, furnished and deleted."""
+    """Each namespace is made, gets its default objects, and is deleted."""
     paths = [f"/api/v1/namespaces/team-{number}" for number in range(count)]
     names = ({"metadata": {"name": path.rpartition("/")[2]}} for path in paths)
     await client.send_all([client.request("POST", "/api/v1/namespaces", namespace) for namespace in names])
@@ -28,7 +28,7 @@ async def namespaces(client, count):
 
 
 async def nodes(client, count):
-    """Each joins, and runs the pod of a DaemonSet."""
+    """Each node joins, and runs the pod of a DaemonSet."""
     labels, kubelet = {"app": "agent"}, {"kubeling.dev/kubelet": "running"}
     template = {"metadata": {"labels": labels}, "spec": {"containers": [{"name": "main", "image": "agent:1"}]}}
     agent = {"metadata": {"name": "agent"}, "spec": {"selector": {"matchLabels": labels}, "template": template}}
@@ -42,7 +42,7 @@ async def nodes(client, count):
 
 
 async def watchers(client, count):
-    """Each sees 200 writes."""
+    """Each watcher sees 200 writes."""
     namespace = await new_namespace(client, "watched")
     await until_status(client, f"{namespace}/configmaps/kube-root-ca.crt", 200)
     all_seen = [await client.watch(f"{namespace}/configmaps", 200) for _ in range(count)]
@@ -50,7 +50,7 @@ async def watchers(client, count):
 
 
 async def definitions(client, count):
-    """Each is established, and gets an object."""
+    """Each CRD is established, and gets an object."""
     schema = {"openAPIV3Schema": {"type": "object", "properties": {"spec": {"type": "string"}}}}
     for number in range(count):
         group, versions = (
@@ -70,7 +70,7 @@ async def definitions(client, count):
         await client.call("POST", f"/apis/{group}/v1/things", thing)
 
 
-# Each with its smaller size, and the nodes that it starts with.
+# Each workload, with its smaller size, and the nodes that it starts with.
 WORK = {
     "Running pods": (start_pods, 1000, 100),
     "Namespaces": (namespaces, 200, 0),

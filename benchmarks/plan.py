@@ -14,13 +14,13 @@ from tests.support.programs import KUBELING
 
 
 def planning_seconds(kubeconfig, namespace, count):
-    """Of the whole command, start-up included."""
+    """Times the whole command, start-up included."""
     command = [*KUBELING, "plan", "delete", f"namespace/{namespace}", "-o", "json", "--kubeconfig", kubeconfig]
     started = time.perf_counter()
     done = subprocess.run(command, check=True, capture_output=True)
     seconds = time.perf_counter() - started
-    foretold = [change for change in json.loads(done.stdout)["changes"] if change["name"].startswith("item-")]
-    assert [change["action"] for change in foretold] == ["deleted"] * count, f"the plan has {len(foretold)} of {count}"
+    planned = [change for change in json.loads(done.stdout)["changes"] if change["name"].startswith("item-")]
+    assert [change["action"] for change in planned] == ["deleted"] * count, f"the plan has {len(planned)} of {count}"
     return seconds
 
 

@@ -15,7 +15,7 @@ WINDOW_SECONDS = 10
 
 
 async def start_pods(client, pods):
-    """Returns once they are all ready. Every Deployment has a template of its own."""
+    """Returns once all the pods are ready. Every Deployment has a template of its own."""
     count = pods // REPLICAS
     namespaces = [f"team-{number}" for number in range(math.ceil(count / DEPLOYMENTS_PER_NAMESPACE))]
     for name in namespaces:

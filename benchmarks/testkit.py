@@ -34,7 +34,7 @@ def test_rollout(kube_cluster, turn):
 
 
 def reference_seconds():
-    """Until the API server is ready, and until a Pod can be created."""
+    """The seconds until the API server is ready, and until a Pod can be created."""
     began = time.perf_counter()
     with reference_cluster() as kubeconfig:
         # The controllers have only just been launched.
@@ -51,10 +51,12 @@ def cluster_seconds():
 
 
 def seconds_of_tests(tests):
-    """As pytest counts them: set-up, call and teardown."""
+    """The seconds that tests take as pytest counts them: set-up, call and teardown."""
     seconds = collections.Counter()
 
     class Stopwatch:
+        """A pytest plugin that adds up the durations that pytest reports."""
+
         def pytest_runtest_logreport(self, report):
             seconds[report.nodeid] += report.duration
 

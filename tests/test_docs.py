@@ -41,7 +41,7 @@ pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="the examples ar
 
 @pytest.fixture
 def home(tmp_path, monkeypatch):
-    """A reader's own, with Kubeling and kubectl installed, and an empty folder to work in."""
+    """A reader's home folder, with Kubeling and kubectl installed, and an empty folder to work in."""
     program("kubectl")
     for name in ("bin", "tmp", "work"):
         (tmp_path / name).mkdir()
@@ -69,7 +69,7 @@ def an_empty_environment(home, monkeypatch):
     venv.create(home / "venv", symlinks=True)
     (home / "bin" / "kubeling").unlink()
     programs = home / "venv" / "bin"
-    # Ours, with its settings and its cache, since installing another takes seconds.
+    # This environment's pip is used, with its settings and cache, since installing another takes seconds.
     pip = shlex.join([sys.executable, "-m", "pip", "--python", str(programs / "python")])
     (programs / "pip").write_text(f'#!/bin/sh\nHOME="$OWN_HOME" PIP_COMPILE=no exec {pip} "$@"\n')
     (programs / "pip").chmod(0o755)
@@ -79,7 +79,7 @@ def an_empty_environment(home, monkeypatch):
 
 @pytest.fixture
 def no_reference_left(home):
-    """Even if the page fails before it stops its own."""
+    """Stops the page's reference cluster, even if the page fails first."""
     yield
     for pid_file in list(home.glob("tmp/*/etcd.pid")):
         subprocess.run([SCRIPT, "down", pid_file.parent], check=True)

@@ -34,7 +34,7 @@ def is_public(name):
 
 
 def parameters(function):
-    """Without types, and with the keywords that a `**` stands for."""
+    """A function's parameters without types, and with the keywords that a `**` stands for."""
     function, plain = inspect.unwrap(function), []
     for parameter in inspect.signature(function).parameters.values():
         if keywords := re.fullmatch(r"Unpack\[(\w+)\]", str(parameter.annotation)):

@@ -18,12 +18,14 @@ HEADER_SIZE = 48
 
 @dataclass(frozen=True)
 class GoField:
+    """One field of a Go struct."""
+
     type: int
     tags: dict[str, str]
 
 
 class GoProgram:
-    """A type is named by its address in the program's image."""
+    """A Go program's types. A type is identified by its address in the program's image."""
 
     def __init__(self, path: Path) -> None:
         self._file = path.read_bytes()

@@ -1,4 +1,4 @@
-"""An APIService that nothing serves troubles a whole cluster, so these are not among the scenarios that share one."""
+"""APIServices that nothing serves. One affects its whole cluster, so the parity scenarios cannot hold these."""
 
 import kubeling
 from tests.parity.context import Context, Server

@@ -1,5 +1,5 @@
-def test_each_first_object_is_what_the_write_path_would_store(http):
-    """They skip that path at start-up, so an update with their own content must find nothing to change or refuse."""
+def test_each_bootstrap_object_is_what_the_write_path_would_store(http):
+    """Bootstrap objects skip that path, so an update with their own content must find nothing to change or refuse."""
     versions = [version["groupVersion"] for group in http.get("/apis").body["groups"] for version in group["versions"]]
     checked = 0
     for root in ("/api/v1", *(f"/apis/{version}" for version in versions)):

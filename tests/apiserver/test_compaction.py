@@ -1,4 +1,4 @@
-"""Watches and pages that outlive the server's memory of the past."""
+"""Watches and pages that start from a revision that has been compacted."""
 
 import pytest
 

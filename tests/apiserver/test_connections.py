@@ -1,4 +1,4 @@
-"""The connection layer as a web server, with an application of a few lines and limits that a test can reach."""
+"""The HTTP layer alone, with a handler of a few lines and limits that a test can reach."""
 
 import asyncio
 import contextlib
@@ -17,6 +17,8 @@ KIB = 1024
 
 
 class Site:
+    """A listener in a thread of its own, with a path for each kind of response."""
+
     def __init__(self, stack, **limits):
         self.stack, self.thread = stack, LoopThread("site")
         self.seen, self.released, self.chunks_made = queue.Queue(), asyncio.Event(), 0
@@ -101,7 +103,7 @@ def test_a_chunked_body_is_joined_and_its_trailer_is_no_header(site):
     assert site.connect().send(request("POST", "/", Transfer_Encoding="chunked") + chunks).answer().body == b"/  abcde"
 
 
-def test_expect_gets_consent_before_the_body(site):
+def test_expect_gets_100_continue_before_the_body(site):
     wire = site.connect().send(request("POST", "/", Expect="100-continue", Content_Length=4))
     assert wire.head().code == 100
     assert wire.send(b"body").answer().body == b"/  body"
@@ -243,7 +245,7 @@ def test_a_client_that_does_not_read_holds_its_stream_back_and_is_dropped(site_w
     assert site.chunks_made < 200
 
 
-def test_at_the_connection_limit_an_idler_makes_room_and_a_busy_one_does_not(site_with):
+def test_at_the_connection_limit_an_idle_one_makes_room_and_a_busy_one_does_not(site_with):
     site = site_with(connections=2)
     idler = site.connect()
     assert idler.send(request("GET", "/")).answer().code == 200

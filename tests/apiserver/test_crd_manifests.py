@@ -1,4 +1,4 @@
-"""The install manifests of six well-known projects, applied with kubectl. What is expected is what Kubernetes does."""
+"""The install manifests of six well-known projects, applied with kubectl. The results are Kubernetes' own."""
 
 import gzip
 import re

@@ -23,7 +23,7 @@ class DeploymentSpec:
 
 
 def explain_with(folder, models):
-    """With a `lightkube` of our own ahead of any that is installed."""
+    """Runs `kubectl explain` with a fake `lightkube` ahead of any that is installed."""
     (folder / "lightkube").mkdir()
     (folder / "lightkube" / "__init__.py").write_text("raise SystemExit('imported')")
     if models:

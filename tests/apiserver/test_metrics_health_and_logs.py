@@ -11,7 +11,7 @@ from tests.support.wire import Wire, request
 
 
 def metrics(http):
-    """As Prometheus' own parser reads them."""
+    """Reads /metrics with Prometheus' own parser, and returns a function that selects samples."""
     families = text_string_to_metric_families(http.get("/metrics").body)
     samples = [sample for family in families for sample in family.samples]
     return lambda metric, **labels: [

@@ -43,7 +43,7 @@ def test_a_token_that_is_revoked_fails_on_a_connection_that_has_used_it(http):
         assert wire.send(asking).answer().code == 401
 
 
-def test_a_crowd_of_watchers_each_get_every_event_in_their_own_form(http):
+def test_many_watchers_each_get_every_event_in_their_own_form(http):
     maps = http.path("v1", "configmaps")
     since = http.get(maps).body["metadata"]["resourceVersion"]
     metadata_only = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
@@ -61,15 +61,19 @@ def test_a_crowd_of_watchers_each_get_every_event_in_their_own_form(http):
                 events += map(json.loads, wire.chunk().splitlines())
             return [(event["type"], event["object"]["kind"]) for event in events]
 
-        brief, crowd, choosy = watch(accept=metadata_only), [watch() for _ in range(10)], watch("&labelSelector=on")
+        partial, plain, selective = (
+            watch(accept=metadata_only),
+            [watch() for _ in range(10)],
+            watch("&labelSelector=on"),
+        )
         http.create(maps, config_map("a"))
         for value in ("yes", None):
             http.patch(f"{maps}/a", {"metadata": {"labels": {"on": value}}})
 
         changes = ["ADDED", "MODIFIED", "MODIFIED"]
-        assert [seen(watch, 3) for watch in crowd] == [[(type_, "ConfigMap") for type_ in changes]] * 10
-        assert seen(brief, 3) == [(type_, "PartialObjectMetadata") for type_ in changes]
-        assert seen(choosy, 2) == [("ADDED", "ConfigMap"), ("DELETED", "ConfigMap")]
+        assert [seen(wire, 3) for wire in plain] == [[(type_, "ConfigMap") for type_ in changes]] * 10
+        assert seen(partial, 3) == [(type_, "PartialObjectMetadata") for type_ in changes]
+        assert seen(selective, 2) == [("ADDED", "ConfigMap"), ("DELETED", "ConfigMap")]
 
 
 def test_no_text_in_an_object_passes_for_its_version(http):

@@ -1,4 +1,4 @@
-"""Every route and verb, tried by everyone who should get nowhere."""
+"""Every route and verb, tried with every kind of credentials that must be refused."""
 
 import base64
 import json
@@ -30,7 +30,7 @@ def token_of(http, account):
 
 
 def resource_routes(http):
-    """From the server's own discovery, so that a new route is walked too."""
+    """Yields the routes in the server's own discovery, so that a new route is walked too."""
     groups = [version["groupVersion"] for group in http.get("/apis").body["groups"] for version in group["versions"]]
     for root in ("/api/v1", *(f"/apis/{group}" for group in groups)):
         for entry in http.get(root).body["resources"]:
@@ -48,7 +48,7 @@ def plain_paths(http):
 
 
 def codes(http, targets, methods=METHODS, tls=None, **headers):
-    """Each method and target, by the status that it got."""
+    """Sends each method to each target, and groups them by the status code that they got."""
     found, body = {}, b'{"metadata": {"name": "default", "labels": {"broken": "in"}}}'
     with Wire(http.server.url.port, tls) as wire:
         for target in targets:

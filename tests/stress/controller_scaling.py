@@ -25,7 +25,7 @@ def replicas(count, **pod_spec):
     return workload("Deployment", "big", pod_spec, replicas=count)
 
 
-# For a size: the objects to make. What ends in "update" is then given a new image, and in "delete" loses its namespace.
+# Each case gives the objects for a size. An "update" case then gets a new image, and a "delete" loses its namespace.
 ON_THREE_NODES = {
     "deployment": lambda n: [replicas(n)],
     "deployment-update": lambda n: [replicas(n)],

@@ -23,7 +23,7 @@ _WRITERS, _KEYS_EACH = 6, 8
 
 
 class Writer:
-    """The only one to write its ConfigMaps, so it knows what each must hold."""
+    """A client that alone writes its ConfigMaps, and so knows what each must hold."""
 
     def __init__(self, number, choose):
         self.names, self._choose = [f"w{number}-{index}" for index in range(_KEYS_EACH)], choose

@@ -20,7 +20,7 @@ def calls_for(work, size, nodes):
             await work(client, size)
 
     counter = itertools.count(1)
-    # It applies to the threads that start from here on, and the cluster's is the only one.
+    # The profiler applies to threads that start from here on, and the cluster's is the only one.
     threading.settrace(lambda *_: next(counter) and None)
     try:
         cluster = kubeling.Cluster(nodes=min(nodes, 5))

@@ -5,7 +5,7 @@ POD_SPEC = {"schedulerName": "manual", "containers": [{"name": "main", "image": 
 
 
 def caches_catch_up(c, *plurals):
-    """Once a fresh piece of garbage is collected, everything of its kind that was written before it has been seen."""
+    """Makes an orphan and waits until it is collected. By then, every earlier write of its kind has been seen."""
     name, labels = f"{c.ns}-litter", {"litter": "yes"}
     template = {"metadata": {"labels": labels}, "spec": {**POD_SPEC, "nodeSelector": labels}}
     workload = {"selector": {"matchLabels": labels}, "template": template}

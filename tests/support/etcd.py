@@ -13,7 +13,7 @@ from tests.support.waiting import until
 
 
 def spare_port():
-    """From below the range that systems hand out, so that nothing takes it while its owner is down."""
+    """A free port below the ephemeral range, so that nothing takes it while its owner is down."""
     for port in random.SystemRandom().sample(range(12000, 32000), 100):
         with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", port)):
             return port
@@ -21,6 +21,8 @@ def spare_port():
 
 
 class Member:
+    """One etcd process."""
+
     def __init__(self, name, folder, scheme):
         self.name, self.folder, self.process = name, folder / name, None
         self.url, self.peer_url = f"{scheme}://127.0.0.1:{spare_port()}", f"http://127.0.0.1:{spare_port()}"
@@ -45,6 +47,8 @@ class Member:
 
 
 class Etcd:
+    """An etcd cluster."""
+
     def __init__(self, members, client_flags):
         self.members, self.urls = members, [member.url for member in members]
         self.endpoints, self._client_flags = ",".join(self.urls), client_flags
@@ -61,7 +65,7 @@ class Etcd:
 
 @contextlib.contextmanager
 def running_etcd(size=1, *flags, client_flags=()):
-    """With `client_flags`, which are etcdctl's, it serves TLS."""
+    """Yields an `Etcd`. With `client_flags`, which are etcdctl's, it serves TLS."""
     with tempfile.TemporaryDirectory(prefix="etcd-") as folder, contextlib.ExitStack() as stack:
         members = [Member(f"m{number}", Path(folder), "https" if client_flags else "http") for number in range(size)]
         peers = ",".join(f"{member.name}={member.peer_url}" for member in members)

@@ -1,8 +1,8 @@
-"""The events of a scenario, for those that record them."""
+"""The events of a scenario, for the scenarios that record them."""
 
 
 def events(c, kind, *reasons, count=0):
-    """Each distinct thing said about this scenario's objects of a kind, once there are these reasons and that many."""
+    """The distinct events about this scenario's objects of a kind. It waits for the given reasons and count."""
     is_namespaced = kind != "PersistentVolume"
     path = c.path("v1", "events") if is_namespaced else "/api/v1/namespaces/default/events"
 

@@ -1,4 +1,4 @@
-"""The least that makes an object of each common kind."""
+"""Minimal manifests of common kinds."""
 
 
 def config_map(name, data=None, **metadata):

@@ -18,14 +18,14 @@ from tests.support.waiting import until
 from tests.testkit.run_pytest import run_pytest
 
 _FILE_NAME = re.compile(r"# ([\w/-]+\.\w+)\n")
-# Up to the first line that does not end in a backslash.
+# A command runs up to the first line that does not end in a backslash.
 _COMMAND = r"((?:.*\\\n)*.+)\n"
 _SERVES = re.compile(r"kubeling (up|attach)\b")
 _IS_SERVING = re.compile(r"^(export KUBECONFIG=|Attached to )", re.MULTILINE)
 
 
 def follow(page, home):
-    """From the present folder, with the present environment."""
+    """Runs a page's blocks in the current folder and environment."""
     blocks = [token for token in MarkdownIt().parse(page) if token.type in ("fence", "code_block")]
     running = "\n".join(block.content for block in blocks if not _FILE_NAME.match(block.content))
     tests = []
@@ -67,7 +67,7 @@ def _pass(tests, home):
 
 
 class _Terminal:
-    """Each command has a shell of its own, which gets the variables that the last one left."""
+    """A reader's terminal. Each command has a shell of its own, with the variables that the last one left."""
 
     def __init__(self, home):
         self._variables, self._server = dict(os.environ), None

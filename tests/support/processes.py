@@ -12,6 +12,8 @@ from tests.support.programs import KUBELING
 
 @dataclass
 class Up:
+    """A running `kubeling up`."""
+
     process: subprocess.Popen
     kubeconfig: Path
 

@@ -9,11 +9,13 @@ from tests.parity.context import PATCH_TYPES, Reply, Server
 
 MAPS = "/api/v1/namespaces/default/configmaps"
 DEPLOYMENTS = "/apis/apps/v1/namespaces/default/deployments"
-# In place of a status code.
+# These stand in for a status code when there is no response.
 NOT_SENT, UNANSWERED = -1, 0
 
 
 class Session:
+    """One connection to a server, which is opened again after it breaks."""
+
     def __init__(self, kubeconfig, *, timeout=30, token=None):
         self._server, self._timeout, self._connection = Server(kubeconfig), timeout, None
         self._headers = self._server.headers | ({"Authorization": f"Bearer {token}"} if token else {})
@@ -33,7 +35,7 @@ class Session:
         return Reply(response.status, json.loads(text) if is_json else text.decode(), [])
 
     def __call__(self, method, path, body=None, **query):
-        """It must succeed."""
+        """Sends a request that must succeed, and returns its body."""
         reply = self.attempt(method, path, body, **query)
         assert 200 <= reply.code < 300, reply
         return reply.body

@@ -1,4 +1,4 @@
-"""For what another process does in its own time."""
+"""Polling, for what another process does in its own time."""
 
 import time
 

@@ -31,6 +31,8 @@ def self_signed(host):
 
 @dataclass
 class Webhook:
+    """A running webhook server."""
+
     url: str
     ca_bundle: str
 
@@ -39,6 +41,8 @@ class Webhook:
 
 
 class _Handler(BaseHTTPRequestHandler):
+    """The handler that gives each request to the test's function."""
+
     def do_POST(self):
         review = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         answer = self.server.answer(self.path.partition("?")[0], review)

@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 
 class Answer(NamedTuple):
+    """An HTTP response."""
+
     code: int
     headers: dict
     body: bytes
@@ -17,7 +19,7 @@ class Answer(NamedTuple):
 
 
 def request(method, target, body=b"", **headers):
-    """A header's name has underscores for dashes. None leaves a usual header out."""
+    """A request's bytes. A header's name has underscores for dashes, and None leaves a usual header out."""
     headers = {"Host": "localhost", "Content_Length": len(body) if body else None, **headers}
     lines = [f"{name.replace('_', '-')}: {value}\r\n" for name, value in headers.items() if value is not None]
     return f"{method} {target} HTTP/1.1\r\n{''.join(lines)}\r\n".encode() + body
@@ -50,7 +52,7 @@ class Wire:
         return Answer(code, {name.lower(): value.strip() for name, _, value in pairs}, b"")
 
     def chunk(self):
-        """Empty at the end of the stream."""
+        """The next chunk, which is empty at the end of the stream."""
         return self.reader.read(int(self.reader.readline(), 16) + 2)[:-2]
 
     def answer(self):

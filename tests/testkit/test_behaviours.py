@@ -117,19 +117,22 @@ def test_a_bad_annotation_holds_the_pod_and_says_why(client, look, annotation, p
     assert f"the annotation kubeling.dev/behaviour is invalid: {problem}" in waiting["message"]
 
 
-def test_bad_scripts_are_refused_at_once(cluster):
-    for attempt, message in (
-        (lambda: Behaviour(ready_after="30s"), "ready_after must be seconds or a timedelta"),
-        (lambda: Behaviour(exit_after=float("nan")), "from 0 to 100 years"),
-        (lambda: Behaviour(failures=1, exit_code=0), "failures counts exits with an error"),
-        (lambda: cluster.script("crash"), "a script is a Behaviour"),
-        (lambda: cluster.script(Behaviour), "a script is a Behaviour"),
-        (lambda: cluster.script(Behaviour(), label="a=b"), "chosen by image, selector"),
-        (lambda: cluster.script(Behaviour(), selector={"a": "b"}), "selector must be a string"),
-        (lambda: cluster.script(Behaviour(), selector="a in"), "expected"),
-    ):
-        with pytest.raises((TypeError, ValueError), match=message):
-            attempt()
+@pytest.mark.parametrize(
+    ("attempt", "message"),
+    [
+        (lambda _: Behaviour(ready_after="30s"), "ready_after must be seconds or a timedelta"),
+        (lambda _: Behaviour(exit_after=float("nan")), "from 0 to 100 years"),
+        (lambda _: Behaviour(failures=1, exit_code=0), "failures counts exits with an error"),
+        (lambda cluster: cluster.script("crash"), "a script is a Behaviour"),
+        (lambda cluster: cluster.script(Behaviour), "a script is a Behaviour"),
+        (lambda cluster: cluster.script(Behaviour(), label="a=b"), "chosen by image, selector"),
+        (lambda cluster: cluster.script(Behaviour(), selector={"a": "b"}), "selector must be a string"),
+        (lambda cluster: cluster.script(Behaviour(), selector="a in"), "expected"),
+    ],
+)
+def test_bad_scripts_are_refused_at_once(cluster, attempt, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        attempt(cluster)
 
 
 def test_the_annotation_works_in_a_cluster_of_its_own_process():

@@ -55,6 +55,28 @@ def test_a_fault_holds_within_its_block_for_its_user_and_spares_controllers(clus
     assert len(client.list("pods")) == 1
 
 
+@pytest.mark.parametrize(
+    ("headers", "code"),
+    [({"Authorization": "Bearer wrong"}, 401), ({"Authorization": "Basic x", "Impersonate-User": "a"}, 403)],
+    ids=["bad_token", "forbidden_impersonation"],
+)
+def test_a_request_that_is_not_authenticated_is_logged_and_meets_faults(cluster, http, maps, headers, code):
+    cluster.inject(Fault(503), user="", times=1)
+    assert [http.call("GET", maps, headers=headers).code for _ in range(2)] == [503, code]
+    assert [(request.verb, request.code) for request in cluster.requests.where(user="")] == [
+        ("list", 503),
+        ("list", code),
+    ]
+
+
+def test_a_watch_whose_reply_is_lost_is_closed(cluster, http, open_request, maps):
+    cluster.inject(Fault(lose_reply=True), verb="watch")
+    with pytest.raises(ConnectionError):
+        open_request(f"{maps}?watch=1")
+    assert cluster.drop_watches() == 0
+    assert 'resource="configmaps",subresource=""} 0' in http.get("/metrics").body
+
+
 def test_too_many_requests_says_when_to_retry(cluster, client, open_request, maps):
     cluster.inject(Fault(429), resource="cm", times=1)
     cluster.inject(Fault(429, retry_after=7), resource="cm", times=1)
@@ -137,21 +159,24 @@ def test_a_restart_breaks_connections_and_keeps_objects(cluster, client, http, o
     assert next(events).object["metadata"]["name"] == "after"
 
 
-def test_bad_faults_are_refused_at_once(cluster):
-    for attempt, message in (
-        (Fault, "a fault needs a status"),
-        (lambda: Fault(200), "status must be an HTTP error"),
-        (lambda: Fault(retry_after=1), "goes with a status"),
-        (lambda: Fault(500, lose_reply=True), "not both"),
-        (lambda: Fault(500, watch_lag=1), "watch_lag alone"),
-        (lambda: Fault(delay=-1), "delay must be from 0"),
-        (lambda: cluster.inject(409), r"such as Fault\(409\)"),
-        (lambda: cluster.inject(Fault(409), verb="post"), "the verb 'post' is none of get, list"),
-        (lambda: cluster.inject(Fault(409), kind="Pod"), "matched by verb, resource"),
-        (lambda: cluster.inject(Fault(409), times=-1), "times must be a count"),
-    ):
-        with pytest.raises((TypeError, ValueError), match=message):
-            attempt()
+@pytest.mark.parametrize(
+    ("attempt", "message"),
+    [
+        (lambda _: Fault(), "a fault needs a status"),
+        (lambda _: Fault(200), "status must be an HTTP error"),
+        (lambda _: Fault(retry_after=1), "goes with a status"),
+        (lambda _: Fault(500, lose_reply=True), "not both"),
+        (lambda _: Fault(500, watch_lag=1), "watch_lag alone"),
+        (lambda _: Fault(delay=-1), "delay must be from 0"),
+        (lambda cluster: cluster.inject(409), r"such as Fault\(409\)"),
+        (lambda cluster: cluster.inject(Fault(409), verb="post"), "the verb 'post' is none of get, list"),
+        (lambda cluster: cluster.inject(Fault(409), kind="Pod"), "matched by verb, resource"),
+        (lambda cluster: cluster.inject(Fault(409), times=-1), "times must be a count"),
+    ],
+)
+def test_bad_faults_are_refused_at_once(cluster, attempt, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        attempt(cluster)
 
 
 def test_quiet_waits_for_a_clients_request_and_names_the_last(cluster, http, maps):

@@ -78,7 +78,7 @@ def test_the_least_roles_allow_the_same_work(cluster, client):
     grant(roles)
     with kubeling.connect(cluster.kubeconfig_for("default")) as limited:
         work(limited)
-        # The one verb that no request names: an apply needs it to make an object.
+        # No request has the verb `create`, but an apply needs it to make an object.
         roles[1]["rules"][0]["verbs"].remove("create")
         grant(roles)
         with pytest.raises(kubeling.ForbiddenError):

@@ -1,4 +1,4 @@
-"""Each parser of ours, fed one input. Whatever it raises, but for its own refusal, is a fault."""
+"""Each parser of ours, fed one input. Any exception other than its documented error is a bug."""
 
 import contextlib
 from datetime import UTC, datetime
@@ -157,7 +157,7 @@ def _unchanged(value):
         assert msgspec.json.encode(value) == before
 
 
-# Each with the error that its callers expect.
+# Each parser, with the error that its callers expect.
 PARSERS = {
     protobuf: ValueError,
     yaml: YamlError,

@@ -15,14 +15,14 @@ from tests.support.wire import Wire, request
 
 TABLE = "application/json;as=Table;g=meta.k8s.io;v=v1"
 PARAMETERS = ("resourceVersion", "limit", "continue", "labelSelector", "fieldSelector", "gracePeriodSeconds", "dryRun")
-# A stored one could make the server dial a mutated address, or refuse all that follows.
+# A stored object of these kinds could make the server dial a mutated address, or refuse all that follows.
 DRY_RUN_ONLY = {*catalog.NEVER_STORED, "CustomResourceDefinition", "ResourceQuota", "LimitRange"}
-# A controller would do as these say, two billion times.
+# A mutated count in these fields could have a controller make two billion objects.
 COUNTS = ("replicas", "parallelism", "completions")
 
 
-class Faults(logging.Handler):
-    """Every traceback goes through the log, whether a request or a controller caused it."""
+class TracebackCollector(logging.Handler):
+    """A log handler that collects tracebacks, whether a request or a controller caused them."""
 
     def __init__(self):
         super().__init__(logging.ERROR)
@@ -35,7 +35,7 @@ class Faults(logging.Handler):
 
 def fuzz_requests(count, seed=0):
     """Returns how many requests succeeded, and the faults."""
-    random, seeds, faults, accepted = Random(seed), catalog.load(), Faults(), 0
+    random, seeds, faults, accepted = Random(seed), catalog.load(), TracebackCollector(), 0
     with contextlib.ExitStack() as stack:
         logging.getLogger("kubeling").addHandler(faults)
         stack.callback(logging.getLogger("kubeling").removeHandler, faults)
@@ -44,7 +44,7 @@ def fuzz_requests(count, seed=0):
         server = Server(cluster.kubeconfig)
         wire = stack.enter_context(Wire(server.url.port))
         while count > 0:
-            for method, target, body, content_type in _life_of(random, random.choice(seeds)):
+            for method, target, body, content_type in _lifecycle_requests(random, random.choice(seeds)):
                 faults.last_request, count = f"{method} {target}", count - 1
                 headers = {"Authorization": server.headers["Authorization"], "Content_Type": content_type}
                 data = b"" if body is None else json.dumps(body).encode()
@@ -54,7 +54,7 @@ def fuzz_requests(count, seed=0):
     return accepted, list(faults.examples.values())
 
 
-def _life_of(random, seed):
+def _lifecycle_requests(random, seed):
     def mutated():
         changed = mutated_value(random, seed.object)
         return mutated() if _asks_for_many(changed) else changed

@@ -11,7 +11,7 @@ HANG_CPU_SECONDS = 5
 
 
 class HangError(Exception):
-    pass
+    """A target took too long over one input."""
 
 
 @contextlib.contextmanager

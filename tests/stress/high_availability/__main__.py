@@ -6,7 +6,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from tests.stress.high_availability.trial import hold_trial
+from tests.stress.high_availability.trial import run_trial
 
 
 def main():
@@ -17,7 +17,7 @@ def main():
     choose = random.Random(args.seed)
     print(f"seed {args.seed}", flush=True)
 
-    def torment(trial):
+    def disrupt(trial):
         replicas, members = trial.replicas, trial.etcd.members
         blows = [
             lambda: trial.kill(choose.choice(replicas)),
@@ -34,7 +34,7 @@ def main():
             choose.choice(blows)()
 
     with tempfile.TemporaryDirectory(prefix="trial-") as folder:
-        counts = hold_trial(Path(folder), torment, args.seed)
+        counts = run_trial(Path(folder), disrupt, args.seed)
     print("No fault was found:", ", ".join(f"{count} {name}" for name, count in counts.items()))
 
 

@@ -28,6 +28,8 @@ def _value(obj):
 
 
 class Record:
+    """All that the clients did and saw."""
+
     def __init__(self):
         self.operations, self.acknowledged, self.streams = defaultdict(list), [], []
         # The operations that each replica has answered.
@@ -61,7 +63,7 @@ def _operate(record, call, verb, name, value, seen):
     reply = call.attempt(method, path, body, **query)
     ended, is_read = time.monotonic(), verb in ("get", "list", "no-op")
     shown = None
-    # A 503 says that nothing was done, and is held to that.
+    # A 503 claims that nothing was done, so the checker treats the operation as never applied.
     if reply.code in (NOT_SENT, 503) or (is_read and reply.code == UNANSWERED):
         return False, None
     if reply.code in (UNANSWERED, 500, 504):
@@ -131,7 +133,7 @@ def _follow(call, stream):
 
 @contextlib.contextmanager
 def busy_clients(replicas, seed):
-    """They work while the block runs. When it ends, the replicas must be well."""
+    """Runs the clients during the block. The replicas must be healthy when it ends."""
     record, choose = Record(), random.Random(seed)
     with ThreadPoolExecutor(_WRITERS + _WATCHERS) as pool:
         writers, watchers = (

@@ -11,13 +11,13 @@ DONE, MISSING, EXISTS, CONFLICT, UNKNOWN = "done", "missing", "exists", "conflic
 
 
 class Operation(NamedTuple):
-    """One whose outcome is unknown may take effect at any time after it began, or never."""
+    """One request. If its outcome is unknown, it may take effect at any time after it began, or never."""
 
     verb: str
     began: float
     ended: float
     outcome: str
-    # What it wrote or, for a read, what it found.
+    # The value that was written or read.
     value: str | None = None
     # For a swap, the value whose version it named.
     expected: str | None = None

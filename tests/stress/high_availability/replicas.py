@@ -13,11 +13,13 @@ LEASE = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/kubeling-con
 
 
 class Replica:
+    """One `kubeling up` on etcd, which keeps its port and folder across restarts."""
+
     def __init__(self, folder, urls, flags=(), command=KUBELING):
         self.kubeconfig, self._folder, self._command = folder / "kubeconfig", folder, command
         self._flags = ["--store", "etcd", "--etcd", ",".join(urls), "--port", spare_port(), *flags]
         self._running, self.up = contextlib.ExitStack(), None
-        # What all its lives have logged, once they have ended.
+        # The logs of the replica's processes that have ended.
         self.log = ""
 
     def start(self):
@@ -41,7 +43,7 @@ class Replica:
 
 @contextlib.contextmanager
 def running_replicas(folder, etcd, count, *flags, command=KUBELING):
-    """They start at the same moment, and each prefers another member."""
+    """Starts replicas at the same moment, each preferring another member of etcd."""
     orders = ([*etcd.urls[number % len(etcd.urls) :], *etcd.urls[: number % len(etcd.urls)]] for number in range(count))
     replicas = [Replica(folder / f"replica-{number}", urls, flags, command) for number, urls in enumerate(orders)]
     with contextlib.ExitStack() as stack:

@@ -18,7 +18,29 @@ from tests.support.waiting import until
 RBAC = "/apis/rbac.authorization.k8s.io/v1/namespaces/default/rolebindings"
 
 
-def share_one_cluster(a, b, replicas):
+@pytest.fixture(scope="module")
+def etcd():
+    with running_etcd() as etcd:
+        yield etcd
+
+
+@pytest.fixture(scope="module")
+def replicas(etcd, tmp_path_factory):
+    """Two replicas that several tests share, since they are slow to start. Only one may ever run the controllers."""
+    with running_replicas(tmp_path_factory.mktemp("replicas"), etcd, 2) as replicas:
+        yield replicas
+    assert sum(replica.log.count("runs the controllers") for replica in replicas) == 1
+
+
+@pytest.fixture
+def sessions(replicas):
+    with replicas[0].session() as a, replicas[1].session() as b:
+        yield a, b
+
+
+def test_replicas_share_one_cluster(replicas, sessions):
+    a, b = sessions
+
     def without_address(replica):
         return [line for line in replica.kubeconfig.read_text().splitlines() if "server:" not in line]
 
@@ -28,12 +50,13 @@ def share_one_cluster(a, b, replicas):
         made = writer("POST", MAPS, config_map("seen"))
         assert reader("GET", f"{MAPS}/seen") == made
         changed = writer("PATCH", f"{MAPS}/seen", {"data": {"n": "1"}})
-        # To a replica that had missed that change, this would be none.
+        # A replica that had missed that change would take this patch for a no-op.
         assert version_of(reader("PATCH", f"{MAPS}/seen", {"data": {"n": None}})) > version_of(changed)
         reader("DELETE", f"{MAPS}/seen")
 
 
-def share_tokens_rights_and_kinds(a, b, replicas):
+def test_replicas_share_tokens_rights_and_kinds(replicas, sessions):
+    a, b = sessions
     a("POST", "/api/v1/namespaces/default/serviceaccounts", {"metadata": {"name": "robot"}})
     token = a("POST", "/api/v1/namespaces/default/serviceaccounts/robot/token", {})["status"]["token"]
     role = {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "cluster-admin"}
@@ -54,7 +77,7 @@ def share_tokens_rights_and_kinds(a, b, replicas):
     assert a.code("/apis/x.io/v1/toys/ball") == 200
 
 
-def give_a_port_to_one_service(a, b):
+def test_replicas_give_a_port_to_one_service(sessions):
     def ask(session, name, port):
         spec = {"type": "NodePort", "ports": [{"port": 80, "nodePort": port}]}
         return session.attempt(
@@ -63,11 +86,13 @@ def give_a_port_to_one_service(a, b):
 
     with ThreadPoolExecutor(2) as pool:
         for port in range(31000, 31010):
-            replies = pool.map(ask, (a, b), (f"a{port}", f"b{port}"), (port, port))
+            replies = pool.map(ask, sessions, (f"a{port}", f"b{port}"), (port, port))
             assert sorted(reply.code for reply in replies) == [201, 422]
 
 
-def hand_over_pages_and_watches(a, later):
+def test_a_new_replica_continues_pages_and_watches(etcd, sessions, tmp_path, request):
+    a, later = sessions[0], Replica(tmp_path, etcd.urls)
+    request.addfinalizer(later.kill)
     for name in "abc":
         a("POST", MAPS, config_map(name, labels={"paged": "yes"}))
     first = a("GET", MAPS, limit=1, labelSelector="paged")
@@ -82,21 +107,8 @@ def hand_over_pages_and_watches(a, later):
             ("DELETED", "b"),
             ("ADDED", "d"),
         ]
-
-
-def test_replicas_serve_one_cluster(tmp_path):
-    """One test, since the replicas are slow to start."""
-    with running_etcd() as etcd, running_replicas(tmp_path, etcd, 2) as replicas:
-        later = Replica(tmp_path / "later", etcd.urls)
-        with replicas[0].session() as a, replicas[1].session() as b:
-            share_one_cluster(a, b, replicas)
-            share_tokens_rights_and_kinds(a, b, replicas)
-            give_a_port_to_one_service(a, b)
-            try:
-                hand_over_pages_and_watches(a, later)
-            finally:
-                later.kill()
-    assert sum(replica.log.count("runs the controllers") for replica in (*replicas, later)) == 1
+    later.kill()
+    assert "runs the controllers" not in later.log
 
 
 def test_the_controllers_move_when_their_replica_stalls_or_stops(tmp_path):
@@ -117,7 +129,7 @@ def test_the_controllers_move_when_their_replica_stalls_or_stops(tmp_path):
                 waited = datetime.fromisoformat(new["acquireTime"]) - datetime.fromisoformat(old["renewTime"])
                 assert timedelta(seconds=10) <= waited < timedelta(seconds=20)
 
-                # It wakes to a Deployment that seems to have no pods.
+                # The paused replica resumes with a Deployment that seems to have no pods.
                 pods = second("GET", "/api/v1/pods")
                 leader.resume()
                 assert first("GET", "/api/v1/pods")["items"] == pods["items"]

@@ -16,19 +16,19 @@ from tests.stress.high_availability.linearizability import (
     is_linearizable,
 )
 from tests.stress.high_availability.replicas import running_replicas
-from tests.stress.high_availability.trial import faults_in, hold_trial
+from tests.stress.high_availability.trial import faults_in, run_trial
 from tests.stress.high_availability.watches import Event, Stream, watch_faults
 from tests.support.etcd import running_etcd
 from tests.support.waiting import until
 
 
 def test_clients_see_one_copy_while_replicas_and_members_are_killed_and_paused(tmp_path):
-    def torment(trial):
+    def disrupt(trial):
         trial.kill(trial.replicas[0], trial.leading_member())
         trial.pause(trial.leading_member(), 1)
         trial.pause(trial.replicas[1], 1)
 
-    counts = hold_trial(tmp_path, torment)
+    counts = run_trial(tmp_path, disrupt)
     assert counts["operations checked"] > 300
     assert counts["watch events checked"] > 100
 

@@ -13,11 +13,13 @@ from tests.support.objects import deployment
 from tests.support.sessions import DEPLOYMENTS, has_rolled_out
 from tests.support.waiting import until
 
-# So often that a long pause leaves a replica behind etcd's history.
+# Compaction is so frequent that a long pause leaves a replica behind etcd's history.
 _COMPACTION = "--etcd-compaction-interval", "3s"
 
 
 class Trial:
+    """The replicas and etcd members of a running trial, with the ways to disrupt them."""
+
     def __init__(self, etcd, replicas, record):
         self.etcd, self.replicas, self.counts, self._record = etcd, replicas, Counter(), record
 
@@ -36,34 +38,34 @@ class Trial:
         for victim in victims:
             victim.kill()
             self.counts[f"{type(victim).__name__.lower()}s killed"] += 1
-        self._carry_on_without(victims)
+        self._await_progress_without(victims)
         for victim in victims:
             victim.start()
-        self.carry_on()
+        self.await_recovery()
 
     def pause(self, victim, seconds):
         victim.pause()
         self.counts[f"{type(victim).__name__.lower()}s paused"] += 1
         try:
             time.sleep(seconds)
-            self._carry_on_without([victim])
+            self._await_progress_without([victim])
         finally:
             victim.resume()
-        self.carry_on()
+        self.await_recovery()
 
-    def carry_on(self, replicas=None):
-        """Every replica must answer again."""
+    def await_recovery(self, replicas=None):
+        """Waits until every replica answers again."""
         answered = self._record.answered
         before = {replica: answered[replica] for replica in (self.replicas if replicas is None else replicas)}
         until(lambda: all(answered[replica] >= count + 20 for replica, count in before.items()))
 
-    def _carry_on_without(self, victims):
+    def _await_progress_without(self, victims):
         if sum(victim in self.etcd.members for victim in victims) < 2:
-            self.carry_on([replica for replica in self.replicas if replica not in victims])
+            self.await_recovery([replica for replica in self.replicas if replica not in victims])
 
 
 def faults_in(record):
-    """By the checker that found them."""
+    """Returns the faults in a record, keyed by the checker that found them."""
     histories = record.operations.items()
     return {
         "linearizability": [
@@ -73,13 +75,13 @@ def faults_in(record):
     }
 
 
-def hold_trial(folder, torment, seed=0):
-    """Calls `torment` with the `Trial` while the clients work. Returns the counts."""
+def run_trial(folder, disrupt, seed=0):
+    """Calls `disrupt` with the `Trial` while the clients work. Returns the counts."""
     with running_etcd(3) as etcd, running_replicas(folder, etcd, 3, *_COMPACTION) as replicas:
         with busy_clients(replicas, seed) as record:
             trial = Trial(etcd, replicas, record)
-            trial.carry_on()
-            torment(trial)
+            trial.await_recovery()
+            disrupt(trial)
         with replicas[-1].session() as call:
             until(lambda: call.attempt("POST", DEPLOYMENTS, deployment("web", 3)).code in (201, 409))
             until(

@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 
 class Event(NamedTuple):
+    """One change to an object, as a writer or a watcher saw it."""
+
     version: int
     name: str
     # None for a deletion.
@@ -25,7 +27,7 @@ class Stream:
 
 
 def watch_faults(streams, acknowledged):
-    """What happened is whatever was acknowledged to a writer, or was shown to any watcher."""
+    """Compares each stream with all the changes that were acknowledged to a writer or shown to any watcher."""
     happened = {*acknowledged, *(event for stream in streams for _, event in stream.events)}
     if len({event.version for event in happened}) < len(happened):
         yield "two different changes have one version"

@@ -1,4 +1,4 @@
-"""For a cluster that is given on the command line."""
+"""A suite for a cluster that is given on the command line."""
 
 import subprocess
 

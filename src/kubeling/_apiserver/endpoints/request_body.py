@@ -2,12 +2,8 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Iterable
 from itertools import chain
-from typing import TypedDict
-
-import msgspec
 
 from kubeling._apimachinery.api import PatchType
 from kubeling._apimachinery.errors import ApiError, BadRequestError, too_large
@@ -23,18 +19,6 @@ YAML, PROTOBUF = "application/yaml", "application/vnd.kubernetes.protobuf"
 _MANY_VALUES = 1500
 _PATCH_TYPES = {type_.value: type_ for type_ in PatchType}
 _CUSTOM_PATCH_TYPES = {name: type_ for name, type_ in _PATCH_TYPES.items() if type_ is not PatchType.STRATEGIC}
-
-
-class _Name(TypedDict):
-    """The `metadata` of a `_NamedObject`."""
-
-    name: str
-
-
-class _NamedObject(TypedDict):
-    """An object of which only the name is decoded."""
-
-    metadata: _Name
 
 
 def is_heavy(request: HttpRequest) -> bool:
@@ -83,17 +67,18 @@ def read_body(request: HttpRequest, codec: Codec) -> Body:
 
 def name_in_body(request: HttpRequest, codec: Codec) -> str:
     """The name of the object in a body that has not been checked yet, or "" if none can be read."""
-    name = name_in_json(request.body)
-    if not name and not request.body.startswith(b"{"):
-        with contextlib.suppress(ApiError):
-            name = str(dig(read_body(request, codec).value, "metadata", "name", default=""))
-    return name
+    if request.body.startswith(b"{"):
+        return name_in_json(request.body)
+    try:
+        return str(dig(read_body(request, codec).value, "metadata", "name", default=""))
+    except ApiError:
+        return ""
 
 
 def name_in_json(text: bytes) -> str:
     try:
-        return msgspec.json.decode(text, type=_NamedObject)["metadata"]["name"]
-    except (ValueError, RecursionError, msgspec.DecodeError):
+        return str(dig(read_json(text), "metadata", "name", default=""))
+    except ValueError:
         return ""
 
 
