@@ -223,7 +223,7 @@ async def test_silence_is_an_unknown_outcome_and_trouble_until_it_ends(etcd, pre
         member.pause()
         try:
             with monkeypatch.context() as patch:
-                patch.setattr(client, "PATIENCE_SECONDS", 0.3)
+                patch.setattr(client, "TIMEOUT_SECONDS", 0.3)
                 with pytest.raises(UnknownOutcomeError):
                     await put(store, "unknown", 1)
                 await eventually(lambda: "cannot reach etcd" in store.health_error)
@@ -269,7 +269,7 @@ async def test_tls_checks_both_sides(tmp_path, prefix, monkeypatch):
     with running_etcd(1, *flags, client_flags=("--cacert", authority, "--cert", admin[0], "--key", admin[1])) as etcd:
         async with on_etcd(etcd.urls, prefix, **right) as store:
             assert (await put(store, "a", 1)).object["value"] == 1
-        monkeypatch.setattr(client, "PATIENCE_SECONDS", 0)
+        monkeypatch.setattr(client, "TIMEOUT_SECONDS", 0)
         monkeypatch.setattr(client, "ATTEMPT_SECONDS", 30)
         for wrong, cause in (
             ({"authority": files("other", strangers.authority)[0]}, "cannot reach etcd.*VERIFY_FAILED"),

@@ -10,11 +10,11 @@ from kubeling._apimachinery.api import DiscoveredResource
 from kubeling._apimachinery.errors import ApiError
 from kubeling._apimachinery.identity import User
 from kubeling._apiserver.registry.request import RequestInfo
-from kubeling._storage.watcher import Event
+from kubeling._storage.watcher import WatcherEvent
 
 T = TypeVar("T")
 
-EventBatches = AsyncGenerator[Sequence[Event], None]
+EventBatches = AsyncGenerator[Sequence[WatcherEvent], None]
 WatchFilter = Callable[[EventBatches], EventBatches]
 
 

@@ -14,7 +14,7 @@ from kubeling._controlplane.credentials import Credentials
 from kubeling._controlplane.data_folder import DataFolder
 from kubeling._controlplane.leader_election import LEASE
 from kubeling._controlplane.private_files import writing_private
-from kubeling._storage.backup_file import Backup, OccupiedError, read_archive, write_archive
+from kubeling._storage.backup_file import Backup, OccupiedError, read_backup, write_backup
 from kubeling._storage.etcd.options import EtcdOptions
 from kubeling._storage.sqlite import backup, database
 
@@ -27,24 +27,24 @@ async def back_up(source: DataFolder | EtcdOptions, path: Path, *, replace: bool
         objects = (entry for entry in contents.objects if entry[0] != LEASE)
         try:
             with writing_private(path, durable=True) as file:
-                return write_archive(file, Backup(credentials, contents._replace(objects=objects)))
+                return write_backup(file, Backup(credentials, contents._replace(objects=objects)))
         except OSError as error:
             raise KubelingError(f"cannot write {path}: {error.strerror}") from None
 
 
 async def restore(path: Path, target: DataFolder | EtcdOptions, *, replace: bool) -> int:
     """Returns how many objects the cluster now holds."""
-    copy = read_archive(path)
-    credentials, objects = Credentials.parse(copy.credentials, str(path)), list(copy.contents.objects)
+    restored = read_backup(path)
+    credentials, objects = Credentials.parse(restored.credentials, str(path)), list(restored.contents.objects)
     if isinstance(target, EtcdOptions):
-        from kubeling._storage.etcd.backup import copy_in
+        from kubeling._storage.etcd.backup import restore_into
 
-        await copy_in(target, copy, replace=replace)
+        await restore_into(target, restored, replace=replace)
     else:
         with target.locked():
             if target.holds_cluster() and not replace:
                 raise OccupiedError(str(target))
-            backup.copy_in(target.database, copy.contents)
+            backup.restore_into(target.database, restored.contents)
             target.write_credentials(credentials)
     return len(objects)
 
@@ -57,9 +57,9 @@ def _check_free(path: Path, replace: bool) -> None:
 @contextlib.asynccontextmanager
 async def _read_store(source: DataFolder | EtcdOptions) -> AsyncIterator[Backup]:
     if isinstance(source, EtcdOptions):
-        from kubeling._storage.etcd.backup import copy_out
+        from kubeling._storage.etcd.backup import back_up_from
 
-        yield await copy_out(source)
+        yield await back_up_from(source)
         return
     credentials = source.read_credentials()
     if not (credentials and source.database.exists()):

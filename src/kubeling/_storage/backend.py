@@ -16,36 +16,40 @@ FIRST_REVISION = 1
 
 
 class Key(Struct, frozen=True, gc=False):
+    """Where an object is stored. A collection holds the objects of one resource."""
+
     collection: str
     namespace: str
     name: str
 
 
 class Write(Struct, frozen=True):
-    """Sets a key, or with None removes it, provided that it is at the `expected` revision (or `ABSENT`)."""
+    """A change to one key, which must be at the `expected` revision (or `ABSENT`). An object of None removes it."""
 
     key: Key
     object: Obj | None
     expected: int
     # The object's `unversioned_json`, if its writer has that at hand.
-    draft: bytes = b""
+    encoded: bytes = b""
 
 
 class Transaction(Struct, frozen=True):
-    """All the writes under one revision, or none. `unchanged` adds keys that are only checked."""
+    """Writes that are committed under one revision, or not at all. `unchanged` adds keys that are only checked."""
 
     writes: Sequence[Write]
     unchanged: Sequence[tuple[Key, int]] = ()
 
     def expectations(self) -> list[tuple[Key, int]]:
-        return [*self.unchanged, *[(each.key, each.expected) for each in self.writes]]
+        return [*self.unchanged, *[(write.key, write.expected) for write in self.writes]]
 
 
-# An object that nothing else refers to, and the revision of its last change.
+# A key, its object, and the revision of its last change. Whoever receives the object may change it.
 Entry = tuple[Key, Obj, int]
 
 
 class Contents(NamedTuple):
+    """All of a backend's objects, at one revision."""
+
     revision: int
     objects: Iterable[Entry]
 
@@ -70,20 +74,22 @@ class UnknownOutcomeError(StorageError):
     """No answer came. The transaction may have been committed, or may still be."""
 
 
-def check_format(subject: str, found: int, newest: int) -> None:
-    if found > newest:
-        raise StorageError(f"{subject} has format {found}, and this release reads up to {newest}: upgrade Kubeling")
-    if found < 1:
-        raise StorageError(f"{subject} is damaged: there is no format {found}")
+def check_format(subject: str, version: int, newest: int) -> None:
+    if version > newest:
+        raise StorageError(f"{subject} has format {version}, and this release reads up to {newest}: upgrade Kubeling")
+    if version < 1:
+        raise StorageError(f"{subject} is damaged: there is no format {version}")
 
 
 class Backend(Protocol):
+    """What makes the store's writes durable, and gives them their revisions. It has the role of etcd."""
+
     # Whether other processes write to it too.
     is_shared: bool
 
     @property
     def health_error(self) -> str:
-        """Why it cannot commit now, or "". It clears by itself when the cause has gone."""
+        """Why commits fail now, or "". The error clears by itself when its cause has gone."""
 
     async def open(self, load: Load, publish: Publish) -> None: ...
 

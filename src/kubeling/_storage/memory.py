@@ -1,4 +1,4 @@
-"""The backend that keeps nothing: it commits inline, with no encoding."""
+"""The backend of `--store memory`."""
 
 from __future__ import annotations
 
@@ -6,6 +6,8 @@ from kubeling._storage.backend import FIRST_REVISION, Contents, Load, OnDone, Pu
 
 
 class MemoryBackend:
+    """A backend that stores nothing: it gives each commit a revision, and publishes it at once."""
+
     is_shared, health_error = False, ""
     _publish: Publish
 

@@ -10,18 +10,18 @@ from msgspec.json import encode
 from kubeling._apimachinery.objects import Obj
 from kubeling._storage.backend import ABSENT, Key
 
-# JSON never holds this byte bare, so it can stand for a version that is not known yet.
+# JSON never holds this byte unescaped, so it can stand for a version that is not known yet.
 _BLANK = b"\0"
 _BLANK_VERSION = Raw(_BLANK)
 
 
 def unversioned_json(obj: Obj) -> bytes:
-    """One encoding serves to measure an object before its commit, and to store and send it afterwards."""
+    """The object's JSON with a blank version. It is measured before the commit, and stored and sent afterwards."""
     return encode({**obj, "metadata": {**obj["metadata"], "resourceVersion": _BLANK_VERSION}})
 
 
-def versioned_json(draft: bytes, revision: int) -> bytes:
-    return draft.replace(_BLANK, b'"%d"' % revision, 1)
+def versioned_json(encoded: bytes, revision: int) -> bytes:
+    return encoded.replace(_BLANK, b'"%d"' % revision, 1)
 
 
 class Record(Struct, eq=False):
@@ -34,9 +34,9 @@ class Record(Struct, eq=False):
     derived: Any = None
 
     @staticmethod
-    def stamped(obj: Obj, revision: int, draft: bytes = b"") -> Record:
+    def stamped(obj: Obj, revision: int, encoded: bytes = b"") -> Record:
         stamped = {**obj, "metadata": {**obj["metadata"], "resourceVersion": str(revision)}}
-        return Record(stamped, revision, draft and versioned_json(draft, revision))
+        return Record(stamped, revision, encoded and versioned_json(encoded, revision))
 
     @property
     def json(self) -> bytes:
@@ -44,19 +44,21 @@ class Record(Struct, eq=False):
             self._json = encode(self.object)
         return self._json
 
-    def retire(self) -> int:
-        """Lets go of its JSON, which few will ask for once it is history. Returns how long that was."""
+    def release_json(self) -> int:
+        """Drops the cached JSON, which a superseded record seldom needs, and returns its length."""
         size, self._json = len(self.json), b""
         return size
 
 
 class StoreEvent(Struct, eq=False):
+    """One committed change to one key, as the watch cache's history holds it (watchCacheEvent)."""
+
     revision: int
     key: Key
     old: Record | None
     new: Record | None
-    # The bytes that whoever keeps this change keeps alive. The new version is stored, or is a later change's old.
-    weight: int = 0
+    # The size of the old version. The new one is not counted, since the store or a later event holds it anyway.
+    retained_bytes: int = 0
     _deleted_record: Record | None = None
 
     def deleted_record(self, old: Record) -> Record:

@@ -7,18 +7,20 @@ from collections.abc import Sequence
 
 from kubeling._storage.backend import ABSENT, Backend, Contents, Key, StaleError, Transaction, Write
 from kubeling._storage.records import Record
-from kubeling._storage.watch_cache import NO_RECORDS, Collection
+from kubeling._storage.watch_cache import NO_RECORDS, WatchCache
 from kubeling._util.tasks import PendingWork
 
 _Waiter = asyncio.Future[int | BaseException]
 
 
 class Store:
+    """The API server's storage: a watch cache for each collection, in front of a backend (the apiserver's Cacher)."""
+
     _loop: asyncio.AbstractEventLoop
 
-    def __init__(self, backend: Backend, activity: PendingWork) -> None:
-        self._backend, self._activity = backend, activity
-        self._collections: dict[str, Collection] = {}
+    def __init__(self, backend: Backend, pending_work: PendingWork) -> None:
+        self._backend, self._pending_work = backend, pending_work
+        self._collections: dict[str, WatchCache] = {}
         # For each key that is being committed: its writer, and then those who wait to write it next.
         self._in_flight: dict[Key, list[_Waiter]] = {}
         self.revision = self._loaded_at = 0
@@ -40,14 +42,11 @@ class Store:
         """After this, a read sees every write that was acknowledged before it. Only a shared store can be behind."""
         await self._backend.catch_up()
 
-    def collection(self, name: str) -> Collection:
-        found = self._collections.get(name)
-        if found is None:
-            found = self._collections[name] = Collection(self._loaded_at)
-        return found
+    def collection(self, name: str) -> WatchCache:
+        return self._collections.get(name) or self._collections.setdefault(name, WatchCache(self._loaded_at))
 
     def object_counts(self) -> dict[str, int]:
-        return {name: count for name, each in self._collections.items() if (count := each.count())}
+        return {name: count for name, collection in self._collections.items() if (count := collection.count())}
 
     def forget_history(self) -> None:
         self._loaded_at = self.revision
@@ -61,7 +60,7 @@ class Store:
     async def commit(self, transaction: Transaction) -> Record | None:
         """Returns what the first write stored. Raises `StaleError` or `StorageError`."""
         expectations = transaction.expectations()
-        # A commit that is still syncing decides whether these hold.
+        # A commit of the same keys that is still in flight decides whether these hold.
         while self._in_flight and (waiters := self._waiters_for(expectations)):
             waiters.append(turn := self._loop.create_future())
             await turn
@@ -69,7 +68,7 @@ class Store:
             record = self.get(key)
             if (record.revision if record else ABSENT) != expected:
                 raise StaleError
-        revision = self._backend.commit(transaction, self._conclude) or await self._conclusion_of(transaction)
+        revision = self._backend.commit(transaction, self._on_done) or await self._track_commit(transaction)
         if isinstance(revision, BaseException):
             raise revision
         first = transaction.writes[0]
@@ -84,20 +83,20 @@ class Store:
                 return self._in_flight[key]
         return None
 
-    def _conclusion_of(self, transaction: Transaction) -> _Waiter:
-        """The commit goes on even if its caller is cancelled."""
+    def _track_commit(self, transaction: Transaction) -> _Waiter:
+        """Marks the keys as in flight until the commit ends, which it does even if its caller is cancelled."""
         waiters: list[_Waiter] = [self._loop.create_future()]
         for write in transaction.writes:
             self._in_flight[write.key] = waiters
-        self._activity.begin()
+        self._pending_work.begin()
         return waiters[0]
 
-    def _conclude(self, transaction: Transaction, outcome: int | BaseException) -> None:
+    def _on_done(self, transaction: Transaction, outcome: int | BaseException) -> None:
         for write in transaction.writes:
             for waiter in self._in_flight.pop(write.key, ()):
                 if not waiter.done():
                     waiter.set_result(outcome)
-        self._activity.finish()
+        self._pending_work.finish()
 
     def _load(self, contents: Contents) -> None:
         is_first = not self.revision
@@ -111,13 +110,13 @@ class Store:
 
     def _reload(self, contents: Contents) -> None:
         """Observers get the difference. Watchers would miss the steps in between, so they have to list again."""
-        found = {key: (obj, revision) for key, obj, revision in contents.objects}
+        loaded = {key: (obj, revision) for key, obj, revision in contents.objects}
         changes: list[tuple[Key, Record | None]] = []
         for name, collection in self._collections.items():
             collection.end_watches()
-            held = (Key(name, *each) for each in collection.names())
-            changes += ((key, None) for key in held if key not in found)
-        for key, (obj, revision) in found.items():
+            keys = (Key(name, *names) for names in collection.names())
+            changes += ((key, None) for key in keys if key not in loaded)
+        for key, (obj, revision) in loaded.items():
             if (old := self.get(key)) is None or old.revision != revision:
                 changes.append((key, Record.stamped(obj, revision)))
         for key, record in changes:
@@ -127,5 +126,5 @@ class Store:
     def _publish(self, revision: int, writes: Sequence[Write]) -> None:
         self.revision = revision
         for write in writes:
-            new = None if write.object is None else Record.stamped(write.object, revision, write.draft)
+            new = None if write.object is None else Record.stamped(write.object, revision, write.encoded)
             self.collection(write.key.collection).apply(revision, write.key, new)

@@ -10,18 +10,18 @@ from collections.abc import Callable, Iterator, Mapping
 from kubeling._apimachinery.objects import name_of, namespace_of
 from kubeling._storage.backend import Key
 from kubeling._storage.records import Record, StoreEvent
-from kubeling._storage.watcher import Predicate, Watcher, event_of
+from kubeling._storage.watcher import Predicate, Watcher, watcher_event
 from kubeling._util.log import log
 
 HISTORY_LENGTH = 10_000
-# Of the versions that only the history still holds, as JSON.
+# The limit on the JSON size of the versions that only the history still holds.
 HISTORY_BYTES = 64 * 2**20
 
 NO_RECORDS: Mapping[str, Record] = {}
 
 
-def _order(namespace: str, name: str) -> tuple[str, str]:
-    """That of "namespace/name", in which a-b/x comes before a/x."""
+def _sort_key(namespace: str, name: str) -> tuple[str, str]:
+    """Sorts as "namespace/name" does, so a-b/x comes before a/x."""
     return namespace + "/", name
 
 
@@ -32,14 +32,16 @@ class CompactedError(Exception):
         self.oldest = oldest
 
 
-class Collection:
+class WatchCache:
+    """One collection's objects, their recent changes and their watchers (the apiserver's watchCache)."""
+
     def __init__(self, revision: int) -> None:
         self.namespaces: dict[str, dict[str, Record]] = {}
         self._history: deque[StoreEvent] = deque()
         self._oldest, self._history_bytes = revision, 0
-        # By the namespace and name that they are narrowed to, so that a change visits only those it may concern.
-        self._watches: dict[str, dict[str, dict[Watcher, None]]] = {}
-        self._paged: tuple[str, int, list[Record]] | None = None
+        # By the namespace and name that they select, so that a change visits only the watchers that it may concern.
+        self._watchers: dict[str, dict[str, dict[Watcher, None]]] = {}
+        self._last_scan: tuple[str, int, list[Record]] | None = None
         self.observers: list[Callable[[StoreEvent], None]] = []
 
     def get(self, namespace: str, name: str) -> Record | None:
@@ -65,73 +67,75 @@ class Collection:
 
     def apply(self, revision: int, key: Key, new: Record | None) -> None:
         old = self.put(key, new)
-        change = StoreEvent(revision, key, old, new, old.retire() if old else 0)
+        change = StoreEvent(revision, key, old, new, old.release_json() if old else 0)
         self._history.append(change)
-        self._history_bytes += change.weight
+        self._history_bytes += change.retained_bytes
         while len(self._history) > HISTORY_LENGTH or self._history_bytes > HISTORY_BYTES:
             dropped = self._history.popleft()
-            self._oldest, self._history_bytes = dropped.revision, self._history_bytes - dropped.weight
-            if self._paged and self._paged[1] < self._oldest:
-                self._paged = None
+            self._oldest, self._history_bytes = dropped.revision, self._history_bytes - dropped.retained_bytes
+            if self._last_scan and self._last_scan[1] < self._oldest:
+                self._last_scan = None
         for observe in self.observers:
             try:
                 observe(change)
             except Exception:
                 # The change is committed, so everyone else must still hear of it.
                 log.exception("an observer of %s failed", key.collection)
-        if self._watches and (event := event_of(change, old, new)):
+        if self._watchers and (event := watcher_event(change, old, new)):
             for namespace in ("", key.namespace) if key.namespace else ("",):
-                if by_name := self._watches.get(namespace):
-                    for watch in [*by_name.get("", ()), *by_name.get(key.name, ())]:
-                        watch.offer(change, event)
+                if by_name := self._watchers.get(namespace):
+                    for watcher in [*by_name.get("", ()), *by_name.get(key.name, ())]:
+                        watcher.offer(change, event)
 
     def scan(self, namespace: str, revision: int | None = None) -> list[Record]:
         """In key order, as they were at `revision`. An empty namespace means all."""
         namespaces = self.namespaces if revision is None else self._as_of(revision)
-        found: list[Record] = []
-        for each in [namespace] if namespace else sorted(namespaces, key=lambda each: _order(each, "")):
-            records = namespaces.get(each, NO_RECORDS)
-            found += map(records.__getitem__, sorted(records))
-        return found
+        scanned: list[Record] = []
+        for name in [namespace] if namespace else sorted(namespaces, key=lambda name: _sort_key(name, "")):
+            records = namespaces.get(name, NO_RECORDS)
+            scanned += map(records.__getitem__, sorted(records))
+        return scanned
 
     def scan_after(self, namespace: str, revision: int, after: tuple[str, str]) -> list[Record]:
-        """The rest of a scan, for its next page. The last one is kept, so that each page need not sort it all again."""
-        if self._paged is None or self._paged[:2] != (namespace, revision):
-            self._paged = namespace, revision, self.scan(namespace, revision)
-        records = self._paged[2]
+        """The rest of a scan, for its next page. The last scan is kept, so that a page need not sort it again."""
+        if self._last_scan is None or self._last_scan[:2] != (namespace, revision):
+            self._last_scan = namespace, revision, self.scan(namespace, revision)
+        records = self._last_scan[2]
         start = bisect.bisect_right(
-            records, _order(*after), key=lambda each: _order(namespace_of(each.object), name_of(each.object))
+            records,
+            _sort_key(*after),
+            key=lambda record: _sort_key(namespace_of(record.object), name_of(record.object)),
         )
         return records[start:]
 
     def watch(self, since: int, namespace: str, name: str, matches: Predicate | None) -> Watcher:
         missed = list(self._changes_after(since))
-        by_name = self._watches.setdefault(namespace, {})
+        by_name = self._watchers.setdefault(namespace, {})
         peers = by_name.setdefault(name, {})
 
-        def detach(watch: Watcher) -> None:
-            del peers[watch]
+        def detach(watcher: Watcher) -> None:
+            del peers[watcher]
             if not peers:
                 del by_name[name]
             if not by_name:
-                del self._watches[namespace]
+                del self._watchers[namespace]
 
-        watch = Watcher(since, matches, peers, detach)
-        peers[watch] = None
+        watcher = Watcher(since, matches, peers, detach)
+        peers[watcher] = None
         for change in reversed(missed):
             is_in_scope = namespace in ("", change.key.namespace) and name in ("", change.key.name)
-            if is_in_scope and (event := event_of(change, change.old, change.new)):
-                watch.offer(change, event)
-        return watch
+            if is_in_scope and (event := watcher_event(change, change.old, change.new)):
+                watcher.offer(change, event)
+        return watcher
 
     def end_watches(self) -> None:
-        for watch in [each for by_name in self._watches.values() for peers in by_name.values() for each in peers]:
-            watch.end()
+        for watcher in [peer for by_name in self._watchers.values() for peers in by_name.values() for peer in peers]:
+            watcher.end()
 
     def forget_history(self, revision: int) -> None:
-        """`revision` is the present."""
+        """`revision` is the store's current one."""
         self._history.clear()
-        self._oldest, self._history_bytes, self._paged = revision, 0, None
+        self._oldest, self._history_bytes, self._last_scan = revision, 0, None
 
     def _changes_after(self, revision: int) -> Iterator[StoreEvent]:
         """Newest first."""

@@ -1,1 +1,1 @@
-"""Tools that know nothing of Kubernetes: the clock, tasks, threads and memos."""
+"""Tools that know nothing of Kubernetes: the clock, tasks, threads, backoff and caches."""

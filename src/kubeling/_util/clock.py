@@ -16,22 +16,24 @@ from kubeling._apimachinery.times import format_time
 
 Duration = float | timedelta
 
-_LONGEST = timedelta(days=100 * 365)
+_MAX_DURATION = timedelta(days=100 * 365)
 
 
 def as_timedelta(duration: Duration, name: str) -> timedelta:
-    """A user's duration, checked. A number is seconds."""
+    """Checks a duration that a user gave. A number is seconds."""
     if isinstance(duration, bool) or not isinstance(duration, int | float | timedelta):
         raise TypeError(f"{name} must be seconds or a timedelta, not {duration!r}")
     seconds = duration.total_seconds() if isinstance(duration, timedelta) else duration
-    if not 0 <= seconds <= _LONGEST.total_seconds():
+    if not 0 <= seconds <= _MAX_DURATION.total_seconds():
         raise ValueError(f"{name} must be from 0 to 100 years, not {seconds:g} s: time only moves forward")
     return duration if isinstance(duration, timedelta) else timedelta(seconds=seconds)
 
 
 class Timer(Struct, order=True):
+    """A callback that a `Clock` will run at a deadline."""
+
     deadline: datetime
-    # No two have the same, so callbacks are never compared.
+    # A unique tiebreaker, so that callbacks are never compared.
     _order: int
     _callback: Callable[[], object] | None
 
@@ -40,26 +42,26 @@ class Timer(Struct, order=True):
 
 
 class Clock:
-    """Follows the system's time, plus however far it has been pushed; or stands still at `frozen_at`."""
+    """A cluster's time: the system's plus any jumps, or with `frozen_at` a time that only jumps move (clock.Clock)."""
 
     def __init__(self, frozen_at: datetime | None = None) -> None:
         self._frozen = frozen_at is not None
         self._latest = frozen_at or datetime.now(UTC)
-        self._lead = timedelta()
+        self._offset = timedelta()
         self._timers: list[Timer] = []
-        self._sweep_at = 1024
+        self._prune_at = 1024
         self._order = itertools.count()
-        self._alarm: asyncio.TimerHandle | None = None
-        # It expires by the system's time, which is quicker to read.
+        self._loop_timer: asyncio.TimerHandle | None = None
+        # The formatted second is cached, and expires by the system's time, which is quicker to read.
         self._stamp, self._stamp_expires = "", -math.inf
 
     def now(self) -> datetime:
         if not self._frozen:
-            self._latest = max(self._latest, datetime.now(UTC) + self._lead)
+            self._latest = max(self._latest, datetime.now(UTC) + self._offset)
         return self._latest
 
     def timestamp(self) -> str:
-        """The present as objects hold it, to the second."""
+        """The current time as objects hold it, to the second."""
         if time.time() >= self._stamp_expires:
             system_time, now = time.time(), self.now()
             self._stamp = format_time(now)
@@ -68,12 +70,12 @@ class Clock:
 
     def call_at(self, deadline: datetime, callback: Callable[[], object]) -> Timer:
         timer = Timer(deadline, next(self._order), callback)
-        if len(self._timers) >= self._sweep_at:
-            self._timers = sorted(each for each in self._timers if each._callback)
-            self._sweep_at = max(1024, 2 * len(self._timers))
+        if len(self._timers) >= self._prune_at:
+            self._timers = sorted(timer for timer in self._timers if timer._callback)
+            self._prune_at = max(1024, 2 * len(self._timers))
         heapq.heappush(self._timers, timer)
         if self._timers[0] is timer:
-            self._set_alarm()
+            self._set_loop_timer()
         return timer
 
     def next_deadline(self) -> datetime | None:
@@ -83,7 +85,7 @@ class Clock:
 
     def jump_to(self, moment: datetime) -> None:
         if (distance := moment - self.now()) > timedelta():
-            self._lead, self._latest, self._stamp_expires = self._lead + distance, moment, -math.inf
+            self._offset, self._latest, self._stamp_expires = self._offset + distance, moment, -math.inf
         self.fire_due()
 
     def fire_due(self) -> None:
@@ -91,17 +93,17 @@ class Clock:
         while self._timers and self._timers[0].deadline <= now:
             if callback := heapq.heappop(self._timers)._callback:
                 callback()
-        self._set_alarm()
+        self._set_loop_timer()
 
     def close(self) -> None:
         self._timers.clear()
-        self._set_alarm()
+        self._set_loop_timer()
 
-    def _set_alarm(self) -> None:
-        if self._alarm:
-            self._alarm.cancel()
-        self._alarm = None
+    def _set_loop_timer(self) -> None:
+        if self._loop_timer:
+            self._loop_timer.cancel()
+        self._loop_timer = None
         if deadline := self.next_deadline():
             wait = (deadline - self.now()).total_seconds()
             if wait <= 0 or not self._frozen:
-                self._alarm = asyncio.get_running_loop().call_later(max(wait, 0.001), self.fire_due)
+                self._loop_timer = asyncio.get_running_loop().call_later(max(wait, 0.001), self.fire_due)

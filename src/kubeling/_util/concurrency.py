@@ -1,4 +1,4 @@
-"""Many calls side by side, a bounded number at a time."""
+"""The ways to run many calls at once, with a bound on how many."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ BATCH_SIZE = 128
 
 
 async def in_batches(call: Callable[[T], Awaitable[R]], items: Sequence[T], *, slow_start: bool = False) -> list[R]:
-    """A failure is raised once its batch has ended, and no later batch starts.
+    """Calls in batches (slowStartBatch). A failure is raised once its batch has ended, and no later batch starts.
 
     With `slow_start` the batches grow from one, so that a call that is bound to fail is not made a thousand times.
     """
@@ -27,10 +27,10 @@ async def in_batches(call: Callable[[T], Awaitable[R]], items: Sequence[T], *, s
         if len(batch) == 1:
             results.append(await call(batch[0]))
         else:
-            for outcome in await asyncio.gather(*map(call, batch), return_exceptions=True):
-                if isinstance(outcome, BaseException):
-                    raise outcome
-                results.append(outcome)
+            for result in await asyncio.gather(*map(call, batch), return_exceptions=True):
+                if isinstance(result, BaseException):
+                    raise result
+                results.append(result)
         size = min(2 * size, BATCH_SIZE)
     return results
 
@@ -57,8 +57,8 @@ async def for_each(items: Iterable[T], work: Callable[[T], Awaitable[R]], worker
 
 
 async def together(work: Iterable[Awaitable[R]]) -> list[R]:
-    """All at once. The first error cancels the others, and is raised as itself."""
-    tasks = [asyncio.ensure_future(each) for each in work]
+    """Awaits all of them at once. The first error cancels the others, and is raised as itself."""
+    tasks = [asyncio.ensure_future(call) for call in work]
     try:
         return await asyncio.gather(*tasks)
     finally:
@@ -68,13 +68,13 @@ async def together(work: Iterable[Awaitable[R]]) -> list[R]:
 
 
 def flatten(lists: Iterable[Iterable[T]]) -> list[T]:
-    return [item for each in lists for item in each]
+    return [item for items in lists for item in items]
 
 
 class PerTickLimiter:
-    """Lets a limited number of callers through in each turn of the event loop, in the order in which they came.
+    """A gate that lets a limited number of callers through in each turn of the event loop, in order of arrival.
 
-    Sockets are read between turns, so this bounds how long a request waits behind a crowd of tasks.
+    Sockets are read between turns, so this bounds how long a request waits behind many ready tasks.
     """
 
     def __init__(self, per_turn: int) -> None:

@@ -1,4 +1,4 @@
-"""What a cluster is given instead of reaching for globals: time, randomness, tasks and a count of its work."""
+"""What a cluster is given in place of globals, so that tests can control it."""
 
 from __future__ import annotations
 
@@ -11,6 +11,8 @@ from kubeling._util.tasks import PendingWork, Tasks
 
 
 class Environment(Struct, frozen=True):
+    """The clock, randomness, tasks and thread offload that the parts of one cluster share."""
+
     clock: Clock = field(default_factory=Clock)
     random: Randomness = field(default_factory=Randomness)
     pending_work: PendingWork = field(default_factory=PendingWork)

@@ -8,17 +8,17 @@ from collections.abc import Callable, Mapping, Sequence
 def lazy_exports(
     public: str, exports: Mapping[str, Sequence[str]]
 ) -> tuple[list[str], Callable[[str], object], Callable[[], list[str]]]:
-    """Its `__all__`, `__getattr__` and `__dir__`. `exports` has the names by their module inside the package.
+    """Returns the `__all__`, `__getattr__` and `__dir__` of the module named `public`.
 
-    Those under "" are submodules.
+    `exports` has the names by the private module that defines them. Those under "" are submodules.
     """
-    homes = {name: module for module, names in exports.items() for name in names}
+    module_of = {name: module for module, names in exports.items() for name in names}
 
     def find(name: str) -> object:
-        if name not in homes:
+        if name not in module_of:
             raise AttributeError(f"module {public!r} has no attribute {name!r}")
-        if not homes[name]:
+        if not module_of[name]:
             return __import__(f"{public}.{name}", fromlist=["__all__"])
-        return getattr(__import__(f"kubeling.{homes[name]}", fromlist=[name]), name)
+        return getattr(__import__(f"kubeling.{module_of[name]}", fromlist=[name]), name)
 
-    return sorted(homes), find, lambda: sorted(homes)
+    return sorted(module_of), find, lambda: sorted(module_of)

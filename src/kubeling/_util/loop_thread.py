@@ -23,6 +23,8 @@ def new_event_loop() -> asyncio.AbstractEventLoop:
 
 
 class LoopThread:
+    """A thread that runs an event loop, on which other threads run coroutines."""
+
     def __init__(self, name: str) -> None:
         self._loop = new_event_loop()
         self._closing = asyncio.Event()
@@ -32,7 +34,7 @@ class LoopThread:
 
     @property
     def is_inherited(self) -> bool:
-        """A fork copies this object, and not its thread."""
+        """Whether this is a forked process, which has a copy of this object but not its thread."""
         return os.getpid() != self._process
 
     def run(self, coroutine: Coroutine[Any, Any, T]) -> T:

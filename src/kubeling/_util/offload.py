@@ -10,27 +10,29 @@ from typing import TypeVar, TypeVarTuple
 T = TypeVar("T")
 Arguments = TypeVarTuple("Arguments")
 
-# A step is about a microsecond's work. They are counted and not timed, so that a seeded run repeats.
+# A step is about a microsecond's work. Steps are counted and not timed, so that a seeded run repeats.
 _STEPS_ON_LOOP = 20_000
 _steps_left: ContextVar[int | None] = ContextVar("steps_left", default=None)
 
 
-class _Outgrown(BaseException):
-    """Not an `Exception`, so that the work's own handlers let it through."""
+class _BudgetExceeded(BaseException):
+    """Work has used up its steps on the loop. It is no `Exception`, so the work's own handlers let it through."""
 
 
 def spend(steps: int) -> None:
-    """For work that cannot know its cost beforehand. If it has grown too long for the loop, it starts again off it."""
+    """Counts the steps of work whose cost is not known beforehand. Work that takes too many restarts in a thread."""
     if (left := _steps_left.get()) is not None:
         if steps > left:
-            raise _Outgrown
+            raise _BudgetExceeded
         _steps_left.set(left - steps)
 
 
 class CpuOffloader:
+    """A runner of computations: short ones on the loop, and long ones in a thread, one at a time."""
+
     def __init__(self) -> None:
         # Each busy thread would take its own turn at the interpreter before the loop got the next.
-        self._bench = asyncio.Lock()
+        self._thread_lock = asyncio.Lock()
 
     async def run(self, work: Callable[[*Arguments], T], *arguments: *Arguments, is_long: bool = False) -> T:
         """The work must only compute, since it may run in another thread, and twice."""
@@ -38,9 +40,9 @@ class CpuOffloader:
             token = _steps_left.set(_STEPS_ON_LOOP)
             try:
                 return work(*arguments)
-            except _Outgrown:
+            except _BudgetExceeded:
                 pass
             finally:
                 _steps_left.reset(token)
-        async with self._bench:
+        async with self._thread_lock:
             return await asyncio.to_thread(lambda: work(*arguments))

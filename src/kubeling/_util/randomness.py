@@ -12,7 +12,7 @@ _UUID_VERSION_4 = 0x00000000_0000_4000_8000_000000000000
 
 
 class Randomness(random.Random):
-    """For names, UIDs and choices, which a seed may repeat. Never for secrets."""
+    """A generator for names, UIDs and choices. A seed repeats it, so it is never used for secrets."""
 
     def uid(self) -> str:
         digits = f"{self.getrandbits(128) & _UUID_RANDOM_BITS | _UUID_VERSION_4:032x}"

@@ -11,16 +11,16 @@ from kubeling._util.log import log
 
 
 class Tasks:
-    """The owner of a cluster's tasks."""
+    """A group of background tasks, which are cancelled together."""
 
     def __init__(self) -> None:
-        # In order, so that a seeded run repeats.
+        # A dict keeps their order, so that a seeded run repeats.
         self._running: dict[asyncio.Task[Any], None] = {}
 
     def spawn(self, coroutine: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:
         task = asyncio.get_running_loop().create_task(coroutine)
         self._running[task] = None
-        task.add_done_callback(self._ended)
+        task.add_done_callback(self._on_done)
         return task
 
     async def close(self) -> None:
@@ -29,14 +29,14 @@ class Tasks:
                 task.cancel()
             await asyncio.wait(self._running)
 
-    def _ended(self, task: asyncio.Task[Any]) -> None:
+    def _on_done(self, task: asyncio.Task[Any]) -> None:
         del self._running[task]
         if not task.cancelled() and (error := task.exception()):
             log.error("a background task failed", exc_info=error)
 
 
 class PendingWork:
-    """Counts outstanding work: requests, commits, undelivered events, queued keys and running reconciles.
+    """A count of unfinished work: requests, commits, undelivered events, queued keys and running reconciles.
 
     Whatever causes more work begins that work's count before finishing its own, so zero means that all is done.
     """
@@ -52,9 +52,9 @@ class PendingWork:
     def finish(self) -> None:
         self._count -= 1
         if not self._count:
-            self._run_dry()
+            self._on_idle()
 
-    def _run_dry(self) -> None:
+    def _on_idle(self) -> None:
         while not self._count and self._deferred:
             self._deferred.popleft()()
         if not self._count:
@@ -64,7 +64,7 @@ class PendingWork:
                     waiter.set_result(None)
 
     def defer(self, begin_work: Callable[[], None]) -> None:
-        """Calls it once all other work is done, and before anyone is told so."""
+        """Calls `begin_work` once all other work is done, and before `idle` returns."""
         with self:
             self._deferred.append(begin_work)
 

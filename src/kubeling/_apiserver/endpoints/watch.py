@@ -15,7 +15,7 @@ from kubeling._apiserver.http.messages import HttpResponse
 from kubeling._apiserver.registry.get_list_watch import ListOptions, VersionedWatch
 from kubeling._apiserver.registry.registry import Registry
 from kubeling._apiserver.registry.request import RequestContext
-from kubeling._storage.watcher import Event
+from kubeling._storage.watcher import WatcherEvent
 
 _DEFAULT_SECONDS = 1800
 _BOOKMARK_SECONDS = 60
@@ -43,12 +43,12 @@ async def watch_response(
     return HttpResponse(200, stream=stream)
 
 
-def _line(presenter: Presenter, event: Event) -> bytes:
+def _line(presenter: Presenter, event: WatcherEvent) -> bytes:
     shown = presenter.bookmark(event.record) if event.type is EventType.BOOKMARK else presenter.one(event.record)
     return b'{"type":"%b","object":%b}\n' % (event.type.encode(), shown)
 
 
-def _lines(presenter: Presenter, events: Iterable[Event]) -> Iterator[bytes]:
+def _lines(presenter: Presenter, events: Iterable[WatcherEvent]) -> Iterator[bytes]:
     """Watchers that take untransformed objects share each encoded line."""
     is_plain = not presenter.offer.kind
     for event in events:

@@ -87,7 +87,7 @@ class Commits:
         else:
             key = Key(served.collection, call.namespace, name_of(new))
             write = Write(key, stored, old.revision if old else ABSENT, unversioned_json(stored))
-            if len(write.draft) > _MAX_OBJECT_BYTES:
+            if len(write.encoded) > _MAX_OBJECT_BYTES:
                 write = _fitted(write, stored, call)
             record = await self._store.commit(self._transaction(call, write, old, new, review))
         assert record
@@ -126,7 +126,7 @@ class Commits:
 def _fitted(write: Write, obj: Obj, call: RequestContext) -> Write:
     """An object that is too large loses its managers, and is refused if that is not enough."""
     for each in (obj, with_metadata(obj, managedFields=None)):
-        draft = write.draft if each is obj else unversioned_json(each)
+        draft = write.encoded if each is obj else unversioned_json(each)
         # Kubernetes stores a custom object as JSON, and a built-in one as protobuf: little more than its values.
         if (len(draft) if call.served.is_custom else min(len(draft), _value_bytes(each))) <= _MAX_OBJECT_BYTES:
             return Write(write.key, each, write.expected, draft)

@@ -21,7 +21,7 @@ from kubeling._apiserver.subresources import scale
 from kubeling._storage.records import Record
 from kubeling._storage.store import Store
 from kubeling._storage.watch_cache import CompactedError
-from kubeling._storage.watcher import Event, Watcher
+from kubeling._storage.watcher import Watcher, WatcherEvent
 
 if TYPE_CHECKING:
     from kubeling._apiserver.registry.registry import Registry
@@ -53,18 +53,20 @@ class VersionedWatch:
     def __init__(self, watch: Watcher, served: ServedResource, store: Store) -> None:
         self.watch, self._served, self._store = watch, served, store
 
-    async def next_batch(self) -> Sequence[Event]:
+    async def next_batch(self) -> Sequence[WatcherEvent]:
         """Empty once the watch has ended."""
         events = await self.watch.next_batch()
         if self._served.is_as_stored:
             return events
         changed = [each.record for each in events if each.type is not EventType.BOOKMARK]
         converted = iter(await self._served.from_stored(changed))
-        return [each if each.type is EventType.BOOKMARK else Event(each.type, next(converted)) for each in events]
+        return [
+            each if each.type is EventType.BOOKMARK else WatcherEvent(each.type, next(converted)) for each in events
+        ]
 
     def bookmark(self, annotations: Obj | None = None) -> None:
         metadata = without_empty(resourceVersion=str(self._store.revision), annotations=annotations)
-        self.watch.send(Event(EventType.BOOKMARK, Record({**self._served.codec.empty, "metadata": metadata})))
+        self.watch.send(WatcherEvent(EventType.BOOKMARK, Record({**self._served.codec.empty, "metadata": metadata})))
 
 
 class Reads:
@@ -129,7 +131,7 @@ class Reads:
         feed = VersionedWatch(watch, call.served, self._store)
         if sends_state:
             for record in selection.among(self._candidates(call, selection, since, ("", ""))):
-                watch.send(Event(EventType.ADDED, record))
+                watch.send(WatcherEvent(EventType.ADDED, record))
         if options.send_initial_events and options.allow_bookmarks:
             feed.bookmark({"k8s.io/initial-events-end": "true"})
         return feed

@@ -22,7 +22,7 @@ from kubeling._apiserver.subresources.pod_location import container_status, find
 from kubeling._cri.streams import Log, LogLine
 from kubeling._helpers.pods import node_of
 from kubeling._storage.records import Record
-from kubeling._storage.watcher import Event
+from kubeling._storage.watcher import WatcherEvent
 
 _TEXT = "text/plain"
 _LEAST = {"tailLines": 0, "limitBytes": 1, "sinceSeconds": 1}
@@ -87,7 +87,7 @@ async def _followed(
     yield first
     changes = store.collection(call.served.collection).watch(store.revision, call.namespace, call.name, None)
     # A new line wakes the same wait as a change to the pod does.
-    nudge = Event(EventType.BOOKMARK, Record({}))
+    nudge = WatcherEvent(EventType.BOOKMARK, Record({}))
     with contextlib.closing(changes), logs.listening(uid, lambda: changes.send(nudge)):
         while reader.bytes_left != 0:
             goes_on = is_running()

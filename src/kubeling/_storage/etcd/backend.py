@@ -28,7 +28,7 @@ _HEARTBEAT_SECONDS = 1
 
 
 class EtcdBackend:
-    """The prefix must hold a cluster already."""
+    """The backend of `--store etcd`. The prefix must hold a cluster already."""
 
     is_shared = True
     _client: EtcdClient
@@ -37,7 +37,7 @@ class EtcdBackend:
     def __init__(self, options: EtcdOptions) -> None:
         self._options, self._layout, self._tasks = options, Layout(options), Tasks()
         self._commits: set[asyncio.Task[int]] = set()
-        # Those who wait for a read of the head that has not been sent yet. One that is under way may be too old.
+        # Callers of `catch_up` that wait for the next read of the head. A read that is under way may be too old.
         self._readers: list[asyncio.Future[None]] = []
         self._is_reading = False
         self._unreachable = self._full = ""
@@ -49,11 +49,11 @@ class EtcdBackend:
     async def open(self, load: Load, publish: Publish) -> None:
         self._client = EtcdClient(self._options)
         try:
-            found = await self._layout.survey(self._client)
-            if found is None:
+            info = await self._layout.read_info(self._client)
+            if info is None:
                 raise StorageError(f"there is no cluster at {self._options}")
-            self._follower = Follower(self._client, self._layout, found, load, publish)
-            await self._follower.load_before(found.head)
+            self._follower = Follower(self._client, self._layout, info, load, publish)
+            await self._follower.load_before(info.head)
             self._tasks.spawn(self._follower.follow())
             await self._read_head()
         except BaseException:
@@ -90,25 +90,27 @@ class EtcdBackend:
         layout, follower = self._layout, self._follower
         if follower.failure:
             raise StorageError(follower.failure)
-        writes = [layout.write(key, obj) for key, obj in {each.key: each.object for each in transaction.writes}.items()]
+        writes = [
+            layout.write(key, obj) for key, obj in {write.key: write.object for write in transaction.writes}.items()
+        ]
         request = messages.transaction(self._conditions(transaction), [*writes, layout.touch_head])
         try:
-            outcome = await self._client.transact(request)
+            response = await self._client.transact(request)
         except NoSpaceError as error:
-            self._note(self._unreachable, str(error))
+            self._set_health(self._unreachable, str(error))
             raise
-        if not outcome.has_succeeded:
+        if not response.has_succeeded:
             await self.catch_up()
             raise StaleError
-        self._note(self._unreachable, "")
+        self._set_health(self._unreachable, "")
         try:
-            await follower.reach(outcome.revision)
+            await follower.reach(response.revision)
         except StorageError as error:
             raise UnknownOutcomeError(str(error)) from None
-        return outcome.revision + follower.offset
+        return response.revision + follower.offset
 
     def _conditions(self, transaction: Transaction) -> Iterator[bytes]:
-        yield messages.is_at(self._layout.format, self._follower.made_at)
+        yield messages.is_at(self._layout.format, self._follower.created_at)
         for key, expected in transaction.expectations():
             yield messages.is_at(
                 self._layout.path_of(key), 0 if expected == ABSENT else expected - self._follower.offset
@@ -116,16 +118,16 @@ class EtcdBackend:
 
     async def _serve_readers(self) -> None:
         while self._readers:
-            readers, self._readers, trouble = self._readers, [], ""
+            readers, self._readers, error_message = self._readers, [], ""
             try:
                 await self._read_head()
             except StorageError as error:
-                # Those who came meanwhile would only wait as long again for the same answer.
-                readers, self._readers, trouble = readers + self._readers, [], str(error)
-            self._note(trouble, self._full)
+                # Callers that came meanwhile would only wait as long again for the same error.
+                readers, self._readers, error_message = readers + self._readers, [], str(error)
+            self._set_health(error_message, self._full)
             for reader in readers:
                 if not reader.done():
-                    reader.set_exception(StorageError(trouble)) if trouble else reader.set_result(None)
+                    reader.set_exception(StorageError(error_message)) if error_message else reader.set_result(None)
         self._is_reading = False
 
     async def _read_head(self) -> None:
@@ -152,7 +154,7 @@ class EtcdBackend:
             with contextlib.suppress(StorageError):
                 await self._client.compact(revision)
 
-    def _note(self, unreachable: str, full: str) -> None:
+    def _set_health(self, unreachable: str, full: str) -> None:
         if (bool(unreachable), bool(full)) != (bool(self._unreachable), bool(self._full)):
             log.warning("%s", unreachable or full or "etcd takes writes again")
         self._unreachable, self._full = unreachable, full

@@ -13,7 +13,7 @@ from kubeling._storage.backend import StorageError, UnknownOutcomeError
 from kubeling._storage.etcd import messages
 from kubeling._storage.etcd.options import EtcdOptions, target_of
 
-# Otherwise it writes each failed handshake to standard error. The cause is in the error that we report.
+# Without this, gRPC writes every failed handshake to standard error. The cause is in the error that we report.
 os.environ.setdefault("GRPC_VERBOSITY", "NONE")
 try:
     import grpc
@@ -21,11 +21,11 @@ except ImportError:
     raise StorageError("the etcd store needs another package: pip install grpcio") from None
 
 # Long enough for etcd to elect a leader, twice over.
-PATIENCE_SECONDS = 6
-# A member that is silent for this long is taken for stuck.
+TIMEOUT_SECONDS = 6
+# A member that is silent for this long is treated as stuck.
 ATTEMPT_SECONDS = 1.5
 _BULK_SECONDS = 30
-# A member that is cut off from the rest then refuses, where it would hang or go quiet.
+# This makes a member that is cut off from the rest refuse a call, where it would otherwise hang.
 _NEEDS_LEADER = (("hasleader", "true"),)
 _CHANNEL_OPTIONS = (
     ("grpc.max_receive_message_length", -1),
@@ -50,6 +50,8 @@ class NoSpaceError(StorageError):
 
 
 class _EtcdEndpoint:
+    """The gRPC channel to one member of etcd."""
+
     def __init__(self, url: str, tls: Any) -> None:
         self.url, (target, is_secure) = url, target_of(url)
         self.channel = channel = (
@@ -62,7 +64,7 @@ class _EtcdEndpoint:
 
 
 class EtcdClient:
-    """Every method raises `StorageError`."""
+    """A client of an etcd cluster. Every method raises `StorageError` on failure."""
 
     def __init__(self, options: EtcdOptions) -> None:
         tls = _tls(options)
@@ -77,37 +79,37 @@ class EtcdClient:
         await self.close()
 
     async def close(self) -> None:
-        for each in self._endpoints:
-            await each.channel.close()
+        for endpoint in self._endpoints:
+            await endpoint.channel.close()
 
     async def get(self, key: bytes) -> messages.KeyValue | None:
         """Linearizable: it is no older than any write that was acknowledged before the call."""
-        found = messages.read_range(await self._repeating("Range", messages.range_request(key), ATTEMPT_SECONDS))
-        return found.items[0] if found.items else None
+        page = messages.read_range(await self._call_with_retries("Range", messages.range_request(key), ATTEMPT_SECONDS))
+        return page.items[0] if page.items else None
 
     async def page(self, start: bytes, end: bytes, limit: int, revision: int) -> messages.RangeResponse:
         request = messages.range_request(start, end, limit=limit, revision=revision)
-        return messages.read_range(await self._repeating("Range", request, _BULK_SECONDS))
+        return messages.read_range(await self._call_with_retries("Range", request, _BULK_SECONDS))
 
     async def compact(self, revision: int) -> None:
-        await self._repeating("Compact", messages.compaction_request(revision), _BULK_SECONDS)
+        await self._call_with_retries("Compact", messages.compaction_request(revision), _BULK_SECONDS)
 
-    async def transact_repeating(self, request: bytes) -> messages.TxnResponse:
+    async def transact_with_retries(self, request: bytes) -> messages.TxnResponse:
         """For a transaction that does no harm if it is applied twice."""
-        return messages.read_outcome(await self._repeating("Txn", request, 2 * ATTEMPT_SECONDS))
+        return messages.read_txn(await self._call_with_retries("Txn", request, 2 * ATTEMPT_SECONDS))
 
     async def transact(self, request: bytes) -> messages.TxnResponse:
-        """Sent once: a second try could not tell its own first from a rival, and would report a false conflict."""
+        """Sends it only once: a retry could not tell the first try from another writer, and would report a conflict."""
         if self._current.channel.get_state() != grpc.ChannelConnectivity.READY:
             await self.get(b"/")
         endpoint = self._current
         try:
-            answer = await endpoint.calls["Txn"](request, timeout=PATIENCE_SECONDS, metadata=_NEEDS_LEADER)
+            reply = await endpoint.calls["Txn"](request, timeout=TIMEOUT_SECONDS, metadata=_NEEDS_LEADER)
         except grpc.RpcError as error:
             _raise_if_refused(error)
-            self._leave(endpoint)
+            self._fail_over(endpoint)
             raise UnknownOutcomeError(f"etcd did not confirm the write ({error.details()})") from None
-        return messages.read_outcome(answer)
+        return messages.read_txn(reply)
 
     async def watch(self, prefix: bytes, start: int) -> AsyncGenerator[list[messages.KeyValue], None]:
         """The changes from revision `start` on. It ends when the client moves to another endpoint."""
@@ -115,16 +117,16 @@ class EtcdClient:
         call = endpoint.watch(messages.watch_request(prefix, start), metadata=_NEEDS_LEADER)
         self._watches.add(call)
         try:
-            async for answer in call:
-                news = messages.read_news(answer)
-                if news.compacted_at:
-                    raise EtcdCompactedError(news.compacted_at)
-                if news.is_cancelled:
-                    raise StorageError(f"etcd refused the watch: {news.reason}")
-                if news.items:
-                    yield news.items
+            async for reply in call:
+                response = messages.read_watch(reply)
+                if response.compacted_at:
+                    raise EtcdCompactedError(response.compacted_at)
+                if response.is_cancelled:
+                    raise StorageError(f"etcd refused the watch: {response.reason}")
+                if response.items:
+                    yield response.items
         except grpc.RpcError:
-            self._leave(endpoint)
+            self._fail_over(endpoint)
         except asyncio.CancelledError:
             # gRPC reports a call that was cancelled as if its task had been.
             if (task := asyncio.current_task()) and task.cancelling():
@@ -133,28 +135,28 @@ class EtcdClient:
             self._watches.discard(call)
             call.cancel()
 
-    def move_on(self) -> None:
+    def next_endpoint(self) -> None:
         self._current = self._endpoints[(self._endpoints.index(self._current) + 1) % len(self._endpoints)]
         for call in list(self._watches):
             call.cancel()
 
-    def _leave(self, endpoint: _EtcdEndpoint) -> None:
-        """Many calls fail together, and only the first moves on."""
+    def _fail_over(self, endpoint: _EtcdEndpoint) -> None:
+        """Of the many calls that fail together, only the first changes the endpoint."""
         if endpoint is self._current:
-            self.move_on()
+            self.next_endpoint()
 
-    async def _repeating(self, method: str, request: bytes, timeout: float) -> bytes:
+    async def _call_with_retries(self, method: str, request: bytes, timeout: float) -> bytes:
         now, causes = asyncio.get_running_loop().time, {}
-        deadline = now() + PATIENCE_SECONDS
+        deadline = now() + TIMEOUT_SECONDS
         while True:
             endpoint = self._current
             try:
-                answer: bytes = await endpoint.calls[method](request, timeout=timeout, metadata=_NEEDS_LEADER)
-                return answer
+                reply: bytes = await endpoint.calls[method](request, timeout=timeout, metadata=_NEEDS_LEADER)
+                return reply
             except grpc.RpcError as error:
                 _raise_if_refused(error)
                 causes[endpoint.url] = str(error.details()).rpartition("last error: ")[2]
-            self._leave(endpoint)
+            self._fail_over(endpoint)
             if self._current.url in causes:
                 if now() > deadline:
                     raise StorageError(f"cannot reach etcd at {'; '.join(map(': '.join, causes.items()))}")
@@ -162,7 +164,7 @@ class EtcdClient:
 
 
 def _raise_if_refused(error: Any) -> None:
-    """Another member would say the same."""
+    """Raises the errors that another member would give too, for which a retry is pointless."""
     code, details = error.code().name, str(error.details())
     if code == "OUT_OF_RANGE" and "compacted" in details:
         raise EtcdCompactedError from None

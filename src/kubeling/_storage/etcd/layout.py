@@ -21,10 +21,12 @@ from kubeling._storage.etcd.options import EtcdOptions
 FORMAT_VERSION = 1
 # etcd takes 1.5 MiB in a request. Kubernetes fits more of an object into that than JSON does.
 _COMPRESS_ABOVE = 2**20
-_PAGE_BYTES, _FIRST_PAGE, _LONGEST_PAGE = 16 * 2**20, 200, 5000
+_PAGE_BYTES, _FIRST_PAGE, _MAX_PAGE = 16 * 2**20, 200, 5000
 
 
 class Format(msgspec.Struct, frozen=True):
+    """The value of the `format` key."""
+
     format: int
     # A resource version is etcd's revision plus this, so that versions go on rising after a restore.
     offset: int = 0
@@ -37,12 +39,14 @@ class PrefixInfo(NamedTuple):
     format: Format
     revision: int
     # Changes when, and only when, the whole cluster is replaced.
-    made_at: int
+    created_at: int
     head: int
     credentials: bytes
 
 
 class Layout:
+    """The keys of one cluster in etcd, and how objects are encoded under them."""
+
     def __init__(self, options: EtcdOptions) -> None:
         self.prefix, self._name = f"{options.prefix.rstrip('/')}/".encode(), str(options)
         self.format, self.credentials = self.prefix + b"format", self.prefix + b"credentials"
@@ -76,35 +80,35 @@ class Layout:
             pass
         raise StorageError(f"{self._name} is damaged: {quote(item.key.decode(errors='replace'))} holds no object")
 
-    def finishing(self, format_: Format, credentials: bytes) -> list[bytes]:
+    def creation_writes(self, format_: Format, credentials: bytes) -> list[bytes]:
         """The writes that make a prefix a cluster."""
-        described = messages.put(self.format, msgspec.json.encode(format_))
-        return [described, messages.put(self.credentials, credentials), self.touch_head]
+        format_entry = messages.put(self.format, msgspec.json.encode(format_))
+        return [format_entry, messages.put(self.credentials, credentials), self.touch_head]
 
-    async def survey(self, client: EtcdClient) -> PrefixInfo | None:
-        """None if the prefix is unused."""
+    async def read_info(self, client: EtcdClient) -> PrefixInfo | None:
+        """Returns None if the prefix is unused."""
         keys = self.format, self.head, self.credentials
-        outcome = await client.transact_repeating(messages.transaction(self.is_unused, (), map(messages.get, keys)))
-        if outcome.has_succeeded:
+        response = await client.transact_with_retries(messages.transaction(self.is_unused, (), map(messages.get, keys)))
+        if response.has_succeeded:
             return None
-        described, head, credentials = map({each.key: each for each in outcome.items}.get, keys)
+        format_entry, head, credentials = map({item.key: item for item in response.items}.get, keys)
         try:
-            format_ = msgspec.json.decode((described and described.value) or b"", type=Format)
+            format_ = msgspec.json.decode((format_entry and format_entry.value) or b"", type=Format)
         except msgspec.DecodeError:
             raise StorageError(f"{self._name} is not a Kubeling cluster: choose another --etcd-prefix") from None
         check_format(self._name, format_.format, FORMAT_VERSION)
         if format_.restoring:
             raise StorageError(f"a restore into {self._name} has not finished: wait, or run it again with --force")
-        if not (described and head and credentials and credentials.value):
+        if not (format_entry and head and credentials and credentials.value):
             raise StorageError(f"{self._name} is damaged: keys are missing")
-        return PrefixInfo(format_, outcome.revision, described.revision, head.revision, credentials.value)
+        return PrefixInfo(format_, response.revision, format_entry.revision, head.revision, credentials.value)
 
-    async def survey_or_make(self, client: EtcdClient, new_credentials: Callable[[], bytes]) -> PrefixInfo:
+    async def read_or_create(self, client: EtcdClient, new_credentials: Callable[[], bytes]) -> PrefixInfo:
         """Of the replicas that start together on an unused prefix, one wins, and all get its credentials."""
-        while (found := await self.survey(client)) is None:
-            writes = self.finishing(Format(FORMAT_VERSION), new_credentials())
-            await client.transact_repeating(messages.transaction(self.is_unused, writes))
-        return found
+        while (info := await self.read_info(client)) is None:
+            writes = self.creation_writes(Format(FORMAT_VERSION), new_credentials())
+            await client.transact_with_retries(messages.transaction(self.is_unused, writes))
+        return info
 
     async def entries(self, client: EtcdClient, revision: int, offset: int) -> list[Entry]:
         """The objects as they were at one of etcd's revisions."""
@@ -117,6 +121,6 @@ class Layout:
                 entries.append((key, obj or {}, item.revision + offset))
             if not page.has_more:
                 return entries
-            size = sum(len(each.value or b"") for each in page.items)
+            size = sum(len(item.value or b"") for item in page.items)
             start = page.items[-1].key + b"\0"
-            limit = max(1, min(limit * _PAGE_BYTES // size, _LONGEST_PAGE))
+            limit = max(1, min(limit * _PAGE_BYTES // size, _MAX_PAGE))

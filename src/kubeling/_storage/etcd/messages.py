@@ -19,14 +19,17 @@ class KeyValue(NamedTuple):
 
 
 class RangeResponse(NamedTuple):
+    """One page of keys."""
+
     items: list[KeyValue]
     has_more: bool
 
 
 class TxnResponse(NamedTuple):
+    """A transaction's revision, whether its conditions held, and the keys that it read."""
+
     revision: int
     has_succeeded: bool
-    # What its reads found.
     items: list[KeyValue]
 
 
@@ -59,7 +62,7 @@ def compaction_request(revision: int) -> bytes:
 
 def transaction(conditions: Iterable[bytes], then: Iterable[bytes], otherwise: Iterable[bytes] = ()) -> bytes:
     return b"".join(
-        field(number, each) for number, part in enumerate((conditions, then, otherwise), 1) for each in part
+        field(number, item) for number, part in enumerate((conditions, then, otherwise), 1) for item in part
     )
 
 
@@ -85,14 +88,14 @@ def read_range(data: bytes) -> RangeResponse:
     return RangeResponse([*map(_item, message.get(2, ()))], bool(last(message, 3, 0)))
 
 
-def read_outcome(data: bytes) -> TxnResponse:
+def read_txn(data: bytes) -> TxnResponse:
     message = split(data)
-    ranges = (found for each in message.get(3, ()) for found in split(each).get(1, ()))
-    items = [item for each in ranges for item in read_range(each).items]
+    ranges = (range_ for response in message.get(3, ()) for range_ in split(response).get(1, ()))
+    items = [item for range_ in ranges for item in read_range(range_).items]
     return TxnResponse(last(split(message[1][0]), 3, 0), bool(last(message, 2, 0)), items)
 
 
-def read_news(data: bytes) -> WatchResponse:
+def read_watch(data: bytes) -> WatchResponse:
     message = split(data)
     items = [_item(event[2][0], last(event, 1, 0) == _DELETE) for event in map(split, message.get(11, ()))]
     return WatchResponse(

@@ -12,14 +12,14 @@ from kubeling._apimachinery.text import quote
 
 @dataclass(frozen=True, kw_only=True)
 class EtcdOptions:
-    """Raises ValueError."""
+    """The values of the `--etcd` flags. Invalid ones raise `ValueError`."""
 
     endpoints: Sequence[str]
     prefix: str
     authority: Path | None = None
     certificate: Path | None = None
     key: Path | None = None
-    # Zero: never.
+    # Zero turns compaction off.
     compaction_seconds: float = 0
 
     def __post_init__(self) -> None:

@@ -19,24 +19,26 @@ from kubeling._util.log import log
 
 _PROBE_SECONDS = 0.5
 # A probe is as large as the commit that failed, within these bounds: a smaller one may fit where writes still do not.
-_LEAST_PROBE, _LARGEST_PROBE = 2**16, 2**21
+_MIN_PROBE_BYTES, _MAX_PROBE_BYTES = 2**16, 2**21
 
 
-class _Queued(Struct):
+class _QueuedCommit(Struct):
+    """A transaction that waits for the writer thread, with its revision."""
+
     revision: int
     transaction: Transaction
     on_done: OnDone
 
 
 class _Batch(Struct):
-    """One with no rows is a probe."""
+    """The commits that share one sync. A batch with no rows probes whether the database takes writes again."""
 
-    commits: list[_Queued]
+    commits: list[_QueuedCommit]
     rows: list[Row]
 
 
 class SqliteBackend:
-    """The caller must hold a lock that keeps other processes from writing to `path`."""
+    """The backend of `--store sqlite`. The caller must hold a lock that keeps other processes from writing to it."""
 
     is_shared = False
     _publish: Publish
@@ -50,7 +52,7 @@ class SqliteBackend:
         self._thread = threading.Thread(target=self._write_batches, name="kubeling-sqlite", daemon=True)
         self._is_busy, self._has_written = False, asyncio.Event()
         self._probe: asyncio.TimerHandle | None = None
-        self._probe_size = _LEAST_PROBE
+        self._probe_size = _MIN_PROBE_BYTES
 
     async def open(self, load: Load, publish: Publish) -> None:
         self._publish, self._loop = publish, asyncio.get_running_loop()
@@ -69,8 +71,10 @@ class SqliteBackend:
     def commit(self, transaction: Transaction, on_done: OnDone) -> None:
         # A failed commit may still have reached the disk, so its revision is never used again.
         self._revision += 1
-        self._next.rows += [row_of(each.key, each.object, self._revision, each.draft) for each in transaction.writes]
-        self._next.commits.append(_Queued(self._revision, transaction, on_done))
+        self._next.rows += [
+            row_of(write.key, write.object, self._revision, write.encoded) for write in transaction.writes
+        ]
+        self._next.commits.append(_QueuedCommit(self._revision, transaction, on_done))
         self._start_soon()
 
     async def catch_up(self) -> None:
@@ -86,7 +90,7 @@ class SqliteBackend:
             self._probe.cancel()
 
     def _start_soon(self) -> None:
-        """Not at once, so that the requests of one turn of the loop share a sync."""
+        """Starts a batch on the next turn of the loop, so that this turn's requests share a sync."""
         if not self._is_busy:
             self._is_busy = True
             self._loop.call_soon(self._hand_over)
@@ -103,33 +107,33 @@ class SqliteBackend:
                 else:
                     self._writer.probe(self._probe_size)
             except Exception as error:
-                self._loop.call_soon_threadsafe(self._written, batch, f"cannot write to the database: {error}")
+                self._loop.call_soon_threadsafe(self._on_written, batch, f"cannot write to the database: {error}")
             else:
-                self._loop.call_soon_threadsafe(self._written, batch, "")
+                self._loop.call_soon_threadsafe(self._on_written, batch, "")
                 if batch.rows:
                     self._writer.mark(batch.commits[-1].revision)
         self._writer.close()
 
-    def _written(self, batch: _Batch, trouble: str) -> None:
+    def _on_written(self, batch: _Batch, error_message: str) -> None:
         self._is_busy = bool(self._next.commits)
         if self._is_busy:
             self._hand_over()
-        if trouble or self.health_error:
-            self._note(batch, trouble)
-        for each in batch.commits:
-            if not trouble:
-                self._publish(each.revision, each.transaction.writes)
-            each.on_done(each.transaction, StorageError(trouble) if trouble else each.revision)
+        if error_message or self.health_error:
+            self._set_health(batch, error_message)
+        for commit in batch.commits:
+            if not error_message:
+                self._publish(commit.revision, commit.transaction.writes)
+            commit.on_done(commit.transaction, StorageError(error_message) if error_message else commit.revision)
         self._has_written.set()
 
-    def _note(self, batch: _Batch, trouble: str) -> None:
-        if trouble != self.health_error:
-            log.warning("%s", trouble or "the database takes writes again")
-        self.health_error = trouble
+    def _set_health(self, batch: _Batch, error_message: str) -> None:
+        if error_message != self.health_error:
+            log.warning("%s", error_message or "the database takes writes again")
+        self.health_error = error_message
         if batch.rows:
             size = sum(len(row[-1] or b"") for row in batch.rows)
-            self._probe_size = min(_LEAST_PROBE + size, _LARGEST_PROBE)
+            self._probe_size = min(_MIN_PROBE_BYTES + size, _MAX_PROBE_BYTES)
         if self._probe:
             self._probe.cancel()
-        if trouble:
+        if error_message:
             self._probe = self._loop.call_later(_PROBE_SECONDS, self._start_soon)

@@ -1,4 +1,4 @@
-"""Puts a whole cluster in a database's place."""
+"""Restores a backup into a SQLite database."""
 
 from __future__ import annotations
 
@@ -11,26 +11,26 @@ from kubeling._storage.backup_file import REVISION_LEAP
 from kubeling._storage.sqlite.database import Writer, acknowledged_revision, companion, row_of
 
 
-def copy_in(path: Path, contents: Contents) -> None:
-    """What is there stays until its successor is whole. The caller must keep other processes away."""
-    draft = companion(path, "draft")
+def restore_into(path: Path, contents: Contents) -> None:
+    """The old database stays until the new one is complete. The caller must keep other processes away."""
+    temporary = companion(path, "draft")
     revision = max(contents.revision, acknowledged_revision(path)) + REVISION_LEAP
     try:
-        draft.unlink(missing_ok=True)
-        _remove_companions(draft)
-        with contextlib.closing(Writer(draft)) as writer:
-            writer.commit_many(row_of(*each) for each in contents.objects)
+        temporary.unlink(missing_ok=True)
+        _remove_companions(temporary)
+        with contextlib.closing(Writer(temporary)) as writer:
+            writer.commit_many(row_of(*entry) for entry in contents.objects)
             # Removing what is not there moves the revision and nothing else.
             writer.commit([row_of(Key("", "", ""), None, revision)])
-            writer.fold_log()
+            writer.checkpoint()
         _remove_companions(path)
-        draft.replace(path)
+        temporary.replace(path)
     except (sqlite3.Error, OSError) as error:
         raise StorageError(f"cannot write the database {path}: {error}") from None
     finally:
         with contextlib.suppress(OSError):
-            draft.unlink(missing_ok=True)
-            _remove_companions(draft)
+            temporary.unlink(missing_ok=True)
+            _remove_companions(temporary)
 
 
 def _remove_companions(path: Path) -> None:

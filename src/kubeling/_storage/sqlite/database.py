@@ -42,7 +42,7 @@ COMMIT;
 """
 _COLUMNS = "collection, namespace, name, revision, checksum, object"
 _SAME_KEY = "collection = new.collection AND namespace = new.namespace AND name = new.name"
-# With these a whole commit is one statement. Each statement costs the writing thread a wait for the interpreter's lock.
+# The view and trigger make a commit one statement. Each statement costs the writer a wait for the interpreter's lock.
 _CHANGES = f"""
 CREATE TEMP VIEW changes AS SELECT {_COLUMNS} FROM objects;
 CREATE TEMP TRIGGER change INSTEAD OF INSERT ON changes BEGIN
@@ -58,22 +58,22 @@ CREATE TEMP TRIGGER change INSTEAD OF INSERT ON changes BEGIN
 END;
 """
 _ROWS_PER_STATEMENT = 64
-_NOT_ITS_FAULT = (sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_BUSY, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_READONLY)
+_ACCESS_ERRORS = (sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_BUSY, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_READONLY)
 _LOG_BYTES = 16 * 2**20
 
-# With no object, it removes its key.
+# A row with no object removes its key.
 Row = tuple[str, str, str, int, int, bytes | None]
 
 
 class _DamageError(Exception):
-    pass
+    """The database failed a check."""
 
 
-def row_of(key: Key, obj: Obj | None, revision: int, draft: bytes = b"") -> Row:
+def row_of(key: Key, obj: Obj | None, revision: int, encoded: bytes = b"") -> Row:
     collection, namespace, name = key.collection, key.namespace, key.name
     if obj is None:
         return collection, namespace, name, revision, 0, None
-    text = versioned_json(draft, revision) if draft else msgspec.json.encode(obj)
+    text = versioned_json(encoded, revision) if encoded else msgspec.json.encode(obj)
     return collection, namespace, name, revision, _checksum(collection, namespace, name, revision, text), text
 
 
@@ -94,7 +94,7 @@ def reading(path: Path, *, is_live: bool = False) -> Iterator[Contents]:
     try:
         acknowledged = acknowledged_revision(path)
         with (
-            contextlib.nullcontext("mode=ro") if is_live else _without_traces(path) as mode,
+            contextlib.nullcontext("mode=ro") if is_live else _unmodified(path) as mode,
             contextlib.closing(sqlite3.connect(f"{path.absolute().as_uri()}?{mode}", uri=True)) as connection,
         ):
             connection.execute("BEGIN")
@@ -106,7 +106,7 @@ def reading(path: Path, *, is_live: bool = False) -> Iterator[Contents]:
                 )
             yield contents
     except (sqlite3.DatabaseError, _DamageError, UnicodeError) as error:
-        if getattr(error, "sqlite_errorcode", 0) & 255 in _NOT_ITS_FAULT:
+        if getattr(error, "sqlite_errorcode", 0) & 255 in _ACCESS_ERRORS:
             raise StorageError(f"cannot open the database {path}: {error}") from None
         # SQLite's message may quote what it could not decode, and so a secret.
         cause = str(error).partition(" with text")[0]
@@ -114,8 +114,8 @@ def reading(path: Path, *, is_live: bool = False) -> Iterator[Contents]:
 
 
 @contextlib.contextmanager
-def _without_traces(path: Path) -> Iterator[str]:
-    """Gives the mode to open it in. Even a reader makes a log if there is none, and rebuilds the index of one."""
+def _unmodified(path: Path) -> Iterator[str]:
+    """Yields a mode that changes no file. An ordinary reader would make a log, or rebuild the log's index."""
     if not companion(path, "wal").exists():
         yield "immutable=1"
         return
@@ -149,8 +149,8 @@ def _contents(connection: sqlite3.Connection, path: Path) -> Contents:
     if application != _APPLICATION_ID:
         raise StorageError(f"{path} is not a Kubeling database")
     check_format(str(path), version, FORMAT_VERSION)
-    if (verdict := connection.execute("PRAGMA integrity_check(1)").fetchone()[0]) != "ok":
-        raise _DamageError(verdict.splitlines()[-1])
+    if (result := connection.execute("PRAGMA integrity_check(1)").fetchone()[0]) != "ok":
+        raise _DamageError(result.splitlines()[-1])
     match connection.execute("SELECT revision, total FROM latest").fetchall():
         case [(int(revision), int(total))]:
             return Contents(revision, _entries(connection, total - revision))
@@ -169,9 +169,10 @@ def _entries(connection: sqlite3.Connection, total: int) -> Iterator[Entry]:
 
 
 class Writer:
-    """Makes the database if there is none. One thread at a time may use it. Raises `sqlite3.Error` or `OSError`."""
+    """The connection that writes the database, for one thread at a time. It raises `sqlite3.Error` or `OSError`."""
 
     def __init__(self, path: Path) -> None:
+        """Makes the database if there is none."""
         if not path.exists():
             companion(path, "mark").unlink(missing_ok=True)
             # SQLite gives the log and its index the same mode.
@@ -199,13 +200,13 @@ class Writer:
         remaining = iter(rows)
         with self._connection:
             self._connection.execute("BEGIN IMMEDIATE")
-            while some := list(itertools.islice(remaining, _ROWS_PER_STATEMENT)):
-                self._insert(some)
+            while chunk := list(itertools.islice(remaining, _ROWS_PER_STATEMENT)):
+                self._insert(chunk)
 
     def mark(self, revision: int) -> None:
         """Notes a committed revision outside the database, since SQLite takes a damaged log for a shorter one.
 
-        The note is not synced. It may lag, but it never leads.
+        The note is not synced. It may be behind the database, but is never ahead of it.
         """
         with contextlib.suppress(OSError):
             if sys.platform == "win32":
@@ -217,16 +218,18 @@ class Writer:
 
     def probe(self, size: int) -> None:
         """Writes this many bytes, and takes them back."""
-        # A log that has been folded in is written from its start again, in space that it already has.
+        # A log that has been checkpointed is written from its start again, in space that it already has.
         with contextlib.suppress(sqlite3.Error):
             self._connection.execute("PRAGMA wal_checkpoint(PASSIVE)")
         self._connection.execute("INSERT INTO probe VALUES (zeroblob(?))", (size,))
         self._connection.execute("DELETE FROM probe")
 
-    def fold_log(self) -> None:
-        """After this the one file holds everything. Closing does the same, but keeps quiet about a failure."""
+    def checkpoint(self) -> None:
+        """Moves the log into the main file. Closing does the same, but does not report a failure."""
         self._connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def _insert(self, rows: list[Row]) -> None:
-        places = ", ".join(["(?, ?, ?, ?, ?, ?)"] * len(rows))
-        self._connection.execute(f"INSERT INTO changes VALUES {places}", list(itertools.chain.from_iterable(rows)))
+        placeholders = ", ".join(["(?, ?, ?, ?, ?, ?)"] * len(rows))
+        self._connection.execute(
+            f"INSERT INTO changes VALUES {placeholders}", list(itertools.chain.from_iterable(rows))
+        )
