@@ -12,7 +12,7 @@ from kubeling._apimachinery.resources import API_SERVICES
 from kubeling._apimachinery.text import quote
 from kubeling._apis.columns import AGE, NAME, Column, derived
 from kubeling._apis.strategy import StatusSubresource, Strategy, WriteContext
-from kubeling._apis.validation.fields import FieldValidator, each, formatted, holds, one_of, required
+from kubeling._apis.validation.fields import FieldValidator, each, formatted, holds, one_of, requires
 from kubeling._apis.validation.formats import dns_subdomain
 from kubeling._apis.validation.webhook_client_config import service_port
 from kubeling._helpers.apiservice import LOCALLY_AVAILABLE
@@ -61,6 +61,8 @@ def _availability(api_service: Obj) -> str:
     return f"{status} ({condition['reason']})" if status != "True" and "reason" in condition else status
 
 
+_conditions = FieldValidator("status.conditions", each(FieldValidator("status", one_of("True", "False", "Unknown"))))
+
 API_SERVICE = Strategy(
     resource=API_SERVICES,
     defaults={"ServiceReference": {"port": 443}},
@@ -78,23 +80,11 @@ API_SERVICE = Strategy(
                 "groupPriorityMinimum", holds(lambda n: 0 < n <= 20000, "must be positive and less than 20000")
             ),
             FieldValidator("versionPriority", holds(lambda n: 0 < n <= 1000, "must be positive and less than 1000")),
-            FieldValidator(
-                "service",
-                FieldValidator("namespace", required),
-                FieldValidator("name", required),
-                FieldValidator("port", service_port),
-            ),
+            FieldValidator("service", requires("namespace", "name"), FieldValidator("port", service_port)),
             _trust,
         ),
     ),
-    subresources=(
-        StatusSubresource(
-            fixed=("metadata", "spec"),
-            validate=(
-                FieldValidator("status.conditions", each(FieldValidator("status", one_of("True", "False", "Unknown")))),
-            ),
-        ),
-    ),
+    subresources=(StatusSubresource(fixed=("metadata", "spec"), validate=(_conditions,)),),
     columns=(NAME, Column("Service", derived(_service)), Column("Available", derived(_availability)), AGE),
     allow_unconditional_update=False,
 )

@@ -19,8 +19,7 @@ from kubeling._apimachinery.text import quote
 from kubeling._apimachinery.times import format_age
 from kubeling._apis.columns import AGE, NAME, Column, derived, value_at
 from kubeling._apis.strategy import StatusSubresource, Strategy, Subresource, WriteContext
-from kubeling._apis.validation.fields import FieldValidator, UpdateValidator, each, holds, one_of, required
-from kubeling._apis.validation.formats import distinct
+from kubeling._apis.validation.fields import FieldValidator, UpdateValidator, distinct, each, holds, one_of, required
 
 _DECISIONS = ("Approved", "Denied")
 _OUTCOMES = (*_DECISIONS, "Failed")

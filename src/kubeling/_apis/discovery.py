@@ -14,9 +14,10 @@ from kubeling._apis.validation import formats, ip_formats
 from kubeling._apis.validation.fields import (
     FieldValidator,
     Validator,
+    all_of,
     at_most_items,
+    distinct,
     each,
-    each_keyed,
     formatted,
     if_set,
     immutable,
@@ -60,17 +61,19 @@ def _domain_name(text: str, at: Path) -> Iterator[FieldError]:
         yield Invalid(at, label, ",".join(names.dns_label(label)))
 
 
-def _slice_endpoints(*address: Validator) -> Validator:
-    def addresses(texts: list[str], at: Path) -> Iterator[FieldError]:
-        yield from at_most_items(100)(texts, at)
-        yield from each(*address)(texts, at)
+def _hints(field: str, name_check: Validator) -> Validator:
+    return FieldValidator(f"hints.{field}", at_most_items(8, distinct(FieldValidator("name", name_check), key="name")))
 
+
+def _slice_endpoints(*address: Validator) -> Validator:
     endpoint = (
-        FieldValidator("addresses", required.because("must contain at least 1 address"), addresses),
+        FieldValidator(
+            "addresses", required.because("must contain at least 1 address"), at_most_items(100), each(*address)
+        ),
         FieldValidator("nodeName", formats.dns_subdomain),
         FieldValidator("hostname", formats.dns_label),
-        FieldValidator("hints.forZones", at_most_items(8, each_keyed("name", formatted(names.label_value)))),
-        FieldValidator("hints.forNodes", at_most_items(8, each_keyed("name", formats.dns_subdomain))),
+        _hints("forZones", formatted(names.label_value)),
+        _hints("forNodes", formats.dns_subdomain),
     )
     return FieldValidator("endpoints", at_most_items(1000, each(*endpoint)))
 
@@ -81,11 +84,10 @@ _ENDPOINTS_BY_TYPE = {
     "IPv6": _slice_endpoints(_of_family(6, ip_formats.canonical_ip_address)),
 }
 _endpoints_of_unknown_type = _slice_endpoints()
-_slice_ports = each_keyed(
-    "name",
-    if_set(formats.dns_label),
-    FieldValidator("protocol", formats.protocol),
-    FieldValidator("appProtocol", formats.qualified_name),
+_slice_ports = distinct(
+    FieldValidator("name", if_set(formats.dns_label)),
+    key="name",
+    then=all_of(FieldValidator("protocol", formats.protocol), FieldValidator("appProtocol", formats.qualified_name)),
 )
 _port_list = FieldValidator("ports", at_most_items(20000, _slice_ports))
 
@@ -103,9 +105,7 @@ def _slice_warnings(slice_: Obj, old: Obj | None) -> Iterator[str]:
         if not old:
             yield "spec.addressType: FQDN endpoints are deprecated"
     elif labels_of(slice_).get("endpointslice.kubernetes.io/managed-by") not in _SLICE_CONTROLLERS:
-        for number, endpoint in enumerate(slice_["endpoints"] or ()):
-            for index, address in enumerate(endpoint["addresses"]):
-                yield from ip_formats.ip_warnings(address, ROOT / "endpoints" / number / "addresses" / index)
+        yield from ip_formats.ip_warnings(slice_, "endpoints.addresses")
 
 
 def _slice_port_list(slice_: Obj) -> str:

@@ -16,6 +16,7 @@ from kubeling._apis.validation.go_format import printed
 from kubeling._apis.validation.metadata import label_selector
 
 _COUNTS = ("disruptionsAllowed", "currentHealthy", "desiredHealthy", "expectedPods")
+_status = FieldValidator("status", FieldValidator("conditions", conditions), not_negative(*_COUNTS))
 
 
 def _one_bound(spec: Obj, at: Path) -> Iterator[FieldError]:
@@ -42,14 +43,7 @@ POD_DISRUPTION_BUDGET = Strategy(
         FieldValidator("spec.selector", label_selector),
         FieldValidator("spec.unhealthyPodEvictionPolicy", one_of("AlwaysAllow", "IfHealthyBudget")),
     ),
-    subresources=(
-        StatusSubresource(
-            validate=(
-                FieldValidator("status.conditions", conditions),
-                FieldValidator("status", not_negative(*_COUNTS)),
-            )
-        ),
-    ),
+    subresources=(StatusSubresource(validate=(_status,)),),
     columns=(
         NAME,
         _bound("Min Available", "minAvailable"),

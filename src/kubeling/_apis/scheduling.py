@@ -9,7 +9,7 @@ from kubeling._apimachinery.objects import Obj, name_of
 from kubeling._apimachinery.resources import PRIORITY_CLASSES
 from kubeling._apis.columns import AGE, NAME, Column, value_at
 from kubeling._apis.strategy import Strategy
-from kubeling._apis.validation.fields import FieldValidator, immutable, one_of, required
+from kubeling._apis.validation.fields import FieldValidator, immutable, one_of, required, updates_forbidden
 
 _SYSTEM_PRIORITIES = {"system-node-critical": 2_000_001_000, "system-cluster-critical": 2_000_000_000}
 _HIGHEST_FOR_USERS = 1_000_000_000
@@ -33,11 +33,6 @@ def _leaves_room_for_system(priority: Obj, _at: Path) -> Iterator[FieldError]:
         yield Forbidden("metadata.name", f"{reserved}. error: {problem}")
 
 
-def _keeps_value(new: Obj, old: Obj) -> Iterator[FieldError]:
-    if new["value"] != old["value"]:
-        yield Forbidden("value", "may not be changed in an update.")
-
-
 PRIORITY_CLASS = Strategy(
     resource=PRIORITY_CLASSES,
     defaults={"PriorityClass": {"preemptionPolicy": "PreemptLowerPriority"}},
@@ -46,7 +41,7 @@ PRIORITY_CLASS = Strategy(
         _leaves_room_for_system,
         FieldValidator("preemptionPolicy", required, one_of("PreemptLowerPriority", "Never")),
     ),
-    validate_update=(_keeps_value, immutable("preemptionPolicy")),
+    validate_update=(updates_forbidden("may not be changed in an update.", "value"), immutable("preemptionPolicy")),
     columns=(
         NAME,
         Column("Value", value_at("value", 0), type="integer"),

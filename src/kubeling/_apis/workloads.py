@@ -19,6 +19,8 @@ from kubeling._apis.validation.go_format import printed, printed_selector
 from kubeling._apis.validation.metadata import label_selector
 
 _SPEC = Path("spec")
+TEMPLATE_LABELS = ("spec", "template", "metadata", "labels")
+_SUBSETS_OF_REPLICAS = {f"{state}Replicas" for state in ("available", "current", "fullyLabeled", "ready", "updated")}
 
 
 def runs_forever(kind: str) -> Validator:
@@ -102,11 +104,10 @@ def _at_most(bound: str, shown_as: str, *fields: str) -> Validator:
 
 def replica_status(counts: tuple[str, ...], ready_as: str = "readyReplicas") -> Validator:
     """Validates the counts in a status, in this order. `ready_as` is what a message calls `readyReplicas`."""
-    subsets = [count for count in counts if count.endswith("Replicas") and count != "unavailableReplicas"]
     return FieldValidator(
         "status",
         not_negative(*counts),
-        _at_most("replicas", "status.replicas", *subsets),
+        _at_most("replicas", "status.replicas", *(count for count in counts if count in _SUBSETS_OF_REPLICAS)),
         _at_most("readyReplicas", ready_as, "availableReplicas"),
     )
 
@@ -127,9 +128,6 @@ def is_zero(bound: int | str) -> bool:
     if isinstance(bound, int):
         return not bound
     return not (percent_of(bound) or (bound.isascii() and bound.removeprefix("-").isdigit() and bound.strip("-0")))
-
-
-TEMPLATE_LABELS = ("spec", "template", "metadata", "labels")
 
 
 def prepare_template(new: Obj, _old: Obj | None, _ctx: WriteContext) -> Obj:

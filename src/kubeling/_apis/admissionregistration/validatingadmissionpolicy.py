@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from kubeling._apimachinery import names
-from kubeling._apimachinery.field_errors import Duplicate, FieldError, Forbidden, Invalid, Path, Required
+from kubeling._apimachinery.field_errors import FieldError, Forbidden, Invalid, Path, Required
 from kubeling._apimachinery.jsonpath import JsonPath, JsonPathError
 from kubeling._apimachinery.objects import Obj, dig, name_of
 from kubeling._apimachinery.resources import POLICIES, POLICY_BINDINGS, split_api_version
@@ -15,13 +15,25 @@ from kubeling._apis.admissionregistration import validation
 from kubeling._apis.admissionregistration.validation import evaluates_to, match_conditions, specified
 from kubeling._apis.columns import AGE, NAME, Column, count_of, derived, value_at
 from kubeling._apis.strategy import StatusSubresource, Strategy
-from kubeling._apis.validation.fields import FieldValidator, Validator, all_of, each, holds, one_of, required
+from kubeling._apis.validation.fields import (
+    FieldValidator,
+    Validator,
+    all_of,
+    distinct,
+    each,
+    holds,
+    one_of,
+    required,
+    requires,
+    when,
+)
 from kubeling._apis.validation.formats import (
     conditions,
     dns_subdomain,
     group_version,
     in_one_error,
     kind_name,
+    misplaced,
     path_segment,
     qualified_name,
 )
@@ -56,63 +68,59 @@ _identifier = holds(
 
 
 def _unless_blank(problem: str, check: Validator) -> Validator:
-    return lambda text, at: check(text, at) if text.strip() else [Invalid(at, text, problem)]
+    return when(str.strip, check, misplaced(problem))
 
 
-def _validation(scope: CelEnvironment) -> Validator:
-    is_text = evaluates_to(replace(scope, has_authorizer=False), STRING)
+def _validation(env: CelEnvironment) -> Validator:
+    is_text = evaluates_to(replace(env, has_authorizer=False), STRING)
     is_one_line = holds(lambda text: not re.search("[\n\r]", text.strip()), "message must not contain line breaks")
     return all_of(
-        FieldValidator("expression", specified("expression is not specified", evaluates_to(scope, BOOL))),
+        FieldValidator("expression", specified("expression is not specified", evaluates_to(env, BOOL))),
         FieldValidator("messageExpression", _unless_blank("must be non-empty if specified", is_text)),
         FieldValidator("message", _unless_blank("message must be non-empty if specified", is_one_line)),
         FieldValidator("reason", one_of("Forbidden", "Invalid", "RequestEntityTooLarge")),
     )
 
 
-def _audit_annotations(scope: CelEnvironment, policy_name: str) -> Validator:
-    is_text = specified("valueExpression is not specified", evaluates_to(scope, STRING, NULL))
+def _audit_annotations(env: CelEnvironment, policy_name: str) -> Validator:
+    is_text = specified("valueExpression is not specified", evaluates_to(env, STRING, NULL))
 
-    def check(annotations: list[Obj], at: Path) -> Iterator[FieldError]:
+    def count(annotations: list[Obj], at: Path) -> Iterator[FieldError]:
         if len(annotations) > _MAX_AUDIT_ANNOTATIONS:
             shown = printed(annotations, {"Key": "", "ValueExpression": ""})
             yield Invalid(at, shown, f"must not have more than {_MAX_AUDIT_ANNOTATIONS} auditAnnotations")
-        seen = set()
-        for index, annotation in enumerate(annotations):
-            key, source = annotation["key"], annotation["valueExpression"]
-            if policy_name:
-                yield from qualified_name(f"{policy_name}/{key}", at / index / "key")
-            else:
-                yield Invalid(at / index / "key", key, "requires metadata.name be non-empty")
-            if len(source.strip().encode()) > _MAX_AUDIT_EXPRESSION_BYTES:
-                problem = f"must not exceed {_MAX_AUDIT_EXPRESSION_BYTES} bytes in length"
-                yield Required(at / index / "valueExpression", problem)
-            else:
-                yield from is_text(source, at / index / "valueExpression")
-            if key in seen:
-                yield Duplicate(at / index / "key", key)
-            seen.add(key)
 
-    return check
+    def check(annotation: Obj, at: Path) -> Iterator[FieldError]:
+        key, source = annotation["key"], annotation["valueExpression"]
+        if policy_name:
+            yield from qualified_name(f"{policy_name}/{key}", at / "key")
+        else:
+            yield Invalid(at / "key", key, "requires metadata.name be non-empty")
+        if len(source.strip().encode()) > _MAX_AUDIT_EXPRESSION_BYTES:
+            yield Required(at / "valueExpression", f"must not exceed {_MAX_AUDIT_EXPRESSION_BYTES} bytes in length")
+        else:
+            yield from is_text(source, at / "valueExpression")
+
+    return all_of(count, distinct(check, key="key"))
 
 
 def _expressions(policy: Obj, root: Path) -> Iterator[FieldError]:
     spec, at = policy["spec"], root / "spec"
-    scope = CelEnvironment(params=DYN if "paramKind" in spec else None)
-    yield from FieldValidator("matchConditions", match_conditions(scope))(spec, at)
-    scope = replace(scope, variables=()) if spec.get("variables") else scope
+    env = CelEnvironment(params=DYN if "paramKind" in spec else None)
+    yield from FieldValidator("matchConditions", match_conditions(env))(spec, at)
+    env = replace(env, variables=()) if spec.get("variables") else env
     for index, variable in enumerate(spec.get("variables") or ()):
         yield from all_of(
             FieldValidator("name", specified("name is not specified", _identifier)),
-            FieldValidator("expression", specified("expression is not specified", evaluates_to(scope))),
+            FieldValidator("expression", specified("expression is not specified", evaluates_to(env))),
         )(variable, at / "variables" / index)
         if variable["expression"].strip():
-            scope = scope.with_variable(variable["name"], variable["expression"])
+            env = env.with_variable(variable["name"], variable["expression"])
     if not spec.get("validations") and not spec.get("auditAnnotations"):
         for key in ("validations", "auditAnnotations"):
             yield Required(at / key, "validations or auditAnnotations must contain at least one item")
-    yield from FieldValidator("validations", each(_validation(scope)))(spec, at)
-    yield from FieldValidator("auditAnnotations", _audit_annotations(scope, name_of(policy)))(spec, at)
+    yield from FieldValidator("validations", each(_validation(env)))(spec, at)
+    yield from FieldValidator("auditAnnotations", _audit_annotations(env, name_of(policy)))(spec, at)
 
 
 def _field_reference(reference: str, at: Path) -> Iterator[FieldError]:
@@ -159,6 +167,15 @@ def _parameters(binding: Obj) -> str:
     )
 
 
+_expression_warning = all_of(requires("warning"), FieldValidator("fieldRef", specified("", _field_reference)))
+_STATUS = StatusSubresource(
+    fixed=("metadata", "spec"),
+    validate=(
+        FieldValidator("status.typeChecking.expressionWarnings", each(_expression_warning)),
+        FieldValidator("status.conditions", conditions),
+    ),
+)
+
 POLICY = Strategy(
     resource=POLICIES,
     defaults={"ValidatingAdmissionPolicySpec": {"failurePolicy": "Fail"}, **_MATCH_DEFAULTS},
@@ -179,20 +196,7 @@ POLICY = Strategy(
         ),
         _expressions,
     ),
-    subresources=(
-        StatusSubresource(
-            fixed=("metadata", "spec"),
-            validate=(
-                FieldValidator(
-                    "status.typeChecking.expressionWarnings",
-                    each(
-                        FieldValidator("warning", required), FieldValidator("fieldRef", specified("", _field_reference))
-                    ),
-                ),
-                FieldValidator("status.conditions", conditions),
-            ),
-        ),
-    ),
+    subresources=(_STATUS,),
     columns=(
         NAME,
         Column("Validations", count_of("spec.validations"), type="integer"),
@@ -220,7 +224,7 @@ POLICY_BINDING = Strategy(
             FieldValidator(
                 "validationActions",
                 required.because("at least one validation action is required"),
-                validation.each_once(one_of("Audit", "Deny", "Warn")),
+                distinct(one_of("Audit", "Deny", "Warn")),
                 holds(
                     lambda actions: not {"Deny", "Warn"} <= set(actions),
                     "must not contain both Deny and Warn (repeating the same validation failure information in the API "

@@ -4,9 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from kubeling._apimachinery.field_errors import Duplicate, FieldError, Invalid, Path, Required, TooMany
+from kubeling._apimachinery.field_errors import FieldError, Invalid, Path, Required
 from kubeling._apimachinery.objects import Obj
-from kubeling._apis.validation.fields import FieldValidator, Validator, all_of, each, one_of, required
+from kubeling._apis.validation.fields import (
+    FieldValidator,
+    Validator,
+    all_of,
+    at_most_items,
+    distinct,
+    each,
+    non_empty,
+    one_of,
+    required,
+)
 from kubeling._apis.validation.formats import path_segment, qualified_name, wildcard_alone
 from kubeling._apis.validation.metadata import label_selector
 from kubeling._schema.cel.admission_env import CelEnvironment
@@ -23,15 +33,10 @@ selectors = all_of(
 )
 
 
-def _not_empty(text: str, at: Path) -> Iterator[FieldError]:
-    if not text:
-        yield Required(at)
-
-
 def _no_overlap(resources: list[str], at: Path) -> Iterator[FieldError]:
     earlier = set()
     for index, entry in enumerate(resources):
-        yield from _not_empty(entry, at / index)
+        yield from non_empty()(entry, at / index)
         resource, slash, subresource = entry.partition("/")
         for wider in (f"{resource}/*", f"*/{subresource}"):
             if slash and wider in earlier:
@@ -52,27 +57,13 @@ request_rule = all_of(
         each(one_of("*", "CONNECT", "CREATE", "DELETE", "UPDATE")),
     ),
     FieldValidator("apiGroups", required, wildcard_alone("API groups")),
-    FieldValidator("apiVersions", required, wildcard_alone("API versions"), each(_not_empty)),
+    FieldValidator("apiVersions", required, wildcard_alone("API versions"), each(non_empty())),
     FieldValidator("resources", required, _no_overlap),
     FieldValidator("scope", one_of("*", "Cluster", "Namespaced")),
 )
 
 
-def each_once(item_check: Validator) -> Validator:
-    """For a list of strings in which not even an empty one may repeat."""
-
-    def check(items: list[str], at: Path) -> Iterator[FieldError]:
-        seen = set()
-        for index, item in enumerate(items):
-            yield from item_check(item, at / index)
-            if item in seen:
-                yield Duplicate(at / index, item)
-            seen.add(item)
-
-    return check
-
-
-_named_rules = each(FieldValidator("resourceNames", each_once(path_segment)), request_rule)
+_named_rules = each(FieldValidator("resourceNames", distinct(path_segment)), request_rule)
 
 match_resources = all_of(
     match_policy,
@@ -81,15 +72,13 @@ match_resources = all_of(
     FieldValidator("excludeResourceRules", _named_rules),
 )
 
-_MAX_CONDITIONS = 64
 
-
-def evaluates_to(scope: CelEnvironment, *types: Type) -> Validator:
+def evaluates_to(env: CelEnvironment, *types: Type) -> Validator:
     """With no types, any will do."""
 
     def check(source: str, at: Path) -> Iterator[FieldError]:
         try:
-            found = scope.compile(source).type
+            found = env.compile(source).type
         except CompileError as error:
             yield Invalid(at, source, f"compilation failed: {error}")
             return
@@ -105,18 +94,8 @@ def specified(detail: str, check: Validator) -> Validator:
     return lambda text, at: check(text, at) if text.strip() else [Required(at, detail)]
 
 
-def match_conditions(scope: CelEnvironment) -> Validator:
-    is_boolean = specified("", evaluates_to(scope, BOOL))
-
-    def check(conditions: list[Obj], at: Path) -> Iterator[FieldError]:
-        if len(conditions) > _MAX_CONDITIONS:
-            yield TooMany(at, len(conditions), _MAX_CONDITIONS)
-        seen = set()
-        for index, condition in enumerate(conditions):
-            yield from is_boolean(condition["expression"].strip(), at / index / "expression")
-            yield from FieldValidator("name", required, qualified_name)(condition, at / index)
-            if condition["name"] and condition["name"] in seen:
-                yield Duplicate(at / index / "name", condition["name"])
-            seen.add(condition["name"])
-
-    return check
+def match_conditions(env: CelEnvironment) -> Validator:
+    is_boolean = specified("", evaluates_to(env, BOOL))
+    expression = FieldValidator("expression", lambda source, at: is_boolean(source.strip(), at))
+    name = FieldValidator("name", required, qualified_name)
+    return all_of(at_most_items(64), distinct(expression, name, key="name", ignore_empty=True))

@@ -12,7 +12,7 @@ from kubeling._apis.admissionregistration import validation
 from kubeling._apis.admissionregistration.validation import match_conditions
 from kubeling._apis.columns import AGE, NAME, Column, count_of
 from kubeling._apis.strategy import Strategy
-from kubeling._apis.validation.fields import FieldValidator, each, holds, one_of, required, unique
+from kubeling._apis.validation.fields import FieldValidator, distinct, each, holds, one_of, required
 from kubeling._apis.validation.formats import dns_subdomain
 from kubeling._apis.validation.webhook_client_config import client_config, review_versions
 from kubeling._schema.cel.admission_env import CelEnvironment
@@ -63,7 +63,7 @@ def _configuration(resource: Resource) -> Strategy:
         },
         generation_follows=("webhooks",),
         standard_finalizers=False,
-        validate=(FieldValidator("webhooks", _WEBHOOK, unique("name")),),
+        validate=(FieldValidator("webhooks", _WEBHOOK, distinct(key="name", ignore_empty=True)),),
         columns=(NAME, Column("Webhooks", count_of("webhooks"), type="integer"), AGE),
         allow_unconditional_update=False,
     )

@@ -24,6 +24,7 @@ from kubeling._apis.validation.fields import (
     immutable,
     one_of,
     required,
+    requires,
 )
 from kubeling._apis.validation.formats import in_one_error, kind_name
 from kubeling._apis.validation.go_format import printed
@@ -124,11 +125,7 @@ _extras = all_of(
 _identity = all_of(
     FieldValidator("group", required, _group_name),
     FieldValidator("scope", required, one_of("Cluster", "Namespaced")),
-    FieldValidator(
-        "names",
-        *(FieldValidator(key, required) for key in ("plural", "singular", "kind", "listKind")),
-        well_formed_names,
-    ),
+    FieldValidator("names", requires("plural", "singular", "kind", "listKind"), well_formed_names),
 )
 
 

@@ -18,45 +18,34 @@ from kubeling._schema.serializer.decoding import Decoder
 # For each source of a metric, its fields in version 1 and where version 2 has them. `!` marks a quantity that
 # version 1 writes even when it is not set.
 _Fields = Mapping[str, Mapping[str, str]]
-_NAMED = {"metricName": "metric.name"}
-_TARGET = {"targetAverageUtilization": "target.averageUtilization", "targetAverageValue": "target.averageValue"}
-_CURRENT = {"currentAverageUtilization": "current.averageUtilization", "currentAverageValue": "current.averageValue!"}
-_SPEC_FIELDS: _Fields = {
-    "object": {
-        "target": "describedObject",
-        **_NAMED,
-        "targetValue": "target.value!",
-        "selector": "metric.selector",
-        "averageValue": "target.averageValue",
-    },
-    "pods": {**_NAMED, "targetAverageValue": "target.averageValue!", "selector": "metric.selector"},
-    "resource": {"name": "name", **_TARGET},
-    "containerResource": {"name": "name", **_TARGET, "container": "container"},
-    "external": {
-        **_NAMED,
-        "metricSelector": "metric.selector",
-        "targetValue": "target.value",
-        "targetAverageValue": "target.averageValue",
-    },
-}
-_STATUS_FIELDS: _Fields = {
-    "object": {
-        "target": "describedObject",
-        **_NAMED,
-        "currentValue": "current.value!",
-        "selector": "metric.selector",
-        "averageValue": "current.averageValue",
-    },
-    "pods": {**_NAMED, "currentAverageValue": "current.averageValue!", "selector": "metric.selector"},
-    "resource": {"name": "name", **_CURRENT},
-    "containerResource": {"name": "name", **_CURRENT, "container": "container"},
-    "external": {
-        **_NAMED,
-        "metricSelector": "metric.selector",
-        "currentValue": "current.value!",
-        "currentAverageValue": "current.averageValue",
-    },
-}
+
+
+def _metric_fields(side: str) -> _Fields:
+    """`side` is "target" for the metrics in a spec, and "current" for those in a status."""
+    value, average, always = f"{side}.value", f"{side}.averageValue", "!" * (side == "current")
+    resource = {f"{side}AverageUtilization": f"{side}.averageUtilization", f"{side}AverageValue": average + always}
+    named, selector = {"metricName": "metric.name"}, {"selector": "metric.selector"}
+    return {
+        "object": {
+            "target": "describedObject",
+            **named,
+            f"{side}Value": f"{value}!",
+            **selector,
+            "averageValue": average,
+        },
+        "pods": {**named, f"{side}AverageValue": f"{average}!", **selector},
+        "resource": {"name": "name", **resource},
+        "containerResource": {"name": "name", **resource, "container": "container"},
+        "external": {
+            **named,
+            "metricSelector": "metric.selector",
+            f"{side}Value": value + always,
+            f"{side}AverageValue": average,
+        },
+    }
+
+
+_SPEC_FIELDS, _STATUS_FIELDS = _metric_fields("target"), _metric_fields("current")
 # Kubernetes writes its internal type for a behavior: capitals, and null for what is not set.
 _SCALING_RULES = {
     "StabilizationWindowSeconds": None,

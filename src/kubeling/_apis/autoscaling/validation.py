@@ -9,7 +9,17 @@ from kubeling._apimachinery.objects import Obj
 from kubeling._apimachinery.quantity import Quantity
 from kubeling._apis.core.pod.resources import container_resource_name
 from kubeling._apis.feature_gates import is_enabled
-from kubeling._apis.validation.fields import FieldValidator, Validator, all_of, at_least, each, holds, one_of, required
+from kubeling._apis.validation.fields import (
+    FieldValidator,
+    Validator,
+    all_of,
+    at_least,
+    each,
+    holds,
+    non_empty,
+    one_of,
+    required,
+)
 from kubeling._apis.validation.formats import (
     above_zero,
     dns_label,
@@ -119,20 +129,15 @@ _metric = all_of(
     FieldValidator("type", one_of(*sorted(_SOURCE_FIELDS))),
     _source,
 )
-_NO_POLICY = "must specify at least one Policy"
+_policy = all_of(
+    FieldValidator("type", one_of("Percent", "Pods")),
+    FieldValidator("value", above_zero),
+    FieldValidator("periodSeconds", above_zero, no_more_than(1800)),
+)
 _scaling_rules = all_of(
     FieldValidator("stabilizationWindowSeconds", zero_or_more, no_more_than(3600)),
     FieldValidator("selectPolicy", one_of("Disabled", "Max", "Min")),
-    FieldValidator(
-        "policies",
-        required.because(_NO_POLICY),
-        lambda policies, at: () if policies else [Required(at, _NO_POLICY)],
-        each(
-            FieldValidator("type", one_of("Percent", "Pods")),
-            FieldValidator("value", above_zero),
-            FieldValidator("periodSeconds", above_zero, no_more_than(1800)),
-        ),
-    ),
+    FieldValidator("policies", non_empty(each(_policy), detail="must specify at least one Policy"), absent=[]),
 )
 
 

@@ -5,10 +5,21 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from kubeling._apimachinery.field_errors import Duplicate, FieldError, Invalid, NotSupported, Path, Required
+from kubeling._apimachinery.field_errors import FieldError, Invalid, NotSupported, Path, Required
 from kubeling._apimachinery.objects import Obj
 from kubeling._apimachinery.text import quote
-from kubeling._apis.validation.fields import FieldValidator, Validator, all_of, at_most_items, each, one_of, required
+from kubeling._apis.validation.fields import (
+    FieldValidator,
+    Validator,
+    all_of,
+    at_most_items,
+    distinct,
+    each,
+    holds,
+    non_empty,
+    one_of,
+    required,
+)
 from kubeling._apis.validation.formats import (
     at_most_bytes,
     domain_prefixed_path,
@@ -77,8 +88,7 @@ def _index(text: str, completions: int) -> int:
 
 
 def _chosen_from(*choices: str) -> Validator:
-    detail, supported = f"valid values: [{' '.join(map(quote, choices))}]", one_of(*choices)
-    return lambda value, at: supported(value, at) if value else [Required(at, detail)]
+    return non_empty(one_of(*choices), detail=f"valid values: [{' '.join(map(quote, choices))}]")
 
 
 _INDEXED = "when completion mode is Indexed"
@@ -121,13 +131,8 @@ def _exit_codes(codes: Obj, at: Path) -> Iterator[FieldError]:
         yield Invalid(at, values, "at least one value is required")
         return
     yield from at_most_items(255)(values, at)
-    seen = set()
-    for index, code in enumerate(values):
-        if code == 0 and codes["operator"] == "In":
-            yield Invalid(at / index, code, "must not be 0 for the In operator")
-        if code in seen:
-            yield Duplicate(at / index, code)
-        seen.add(code)
+    is_failure = holds(lambda code: code or codes["operator"] != "In", "must not be 0 for the In operator")
+    yield from distinct(is_failure)(values, at)
     if values != sorted(values):
         yield Invalid(at, values, "must be ordered")
 
@@ -215,15 +220,10 @@ def _pods_end(spec: Obj, at: Path) -> Iterator[FieldError]:
         yield Invalid(at, policy, 'only "Never" is supported when podFailurePolicy is specified')
 
 
-def _controller_name(name: str, at: Path) -> Iterator[FieldError]:
-    yield from domain_prefixed_path(name, at) if name else [Required(at)]
-    yield from at_most_bytes(63)(name, at)
-
-
 job_spec = all_of(
     not_negative("parallelism", "completions", "activeDeadlineSeconds", "backoffLimit", "ttlSecondsAfterFinished"),
     not_negative("backoffLimitPerIndex", "maxFailedIndexes"),
-    FieldValidator("managedBy", _controller_name),
+    FieldValidator("managedBy", non_empty(domain_prefixed_path), at_most_bytes(63)),
     FieldValidator("completionMode", one_of("NonIndexed", "Indexed")),
     _indexes,
     _failure_policy,

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from kubeling._apimachinery.field_errors import ROOT, FieldError, Path, Required
+from kubeling._apimachinery.field_errors import FieldError, Path, Required
 from kubeling._apimachinery.objects import Obj, labels_of
 from kubeling._apimachinery.resources import ENDPOINTS
 from kubeling._apis.columns import AGE, NAME, Column, abridged, derived
 from kubeling._apis.strategy import Strategy
 from kubeling._apis.validation import formats, ip_formats
-from kubeling._apis.validation.fields import FieldValidator, all_of, each, holds
+from kubeling._apis.validation.fields import FieldValidator, all_of, each, holds, values_at
 
 _ADDRESS_LISTS = ("addresses", "notReadyAddresses")
 
@@ -39,13 +39,17 @@ def _ports(ports: list[Obj], at: Path) -> Iterator[FieldError]:
         yield from _port(port, at / index)
 
 
+_subset = all_of(
+    _has_addresses, *(FieldValidator(field, _addresses) for field in _ADDRESS_LISTS), FieldValidator("ports", _ports)
+)
+
+
 def _endpoints_warnings(endpoints: Obj, _old: Obj | None) -> Iterator[str]:
     if labels_of(endpoints).get("endpoints.kubernetes.io/managed-by") == "endpoint-controller":
         return
-    for number, subset in enumerate(endpoints.get("subsets", ())):
+    for subset, at in values_at(endpoints, "subsets"):
         for field in _ADDRESS_LISTS:
-            for index, address in enumerate(subset.get(field, ())):
-                yield from ip_formats.ip_warnings(address["ip"], ROOT / "subsets" / number / field / index / "ip")
+            yield from ip_formats.ip_warnings(subset, f"{field}.ip", at)
 
 
 def _targets(endpoints: Obj) -> str:
@@ -64,16 +68,7 @@ def _targets(endpoints: Obj) -> str:
 ENDPOINTS_STRATEGY = Strategy(
     resource=ENDPOINTS,
     defaults={"EndpointPort": {"protocol": "TCP"}},
-    validate=(
-        FieldValidator(
-            "subsets",
-            each(
-                _has_addresses,
-                *(FieldValidator(field, _addresses) for field in _ADDRESS_LISTS),
-                FieldValidator("ports", _ports),
-            ),
-        ),
-    ),
+    validate=(FieldValidator("subsets", each(_subset)),),
     warnings=_endpoints_warnings,
     columns=(NAME, Column("Endpoints", derived(_targets)), AGE),
     allow_create_on_update=True,

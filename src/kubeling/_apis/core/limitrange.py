@@ -12,7 +12,7 @@ from kubeling._apimachinery.quantity import Quantity
 from kubeling._apimachinery.resources import LIMIT_RANGES
 from kubeling._apis.core.pod.resources import container_resource_name, may_overcommit, resource_name
 from kubeling._apis.strategy import Strategy, WriteContext
-from kubeling._apis.validation.fields import FieldValidator, each_keyed
+from kubeling._apis.validation.fields import FieldValidator, distinct
 from kubeling._apis.validation.formats import qualified_name, rounded_resources
 
 _RATIO = "maxLimitRequestRatio"
@@ -95,6 +95,6 @@ LIMIT_RANGE = Strategy(
     resource=LIMIT_RANGES,
     defaults={"LimitRangeItem": _default_item},
     prepare_for_write=_named,
-    validate=(FieldValidator("spec.limits", each_keyed("type", _limit_type, _item)),),
+    validate=(FieldValidator("spec.limits", distinct(FieldValidator("type", _limit_type), key="type", then=_item)),),
     allow_create_on_update=True,
 )

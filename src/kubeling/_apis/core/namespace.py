@@ -11,7 +11,7 @@ from kubeling._apimachinery.objects import Obj, finalizers_of, is_terminating, n
 from kubeling._apimachinery.resources import NAMESPACES
 from kubeling._apis.columns import AGE, NAME, Column, value_at
 from kubeling._apis.strategy import StatusSubresource, Strategy, Subresource, Termination, WriteContext
-from kubeling._apis.validation.fields import FieldValidator, all_of, each
+from kubeling._apis.validation.fields import FieldValidator, all_of, each, each_unindexed
 from kubeling._apis.validation.formats import qualified_name
 from kubeling._apis.validation.metadata import standard_finalizer
 
@@ -31,11 +31,6 @@ def _prepare(new: Obj, old: Obj | None, _ctx: WriteContext) -> Obj:
     spec = {"finalizers": finalizers if "kubernetes" in finalizers else [*finalizers, "kubernetes"]}
     # A generated name was not known when the defaults were filled in.
     return {**with_value(new, _NAME_LABEL, name_of(new)), "spec": spec, "status": {"phase": "Active"}}
-
-
-def _finalizers_of_new(finalizers: list[str], at: Path) -> Iterator[FieldError]:
-    for finalizer in finalizers:
-        yield from _finalizer(finalizer, at)
 
 
 def _phase_follows_deletion(namespace: Obj, _at: Path) -> Iterator[FieldError]:
@@ -60,13 +55,11 @@ NAMESPACE = Strategy(
     defaults={"Namespace": _label_with_name, "NamespaceStatus": {"phase": "Active"}},
     prepare_for_write=_prepare,
     name_format=names.dns_label,
-    validate_create=(FieldValidator("spec.finalizers", _finalizers_of_new),),
+    validate_create=(FieldValidator("spec.finalizers", each_unindexed(_finalizer)),),
     subresources=(
         StatusSubresource(validate=(_phase_follows_deletion,)),
         Subresource(
-            name="finalize",
-            fixed=("status",),
-            validate=(FieldValidator("spec.finalizers", each(_finalizer)),),
+            name="finalize", fixed=("status",), validate=(FieldValidator("spec.finalizers", each(_finalizer)),)
         ),
     ),
     columns=(NAME, Column("Status", value_at("status.phase")), AGE),

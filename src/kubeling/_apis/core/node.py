@@ -17,7 +17,7 @@ from kubeling._apis.columns import AGE, NAME, Column, derived, value_at
 from kubeling._apis.core.pod.resources import resource_amount
 from kubeling._apis.strategy import StatusSubresource, Strategy, WriteContext
 from kubeling._apis.validation import formats, ip_formats
-from kubeling._apis.validation.fields import FieldValidator, all_of, each, on_update, required
+from kubeling._apis.validation.fields import FieldValidator, all_of, distinct, each, on_update, required
 from kubeling._apis.validation.metadata import list_in_annotation
 
 _ROLE_PREFIX = "node-role.kubernetes.io/"
@@ -112,12 +112,7 @@ _RULES = (
 )
 
 
-def _distinct_addresses(addresses: list[Obj], at: Path) -> Iterator[FieldError]:
-    seen = set()
-    for index, address in enumerate(addresses):
-        if (address["type"], address["address"]) in seen:
-            yield Duplicate(at / index, {"Type": address["type"], "Address": address["address"]})
-        seen.add((address["type"], address["address"]))
+_distinct_addresses = distinct(identity=lambda address: {"Type": address["type"], "Address": address["address"]})
 
 
 def _identity_is_kept(new: Obj, old: Obj) -> Iterator[FieldError]:
@@ -135,8 +130,7 @@ _unique_addresses = on_update(FieldValidator("status.addresses", _distinct_addre
 def _warnings(node: Obj, _old: Obj | None) -> Iterator[str]:
     if "externalID" in node["spec"]:
         yield "spec.externalID: this field is deprecated, and is unused by Kubernetes"
-    for index, cidr in enumerate(node["spec"].get("podCIDRs", ())):
-        yield from ip_formats.cidr_warnings(cidr, f"spec.podCIDRs[{index}]")
+    yield from ip_formats.cidr_warnings(node, "spec.podCIDRs")
 
 
 def _readiness(node: Obj) -> str:

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from kubeling._apimachinery.field_errors import FieldError, Forbidden, Invalid, Path
-from kubeling._apimachinery.objects import Obj, annotations_of, dig, edited, name_of, same
+from kubeling._apimachinery.field_errors import ROOT, FieldError, Forbidden, Invalid, Path
+from kubeling._apimachinery.objects import Obj, annotations_of, edited, name_of, same
 from kubeling._apimachinery.resources import PERSISTENT_VOLUMES
 from kubeling._apis.columns import AGE, NAME, Column, derived, value_at
 from kubeling._apis.core import persistentvolumeclaim
 from kubeling._apis.core.persistentvolume_spec import VOLUME_SPEC_DEFAULTS, iscsi_name_fits, source_of, volume_spec
-from kubeling._apis.core.pod.warnings import node_term_warnings, source_warning
+from kubeling._apis.core.pod.warnings import STABLE_NODE_LABELS, node_term_warnings, source_warning
 from kubeling._apis.strategy import StatusSubresource, Strategy, WriteContext
 from kubeling._apis.validation.fields import FieldValidator, immutable
 from kubeling._helpers.storage_class import CLASS_ANNOTATION, storage_class_of
@@ -26,13 +26,6 @@ _REMOVED_SOURCES = ("cephfs", "photonPersistentDisk", "scaleIO", "storageos", "g
 _MOUNTABLE = {
     *("gcePersistentDisk", "awsElasticBlockStore", "glusterfs", "nfs", "rbd", "quobyte", "iscsi", "cinder", "cephfs"),
     *("azureFile", "vsphereVolume", "azureDisk", "photonPersistentDisk"),
-}
-_STABLE_LABELS = {
-    "failure-domain.beta.kubernetes.io/zone": "topology.kubernetes.io/zone",
-    "failure-domain.beta.kubernetes.io/region": "topology.kubernetes.io/region",
-    "beta.kubernetes.io/instance-type": "node.kubernetes.io/instance-type",
-    "beta.kubernetes.io/arch": "kubernetes.io/arch",
-    "beta.kubernetes.io/os": "kubernetes.io/os",
 }
 
 
@@ -85,7 +78,7 @@ def _is_same_affinity(new: Any, old: Any, key: str = "") -> bool:
         return new.keys() == old.keys() and all(_is_same_affinity(new[field], old[field], field) for field in new)
     if type(new) is list and type(old) is list:
         return len(new) == len(old) and all(map(_is_same_affinity, new, old))
-    return bool(new == old or (key == "key" and _STABLE_LABELS.get(old, "") == new))
+    return bool(new == old or (key == "key" and STABLE_NODE_LABELS.get(old, "") == new))
 
 
 def _warnings(volume: Obj, _old: Obj | None) -> Iterator[str]:
@@ -98,8 +91,7 @@ def _warnings(volume: Obj, _old: Obj | None) -> Iterator[str]:
             "spec.persistentVolumeReclaimPolicy: The Recycle reclaim policy is deprecated. "
             "Instead, the recommended approach is to use dynamic provisioning."
         )
-    for index, term in enumerate(dig(spec, "nodeAffinity", "required", "nodeSelectorTerms", default=())):
-        yield from node_term_warnings(term, Path("spec.nodeAffinity.required.nodeSelectorTerms") / index)
+    yield from node_term_warnings(volume, "spec.nodeAffinity.required.nodeSelectorTerms", ROOT)
     yield from (source_warning(kind, Path("spec")) for kind in _REMOVED_SOURCES if kind in spec)
 
 

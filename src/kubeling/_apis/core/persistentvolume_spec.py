@@ -13,13 +13,24 @@ from kubeling._apis.core.pod.volume_sources import (
     STORAGE_SOURCES,
     csi_driver_name,
     iscsi_length_problem,
-    needs,
     surplus_source,
 )
-from kubeling._apis.validation.fields import FieldValidator, Validator, all_of, each_value, never, one_of, required
+from kubeling._apis.validation.fields import (
+    FieldValidator,
+    Validator,
+    all_of,
+    each_value,
+    forbids,
+    non_empty,
+    one_of,
+    required,
+    requires,
+    when,
+)
 from kubeling._apis.validation.formats import (
     dns_label,
     dns_subdomain,
+    misplaced,
     no_backsteps,
     positive_quantity,
     rounded_resources,
@@ -39,29 +50,23 @@ def _iscsi(source: Obj, at: Path) -> Iterator[FieldError]:
         yield FieldError(error.field, error.reason, error.message.removesuffix(" starting with iqn, eui, or naa"))
 
 
-def _endpoints_namespace(name: str, at: Path) -> Iterator[FieldError]:
-    if name:
-        yield from dns_label(name, at)
-    else:
-        yield Invalid(at, name, "if the endpointnamespace is set, it must be a valid namespace name")
-
-
-_secret_in_namespace = FieldValidator("secretRef", needs("namespace"))
+_endpoints_namespace = when(
+    bool, dns_label, misplaced("if the endpointnamespace is set, it must be a valid namespace name")
+)
+_secret_in_namespace = FieldValidator("secretRef", requires("namespace"))
 _csi_secret = all_of(FieldValidator("name", required, dns_subdomain), FieldValidator("namespace", required, dns_label))
 _CSI_SECRETS = ("controllerPublish", "controllerExpand", "nodePublish", "nodeExpand")
 _CHECKS: dict[str, Validator] = {
     **STORAGE_SOURCES,
     "glusterfs": all_of(STORAGE_SOURCES["glusterfs"], FieldValidator("endpointsNamespace", _endpoints_namespace)),
-    "iscsi": all_of(_iscsi, FieldValidator("secretRef", needs("name"))),
+    "iscsi": all_of(_iscsi, FieldValidator("secretRef", requires("name"))),
     "cinder": all_of(STORAGE_SOURCES["cinder"], _secret_in_namespace),
-    "azureFile": all_of(
-        STORAGE_SOURCES["azureFile"], FieldValidator("secretNamespace", lambda name, at: () if name else [Required(at)])
-    ),
+    "azureFile": all_of(STORAGE_SOURCES["azureFile"], FieldValidator("secretNamespace", non_empty())),
     "local": FieldValidator("path", required, no_backsteps),
     "storageos": all_of(STORAGE_SOURCES["storageos"], _secret_in_namespace),
     "csi": all_of(
         FieldValidator("driver", csi_driver_name),
-        needs("volumeHandle"),
+        requires("volumeHandle"),
         *(FieldValidator(f"{use}SecretRef", _csi_secret) for use in _CSI_SECRETS),
     ),
 }
@@ -138,7 +143,7 @@ def iscsi_name_fits(name: str, spec: Obj, at: Path) -> Iterator[FieldError]:
 
 
 _INLINE = "in the context of inline volumes"
-_not_inline = never(f"may not be specified {_INLINE}")
+_NOT_INLINE = f"may not be specified {_INLINE}"
 
 
 def _only(value: str, detail: str) -> Validator:
@@ -146,14 +151,13 @@ def _only(value: str, detail: str) -> Validator:
 
 
 inline_volume_spec = all_of(
-    FieldValidator("claimRef", _not_inline),
-    FieldValidator("capacity", _not_inline),
+    forbids(_NOT_INLINE, "claimRef", "capacity"),
     FieldValidator("csi", required.because(f"has to be specified {_INLINE}")),
     _access_modes,
     FieldValidator("persistentVolumeReclaimPolicy", _only("Retain", "may only be Retain")),
-    FieldValidator("nodeAffinity", _not_inline),
+    forbids(_NOT_INLINE, "nodeAffinity"),
     _one_source,
     _spares_root,
-    FieldValidator("storageClassName", _not_inline),
+    forbids(_NOT_INLINE, "storageClassName"),
     FieldValidator("volumeMode", _only("Filesystem", "may not specify volumeMode other than Filesystem")),
 )

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from kubeling._apimachinery.field_errors import FieldError, Forbidden, Invalid, Path, Required
 from kubeling._apimachinery.objects import Obj, dig
 from kubeling._apimachinery.quantity import Quantity
-from kubeling._apis.validation.fields import FieldValidator, all_of, if_set, one_of, required
+from kubeling._apis.validation.fields import FieldValidator, all_of, each_unindexed, if_set, one_of, required, requires
 from kubeling._apis.validation.formats import dns_label, dns_subdomain, positive_quantity, rounded_resources
 from kubeling._apis.validation.metadata import label_selector
 from kubeling._schema.serializer.decoding import Defaults
@@ -17,8 +17,7 @@ volume_mode = one_of("Block", "Filesystem")
 
 
 def access_modes(modes: list[str], at: Path) -> Iterator[FieldError]:
-    for mode in modes:
-        yield from _access_mode(mode, at)
+    yield from each_unindexed(_access_mode)(modes, at)
     if "ReadWriteOncePod" in modes and {"ReadOnlyMany", "ReadWriteMany", "ReadWriteOnce"}.intersection(modes):
         yield Forbidden(at, "may not use ReadWriteOncePod with other access modes")
 
@@ -37,12 +36,7 @@ def _group_fits_kind(source: Obj, at: Path) -> Iterator[FieldError]:
         yield Invalid(at, source["kind"], "must be 'PersistentVolumeClaim' when referencing the default apiGroup")
 
 
-_data_source = all_of(
-    FieldValidator("name", required),
-    FieldValidator("kind", required),
-    _group_fits_kind,
-    FieldValidator("namespace", if_set(dns_label)),
-)
+_data_source = all_of(requires("name", "kind"), _group_fits_kind, FieldValidator("namespace", if_set(dns_label)))
 
 
 def _sources_agree(spec: Obj, at: Path) -> Iterator[FieldError]:
@@ -68,12 +62,15 @@ claim_spec = all_of(
 )
 
 
+def fractional_bytes(holder: Obj, bounds: tuple[str, str], name: str, at: Path) -> Iterator[str]:
+    """Warns of an amount in `holder.resources` that is not a whole number of bytes."""
+    for bound in bounds:
+        if (amount := dig(holder, "resources", bound, name)) and Quantity.parse(amount).millis % 1000:
+            yield f'{at}.resources.{bound}[{name}]: fractional byte value "{amount}" is invalid, must be an integer'
+
+
 def claim_spec_warnings(spec: Obj, at: Path) -> Iterator[str]:
-    for bound in ("requests", "limits"):
-        amount = dig(spec, "resources", bound, "storage")
-        if amount and Quantity.parse(amount).millis % 1000:
-            place = (at / "resources" / bound).key("storage")
-            yield f'{place}: fractional byte value "{amount}" is invalid, must be an integer'
+    return fractional_bytes(spec, ("requests", "limits"), "storage", at)
 
 
 def valid_amount(amount: str, at: Path) -> Iterator[FieldError]:

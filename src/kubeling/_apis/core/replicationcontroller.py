@@ -12,7 +12,7 @@ from kubeling._apis import workloads
 from kubeling._apis.columns import Column, derived, label_list
 from kubeling._apis.core.pod.defaults import POD_SPEC_DEFAULTS
 from kubeling._apis.strategy import ScaleSubresource, StatusSubresource, Strategy
-from kubeling._apis.validation.fields import FieldValidator, all_of, required
+from kubeling._apis.validation.fields import FieldValidator, all_of, requires
 from kubeling._apis.validation.formats import not_negative
 
 
@@ -44,8 +44,7 @@ REPLICATION_CONTROLLER = Strategy(
         FieldValidator(
             "spec",
             not_negative("replicas", "minReadySeconds"),
-            FieldValidator("selector", required),
-            FieldValidator("template", required),
+            requires("selector", "template"),
             _controller_template,
         ),
     ),

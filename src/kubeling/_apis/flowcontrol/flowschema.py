@@ -15,14 +15,14 @@ from kubeling._apis.validation.fields import (
     FieldValidator,
     Validator,
     all_of,
+    distinct,
     each,
     formatted,
     holds,
     never,
     one_of,
     required,
-    run,
-    unique,
+    when,
 )
 from kubeling._apis.validation.formats import dns_label, dns_subdomain, wildcard_alone
 
@@ -40,10 +40,9 @@ def union(discriminator: str, members: Mapping[str, Validator]) -> Validator:
     return lambda struct, at: members.get(struct[discriminator], known)(struct, at)
 
 
-def _star_or(others: str, *checks: Validator) -> Validator:
-    """For a list that is only `*`, or has none."""
-    alone = wildcard_alone(others)
-    return lambda items, at: alone(items, at) if "*" in items else run(checks, items, at)
+def _star_or(others: str, check: Validator | None = None) -> Validator:
+    """Validates a list that holds either `*` alone or items that pass `check`."""
+    return when(lambda items: "*" in items, wildcard_alone(others), check)
 
 
 def mandatory_spec(specs: Mapping[str, Obj]) -> Validator:
@@ -172,7 +171,11 @@ def _dangling(schema: Obj) -> str:
 
 STATUS = StatusSubresource(
     fixed=("spec", "metadata"),
-    validate=(FieldValidator("status.conditions", unique("type"), each(FieldValidator("type", required))),),
+    validate=(
+        FieldValidator(
+            "status.conditions", distinct(key="type", ignore_empty=True), each(FieldValidator("type", required))
+        ),
+    ),
 )
 
 FLOW_SCHEMA = Strategy(

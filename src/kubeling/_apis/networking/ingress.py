@@ -12,7 +12,7 @@ from kubeling._apis.columns import AGE, NAME, Column, derived, value_at
 from kubeling._apis.core.service.helpers import INGRESS_POINTS, balancer_addresses, balancer_warnings
 from kubeling._apis.strategy import StatusSubresource, Strategy
 from kubeling._apis.validation import formats, ip_formats
-from kubeling._apis.validation.fields import FieldValidator, all_of, each, formatted, immutable, one_of, required
+from kubeling._apis.validation.fields import FieldValidator, all_of, each, formatted, immutable, one_of, required, when
 
 _CLASS_ANNOTATION = "kubernetes.io/ingress.class"
 _DOMAIN = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*"
@@ -77,8 +77,7 @@ def _path(route: Obj, at: Path) -> Iterator[FieldError]:
     yield from _backend(route["backend"], at / "backend")
 
 
-def _host(host: str, at: Path) -> Iterator[FieldError]:
-    yield from (_wildcard_domain if "*" in host else formats.dns_subdomain)(host, at)
+_host = when(lambda host: "*" in host, _wildcard_domain, formats.dns_subdomain)
 
 
 def _has_a_backend(spec: Obj, at: Path) -> Iterator[FieldError]:
@@ -141,23 +140,17 @@ def _parameters(ingress_class: Obj) -> str:
     return f"{parameters['kind']}{group}/{parameters['name']}"
 
 
+_balancer_status = FieldValidator(
+    INGRESS_POINTS, each(FieldValidator("ip", ip_formats.ip_address), FieldValidator("hostname", ip_formats.host_name))
+)
+
 INGRESS = Strategy(
     resource=INGRESSES,
     generation_follows=("spec",),
     validate=(FieldValidator("spec", _ingress_spec),),
     validate_create=(_classes_agree,),
     warnings=_warnings,
-    subresources=(
-        StatusSubresource(
-            validate=(
-                FieldValidator(
-                    INGRESS_POINTS,
-                    each(FieldValidator("ip", ip_formats.ip_address), FieldValidator("hostname", ip_formats.host_name)),
-                ),
-            ),
-            warnings=balancer_warnings,
-        ),
-    ),
+    subresources=(StatusSubresource(validate=(_balancer_status,), warnings=balancer_warnings),),
     columns=(
         NAME,
         Column("Class", value_at("spec.ingressClassName", "<none>")),

@@ -10,7 +10,7 @@ from kubeling._apimachinery.resources import Resource
 from kubeling._apis.columns import AGE, NAME, Column, derived, selector_text
 from kubeling._apis.strategy import Strategy
 from kubeling._apis.validation import formats, ip_formats
-from kubeling._apis.validation.fields import FieldValidator, all_of, each, one_of, required
+from kubeling._apis.validation.fields import FieldValidator, all_of, each, one_of, required, values_at
 from kubeling._apis.validation.metadata import label_selector
 
 # Each direction, and what it calls its peers.
@@ -74,16 +74,8 @@ def _policy_types(types: list[str], at: Path) -> Iterator[FieldError]:
 
 def _warnings(policy: Obj, _old: Obj | None) -> Iterator[str]:
     for direction, peers in _DIRECTIONS.items():
-        for number, rule in enumerate(policy["spec"].get(direction, ())):
-            for index, peer in enumerate(rule.get(peers, ())):
-                if block := peer.get("ipBlock"):
-                    yield from _block_warnings(block, Path("spec") / direction / number / peers / index / "ipBlock")
-
-
-def _block_warnings(block: Obj, at: Path) -> Iterator[str]:
-    yield from ip_formats.cidr_warnings(block["cidr"], at / "cidr")
-    for index, text in enumerate(block.get("except", ())):
-        yield from ip_formats.cidr_warnings(text, at / "except" / index)
+        for block, at in values_at(policy, f"spec.{direction}.{peers}.ipBlock"):
+            yield from ip_formats.cidr_warnings(block, "cidr", at) + ip_formats.cidr_warnings(block, "except", at)
 
 
 NETWORK_POLICY = Strategy(

@@ -37,15 +37,17 @@ from kubeling._apis.validation.fields import (
     FieldValidator,
     Validator,
     all_of,
+    distinct,
     each,
     formatted,
     holds,
     immutable,
     one_of,
     required,
+    requires,
     run,
 )
-from kubeling._apis.validation.formats import at_most_bytes, distinct, dns_label, dns_subdomain
+from kubeling._apis.validation.formats import at_most_bytes, dns_label, dns_subdomain
 from kubeling._apis.validation.metadata import template_metadata
 
 _CLAIMS = Resource("resource.k8s.io", "v1", "resourceclaims", "ResourceClaim")
@@ -94,7 +96,7 @@ _wanted = all_of(
 )
 _FORMS = (
     FieldValidator("exactly", _wanted),
-    FieldValidator("firstAvailable", at_most(8, FieldValidator("name", dns_label), _wanted), distinct("name")),
+    FieldValidator("firstAvailable", at_most(8, FieldValidator("name", dns_label), _wanted), distinct(key="name")),
 )
 
 
@@ -140,7 +142,7 @@ def _constrained_attribute(constraint: Obj, at: Path) -> Iterator[FieldError]:
 def _devices(devices: Obj, at: Path) -> list[FieldError]:
     requests = _requests_in(devices)
     rules = (
-        FieldValidator("requests", at_most(32, FieldValidator("name", dns_label), _one_form), distinct("name")),
+        FieldValidator("requests", at_most(32, FieldValidator("name", dns_label), _one_form), distinct(key="name")),
         FieldValidator("constraints", at_most(32, requests, _constrained_attribute)),
         FieldValidator("config", at_most(32, requests, OPAQUE)),
     )
@@ -182,11 +184,7 @@ _reported = all_of(
     ),
 )
 _RESERVATIONS = FieldValidator(
-    "status.reservedFor",
-    at_most(
-        256, FieldValidator("resource", required), FieldValidator("name", required), FieldValidator("uid", required)
-    ),
-    distinct("uid"),
+    "status.reservedFor", at_most(256, requires("resource", "name", "uid")), distinct(key="uid")
 )
 
 
@@ -200,7 +198,7 @@ def _reported_devices(claim: Obj, at: Path) -> Iterator[FieldError]:
                 {key: entry[key] for key in ("driver", "pool", "device")},
                 "must be an allocated device in the claim",
             )
-    yield from distinct("deviceID", _device_id)(entries, at)
+    yield from distinct(key="deviceID", identity=_device_id)(entries, at)
 
 
 def _reservations_fit(new: Obj, old: Obj) -> Iterator[FieldError]:

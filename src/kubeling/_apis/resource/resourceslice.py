@@ -13,15 +13,8 @@ from kubeling._apis.core.pod.scheduling import node_selector
 from kubeling._apis.feature_gates import without_disabled_fields
 from kubeling._apis.resource.validation import DRIVER, at_most, attribute_name, pool_name
 from kubeling._apis.strategy import Strategy, WriteContext
-from kubeling._apis.validation.fields import FieldValidator, all_of, holds, if_set, immutable, required
-from kubeling._apis.validation.formats import (
-    above_zero,
-    at_most_bytes,
-    distinct,
-    dns_label,
-    dns_subdomain,
-    zero_or_more,
-)
+from kubeling._apis.validation.fields import FieldValidator, all_of, distinct, holds, if_set, immutable, required
+from kubeling._apis.validation.formats import above_zero, at_most_bytes, dns_label, dns_subdomain, zero_or_more
 
 _MAX_PROPERTIES = 32
 _ONE_PLACE = "exactly one of `nodeName`, `nodeSelector`, `allNodes`, `perDeviceNodeSelection` is required"
@@ -92,7 +85,7 @@ _SPEC = FieldValidator(
     FieldValidator(
         "devices",
         at_most(128, FieldValidator("name", dns_label), _named_properties),
-        distinct("name"),
+        distinct(key="name"),
     ),
 )
 

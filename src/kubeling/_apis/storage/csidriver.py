@@ -10,7 +10,7 @@ from kubeling._apimachinery.resources import Resource
 from kubeling._apis.columns import AGE, NAME, Column, boolean_column, derived
 from kubeling._apis.feature_gates import without_disabled_fields
 from kubeling._apis.strategy import Strategy, WriteContext
-from kubeling._apis.validation.fields import FieldValidator, immutable, one_of
+from kubeling._apis.validation.fields import FieldValidator, each_unindexed, immutable, one_of
 from kubeling._apis.validation.formats import token_lifetime
 
 _DRIVER_DEFAULTS = {
@@ -40,10 +40,6 @@ def _token_requests(requests: list[Obj], at: Path) -> Iterator[FieldError]:
         seen.add(request["audience"])
 
 
-def _lifecycle_modes(modes: list[str], at: Path) -> list[FieldError]:
-    return [error for mode in modes for error in one_of("Persistent", "Ephemeral")(mode, at)]
-
-
 def _keeps_attaching(new: Obj, old: Obj) -> Iterator[FieldError]:
     if new["spec"]["attachRequired"] != old["spec"]["attachRequired"]:
         yield Invalid("spec.attachedRequired", new["spec"]["attachRequired"], "field is immutable")
@@ -61,7 +57,7 @@ CSI_DRIVER = Strategy(
     validate=(
         FieldValidator("spec.fsGroupPolicy", one_of("File", "None", "ReadWriteOnceWithFSType")),
         FieldValidator("spec.tokenRequests", _token_requests),
-        FieldValidator("spec.volumeLifecycleModes", _lifecycle_modes),
+        FieldValidator("spec.volumeLifecycleModes", each_unindexed(one_of("Persistent", "Ephemeral"))),
     ),
     validate_update=(_keeps_attaching, immutable("spec.volumeLifecycleModes")),
     columns=(

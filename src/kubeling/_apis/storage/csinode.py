@@ -10,7 +10,7 @@ from kubeling._apimachinery.resources import Resource
 from kubeling._apis.columns import AGE, NAME, Column, count_of
 from kubeling._apis.core.pod.volume_sources import csi_driver_name
 from kubeling._apis.strategy import Strategy
-from kubeling._apis.validation.fields import FieldValidator, all_of, holds, required
+from kubeling._apis.validation.fields import FieldValidator, all_of, distinct, holds, required
 from kubeling._apis.validation.formats import non_negative, qualified_name
 
 
@@ -31,16 +31,6 @@ _node_driver = all_of(
 )
 
 
-def _node_drivers(drivers: list[Obj], at: Path) -> Iterator[FieldError]:
-    seen = set()
-    for index, driver in enumerate(drivers):
-        yield from _node_driver(driver, at / index)
-        if driver["name"] in seen:
-            yield Duplicate(at / index / "name", driver["name"])
-        seen.add(driver["name"])
-        yield from _topology_keys(driver, at / index)
-
-
 def _keeps_drivers(new: Obj, old: Obj) -> Iterator[FieldError]:
     """A driver may come and go, but not change."""
     before = {driver["name"]: driver for driver in old["spec"]["drivers"] or ()}
@@ -51,7 +41,7 @@ def _keeps_drivers(new: Obj, old: Obj) -> Iterator[FieldError]:
 
 CSI_NODE = Strategy(
     resource=Resource("storage.k8s.io", "v1", "csinodes", "CSINode", False),
-    validate=(FieldValidator("spec.drivers", _node_drivers),),
+    validate=(FieldValidator("spec.drivers", distinct(_node_driver, key="name", then=_topology_keys)),),
     validate_update=(_keeps_drivers,),
     columns=(NAME, Column("Drivers", count_of("spec.drivers"), type="integer"), AGE),
     allow_unconditional_update=False,

@@ -6,18 +6,17 @@ from collections.abc import Iterator
 
 from kubeling._apimachinery.objects import NOTHING, Obj
 from kubeling._apimachinery.resources import Resource
-from kubeling._apis.core.pod.warnings import DEPRECATED_NODE_LABELS
+from kubeling._apis.core.pod.warnings import DEPRECATED_NODE_LABELS, deprecated_label_warning
 from kubeling._apis.strategy import Strategy
-from kubeling._apis.validation.fields import FieldValidator, immutable
+from kubeling._apis.validation.fields import FieldValidator, immutable, values_at
 from kubeling._apis.validation.formats import dns_subdomain, non_negative_quantity
 from kubeling._apis.validation.metadata import label_selector
 
 
 def _selector_warnings(capacity: Obj, _old: Obj | None) -> Iterator[str]:
     selector = capacity.get("nodeTopology", NOTHING)
-    for index, requirement in enumerate(selector.get("matchExpressions", ())):
-        if advice := DEPRECATED_NODE_LABELS.get(key := requirement["key"]):
-            yield f"nodeTopology.matchExpressions[{index}].key: {key} is {advice}"
+    for key, at in values_at(capacity, "nodeTopology.matchExpressions.key"):
+        yield from deprecated_label_warning(key, at)
     for key in DEPRECATED_NODE_LABELS.keys() & selector.get("matchLabels", ()):
         yield f"nodeTopology.matchLabels.{key}: {DEPRECATED_NODE_LABELS[key]}"
 

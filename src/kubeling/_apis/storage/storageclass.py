@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from kubeling._apimachinery.field_errors import Duplicate, FieldError, Forbidden, Invalid, Path, TooLong
+from kubeling._apimachinery.field_errors import Duplicate, FieldError, Invalid, Path, TooLong
 from kubeling._apimachinery.objects import Obj, name_of
 from kubeling._apimachinery.resources import STORAGE_CLASSES, VOLUME_ATTRIBUTES_CLASSES
 from kubeling._apis.columns import AGE, NAME, Column, derived, value_at
@@ -14,18 +14,20 @@ from kubeling._apis.core.pod.warnings import DEPRECATED_NODE_LABELS
 from kubeling._apis.strategy import Strategy
 from kubeling._apis.validation.fields import (
     FieldValidator,
-    UpdateValidator,
     all_of,
+    distinct,
     if_set,
     immutable,
     one_of,
     required,
-    unique,
+    updates_forbidden,
+    values_at,
 )
 from kubeling._apis.validation.formats import qualified_name
 from kubeling._helpers.storage_class import is_marked_default
 
 _MOST_PARAMETERS, _MOST_PARAMETER_BYTES = 512, 256 * 1024
+_NO_UPDATES = "updates to {} are forbidden."
 
 
 def _provisioner(name: str, at: Path) -> Iterator[FieldError]:
@@ -42,7 +44,9 @@ def _parameters(parameters: Obj, at: Path) -> Iterator[FieldError]:
         yield TooLong(at, _MOST_PARAMETER_BYTES)
 
 
-_requirement = all_of(FieldValidator("values", required, unique()), FieldValidator("key", qualified_name))
+_requirement = all_of(
+    FieldValidator("values", required, distinct(ignore_empty=True)), FieldValidator("key", qualified_name)
+)
 
 
 def _topologies(terms: list[Obj], at: Path) -> Iterator[FieldError]:
@@ -61,17 +65,10 @@ def _topologies(terms: list[Obj], at: Path) -> Iterator[FieldError]:
         seen.append(wanted)
 
 
-def _kept(*fields: str) -> UpdateValidator:
-    return lambda new, old: [
-        Forbidden(field, f"updates to {field} are forbidden.") for field in fields if new.get(field) != old.get(field)
-    ]
-
-
 def _topology_warnings(storage_class: Obj, _old: Obj | None) -> Iterator[str]:
-    for index, term in enumerate(storage_class.get("allowedTopologies", ())):
-        for position, requirement in enumerate(term.get("matchLabelExpressions", ())):
-            if advice := DEPRECATED_NODE_LABELS.get(requirement["key"]):
-                yield f"allowedTopologies[{index}].matchLabelExpressions[{position}].key: {advice}"
+    for key, at in values_at(storage_class, "allowedTopologies.matchLabelExpressions.key"):
+        if advice := DEPRECATED_NODE_LABELS.get(key):
+            yield f"{at}: {advice}"
 
 
 def _marked_name(storage_class: Obj) -> str:
@@ -88,7 +85,10 @@ STORAGE_CLASS = Strategy(
         FieldValidator("volumeBindingMode", one_of("Immediate", "WaitForFirstConsumer")),
         FieldValidator("allowedTopologies", _topologies),
     ),
-    validate_update=(_kept("parameters", "provisioner", "reclaimPolicy"), immutable("volumeBindingMode")),
+    validate_update=(
+        updates_forbidden(_NO_UPDATES, "parameters", "provisioner", "reclaimPolicy"),
+        immutable("volumeBindingMode"),
+    ),
     warnings=_topology_warnings,
     columns=(
         replace(NAME, cell=derived(_marked_name)),
@@ -107,7 +107,7 @@ VOLUME_ATTRIBUTES_CLASS = Strategy(
         FieldValidator("driverName", required, _provisioner),
         FieldValidator("parameters", required.because("must contain at least one key/value pair"), _parameters),
     ),
-    validate_update=(_kept("driverName", "parameters"),),
+    validate_update=(updates_forbidden(_NO_UPDATES, "driverName", "parameters"),),
     columns=(NAME, Column("DriverName", value_at("driverName")), AGE),
     delete_returns_object=True,
 )

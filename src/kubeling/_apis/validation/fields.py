@@ -100,6 +100,16 @@ def if_set(*checks: Validator) -> Validator:
     return lambda value, at: run(checks, value, at) if value else ()
 
 
+def non_empty(*checks: Validator, detail: str = "") -> Validator:
+    """Reports an empty value as missing, and validates any other."""
+    return lambda value, at: run(checks, value, at) if value else [Required(at, detail)]
+
+
+def when(condition: Callable[[Any], object], check: Validator | None, otherwise: Validator | None = None) -> Validator:
+    """Chooses a validator by a condition on the value."""
+    return lambda value, at: chosen(value, at) if (chosen := check if condition(value) else otherwise) else ()
+
+
 def each(*checks: Validator) -> Validator:
     """For every item of a list."""
     check = all_of(*checks)
@@ -109,6 +119,11 @@ def each(*checks: Validator) -> Validator:
 def each_value(*checks: Validator) -> Validator:
     """For every value of a map."""
     return lambda entries, at: [error for key, item in entries.items() for error in run(checks, item, at.key(key))]
+
+
+def each_unindexed(*checks: Validator) -> Validator:
+    """Validates every item of a list, where Kubernetes leaves the index out of the errors' paths."""
+    return lambda items, at: [error for item in items for error in run(checks, item, at)]
 
 
 def formatted(format_: Format) -> Validator:
@@ -141,32 +156,35 @@ def never(detail: str) -> Validator:
     return lambda _value, at: [Forbidden(at, detail)]
 
 
-def unique(key: str | None = None) -> Validator:
-    """No two items of a list are equal, or have the same value under `key`."""
+def requires(*fields: str) -> Validator:
+    return all_of(*(FieldValidator(field, required) for field in fields))
+
+
+def forbids(detail: str, *fields: str) -> Validator:
+    return all_of(*(FieldValidator(field, never(detail)) for field in fields))
+
+
+def distinct(
+    *checks: Validator,
+    key: str = "",
+    identity: Callable[[Any], object] | None = None,
+    ignore_empty: bool = False,
+    then: Validator | None = None,
+) -> Validator:
+    """Reports each item of a list that repeats an earlier one, as a whole, in its `key` or in its `identity`.
+
+    Errors are listed item by item: first those of `checks`, then the repeat, then those of `then`.
+    """
 
     def check(items: list[Any], at: Path) -> Iterator[FieldError]:
         seen = set()
         for index, item in enumerate(items):
-            value = item if key is None else item.get(key)
-            if value and value in seen:
-                yield Duplicate(at / index if key is None else at / index / key, value)
-            seen.add(value)
-
-    return check
-
-
-def each_keyed(key: str, key_check: Validator, *checks: Validator) -> Validator:
-    """For every item of a list: its key, that no earlier item has it, and the rest. Unlike `unique`, "" counts."""
-    check_item = all_of(*checks)
-
-    def check(items: list[Obj], at: Path) -> Iterator[FieldError]:
-        seen = set()
-        for index, item in enumerate(items):
-            yield from key_check(item[key], at / index / key)
-            if item[key] in seen:
-                yield Duplicate(at / index / key, item[key])
-            seen.add(item[key])
-            yield from check_item(item, at / index)
+            yield from run(checks, item, at / index)
+            value = identity(item) if identity else item.get(key, "") if key else item
+            if repr(value) in seen and (value or not ignore_empty):
+                yield Duplicate(at / index / key if key else at / index, value)
+            seen.add(repr(value))
+            yield from then(item, at / index) if then else ()
 
     return check
 
@@ -186,3 +204,24 @@ def immutable(*paths: str) -> UpdateValidator:
                 yield Invalid(path, "" if value is None and type(before) is str else value, "field is immutable")
 
     return check
+
+
+def updates_forbidden(detail: str, *paths: str) -> UpdateValidator:
+    """As `immutable`, where Kubernetes calls the change forbidden. `{}` in `detail` stands for the path."""
+    return lambda new, old: [
+        Forbidden(path, detail.format(path))
+        for path in paths
+        if dig(new, *path.split(".")) != dig(old, *path.split("."))
+    ]
+
+
+def values_at(value: Any, path: str, at: Path = ROOT) -> Iterator[tuple[Any, Path]]:
+    """Every value at a dotted path, with where it is. The path passes through lists, and ends at their items."""
+    key, _, rest = path.partition(".")
+    if type(value) is list:
+        for index, item in enumerate(value):
+            yield from values_at(item, path, at / index)
+    elif not key:
+        yield value, at
+    elif value.get(key) is not None:
+        yield from values_at(value[key], rest, at / key)

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Hashable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
 
 from kubeling._apimachinery import names
-from kubeling._apimachinery.field_errors import Duplicate, FieldError, Invalid, Path, TooLong
+from kubeling._apimachinery.field_errors import FieldError, Invalid, Path, TooLong
 from kubeling._apimachinery.objects import Obj
 from kubeling._apimachinery.quantity import Quantity, rounded_to_millis
 from kubeling._apis.validation.fields import (
@@ -16,12 +15,12 @@ from kubeling._apis.validation.fields import (
     all_of,
     at_least,
     between,
+    distinct,
     each,
     formatted,
     holds,
     one_of,
     required,
-    unique,
 )
 
 dns_label = formatted(names.dns_label)
@@ -59,20 +58,6 @@ def not_negative(*fields: str) -> Validator:
     return lambda obj, at: [
         error for key in fields if obj.get(key, 0) < 0 for error in non_negative(obj[key], at / key)
     ]
-
-
-def distinct(key: str = "", identity: Callable[[Any], Hashable] | None = None) -> Validator:
-    """No two items are equal, or have the same `key`, or the same `identity`. Empty values count too."""
-
-    def check(items: list[Any], at: Path) -> Iterator[FieldError]:
-        seen = set()
-        for index, item in enumerate(items):
-            value = identity(item) if identity else item[key] if key else item
-            if value in seen:
-                yield Duplicate(at / index / key if key else at / index, value)
-            seen.add(value)
-
-    return check
 
 
 def wildcard_alone(others: str) -> Validator:
@@ -198,7 +183,7 @@ _reason = names.matching(
 
 # A list of meta/v1 Condition.
 conditions = all_of(
-    unique("type"),
+    distinct(key="type", ignore_empty=True),
     each(
         FieldValidator("type", qualified_name),
         FieldValidator("status", one_of("False", "True", "Unknown")),

@@ -7,9 +7,10 @@ from collections.abc import Callable, Iterator
 from functools import lru_cache
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_interface
 
-from kubeling._apimachinery.field_errors import FieldError, Invalid, Path
+from kubeling._apimachinery.field_errors import ROOT, FieldError, Invalid, Path
+from kubeling._apimachinery.objects import Obj
 from kubeling._apimachinery.text import quote
-from kubeling._apis.validation.fields import all_of, holds
+from kubeling._apis.validation.fields import all_of, holds, values_at
 from kubeling._apis.validation.formats import dns_subdomain
 
 _Address = IPv4Address | IPv6Address
@@ -57,9 +58,8 @@ def is_dual_stack(cidrs: list[str]) -> bool:
     return sorted(network.version if network else 0 for network in map(parse_cidr, cidrs)) == [4, 6]
 
 
-def ip_address(text: str, at: Path) -> Iterator[FieldError]:
-    if parse_ip(text) is None:
-        yield Invalid(at, text, _NOT_AN_IP)
+ip_address = holds(parse_ip, _NOT_AN_IP)
+cidr = holds(parse_cidr, _NOT_A_CIDR)
 
 
 def canonical_ip_address(text: str, at: Path) -> Iterator[FieldError]:
@@ -97,11 +97,6 @@ not_an_ip_address = holds(lambda text: not parse_ip(text), "must be a DNS name, 
 host_name = all_of(dns_subdomain, not_an_ip_address)
 
 
-def cidr(text: str, at: Path) -> Iterator[FieldError]:
-    if parse_cidr(text) is None:
-        yield Invalid(at, text, _NOT_A_CIDR)
-
-
 def canonical_cidr(text: str, at: Path) -> Iterator[FieldError]:
     if (network := parse_cidr(text)) is None:
         yield Invalid(at, text, _NOT_A_CIDR)
@@ -119,7 +114,7 @@ def _is_padded_cidr(text: str) -> bool:
     return _without_padding(text) != text or ("/0" in text and not text.endswith("/0"))
 
 
-def ip_warnings(text: str, at: str) -> Iterator[str]:
+def _ip_warnings(text: str, at: str) -> Iterator[str]:
     address = parse_ip(text)
     if address is None or str(address) == text:
         return
@@ -129,7 +124,7 @@ def ip_warnings(text: str, at: str) -> Iterator[str]:
         yield f'{at}: IPv6 address {quote(text)} should be in RFC 5952 canonical format ("{address}")'
 
 
-def cidr_warnings(text: str, at: str) -> Iterator[str]:
+def _cidr_warnings(text: str, at: str) -> Iterator[str]:
     network, address = parse_cidr(text), parse_ip(text.partition("/")[0])
     if network is None or str(network) == text:
         return
@@ -140,3 +135,12 @@ def cidr_warnings(text: str, at: str) -> Iterator[str]:
         yield f'{at}: non-standard CIDR value {quote(text)} {_FUTURE}: use "{network}"'
     elif address == network.network_address:
         yield f'{at}: IPv6 CIDR value {quote(text)} should be in RFC 5952 canonical format ("{network}")'
+
+
+def ip_warnings(obj: Obj, path: str, at: Path = ROOT) -> list[str]:
+    """Warns of every oddly spelled address at a path of `values_at`."""
+    return [warning for text, here in values_at(obj, path, at) for warning in _ip_warnings(text, here)]
+
+
+def cidr_warnings(obj: Obj, path: str, at: Path = ROOT) -> list[str]:
+    return [warning for text, here in values_at(obj, path, at) for warning in _cidr_warnings(text, here)]

@@ -10,7 +10,7 @@ from kubeling._apimachinery import names
 from kubeling._apimachinery.field_errors import FieldError, Invalid, Path, Required
 from kubeling._apimachinery.objects import Obj
 from kubeling._apimachinery.text import quote
-from kubeling._apis.validation.fields import FieldValidator, Validator, all_of, formatted, holds
+from kubeling._apis.validation.fields import FieldValidator, Validator, all_of, formatted, holds, non_empty
 
 _FORM = "; desired format: https://host[/path]"
 
@@ -93,7 +93,7 @@ def client_config(config: Obj, at: Path) -> Iterator[FieldError]:
 
 
 def review_versions(if_none: str) -> Validator:
-    return lambda versions, at: _version_errors(versions, at) if versions else [Required(at, if_none)]
+    return non_empty(_version_errors, detail=if_none)
 
 
 def _version_errors(versions: list[str], at: Path) -> Iterator[FieldError]:

@@ -16,7 +16,16 @@ from kubeling._apimachinery.field_errors import (
 )
 from kubeling._apimachinery.objects import Obj
 from kubeling._apis.core.pod import env, probes, resources, security_context, volume_mounts
-from kubeling._apis.validation.fields import FieldValidator, all_of, each, holds, never, one_of, required
+from kubeling._apis.validation.fields import (
+    FieldValidator,
+    all_of,
+    each,
+    forbids,
+    holds,
+    non_empty,
+    one_of,
+    required,
+)
 from kubeling._apis.validation.formats import dns_label, port_name, port_number, protocol
 from kubeling._helpers.pods import containers_of, is_sidecar
 
@@ -26,7 +35,11 @@ _NOT_EPHEMERAL = "cannot be set for an Ephemeral Container"
 trimmed_image = FieldValidator(
     "image", holds(lambda image: image == image.strip(), "must not have leading or trailing whitespace")
 )
-_port = all_of(FieldValidator("hostPort", port_number), FieldValidator("protocol", protocol))
+_port = all_of(
+    FieldValidator("containerPort", non_empty(port_number)),
+    FieldValidator("hostPort", port_number),
+    FieldValidator("protocol", protocol),
+)
 
 
 def _ports(ports: list[Obj], at: Path) -> Iterator[FieldError]:
@@ -39,10 +52,6 @@ def _ports(ports: list[Obj], at: Path) -> Iterator[FieldError]:
             elif name in names:
                 yield Duplicate(here / "name", name)
             names.add(name)
-        if number := port["containerPort"]:
-            yield from port_number(number, here / "containerPort")
-        else:
-            yield Required(here / "containerPort")
         yield from _port(port, here)
 
 
@@ -79,18 +88,11 @@ _identity_and_environment = all_of(
     FieldValidator("envFrom", env.env_from),
 )
 _pull_policy = FieldValidator("imagePullPolicy", one_of("Always", "IfNotPresent", "Never"))
-_runs_to_completion = all_of(
-    *(
-        FieldValidator(key, never("may not be set for init containers without restartPolicy=Always"))
-        for key in ("lifecycle", *_PROBES)
-    )
-)
-_no_sub_paths = FieldValidator(
-    "volumeMounts", each(*(FieldValidator(key, never(_NOT_EPHEMERAL)) for key in ("subPath", "subPathExpr")))
-)
+_runs_to_completion = forbids("may not be set for init containers without restartPolicy=Always", "lifecycle", *_PROBES)
+_no_sub_paths = FieldValidator("volumeMounts", each(forbids(_NOT_EPHEMERAL, "subPath", "subPathExpr")))
 
 
-class ContainerChecks:
+class ContainerValidator:
     """For the containers of one pod spec, whose names are unique across all three lists."""
 
     def __init__(self, spec: Obj, at: Path, volumes: Mapping[str, Obj]) -> None:

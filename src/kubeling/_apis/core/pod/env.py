@@ -8,7 +8,7 @@ from kubeling._apimachinery import names
 from kubeling._apimachinery.field_errors import FieldError, Invalid, Path
 from kubeling._apimachinery.objects import Obj
 from kubeling._apis.core.pod.downward_api import IDENTITY_FIELDS, field_reference, resource_reference
-from kubeling._apis.validation.fields import FieldValidator, all_of, each, formatted, holds, required
+from kubeling._apis.validation.fields import FieldValidator, all_of, each, formatted, holds, required, when
 from kubeling._apis.validation.formats import config_key, dns_subdomain
 from kubeling._apis.validation.metadata import as_prefix
 
@@ -41,7 +41,7 @@ def _value_from(variable: Obj, at: Path) -> Iterator[FieldError]:
 
 
 _named = FieldValidator("name", required, _name)
-env = each(_named, lambda variable, at: _value_from(variable, at) if "valueFrom" in variable else ())
+env = each(_named, when(lambda variable: "valueFrom" in variable, _value_from))
 
 # Kubernetes judges this name as a prefix.
 _source_name = formatted(lambda name: names.dns_subdomain(as_prefix(name)))

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from kubeling._apimachinery import names
 from kubeling._apimachinery.field_errors import FieldError, Invalid, Path, Required
 from kubeling._apimachinery.objects import Obj
-from kubeling._apis.validation.fields import FieldValidator, all_of, each, holds
+from kubeling._apis.validation.fields import FieldValidator, all_of, each, holds, values_at
 from kubeling._apis.validation.formats import dns_subdomain
 from kubeling._apis.validation.ip_formats import ip_address
 
@@ -26,10 +26,6 @@ def _search(domain: str, at: Path) -> list[FieldError]:
     return [Invalid(at, name, problem) for problem in _search_problems(name) if domain != "."]
 
 
-def _option(option: Obj, at: Path) -> list[FieldError]:
-    return [] if "name" in option else [Required(at, "must not be empty")]
-
-
 _dns_config = all_of(
     FieldValidator(
         "nameservers",
@@ -45,7 +41,7 @@ _dns_config = all_of(
         ),
         each(_search),
     ),
-    FieldValidator("options", each(_option)),
+    FieldValidator("options", each(lambda option, at: () if "name" in option else [Required(at, "must not be empty")])),
 )
 host_aliases = each(FieldValidator("ip", ip_address), FieldValidator("hostnames", each(dns_subdomain)))
 
@@ -63,10 +59,6 @@ def dns(spec: Obj, at: Path) -> Iterator[FieldError]:
 
 
 def host_network_ports(spec: Obj, at: Path, is_pod: bool) -> Iterator[FieldError]:
-    if "hostNetwork" not in spec:
-        return
-    for position, container in enumerate(spec["containers"] or ()):
-        for index, port in enumerate(container.get("ports", ())):
-            number, here = port.get("hostPort", 0), at / "containers" / position / "ports" / index
-            if number != port["containerPort"] and (number or is_pod):
-                yield Invalid(here / "hostPort", number, "must match `containerPort` when `hostNetwork` is true")
+    for port, here in values_at(spec, "containers.ports", at) if "hostNetwork" in spec else ():
+        if (number := port.get("hostPort", 0)) != port["containerPort"] and (number or is_pod):
+            yield Invalid(here / "hostPort", number, "must match `containerPort` when `hostNetwork` is true")

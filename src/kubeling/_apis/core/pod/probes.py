@@ -7,17 +7,23 @@ from collections.abc import Iterator
 from kubeling._apimachinery import names
 from kubeling._apimachinery.field_errors import FieldError, Forbidden, Invalid, Path, Required
 from kubeling._apimachinery.objects import Obj
-from kubeling._apis.validation.fields import FieldValidator, Validator, all_of, holds, one_of, required
+from kubeling._apis.validation.fields import (
+    FieldValidator,
+    Validator,
+    all_of,
+    each_unindexed,
+    formatted,
+    holds,
+    one_of,
+    required,
+)
 from kubeling._apis.validation.formats import misplaced, not_negative, port_number, port_number_or_name, positive
 
-_header_problems = names.matching(
-    "[-A-Za-z0-9]+", "a valid HTTP header must consist of alphanumeric characters or '-'", "X-Header-Name"
+_header_name = formatted(
+    names.matching(
+        "[-A-Za-z0-9]+", "a valid HTTP header must consist of alphanumeric characters or '-'", "X-Header-Name"
+    )
 )
-
-
-def _headers(headers: list[Obj], at: Path) -> Iterator[FieldError]:
-    for header in headers:
-        yield from (Invalid(at, header["name"], problem) for problem in _header_problems(header["name"]))
 
 
 _ACTIONS: dict[str, Validator] = {
@@ -25,7 +31,7 @@ _ACTIONS: dict[str, Validator] = {
     "httpGet": all_of(
         FieldValidator("port", port_number_or_name),
         FieldValidator("scheme", one_of("HTTP", "HTTPS")),
-        FieldValidator("httpHeaders", _headers),
+        FieldValidator("httpHeaders", each_unindexed(lambda header, at: _header_name(header["name"], at))),
     ),
     "tcpSocket": FieldValidator("port", port_number_or_name),
     "grpc": FieldValidator("port", port_number),
@@ -45,11 +51,7 @@ def _one_action(handler: Obj, at: Path) -> Iterator[FieldError]:
 _COUNTS = ("initialDelaySeconds", "timeoutSeconds", "periodSeconds", "successThreshold", "failureThreshold")
 
 
-_probe = (
-    _one_action,
-    not_negative(*_COUNTS),
-    FieldValidator("terminationGracePeriodSeconds", positive),
-)
+_probe = (_one_action, not_negative(*_COUNTS), FieldValidator("terminationGracePeriodSeconds", positive))
 _succeeds_once = FieldValidator("successThreshold", holds(lambda count: count == 1, "must be 1"))
 _kills_nothing = FieldValidator("terminationGracePeriodSeconds", misplaced("must not be set for readinessProbes"))
 

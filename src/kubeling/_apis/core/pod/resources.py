@@ -24,19 +24,10 @@ from kubeling._helpers.pods import containers_of
 
 _COMPUTE = ("cpu", "memory")
 _CONTAINER_RESOURCES = frozenset((*_COMPUTE, "ephemeral-storage"))
-_COUNTED = frozenset(
-    [
-        "pods",
-        "resourcequotas",
-        "services",
-        "replicationcontrollers",
-        "secrets",
-        "configmaps",
-        "persistentvolumeclaims",
-        "services.nodeports",
-        "services.loadbalancers",
-    ]
-)
+_COUNTED = {
+    *("pods", "resourcequotas", "services", "replicationcontrollers", "secrets", "configmaps"),
+    *("persistentvolumeclaims", "services.nodeports", "services.loadbalancers"),
+}
 _STANDARD = (
     {prefix + name for prefix in ("", "requests.", "limits.") for name in _CONTAINER_RESOURCES}
     | {"storage", "requests.storage"}

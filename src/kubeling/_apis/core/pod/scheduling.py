@@ -7,7 +7,16 @@ from collections.abc import Iterator
 from kubeling._apimachinery import names
 from kubeling._apimachinery.field_errors import Duplicate, FieldError, Forbidden, Invalid, NotSupported, Path, Required
 from kubeling._apimachinery.objects import Obj, dig
-from kubeling._apis.validation.fields import FieldValidator, all_of, each, formatted, holds, one_of, required
+from kubeling._apis.validation.fields import (
+    FieldValidator,
+    all_of,
+    each,
+    each_unindexed,
+    formatted,
+    holds,
+    one_of,
+    required,
+)
 from kubeling._apis.validation.formats import above_zero, dns_label, dns_subdomain, qualified_name, taint_effect
 from kubeling._apis.validation.metadata import label_selector, operator_fits_values
 from kubeling._helpers.node_affinity import PREFERRED, REQUIRED
@@ -49,10 +58,6 @@ node_selector = FieldValidator(
 )
 
 
-def _namespace_names(term: Obj, at: Path) -> list[FieldError]:
-    return [error for name in term.get("namespaces", ()) for error in dns_label(name, at / "namespace")]
-
-
 def _label_keys(term: Obj, at: Path) -> Iterator[FieldError]:
     for field in ("matchLabelKeys", "mismatchLabelKeys"):
         if field in term and "labelSelector" not in term:
@@ -75,7 +80,7 @@ _topology_key = FieldValidator("topologyKey", required.because("can not be empty
 _pod_term = all_of(
     FieldValidator("labelSelector", label_selector),
     FieldValidator("namespaceSelector", label_selector),
-    _namespace_names,
+    lambda term, at: each_unindexed(dns_label)(term.get("namespaces", ()), at / "namespace"),
     _label_keys,
     _topology_key,
     FieldValidator("topologyKey", qualified_name),

@@ -211,22 +211,22 @@ def user_namespace(spec: Obj, at: Path) -> Iterator[FieldError]:
             yield Forbidden(here / "volumeDevices", "when `hostUsers` is false")
 
 
+def _in_context(*fields: str) -> tuple[str, ...]:
+    return tuple(f"securityContext.{field}" for field in fields)
+
+
 _LINUX_POD = (
-    *(f"securityContext.{field}" for field in ("appArmorProfile", "seLinuxOptions")),
+    *_in_context("appArmorProfile", "seLinuxOptions"),
     *("hostUsers", "hostPID", "hostIPC"),
-    *(f"securityContext.{field}" for field in ("seccompProfile", "fsGroup", "fsGroupChangePolicy", "sysctls")),
+    *_in_context("seccompProfile", "fsGroup", "fsGroupChangePolicy", "sysctls"),
     "shareProcessNamespace",
-    *(f"securityContext.{field}" for field in ("runAsUser", "runAsGroup", "supplementalGroups")),
-    *(f"securityContext.{field}" for field in ("supplementalGroupsPolicy", "seLinuxChangePolicy")),
+    *_in_context("runAsUser", "runAsGroup", "supplementalGroups", "supplementalGroupsPolicy", "seLinuxChangePolicy"),
 )
-_LINUX_CONTAINER = tuple(
-    f"securityContext.{field}"
-    for field in (
-        *("appArmorProfile", "seLinuxOptions", "seccompProfile", "capabilities", "readOnlyRootFilesystem"),
-        *("privileged", "allowPrivilegeEscalation", "procMount", "runAsUser", "runAsGroup"),
-    )
+_LINUX_CONTAINER = _in_context(
+    *("appArmorProfile", "seLinuxOptions", "seccompProfile", "capabilities", "readOnlyRootFilesystem"),
+    *("privileged", "allowPrivilegeEscalation", "procMount", "runAsUser", "runAsGroup"),
 )
-_WINDOWS = ("securityContext.windowsOptions",)
+_WINDOWS = _in_context("windowsOptions")
 # By operating system: the fields that a pod may not have, those that a container may not, and the reason.
 _RULED_OUT = {
     "linux": (_WINDOWS, _WINDOWS, "windows options cannot be set for a linux pod"),

@@ -2,15 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from operator import itemgetter
 
 from kubeling._apimachinery.field_errors import Duplicate, FieldError, Forbidden, Invalid, Path, Required
-from kubeling._apimachinery.objects import Obj, annotations_of, dig, labels_of, name_of
+from kubeling._apimachinery.objects import Obj, annotations_of, labels_of, name_of
 from kubeling._apis.core.pod import network, resources, scheduling, security_context
 from kubeling._apis.core.pod.annotations import MIRROR, pod_annotations, profiles_agree
-from kubeling._apis.core.pod.containers import ContainerChecks, trimmed_image
+from kubeling._apis.core.pod.containers import ContainerValidator, trimmed_image
 from kubeling._apis.core.pod.volumes import checked_volumes
-from kubeling._apis.validation.fields import FieldValidator, all_of, between, each, never, one_of
+from kubeling._apis.validation.fields import (
+    FieldValidator,
+    all_of,
+    between,
+    distinct,
+    each,
+    forbids,
+    never,
+    non_empty,
+    one_of,
+    values_at,
+)
 from kubeling._apis.validation.formats import dns_label, dns_subdomain, qualified_name
 from kubeling._apis.validation.go_format import printed
 from kubeling._apis.validation.metadata import annotation_map, label_map
@@ -41,17 +53,7 @@ def _resource_claims(claims: list[Obj], at: Path) -> Iterator[FieldError]:
         yield from _claim_source(claim, here)
 
 
-def _scheduling_gates(gates: list[Obj], at: Path) -> Iterator[FieldError]:
-    seen = set()
-    for index, gate in enumerate(gates):
-        yield from qualified_name(gate["name"], at / index)
-        if gate["name"] in seen:
-            yield Duplicate(at / index, gate["name"])
-        seen.add(gate["name"])
-
-
-def _preemption_policy(policy: str, at: Path) -> Iterable[FieldError]:
-    return one_of("PreemptLowerPriority", "Never")(policy, at) if policy else [Required(at)]
+_scheduling_gates = distinct(lambda gate, at: qualified_name(gate["name"], at), identity=itemgetter("name"))
 
 
 _settings = all_of(
@@ -76,7 +78,7 @@ _settings = all_of(
     FieldValidator("hostAliases", network.host_aliases),
     FieldValidator("priorityClassName", dns_subdomain),
     FieldValidator("runtimeClassName", dns_subdomain),
-    FieldValidator("preemptionPolicy", _preemption_policy),
+    FieldValidator("preemptionPolicy", non_empty(one_of("PreemptLowerPriority", "Never"))),
     FieldValidator("overhead", resources.overhead),
     security_context.operating_system,
 )
@@ -84,7 +86,7 @@ _settings = all_of(
 
 def _spec(spec: Obj, at: Path, pod: Obj | None) -> list[FieldError]:
     errors, volumes = checked_volumes(spec, at, name_of(pod) if pod else "")
-    errors += ContainerChecks(spec, at, volumes).errors()
+    errors += ContainerValidator(spec, at, volumes).errors()
     errors += network.host_network_ports(spec, at, is_pod=pod is not None)
     if "resourceClaims" in spec and pod and MIRROR in annotations_of(pod):
         errors.append(Forbidden("[]", "static pods do not support resource claims"))
@@ -95,11 +97,9 @@ def _spec(spec: Obj, at: Path, pod: Obj | None) -> list[FieldError]:
 
 
 def _tokens_need_an_account(spec: Obj, at: Path) -> Iterator[FieldError]:
-    for position, volume in enumerate(() if "serviceAccountName" in spec else spec.get("volumes", ())):
-        for index, source in enumerate(dig(volume, "projected", "sources", default=())):
-            if "serviceAccountToken" in source:
-                here = at / "volumes" / position / "projected" / "sources" / index / "serviceAccountToken"
-                yield Forbidden(here, "must not be specified when serviceAccountName is not set")
+    if "serviceAccountName" not in spec:
+        for _, here in values_at(spec, "volumes.projected.sources.serviceAccountToken", at):
+            yield Forbidden(here, "must not be specified when serviceAccountName is not set")
 
 
 _only_in_a_pod = all_of(
@@ -127,9 +127,7 @@ new_pod_rules = (
     FieldValidator("spec", FieldValidator("ephemeralContainers", never("cannot be set on create")), _gates_come_first),
     profiles_agree,
 )
-_no_ephemeral_containers = FieldValidator(
-    "spec.ephemeralContainers", never("ephemeral containers not allowed in pod template")
-)
+_no_ephemeral_containers = forbids("ephemeral containers not allowed in pod template", "spec.ephemeralContainers")
 
 
 def pod_template(template: Obj, at: Path) -> Iterator[FieldError]:

@@ -12,7 +12,7 @@ from kubeling._apis.core.pod.helpers import with_each
 from kubeling._apis.core.pod.security_context import unix_id
 from kubeling._apis.feature_gates import without_disabled_fields
 from kubeling._apis.strategy import StatusSubresource, WriteContext
-from kubeling._apis.validation.fields import FieldValidator, each, immutable
+from kubeling._apis.validation.fields import FieldValidator, all_of, each, immutable, never, values_at
 from kubeling._apis.validation.formats import dns_subdomain, non_negative_integer, qualified_name
 from kubeling._apis.validation.ip_formats import ip_address, ip_warnings, parse_ip
 from kubeling._helpers.pods import STATUS_LISTS, is_sidecar
@@ -74,23 +74,16 @@ def _claim_statuses(pod: Obj, _at: Path) -> Iterator[FieldError]:
             yield from dns_subdomain(status["resourceClaimName"], at)
 
 
-_linux_user = FieldValidator(
-    "user.linux",
-    FieldValidator("uid", unix_id),
-    FieldValidator("gid", unix_id),
-    FieldValidator("supplementalGroups", each(unix_id)),
+_linux_user = all_of(
+    FieldValidator("uid", unix_id), FieldValidator("gid", unix_id), FieldValidator("supplementalGroups", each(unix_id))
 )
 
 
-def _users(pod: Obj, _at: Path) -> Iterator[FieldError]:
+def _users(pod: Obj, at: Path) -> Iterator[FieldError]:
+    check = never("cannot be set for a windows pod") if dig(pod, "spec", "os", "name") == "windows" else _linux_user
     for key in STATUS_LISTS.values():
-        for index, status in enumerate(pod["status"].get(key, ())):
-            if "linux" not in status.get("user", ()):
-                continue
-            if dig(pod, "spec", "os", "name") == "windows":
-                yield Forbidden(_AT / key / index / "user.linux", "cannot be set for a windows pod")
-            else:
-                yield from _linux_user(status, _AT / key / index)
+        for user, here in values_at(pod, f"status.{key}.user.linux", at):
+            yield from check(user, here)
 
 
 def _stay_terminated(new: Obj, old: Obj) -> Iterator[FieldError]:
@@ -109,10 +102,8 @@ def _stay_terminated(new: Obj, old: Obj) -> Iterator[FieldError]:
                     yield Forbidden(_AT / key / index / "state", "may not be transitioned to non-terminated state")
 
 
-def _warnings(new: Obj, _old: Obj | None) -> Iterator[str]:
-    for key in ("podIPs", "hostIPs"):
-        for index, entry in enumerate(new["status"].get(key, ())):
-            yield from ip_warnings(entry["ip"], _AT / key / index / "ip")
+def _warnings(new: Obj, _old: Obj | None) -> list[str]:
+    return ip_warnings(new, "status.podIPs.ip") + ip_warnings(new, "status.hostIPs.ip")
 
 
 STATUS = StatusSubresource(

@@ -8,7 +8,16 @@ from collections.abc import Iterable, Iterator
 from kubeling._apimachinery import names
 from kubeling._apimachinery.field_errors import FieldError, Forbidden, Invalid, NotSupported, Path, Required, TooLong
 from kubeling._apimachinery.objects import Obj
-from kubeling._apis.validation.fields import FieldValidator, Validator, all_of, between, holds, one_of, required
+from kubeling._apis.validation.fields import (
+    FieldValidator,
+    Validator,
+    all_of,
+    between,
+    holds,
+    one_of,
+    required,
+    requires,
+)
 from kubeling._apis.validation.formats import dns_label, dns_subdomain, no_backsteps
 
 # Kubernetes' errors call some sources by other names.
@@ -20,15 +29,11 @@ def surplus_source(kind: str, at: Path) -> FieldError:
     return Forbidden(at / _REFUSED_AS.get(kind, kind), "may not specify more than 1 volume type")
 
 
-def needs(*fields: str) -> Validator:
-    return all_of(*(FieldValidator(field, required) for field in fields))
-
-
 _partition = FieldValidator(
     "partition", holds(lambda number: 0 <= number <= 255, "must be between 1 and 255, inclusive")
 )
 _lun = between(0, 255)
-_named_secret = FieldValidator("secretRef", needs("name"))
+_named_secret = FieldValidator("secretRef", requires("name"))
 _HOST_PATH_TYPES = ("", "BlockDevice", "CharDevice", "Directory", "DirectoryOrCreate", "File", "FileOrCreate", "Socket")
 
 
@@ -71,9 +76,8 @@ def _fibre_channel(source: Obj, at: Path) -> Iterator[FieldError]:
         if "wwids" in source:
             detail = "targetWWNs and wwids can not be specified simultaneously"
             yield Invalid(at / "targetWWNs", source["targetWWNs"], detail)
-        yield from FieldValidator("lun", required.because("lun is required if targetWWNs is specified"), _lun)(
-            source, at
-        )
+        has_lun = FieldValidator("lun", required.because("lun is required if targetWWNs is specified"), _lun)
+        yield from has_lun(source, at)
     elif "wwids" not in source:
         yield Required(at / "targetWWNs", "must specify either targetWWNs or wwids, but not both")
 
@@ -134,29 +138,32 @@ def _publish_secret(source: Obj, at: Path) -> Iterable[FieldError]:
 
 STORAGE_SOURCES: dict[str, Validator] = {
     "hostPath": _host_path,
-    "gcePersistentDisk": all_of(needs("pdName"), _partition),
-    "awsElasticBlockStore": all_of(needs("volumeID"), _partition),
+    "gcePersistentDisk": all_of(requires("pdName"), _partition),
+    "awsElasticBlockStore": all_of(requires("volumeID"), _partition),
     "nfs": all_of(
-        needs("server", "path"),
+        requires("server", "path"),
         FieldValidator("path", holds(lambda path: path.startswith("/"), "must be an absolute path")),
     ),
     "iscsi": all_of(
-        needs("targetPortal"), FieldValidator("iqn", required, _iscsi_name), FieldValidator("lun", _lun), _iscsi_login
+        requires("targetPortal"),
+        FieldValidator("iqn", required, _iscsi_name),
+        FieldValidator("lun", _lun),
+        _iscsi_login,
     ),
-    "glusterfs": needs("endpoints", "path"),
+    "glusterfs": requires("endpoints", "path"),
     "flocker": _flocker,
-    "rbd": needs("monitors", "image"),
-    "cinder": all_of(needs("volumeID"), _named_secret),
-    "cephfs": needs("monitors"),
-    "quobyte": all_of(_quobyte_registry, needs("volume")),
+    "rbd": requires("monitors", "image"),
+    "cinder": all_of(requires("volumeID"), _named_secret),
+    "cephfs": requires("monitors"),
+    "quobyte": all_of(_quobyte_registry, requires("volume")),
     "fc": _fibre_channel,
-    "flexVolume": all_of(needs("driver"), FieldValidator("options", _flex_options)),
-    "azureFile": needs("secretName", "shareName"),
-    "vsphereVolume": needs("volumePath"),
-    "photonPersistentDisk": needs("pdID"),
-    "portworxVolume": needs("volumeID"),
+    "flexVolume": all_of(requires("driver"), FieldValidator("options", _flex_options)),
+    "azureFile": requires("secretName", "shareName"),
+    "vsphereVolume": requires("volumePath"),
+    "photonPersistentDisk": requires("pdID"),
+    "portworxVolume": requires("volumeID"),
     "azureDisk": all_of(
-        needs("diskName", "diskURI"),
+        requires("diskName", "diskURI"),
         FieldValidator("cachingMode", one_of("None", "ReadOnly", "ReadWrite")),
         FieldValidator("kind", one_of("Dedicated", "Managed", "Shared")),
         _azure_uri,
@@ -164,6 +171,6 @@ STORAGE_SOURCES: dict[str, Validator] = {
     "storageos": all_of(
         FieldValidator("volumeName", required, dns_label), FieldValidator("volumeNamespace", dns_label), _named_secret
     ),
-    "scaleIO": needs("gateway", "system", "volumeName"),
+    "scaleIO": requires("gateway", "system", "volumeName"),
     "csi": all_of(FieldValidator("driver", csi_driver_name), _publish_secret),
 }

@@ -14,14 +14,8 @@ from kubeling._apimachinery.quantity import Quantity
 from kubeling._apimachinery.text import quote
 from kubeling._apis.core.persistentvolumeclaim_spec import claim_spec
 from kubeling._apis.core.pod.downward_api import IDENTITY_FIELDS, divisor, field_reference, resource_reference
-from kubeling._apis.core.pod.volume_sources import (
-    CHECKED_AS,
-    STORAGE_SOURCES,
-    iscsi_length_problem,
-    needs,
-    surplus_source,
-)
-from kubeling._apis.validation.fields import FieldValidator, Validator, all_of, each, holds, required
+from kubeling._apis.core.pod.volume_sources import CHECKED_AS, STORAGE_SOURCES, iscsi_length_problem, surplus_source
+from kubeling._apis.validation.fields import FieldValidator, Validator, all_of, each, holds, required, requires
 from kubeling._apis.validation.formats import descending_path, dns_label, token_lifetime
 from kubeling._apis.validation.metadata import template_metadata
 
@@ -32,7 +26,7 @@ _file_path = FieldValidator(
     descending_path,
     holds(lambda path: not path.startswith("..") or path.startswith("../"), "must not start with '..'"),
 )
-_items = FieldValidator("items", each(needs("key", "path"), _file_path, FieldValidator("mode", _mode)))
+_items = FieldValidator("items", each(requires("key", "path"), _file_path, FieldValidator("mode", _mode)))
 _file_field = field_reference(*IDENTITY_FIELDS, "metadata.annotations", "metadata.labels")
 
 
@@ -55,7 +49,7 @@ def _one_reference(file: Obj, at: Path) -> Iterator[FieldError]:
         yield from divisor(reference, at / "resourceFieldRef")
 
 
-_downward_file = all_of(needs("path"), _file_path, _one_reference, FieldValidator("mode", _mode))
+_downward_file = all_of(requires("path"), _file_path, _one_reference, FieldValidator("mode", _mode))
 
 
 def _downward_files(source: Obj, at: Path) -> list[FieldError]:
@@ -63,12 +57,12 @@ def _downward_files(source: Obj, at: Path) -> list[FieldError]:
 
 
 _PROJECTIONS: dict[str, Validator] = {
-    "secret": all_of(needs("name"), _items),
-    "configMap": all_of(needs("name"), _items),
+    "secret": all_of(requires("name"), _items),
+    "configMap": all_of(requires("name"), _items),
     "downwardAPI": _downward_files,
     "serviceAccountToken": FieldValidator("expirationSeconds", token_lifetime),
 }
-_token_path = all_of(needs("path"), _file_path)
+_token_path = all_of(requires("path"), _file_path)
 
 
 def _projections(projected: Obj, at: Path) -> Iterator[FieldError]:
@@ -102,10 +96,10 @@ _claim_template = all_of(FieldValidator("metadata", template_metadata), FieldVal
 _CHECKS: dict[str, Validator] = {
     **STORAGE_SOURCES,
     "emptyDir": FieldValidator("sizeLimit", _size_limit),
-    "gitRepo": all_of(needs("repository"), FieldValidator("directory", descending_path)),
-    "secret": all_of(needs("secretName"), _default_mode, _items),
-    "configMap": all_of(needs("name"), _default_mode, _items),
-    "persistentVolumeClaim": needs("claimName"),
+    "gitRepo": all_of(requires("repository"), FieldValidator("directory", descending_path)),
+    "secret": all_of(requires("secretName"), _default_mode, _items),
+    "configMap": all_of(requires("name"), _default_mode, _items),
+    "persistentVolumeClaim": requires("claimName"),
     "downwardAPI": all_of(_default_mode, _downward_files),
     "projected": _quick_when_repeated(all_of(_default_mode, _projections)),
     "ephemeral": FieldValidator("volumeClaimTemplate", required, _claim_template),

@@ -7,9 +7,8 @@ from collections.abc import Iterator, Mapping
 from kubeling._apimachinery import names
 from kubeling._apimachinery.field_errors import ROOT, Path
 from kubeling._apimachinery.objects import Obj, annotations_of, dig
-from kubeling._apimachinery.quantity import Quantity
 from kubeling._apimachinery.text import quote
-from kubeling._apis.core.persistentvolumeclaim_spec import claim_spec_warnings
+from kubeling._apis.core.persistentvolumeclaim_spec import claim_spec_warnings, fractional_bytes
 from kubeling._apis.core.pod.annotations import (
     APP_ARMOR_ADVICE,
     APP_ARMOR_ANNOTATION,
@@ -18,17 +17,21 @@ from kubeling._apis.core.pod.annotations import (
     annotated_profile,
 )
 from kubeling._apis.core.pod.helpers import every_container
+from kubeling._apis.validation.fields import values_at
 from kubeling._apis.validation.ip_formats import ip_warnings
 from kubeling._helpers.node_affinity import PREFERRED, REQUIRED
 
-DEPRECATED_NODE_LABELS = {
-    "beta.kubernetes.io/arch": 'deprecated since v1.14; use "kubernetes.io/arch" instead',
-    "beta.kubernetes.io/os": 'deprecated since v1.14; use "kubernetes.io/os" instead',
-    "beta.kubernetes.io/instance-type": 'deprecated since v1.17; use "node.kubernetes.io/instance-type" instead',
-    "failure-domain.beta.kubernetes.io/region": 'deprecated since v1.17; use "topology.kubernetes.io/region" instead',
-    "failure-domain.beta.kubernetes.io/zone": 'deprecated since v1.17; use "topology.kubernetes.io/zone" instead',
-    "node-role.kubernetes.io/master": 'use "node-role.kubernetes.io/control-plane" instead',
+STABLE_NODE_LABELS = {
+    "beta.kubernetes.io/arch": "kubernetes.io/arch",
+    "beta.kubernetes.io/os": "kubernetes.io/os",
+    "beta.kubernetes.io/instance-type": "node.kubernetes.io/instance-type",
+    "failure-domain.beta.kubernetes.io/region": "topology.kubernetes.io/region",
+    "failure-domain.beta.kubernetes.io/zone": "topology.kubernetes.io/zone",
 }
+DEPRECATED_NODE_LABELS = {
+    beta: f'deprecated since v1.{14 if beta.endswith(("/arch", "/os")) else 17}; use "{stable}" instead'
+    for beta, stable in STABLE_NODE_LABELS.items()
+} | {"node-role.kubernetes.io/master": 'use "node-role.kubernetes.io/control-plane" instead'}
 _DEPRECATED_ANNOTATIONS = {
     "scheduler.alpha.kubernetes.io/critical-pod": 'non-functional in v1.16+; use the "priorityClassName" field instead',
     "security.alpha.kubernetes.io/sysctls": 'non-functional in v1.11+; use the "sysctls" field instead',
@@ -46,6 +49,11 @@ _DEPRECATED_SOURCES = {
     "rbd": "deprecated in v1.28, non-functional in v1.31+",
 }
 _FILE_SOURCES = {"configMap": "ConfigMap", "secret": "Secret", "downwardAPI": "DownwardAPI", "projected": "Projected"}
+_POD_AFFINITY_TERMS = [
+    f"affinity.{kind}.{terms}"
+    for kind in ("podAffinity", "podAntiAffinity")
+    for terms in (REQUIRED, f"{PREFERRED}.podAffinityTerm")
+]
 _NO_SELECTOR = "a null labelSelector results in matching no pod"
 _SECCOMP_ANNOTATED = 'non-functional in v1.27+; use the "seccompProfile" field instead'
 _DROPPED = "which may be dropped when using apply"
@@ -68,52 +76,38 @@ def pod_warnings(pod: Obj, at: Path) -> Iterator[str]:
     if spec["terminationGracePeriodSeconds"] < 0:
         advice = "must be >= 0; negative values are invalid and will be treated as 1"
         yield f"{here}.terminationGracePeriodSeconds: {advice}"
-    if "affinity" in spec:
-        yield from _pod_terms(spec["affinity"], here / "affinity")
-    for index, address in enumerate(dig(spec, "dnsConfig", "nameservers", default=())):
-        yield from ip_warnings(address, here / "dnsConfig" / "nameservers" / index)
-    for index, alias in enumerate(spec.get("hostAliases", ())):
-        yield from ip_warnings(alias["ip"], here / "hostAliases" / index / "ip")
+    for field in _POD_AFFINITY_TERMS if "affinity" in spec else ():
+        for term, path in values_at(spec, field, here):
+            if "labelSelector" not in term:
+                yield f"{path}.labelSelector: {_NO_SELECTOR}"
+    for field in ("dnsConfig.nameservers", "hostAliases.ip"):
+        yield from ip_warnings(spec, field, here)
 
 
-def _deprecated_label(key: str, at: Path) -> Iterator[str]:
+def deprecated_label_warning(key: str, at: Path) -> Iterator[str]:
     if key in DEPRECATED_NODE_LABELS:
         yield f"{at}: {key} is {DEPRECATED_NODE_LABELS[key]}"
 
 
-def node_term_warnings(term: Obj, at: Path) -> Iterator[str]:
-    for index, requirement in enumerate(term.get("matchExpressions", ())):
-        yield from _deprecated_label(requirement["key"], at / "matchExpressions" / index / "key")
-        for position, value in enumerate(requirement.get("values", ())):
-            for problem in names.label_value(value):
-                yield f"{at / 'matchExpressions' / index / 'values' / position}: {value} is invalid, {problem}"
+def node_term_warnings(obj: Obj, terms: str, at: Path) -> Iterator[str]:
+    """Warns of the node selector terms at the path `terms`."""
+    for requirement, here in values_at(obj, f"{terms}.matchExpressions", at):
+        yield from deprecated_label_warning(requirement["key"], here / "key")
+        for value, path in values_at(requirement, "values", here):
+            yield from (f"{path}: {value} is invalid, {problem}" for problem in names.label_value(value))
 
 
 def _placement(spec: Obj, at: Path) -> Iterator[str]:
     for key in spec.get("nodeSelector", ()):
         if key in DEPRECATED_NODE_LABELS:
             yield f"{at}.nodeSelector[{key}]: {DEPRECATED_NODE_LABELS[key]}"
-    if affinity := dig(spec, "affinity", "nodeAffinity"):
-        here = at / "affinity" / "nodeAffinity"
-        for index, term in enumerate(dig(affinity, REQUIRED, "nodeSelectorTerms", default=())):
-            yield from node_term_warnings(term, here / REQUIRED / "nodeSelectorTerms" / index)
-        for index, term in enumerate(affinity.get(PREFERRED, ())):
-            yield from node_term_warnings(term["preference"], here / PREFERRED / index / "preference")
-    for index, constraint in enumerate(spec.get("topologySpreadConstraints", ())):
-        here = at / "topologySpreadConstraints" / index
-        yield from _deprecated_label(constraint["topologyKey"], here / "topologyKey")
+    if "affinity" in spec:
+        yield from node_term_warnings(spec, f"affinity.nodeAffinity.{REQUIRED}.nodeSelectorTerms", at)
+        yield from node_term_warnings(spec, f"affinity.nodeAffinity.{PREFERRED}.preference", at)
+    for constraint, here in values_at(spec, "topologySpreadConstraints", at):
+        yield from deprecated_label_warning(constraint["topologyKey"], here / "topologyKey")
         if "labelSelector" not in constraint:
             yield f"{here}.labelSelector: {_NO_SELECTOR}"
-
-
-def _pod_terms(affinity: Obj, at: Path) -> Iterator[str]:
-    for kind in ("podAffinity", "podAntiAffinity"):
-        for index, term in enumerate(dig(affinity, kind, REQUIRED, default=())):
-            if "labelSelector" not in term:
-                yield f"{at / kind / REQUIRED / index}.labelSelector: {_NO_SELECTOR}"
-        for index, term in enumerate(dig(affinity, kind, PREFERRED, default=())):
-            if "labelSelector" not in term["podAffinityTerm"]:
-                yield f"{at / kind / PREFERRED / index}.podAffinityTerm.labelSelector: {_NO_SELECTOR}"
 
 
 def _annotations(annotations: Mapping[str, str], spec: Obj, at: Path) -> Iterator[str]:
@@ -142,14 +136,6 @@ def _repeats(spec: Obj, at: Path) -> Iterator[str]:
             if not value:
                 yield f'{at / key / index / field}: invalid empty name ""'
             seen.add(value)
-
-
-def _fractional_bytes(resources: Obj, at: Path) -> Iterator[str]:
-    for name in ("memory", "ephemeral-storage"):
-        for bound in ("limits", "requests"):
-            if bound in resources and Quantity.parse(amount := resources[bound].get(name, "0")).millis % 1000:
-                here = (at / "resources" / bound).key(name)
-                yield f"{here}: fractional byte value {quote(amount)} is invalid, must be an integer"
 
 
 def source_warning(kind: str, at: Path) -> str:
@@ -201,7 +187,8 @@ def _projected_files(projection: Obj) -> Iterator[tuple[str, str]]:
 
 
 def _container(container: Obj, at: Path) -> Iterator[str]:
-    yield from _fractional_bytes(container["resources"], at)
+    for resource in ("memory", "ephemeral-storage") if container["resources"] else ():
+        yield from fractional_bytes(container, ("limits", "requests"), resource, at)
     seen = set()
     for index, variable in enumerate(container.get("env", ())):
         name, value = variable["name"], variable.get("value", "")

@@ -29,26 +29,19 @@ _ADDRESS_LABELS = {
 }
 
 
-def claims(service: Obj) -> Mapping[Ref, Obj]:
+def allocations(service: Obj) -> Mapping[Ref, Obj]:
+    """The IPAddresses and node port records that hold a Service's addresses and ports."""
     spec = service["spec"]
     holder = {"parentRef": {"resource": SERVICES.plural, "namespace": namespace_of(service), "name": name_of(service)}}
     held: list[tuple[Resource, Obj]] = [
         *((IP_ADDRESSES, {"name": str(parse_ip(ip)), "labels": _ADDRESS_LABELS}) for ip in helpers.cluster_ips(spec)),
         *((_NODE_PORTS, {"name": str(port)}) for port in _held_ports(spec)),
     ]
-    return {
-        Ref(resource, "", metadata["name"]): {
-            "kind": resource.kind,
-            "apiVersion": resource.api_version,
-            "metadata": metadata,
-            "spec": holder,
-        }
-        for resource, metadata in held
-    }
+    return {Ref(resource, "", meta["name"]): resource.typed(metadata=meta, spec=holder) for resource, meta in held}
 
 
 def node_port_claims(service: Obj) -> Mapping[Ref, Obj]:
-    return {ref: claim for ref, claim in claims(service).items() if ref.resource is _NODE_PORTS}
+    return {ref: record for ref, record in allocations(service).items() if ref.resource is _NODE_PORTS}
 
 
 def _held_ports(spec: Obj) -> set[int]:
@@ -57,7 +50,7 @@ def _held_ports(spec: Obj) -> set[int]:
     return helpers.node_ports(spec) | ({spec["healthCheckNodePort"]} if "healthCheckNodePort" in spec else set())
 
 
-class Allocation:
+class ServiceAllocator:
     """For one attempt at one write. `old` is the stored spec, and empty on a create."""
 
     def __init__(self, name: str, old: Obj, ctx: WriteContext) -> None:

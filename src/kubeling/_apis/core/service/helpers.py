@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
 from kubeling._apimachinery.objects import Obj, dig
 from kubeling._apis.validation.ip_formats import ip_warnings
 
@@ -58,6 +56,6 @@ def balancer_addresses(obj: Obj) -> list[str]:
     return sorted({point.get("ip") or point.get("hostname", "") for point in ingress_points(obj)} - {""})
 
 
-def balancer_warnings(obj: Obj, _old: Obj | None) -> Iterator[str]:
-    for index, point in enumerate(ingress_points(obj)):
-        yield from ip_warnings(point.get("ip", ""), f"{INGRESS_POINTS}[{index}]")
+def balancer_warnings(obj: Obj, _old: Obj | None) -> list[str]:
+    # Kubernetes leaves `.ip` out of these paths.
+    return [warning.replace("].ip:", "]:", 1) for warning in ip_warnings(obj, f"{INGRESS_POINTS}.ip")]

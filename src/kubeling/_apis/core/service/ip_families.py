@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from kubeling._apimachinery.field_errors import FieldError, Invalid, Path
 from kubeling._apimachinery.objects import Obj
 from kubeling._apis.core.service.helpers import HEADLESS, cluster_ips, has_cluster_ip, is_headless
-from kubeling._apis.validation.fields import FieldValidator, all_of, each, one_of, unique
+from kubeling._apis.validation.fields import FieldValidator, all_of, distinct, each, one_of
 from kubeling._apis.validation.ip_formats import ip_address, parse_ip
 
 SPEC = Path("spec")
@@ -53,7 +53,7 @@ def _addresses(spec: Obj, parent: Path) -> Iterator[FieldError]:
 
 address_fields = all_of(
     _list_starts_with_cluster_ip,
-    FieldValidator("ipFamilies", each(one_of(*_FAMILIES)), unique()),
+    FieldValidator("ipFamilies", each(one_of(*_FAMILIES)), distinct(ignore_empty=True)),
     FieldValidator("ipFamilyPolicy", one_of("PreferDualStack", "RequireDualStack", "SingleStack")),
     _addresses,
 )

@@ -7,7 +7,7 @@ from kubeling._apimachinery.objects import Obj, dig, edited, name_of, with_value
 from kubeling._apimachinery.resources import SERVICES
 from kubeling._apis.columns import AGE, NAME, Column, derived, label_list, value_at
 from kubeling._apis.core.service import helpers, ip_families, validation
-from kubeling._apis.core.service.allocation import Allocation, claims
+from kubeling._apis.core.service.allocation import ServiceAllocator, allocations
 from kubeling._apis.core.service.helpers import INGRESS_POINTS, balancer_addresses, balancer_warnings, ingress_points
 from kubeling._apis.strategy import StatusSubresource, Strategy, WriteContext
 from kubeling._apis.validation.fields import on_update
@@ -88,7 +88,7 @@ def _without_leftovers(spec: Obj, old: Obj) -> Obj:
 def _prepare(new: Obj, old: Obj | None, ctx: WriteContext) -> Obj:
     before = old["spec"] if old else {}
     spec = _with_earlier_allocations(new["spec"], before) if old else new["spec"]
-    spec = Allocation(name_of(new), before, ctx).completed(_with_cluster_ip_list(spec, before))
+    spec = ServiceAllocator(name_of(new), before, ctx).completed(_with_cluster_ip_list(spec, before))
     if old:
         spec = _without_leftovers(spec, before)
     if not helpers.has_cluster_ip(spec) and spec.get("internalTrafficPolicy") in ("Cluster", "Local"):
@@ -115,8 +115,8 @@ SERVICE = Strategy(
     defaults={"ServicePort": _default_port, "ServiceSpec": _default_spec, "Service": _default_ip_modes},
     prepare_for_write=_prepare,
     name_format=names.dns_1035_label,
-    validate_create=validation.RULES,
-    validate_update=(ip_families.address_is_kept, validation.balancer_is_kept, on_update(*validation.RULES)),
+    validate_create=validation.VALIDATORS,
+    validate_update=(ip_families.address_is_kept, validation.balancer_is_kept, on_update(*validation.VALIDATORS)),
     warnings=validation.warnings,
     subresources=(StatusSubresource(validate=(validation.balancer_status,), warnings=balancer_warnings),),
     columns=(
@@ -133,5 +133,5 @@ SERVICE = Strategy(
     selectable_fields={"spec.clusterIP": "spec.clusterIP", "spec.type": "spec.type"},
     allow_create_on_update=True,
     delete_returns_object=True,
-    allocations=claims,
+    allocations=allocations,
 )

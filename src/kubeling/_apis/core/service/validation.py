@@ -10,7 +10,19 @@ from kubeling._apis.core.service import helpers
 from kubeling._apis.core.service.helpers import INGRESS_POINTS, ingress_points
 from kubeling._apis.core.service.ip_families import SPEC
 from kubeling._apis.validation import formats, ip_formats
-from kubeling._apis.validation.fields import FieldValidator, Validator, all_of, each, holds, never, one_of, required
+from kubeling._apis.validation.fields import (
+    FieldValidator,
+    Validator,
+    all_of,
+    each,
+    forbids,
+    holds,
+    never,
+    non_empty,
+    one_of,
+    required,
+    when,
+)
 from kubeling._apis.validation.metadata import METADATA, label_map
 
 _TOPOLOGY_MODE = "service.kubernetes.io/topology-mode"
@@ -20,10 +32,6 @@ _ONLY_FOR_BALANCERS = "may only be used when `type` is 'LoadBalancer'"
 _ANNOTATIONS = METADATA / "annotations"
 
 
-def _either(trait: Callable[[Obj], bool], present: Validator, otherwise: Validator) -> Validator:
-    return lambda spec, at: (present if trait(spec) else otherwise)(spec, at)
-
-
 def _topology_annotations_agree(annotations: Obj, at: Path) -> Iterator[FieldError]:
     if (mode := annotations.get(_TOPOLOGY_MODE)) is not None and annotations.get(_TOPOLOGY_HINTS, mode) != mode:
         yield Invalid(
@@ -31,23 +39,17 @@ def _topology_annotations_agree(annotations: Obj, at: Path) -> Iterator[FieldErr
         )
 
 
-def _external_name(name: str, at: Path) -> Iterator[FieldError]:
-    name = name.removesuffix(".")
-    yield from formats.dns_subdomain(name, at) if name else [Required(at)]
-
-
-_alias = all_of(
-    *(
-        FieldValidator(field, never("may not be set for ExternalName services"))
-        for field in ("clusterIPs", "ipFamilies", "ipFamilyPolicy")
+_external_name = all_of(
+    forbids("may not be set for ExternalName services", "clusterIPs", "ipFamilies", "ipFamilyPolicy"),
+    FieldValidator(
+        "externalName", required, lambda name, at: non_empty(formats.dns_subdomain)(name.removesuffix("."), at)
     ),
-    FieldValidator("externalName", required, _external_name),
 )
 
 
 def _fits_type(spec: Obj, at: Path) -> Iterator[FieldError]:
     if not helpers.has_cluster_ip(spec):
-        yield from _alias(spec, at)
+        yield from _external_name(spec, at)
     elif not helpers.is_headless(spec):
         if "ports" not in spec:
             yield Required(at / "ports")
@@ -117,14 +119,20 @@ def _source_ranges(service: Obj, _at: Path) -> Iterator[FieldError]:
         yield from ip_formats.cidr(text.strip(), place)
 
 
-_balancer_class = _either(
-    helpers.is_load_balancer,
-    FieldValidator("loadBalancerClass", formats.qualified_name),
-    FieldValidator("loadBalancerClass", never(_ONLY_FOR_BALANCERS)),
+def _only_if(applies: Callable[[Obj], bool], field: str, check: Validator, otherwise: Validator) -> Validator:
+    return when(applies, FieldValidator(field, check), FieldValidator(field, otherwise))
+
+
+_balancer_class = _only_if(
+    helpers.is_load_balancer, "loadBalancerClass", formats.qualified_name, never(_ONLY_FOR_BALANCERS)
 )
 _traffic_policy = one_of("Cluster", "Local")
 
-RULES = (
+_NOT_EXTERNAL = formats.misplaced("may only be set for externally-accessible services")
+_NO_HEALTH_CHECK = formats.misplaced(
+    "may only be set when `type` is 'LoadBalancer' and `externalTrafficPolicy` is 'Local'"
+)
+VALIDATORS = (
     FieldValidator("metadata.annotations", _topology_annotations_agree),
     FieldValidator(
         "spec",
@@ -132,7 +140,7 @@ RULES = (
         FieldValidator("ports", _ports),
         FieldValidator("selector", label_map),
         FieldValidator("sessionAffinity", one_of("ClientIP", "None")),
-        _either(lambda spec: spec["sessionAffinity"] == "ClientIP", _affinity_timeout, all_of()),
+        when(lambda spec: spec["sessionAffinity"] == "ClientIP", _affinity_timeout),
         FieldValidator("externalIPs", each(ip_formats.routable_ip_address)),
         FieldValidator("type", one_of("ClusterIP", "ExternalName", "LoadBalancer", "NodePort")),
         _port_uses,
@@ -140,29 +148,10 @@ RULES = (
     _source_ranges,
     FieldValidator(
         "spec",
-        _either(
-            helpers.is_load_balancer,
-            all_of(),
-            FieldValidator("allocateLoadBalancerNodePorts", never(_ONLY_FOR_BALANCERS)),
-        ),
+        _only_if(helpers.is_load_balancer, "allocateLoadBalancerNodePorts", all_of(), never(_ONLY_FOR_BALANCERS)),
         _balancer_class,
-        _either(
-            helpers.is_reachable_from_outside,
-            FieldValidator("externalTrafficPolicy", _traffic_policy),
-            FieldValidator(
-                "externalTrafficPolicy", formats.misplaced("may only be set for externally-accessible services")
-            ),
-        ),
-        _either(
-            helpers.has_health_check,
-            FieldValidator("healthCheckNodePort", formats.port_number),
-            FieldValidator(
-                "healthCheckNodePort",
-                formats.misplaced(
-                    "may only be set when `type` is 'LoadBalancer' and `externalTrafficPolicy` is 'Local'"
-                ),
-            ),
-        ),
+        _only_if(helpers.is_reachable_from_outside, "externalTrafficPolicy", _traffic_policy, _NOT_EXTERNAL),
+        _only_if(helpers.has_health_check, "healthCheckNodePort", formats.port_number, _NO_HEALTH_CHECK),
         FieldValidator("internalTrafficPolicy", _traffic_policy),
         FieldValidator("trafficDistribution", one_of("PreferClose", "PreferSameZone", "PreferSameNode")),
     ),
@@ -202,17 +191,14 @@ def warnings(service: Obj, _old: Obj | None) -> Iterator[str]:
     spec = service["spec"]
     if _TOPOLOGY_HINTS in annotations_of(service):
         yield f"annotation {_TOPOLOGY_HINTS} is deprecated, please use {_TOPOLOGY_MODE} instead"
-    for index, ip in enumerate(helpers.cluster_ips(spec)):
-        yield from ip_formats.ip_warnings(ip, SPEC / "clusterIPs" / index)
+    yield from ip_formats.ip_warnings(spec, "clusterIPs", SPEC)
     if helpers.is_headless(spec):
         ignored = [field for field in ("loadBalancerIP", "externalIPs") if field in spec]
         ignored += ["SessionAffinity"] * (spec["sessionAffinity"] != "None")
         yield from (f"spec.{field} is ignored for headless services" for field in ignored)
-    for index, ip in enumerate(spec.get("externalIPs", ())):
-        yield from ip_formats.ip_warnings(ip, SPEC / "externalIPs" / index)
-    yield from ip_formats.ip_warnings(spec.get("loadBalancerIP", ""), SPEC / "loadBalancerIP")
-    for index, cidr in enumerate(spec.get("loadBalancerSourceRanges", ())):
-        yield from ip_formats.cidr_warnings(cidr, SPEC / "loadBalancerSourceRanges" / index)
+    yield from ip_formats.ip_warnings(spec, "externalIPs", SPEC)
+    yield from ip_formats.ip_warnings(spec, "loadBalancerIP", SPEC)
+    yield from ip_formats.cidr_warnings(spec, "loadBalancerSourceRanges", SPEC)
     if not helpers.has_cluster_ip(spec) and "externalIPs" in spec:
         yield 'spec.externalIPs is ignored when spec.type is "ExternalName"'
     if helpers.has_cluster_ip(spec) and "externalName" in spec:
