@@ -1,1 +1,1 @@
-"""A folder for each API group, with each kind's strategy: defaults, validation, columns and subresources."""
+"""Each built-in kind's strategy (defaults, validation, columns, subresources), in a module or folder per API group."""

@@ -37,7 +37,7 @@ def _group(spec: Obj, at: Path) -> Iterator[FieldError]:
         yield Required(at / "group", "only v1 may have an empty group and it better be legacy kube")
 
 
-def _trust(spec: Obj, at: Path) -> Iterator[FieldError]:
+def _tls_settings(spec: Obj, at: Path) -> Iterator[FieldError]:
     is_insecure, bundle = spec.get("insecureSkipTLSVerify"), spec.get("caBundle", "")
     if "service" in spec:
         if is_insecure and bundle:
@@ -81,7 +81,7 @@ API_SERVICE = Strategy(
             ),
             FieldValidator("versionPriority", holds(lambda n: 0 < n <= 1000, "must be positive and less than 1000")),
             FieldValidator("service", requires("namespace", "name"), FieldValidator("port", service_port)),
-            _trust,
+            _tls_settings,
         ),
     ),
     subresources=(StatusSubresource(fixed=("metadata", "spec"), validate=(_conditions,)),),

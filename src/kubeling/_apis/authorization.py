@@ -17,7 +17,7 @@ _SPEC = Path("spec")
 
 
 def _requirement_errors(requirement: Obj, at: Path) -> Iterator[FieldError]:
-    """A label selector's rules. An operator that they do not know may be that of a newer client."""
+    """Validates a label requirement. An unknown operator is accepted, since a newer client may send it."""
     for error in label_selector({"matchExpressions": [requirement]}, ROOT):
         field = error.field.removeprefix("matchExpressions[0].")
         if field != "operator":
@@ -76,7 +76,7 @@ def access_review_errors(review: Obj) -> Iterator[FieldError]:
 
 
 def ignored_selectors(attributes: Obj) -> Iterator[str]:
-    """What a valid review's answer says of the selectors that it could not read. RBAC heeds none of them anyway."""
+    """The `evaluationError` texts for a review's selectors that cannot be parsed. RBAC ignores all selectors."""
     for key, parse, is_known in (
         ("fieldSelector", parse_field_selector, _is_field_term),
         ("labelSelector", Selector.parse, _is_label_term),

@@ -127,7 +127,7 @@ def _prepare(new: Obj, old: Obj | None, ctx: WriteContext) -> Obj:
     return {**new, "spec": spec | ctx.user.as_user_info()}
 
 
-def _stamped(new: Obj, old: Obj, ctx: WriteContext) -> Obj:
+def _with_condition_times(new: Obj, old: Obj, ctx: WriteContext) -> Obj:
     def stamp(condition: Obj) -> Obj:
         earlier = (was for was in _of_type(old, condition["type"]) if was["status"] == condition["status"])
         since = next((was["lastTransitionTime"] for was in earlier), None)
@@ -141,11 +141,11 @@ def _stamped(new: Obj, old: Obj, ctx: WriteContext) -> Obj:
 
 
 def _prepare_status(new: Obj, old: Obj, ctx: WriteContext) -> Obj:
-    """A signer's copy of a decision is replaced by the approver's."""
+    """Replaces a signer's copy of an Approved or Denied condition with the stored one."""
     decided = {type_: _of_type(old, type_) for type_ in _DECISIONS}
     kept = {type_: found[0] for type_, found in decided.items() if len(found) == len(_of_type(new, type_)) == 1}
     conditions = [kept.get(condition["type"], condition) for condition in new["status"].get("conditions", ())]
-    return _stamped(with_value(new, ("status", "conditions"), conditions), old, ctx)
+    return _with_condition_times(with_value(new, ("status", "conditions"), conditions), old, ctx)
 
 
 def _duration(request: Obj) -> str:
@@ -184,7 +184,7 @@ CERTIFICATE_SIGNING_REQUEST = Strategy(
         Subresource(
             name="approval",
             fixed=("spec", "status.certificate"),
-            prepare_for_write=_stamped,
+            prepare_for_write=_with_condition_times,
             validate=(_CONDITIONS,),
             validate_update=(_keeps_outcomes(),),
         ),

@@ -17,6 +17,8 @@ Cell = Callable[[Obj, datetime], Any]
 
 
 class Column(Struct, frozen=True):
+    """A column of a kind's Table: a `metav1.TableColumnDefinition`, and the function that computes its cell."""
+
     name: str
     cell: Cell
     type: str = "string"

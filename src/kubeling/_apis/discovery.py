@@ -30,7 +30,7 @@ _SLICE_CONTROLLERS = ("endpointslice-controller.k8s.io", "endpointslicemirroring
 
 
 def _without_topology(new: Obj, old: Obj | None, _ctx: WriteContext) -> Obj:
-    """It cannot be written through this version, yet an attempt counts as a change."""
+    """Drops `deprecatedTopology`, which v1 cannot write. An attempt to set it still raises the generation."""
     if not any("deprecatedTopology" in endpoint for endpoint in new["endpoints"] or ()):
         return new
     new = {**new, "endpoints": [edited(endpoint, deprecatedTopology=None) for endpoint in new["endpoints"]]}

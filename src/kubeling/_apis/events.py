@@ -59,7 +59,7 @@ def _without_legacy_fields(event: Obj, _at: Path) -> Iterator[FieldError]:
 
 
 def _as_core(*checks: Validator) -> Validator:
-    """Errors name fields as the core API does, whichever was called."""
+    """Validates the core form of an Event, since Kubernetes' errors use the core API's field names."""
     check = all_of(*checks)
     return lambda event, at: check(_to_core(event), at)
 

@@ -15,7 +15,7 @@ _SYSTEM_PRIORITIES = {"system-node-critical": 2_000_001_000, "system-cluster-cri
 _HIGHEST_FOR_USERS = 1_000_000_000
 
 
-def _unlike_system_class(priority: Obj) -> str:
+def _system_class_problem(priority: Obj) -> str:
     name = name_of(priority)
     if name not in _SYSTEM_PRIORITIES:
         return f"{name} is not a known system priority class"
@@ -24,11 +24,11 @@ def _unlike_system_class(priority: Obj) -> str:
     return f"globalDefault of {name} PriorityClass must be false" if priority.get("globalDefault") else ""
 
 
-def _leaves_room_for_system(priority: Obj, _at: Path) -> Iterator[FieldError]:
+def _reserved_names_and_values(priority: Obj, _at: Path) -> Iterator[FieldError]:
     if not name_of(priority).startswith("system-"):
         if priority["value"] > _HIGHEST_FOR_USERS:
             yield Forbidden("value", f"maximum allowed value of a user defined priority is {_HIGHEST_FOR_USERS}")
-    elif problem := _unlike_system_class(priority):
+    elif problem := _system_class_problem(priority):
         reserved = "priority class names with 'system-' prefix are reserved for system use only"
         yield Forbidden("metadata.name", f"{reserved}. error: {problem}")
 
@@ -38,7 +38,7 @@ PRIORITY_CLASS = Strategy(
     defaults={"PriorityClass": {"preemptionPolicy": "PreemptLowerPriority"}},
     generation_follows=("value",),
     validate_create=(
-        _leaves_room_for_system,
+        _reserved_names_and_values,
         FieldValidator("preemptionPolicy", required, one_of("PreemptLowerPriority", "Never")),
     ),
     validate_update=(updates_forbidden("may not be changed in an update.", "value"), immutable("preemptionPolicy")),

@@ -1,4 +1,4 @@
-"""A kind's declaration: all that the generic write path needs to know beyond its schema."""
+"""The Strategy class: all that the generic write path needs to know of a kind beyond its schema."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ ALL_CONTENT = ("*",)
 
 
 class Lister(Protocol):
-    """Reads what is stored, at once and without access control."""
+    """A reader of stored objects that is synchronous and skips authorization."""
 
     def get(self, ref: Ref) -> Obj | None: ...
 
@@ -30,7 +30,7 @@ class Lister(Protocol):
 
 
 class WriteContext(Struct, frozen=True):
-    """The circumstances of a write."""
+    """What `prepare_for_write` may use besides the objects: time, user, randomness and stored objects."""
 
     now: str
     user: User
@@ -41,7 +41,8 @@ class WriteContext(Struct, frozen=True):
     warn: Callable[[str], None]
 
 
-# Takes the new object and the old one, which is None on a create. It returns an edited copy, or raises `ApiError`.
+# PrepareForCreate and PrepareForUpdate in one hook: the old object is None on a create.
+# The hook returns an edited copy, or raises `ApiError`.
 Prepare = Callable[[Obj, Obj | None, WriteContext], Obj]
 Warn = Callable[[Obj, Obj | None], Iterable[str]]
 
@@ -79,7 +80,7 @@ class ScaleSubresource(Struct, frozen=True, kw_only=True):
 
 
 class Termination(Struct, frozen=True, kw_only=True):
-    """For a kind whose first DELETE only starts its end, which a controller then carries out."""
+    """The hooks of a kind whose first DELETE only marks the object, for a controller to finish the deletion."""
 
     # Takes the object, already marked, with the DeleteOptions and the present time.
     begin: Callable[[Obj, Obj, str], Obj]
@@ -88,18 +89,20 @@ class Termination(Struct, frozen=True, kw_only=True):
 
 
 class Conversion(Struct, frozen=True, kw_only=True):
-    """For a version that is not the one stored."""
+    """The functions between a served version and the stored one."""
 
     to_stored: Callable[[Obj], Obj]
     from_stored: Callable[[Obj], Obj]
 
 
 class Strategy(Struct, frozen=True, kw_only=True, eq=False):
+    """A kind's behaviour on writes, deletes and in tables (RESTCreateStrategy, RESTUpdateStrategy and others)."""
+
     resource: Resource
     defaults: Defaults = field(default_factory=dict)
     prepare_for_write: Prepare | None = None
     generation_follows: tuple[str, ...] = ()
-    # The fields that get no owner, where they are not just a status that is written apart.
+    # The fields that get no field manager, if not just the status of a kind with that subresource (GetResetFields).
     unowned: tuple[str, ...] | None = None
 
     name_format: names.Format = names.dns_subdomain
@@ -107,7 +110,7 @@ class Strategy(Struct, frozen=True, kw_only=True, eq=False):
     rechecks_prefix: bool = True
     # Whether a finalizer needs a domain, unless it is one of Kubernetes' own.
     standard_finalizers: bool = True
-    # On create and update. An update skips a `Rule` whose value it does not change.
+    # These run on create and update. An update skips a `FieldValidator` whose value it does not change.
     validate: tuple[Validator, ...] = ()
     validate_create: tuple[Validator, ...] = ()
     validate_update: tuple[UpdateValidator, ...] = ()
@@ -123,7 +126,7 @@ class Strategy(Struct, frozen=True, kw_only=True, eq=False):
 
     allow_create_on_update: bool = False
     allow_unconditional_update: bool = True
-    # What a delete does about dependents when it does not say. None: the kind cannot have any.
+    # The propagation policy of a delete that names none. It is None for a kind that cannot have dependents.
     propagation: Propagation | None = Propagation.BACKGROUND
     # The grace period that an object gets, given the one asked for.
     grace_seconds: Callable[[Obj, int | None], int] | None = None
@@ -131,5 +134,5 @@ class Strategy(Struct, frozen=True, kw_only=True, eq=False):
     delete_returns_object: bool = False
     # Takes the DeleteOptions.
     delete_warnings: Callable[[Obj], Iterable[str]] | None = None
-    # Objects that are created and removed with this one, in the same commit: how an address is held.
+    # The objects that are created and deleted in the same commit as this one, such as a Service's IPAddress.
     allocations: Callable[[Obj], Mapping[Ref, Obj]] | None = None

@@ -24,7 +24,7 @@ _SUBSETS_OF_REPLICAS = {f"{state}Replicas" for state in ("available", "current",
 
 
 def runs_forever(kind: str) -> Validator:
-    """For the spec of a kind whose pods are never meant to end."""
+    """Validates the spec of a kind whose pods are never meant to end."""
     return FieldValidator(
         "template.spec",
         FieldValidator("restartPolicy", one_of("Always")),
@@ -33,7 +33,7 @@ def runs_forever(kind: str) -> Validator:
 
 
 def selected_by(selector: Obj | None, template: Obj, at: Path) -> Iterator[FieldError]:
-    """`selector` is well formed. One that is absent selects nothing."""
+    """Validates that a well-formed selector matches the template. An absent selector matches nothing."""
     if selector is None or not Selector.of(selector).matches(labels_of(template)):
         labels = dict(sorted(labels_of(template).items())) or None
         yield Invalid(at / "metadata" / "labels", labels, "`selector` does not match template `labels`")
@@ -51,7 +51,7 @@ def selects_something(noun: str) -> Validator:
 
 
 def selector_then(template_check: Validator, noun: str, malformed: str) -> Validator:
-    """For a spec whose template is looked at only if its selector can be read."""
+    """Validates a spec's selector, and its template only if the selector is well formed."""
     not_empty = FieldValidator("selector", selects_something(noun))
 
     def check(spec: Obj, at: Path) -> Iterator[FieldError]:
@@ -84,7 +84,7 @@ def template_warnings(spec: Obj, at: Path) -> Iterator[str]:
 
 
 def workload_warnings(of_spec: Callable[[Obj, Path], Iterable[str]] = template_warnings, of_name: bool = True) -> Warn:
-    """An update is warned only if it changes the spec, and never about the name."""
+    """A workload's warnings. An update gets them only if it changes the spec, and none about the name."""
 
     def warn(new: Obj, old: Obj | None) -> Iterator[str]:
         if old is None and of_name:
@@ -124,7 +124,7 @@ def collisions_only_grow(new: Obj, old: Obj) -> Iterator[FieldError]:
 
 
 def is_zero(bound: int | str) -> bool:
-    """For a count or a percentage. A text that is neither counts as zero."""
+    """Whether a count or a percentage is zero. Text that is neither counts as zero."""
     if isinstance(bound, int):
         return not bound
     return not (percent_of(bound) or (bound.isascii() and bound.removeprefix("-").isdigit() and bound.strip("-0")))

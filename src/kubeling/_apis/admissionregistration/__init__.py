@@ -1,1 +1,1 @@
-"""Webhook configurations and admission policies."""
+"""The admissionregistration.k8s.io group."""

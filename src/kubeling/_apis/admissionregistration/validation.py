@@ -44,7 +44,7 @@ def _no_overlap(resources: list[str], at: Path) -> Iterator[FieldError]:
         earlier.add(entry)
     if len(resources) > 1 and "*/*" in earlier:
         yield Invalid(at, resources, "if '*/*' is present, must not specify other resources")
-    # Kubernetes lets it pass if the wildcard comes last.
+    # Kubernetes accepts the list if the wildcard comes last.
     if "*" in earlier and [name for name in resources if name and "/" not in name][-1] != "*":
         yield Invalid(at, resources, "if '*' is present, must not specify other resources without subresources")
 
@@ -74,7 +74,7 @@ match_resources = all_of(
 
 
 def evaluates_to(env: CelEnvironment, *types: Type) -> Validator:
-    """With no types, any will do."""
+    """Validates a CEL expression whose result has one of `types`, or any type if none is given."""
 
     def check(source: str, at: Path) -> Iterator[FieldError]:
         try:
@@ -90,7 +90,7 @@ def evaluates_to(env: CelEnvironment, *types: Type) -> Validator:
 
 
 def specified(detail: str, check: Validator) -> Validator:
-    """For text that may not be blank."""
+    """Reports blank text as missing, and validates any other."""
     return lambda text, at: check(text, at) if text.strip() else [Required(at, detail)]
 
 

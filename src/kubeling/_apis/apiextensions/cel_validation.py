@@ -1,4 +1,4 @@
-"""Checks a schema's `x-kubernetes-validations`: their form, that they compile, and what they could cost."""
+"""Validates a schema's `x-kubernetes-validations`: their form, their compilation and their estimated cost."""
 
 from __future__ import annotations
 
@@ -27,35 +27,37 @@ _has_line_break = re.compile(r"[\n\r]").search
 
 
 class _RuleLocation(NamedTuple):
+    """A schema node's path, and what the nodes around it mean for its CEL rules."""
+
     at: Path
-    # How many values an object can have here, if the schema says.
-    most: int | None = 1
-    # The outermost list around it whose items have no predecessors.
+    # The most values that one object can have at this node, or None if the schema sets no bound.
+    max_count: int | None = 1
+    # The outermost enclosing list whose items cannot be matched with their old values.
     unordered_in: Path | None = None
 
     def inside(self, node: Obj, at: Path) -> _RuleLocation:
         is_map = node.get("type") == "object" and "additionalProperties" in node
-        most = node.get("maxItems") if node.get("type") == "array" else node.get("maxProperties") if is_map else 1
+        max_count = node.get("maxItems") if node.get("type") == "array" else node.get("maxProperties") if is_map else 1
         is_unordered = at.endswith(".items") and node.get(LIST_TYPE) != "map"
         is_unordered |= at.endswith("]") and node.get(MAP_TYPE, "atomic") not in ("atomic", "granular")
-        count = None if most is None or self.most is None else self.most * max(most, 0)
+        count = None if max_count is None or self.max_count is None else self.max_count * max(max_count, 0)
         return _RuleLocation(at, count, self.unordered_in or (self.at if is_unordered else None))
 
 
 def expression_errors(schema: Obj, at: Path, misused: Sequence[FieldError], *, compiles: bool) -> list[FieldError]:
-    """The rules of a node are compiled only if nothing in or under it is `misused` or malformed."""
+    """A node's rules are compiled only if it has no malformed rule, and no `misused` keyword, in or under it."""
     nodes = list(_nodes_with_rules(schema, _RuleLocation(at)))
     errors = [
         error
-        for node, place in nodes
+        for node, location in nodes
         for index, rule in enumerate(node[RULES])
-        for error in _form_errors(rule, node, place.at / RULES / index)
+        for error in _form_errors(rule, node, location.at / RULES / index)
     ]
     faulty = tuple(error.field for error in (*misused, *errors))
     costs: dict[Path, int] = {}
-    for node, place in nodes if compiles else ():
-        if not any(field.startswith(f"{place.at}.") for field in faulty):
-            errors += _compile_errors(NodeRules(node, is_resource=node is schema), place, costs)
+    for node, location in nodes if compiles else ():
+        if not any(field.startswith(f"{location.at}.") for field in faulty):
+            errors += _compile_errors(NodeRules(node, is_resource=node is schema), location, costs)
     errors += (
         Forbidden(path, _over_budget(f"estimated {path.rpartition('.')[2]} cost", cost, _RULE_LIMIT))
         for path, cost in costs.items()
@@ -70,11 +72,11 @@ def expression_errors(schema: Obj, at: Path, misused: Sequence[FieldError], *, c
     return errors
 
 
-def _nodes_with_rules(node: Obj, place: _RuleLocation) -> Iterator[tuple[Obj, _RuleLocation]]:
-    for child, at in (*children(node, place.at), *junctors(node, place.at)):
-        yield from _nodes_with_rules(child, place.inside(node, at))
+def _nodes_with_rules(node: Obj, location: _RuleLocation) -> Iterator[tuple[Obj, _RuleLocation]]:
+    for child, at in (*children(node, location.at), *junctors(node, location.at)):
+        yield from _nodes_with_rules(child, location.inside(node, at))
     if RULES in node:
-        yield node, place
+        yield node, location
 
 
 def _form_errors(rule: Obj, node: Obj, at: Path) -> Iterator[FieldError]:
@@ -101,14 +103,14 @@ def _form_errors(rule: Obj, node: Obj, at: Path) -> Iterator[FieldError]:
         yield Invalid(at / "fieldPath", path, "must be a valid path")
 
 
-def _compile_errors(node: NodeRules, place: _RuleLocation, costs: dict[Path, int]) -> Iterator[FieldError]:
-    """Notes the cost of each expression that compiles."""
+def _compile_errors(node: NodeRules, location: _RuleLocation, costs: dict[Path, int]) -> Iterator[FieldError]:
+    """Also records in `costs` the cost of each expression that compiles."""
     if (type_ := node.types.type) is None:
-        yield FieldError(place.at / RULES, "InternalError", _NO_TYPE)
+        yield FieldError(location.at / RULES, "InternalError", _NO_TYPE)
         return
-    count = node.types.max_cardinality if place.most is None else place.most
+    count = node.types.max_cardinality if location.max_count is None else location.max_count
     for index, rule in enumerate(node.rules):
-        at = place.at / RULES / index
+        at = location.at / RULES / index
         if rule.problem:
             yield Invalid(at / "rule", printed(rule.declared, _RULE), rule.problem)
         else:
@@ -117,8 +119,10 @@ def _compile_errors(node: NodeRules, place: _RuleLocation, costs: dict[Path, int
                 yield Invalid(at / "messageExpression", printed(rule.declared, _RULE), rule.message_problem)
             elif "messageExpression" in rule.declared:
                 costs[at / "messageExpression"] = rule.message_program.max_cost(type_)
-        if rule.is_transition and place.unordered_in:
-            detail = f"oldSelf cannot be used on the uncorrelatable portion of the schema within {place.unordered_in}"
+        if rule.is_transition and location.unordered_in:
+            detail = (
+                f"oldSelf cannot be used on the uncorrelatable portion of the schema within {location.unordered_in}"
+            )
             yield Invalid(at / "rule", rule.declared["rule"], detail)
         if not rule.is_transition and "optionalOldSelf" in rule.declared:
             detail = "may not be set if oldSelf is not used in rule"

@@ -1,4 +1,4 @@
-"""The declaration of a custom kind, worked out from its definition."""
+"""The strategy of a custom kind, built from its CustomResourceDefinition."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from kubeling._apimachinery.numbers import float_text
 from kubeling._apimachinery.objects import Obj, dig, edited, finalizers_of, is_terminating, name_of
 from kubeling._apimachinery.resources import CUSTOM_RESOURCE_DEFINITIONS, Ref, Resource
 from kubeling._apimachinery.text import quote
-from kubeling._apis.apiextensions.custom_resource_validation import ObjectChecks
+from kubeling._apis.apiextensions.custom_resource_validation import CustomResourceValidator
 from kubeling._apis.columns import NAME, Cell, Column, age
 from kubeling._apis.strategy import ALL_CONTENT, ScaleSubresource, StatusSubresource, Strategy, WriteContext
 from kubeling._apis.validation.metadata import standard_finalizer
@@ -36,7 +36,9 @@ def strategy_of(resource: Resource, version: Obj) -> Strategy:
     """`version` is an item of the definition's `spec.versions`."""
     subresources = version.get("subresources", {})
     scale = subresources.get("scale")
-    checks = ObjectChecks(version["schema"]["openAPIV3Schema"], lambda obj: _scale_errors(scale, obj) if scale else ())
+    validator = CustomResourceValidator(
+        version["schema"]["openAPIV3Schema"], lambda obj: _scale_errors(scale, obj) if scale else ()
+    )
 
     def refuse_while_terminating(new: Obj, old: Obj | None, ctx: WriteContext) -> Obj:
         definition = None if old else ctx.lister.get(Ref(CUSTOM_RESOURCE_DEFINITIONS, "", str(resource)))
@@ -50,7 +52,7 @@ def strategy_of(resource: Resource, version: Obj) -> Strategy:
         fixed=("metadata", "spec"),
         unowned=("spec",),
         prepare_for_write=_with_only_status,
-        validate_update=(checks.status_errors,),
+        validate_update=(validator.status_errors,),
     )
     fields = (field["jsonPath"].removeprefix(".") for field in version.get("selectableFields", ()))
     return Strategy(
@@ -58,8 +60,8 @@ def strategy_of(resource: Resource, version: Obj) -> Strategy:
         prepare_for_write=refuse_while_terminating,
         generation_follows=ALL_CONTENT,
         standard_finalizers=False,
-        validate_create=(lambda obj, _at: checks.errors(obj, None),),
-        validate_update=(checks.errors,),
+        validate_create=(lambda obj, _at: validator.errors(obj, None),),
+        validate_update=(validator.errors,),
         warnings=_finalizer_warnings,
         subresources=(status,) if "status" in subresources else (),
         scale=_scale(scale) if scale else None,

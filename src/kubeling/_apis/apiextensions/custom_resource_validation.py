@@ -1,4 +1,4 @@
-"""Checks an object of a custom kind, or a default for a part of one. Each check is compiled when it is first needed."""
+"""Validates a custom resource, or a default for a part of one. Each validator is compiled on first use."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from kubeling._schema.structural.walk import CorrelatedValue, LocatedValue, Sche
 if TYPE_CHECKING:
     from kubeling._schema.structural.cel_rules import NodeRules
 
-# Rules count on the types, sizes and fields that the schema promises.
+# These errors stop the CEL rules, which rely on the types, sizes and fields that the schema promises.
 _STOPS_RULES = {f"FieldValue{reason}" for reason in ("NotSupported", "Required", "TooLong", "TooMany", "TypeInvalid")}
 _RULES_NOT_RUN = (
     "some validation rules were not checked because the object was invalid; "
@@ -29,21 +29,23 @@ _RULES_NOT_RUN = (
 )
 
 
-class ValueChecks:
-    """What a schema asks beyond the keywords of OpenAPI."""
+class ExtensionValidator:
+    """Validator of a schema's `x-kubernetes-` extensions: embedded resources, list types and CEL rules."""
 
     def __init__(self, schema: Obj, *, is_resource: bool = False) -> None:
         self._schema, self._is_resource = schema, is_resource
 
     def embedded_errors(self, value: Any, at: Path) -> list[FieldError]:
-        found = (site for _, site in self._embedded.visit(LocatedValue(value, at)) if type(site.value) is dict)
-        return [error for site in found for error in resource_errors(site.value, site.at)]
+        found = (located for _, located in self._embedded.visit(LocatedValue(value, at)) if type(located.value) is dict)
+        return [error for located in found for error in resource_errors(located.value, located.at)]
 
     def list_errors(self, obj: Obj) -> list[FieldError]:
         found = (
-            (schema, site) for schema, site in self._lists.visit(LocatedValue(obj, ROOT)) if type(site.value) is list
+            (schema, located)
+            for schema, located in self._lists.visit(LocatedValue(obj, ROOT))
+            if type(located.value) is list
         )
-        return [error for schema, site in found for error in _repeats(schema, site.value, site.at)]
+        return [error for schema, located in found for error in _repeats(schema, located.value, located.at)]
 
     @property
     def has_rules(self) -> bool:
@@ -78,11 +80,13 @@ class ValueChecks:
         return SchemaWalker(self._schema, rules_of)
 
 
-class ObjectChecks:
+class CustomResourceValidator:
+    """Validator of whole objects of one version of a custom kind (customResourceValidator)."""
+
     def __init__(self, schema: Obj, scale_errors: Callable[[Obj], Iterable[FieldError]]) -> None:
         self._schema, self._scale_errors = schema, scale_errors
         self._whole, self._status = Validator(schema), Validator(dig(schema, "properties", "status", default={}))
-        self._values = ValueChecks(schema, is_resource=True)
+        self._values = ExtensionValidator(schema, is_resource=True)
 
     def errors(self, new: Obj, old: Obj | None) -> list[FieldError]:
         change = CorrelatedValue(self._schema, new, old) if old else None
@@ -104,7 +108,7 @@ class ObjectChecks:
 
 
 def resource_errors(resource: Obj, at: Path) -> Iterator[FieldError]:
-    """For one that is embedded in another, and need not have a name."""
+    """Validates an embedded resource, which need not have a name."""
     for key in ("apiVersion", "kind"):
         if key not in resource:
             yield Required(at / key)
@@ -119,7 +123,7 @@ def resource_errors(resource: Obj, at: Path) -> Iterator[FieldError]:
 
 
 def _repeats(schema: Obj, items: list[Any], at: Path) -> Iterator[FieldError]:
-    """Each is reported once, where it comes for the second time."""
+    """Reports each repeated item once, at its second occurrence."""
     if schema[LIST_TYPE] == "map":
         for index, item in enumerate(items):
             if item is not None and type(item) is not dict:

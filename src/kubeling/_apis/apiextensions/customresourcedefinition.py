@@ -1,18 +1,19 @@
-"""CustomResourceDefinitions. Controllers accept their names, and empty a deleted one before it goes."""
+"""CustomResourceDefinitions. Controllers accept their names, and delete their objects when they are deleted."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from kubeling._apimachinery.conditions import conditions_of, with_condition
+from kubeling._apimachinery.field_errors import FieldError, Invalid, Path
 from kubeling._apimachinery.objects import Obj, dig, finalizers_of, with_metadata, with_value
 from kubeling._apimachinery.resources import CUSTOM_RESOURCE_DEFINITIONS
-from kubeling._apis.apiextensions.validation import (
-    definition_errors,
-    format_warnings,
-    named_after_its_resource,
-    well_formed_names,
-)
+from kubeling._apis.apiextensions.validation import definition_errors, format_warnings, well_formed_names
 from kubeling._apis.strategy import StatusSubresource, Strategy, Termination, WriteContext
-from kubeling._apis.validation.fields import FieldValidator
+from kubeling._apis.validation.fields import (
+    FieldValidator,
+)
+from kubeling._apis.validation.metadata import METADATA
 from kubeling._helpers.crd import CLEANUP_FINALIZER
 
 _DELETION_PENDING = {
@@ -53,6 +54,13 @@ def _begin_termination(definition: Obj, _options: Obj, now: str) -> Obj:
     return with_value(with_metadata(definition, finalizers=finalizers), ("status", "conditions"), conditions)
 
 
+def _named_after_its_resource(definition: Obj, _at: Path) -> Iterator[FieldError]:
+    spec = definition["spec"]
+    for key in ("generateName", "name"):
+        if (name := definition["metadata"].get(key)) and name != f"{spec['names']['plural']}.{spec['group']}":
+            yield Invalid(METADATA / key, name, 'must be spec.names.plural+"."+spec.group')
+
+
 _STATUS = StatusSubresource(
     unowned=("metadata", "spec"),
     validate=(FieldValidator("status.acceptedNames", well_formed_names),),
@@ -68,7 +76,7 @@ CUSTOM_RESOURCE_DEFINITION = Strategy(
     prepare_for_write=_prepare,
     generation_follows=("spec",),
     standard_finalizers=False,
-    validate_create=(named_after_its_resource, lambda definition, _at: definition_errors(definition, None)),
+    validate_create=(_named_after_its_resource, lambda definition, _at: definition_errors(definition, None)),
     validate_update=(definition_errors,),
     warnings=format_warnings,
     subresources=(_STATUS,),

@@ -1,4 +1,4 @@
-"""Checks the defaults in a structural schema against that schema."""
+"""Validates the defaults in a structural schema against that schema."""
 
 from __future__ import annotations
 
@@ -8,13 +8,13 @@ from typing import Any
 from kubeling._apimachinery.field_errors import ROOT, FieldError, Invalid, Path
 from kubeling._apimachinery.objects import Obj
 from kubeling._apimachinery.text import summarize
-from kubeling._apis.apiextensions.custom_resource_validation import ValueChecks, resource_errors
+from kubeling._apis.apiextensions.custom_resource_validation import ExtensionValidator, resource_errors
 from kubeling._schema.structural.prune_default import Coercer, ResourceFieldError
 from kubeling._schema.structural.schema import EMBEDDED, RESOURCE_FIELDS, subschema
 from kubeling._schema.structural.validation import Validator
 from kubeling._schema.structural.walk import CorrelatedValue
 
-# The way from a resource down to a value in its type or metadata. None stands for an item of a list.
+# The path from a resource to a value in its type or metadata. None stands for an item of a list.
 _Steps = tuple[str | None, ...]
 
 
@@ -35,7 +35,7 @@ def _errors_within(node: Obj, at: Path, steps: _Steps) -> Iterator[FieldError]:
 
 
 def _errors(node: Obj, default: Any, at: Path, steps: _Steps) -> Iterator[FieldError]:
-    checks = ValueChecks(node)
+    validator = ExtensionValidator(node)
     if steps:
         if problem := _metadata_problem(default, steps):
             yield Invalid(at, default, f"must result in valid metadata: {problem}")
@@ -52,13 +52,13 @@ def _errors(node: Obj, default: Any, at: Path, steps: _Steps) -> Iterator[FieldE
             return
         if any("metadata." not in path for path in coerced.unknown_fields):
             yield Invalid(at, default, "must not have unknown fields")
-        embedded = checks.embedded_errors(coerced.object, at)
-    # A default must be fit for a new object, and for one that has had it all along.
+        embedded = validator.embedded_errors(coerced.object, at)
+    # A default must be valid both on a create and on an update that leaves it unchanged.
     yield from (
         embedded
         or Validator(node, for_defaults=True).errors(default, at)
-        or checks.rule_errors(default, at, CorrelatedValue(node, default, default), ratchets=False)
-        or checks.rule_errors(default, at, None)
+        or validator.rule_errors(default, at, CorrelatedValue(node, default, default), ratchets=False)
+        or validator.rule_errors(default, at, None)
     )
 
 

@@ -1,4 +1,4 @@
-"""Checks the schema of a definition: which keywords it uses and how, then its structure, defaults and rules."""
+"""Validates a CustomResourceDefinition's schema: its keywords, then its structure, defaults and CEL rules."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ from kubeling._schema.structural.schema import (
 
 _TYPES = ("array", "boolean", "integer", "number", "object", "string")
 _UNSUPPORTED = ("id", "additionalItems", "patternProperties", "definitions", "dependencies", "$ref")
-# What the root may have when the status is checked apart from it.
+# The keywords that the root may have when the status subresource is enabled.
 _WITH_STATUS = (
     *("description", "type", "format", "title", "maximum", "exclusiveMaximum", "minimum", "exclusiveMinimum"),
     *("maxLength", "minLength", "pattern", "maxItems", "minItems", "uniqueItems", "multipleOf", "required"),
@@ -45,35 +45,37 @@ _KEYWORDS = {
 
 
 class _SchemaLocation(NamedTuple):
+    """Where a node is in a schema, as far as that restricts its keywords."""
+
     is_root: bool = False
     is_in_metadata: bool = False
-    # Where defaults are forbidden, how to say where that is.
+    # If defaults are forbidden here, the words for this place in the message.
     without_defaults: str = ""
 
 
 def schema_errors(schema: Obj, at: Path, *, has_status: bool) -> list[FieldError]:
-    """Each stage needs the one before it to have passed."""
+    """Structure, defaults and CEL rules are each validated only if the stage before has passed."""
     try:
         check_depth(schema)
     except ValueError as error:
         return [Forbidden(at, str(error))]
     errors = list(_root_errors(schema, at, has_status))
     nodes = list(descendants(schema))
-    is_readable = not any(map(_is_foreign, nodes))
-    unsound = (structure_errors(schema, at) or list(default_errors(schema, at))) if is_readable else []
+    is_representable = not any(map(_is_unrepresentable, nodes))
+    structural_errors = (structure_errors(schema, at) or list(default_errors(schema, at))) if is_representable else []
     misused = list(_usage_errors(schema, at, _SchemaLocation(is_root=True)))
-    errors += unsound + misused
+    errors += structural_errors + misused
     if any(RULES in node for node in nodes):
         from kubeling._apis.apiextensions.cel_validation import expression_errors
 
-        errors += expression_errors(schema, at, misused, compiles=is_readable and not unsound)
-    if not errors and not is_readable:
+        errors += expression_errors(schema, at, misused, compiles=is_representable and not structural_errors)
+    if not errors and not is_representable:
         errors.append(Invalid(at, "", "OpenAPIV3Schema 'schema' is not supported"))
     return errors
 
 
-def _is_foreign(node: Obj) -> bool:
-    """Whether it has something that a structural schema has no place for."""
+def _is_unrepresentable(node: Obj) -> bool:
+    """Whether a node has a keyword that a structural schema cannot represent."""
     is_unsupported = any(node.get(keyword) for keyword in ("$schema", *_UNSUPPORTED)) or "additionalItems" in node
     return is_unsupported or node.get(PRESERVE_UNKNOWN_FIELDS) is False or _has_tuple(node)
 
@@ -94,7 +96,7 @@ def _root_errors(schema: Obj, at: Path, has_status: bool) -> Iterator[FieldError
         yield Forbidden(at / "nullable", "nullable cannot be true at the root")
 
 
-def _usage_errors(node: Obj, at: Path, place: _SchemaLocation) -> Iterator[FieldError]:
+def _usage_errors(node: Obj, at: Path, location: _SchemaLocation) -> Iterator[FieldError]:
     if node.get("type", "object") not in _TYPES:
         yield NotSupported(at / "type", node["type"], _TYPES)
         if node["type"] == "null":
@@ -102,9 +104,9 @@ def _usage_errors(node: Obj, at: Path, place: _SchemaLocation) -> Iterator[Field
     for keyword, value in node.items():
         if keyword in _KEYWORDS:
             yield from _KEYWORDS[keyword](value, at / keyword)
-    if place.without_defaults and "default" in node:
-        yield Forbidden(at / "default", f"must not be set {place.without_defaults}")
-    if place.is_in_metadata and EMBEDDED in node:
+    if location.without_defaults and "default" in node:
+        yield Forbidden(at / "default", f"must not be set {location.without_defaults}")
+    if location.is_in_metadata and EMBEDDED in node:
         yield Forbidden(at / EMBEDDED, "must not be used inside of resource meta")
     if _has_tuple(node):
         yield Forbidden(at / "items", "items must be a schema object and not an array")
@@ -116,15 +118,15 @@ def _usage_errors(node: Obj, at: Path, place: _SchemaLocation) -> Iterator[Field
         yield from _list_errors(node, at)
     defined = ((child, (at / "definitions").key(name)) for name, child in node.get("definitions", {}).items())
     for child, path in (*children(node, at), *junctors(node, at), *defined):
-        yield from _usage_errors(child, path, _place_of(path.removeprefix(at), node, place))
+        yield from _usage_errors(child, path, _location_of(path.removeprefix(at), node, location))
 
 
-def _place_of(step: str, parent: Obj, place: _SchemaLocation) -> _SchemaLocation:
-    if place.is_in_metadata and step == ".additionalProperties":
+def _location_of(step: str, parent: Obj, location: _SchemaLocation) -> _SchemaLocation:
+    if location.is_in_metadata and step == ".additionalProperties":
         return _SchemaLocation(False, True, "inside additionalProperties applying to object metadata")
-    if (place.is_root or EMBEDDED in parent) and (name := step.removeprefix(".properties[")[:-1]) in RESOURCE_FIELDS:
-        return _SchemaLocation(False, True, f"in top-level {name}" if place.is_root else place.without_defaults)
-    return place._replace(is_root=False) if place.is_root else place
+    if (location.is_root or EMBEDDED in parent) and (name := step.removeprefix(".properties[")[:-1]) in RESOURCE_FIELDS:
+        return _SchemaLocation(False, True, f"in top-level {name}" if location.is_root else location.without_defaults)
+    return location._replace(is_root=False) if location.is_root else location
 
 
 def _list_errors(node: Obj, at: Path) -> Iterator[FieldError]:

@@ -1,4 +1,4 @@
-"""Whether a schema is structural: it gives every value a type, outside of `anyOf` and its like."""
+"""Validates that a schema is structural: that it gives every value a type outside `anyOf` and the other junctors."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from kubeling._schema.structural.schema import (
     subschema,
 )
 
-# What may not be said inside `anyOf` and its like, and how it must be instead.
+# The keywords that are forbidden inside a junctor, each with the message's word for "not set".
 _NOT_IN_JUNCTORS = {
     **dict.fromkeys(("type", "title", "description", LIST_KEYS, RULES), "empty"),
     **dict.fromkeys(("additionalProperties", "default", LIST_TYPE, MAP_TYPE), "undefined"),
@@ -61,7 +61,7 @@ def _node_errors(node: Obj, at: Path, where: str) -> Iterator[FieldError]:
         for name, wanted in (("apiVersion", "string"), ("kind", "string"), ("metadata", "object")):
             if (found := node.get("properties", {}).get(name, {"type": wanted}).get("type", "")) != wanted:
                 yield Invalid((at / "properties").key(name) / "type", found, f"must be {wanted}")
-    yield from _constraint_errors(_without_either(node), at)
+    yield from _constraint_errors(_without_int_or_string(node), at)
     for child, path in children(node, at):
         yield from _node_errors(child, path, _ITEM if path.endswith(".items") else _FIELD)
 
@@ -86,8 +86,8 @@ def _root_errors(root: Obj, at: Path) -> Iterator[FieldError]:
         yield Forbidden((at / "properties").key("metadata"), detail)
 
 
-def _without_either(node: Obj) -> Obj:
-    """There are two ways in which a junctor may name types: both say that a value is an integer or a string."""
+def _without_int_or_string(node: Obj) -> Obj:
+    """Removes the two spellings of "integer or string", which are the only types that a junctor may name."""
     if node.get("anyOf") == INT_OR_STRING_ANY_OF:
         node = {**node, "anyOf": []}
     if "allOf" in node and node["allOf"][0].get("anyOf") == INT_OR_STRING_ANY_OF:
@@ -116,15 +116,15 @@ def _junctor_errors(node: Obj, at: Path) -> Iterator[FieldError]:
             yield from _junctor_errors(child, path)
 
 
-def _undeclared(said: Obj, said_at: Path, node: Obj | None, at: Path) -> Iterator[FieldError]:
-    """What a junctor at the root speaks of must be declared outside it too."""
+def _undeclared(constraint: Obj, constraint_at: Path, node: Obj | None, at: Path) -> Iterator[FieldError]:
+    """A field that a junctor at the root constrains must be declared outside the junctor too."""
     if node is None:
-        yield Required(at, f"because it is defined in {said_at}")
+        yield Required(at, f"because it is defined in {constraint_at}")
         return
-    for junctor, path in junctors(said, said_at):
+    for junctor, path in junctors(constraint, constraint_at):
         yield from _undeclared(junctor, path, node, at)
     declared = {path: child for child, path in children(node, at)}
-    for child, path in children(said, said_at):
+    for child, path in children(constraint, constraint_at):
         if not path.endswith(".additionalProperties"):
-            twin = Path(at + path.removeprefix(said_at))
-            yield from _undeclared(child, path, declared.get(twin), twin)
+            declared_at = Path(at + path.removeprefix(constraint_at))
+            yield from _undeclared(child, path, declared.get(declared_at), declared_at)

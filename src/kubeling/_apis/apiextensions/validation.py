@@ -1,4 +1,4 @@
-"""Checks a CustomResourceDefinition.
+"""Validates a CustomResourceDefinition.
 
 Kubernetes first lifts whatever all versions have alike into the spec, and reports its errors there.
 """
@@ -72,13 +72,6 @@ well_formed_names = all_of(
 )
 
 
-def named_after_its_resource(definition: Obj, _at: Path) -> Iterator[FieldError]:
-    spec = definition["spec"]
-    for key in ("generateName", "name"):
-        if (name := definition["metadata"].get(key)) and name != f"{spec['names']['plural']}.{spec['group']}":
-            yield Invalid(METADATA / key, name, 'must be spec.names.plural+"."+spec.group')
-
-
 def _approval_errors(new: Obj, old: Obj | None) -> Iterator[FieldError]:
     approval, at = approval_of(new), (METADATA / "annotations").key(APPROVAL_ANNOTATION)
     if old and approval is approval_of({**old, "spec": new["spec"]}):
@@ -91,7 +84,7 @@ def _approval_errors(new: Obj, old: Obj | None) -> Iterator[FieldError]:
         yield Invalid(at, annotations_of(new)[APPROVAL_ANNOTATION], f"{demand} {choices}, see {APPROVAL_GUIDE}")
 
 
-def _among(choices: tuple[str, ...]) -> str:
+def _one_of_message(choices: tuple[str, ...]) -> str:
     return f"must be one of {','.join(choices)}"
 
 
@@ -108,12 +101,14 @@ def _json_path(*roots: str) -> Validator:
 _column = all_of(
     FieldValidator("name", required),
     FieldValidator(
-        "type", required.because(_among(_COLUMN_TYPES)), holds(_COLUMN_TYPES.__contains__, _among(_COLUMN_TYPES))
+        "type",
+        required.because(_one_of_message(_COLUMN_TYPES)),
+        holds(_COLUMN_TYPES.__contains__, _one_of_message(_COLUMN_TYPES)),
     ),
-    FieldValidator("format", holds(_COLUMN_FORMATS.__contains__, _among(_COLUMN_FORMATS))),
+    FieldValidator("format", holds(_COLUMN_FORMATS.__contains__, _one_of_message(_COLUMN_FORMATS))),
     lambda column, at: FieldValidator("JSONPath", required, _json_path())({"JSONPath": column["jsonPath"]}, at),
 )
-_extras = all_of(
+_scale_and_columns = all_of(
     FieldValidator(
         "subresources.scale",
         FieldValidator("specReplicasPath", required, _json_path(".spec")),
@@ -207,13 +202,13 @@ def _version_errors(new: Obj, old: Obj | None) -> Iterator[FieldError]:
 
 
 def _content_errors(part: Obj, at: Path, key: str, has_status: bool, before: Obj | None) -> Iterator[FieldError]:
-    """For what is a version's own, or what all share. `key` is the name of the schema there."""
+    """Validates one version's own settings, or those that all share. `key` is the schema's name in error paths."""
     schema = _schema(part)
-    # A schema that was accepted before needs no second look, and may be large.
+    # An unchanged schema is not validated again, since it may be large.
     is_known = before and same(schema, _schema(before)) and (_has_status(before) or not has_status)
     if schema is not None and not is_known:
         yield from schema_errors(schema, at / key / "openAPIV3Schema", has_status=has_status)
-    yield from _extras(part, at)
+    yield from _scale_and_columns(part, at)
     if fields := part.get("selectableFields"):
         if schema is not None:
             yield from _selectable_errors(fields, schema, at / "selectableFields")
@@ -285,6 +280,7 @@ _BUNDLE = ("spec", "conversion", "webhook", "clientConfig", "caBundle")
 
 
 def _conversion_errors(new: Obj, old: Obj | None) -> Iterator[FieldError]:
+    """Validates `spec.conversion`. Kubernetes' errors use the field names of v1beta1."""
     conversion = new["spec"]["conversion"]
     config, versions = (dig(conversion, "webhook", key) for key in ("clientConfig", "conversionReviewVersions"))
     yield from FieldValidator("strategy", required, one_of("None", "Webhook"))(conversion, _CONVERSION)
@@ -298,7 +294,7 @@ def _conversion_errors(new: Obj, old: Obj | None) -> Iterator[FieldError]:
         yield Required(_CONFIG, "required when strategy is set to Webhook")
     else:
         yield from client_config(config, _CONFIG)
-    # Installers put in a placeholder for an injector to replace, so only a change for the worse is refused.
+    # Installers write a placeholder for an injector to replace, so only breaking a valid bundle is refused.
     if old and condition_is_true(old, "Established") and (problem := _bundle_problem(new)) and not _bundle_problem(old):
         yield Invalid(_CONFIG / "caBundle", dig(new, *_BUNDLE), f"unable to load root certificates: {problem}")
     yield from review_versions("")(versions, _VERSIONS)

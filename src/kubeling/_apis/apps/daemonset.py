@@ -32,7 +32,7 @@ def _with_generation(daemon_set: Obj, generation: int) -> Obj:
 
 
 def _default_generation(daemon_set: Obj) -> None:
-    """The annotation is there before fields are tracked, so whoever creates the object owns it."""
+    """Sets the annotation before fields are tracked, so that the object's creator owns it."""
     generation = _template_generation(daemon_set)
     if annotations_of(daemon_set).get(_TEMPLATE_GENERATION) != str(generation):
         daemon_set["metadata"] = _with_generation(daemon_set, generation)["metadata"]

@@ -66,7 +66,7 @@ DEPLOYMENT = Strategy(
         "DeploymentStrategy": workloads.rolling_by_default(maxUnavailable="25%", maxSurge="25%"),
     },
     prepare_for_write=workloads.prepare_template,
-    # Its annotations are copied to the ReplicaSets, so a change to them must be observed too.
+    # A Deployment's annotations are copied to its ReplicaSets, so the controller must observe a change to them.
     generation_follows=("spec", "metadata.annotations"),
     rechecks_prefix=False,
     validate=(_spec,),

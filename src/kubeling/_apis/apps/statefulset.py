@@ -31,7 +31,7 @@ _UPDATABLE = (
 
 
 def _default_strategy(strategy: Obj) -> None:
-    """One who names the type and gives no `rollingUpdate` gets no partition."""
+    """A strategy that names its type and has no `rollingUpdate` gets no partition."""
     if "type" not in strategy:
         strategy["type"] = "RollingUpdate"
         strategy.setdefault("rollingUpdate", {})
@@ -56,7 +56,7 @@ def _update_strategy(strategy: Obj, at: Path) -> Iterator[FieldError]:
 
 
 def _template_as_used(spec: Obj, at: Path) -> Iterable[FieldError]:
-    """The controller names each pod's host, and gives it a volume for each claim, in place of any of that name."""
+    """Validates the template as the controller uses it: with its own host names, and a volume for each claim."""
     pod = edited(spec["template"]["spec"], hostname=None, subdomain=None)
     if claims := dict.fromkeys(map(name_of, spec.get("volumeClaimTemplates", ()))):
         volumes = [{"name": name, "persistentVolumeClaim": {"claimName": name}} for name in claims]
@@ -94,7 +94,7 @@ _spec = FieldValidator(
     workloads.selector_then(_template_as_used, "statefulset", malformed=""),
     workloads.runs_forever("StatefulSet"),
 )
-_fixed_spec = FieldValidator(
+_immutable_spec_fields = FieldValidator(
     "spec",
     FieldValidator("volumeClaimTemplates", each(FieldValidator("spec", claim_spec))),
     FieldValidator("serviceName", if_set(dns_label)),
@@ -127,7 +127,7 @@ STATEFUL_SET = Strategy(
     name_format=names.dns_label,
     rechecks_prefix=False,
     validate=(_spec,),
-    validate_create=(_fixed_spec,),
+    validate_create=(_immutable_spec_fields,),
     validate_update=(_only_updatable_fields,),
     warnings=workloads.workload_warnings(_warnings, of_name=False),
     subresources=(_STATUS,),

@@ -1,1 +1,1 @@
-"""HorizontalPodAutoscalers, in both versions."""
+"""The autoscaling group."""

@@ -1,4 +1,7 @@
-"""Between autoscaling/v2, which is stored, and v1, which has a field for CPU and annotations for the rest."""
+"""Conversion between autoscaling/v2, which is stored, and v1, with the defaults of v2 that conversion applies.
+
+Version 1 has a field for a CPU target, and keeps everything else in annotations.
+"""
 
 from __future__ import annotations
 
@@ -9,11 +12,10 @@ from typing import Any
 import msgspec
 
 from kubeling._apimachinery.objects import Obj, annotations_of, dig, edited, with_value, without_empty
-from kubeling._apis.autoscaling import defaults
-from kubeling._apis.autoscaling.defaults import BEHAVIOR, CONDITIONS, CURRENT_METRICS, METRICS, cpu_target
+from kubeling._apis.feature_gates import without_disabled_fields
 from kubeling._apis.validation.go_format import printed
 from kubeling._schema.compiled import builtin_schema
-from kubeling._schema.serializer.decoding import Decoder
+from kubeling._schema.serializer.decoding import Decoder, Defaults
 
 # For each source of a metric, its fields in version 1 and where version 2 has them. `!` marks a quantity that
 # version 1 writes even when it is not set.
@@ -47,7 +49,7 @@ def _metric_fields(side: str) -> _Fields:
 
 _SPEC_FIELDS, _STATUS_FIELDS = _metric_fields("target"), _metric_fields("current")
 # Kubernetes writes its internal type for a behavior: capitals, and null for what is not set.
-_SCALING_RULES = {
+_SCALING_RULES_LAYOUT = {
     "StabilizationWindowSeconds": None,
     "SelectPolicy": None,
     "Policies": {"Type": "", "Value": 0, "PeriodSeconds": 0},
@@ -61,9 +63,50 @@ _KEY_ORDER = {
 }
 
 
+# Version 1 keeps in these annotations what it has no field for. The annotations are never stored.
+METRICS = "autoscaling.alpha.kubernetes.io/metrics"
+BEHAVIOR = "autoscaling.alpha.kubernetes.io/behavior"
+CURRENT_METRICS = "autoscaling.alpha.kubernetes.io/current-metrics"
+CONDITIONS = "autoscaling.alpha.kubernetes.io/conditions"
+_ROUND_TRIP_ANNOTATIONS = (METRICS, BEHAVIOR, CURRENT_METRICS, CONDITIONS)
+
+_FOUR_PODS = {"type": "Pods", "value": 4, "periodSeconds": 15}
+_ALL_PODS = {"type": "Percent", "value": 100, "periodSeconds": 15}
+_DEFAULT_SCALING_RULES: dict[str, Obj] = {
+    "scaleUp": {"stabilizationWindowSeconds": 0, "selectPolicy": "Max", "policies": [_FOUR_PODS, _ALL_PODS]},
+    "scaleDown": {"selectPolicy": "Max", "policies": [_ALL_PODS]},
+}
+
+
+def cpu_target(percent: int) -> Obj:
+    target = {"type": "Utilization", "averageUtilization": percent}
+    return {"type": "Resource", "resource": {"name": "cpu", "target": target}}
+
+
+def without_round_trip_annotations(metadata: Obj) -> Obj:
+    kept = {key: value for key, value in metadata.get("annotations", {}).items() if key not in _ROUND_TRIP_ANNOTATIONS}
+    return metadata if len(kept) == len(metadata.get("annotations", ())) else edited(metadata, annotations=kept or None)
+
+
+def _autoscaler(autoscaler: Obj) -> None:
+    autoscaler["metadata"] = without_round_trip_annotations(autoscaler["metadata"])
+
+
+def _behavior(behavior: Obj) -> None:
+    for direction, rules in _DEFAULT_SCALING_RULES.items():
+        behavior[direction] = without_disabled_fields("HPAScalingRules", rules | behavior.get(direction, {}))
+
+
+DEFAULTS: Defaults = {
+    "HorizontalPodAutoscaler": _autoscaler,
+    "HorizontalPodAutoscalerSpec": {"minReplicas": 1, "metrics": [cpu_target(80)]},
+    "HorizontalPodAutoscalerBehavior": _behavior,
+}
+
+
 @cache
 def _decoder(type_: str, with_defaults: bool = False) -> Decoder:
-    return Decoder(builtin_schema(f"io.k8s.api.autoscaling.{type_}"), defaults.DEFAULTS if with_defaults else None)
+    return Decoder(builtin_schema(f"io.k8s.api.autoscaling.{type_}"), DEFAULTS if with_defaults else None)
 
 
 def _ordered(value: Any, name: str) -> Any:
@@ -117,13 +160,13 @@ def to_v1(autoscaler: Obj) -> Obj:
     metrics, current = spec.get("metrics", ()), status.get("currentMetrics") or ()
     targets = [percent for metric in metrics if (percent := _cpu_percent(metric, "target")) is not None]
     readings = [percent for metric in current if (percent := _cpu_percent(metric, "current")) is not None]
-    carried = {
+    annotated = {
         METRICS: [_metric_in_v1(metric, _SPEC_FIELDS) for metric in metrics if _cpu_percent(metric, "target") is None],
-        BEHAVIOR: printed(spec.get("behavior"), {"ScaleUp": _SCALING_RULES, "ScaleDown": _SCALING_RULES}),
+        BEHAVIOR: printed(spec.get("behavior"), {"ScaleUp": _SCALING_RULES_LAYOUT, "ScaleDown": _SCALING_RULES_LAYOUT}),
         CURRENT_METRICS: [_metric_in_v1(metric, _STATUS_FIELDS) for metric in current],
         CONDITIONS: [_ordered(condition, "condition") for condition in status.get("conditions", ())],
     }
-    annotations = {key: msgspec.json.encode(value).decode() for key, value in carried.items() if value}
+    annotations = {key: msgspec.json.encode(value).decode() for key, value in annotated.items() if value}
     return {
         **autoscaler,
         "apiVersion": "autoscaling/v1",
@@ -143,8 +186,8 @@ def to_v1(autoscaler: Obj) -> Obj:
     }
 
 
-def _carried(autoscaler: Obj, annotation: str, type_: str, field: str, convert: Callable[[Any], Any]) -> Any:
-    """The value of `field` of a version 2 type. As in Kubernetes, an annotation that cannot be read is ignored."""
+def _from_annotation(autoscaler: Obj, annotation: str, type_: str, field: str, convert: Callable[[Any], Any]) -> Any:
+    """Reads `field` of a version 2 type from an annotation. As in Kubernetes, a malformed annotation is ignored."""
     if annotation not in annotations_of(autoscaler):
         return None
     try:
@@ -159,30 +202,30 @@ def _metrics_in_v2(fields: _Fields) -> Callable[[Any], Any]:
 
 
 def to_v2(autoscaler: Obj) -> Obj:
-    """Without the defaults of version 2, which is how Kubernetes validates it."""
+    """Converts without adding the defaults of version 2, since Kubernetes validates before it adds them."""
     spec, status = autoscaler["spec"], autoscaler["status"]
-    metrics = _carried(autoscaler, METRICS, "Spec", "metrics", _metrics_in_v2(_SPEC_FIELDS)) or []
+    metrics = _from_annotation(autoscaler, METRICS, "Spec", "metrics", _metrics_in_v2(_SPEC_FIELDS)) or []
     if "targetCPUUtilizationPercentage" in spec:
         metrics.append(cpu_target(spec["targetCPUUtilizationPercentage"]))
-    current = _carried(autoscaler, CURRENT_METRICS, "Status", "currentMetrics", _metrics_in_v2(_STATUS_FIELDS))
+    current = _from_annotation(autoscaler, CURRENT_METRICS, "Status", "currentMetrics", _metrics_in_v2(_STATUS_FIELDS))
     if current is None and "currentCPUUtilizationPercentage" in status:
         reading = {"averageUtilization": status["currentCPUUtilizationPercentage"]}
         current = [{"type": "Resource", "resource": {"name": "cpu", "current": reading}}]
     return {
         **autoscaler,
         "apiVersion": "autoscaling/v2",
-        "metadata": defaults.without_carriers(autoscaler["metadata"]),
+        "metadata": without_round_trip_annotations(autoscaler["metadata"]),
         "spec": edited(
             spec,
             targetCPUUtilizationPercentage=None,
             metrics=metrics or None,
-            behavior=_carried(autoscaler, BEHAVIOR, "Spec", "behavior", _uncapitalized) or None,
+            behavior=_from_annotation(autoscaler, BEHAVIOR, "Spec", "behavior", _uncapitalized) or None,
         ),
         "status": edited(
             status,
             currentCPUUtilizationPercentage=None,
             currentMetrics=current,
-            conditions=_carried(autoscaler, CONDITIONS, "Status", "conditions", lambda value: value),
+            conditions=_from_annotation(autoscaler, CONDITIONS, "Status", "conditions", lambda value: value),
         ),
     }
 

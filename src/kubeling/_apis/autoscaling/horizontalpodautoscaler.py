@@ -8,8 +8,7 @@ from itertools import zip_longest
 from msgspec.structs import replace
 
 from kubeling._apimachinery.objects import Obj, dig
-from kubeling._apis.autoscaling.conversion import to_stored, to_v1, to_v2
-from kubeling._apis.autoscaling.defaults import DEFAULTS
+from kubeling._apis.autoscaling.conversion import DEFAULTS, to_stored, to_v1, to_v2
 from kubeling._apis.autoscaling.validation import SPEC, STATUS
 from kubeling._apis.columns import AGE, NAME, Column, derived, value_at
 from kubeling._apis.lookup import AUTOSCALERS_V1, AUTOSCALERS_V2
@@ -56,7 +55,7 @@ def _in_v2(check: Validator) -> Validator:
 
 
 def _keeping(part: str) -> Prepare:
-    """In version 1 some of the spec and of the status is in annotations, which the write path does not hold still."""
+    """Restores the old spec or status. Version 1 has part of both in annotations, which the write path lets change."""
     return lambda new, old, _ctx: to_v1({**to_v2(new), part: to_v2(old)[part] if old else {"desiredReplicas": 0}})
 
 

@@ -1,4 +1,4 @@
-"""The rules for an autoscaler, in the fields of version 2 whichever version it was written in."""
+"""Validates a HorizontalPodAutoscaler in the fields of version 2, whichever version it was written in."""
 
 from __future__ import annotations
 
@@ -146,7 +146,7 @@ def _replica_range(spec: Obj, at: Path) -> Iterator[FieldError]:
         yield Invalid(at / "maxReplicas", spec["maxReplicas"], "must be greater than or equal to `minReplicas`")
 
 
-def _can_wake(spec: Obj, at: Path) -> Iterator[FieldError]:
+def _scale_to_zero_has_metric(spec: Obj, at: Path) -> Iterator[FieldError]:
     if spec["minReplicas"] == 0 and not any(
         metric["type"] in ("Object", "External") for metric in spec.get("metrics", ())
     ):
@@ -161,7 +161,7 @@ SPEC = FieldValidator(
     _replica_range,
     FieldValidator("scaleTargetRef", _reference, _target_api_version),
     FieldValidator("metrics", each(_metric)),
-    _can_wake,
+    _scale_to_zero_has_metric,
     FieldValidator("behavior.scaleUp", _scaling_rules),
     FieldValidator("behavior.scaleDown", _scaling_rules),
 )

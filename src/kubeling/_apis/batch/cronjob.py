@@ -39,7 +39,7 @@ def _zone_problems(name: str) -> list[str]:
     if name.lower() == "local":
         problems.append("timeZone must be an explicit time zone as defined in https://www.iana.org/time-zones")
     try:
-        # Go knows this name, for whichever zone the machine is in.
+        # Go accepts "Local" as the machine's own zone.
         load_zone("UTC" if name == "Local" else name)
     except ValueError as error:
         problems.append(str(error))
@@ -62,7 +62,7 @@ _spec = FieldValidator(
     FieldValidator("jobTemplate.spec", job_spec, _no_selector),
     not_negative("successfulJobsHistoryLimit", "failedJobsHistoryLimit"),
 )
-# A Job's name is this one with a time added, and must fit in a label.
+# A Job's name is the CronJob's name with a time added, and must fit in a label.
 _short_name = FieldValidator(
     "metadata.name", holds(lambda name: len(name.encode()) <= 52, "must be no more than 52 characters")
 )

@@ -37,7 +37,7 @@ _UID_LABEL = "batch.kubernetes.io/controller-uid"
 _OLDER_LABELS = ("controller-uid", "job-name")
 _SPEC = Path("spec")
 _POLICIES: dict[str, Layout] = {"podFailurePolicy": FAILURE_POLICY, "successPolicy": SUCCESS_POLICY}
-_PLACEMENT = (
+_SCHEDULING_FIELDS = (
     *("metadata.labels", "metadata.annotations"),
     *("spec.affinity.nodeAffinity", "spec.nodeSelector", "spec.tolerations", "spec.schedulingGates"),
 )
@@ -48,7 +48,7 @@ JOB_SPEC_DEFAULTS = {
 
 
 def _defaults(job: Obj) -> None:
-    """These are not the spec's own, since a CronJob's template gets none of them."""
+    """Sets the defaults on the Job and not on JobSpec, since a CronJob's template gets none of them."""
     spec = job["spec"]
     defaults = {
         **({} if "parallelism" in spec else {"parallelism": 1, "completions": 1}),
@@ -74,7 +74,7 @@ def _prepare(new: Obj, old: Obj | None, ctx: WriteContext) -> Obj:
         return new
     given = dig(new, *workloads.TEMPLATE_LABELS)
     labels = dict(sorted((_generated_labels(new) | (given or {})).items()))
-    # Labels that were taken from the template go on following it. A Job with none takes them once it is accepted.
+    # A Job that has its template's labels gets the generated ones too. So does a valid Job with no labels.
     if labels_of(new) is given or not (labels_of(new) or names.label_value(name_of(new))):
         new = with_metadata(new, labels=labels)
     selected = ("spec", "selector", "matchLabels")
@@ -111,22 +111,22 @@ def _completions_change(new: Obj, old: Obj) -> Iterator[FieldError]:
         yield Invalid("spec.completions", spec["completions"], "can only be modified in tandem with spec.parallelism")
 
 
-def _without_placement(template: Obj) -> Obj:
-    for path in _PLACEMENT:
+def _without_scheduling_fields(template: Obj) -> Obj:
+    for path in _SCHEDULING_FIELDS:
         template = with_value(template, path.split("."), None)
     return with_value(template, ("spec", "affinity"), template["spec"].get("affinity") or None)
 
 
 def _template_change(new: Obj, old: Obj) -> Iterator[FieldError]:
-    """Until a suspended Job first starts, a queue may still decide where its pods go."""
+    """The template is immutable, except for the scheduling fields of a suspended Job that has never started."""
     template, before = new["spec"]["template"], old["spec"]["template"]
     if old["spec"]["suspend"] and "startTime" not in old["status"]:
-        template, before = _without_placement(template), _without_placement(before)
+        template, before = _without_scheduling_fields(template), _without_scheduling_fields(before)
     if not same(template, before):
         yield Invalid("spec.template", new["spec"]["template"], "field is immutable")
 
 
-def _fixed_settings(new: Obj, old: Obj) -> Iterator[FieldError]:
+def _immutable_settings(new: Obj, old: Obj) -> Iterator[FieldError]:
     for key in ("completionMode", "podFailurePolicy", "backoffLimitPerIndex", "managedBy", "successPolicy"):
         if (value := new["spec"].get(key)) != old["spec"].get(key):
             yield Invalid(
@@ -176,7 +176,7 @@ JOB = Strategy(
         _completions_change,
         workloads.selector_is_fixed,
         _template_change,
-        _fixed_settings,
+        _immutable_settings,
     ),
     warnings=workloads.workload_warnings(job_spec_warnings),
     subresources=(JOB_STATUS,),

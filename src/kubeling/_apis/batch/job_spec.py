@@ -1,4 +1,4 @@
-"""The rules for a Job's spec, which a CronJob's template follows too."""
+"""Validates a Job's spec, in a Job and in a CronJob's template."""
 
 from __future__ import annotations
 
@@ -32,10 +32,10 @@ from kubeling._apis.validation.go_format import printed
 from kubeling._apis.workloads import template_warnings, valid_template
 from kubeling._helpers.pods import containers_of
 
-# Beyond these, the lists of indexes in a status might not fit in an object.
+# Beyond these counts, the lists of indexes in a status might not fit in an object.
 _MANY_INDEXES = 100_000
 _FEW_INDEXES = 10_000
-_MOST_RULES = 20
+_MAX_RULES = 20
 SUCCESS_POLICY = {"Rules": {"SucceededIndexes": None, "SucceededCount": None}}
 FAILURE_POLICY = {
     "Rules": {
@@ -46,8 +46,8 @@ FAILURE_POLICY = {
 }
 
 
-def contradiction(at: str, detail: str) -> FieldError:
-    """An invalid value that the message does not repeat."""
+def invalid_without_value(at: str, detail: str) -> FieldError:
+    """An Invalid error whose message does not quote the value."""
     return FieldError(at, "FieldValueInvalid", f"Invalid value: {detail}")
 
 
@@ -59,7 +59,7 @@ _INDEX = re.compile(r"\+?0*([0-9]{1,18})")
 
 
 def parse_indexes(text: str, completions: int) -> list[range]:
-    """The runs, in order. Raises ValueError, with the server's message."""
+    """Parses a list of indexes such as `0-2,5` into ranges. Raises ValueError, with the server's message."""
     runs: list[range] = []
     for fragment in text.split(",") if text else ():
         if fragment.count("-") > 1:
@@ -97,12 +97,16 @@ _indexed = all_of(
     FieldValidator("parallelism", no_more_than(_MANY_INDEXES, f" {_INDEXED}")),
     FieldValidator("maxFailedIndexes", no_more_than(_MANY_INDEXES)),
 )
-_few = no_more_than(_FEW_INDEXES, f" when completions are above {_MANY_INDEXES} and used with backoff limit per index")
+_at_most_few = no_more_than(
+    _FEW_INDEXES, f" when completions are above {_MANY_INDEXES} and used with backoff limit per index"
+)
 _many_indexes = all_of(
     FieldValidator(
-        "maxFailedIndexes", required.because(f"must be specified when completions is above {_MANY_INDEXES}"), _few
+        "maxFailedIndexes",
+        required.because(f"must be specified when completions is above {_MANY_INDEXES}"),
+        _at_most_few,
     ),
-    FieldValidator("parallelism", _few),
+    FieldValidator("parallelism", _at_most_few),
 )
 _needs_indexes = misplaced("requires indexed completion mode")
 _not_indexed = all_of(
@@ -160,15 +164,15 @@ def _failure_rule(rule: Obj, at: Path, spec: Obj) -> Iterator[FieldError]:
             detail = "must be one of the container or initContainer names in the pod template"
             yield Invalid(at / "onExitCodes" / "containerName", name, detail)
     if codes and rule.get("onPodConditions"):
-        yield contradiction(at, "specifying both OnExitCodes and OnPodConditions is not supported")
+        yield invalid_without_value(at, "specifying both OnExitCodes and OnPodConditions is not supported")
     elif not codes and not rule.get("onPodConditions"):
-        yield contradiction(at, "specifying one of OnExitCodes and OnPodConditions is required")
+        yield invalid_without_value(at, "specifying one of OnExitCodes and OnPodConditions is required")
 
 
 def _failure_policy(spec: Obj, at: Path) -> Iterator[FieldError]:
     if "podFailurePolicy" in spec:
         rules, at = spec["podFailurePolicy"]["rules"] or (), at / "podFailurePolicy" / "rules"
-        yield from at_most_items(_MOST_RULES)(rules, at)
+        yield from at_most_items(_MAX_RULES)(rules, at)
         for index, rule in enumerate(rules):
             yield from _failure_rule(rule, at / index, spec)
 
@@ -198,7 +202,7 @@ def _success_policy(spec: Obj, at: Path) -> Iterator[FieldError]:
         return
     if not rules:
         yield Required(at / "rules", "at least one rules must be specified when the successPolicy is specified")
-    yield from at_most_items(_MOST_RULES)(rules or (), at / "rules")
+    yield from at_most_items(_MAX_RULES)(rules or (), at / "rules")
     for index, rule in enumerate(rules or ()):
         yield from _success_rule(rule, at / "rules" / index, spec.get("completions", 0))
 
@@ -209,10 +213,10 @@ def _replacement_policy(spec: Obj, at: Path) -> Iterator[FieldError]:
         yield NotSupported(at / "podReplacementPolicy", policy, supported)
 
 
-def _pods_end(spec: Obj, at: Path) -> Iterator[FieldError]:
+def _restart_policy(spec: Obj, at: Path) -> Iterator[FieldError]:
     policy, at = spec["template"]["spec"]["restartPolicy"], at / "template.spec.restartPolicy"
     if policy == "Always":
-        # This is the default, so it has most likely been left out.
+        # "Always" is the default, so the field has most likely been left out.
         yield Required(at, 'valid values: "OnFailure", "Never"')
     elif policy not in ("OnFailure", "Never"):
         yield NotSupported(at, policy, ("OnFailure", "Never"))
@@ -230,7 +234,7 @@ job_spec = all_of(
     _success_policy,
     _replacement_policy,
     valid_template,
-    _pods_end,
+    _restart_policy,
 )
 
 

@@ -1,4 +1,4 @@
-"""A Job's `status` subresource. It is strict, since a controller other than Kubernetes' own may write it."""
+"""A Job's `status` subresource. Validation is strict, since a controller named in `managedBy` may write it."""
 
 from __future__ import annotations
 
@@ -7,16 +7,18 @@ from collections.abc import Iterator
 from kubeling._apimachinery.conditions import conditions_of, find_condition
 from kubeling._apimachinery.field_errors import Duplicate, FieldError, Invalid, Path, Required
 from kubeling._apimachinery.objects import Obj, dig
-from kubeling._apis.batch.job_spec import contradiction, is_indexed, parse_indexes
+from kubeling._apis.batch.job_spec import invalid_without_value, is_indexed, parse_indexes
 from kubeling._apis.strategy import StatusSubresource
 from kubeling._apis.validation.fields import FieldValidator
 from kubeling._apis.validation.formats import not_negative
 from kubeling._apis.validation.go_format import printed
 
-_AT = Path("status")
-_CONDITIONS = _AT / "conditions"
+_STATUS = Path("status")
+_CONDITIONS = _STATUS / "conditions"
 _INDEX_LISTS = ("completedIndexes", "failedIndexes")
-_EXCLUSIVE = [(won, lost) for won in ("Complete", "SuccessCriteriaMet") for lost in ("Failed", "FailureTarget")]
+_EXCLUSIVE = [
+    (success, failure) for success in ("Complete", "SuccessCriteriaMet") for failure in ("Failed", "FailureTarget")
+]
 _PRECEDED_BY = {"Failed": "FailureTarget", "Complete": "SuccessCriteriaMet"}
 
 
@@ -37,24 +39,26 @@ def _uncounted_pods(uncounted: Obj, at: Path) -> Iterator[FieldError]:
 
 def _conditions(new: Obj, old: Obj) -> Iterator[FieldError]:
     now, before = _true_conditions(new), _true_conditions(old)
-    for won, lost in _EXCLUSIVE:
-        if won in now and lost in now:
-            yield contradiction(_CONDITIONS, f"cannot set {won}=True and {lost}=true conditions")
+    for success, failure in _EXCLUSIVE:
+        if success in now and failure in now:
+            yield invalid_without_value(_CONDITIONS, f"cannot set {success}=True and {failure}=true conditions")
     for final, interim in _PRECEDED_BY.items():
         if final in now and interim not in now:
-            yield contradiction(_CONDITIONS, f"cannot set {final}=True condition without the {interim}=true condition")
+            yield invalid_without_value(
+                _CONDITIONS, f"cannot set {final}=True condition without the {interim}=true condition"
+            )
     if "successPolicy" in new["spec"] and "Complete" in now and "SuccessCriteriaMet" not in now:
-        yield contradiction(
+        yield invalid_without_value(
             _CONDITIONS, "cannot set Complete=True for Job with SuccessPolicy unless SuccessCriteriaMet=True"
         )
     for type_ in ("Failed", "Complete", "FailureTarget", "SuccessCriteriaMet"):
         if type_ in before and type_ not in now:
             terminal = "terminal " * (type_ != "SuccessCriteriaMet")
-            yield contradiction(_CONDITIONS, f"cannot disable the {terminal}{type_}=True condition")
+            yield invalid_without_value(_CONDITIONS, f"cannot disable the {terminal}{type_}=True condition")
 
 
 def _times(new: Obj, old: Obj) -> Iterator[FieldError]:
-    start, end, at = new["status"].get("startTime"), new["status"].get("completionTime"), _AT / "completionTime"
+    start, end, at = new["status"].get("startTime"), new["status"].get("completionTime"), _STATUS / "completionTime"
     is_complete = "Complete" in _true_conditions(new)
     if end and not is_complete:
         yield Invalid(at, end, "cannot set completionTime when there is no Complete=True condition")
@@ -67,7 +71,7 @@ def _times(new: Obj, old: Obj) -> Iterator[FieldError]:
     suspension = [dig(find_condition(conditions_of(job), "Suspended"), "status") for job in (old, new)]
     is_resuming = suspension == ["True", "False"]
     if old["status"].get("startTime", start) != start and not new["spec"]["suspend"] and not is_resuming:
-        yield Required(_AT / "startTime", "startTime cannot be removed for unsuspended job")
+        yield Required(_STATUS / "startTime", "startTime cannot be removed for unsuspended job")
 
 
 def _nothing_left_when_finished(job: Obj, _at: Path) -> Iterator[FieldError]:
@@ -76,23 +80,23 @@ def _nothing_left_when_finished(job: Obj, _at: Path) -> Iterator[FieldError]:
         return
     for key in ("active", "terminating"):
         if status.get(key, 0) > 0:
-            yield Invalid(_AT / key, status[key], f"{key}>0 is invalid for finished job")
+            yield Invalid(_STATUS / key, status[key], f"{key}>0 is invalid for finished job")
     if "startTime" not in status and not (spec["suspend"] and spec.get("completions") == 0):
-        yield Required(_AT / "startTime", "startTime is required for finished job")
+        yield Required(_STATUS / "startTime", "startTime is required for finished job")
     if uncounted := status.get("uncountedTerminatedPods"):
         shown = printed(uncounted, {"Succeeded": None, "Failed": None})
-        yield Invalid(_AT / "uncountedTerminatedPods", shown, "must be empty for finished job")
+        yield Invalid(_STATUS / "uncountedTerminatedPods", shown, "must be empty for finished job")
 
 
 def _counts(new: Obj, old: Obj) -> Iterator[FieldError]:
     spec, status = new["spec"], new["status"]
     if "ready" in status and status["ready"] > status.get("active", 0):
-        yield Invalid(_AT / "ready", status["ready"], "cannot set more ready pods than active")
+        yield Invalid(_STATUS / "ready", status["ready"], "cannot set more ready pods than active")
     # An elastic Job forgets the successes of the indexes that it gives up.
     is_elastic = is_indexed(spec) and spec["completions"] == spec["parallelism"]
     for key in ("failed",) if is_elastic else ("failed", "succeeded"):
         if status.get(key, 0) < old["status"].get(key, 0):
-            yield Invalid(_AT / key, status.get(key, 0), f"cannot decrease the {key} counter")
+            yield Invalid(_STATUS / key, status.get(key, 0), f"cannot decrease the {key} counter")
 
 
 def _first_in_both(runs: list[range], others: list[range]) -> int | None:
@@ -105,16 +109,16 @@ def _first_in_both(runs: list[range], others: list[range]) -> int | None:
 
 
 def _indexes(new: Obj, old: Obj) -> Iterator[FieldError]:
-    """A list that is left as it was may name indexes that the Job has since given up."""
+    """Only a changed list is validated, since an unchanged one may name indexes that an elastic Job has dropped."""
     spec, status = new["spec"], new["status"]
     if not (changed := [key for key in _INDEX_LISTS if status.get(key) != old["status"].get(key)]):
         return
     if (completed := status.get("completedIndexes")) and not is_indexed(spec):
         detail = "cannot set non-empty completedIndexes when non-indexed completion mode"
-        yield Invalid(_AT / "completedIndexes", completed, detail)
+        yield Invalid(_STATUS / "completedIndexes", completed, detail)
     if (failed := status.get("failedIndexes")) is not None and "backoffLimitPerIndex" not in spec:
         yield Invalid(
-            _AT / "failedIndexes", failed, "cannot set non-null failedIndexes when backoffLimitPerIndex is null"
+            _STATUS / "failedIndexes", failed, "cannot set non-null failedIndexes when backoffLimitPerIndex is null"
         )
     runs = []
     for key in _INDEX_LISTS if "completions" in spec else ():
@@ -122,9 +126,11 @@ def _indexes(new: Obj, old: Obj) -> Iterator[FieldError]:
             runs.append(parse_indexes(status.get(key, ""), spec["completions"]))
         except ValueError as error:
             if key in changed and (key == "completedIndexes" or "backoffLimitPerIndex" in spec):
-                yield Invalid(_AT / key, status[key], f"error parsing {key}: {error}")
+                yield Invalid(_STATUS / key, status[key], f"error parsing {key}: {error}")
     if len(runs) == 2 and (index := _first_in_both(*runs)) is not None:
-        yield Invalid(_AT / "failedIndexes", failed, f"failedIndexes and completedIndexes overlap at index: {index}")
+        yield Invalid(
+            _STATUS / "failedIndexes", failed, f"failedIndexes and completedIndexes overlap at index: {index}"
+        )
 
 
 JOB_STATUS = StatusSubresource(

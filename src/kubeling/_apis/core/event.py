@@ -38,7 +38,7 @@ _report = all_of(
 
 
 def event_validator(controller_field: str) -> Validator:
-    """An event with an `eventTime` comes from a newer recorder, of which more is asked."""
+    """Validates an Event. One with an `eventTime` comes from a newer recorder, and needs more fields."""
 
     def check(event: Obj, at: Path) -> Iterator[FieldError]:
         yield from _in_namespace_of_subject(event, at)

@@ -40,7 +40,7 @@ def _default_item(item: Obj) -> None:
 
 
 def _named(new: Obj, old: Obj | None, ctx: WriteContext) -> Obj:
-    """Alone among kinds, a LimitRange needs no name."""
+    """Names a new LimitRange that has no name. No other kind allows that."""
     if old or "name" in new["metadata"]:
         return new
     return with_metadata(new, name=ctx.random.uid())
@@ -54,13 +54,13 @@ def _limit_type(name: str, at: Path) -> Iterator[FieldError]:
 
 
 def _consistent(name: str, amounts: dict[str, str], at: Path) -> Iterator[FieldError]:
-    """`amounts` holds what each bound says of one resource."""
+    """Validates the bounds of one resource against each other. `amounts` is keyed by bound."""
     sizes = {bound: Quantity.parse(amount) for bound, amount in amounts.items()}
-    for low, high, culprit, quoted in _ORDER:
+    for low, high, blamed, quoted in _ORDER:
         if low in sizes and high in sizes and sizes[low] > sizes[high]:
             upper = "default limit" if (low, high) == ("defaultRequest", "default") else _TITLES[high]
             detail = f"{_TITLES[low]} value {amounts[low]} is greater than {upper} value {amounts[high]}"
-            yield Invalid((at / culprit).key(name), amounts[quoted], detail)
+            yield Invalid((at / blamed).key(name), amounts[quoted], detail)
     if ratio := amounts.get(_RATIO):
         if sizes[_RATIO] < Quantity.of(1):
             yield Invalid((at / _RATIO).key(name), ratio, f"ratio {ratio} is less than 1")

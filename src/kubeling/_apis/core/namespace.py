@@ -1,4 +1,4 @@
-"""Namespaces. `spec.finalizers` holds a deleted one until its content is gone."""
+"""Namespaces. `spec.finalizers` keeps a deleted namespace until its content is gone."""
 
 from __future__ import annotations
 

@@ -27,6 +27,8 @@ _round_amounts = formats.rounded_resources("capacity", "allocatable")
 
 
 class _AvoidedPods(TypedDict, total=False):
+    """The JSON in the preferAvoidPods annotation (`v1.AvoidPods`)."""
+
     preferAvoidPods: list[Obj | None] | None
 
 
@@ -96,14 +98,14 @@ def _one_range_per_family(cidrs: list[str], at: Path) -> Iterator[FieldError]:
         yield Invalid(at, cidrs, "may specify no more than one CIDR for each IP family")
 
 
-# Kubernetes reports these under `metadata`.
+# Kubernetes reports errors in taints under `metadata`.
 _taint_list = FieldValidator("spec.taints", lambda taints, _at: _taints(taints, Path("metadata.taints")))
 _RESOURCES = (FieldValidator("status.capacity", _amounts), FieldValidator("status.allocatable", _amounts))
-# Nothing reads these annotations any more, but they are still checked.
+# Kubernetes no longer reads these annotations, but still validates them.
 _ANNOTATIONS = FieldValidator(
     "metadata.annotations", list_in_annotation(_TAINTS_ANNOTATION, "NodeSpec", "taints", _taints), _avoided_pods
 )
-_RULES = (
+_VALIDATORS = (
     _taint_list,
     _ANNOTATIONS,
     *_RESOURCES,
@@ -157,7 +159,7 @@ NODE = Strategy(
     resource=NODES,
     defaults={"NodeSpec": _default_spec, "NodeStatus": _default_status},
     prepare_for_write=_without_dynamic_config,
-    validate=_RULES,
+    validate=_VALIDATORS,
     validate_update=(_unique_addresses, _identity_is_kept, on_update(_taint_list)),
     warnings=_warnings,
     subresources=(

@@ -62,7 +62,7 @@ def _source_is_kept(new: Obj, old: Obj) -> Iterator[FieldError]:
         yield Forbidden("spec.persistentvolumesource", "spec.persistentvolumesource is immutable after creation")
 
 
-def _placement_is_kept(new: Obj, old: Obj) -> Iterator[FieldError]:
+def _immutable_fields(new: Obj, old: Obj) -> Iterator[FieldError]:
     spec, before = new["spec"], old["spec"]
     yield from immutable("volumeMode")(spec, before)
     if "nodeAffinity" in before and not _is_same_affinity(spec.get("nodeAffinity"), before["nodeAffinity"]):
@@ -73,7 +73,7 @@ def _placement_is_kept(new: Obj, old: Obj) -> Iterator[FieldError]:
 
 
 def _is_same_affinity(new: Any, old: Any, key: str = "") -> bool:
-    """A deprecated label may give way to its successor."""
+    """Compares node affinities, allowing a beta label to be replaced by its stable form."""
     if type(new) is dict and type(old) is dict:
         return new.keys() == old.keys() and all(_is_same_affinity(new[field], old[field], field) for field in new)
     if type(new) is list and type(old) is list:
@@ -109,7 +109,7 @@ PERSISTENT_VOLUME = Strategy(
         lambda volume, at: iscsi_name_fits(name_of(volume), volume["spec"], at / "spec"),
         _mount_options_fit,
     ),
-    validate_update=(_source_is_kept, _placement_is_kept),
+    validate_update=(_source_is_kept, _immutable_fields),
     warnings=_warnings,
     subresources=(StatusSubresource(prepare_for_write=_with_transition_time),),
     columns=(

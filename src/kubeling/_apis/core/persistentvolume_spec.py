@@ -9,7 +9,7 @@ from kubeling._apimachinery.objects import Obj, dig
 from kubeling._apis.core.persistentvolumeclaim_spec import access_modes, valid_amount, volume_mode
 from kubeling._apis.core.pod.scheduling import node_selector
 from kubeling._apis.core.pod.volume_sources import (
-    CHECKED_AS,
+    NAMES_IN_ERRORS,
     STORAGE_SOURCES,
     csi_driver_name,
     iscsi_length_problem,
@@ -45,7 +45,7 @@ VOLUME_SPEC_DEFAULTS: Defaults = {
 
 
 def _iscsi(source: Obj, at: Path) -> Iterator[FieldError]:
-    """As in a pod, with less advice."""
+    """Validates as in a pod, with a shorter message for a malformed name."""
     for error in STORAGE_SOURCES["iscsi"](source, at):
         yield FieldError(error.field, error.reason, error.message.removesuffix(" starting with iqn, eui, or naa"))
 
@@ -56,7 +56,7 @@ _endpoints_namespace = when(
 _secret_in_namespace = FieldValidator("secretRef", requires("namespace"))
 _csi_secret = all_of(FieldValidator("name", required, dns_subdomain), FieldValidator("namespace", required, dns_label))
 _CSI_SECRETS = ("controllerPublish", "controllerExpand", "nodePublish", "nodeExpand")
-_CHECKS: dict[str, Validator] = {
+_SOURCE_VALIDATORS: dict[str, Validator] = {
     **STORAGE_SOURCES,
     "glusterfs": all_of(STORAGE_SOURCES["glusterfs"], FieldValidator("endpointsNamespace", _endpoints_namespace)),
     "iscsi": all_of(_iscsi, FieldValidator("secretRef", requires("name"))),
@@ -71,7 +71,7 @@ _CHECKS: dict[str, Validator] = {
     ),
 }
 # Of several sources, the first in this order is checked and the others are refused.
-_ORDER = (
+_SOURCE_ORDER = (
     *("hostPath", "gcePersistentDisk", "awsElasticBlockStore", "glusterfs", "flocker", "nfs", "rbd", "quobyte"),
     *("cephfs", "iscsi", "cinder", "fc", "flexVolume", "azureFile", "vsphereVolume", "photonPersistentDisk"),
     *("portworxVolume", "azureDisk", "scaleIO", "local", "storageos", "csi"),
@@ -79,23 +79,23 @@ _ORDER = (
 
 
 def source_of(spec: Obj) -> Obj:
-    return {kind: spec[kind] for kind in _ORDER if kind in spec}
+    return {kind: spec[kind] for kind in _SOURCE_ORDER if kind in spec}
 
 
 def _one_source(spec: Obj, at: Path) -> Iterator[FieldError]:
     if not (sources := source_of(spec)):
         yield Required(at, "must specify a volume type")
     for index, (kind, source) in enumerate(sources.items()):
-        # Kubernetes lets a flexVolume stand second.
+        # Kubernetes does not report a flexVolume as a second source.
         if index and kind != "flexVolume":
             yield surplus_source(kind, at)
             continue
-        yield from _CHECKS[kind](source, at / CHECKED_AS.get(kind, kind))
+        yield from _SOURCE_VALIDATORS[kind](source, at / NAMES_IN_ERRORS.get(kind, kind))
         if kind == "local" and "nodeAffinity" not in spec:
             yield Required(at / "nodeAffinity", "Local volume requires node affinity")
 
 
-def _spares_root(spec: Obj, at: Path) -> Iterator[FieldError]:
+def _root_is_not_recycled(spec: Obj, at: Path) -> Iterator[FieldError]:
     path = dig(spec, "hostPath", "path", default="")
     is_root = path.startswith("/") and {*path.split("/")} <= {"", ".", ".."}
     if is_root and spec.get("persistentVolumeReclaimPolicy") == "Recycle":
@@ -130,7 +130,7 @@ volume_spec = all_of(
         FieldValidator("required", required.because("must specify required node constraints"), node_selector),
     ),
     _one_source,
-    _spares_root,
+    _root_is_not_recycled,
     FieldValidator("storageClassName", dns_subdomain),
     FieldValidator("volumeMode", volume_mode),
     _attributes_class,
@@ -157,7 +157,7 @@ inline_volume_spec = all_of(
     FieldValidator("persistentVolumeReclaimPolicy", _only("Retain", "may only be Retain")),
     forbids(_NOT_INLINE, "nodeAffinity"),
     _one_source,
-    _spares_root,
+    _root_is_not_recycled,
     forbids(_NOT_INLINE, "storageClassName"),
     FieldValidator("volumeMode", _only("Filesystem", "may not specify volumeMode other than Filesystem")),
 )

@@ -32,7 +32,7 @@ _RESIZE_STATES = (
     "NodeResizeInfeasible",
     "NodeResizePending",
 )
-# The older of the two source fields has always ignored anything else.
+# Kubernetes drops a `dataSource` of any other kind.
 _CLASSIC_SOURCES = (("", "PersistentVolumeClaim"), ("snapshot.storage.k8s.io", "VolumeSnapshot"))
 
 
@@ -66,7 +66,7 @@ def _adopts_class(new: Obj, old: Obj) -> bool:
 
 
 def _still_valid(new: Obj, old: Obj) -> list[FieldError]:
-    """The group of a data source was not always checked, so a claim that has one is not checked again."""
+    """Validates the spec again. A data source's `apiGroup` is excused, since old servers stored invalid ones."""
     is_excused = dig(old["spec"], "dataSourceRef", "apiGroup") is not None
     errors = claim_spec(new["spec"], Path("spec"))
     return [error for error in errors if not (is_excused and error.field.endswith(".apiGroup"))]

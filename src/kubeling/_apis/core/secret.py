@@ -45,10 +45,10 @@ def _secret_size(data: Mapping[str, str], at: Path) -> Iterator[FieldError]:
 
 
 def _json_object_problem(content: bytes) -> str:
-    """Says what is wrong without showing more than one character of a secret."""
+    """Go's message for text that is not a JSON object. It quotes at most one character of the secret."""
     text = content.decode(errors="replace")
     try:
-        # Python knows NaN and Infinity. Their first letter alone gives the error that Go does.
+        # Python accepts NaN and Infinity. Parsing their first letter alone gives the error that Go gives.
         value = json.loads(text, parse_int=float, parse_constant=lambda name: json.loads(name[0]))
     except RecursionError:
         return "exceeded max depth"
@@ -82,24 +82,24 @@ def _content_fits_type(secret: Obj, _at: Path) -> Iterator[FieldError]:
                 yield Invalid(at.key(key), "<secret contents redacted>", problem)
 
 
-_BLOCK = re.compile(rb"^-----BEGIN ([ -~]{1,64})-----\r?\n(?:(?!-----).*\n)*-----END \1-----", re.MULTILINE)
+_PEM_BLOCK = re.compile(rb"^-----BEGIN ([ -~]{1,64})-----\r?\n(?:(?!-----).*\n)*-----END \1-----", re.MULTILINE)
 _SKIPPED = "input after skipping PEM blocks of the following types"
 
 
-def _blocks(content: bytes) -> list[tuple[str, bytes]]:
-    return [(block[1].decode(), block[0]) for block in _BLOCK.finditer(content)]
+def _pem_blocks(content: bytes) -> list[tuple[str, bytes]]:
+    return [(block[1].decode(), block[0]) for block in _PEM_BLOCK.finditer(content)]
 
 
 def _key_pair_problem(certificate: bytes, key: bytes) -> str:
-    """What is wrong, in the server's words, or nothing."""
-    certificates, keys = _blocks(certificate), _blocks(key)
+    """Why a TLS Secret's certificate and key cannot be used together, in the server's words, or ""."""
+    certificates, keys = _pem_blocks(certificate), _pem_blocks(key)
     leaf = next((block for type_, block in certificates if type_ == "CERTIFICATE"), None)
     if leaf is None:
         return _no_certificate([type_ for type_, _ in certificates])
     private = next((block for type_, block in keys if type_.endswith("PRIVATE KEY")), None)
     if private is None:
         return _no_key([type_ for type_, _ in keys])
-    return _mismatch(leaf, private)
+    return _key_mismatch(leaf, private)
 
 
 def _no_certificate(found: list[str]) -> str:
@@ -121,7 +121,7 @@ def _no_key(found: list[str]) -> str:
     return f'tls: failed to find PEM block with type ending in "PRIVATE KEY" in key {_SKIPPED}: [{" ".join(found)}]'
 
 
-def _mismatch(certificate: bytes, key: bytes) -> str:
+def _key_mismatch(certificate: bytes, key: bytes) -> str:
     from cryptography import x509
     from cryptography.exceptions import UnsupportedAlgorithm
     from cryptography.hazmat.primitives.serialization import load_pem_private_key
@@ -147,13 +147,13 @@ def _secret_warnings(secret: Obj, _old: Obj | None) -> Iterator[str]:
             yield problem
 
 
-_SECRET_RULES = (FieldValidator("data", data_keys, _secret_size), _content_fits_type)
+_VALIDATORS = (FieldValidator("data", data_keys, _secret_size), _content_fits_type)
 
 SECRET = Strategy(
     resource=SECRETS,
     defaults={"Secret": _default_secret},
-    validate_create=_SECRET_RULES,
-    validate_update=(immutable("type"), frozen_when_immutable("data"), on_update(*_SECRET_RULES)),
+    validate_create=_VALIDATORS,
+    validate_update=(immutable("type"), frozen_when_immutable("data"), on_update(*_VALIDATORS)),
     warnings=_secret_warnings,
     columns=(NAME, Column("Type", value_at("type")), Column("Data", count_of("data")), AGE),
     selectable_fields={"type": "type"},

@@ -35,7 +35,7 @@ def not_greater_than(limit: int) -> Validator:
 
 
 def union(discriminator: str, members: Mapping[str, Validator]) -> Validator:
-    """The value of `discriminator` says which check the whole struct gets."""
+    """Validates a struct with the member of `members` that its `discriminator` names."""
     known = FieldValidator(discriminator, one_of(*sorted(members)))
     return lambda struct, at: members.get(struct[discriminator], known)(struct, at)
 
@@ -142,7 +142,7 @@ def _only_exempt_goes_first(schema: Obj, _at: Path) -> Iterator[FieldError]:
         yield Invalid("spec.matchingPrecedence", 1, "only the schema named 'exempt' may have matchingPrecedence 1")
 
 
-_FLOW_RULES = (
+_VALIDATORS = (
     FieldValidator(
         "spec.matchingPrecedence", holds(lambda number: number > 0, "must be a positive value"), not_greater_than(10000)
     ),
@@ -182,7 +182,7 @@ FLOW_SCHEMA = Strategy(
     resource=FLOW_SCHEMAS,
     defaults={"FlowSchemaSpec": {"matchingPrecedence": 1000}},
     generation_follows=("spec",),
-    validate=_FLOW_RULES,
+    validate=_VALIDATORS,
     subresources=(STATUS,),
     columns=(
         NAME,

@@ -1,4 +1,4 @@
-"""The pieces of FlowSchemas, and the specs that Kubernetes fixes. Start-up reads them, so this imports little."""
+"""Builders of flow control specs, and the mandatory ones. Start-up imports this module, so it stays light."""
 
 from __future__ import annotations
 

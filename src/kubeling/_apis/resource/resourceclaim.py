@@ -54,7 +54,7 @@ _CLAIMS = Resource("resource.k8s.io", "v1", "resourceclaims", "ResourceClaim")
 _CLAIM_TEMPLATES = Resource("resource.k8s.io", "v1", "resourceclaimtemplates", "ResourceClaimTemplate")
 
 _ADMIN_LABEL = "resource.kubernetes.io/admin-access"
-_HELD_METADATA = ("labels", "annotations", "finalizers", "ownerReferences", "deletionTimestamp")
+_KEPT_METADATA = ("labels", "annotations", "finalizers", "ownerReferences", "deletionTimestamp")
 
 _ONE_FORM = "exactly one of `exactly` or `firstAvailable` is required"
 _NO_SUCH_REQUEST = (
@@ -87,7 +87,7 @@ _tolerations = FieldValidator(
         FieldValidator("effect", one_of("NoExecute", "NoSchedule")),
     ),
 )
-_wanted = all_of(
+_device_request = all_of(
     FieldValidator("deviceClassName", required, dns_subdomain),
     SELECTORS,
     FieldValidator("allocationMode", one_of("All", "ExactCount")),
@@ -95,8 +95,10 @@ _wanted = all_of(
     _tolerations,
 )
 _FORMS = (
-    FieldValidator("exactly", _wanted),
-    FieldValidator("firstAvailable", at_most(8, FieldValidator("name", dns_label), _wanted), distinct(key="name")),
+    FieldValidator("exactly", _device_request),
+    FieldValidator(
+        "firstAvailable", at_most(8, FieldValidator("name", dns_label), _device_request), distinct(key="name")
+    ),
 )
 
 
@@ -172,7 +174,7 @@ def _interface_address(text: str, at: Path) -> Iterator[FieldError]:
             yield Invalid(at, text, f'must be in canonical form ("{address}")')
 
 
-_reported = all_of(
+_device_status = all_of(
     _device,
     FieldValidator("conditions", at_most(8), formats.conditions),
     FieldValidator("data", json_object),
@@ -191,7 +193,7 @@ _RESERVATIONS = FieldValidator(
 def _reported_devices(claim: Obj, at: Path) -> Iterator[FieldError]:
     entries, allocated, at = claim["status"].get("devices", []), _allocated_devices(claim), at / "status" / "devices"
     for index, entry in enumerate(entries):
-        yield from _reported(entry, at / index)
+        yield from _device_status(entry, at / index)
         if _device_id(entry) not in allocated:
             yield Invalid(
                 at / index,
@@ -226,7 +228,7 @@ def _allocated_once(new: Obj, old: Obj) -> Iterator[FieldError]:
 
 
 def _guard_admin_access(resource: Resource, obj: Obj, entries: list[Obj], at: str, ctx: WriteContext) -> None:
-    """Only a namespace that is labelled for it may have devices that others are using."""
+    """Refuses `adminAccess` unless the claim's namespace has the label that allows it."""
     index = next((index for index, entry in enumerate(entries) if entry.get("adminAccess")), None)
     namespace = ctx.lister.get(Ref(NAMESPACES, "", namespace_of(obj)))
     if index is not None and dig(namespace, "metadata", "labels", _ADMIN_LABEL) != "true":
@@ -247,13 +249,13 @@ def _guarding_requests(resource: Resource, *path: str) -> Prepare:
 
 
 def _prepare_status(new: Obj, old: Obj, ctx: WriteContext) -> Obj:
-    """What a driver reported of a device goes when the device is released."""
+    """Drops a driver's status of a device when the device is released."""
     if "allocation" not in old["status"]:
         results = dig(new, "status", "allocation", "devices", "results", default=[])
         _guard_admin_access(_CLAIMS, new, results, "status.allocation.devices.results", ctx)
     released = _allocated_devices(old) - _allocated_devices(new)
     kept = [device for device in new["status"].get("devices", ()) if _device_id(device) not in released]
-    held = {key: old["metadata"].get(key) for key in _HELD_METADATA}
+    held = {key: old["metadata"].get(key) for key in _KEPT_METADATA}
     return with_value(with_metadata(new, **held), ("status", "devices"), kept or None)
 
 

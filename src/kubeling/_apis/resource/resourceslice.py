@@ -17,7 +17,7 @@ from kubeling._apis.validation.fields import FieldValidator, all_of, distinct, h
 from kubeling._apis.validation.formats import above_zero, at_most_bytes, dns_label, dns_subdomain, zero_or_more
 
 _MAX_PROPERTIES = 32
-_ONE_PLACE = "exactly one of `nodeName`, `nodeSelector`, `allNodes`, `perDeviceNodeSelection` is required"
+_ONE_NODE_SELECTION = "exactly one of `nodeName`, `nodeSelector`, `allNodes`, `perDeviceNodeSelection` is required"
 
 _NUMBER = "(?:0|[1-9][0-9]*)"
 _RELEASE = f"(?:{_NUMBER}|[0-9]*[a-zA-Z-][0-9a-zA-Z-]*)"
@@ -56,12 +56,12 @@ def _named_properties(device: Obj, at: Path) -> Iterator[FieldError]:
         yield Invalid(at, len(named), detail)
 
 
-def _one_place(spec: Obj, at: Path) -> Iterator[FieldError]:
+def _one_node_selection(spec: Obj, at: Path) -> Iterator[FieldError]:
     places = [f"`{key}`" for key in ("nodeName", "nodeSelector", "allNodes") if spec.get(key)]
     if not places:
-        yield Required(at, _ONE_PLACE)
+        yield Required(at, _ONE_NODE_SELECTION)
     elif len(places) > 1:
-        yield Invalid(at, f"{{{', '.join(places)}}}", f"{_ONE_PLACE}, but multiple fields are set")
+        yield Invalid(at, f"{{{', '.join(places)}}}", f"{_ONE_NODE_SELECTION}, but multiple fields are set")
 
 
 def _one_term(selector: Obj, at: Path) -> Iterator[FieldError]:
@@ -81,7 +81,7 @@ _SPEC = FieldValidator(
     FieldValidator("nodeName", holds(bool, "must be either unset or set to a non-empty string"), if_set(dns_subdomain)),
     FieldValidator("nodeSelector", node_selector, _one_term),
     FieldValidator("allNodes", holds(bool, "must be either unset or set to true")),
-    _one_place,
+    _one_node_selection,
     FieldValidator(
         "devices",
         at_most(128, FieldValidator("name", dns_label), _named_properties),
@@ -91,7 +91,7 @@ _SPEC = FieldValidator(
 
 
 def _prepare_slice(new: Obj, old: Obj | None, _ctx: WriteContext) -> Obj:
-    """A gated field is dropped, yet counts as a change."""
+    """Drops the gated fields. An attempt to set one still raises the generation."""
     if old and not same(new["spec"], old["spec"]):
         new = with_metadata(new, generation=generation_of(old) + 1)
     return without_disabled_fields("ResourceSlice", new)

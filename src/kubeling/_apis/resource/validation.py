@@ -36,7 +36,7 @@ DRIVER = FieldValidator("driver", csi_driver_name)
 
 
 def at_most(limit: int, *checks: Validator) -> Validator:
-    """For a list and each of its items."""
+    """Validates every item of a list, and then its length."""
     return all_of(each(*checks), at_most_items(limit))
 
 

@@ -32,7 +32,7 @@ _node_driver = all_of(
 
 
 def _keeps_drivers(new: Obj, old: Obj) -> Iterator[FieldError]:
-    """A driver may come and go, but not change."""
+    """A driver may be added or removed, but not changed."""
     before = {driver["name"]: driver for driver in old["spec"]["drivers"] or ()}
     for driver in new["spec"]["drivers"] or ():
         if not same(driver, before.get(driver["name"], driver)):

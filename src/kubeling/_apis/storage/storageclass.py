@@ -26,7 +26,7 @@ from kubeling._apis.validation.fields import (
 from kubeling._apis.validation.formats import qualified_name
 from kubeling._helpers.storage_class import is_marked_default
 
-_MOST_PARAMETERS, _MOST_PARAMETER_BYTES = 512, 256 * 1024
+_MAX_PARAMETERS, _MAX_PARAMETER_BYTES = 512, 256 * 1024
 _NO_UPDATES = "updates to {} are forbidden."
 
 
@@ -35,13 +35,13 @@ def _provisioner(name: str, at: Path) -> Iterator[FieldError]:
 
 
 def _parameters(parameters: Obj, at: Path) -> Iterator[FieldError]:
-    if len(parameters) > _MOST_PARAMETERS:
-        yield TooLong(at, _MOST_PARAMETERS)
+    if len(parameters) > _MAX_PARAMETERS:
+        yield TooLong(at, _MAX_PARAMETERS)
         return
     if "" in parameters:
         yield Invalid(at, "", "field can not be empty.")
-    if sum(len(f"{key}{value}".encode()) for key, value in parameters.items()) > _MOST_PARAMETER_BYTES:
-        yield TooLong(at, _MOST_PARAMETER_BYTES)
+    if sum(len(f"{key}{value}".encode()) for key, value in parameters.items()) > _MAX_PARAMETER_BYTES:
+        yield TooLong(at, _MAX_PARAMETER_BYTES)
 
 
 _requirement = all_of(
@@ -50,7 +50,7 @@ _requirement = all_of(
 
 
 def _topologies(terms: list[Obj], at: Path) -> Iterator[FieldError]:
-    # To Kubernetes, even the first empty term is a duplicate.
+    # Kubernetes reports even the first empty term as a duplicate.
     seen: list[dict[str, set[str]]] = [{}]
     for index, term in enumerate(terms):
         here = at / index / "matchLabelExpressions"

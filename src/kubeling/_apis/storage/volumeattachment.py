@@ -16,7 +16,7 @@ from kubeling._apis.validation.fields import FieldValidator, immutable, required
 from kubeling._apis.validation.formats import at_most_bytes, dns_subdomain
 
 _ERRORS = ("attachError", "detachError")
-_MOST_METADATA_BYTES = 256 * 1024
+_MAX_METADATA_BYTES = 256 * 1024
 
 
 def _one_source(source: Obj, at: Path) -> Iterator[FieldError]:
@@ -31,13 +31,13 @@ def _one_source(source: Obj, at: Path) -> Iterator[FieldError]:
 
 
 def _attachment_metadata(entries: Obj, at: Path) -> Iterator[FieldError]:
-    yield from at_most_bytes(_MOST_METADATA_BYTES)("".join(map("".join, entries.items())), at)
+    yield from at_most_bytes(_MAX_METADATA_BYTES)("".join(map("".join, entries.items())), at)
 
 
 def _error_message(text: str, at: Path) -> Iterator[FieldError]:
     if len(text.encode()) > 1024:
         # Kubernetes names the wrong limit.
-        yield TooLong(at, _MOST_METADATA_BYTES)
+        yield TooLong(at, _MAX_METADATA_BYTES)
 
 
 VOLUME_ATTACHMENT = Strategy(

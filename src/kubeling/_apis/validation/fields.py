@@ -1,11 +1,12 @@
-"""Validation as tables. A check takes a value and its path, and gives every error that it finds.
+"""Combinators that build validators as tables. A validator takes a value and its path, and gives every error.
 
-Checks see decoded objects: types are right, defaults are in, and an optional field that is empty is absent.
+Validators see decoded objects: types are right, defaults are in, and an optional field that is empty is absent.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import Any
 
 from msgspec import Struct
@@ -30,6 +31,8 @@ UpdateValidator = Callable[[Obj, Obj], Iterable[FieldError]]
 
 
 class RequiredMarker(Struct, frozen=True):
+    """The marker that makes a `FieldValidator` report an absent value, with `detail` in the message."""
+
     detail: str = ""
 
     def because(self, detail: str) -> RequiredMarker:
@@ -40,7 +43,7 @@ required = RequiredMarker()
 
 
 class FieldValidator:
-    """Checks for the value at a dotted path. A rule is itself a check, so rules nest.
+    """A validator of the value at a dotted path in a struct. Field validators nest.
 
     A value that is absent is an error if `required` is among the checks, is checked as `absent` if that is given,
     and is otherwise left alone. An empty string counts as absent for `required`.
@@ -65,11 +68,6 @@ class FieldValidator:
             errors += check(value, at)
         return errors
 
-    @property
-    def needs(self) -> str | None:
-        """The key without which it finds nothing, if there is one."""
-        return None if self._required or self._absent is not None else self._keys[0]
-
     def sees_no_change(self, new: Obj, old: Obj) -> bool:
         return dig(new, *self._keys) is dig(old, *self._keys)
 
@@ -82,21 +80,11 @@ def run(checks: Iterable[Validator], value: Any, at: Path) -> list[FieldError]:
 
 
 def all_of(*checks: Validator) -> Validator:
-    """Most of a struct's fields are absent, and their rules are not even called."""
-    table = [(check.needs if isinstance(check, FieldValidator) else None, check) for check in checks]
-
-    def check_all(value: Any, at: Path) -> list[FieldError]:
-        errors: list[FieldError] = []
-        for key, check in table:
-            if key is None or key in value:
-                errors += check(value, at)
-        return errors
-
-    return check_all
+    return partial(run, checks)
 
 
 def if_set(*checks: Validator) -> Validator:
-    """For a value that is not empty or zero."""
+    """Validates a value unless it is empty or zero."""
     return lambda value, at: run(checks, value, at) if value else ()
 
 
@@ -111,13 +99,12 @@ def when(condition: Callable[[Any], object], check: Validator | None, otherwise:
 
 
 def each(*checks: Validator) -> Validator:
-    """For every item of a list."""
-    check = all_of(*checks)
-    return lambda items, at: [error for index, item in enumerate(items) for error in check(item, at / index)]
+    """Validates every item of a list."""
+    return lambda items, at: [error for index, item in enumerate(items) for error in run(checks, item, at / index)]
 
 
 def each_value(*checks: Validator) -> Validator:
-    """For every value of a map."""
+    """Validates every value of a map."""
     return lambda entries, at: [error for key, item in entries.items() for error in run(checks, item, at.key(key))]
 
 
@@ -143,7 +130,7 @@ def between(low: int, high: int) -> Validator:
 
 
 def at_most_items(limit: int, *checks: Validator) -> Validator:
-    """The other checks run only on a list that is short enough."""
+    """Limits a list's length. `checks` run only on a list that is short enough."""
     return lambda items, at: [TooMany(at, len(items), limit)] if len(items) > limit else run(checks, items, at)
 
 
@@ -152,7 +139,7 @@ def one_of(*supported: str) -> Validator:
 
 
 def never(detail: str) -> Validator:
-    """The field may not be set."""
+    """Forbids the field."""
     return lambda _value, at: [Forbidden(at, detail)]
 
 
@@ -190,7 +177,7 @@ def distinct(
 
 
 def on_update(*checks: Validator) -> UpdateValidator:
-    """Places checks of the new object among the change rules, where the order of errors calls for that."""
+    """Runs validators of the new object among the update validators, where the order of errors needs that."""
     return lambda new, _old: run(checks, new, ROOT)
 
 

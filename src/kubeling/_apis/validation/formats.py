@@ -1,4 +1,4 @@
-"""Checks for values that many kinds hold: names, numbers, ports, paths, percentages, quantities and conditions."""
+"""Validators of values that many kinds hold: names, numbers, ports, paths, percentages, quantities and conditions."""
 
 from __future__ import annotations
 
@@ -45,7 +45,7 @@ descending_path = all_of(holds(lambda path: not path.startswith("/"), "must be a
 
 
 def misplaced(detail: str) -> Validator:
-    """As `never`, where Kubernetes calls the value invalid."""
+    """Forbids the field as `never` does, where Kubernetes calls the value invalid."""
     return holds(lambda _: False, detail)
 
 
@@ -54,7 +54,7 @@ def no_more_than(limit: int, reason: str = "") -> Validator:
 
 
 def not_negative(*fields: str) -> Validator:
-    """For a struct of counts, in one call."""
+    """Validates that none of these counts in a struct is negative."""
     return lambda obj, at: [
         error for key in fields if obj.get(key, 0) < 0 for error in non_negative(obj[key], at / key)
     ]
@@ -66,7 +66,7 @@ def wildcard_alone(others: str) -> Validator:
 
 
 def in_one_error(format_: names.Format, separator: str = ",") -> Validator:
-    """As `formatted`, with all the problems in one message."""
+    """Validates a format as `formatted` does, with all the problems in one message."""
     return lambda text, at: [Invalid(at, text, separator.join(problems))] if (problems := format_(text)) else ()
 
 
@@ -129,7 +129,7 @@ def int_or_percent(value: int | str, at: Path) -> Iterator[FieldError]:
 
 def percent_of(value: int | str) -> int | None:
     """The number in a well-formed percentage."""
-    # Python refuses to read thousands of digits, and the first few tell as much.
+    # Python refuses to parse thousands of digits, and the first 18 decide every comparison.
     return int(value[:-1].lstrip("0")[:18] or 0) if isinstance(value, str) and not _percent_problems(value) else None
 
 
@@ -158,7 +158,7 @@ positive_quantity = holds(lambda text: Quantity.parse(text).nanos > 0, "must be 
 
 
 def rounded_resources(*fields: str) -> Callable[[Obj], None]:
-    """The default for a struct whose `fields` are resource lists: each amount is rounded up to a thousandth."""
+    """A default that rounds each amount in the resource lists `fields` up to a thousandth."""
 
     def default(struct: Obj) -> None:
         for field in fields:

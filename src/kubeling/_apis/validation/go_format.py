@@ -1,4 +1,4 @@
-"""Structures as Kubernetes' messages print them: every field, under its name in the server's own types."""
+"""Structs as Kubernetes' messages print them: with every field, under its name in the server's Go types."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ def printed(value: Any, layout: Layout) -> Any:
 
 
 def printed_selector(selector: Obj | None) -> Obj | None:
-    """A label selector is printed as it is sent."""
+    """A label selector as messages print it, which is in its JSON spelling."""
     if selector is None:
         return None
     requirement = {"key": "", "operator": "", "values": _LEFT_OUT}

@@ -1,4 +1,4 @@
-"""IP addresses and CIDRs: reading them as Kubernetes does, checking them, and warning of odd spellings."""
+"""Parsing, validation and warnings for IP addresses and CIDRs."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ def _without_padding(text: str) -> str:
 
 @lru_cache(maxsize=256)
 def parse_ip(text: str) -> _Address | None:
-    """As leniently as Kubernetes' older fields: leading zeros are decimal, and a mapped IPv4 address is IPv4."""
+    """Parses as leniently as Kubernetes' older fields: leading zeros are decimal, and a mapped IPv4 address is IPv4."""
     try:
         if ":" not in text:
             return IPv4Address(_without_padding(text))
@@ -40,7 +40,7 @@ def parse_ip(text: str) -> _Address | None:
 
 
 def parse_cidr(text: str) -> IPv4Network | IPv6Network | None:
-    """As lenient as `parse_ip`, and bits beyond the prefix are ignored."""
+    """Parses as leniently as `parse_ip`, and ignores the bits beyond the prefix."""
     host, _, length = text.partition("/")
     address, digits = parse_ip(host), _PREFIX_LENGTH.fullmatch(length)
     if address is None or not digits or int(digits[1]) > (128 if ":" in host else 32):
@@ -84,7 +84,7 @@ _SPECIAL_RANGES: tuple[tuple[str, Callable[[_Address], object]], ...] = (
 
 
 def routable_ip_address(text: str, at: Path) -> Iterator[FieldError]:
-    """An address that traffic may be sent to."""
+    """Validates an address that traffic may be sent to."""
     if (address := parse_ip(text)) is None:
         yield Invalid(at, text, _NOT_AN_IP)
     elif address.is_unspecified:

@@ -1,4 +1,4 @@
-"""The rules for `metadata`, and for the label selectors that many kinds hold."""
+"""Validates `metadata`, and the label selectors that many kinds hold."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ def annotation_map(entries: Mapping[str, str], at: Path) -> Iterator[FieldError]
 
 
 def list_in_annotation(key: str, type_: str, field: str, check: Validator) -> Validator:
-    """For annotations, of which `key` may hold as JSON the list that has since become a field of a core type."""
+    """Validates annotations in which `key` holds, as JSON, a list that is now `field` of the core type `type_`."""
 
     def check_annotations(annotations: Mapping[str, str], at: Path) -> Iterable[FieldError]:
         if not (text := annotations.get(key)):
@@ -52,7 +52,7 @@ def list_in_annotation(key: str, type_: str, field: str, check: Validator) -> Va
 
 
 def template_metadata(metadata: Obj, at: Path) -> Iterator[FieldError]:
-    """For the template of a claim, which may give it only labels and annotations."""
+    """Validates the metadata of a claim's template, which may have only labels and annotations."""
     yield from annotation_map(metadata.get("annotations", {}), at / "annotations")
     yield from label_map(metadata.get("labels", {}), at / "labels")
     for key, value in metadata.items():
@@ -124,7 +124,7 @@ STANDARD_FINALIZERS_RULE = FieldValidator("finalizers", each(standard_finalizer)
 
 
 def as_prefix(name: str) -> str:
-    """What Kubernetes checks in place of a prefix, which may end in a dash since more follows."""
+    """The name that Kubernetes validates in place of a `generateName`, which may end in a dash."""
     return name[:-2] + "a" if len(name) > 1 and name.endswith("-") else name
 
 

@@ -1,4 +1,4 @@
-"""How a webhook is reached: at a URL or behind a Service, and in which versions of its review."""
+"""Validates a webhook's `clientConfig` and its review versions."""
 
 from __future__ import annotations
 
@@ -73,7 +73,7 @@ service_port = holds(lambda port: 0 < port < 65536, "port is not valid: must be 
 
 
 def _service_named(service: Obj, at: Path) -> Iterator[FieldError]:
-    # Kubernetes blames each for the other's absence.
+    # Kubernetes reports a missing namespace at `name`, and a missing name at `namespace`.
     for blamed, absent in (("name", "namespace"), ("namespace", "name")):
         if not service.get(absent):
             yield Required(at / blamed)

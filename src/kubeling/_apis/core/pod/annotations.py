@@ -1,4 +1,4 @@
-"""The annotations that mean something on a pod, most of them forerunners of a field."""
+"""Validates the pod annotations that Kubernetes interprets. Fields have replaced most of them."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ def _seccomp_profile(annotation: str) -> Obj | None:
 
 
 def pod_annotations(pod: Obj, at: Path) -> Iterator[FieldError]:
-    """`pod` may be a template. `at` is the path of its annotations."""
+    """Validates the annotations of a pod or a template. `at` is their path."""
     spec = pod["spec"]
     for key, value in annotations_of(pod).items():
         if key == MIRROR and "nodeName" not in spec:
@@ -71,7 +71,7 @@ def _mismatch(annotated: Obj | None, profile: Obj, at: Path, noun: str) -> Itera
 
 
 def profiles_agree(pod: Obj, at: Path) -> Iterator[FieldError]:
-    """`pod` may be a template."""
+    """Validates that a pod's or a template's seccomp and AppArmor annotations match its fields."""
     if not (annotations := annotations_of(pod)):
         return
     spec, at = pod["spec"], at / "spec"

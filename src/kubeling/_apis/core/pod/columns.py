@@ -12,6 +12,8 @@ from kubeling._helpers.pods import is_finished, is_ready, is_sidecar, phase_of
 
 
 class _Summary(NamedTuple):
+    """What a pod's row says of its containers: the status text, the ready count, and whose restarts count."""
+
     reason: str
     ready: int
     # The statuses whose restarts are counted.
@@ -28,7 +30,7 @@ def _exit_reason(terminated: Obj) -> str:
 
 
 def _initialization(pod: Obj) -> _Summary:
-    """The reason is empty once no init container holds the pod up."""
+    """Summarizes the init containers. The reason is empty once none of them blocks the pod."""
     statuses, sidecars, ready = pod["status"].get("initContainerStatuses", []), _sidecars(pod), 0
     for index, status in enumerate(statuses):
         terminated, waiting = status["state"].get("terminated"), dig(status, "state", "waiting", "reason")
@@ -86,7 +88,7 @@ def _readiness_gates(pod: Obj) -> str:
 
 
 def completion(pod: Obj) -> list[Obj]:
-    """The condition of a finished pod's row."""
+    """The table row condition of a finished pod."""
     if not is_finished(pod):
         return []
     message = "The pod failed." if phase_of(pod) == "Failed" else "The pod has completed successfully."

@@ -1,4 +1,4 @@
-"""A pod's regular, init and ephemeral containers."""
+"""Validates a pod's regular, init and ephemeral containers."""
 
 from __future__ import annotations
 
@@ -16,16 +16,7 @@ from kubeling._apimachinery.field_errors import (
 )
 from kubeling._apimachinery.objects import Obj
 from kubeling._apis.core.pod import env, probes, resources, security_context, volume_mounts
-from kubeling._apis.validation.fields import (
-    FieldValidator,
-    all_of,
-    each,
-    forbids,
-    holds,
-    non_empty,
-    one_of,
-    required,
-)
+from kubeling._apis.validation.fields import FieldValidator, all_of, each, forbids, holds, non_empty, one_of, required
 from kubeling._apis.validation.formats import dns_label, port_name, port_number, protocol
 from kubeling._helpers.pods import containers_of, is_sidecar
 
@@ -93,7 +84,7 @@ _no_sub_paths = FieldValidator("volumeMounts", each(forbids(_NOT_EPHEMERAL, "sub
 
 
 class ContainerValidator:
-    """For the containers of one pod spec, whose names are unique across all three lists."""
+    """Validator of the containers of one pod spec, whose names must be unique across all three lists."""
 
     def __init__(self, spec: Obj, at: Path, volumes: Mapping[str, Obj]) -> None:
         self._spec, self._at, self._volumes = spec, at, volumes

@@ -1,4 +1,4 @@
-"""What a pod spec gets when it does not say, and what only a pod itself gets on top of that."""
+"""The defaults of a pod spec, and the further defaults that a Pod gets and a template does not."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ _LONGEST_IMAGE = 1024
 
 
 def _repository(name: str) -> str:
-    """The path in the registry."""
+    """An image's path in its registry."""
     first, slash, rest = name.partition("/")
     if slash and re.search("[.:A-Z]|^localhost$", first):
         return rest
@@ -71,7 +71,7 @@ def _spec(spec: Obj) -> None:
 
 
 def without_empty_overhead(holder: Obj) -> Obj:
-    """Decoding keeps it for admission, which refuses it in a new pod."""
+    """Drops `overhead: {}`. Decoding keeps it for admission, which refuses it in a new pod."""
     return with_value(holder, ("spec", "overhead"), None) if holder["spec"].get("overhead") == {} else holder
 
 
@@ -105,7 +105,7 @@ def _completed(container: Obj, on_host_network: bool) -> Obj:
 
 
 def _pod_level_resources(spec: Obj) -> Obj:
-    """A pod with limits of its own requests what its containers do, or else those limits."""
+    """Defaults pod-level requests to the containers' total requests, or else to the pod-level limits."""
     resources: Obj = spec["resources"]
     limits, requests = resources.get("limits", {}), resources.get("requests", {})
     if not limits and not requests:
@@ -119,7 +119,7 @@ def _pod_level_resources(spec: Obj) -> Obj:
 
 
 def _addresses(status: Obj) -> None:
-    """Where the two spellings disagree, the older one wins."""
+    """Keeps `podIP` and `podIPs` in step. Where they disagree, `podIP` wins."""
     address, addresses = status.get("podIP"), status.get("podIPs")
     if address and (not addresses or addresses[0]["ip"] != address):
         status["podIPs"] = [{"ip": address}]

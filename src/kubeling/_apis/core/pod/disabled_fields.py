@@ -11,7 +11,7 @@ from kubeling._helpers.pods import is_sidecar
 
 
 def without_gated_fields(obj: Obj, path: Sequence[str] = ("spec",)) -> Obj:
-    """`path` leads to a pod spec."""
+    """Drops the gated fields of the pod spec at `path`. Returns `obj` itself if it has none."""
     if (spec := dig(obj, *path)) is None:
         return obj
     spec = without_disabled_fields("PodSpec", spec)
@@ -23,7 +23,7 @@ def without_gated_fields(obj: Obj, path: Sequence[str] = ("spec",)) -> Obj:
 
 
 def _init_container(container: Obj) -> Obj:
-    """Of the restart policies that a container may name, only a sidecar's is not gated."""
+    """A sidecar keeps its `restartPolicy: Always`, which is not gated."""
     return edited(_container(container), restartPolicy="Always") if is_sidecar(container) else _container(container)
 
 

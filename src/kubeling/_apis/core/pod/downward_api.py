@@ -1,4 +1,4 @@
-"""References to a pod's own fields and resources, as variables and volumes make them."""
+"""Validates the downward API: references from variables and volumes to a pod's own fields and resources."""
 
 from __future__ import annotations
 

@@ -43,7 +43,7 @@ def _value_from(variable: Obj, at: Path) -> Iterator[FieldError]:
 _named = FieldValidator("name", required, _name)
 env = each(_named, when(lambda variable: "valueFrom" in variable, _value_from))
 
-# Kubernetes judges this name as a prefix.
+# Kubernetes validates this name as if it were a `generateName`.
 _source_name = formatted(lambda name: names.dns_subdomain(as_prefix(name)))
 _imported = all_of(
     FieldValidator("prefix", _name),

@@ -17,7 +17,7 @@ def every_container(spec: Obj, at: Path) -> Iterator[tuple[Obj, Path]]:
 
 
 def with_each(obj: Obj, key: str, change: Callable[[Obj], Obj]) -> Obj:
-    """`obj` with every item of one of its lists changed. If none is, this is `obj` itself."""
+    """`obj` with `change` applied to every item of its list `key`. Returns `obj` itself if no item changes."""
     if not (items := obj.get(key)):
         return obj
     changed = [change(item) for item in items]

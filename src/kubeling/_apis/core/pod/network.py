@@ -1,4 +1,4 @@
-"""A pod's name resolution, and its ports on the host's network."""
+"""Validates a pod's DNS settings, host aliases and ports on the host's network."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What the server works out for a new pod."""
+"""Fills in a new pod's status, label-key selectors and AppArmor profiles (the pod strategy's PrepareForCreate)."""
 
 from __future__ import annotations
 
@@ -30,22 +30,22 @@ def new_pod(pod: Obj, ctx: WriteContext) -> Obj:
         status["conditions"] = [{**_GATED, "lastTransitionTime": ctx.now}]
     for kind in ("podAffinity", "podAntiAffinity") if "affinity" in spec else ():
         if affinity := dig(spec, "affinity", kind):
-            spec = with_value(spec, ("affinity", kind), _narrowed_affinity(affinity, labels))
-    spec = with_each(spec, "topologySpreadConstraints", lambda constraint: _narrowed(constraint, labels))
+            spec = with_value(spec, ("affinity", kind), _affinity_with_label_keys(affinity, labels))
+    spec = with_each(spec, "topologySpreadConstraints", lambda constraint: _with_label_keys(constraint, labels))
     if any(key.startswith(APP_ARMOR_ANNOTATION) for key in annotations_of(pod)):
         spec = _with_annotated_profiles(spec, annotations_of(pod), ctx.warn)
     return {**pod, "spec": spec, "status": status}
 
 
-def _narrowed_affinity(affinity: Obj, labels: Mapping[str, str]) -> Obj:
-    affinity = with_each(affinity, REQUIRED, lambda term: _narrowed(term, labels))
+def _affinity_with_label_keys(affinity: Obj, labels: Mapping[str, str]) -> Obj:
+    affinity = with_each(affinity, REQUIRED, lambda term: _with_label_keys(term, labels))
     return with_each(
-        affinity, PREFERRED, lambda term: {**term, "podAffinityTerm": _narrowed(term["podAffinityTerm"], labels)}
+        affinity, PREFERRED, lambda term: {**term, "podAffinityTerm": _with_label_keys(term["podAffinityTerm"], labels)}
     )
 
 
-def _narrowed(term: Obj, labels: Mapping[str, str]) -> Obj:
-    """The pod's own values for `matchLabelKeys` and `mismatchLabelKeys` join the selector."""
+def _with_label_keys(term: Obj, labels: Mapping[str, str]) -> Obj:
+    """Adds the pod's own values for `matchLabelKeys` and `mismatchLabelKeys` to the term's selector."""
     added = [
         {"key": key, "operator": operator, "values": [labels[key]]}
         for field, operator in (("matchLabelKeys", "In"), ("mismatchLabelKeys", "NotIn"))

@@ -35,7 +35,7 @@ _ACTIONS: dict[str, Validator] = {
     ),
     "tcpSocket": FieldValidator("port", port_number_or_name),
     "grpc": FieldValidator("port", port_number),
-    # Its bound is the pod's, so `lifecycle` checks it.
+    # The limit on a sleep is the pod's grace period, so `lifecycle` validates it.
     "sleep": all_of(),
 }
 
@@ -53,11 +53,11 @@ _COUNTS = ("initialDelaySeconds", "timeoutSeconds", "periodSeconds", "successThr
 
 _probe = (_one_action, not_negative(*_COUNTS), FieldValidator("terminationGracePeriodSeconds", positive))
 _succeeds_once = FieldValidator("successThreshold", holds(lambda count: count == 1, "must be 1"))
-_kills_nothing = FieldValidator("terminationGracePeriodSeconds", misplaced("must not be set for readinessProbes"))
+_no_grace_period = FieldValidator("terminationGracePeriodSeconds", misplaced("must not be set for readinessProbes"))
 
 probes = all_of(
     FieldValidator("livenessProbe", *_probe, _succeeds_once),
-    FieldValidator("readinessProbe", *_probe, _kills_nothing),
+    FieldValidator("readinessProbe", *_probe, _no_grace_period),
     FieldValidator("startupProbe", *_probe, _succeeds_once),
 )
 

@@ -22,7 +22,7 @@ def _names(pod: Obj, key: str) -> list[str]:
 
 
 def _only_resources(new: Obj, old: Obj, _ctx: WriteContext) -> Obj:
-    """Containers that were added, removed or moved are left as they were sent, for the rules to refuse."""
+    """Keeps only the changes to resources. Added, removed or moved containers are kept for validation to refuse."""
     if any(len(_names(new, key)) != len(_names(old, key)) for key in _LISTS):
         return new
     spec = dict(old["spec"])
@@ -71,7 +71,7 @@ def _container_changes(new: Obj, old: Obj) -> Iterator[FieldError]:
             for bound in ("requests", "limits"):
                 if before.get(bound, {}).keys() - resources.get(bound, ()):
                     yield Forbidden(SPEC / key / index / "resources" / bound, f"resource {bound} cannot be removed")
-            # Kubernetes loses the claims on the way to this comparison, so a container that has any is always refused.
+            # Kubernetes drops the claims before this comparison, so a container that has any is always refused.
             if has_new_policy or "claims" in before or not same_amounts(*map(_other_resources, (container, was))):
                 whose = " for sidecar containers" if key == "initContainers" else ""
                 yield Forbidden(SPEC, f"only cpu and memory resources{whose} are mutable")

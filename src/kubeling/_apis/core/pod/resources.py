@@ -1,4 +1,4 @@
-"""Requests and limits: the names of resources, their amounts, and the class of service that follows from them."""
+"""Validates requests and limits, and computes a pod's QoS class from them."""
 
 from __future__ import annotations
 
@@ -40,7 +40,7 @@ def is_huge_pages(name: str) -> bool:
 
 
 def is_pod_level(name: str) -> bool:
-    """Whether a pod may bound this resource as a whole."""
+    """Whether this resource is allowed in a pod's own `spec.resources`."""
     return name in _COMPUTE or is_huge_pages(name)
 
 
@@ -124,7 +124,7 @@ def requirements(resources: Obj, at: Path, name_check: Validator = container_res
 
 
 def claim_uses(uses: list[Obj], at: Path, spec: Obj) -> Iterator[FieldError]:
-    """A container uses each of its pod's claims whole or request by request, and nothing twice."""
+    """Validates `resources.claims`. Each entry names a whole claim of the pod or one request, and none overlaps."""
     offered = sorted({claim["name"] for claim in spec.get("resourceClaims", ()) if claim["name"]})
     seen: set[str] = set()
     for index, use in enumerate(uses):

@@ -1,4 +1,4 @@
-"""Where a pod may run: node selectors, affinity, topology spread and tolerations."""
+"""Validates a pod's node selectors, affinity, topology spread constraints and tolerations."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ _weight = FieldValidator("weight", holds(lambda weight: 1 <= weight <= 100, "mus
 
 
 def _node_operator(requirement: Obj, at: Path) -> Iterator[FieldError]:
-    """A node's labels may also be compared as numbers."""
+    """Validates an operator as in a label selector, except that Gt and Lt are allowed too."""
     if requirement["operator"] not in ("Gt", "Lt"):
         yield from operator_fits_values(requirement, at)
     elif len(requirement.get("values", ())) != 1:
@@ -65,7 +65,7 @@ def _label_keys(term: Obj, at: Path) -> Iterator[FieldError]:
         else:
             yield from FieldValidator(field, each(qualified_name))(term, at)
     matched = {key: index for index, key in enumerate(term.get("matchLabelKeys", ()))}
-    # A pod's own value is in the selector by now, so only a second mention is the client's.
+    # The server has added the pod's own value to the selector, so only a second mention is the client's.
     selected = set(dig(term, "labelSelector", "matchLabels", default=()))
     for requirement in dig(term, "labelSelector", "matchExpressions", default=()):
         if (key := requirement["key"]) in matched and key in selected:

@@ -1,4 +1,4 @@
-"""The security contexts of a pod and of its containers, and what a pod's operating system rules out."""
+"""Validates the security contexts of a pod and its containers, and the fields that `spec.os` forbids."""
 
 from __future__ import annotations
 
@@ -228,7 +228,7 @@ _LINUX_CONTAINER = _in_context(
 )
 _WINDOWS = _in_context("windowsOptions")
 # By operating system: the fields that a pod may not have, those that a container may not, and the reason.
-_RULED_OUT = {
+_FORBIDDEN_BY_OS = {
     "linux": (_WINDOWS, _WINDOWS, "windows options cannot be set for a linux pod"),
     "windows": (_LINUX_POD, _LINUX_CONTAINER, "cannot be set for a windows pod"),
 }
@@ -237,10 +237,10 @@ _RULED_OUT = {
 def operating_system(spec: Obj, at: Path) -> Iterator[FieldError]:
     if "os" not in spec:
         return
-    if (name := spec["os"]["name"]) not in _RULED_OUT:
-        yield NotSupported(at / "os", name, _RULED_OUT) if name else Required(at / "os" / "name")
+    if (name := spec["os"]["name"]) not in _FORBIDDEN_BY_OS:
+        yield NotSupported(at / "os", name, _FORBIDDEN_BY_OS) if name else Required(at / "os" / "name")
         return
-    of_pod, of_container, detail = _RULED_OUT[name]
+    of_pod, of_container, detail = _FORBIDDEN_BY_OS[name]
     for holder, here in ((spec, at), *every_container(spec, at)):
         for path in of_pod if holder is spec else of_container:
             if dig(holder, *path.split(".")) is not None:

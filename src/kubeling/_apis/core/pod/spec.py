@@ -1,4 +1,4 @@
-"""The rules for a whole pod spec, in a pod and in a template."""
+"""Validates a whole pod spec, in a pod and in a template."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from kubeling._apimachinery.objects import Obj, annotations_of, labels_of, name_
 from kubeling._apis.core.pod import network, resources, scheduling, security_context
 from kubeling._apis.core.pod.annotations import MIRROR, pod_annotations, profiles_agree
 from kubeling._apis.core.pod.containers import ContainerValidator, trimmed_image
-from kubeling._apis.core.pod.volumes import checked_volumes
+from kubeling._apis.core.pod.volumes import validate_volumes
 from kubeling._apis.validation.fields import (
     FieldValidator,
     all_of,
@@ -85,7 +85,7 @@ _settings = all_of(
 
 
 def _spec(spec: Obj, at: Path, pod: Obj | None) -> list[FieldError]:
-    errors, volumes = checked_volumes(spec, at, name_of(pod) if pod else "")
+    errors, volumes = validate_volumes(spec, at, name_of(pod) if pod else "")
     errors += ContainerValidator(spec, at, volumes).errors()
     errors += network.host_network_ports(spec, at, is_pod=pod is not None)
     if "resourceClaims" in spec and pod and MIRROR in annotations_of(pod):
@@ -118,13 +118,15 @@ def whole_pod(pod: Obj, at: Path) -> Iterator[FieldError]:
     yield from _only_in_a_pod(spec, at)
 
 
-def _gates_come_first(spec: Obj, at: Path) -> Iterator[FieldError]:
+def _no_node_while_gated(spec: Obj, at: Path) -> Iterator[FieldError]:
     if "nodeName" in spec and "schedulingGates" in spec:
         yield Forbidden(at / "nodeName", "cannot be set until all schedulingGates have been cleared")
 
 
 new_pod_rules = (
-    FieldValidator("spec", FieldValidator("ephemeralContainers", never("cannot be set on create")), _gates_come_first),
+    FieldValidator(
+        "spec", FieldValidator("ephemeralContainers", never("cannot be set on create")), _no_node_while_gated
+    ),
     profiles_agree,
 )
 _no_ephemeral_containers = forbids("ephemeral containers not allowed in pod template", "spec.ephemeralContainers")

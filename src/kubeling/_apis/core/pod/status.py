@@ -17,12 +17,12 @@ from kubeling._apis.validation.formats import dns_subdomain, non_negative_intege
 from kubeling._apis.validation.ip_formats import ip_address, ip_warnings, parse_ip
 from kubeling._helpers.pods import STATUS_LISTS, is_sidecar
 
-_AT = Path("status")
+_STATUS = Path("status")
 _observed_generation = FieldValidator("observedGeneration", non_negative_integer)
 
 
 def _prepare(new: Obj, old: Obj, _ctx: WriteContext) -> Obj:
-    """A client that is older than the class of service and the observed generations does not erase them."""
+    """Keeps `qosClass` and the observed generations when a client that predates them leaves them out."""
 
     def with_generation(condition: Obj) -> Obj:
         if "observedGeneration" in condition:
@@ -58,13 +58,13 @@ def _one_address_per_family(entries: list[Obj], at: Path) -> Iterator[FieldError
 def _first_host_address(pod: Obj, _at: Path) -> Iterator[FieldError]:
     entries = pod["status"].get("hostIPs")
     if entries and entries[0]["ip"] != pod["status"].get("hostIP", ""):
-        yield Invalid(_AT / "hostIPs" / 0 / "ip", entries[0]["ip"], "must be equal to `hostIP`")
+        yield Invalid(_STATUS / "hostIPs" / 0 / "ip", entries[0]["ip"], "must be equal to `hostIP`")
 
 
 def _claim_statuses(pod: Obj, _at: Path) -> Iterator[FieldError]:
     offered, seen = {claim["name"] for claim in pod["spec"].get("resourceClaims", ())}, set()
     for index, status in enumerate(pod["status"].get("resourceClaimStatuses", ())):
-        name, at = status["name"], _AT / "resourceClaimStatuses" / index / "name"
+        name, at = status["name"], _STATUS / "resourceClaimStatuses" / index / "name"
         if name not in offered:
             yield Invalid(at, name, "must match the name of an entry in `spec.resourceClaims`")
         if name in seen:
@@ -99,7 +99,7 @@ def _stay_terminated(new: Obj, old: Obj) -> Iterator[FieldError]:
                 continue
             for status in new["status"].get(key, ()):
                 if status["name"] == was["name"] and "terminated" not in status["state"]:
-                    yield Forbidden(_AT / key / index / "state", "may not be transitioned to non-terminated state")
+                    yield Forbidden(_STATUS / key / index / "state", "may not be transitioned to non-terminated state")
 
 
 def _warnings(new: Obj, _old: Obj | None) -> list[str]:
@@ -108,7 +108,7 @@ def _warnings(new: Obj, _old: Obj | None) -> list[str]:
 
 STATUS = StatusSubresource(
     fixed=("spec", "metadata.ownerReferences", "metadata.deletionTimestamp"),
-    # Of what a new pod is sent with, `new_pod` keeps only the class of service.
+    # `new_pod` keeps only `qosClass` of the status that a new pod is sent with.
     settable_on_create=True,
     prepare_for_write=_prepare,
     validate=(

@@ -1,4 +1,4 @@
-"""What an update may change in a pod's spec."""
+"""Validates the changes that an update makes to a pod's spec."""
 
 from __future__ import annotations
 
@@ -96,7 +96,7 @@ def _only_narrowed_placement(new: Obj, old: Obj) -> Iterator[FieldError]:
 
 
 def same_amounts(resources: Obj, others: Obj) -> bool:
-    """`1Gi` is as much as `1073741824`."""
+    """Compares requests and limits by value, so that `1Gi` equals `1073741824`."""
     return resources.get("claims") == others.get("claims") and all(
         parse_resource_list(resources.get(bound)) == parse_resource_list(others.get(bound))
         for bound in ("limits", "requests")

@@ -34,7 +34,7 @@ def mounts(container: Obj, at: Path, volumes: Mapping[str, Obj]) -> Iterator[Fie
 
 
 def _options(mount: Obj, at: Path, index: int, container: Obj) -> Iterator[FieldError]:
-    """Kubernetes leaves the index out of most of these paths."""
+    """Validates a mount's options. Kubernetes leaves the index out of most of these paths."""
     if "subPath" in mount:
         yield from descending_path(mount["subPath"], at / "subPath")
     if expression := mount.get("subPathExpr"):

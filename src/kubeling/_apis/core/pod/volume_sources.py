@@ -21,7 +21,7 @@ from kubeling._apis.validation.fields import (
 from kubeling._apis.validation.formats import dns_label, dns_subdomain, no_backsteps
 
 # Kubernetes' errors call some sources by other names.
-CHECKED_AS = {"gcePersistentDisk": "persistentDisk"}
+NAMES_IN_ERRORS = {"gcePersistentDisk": "persistentDisk"}
 _REFUSED_AS = {"cephfs": "cephFS", "downwardAPI": "downwarAPI"}
 
 

@@ -1,4 +1,4 @@
-"""What is accepted in a pod spec, and still worth a warning."""
+"""Warnings for a valid pod spec (GetWarningsForPod)."""
 
 from __future__ import annotations
 
@@ -60,7 +60,7 @@ _DROPPED = "which may be dropped when using apply"
 
 
 def pod_warnings(pod: Obj, at: Path) -> Iterator[str]:
-    """`pod` may be a template."""
+    """The warnings for a pod or a template."""
     spec, here = pod["spec"], at / "spec"
     yield from _placement(spec, here)
     if annotations := annotations_of(pod):
@@ -119,7 +119,7 @@ def _annotations(annotations: Mapping[str, str], spec: Obj, at: Path) -> Iterato
         context = container.get("securityContext", {})
         if (key := CONTAINER_SECCOMP + container["name"]) in annotations and "seccompProfile" not in context:
             yield f"{here.key(key)}: {_SECCOMP_ANNOTATED}"
-        # A pod is warned of this one when it is copied to the field.
+        # A pod gets this warning when the annotation is copied to the field, so only a template gets it here.
         if is_template and (key := APP_ARMOR_ANNOTATION + container["name"]) in annotations:
             inherited = spec["securityContext"].get("appArmorProfile", {})
             if "appArmorProfile" not in context and annotated_profile(annotations[key]) != inherited:
@@ -192,7 +192,7 @@ def _container(container: Obj, at: Path) -> Iterator[str]:
     seen = set()
     for index, variable in enumerate(container.get("env", ())):
         name, value = variable["name"], variable.get("value", "")
-        # One that adds to its earlier value is meant.
+        # A definition that extends the earlier value, as in `$(PATH):/bin`, is deliberate.
         if name in seen and (f"$({name})" not in value or value == f"$({name})"):
             yield f"{at / 'env' / index}: hides previous definition of {quote(name)}, {_DROPPED}"
         seen.add(name)

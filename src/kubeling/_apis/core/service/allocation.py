@@ -1,7 +1,7 @@
 """Picks a Service's cluster IP and node ports.
 
-Each is held by an object that is committed together with the Service. Of two writes that pick the same value one
-loses the commit, and on its next attempt finds the value taken.
+Each value is recorded in an object that is committed together with the Service. If two writes pick the same value, one
+commit fails, and its retry finds the value taken.
 """
 
 from __future__ import annotations
@@ -20,7 +20,7 @@ from kubeling._apis.core.service.ip_families import SPEC
 from kubeling._apis.strategy import WriteContext
 from kubeling._apis.validation.ip_formats import parse_cidr, parse_ip
 
-# Not served. Its name is part of the stored format.
+# This resource is not served. Its name is part of the stored format.
 _NODE_PORTS = Resource("internal.kubeling", "v1", "nodeports", "NodePort", False)
 _PORT_RANGE = range(30000, 32768)
 _ADDRESS_LABELS = {
@@ -51,14 +51,15 @@ def _held_ports(spec: Obj) -> set[int]:
 
 
 class ServiceAllocator:
-    """For one attempt at one write. `old` is the stored spec, and empty on a create."""
+    """Allocator of a Service's cluster IP and node ports, for one attempt at one write (Kubernetes' Allocators)."""
 
     def __init__(self, name: str, old: Obj, ctx: WriteContext) -> None:
+        """`old` is the stored spec, and is empty on a create."""
         self._name, self._old, self._ctx = name, old, ctx
         self._picked_ports: set[int] = set()
 
     def completed(self, spec: Obj) -> Obj:
-        """Raises `ApiError`."""
+        """The spec with its address and ports filled in. Raises `ApiError`."""
         if helpers.has_cluster_ip(spec):
             spec = self._with_families(spec)
             if not (self._old and helpers.has_cluster_ip(self._old)) and spec.get("clusterIP") != helpers.HEADLESS:
@@ -88,7 +89,7 @@ class ServiceAllocator:
         return self._ctx.lister.get(Ref(resource, "", str(value))) is not None
 
     def _pick(self, values: range, reserved: int, is_taken: Callable[[int], bool]) -> int | None:
-        """The first `reserved` values are left for those who ask for one by number, until no other is free."""
+        """Picks a free value. The first `reserved` are kept for explicit requests until no other is free."""
         for band in filter(None, (values[reserved:], values[:reserved])):
             start = self._ctx.random.randrange(len(band))
             for value in chain(band[start:], band[:start]):

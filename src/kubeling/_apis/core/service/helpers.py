@@ -25,7 +25,7 @@ def may_have_node_ports(spec: Obj) -> bool:
 
 
 def gets_node_ports(spec: Obj) -> bool:
-    """Even for the ports that ask for none."""
+    """Whether a node port is allocated even for a port that asks for none."""
     return spec["type"] == "NodePort" or (is_load_balancer(spec) and spec["allocateLoadBalancerNodePorts"])
 
 

@@ -21,7 +21,7 @@ def _family_of(text: str) -> str:
     return f"IPv{address.version}" if address else ""
 
 
-def _is_only_a_name(spec: Obj) -> bool:
+def _is_headless_without_selector(spec: Obj) -> bool:
     return spec.get("clusterIP") == HEADLESS and "selector" not in spec
 
 
@@ -60,12 +60,12 @@ address_fields = all_of(
 
 
 def with_policy(spec: Obj, old: Obj) -> Obj:
-    usual = "RequireDualStack" if _is_only_a_name(spec) else "SingleStack"
+    usual = "RequireDualStack" if _is_headless_without_selector(spec) else "SingleStack"
     return {**spec, "ipFamilyPolicy": spec.get("ipFamilyPolicy", old.get("ipFamilyPolicy", usual))}
 
 
 def narrowed(spec: Obj, old: Obj) -> Obj:
-    """Asking for a single stack is enough to give up the second family."""
+    """Drops the second family when an update sets the policy to SingleStack and leaves the families as they were."""
     families = spec.get("ipFamilies")
     if spec["ipFamilyPolicy"] == "SingleStack" and families and families == old.get("ipFamilies"):
         return {**spec, "ipFamilies": families[:1]}
@@ -92,13 +92,13 @@ def policy_errors(spec: Obj, old: Obj) -> Iterator[FieldError]:
 def with_families(spec: Obj) -> Obj:
     given = spec.get("ipFamilies", [])
     families = [*given, *map(_family_of, cluster_ips(spec)[len(given) :])] or [_CONFIGURED]
-    if _is_only_a_name(spec) and spec["ipFamilyPolicy"] != "SingleStack":
+    if _is_headless_without_selector(spec) and spec["ipFamilyPolicy"] != "SingleStack":
         families += [family for family in _FAMILIES if family not in families]
     return {**spec, "ipFamilies": families}
 
 
 def unconfigured_errors(spec: Obj) -> Iterator[FieldError]:
-    if _is_only_a_name(spec):
+    if _is_headless_without_selector(spec):
         return
     if (policy := spec["ipFamilyPolicy"]) == "RequireDualStack":
         yield Invalid(SPEC / "ipFamilyPolicy", policy, "this cluster is not configured for dual-stack services")

@@ -38,7 +38,7 @@ def _default_ip_modes(service: Obj) -> None:
         service.update(with_value(service, INGRESS_POINTS.split("."), points))
 
 
-# Fields that go together, and the trait that they depend on.
+# Fields that are dropped together, and the condition under which a Service may have them.
 _DEPENDENT_FIELDS = (
     (("clusterIP", "clusterIPs"), helpers.has_cluster_ip),
     (("ipFamilies",), helpers.has_cluster_ip),
@@ -50,8 +50,8 @@ _DEPENDENT_FIELDS = (
 )
 
 
-def _with_earlier_allocations(spec: Obj, old: Obj) -> Obj:
-    """Leaving out an address or a port keeps it, as long as the Service still needs it."""
+def _with_allocated_values(spec: Obj, old: Obj) -> Obj:
+    """Keeps an address or port that an update leaves out, if the Service still needs it (patchAllocatedValues)."""
     kept = ["clusterIP", "clusterIPs"] if helpers.has_cluster_ip(spec) else []
     if helpers.has_health_check(spec):
         kept.append("healthCheckNodePort")
@@ -74,10 +74,10 @@ def _with_cluster_ip_list(spec: Obj, old: Obj) -> Obj:
     return edited(spec, clusterIPs=[single] if single else None) if listed == old.get("clusterIPs") else spec
 
 
-def _without_leftovers(spec: Obj, old: Obj) -> Obj:
-    """A change of type drops the fields that the new type forbids, unless this very update changes them."""
-    for fields, trait in _DEPENDENT_FIELDS:
-        if trait(old) and not trait(spec) and all(spec.get(field) == old.get(field) for field in fields):
+def _without_type_dependent_fields(spec: Obj, old: Obj) -> Obj:
+    """Drops the fields that a new type forbids, unless the update changes them too (dropTypeDependentFields)."""
+    for fields, applies in _DEPENDENT_FIELDS:
+        if applies(old) and not applies(spec) and all(spec.get(field) == old.get(field) for field in fields):
             spec = edited(spec, **dict.fromkeys(fields))
     loses_node_ports = helpers.may_have_node_ports(old) and not helpers.may_have_node_ports(spec)
     if loses_node_ports and "ports" in spec and helpers.node_ports(spec) <= helpers.node_ports(old):
@@ -87,10 +87,10 @@ def _without_leftovers(spec: Obj, old: Obj) -> Obj:
 
 def _prepare(new: Obj, old: Obj | None, ctx: WriteContext) -> Obj:
     before = old["spec"] if old else {}
-    spec = _with_earlier_allocations(new["spec"], before) if old else new["spec"]
+    spec = _with_allocated_values(new["spec"], before) if old else new["spec"]
     spec = ServiceAllocator(name_of(new), before, ctx).completed(_with_cluster_ip_list(spec, before))
     if old:
-        spec = _without_leftovers(spec, before)
+        spec = _without_type_dependent_fields(spec, before)
     if not helpers.has_cluster_ip(spec) and spec.get("internalTrafficPolicy") in ("Cluster", "Local"):
         spec = edited(spec, internalTrafficPolicy=None)
     status = new["status"] if helpers.is_load_balancer(spec) else {**new["status"], "loadBalancer": {}}

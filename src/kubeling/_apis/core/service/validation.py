@@ -1,4 +1,4 @@
-"""The rules and warnings for a Service, once it has its addresses and ports."""
+"""Validation and warnings for a Service, after its addresses and ports are allocated."""
 
 from __future__ import annotations
 
