@@ -21,6 +21,7 @@ from kubeling._apis.validation.fields import (
     formatted,
     if_set,
     immutable,
+    in_turn,
     on_update,
     one_of,
     required,
@@ -39,14 +40,10 @@ def _without_topology(new: Obj, old: Obj | None, _ctx: WriteContext) -> Obj:
 
 def _of_family(version: int, well_formed: Validator) -> Validator:
     def check(text: str, at: Path) -> Iterator[FieldError]:
-        if errors := list(well_formed(text, at)):
-            yield from errors
-            return
         if (address := ip_formats.parse_ip(text)) and address.version != version:
             yield Invalid(at.rpartition("[")[0], text, f"must be an IPv{version} address")
-        yield from ip_formats.routable_ip_address(text, at)
 
-    return check
+    return in_turn(well_formed, all_of(check, ip_formats.routable_ip_address))
 
 
 def _domain_name(text: str, at: Path) -> Iterator[FieldError]:

@@ -42,8 +42,9 @@ def selected_by(selector: Obj | None, template: Obj, at: Path) -> Iterator[Field
 def selects_template(spec: Obj, at: Path) -> Iterable[FieldError]:
     """Reports a malformed selector in place of a mismatch."""
     selector = spec.get("selector")
-    errors = list(label_selector(selector or {}, at / "selector"))
-    return errors or selected_by(selector, spec["template"], at / "template")
+    return list(label_selector(selector or {}, at / "selector")) or selected_by(
+        selector, spec["template"], at / "template"
+    )
 
 
 def selects_something(noun: str) -> Validator:

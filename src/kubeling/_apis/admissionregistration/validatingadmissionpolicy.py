@@ -15,6 +15,7 @@ from kubeling._apis.admissionregistration import validation
 from kubeling._apis.admissionregistration.validation import evaluates_to, match_conditions, specified
 from kubeling._apis.columns import AGE, NAME, Column, count_of, derived, value_at
 from kubeling._apis.strategy import StatusSubresource, Strategy
+from kubeling._apis.validation import formats
 from kubeling._apis.validation.fields import (
     FieldValidator,
     Validator,
@@ -22,20 +23,11 @@ from kubeling._apis.validation.fields import (
     distinct,
     each,
     holds,
+    in_turn,
     one_of,
     required,
     requires,
     when,
-)
-from kubeling._apis.validation.formats import (
-    conditions,
-    dns_subdomain,
-    group_version,
-    in_one_error,
-    kind_name,
-    misplaced,
-    path_segment,
-    qualified_name,
 )
 from kubeling._apis.validation.go_format import printed
 from kubeling._apis.validation.metadata import label_selector
@@ -49,26 +41,22 @@ _MATCH_DEFAULTS = {"MatchResources": validation.MATCH_DEFAULTS, "NamedRuleWithOp
 
 
 def _group_and_version(api_version: str, at: Path) -> Iterator[FieldError]:
-    if errors := list(group_version(api_version, at)):
-        yield from errors
-        return
     group, version = split_api_version(api_version)
     if group:
-        yield from in_one_error(names.dns_subdomain)(group, at)
+        yield from formats.in_one_error(names.dns_subdomain)(group, at)
     if version:
-        yield from in_one_error(names.dns_1035_label)(version, at)
+        yield from formats.in_one_error(names.dns_1035_label)(version, at)
     else:
         yield Invalid(at, api_version, "version must be specified")
 
 
 _identifier = holds(
-    lambda name: re.fullmatch("[_a-zA-Z][_a-zA-Z0-9]*", name) and name not in RESERVED,
-    "must be a valid CEL identifier",
+    lambda name: re.fullmatch("[_a-zA-Z][_a-zA-Z0-9]*", name) and name not in RESERVED, "must be a valid CEL identifier"
 )
 
 
 def _unless_blank(problem: str, check: Validator) -> Validator:
-    return when(str.strip, check, misplaced(problem))
+    return when(str.strip, check, formats.misplaced(problem))
 
 
 def _validation(env: CelEnvironment) -> Validator:
@@ -93,7 +81,7 @@ def _audit_annotations(env: CelEnvironment, policy_name: str) -> Validator:
     def check(annotation: Obj, at: Path) -> Iterator[FieldError]:
         key, source = annotation["key"], annotation["valueExpression"]
         if policy_name:
-            yield from qualified_name(f"{policy_name}/{key}", at / "key")
+            yield from formats.qualified_name(f"{policy_name}/{key}", at / "key")
         else:
             yield Invalid(at / "key", key, "requires metadata.name be non-empty")
         if len(source.strip().encode()) > _MAX_AUDIT_EXPRESSION_BYTES:
@@ -132,7 +120,7 @@ def _field_reference(reference: str, at: Path) -> Iterator[FieldError]:
 
 def _parameter_reference(reference: Obj, at: Path) -> Iterator[FieldError]:
     if "name" in reference:
-        yield from path_segment(reference["name"], at / "name")
+        yield from formats.path_segment(reference["name"], at / "name")
         if "selector" in reference:
             yield Forbidden(at / "name", "name and selector are mutually exclusive")
     if "selector" in reference:
@@ -172,7 +160,7 @@ _STATUS = StatusSubresource(
     fixed=("metadata", "spec"),
     validate=(
         FieldValidator("status.typeChecking.expressionWarnings", each(_expression_warning)),
-        FieldValidator("status.conditions", conditions),
+        FieldValidator("status.conditions", formats.conditions),
     ),
 )
 
@@ -187,8 +175,8 @@ POLICY = Strategy(
             validation.failure_policy,
             FieldValidator(
                 "paramKind",
-                FieldValidator("apiVersion", required, _group_and_version),
-                FieldValidator("kind", required, kind_name),
+                FieldValidator("apiVersion", required, in_turn(formats.group_version, _group_and_version)),
+                FieldValidator("kind", required, formats.kind_name),
             ),
             FieldValidator(
                 "matchConstraints", required, validation.match_resources, FieldValidator("resourceRules", required)
@@ -214,7 +202,7 @@ POLICY_BINDING = Strategy(
     validate=(
         FieldValidator(
             "spec",
-            FieldValidator("policyName", required, dns_subdomain),
+            FieldValidator("policyName", required, formats.dns_subdomain),
             FieldValidator(
                 "paramRef",
                 _parameter_reference,

@@ -51,10 +51,7 @@ def _no_overlap(resources: list[str], at: Path) -> Iterator[FieldError]:
 
 request_rule = all_of(
     FieldValidator(
-        "operations",
-        required,
-        wildcard_alone("operations"),
-        each(one_of("*", "CONNECT", "CREATE", "DELETE", "UPDATE")),
+        "operations", required, wildcard_alone("operations"), each(one_of("*", "CONNECT", "CREATE", "DELETE", "UPDATE"))
     ),
     FieldValidator("apiGroups", required, wildcard_alone("API groups")),
     FieldValidator("apiVersions", required, wildcard_alone("API versions"), each(non_empty())),

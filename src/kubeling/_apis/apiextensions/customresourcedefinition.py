@@ -9,10 +9,8 @@ from kubeling._apimachinery.field_errors import FieldError, Invalid, Path
 from kubeling._apimachinery.objects import Obj, dig, finalizers_of, with_metadata, with_value
 from kubeling._apimachinery.resources import CUSTOM_RESOURCE_DEFINITIONS
 from kubeling._apis.apiextensions.validation import definition_errors, format_warnings, well_formed_names
-from kubeling._apis.strategy import StatusSubresource, Strategy, Termination, WriteContext
-from kubeling._apis.validation.fields import (
-    FieldValidator,
-)
+from kubeling._apis.strategy import StatusSubresource, Strategy, Termination
+from kubeling._apis.validation.fields import FieldValidator
 from kubeling._apis.validation.metadata import METADATA
 from kubeling._helpers.crd import CLEANUP_FINALIZER
 
@@ -44,10 +42,6 @@ def _default_definition(definition: Obj) -> None:
         definition["status"] = _with_stored_version(definition)["status"]
 
 
-def _prepare(new: Obj, _old: Obj | None, _ctx: WriteContext) -> Obj:
-    return _with_stored_version(new)
-
-
 def _begin_termination(definition: Obj, _options: Obj, now: str) -> Obj:
     finalizers = list(dict.fromkeys([*finalizers_of(definition), CLEANUP_FINALIZER]))
     conditions = with_condition(conditions_of(definition), _DELETION_PENDING, now)
@@ -62,8 +56,7 @@ def _named_after_its_resource(definition: Obj, _at: Path) -> Iterator[FieldError
 
 
 _STATUS = StatusSubresource(
-    unowned=("metadata", "spec"),
-    validate=(FieldValidator("status.acceptedNames", well_formed_names),),
+    unowned=("metadata", "spec"), validate=(FieldValidator("status.acceptedNames", well_formed_names),)
 )
 
 CUSTOM_RESOURCE_DEFINITION = Strategy(
@@ -73,7 +66,7 @@ CUSTOM_RESOURCE_DEFINITION = Strategy(
         "CustomResourceDefinitionSpec": _default_spec,
         "ServiceReference": {"port": 443},
     },
-    prepare_for_write=_prepare,
+    prepare_for_write=lambda new, _old, _ctx: _with_stored_version(new),
     generation_follows=("spec",),
     standard_finalizers=False,
     validate_create=(_named_after_its_resource, lambda definition, _at: definition_errors(definition, None)),

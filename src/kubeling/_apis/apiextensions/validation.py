@@ -22,6 +22,7 @@ from kubeling._apis.validation.fields import (
     holds,
     if_set,
     immutable,
+    in_turn,
     one_of,
     required,
     requires,
@@ -47,13 +48,9 @@ _COLUMN_FORMATS = ("byte", "date", "date-time", "double", "float", "int32", "int
 
 
 _label = in_one_error(names.dns_1035_label)
-
-
-def _group_name(group: str, at: Path) -> Iterator[FieldError]:
-    if problems := names.dns_subdomain(group):
-        yield Invalid(at, group, ",".join(problems))
-    elif "." not in group:
-        yield Invalid(at, group, "should be a domain with at least one dot")
+_group_name = in_turn(
+    in_one_error(names.dns_subdomain), holds(lambda group: "." in group, "should be a domain with at least one dot")
+)
 
 
 def _list_kind_differs(given: Obj, at: Path) -> Iterator[FieldError]:

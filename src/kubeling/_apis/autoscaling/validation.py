@@ -9,6 +9,7 @@ from kubeling._apimachinery.objects import Obj
 from kubeling._apimachinery.quantity import Quantity
 from kubeling._apis.core.pod.resources import container_resource_name
 from kubeling._apis.feature_gates import is_enabled
+from kubeling._apis.validation import formats
 from kubeling._apis.validation.fields import (
     FieldValidator,
     Validator,
@@ -19,16 +20,6 @@ from kubeling._apis.validation.fields import (
     non_empty,
     one_of,
     required,
-)
-from kubeling._apis.validation.formats import (
-    above_zero,
-    dns_label,
-    group_version,
-    no_more_than,
-    not_negative,
-    path_segment,
-    positive,
-    zero_or_more,
 )
 
 _SOURCE_FIELDS = {
@@ -44,13 +35,15 @@ _positive_quantity = holds(lambda text: Quantity.parse(text).nanos > 0, "must be
 
 def _target_api_version(target: Obj, at: Path) -> Iterator[FieldError]:
     api_version = target.get("apiVersion", "")
-    yield from group_version(api_version, at / "apiVersion")
+    yield from formats.group_version(api_version, at / "apiVersion")
     if api_version.count("/") < 2 and not api_version.rpartition("/")[0] and target["kind"] != "ReplicationController":
         yield Invalid(at / "apiVersion", api_version, "apiVersion must specify API group")
 
 
-_reference = all_of(FieldValidator("kind", required, path_segment), FieldValidator("name", required, path_segment))
-_metric_name = FieldValidator("metric.name", required.because("must specify a metric name"), path_segment)
+_reference = all_of(
+    FieldValidator("kind", required, formats.path_segment), FieldValidator("name", required, formats.path_segment)
+)
+_metric_name = FieldValidator("metric.name", required.because("must specify a metric name"), formats.path_segment)
 _target_type = holds(
     ("Utilization", "Value", "AverageValue").__contains__, "must be either Utilization, Value, or AverageValue"
 )
@@ -71,7 +64,7 @@ def _target(*choices: str, neither: tuple[str, str], both: tuple[str, str] | Non
         FieldValidator("type", _target_type),
         FieldValidator("value", _positive_quantity),
         FieldValidator("averageValue", _positive_quantity),
-        FieldValidator("averageUtilization", positive),
+        FieldValidator("averageUtilization", formats.positive),
         chosen,
     )
 
@@ -85,7 +78,7 @@ _resource_target = _target(
 )
 _SOURCES = {
     "object": all_of(
-        FieldValidator("describedObject", _reference, FieldValidator("apiVersion", group_version)),
+        FieldValidator("describedObject", _reference, FieldValidator("apiVersion", formats.group_version)),
         _metric_name,
         _target("value", "averageValue", neither=("averageValue", "must set either a target value or averageValue")),
     ),
@@ -104,7 +97,7 @@ _SOURCES = {
     "resource": all_of(FieldValidator("name", _resource_name), _resource_target),
     "containerResource": all_of(
         FieldValidator("name", _resource_name, container_resource_name),
-        FieldValidator("container", required.because("must specify a container"), dns_label),
+        FieldValidator("container", required.because("must specify a container"), formats.dns_label),
         _resource_target,
     ),
 }
@@ -131,11 +124,11 @@ _metric = all_of(
 )
 _policy = all_of(
     FieldValidator("type", one_of("Percent", "Pods")),
-    FieldValidator("value", above_zero),
-    FieldValidator("periodSeconds", above_zero, no_more_than(1800)),
+    FieldValidator("value", formats.above_zero),
+    FieldValidator("periodSeconds", formats.above_zero, formats.no_more_than(1800)),
 )
 _scaling_rules = all_of(
-    FieldValidator("stabilizationWindowSeconds", zero_or_more, no_more_than(3600)),
+    FieldValidator("stabilizationWindowSeconds", formats.zero_or_more, formats.no_more_than(3600)),
     FieldValidator("selectPolicy", one_of("Disabled", "Max", "Min")),
     FieldValidator("policies", non_empty(each(_policy), detail="must specify at least one Policy"), absent=[]),
 )
@@ -157,7 +150,7 @@ def _scale_to_zero_has_metric(spec: Obj, at: Path) -> Iterator[FieldError]:
 SPEC = FieldValidator(
     "spec",
     FieldValidator("minReplicas", at_least(0 if is_enabled("HPAScaleToZero") else 1)),
-    FieldValidator("maxReplicas", positive),
+    FieldValidator("maxReplicas", formats.positive),
     _replica_range,
     FieldValidator("scaleTargetRef", _reference, _target_api_version),
     FieldValidator("metrics", each(_metric)),
@@ -165,4 +158,4 @@ SPEC = FieldValidator(
     FieldValidator("behavior.scaleUp", _scaling_rules),
     FieldValidator("behavior.scaleDown", _scaling_rules),
 )
-STATUS = FieldValidator("status", not_negative("currentReplicas", "desiredReplicas"))
+STATUS = FieldValidator("status", formats.not_negative("currentReplicas", "desiredReplicas"))

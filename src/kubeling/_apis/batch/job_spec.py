@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from kubeling._apimachinery.field_errors import FieldError, Invalid, NotSupported, Path, Required
 from kubeling._apimachinery.objects import Obj
 from kubeling._apimachinery.text import quote
+from kubeling._apis.validation import formats
 from kubeling._apis.validation.fields import (
     FieldValidator,
     Validator,
@@ -19,14 +20,6 @@ from kubeling._apis.validation.fields import (
     non_empty,
     one_of,
     required,
-)
-from kubeling._apis.validation.formats import (
-    at_most_bytes,
-    domain_prefixed_path,
-    misplaced,
-    no_more_than,
-    not_negative,
-    qualified_name,
 )
 from kubeling._apis.validation.go_format import printed
 from kubeling._apis.workloads import template_warnings, valid_template
@@ -94,10 +87,10 @@ def _chosen_from(*choices: str) -> Validator:
 _INDEXED = "when completion mode is Indexed"
 _indexed = all_of(
     FieldValidator("completions", required.because(_INDEXED)),
-    FieldValidator("parallelism", no_more_than(_MANY_INDEXES, f" {_INDEXED}")),
-    FieldValidator("maxFailedIndexes", no_more_than(_MANY_INDEXES)),
+    FieldValidator("parallelism", formats.no_more_than(_MANY_INDEXES, f" {_INDEXED}")),
+    FieldValidator("maxFailedIndexes", formats.no_more_than(_MANY_INDEXES)),
 )
-_at_most_few = no_more_than(
+_at_most_few = formats.no_more_than(
     _FEW_INDEXES, f" when completions are above {_MANY_INDEXES} and used with backoff limit per index"
 )
 _many_indexes = all_of(
@@ -108,7 +101,7 @@ _many_indexes = all_of(
     ),
     FieldValidator("parallelism", _at_most_few),
 )
-_needs_indexes = misplaced("requires indexed completion mode")
+_needs_indexes = formats.misplaced("requires indexed completion mode")
 _not_indexed = all_of(
     FieldValidator("backoffLimitPerIndex", _needs_indexes), FieldValidator("maxFailedIndexes", _needs_indexes)
 )
@@ -148,7 +141,8 @@ _failure_pattern = all_of(
         "onPodConditions",
         at_most_items(20),
         each(
-            FieldValidator("type", qualified_name), FieldValidator("status", _chosen_from("False", "True", "Unknown"))
+            FieldValidator("type", formats.qualified_name),
+            FieldValidator("status", _chosen_from("False", "True", "Unknown")),
         ),
     ),
 )
@@ -180,16 +174,16 @@ def _failure_policy(spec: Obj, at: Path) -> Iterator[FieldError]:
 def _success_rule(rule: Obj, at: Path, completions: int) -> Iterator[FieldError]:
     if not rule:
         yield Required(at, "at least one of succeededCount or succeededIndexes must be specified")
-    bounds = [no_more_than(completions, " (the number of specified completions)")]
+    bounds = [formats.no_more_than(completions, " (the number of specified completions)")]
     if (text := rule.get("succeededIndexes")) is not None:
-        yield from at_most_bytes(64 * 1024)(text, at / "succeededIndexes")
+        yield from formats.at_most_bytes(64 * 1024)(text, at / "succeededIndexes")
         try:
             named = sum(map(len, parse_indexes(text, completions)))
         except ValueError as error:
             named = 0
             yield Invalid(at / "succeededIndexes", text, f"error parsing succeededIndexes: {error}")
-        bounds.append(no_more_than(named, " (the number of indexes in the specified succeededIndexes field)"))
-    yield from not_negative("succeededCount")(rule, at)
+        bounds.append(formats.no_more_than(named, " (the number of indexes in the specified succeededIndexes field)"))
+    yield from formats.not_negative("succeededCount")(rule, at)
     yield from FieldValidator("succeededCount", *bounds)(rule, at)
 
 
@@ -225,9 +219,11 @@ def _restart_policy(spec: Obj, at: Path) -> Iterator[FieldError]:
 
 
 job_spec = all_of(
-    not_negative("parallelism", "completions", "activeDeadlineSeconds", "backoffLimit", "ttlSecondsAfterFinished"),
-    not_negative("backoffLimitPerIndex", "maxFailedIndexes"),
-    FieldValidator("managedBy", non_empty(domain_prefixed_path), at_most_bytes(63)),
+    formats.not_negative(
+        "parallelism", "completions", "activeDeadlineSeconds", "backoffLimit", "ttlSecondsAfterFinished"
+    ),
+    formats.not_negative("backoffLimitPerIndex", "maxFailedIndexes"),
+    FieldValidator("managedBy", non_empty(formats.domain_prefixed_path), formats.at_most_bytes(63)),
     FieldValidator("completionMode", one_of("NonIndexed", "Indexed")),
     _indexes,
     _failure_policy,

@@ -15,6 +15,7 @@ from kubeling._apis.core.pod.volume_sources import (
     iscsi_length_problem,
     surplus_source,
 )
+from kubeling._apis.validation import formats
 from kubeling._apis.validation.fields import (
     FieldValidator,
     Validator,
@@ -27,18 +28,10 @@ from kubeling._apis.validation.fields import (
     requires,
     when,
 )
-from kubeling._apis.validation.formats import (
-    dns_label,
-    dns_subdomain,
-    misplaced,
-    no_backsteps,
-    positive_quantity,
-    rounded_resources,
-)
 from kubeling._schema.serializer.decoding import Defaults
 
 VOLUME_SPEC_DEFAULTS: Defaults = {
-    "PersistentVolumeSpec": rounded_resources("capacity"),
+    "PersistentVolumeSpec": formats.rounded_resources("capacity"),
     "HostPathVolumeSource": {"type": ""},
     "AzureDiskVolumeSource": {"readOnly": False},
 }
@@ -51,10 +44,12 @@ def _iscsi(source: Obj, at: Path) -> Iterator[FieldError]:
 
 
 _endpoints_namespace = when(
-    bool, dns_label, misplaced("if the endpointnamespace is set, it must be a valid namespace name")
+    bool, formats.dns_label, formats.misplaced("if the endpointnamespace is set, it must be a valid namespace name")
 )
 _secret_in_namespace = FieldValidator("secretRef", requires("namespace"))
-_csi_secret = all_of(FieldValidator("name", required, dns_subdomain), FieldValidator("namespace", required, dns_label))
+_csi_secret = all_of(
+    FieldValidator("name", required, formats.dns_subdomain), FieldValidator("namespace", required, formats.dns_label)
+)
 _CSI_SECRETS = ("controllerPublish", "controllerExpand", "nodePublish", "nodeExpand")
 _SOURCE_VALIDATORS: dict[str, Validator] = {
     **STORAGE_SOURCES,
@@ -62,7 +57,7 @@ _SOURCE_VALIDATORS: dict[str, Validator] = {
     "iscsi": all_of(_iscsi, FieldValidator("secretRef", requires("name"))),
     "cinder": all_of(STORAGE_SOURCES["cinder"], _secret_in_namespace),
     "azureFile": all_of(STORAGE_SOURCES["azureFile"], FieldValidator("secretNamespace", non_empty())),
-    "local": FieldValidator("path", required, no_backsteps),
+    "local": FieldValidator("path", required, formats.no_backsteps),
     "storageos": all_of(STORAGE_SOURCES["storageos"], _secret_in_namespace),
     "csi": all_of(
         FieldValidator("driver", csi_driver_name),
@@ -115,7 +110,7 @@ def _attributes_class(spec: Obj, at: Path) -> Iterator[FieldError]:
 
 
 _class_name = FieldValidator(
-    "volumeAttributesClassName", required.because("an empty string is disallowed"), dns_subdomain
+    "volumeAttributesClassName", required.because("an empty string is disallowed"), formats.dns_subdomain
 )
 _access_modes = FieldValidator("accessModes", required, access_modes)
 
@@ -123,7 +118,7 @@ volume_spec = all_of(
     _access_modes,
     FieldValidator("capacity", required),
     _only_storage,
-    FieldValidator("capacity", each_value(valid_amount, positive_quantity)),
+    FieldValidator("capacity", each_value(valid_amount, formats.positive_quantity)),
     FieldValidator("persistentVolumeReclaimPolicy", one_of("Delete", "Recycle", "Retain")),
     FieldValidator(
         "nodeAffinity",
@@ -131,7 +126,7 @@ volume_spec = all_of(
     ),
     _one_source,
     _root_is_not_recycled,
-    FieldValidator("storageClassName", dns_subdomain),
+    FieldValidator("storageClassName", formats.dns_subdomain),
     FieldValidator("volumeMode", volume_mode),
     _attributes_class,
 )

@@ -42,10 +42,7 @@ REPLICATION_CONTROLLER = Strategy(
     generation_follows=("spec",),
     validate=(
         FieldValidator(
-            "spec",
-            not_negative("replicas", "minReadySeconds"),
-            requires("selector", "template"),
-            _controller_template,
+            "spec", not_negative("replicas", "minReadySeconds"), requires("selector", "template"), _controller_template
         ),
     ),
     # Kubernetes warns of nothing when one of these is updated.

@@ -114,10 +114,7 @@ def _usage(title: str, *, of_limits: bool) -> Column:
 
 RESOURCE_QUOTA = Strategy(
     resource=RESOURCE_QUOTAS,
-    defaults={
-        "ResourceQuotaSpec": rounded_resources("hard"),
-        "ResourceQuotaStatus": rounded_resources("hard", "used"),
-    },
+    defaults={"ResourceQuotaSpec": rounded_resources("hard"), "ResourceQuotaStatus": rounded_resources("hard", "used")},
     validate=(FieldValidator("spec", FieldValidator("hard", _amounts), _scopes, _scope_selector),),
     validate_update=(_keeps_scopes,),
     subresources=(

@@ -10,7 +10,7 @@ from kubeling._apimachinery.resources import Resource
 from kubeling._apis.columns import AGE, NAME, Column, derived, selector_text
 from kubeling._apis.strategy import Strategy
 from kubeling._apis.validation import formats, ip_formats
-from kubeling._apis.validation.fields import FieldValidator, all_of, each, one_of, required, values_at
+from kubeling._apis.validation.fields import FieldValidator, all_of, each, holds, in_turn, one_of, required, values_at
 from kubeling._apis.validation.metadata import label_selector
 
 # Each direction, and what it calls its peers.
@@ -63,13 +63,7 @@ _peer = all_of(
     FieldValidator("ipBlock", FieldValidator("cidr", required, ip_formats.cidr), _exceptions),
     _one_kind_of_peer,
 )
-
-
-def _policy_types(types: list[str], at: Path) -> Iterator[FieldError]:
-    if len(types) > 2:
-        yield Invalid(at, types, "may not specify more than two policyTypes")
-    else:
-        yield from each(one_of("Ingress", "Egress"))(types, at)
+_at_most_two = holds(lambda types: len(types) <= 2, "may not specify more than two policyTypes")
 
 
 def _warnings(policy: Obj, _old: Obj | None) -> Iterator[str]:
@@ -90,7 +84,7 @@ NETWORK_POLICY = Strategy(
             )
             for direction, peers in _DIRECTIONS.items()
         ),
-        FieldValidator("spec.policyTypes", _policy_types),
+        FieldValidator("spec.policyTypes", in_turn(_at_most_two, each(one_of("Ingress", "Egress")))),
     ),
     warnings=_warnings,
     columns=(NAME, Column("Pod-Selector", derived(lambda policy: selector_text(policy["spec"]["podSelector"]))), AGE),

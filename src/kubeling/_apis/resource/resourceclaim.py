@@ -286,10 +286,7 @@ RESOURCE_CLAIM_TEMPLATE = Strategy(
     resource=_CLAIM_TEMPLATES,
     defaults=DEVICE_DEFAULTS,
     prepare_for_write=_guarding_requests(_CLAIM_TEMPLATES, "spec", "spec"),
-    validate=(
-        FieldValidator("spec.metadata", template_metadata),
-        FieldValidator("spec.spec", _claim_spec),
-    ),
+    validate=(FieldValidator("spec.metadata", template_metadata), FieldValidator("spec.spec", _claim_spec)),
     validate_update=(immutable("spec"),),
     columns=(NAME, AGE),
     delete_returns_object=True,

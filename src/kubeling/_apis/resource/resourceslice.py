@@ -82,11 +82,7 @@ _SPEC = FieldValidator(
     FieldValidator("nodeSelector", node_selector, _one_term),
     FieldValidator("allNodes", holds(bool, "must be either unset or set to true")),
     _one_node_selection,
-    FieldValidator(
-        "devices",
-        at_most(128, FieldValidator("name", dns_label), _named_properties),
-        distinct(key="name"),
-    ),
+    FieldValidator("devices", at_most(128, FieldValidator("name", dns_label), _named_properties), distinct(key="name")),
 )
 
 

@@ -83,6 +83,11 @@ def all_of(*checks: Validator) -> Validator:
     return partial(run, checks)
 
 
+def in_turn(*checks: Validator) -> Validator:
+    """Runs the validators until one of them reports an error."""
+    return lambda value, at: next(filter(None, (list(check(value, at)) for check in checks)), ())
+
+
 def if_set(*checks: Validator) -> Validator:
     """Validates a value unless it is empty or zero."""
     return lambda value, at: run(checks, value, at) if value else ()

@@ -21,6 +21,7 @@ from kubeling._apis.validation.fields import (
     holds,
     one_of,
     required,
+    when,
 )
 
 dns_label = formatted(names.dns_label)
@@ -111,20 +112,14 @@ def _port_name_problems(text: str) -> list[str]:
 
 
 port_name = formatted(_port_name_problems)
-
-
-def port_number_or_name(port: int | str, at: Path) -> Iterator[FieldError]:
-    yield from (port_name if type(port) is str else port_number)(port, at)
+port_number_or_name = when(lambda port: type(port) is str, port_name, port_number)
 
 
 _percent_problems = names.matching(
     "[0-9]+%", "a valid percent string must be a numeric string followed by an ending '%'", "1%", "93%"
 )
-
-
-def int_or_percent(value: int | str, at: Path) -> Iterator[FieldError]:
-    """A count that is not negative, or a percentage of any size."""
-    yield from (formatted(_percent_problems) if type(value) is str else non_negative)(value, at)
+# A count that is not negative, or a percentage of any size.
+int_or_percent = when(lambda value: type(value) is str, formatted(_percent_problems), non_negative)
 
 
 def percent_of(value: int | str) -> int | None:

@@ -14,6 +14,7 @@ from kubeling._apis.validation.fields import (
     all_of,
     between,
     holds,
+    in_turn,
     one_of,
     required,
     requires,
@@ -35,12 +36,7 @@ _partition = FieldValidator(
 _lun = between(0, 255)
 _named_secret = FieldValidator("secretRef", requires("name"))
 _HOST_PATH_TYPES = ("", "BlockDevice", "CharDevice", "Directory", "DirectoryOrCreate", "File", "FileOrCreate", "Socket")
-
-
-def _host_path(source: Obj, at: Path) -> Iterator[FieldError]:
-    yield from FieldValidator("path", required, no_backsteps)(source, at)
-    if source["path"]:
-        yield from FieldValidator("type", one_of(*_HOST_PATH_TYPES))(source, at)
+_host_path = all_of(FieldValidator("path", no_backsteps), FieldValidator("type", one_of(*_HOST_PATH_TYPES)))
 
 
 _ISCSI_NAMES = {
@@ -137,7 +133,7 @@ def _publish_secret(source: Obj, at: Path) -> Iterable[FieldError]:
 
 
 STORAGE_SOURCES: dict[str, Validator] = {
-    "hostPath": _host_path,
+    "hostPath": in_turn(requires("path"), _host_path),
     "gcePersistentDisk": all_of(requires("pdName"), _partition),
     "awsElasticBlockStore": all_of(requires("volumeID"), _partition),
     "nfs": all_of(
