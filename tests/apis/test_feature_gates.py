@@ -8,7 +8,7 @@ import pytest
 from kubeling._apis.feature_gates import FEATURE_GATES, without_disabled_fields
 from kubeling._schema import scheme
 from kubeling._schema.compiled import SchemaType, builtin_schema
-from tests.differential.catalog import creatable_kinds
+from tests.differential.seed_objects import creatable_kinds
 from tests.support.programs import program
 
 

@@ -4,15 +4,17 @@ from tests.parity.context import Context, Server
 
 
 def test_a_ratio_is_checked_exactly_however_large_the_quantities(cluster):
-    c = Context(Server(cluster.kubeconfig))
+    client = Context(Server(cluster.kubeconfig))
 
-    def attempt(most, ratio):
-        item = {"type": "Pod", "min": {"cpu": "1"}, "max": {"cpu": most}, "maxLimitRequestRatio": {"cpu": ratio}}
+    def attempt(maximum, ratio):
+        item = {"type": "Pod", "min": {"cpu": "1"}, "max": {"cpu": maximum}, "maxLimitRequestRatio": {"cpu": ratio}}
         body = {"metadata": {"name": "a"}, "spec": {"limits": [item]}}
-        return c.post("/api/v1/namespaces/default/limitranges", body, dryRun="All")
+        return client.post("/api/v1/namespaces/default/limitranges", body, dryRun="All")
 
-    assert attempt(most="1e999", ratio="2").code == 201
-    assert attempt(most="2", ratio="1e999").body["message"].endswith("ratio 1e999 is greater than max/min = 2.000000")
+    assert attempt(maximum="1e999", ratio="2").code == 201
+    assert (
+        attempt(maximum="2", ratio="1e999").body["message"].endswith("ratio 1e999 is greater than max/min = 2.000000")
+    )
 
 
 def test_a_pod_is_held_to_a_ratio_however_large_its_limit(http):

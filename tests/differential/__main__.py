@@ -8,7 +8,7 @@ import argparse
 import sys
 from collections import defaultdict
 
-from tests.differential import cases, catalog, recordings
+from tests.differential import cases, recordings, seed_objects
 from tests.differential.answers import DROPPED, difference_in_words
 from tests.differential.report import Report
 from tests.differential.servers import Reference, kubeling_session
@@ -34,17 +34,17 @@ def arguments():
 
 
 def chosen_seeds(args):
-    seeds = [seed for seed in catalog.load() if not args.file or seed.file in args.file]
+    seeds = [seed for seed in seed_objects.load() if not args.file or seed.file in args.file]
     if args.kind:
         wanted = {kind.lower() for kind in args.kind}
         return [seed for seed in seeds if wanted & {seed.kind.lower(), f"{seed.kind}/{seed.name}".lower()}]
-    if not args.file and (unseeded := catalog.unseeded(seeds)):
+    if not args.file and (unseeded := seed_objects.unseeded(seeds)):
         print("No seed:", ", ".join(unseeded))
     return seeds
 
 
 def usable_routes(seed, reference, report):
-    """Changes to what is already refused would all agree for one reason."""
+    """The routes on which Kubernetes accepts the unchanged seed. On any other, all changes would agree trivially."""
     unchanged = [cases.Case(seed, route) for route in seed.routes]
     routes = set(seed.routes)
     for case, answer in zip(unchanged, reference.answers(unchanged), strict=True):
@@ -57,7 +57,7 @@ def usable_routes(seed, reference, report):
 
 
 def to_record(theirs, ours):
-    """Messages are kept where Kubeling has them right, so that it goes on having them right."""
+    """The reference's answer. Its messages are kept only where Kubeling's match, to guard against regressions."""
     return {key: value for key, value in theirs.items() if key != "words" or not difference_in_words(theirs, ours)}
 
 

@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 
 from tests.differential.cases import abridged
 
-# In place of a status code.
+# The status code that stands for a dropped connection.
 DROPPED = 599
 UID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 TIME = re.compile(r"20\d\d-[01]\d-[0-3]\dT\d\d:\d\d:\d\d(?:\.\d+)?Z")
@@ -31,7 +31,7 @@ def flattened(value, at=""):
     return {path: leaf for child, item in children.items() for path, leaf in flattened(item, child).items()}
 
 
-def _steady(text, case, given):
+def _without_random_values(text, case, given):
     def unless_old(found):
         is_recent = abs(datetime.fromisoformat(found[0]) - datetime.now(UTC)) < timedelta(hours=1)
         return "$TIME" if is_recent else found[0]
@@ -44,10 +44,10 @@ def _steady(text, case, given):
     return text
 
 
-def _unless_drawn(value, case, given):
+def _masked_if_random(value, case, given):
     """A dry run makes up the same addresses and ports every time. Only a stored seed has random ones."""
-    is_drawn = case.route != "create" and value != "None" and not re.search(rf"\b{re.escape(str(value))}\b", given)
-    return "$ALLOCATED" if is_drawn else value
+    is_random = case.route != "create" and value != "None" and not re.search(rf"\b{re.escape(str(value))}\b", given)
+    return "$ALLOCATED" if is_random else value
 
 
 def _cells(table):
@@ -57,9 +57,9 @@ def _cells(table):
 
 
 def answer_of(case, code, text, warnings):
-    """`code`, `causes` and `object` must agree. `words` is counted apart."""
+    """A reply in comparable form. `code`, `causes` and `object` must agree; `words` (messages) is counted apart."""
     given = json.dumps([case.seed.object, case.value])
-    body = json.loads(_steady(text, case, given))
+    body = json.loads(_without_random_values(text, case, given))
     words = sorted(f"warning: {warning.removeprefix('299 - ')}" for warning in warnings)
     if code >= 300:
         causes = body.get("details", {}).get("causes", [])
@@ -77,11 +77,11 @@ def answer_of(case, code, text, warnings):
     fields = flattened(body)
     for path, value in fields.items():
         if ALLOCATED.fullmatch(path):
-            fields[path] = _unless_drawn(value, case, given)
+            fields[path] = _masked_if_random(value, case, given)
     return {"code": code, "object": fields, "words": words}
 
 
-def _one_sided(theirs, ours):
+def _only_on_one_side(theirs, ours):
     return [
         *(f"only Kubernetes: {line}" for line in theirs if line not in ours),
         *(f"only Kubeling: {line}" for line in ours if line not in theirs),
@@ -91,10 +91,10 @@ def _one_sided(theirs, ours):
 def difference(theirs, ours):
     """Lines that say how the verdicts, the causes or the objects differ."""
     if theirs["code"] != ours["code"]:
-        causes = _one_sided(theirs.get("causes", []), ours.get("causes", []))
+        causes = _only_on_one_side(theirs.get("causes", []), ours.get("causes", []))
         return [f"Kubernetes {theirs['code']}, Kubeling {ours['code']}", *causes]
     if "causes" in theirs:
-        return _one_sided(theirs["causes"], ours["causes"])
+        return _only_on_one_side(theirs["causes"], ours["causes"])
     sides = theirs["object"], ours["object"]
     return [
         "{}: Kubernetes {}, Kubeling {}".format(
@@ -116,4 +116,4 @@ def _without_structures(message):
 
 
 def difference_in_words(theirs, ours):
-    return _one_sided(*([*map(_without_structures, side["words"])] for side in (theirs, ours)))
+    return _only_on_one_side(*([*map(_without_structures, side["words"])] for side in (theirs, ours)))

@@ -8,17 +8,17 @@ from typing import Any, NamedTuple
 
 from kubeling._schema import scheme
 from tests.differential import values
-from tests.differential.catalog import Seed
+from tests.differential.seed_objects import Seed
 
-# These say where a request goes and who wrote what. The parity scenarios cover them.
-LEFT_ALONE = {("apiVersion",), ("kind",), ("metadata", "namespace"), ("metadata", "resourceVersion")}
+# These fields route a request or guard its write. The parity scenarios cover them.
+NEVER_CHANGED = {("apiVersion",), ("kind",), ("metadata", "namespace"), ("metadata", "resourceVersion")}
 
 # The routes that are not a subresource, and their share of the changes.
 WHOLE_WRITES = {"create": 1, "update": 0.4, "table": 0.1}
 
 
 class Case(NamedTuple):
-    """An empty path changes nothing, and the value None removes the field."""
+    """One request: a seed with one field changed. An empty path changes nothing, and None removes the field."""
 
     seed: Seed
     route: str
@@ -56,11 +56,11 @@ def changed(parent, path, value):
 def changes(value, schema, path, random):
     """Every change to `value` or to something in it, as a name, a path and a new value."""
     schema = values.resolved(schema)
-    if path in LEFT_ALONE or "managedFields" in path:
+    if path in NEVER_CHANGED or "managedFields" in path:
         return
     if path:
         yield "missing", path, None
-        # The decoder refuses these before any kind sees them, so many would flatter the figure.
+        # The decoder refuses a wrong type before any kind sees it, so many such cases would inflate the agreement.
         if random.random() < 0.1:
             yield "wrong type", path, values.wrong_type(value, random)
     if type(value) is list:
@@ -96,7 +96,7 @@ def _object_changes(obj, schema, path, random):
     for key, item in obj.items():
         yield from changes(item, fields.get(key) or element or {}, (*path, key), random)
     for key, field in fields.items():
-        if key not in obj and key != "managedFields" and (*path, key) not in LEFT_ALONE:
+        if key not in obj and key != "managedFields" and (*path, key) not in NEVER_CHANGED:
             yield from (("added", (*path, key), addition) for addition in _additions(values.resolved(field), random))
 
 
@@ -120,18 +120,18 @@ def _leaves(value, path=()):
 
 def clashes(obj, random):
     """Gives a field the value of another of its name, as when two ports get one number."""
-    namesakes = defaultdict(list)
+    fields_by_name = defaultdict(list)
     for path, value in _leaves(obj):
-        if path not in LEFT_ALONE:
-            namesakes[next(key for key in reversed(path) if type(key) is str), type(value)].append((path, value))
-    for fields in namesakes.values():
+        if path not in NEVER_CHANGED:
+            fields_by_name[next(key for key in reversed(path) if type(key) is str), type(value)].append((path, value))
+    for fields in fields_by_name.values():
         for path, value in fields:
             if others := [other for _, other in fields if other != value]:
                 yield "clash", path, random.choice(others)
 
 
-def _share(route, path):
-    """How many of the changes at `path` are tried on `route`: most go where they can matter."""
+def route_share(route, path):
+    """The fraction of the changes at `path` that are tried on `route`. It is highest where the route can write."""
     if route == "status":
         return {"status": 1, "metadata": 0.02}.get(path[0], 0.01)
     if route not in WHOLE_WRITES:
@@ -149,7 +149,7 @@ def cases_of(seed, number):
         (route, path, json.dumps(value)): Case(seed, route, name, path, value)
         for name, path, value in itertools.chain(changes(start, schema, (), random), clashes(start, random))
         for route in seed.routes
-        if random.random() < _share(route, path)
+        if random.random() < route_share(route, path)
     }
     return [*(Case(seed, route) for route in seed.routes), *random.sample(list(drawn.values()), len(drawn))]
 

@@ -15,8 +15,8 @@ import yaml
 import kubeling
 from kubeling._schema.structural.openapi import complete_schema
 from tests.differential import cases
-from tests.differential.catalog import Seed
 from tests.differential.report import Report
+from tests.differential.seed_objects import Seed
 from tests.differential.servers import Session
 from tests.parity.context import Context, Server
 from tests.support.reference import reference_cluster
@@ -26,6 +26,8 @@ DEFINITIONS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 
 @dataclass(frozen=True, eq=False)
 class CustomSeed(Seed):
+    """A valid object of a custom kind, with its definition and the version that it is in."""
+
     definition: dict
     version: dict
 
@@ -45,7 +47,7 @@ class CustomSeed(Seed):
             cases.Case(self, route, *change)
             for change in cases.changes(start, schema, (), random)
             for route in self.routes
-            if random.random() < cases._share(route, change[1])
+            if random.random() < cases.route_share(route, change[1])
         ]
         return [*(cases.Case(self, route) for route in self.routes), *random.sample(drawn, len(drawn))]
 

@@ -10,10 +10,10 @@ from pathlib import Path
 
 from tests.differential.answers import flattened
 from tests.differential.cases import Case
-from tests.differential.catalog import Seed
+from tests.differential.seed_objects import Seed
 
 FOLDER = Path(__file__).with_name("recorded")
-# Keeps out the few cases that would take the room of dozens.
+# A few cases are dozens of times as long as the others, and are not recorded.
 LONGEST_CASE = 900
 
 

@@ -7,17 +7,19 @@ from tests.differential.answers import DROPPED, difference, difference_in_words
 
 
 def _signature(lines):
-    """The same for one fault in different places: the first cause, cut to the last two names of its field."""
+    """A key that groups one fault in different places: the first cause, cut to the last two names of its field."""
     line = lines[1] if len(lines) > 1 and lines[0].startswith("Kubernetes") else lines[0]
     line = re.sub(r'\[[^]]*]|"[^"]*"|: Kubernetes .*', "", line)
     return re.sub(r"(?:\w+\.)+(\w+\.\w+)", r"\1", line)[:100]
 
 
-def _squeezed(text):
+def _shortened(text):
     return re.sub("a{12,}", lambda run: f"a*{len(run[0])}", text)
 
 
 class Report:
+    """The tally of compared cases, and the lines that print it."""
+
     def __init__(self):
         self.cases, self.agreed, self.same_words = Counter(), Counter(), Counter()
         self.accepted, self.routes, self.refused_seeds = 0, Counter(), []
@@ -44,7 +46,7 @@ class Report:
     def lines(self, verbosity, most):
         yield from (f"Kubernetes refuses the seed: {seed}" for seed in self.refused_seeds)
         yield from (
-            f"Not counted, since Kubernetes gives no answer: {_squeezed(str(case))}" for case in self.unanswered
+            f"Not counted, since Kubernetes gives no answer: {_shortened(str(case))}" for case in self.unanswered
         )
         yield from _groups("Disagreements", self.disagreements, verbosity, most)
         if verbosity:
@@ -66,5 +68,5 @@ def _groups(title, groups, verbosity, most):
         yield f"== {title}: {len(groups)} groups"
     for examples in sorted(groups.values(), key=len, reverse=True)[:most]:
         for case, lines in examples[: 3 if verbosity > 1 else 1]:
-            yield f"{len(examples)}x {_squeezed(str(case))}"
-            yield from (f"      {_squeezed(line)[: 2000 if verbosity > 1 else 260]}" for line in lines)
+            yield f"{len(examples)}x {_shortened(str(case))}"
+            yield from (f"      {_shortened(line)[: 2000 if verbosity > 1 else 260]}" for line in lines)

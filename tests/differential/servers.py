@@ -12,12 +12,12 @@ from functools import cached_property
 
 import kubeling
 from tests.differential.answers import DROPPED, answer_of
-from tests.differential.catalog import NAMESPACE
+from tests.differential.seed_objects import NAMESPACE
 from tests.parity.context import Server
 from tests.support.programs import CACHE
 from tests.support.reference import reference_cluster
 
-# Raise it when a change to the tester makes the cached answers stale.
+# Raise this number when a change to the tester makes the cached answers stale.
 CACHE_FORMAT = 2
 # Some objects say who made them, and the two administrators have different names.
 SAME_USER = {"Impersonate-User": "tester", "Impersonate-Group": "system:masters"}
@@ -26,7 +26,7 @@ TABLE = f"{JSON};as=Table;v=v1;g=meta.k8s.io"
 
 
 class Session:
-    """One connection, kept open."""
+    """A connection to one server, which sends cases and returns their answers."""
 
     def __init__(self, kubeconfig):
         self._server = Server(kubeconfig)
@@ -38,7 +38,7 @@ class Session:
         self._connection.close()
 
     def answers(self, cases):
-        """For cases of one seed, in their order."""
+        """The answers to the cases of one seed, in their order."""
         seed, answers = cases[0].seed, {}
         for index, case in enumerate(cases):
             if case.route in ("create", "table"):
@@ -60,7 +60,7 @@ class Session:
         return [answers[index] for index in range(len(cases))]
 
     def _established(self, path):
-        """An API server writes a definition's status by itself."""
+        """Waits until the API server has marked a CustomResourceDefinition as established."""
         for _ in range(600):
             reply = self._send("GET", path)
             conditions = json.loads(reply[1])["status"].get("conditions") or ()
@@ -85,11 +85,11 @@ class Session:
             code, text, _ = self._send("GET", path)
             if code == 404:
                 return
-            held = json.loads(text)
-            held["metadata"].pop("finalizers", None)
-            if held["kind"] == "Namespace" and held.pop("spec", None):
-                self._send("PUT", f"{path}/finalize", held)
-            elif self._send("PUT", path, held)[0] >= 300:
+            remaining = json.loads(text)
+            remaining["metadata"].pop("finalizers", None)
+            if remaining["kind"] == "Namespace" and remaining.pop("spec", None):
+                self._send("PUT", f"{path}/finalize", remaining)
+            elif self._send("PUT", path, remaining)[0] >= 300:
                 time.sleep(0.05)
         raise TimeoutError(f"{path} is still there")
 

@@ -1,14 +1,14 @@
-"""The figure that the tester gives means something only if it tries much and overlooks nothing."""
+"""The differential tester itself: that it tries every sort of change, and notices every sort of difference."""
 
 import json
 
 import pytest
 
-from tests.differential import cases, catalog
+from tests.differential import cases, seed_objects
 from tests.differential.answers import DROPPED, answer_of, difference, difference_in_words
 from tests.differential.report import Report
 
-SEEDS = catalog.load()
+SEEDS = seed_objects.load()
 SERVICE = next(seed for seed in SEEDS if seed.kind == "Service")
 
 
@@ -22,7 +22,7 @@ def refusal(field="spec.type", reason="FieldValueInvalid", message="wrong"):
 
 def test_every_kind_has_a_seed():
     # The answers to these two depend on what else the cluster holds, so scenarios cover them.
-    assert set(catalog.unseeded(SEEDS)) <= {"Binding (v1)", "SelfSubjectRulesReview (authorization.k8s.io/v1)"}
+    assert set(seed_objects.unseeded(SEEDS)) <= {"Binding (v1)", "SelfSubjectRulesReview (authorization.k8s.io/v1)"}
 
 
 def test_changes_are_of_every_sort_and_depend_only_on_the_number():

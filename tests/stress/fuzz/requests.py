@@ -8,7 +8,7 @@ from random import Random
 from urllib.parse import urlencode
 
 import kubeling
-from tests.differential import catalog
+from tests.differential import seed_objects
 from tests.parity.context import PATCH_TYPES, Server
 from tests.stress.fuzz.mutations import ODD_TEXTS, mutated_value
 from tests.support.wire import Wire, request
@@ -16,7 +16,7 @@ from tests.support.wire import Wire, request
 TABLE = "application/json;as=Table;g=meta.k8s.io;v=v1"
 PARAMETERS = ("resourceVersion", "limit", "continue", "labelSelector", "fieldSelector", "gracePeriodSeconds", "dryRun")
 # A stored object of these kinds could make the server dial a mutated address, or refuse all that follows.
-DRY_RUN_ONLY = {*catalog.NEVER_STORED, "CustomResourceDefinition", "ResourceQuota", "LimitRange"}
+DRY_RUN_ONLY = {*seed_objects.NEVER_STORED, "CustomResourceDefinition", "ResourceQuota", "LimitRange"}
 # A mutated count in these fields could have a controller make two billion objects.
 COUNTS = ("replicas", "parallelism", "completions")
 
@@ -35,12 +35,12 @@ class TracebackCollector(logging.Handler):
 
 def fuzz_requests(count, seed=0):
     """Returns how many requests succeeded, and the faults."""
-    random, seeds, faults, accepted = Random(seed), catalog.load(), TracebackCollector(), 0
+    random, seeds, faults, accepted = Random(seed), seed_objects.load(), TracebackCollector(), 0
     with contextlib.ExitStack() as stack:
         logging.getLogger("kubeling").addHandler(faults)
         stack.callback(logging.getLogger("kubeling").removeHandler, faults)
         cluster = stack.enter_context(kubeling.Cluster())
-        cluster.client().create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": catalog.NAMESPACE}})
+        cluster.client().create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": seed_objects.NAMESPACE}})
         server = Server(cluster.kubeconfig)
         wire = stack.enter_context(Wire(server.url.port))
         while count > 0:

@@ -9,7 +9,7 @@ from kubeling._schema import scheme
 FOLDER = Path(__file__).with_name("seeds")
 NAMESPACE = "differential"
 
-# Once stored, these make a server dial out, refuse other requests or edit the object itself.
+# Once stored, these kinds make a server dial out, refuse other requests or edit the object itself.
 NEVER_STORED = {
     "APIService",
     "MutatingWebhookConfiguration",
@@ -39,6 +39,8 @@ def creatable_kinds():
 
 @dataclass(frozen=True, eq=False)
 class Seed:
+    """A valid object, and the name of the file in seeds/ that holds it."""
+
     object: dict
     file: str
 
@@ -73,14 +75,14 @@ class Seed:
             return ["create"]
         if self.kind in NEVER_STORED or not self.name:
             return ["create", "table"]
-        parts = [
+        subresources = [
             entry["name"].partition("/")[2]
             for entry in discovery()[self.api_version]
             if entry["name"].startswith(f"{self.entry['name']}/")
             and entry["kind"] == self.kind
             and "update" in entry["verbs"]
         ]
-        return ["create", "table", "update", *parts]
+        return ["create", "table", "update", *subresources]
 
 
 def unseeded(seeds):
