@@ -97,7 +97,7 @@ async def in_loop_cluster(nodes, seed=0, connect=lambda api, _name: api):
     credentials, _ = throwaway_credentials()
     keys = Keys(credentials.admin_token, credentials.signing_key.encode(), credentials.authority.certificate.encode())
     async with open_store(MemoryBackend(), environment) as store, contextlib.AsyncExitStack() as stack:
-        registry = Registry(store, environment, keys, SimulatedRuntime(environment), {})
+        registry = Registry(store, environment, keys, SimulatedRuntime(environment))
         await seed_objects(registry)
         running = InLoopCluster(registry, nodes, connect)
         stack.push_async_callback(running.crash_controllers)

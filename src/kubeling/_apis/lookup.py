@@ -13,6 +13,11 @@ AUTOSCALERS_V2 = AUTOSCALERS_V1._replace(version="v2")
 
 # The resources whose objects are converted to another resource and stored as that.
 STORED_AS = {EVENTS_V1: EVENTS, AUTOSCALERS_V1: AUTOSCALERS_V2}
+# The warning that every request for a resource gets. It is not on the strategy, which a read does not load.
+DEPRECATIONS = {
+    "componentstatuses": "v1 ComponentStatus is deprecated in v1.19+",
+    "endpoints": "v1 Endpoints is deprecated in v1.33+; use discovery.k8s.io/v1 EndpointSlice",
+}
 
 # An API group is one module, or a folder with a module for each kind. These kinds' modules are not just their names.
 _MODULES = {

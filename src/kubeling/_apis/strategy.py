@@ -77,6 +77,8 @@ class ScaleSubresource(Struct, frozen=True, kw_only=True):
     wanted: str = "spec.replicas"
     actual: str = "status.replicas"
     selector: Callable[[Obj], str]
+    # Whether a written Scale is validated itself. Otherwise its count is validated with the rest of the object.
+    is_validated: bool = True
 
 
 class Termination(Struct, frozen=True, kw_only=True):
@@ -115,6 +117,11 @@ class Strategy(Struct, frozen=True, kw_only=True, eq=False):
     validate_create: tuple[Validator, ...] = ()
     validate_update: tuple[UpdateValidator, ...] = ()
     warnings: Warn | None = None
+    warnings_on_create: tuple[Callable[[Obj], Iterable[str]], ...] = ()
+    # Whether its objects come many to a template, so that creates are worth the registry's template cache.
+    has_replicas: bool = False
+    # The top-level fields whose values no error may quote.
+    secret_fields: tuple[str, ...] = ()
 
     subresources: tuple[Subresource, ...] = ()
     scale: ScaleSubresource | None = None

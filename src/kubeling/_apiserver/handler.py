@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import Any
 
 from kubeling._apiserver.endpoints.metrics import Metrics
 from kubeling._apiserver.endpoints.nonresource import serve_nonresource
@@ -21,16 +22,19 @@ from kubeling._apiserver.hooks import RequestHook
 from kubeling._apiserver.http.messages import HttpHandler, HttpResponse
 from kubeling._apiserver.registry.registry import Registry
 from kubeling._controller_runtime.worker import WorkerPool
+from kubeling._util.lru import LRUCache
 
 
 def build_handler_chain(
     registry: Registry, worker_pools: Callable[[], Iterable[WorkerPool]], hooks: Sequence[RequestHook] = ()
 ) -> HttpHandler:
     metrics, pending_work = Metrics(registry.store, worker_pools), registry.environment.pending_work
+    # The latest OpenAPI document of each path that has custom kinds.
+    openapi_cache = LRUCache[Hashable, Any](256)
 
     async def serve(context: FilterContext) -> HttpResponse:
         if context.routed is None:
-            return serve_nonresource(registry, metrics, context.request)
+            return serve_nonresource(registry, metrics, openapi_cache, context.request)
         with pending_work:
             verb = context.info.verb
             return await serve_resource(registry, context.request, verb, context.routed, context.watch_filter)

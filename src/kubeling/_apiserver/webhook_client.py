@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import base64
 import ssl
-from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from typing import NamedTuple
 from urllib.parse import urlsplit
@@ -16,6 +15,7 @@ from kubeling._apimachinery.errors import KubelingError
 from kubeling._apimachinery.objects import Obj
 from kubeling._apimachinery.resources import Ref
 from kubeling._apimachinery.text import printable, quote
+from kubeling._apiserver.aggregator.service_resolver import ServiceResolver
 from kubeling._helpers.apiservice import IGNORE
 from kubeling._schema.serializer.json_text import read_json
 
@@ -33,64 +33,64 @@ class BundleError(WebhookError):
     """A webhook's `caBundle` holds no certificate."""
 
 
-class PassedOver(NamedTuple):
+class AdmissionCall(NamedTuple):
+    """What an admission webhook is asked about."""
+
     configuration: Ref
     webhook: str
     operation: str
     target: Ref
 
 
-class Offline(Mapping[str, str]):
-    """In place of the Services' URLs, for a cluster that calls no webhook, not even one that has a URL of its own."""
+class WebhookClient:
+    """The HTTP client of admission and conversion webhooks (`webhook.ClientManager`)."""
 
-    def __init__(self) -> None:
-        # The calls to admission webhooks that would have been made.
-        self.passed_over: list[PassedOver] = []
+    def __init__(self, services: ServiceResolver) -> None:
+        self._services = services
 
-    def __getitem__(self, service: str) -> str:
-        return IGNORE
+    def is_ignored(self, client_config: Obj) -> bool:
+        """Whether the user asked for this webhook to be passed over. Callers check this before they call it."""
+        return "service" in client_config and self._services.resolve(client_config["service"]) == IGNORE
 
-    def __iter__(self) -> Iterator[str]:
-        return iter(())
+    def converts(self, client_config: Obj) -> bool:
+        """Whether this conversion webhook is called. Otherwise conversion only changes `apiVersion`."""
+        return not self.is_ignored(client_config)
 
-    def __len__(self) -> int:
-        return 0
+    async def admit(self, call: AdmissionCall, webhook: Obj, review: Obj, *, service_exists: bool) -> Obj:
+        return await self.post(webhook["clientConfig"], review, webhook["timeoutSeconds"], service_exists)
+
+    async def post(self, client_config: Obj, review: Obj, seconds: int, service_exists: bool = True) -> Obj:
+        """The webhook's answer, of which nothing is checked but that it is a JSON object. Raises `WebhookError`."""
+        shown = url = client_config.get("url", "")
+        server_name = authority = ""
+        if service := client_config.get("service"):
+            server_name, path = f"{service['name']}.{service['namespace']}.svc", service.get("path", "")
+            authority = f"{server_name}:{service.get('port', 443)}"
+            shown, base = f"https://{authority}{path}", self._services.resolve(service)
+            url = "" if base in ("", IGNORE) else base.rstrip("/") + path
+        query = f"{'' if urlsplit(shown).path else '/'}?timeout={seconds}s"
+        try:
+            if service and not url:
+                raise ConnectionError(_unmapped(service, service_exists))
+            async with asyncio.timeout(seconds):
+                tls = _tls_context(client_config.get("caBundle", "") if url.startswith("https:") else None)
+                code, body = await _post(url + query, msgspec.json.encode(review), tls, server_name, authority)
+        except TimeoutError:
+            raise WebhookError(f"Post {quote(shown + query)}: context deadline exceeded") from None
+        except ConnectionError as error:
+            raise WebhookError(f"Post {quote(shown + query)}: {printable(str(error))}") from None
+        return _answer(code, body)
 
 
-def is_ignored(client_config: Obj, services: Mapping[str, str]) -> bool:
-    """Whether the user asked for this webhook to be passed over. Check before `post_review`."""
-    if isinstance(services, Offline):
-        return True
-    return "service" in client_config and services.get(_service_name(client_config["service"])) == IGNORE
+def _unmapped(service: Obj, exists: bool) -> str:
+    name = f"service {quote(service['name'])}"
+    problem = f"no endpoints available for {name}" if exists else f"{name} not found"
+    return (
+        f"{problem} (map it with --service {service['namespace']}/{service['name']}=URL, or pass over it with =ignore)"
+    )
 
 
-async def post_review(
-    client_config: Obj, review: Obj, services: Mapping[str, str], seconds: int, *, service_exists: bool = True
-) -> Obj:
-    """The webhook's answer, of which nothing is checked but that it is a JSON object. Raises `WebhookError`."""
-    shown = url = client_config.get("url", "")
-    server_name = authority = ""
-    if service := client_config.get("service"):
-        server_name, path = f"{service['name']}.{service['namespace']}.svc", service.get("path", "")
-        authority = f"{server_name}:{service.get('port', 443)}"
-        shown, base = f"https://{authority}{path}", services.get(_service_name(service), IGNORE)
-        url = "" if base == IGNORE else base.rstrip("/") + path
-    query = f"{'' if urlsplit(shown).path else '/'}?timeout={seconds}s"
-    try:
-        if not url:
-            assert service
-            name = f"service {quote(service['name'])}"
-            raise ConnectionError(
-                f"{f'no endpoints available for {name}' if service_exists else f'{name} not found'} "
-                f"(map it with --service {_service_name(service)}=URL, or pass over it with =ignore)"
-            )
-        async with asyncio.timeout(seconds):
-            tls = _trusting(client_config.get("caBundle", "") if url.startswith("https:") else None)
-            code, body = await _post(url + query, msgspec.json.encode(review), tls, server_name, authority)
-    except TimeoutError:
-        raise WebhookError(f"Post {quote(shown + query)}: context deadline exceeded") from None
-    except ConnectionError as error:
-        raise WebhookError(f"Post {quote(shown + query)}: {printable(str(error))}") from None
+def _answer(code: int, body: bytes) -> Obj:
     if not 200 <= code <= 206:
         raise WebhookError(_refusal(code, body))
     try:
@@ -102,12 +102,8 @@ async def post_review(
     return answer
 
 
-def _service_name(service: Obj) -> str:
-    return f"{service['namespace']}/{service['name']}"
-
-
 @lru_cache(maxsize=64)
-def _trusting(bundle: str | None) -> ssl.SSLContext:
+def _tls_context(bundle: str | None) -> ssl.SSLContext:
     """An empty bundle means the system's authorities, and None means none."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     # Go looks for a host's name among the alternative names only.

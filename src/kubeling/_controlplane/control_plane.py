@@ -12,6 +12,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from kubeling._apimachinery.identity import AUTHENTICATED, MASTERS, User
+from kubeling._apiserver.aggregator.service_resolver import ServiceResolver
 from kubeling._apiserver.authentication.authenticator import Keys
 from kubeling._apiserver.bootstrap.seed import seed
 from kubeling._apiserver.handler import build_handler_chain
@@ -75,7 +76,7 @@ async def control_plane(
     async with open_store(backend, environment) as store, contextlib.AsyncExitStack() as stack:
         authority = credentials.authority.certificate
         keys = Keys(credentials.admin_token, credentials.signing_key.encode(), authority.encode())
-        registry = Registry(store, environment, keys, container_runtime, settings.services)
+        registry = Registry(store, environment, keys, container_runtime, ServiceResolver(settings.services))
         await seed(registry)
 
         new_manager = partial(_controller_manager, registry, settings)

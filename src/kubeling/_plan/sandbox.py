@@ -18,11 +18,11 @@ from kubeling._apimachinery.identity import User
 from kubeling._apimachinery.objects import Obj, dig, name_of, uid_of
 from kubeling._apimachinery.resources import Ref, Resource
 from kubeling._apis.core.service.allocation import node_port_claims
+from kubeling._apiserver.aggregator.service_resolver import ServiceResolver
 from kubeling._apiserver.authentication.authenticator import Keys
 from kubeling._apiserver.registry.lister import key_of
 from kubeling._apiserver.registry.local_api import LocalApi
 from kubeling._apiserver.registry.registry import Registry
-from kubeling._apiserver.webhook_client import Offline
 from kubeling._controller_runtime.controller import Controller, ReconcileContext, Requeue
 from kubeling._controller_runtime.manager import Manager
 from kubeling._controllers.cronjob.controller import CRONJOB_CONTROLLER
@@ -33,9 +33,11 @@ from kubeling._controllers.provisioner import PROVISIONER
 from kubeling._controlplane.builtin_controllers import EXTENSION_CONTROLLERS, builtin_controllers
 from kubeling._controlplane.control_plane import component_user, open_store
 from kubeling._cri.simulated.runtime import SimulatedRuntime
+from kubeling._helpers.apiservice import IGNORE
 from kubeling._plan.cluster_copy import ClusterCopy
 from kubeling._plan.fake_controllers import FINALIZERS, Drivers
 from kubeling._plan.kubelet import KnownFailures, kubelet_controller
+from kubeling._plan.offline_webhooks import OfflineWebhookClient
 from kubeling._storage.backend import Contents, Publish
 from kubeling._storage.memory import MemoryBackend
 from kubeling._storage.store import Store
@@ -102,10 +104,15 @@ class CopyApi(LocalApi):
 
 class Sandbox:
     def __init__(self, copy: ClusterCopy, store: Store, environment: Environment, unhindered: bool) -> None:
-        self.copy, self.environment, self.unhindered, self.webhooks = copy, environment, unhindered, Offline()
+        self.copy, self.environment, self.unhindered, self.webhooks = (
+            copy,
+            environment,
+            unhindered,
+            OfflineWebhookClient(),
+        )
         keys = Keys(secrets.token_urlsafe(), secrets.token_bytes(), _authority(copy).encode())
         runtime = SimulatedRuntime(environment, KnownFailures(copy.of(resources.PODS)))
-        self.registry = Registry(store, environment, keys, runtime, self.webhooks)
+        self.registry = Registry(store, environment, keys, runtime, ServiceResolver({}, default=IGNORE), self.webhooks)
         self.drivers = Drivers(copy)
         self.manager = Manager(list(self._controllers()), self._api_as, environment)
 

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from msgspec import Raw, Struct
 from msgspec.json import encode
 
@@ -24,14 +22,12 @@ def versioned_json(encoded: bytes, revision: int) -> bytes:
     return encoded.replace(_BLANK, b'"%d"' % revision, 1)
 
 
-class Record(Struct, eq=False):
+class Record(Struct, eq=False, weakref=True):
     """An object at one revision. It is encoded once, for every reader and watcher."""
 
     object: Obj
     revision: int = ABSENT
     _json: bytes = b""
-    # For a reader to keep what it worked out from this record, such as the object in another version.
-    derived: Any = None
 
     @staticmethod
     def stamped(obj: Obj, revision: int, encoded: bytes = b"") -> Record:

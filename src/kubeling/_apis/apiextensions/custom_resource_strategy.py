@@ -92,6 +92,7 @@ def _keys(path: str) -> list[str]:
 def _scale(paths: Obj) -> ScaleSubresource:
     selector = paths.get("labelSelectorPath")
     return ScaleSubresource(
+        is_validated=False,
         wanted=paths["specReplicasPath"].removeprefix("."),
         actual=paths["statusReplicasPath"].removeprefix("."),
         selector=lambda obj: dig(obj, *_keys(selector), default="") if selector else "",

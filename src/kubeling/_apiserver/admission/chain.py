@@ -12,9 +12,9 @@ from msgspec import Struct, field
 from kubeling._apimachinery.errors import ForbiddenError, forbidden
 from kubeling._apimachinery.objects import Obj, dig, edited
 from kubeling._apimachinery.resources import Resource
+from kubeling._apiserver.registry.api_resource import RequestScope
 from kubeling._apiserver.registry.lister import StoreLister
 from kubeling._apiserver.registry.request import RequestContext
-from kubeling._apiserver.registry.request_scope import RequestScope
 from kubeling._storage.backend import Key, Write
 from kubeling._util.lru import LRUCache
 
@@ -32,7 +32,7 @@ class AdmissionAttributes(Struct):
     """One attempt at a write. If it loses a race, the next attempt gets a new review."""
 
     operation: AdmissionOperation
-    call: RequestContext
+    ctx: RequestContext
     # Empty for a delete. A plugin mutates by putting an edited copy here, which must be fully decoded and defaulted.
     object: Obj
     old: Obj | None = None
@@ -47,10 +47,12 @@ class AdmissionAttributes(Struct):
     needs_second_pass: bool = False
     # The object as each webhook left it, for those that want to see it again if it has changed since.
     left_by: dict[tuple[str, str], Obj] = field(default_factory=dict)
+    # A name that a plugin drew at random and wrote into the object. Replicas of a template differ in it.
+    random_name: str = ""
 
     @property
     def name(self) -> str:
-        return self.call.name or dig(self.object, "metadata", "name", default="")
+        return self.ctx.name or dig(self.object, "metadata", "name", default="")
 
     @property
     def requested_name(self) -> str:
@@ -59,14 +61,14 @@ class AdmissionAttributes(Struct):
     def relay(self, warning: str) -> None:
         """For a warning that the cluster's users wrote. Kubernetes drops one that has a control character."""
         if warning and not re.search(r"[\x00-\x1f\x7f-\x9f]", warning):
-            self.call.warn(warning)
+            self.ctx.warn(warning)
 
     def edit_spec(self, **fields: Any) -> None:
         self.object = {**self.object, "spec": edited(self.object["spec"], **fields)}
 
     def forbidden(self, cause: str, causes: Sequence[Obj] = ()) -> ForbiddenError:
         name = self.name or dig(self.object, "metadata", "generateName", default="Unknown")
-        return forbidden(self.call.served.resource, name, cause, causes)
+        return forbidden(self.ctx.served.resource, name, cause, causes)
 
 
 class AdmissionPlugin:
@@ -81,14 +83,14 @@ class AdmissionPlugin:
         """Asked once for each combination, so the answer must not depend on the cluster's state."""
         return self.routes is None or (operation, resource, subresource) in self.routes
 
-    async def mutate(self, review: AdmissionAttributes) -> None:
+    async def mutate(self, attrs: AdmissionAttributes) -> None:
         return
 
-    async def validate(self, review: AdmissionAttributes) -> None:
+    async def validate(self, attrs: AdmissionAttributes) -> None:
         return
 
 
-class Configured(Struct, frozen=True):
+class ConfiguredPlugin(Struct, frozen=True):
     """A plugin built from objects in the cluster, anew when they change. Without some of each it is left out."""
 
     by: tuple[Resource, ...]
@@ -101,50 +103,50 @@ class _Handlers(Struct, frozen=True):
 
 
 class Admission:
-    def __init__(self, plugins: Sequence[AdmissionPlugin | Configured], stored: StoreLister) -> None:
-        self._declared, self._stored = plugins, stored
+    def __init__(self, plugins: Sequence[AdmissionPlugin | ConfiguredPlugin], lister: StoreLister) -> None:
+        self._declared, self._lister = plugins, lister
         self._plugins: list[AdmissionPlugin] | None = None
         self._handlers = LRUCache[tuple[AdmissionOperation, RequestScope], _Handlers](_MAX_ENDPOINTS)
         for each in plugins:
-            if isinstance(each, Configured):
+            if isinstance(each, ConfiguredPlugin):
                 for resource in each.by:
-                    stored.follow(resource, self._rebuild)
+                    lister.follow(resource, self._rebuild)
             elif each.needs:
-                stored.follow(each.needs, self._reconsider)
+                lister.follow(each.needs, self._reconsider)
 
-    async def mutate(self, review: AdmissionAttributes) -> None:
-        mutators = (self._handlers.get((review.operation, review.call.scope)) or self._choose(review)).mutators
+    async def mutate(self, attrs: AdmissionAttributes) -> None:
+        mutators = (self._handlers.get((attrs.operation, attrs.ctx.scope)) or self._choose(attrs)).mutators
         for mutate in mutators:
-            await mutate(review)
-        if review.needs_second_pass:
+            await mutate(attrs)
+        if attrs.needs_second_pass:
             for mutate in mutators:
-                await mutate(review)
+                await mutate(attrs)
 
-    async def validate(self, review: AdmissionAttributes) -> None:
-        validators = (self._handlers.get((review.operation, review.call.scope)) or self._choose(review)).validators
+    async def validate(self, attrs: AdmissionAttributes) -> None:
+        validators = (self._handlers.get((attrs.operation, attrs.ctx.scope)) or self._choose(attrs)).validators
         for validate in validators:
-            await validate(review)
+            await validate(attrs)
 
-    def _choose(self, review: AdmissionAttributes) -> _Handlers:
-        call = review.call
+    def _choose(self, attrs: AdmissionAttributes) -> _Handlers:
+        ctx = attrs.ctx
         self._plugins = self._plugins or list(self._in_force())
         plugins = [
             each
             for each in self._plugins
-            if each.handles(review.operation, call.served.resource, call.subresource)
-            and (each.needs is None or self._stored.has_any(each.needs))
+            if each.handles(attrs.operation, ctx.served.resource, ctx.subresource)
+            and (each.needs is None or self._lister.has_any(each.needs))
         ]
         handlers = _Handlers(
             [each.mutate for each in plugins if type(each).mutate is not AdmissionPlugin.mutate],
             [each.validate for each in plugins if type(each).validate is not AdmissionPlugin.validate],
         )
-        return self._handlers.put((review.operation, call.scope), handlers)
+        return self._handlers.put((attrs.operation, ctx.scope), handlers)
 
     def _in_force(self) -> Iterator[AdmissionPlugin]:
         for each in self._declared:
             if isinstance(each, AdmissionPlugin):
                 yield each
-            elif all(map(self._stored.has_any, each.by)):
+            elif all(map(self._lister.has_any, each.by)):
                 yield each.build()
 
     def _rebuild(self, _old: Obj | None, _new: Obj | None) -> None:

@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-import importlib
-from typing import TYPE_CHECKING
-
 from kubeling._apimachinery.resources import MUTATING_WEBHOOKS, POLICIES, POLICY_BINDINGS, VALIDATING_WEBHOOKS, Resource
-from kubeling._apiserver.admission.chain import AdmissionPlugin, Configured
+from kubeling._apiserver.admission.chain import AdmissionPlugin, ConfiguredPlugin
 from kubeling._apiserver.admission.plugins import certificates, classes, scheduling
 from kubeling._apiserver.admission.plugins.limit_ranger import LimitRanger
 from kubeling._apiserver.admission.plugins.namespace_lifecycle import NamespaceLifecycle
@@ -15,36 +12,49 @@ from kubeling._apiserver.admission.plugins.rbac_escalation import Escalation
 from kubeling._apiserver.admission.plugins.resource_quota import ResourceQuota
 from kubeling._apiserver.admission.plugins.serviceaccount import ServiceAccounts
 from kubeling._apiserver.admission.pod_security.plugin import PodSecurity
+from kubeling._apiserver.authorization.authorizer import Authorizer
+from kubeling._apiserver.registry.lister import StoreLister
+from kubeling._apiserver.registry.served_resources import ServedResources
+from kubeling._apiserver.webhook_client import WebhookClient
+from kubeling._storage.store import Store
+from kubeling._util.environment import Environment
 
-if TYPE_CHECKING:
-    from kubeling._apiserver.registry.registry import Registry
 
+def default_plugins(
+    store: Store, environment: Environment, resources: ServedResources, authorizer: Authorizer, client: WebhookClient
+) -> list[AdmissionPlugin | ConfiguredPlugin]:
+    # Webhooks and policies are imported when first configured, which keeps them and CEL out of the start.
+    def webhooks(resource: Resource) -> AdmissionPlugin:
+        from kubeling._apiserver.admission.webhook import plugin
 
-def default_plugins(registry: Registry) -> list[AdmissionPlugin | Configured]:
-    def dynamic(module: str, plugin: str, *by: Resource) -> Configured:
-        name = f"kubeling._apiserver.admission.dynamic.{module}"
-        return Configured(by, lambda: getattr(importlib.import_module(name), plugin)(registry))
+        build = plugin.MutatingWebhooks if resource == MUTATING_WEBHOOKS else plugin.ValidatingWebhooks
+        return build(lister, resources, authorizer, client, environment.random)
 
-    stored = registry.lister
+    def policies() -> AdmissionPlugin:
+        from kubeling._apiserver.admission.policy.plugin import ValidatingPolicies
+
+        return ValidatingPolicies(lister, resources, authorizer)
+
+    lister = StoreLister(store)
     return [
-        NamespaceLifecycle(registry.store),
-        LimitRanger(stored),
-        ServiceAccounts(stored, registry.environment.random),
+        NamespaceLifecycle(store),
+        LimitRanger(lister),
+        ServiceAccounts(lister, environment.random),
         scheduling.TaintNodesByCondition(),
-        PodSecurity(stored),
-        scheduling.Priority(stored),
+        PodSecurity(lister),
+        scheduling.Priority(lister),
         scheduling.DefaultTolerationSeconds(),
-        classes.DefaultStorageClass(stored),
+        classes.DefaultStorageClass(lister),
         classes.StorageObjectInUseProtection(),
-        classes.PersistentVolumeClaimResize(stored),
-        scheduling.RuntimeClass(stored),
-        certificates.CertificateSigners(registry.authorizer),
+        classes.PersistentVolumeClaimResize(lister),
+        scheduling.RuntimeClass(lister),
+        certificates.CertificateSigners(authorizer),
         certificates.CertificateSubjectRestriction(),
-        classes.DefaultIngressClass(stored),
-        dynamic("webhooks", "MutatingWebhooks", MUTATING_WEBHOOKS),
-        Escalation(stored, registry.authorizer),
-        ParameterAccess(stored, registry.resources, registry.authorizer),
-        dynamic("policies", "Policies", POLICIES, POLICY_BINDINGS),
-        dynamic("webhooks", "ValidatingWebhooks", VALIDATING_WEBHOOKS),
-        ResourceQuota(stored, registry.environment.clock),
+        classes.DefaultIngressClass(lister),
+        ConfiguredPlugin((MUTATING_WEBHOOKS,), lambda: webhooks(MUTATING_WEBHOOKS)),
+        Escalation(lister, authorizer),
+        ParameterAccess(lister, resources, authorizer),
+        ConfiguredPlugin((POLICIES, POLICY_BINDINGS), policies),
+        ConfiguredPlugin((VALIDATING_WEBHOOKS,), lambda: webhooks(VALIDATING_WEBHOOKS)),
+        ResourceQuota(lister, environment.clock),
     ]

@@ -8,12 +8,24 @@ from urllib.parse import urlsplit
 
 from kubeling._apimachinery import names
 from kubeling._apimachinery.errors import KubelingError
+from kubeling._apimachinery.objects import Obj
 from kubeling._apimachinery.text import quote
 from kubeling._helpers.apiservice import IGNORE
 
 
 class ServiceMapError(KubelingError, ValueError):
-    pass
+    """A Service's name, or the URL given for it, is malformed."""
+
+
+class ServiceResolver:
+    """The URLs that the user gave for Services, by NAMESPACE/NAME (`webhook.ServiceResolver`)."""
+
+    def __init__(self, urls: Mapping[str, str], default: str = "") -> None:
+        self._urls, self._default = urls, default
+
+    def resolve(self, service: Obj) -> str:
+        """The URL of a ServiceReference, or `IGNORE`, or "" if the user gave neither."""
+        return self._urls.get(f"{service.get('namespace')}/{service.get('name')}", self._default)
 
 
 def check_services(services: Mapping[str, str]) -> None:

@@ -14,6 +14,10 @@ from kubeling._schema.structural.prune_default import Coercer
 
 
 class CustomCodec(Codec):
+    """The decoder of one version of a custom kind, which prunes and defaults by its structural schema."""
+
+    requires_type = True
+
     def __init__(self, api_version: str, kind: str, schema: Obj) -> None:
         super().__init__(api_version, kind, compile_schema(complete_schema(schema)))
         self._coercer = Coercer(schema, is_resource=True)
@@ -22,6 +26,10 @@ class CustomCodec(Codec):
     def decode(self, value: Any, stored: Obj | None = None) -> Decoded:
         return self._coercer.coerce({**self.empty, **value}, stored)
 
+    def decode_applied(self, merged: Obj, stored: Obj | None) -> Decoded:
+        decoded = self.decode(merged, stored)
+        return Decoded(_with_nulls(decoded.object, merged), decoded.unknown_fields)
+
     def pruned(self, obj: Obj) -> Obj:
         """For an object that comes from another version, which gets none of this one's defaults."""
         return self._pruner.coerce(obj).object
@@ -29,3 +37,17 @@ class CustomCodec(Codec):
     @cached_property
     def empty(self) -> Obj:
         return {"apiVersion": self.api_version, "kind": self.kind, "metadata": {}}
+
+
+def _with_nulls(decoded: Any, sent: Any) -> Any:
+    """Any other write drops a null that the schema does not allow. An apply keeps it, and validation refuses it."""
+    if decoded is sent or type(decoded) is not type(sent) or type(sent) not in (dict, list):
+        return decoded
+    if type(sent) is list:
+        restored: Any = [*map(_with_nulls, decoded, sent)] if len(decoded) == len(sent) else decoded
+    else:
+        restored = {key: None for key, item in sent.items() if item is None}
+        restored |= {
+            key: item if key == "metadata" else _with_nulls(item, sent.get(key)) for key, item in decoded.items()
+        }
+    return decoded if restored == decoded else restored

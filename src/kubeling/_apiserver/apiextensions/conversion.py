@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any
+from weakref import WeakKeyDictionary
 
 from kubeling._apimachinery.errors import ApiError
 from kubeling._apimachinery.field_errors import Path
@@ -11,52 +12,62 @@ from kubeling._apimachinery.objects import Obj, dig, same, with_metadata
 from kubeling._apimachinery.text import quote, show, summarize
 from kubeling._apis.validation.metadata import annotation_map, label_map
 from kubeling._apiserver.apiextensions.codec import CustomCodec
-from kubeling._apiserver.webhook_client import WebhookError, is_ignored, post_review
+from kubeling._apiserver.webhook_client import WebhookClient, WebhookError
+from kubeling._schema.managedfields import fieldset, merge
+from kubeling._schema.managedfields.manager import conflict_error, entries_of, taken_from, with_entries
 from kubeling._storage.records import Record
 from kubeling._util.randomness import Randomness
 
 _TIMEOUT_SECONDS = 30
 
 
-class _Views(NamedTuple):
-    """A record by apiVersion, as one state of its definition shows it. None stands for the record itself."""
-
-    converter: Converter
-    records: dict[str, Record | None]
-
-
 class Converter:
-    def __init__(self, definition: Obj, services: Mapping[str, str], random: Randomness) -> None:
+    """The codecs of a custom kind's versions, and the conversion between them (`CRConverter`)."""
+
+    def __init__(self, definition: Obj, client: WebhookClient, random: Randomness) -> None:
         spec, self._kind = definition["spec"], definition["status"]["acceptedNames"]["kind"]
-        self._services, self._random = services, random
+        self._client, self._random = client, random
         versions = {f"{spec['group']}/{each['name']}": each for each in spec["versions"]}
         self.codecs = {
             name: CustomCodec(name, self._kind, each["schema"]["openAPIV3Schema"]) for name, each in versions.items()
         }
         self._storage = next(name for name, each in versions.items() if each["storage"])
         webhook = dig(spec, "conversion", "webhook")
-        self._webhook: Obj | None = None if not webhook or is_ignored(webhook["clientConfig"], services) else webhook
-
-    @property
-    def has_webhook(self) -> bool:
-        return self._webhook is not None
+        self._webhook: Obj | None = webhook if webhook and client.converts(webhook["clientConfig"]) else None
+        # Each stored record as each version shows it, for as long as the record lives. None means unchanged.
+        self._views = {name: WeakKeyDictionary[Record, Record | None]() for name in versions}
 
     async def to_stored(self, obj: Obj) -> Obj:
         return (await self.converted([obj], self._storage))[0]
 
     async def from_stored(self, records: Sequence[Record], api_version: str) -> list[Record]:
-        views = [self._views(each) for each in records]
-        if missing := [(each, seen) for each, seen in zip(records, views, strict=True) if api_version not in seen]:
-            objects = await self.converted([self._defaulted(each.object) for each, _ in missing], api_version)
-            for (record, seen), obj in zip(missing, objects, strict=True):
-                seen[api_version] = None if same(obj, record.object) else Record(obj, record.revision)
-        return [seen[api_version] or each for each, seen in zip(records, views, strict=True)]
+        views = self._views[api_version]
+        if missing := [record for record in records if record not in views]:
+            objects = await self.converted([self._defaulted(record.object) for record in missing], api_version)
+            for record, obj in zip(missing, objects, strict=True):
+                views[record] = None if same(obj, record.object) else Record(obj, record.revision)
+        return [views[record] or record for record in records]
 
-    def _views(self, record: Record) -> dict[str, Record | None]:
-        if record.derived is None or record.derived.converter is not self:
-            record.derived = _Views(self, {})
-        views: _Views = record.derived
-        return views.records
+    async def track_in_other_versions(self, live: Obj, new: Obj, *, force: bool) -> Obj:
+        """Each manager loses what the write changes as its own version sees it. Raises `ConflictError`."""
+        # Without a webhook, a field has the same name in every version.
+        if not self._webhook:
+            return new
+        entries, conflicts = entries_of(new), {}
+        others = {entry["apiVersion"] for entry in entries.values()} & self.codecs.keys() - {new["apiVersion"]}
+        for api_version in sorted(others):
+            before, after = await self.converted([live, new], api_version)
+            shape = self.codecs[api_version].shape
+            # Metadata is alike in every version, and is already tracked.
+            changed, removed = merge.compare(shape, before, {**after, "metadata": before["metadata"]})
+            theirs = {manager: entry for manager, entry in entries.items() if entry["apiVersion"] == api_version}
+            for manager in theirs:
+                if contested := fieldset.intersection(entries.pop(manager)["fieldsV1"], changed):
+                    conflicts[manager] = list(fieldset.paths(contested))
+            entries |= taken_from(theirs, fieldset.union(changed, removed))
+        if conflicts and not force:
+            raise conflict_error(conflicts)
+        return with_entries(new, entries.values())
 
     def _defaulted(self, stored: Obj) -> Obj:
         codec = self.codecs.get(stored["apiVersion"])
@@ -85,7 +96,7 @@ class Converter:
         version = next(each for each in webhook["conversionReviewVersions"] if each in ("v1", "v1beta1"))
         typed, uid = {"kind": "ConversionReview", "apiVersion": f"apiextensions.k8s.io/{version}"}, self._random.uid()
         review = {**typed, "request": {"uid": uid, "desiredAPIVersion": api_version, "objects": objects}}
-        answer = await post_review(webhook["clientConfig"], review, self._services, _TIMEOUT_SECONDS)
+        answer = await self._client.post(webhook["clientConfig"], review, _TIMEOUT_SECONDS)
         response = answer.get("response")
         if version == "v1" and any(answer.get(key) != value for key, value in typed.items()):
             found = f"{answer.get('apiVersion', '')}, Kind={answer.get('kind', '')}"

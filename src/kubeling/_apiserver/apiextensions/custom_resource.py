@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from kubeling._apimachinery.api import PatchType
 from kubeling._apimachinery.conditions import condition_is_true
 from kubeling._apimachinery.errors import no_such_route
 from kubeling._apimachinery.objects import Obj, uid_of, without_empty
@@ -15,15 +16,16 @@ from kubeling._apimachinery.resources import CUSTOM_RESOURCE_DEFINITIONS
 from kubeling._apis.strategy import Strategy
 from kubeling._apiserver.registry.api_resource import ServedResource
 from kubeling._apiserver.registry.codec import Codec
-from kubeling._apiserver.registry.lister import key_of
+from kubeling._apiserver.registry.lister import StoreLister, key_of
 from kubeling._apiserver.registry.served_resources import version_preference
+from kubeling._apiserver.webhook_client import WebhookClient
 from kubeling._helpers.crd import STORED_VERSION, resource_of
 from kubeling._storage.backend import Key
 from kubeling._storage.records import Record
+from kubeling._util.randomness import Randomness
 
 if TYPE_CHECKING:
     from kubeling._apiserver.apiextensions.conversion import Converter
-    from kubeling._apiserver.registry.registry import Registry
 
 _VERBS = ["delete", "deletecollection", "get", "list", "patch", "create", "update", "watch"]
 _TERMINATING_VERBS = ["delete", "deletecollection", "get", "list", "watch"]
@@ -33,8 +35,8 @@ _SUBRESOURCE_VERBS = ["get", "patch", "update"]
 class CustomKind:
     """One state of a definition, which its versions share."""
 
-    def __init__(self, registry: Registry, definition: Obj) -> None:
-        self.registry, self.definition = registry, definition
+    def __init__(self, definition: Obj, lister: StoreLister, client: WebhookClient, random: Randomness) -> None:
+        self.definition, self.lister, self._client, self._random = definition, lister, client, random
         self.declared: list[Obj] = definition["spec"]["versions"]
         self.storage = next(each for each in self.declared if each["storage"])
 
@@ -48,11 +50,14 @@ class CustomKind:
     def converter(self) -> Converter:
         from kubeling._apiserver.apiextensions.conversion import Converter
 
-        return Converter(self.definition, self.registry.services, self.registry.environment.random)
+        return Converter(self.definition, self._client, self._random)
 
 
 class _ServedCustomResource(ServedResource):
-    is_custom = True
+    """One version of a custom kind."""
+
+    is_custom = has_unstructured_lists = True
+    patch_types = tuple(type_ for type_ in PatchType if type_ is not PatchType.STRATEGIC)
 
     def __init__(self, kind: CustomKind, version: Obj) -> None:
         self._kind, self._version = kind, version
@@ -96,17 +101,19 @@ class _ServedCustomResource(ServedResource):
     async def to_stored(self, obj: Obj) -> Obj:
         return await self._kind.converter.to_stored(obj)
 
-    async def tracked_in_other_versions(self, live: Obj, new: Obj, *, may_take: bool) -> Obj:
-        if not self._kind.converter.has_webhook:
-            return new
-        from kubeling._apiserver.apiextensions.managed_fields import tracked_in_other_versions
+    def stored_size(self, obj: Obj, encoded: bytes) -> int:
+        return len(encoded)
 
-        return await tracked_in_other_versions(self._kind.converter, live, new, may_take=may_take)
+    def unknown_field_label(self, label: str) -> str:
+        return f"field label not supported: {label}"
+
+    async def track_in_other_versions(self, live: Obj, new: Obj, *, force: bool) -> Obj:
+        return await self._kind.converter.track_in_other_versions(live, new, force=force)
 
     def create_guards(self) -> Sequence[tuple[Key, int]]:
         """A create that loses a race with the definition's deletion is retried, and then refused."""
         ref = CUSTOM_RESOURCE_DEFINITIONS.ref(self._kind.definition)
-        record = self._kind.registry.lister.record(ref)
+        record = self._kind.lister.record(ref)
         if record is None or uid_of(record.object) != uid_of(self._kind.definition):
             raise no_such_route()
         return [(key_of(ref), record.revision)]

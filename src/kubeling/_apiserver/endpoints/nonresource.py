@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import platform
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
+from typing import Any
 
 import msgspec
 
@@ -18,12 +19,15 @@ from kubeling._apiserver.endpoints.negotiation import negotiate, respond
 from kubeling._apiserver.http.messages import JSON, HttpRequest, HttpResponse
 from kubeling._apiserver.registry.registry import Registry
 from kubeling._helpers.serviceaccount import ISSUER
+from kubeling._util.lru import LRUCache
 
 _ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
 
 
-def serve_nonresource(registry: Registry, metrics: Metrics, request: HttpRequest) -> HttpResponse:
-    response = _find(registry, metrics, request)
+def serve_nonresource(
+    registry: Registry, metrics: Metrics, openapi_cache: LRUCache[Hashable, Any], request: HttpRequest
+) -> HttpResponse:
+    response = _find(registry, metrics, openapi_cache, request)
     if response is None:
         raise no_such_route()
     if request.method not in ("GET", "HEAD"):
@@ -31,7 +35,9 @@ def serve_nonresource(registry: Registry, metrics: Metrics, request: HttpRequest
     return response
 
 
-def _find(registry: Registry, metrics: Metrics, request: HttpRequest) -> HttpResponse | None:
+def _find(
+    registry: Registry, metrics: Metrics, openapi_cache: LRUCache[Hashable, Any], request: HttpRequest
+) -> HttpResponse | None:
     resources = registry.resources
     document: Obj | None = None
     match request.path.strip("/").split("/"):
@@ -42,7 +48,7 @@ def _find(registry: Registry, metrics: Metrics, request: HttpRequest) -> HttpRes
         case ["openapi", *_]:
             from kubeling._apiserver.endpoints.openapi.documents import serve_openapi
 
-            return serve_openapi(resources, request)
+            return serve_openapi(resources, openapi_cache, request)
         case ["api" | "apis" as root]:
             accepted = negotiate(request, [discovery.AGGREGATED], [discovery.AGGREGATED_VERSION])
             if accepted.kind:

@@ -17,8 +17,6 @@ from kubeling._schema.serializer.json_text import check_depth, read_json, repeat
 
 YAML, PROTOBUF = "application/yaml", "application/vnd.kubernetes.protobuf"
 _MANY_VALUES = 1500
-_PATCH_TYPES = {type_.value: type_ for type_ in PatchType}
-_CUSTOM_PATCH_TYPES = {name: type_ for name, type_ in _PATCH_TYPES.items() if type_ is not PatchType.STRATEGIC}
 
 
 def is_heavy(request: HttpRequest) -> bool:
@@ -82,8 +80,8 @@ def name_in_json(text: bytes) -> str:
         return ""
 
 
-def patch_type_of(request: HttpRequest, *, is_custom: bool) -> PatchType:
-    accepted = _CUSTOM_PATCH_TYPES if is_custom else _PATCH_TYPES
+def patch_type_of(request: HttpRequest, patch_types: Iterable[PatchType]) -> PatchType:
+    accepted = {type_.value: type_ for type_ in patch_types}
     if request.headers.media_type not in accepted:
         raise _unsupported(accepted)
     return accepted[request.headers.media_type]

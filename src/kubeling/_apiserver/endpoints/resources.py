@@ -22,79 +22,76 @@ from kubeling._apiserver.http.messages import HttpRequest, HttpResponse
 from kubeling._apiserver.registry.get_list_watch import Page
 from kubeling._apiserver.registry.registry import Registry
 from kubeling._apiserver.registry.request import Body, RequestContext
-from kubeling._apiserver.subresources.pod_streams import serve_container
+from kubeling._apiserver.registry.rest import Connecter
 from kubeling._util.offload import CpuOffloader
 
 T = TypeVar("T")
 
-_NEED_CONTAINERS = ("attach", "exec", "log", "portforward", "proxy")
 _LONG_TO_LAY_OUT = 32 * 1024
 
 
 async def serve_resource(
-    registry: Registry, request: HttpRequest, verb: str, call: RequestContext, watch_filter: WatchFilter | None
+    registry: Registry, request: HttpRequest, verb: str, ctx: RequestContext, watch_filter: WatchFilter | None
 ) -> HttpResponse:
-    if call.subresource in _NEED_CONTAINERS:
-        return await serve_container(registry, request, call)
-    if call.name and (problems := names.path_segment(call.name)):
-        raise BadRequestError(f"Name parameter invalid: {quote(call.name)}: {';'.join(problems)}")
+    storage = registry.storage_for(ctx)
+    if isinstance(storage, Connecter):
+        return await storage.connect(ctx, request)
+    if ctx.name and (problems := names.path_segment(ctx.name)):
+        raise BadRequestError(f"Name parameter invalid: {quote(ctx.name)}: {';'.join(problems)}")
     is_list = verb in ("list", "deletecollection")
-    presenter, code = Presenter(request, call, registry.environment.clock, is_list), 200
-    workshop = registry.environment.offloader
+    presenter, code = Presenter(request, ctx, storage, registry.environment.clock, is_list), 200
     match verb:
         case "get":
-            record = await registry.reads.get(call, request.parameter("resourceVersion"))
+            record = await storage.get(ctx, request.parameter("resourceVersion"))
         case "create" | "update":
-            call, codec = replace(call, options=query_options.write_options(request)), call.scope.codec
-            body = await _body_of(call, workshop, read_body, request, codec)
+            ctx, codec = replace(ctx, options=query_options.write_options(request)), ctx.scope.codec
+            body = await _body_of(ctx, read_body, request, codec)
             if verb == "create":
-                record, code = await registry.writes.create(call, body), 201
+                record, code = await storage.create(ctx, body), 201
             else:
-                written = await registry.writes.update(call, body)
+                written = await storage.update(ctx, body)
                 record, code = written.record, 201 if written.created else 200
         case "patch":
-            type_ = patch_type_of(request, is_custom=call.served.is_custom)
-            call = replace(call, options=query_options.write_options(request, type_))
-            body = await _body_of(call, workshop, read_patch, request, type_)
-            written = await registry.writes.patch(call, type_, body)
+            type_ = patch_type_of(request, ctx.served.patch_types)
+            ctx = replace(ctx, options=query_options.write_options(request, type_))
+            body = await _body_of(ctx, read_patch, request, type_)
+            written = await storage.patch(ctx, type_, body)
             record, code = written.record, 201 if written.created else 200
         case "delete":
             options, delete_options = query_options.delete_options(request)
-            call = replace(call, options=options)
-            deleted = await registry.deletes.delete(call, delete_options)
+            ctx = replace(ctx, options=options)
+            deleted = await registry.deletes.delete(ctx, delete_options)
             is_accepted = not deleted.is_gone and delete_options.get("orphanDependents") is False
             record, code = deleted.answer, 202 if is_accepted else 200
         case "watch":
-            return await watch_response(registry, call, query_options.list_options(request), presenter, watch_filter)
+            return await watch_response(registry, ctx, query_options.list_options(request), presenter, watch_filter)
         case "list":
-            page = await registry.reads.list(call, query_options.list_options(request))
-            return await _list_response(request, presenter, page, workshop)
+            page = await registry.reads.list(ctx, query_options.list_options(request))
+            return await _list_response(request, presenter, page, ctx.offloader)
         case _:
             options, delete_options = query_options.delete_options(request)
-            call = replace(call, options=options)
-            page = await registry.reads.list(call, query_options.list_options(request))
-            await registry.deletes.delete_all(call, page.records, delete_options)
-            return await _list_response(request, presenter, page, workshop)
+            ctx = replace(ctx, options=options)
+            page = await registry.reads.list(ctx, query_options.list_options(request))
+            await registry.deletes.delete_all(ctx, page.records, delete_options)
+            return await _list_response(request, presenter, page, ctx.offloader)
     text = presenter.one(record)
     if len(text) < _LONG_TO_LAY_OUT or not needs_reencoding(request, presenter.offer):
         return respond(request, presenter.offer, text, code)
-    return await workshop.run(respond, request, presenter.offer, text, code, is_long=True)
+    return await ctx.offloader.run(respond, request, presenter.offer, text, code, is_long=True)
 
 
-async def _body_of(
-    call: RequestContext, workshop: CpuOffloader, read: Callable[[HttpRequest, T], Body], request: HttpRequest, as_: T
-) -> Body:
-    if call.is_heavy:
-        return await workshop.run(lambda: bounded(read(request, as_)), is_long=True)
+async def _body_of(ctx: RequestContext, read: Callable[[HttpRequest, T], Body], request: HttpRequest, as_: T) -> Body:
+    if ctx.is_heavy:
+        return await ctx.offload(lambda: bounded(read(request, as_)))
     return read(request, as_)
 
 
 async def _list_response(
-    request: HttpRequest, presenter: Presenter, page: Page, workshop: CpuOffloader
+    request: HttpRequest, presenter: Presenter, page: Page, offloader: CpuOffloader
 ) -> HttpResponse:
     pieces = presenter.many(page.records, page.metadata)
     if needs_reencoding(request, presenter.offer):
-        return await workshop.run(lambda: respond(request, presenter.offer, b"".join(pieces)), is_long=True)
+        return await offloader.run(lambda: respond(request, presenter.offer, b"".join(pieces)), is_long=True)
     start = list(itertools.islice(pieces, 3))
     if len(start) < 3:
         return respond(request, presenter.offer, b"".join(start))

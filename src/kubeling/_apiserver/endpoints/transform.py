@@ -12,21 +12,15 @@ import msgspec
 from kubeling._apimachinery.errors import BadRequestError
 from kubeling._apimachinery.objects import Obj, edited, version_of, without_empty
 from kubeling._apimachinery.text import quote
-from kubeling._apis.columns import AGE, NAME, Column
+from kubeling._apis.columns import Column
 from kubeling._apiserver.endpoints.negotiation import negotiate, not_acceptable
 from kubeling._apiserver.http.messages import HttpRequest
 from kubeling._apiserver.registry.request import RequestContext
+from kubeling._apiserver.registry.rest import Storage
 from kubeling._storage.records import Record
 from kubeling._util.clock import Clock
 
 _FORMS = _TABLE, _METADATA, _METADATA_LIST = "Table", "PartialObjectMetadata", "PartialObjectMetadataList"
-_SCALE_COLUMNS = (
-    NAME,
-    Column("Desired", lambda scale, _: scale["spec"].get("replicas", 0), "integer"),
-    Column("Available", lambda scale, _: scale["status"]["replicas"], "integer"),
-    AGE,
-)
-
 _PIECE_BYTES = 256 * 1024
 
 encode = msgspec.json.encode
@@ -35,11 +29,15 @@ encode = msgspec.json.encode
 class Presenter:
     """Made before the request is carried out, so that an answer that cannot be given has no effect."""
 
-    def __init__(self, request: HttpRequest, call: RequestContext, clock: Clock, is_list: bool) -> None:
+    def __init__(
+        self, request: HttpRequest, ctx: RequestContext, storage: Storage, clock: Clock, is_list: bool
+    ) -> None:
         self.offer = negotiate(request, _FORMS, ("meta.k8s.io/v1", "meta.k8s.io/v1beta1"))
-        self._call, self._clock, self._columns_sent = call, clock, False
+        self._served, self._clock, self._columns_sent = ctx.served, clock, False
         if not self.offer.kind:
             return
+        self._columns = storage.columns or ctx.served.strategy.columns
+        self._row_conditions = None if storage.columns else ctx.served.strategy.row_conditions
         self._include = request.parameter("includeObject") or "Metadata"
         if self.offer.kind == _TABLE and self._include not in ("Metadata", "Object", "None"):
             raise BadRequestError(f"unrecognized includeObject value: {quote(self._include)}")
@@ -59,20 +57,19 @@ class Presenter:
 
     def many(self, records: Sequence[Record], metadata: Obj) -> Iterator[bytes]:
         """In pieces, each made when it is asked for."""
-        served, kind, api_version = self._call.served, self.offer.kind, self.offer.api_version
+        served, kind, api_version = self._served, self.offer.kind, self.offer.api_version
         item: Callable[[Record], bytes]
         if kind == _TABLE:
             # A watch sends the columns with its first table only.
-            columns = _SCALE_COLUMNS if self._call.subresource == "scale" else served.strategy.columns
-            rest = {"columnDefinitions": None if self._columns_sent else [*map(_definition, columns)], "rows": []}
-            self._columns_sent, item = True, partial(self._row, columns, self._clock.now())
+            rest = {"columnDefinitions": None if self._columns_sent else [*map(_definition, self._columns)], "rows": []}
+            self._columns_sent, item = True, partial(self._row, self._clock.now())
         elif kind:
             rest, item = {"items": []}, self._metadata_only
         else:
             kind, api_version, rest = served.list_kind, served.resource.api_version, {"items": []}
             typed = encode({"kind": served.resource.kind, "apiVersion": api_version})[:-1] + b","
-            item = attrgetter("json") if served.is_custom else partial(_without_type, typed)
-            metadata = {"continue": "", **metadata} if served.is_custom else metadata
+            item = attrgetter("json") if served.has_unstructured_lists else partial(_without_type, typed)
+            metadata = {"continue": "", **metadata} if served.has_unstructured_lists else metadata
         opening = encode({"kind": kind, "apiVersion": api_version, "metadata": metadata, **rest})[:-2]
         pieces = gathered(map(item, records), b",")
         yield opening + next(pieces, b"")
@@ -82,10 +79,9 @@ class Presenter:
     def _metadata_only(self, record: Record) -> bytes:
         return encode({"kind": _METADATA, "apiVersion": self.offer.api_version, "metadata": record.object["metadata"]})
 
-    def _row(self, columns: Sequence[Column], now: datetime, record: Record) -> bytes:
-        row: Obj = {"cells": [column.cell(record.object, now) for column in columns], "object": None}
-        conditions_of = None if self._call.subresource == "scale" else self._call.served.strategy.row_conditions
-        if conditions_of and (conditions := conditions_of(record.object)):
+    def _row(self, now: datetime, record: Record) -> bytes:
+        row: Obj = {"cells": [column.cell(record.object, now) for column in self._columns], "object": None}
+        if self._row_conditions and (conditions := self._row_conditions(record.object)):
             row["conditions"] = conditions
         if self._include != "None":
             row["object"] = msgspec.Raw(record.json if self._include == "Object" else self._metadata_only(record))

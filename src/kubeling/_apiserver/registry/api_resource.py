@@ -1,18 +1,23 @@
-"""One resource in one version, as the server offers it."""
+"""One resource in one version as the server serves it, and the request scopes of it and its subresources."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, lru_cache
+from typing import Any, NamedTuple
 
-from kubeling._apimachinery.api import DiscoveredResource
+from kubeling._apimachinery.api import DiscoveredResource, PatchType
+from kubeling._apimachinery.field_errors import ROOT, FieldError
 from kubeling._apimachinery.objects import Obj
 from kubeling._apimachinery.resources import Resource
-from kubeling._apis.lookup import STORED_AS, strategy_for
+from kubeling._apimachinery.text import quote
+from kubeling._apis.lookup import DEPRECATIONS, STORED_AS, strategy_for
 from kubeling._apis.strategy import StatusSubresource, Strategy, Subresource
+from kubeling._apis.validation import metadata
+from kubeling._apis.validation.fields import Validator, all_of
 from kubeling._apiserver.registry.codec import Codec, plain_codec
-from kubeling._apiserver.registry.request_scope import RequestScope
 from kubeling._schema import scheme
+from kubeling._schema.managedfields.manager import FieldManager
 from kubeling._storage.backend import Key
 from kubeling._storage.records import Record
 
@@ -23,12 +28,18 @@ def collection_of(resource: Resource) -> str:
 
 
 class ServedResource:
-    """A built-in resource, shared by all clusters. Reading one loads neither its schema nor its declaration."""
+    """A resource in one version. A built-in one is shared by all clusters, and custom resources subclass this.
+
+    Reading its objects loads neither its schema nor its strategy.
+    """
 
     is_custom = False
+    patch_types: Sequence[PatchType] = tuple(PatchType)
+    # Whether its lists are written as `UnstructuredList` is: with `continue`, and with the kind in every item.
+    has_unstructured_lists = False
 
     def __init__(self, resource: Resource, entry: Obj, subresources: Mapping[str, Obj]) -> None:
-        """The entries are those of discovery."""
+        """`entry` and the values of `subresources` are APIResources, as discovery shows them."""
         self.resource, self.entry, self.subresources = resource, entry, subresources
         self.verbs: Sequence[str] = entry["verbs"]
         self.collection = collection_of(resource)
@@ -46,37 +57,43 @@ class ServedResource:
         return Codec(plain.api_version, plain.kind, plain.shape, self.strategy.defaults)
 
     @cached_property
-    def parts(self) -> Mapping[str, Subresource]:
-        return {part.name: part for part in self.strategy.subresources}
-
-    @cached_property
     def status(self) -> StatusSubresource | None:
         return next((part for part in self.strategy.subresources if isinstance(part, StatusSubresource)), None)
 
     @cached_property
     def scopes(self) -> Mapping[str, RequestScope]:
         """By subresource. The resource itself has the empty name."""
-        return {each: RequestScope(self, each) for each in ("", *self.subresources)}
+        return {name: RequestScope(self, name) for name in ("", *self.subresources)}
 
     async def from_stored(self, records: Sequence[Record]) -> Sequence[Record]:
         if self.is_as_stored or not records or not (conversion := self.strategy.conversion):
             return records
-        return [Record(conversion.from_stored(each.object), each.revision) for each in records]
+        return [Record(conversion.from_stored(record.object), record.revision) for record in records]
 
     async def to_stored(self, obj: Obj) -> Obj:
         return self.strategy.conversion.to_stored(obj) if self.strategy.conversion else obj
 
-    async def tracked_in_other_versions(self, live: Obj, new: Obj, *, may_take: bool) -> Obj:
-        """For the managers whose version gives fields other names. Unless it `may_take` theirs, a write conflicts."""
+    def stored_size(self, obj: Obj, encoded: bytes) -> int:
+        """The object's size in Kubernetes' etcd. A built-in kind is protobuf there: little more than its values."""
+        return min(len(encoded), _value_bytes(obj))
+
+    def unknown_field_label(self, label: str) -> str:
+        """The message for a field selector that names a field which cannot be selected."""
+        if self.strategy.selectable_fields:
+            return f"field label not supported: {label}"
+        return f'{quote(label)} is not a known field selector: only "metadata.name", "metadata.namespace"'
+
+    async def track_in_other_versions(self, live: Obj, new: Obj, *, force: bool) -> Obj:
+        """Updates managers whose versions name fields differently. Without `force`, taking a field conflicts."""
         return new
 
     def create_guards(self) -> Sequence[tuple[Key, int]]:
-        """What must not have changed when a create commits. Raises `ApiError` if creates are closed."""
+        """The revisions that must still hold when a create commits. Raises `ApiError` if creates are closed."""
         return ()
 
     def deprecation(self) -> str:
         """The warning that every request for this resource gets, if any."""
-        return _DEPRECATED.get(self.resource.kind, "") if not self.resource.group else ""
+        return DEPRECATIONS.get(str(self.resource), "")
 
     def openapi_schemas(self) -> Iterator[tuple[str, Obj]]:
         """The schemas of the kind and, if it has one, of its list. They may refer to built-in schemas."""
@@ -96,7 +113,75 @@ class ServedResource:
         )
 
 
-_DEPRECATED = {
-    "ComponentStatus": "v1 ComponentStatus is deprecated in v1.19+",
-    "Endpoints": "v1 Endpoints is deprecated in v1.33+; use discovery.k8s.io/v1 EndpointSlice",
-}
+def _value_bytes(value: Any) -> int:
+    if type(value) in (dict, list):
+        return sum(map(_value_bytes, value.values() if type(value) is dict else value))
+    return len(value.encode()) + 2 if type(value) is str else 2
+
+
+class RequestScope:
+    """What the requests for one resource or subresource share (`handlers.RequestScope`). It is worked out lazily."""
+
+    def __init__(self, served: ServedResource, subresource: str) -> None:
+        self._served, self._subresource = served, subresource
+        self._entry = served.subresources[subresource] if subresource else served.entry
+        self.verbs = frozenset(self._entry["verbs"] if subresource else served.verbs)
+        self.deprecation = served.deprecation()
+
+    @cached_property
+    def codec(self) -> Codec:
+        """The codec of the kind that is sent here. A subresource may have a kind of its own, such as Scale."""
+        entry, resource = self._entry, self._served.resource
+        if entry["kind"] == resource.kind:
+            return self._served.codec
+        api_version = f"{entry['group']}/{entry['version']}" if "group" in entry else resource.api_version
+        return plain_codec(api_version, entry["kind"])
+
+    @cached_property
+    def subresource_strategy(self) -> Subresource | None:
+        """Set for a subresource that writes a part of the object, such as `status`."""
+        return next((part for part in self._served.strategy.subresources if part.name == self._subresource), None)
+
+    @cached_property
+    def fixed_fields(self) -> Sequence[str]:
+        """The fields that an update here cannot change."""
+        if self.subresource_strategy:
+            return self.subresource_strategy.fixed
+        status = self._served.status
+        return ("status",) if status and not status.settable_on_update else ()
+
+    @cached_property
+    def field_manager(self) -> FieldManager:
+        if self.codec is not self._served.codec:
+            # The status of a subresource's own kind is only ever reported.
+            unowned: Sequence[str] = ("status",)
+        else:
+            declared = (self.subresource_strategy or self._served.strategy).unowned
+            unowned = self.fixed_fields if declared is None else declared
+        return FieldManager(self.codec.shape, self.codec.empty, self._subresource, unowned)
+
+    @cached_property
+    def metadata_validators(self) -> Sequence[Validator]:
+        if self._served.strategy.standard_finalizers:
+            return (*metadata.CONTENT_RULES, metadata.STANDARD_FINALIZERS_RULE)
+        return metadata.CONTENT_RULES
+
+    @cached_property
+    def create_checks(self) -> CreateChecks:
+        strategy, validate_metadata = self._served.strategy, all_of(*self.metadata_validators)
+        validate_object = all_of(*strategy.validate, *strategy.validate_create)
+        validators: list[Callable[[Obj], Iterable[FieldError]]] = [
+            lambda obj: metadata.identity_errors(obj["metadata"], strategy.name_format),
+            lambda obj: validate_metadata(obj["metadata"], metadata.METADATA),
+            lambda obj: validate_object(obj, ROOT),
+        ]
+        warnings = strategy.warnings
+        first = [lambda obj: warnings(obj, None)] if warnings else []
+        return CreateChecks(validators, [*first, *strategy.warnings_on_create])
+
+
+class CreateChecks(NamedTuple):
+    """The functions that find the errors of a new object, and those that find the warnings of a valid one."""
+
+    validators: Sequence[Callable[[Obj], Iterable[FieldError]]]
+    warnings: Sequence[Callable[[Obj], Iterable[str]]]

@@ -1,4 +1,7 @@
-"""What a kind's declaration does to an object on its way in, and the checks that follow. Nothing here does I/O."""
+"""Preparation and validation of an object on its way in (`rest.BeforeCreate` and `rest.BeforeUpdate`).
+
+Preparation draws names, reads the store and allocates, so it runs on the loop. Validation is pure, and is offloaded.
+"""
 
 from __future__ import annotations
 
@@ -19,10 +22,10 @@ from kubeling._apimachinery.objects import (
     with_value,
 )
 from kubeling._apis.lookup import STORED_AS
-from kubeling._apis.strategy import ALL_CONTENT, StatusSubresource, Strategy, Subresource, WriteContext
+from kubeling._apis.strategy import ALL_CONTENT, StatusSubresource, Strategy, WriteContext
 from kubeling._apis.validation import metadata
 from kubeling._apis.validation.fields import FieldValidator, Validator
-from kubeling._apiserver.registry.api_resource import ServedResource
+from kubeling._apiserver.registry.api_resource import CreateChecks, ServedResource
 from kubeling._apiserver.registry.request import RequestContext
 from kubeling._schema.managedfields.fieldset import canonical_json
 
@@ -37,7 +40,7 @@ def without_server_metadata(obj: Obj) -> Obj:
     return with_metadata(obj, **dict.fromkeys(_SERVER_METADATA))
 
 
-def without_repeated_owners(call: RequestContext, obj: Obj) -> Obj:
+def without_repeated_owners(ctx: RequestContext, obj: Obj) -> Obj:
     owners = owners_of(obj)
     if len(owners) < 2 or len({each["uid"] for each in owners}) == len(owners):
         return obj
@@ -48,7 +51,7 @@ def without_repeated_owners(call: RequestContext, obj: Obj) -> Obj:
             repeated.append(owner["uid"])
         distinct[text] = owner
     if repeated:
-        call.warn(
+        ctx.warn(
             ".metadata.ownerReferences contains duplicate entries; API server dedups owner references in 1.20+, and "
             "may reject such requests as early as 1.24; please fix your requests; duplicate UID(s) observed: "
             + ", ".join(repeated)
@@ -56,50 +59,61 @@ def without_repeated_owners(call: RequestContext, obj: Obj) -> Obj:
     return with_metadata(obj, ownerReferences=list(distinct.values()))
 
 
-def prepare_create(call: RequestContext, obj: Obj, occasion: WriteContext) -> Obj:
-    served, strategy = call.served, call.served.strategy
-    meta = {**obj["metadata"], "uid": occasion.random.uid(), "creationTimestamp": occasion.now}
+def with_identity(served: ServedResource, obj: Obj, write: WriteContext) -> Obj:
+    """A new object with what the server gives every kind: a UID, a name if it asks for one, and an empty status."""
+    meta = {**obj["metadata"], "uid": write.random.uid(), "creationTimestamp": write.now}
     if "name" not in meta and "generateName" in meta:
-        meta["name"] = meta["generateName"][:MAX_GENERATED_NAME_PREFIX] + occasion.random.suffix()
-    if strategy.generation_follows:
+        meta["name"] = meta["generateName"][:MAX_GENERATED_NAME_PREFIX] + write.random.suffix()
+    if served.strategy.generation_follows:
         meta["generation"] = 1
     obj = {**obj, "metadata": meta}
     if served.status and not served.status.settable_on_create:
-        obj = edited(obj, status=served.codec.empty.get("status"))
-    if strategy.prepare_for_write:
-        obj = strategy.prepare_for_write(obj, None, occasion)
-    errors = [
-        *metadata.identity_errors(obj["metadata"], strategy.name_format),
-        *call.scope.check_new_metadata(obj["metadata"], metadata.METADATA),
-        *call.scope.check_new_object(obj, ROOT),
-    ]
-    _conclude(call, strategy, obj, None, errors)
+        return edited(obj, status=served.codec.empty.get("status"))
     return obj
 
 
-def prepare_update(call: RequestContext, part: Subresource | None, new: Obj, old: Obj, occasion: WriteContext) -> Obj:
-    strategy, route = call.served.strategy, part or call.served.strategy
+def prepare_create(served: ServedResource, obj: Obj, write: WriteContext) -> Obj:
+    prepare = served.strategy.prepare_for_write
+    return prepare(obj, None, write) if prepare else obj
+
+
+def validate_create(ctx: RequestContext, obj: Obj, checks: CreateChecks) -> None:
+    if errors := [error for validate in checks.validators for error in validate(obj)]:
+        _refuse(ctx, obj, errors)
+    for warnings in checks.warnings:
+        ctx.warn(*warnings(obj))
+
+
+def prepare_update(ctx: RequestContext, new: Obj, old: Obj, write: WriteContext) -> Obj:
+    strategy = ctx.scope.subresource_strategy or ctx.served.strategy
     new = _with_server_metadata(new, old)
-    if "selfLink" in new["metadata"] and not occasion.dry_run:
+    if "selfLink" in new["metadata"] and not write.dry_run:
         new = with_metadata(new, selfLink=None)
-    for path in call.scope.fixed_fields:
+    for path in ctx.scope.fixed_fields:
         new = _with_stored(new, old, path)
-    if route.prepare_for_write:
-        new = route.prepare_for_write(new, old, occasion)
-    if not isinstance(part, StatusSubresource) and _is_new_generation(call.served, new, old):
+    if strategy.prepare_for_write:
+        new = strategy.prepare_for_write(new, old, write)
+    if not isinstance(strategy, StatusSubresource) and _is_new_generation(ctx.served, new, old):
         new = with_metadata(new, generation=generation_of(old) + 1)
+    return new
+
+
+def validate_update(ctx: RequestContext, new: Obj, old: Obj) -> None:
+    strategy = ctx.scope.subresource_strategy or ctx.served.strategy
     errors = list(metadata.change_errors(new, old))
     # Kubernetes finds these twice, in its generic check and in the kind's, and lists both.
     errors += errors
     has_new_prefix = new["metadata"].get("generateName") != old["metadata"].get("generateName")
-    if has_new_prefix and strategy.rechecks_prefix and not part:
+    if has_new_prefix and isinstance(strategy, Strategy) and strategy.rechecks_prefix:
         errors += metadata.prefix_errors(new["metadata"], strategy.name_format)
-    errors += _run_on_changes(call.scope.metadata_rules, new["metadata"], old["metadata"], metadata.METADATA)
-    errors += _run_on_changes(route.validate, new, old, ROOT)
-    for check in route.validate_update:
-        errors += check(new, old)
-    _conclude(call, route, new, old, errors)
-    return new
+    errors += _validate_changes(ctx.scope.metadata_validators, new["metadata"], old["metadata"], metadata.METADATA)
+    errors += _validate_changes(strategy.validate, new, old, ROOT)
+    for validate in strategy.validate_update:
+        errors += validate(new, old)
+    if errors:
+        _refuse(ctx, new, errors)
+    if strategy.warnings:
+        ctx.warn(*strategy.warnings(new, old))
 
 
 def _is_new_generation(served: ServedResource, new: Obj, old: Obj) -> bool:
@@ -125,20 +139,15 @@ def _with_stored(new: Obj, old: Obj, path: str) -> Obj:
     return with_value(new, path.split("."), dig(old, *path.split(".")))
 
 
-def _run_on_changes(checks: Iterable[Validator], new: Obj, old: Obj, at: Path) -> Iterator[FieldError]:
-    for check in checks:
-        if not (isinstance(check, FieldValidator) and check.sees_no_change(new, old)):
-            yield from check(new, at)
+def _validate_changes(validators: Iterable[Validator], new: Obj, old: Obj, at: Path) -> Iterator[FieldError]:
+    for validate in validators:
+        if not (isinstance(validate, FieldValidator) and validate.sees_no_change(new, old)):
+            yield from validate(new, at)
 
 
-def _conclude(
-    call: RequestContext, route: Strategy | Subresource, new: Obj, old: Obj | None, errors: Sequence[FieldError]
-) -> None:
-    if errors:
-        call.warn(*(str(each) for each in errors if isinstance(each, Ratcheted)))
-        errors = [each for each in errors if not isinstance(each, Ratcheted)]
-    if errors:
-        resource = STORED_AS.get(call.served.resource, call.served.resource)
-        raise invalid(resource.group, resource.kind, name_of(new), errors)
-    if route.warnings:
-        call.warn(*route.warnings(new, old))
+def _refuse(ctx: RequestContext, obj: Obj, errors: Sequence[FieldError]) -> None:
+    """Raises `InvalidError`, unless every error is ratcheted. Those become warnings."""
+    ctx.warn(*(str(error) for error in errors if isinstance(error, Ratcheted)))
+    if errors := [error for error in errors if not isinstance(error, Ratcheted)]:
+        resource = STORED_AS.get(ctx.served.resource, ctx.served.resource)
+        raise invalid(resource.group, resource.kind, name_of(obj), errors)

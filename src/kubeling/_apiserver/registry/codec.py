@@ -12,7 +12,10 @@ from kubeling._schema.serializer.decoding import Decoded, Decoder, Defaults
 
 
 class Codec:
-    """For a built-in type. A custom kind has its own `decode` and `empty`."""
+    """The decoder of one built-in kind (`runtime.Codec`). Custom kinds subclass it."""
+
+    # Whether a body must state its kind and apiVersion. Otherwise the URL implies them.
+    requires_type = False
 
     def __init__(self, api_version: str, kind: str, shape: Schema, defaults: Defaults | None = None) -> None:
         self.api_version, self.kind, self.shape = api_version, kind, shape
@@ -22,6 +25,10 @@ class Codec:
         """Raises ValueError. The result starts with `kind` and `apiVersion`, which a list leaves off its items."""
         decoded = self._decoder.decode(value, stored)
         return Decoded({"kind": self.kind, "apiVersion": self.api_version, **decoded.object}, decoded.unknown_fields)
+
+    def decode_applied(self, merged: Obj, stored: Obj | None) -> Decoded:
+        """Decodes the result of a server-side apply."""
+        return self.decode(merged, stored)
 
     @cached_property
     def empty(self) -> Obj:

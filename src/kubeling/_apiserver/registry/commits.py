@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Iterator
-from typing import Any, TypeVar, TypeVarTuple
+from typing import TypeVar, TypeVarTuple
 
-from kubeling._apimachinery.errors import ApiError, conflict, internal_error
+from kubeling._apimachinery.errors import ApiError, conflict, internal_error, not_found
 from kubeling._apimachinery.objects import Obj, name_of, same, with_metadata
 from kubeling._apimachinery.text import quote
 from kubeling._apiserver.admission.chain import AdmissionAttributes
@@ -43,12 +43,12 @@ def checked_revision(version: str) -> int:
 
 
 async def retrying(
-    call: RequestContext, attempt: Callable[[RequestContext, *Arguments], Awaitable[T]], *arguments: *Arguments
+    ctx: RequestContext, attempt: Callable[[RequestContext, *Arguments], Awaitable[T]], *arguments: *Arguments
 ) -> T:
     """Repeats an attempt, from its first read, while other writes come between that read and its commit."""
     for _ in range(_MAX_ATTEMPTS):
         try:
-            return await attempt(call, *arguments)
+            return await attempt(ctx, *arguments)
         except StaleError:
             continue
         except UnknownOutcomeError as error:
@@ -56,7 +56,7 @@ async def retrying(
             raise ApiError(message, {}, code=504, reason="Timeout") from None
         except StorageError as error:
             raise internal_error(str(error)) from None
-    raise conflict(call.served.resource, call.name, MODIFIED)
+    raise conflict(ctx.served.resource, ctx.name, MODIFIED)
 
 
 class Commits:
@@ -65,55 +65,60 @@ class Commits:
     def __init__(self, store: Store, environment: Environment) -> None:
         self._store, self._environment = store, environment
 
-    async def read(self, call: RequestContext) -> Record | None:
+    async def read(self, ctx: RequestContext) -> Record | None:
         """The object in the call's version."""
-        record = self._store.get(call.key)
-        return record if record is None or call.served.is_as_stored else (await call.served.from_stored([record]))[0]
+        record = self._store.get(ctx.key)
+        return record if record is None or ctx.served.is_as_stored else (await ctx.served.from_stored([record]))[0]
+
+    async def require(self, ctx: RequestContext) -> Record:
+        if record := await self.read(ctx):
+            return record
+        raise not_found(ctx.served.resource, ctx.name)
 
     async def put(
-        self, call: RequestContext, old: Record | None, new: Obj, review: AdmissionAttributes | None = None
+        self, ctx: RequestContext, old: Record | None, new: Obj, attrs: AdmissionAttributes | None = None
     ) -> Record:
         """A write that changes nothing gets no revision."""
-        served = call.served
+        served = ctx.served
         is_unchanged = old is not None and _is_unchanged(new, old.object)
-        if old and is_unchanged and (served.is_as_stored or call.options.dry_run):
+        if old and is_unchanged and (served.is_as_stored or ctx.options.dry_run):
             return old
         stored = new if served.is_as_stored else await served.to_stored(new)
         # What is stored may lag what was read, in its version or its defaults. Writing it back is how it catches up.
-        if old and is_unchanged and (current := self._store.get(call.key)) and _is_unchanged(stored, current.object):
+        if old and is_unchanged and (current := self._store.get(ctx.key)) and _is_unchanged(stored, current.object):
             return old
-        if call.options.dry_run:
+        if ctx.options.dry_run:
             record: Record | None = Record(stored)
         else:
-            key = Key(served.collection, call.namespace, name_of(new))
+            key = Key(served.collection, ctx.namespace, name_of(new))
             write = Write(key, stored, old.revision if old else ABSENT, unversioned_json(stored))
             if len(write.encoded) > _MAX_OBJECT_BYTES:
-                write = _fitted(write, stored, call)
-            record = await self._store.commit(self._transaction(call, write, old, new, review))
+                write = _fitted(write, stored, ctx)
+            record = await self._store.commit(self._transaction(ctx, write, old, new, attrs))
         assert record
         return record if served.is_as_stored else (await served.from_stored([record]))[0]
 
-    async def remove(self, call: RequestContext, old: Record, review: AdmissionAttributes | None = None) -> None:
-        if not call.options.dry_run:
-            await self._store.commit(self._transaction(call, Write(call.key, None, old.revision), old, None, review))
+    async def remove(self, ctx: RequestContext, old: Record, attrs: AdmissionAttributes | None = None) -> None:
+        if not ctx.options.dry_run:
+            await self._store.commit(self._transaction(ctx, Write(ctx.key, None, old.revision), old, None, attrs))
 
     def _transaction(
         self,
-        call: RequestContext,
+        ctx: RequestContext,
         write: Write,
         old: Record | None,
         new: Obj | None,
-        review: AdmissionAttributes | None,
+        attrs: AdmissionAttributes | None,
     ) -> Transaction:
-        writes, unchanged = [write], review.unchanged if review else []
-        if call.served.strategy.allocations:
-            writes += self._claim_writes(call, old.object if old else None, new)
-        if review:
-            writes += review.writes
-        return Transaction(writes, [*unchanged, call.fence()] if call.fence else unchanged)
+        writes, unchanged = [write], attrs.unchanged if attrs else []
+        if ctx.served.strategy.allocations:
+            writes += self._claim_writes(ctx, old.object if old else None, new)
+        if attrs:
+            writes += attrs.writes
+        return Transaction(writes, [*unchanged, ctx.fence()] if ctx.fence else unchanged)
 
-    def _claim_writes(self, call: RequestContext, old: Obj | None, new: Obj | None) -> Iterator[Write]:
-        claims = call.served.strategy.allocations
+    def _claim_writes(self, ctx: RequestContext, old: Obj | None, new: Obj | None) -> Iterator[Write]:
+        claims = ctx.served.strategy.allocations
         before, after = (claims(each) if claims and each else {} for each in (old, new))
         for ref in sorted(before.keys() - after.keys()):
             if held := self._store.get(key_of(ref)):
@@ -123,20 +128,13 @@ class Commits:
             yield Write(key_of(ref), with_metadata(after[ref], uid=uid, creationTimestamp=now), ABSENT)
 
 
-def _fitted(write: Write, obj: Obj, call: RequestContext) -> Write:
+def _fitted(write: Write, obj: Obj, ctx: RequestContext) -> Write:
     """An object that is too large loses its managers, and is refused if that is not enough."""
-    for each in (obj, with_metadata(obj, managedFields=None)):
-        draft = write.encoded if each is obj else unversioned_json(each)
-        # Kubernetes stores a custom object as JSON, and a built-in one as protobuf: little more than its values.
-        if (len(draft) if call.served.is_custom else min(len(draft), _value_bytes(each))) <= _MAX_OBJECT_BYTES:
-            return Write(write.key, each, write.expected, draft)
+    for candidate in (obj, with_metadata(obj, managedFields=None)):
+        encoded = write.encoded if candidate is obj else unversioned_json(candidate)
+        if ctx.served.stored_size(candidate, encoded) <= _MAX_OBJECT_BYTES:
+            return Write(write.key, candidate, write.expected, encoded)
     raise ApiError("etcdserver: request is too large")
-
-
-def _value_bytes(value: Any) -> int:
-    if type(value) in (dict, list):
-        return sum(map(_value_bytes, value.values() if type(value) is dict else value))
-    return len(value.encode()) + 2 if type(value) is str else 2
 
 
 def _is_unchanged(new: Obj, old: Obj) -> bool:

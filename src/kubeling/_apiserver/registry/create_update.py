@@ -2,21 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING
-
-from msgspec import Struct
+from functools import partial
 
 from kubeling._apimachinery.api import PatchType, Preconditions
-from kubeling._apimachinery.errors import (
-    ApiError,
-    BadRequestError,
-    NotFoundError,
-    already_exists,
-    conflict,
-    invalid,
-    not_found,
-)
+from kubeling._apimachinery.errors import ApiError, NotFoundError, already_exists, conflict, invalid, not_found
 from kubeling._apimachinery.field_errors import Invalid
 from kubeling._apimachinery.objects import (
     Obj,
@@ -28,195 +17,157 @@ from kubeling._apimachinery.objects import (
     with_metadata,
 )
 from kubeling._apis.strategy import Strategy, WriteContext
-from kubeling._apiserver.admission.chain import AdmissionAttributes, AdmissionOperation
+from kubeling._apiserver.admission.chain import Admission, AdmissionAttributes, AdmissionOperation
+from kubeling._apiserver.authorization.authorizer import Authorizer
 from kubeling._apiserver.registry import before_write, decode, patches
-from kubeling._apiserver.registry.commits import MODIFIED, checked_revision, retrying
+from kubeling._apiserver.registry.commits import MODIFIED, Commits, checked_revision, retrying
+from kubeling._apiserver.registry.get_list_watch import check_reached
+from kubeling._apiserver.registry.lister import StoreLister
 from kubeling._apiserver.registry.request import Body, RequestContext, RequestInfo
-from kubeling._apiserver.subresources import scale as scaling
-from kubeling._apiserver.subresources.lookup import ACTION_KINDS, action_for
+from kubeling._apiserver.registry.rest import Storage, Written
+from kubeling._apiserver.registry.template_cache import Propose, Template, TemplateCache
 from kubeling._storage.backend import Key, StaleError
 from kubeling._storage.records import Record
-
-if TYPE_CHECKING:
-    from kubeling._apiserver.registry.registry import Registry
-
-# From the live object, if there is one, and the time, to the one that the client wants, with its fields tracked.
-_Propose = Callable[[RequestContext, Obj | None, str], Obj]
+from kubeling._storage.store import Store
+from kubeling._util.environment import Environment
 
 
-class Written(Struct, frozen=True):
-    record: Record
-    created: bool
+class GenericStorage(Storage):
+    """The storage of every stored kind, and of its subresources such as `status` (`genericregistry.Store`)."""
 
+    def __init__(self, store: Store, environment: Environment, admission: Admission, authorizer: Authorizer) -> None:
+        self._store, self._admission, self._authorizer = store, admission, authorizer
+        self._clock, self._random = environment.clock, environment.random
+        self._commits, self._lister, self._templates = Commits(store, environment), StoreLister(store), TemplateCache()
 
-class _LatestReplica:
-    """A controller creates all the replicas of a template from one object, which is decoded and tracked once."""
+    async def get(self, ctx: RequestContext, version: str = "") -> Record:
+        if version:
+            check_reached(self._store, checked_revision(version))
+        return await self._commits.require(ctx)
 
-    def __init__(self) -> None:
-        self._sent: object = None
-        self._setting: object = None
-        self._proposed: Obj | None = None
+    async def create(self, ctx: RequestContext, body: Body) -> Record:
+        obj, template = await self._templates.propose(ctx, body, _propose_create, self._clock.timestamp())
+        return await retrying(ctx, self._try_create, obj, template)
 
-    def recall(self, call: RequestContext, body: Body, now: str) -> Obj | None:
-        return self._proposed if body.value is self._sent and self._setting == _setting_of(call, now) else None
-
-    def keep(self, call: RequestContext, body: Body, now: str, proposed: Obj) -> None:
-        if "generateName" in proposed["metadata"] and not call.warnings and not call.is_heavy:
-            self._sent, self._setting, self._proposed = body.value, _setting_of(call, now), proposed
-
-
-def _setting_of(call: RequestContext, now: str) -> object:
-    return call.scope, call.namespace, call.agent, call.options, now
-
-
-class Writes:
-    def __init__(self, registry: Registry) -> None:
-        self._registry, self._commits = registry, registry.commits
-        self._admission, self._clock = registry.admission, registry.environment.clock
-        self._compute = registry.environment.offloader.run
-        self._replica = _LatestReplica()
-
-    async def create(self, call: RequestContext, body: Body) -> Record:
-        if call.scope.codec.kind in ACTION_KINDS and not call.served.is_custom:
-            return Record(await self._act(call, body))
-        now = self._clock.timestamp()
-        if not (proposed := self._replica.recall(call, body, now)):
-            proposed = await self._compute(_first_proposal, call, body, now, is_long=call.is_heavy)
-            self._replica.keep(call, body, now, proposed)
-        return await retrying(call, self._try_create, proposed)
-
-    async def update(self, call: RequestContext, body: Body) -> Written:
-        def propose(call: RequestContext, live: Obj | None, now: str) -> Obj:
-            obj = _decoded(call, body, live)
-            if uid_of(obj) and (failure := Preconditions(uid_of(obj)).failure(live or {"metadata": {}})):
-                raise conflict(call.served.resource, call.name, failure)
-            return _tracked(call, live, obj, now)
-
+    async def update(self, ctx: RequestContext, body: Body) -> Written:
+        may_create = ctx.served.strategy.allow_create_on_update
         try:
-            return await retrying(call, self._try_update, propose, call.served.strategy.allow_create_on_update)
+            return await retrying(ctx, self._try_update, body, _propose_update, may_create)
         except NotFoundError:
-            # The body is decoded against the live object, but a fault in it comes before that object's absence.
-            await self._compute(_decoded, call, body, None, is_long=call.is_heavy)
+            # The body is decoded against the live object, but a fault in it is reported before that object's absence.
+            await ctx.offload(_decoded, ctx, body, None)
             raise
 
-    async def patch(self, call: RequestContext, type_: PatchType, patch: Body) -> Written:
-        is_apply = type_ is PatchType.APPLY
+    async def patch(self, ctx: RequestContext, type_: PatchType, patch: Body) -> Written:
+        if type_ is PatchType.APPLY:
+            return await retrying(ctx, self._try_update, patch, _propose_apply, True)
+        return await retrying(ctx, self._try_update, patch, partial(_propose_patch, type_), False)
 
-        def propose(call: RequestContext, live: Obj | None, now: str) -> Obj:
-            if is_apply:
-                obj = patches.applied(call, live, patch, now)
-            else:
-                assert live
-                obj = _tracked(call, live, patches.patched(call, live, type_, patch), now)
-            return obj if version_of(obj) or not live else with_metadata(obj, resourceVersion=version_of(live))
-
-        return await retrying(call, self._try_update, propose, is_apply)
-
-    async def edit(self, call: RequestContext, change: Callable[[Obj], Obj]) -> Record:
-        """For the server's own edits, which are neither tracked, validated nor admitted."""
-
-        async def attempt(call: RequestContext) -> Record:
-            old = await self._commits.read(call)
-            if old is None:
-                raise not_found(call.served.resource, call.name)
-            return await self._commits.put(call, old, change(old.object))
-
-        return await retrying(call, attempt)
-
-    async def _act(self, call: RequestContext, body: Body) -> Obj:
-        """A create that stores no such object, as of an Eviction or a TokenReview."""
-        kind = call.scope.codec.kind
-        obj = await self._compute(decode.decode_body, call, body, is_long=call.is_heavy)
-        if call.name and name_of(obj) not in ("", call.name):
-            raise BadRequestError(f"name in URL does not match name in {kind} object")
-        obj = decode.placed(call, with_metadata(obj, name=name_of(obj) or call.name or None))
-        review = AdmissionAttributes(AdmissionOperation.CREATE, call, obj)
-        await self._admission.mutate(review)
-        await self._admission.validate(review)
-        return await action_for(kind)(self._registry, call, review.object)
-
-    def _occasion(self, call: RequestContext) -> WriteContext:
-        random, stored = self._registry.environment.random, self._registry.lister
-        return WriteContext(self._clock.timestamp(), call.user, call.options.dry_run, random, stored, call.warn)
-
-    async def _try_create(self, call: RequestContext, obj: Obj) -> Record:
-        review = AdmissionAttributes(AdmissionOperation.CREATE, call, obj, unchanged=[*call.served.create_guards()])
-        await self._admission.mutate(review)
-        occasion = self._occasion(call)
-        new = await self._compute(before_write.prepare_create, call, review.object, occasion, is_long=call.is_heavy)
-        review.object = new
-        await self._admission.validate(review)
-        if version_of(new) not in ("", "0") and not call.options.dry_run:
-            raise ApiError("resourceVersion should not be set on objects to be created")
-        if existing := self._registry.store.get(Key(call.served.collection, call.namespace, name_of(new))):
-            # The next attempt generates another name, or for an apply updates what another has just created.
-            if call.name or not name_of(obj):
-                raise StaleError
-            raise already_exists(call.served.resource, name_of(new), terminating=is_terminating(existing.object))
-        return await self._commits.put(call, None, new, review)
-
-    async def _try_update(self, call: RequestContext, propose: _Propose, may_create: bool) -> Written:
-        resource, strategy = call.served.resource, call.served.strategy
-        old = await self._commits.read(call)
-        if old is None:
-            if not may_create or call.subresource:
-                raise not_found(resource, call.name)
-            asked = RequestInfo("create", resource.group, resource.version, resource.plural, call.namespace, call.name)
-            self._registry.authorizer.require(call.user, asked)
-            obj = await self._compute(propose, call, None, self._clock.timestamp(), is_long=call.is_heavy)
-            obj = with_metadata(before_write.without_server_metadata(obj), resourceVersion=None)
-            return Written(await self._try_create(call, obj), created=True)
-
-        scale = strategy.scale if call.subresource == "scale" else None
-        live = scaling.managed_scale_of(scale, old.object) if scale else old.object
-        proposed = await self._compute(propose, call, live, self._clock.timestamp(), is_long=call.is_heavy)
-        review = AdmissionAttributes(AdmissionOperation.UPDATE, call, proposed, live)
-        if call.served.is_custom and not scale:
-            # Only an apply may create a custom object, and only an apply can conflict.
-            may_take = call.options.force or not may_create
-            review.object = await call.served.tracked_in_other_versions(live, review.object, may_take=may_take)
-        await self._admission.mutate(review)
-        new = scaling.scaled(call, scale, old.object, review.object) if scale else review.object
-        _check_version(call, new, old.object)
-        part, occasion = None if scale else call.scope.part, self._occasion(call)
-        new = await self._compute(
-            before_write.prepare_update, call, part, new, old.object, occasion, is_long=call.is_heavy
-        )
-        if not scale:
-            review.object = new
-        await self._admission.validate(review)
-
-        if _lets_go(strategy, new, old.object):
-            await self._commits.remove(call, old, review)
-            record = Record(new)
+    async def _try_create(self, ctx: RequestContext, obj: Obj, template: Template | None) -> Record:
+        attrs = AdmissionAttributes(AdmissionOperation.CREATE, ctx, obj, unchanged=[*ctx.served.create_guards()])
+        await self._admission.mutate(attrs)
+        write = self._write_context(ctx)
+        new = before_write.with_identity(ctx.served, attrs.object, write)
+        if template:
+            new, checks = template.prepare(ctx, new, write, attrs.random_name)
         else:
-            record = await self._commits.put(call, old, new, review)
-        return Written(Record(scaling.scale_of(scale, record.object)) if scale else record, created=False)
+            new, checks = before_write.prepare_create(ctx.served, new, write), ctx.scope.create_checks
+        await ctx.offload(before_write.validate_create, ctx, new, checks)
+        attrs.object = new
+        await self._admission.validate(attrs)
+        if version_of(new) not in ("", "0") and not ctx.options.dry_run:
+            raise ApiError("resourceVersion should not be set on objects to be created")
+        if existing := self._store.get(Key(ctx.served.collection, ctx.namespace, name_of(new))):
+            # The next attempt generates another name or, for an apply, updates the object that has just appeared.
+            if ctx.name or not name_of(obj):
+                raise StaleError
+            raise already_exists(ctx.served.resource, name_of(new), terminating=is_terminating(existing.object))
+        return await self._commits.put(ctx, None, new, attrs)
+
+    async def _try_update(self, ctx: RequestContext, body: Body, propose: Propose, may_create: bool) -> Written:
+        if old := await self._commits.read(ctx):
+            return Written(await self._replace(ctx, old, body, propose), created=False)
+        resource = ctx.served.resource
+        if not may_create or ctx.subresource:
+            raise not_found(resource, ctx.name)
+        info = RequestInfo("create", resource.group, resource.version, resource.plural, ctx.namespace, ctx.name)
+        self._authorizer.require(ctx.user, info)
+        obj, template = await self._templates.propose(ctx, body, propose, self._clock.timestamp())
+        obj = with_metadata(before_write.without_server_metadata(obj), resourceVersion=None)
+        return Written(await self._try_create(ctx, obj, template), created=True)
+
+    async def _replace(self, ctx: RequestContext, old: Record, body: Body, propose: Propose) -> Record:
+        """One attempt to update an object that exists."""
+        new = await ctx.offload(propose, ctx, body, old.object, self._clock.timestamp())
+        # Only an apply can conflict with another manager.
+        force = ctx.options.force or propose is not _propose_apply
+        new = await ctx.served.track_in_other_versions(old.object, new, force=force)
+        attrs = AdmissionAttributes(AdmissionOperation.UPDATE, ctx, new, old.object)
+        await self._admission.mutate(attrs)
+        new = attrs.object = await self._before_update(ctx, attrs.object, old.object)
+        return await self._admit_and_commit(attrs, old, new)
+
+    async def _before_update(self, ctx: RequestContext, new: Obj, old: Obj) -> Obj:
+        _check_version(ctx, new, old)
+        new = before_write.prepare_update(ctx, new, old, self._write_context(ctx))
+        await ctx.offload(before_write.validate_update, ctx, new, old)
+        return new
+
+    async def _admit_and_commit(self, attrs: AdmissionAttributes, old: Record, new: Obj) -> Record:
+        await self._admission.validate(attrs)
+        if _should_delete_during_update(attrs.ctx.served.strategy, new, old.object):
+            await self._commits.remove(attrs.ctx, old, attrs)
+            return Record(new)
+        return await self._commits.put(attrs.ctx, old, new, attrs)
+
+    def _write_context(self, ctx: RequestContext) -> WriteContext:
+        now = self._clock.timestamp()
+        return WriteContext(now, ctx.user, ctx.options.dry_run, self._random, self._lister, ctx.warn)
 
 
-def _decoded(call: RequestContext, body: Body, live: Obj | None) -> Obj:
-    return decode.placed(call, decode.decode_body(call, body, live))
+def _propose_create(ctx: RequestContext, body: Body, _live: Obj | None, now: str) -> Obj:
+    return _tracked(ctx, None, before_write.without_server_metadata(_decoded(ctx, body, None)), now)
 
 
-def _first_proposal(call: RequestContext, body: Body, now: str) -> Obj:
-    return _tracked(call, None, before_write.without_server_metadata(_decoded(call, body, None)), now)
+def _propose_update(ctx: RequestContext, body: Body, live: Obj | None, now: str) -> Obj:
+    obj = _decoded(ctx, body, live)
+    if uid_of(obj) and (failure := Preconditions(uid_of(obj)).failure(live or {"metadata": {}})):
+        raise conflict(ctx.served.resource, ctx.name, failure)
+    return _tracked(ctx, live, obj, now)
 
 
-def _tracked(call: RequestContext, live: Obj | None, obj: Obj, now: str) -> Obj:
-    return call.scope.tracker.update(live, before_write.without_repeated_owners(call, obj), call.manager, now)
+def _propose_patch(type_: PatchType, ctx: RequestContext, patch: Body, live: Obj | None, now: str) -> Obj:
+    assert live
+    return _with_version(_tracked(ctx, live, patches.patched(ctx, live, type_, patch), now), live)
 
 
-def _check_version(call: RequestContext, new: Obj, old: Obj) -> None:
-    resource, revision = call.served.resource, checked_revision(version_of(new))
+def _propose_apply(ctx: RequestContext, config: Body, live: Obj | None, now: str) -> Obj:
+    return _with_version(patches.applied(ctx, live, config, now), live)
+
+
+def _with_version(obj: Obj, live: Obj | None) -> Obj:
+    return obj if version_of(obj) or not live else with_metadata(obj, resourceVersion=version_of(live))
+
+
+def _decoded(ctx: RequestContext, body: Body, live: Obj | None) -> Obj:
+    return decode.placed(ctx, decode.decode_body(ctx, body, live))
+
+
+def _tracked(ctx: RequestContext, live: Obj | None, obj: Obj, now: str) -> Obj:
+    return ctx.scope.field_manager.update(live, before_write.without_repeated_owners(ctx, obj), ctx.manager, now)
+
+
+def _check_version(ctx: RequestContext, new: Obj, old: Obj) -> None:
+    resource, revision = ctx.served.resource, checked_revision(version_of(new))
     if not revision:
-        if not call.served.strategy.allow_unconditional_update:
+        if not ctx.served.strategy.allow_unconditional_update:
             error = Invalid("metadata.resourceVersion", 0, "must be specified for an update")
-            raise invalid(resource.group, resource.plural, call.name, [error])
+            raise invalid(resource.group, resource.plural, ctx.name, [error])
     elif revision != int(version_of(old)):
-        raise conflict(resource, call.name, MODIFIED)
+        raise conflict(resource, ctx.name, MODIFIED)
 
 
-def _lets_go(strategy: Strategy, new: Obj, old: Obj) -> bool:
+def _should_delete_during_update(strategy: Strategy, new: Obj, old: Obj) -> bool:
     """Whether this update removes the last thing that kept a deleted object."""
     if not is_terminating(old) or finalizers_of(new) or old["metadata"].get("deletionGracePeriodSeconds"):
         return False

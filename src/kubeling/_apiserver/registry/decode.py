@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from kubeling._apimachinery.api import PatchType
 from kubeling._apimachinery.errors import BadRequestError, invalid
 from kubeling._apimachinery.field_errors import Invalid
 from kubeling._apimachinery.objects import Obj, dig, name_of, namespace_of, with_metadata
@@ -16,59 +17,57 @@ from kubeling._schema.serializer.json_text import TOO_DEEP
 
 _MAX_COMPLAINTS = 100
 
-# Bodies in a version that is no longer served, and has the same fields as the one that is.
-_STILL_ACCEPTED = (("policy/v1beta1", "Eviction"),)
 
-
-def decode_body(call: RequestContext, body: Body, stored: Obj | None = None) -> Obj:
-    check_type(call, body.value)
+def decode_body(ctx: RequestContext, body: Body, stored: Obj | None = None) -> Obj:
+    check_type(ctx, body.value)
     try:
-        return decode(call, body, stored)
+        return decode(ctx, body, stored)
     except ValueError as error:
-        codec = call.scope.codec
+        codec = ctx.scope.codec
         raise _cannot_handle(codec, codec.kind, codec.api_version, str(error)) from None
 
 
-def decode(call: RequestContext, body: Body, stored: Obj | None, *, sorts_unknown: bool = False) -> Obj:
-    """Raises ValueError."""
+def decode(ctx: RequestContext, body: Body, stored: Obj | None, patch_type: PatchType | None = None) -> Obj:
+    """Decodes a body, or the result of a patch of this type. Raises ValueError."""
+    codec = ctx.scope.codec
     try:
-        decoded = call.scope.codec.decode(body.value, stored)
+        decoded = (codec.decode_applied if patch_type is PatchType.APPLY else codec.decode)(body.value, stored)
     except RecursionError:
         raise ValueError(TOO_DEEP) from None
     obj, unknown = decoded.object, decoded.unknown_fields
     if unknown or body.complaints:
-        unknown = sorted(unknown) if sorts_unknown else unknown
-        _complain(call, [*body.complaints, *(f"unknown field {quote(each)}" for each in unknown)][:_MAX_COMPLAINTS])
+        unknown = sorted(unknown) if patch_type is PatchType.STRATEGIC else unknown
+        _complain(ctx, [*body.complaints, *(f"unknown field {quote(each)}" for each in unknown)][:_MAX_COMPLAINTS])
     # Decoding drops an empty list, but this one has a meaning: it clears the managers, as [{}] does.
     return with_metadata(obj, managedFields=[{}]) if dig(body.value, "metadata", "managedFields") == [] else obj
 
 
-def _complain(call: RequestContext, complaints: Sequence[str]) -> None:
+def _complain(ctx: RequestContext, complaints: Sequence[str]) -> None:
     """Raises ValueError if the call is strict."""
-    if complaints and call.options.field_validation == "Strict":
+    if complaints and ctx.options.field_validation == "Strict":
         raise ValueError(f"strict decoding error: {', '.join(complaints)}")
-    if call.options.field_validation != "Ignore":
-        call.warn(*complaints)
+    if ctx.options.field_validation != "Ignore":
+        ctx.warn(*complaints)
 
 
-def check_type(call: RequestContext, value: Any) -> None:
-    codec = call.scope.codec
+def check_type(ctx: RequestContext, value: Any) -> None:
+    codec = ctx.scope.codec
     if type(value) is not dict:
         raise _cannot_handle(codec, "", "", "the body is not an object")
     kind, api_version = value.get("kind") or "", value.get("apiVersion") or ""
     if type(kind) is not str or type(api_version) is not str:
         raise _cannot_handle(codec, "", "", "kind and apiVersion must be strings")
-    if call.served.is_custom and codec is call.served.codec:
+    if codec.requires_type:
         if not kind:
             raise _cannot_handle(codec, "", "", "Object 'Kind' is missing")
         if kind != codec.kind and api_version == codec.api_version:
             error = Invalid("kind", kind, f"must be {codec.kind}")
-            raise invalid(call.served.resource.group, kind, call.name or _sent_name(value), [error])
+            raise invalid(ctx.served.resource.group, kind, ctx.name or _sent_name(value), [error])
     else:
         kind, api_version = kind or codec.kind, api_version or codec.api_version
     if kind != codec.kind:
         raise _cannot_handle(codec, kind, api_version, f"the kind in the data is not {codec.kind}")
-    if api_version != codec.api_version and (api_version, kind) not in _STILL_ACCEPTED:
+    if api_version != codec.api_version:
         raise BadRequestError(
             f"the API version in the data ({api_version}) does not match the expected API version ({codec.api_version})"
         )
@@ -85,19 +84,19 @@ def _cannot_handle(codec: Codec, kind: str, api_version: str, cause: str) -> Bad
     return BadRequestError(f"{kind} in version {version} cannot be handled as a {codec.kind}: {cause}")
 
 
-def placed(call: RequestContext, obj: Obj) -> Obj:
+def placed(ctx: RequestContext, obj: Obj) -> Obj:
     """The object in the namespace of the URL. Its name, if the URL has one, must be that one."""
-    if call.name and name_of(obj) != call.name:
+    if ctx.name and name_of(obj) != ctx.name:
         if not name_of(obj):
             raise BadRequestError(
-                f"the name of the object ({call.name} based on URL) was undeterminable: name must be provided"
+                f"the name of the object ({ctx.name} based on URL) was undeterminable: name must be provided"
             )
         raise BadRequestError(
-            f"the name of the object ({name_of(obj)}) does not match the name on the URL ({call.name})"
+            f"the name of the object ({name_of(obj)}) does not match the name on the URL ({ctx.name})"
         )
     namespace = namespace_of(obj)
-    if namespace == call.namespace:
+    if namespace == ctx.namespace:
         return obj
-    if namespace and call.namespace:
+    if namespace and ctx.namespace:
         raise BadRequestError("the namespace of the provided object does not match the namespace sent on the request")
-    return with_metadata(obj, namespace=call.namespace or None)
+    return with_metadata(obj, namespace=ctx.namespace or None)

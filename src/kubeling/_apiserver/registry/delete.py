@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
-from typing import TYPE_CHECKING
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -29,15 +28,13 @@ from kubeling._apimachinery.objects import (
 from kubeling._apimachinery.times import format_time, parse_time
 from kubeling._apis.lookup import STORED_AS
 from kubeling._apis.strategy import Strategy
-from kubeling._apiserver.admission.chain import AdmissionAttributes, AdmissionOperation
-from kubeling._apiserver.registry.commits import retrying
+from kubeling._apiserver.admission.chain import Admission, AdmissionAttributes, AdmissionOperation
+from kubeling._apiserver.registry.commits import Commits, retrying
 from kubeling._apiserver.registry.request import RequestContext
 from kubeling._storage.backend import StaleError
 from kubeling._storage.records import Record
+from kubeling._util.clock import Clock
 from kubeling._util.concurrency import in_batches
-
-if TYPE_CHECKING:
-    from kubeling._apiserver.registry.registry import Registry
 
 # Longer than anyone waits, and short enough to keep the deadline a valid date.
 _LONGEST_GRACE = timedelta(days=365 * 200)
@@ -50,67 +47,68 @@ class Deleted(Struct, frozen=True):
 
 
 class Deletes:
-    def __init__(self, registry: Registry) -> None:
-        self._commits, self._admission = registry.commits, registry.admission
-        self._clock = registry.environment.clock
+    """Delete and deletecollection, for every stored kind (`rest.GracefulDeleter` and `rest.CollectionDeleter`)."""
 
-    async def delete(self, call: RequestContext, options: Obj, *, admit: bool = True) -> Deleted:
+    def __init__(self, commits: Commits, admission: Admission, clock: Clock) -> None:
+        self._commits, self._admission, self._clock = commits, admission, clock
+
+    async def delete(self, ctx: RequestContext, options: Obj, *, admit: bool = True) -> Deleted:
         """`options` is a decoded DeleteOptions, whose `dryRun` the call already reflects."""
-        _check_options(call, options)
-        return await retrying(call, self._try_delete, options, None, admit)
+        _check_options(ctx, options)
+        return await retrying(ctx, self._try_delete, options, None, admit)
 
-    async def delete_all(self, call: RequestContext, records: Sequence[Record], options: Obj) -> None:
-        _check_options(call, options)
+    async def delete_all(self, ctx: RequestContext, records: Sequence[Record], options: Obj) -> None:
+        _check_options(ctx, options)
 
         async def delete_listed(obj: Obj) -> None:
-            each = replace(call, namespace=namespace_of(obj), name=name_of(obj))
+            each = replace(ctx, namespace=namespace_of(obj), name=name_of(obj))
             with contextlib.suppress(NotFoundError):
                 await retrying(each, self._try_delete, options, obj, True)
 
         await in_batches(delete_listed, [record.object for record in records])
 
-    async def _try_delete(self, call: RequestContext, options: Obj, listed: Obj | None, admit: bool) -> Deleted:
-        strategy, old = call.served.strategy, await self._commits.read(call)
+    async def _try_delete(self, ctx: RequestContext, options: Obj, listed: Obj | None, admit: bool) -> Deleted:
+        strategy, old = ctx.served.strategy, await self._commits.read(ctx)
         # An object made since a collection was listed was never selected, even if it has a selected name.
         if old is None or (listed and uid_of(listed) != uid_of(old.object)):
-            raise not_found(call.served.resource, call.name)
-        review = AdmissionAttributes(
-            AdmissionOperation.DELETE, call, {}, old.object, options, is_of_collection=bool(listed)
+            raise not_found(ctx.served.resource, ctx.name)
+        attrs = AdmissionAttributes(
+            AdmissionOperation.DELETE, ctx, {}, old.object, options, is_of_collection=bool(listed)
         )
         if admit:
-            await self._admission.mutate(review)
-        _check_preconditions(call, old.object, options)
+            await self._admission.mutate(attrs)
+        _check_preconditions(ctx, old.object, options)
         if admit:
-            await self._admission.validate(review)
+            await self._admission.validate(attrs)
 
         marked, may_go = _marked(strategy, old.object, options, self._clock.now())
         if marked is not old.object:
-            written = await self._commits.put(call, old, marked, review)
+            written = await self._commits.put(ctx, old, marked, attrs)
             if not may_go:
                 return Deleted(written, is_gone=False)
-            return await self._remove_marked(call, written)
+            return await self._remove_marked(ctx, written)
         if not may_go:
             return Deleted(old, is_gone=False)
-        await self._commits.remove(call, old, review)
-        return _gone(call, old)
+        await self._commits.remove(ctx, old, attrs)
+        return _gone(ctx, old)
 
-    async def _remove_marked(self, call: RequestContext, marked: Record) -> Deleted:
+    async def _remove_marked(self, ctx: RequestContext, marked: Record) -> Deleted:
         """Watchers see the mark before the removal. Whoever else removes the object in between has done no harm."""
         current: Record | None = marked
         while current and uid_of(current.object) == uid_of(marked.object):
             try:
-                await self._commits.remove(call, current)
+                await self._commits.remove(ctx, current)
                 break
             except StaleError:
-                current = await self._commits.read(call)
-        return _gone(call, marked)
+                current = await self._commits.read(ctx)
+        return _gone(ctx, marked)
 
 
-def _gone(call: RequestContext, last: Record) -> Deleted:
-    if call.served.strategy.delete_returns_object:
+def _gone(ctx: RequestContext, last: Record) -> Deleted:
+    if ctx.served.strategy.delete_returns_object:
         return Deleted(last, is_gone=True)
-    resource = call.served.resource
-    details = without_empty(name=call.name, group=resource.group, kind=resource.plural, uid=uid_of(last.object))
+    resource = ctx.served.resource
+    details = without_empty(name=ctx.name, group=resource.group, kind=resource.plural, uid=uid_of(last.object))
     return Deleted(Record(success(details=details)), is_gone=True)
 
 
@@ -167,11 +165,11 @@ def _finalizers_for(strategy: Strategy, obj: Obj, options: Obj) -> list[str]:
     return _POLICIES[policy].applied_to(finalizers)
 
 
-def _check_options(call: RequestContext, options: Obj) -> None:
+def _check_options(ctx: RequestContext, options: Obj) -> None:
     if errors := list(_option_errors(options)):
         raise invalid("meta.k8s.io", "DeleteOptions", "", errors)
-    if warnings := call.served.strategy.delete_warnings:
-        call.warn(*warnings(options))
+    if warnings := ctx.served.strategy.delete_warnings:
+        ctx.warn(*warnings(options))
 
 
 def _option_errors(options: Obj) -> Iterator[FieldError]:
@@ -182,17 +180,17 @@ def _option_errors(options: Obj) -> Iterator[FieldError]:
             yield NotSupported("propagationPolicy", policy, ("Foreground", "Background", "Orphan", "nil"))
 
 
-def _check_preconditions(call: RequestContext, obj: Obj, options: Obj) -> None:
-    resource, given = call.served.resource, options.get("preconditions", {})
+def _check_preconditions(ctx: RequestContext, obj: Obj, options: Obj) -> None:
+    resource, given = ctx.served.resource, options.get("preconditions", {})
     wanted = Preconditions(given.get("uid"), given.get("resourceVersion"))
     if not (failure := wanted.failure(obj)):
         return
-    if call.served.strategy.termination:
-        raise conflict(resource, call.name, failure)
+    if ctx.served.strategy.termination:
+        raise conflict(resource, ctx.name, failure)
     if wanted.uid not in (None, uid_of(obj)):
         label, asked, actual, guess = "UID", str(wanted.uid), uid_of(obj), "deleted and then recreated"
     else:
         label, asked, actual, guess = "ResourceVersion", str(wanted.resource_version), version_of(obj), "modified"
     cause = f"the {label} in the precondition ({asked}) does not match the {label} in record ({actual})"
     resource = STORED_AS.get(resource, resource)
-    raise conflict(resource._replace(plural=resource.kind), call.name, f"{cause}. The object might have been {guess}")
+    raise conflict(resource._replace(plural=resource.kind), ctx.name, f"{cause}. The object might have been {guess}")

@@ -4,27 +4,22 @@ from __future__ import annotations
 
 import base64
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
 
 import msgspec
 from msgspec import Struct
 
 from kubeling._apimachinery.api import EventType
-from kubeling._apimachinery.errors import ApiError, BadRequestError, GoneError, invalid, not_found, not_implemented
+from kubeling._apimachinery.errors import ApiError, BadRequestError, GoneError, invalid
 from kubeling._apimachinery.field_errors import FieldError, Forbidden, Invalid, NotSupported
 from kubeling._apimachinery.objects import Obj, name_of, namespace_of, without_empty
 from kubeling._apiserver.registry.api_resource import ServedResource
-from kubeling._apiserver.registry.commits import checked_revision, revision_in
+from kubeling._apiserver.registry.commits import revision_in
 from kubeling._apiserver.registry.request import RequestContext
 from kubeling._apiserver.registry.selection_predicate import SelectionPredicate, select
-from kubeling._apiserver.subresources import scale
 from kubeling._storage.records import Record
 from kubeling._storage.store import Store
 from kubeling._storage.watch_cache import CompactedError
 from kubeling._storage.watcher import Watcher, WatcherEvent
-
-if TYPE_CHECKING:
-    from kubeling._apiserver.registry.registry import Registry
 
 # Objects times the selectors' characters.
 _LONG_SELECTION = 500_000
@@ -70,44 +65,33 @@ class VersionedWatch:
 
 
 class Reads:
-    def __init__(self, registry: Registry) -> None:
-        self._store, self._commits = registry.store, registry.commits
-        self._workshop = registry.environment.offloader
+    """List and watch, for every stored kind (`rest.Lister` and `rest.Watcher`)."""
 
-    async def get(self, call: RequestContext, version: str = "") -> Record:
-        record = await self._commits.read(call)
-        if version:
-            self._check_reached(checked_revision(version))
-        if record is None:
-            raise not_found(call.served.resource, call.name)
-        if call.subresource == "scale" and call.served.strategy.scale:
-            return Record(scale.read_scale(call.served.strategy.scale, record.object))
-        if call.subresource and call.subresource not in call.served.parts:
-            raise not_implemented(f"{call.served.resource}/{call.subresource}")
-        return record
+    def __init__(self, store: Store) -> None:
+        self._store = store
 
-    async def list(self, call: RequestContext, options: ListOptions) -> Page:
+    async def list(self, ctx: RequestContext, options: ListOptions) -> Page:
         _refuse(_list_errors(options))
-        selection, asked = select(call, options.labels, options.fields), _revision(options.version)
+        selection, asked = select(ctx, options.labels, options.fields), _revision(options.version)
         revision, after = self._store.revision, ("", "")
         if options.continue_token:
             if asked:
                 raise BadRequestError("specifying resource version is not allowed when using continue")
             asked, after = _read_token(options.continue_token)
-        self._check_reached(asked)
+        check_reached(self._store, asked)
         is_exact = (
             options.continue_token or options.version_match == "Exact" or (options.limit and not options.version_match)
         )
         if asked and is_exact:
             revision = asked
         try:
-            candidates = self._candidates(call, selection, revision, after)
+            candidates = self._candidates(ctx, selection, revision, after)
         except CompactedError:
             raise GoneError(_EXPIRED_TOKEN if options.continue_token else _EXPIRED_VERSION) from None
         is_long = len(candidates) * (len(options.labels) + len(options.fields)) > _LONG_SELECTION
         # Any version will do for "0", and Kubernetes then answers in one piece from its cache.
         limit = max(options.limit, 0) if options.version != "0" else 0
-        records = await self._workshop.run(lambda: selection.among(candidates, limit and limit + 1), is_long=is_long)
+        records = await ctx.offloader.run(lambda: selection.among(candidates, limit and limit + 1), is_long=is_long)
 
         metadata: Obj = {"resourceVersion": str(revision)}
         if 0 < limit < len(records):
@@ -115,43 +99,44 @@ class Reads:
             metadata["continue"] = _token(revision, records[-1].object)
             if not selection.matches:
                 metadata["remainingItemCount"] = remaining
-        return Page(await call.served.from_stored(records), metadata)
+        return Page(await ctx.served.from_stored(records), metadata)
 
-    async def watch(self, call: RequestContext, options: ListOptions) -> VersionedWatch:
+    async def watch(self, ctx: RequestContext, options: ListOptions) -> VersionedWatch:
         _refuse(_watch_errors(options))
-        selection, since = select(call, options.labels, options.fields), _revision(options.version)
+        selection, since = select(ctx, options.labels, options.fields), _revision(options.version)
         sends_state = not since if options.send_initial_events is None else options.send_initial_events
         if sends_state or not since:
-            self._check_reached(since)
+            check_reached(self._store, since)
             since = self._store.revision
         try:
-            watch = self._store.collection(call.served.collection).watch(since, *selection)
+            watch = self._store.collection(ctx.served.collection).watch(since, *selection)
         except CompactedError as error:
             raise GoneError(f"too old resource version: {since} ({error.oldest})") from None
-        feed = VersionedWatch(watch, call.served, self._store)
+        feed = VersionedWatch(watch, ctx.served, self._store)
         if sends_state:
-            for record in selection.among(self._candidates(call, selection, since, ("", ""))):
+            for record in selection.among(self._candidates(ctx, selection, since, ("", ""))):
                 watch.send(WatcherEvent(EventType.ADDED, record))
         if options.send_initial_events and options.allow_bookmarks:
             feed.bookmark({"k8s.io/initial-events-end": "true"})
         return feed
 
     def _candidates(
-        self, call: RequestContext, selection: SelectionPredicate, revision: int, after: tuple[str, str]
+        self, ctx: RequestContext, selection: SelectionPredicate, revision: int, after: tuple[str, str]
     ) -> Sequence[Record]:
-        collection, (namespace, name, _) = self._store.collection(call.served.collection), selection
+        collection, (namespace, name, _) = self._store.collection(ctx.served.collection), selection
         is_latest = revision == self._store.revision
         if any(after):
             return collection.scan_after(namespace, revision, after)
-        if name and is_latest and bool(namespace) == call.served.resource.namespaced:
+        if name and is_latest and bool(namespace) == ctx.served.resource.namespaced:
             return [record] if (record := collection.get(namespace, name)) else []
         return collection.scan(namespace, None if is_latest else revision)
 
-    def _check_reached(self, revision: int) -> None:
-        if revision > self._store.revision:
-            cause = {"reason": "ResourceVersionTooLarge", "message": "Too large resource version"}
-            message = f"Timeout: Too large resource version: {revision}, current: {self._store.revision}"
-            raise ApiError(message, {"causes": [cause], "retryAfterSeconds": 1}, code=504, reason="Timeout")
+
+def check_reached(store: Store, revision: int) -> None:
+    if revision > store.revision:
+        cause = {"reason": "ResourceVersionTooLarge", "message": "Too large resource version"}
+        message = f"Timeout: Too large resource version: {revision}, current: {store.revision}"
+        raise ApiError(message, {"causes": [cause], "retryAfterSeconds": 1}, code=504, reason="Timeout")
 
 
 _EXPIRED_VERSION = "The resourceVersion for the provided list is too old."

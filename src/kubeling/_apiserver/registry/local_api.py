@@ -42,17 +42,17 @@ class LocalApi:
         hooks: Sequence[RequestHook] = (),
     ) -> None:
         self._registry, self._user, self._field_manager = registry, user, field_manager
-        self._fence, self._hooks = fence, hooks
+        self._fence, self._hooks, self._storage_for = fence, hooks, registry.storage_for
 
     async def discover(self) -> Discovery:
         return self._registry.resources.discovery()
 
     async def get(self, ref: Ref, *, subresource: str = "") -> Obj:
-        return (await self._request(_info("get", ref, subresource), self._registry.reads.get)).object
+        return (await self._request(_info("get", ref, subresource), lambda ctx: self._storage_for(ctx).get(ctx))).object
 
     async def list(self, resource: Resource, namespace: str = "", *, labels: str = "", fields: str = "") -> Listing:
         info, options = _info("list", Ref(resource, namespace, "")), ListOptions(labels=labels, fields=fields)
-        page = await self._request(info, lambda context: self._registry.reads.list(context, options))
+        page = await self._request(info, lambda ctx: self._registry.reads.list(ctx, options))
         return Listing([record.object for record in page.records], page.metadata["resourceVersion"])
 
     async def watch(
@@ -71,14 +71,15 @@ class LocalApi:
     ) -> Obj:
         name = dig(obj, "metadata", "name", default="")
         info = _info("create", Ref(resource, namespace_of(obj), name if subresource else ""), subresource)
-        create = self._registry.writes.create
-        return (await self._request(info, lambda context: create(context, Body(obj)), options, name)).object
+        record = await self._request(info, lambda ctx: self._storage_for(ctx).create(ctx, Body(obj)), options, name)
+        return record.object
 
     async def update(
         self, resource: Resource, obj: Obj, *, subresource: str = "", options: WriteOptions = PLAIN_WRITE
     ) -> Obj:
-        info, update = _info("update", resource.ref(obj), subresource), self._registry.writes.update
-        return (await self._request(info, lambda context: update(context, Body(obj)), options)).record.object
+        info = _info("update", resource.ref(obj), subresource)
+        written = await self._request(info, lambda ctx: self._storage_for(ctx).update(ctx, Body(obj)), options)
+        return written.record.object
 
     async def patch(
         self,
@@ -89,8 +90,9 @@ class LocalApi:
         subresource: str = "",
         options: WriteOptions = PLAIN_WRITE,
     ) -> Obj:
-        info, write = _info("patch", ref, subresource), self._registry.writes.patch
-        return (await self._request(info, lambda context: write(context, type_, Body(patch)), options)).record.object
+        info = _info("patch", ref, subresource)
+        written = await self._request(info, lambda ctx: self._storage_for(ctx).patch(ctx, type_, Body(patch)), options)
+        return written.record.object
 
     async def delete(
         self,
@@ -109,7 +111,7 @@ class LocalApi:
         )
         deleted = await self._request(
             _info("delete", ref),
-            lambda context: self._registry.deletes.delete(context, options),
+            lambda ctx: self._registry.deletes.delete(ctx, options),
             WriteOptions(dry_run=True) if dry_run else PLAIN_WRITE,
         )
         return deleted.answer.object

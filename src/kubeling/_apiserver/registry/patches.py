@@ -18,12 +18,11 @@ from kubeling._schema.patch.strategic_merge import DirectiveError, strategic_pat
 from kubeling._schema.serializer.json_text import check_depth
 
 _REJECTED = "the server rejected our request due to an error in our request"
-_SECRET_FIELDS = ("data", "stringData")
 
 
-def patched(call: RequestContext, live: Obj, type_: PatchType, patch: Body) -> Obj:
+def patched(ctx: RequestContext, live: Obj, type_: PatchType, patch: Body) -> Obj:
     """The decoded result of any patch but an apply."""
-    codec = call.scope.codec
+    codec = ctx.scope.codec
     if type_ is PatchType.JSON:
         value = _json_patched(live, patch.value)
     elif type(patch.value) is not dict:
@@ -35,53 +34,38 @@ def patched(call: RequestContext, live: Obj, type_: PatchType, patch: Body) -> O
     if type_ is not PatchType.STRATEGIC and type(value) is dict and not (value.get("kind") or value.get("apiVersion")):
         raise BadRequestError("the patched object has neither a kind nor an apiVersion")
     try:
-        _check_type(call, value)
+        _check_type(ctx, value)
         body = Body(value, patch.complaints)
-        return decode.placed(call, decode.decode(call, body, live, sorts_unknown=type_ is PatchType.STRATEGIC))
+        return decode.placed(ctx, decode.decode(ctx, body, live, type_))
     except ValueError as error:
-        # Kubernetes quotes the whole result here. A Secret's values stay out of it, since clients log errors.
-        if codec.kind == "Secret":
-            value = {key: item for key, item in value.items() if key not in _SECRET_FIELDS}
+        # Kubernetes quotes the whole result here. Secret values stay out of it, since clients log errors.
+        if (secret_fields := ctx.served.strategy.secret_fields) and type(value) is dict:
+            value = {key: item for key, item in value.items() if key not in secret_fields}
         raise invalid("", "", "", [Invalid("patch", show(value), str(error))]) from None
 
 
-def _check_type(call: RequestContext, value: Any) -> None:
+def _check_type(ctx: RequestContext, value: Any) -> None:
     try:
-        decode.check_type(call, value)
+        decode.check_type(ctx, value)
     except BadRequestError as error:
         raise ValueError(str(error)) from None
 
 
-def applied(call: RequestContext, live: Obj | None, config: Body, now: str) -> Obj:
+def applied(ctx: RequestContext, live: Obj | None, config: Body, now: str) -> Obj:
     """The decoded result of a server-side apply, with its managers."""
-    value = _checked_configuration(call.scope.codec, config.value)
-    merged = call.scope.tracker.apply(live, value, call.manager, now, force=call.options.force)
+    value = _checked_configuration(ctx.scope.codec, config.value)
+    merged = ctx.scope.field_manager.apply(live, value, ctx.manager, now, force=ctx.options.force)
     try:
         # The managers are the server's own work, and need no decoding.
-        obj = decode.decode(call, Body(with_metadata(merged, managedFields=None), config.complaints), live)
+        body = Body(with_metadata(merged, managedFields=None), config.complaints)
+        obj = decode.decode(ctx, body, live, PatchType.APPLY)
     except ValueError as error:
         raise ApiError(f"failed to convert new object to proper version: {error}") from None
     obj = with_metadata(obj, managedFields=merged["metadata"].get("managedFields"))
-    if call.served.is_custom:
-        obj = _with_nulls(obj, merged)
     if live is None and uid_of(obj):
         cause = f"uid mismatch: the provided object specified uid {uid_of(obj)}, and no existing object was found"
-        raise conflict(call.served.resource, call.name, cause)
-    return decode.placed(call, obj)
-
-
-def _with_nulls(decoded: Any, sent: Any) -> Any:
-    """Any other write drops a null that the schema does not allow. An apply keeps it, and validation refuses it."""
-    if decoded is sent or type(decoded) is not type(sent) or type(sent) not in (dict, list):
-        return decoded
-    if type(sent) is list:
-        restored: Any = [*map(_with_nulls, decoded, sent)] if len(decoded) == len(sent) else decoded
-    else:
-        restored = {key: None for key, item in sent.items() if item is None}
-        restored |= {
-            key: item if key == "metadata" else _with_nulls(item, sent.get(key)) for key, item in decoded.items()
-        }
-    return decoded if restored == decoded else restored
+        raise conflict(ctx.served.resource, ctx.name, cause)
+    return decode.placed(ctx, obj)
 
 
 def _checked_configuration(codec: Codec, value: Any) -> Obj:

@@ -2,58 +2,65 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from types import MappingProxyType
-
 from msgspec.structs import replace
 
 from kubeling._apimachinery.api import PLAIN_WRITE, WriteOptions
 from kubeling._apimachinery.errors import method_not_allowed, no_such_route, unavailable
 from kubeling._apimachinery.identity import User
-from kubeling._apimachinery.resources import Resource
 from kubeling._apiserver.admission.chain import Admission
 from kubeling._apiserver.admission.default_plugins import default_plugins
+from kubeling._apiserver.aggregator.api_service_sync import follow_api_services
+from kubeling._apiserver.aggregator.service_resolver import ServiceResolver
 from kubeling._apiserver.apiextensions.crd_sync import follow_definitions
 from kubeling._apiserver.authentication.authenticator import Authenticator, Keys
 from kubeling._apiserver.authorization.authorizer import Authorizer
-from kubeling._apiserver.registry.api_resource import ServedResource
 from kubeling._apiserver.registry.commits import Commits
-from kubeling._apiserver.registry.create_update import Writes
+from kubeling._apiserver.registry.create_update import GenericStorage
 from kubeling._apiserver.registry.delete import Deletes
 from kubeling._apiserver.registry.get_list_watch import Reads
 from kubeling._apiserver.registry.lister import StoreLister
 from kubeling._apiserver.registry.request import Fence, RequestContext, RequestInfo
+from kubeling._apiserver.registry.rest import Storage
 from kubeling._apiserver.registry.served_resources import ServedResources
+from kubeling._apiserver.subresources.table import storage_table
+from kubeling._apiserver.webhook_client import WebhookClient
 from kubeling._cri.runtime import ContainerRuntime
 from kubeling._storage.backend import StorageError
 from kubeling._storage.store import Store
 from kubeling._util.concurrency import BATCH_SIZE, PerTickLimiter
 from kubeling._util.environment import Environment
 
-_NO_SERVICES: Mapping[str, str] = MappingProxyType({})
-
 
 class Registry:
+    """One cluster's API without HTTP. It builds the API's parts, and routes each request to its storage."""
+
     def __init__(
         self,
         store: Store,
         environment: Environment,
         keys: Keys,
         container_runtime: ContainerRuntime,
-        services: Mapping[str, str] = _NO_SERVICES,
+        services: ServiceResolver | None = None,
+        webhook_client: WebhookClient | None = None,
     ) -> None:
-        """`services` maps NAMESPACE/NAME to the URL that stands for that Service, or to "ignore"."""
-        self.store, self.environment, self.keys, self.services = store, environment, keys, services
-        self.resources, self.container_runtime = ServedResources(), container_runtime
-        self.lister = StoreLister(store)
+        self.store, self.environment, self.keys = store, environment, keys
+        services = services or ServiceResolver({})
+        self.resources, self.lister, self.container_runtime = ServedResources(), StoreLister(store), container_runtime
         # A large rollout has thousands of writes ready at once. Half a batch is prepared while the other half syncs.
         self.local_writers = PerTickLimiter(BATCH_SIZE // 2)
         self.authorizer = Authorizer(self.lister)
         self.authenticator = Authenticator(keys, self.lister, environment.clock)
-        self.admission = Admission(default_plugins(self), self.lister)
-        self.commits = Commits(store, environment)
-        self.reads, self.writes, self.deletes = Reads(self), Writes(self), Deletes(self)
-        follow_definitions(self)
+
+        webhook_client = webhook_client or WebhookClient(services)
+        plugins = default_plugins(store, environment, self.resources, self.authorizer, webhook_client)
+        admission = Admission(plugins, self.lister)
+        self.reads, self.deletes = Reads(store), Deletes(Commits(store, environment), admission, environment.clock)
+        self._generic_storage = GenericStorage(store, environment, admission, self.authorizer)
+        self._storages = storage_table(
+            store, environment, admission, self.authenticator, self.authorizer, container_runtime
+        )
+        follow_definitions(store, self.resources, webhook_client, environment.random)
+        follow_api_services(self.lister, self.resources, services)
 
     async def catch_up(self) -> None:
         """A replica does this as a request arrives, and then decides everything from memory, as a lone server does.
@@ -66,12 +73,6 @@ class Registry:
         except StorageError:
             # The caller is not authenticated yet, so the cause goes only to the log.
             raise unavailable("this replica cannot read from etcd: see its log") from None
-
-    def served(self, resource: Resource) -> ServedResource:
-        served = self.resources.find(resource.group, resource.version, resource.plural)
-        if served is None:
-            raise no_such_route()
-        return served
 
     def authorize(self, user: User, asked: RequestInfo) -> None:
         """Raises `ForbiddenError`. It comes before `route`, so that a 404 tells a stranger nothing."""
@@ -99,7 +100,14 @@ class Registry:
         names_an_object = verb in ("get", "update", "patch", "delete") or subresource != ""
         if verb not in scope.verbs or ((name != "") != names_an_object and not is_collection_read):
             raise method_not_allowed()
-        call = RequestContext(user, served, scope, namespace, name, subresource, agent, options, fence=fence)
+        ctx = RequestContext(
+            user, served, scope, namespace, name, subresource, agent, self.environment.offloader, options, fence=fence
+        )
         if scope.deprecation:
-            call.warn(scope.deprecation)
-        return call
+            ctx.warn(scope.deprecation)
+        return ctx
+
+    def storage_for(self, ctx: RequestContext) -> Storage:
+        storages, subresource = self._storages, ctx.subresource
+        own = storages.get((ctx.served.collection, subresource))
+        return own or storages.get(("*", subresource), self._generic_storage)

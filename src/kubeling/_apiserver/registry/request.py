@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any, TypeVar, TypeVarTuple
 
 from msgspec import Struct, field
 from msgspec.structs import replace
 
 from kubeling._apimachinery.api import PLAIN_WRITE, WriteOptions
 from kubeling._apimachinery.identity import User
-from kubeling._apiserver.registry.api_resource import ServedResource
-from kubeling._apiserver.registry.request_scope import RequestScope
+from kubeling._apiserver.registry.api_resource import RequestScope, ServedResource
 from kubeling._storage.backend import Key
+from kubeling._util.offload import CpuOffloader
+
+T = TypeVar("T")
+Arguments = TypeVarTuple("Arguments")
 
 # Gives a key and the revision that it must still have when a write commits. Raises `ApiError` to forbid the write.
 Fence = Callable[[], tuple[Key, int]]
@@ -42,6 +45,7 @@ class RequestContext(Struct, frozen=True):
     subresource: str
     # The field manager, where the options name none.
     agent: str
+    offloader: CpuOffloader
     options: WriteOptions = PLAIN_WRITE
     warnings: list[str] = field(default_factory=list)
     # Whether its body is large enough that the work on it would hold up other requests.
@@ -59,6 +63,13 @@ class RequestContext(Struct, frozen=True):
     def redirected(self, served: ServedResource, name: str) -> RequestContext:
         """For an action's write to another object, or to the parent of its subresource."""
         return replace(self, served=served, scope=served.scopes[""], name=name, subresource="")
+
+    def offload(self, work: Callable[[*Arguments], T], *arguments: *Arguments) -> Awaitable[T]:
+        """Runs a decoding or a validation, which moves to a thread if it is long, and may then run twice.
+
+        The work must not read the store, the clock or the random source. Its only effect may be to call `warn`.
+        """
+        return self.offloader.run(work, *arguments, is_long=self.is_heavy)
 
     def warn(self, *messages: str) -> None:
         """A write that is retried says each thing once."""

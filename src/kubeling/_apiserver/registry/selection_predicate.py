@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from kubeling._apimachinery.errors import BadRequestError
 from kubeling._apimachinery.objects import Obj, dig, labels_of, name_of, namespace_of
 from kubeling._apimachinery.selectors import Selector, SelectorError, parse_field_selector
-from kubeling._apimachinery.text import quote, show
+from kubeling._apimachinery.text import show
 from kubeling._apiserver.registry.api_resource import ServedResource
 from kubeling._apiserver.registry.request import RequestContext
 from kubeling._storage.records import Record
@@ -32,23 +32,23 @@ class SelectionPredicate(NamedTuple):
         return list(islice((each for each in records if matches(each.object)), min(enough, len(records)) or None))
 
 
-def select(call: RequestContext, labels: str, fields: str) -> SelectionPredicate:
+def select(ctx: RequestContext, labels: str, fields: str) -> SelectionPredicate:
     if not labels and not fields:
-        return SelectionPredicate(call.namespace, call.name, None)
+        return SelectionPredicate(ctx.namespace, ctx.name, None)
     if (length := len(labels) + len(fields)) > MAX_SELECTOR_LENGTH:
         raise BadRequestError(f"the selectors have {length} characters, and the limit is {MAX_SELECTOR_LENGTH}")
     try:
         selector, terms = Selector.parse(labels), parse_field_selector(fields)
     except SelectorError as error:
         raise BadRequestError(str(error)) from None
-    tests = [(_reader(call.served, term.field), term.value, term.equal) for term in terms]
+    tests = [(_reader(ctx.served, term.field), term.value, term.equal) for term in terms]
 
     def matches(obj: Obj) -> bool:
         return selector.matches(labels_of(obj)) and all((read(obj) == value) is equal for read, value, equal in tests)
 
     exact = {term.field: term.value for term in terms if term.equal}
-    namespace = call.namespace or exact.get("metadata.namespace", "")
-    return SelectionPredicate(namespace, call.name or exact.get("metadata.name", ""), matches)
+    namespace = ctx.namespace or exact.get("metadata.namespace", "")
+    return SelectionPredicate(namespace, ctx.name or exact.get("metadata.name", ""), matches)
 
 
 def _reader(served: ServedResource, label: str) -> Callable[[Obj], str]:
@@ -57,12 +57,8 @@ def _reader(served: ServedResource, label: str) -> Callable[[Obj], str]:
     if label == "metadata.namespace" and (served.resource.namespaced or not served.strategy.selectable_fields):
         return namespace_of
     selectable = served.strategy.selectable_fields
-    if not selectable and not served.is_custom:
-        raise BadRequestError(
-            f'{quote(label)} is not a known field selector: only "metadata.name", "metadata.namespace"'
-        )
     if label not in selectable:
-        raise BadRequestError(f"field label not supported: {label}")
+        raise BadRequestError(served.unknown_field_label(label))
     source = selectable[label]
     if callable(source):
         return lambda obj: _as_text(source(obj))

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import itertools
 import re
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from functools import cache
-from typing import Any
 
 from kubeling._apimachinery.api import DiscoveredResource, Discovery
 from kubeling._apimachinery.errors import no_such_route, unavailable
@@ -33,6 +32,10 @@ def _builtin_groups() -> Groups:
     return groups
 
 
+def builtin(resource: Resource) -> ServedResource:
+    return _builtin_groups()[resource.group][resource.version][resource.plural]
+
+
 @cache
 def _builtin_discovered() -> tuple[DiscoveredResource, ...]:
     versions = (resources for group in _builtin_groups().values() for resources in group.values())
@@ -54,8 +57,6 @@ class ServedResources:
         self._groups: Groups | None = _builtin_groups()
         self._unavailable: dict[str, str] = {}
         self._discovery: Discovery | None = None
-        # For others to keep what they work out from it, until it changes.
-        self.derived: dict[Hashable, Any] = {}
 
     @property
     def groups(self) -> Groups:
@@ -114,16 +115,12 @@ class ServedResources:
             self._discovered.pop(definition, None)
             self._custom.pop(definition, None)
         self._groups = None
-        self._changed()
+        self._discovery = None
 
     def set_unavailable(self, reasons: Mapping[str, str]) -> None:
         if reasons != self._unavailable:
             self._unavailable = dict(reasons)
-            self._changed()
-
-    def _changed(self) -> None:
-        self._discovery = None
-        self.derived = {}
+            self._discovery = None
 
     def _merged(self) -> Groups:
         groups = {group: {v: dict(found) for v, found in each.items()} for group, each in _builtin_groups().items()}

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from kubeling._apimachinery.api import Preconditions
 from kubeling._apimachinery.conditions import conditions_of, with_condition
@@ -21,31 +20,34 @@ from kubeling._apimachinery.objects import (
 )
 from kubeling._apimachinery.resources import PODS
 from kubeling._apimachinery.text import quote, summarize
+from kubeling._apiserver.registry.commits import Commits, retrying
 from kubeling._apiserver.registry.request import RequestContext
+from kubeling._apiserver.registry.served_resources import builtin
 from kubeling._helpers.pods import node_of
-
-if TYPE_CHECKING:
-    from kubeling._apiserver.registry.registry import Registry
+from kubeling._util.clock import Clock
 
 _BINDINGS = PODS._replace(plural="pods/binding")
 _SCHEDULED = {"type": "PodScheduled", "status": "True", "lastProbeTime": None}
 
 
-async def bind(registry: Registry, call: RequestContext, binding: Obj) -> Obj:
-    target, name = binding["target"], name_of(binding)
-    if problems := [str(each) for each in _target_errors(target)]:
+async def bind(commits: Commits, clock: Clock, ctx: RequestContext, binding: Obj) -> Obj:
+    if problems := [str(error) for error in _target_errors(binding["target"])]:
         raise ApiError(summarize(problems))
-
-    def assign(pod: Obj) -> Obj:
-        if cause := _obstacle(pod, binding):
-            raise conflict(_BINDINGS, name, cause)
-        conditions = with_condition(conditions_of(pod), _SCHEDULED, registry.environment.clock.timestamp())
-        pod = with_metadata(pod, annotations={**annotations_of(pod), **annotations_of(binding)} or None)
-        status = edited(pod["status"], conditions=conditions, nominatedNodeName=None)
-        return {**pod, "spec": {**pod["spec"], "nodeName": target["name"]}, "status": status}
-
-    await registry.writes.edit(call.redirected(registry.served(PODS), name), assign)
+    await retrying(ctx.redirected(builtin(PODS), name_of(binding)), _try_assign, commits, clock, binding)
     return success(code=201)
+
+
+async def _try_assign(ctx: RequestContext, commits: Commits, clock: Clock, binding: Obj) -> None:
+    """Writes the pod directly. As in Kubernetes, this write is neither tracked, validated nor admitted."""
+    old = await commits.require(ctx)
+    if cause := _obstacle(old.object, binding):
+        raise conflict(_BINDINGS, ctx.name, cause)
+    pod = with_metadata(old.object, annotations={**annotations_of(old.object), **annotations_of(binding)} or None)
+    conditions = with_condition(conditions_of(pod), _SCHEDULED, clock.timestamp())
+    status = edited(pod["status"], conditions=conditions, nominatedNodeName=None)
+    await commits.put(
+        ctx, old, {**pod, "spec": {**pod["spec"], "nodeName": binding["target"]["name"]}, "status": status}
+    )
 
 
 def _target_errors(target: Obj) -> Iterator[FieldError]:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from msgspec.structs import replace
 
 from kubeling._apimachinery.api import Preconditions
@@ -14,27 +12,33 @@ from kubeling._apimachinery.errors import (
     TooManyRequestsError,
     conflict,
     forbidden,
-    not_found,
     success,
 )
 from kubeling._apimachinery.objects import (
     Obj,
+    dig,
     generation_of,
     is_terminating,
     labels_of,
     name_of,
+    namespace_of,
+    uid_of,
     version_of,
     with_value,
 )
 from kubeling._apimachinery.resources import DISRUPTION_BUDGETS, PODS
 from kubeling._apimachinery.selectors import Selector
-from kubeling._apiserver.registry.commits import retrying
-from kubeling._apiserver.registry.request import RequestContext
+from kubeling._apiserver.admission.chain import Admission
+from kubeling._apiserver.registry.commits import Commits, retrying
+from kubeling._apiserver.registry.delete import Deletes
+from kubeling._apiserver.registry.lister import StoreLister
+from kubeling._apiserver.registry.request import Body, RequestContext
+from kubeling._apiserver.registry.served_resources import builtin
+from kubeling._apiserver.subresources.create_only import CreateOnlyStorage
 from kubeling._helpers.pods import is_ready, phase_of
 from kubeling._storage.backend import StaleError
-
-if TYPE_CHECKING:
-    from kubeling._apiserver.registry.registry import Registry
+from kubeling._storage.records import Record
+from kubeling._util.clock import Clock
 
 # The budget's controller clears these entries. So many mean that it has stopped.
 _MAX_DISRUPTED_PODS = 2000
@@ -48,70 +52,78 @@ _TARGETED = {
 }
 
 
-async def evict(registry: Registry, call: RequestContext, eviction: Obj) -> Obj:
-    options = eviction.get("deleteOptions", {})
-    if "dryRun" in options:
-        call = replace(call, options=replace(call.options, dry_run=True))
-    await retrying(call, _Eviction(registry, call, options).attempt)
-    return success(code=201)
+class EvictionStorage(CreateOnlyStorage):
+    """The storage of pods/eviction (`EvictionREST`)."""
 
+    def __init__(
+        self, admission: Admission, commits: Commits, deletes: Deletes, lister: StoreLister, clock: Clock
+    ) -> None:
+        super().__init__(admission, self._evict)
+        self._commits, self._deletes, self._lister, self._clock = commits, deletes, lister, clock
 
-class _Eviction:
-    def __init__(self, registry: Registry, call: RequestContext, options: Obj) -> None:
-        self._registry, self._options = registry, options
-        self._call = call.redirected(registry.served(PODS), call.name)
-        self._now = registry.environment.clock.timestamp()
-        self._is_paid_for = False
+    async def create(self, ctx: RequestContext, body: Body) -> Record:
+        # The beta version is no longer served, but Kubernetes still takes its Evictions, which have the same fields.
+        if dig(body.value, "apiVersion") == "policy/v1beta1" and body.value.get("kind") in (None, "", "Eviction"):
+            body = replace(body, value={**body.value, "apiVersion": "policy/v1"})
+        return await super().create(ctx, body)
 
-    async def attempt(self, _call: RequestContext) -> None:
-        record = await self._registry.commits.read(self._call)
-        if record is None:
-            raise not_found(PODS, self._call.name)
-        pod, given = record.object, self._options.get("preconditions", {})
-        if failure := Preconditions(given.get("uid"), given.get("resourceVersion")).failure(pod):
-            raise conflict(PODS, name_of(pod), failure)
-        if not self._is_paid_for and (budget := self._budget_at_stake(pod)):
-            await self._spend(budget)
-            self._is_paid_for = True
-        # The verdict holds for the pod as it was read: if it has changed since, this write sends us back.
-        conditions = with_condition(conditions_of(pod), _TARGETED, self._now)
-        marked = await self._registry.commits.put(
-            self._call, record, with_value(pod, ("status", "conditions"), conditions)
-        )
-        unchanged = {"uid": pod["metadata"]["uid"], "resourceVersion": version_of(marked.object)}
-        try:
-            # Admission has seen the eviction, and does not see its delete.
-            await self._registry.deletes.delete(self._call, {**self._options, "preconditions": unchanged}, admit=False)
-        except ConflictError:
-            raise StaleError from None
+    async def _evict(self, ctx: RequestContext, eviction: Obj) -> Obj:
+        options, now, is_charged = eviction.get("deleteOptions", {}), self._clock.timestamp(), False
+        if "dryRun" in options:
+            ctx = replace(ctx, options=replace(ctx.options, dry_run=True))
 
-    def _budget_at_stake(self, pod: Obj) -> Obj | None:
+        async def attempt(ctx: RequestContext) -> None:
+            nonlocal is_charged
+            record, given = await self._commits.require(ctx), options.get("preconditions", {})
+            if failure := Preconditions(given.get("uid"), given.get("resourceVersion")).failure(record.object):
+                raise conflict(PODS, ctx.name, failure)
+            if not is_charged and (budget := self._budget_to_charge(record.object)):
+                await self._charge(ctx, budget, now)
+                is_charged = True
+            await self._mark_and_delete(ctx, record, options, now)
+
+        await retrying(ctx.redirected(ctx.served, ctx.name), attempt)
+        return success(code=201)
+
+    def _budget_to_charge(self, pod: Obj) -> Obj | None:
         if is_terminating(pod) or phase_of(pod) in ("Pending", "Succeeded", "Failed"):
             return None
         budgets = [
-            each
-            for each in self._registry.lister.list(DISRUPTION_BUDGETS, self._call.namespace)
-            if "selector" in each["spec"] and Selector.of(each["spec"]["selector"]).matches(labels_of(pod))
+            budget
+            for budget in self._lister.list(DISRUPTION_BUDGETS, namespace_of(pod))
+            if "selector" in budget["spec"] and Selector.of(budget["spec"]["selector"]).matches(labels_of(pod))
         ]
         if len(budgets) > 1:
             raise ApiError(
                 "This pod has more than one PodDisruptionBudget, which the eviction subresource does not support."
             )
-        return budgets[0] if budgets and (is_ready(pod) or not _lets_unhealthy_go(budgets[0])) else None
+        return budgets[0] if budgets and (is_ready(pod) or not _allows_unhealthy_eviction(budgets[0])) else None
 
-    async def _spend(self, budget: Obj) -> None:
+    async def _charge(self, ctx: RequestContext, budget: Obj, now: str) -> None:
         _check_allowance(budget)
         status = {**budget["status"], "disruptionsAllowed": budget["status"]["disruptionsAllowed"] - 1}
-        status["disruptedPods"] = dict(sorted({**status.get("disruptedPods", {}), self._call.name: self._now}.items()))
+        status["disruptedPods"] = dict(sorted({**status.get("disruptedPods", {}), ctx.name: now}.items()))
         if not status["disruptionsAllowed"]:
             spent = {"type": "DisruptionAllowed", "status": "False", "reason": "InsufficientPods", "message": ""}
             spent["observedGeneration"] = status["observedGeneration"]
-            status["conditions"] = with_condition(conditions_of(budget), spent, self._now)
-        call = self._call.redirected(self._registry.served(DISRUPTION_BUDGETS), name_of(budget))
-        await self._registry.commits.put(call, self._registry.store.get(call.key), {**budget, "status": status})
+            status["conditions"] = with_condition(conditions_of(budget), spent, now)
+        old = self._lister.record(DISRUPTION_BUDGETS.ref(budget))
+        ctx = ctx.redirected(builtin(DISRUPTION_BUDGETS), name_of(budget))
+        await self._commits.put(ctx, old, {**budget, "status": status})
+
+    async def _mark_and_delete(self, ctx: RequestContext, record: Record, options: Obj, now: str) -> None:
+        """The decision holds for the pod as it was read, so a change to the pod since then restarts the attempt."""
+        conditions = with_condition(conditions_of(record.object), _TARGETED, now)
+        marked = await self._commits.put(ctx, record, with_value(record.object, ("status", "conditions"), conditions))
+        preconditions = {"uid": uid_of(marked.object), "resourceVersion": version_of(marked.object)}
+        try:
+            # Admission has seen the eviction, and does not see its delete.
+            await self._deletes.delete(ctx, {**options, "preconditions": preconditions}, admit=False)
+        except ConflictError:
+            raise StaleError from None
 
 
-def _lets_unhealthy_go(budget: Obj) -> bool:
+def _allows_unhealthy_eviction(budget: Obj) -> bool:
     if budget["spec"].get("unhealthyPodEvictionPolicy") == "AlwaysAllow":
         return True
     return bool(budget["status"]["currentHealthy"] >= budget["status"]["desiredHealthy"] > 0)

@@ -17,13 +17,14 @@ from websockets.typing import Subprotocol
 from kubeling._apimachinery.errors import ApiError, BadRequestError, internal_error, not_implemented
 from kubeling._apimachinery.objects import Obj, dig, without_empty
 from kubeling._apimachinery.text import quote
-from kubeling._apiserver.admission.chain import AdmissionAttributes, AdmissionOperation
+from kubeling._apiserver.admission.chain import Admission, AdmissionAttributes, AdmissionOperation
 from kubeling._apiserver.endpoints.request_info import is_true
 from kubeling._apiserver.http.messages import HttpRequest, HttpResponse, Tunnel
-from kubeling._apiserver.registry.registry import Registry
+from kubeling._apiserver.registry.lister import StoreLister
 from kubeling._apiserver.registry.request import RequestContext
 from kubeling._apiserver.subresources.pod_location import container_status, find_container, require_kubelet
 from kubeling._cri.container_config import ContainerConfig
+from kubeling._cri.runtime import ContainerRuntime
 from kubeling._cri.streams import STDERR, STDIN, STDOUT, ExecCommand
 from kubeling._helpers.pods import node_of
 
@@ -34,12 +35,14 @@ _MAX_MESSAGE_BYTES, _PIECE_BYTES = 32 * 1024 * 1024, 32 * 1024
 _GOODBYE_SECONDS = 5
 
 
-async def serve_exec(registry: Registry, request: HttpRequest, call: RequestContext) -> HttpResponse:
-    await _admit(registry, request, call)
-    pod, name = await find_container(registry, call, request.parameter("container"))
+async def serve_exec(
+    admission: Admission, lister: StoreLister, runtime: ContainerRuntime, ctx: RequestContext, request: HttpRequest
+) -> HttpResponse:
+    await _admit(admission, request, ctx)
+    pod, name = find_container(lister, ctx, request.parameter("container"))
     if not node_of(pod):
-        raise BadRequestError(f"pod {call.name} does not have a host assigned")
-    require_kubelet(registry, pod)
+        raise BadRequestError(f"pod {ctx.name} does not have a host assigned")
+    require_kubelet(lister, pod)
     if not request.header("upgrade"):
         raise BadRequestError("Upgrade request required")
     channels = {channel for key, channel in _STREAMS.items() if is_true(request, key)}
@@ -47,8 +50,8 @@ async def serve_exec(registry: Registry, request: HttpRequest, call: RequestCont
         raise BadRequestError("you must specify at least 1 of stdin, stdout, stderr")
     if dig(container_status(pod, name), "state", "running") is None:
         raise internal_error(f"unable to upgrade connection: container not found ({quote(name)})")
-    container = ContainerConfig.named(pod, name, registry.lister.get)
-    command = await registry.container_runtime.exec(container, request.query.get("command", ()))
+    container = ContainerConfig.named(pod, name, lister.get)
+    command = await runtime.exec(container, request.query.get("command", ()))
     try:
         headers = _accept(request)
     except ApiError:
@@ -57,14 +60,14 @@ async def serve_exec(registry: Registry, request: HttpRequest, call: RequestCont
     return HttpResponse(101, headers=headers, upgrade=_Session(command, channels, is_true(request, "tty")).serve)
 
 
-async def _admit(registry: Registry, request: HttpRequest, call: RequestContext) -> None:
+async def _admit(admission: Admission, request: HttpRequest, ctx: RequestContext) -> None:
     flags = {key: is_true(request, key) for key in (*_STREAMS, "tty")}
     given = without_empty(**flags, container=request.parameter("container"), command=request.query.get("command"))
-    review = AdmissionAttributes(
-        AdmissionOperation.CONNECT, call, {"kind": "PodExecOptions", "apiVersion": "v1", **given}
+    attrs = AdmissionAttributes(
+        AdmissionOperation.CONNECT, ctx, {"kind": "PodExecOptions", "apiVersion": "v1", **given}
     )
-    await registry.admission.mutate(review)
-    await registry.admission.validate(review)
+    await admission.mutate(attrs)
+    await admission.validate(attrs)
 
 
 def _accept(request: HttpRequest) -> list[tuple[str, str]]:

@@ -16,13 +16,15 @@ from kubeling._apimachinery.times import format_micro_time, parse_time
 from kubeling._apiserver.endpoints.query_options import integer
 from kubeling._apiserver.endpoints.request_info import is_true
 from kubeling._apiserver.http.messages import HttpRequest, HttpResponse
-from kubeling._apiserver.registry.registry import Registry
+from kubeling._apiserver.registry.lister import StoreLister
 from kubeling._apiserver.registry.request import RequestContext
 from kubeling._apiserver.subresources.pod_location import container_status, find_container, require_kubelet
-from kubeling._cri.streams import Log, LogLine
+from kubeling._cri.streams import Log, LogLine, Logs
 from kubeling._helpers.pods import node_of
 from kubeling._storage.records import Record
+from kubeling._storage.store import Store
 from kubeling._storage.watcher import WatcherEvent
+from kubeling._util.clock import Clock
 
 _TEXT = "text/plain"
 _LEAST = {"tailLines": 0, "limitBytes": 1, "sinceSeconds": 1}
@@ -59,33 +61,32 @@ class _Reader:
         return f"{format_micro_time(line.time)[:-1]}000Z ".encode() + line.text if self.has_timestamps else line.text
 
 
-async def serve_log(registry: Registry, request: HttpRequest, call: RequestContext) -> HttpResponse:
-    reader = _reader(request, call.name, registry.environment.clock.now())
-    pod, name = await find_container(registry, call, request.parameter("container"))
+async def serve_log(store: Store, logs: Logs, clock: Clock, ctx: RequestContext, request: HttpRequest) -> HttpResponse:
+    reader = _reader(request, ctx.name, clock.now())
+    lister = StoreLister(store)
+    pod, name = find_container(lister, ctx, request.parameter("container"))
     if not node_of(pod):
         return HttpResponse(204, content_type=_TEXT)
-    require_kubelet(registry, pod)
+    require_kubelet(lister, pod)
     container = _container_id(pod, name, previous=is_true(request, "previous"))
-    first = reader.read(registry.container_runtime.logs.find(uid_of(pod), container))
+    first = reader.read(logs.find(uid_of(pod), container))
     if not is_true(request, "follow"):
         return HttpResponse(200, first, _TEXT)
     return HttpResponse(
-        200, content_type=_TEXT, stream=_followed(registry, call, uid_of(pod), name, container, reader, first)
+        200, content_type=_TEXT, stream=_followed(store, logs, ctx, uid_of(pod), name, container, reader, first)
     )
 
 
 async def _followed(
-    registry: Registry, call: RequestContext, uid: str, name: str, container: str, reader: _Reader, first: bytes
+    store: Store, logs: Logs, ctx: RequestContext, uid: str, name: str, container: str, reader: _Reader, first: bytes
 ) -> AsyncGenerator[bytes, None]:
-    store, logs = registry.store, registry.container_runtime.logs
-
     def is_running() -> bool:
-        record = store.get(call.key)
+        record = store.get(ctx.key)
         status = container_status(record.object, name) if record else {}
         return status.get("containerID") == container and dig(status, "state", "running") is not None
 
     yield first
-    changes = store.collection(call.served.collection).watch(store.revision, call.namespace, call.name, None)
+    changes = store.collection(ctx.served.collection).watch(store.revision, ctx.namespace, ctx.name, None)
     # A new line wakes the same wait as a change to the pod does.
     nudge = WatcherEvent(EventType.BOOKMARK, Record({}))
     with contextlib.closing(changes), logs.listening(uid, lambda: changes.send(nudge)):

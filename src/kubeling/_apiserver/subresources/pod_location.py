@@ -6,29 +6,29 @@ from kubeling._apimachinery.errors import ApiError, BadRequestError, not_found
 from kubeling._apimachinery.objects import Obj, name_of
 from kubeling._apimachinery.resources import NODES, PODS, Ref
 from kubeling._apimachinery.text import quote
-from kubeling._apiserver.registry.registry import Registry
+from kubeling._apiserver.registry.lister import StoreLister
 from kubeling._apiserver.registry.request import RequestContext
 from kubeling._helpers.node_annotations import has_live_kubelet
 from kubeling._helpers.pods import STATUS_LISTS, containers_of, node_of
 
 
-async def find_container(registry: Registry, call: RequestContext, name: str) -> tuple[Obj, str]:
+def find_container(lister: StoreLister, ctx: RequestContext, name: str) -> tuple[Obj, str]:
     """The pod, and the container's name, which may be left out if there is only one."""
-    record = await registry.commits.read(call)
-    if record is None:
-        raise not_found(PODS, call.name)
-    spec = record.object["spec"]
+    pod = lister.find(PODS, ctx.namespace, ctx.name)
+    if pod is None:
+        raise not_found(PODS, ctx.name)
+    spec = pod["spec"]
     names = [each["name"] for each in containers_of(spec)]
     if not name and len(spec["containers"]) > 1:
         choice = " ".join(names)
-        raise BadRequestError(f"a container name must be specified for pod {call.name}, choose one of: [{choice}]")
+        raise BadRequestError(f"a container name must be specified for pod {ctx.name}, choose one of: [{choice}]")
     if name and name not in (*names, *(each["name"] for each in spec.get("ephemeralContainers", ()))):
-        raise BadRequestError(f"container {name} is not valid for pod {call.name}")
-    return record.object, name or names[-1]
+        raise BadRequestError(f"container {name} is not valid for pod {ctx.name}")
+    return pod, name or names[-1]
 
 
-def require_kubelet(registry: Registry, pod: Obj) -> None:
-    node = registry.lister.get(Ref(NODES, "", node_of(pod)))
+def require_kubelet(lister: StoreLister, pod: Obj) -> None:
+    node = lister.get(Ref(NODES, "", node_of(pod)))
     if node is None:
         # Kubernetes, too, calls the missing node a pod.
         raise not_found(PODS, node_of(pod))

@@ -15,12 +15,17 @@ from kubeling._apimachinery.objects import (
     with_value,
     without_empty,
 )
+from kubeling._apis.columns import AGE, NAME, Column
 from kubeling._apis.strategy import ScaleSubresource
 from kubeling._apis.validation.fields import FieldValidator, at_least, run
 from kubeling._apis.validation.metadata import CONTENT_RULES
-from kubeling._apiserver.registry.request import RequestContext
+from kubeling._apiserver.admission.chain import AdmissionAttributes, AdmissionOperation
+from kubeling._apiserver.registry.create_update import GenericStorage
+from kubeling._apiserver.registry.request import Body, RequestContext
+from kubeling._apiserver.registry.template_cache import Propose
 from kubeling._schema.managedfields import fieldset
 from kubeling._schema.managedfields.manager import entries_of, entry_for, taken_from, with_entries
+from kubeling._storage.records import Record
 
 _SHOWN_METADATA = ("name", "namespace", "uid", "resourceVersion", "creationTimestamp")
 _REPLICAS = {"f:spec": {"f:replicas": fieldset.LEAF}}
@@ -29,7 +34,36 @@ _RULES = (FieldValidator("metadata", *CONTENT_RULES), FieldValidator("spec.repli
 _NO_COUNT = -(2**31)
 
 
-def scale_of(scale: ScaleSubresource, parent: Obj) -> Obj:
+class ScaleStorage(GenericStorage):
+    """The storage of every kind's `scale` subresource (`ScaleREST`). Admission sees the Scale, and not its parent."""
+
+    columns = (
+        NAME,
+        Column("Desired", lambda scale, _: scale["spec"].get("replicas", 0), "integer"),
+        Column("Available", lambda scale, _: scale["status"]["replicas"], "integer"),
+        AGE,
+    )
+
+    async def get(self, ctx: RequestContext, version: str = "") -> Record:
+        parent, scale = (await super().get(ctx, version)).object, ctx.served.strategy.scale
+        assert scale
+        if _lacks_count(scale, parent):
+            raise internal_error(f'the spec replicas field ".{scale.wanted}" does not exist')
+        return Record(_scale_of(scale, parent))
+
+    async def _replace(self, ctx: RequestContext, old: Record, body: Body, propose: Propose) -> Record:
+        scale = ctx.served.strategy.scale
+        assert scale
+        live = _managed_scale_of(scale, old.object)
+        written = await ctx.offload(propose, ctx, body, live, self._clock.timestamp())
+        attrs = AdmissionAttributes(AdmissionOperation.UPDATE, ctx, written, live)
+        await self._admission.mutate(attrs)
+        parent = _scaled(ctx, scale, old.object, attrs.object)
+        parent = await self._before_update(ctx.redirected(ctx.served, ctx.name), parent, old.object)
+        return Record(_scale_of(scale, (await self._admit_and_commit(attrs, old, parent)).object))
+
+
+def _scale_of(scale: ScaleSubresource, parent: Obj) -> Obj:
     actual = dig(parent, *scale.actual.split("."), default=0)
     return {
         "kind": "Scale",
@@ -40,22 +74,16 @@ def scale_of(scale: ScaleSubresource, parent: Obj) -> Obj:
     }
 
 
-def read_scale(scale: ScaleSubresource, parent: Obj) -> Obj:
-    if _lacks_count(scale, parent):
-        raise internal_error(f'the spec replicas field ".{scale.wanted}" does not exist')
-    return scale_of(scale, parent)
-
-
-def managed_scale_of(scale: ScaleSubresource, parent: Obj) -> Obj:
+def _managed_scale_of(scale: ScaleSubresource, parent: Obj) -> Obj:
     """With the managers of the parent's replica count, so that an apply through either route meets the other's."""
     owners = (each for each in entries_of(parent).values() if _owns(each, scale))
-    shown = scale_of(scale, parent) | ({"spec": {"replicas": _NO_COUNT}} if _lacks_count(scale, parent) else {})
+    shown = _scale_of(scale, parent) | ({"spec": {"replicas": _NO_COUNT}} if _lacks_count(scale, parent) else {})
     return with_entries(shown, ({**each, "fieldsV1": _REPLICAS} for each in owners))
 
 
-def scaled(call: RequestContext, scale: ScaleSubresource, parent: Obj, written: Obj) -> Obj:
+def _scaled(ctx: RequestContext, scale: ScaleSubresource, parent: Obj, written: Obj) -> Obj:
     """The parent as a written Scale leaves it."""
-    _check(call, scale, parent, written)
+    _check(ctx, scale, parent, written)
     replicas, entries = fieldset.of_paths([scale.wanted]), entries_of(parent)
     owners = [who for who, each in entries_of(written).items() if fieldset.intersection(each["fieldsV1"], _REPLICAS)]
     result = taken_from(entries, replicas)
@@ -74,12 +102,11 @@ def _lacks_count(scale: ScaleSubresource, parent: Obj) -> bool:
     return dig(parent, *scale.wanted.split(".")) is None
 
 
-def _check(call: RequestContext, scale: ScaleSubresource, parent: Obj, written: Obj) -> None:
-    resource = call.served.resource
+def _check(ctx: RequestContext, scale: ScaleSubresource, parent: Obj, written: Obj) -> None:
+    resource = ctx.served.resource
     if failure := Preconditions(uid_of(written) or None).failure(parent):
-        raise conflict(resource._replace(plural=f"{resource.plural}/scale"), call.name, failure)
-    if call.served.is_custom:
-        # Its count is checked with the rest of the object.
+        raise conflict(resource._replace(plural=f"{resource.plural}/scale"), ctx.name, failure)
+    if not scale.is_validated:
         if written["spec"].get("replicas") == _NO_COUNT:
             raise BadRequestError(f'the spec replicas field ".{scale.wanted}" cannot be empty')
     elif errors := run(_RULES, written, ROOT):

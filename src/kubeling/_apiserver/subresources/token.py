@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from datetime import timedelta
-from typing import TYPE_CHECKING
 
 from kubeling._apimachinery.errors import BadRequestError, conflict, invalid, not_found
 from kubeling._apimachinery.field_errors import ROOT
@@ -21,14 +20,13 @@ from kubeling._apimachinery.resources import (
 from kubeling._apimachinery.text import quote, summarize
 from kubeling._apimachinery.times import format_time
 from kubeling._apis.authentication import token_request_errors
+from kubeling._apiserver.authentication.authenticator import Authenticator
 from kubeling._apiserver.authentication.serviceaccount_tokens import TokenError
 from kubeling._apiserver.registry.lister import StoreLister
 from kubeling._apiserver.registry.request import RequestContext
 from kubeling._helpers.pods import node_of
-from kubeling._helpers.serviceaccount import ISSUER, account_username
-
-if TYPE_CHECKING:
-    from kubeling._apiserver.registry.registry import Registry
+from kubeling._helpers.serviceaccount import ISSUER, Signer, account_username
+from kubeling._util.environment import Environment
 
 _REQUESTS = Resource("authentication.k8s.io", "v1", "tokenrequests", "TokenRequest")
 _BINDABLE = {each.kind: each for each in (PODS, SECRETS, NODES)}
@@ -37,52 +35,54 @@ _DEFAULT_SECONDS = 3600
 _MOUNTED_SECONDS, _YEAR_SECONDS = 3607, 365 * 24 * 3600
 
 
-async def request_token(registry: Registry, call: RequestContext, request: Obj) -> Obj:
-    account = _existing(registry.lister, Ref(SERVICE_ACCOUNTS, call.namespace, call.name))
+async def request_token(
+    signer: Signer, lister: StoreLister, environment: Environment, ctx: RequestContext, request: Obj
+) -> Obj:
+    account = _existing(lister, Ref(SERVICE_ACCOUNTS, ctx.namespace, ctx.name))
     if uid_of(request) not in ("", uid_of(account)):
         cause = f"the UID in the token request ({uid_of(request)}) does not match the UID of the service account"
-        raise conflict(_REQUESTS._replace(plural=_REQUESTS.kind), call.name, f"{cause} ({uid_of(account)})")
+        raise conflict(_REQUESTS._replace(plural=_REQUESTS.kind), ctx.name, f"{cause} ({uid_of(account)})")
     given = {key: value for key, value in request["spec"].items() if value is not None}
     spec = {"expirationSeconds": _DEFAULT_SECONDS, **given, "audiences": given.get("audiences") or [ISSUER]}
     if errors := list(token_request_errors({**request, "spec": spec}, ROOT)):
         raise invalid(_REQUESTS.group, _REQUESTS.kind, "", errors)
 
-    now, seconds = registry.environment.clock.now(), spec["expirationSeconds"]
+    now, seconds = environment.clock.now(), spec["expirationSeconds"]
     issued = int(now.timestamp())
-    bound: Obj = {"namespace": call.namespace, "serviceaccount": _claim_on(account)}
+    bound: Obj = {"namespace": ctx.namespace, "serviceaccount": _claim_on(account)}
     if "boundObjectRef" in spec:
-        bound |= _binding_claims(registry.lister, call, spec["boundObjectRef"])
+        bound |= _binding_claims(lister, ctx, spec["boundObjectRef"])
     if "pod" in bound and seconds == _MOUNTED_SECONDS and set(spec["audiences"]) == {ISSUER}:
         bound["warnafter"] = issued + seconds
     claims = {
         "iss": ISSUER,
-        "sub": account_username(call.namespace, call.name),
+        "sub": account_username(ctx.namespace, ctx.name),
         "aud": spec["audiences"],
-        "jti": registry.environment.random.uid(),
+        "jti": environment.random.uid(),
         "iat": issued,
         "nbf": issued,
         "exp": issued + (_YEAR_SECONDS if "warnafter" in bound else seconds),
         "kubernetes.io": bound,
     }
-    token, expires = registry.authenticator.signer.sign(claims), format_time(now + timedelta(seconds=seconds))
+    token, expires = signer.sign(claims), format_time(now + timedelta(seconds=seconds))
     request = with_metadata(request, uid=uid_of(account), creationTimestamp=format_time(now))
     spec.setdefault("boundObjectRef", None)
     return {**request, "spec": spec, "status": {"token": token, "expirationTimestamp": expires}}
 
 
-async def review_token(registry: Registry, _call: RequestContext, review: Obj) -> Obj:
+async def review_token(authenticator: Authenticator, _ctx: RequestContext, review: Obj) -> Obj:
     spec = review["spec"]
     if "token" not in spec:
         raise BadRequestError("token is required for TokenReview in authentication")
     try:
-        user, audiences = registry.authenticator.authenticate_token(spec["token"], spec.get("audiences", [ISSUER]))
+        user, audiences = authenticator.authenticate_token(spec["token"], spec.get("audiences", [ISSUER]))
     except TokenError as error:
         return {**review, "status": {"user": {}, "error": summarize(["invalid bearer token", *error.args])}}
     return {**review, "status": {"authenticated": True, "user": user.as_user_info(), "audiences": list(audiences)}}
 
 
-def _existing(stored: StoreLister, ref: Ref) -> Obj:
-    if found := stored.get(ref):
+def _existing(lister: StoreLister, ref: Ref) -> Obj:
+    if found := lister.get(ref):
         return found
     raise not_found(ref.resource, ref.name)
 
@@ -91,23 +91,23 @@ def _claim_on(obj: Obj) -> Obj:
     return without_empty(name=name_of(obj), uid=uid_of(obj))
 
 
-def _binding_claims(stored: StoreLister, call: RequestContext, reference: Obj) -> Obj:
+def _binding_claims(lister: StoreLister, ctx: RequestContext, reference: Obj) -> Obj:
     api_version, kind = reference.get("apiVersion", ""), reference.get("kind", "")
     if split_api_version(api_version)[0] or kind not in _BINDABLE:
         raise BadRequestError(f"cannot bind token to object of type {qualified_kind(api_version, kind)}")
     resource, name = _BINDABLE[kind], reference.get("name", "")
     if not name:
         raise BadRequestError("Name parameter required.")
-    target = _existing(stored, Ref(resource, call.namespace if resource.namespaced else "", name))
+    target = _existing(lister, Ref(resource, ctx.namespace if resource.namespaced else "", name))
     claims = {kind.lower(): _claim_on(target)}
     if resource == PODS:
-        if target["spec"].get("serviceAccountName") != call.name:
+        if target["spec"].get("serviceAccountName") != ctx.name:
             raise BadRequestError(
-                f"cannot bind token for serviceaccount {quote(call.name)} to pod running with different "
+                f"cannot bind token for serviceaccount {quote(ctx.name)} to pod running with different "
                 "serviceaccount name."
             )
         if node := node_of(target):
-            claims["node"] = _claim_on(stored.get(Ref(NODES, "", node)) or {"metadata": {"name": node}})
+            claims["node"] = _claim_on(lister.get(Ref(NODES, "", node)) or {"metadata": {"name": node}})
     if reference.get("uid", uid_of(target)) != uid_of(target):
         raise conflict(
             resource._replace(plural=kind),

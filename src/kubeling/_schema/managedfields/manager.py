@@ -23,7 +23,6 @@ from kubeling._schema.compiled import Schema
 from kubeling._schema.managedfields import fieldset, merge
 from kubeling._schema.managedfields.fieldset import FieldSet, canonical_json, difference, intersection, union
 from kubeling._schema.serializer.json_text import read_json
-from kubeling._util.memo import Memo, fingerprint
 
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _MAX_UPDATERS = 10
@@ -112,12 +111,10 @@ class FieldManager:
         # A comparison skips a field whole only if nothing below it is listed too.
         paths = [*_NEVER_OWNED, *ignored]
         self._ignored = fieldset.of_paths(each for each in paths if each.rpartition(".")[0] not in paths)
-        self._written, self._applied = Memo[FieldSet](), Memo[FieldSet]()
 
     def update(self, live: Obj | None, new: Obj, manager_name: str, now: str) -> Obj:
         if live is None and "managedFields" not in new["metadata"]:
-            likeness = _anonymous(new) if "spec" in new else _without_values(new)
-            fields = self._written.recall(fingerprint(likeness), self._first_written, new)
+            fields, _ = merge.compare(self._shape, self._empty, new, self._ignored)
             return self._with_first_manager(new, manager_name, "Update", fields, now)
         entries = entries_of(live) if self._subresource else _entries_sent(new, live)
         # An object whose entries were cleared stays untracked until someone applies to it.
@@ -128,11 +125,7 @@ class FieldManager:
     def apply(self, live: Obj | None, config: Obj, manager_name: str, now: str, *, force: bool) -> Obj:
         """The merged object, not yet decoded. Raises `ApiError`."""
         if live is None:
-            # One without a spec may be a Secret, whose values are not to be kept.
-            if "spec" in config:
-                fields = self._applied.recall(fingerprint(_anonymous(config)), self._first_applied, config)
-            else:
-                fields = self._first_applied(config)
+            fields = self._tracked(self._stated(config))
             merged = _with_last_applied(merge.merge(self._shape, self._empty, config), config, manager_name)
             return self._with_first_manager(merged, manager_name, "Apply", fields, now)
         manager, stated = ManagerIdentity(manager_name, "Apply", "", self._subresource), self._stated(config)
@@ -155,18 +148,10 @@ class FieldManager:
             entries[manager] = entry_for(manager, self._api_version, fields, time or None)
         return with_entries(_with_last_applied(merged, config, manager_name), entries.values())
 
-    def _first_written(self, new: Obj) -> FieldSet:
-        fields, _ = merge.compare(self._shape, self._empty, new, self._ignored)
-        return fields and fieldset.interned(fields)
-
-    def _first_applied(self, config: Obj) -> FieldSet:
-        fields = self._tracked(self._stated(config))
-        return fields and fieldset.interned(fields)
-
     def _with_first_manager(self, obj: Obj, manager_name: str, operation: str, fields: FieldSet, now: str) -> Obj:
         if not fields:
             return with_metadata(obj, managedFields=None)
-        entry = _entry(manager_name, operation, self._api_version, now, fields)
+        entry = _entry(manager_name, operation, self._api_version, now, fieldset.interned(fields))
         return {**obj, "metadata": {**obj["metadata"], "managedFields": [entry]}}
 
     def _tracked(self, fields: FieldSet) -> FieldSet:
@@ -214,19 +199,6 @@ class FieldManager:
 def with_sound_entries(new: Obj, before: Obj) -> Obj:
     """For an object that a webhook has edited, which may have dropped its entries or spoilt them."""
     return with_entries(new, _entries_sent(new, before).values()) if "managedFields" in new["metadata"] else new
-
-
-def _anonymous(obj: Obj) -> Obj:
-    """New objects that differ only in their names have the same fields."""
-    return {**obj, "metadata": {**obj["metadata"], "name": type(obj["metadata"].get("name")).__name__}}
-
-
-def _without_values(decoded: Obj) -> Obj:
-    """All that a new object's fields follow from: outside its lists, only which of its values are empty."""
-    return {
-        key: _without_values(value) if type(value) is dict else value if type(value) is list else value and True
-        for key, value in decoded.items()
-    }
 
 
 def _entries_sent(new: Obj, live: Obj | None) -> Entries:

@@ -17,7 +17,6 @@ from kubeling._apimachinery.objects import NOTHING, Obj, same
 from kubeling._schema.compiled import Field, Schema, SchemaType, builtin_schema
 from kubeling._schema.serializer.json_text import check_depth
 from kubeling._schema.serializer.scalars import READERS, ZEROS, TypeMismatchError
-from kubeling._util.memo import Memo, fingerprint
 
 # Values for absent fields, or a function that fills them in. It runs after the struct's children are decoded and
 # may set keys on the struct itself, but must copy whatever it changes further down, which may be shared.
@@ -48,26 +47,12 @@ class Decoder:
         self._shape, self._defaults = shape, defaults
         self._structs: dict[str, _Decode] = {}
         self._decode = self._compile(shape)
-        self._specs = Memo[Any]()
 
     def decode(self, value: Any, stored: Obj | None = None) -> Decoded:
         """Raises ValueError."""
         strays: list[str] = []
-        # The replicas of a template share one decoded spec, as an update shares the stored one.
-        if stored is None and type(value) is dict and "spec" in value and "spec" in self._shape.fields:
-            spec = self._specs.recall(fingerprint(value["spec"]), self._flawless_spec, value["spec"])
-            if spec:
-                value, stored = {**value, "spec": spec}, {"spec": spec}
         decoded = self._decode(value, stored, strays)
         return Decoded(decoded, list(_unknown_fields(self._shape, value, ROOT)) if strays else [])
-
-    def _flawless_spec(self, value: Any) -> Any:
-        strays: list[str] = []
-        try:
-            spec = self._compile(self._shape.fields["spec"].schema)(value, None, strays)
-        except ValueError:
-            return None
-        return None if strays else spec
 
     def _compile(self, shape: Schema) -> _Decode:
         if shape.type is SchemaType.LIST and shape.element:

@@ -8,7 +8,6 @@ from kubeling._apimachinery.objects import Obj, annotations_of, dig, labels_of, 
 from kubeling._apis.core.pod.annotations import APP_ARMOR_ADVICE, APP_ARMOR_ANNOTATION, annotated_profile
 from kubeling._apis.core.pod.helpers import CONTAINER_LISTS, with_each
 from kubeling._apis.core.pod.resources import qos_class
-from kubeling._apis.core.pod.template_cache import once_per_template
 from kubeling._apis.strategy import WriteContext
 from kubeling._helpers.node_affinity import PREFERRED, REQUIRED
 
@@ -20,12 +19,10 @@ _GATED = {
     "message": "Scheduling is blocked due to non-empty scheduling gates",
 }
 
-_qos_class = once_per_template(lambda pod: qos_class(pod["spec"]))
-
 
 def new_pod(pod: Obj, ctx: WriteContext) -> Obj:
     spec, labels = pod["spec"], labels_of(pod)
-    status: Obj = {"phase": "Pending", "qosClass": dig(pod, "status", "qosClass") or _qos_class(pod)}
+    status: Obj = {"phase": "Pending", "qosClass": dig(pod, "status", "qosClass") or qos_class(spec)}
     if "schedulingGates" in spec:
         status["conditions"] = [{**_GATED, "lastTransitionTime": ctx.now}]
     for kind in ("podAffinity", "podAntiAffinity") if "affinity" in spec else ():

@@ -15,11 +15,10 @@ from kubeling._apis.core.pod.prepare_for_create import new_pod
 from kubeling._apis.core.pod.resize import RESIZE
 from kubeling._apis.core.pod.spec import new_pod_rules, pod_template, whole_pod
 from kubeling._apis.core.pod.status import STATUS
-from kubeling._apis.core.pod.template_cache import once_per_template
 from kubeling._apis.core.pod.updates import ephemeral_changes, spec_changes
 from kubeling._apis.core.pod.warnings import name_warnings, pod_warnings
 from kubeling._apis.strategy import Strategy, Subresource, WriteContext
-from kubeling._apis.validation.fields import FieldValidator, run
+from kubeling._apis.validation.fields import FieldValidator
 from kubeling._helpers.pods import is_finished, node_of
 
 _SELECTABLE = (
@@ -32,13 +31,9 @@ _SELECTABLE = (
     "status.podIP",
 )
 
-_has_gated_fields = once_per_template(lambda pod: without_gated_fields(pod) is not pod)
-_new_pod_errors = once_per_template(lambda pod: run((whole_pod, *new_pod_rules), pod, ROOT))
-_new_pod_warnings = once_per_template(lambda pod: list(pod_warnings(pod, ROOT)))
-
 
 def _prepare(new: Obj, old: Obj | None, ctx: WriteContext) -> Obj:
-    if not (old and new["spec"] is old["spec"]) and _has_gated_fields(new):
+    if not (old and new["spec"] is old["spec"]):
         new = without_gated_fields(new)
     return without_empty_overhead(new) if old else new_pod(new, ctx)
 
@@ -52,7 +47,6 @@ def _warnings(new: Obj, old: Obj | None) -> Iterator[str]:
     """An update gets none: what they point out can no longer be changed."""
     if old is None:
         yield from name_warnings(new, "the Pod's hostname")
-        yield from _new_pod_warnings(new)
 
 
 def _template_warnings(new: Obj, old: Obj | None) -> Iterator[str]:
@@ -93,9 +87,11 @@ POD = Strategy(
     defaults=POD_DEFAULTS,
     prepare_for_write=_prepare,
     generation_follows=("spec",),
-    validate_create=(lambda pod, _at: _new_pod_errors(pod),),
+    validate_create=(whole_pod, *new_pod_rules),
     validate_update=(_changed_spec, annotation_changes, spec_changes),
     warnings=_warnings,
+    warnings_on_create=(lambda pod: pod_warnings(pod, ROOT),),
+    has_replicas=True,
     subresources=(STATUS, _EPHEMERAL_CONTAINERS, RESIZE),
     columns=POD_COLUMNS,
     row_conditions=completion,

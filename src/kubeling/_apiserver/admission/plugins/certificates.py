@@ -24,23 +24,23 @@ class CertificateSigners(AdmissionPlugin):
     def __init__(self, authorizer: Authorizer) -> None:
         self._authorizer = authorizer
 
-    async def validate(self, review: AdmissionAttributes) -> None:
-        old: Obj = review.old or review.object
-        verb, signer = _VERBS[review.call.subresource], old["spec"]["signerName"]
-        if verb == "sign" and review.object["status"] == old["status"]:
+    async def validate(self, attrs: AdmissionAttributes) -> None:
+        old: Obj = attrs.old or attrs.object
+        verb, signer = _VERBS[attrs.ctx.subresource], old["spec"]["signerName"]
+        if verb == "sign" and attrs.object["status"] == old["status"]:
             return
         for name in (signer, signer.partition("/")[0] + "/*"):
             asked = RequestInfo(verb, SIGNING_REQUESTS.group, "*", "signers", name=name)
-            if self._authorizer.decide(review.call.user, asked).allowed:
+            if self._authorizer.decide(attrs.ctx.user, asked).allowed:
                 return
-        raise review.forbidden(f"user not permitted to {verb} requests with signerName {quote(signer)}")
+        raise attrs.forbidden(f"user not permitted to {verb} requests with signerName {quote(signer)}")
 
 
 class CertificateSubjectRestriction(AdmissionPlugin):
     routes = ((AdmissionOperation.CREATE, SIGNING_REQUESTS, ""),)
 
-    async def validate(self, review: AdmissionAttributes) -> None:
-        spec = review.object["spec"]
+    async def validate(self, attrs: AdmissionAttributes) -> None:
+        spec = attrs.object["spec"]
         if spec["signerName"] != _CLIENT_SIGNER:
             return
         from cryptography import x509
@@ -48,6 +48,6 @@ class CertificateSubjectRestriction(AdmissionPlugin):
         try:
             subject = x509.load_pem_x509_csr(base64.b64decode(spec["request"])).subject
         except ValueError as error:
-            raise review.forbidden(f"failed to parse CSR: {error}") from None
+            raise attrs.forbidden(f"failed to parse CSR: {error}") from None
         if any(each.value == MASTERS for each in subject.get_attributes_for_oid(x509.NameOID.ORGANIZATION_NAME)):
-            raise review.forbidden(f"use of {_CLIENT_SIGNER} signer with {MASTERS} group is not allowed")
+            raise attrs.forbidden(f"use of {_CLIENT_SIGNER} signer with {MASTERS} group is not allowed")

@@ -28,51 +28,51 @@ _PROTECTIONS = {
 class DefaultStorageClass(AdmissionPlugin):
     routes = ((AdmissionOperation.CREATE, PERSISTENT_VOLUME_CLAIMS, ""),)
 
-    def __init__(self, stored: StoreLister) -> None:
-        self._stored = stored
+    def __init__(self, lister: StoreLister) -> None:
+        self._lister = lister
 
-    async def mutate(self, review: AdmissionAttributes) -> None:
-        if has_unset_class(review.object) and (default := default_class(self._stored.list(STORAGE_CLASSES))):
-            review.edit_spec(storageClassName=name_of(default))
+    async def mutate(self, attrs: AdmissionAttributes) -> None:
+        if has_unset_class(attrs.object) and (default := default_class(self._lister.list(STORAGE_CLASSES))):
+            attrs.edit_spec(storageClassName=name_of(default))
 
 
 class DefaultIngressClass(AdmissionPlugin):
     routes = ((AdmissionOperation.CREATE, INGRESSES, ""),)
 
-    def __init__(self, stored: StoreLister) -> None:
-        self._stored = stored
+    def __init__(self, lister: StoreLister) -> None:
+        self._lister = lister
 
-    async def mutate(self, review: AdmissionAttributes) -> None:
-        ingress = review.object
+    async def mutate(self, attrs: AdmissionAttributes) -> None:
+        ingress = attrs.object
         if "ingressClassName" not in ingress["spec"] and "kubernetes.io/ingress.class" not in annotations_of(ingress):
-            default = default_class(self._stored.list(INGRESS_CLASSES), _INGRESS_MARKS)
-            review.edit_spec(ingressClassName=name_of(default) if default else None)
+            default = default_class(self._lister.list(INGRESS_CLASSES), _INGRESS_MARKS)
+            attrs.edit_spec(ingressClassName=name_of(default) if default else None)
 
 
 class StorageObjectInUseProtection(AdmissionPlugin):
     routes = tuple((AdmissionOperation.CREATE, resource, "") for resource in _PROTECTIONS)
 
-    async def mutate(self, review: AdmissionAttributes) -> None:
-        finalizer, finalizers = _PROTECTIONS[review.call.served.resource], finalizers_of(review.object)
+    async def mutate(self, attrs: AdmissionAttributes) -> None:
+        finalizer, finalizers = _PROTECTIONS[attrs.ctx.served.resource], finalizers_of(attrs.object)
         if finalizer not in finalizers:
-            review.object = with_metadata(review.object, finalizers=[*finalizers, finalizer])
+            attrs.object = with_metadata(attrs.object, finalizers=[*finalizers, finalizer])
 
 
 class PersistentVolumeClaimResize(AdmissionPlugin):
     routes = ((AdmissionOperation.UPDATE, PERSISTENT_VOLUME_CLAIMS, ""),)
 
-    def __init__(self, stored: StoreLister) -> None:
-        self._stored = stored
+    def __init__(self, lister: StoreLister) -> None:
+        self._lister = lister
 
-    async def validate(self, review: AdmissionAttributes) -> None:
-        claim, old = review.object, review.old
+    async def validate(self, attrs: AdmissionAttributes) -> None:
+        claim, old = attrs.object, attrs.old
         if not old or _size(claim) <= _size(old):
             return
         if old["status"].get("phase") != "Bound":
-            raise review.forbidden("Only bound persistent volume claims can be expanded")
-        found = self._stored.get(Ref(STORAGE_CLASSES, "", storage_class_of(claim)))
+            raise attrs.forbidden("Only bound persistent volume claims can be expanded")
+        found = self._lister.get(Ref(STORAGE_CLASSES, "", storage_class_of(claim)))
         if storage_class_of(claim) != storage_class_of(old) or not dig(found, "allowVolumeExpansion"):
-            raise review.forbidden(
+            raise attrs.forbidden(
                 "only dynamically provisioned pvc can be resized and the storageclass that provisions the pvc must "
                 "support resize"
             )

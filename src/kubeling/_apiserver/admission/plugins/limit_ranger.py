@@ -25,32 +25,32 @@ class LimitRanger(AdmissionPlugin):
         (AdmissionOperation.UPDATE, PERSISTENT_VOLUME_CLAIMS, ""),
     )
 
-    def __init__(self, stored: StoreLister) -> None:
-        self._stored = stored
+    def __init__(self, lister: StoreLister) -> None:
+        self._lister = lister
 
-    async def mutate(self, review: AdmissionAttributes) -> None:
-        if review.call.served.resource == PODS:
-            for limit_range in self._ranges(review):
-                _fill_in(review, [each for each in _limits_of(limit_range) if each["type"] == "Container"])
+    async def mutate(self, attrs: AdmissionAttributes) -> None:
+        if attrs.ctx.served.resource == PODS:
+            for limit_range in self._ranges(attrs):
+                _fill_in(attrs, [each for each in _limits_of(limit_range) if each["type"] == "Container"])
 
-    async def validate(self, review: AdmissionAttributes) -> None:
-        for limit_range in self._ranges(review):
-            breaches = _pod_breaches if review.call.served.resource == PODS else _claim_breaches
-            if found := [each for limit in _limits_of(limit_range) for each in breaches(limit, review.object["spec"])]:
-                raise review.forbidden(summarize(found))
+    async def validate(self, attrs: AdmissionAttributes) -> None:
+        for limit_range in self._ranges(attrs):
+            breaches = _pod_breaches if attrs.ctx.served.resource == PODS else _claim_breaches
+            if found := [each for limit in _limits_of(limit_range) for each in breaches(limit, attrs.object["spec"])]:
+                raise attrs.forbidden(summarize(found))
 
-    def _ranges(self, review: AdmissionAttributes) -> Sequence[Obj]:
+    def _ranges(self, attrs: AdmissionAttributes) -> Sequence[Obj]:
         """A new range must not keep a deleted object from losing its finalizers."""
-        if review.old and is_terminating(review.old):
+        if attrs.old and is_terminating(attrs.old):
             return ()
-        return self._stored.list(LIMIT_RANGES, review.call.namespace)
+        return self._lister.list(LIMIT_RANGES, attrs.ctx.namespace)
 
 
 def _limits_of(limit_range: Obj) -> Sequence[Obj]:
     return limit_range["spec"].get("limits") or ()
 
 
-def _fill_in(review: AdmissionAttributes, limits: Sequence[Obj]) -> None:
+def _fill_in(attrs: AdmissionAttributes, limits: Sequence[Obj]) -> None:
     notes = []
 
     def filled(container: Obj, label: str) -> Obj:
@@ -62,12 +62,12 @@ def _fill_in(review: AdmissionAttributes, limits: Sequence[Obj]) -> None:
                 notes.append(f"{', '.join(added)} {word} for {label} {container['name']}")
         return {**container, "resources": resources}
 
-    spec = review.object["spec"]
+    spec = attrs.object["spec"]
     lists = {key: [filled(each, label) for each in spec[key]] for key, label in _CONTAINERS.items() if spec.get(key)}
     if notes:
-        review.edit_spec(**lists)
+        attrs.edit_spec(**lists)
         note = {"kubernetes.io/limit-ranger": f"LimitRanger plugin set: {'; '.join(notes)}"}
-        review.object = with_metadata(review.object, annotations={**annotations_of(review.object), **note})
+        attrs.object = with_metadata(attrs.object, annotations={**annotations_of(attrs.object), **note})
 
 
 def _pod_breaches(limit: Obj, spec: Obj) -> Iterator[str]:

@@ -28,12 +28,12 @@ class NamespaceLifecycle(AdmissionPlugin):
             and resource.kind != "LocalSubjectAccessReview"
         )
 
-    async def mutate(self, review: AdmissionAttributes) -> None:
-        if review.old:
-            if review.name in _PERMANENT:
-                raise review.forbidden("this namespace may not be deleted")
+    async def mutate(self, attrs: AdmissionAttributes) -> None:
+        if attrs.old:
+            if attrs.name in _PERMANENT:
+                raise attrs.forbidden("this namespace may not be deleted")
             return
-        name = review.call.namespace
+        name = attrs.ctx.namespace
         key = Key(_COLLECTION, "", name)
         namespace = self._store.get(key)
         if namespace is None:
@@ -44,8 +44,8 @@ class NamespaceLifecycle(AdmissionPlugin):
                 "message": f"namespace {name} is being terminated",
                 "field": "metadata.namespace",
             }
-            raise review.forbidden(
+            raise attrs.forbidden(
                 f"unable to create new content in namespace {name} because it is being terminated", [cause]
             )
         # A deletion that starts before this create commits makes it start over, so nothing lands after the sweep.
-        review.unchanged.append((key, namespace.revision))
+        attrs.unchanged.append((key, namespace.revision))

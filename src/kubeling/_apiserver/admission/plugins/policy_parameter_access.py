@@ -23,19 +23,19 @@ class ParameterAccess(AdmissionPlugin):
         for resource in (POLICIES, POLICY_BINDINGS)
     )
 
-    def __init__(self, stored: StoreLister, catalog: ServedResources, authorizer: Authorizer) -> None:
-        self._stored, self._catalog, self._authorizer = stored, catalog, authorizer
+    def __init__(self, lister: StoreLister, resources: ServedResources, authorizer: Authorizer) -> None:
+        self._lister, self._resources, self._authorizer = lister, resources, authorizer
 
-    async def validate(self, review: AdmissionAttributes) -> None:
-        user, resource, spec = review.call.user, review.call.served.resource, review.object["spec"]
+    async def validate(self, attrs: AdmissionAttributes) -> None:
+        user, resource, spec = attrs.ctx.user, attrs.ctx.served.resource, attrs.object["spec"]
         field, check = (
             ("paramKind", self._policy_problem) if resource == POLICIES else ("paramRef", self._binding_problem)
         )
-        is_unchanged = all(spec.get(key) == dig(review.old, "spec", key) for key in (field, "policyName"))
+        is_unchanged = all(spec.get(key) == dig(attrs.old, "spec", key) for key in (field, "policyName"))
         if MASTERS in user.groups or field not in spec or is_unchanged:
             return
         if problem := check(user, spec):
-            raise invalid(resource.group, resource.kind, review.name, [Forbidden(f"spec.{field}", problem)])
+            raise invalid(resource.group, resource.kind, attrs.name, [Forbidden(f"spec.{field}", problem)])
 
     def _policy_problem(self, user: User, spec: Obj) -> str:
         kind = spec["paramKind"]
@@ -47,7 +47,7 @@ class ParameterAccess(AdmissionPlugin):
         )
 
     def _binding_problem(self, user: User, spec: Obj) -> str:
-        policy, reference = self._stored.get(Ref(POLICIES, "", spec["policyName"])), spec["paramRef"]
+        policy, reference = self._lister.get(Ref(POLICIES, "", spec["policyName"])), spec["paramRef"]
         kind = dig(policy, "spec", "paramKind")
         asked = replace(self._reading(kind), namespace=reference.get("namespace", "*"), name=reference.get("name", "*"))
         if self._authorizer.decide(user, asked).allowed:
@@ -64,7 +64,7 @@ class ParameterAccess(AdmissionPlugin):
 
     def _reading(self, kind: Obj | None) -> RequestInfo:
         """A kind that is not known yet could turn out to be any."""
-        resource = kind and self._catalog.discovery().for_kind(kind["apiVersion"], kind["kind"])
+        resource = kind and self._resources.discovery().for_kind(kind["apiVersion"], kind["kind"])
         return RequestInfo("get", *resource[:3]) if resource else RequestInfo("get", "*", "*", "*")
 
 

@@ -28,46 +28,46 @@ class Escalation(AdmissionPlugin):
         for resource in (ROLES, CLUSTER_ROLES, ROLE_BINDINGS, CLUSTER_ROLE_BINDINGS)
     )
 
-    def __init__(self, stored: StoreLister, authorizer: Authorizer) -> None:
-        self._stored, self._authorizer = stored, authorizer
+    def __init__(self, lister: StoreLister, authorizer: Authorizer) -> None:
+        self._lister, self._authorizer = lister, authorizer
 
-    async def mutate(self, review: AdmissionAttributes) -> None:
-        if MASTERS in review.call.user.groups or (review.old and _essence(review.object) == _essence(review.old)):
+    async def mutate(self, attrs: AdmissionAttributes) -> None:
+        if MASTERS in attrs.ctx.user.groups or (attrs.old and _essence(attrs.object) == _essence(attrs.old)):
             return
-        if "roleRef" in review.object:
-            self._check_binding(review)
-        elif not self._may(review, "escalate", review.call.served.resource, review.call.name):
-            self._check_role(review)
+        if "roleRef" in attrs.object:
+            self._check_binding(attrs)
+        elif not self._may(attrs, "escalate", attrs.ctx.served.resource, attrs.ctx.name):
+            self._check_role(attrs)
 
-    def _check_role(self, review: AdmissionAttributes) -> None:
-        self._require_held(review, review.object.get("rules") or ())
-        if any(dig(each, "aggregationRule", "clusterRoleSelectors") for each in (review.object, review.old)):
-            held = self._authorizer.rules_for(review.call.user, "").rules
+    def _check_role(self, attrs: AdmissionAttributes) -> None:
+        self._require_held(attrs, attrs.object.get("rules") or ())
+        if any(dig(each, "aggregationRule", "clusterRoleSelectors") for each in (attrs.object, attrs.old)):
+            held = self._authorizer.rules_for(attrs.ctx.user, "").rules
             if not all(each.is_given_by(held) for each in _EVERYTHING):
                 cause = "must have cluster-admin privileges to use the aggregationRule"
-                raise forbidden(CLUSTER_ROLES, name_of(review.object), cause)
+                raise forbidden(CLUSTER_ROLES, name_of(attrs.object), cause)
 
-    def _check_binding(self, review: AdmissionAttributes) -> None:
-        kind, role = review.object["roleRef"]["kind"], role_of(review.object)
+    def _check_binding(self, attrs: AdmissionAttributes) -> None:
+        kind, role = attrs.object["roleRef"]["kind"], role_of(attrs.object)
         if kind != role.resource.kind:
             raise ApiError(f"unsupported role reference kind: {quote(kind)}")
-        if not self._may(review, "bind", role.resource, role.name):
-            found = self._stored.get(role)
+        if not self._may(attrs, "bind", role.resource, role.name):
+            found = self._lister.get(role)
             if found is None:
-                raise not_found(review.call.served.resource, role.name)
-            self._require_held(review, found.get("rules") or ())
+                raise not_found(attrs.ctx.served.resource, role.name)
+            self._require_held(attrs, found.get("rules") or ())
 
-    def _may(self, review: AdmissionAttributes, verb: str, resource: Resource, name: str) -> bool:
-        asked = RequestInfo(verb, resource.group, "*", resource.plural, review.call.namespace, name)
-        return self._authorizer.decide(review.call.user, asked).allowed
+    def _may(self, attrs: AdmissionAttributes, verb: str, resource: Resource, name: str) -> bool:
+        asked = RequestInfo(verb, resource.group, "*", resource.plural, attrs.ctx.namespace, name)
+        return self._authorizer.decide(attrs.ctx.user, asked).allowed
 
-    def _require_held(self, review: AdmissionAttributes, rules: Sequence[Obj]) -> None:
-        user = review.call.user
-        held, problems = self._authorizer.rules_for(user, review.call.namespace)
+    def _require_held(self, attrs: AdmissionAttributes, rules: Sequence[Obj]) -> None:
+        user = attrs.ctx.user
+        held, problems = self._authorizer.rules_for(user, attrs.ctx.namespace)
         if lacking := [each for each in permissions_in(rules) if not each.is_given_by(held)]:
             raise forbidden(
-                review.call.served.resource,
-                name_of(review.object),
+                attrs.ctx.served.resource,
+                name_of(attrs.object),
                 f"user {quote(user.name)} (groups={quote_all(user.groups)}) is attempting to grant RBAC permissions "
                 f"not currently held:\n{_described(lacking)}"
                 + (f"; resolution errors: [{', '.join(problems)}]" if problems else ""),

@@ -26,58 +26,58 @@ _MANDATORY = {
 class ResourceQuota(AdmissionPlugin):
     needs = RESOURCE_QUOTAS
 
-    def __init__(self, stored: StoreLister, clock: Clock) -> None:
-        self._stored, self._clock = stored, clock
+    def __init__(self, lister: StoreLister, clock: Clock) -> None:
+        self._lister, self._clock = lister, clock
 
     def handles(self, operation: AdmissionOperation, resource: Resource, subresource: str) -> bool:
         if operation is AdmissionOperation.UPDATE:
             return has_evaluator(resource) and subresource in ("", "resize")
         return operation is AdmissionOperation.CREATE and resource.namespaced and not subresource
 
-    async def validate(self, review: AdmissionAttributes) -> None:
-        quotas = self._stored.list(RESOURCE_QUOTAS, review.call.namespace)
-        if not quotas or _cannot_cost_more(review):
+    async def validate(self, attrs: AdmissionAttributes) -> None:
+        quotas = self._lister.list(RESOURCE_QUOTAS, attrs.ctx.namespace)
+        if not quotas or _cannot_cost_more(attrs):
             return
-        resource, now = review.call.served.resource, self._clock.now()
-        relevant = [(quota, names) for quota in quotas if (names := _checked_names(review, quota))]
-        usage = usage_of(resource, review.object, now) if relevant else {}
+        resource, now = attrs.ctx.served.resource, self._clock.now()
+        relevant = [(quota, names) for quota in quotas if (names := _checked_names(attrs, quota))]
+        usage = usage_of(resource, attrs.object, now) if relevant else {}
         for quota, names in relevant:
-            was_charged = review.old and is_in_scope(quota, resource, review.old)
-            before = usage_of(resource, review.old, now) if review.old and was_charged else {}
+            was_charged = attrs.old and is_in_scope(quota, resource, attrs.old)
+            before = usage_of(resource, attrs.old, now) if attrs.old and was_charged else {}
             growth = {name: usage[name] - before.get(name, Quantity()) for name in names if name in usage}
             if growth := {name: amount for name, amount in growth.items() if amount.nanos > 0}:
-                self._charge(review, quota, growth)
+                self._charge(attrs, quota, growth)
 
-    def _charge(self, review: AdmissionAttributes, quota: Obj, growth: ResourceList) -> None:
+    def _charge(self, attrs: AdmissionAttributes, quota: Obj, growth: ResourceList) -> None:
         status = quota["status"]
         used, hard = parse_resource_list(status["used"]), parse_resource_list(status["hard"])
         if exceeded := sorted(name for name, amount in growth.items() if used[name] + amount > hard[name]):
             requested, taken, limited = (_listed(each, exceeded) for each in (growth, used, hard))
-            raise review.forbidden(
+            raise attrs.forbidden(
                 f"exceeded quota: {name_of(quota)}, requested: {requested}, used: {taken}, limited: {limited}"
             )
         charged = status["used"] | {name: str(used[name] + amount) for name, amount in growth.items()}
         key, revision = key_of(RESOURCE_QUOTAS.ref(quota)), int(quota["metadata"]["resourceVersion"])
-        review.writes.append(Write(key, {**quota, "status": {**status, "used": charged}}, revision))
+        attrs.writes.append(Write(key, {**quota, "status": {**status, "used": charged}}, revision))
 
 
-def _cannot_cost_more(review: AdmissionAttributes) -> bool:
+def _cannot_cost_more(attrs: AdmissionAttributes) -> bool:
     """Unless it is resized, a pod can only move into another scope, by getting a deadline."""
-    if not review.old or review.call.served.resource != PODS or review.call.subresource:
+    if not attrs.old or attrs.ctx.served.resource != PODS or attrs.ctx.subresource:
         return False
-    return ("activeDeadlineSeconds" in review.object["spec"]) == ("activeDeadlineSeconds" in review.old["spec"])
+    return ("activeDeadlineSeconds" in attrs.object["spec"]) == ("activeDeadlineSeconds" in attrs.old["spec"])
 
 
-def _checked_names(review: AdmissionAttributes, quota: Obj) -> list[str]:
+def _checked_names(attrs: AdmissionAttributes, quota: Obj) -> list[str]:
     """What the quota limits of this object. Refuses the write if that cannot be measured."""
-    resource, status = review.call.served.resource, quota["status"]
+    resource, status = attrs.ctx.served.resource, quota["status"]
     names = sorted(name for name in status.get("hard", ()) if tracks(resource, name))
-    if not names or not is_in_scope(quota, resource, review.object):
+    if not names or not is_in_scope(quota, resource, attrs.object):
         return []
-    if resource == PODS and (unstated := _unstated(review.object["spec"], names)):
-        raise review.forbidden(f"failed quota: {name_of(quota)}: must specify {'; '.join(unstated)}")
+    if resource == PODS and (unstated := _unstated(attrs.object["spec"], names)):
+        raise attrs.forbidden(f"failed quota: {name_of(quota)}: must specify {'; '.join(unstated)}")
     if not all(name in status.get("used", ()) for name in names):
-        raise review.forbidden(f"status unknown for quota: {name_of(quota)}, resources: {','.join(names)}")
+        raise attrs.forbidden(f"status unknown for quota: {name_of(quota)}, resources: {','.join(names)}")
     return names
 
 

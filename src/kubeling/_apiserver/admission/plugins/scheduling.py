@@ -30,20 +30,20 @@ class TaintNodesByCondition(AdmissionPlugin):
 
     routes = ((AdmissionOperation.CREATE, NODES, ""),)
 
-    async def mutate(self, review: AdmissionAttributes) -> None:
-        taints = review.object["spec"].get("taints", ())
+    async def mutate(self, attrs: AdmissionAttributes) -> None:
+        taints = attrs.object["spec"].get("taints", ())
         if not any((each["key"], each["effect"]) == (_NOT_READY, "NoSchedule") for each in taints):
-            review.edit_spec(taints=[*taints, {"key": _NOT_READY, "effect": "NoSchedule"}])
+            attrs.edit_spec(taints=[*taints, {"key": _NOT_READY, "effect": "NoSchedule"}])
 
 
 class DefaultTolerationSeconds(AdmissionPlugin):
     routes = _POD_WRITES
 
-    async def mutate(self, review: AdmissionAttributes) -> None:
-        own = review.object["spec"].get("tolerations", ())
+    async def mutate(self, attrs: AdmissionAttributes) -> None:
+        own = attrs.object["spec"].get("tolerations", ())
         keys = {each.get("key") for each in own if each.get("effect", "NoExecute") == "NoExecute"}
         if None not in keys and (missing := [each for each in _DEFAULT_TOLERATIONS if each["key"] not in keys]):
-            review.edit_spec(tolerations=[*own, *missing])
+            attrs.edit_spec(tolerations=[*own, *missing])
 
 
 class Priority(AdmissionPlugin):
@@ -53,40 +53,40 @@ class Priority(AdmissionPlugin):
         (AdmissionOperation.UPDATE, PRIORITY_CLASSES, ""),
     )
 
-    def __init__(self, stored: StoreLister) -> None:
-        self._stored = stored
+    def __init__(self, lister: StoreLister) -> None:
+        self._lister = lister
         self._defaults: dict[str, Obj] = {}
-        stored.follow(PRIORITY_CLASSES, self._observe)
+        lister.follow(PRIORITY_CLASSES, self._observe)
 
-    async def mutate(self, review: AdmissionAttributes) -> None:
-        if review.call.served.resource != PODS:
+    async def mutate(self, attrs: AdmissionAttributes) -> None:
+        if attrs.ctx.served.resource != PODS:
             return
-        spec = review.object["spec"]
-        if review.old:
-            before = review.old["spec"]
+        spec = attrs.object["spec"]
+        if attrs.old:
+            before = attrs.old["spec"]
             if kept := {key: before[key] for key, _, _ in _FROM_CLASS if key in before and key not in spec}:
-                review.edit_spec(**kept)
+                attrs.edit_spec(**kept)
             return
         name = spec.get("priorityClassName")
-        found = self._stored.get(Ref(PRIORITY_CLASSES, "", name)) if name else self._default() or _NO_CLASS
+        found = self._lister.get(Ref(PRIORITY_CLASSES, "", name)) if name else self._default() or _NO_CLASS
         if found is None:
-            raise review.forbidden(f"no PriorityClass with name {name} was found")
+            raise attrs.forbidden(f"no PriorityClass with name {name} was found")
         for key, source, label in _FROM_CLASS:
             if key in spec and spec[key] != found[source]:
-                raise review.forbidden(
+                raise attrs.forbidden(
                     f"the {label} ({spec[key]}) must not be provided in pod spec; "
                     f"priority admission controller computed {found[source]} from the given PriorityClass name"
                 )
-        review.edit_spec(
+        attrs.edit_spec(
             priorityClassName=name_of(found) or None,
             priority=found["value"],
             preemptionPolicy=found.get("preemptionPolicy"),
         )
 
-    async def validate(self, review: AdmissionAttributes) -> None:
-        default = self._default() if review.object.get("globalDefault") else None
-        if default and not (review.old and name_of(default) == review.name):
-            raise review.forbidden(
+    async def validate(self, attrs: AdmissionAttributes) -> None:
+        default = self._default() if attrs.object.get("globalDefault") else None
+        if default and not (attrs.old and name_of(default) == attrs.name):
+            raise attrs.forbidden(
                 f"PriorityClass {name_of(default)} is already marked as default. Only one default can exist"
             )
 
@@ -104,52 +104,52 @@ class Priority(AdmissionPlugin):
 class RuntimeClass(AdmissionPlugin):
     routes = ((AdmissionOperation.CREATE, PODS, ""),)
 
-    def __init__(self, stored: StoreLister) -> None:
-        self._stored = stored
+    def __init__(self, lister: StoreLister) -> None:
+        self._lister = lister
 
-    async def mutate(self, review: AdmissionAttributes) -> None:
-        spec = review.object["spec"]
+    async def mutate(self, attrs: AdmissionAttributes) -> None:
+        spec = attrs.object["spec"]
         if "runtimeClassName" not in spec:
             return
-        found = self._class_of(review)
+        found = self._class_of(attrs)
         if "overhead" in found:
             if "overhead" in spec:
-                _check_overhead(review, found)
-            review.edit_spec(overhead=found["overhead"].get("podFixed"))
+                _check_overhead(attrs, found)
+            attrs.edit_spec(overhead=found["overhead"].get("podFixed"))
         if "scheduling" in found:
             own, imposed = spec.get("nodeSelector", {}), found["scheduling"].get("nodeSelector", {})
             for key, value in imposed.items():
                 if own.get(key, value) != value:
-                    raise review.forbidden(
+                    raise attrs.forbidden(
                         f"conflict: runtimeClass.scheduling.nodeSelector[{key}] = {value}; "
                         f"pod.spec.nodeSelector[{key}] = {own[key]}"
                     )
             tolerations = _without_redundant(
                 [*spec.get("tolerations", ()), *found["scheduling"].get("tolerations", ())]
             )
-            review.edit_spec(nodeSelector={**own, **imposed} or None, tolerations=tolerations or None)
+            attrs.edit_spec(nodeSelector={**own, **imposed} or None, tolerations=tolerations or None)
 
-    async def validate(self, review: AdmissionAttributes) -> None:
-        spec = review.object["spec"]
-        if "runtimeClassName" in spec and "overhead" in (found := self._class_of(review)):
-            _check_overhead(review, found)
+    async def validate(self, attrs: AdmissionAttributes) -> None:
+        spec = attrs.object["spec"]
+        if "runtimeClassName" in spec and "overhead" in (found := self._class_of(attrs)):
+            _check_overhead(attrs, found)
         elif "overhead" in spec:
-            raise review.forbidden("pod rejected: Pod Overhead set without corresponding RuntimeClass defined Overhead")
+            raise attrs.forbidden("pod rejected: Pod Overhead set without corresponding RuntimeClass defined Overhead")
 
-    def _class_of(self, review: AdmissionAttributes) -> Obj:
-        name = review.object["spec"]["runtimeClassName"]
-        if found := self._stored.get(Ref(RUNTIME_CLASSES, "", name)):
+    def _class_of(self, attrs: AdmissionAttributes) -> Obj:
+        name = attrs.object["spec"]["runtimeClassName"]
+        if found := self._lister.get(Ref(RUNTIME_CLASSES, "", name)):
             return found
         if problem := unaskable(name):
             raise ApiError(problem)
-        raise review.forbidden(f"pod rejected: RuntimeClass {quote(name)} not found")
+        raise attrs.forbidden(f"pod rejected: RuntimeClass {quote(name)} not found")
 
 
-def _check_overhead(review: AdmissionAttributes, runtime_class: Obj) -> None:
-    if parse_resource_list(review.object["spec"].get("overhead")) != parse_resource_list(
+def _check_overhead(attrs: AdmissionAttributes, runtime_class: Obj) -> None:
+    if parse_resource_list(attrs.object["spec"].get("overhead")) != parse_resource_list(
         dig(runtime_class, "overhead", "podFixed")
     ):
-        raise review.forbidden("pod rejected: Pod's Overhead doesn't match RuntimeClass's defined Overhead")
+        raise attrs.forbidden("pod rejected: Pod's Overhead doesn't match RuntimeClass's defined Overhead")
 
 
 def _without_redundant(tolerations: list[Obj]) -> list[Obj]:

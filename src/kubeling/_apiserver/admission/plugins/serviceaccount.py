@@ -34,56 +34,57 @@ _PAUSES = tuple(0.001 * 2**power for power in range(10))
 class ServiceAccounts(AdmissionPlugin):
     routes = ((AdmissionOperation.CREATE, PODS, ""), (AdmissionOperation.UPDATE, PODS, "ephemeralcontainers"))
 
-    def __init__(self, stored: StoreLister, random: Randomness) -> None:
-        self._stored, self._random = stored, random
+    def __init__(self, lister: StoreLister, random: Randomness) -> None:
+        self._lister, self._random = lister, random
 
-    async def mutate(self, review: AdmissionAttributes) -> None:
-        if review.old:
+    async def mutate(self, attrs: AdmissionAttributes) -> None:
+        if attrs.old:
             return
-        if _MIRROR in annotations_of(review.object):
-            _check_mirror(review)
+        if _MIRROR in annotations_of(attrs.object):
+            _check_mirror(attrs)
             return
-        spec = review.object["spec"]
+        spec = attrs.object["spec"]
         name = spec.get("serviceAccountName", "default")
-        account = self._stored.find(SERVICE_ACCOUNTS, review.call.namespace, name) or await self._awaited(review, name)
+        account = self._lister.find(SERVICE_ACCOUNTS, attrs.ctx.namespace, name) or await self._awaited(attrs, name)
         spec = {**spec, "serviceAccountName": name, "serviceAccount": name}
         if spec.get("automountServiceAccountToken", account.get("automountServiceAccountToken", True)):
-            self._mount_token(spec)
+            attrs.random_name = self._mount_token(spec) or attrs.random_name
         if "imagePullSecrets" in account:
             spec.setdefault("imagePullSecrets", account["imagePullSecrets"])
-        review.object = {**review.object, "spec": spec}
+        attrs.object = {**attrs.object, "spec": spec}
 
-    async def validate(self, review: AdmissionAttributes) -> None:
-        pod, spec = review.object, review.object["spec"]
-        if not review.old and _MIRROR in annotations_of(pod):
-            _check_mirror(review)
+    async def validate(self, attrs: AdmissionAttributes) -> None:
+        pod, spec = attrs.object, attrs.object["spec"]
+        if not attrs.old and _MIRROR in annotations_of(pod):
+            _check_mirror(attrs)
             return
         if "serviceAccountName" not in spec:
-            raise review.forbidden(f"no service account specified for pod {review.call.namespace}/{name_of(pod)}")
-        account = self._account(review, spec["serviceAccountName"])
+            raise attrs.forbidden(f"no service account specified for pod {attrs.ctx.namespace}/{name_of(pod)}")
+        account = self._account(attrs, spec["serviceAccountName"])
         if annotations_of(account).get(_ENFORCE_SECRETS) in _TRUE:
-            for cause in _unlisted_secrets(spec, account, is_debugging=review.old is not None):
-                raise review.forbidden(cause)
+            for cause in _unlisted_secrets(spec, account, is_debugging=attrs.old is not None):
+                raise attrs.forbidden(cause)
 
-    async def _awaited(self, review: AdmissionAttributes, name: str) -> Obj:
+    async def _awaited(self, attrs: AdmissionAttributes, name: str) -> Obj:
         for pause in _PAUSES if name == "default" else ():
             await asyncio.sleep(pause)
-            if self._stored.find(SERVICE_ACCOUNTS, review.call.namespace, name):
+            if self._lister.find(SERVICE_ACCOUNTS, attrs.ctx.namespace, name):
                 break
-        return self._account(review, name)
+        return self._account(attrs, name)
 
-    def _account(self, review: AdmissionAttributes, name: str) -> Obj:
-        namespace = review.call.namespace
-        if account := self._stored.find(SERVICE_ACCOUNTS, namespace, name):
+    def _account(self, attrs: AdmissionAttributes, name: str) -> Obj:
+        namespace = attrs.ctx.namespace
+        if account := self._lister.find(SERVICE_ACCOUNTS, namespace, name):
             return account
         problem = unaskable(name) or f"serviceaccount {quote(name)} not found"
-        raise review.forbidden(f"error looking up service account {namespace}/{name}: {problem}")
+        raise attrs.forbidden(f"error looking up service account {namespace}/{name}: {problem}")
 
-    def _mount_token(self, spec: Obj) -> None:
-        """Edits the spec itself, and copies what it holds."""
+    def _mount_token(self, spec: Obj) -> str:
+        """Edits the spec in place, copying what it changes below. Returns the volume's name, if it adds a volume."""
         volumes = spec.get("volumes", ())
         existing = next((each["name"] for each in volumes if each["name"].startswith(_VOLUME_PREFIX)), None)
-        mount = {"name": existing or _VOLUME_PREFIX + self._random.suffix(), "readOnly": True, "mountPath": _MOUNT_PATH}
+        name = existing or _VOLUME_PREFIX + self._random.suffix()
+        mount = {"name": name, "readOnly": True, "mountPath": _MOUNT_PATH}
         is_mounted = False
         for key in ("initContainers", "containers"):
             if spec.get(key):
@@ -92,25 +93,27 @@ class ServiceAccounts(AdmissionPlugin):
                     mounts = container.get("volumeMounts", ())
                     if not (mounts and any(each["mountPath"] == _MOUNT_PATH for each in mounts)):
                         containers[index], is_mounted = {**container, "volumeMounts": [*mounts, mount]}, True
-        if is_mounted and not existing:
-            spec["volumes"] = [*volumes, {"name": mount["name"], "projected": _PROJECTION}]
+        if existing or not is_mounted:
+            return ""
+        spec["volumes"] = [*volumes, {"name": name, "projected": _PROJECTION}]
+        return name
 
 
-def _check_mirror(review: AdmissionAttributes) -> None:
-    spec = review.object["spec"]
+def _check_mirror(attrs: AdmissionAttributes) -> None:
+    spec = attrs.object["spec"]
     volumes = spec.get("volumes", ())
     projections = [each for volume in volumes for each in dig(volume, "projected", "sources", default=())]
     if "serviceAccountName" in spec:
-        raise review.forbidden("a mirror pod may not reference service accounts")
+        raise attrs.forbidden("a mirror pod may not reference service accounts")
     if (
         any(each.get("name") for each in spec.get("imagePullSecrets", ()))
         or any(name for container in containers_of(spec) for _, name in _secrets_in_environment(container))
         or any(dig(each, "secret", "name") for each in projections)
         or any(_names_a_secret(each) for each in volumes)
     ):
-        raise review.forbidden("a mirror pod may not reference secrets")
+        raise attrs.forbidden("a mirror pod may not reference secrets")
     if any("serviceAccountToken" in each for each in projections):
-        raise review.forbidden("a mirror pod may not use ServiceAccountToken volume projections")
+        raise attrs.forbidden("a mirror pod may not use ServiceAccountToken volume projections")
 
 
 def _names_a_secret(volume: Obj) -> bool:

@@ -39,36 +39,36 @@ class PodSecurity(AdmissionPlugin):
         (AdmissionOperation.UPDATE, PODS, "ephemeralcontainers"),
     )
 
-    def __init__(self, stored: StoreLister) -> None:
-        self._stored = stored
+    def __init__(self, lister: StoreLister) -> None:
+        self._lister = lister
 
-    async def validate(self, review: AdmissionAttributes) -> None:
-        resource = review.call.served.resource
+    async def validate(self, attrs: AdmissionAttributes) -> None:
+        resource = attrs.ctx.served.resource
         if resource == NAMESPACES:
-            self._check_namespace(review)
+            self._check_namespace(attrs)
             return
-        namespace = self._stored.find(NAMESPACES, "", review.call.namespace)
+        namespace = self._lister.find(NAMESPACES, "", attrs.ctx.namespace)
         if not namespace or _MODES.isdisjoint(labels := labels_of(namespace)):
             return
-        pod = dig(review.object, *_POD_AT[resource])
+        pod = dig(attrs.object, *_POD_AT[resource])
         if resource == PODS:
-            if review.old and _images(pod) == _images(review.old):
+            if attrs.old and _images(pod) == _images(attrs.old):
                 return
             if finding := _finding(enforced(labels), pod):
-                raise review.forbidden(f"violates {finding}")
+                raise attrs.forbidden(f"violates {finding}")
         if pod and (finding := _finding(warned(labels), pod)):
-            review.call.warn(f"would violate {finding}")
+            attrs.ctx.warn(f"would violate {finding}")
 
-    def _check_namespace(self, review: AdmissionAttributes) -> None:
-        labels, before = labels_of(review.object), labels_of(review.old) if review.old else {}
+    def _check_namespace(self, attrs: AdmissionAttributes) -> None:
+        labels, before = labels_of(attrs.object), labels_of(attrs.old) if attrs.old else {}
         if (errors := list(label_errors(labels))) and errors != list(label_errors(before)):
-            raise invalid("", NAMESPACES.kind, review.name, errors)
+            raise invalid("", NAMESPACES.kind, attrs.name, errors)
         new, old = enforced(labels), enforced(before)
-        if review.old and new.strictness and (new.version != old.version or new.strictness > old.strictness):
-            review.call.warn(*self._warnings_of_pods(review.name, new))
+        if attrs.old and new.strictness and (new.version != old.version or new.strictness > old.strictness):
+            attrs.ctx.warn(*self._warnings_of_pods(attrs.name, new))
 
     def _warnings_of_pods(self, namespace: str, standard: Standard) -> Iterator[str]:
-        pods, names = self._stored.list(PODS, namespace), dict[str, list[str]]()
+        pods, names = self._lister.list(PODS, namespace), dict[str, list[str]]()
         if len(pods) > _MOST_PODS_CHECKED:
             checked = f"the first {_MOST_PODS_CHECKED} of {len(pods)} existing pods"
             yield f"new PodSecurity enforce level only checked against {checked}"

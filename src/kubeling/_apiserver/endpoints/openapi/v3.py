@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator
 from http import HTTPStatus
 from typing import Any
 
-from kubeling._apimachinery.api import PatchType
 from kubeling._apimachinery.objects import Obj, without_empty
 from kubeling._apimachinery.version import KUBERNETES_VERSION
 from kubeling._apiserver.endpoints.openapi.descriptions import described
@@ -108,8 +107,7 @@ def _operation(served: ServedResource, entry: Obj, verb: str, schema: str, path:
     answer = _content(f"{scheme.META}Status" if method == "delete" else schema, "application/json", "application/yaml")
     successes = map(HTTPStatus, _SUCCESSES.get(verb, (200,)))
     if method == "patch":
-        types = [type_ for type_ in PatchType if not (served.is_custom and type_ is PatchType.STRATEGIC)]
-        body = {**_content(f"{scheme.META}Patch", *types), "required": True}
+        body = {**_content(f"{scheme.META}Patch", *served.patch_types), "required": True}
     elif method == "delete":
         body = _content(f"{scheme.META}DeleteOptions", "*/*")
     else:

@@ -10,28 +10,28 @@ from kubeling._apiserver.registry.api_resource import ServedResource
 from kubeling._storage.records import Record
 
 
-async def request_for(review: AdmissionAttributes, served: ServedResource) -> Obj:
+async def request_for(attrs: AdmissionAttributes, served: ServedResource) -> Obj:
     """Without its `uid`. Raises `ApiError` if the objects cannot be converted."""
-    call = review.call
-    obj, old = [await converted(each, call.served, served, call.subresource) for each in (review.object, review.old)]
+    ctx = attrs.ctx
+    obj, old = [await converted(each, ctx.served, served, ctx.subresource) for each in (attrs.object, attrs.old)]
     return {
-        "kind": _kind(served, call.subresource),
+        "kind": _kind(served, ctx.subresource),
         "resource": _resource(served),
-        **without_empty(subResource=call.subresource),
-        "requestKind": _kind(call.served, call.subresource),
-        "requestResource": _resource(call.served),
+        **without_empty(subResource=ctx.subresource),
+        "requestKind": _kind(ctx.served, ctx.subresource),
+        "requestResource": _resource(ctx.served),
         **without_empty(
-            requestSubResource=call.subresource,
-            name=review.requested_name,
+            requestSubResource=ctx.subresource,
+            name=attrs.requested_name,
             # A namespace counts as being inside itself.
-            namespace=review.requested_name if served.resource == NAMESPACES else call.namespace,
+            namespace=attrs.requested_name if served.resource == NAMESPACES else ctx.namespace,
         ),
-        "operation": review.operation.value,
-        "userInfo": call.user.as_user_info(),
+        "operation": attrs.operation.value,
+        "userInfo": ctx.user.as_user_info(),
         "object": obj,
         "oldObject": old,
-        "dryRun": call.options.dry_run,
-        "options": _options(review),
+        "dryRun": ctx.options.dry_run,
+        "options": _options(attrs),
     }
 
 
@@ -55,12 +55,12 @@ def _resource(served: ServedResource) -> Obj:
     return {"group": served.resource.group, "version": served.resource.version, "resource": served.resource.plural}
 
 
-def _options(review: AdmissionAttributes) -> Obj | None:
-    if review.operation is AdmissionOperation.CONNECT:
+def _options(attrs: AdmissionAttributes) -> Obj | None:
+    if attrs.operation is AdmissionOperation.CONNECT:
         return None
-    options = review.call.options
+    options = attrs.ctx.options
     given = without_empty(
         dryRun=["All"] * options.dry_run, fieldManager=options.field_manager, fieldValidation=options.field_validation
     )
-    typed = {"kind": f"{review.operation.title()}Options", "apiVersion": "meta.k8s.io/v1"}
-    return {**(review.delete_options or {}), **given, **typed}
+    typed = {"kind": f"{attrs.operation.title()}Options", "apiVersion": "meta.k8s.io/v1"}
+    return {**(attrs.delete_options or {}), **given, **typed}

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from kubeling._apimachinery.errors import not_found
 from kubeling._apimachinery.objects import Obj, labels_of
@@ -11,69 +10,68 @@ from kubeling._apimachinery.resources import NAMESPACES, Ref, Resource
 from kubeling._apimachinery.selectors import Selector
 from kubeling._apiserver.admission.chain import AdmissionAttributes
 from kubeling._apiserver.registry.api_resource import ServedResource
-
-if TYPE_CHECKING:
-    from kubeling._apiserver.registry.registry import Registry
+from kubeling._apiserver.registry.lister import StoreLister
+from kubeling._apiserver.registry.served_resources import ServedResources
 
 
 class Matcher:
-    def __init__(self, registry: Registry, spec: Obj, rules: Sequence[Obj] | None) -> None:
+    def __init__(self, lister: StoreLister, resources: ServedResources, spec: Obj, rules: Sequence[Obj] | None) -> None:
         """`spec` is a webhook, or a policy's or binding's MatchResources. None for `rules` means any write."""
-        self._catalog, self._stored = registry.resources, registry.lister
+        self._resources, self._lister = resources, lister
         self._rules, self._exceptions = rules, spec.get("excludeResourceRules", ())
         self._is_exact = spec.get("matchPolicy") == "Exact"
         self._namespaces, self._objects = (
             Selector.of(spec.get(key, {})) for key in ("namespaceSelector", "objectSelector")
         )
 
-    def match(self, review: AdmissionAttributes) -> ServedResource | None:
+    def match(self, attrs: AdmissionAttributes) -> ServedResource | None:
         """The version in which the write is to be shown, if at all. Raises `NotFoundError` for a missing namespace."""
-        served = review.call.served if self._rules is None else self._version_named(self._rules, review)
-        if not served or self._version_named(self._exceptions, review):
+        served = attrs.ctx.served if self._rules is None else self._version_named(self._rules, attrs)
+        if not served or self._version_named(self._exceptions, attrs):
             return None
-        return served if self._selects_object(review) and self._selects_namespace(review) else None
+        return served if self._selects_object(attrs) and self._selects_namespace(attrs) else None
 
-    def _version_named(self, rules: Sequence[Obj], review: AdmissionAttributes) -> ServedResource | None:
-        own, subresource = review.call.served, review.call.subresource
-        rules = [each for each in rules if _fits_but_for_version(each, review)]
+    def _version_named(self, rules: Sequence[Obj], attrs: AdmissionAttributes) -> ServedResource | None:
+        own, subresource = attrs.ctx.served, attrs.ctx.subresource
+        rules = [each for each in rules if _fits_but_for_version(each, attrs)]
         if any(_names_version(each, own.resource) for each in rules):
             return own
         if self._is_exact or not rules:
             return None
         versions = [
             each
-            for each in self._catalog
+            for each in self._resources
             if each.collection == own.collection and (not subresource or subresource in each.subresources)
         ]
         return next((each for rule in rules for each in versions if _names_version(rule, each.resource)), None)
 
-    def _selects_object(self, review: AdmissionAttributes) -> bool:
-        states = (each for each in (review.object, review.old) if each and "metadata" in each)
+    def _selects_object(self, attrs: AdmissionAttributes) -> bool:
+        states = (each for each in (attrs.object, attrs.old) if each and "metadata" in each)
         return not self._objects or any(self._objects.matches(labels_of(each)) for each in states)
 
-    def _selects_namespace(self, review: AdmissionAttributes) -> bool:
+    def _selects_namespace(self, attrs: AdmissionAttributes) -> bool:
         if not self._namespaces:
             return True
-        call = review.call
-        if call.served.resource == NAMESPACES:
-            namespace = review.object if review.object and not call.subresource else review.old
-        elif call.namespace:
-            namespace = self._stored.get(Ref(NAMESPACES, "", call.namespace))
+        ctx = attrs.ctx
+        if ctx.served.resource == NAMESPACES:
+            namespace = attrs.object if attrs.object and not ctx.subresource else attrs.old
+        elif ctx.namespace:
+            namespace = self._lister.get(Ref(NAMESPACES, "", ctx.namespace))
         else:
             return True
         if namespace is None:
-            raise not_found(NAMESPACES, call.namespace)
+            raise not_found(NAMESPACES, ctx.namespace)
         return self._namespaces.matches(labels_of(namespace))
 
 
-def _fits_but_for_version(rule: Obj, review: AdmissionAttributes) -> bool:
-    resource, subresource = review.call.served.resource, review.call.subresource
+def _fits_but_for_version(rule: Obj, attrs: AdmissionAttributes) -> bool:
+    resource, subresource = attrs.ctx.served.resource, attrs.ctx.subresource
     named = (each.partition("/") for each in rule["resources"])
     return (
         any(plural in ("*", resource.plural) and part in ("*", subresource) for plural, _, part in named)
-        and _covers(rule["operations"], review.operation)
+        and _covers(rule["operations"], attrs.operation)
         and rule["scope"] in ("*", "Namespaced" if resource.namespaced else "Cluster")
-        and ("resourceNames" not in rule or review.requested_name in rule["resourceNames"])
+        and ("resourceNames" not in rule or attrs.requested_name in rule["resourceNames"])
     )
 
 

@@ -5,14 +5,13 @@ from __future__ import annotations
 import contextlib
 from collections.abc import AsyncIterator, Iterator, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from kubeling._apimachinery.errors import ApiError, error_from_status
 from kubeling._apimachinery.objects import Obj, edited, name_of, with_metadata
 from kubeling._apimachinery.resources import NAMESPACES, POLICIES, POLICY_BINDINGS, Ref, Resource
-from kubeling._apiserver.admission.chain import AdmissionAttributes, AdmissionOperation, AdmissionPlugin
-from kubeling._apiserver.admission.dynamic.admission_request import request_for
-from kubeling._apiserver.admission.dynamic.evaluation import (
+from kubeling._apiserver.admission.admission_request import request_for
+from kubeling._apiserver.admission.cel_evaluation import (
     BUDGET,
     BudgetError,
     Evaluation,
@@ -21,13 +20,14 @@ from kubeling._apiserver.admission.dynamic.evaluation import (
     conditions_hold,
     inputs_of,
 )
-from kubeling._apiserver.admission.dynamic.matcher import Matcher
-from kubeling._apiserver.admission.dynamic.parameters import ConfigurationError, parameter_source, parameters
+from kubeling._apiserver.admission.chain import AdmissionAttributes, AdmissionOperation, AdmissionPlugin
+from kubeling._apiserver.admission.matcher import Matcher
+from kubeling._apiserver.admission.policy.parameters import ConfigurationError, parameter_source, parameters
+from kubeling._apiserver.authorization.authorizer import Authorizer
+from kubeling._apiserver.registry.lister import StoreLister
+from kubeling._apiserver.registry.served_resources import ServedResources
 from kubeling._schema.cel.admission_env import CelEnvironment
 from kubeling._schema.cel.types import DYN
-
-if TYPE_CHECKING:
-    from kubeling._apiserver.registry.registry import Registry
 
 _CODES = {"Forbidden": 403, "RequestEntityTooLarge": 413, "Invalid": 422}
 _MAX_MESSAGE_BYTES = 5 * 1024
@@ -43,27 +43,34 @@ class _Failure(NamedTuple):
 class _Binding(NamedTuple):
     name: str
     spec: Obj
-    criteria: Matcher
+    matcher: Matcher
 
 
 class _Policy:
-    def __init__(self, registry: Registry, policy: Obj, bindings: Sequence[_Binding]) -> None:
-        self._registry, self._bindings = registry, bindings
+    def __init__(
+        self,
+        policy: Obj,
+        bindings: Sequence[_Binding],
+        lister: StoreLister,
+        resources: ServedResources,
+        authorizer: Authorizer,
+    ) -> None:
+        self._bindings, self._lister, self._resources, self._authorizer = bindings, lister, resources, authorizer
         self.name, self._spec = name_of(policy), policy["spec"]
         constraints = self._spec["matchConstraints"]
-        self._criteria = Matcher(registry, constraints, constraints["resourceRules"])
+        self._matcher = Matcher(lister, resources, constraints, constraints["resourceRules"])
         self._scope = self._bare_scope = CelEnvironment(params=DYN if "paramKind" in self._spec else None)
         self._variables = {}
         for variable in self._spec.get("variables") or ():
             self._variables[variable["name"]] = self._scope, variable["expression"]
             self._scope = self._scope.with_variable(variable["name"], variable["expression"])
 
-    async def failures(self, review: AdmissionAttributes) -> AsyncIterator[tuple[_Binding | None, _Failure]]:
-        registry, kind = self._registry, self._spec.get("paramKind")
+    async def failures(self, attrs: AdmissionAttributes) -> AsyncIterator[tuple[_Binding | None, _Failure]]:
+        kind = self._spec.get("paramKind")
         try:
-            if not (served := self._criteria.match(review)):
+            if not (served := self._matcher.match(attrs)):
                 return
-            source = kind and parameter_source(registry, kind)
+            source = kind and parameter_source(self._resources, kind)
         except (ApiError, ConfigurationError) as error:
             for failure in self._fault(f"failed to configure policy: {error}", always_denies=True):
                 yield None, failure
@@ -71,24 +78,24 @@ class _Policy:
         request = None
         for binding in self._bindings:
             try:
-                if not binding.criteria.match(review):
+                if not binding.matcher.match(attrs):
                     continue
-                reference, namespace = binding.spec.get("paramRef"), review.call.namespace
-                found = await parameters(registry, source, reference, namespace) if source and reference else [{}]
-                request = request or await request_for(review, served)
-                failures = [failure for each in found for failure in self._evaluate(review, request, each or None)]
+                reference, namespace = binding.spec.get("paramRef"), attrs.ctx.namespace
+                found = await parameters(self._lister, source, reference, namespace) if source and reference else [{}]
+                request = request or await request_for(attrs, served)
+                failures = [failure for each in found for failure in self._evaluate(attrs, request, each or None)]
             except (ApiError, ConfigurationError) as error:
                 failures = self._fault(f"failed to configure binding: {error}", always_denies=True)
             for failure in failures:
                 yield binding, failure
 
-    def _evaluate(self, review: AdmissionAttributes, request: Obj, params: Obj | None) -> list[_Failure]:
+    def _evaluate(self, attrs: AdmissionAttributes, request: Obj, params: Obj | None) -> list[_Failure]:
         inputs = {**inputs_of(request), "params": params}
-        authorizer = authorizer_inputs(self._registry.authorizer, review.call.user, request)
+        authorizer = authorizer_inputs(self._authorizer, attrs.ctx.user, request)
         try:
             if not conditions_hold(self._spec.get("matchConditions", ()), self._bare_scope, inputs | authorizer):
                 return []
-            if namespace := self._registry.lister.get(Ref(NAMESPACES, "", review.call.namespace)):
+            if namespace := self._lister.get(Ref(NAMESPACES, "", attrs.ctx.namespace)):
                 shown = with_metadata(namespace, managedFields=None, ownerReferences=None)
                 inputs["namespaceObject"] = edited(shown, apiVersion=None, kind=None)
             return [*self._validate(inputs, authorizer), *self._annotate(inputs)]
@@ -125,34 +132,36 @@ class _Policy:
         return [] if self._spec["failurePolicy"] == "Ignore" else [_Failure(message, always_denies=always_denies)]
 
 
-class Policies(AdmissionPlugin):
-    def __init__(self, registry: Registry) -> None:
+class ValidatingPolicies(AdmissionPlugin):
+    """The ValidatingAdmissionPolicy plugin."""
+
+    def __init__(self, lister: StoreLister, resources: ServedResources, authorizer: Authorizer) -> None:
         bindings: dict[str, list[_Binding]] = {}
-        for binding in registry.lister.list(POLICY_BINDINGS):
+        for binding in lister.list(POLICY_BINDINGS):
             spec = binding["spec"]
             match = spec.get("matchResources", {})
-            criteria = Matcher(registry, match, match.get("resourceRules"))
-            bindings.setdefault(spec["policyName"], []).append(_Binding(name_of(binding), spec, criteria))
-        policies = (each for each in registry.lister.list(POLICIES) if name_of(each) in bindings)
-        self._policies = [_Policy(registry, each, bindings[name_of(each)]) for each in policies]
+            matcher = Matcher(lister, resources, match, match.get("resourceRules"))
+            bindings.setdefault(spec["policyName"], []).append(_Binding(name_of(binding), spec, matcher))
+        policies = (each for each in lister.list(POLICIES) if name_of(each) in bindings)
+        self._policies = [_Policy(each, bindings[name_of(each)], lister, resources, authorizer) for each in policies]
 
     def handles(self, operation: AdmissionOperation, resource: Resource, subresource: str) -> bool:
         """No policy can stand in the way of its own removal, or of a question about access."""
         is_review = resource.group in ("authentication.k8s.io", "authorization.k8s.io")
         return not is_review and resource not in (POLICIES, POLICY_BINDINGS)
 
-    async def validate(self, review: AdmissionAttributes) -> None:
+    async def validate(self, attrs: AdmissionAttributes) -> None:
         refusal = None
         for policy in self._policies:
-            async for binding, failure in policy.failures(review):
+            async for binding, failure in policy.failures(attrs):
                 subject = f"ValidatingAdmissionPolicy '{policy.name}'"
                 subject += f" with binding '{binding.name}'" if binding else ""
                 actions = binding.spec["validationActions"] if binding and not failure.always_denies else ["Deny"]
                 if "Warn" in actions:
-                    review.relay(f"Validation failed for {subject}: {failure.message}")
+                    attrs.relay(f"Validation failed for {subject}: {failure.message}")
                 if "Deny" in actions and not refusal:
                     message = f"{subject} denied request: {failure.message}"
-                    status = review.forbidden(message, [{"message": message}]).status
+                    status = attrs.forbidden(message, [{"message": message}]).status
                     refusal = error_from_status({**status, "reason": failure.reason, "code": 0}, _CODES[failure.reason])
         if refusal:
             raise refusal

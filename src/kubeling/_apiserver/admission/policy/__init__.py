@@ -1,0 +1,1 @@
+"""ValidatingAdmissionPolicy. It loads once a cluster binds a policy."""
