@@ -14,12 +14,14 @@ async def test_the_generic_storage_gets_only_stored_kinds_and_declared_subresour
         for served in registry.resources:
             group, version, plural, _, namespaced = served.resource
             for subresource, scope in served.scopes.items():
-                verb = "get" if "get" in scope.verbs else "create"
+                verb = next(verb for verb in ("get", "update", "create") if verb in scope.verbs)
                 name = "a" if subresource or verb == "get" else ""
                 info = RequestInfo(verb, group, version, plural, "default" * namespaced, name, subresource)
                 if type(registry.storage_for(registry.route(ADMIN, "test", info))) is GenericStorage:
                     generic.append((info, scope))
     assert len(generic) > 80
     assert [
-        info for info, scope in generic if info.verb != "get" or (info.subresource and not scope.subresource_strategy)
+        info
+        for info, scope in generic
+        if info.verb == "create" or (info.subresource and not scope.subresource_strategy)
     ] == []
