@@ -112,14 +112,14 @@ class FlakyRelay(Relay):
 
 
 def names(c, path):
-    return sorted(each["metadata"]["name"] for each in c.get(path).body["items"])
+    return sorted(item["metadata"]["name"] for item in c.get(path).body["items"])
 
 
 def test_the_controller_scenarios_pass(bare, monkeypatch):
     # One process does the work of six scenarios over HTTP, and empties the namespaces of those before them.
     monkeypatch.setenv("PARITY_PATIENCE", "4")
     wanted, server = AREAS if os.environ.get("KUBELING_ATTACH_ALL") else SAMPLE, Server(bare)
-    scenarios = {name: each for name, each in runner.load().items() if name.startswith(wanted)}
+    scenarios = {name: scenario for name, scenario in runner.load().items() if name.startswith(wanted)}
     assert len(scenarios) >= len(wanted)
 
     def passes(name):
@@ -149,7 +149,10 @@ def test_it_recovers_from_dropped_watches_and_from_410s(bare, tmp_path):
         sets, pods = c.path("apps/v1", "statefulsets"), c.path("v1", "pods")
 
         def lists():
-            return sum(each.matches("GET", "/v1/statefulsets") and "watch" not in each.query for each in relay.requests)
+            return sum(
+                request.matches("GET", "/v1/statefulsets") and "watch" not in request.query
+                for request in relay.requests
+            )
 
         def is_ready(name):
             return names(c, pods) == [f"{name}-0"] and c.get(f"{sets}/{name}").body["status"].get("readyReplicas")

@@ -41,7 +41,11 @@ def test_settle_names_the_keys_of_work_that_does_not_end(cluster):
 
 def test_advancing_the_clock_reaches_a_deadline_and_not_before(cluster):
     def progress():
-        return next(each for each in client.get("deploy/web")["status"]["conditions"] if each["type"] == "Progressing")
+        return next(
+            condition
+            for condition in client.get("deploy/web")["status"]["conditions"]
+            if condition["type"] == "Progressing"
+        )
 
     client, start = cluster.client(), cluster.clock.now()
     client.create(deployment("web", 1, schedulerName="manual"))

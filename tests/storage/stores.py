@@ -53,7 +53,7 @@ async def put(store, name, value):
 
 
 def values(store, revision=None):
-    return {each.object["metadata"]["name"]: each.object["value"] for each in things(store).scan("", revision)}
+    return {record.object["metadata"]["name"]: record.object["value"] for record in things(store).scan("", revision)}
 
 
 def things(store):
@@ -65,7 +65,7 @@ def watch(store, since):
 
 
 def told(events):
-    return [(each.type, each.record.object["metadata"]["name"], each.record.object["value"]) for each in events]
+    return [(event.type, event.record.object["metadata"]["name"], event.record.object["value"]) for event in events]
 
 
 async def eventually(holds):

@@ -44,12 +44,12 @@ def refusal(*arguments):
 
 def lines_of(backup):
     header, *lines = map(json.loads, gzip.decompress(backup.read_bytes()).splitlines())
-    return header, {Key(each["collection"], each["namespace"], each["name"]): each for each in lines}
+    return header, {Key(line["collection"], line["namespace"], line["name"]): line for line in lines}
 
 
 def contents_of(backup):
     header, lines = lines_of(backup)
-    return header["credentials"], {name: each["object"] for name, each in lines.items()}
+    return header["credentials"], {name: line["object"] for name, line in lines.items()}
 
 
 @pytest.fixture
@@ -121,9 +121,9 @@ def test_a_cluster_moves_to_etcd_and_back(in_etcd, tmp_path):
     kubeling("backup", tmp_path / "from-sqlite", "--data-dir", tmp_path / "back")
     backups = BACKUP, tmp_path / "from-etcd", tmp_path / "from-sqlite"
     assert contents_of(backups[0]) == contents_of(backups[1]) == contents_of(backups[2])
-    first, second, third = (lines_of(each)[0]["revision"] for each in backups)
+    first, second, third = (lines_of(path)[0]["revision"] for path in backups)
     assert first < second < third
-    assert {each.stat().st_mode & 0o077 for each in (*backups[1:], *(tmp_path / "back").iterdir())} == {0}
+    assert {path.stat().st_mode & 0o077 for path in (*backups[1:], *(tmp_path / "back").iterdir())} == {0}
     with up(tmp_path / "replica", *in_etcd) as server:
         assert check_it_carries_on(server, tmp_path)["object"]["code"] == 410
 
@@ -213,6 +213,6 @@ def test_a_backup_needs_a_cluster_and_a_free_name(old_folder, in_etcd, tmp_path)
 )
 def test_a_spoilt_backup_replaces_nothing(spoil, cause, old_folder, tmp_path):
     (tmp_path / "spoilt").write_bytes(spoil(BACKUP.read_bytes()))
-    before = {each.name: each.read_bytes() for each in old_folder.iterdir()}
+    before = {path.name: path.read_bytes() for path in old_folder.iterdir()}
     assert cause in refusal("restore", tmp_path / "spoilt", "--data-dir", old_folder, "--force")
-    assert {each.name: each.read_bytes() for each in old_folder.iterdir()} == before
+    assert {path.name: path.read_bytes() for path in old_folder.iterdir()} == before

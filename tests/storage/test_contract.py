@@ -78,7 +78,7 @@ async def test_a_watch_has_every_change_once_and_in_order(open_store):
         await put(store, "n0", "changed")
         await put(store, "n0", None)
         events = await live.next_batch()
-        assert [each.record.revision for each in events[:150]] == sorted({each.revision for each in records})
+        assert [event.record.revision for event in events[:150]] == sorted({record.revision for record in records})
         assert told(events[150:]) == [("MODIFIED", "n0", "changed"), ("DELETED", "n0", "changed")]
         assert told(await watch(store, start).next_batch()) == told(events)
 
@@ -96,7 +96,7 @@ async def test_the_past_can_be_listed(open_store):
 @in_loop
 async def test_pages_show_one_revision_until_it_expires(open_store, monkeypatch):
     def rest(revision, name):
-        return [each.object["value"] for each in things(store).scan_after("", revision, ("", name))]
+        return [record.object["value"] for record in things(store).scan_after("", revision, ("", name))]
 
     monkeypatch.setattr(watch_cache, "HISTORY_LENGTH", 2)
     async with open_store() as store:
@@ -130,7 +130,7 @@ async def test_history_and_backlogs_are_bounded_in_bytes(open_store, monkeypatch
         assert len(await watch(store, revisions[-5]).next_batch()) == 4
         with pytest.raises(watch_cache.CompactedError):
             watch(store, revisions[-6])
-        assert [each.record.revision for each in await stalled.next_batch()] == revisions[:6]
+        assert [event.record.revision for event in await stalled.next_batch()] == revisions[:6]
         assert await stalled.next_batch() == []
 
 

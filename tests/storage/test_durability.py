@@ -26,7 +26,7 @@ def test_a_full_disk_refuses_writes_until_there_is_room(tmp_path):
         return call.attempt("POST", MAPS, config_map(name, {"text": "x" * 200_000}, labels={"mine": "yes"}))
 
     def stored():
-        return {each["metadata"]["name"] for each in call("GET", MAPS, labelSelector="mine")["items"]}
+        return {item["metadata"]["name"] for item in call("GET", MAPS, labelSelector="mine")["items"]}
 
     with up(tmp_path) as server, Session(server.kubeconfig) as call:
         limit_files((tmp_path / "kubeling.db-wal").stat().st_size + 500_000)

@@ -19,10 +19,10 @@ def test_every_file_is_private_and_the_certificate_has_the_names_given(tmp_path)
         assert run_kubeling("backup", folder / "backup", "--data-dir", folder, umask=0).returncode == 0
         server.stop(signal.SIGKILL)
     names = {
-        str(each.value) for each in certificate.extensions.get_extension_for_class(x509.SubjectAlternativeName).value
+        str(name.value) for name in certificate.extensions.get_extension_for_class(x509.SubjectAlternativeName).value
     }
     assert {"dev.example.com", "192.0.2.7", "127.0.0.1"} < names
-    modes = {each.name: each.stat().st_mode & 0o777 for each in folder.iterdir()}
+    modes = {path.name: path.stat().st_mode & 0o777 for path in folder.iterdir()}
     assert {"kubeling.db", "kubeling.db-wal", "credentials.json", "kubeconfig", "backup"} < modes.keys()
     assert set(modes.values()) == {0o600}
 

@@ -17,7 +17,7 @@ VALUES = {f"n{number}": f"value {number} " * 20 for number in range(60)}
 
 
 def files_in(folder):
-    return {each.name: each.read_bytes() for each in folder.iterdir()}
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
 
 
 def loaded(folder):
