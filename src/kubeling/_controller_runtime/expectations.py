@@ -6,7 +6,7 @@ import asyncio
 from collections.abc import Callable
 from typing import Any
 
-from kubeling._apimachinery.api import PLAIN_WRITE, Api, PatchType, Preconditions, Propagation, WriteOptions
+from kubeling._apimachinery.api import Api, Preconditions
 from kubeling._apimachinery.objects import Obj, is_terminating, uid_of, version_of
 from kubeling._apimachinery.resources import Ref, Resource
 from kubeling._controller_runtime.informer import Informer
@@ -25,48 +25,22 @@ class ExpectationsClient:
         self.discover, self.get, self.list, self.watch = api.discover, api.get, api.list, api.watch
         self._expected: list[tuple[Informer, Callable[[], bool]]] = []
 
-    async def create(
-        self, resource: Resource, obj: Obj, *, subresource: str = "", options: WriteOptions = PLAIN_WRITE
-    ) -> Obj:
-        written = await self._api.create(resource, obj, subresource=subresource, options=options)
-        return written if subresource else self._expect(resource, written, options)
+    async def create(self, resource: Resource, obj: Obj, *, subresource: str = "", **options: Any) -> Obj:
+        written = await self._api.create(resource, obj, subresource=subresource, **options)
+        return written if subresource else self._expect(resource, written)
 
-    async def update(
-        self, resource: Resource, obj: Obj, *, subresource: str = "", options: WriteOptions = PLAIN_WRITE
-    ) -> Obj:
-        return self._expect(
-            resource, await self._api.update(resource, obj, subresource=subresource, options=options), options
-        )
+    async def update(self, resource: Resource, obj: Obj, **options: Any) -> Obj:
+        return self._expect(resource, await self._api.update(resource, obj, **options))
 
-    async def patch(
-        self,
-        ref: Ref,
-        patch: Any,
-        type_: PatchType = PatchType.MERGE,
-        *,
-        subresource: str = "",
-        options: WriteOptions = PLAIN_WRITE,
-    ) -> Obj:
-        written = await self._api.patch(ref, patch, type_, subresource=subresource, options=options)
-        return self._expect(ref.resource, written, options)
+    async def patch(self, ref: Ref, *arguments: Any, **options: Any) -> Obj:
+        return self._expect(ref.resource, await self._api.patch(ref, *arguments, **options))
 
-    async def delete(
-        self,
-        ref: Ref,
-        preconditions: Preconditions,
-        *,
-        propagation: Propagation | None = None,
-        grace_seconds: int | None = None,
-        dry_run: bool = False,
-    ) -> Obj:
-        response = await self._api.delete(
-            ref, preconditions, propagation=propagation, grace_seconds=grace_seconds, dry_run=dry_run
-        )
-        if not dry_run:
+    async def delete(self, ref: Ref, preconditions: Preconditions, **options: Any) -> Obj:
+        response = await self._api.delete(ref, preconditions, **options)
+        if not options.get("dry_run"):
             # The response may be a Status, which has no version to wait for.
             self._expect_deletion(ref, preconditions.uid)
-            self._expect(ref.resource, response, PLAIN_WRITE)
-        return response
+        return self._expect(ref.resource, response)
 
     async def wait_until_observed(self) -> None:
         for informer, is_observed in self._expected:
@@ -78,9 +52,10 @@ class ExpectationsClient:
                     log.warning("the cache of %s is far behind its server", informer.resource)
                     return
 
-    def _expect(self, resource: Resource, written: Obj, options: WriteOptions) -> Obj:
+    def _expect(self, resource: Resource, written: Obj) -> Obj:
+        """A dry run needs no exception: it returns no version, or one that is already stored."""
         informer = self._informers.informer(resource)
-        if informer and informer.is_synced and version_of(written) and not options.dry_run:
+        if informer and informer.is_synced and version_of(written):
             version = int(version_of(written))
             self._expected.append((informer, lambda: informer.version >= version))
         return written

@@ -28,23 +28,23 @@ class Manager:
         self, controllers: Sequence[Controller], api_as: Callable[[str], Api], environment: Environment
     ) -> None:
         """`api_as` gives an Api that writes as the field manager it is given."""
-        self._api, self._environment = api_as("kube-controller-manager"), environment
-        self.informers = Informers(self._api, environment)
+        api, self._environment = api_as("kube-controller-manager"), environment
+        self.informers = Informers(api, environment)
         self.worker_pools = [
             WorkerPool(controller, api_as(controller.field_manager), self.informers, environment, self._count_reconcile)
             for controller in controllers
         ]
         self._watching_everything = [pool for pool in self.worker_pools if _watches_everything(pool.controller)]
+        self._discovery = None
+        if self._watching_everything:
+            self._discovery = DiscoverySync(api, self.informers, environment, self._retry_after_discovery)
         # For each call of `settle` in progress, how often each controller has run each key.
         self._reconcile_counts: dict[object, Counter[tuple[str, Ref]]] = {}
 
     async def start(self) -> None:
-        if self._watching_everything:
-            discovery = DiscoverySync(self._api, self.informers, self._environment, self._retry_after_discovery)
-            self.informers.start()
-            await discovery.start()
-        else:
-            self.informers.start()
+        self.informers.start()
+        if self._discovery:
+            await self._discovery.start()
         await self.informers.wait_for_sync()
         for pool in self.worker_pools:
             pool.start()

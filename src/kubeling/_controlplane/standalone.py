@@ -19,7 +19,6 @@ from kubeling._controlplane.options import ServerOptions, Settings
 from kubeling._cri.simulated.runtime import SimulatedRuntime
 from kubeling._storage.backend import Backend
 from kubeling._storage.memory import MemoryBackend
-from kubeling._storage.sqlite.backend import SqliteBackend
 from kubeling._util.environment import Environment
 from kubeling._util.log import log
 
@@ -67,7 +66,7 @@ def _bind(options: ServerOptions, folder: DataFolder) -> socket.socket:
         return bind(options.address, 0)
 
 
-# etcd's modules load an HTTP client, about 25 ms, so they are imported only for `--store etcd`.
+# A store's modules are imported only when it is chosen. etcd's need the optional `grpcio`.
 async def _credentials(options: ServerOptions, folder: DataFolder, server_names: Sequence[str]) -> Credentials:
     if isinstance(options.store, str):
         return folder.credentials(server_names)
@@ -83,4 +82,8 @@ def _backend(options: ServerOptions, folder: DataFolder) -> Backend:
         from kubeling._storage.etcd.backend import EtcdBackend
 
         return EtcdBackend(options.store)
-    return MemoryBackend() if options.store == "memory" else SqliteBackend(folder.database)
+    if options.store == "memory":
+        return MemoryBackend()
+    from kubeling._storage.sqlite.backend import SqliteBackend
+
+    return SqliteBackend(folder.database)
