@@ -165,6 +165,44 @@ def scenario_scale_paths_must_be_readable(c):
         c.see(f"status {status}", refusal(c.post(widgets, widget(c, {}, status=status), dryRun="All")))
 
 
+def scenario_managers_in_a_version_that_lacks_a_field(c):
+    """Without a conversion webhook, an object must fit the schema of every version that its managers used."""
+    newer = record_of(size=INTEGER, colour=STRING, shape=STRING)
+    widgets = define(
+        c,
+        version(record_of(size=INTEGER, colour=STRING), storage=False),
+        version(newer, "v2"),
+        version(record_of(**{**newer["properties"], "shape": {**STRING, "default": "round"}}), "v3", storage=False),
+    )
+
+    def write(label, name, version_name, manager, spec, kind="apply", **query):
+        path = f"{widgets.replace('/v1/', f'/{version_name}/')}/{name}"
+        body = widget(c, spec, name, apiVersion=f"{group(c)}/{version_name}")
+        reply = c.patch(path, body, kind, fieldManager=manager, **query)
+        managers = sorted(entry["manager"] for entry in reply.body["metadata"].get("managedFields", ()))
+        c.see(label, [reply.code, reply.body.get("message") or reply.body["spec"], managers])
+
+    write("create in v1", "a", "v1", "alice", {"size": 1})
+    write("a new manager sets the field", "a", "v2", "bob", {"shape": "flat"})
+    write("with force", "a", "v2", "bob", {"shape": "flat"}, force="true")
+    write("with a conflict too", "a", "v2", "bob", {"shape": "flat", "size": 2})
+    write("a field that both versions have", "a", "v2", "bob", {"colour": "red"})
+    write("a known manager sets the field", "a", "v2", "bob", {"shape": "flat"})
+    write("the manager in v1 sets the field", "a", "v2", "alice", {"size": 1, "shape": "flat"})
+    write("no change, so no default", "a", "v3", "bob", {"colour": "red"})
+    write("a default sets the field", "a", "v3", "bob", {"colour": "blue"})
+    write("the field is already there", "a", "v2", "carol", {"size": 1})
+    write("a known manager finds it there", "a", "v2", "bob", {"colour": "blue"})
+    write("an update finds it there", "a", "v2", "carol", {"size": 2}, "merge")
+
+    write("create another", "b", "v1", "alice", {"size": 1})
+    write("an update sets the field", "b", "v2", "carol", {"shape": "flat"}, "merge")
+
+    write("create a third", "c", "v1", "alice", {"size": 1})
+    write("the only manager moves to v2", "c", "v2", "alice", {"size": 1})
+    write("and then sets the field", "c", "v2", "alice", {"size": 1, "shape": "flat"})
+
+
 def scenario_conversion_by_webhook(c):
     def convert(_path, review):
         request = review["request"]

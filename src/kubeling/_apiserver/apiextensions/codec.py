@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import cached_property
 from typing import Any
 
-from kubeling._apimachinery.objects import Obj
+from kubeling._apimachinery.objects import Obj, same, with_metadata
 from kubeling._apiserver.registry.codec import Codec
 from kubeling._schema.compiled import compile_schema
 from kubeling._schema.serializer.decoding import Decoded
@@ -27,6 +27,9 @@ class CustomCodec(Codec):
         return self._coercer.coerce({**self.empty, **value}, stored)
 
     def decode_applied(self, merged: Obj, stored: Obj | None) -> Decoded:
+        # An apply that changes nothing does not add this version's defaults.
+        if stored and same(merged, with_metadata(stored, managedFields=None)):
+            return Decoded(merged, [])
         decoded = self.decode(merged, stored)
         return Decoded(_with_nulls(decoded.object, merged), decoded.unknown_fields)
 

@@ -34,6 +34,9 @@ class Converter:
         self._storage = next(name for name, each in versions.items() if each["storage"])
         webhook = dig(spec, "conversion", "webhook")
         self._webhook: Obj | None = webhook if webhook and client.converts(webhook["clientConfig"]) else None
+        if not webhook:
+            for codec in self.codecs.values():
+                codec.other_versions = {name: other.shape for name, other in self.codecs.items() if other is not codec}
         # Each stored record as each version shows it, for as long as the record lives. None means unchanged.
         self._views = {name: WeakKeyDictionary[Record, Record | None]() for name in versions}
 

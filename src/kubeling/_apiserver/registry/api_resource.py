@@ -158,7 +158,7 @@ class RequestScope:
         else:
             declared = (self.subresource_strategy or self._served.strategy).unowned
             unowned = self.fixed_fields if declared is None else declared
-        return FieldManager(self.codec.shape, self.codec.empty, self._subresource, unowned)
+        return FieldManager(self.codec.shape, self.codec.empty, self._subresource, unowned, self.codec.other_versions)
 
     @cached_property
     def metadata_validators(self) -> Sequence[Validator]:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from functools import cache, cached_property
 from typing import Any
 
-from kubeling._apimachinery.objects import Obj
+from kubeling._apimachinery.objects import NOTHING, Obj
 from kubeling._schema import scheme
 from kubeling._schema.compiled import Schema, builtin_schema
 from kubeling._schema.serializer.decoding import Decoded, Decoder, Defaults
@@ -16,6 +17,8 @@ class Codec:
 
     # Whether a body must state its kind and apiVersion. Otherwise the URL implies them.
     requires_type = False
+    # The schemas, by apiVersion, of the other versions that an object is only relabelled for (conversion `None`).
+    other_versions: Mapping[str, Schema] = NOTHING
 
     def __init__(self, api_version: str, kind: str, shape: Schema, defaults: Defaults | None = None) -> None:
         self.api_version, self.kind, self.shape = api_version, kind, shape

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from kubeling._apimachinery.errors import ApiError, BadRequestError, ConflictError
@@ -104,19 +104,25 @@ def differ_only_in_times(new: Sequence[Obj], old: Sequence[Obj]) -> bool:
 class FieldManager:
     """For one kind in one version, written through one subresource or none."""
 
-    def __init__(self, shape: Schema, empty: Obj, subresource: str = "", ignored: Iterable[str] = ()) -> None:
-        """`empty` is the object before it is created. `ignored` names the fields that this route cannot change."""
-        self._shape, self._empty, self._subresource = shape, empty, subresource
+    def __init__(
+        self, shape: Schema, empty: Obj, subresource: str, ignored: Iterable[str], other_versions: Mapping[str, Schema]
+    ) -> None:
+        """`empty` is the object before it is created. `ignored` names the fields that this route cannot change.
+
+        `other_versions` has the schemas of the versions to which an object converts by a change of `apiVersion` alone.
+        """
+        self._shape, self._empty, self._subresource, self._other_versions = shape, empty, subresource, other_versions
         self._api_version: str = empty["apiVersion"]
-        # A comparison skips a field whole only if nothing below it is listed too.
-        paths = [*_NEVER_OWNED, *ignored]
-        self._ignored = fieldset.of_paths(each for each in paths if each.rpartition(".")[0] not in paths)
+        self._ignored = fieldset.of_paths([*_NEVER_OWNED, *ignored])
 
     def update(self, live: Obj | None, new: Obj, manager_name: str, now: str) -> Obj:
         if live is None and "managedFields" not in new["metadata"]:
             fields, _ = merge.compare(self._shape, self._empty, new, self._ignored)
             return self._with_first_manager(new, manager_name, "Update", fields, now)
         entries = entries_of(live) if self._subresource else _entries_sent(new, live)
+        if self._conversion_error(entries.values(), live) or self._conversion_error(entries.values(), new):
+            # Kubernetes lets the update through, and drops the entries that it could not bring up to date.
+            entries = {}
         # An object whose entries were cleared stays untracked until someone applies to it.
         if entries or live is None:
             entries = _capped(self._record_update(entries, live or self._empty, new, manager_name, now))
@@ -133,6 +139,7 @@ class FieldManager:
         previous = entries.pop(manager, None)
 
         merged = merge.merge(self._shape, live, config)
+        self._refuse_unconvertible(previous, entries, live, merged)
         if previous:
             owned = stated
             for entry in entries.values():
@@ -175,6 +182,29 @@ class FieldManager:
         except ValueError as error:
             subject = f"{namespace_of(config)}/{name_of(config)}; {qualified_kind(self._api_version, config['kind'])}"
             raise ApiError(f"failed to create typed patch object ({subject}): {error}") from None
+
+    def _conversion_error(self, entries: Iterable[Obj], obj: Obj | None) -> tuple[str, str] | None:
+        """The first of these entries' versions whose schema the object does not fit, and the reason."""
+        if obj and self._other_versions:
+            for api_version in sorted({entry["apiVersion"] for entry in entries} & self._other_versions.keys()):
+                try:
+                    merge.stated_fields(self._other_versions[api_version], obj, allow_duplicates=True)
+                except ValueError as error:
+                    return api_version, str(error)
+        return None
+
+    def _refuse_unconvertible(self, previous: Obj | None, others: Entries, live: Obj, merged: Obj) -> None:
+        """Kubernetes converts the object to each manager's version without pruning it, and fails if it does not fit."""
+        own = [previous] if previous else []
+        if error := self._conversion_error([*own, *others.values()], live):
+            raise ApiError(error[1])
+        if error := self._conversion_error(own, merged):
+            step = "prune fields: failed to convert merged object to last applied version"
+        elif error := self._conversion_error(others.values(), merged):
+            step = f"prune fields: failed add back owned items: failed to convert merged object at version {error[0]}"
+        else:
+            return
+        raise ApiError(f"failed to {step if previous else 'convert new object'}: {error[1]}")
 
     def _refuse_conflicts(self, others: Entries, changed: FieldSet, live: Obj, manager_name: str) -> None:
         contested = {manager: intersection(entry["fieldsV1"], changed) for manager, entry in others.items()}

@@ -12,6 +12,7 @@ from kubeling._schema.managedfields import fieldset
 from kubeling._schema.managedfields.fieldset import LEAF, FieldSet, canonical_json, difference, is_member, node
 
 _ABSENT: Any = object()
+_DUPLICATE_KEY = "duplicate entries for key"
 _NUMERIC = ((int, float), "numeric (int or float)")
 _EXPECTED: Mapping[SchemaType, tuple[tuple[type, ...], str]] = {
     SchemaType.OBJECT: ((dict,), "map"),
@@ -100,11 +101,11 @@ def _compare(schema: Schema, old: Any, new: Any) -> tuple[FieldSet, FieldSet]:
     return node(changed_type, changed), node(False, removed)
 
 
-def stated_fields(schema: Schema, config: Any) -> FieldSet:
+def stated_fields(schema: Schema, config: Any, *, allow_duplicates: bool = False) -> FieldSet:
     """The fields that an apply configuration sets (ToFieldSet). Raises ValueError if it does not fit the schema."""
     problems: list[str] = []
     fields = _stated(schema, config, (), problems)
-    if problems:
+    if problems := [problem for problem in problems if not (allow_duplicates and _DUPLICATE_KEY in problem)]:
         raise ValueError(summarize(problems) if len(problems) == 1 else "\n  ".join(["errors:", *problems]))
     return fields
 
@@ -125,7 +126,7 @@ def _stated(schema: Schema, value: Any, at: tuple[str, ...], problems: list[str]
     fields = {}
     for key, child in children.items():
         if type(child) is _Duplicates:
-            problems.append(f"{_path(at)}: duplicate entries for key {_path((key,))}")
+            problems.append(f"{_path(at)}: {_DUPLICATE_KEY} {_path((key,))}")
             continue
         if key == "k:{}":
             problems.append(f"{_path(at)}: associative list with keys has an element that omits all key fields")
