@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Hashable, Iterable, Sequence
 from typing import Any
 
 from kubeling._apiserver.endpoints.metrics import Metrics
@@ -28,19 +28,17 @@ from kubeling._util.lru import LRUCache
 def build_handler_chain(
     registry: Registry, worker_pools: Callable[[], Iterable[WorkerPool]], hooks: Sequence[RequestHook] = ()
 ) -> HttpHandler:
-    metrics, pending_work = Metrics(registry.store, worker_pools), registry.environment.pending_work
+    metrics = Metrics(registry.store, worker_pools)
     # The latest OpenAPI document of each path that has custom kinds.
     openapi_cache = LRUCache[Hashable, Any](256)
 
-    async def serve(context: FilterContext) -> HttpResponse:
+    def serve(context: FilterContext) -> Awaitable[HttpResponse]:
         if context.routed is None:
             return serve_nonresource(registry, metrics, openapi_cache, context.request)
-        with pending_work:
-            verb = context.info.verb
-            return await serve_resource(registry, context.request, verb, context.routed, context.watch_filter)
+        return serve_resource(registry, context.request, context.info.verb, context.routed, context.watch_filter)
 
-    # A request passes the filters from the last to the first.
-    handler: Handler = with_max_in_flight(serve, metrics.in_flight)
+    # A request passes the filters from the last to the first. Those that never wait are plain functions, for speed.
+    handler: Handler = with_max_in_flight(serve, metrics.in_flight, registry.environment.pending_work)
     handler = with_authorization(handler, registry)
     if hooks:
         handler = with_request_hooks(handler, hooks, registry.resources)

@@ -9,8 +9,6 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import AsyncGenerator, Callable, Iterable, Iterator, Mapping
 
-from msgspec import Struct, structs
-
 from kubeling._controller_runtime.worker import WorkerPool
 from kubeling._storage.store import Store
 
@@ -20,18 +18,8 @@ _BUCKETS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.2, 0.4, 1, 2
 _ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
 
 _Sample = tuple[Mapping[str, object], float]
-
-
-class RequestLabels(Struct, frozen=True):
-    """The labels of a request's series, but for its status code."""
-
-    verb: str
-    group: str = ""
-    resource: str = ""
-    subresource: str = ""
-
-    def as_dict(self) -> dict[str, object]:
-        return {**structs.asdict(self), "verb": self.verb.upper()}
+# A request's verb, group, resource and subresource.
+RequestLabels = tuple[str, str, str, str]
 
 
 class _RequestStats:
@@ -76,19 +64,19 @@ class Metrics:
     def _requests(self) -> Iterator[str]:
         by_labels = self._stats.items()
         counts = (
-            ({**labels.as_dict(), "code": code}, n) for labels, stats in by_labels for code, n in stats.codes.items()
+            ({**_named(labels), "code": code}, n) for labels, stats in by_labels for code, n in stats.codes.items()
         )
         yield from _family("apiserver_request_total", "counter", "Requests that were answered.", counts)
         name = "apiserver_request_duration_seconds"
         yield from _family(name, "histogram", "Time from a request's arrival until its answer begins.", ())
         for labels, stats in by_labels:
             for bound, count in zip((*_BUCKETS, "+Inf"), itertools.accumulate(stats.buckets), strict=True):
-                yield _line(f"{name}_bucket", {**labels.as_dict(), "le": bound}, count)
-            yield _line(f"{name}_sum", labels.as_dict(), stats.seconds)
-            yield _line(f"{name}_count", labels.as_dict(), sum(stats.buckets))
+                yield _line(f"{name}_bucket", {**_named(labels), "le": bound}, count)
+            yield _line(f"{name}_sum", _named(labels), stats.seconds)
+            yield _line(f"{name}_count", _named(labels), sum(stats.buckets))
         in_flight = (({"request_kind": kind}, count) for kind, count in self.in_flight.items())
         yield from _family("apiserver_current_inflight_requests", "gauge", "Requests being carried out.", in_flight)
-        streams = ((labels.as_dict(), count) for labels, count in self._streams.items())
+        streams = ((_named(labels), count) for labels, count in self._streams.items())
         yield from _family("apiserver_longrunning_requests", "gauge", "Open watches and other streams.", streams)
 
     def _queues(self) -> Iterator[str]:
@@ -120,6 +108,11 @@ _QUEUE_METRICS: tuple[tuple[str, str, str, Callable[[WorkerPool], int]], ...] = 
         lambda pool: len(pool.queue.backing_off),
     ),
 )
+
+
+def _named(labels: RequestLabels) -> dict[str, object]:
+    verb, group, resource, subresource = labels
+    return {"verb": verb.upper(), "group": group, "resource": resource, "subresource": subresource}
 
 
 def _family(name: str, type_: str, help_: str, samples: Iterable[_Sample]) -> Iterator[str]:

@@ -24,7 +24,7 @@ from kubeling._util.lru import LRUCache
 _ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
 
 
-def serve_nonresource(
+async def serve_nonresource(
     registry: Registry, metrics: Metrics, openapi_cache: LRUCache[Hashable, Any], request: HttpRequest
 ) -> HttpResponse:
     response = _find(registry, metrics, openapi_cache, request)

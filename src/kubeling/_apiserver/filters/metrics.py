@@ -6,13 +6,13 @@ import logging
 from time import perf_counter
 
 from kubeling._apimachinery.text import quote
-from kubeling._apiserver.endpoints.metrics import Metrics, RequestLabels
+from kubeling._apiserver.endpoints.metrics import Metrics
 from kubeling._apiserver.filters.context import FilterContext, Handler
 from kubeling._apiserver.http.messages import HttpResponse
 from kubeling._util.log import log
 
 # Only served resources are named in labels, so that a client cannot add series at will.
-_NO_RESOURCE = RequestLabels("")
+_NO_RESOURCE = ("", "", "", "")
 
 
 def with_metrics(handler: Handler, metrics: Metrics) -> Handler:
@@ -20,7 +20,7 @@ def with_metrics(handler: Handler, metrics: Metrics) -> Handler:
         started, info = perf_counter(), context.info
         response = await handler(context)
         seconds = perf_counter() - started
-        labels = RequestLabels(info.verb, info.group, info.plural, info.subresource) if context.routed else _NO_RESOURCE
+        labels = (info.verb, info.group, info.plural, info.subresource) if context.routed else _NO_RESOURCE
         metrics.observe(labels, response.code, seconds)
         if response.stream and response.is_endless:
             response.stream = metrics.count_while_open(labels, response.stream)
