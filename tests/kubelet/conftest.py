@@ -1,1 +1,1 @@
-from tests.testkit.conftest import client, cluster, look, official  # noqa: F401
+from tests.testkit.conftest import client, cluster, get_after, official  # noqa: F401

@@ -13,9 +13,9 @@ def warnings(client):
     return [each["message"] for each in client.list("events") if each["type"] == "Warning"]
 
 
-def test_a_server_is_ready_at_once_and_a_task_succeeds(client, look):
+def test_a_server_is_ready_at_once_and_a_task_succeeds(client, get_after):
     client.apply([pod(), pod("task", restartPolicy="Never"), pod("host", hostNetwork=True)])
-    server, task, host = look(), look(target="pod/task"), look(target="pod/host")
+    server, task, host = get_after(), get_after(target="pod/task"), get_after(target="pod/host")
     assert (server["status"]["phase"], state(server)) == ("Running", "ready")
     assert {each["status"] for each in server["status"]["conditions"]} == {"True"}
     assert (task["status"]["phase"], state(task)) == ("Succeeded", "Completed 0")
@@ -24,10 +24,10 @@ def test_a_server_is_ready_at_once_and_a_task_succeeds(client, look):
     assert host["status"]["podIP"] == host["status"]["hostIP"]
 
 
-def test_init_containers_run_in_order_before_the_others(client, look):
+def test_init_containers_run_in_order_before_the_others(client, get_after):
     delays = "container=a exit-after=10s\ncontainer=b exit-after=10s"
     client.create(pod(behaviour=delays, initContainers=[container("a"), container("b")]))
-    seen = [look(seconds) for seconds in (9, 1, 10)]
+    seen = [get_after(seconds) for seconds in (9, 1, 10)]
     assert [[state(each, name) for name in ("a", "b", "main")] for each in seen] == [
         ["running", "PodInitializing", "PodInitializing"],
         ["Completed 0", "running", "PodInitializing"],
@@ -40,16 +40,20 @@ def test_init_containers_run_in_order_before_the_others(client, look):
 @pytest.mark.parametrize(
     ("policy", "phase", "init"), [("Always", "Pending", "CrashLoopBackOff"), ("Never", "Failed", "Error 2")]
 )
-def test_a_failing_init_container_holds_back_the_rest(client, look, policy, phase, init):
+def test_a_failing_init_container_holds_back_the_rest(client, get_after, policy, phase, init):
     client.create(pod(behaviour="container=a exit-code=2", initContainers=[container("a")], restartPolicy=policy))
-    assert (look()["status"]["phase"], state(look(), "a"), state(look())) == (phase, init, "PodInitializing")
+    assert (get_after()["status"]["phase"], state(get_after(), "a"), state(get_after())) == (
+        phase,
+        init,
+        "PodInitializing",
+    )
 
 
-def test_a_sidecar_must_pass_its_startup_probe_and_is_stopped_last(client, look):
+def test_a_sidecar_must_pass_its_startup_probe_and_is_stopped_last(client, get_after):
     probed = {**SIDECAR, "startupProbe": {"exec": {"command": ["true"]}}}
     behaviour = "exit-after=20s\ncontainer=proxy ready-after=5s stop-after=3s"
     client.create(pod(behaviour=behaviour, initContainers=[probed], restartPolicy="Never"))
-    seen = [look(seconds) for seconds in (4, 1, 20, 3)]
+    seen = [get_after(seconds) for seconds in (4, 1, 20, 3)]
     assert [(state(each, "proxy"), state(each), each["status"]["phase"]) for each in seen] == [
         ("running", "PodInitializing", "Pending"),
         ("ready", "ready", "Running"),
@@ -58,22 +62,22 @@ def test_a_sidecar_must_pass_its_startup_probe_and_is_stopped_last(client, look)
     ]
 
 
-def test_a_sidecar_restarts_even_in_a_pod_that_does_not(client, look):
+def test_a_sidecar_restarts_even_in_a_pod_that_does_not(client, get_after):
     behaviour = "exit-after=never\ncontainer=proxy failures=1 exit-after=5s"
     client.create(pod(behaviour=behaviour, initContainers=[SIDECAR], restartPolicy="Never"))
-    later = look(60)
+    later = get_after(60)
     assert (status_of(later, "proxy")["restartCount"], state(later, "proxy"), state(later)) == (1, "ready", "ready")
 
 
-def test_a_readiness_gate_holds_until_its_condition_is_true(client, look):
+def test_a_readiness_gate_holds_until_its_condition_is_true(client, get_after):
     client.create(pod(readinessGates=[{"conditionType": "example.com/balanced"}]))
-    assert [condition(look(), each) for each in ("ContainersReady", "Ready")] == [
+    assert [condition(get_after(), each) for each in ("ContainersReady", "Ready")] == [
         "True",
         "False ReadinessGatesNotReady",
     ]
     opened = {"status": {"conditions": [{"type": "example.com/balanced", "status": "True"}]}}
     client.patch("pod/p", opened, type="strategic", subresource="status")
-    assert condition(look(), "Ready") == "True"
+    assert condition(get_after(), "Ready") == "True"
 
 
 @pytest.mark.parametrize(
@@ -85,67 +89,67 @@ def test_a_readiness_gate_holds_until_its_condition_is_true(client, look):
         ("Never", 3, "Failed", "Error 3"),
     ],
 )
-def test_restart_policies(client, look, policy, code, phase, end):
+def test_restart_policies(client, get_after, policy, code, phase, end):
     client.create(pod(behaviour=f"exit-code={code}", restartPolicy=policy))
-    assert (look()["status"]["phase"], state(look())) == (phase, end)
+    assert (get_after()["status"]["phase"], state(get_after())) == (phase, end)
 
 
-def test_backoff_doubles_from_ten_seconds_to_five_minutes(client, look):
+def test_backoff_doubles_from_ten_seconds_to_five_minutes(client, get_after):
     client.create(pod(behaviour="exit-code=1"))
     for restarts, wait in enumerate((10, 20, 40, 80, 160, 300, 300), 1):
-        assert status_of(look(wait - 1))["restartCount"] == restarts
-        latest = status_of(look(1))
+        assert status_of(get_after(wait - 1))["restartCount"] == restarts
+        latest = status_of(get_after(1))
         assert latest["restartCount"] == restarts + 1
     assert latest["state"]["waiting"]["message"].startswith("back-off 5m0s restarting failed container=main pod=p_")
     assert latest["lastState"]["terminated"]["exitCode"] == 1
 
 
-def test_a_run_of_ten_minutes_starts_the_backoff_afresh(cluster, client, look):
+def test_a_run_of_ten_minutes_starts_the_backoff_afresh(cluster, client, get_after):
     client.create(pod(behaviour="failures=4"))
-    assert status_of(look(70 + 600))["restartCount"] == 4
+    assert status_of(get_after(70 + 600))["restartCount"] == 4
     cluster.script(Behaviour(exit_code=1))
-    assert status_of(look())["state"]["waiting"]["message"].startswith("back-off 10s ")
-    assert status_of(look(10))["state"]["waiting"]["message"].startswith("back-off 20s ")
+    assert status_of(get_after())["state"]["waiting"]["message"].startswith("back-off 10s ")
+    assert status_of(get_after(10))["state"]["waiting"]["message"].startswith("back-off 20s ")
 
 
-def test_a_failed_pull_is_tried_again_ever_more_rarely(client, look):
+def test_a_failed_pull_is_tried_again_ever_more_rarely(client, get_after):
     client.create(pod(behaviour="image-pull-error"))
     for wait in (10, 20, 40, 80, 160, 300, 300):
-        assert state(look(wait - 1)) == "ImagePullBackOff"
-        assert [state(look(each)) for each in (1, 9, 1)] == ["ErrImagePull", "ErrImagePull", "ImagePullBackOff"]
+        assert state(get_after(wait - 1)) == "ImagePullBackOff"
+        assert [state(get_after(each)) for each in (1, 9, 1)] == ["ErrImagePull", "ErrImagePull", "ImagePullBackOff"]
 
 
-def test_a_slow_container_is_told_to_stop_at_once_and_only_once(client, look):
+def test_a_slow_container_is_told_to_stop_at_once_and_only_once(client, get_after):
     client.create(pod(behaviour="stop-after=12s"))
-    look()
+    get_after()
     client.delete("pod/p", wait=False)
     for seconds in (0, 11):
-        look(seconds)
+        get_after(seconds)
         assert [each["count"] for each in client.list("events") if each["reason"] == "Killing"] == [1]
 
 
-def test_a_new_image_restarts_the_container(client, look):
+def test_a_new_image_restarts_the_container(client, get_after):
     client.create(pod())
-    look()
+    get_after()
     client.patch("pod/p", {"spec": {"containers": [container(image="app:2")]}}, type="strategic")
-    assert [status_of(look())[key] for key in ("image", "restartCount", "ready")] == ["app:2", 1, True]
+    assert [status_of(get_after())[key] for key in ("image", "restartCount", "ready")] == ["app:2", 1, True]
 
 
-def test_a_pod_fails_at_its_active_deadline(client, look):
+def test_a_pod_fails_at_its_active_deadline(client, get_after):
     client.create(pod(activeDeadlineSeconds=60))
-    assert look(59)["status"]["phase"] == "Running"
-    assert [look(1)["status"][key] for key in ("phase", "reason")] == ["Failed", "DeadlineExceeded"]
+    assert get_after(59)["status"]["phase"] == "Running"
+    assert [get_after(1)["status"][key] for key in ("phase", "reason")] == ["Failed", "DeadlineExceeded"]
 
 
 @pytest.mark.parametrize(("stop_after", "seconds", "end"), [("12s", 12, "Completed 0"), ("never", 30, "Error 137")])
-def test_a_deleted_pod_ends_when_it_stops_or_its_grace_runs_out(client, look, stop_after, seconds, end):
+def test_a_deleted_pod_ends_when_it_stops_or_its_grace_runs_out(client, get_after, stop_after, seconds, end):
     held = pod(behaviour=f"stop-after={stop_after}")
     held["metadata"]["finalizers"] = ["example.com/hold"]
     client.create(held)
-    look()
+    get_after()
     client.delete("pod/p", wait=False)
-    assert state(look(seconds - 1)) == "ready"
-    ended = look(1)
+    assert state(get_after(seconds - 1)) == "ready"
+    ended = get_after(1)
     assert (state(ended), ended["metadata"]["deletionGracePeriodSeconds"]) == (end, 0)
 
 
@@ -180,43 +184,43 @@ ITEMS, CONFIG, MOUNT = [{"key": "k", "path": "k"}], "CreateContainerConfigError"
         (volume(projected={"sources": [{"configMap": {"name": "x"}}]}), None, MOUNT, 'configmap "x" not found'),
     ],
 )
-def test_missing_configuration_holds_a_pod_until_it_appears(client, look, spec, before, reason, message):
+def test_missing_configuration_holds_a_pod_until_it_appears(client, get_after, spec, before, reason, message):
     client.apply([pod(**spec), *filter(None, [before])])
-    assert (look(600)["status"]["phase"], state(look())) == ("Pending", reason)
+    assert (get_after(600)["status"]["phase"], state(get_after())) == ("Pending", reason)
     assert [each for each in warnings(client) if each.endswith(message)]
     client.apply([config_map("x", {"k": "1"}), secret("x", k="1")])
-    assert state(look()) == "ready"
+    assert state(get_after()) == "ready"
 
 
-def test_what_is_optional_may_be_missing(client, look):
+def test_what_is_optional_may_be_missing(client, get_after):
     spec = volume(secret={"secretName": "x", "optional": True})
     spec["containers"][0] |= variable("configMapKeyRef", key="k", optional=True)["containers"][0]
     client.create(pod(**spec))
-    assert state(look()) == "ready"
+    assert state(get_after()) == "ready"
 
 
-def test_a_missing_claim_holds_a_pod_that_names_its_node(client, look):
+def test_a_missing_claim_holds_a_pod_that_names_its_node(client, get_after):
     client.create(pod(nodeName="node-1", **volume(persistentVolumeClaim={"claimName": "x"})))
-    assert state(look()) == MOUNT
+    assert state(get_after()) == MOUNT
     assert [each for each in warnings(client) if each.endswith('persistentvolumeclaims "x" not found')]
     size = {"accessModes": ["ReadWriteOnce"], "storageClassName": ""}
     claim = {"kind": "PersistentVolumeClaim", "spec": {**size, "resources": {"requests": {"storage": "1Gi"}}}}
     disk = {"kind": "PersistentVolume", "spec": {**size, "capacity": {"storage": "1Gi"}, "hostPath": {"path": "/x"}}}
     client.apply([{"apiVersion": "v1", "metadata": {"name": "x"}, **each} for each in (claim, disk)])
-    assert state(look()) == "ready"
+    assert state(get_after()) == "ready"
 
 
-def test_a_node_rejects_a_pod_that_names_it_and_does_not_fit(client, look):
+def test_a_node_rejects_a_pod_that_names_it_and_does_not_fit(client, get_after):
     client.create(pod(nodeName="node-1", containers=[container(resources={"requests": {"cpu": "100000"}})]))
-    assert [look()["status"][key] for key in ("phase", "reason")] == ["Failed", "OutOfcpu"]
+    assert [get_after()["status"][key] for key in ("phase", "reason")] == ["Failed", "OutOfcpu"]
 
 
-def test_a_lost_nodes_pods_turn_unready_and_go_only_when_it_is_back(cluster, client, look):
+def test_a_lost_nodes_pods_turn_unready_and_go_only_when_it_is_back(cluster, client, get_after):
     client.create(pod(nodeName="node-1"))
-    look()
+    get_after()
     cluster.fail_node("node-1")
-    assert condition(look(60), "Ready").startswith("False")
-    assert "deletionTimestamp" in look(600)["metadata"]
+    assert condition(get_after(60), "Ready").startswith("False")
+    assert "deletionTimestamp" in get_after(600)["metadata"]
     cluster.recover_node("node-1")
     cluster.settle()
     assert names(client.list("pods")) == []

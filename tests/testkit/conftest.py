@@ -16,14 +16,14 @@ def client(cluster):
 
 
 @pytest.fixture
-def look(cluster, client):
+def get_after(cluster, client):
     """Lets so many seconds pass, and returns an object."""
 
-    def look(seconds=0, target="pod/p"):
+    def get_after(seconds=0, target="pod/p"):
         cluster.clock.advance(seconds)
         return client.get(target)
 
-    return look
+    return get_after
 
 
 @pytest.fixture

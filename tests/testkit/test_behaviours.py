@@ -68,33 +68,33 @@ def test_choosing_containers(cluster, client, choice, chosen):
     assert unready == chosen
 
 
-def test_the_latest_script_wins_until_its_block_ends(cluster, client, look):
+def test_the_latest_script_wins_until_its_block_ends(cluster, client, get_after):
     client.create(pod(behaviour="ready-after=never"))
-    assert state(look()) == "running"
+    assert state(get_after()) == "running"
     cluster.script(Behaviour())
     with cluster.script(Behaviour(exit_code=1)):
-        assert state(look()) == "CrashLoopBackOff"
-    assert state(look(10)) == "ready"
+        assert state(get_after()) == "CrashLoopBackOff"
+    assert state(get_after(10)) == "ready"
 
 
 @pytest.mark.parametrize("by_annotation", [False, True])
 @pytest.mark.parametrize(("restart", "pods"), [("Never", 3), ("OnFailure", 1)])
-def test_a_job_fails_twice_and_then_succeeds(cluster, client, look, by_annotation, restart, pods):
+def test_a_job_fails_twice_and_then_succeeds(cluster, client, get_after, by_annotation, restart, pods):
     if not by_annotation:
         cluster.script(Behaviour(failures=2, exit_code=7))
     client.create(job(behaviour="failures=2 exit-code=7" if by_annotation else None, restart=restart))
-    assert condition(look(120, "job/j"), "Complete").startswith("True")
+    assert condition(get_after(120, "job/j"), "Complete").startswith("True")
     statuses = [status_of(listed) for listed in client.list("pods")]
     assert len(statuses) == pods
     assert sum(status["restartCount"] + (status["state"]["terminated"]["exitCode"] == 7) for status in statuses) == 2
 
 
-def test_a_crashing_version_never_displaces_a_healthy_one(cluster, client, look):
+def test_a_crashing_version_never_displaces_a_healthy_one(cluster, client, get_after):
     cluster.script(Behaviour(exit_code=1), image="app:2")
     client.apply(deployment("web", 2))
     cluster.settle()
     client.apply(deployment("web", 2, containers=[container(image="app:2")]))
-    assert condition(look(601, "deploy/web"), "Progressing") == "False ProgressDeadlineExceeded"
+    assert condition(get_after(601, "deploy/web"), "Progressing") == "False ProgressDeadlineExceeded"
     assert sorted(map(state, client.list("pods"))) == ["CrashLoopBackOff", "ready", "ready"]
 
 
@@ -110,9 +110,9 @@ def test_a_crashing_version_never_displaces_a_healthy_one(cluster, client, look)
         ("exit-code=1\nfailures=1", "two lines are for the same containers"),
     ],
 )
-def test_a_bad_annotation_holds_the_pod_and_says_why(client, look, annotation, problem):
+def test_a_bad_annotation_holds_the_pod_and_says_why(client, get_after, annotation, problem):
     client.create(pod(behaviour=annotation))
-    waiting = status_of(look())["state"]["waiting"]
+    waiting = status_of(get_after())["state"]["waiting"]
     assert waiting["reason"] == "CreateContainerConfigError"
     assert f"the annotation kubeling.dev/behaviour is invalid: {problem}" in waiting["message"]
 

@@ -85,10 +85,10 @@ async def exits_later(_process):
         (exits_later, "Error 6", ""),
     ],
 )
-def test_how_a_function_ends(cluster, client, look, function, end, logs):
+def test_how_a_function_ends(cluster, client, get_after, function, end, logs):
     cluster.script(function)
     client.create(pod(restartPolicy="Never"))
-    assert state(look()) == end
+    assert state(get_after()) == end
     assert client.logs("p").endswith(logs)
 
 
@@ -111,7 +111,7 @@ def test_a_function_sleeps_by_the_clusters_clock_and_cleans_up_when_stopped(clus
     assert ticks == ["01", "02", "03", "stopped"]
 
 
-def test_a_blocking_function_stalls_only_settle_and_may_call_the_api(cluster, client, look):
+def test_a_blocking_function_stalls_only_settle_and_may_call_the_api(cluster, client, get_after):
     release = threading.Event()
 
     def block(_process):
@@ -124,7 +124,7 @@ def test_a_blocking_function_stalls_only_settle_and_may_call_the_api(cluster, cl
     with pytest.raises(kubeling.SettleError, match="the function for default/p/main has not returned"):
         cluster.settle(timeout=0.05)
     release.set()
-    assert state(look()) == "Completed 0"
+    assert state(get_after()) == "Completed 0"
     assert "result" in names(client.list("configmaps"))
 
 

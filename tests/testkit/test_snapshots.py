@@ -90,15 +90,15 @@ def test_custom_kinds_come_and_go_and_their_dependents_are_kept(cluster, client)
     assert "owned" not in names(client.list("configmaps"))
 
 
-def test_controllers_forget_what_came_after(cluster, client, look):
+def test_controllers_forget_what_came_after(cluster, client, get_after):
     cpu = client.get("node/node-1")["status"]["allocatable"]["cpu"]
     filling = {"containers": [container(resources={"requests": {"cpu": cpu}})], "nodeName": "node-1"}
     cluster.script(Behaviour(failures=1), selector="job-name")
     snapshot = cluster.snapshot()
     for _ in range(2):
         client.apply([pod(**filling), job()])
-        assert state(look()) == "ready"
-        assert [look(60, "job/j")["status"][key] for key in ("failed", "succeeded")] == [1, 1]
+        assert state(get_after()) == "ready"
+        assert [get_after(60, "job/j")["status"][key] for key in ("failed", "succeeded")] == [1, 1]
         cluster.restore(snapshot)
 
 

@@ -24,7 +24,7 @@ def in_utc(moment: datetime | None) -> datetime | None:
 
 
 def require_program(function: object, wanted: str) -> None:
-    """It is called much later and in another thread, where a TypeError would only be a container that crashed."""
+    """Checks the signature now, because a TypeError at the later call would only look like a crashed container."""
     if not callable(function) or isinstance(function, type):
         raise TypeError(f"{wanted}, not {function!r}")
     try:

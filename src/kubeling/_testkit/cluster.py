@@ -1,4 +1,4 @@
-"""The public face of a cluster in this process. It checks what a test passes, and hands that to its control plane."""
+"""The public `Cluster`, which checks a test's arguments and passes them to a control plane in this process."""
 
 from __future__ import annotations
 
@@ -63,7 +63,7 @@ class Cluster:
         require("seed", seed, int | None, "a whole number")
         settings = Settings(nodes=nodes, controllers=controllers, services=dict(services or {}))
         environment = Environment(Clock(in_utc(frozen_at)), Randomness(seed))
-        self._host = InProcessControlPlane(settings, environment, in_step=seed is not None and frozen_at is not None)
+        self._host = InProcessControlPlane(settings, environment, lock_step=seed is not None and frozen_at is not None)
 
     @property
     def kubeconfig(self) -> Path:
@@ -87,7 +87,7 @@ class Cluster:
 
         self._host.require_open()
         # Requests that are sent together would arrive in any order.
-        client = Client(open_client(self.kubeconfig, one_at_a_time=self._host.in_step))
+        client = Client(open_client(self.kubeconfig, one_at_a_time=self._host.lock_step))
         return self._host.resources.enter_context(client)
 
     def kubeconfig_for(self, service_account: str, *, namespace: str = "default") -> Path:
@@ -161,12 +161,12 @@ class Cluster:
         """
         if not isinstance(behaviour, Behaviour):
             require_program(behaviour, "a script is a Behaviour(...) or a function")
-        return self._scripted(self._host.container_runtime.scripts.containers, Script.of(behaviour, **choice))
+        return self._add_script(self._host.container_runtime.scripts.containers, Script.of(behaviour, **choice))
 
     def on_exec(self, handler: Program, /, **choice: Unpack[Choice]) -> AbstractContextManager[None]:
         """Gives commands that are run in containers to a function, as a `Process`. They are chosen as for `script`."""
         require_program(handler, "a handler is a function")
-        return self._scripted(self._host.container_runtime.scripts.commands, Script.of(handler, **choice))
+        return self._add_script(self._host.container_runtime.scripts.commands, Script.of(handler, **choice))
 
     def inject(
         self, fault: Fault, /, *, times: int | None = None, **match: Unpack[Match]
@@ -180,7 +180,7 @@ class Cluster:
         if times is not None and (type(times) is not int or times < 0):
             raise ValueError(f"times must be a count, not {times!r}")
         injection, faults = Injection(fault, match, times), self._host.faults
-        return self._until_undone(partial(faults.inject, injection), partial(faults.lift, injection))
+        return self._apply_until_exit(partial(faults.inject, injection), partial(faults.lift, injection))
 
     def drop_watches(self, **match: Unpack[Match]) -> int:
         """Ends clients' open watches, or those that match as for `inject`, and returns how many."""
@@ -225,14 +225,14 @@ class Cluster:
         require("name", name, str, 'a string, such as "node-1"')
         self._host.change(self._host.plane.controllers.registrar.set_failed(name, is_failed))
 
-    def _scripted(self, scripts: list[Script[T]], script: Script[T]) -> AbstractContextManager[None]:
+    def _add_script(self, scripts: list[Script[T]], script: Script[T]) -> AbstractContextManager[None]:
         def edit(method: Callable[[Script[T]], None]) -> None:
             method(script)
             self._host.container_runtime.scripts_changed()
 
-        return self._until_undone(partial(edit, scripts.append), partial(edit, scripts.remove))
+        return self._apply_until_exit(partial(edit, scripts.append), partial(edit, scripts.remove))
 
-    def _until_undone(self, do: Callable[[], None], undo: Callable[[], None]) -> AbstractContextManager[None]:
+    def _apply_until_exit(self, do: Callable[[], None], undo: Callable[[], None]) -> AbstractContextManager[None]:
         @contextlib.contextmanager
         def block() -> Iterator[None]:
             try:

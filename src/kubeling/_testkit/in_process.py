@@ -37,21 +37,21 @@ T = TypeVar("T")
 
 
 class InProcessControlPlane:
-    """What is behind a `Cluster`. Its plane, kubelet and hooks belong to its thread.
+    """The control plane behind a `Cluster`. Its parts and its hooks may be used only in its own thread.
 
-    With `in_step`, each change ends only when its consequences have, so that a run repeats exactly.
+    With `lock_step`, each change returns only when controllers have reacted to it, so that a run repeats exactly.
     """
 
-    def __init__(self, settings: Settings, environment: Environment, *, in_step: bool) -> None:
-        self.in_step, self.is_closed = in_step, False
+    def __init__(self, settings: Settings, environment: Environment, *, lock_step: bool) -> None:
+        self.lock_step, self.is_closed = lock_step, False
         self.credentials, tls = throwaway_credentials()
         self.requests = Requests(self._known_resources)
         self.faults = FaultInjector()
         self._logger = RequestLogger(self.requests, self.faults.applied)
-        self._lock_step = LockStep(environment.pending_work, lambda: self.plane.registry.store.revision)
-        hooks = [self._logger, self.faults, *([self._lock_step] if in_step else [])]
+        self._lock_step_hook = LockStep(environment.pending_work, lambda: self.plane.registry.store.revision)
+        hooks = [self._logger, self.faults, *([self._lock_step_hook] if lock_step else [])]
         self._backend = MemoryBackend()
-        self.container_runtime = SimulatedRuntime(environment, take_turns=in_step)
+        self.container_runtime = SimulatedRuntime(environment, take_turns=lock_step)
         with contextlib.ExitStack() as stack:
             self.folder = Path(tempfile.mkdtemp(prefix="kubeling-"))
             stack.callback(weakref.finalize(self, _remove_folder, self.folder, os.getpid()))
@@ -71,7 +71,7 @@ class InProcessControlPlane:
 
     @property
     def api(self) -> LocalApi:
-        """The administrator's. Its calls meet no fault, and stay out of the log of requests."""
+        """The administrator's client. Its calls meet no fault, and stay out of the request log."""
         return LocalApi(self.plane.registry, ADMIN, "kubeling")
 
     def run(self, coroutine: Coroutine[Any, Any, T]) -> T:
@@ -81,13 +81,14 @@ class InProcessControlPlane:
         return self._thread.run(coroutine)
 
     def change(self, coroutine: Coroutine[Any, Any, T]) -> T:
+        """Runs a coroutine that changes the cluster, and in lock-step mode waits for the controllers."""
         result = self.run(coroutine)
-        if self.in_step:
-            self.run(self._lock_step.wait_until_idle())
+        if self.lock_step:
+            self.run(self._lock_step_hook.wait_until_idle())
         return result
 
     def call(self, function: Callable[[], T]) -> T:
-        """Makes a change with a plain function."""
+        """Like `change`, for a plain function."""
         return self.change(_called(function))
 
     def read(self, function: Callable[[], T]) -> T:
@@ -105,7 +106,7 @@ class InProcessControlPlane:
     async def settle(self, timeout: float = 30, quiet: float = 0) -> dict[str, str]:
         began = time.monotonic()
         while True:
-            with self._blaming_functions():
+            with self._naming_busy_functions():
                 backing_off = await self.plane.controllers.manager.settle(timeout)
             now, quiet_at = time.monotonic(), max(began, self._logger.last_active) + quiet
             if not quiet or now >= quiet_at:
@@ -116,11 +117,11 @@ class InProcessControlPlane:
             await asyncio.sleep(min(quiet_at, began + timeout) - now)
 
     async def advance(self, distance: timedelta, timeout: float) -> None:
-        with self._blaming_functions():
+        with self._naming_busy_functions():
             await self.plane.controllers.manager.advance(distance, timeout)
 
     def expire_history(self) -> None:
-        # A revision that no client has seen, so that even the latest one that they have is too old.
+        # An empty commit makes a new revision, so that even the latest one that a client has seen is too old.
         self._backend.commit(Transaction(()))
         self.plane.registry.store.forget_history()
         self.faults.drop_watches(lambda _: True)
@@ -137,7 +138,7 @@ class InProcessControlPlane:
         return spellings() if self.is_closed else self.read(spellings)
 
     @contextlib.contextmanager
-    def _blaming_functions(self) -> Iterator[None]:
+    def _naming_busy_functions(self) -> Iterator[None]:
         try:
             yield
         except SettleError as error:

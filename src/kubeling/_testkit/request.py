@@ -18,7 +18,7 @@ Patterns = str | Collection[str]
 
 
 class Match(TypedDict, total=False):
-    """Which requests. Each is a pattern with the shell's wildcards, or a list of them, of which one must match."""
+    """The keywords that select requests. Each is a pattern with the shell's wildcards, or a list of alternatives."""
 
     verb: Patterns
     resource: Patterns
@@ -55,7 +55,7 @@ class Request:
     agent: str
     code: int = 0
     fault: Fault | None = None
-    # The other names by which kubectl knows its resource.
+    # The other names by which kubectl knows the resource.
     _aliases: tuple[str, ...] = field(default=(), repr=False, compare=False)
 
     def __str__(self) -> str:

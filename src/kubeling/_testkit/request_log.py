@@ -16,11 +16,11 @@ from kubeling._testkit.faults import Fault
 from kubeling._testkit.request import Match, Request, describe, matcher, patterns_of
 
 _MAX_KEPT = 100_000
-# What the default roles give to every user and every ServiceAccount.
+# The default roles open these paths and resources to every user and every ServiceAccount.
 _OPEN_PATHS = ("api", "apis", "openapi", "version", "healthz", "livez", "readyz", "openid", ".well-known")
 _OPEN_RESOURCES = ("selfsubjectaccessreviews", "selfsubjectrulesreviews", "selfsubjectreviews")
 
-# By API group and resource, or by None and a plain path.
+# Verbs, keyed by API group and resource, or by None and a plain path.
 _Verbs = dict[tuple[str | None, str], set[str]]
 
 
@@ -38,8 +38,8 @@ class Requests(Sequence[Request]):
 
     def __init__(self, known_resources: Callable[[], Collection[str]], /) -> None:
         self._known_resources = known_resources
-        self._kept: deque[Request] = deque(maxlen=_MAX_KEPT)
-        self._is_whole = True
+        self._requests: deque[Request] = deque(maxlen=_MAX_KEPT)
+        self._is_complete = True
 
     def where(self, **match: Unpack[Match]) -> Requests:
         """Those that match by `verb`, `resource`, `name`, `namespace`, `user` and `agent`.
@@ -47,41 +47,41 @@ class Requests(Sequence[Request]):
         Raises:
             LookupError: A `resource` is neither served nor in the log. To `wait_until` that means not yet.
         """
-        found = self._part(filter(matcher(match), self))
+        matching = self._subset(filter(matcher(match), self))
         for pattern in patterns_of("resource", match.get("resource", ())):
             if not any(map(matcher({"resource": pattern}), self)):
                 _require_known(pattern, self._known_resources())
-        return found
+        return matching
 
     def clear(self) -> None:
         """Forgets them, such as those of a test's set-up."""
-        self._kept.clear()
-        self._is_whole = True
+        self._requests.clear()
+        self._is_complete = True
 
     def least_roles(self, name: str) -> list[dict[str, Any]]:
         """What RBAC must grant for these requests: a Role in each namespace, and a ClusterRole if one is needed."""
-        if not self._is_whole:
+        if not self._is_complete:
             raise KubelingError(
                 f"the log has dropped all but its last {_MAX_KEPT:,} requests, so a role would lack rules"
             )
         return _least_roles(self, name)
 
-    def _part(self, requests: Iterable[Request]) -> Requests:
+    def _subset(self, requests: Iterable[Request]) -> Requests:
         part = Requests(self._known_resources)
-        part._kept.extend(requests)
-        part._is_whole = self._is_whole
+        part._requests.extend(requests)
+        part._is_complete = self._is_complete
         return part
 
     def _add(self, request: Request) -> None:
-        self._is_whole = self._is_whole and len(self._kept) < _MAX_KEPT
-        self._kept.append(request)
+        self._is_complete = self._is_complete and len(self._requests) < _MAX_KEPT
+        self._requests.append(request)
 
     def __iter__(self) -> Iterator[Request]:
         # The cluster's thread may add one meanwhile.
-        return iter(self._kept.copy())
+        return iter(self._requests.copy())
 
     def __len__(self) -> int:
-        return len(self._kept)
+        return len(self._requests)
 
     @overload
     def __getitem__(self, index: int) -> Request: ...
@@ -90,7 +90,7 @@ class Requests(Sequence[Request]):
     def __getitem__(self, index: slice) -> Requests: ...
 
     def __getitem__(self, index: int | slice) -> Request | Requests:
-        return self._part(list(self)[index]) if isinstance(index, slice) else self._kept[index]
+        return self._subset(list(self)[index]) if isinstance(index, slice) else self._requests[index]
 
     def __eq__(self, other: object) -> bool:
         return list(self) == list(other) if isinstance(other, Requests | list) else NotImplemented
@@ -108,7 +108,7 @@ def _least_roles(requests: Iterable[Request], name: str) -> list[Obj]:
         elif request.verb and request.resource not in _OPEN_RESOURCES:
             verbs = needed[request.namespace][request.group, request.resource]
             verbs.add(request.verb)
-            # An apply or an update that makes the object needs this as well.
+            # An apply or an update that makes the object needs `create` as well.
             if request.code == 201:
                 verbs.add("create")
     everywhere = needed.get("", {})

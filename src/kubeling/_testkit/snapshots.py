@@ -1,4 +1,4 @@
-"""A cluster's contents at one moment, and the forward write that brings them back."""
+"""Snapshots of a cluster's contents, and the new writes that restore one."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ class Snapshot:
     _logs: dict[str, dict[str, Log]]
     _failed: Mapping[Hashable, tuple[str, ...]]
     _time: datetime
-    # Stands for the cluster's place in its random sequence, and for its signing key.
+    # These identify the cluster's place in its random sequence, and its signing key.
     _salt: int
     _origin: str
 
@@ -49,16 +49,16 @@ def take(plane: ControlPlane, runtime: SimulatedRuntime) -> Snapshot:
 
 
 async def restore(plane: ControlPlane, runtime: SimulatedRuntime, snapshot: Snapshot) -> None:
-    """The cluster must have settled. Controllers start afresh, since nothing that they remember expects to go back."""
+    """The cluster must have settled. Controllers are restarted, since they assume that state never goes back."""
     environment, registry = plane.environment, plane.registry
     await plane.controllers.stop()
     objects = snapshot._objects
     if snapshot._origin != registry.keys.admin_token:
         objects = {key: _without_token(key, obj) for key, obj in objects.items()}
     # A commit to memory never yields, so no request sees a state between the two.
-    for key, obj in _steps(dict(_contents(registry.store)), objects):
-        held = registry.store.get(key)
-        await registry.store.commit(Transaction([Write(key, obj, held.revision if held else ABSENT)]))
+    for key, obj in _writes(dict(_contents(registry.store)), objects):
+        stored = registry.store.get(key)
+        await registry.store.commit(Transaction([Write(key, obj, stored.revision if stored else ABSENT)]))
     runtime.logs.kept = copy.deepcopy(snapshot._logs)
     runtime.scripts.failed.clear()
     runtime.scripts.failed.update(snapshot._failed)
@@ -75,8 +75,8 @@ def _contents(store: Store) -> Iterator[tuple[Key, Obj]]:
             yield Key(name, metadata.get("namespace", ""), metadata["name"]), record.object
 
 
-def _steps(present: Mapping[Key, Obj], wanted: Mapping[Key, Obj]) -> Iterator[tuple[Key, Obj | None]]:
-    """An object that has another UID ends before its namesake begins. A definition outlasts its objects."""
+def _writes(present: Mapping[Key, Obj], wanted: Mapping[Key, Obj]) -> Iterator[tuple[Key, Obj | None]]:
+    """The writes, in order. An object with another UID is deleted first, and a CRD exists while its objects do."""
     gone = {key: None for key, obj in present.items() if key not in wanted or uid_of(wanted[key]) != uid_of(obj)}
     for key in sorted(gone, key=lambda key: key.collection == _DEFINITIONS):
         yield key, None
@@ -90,7 +90,7 @@ def _is_alike(one: Obj, other: Obj) -> bool:
 
 
 def _without_token(key: Key, obj: Obj) -> Obj:
-    """Another cluster's token is no good here. A controller issues a new one."""
+    """Another cluster's token is not valid here. A controller issues a new one."""
     if key.collection != collection_of(SECRETS) or obj.get("type") != "kubernetes.io/service-account-token":
         return obj
     return {**obj, "data": edited(obj.get("data") or {}, token=None)}

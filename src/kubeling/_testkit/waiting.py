@@ -21,22 +21,22 @@ _BACKOFF = Backoff(0.002, 0.05)
 def wait_until(condition: Callable[[], T], timeout: Duration) -> T:
     if not callable(condition):
         raise TypeError(f"the condition must be a function, such as a lambda, not {type(condition).__name__}")
-    patience = seconds(timeout, "timeout")
-    deadline, delays = time.monotonic() + patience, _BACKOFF.delays()
+    limit = seconds(timeout, "timeout")
+    deadline, delays = time.monotonic() + limit, _BACKOFF.delays()
     while True:
         cause: Exception | None = None
         try:
-            if result := _answer_of(condition):
+            if result := _evaluate(condition):
                 return result
             last = f"returned {result!r}"
         except (AssertionError, LookupError, NotFoundError) as error:
             last, cause = f"raised {type(error).__name__}: {error}", error
         if time.monotonic() >= deadline:
-            raise WaitTimeoutError(f"the condition did not hold in {patience:g} s: it last {last}") from cause
+            raise WaitTimeoutError(f"the condition did not hold in {limit:g} s: it last {last}") from cause
         time.sleep(next(delays))
 
 
-def _answer_of(condition: Callable[[], T]) -> T:
+def _evaluate(condition: Callable[[], T]) -> T:
     result = condition()
     # Any awaitable is true, so the wait would end at once.
     if inspect.isawaitable(result):

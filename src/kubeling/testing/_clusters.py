@@ -19,24 +19,24 @@ from kubeling.testing._defaults import as_default
 Report = Callable[[], list[tuple[str, str]]]
 
 _OPTIONS = (*inspect.signature(Cluster).parameters, "manifests")
-# By the options that made each.
+# The snapshots of preloaded manifests, keyed by the options that made them.
 _PRELOADED = pytest.StashKey[dict[str, Snapshot]]()
 
 
 @contextlib.contextmanager
 def cluster_for(request: pytest.FixtureRequest, defaults: Mapping[str, Any]) -> Iterator[tuple[Cluster, Report]]:
     config, options = request.config, _options(request, defaults)
-    manifests = _anchored(options.pop("manifests", None), config)
+    manifests = _resolve_paths(options.pop("manifests", None), config)
     if (given := config.getoption("kubeling_kubeconfig")) is not None:
         from kubeling.testing._existing_cluster import ExistingCluster
 
         if options:
             pytest.skip(f"needs the simulator, for {', '.join(options)}")
         with (
-            ExistingCluster.opened(given, config, manifests) as stand_in,
-            as_default(stand_in.kubeconfig, is_local=False),
+            ExistingCluster.opened(given, config, manifests) as existing,
+            as_default(existing.kubeconfig, is_local=False),
         ):
-            yield cast(Cluster, stand_in), stand_in.report
+            yield cast(Cluster, existing), existing.report
         return
     try:
         snapshot = _preloaded(config, options, manifests) if manifests else None
@@ -62,8 +62,8 @@ def _options(request: pytest.FixtureRequest, defaults: Mapping[str, Any]) -> dic
     return options
 
 
-def _anchored(manifests: Any, config: pytest.Config) -> list[Any]:
-    """Paths count from pytest's root folder, wherever it is run from."""
+def _resolve_paths(manifests: Any, config: pytest.Config) -> list[Any]:
+    """Paths are relative to pytest's root folder, wherever pytest is run from."""
     if manifests is None:
         return []
     from kubeling._toolkit.manifests.read import one_or_many

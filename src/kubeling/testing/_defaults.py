@@ -15,9 +15,9 @@ import pytest
 from kubeling._controlplane.client_environment import client_environment
 from kubeling._schema.serializer.yaml import read_documents
 from kubeling._util.loop_thread import LoopThread
-from kubeling.testing._network_guard import fence_off_other_clusters
+from kubeling.testing._network_guard import block_other_clusters
 
-# These share the official client's design: they read KUBECONFIG at import, and keep a default configuration.
+# These packages share the official client's design: they read KUBECONFIG at import, and keep a default configuration.
 _GENERATED = ("kubernetes", "kubernetes.aio", "kubernetes_asyncio")
 
 
@@ -25,7 +25,7 @@ _GENERATED = ("kubernetes", "kubernetes.aio", "kubernetes_asyncio")
 def as_default(kubeconfig: Path, *, is_local: bool) -> Iterator[None]:
     usual = os.environ.get("KUBECONFIG", "~/.kube/config")
     with pytest.MonkeyPatch.context() as patch:
-        fence_off_other_clusters(patch, kubeconfig)
+        block_other_clusters(patch, kubeconfig)
         _set_environment(patch, kubeconfig, is_local=is_local)
         imported = [name for name in _GENERATED if f"{name}.config" in sys.modules]
         for package in imported:
@@ -61,8 +61,8 @@ def _point_generated(patch: pytest.MonkeyPatch, package: str, kubeconfig: str) -
 
 
 def _load_generated(package: str, kubeconfig: Path) -> None:
-    """For code that loaded its configuration once, when it was imported."""
-    # Their own reading of YAML would be a tenth of a short test's time.
+    """Loads the default configuration, for code that loaded its own only once, when it was imported."""
+    # These clients' own YAML parsing would take a tenth of a short test's time.
     [document] = read_documents(kubeconfig.read_bytes())
     loading = sys.modules[f"{package}.config"].load_kube_config_from_dict(document.value)
     if inspect.iscoroutine(loading):

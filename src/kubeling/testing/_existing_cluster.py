@@ -30,7 +30,7 @@ _ACCOUNT_SECONDS = 5
 
 
 class ExistingCluster:
-    """It has what needs no simulator. Any other attribute of `Cluster` skips the test."""
+    """The part of `Cluster` that needs no simulator. Using any other attribute of `Cluster` skips the test."""
 
     def __init__(self, kubeconfig: Path, resources: contextlib.ExitStack) -> None:
         self.kubeconfig, self._resources = kubeconfig, resources
@@ -55,7 +55,7 @@ class ExistingCluster:
             stack.callback(owner.delete, home, delete_data=True, wait=False, ignore_not_found=True)
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="kubeling-")))
             write_private(folder / "kubeconfig", json.dumps(_narrowed(access, name_of(home))))
-            # Pods are refused until it exists. An API server that has no controllers never makes it.
+            # Pods are refused until this account exists. An API server that has no controllers never makes it.
             with contextlib.suppress(WaitTimeoutError):
                 wait_until(lambda: owner.get("serviceaccount/default", namespace=name_of(home)), _ACCOUNT_SECONDS)
             if manifests:

@@ -21,8 +21,8 @@ _IN_CLUSTER_NAMES = ("kubernetes.default.svc", "kubernetes.default.svc.cluster.l
 _Address = tuple[str, str]
 
 
-def fence_off_other_clusters(patch: pytest.MonkeyPatch, own: Path) -> None:
-    """To be called while the environment is still the developer's."""
+def block_other_clusters(patch: pytest.MonkeyPatch, own: Path) -> None:
+    """Must be called while the environment variables are still the developer's."""
     listed = [Path(entry) for entry in os.environ.get("KUBECONFIG", "").split(os.pathsep) if entry]
     others = {(name, "443") for name in _IN_CLUSTER_NAMES}
     for path in (*listed, Path(os.path.expanduser("~/.kube/config"))):  # noqa: PTH111  (pathlib's needs a home)
@@ -64,13 +64,13 @@ def _servers_in(path: Path) -> frozenset[_Address]:
 
 @lru_cache(8)
 def _servers(kubeconfig: bytes) -> frozenset[_Address]:
-    """What cannot be read here cannot have configured a client either."""
-    found = set()
+    """The servers in a kubeconfig. One that cannot be parsed here cannot have configured a client either."""
+    addresses = set()
     with contextlib.suppress(YamlError, TypeError):
         for document in read_documents(kubeconfig):
             for entry in dig(document.value, "clusters", default=()):
                 server = dig(entry, "cluster", "server", default="")
                 with contextlib.suppress(ValueError):
                     url = urlsplit(server if "://" in server else f"https://{server}")
-                    found.add(_address(url.hostname, url.port or (80 if url.scheme == "http" else 443)))
-    return frozenset(found)
+                    addresses.add(_address(url.hostname, url.port or (80 if url.scheme == "http" else 443)))
+    return frozenset(addresses)

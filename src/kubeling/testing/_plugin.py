@@ -17,7 +17,7 @@ REPORT = pytest.StashKey[Callable[[], list[tuple[str, str]]]]()
 
 
 class _PlainImports:
-    """pytest would rewrite the asserts in every module of a plugin's package, which for this one takes seconds."""
+    """An import finder that keeps pytest from rewriting asserts in all of Kubeling, which would take seconds."""
 
     @staticmethod
     def find_spec(name: str, path: Sequence[str] | None, _target: object = None) -> ModuleSpec | None:
@@ -75,7 +75,7 @@ def _kubeling_marker(request: pytest.FixtureRequest) -> None:
         request.getfixturevalue("kube_cluster")
 
 
-# The older kind of wrapper, since the newer would break every suite that has an older pluggy.
+# This is the older kind of wrapper, since the newer would break every suite that has an older pluggy.
 @pytest.hookimpl(hookwrapper=True)
 def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, Any, None]:
     report = (yield).get_result()

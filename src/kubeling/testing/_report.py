@@ -22,8 +22,8 @@ from kubeling._toolkit.why.reader import ClusterReader, time_of_event
 from kubeling._toolkit.why.unready import verdict_on
 from kubeling._util.loop_thread import LoopThread
 
-_MOST_OBJECTS, _MOST_LINES = 10, 20
-_PATIENCE_SECONDS = 30
+_MAX_OBJECTS, _MAX_LINES = 10, 20
+_TIMEOUT_SECONDS = 30
 
 Sections = list[tuple[str, str]]
 
@@ -35,14 +35,16 @@ def simulated_report(host: InProcessControlPlane) -> Sections:
     if host.is_closed:
         return requests
     op = OperationContext(host.api, RESTMapper(host.api), environment=host.plane.environment)
-    return host.run(_survey(op, "")) + requests
+    return host.run(_cluster_sections(op, "")) + requests
 
 
 def remote_report(kubeconfig: Path) -> Sections:
     async def read() -> Sections:
         api = RemoteApi(access)
         try:
-            return await _survey(OperationContext(api, RESTMapper(api), sweeping_api=api.sweeping), access.namespace)
+            return await _cluster_sections(
+                OperationContext(api, RESTMapper(api), sweeping_api=api.sweeping), access.namespace
+            )
         finally:
             await api.close()
 
@@ -51,31 +53,31 @@ def remote_report(kubeconfig: Path) -> Sections:
         return thread.run(read())
 
 
-async def _survey(op: OperationContext, namespace: str) -> Sections:
-    survey = ClusterReader(op)
+async def _cluster_sections(op: OperationContext, namespace: str) -> Sections:
+    reader = ClusterReader(op)
     try:
-        async with asyncio.timeout(_PATIENCE_SECONDS):
-            troubled = _outermost([obj for obj in await survey.contents(namespace) if _is_troubled(obj)])
-            texts = [str(await explain(survey, obj)) for obj in troubled[:_MOST_OBJECTS]]
-            events = [event.object for event in await survey.all(EVENTS, namespace)]
+        async with asyncio.timeout(_TIMEOUT_SECONDS):
+            unready = _outermost([obj for obj in await reader.contents(namespace) if _is_unready_or_stuck(obj)])
+            texts = [str(await explain(reader, obj)) for obj in unready[:_MAX_OBJECTS]]
+            events = [event.object for event in await reader.all(EVENTS, namespace)]
     # An error that left here would end the whole session, and hide the test's own.
     except Exception as error:
         cause = error if isinstance(error, KubelingError) else repr(error)
         return _section("no report", [printable(f"The cluster could not be read: {cause}")])
-    more = [f"and {len(troubled) - len(texts)} more"] if len(troubled) > len(texts) else []
+    more = [f"and {len(unready) - len(texts)} more"] if len(unready) > len(texts) else []
     warnings = sorted((event for event in events if event.get("type") == "Warning"), key=time_of_event)
     return _section("not ready or stuck", texts + more) + _section("warning events", _last([*map(_line, warnings)]))
 
 
-def _is_troubled(found: ResourceObject) -> bool:
-    has_succeeded = found.resource == PODS and phase_of(found.object) == "Succeeded"
-    return is_terminating(found.object) or not (has_succeeded or verdict_on(found))
+def _is_unready_or_stuck(item: ResourceObject) -> bool:
+    has_succeeded = item.resource == PODS and phase_of(item.object) == "Succeeded"
+    return is_terminating(item.object) or not (has_succeeded or verdict_on(item))
 
 
-def _outermost(troubled: Sequence[ResourceObject]) -> list[ResourceObject]:
-    """A controller's explanation covers what it controls."""
-    uids = {obj.uid for obj in troubled}
-    return [obj for obj in troubled if dig(controller_of(obj.object), "uid") not in uids]
+def _outermost(unready: Sequence[ResourceObject]) -> list[ResourceObject]:
+    """Drops the objects whose controller is also listed, since its explanation covers them."""
+    uids = {obj.uid for obj in unready}
+    return [obj for obj in unready if dig(controller_of(obj.object), "uid") not in uids]
 
 
 def _line(event: Obj) -> str:
@@ -86,8 +88,8 @@ def _line(event: Obj) -> str:
 
 
 def _last(lines: Sequence[str]) -> list[str]:
-    earlier = [f"({len(lines) - _MOST_LINES} earlier)"] if len(lines) > _MOST_LINES else []
-    return [*earlier, *lines[-_MOST_LINES:]]
+    earlier = [f"({len(lines) - _MAX_LINES} earlier)"] if len(lines) > _MAX_LINES else []
+    return [*earlier, *lines[-_MAX_LINES:]]
 
 
 def _section(title: str, lines: Sequence[str]) -> Sections:
