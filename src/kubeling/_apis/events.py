@@ -34,7 +34,7 @@ def _to_core(event: Obj) -> Obj:
     core = {**_renamed(event, _CORE_NAMES), "apiVersion": EVENTS.api_version}
     if "series" in core and not core["series"]["count"]:
         core["series"] = {"lastObservedTime": core["series"]["lastObservedTime"]}
-    # The core API writes these even when they are empty.
+    # The core API writes these two fields even when they are empty.
     return core | {key: core.get(key, "") for key in ("reportingComponent", "reportingInstance")}
 
 

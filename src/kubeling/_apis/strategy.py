@@ -17,7 +17,7 @@ from kubeling._apis.validation.fields import UpdateValidator, Validator
 from kubeling._schema.serializer.decoding import Defaults
 from kubeling._util.randomness import Randomness
 
-# For `generation_follows`: everything but the metadata, and a status that is written apart.
+# In `generation_follows`, this means every field but the metadata and a status that has its own subresource.
 ALL_CONTENT = ("*",)
 
 
@@ -37,7 +37,7 @@ class WriteContext(Struct, frozen=True):
     dry_run: bool
     random: Randomness
     lister: Lister
-    # For a warning that is sent even if the object is then refused.
+    # Adds a warning that is sent even if the object is then refused.
     warn: Callable[[str], None]
 
 
@@ -50,12 +50,12 @@ Warn = Callable[[Obj, Obj | None], Iterable[str]]
 class Subresource(Struct, frozen=True, kw_only=True):
     """A subresource through which a part of the object is written, such as `finalize`.
 
-    The `fixed` fields keep their stored values and get no owner. Of the kind's checks only those for metadata run.
+    The `fixed` fields keep their stored values and get no field manager. Only the kind's metadata validators run.
     """
 
     name: str
     fixed: tuple[str, ...] = ()
-    # Where the fields that get no owner are not those.
+    # The fields that get no field manager, if they differ from `fixed`.
     unowned: tuple[str, ...] | None = None
     prepare_for_write: Callable[[Obj, Obj, WriteContext], Obj] | None = None
     validate: tuple[Validator, ...] = ()
@@ -64,16 +64,18 @@ class Subresource(Struct, frozen=True, kw_only=True):
 
 
 class StatusSubresource(Subresource, frozen=True, kw_only=True):
-    """With this part, other writes cannot change `status`."""
+    """The `status` subresource (a status strategy). When a kind has it, other writes cannot change `status`."""
 
     name: str = "status"
     fixed: tuple[str, ...] = ("spec",)
-    # Otherwise a new object's status is empty, until `Strategy.prepare_for_write` fills it.
+    # Whether a write to the main resource may set the status too. Otherwise a new object's status starts empty.
     settable_on_create: bool = False
     settable_on_update: bool = False
 
 
 class ScaleSubresource(Struct, frozen=True, kw_only=True):
+    """The `scale` subresource: where a kind keeps its replica counts, and its selector as text."""
+
     wanted: str = "spec.replicas"
     actual: str = "status.replicas"
     selector: Callable[[Obj], str]
@@ -103,6 +105,7 @@ class Strategy(Struct, frozen=True, kw_only=True, eq=False):
     resource: Resource
     defaults: Defaults = field(default_factory=dict)
     prepare_for_write: Prepare | None = None
+    # The fields whose change raises `metadata.generation`.
     generation_follows: tuple[str, ...] = ()
     # The fields that get no field manager, if not just the status of a kind with that subresource (GetResetFields).
     unowned: tuple[str, ...] | None = None
@@ -139,7 +142,7 @@ class Strategy(Struct, frozen=True, kw_only=True, eq=False):
     grace_seconds: Callable[[Obj, int | None], int] | None = None
     termination: Termination | None = None
     delete_returns_object: bool = False
-    # Takes the DeleteOptions.
+    # The warnings for a delete, given its DeleteOptions.
     delete_warnings: Callable[[Obj], Iterable[str]] | None = None
     # The objects that are created and deleted in the same commit as this one, such as a Service's IPAddress.
     allocations: Callable[[Obj], Mapping[Ref, Obj]] | None = None

@@ -42,9 +42,8 @@ def selected_by(selector: Obj | None, template: Obj, at: Path) -> Iterator[Field
 def selects_template(spec: Obj, at: Path) -> Iterable[FieldError]:
     """Reports a malformed selector in place of a mismatch."""
     selector = spec.get("selector")
-    return list(label_selector(selector or {}, at / "selector")) or selected_by(
-        selector, spec["template"], at / "template"
-    )
+    errors = list(label_selector(selector or {}, at / "selector"))
+    return errors or selected_by(selector, spec["template"], at / "template")
 
 
 def selects_something(noun: str) -> Validator:
@@ -69,7 +68,7 @@ def selector_then(template_check: Validator, noun: str, malformed: str) -> Valid
     return check
 
 
-def selector_is_fixed(new: Obj, old: Obj) -> Iterator[FieldError]:
+def selector_is_immutable(new: Obj, old: Obj) -> Iterator[FieldError]:
     if (selector := new["spec"].get("selector")) != old["spec"]["selector"]:
         yield Invalid(_SPEC / "selector", printed_selector(selector), "field is immutable")
 

@@ -119,7 +119,7 @@ def resource_errors(resource: Obj, at: Path) -> Iterator[FieldError]:
         yield from kind_name(kind, at / "kind")
     if meta := resource.get("metadata"):
         yield from metadata.identity_errors({"name": "any", **meta}, names.path_segment, at / "metadata")
-        yield from run(metadata.CONTENT_RULES, meta, at / "metadata")
+        yield from run(metadata.CONTENT_VALIDATORS, meta, at / "metadata")
 
 
 def _repeats(schema: Obj, items: list[Any], at: Path) -> Iterator[FieldError]:

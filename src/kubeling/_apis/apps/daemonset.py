@@ -93,7 +93,7 @@ DAEMON_SET = Strategy(
     generation_follows=("spec",),
     rechecks_prefix=False,
     validate=(_spec,),
-    validate_update=(workloads.selector_is_fixed,),
+    validate_update=(workloads.selector_is_immutable,),
     warnings=workloads.workload_warnings(of_name=False),
     subresources=(_STATUS,),
     columns=(

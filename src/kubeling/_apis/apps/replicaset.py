@@ -17,7 +17,7 @@ REPLICA_SET = Strategy(
     generation_follows=("spec",),
     rechecks_prefix=False,
     validate=(FieldValidator("spec", not_negative("replicas", "minReadySeconds"), workloads.replicated_template),),
-    validate_update=(workloads.selector_is_fixed,),
+    validate_update=(workloads.selector_is_immutable,),
     warnings=workloads.workload_warnings(),
     subresources=(StatusSubresource(prepare_for_write=drop_disabled_fields, validate=(workloads.replica_set_status,)),),
     scale=workloads.SCALE_BY_SELECTOR,

@@ -20,34 +20,45 @@ from kubeling._schema.serializer.decoding import Decoder, Defaults
 # For each source of a metric, its fields in version 1 and where version 2 has them. `!` marks a quantity that
 # version 1 writes even when it is not set.
 _Fields = Mapping[str, Mapping[str, str]]
-
-
-def _metric_fields(side: str) -> _Fields:
-    """`side` is "target" for the metrics in a spec, and "current" for those in a status."""
-    value, average, always = f"{side}.value", f"{side}.averageValue", "!" * (side == "current")
-    resource = {f"{side}AverageUtilization": f"{side}.averageUtilization", f"{side}AverageValue": average + always}
-    named, selector = {"metricName": "metric.name"}, {"selector": "metric.selector"}
-    return {
-        "object": {
-            "target": "describedObject",
-            **named,
-            f"{side}Value": f"{value}!",
-            **selector,
-            "averageValue": average,
-        },
-        "pods": {**named, f"{side}AverageValue": f"{average}!", **selector},
-        "resource": {"name": "name", **resource},
-        "containerResource": {"name": "name", **resource, "container": "container"},
-        "external": {
-            **named,
-            "metricSelector": "metric.selector",
-            f"{side}Value": value + always,
-            f"{side}AverageValue": average,
-        },
-    }
-
-
-_SPEC_FIELDS, _STATUS_FIELDS = _metric_fields("target"), _metric_fields("current")
+_NAMED = {"metricName": "metric.name"}
+_TARGET = {"targetAverageUtilization": "target.averageUtilization", "targetAverageValue": "target.averageValue"}
+_CURRENT = {"currentAverageUtilization": "current.averageUtilization", "currentAverageValue": "current.averageValue!"}
+_SPEC_FIELDS: _Fields = {
+    "object": {
+        "target": "describedObject",
+        **_NAMED,
+        "targetValue": "target.value!",
+        "selector": "metric.selector",
+        "averageValue": "target.averageValue",
+    },
+    "pods": {**_NAMED, "targetAverageValue": "target.averageValue!", "selector": "metric.selector"},
+    "resource": {"name": "name", **_TARGET},
+    "containerResource": {"name": "name", **_TARGET, "container": "container"},
+    "external": {
+        **_NAMED,
+        "metricSelector": "metric.selector",
+        "targetValue": "target.value",
+        "targetAverageValue": "target.averageValue",
+    },
+}
+_STATUS_FIELDS: _Fields = {
+    "object": {
+        "target": "describedObject",
+        **_NAMED,
+        "currentValue": "current.value!",
+        "selector": "metric.selector",
+        "averageValue": "current.averageValue",
+    },
+    "pods": {**_NAMED, "currentAverageValue": "current.averageValue!", "selector": "metric.selector"},
+    "resource": {"name": "name", **_CURRENT},
+    "containerResource": {"name": "name", **_CURRENT, "container": "container"},
+    "external": {
+        **_NAMED,
+        "metricSelector": "metric.selector",
+        "currentValue": "current.value!",
+        "currentAverageValue": "current.averageValue",
+    },
+}
 # Kubernetes writes its internal type for a behavior: capitals, and null for what is not set.
 _SCALING_RULES_LAYOUT = {
     "StabilizationWindowSeconds": None,
@@ -64,11 +75,11 @@ _KEY_ORDER = {
 
 
 # Version 1 keeps in these annotations what it has no field for. The annotations are never stored.
-METRICS = "autoscaling.alpha.kubernetes.io/metrics"
-BEHAVIOR = "autoscaling.alpha.kubernetes.io/behavior"
-CURRENT_METRICS = "autoscaling.alpha.kubernetes.io/current-metrics"
-CONDITIONS = "autoscaling.alpha.kubernetes.io/conditions"
-_ROUND_TRIP_ANNOTATIONS = (METRICS, BEHAVIOR, CURRENT_METRICS, CONDITIONS)
+_METRICS = "autoscaling.alpha.kubernetes.io/metrics"
+_BEHAVIOR = "autoscaling.alpha.kubernetes.io/behavior"
+_CURRENT_METRICS = "autoscaling.alpha.kubernetes.io/current-metrics"
+_CONDITIONS = "autoscaling.alpha.kubernetes.io/conditions"
+_ROUND_TRIP_ANNOTATIONS = (_METRICS, _BEHAVIOR, _CURRENT_METRICS, _CONDITIONS)
 
 _FOUR_PODS = {"type": "Pods", "value": 4, "periodSeconds": 15}
 _ALL_PODS = {"type": "Percent", "value": 100, "periodSeconds": 15}
@@ -78,18 +89,18 @@ _DEFAULT_SCALING_RULES: dict[str, Obj] = {
 }
 
 
-def cpu_target(percent: int) -> Obj:
+def _cpu_target(percent: int) -> Obj:
     target = {"type": "Utilization", "averageUtilization": percent}
     return {"type": "Resource", "resource": {"name": "cpu", "target": target}}
 
 
-def without_round_trip_annotations(metadata: Obj) -> Obj:
+def _without_round_trip_annotations(metadata: Obj) -> Obj:
     kept = {key: value for key, value in metadata.get("annotations", {}).items() if key not in _ROUND_TRIP_ANNOTATIONS}
     return metadata if len(kept) == len(metadata.get("annotations", ())) else edited(metadata, annotations=kept or None)
 
 
 def _autoscaler(autoscaler: Obj) -> None:
-    autoscaler["metadata"] = without_round_trip_annotations(autoscaler["metadata"])
+    autoscaler["metadata"] = _without_round_trip_annotations(autoscaler["metadata"])
 
 
 def _behavior(behavior: Obj) -> None:
@@ -99,7 +110,7 @@ def _behavior(behavior: Obj) -> None:
 
 DEFAULTS: Defaults = {
     "HorizontalPodAutoscaler": _autoscaler,
-    "HorizontalPodAutoscalerSpec": {"minReplicas": 1, "metrics": [cpu_target(80)]},
+    "HorizontalPodAutoscalerSpec": {"minReplicas": 1, "metrics": [_cpu_target(80)]},
     "HorizontalPodAutoscalerBehavior": _behavior,
 }
 
@@ -161,10 +172,12 @@ def to_v1(autoscaler: Obj) -> Obj:
     targets = [percent for metric in metrics if (percent := _cpu_percent(metric, "target")) is not None]
     readings = [percent for metric in current if (percent := _cpu_percent(metric, "current")) is not None]
     annotated = {
-        METRICS: [_metric_in_v1(metric, _SPEC_FIELDS) for metric in metrics if _cpu_percent(metric, "target") is None],
-        BEHAVIOR: printed(spec.get("behavior"), {"ScaleUp": _SCALING_RULES_LAYOUT, "ScaleDown": _SCALING_RULES_LAYOUT}),
-        CURRENT_METRICS: [_metric_in_v1(metric, _STATUS_FIELDS) for metric in current],
-        CONDITIONS: [_ordered(condition, "condition") for condition in status.get("conditions", ())],
+        _METRICS: [_metric_in_v1(metric, _SPEC_FIELDS) for metric in metrics if _cpu_percent(metric, "target") is None],
+        _BEHAVIOR: printed(
+            spec.get("behavior"), {"ScaleUp": _SCALING_RULES_LAYOUT, "ScaleDown": _SCALING_RULES_LAYOUT}
+        ),
+        _CURRENT_METRICS: [_metric_in_v1(metric, _STATUS_FIELDS) for metric in current],
+        _CONDITIONS: [_ordered(condition, "condition") for condition in status.get("conditions", ())],
     }
     annotations = {key: msgspec.json.encode(value).decode() for key, value in annotated.items() if value}
     return {
@@ -204,28 +217,28 @@ def _metrics_in_v2(fields: _Fields) -> Callable[[Any], Any]:
 def to_v2(autoscaler: Obj) -> Obj:
     """Converts without adding the defaults of version 2, since Kubernetes validates before it adds them."""
     spec, status = autoscaler["spec"], autoscaler["status"]
-    metrics = _from_annotation(autoscaler, METRICS, "Spec", "metrics", _metrics_in_v2(_SPEC_FIELDS)) or []
+    metrics = _from_annotation(autoscaler, _METRICS, "Spec", "metrics", _metrics_in_v2(_SPEC_FIELDS)) or []
     if "targetCPUUtilizationPercentage" in spec:
-        metrics.append(cpu_target(spec["targetCPUUtilizationPercentage"]))
-    current = _from_annotation(autoscaler, CURRENT_METRICS, "Status", "currentMetrics", _metrics_in_v2(_STATUS_FIELDS))
+        metrics.append(_cpu_target(spec["targetCPUUtilizationPercentage"]))
+    current = _from_annotation(autoscaler, _CURRENT_METRICS, "Status", "currentMetrics", _metrics_in_v2(_STATUS_FIELDS))
     if current is None and "currentCPUUtilizationPercentage" in status:
         reading = {"averageUtilization": status["currentCPUUtilizationPercentage"]}
         current = [{"type": "Resource", "resource": {"name": "cpu", "current": reading}}]
     return {
         **autoscaler,
         "apiVersion": "autoscaling/v2",
-        "metadata": without_round_trip_annotations(autoscaler["metadata"]),
+        "metadata": _without_round_trip_annotations(autoscaler["metadata"]),
         "spec": edited(
             spec,
             targetCPUUtilizationPercentage=None,
             metrics=metrics or None,
-            behavior=_from_annotation(autoscaler, BEHAVIOR, "Spec", "behavior", _uncapitalized) or None,
+            behavior=_from_annotation(autoscaler, _BEHAVIOR, "Spec", "behavior", _uncapitalized) or None,
         ),
         "status": edited(
             status,
             currentCPUUtilizationPercentage=None,
             currentMetrics=current,
-            conditions=_from_annotation(autoscaler, CONDITIONS, "Status", "conditions", lambda value: value),
+            conditions=_from_annotation(autoscaler, _CONDITIONS, "Status", "conditions", lambda value: value),
         ),
     }
 

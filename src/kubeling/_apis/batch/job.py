@@ -174,7 +174,7 @@ JOB = Strategy(
     validate_update=(
         _generated_selector,
         _completions_change,
-        workloads.selector_is_fixed,
+        workloads.selector_is_immutable,
         _template_change,
         _immutable_settings,
     ),

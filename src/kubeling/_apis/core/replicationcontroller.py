@@ -45,7 +45,7 @@ REPLICATION_CONTROLLER = Strategy(
             "spec", not_negative("replicas", "minReadySeconds"), requires("selector", "template"), _controller_template
         ),
     ),
-    # Kubernetes warns of nothing when one of these is updated.
+    # Kubernetes gives no warnings when a ReplicationController is updated.
     warnings=lambda new, old: () if old else workloads.workload_warnings()(new, old),
     subresources=(StatusSubresource(validate=(workloads.replica_set_status,)),),
     scale=ScaleSubresource(selector=_selector_text),

@@ -131,7 +131,7 @@ def _key_mismatch(certificate: bytes, key: bytes) -> str:
     except (ValueError, UnsupportedAlgorithm, x509.InvalidVersion):
         return "x509: malformed certificate"
     try:
-        # Checking an RSA key takes tens of milliseconds, and this one signs nothing.
+        # Checking an RSA key takes tens of milliseconds, and this key is never used to sign.
         derived = load_pem_private_key(key, None, unsafe_skip_rsa_key_validation=True).public_key()
     except (ValueError, TypeError, UnsupportedAlgorithm):
         return "tls: failed to parse private key"

@@ -36,7 +36,7 @@ def _attachment_metadata(entries: Obj, at: Path) -> Iterator[FieldError]:
 
 def _error_message(text: str, at: Path) -> Iterator[FieldError]:
     if len(text.encode()) > 1024:
-        # Kubernetes names the wrong limit.
+        # Kubernetes' message gives the metadata's limit, and not the real one.
         yield TooLong(at, _MAX_METADATA_BYTES)
 
 

@@ -113,14 +113,14 @@ def standard_finalizer(finalizer: str, at: Path) -> Iterator[FieldError]:
         yield Invalid(at, finalizer, "name is neither a standard finalizer name nor is it fully qualified")
 
 
-CONTENT_RULES = (
+CONTENT_VALIDATORS = (
     FieldValidator("generation", at_least(0)),
     FieldValidator("labels", label_map),
     FieldValidator("annotations", annotation_map),
     FieldValidator("ownerReferences", _owner_references),
     FieldValidator("finalizers", _finalizers),
 )
-STANDARD_FINALIZERS_RULE = FieldValidator("finalizers", each(standard_finalizer))
+standard_finalizers = FieldValidator("finalizers", each(standard_finalizer))
 
 
 def as_prefix(name: str) -> str:

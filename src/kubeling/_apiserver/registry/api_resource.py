@@ -163,8 +163,8 @@ class RequestScope:
     @cached_property
     def metadata_validators(self) -> Sequence[Validator]:
         if self._served.strategy.standard_finalizers:
-            return (*metadata.CONTENT_RULES, metadata.STANDARD_FINALIZERS_RULE)
-        return metadata.CONTENT_RULES
+            return (*metadata.CONTENT_VALIDATORS, metadata.standard_finalizers)
+        return metadata.CONTENT_VALIDATORS
 
     @cached_property
     def create_checks(self) -> CreateChecks:

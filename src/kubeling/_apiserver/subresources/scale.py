@@ -18,7 +18,7 @@ from kubeling._apimachinery.objects import (
 from kubeling._apis.columns import AGE, NAME, Column
 from kubeling._apis.strategy import ScaleSubresource
 from kubeling._apis.validation.fields import FieldValidator, at_least, run
-from kubeling._apis.validation.metadata import CONTENT_RULES
+from kubeling._apis.validation.metadata import CONTENT_VALIDATORS
 from kubeling._apiserver.admission.chain import AdmissionAttributes, AdmissionOperation
 from kubeling._apiserver.registry.create_update import GenericStorage
 from kubeling._apiserver.registry.request import Body, RequestContext
@@ -29,7 +29,7 @@ from kubeling._storage.records import Record
 
 _SHOWN_METADATA = ("name", "namespace", "uid", "resourceVersion", "creationTimestamp")
 _REPLICAS = {"f:spec": {"f:replicas": fieldset.LEAF}}
-_RULES = (FieldValidator("metadata", *CONTENT_RULES), FieldValidator("spec.replicas", at_least(0)))
+_RULES = (FieldValidator("metadata", *CONTENT_VALIDATORS), FieldValidator("spec.replicas", at_least(0)))
 # Stands for the count that a custom object lacks, so that a patch which gives none can be told from one that gives 0.
 _NO_COUNT = -(2**31)
 

@@ -1,4 +1,4 @@
-"""Walks over the lists in a pod, and edits to their items."""
+"""Helpers that iterate over a pod's containers and edit the items of its lists."""
 
 from __future__ import annotations
 

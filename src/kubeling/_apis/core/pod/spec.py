@@ -123,7 +123,7 @@ def _no_node_while_gated(spec: Obj, at: Path) -> Iterator[FieldError]:
         yield Forbidden(at / "nodeName", "cannot be set until all schedulingGates have been cleared")
 
 
-new_pod_rules = (
+NEW_POD_VALIDATORS = (
     FieldValidator(
         "spec", FieldValidator("ephemeralContainers", never("cannot be set on create")), _no_node_while_gated
     ),

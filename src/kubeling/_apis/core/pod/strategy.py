@@ -13,7 +13,7 @@ from kubeling._apis.core.pod.defaults import POD_DEFAULTS, POD_SPEC_DEFAULTS, wi
 from kubeling._apis.core.pod.disabled_fields import without_gated_fields
 from kubeling._apis.core.pod.prepare_for_create import new_pod
 from kubeling._apis.core.pod.resize import RESIZE
-from kubeling._apis.core.pod.spec import new_pod_rules, pod_template, whole_pod
+from kubeling._apis.core.pod.spec import NEW_POD_VALIDATORS, pod_template, whole_pod
 from kubeling._apis.core.pod.status import STATUS
 from kubeling._apis.core.pod.updates import ephemeral_changes, spec_changes
 from kubeling._apis.core.pod.warnings import name_warnings, pod_warnings
@@ -44,7 +44,7 @@ def _changed_spec(new: Obj, old: Obj) -> Iterator[FieldError]:
 
 
 def _warnings(new: Obj, old: Obj | None) -> Iterator[str]:
-    """An update gets none: what they point out can no longer be changed."""
+    """Only a create gets warnings, since an update cannot change the fields that they are about."""
     if old is None:
         yield from name_warnings(new, "the Pod's hostname")
 
@@ -75,7 +75,7 @@ _EPHEMERAL_CONTAINERS = Subresource(
 
 
 def _grace_seconds(pod: Obj, asked: int | None) -> int:
-    """A pod that nothing runs has nothing to wait for."""
+    """An unscheduled or finished pod has no containers to stop, so it gets no grace period."""
     if not node_of(pod) or is_finished(pod):
         return 0
     seconds: int = pod["spec"].get("terminationGracePeriodSeconds", 0) if asked is None else asked
@@ -87,7 +87,7 @@ POD = Strategy(
     defaults=POD_DEFAULTS,
     prepare_for_write=_prepare,
     generation_follows=("spec",),
-    validate_create=(whole_pod, *new_pod_rules),
+    validate_create=(whole_pod, *NEW_POD_VALIDATORS),
     validate_update=(_changed_spec, annotation_changes, spec_changes),
     warnings=_warnings,
     warnings_on_create=(lambda pod: pod_warnings(pod, ROOT),),
