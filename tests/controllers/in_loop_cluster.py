@@ -27,7 +27,7 @@ from kubeling._util.randomness import Randomness
 from kubeling._util.tasks import PendingWork, Tasks
 
 
-class _Ticker(selectors.DefaultSelector):
+class _VirtualTimeSelector(selectors.DefaultSelector):
     """Each turn of the loop takes a millisecond, and an idle loop skips to its next timer."""
 
     seconds = 0.0
@@ -39,9 +39,9 @@ class _Ticker(selectors.DefaultSelector):
 
 def run_repeatably(coroutine):
     """Informers and admission pause by the loop's time. Were that real, the machine's speed would change a history."""
-    ticker = _Ticker()
-    loop = asyncio.SelectorEventLoop(ticker)
-    loop.time = lambda: ticker.seconds
+    selector = _VirtualTimeSelector()
+    loop = asyncio.SelectorEventLoop(selector)
+    loop.time = lambda: selector.seconds
     with asyncio.Runner(loop_factory=lambda: loop) as runner:
         return runner.run(coroutine)
 
@@ -61,7 +61,7 @@ class InLoopCluster:
         kubelet = node_controllers(fleet, SimulatedRuntime(self._client), self.clock)
         controllers = [replace(each, field_manager=each.name) for each in (*builtin_controllers("none"), *kubelet)]
         self._manager = Manager(controllers, lambda name: self._connect(self.api, name), self._client)
-        await fleet.register()
+        await registrar.register()
         await self._manager.start()
 
     async def crash_controllers(self):

@@ -1,4 +1,4 @@
-"""A user who does things at random, and controllers on a bad connection whose every delete is checked."""
+"""A user who acts at random, and an unreliable connection for controllers that checks each of their deletes."""
 
 import asyncio
 import contextlib
@@ -23,13 +23,13 @@ from kubeling._apiserver.registry.local_api import LocalApi
 from tests.controllers import workloads
 from tests.support.objects import config_map, namespace, reference_to
 
-HOMES = ("east", "west")
+NAMESPACE_NAMES = ("east", "west")
 REPLICATED = ("Deployment", "ReplicaSet", "ReplicationController", "StatefulSet")
 KINDS = (*REPLICATED, "DaemonSet", "Job", "CronJob", "Service", "Pod", "ConfigMap")
 AGENTS = {"agents": "yes"}
 
 
-async def turns(count):
+async def pass_turns(count):
     for _ in range(count):
         await asyncio.sleep(0)
 
@@ -42,32 +42,32 @@ async def read(api, ref):
 
 async def everything(api):
     """Each object by its UID."""
-    resources = [each for each in (await api.discover()).preferred("list", "watch") if each not in (EVENTS, EVENTS_V1)]
-    return {uid_of(obj): obj for each in resources for obj in (await api.list(each)).items}
+    resources = [kind for kind in (await api.discover()).preferred("list", "watch") if kind not in (EVENTS, EVENTS_V1)]
+    return {uid_of(obj): obj for kind in resources for obj in (await api.list(kind)).items}
 
 
-class BadConnection(RequestHook):
+class UnreliableConnection(RequestHook):
     """Requests and replies take a while. A watch lags by an amount of its own, ends, or loses its place."""
 
-    def __init__(self, dice):
-        self._dice = dice
+    def __init__(self, rng):
+        self._rng = rng
 
     async def before_request(self, request, reply=None):
         if request.info.verb != "watch":
-            await turns(self._dice.choice((0, 0, 0, 1, 5)))
+            await pass_turns(self._rng.choice((0, 0, 0, 1, 5)))
 
     after_request = before_request
 
     async def watch_events(self, request, batches):
-        dice = self._dice
-        lag = dice.choice((0, 3, 30, 100))
+        rng = self._rng
+        lag = rng.choice((0, 3, 30, 100))
         async with contextlib.aclosing(batches):
             async for events in batches:
-                await turns(dice.randint(0, lag))
+                await pass_turns(rng.randint(0, lag))
                 yield events
-                if dice.random() < 0.1:
-                    await turns(dice.randint(0, lag))
-                    if dice.random() < 0.5:
+                if rng.random() < 0.1:
+                    await pass_turns(rng.randint(0, lag))
+                    if rng.random() < 0.5:
                         raise GoneError("too old resource version")
                     return
 
@@ -81,19 +81,19 @@ class DeleteChecker(RequestHook):
     async def before_request(self, request):
         if request.info.verb == "delete" and request.resource:
             ref = Ref(request.resource.resource, request.info.namespace, request.name)
-            if (obj := await read(self._api, ref)) and (objection := await self._objection(obj)):
-                self._objections[request] = f"{self._controller} deleted {ref}: {objection}"
+            if (obj := await read(self._api, ref)) and (violation := await self._violation(obj)):
+                self._objections[request] = f"{self._controller} deleted {ref}: {violation}"
 
     async def after_request(self, request, reply):
-        if (objection := self._objections.pop(request, None)) and reply.code == 200:
-            self._user.wrongs.append(objection)
+        if (violation := self._objections.pop(request, None)) and reply.code == 200:
+            self._user.violations.append(violation)
 
-    async def _objection(self, obj):
-        api, home = self._api, namespace_of(obj)
+    async def _violation(self, obj):
+        api, namespace_name = self._api, namespace_of(obj)
         if is_terminating(obj) or obj["kind"] in ("Event", "Endpoints"):
             return ""
-        if home and is_terminating(
-            await read(api, Ref(NAMESPACES, "", home)) or {"metadata": {"deletionTimestamp": 1}}
+        if namespace_name and is_terminating(
+            await read(api, Ref(NAMESPACES, "", namespace_name)) or {"metadata": {"deletionTimestamp": 1}}
         ):
             return ""
         if obj["kind"] == "PersistentVolume":
@@ -104,13 +104,21 @@ class DeleteChecker(RequestHook):
             is_its_own = controller_of(obj)["kind"].lower() == self._controller or obj["kind"] == "EndpointSlice"
             return "" if is_its_own else "it is another's"
         discovery = await api.discover()
-        for each in owners_of(obj):
-            owner = await read(api, Ref(discovery.for_kind(each["apiVersion"], each["kind"]), home, each["name"]))
+        for reference in owners_of(obj):
+            owner = await read(
+                api,
+                Ref(discovery.for_kind(reference["apiVersion"], reference["kind"]), namespace_name, reference["name"]),
+            )
             is_waiting = owner and FOREGROUND_FINALIZER in finalizers_of(owner)
             # A pod's grace period can outlast its wait, and a dependent that did not block it goes all the same.
-            if owner and uid_of(owner) == each["uid"] and not is_waiting and each["uid"] not in self._user.foregrounded:
+            if (
+                owner
+                and uid_of(owner) == reference["uid"]
+                and not is_waiting
+                and reference["uid"] not in self._user.foregrounded
+            ):
                 return f"its owner exists, a {owner['kind']} with the finalizers {finalizers_of(owner)}"
-            if (uid_of(obj), each["uid"]) in self._user.orphaned:
+            if (uid_of(obj), reference["uid"]) in self._user.orphaned:
                 return "it was to be orphaned"
         return ""
 
@@ -120,8 +128,8 @@ class ControllerApi(LocalApi):
 
     def __init__(self, api, controller, user):
         checker = DeleteChecker(api, controller, user)
-        super().__init__(api._registry, ADMIN, "test", hooks=[BadConnection(user.random), checker])
-        self._controller, self._wrongs = controller, user.wrongs
+        super().__init__(api._registry, ADMIN, "test", hooks=[UnreliableConnection(user.random), checker])
+        self._controller, self._wrongs = controller, user.violations
 
     async def delete(self, ref, preconditions, **options):
         answer = await super().delete(ref, preconditions, **options)
@@ -132,7 +140,7 @@ class ControllerApi(LocalApi):
 
 class User:
     def __init__(self, seed):
-        self.random, self.wrongs = random.Random(seed), []
+        self.random, self.violations = random.Random(seed), []
         # By Ref, what it has made and not deleted. By UID, what it has deleted, and of that the pods in the foreground.
         self.made, self.deleted, self.foregrounded = {}, set(), set()
         # Each dependent's UID with its owner's; and the namespaces and labels of what may be left with no owner.
@@ -151,17 +159,17 @@ class User:
             # The name is taken, or the namespace is on its way out.
             if error.code not in (403, 404, 409):
                 raise
-        await turns(self.random.choice((0, 0, 2, 10, 40, 150)))
+        await pass_turns(self.random.choice((0, 0, 2, 10, 40, 150)))
 
     async def _create(self, cluster):
-        kind, home = self.random.choice(KINDS), self.random.choice(HOMES)
-        if not await read(cluster.api, Ref(NAMESPACES, "", home)):
-            self._remember(*await cluster.create(namespace(home)))
-        resource, obj = await cluster.create(self._manifest(kind, kind.lower()), home)
+        kind, namespace_name = self.random.choice(KINDS), self.random.choice(NAMESPACE_NAMES)
+        if not await read(cluster.api, Ref(NAMESPACES, "", namespace_name)):
+            self._remember(*await cluster.create(namespace(namespace_name)))
+        resource, obj = await cluster.create(self._manifest(kind, kind.lower()), namespace_name)
         self._remember(resource, obj)
         # The collector may well see this before it sees the owner.
         if kind != "Service":
-            await cluster.create(config_map(f"of-{uid_of(obj)}", ownerReferences=[reference_to(obj)]), home)
+            await cluster.create(config_map(f"of-{uid_of(obj)}", ownerReferences=[reference_to(obj)]), namespace_name)
 
     def _remember(self, resource, obj):
         self.made[resource.ref(obj)] = obj
@@ -185,11 +193,11 @@ class User:
         if kind == "Deployment":
             spec |= {"strategy": {"type": pick(("RollingUpdate", "Recreate"))}, "revisionHistoryLimit": pick((0, 2))}
         if kind == "StatefulSet":
-            fate = pick(("Retain", "Delete"))
-            claim = workloads.claim(fate.lower())
-            claim["metadata"]["labels"] = {"retained": str(fate == "Retain")}
+            retention = pick(("Retain", "Delete"))
+            claim = workloads.claim(retention.lower())
+            claim["metadata"]["labels"] = {"retained": str(retention == "Retain")}
             spec |= {"podManagementPolicy": pick(("OrderedReady", "Parallel")), "volumeClaimTemplates": [claim]}
-            spec["persistentVolumeClaimRetentionPolicy"] = {"whenDeleted": fate, "whenScaled": fate}
+            spec["persistentVolumeClaimRetentionPolicy"] = {"whenDeleted": retention, "whenScaled": retention}
         return workloads.workload(kind, name, replicas=size, **spec)
 
     def _one_of(self, *kinds):
@@ -214,8 +222,10 @@ class User:
             return
         uid, policy = uid_of(self.made.pop(ref)), self.random.choice(list(Propagation))
         if policy is Propagation.ORPHAN and ref.resource.kind != "Service":
-            found = (await everything(cluster.api)).values()
-            self.orphaned |= {(uid_of(obj), uid) for obj in found if any(each["uid"] == uid for each in owners_of(obj))}
+            objects = (await everything(cluster.api)).values()
+            self.orphaned |= {
+                (uid_of(obj), uid) for obj in objects if any(reference["uid"] == uid for reference in owners_of(obj))
+            }
             self.abandoned.add((ref.namespace, ref.name))
         elif policy is Propagation.ORPHAN:
             policy = Propagation.BACKGROUND
@@ -225,7 +235,7 @@ class User:
         await cluster.api.delete(ref, Preconditions(uid), propagation=policy)
 
     async def _disturb_pod(self, cluster):
-        if not (pods := [each for each in (await cluster.api.list(PODS)).items if controller_of(each)]):
+        if not (pods := [pod for pod in (await cluster.api.list(PODS)).items if controller_of(pod)]):
             return
         pod = self.random.choice(pods)
         # A StatefulSet cannot replace a pod that it has released, since that keeps the name.
@@ -242,10 +252,10 @@ class User:
         )
 
     async def _delete_namespace(self, cluster):
-        if home := self._one_of("Namespace"):
-            for ref in [each for each in self.made if each == home or each.namespace == home.name]:
+        if doomed := self._one_of("Namespace"):
+            for ref in [ref for ref in self.made if ref == doomed or ref.namespace == doomed.name]:
                 self.deleted.add(uid_of(self.made.pop(ref)))
-            await cluster.api.delete(home, Preconditions())
+            await cluster.api.delete(doomed, Preconditions())
 
     async def _restart(self, cluster):
         await cluster.crash_controllers()

@@ -22,8 +22,8 @@ class SettledCluster:
         self.cluster, self.client = cluster, cluster.client()
 
     def create(self, *objects):
-        for each in objects:
-            self.client.create(each)
+        for obj in objects:
+            self.client.create(obj)
         self.cluster.settle()
 
     def patch(self, target, patch, **options):
@@ -41,14 +41,14 @@ class SettledCluster:
         return self.client.get(target)
 
     def all(self, kind, app=None):
-        return [each for each in self.client.list(kind) if app in (None, each["metadata"].get("labels", {}).get("app"))]
+        return [obj for obj in self.client.list(kind) if app in (None, obj["metadata"].get("labels", {}).get("app"))]
 
     def names(self, kind, app=None):
-        return sorted(each["metadata"]["name"] for each in self.all(kind, app))
+        return sorted(obj["metadata"]["name"] for obj in self.all(kind, app))
 
-    def homes(self, app):
-        """The nodes of its pods that are ready."""
-        return sorted(each["spec"]["nodeName"] for each in self.all("pods", app) if is_ready(each))
+    def ready_nodes(self, app):
+        """The nodes of an app's ready pods."""
+        return sorted(pod["spec"]["nodeName"] for pod in self.all("pods", app) if is_ready(pod))
 
-    def said(self, reason):
-        return [each["message"] for each in self.all("events") if each["reason"] == reason]
+    def event_messages(self, reason):
+        return [event["message"] for event in self.all("events") if event["reason"] == reason]

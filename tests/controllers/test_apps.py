@@ -10,7 +10,7 @@ COST = "controller.kubernetes.io/pod-deletion-cost"
 
 
 def images(settled):
-    return sorted(each["spec"]["containers"][0]["image"] for each in settled.all("pods"))
+    return sorted(pod["spec"]["containers"][0]["image"] for pod in settled.all("pods"))
 
 
 @pytest.mark.parametrize("kind", ["Deployment", "StatefulSet", "DaemonSet"])
@@ -39,7 +39,11 @@ def test_a_rollout_that_makes_no_progress_times_out(settled):
 
 def test_a_big_set_gives_up_its_cheapest_pod_and_its_service_has_slices_of_a_hundred(settled):
     settled.create(workload("Deployment", "web", replicas=130), service("web"))
-    assert sorted(len(each["endpoints"]) for each in settled.all("endpointslices") if "web" in str(each)) == [30, 100]
+    assert sorted(
+        len(endpoint_slice["endpoints"])
+        for endpoint_slice in settled.all("endpointslices")
+        if "web" in str(endpoint_slice)
+    ) == [30, 100]
     cheap, *others = settled.names("pods")
     settled.patch(f"pod/{cheap}", {"metadata": {"annotations": {COST: "-1"}}})
     settled.patch("deploy/web", {"spec": {"replicas": 129}})
@@ -50,7 +54,7 @@ def test_a_big_set_gives_up_its_cheapest_pod_and_its_service_has_slices_of_a_hun
 def test_replicas_spread_over_the_nodes_and_stay_spread_as_they_shrink(settled):
     settled.create(workload("Deployment", "web", replicas=4))
     settled.patch("deploy/web", {"spec": {"replicas": 3}})
-    assert settled.homes("web") == ["node-1", "node-2", "node-3"]
+    assert settled.ready_nodes("web") == ["node-1", "node-2", "node-3"]
 
 
 def test_on_many_nodes_replicas_that_fit_nowhere_are_placed_when_there_is_room():
@@ -59,11 +63,11 @@ def test_on_many_nodes_replicas_that_fit_nowhere_are_placed_when_there_is_room()
     with kubeling.Cluster(nodes=110) as cluster:
         settled = SettledCluster(cluster)
         settled.create(workload("Deployment", "web", {"affinity": affinity}, replicas=113))
-        messages = [condition(each, "PodScheduled").get("message", "") for each in settled.all("pods")]
-        assert sum("110 node(s) didn't match pod anti-affinity rules" in each for each in messages) == 3
+        messages = [condition(pod, "PodScheduled").get("message", "") for pod in settled.all("pods")]
+        assert sum("110 node(s) didn't match pod anti-affinity rules" in message for message in messages) == 3
         cluster.add_node()
         cluster.settle()
-        assert len(settled.homes("web")) == len(set(settled.homes("web"))) == 111
+        assert len(settled.ready_nodes("web")) == len(set(settled.ready_nodes("web"))) == 111
 
 
 def test_waiting_for_a_load_balancer_ends(settled, settled_kubectl):

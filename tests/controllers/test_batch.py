@@ -13,7 +13,7 @@ SCHEDULED_AT = "batch.kubernetes.io/cronjob-scheduled-timestamp"
 
 
 def running(settled):
-    return [each for each in settled.all("pods") if each["status"]["phase"] == "Pending"]
+    return [pod for pod in settled.all("pods") if pod["status"]["phase"] == "Pending"]
 
 
 def end(settled, pod, exit_code, at=None):
@@ -62,7 +62,7 @@ def test_the_deadline_stands_still_while_suspended_and_counts_afresh_after(settl
     assert settled.get("job/work")["status"]["active"] == 1
     settled.advance(minutes=3)
     assert condition(settled.get("job/work"), "Failed")["reason"] == "DeadlineExceeded"
-    assert settled.said("DeadlineExceeded") == ["Job was active longer than specified deadline"]
+    assert settled.event_messages("DeadlineExceeded") == ["Job was active longer than specified deadline"]
 
 
 def test_a_finished_job_goes_with_its_pods_when_its_ttl_is_up(settled):
@@ -77,12 +77,12 @@ def test_a_finished_job_goes_with_its_pods_when_its_ttl_is_up(settled):
 
 
 def runs(settled, app="hourly"):
-    found = [each for each in settled.all("jobs") if each["metadata"]["name"].startswith(app)]
-    return sorted(datetime.fromisoformat(each["metadata"]["annotations"][SCHEDULED_AT]) for each in found)
+    jobs = [job for job in settled.all("jobs") if job["metadata"]["name"].startswith(app)]
+    return sorted(datetime.fromisoformat(job["metadata"]["annotations"][SCHEDULED_AT]) for job in jobs)
 
 
 def hours(settled, app="hourly"):
-    return [(each - MIDNIGHT) / timedelta(hours=1) for each in runs(settled, app)]
+    return [(run - MIDNIGHT) / timedelta(hours=1) for run in runs(settled, app)]
 
 
 def test_a_cron_job_runs_on_time_and_keeps_a_short_history(settled):
@@ -107,9 +107,9 @@ def test_failed_runs_have_a_history_of_their_own(settled):
 
 def test_concurrency_policies(settled):
     policies = ("Allow", "Forbid", "Replace")
-    settled.create(*(cron_job(each.lower(), "0 * * * *", BY_HAND, concurrencyPolicy=each) for each in policies))
+    settled.create(*(cron_job(policy.lower(), "0 * * * *", BY_HAND, concurrencyPolicy=policy) for policy in policies))
     settled.advance(hours=3)
-    assert [hours(settled, each.lower()) for each in policies] == [[1, 2, 3], [1], [3]]
+    assert [hours(settled, policy.lower()) for policy in policies] == [[1, 2, 3], [1], [3]]
     end(settled, settled.all("pods", "forbid")[0], 0)
     assert hours(settled, "forbid") == [1, 3]
 
@@ -130,4 +130,4 @@ def test_a_time_zone_is_followed_through_its_change_to_summer_time(settled):
     settled.advance(days=60)
     settled.create(cron_job("monthly", "0 9 20 * *", timeZone="Europe/Berlin"))
     settled.advance(days=60)
-    assert [(each.month, each.astimezone(UTC).hour) for each in runs(settled, "monthly")] == [(3, 8), (4, 7)]
+    assert [(run.month, run.astimezone(UTC).hour) for run in runs(settled, "monthly")] == [(3, 8), (4, 7)]

@@ -33,7 +33,7 @@ def test_creates_that_race_with_a_namespaces_deletion_leave_nothing_behind(tmp_p
             writers = [pool.submit(create_until_refused, name, writer) for writer in range(6)]
             http.until(lambda name=name: http.get(f"{NAMESPACES}/{name}/configmaps/0-1").code == 200)
             http.delete(f"{NAMESPACES}/{name}")
-            assert {each.result() for each in writers} <= {403, 404}
+            assert {writer.result() for writer in writers} <= {403, 404}
             http.gone(f"{NAMESPACES}/{name}")
             assert http.get(f"{NAMESPACES}/{name}/configmaps").body["items"] == []
 
@@ -82,11 +82,11 @@ def test_a_cluster_scoped_object_is_never_collected_for_a_namespaced_owner(clust
     assert cluster.settle() == {}
     assert http.get(f"{NAMESPACES}/owned").body["status"]["phase"] == "Active"
     events = http.get("/api/v1/events", fieldSelector="reason=OwnerRefInvalidNamespace").body["items"]
-    assert [each["involvedObject"]["name"] for each in events] == ["owned"]
+    assert [event["involvedObject"]["name"] for event in events] == ["owned"]
 
 
 def test_an_owner_that_the_cache_never_sees_takes_its_dependents_with_it():
-    class Blind:
+    class ApiWithoutSecretEvents:
         """No watch tells of a Secret, as when one comes and goes between two lists."""
 
         def __init__(self, api, _controller):
@@ -102,7 +102,7 @@ def test_an_owner_that_the_cache_never_sees_takes_its_dependents_with_it():
                         yield events
 
     async def left():
-        async with in_loop_cluster([], connect=Blind) as cluster:
+        async with in_loop_cluster([], connect=ApiWithoutSecretEvents) as cluster:
             secrets, owner = await cluster.create({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "owner"}})
             maps, child = await cluster.create(config_map("child", ownerReferences=[reference_to(owner)]))
             await cluster.settle()
@@ -131,6 +131,8 @@ def test_deletions_left_half_done_are_finished_after_a_restart(tmp_path):
         ):
             http.gone(path)
         [survivor] = [
-            each["metadata"] for each in client.list("configmaps") if "child" in each["metadata"].get("labels", {})
+            config_map["metadata"]
+            for config_map in client.list("configmaps")
+            if "child" in config_map["metadata"].get("labels", {})
         ]
         assert (survivor["name"], survivor.get("ownerReferences")) == ("of-orphan", None)

@@ -11,7 +11,9 @@ HOLD = {"metadata": {"finalizers": ["example.com/hold"]}}
 
 
 def taints(settled, node):
-    return sorted(f"{each['key']}:{each['effect']}" for each in settled.get(f"node/{node}")["spec"].get("taints", ()))
+    return sorted(
+        f"{taint['key']}:{taint['effect']}" for taint in settled.get(f"node/{node}")["spec"].get("taints", ())
+    )
 
 
 def test_a_new_node_gets_its_daemon_and_the_pods_that_waited_for_it(settled):
@@ -19,10 +21,10 @@ def test_a_new_node_gets_its_daemon_and_the_pods_that_waited_for_it(settled):
     tolerant = {"tolerations": [{"key": "gpu", "operator": "Exists"}]}
     settled.create(workload("DaemonSet", "agent", tolerant), workload("DaemonSet", "picky"))
     settled.create(workload("Deployment", "train", {"containers": gpu, **tolerant}, replicas=3))
-    assert settled.homes("train") == []
+    assert settled.ready_nodes("train") == []
     name = settled.cluster.add_node(kubeling.Node(capacity={"nvidia.com/gpu": 2}, taints=["gpu:NoSchedule"]))
     settled.cluster.settle()
-    assert [settled.homes(each) for each in ("train", "agent", "picky")] == [[name] * 2, [*NODES, name], NODES]
+    assert [settled.ready_nodes(app) for app in ("train", "agent", "picky")] == [[name] * 2, [*NODES, name], NODES]
 
 
 def test_a_failed_node_loses_its_pods_after_five_minutes_and_lets_them_go_when_it_recovers(settled):
@@ -31,18 +33,26 @@ def test_a_failed_node_loses_its_pods_after_five_minutes_and_lets_them_go_when_i
     settled.advance(minutes=4)
     assert condition(settled.get("node/node-1"), "Ready")["status"] == "Unknown"
     assert taints(settled, "node-1") == [
-        f"node.kubernetes.io/unreachable:{each}" for each in ("NoExecute", "NoSchedule")
+        f"node.kubernetes.io/unreachable:{effect}" for effect in ("NoExecute", "NoSchedule")
     ]
-    assert settled.homes("web") == NODES[1:]
-    assert [each["nodeName"] for each in settled.get("endpoints/web")["subsets"][0]["notReadyAddresses"]] == ["node-1"]
+    assert settled.ready_nodes("web") == NODES[1:]
+    assert [address["nodeName"] for address in settled.get("endpoints/web")["subsets"][0]["notReadyAddresses"]] == [
+        "node-1"
+    ]
     settled.advance(minutes=2)
-    (evicted,) = [each for each in settled.all("pods") if "deletionTimestamp" in each["metadata"]]
+    (evicted,) = [pod for pod in settled.all("pods") if "deletionTimestamp" in pod["metadata"]]
     assert condition(evicted, "DisruptionTarget")["reason"] == "DeletionByTaintManager"
-    assert settled.said("TaintManagerEviction") == [f"Marking for deletion Pod default/{evicted['metadata']['name']}"]
-    assert len(settled.homes("web")) == 3
+    assert settled.event_messages("TaintManagerEviction") == [
+        f"Marking for deletion Pod default/{evicted['metadata']['name']}"
+    ]
+    assert len(settled.ready_nodes("web")) == 3
     settled.cluster.recover_node("node-1")
     settled.cluster.settle()
-    assert (taints(settled, "node-1"), settled.homes("agent"), len(settled.names("pods", "web"))) == ([], NODES, 3)
+    assert (taints(settled, "node-1"), settled.ready_nodes("agent"), len(settled.names("pods", "web"))) == (
+        [],
+        NODES,
+        3,
+    )
 
 
 def test_a_short_outage_evicts_nothing(settled):
@@ -52,13 +62,13 @@ def test_a_short_outage_evicts_nothing(settled):
         settled.advance(minutes=4)
         settled.cluster.recover_node("node-1")
         settled.advance(minutes=4)
-    assert settled.homes("web") == ["node-1"]
+    assert settled.ready_nodes("web") == ["node-1"]
 
 
 def test_a_no_execute_taint_evicts_each_pod_when_its_toleration_runs_out(settled):
     toleration = {"key": "repair", "operator": "Exists", "effect": "NoExecute"}
     kinds = {"none": [], "brief": [{**toleration, "tolerationSeconds": 600}], "lasting": [toleration]}
-    settled.create(*(pod(name, nodeName="node-1", tolerations=each) for name, each in kinds.items()))
+    settled.create(*(pod(name, nodeName="node-1", tolerations=tolerations) for name, tolerations in kinds.items()))
     settled.patch("node/node-1", {"spec": {"taints": [{"key": "repair", "effect": "NoExecute"}]}})
     settled.advance(minutes=8)
     assert settled.names("pods") == ["brief", "lasting"]
@@ -71,20 +81,20 @@ def test_the_pods_of_a_deleted_node_are_collected(settled):
     settled.patch("pod/held", HOLD)
     settled.delete("node/node-1")
     settled.advance(minutes=2)
-    assert len(settled.homes("db")) == 3
-    assert "node-1" not in settled.homes("db")
+    assert len(settled.ready_nodes("db")) == 3
+    assert "node-1" not in settled.ready_nodes("db")
     held = settled.get("pod/held")
     assert (held["status"]["phase"], condition(held, "DisruptionTarget")["reason"]) == ("Failed", "DeletionByPodGC")
 
 
 def test_a_stateful_pod_leaves_a_failed_node_only_once_that_is_out_of_service(settled):
     settled.create(workload("StatefulSet", "db", replicas=1))
-    (home,) = settled.homes("db")
-    settled.cluster.fail_node(home)
+    (node,) = settled.ready_nodes("db")
+    settled.cluster.fail_node(node)
     settled.advance(minutes=30)
-    assert (settled.homes("db"), settled.get("pod/db-0")["spec"]["nodeName"]) == ([], home)
+    assert (settled.ready_nodes("db"), settled.get("pod/db-0")["spec"]["nodeName"]) == ([], node)
     taint = {"key": "node.kubernetes.io/out-of-service", "effect": "NoExecute"}
-    settled.patch(f"node/{home}", [{"op": "add", "path": "/spec/taints/-", "value": taint}], type="json")
+    settled.patch(f"node/{node}", [{"op": "add", "path": "/spec/taints/-", "value": taint}], type="json")
     assert is_ready(settled.get("pod/db-0"))
 
 
@@ -122,11 +132,11 @@ def test_an_event_expires_an_hour_after_it_was_last_written(settled):
 def test_a_budgets_status_follows_its_pods(settled, limit, desired):
     settled.create(workload("Deployment", "web", replicas=5), budget("web", **limit))
     keys = ("expectedPods", "currentHealthy", "desiredHealthy", "disruptionsAllowed")
-    assert [settled.get("pdb/web")["status"][each] for each in keys] == [5, 5, desired, 5 - desired]
+    assert [settled.get("pdb/web")["status"][key] for key in keys] == [5, 5, desired, 5 - desired]
     for node in NODES:
         settled.cluster.fail_node(node)
     settled.cluster.settle()
-    assert [settled.get("pdb/web")["status"][each] for each in keys] == [5, 0, desired, 0]
+    assert [settled.get("pdb/web")["status"][key] for key in keys] == [5, 0, desired, 0]
     assert condition(settled.get("pdb/web"), "DisruptionAllowed")["reason"] == "InsufficientPods"
 
 
@@ -136,9 +146,13 @@ def test_kubectl_drain_moves_pods_and_respects_a_budget(settled, settled_kubectl
     )
     refused = settled_kubectl.attempt("drain", "node-1", "--ignore-daemonsets", "--timeout=3s")
     assert refused.returncode == 1
-    assert settled.homes("web") == NODES
+    assert settled.ready_nodes("web") == NODES
     settled.patch("pdb/web", {"spec": {"minAvailable": 2}})
     assert "node/node-1 drained" in settled_kubectl("drain", "node-1", "--ignore-daemonsets")
     settled.cluster.settle()
-    assert (len(settled.homes("web")), set(settled.homes("web")), settled.homes("agent")) == (3, set(NODES[1:]), NODES)
+    assert (len(settled.ready_nodes("web")), set(settled.ready_nodes("web")), settled.ready_nodes("agent")) == (
+        3,
+        set(NODES[1:]),
+        NODES,
+    )
     assert taints(settled, "node-1") == ["node.kubernetes.io/unschedulable:NoSchedule"]

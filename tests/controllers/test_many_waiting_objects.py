@@ -46,7 +46,7 @@ class Connection:
 
 
 def on_node(name, *claims):
-    volumes = [{"name": each, "persistentVolumeClaim": {"claimName": each}} for each in claims]
+    volumes = [{"name": name, "persistentVolumeClaim": {"claimName": name}} for name in claims]
     return pod(name, nodeName="node-1", volumes=volumes)
 
 
@@ -60,8 +60,8 @@ def priority_class(name, value, **fields):
 
 
 async def create(cluster, *objects):
-    for each in objects:
-        await cluster.create(each)
+    for obj in objects:
+        await cluster.create(obj)
     await cluster.settle()
 
 
@@ -71,19 +71,19 @@ async def delete(cluster, resource, *names):
 
 
 async def names(cluster, resource, is_wanted=bool):
-    return [name_of(each) for each in (await cluster.api.list(resource)).items if is_wanted(each)]
+    return [name_of(obj) for obj in (await cluster.api.list(resource)).items if is_wanted(obj)]
 
 
 @pytest.mark.parametrize("are_used", [False, True])
 def test_deleted_claims_do_not_each_list_the_pods(are_used):
     async def run():
-        connection, claims = Connection(), [f"data-{each}" for each in range(SIZE)]
+        connection, claims = Connection(), [f"data-{index}" for index in range(SIZE)]
         async with in_loop_cluster(1, connect=connection) as cluster:
-            await create(cluster, *map(claim, claims), *(on_node(each, *[each] * are_used) for each in claims))
+            await create(cluster, *map(claim, claims), *(on_node(name, *[name] * are_used) for name in claims))
             await delete(cluster, PERSISTENT_VOLUME_CLAIMS, *claims)
-            for each in claims:
+            for name in claims:
                 await cluster.settle()
-                await delete(cluster, PODS, each)
+                await delete(cluster, PODS, name)
             await cluster.settle()
             assert await names(cluster, PERSISTENT_VOLUME_CLAIMS) == []
             assert connection.listed[PODS] <= 3 * SIZE
@@ -111,7 +111,7 @@ def test_a_claim_is_kept_for_a_pod_that_the_cache_has_not_seen():
     run_repeatably(run())
 
 
-CROWDS = {
+PENDING_PODS = {
     "replicas": workload("Deployment", "many", replicas=SIZE),
     "indexed": job("many", completions=SIZE, parallelism=SIZE, completionMode="Indexed"),
     "claims": workload(
@@ -120,33 +120,33 @@ CROWDS = {
 }
 
 
-@pytest.mark.parametrize("crowd", CROWDS)
-def test_freed_room_does_not_retry_every_pending_pod(crowd, monkeypatch):
+@pytest.mark.parametrize("case", PENDING_PODS)
+def test_freed_capacity_does_not_retry_every_pending_pod(case, monkeypatch):
     decided, decide = [], SchedulingCycle.schedule_pod
     monkeypatch.setattr(SchedulingCycle, "schedule_pod", lambda *args: decided.append(args) or decide(*args))
 
     async def run():
         async with in_loop_cluster([kubeling.Node(capacity={"pods": 1})]) as cluster:
             await create(cluster, pod("first"))
-            await create(cluster, CROWDS[crowd])
+            await create(cluster, PENDING_PODS[case])
             decided.clear()
             # A Job's pods make room by themselves, once one has started.
-            for _ in range(1 if crowd == "indexed" else SIZE):
+            for _ in range(1 if case == "indexed" else SIZE):
                 (running,) = await names(cluster, PODS, node_of)
                 await delete(cluster, PODS, running)
                 await cluster.settle()
-            assert len(await names(cluster, PODS, node_of)) == (SIZE if crowd == "indexed" else 1)
+            assert len(await names(cluster, PODS, node_of)) == (SIZE if case == "indexed" else 1)
             assert SIZE <= len(decided) <= 6 * SIZE
 
     run_repeatably(run())
 
 
-def test_freed_room_goes_to_the_highest_priority_and_then_to_the_first_in_line():
+def test_freed_capacity_goes_to_the_highest_priority_and_then_to_the_oldest():
     async def run():
         async with in_loop_cluster([kubeling.Node(capacity={"cpu": 3})]) as cluster:
             await create(cluster, needing("big", 3), priority_class("high", 9, preemptionPolicy="Never"))
-            await create(cluster, *(needing(each, 1) for each in ("low-2", "low-1")))
-            await create(cluster, *(needing(each, 1, priorityClassName="high") for each in ("high-1", "high-2")))
+            await create(cluster, *(needing(name, 1) for name in ("low-2", "low-1")))
+            await create(cluster, *(needing(name, 1, priorityClassName="high") for name in ("high-1", "high-2")))
             await delete(cluster, PODS, "big")
             await cluster.settle()
             assert await names(cluster, PODS, node_of) == ["high-1", "high-2", "low-2"]
@@ -157,16 +157,16 @@ def test_freed_room_goes_to_the_highest_priority_and_then_to_the_first_in_line()
 def test_every_pending_pod_is_told_a_new_reason():
     async def run():
         async with in_loop_cluster([kubeling.Node(capacity={"cpu": 1})]) as cluster:
-            await create(cluster, *(needing(each, 2) for each in "abc"))
+            await create(cluster, *(needing(name, 2) for name in "abc"))
             await cluster.api.patch(Ref(NODES, "", "node-1"), {"spec": {"unschedulable": True}})
             await cluster.settle()
-            said = [condition(each, "PodScheduled")["message"] for each in (await cluster.api.list(PODS)).items]
-            assert ["1 node(s) were unschedulable" in each for each in said] == [True] * 3
+            messages = [condition(pod, "PodScheduled")["message"] for pod in (await cluster.api.list(PODS)).items]
+            assert ["1 node(s) were unschedulable" in message for message in messages] == [True] * 3
 
     run_repeatably(run())
 
 
-def test_a_pod_gets_in_when_its_namespace_is_no_longer_shunned():
+def test_a_pod_is_scheduled_when_anti_affinity_no_longer_selects_its_namespace():
     async def run():
         term = {"topologyKey": "kubernetes.io/hostname", "labelSelector": {}}
         term["namespaceSelector"] = {"matchExpressions": [{"key": "welcome", "operator": "DoesNotExist"}]}

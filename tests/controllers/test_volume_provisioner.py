@@ -26,12 +26,12 @@ def phase(settled, target):
 
 def test_a_stateful_set_with_claims_is_ready_out_of_the_box_and_its_volumes_go_with_the_claims(settled):
     settled.create(workload("StatefulSet", "db", replicas=2, volumeClaimTemplates=[claim("data", "5Gi")]))
-    assert len(settled.homes("db")) == 2
-    assert [each["status"]["capacity"] for each in settled.all("pvc")] == [{"storage": "5Gi"}] * 2
+    assert len(settled.ready_nodes("db")) == 2
+    assert [pvc["status"]["capacity"] for pvc in settled.all("pvc")] == [{"storage": "5Gi"}] * 2
     settled.delete("pvc/data-db-0")
     assert phase(settled, "pvc/data-db-0") == "Bound"
     settled.delete("sts/db")
-    assert [each["spec"]["claimRef"]["name"] for each in settled.all("pv")] == settled.names("pvc") == ["data-db-1"]
+    assert [volume["spec"]["claimRef"]["name"] for volume in settled.all("pv")] == settled.names("pvc") == ["data-db-1"]
 
 
 @pytest.mark.parametrize("mode", ["Immediate", "WaitForFirstConsumer"])
@@ -44,7 +44,7 @@ def test_it_stands_in_for_any_driver_once_a_pod_needs_the_claim(settled, mode):
     assert (phase(settled, "pvc/data"), phase(settled, "pod/app")) == ("Bound", "Running")
     settled.delete("pod/app")
     settled.delete("pvc/data")
-    assert [each["status"]["phase"] for each in settled.all("pv")] == ["Released"]
+    assert [volume["status"]["phase"] for volume in settled.all("pv")] == ["Released"]
 
 
 def test_its_own_class_needs_no_pod_and_its_volumes_grow(settled):

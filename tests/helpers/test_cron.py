@@ -80,13 +80,13 @@ def test_a_huge_text_is_refused(start, piece):
 def test_times_agree_with_a_search(zone, day):
     random, start = Random(zone + day), at(day)
     moments = [start + MINUTE * count for count in range(1, 3 * 24 * 60)]
-    walls = [each.astimezone(ZoneInfo(zone)) for each in moments]
+    walls = [moment.astimezone(ZoneInfo(zone)) for moment in moments]
     for _ in range(10):
         minutes, hours = random.sample(range(60), 2), [*random.sample(range(4), 2), 23]
         schedule = parse_schedule(f"{','.join(map(str, minutes))} {','.join(map(str, hours))} * * *", zone)
-        found = [m for m, wall in zip(moments, walls, strict=True) if wall.minute in minutes and wall.hour in hours]
-        assert [schedule.next_after(each) for each in [start, *found[:-1]]] == found
-        assert [schedule.latest_between(start, each - MINUTE) for each in found] == [None, *found[:-1]]
+        expected = [m for m, wall in zip(moments, walls, strict=True) if wall.minute in minutes and wall.hour in hours]
+        assert [schedule.next_after(moment) for moment in [start, *expected[:-1]]] == expected
+        assert [schedule.latest_between(start, moment - MINUTE) for moment in expected] == [None, *expected[:-1]]
 
 
 @pytest.mark.parametrize(

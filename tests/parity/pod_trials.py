@@ -29,7 +29,7 @@ def verdict(reply):
     """The code, then the warnings or the causes."""
     if reply.code < 400:
         return [reply.code, *sorted(reply.warnings)]
-    causes = {_cause(each) for each in reply.body.get("details", {}).get("causes", [])}
+    causes = {_cause(cause) for cause in reply.body.get("details", {}).get("causes", [])}
     return [reply.code, *sorted(causes or [reply.body["message"]])]
 
 

@@ -23,7 +23,7 @@ def scenario_pods_with_no_controller(c):
     caches_catch_up(c, "pods")
     budget(c, "web", maxUnavailable=1)
     c.see("status", budget_status(c, "web", currentHealthy=1))
-    c.see("events", sorted({each.split(" | ")[2] for each in events(c, KIND, "UnmanagedPods")}))
+    c.see("events", sorted({event.split(" | ")[2] for event in events(c, KIND, "UnmanagedPods")}))
 
 
 def scenario_pods_of_a_job(c):

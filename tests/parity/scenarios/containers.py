@@ -6,7 +6,11 @@ def at(c, *rest):
 
 
 def pod(c, name, *containers, **spec):
-    spec = {"schedulerName": "manual", "containers": [{"name": each, "image": "app:1"} for each in containers], **spec}
+    spec = {
+        "schedulerName": "manual",
+        "containers": [{"name": container, "image": "app:1"} for container in containers],
+        **spec,
+    }
     c.create(at(c), {"metadata": {"name": name}, "spec": spec})
 
 

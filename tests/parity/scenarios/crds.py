@@ -49,7 +49,7 @@ def definition_path(c):
 
 
 def conditions(c, path):
-    return {each["type"]: each for each in c.get(path).body["status"].get("conditions") or []}
+    return {condition["type"]: condition for condition in c.get(path).body["status"].get("conditions") or []}
 
 
 def define(c, *versions, **spec):
@@ -73,7 +73,7 @@ def refusal(reply, messages=True):
     return [
         reply.code,
         reply.body["reason"],
-        *sorted([each.get("field", ""), each["reason"], each["message"] if messages else ""] for each in causes),
+        *sorted([cause.get("field", ""), cause["reason"], cause["message"] if messages else ""] for cause in causes),
     ]
 
 
@@ -85,10 +85,10 @@ def scenario_establishing(c):
     c.see("status", c.get(definition_path(c)).body["status"])
     c.until(lambda: c.get(f"/apis/{group(c)}/v1").code == 200)
     resources = c.get(f"/apis/{group(c)}/v1").body["resources"]
-    for each in resources:
-        each.pop("storageVersionHash", None)
-    c.see("resources", {each["name"]: {**each, "verbs": sorted(each["verbs"])} for each in resources})
-    c.see("group", c.until(lambda: [each for each in c.get("/apis").body["groups"] if each["name"] == group(c)]))
+    for resource in resources:
+        resource.pop("storageVersionHash", None)
+    c.see("resources", {resource["name"]: {**resource, "verbs": sorted(resource["verbs"])} for resource in resources})
+    c.see("group", c.until(lambda: [entry for entry in c.get("/apis").body["groups"] if entry["name"] == group(c)]))
 
 
 def scenario_bad_definitions(c):
@@ -130,7 +130,7 @@ def scenario_life_of_an_object(c):
     c.see("missing", c.get(f"{widgets}/a"))
     c.see(
         "events",
-        [each["type"] for each in c.watch(widgets, resourceVersion=made.body["metadata"]["resourceVersion"]).body],
+        [event["type"] for event in c.watch(widgets, resourceVersion=made.body["metadata"]["resourceVersion"]).body],
     )
 
 
@@ -298,7 +298,7 @@ def scenario_several_versions(c):
     c.see("one object", c.get(f"{beta}/a").body["metadata"]["uid"] == made["metadata"]["uid"])
     c.see("body of another version", c.post(beta, widget(c, {}, "b")).code)
     c.create(beta, widget(c, {"size": 2}, "b", apiVersion=f"{group(c)}/v1beta1"))
-    c.see("listed in the new version", [[each["apiVersion"], each["spec"]] for each in c.get(widgets).body["items"]])
+    c.see("listed in the new version", [[item["apiVersion"], item["spec"]] for item in c.get(widgets).body["items"]])
     c.see("not served", c.get(widgets.replace("/v1/", "/v2/")).code)
     c.until(lambda: c.get(f"/apis/{group(c)}").code == 200)
     c.see("discovery", c.get(f"/apis/{group(c)}"))
@@ -324,10 +324,10 @@ def scenario_columns_and_selectable_fields(c):
     c.create(widgets, widget(c, {"colour": "red", "size": 3}, status=status))
     c.create(widgets, widget(c, {"size": 4}, "b"))
     table = c.call("GET", widgets, headers={"Accept": "application/json;as=Table;v=v1;g=meta.k8s.io"}).body
-    c.see("columns", ["{name}|{type}|{format}|{priority}".format(**each) for each in table["columnDefinitions"]])
+    c.see("columns", ["{name}|{type}|{format}|{priority}".format(**column) for column in table["columnDefinitions"]])
     c.see("cells", [row["cells"] for row in table["rows"]])
     for selector in ("spec.colour=red", "spec.colour=", "spec.size!=3", "spec.size=3,metadata.name=a"):
-        c.see(selector, [each["metadata"]["name"] for each in c.get(widgets, fieldSelector=selector).body["items"]])
+        c.see(selector, [item["metadata"]["name"] for item in c.get(widgets, fieldSelector=selector).body["items"]])
     c.see("not selectable", c.get(widgets, fieldSelector="spec.shape=round"))
 
 

@@ -29,10 +29,10 @@ def jobs(c, count):
         return c.get(c.path("batch/v1", "jobs")).body["items"]
 
     c.until(lambda: len(listed()) == count)
-    found = listed()
-    for each in found:
-        c.alias(each["metadata"]["name"], "$JOB")
-    return found
+    created = listed()
+    for job in created:
+        c.alias(job["metadata"]["name"], "$JOB")
+    return created
 
 
 def status(c, running):

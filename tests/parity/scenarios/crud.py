@@ -68,7 +68,7 @@ def scenario_body_must_agree_with_url(c):
 def scenario_generate_name(c):
     maps = c.path("v1", "configmaps")
     made = [c.create(maps, {"metadata": {"generateName": "job-"}})["metadata"] for _ in range(2)]
-    c.see("shape", [bool(re.fullmatch("job-[b-df-hj-np-tv-xz24-9]{5}", each["name"])) for each in made])
+    c.see("shape", [bool(re.fullmatch("job-[b-df-hj-np-tv-xz24-9]{5}", metadata["name"])) for metadata in made])
     c.see("distinct", made[0]["name"] != made[1]["name"])
     c.see("prefix is stored", made[0]["generateName"])
     c.see("a name wins", c.post(maps, config_map("given", generateName="job-")))
@@ -177,7 +177,7 @@ def scenario_delete_collection(c):
         c.create(maps, config_map(name, labels={"tier": tier}))
 
     def left():
-        return [each["metadata"]["name"] for each in c.get(maps, labelSelector="tier").body["items"]]
+        return [item["metadata"]["name"] for item in c.get(maps, labelSelector="tier").body["items"]]
 
     c.see("dry run", [c.delete(maps, labelSelector="tier", dryRun="All").code, left()])
     c.see("by label", c.delete(maps, labelSelector="tier=web"))

@@ -41,7 +41,7 @@ FORMATS = {
 
 
 def ruled(schema, *rules):
-    return {**schema, "x-kubernetes-validations": [{"rule": each} if type(each) is str else each for each in rules]}
+    return {**schema, "x-kubernetes-validations": [{"rule": rule} if type(rule) is str else rule for rule in rules]}
 
 
 def redefine(c, widgets, new, probe):
@@ -209,11 +209,11 @@ def scenario_conversion_by_webhook(c):
         key = "size" if request["desiredAPIVersion"].endswith("/v1") else "count"
         objects = [
             {
-                **each,
+                **obj,
                 "apiVersion": request["desiredAPIVersion"],
-                "spec": {key: next(iter(each["spec"].values()))},
+                "spec": {key: next(iter(obj["spec"].values()))},
             }
-            for each in request["objects"]
+            for obj in request["objects"]
         ]
         result = {"status": "Failed", "message": "unlucky"} if objects[0]["spec"][key] == 13 else {"status": "Success"}
         response = {"uid": request["uid"], "result": result, "convertedObjects": objects}
@@ -230,7 +230,7 @@ def scenario_conversion_by_webhook(c):
         c.create(first, widget(c, {"size": 1}))
         c.see("written in the other version", c.post(second, counting(2, "b")))
         for label, path in (("v1", first), ("v2", second)):
-            c.see(f"list {label}", [[each["apiVersion"], each["spec"]] for each in c.get(path).body["items"]])
+            c.see(f"list {label}", [[item["apiVersion"], item["spec"]] for item in c.get(path).body["items"]])
         c.see("patched", c.patch(f"{second}/a", {"spec": {"count": 3}}).body["spec"])
         c.see("stored", c.get(f"{first}/a").body["spec"])
         c.see(

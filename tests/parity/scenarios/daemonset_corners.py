@@ -1,6 +1,16 @@
 """DaemonSets beyond the plain path: surge, OnDelete, failed pods, lost nodes, history, and their events."""
 
-from tests.parity.scenarios.daemonsets import NODES, at, daemon_set, homes, images, make_ready, node, pods, settled
+from tests.parity.scenarios.daemonsets import (
+    NODES,
+    at,
+    daemon_set,
+    images,
+    make_ready,
+    node,
+    nodes_with_pods,
+    pods,
+    settled,
+)
 from tests.support.cache_sync import caches_catch_up
 from tests.support.events import events
 
@@ -19,7 +29,7 @@ def running(c, nodes, **spec):
 
 
 def numbers(c):
-    return sorted(each["revision"] for each in c.get(c.path("apps/v1", "controllerrevisions")).body["items"])
+    return sorted(revision["revision"] for revision in c.get(c.path("apps/v1", "controllerrevisions")).body["items"])
 
 
 def scenario_surge(c):
@@ -66,7 +76,7 @@ def scenario_deleted_node(c):
     # Kubernetes notices only when something else makes it look at the set.
     caches_catch_up(c, "nodes")
     c.patch(at(c), {"metadata": {"labels": {"look": "again"}}})
-    c.see("its unscheduled pod goes", [settled(c, 1, desiredNumberScheduled=1), homes(c)])
+    c.see("its unscheduled pod goes", [settled(c, 1, desiredNumberScheduled=1), nodes_with_pods(c)])
 
 
 def scenario_tolerations_and_affinity(c):

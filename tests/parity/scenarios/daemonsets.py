@@ -43,15 +43,15 @@ def pods(c):
     return c.get(c.path("v1", "pods")).body["items"]
 
 
-def home(pod):
+def node_of(pod):
     terms = pod["spec"]["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"][
         "nodeSelectorTerms"
     ]
     return terms[0]["matchFields"][0]["values"][0]
 
 
-def homes(c):
-    return sorted(map(home, pods(c)))
+def nodes_with_pods(c):
+    return sorted(map(node_of, pods(c)))
 
 
 def images(c):
@@ -61,20 +61,20 @@ def images(c):
 def bind(c):
     for pod in pods(c):
         name = pod["metadata"]["name"]
-        c.create(c.path("v1", "pods", name, "binding"), {"metadata": {"name": name}, "target": {"name": home(pod)}})
+        c.create(c.path("v1", "pods", name, "binding"), {"metadata": {"name": name}, "target": {"name": node_of(pod)}})
 
 
 def make_ready(c):
-    for pod in [each for each in pods(c) if each["status"]["phase"] == "Pending"]:
+    for pod in [pod for pod in pods(c) if pod["status"]["phase"] == "Pending"]:
         status = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}
         c.patch(c.path("v1", "pods", pod["metadata"]["name"], "status"), {"status": status})
 
 
 def settled(c, pod_count, **counts):
     def probe():
-        found = c.get(at(c)).body
-        now = found["status"]
-        current = now.get("observedGeneration") == found["metadata"]["generation"]
+        stored = c.get(at(c)).body
+        now = stored["status"]
+        current = now.get("observedGeneration") == stored["metadata"]["generation"]
         placed = now["currentNumberScheduled"] + now["numberMisscheduled"] == len(pods(c)) == pod_count
         return current and placed and all(now.get(key, 0) == value for key, value in counts.items()) and now
 
@@ -85,8 +85,8 @@ def scenario_one_pod_per_node(c):
     node(c, "a")
     node(c, "b")
     daemon_set(c)
-    c.see("created", [settled(c, 2), homes(c)])
-    pod = min(pods(c), key=home)
+    c.see("created", [settled(c, 2), nodes_with_pods(c)])
+    pod = min(pods(c), key=node_of)
     c.alias(pod["metadata"]["name"], "$POD")
     c.alias(pod["metadata"]["labels"]["controller-revision-hash"], "$HASH")
     c.see("pod", pod)
@@ -94,7 +94,7 @@ def scenario_one_pod_per_node(c):
     make_ready(c)
     c.see("ready", settled(c, 2, numberReady=2))
     c.delete(c.path("v1", "pods", pod["metadata"]["name"]))
-    c.see("replaced", [settled(c, 2, numberReady=1), homes(c)])
+    c.see("replaced", [settled(c, 2, numberReady=1), nodes_with_pods(c)])
 
 
 def scenario_follows_nodes(c):
@@ -102,28 +102,28 @@ def scenario_follows_nodes(c):
     c.see("no nodes", settled(c, 0))
     for name in "abc":
         node(c, name)
-    c.see("nodes join", [settled(c, 3), homes(c)])
+    c.see("nodes join", [settled(c, 3), nodes_with_pods(c)])
     bind(c)
     make_ready(c)
     settled(c, 3, numberReady=3)
     c.patch(f"{NODES}/{c.ns}-a", {"metadata": {"labels": {"pool": None}}})
-    c.see("label removed", [settled(c, 2, desiredNumberScheduled=2), homes(c)])
+    c.see("label removed", [settled(c, 2, desiredNumberScheduled=2), nodes_with_pods(c)])
     c.patch(f"{NODES}/{c.ns}-b", {"spec": {"unschedulable": True}})
-    c.see("a cordon changes nothing", [settled(c, 2), homes(c)])
+    c.see("a cordon changes nothing", [settled(c, 2), nodes_with_pods(c)])
 
 
 def scenario_taints(c):
     node(c, "a")
     node(c, "b", {"key": "example.com/busy", "effect": "NoSchedule"})
     daemon_set(c)
-    c.see("tainted node is skipped", [settled(c, 1), homes(c)])
+    c.see("tainted node is skipped", [settled(c, 1), nodes_with_pods(c)])
     bind(c)
     taint(c, "a", {"key": "example.com/busy", "effect": "NoSchedule"})
     caches_catch_up(c, "nodes")
     make_ready(c)  # Kubernetes counts again only when a pod changes.
-    c.see("NoSchedule leaves the pod", [settled(c, 1, numberMisscheduled=1), homes(c)])
+    c.see("NoSchedule leaves the pod", [settled(c, 1, numberMisscheduled=1), nodes_with_pods(c)])
     taint(c, "a", {"key": "example.com/busy", "effect": "NoExecute"})
-    c.see("NoExecute removes it", [settled(c, 0), homes(c)])
+    c.see("NoExecute removes it", [settled(c, 0), nodes_with_pods(c)])
 
 
 def scenario_rolling_update(c):
@@ -140,5 +140,6 @@ def scenario_rolling_update(c):
     c.see("complete", settled(c, 3, numberReady=3))
     c.see("annotations", c.get(at(c)).body["metadata"]["annotations"])
     c.see(
-        "revisions", sorted(each["revision"] for each in c.get(c.path("apps/v1", "controllerrevisions")).body["items"])
+        "revisions",
+        sorted(revision["revision"] for revision in c.get(c.path("apps/v1", "controllerrevisions")).body["items"]),
     )

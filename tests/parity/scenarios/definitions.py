@@ -131,9 +131,12 @@ def scenario_columns_scale_and_selection(c):
     for label, paths in {
         "fine": [".spec.a", ".spec.m.key"],
         "bad": ["", "spec.a", ".spec.z", ".spec['a']", ".spec.n", ".spec.", ".spec.a", ".spec.a"],
-        "many": [f".spec.{each}" for each in "abcdefghi"],
+        "many": [f".spec.{field}" for field in "abcdefghi"],
     }.items():
-        c.see(f"select {label}", attempt(c, version(spec, selectableFields=[{"jsonPath": each} for each in paths])))
+        c.see(
+            f"select {label}",
+            attempt(c, version(spec, selectableFields=[{"jsonPath": json_path} for json_path in paths])),
+        )
     selecting = {"selectableFields": [{"jsonPath": ".spec.a"}]}
     c.see("only one version selects", attempt(c, version(spec, **selecting), version(spec, "v2", storage=False)))
     other = version(record_of(a=STRING), "v2", storage=False, **selecting)

@@ -27,10 +27,13 @@ def set_image(c, name, **metadata):
 
 
 def replica_sets(c):
-    found = {image(each["spec"]["template"]): each for each in c.get(c.path("apps/v1", "replicasets")).body["items"]}
-    for name, each in found.items():
-        c.alias(each["metadata"]["labels"]["pod-template-hash"], f"$HASH({name})")
-    return found
+    by_image = {
+        image(replica_set["spec"]["template"]): replica_set
+        for replica_set in c.get(c.path("apps/v1", "replicasets")).body["items"]
+    }
+    for name, replica_set in by_image.items():
+        c.alias(replica_set["metadata"]["labels"]["pod-template-hash"], f"$HASH({name})")
+    return by_image
 
 
 def pods(c):
@@ -42,7 +45,7 @@ def is_ready(pod):
 
 
 def make_ready(c, name, count=None):
-    for pod in [each for each in pods(c) if image(each) == name and not is_ready(each)][:count]:
+    for pod in [pod for pod in pods(c) if image(pod) == name and not is_ready(pod)][:count]:
         status = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}
         c.patch(c.path("v1", "pods", pod["metadata"]["name"], "status"), {"status": status})
 
@@ -51,22 +54,24 @@ def settled(c, **sizes):
     """Waits until the ReplicaSets have these sizes and every count agrees; returns the Deployment's status."""
 
     def probe():
-        sets, found = replica_sets(c), c.get(at(c)).body
-        live = [each for each in pods(c) if "deletionTimestamp" not in each["metadata"]]
-        status = found["status"]
+        sets, stored = replica_sets(c), c.get(at(c)).body
+        live = [pod for pod in pods(c) if "deletionTimestamp" not in pod["metadata"]]
+        status = stored["status"]
         return (
-            {name: each["spec"]["replicas"] for name, each in sets.items()} == sizes
-            and all(each["status"]["replicas"] == each["spec"]["replicas"] for each in sets.values())
-            and status.get("observedGeneration") == found["metadata"]["generation"]
+            {name: replica_set["spec"]["replicas"] for name, replica_set in sets.items()} == sizes
+            and all(
+                replica_set["status"]["replicas"] == replica_set["spec"]["replicas"] for replica_set in sets.values()
+            )
+            and status.get("observedGeneration") == stored["metadata"]["generation"]
             and status.get("replicas", 0) == sum(sizes.values()) == len(live)
-            and status.get("updatedReplicas", 0) == sizes.get(image(found["spec"]["template"]), 0)
+            and status.get("updatedReplicas", 0) == sizes.get(image(stored["spec"]["template"]), 0)
             and status.get("availableReplicas", 0) == status.get("readyReplicas", 0) == sum(map(is_ready, live))
             and status.get("unavailableReplicas", 0) == len(live) - sum(map(is_ready, live))
             and status
         )
 
     status = c.lasting(probe)
-    return {**status, "conditions": {each["type"]: each for each in status.get("conditions", [])}}
+    return {**status, "conditions": {condition["type"]: condition for condition in status.get("conditions", [])}}
 
 
 def counts(c, **sizes):
@@ -131,7 +136,7 @@ def scenario_recreate_waits_for_old_pods(c):
     running(c, 2, {"nodeName": c.ns}, strategy={"type": "Recreate"})
     set_image(c, "v2")
     c.see("old pods terminating", counts(c, v1=0))
-    c.see("pods", [[image(each), "deletionTimestamp" in each["metadata"]] for each in pods(c)])
+    c.see("pods", [[image(pod), "deletionTimestamp" in pod["metadata"]] for pod in pods(c)])
     c.delete(
         c.path("v1", "pods"),
         {"gracePeriodSeconds": 0},

@@ -11,8 +11,8 @@ def parsed(reply):
 
 
 def entries(c, path, *names):
-    found = {each["name"]: each for each in c.get(path).body["resources"]}
-    return [{key: value for key, value in found[name].items() if key != "storageVersionHash"} for name in names]
+    by_name = {resource["name"]: resource for resource in c.get(path).body["resources"]}
+    return [{key: value for key, value in by_name[name].items() if key != "storageVersionHash"} for name in names]
 
 
 def scenario_version_and_health(c):
@@ -25,7 +25,9 @@ def scenario_version_and_health(c):
 def scenario_groups_and_resources(c):
     c.see("core versions", c.get("/api").body["versions"])
     c.see("apps", c.get("/apis/apps"))
-    c.see("autoscaling in the list", [each for each in c.get("/apis").body["groups"] if each["name"] == "autoscaling"])
+    c.see(
+        "autoscaling in the list", [group for group in c.get("/apis").body["groups"] if group["name"] == "autoscaling"]
+    )
     c.see(
         "core",
         entries(
@@ -40,17 +42,17 @@ def scenario_groups_and_resources(c):
 def scenario_aggregated(c):
     document = c.call("GET", "/apis", headers=AGGREGATED).body
     c.see("envelope", [document["apiVersion"], document["kind"]])
-    apps = next(each for each in document["items"] if each["metadata"]["name"] == "apps")["versions"][0]
+    apps = next(group for group in document["items"] if group["metadata"]["name"] == "apps")["versions"][0]
     c.see(
         "deployments",
         [
             apps["version"],
             apps["freshness"],
-            next(each for each in apps["resources"] if each["resource"] == "deployments"),
+            next(resource for resource in apps["resources"] if resource["resource"] == "deployments"),
         ],
     )
     core = c.call("GET", "/api", headers=AGGREGATED).body["items"][0]["versions"][0]
-    c.see("config maps", next(each for each in core["resources"] if each["resource"] == "configmaps"))
+    c.see("config maps", next(resource for resource in core["resources"] if resource["resource"] == "configmaps"))
 
 
 def scenario_openapi(c):
@@ -61,4 +63,7 @@ def scenario_openapi(c):
     containers = schemas["io.k8s.api.core.v1.PodSpec"]["properties"]["containers"]
     c.see("merge hints", {key: value for key, value in containers.items() if key.startswith("x-")})
     patch = document["paths"]["/apis/apps/v1/namespaces/{namespace}/deployments/{name}"]["patch"]
-    c.see("patch", [patch["x-kubernetes-group-version-kind"], sorted(each["name"] for each in patch["parameters"])])
+    c.see(
+        "patch",
+        [patch["x-kubernetes-group-version-kind"], sorted(parameter["name"] for parameter in patch["parameters"])],
+    )

@@ -6,8 +6,8 @@ from tests.parity.scenarios.networking import marks, node, pod, published, raw_s
 from tests.support.cache_sync import caches_catch_up
 
 
-def slice_at(c, found):
-    return c.path("discovery.k8s.io/v1", "endpointslices", found["metadata"]["name"])
+def slice_at(c, endpoint_slice):
+    return c.path("discovery.k8s.io/v1", "endpointslices", endpoint_slice["metadata"]["name"])
 
 
 def scenario_several_ports(c):
@@ -38,7 +38,7 @@ def scenario_traffic_distribution(c):
     service(c, ports=[{"port": 80}], trafficDistribution="PreferClose")
     c.see("zone", published(c, 1, unready=1)["slices"])
     c.patch(c.path("v1", "services", "web"), {"spec": {"trafficDistribution": "PreferSameNode"}})
-    c.see("node", c.until(lambda: "forNodes" in str(found := slices(c)) and found))
+    c.see("node", c.until(lambda: "forNodes" in str(current := slices(c)) and current))
 
 
 def scenario_pods_that_leave(c):
@@ -66,13 +66,13 @@ def scenario_deleted_endpoints_come_back(c):
     c.patch(c.path("v1", "services", "web"), {"metadata": {"labels": {"team": None, "tier": "front"}}})
     c.until(lambda: "tier" in raw_slices(c)[0]["metadata"]["labels"])
     c.until(lambda: "tier" in c.get(c.path("v1", "endpoints", "web")).body["metadata"]["labels"])
-    c.see("labels", [marks(each)["labels"] for each in (c.get(c.path("v1", "endpoints", "web")).body, *raw_slices(c))])
+    c.see("labels", [marks(obj)["labels"] for obj in (c.get(c.path("v1", "endpoints", "web")).body, *raw_slices(c))])
 
 
 def scenario_empty_slice(c):
     service(c)
-    (found,) = c.until(lambda: raw_slices(c))
-    c.see("spelling", {key: value for key, value in found.items() if key != "metadata"})
+    (endpoint_slice,) = c.until(lambda: raw_slices(c))
+    c.see("spelling", {key: value for key, value in endpoint_slice.items() if key != "metadata"})
 
 
 def scenario_external_name(c):
@@ -109,7 +109,7 @@ def scenario_service_loses_its_selector(c):
     service(c)
     published(c, 1)
     c.patch(c.path("v1", "services", "web"), {"spec": {"selector": None}})
-    c.see("mirrored beside the old slice", c.until(lambda: len(found := slices(c)) == 2 and found))
+    c.see("mirrored beside the old slice", c.until(lambda: len(current := slices(c)) == 2 and current))
     c.patch(c.path("v1", "services", "web"), {"spec": {"selector": {"app": "web"}}})
     c.see("selected again", published(c, 1))
 
@@ -131,7 +131,8 @@ def scenario_pods_that_are_not_ready_are_published(c):
     c.see("unready", published(c, 1))
     c.delete(c.path("v1", "pods", "a"))
     c.see(
-        "terminating", c.until(lambda: (found := slices(c))[0]["endpoints"][0]["conditions"]["terminating"] and found)
+        "terminating",
+        c.until(lambda: (current := slices(c))[0]["endpoints"][0]["conditions"]["terminating"] and current),
     )
     c.delete(c.path("v1", "pods", "a"), gracePeriodSeconds=0)
 

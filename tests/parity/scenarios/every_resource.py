@@ -99,7 +99,7 @@ def least_content(c):
 
 def resources(c, verb):
     """The API version, discovery entry and path of each built-in resource that has this verb."""
-    groups = [each for each in c.get("/apis").body["groups"] if "." not in each["name"].removesuffix(".k8s.io")]
+    groups = [group for group in c.get("/apis").body["groups"] if "." not in group["name"].removesuffix(".k8s.io")]
     groups += [c.get(f"/apis/{name}.k8s.io").body for name in ("rbac.authorization", "flowcontrol.apiserver")]
     for api_version in ["v1", *sorted(version["groupVersion"] for group in groups for version in group["versions"])]:
         root = "/api/v1" if api_version == "v1" else f"/apis/{api_version}"
@@ -113,7 +113,8 @@ def scenario_columns(c):
     for api_version, entry, path in resources(c, "list"):
         columns = c.call("GET", path, headers=TABLE, fieldSelector="metadata.name=none").body["columnDefinitions"]
         c.see(
-            f"{api_version} {entry['name']}", ["{name}|{type}|{format}|{priority}".format(**each) for each in columns]
+            f"{api_version} {entry['name']}",
+            ["{name}|{type}|{format}|{priority}".format(**column) for column in columns],
         )
 
 

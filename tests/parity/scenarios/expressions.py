@@ -44,19 +44,19 @@ RECORD = record_of(**{name: schema for name, (schema, _) in FIELDS.items()})
 def by_rule(reply):
     """Each rule's error, by its index."""
     causes = reply.body.get("details", {}).get("causes", [])
-    places = (re.search(r"validations\[(\d+)]", each["field"]) for each in causes)
-    return {int(place[1]): each["message"] for place, each in zip(places, causes, strict=True) if place}
+    places = (re.search(r"validations\[(\d+)]", cause["field"]) for cause in causes)
+    return {int(place[1]): cause["message"] for place, cause in zip(places, causes, strict=True) if place}
 
 
 def scenario_values(c):
     """Each rule fails, and its message shows the value, unless working that out is an error."""
     rules = [
         {
-            "rule": f"[{each}].size() == 0",
+            "rule": f"[{expression}].size() == 0",
             "message": f"#{index}",
-            "messageExpression": f"'#{index} %s'.format([dyn({each})])",
+            "messageExpression": f"'#{index} %s'.format([dyn({expression})])",
         }
-        for index, each in enumerate(EXPRESSIONS)
+        for index, expression in enumerate(EXPRESSIONS)
     ]
     # The default is what makes the rules run, without the limit on what they might cost.
     spec = {**ruled(RECORD, *rules), "default": {name: value for name, (_, value) in FIELDS.items()}}
@@ -70,16 +70,16 @@ def scenario_values(c):
 
 def scenario_estimates(c):
     """With ten million values to check, the factor by which a rule is too costly is its cost."""
-    rules = [f"[{each}].size() == 0" for each in EXPRESSIONS]
+    rules = [f"[{expression}].size() == 0" for expression in EXPRESSIONS]
     costs = {}
     for count in (10**7, 10**6, 10**5):
         spec = {"type": "array", "maxItems": count, "items": ruled(RECORD, *rules)}
         reply = c.post(DEFINITIONS, definition(c, version(spec)), dryRun="All")
         for cause in reply.body["details"]["causes"]:
-            if found := re.search(r"\[(\d+)]\.rule .*factor of ([\d.]+)x", f"{cause['field']} {cause['message']}"):
-                costs.setdefault(int(found[1]), round(float(found[2]) * 10**7 / count))
-    for index, each in enumerate(EXPRESSIONS):
-        c.see(each, costs.get(index, "more"))
+            if match := re.search(r"\[(\d+)]\.rule .*factor of ([\d.]+)x", f"{cause['field']} {cause['message']}"):
+                costs.setdefault(int(match[1]), round(float(match[2]) * 10**7 / count))
+    for index, expression in enumerate(EXPRESSIONS):
+        c.see(expression, costs.get(index, "more"))
 
 
 def scenario_compile_errors(c):
@@ -117,7 +117,9 @@ def scenario_bad_rules(c):
         "blank": ruled(INTEGER, " ", {"rule": "true", "message": " "}, {"rule": "true", "messageExpression": " "}),
         "lines": ruled(INTEGER, "true\n&& true", {"rule": "true", "message": "a\nb"}),
         "reason and path": ruled(RECORD, {"rule": "true", "reason": "Because", "fieldPath": ".l[0]"}),
-        "message": ruled(INTEGER, *({"rule": "self > 0", "messageExpression": each} for each in ("self", "other"))),
+        "message": ruled(
+            INTEGER, *({"rule": "self > 0", "messageExpression": expression} for expression in ("self", "other"))
+        ),
         "optional": ruled(INTEGER, {"rule": "true", "optionalOldSelf": False}),
         "no predecessor": {"type": "array", "items": record_of(a=ruled(INTEGER, "self == oldSelf"))},
         "no type": ruled({"x-kubernetes-preserve-unknown-fields": True}, "true"),

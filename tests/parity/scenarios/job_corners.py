@@ -25,8 +25,8 @@ def let_go(c, pod):
     c.delete(pod_at(c, pod), gracePeriodSeconds=0)
 
 
-def indexes(found):
-    return [pod["metadata"]["annotations"][INDEX] for pod in found]
+def indexes(job_pods):
+    return [pod["metadata"]["annotations"][INDEX] for pod in job_pods]
 
 
 def lasting(c, **counts):
@@ -87,13 +87,13 @@ def scenario_too_many_failed_indexes(c):
 def scenario_success_policy(c):
     rules = [{"succeededCount": 3}, {"succeededIndexes": "0,2-3", "succeededCount": 2}]
     job(c, completions=4, parallelism=4, completionMode="Indexed", successPolicy={"rules": rules})
-    found = active(c, 4)
-    hold(c, found[1])
-    finish(c, found[0])
+    started = active(c, 4)
+    hold(c, started[1])
+    finish(c, started[0])
     c.see("one is not enough", status(c, succeeded=1, active=3))
-    finish(c, found[3])
+    finish(c, started[3])
     c.see("a pod is still stopping", lasting(c, active=0, terminating=1))
-    let_go(c, found[1])
+    let_go(c, started[1])
     c.see("complete", [status(c, "Complete"), left(c)])
 
 
@@ -140,11 +140,11 @@ def scenario_replacement_waits_for_the_end(c):
 
 def scenario_work_queue(c):
     job(c, parallelism=3)
-    found = active(c, 3)
-    finish(c, found[0])
-    finish(c, found[1], 1)
+    started = active(c, 3)
+    finish(c, started[0])
+    finish(c, started[1], 1)
     c.see("no refill after a success", status(c, active=1, succeeded=1, failed=1))
-    finish(c, found[2])
+    finish(c, started[2])
     c.see("complete", status(c, "Complete"))
 
 

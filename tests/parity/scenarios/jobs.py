@@ -21,10 +21,10 @@ def job(c, **spec):
 
 
 def pods(c):
-    found = c.get(c.path("v1", "pods")).body["items"]
-    for pod in found:
+    items = c.get(c.path("v1", "pods")).body["items"]
+    for pod in items:
         c.alias(pod["metadata"]["name"], pod["metadata"]["generateName"] + "$RANDOM")
-    return found
+    return items
 
 
 def active(c, count):
@@ -49,7 +49,7 @@ def status(c, condition=None, **counts):
     def probe():
         now = c.get(at(c)).body["status"]
         reached = condition is None or any(
-            each["type"] == condition and each["status"] == "True" for each in now.get("conditions", [])
+            entry["type"] == condition and entry["status"] == "True" for entry in now.get("conditions", [])
         )
         quiet = "ready" in now and not now.get("uncountedTerminatedPods") and not now.get("terminating")
         return reached and quiet and all(now.get(key, 0) == value for key, value in counts.items()) and now
@@ -76,7 +76,7 @@ def scenario_single_pod(c):
     caches_catch_up(c, "pods")
     c.see("deleting orphans by default", c.delete(at(c)).body["metadata"].get("finalizers"))
     c.gone(at(c))
-    c.see("orphan", [each["metadata"].get("ownerReferences") for each in pods(c)])
+    c.see("orphan", [pod["metadata"].get("ownerReferences") for pod in pods(c)])
 
 
 def scenario_completions_and_parallelism(c):

@@ -30,7 +30,7 @@ def row(c, path):
 def selected(c, collection, *selectors):
     replies = {selector: c.get(collection, fieldSelector=selector) for selector in selectors}
     return {
-        selector: [each["metadata"]["name"] for each in reply.body["items"]] if reply.code == 200 else content(reply)
+        selector: [item["metadata"]["name"] for item in reply.body["items"]] if reply.code == 200 else content(reply)
         for selector, reply in replies.items()
     }
 
@@ -80,7 +80,7 @@ def scenario_events_have_two_faces(c):
     for label, collection in (("classic", classic), ("modern", modern)):
         c.see(label, c.get(collection).body["items"], managed_fields=True)
         c.see(f"{label} rows", [row(c, f"{collection}/{name}") for name in "ab"])
-        c.see(f"{label} watch", [each["object"]["apiVersion"] for each in c.watch(collection).body])
+        c.see(f"{label} watch", [event["object"]["apiVersion"] for event in c.watch(collection).body])
         selectors = ("involvedObject.name=web", "regarding.name=web", "source=kubelet", "source=example.com/a")
         c.see(
             f"{label} selected",
@@ -123,7 +123,7 @@ def scenario_signing_requests(c):
         reply = c.patch(path + route, {"status": status})
         c.see(label, [reply.body["status"] if reply.code == 200 else content(reply), row(c, path)["Condition"]])
 
-    approved, denied, failed = ({"type": each, "status": "True"} for each in ("Approved", "Denied", "Failed"))
+    approved, denied, failed = ({"type": type_, "status": "True"} for type_ in ("Approved", "Denied", "Failed"))
     write("not through the object", "", conditions=[approved])
     write("not through the status", "/status", conditions=[approved])
     write("no certificate through the approval", "/approval", certificate="AA==")
@@ -157,7 +157,7 @@ def scenario_field_selectors(c):
     }
     for root, plurals in collections.items():
         for plural in plurals.split():
-            known = [each for each in fields if c.get(f"{root}/{plural}", fieldSelector=f"{each}=none").code == 200]
+            known = [field for field in fields if c.get(f"{root}/{plural}", fieldSelector=f"{field}=none").code == 200]
             c.see(plural, known)
 
 
@@ -178,5 +178,5 @@ def scenario_new_cluster(c):
     del service["spec"]["ports"][0]["targetPort"]
     c.see("service", service)
     for plural in ("flowschemas", "prioritylevelconfigurations"):
-        found = c.get(f"/apis/flowcontrol.apiserver.k8s.io/v1/{plural}").body["items"]
-        c.see(plural, {each["metadata"]["name"]: stable(each) for each in found if "annotations" in each["metadata"]})
+        items = c.get(f"/apis/flowcontrol.apiserver.k8s.io/v1/{plural}").body["items"]
+        c.see(plural, {obj["metadata"]["name"]: stable(obj) for obj in items if "annotations" in obj["metadata"]})

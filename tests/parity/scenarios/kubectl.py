@@ -32,7 +32,7 @@ def items(c, api_version, plural):
 
 
 def names(c, api_version, plural):
-    return [each["metadata"]["name"] for each in items(c, api_version, plural)]
+    return [item["metadata"]["name"] for item in items(c, api_version, plural)]
 
 
 def web(c, name="web"):
@@ -41,9 +41,9 @@ def web(c, name="web"):
 
 def observed(c, name="web", **counts):
     def probe():
-        found = web(c, name)
-        status = found["status"]
-        return status.get("observedGeneration") == found["metadata"]["generation"] and all(
+        stored = web(c, name)
+        status = stored["status"]
+        return status.get("observedGeneration") == stored["metadata"]["generation"] and all(
             status.get(k, 0) == v for k, v in counts.items()
         )
 
@@ -104,10 +104,13 @@ def scenario_apply_server_side(c):
         return vars(c.kubectl("apply", "--server-side", *flags, "-f", "-", stdin=config_map("settings", **data)))
 
     def now():
-        found = c.get(c.path("v1", "configmaps", "settings")).body
+        stored = c.get(c.path("v1", "configmaps", "settings")).body
         return [
-            found["data"],
-            {each["manager"]: [each["operation"], each["fieldsV1"]] for each in found["metadata"]["managedFields"]},
+            stored["data"],
+            {
+                entry["manager"]: [entry["operation"], entry["fieldsV1"]]
+                for entry in stored["metadata"]["managedFields"]
+            },
         ]
 
     c.kubectl("apply", "-f", "-", stdin=config_map("settings", a="1", b="2", old="3"))
@@ -142,11 +145,11 @@ def scenario_applyset_prune(c):
         parent = c.get(c.path("v1", "secrets", "shop")).body["metadata"]
         c.alias(parent["labels"]["applyset.kubernetes.io/id"], "$ID")
         c.alias(parent["annotations"]["applyset.kubernetes.io/tooling"].removeprefix("kubectl/"), "$VERSION")
-        found = items(c, "v1", "configmaps") + items(c, "v1", "serviceaccounts") + items(c, "apps/v1", "deployments")
+        objects = items(c, "v1", "configmaps") + items(c, "v1", "serviceaccounts") + items(c, "apps/v1", "deployments")
         return {
             "labels": parent["labels"],
             "annotations": parent["annotations"],
-            "objects": {each["metadata"]["name"]: each["metadata"].get("labels") for each in found},
+            "objects": {obj["metadata"]["name"]: obj["metadata"].get("labels") for obj in objects},
         }
 
     c.create(c.path("v1", "configmaps"), config_map("outsider"))
@@ -158,8 +161,8 @@ def scenario_applyset_prune(c):
     c.see(
         "parent's owners",
         [
-            [each["manager"], each["operation"]]
-            for each in c.get(c.path("v1", "secrets", "shop")).body["metadata"]["managedFields"]
+            [entry["manager"], entry["operation"]]
+            for entry in c.get(c.path("v1", "secrets", "shop")).body["metadata"]["managedFields"]
         ],
     )
 
@@ -201,13 +204,13 @@ def scenario_dry_runs(c):
 
 def scenario_delete_cascade(c):
     def remains():
-        found = items(c, "apps/v1", "replicasets") + items(c, "v1", "pods")
+        objects = items(c, "apps/v1", "replicasets") + items(c, "v1", "pods")
         return [
             [
-                each["metadata"]["labels"]["app"],
-                [owner["kind"] for owner in each["metadata"].get("ownerReferences", [])],
+                obj["metadata"]["labels"]["app"],
+                [owner["kind"] for owner in obj["metadata"].get("ownerReferences", [])],
             ]
-            for each in found
+            for obj in objects
         ]
 
     for name in ("orphan", "foreground", "background"):
@@ -216,7 +219,7 @@ def scenario_delete_cascade(c):
     for name in ("orphan", "foreground", "background"):
         c.see(name, c.kubectl("delete", "deployment", name, f"--cascade={name}"))
     # A Deployment's controller may replace a collected ReplicaSet before it learns of the deletion.
-    c.see("remains", c.until(lambda: len(found := remains()) == 2 and found))
+    c.see("remains", c.until(lambda: len(current := remains()) == 2 and current))
     c.see("missing", c.kubectl("delete", "deployment", "orphan"))
     c.see("missing, ignored", c.kubectl("delete", "deployment", "orphan", "--ignore-not-found"))
 
@@ -253,7 +256,9 @@ def scenario_rollout_status(c):
     c.see("times out", status("--timeout=1s").exit)
     c.see("another revision", status("--revision=1"))
     c.patch(c.path("apps/v1", "deployments", "web"), {"spec": {"progressDeadlineSeconds": 1}})
-    c.until(lambda: any(each["reason"] == "ProgressDeadlineExceeded" for each in web(c)["status"]["conditions"]))
+    c.until(
+        lambda: any(condition["reason"] == "ProgressDeadlineExceeded" for condition in web(c)["status"]["conditions"])
+    )
     c.see("too slow", status())
 
 
@@ -270,8 +275,8 @@ def scenario_rollout_history_and_undo(c):
         revision(number)
         c.kubectl("annotate", WEB, "--overwrite", f"kubernetes.io/change-cause=release {number}")
         observed(c)
-    for each in items(c, "apps/v1", "replicasets"):
-        c.alias(each["metadata"]["labels"]["pod-template-hash"], "$HASH")
+    for replica_set in items(c, "apps/v1", "replicasets"):
+        c.alias(replica_set["metadata"]["labels"]["pod-template-hash"], "$HASH")
     c.see("one revision", c.kubectl("rollout", "history", WEB, "--revision=1"))
     c.see("undo", [vars(c.kubectl("rollout", "undo", WEB)), revision(4)])
     c.see("undo to 1", [vars(c.kubectl("rollout", "undo", WEB, "--to-revision=1")), revision(5)])
@@ -313,7 +318,7 @@ def scenario_label_patch_and_expose(c):
         c.kubectl("patch", WEB, "--type=json", "-p", '[{"op": "add", "path": "/spec/minReadySeconds", "value": 5}]'),
     )
     c.see("invalid", c.kubectl("patch", WEB, "--type=merge", "-p", '{"spec": {"replicas": -1}}'))
-    c.see("containers", [each["name"] for each in web(c)["spec"]["template"]["spec"]["containers"]])
+    c.see("containers", [container["name"] for container in web(c)["spec"]["template"]["spec"]["containers"]])
     c.see("expose", c.kubectl("expose", WEB, "--port=80", "--target-port=8080"))
     service = c.get(c.path("v1", "services", "web")).body
     c.alias(service["spec"]["clusterIP"], "$IP")

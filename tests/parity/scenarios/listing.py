@@ -23,7 +23,7 @@ def fill(c):
 def names(reply):
     if reply.code != 200:
         return [reply.code, reply.body["reason"]]
-    return [each["metadata"]["name"] for each in reply.body["items"]]
+    return [item["metadata"]["name"] for item in reply.body["items"]]
 
 
 def scenario_shape_and_order(c):
@@ -119,7 +119,7 @@ def scenario_pages_share_one_snapshot(c):
     c.patch(f"{secrets}/e", {"metadata": {"labels": {"late": "yes"}}})
     rest = c.get(secrets, **{"continue": first["continue"]})
     c.see(
-        "the rest, as it was", {each["metadata"]["name"]: each["metadata"].get("labels") for each in rest.body["items"]}
+        "the rest, as it was", {item["metadata"]["name"]: item["metadata"].get("labels") for item in rest.body["items"]}
     )
     c.see("same version", rest.body["metadata"]["resourceVersion"] == first["resourceVersion"])
     c.see(

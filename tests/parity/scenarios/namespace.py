@@ -20,8 +20,8 @@ def config_map(name, **metadata):
 
 
 def conditions(c, path):
-    found = c.get(path).body["status"].get("conditions", [])
-    return {each["type"]: each for each in found}
+    entries = c.get(path).body["status"].get("conditions", [])
+    return {condition["type"]: condition for condition in entries}
 
 
 def scenario_new_namespace(c):

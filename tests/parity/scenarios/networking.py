@@ -37,8 +37,8 @@ def in_order(items):
 
 
 def subsets(c):
-    found = c.get(c.path("v1", "endpoints", "web")).body.get("subsets", [])
-    return in_order([{key: in_order(value) for key, value in subset.items()} for subset in found])
+    entries = c.get(c.path("v1", "endpoints", "web")).body.get("subsets", [])
+    return in_order([{key: in_order(value) for key, value in subset.items()} for subset in entries])
 
 
 def raw_slices(c):
@@ -51,11 +51,11 @@ def slices(c):
     return in_order(
         [
             {
-                "addressType": each["addressType"],
-                "ports": in_order(each["ports"]),
-                "endpoints": in_order(each["endpoints"]),
+                "addressType": endpoint_slice["addressType"],
+                "ports": in_order(endpoint_slice["ports"]),
+                "endpoints": in_order(endpoint_slice["endpoints"]),
             }
-            for each in raw_slices(c)
+            for endpoint_slice in raw_slices(c)
         ]
     )
 
@@ -66,7 +66,7 @@ def published(c, ready, unready=0, terminating=0):
     def probe():
         old, new = subsets(c), slices(c)
         in_old = [sum(len(subset.get(key, [])) for subset in old) for key in ("addresses", "notReadyAddresses")]
-        states = [endpoint["conditions"] for each in new for endpoint in each["endpoints"]]
+        states = [endpoint["conditions"] for endpoint_slice in new for endpoint in endpoint_slice["endpoints"]]
         in_new = [sum(bool(state.get(key)) for state in states) for key in ("ready", "terminating")]
         agreed = (
             in_old == [ready, unready]
@@ -78,8 +78,8 @@ def published(c, ready, unready=0, terminating=0):
     return c.until(probe)
 
 
-def marks(found):
-    meta = found["metadata"]
+def marks(obj):
+    meta = obj["metadata"]
     annotations = {key: value for key, value in meta.get("annotations", {}).items() if key != TRIGGER_TIME}
     return {"annotations": annotations, **{key: meta.get(key) for key in ("generateName", "labels", "ownerReferences")}}
 

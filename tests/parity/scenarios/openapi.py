@@ -19,17 +19,17 @@ def without_descriptions(value):
     if isinstance(value, dict):
         kept = (key for key in value if key != "description" or isinstance(value[key], dict))
         return {key: without_descriptions(value[key]) for key in kept}
-    return [without_descriptions(each) for each in value] if isinstance(value, list) else value
+    return [without_descriptions(item) for item in value] if isinstance(value, list) else value
 
 
 def scenario_operations(c):
     for name in ("api/v1", "apis/apps/v1", "apis/rbac.authorization.k8s.io/v1", "apis/apiextensions.k8s.io/v1"):
         for path, item in fetched(c, f"/openapi/v3/{name}")["paths"].items():
-            if "/watch/" in path or not any(each in path for each in ("configmaps", "/deployments", "roles", "custom")):
+            if "/watch/" in path or not any(word in path for word in ("configmaps", "/deployments", "roles", "custom")):
                 continue
             for method in filter(item.__contains__, METHODS):
                 operation = item[method]
-                parameters = [each["name"] for each in item["parameters"] + operation.get("parameters", [])]
+                parameters = [parameter["name"] for parameter in item["parameters"] + operation.get("parameters", [])]
                 facts = (
                     operation["operationId"],
                     *operation["tags"],
@@ -45,7 +45,7 @@ def scenario_operations(c):
 def scenario_schemas(c):
     for name in ("api/v1", "apis/apps/v1", "apis/batch/v1", "apis/resource.k8s.io/v1"):
         schemas = fetched(c, f"/openapi/v3/{name}")["components"]["schemas"]
-        own = {key: each for key, each in schemas.items() if key.startswith("io.k8s.api.")}
+        own = {key: schema for key, schema in schemas.items() if key.startswith("io.k8s.api.")}
         c.see(name, [len(own), digest(without_descriptions(own))])
 
 

@@ -22,14 +22,14 @@ def make(c, name, *owners, **metadata):
 
 
 def family(c):
-    found = c.get(c.path("v1", "configmaps"), labelSelector="family").body["items"]
+    items = c.get(c.path("v1", "configmaps"), labelSelector="family").body["items"]
     return {
         meta["name"]: {
             "owners": [owner["name"] for owner in meta.get("ownerReferences", [])],
             "finalizers": meta.get("finalizers", []),
             "deleting": "deletionTimestamp" in meta,
         }
-        for meta in (each["metadata"] for each in found)
+        for meta in (obj["metadata"] for obj in items)
     }
 
 
@@ -52,7 +52,7 @@ def scenario_foreground_waits_for_blockers_only(c):
     make(c, "bystander", ref(owner), finalizers=HOLD)
     make(c, "quick", ref(owner, blockOwnerDeletion=True))
     c.see("reply", c.delete(at(c, "owner"), {"propagationPolicy": "Foreground"}))
-    c.until(lambda: [each["deleting"] for each in family(c).values()] == [True] * 3)
+    c.until(lambda: [member["deleting"] for member in family(c).values()] == [True] * 3)
     caches_catch_up(c, "configmaps")
     c.see("blocked", family(c))
     c.patch(at(c, "blocker"), RELEASE)

@@ -31,7 +31,7 @@ def scenario_a_blocker_stops_blocking(c):
         make(c, name, ref(owner, blockOwnerDeletion=True), finalizers=HOLD)
     caches_catch_up(c, "configmaps")
     c.delete(at(c, "owner"), FOREGROUND)
-    c.until(lambda: all(each["deleting"] for each in family(c).values()))
+    c.until(lambda: all(member["deleting"] for member in family(c).values()))
     c.patch(at(c, "unblocked"), {"metadata": {"ownerReferences": [ref(owner, blockOwnerDeletion=False)]}})
     caches_catch_up(c, "configmaps")
     c.see("one still blocks", family(c))

@@ -43,11 +43,11 @@ def pod(reply):
 
 
 def app(reply):
-    return next(each for each in pod(reply)["containers"] if each["name"] == "app")
+    return next(container for container in pod(reply)["containers"] if container["name"] == "app")
 
 
 def images(reply):
-    return [each["image"] for each in pod(reply)["containers"]]
+    return [container["image"] for container in pod(reply)["containers"]]
 
 
 def scenario_json_operations(c):
@@ -161,7 +161,7 @@ def scenario_strategic_order_and_sets(c):
 
     def env(order, *items):
         patch = {"$setElementOrder/env": [{"name": name} for name in order], **({"env": list(items)} if items else {})}
-        return [each["name"] for each in app(attempt(in_app(patch)))["env"]]
+        return [variable["name"] for variable in app(attempt(in_app(patch)))["env"]]
 
     c.see("reorder", env("CAB"))
     c.see("insert in the middle", env("ADBC", {"name": "D", "value": "d"}))

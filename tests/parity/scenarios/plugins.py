@@ -25,7 +25,7 @@ def scenario_token_mounts(c):
         spec = reply.body["spec"]
         return [
             spec.get("volumes"),
-            *(each.get("volumeMounts") for each in spec.get("initContainers", []) + spec["containers"]),
+            *(container.get("volumeMounts") for container in spec.get("initContainers", []) + spec["containers"]),
         ]
 
     own = {"volumeMounts": [{"name": "own", "mountPath": "/var/run/secrets/kubernetes.io/serviceaccount"}]}

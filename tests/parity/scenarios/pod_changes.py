@@ -91,7 +91,9 @@ def scenario_ephemeral_containers(c):
             }.items()
         },
     }
-    see_patches(c, "then", path, {label: {"spec": {"ephemeralContainers": each}} for label, each in lists.items()})
+    see_patches(
+        c, "then", path, {label: {"spec": {"ephemeralContainers": containers}} for label, containers in lists.items()}
+    )
     see_patches(c, "pod", at(c, "web"), {"removed": {"spec": {"ephemeralContainers": None}}})
 
 
@@ -104,7 +106,7 @@ def scenario_resize(c):
 
     policy = [{"resourceName": "cpu", "restartPolicy": "RestartContainer"}]
     more, helpers = {"requests": {"cpu": "1500m"}}, [container("init"), container("sidecar", restartPolicy="Always")]
-    path = create(c, "web", pod_spec(BURSTABLE, initContainers=[each | BURSTABLE for each in helpers]))
+    path = create(c, "web", pod_spec(BURSTABLE, initContainers=[helper | BURSTABLE for helper in helpers]))
     patches = {
         "more": app(**more),
         "less memory": app(limits={"memory": "1Gi"}),
@@ -128,7 +130,7 @@ def scenario_resize(c):
     }
     see_patches(c, "resize", f"{path}/resize", patches, "strategic")
     rearranged = {"renamed": {"spec": {"containers": [container("other", **BURSTABLE)]}}}
-    rearranged["reordered"] = {"spec": {"initContainers": [each | BURSTABLE for each in helpers[::-1]]}}
+    rearranged["reordered"] = {"spec": {"initContainers": [helper | BURSTABLE for helper in helpers[::-1]]}}
     see_patches(c, "resize", f"{path}/resize", rearranged)
     see_patches(c, "pod", path, {"more": app(**more)}, "strategic")
     resized = c.patch(f"{path}/resize", app(**more), "strategic").body
@@ -182,7 +184,7 @@ def scenario_rows(c):
     up = state("other", RUNNING, ready=True)
 
     def true(*types):
-        return [{"type": each, "status": "True"} for each in types]
+        return [{"type": type_, "status": "True"} for type_ in types]
 
     def initializing(*statuses, **status):
         return {"initContainerStatuses": statuses, **status}
@@ -240,9 +242,9 @@ def scenario_binding(c):
 
 
 def scenario_eviction_of_unhealthy_pods(c):
-    home, budgets = node(c), c.path("policy/v1", "poddisruptionbudgets")
+    node_name, budgets = node(c), c.path("policy/v1", "poddisruptionbudgets")
     for name, ready in (("ready", "True"), ("unready", "False")):
-        create(c, name, pod_spec(nodeName=home))
+        create(c, name, pod_spec(nodeName=node_name))
         report(c, name, ready=ready)
 
     def see(label, **spec):

@@ -169,7 +169,7 @@ def scenario_warnings(c):
     unselective = {"topologyKey": old_labels[1]}
 
     def variables(*values):
-        return pod_spec({"env": [dict(zip(("name", "value"), each.split("="), strict=True)) for each in values]})
+        return pod_spec({"env": [dict(zip(("name", "value"), pair.split("="), strict=True)) for pair in values]})
 
     c.see("name", verdict(try_create(c, c.path("v1", "pods"), "a.b", spec=pod_spec())))
     see_pods(
@@ -180,7 +180,7 @@ def scenario_warnings(c):
                 affinity={
                     "nodeAffinity": {
                         REQUIRED: {"nodeSelectorTerms": [old_terms]},
-                        PREFERRED: [{"weight": 1, "preference": each} for each in (old_terms, odd_value)],
+                        PREFERRED: [{"weight": 1, "preference": term} for term in (old_terms, odd_value)],
                     },
                     "podAffinity": {REQUIRED: [unselective]},
                     "podAntiAffinity": {PREFERRED: [{"weight": 1, "podAffinityTerm": unselective}]},

@@ -19,7 +19,7 @@ def hold_to(c, mode, level, version="latest"):
 
 def with_contexts(*contexts, annotations=None, **spec):
     containers = [
-        {"name": name, "image": "a", "securityContext": each} for name, each in zip("zab", contexts, strict=False)
+        {"name": name, "image": "a", "securityContext": context} for name, context in zip("zab", contexts, strict=False)
     ]
     made = pod(containers=containers, **spec)
     made["metadata"]["annotations"] = annotations
@@ -62,7 +62,7 @@ PODS = {
         {"seLinuxOptions": {"type": "spc_t", "role": "a"}},
         securityContext={
             "seLinuxOptions": {"user": "a"},
-            "sysctls": [{"name": each, "value": "1"} for each in SYSCTLS],
+            "sysctls": [{"name": sysctl, "value": "1"} for sysctl in SYSCTLS],
         },
     ),
     "root": with_contexts(

@@ -66,10 +66,10 @@ def budget_status(c, name, **wanted):
 
 
 def scenario_graceful_delete(c):
-    home = node(c)
-    pod(c, "plain", nodeName=home)
-    pod(c, "slow", nodeName=home, terminationGracePeriodSeconds=600)
-    pod(c, "told", nodeName=home, terminationGracePeriodSeconds=600)
+    node_name = node(c)
+    pod(c, "plain", nodeName=node_name)
+    pod(c, "slow", nodeName=node_name, terminationGracePeriodSeconds=600)
+    pod(c, "told", nodeName=node_name, terminationGracePeriodSeconds=600)
     c.see("default", c.delete(at(c, "plain")))
     c.see("from the spec", grace(c.delete(at(c, "slow"))))
     c.see("from the request", grace(c.delete(at(c, "told"), gracePeriodSeconds=900)))
@@ -97,20 +97,20 @@ def scenario_grace_only_shortens(c):
 
 
 def scenario_no_grace_when_nothing_runs(c):
-    home = node(c)
+    node_name = node(c)
     pod(c, "unscheduled")
-    pod(c, "impatient", nodeName=home, terminationGracePeriodSeconds=0)
+    pod(c, "impatient", nodeName=node_name, terminationGracePeriodSeconds=0)
     for phase in ("Succeeded", "Failed", "Running"):
-        pod(c, phase.lower(), nodeName=home)
+        pod(c, phase.lower(), nodeName=node_name)
         report(c, phase.lower(), phase, "False")
     for name in ("unscheduled", "impatient", "succeeded", "failed", "running"):
         c.see(name, [grace(c.delete(at(c, name))), c.get(at(c, name)).code])
 
 
 def scenario_force_delete_respects_finalizers(c):
-    home = node(c)
+    node_name = node(c)
     for name in ("forced", "patient"):
-        pod(c, name, ["example.com/hold"], nodeName=home)
+        pod(c, name, ["example.com/hold"], nodeName=node_name)
     c.see("forced", grace(c.delete(at(c, "forced"), {"gracePeriodSeconds": 0})))
     c.see("patient", grace(c.delete(at(c, "patient"))))
     for name in ("forced", "patient"):
@@ -149,9 +149,9 @@ def scenario_eviction_without_budget(c):
 
 
 def scenario_eviction_spends_the_budget(c):
-    home = node(c)
+    node_name = node(c)
     for name in "abc":
-        pod(c, name, nodeName=home)
+        pod(c, name, nodeName=node_name)
         report(c, name)
     pod(c, "pending")
     budget(c, "web", minAvailable=2)

@@ -13,9 +13,9 @@ def when_named(**expressions):
     """Each validation applies to the object of its name. An object named `probe` is always refused."""
     validations = {"probe": "false", **expressions}.items()
     return [
-        each | {"expression": f"object.metadata.name != '{name}' || ({each['expression']})"}
+        entry | {"expression": f"object.metadata.name != '{name}' || ({entry['expression']})"}
         for name, value in validations
-        for each in [value if isinstance(value, dict) else {"expression": value}]
+        for entry in [value if isinstance(value, dict) else {"expression": value}]
     ]
 
 
@@ -95,8 +95,8 @@ def scenario_corners(c):
     }
     searches = itertools.product(("indexOf", "lastIndexOf"), ("", "c"), (-1, 2, 3, 9))
     for function, part, start in searches:
-        found = f"'abc'.{function}('{part}', {start})"
-        shown = {"expression": f"{found} == 99", "messageExpression": f"string({found})"}
+        expression = f"'abc'.{function}('{part}', {start})"
+        shown = {"expression": f"{expression} == 99", "messageExpression": f"string({expression})"}
         expressions[f"{function.lower()}-{part}-from{start}"] = shown
     enforce(c, {"validations": when_named(**expressions)})
     in_force(c)
@@ -277,7 +277,7 @@ def scenario_updates(c):
     for path, first, second in (
         (f"{REGISTRATION}/mutatingwebhookconfigurations", {}, {"webhooks": [hook]}),
         (f"{REGISTRATION}/validatingwebhookconfigurations", {}, {"webhooks": [hook]}),
-        (BINDINGS, *({"spec": {"policyName": c.ns, "validationActions": [each]}} for each in ("Warn", "Deny"))),
+        (BINDINGS, *({"spec": {"policyName": c.ns, "validationActions": [action]}} for action in ("Warn", "Deny"))),
     ):
         label, own, metadata = path.rpartition("/")[2], f"{path}/{c.ns}", {"metadata": {"name": c.ns}}
         c.later_delete(own)

@@ -13,7 +13,7 @@ def quota(c, hard, name="quota", **spec):
 
 def used(c, path, name, amount):
     """The usage, once one name has reached an amount."""
-    return c.until(lambda: (found := c.get(path).body["status"]["used"]).get(name) == amount and found)
+    return c.until(lambda: (current := c.get(path).body["status"]["used"]).get(name) == amount and current)
 
 
 def refused(c, attempt):
@@ -150,7 +150,7 @@ def scenario_claims(c):
 def scenario_devices(c):
     name = "gpu.deviceclass.resource.k8s.io/devices"
     path = quota(c, {name: "5"})
-    choices = [{"name": each, "deviceClassName": "gpu", "count": count} for each, count in (("a", 3), ("b", 2))]
+    choices = [{"name": request, "deviceClassName": "gpu", "count": count} for request, count in (("a", 3), ("b", 2))]
     requests = [{"name": "one", "exactly": {"deviceClassName": "gpu"}}, {"name": "any", "firstAvailable": choices}]
     create(c, "resource.k8s.io/v1", "resourceclaims", "some", spec={"devices": {"requests": requests}})
     used(c, path, name, "4")
@@ -171,7 +171,10 @@ def scenario_limits_of_containers(c):
     c.until(lambda: try_pod(c).body["spec"]["containers"][0]["resources"])
     filled = try_pod(c, resources({"memory": "1Mi"}), initContainers=[{"name": "setup", "image": "a"}]).body
     c.see("note", filled["metadata"]["annotations"])
-    c.see("filled", [each["resources"] for key in ("initContainers", "containers") for each in filled["spec"][key]])
+    c.see(
+        "filled",
+        [container["resources"] for key in ("initContainers", "containers") for container in filled["spec"][key]],
+    )
     for cpu in ("300m", "0", "500m"):
         c.see(f"ratio at {cpu}", verdict(try_pod(c, resources({"cpu": cpu}))))
 

@@ -9,9 +9,9 @@ def scenario_range_in_use_is_protected(c):
     c.later_delete(path := f"{RANGES}/{c.ns}")
 
     def with_status(status):
-        found = c.get(path).body
-        conditions = found["status"].get("conditions")
-        return conditions and conditions[0]["status"] == status and [found["metadata"]["finalizers"], conditions]
+        stored = c.get(path).body
+        conditions = stored["status"].get("conditions")
+        return conditions and conditions[0]["status"] == status and [stored["metadata"]["finalizers"], conditions]
 
     c.see("ready", c.until(lambda: with_status("True")))
     labels = {"ipaddress.kubernetes.io/ip-family": "IPv6", "ipaddress.kubernetes.io/managed-by": "ipallocator.k8s.io"}

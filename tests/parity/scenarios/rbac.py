@@ -96,7 +96,7 @@ def scenario_subjects_and_missing_roles(c):
     c.see("missing role", review(c, "bob", verb="get", resource="pods").body["status"])
     c.see("refusal", c.call("GET", c.path("v1", "pods"), headers={"Impersonate-User": "bob"}))
     rules = own_rules(c, "bob")
-    c.see("rules", {key: sorted(each, key=str) if type(each) is list else each for key, each in rules.items()})
+    c.see("rules", {key: sorted(value, key=str) if type(value) is list else value for key, value in rules.items()})
     c.see("rules need a namespace", c.post(f"{REVIEWS}/selfsubjectrulesreviews", {"spec": {}}))
     c.see("fixed role", c.patch(c.path(RBAC, "rolebindings", "lost"), {"roleRef": {"name": "other"}}))
 
@@ -133,13 +133,13 @@ def scenario_escalation(c):
 
 
 def scenario_aggregation(c):
-    selectors = [{"matchLabels": {c.ns: each}} for each in ("second", "first")]
+    selectors = [{"matchLabels": {c.ns: value}} for value in ("second", "first")]
     whole = create_global(c, "clusterroles", f"{c.ns}-all", aggregationRule={"clusterRoleSelectors": selectors})
     create_global(c, "clusterroles", f"{c.ns}-a", {c.ns: "first"}, rules=[rule("get", "pods"), rule("get", "nodes")])
     part = create_global(c, "clusterroles", f"{c.ns}-b", {c.ns: "second"}, rules=[rule("get", "nodes")])
     c.until(lambda: (c.get(whole).body["rules"] or [{}])[0].get("resources") == ["nodes"])
     c.see("gathered", c.get(whole).body, managed_fields=False)
-    c.see("managers", sorted(each["manager"] for each in c.get(whole).body["metadata"]["managedFields"]))
+    c.see("managers", sorted(entry["manager"] for entry in c.get(whole).body["metadata"]["managedFields"]))
     c.delete(part)
     c.delete(f"{ROOT}/clusterroles/{c.ns}-a")
     c.until(lambda: not c.get(whole).body["rules"])

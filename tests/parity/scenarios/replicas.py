@@ -31,7 +31,7 @@ def pods(c):
 
 def owners(c):
     """Each pod's name, or the prefix of a generated name, with its owners."""
-    metas = [each["metadata"] for each in pods(c)]
+    metas = [pod["metadata"] for pod in pods(c)]
     return sorted(
         [meta.get("generateName", meta["name"]), [o["name"] for o in meta.get("ownerReferences", [])]] for meta in metas
     )
@@ -46,10 +46,10 @@ def report(c, name, phase="Running", ready="True"):
 
 def status(c, path, **counts):
     def probe():
-        found = c.get(path).body
-        now = found["status"]
+        stored = c.get(path).body
+        now = stored["status"]
         return (
-            now.get("observedGeneration") == found["metadata"]["generation"]
+            now.get("observedGeneration") == stored["metadata"]["generation"]
             and all(now.get(k, 0) == v for k, v in counts.items())
             and now
         )
@@ -60,7 +60,7 @@ def status(c, path, **counts):
 def scenario_makes_and_replaces_pods(c):
     replica_set(c, "web", 2)
     c.see("created", status(c, at(c, "web"), replicas=2))
-    first, second = (each["metadata"]["name"] for each in pods(c))
+    first, second = (pod["metadata"]["name"] for pod in pods(c))
     c.alias(first, "$POD")
     c.see("pod", pods(c)[0])
     report(c, first)
@@ -69,7 +69,7 @@ def scenario_makes_and_replaces_pods(c):
     c.delete(c.path("v1", "pods", second))
     c.until(lambda: len(pods(c)) == 3)
     c.see("replaced", status(c, at(c, "web"), replicas=2, readyReplicas=0))
-    c.see("the failed pod stays", sorted(each["status"]["phase"] for each in pods(c)))
+    c.see("the failed pod stays", sorted(pod["status"]["phase"] for pod in pods(c)))
 
 
 def scenario_adoption(c):
@@ -124,7 +124,7 @@ def scenario_scale_down_order(c):
     for replicas in (4, 3, 2, 1):
         c.patch(at(c, "web"), {"spec": {"replicas": replicas}})
         status(c, at(c, "web"), replicas=replicas)
-        c.see(f"{replicas} left", [each["metadata"]["name"] for each in pods(c)])
+        c.see(f"{replicas} left", [pod["metadata"]["name"] for pod in pods(c)])
 
 
 def scenario_scale_subresource(c):

@@ -138,7 +138,7 @@ def scenario_odd_paths(c):
     }.items():
         c.see(label, c.call(method, path, dryRun="All").code)
     old_style = c.call("GET", f"/api/v1/watch/namespaces/{c.ns}/configmaps/a", watch="true", timeoutSeconds=1)
-    c.see("the old watch path", [[each["type"], each["object"]["metadata"]["name"]] for each in old_style.body])
+    c.see("the old watch path", [[event["type"], event["object"]["metadata"]["name"]] for event in old_style.body])
 
 
 def scenario_credentials(c):
@@ -179,7 +179,7 @@ def scenario_owner_references(c):
 def scenario_generated_names(c):
     for prefix in ("Bad-", "a.", "-", "a" * 260):
         reply = c.post(c.path("v1", "configmaps"), {"metadata": {"generateName": prefix}}, dryRun="All")
-        c.see(prefix[:9], [reply.code, [each["field"] for each in reply.body.get("details", {}).get("causes", [])]])
+        c.see(prefix[:9], [reply.code, [cause["field"] for cause in reply.body.get("details", {}).get("causes", [])]])
     c.see("by put", c.put(c.path("v1", "configmaps", "a"), {"metadata": {"generateName": "a-"}}))
 
 
@@ -247,7 +247,7 @@ def scenario_many_updaters(c):
     for number in range(12):
         reply = c.patch(path, {"data": {f"k{number}": "v"}}, fieldManager=f"writer-{number:02}")
     entries = reply.body["metadata"]["managedFields"]
-    c.see("managers", sorted([each["manager"], json.dumps(each["fieldsV1"], sort_keys=True)] for each in entries))
+    c.see("managers", sorted([entry["manager"], json.dumps(entry["fieldsV1"], sort_keys=True)] for entry in entries))
 
 
 def scenario_deletion_corners(c):

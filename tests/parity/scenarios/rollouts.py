@@ -10,9 +10,9 @@ ROLLBACK = "deprecated.deployment.rollback.to"
 
 def events(c, count):
     def probe():
-        found = c.get(c.path("v1", "events"), fieldSelector="involvedObject.kind=Deployment").body["items"]
-        return len(found) >= count and sorted(
-            [each["type"], each["reason"], each["message"], each["source"]] for each in found
+        items = c.get(c.path("v1", "events"), fieldSelector="involvedObject.kind=Deployment").body["items"]
+        return len(items) >= count and sorted(
+            [event["type"], event["reason"], event["message"], event["source"]] for event in items
         )
 
     return c.until(probe)
@@ -47,12 +47,12 @@ def scenario_scaling_events(c):
 
 def scenario_adopts_an_orphaned_replica_set(c):
     d.running(c, 2)
-    before = sorted(each["metadata"]["name"] for each in d.pods(c))
+    before = sorted(pod["metadata"]["name"] for pod in d.pods(c))
     c.delete(d.at(c), {"propagationPolicy": "Orphan"})
     c.gone(d.at(c))
     d.deploy(c, 2)
     c.see("status", d.settled(c, v1=2))
-    c.see("same pods", before == sorted(each["metadata"]["name"] for each in d.pods(c)))
+    c.see("same pods", before == sorted(pod["metadata"]["name"] for pod in d.pods(c)))
     c.see("annotations", d.annotations(c))
 
 

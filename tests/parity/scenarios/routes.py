@@ -14,7 +14,7 @@ def owned(reply, manager="alice"):
     if reply.code >= 300:
         return reply.code
     entries = reply.body["metadata"].get("managedFields", ())
-    return sorted(field for each in entries if each["manager"] == manager for field in each["fieldsV1"])
+    return sorted(field for entry in entries if entry["manager"] == manager for field in entry["fieldsV1"])
 
 
 def labelled_through(c, path, obj):
@@ -31,11 +31,11 @@ def scenario_owners_of_built_in_parts(c):
         if api_version not in parts:
             parts[api_version] = c.get("/api/v1" if api_version == "v1" else f"/apis/{api_version}").body["resources"]
         own_parts = [
-            each["name"].partition("/")[2]
-            for each in parts[api_version]
-            if each["name"].startswith(f"{entry['name']}/")
-            and each["kind"] == entry["kind"]
-            and "patch" in each["verbs"]
+            part["name"].partition("/")[2]
+            for part in parts[api_version]
+            if part["name"].startswith(f"{entry['name']}/")
+            and part["kind"] == entry["kind"]
+            and "patch" in part["verbs"]
         ]
         # An APIService that nothing serves would break discovery for everyone.
         if not own_parts or entry["kind"] == "APIService":

@@ -35,7 +35,7 @@ def observer(c):
         shown = reply.body["spec"] if reply.code < 300 else reply.body["message"]
         text = re.sub(
             r"\b(10\.96\.\d+\.\d+|3[0-2]\d{3}(?!-)(?<!-32767))\b",
-            lambda found: str(numbers.setdefault(found[0], 1001 + len(numbers))),
+            lambda match: str(numbers.setdefault(match[0], 1001 + len(numbers))),
             json.dumps(shown, sort_keys=True),
         )
         c.see(label, [reply.code, json.loads(text), reply.warnings])
@@ -127,4 +127,4 @@ def scenario_headless(c):
     see("ordinary", post(c, "c"))
     see("cannot become headless", change(c, "c", clusterIP="None", clusterIPs=["None"]))
     for selector in ("spec.clusterIP=None", "spec.type=ClusterIP,spec.clusterIP!=None"):
-        c.see(selector, [each["metadata"]["name"] for each in c.get(path(c), fieldSelector=selector).body["items"]])
+        c.see(selector, [item["metadata"]["name"] for item in c.get(path(c), fieldSelector=selector).body["items"]])

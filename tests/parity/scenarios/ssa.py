@@ -22,8 +22,8 @@ def applier(c, api_version, kind, plural):
 
 def owners(reply):
     """The scenario's own entries, by name: the server orders them by time, and controllers add theirs."""
-    entries = [each for each in reply.body["metadata"].get("managedFields", []) if each["manager"] in MANAGERS]
-    return sorted(entries, key=lambda each: (each["manager"], each["operation"], each.get("subresource", "")))
+    entries = [entry for entry in reply.body["metadata"].get("managedFields", []) if entry["manager"] in MANAGERS]
+    return sorted(entries, key=lambda entry: (entry["manager"], entry["operation"], entry.get("subresource", "")))
 
 
 def state(reply, field="data"):
@@ -34,7 +34,7 @@ def conflicts(reply):
     return [
         reply.code,
         reply.body["reason"],
-        sorted(reply.body["details"]["causes"], key=lambda each: (each["field"], each["message"])),
+        sorted(reply.body["details"]["causes"], key=lambda cause: (cause["field"], cause["message"])),
     ]
 
 

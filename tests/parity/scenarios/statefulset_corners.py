@@ -21,7 +21,7 @@ def pods_are(c, *names):
 
 def owner_kinds(c, **wanted):
     def kinds():
-        return {name[-4:].replace("-", ""): [each["kind"] for each in found] for name, found in claim_owners(c).items()}
+        return {name[-4:].replace("-", ""): [obj["kind"] for obj in owners] for name, owners in claim_owners(c).items()}
 
     c.until(lambda: kinds() == wanted)
     return claim_owners(c)
@@ -134,4 +134,4 @@ def scenario_rollout_history_and_undo(c):
     c.see("already there", c.kubectl("rollout", "undo", "sts/db", "--to-revision=2"))
     c.see("undo", c.kubectl("rollout", "undo", "sts/db"))
     c.see("status", settled(c))
-    c.see("numbers", {image: each["revision"] for image, each in revisions(c).items()})
+    c.see("numbers", {image: revision["revision"] for image, revision in revisions(c).items()})

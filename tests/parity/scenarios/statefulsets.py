@@ -34,17 +34,17 @@ def set_image(c, name):
 
 
 def named(c, api_version, plural):
-    return {each["metadata"]["name"]: each for each in c.get(c.path(api_version, plural)).body["items"]}
+    return {item["metadata"]["name"]: item for item in c.get(c.path(api_version, plural)).body["items"]}
 
 
 def revisions(c):
-    found = {
-        each["data"]["spec"]["template"]["spec"]["containers"][0]["image"]: each
-        for each in named(c, "apps/v1", "controllerrevisions").values()
+    by_image = {
+        revision["data"]["spec"]["template"]["spec"]["containers"][0]["image"]: revision
+        for revision in named(c, "apps/v1", "controllerrevisions").values()
     }
-    for image, each in found.items():
-        c.alias(each["metadata"]["name"].removeprefix("db-"), f"$HASH({image})")
-    return found
+    for image, revision in by_image.items():
+        c.alias(revision["metadata"]["name"].removeprefix("db-"), f"$HASH({image})")
+    return by_image
 
 
 def make_ready(c, *ordinals):
@@ -57,30 +57,30 @@ def settled(c, *images):
     """Waits until db-0, db-1… run these images and every count agrees; returns the pods and the status."""
 
     def probe():
-        found, pods = c.get(at(c)).body, named(c, "v1", "pods")
+        stored, pods = c.get(at(c)).body, named(c, "v1", "pods")
         seen = {name: [pod["spec"]["containers"][0]["image"], pod["status"]["phase"]] for name, pod in pods.items()}
-        status, made_from = found["status"], [pod["metadata"]["labels"][REVISION] for pod in pods.values()]
+        status, made_from = stored["status"], [pod["metadata"]["labels"][REVISION] for pod in pods.values()]
         counts = {
-            "observedGeneration": found["metadata"]["generation"],
+            "observedGeneration": stored["metadata"]["generation"],
             "replicas": len(images),
-            "readyReplicas": sum(each[1] == "Running" for each in seen.values()),
+            "readyReplicas": sum(state[1] == "Running" for state in seen.values()),
             "currentReplicas": made_from.count(status.get("currentRevision")),
             "updatedReplicas": made_from.count(status.get("updateRevision")),
         }
         return (
-            {name: each[0] for name, each in seen.items()} == {f"db-{n}": image for n, image in enumerate(images)}
+            {name: state[0] for name, state in seen.items()} == {f"db-{n}": image for n, image in enumerate(images)}
             and all(status.get(key, 0) == count for key, count in counts.items())
             and {"pods": seen, "status": status}
         )
 
-    found = c.lasting(probe)
+    result = c.lasting(probe)
     revisions(c)
-    return found
+    return result
 
 
 def claim_owners(c):
     claims = named(c, "v1", "persistentvolumeclaims")
-    return {name: each["metadata"].get("ownerReferences", []) for name, each in claims.items()}
+    return {name: claim["metadata"].get("ownerReferences", []) for name, claim in claims.items()}
 
 
 def scenario_ordered(c):
@@ -162,7 +162,7 @@ def scenario_claim_retention_delete(c):
 
 def scenario_controller_revisions(c):
     def numbers(**wanted):
-        c.until(lambda: {image: each["revision"] for image, each in revisions(c).items()} == wanted)
+        c.until(lambda: {image: revision["revision"] for image, revision in revisions(c).items()} == wanted)
         return [wanted, settled(c)["status"]["updateRevision"]]
 
     stateful_set(c, 0, revisionHistoryLimit=1)

@@ -16,7 +16,7 @@ def claim_at(c, name):
 
 
 def in_phase(c, path, phase):
-    return c.until(lambda: (found := c.get(path).body)["status"].get("phase") == phase and found)
+    return c.until(lambda: (current := c.get(path).body)["status"].get("phase") == phase and current)
 
 
 def volume(c, name, size="1Gi", **spec):
@@ -45,8 +45,8 @@ def claim(c, name, size="1Gi", **spec):
 
 def held(c, path):
     time.sleep(0.5)
-    found = c.get(path).body
-    return [found["status"]["phase"], found["metadata"].get("finalizers"), "deletionTimestamp" in found["metadata"]]
+    stored = c.get(path).body
+    return [stored["status"]["phase"], stored["metadata"].get("finalizers"), "deletionTimestamp" in stored["metadata"]]
 
 
 def scenario_bind_and_release(c):
@@ -78,12 +78,12 @@ def scenario_smallest_that_fits(c):
 def scenario_claim_in_use_is_protected(c):
     c.later_delete(f"/api/v1/nodes/{c.ns}")
     c.create("/api/v1/nodes", {"metadata": {"name": c.ns}, "spec": {"taints": [{"key": c.ns, "effect": "NoSchedule"}]}})
-    for name, home in {"placed": c.ns, "unplaced": ""}.items():
+    for name, node_name in {"placed": c.ns, "unplaced": ""}.items():
         claim(c, name)
         volumes = [{"name": "data", "persistentVolumeClaim": {"claimName": name}}]
         spec = {
             "schedulerName": "manual",
-            "nodeName": home,
+            "nodeName": node_name,
             "volumes": volumes,
             "containers": [{"name": "main", "image": "app:1"}],
         }

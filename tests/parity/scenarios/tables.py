@@ -12,7 +12,7 @@ def fetch(c, path, **query):
 
 def cells(c, path):
     body = fetch(c, path).body
-    names = [each["name"] for each in body["columnDefinitions"]]
+    names = [column["name"] for column in body["columnDefinitions"]]
     return [
         {name: cell for name, cell in zip(names, row["cells"], strict=True) if name != "Age"} for row in body["rows"]
     ]
@@ -20,7 +20,10 @@ def cells(c, path):
 
 def table(c, path):
     columns = fetch(c, path).body["columnDefinitions"]
-    return {"columns": ["{name}|{type}|{format}|{priority}".format(**each) for each in columns], "rows": cells(c, path)}
+    return {
+        "columns": ["{name}|{type}|{format}|{priority}".format(**column) for column in columns],
+        "rows": cells(c, path),
+    }
 
 
 def create(c, api_version, plural, name="web", **fields):
@@ -43,7 +46,7 @@ def scenario_envelope(c):
     events = fetch(c, secrets, watch="true", timeoutSeconds=1).body
     c.see(
         "a watch sends columns once",
-        [[each["type"], each["object"]["kind"], bool(each["object"]["columnDefinitions"])] for each in events],
+        [[event["type"], event["object"]["kind"], bool(event["object"]["columnDefinitions"])] for event in events],
     )
     c.see("missing", fetch(c, f"{secrets}/none"))
 

@@ -11,8 +11,12 @@ def refusal(reply):
     if reply.code < 400:
         return reply.code
     causes = {
-        (each.get("field", ""), each["reason"], "" if PRINTS_A_STRUCTURE.search(each["message"]) else each["message"])
-        for each in reply.body.get("details", {}).get("causes", [])
+        (
+            cause.get("field", ""),
+            cause["reason"],
+            "" if PRINTS_A_STRUCTURE.search(cause["message"]) else cause["message"],
+        )
+        for cause in reply.body.get("details", {}).get("causes", [])
     }
     return [reply.code, reply.body["reason"], *sorted(causes)]
 

@@ -17,8 +17,8 @@ def relabel(c, name, **labels):
 
 def story(reply):
     return [
-        [each["type"], each["object"]["metadata"]["name"], each["object"]["metadata"].get("labels")]
-        for each in reply.body
+        [event["type"], event["object"]["metadata"]["name"], event["object"]["metadata"].get("labels")]
+        for event in reply.body
     ]
 
 
@@ -30,8 +30,8 @@ def scenario_resume_from_a_list(c):
     c.delete(f"{secrets}/a")
     events = c.watch(secrets, resourceVersion=start)
     c.see("events", events)
-    versions = [version(each["object"]) for each in events.body]
-    c.see("events carry the writes' versions", versions[:2] == [version(each) for each in written])
+    versions = [version(event["object"]) for event in events.body]
+    c.see("events carry the writes' versions", versions[:2] == [version(obj) for obj in written])
     c.see("a deletion has a version of its own", int(versions[2]) > int(versions[1]))
     c.see("resumed after the first", story(c.watch(secrets, resourceVersion=versions[0])))
     c.see("resumed after the last", story(c.watch(secrets, resourceVersion=versions[2])))

@@ -56,9 +56,9 @@ def serving(c, **hooks):
                 **fields,
             }
 
-        for kind in dict.fromkeys(each[0] for each in hooks.values()):
+        for kind in dict.fromkeys(hook[0] for hook in hooks.values()):
             probe = declared("probe", rules=[rule("podtemplates")], objectSelector={"matchLabels": {"probe": kind}})
-            own = [declared(name, **fields) for name, (each, _, fields) in hooks.items() if each == kind]
+            own = [declared(name, **fields) for name, (hook_kind, _, fields) in hooks.items() if hook_kind == kind]
             path = f"{REGISTRATION}/{kind}webhookconfigurations"
             c.create(path, {"metadata": {"name": c.ns}, "webhooks": [probe, *own]})
             stack.callback(c.delete, f"{path}/{c.ns}")
@@ -70,10 +70,10 @@ def serving(c, **hooks):
 
 def taken(calls):
     """The calls since the last time. How the administrator is known differs between clusters."""
-    found, calls[:] = list(calls), []
+    received, calls[:] = list(calls), []
     return [
         [name, request if request["userInfo"]["username"] == "ann" else request | {"userInfo": None}]
-        for name, request in found
+        for name, request in received
     ]
 
 
@@ -129,7 +129,9 @@ def scenario_what_is_sent(c):
 def scenario_subresources(c):
     def outline():
         keys = ("kind", "resource", "subResource", "operation", "name")
-        return [[name, *map(each.get, keys), (each["object"] or {}).get("kind")] for name, each in taken(calls)]
+        return [
+            [name, *map(request.get, keys), (request["object"] or {}).get("kind")] for name, request in taken(calls)
+        ]
 
     template = {"metadata": {"labels": {"a": "a"}}, "spec": pod()["spec"]}
     spec = {"replicas": 0, "selector": {"matchLabels": {"a": "a"}}, "template": template}
@@ -303,7 +305,7 @@ def scenario_selectors_and_scopes(c):
             c.patch(path, {"metadata": {"labels": labels}})
             c.see(label, names(calls))
         c.patch(own, {"metadata": {"labels": {"of": c.ns}}})
-        c.see("a namespace", [[name, each["name"], each["namespace"]] for name, each in taken(calls)])
+        c.see("a namespace", [[name, request["name"], request["namespace"]] for name, request in taken(calls)])
         c.patch(own, {"metadata": {"labels": {"of": None}}})
         c.see("by its new labels", names(calls))
         c.patch(f"{REGISTRATION}/mutatingwebhookconfigurations/{c.ns}", {"metadata": {"labels": {"of": c.ns}}})
@@ -314,7 +316,7 @@ def scenario_selectors_and_scopes(c):
 
 def scenario_match_conditions(c):
     def when(*expressions, **fields):
-        conditions = [{"name": f"n{index}", "expression": each} for index, each in enumerate(expressions)]
+        conditions = [{"name": f"n{index}", "expression": expression} for index, expression in enumerate(expressions)]
         return mutating(response_to, matchConditions=conditions, **fields)
 
     hooks = {
@@ -345,7 +347,7 @@ def scenario_equivalent_versions(c):
         c.see("converted", taken(calls))
         event = {"metadata": {"name": "a"}, "involvedObject": {"namespace": c.ns}, "message": "a"}
         c.post(c.path("v1", "events"), event, dryRun="All")
-        c.see("another group", [[each["kind"], each["object"].get("note")] for _, each in taken(calls)])
+        c.see("another group", [[request["kind"], request["object"].get("note")] for _, request in taken(calls)])
 
 
 def define_widgets(c):
@@ -372,7 +374,10 @@ def scenario_custom_resources(c):
         c.see("defaulted and pruned", c.post(c.path(f"{group}/v2", "widgets"), widget).body)
         c.see(
             "seen as",
-            [[each["kind"], each["requestKind"], each["object"]["spec"]["colour"]] for _, each in taken(calls)],
+            [
+                [request["kind"], request["requestKind"], request["object"]["spec"]["colour"]]
+                for _, request in taken(calls)
+            ],
         )
 
 
@@ -388,4 +393,7 @@ def scenario_eviction(c):
     c.create(c.path("v1", "pods"), pod())
     with serving(c, parts=mutating(response_to, rules=[rule("pods/*")])) as calls:
         c.post(c.path("v1", "pods", "web", "eviction"), {"apiVersion": "policy/v1", "metadata": {"name": "web"}})
-        c.see("no delete follows", [[each["operation"], each["kind"], each["object"]] for _, each in taken(calls)])
+        c.see(
+            "no delete follows",
+            [[request["operation"], request["kind"], request["object"]] for _, request in taken(calls)],
+        )

@@ -10,7 +10,7 @@ NO_ACCOUNT = {"serviceAccountName": "absent"}
 
 
 def conditions(c, path):
-    return {each["type"]: each for each in c.get(path).body["status"].get("conditions", [])}
+    return {condition["type"]: condition for condition in c.get(path).body["status"].get("conditions", [])}
 
 
 def scenario_deployment_is_refused_pods(c):
@@ -145,7 +145,7 @@ def scenario_daemon_set_adopts_and_keeps_a_short_history(c):
     c.see("adopted", [daemonsets.settled(c, 1), daemonsets.pods(c)[0]["metadata"]["uid"] == before])
     c.patch(daemonsets.at(c), {"spec": {"template": {"metadata": {"annotations": {"a": "b"}}}}})
     history = c.path("apps/v1", "controllerrevisions")
-    c.until(lambda: [each["revision"] for each in c.get(history).body["items"]] == [2])
+    c.until(lambda: [revision["revision"] for revision in c.get(history).body["items"]] == [2])
     c.see("updated", daemonsets.settled(c, 1, updatedNumberScheduled=1))
 
 

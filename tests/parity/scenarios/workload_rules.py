@@ -31,7 +31,7 @@ def job(c, name, **spec):
 
 
 def true(*types):
-    return {"conditions": [{"type": each, "status": "True"} for each in types]}
+    return {"conditions": [{"type": type_, "status": "True"} for type_ in types]}
 
 
 def under(key, values):
@@ -179,7 +179,7 @@ def scenario_job_status(c):
     see_patches(c, "resumed", path, under("status", changes))
     c.see(
         "selected",
-        [each["metadata"]["name"] for each in c.get(jobs(c), fieldSelector="status.successful=2").body["items"]],
+        [item["metadata"]["name"] for item in c.get(jobs(c), fieldSelector="status.successful=2").body["items"]],
     )
 
 
@@ -207,7 +207,10 @@ def scenario_schedules(c):
         *(f"{minute} * * * *" for minute in (*minutes, "0" * 30, "1-", "/2", "٣")),
         *("0 0 0 * *", "0 0 30 2 *", "0 0 * JAN-dec sun", "0 0 * * 7", "0 0 L * *", "0 0 * * 1#2", "0 24 * * *"),
         *(" ", "* * * *", "* * * * * *", " 0\t0 * *  * ", "0\x1c0 * * *", "@reboot", "@Daily", " @daily", "@midnight"),
-        *(f"@every {each}" for each in ("1h30m", "0", "-1s", "1", "1d", "1h30", "", "h", "1.5μs", "9999999h", ".s")),
+        *(
+            f"@every {duration}"
+            for duration in ("1h30m", "0", "-1s", "1", "1d", "1h30", "", "h", "1.5μs", "9999999h", ".s")
+        ),
         *("TZ=UTC 0 0 * * *", "CRON_TZ=Mars/Base @daily", "TZ= @daily", "0 0 * * TZ"),
     ):
         see(repr(schedule), schedule=schedule)
