@@ -57,9 +57,12 @@ class InLoopCluster:
     async def start_controllers(self):
         # They have a count of work to themselves, since a crash leaves it above zero.
         self._client = replace(self._server, pending_work=PendingWork(), tasks=Tasks())
-        fleet = NodeRegistrar(self.api, self.clock, self._nodes)
-        kubelet = node_controllers(fleet, SimulatedRuntime(self._client), self.clock)
-        controllers = [replace(each, field_manager=each.name) for each in (*builtin_controllers("none"), *kubelet)]
+        registrar = NodeRegistrar(self.api, self.clock, self._nodes)
+        kubelet = node_controllers(registrar, SimulatedRuntime(self._client), self.clock)
+        controllers = [
+            replace(controller, field_manager=controller.name)
+            for controller in (*builtin_controllers("none"), *kubelet)
+        ]
         self._manager = Manager(controllers, lambda name: self._connect(self.api, name), self._client)
         await registrar.register()
         await self._manager.start()

@@ -142,16 +142,18 @@ async def trust_the_cache(_collector, reference, dependent, ctx):
     cached = ctx.informers.get(garbagecollector._owner_ref(reference, dependent, ctx.informers))
     if cached and uid_of(cached) == reference["uid"]:
         return (
-            garbagecollector._Owner.WAITING if garbagecollector._is_waiting(cached) else garbagecollector._Owner.PRESENT
+            garbagecollector._OwnerState.WAITING
+            if garbagecollector._is_waiting(cached)
+            else garbagecollector._OwnerState.SOLID
         )
-    return garbagecollector._Owner.GONE
+    return garbagecollector._OwnerState.DANGLING
 
 
 @pytest.mark.parametrize(
     ("fault", "message"),
     [
         ((garbagecollector, "_orphan_dependents", skip_orphaning), "it was to be orphaned"),
-        ((garbagecollector._Collector, "_state_of", trust_the_cache), "its owner exists"),
+        ((garbagecollector._GarbageCollector, "_classify_owner", trust_the_cache), "its owner exists"),
     ],
 )
 def test_it_catches_a_planted_fault(monkeypatch, fault, message):

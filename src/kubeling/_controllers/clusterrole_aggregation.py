@@ -1,4 +1,4 @@
-"""Gives a ClusterRole that has an aggregation rule the rules of all the roles that it selects."""
+"""The ClusterRole aggregation controller: gives a role with an aggregation rule the rules of the roles it selects."""
 
 from __future__ import annotations
 
@@ -19,8 +19,8 @@ def _by_aggregation(role: Obj) -> Iterable[bool]:
     return ("aggregationRule" in role,)
 
 
-def _aggregating_roles(_change: InformerEvent, informers: Informers) -> Iterator[Ref]:
-    """There are only ever a few, and one that has nothing new writes nothing."""
+def _aggregating_roles(_event: InformerEvent, informers: Informers) -> Iterator[Ref]:
+    """Every aggregating role is queued. There are few, and one that has not changed is not written."""
     return map(CLUSTER_ROLES.ref, informers[CLUSTER_ROLES].find(_by_aggregation, True))
 
 
@@ -29,7 +29,7 @@ async def _aggregate(role: Obj, ctx: ReconcileContext) -> None:
         return
     rules: list[Obj] = []
     for selector in map(Selector.of, role["aggregationRule"]["clusterRoleSelectors"]):
-        sources = (each for each in ctx.informers[CLUSTER_ROLES].all() if selector.matches(labels_of(each)))
+        sources = (other for other in ctx.informers[CLUSTER_ROLES].all() if selector.matches(labels_of(other)))
         for source in sorted(sources, key=name_of):
             if source is not role:
                 rules += (rule for rule in source.get("rules") or () if rule not in rules)
@@ -44,6 +44,6 @@ CLUSTERROLE_AGGREGATION_CONTROLLER = Controller(
     "clusterrole-aggregation",
     resource=CLUSTER_ROLES,
     reconcile=_aggregate,
-    predicate=lambda change: "aggregationRule" in change.latest,
+    predicate=lambda event: "aggregationRule" in event.latest,
     watches=(Watch(CLUSTER_ROLES, _aggregating_roles),),
 )

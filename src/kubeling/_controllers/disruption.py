@@ -1,4 +1,4 @@
-"""PodDisruptionBudgets: how many of their pods are healthy, and how many more may be evicted."""
+"""The disruption controller: counts a PodDisruptionBudget's healthy pods, and how many more may be evicted."""
 
 from __future__ import annotations
 
@@ -15,7 +15,6 @@ from kubeling._apimachinery.objects import (
     edited,
     generation_of,
     is_terminating,
-    labels_of,
     name_of,
     namespace_of,
     uid_of,
@@ -35,15 +34,14 @@ from kubeling._apimachinery.times import parse_time
 from kubeling._controller_runtime.controller import Controller, ReconcileContext, Requeue, Watch
 from kubeling._controller_runtime.event import InformerEvent
 from kubeling._controller_runtime.informer_factory import Informers
-from kubeling._controllers.util.burst_limit import let_changes_gather
-from kubeling._controllers.util.controllerutil import condition, write_status
-from kubeling._controllers.util.label_index import LabelKey, anchor, selected, selector_at, suitors
+from kubeling._controllers.util.controllerutil import coalesce_events, condition, write_status
+from kubeling._controllers.util.indexers import SelectorIndex, select, selector_at
 from kubeling._helpers.pods import is_ready
 
-# An eviction spends the budget before it deletes the pod. If the pod is still there this much later, it is refunded.
+# An eviction is charged to the budget before the pod is deleted. It is refunded if the pod outlasts this time.
 _EVICTION_TIMEOUT = timedelta(minutes=2)
 _WORKLOADS = (DEPLOYMENTS, REPLICA_SETS, REPLICATION_CONTROLLERS, STATEFUL_SETS)
-_BY_KIND = {(each.api_version, each.kind): each for each in _WORKLOADS}
+_BY_KIND = {(kind.api_version, kind.kind): kind for kind in _WORKLOADS}
 _UNMANAGED = (
     "Pods selected by this PodDisruptionBudget have no controller, so the number of expected pods is not defined: "
     "give them one, or use an integer minAvailable"
@@ -51,18 +49,18 @@ _UNMANAGED = (
 
 
 class _UncountableError(KubelingError):
-    pass
+    """The number of expected pods cannot be calculated."""
 
 
-async def _keep_status(budget: Obj, ctx: ReconcileContext) -> Requeue | None:
+async def _sync_budget(budget: Obj, ctx: ReconcileContext) -> Requeue | None:
     selector = _selector(budget)
-    pods = [] if selector is None else selected(selector, namespace_of(budget), ctx.informers[PODS])
-    again = await _count(budget, pods, ctx)
-    await let_changes_gather(len(pods))
-    return again
+    pods = [] if selector is None else select(selector, namespace_of(budget), ctx.informers[PODS])
+    requeue = await _update_status(budget, pods, ctx)
+    await coalesce_events(len(pods))
+    return requeue
 
 
-async def _count(budget: Obj, pods: Sequence[Obj], ctx: ReconcileContext) -> Requeue | None:
+async def _update_status(budget: Obj, pods: Sequence[Obj], ctx: ReconcileContext) -> Requeue | None:
     old = budget.get("status", {})
     try:
         expected, desired = await _expected_and_desired(budget, pods, ctx)
@@ -73,12 +71,11 @@ async def _count(budget: Obj, pods: Sequence[Obj], ctx: ReconcileContext) -> Req
             ctx.events.warning(budget, "CalculateExpectedPodCountFailed", message)
         return None
 
-    living = {name_of(each): each for each in pods if not is_terminating(each)}
+    staying = {name_of(pod): pod for pod in pods if not is_terminating(pod)}
     overdue = ctx.clock.now() - _EVICTION_TIMEOUT
-    evicted = {
-        name: at for name, at in old.get("disruptedPods", {}).items() if name in living and parse_time(at) > overdue
-    }
-    healthy = sum(is_ready(pod) for name, pod in living.items() if name not in evicted)
+    disrupted = old.get("disruptedPods", {})
+    evicted = {name: at for name, at in disrupted.items() if name in staying and parse_time(at) > overdue}
+    healthy = sum(is_ready(pod) for name, pod in staying.items() if name not in evicted)
     allowed = max(0, healthy - desired) if expected else 0
     reason = "SufficientPods" if allowed else "InsufficientPods"
     status = edited(
@@ -102,36 +99,36 @@ def _conditions(
 
 
 async def _expected_and_desired(budget: Obj, pods: Sequence[Obj], ctx: ReconcileContext) -> tuple[int, int]:
-    least, most_down = budget["spec"].get("minAvailable"), budget["spec"].get("maxUnavailable")
-    if most_down is None and not isinstance(least, str):
-        return (0, 0) if least is None else (len(pods), least)
+    min_available, max_unavailable = budget["spec"].get("minAvailable"), budget["spec"].get("maxUnavailable")
+    if max_unavailable is None and not isinstance(min_available, str):
+        return (0, 0) if min_available is None else (len(pods), min_available)
     scales: dict[str, int] = {}
-    one_for_each_owner = {dig(controller_of(each), "uid"): each for each in pods}
-    for pod in one_for_each_owner.values():
+    pod_by_owner = {dig(controller_of(pod), "uid"): pod for pod in pods}
+    for pod in pod_by_owner.values():
         if owner := controller_of(pod):
-            workload, replicas = await _scale(owner, pod, ctx)
+            workload, replicas = await _workload_scale(owner, pod, ctx)
             scales[workload] = replicas
         else:
             ctx.events.warning(budget, "UnmanagedPods", _UNMANAGED)
     expected = sum(scales.values())
-    if most_down is None:
-        return expected, scaled_value(expected, least)
-    return expected, max(0, expected - scaled_value(expected, most_down))
+    if max_unavailable is None:
+        return expected, scaled_value(expected, min_available)
+    return expected, max(0, expected - scaled_value(expected, max_unavailable))
 
 
-async def _scale(owner: Obj, pod: Obj, ctx: ReconcileContext) -> tuple[str, int]:
+async def _workload_scale(owner: Obj, pod: Obj, ctx: ReconcileContext) -> tuple[str, int]:
     """The UID and the replicas of the workload that a pod belongs to. A Deployment stands for its ReplicaSets."""
     kind, namespace = (owner["apiVersion"], owner["kind"]), namespace_of(pod)
     if resource := _BY_KIND.get(kind):
-        found = ctx.informers[resource].get(namespace, owner["name"])
+        obj = ctx.informers[resource].get(namespace, owner["name"])
     else:
-        found = await _custom_scale(owner, namespace, ctx)
-    if not found or uid_of(found) != owner["uid"]:
+        obj = await _custom_scale(owner, namespace, ctx)
+    if not obj or uid_of(obj) != owner["uid"]:
         raise _UncountableError(f"found no controllers for pod {quote(name_of(pod))}")
-    parent = controller_of(found) if resource == REPLICA_SETS else None
+    parent = controller_of(obj) if resource == REPLICA_SETS else None
     if parent and _BY_KIND.get((parent["apiVersion"], parent["kind"])) == DEPLOYMENTS:
-        return await _scale(parent, pod, ctx)
-    return uid_of(found), dig(found, "spec", "replicas", default=0)
+        return await _workload_scale(parent, pod, ctx)
+    return uid_of(obj), dig(obj, "spec", "replicas", default=0)
 
 
 async def _custom_scale(owner: Obj, namespace: str, ctx: ReconcileContext) -> Obj | None:
@@ -143,7 +140,7 @@ async def _custom_scale(owner: Obj, namespace: str, ctx: ReconcileContext) -> Ob
         return await ctx.api.get(Ref(resource, namespace, owner["name"]), subresource="scale")
     except NotFoundError:
         resources = (await ctx.api.discover()).resources
-        if not any(each.resource == resource and "scale" in each.subresources for each in resources):
+        if not any(served.resource == resource and "scale" in served.subresources for served in resources):
             raise _UncountableError(f"{resource} does not implement the scale subresource") from None
         return None
 
@@ -152,34 +149,27 @@ def _selector(budget: Obj) -> Selector | None:
     return selector_at(budget.get("spec", {}), "selector")
 
 
-def _by_anchor(budget: Obj) -> list[LabelKey]:
-    selector = _selector(budget)
-    return [] if selector is None else [anchor(selector, namespace_of(budget))]
+BUDGETS = SelectorIndex(DISRUPTION_BUDGETS, _selector)
 
 
-def budgets_of(pod: Obj, informers: Informers) -> Iterator[Obj]:
-    for budget in suitors(pod, informers[DISRUPTION_BUDGETS], _by_anchor):
-        if (selector := _selector(budget)) is not None and selector.matches(labels_of(pod)):
-            yield budget
+def _budgets_of_pod(event: InformerEvent, informers: Informers) -> Iterator[Ref]:
+    if informers[DISRUPTION_BUDGETS].in_namespace(namespace_of(event.latest)):
+        for pod in event.sides:
+            yield from map(DISRUPTION_BUDGETS.ref, BUDGETS.selecting(pod, informers))
 
 
-def _budgets_of_pod(change: InformerEvent, informers: Informers) -> Iterator[Ref]:
-    if informers[DISRUPTION_BUDGETS].in_namespace(namespace_of(change.latest)):
-        yield from (DISRUPTION_BUDGETS.ref(each) for pod in change.sides for each in budgets_of(pod, informers))
-
-
-def _budgets_beside(change: InformerEvent, informers: Informers) -> Iterator[Ref]:
-    if dig(change.old, "spec", "replicas") != dig(change.new, "spec", "replicas"):
-        yield from map(DISRUPTION_BUDGETS.ref, informers[DISRUPTION_BUDGETS].in_namespace(namespace_of(change.latest)))
+def _budgets_in_namespace(event: InformerEvent, informers: Informers) -> Iterator[Ref]:
+    if dig(event.old, "spec", "replicas") != dig(event.new, "spec", "replicas"):
+        yield from map(DISRUPTION_BUDGETS.ref, informers[DISRUPTION_BUDGETS].in_namespace(namespace_of(event.latest)))
 
 
 DISRUPTION_CONTROLLER = Controller(
     "disruption",
     DISRUPTION_BUDGETS,
-    _keep_status,
+    _sync_budget,
     watches=(
         Watch(PODS, _budgets_of_pod, skip_if_empty=DISRUPTION_BUDGETS),
-        *(Watch(each, _budgets_beside, skip_if_empty=DISRUPTION_BUDGETS) for each in _WORKLOADS),
+        *(Watch(kind, _budgets_in_namespace, skip_if_empty=DISRUPTION_BUDGETS) for kind in _WORKLOADS),
     ),
     component="controllermanager",
 )

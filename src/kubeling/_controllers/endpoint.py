@@ -1,4 +1,4 @@
-"""The Endpoints object of each Service that selects pods."""
+"""The Endpoints controller: keeps the Endpoints object of each Service that selects pods."""
 
 from __future__ import annotations
 
@@ -17,18 +17,17 @@ from kubeling._apimachinery.resources import ENDPOINTS, SERVICES, Ref
 from kubeling._controller_runtime.controller import Controller, ReconcileContext, Watch
 from kubeling._controller_runtime.event import InformerEvent
 from kubeling._controller_runtime.informer_factory import Informers
-from kubeling._controllers.util.burst_limit import let_changes_gather, refusal_of
-from kubeling._controllers.util.controllerutil import delete_unchanged, read_live
+from kubeling._controllers.util.controllerutil import coalesce_events, deferred_error, delete_unchanged, read_live
 from kubeling._controllers.util.endpoint_util import (
-    PODS_WAKE_SERVICES,
+    SERVICE_PODS_WATCH,
     TRIGGER_TIME,
     address_of,
-    backends_of,
-    host_name,
+    hostname_of,
     inherited_labels,
+    pods_of_service,
     ports_of,
     selects_pods,
-    target_of,
+    target_ref_of,
     trigger_time,
 )
 from kubeling._helpers.pods import is_ready, node_of
@@ -39,7 +38,7 @@ _READY, _NOT_READY = "addresses", "notReadyAddresses"
 
 
 def _subsets_of(service: Obj, pods: Sequence[Obj]) -> tuple[list[Obj], bool]:
-    """Ports that have the same addresses share a subset. Also says whether there was no room for some."""
+    """The subsets, in which ports with the same addresses are grouped, and whether they were truncated."""
     publishes_all, family = service["spec"].get("publishNotReadyAddresses"), service["spec"]["ipFamilies"][0]
     listed = [pod for pod in pods if address_of(pod, family) and (publishes_all or not is_terminating(pod))]
     listed.sort(key=lambda pod: (not (publishes_all or is_ready(pod)), address_of(pod, family)))
@@ -54,55 +53,57 @@ def _subsets_of(service: Obj, pods: Sequence[Obj]) -> tuple[list[Obj], bool]:
     subsets = []
     for members, ports in shared.items():
         addresses: dict[str, list[Obj]] = {_READY: [], _NOT_READY: []}
-        for pod in (listed[each] for each in members):
-            address = without_empty(ip=address_of(pod, family), hostname=host_name(pod, service), nodeName=node_of(pod))
+        for pod in (listed[member] for member in members):
+            ip, hostname = address_of(pod, family), hostname_of(pod, service)
+            address = without_empty(ip=ip, hostname=hostname, nodeName=node_of(pod))
             readiness = _READY if publishes_all or is_ready(pod) else _NOT_READY
-            addresses[readiness].append({**address, "targetRef": target_of(pod)})
+            addresses[readiness].append({**address, "targetRef": target_ref_of(pod)})
         subsets.append(without_empty(**addresses, ports=list(filter(None, ports))))
     return subsets, len(listed) > _CAPACITY
 
 
-async def _publish_endpoints(service: Obj, ctx: ReconcileContext) -> None:
+async def _sync_service(service: Obj, ctx: ReconcileContext) -> None:
     if selects_pods(service):
-        pods = backends_of(service, ctx.informers)
-        await _publish(service, pods, ctx)
-        await let_changes_gather(len(pods))
+        pods = pods_of_service(service, ctx.informers)
+        await _write_endpoints(service, pods, ctx)
+        await coalesce_events(len(pods))
 
 
-async def _publish(service: Obj, pods: Sequence[Obj], ctx: ReconcileContext) -> None:
+async def _write_endpoints(service: Obj, pods: Sequence[Obj], ctx: ReconcileContext) -> None:
     ref = ctx.ref._replace(resource=ENDPOINTS)
     subsets, is_truncated = _subsets_of(service, pods)
-    labels, found = {**inherited_labels(service), **_MANAGED}, ctx.informers.get(ref)
-    present = found and (found.get("subsets", []), labels_of(found), _OVER_CAPACITY in annotations_of(found))
+    labels, existing = {**inherited_labels(service), **_MANAGED}, ctx.informers.get(ref)
+    was_truncated = existing and _OVER_CAPACITY in annotations_of(existing)
+    present = existing and (existing.get("subsets", []), labels_of(existing), was_truncated)
     if present == (subsets, labels, is_truncated):
         return
-    base = found or ENDPOINTS.typed(metadata={"name": ref.name, "namespace": ref.namespace})
-    notes = {TRIGGER_TIME: trigger_time(service, pods), _OVER_CAPACITY: "truncated" if is_truncated else None}
-    annotations = edited(dict(annotations_of(base)), **notes)
+    base = existing or ENDPOINTS.typed(metadata={"name": ref.name, "namespace": ref.namespace})
+    updates = {TRIGGER_TIME: trigger_time(service, pods), _OVER_CAPACITY: "truncated" if is_truncated else None}
+    annotations = edited(dict(annotations_of(base)), **updates)
     wanted = with_metadata(edited(base, subsets=subsets or None), labels=labels, annotations=annotations)
-    if refusal := await refusal_of((ctx.api.update if found else ctx.api.create)(ENDPOINTS, wanted)):
-        raise refusal
+    if error := await deferred_error((ctx.api.update if existing else ctx.api.create)(ENDPOINTS, wanted)):
+        raise error
 
 
-async def _withdraw_endpoints(ctx: ReconcileContext) -> None:
-    if (found := ctx.informers.get(ctx.ref._replace(resource=ENDPOINTS))) and not await read_live(ctx.ref, ctx):
-        await delete_unchanged(ENDPOINTS, found, ctx)
+async def _delete_endpoints(ctx: ReconcileContext) -> None:
+    if (existing := ctx.informers.get(ctx.ref._replace(resource=ENDPOINTS))) and not await read_live(ctx.ref, ctx):
+        await delete_unchanged(ENDPOINTS, existing, ctx)
 
 
-def _service_of(change: InformerEvent, informers: Informers) -> Iterator[Ref]:
-    """A user's own Endpoints may come before their Service, and must not be taken for leftovers."""
-    ref = change.ref._replace(resource=SERVICES)
-    if not change.new:
+def _service_of(event: InformerEvent, informers: Informers) -> Iterator[Ref]:
+    """A user's own Endpoints may be created before their Service, and must not be deleted as leftovers."""
+    ref = event.ref._replace(resource=SERVICES)
+    if not event.new:
         if informers.get(ref):
             yield ref
-    elif not change.old and _MANAGED.items() <= labels_of(change.new).items() and not informers.get(ref):
+    elif not event.old and _MANAGED.items() <= labels_of(event.new).items() and not informers.get(ref):
         yield ref
 
 
 ENDPOINT_CONTROLLER = Controller(
     "endpoint",
     SERVICES,
-    _publish_endpoints,
-    reconcile_absent=_withdraw_endpoints,
-    watches=(PODS_WAKE_SERVICES, Watch(ENDPOINTS, _service_of)),
+    _sync_service,
+    reconcile_absent=_delete_endpoints,
+    watches=(SERVICE_PODS_WATCH, Watch(ENDPOINTS, _service_of)),
 )

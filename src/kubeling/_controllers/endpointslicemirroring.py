@@ -1,20 +1,20 @@
-"""Copies the Endpoints that users write for a Service with no selector into EndpointSlices."""
+"""The EndpointSlice mirroring controller: copies the Endpoints of a Service with no selector into EndpointSlices."""
 
 from __future__ import annotations
 
 import ipaddress
 from collections.abc import Iterator
 
-from kubeling._apimachinery.objects import Obj, annotations_of, labels_of, without_empty
+from kubeling._apimachinery.objects import Obj, annotations_of, labels_of
 from kubeling._apimachinery.resources import ENDPOINTS, SERVICES, Ref
 from kubeling._controller_runtime.controller import Controller, ReconcileContext, Watch
 from kubeling._controller_runtime.event import InformerEvent
 from kubeling._controller_runtime.informer_factory import Informers
-from kubeling._controllers.endpointslice.reconciler import Publication, Publisher, SliceKey
+from kubeling._controllers.endpointslice.reconciler import DesiredSlices, SliceKey, SliceReconciler
 from kubeling._controllers.util.endpoint_util import TRIGGER_TIME, family_of
 
 _MOST_PER_SUBSET = 1000
-_PUBLISHER = Publisher("endpointslicemirroring-controller.k8s.io", slice_size=_MOST_PER_SUBSET)
+_RECONCILER = SliceReconciler("endpointslicemirroring-controller.k8s.io", slice_size=_MOST_PER_SUBSET)
 _SKIP, _LEADER = "endpointslice.kubernetes.io/skip-mirror", "control-plane.alpha.kubernetes.io/leader"
 _NOT_COPIED = (TRIGGER_TIME, "kubectl.kubernetes.io/last-applied-configuration")
 
@@ -26,40 +26,42 @@ async def _mirror(endpoints: Obj, ctx: ReconcileContext) -> None:
         await _remove_mirror(ctx)
     else:
         annotations = {key: value for key, value in annotations_of(endpoints).items() if key not in _NOT_COPIED}
-        await _PUBLISHER.publish(Publication(endpoints, labels_of(endpoints), annotations, _groups(endpoints)), ctx)
+        wanted = DesiredSlices(endpoints, labels_of(endpoints), annotations, _endpoints_by_key(endpoints))
+        await _RECONCILER.reconcile(wanted, ctx)
 
 
 async def _remove_mirror(ctx: ReconcileContext) -> None:
-    await _PUBLISHER.publish(None, ctx)
+    await _RECONCILER.reconcile(None, ctx)
 
 
-def _groups(endpoints: Obj) -> dict[SliceKey, list[Obj]]:
-    groups: dict[SliceKey, list[Obj]] = {}
+def _endpoints_by_key(endpoints: Obj) -> dict[SliceKey, list[Obj]]:
+    by_key: dict[SliceKey, list[Obj]] = {}
     for subset in endpoints.get("subsets", ()):
-        listed = [
-            (each, key == "addresses") for key in ("addresses", "notReadyAddresses") for each in subset.get(key, ())
-        ]
+        listed = [(address, True) for address in subset.get("addresses", ())]
+        listed += [(address, False) for address in subset.get("notReadyAddresses", ())]
         for address, ready in listed[:_MOST_PER_SUBSET]:
             if ip := _canonical(address["ip"]):
-                details = without_empty(**{key: address.get(key) for key in ("hostname", "targetRef", "nodeName")})
-                shape = SliceKey.of(family_of(ip), subset.get("ports", ()))
-                groups.setdefault(shape, []).append({"addresses": [ip], "conditions": {"ready": ready}, **details})
-    return groups
+                details = {
+                    field: address[field] for field in ("hostname", "targetRef", "nodeName") if address.get(field)
+                }
+                key = SliceKey.of(family_of(ip), subset.get("ports", ()))
+                by_key.setdefault(key, []).append({"addresses": [ip], "conditions": {"ready": ready}, **details})
+    return by_key
 
 
 def _canonical(ip: str) -> str:
     """Endpoints may spell an address in ways that a slice may not."""
     try:
         if family_of(ip) == "IPv4":
-            return ".".join(str(int(each)) for each in ip.split("."))
+            return ".".join(str(int(octet)) for octet in ip.split("."))
         address = ipaddress.IPv6Address(ip)
     except ValueError:
         return ""
     return str(address.ipv4_mapped or address)
 
 
-def _endpoints_of(change: InformerEvent, _informers: Informers) -> Iterator[Ref]:
-    yield change.ref._replace(resource=ENDPOINTS)
+def _endpoints_of(event: InformerEvent, _informers: Informers) -> Iterator[Ref]:
+    yield event.ref._replace(resource=ENDPOINTS)
 
 
 MIRRORING_CONTROLLER = Controller(
@@ -67,6 +69,6 @@ MIRRORING_CONTROLLER = Controller(
     ENDPOINTS,
     _mirror,
     reconcile_absent=_remove_mirror,
-    watches=(Watch(SERVICES, _endpoints_of), _PUBLISHER.map_func(ENDPOINTS)),
+    watches=(Watch(SERVICES, _endpoints_of), _RECONCILER.watch(ENDPOINTS)),
     component="endpoint-slice-mirroring-controller",
 )

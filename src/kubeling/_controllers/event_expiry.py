@@ -1,4 +1,4 @@
-"""Removes events an hour after they were last written. A namespace has one timer, however many events it holds."""
+"""Deletes Events an hour after their last write, as etcd's TTL does in Kubernetes. A namespace has one timer."""
 
 from __future__ import annotations
 
@@ -15,13 +15,13 @@ from kubeling._controllers.util.controllerutil import delete_unchanged
 from kubeling._util.concurrency import in_batches
 
 _LIFETIME = timedelta(hours=1)
-# So that a stream of events expires in a few sweeps, and not in one each.
+# The least time between sweeps, so that a stream of Events does not cause one sweep each.
 _LEAST_PAUSE = timedelta(minutes=1)
 
 
 async def _expire_events(namespace: Obj, ctx: ReconcileContext) -> Requeue | None:
     now = ctx.clock.now()
-    events = [(_written(each), each) for each in ctx.informers[EVENTS].in_namespace(name_of(namespace))]
+    events = [(_last_write(event), event) for event in ctx.informers[EVENTS].in_namespace(name_of(namespace))]
     if not events:
         return None
     limit = format_time(now - _LIFETIME)
@@ -31,18 +31,18 @@ async def _expire_events(namespace: Obj, ctx: ReconcileContext) -> Requeue | Non
     return Requeue(at=max(parse_time(oldest) + _LIFETIME, now + _LEAST_PAUSE))
 
 
-def _written(event: Obj) -> str:
-    """By the server's stamps, which sort as text. The event's own times are whatever its writer said."""
+def _last_write(event: Obj) -> str:
+    """The server's latest timestamp, which sorts as text. An Event's own times are whatever its writer said."""
     metadata = event["metadata"]
-    stamps: list[str] = [each.get("time") or "" for each in metadata.get("managedFields", ())]
+    stamps: list[str] = [entry.get("time") or "" for entry in metadata.get("managedFields", ())]
     return max([*stamps, metadata["creationTimestamp"]])
 
 
-def _if_first(change: InformerEvent, informers: Informers) -> Iterator[Ref]:
-    """Otherwise an older event has already set the timer."""
-    namespace = namespace_of(change.latest)
-    if change.old is None and len(informers[EVENTS].in_namespace(namespace)) == 1:
+def _first_event(event: InformerEvent, informers: Informers) -> Iterator[Ref]:
+    """Queues a namespace for its first Event only, since the timer is then set for the later ones."""
+    namespace = namespace_of(event.latest)
+    if event.old is None and len(informers[EVENTS].in_namespace(namespace)) == 1:
         yield Ref(NAMESPACES, "", namespace)
 
 
-EVENT_EXPIRY_CONTROLLER = Controller("event-expiry", NAMESPACES, _expire_events, watches=(Watch(EVENTS, _if_first),))
+EVENT_EXPIRY_CONTROLLER = Controller("event-expiry", NAMESPACES, _expire_events, watches=(Watch(EVENTS, _first_event),))

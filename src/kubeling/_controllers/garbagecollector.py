@@ -27,14 +27,17 @@ from kubeling._controller_runtime.informer_factory import EVERY_RESOURCE, Inform
 from kubeling._controllers.util.controllerutil import delete_unchanged, patch_metadata, read_live, remove_finalizer
 from kubeling._util.concurrency import in_batches
 
-# An owner that goes before its kind is listed never enters the cache, and so wakes no dependent.
+# An owner that is deleted before its kind is listed never enters the cache, so its dependents poll for it.
 _UNCACHED_OWNER_PERIOD = timedelta(seconds=5)
+_BLOCKS = "blockOwnerDeletion"
 
 
-class _Owner(Enum):
-    PRESENT = auto()
+class _OwnerState(Enum):
+    """What an owner reference leads to: a live owner, one that waits for dependents, or none (classifyReferences)."""
+
+    SOLID = auto()
     WAITING = auto()
-    GONE = auto()
+    DANGLING = auto()
 
 
 def _is_deleted_with(obj: Obj | None, finalizer: str) -> bool:
@@ -42,7 +45,7 @@ def _is_deleted_with(obj: Obj | None, finalizer: str) -> bool:
 
 
 def _is_waiting(obj: Obj | None) -> bool:
-    """Whether it is deleted in the foreground, and so waits for its dependents."""
+    """Whether the object is being deleted in the foreground, and so waits for its dependents."""
     return _is_deleted_with(obj, FOREGROUND_FINALIZER)
 
 
@@ -52,46 +55,48 @@ def _owner_ref(reference: Obj, dependent: Obj, informers: Informers) -> Ref | No
 
 
 def _is_cached(reference: Obj, dependent: Obj, informers: Informers) -> bool:
-    """Whether the owner is known to be there, and to be staying."""
+    """Whether the cache has the owner, and the owner is not waiting for its dependents."""
     ref = _owner_ref(reference, dependent, informers)
     owner = informers.get(ref) if ref else None
     return owner is not None and uid_of(owner) == reference["uid"] and not _is_waiting(owner)
 
 
-class _Collector:
+class _GarbageCollector:
+    """The graph of owners and dependents, and the reconcile that acts on it (GraphBuilder and GarbageCollector)."""
+
     def __init__(self) -> None:
-        # By the owner's UID.
+        # These three are keyed by the owner's UID.
         self._dependents: dict[str, dict[Ref, None]] = {}
         self._waiting: dict[str, Ref] = {}
-        # Owners seen to go while they had dependents, and whether a read has confirmed it. Their kind may have gone
-        # too, so that none can.
-        self._departed: dict[str, bool] = {}
+        # The owners that were deleted while they had dependents, and whether a read has confirmed it. No read can if
+        # their kind is gone too.
+        self._deleted_owners: dict[str, bool] = {}
 
-    def observe(self, change: InformerEvent, informers: Informers) -> Iterator[Ref]:
-        old, new, uid = change.old, change.new, uid_of(change.latest)
+    def process_event(self, event: InformerEvent, informers: Informers) -> Iterator[Ref]:
+        old, new, uid = event.old, event.new, uid_of(event.latest)
         before, after = owners_of(old) if old else (), owners_of(new) if new else ()
         if before != after:
-            yield from self._relink(change.ref, before, after)
+            yield from self._update_graph(event.ref, before, after)
             # An owner that is cached wakes its dependents when it goes.
             for owner in after:
-                if not _is_cached(owner, change.latest, informers):
-                    yield change.ref
-        held_by = finalizers_of(new) if new and is_terminating(new) else ()
-        if FOREGROUND_FINALIZER in held_by:
-            self._waiting[uid] = change.ref
+                if not _is_cached(owner, event.latest, informers):
+                    yield event.ref
+        finalizers = finalizers_of(new) if new and is_terminating(new) else ()
+        if FOREGROUND_FINALIZER in finalizers:
+            self._waiting[uid] = event.ref
         else:
             self._waiting.pop(uid, None)
         if new:
-            self._departed.pop(uid, None)
+            self._deleted_owners.pop(uid, None)
         elif uid in self._dependents:
-            self._departed[uid] = False
+            self._deleted_owners[uid] = False
         if not new or (uid in self._waiting and not _is_waiting(old)):
             yield from list(self._dependents.get(uid, ()))
-        if FOREGROUND_FINALIZER in held_by or ORPHAN_FINALIZER in held_by:
-            yield change.ref
+        if FOREGROUND_FINALIZER in finalizers or ORPHAN_FINALIZER in finalizers:
+            yield event.ref
 
-    def _relink(self, ref: Ref, before: Sequence[Obj], after: Sequence[Obj]) -> Iterator[Ref]:
-        """Gives the owners that were waiting for it."""
+    def _update_graph(self, ref: Ref, before: Sequence[Obj], after: Sequence[Obj]) -> Iterator[Ref]:
+        """Records an object's new owners, and yields its earlier owners that are waiting for their dependents."""
         kept = set()
         for owner in after:
             kept.add(owner["uid"])
@@ -102,7 +107,7 @@ class _Collector:
                 dependents.pop(ref, None)
                 if not dependents:
                     self._dependents.pop(uid, None)
-                    self._departed.pop(uid, None)
+                    self._deleted_owners.pop(uid, None)
             if uid in self._waiting:
                 yield self._waiting[uid]
 
@@ -119,98 +124,97 @@ class _Collector:
                 await remove_finalizer(ctx.ref.resource, live, ORPHAN_FINALIZER, ctx)
         elif _is_waiting(obj):
             await ctx.informers.tried_all()
-            references = (
-                each for dependent in self._dependents_of(obj, ctx.informers) for each in owners_of(dependent)
-            )
-            if not any(each["uid"] == uid_of(obj) and each.get("blockOwnerDeletion") for each in references):
+            dependents = self._dependents_of(obj, ctx.informers)
+            references = (owner for dependent in dependents for owner in owners_of(dependent))
+            if not any(owner["uid"] == uid_of(obj) and owner.get(_BLOCKS) for owner in references):
                 await remove_finalizer(ctx.ref.resource, obj, FOREGROUND_FINALIZER, ctx)
         elif owners_of(obj) and not is_terminating(obj):
-            with contextlib.suppress(_UnownableError):
-                return await self._collect(obj, ctx)
+            with contextlib.suppress(_NamespacedOwnerError):
+                return await self._attempt_to_delete(obj, ctx)
         return None
 
-    async def _collect(self, obj: Obj, ctx: ReconcileContext) -> Requeue | None:
+    async def _attempt_to_delete(self, obj: Obj, ctx: ReconcileContext) -> Requeue | None:
         owners = owners_of(obj)
-        states = [await self._state_of(each, obj, ctx) for each in owners]
-        if present := [each for each, state in zip(owners, states, strict=True) if state is _Owner.PRESENT]:
-            if len(present) < len(owners):
-                await patch_metadata(ctx.ref.resource, obj, ctx, ownerReferences=present)
-            is_watched = all(_is_cached(each, obj, ctx.informers) for each in present)
+        states = [await self._classify_owner(owner, obj, ctx) for owner in owners]
+        if solid := [owner for owner, state in zip(owners, states, strict=True) if state is _OwnerState.SOLID]:
+            if len(solid) < len(owners):
+                await patch_metadata(ctx.ref.resource, obj, ctx, ownerReferences=solid)
+            is_watched = all(_is_cached(owner, obj, ctx.informers) for owner in solid)
             return None if is_watched else Requeue(at=ctx.clock.now() + _UNCACHED_OWNER_PERIOD)
         policy = Propagation.from_finalizers(finalizers_of(obj)) or Propagation.BACKGROUND
-        if _Owner.WAITING in states and (dependents := list(self._dependents_of(obj, ctx.informers))):
+        if _OwnerState.WAITING in states and (dependents := list(self._dependents_of(obj, ctx.informers))):
             policy = Propagation.FOREGROUND
             # A dependent that is waiting too may close a cycle, in which each would wait for the other.
             if any(map(_is_waiting, dependents)):
-                unblocked = [
-                    {**each, "blockOwnerDeletion": False} if each.get("blockOwnerDeletion") else each for each in owners
-                ]
+                unblocked = [owner | {_BLOCKS: False} if owner.get(_BLOCKS) else owner for owner in owners]
                 obj = await patch_metadata(ctx.ref.resource, obj, ctx, ownerReferences=unblocked)
         # The cache may have missed a new owner, or that it was orphaned; either makes this delete conflict.
         await delete_unchanged(ctx.ref.resource, obj, ctx, policy)
         return None
 
-    async def _state_of(self, reference: Obj, dependent: Obj, ctx: ReconcileContext) -> _Owner:
+    async def _classify_owner(self, reference: Obj, dependent: Obj, ctx: ReconcileContext) -> _OwnerState:
         ref, uid = _owner_ref(reference, dependent, ctx.informers), reference["uid"]
         if ref is None:
-            if uid in self._departed:
-                return _Owner.GONE
+            if uid in self._deleted_owners:
+                return _OwnerState.DANGLING
             raise KubelingError(f"its owner's kind is not served: {reference['kind']} in {reference['apiVersion']}")
         if ref.resource.namespaced and not ref.namespace:
-            _report_misplaced(reference, dependent, ctx)
-            raise _UnownableError
+            _report_invalid_namespace(reference, dependent, ctx)
+            raise _NamespacedOwnerError
         if _is_cached(reference, dependent, ctx.informers):
-            return _Owner.PRESENT
-        if self._departed.get(uid):
-            return _Owner.GONE
-        if uid not in self._departed and _is_in_another_namespace(ref, uid, ctx.informers):
-            _report_misplaced(reference, dependent, ctx)
+            return _OwnerState.SOLID
+        if self._deleted_owners.get(uid):
+            return _OwnerState.DANGLING
+        if uid not in self._deleted_owners and _is_in_another_namespace(ref, uid, ctx.informers):
+            _report_invalid_namespace(reference, dependent, ctx)
         try:
             live = await ctx.api.get(ref)
         except NotFoundError as error:
             # A 404 that names no object is about the route, and says nothing of the owner.
-            if uid in self._departed:
-                self._departed[uid] = True
+            if uid in self._deleted_owners:
+                self._deleted_owners[uid] = True
             elif not dig(error.details, "name"):
                 raise
-            return _Owner.GONE
-        return _Owner.GONE if uid_of(live) != uid else _Owner.WAITING if _is_waiting(live) else _Owner.PRESENT
+            return _OwnerState.DANGLING
+        if uid_of(live) != uid:
+            return _OwnerState.DANGLING
+        return _OwnerState.WAITING if _is_waiting(live) else _OwnerState.SOLID
 
 
-class _UnownableError(Exception):
+class _NamespacedOwnerError(Exception):
     """A cluster-scoped object names a namespaced owner. No read can resolve that, so it is never collected."""
 
 
 def _is_in_another_namespace(ref: Ref, uid: str, informers: Informers) -> bool:
-    homes = (home for home in map(name_of, informers[NAMESPACES].all()) if ref.namespace not in ("", home))
-    return any(uid_of(each) == uid for home in homes if (each := informers.get(Ref(ref.resource, home, ref.name))))
+    others = (name for name in map(name_of, informers[NAMESPACES].all()) if ref.namespace not in ("", name))
+    return any(uid_of(obj) == uid for name in others if (obj := informers.get(ref._replace(namespace=name))))
 
 
-def _report_misplaced(reference: Obj, dependent: Obj, ctx: ReconcileContext) -> None:
-    kind, home = f"{reference['apiVersion']}/{reference['kind']}", namespace_of(dependent)
-    owner = f"[{kind}, namespace: {home}, name: {reference['name']}, uid: {reference['uid']}]"
-    message = f"ownerRef {owner} does not exist in namespace {quote(home)}"
+def _report_invalid_namespace(reference: Obj, dependent: Obj, ctx: ReconcileContext) -> None:
+    kind, namespace = f"{reference['apiVersion']}/{reference['kind']}", namespace_of(dependent)
+    owner = f"[{kind}, namespace: {namespace}, name: {reference['name']}, uid: {reference['uid']}]"
+    message = f"ownerRef {owner} does not exist in namespace {quote(namespace)}"
     ctx.events.warning(dependent, "OwnerRefInvalidNamespace", message)
 
 
 async def _orphan_dependents(owner: Obj, ctx: ReconcileContext) -> None:
-    """By live lists: a dependent that the caches had not yet seen would be collected once its owner had gone."""
+    """Lists from the server, since a dependent that no cache has seen yet would be collected with its owner."""
     uid, namespace = uid_of(owner), namespace_of(owner)
 
     async def dependents(resource: Resource) -> list[tuple[Resource, Obj]]:
         items = (await ctx.api.list(resource, namespace)).items
-        return [(resource, obj) for obj in items if any(each["uid"] == uid for each in owners_of(obj))]
+        return [(resource, obj) for obj in items if any(reference["uid"] == uid for reference in owners_of(obj))]
 
     async def release(dependent: tuple[Resource, Obj]) -> None:
         resource, obj = dependent
-        others = [each for each in owners_of(obj) if each["uid"] != uid]
+        others = [reference for reference in owners_of(obj) if reference["uid"] != uid]
         with contextlib.suppress(NotFoundError):
             await patch_metadata(resource, obj, ctx, ownerReferences=others or None)
 
     served = (await ctx.api.discover()).preferred("list", "watch", "delete")
-    resources = [each for each in served if (each.namespaced or not namespace) and each not in (EVENTS, EVENTS_V1)]
+    resources = [kind for kind in served if (kind.namespaced or not namespace) and kind not in (EVENTS, EVENTS_V1)]
     listings = await in_batches(dependents, resources, slow_start=True)
-    await in_batches(release, [each for found in listings for each in found])
+    await in_batches(release, [dependent for listing in listings for dependent in listing])
 
 
 def _may_matter(event: InformerEvent) -> bool:
@@ -218,13 +222,13 @@ def _may_matter(event: InformerEvent) -> bool:
 
 
 def garbage_collector() -> Controller:
-    collector = _Collector()
+    collector = _GarbageCollector()
     return Controller(
         "garbagecollector",
         resource=EVERY_RESOURCE,
         reconcile=collector.reconcile,
         predicate=never,
-        watches=(Watch(EVERY_RESOURCE, collector.observe, _may_matter),),
+        watches=(Watch(EVERY_RESOURCE, collector.process_event, _may_matter),),
         reads=(NAMESPACES,),
         workers=128,
         component="garbage-collector-controller",

@@ -1,4 +1,4 @@
-"""An address for each LoadBalancer Service, so that waiting on one ends."""
+"""A simulated cloud provider's service controller: gives each LoadBalancer Service an address."""
 
 from __future__ import annotations
 
@@ -15,12 +15,12 @@ from kubeling._helpers.node_annotations import is_simulated
 
 
 def load_balancer() -> Controller:
-    pool = IPAllocator(BALANCER_RANGE)
+    allocator = IPAllocator(BALANCER_RANGE)
 
-    async def give_address(service: Obj, ctx: ReconcileContext) -> None:
-        if _is_waiting(service) and ctx.informers[NODES].find(_by_simulation, True):
+    async def ensure_load_balancer(service: Obj, ctx: ReconcileContext) -> None:
+        if _needs_address(service) and ctx.informers[NODES].find(_by_simulation, True):
             is_used = partial(ctx.informers[SERVICES].find, balancer_addresses)
-            ingress = {"ip": service["spec"].get("loadBalancerIP") or pool.take(is_used), "ipMode": "VIP"}
+            ingress = {"ip": service["spec"].get("loadBalancerIP") or allocator.take(is_used), "ipMode": "VIP"}
             status = {**service.get("status", {}), "loadBalancer": {"ingress": [ingress]}}
             await ctx.api.update(SERVICES, {**service, "status": status}, subresource="status")
             ctx.events.normal(service, "EnsuredLoadBalancer", "Ensured load balancer")
@@ -28,15 +28,15 @@ def load_balancer() -> Controller:
     return Controller(
         "load-balancer",
         SERVICES,
-        give_address,
-        predicate=lambda change: _is_waiting(change.latest),
-        watches=(Watch(NODES, _waiting_for_first_node),),
+        ensure_load_balancer,
+        predicate=lambda event: _needs_address(event.latest),
+        watches=(Watch(NODES, _services_after_first_node),),
         field_manager="cloud-controller-manager",
         component="service-controller",
     )
 
 
-def _is_waiting(service: Obj) -> bool:
+def _needs_address(service: Obj) -> bool:
     """A Service that names a class is for that class's own controller."""
     is_ours = service["spec"].get("type") == "LoadBalancer" and "loadBalancerClass" not in service["spec"]
     return is_ours and not balancer_addresses(service) and not is_terminating(service)
@@ -46,6 +46,6 @@ def _by_simulation(node: Obj) -> Iterable[bool]:
     return (is_simulated(node),)
 
 
-def _waiting_for_first_node(change: InformerEvent, informers: Informers) -> Iterator[Ref]:
-    if is_simulated(change.new) and len(informers[NODES].find(_by_simulation, True)) == 1:
-        yield from map(SERVICES.ref, filter(_is_waiting, informers[SERVICES].all()))
+def _services_after_first_node(event: InformerEvent, informers: Informers) -> Iterator[Ref]:
+    if is_simulated(event.new) and len(informers[NODES].find(_by_simulation, True)) == 1:
+        yield from map(SERVICES.ref, filter(_needs_address, informers[SERVICES].all()))

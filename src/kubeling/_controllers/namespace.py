@@ -1,4 +1,4 @@
-"""Empties a terminating namespace, pods first, and then lets it go."""
+"""The namespace controller: deletes the content of a terminating namespace, pods first, and then finalizes it."""
 
 from __future__ import annotations
 
@@ -19,119 +19,109 @@ from kubeling._apimachinery.times import parse_time
 from kubeling._controller_runtime.controller import Controller, ReconcileContext, Requeue, Watch
 from kubeling._controller_runtime.event import InformerEvent, never
 from kubeling._controller_runtime.informer_factory import EVERY_RESOURCE, Informers
-from kubeling._controllers.util.burst_limit import let_changes_gather
-from kubeling._controllers.util.controllerutil import write_status
+from kubeling._controllers.util.controllerutil import coalesce_events, condition, write_status
 from kubeling._util.concurrency import in_batches
 
 _FINALIZER = "kubernetes"
-# For each condition: its reason and message when all is well, and its reason when not.
-_CONDITIONS = {
-    "NamespaceDeletionDiscoveryFailure": (
-        "ResourcesDiscovered",
-        "All resources successfully discovered",
-        "DiscoveryFailed",
-    ),
-    "NamespaceDeletionGroupVersionParsingFailure": (
-        "ParsedGroupVersions",
-        "All legacy kube types successfully parsed",
-        "GroupVersionParsingFailed",
-    ),
-    "NamespaceDeletionContentFailure": (
-        "ContentDeleted",
-        "All content successfully deleted, may be waiting on finalization",
-        "ContentDeletionFailed",
-    ),
-    "NamespaceContentRemaining": ("ContentRemoved", "All content successfully removed", "SomeResourcesRemain"),
-    "NamespaceFinalizersRemaining": (
-        "ContentHasNoFinalizers",
-        "All content-preserving finalizers finished",
-        "SomeFinalizersRemain",
-    ),
-}
+_DISCOVERY, _DELETION = "NamespaceDeletionDiscoveryFailure", "NamespaceDeletionContentFailure"
+_CONTENT, _FINALIZERS = "NamespaceContentRemaining", "NamespaceFinalizersRemaining"
+_PARSING = "NamespaceDeletionGroupVersionParsingFailure"
+# The conditions of a namespace whose deletion meets no problem.
+_OK_CONDITIONS = (
+    condition(_DISCOVERY, False, "ResourcesDiscovered", "All resources successfully discovered"),
+    condition(_PARSING, False, "ParsedGroupVersions", "All legacy kube types successfully parsed"),
+    condition(_DELETION, False, "ContentDeleted", "All content successfully deleted, may be waiting on finalization"),
+    condition(_CONTENT, False, "ContentRemoved", "All content successfully removed"),
+    condition(_FINALIZERS, False, "ContentHasNoFinalizers", "All content-preserving finalizers finished"),
+)
 
 
-class _Sweep(Struct):
-    """A resource that could not be listed or emptied is in `errors`, and is never taken to be empty."""
+class _DeletionResult(Struct):
+    """The result of deleting content. A resource that could not be listed or emptied adds to `errors`."""
 
     remaining: dict[Resource, Sequence[Obj]] = field(default_factory=dict)
     errors: list[str] = field(default_factory=list)
 
 
-def _awaits_sweep(namespace: Obj | None) -> bool:
+def _needs_deletion(namespace: Obj | None) -> bool:
     return bool(namespace and is_terminating(namespace) and _FINALIZER in namespace["spec"].get("finalizers", ()))
 
 
-async def empty_namespace(namespace: Obj, ctx: ReconcileContext) -> Requeue | None:
-    if not _awaits_sweep(namespace):
+async def _sync_namespace(namespace: Obj, ctx: ReconcileContext) -> Requeue | None:
+    if not _needs_deletion(namespace):
         return None
-    discovery, sweep = await ctx.api.discover(), _Sweep()
-    resources = [each for each in discovery.preferred("list", "delete") if each.namespaced]
-    # Pods end while their policies, credentials and configuration still stand.
-    await _sweep([each for each in resources if each == PODS], namespace, sweep, ctx)
-    pods_are_gone = not sweep.remaining and not sweep.errors
+    discovery, result = await ctx.api.discover(), _DeletionResult()
+    resources = [kind for kind in discovery.preferred("list", "delete") if kind.namespaced]
+    # Pods are deleted first, so that they end while their policies, credentials and configuration still exist.
+    await _delete_content([kind for kind in resources if kind == PODS], namespace, result, ctx)
+    pods_are_gone = not result.remaining and not result.errors
     if pods_are_gone:
-        await _sweep([each for each in resources if each != PODS], namespace, sweep, ctx)
+        await _delete_content([kind for kind in resources if kind != PODS], namespace, result, ctx)
 
-    errors, due = sweep.errors, _when_pods_are_due(sweep.remaining.get(PODS, ()), namespace)
+    errors, due = result.errors, _pods_deadline(result.remaining.get(PODS, ()), namespace)
     if due and due <= ctx.clock.now():
         overdue = f"unexpected items still remain in namespace: {name_of(namespace)} for gvr: /v1, Resource=pods"
         errors, due = errors or [overdue], None
     # While pods remain Kubernetes does not count what is left, and so reports none.
-    problems = dict(_problems(discovery.failures, errors, sweep.remaining if pods_are_gone else {}))
-    status = {**namespace["status"], "phase": "Terminating", "conditions": _conditions(namespace, problems, ctx)}
+    problems = list(_problems(discovery.failures, errors, result.remaining if pods_are_gone else {}))
+    conditions, by_type = conditions_of(namespace), {new["type"]: new for new in (*_OK_CONDITIONS, *problems)}
+    for new in by_type.values():
+        conditions = with_condition(conditions, new, ctx.clock.timestamp())
+    status = {**namespace["status"], "phase": "Terminating", "conditions": conditions}
     namespace = await write_status(namespace, status, ctx)
-    if discovery.failures or sweep.errors:
-        raise KubelingError("; ".join(problems.values()))
-    if not sweep.remaining:
-        others = [each for each in namespace["spec"]["finalizers"] if each != _FINALIZER]
+    if discovery.failures or result.errors:
+        raise KubelingError("; ".join(problem["message"] for problem in problems))
+    if not result.remaining:
+        others = [finalizer for finalizer in namespace["spec"]["finalizers"] if finalizer != _FINALIZER]
         await ctx.api.update(NAMESPACES, {**namespace, "spec": {"finalizers": others}}, subresource="finalize")
-    await let_changes_gather(sum(map(len, sweep.remaining.values())))
+    await coalesce_events(sum(map(len, result.remaining.values())))
     return Requeue(at=due) if due else None
 
 
-def _when_pods_are_due(pods: Sequence[Obj], namespace: Obj) -> datetime | None:
-    """After this they count as stuck, unless a finalizer explains the wait."""
+def _pods_deadline(pods: Sequence[Obj], namespace: Obj) -> datetime | None:
+    """The time after which the remaining pods count as stuck, unless a finalizer explains the wait."""
     if not pods or any(map(finalizers_of, pods)):
         return None
-    grace = max(each["spec"].get("terminationGracePeriodSeconds", 0) for each in pods)
+    grace = max(pod["spec"].get("terminationGracePeriodSeconds", 0) for pod in pods)
     return parse_time(namespace["metadata"]["deletionTimestamp"]) + timedelta(seconds=min(grace, 2**31))
 
 
-async def _sweep(resources: Sequence[Resource], namespace: Obj, sweep: _Sweep, ctx: ReconcileContext) -> None:
-    async def listed(resource: Resource) -> Sequence[Obj]:
+async def _delete_content(
+    resources: Sequence[Resource], namespace: Obj, result: _DeletionResult, ctx: ReconcileContext
+) -> None:
+    async def list_items(resource: Resource) -> Sequence[Obj]:
         try:
             return (await ctx.api.list(resource, name_of(namespace))).items
         except KubelingError as error:
-            sweep.errors.append(str(error))
+            result.errors.append(str(error))
             return ()
 
-    async def empty(resource: Resource, items: Sequence[Obj]) -> None:
-        refusals: list[str] = []
+    async def delete_items(resource: Resource, items: Sequence[Obj]) -> None:
+        errors: list[str] = []
 
         async def delete(obj: Obj) -> None:
             try:
                 # If it is gone or replaced, the list that follows says what is there now.
                 with contextlib.suppress(NotFoundError, ConflictError):
-                    await ctx.api.delete(
-                        resource.ref(obj), Preconditions.same_object(obj), propagation=Propagation.BACKGROUND
-                    )
+                    preconditions = Preconditions.same_object(obj)
+                    await ctx.api.delete(resource.ref(obj), preconditions, propagation=Propagation.BACKGROUND)
             except KubelingError as error:
-                refusals.append(str(error))
+                errors.append(str(error))
 
-        if doomed := [each for each in items if _needs_delete(each)]:
-            await in_batches(delete, doomed)
-            items = await listed(resource)
-        sweep.errors += refusals[:1]
+        if to_delete := [item for item in items if _needs_delete(item)]:
+            await in_batches(delete, to_delete)
+            items = await list_items(resource)
+        result.errors += errors[:1]
         if items:
-            sweep.remaining[resource] = items
+            result.remaining[resource] = items
 
-    # A few at a time, since on another server each call that runs beside the rest takes a connection of its own.
-    listings = await in_batches(listed, resources, slow_start=True)
-    if found := {resource: items for resource, items in zip(resources, listings, strict=True) if items}:
-        # Had someone forced this namespace away and made another of its name, these lists would be the new one's.
+    # The lists run a few at a time, since on a remote server each concurrent call takes a connection.
+    listings = await in_batches(list_items, resources, slow_start=True)
+    if non_empty := {resource: items for resource, items in zip(resources, listings, strict=True) if items}:
+        # If this namespace was force-deleted and created again, these lists are the new one's.
         if uid_of(await ctx.api.get(ctx.ref)) != uid_of(namespace):
             raise conflict(NAMESPACES, ctx.ref.name, "it was replaced")
-        await asyncio.gather(*(empty(resource, items) for resource, items in found.items()))
+        await asyncio.gather(*(delete_items(resource, items) for resource, items in non_empty.items()))
 
 
 def _needs_delete(obj: Obj) -> bool:
@@ -145,57 +135,39 @@ def _needs_delete(obj: Obj) -> bool:
 
 def _problems(
     undiscovered: Mapping[str, str], errors: Sequence[str], remaining: Mapping[Resource, Sequence[Obj]]
-) -> Iterator[tuple[str, str]]:
+) -> Iterator[Obj]:
     if undiscovered:
-        causes = ", ".join(f"{each}: stale GroupVersion discovery: {each}" for each in sorted(undiscovered))
+        causes = ", ".join(f"{group}: stale GroupVersion discovery: {group}" for group in sorted(undiscovered))
         summary = f"Discovery failed for some groups, {len(undiscovered)} failing"
-        yield (
-            "NamespaceDeletionDiscoveryFailure",
-            f"{summary}: unable to retrieve the complete list of server APIs: {causes}",
-        )
+        message = f"{summary}: unable to retrieve the complete list of server APIs: {causes}"
+        yield condition(_DISCOVERY, True, "DiscoveryFailed", message)
     if errors:
-        summary = f"Failed to delete all resource types, {len(errors)} remaining"
-        yield "NamespaceDeletionContentFailure", f"{summary}: {', '.join(sorted(errors))}"
-    if counts := sorted(
-        f"{each.plural}.{each.group} has {len(items)} resource instances" for each, items in remaining.items()
-    ):
-        yield "NamespaceContentRemaining", f"Some resources are remaining: {', '.join(counts)}"
+        message = f"Failed to delete all resource types, {len(errors)} remaining: {', '.join(sorted(errors))}"
+        yield condition(_DELETION, True, "ContentDeletionFailed", message)
+    if remaining:
+        sizes = {f"{resource.plural}.{resource.group}": len(items) for resource, items in remaining.items()}
+        counts = sorted(f"{name} has {size} resource instances" for name, size in sizes.items())
+        yield condition(_CONTENT, True, "SomeResourcesRemain", f"Some resources are remaining: {', '.join(counts)}")
     held = Counter(finalizer for items in remaining.values() for obj in items for finalizer in finalizers_of(obj))
     if counts := sorted(f"{finalizer} in {count} resource instances" for finalizer, count in held.items()):
-        yield (
-            "NamespaceFinalizersRemaining",
-            f"Some content in the namespace has finalizers remaining: {', '.join(counts)}",
-        )
-
-
-def _conditions(namespace: Obj, problems: Mapping[str, str], ctx: ReconcileContext) -> Sequence[Obj]:
-    conditions = conditions_of(namespace)
-    for type_, (good_reason, good_message, bad_reason) in _CONDITIONS.items():
-        if type_ in problems:
-            condition = {"type": type_, "status": "True", "reason": bad_reason, "message": problems[type_]}
-        else:
-            condition = {"type": type_, "status": "False", "reason": good_reason, "message": good_message}
-        conditions = with_condition(conditions, condition, ctx.clock.timestamp())
-    return conditions
+        message = f"Some content in the namespace has finalizers remaining: {', '.join(counts)}"
+        yield condition(_FINALIZERS, True, "SomeFinalizersRemain", message)
 
 
 def namespace_controller() -> Controller:
-    awaiting_sweep: set[str] = set()
+    terminating: set[str] = set()
 
-    def namespace_changed(change: InformerEvent, _informers: Informers) -> Iterator[Ref]:
-        if _awaits_sweep(change.new):
-            awaiting_sweep.add(name_of(change.latest))
-            yield change.ref
+    def namespace_changed(event: InformerEvent, _informers: Informers) -> Iterator[Ref]:
+        if _needs_deletion(event.new):
+            terminating.add(name_of(event.latest))
+            yield event.ref
         else:
-            awaiting_sweep.discard(name_of(change.latest))
+            terminating.discard(name_of(event.latest))
 
-    def content_changed(change: InformerEvent, _informers: Informers) -> Iterator[Ref]:
-        old, new, namespace = change.old, change.new, namespace_of(change.latest)
-        if namespace in awaiting_sweep and not (old and new and finalizers_of(old) == finalizers_of(new)):
+    def content_changed(event: InformerEvent, _informers: Informers) -> Iterator[Ref]:
+        old, new, namespace = event.old, event.new, namespace_of(event.latest)
+        if namespace in terminating and not (old and new and finalizers_of(old) == finalizers_of(new)):
             yield Ref(NAMESPACES, "", namespace)
 
-    watches = (
-        Watch(NAMESPACES, namespace_changed),
-        Watch(EVERY_RESOURCE, content_changed, skip_if_empty=awaiting_sweep),
-    )
-    return Controller("namespace", resource=NAMESPACES, reconcile=empty_namespace, predicate=never, watches=watches)
+    watches = Watch(NAMESPACES, namespace_changed), Watch(EVERY_RESOURCE, content_changed, skip_if_empty=terminating)
+    return Controller("namespace", resource=NAMESPACES, reconcile=_sync_namespace, predicate=never, watches=watches)

@@ -1,11 +1,12 @@
-"""Keeps a simulated node's taints in step with its conditions and its cordon, and its pods unready while it is down.
+"""The node lifecycle controller: taints a simulated node by its conditions, and marks a failed node's pods unready.
 
-Other nodes are left alone: with no kubelet to report for them, they would all count as lost.
+Other nodes are left alone, since no kubelet reports for them and they would all count as lost.
 """
 
 from __future__ import annotations
 
 import contextlib
+from collections.abc import Sequence
 
 from kubeling._apimachinery.conditions import condition_is_true, conditions_of, with_condition
 from kubeling._apimachinery.errors import NotFoundError
@@ -27,31 +28,34 @@ _TAINTS = {
     ("NetworkUnavailable", "True"): "network-unavailable",
 }
 _EVICTING = ("not-ready", "unreachable")
-_OURS = {(_PREFIX + each, NO_SCHEDULE) for each in (*_TAINTS.values(), "unschedulable")} | {
-    (_PREFIX + each, NO_EXECUTE) for each in _EVICTING
-}
 
 
-async def _follow_conditions(node: Obj, ctx: ReconcileContext) -> None:
+def _taints_for(names: Sequence[str]) -> list[tuple[str, str]]:
+    """The key and the effect of each taint that stands for these problems."""
+    no_execute = [(_PREFIX + name, NO_EXECUTE) for name in names if name in _EVICTING]
+    return [(_PREFIX + name, NO_SCHEDULE) for name in names] + no_execute
+
+
+_MANAGED = set(_taints_for([*_TAINTS.values(), "unschedulable"]))
+
+
+async def _sync_node(node: Obj, ctx: ReconcileContext) -> None:
     if not is_simulated(node) or not conditions_of(node):
         return
-    names = [name for each in conditions_of(node) if (name := _TAINTS.get((each["type"], each["status"])))]
+    names = [name for entry in conditions_of(node) if (name := _TAINTS.get((entry["type"], entry["status"])))]
     names += ["unschedulable"] if dig(node, "spec", "unschedulable") else []
-    wanted = [(_PREFIX + each, NO_SCHEDULE) for each in names]
-    wanted += [(_PREFIX + each, NO_EXECUTE) for each in names if each in _EVICTING]
-    present = {(each["key"], each["effect"]): each for each in taints_of(node)}
-    if present.keys() & _OURS != set(wanted):
-        kept = [taint for each, taint in present.items() if each in wanted or each not in _OURS]
+    wanted, present = _taints_for(names), {(taint["key"], taint["effect"]): taint for taint in taints_of(node)}
+    if present.keys() & _MANAGED != set(wanted):
+        kept = [taint for identity, taint in present.items() if identity in wanted or identity not in _MANAGED]
         now = ctx.clock.timestamp()
-        added = [
-            {"key": key, "effect": effect, "timeAdded": now} for key, effect in wanted if (key, effect) not in present
-        ]
+        missing = (identity for identity in wanted if identity not in present)
+        added = [{"key": key, "effect": effect, "timeAdded": now} for key, effect in missing]
         patch = {"metadata": {"resourceVersion": version_of(node)}, "spec": {"taints": [*kept, *added] or None}}
         await ctx.api.patch(ctx.ref, patch)
-        if any(each["effect"] == NO_EXECUTE for each in added):
+        if any(taint["effect"] == NO_EXECUTE for taint in added):
             ctx.events.normal(node, "NodeNotReady", f"Node {name_of(node)} status is now: NodeNotReady")
     if not condition_is_true(node, "Ready"):
-        ready = [each for each in ctx.informers[PODS].find(by_node, name_of(node)) if is_ready(each)]
+        ready = [pod for pod in ctx.informers[PODS].find(by_node, name_of(node)) if is_ready(pod)]
         await in_batches(lambda pod: _mark_unready(pod, ctx), ready)
 
 
@@ -63,6 +67,4 @@ async def _mark_unready(pod: Obj, ctx: ReconcileContext) -> None:
         ctx.events.warning(pod, "NodeNotReady", "Node is not ready")
 
 
-NODELIFECYCLE_CONTROLLER = Controller(
-    "nodelifecycle", NODES, _follow_conditions, reads=(PODS,), component="node-controller"
-)
+NODELIFECYCLE_CONTROLLER = Controller("nodelifecycle", NODES, _sync_node, reads=(PODS,), component="node-controller")

@@ -1,4 +1,4 @@
-"""Says what a claim that asks for more room is waiting for. Growing its volume is the driver's work."""
+"""The volume expand controller: records that a claim with a larger request waits for its driver to grow the volume."""
 
 from __future__ import annotations
 
@@ -10,19 +10,19 @@ from kubeling._controllers.util.volume_matching import request_of
 from kubeling._helpers.pods import phase_of
 
 
-async def _announce_expansion(claim: Obj, ctx: ReconcileContext) -> None:
+async def _record_expansion(claim: Obj, ctx: ReconcileContext) -> None:
     if phase_of(claim) == "Bound":
         ctx.events.normal(claim, "ExternalExpanding", "waiting for an external controller to expand this PVC")
 
 
-def _asks_for_more(change: InformerEvent) -> bool:
-    return bool(change.old and change.new and request_of(change.old) < request_of(change.new))
+def _request_grew(event: InformerEvent) -> bool:
+    return bool(event.old and event.new and request_of(event.old) < request_of(event.new))
 
 
 EXPANDER_CONTROLLER = Controller(
     "persistentvolume-expander",
     PERSISTENT_VOLUME_CLAIMS,
-    _announce_expansion,
-    predicate=_asks_for_more,
+    _record_expansion,
+    predicate=_request_grew,
     component="volume_expand",
 )

@@ -1,6 +1,6 @@
-"""Removes the pods that no kubelet will: their node is gone or out of service, or they never had one.
+"""The pod garbage collector: deletes the pods that no kubelet will, and the oldest finished pods beyond a limit.
 
-It also keeps the number of finished pods within Kubernetes' bound.
+No kubelet deletes a pod whose node is gone or out of service, or a terminating pod that never had a node.
 """
 
 from __future__ import annotations
@@ -19,59 +19,51 @@ from kubeling._controller_runtime.controller import Controller, ReconcileContext
 from kubeling._controller_runtime.event import InformerEvent, never
 from kubeling._controller_runtime.informer_factory import Informers
 from kubeling._controllers.util.controllerutil import read_live
-from kubeling._controllers.util.disruption_target import status_with
+from kubeling._controllers.util.pod_control import status_with_condition
 from kubeling._helpers.pods import by_node, is_finished, node_of
 from kubeling._helpers.taints import taints_of
 
-# Kubernetes looks this often, and gives a missing node this long to come back.
+# Kubernetes' gcCheckPeriod, and the time that it gives a missing node to come back.
 _PERIOD, _QUARANTINE = timedelta(seconds=20), timedelta(seconds=40)
 _MOST_FINISHED = 12_500
 _OUT_OF_SERVICE = "node.kubernetes.io/out-of-service"
 
 
-class PodGarbage:
+class _PodGC:
+    """The pod garbage collector, which remembers since when each pod has had no kubelet (PodGCController)."""
+
     def __init__(self) -> None:
-        self._stranded_since: dict[str, datetime] = {}
+        self._orphaned_since: dict[str, datetime] = {}
 
-    def controller(self) -> Controller:
-        watches = (
-            Watch(
-                PODS,
-                self._suspects,
-                lambda event: node_of(event.latest) or is_terminating(event.latest) or is_finished(event.latest),
-            ),
-            Watch(NODES, _pods_of_lost),
-        )
-        return Controller("podgc", PODS, self._collect, predicate=never, watches=watches)
-
-    async def _collect(self, pod: Obj, ctx: ReconcileContext) -> Requeue | None:
-        if is_finished(pod) and not is_terminating(pod) and any(each is pod for each in _surplus(ctx.informers)):
-            await _remove(pod, pod["status"], ctx)
+    async def sync(self, pod: Obj, ctx: ReconcileContext) -> Requeue | None:
+        if is_finished(pod) and not is_terminating(pod) and any(old is pod for old in _over_limit(ctx.informers)):
+            await _force_delete(pod, pod["status"], ctx)
             return None
-        patience, now = _patience(pod, ctx.informers), ctx.clock.now()
-        if patience is None:
-            self._stranded_since.pop(uid_of(pod), None)
-        elif now < (due := self._stranded_since.setdefault(uid_of(pod), now) + patience):
+        delay, now = _deletion_delay(pod, ctx.informers), ctx.clock.now()
+        if delay is None:
+            self._orphaned_since.pop(uid_of(pod), None)
+        elif now < (due := self._orphaned_since.setdefault(uid_of(pod), now) + delay):
             return Requeue(at=due)
-        elif patience != _QUARANTINE:
-            await _remove(pod, pod["status"], ctx)
+        elif delay != _QUARANTINE:
+            await _force_delete(pod, pod["status"], ctx)
         elif not await read_live(Ref(NODES, "", node_of(pod)), ctx):
             cause = "PodGC: node no longer exists"
-            await _remove(pod, status_with(pod, "DisruptionTarget", "True", "DeletionByPodGC", cause, ctx), ctx)
+            status = status_with_condition(pod, "DisruptionTarget", "True", "DeletionByPodGC", cause, ctx)
+            await _force_delete(pod, status, ctx)
         return None
 
-    def _suspects(self, change: InformerEvent, informers: Informers) -> Iterator[Ref]:
-        if change.new is None:
-            self._stranded_since.pop(uid_of(change.latest), None)
+    def pod_changed(self, event: InformerEvent, informers: Informers) -> Iterator[Ref]:
+        if event.new is None:
+            self._orphaned_since.pop(uid_of(event.latest), None)
             return
-        if _patience(change.new, informers) is not None:
-            yield change.ref
-        if is_finished(change.new):
-            yield from map(PODS.ref, _surplus(informers))
+        if _deletion_delay(event.new, informers) is not None:
+            yield event.ref
+        if is_finished(event.new):
+            yield from map(PODS.ref, _over_limit(informers))
 
 
-def _patience(pod: Obj, informers: Informers) -> timedelta | None:
-    """How long a stranded pod is left before it is removed. None if it is not stranded."""
+def _deletion_delay(pod: Obj, informers: Informers) -> timedelta | None:
+    """How long a pod that no kubelet will delete is kept. It is None for every other pod."""
     if not node_of(pod):
         return _PERIOD if is_terminating(pod) else None
     if (node := informers[NODES].get("", node_of(pod))) is None:
@@ -80,11 +72,11 @@ def _patience(pod: Obj, informers: Informers) -> timedelta | None:
 
 
 def _is_out_of_service(node: Obj) -> bool:
-    return any(each["key"] == _OUT_OF_SERVICE for each in taints_of(node)) and not condition_is_true(node, "Ready")
+    return any(taint["key"] == _OUT_OF_SERVICE for taint in taints_of(node)) and not condition_is_true(node, "Ready")
 
 
-def _surplus(informers: Informers) -> Iterator[Obj]:
-    """The first to finish go first."""
+def _over_limit(informers: Informers) -> Iterator[Obj]:
+    """The finished pods beyond the limit, in the order in which they finished."""
     finished = informers[PODS].find(_by_finish, True)
     return itertools.islice(finished, max(0, len(finished) - _MOST_FINISHED))
 
@@ -93,12 +85,12 @@ def _by_finish(pod: Obj) -> Iterable[bool]:
     return (True,) if is_finished(pod) and not is_terminating(pod) else ()
 
 
-def _pods_of_lost(change: InformerEvent, informers: Informers) -> Iterator[Ref]:
-    if change.old is None or change.new is None or _is_out_of_service(change.new):
-        yield from map(PODS.ref, informers[PODS].find(by_node, change.ref.name))
+def _pods_of_lost_node(event: InformerEvent, informers: Informers) -> Iterator[Ref]:
+    if event.old is None or event.new is None or _is_out_of_service(event.new):
+        yield from map(PODS.ref, informers[PODS].find(by_node, event.ref.name))
 
 
-async def _remove(pod: Obj, status: Obj, ctx: ReconcileContext) -> None:
+async def _force_delete(pod: Obj, status: Obj, ctx: ReconcileContext) -> None:
     with contextlib.suppress(NotFoundError):
         if not is_finished(pod):
             await ctx.api.update(PODS, {**pod, "status": {**status, "phase": "Failed"}}, subresource="status")
@@ -106,4 +98,6 @@ async def _remove(pod: Obj, status: Obj, ctx: ReconcileContext) -> None:
 
 
 def podgc_controller() -> Controller:
-    return PodGarbage().controller()
+    collector = _PodGC()
+    watches = Watch(PODS, collector.pod_changed), Watch(NODES, _pods_of_lost_node)
+    return Controller("podgc", PODS, collector.sync, predicate=never, watches=watches)

@@ -1,7 +1,7 @@
-"""Stands in for every storage driver: it makes, grows and deletes volumes that have nothing behind them.
+"""A simulated storage driver for every class: it creates, grows and deletes volumes that have no storage behind them.
 
-It serves a claim once a pod of the default scheduler uses it, which is when a missing volume would hold a workload
-back. Until then the claim stays as Kubernetes with no driver leaves it, free for a user's own volume or provisioner.
+It provisions a claim once a pod of the default scheduler uses it, which is when a missing volume would block a
+workload. Until then the claim stays pending, so a user's own volume or provisioner can serve it.
 """
 
 from __future__ import annotations
@@ -11,11 +11,10 @@ from kubeling._apimachinery.resources import NODES, PERSISTENT_VOLUME_CLAIMS, PE
 from kubeling._controller_runtime.controller import Controller, ReconcileContext
 from kubeling._controller_runtime.informer_factory import Informers
 from kubeling._controllers.persistentvolume_binder.volumes import reclaim_policy
-from kubeling._controllers.util.controllerutil import delete_unchanged, write_status
-from kubeling._controllers.util.object_reference import reference_to
+from kubeling._controllers.util.controllerutil import delete_unchanged, object_reference, write_status
 from kubeling._controllers.util.volume_index import (
-    PODS_WAKE_CLAIMS,
-    SUPPLY_WAKES_CLAIMS,
+    CLAIM_USERS_WATCH,
+    VOLUME_AND_CLASS_WATCHES,
     class_of,
     users_of,
     volume_for,
@@ -40,18 +39,17 @@ async def provision(claim: Obj, ctx: ReconcileContext, *, at_once: bool = False)
     volume = ctx.informers[PERSISTENT_VOLUMES].get("", claim["spec"].get("volumeName") or _volume_name(claim))
     if volume and phase_of(claim) == "Bound":
         await _grow(claim, volume, ctx)
-    elif not volume and "volumeName" not in claim["spec"] and _is_due(claim, ctx.informers, at_once):
+    elif not volume and "volumeName" not in claim["spec"] and _should_provision(claim, ctx.informers, at_once):
         await ctx.api.create(PERSISTENT_VOLUMES, _new_volume(claim, class_of(claim, ctx.informers) or {}))
         ctx.events.normal(claim, "ProvisioningSucceeded", f"Successfully provisioned volume {_volume_name(claim)}")
 
 
-def _is_due(claim: Obj, informers: Informers, at_once: bool) -> bool:
+def _should_provision(claim: Obj, informers: Informers, at_once: bool) -> bool:
     # No driver can make a volume to fit a selector.
     if claim["spec"].get("selector") or volume_for(claim, informers):
         return False
-    is_needed = any(
-        is_active(pod) and pod["spec"]["schedulerName"] == "default-scheduler" for pod in users_of(claim, informers)
-    )
+    users = users_of(claim, informers)
+    is_needed = any(is_active(pod) and pod["spec"]["schedulerName"] == "default-scheduler" for pod in users)
     if has_unset_class(claim):
         return is_needed and not default_class(informers[STORAGE_CLASSES].all())
     storage_class = class_of(claim, informers)
@@ -70,7 +68,7 @@ def _new_volume(claim: Obj, storage_class: Obj) -> Obj:
         capacity={"storage": wanted["resources"]["requests"]["storage"]},
         csi={"driver": _DRIVER, "volumeHandle": name},
         accessModes=wanted["accessModes"],
-        claimRef=reference_to(claim),
+        claimRef=object_reference(claim),
         persistentVolumeReclaimPolicy=storage_class.get("reclaimPolicy", "Delete"),
         storageClassName=storage_class_of(claim),
         mountOptions=storage_class.get("mountOptions"),
@@ -78,7 +76,7 @@ def _new_volume(claim: Obj, storage_class: Obj) -> Obj:
         volumeAttributesClassName=wanted.get("volumeAttributesClassName"),
     )
     metadata = {"name": name, "annotations": {PROVISIONED_BY: storage_class.get("provisioner", _DRIVER)}}
-    return {"kind": "PersistentVolume", "apiVersion": "v1", "metadata": metadata, "spec": spec}
+    return PERSISTENT_VOLUMES.typed(metadata=metadata, spec=spec)
 
 
 def _is_simulated(volume: Obj) -> bool:
@@ -95,8 +93,8 @@ async def _grow(claim: Obj, volume: Obj, ctx: ReconcileContext) -> None:
 
 
 async def _delete_released(volume: Obj, ctx: ReconcileContext) -> None:
-    is_spent = phase_of(volume) == "Released" and reclaim_policy(volume) == "Delete" and "claimRef" in volume["spec"]
-    if is_spent and _is_simulated(volume) and not is_terminating(volume):
+    is_released = phase_of(volume) == "Released" and reclaim_policy(volume) == "Delete" and "claimRef" in volume["spec"]
+    if is_released and _is_simulated(volume) and not is_terminating(volume):
         await delete_unchanged(ctx.ref.resource, volume, ctx)
 
 
@@ -104,7 +102,7 @@ PROVISIONER = Controller(
     "provisioner",
     PERSISTENT_VOLUME_CLAIMS,
     provision,
-    watches=(*SUPPLY_WAKES_CLAIMS, PODS_WAKE_CLAIMS),
+    watches=(*VOLUME_AND_CLASS_WATCHES, CLAIM_USERS_WATCH),
     reads=(NODES,),
     field_manager="csi-provisioner",
     component=_DRIVER,

@@ -1,24 +1,13 @@
-"""Finalizers that keep what is in use: a pod's claim, a claim's volume, and the attributes class of either."""
+"""The PVC protection controller: a finalizer keeps a PersistentVolumeClaim while a pod uses it."""
 
 from __future__ import annotations
 
-from kubeling._apimachinery.objects import (
-    Obj,
-    controller_of,
-    dig,
-    finalizers_of,
-    is_terminating,
-    name_of,
-    uid_of,
-    version_of,
-)
-from kubeling._apimachinery.resources import (
-    PERSISTENT_VOLUME_CLAIMS,
-    PODS,
-)
+from kubeling._apimachinery.objects import Obj, dig, finalizers_of, is_terminating, name_of, version_of
+from kubeling._apimachinery.resources import PERSISTENT_VOLUME_CLAIMS, PODS
 from kubeling._controller_runtime.controller import Controller, ReconcileContext
+from kubeling._controllers.util.controller_ref_manager import is_controlled_by
 from kubeling._controllers.util.controllerutil import add_finalizer, remove_finalizer
-from kubeling._controllers.util.volume_index import PODS_WAKE_CLAIMS, users_of
+from kubeling._controllers.util.volume_index import CLAIM_USERS_WATCH, users_of
 from kubeling._helpers.pod_resources import claim_name_of
 from kubeling._helpers.pods import node_of
 
@@ -27,7 +16,7 @@ _MOST_LISTS = 256
 
 
 class _ClaimProtector:
-    """Pods as they were at any version since a claim's deletion can show that it is free. Earlier ones cannot."""
+    """The PVC protection controller. Only pods that were read after a claim's deletion can show that it is unused."""
 
     def __init__(self) -> None:
         # By namespace, the version of the last list of pods, and those in it that the cache had yet to see.
@@ -40,9 +29,9 @@ class _ClaimProtector:
             await remove_finalizer(PERSISTENT_VOLUME_CLAIMS, claim, _FINALIZER, ctx)
 
     async def _is_in_use(self, claim: Obj, ctx: ReconcileContext) -> bool:
-        if any(_holds(pod, claim) for pod in users_of(claim, ctx.informers)):
+        if any(_uses_claim(pod, claim) for pod in users_of(claim, ctx.informers)):
             return True
-        return any(_holds(pod, claim) for pod in await self._uncached_pods(int(version_of(claim)), ctx))
+        return any(_uses_claim(pod, claim) for pod in await self._uncached_pods(int(version_of(claim)), ctx))
 
     async def _uncached_pods(self, as_of: int, ctx: ReconcileContext) -> list[Obj]:
         """One list serves all the claims that were deleted before it."""
@@ -52,24 +41,24 @@ class _ClaimProtector:
         listed, uncached = self._listed.get(namespace, (0, []))
         if listed < as_of:
             pods, version = await ctx.api.list(PODS, namespace)
-            uncached = [each for each in pods if int(version_of(each)) > cached]
+            uncached = [pod for pod in pods if int(version_of(pod)) > cached]
             if len(self._listed) >= _MOST_LISTS:
                 self._listed.clear()
             self._listed[namespace] = int(version), uncached
         return uncached
 
 
-def _holds(pod: Obj, claim: Obj) -> bool:
-    """A pod that is shut down lets go of its ephemeral claims, or its foreground deletion would wait for itself."""
+def _uses_claim(pod: Obj, claim: Obj) -> bool:
+    """A shut-down pod no longer uses its ephemeral claims, or its foreground deletion would wait for itself."""
     volumes, name = pod["spec"].get("volumes", ()) if node_of(pod) else (), name_of(claim)
-    if any(dig(each, "persistentVolumeClaim", "claimName") == name for each in volumes):
+    if any(dig(volume, "persistentVolumeClaim", "claimName") == name for volume in volumes):
         return True
-    is_owner = dig(controller_of(claim), "uid") == uid_of(pod)
+    is_owner = is_controlled_by(claim, pod)
     is_running = pod["metadata"].get("deletionGracePeriodSeconds") != 0
-    return is_owner and is_running and any("ephemeral" in each and claim_name_of(pod, each) == name for each in volumes)
+    is_ephemeral = any("ephemeral" in volume and claim_name_of(pod, volume) == name for volume in volumes)
+    return is_ephemeral and is_owner and is_running
 
 
 def pvc_protection_controller() -> Controller:
-    return Controller(
-        "pvc-protection", PERSISTENT_VOLUME_CLAIMS, _ClaimProtector().protect, watches=(PODS_WAKE_CLAIMS,)
-    )
+    protector = _ClaimProtector()
+    return Controller("pvc-protection", PERSISTENT_VOLUME_CLAIMS, protector.protect, watches=(CLAIM_USERS_WATCH,))

@@ -1,4 +1,4 @@
-"""Keeps each ResourceQuota's status true. Admission charges a quota as objects arrive; this gives back."""
+"""The ResourceQuota controller: recalculates each quota's usage. Admission only adds to it."""
 
 from __future__ import annotations
 
@@ -24,32 +24,34 @@ from kubeling._helpers.quota import (
 )
 
 
-class _Accountant:
+class _QuotaReconciler:
+    """The ResourceQuota controller, with a cache of each object's usage."""
+
     def __init__(self) -> None:
-        # By UID, the version of each object that was measured and what it uses. Measuring is most of a recount's cost.
-        self._measured: dict[str, tuple[str, ResourceList]] = {}
+        # By UID, an object's version and its usage. Without this, each reconcile parses every pod's quantities again.
+        self._usages: dict[str, tuple[str, ResourceList]] = {}
 
     @property
     def watches(self) -> tuple[Watch, ...]:
         return (
-            Watch(EVERY_RESOURCE, self._forget, lambda event: event.is_delete, skip_if_empty=self._measured),
-            Watch(EVERY_RESOURCE, self._affected, skip_if_empty=RESOURCE_QUOTAS),
+            Watch(EVERY_RESOURCE, self._forget, lambda event: event.is_delete, skip_if_empty=self._usages),
+            Watch(EVERY_RESOURCE, self._affected_quotas, skip_if_empty=RESOURCE_QUOTAS),
         )
 
-    def _forget(self, change: InformerEvent, _informers: Informers) -> Iterable[Ref]:
-        self._measured.pop(uid_of(change.latest), None)
+    def _forget(self, event: InformerEvent, _informers: Informers) -> Iterable[Ref]:
+        self._usages.pop(uid_of(event.latest), None)
         return ()
 
-    def _affected(self, change: InformerEvent, informers: Informers) -> Iterator[Ref]:
-        resource, quotas = change.resource, informers[RESOURCE_QUOTAS]
+    def _affected_quotas(self, event: InformerEvent, informers: Informers) -> Iterator[Ref]:
+        resource, quotas = event.resource, informers[RESOURCE_QUOTAS]
         if resource == CUSTOM_RESOURCE_DEFINITIONS:
             yield from map(RESOURCE_QUOTAS.ref, quotas.all())
-        elif has_evaluator(resource) or not (change.old and change.new):
-            for quota in quotas.in_namespace(namespace_of(change.latest)):
+        elif has_evaluator(resource) or not (event.old and event.new):
+            for quota in quotas.in_namespace(namespace_of(event.latest)):
                 if any(tracks(resource, name) for name in quota["spec"].get("hard", ())):
                     yield RESOURCE_QUOTAS.ref(quota)
 
-    async def recount(self, quota: Obj, ctx: ReconcileContext) -> Requeue | None:
+    async def sync(self, quota: Obj, ctx: ReconcileContext) -> Requeue | None:
         hard, recorded = quota["spec"].get("hard", {}), dig(quota, "status", "used", default={})
         before, now = parse_resource_list(recorded), ctx.clock.now()
         used = {name: text for name, text in recorded.items() if name in hard}
@@ -59,7 +61,7 @@ class _Accountant:
             informer = ctx.informers.informer(resource)
             objects = informer.cache.in_namespace(ctx.ref.namespace) if informer and informer.is_synced else None
             sums = self._total(quota, resource, objects or (), names, now)
-            # A cache that has not yet seen a new object must not give its share back.
+            # A lower total is confirmed by a list, since the cache may not have seen a new object yet.
             if objects is None or any(sums[name] < before.get(name, Quantity()) for name in names):
                 objects = (await ctx.api.list(resource, ctx.ref.namespace)).items
                 sums = self._total(quota, resource, objects, names, now)
@@ -72,32 +74,27 @@ class _Accountant:
     def _total(
         self, quota: Obj, resource: Resource, objects: Collection[Obj], names: list[str], now: datetime
     ) -> ResourceList:
-        counted = (each for each in objects if is_in_scope(quota, resource, each))
-        return total((self._usage(resource, each, now) for each in counted), names)
+        counted = (obj for obj in objects if is_in_scope(quota, resource, obj))
+        return total((self._usage(resource, obj, now) for obj in counted), names)
 
     def _usage(self, resource: Resource, obj: Obj, now: datetime) -> ResourceList:
         if not has_evaluator(resource) or is_terminating(obj):
             return usage_of(resource, obj, now)
-        known = self._measured.get(uid_of(obj))
+        known = self._usages.get(uid_of(obj))
         if known is None or known[0] != version_of(obj):
-            known = self._measured[uid_of(obj)] = version_of(obj), usage_of(resource, obj, now)
+            known = self._usages[uid_of(obj)] = version_of(obj), usage_of(resource, obj, now)
         return known[1]
 
 
 async def _resources_named(hard: Collection[str], ctx: ReconcileContext) -> list[Resource]:
     wanted = set(map(resource_tracked_by, hard)) - {""}
-    found = [each for each in ctx.informers.resources() if str(each) in wanted]
-    if len(found) < len(wanted):
+    resources = [kind for kind in ctx.informers.resources() if str(kind) in wanted]
+    if len(resources) < len(wanted):
         # A kind may be so new that it has no cache yet.
-        found = [each for each in (await ctx.api.discover()).preferred("list", "watch") if str(each) in wanted]
-    return [each for each in found if each.namespaced]
+        resources = [kind for kind in (await ctx.api.discover()).preferred("list", "watch") if str(kind) in wanted]
+    return [kind for kind in resources if kind.namespaced]
 
 
 def resourcequota_controller() -> Controller:
-    accountant = _Accountant()
-    return Controller(
-        "resourcequota",
-        resource=RESOURCE_QUOTAS,
-        reconcile=accountant.recount,
-        watches=accountant.watches,
-    )
+    reconciler = _QuotaReconciler()
+    return Controller("resourcequota", RESOURCE_QUOTAS, reconciler.sync, watches=reconciler.watches)

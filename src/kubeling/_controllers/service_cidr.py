@@ -1,4 +1,4 @@
-"""ServiceCIDRs: a range is ready until it is deleted, and stays while an address has no other range."""
+"""The ServiceCIDR controller: marks a range as ready, and keeps it while an address is in no other range."""
 
 from __future__ import annotations
 
@@ -15,20 +15,15 @@ _FINALIZER = "networking.k8s.io/service-cidr-finalizer"
 # Long enough for every API server to stop allocating from the range.
 _GRACE = timedelta(seconds=10)
 _READY = condition("Ready", True, "", "Kubernetes Service CIDR is ready")
-_IN_USE = condition(
-    "Ready",
-    False,
-    "Terminating",
-    "There are still IPAddresses referencing the ServiceCIDR, please remove them or create a new ServiceCIDR",
-)
+_IN_USE = "There are still IPAddresses referencing the ServiceCIDR, please remove them or create a new ServiceCIDR"
 
 
-async def _protect_range(cidr: Obj, ctx: ReconcileContext) -> Requeue | None:
+async def _sync_service_cidr(cidr: Obj, ctx: ReconcileContext) -> Requeue | None:
     if not is_terminating(cidr):
         await write_condition(await add_finalizer(cidr, _FINALIZER, ctx), _READY, ctx)
-    elif await _is_needed(cidr, ctx):
-        await write_condition(cidr, _IN_USE, ctx)
-        # Looking again spares every cluster a cache of its addresses.
+    elif await _is_in_use(cidr, ctx):
+        await write_condition(cidr, condition("Ready", False, "Terminating", _IN_USE), ctx)
+        # Polling here saves every cluster an informer for its IPAddresses.
         return Requeue(ctx.clock.now() + _GRACE)
     elif ctx.clock.now() < (due := parse_time(cidr["metadata"]["deletionTimestamp"]) + _GRACE):
         return Requeue(due)
@@ -37,14 +32,14 @@ async def _protect_range(cidr: Obj, ctx: ReconcileContext) -> Requeue | None:
     return None
 
 
-async def _is_needed(cidr: Obj, ctx: ReconcileContext) -> bool:
-    others = [each for each in ctx.informers[SERVICE_CIDRS].all() if not is_terminating(each)]
+async def _is_in_use(cidr: Obj, ctx: ReconcileContext) -> bool:
+    others = [other for other in ctx.informers[SERVICE_CIDRS].all() if not is_terminating(other)]
     addresses = map(name_of, (await ctx.api.list(IP_ADDRESSES, "")).items)
-    return any(_has(cidr, each) and not any(_has(other, each) for other in others) for each in addresses)
+    return any(_contains(cidr, ip) and not any(_contains(other, ip) for other in others) for ip in addresses)
 
 
-def _has(cidr: Obj, address: str) -> bool:
+def _contains(cidr: Obj, address: str) -> bool:
     return any(ip_address(address) in ip_network(text) for text in cidr["spec"]["cidrs"])
 
 
-SERVICE_CIDR_CONTROLLER = Controller("service-cidr", SERVICE_CIDRS, _protect_range)
+SERVICE_CIDR_CONTROLLER = Controller("service-cidr", SERVICE_CIDRS, _sync_service_cidr)

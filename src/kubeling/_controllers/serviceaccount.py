@@ -1,45 +1,38 @@
-"""Keeps the default ServiceAccount and the root certificate's ConfigMap in every active namespace."""
+"""The ServiceAccount controller: keeps the `default` ServiceAccount in every active namespace."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 
-from kubeling._apimachinery.errors import ForbiddenError
 from kubeling._apimachinery.objects import Obj, is_terminating, name_of, namespace_of
 from kubeling._apimachinery.resources import NAMESPACES, SERVICE_ACCOUNTS, Ref, Resource
 from kubeling._controller_runtime.controller import Controller, ReconcileContext, Watch
 from kubeling._controller_runtime.event import InformerEvent
 from kubeling._controller_runtime.informer_factory import Informers
-from kubeling._controllers.util.pod_control import is_namespace_terminating
+from kubeling._controllers.util.controllerutil import deferred_error
 
 
 def per_namespace_controller(controller: str, resource: Resource, metadata: Obj, content: Obj) -> Controller:
+    """A controller that keeps one object, with this metadata and content, in every active namespace."""
     name = metadata["name"]
 
-    async def keep(namespace: Obj, ctx: ReconcileContext) -> None:
+    async def sync_namespace(namespace: Obj, ctx: ReconcileContext) -> None:
         if is_terminating(namespace):
             return
         existing = ctx.informers[resource].get(name_of(namespace), name)
         if existing is None:
             wanted = resource.typed(metadata={**metadata, "namespace": name_of(namespace)}, **content)
-            try:
-                await ctx.api.create(resource, wanted)
-            except ForbiddenError as error:
-                if not is_namespace_terminating(error):
-                    raise
+            if error := await deferred_error(ctx.api.create(resource, wanted)):
+                raise error
         elif any(existing.get(key) != value for key, value in content.items()):
             await ctx.api.update(resource, {**existing, **content})
 
-    def its_namespace(change: InformerEvent, _informers: Informers) -> Iterator[Ref]:
-        if name_of(change.latest) == name:
-            yield Ref(NAMESPACES, "", namespace_of(change.latest))
+    def namespace_of_object(event: InformerEvent, _informers: Informers) -> Iterator[Ref]:
+        if name_of(event.latest) == name:
+            yield Ref(NAMESPACES, "", namespace_of(event.latest))
 
-    return Controller(
-        controller,
-        resource=NAMESPACES,
-        reconcile=keep,
-        watches=(Watch(resource, its_namespace, lambda event: not event.is_add),),
-    )
+    watch = Watch(resource, namespace_of_object, lambda event: not event.is_add)
+    return Controller(controller, NAMESPACES, sync_namespace, watches=(watch,))
 
 
 SERVICEACCOUNT_CONTROLLER = per_namespace_controller("serviceaccount", SERVICE_ACCOUNTS, {"name": "default"}, {})

@@ -1,4 +1,4 @@
-"""Fills a Secret of type `service-account-token` with a token that lasts as long as the Secret and its account."""
+"""The tokens controller: fills a `service-account-token` Secret with a token, and deletes it with its account."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ _TYPE = "kubernetes.io/service-account-token"
 _ACCOUNT_NAME, _ACCOUNT_UID = "kubernetes.io/service-account.name", "kubernetes.io/service-account.uid"
 
 
-def _is_for_token(secret: Obj) -> bool:
+def _is_token_secret(secret: Obj) -> bool:
     return secret.get("type") == _TYPE
 
 
@@ -27,19 +27,19 @@ def _account_named_by(secret: Obj) -> Ref:
 
 
 def _by_account(secret: Obj) -> list[Ref]:
-    return [_account_named_by(secret)] if _is_for_token(secret) else []
+    return [_account_named_by(secret)] if _is_token_secret(secret) else []
 
 
 def _by_listed_secret(account: Obj) -> list[Ref]:
-    return [Ref(SECRETS, namespace_of(account), each.get("name", "")) for each in account.get("secrets", ())]
+    return [Ref(SECRETS, namespace_of(account), reference.get("name", "")) for reference in account.get("secrets", ())]
 
 
-def _its_secrets(change: InformerEvent, informers: Informers) -> Iterator[Ref]:
-    return map(SECRETS.ref, informers[SECRETS].find(_by_account, change.ref))
+def _secrets_of_account(event: InformerEvent, informers: Informers) -> Iterator[Ref]:
+    return map(SECRETS.ref, informers[SECRETS].find(_by_account, event.ref))
 
 
 async def _account_of(secret: Obj, ctx: ReconcileContext) -> Obj | None:
-    """Read live, since its absence costs the Secret its life."""
+    """The account is read from the server, because the Secret is deleted if there is none."""
     account = await read_live(_account_named_by(secret), ctx)
     return account if account and annotations_of(secret).get(_ACCOUNT_UID, "") in ("", uid_of(account)) else None
 
@@ -59,15 +59,15 @@ def _encoded(text: str) -> str:
     return base64.b64encode(text.encode()).decode()
 
 
-async def _unlist(ctx: ReconcileContext) -> None:
+async def _remove_secret_references(ctx: ReconcileContext) -> None:
     for account in list(ctx.informers[SERVICE_ACCOUNTS].find(_by_listed_secret, ctx.ref)):
-        kept = [each for each in account["secrets"] if each.get("name") != ctx.ref.name]
+        kept = [reference for reference in account["secrets"] if reference.get("name") != ctx.ref.name]
         await ctx.api.update(SERVICE_ACCOUNTS, edited(account, secrets=kept or None))
 
 
 def serviceaccount_token_controller(authority: str, signer: Signer) -> Controller:
-    async def fill(secret: Obj, ctx: ReconcileContext) -> None:
-        if not _is_for_token(secret):
+    async def sync_secret(secret: Obj, ctx: ReconcileContext) -> None:
+        if not _is_token_secret(secret):
             return
         if not (account := await _account_of(secret, ctx)):
             await ctx.api.delete(ctx.ref, Preconditions.same_object(secret))
@@ -86,8 +86,8 @@ def serviceaccount_token_controller(authority: str, signer: Signer) -> Controlle
     return Controller(
         "serviceaccount-token",
         resource=SECRETS,
-        reconcile=fill,
-        predicate=lambda change: _is_for_token(change.latest),
-        reconcile_absent=_unlist,
-        watches=(Watch(SERVICE_ACCOUNTS, _its_secrets),),
+        reconcile=sync_secret,
+        predicate=lambda event: _is_token_secret(event.latest),
+        reconcile_absent=_remove_secret_references,
+        watches=(Watch(SERVICE_ACCOUNTS, _secrets_of_account),),
     )

@@ -1,4 +1,4 @@
-"""Checks an admission policy's expressions against the kinds that it names, and notes the faults in its status."""
+"""Type-checks a ValidatingAdmissionPolicy's expressions against the kinds that it names, and reports in its status."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ async def _check_types(policy: Obj, ctx: ReconcileContext) -> None:
     if dig(policy, "status", "observedGeneration", default=0) >= generation_of(policy):
         return
     spec, discovery = policy["spec"], await ctx.api.discover()
-    objects = {each: await _type_of(each, ctx) for each in _resources_named(spec, discovery)}
+    objects = {resource: await _type_of(resource, ctx) for resource in _resources_named(spec, discovery)}
     kind = spec.get("paramKind")
     source = kind and discovery.for_kind(kind["apiVersion"], kind["kind"])
     warnings = list(_warnings(spec, objects, await _type_of(source, ctx) if source else None))
@@ -33,15 +33,15 @@ async def _check_types(policy: Obj, ctx: ReconcileContext) -> None:
 
 
 def _resources_named(spec: Obj, discovery: Discovery) -> list[Resource]:
-    """A wildcard or a subresource names none."""
-    known = {each.resource[:3]: each.resource for each in discovery.resources}
+    """A rule with a wildcard or a subresource names no resource."""
+    known = {gvr.resource[:3]: gvr.resource for gvr in discovery.resources}
     named = (
-        known[each]
+        known[gvr]
         for rule in spec["matchConstraints"]["resourceRules"]
-        for each in itertools.product(*(sorted(rule[key]) for key in ("apiGroups", "apiVersions", "resources")))
-        if each in known
+        for gvr in itertools.product(*(sorted(rule[key]) for key in ("apiGroups", "apiVersions", "resources")))
+        if gvr in known
     )
-    return sorted(list(dict.fromkeys(named))[:_MAX_KINDS], key=lambda each: (each.group, each.version, each.kind))
+    return sorted(list(dict.fromkeys(named))[:_MAX_KINDS], key=lambda kind: (kind.group, kind.version, kind.kind))
 
 
 async def _type_of(resource: Resource, ctx: ReconcileContext) -> Type | None:
@@ -52,7 +52,7 @@ async def _type_of(resource: Resource, ctx: ReconcileContext) -> Type | None:
         schema = scheme.schema(name)
     else:
         definition = await ctx.api.get(Ref(CUSTOM_RESOURCE_DEFINITIONS, "", str(resource)))
-        version = next(each for each in definition["spec"]["versions"] if each["name"] == resource.version)
+        version = next(entry for entry in definition["spec"]["versions"] if entry["name"] == resource.version)
         schema = complete_schema(version["schema"]["openAPIV3Schema"])
     return CelSchema(schema, resource.kind).type
 
@@ -69,7 +69,7 @@ def _warnings(spec: Obj, objects: Mapping[Resource, Type | None], params: Type |
             scope = scope.with_variable(variable["name"], variable["expression"])
         scopes[qualified_kind(resource.api_version, resource.kind)] = scope
 
-    def faults(source: str) -> Iterator[str]:
+    def errors(source: str) -> Iterator[str]:
         for kind, scope in scopes.items():
             try:
                 scope.compile(source)
@@ -78,7 +78,7 @@ def _warnings(spec: Obj, objects: Mapping[Resource, Type | None], params: Type |
 
     for index, validation in enumerate(spec.get("validations", ())):
         for key in ("expression", "messageExpression"):
-            if key in validation and (warning := "\n".join(faults(validation[key]))):
+            if key in validation and (warning := "\n".join(errors(validation[key]))):
                 yield {"fieldRef": f"spec.validations[{index}].{key}", "warning": warning}
 
 

@@ -21,22 +21,21 @@ _FINALIZER = "kubernetes.io/vac-protection"
 _USERS = (PERSISTENT_VOLUMES, PERSISTENT_VOLUME_CLAIMS)
 
 
-async def _protect_attributes(attributes: Obj, ctx: ReconcileContext) -> None:
-    if not is_terminating(attributes):
-        await add_finalizer(attributes, _FINALIZER, ctx)
-    elif not any(ctx.informers[each].find(attributes_classes_of, ctx.ref.name) for each in _USERS):
-        await remove_finalizer(VOLUME_ATTRIBUTES_CLASSES, attributes, _FINALIZER, ctx)
+async def _protect_class(attributes_class: Obj, ctx: ReconcileContext) -> None:
+    if not is_terminating(attributes_class):
+        await add_finalizer(attributes_class, _FINALIZER, ctx)
+    elif not any(ctx.informers[user].find(attributes_classes_of, ctx.ref.name) for user in _USERS):
+        await remove_finalizer(VOLUME_ATTRIBUTES_CLASSES, attributes_class, _FINALIZER, ctx)
 
 
-def _attributes_given_up(change: InformerEvent, _informers: Informers) -> Iterator[Ref]:
-    return (
-        Ref(VOLUME_ATTRIBUTES_CLASSES, "", name) for name in (attributes_classes_of(change.old) if change.old else ())
-    )
+def _former_classes(event: InformerEvent, _informers: Informers) -> Iterator[Ref]:
+    for name in attributes_classes_of(event.old) if event.old else ():
+        yield Ref(VOLUME_ATTRIBUTES_CLASSES, "", name)
 
 
 VAC_PROTECTION_CONTROLLER = Controller(
     "volumeattributesclass-protection",
     VOLUME_ATTRIBUTES_CLASSES,
-    _protect_attributes,
-    watches=tuple(Watch(each, _attributes_given_up) for each in _USERS),
+    _protect_class,
+    watches=tuple(Watch(user, _former_classes) for user in _USERS),
 )

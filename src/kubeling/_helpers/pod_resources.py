@@ -16,16 +16,14 @@ def pod_requests(spec: Obj) -> ResourceList:
 def pod_limits(spec: Obj) -> ResourceList:
     """Overhead raises a limit, and never imposes one."""
     limits = _aggregate(spec, "limits")
-    return _sum(
-        limits, {name: amount for name, amount in parse_resource_list(spec.get("overhead")).items() if limits.get(name)}
-    )
+    overhead = parse_resource_list(spec.get("overhead"))
+    return _sum(limits, {name: amount for name, amount in overhead.items() if limits.get(name)})
 
 
 def pod_requested(spec: Obj) -> dict[str, int]:
     """What a pod takes from a node's allocatable resources, including one of its `pods`. Nanos add up quickly."""
-    return {"pods": Quantity.of(1).nanos} | {
-        name: amount.nanos for name, amount in pod_requests(spec).items() if amount
-    }
+    requests = {name: amount.nanos for name, amount in pod_requests(spec).items() if amount}
+    return {"pods": Quantity.of(1).nanos} | requests
 
 
 def node_allocatable(node: Obj) -> dict[str, int]:
@@ -38,6 +36,10 @@ def claim_name_of(pod: Obj, volume: Obj) -> str:
     if "ephemeral" in volume:
         return f"{name_of(pod)}-{volume['name']}"
     return dig(volume, "persistentVolumeClaim", "claimName", default="")  # type: ignore[no-any-return]
+
+
+def claim_names_of(pod: Obj) -> list[str]:
+    return [name for volume in pod["spec"].get("volumes", ()) if (name := claim_name_of(pod, volume))]
 
 
 def parse_resource_list(resource_list: Obj | None) -> ResourceList:

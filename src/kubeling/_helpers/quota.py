@@ -93,11 +93,8 @@ def _with_resources_in_effect(pod: Obj) -> Obj:
     """The pod's spec, in which a container that is being resized down has the resources that it still holds."""
     spec: Obj = pod["spec"]
     for key, status_key in (("containers", "containerStatuses"), ("initContainers", "initContainerStatuses")):
-        actual = {
-            status["name"]: status["resources"]
-            for status in pod["status"].get(status_key, ())
-            if status.get("resources")
-        }
+        statuses = pod["status"].get(status_key, ())
+        actual = {status["name"]: status["resources"] for status in statuses if status.get("resources")}
         if actual and key in spec:
             spec = {**spec, key: [_at_least(container, actual.get(container["name"], {})) for container in spec[key]]}
     return spec
@@ -166,10 +163,8 @@ def is_in_scope(quota: Obj, resource: Resource, obj: Obj) -> bool:
     if resource == PODS:
         return all(_pod_matches_scope(term, obj) for term in terms)
     if resource == PERSISTENT_VOLUME_CLAIMS:
-        return all(
-            term["scopeName"] == "VolumeAttributesClass" and _matches_classes(term, attributes_classes_of(obj))
-            for term in terms
-        )
+        classes = attributes_classes_of(obj)
+        return all(term["scopeName"] == "VolumeAttributesClass" and _matches_classes(term, classes) for term in terms)
     return not terms
 
 
@@ -184,9 +179,7 @@ def _pod_matches_scope(term: Obj, pod: Obj) -> bool:
         case "PriorityClass":
             return _matches_classes(term, [spec["priorityClassName"]] if "priorityClassName" in spec else [])
         case "CrossNamespacePodAffinity":
-            return any(
-                "namespaces" in affinity or "namespaceSelector" in affinity for affinity in _affinity_terms(spec)
-            )
+            return any(affinity.keys() & {"namespaces", "namespaceSelector"} for affinity in _affinity_terms(spec))
     return False
 
 

@@ -7,10 +7,7 @@ from collections.abc import Iterable, Sequence
 from kubeling._apimachinery.objects import Obj, annotations_of, dig, name_of
 
 CLASS_ANNOTATION = "volume.beta.kubernetes.io/storage-class"
-_DEFAULT_ANNOTATIONS = (
-    "storageclass.kubernetes.io/is-default-class",
-    "storageclass.beta.kubernetes.io/is-default-class",
-)
+_DEFAULT_KEYS = ("storageclass.kubernetes.io/is-default-class", "storageclass.beta.kubernetes.io/is-default-class")
 
 
 def storage_class_of(claim_or_volume: Obj) -> str:
@@ -33,11 +30,11 @@ def has_unset_class(claim: Obj) -> bool:
     return "storageClassName" not in claim["spec"] and CLASS_ANNOTATION not in annotations_of(claim)
 
 
-def is_marked_default(class_: Obj, annotations: Sequence[str] = _DEFAULT_ANNOTATIONS) -> bool:
+def is_marked_default(class_: Obj, annotations: Sequence[str] = _DEFAULT_KEYS) -> bool:
     return "true" in map(annotations_of(class_).get, annotations)
 
 
-def default_class(classes: Iterable[Obj], annotations: Sequence[str] = _DEFAULT_ANNOTATIONS) -> Obj | None:
+def default_class(classes: Iterable[Obj], annotations: Sequence[str] = _DEFAULT_KEYS) -> Obj | None:
     """The newest class that is marked as the default. Among equally new ones, the first by name wins."""
     marked = sorted((class_ for class_ in classes if is_marked_default(class_, annotations)), key=name_of)
     return max(marked, key=lambda class_: class_["metadata"]["creationTimestamp"], default=None)

@@ -27,8 +27,5 @@ def untolerated_taints(
 ) -> list[Obj]:
     """The taints with one of these effects that a pod does not tolerate."""
     tolerations = spec.get("tolerations") or ()
-    return [
-        taint
-        for taint in taints
-        if taint["effect"] in effects and not any(tolerates(toleration, taint) for toleration in tolerations)
-    ]
+    relevant = (taint for taint in taints if taint["effect"] in effects)
+    return [taint for taint in relevant if not any(tolerates(toleration, taint) for toleration in tolerations)]

@@ -10,7 +10,7 @@ from msgspec import Struct
 from kubeling._apimachinery.objects import NOTHING, Obj, dig, labels_of, namespace_of, uid_of
 from kubeling._controller_runtime.cache import Cache
 from kubeling._controller_runtime.informer_factory import Informers
-from kubeling._controllers.util.label_index import selected
+from kubeling._controllers.util.indexers import select
 from kubeling._helpers.node_affinity import REQUIRED, selects_node
 from kubeling._helpers.pod_resources import node_allocatable
 from kubeling._helpers.taints import PREFER_NO_SCHEDULE, taints_of, untolerated_taints
@@ -132,7 +132,7 @@ class SchedulerCache:
         def create() -> DomainCounts:
             counts = DomainCounts(topology)
             for namespace in selector.namespaces:
-                for pod in () if selector.labels is None else selected(selector.labels, namespace, self._pod_index):
+                for pod in () if selector.labels is None else select(selector.labels, namespace, self._pod_index):
                     if selector.matches(pod):
                         counts.count(self.pods[uid_of(pod)].node, 1)
             return counts

@@ -57,9 +57,8 @@ class NodeFilter:
             for terms in (pod_info.required_affinity, pod_info.required_anti_affinity)
         )
         # Pods with affinity only to each other could never start, unless the first may go anywhere.
-        self._is_first = not any(counts for _, counts in self._affinity) and all(
-            term.pod_selector(informers).matches(pod) for term in pod_info.required_affinity
-        )
+        matches_itself = all(term.pod_selector(informers).matches(pod) for term in pod_info.required_affinity)
+        self._is_first = matches_itself and not any(counts for _, counts in self._affinity)
         self._existing_anti_affinity = list(cache.anti_affinity_terms.matching(pod, informers))
 
     def run_filters(self, node: NodeInfo) -> FilterStatus | None:
@@ -75,9 +74,7 @@ class NodeFilter:
         for wanted in self._pod_info.ports:
             if any(map(wanted.conflicts_with, ports)):
                 return FilterStatus(["node(s) didn't have free ports for the requested pod ports"])
-        short = [
-            name for name, amount in requests.items() if requested.get(name, 0) + amount > allocatable.get(name, 0)
-        ]
+        short = [name for name, size in requests.items() if requested.get(name, 0) + size > allocatable.get(name, 0)]
         if not short:
             return None
         reasons = ["Too many pods" if name == "pods" else f"Insufficient {name}" for name in short]

@@ -19,9 +19,9 @@ from kubeling._apimachinery.objects import (
 from kubeling._apimachinery.resources import NAMESPACES
 from kubeling._apimachinery.selectors import Selector
 from kubeling._controller_runtime.informer_factory import Informers
-from kubeling._controllers.util.label_index import selector_at
+from kubeling._controllers.util.indexers import selector_at
 from kubeling._helpers.node_affinity import PREFERRED, REQUIRED
-from kubeling._helpers.pod_resources import claim_name_of, pod_requested
+from kubeling._helpers.pod_resources import claim_names_of, pod_requested
 from kubeling._helpers.pods import is_sidecar, node_of
 from kubeling._util.memo import fingerprint
 
@@ -62,9 +62,7 @@ class AffinityTerm(Struct, frozen=True):
     def pod_selector(self, informers: Informers) -> PodSelector:
         if (selector := self.namespace_selector) is None:
             return PodSelector(self.namespaces, self.selector)
-        names = (
-            name_of(namespace) for namespace in informers[NAMESPACES].all() if selector.matches(labels_of(namespace))
-        )
+        names = (name_of(ns) for ns in informers[NAMESPACES].all() if selector.matches(labels_of(ns)))
         return PodSelector(self.namespaces.union(names), self.selector)
 
 
@@ -94,7 +92,7 @@ class PodInfo:
         self.requests = pod_requested(spec)
         self.required_anti_affinity = _required_terms(pod, "podAntiAffinity")
         self.required_affinity, self.preferred_terms = _required_terms(pod, "podAffinity"), _preferred_terms(pod)
-        self.claims = tuple(filter(None, (claim_name_of(pod, volume) for volume in spec.get("volumes", ()))))
+        self.claims = claim_names_of(pod)
         self.ports = tuple(
             HostPort(port["hostPort"], port.get("protocol", "TCP"), port.get("hostIP", _ANY_ADDRESS))
             for container in (*filter(is_sidecar, spec.get("initContainers", ())), *spec["containers"])

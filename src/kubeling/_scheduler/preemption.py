@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from kubeling._apimachinery.objects import dig, name_of, uid_of
 from kubeling._controller_runtime.informer_factory import Informers
-from kubeling._controllers.disruption import budgets_of
+from kubeling._controllers.disruption import BUDGETS
 from kubeling._scheduler.cache import NodeInfo
 from kubeling._scheduler.filter import CycleState, FilterStatus, NodeFilter
 from kubeling._scheduler.pod_info import PodInfo
@@ -74,7 +74,7 @@ def _pods_violating_pdbs(pods: Sequence[PodInfo], informers: Informers) -> set[s
     """The UIDs of the pods whose eviction would exceed a disruption budget, if all were evicted in this order."""
     disruptions, violating = Counter[str](), set()
     for pod_info in pods:
-        for budget in budgets_of(pod_info.pod, informers):
+        for budget in BUDGETS.selecting(pod_info.pod, informers):
             status = budget.get("status", {})
             if name_of(pod_info.pod) not in status.get("disruptedPods", ()):
                 disruptions[uid_of(budget)] += 1

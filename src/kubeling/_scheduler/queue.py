@@ -12,7 +12,7 @@ from enum import Enum, auto
 from msgspec import Struct
 
 from kubeling._apimachinery.resources import PODS, Ref
-from kubeling._controllers.util.multi_index import MultiIndex
+from kubeling._controllers.util.indexers import MultiIndex
 from kubeling._scheduler.pod_info import PodInfo
 
 
@@ -53,9 +53,8 @@ class UnschedulableQueue:
             self._drop(pod_info.uid)
         queue = self._queues.members.get(equivalence) or OrderedDict()
         queue[pod_info.uid], self._classes[pod_info.uid] = pod_info, equivalence
-        self._queues.put(
-            equivalence, queue, ClusterEvent if equivalence.depends_on_other_pods else [ClusterEvent.NODE_CAPACITY]
-        )
+        events = ClusterEvent if equivalence.depends_on_other_pods else [ClusterEvent.NODE_CAPACITY]
+        self._queues.put(equivalence, queue, events)
         if pod_info.claims:
             self._with_claims[pod_info.uid] = pod_info
         return self._finish_retry(pod_info.uid)
@@ -65,7 +64,7 @@ class UnschedulableQueue:
         return self._finish_retry(uid)
 
     def retry(self, event: ClusterEvent) -> list[Ref]:
-        for equivalence, queue in list(self._queues.having(event).items()):
+        for equivalence, queue in list(self._queues.find(event).items()):
             self._queues.put(equivalence, queue, [_RETRY])
         return self._next_round()
 
@@ -88,7 +87,7 @@ class UnschedulableQueue:
 
     def _next_round(self) -> list[Ref]:
         """The first pod of each marked queue of the highest priority, oldest first, once the last round has ended."""
-        if self._retrying or not (marked := self._queues.having(_RETRY)):
+        if self._retrying or not (marked := self._queues.find(_RETRY)):
             return []
         highest = max(equivalence.priority for equivalence in marked)
         heads = [next(iter(queue.values())) for equivalence, queue in marked.items() if equivalence.priority == highest]

@@ -11,9 +11,9 @@ from kubeling._controller_runtime.controller import Controller, ReconcileContext
 from kubeling._controller_runtime.event import InformerEvent
 from kubeling._controller_runtime.informer_factory import Informers
 from kubeling._controllers.util.controllerutil import write_status
-from kubeling._controllers.util.disruption_target import disrupt, status_with
+from kubeling._controllers.util.pod_control import delete_as_disrupted, status_with_condition
 from kubeling._helpers.pods import is_active, is_finished, node_of
-from kubeling._scheduler.cache import NodeInfo, SchedulerCache
+from kubeling._scheduler.cache import SchedulerCache
 from kubeling._scheduler.filter import CycleState
 from kubeling._scheduler.pod_info import PodInfo
 from kubeling._scheduler.queue import ClusterEvent, EquivalenceClass, UnschedulableQueue
@@ -33,16 +33,7 @@ class Scheduler:
 
     def controller(self) -> Controller:
         watches = (
-            Watch(
-                PODS,
-                self._pod_changed,
-                lambda event: (
-                    node_of(event.latest)
-                    or is_finished(event.latest)
-                    or is_terminating(event.latest)
-                    or event.is_delete
-                ),
-            ),
+            Watch(PODS, self._pod_changed, _is_assigned_or_ended),
             Watch(NODES, self._node_changed),
             Watch(NAMESPACES, self._namespace_changed),
             *(Watch(resource, lambda *_: self._queue.retry_pods_with_claims()) for resource in STORAGE_RESOURCES),
@@ -51,9 +42,7 @@ class Scheduler:
             "scheduler",
             PODS,
             self._schedule,
-            predicate=lambda event: (
-                _is_pending(event.latest) and not (event.old and _is_alike(event.old, event.latest))
-            ),
+            predicate=_needs_attempt,
             watches=watches,
             reads=(DISRUPTION_BUDGETS,),
             field_manager="kube-scheduler",
@@ -78,7 +67,7 @@ class Scheduler:
             self._add_unschedulable(state, node, result.message, ctx)
             await _handle_failure(pod_info, result, ctx)
         elif claims.are_bound:
-            await self._bind(pod_info, result, ctx)
+            await self._bind(pod_info, node, ctx)
         else:
             # The pod stays nominated to the node while its volumes are provisioned.
             self._add_unschedulable(state, node, "", ctx)
@@ -102,15 +91,11 @@ class Scheduler:
         equivalence = EquivalenceClass(pod_info.priority, depends_on_other_pods, signature, message)
         _enqueue(self._queue.add(pod_info, equivalence), ctx)
 
-    async def _bind(self, pod_info: PodInfo, node_info: NodeInfo, ctx: ReconcileContext) -> None:
+    async def _bind(self, pod_info: PodInfo, node: str, ctx: ReconcileContext) -> None:
         _, namespace, name = ctx.ref
-        binding = {
-            "kind": "Binding",
-            "apiVersion": "v1",
-            "metadata": {"name": name, "namespace": namespace, "uid": pod_info.uid},
-            "target": {"kind": "Node", "name": node_info.name},
-        }
-        pod, pod_info.node = pod_info.pod, node_info.name
+        metadata, target = {"name": name, "namespace": namespace, "uid": pod_info.uid}, {"kind": "Node", "name": node}
+        binding = {"kind": "Binding", "apiVersion": "v1", "metadata": metadata, "target": target}
+        pod, pod_info.node = pod_info.pod, node
         _enqueue(self._queue.remove(pod_info.uid), ctx)
         self._cache.add(pod_info)
         try:
@@ -122,7 +107,7 @@ class Scheduler:
             if not isinstance(error, NotFoundError):
                 raise
         else:
-            ctx.events.normal(pod, "Scheduled", f"Successfully assigned {namespace}/{name} to {node_info.name}")
+            ctx.events.normal(pod, "Scheduled", f"Successfully assigned {namespace}/{name} to {node}")
 
     def _pod_changed(self, event: InformerEvent, _informers: Informers) -> Iterable[Ref]:
         pod, cache, uid = event.new, self._cache, uid_of(event.latest)
@@ -154,9 +139,9 @@ async def _handle_failure(pod_info: PodInfo, failure: Unschedulable, ctx: Reconc
     for victim in victims:
         if not is_terminating(victim.pod):
             cause = f"{_NAME}: preempting to accommodate a higher priority pod"
-            await disrupt(victim.pod, "PreemptionByScheduler", cause, ctx)
+            await delete_as_disrupted(victim.pod, "PreemptionByScheduler", cause, ctx)
             ctx.events.normal(victim.pod, "Preempted", f"Preempted by pod {pod_info.uid} on node {nominated}")
-    status = status_with(pod, "PodScheduled", "False", "Unschedulable", message, ctx)
+    status = status_with_condition(pod, "PodScheduled", "False", "Unschedulable", message, ctx)
     if await write_status(pod, edited(status, nominatedNodeName=nominated or None), ctx) is not pod:
         ctx.events.warning(pod, "FailedScheduling", message)
 
@@ -166,6 +151,14 @@ def _enqueue(pods: Iterable[Ref], ctx: ReconcileContext) -> None:
         ctx.enqueue(ref)
 
 
+def _is_assigned_or_ended(event: InformerEvent) -> bool:
+    return bool(node_of(event.latest)) or not is_active(event.latest) or event.is_delete
+
+
+def _needs_attempt(event: InformerEvent) -> bool:
+    return _is_pending(event.latest) and not (event.old and _is_alike(event.old, event.latest))
+
+
 def _is_pending(pod: Obj) -> bool:
     spec = pod["spec"]
     return spec.get("schedulerName") == _NAME and not node_of(pod) and "schedulingGates" not in spec and is_active(pod)
@@ -173,8 +166,5 @@ def _is_pending(pod: Obj) -> bool:
 
 def _is_alike(old: Obj, new: Obj) -> bool:
     """Whether two versions of a pod agree in everything that affects scheduling, apart from `nodeName`."""
-    return (
-        (old["spec"] is new["spec"] or edited(old["spec"], nodeName=None) == edited(new["spec"], nodeName=None))
-        and labels_of(old) == labels_of(new)
-        and is_terminating(old) == is_terminating(new)
-    )
+    same_spec = old["spec"] is new["spec"] or edited(old["spec"], nodeName=None) == edited(new["spec"], nodeName=None)
+    return same_spec and labels_of(old) == labels_of(new) and is_terminating(old) == is_terminating(new)

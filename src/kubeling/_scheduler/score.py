@@ -73,10 +73,8 @@ def _spread_score(node_info: NodeInfo, soft: Sequence[SpreadConstraint]) -> floa
 def _least_allocated(pod_info: PodInfo, node: NodeInfo) -> float:
     """NodeResourcesFit's LeastAllocated. The number of pods counts too, so that pods without requests are spread."""
     names = ("cpu", "memory", "pods")
-    taken = (
-        (node.requested[name] + pod_info.requests.get(name, 0)) / (node.allocatable.get(name) or math.inf)
-        for name in names
-    )
+    requests, allocatable = pod_info.requests, node.allocatable
+    taken = ((node.requested[name] + requests.get(name, 0)) / (allocatable.get(name) or math.inf) for name in names)
     return 1 - sum(taken) / len(names)
 
 

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from kubeling._apimachinery.objects import Obj
 from kubeling._controller_runtime.informer_factory import Informers
-from kubeling._controllers.util.label_index import LabelKey, anchor, by_label
+from kubeling._controllers.util.indexers import LabelKey, by_label, selector_key
 from kubeling._scheduler.pod_info import AffinityTerm
 
 K = TypeVar("K", bound=Hashable)
@@ -58,7 +58,7 @@ class AffinityTermIndex:
 
     def add(self, term: AffinityTerm, node_labels: Mapping[str, str], weight: int) -> None:
         if term.selector is not None and term.topology_key in node_labels:
-            terms = self._terms.setdefault(key := anchor(term.selector, "")[1:], {})
+            terms = self._terms.setdefault(key := selector_key(term.selector, "")[1:], {})
             add_count(terms.setdefault(term, Counter()), node_labels[term.topology_key], weight)
             if not terms[term]:
                 del terms[term]

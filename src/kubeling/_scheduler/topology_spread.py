@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from kubeling._apimachinery.objects import Obj, labels_of, namespace_of
 from kubeling._apimachinery.selectors import Selector
-from kubeling._controllers.util.label_index import selector_at
+from kubeling._controllers.util.indexers import selector_at
 from kubeling._scheduler.cache import SchedulerCache
 from kubeling._scheduler.pod_info import PodSelector
 from kubeling._scheduler.topology_counts import DomainCounts
@@ -36,16 +36,14 @@ def _with_counts(constraint: Obj, pod: Obj, cache: SchedulerCache, keys: list[st
     # An empty selector counts no pods here, unlike anywhere else.
     domain_counts = cache.domain_counts(pods, topology) if pods.labels else DomainCounts(topology)
     least = domain_counts.least if topology.size >= constraint.get("minDomains", 1) else 0
-    return SpreadConstraint(
-        key, constraint["maxSkew"], domain_counts, least + constraint["maxSkew"] - pods.matches(pod)
-    )
+    max_skew = constraint["maxSkew"]
+    return SpreadConstraint(key, max_skew, domain_counts, least + max_skew - pods.matches(pod))
 
 
 def _pod_selector(constraint: Obj, pod: Obj) -> PodSelector:
     selector, labels = selector_at(constraint, "labelSelector"), labels_of(pod)
     if selector is not None:
-        same_labels = Selector.equal_to(
-            {key: labels[key] for key in constraint.get("matchLabelKeys", ()) if key in labels}
-        )
+        keys = constraint.get("matchLabelKeys", ())
+        same_labels = Selector.equal_to({key: labels[key] for key in keys if key in labels})
         selector = Selector(selector.requirements + same_labels.requirements)
     return PodSelector(frozenset((namespace_of(pod),)), selector, counts_terminating=False)

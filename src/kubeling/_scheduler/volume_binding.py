@@ -18,15 +18,14 @@ from kubeling._apimachinery.resources import PERSISTENT_VOLUME_CLAIMS, PERSISTEN
 from kubeling._apimachinery.text import quote
 from kubeling._controller_runtime.controller import ReconcileContext
 from kubeling._controller_runtime.informer_factory import Informers
-from kubeling._controllers.util.controllerutil import patch_metadata
-from kubeling._controllers.util.object_reference import reference_to
+from kubeling._controllers.util.controllerutil import object_reference, patch_metadata
 from kubeling._controllers.util.volume_index import class_of, free_volumes, reserved_volume
 from kubeling._controllers.util.volume_matching import (
     BOUND_BY_CONTROLLER,
     NO_PROVISIONER,
     SELECTED_NODE,
-    foreign_claim,
-    reaches,
+    ephemeral_claim_mismatch,
+    is_accessible_from,
 )
 from kubeling._helpers.pod_resources import claim_name_of
 
@@ -43,9 +42,8 @@ class PodVolumeClaims:
         self._delayed: list[tuple[Obj, Obj, list[Obj]]] = []
         self.read_write_once_pod: list[tuple[str, str]] = []
         self._has_unbound = False
-        errors = [
-            self._add_claim(pod, volume) for volume in pod["spec"].get("volumes", ()) if claim_name_of(pod, volume)
-        ]
+        volumes = pod["spec"].get("volumes", ())
+        errors = [self._add_claim(pod, volume) for volume in volumes if claim_name_of(pod, volume)]
         unbound = "pod has unbound immediate PersistentVolumeClaims" if self._has_unbound else ""
         self.prefilter_error = next(filter(None, errors), unbound)
 
@@ -60,7 +58,7 @@ class PodVolumeClaims:
 
     def filter_reasons(self, node: Obj) -> list[str]:
         reasons = []
-        if any(volume and not reaches(volume, node) for volume in self._bound_volumes):
+        if any(volume and not is_accessible_from(volume, node) for volume in self._bound_volumes):
             reasons.append("node(s) didn't match PersistentVolume's node affinity")
         if self._delayed and len(list(self._find_volumes(node))) < len(self._delayed):
             reasons.append("node(s) didn't find available persistent volumes to bind")
@@ -75,7 +73,7 @@ class PodVolumeClaims:
                 await patch_metadata(PERSISTENT_VOLUME_CLAIMS, claim, ctx, annotations={SELECTED_NODE: name_of(node)})
             elif volume and "claimRef" not in volume["spec"]:
                 metadata = {"resourceVersion": version_of(volume), "annotations": {BOUND_BY_CONTROLLER: "yes"}}
-                patch = {"metadata": metadata, "spec": {"claimRef": reference_to(claim)}}
+                patch = {"metadata": metadata, "spec": {"claimRef": object_reference(claim)}}
                 await ctx.api.patch(PERSISTENT_VOLUMES.ref(volume), patch)
 
     def _add_claim(self, pod: Obj, volume: Obj) -> str:
@@ -90,7 +88,7 @@ class PodVolumeClaims:
             return f"{subject} bound to non-existent persistentvolume {quote(spec.get('volumeName', ''))}"
         if is_terminating(claim):
             return f"{subject} is being deleted"
-        if "ephemeral" in volume and (problem := foreign_claim(claim, pod)):
+        if "ephemeral" in volume and (problem := ephemeral_claim_mismatch(claim, pod)):
             return problem
         if "ReadWriteOncePod" in spec.get("accessModes", ()):
             self.read_write_once_pod.append((namespace, name))
@@ -112,7 +110,7 @@ class PodVolumeClaims:
         """Each delayed claim that this node can serve, with its volume, or None if one must be provisioned."""
         taken, name = set[str](), name_of(node)
         for claim, storage_class, candidates in self._delayed:
-            usable = (volume for volume in candidates if name_of(volume) not in taken and reaches(volume, node))
+            usable = (pv for pv in candidates if name_of(pv) not in taken and is_accessible_from(pv, node))
             if volume := next(usable, None):
                 taken.add(name_of(volume))
                 yield claim, volume
@@ -122,9 +120,8 @@ class PodVolumeClaims:
 
 def _can_provision(storage_class: Obj, node: Obj) -> bool:
     def matches(term: Obj) -> bool:
-        return all(
-            labels_of(node).get(label["key"]) in label["values"] for label in term.get("matchLabelExpressions", ())
-        )
+        expressions = term.get("matchLabelExpressions", ())
+        return all(labels_of(node).get(expression["key"]) in expression["values"] for expression in expressions)
 
     terms = storage_class.get("allowedTopologies")
     return storage_class["provisioner"] != NO_PROVISIONER and (not terms or any(map(matches, terms)))

@@ -1,1 +1,1 @@
-"""What the API server itself does for CustomResourceDefinitions and APIServices."""
+"""The controllers that kube-apiserver runs for CustomResourceDefinitions and APIServices. They are always on."""

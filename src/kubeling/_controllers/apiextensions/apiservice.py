@@ -1,4 +1,4 @@
-"""Registers an APIService for each version that a definition serves, and reports whether the others are available."""
+"""Registers an APIService for each version that a CRD serves, and reports whether each APIService is available."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from kubeling._helpers.apiservice import AUTOMANAGED_LABEL, IGNORE, LOCALLY_AVAI
 
 def _by_served_version(definition: Obj) -> Iterable[tuple[str, str]]:
     spec = definition["spec"]
-    return [(spec["group"], each["name"]) for each in spec["versions"] if each["served"]]
+    return [(spec["group"], version["name"]) for version in spec["versions"] if version["served"]]
 
 
 def _wanted_spec(ctx: ReconcileContext) -> Obj | None:
@@ -34,7 +34,7 @@ async def _register(ctx: ReconcileContext) -> None:
         await ctx.api.create(API_SERVICES, API_SERVICES.typed(metadata=metadata, spec=spec))
 
 
-async def _keep_registered(api_service: Obj, ctx: ReconcileContext) -> None:
+async def _sync_api_service(api_service: Obj, ctx: ReconcileContext) -> None:
     if labels_of(api_service).get(AUTOMANAGED_LABEL) != "true":
         return
     spec = _wanted_spec(ctx)
@@ -44,40 +44,40 @@ async def _keep_registered(api_service: Obj, ctx: ReconcileContext) -> None:
         await ctx.api.update(API_SERVICES, {**api_service, "spec": spec})
 
 
-def _of_its_versions(change: InformerEvent, _informers: Informers) -> Iterator[Ref]:
-    for spec in (each["spec"] for each in change.sides):
-        yield from (Ref(API_SERVICES, "", f"{each['name']}.{spec['group']}") for each in spec["versions"])
+def _api_services_of_crd(event: InformerEvent, _informers: Informers) -> Iterator[Ref]:
+    for spec in (crd["spec"] for crd in event.sides):
+        yield from (Ref(API_SERVICES, "", f"{version['name']}.{spec['group']}") for version in spec["versions"])
 
 
 AUTOREGISTER_CONTROLLER = Controller(
     "autoregister",
     resource=API_SERVICES,
-    reconcile=_keep_registered,
-    predicate=lambda change: labels_of(change.latest).get(AUTOMANAGED_LABEL) != "onstart",
+    reconcile=_sync_api_service,
+    predicate=lambda event: labels_of(event.latest).get(AUTOMANAGED_LABEL) != "onstart",
     reconcile_absent=_register,
-    watches=(Watch(CUSTOM_RESOURCE_DEFINITIONS, _of_its_versions),),
+    watches=(Watch(CUSTOM_RESOURCE_DEFINITIONS, _api_services_of_crd),),
     field_manager="kube-apiserver",
 )
 
 
 def availability_controller(services: Mapping[str, str]) -> Controller:
     async def report(api_service: Obj, ctx: ReconcileContext) -> None:
-        verdict = LOCALLY_AVAILABLE
+        available = LOCALLY_AVAILABLE
         if target := api_service["spec"].get("service"):
             mapping = services.get(f"{target['namespace']}/{target['name']}")
             if mapping == IGNORE:
-                verdict = condition("Available", True, "Passed", "all checks passed")
+                available = condition("Available", True, "Passed", "all checks passed")
             else:
                 reason, message = ("NotImplemented", NO_PROXY) if mapping else _why_unavailable(target, ctx.informers)
-                verdict = condition("Available", False, reason, message)
-        await write_condition(api_service, verdict, ctx)
+                available = condition("Available", False, reason, message)
+        await write_condition(api_service, available, ctx)
 
     return Controller(
         "apiservice-availability",
         resource=API_SERVICES,
         reconcile=report,
-        predicate=lambda change: change.old is not None or "service" in change.latest["spec"],
-        watches=(Watch(SERVICES, _served_by_it), Watch(ENDPOINT_SLICES, _served_by_it)),
+        predicate=lambda event: event.old is not None or "service" in event.latest["spec"],
+        watches=(Watch(SERVICES, _api_services_of_service), Watch(ENDPOINT_SLICES, _api_services_of_service)),
         field_manager="kube-apiserver",
     )
 
@@ -88,15 +88,15 @@ def _why_unavailable(target: Obj, informers: Informers) -> tuple[str, str]:
     if service is None:
         return "ServiceNotFound", f"{subject} is not present"
     if service["spec"].get("type") == "ClusterIP":
-        port = next((each for each in service["spec"].get("ports", ()) if each["port"] == number), None)
+        port = next((entry for entry in service["spec"].get("ports", ()) if entry["port"] == number), None)
         if port is None:
             return "ServicePortError", f"{subject} is not listening on port {number}"
-        nearby = informers[ENDPOINT_SLICES].in_namespace(namespace)
-        slices = [each for each in nearby if labels_of(each).get(SERVICE_NAME) == name]
+        in_namespace = informers[ENDPOINT_SLICES].in_namespace(namespace)
+        slices = [slice_ for slice_ in in_namespace if labels_of(slice_).get(SERVICE_NAME) == name]
         if not slices:
             return "EndpointsNotFound", f"cannot find endpointslices for {subject}"
         port_name = port.get("name", "")
-        if not any(_is_ready_on(each, port_name) for each in slices):
+        if not any(_is_ready_on(slice_, port_name) for slice_ in slices):
             message = f"endpointslices for {subject} have no addresses with port name {quote(port_name)}"
             return "MissingEndpoints", message
     advice = f"pod addresses are not dialled; pass over it with --service {namespace}/{name}=ignore"
@@ -105,8 +105,8 @@ def _why_unavailable(target: Obj, informers: Informers) -> tuple[str, str]:
 
 def _is_ready_on(endpoint_slice: Obj, port_name: str) -> bool:
     ports, endpoints = endpoint_slice.get("ports") or (), endpoint_slice.get("endpoints") or ()
-    has_port = any(each.get("name") == port_name for each in ports)
-    return has_port and any(dig(each, "conditions", "ready", default=True) for each in endpoints)
+    has_port = any(port.get("name") == port_name for port in ports)
+    return has_port and any(dig(endpoint, "conditions", "ready", default=True) for endpoint in endpoints)
 
 
 def _by_service(api_service: Obj) -> Iterable[tuple[str, str]]:
@@ -114,7 +114,7 @@ def _by_service(api_service: Obj) -> Iterable[tuple[str, str]]:
     return [(target["namespace"], target["name"])] if target else []
 
 
-def _served_by_it(change: InformerEvent, informers: Informers) -> Iterator[Ref]:
-    for obj in change.sides:
-        name = name_of(obj) if change.resource == SERVICES else labels_of(obj).get(SERVICE_NAME)
+def _api_services_of_service(event: InformerEvent, informers: Informers) -> Iterator[Ref]:
+    for obj in event.sides:
+        name = name_of(obj) if event.resource == SERVICES else labels_of(obj).get(SERVICE_NAME)
         yield from map(API_SERVICES.ref, informers[API_SERVICES].find(_by_service, (namespace_of(obj), name)))

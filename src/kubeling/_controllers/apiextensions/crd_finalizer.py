@@ -1,4 +1,4 @@
-"""Deletes the objects of a deleted definition, and lets it go once they are gone."""
+"""The CRD finalizer: deletes the objects of a deleted CustomResourceDefinition, and then removes its finalizer."""
 
 from __future__ import annotations
 
@@ -22,19 +22,20 @@ _COMPLETED = condition("Terminating", False, "InstanceDeletionCompleted", "remov
 _NEVER_ESTABLISHED = condition("Terminating", False, "NeverEstablished", "resource was never established")
 
 
-async def _clean_up(definition: Obj, ctx: ReconcileContext) -> None:
+async def _finalize(definition: Obj, ctx: ReconcileContext) -> None:
     if not is_terminating(definition) or CLEANUP_FINALIZER not in finalizers_of(definition):
         return
     is_established = condition_is_true(definition, "Established")
     if is_established:
         definition = await write_condition(definition, _IN_PROGRESS, ctx)
-        if not await _emptied(definition, ctx):
+        if not await _delete_instances(definition, ctx):
             return
     definition = await write_condition(definition, _COMPLETED if is_established else _NEVER_ESTABLISHED, ctx)
     await remove_finalizer(CUSTOM_RESOURCE_DEFINITIONS, definition, CLEANUP_FINALIZER, ctx)
 
 
-async def _emptied(definition: Obj, ctx: ReconcileContext) -> bool:
+async def _delete_instances(definition: Obj, ctx: ReconcileContext) -> bool:
+    """Returns whether no object is left."""
     resource = resource_of(definition, STORED_VERSION)
 
     async def delete(obj: Obj) -> None:
@@ -46,12 +47,12 @@ async def _emptied(definition: Obj, ctx: ReconcileContext) -> bool:
     except NotFoundError:
         # It has the name of a built-in resource, so it was never served and the objects are not its own.
         return True
-    await in_batches(delete, [each for each in objects if not is_terminating(each)])
+    await in_batches(delete, [item for item in objects if not is_terminating(item)])
     return not (await ctx.api.list(resource)).items
 
 
-def _its_definition(change: InformerEvent, informers: Informers) -> Iterator[Ref]:
-    ref = Ref(CUSTOM_RESOURCE_DEFINITIONS, "", str(change.resource))
+def _crd_of(event: InformerEvent, informers: Informers) -> Iterator[Ref]:
+    ref = Ref(CUSTOM_RESOURCE_DEFINITIONS, "", str(event.resource))
     if (definition := informers.get(ref)) and is_terminating(definition):
         yield ref
 
@@ -59,12 +60,8 @@ def _its_definition(change: InformerEvent, informers: Informers) -> Iterator[Ref
 CRD_FINALIZER_CONTROLLER = Controller(
     "crd-finalizer",
     resource=CUSTOM_RESOURCE_DEFINITIONS,
-    reconcile=_clean_up,
+    reconcile=_finalize,
     predicate=lambda event: is_terminating(event.latest),
-    watches=(
-        Watch(
-            EVERY_RESOURCE, _its_definition, lambda event: event.is_delete, skip_if_empty=CUSTOM_RESOURCE_DEFINITIONS
-        ),
-    ),
+    watches=(Watch(EVERY_RESOURCE, _crd_of, lambda event: event.is_delete, skip_if_empty=CUSTOM_RESOURCE_DEFINITIONS),),
     field_manager="kube-apiserver",
 )

@@ -1,4 +1,4 @@
-"""Accepts the names that a definition asks for, unless another in its group holds them, and then establishes it."""
+"""The CRD naming controller: accepts the names that no other CRD in the group holds, and then establishes the CRD."""
 
 from __future__ import annotations
 
@@ -33,70 +33,70 @@ def _by_names_held(definition: Obj) -> Iterable[tuple[str, str]]:
 
 async def _accept_names(definition: Obj, ctx: ReconcileContext) -> None:
     cache = ctx.informers[CUSTOM_RESOURCE_DEFINITIONS]
-    rivals = (each for name in _by_names_asked(definition) for each in cache.find(_by_names_held, name))
-    others = [each["status"]["acceptedNames"] for each in rivals if name_of(each) != name_of(definition)]
-    accepted, verdict = _granted(definition["spec"]["names"], definition["status"]["acceptedNames"], others)
-    found = [*_approval(definition), verdict]
+    holders = (other for name in _by_names_asked(definition) for other in cache.find(_by_names_held, name))
+    others = [other["status"]["acceptedNames"] for other in holders if name_of(other) != name_of(definition)]
+    asked, held = definition["spec"]["names"], definition["status"]["acceptedNames"]
+    accepted, names_accepted = _accepted_names(asked, held, others)
+    updates = [*_approval(definition), names_accepted]
     if not condition_is_true(definition, "Established"):
-        if verdict["status"] == "True":
-            found.append(condition("Established", True, "InitialNamesAccepted", "the initial names have been accepted"))
+        if names_accepted["status"] == "True":
+            message = "the initial names have been accepted"
+            updates.append(condition("Established", True, "InitialNamesAccepted", message))
         else:
-            found.append(condition("Established", False, "NotAccepted", "not all names are accepted"))
+            updates.append(condition("Established", False, "NotAccepted", "not all names are accepted"))
     conditions = conditions_of(definition)
-    for each in found:
-        conditions = with_condition(conditions, each, ctx.clock.timestamp())
+    for new in updates:
+        conditions = with_condition(conditions, new, ctx.clock.timestamp())
     await write_status(definition, {**definition["status"], "conditions": conditions, "acceptedNames": accepted}, ctx)
 
 
-def _granted(asked: Obj, held: Obj, others: list[Obj]) -> tuple[Obj, Obj]:
+def _accepted_names(asked: Obj, held: Obj, others: list[Obj]) -> tuple[Obj, Obj]:
     """The names that the definition holds from now on, and its `NamesAccepted` condition."""
     accepted = edited(held, categories=asked.get("categories"))
-    verdict = condition("NamesAccepted", True, "NoConflicts", "no conflicts found")
+    names_accepted = condition("NamesAccepted", True, "NoConflicts", "no conflicts found")
     for family in (_RESOURCE_NAMES, _KIND_NAMES):
-        taken = {name for each in others for key in family for name in _listed(each, key)}
+        taken = {name for names in others for key in family for name in _listed(names, key)}
         for key in family:
             if clashes := [name for name in _listed(asked, key) if name in taken and name not in _listed(held, key)]:
                 message = summarize(f"{quote(name)} is already in use" for name in clashes)
-                verdict = condition("NamesAccepted", False, f"{key[0].upper()}{key[1:]}Conflict", message)
+                names_accepted = condition("NamesAccepted", False, f"{key[0].upper()}{key[1:]}Conflict", message)
             else:
                 accepted = edited(accepted, **{key: asked.get(key)})
-    return accepted, verdict
+    return accepted, names_accepted
 
 
 def _listed(names: Obj, key: str) -> list[str]:
-    found = names.get(key, [])
-    return [found] if isinstance(found, str) else found
+    value = names.get(key, [])
+    return [value] if isinstance(value, str) else value
 
 
 def _approval(definition: Obj) -> Iterator[Obj]:
-    type_, note = "KubernetesAPIApprovalPolicyConformant", annotations_of(definition).get(APPROVAL_ANNOTATION, "")
+    type_, annotation = "KubernetesAPIApprovalPolicyConformant", annotations_of(definition).get(APPROVAL_ANNOTATION, "")
     match approval_of(definition):
         case Approval.GIVEN:
-            yield condition(type_, True, "ApprovedAnnotation", f"approved in {note}")
+            yield condition(type_, True, "ApprovedAnnotation", f"approved in {annotation}")
         case Approval.BYPASSED:
-            yield condition(type_, False, "UnapprovedAnnotation", f"not approved: {quote(note)}")
+            yield condition(type_, False, "UnapprovedAnnotation", f"not approved: {quote(annotation)}")
         case Approval.MISSING | Approval.INVALID:
-            message = (
-                f"protected groups must have approval annotation {quote(APPROVAL_ANNOTATION)}, see {APPROVAL_GUIDE}"
-            )
-            yield condition(type_, False, "InvalidAnnotation" if note else "MissingAnnotation", message)
+            message = f'protected groups must have approval annotation "{APPROVAL_ANNOTATION}", see {APPROVAL_GUIDE}'
+            yield condition(type_, False, "InvalidAnnotation" if annotation else "MissingAnnotation", message)
 
 
-def _waiting_for_its_names(change: InformerEvent, informers: Informers) -> Iterator[Ref]:
-    old, new = change.old, change.new
+def _crds_waiting_for_names(event: InformerEvent, informers: Informers) -> Iterator[Ref]:
+    old, new = event.old, event.new
     if old and (not new or new["status"]["acceptedNames"] != old["status"]["acceptedNames"]):
         for name in _by_names_held(old):
-            for each in informers[CUSTOM_RESOURCE_DEFINITIONS].find(_by_names_asked, name):
-                if not condition_is_true(each, "NamesAccepted"):
-                    yield CUSTOM_RESOURCE_DEFINITIONS.ref(each)
+            for other in informers[CUSTOM_RESOURCE_DEFINITIONS].find(_by_names_asked, name):
+                if not condition_is_true(other, "NamesAccepted"):
+                    yield CUSTOM_RESOURCE_DEFINITIONS.ref(other)
 
 
 CRD_NAMING_CONTROLLER = Controller(
     "crd-naming",
     resource=CUSTOM_RESOURCE_DEFINITIONS,
     reconcile=_accept_names,
-    watches=(Watch(CUSTOM_RESOURCE_DEFINITIONS, _waiting_for_its_names),),
-    # Two at once could both take a name.
+    watches=(Watch(CUSTOM_RESOURCE_DEFINITIONS, _crds_waiting_for_names),),
+    # Two concurrent reconciles could both accept the same name.
     workers=1,
     field_manager="kube-apiserver",
 )

@@ -1,4 +1,4 @@
-"""The nodes that a DaemonSet wants, the pods that it has on each, and the pod that it makes for one."""
+"""Whether a DaemonSet's pod should run on a node, the pods that it has there, and the pod that it creates."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ _TOLERATED_ON_HOST_NETWORK = (*_TOLERATED, ("network-unavailable", NO_SCHEDULE))
 
 
 class DaemonPod(Struct, frozen=True):
-    """A pod, with the two facts about it that take the revision and the time to tell."""
+    """A DaemonSet's pod, and whether it has the current revision and is available."""
 
     pod: Obj
     is_updated: bool
@@ -45,22 +45,23 @@ class DaemonPod(Struct, frozen=True):
 
 
 class NodeState(Struct, frozen=True):
-    """A node as one DaemonSet sees it."""
+    """A node as one DaemonSet sees it (NodeShouldRunDaemonPod)."""
 
-    node: str
+    name: str
     exists: bool
-    wants_pod: bool
-    # A NoSchedule taint keeps a new pod away, but not one that is there.
-    keeps_pod: bool
+    should_run: bool
+    # A NoSchedule taint keeps a new pod away, but does not remove one that is running.
+    should_continue: bool
     # Oldest first.
-    daemons: Sequence[DaemonPod]
+    pods: Sequence[DaemonPod]
 
 
-def post_at(name: str, node: Obj | None, spec: Obj, daemons: Iterable[DaemonPod]) -> NodeState:
-    """Of a node that is gone only the pods that still wait for it count. The rest are for pod garbage collection."""
-    present = sorted((each for each in daemons if not (is_finished(each.pod) and is_terminating(each.pod))), key=_age)
+def node_state_of(name: str, node: Obj | None, spec: Obj, pods: Iterable[DaemonPod]) -> NodeState:
+    """On a deleted node only the unscheduled pods count. The pod garbage collector removes the others."""
+    present = [daemon for daemon in pods if not (is_finished(daemon.pod) and is_terminating(daemon.pod))]
+    present.sort(key=_age)
     if node is None:
-        return NodeState(name, False, False, False, [each for each in present if not node_of(each.pod)])
+        return NodeState(name, False, False, False, [daemon for daemon in present if not node_of(daemon.pod)])
     is_selected = spec.get("nodeName", name) == name and selects_node(spec, node)
     effects = {taint["effect"] for taint in untolerated_taints(spec, taints_of(node))}
     return NodeState(name, True, is_selected and not effects, is_selected and NO_EXECUTE not in effects, present)
@@ -70,39 +71,35 @@ def _age(daemon: DaemonPod) -> tuple[bool, str, str]:
     return not node_of(daemon.pod), daemon.pod["metadata"]["creationTimestamp"], name_of(daemon.pod)
 
 
-def is_updated(pod: Obj, owner: Obj, digest: str) -> bool:
-    return not _revision_labels(owner, digest).items().isdisjoint(labels_of(pod).items())
+def is_updated(pod: Obj, owner: Obj, revision_hash: str) -> bool:
+    return not _revision_labels(owner, revision_hash).items().isdisjoint(labels_of(pod).items())
 
 
-def pod_for(node: str, owner: Obj, digest: str) -> Obj:
-    """The scheduler places it, so that it is held to the node's resources like any other."""
+def pod_for(node: str, owner: Obj, revision_hash: str) -> Obj:
+    """The pod is bound by node affinity, so that the scheduler checks the node's resources as for any pod."""
     pod = pod_from(owner["spec"]["template"], owner)
     term = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]}
-    spec = with_value(tolerant(pod["spec"]), _NODE_TERMS, [term])
-    return with_metadata({**pod, "spec": spec}, labels={**labels_of(pod), **_revision_labels(owner, digest)})
+    spec = with_value(with_daemon_tolerations(pod["spec"]), _NODE_TERMS, [term])
+    return with_metadata({**pod, "spec": spec}, labels={**labels_of(pod), **_revision_labels(owner, revision_hash)})
 
 
-def _revision_labels(owner: Obj, digest: str) -> dict[str, str]:
+def _revision_labels(owner: Obj, revision_hash: str) -> dict[str, str]:
     generation = annotations_of(owner).get(_GENERATION_ANNOTATION)
-    return {REVISION_LABEL: digest, **({_GENERATION_LABEL: generation} if generation else {})}
+    return {REVISION_LABEL: revision_hash, **({_GENERATION_LABEL: generation} if generation else {})}
 
 
-def home_of(pod: Obj) -> str:
-    named = (
-        field["values"][0]
-        for term in dig(pod, "spec", *_NODE_TERMS, default=())
-        for field in term.get("matchFields", ())
-        if field["operator"] == "In"
-    )
+def target_node_of(pod: Obj) -> str:
+    terms = dig(pod, "spec", *_NODE_TERMS, default=())
+    named = (field["values"][0] for term in terms for field in term.get("matchFields", ()) if field["operator"] == "In")
     return node_of(pod) or next(named, "")
 
 
-def tolerant(spec: Obj) -> Obj:
-    """A daemon stays on a node that is in trouble. A time limit in its own toleration of that is dropped."""
+def with_daemon_tolerations(spec: Obj) -> Obj:
+    """Adds the tolerations that keep a daemon on an unhealthy node, replacing any that has a time limit."""
     tolerations = list(spec.get("tolerations", ()))
     for name, effect in _TOLERATED_ON_HOST_NETWORK if spec.get("hostNetwork") else _TOLERATED:
         wanted = {"key": f"node.kubernetes.io/{name}", "operator": "Exists", "effect": effect}
-        tolerations = [wanted if wanted.items() <= each.items() else each for each in tolerations]
+        tolerations = [wanted if wanted.items() <= other.items() else other for other in tolerations]
         if wanted not in tolerations:
             tolerations.append(wanted)
     return {**spec, "tolerations": tolerations}

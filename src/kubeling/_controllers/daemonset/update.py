@@ -1,4 +1,4 @@
-"""Which pods a DaemonSet makes or removes next, and its status. Each node is judged when it or a pod on it changes."""
+"""Which pods a DaemonSet creates or deletes next, and its status, from an index of its nodes."""
 
 from __future__ import annotations
 
@@ -11,77 +11,80 @@ from kubeling._apimachinery.conditions import conditions_of
 from kubeling._apimachinery.intstr import scaled_value
 from kubeling._apimachinery.objects import Obj, dig, generation_of, is_terminating, without_empty
 from kubeling._controllers.daemonset.node_state import DaemonPod, NodeState
-from kubeling._controllers.util.burst_limit import BURST
-from kubeling._controllers.util.multi_index import MultiIndex
+from kubeling._controllers.util.indexers import MultiIndex
+from kubeling._controllers.util.pod_control import BURST_REPLICAS
 from kubeling._helpers.pods import is_active, is_finished, is_ready
 
-Posts = MultiIndex[str, NodeState]
+NodeStates = MultiIndex[str, NodeState]
 
 
-class _NodeIndexKey(Enum):
-    # What the status counts.
-    WANTED = auto()
+class _NodeKey(Enum):
+    """The index keys of a DaemonSet's nodes."""
+
+    # These six are the counts in the status.
+    DESIRED = auto()
     MISSCHEDULED = auto()
     SCHEDULED = auto()
     READY = auto()
     UPDATED = auto()
     AVAILABLE = auto()
-    # It has a pod too many or too few.
-    AMISS = auto()
+    WRONG_POD_COUNT = auto()
     HAS_FINISHED_POD = auto()
-    # Its old pod serves, so that updating it takes some of the allowance. Or it does not, and that costs nothing.
-    WAITS_ITS_TURN = auto()
-    UPDATES_FOR_FREE = auto()
-    TAKES_ALLOWANCE = auto()
+    # Replacing an available pod counts against maxSurge or maxUnavailable. Replacing an unavailable one does not.
+    OLD_POD_AVAILABLE = auto()
+    OLD_POD_UNAVAILABLE = auto()
+    COUNTS_AGAINST_LIMIT = auto()
 
 
 class DaemonSetActions(NamedTuple):
-    # By the names of their nodes.
+    """The names of the nodes on which to create a pod, and the pods to delete."""
+
     create: Sequence[str] = ()
     delete: Sequence[Obj] = ()
 
 
-def traits_of(post: NodeState, owner: Obj) -> Iterator[_NodeIndexKey]:
-    """A node counts by its oldest pod."""
-    surges, first = _surges(owner), post.daemons[0] if post.wants_pod and post.daemons else None
-    new, old = _new_and_old(post.daemons)
-    is_served = bool(old and old[0].is_available)
+def index_keys_of(node: NodeState, owner: Obj) -> Iterator[_NodeKey]:
+    """A node counts in the status by its oldest pod."""
+    surges, first = _surges(owner), node.pods[0] if node.should_run and node.pods else None
+    new, old = _new_and_old(node.pods)
+    is_old_available = bool(old and old[0].is_available)
     if surges:
-        is_due, takes_allowance = bool(old and not new), bool(old and new)
-        waits = is_due and is_served and post.wants_pod
+        is_due, counts_against_limit = bool(old and not new), bool(old and new)
+        waits = is_due and is_old_available and node.should_run
     else:
-        takes_allowance = not is_served and not (new and new[0].is_available)
-        waits, is_due = is_served, takes_allowance and any(is_active(each.pod) for each in old)
-    holds = {
-        _NodeIndexKey.WANTED: post.wants_pod,
-        _NodeIndexKey.MISSCHEDULED: not post.wants_pod and post.exists,
-        _NodeIndexKey.SCHEDULED: first,
-        _NodeIndexKey.READY: first and is_ready(first.pod),
-        _NodeIndexKey.UPDATED: first and first.is_updated,
-        _NodeIndexKey.AVAILABLE: first and first.is_available,
-        _NodeIndexKey.AMISS: any(_correction(post, surges)),
-        _NodeIndexKey.HAS_FINISHED_POD: post.keeps_pod and any(is_finished(each.pod) for each in post.daemons),
-        _NodeIndexKey.WAITS_ITS_TURN: waits,
-        _NodeIndexKey.UPDATES_FOR_FREE: is_due and not waits,
-        _NodeIndexKey.TAKES_ALLOWANCE: takes_allowance and post.exists,
+        counts_against_limit = not is_old_available and not (new and new[0].is_available)
+        waits, is_due = is_old_available, counts_against_limit and any(is_active(daemon.pod) for daemon in old)
+    applies = {
+        _NodeKey.DESIRED: node.should_run,
+        _NodeKey.MISSCHEDULED: not node.should_run and node.exists,
+        _NodeKey.SCHEDULED: first,
+        _NodeKey.READY: first and is_ready(first.pod),
+        _NodeKey.UPDATED: first and first.is_updated,
+        _NodeKey.AVAILABLE: first and first.is_available,
+        _NodeKey.WRONG_POD_COUNT: any(_manage_node(node, surges)),
+        _NodeKey.HAS_FINISHED_POD: node.should_continue and any(is_finished(daemon.pod) for daemon in node.pods),
+        _NodeKey.OLD_POD_AVAILABLE: waits,
+        _NodeKey.OLD_POD_UNAVAILABLE: is_due and not waits,
+        _NodeKey.COUNTS_AGAINST_LIMIT: counts_against_limit and node.exists,
     }
-    return filter(holds.get, holds)
+    return filter(applies.get, applies)
 
 
-def next_step(owner: Obj, posts: Posts) -> DaemonSetActions:
-    """An update goes on only once every node has the pods that it should. Finished pods are left to the caller."""
-    surges, wanted = _surges(owner), posts.count(_NodeIndexKey.WANTED)
-    if posts.count(_NodeIndexKey.AMISS) or not _is_rolling(owner):
-        return _joined(_correction(post, surges) for post in posts.having(_NodeIndexKey.AMISS).values())
-    allowance = max(1, _limit(owner, "maxSurge" if surges else "maxUnavailable", wanted))
-    spare = max(0, allowance - posts.count(_NodeIndexKey.TAKES_ALLOWANCE))
-    turns = islice(posts.having(_NodeIndexKey.WAITS_ITS_TURN).values(), spare)
-    return _joined(_update(post, surges) for post in (*posts.having(_NodeIndexKey.UPDATES_FOR_FREE).values(), *turns))
+def next_actions(owner: Obj, nodes: NodeStates) -> DaemonSetActions:
+    """A rolling update continues only when every node has the right pods. Finished pods are left to the caller."""
+    surges, wanted = _surges(owner), nodes.count(_NodeKey.DESIRED)
+    if nodes.count(_NodeKey.WRONG_POD_COUNT) or not _is_rolling(owner):
+        return _merged(_manage_node(node, surges) for node in nodes.find(_NodeKey.WRONG_POD_COUNT).values())
+    limit = max(1, _limit(owner, "maxSurge" if surges else "maxUnavailable", wanted))
+    remaining = max(0, limit - nodes.count(_NodeKey.COUNTS_AGAINST_LIMIT))
+    next_nodes = islice(nodes.find(_NodeKey.OLD_POD_AVAILABLE).values(), remaining)
+    unavailable = nodes.find(_NodeKey.OLD_POD_UNAVAILABLE).values()
+    return _merged(_update_node(node, surges) for node in (*unavailable, *next_nodes))
 
 
-def finished_pods(posts: Posts) -> list[tuple[str, Obj]]:
-    found = posts.having(_NodeIndexKey.HAS_FINISHED_POD).items()
-    return [(node, each.pod) for node, post in found for each in post.daemons if is_finished(each.pod)]
+def finished_pods(nodes: NodeStates) -> list[tuple[str, Obj]]:
+    affected = nodes.find(_NodeKey.HAS_FINISHED_POD).values()
+    return [(node.name, daemon.pod) for node in affected for daemon in node.pods if is_finished(daemon.pod)]
 
 
 def _is_rolling(owner: Obj) -> bool:
@@ -96,53 +99,52 @@ def _limit(owner: Obj, name: str, nodes: int) -> int:
     return scaled_value(nodes, dig(owner, "spec", "updateStrategy", "rollingUpdate", name, default=0))
 
 
-def _joined(steps: Iterable[DaemonSetActions]) -> DaemonSetActions:
-    taken = list(islice(steps, BURST))
-    return DaemonSetActions(
-        [node for each in taken for node in each.create], [pod for each in taken for pod in each.delete]
-    )
+def _merged(per_node: Iterable[DaemonSetActions]) -> DaemonSetActions:
+    burst = list(islice(per_node, BURST_REPLICAS))
+    create = [name for actions in burst for name in actions.create]
+    return DaemonSetActions(create, [pod for actions in burst for pod in actions.delete])
 
 
-def _new_and_old(daemons: Sequence[DaemonPod]) -> tuple[list[DaemonPod], list[DaemonPod]]:
-    staying = [each for each in daemons if not is_terminating(each.pod)]
-    return [each for each in staying if each.is_updated], [each for each in staying if not each.is_updated]
+def _new_and_old(pods: Sequence[DaemonPod]) -> tuple[list[DaemonPod], list[DaemonPod]]:
+    staying = [daemon for daemon in pods if not is_terminating(daemon.pod)]
+    return [daemon for daemon in staying if daemon.is_updated], [daemon for daemon in staying if not daemon.is_updated]
 
 
-def _correction(post: NodeState, surges: bool) -> DaemonSetActions:
-    running = [each for each in post.daemons if is_active(each.pod)]
-    if not post.keeps_pod:
-        return DaemonSetActions(delete=[each.pod for each in post.daemons if not is_terminating(each.pod)])
-    if post.wants_pod and not (running if surges else post.daemons):
-        return DaemonSetActions(create=[post.node])
-    return DaemonSetActions(delete=[each.pod for each in (_superseded(running) if surges else running[1:])])
+def _manage_node(node: NodeState, surges: bool) -> DaemonSetActions:
+    running = [daemon for daemon in node.pods if is_active(daemon.pod)]
+    if not node.should_continue:
+        return DaemonSetActions(delete=[daemon.pod for daemon in node.pods if not is_terminating(daemon.pod)])
+    if node.should_run and not (running if surges else node.pods):
+        return DaemonSetActions(create=[node.name])
+    return DaemonSetActions(delete=[daemon.pod for daemon in (_excess_pods(running) if surges else running[1:])])
 
 
-def _superseded(running: Sequence[DaemonPod]) -> list[DaemonPod]:
-    """With a surge a node may have a new pod and an old one, for as long as only the old one serves."""
+def _excess_pods(running: Sequence[DaemonPod]) -> list[DaemonPod]:
+    """With a surge, a node may have a new pod and an old one while only the old one is available."""
     new, old = _new_and_old(running)
-    is_relieved = new and old and (not is_ready(old[0].pod) or new[0].is_available)
-    return [*new[1:], *(old if is_relieved else old[1:])]
+    is_replaced = new and old and (not is_ready(old[0].pod) or new[0].is_available)
+    return [*new[1:], *(old if is_replaced else old[1:])]
 
 
-def _update(post: NodeState, surges: bool) -> DaemonSetActions:
-    if surges and post.wants_pod:
-        return DaemonSetActions(create=[post.node])
-    return DaemonSetActions(delete=[each.pod for each in _new_and_old(post.daemons)[1] if is_active(each.pod)])
+def _update_node(node: NodeState, surges: bool) -> DaemonSetActions:
+    if surges and node.should_run:
+        return DaemonSetActions(create=[node.name])
+    return DaemonSetActions(delete=[daemon.pod for daemon in _new_and_old(node.pods)[1] if is_active(daemon.pod)])
 
 
-def status_of(owner: Obj, posts: Posts, collisions: int) -> Obj:
-    wanted, available = posts.count(_NodeIndexKey.WANTED), posts.count(_NodeIndexKey.AVAILABLE)
+def status_of(owner: Obj, nodes: NodeStates, collision_count: int) -> Obj:
+    wanted, available = nodes.count(_NodeKey.DESIRED), nodes.count(_NodeKey.AVAILABLE)
     return {
-        "currentNumberScheduled": posts.count(_NodeIndexKey.SCHEDULED),
-        "numberMisscheduled": posts.count(_NodeIndexKey.MISSCHEDULED),
+        "currentNumberScheduled": nodes.count(_NodeKey.SCHEDULED),
+        "numberMisscheduled": nodes.count(_NodeKey.MISSCHEDULED),
         "desiredNumberScheduled": wanted,
-        "numberReady": posts.count(_NodeIndexKey.READY),
+        "numberReady": nodes.count(_NodeKey.READY),
         **without_empty(
             observedGeneration=generation_of(owner),
-            updatedNumberScheduled=posts.count(_NodeIndexKey.UPDATED),
+            updatedNumberScheduled=nodes.count(_NodeKey.UPDATED),
             numberAvailable=available,
             numberUnavailable=wanted - available,
-            collisionCount=collisions,
+            collisionCount=collision_count,
             conditions=conditions_of(owner),
         ),
     }

@@ -1,4 +1,4 @@
-"""The Deployment controller's writes: one step of a rollout, a rollback or a change of size at a time."""
+"""The Deployment controller's writes: one step of a rollout, a rollback or a scaling event at a time."""
 
 from __future__ import annotations
 
@@ -9,12 +9,10 @@ from kubeling._apimachinery.objects import (
     Obj,
     annotations_of,
     controller_of,
-    dig,
     generation_of,
     is_terminating,
     name_of,
     namespace_of,
-    uid_of,
     with_metadata,
     with_value,
 )
@@ -24,104 +22,109 @@ from kubeling._controller_runtime.controller import Controller, ReconcileContext
 from kubeling._controller_runtime.event import InformerEvent
 from kubeling._controller_runtime.informer_factory import Informers
 from kubeling._controllers.deployment import revisions, scale
-from kubeling._controllers.deployment.revisions import REVISION, ROLLBACK_TO, Sets, revision_of, template_of
-from kubeling._controllers.deployment.scale import Sizes, size_of
-from kubeling._controllers.deployment.status import StatusDraft
-from kubeling._controllers.util.controller_ref_manager import claim, controlled_by, orphans_wake
-from kubeling._controllers.util.controllerutil import delete_unchanged
-from kubeling._controllers.util.pod_control import is_namespace_terminating
+from kubeling._controllers.deployment.revisions import REVISION, ROLLBACK_TO, ReplicaSets, revision_of, template_of
+from kubeling._controllers.deployment.scale import ReplicasByName, replicas_of
+from kubeling._controllers.deployment.status import DeploymentStatus
+from kubeling._controllers.util.controller_ref_manager import (
+    claim_objects,
+    controlled_by,
+    is_controlled_by,
+    watch_orphans,
+)
+from kubeling._controllers.util.controllerutil import delete_unchanged, is_namespace_terminating
 from kubeling._helpers.pods import is_finished
 
 
-async def _roll_out(deployment: Obj, ctx: ReconcileContext) -> Requeue | None:
-    return await _Reconcile(deployment, await claim(deployment, REPLICA_SETS, ctx), ctx).run()
+async def _sync_deployment(deployment: Obj, ctx: ReconcileContext) -> Requeue | None:
+    return await _DeploymentSync(deployment, await claim_objects(deployment, REPLICA_SETS, ctx), ctx).run()
 
 
-class _Reconcile:
+class _DeploymentSync:
+    """One reconcile of a Deployment (syncDeployment)."""
+
     def __init__(self, deployment: Obj, replica_sets: list[Obj], ctx: ReconcileContext) -> None:
         self._deployment, self._ctx = deployment, ctx
-        self._sets = Sets.of(deployment, replica_sets)
-        self._draft = StatusDraft(deployment, ctx.clock.now())
+        self._sets = ReplicaSets.of(deployment, replica_sets)
+        self._status = DeploymentStatus(deployment, ctx.clock.now())
 
     async def run(self) -> Requeue | None:
-        deployment, draft = self._deployment, self._draft
-        is_paused, rollback_to = deployment["spec"].get("paused"), revisions.number_in(deployment, ROLLBACK_TO)
+        deployment, status = self._deployment, self._status
+        is_paused, rollback_to = deployment["spec"].get("paused"), revisions.int_annotation(deployment, ROLLBACK_TO)
         if is_terminating(deployment):
-            draft.count(self._sets)
+            status.count(self._sets)
             await self._write_status()
             return None
-        draft.note_pause()
-        await self._renumber()
+        status.check_paused()
+        await self._sync_revision()
         if rollback_to is not None and not is_paused:
             await self._roll_back(rollback_to)
             return None
-        if is_paused or scale.was_scaled(deployment, self._sets):
-            await self._resize(scale.scaled(deployment, self._sets))
-            draft.count(self._sets)
+        if is_paused or scale.is_scaling_event(deployment, self._sets):
+            await self._scale(scale.scale_proportionally(deployment, self._sets))
+            status.count(self._sets)
         else:
-            await (self._roll() if scale.is_rolling(deployment) else self._recreate())
-            draft.count(self._sets)
-            draft.judge_progress(self._sets)
-        if rollback_to is None and (is_paused or draft.is_complete):
-            await self._trim_history()
+            await (self._rollout_rolling() if scale.is_rolling(deployment) else self._rollout_recreate())
+            status.count(self._sets)
+            status.update_progress(self._sets)
+        if rollback_to is None and (is_paused or status.is_complete):
+            await self._clean_up_history()
         await self._write_status()
-        return Requeue(at=draft.deadline) if draft.deadline and draft.deadline > self._ctx.clock.now() else None
+        return Requeue(at=status.deadline) if status.deadline and status.deadline > self._ctx.clock.now() else None
 
-    async def _roll(self) -> None:
+    async def _rollout_rolling(self) -> None:
         if self._sets.new:
-            await self._resize(scale.rolling_step(self._deployment, self._sets.new, self._sets.old))
+            await self._scale(scale.rolling_step(self._deployment, self._sets.new, self._sets.old))
         else:
-            await self._create()
+            await self._create_new()
 
-    async def _recreate(self) -> None:
-        if running := [each for each in self._sets.old if size_of(each)]:
-            await self._resize(dict.fromkeys(map(name_of, running), 0))
+    async def _rollout_recreate(self) -> None:
+        if running := [rs for rs in self._sets.old if replicas_of(rs)]:
+            await self._scale(dict.fromkeys(map(name_of, running), 0))
         elif not any(map(self._may_have_pods, self._sets.old)):
             new = self._sets.new
-            await (self._resize({name_of(new): size_of(self._deployment)}) if new else self._create())
+            await (self._scale({name_of(new): replicas_of(self._deployment)}) if new else self._create_new())
 
     def _may_have_pods(self, replica_set: Obj) -> bool:
         pods = controlled_by(replica_set, PODS, self._ctx.informers)
         return not (_is_empty(replica_set) and all(map(is_finished, pods)))
 
-    async def _create(self) -> None:
+    async def _create_new(self) -> None:
         deployment, ctx, old = self._deployment, self._ctx, self._sets.old
         new = revisions.new_replica_set(deployment, old)
-        new, name = scale.resized(new, scale.new_size(deployment, new, old), deployment), name_of(new)
+        new, name = scale.with_replicas(new, scale.new_replica_set_size(deployment, new, old), deployment), name_of(new)
         try:
-            self._sets = Sets(await ctx.api.create(REPLICA_SETS, new), old)
+            self._sets = ReplicaSets(await ctx.api.create(REPLICA_SETS, new), old)
         except AlreadyExistsError:
             existing = await ctx.api.get(REPLICA_SETS.ref(new))
-            is_its_own = dig(controller_of(existing), "uid") == uid_of(deployment)
-            if not is_its_own or template_of(existing) != template_of(new):
-                self._draft.note_collision()
+            if not is_controlled_by(existing, deployment) or template_of(existing) != template_of(new):
+                self._status.count_collision()
                 await self._write_status()
             raise
         except ApiError as error:
             if not is_namespace_terminating(error):
                 message = f"Failed to create new replica set {quote(name)}: {error}"
                 ctx.events.warning(deployment, "ReplicaSetCreateError", message)
-                self._draft.set_progress("False", "ReplicaSetCreateError", message)
+                self._status.set_progress("False", "ReplicaSetCreateError", message)
                 await self._write_status()
             raise
-        self._record_scaling(name, 0, size_of(new))
-        self._draft.set_progress("True", "NewReplicaSetCreated", f"Created new replica set {quote(name)}")
+        self._record_scaling(name, 0, replicas_of(new))
+        self._status.set_progress("True", "NewReplicaSetCreated", f"Created new replica set {quote(name)}")
 
-    async def _renumber(self) -> None:
+    async def _sync_revision(self) -> None:
         if new := self._sets.new:
-            await self._update(new, revisions.as_newest(new, self._deployment, self._sets.old))
-            self._draft.note_found(new)
+            await self._update(new, revisions.with_next_revision(new, self._deployment, self._sets.old))
+            self._status.set_found_condition(new)
 
-    async def _resize(self, sizes: Sizes) -> None:
-        for each in self._sets.all:
-            if (size := sizes.get(name_of(each))) is not None:
-                await self._update(each, scale.resized(each, size, self._deployment))
-                self._record_scaling(name_of(each), size_of(each), size)
+    async def _scale(self, sizes: ReplicasByName) -> None:
+        for rs in self._sets.all:
+            if (size := sizes.get(name_of(rs))) is not None:
+                await self._update(rs, scale.with_replicas(rs, size, self._deployment))
+                self._record_scaling(name_of(rs), replicas_of(rs), size)
 
     async def _update(self, before: Obj, after: Obj) -> None:
         if after != before:
             written, (new, old) = await self._ctx.api.update(REPLICA_SETS, after), self._sets
-            self._sets = Sets(written if new is before else new, [written if each is before else each for each in old])
+            self._sets = ReplicaSets(written if new is before else new, [written if rs is before else rs for rs in old])
 
     def _record_scaling(self, name: str, before: int, after: int) -> None:
         if before != after:
@@ -129,13 +132,13 @@ class _Reconcile:
             self._ctx.events.normal(self._deployment, "ScalingReplicaSet", message)
 
     async def _roll_back(self, revision: int) -> None:
-        """Revision 0 is the one before the present."""
+        """Revision 0 stands for the one before the current one."""
         deployment, events, name = self._deployment, self._ctx.events, quote(name_of(self._deployment))
         if not self._sets.new:
-            await self._create()
+            await self._create_new()
         earlier = sorted(set(map(revision_of, self._sets.all)))[:-1]
         revision = revision or (earlier[-1] if earlier else 0)
-        target = next((each for each in self._sets.all if revision and revision_of(each) == revision), None)
+        target = next((rs for rs in self._sets.all if revision and revision_of(rs) == revision), None)
         if target is None:
             missing = "the revision to rollback to" if revision else "last revision"
             events.warning(deployment, "DeploymentRollbackRevisionNotFound", f"Unable to find {missing}.")
@@ -149,15 +152,15 @@ class _Reconcile:
         if deployment is not self._deployment:
             events.normal(deployment, "DeploymentRollback", f"Rolled back deployment {name} to revision {revision}")
 
-    async def _trim_history(self) -> None:
-        old = sorted((each for each in self._sets.old if not is_terminating(each)), key=revision_of)
-        for each in old[: max(0, len(old) - self._deployment["spec"]["revisionHistoryLimit"])]:
-            if _is_empty(each):
-                await delete_unchanged(REPLICA_SETS, each, self._ctx)
+    async def _clean_up_history(self) -> None:
+        old = sorted((rs for rs in self._sets.old if not is_terminating(rs)), key=revision_of)
+        for rs in old[: max(0, len(old) - self._deployment["spec"]["revisionHistoryLimit"])]:
+            if _is_empty(rs):
+                await delete_unchanged(REPLICA_SETS, rs, self._ctx)
 
     async def _write_status(self) -> None:
-        """The revision annotation goes with it, since through the status it makes no new generation."""
-        deployment, new = {**self._deployment, "status": self._draft.status}, self._sets.new
+        """The revision annotation is written with the status, since that does not raise the generation."""
+        deployment, new = {**self._deployment, "status": self._status.build()}, self._sets.new
         if new and REVISION in annotations_of(new):
             deployment = with_value(deployment, ("metadata", "annotations", REVISION), annotations_of(new)[REVISION])
         if deployment != self._deployment:
@@ -167,12 +170,16 @@ class _Reconcile:
 def _is_empty(replica_set: Obj) -> bool:
     status = replica_set["status"]
     is_observed = status.get("observedGeneration", 0) >= generation_of(replica_set)
-    return is_observed and not size_of(replica_set) and not status["replicas"]
+    return is_observed and not replicas_of(replica_set) and not status["replicas"]
 
 
-def _old_pod_ended(change: InformerEvent, informers: Informers) -> Iterator[Ref]:
-    """A terminating pod is in no ReplicaSet's status, so only its own end tells a Recreate to go on."""
-    pod = change.latest
+def _has_ended(event: InformerEvent) -> bool:
+    return event.is_delete or is_finished(event.latest)
+
+
+def _deployment_of_pod(event: InformerEvent, informers: Informers) -> Iterator[Ref]:
+    """A terminating pod is in no ReplicaSet's status, so only the pod's own event tells a Recreate to continue."""
+    pod = event.latest
     if (owner := controller_of(pod)) and owner["kind"] == REPLICA_SETS.kind:
         replica_set = informers[REPLICA_SETS].get(namespace_of(pod), owner["name"])
         parent = controller_of(replica_set) if replica_set else None
@@ -184,12 +191,10 @@ def _old_pod_ended(change: InformerEvent, informers: Informers) -> Iterator[Ref]
 DEPLOYMENT_CONTROLLER = Controller(
     "deployment",
     resource=DEPLOYMENTS,
-    reconcile=_roll_out,
+    reconcile=_sync_deployment,
     owns=(REPLICA_SETS,),
     watches=(
-        orphans_wake(DEPLOYMENTS, REPLICA_SETS),
-        Watch(
-            PODS, _old_pod_ended, lambda event: event.is_delete or is_finished(event.latest), skip_if_empty=DEPLOYMENTS
-        ),
+        watch_orphans(DEPLOYMENTS, REPLICA_SETS),
+        Watch(PODS, _deployment_of_pod, _has_ended, skip_if_empty=DEPLOYMENTS),
     ),
 )

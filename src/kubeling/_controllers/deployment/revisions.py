@@ -5,21 +5,13 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from kubeling._apimachinery.objects import (
-    Obj,
-    annotations_of,
-    dig,
-    edited,
-    name_of,
-    namespace_of,
-    with_metadata,
-    with_value,
-)
-from kubeling._controllers.util.controller_ref_manager import controller_reference
+from kubeling._apimachinery.objects import Obj, annotations_of, dig, edited, name_of, with_metadata, with_value
+from kubeling._apimachinery.resources import REPLICA_SETS
+from kubeling._controllers.util.controller_ref_manager import child_metadata
 from kubeling._controllers.util.history import template_hash
 
 _PREFIX = "deployment.kubernetes.io/"
-REVISION, DESIRED_REPLICAS, MAX_REPLICAS = (_PREFIX + each for each in ("revision", "desired-replicas", "max-replicas"))
+REVISION, DESIRED_REPLICAS, MAX_REPLICAS = (_PREFIX + key for key in ("revision", "desired-replicas", "max-replicas"))
 ROLLBACK_TO = "deprecated.deployment.rollback.to"
 _HISTORY, _MAX_HISTORY_LENGTH = _PREFIX + "revision-history", 2000
 _HASH_LABEL = "pod-template-hash"
@@ -28,35 +20,35 @@ _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _NOT_COPIED = frozenset((REVISION, DESIRED_REPLICAS, MAX_REPLICAS, ROLLBACK_TO, _HISTORY, _LAST_APPLIED))
 
 
-class Sets(NamedTuple):
-    """`new` has the Deployment's template. `old` is oldest first."""
+class ReplicaSets(NamedTuple):
+    """A Deployment's ReplicaSets: the new one, which has its template, and the old ones, oldest first."""
 
     new: Obj | None
     old: Sequence[Obj]
 
     @staticmethod
-    def of(deployment: Obj, sets: Sequence[Obj]) -> Sets:
-        ordered, template = sorted(sets, key=age_order), _without_hash(deployment["spec"]["template"])
-        new = next((each for each in ordered if template_of(each) == template), None)
-        return Sets(new, [each for each in ordered if each is not new])
+    def of(deployment: Obj, sets: Sequence[Obj]) -> ReplicaSets:
+        ordered, template = sorted(sets, key=creation_order), _without_hash(deployment["spec"]["template"])
+        new = next((rs for rs in ordered if template_of(rs) == template), None)
+        return ReplicaSets(new, [rs for rs in ordered if rs is not new])
 
     @property
     def all(self) -> Sequence[Obj]:
         return [*self.old, self.new] if self.new else self.old
 
 
-def age_order(replica_set: Obj) -> tuple[str, int, str]:
-    """Timestamps have whole seconds, and here many revisions can fall within one."""
+def creation_order(replica_set: Obj) -> tuple[str, int, str]:
+    """Timestamps have whole seconds, so the revision orders the ReplicaSets that were created within one."""
     return replica_set["metadata"]["creationTimestamp"], revision_of(replica_set), name_of(replica_set)
 
 
-def number_in(obj: Obj, annotation: str) -> int | None:
+def int_annotation(obj: Obj, annotation: str) -> int | None:
     text = annotations_of(obj).get(annotation, "")
     return int(text) if text.isascii() and text.isdigit() and len(text) < 19 else None
 
 
 def revision_of(obj: Obj) -> int:
-    return number_in(obj, REVISION) or 0
+    return int_annotation(obj, REVISION) or 0
 
 
 def template_of(replica_set: Obj) -> Obj:
@@ -76,26 +68,20 @@ def _next_revision(old: Sequence[Obj]) -> int:
 
 
 def new_replica_set(deployment: Obj, old: Sequence[Obj]) -> Obj:
-    """With no replicas yet."""
+    """The ReplicaSet for the Deployment's template, with no replicas yet."""
     spec = deployment["spec"]
     hash_ = template_hash(spec["template"], deployment["status"].get("collisionCount", 0))
     template = with_value(spec["template"], ("metadata", "labels", _HASH_LABEL), hash_)
-    metadata = {
-        "name": f"{name_of(deployment)[: 252 - len(hash_)]}-{hash_}",
-        "namespace": namespace_of(deployment),
-        "labels": template["metadata"]["labels"],
-        "annotations": {**_copied(deployment), REVISION: str(_next_revision(old))},
-        "ownerReferences": [controller_reference(deployment)],
-    }
+    name = f"{name_of(deployment)[: 252 - len(hash_)]}-{hash_}"
+    annotations = {**_copied(deployment), REVISION: str(_next_revision(old))}
+    metadata = child_metadata(deployment, template, name=name, annotations=annotations)
     selector = with_value(spec["selector"], ("matchLabels", _HASH_LABEL), hash_)
-    content = edited(
-        {"replicas": 0, "selector": selector, "template": template}, minReadySeconds=spec.get("minReadySeconds")
-    )
-    return {"kind": "ReplicaSet", "apiVersion": "apps/v1", "metadata": metadata, "spec": content, "status": {}}
+    content = edited({}, replicas=0, selector=selector, template=template, minReadySeconds=spec.get("minReadySeconds"))
+    return REPLICA_SETS.typed(metadata=metadata, spec=content, status={})
 
 
-def as_newest(replica_set: Obj, deployment: Obj, old: Sequence[Obj]) -> Obj:
-    """The set that has the Deployment's template, numbered after all others. Its former number is noted."""
+def with_next_revision(replica_set: Obj, deployment: Obj, old: Sequence[Obj]) -> Obj:
+    """The new ReplicaSet with the highest revision. The number that it had goes into its revision history."""
     annotations = {**annotations_of(replica_set), **_copied(deployment)}
     if revision_of(replica_set) < _next_revision(old):
         if REVISION in annotations:

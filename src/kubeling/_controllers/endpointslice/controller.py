@@ -1,4 +1,4 @@
-"""The EndpointSlices of each Service that selects pods."""
+"""The EndpointSlice controller: keeps the EndpointSlices of each Service that selects pods."""
 
 from __future__ import annotations
 
@@ -10,47 +10,48 @@ from kubeling._controller_runtime.cache import Cache
 from kubeling._controller_runtime.controller import Controller, ReconcileContext, Watch
 from kubeling._controller_runtime.event import InformerEvent
 from kubeling._controller_runtime.informer_factory import Informers
-from kubeling._controllers.endpointslice.reconciler import Publication, Publisher, SliceKey
-from kubeling._controllers.util.burst_limit import let_changes_gather
+from kubeling._controllers.endpointslice.reconciler import DesiredSlices, SliceKey, SliceReconciler
+from kubeling._controllers.util.controllerutil import coalesce_events
 from kubeling._controllers.util.endpoint_util import (
-    PODS_WAKE_SERVICES,
+    SERVICE_PODS_WATCH,
     TRIGGER_TIME,
     address_of,
-    backends_of,
-    host_name,
+    hostname_of,
     inherited_labels,
+    pods_of_service,
     ports_of,
     selects_pods,
     services_of,
-    target_of,
+    target_ref_of,
     trigger_time,
 )
 from kubeling._helpers.pods import by_node, is_ready, node_of
 
-_PUBLISHER = Publisher("endpointslice-controller.k8s.io", slice_size=100)
+_RECONCILER = SliceReconciler("endpointslice-controller.k8s.io", slice_size=100)
 _ZONE = "topology.kubernetes.io/zone"
 
 
-async def _publish_slices(service: Obj, ctx: ReconcileContext) -> None:
+async def _sync_service(service: Obj, ctx: ReconcileContext) -> None:
     """Slices outlive the removal of a selector, as in Kubernetes."""
     if selects_pods(service):
-        pods = backends_of(service, ctx.informers)
-        groups, annotations = _groups(service, pods, ctx.informers[NODES]), {TRIGGER_TIME: trigger_time(service, pods)}
-        await _PUBLISHER.publish(Publication(service, inherited_labels(service), annotations, groups), ctx)
-        await let_changes_gather(len(pods))
+        pods = pods_of_service(service, ctx.informers)
+        endpoints = _endpoints_by_key(service, pods, ctx.informers[NODES])
+        annotations = {TRIGGER_TIME: trigger_time(service, pods)}
+        await _RECONCILER.reconcile(DesiredSlices(service, inherited_labels(service), annotations, endpoints), ctx)
+        await coalesce_events(len(pods))
 
 
-def _groups(service: Obj, pods: Sequence[Obj], nodes: Cache) -> dict[SliceKey, list[Obj]]:
-    groups: dict[SliceKey, list[Obj]] = {}
+def _endpoints_by_key(service: Obj, pods: Sequence[Obj], nodes: Cache) -> dict[SliceKey, list[Obj]]:
+    endpoints: dict[SliceKey, list[Obj]] = {}
     for family in service["spec"]["ipFamilies"]:
         for pod in pods:
             node, address = nodes.get("", node_of(pod)), address_of(pod, family)
             if address and (node or service["spec"].get("publishNotReadyAddresses")):
-                shape = SliceKey.of(family, ports_of(pod, service))
-                groups.setdefault(shape, []).append(_endpoint(pod, address, _zone_of(node), service))
-        if not any(shape.family == family for shape in groups):
-            groups[SliceKey(family)] = []
-    return groups
+                key = SliceKey.of(family, ports_of(pod, service))
+                endpoints.setdefault(key, []).append(_endpoint(pod, address, _zone_of(node), service))
+        if not any(key.family == family for key in endpoints):
+            endpoints[SliceKey(family)] = []
+    return endpoints
 
 
 def _endpoint(pod: Obj, address: str, zone: str, service: Obj) -> Obj:
@@ -64,8 +65,8 @@ def _endpoint(pod: Obj, address: str, zone: str, service: Obj) -> Obj:
     return without_empty(
         addresses=[address],
         conditions={"ready": ready, "serving": serving, "terminating": terminating},
-        hostname=host_name(pod, service),
-        targetRef=target_of(pod),
+        hostname=hostname_of(pod, service),
+        targetRef=target_ref_of(pod),
         nodeName=node_of(pod),
         zone=zone,
         hints=ready and hints,
@@ -76,16 +77,16 @@ def _zone_of(node: Obj | None) -> str:
     return labels_of(node).get(_ZONE, "") if node else ""
 
 
-def _services_on_node(change: InformerEvent, informers: Informers) -> Iterator[Ref]:
-    if not change.old or not change.new or _zone_of(change.old) != _zone_of(change.new):
-        for pod in informers[PODS].find(by_node, change.ref.name):
+def _services_on_node(event: InformerEvent, informers: Informers) -> Iterator[Ref]:
+    if not event.old or not event.new or _zone_of(event.old) != _zone_of(event.new):
+        for pod in informers[PODS].find(by_node, event.ref.name):
             yield from services_of(pod, informers)
 
 
 ENDPOINTSLICE_CONTROLLER = Controller(
     "endpointslice",
     SERVICES,
-    _publish_slices,
-    watches=(PODS_WAKE_SERVICES, Watch(NODES, _services_on_node), _PUBLISHER.map_func(SERVICES)),
+    _sync_service,
+    watches=(SERVICE_PODS_WATCH, Watch(NODES, _services_on_node), _RECONCILER.watch(SERVICES)),
     component="endpoint-slice-controller",
 )

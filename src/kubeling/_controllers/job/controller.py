@@ -1,81 +1,88 @@
-"""Jobs: the writes that carry out what the other modules here decide."""
+"""The Job controller's reconcile, which carries out what the other modules of this package decide (syncJob)."""
 
 from __future__ import annotations
 
 from kubeling._apimachinery.objects import Obj, is_terminating, uid_of
 from kubeling._apimachinery.resources import JOBS, Ref
 from kubeling._controller_runtime.controller import Controller, ReconcileContext, Requeue
-from kubeling._controllers.job.backoff import BackoffRecord
-from kubeling._controllers.job.manage_pods import PodActions, staff
-from kubeling._controllers.job.progress import JobOutcome, deadline_of, judge, measure
-from kubeling._controllers.job.status import done_with, next_status
-from kubeling._controllers.job.tracking_finalizer import untrack
-from kubeling._controllers.job.utils import TRACKING, ending_of, is_managed_elsewhere, is_tracked, true_condition
-from kubeling._controllers.util.burst_limit import let_changes_gather, refusal_of
-from kubeling._controllers.util.controllerutil import write_status
+from kubeling._controllers.job.manage_pods import BackoffRecord, PodActions, manage_pods
+from kubeling._controllers.job.progress import JobOutcome, deadline_of, outcome_of, progress_of
+from kubeling._controllers.job.status import next_status, pods_to_untrack
+from kubeling._controllers.job.tracking_finalizer import remove_tracking_finalizer
+from kubeling._controllers.job.utils import (
+    TRACKING_FINALIZER,
+    finished_condition,
+    is_managed_elsewhere,
+    is_tracked,
+    true_condition,
+)
+from kubeling._controllers.util.controllerutil import coalesce_events, deferred_error, write_status
 from kubeling._controllers.util.owned_pods import OwnedPodsByOwner, by_name
 from kubeling._controllers.util.pod_control import create_pod, delete_pod
 from kubeling._helpers.pods import is_finished
 from kubeling._util.concurrency import in_batches
 
-_UNSETTLED = "unsettled"
+_UNCOUNTED = "unsettled"
 
 
 class _JobReconciler:
-    def __init__(self) -> None:
-        self.rosters = OwnedPodsByOwner(JOBS, by_name)
-        self._streaks: dict[Ref, BackoffRecord] = {}
+    """The Job controller, with its index of each Job's pods and its backoff records."""
 
-    async def run(self, job: Obj, ctx: ReconcileContext) -> Requeue | None:
-        if is_managed_elsewhere(job) or ending_of(job):
+    def __init__(self) -> None:
+        self.owned_pods = OwnedPodsByOwner(JOBS, by_name)
+        self._backoffs: dict[Ref, BackoffRecord] = {}
+
+    async def sync(self, job: Obj, ctx: ReconcileContext) -> Requeue | None:
+        if is_managed_elsewhere(job) or finished_condition(job):
             await self.forget(ctx)
             return None
-        pods = self.rosters.of(job, _traits, ctx)
-        if await pods.claim(job, ctx, finalizers=[TRACKING]):
+        pods = self.owned_pods.of(job, _index_keys, ctx)
+        if await pods.claim(job, ctx, finalizers=[TRACKING_FINALIZER]):
             return None
-        progress, now = measure(job, list(pods.having(_UNSETTLED).values())), ctx.clock.now()
-        verdict = judge(job, progress, now)
-        streak = self._streaks.get(ctx.ref)
-        streak = streak if streak and streak.job_uid == uid_of(job) else BackoffRecord(uid_of(job))
-        streak = self._streaks[ctx.ref] = streak.after(progress.newly_succeeded, progress.newly_failed)
-        if verdict:
-            plan = PodActions(stop=progress.active)
+        progress, now = progress_of(job, list(pods.find(_UNCOUNTED).values())), ctx.clock.now()
+        outcome = outcome_of(job, progress, now)
+        backoff = self._backoffs.get(ctx.ref)
+        backoff = backoff if backoff and backoff.job_uid == uid_of(job) else BackoffRecord(uid_of(job))
+        backoff = self._backoffs[ctx.ref] = backoff.after(progress.newly_succeeded, progress.newly_failed)
+        if outcome:
+            actions = PodActions(stop=progress.active)
         else:
-            plan = PodActions() if is_terminating(job) else staff(job, progress, streak.retry_at, now)
+            actions = PodActions() if is_terminating(job) else manage_pods(job, progress, backoff.retry_at, now)
 
         started: list[Obj] = []
-        await in_batches(lambda pod: _stop(pod, job, verdict, ctx), plan.stop)
-        refusal = await refusal_of(in_batches(lambda pod: _start(pod, job, started, ctx), plan.start, slow_start=True))
-        status = next_status(job, progress, verdict, PodActions(started, plan.stop), ctx.clock.timestamp())
+        await in_batches(lambda pod: _stop(pod, job, outcome, ctx), actions.stop)
+        creates = in_batches(lambda pod: _start(pod, job, started, ctx), actions.start, slow_start=True)
+        error = await deferred_error(creates)
+        status = next_status(job, progress, outcome, PodActions(started, actions.stop), ctx.clock.timestamp())
         written = await write_status(job, status, ctx)
-        _announce(job, written, ctx)
-        await in_batches(lambda pod: untrack(pod, ctx), done_with(job, progress, verdict))
-        await let_changes_gather(len(progress.pods))
-        due = [each for each in (plan.retry_at, deadline_of(written, now)) if each and not verdict]
-        if refusal and not due:
-            raise refusal
-        return Requeue(at=min(due), failure=refusal) if due else None
+        _record_events(job, written, ctx)
+        await in_batches(lambda pod: remove_tracking_finalizer(pod, ctx), pods_to_untrack(job, progress, outcome))
+        await coalesce_events(len(progress.pods))
+        due = [time for time in (actions.retry_at, deadline_of(written, now)) if time and not outcome]
+        if error and not due:
+            raise error
+        return Requeue(at=min(due), failure=error) if due else None
 
     async def forget(self, ctx: ReconcileContext) -> None:
-        self._streaks.pop(ctx.ref, None)
-        await self.rosters.forget(ctx)
+        self._backoffs.pop(ctx.ref, None)
+        await self.owned_pods.forget(ctx)
 
 
-def _traits(_job: Obj, pod: Obj, _is_available: bool) -> list[str]:
-    """Once a pod has ended and been counted, the status tells all that matters of it."""
-    return [_UNSETTLED] if is_tracked(pod) or not is_finished(pod) else []
+def _index_keys(_job: Obj, pod: Obj, _is_available: bool) -> list[str]:
+    """A pod that has finished and been counted is not read again, since the status holds its result."""
+    return [_UNCOUNTED] if is_tracked(pod) or not is_finished(pod) else []
 
 
 async def _start(pod: Obj, job: Obj, started: list[Obj], ctx: ReconcileContext) -> None:
     started.append(await create_pod(pod, job, ctx))
 
 
-async def _stop(pod: Obj, job: Obj, verdict: JobOutcome | None, ctx: ReconcileContext) -> None:
-    """A pod that is merely not needed loses its finalizer first, so that it is not counted as a failure."""
-    await delete_pod(pod if verdict else await untrack(pod, ctx), job, ctx)
+async def _stop(pod: Obj, job: Obj, outcome: JobOutcome | None, ctx: ReconcileContext) -> None:
+    """A pod that is only surplus loses its finalizer first, so that it is not counted as a failure."""
+    await delete_pod(pod if outcome else await remove_tracking_finalizer(pod, ctx), job, ctx)
 
 
-def _announce(before: Obj, job: Obj, ctx: ReconcileContext) -> None:
+def _record_events(before: Obj, job: Obj, ctx: ReconcileContext) -> None:
     was_suspended, is_suspended = true_condition(before, "Suspended"), true_condition(job, "Suspended")
     if is_suspended and not was_suspended:
         ctx.events.normal(job, "Suspended", "Job suspended")
@@ -88,5 +95,6 @@ def _announce(before: Obj, job: Obj, ctx: ReconcileContext) -> None:
 
 
 def job_controller() -> Controller:
-    keeper = _JobReconciler()
-    return Controller("job", JOBS, keeper.run, reconcile_absent=keeper.forget, watches=keeper.rosters.watches)
+    reconciler = _JobReconciler()
+    watches = reconciler.owned_pods.watches
+    return Controller("job", JOBS, reconciler.sync, reconcile_absent=reconciler.forget, watches=watches)

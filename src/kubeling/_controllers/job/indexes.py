@@ -13,20 +13,20 @@ _SPAN = re.compile(r"([0-9]{1,10})(?:-([0-9]{1,10}))?")
 
 
 class Indexes(Struct, frozen=True):
-    """Kept as sorted spans that do not touch, since one span may hold billions."""
+    """A set of completion indexes (orderedIntervals), kept as sorted ranges because one range may hold billions."""
 
     spans: tuple[range, ...] = ()
 
     @classmethod
     def parse(cls, text: str, limit: int) -> Self:
         """Leaves out what is malformed, and every index from `limit` on."""
-        found = filter(None, map(_SPAN.fullmatch, text.split(",")))
-        return cls._merged(range(int(each[1]), min(int(each[2] or each[1]) + 1, limit)) for each in found)
+        matches = filter(None, map(_SPAN.fullmatch, text.split(",")))
+        return cls._merged(range(int(match[1]), min(int(match[2] or match[1]) + 1, limit)) for match in matches)
 
     @classmethod
     def _merged(cls, spans: Iterable[range]) -> Self:
         merged: list[range] = []
-        for span in sorted(filter(None, spans), key=lambda each: each.start):
+        for span in sorted(filter(None, spans), key=lambda span: span.start):
             if merged and span.start <= merged[-1].stop:
                 merged[-1] = range(merged[-1].start, max(merged[-1].stop, span.stop))
             else:
@@ -34,7 +34,7 @@ class Indexes(Struct, frozen=True):
         return cls(tuple(merged))
 
     def plus(self, indexes: Iterable[int]) -> Self:
-        return self._merged([*self.spans, *(range(each, each + 1) for each in indexes)])
+        return self._merged([*self.spans, *(range(index, index + 1) for index in indexes)])
 
     def missing(self, limit: int) -> Iterator[int]:
         start = 0
@@ -47,13 +47,12 @@ class Indexes(Struct, frozen=True):
         return self._merged([*self.spans, *other.spans])
 
     def __contains__(self, index: int) -> bool:
-        position = bisect.bisect_right(self.spans, index, key=lambda each: each.start)
+        position = bisect.bisect_right(self.spans, index, key=lambda span: span.start)
         return position > 0 and index in self.spans[position - 1]
 
     def __len__(self) -> int:
         return sum(map(len, self.spans))
 
     def __str__(self) -> str:
-        return ",".join(
-            f"{span.start}-{span[-1]}" if len(span) > 2 else ",".join(map(str, span)) for span in self.spans
-        )
+        parts = (f"{span.start}-{span[-1]}" if len(span) > 2 else ",".join(map(str, span)) for span in self.spans)
+        return ",".join(parts)

@@ -10,12 +10,14 @@ from kubeling._controllers.job.indexes import Indexes
 
 
 class FailurePolicyMatch(Struct, frozen=True):
+    """The action of the pod failure policy's rule that matched a pod, and a message that says why."""
+
     action: str
     message: str = ""
 
 
-def ruling_on(pod: Obj, job: Obj) -> FailurePolicyMatch:
-    """What the first rule that matches a failed pod says."""
+def match_failure_policy(pod: Obj, job: Obj) -> FailurePolicyMatch:
+    """The first rule that matches a failed pod. If none does, the failure is counted."""
     for number, rule in enumerate(dig(job, "spec", "podFailurePolicy", "rules", default=())):
         if codes := rule.get("onExitCodes"):
             cause = _exit_code_match(pod, codes)
@@ -37,7 +39,7 @@ def _exit_code_match(pod: Obj, wanted: Obj) -> str:
 
 
 def _condition_match(pod: Obj, patterns: list[Obj]) -> str:
-    wanted = {(each["type"], each["status"]) for each in patterns}
+    wanted = {(pattern["type"], pattern["status"]) for pattern in patterns}
     for condition in conditions_of(pod):
         if (condition["type"], condition["status"]) in wanted:
             return f"Pod {namespace_of(pod)}/{name_of(pod)} has condition {condition['type']}"

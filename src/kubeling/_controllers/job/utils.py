@@ -1,4 +1,4 @@
-"""What can be read from one Job, or from one of its pods."""
+"""Facts that are read from one Job, or from one of its pods."""
 
 from __future__ import annotations
 
@@ -7,10 +7,10 @@ from datetime import datetime, timedelta
 from kubeling._apimachinery.conditions import conditions_of, find_condition
 from kubeling._apimachinery.objects import Obj, annotations_of, dig, finalizers_of, is_terminating
 from kubeling._apimachinery.times import parse_time
-from kubeling._helpers.pods import is_sidecar, phase_of
+from kubeling._helpers.pods import container_statuses, is_sidecar, phase_of
 
 # A pod keeps this finalizer until its Job has counted it.
-TRACKING = "batch.kubernetes.io/job-tracking"
+TRACKING_FINALIZER = "batch.kubernetes.io/job-tracking"
 INDEX = "batch.kubernetes.io/job-completion-index"
 FAILURES = "batch.kubernetes.io/job-index-failure-count"
 IGNORED_FAILURES = "batch.kubernetes.io/job-index-ignored-failure-count"
@@ -19,11 +19,11 @@ _THIS_CONTROLLER = "kubernetes.io/job-controller"
 
 
 def true_condition(job: Obj, *types: str) -> Obj | None:
-    return next((each for each in conditions_of(job) if each["type"] in types and each["status"] == "True"), None)
+    return next((entry for entry in conditions_of(job) if entry["type"] in types and entry["status"] == "True"), None)
 
 
-def ending_of(job: Obj) -> Obj | None:
-    """The condition that says that the Job is over."""
+def finished_condition(job: Obj) -> Obj | None:
+    """The Complete or Failed condition, if the Job has one."""
     return true_condition(job, "Complete", "Failed")
 
 
@@ -36,12 +36,12 @@ def is_indexed(job: Obj) -> bool:
 
 
 def waits_for_pods_to_end(job: Obj) -> bool:
-    """Otherwise a pod has failed, and is replaced, as soon as it is deleted."""
+    """If this is false, a pod counts as failed and is replaced as soon as it is deleted."""
     return job["spec"].get("podReplacementPolicy") == "Failed" or "podFailurePolicy" in job["spec"]
 
 
 def is_tracked(pod: Obj) -> bool:
-    return TRACKING in finalizers_of(pod)
+    return TRACKING_FINALIZER in finalizers_of(pod)
 
 
 def has_succeeded(pod: Obj) -> bool:
@@ -49,9 +49,8 @@ def has_succeeded(pod: Obj) -> bool:
 
 
 def has_failed(pod: Obj, job: Obj) -> bool:
-    return phase_of(pod) == "Failed" or (
-        is_terminating(pod) and not has_succeeded(pod) and not waits_for_pods_to_end(job)
-    )
+    is_given_up = is_terminating(pod) and not has_succeeded(pod) and not waits_for_pods_to_end(job)
+    return phase_of(pod) == "Failed" or is_given_up
 
 
 def annotated_number(pod: Obj, key: str, default: int = 0) -> int:
@@ -60,12 +59,12 @@ def annotated_number(pod: Obj, key: str, default: int = 0) -> int:
 
 
 def index_of(pod: Obj) -> int:
-    """Negative for a pod that has none."""
+    """The pod's completion index, or -1 if it has none."""
     return annotated_number(pod, INDEX, -1)
 
 
-def belongs(pod: Obj, job: Obj) -> bool:
-    """An Indexed Job that shrinks disregards the pods of the indexes that it lost."""
+def has_valid_index(pod: Obj, job: Obj) -> bool:
+    """An Indexed Job that shrinks ignores the pods of the indexes that it no longer has."""
     return not is_indexed(job) or 0 <= index_of(pod) < job["spec"]["completions"]
 
 
@@ -75,13 +74,10 @@ def earlier_failures(pod: Obj) -> int:
 
 
 def finished_at(pod: Obj) -> datetime:
-    """When its last container ended, or else the best that the pod tells."""
-    sidecars = {each["name"] for each in pod["spec"].get("initContainers", ()) if is_sidecar(each)}
-    statuses = [
-        *dig(pod, "status", "containerStatuses", default=()),
-        *(each for each in dig(pod, "status", "initContainerStatuses", default=()) if each["name"] in sidecars),
-    ]
-    ends = [dig(each, "state", "terminated", "finishedAt") for each in statuses]
+    """When the pod's last container ended, or else the nearest time that the pod records (getFinishedTime)."""
+    plain_inits = {init["name"] for init in pod["spec"].get("initContainers", ()) if not is_sidecar(init)}
+    statuses = [status for status in container_statuses(pod) if status["name"] not in plain_inits]
+    ends = [dig(status, "state", "terminated", "finishedAt") for status in statuses]
     if ends and all(ends):
         return max(map(parse_time, ends))
     ready, metadata = find_condition(conditions_of(pod), "Ready"), pod["metadata"]

@@ -1,1 +1,1 @@
-"""The controllers of PersistentVolumes and their claims."""
+"""The PersistentVolume binder (PersistentVolumeController)."""

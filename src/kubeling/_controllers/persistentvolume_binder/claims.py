@@ -1,21 +1,27 @@
-"""The binder's work on claims: finding each a volume, and noticing when that is lost.
+"""Binds each claim to a volume, and notices when that volume is lost (syncClaim).
 
-A binding is written to the volume first. That write decides between rival claims, and the rest can be repeated.
+A binding is written to the volume first. That write decides between competing claims, and the rest can be repeated.
 """
 
 from __future__ import annotations
 
 from kubeling._apimachinery.errors import not_found
-from kubeling._apimachinery.objects import Obj, annotations_of, dig, edited, name_of, uid_of, with_metadata, with_value
-from kubeling._apimachinery.resources import NODES, PERSISTENT_VOLUME_CLAIMS, PERSISTENT_VOLUMES, STORAGE_CLASSES, Ref
+from kubeling._apimachinery.objects import Obj, annotations_of, dig, edited, name_of, uid_of, with_metadata
+from kubeling._apimachinery.resources import (
+    NODES,
+    PERSISTENT_VOLUME_CLAIMS,
+    PERSISTENT_VOLUMES,
+    STORAGE_CLASSES,
+    Ref,
+    Resource,
+)
 from kubeling._apimachinery.text import quote
 from kubeling._controller_runtime.controller import Controller, ReconcileContext
 from kubeling._controllers.persistentvolume_binder.volumes import BINDER, BINDER_COMPONENT, set_volume_phase
-from kubeling._controllers.util.controllerutil import patch_metadata, read_live, write_status
-from kubeling._controllers.util.object_reference import reference_to
+from kubeling._controllers.util.controllerutil import object_reference, patch_metadata, read_live, write_status
 from kubeling._controllers.util.volume_index import (
-    PODS_WAKE_CLAIMS,
-    SUPPLY_WAKES_CLAIMS,
+    CLAIM_USERS_WATCH,
+    VOLUME_AND_CLASS_WATCHES,
     class_of,
     users_of,
     volume_for,
@@ -25,27 +31,25 @@ from kubeling._controllers.util.volume_matching import (
     BOUND_BY_CONTROLLER,
     NO_PROVISIONER,
     is_reserved_for,
-    mismatch,
+    volume_mismatch,
     waits_for_consumer,
 )
 from kubeling._helpers.pods import is_finished, node_of, phase_of
 from kubeling._helpers.storage_class import default_class, has_unset_class, storage_class_of
 
-_PROVISIONER_MARKS = ("volume.beta.kubernetes.io/storage-provisioner", "volume.kubernetes.io/storage-provisioner")
+_PROVISIONER_ANNOTATIONS = ("volume.beta.kubernetes.io/storage-provisioner", "volume.kubernetes.io/storage-provisioner")
 
 
-async def _bind_claim(claim: Obj, ctx: ReconcileContext) -> None:
+async def _sync_claim(claim: Obj, ctx: ReconcileContext) -> None:
     name = claim["spec"].get("volumeName", "")
     if BIND_COMPLETED in annotations_of(claim):
-        await _keep_bound(claim, name, ctx)
+        await _sync_bound_claim(claim, name, ctx)
     elif name:
         await _bind_by_name(claim, name, ctx)
     elif volume := volume_for(claim, ctx.informers):
         await _bind(claim, volume, ctx)
     elif has_unset_class(claim) and (default := default_class(ctx.informers[STORAGE_CLASSES].all())):
-        await ctx.api.update(
-            PERSISTENT_VOLUME_CLAIMS, with_value(claim, ("spec", "storageClassName"), name_of(default))
-        )
+        await _update_spec(PERSISTENT_VOLUME_CLAIMS, claim, ctx, storageClassName=name_of(default))
     else:
         await _wait_for_volume(claim, ctx)
 
@@ -55,30 +59,28 @@ async def _bind_by_name(claim: Obj, name: str, ctx: ReconcileContext) -> None:
         return
     if "claimRef" in volume["spec"] and not is_reserved_for(volume, claim):
         ctx.events.warning(claim, "FailedBinding", f"volume {quote(name)} already bound to a different claim.")
-    elif "claimRef" not in volume["spec"] and (problem := mismatch(volume, claim)):
+    elif "claimRef" not in volume["spec"] and (problem := volume_mismatch(volume, claim)):
         ctx.events.warning(claim, "VolumeMismatch", f"Cannot bind to requested volume {quote(name)}: {problem}")
     else:
         await _bind(claim, volume, ctx)
 
 
-async def _keep_bound(claim: Obj, name: str, ctx: ReconcileContext) -> None:
-    def is_its_own(volume: Obj | None) -> bool:
+async def _sync_bound_claim(claim: Obj, name: str, ctx: ReconcileContext) -> None:
+    def is_bound_to_claim(volume: Obj | None) -> bool:
         return volume is not None and dig(volume, "spec", "claimRef", "uid", default=uid_of(claim)) == uid_of(claim)
 
     volume = ctx.informers[PERSISTENT_VOLUMES].get("", name)
-    if name and not is_its_own(volume):
+    if name and not is_bound_to_claim(volume):
         volume = await read_live(Ref(PERSISTENT_VOLUMES, "", name), ctx)
-    if volume and is_its_own(volume):
+    if volume and is_bound_to_claim(volume):
         await _bind(claim, volume, ctx)
     elif phase_of(claim) != "Lost":
-        lost = edited(
-            claim["status"], phase="Lost", accessModes=None, capacity=None, currentVolumeAttributesClassName=None
-        )
+        cleared = dict.fromkeys(("accessModes", "capacity", "currentVolumeAttributesClassName"))
+        lost = edited(claim["status"], phase="Lost", **cleared)
         await write_status(claim, lost, ctx)
         if volume:
-            ctx.events.warning(
-                claim, "ClaimMisbound", "Two claims are bound to the same volume, this one is bound incorrectly"
-            )
+            message = "Two claims are bound to the same volume, this one is bound incorrectly"
+            ctx.events.warning(claim, "ClaimMisbound", message)
         else:
             what = "its PersistentVolume" if name else "reference to PersistentVolume"
             ctx.events.warning(claim, "ClaimLost", f"Bound claim has lost {what}. Data on the volume is lost!")
@@ -86,49 +88,49 @@ async def _keep_bound(claim: Obj, name: str, ctx: ReconcileContext) -> None:
 
 async def _bind(claim: Obj, volume: Obj, ctx: ReconcileContext) -> None:
     if dig(volume, "spec", "claimRef", "uid") != uid_of(claim):
-        marked = volume if is_reserved_for(volume, claim) else _marked(volume, BOUND_BY_CONTROLLER)
-        volume = await ctx.api.update(PERSISTENT_VOLUMES, with_value(marked, ("spec", "claimRef"), reference_to(claim)))
+        annotated = volume if is_reserved_for(volume, claim) else _annotated(volume, BOUND_BY_CONTROLLER)
+        volume = await _update_spec(PERSISTENT_VOLUMES, annotated, ctx, claimRef=object_reference(claim))
     await set_volume_phase(volume, "Bound", ctx)
     if BIND_COMPLETED not in annotations_of(claim):
-        marked = _marked(claim, BIND_COMPLETED, *([] if "volumeName" in claim["spec"] else [BOUND_BY_CONTROLLER]))
-        claim = await ctx.api.update(
-            PERSISTENT_VOLUME_CLAIMS, with_value(marked, ("spec", "volumeName"), name_of(volume))
-        )
+        annotated = _annotated(claim, BIND_COMPLETED, *([] if "volumeName" in claim["spec"] else [BOUND_BY_CONTROLLER]))
+        claim = await _update_spec(PERSISTENT_VOLUME_CLAIMS, annotated, ctx, volumeName=name_of(volume))
     status = {**claim["status"], "phase": "Bound", "accessModes": volume["spec"]["accessModes"]}
     if phase_of(claim) != "Bound":
-        # From then on these are for whoever resizes or modifies the volume to report.
+        # After binding, these fields belong to whatever resizes or modifies the volume.
         attributes = volume["spec"].get("volumeAttributesClassName")
         status = edited(status, capacity=volume["spec"]["capacity"], currentVolumeAttributesClassName=attributes)
     await write_status(claim, status, ctx)
 
 
-def _marked(obj: Obj, *marks: str) -> Obj:
-    return with_metadata(obj, annotations={**annotations_of(obj), **dict.fromkeys(marks, "yes")})
+async def _update_spec(resource: Resource, obj: Obj, ctx: ReconcileContext, **fields: object) -> Obj:
+    return await ctx.api.update(resource, {**obj, "spec": obj["spec"] | fields})
+
+
+def _annotated(obj: Obj, *keys: str) -> Obj:
+    return with_metadata(obj, annotations={**annotations_of(obj), **dict.fromkeys(keys, "yes")})
 
 
 async def _wait_for_volume(claim: Obj, ctx: ReconcileContext) -> None:
     """Says what the claim waits for, and hands it to its class's provisioner."""
     storage_class = class_of(claim, ctx.informers)
     if waits_for_consumer(claim, storage_class):
-        pods = sorted(
-            name_of(pod) for pod in users_of(claim, ctx.informers) if not node_of(pod) and not is_finished(pod)
-        )
+        users = users_of(claim, ctx.informers)
+        pods = sorted(name_of(pod) for pod in users if not node_of(pod) and not is_finished(pod))
         if pods:
             message = f"waiting for pod{'s' * (len(pods) > 1)} {','.join(pods)} to be scheduled"
             ctx.events.normal(claim, "WaitForPodScheduled", message)
         else:
             ctx.events.normal(claim, "WaitForFirstConsumer", "waiting for first consumer to be created before binding")
     elif not storage_class_of(claim):
-        ctx.events.normal(
-            claim, "FailedBinding", "no persistent volumes available for this claim and no storage class is set"
-        )
+        message = "no persistent volumes available for this claim and no storage class is set"
+        ctx.events.normal(claim, "FailedBinding", message)
     elif not storage_class:
         missing = not_found(STORAGE_CLASSES._replace(plural="storageclass"), storage_class_of(claim))
         ctx.events.warning(claim, "ProvisioningFailed", str(missing))
     elif (provisioner := storage_class["provisioner"]) == NO_PROVISIONER:
         ctx.events.warning(claim, "ProvisioningFailed", f"no volume plugin matched name: {provisioner}")
-    elif not (marks := dict.fromkeys(_PROVISIONER_MARKS, provisioner)).items() <= annotations_of(claim).items():
-        await patch_metadata(PERSISTENT_VOLUME_CLAIMS, claim, ctx, annotations=marks)
+    elif not (wanted := dict.fromkeys(_PROVISIONER_ANNOTATIONS, provisioner)).items() <= annotations_of(claim).items():
+        await patch_metadata(PERSISTENT_VOLUME_CLAIMS, claim, ctx, annotations=wanted)
     else:
         message = (
             f"Waiting for a volume to be created either by the external provisioner '{provisioner}' or manually by the "
@@ -141,10 +143,10 @@ async def _wait_for_volume(claim: Obj, ctx: ReconcileContext) -> None:
 CLAIM_BINDER = Controller(
     BINDER,
     PERSISTENT_VOLUME_CLAIMS,
-    _bind_claim,
-    watches=(*SUPPLY_WAKES_CLAIMS, PODS_WAKE_CLAIMS),
+    _sync_claim,
+    watches=(*VOLUME_AND_CLASS_WATCHES, CLAIM_USERS_WATCH),
     reads=(NODES,),
-    # Side by side, claims would all reach for the same volume.
+    # Concurrent claims would all choose the same volume.
     workers=1,
     component=BINDER_COMPONENT,
 )

@@ -1,4 +1,4 @@
-"""The binder's work on volumes: their phase, and what becomes of one whose claim is gone."""
+"""Sets each volume's phase, and reclaims a volume whose claim is gone (syncVolume)."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ def reclaim_policy(volume: Obj) -> str:
     return volume["spec"]["persistentVolumeReclaimPolicy"]  # type: ignore[no-any-return]
 
 
-async def _follow_claim(volume: Obj, ctx: ReconcileContext) -> None:
+async def _sync_volume(volume: Obj, ctx: ReconcileContext) -> None:
     ref, uid = claim_named_by(volume), dig(volume, "spec", "claimRef", "uid")
     if not ref or not uid:
         await set_volume_phase(volume, "Available", ctx)
@@ -68,7 +68,7 @@ async def _reclaim(volume: Obj, ctx: ReconcileContext) -> None:
 
 
 async def _delete(volume: Obj, ctx: ReconcileContext) -> None:
-    """For a volume that no provisioner or driver answers for. Only the object goes: its path is just data."""
+    """Deletes a volume that has no provisioner or driver. Only the object is deleted: its path is never touched."""
     path = dig(volume, "spec", "hostPath", "path")
     if path is None:
         message = f"error getting deleter volume plugin for volume {quote(name_of(volume))}"
@@ -94,14 +94,14 @@ async def _unbind(volume: Obj, ctx: ReconcileContext) -> None:
     await ctx.api.update(PERSISTENT_VOLUMES, freed)
 
 
-def _volumes_of_claim(change: InformerEvent, informers: Informers) -> Iterator[Ref]:
-    return map(PERSISTENT_VOLUMES.ref, volumes_naming(change.ref, informers))
+def _volumes_of_claim(event: InformerEvent, informers: Informers) -> Iterator[Ref]:
+    return map(PERSISTENT_VOLUMES.ref, volumes_naming(event.ref, informers))
 
 
 VOLUME_BINDER = Controller(
     BINDER,
     PERSISTENT_VOLUMES,
-    _follow_claim,
+    _sync_volume,
     watches=(Watch(PERSISTENT_VOLUME_CLAIMS, _volumes_of_claim),),
     component=BINDER_COMPONENT,
 )

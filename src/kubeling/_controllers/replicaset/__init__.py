@@ -1,1 +1,1 @@
-"""The ReplicaSet and ReplicationController controllers."""
+"""The ReplicaSet controller."""

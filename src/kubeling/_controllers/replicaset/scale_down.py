@@ -1,4 +1,4 @@
-"""Which pods a set that has too many gives up."""
+"""The order in which a ReplicaSet deletes pods when it scales down (getPodsToDelete)."""
 
 from __future__ import annotations
 
@@ -17,12 +17,12 @@ from kubeling._helpers.pods import is_active, is_ready, node_of, phase_of, ready
 
 _DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
 _PHASE_RANKS = {"Unknown": 1, "Running": 2}
-# Among pods of one standing, only this many more than must go are compared: those that changed last.
-_MOST_SPARED = 100
+# Within a rank, only the pods that changed last are compared: as many as must go, and this many more.
+_EXTRA_CANDIDATES = 100
 
 
 class DeletionRank(NamedTuple):
-    """The least goes first."""
+    """The first criteria of the scale-down order (ActivePodsWithRanks). The lowest rank is deleted first."""
 
     has_node: bool
     phase: int
@@ -30,29 +30,30 @@ class DeletionRank(NamedTuple):
     cost: int
 
 
-def standing_of(pod: Obj) -> DeletionRank:
+def deletion_rank(pod: Obj) -> DeletionRank:
     text = annotations_of(pod).get(_DELETION_COST, "")
     cost = int(text) if text.removeprefix("-").isdecimal() and len(text) < 12 else 0
     return DeletionRank(bool(node_of(pod)), _PHASE_RANKS.get(phase_of(pod), 0), is_ready(pod), cost)
 
 
-def least_worth(owner: Obj, pods: OwnedPods[str], count: int, ctx: ReconcileContext) -> list[Obj]:
+def pods_to_delete(owner: Obj, pods: OwnedPods[str], count: int, ctx: ReconcileContext) -> list[Obj]:
     parent, now, chosen = controller_of(owner), ctx.clock.now(), list[Obj]()
-    family = ctx.informers[ctx.ref.resource].find(by_controller, (namespace_of(owner), parent["uid"])) if parent else ()
-    siblings = [uid_of(each) for each in family if each["spec"]["replicas"] or each["status"]["replicas"]]
+    cache = ctx.informers[ctx.ref.resource]
+    replica_sets = cache.find(by_controller, (namespace_of(owner), parent["uid"])) if parent else ()
+    siblings = [uid_of(rs) for rs in replica_sets if rs["spec"]["replicas"] or rs["status"]["replicas"]]
 
-    def worth(pod: Obj) -> tuple[object, ...]:
-        """Ages count by their order of magnitude, so that pods of a like age go at random."""
-        crowding = sum(len(ctx.informers[PODS].find(_by_owner_and_node, (uid, node_of(pod)))) for uid in siblings)
+    def tie_breakers(pod: Obj) -> tuple[object, ...]:
+        """Ages are compared by order of magnitude, so that pods of a similar age are deleted in random order."""
+        colocated = sum(len(ctx.informers[PODS].find(_by_owner_and_node, (uid, node_of(pod)))) for uid in siblings)
         statuses = dig(pod, "status", "containerStatuses", default=())
-        restarts = max((each["restartCount"] for each in statuses), default=0)
+        restarts = max((status["restartCount"] for status in statuses), default=0)
         created = parse_time(pod["metadata"]["creationTimestamp"])
-        return -crowding, _magnitude(ready_since(pod), now), -restarts, _magnitude(created, now), uid_of(pod)
+        return -colocated, _magnitude(ready_since(pod), now), -restarts, _magnitude(created, now), uid_of(pod)
 
-    for standing in sorted(each for each in pods.traits if isinstance(each, DeletionRank)):
+    for rank in sorted(key for key in pods.index_keys if isinstance(key, DeletionRank)):
         if needed := count - len(chosen):
-            peers = list(islice(reversed(pods.having(standing).values()), needed + _MOST_SPARED))
-            chosen += sorted(peers, key=worth)[:needed] if len(peers) > needed else peers
+            peers = list(islice(reversed(pods.find(rank).values()), needed + _EXTRA_CANDIDATES))
+            chosen += sorted(peers, key=tie_breakers)[:needed] if len(peers) > needed else peers
     return chosen
 
 

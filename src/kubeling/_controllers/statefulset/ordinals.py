@@ -1,9 +1,9 @@
-"""What an ordinal gives a StatefulSet's pod: its name, its host name and its claims."""
+"""The identity that an ordinal gives a StatefulSet's pod: its name, its hostname and its claims."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from kubeling._apimachinery.objects import (
     Obj,
@@ -12,13 +12,12 @@ from kubeling._apimachinery.objects import (
     edited,
     labels_of,
     name_of,
-    namespace_of,
     owners_of,
     uid_of,
     with_metadata,
-    without_empty,
 )
-from kubeling._controllers.util.controller_ref_manager import controller_reference
+from kubeling._apimachinery.resources import PERSISTENT_VOLUME_CLAIMS
+from kubeling._controllers.util.controller_ref_manager import child_metadata, controller_reference
 from kubeling._controllers.util.history import REVISION_LABEL, template_of
 from kubeling._controllers.util.pod_control import pod_from
 
@@ -26,7 +25,7 @@ _NUMBERED = re.compile(r"(.*)-(0|[1-9][0-9]{0,9})")
 
 
 def split_name(name: str) -> tuple[str, int]:
-    """A name without its ordinal, and the ordinal. Both are void if there is none."""
+    """A name without its ordinal, and the ordinal. A name with no ordinal gives ("", -1)."""
     parts = _NUMBERED.fullmatch(name)
     return (parts[1], int(parts[2])) if parts else ("", -1)
 
@@ -41,10 +40,8 @@ def wanted_ordinals(owner: Obj) -> range:
 
 
 def identity_labels(owner: Obj, ordinal: int) -> dict[str, str]:
-    return {
-        "statefulset.kubernetes.io/pod-name": f"{name_of(owner)}-{ordinal}",
-        "apps.kubernetes.io/pod-index": str(ordinal),
-    }
+    name = f"{name_of(owner)}-{ordinal}"
+    return {"statefulset.kubernetes.io/pod-name": name, "apps.kubernetes.io/pod-index": str(ordinal)}
 
 
 def claim_templates(owner: Obj) -> Sequence[Obj]:
@@ -61,40 +58,31 @@ def pod_at(owner: Obj, ordinal: int, revision: Obj) -> Obj:
         name_of(template): {"name": name_of(template), "persistentVolumeClaim": {"claimName": f"{prefix}-{ordinal}"}}
         for template, prefix in zip(claim_templates(owner), claim_prefixes(owner), strict=True)
     }
-    volumes = [*claimed.values(), *(each for each in pod["spec"].get("volumes", ()) if each["name"] not in claimed)]
+    others = (volume for volume in pod["spec"].get("volumes", ()) if volume["name"] not in claimed)
+    volumes = [*claimed.values(), *others]
     spec = edited(pod["spec"], hostname=name, subdomain=owner["spec"].get("serviceName"), volumes=volumes or None)
     labels = {**labels_of(pod), **identity_labels(owner, ordinal), REVISION_LABEL: name_of(revision)}
     return with_metadata({**pod, "spec": spec}, name=name, labels=labels)
 
 
-def claims_at(owner: Obj, ordinal: int) -> list[Obj]:
-    selected = dig(owner, "spec", "selector", "matchLabels", default={})
-    return [
-        {
-            "kind": "PersistentVolumeClaim",
-            "apiVersion": "v1",
-            "metadata": without_empty(
-                name=f"{prefix}-{ordinal}",
-                namespace=namespace_of(owner),
-                labels={**labels_of(template), **selected},
-                annotations=template["metadata"].get("annotations"),
-                finalizers=template["metadata"].get("finalizers"),
-                ownerReferences=[controller_reference(owner)] if _deletes_claims(owner, "whenDeleted") else None,
-            ),
-            "spec": template["spec"],
-        }
-        for template, prefix in zip(claim_templates(owner), claim_prefixes(owner), strict=True)
-    ]
+def claims_at(owner: Obj, ordinal: int) -> Iterator[Obj]:
+    for template, prefix in zip(claim_templates(owner), claim_prefixes(owner), strict=True):
+        labels = {**labels_of(template), **dig(owner, "spec", "selector", "matchLabels", default={})}
+        finalizers = template["metadata"].get("finalizers")
+        metadata = child_metadata(owner, template, name=f"{prefix}-{ordinal}", labels=labels, finalizers=finalizers)
+        if not _deletes_claims(owner, "whenDeleted"):
+            del metadata["ownerReferences"]
+        yield PERSISTENT_VOLUME_CLAIMS.typed(metadata=metadata, spec=template["spec"])
 
 
 def claim_owners(claim: Obj, owner: Obj, pod: Obj) -> list[Obj]:
-    """The retention policy works through the garbage collector: a claim is owned by whatever it is to go with."""
+    """The owner references that carry out the retention policy: a claim is owned by what it is deleted with."""
     ours, references = {_named(owner): uid_of(owner), _named(pod): uid_of(pod)}, list(owners_of(claim))
-    if any(ours.get((each["kind"], each["name"]), each["uid"]) != each["uid"] for each in references):
-        # It is going with an earlier set or pod of this name.
+    if any(ours.get((ref["kind"], ref["name"]), ref["uid"]) != ref["uid"] for ref in references):
+        # The claim is being deleted with an earlier StatefulSet or pod of the same name.
         return references
-    others = [each for each in references if each["uid"] not in ours.values()]
-    if any(each.get("controller") for each in others):
+    others = [ref for ref in references if ref["uid"] not in ours.values()]
+    if any(ref.get("controller") for ref in others):
         return others
     if _deletes_claims(owner, "whenScaled") and ordinal_of(pod) not in wanted_ordinals(owner):
         return [*others, controller_reference(pod)]
@@ -107,9 +95,9 @@ def has_foreign_controller(claim: Obj, owner: Obj, pod: Obj) -> bool:
     return is_wanted and controller is not None and controller["uid"] not in (uid_of(owner), uid_of(pod))
 
 
-def goes_with_earlier_pod(claim: Obj, owner: Obj, pod: Obj) -> bool:
+def is_claim_stale(claim: Obj, owner: Obj, pod: Obj) -> bool:
     """A new pod must not take a claim that the garbage collector is about to delete."""
-    is_owned = any((each["kind"], each["name"]) == _named(pod) for each in owners_of(claim))
+    is_owned = any((ref["kind"], ref["name"]) == _named(pod) for ref in owners_of(claim))
     return is_owned and _deletes_claims(owner, "whenScaled")
 
 

@@ -1,4 +1,4 @@
-"""Ownership as workload controllers practise it: references, adoption of orphans, and release."""
+"""Controller references, and the adoption and release of children (ControllerRefManager)."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from kubeling._apimachinery.errors import NotFoundError, conflict
 from kubeling._apimachinery.objects import (
     Obj,
     controller_of,
+    dig,
     is_terminating,
     labels_of,
     name_of,
@@ -23,7 +24,7 @@ from kubeling._controller_runtime.cache import by_controller
 from kubeling._controller_runtime.controller import ReconcileContext, Watch
 from kubeling._controller_runtime.event import InformerEvent
 from kubeling._controller_runtime.informer_factory import Informers
-from kubeling._controllers.util.label_index import LabelKey, anchor, by_label, selected, suitors
+from kubeling._controllers.util.indexers import LabelKey, SelectorIndex, by_label, select
 from kubeling._helpers.pods import selector_of
 from kubeling._util.concurrency import in_batches
 
@@ -33,62 +34,70 @@ def controller_reference(owner: Obj) -> Obj:
     return {**identity, "controller": True, "blockOwnerDeletion": True}
 
 
+def child_metadata(owner: Obj, template: Obj | None = None, **fields: object) -> Obj:
+    """The metadata of a new object that the owner controls: the template's labels and annotations, and `fields`."""
+    inherited = {key: dig(template, "metadata", key) for key in ("labels", "annotations")}
+    references = [controller_reference(owner)]
+    return without_empty(**inherited | fields, namespace=namespace_of(owner), ownerReferences=references)
+
+
+def is_controlled_by(obj: Obj, owner: Obj) -> bool:
+    reference = controller_of(obj)
+    return reference is not None and reference["uid"] == uid_of(owner)
+
+
 def controlled_by(owner: Obj, resource: Resource, informers: Informers) -> Collection[Obj]:
-    """A live view."""
+    """A live view of the cached objects that the owner controls."""
     return informers[resource].find(by_controller, (namespace_of(owner), uid_of(owner)))
 
 
-def orphans_wake(owners: Resource, children: Resource) -> Watch:
-    """A child with no controller wakes every owner that could adopt it."""
+def watch_orphans(owners: Resource, children: Resource) -> Watch:
+    """A watch that queues every owner that could adopt a child with no controller."""
+    index = SelectorIndex(owners, selector_of)
 
-    def map_func(change: InformerEvent, informers: Informers) -> Iterator[Ref]:
-        old, new = change.old, change.new
+    def map_func(event: InformerEvent, informers: Informers) -> Iterator[Ref]:
+        old, new = event.old, event.new
         if new and not controller_of(new) and (not old or controller_of(old) or labels_of(old) != labels_of(new)):
-            candidates = suitors(new, informers[owners], _by_anchor)
-            yield from (owners.ref(each) for each in candidates if selector_of(each).matches(labels_of(new)))
+            yield from map(owners.ref, index.selecting(new, informers))
 
     return Watch(children, map_func, lambda event: not event.is_delete, skip_if_empty=owners)
 
 
-async def claim(owner: Obj, resource: Resource, ctx: ReconcileContext) -> list[Obj]:
+async def claim_objects(owner: Obj, resource: Resource, ctx: ReconcileContext) -> list[Obj]:
     """The owner's children, once it has adopted the orphans that it selects and released those that it does not."""
-    selector, kept, strays = selector_of(owner), list[Obj](), list[Obj]()
+    selector, kept, to_release = selector_of(owner), list[Obj](), list[Obj]()
     for child in controlled_by(owner, resource, ctx.informers):
-        (kept if selector.matches(labels_of(child)) else strays).append(child)
-    edited = await adopt_and_release(owner, resource, strays, ctx)
+        (kept if selector.matches(labels_of(child)) else to_release).append(child)
+    edited = await adopt_and_release(owner, resource, to_release, ctx)
     return [*kept, *filter(controller_of, edited)]
 
 
 async def adopt_and_release(
     owner: Obj,
     resource: Resource,
-    strays: Sequence[Obj],
+    to_release: Sequence[Obj],
     ctx: ReconcileContext,
     is_eligible: Callable[[Obj], bool] = bool,
     finalizers: Sequence[str] = (),
 ) -> list[Obj]:
-    """Returns the objects that it edited. Those that it adopts are given `finalizers`."""
+    """Returns the objects that it patched. The adopted ones are given `finalizers`."""
     if is_terminating(owner):
         return []
     release = {"ownerReferences": [{"$patch": "delete", "uid": uid_of(owner)}]}
-    edits = [(each, release) for each in strays]
-    orphans = selected(selector_of(owner), namespace_of(owner), ctx.informers[resource], _orphans_by_label)
-    if wanted := list(filter(is_eligible, orphans)):
-        await _confirm_alive(owner, ctx)
+    edits = [(child, release) for child in to_release]
+    orphans = select(selector_of(owner), namespace_of(owner), ctx.informers[resource], _orphans_by_label)
+    if to_adopt := list(filter(is_eligible, orphans)):
+        await _recheck_owner(owner, ctx)
         adoption = without_empty(ownerReferences=[controller_reference(owner)], finalizers=list(finalizers))
-        edits += [(each, adoption) for each in wanted]
+        edits += [(child, adoption) for child in to_adopt]
     return list(filter(None, await in_batches(lambda edit: _edit_metadata(*edit, resource, ctx), edits)))
-
-
-def _by_anchor(owner: Obj) -> list[LabelKey]:
-    return [anchor(selector_of(owner), namespace_of(owner))]
 
 
 def _orphans_by_label(child: Obj) -> list[LabelKey]:
     return [] if controller_of(child) or is_terminating(child) else by_label(child)
 
 
-async def _confirm_alive(owner: Obj, ctx: ReconcileContext) -> None:
+async def _recheck_owner(owner: Obj, ctx: ReconcileContext) -> None:
     """Adoption by an owner that is already deleted would hand the orphans to the garbage collector."""
     live = await ctx.api.get(ctx.ref)
     if uid_of(live) != uid_of(owner) or is_terminating(live):

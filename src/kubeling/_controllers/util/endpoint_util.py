@@ -1,4 +1,4 @@
-"""The pods behind a Service, and what both kinds of endpoint say of each."""
+"""What the Endpoints and EndpointSlice controllers share: a Service's pods, and their addresses and ports."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from kubeling._apimachinery.selectors import Selector
 from kubeling._controller_runtime.controller import Watch
 from kubeling._controller_runtime.event import InformerEvent
 from kubeling._controller_runtime.informer_factory import Informers
-from kubeling._controllers.util.label_index import LabelKey, anchor, selected, suitors
+from kubeling._controllers.util.indexers import SelectorIndex, select
 from kubeling._helpers.pods import is_finished, is_ready, is_sidecar, node_of
 
 TRIGGER_TIME = "endpoints.kubernetes.io/last-change-trigger-time"
@@ -37,15 +37,14 @@ def inherited_labels(service: Obj) -> dict[str, str]:
     return {**labels, _HEADLESS: ""} if service["spec"].get("clusterIP") == "None" else labels
 
 
-def backends_of(service: Obj, informers: Informers) -> list[Obj]:
+def pods_of_service(service: Obj, informers: Informers) -> list[Obj]:
     """The selected pods that have not finished, by name."""
-    pods = selected(_selector(service), namespace_of(service), informers[PODS])
+    pods = select(Selector.equal_to(service["spec"]["selector"]), namespace_of(service), informers[PODS])
     return sorted((pod for pod in pods if not is_finished(pod)), key=name_of)
 
 
 def services_of(pod: Obj, informers: Informers) -> Iterator[Ref]:
-    candidates = suitors(pod, informers[SERVICES], _by_anchor)
-    return (SERVICES.ref(each) for each in candidates if _selector(each).matches(labels_of(pod)))
+    return map(SERVICES.ref, _SERVICES.selecting(pod, informers))
 
 
 def family_of(address: str) -> str:
@@ -53,32 +52,31 @@ def family_of(address: str) -> str:
 
 
 def address_of(pod: Obj, family: str) -> str:
-    addresses = (each["ip"] for each in dig(pod, "status", "podIPs", default=()))
-    return next((each for each in addresses if family_of(each) == family), "")
+    addresses = (entry["ip"] for entry in dig(pod, "status", "podIPs", default=()))
+    return next((address for address in addresses if family_of(address) == family), "")
 
 
-def host_name(pod: Obj, service: Obj) -> str:
+def hostname_of(pod: Obj, service: Obj) -> str:
     return pod["spec"].get("hostname", "") if pod["spec"].get("subdomain") == name_of(service) else ""
 
 
-def target_of(pod: Obj) -> Obj:
+def target_ref_of(pod: Obj) -> Obj:
     return {"kind": "Pod", "namespace": namespace_of(pod), "name": name_of(pod), "uid": uid_of(pod)}
 
 
 def ports_of(pod: Obj, service: Obj) -> Iterator[Obj]:
-    """The Service's ports with this pod's numbers. One whose name the pod does not know is left out."""
+    """The Service's ports with this pod's numbers. A named port that the pod lacks is left out."""
     for port in service["spec"].get("ports", ()):
         number = port["targetPort"]
         if isinstance(number, str):
             number = next(_numbers_named(pod, number, port["protocol"]), None)
         if number:
-            yield without_empty(
-                name=port.get("name"), port=number, protocol=port["protocol"], appProtocol=port.get("appProtocol")
-            )
+            name, protocol = port.get("name"), port["protocol"]
+            yield without_empty(name=name, port=number, protocol=protocol, appProtocol=port.get("appProtocol"))
 
 
 def trigger_time(service: Obj, pods: Iterable[Obj]) -> str:
-    """When the last thing happened that endpoints reflect."""
+    """The time of the latest change that the endpoints reflect."""
     changes = (dig(find_condition(conditions_of(pod), "Ready"), "lastTransitionTime", default="") for pod in pods)
     return max((service["metadata"]["creationTimestamp"], *changes))  # type: ignore[no-any-return]
 
@@ -90,26 +88,22 @@ def _numbers_named(pod: Obj, name: str, protocol: str) -> Iterator[int]:
                 yield port["containerPort"]
 
 
-def _selector(service: Obj) -> Selector:
-    return Selector.equal_to(service["spec"]["selector"])
+def _selector(service: Obj) -> Selector | None:
+    return Selector.equal_to(service["spec"]["selector"]) if selects_pods(service) else None
 
 
-def _by_anchor(service: Obj) -> list[LabelKey]:
-    return [anchor(_selector(service), namespace_of(service))] if selects_pods(service) else []
-
-
-def _published(pod: Obj | None) -> tuple[Any, ...] | None:
+def _endpoint_fields(pod: Obj | None) -> tuple[Any, ...] | None:
     if not pod or not (addresses := pod["status"].get("podIPs")) or is_finished(pod):
         return None
     return addresses, labels_of(pod), is_ready(pod), is_terminating(pod), node_of(pod)
 
 
-def _services_of_pod(change: InformerEvent, informers: Informers) -> Iterator[Ref]:
-    if _published(change.old) != _published(change.new) and informers[SERVICES].in_namespace(
-        namespace_of(change.latest)
-    ):
-        for pod in change.sides:
+def _services_of_pod(event: InformerEvent, informers: Informers) -> Iterator[Ref]:
+    has_changed = _endpoint_fields(event.old) != _endpoint_fields(event.new)
+    if has_changed and informers[SERVICES].in_namespace(namespace_of(event.latest)):
+        for pod in event.sides:
             yield from services_of(pod, informers)
 
 
-PODS_WAKE_SERVICES = Watch(PODS, _services_of_pod)
+_SERVICES = SelectorIndex(SERVICES, _selector)
+SERVICE_PODS_WATCH = Watch(PODS, _services_of_pod)

@@ -1,6 +1,6 @@
-"""Each owner's pods, grouped as its controller needs them. A reconcile reads only those that changed since the last.
+"""Each owner's pods, indexed as its controller needs them, so that a reconcile reads only the pods that changed.
 
-A roster is derived from the cache and nothing else, so a restart loses nothing. It stands still between refreshes.
+The index is derived from the informer's cache alone, so a restart loses nothing.
 """
 
 from __future__ import annotations
@@ -10,18 +10,23 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from datetime import datetime, timedelta
 from typing import Generic, TypeVar
 
-from kubeling._apimachinery.objects import Obj, controller_of, dig, labels_of, name_of, namespace_of, uid_of
+from kubeling._apimachinery.objects import Obj, labels_of, name_of, namespace_of, uid_of
 from kubeling._apimachinery.resources import PODS, Ref, Resource
 from kubeling._controller_runtime.controller import ReconcileContext, Requeue, Watch
 from kubeling._controller_runtime.event import InformerEvent
 from kubeling._controller_runtime.informer_factory import Informers
-from kubeling._controllers.util.controller_ref_manager import adopt_and_release, controlled_by, orphans_wake
-from kubeling._controllers.util.multi_index import MultiIndex
+from kubeling._controllers.util.controller_ref_manager import (
+    adopt_and_release,
+    controlled_by,
+    is_controlled_by,
+    watch_orphans,
+)
+from kubeling._controllers.util.indexers import MultiIndex
 from kubeling._helpers.pods import is_available, ready_since, selector_of
 
 K = TypeVar("K", bound=Hashable)
-# Given the owner, one of its pods, and whether that has been ready for `minReadySeconds`.
-Traits = Callable[[Obj, Obj, bool], Iterable[Hashable]]
+# Gives a pod's index keys from its owner, the pod, and whether it has been ready for `minReadySeconds`.
+IndexKeysOf = Callable[[Obj, Obj, bool], Iterable[Hashable]]
 
 
 def by_name(_owner: Obj, name: str) -> str:
@@ -29,92 +34,100 @@ def by_name(_owner: Obj, name: str) -> str:
 
 
 class OwnedPods(MultiIndex[K, Obj]):
-    def __init__(self, owner: Obj, key_of: Callable[[Obj, str], K | None], traits_of: Traits) -> None:
+    """The pods of one owner. They change only in `refresh` and `record_write`, never during a reconcile's awaits."""
+
+    def __init__(self, owner: Obj, key_of: Callable[[Obj, str], K | None], index_keys_of: IndexKeysOf) -> None:
         super().__init__()
-        self._owner, self._key_of, self._traits_of = owner, key_of, traits_of
+        self._owner, self._key_of, self._index_keys_of = owner, key_of, index_keys_of
         self._selector, self._min_ready = selector_of(owner), owner["spec"].get("minReadySeconds", 0)
-        # By name: the pods to read again, and those that the owner controls but may not keep.
-        self.stale: dict[str, None] = {}
-        self._strays: dict[str, Obj] = {}
-        # No change to a pod announces that it has been ready for long enough.
-        self._warming: list[tuple[datetime, str]] = []
-        # Each pod that the last refresh read, as it was and as it is.
+        # The names of the pods to read again, and by name the pods that the owner controls but no longer selects.
+        self.dirty: dict[str, None] = {}
+        self._to_release: dict[str, Obj] = {}
+        # A heap of the times at which pods become available, since no event announces that.
+        self._available_at: list[tuple[datetime, str]] = []
+        # The old and the new state of each pod that the last refresh read.
         self.changed: list[Obj] = []
 
     @property
     def next_availability(self) -> Requeue | None:
-        return Requeue(at=self._warming[0][0]) if self._warming else None
+        return Requeue(at=self._available_at[0][0]) if self._available_at else None
 
     def refresh(self, ctx: ReconcileContext) -> None:
-        cache, now, uid = ctx.informers[PODS], ctx.clock.now(), uid_of(self._owner)
-        while self._warming and self._warming[0][0] <= now:
-            self.stale[heapq.heappop(self._warming)[1]] = None
-        names, self.stale, self.changed = self.stale, {}, []
+        cache, now = ctx.informers[PODS], ctx.clock.now()
+        while self._available_at and self._available_at[0][0] <= now:
+            self.dirty[heapq.heappop(self._available_at)[1]] = None
+        names, self.dirty, self.changed = self.dirty, {}, []
         for name in names:
             key, pod = self._key_of(self._owner, name), cache.get(ctx.ref.namespace, name)
-            self._strays.pop(name, None)
+            self._to_release.pop(name, None)
             if key is not None and (old := self.remove(key)):
                 self.changed.append(old)
-            if pod and dig(controller_of(pod), "uid") == uid:
+            if pod and is_controlled_by(pod, self._owner):
                 if key is not None and self._selector.matches(labels_of(pod)):
-                    self._enter(key, pod, now)
+                    self._index_pod(key, pod, now)
                     self.changed.append(pod)
                 else:
-                    self._strays[name] = pod
+                    self._to_release[name] = pod
 
-    def note(self, pod: Obj, ctx: ReconcileContext) -> None:
-        """For a pod that this reconcile wrote. The next one takes the cache's word for it."""
+    def record_write(self, pod: Obj, ctx: ReconcileContext) -> None:
+        """Indexes a pod that this reconcile wrote. The next refresh reads it from the cache again."""
         if (key := self._key_of(self._owner, name_of(pod))) is not None:
-            self._enter(key, pod, ctx.clock.now())
-            self.stale[name_of(pod)] = None
+            self._index_pod(key, pod, ctx.clock.now())
+            self.dirty[name_of(pod)] = None
 
     async def claim(self, owner: Obj, ctx: ReconcileContext, *, finalizers: Sequence[str] = ()) -> bool:
-        """Whether any pod changed hands. If so this roster is behind, and the owner is about to be woken again."""
+        """Adopts and releases pods. If it returns True, this index is stale and the owner will be queued again."""
 
         def is_eligible(pod: Obj) -> bool:
             return self._key_of(owner, name_of(pod)) is not None
 
-        return bool(await adopt_and_release(owner, PODS, list(self._strays.values()), ctx, is_eligible, finalizers))
+        return bool(await adopt_and_release(owner, PODS, list(self._to_release.values()), ctx, is_eligible, finalizers))
 
-    def _enter(self, key: K, pod: Obj, now: datetime) -> None:
+    def _index_pod(self, key: K, pod: Obj, now: datetime) -> None:
         available = is_available(pod, self._min_ready, now)
         if self._min_ready and not available and (since := ready_since(pod)):
-            heapq.heappush(self._warming, (since + timedelta(seconds=self._min_ready), name_of(pod)))
-        self.put(key, pod, self._traits_of(self._owner, pod, available))
+            heapq.heappush(self._available_at, (since + timedelta(seconds=self._min_ready), name_of(pod)))
+        self.put(key, pod, self._index_keys_of(self._owner, pod, available))
 
 
 class OwnedPodsByOwner(Generic[K]):
-    """`key_of` gives a pod's key from its owner and its name, or None if the owner may have no pod of that name."""
+    """The OwnedPods of every owner of one kind.
+
+    `key_of` gives a pod's key from its owner and its name, or None if the owner may have no pod of that name.
+    """
 
     def __init__(self, owners: Resource, key_of: Callable[[Obj, str], K | None]) -> None:
         self._owners, self._key_of = owners, key_of
-        self._rosters: dict[Ref, tuple[object, OwnedPods[K]]] = {}
+        self._by_owner: dict[Ref, tuple[object, OwnedPods[K]]] = {}
 
     @property
     def watches(self) -> tuple[Watch, ...]:
         own_pods = Watch(PODS, self._pod_changed, lambda event: event.is_owned, skip_if_empty=self._owners)
-        return own_pods, orphans_wake(self._owners, PODS)
+        return own_pods, watch_orphans(self._owners, PODS)
 
-    def of(self, owner: Obj, traits_of: Traits, ctx: ReconcileContext, *, basis: object = None) -> OwnedPods[K]:
-        """`basis` is all that the traits take from anywhere but the pod. When it changes, every pod is read again."""
-        basis = basis, uid_of(owner), owner["spec"].get("selector"), owner["spec"].get("minReadySeconds")
-        known, roster = self._rosters.get(ctx.ref, (None, None))
-        if roster is None or known != basis:
-            roster = OwnedPods(owner, self._key_of, traits_of)
-            roster.stale = dict.fromkeys(map(name_of, controlled_by(owner, PODS, ctx.informers)))
-            self._rosters[ctx.ref] = basis, roster
-        roster.refresh(ctx)
-        return roster
+    def of(
+        self, owner: Obj, index_keys_of: IndexKeysOf, ctx: ReconcileContext, *, inputs: object = None
+    ) -> OwnedPods[K]:
+        """The owner's pods. `inputs` is what the index keys depend on besides the pod: a change rebuilds the index."""
+        inputs = inputs, uid_of(owner), owner["spec"].get("selector"), owner["spec"].get("minReadySeconds")
+        old_inputs, pods = self._by_owner.get(ctx.ref, (None, None))
+        if pods is None or old_inputs != inputs:
+            pods = OwnedPods(owner, self._key_of, index_keys_of)
+            pods.dirty = dict.fromkeys(map(name_of, controlled_by(owner, PODS, ctx.informers)))
+            self._by_owner[ctx.ref] = inputs, pods
+        pods.refresh(ctx)
+        return pods
 
-    def touch(self, owner: Ref, pod_name: str) -> Ref:
-        if owner in self._rosters:
-            self._rosters[owner][1].stale[pod_name] = None
+    def mark_dirty(self, owner: Ref, pod_name: str) -> Ref:
+        if owner in self._by_owner:
+            self._by_owner[owner][1].dirty[pod_name] = None
         return owner
 
     async def forget(self, ctx: ReconcileContext) -> None:
-        self._rosters.pop(ctx.ref, None)
+        self._by_owner.pop(ctx.ref, None)
 
-    def _pod_changed(self, change: InformerEvent, _informers: Informers) -> Iterator[Ref]:
-        for owner in change.controllers:
+    def _pod_changed(self, event: InformerEvent, _informers: Informers) -> Iterator[Ref]:
+        for owner in event.controllers:
             if owner["kind"] == self._owners.kind:
-                yield self.touch(Ref(self._owners, namespace_of(change.latest), owner["name"]), name_of(change.latest))
+                ref = Ref(self._owners, namespace_of(event.latest), owner["name"])
+                yield self.mark_dirty(ref, name_of(event.latest))

@@ -1,29 +1,26 @@
-"""Creating and deleting an owner's pods, with the events that Kubernetes records for each."""
+"""Creates and deletes pods, with the events that Kubernetes records for each (controller.PodControl)."""
 
 from __future__ import annotations
 
+import contextlib
+
 from kubeling._apimachinery.api import Preconditions
+from kubeling._apimachinery.conditions import conditions_of, with_condition
 from kubeling._apimachinery.errors import ApiError, ConflictError, NotFoundError
-from kubeling._apimachinery.objects import Obj, dig, name_of, namespace_of, without_empty
+from kubeling._apimachinery.objects import Obj, dig, edited, generation_of, name_of
 from kubeling._apimachinery.resources import PODS
 from kubeling._controller_runtime.controller import ReconcileContext
-from kubeling._controllers.util.controller_ref_manager import controller_reference
+from kubeling._controllers.util.controller_ref_manager import child_metadata
+from kubeling._controllers.util.controllerutil import is_namespace_terminating
+
+# At most this many pods are created or deleted before the status is written and the spec is read again.
+BURST_REPLICAS = 500
 
 
 def pod_from(template: Obj, owner: Obj) -> Obj:
-    inherited = {key: dig(template, "metadata", key) for key in ("labels", "annotations", "finalizers")}
-    metadata = {
-        "generateName": f"{name_of(owner)[:252]}-",
-        "namespace": namespace_of(owner),
-        **without_empty(**inherited),
-        "ownerReferences": [controller_reference(owner)],
-    }
-    return {"kind": "Pod", "apiVersion": "v1", "metadata": metadata, "spec": template["spec"]}
-
-
-def is_namespace_terminating(error: ApiError) -> bool:
-    """Such a refusal is no failure of the owner's: it is about to be deleted too."""
-    return any(each.get("reason") == "NamespaceTerminating" for each in dig(error.details, "causes", default=()))
+    prefix, finalizers = f"{name_of(owner)[:252]}-", dig(template, "metadata", "finalizers")
+    metadata = child_metadata(owner, template, generateName=prefix, finalizers=finalizers)
+    return PODS.typed(metadata=metadata, spec=template["spec"])
 
 
 async def create_pod(pod: Obj, owner: Obj, ctx: ReconcileContext) -> Obj:
@@ -38,7 +35,7 @@ async def create_pod(pod: Obj, owner: Obj, ctx: ReconcileContext) -> Obj:
 
 
 async def delete_pod(pod: Obj, owner: Obj, ctx: ReconcileContext) -> None:
-    """If the pod has changed since it was cached it may have been released, so the delete conflicts."""
+    """A pod that has changed since it was cached may have been released, so deleting it is a conflict."""
     try:
         await ctx.api.delete(PODS.ref(pod), Preconditions.unchanged(pod))
     except NotFoundError:
@@ -49,3 +46,18 @@ async def delete_pod(pod: Obj, owner: Obj, ctx: ReconcileContext) -> None:
         ctx.events.warning(owner, "FailedDelete", f"Error deleting: {error}")
         raise
     ctx.events.normal(owner, "SuccessfulDelete", f"Deleted pod: {name_of(pod)}")
+
+
+def status_with_condition(pod: Obj, type_: str, status: str, reason: str, message: str, ctx: ReconcileContext) -> Obj:
+    """The pod's status with one condition set."""
+    condition = {"type": type_, "observedGeneration": generation_of(pod), "status": status, "lastProbeTime": None}
+    condition |= {"reason": reason, "message": message}
+    return edited(pod["status"], conditions=with_condition(conditions_of(pod), condition, ctx.clock.timestamp()))
+
+
+async def delete_as_disrupted(pod: Obj, reason: str, message: str, ctx: ReconcileContext) -> None:
+    """Sets the DisruptionTarget condition, by which a Job tells a disruption from a crash, and deletes the pod."""
+    status = status_with_condition(pod, "DisruptionTarget", "True", reason, message, ctx)
+    with contextlib.suppress(NotFoundError):
+        await ctx.api.update(PODS, {**pod, "status": status}, subresource="status")
+        await ctx.api.delete(PODS.ref(pod), Preconditions.same_object(pod))

@@ -1,4 +1,4 @@
-"""Which volume suits a claim, and the marks that record a binding on both."""
+"""Which volumes match a claim, and the annotations that record a binding."""
 
 from __future__ import annotations
 
@@ -7,7 +7,6 @@ from collections.abc import Iterable
 from kubeling._apimachinery.objects import (
     Obj,
     annotations_of,
-    controller_of,
     dig,
     is_terminating,
     labels_of,
@@ -17,12 +16,13 @@ from kubeling._apimachinery.objects import (
 )
 from kubeling._apimachinery.quantity import Quantity
 from kubeling._apimachinery.selectors import Selector
+from kubeling._controllers.util.controller_ref_manager import is_controlled_by
 from kubeling._helpers.node_affinity import matches_node_selector
 from kubeling._helpers.pods import phase_of
 from kubeling._helpers.storage_class import storage_class_of
 
 BIND_COMPLETED = "pv.kubernetes.io/bind-completed"
-# The binder chose the other side, so it may also take the choice back.
+# The binder chose this object's counterpart, so it may also undo the choice.
 BOUND_BY_CONTROLLER = "pv.kubernetes.io/bound-by-controller"
 PROVISIONED_BY = "pv.kubernetes.io/provisioned-by"
 SELECTED_NODE = "volume.kubernetes.io/selected-node"
@@ -49,8 +49,8 @@ def is_reserved_for(volume: Obj, claim: Obj) -> bool:
     return is_named and reference.get("uid", uid_of(claim)) == uid_of(claim)
 
 
-def mismatch(volume: Obj, claim: Obj, *, any_class: bool = False) -> str:
-    """Why the volume will not do, or nothing."""
+def volume_mismatch(volume: Obj, claim: Obj, *, any_class: bool = False) -> str:
+    """Why the volume does not match the claim (checkVolumeSatisfyClaim). It is empty if the volume matches."""
     has, wants = volume["spec"], claim["spec"]
     attributes = "volumeAttributesClassName"
     problems = (
@@ -64,25 +64,22 @@ def mismatch(volume: Obj, claim: Obj, *, any_class: bool = False) -> str:
     return next((problem for applies, problem in problems if applies), "")
 
 
-def foreign_claim(claim: Obj, pod: Obj) -> str:
-    """Why the pod may not have it as an ephemeral volume, or nothing."""
-    if dig(controller_of(claim), "uid") == uid_of(pod):
+def ephemeral_claim_mismatch(claim: Obj, pod: Obj) -> str:
+    """Why the pod may not use the claim as its ephemeral volume. It is empty if the pod owns the claim."""
+    if is_controlled_by(claim, pod):
         return ""
     namespace = namespace_of(pod)
     return f"PVC {namespace}/{name_of(claim)} was not created for pod {namespace}/{name_of(pod)} (pod is not owner)"
 
 
-def suitable(claim: Obj, volumes: Iterable[Obj]) -> list[Obj]:
-    """The available volumes that suit it: those with the fewest access modes first, and of those the smallest."""
+def matching_volumes(claim: Obj, volumes: Iterable[Obj]) -> list[Obj]:
+    """The available volumes that match a claim: those with the fewest access modes first, and then the smallest."""
     selector = Selector.of(claim["spec"].get("selector", {}))
-    found = (
-        volume
-        for volume in volumes
-        if phase_of(volume) == "Available" and not mismatch(volume, claim) and selector.matches(labels_of(volume))
-    )
-    return sorted(found, key=lambda each: (len(each["spec"]["accessModes"]), capacity_of(each), name_of(each)))
+    available = (volume for volume in volumes if phase_of(volume) == "Available")
+    matching = (pv for pv in available if not volume_mismatch(pv, claim) and selector.matches(labels_of(pv)))
+    return sorted(matching, key=lambda pv: (len(pv["spec"]["accessModes"]), capacity_of(pv), name_of(pv)))
 
 
-def reaches(volume: Obj, node: Obj | None) -> bool:
+def is_accessible_from(volume: Obj, node: Obj | None) -> bool:
     required = dig(volume, "spec", "nodeAffinity", "required")
     return not node or not required or matches_node_selector(required, node)

@@ -1,0 +1,100 @@
+"""Indexes that let a controller find objects without reading all of them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from typing import Generic, TypeVar
+
+from kubeling._apimachinery.objects import Obj, labels_of, namespace_of
+from kubeling._apimachinery.resources import Resource
+from kubeling._apimachinery.selectors import Selector
+from kubeling._controller_runtime.cache import Cache, Index
+from kubeling._controller_runtime.informer_factory import Informers
+
+K = TypeVar("K", bound=Hashable)
+V = TypeVar("V")
+# A namespace, a label's key and its value; or a namespace alone.
+LabelKey = tuple[str, ...]
+
+
+def by_label(obj: Obj) -> list[LabelKey]:
+    namespace = namespace_of(obj)
+    return [(namespace,), *((namespace, key, value) for key, value in labels_of(obj).items())]
+
+
+def select(selector: Selector, namespace: str, cache: Cache, index: Index = by_label) -> list[Obj]:
+    """The objects in a namespace that a selector matches."""
+    fewest = min((cache.find(index, key) for key in _required_labels(selector, namespace)), key=len)
+    return [obj for obj in fewest if selector.matches(labels_of(obj))]
+
+
+def selector_key(selector: Selector, namespace: str) -> LabelKey:
+    """One key under which `by_label` files every object that this selector matches."""
+    return _required_labels(selector, namespace)[0]
+
+
+class SelectorIndex:
+    """Finds the objects of one resource, such as Services, whose selectors match a given object."""
+
+    def __init__(self, resource: Resource, selector_of: Callable[[Obj], Selector | None]) -> None:
+        self._resource, self._selector_of = resource, selector_of
+
+    def selecting(self, obj: Obj, informers: Informers) -> Iterator[Obj]:
+        for key in by_label(obj):
+            for holder in informers[self._resource].find(self._by_selector, key):
+                if (selector := self._selector_of(holder)) is not None and selector.matches(labels_of(obj)):
+                    yield holder
+
+    def _by_selector(self, holder: Obj) -> list[LabelKey]:
+        selector = self._selector_of(holder)
+        return [] if selector is None else [selector_key(selector, namespace_of(holder))]
+
+
+def selector_at(holder: Obj, key: str) -> Selector | None:
+    """The LabelSelector in a field, or None if the field is null. A null selector matches nothing."""
+    return None if holder.get(key) is None else Selector.of(holder[key])
+
+
+def _required_labels(selector: Selector, namespace: str) -> list[LabelKey]:
+    exact = (term for term in selector.requirements if term.operator in ("=", "in") and len(term.values) == 1)
+    return [(namespace, term.key, term.values[0]) for term in exact] or [(namespace,)]
+
+
+class MultiIndex(Generic[K, V]):
+    """A dict whose values are also filed under index keys, so that those with one key are found and counted at once.
+
+    It returns live views, in which the value that was put last comes last.
+    """
+
+    def __init__(self) -> None:
+        self.members: dict[K, V] = {}
+        self._index_keys: dict[K, tuple[Hashable, ...]] = {}
+        self._index: dict[Hashable, dict[K, V]] = {}
+
+    @property
+    def index_keys(self) -> Iterable[Hashable]:
+        """The index keys that at least one value has."""
+        return self._index.keys()
+
+    def find(self, index_key: Hashable) -> dict[K, V]:
+        return self._index.get(index_key) or {}
+
+    def count(self, index_key: Hashable) -> int:
+        return len(self._index.get(index_key, ()))
+
+    def put(self, key: K, member: V, index_keys: Iterable[Hashable]) -> None:
+        self.remove(key)
+        self.members[key], self._index_keys[key] = member, tuple(index_keys)
+        for index_key in self._index_keys[key]:
+            self._index.setdefault(index_key, {})[key] = member
+
+    def remove(self, key: K) -> V | None:
+        for index_key in self._index_keys.pop(key, ()):
+            self.remove_index_key(key, index_key)
+        return self.members.pop(key, None)
+
+    def remove_index_key(self, key: K, index_key: Hashable) -> None:
+        if members := self._index.get(index_key):
+            members.pop(key, None)
+            if not members:
+                del self._index[index_key]
