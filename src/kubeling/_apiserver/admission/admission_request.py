@@ -13,7 +13,7 @@ from kubeling._storage.records import Record
 async def request_for(attrs: AdmissionAttributes, served: ServedResource) -> Obj:
     """Without its `uid`. Raises `ApiError` if the objects cannot be converted."""
     ctx = attrs.ctx
-    obj, old = [await converted(each, ctx.served, served, ctx.subresource) for each in (attrs.object, attrs.old)]
+    obj, old = [await converted(state, ctx.served, served, ctx.subresource) for state in (attrs.object, attrs.old)]
     return {
         "kind": _kind(served, ctx.subresource),
         "resource": _resource(served),

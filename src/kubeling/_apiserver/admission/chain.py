@@ -107,12 +107,12 @@ class Admission:
         self._declared, self._lister = plugins, lister
         self._plugins: list[AdmissionPlugin] | None = None
         self._handlers = LRUCache[tuple[AdmissionOperation, RequestScope], _Handlers](_MAX_ENDPOINTS)
-        for each in plugins:
-            if isinstance(each, ConfiguredPlugin):
-                for resource in each.by:
+        for plugin in plugins:
+            if isinstance(plugin, ConfiguredPlugin):
+                for resource in plugin.by:
                     lister.follow(resource, self._rebuild)
-            elif each.needs:
-                lister.follow(each.needs, self._reconsider)
+            elif plugin.needs:
+                lister.follow(plugin.needs, self._reconsider)
 
     async def mutate(self, attrs: AdmissionAttributes) -> None:
         mutators = (self._handlers.get((attrs.operation, attrs.ctx.scope)) or self._choose(attrs)).mutators
@@ -131,23 +131,23 @@ class Admission:
         ctx = attrs.ctx
         self._plugins = self._plugins or list(self._in_force())
         plugins = [
-            each
-            for each in self._plugins
-            if each.handles(attrs.operation, ctx.served.resource, ctx.subresource)
-            and (each.needs is None or self._lister.has_any(each.needs))
+            plugin
+            for plugin in self._plugins
+            if plugin.handles(attrs.operation, ctx.served.resource, ctx.subresource)
+            and (plugin.needs is None or self._lister.has_any(plugin.needs))
         ]
         handlers = _Handlers(
-            [each.mutate for each in plugins if type(each).mutate is not AdmissionPlugin.mutate],
-            [each.validate for each in plugins if type(each).validate is not AdmissionPlugin.validate],
+            [plugin.mutate for plugin in plugins if type(plugin).mutate is not AdmissionPlugin.mutate],
+            [plugin.validate for plugin in plugins if type(plugin).validate is not AdmissionPlugin.validate],
         )
         return self._handlers.put((attrs.operation, ctx.scope), handlers)
 
     def _in_force(self) -> Iterator[AdmissionPlugin]:
-        for each in self._declared:
-            if isinstance(each, AdmissionPlugin):
-                yield each
-            elif all(map(self._lister.has_any, each.by)):
-                yield each.build()
+        for plugin in self._declared:
+            if isinstance(plugin, AdmissionPlugin):
+                yield plugin
+            elif all(map(self._lister.has_any, plugin.by)):
+                yield plugin.build()
 
     def _rebuild(self, _old: Obj | None, _new: Obj | None) -> None:
         self._plugins = None

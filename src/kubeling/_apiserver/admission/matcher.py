@@ -33,21 +33,21 @@ class Matcher:
 
     def _version_named(self, rules: Sequence[Obj], attrs: AdmissionAttributes) -> ServedResource | None:
         own, subresource = attrs.ctx.served, attrs.ctx.subresource
-        rules = [each for each in rules if _fits_but_for_version(each, attrs)]
-        if any(_names_version(each, own.resource) for each in rules):
+        rules = [rule for rule in rules if _fits_but_for_version(rule, attrs)]
+        if any(_names_version(rule, own.resource) for rule in rules):
             return own
         if self._is_exact or not rules:
             return None
         versions = [
-            each
-            for each in self._resources
-            if each.collection == own.collection and (not subresource or subresource in each.subresources)
+            served
+            for served in self._resources
+            if served.collection == own.collection and (not subresource or subresource in served.subresources)
         ]
-        return next((each for rule in rules for each in versions if _names_version(rule, each.resource)), None)
+        return next((served for rule in rules for served in versions if _names_version(rule, served.resource)), None)
 
     def _selects_object(self, attrs: AdmissionAttributes) -> bool:
-        states = (each for each in (attrs.object, attrs.old) if each and "metadata" in each)
-        return not self._objects or any(self._objects.matches(labels_of(each)) for each in states)
+        states = (state for state in (attrs.object, attrs.old) if state and "metadata" in state)
+        return not self._objects or any(self._objects.matches(labels_of(state)) for state in states)
 
     def _selects_namespace(self, attrs: AdmissionAttributes) -> bool:
         if not self._namespaces:
@@ -66,7 +66,7 @@ class Matcher:
 
 def _fits_but_for_version(rule: Obj, attrs: AdmissionAttributes) -> bool:
     resource, subresource = attrs.ctx.served.resource, attrs.ctx.subresource
-    named = (each.partition("/") for each in rule["resources"])
+    named = (name.partition("/") for name in rule["resources"])
     return (
         any(plural in ("*", resource.plural) and part in ("*", subresource) for plural, _, part in named)
         and _covers(rule["operations"], attrs.operation)

@@ -27,11 +27,11 @@ class Converter:
     def __init__(self, definition: Obj, client: WebhookClient, random: Randomness) -> None:
         spec, self._kind = definition["spec"], definition["status"]["acceptedNames"]["kind"]
         self._client, self._random = client, random
-        versions = {f"{spec['group']}/{each['name']}": each for each in spec["versions"]}
+        versions = {f"{spec['group']}/{version['name']}": version for version in spec["versions"]}
         self.codecs = {
-            name: CustomCodec(name, self._kind, each["schema"]["openAPIV3Schema"]) for name, each in versions.items()
+            name: CustomCodec(name, self._kind, version["schema"]["openAPIV3Schema"]) for name, version in versions.items()
         }
-        self._storage = next(name for name, each in versions.items() if each["storage"])
+        self._storage = next(name for name, version in versions.items() if version["storage"])
         webhook = dig(spec, "conversion", "webhook")
         self._webhook: Obj | None = webhook if webhook and client.converts(webhook["clientConfig"]) else None
         if not webhook:
@@ -83,20 +83,20 @@ class Converter:
             return stored
 
     async def converted(self, objects: list[Obj], api_version: str) -> list[Obj]:
-        others = [each for each in objects if each["apiVersion"] != api_version]
+        others = [obj for obj in objects if obj["apiVersion"] != api_version]
         if not others:
             return objects
         try:
             if self._webhook:
                 others = await self._ask(self._webhook, others, api_version)
-            converted = iter([self.codecs[api_version].pruned({**each, "apiVersion": api_version}) for each in others])
+            converted = iter([self.codecs[api_version].pruned({**obj, "apiVersion": api_version}) for obj in others])
         except (WebhookError, ValueError) as error:
             subject = f"{others[0]['apiVersion']}, Kind={self._kind}"
             raise ApiError(f"conversion{' webhook' * bool(self._webhook)} for {subject} failed: {error}") from None
-        return [each if each["apiVersion"] == api_version else next(converted) for each in objects]
+        return [obj if obj["apiVersion"] == api_version else next(converted) for obj in objects]
 
     async def _ask(self, webhook: Obj, objects: list[Obj], api_version: str) -> list[Obj]:
-        version = next(each for each in webhook["conversionReviewVersions"] if each in ("v1", "v1beta1"))
+        version = next(name for name in webhook["conversionReviewVersions"] if name in ("v1", "v1beta1"))
         typed, uid = {"kind": "ConversionReview", "apiVersion": f"apiextensions.k8s.io/{version}"}, self._random.uid()
         review = {**typed, "request": {"uid": uid, "desiredAPIVersion": api_version, "objects": objects}}
         answer = await self._client.post(webhook["clientConfig"], review, _TIMEOUT_SECONDS)
@@ -123,12 +123,12 @@ def _accepted(original: Obj, converted: Any, api_version: str) -> Obj:
     if (found := dig(converted, "apiVersion", default="")) != api_version:
         raise ValueError(f"returned invalid object: invalid groupVersion (expected {api_version}, received {found})")
     for path in (("kind",), ("metadata", "name"), ("metadata", "namespace"), ("metadata", "uid")):
-        before, after = (dig(each, *path, default="") for each in (original, converted))
+        before, after = (dig(obj, *path, default="") for obj in (original, converted))
         if before != after:
             raise ValueError(f"returned invalid object: must have the same {path[-1]}: {before} != {after}")
     maps = {key: dig(converted, "metadata", key, default={}) for key in ("labels", "annotations")}
     for (key, entries), check in zip(maps.items(), (label_map, annotation_map), strict=True):
-        if type(entries) is not dict or any(type(each) is not str for each in entries.values()):
+        if type(entries) is not dict or any(type(text) is not str for text in entries.values()):
             raise ValueError(f"returned invalid metadata: metadata.{key} must be a map of strings")
         if errors := list(check(entries, Path("metadata") / key)):
             raise ValueError(f"returned invalid metadata: {summarize(map(str, errors))}")

@@ -38,11 +38,11 @@ class CustomKind:
     def __init__(self, definition: Obj, lister: StoreLister, client: WebhookClient, random: Randomness) -> None:
         self.definition, self.lister, self._client, self._random = definition, lister, client, random
         self.declared: list[Obj] = definition["spec"]["versions"]
-        self.storage = next(each for each in self.declared if each["storage"])
+        self.storage = next(version for version in self.declared if version["storage"])
 
     def versions(self) -> dict[str, ServedResource]:
         served: dict[str, ServedResource] = {
-            each["name"]: _ServedCustomResource(self, each) for each in self.declared if each["served"]
+            version["name"]: _ServedCustomResource(self, version) for version in self.declared if version["served"]
         }
         return {**served, STORED_VERSION: served.get(self.storage["name"]) or _ServedCustomResource(self, self.storage)}
 
@@ -122,7 +122,7 @@ class _ServedCustomResource(ServedResource):
         if not self._version.get("deprecated"):
             return ""
         group, version, _, kind, _ = self.resource
-        current = (each["name"] for each in self._kind.declared if each["served"] and not each.get("deprecated"))
+        current = (other["name"] for other in self._kind.declared if other["served"] and not other.get("deprecated"))
         best = min([version, *current], key=version_preference)
         advice = f"; use {group}/{best} {kind}" if best != version else ""
         return str(self._version.get("deprecationWarning", f"{group}/{version} {kind} is deprecated{advice}"))

@@ -37,7 +37,7 @@ def _keyed(resource: Resource, obj: Obj) -> tuple[Key, Obj]:
 
 @cache
 def _same_in_every_cluster() -> list[tuple[Key, Obj]]:
-    return [_keyed(*each) for each in first_objects()]
+    return [_keyed(*pair) for pair in first_objects()]
 
 
 async def seed(registry: Registry) -> None:

@@ -42,7 +42,7 @@ def without_server_metadata(obj: Obj) -> Obj:
 
 def without_repeated_owners(ctx: RequestContext, obj: Obj) -> Obj:
     owners = owners_of(obj)
-    if len(owners) < 2 or len({each["uid"] for each in owners}) == len(owners):
+    if len(owners) < 2 or len({reference["uid"] for reference in owners}) == len(owners):
         return obj
     distinct: dict[bytes, Obj] = {}
     repeated = []

@@ -119,7 +119,7 @@ class Commits:
 
     def _claim_writes(self, ctx: RequestContext, old: Obj | None, new: Obj | None) -> Iterator[Write]:
         claims = ctx.served.strategy.allocations
-        before, after = (claims(each) if claims and each else {} for each in (old, new))
+        before, after = (claims(obj) if claims and obj else {} for obj in (old, new))
         for ref in sorted(before.keys() - after.keys()):
             if held := self._store.get(key_of(ref)):
                 yield Write(key_of(ref), None, held.revision)

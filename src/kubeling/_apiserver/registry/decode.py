@@ -37,7 +37,7 @@ def decode(ctx: RequestContext, body: Body, stored: Obj | None, patch_type: Patc
     obj, unknown = decoded.object, decoded.unknown_fields
     if unknown or body.complaints:
         unknown = sorted(unknown) if patch_type is PatchType.STRATEGIC else unknown
-        _complain(ctx, [*body.complaints, *(f"unknown field {quote(each)}" for each in unknown)][:_MAX_COMPLAINTS])
+        _complain(ctx, [*body.complaints, *(f"unknown field {quote(path)}" for path in unknown)][:_MAX_COMPLAINTS])
     # Decoding drops an empty list, but this one has a meaning: it clears the managers, as [{}] does.
     return with_metadata(obj, managedFields=[{}]) if dig(body.value, "metadata", "managedFields") == [] else obj
 

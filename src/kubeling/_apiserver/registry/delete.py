@@ -38,7 +38,7 @@ from kubeling._util.concurrency import in_batches
 
 # Longer than anyone waits, and short enough to keep the deadline a valid date.
 _LONGEST_GRACE = timedelta(days=365 * 200)
-_POLICIES = {each.value: each for each in Propagation}
+_POLICIES = {policy.value: policy for policy in Propagation}
 
 
 class Deleted(Struct, frozen=True):
@@ -61,9 +61,9 @@ class Deletes:
         _check_options(ctx, options)
 
         async def delete_listed(obj: Obj) -> None:
-            each = replace(ctx, namespace=namespace_of(obj), name=name_of(obj))
+            obj_ctx = replace(ctx, namespace=namespace_of(obj), name=name_of(obj))
             with contextlib.suppress(NotFoundError):
-                await retrying(each, self._try_delete, options, obj, True)
+                await retrying(obj_ctx, self._try_delete, options, obj, True)
 
         await in_batches(delete_listed, [record.object for record in records])
 

@@ -53,10 +53,10 @@ class VersionedWatch:
         events = await self.watch.next_batch()
         if self._served.is_as_stored:
             return events
-        changed = [each.record for each in events if each.type is not EventType.BOOKMARK]
+        changed = [event.record for event in events if event.type is not EventType.BOOKMARK]
         converted = iter(await self._served.from_stored(changed))
         return [
-            each if each.type is EventType.BOOKMARK else WatcherEvent(each.type, next(converted)) for each in events
+            event if event.type is EventType.BOOKMARK else WatcherEvent(event.type, next(converted)) for event in events
         ]
 
     def bookmark(self, annotations: Obj | None = None) -> None:

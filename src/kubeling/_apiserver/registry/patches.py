@@ -78,7 +78,7 @@ def _checked_configuration(codec: Codec, value: Any) -> Obj:
 
 
 def _json_patched(live: Obj, operations: Any) -> Any:
-    if type(operations) is not list or any(type(each) is not dict for each in operations):
+    if type(operations) is not list or any(type(operation) is not dict for operation in operations):
         raise BadRequestError("error decoding patch: it is not a list of operations")
     if len(operations) > MAX_OPERATIONS:
         raise too_large(f"The allowed maximum operations in a JSON patch is {MAX_OPERATIONS}, got {len(operations)}")

@@ -29,7 +29,7 @@ class SelectionPredicate(NamedTuple):
         """It may stop looking once it has found `enough`."""
         if not (matches := self.matches):
             return records
-        return list(islice((each for each in records if matches(each.object)), min(enough, len(records)) or None))
+        return list(islice((record for record in records if matches(record.object)), min(enough, len(records)) or None))
 
 
 def select(ctx: RequestContext, labels: str, fields: str) -> SelectionPredicate:

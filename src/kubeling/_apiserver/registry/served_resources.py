@@ -24,7 +24,7 @@ def _builtin_groups() -> Groups:
     for group, versions in scheme.groups().items():
         for version, entries in versions.items():
             resources = groups.setdefault(group, {})[version] = {}
-            for entry in (each for each in entries if "/" not in each["name"]):
+            for entry in (listed for listed in entries if "/" not in listed["name"]):
                 prefix = entry["name"] + "/"
                 subresources = {e["name"].removeprefix(prefix): e for e in entries if e["name"].startswith(prefix)}
                 resource = Resource(group, version, entry["name"], entry["kind"], entry["namespaced"])
@@ -39,7 +39,7 @@ def builtin(resource: Resource) -> ServedResource:
 @cache
 def _builtin_discovered() -> tuple[DiscoveredResource, ...]:
     versions = (resources for group in _builtin_groups().values() for resources in group.values())
-    return tuple(each.discovered for resources in versions for each in resources.values())
+    return tuple(served.discovered for resources in versions for served in resources.values())
 
 
 def version_preference(version: str) -> tuple[int, int, int, str]:
@@ -99,9 +99,9 @@ class ServedResources:
         if self._discovery is None:
             found = [*_builtin_discovered(), *itertools.chain.from_iterable(self._discovered.values())]
             if self._unavailable:
-                found = [each for each in found if each.resource.api_version not in self._unavailable]
+                found = [entry for entry in found if entry.resource.api_version not in self._unavailable]
             self._discovery = Discovery(
-                found, {each: f"stale GroupVersion discovery: {each}" for each in self._unavailable}
+                found, {name: f"stale GroupVersion discovery: {name}" for name in self._unavailable}
             )
         return self._discovery
 
@@ -110,7 +110,7 @@ class ServedResources:
         if versions and not self.is_builtin(definition):
             self._custom[definition] = versions
             listed = sorted(versions.keys() - {STORED_VERSION}, key=version_preference)
-            self._discovered[definition] = [versions[each].discovered for each in listed]
+            self._discovered[definition] = [versions[version].discovered for version in listed]
         else:
             self._discovered.pop(definition, None)
             self._custom.pop(definition, None)
@@ -123,9 +123,9 @@ class ServedResources:
             self._discovery = None
 
     def _merged(self) -> Groups:
-        groups = {group: {v: dict(found) for v, found in each.items()} for group, each in _builtin_groups().items()}
-        custom = [each[version] for each in self._custom.values() for version in each if version != STORED_VERSION]
-        custom.sort(key=lambda each: (each.resource.group, version_preference(each.resource.version), each.resource))
+        groups = {group: {v: dict(found) for v, found in versions.items()} for group, versions in _builtin_groups().items()}
+        custom = [versions[version] for versions in self._custom.values() for version in versions if version != STORED_VERSION]
+        custom.sort(key=lambda served: (served.resource.group, version_preference(served.resource.version), served.resource))
         for served in custom:
             group, version, plural, *_ = served.resource
             groups.setdefault(group, {}).setdefault(version, {}).setdefault(plural, served)

@@ -51,7 +51,7 @@ class _Reader:
         if not self._log:
             return b""
         lines, self._count = self._log.after(self._count), self._log.count
-        text = b"".join(self._shown(each) for each in lines if not self.since or each.time >= self.since)
+        text = b"".join(self._shown(line) for line in lines if not self.since or line.time >= self.since)
         if self.bytes_left is not None:
             text = text[: self.bytes_left]
             self.bytes_left -= len(text)

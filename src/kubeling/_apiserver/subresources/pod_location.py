@@ -18,11 +18,11 @@ def find_container(lister: StoreLister, ctx: RequestContext, name: str) -> tuple
     if pod is None:
         raise not_found(PODS, ctx.name)
     spec = pod["spec"]
-    names = [each["name"] for each in containers_of(spec)]
+    names = [container["name"] for container in containers_of(spec)]
     if not name and len(spec["containers"]) > 1:
         choice = " ".join(names)
         raise BadRequestError(f"a container name must be specified for pod {ctx.name}, choose one of: [{choice}]")
-    if name and name not in (*names, *(each["name"] for each in spec.get("ephemeralContainers", ()))):
+    if name and name not in (*names, *(container["name"] for container in spec.get("ephemeralContainers", ()))):
         raise BadRequestError(f"container {name} is not valid for pod {ctx.name}")
     return pod, name or names[-1]
 
@@ -40,5 +40,5 @@ def require_kubelet(lister: StoreLister, pod: Obj) -> None:
 
 def container_status(pod: Obj, name: str) -> Obj:
     return next(
-        (each for key in STATUS_LISTS.values() for each in pod["status"].get(key, ()) if each["name"] == name), {}
+        (status for key in STATUS_LISTS.values() for status in pod["status"].get(key, ()) if status["name"] == name), {}
     )

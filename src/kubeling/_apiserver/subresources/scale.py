@@ -76,16 +76,16 @@ def _scale_of(scale: ScaleSubresource, parent: Obj) -> Obj:
 
 def _managed_scale_of(scale: ScaleSubresource, parent: Obj) -> Obj:
     """With the managers of the parent's replica count, so that an apply through either route meets the other's."""
-    owners = (each for each in entries_of(parent).values() if _owns(each, scale))
+    owners = (entry for entry in entries_of(parent).values() if _owns(entry, scale))
     shown = _scale_of(scale, parent) | ({"spec": {"replicas": _NO_COUNT}} if _lacks_count(scale, parent) else {})
-    return with_entries(shown, ({**each, "fieldsV1": _REPLICAS} for each in owners))
+    return with_entries(shown, ({**entry, "fieldsV1": _REPLICAS} for entry in owners))
 
 
 def _scaled(ctx: RequestContext, scale: ScaleSubresource, parent: Obj, written: Obj) -> Obj:
     """The parent as a written Scale leaves it."""
     _check(ctx, scale, parent, written)
     replicas, entries = fieldset.of_paths([scale.wanted]), entries_of(parent)
-    owners = [who for who, each in entries_of(written).items() if fieldset.intersection(each["fieldsV1"], _REPLICAS)]
+    owners = [who for who, entry in entries_of(written).items() if fieldset.intersection(entry["fieldsV1"], _REPLICAS)]
     result = taken_from(entries, replicas)
     for owner in owners:
         owner = owner if owner in entries or not owner.api_version else owner._replace(api_version=parent["apiVersion"])

@@ -29,7 +29,7 @@ from kubeling._helpers.serviceaccount import ISSUER, Signer, account_username
 from kubeling._util.environment import Environment
 
 _REQUESTS = Resource("authentication.k8s.io", "v1", "tokenrequests", "TokenRequest")
-_BINDABLE = {each.kind: each for each in (PODS, SECRETS, NODES)}
+_BINDABLE = {resource.kind: resource for resource in (PODS, SECRETS, NODES)}
 _DEFAULT_SECONDS = 3600
 # The token of a pod's own volume lasts for a year, for the sake of programs that never read the file again.
 _MOUNTED_SECONDS, _YEAR_SECONDS = 3607, 365 * 24 * 3600

@@ -28,7 +28,7 @@ LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _MAX_UPDATERS = 10
 _MAX_ANNOTATION_BYTES = 256 * 1024
 _SERVER_METADATA = "name namespace creationTimestamp selfLink uid generation managedFields resourceVersion"
-_NEVER_OWNED = ("apiVersion", "kind", *(f"metadata.{each}" for each in _SERVER_METADATA.split()))
+_NEVER_OWNED = ("apiVersion", "kind", *(f"metadata.{key}" for key in _SERVER_METADATA.split()))
 
 
 class ManagerIdentity(NamedTuple):
@@ -57,7 +57,7 @@ def entries_of(obj: Obj | None) -> Entries:
 
 
 def with_entries(obj: Obj, entries: Iterable[Obj]) -> Obj:
-    ordered = sorted(entries, key=lambda each: (each["operation"], each.get("time", ""), ManagerIdentity.of(each)))
+    ordered = sorted(entries, key=lambda entry: (entry["operation"], entry.get("time", ""), ManagerIdentity.of(entry)))
     return (
         obj
         if ordered == obj["metadata"].get("managedFields", [])
@@ -96,7 +96,7 @@ def taken_from(entries: Entries, fields: FieldSet) -> Entries:
 
 def differ_only_in_times(new: Sequence[Obj], old: Sequence[Obj]) -> bool:
     def timeless(entries: Sequence[Obj]) -> Entries:
-        return {ManagerIdentity.of(each): edited(each, time=None) for each in entries}
+        return {ManagerIdentity.of(entry): edited(entry, time=None) for entry in entries}
 
     return new is old or (len(new) == len(old) and timeless(new) == timeless(old))
 
@@ -113,7 +113,9 @@ class FieldManager:
         """
         self._shape, self._empty, self._subresource, self._other_versions = shape, empty, subresource, other_versions
         self._api_version: str = empty["apiVersion"]
-        self._ignored = fieldset.of_paths([*_NEVER_OWNED, *ignored])
+        # A comparison skips a field whole only if nothing below it is listed too.
+        paths = [*_NEVER_OWNED, *ignored]
+        self._ignored = fieldset.of_paths(path for path in paths if path.rpartition(".")[0] not in paths)
 
     def update(self, live: Obj | None, new: Obj, manager_name: str, now: str) -> Obj:
         if live is None and "managedFields" not in new["metadata"]:
@@ -253,7 +255,7 @@ def _capped(entries: Entries) -> Entries:
     """Folds the oldest updaters into one entry for each version, so that the list stays short."""
     if len(entries) <= _MAX_UPDATERS:
         return entries
-    updaters = sorted((entry.get("time", ""), each) for each, entry in entries.items() if each.operation == "Update")
+    updaters = sorted((entry.get("time", ""), identity) for identity, entry in entries.items() if identity.operation == "Update")
     excess, oldest = len(updaters) - _MAX_UPDATERS, dict[str, ManagerIdentity]()
     for _, manager in updaters:
         bucket = ManagerIdentity("ancient-changes", "Update", manager.api_version, "")

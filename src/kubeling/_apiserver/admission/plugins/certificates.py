@@ -49,5 +49,5 @@ class CertificateSubjectRestriction(AdmissionPlugin):
             subject = x509.load_pem_x509_csr(base64.b64decode(spec["request"])).subject
         except ValueError as error:
             raise attrs.forbidden(f"failed to parse CSR: {error}") from None
-        if any(each.value == MASTERS for each in subject.get_attributes_for_oid(x509.NameOID.ORGANIZATION_NAME)):
+        if any(name.value == MASTERS for name in subject.get_attributes_for_oid(x509.NameOID.ORGANIZATION_NAME)):
             raise attrs.forbidden(f"use of {_CLIENT_SIGNER} signer with {MASTERS} group is not allowed")

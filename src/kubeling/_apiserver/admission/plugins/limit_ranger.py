@@ -31,12 +31,12 @@ class LimitRanger(AdmissionPlugin):
     async def mutate(self, attrs: AdmissionAttributes) -> None:
         if attrs.ctx.served.resource == PODS:
             for limit_range in self._ranges(attrs):
-                _fill_in(attrs, [each for each in _limits_of(limit_range) if each["type"] == "Container"])
+                _fill_in(attrs, [limit for limit in _limits_of(limit_range) if limit["type"] == "Container"])
 
     async def validate(self, attrs: AdmissionAttributes) -> None:
         for limit_range in self._ranges(attrs):
             breaches = _pod_breaches if attrs.ctx.served.resource == PODS else _claim_breaches
-            if found := [each for limit in _limits_of(limit_range) for each in breaches(limit, attrs.object["spec"])]:
+            if found := [breach for limit in _limits_of(limit_range) for breach in breaches(limit, attrs.object["spec"])]:
                 raise attrs.forbidden(summarize(found))
 
     def _ranges(self, attrs: AdmissionAttributes) -> Sequence[Obj]:
@@ -63,7 +63,7 @@ def _fill_in(attrs: AdmissionAttributes, limits: Sequence[Obj]) -> None:
         return {**container, "resources": resources}
 
     spec = attrs.object["spec"]
-    lists = {key: [filled(each, label) for each in spec[key]] for key, label in _CONTAINERS.items() if spec.get(key)}
+    lists = {key: [filled(container, label) for container in spec[key]] for key, label in _CONTAINERS.items() if spec.get(key)}
     if notes:
         attrs.edit_spec(**lists)
         note = {"kubernetes.io/limit-ranger": f"LimitRanger plugin set: {'; '.join(notes)}"}
@@ -72,7 +72,7 @@ def _fill_in(attrs: AdmissionAttributes, limits: Sequence[Obj]) -> None:
 
 def _pod_breaches(limit: Obj, spec: Obj) -> Iterator[str]:
     if limit["type"] == "Container":
-        for resources in (each["resources"] for key in _CONTAINERS for each in spec.get(key, ())):
+        for resources in (container["resources"] for key in _CONTAINERS for container in spec.get(key, ())):
             yield from _breaches(
                 limit, parse_resource_list(resources.get("requests")), parse_resource_list(resources.get("limits"))
             )
@@ -93,7 +93,7 @@ def _breaches(limit: Obj, requests: ResourceList, limits: ResourceList) -> Itera
     yield from _out_of_bounds(limit, "max", limit=limits, request=requests)
     for name, ratio in parse_resource_list(limit.get("maxLimitRequestRatio")).items():
         rule = f"{name} max limit to request ratio per {limit['type']} is {ratio}"
-        low, high = (each.get(name, Quantity()).millis for each in (requests, limits))
+        low, high = (amounts.get(name, Quantity()).millis for amounts in (requests, limits))
         if not low or not high:
             word = "limit" if low else "request"
             yield f"{rule}, but no {word} is specified or {word} is 0"
@@ -112,7 +112,7 @@ def _out_of_bounds(item: Obj, key: str, **stated: ResourceList) -> Iterator[str]
         if name not in stated[mandatory]:
             yield f"{rule}.  No {mandatory} is specified"
             continue
-        for word, each in stated.items():
-            if name in each and (each[name] < bound if key == "min" else each[name] > bound):
-                yield f"{rule}, but {word} is {each[name]}"
+        for word, amounts in stated.items():
+            if name in amounts and (amounts[name] < bound if key == "min" else amounts[name] > bound):
+                yield f"{rule}, but {word} is {amounts[name]}"
                 break

@@ -41,9 +41,9 @@ class Escalation(AdmissionPlugin):
 
     def _check_role(self, attrs: AdmissionAttributes) -> None:
         self._require_held(attrs, attrs.object.get("rules") or ())
-        if any(dig(each, "aggregationRule", "clusterRoleSelectors") for each in (attrs.object, attrs.old)):
+        if any(dig(role, "aggregationRule", "clusterRoleSelectors") for role in (attrs.object, attrs.old)):
             held = self._authorizer.rules_for(attrs.ctx.user, "").rules
-            if not all(each.is_given_by(held) for each in _EVERYTHING):
+            if not all(permission.is_given_by(held) for permission in _EVERYTHING):
                 cause = "must have cluster-admin privileges to use the aggregationRule"
                 raise forbidden(CLUSTER_ROLES, name_of(attrs.object), cause)
 
@@ -64,7 +64,7 @@ class Escalation(AdmissionPlugin):
     def _require_held(self, attrs: AdmissionAttributes, rules: Sequence[Obj]) -> None:
         user = attrs.ctx.user
         held, problems = self._authorizer.rules_for(user, attrs.ctx.namespace)
-        if lacking := [each for each in permissions_in(rules) if not each.is_given_by(held)]:
+        if lacking := [permission for permission in permissions_in(rules) if not permission.is_given_by(held)]:
             raise forbidden(
                 attrs.ctx.served.resource,
                 name_of(attrs.object),
@@ -82,8 +82,8 @@ def _essence(obj: Obj) -> Obj:
 def _described(permissions: Iterable[Permission]) -> str:
     """A line for each resource with all its verbs, and for each verb on a path."""
     verbs: dict[Permission, list[str]] = {}
-    for each in permissions:
-        verbs.setdefault(each._replace(verb="") if each.path is None else each, []).append(each.verb)
+    for permission in permissions:
+        verbs.setdefault(permission._replace(verb="") if permission.path is None else permission, []).append(permission.verb)
     lines = set()
     for target, own in verbs.items():
         on_resource = {"APIGroups": target.group, "Resources": target.resource, "ResourceNames": target.name}

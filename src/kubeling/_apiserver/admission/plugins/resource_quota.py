@@ -52,7 +52,7 @@ class ResourceQuota(AdmissionPlugin):
         status = quota["status"]
         used, hard = parse_resource_list(status["used"]), parse_resource_list(status["hard"])
         if exceeded := sorted(name for name, amount in growth.items() if used[name] + amount > hard[name]):
-            requested, taken, limited = (_listed(each, exceeded) for each in (growth, used, hard))
+            requested, taken, limited = (_listed(amounts, exceeded) for amounts in (growth, used, hard))
             raise attrs.forbidden(
                 f"exceeded quota: {name_of(quota)}, requested: {requested}, used: {taken}, limited: {limited}"
             )
@@ -85,7 +85,7 @@ def _unstated(spec: Obj, names: Iterable[str]) -> list[str]:
     if any(dig(spec, "resources", *path) for path in _MANDATORY.values()):
         return []
     silent = {
-        name: sorted(each["name"] for each in containers_of(spec) if not dig(each, "resources", *_MANDATORY[name]))
+        name: sorted(container["name"] for container in containers_of(spec) if not dig(container, "resources", *_MANDATORY[name]))
         for name in names
         if name in _MANDATORY
     }

@@ -32,7 +32,7 @@ class TaintNodesByCondition(AdmissionPlugin):
 
     async def mutate(self, attrs: AdmissionAttributes) -> None:
         taints = attrs.object["spec"].get("taints", ())
-        if not any((each["key"], each["effect"]) == (_NOT_READY, "NoSchedule") for each in taints):
+        if not any((taint["key"], taint["effect"]) == (_NOT_READY, "NoSchedule") for taint in taints):
             attrs.edit_spec(taints=[*taints, {"key": _NOT_READY, "effect": "NoSchedule"}])
 
 
@@ -41,8 +41,8 @@ class DefaultTolerationSeconds(AdmissionPlugin):
 
     async def mutate(self, attrs: AdmissionAttributes) -> None:
         own = attrs.object["spec"].get("tolerations", ())
-        keys = {each.get("key") for each in own if each.get("effect", "NoExecute") == "NoExecute"}
-        if None not in keys and (missing := [each for each in _DEFAULT_TOLERATIONS if each["key"] not in keys]):
+        keys = {toleration.get("key") for toleration in own if toleration.get("effect", "NoExecute") == "NoExecute"}
+        if None not in keys and (missing := [default for default in _DEFAULT_TOLERATIONS if default["key"] not in keys]):
             attrs.edit_spec(tolerations=[*own, *missing])
 
 
@@ -92,7 +92,7 @@ class Priority(AdmissionPlugin):
 
     def _default(self) -> Obj | None:
         """Writes that raced can leave several."""
-        return min(self._defaults.values(), key=lambda each: each["value"]) if self._defaults else None
+        return min(self._defaults.values(), key=lambda default: default["value"]) if self._defaults else None
 
     def _observe(self, old: Obj | None, new: Obj | None) -> None:
         if old:
@@ -154,10 +154,10 @@ def _check_overhead(attrs: AdmissionAttributes, runtime_class: Obj) -> None:
 
 def _without_redundant(tolerations: list[Obj]) -> list[Obj]:
     kept: list[Obj] = []
-    for index, each in enumerate(tolerations):
-        later = (other for other in tolerations[index + 1 :] if other != each)
-        if not any(other == each or _includes(other, each) for other in (*kept, *later)):
-            kept.append(each)
+    for index, toleration in enumerate(tolerations):
+        later = (other for other in tolerations[index + 1 :] if other != toleration)
+        if not any(other == toleration or _includes(other, toleration) for other in (*kept, *later)):
+            kept.append(toleration)
     return kept
 
 

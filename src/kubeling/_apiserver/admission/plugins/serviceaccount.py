@@ -82,7 +82,7 @@ class ServiceAccounts(AdmissionPlugin):
     def _mount_token(self, spec: Obj) -> str:
         """Edits the spec in place, copying what it changes below. Returns the volume's name, if it adds a volume."""
         volumes = spec.get("volumes", ())
-        existing = next((each["name"] for each in volumes if each["name"].startswith(_VOLUME_PREFIX)), None)
+        existing = next((volume["name"] for volume in volumes if volume["name"].startswith(_VOLUME_PREFIX)), None)
         name = existing or _VOLUME_PREFIX + self._random.suffix()
         mount = {"name": name, "readOnly": True, "mountPath": _MOUNT_PATH}
         is_mounted = False
@@ -91,7 +91,7 @@ class ServiceAccounts(AdmissionPlugin):
                 containers = spec[key] = list(spec[key])
                 for index, container in enumerate(containers):
                     mounts = container.get("volumeMounts", ())
-                    if not (mounts and any(each["mountPath"] == _MOUNT_PATH for each in mounts)):
+                    if not (mounts and any(other["mountPath"] == _MOUNT_PATH for other in mounts)):
                         containers[index], is_mounted = {**container, "volumeMounts": [*mounts, mount]}, True
         if existing or not is_mounted:
             return ""
@@ -102,17 +102,17 @@ class ServiceAccounts(AdmissionPlugin):
 def _check_mirror(attrs: AdmissionAttributes) -> None:
     spec = attrs.object["spec"]
     volumes = spec.get("volumes", ())
-    projections = [each for volume in volumes for each in dig(volume, "projected", "sources", default=())]
+    projections = [source for volume in volumes for source in dig(volume, "projected", "sources", default=())]
     if "serviceAccountName" in spec:
         raise attrs.forbidden("a mirror pod may not reference service accounts")
     if (
-        any(each.get("name") for each in spec.get("imagePullSecrets", ()))
+        any(secret.get("name") for secret in spec.get("imagePullSecrets", ()))
         or any(name for container in containers_of(spec) for _, name in _secrets_in_environment(container))
-        or any(dig(each, "secret", "name") for each in projections)
-        or any(_names_a_secret(each) for each in volumes)
+        or any(dig(source, "secret", "name") for source in projections)
+        or any(_names_a_secret(volume) for volume in volumes)
     ):
         raise attrs.forbidden("a mirror pod may not reference secrets")
-    if any("serviceAccountToken" in each for each in projections):
+    if any("serviceAccountToken" in source for source in projections):
         raise attrs.forbidden("a mirror pod may not use ServiceAccountToken volume projections")
 
 
@@ -134,7 +134,7 @@ def _secrets_in_environment(container: Obj) -> Iterator[tuple[str, str]]:
 
 
 def _unlisted_secrets(spec: Obj, account: Obj, *, is_debugging: bool) -> Iterator[str]:
-    mountable = {each.get("name", "") for each in account.get("secrets", ())}
+    mountable = {secret.get("name", "") for secret in account.get("secrets", ())}
     because = f"is not allowed because service account {name_of(account)} does not reference that"
     for volume in () if is_debugging else spec.get("volumes", ()):
         if "secret" in volume and (name := volume["secret"].get("secretName", "")) not in mountable:
@@ -146,7 +146,7 @@ def _unlisted_secrets(spec: Obj, account: Obj, *, is_debugging: bool) -> Iterato
                 if name not in mountable:
                     user = f"{label} {container['name']} with {use}"
                     yield f'{user} referencing secret.secretName="{name}" {because} secret'
-    pullable = {each.get("name", "") for each in account.get("imagePullSecrets", ())}
+    pullable = {secret.get("name", "") for secret in account.get("imagePullSecrets", ())}
     for index, reference in enumerate(() if is_debugging else spec.get("imagePullSecrets", ())):
         if (name := reference.get("name", "")) not in pullable:
             yield f'imagePullSecrets[{index}].name="{name}" {because} imagePullSecret'

@@ -58,7 +58,7 @@ def _app_armor(pod: Inspected) -> Iterator[Violation]:
 def added_capabilities(pod: Inspected, allowed: Collection[str]) -> Iterator[str]:
     def beyond(container: Obj) -> Iterator[str]:
         added = dig(container, "securityContext", "capabilities", "add", default=())
-        return (each for each in added if each not in allowed)
+        return (name for name in added if name not in allowed)
 
     if found := pod.containers_with(beyond):
         added = quoted(distinct(merged(found)))
@@ -75,12 +75,12 @@ def _host_namespaces(pod: Inspected) -> Iterator[Violation]:
 
 
 def host_paths(pod: Inspected) -> Iterator[Violation]:
-    if names := [each["name"] for each in pod.spec.get("volumes", ()) if "hostPath" in each]:
+    if names := [volume["name"] for volume in pod.spec.get("volumes", ()) if "hostPath" in volume]:
         yield Violation("hostPath volumes", listed("volume", names))
 
 
 def _host_ports(pod: Inspected) -> Iterator[Violation]:
-    found = pod.containers_with(lambda each: (port["hostPort"] for port in each.get("ports", ()) if "hostPort" in port))
+    found = pod.containers_with(lambda container: (port["hostPort"] for port in container.get("ports", ()) if "hostPort" in port))
     if ports := distinct(merged(found)):
         yield Violation("hostPort", f"{users('container', found)} {plural('hostPort', ports)} {', '.join(ports)}")
 
@@ -110,11 +110,11 @@ def _se_linux(pod: Inspected) -> Iterator[Violation]:
     def has_bad_type(options: Obj) -> bool:
         return "type" in options and _SELINUX_TYPES.get(options["type"], pod.minor + 1) > pod.minor
 
-    who, found = pod.offenders("seLinuxOptions", lambda each: has_bad_type(each) or "user" in each or "role" in each)
+    who, found = pod.offenders("seLinuxOptions", lambda options: has_bad_type(options) or "user" in options or "role" in options)
     if who:
-        types = distinct(each["type"] for each in found if has_bad_type(each))
+        types = distinct(options["type"] for options in found if has_bad_type(options))
         faults = [listed("type", types)] if types else []
-        faults += (f"{key} may not be set" for key in ("user", "role") if any(key in each for each in found))
+        faults += (f"{key} may not be set" for key in ("user", "role") if any(key in options for options in found))
         yield Violation("seLinuxOptions", f"{who} set forbidden securityContext.seLinuxOptions: {'; '.join(faults)}")
 
 
@@ -126,7 +126,7 @@ def seccomp(pod: Inspected) -> Iterator[Violation]:
             yield Violation("seccompProfile", detail)
         return
     keys = ["seccomp.security.alpha.kubernetes.io/pod"]
-    keys += (f"container.seccomp.security.alpha.kubernetes.io/{each['name']}" for each in pod.containers)
+    keys += (f"container.seccomp.security.alpha.kubernetes.io/{container['name']}" for container in pod.containers)
     profiles = {key: pod.annotations[key] for key in keys if key in pod.annotations}
     if found := distinct(
         f"{key}={quote(value)}"
@@ -137,7 +137,7 @@ def seccomp(pod: Inspected) -> Iterator[Violation]:
 
 
 def _sysctls(pod: Inspected) -> Iterator[Violation]:
-    names = (each["name"] for each in dig(pod.spec, "securityContext", "sysctls", default=()))
+    names = (sysctl["name"] for sysctl in dig(pod.spec, "securityContext", "sysctls", default=()))
     if unsafe := [name for name in names if _SYSCTLS.get(name, pod.minor + 1) > pod.minor]:
         yield Violation("forbidden sysctls", ", ".join(unsafe))
 

@@ -41,7 +41,7 @@ class Inspected:
         return self.minor >= 25 and dig(self.spec, "os", "name") == "windows"
 
     def containers_with(self, values_of: Callable[[Obj], Iterable[Any]]) -> dict[str, list[Any]]:
-        return {each["name"]: values for each in self.containers if (values := list(values_of(each)))}
+        return {container["name"]: values for container in self.containers if (values := list(values_of(container)))}
 
     def offenders(self, path: str, is_forbidden: Callable[[Any], object]) -> Offenders:
         """For a setting in the security context of the pod or a container."""
@@ -59,7 +59,7 @@ class Inspected:
         keys = ("securityContext", *path.split("."))
         if dig(self.spec, *keys) is not None:
             return []
-        return [each["name"] for each in self.containers if dig(each, *keys) is None]
+        return [container["name"] for container in self.containers if dig(container, *keys) is None]
 
 
 def merged(found: Mapping[str, list[Any]]) -> list[Any]:
@@ -67,7 +67,7 @@ def merged(found: Mapping[str, list[Any]]) -> list[Any]:
 
 
 def quoted(texts: Iterable[str]) -> str:
-    return ", ".join(f'"{each}"' for each in texts)
+    return ", ".join(f'"{text}"' for text in texts)
 
 
 def distinct(values: Iterable[Any]) -> list[str]:

@@ -32,9 +32,9 @@ _MOST_PODS_CHECKED = 3000
 class PodSecurity(AdmissionPlugin):
     routes = (
         *(
-            (operation, each, "")
+            (operation, resource, "")
             for operation in (AdmissionOperation.CREATE, AdmissionOperation.UPDATE)
-            for each in (NAMESPACES, *_POD_AT)
+            for resource in (NAMESPACES, *_POD_AT)
         ),
         (AdmissionOperation.UPDATE, PODS, "ephemeralcontainers"),
     )
@@ -89,7 +89,7 @@ def _finding(standard: Standard, pod: Obj) -> str:
 def _images(pod: Obj) -> list[str | None]:
     """An update that starts no new program is let through, so that a pod from before the label can still be managed."""
     keys = ("initContainers", "containers", "ephemeralContainers")
-    return [each.get("image") for key in keys for each in pod["spec"].get(key, ())]
+    return [container.get("image") for key in keys for container in pod["spec"].get(key, ())]
 
 
 def _and_others(count: int) -> str:

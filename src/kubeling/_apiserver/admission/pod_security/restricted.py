@@ -27,14 +27,14 @@ _VOLUME_TYPES = frozenset(
 
 def _privilege_escalation(pod: Inspected) -> Iterator[Violation]:
     setting = "securityContext", "allowPrivilegeEscalation"
-    if not pod.is_windows and (names := [each["name"] for each in pod.containers if dig(each, *setting) is not False]):
+    if not pod.is_windows and (names := [container["name"] for container in pod.containers if dig(container, *setting) is not False]):
         detail = f"{listed('container', names)} must set securityContext.allowPrivilegeEscalation=false"
         yield Violation("allowPrivilegeEscalation != false", detail)
 
 
 def _capabilities(pod: Inspected) -> Iterator[Violation]:
     setting = "securityContext", "capabilities", "drop"
-    keeping = [each["name"] for each in pod.containers if "ALL" not in dig(each, *setting, default=())]
+    keeping = [container["name"] for container in pod.containers if "ALL" not in dig(container, *setting, default=())]
     faults = [f'{listed("container", keeping)} must set securityContext.capabilities.drop=["ALL"]'] if keeping else []
     faults += baseline.added_capabilities(pod, ("NET_BIND_SERVICE",))
     if faults and not pod.is_windows:
@@ -42,9 +42,9 @@ def _capabilities(pod: Inspected) -> Iterator[Violation]:
 
 
 def _volumes(pod: Inspected) -> Iterator[Violation]:
-    if found := [each for each in pod.spec.get("volumes", ()) if _VOLUME_TYPES.isdisjoint(each)]:
-        types = distinct(key for each in found for key in each if key != "name")
-        detail = f"{users('volume', [each['name'] for each in found])} {listed('restricted volume type', types)}"
+    if found := [volume for volume in pod.spec.get("volumes", ()) if _VOLUME_TYPES.isdisjoint(volume)]:
+        types = distinct(key for volume in found for key in volume if key != "name")
+        detail = f"{users('volume', [volume['name'] for volume in found])} {listed('restricted volume type', types)}"
         yield Violation("restricted volume types", detail)
 
 

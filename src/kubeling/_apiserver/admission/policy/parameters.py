@@ -40,7 +40,7 @@ async def parameters(
         records = [record] if record else []
     else:
         selector, candidates = Selector.of(reference["selector"]), lister.records(source.resource, namespace)
-        records = [each for each in candidates if selector.matches(labels_of(each.object))]
+        records = [candidate for candidate in candidates if selector.matches(labels_of(candidate.object))]
     if not records and reference["parameterNotFoundAction"] == "Deny":
         raise ConfigurationError("no params found for policy binding with `Deny` parameterNotFoundAction")
-    return [each.object for each in await source.from_stored(records)]
+    return [param.object for param in await source.from_stored(records)]

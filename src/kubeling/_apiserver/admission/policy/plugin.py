@@ -83,7 +83,7 @@ class _Policy:
                 reference, namespace = binding.spec.get("paramRef"), attrs.ctx.namespace
                 found = await parameters(self._lister, source, reference, namespace) if source and reference else [{}]
                 request = request or await request_for(attrs, served)
-                failures = [failure for each in found for failure in self._evaluate(attrs, request, each or None)]
+                failures = [failure for params in found for failure in self._evaluate(attrs, request, params or None)]
             except (ApiError, ConfigurationError) as error:
                 failures = self._fault(f"failed to configure binding: {error}", always_denies=True)
             for failure in failures:
@@ -103,7 +103,7 @@ class _Policy:
             return self._fault(str(error))
 
     def _validate(self, inputs: Obj, authorizer: Obj) -> Iterator[_Failure]:
-        evaluation, wording = (Evaluation(each, self._variables, BUDGET) for each in (inputs | authorizer, inputs))
+        evaluation, wording = (Evaluation(values, self._variables, BUDGET) for values in (inputs | authorizer, inputs))
         for validation in self._spec.get("validations", ()):
             try:
                 if evaluation.value(self._scope, validation["expression"]) is not True:
@@ -142,8 +142,8 @@ class ValidatingPolicies(AdmissionPlugin):
             match = spec.get("matchResources", {})
             matcher = Matcher(lister, resources, match, match.get("resourceRules"))
             bindings.setdefault(spec["policyName"], []).append(_Binding(name_of(binding), spec, matcher))
-        policies = (each for each in lister.list(POLICIES) if name_of(each) in bindings)
-        self._policies = [_Policy(each, bindings[name_of(each)], lister, resources, authorizer) for each in policies]
+        policies = (policy for policy in lister.list(POLICIES) if name_of(policy) in bindings)
+        self._policies = [_Policy(policy, bindings[name_of(policy)], lister, resources, authorizer) for policy in policies]
 
     def handles(self, operation: AdmissionOperation, resource: Resource, subresource: str) -> bool:
         """No policy can stand in the way of its own removal, or of a question about access."""
