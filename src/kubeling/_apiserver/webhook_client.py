@@ -34,7 +34,7 @@ class BundleError(WebhookError):
 
 
 class AdmissionCall(NamedTuple):
-    """What an admission webhook is asked about."""
+    """The webhook and the write that one admission call is about."""
 
     configuration: Ref
     webhook: str
@@ -104,7 +104,7 @@ def _answer(code: int, body: bytes) -> Obj:
 
 @lru_cache(maxsize=64)
 def _tls_context(bundle: str | None) -> ssl.SSLContext:
-    """An empty bundle means the system's authorities, and None means none."""
+    """Trusts a `caBundle`. An empty bundle means the system's authorities, and None means no authority."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     # Go looks for a host's name among the alternative names only.
     context.hostname_checks_common_name = False

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
 from msgspec import Struct
+from msgspec.json import encode
 
 from kubeling._apimachinery.objects import NOTHING, Obj, dig, labels_of, namespace_of, uid_of
 from kubeling._controller_runtime.cache import Cache
@@ -17,7 +18,6 @@ from kubeling._helpers.taints import PREFER_NO_SCHEDULE, taints_of, untolerated_
 from kubeling._scheduler.pod_info import AffinityTerm, HostPort, PodInfo, PodSelector
 from kubeling._scheduler.topology_counts import AffinityTermIndex, Counts, DomainCounts, Topology, add_count
 from kubeling._util.lru import LRUCache
-from kubeling._util.memo import fingerprint
 
 _CACHE_SIZE = 128
 _UNSCHEDULABLE_TAINTS = ({"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"},)
@@ -124,7 +124,7 @@ class SchedulerCache:
             return Topology({name: node.labels[key] for name, node in self.nodes.items() if is_eligible(node)})
 
         constraints = selecting and _node_selectors(selecting), tolerating and tolerating.get("tolerations", ())
-        return self._topologies.get_or_create(fingerprint((key, other_keys, constraints)), create)
+        return self._topologies.get_or_create(encode((key, other_keys, constraints)), create)
 
     def domain_counts(self, selector: PodSelector, topology: Topology) -> DomainCounts:
         """How many selected pods each domain has. The counts are kept current for as long as they are cached."""
@@ -151,7 +151,7 @@ class SchedulerCache:
             if others := len(self.nodes) - len(names & self.nodes.keys()):
                 named.reasons["node(s) didn't satisfy plugin(s) [NodeAffinity]"] = others
             return named
-        key = fingerprint((_node_selectors(spec), spec.get("tolerations")))
+        key = encode((_node_selectors(spec), spec.get("tolerations")))
         return self._feasible_nodes.get_or_create(key, lambda: _filter_nodes(spec, self.nodes.values()))
 
     def _node_info(self, name: str) -> NodeInfo:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Self
 
 from msgspec import Struct
+from msgspec.json import encode
 
 from kubeling._apimachinery.objects import (
     Obj,
@@ -23,7 +24,6 @@ from kubeling._controllers.util.indexers import selector_at
 from kubeling._helpers.node_affinity import PREFERRED, REQUIRED
 from kubeling._helpers.pod_resources import claim_names_of, pod_requested
 from kubeling._helpers.pods import is_sidecar, node_of
-from kubeling._util.memo import fingerprint
 
 _ANY_ADDRESS = "0.0.0.0"
 _CONSTRAINTS = ("nodeSelector", "affinity", "tolerations", "topologySpreadConstraints", "preemptionPolicy")
@@ -104,7 +104,7 @@ class PodInfo:
         """A fingerprint of everything that decides where the pod fits, apart from its claims."""
         labels = dict(labels_of(self.pod)) if with_labels else None
         constraints = [self.pod["spec"].get(key) for key in _CONSTRAINTS]
-        return fingerprint((namespace_of(self.pod), labels, self.requests, self.ports, self.priority, constraints))
+        return encode((namespace_of(self.pod), labels, self.requests, self.ports, self.priority, constraints))
 
 
 def _required_terms(pod: Obj, kind: str) -> tuple[AffinityTerm, ...]:

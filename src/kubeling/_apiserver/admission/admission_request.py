@@ -5,7 +5,7 @@ from __future__ import annotations
 from kubeling._apimachinery.errors import ApiError, internal_error
 from kubeling._apimachinery.objects import Obj, without_empty
 from kubeling._apimachinery.resources import NAMESPACES
-from kubeling._apiserver.admission.chain import AdmissionAttributes, AdmissionOperation
+from kubeling._apiserver.admission.chain import CONNECT, AdmissionAttributes
 from kubeling._apiserver.registry.api_resource import ServedResource
 from kubeling._storage.records import Record
 
@@ -56,7 +56,7 @@ def _resource(served: ServedResource) -> Obj:
 
 
 def _options(attrs: AdmissionAttributes) -> Obj | None:
-    if attrs.operation is AdmissionOperation.CONNECT:
+    if attrs.operation is CONNECT:
         return None
     options = attrs.ctx.options
     given = without_empty(

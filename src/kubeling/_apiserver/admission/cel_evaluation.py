@@ -25,6 +25,8 @@ class ExpressionError(Exception):
 
 
 class BudgetError(Exception):
+    """The expressions have used up their cost budget."""
+
     def __init__(self) -> None:
         super().__init__("validation failed due to running out of cost budget, no further validation rules will be run")
 
@@ -41,11 +43,11 @@ def inputs_of(request: Obj) -> Obj:
 
 
 def authorizer_inputs(authorizer: Authorizer, user: User, request: Obj) -> Obj:
-    def decide(question: AccessCheck) -> tuple[bool, str]:
-        account = question.service_account
+    def decide(check: AccessCheck) -> tuple[bool, str]:
+        account = check.service_account
         subject = User(account_username(*account), account_groups(account[0])) if account else user
-        target = (question.resource, question.namespace, question.name, question.subresource, question.path)
-        decision = authorizer.decide(subject, RequestInfo(question.verb, question.group, "*", *target))
+        target = (check.resource, check.namespace, check.name, check.subresource, check.path)
+        decision = authorizer.decide(subject, RequestInfo(check.verb, check.group, "*", *target))
         return decision.allowed, decision.reason
 
     group, resource = (request["resource"][key] for key in ("group", "resource"))
@@ -53,12 +55,12 @@ def authorizer_inputs(authorizer: Authorizer, user: User, request: Obj) -> Obj:
     return authorizer_values(decide, AccessCheck(group=group, resource=resource, **named))
 
 
-def conditions_hold(conditions: Sequence[Obj], scope: CelEnvironment, inputs: Obj) -> bool:
-    """One that is false outweighs an error in any other. Raises `ExpressionError`."""
+def conditions_hold(conditions: Sequence[Obj], environment: CelEnvironment, inputs: Obj) -> bool:
+    """Whether match conditions hold. A false one outweighs an error in any other. Raises `ExpressionError`."""
     evaluation, problems, holds = Evaluation(inputs, {}, _CONDITIONS_BUDGET), [], True
     for condition in conditions:
         try:
-            holds &= evaluation.value(scope, condition["expression"]) is not False
+            holds &= evaluation.value(environment, condition["expression"]) is not False
         except ExpressionError as error:
             problems.append(str(error))
         except BudgetError as error:
@@ -69,33 +71,35 @@ def conditions_hold(conditions: Sequence[Obj], scope: CelEnvironment, inputs: Ob
 
 
 class Evaluation:
+    """The evaluation of a set of expressions for one request, which share a cost budget."""
+
     def __init__(self, inputs: Obj, variables: Mapping[str, tuple[CelEnvironment, str]], budget: int) -> None:
-        """`variables` has the expression for each of a policy's own, and the scope in which that was written."""
+        """`variables` has the expression for each of a policy's own, and the environment that it compiles in."""
         self._inputs = {**inputs, "variables": _Variables(variables, self._run)}
         self._budget = budget
 
-    def value(self, scope: CelEnvironment, source: str) -> Any:
+    def value(self, environment: CelEnvironment, source: str) -> Any:
         """Raises `ExpressionError`, or `BudgetError`."""
         try:
-            return self._run(scope, source)
+            return self._run(environment, source)
         except EvaluationError as error:
             raise ExpressionError(f"expression '{source}' resulted in error: {error}") from None
 
-    def _run(self, scope: CelEnvironment, source: str) -> Any:
-        meter = CostTracker()
+    def _run(self, environment: CelEnvironment, source: str) -> Any:
+        tracker = CostTracker()
         try:
-            return scope.compile(source).evaluate(self._inputs, meter)
+            return environment.compile(source).evaluate(self._inputs, tracker)
         except CompileError as error:
-            # Another release may have stored it.
+            # Another release may have stored an expression that this one cannot compile.
             raise ExpressionError(f"compilation error: compilation failed: {error}") from None
         finally:
-            self._budget -= meter.cost
+            self._budget -= tracker.cost
             if self._budget < 0:
                 raise BudgetError
 
 
 class _Variables(Mapping[str, Any]):
-    """Each is evaluated when it is first used, and only once."""
+    """A policy's variables. Each is evaluated when it is first used, and only once."""
 
     def __init__(
         self, declared: Mapping[str, tuple[CelEnvironment, str]], run: Callable[[CelEnvironment, str], Any]
@@ -105,11 +109,11 @@ class _Variables(Mapping[str, Any]):
 
     def __getitem__(self, name: str) -> Any:
         if name not in self._outcomes:
-            scope, source = self._declared[name]
+            environment, source = self._declared[name]
             failure = f"composited variable {quote(name)} fails to evaluate"
             self._outcomes[name] = EvaluationError(f"{failure}: it refers to itself")
             try:
-                self._outcomes[name] = self._run(scope, source)
+                self._outcomes[name] = self._run(environment, source)
             except EvaluationError as error:
                 self._outcomes[name] = EvaluationError(f"{failure}: {error}")
         if isinstance(outcome := self._outcomes[name], EvaluationError):

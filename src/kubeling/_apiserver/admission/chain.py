@@ -1,4 +1,4 @@
-"""What a plugin is, and the order in which plugins see a write: all mutate, then all validate."""
+"""The admission chain: the plugin interface, and the order in which plugins see a write."""
 
 from __future__ import annotations
 
@@ -18,18 +18,30 @@ from kubeling._apiserver.registry.request import RequestContext
 from kubeling._storage.backend import Key, Write
 from kubeling._util.lru import LRUCache
 
-_MAX_ENDPOINTS = 1024
+_MAX_SCOPES = 1024
 
 
 class AdmissionOperation(StrEnum):
+    """What a request does to an object (`admission.Operation`)."""
+
     CREATE = "CREATE"
     UPDATE = "UPDATE"
     DELETE = "DELETE"
     CONNECT = "CONNECT"
 
 
+CREATE, UPDATE, DELETE, CONNECT = AdmissionOperation
+# An operation on a resource and subresource.
+AdmissionRoute = tuple[AdmissionOperation, Resource, str]
+
+
+def routes_of(*resources: Resource) -> list[AdmissionRoute]:
+    """The creates and updates of these resources."""
+    return [(operation, resource, "") for operation in (CREATE, UPDATE) for resource in resources]
+
+
 class AdmissionAttributes(Struct):
-    """One attempt at a write. If it loses a race, the next attempt gets a new review."""
+    """One attempt at a write, as plugins see it (`admission.Attributes`). A retry gets new attributes."""
 
     operation: AdmissionOperation
     ctx: RequestContext
@@ -37,15 +49,15 @@ class AdmissionAttributes(Struct):
     object: Obj
     old: Obj | None = None
     delete_options: Obj | None = None
-    # A plugin's decision can be tied to the commit: these keys must still be at these revisions,
+    # The keys that must still be at these revisions when the write commits.
     unchanged: list[tuple[Key, int]] = field(default_factory=list)
-    # and these writes happen with it or not at all.
+    # Other writes that commit together with this one, or not at all.
     writes: list[Write] = field(default_factory=list)
     # Whether this is one of the deletes that make up the deletion of a collection.
     is_of_collection: bool = False
     # Once a webhook has changed the object, all plugins mutate once more, so that a container it adds gets its token.
     needs_second_pass: bool = False
-    # The object as each webhook left it, for those that want to see it again if it has changed since.
+    # The object as each webhook left it, for the webhooks that are reinvoked if it has changed since.
     left_by: dict[tuple[str, str], Obj] = field(default_factory=dict)
     # A name that a plugin drew at random and wrote into the object. Replicas of a template differ in it.
     random_name: str = ""
@@ -58,8 +70,8 @@ class AdmissionAttributes(Struct):
     def requested_name(self) -> str:
         return "" if self.is_of_collection else self.name
 
-    def relay(self, warning: str) -> None:
-        """For a warning that the cluster's users wrote. Kubernetes drops one that has a control character."""
+    def relay_warning(self, warning: str) -> None:
+        """Passes on a webhook's or a policy's warning. Kubernetes drops one that has a control character."""
         if warning and not re.search(r"[\x00-\x1f\x7f-\x9f]", warning):
             self.ctx.warn(warning)
 
@@ -72,15 +84,18 @@ class AdmissionAttributes(Struct):
 
 
 class AdmissionPlugin:
-    """Refuses by raising `ApiError`."""
+    """The base of admission plugins (`admission.Interface`). A plugin refuses a write by raising `ApiError`."""
 
-    # The operations, resources and subresources that it sees. None: all.
-    routes: ClassVar[Collection[tuple[AdmissionOperation, Resource, str]] | None] = None
-    # It is left out while the cluster has no object of this resource.
+    # The writes that the plugin sees. None means all.
+    routes: ClassVar[Collection[AdmissionRoute] | None] = None
+    # The plugin is left out while the cluster has no object of this resource.
     needs: ClassVar[Resource | None] = None
 
+    def __init__(self, lister: StoreLister) -> None:
+        self._lister = lister
+
     def handles(self, operation: AdmissionOperation, resource: Resource, subresource: str) -> bool:
-        """Asked once for each combination, so the answer must not depend on the cluster's state."""
+        """Whether the plugin sees such writes. The answer is cached, so it must not depend on the cluster's state."""
         return self.routes is None or (operation, resource, subresource) in self.routes
 
     async def mutate(self, attrs: AdmissionAttributes) -> None:
@@ -91,25 +106,29 @@ class AdmissionPlugin:
 
 
 class ConfiguredPlugin(Struct, frozen=True):
-    """A plugin built from objects in the cluster, anew when they change. Without some of each it is left out."""
+    """A plugin that is rebuilt when objects of `resources` change, and left out while any of those has none."""
 
-    by: tuple[Resource, ...]
+    resources: tuple[Resource, ...]
     build: Callable[[], AdmissionPlugin]
 
 
 class _Handlers(Struct, frozen=True):
+    """The plugins' methods that apply to one operation and request scope."""
+
     mutators: list[Callable[[AdmissionAttributes], Awaitable[None]]]
     validators: list[Callable[[AdmissionAttributes], Awaitable[None]]]
 
 
 class Admission:
+    """The chain of plugins (`admission.chainAdmissionHandler`): all of them mutate, and then all of them validate."""
+
     def __init__(self, plugins: Sequence[AdmissionPlugin | ConfiguredPlugin], lister: StoreLister) -> None:
         self._declared, self._lister = plugins, lister
         self._plugins: list[AdmissionPlugin] | None = None
-        self._handlers = LRUCache[tuple[AdmissionOperation, RequestScope], _Handlers](_MAX_ENDPOINTS)
+        self._handlers = LRUCache[tuple[AdmissionOperation, RequestScope], _Handlers](_MAX_SCOPES)
         for plugin in plugins:
             if isinstance(plugin, ConfiguredPlugin):
-                for resource in plugin.by:
+                for resource in plugin.resources:
                     lister.follow(resource, self._rebuild)
             elif plugin.needs:
                 lister.follow(plugin.needs, self._reconsider)
@@ -146,7 +165,7 @@ class Admission:
         for plugin in self._declared:
             if isinstance(plugin, AdmissionPlugin):
                 yield plugin
-            elif all(map(self._lister.has_any, plugin.by)):
+            elif all(map(self._lister.has_any, plugin.resources)):
                 yield plugin.build()
 
     def _rebuild(self, _old: Obj | None, _new: Obj | None) -> None:

@@ -16,12 +16,15 @@ from kubeling._apiserver.authorization.authorizer import Authorizer
 from kubeling._apiserver.registry.lister import StoreLister
 from kubeling._apiserver.registry.served_resources import ServedResources
 from kubeling._apiserver.webhook_client import WebhookClient
-from kubeling._storage.store import Store
 from kubeling._util.environment import Environment
 
 
 def default_plugins(
-    store: Store, environment: Environment, resources: ServedResources, authorizer: Authorizer, client: WebhookClient
+    lister: StoreLister,
+    environment: Environment,
+    resources: ServedResources,
+    authorizer: Authorizer,
+    client: WebhookClient,
 ) -> list[AdmissionPlugin | ConfiguredPlugin]:
     # Webhooks and policies are imported when first configured, which keeps them and CEL out of the start.
     def webhooks(resource: Resource) -> AdmissionPlugin:
@@ -31,25 +34,24 @@ def default_plugins(
         return build(lister, resources, authorizer, client, environment.random)
 
     def policies() -> AdmissionPlugin:
-        from kubeling._apiserver.admission.policy.plugin import ValidatingPolicies
+        from kubeling._apiserver.admission.policy import ValidatingPolicies
 
         return ValidatingPolicies(lister, resources, authorizer)
 
-    lister = StoreLister(store)
     return [
-        NamespaceLifecycle(store),
+        NamespaceLifecycle(lister),
         LimitRanger(lister),
         ServiceAccounts(lister, environment.random),
-        scheduling.TaintNodesByCondition(),
+        scheduling.TaintNodesByCondition(lister),
         PodSecurity(lister),
         scheduling.Priority(lister),
-        scheduling.DefaultTolerationSeconds(),
+        scheduling.DefaultTolerationSeconds(lister),
         classes.DefaultStorageClass(lister),
-        classes.StorageObjectInUseProtection(),
+        classes.StorageObjectInUseProtection(lister),
         classes.PersistentVolumeClaimResize(lister),
         scheduling.RuntimeClass(lister),
-        certificates.CertificateSigners(authorizer),
-        certificates.CertificateSubjectRestriction(),
+        certificates.CertificateSigners(lister, authorizer),
+        certificates.CertificateSubjectRestriction(lister),
         classes.DefaultIngressClass(lister),
         ConfiguredPlugin((MUTATING_WEBHOOKS,), lambda: webhooks(MUTATING_WEBHOOKS)),
         Escalation(lister, authorizer),

@@ -1,4 +1,4 @@
-"""Which writes a webhook or a policy sees, and in which version."""
+"""Decides which writes a webhook or a policy sees, and in which version."""
 
 from __future__ import annotations
 
@@ -15,6 +15,8 @@ from kubeling._apiserver.registry.served_resources import ServedResources
 
 
 class Matcher:
+    """The rules and selectors of one webhook, policy or binding (`matching.Matcher`)."""
+
     def __init__(self, lister: StoreLister, resources: ServedResources, spec: Obj, rules: Sequence[Obj] | None) -> None:
         """`spec` is a webhook, or a policy's or binding's MatchResources. None for `rules` means any write."""
         self._resources, self._lister = resources, lister

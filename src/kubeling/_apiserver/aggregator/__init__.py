@@ -1,1 +1,1 @@
-"""How the Services behind APIServices and webhooks are reached."""
+"""APIServices, and the URLs that stand for the Services behind them and behind webhooks."""

@@ -1,8 +1,9 @@
-"""Moves the objects of a custom kind between its versions, by relabelling them or through its webhook."""
+"""Decodes the objects of a custom kind, and converts them between its versions by relabelling or by webhook."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -11,14 +12,61 @@ from kubeling._apimachinery.field_errors import Path
 from kubeling._apimachinery.objects import Obj, dig, same, with_metadata
 from kubeling._apimachinery.text import quote, show, summarize
 from kubeling._apis.validation.metadata import annotation_map, label_map
-from kubeling._apiserver.apiextensions.codec import CustomCodec
+from kubeling._apiserver.registry.codec import Codec
 from kubeling._apiserver.webhook_client import WebhookClient, WebhookError
+from kubeling._schema.compiled import compile_schema
 from kubeling._schema.managedfields import fieldset, merge
 from kubeling._schema.managedfields.manager import conflict_error, entries_of, taken_from, with_entries
+from kubeling._schema.serializer.decoding import Decoded
+from kubeling._schema.structural.openapi import complete_schema
+from kubeling._schema.structural.prune_default import Coercer
 from kubeling._storage.records import Record
 from kubeling._util.randomness import Randomness
 
 _TIMEOUT_SECONDS = 30
+
+
+class CustomCodec(Codec):
+    """The decoder of one version of a custom kind, which prunes and defaults by its structural schema."""
+
+    requires_type = True
+
+    def __init__(self, api_version: str, kind: str, schema: Obj) -> None:
+        super().__init__(api_version, kind, compile_schema(complete_schema(schema)))
+        self._coercer = Coercer(schema, is_resource=True)
+        self._pruner = Coercer(schema, is_resource=True, defaults=False)
+
+    def decode(self, value: Any, stored: Obj | None = None) -> Decoded:
+        return self._coercer.coerce({**self.empty, **value}, stored)
+
+    def decode_applied(self, merged: Obj, stored: Obj | None) -> Decoded:
+        # An apply that changes nothing does not add this version's defaults.
+        if stored and same(merged, with_metadata(stored, managedFields=None)):
+            return Decoded(merged, [])
+        decoded = self.decode(merged, stored)
+        return Decoded(_with_nulls(decoded.object, merged), decoded.unknown_fields)
+
+    def pruned(self, obj: Obj) -> Obj:
+        """Prunes an object that comes from another version, which gets none of this version's defaults."""
+        return self._pruner.coerce(obj).object
+
+    @cached_property
+    def empty(self) -> Obj:
+        return {"apiVersion": self.api_version, "kind": self.kind, "metadata": {}}
+
+
+def _with_nulls(decoded: Any, sent: Any) -> Any:
+    """Any other write drops a null that the schema does not allow. An apply keeps it, and validation refuses it."""
+    if decoded is sent or type(decoded) is not type(sent) or type(sent) not in (dict, list):
+        return decoded
+    if type(sent) is list:
+        restored: Any = [*map(_with_nulls, decoded, sent)] if len(decoded) == len(sent) else decoded
+    else:
+        restored = {key: None for key, item in sent.items() if item is None}
+        restored |= {
+            key: item if key == "metadata" else _with_nulls(item, sent.get(key)) for key, item in decoded.items()
+        }
+    return decoded if restored == decoded else restored
 
 
 class Converter:
@@ -29,7 +77,8 @@ class Converter:
         self._client, self._random = client, random
         versions = {f"{spec['group']}/{version['name']}": version for version in spec["versions"]}
         self.codecs = {
-            name: CustomCodec(name, self._kind, version["schema"]["openAPIV3Schema"]) for name, version in versions.items()
+            name: CustomCodec(name, self._kind, version["schema"]["openAPIV3Schema"])
+            for name, version in versions.items()
         }
         self._storage = next(name for name, version in versions.items() if version["storage"])
         webhook = dig(spec, "conversion", "webhook")
@@ -102,8 +151,8 @@ class Converter:
         answer = await self._client.post(webhook["clientConfig"], review, _TIMEOUT_SECONDS)
         response = answer.get("response")
         if version == "v1" and any(answer.get(key) != value for key, value in typed.items()):
-            found = f"{answer.get('apiVersion', '')}, Kind={answer.get('kind', '')}"
-            raise ValueError(f"expected webhook response of {typed['apiVersion']}, Kind=ConversionReview, got {found}")
+            actual = f"{answer.get('apiVersion', '')}, Kind={answer.get('kind', '')}"
+            raise ValueError(f"expected webhook response of {typed['apiVersion']}, Kind=ConversionReview, got {actual}")
         if type(response) is not dict:
             raise ValueError("no response provided")
         if version == "v1" and response.get("uid") != uid:
@@ -120,8 +169,8 @@ class Converter:
 
 def _accepted(original: Obj, converted: Any, api_version: str) -> Obj:
     """Of the metadata, a webhook may change only labels and annotations."""
-    if (found := dig(converted, "apiVersion", default="")) != api_version:
-        raise ValueError(f"returned invalid object: invalid groupVersion (expected {api_version}, received {found})")
+    if (actual := dig(converted, "apiVersion", default="")) != api_version:
+        raise ValueError(f"returned invalid object: invalid groupVersion (expected {api_version}, received {actual})")
     for path in (("kind",), ("metadata", "name"), ("metadata", "namespace"), ("metadata", "uid")):
         before, after = (dig(obj, *path, default="") for obj in (original, converted))
         if before != after:

@@ -33,7 +33,7 @@ _SUBRESOURCE_VERBS = ["get", "patch", "update"]
 
 
 class CustomKind:
-    """One state of a definition, which its versions share."""
+    """One state of a CustomResourceDefinition, which its served versions share (`crdInfo`)."""
 
     def __init__(self, definition: Obj, lister: StoreLister, client: WebhookClient, random: Randomness) -> None:
         self.definition, self.lister, self._client, self._random = definition, lister, client, random

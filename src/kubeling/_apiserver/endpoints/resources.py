@@ -1,4 +1,4 @@
-"""Each verb on a resource, from the request to the registry and back."""
+"""The HTTP handler of every verb on a resource (`endpoints/handlers`)."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from kubeling._apimachinery.text import quote
 from kubeling._apiserver.endpoints import query_options
 from kubeling._apiserver.endpoints.negotiation import needs_reencoding, respond
 from kubeling._apiserver.endpoints.request_body import bounded, patch_type_of, read_body, read_patch
-from kubeling._apiserver.endpoints.transform import Presenter
+from kubeling._apiserver.endpoints.transform import Transformer
 from kubeling._apiserver.endpoints.watch import watch_response
 from kubeling._apiserver.hooks import WatchFilter
 from kubeling._apiserver.http.messages import HttpRequest, HttpResponse
@@ -27,7 +27,7 @@ from kubeling._util.offload import CpuOffloader
 
 T = TypeVar("T")
 
-_LONG_TO_LAY_OUT = 32 * 1024
+_LONG_TO_REENCODE = 32 * 1024
 
 
 async def serve_resource(
@@ -39,7 +39,7 @@ async def serve_resource(
     if ctx.name and (problems := names.path_segment(ctx.name)):
         raise BadRequestError(f"Name parameter invalid: {quote(ctx.name)}: {';'.join(problems)}")
     is_list = verb in ("list", "deletecollection")
-    presenter, code = Presenter(request, ctx, storage, registry.environment.clock, is_list), 200
+    transformer, code = Transformer(request, ctx, storage, registry.environment.clock, is_list), 200
     match verb:
         case "get":
             record = await storage.get(ctx, request.parameter("resourceVersion"))
@@ -64,20 +64,20 @@ async def serve_resource(
             is_accepted = not deleted.is_gone and delete_options.get("orphanDependents") is False
             record, code = deleted.answer, 202 if is_accepted else 200
         case "watch":
-            return await watch_response(registry, ctx, query_options.list_options(request), presenter, watch_filter)
+            return await watch_response(registry, ctx, query_options.list_options(request), transformer, watch_filter)
         case "list":
             page = await registry.reads.list(ctx, query_options.list_options(request))
-            return await _list_response(request, presenter, page, ctx.offloader)
+            return await _list_response(request, transformer, page, ctx.offloader)
         case _:
             options, delete_options = query_options.delete_options(request)
             ctx = replace(ctx, options=options)
             page = await registry.reads.list(ctx, query_options.list_options(request))
             await registry.deletes.delete_all(ctx, page.records, delete_options)
-            return await _list_response(request, presenter, page, ctx.offloader)
-    text = presenter.one(record)
-    if len(text) < _LONG_TO_LAY_OUT or not needs_reencoding(request, presenter.offer):
-        return respond(request, presenter.offer, text, code)
-    return await ctx.offloader.run(respond, request, presenter.offer, text, code, is_long=True)
+            return await _list_response(request, transformer, page, ctx.offloader)
+    text = transformer.one(record)
+    if len(text) < _LONG_TO_REENCODE or not needs_reencoding(request, transformer.negotiated):
+        return respond(request, transformer.negotiated, text, code)
+    return await ctx.offloader.run(respond, request, transformer.negotiated, text, code, is_long=True)
 
 
 async def _body_of(ctx: RequestContext, read: Callable[[HttpRequest, T], Body], request: HttpRequest, as_: T) -> Body:
@@ -87,19 +87,19 @@ async def _body_of(ctx: RequestContext, read: Callable[[HttpRequest, T], Body], 
 
 
 async def _list_response(
-    request: HttpRequest, presenter: Presenter, page: Page, offloader: CpuOffloader
+    request: HttpRequest, transformer: Transformer, page: Page, offloader: CpuOffloader
 ) -> HttpResponse:
-    pieces = presenter.many(page.records, page.metadata)
-    if needs_reencoding(request, presenter.offer):
-        return await offloader.run(lambda: respond(request, presenter.offer, b"".join(pieces)), is_long=True)
+    pieces = transformer.many(page.records, page.metadata)
+    if needs_reencoding(request, transformer.negotiated):
+        return await offloader.run(lambda: respond(request, transformer.negotiated, b"".join(pieces)), is_long=True)
     start = list(itertools.islice(pieces, 3))
     if len(start) < 3:
-        return respond(request, presenter.offer, b"".join(start))
+        return respond(request, transformer.negotiated, b"".join(start))
     return HttpResponse(200, stream=_in_turns(itertools.chain(start, pieces, [b"\n"])), is_endless=False)
 
 
 async def _in_turns(pieces: Iterable[bytes]) -> AsyncGenerator[bytes, None]:
-    """A long list is never whole in memory, and other requests are answered between its pieces."""
+    """Yields to the loop between pieces, so that a long list neither fills memory nor holds up other requests."""
     for piece in pieces:
         yield piece
         await asyncio.sleep(0)

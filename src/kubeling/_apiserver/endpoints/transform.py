@@ -1,4 +1,4 @@
-"""Objects and lists as JSON: whole, as their metadata, or as the tables that kubectl prints."""
+"""Encodes objects and lists as JSON: whole, as PartialObjectMetadata, or as Tables."""
 
 from __future__ import annotations
 
@@ -26,38 +26,43 @@ _PIECE_BYTES = 256 * 1024
 encode = msgspec.json.encode
 
 
-class Presenter:
-    """Made before the request is carried out, so that an answer that cannot be given has no effect."""
+class Transformer:
+    """The encoder of one request's answer (`transformResponseObject`).
+
+    It is made before the request is carried out, so that a request for a form that cannot be given has no effect.
+    """
 
     def __init__(
         self, request: HttpRequest, ctx: RequestContext, storage: Storage, clock: Clock, is_list: bool
     ) -> None:
-        self.offer = negotiate(request, _FORMS, ("meta.k8s.io/v1", "meta.k8s.io/v1beta1"))
+        self.negotiated = negotiate(request, _FORMS, ("meta.k8s.io/v1", "meta.k8s.io/v1beta1"))
         self._served, self._clock, self._columns_sent = ctx.served, clock, False
-        if not self.offer.kind:
+        if not self.negotiated.kind:
             return
         self._columns = storage.columns or ctx.served.strategy.columns
         self._row_conditions = None if storage.columns else ctx.served.strategy.row_conditions
         self._include = request.parameter("includeObject") or "Metadata"
-        if self.offer.kind == _TABLE and self._include not in ("Metadata", "Object", "None"):
+        if self.negotiated.kind == _TABLE and self._include not in ("Metadata", "Object", "None"):
             raise BadRequestError(f"unrecognized includeObject value: {quote(self._include)}")
-        if self.offer.kind == (_METADATA if is_list else _METADATA_LIST):
+        if self.negotiated.kind == (_METADATA if is_list else _METADATA_LIST):
             fault = "a list" if is_list else "not a list"
-            raise not_acceptable(f"you requested {self.offer.kind}, but the requested object is {fault}")
+            raise not_acceptable(f"you requested {self.negotiated.kind}, but the requested object is {fault}")
 
     def one(self, record: Record) -> bytes:
-        if not self.offer.kind or record.object["kind"] == "Status":
+        if not self.negotiated.kind or record.object["kind"] == "Status":
             return record.json
-        if self.offer.kind == _METADATA:
+        if self.negotiated.kind == _METADATA:
             return self._metadata_only(record)
         return b"".join(self.many([record], without_empty(resourceVersion=version_of(record.object))))
 
     def bookmark(self, record: Record) -> bytes:
-        return b"".join(self.many([], record.object["metadata"])) if self.offer.kind == _TABLE else self.one(record)
+        return (
+            b"".join(self.many([], record.object["metadata"])) if self.negotiated.kind == _TABLE else self.one(record)
+        )
 
     def many(self, records: Sequence[Record], metadata: Obj) -> Iterator[bytes]:
-        """In pieces, each made when it is asked for."""
-        served, kind, api_version = self._served, self.offer.kind, self.offer.api_version
+        """A list or a table, in pieces that are each made when asked for."""
+        served, kind, api_version = self._served, self.negotiated.kind, self.negotiated.api_version
         item: Callable[[Record], bytes]
         if kind == _TABLE:
             # A watch sends the columns with its first table only.
@@ -71,13 +76,15 @@ class Presenter:
             item = attrgetter("json") if served.has_unstructured_lists else partial(_without_type, typed)
             metadata = {"continue": "", **metadata} if served.has_unstructured_lists else metadata
         opening = encode({"kind": kind, "apiVersion": api_version, "metadata": metadata, **rest})[:-2]
-        pieces = gathered(map(item, records), b",")
+        pieces = in_pieces(map(item, records), b",")
         yield opening + next(pieces, b"")
         yield from (b"," + piece for piece in pieces)
         yield b"]}"
 
     def _metadata_only(self, record: Record) -> bytes:
-        return encode({"kind": _METADATA, "apiVersion": self.offer.api_version, "metadata": record.object["metadata"]})
+        return encode(
+            {"kind": _METADATA, "apiVersion": self.negotiated.api_version, "metadata": record.object["metadata"]}
+        )
 
     def _row(self, now: datetime, record: Record) -> bytes:
         row: Obj = {"cells": [column.cell(record.object, now) for column in self._columns], "object": None}
@@ -88,8 +95,8 @@ class Presenter:
         return encode(row)
 
 
-def gathered(parts: Iterable[bytes], separator: bytes = b"", enough: int = _PIECE_BYTES) -> Iterator[bytes]:
-    """Joins them into pieces that are worth a write, and take only a moment to make."""
+def in_pieces(parts: Iterable[bytes], separator: bytes = b"", enough: int = _PIECE_BYTES) -> Iterator[bytes]:
+    """Joins parts into pieces that are large enough to be worth a write, and small enough to be made quickly."""
     piece, size = [], 0
     for part in parts:
         piece.append(part)

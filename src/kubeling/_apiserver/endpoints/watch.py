@@ -9,7 +9,7 @@ import msgspec
 
 from kubeling._apimachinery.api import EventType
 from kubeling._apimachinery.errors import ApiError
-from kubeling._apiserver.endpoints.transform import Presenter, gathered
+from kubeling._apiserver.endpoints.transform import Transformer, in_pieces
 from kubeling._apiserver.hooks import EventBatches, WatchFilter
 from kubeling._apiserver.http.messages import HttpResponse
 from kubeling._apiserver.registry.get_list_watch import ListOptions, VersionedWatch
@@ -32,29 +32,29 @@ async def watch_response(
     registry: Registry,
     context: RequestContext,
     options: ListOptions,
-    presenter: Presenter,
+    transformer: Transformer,
     watch_filter: WatchFilter | None,
 ) -> HttpResponse:
     watch = await registry.reads.watch(context, options)
     seconds = min(options.timeout_seconds, 10**6) if options.timeout_seconds > 0 else _DEFAULT_SECONDS
-    stream = _events(watch, watch_filter, presenter, seconds, options.allow_bookmarks)
+    stream = _events(watch, watch_filter, transformer, seconds, options.allow_bookmarks)
     # Once the generator has started, it closes the watch however the connection ends.
     await anext(stream)
     return HttpResponse(200, stream=stream)
 
 
-def _line(presenter: Presenter, event: WatcherEvent) -> bytes:
-    shown = presenter.bookmark(event.record) if event.type is EventType.BOOKMARK else presenter.one(event.record)
+def _line(transformer: Transformer, event: WatcherEvent) -> bytes:
+    shown = transformer.bookmark(event.record) if event.type is EventType.BOOKMARK else transformer.one(event.record)
     return b'{"type":"%b","object":%b}\n' % (event.type.encode(), shown)
 
 
-def _lines(presenter: Presenter, events: Iterable[WatcherEvent]) -> Iterator[bytes]:
+def _lines(transformer: Transformer, events: Iterable[WatcherEvent]) -> Iterator[bytes]:
     """Watchers that take untransformed objects share each encoded line."""
-    is_plain = not presenter.offer.kind
+    is_plain = not transformer.negotiated.kind
     for event in events:
         if is_plain and not event.line:
-            event.line = _line(presenter, event)
-        yield event.line if is_plain else _line(presenter, event)
+            event.line = _line(transformer, event)
+        yield event.line if is_plain else _line(transformer, event)
 
 
 def error_event(error: ApiError) -> bytes:
@@ -62,23 +62,23 @@ def error_event(error: ApiError) -> bytes:
 
 
 async def _events(
-    watch: VersionedWatch, watch_filter: WatchFilter | None, presenter: Presenter, seconds: int, bookmarks: bool
+    watch: VersionedWatch, watch_filter: WatchFilter | None, transformer: Transformer, seconds: int, bookmarks: bool
 ) -> AsyncGenerator[bytes, None]:
     timer = asyncio.create_task(_bookmark_until_timeout(watch, seconds, bookmarks))
     batches = watch_filter(_batches(watch)) if watch_filter else _batches(watch)
     try:
         yield b""
         async for events in batches:
-            for piece in gathered(_lines(presenter, events), enough=_PIECE_BYTES):
+            for piece in in_pieces(_lines(transformer, events), enough=_PIECE_BYTES):
                 yield piece
                 await asyncio.sleep(0)
-            if len(watch.watch.peers) >= _MANY_WATCHERS:
-                await asyncio.sleep(min(len(watch.watch.peers) * _PAUSE_PER_WATCHER, _LONGEST_PAUSE))
+            if len(watch.watcher.peers) >= _MANY_WATCHERS:
+                await asyncio.sleep(min(len(watch.watcher.peers) * _PAUSE_PER_WATCHER, _LONGEST_PAUSE))
     except ApiError as error:
         yield error_event(error)
     finally:
         timer.cancel()
-        watch.watch.close()
+        watch.watcher.close()
         await batches.aclose()
 
 
@@ -94,4 +94,4 @@ async def _bookmark_until_timeout(watch: VersionedWatch, seconds: int, bookmarks
         watch.bookmark()
         seconds -= pause
     await asyncio.sleep(seconds)
-    watch.watch.end()
+    watch.watcher.end()

@@ -1,1 +1,1 @@
-"""The one path that every read and write takes, from HTTP or from inside the process."""
+"""The generic registry: the one path that every read and write takes, from HTTP or from inside the process."""

@@ -125,7 +125,7 @@ def _is_new_generation(served: ServedResource, new: Obj, old: Obj) -> bool:
 
 
 def _with_server_metadata(new: Obj, old: Obj) -> Obj:
-    """A client that leaves these out keeps them. One that changes its UID or grace period is told so later."""
+    """Keeps the server's metadata if the client left it out. Validation refuses a changed UID or grace period."""
     stored = old["metadata"]
     kept = {key: stored[key] for key in ("uid", "deletionGracePeriodSeconds") if key in stored}
     forced = {key: stored[key] for key in ("creationTimestamp", "deletionTimestamp") if key in stored}

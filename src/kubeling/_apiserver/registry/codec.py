@@ -1,4 +1,4 @@
-"""How one kind is read from what a client sends."""
+"""The decoder of one kind, from what a client sends to what is stored."""
 
 from __future__ import annotations
 
@@ -45,7 +45,7 @@ class Codec:
 
 @cache
 def plain_codec(api_version: str, kind: str) -> Codec:
-    """For a built-in type that has no defaults, such as a Scale or DeleteOptions."""
+    """The codec of a built-in type that has no defaults, such as Scale or DeleteOptions."""
     name = scheme.schema_name(api_version, kind)
     if name is None:
         raise LookupError(f"the table has no {kind} in {api_version}")

@@ -21,9 +21,9 @@ T = TypeVar("T")
 Arguments = TypeVarTuple("Arguments")
 
 MODIFIED = "the object has been modified; please apply your changes to the latest version and try again"
-# Each lost race means that another write won, so only a crowd this large, or a fault, gets here.
+# Each lost race means that another write won, so only this many concurrent writers, or a fault, reach the limit.
 _MAX_ATTEMPTS = 1000
-# What etcd takes in one request, unless it is told otherwise.
+# This is etcd's default limit on the size of a request.
 _MAX_OBJECT_BYTES = 3 * 512 * 1024
 
 
@@ -60,13 +60,13 @@ async def retrying(
 
 
 class Commits:
-    """For use inside `retrying`, which deals with the store's errors."""
+    """The reader and writer of single objects. It is used inside `retrying`, which handles the store's errors."""
 
     def __init__(self, store: Store, environment: Environment) -> None:
         self._store, self._environment = store, environment
 
     async def read(self, ctx: RequestContext) -> Record | None:
-        """The object in the call's version."""
+        """The object, in the request's version."""
         record = self._store.get(ctx.key)
         return record if record is None or ctx.served.is_as_stored else (await ctx.served.from_stored([record]))[0]
 
@@ -84,7 +84,7 @@ class Commits:
         if old and is_unchanged and (served.is_as_stored or ctx.options.dry_run):
             return old
         stored = new if served.is_as_stored else await served.to_stored(new)
-        # What is stored may lag what was read, in its version or its defaults. Writing it back is how it catches up.
+        # The stored object may lag the one that was read, in its version or defaults. Writing it back updates it.
         if old and is_unchanged and (current := self._store.get(ctx.key)) and _is_unchanged(stored, current.object):
             return old
         if ctx.options.dry_run:
@@ -112,14 +112,14 @@ class Commits:
     ) -> Transaction:
         writes, unchanged = [write], attrs.unchanged if attrs else []
         if ctx.served.strategy.allocations:
-            writes += self._claim_writes(ctx, old.object if old else None, new)
+            writes += self._allocation_writes(ctx, old.object if old else None, new)
         if attrs:
             writes += attrs.writes
         return Transaction(writes, [*unchanged, ctx.fence()] if ctx.fence else unchanged)
 
-    def _claim_writes(self, ctx: RequestContext, old: Obj | None, new: Obj | None) -> Iterator[Write]:
-        claims = ctx.served.strategy.allocations
-        before, after = (claims(obj) if claims and obj else {} for obj in (old, new))
+    def _allocation_writes(self, ctx: RequestContext, old: Obj | None, new: Obj | None) -> Iterator[Write]:
+        allocations = ctx.served.strategy.allocations
+        before, after = (allocations(obj) if allocations and obj else {} for obj in (old, new))
         for ref in sorted(before.keys() - after.keys()):
             if held := self._store.get(key_of(ref)):
                 yield Write(key_of(ref), None, held.revision)
@@ -129,7 +129,7 @@ class Commits:
 
 
 def _fitted(write: Write, obj: Obj, ctx: RequestContext) -> Write:
-    """An object that is too large loses its managers, and is refused if that is not enough."""
+    """An object that is too large loses its managed fields, and is refused if that is not enough."""
     for candidate in (obj, with_metadata(obj, managedFields=None)):
         encoded = write.encoded if candidate is obj else unversioned_json(candidate)
         if ctx.served.stored_size(candidate, encoded) <= _MAX_OBJECT_BYTES:

@@ -17,7 +17,7 @@ from kubeling._apimachinery.objects import (
     with_metadata,
 )
 from kubeling._apis.strategy import Strategy, WriteContext
-from kubeling._apiserver.admission.chain import Admission, AdmissionAttributes, AdmissionOperation
+from kubeling._apiserver.admission.chain import CREATE, UPDATE, Admission, AdmissionAttributes
 from kubeling._apiserver.authorization.authorizer import Authorizer
 from kubeling._apiserver.registry import before_write, decode, patches
 from kubeling._apiserver.registry.commits import MODIFIED, Commits, checked_revision, retrying
@@ -64,7 +64,7 @@ class GenericStorage(Storage):
         return await retrying(ctx, self._try_update, patch, partial(_propose_patch, type_), False)
 
     async def _try_create(self, ctx: RequestContext, obj: Obj, template: Template | None) -> Record:
-        attrs = AdmissionAttributes(AdmissionOperation.CREATE, ctx, obj, unchanged=[*ctx.served.create_guards()])
+        attrs = AdmissionAttributes(CREATE, ctx, obj, unchanged=[*ctx.served.create_guards()])
         await self._admission.mutate(attrs)
         write = self._write_context(ctx)
         new = before_write.with_identity(ctx.served, attrs.object, write)
@@ -102,7 +102,7 @@ class GenericStorage(Storage):
         # Only an apply can conflict with another manager.
         force = ctx.options.force or propose is not _propose_apply
         new = await ctx.served.track_in_other_versions(old.object, new, force=force)
-        attrs = AdmissionAttributes(AdmissionOperation.UPDATE, ctx, new, old.object)
+        attrs = AdmissionAttributes(UPDATE, ctx, new, old.object)
         await self._admission.mutate(attrs)
         new = attrs.object = await self._before_update(ctx, attrs.object, old.object)
         return await self._admit_and_commit(attrs, old, new)
@@ -150,7 +150,7 @@ def _with_version(obj: Obj, live: Obj | None) -> Obj:
 
 
 def _decoded(ctx: RequestContext, body: Body, live: Obj | None) -> Obj:
-    return decode.placed(ctx, decode.decode_body(ctx, body, live))
+    return decode.in_request_namespace(ctx, decode.decode_body(ctx, body, live))
 
 
 def _tracked(ctx: RequestContext, live: Obj | None, obj: Obj, now: str) -> Obj:

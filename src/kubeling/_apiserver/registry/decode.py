@@ -1,4 +1,4 @@
-"""From a request's body to a decoded object that agrees with its URL."""
+"""Decodes a request's body, and checks that it agrees with the URL."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from kubeling._apiserver.registry.codec import Codec
 from kubeling._apiserver.registry.request import Body, RequestContext
 from kubeling._schema.serializer.json_text import TOO_DEEP
 
-_MAX_COMPLAINTS = 100
+_MAX_STRICT_ERRORS = 100
 
 
 def decode_body(ctx: RequestContext, body: Body, stored: Obj | None = None) -> Obj:
@@ -35,19 +35,21 @@ def decode(ctx: RequestContext, body: Body, stored: Obj | None, patch_type: Patc
     except RecursionError:
         raise ValueError(TOO_DEEP) from None
     obj, unknown = decoded.object, decoded.unknown_fields
-    if unknown or body.complaints:
+    if unknown or body.strict_errors:
         unknown = sorted(unknown) if patch_type is PatchType.STRATEGIC else unknown
-        _complain(ctx, [*body.complaints, *(f"unknown field {quote(path)}" for path in unknown)][:_MAX_COMPLAINTS])
+        _report_strict_errors(
+            ctx, [*body.strict_errors, *(f"unknown field {quote(path)}" for path in unknown)][:_MAX_STRICT_ERRORS]
+        )
     # Decoding drops an empty list, but this one has a meaning: it clears the managers, as [{}] does.
     return with_metadata(obj, managedFields=[{}]) if dig(body.value, "metadata", "managedFields") == [] else obj
 
 
-def _complain(ctx: RequestContext, complaints: Sequence[str]) -> None:
-    """Raises ValueError if the call is strict."""
-    if complaints and ctx.options.field_validation == "Strict":
-        raise ValueError(f"strict decoding error: {', '.join(complaints)}")
+def _report_strict_errors(ctx: RequestContext, strict_errors: Sequence[str]) -> None:
+    """Warns of them, or raises ValueError if the request's `fieldValidation` is Strict."""
+    if strict_errors and ctx.options.field_validation == "Strict":
+        raise ValueError(f"strict decoding error: {', '.join(strict_errors)}")
     if ctx.options.field_validation != "Ignore":
-        ctx.warn(*complaints)
+        ctx.warn(*strict_errors)
 
 
 def check_type(ctx: RequestContext, value: Any) -> None:
@@ -84,7 +86,7 @@ def _cannot_handle(codec: Codec, kind: str, api_version: str, cause: str) -> Bad
     return BadRequestError(f"{kind} in version {version} cannot be handled as a {codec.kind}: {cause}")
 
 
-def placed(ctx: RequestContext, obj: Obj) -> Obj:
+def in_request_namespace(ctx: RequestContext, obj: Obj) -> Obj:
     """The object in the namespace of the URL. Its name, if the URL has one, must be that one."""
     if ctx.name and name_of(obj) != ctx.name:
         if not name_of(obj):

@@ -28,7 +28,7 @@ from kubeling._apimachinery.objects import (
 from kubeling._apimachinery.times import format_time, parse_time
 from kubeling._apis.lookup import STORED_AS
 from kubeling._apis.strategy import Strategy
-from kubeling._apiserver.admission.chain import Admission, AdmissionAttributes, AdmissionOperation
+from kubeling._apiserver.admission.chain import DELETE, Admission, AdmissionAttributes
 from kubeling._apiserver.registry.commits import Commits, retrying
 from kubeling._apiserver.registry.request import RequestContext
 from kubeling._storage.backend import StaleError
@@ -42,6 +42,8 @@ _POLICIES = {policy.value: policy for policy in Propagation}
 
 
 class Deleted(Struct, frozen=True):
+    """The answer to a delete, and whether the object is gone."""
+
     answer: Record
     is_gone: bool
 
@@ -72,28 +74,26 @@ class Deletes:
         # An object made since a collection was listed was never selected, even if it has a selected name.
         if old is None or (listed and uid_of(listed) != uid_of(old.object)):
             raise not_found(ctx.served.resource, ctx.name)
-        attrs = AdmissionAttributes(
-            AdmissionOperation.DELETE, ctx, {}, old.object, options, is_of_collection=bool(listed)
-        )
+        attrs = AdmissionAttributes(DELETE, ctx, {}, old.object, options, is_of_collection=bool(listed))
         if admit:
             await self._admission.mutate(attrs)
         _check_preconditions(ctx, old.object, options)
         if admit:
             await self._admission.validate(attrs)
 
-        marked, may_go = _marked(strategy, old.object, options, self._clock.now())
+        marked, can_remove = _marked(strategy, old.object, options, self._clock.now())
         if marked is not old.object:
             written = await self._commits.put(ctx, old, marked, attrs)
-            if not may_go:
+            if not can_remove:
                 return Deleted(written, is_gone=False)
             return await self._remove_marked(ctx, written)
-        if not may_go:
+        if not can_remove:
             return Deleted(old, is_gone=False)
         await self._commits.remove(ctx, old, attrs)
         return _gone(ctx, old)
 
     async def _remove_marked(self, ctx: RequestContext, marked: Record) -> Deleted:
-        """Watchers see the mark before the removal. Whoever else removes the object in between has done no harm."""
+        """Removes an object whose deletion mark watchers have just been sent. Another writer may remove it first."""
         current: Record | None = marked
         while current and uid_of(current.object) == uid_of(marked.object):
             try:
@@ -121,18 +121,18 @@ def _marked(strategy: Strategy, obj: Obj, options: Obj, now: datetime) -> tuple[
         if termination.is_held(obj):
             return obj, False
 
-    asked, granted = options.get("gracePeriodSeconds"), obj["metadata"].get("deletionGracePeriodSeconds")
-    asked = 1 if asked is not None and asked < 0 else asked
+    requested, granted = options.get("gracePeriodSeconds"), obj["metadata"].get("deletionGracePeriodSeconds")
+    requested = 1 if requested is not None and requested < 0 else requested
     finalizers = _finalizers_for(strategy, obj, options)
     if granted:
-        if asked is None or asked >= granted:
+        if requested is None or requested >= granted:
             return obj, False
         # A shorter period counts from the first delete.
-        deadline = parse_time(obj["metadata"]["deletionTimestamp"]) - _period(granted) + _period(asked)
-        seconds = min(asked, 1) if deadline < now else asked
+        deadline = parse_time(obj["metadata"]["deletionTimestamp"]) - _period(granted) + _period(requested)
+        seconds = min(requested, 1) if deadline < now else requested
         deadline = max(deadline, now)
     elif strategy.grace_seconds and not is_terminating(obj):
-        seconds = strategy.grace_seconds(obj, asked)
+        seconds = strategy.grace_seconds(obj, requested)
         deadline = now + _period(seconds)
     elif finalizers:
         seconds, deadline = 0, min(now, parse_time(dig(obj, "metadata", "deletionTimestamp") or format_time(now)))
@@ -155,7 +155,7 @@ def _period(seconds: int) -> timedelta:
 
 
 def _finalizers_for(strategy: Strategy, obj: Obj, options: Obj) -> list[str]:
-    """The request's policy wins over one that the object already carries, and that over the kind's."""
+    """The request's propagation policy wins over the object's finalizers, and those win over the kind's default."""
     finalizers = finalizers_of(obj)
     if strategy.propagation is None:
         return Propagation.BACKGROUND.applied_to(finalizers)
@@ -188,9 +188,9 @@ def _check_preconditions(ctx: RequestContext, obj: Obj, options: Obj) -> None:
     if ctx.served.strategy.termination:
         raise conflict(resource, ctx.name, failure)
     if wanted.uid not in (None, uid_of(obj)):
-        label, asked, actual, guess = "UID", str(wanted.uid), uid_of(obj), "deleted and then recreated"
+        label, requested, actual, guess = "UID", str(wanted.uid), uid_of(obj), "deleted and then recreated"
     else:
-        label, asked, actual, guess = "ResourceVersion", str(wanted.resource_version), version_of(obj), "modified"
-    cause = f"the {label} in the precondition ({asked}) does not match the {label} in record ({actual})"
+        label, requested, actual, guess = "ResourceVersion", str(wanted.resource_version), version_of(obj), "modified"
+    cause = f"the {label} in the precondition ({requested}) does not match the {label} in record ({actual})"
     resource = STORED_AS.get(resource, resource)
     raise conflict(resource._replace(plural=resource.kind), ctx.name, f"{cause}. The object might have been {guess}")

@@ -1,4 +1,4 @@
-"""Get, list and watch: resource versions, pages and initial events."""
+"""List and watch: resource versions, pages and initial events."""
 
 from __future__ import annotations
 
@@ -21,11 +21,13 @@ from kubeling._storage.store import Store
 from kubeling._storage.watch_cache import CompactedError
 from kubeling._storage.watcher import Watcher, WatcherEvent
 
-# Objects times the selectors' characters.
+# A selection is offloaded when its objects times its selectors' characters exceed this.
 _LONG_SELECTION = 500_000
 
 
 class ListOptions(Struct, frozen=True, kw_only=True):
+    """The options of a list or a watch (`metav1.ListOptions`)."""
+
     labels: str = ""
     fields: str = ""
     version: str = ""
@@ -38,19 +40,21 @@ class ListOptions(Struct, frozen=True, kw_only=True):
 
 
 class Page(Struct, frozen=True):
+    """One page of a list, with the list's metadata."""
+
     records: Sequence[Record]
     metadata: Obj
 
 
 class VersionedWatch:
-    """A watch, in the version that was asked for."""
+    """A watch whose events are converted to the version that was asked for."""
 
-    def __init__(self, watch: Watcher, served: ServedResource, store: Store) -> None:
-        self.watch, self._served, self._store = watch, served, store
+    def __init__(self, watcher: Watcher, served: ServedResource, store: Store) -> None:
+        self.watcher, self._served, self._store = watcher, served, store
 
     async def next_batch(self) -> Sequence[WatcherEvent]:
-        """Empty once the watch has ended."""
-        events = await self.watch.next_batch()
+        """The next events. It is empty once the watch has ended."""
+        events = await self.watcher.next_batch()
         if self._served.is_as_stored:
             return events
         changed = [event.record for event in events if event.type is not EventType.BOOKMARK]
@@ -61,7 +65,7 @@ class VersionedWatch:
 
     def bookmark(self, annotations: Obj | None = None) -> None:
         metadata = without_empty(resourceVersion=str(self._store.revision), annotations=annotations)
-        self.watch.send(WatcherEvent(EventType.BOOKMARK, Record({**self._served.codec.empty, "metadata": metadata})))
+        self.watcher.send(WatcherEvent(EventType.BOOKMARK, Record({**self._served.codec.empty, "metadata": metadata})))
 
 
 class Reads:
@@ -71,59 +75,59 @@ class Reads:
         self._store = store
 
     async def list(self, ctx: RequestContext, options: ListOptions) -> Page:
-        _refuse(_list_errors(options))
-        selection, asked = select(ctx, options.labels, options.fields), _revision(options.version)
+        _raise_invalid(_list_errors(options))
+        predicate, requested = select(ctx, options.labels, options.fields), _revision(options.version)
         revision, after = self._store.revision, ("", "")
         if options.continue_token:
-            if asked:
+            if requested:
                 raise BadRequestError("specifying resource version is not allowed when using continue")
-            asked, after = _read_token(options.continue_token)
-        check_reached(self._store, asked)
+            requested, after = _read_token(options.continue_token)
+        check_reached(self._store, requested)
         is_exact = (
             options.continue_token or options.version_match == "Exact" or (options.limit and not options.version_match)
         )
-        if asked and is_exact:
-            revision = asked
+        if requested and is_exact:
+            revision = requested
         try:
-            candidates = self._candidates(ctx, selection, revision, after)
+            candidates = self._candidates(ctx, predicate, revision, after)
         except CompactedError:
             raise GoneError(_EXPIRED_TOKEN if options.continue_token else _EXPIRED_VERSION) from None
         is_long = len(candidates) * (len(options.labels) + len(options.fields)) > _LONG_SELECTION
         # Any version will do for "0", and Kubernetes then answers in one piece from its cache.
         limit = max(options.limit, 0) if options.version != "0" else 0
-        records = await ctx.offloader.run(lambda: selection.among(candidates, limit and limit + 1), is_long=is_long)
+        records = await ctx.offloader.run(lambda: predicate.filter(candidates, limit and limit + 1), is_long=is_long)
 
         metadata: Obj = {"resourceVersion": str(revision)}
         if 0 < limit < len(records):
             records, remaining = records[:limit], len(records) - limit
             metadata["continue"] = _token(revision, records[-1].object)
-            if not selection.matches:
+            if not predicate.matches:
                 metadata["remainingItemCount"] = remaining
         return Page(await ctx.served.from_stored(records), metadata)
 
     async def watch(self, ctx: RequestContext, options: ListOptions) -> VersionedWatch:
-        _refuse(_watch_errors(options))
-        selection, since = select(ctx, options.labels, options.fields), _revision(options.version)
+        _raise_invalid(_watch_errors(options))
+        predicate, since = select(ctx, options.labels, options.fields), _revision(options.version)
         sends_state = not since if options.send_initial_events is None else options.send_initial_events
         if sends_state or not since:
             check_reached(self._store, since)
             since = self._store.revision
         try:
-            watch = self._store.collection(ctx.served.collection).watch(since, *selection)
+            watcher = self._store.collection(ctx.served.collection).watch(since, *predicate)
         except CompactedError as error:
             raise GoneError(f"too old resource version: {since} ({error.oldest})") from None
-        feed = VersionedWatch(watch, ctx.served, self._store)
+        versioned = VersionedWatch(watcher, ctx.served, self._store)
         if sends_state:
-            for record in selection.among(self._candidates(ctx, selection, since, ("", ""))):
-                watch.send(WatcherEvent(EventType.ADDED, record))
+            for record in predicate.filter(self._candidates(ctx, predicate, since, ("", ""))):
+                watcher.send(WatcherEvent(EventType.ADDED, record))
         if options.send_initial_events and options.allow_bookmarks:
-            feed.bookmark({"k8s.io/initial-events-end": "true"})
-        return feed
+            versioned.bookmark({"k8s.io/initial-events-end": "true"})
+        return versioned
 
     def _candidates(
-        self, ctx: RequestContext, selection: SelectionPredicate, revision: int, after: tuple[str, str]
+        self, ctx: RequestContext, predicate: SelectionPredicate, revision: int, after: tuple[str, str]
     ) -> Sequence[Record]:
-        collection, (namespace, name, _) = self._store.collection(ctx.served.collection), selection
+        collection, (namespace, name, _) = self._store.collection(ctx.served.collection), predicate
         is_latest = revision == self._store.revision
         if any(after):
             return collection.scan_after(namespace, revision, after)
@@ -171,9 +175,9 @@ def _read_token(token: str) -> tuple[int, tuple[str, str]]:
     return revision, (namespace, name)
 
 
-def _refuse(errors: Iterator[FieldError]) -> None:
-    if found := [*errors]:
-        raise invalid("meta.k8s.io", "ListOptions", "", found)
+def _raise_invalid(errors: Iterator[FieldError]) -> None:
+    if problems := [*errors]:
+        raise invalid("meta.k8s.io", "ListOptions", "", problems)
 
 
 def _list_errors(options: ListOptions) -> Iterator[FieldError]:

@@ -18,14 +18,16 @@ def key_of(ref: Ref) -> Key:
     return Key(collection_of(ref.resource), ref.namespace, ref.name)
 
 
-def unaskable(name: str) -> str:
-    """Why Kubernetes' own client refuses to look this name up, if it does."""
+def name_problem(name: str) -> str:
+    """Why Kubernetes' own client refuses to look this name up, or "" if it does not."""
     if problems := names.path_segment(name):
         return f"invalid resource name {quote(name)}: [{' '.join(problems)}]"
     return "" if name else "resource name may not be empty"
 
 
 class StoreLister:
+    """A reader of stored objects that skips authorization, in the place of Kubernetes' listers."""
+
     def __init__(self, store: Store) -> None:
         self._store = store
 

@@ -120,14 +120,14 @@ class LocalApi:
         # A watch ends when its kind is redefined. Resuming at once leaves no gap in which changes go uncounted.
         while True:
             watch = await self._request(info, partial(self._registry.reads.watch, options=options))
-            watch.watch.count_as_work(self._registry.environment.pending_work)
+            watch.watcher.count_as_work(self._registry.environment.pending_work)
             revision = None
             try:
                 while events := await watch.next_batch():
                     revision = events[-1].record.revision
                     yield events
             finally:
-                watch.watch.close()
+                watch.watcher.close()
             options = replace(options, version=str(revision or options.version))
 
     def _request(

@@ -35,8 +35,8 @@ def patched(ctx: RequestContext, live: Obj, type_: PatchType, patch: Body) -> Ob
         raise BadRequestError("the patched object has neither a kind nor an apiVersion")
     try:
         _check_type(ctx, value)
-        body = Body(value, patch.complaints)
-        return decode.placed(ctx, decode.decode(ctx, body, live, type_))
+        body = Body(value, patch.strict_errors)
+        return decode.in_request_namespace(ctx, decode.decode(ctx, body, live, type_))
     except ValueError as error:
         # Kubernetes quotes the whole result here. Secret values stay out of it, since clients log errors.
         if (secret_fields := ctx.served.strategy.secret_fields) and type(value) is dict:
@@ -57,7 +57,7 @@ def applied(ctx: RequestContext, live: Obj | None, config: Body, now: str) -> Ob
     merged = ctx.scope.field_manager.apply(live, value, ctx.manager, now, force=ctx.options.force)
     try:
         # The managers are the server's own work, and need no decoding.
-        body = Body(with_metadata(merged, managedFields=None), config.complaints)
+        body = Body(with_metadata(merged, managedFields=None), config.strict_errors)
         obj = decode.decode(ctx, body, live, PatchType.APPLY)
     except ValueError as error:
         raise ApiError(f"failed to convert new object to proper version: {error}") from None
@@ -65,7 +65,7 @@ def applied(ctx: RequestContext, live: Obj | None, config: Body, now: str) -> Ob
     if live is None and uid_of(obj):
         cause = f"uid mismatch: the provided object specified uid {uid_of(obj)}, and no existing object was found"
         raise conflict(ctx.served.resource, ctx.name, cause)
-    return decode.placed(ctx, obj)
+    return decode.in_request_namespace(ctx, obj)
 
 
 def _checked_configuration(codec: Codec, value: Any) -> Obj:

@@ -52,7 +52,7 @@ class Registry:
         self.authenticator = Authenticator(keys, self.lister, environment.clock)
 
         webhook_client = webhook_client or WebhookClient(services)
-        plugins = default_plugins(store, environment, self.resources, self.authorizer, webhook_client)
+        plugins = default_plugins(self.lister, environment, self.resources, self.authorizer, webhook_client)
         admission = Admission(plugins, self.lister)
         self.reads, self.deletes = Reads(store), Deletes(Commits(store, environment), admission, environment.clock)
         self._generic_storage = GenericStorage(store, environment, admission, self.authorizer)
@@ -63,10 +63,10 @@ class Registry:
         follow_api_services(self.lister, self.resources, services)
 
     async def catch_up(self) -> None:
-        """A replica does this as a request arrives, and then decides everything from memory, as a lone server does.
+        """Brings this replica up to date with etcd as a request arrives. It then decides everything from memory.
 
-        What it sees from then on was all true at some moment during the request. So a refusal, or a write that
-        changes nothing, is as sound as a commit. Controllers need not: their caches cannot be ahead of the store.
+        All that it sees afterwards was true at some moment during the request, so a refusal, or a write that changes
+        nothing, is as sound as a commit. Controllers skip this, since their caches cannot be ahead of the store.
         """
         try:
             await self.store.catch_up()
@@ -74,23 +74,23 @@ class Registry:
             # The caller is not authenticated yet, so the cause goes only to the log.
             raise unavailable("this replica cannot read from etcd: see its log") from None
 
-    def authorize(self, user: User, asked: RequestInfo) -> None:
+    def authorize(self, user: User, info: RequestInfo) -> None:
         """Raises `ForbiddenError`. It comes before `route`, so that a 404 tells a stranger nothing."""
         # A namespace counts as being inside itself.
-        is_namespace = asked.plural == "namespaces" and not asked.group
-        self.authorizer.require(user, replace(asked, namespace=asked.name) if is_namespace else asked)
+        is_namespace = info.plural == "namespaces" and not info.group
+        self.authorizer.require(user, replace(info, namespace=info.name) if is_namespace else info)
 
     def route(
         self,
         user: User,
         agent: str,
-        asked: RequestInfo,
+        info: RequestInfo,
         options: WriteOptions = PLAIN_WRITE,
         fence: Fence | None = None,
     ) -> RequestContext:
         """Finds the resource that an authorized request names. Raises `ApiError` if it does not serve that request."""
-        verb, namespace, name, subresource = asked.verb, asked.namespace, asked.name, asked.subresource
-        served = self.resources.available(asked.group, asked.version, asked.plural)
+        verb, namespace, name, subresource = info.verb, info.namespace, info.name, info.subresource
+        served = self.resources.available(info.group, info.version, info.plural)
         scope = served.scopes.get(subresource)
         if scope is None:
             raise no_such_route()

@@ -1,4 +1,4 @@
-"""A request, once it is out of HTTP's hands: who asks, for what, and with which body."""
+"""A request apart from HTTP: who asks, for what, and with which body."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ Fence = Callable[[], tuple[Key, int]]
 
 
 class RequestInfo(Struct, frozen=True):
-    """What access control judges. A request that is not for a resource has only a verb and a `path`."""
+    """What a request asks for (`request.RequestInfo`). One that is not for a resource has only a verb and a `path`."""
 
     verb: str
     group: str = ""
@@ -35,7 +35,7 @@ class RequestInfo(Struct, frozen=True):
 
 
 class RequestContext(Struct, frozen=True):
-    """A request that has passed access control."""
+    """A request that has been authorized and routed."""
 
     user: User
     served: ServedResource
@@ -48,7 +48,7 @@ class RequestContext(Struct, frozen=True):
     offloader: CpuOffloader
     options: WriteOptions = PLAIN_WRITE
     warnings: list[str] = field(default_factory=list)
-    # Whether its body is large enough that the work on it would hold up other requests.
+    # Whether the body is so large that work on it would hold up other requests.
     is_heavy: bool = False
     fence: Fence | None = None
 
@@ -60,8 +60,8 @@ class RequestContext(Struct, frozen=True):
     def manager(self) -> str:
         return self.options.field_manager or self.agent
 
-    def redirected(self, served: ServedResource, name: str) -> RequestContext:
-        """For an action's write to another object, or to the parent of its subresource."""
+    def for_object(self, served: ServedResource, name: str) -> RequestContext:
+        """The context of a write that this request makes to another object, or to its subresource's parent."""
         return replace(self, served=served, scope=served.scopes[""], name=name, subresource="")
 
     def offload(self, work: Callable[[*Arguments], T], *arguments: *Arguments) -> Awaitable[T]:
@@ -72,12 +72,14 @@ class RequestContext(Struct, frozen=True):
         return self.offloader.run(work, *arguments, is_long=self.is_heavy)
 
     def warn(self, *messages: str) -> None:
-        """A write that is retried says each thing once."""
+        """Adds warnings, without the repeats that a retried write would give."""
         if messages:
             self.warnings[:] = dict.fromkeys([*self.warnings, *messages])
 
 
 class Body(Struct, frozen=True):
+    """A request's parsed body."""
+
     value: Any
-    # What the parser passed over, such as repeated keys. `fieldValidation` decides what becomes of them.
-    complaints: Sequence[str] = ()
+    # Faults that the parser let through, such as repeated keys. `fieldValidation` decides whether they are refused.
+    strict_errors: Sequence[str] = ()

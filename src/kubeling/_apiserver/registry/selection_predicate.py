@@ -19,14 +19,14 @@ MAX_SELECTOR_LENGTH = 32 * 1024
 
 
 class SelectionPredicate(NamedTuple):
-    """The namespace and name narrow where to look, when they are not empty."""
+    """Compiled selectors (`storage.SelectionPredicate`). The namespace and name, if set, narrow the search."""
 
     namespace: str
     name: str
     matches: Predicate | None
 
-    def among(self, records: Sequence[Record], enough: int = 0) -> Sequence[Record]:
-        """It may stop looking once it has found `enough`."""
+    def filter(self, records: Sequence[Record], enough: int = 0) -> Sequence[Record]:
+        """The matching records. The search may stop once it has found `enough`."""
         if not (matches := self.matches):
             return records
         return list(islice((record for record in records if matches(record.object)), min(enough, len(records)) or None))

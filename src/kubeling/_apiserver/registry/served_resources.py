@@ -1,4 +1,4 @@
-"""Which resources a cluster serves right now."""
+"""The resources that a cluster serves right now."""
 
 from __future__ import annotations
 
@@ -26,7 +26,9 @@ def _builtin_groups() -> Groups:
             resources = groups.setdefault(group, {})[version] = {}
             for entry in (listed for listed in entries if "/" not in listed["name"]):
                 prefix = entry["name"] + "/"
-                subresources = {e["name"].removeprefix(prefix): e for e in entries if e["name"].startswith(prefix)}
+                subresources = {
+                    sub["name"].removeprefix(prefix): sub for sub in entries if sub["name"].startswith(prefix)
+                }
                 resource = Resource(group, version, entry["name"], entry["kind"], entry["namespaced"])
                 resources[resource.plural] = ServedResource(resource, entry, subresources)
     return groups
@@ -51,6 +53,8 @@ def version_preference(version: str) -> tuple[int, int, int, str]:
 
 
 class ServedResources:
+    """The built-in and custom resources of one cluster, and their discovery."""
+
     def __init__(self) -> None:
         self._custom: dict[str, Mapping[str, ServedResource]] = {}
         self._discovered: dict[str, list[DiscoveredResource]] = {}
@@ -77,7 +81,7 @@ class ServedResources:
             return served if served and served.resource.group == group else None
 
     def available(self, group: str, version: str, plural: str) -> ServedResource:
-        """Raises `ApiError` if there is no such resource, or nothing answers for it."""
+        """Raises `ApiError` if there is no such resource, or its group version is unavailable."""
         if self._unavailable and (reason := self._unavailable.get(f"{group}/{version}")):
             raise unavailable(reason)
         served = self.find(group, version, plural)
@@ -97,11 +101,11 @@ class ServedResources:
 
     def discovery(self) -> Discovery:
         if self._discovery is None:
-            found = [*_builtin_discovered(), *itertools.chain.from_iterable(self._discovered.values())]
+            entries = [*_builtin_discovered(), *itertools.chain.from_iterable(self._discovered.values())]
             if self._unavailable:
-                found = [entry for entry in found if entry.resource.api_version not in self._unavailable]
+                entries = [entry for entry in entries if entry.resource.api_version not in self._unavailable]
             self._discovery = Discovery(
-                found, {name: f"stale GroupVersion discovery: {name}" for name in self._unavailable}
+                entries, {name: f"stale GroupVersion discovery: {name}" for name in self._unavailable}
             )
         return self._discovery
 
@@ -123,9 +127,16 @@ class ServedResources:
             self._discovery = None
 
     def _merged(self) -> Groups:
-        groups = {group: {v: dict(found) for v, found in versions.items()} for group, versions in _builtin_groups().items()}
-        custom = [versions[version] for versions in self._custom.values() for version in versions if version != STORED_VERSION]
-        custom.sort(key=lambda served: (served.resource.group, version_preference(served.resource.version), served.resource))
+        groups = {
+            group: {v: dict(entries) for v, entries in versions.items()}
+            for group, versions in _builtin_groups().items()
+        }
+        custom = [
+            versions[version] for versions in self._custom.values() for version in versions if version != STORED_VERSION
+        ]
+        custom.sort(
+            key=lambda served: (served.resource.group, version_preference(served.resource.version), served.resource)
+        )
         for served in custom:
             group, version, plural, *_ = served.resource
             groups.setdefault(group, {}).setdefault(version, {}).setdefault(plural, served)

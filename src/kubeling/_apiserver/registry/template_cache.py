@@ -105,7 +105,7 @@ class TemplateCache:
 def _key(ctx: RequestContext, body: Body, propose: Propose) -> Hashable:
     """Everything that `propose` is given but the name and the time. None if the request is not one to cache."""
     meta = dig(body.value, "metadata")
-    if ctx.is_heavy or body.complaints or type(meta) is not dict or "managedFields" in meta:
+    if ctx.is_heavy or body.strict_errors or type(meta) is not dict or "managedFields" in meta:
         return None
     name = meta.get("name", "")
     if type(name) is not str or ctx.name not in ("", name):

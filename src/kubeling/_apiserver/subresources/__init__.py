@@ -1,1 +1,1 @@
-"""Subresources and reviews: scale, binding, eviction, token, log and exec."""
+"""The resources and subresources that have storage of their own. `table.py` lists them."""

@@ -1,4 +1,4 @@
-"""Binding: how a scheduler gives a pod its node."""
+"""pods/binding and bindings: how a scheduler gives a pod its node."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ _SCHEDULED = {"type": "PodScheduled", "status": "True", "lastProbeTime": None}
 async def bind(commits: Commits, clock: Clock, ctx: RequestContext, binding: Obj) -> Obj:
     if problems := [str(error) for error in _target_errors(binding["target"])]:
         raise ApiError(summarize(problems))
-    await retrying(ctx.redirected(builtin(PODS), name_of(binding)), _try_assign, commits, clock, binding)
+    await retrying(ctx.for_object(builtin(PODS), name_of(binding)), _try_assign, commits, clock, binding)
     return success(code=201)
 
 

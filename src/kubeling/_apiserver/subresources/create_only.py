@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 
 from kubeling._apimachinery.errors import BadRequestError
 from kubeling._apimachinery.objects import Obj, name_of, with_metadata
-from kubeling._apiserver.admission.chain import Admission, AdmissionAttributes, AdmissionOperation
+from kubeling._apiserver.admission.chain import CREATE, Admission, AdmissionAttributes
 from kubeling._apiserver.registry import decode
 from kubeling._apiserver.registry.request import Body, RequestContext
 from kubeling._apiserver.registry.rest import Storage
@@ -23,8 +23,8 @@ class CreateOnlyStorage(Storage):
         obj = await ctx.offload(decode.decode_body, ctx, body)
         if ctx.name and name_of(obj) not in ("", ctx.name):
             raise BadRequestError(f"name in URL does not match name in {ctx.scope.codec.kind} object")
-        obj = decode.placed(ctx, with_metadata(obj, name=name_of(obj) or ctx.name or None))
-        attrs = AdmissionAttributes(AdmissionOperation.CREATE, ctx, obj)
+        obj = decode.in_request_namespace(ctx, with_metadata(obj, name=name_of(obj) or ctx.name or None))
+        attrs = AdmissionAttributes(CREATE, ctx, obj)
         await self._admission.mutate(attrs)
         await self._admission.validate(attrs)
         return Record(await self._answer(ctx, attrs.object))

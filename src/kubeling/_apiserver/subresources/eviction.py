@@ -1,4 +1,4 @@
-"""Eviction: a delete that a PodDisruptionBudget may refuse."""
+"""pods/eviction: a delete that a PodDisruptionBudget may refuse."""
 
 from __future__ import annotations
 
@@ -6,14 +6,7 @@ from msgspec.structs import replace
 
 from kubeling._apimachinery.api import Preconditions
 from kubeling._apimachinery.conditions import conditions_of, with_condition
-from kubeling._apimachinery.errors import (
-    ApiError,
-    ConflictError,
-    TooManyRequestsError,
-    conflict,
-    forbidden,
-    success,
-)
+from kubeling._apimachinery.errors import ApiError, ConflictError, TooManyRequestsError, conflict, forbidden, success
 from kubeling._apimachinery.objects import (
     Obj,
     dig,
@@ -40,7 +33,7 @@ from kubeling._storage.backend import StaleError
 from kubeling._storage.records import Record
 from kubeling._util.clock import Clock
 
-# The budget's controller clears these entries. So many mean that it has stopped.
+# The disruption controller clears a budget's `disruptedPods`, so this many mean that it has stopped.
 _MAX_DISRUPTED_PODS = 2000
 _REFUSED = "Cannot evict pod as it would violate the pod's disruption budget."
 _TARGETED = {
@@ -82,7 +75,7 @@ class EvictionStorage(CreateOnlyStorage):
                 is_charged = True
             await self._mark_and_delete(ctx, record, options, now)
 
-        await retrying(ctx.redirected(ctx.served, ctx.name), attempt)
+        await retrying(ctx.for_object(ctx.served, ctx.name), attempt)
         return success(code=201)
 
     def _budget_to_charge(self, pod: Obj) -> Obj | None:
@@ -108,7 +101,7 @@ class EvictionStorage(CreateOnlyStorage):
             spent["observedGeneration"] = status["observedGeneration"]
             status["conditions"] = with_condition(conditions_of(budget), spent, now)
         old = self._lister.record(DISRUPTION_BUDGETS.ref(budget))
-        ctx = ctx.redirected(builtin(DISRUPTION_BUDGETS), name_of(budget))
+        ctx = ctx.for_object(builtin(DISRUPTION_BUDGETS), name_of(budget))
         await self._commits.put(ctx, old, {**budget, "status": status})
 
     async def _mark_and_delete(self, ctx: RequestContext, record: Record, options: Obj, now: str) -> None:

@@ -17,7 +17,7 @@ from websockets.typing import Subprotocol
 from kubeling._apimachinery.errors import ApiError, BadRequestError, internal_error, not_implemented
 from kubeling._apimachinery.objects import Obj, dig, without_empty
 from kubeling._apimachinery.text import quote
-from kubeling._apiserver.admission.chain import Admission, AdmissionAttributes, AdmissionOperation
+from kubeling._apiserver.admission.chain import CONNECT, Admission, AdmissionAttributes
 from kubeling._apiserver.endpoints.request_info import is_true
 from kubeling._apiserver.http.messages import HttpRequest, HttpResponse, Tunnel
 from kubeling._apiserver.registry.lister import StoreLister
@@ -63,9 +63,7 @@ async def serve_exec(
 async def _admit(admission: Admission, request: HttpRequest, ctx: RequestContext) -> None:
     flags = {key: is_true(request, key) for key in (*_STREAMS, "tty")}
     given = without_empty(**flags, container=request.parameter("container"), command=request.query.get("command"))
-    attrs = AdmissionAttributes(
-        AdmissionOperation.CONNECT, ctx, {"kind": "PodExecOptions", "apiVersion": "v1", **given}
-    )
+    attrs = AdmissionAttributes(CONNECT, ctx, {"kind": "PodExecOptions", "apiVersion": "v1", **given})
     await admission.mutate(attrs)
     await admission.validate(attrs)
 
@@ -82,6 +80,8 @@ def _accept(request: HttpRequest) -> list[tuple[str, str]]:
 
 
 class _Session:
+    """One command's WebSocket connection, which carries its streams as channels (`remotecommand`)."""
+
     def __init__(self, command: ExecCommand, channels: Collection[int], is_terminal: bool) -> None:
         self._command, self._channels, self._is_terminal = command, channels, is_terminal
         self._socket = Protocol(SERVER, state=OPEN, max_size=_MAX_MESSAGE_BYTES)

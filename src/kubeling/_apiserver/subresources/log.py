@@ -1,4 +1,4 @@
-"""pods/log"""
+"""pods/log: a container's log, whole or followed."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ _LONG_AGO_SECONDS = 10**10
 
 @dataclass
 class _Reader:
-    """Hands out each line of a log once, as the request wants it."""
+    """A reader that gives each line of a log once, cut and stamped as the request asks."""
 
     tail: int | None
     since: datetime | None
@@ -88,12 +88,12 @@ async def _followed(
     yield first
     changes = store.collection(ctx.served.collection).watch(store.revision, ctx.namespace, ctx.name, None)
     # A new line wakes the same wait as a change to the pod does.
-    nudge = WatcherEvent(EventType.BOOKMARK, Record({}))
-    with contextlib.closing(changes), logs.listening(uid, lambda: changes.send(nudge)):
+    wake_up = WatcherEvent(EventType.BOOKMARK, Record({}))
+    with contextlib.closing(changes), logs.listening(uid, lambda: changes.send(wake_up)):
         while reader.bytes_left != 0:
-            goes_on = is_running()
+            was_running = is_running()
             yield reader.read(logs.find(uid, container))
-            if not goes_on or not await changes.next_batch():
+            if not was_running or not await changes.next_batch():
                 return
 
 

@@ -1,4 +1,4 @@
-"""Finds the container that a request is for."""
+"""Finds the container that a log or exec request is for."""
 
 from __future__ import annotations
 

@@ -48,11 +48,11 @@ def _decided(authorizer: Authorizer, user: User, review: Obj) -> Obj:
     if errors := list(access_review_errors(review)):
         raise invalid("authorization.k8s.io", "", "", errors)
     if (fields := review["spec"].get("resourceAttributes")) is not None:
-        asked = RequestInfo(*(fields.get(key, "") for key in _FIELDS))
+        info = RequestInfo(*(fields.get(key, "") for key in _FIELDS))
     else:
         fields = review["spec"]["nonResourceAttributes"]
         # No rule names a blank path, but it must still count as a path.
-        asked = RequestInfo(fields.get("verb", ""), path=fields.get("path", " "))
-    decision = authorizer.decide(user, asked)
+        info = RequestInfo(fields.get("verb", ""), path=fields.get("path", " "))
+    decision = authorizer.decide(user, info)
     remarks = without_empty(reason=decision.reason, evaluationError="; ".join(ignored_selectors(fields)))
     return {**review, "status": {"allowed": decision.allowed, **remarks}}

@@ -19,7 +19,7 @@ from kubeling._apis.columns import AGE, NAME, Column
 from kubeling._apis.strategy import ScaleSubresource
 from kubeling._apis.validation.fields import FieldValidator, at_least, run
 from kubeling._apis.validation.metadata import CONTENT_VALIDATORS
-from kubeling._apiserver.admission.chain import AdmissionAttributes, AdmissionOperation
+from kubeling._apiserver.admission.chain import UPDATE, AdmissionAttributes
 from kubeling._apiserver.registry.create_update import GenericStorage
 from kubeling._apiserver.registry.request import Body, RequestContext
 from kubeling._apiserver.registry.template_cache import Propose
@@ -56,10 +56,10 @@ class ScaleStorage(GenericStorage):
         assert scale
         live = _managed_scale_of(scale, old.object)
         written = await ctx.offload(propose, ctx, body, live, self._clock.timestamp())
-        attrs = AdmissionAttributes(AdmissionOperation.UPDATE, ctx, written, live)
+        attrs = AdmissionAttributes(UPDATE, ctx, written, live)
         await self._admission.mutate(attrs)
         parent = _scaled(ctx, scale, old.object, attrs.object)
-        parent = await self._before_update(ctx.redirected(ctx.served, ctx.name), parent, old.object)
+        parent = await self._before_update(ctx.for_object(ctx.served, ctx.name), parent, old.object)
         return Record(_scale_of(scale, (await self._admit_and_commit(attrs, old, parent)).object))
 
 
@@ -75,7 +75,7 @@ def _scale_of(scale: ScaleSubresource, parent: Obj) -> Obj:
 
 
 def _managed_scale_of(scale: ScaleSubresource, parent: Obj) -> Obj:
-    """With the managers of the parent's replica count, so that an apply through either route meets the other's."""
+    """The Scale with the managers of the parent's count, so that applies through the two routes can conflict."""
     owners = (entry for entry in entries_of(parent).values() if _owns(entry, scale))
     shown = _scale_of(scale, parent) | ({"spec": {"replicas": _NO_COUNT}} if _lacks_count(scale, parent) else {})
     return with_entries(shown, ({**entry, "fieldsV1": _REPLICAS} for entry in owners))

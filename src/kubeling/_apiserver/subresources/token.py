@@ -1,4 +1,4 @@
-"""TokenRequest and TokenReview."""
+"""serviceaccounts/token and tokenreviews: issues and checks ServiceAccount tokens."""
 
 from __future__ import annotations
 
@@ -82,8 +82,8 @@ async def review_token(authenticator: Authenticator, _ctx: RequestContext, revie
 
 
 def _existing(lister: StoreLister, ref: Ref) -> Obj:
-    if found := lister.get(ref):
-        return found
+    if obj := lister.get(ref):
+        return obj
     raise not_found(ref.resource, ref.name)
 
 

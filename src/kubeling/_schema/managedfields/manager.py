@@ -32,7 +32,7 @@ _NEVER_OWNED = ("apiVersion", "kind", *(f"metadata.{key}" for key in _SERVER_MET
 
 
 class ManagerIdentity(NamedTuple):
-    """What makes an entry one of its own. An applier is the same in every API version; an updater is not."""
+    """The key of a managedFields entry. An applier is the same in every API version, and an updater is not."""
 
     name: str
     operation: str
@@ -85,7 +85,7 @@ def _entry(name: str, operation: str, api_version: str, time: str | None, fields
 
 
 def taken_from(entries: Entries, fields: FieldSet) -> Entries:
-    """A manager that is left with nothing is dropped."""
+    """The entries without these fields. A manager that is left with nothing is dropped."""
     remaining = {}
     for manager, entry in entries.items():
         kept = difference(entry["fieldsV1"], fields)
@@ -102,7 +102,7 @@ def differ_only_in_times(new: Sequence[Obj], old: Sequence[Obj]) -> bool:
 
 
 class FieldManager:
-    """For one kind in one version, written through one subresource or none."""
+    """The tracker of field ownership for one kind, version and subresource (`managedfields.FieldManager`)."""
 
     def __init__(
         self, shape: Schema, empty: Obj, subresource: str, ignored: Iterable[str], other_versions: Mapping[str, Schema]
@@ -229,7 +229,7 @@ class FieldManager:
 
 
 def with_sound_entries(new: Obj, before: Obj) -> Obj:
-    """For an object that a webhook has edited, which may have dropped its entries or spoilt them."""
+    """Restores the entries of an object whose managedFields a webhook has made malformed."""
     return with_entries(new, _entries_sent(new, before).values()) if "managedFields" in new["metadata"] else new
 
 
@@ -255,7 +255,9 @@ def _capped(entries: Entries) -> Entries:
     """Folds the oldest updaters into one entry for each version, so that the list stays short."""
     if len(entries) <= _MAX_UPDATERS:
         return entries
-    updaters = sorted((entry.get("time", ""), identity) for identity, entry in entries.items() if identity.operation == "Update")
+    updaters = sorted(
+        (entry.get("time", ""), identity) for identity, entry in entries.items() if identity.operation == "Update"
+    )
     excess, oldest = len(updaters) - _MAX_UPDATERS, dict[str, ManagerIdentity]()
     for _, manager in updaters:
         bucket = ManagerIdentity("ancient-changes", "Update", manager.api_version, "")

@@ -37,60 +37,66 @@ _REFUSED_IF_EMPTY = frozenset(
 
 
 class Decoded(Struct, frozen=True):
+    """A decoded object, and the paths of the unknown fields that were dropped from it."""
+
     object: Obj
     unknown_fields: list[str]
 
 
 class Decoder:
-    def __init__(self, shape: Schema, defaults: Defaults | None = None) -> None:
+    """The decoder of one built-in type."""
+
+    def __init__(self, schema: Schema, defaults: Defaults | None = None) -> None:
         """Without `defaults`, even those that the schema states are left out."""
-        self._shape, self._defaults = shape, defaults
+        self._schema, self._defaults = schema, defaults
         self._structs: dict[str, _Decode] = {}
-        self._decode = self._compile(shape)
+        self._decode = self._compile(schema)
 
     def decode(self, value: Any, stored: Obj | None = None) -> Decoded:
         """Raises ValueError."""
-        strays: list[str] = []
-        decoded = self._decode(value, stored, strays)
-        return Decoded(decoded, list(_unknown_fields(self._shape, value, ROOT)) if strays else [])
+        unknown_keys: list[str] = []
+        decoded = self._decode(value, stored, unknown_keys)
+        return Decoded(decoded, list(_unknown_fields(self._schema, value, ROOT)) if unknown_keys else [])
 
-    def _compile(self, shape: Schema) -> _Decode:
-        if shape.type is SchemaType.LIST and shape.element:
-            return _list(self._compile(shape.element), _zero_element(shape.element))
-        if shape.type is SchemaType.OBJECT and shape.element:
-            return _map(self._compile(shape.element), _zero_element(shape.element))
-        if shape.type is SchemaType.OBJECT:
-            if shape.name not in self._structs:
-                self._structs[shape.name] = _Struct(shape, self._compile, self._defaults).decode
-            return self._structs[shape.name]
-        if inner := _inner_schema(shape):
+    def _compile(self, schema: Schema) -> _Decode:
+        if schema.type is SchemaType.LIST and schema.element:
+            return _list(self._compile(schema.element), _zero_element(schema.element))
+        if schema.type is SchemaType.OBJECT and schema.element:
+            return _map(self._compile(schema.element), _zero_element(schema.element))
+        if schema.type is SchemaType.OBJECT:
+            if schema.name not in self._structs:
+                self._structs[schema.name] = _Struct(schema, self._compile, self._defaults).decode
+            return self._structs[schema.name]
+        if inner := _inner_schema(schema):
             decode = self._compile(inner)
-            return lambda value, stored, strays: (decode if type(value) is dict else _any)(value, stored, strays)
-        if shape.type is SchemaType.ANY:
+            return lambda value, stored, unknown_keys: (decode if type(value) is dict else _any)(
+                value, stored, unknown_keys
+            )
+        if schema.type is SchemaType.ANY:
             return _any
-        read = READERS[shape.type]
-        return lambda value, _stored, _strays: read(value)
+        read = READERS[schema.type]
+        return lambda value, _stored, _unknown_keys: read(value)
 
 
-def _is_struct(shape: Schema) -> bool:
-    return shape.type is SchemaType.OBJECT and not shape.element
+def _is_struct(schema: Schema) -> bool:
+    return schema.type is SchemaType.OBJECT and not schema.element
 
 
-def _is_never_empty(shape: Schema) -> bool:
-    return _is_struct(shape) or shape.type in _STRUCTS_IN_GO
+def _is_never_empty(schema: Schema) -> bool:
+    return _is_struct(schema) or schema.type in _STRUCTS_IN_GO
 
 
-def _inner_schema(shape: Schema) -> Schema | None:
+def _inner_schema(schema: Schema) -> Schema | None:
     """A CRD's `items` and `additionalProperties` hold a schema, or something else."""
-    prefix, found, _ = shape.name.partition("JSONSchemaPropsOr")
+    prefix, found, _ = schema.name.partition("JSONSchemaPropsOr")
     return builtin_schema(f"{prefix}JSONSchemaProps") if found else None
 
 
-def _zero_element(shape: Schema) -> Any:
-    return {} if _is_struct(shape) else "" if shape.type is SchemaType.BYTES else ZEROS.get(shape.type)
+def _zero_element(schema: Schema) -> Any:
+    return {} if _is_struct(schema) else "" if schema.type is SchemaType.BYTES else ZEROS.get(schema.type)
 
 
-def _any(value: Any, stored: Any, _strays: list[str]) -> Any:
+def _any(value: Any, stored: Any, _unknown_keys: list[str]) -> Any:
     if same(value, stored):
         return stored
     check_depth(value)
@@ -98,7 +104,7 @@ def _any(value: Any, stored: Any, _strays: list[str]) -> Any:
 
 
 def _list(decode: _Decode, zero: Any) -> _Decode:
-    def decode_list(value: Any, stored: Any, strays: list[str]) -> Any:
+    def decode_list(value: Any, stored: Any, unknown_keys: list[str]) -> Any:
         if type(value) is not list:
             raise TypeMismatchError(value)
         known, items = len(stored) if stored else 0, []
@@ -106,7 +112,7 @@ def _list(decode: _Decode, zero: Any) -> _Decode:
             for index, item in enumerate(value):
                 old = stored[index] if index < known else None
                 item = zero if item is None else item
-                items.append(item if item is old or item is None else decode(item, old, strays))
+                items.append(item if item is old or item is None else decode(item, old, unknown_keys))
         except TypeMismatchError as error:
             error.in_element()
             raise
@@ -116,14 +122,14 @@ def _list(decode: _Decode, zero: Any) -> _Decode:
 
 
 def _map(decode: _Decode, zero: Any) -> _Decode:
-    def decode_map(value: Any, stored: Any, strays: list[str]) -> Any:
+    def decode_map(value: Any, stored: Any, unknown_keys: list[str]) -> Any:
         if type(value) is not dict:
             raise TypeMismatchError(value)
         before, entries = stored or NOTHING, {}
         try:
             for key in sorted(value):
                 item, old = zero if value[key] is None else value[key], before.get(key)
-                entries[key] = item if item is old or item is None else decode(item, old, strays)
+                entries[key] = item if item is old or item is None else decode(item, old, unknown_keys)
         except TypeMismatchError as error:
             error.in_element()
             raise
@@ -133,16 +139,16 @@ def _map(decode: _Decode, zero: Any) -> _Decode:
 
 
 class _Struct:
-    """Compiles itself when it first meets a value, and each field likewise."""
+    """The decoder of one struct. It compiles itself, and each of its fields, on first use."""
 
-    def __init__(self, shape: Schema, compile_: Callable[[Schema], _Decode], defaults: Defaults | None) -> None:
-        self._shape, self._compile, self._defaults = shape, compile_, defaults
+    def __init__(self, schema: Schema, compile_: Callable[[Schema], _Decode], defaults: Defaults | None) -> None:
+        self._schema, self._compile, self._defaults = schema, compile_, defaults
         self._fields: dict[str, tuple[_Decode, bool]] = {}
         self._optional_strings: frozenset[str] = frozenset()
         self._finish: Callable[[Obj], None] | None = None
         self._when_absent: Obj | None = None
 
-    def decode(self, value: Any, stored: Any, strays: list[str]) -> Any:
+    def decode(self, value: Any, stored: Any, unknown_keys: list[str]) -> Any:
         if type(value) is not dict:
             raise TypeMismatchError(value)
         when_absent = self._prepare() if self._when_absent is None else self._when_absent
@@ -155,14 +161,14 @@ class _Struct:
                 continue
             entry = fields.get(key) or self._compile_field(key)
             if entry is None:
-                strays.append(key)
+                unknown_keys.append(key)
             elif item is not None:
                 old = before.get(key)
                 if item is not old:
                     try:
-                        item = entry[0](item, old, strays)
+                        item = entry[0](item, old, unknown_keys)
                     except TypeMismatchError as error:
-                        error.in_field(self._shape.short_name, key, self._shape.fields[key].go_type)
+                        error.in_field(self._schema.short_name, key, self._schema.fields[key].go_type)
                         raise
                 if item or (entry[1] and item is not None):
                     struct[key] = item
@@ -174,21 +180,21 @@ class _Struct:
         return stored if before is stored and same(struct, stored) else struct
 
     def _compile_field(self, key: str) -> tuple[_Decode, bool] | None:
-        field = self._shape.fields.get(key)
+        field = self._schema.fields.get(key)
         if field is None:
             return None
         keeps_empty = (
-            field.pointer or _is_never_empty(field.schema) or (self._shape.short_name, key) in _REFUSED_IF_EMPTY
+            field.pointer or _is_never_empty(field.schema) or (self._schema.short_name, key) in _REFUSED_IF_EMPTY
         )
         self._fields[key] = self._compile(field.schema), keeps_empty
         return self._fields[key]
 
     def _prepare(self) -> Obj:
-        fields = self._shape.fields
+        fields = self._schema.fields
         when_absent = {key: self._zero(field) for key, field in fields.items() if _always_written(field)}
         if self._defaults is not None:
             when_absent |= {key: field.default for key, field in fields.items() if field.default}
-            default = self._defaults.get(self._shape.short_name, NOTHING)
+            default = self._defaults.get(self._schema.short_name, NOTHING)
             if callable(default):
                 self._finish = default
             else:
@@ -210,12 +216,12 @@ def _always_written(field: Field) -> bool:
     return not field.omit_empty or (not field.pointer and _is_never_empty(field.schema))
 
 
-def _unknown_fields(shape: Schema, value: Any, at: Path) -> Iterator[str]:
-    shape = _inner_schema(shape) or shape
-    if shape.type is SchemaType.OBJECT and type(value) is dict:
+def _unknown_fields(schema: Schema, value: Any, at: Path) -> Iterator[str]:
+    schema = _inner_schema(schema) or schema
+    if schema.type is SchemaType.OBJECT and type(value) is dict:
         for key, item in value.items():
-            child = shape.child(key)
+            child = schema.child(key)
             yield from _unknown_fields(child, item, at / key) if child else [at / key]
-    elif shape.element and type(value) is list:
+    elif schema.element and type(value) is list:
         for index, item in enumerate(value):
-            yield from _unknown_fields(shape.element, item, at / index)
+            yield from _unknown_fields(schema.element, item, at / index)

@@ -1,4 +1,4 @@
-"""Who may approve and sign a certificate request, and what nobody may request."""
+"""The admission plugins for CertificateSigningRequests."""
 
 from __future__ import annotations
 
@@ -8,8 +8,9 @@ from kubeling._apimachinery.identity import MASTERS
 from kubeling._apimachinery.objects import Obj
 from kubeling._apimachinery.resources import SIGNING_REQUESTS
 from kubeling._apimachinery.text import quote
-from kubeling._apiserver.admission.chain import AdmissionAttributes, AdmissionOperation, AdmissionPlugin
+from kubeling._apiserver.admission.chain import CREATE, UPDATE, AdmissionAttributes, AdmissionPlugin
 from kubeling._apiserver.authorization.authorizer import Authorizer
+from kubeling._apiserver.registry.lister import StoreLister
 from kubeling._apiserver.registry.request import RequestInfo
 
 _CLIENT_SIGNER = "kubernetes.io/kube-apiserver-client"
@@ -17,12 +18,12 @@ _VERBS = {"approval": "approve", "status": "sign"}
 
 
 class CertificateSigners(AdmissionPlugin):
-    """Kubernetes' CertificateApproval and CertificateSigning."""
+    """The plugin that checks who may approve and sign (CertificateApproval and CertificateSigning)."""
 
-    routes = tuple((AdmissionOperation.UPDATE, SIGNING_REQUESTS, subresource) for subresource in _VERBS)
+    routes = tuple((UPDATE, SIGNING_REQUESTS, subresource) for subresource in _VERBS)
 
-    def __init__(self, authorizer: Authorizer) -> None:
-        self._authorizer = authorizer
+    def __init__(self, lister: StoreLister, authorizer: Authorizer) -> None:
+        self._lister, self._authorizer = lister, authorizer
 
     async def validate(self, attrs: AdmissionAttributes) -> None:
         old: Obj = attrs.old or attrs.object
@@ -30,14 +31,16 @@ class CertificateSigners(AdmissionPlugin):
         if verb == "sign" and attrs.object["status"] == old["status"]:
             return
         for name in (signer, signer.partition("/")[0] + "/*"):
-            asked = RequestInfo(verb, SIGNING_REQUESTS.group, "*", "signers", name=name)
-            if self._authorizer.decide(attrs.ctx.user, asked).allowed:
+            info = RequestInfo(verb, SIGNING_REQUESTS.group, "*", "signers", name=name)
+            if self._authorizer.decide(attrs.ctx.user, info).allowed:
                 return
         raise attrs.forbidden(f"user not permitted to {verb} requests with signerName {quote(signer)}")
 
 
 class CertificateSubjectRestriction(AdmissionPlugin):
-    routes = ((AdmissionOperation.CREATE, SIGNING_REQUESTS, ""),)
+    """The plugin that refuses requests for a client certificate in `system:masters`."""
+
+    routes = ((CREATE, SIGNING_REQUESTS, ""),)
 
     async def validate(self, attrs: AdmissionAttributes) -> None:
         spec = attrs.object["spec"]

@@ -1,4 +1,4 @@
-"""Default classes for claims and ingresses, and what guards storage from deletion and from resizing."""
+"""The admission plugins for storage and ingress classes, and for the protection of storage."""
 
 from __future__ import annotations
 
@@ -13,8 +13,7 @@ from kubeling._apimachinery.resources import (
     VOLUME_ATTRIBUTES_CLASSES,
     Ref,
 )
-from kubeling._apiserver.admission.chain import AdmissionAttributes, AdmissionOperation, AdmissionPlugin
-from kubeling._apiserver.registry.lister import StoreLister
+from kubeling._apiserver.admission.chain import CREATE, UPDATE, AdmissionAttributes, AdmissionPlugin
 from kubeling._helpers.storage_class import default_class, has_unset_class, storage_class_of
 
 _INGRESS_MARKS = ("ingressclass.kubernetes.io/is-default-class",)
@@ -26,10 +25,9 @@ _PROTECTIONS = {
 
 
 class DefaultStorageClass(AdmissionPlugin):
-    routes = ((AdmissionOperation.CREATE, PERSISTENT_VOLUME_CLAIMS, ""),)
+    """The plugin that gives a claim the default StorageClass."""
 
-    def __init__(self, lister: StoreLister) -> None:
-        self._lister = lister
+    routes = ((CREATE, PERSISTENT_VOLUME_CLAIMS, ""),)
 
     async def mutate(self, attrs: AdmissionAttributes) -> None:
         if has_unset_class(attrs.object) and (default := default_class(self._lister.list(STORAGE_CLASSES))):
@@ -37,10 +35,9 @@ class DefaultStorageClass(AdmissionPlugin):
 
 
 class DefaultIngressClass(AdmissionPlugin):
-    routes = ((AdmissionOperation.CREATE, INGRESSES, ""),)
+    """The plugin that gives an Ingress the default IngressClass."""
 
-    def __init__(self, lister: StoreLister) -> None:
-        self._lister = lister
+    routes = ((CREATE, INGRESSES, ""),)
 
     async def mutate(self, attrs: AdmissionAttributes) -> None:
         ingress = attrs.object
@@ -50,7 +47,9 @@ class DefaultIngressClass(AdmissionPlugin):
 
 
 class StorageObjectInUseProtection(AdmissionPlugin):
-    routes = tuple((AdmissionOperation.CREATE, resource, "") for resource in _PROTECTIONS)
+    """The plugin that adds the finalizer which keeps storage while it is in use."""
+
+    routes = tuple((CREATE, resource, "") for resource in _PROTECTIONS)
 
     async def mutate(self, attrs: AdmissionAttributes) -> None:
         finalizer, finalizers = _PROTECTIONS[attrs.ctx.served.resource], finalizers_of(attrs.object)
@@ -59,10 +58,9 @@ class StorageObjectInUseProtection(AdmissionPlugin):
 
 
 class PersistentVolumeClaimResize(AdmissionPlugin):
-    routes = ((AdmissionOperation.UPDATE, PERSISTENT_VOLUME_CLAIMS, ""),)
+    """The plugin that lets a claim grow only if it is bound and its class allows expansion."""
 
-    def __init__(self, lister: StoreLister) -> None:
-        self._lister = lister
+    routes = ((UPDATE, PERSISTENT_VOLUME_CLAIMS, ""),)
 
     async def validate(self, attrs: AdmissionAttributes) -> None:
         claim, old = attrs.object, attrs.old
@@ -70,8 +68,8 @@ class PersistentVolumeClaimResize(AdmissionPlugin):
             return
         if old["status"].get("phase") != "Bound":
             raise attrs.forbidden("Only bound persistent volume claims can be expanded")
-        found = self._lister.get(Ref(STORAGE_CLASSES, "", storage_class_of(claim)))
-        if storage_class_of(claim) != storage_class_of(old) or not dig(found, "allowVolumeExpansion"):
+        storage_class = self._lister.get(Ref(STORAGE_CLASSES, "", storage_class_of(claim)))
+        if storage_class_of(claim) != storage_class_of(old) or not dig(storage_class, "allowVolumeExpansion"):
             raise attrs.forbidden(
                 "only dynamically provisioned pvc can be resized and the storageclass that provisions the pvc must "
                 "support resize"

@@ -1,4 +1,4 @@
-"""Gives containers a namespace's default resources, and holds pods and claims to its LimitRanges."""
+"""The LimitRanger admission plugin."""
 
 from __future__ import annotations
 
@@ -8,8 +8,7 @@ from kubeling._apimachinery.objects import Obj, annotations_of, dig, edited, is_
 from kubeling._apimachinery.quantity import Quantity
 from kubeling._apimachinery.resources import LIMIT_RANGES, PERSISTENT_VOLUME_CLAIMS, PODS
 from kubeling._apimachinery.text import summarize
-from kubeling._apiserver.admission.chain import AdmissionAttributes, AdmissionOperation, AdmissionPlugin
-from kubeling._apiserver.registry.lister import StoreLister
+from kubeling._apiserver.admission.chain import CREATE, UPDATE, AdmissionAttributes, AdmissionPlugin, routes_of
 from kubeling._helpers.pod_resources import ResourceList, parse_resource_list, pod_limits, pod_requests
 
 _CONTAINERS = {"containers": "container", "initContainers": "init container"}
@@ -17,27 +16,23 @@ _DEFAULTS = (("requests", "defaultRequest", "request"), ("limits", "default", "l
 
 
 class LimitRanger(AdmissionPlugin):
-    needs = LIMIT_RANGES
-    routes = (
-        (AdmissionOperation.CREATE, PODS, ""),
-        (AdmissionOperation.UPDATE, PODS, "resize"),
-        (AdmissionOperation.CREATE, PERSISTENT_VOLUME_CLAIMS, ""),
-        (AdmissionOperation.UPDATE, PERSISTENT_VOLUME_CLAIMS, ""),
-    )
+    """The plugin that gives containers default resources, and holds pods and claims to the namespace's LimitRanges."""
 
-    def __init__(self, lister: StoreLister) -> None:
-        self._lister = lister
+    needs = LIMIT_RANGES
+    routes = ((CREATE, PODS, ""), (UPDATE, PODS, "resize"), *routes_of(PERSISTENT_VOLUME_CLAIMS))
 
     async def mutate(self, attrs: AdmissionAttributes) -> None:
         if attrs.ctx.served.resource == PODS:
             for limit_range in self._ranges(attrs):
-                _fill_in(attrs, [limit for limit in _limits_of(limit_range) if limit["type"] == "Container"])
+                _apply_defaults(attrs, [limit for limit in _limits_of(limit_range) if limit["type"] == "Container"])
 
     async def validate(self, attrs: AdmissionAttributes) -> None:
         for limit_range in self._ranges(attrs):
             breaches = _pod_breaches if attrs.ctx.served.resource == PODS else _claim_breaches
-            if found := [breach for limit in _limits_of(limit_range) for breach in breaches(limit, attrs.object["spec"])]:
-                raise attrs.forbidden(summarize(found))
+            if problems := [
+                breach for limit in _limits_of(limit_range) for breach in breaches(limit, attrs.object["spec"])
+            ]:
+                raise attrs.forbidden(summarize(problems))
 
     def _ranges(self, attrs: AdmissionAttributes) -> Sequence[Obj]:
         """A new range must not keep a deleted object from losing its finalizers."""
@@ -50,7 +45,7 @@ def _limits_of(limit_range: Obj) -> Sequence[Obj]:
     return limit_range["spec"].get("limits") or ()
 
 
-def _fill_in(attrs: AdmissionAttributes, limits: Sequence[Obj]) -> None:
+def _apply_defaults(attrs: AdmissionAttributes, limits: Sequence[Obj]) -> None:
     notes = []
 
     def filled(container: Obj, label: str) -> Obj:
@@ -63,7 +58,11 @@ def _fill_in(attrs: AdmissionAttributes, limits: Sequence[Obj]) -> None:
         return {**container, "resources": resources}
 
     spec = attrs.object["spec"]
-    lists = {key: [filled(container, label) for container in spec[key]] for key, label in _CONTAINERS.items() if spec.get(key)}
+    lists = {
+        key: [filled(container, label) for container in spec[key]]
+        for key, label in _CONTAINERS.items()
+        if spec.get(key)
+    }
     if notes:
         attrs.edit_spec(**lists)
         note = {"kubernetes.io/limit-ranger": f"LimitRanger plugin set: {'; '.join(notes)}"}
@@ -105,7 +104,7 @@ def _breaches(limit: Obj, requests: ResourceList, limits: ResourceList) -> Itera
 
 
 def _out_of_bounds(item: Obj, key: str, **stated: ResourceList) -> Iterator[str]:
-    """The first of `stated` must be there."""
+    """The breaches of a minimum or a maximum. The first of `stated` must have a value for each bounded resource."""
     mandatory = next(iter(stated))
     for name, bound in parse_resource_list(item.get(key)).items():
         rule = f"{key}imum {name} usage per {item['type']} is {bound}"

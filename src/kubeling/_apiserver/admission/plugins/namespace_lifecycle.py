@@ -1,32 +1,24 @@
-"""Content needs a namespace that exists and is not terminating, and the system's namespaces stay."""
+"""The NamespaceLifecycle admission plugin."""
 
 from __future__ import annotations
 
 from kubeling._apimachinery.errors import not_found
 from kubeling._apimachinery.objects import is_terminating
-from kubeling._apimachinery.resources import NAMESPACES, Resource
-from kubeling._apiserver.admission.chain import AdmissionAttributes, AdmissionOperation, AdmissionPlugin
-from kubeling._apiserver.registry.api_resource import collection_of
-from kubeling._storage.backend import Key
-from kubeling._storage.store import Store
+from kubeling._apimachinery.resources import NAMESPACES, Ref, Resource
+from kubeling._apiserver.admission.chain import CREATE, DELETE, AdmissionAttributes, AdmissionOperation, AdmissionPlugin
+from kubeling._apiserver.registry.lister import key_of
 
 _PERMANENT = ("default", "kube-system", "kube-public")
-_COLLECTION = collection_of(NAMESPACES)
 
 
 class NamespaceLifecycle(AdmissionPlugin):
-    def __init__(self, store: Store) -> None:
-        self._store = store
+    """The plugin that refuses creates in a missing or terminating namespace, and deletes of system namespaces."""
 
     def handles(self, operation: AdmissionOperation, resource: Resource, subresource: str) -> bool:
         if resource == NAMESPACES:
-            return operation is AdmissionOperation.DELETE
+            return operation is DELETE
         # An access review must not tell a stranger which namespaces exist.
-        return (
-            operation is AdmissionOperation.CREATE
-            and resource.namespaced
-            and resource.kind != "LocalSubjectAccessReview"
-        )
+        return operation is CREATE and resource.namespaced and resource.kind != "LocalSubjectAccessReview"
 
     async def mutate(self, attrs: AdmissionAttributes) -> None:
         if attrs.old:
@@ -34,8 +26,8 @@ class NamespaceLifecycle(AdmissionPlugin):
                 raise attrs.forbidden("this namespace may not be deleted")
             return
         name = attrs.ctx.namespace
-        key = Key(_COLLECTION, "", name)
-        namespace = self._store.get(key)
+        ref = Ref(NAMESPACES, "", name)
+        namespace = self._lister.record(ref)
         if namespace is None:
             raise not_found(NAMESPACES, name)
         if is_terminating(namespace.object):
@@ -47,5 +39,5 @@ class NamespaceLifecycle(AdmissionPlugin):
             raise attrs.forbidden(
                 f"unable to create new content in namespace {name} because it is being terminated", [cause]
             )
-        # A deletion that starts before this create commits makes it start over, so nothing lands after the sweep.
-        attrs.unchanged.append((key, namespace.revision))
+        # A deletion that starts before this create commits makes it start over, so no object outlives its namespace.
+        attrs.unchanged.append((key_of(ref), namespace.revision))

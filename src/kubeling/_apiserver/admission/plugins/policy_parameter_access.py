@@ -1,4 +1,4 @@
-"""A policy can show its parameters in its messages, so whoever points it at some must be able to read them."""
+"""Authorizes the `paramKind` of admission policies and the `paramRef` of their bindings."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from kubeling._apimachinery.field_errors import Forbidden
 from kubeling._apimachinery.identity import MASTERS, User
 from kubeling._apimachinery.objects import Obj, dig
 from kubeling._apimachinery.resources import POLICIES, POLICY_BINDINGS, Ref
-from kubeling._apiserver.admission.chain import AdmissionAttributes, AdmissionOperation, AdmissionPlugin
+from kubeling._apiserver.admission.chain import AdmissionAttributes, AdmissionPlugin, routes_of
 from kubeling._apiserver.authorization.authorizer import Authorizer
 from kubeling._apiserver.registry.lister import StoreLister
 from kubeling._apiserver.registry.request import RequestInfo
@@ -17,11 +17,9 @@ from kubeling._apiserver.registry.served_resources import ServedResources
 
 
 class ParameterAccess(AdmissionPlugin):
-    routes = tuple(
-        (operation, resource, "")
-        for operation in (AdmissionOperation.CREATE, AdmissionOperation.UPDATE)
-        for resource in (POLICIES, POLICY_BINDINGS)
-    )
+    """The plugin that lets users name only parameters that they can read, since a policy's messages can show them."""
+
+    routes = routes_of(POLICIES, POLICY_BINDINGS)
 
     def __init__(self, lister: StoreLister, resources: ServedResources, authorizer: Authorizer) -> None:
         self._lister, self._resources, self._authorizer = lister, resources, authorizer
@@ -49,15 +47,15 @@ class ParameterAccess(AdmissionPlugin):
     def _binding_problem(self, user: User, spec: Obj) -> str:
         policy, reference = self._lister.get(Ref(POLICIES, "", spec["policyName"])), spec["paramRef"]
         kind = dig(policy, "spec", "paramKind")
-        asked = replace(self._reading(kind), namespace=reference.get("namespace", "*"), name=reference.get("name", "*"))
-        if self._authorizer.decide(user, asked).allowed:
+        info = replace(self._reading(kind), namespace=reference.get("namespace", "*"), name=reference.get("name", "*"))
+        if self._authorizer.decide(user, info).allowed:
             return ""
         everything = f'user {_shown(user)} does not have "get" permission for all groups, versions and resources'
         if policy is None:
             return (
                 f"unable to get policy {spec['policyName']} to determine minimum required permissions and {everything}"
             )
-        if kind and asked.plural == "*":
+        if kind and info.plural == "*":
             named = f"&ParamKind{{APIVersion:{kind['apiVersion']},Kind:{kind['kind']},}}"
             return f"unable to resolve paramKind {named} to determine minimum required permissions and {everything}"
         return f'user {_shown(user)} does not have "get" permission on the object referenced by paramRef'

@@ -1,4 +1,4 @@
-"""Nobody grants a permission that they do not hold, unless they may `escalate` the role or `bind` it."""
+"""RBAC's escalation check: users grant only permissions that they hold, unless they may `escalate` or `bind`."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from kubeling._apimachinery.identity import MASTERS
 from kubeling._apimachinery.objects import Obj, dig, name_of, with_metadata
 from kubeling._apimachinery.resources import CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, ROLE_BINDINGS, ROLES, Resource
 from kubeling._apimachinery.text import quote
-from kubeling._apiserver.admission.chain import AdmissionAttributes, AdmissionOperation, AdmissionPlugin
+from kubeling._apiserver.admission.chain import AdmissionAttributes, AdmissionPlugin, routes_of
 from kubeling._apiserver.authorization.authorizer import Authorizer, quote_all
 from kubeling._apiserver.authorization.rbac_bindings import role_of
 from kubeling._apiserver.authorization.rbac_rules import Permission, permissions_in
@@ -20,19 +20,17 @@ _EVERYTHING = (Permission("*", "*", "*"), Permission("*", path="*"))
 
 
 class Escalation(AdmissionPlugin):
-    """It changes nothing. It is the last to mutate so that it sees the final rules, yet answers before validation."""
+    """The plugin for that check. It is the last mutator, so that it sees the final rules and precedes validation."""
 
-    routes = tuple(
-        (operation, resource, "")
-        for operation in (AdmissionOperation.CREATE, AdmissionOperation.UPDATE)
-        for resource in (ROLES, CLUSTER_ROLES, ROLE_BINDINGS, CLUSTER_ROLE_BINDINGS)
-    )
+    routes = routes_of(ROLES, CLUSTER_ROLES, ROLE_BINDINGS, CLUSTER_ROLE_BINDINGS)
 
     def __init__(self, lister: StoreLister, authorizer: Authorizer) -> None:
         self._lister, self._authorizer = lister, authorizer
 
     async def mutate(self, attrs: AdmissionAttributes) -> None:
-        if MASTERS in attrs.ctx.user.groups or (attrs.old and _essence(attrs.object) == _essence(attrs.old)):
+        if MASTERS in attrs.ctx.user.groups or (
+            attrs.old and _without_gc_fields(attrs.object) == _without_gc_fields(attrs.old)
+        ):
             return
         if "roleRef" in attrs.object:
             self._check_binding(attrs)
@@ -52,14 +50,14 @@ class Escalation(AdmissionPlugin):
         if kind != role.resource.kind:
             raise ApiError(f"unsupported role reference kind: {quote(kind)}")
         if not self._may(attrs, "bind", role.resource, role.name):
-            found = self._lister.get(role)
-            if found is None:
+            bound_role = self._lister.get(role)
+            if bound_role is None:
                 raise not_found(attrs.ctx.served.resource, role.name)
-            self._require_held(attrs, found.get("rules") or ())
+            self._require_held(attrs, bound_role.get("rules") or ())
 
     def _may(self, attrs: AdmissionAttributes, verb: str, resource: Resource, name: str) -> bool:
-        asked = RequestInfo(verb, resource.group, "*", resource.plural, attrs.ctx.namespace, name)
-        return self._authorizer.decide(attrs.ctx.user, asked).allowed
+        info = RequestInfo(verb, resource.group, "*", resource.plural, attrs.ctx.namespace, name)
+        return self._authorizer.decide(attrs.ctx.user, info).allowed
 
     def _require_held(self, attrs: AdmissionAttributes, rules: Sequence[Obj]) -> None:
         user = attrs.ctx.user
@@ -74,8 +72,8 @@ class Escalation(AdmissionPlugin):
             )
 
 
-def _essence(obj: Obj) -> Obj:
-    """Without what the garbage collector edits."""
+def _without_gc_fields(obj: Obj) -> Obj:
+    """An update of only these fields grants nothing, and the garbage collector must be able to make it."""
     return with_metadata(obj, ownerReferences=None, finalizers=None, managedFields=None)
 
 
@@ -83,7 +81,9 @@ def _described(permissions: Iterable[Permission]) -> str:
     """A line for each resource with all its verbs, and for each verb on a path."""
     verbs: dict[Permission, list[str]] = {}
     for permission in permissions:
-        verbs.setdefault(permission._replace(verb="") if permission.path is None else permission, []).append(permission.verb)
+        verbs.setdefault(permission._replace(verb="") if permission.path is None else permission, []).append(
+            permission.verb
+        )
     lines = set()
     for target, own in verbs.items():
         on_resource = {"APIGroups": target.group, "Resources": target.resource, "ResourceNames": target.name}

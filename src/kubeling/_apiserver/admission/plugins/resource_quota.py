@@ -1,4 +1,4 @@
-"""Refuses a write that would exceed a ResourceQuota, and otherwise charges the quota in the same commit."""
+"""The ResourceQuota admission plugin."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from kubeling._apimachinery.objects import Obj, dig, name_of
 from kubeling._apimachinery.quantity import Quantity
 from kubeling._apimachinery.resources import PODS, RESOURCE_QUOTAS, Resource
-from kubeling._apiserver.admission.chain import AdmissionAttributes, AdmissionOperation, AdmissionPlugin
+from kubeling._apiserver.admission.chain import CREATE, UPDATE, AdmissionAttributes, AdmissionOperation, AdmissionPlugin
 from kubeling._apiserver.registry.lister import StoreLister, key_of
 from kubeling._helpers.pod_resources import ResourceList, parse_resource_list
 from kubeling._helpers.pods import containers_of
@@ -24,15 +24,17 @@ _MANDATORY = {
 
 
 class ResourceQuota(AdmissionPlugin):
+    """The plugin that refuses a write which would exceed a quota, and otherwise charges it in the same commit."""
+
     needs = RESOURCE_QUOTAS
 
     def __init__(self, lister: StoreLister, clock: Clock) -> None:
         self._lister, self._clock = lister, clock
 
     def handles(self, operation: AdmissionOperation, resource: Resource, subresource: str) -> bool:
-        if operation is AdmissionOperation.UPDATE:
+        if operation is UPDATE:
             return has_evaluator(resource) and subresource in ("", "resize")
-        return operation is AdmissionOperation.CREATE and resource.namespaced and not subresource
+        return operation is CREATE and resource.namespaced and not subresource
 
     async def validate(self, attrs: AdmissionAttributes) -> None:
         quotas = self._lister.list(RESOURCE_QUOTAS, attrs.ctx.namespace)
@@ -85,7 +87,9 @@ def _unstated(spec: Obj, names: Iterable[str]) -> list[str]:
     if any(dig(spec, "resources", *path) for path in _MANDATORY.values()):
         return []
     silent = {
-        name: sorted(container["name"] for container in containers_of(spec) if not dig(container, "resources", *_MANDATORY[name]))
+        name: sorted(
+            container["name"] for container in containers_of(spec) if not dig(container, "resources", *_MANDATORY[name])
+        )
         for name in names
         if name in _MANDATORY
     }

@@ -1,4 +1,4 @@
-"""What the scheduler relies on: a pod's priority, tolerations and runtime class, and the taint on a new node."""
+"""The admission plugins for a pod's priority, tolerations and runtime class, and for a new node's taint."""
 
 from __future__ import annotations
 
@@ -8,8 +8,8 @@ from kubeling._apimachinery.errors import ApiError
 from kubeling._apimachinery.objects import Obj, dig, name_of
 from kubeling._apimachinery.resources import NODES, PODS, PRIORITY_CLASSES, RUNTIME_CLASSES, Ref
 from kubeling._apimachinery.text import quote
-from kubeling._apiserver.admission.chain import AdmissionAttributes, AdmissionOperation, AdmissionPlugin
-from kubeling._apiserver.registry.lister import StoreLister, unaskable
+from kubeling._apiserver.admission.chain import CREATE, AdmissionAttributes, AdmissionPlugin, routes_of
+from kubeling._apiserver.registry.lister import StoreLister, name_problem
 from kubeling._helpers.pod_resources import parse_resource_list
 
 _NOT_READY = "node.kubernetes.io/not-ready"
@@ -22,13 +22,12 @@ _FROM_CLASS = (
     ("priority", "value", "integer value of priority"),
     ("preemptionPolicy", "preemptionPolicy", "string value of PreemptionPolicy"),
 )
-_POD_WRITES = ((AdmissionOperation.CREATE, PODS, ""), (AdmissionOperation.UPDATE, PODS, ""))
 
 
 class TaintNodesByCondition(AdmissionPlugin):
-    """No pod lands on a node before it has reported that it is ready."""
+    """The plugin that taints a new node, so that no pod is scheduled there before it is ready."""
 
-    routes = ((AdmissionOperation.CREATE, NODES, ""),)
+    routes = ((CREATE, NODES, ""),)
 
     async def mutate(self, attrs: AdmissionAttributes) -> None:
         taints = attrs.object["spec"].get("taints", ())
@@ -37,24 +36,26 @@ class TaintNodesByCondition(AdmissionPlugin):
 
 
 class DefaultTolerationSeconds(AdmissionPlugin):
-    routes = _POD_WRITES
+    """The plugin that lets a pod stay for five minutes on a node that is not ready or is unreachable."""
+
+    routes = routes_of(PODS)
 
     async def mutate(self, attrs: AdmissionAttributes) -> None:
         own = attrs.object["spec"].get("tolerations", ())
         keys = {toleration.get("key") for toleration in own if toleration.get("effect", "NoExecute") == "NoExecute"}
-        if None not in keys and (missing := [default for default in _DEFAULT_TOLERATIONS if default["key"] not in keys]):
+        if None not in keys and (
+            missing := [default for default in _DEFAULT_TOLERATIONS if default["key"] not in keys]
+        ):
             attrs.edit_spec(tolerations=[*own, *missing])
 
 
 class Priority(AdmissionPlugin):
-    routes = (
-        *_POD_WRITES,
-        (AdmissionOperation.CREATE, PRIORITY_CLASSES, ""),
-        (AdmissionOperation.UPDATE, PRIORITY_CLASSES, ""),
-    )
+    """The plugin that copies a pod's priority from its PriorityClass, and allows only one default class."""
+
+    routes = routes_of(PODS, PRIORITY_CLASSES)
 
     def __init__(self, lister: StoreLister) -> None:
-        self._lister = lister
+        super().__init__(lister)
         self._defaults: dict[str, Obj] = {}
         lister.follow(PRIORITY_CLASSES, self._observe)
 
@@ -68,19 +69,19 @@ class Priority(AdmissionPlugin):
                 attrs.edit_spec(**kept)
             return
         name = spec.get("priorityClassName")
-        found = self._lister.get(Ref(PRIORITY_CLASSES, "", name)) if name else self._default() or _NO_CLASS
-        if found is None:
+        priority_class = self._lister.get(Ref(PRIORITY_CLASSES, "", name)) if name else self._default() or _NO_CLASS
+        if priority_class is None:
             raise attrs.forbidden(f"no PriorityClass with name {name} was found")
         for key, source, label in _FROM_CLASS:
-            if key in spec and spec[key] != found[source]:
+            if key in spec and spec[key] != priority_class[source]:
                 raise attrs.forbidden(
                     f"the {label} ({spec[key]}) must not be provided in pod spec; "
-                    f"priority admission controller computed {found[source]} from the given PriorityClass name"
+                    f"priority admission controller computed {priority_class[source]} from the given PriorityClass name"
                 )
         attrs.edit_spec(
-            priorityClassName=name_of(found) or None,
-            priority=found["value"],
-            preemptionPolicy=found.get("preemptionPolicy"),
+            priorityClassName=name_of(priority_class) or None,
+            priority=priority_class["value"],
+            preemptionPolicy=priority_class.get("preemptionPolicy"),
         )
 
     async def validate(self, attrs: AdmissionAttributes) -> None:
@@ -91,7 +92,7 @@ class Priority(AdmissionPlugin):
             )
 
     def _default(self) -> Obj | None:
-        """Writes that raced can leave several."""
+        """The default class. Writes that raced can leave several, and then the lowest counts."""
         return min(self._defaults.values(), key=lambda default: default["value"]) if self._defaults else None
 
     def _observe(self, old: Obj | None, new: Obj | None) -> None:
@@ -102,22 +103,21 @@ class Priority(AdmissionPlugin):
 
 
 class RuntimeClass(AdmissionPlugin):
-    routes = ((AdmissionOperation.CREATE, PODS, ""),)
+    """The plugin that gives a pod the overhead and the scheduling constraints of its RuntimeClass."""
 
-    def __init__(self, lister: StoreLister) -> None:
-        self._lister = lister
+    routes = ((CREATE, PODS, ""),)
 
     async def mutate(self, attrs: AdmissionAttributes) -> None:
         spec = attrs.object["spec"]
         if "runtimeClassName" not in spec:
             return
-        found = self._class_of(attrs)
-        if "overhead" in found:
+        runtime_class = self._class_of(attrs)
+        if "overhead" in runtime_class:
             if "overhead" in spec:
-                _check_overhead(attrs, found)
-            attrs.edit_spec(overhead=found["overhead"].get("podFixed"))
-        if "scheduling" in found:
-            own, imposed = spec.get("nodeSelector", {}), found["scheduling"].get("nodeSelector", {})
+                _check_overhead(attrs, runtime_class)
+            attrs.edit_spec(overhead=runtime_class["overhead"].get("podFixed"))
+        if "scheduling" in runtime_class:
+            own, imposed = spec.get("nodeSelector", {}), runtime_class["scheduling"].get("nodeSelector", {})
             for key, value in imposed.items():
                 if own.get(key, value) != value:
                     raise attrs.forbidden(
@@ -125,30 +125,29 @@ class RuntimeClass(AdmissionPlugin):
                         f"pod.spec.nodeSelector[{key}] = {own[key]}"
                     )
             tolerations = _without_redundant(
-                [*spec.get("tolerations", ()), *found["scheduling"].get("tolerations", ())]
+                [*spec.get("tolerations", ()), *runtime_class["scheduling"].get("tolerations", ())]
             )
             attrs.edit_spec(nodeSelector={**own, **imposed} or None, tolerations=tolerations or None)
 
     async def validate(self, attrs: AdmissionAttributes) -> None:
         spec = attrs.object["spec"]
-        if "runtimeClassName" in spec and "overhead" in (found := self._class_of(attrs)):
-            _check_overhead(attrs, found)
+        if "runtimeClassName" in spec and "overhead" in (runtime_class := self._class_of(attrs)):
+            _check_overhead(attrs, runtime_class)
         elif "overhead" in spec:
             raise attrs.forbidden("pod rejected: Pod Overhead set without corresponding RuntimeClass defined Overhead")
 
     def _class_of(self, attrs: AdmissionAttributes) -> Obj:
         name = attrs.object["spec"]["runtimeClassName"]
-        if found := self._lister.get(Ref(RUNTIME_CLASSES, "", name)):
-            return found
-        if problem := unaskable(name):
+        if runtime_class := self._lister.get(Ref(RUNTIME_CLASSES, "", name)):
+            return runtime_class
+        if problem := name_problem(name):
             raise ApiError(problem)
         raise attrs.forbidden(f"pod rejected: RuntimeClass {quote(name)} not found")
 
 
 def _check_overhead(attrs: AdmissionAttributes, runtime_class: Obj) -> None:
-    if parse_resource_list(attrs.object["spec"].get("overhead")) != parse_resource_list(
-        dig(runtime_class, "overhead", "podFixed")
-    ):
+    stated, fixed = attrs.object["spec"].get("overhead"), dig(runtime_class, "overhead", "podFixed")
+    if parse_resource_list(stated) != parse_resource_list(fixed):
         raise attrs.forbidden("pod rejected: Pod's Overhead doesn't match RuntimeClass's defined Overhead")
 
 

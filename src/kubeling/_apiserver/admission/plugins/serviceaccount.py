@@ -1,4 +1,4 @@
-"""A pod runs as a ServiceAccount that exists, and gets its token and its pull secrets."""
+"""The ServiceAccount admission plugin."""
 
 from __future__ import annotations
 
@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from kubeling._apimachinery.objects import Obj, annotations_of, dig, name_of
 from kubeling._apimachinery.resources import PODS, SERVICE_ACCOUNTS
 from kubeling._apimachinery.text import quote
-from kubeling._apiserver.admission.chain import AdmissionAttributes, AdmissionOperation, AdmissionPlugin
-from kubeling._apiserver.registry.lister import StoreLister, unaskable
+from kubeling._apiserver.admission.chain import CREATE, UPDATE, AdmissionAttributes, AdmissionPlugin
+from kubeling._apiserver.registry.lister import StoreLister, name_problem
 from kubeling._helpers.pods import containers_of
 from kubeling._util.randomness import Randomness
 
@@ -27,12 +27,14 @@ _PROJECTION = {
     ],
     "defaultMode": 0o644,
 }
-# In real seconds, about one in all: how long a new namespace's default account is given to appear.
+# These waits for a new namespace's default account add up to about one second of real time.
 _PAUSES = tuple(0.001 * 2**power for power in range(10))
 
 
 class ServiceAccounts(AdmissionPlugin):
-    routes = ((AdmissionOperation.CREATE, PODS, ""), (AdmissionOperation.UPDATE, PODS, "ephemeralcontainers"))
+    """The plugin that requires a pod's ServiceAccount to exist, and gives the pod its token and pull secrets."""
+
+    routes = ((CREATE, PODS, ""), (UPDATE, PODS, "ephemeralcontainers"))
 
     def __init__(self, lister: StoreLister, random: Randomness) -> None:
         self._lister, self._random = lister, random
@@ -76,7 +78,7 @@ class ServiceAccounts(AdmissionPlugin):
         namespace = attrs.ctx.namespace
         if account := self._lister.find(SERVICE_ACCOUNTS, namespace, name):
             return account
-        problem = unaskable(name) or f"serviceaccount {quote(name)} not found"
+        problem = name_problem(name) or f"serviceaccount {quote(name)} not found"
         raise attrs.forbidden(f"error looking up service account {namespace}/{name}: {problem}")
 
     def _mount_token(self, spec: Obj) -> str:
@@ -124,7 +126,7 @@ def _names_a_secret(volume: Obj) -> bool:
 
 
 def _secrets_in_environment(container: Obj) -> Iterator[tuple[str, str]]:
-    """How each is referred to, and its name."""
+    """How the container refers to each Secret, and the Secret's name."""
     for variable in container.get("env", ()):
         if (reference := dig(variable, "valueFrom", "secretKeyRef")) is not None:
             yield f"envVar {variable['name']}", reference.get("name", "")

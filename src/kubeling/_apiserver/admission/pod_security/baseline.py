@@ -1,4 +1,4 @@
-"""The baseline standard: nothing that is known to give a pod the run of its node."""
+"""The baseline standard, which forbids the known ways for a pod to take over its node."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ _CAPABILITIES = (
     *("AUDIT_WRITE", "CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "KILL", "MKNOD", "NET_BIND_SERVICE"),
     *("SETFCAP", "SETGID", "SETPCAP", "SETUID", "SYS_CHROOT"),
 )
-# Each with the minor version from which it is allowed.
+# Each value maps to the minor version from which it is allowed.
 _SELINUX_TYPES = {"container_t": 0, "container_init_t": 0, "container_kvm_t": 0, "container_engine_t": 31}
 _SYSCTLS = {
     "kernel.shm_rmid_forced": 0,
@@ -60,9 +60,9 @@ def added_capabilities(pod: Inspected, allowed: Collection[str]) -> Iterator[str
         added = dig(container, "securityContext", "capabilities", "add", default=())
         return (name for name in added if name not in allowed)
 
-    if found := pod.containers_with(beyond):
-        added = quoted(distinct(merged(found)))
-        yield f"{listed('container', found)} must not include {added} in securityContext.capabilities.add"
+    if by_container := pod.containers_with(beyond):
+        added = quoted(distinct(merged(by_container)))
+        yield f"{listed('container', by_container)} must not include {added} in securityContext.capabilities.add"
 
 
 def capabilities(pod: Inspected) -> Iterator[Violation]:
@@ -80,9 +80,13 @@ def host_paths(pod: Inspected) -> Iterator[Violation]:
 
 
 def _host_ports(pod: Inspected) -> Iterator[Violation]:
-    found = pod.containers_with(lambda container: (port["hostPort"] for port in container.get("ports", ()) if "hostPort" in port))
-    if ports := distinct(merged(found)):
-        yield Violation("hostPort", f"{users('container', found)} {plural('hostPort', ports)} {', '.join(ports)}")
+    by_container = pod.containers_with(
+        lambda container: (port["hostPort"] for port in container.get("ports", ()) if "hostPort" in port)
+    )
+    if ports := distinct(merged(by_container)):
+        yield Violation(
+            "hostPort", f"{users('container', by_container)} {plural('hostPort', ports)} {', '.join(ports)}"
+        )
 
 
 def _probed_hosts(pod: Inspected) -> Iterator[Violation]:
@@ -90,9 +94,9 @@ def _probed_hosts(pod: Inspected) -> Iterator[Violation]:
         for handler in filter(None, (dig(container, *path.split(".")) for path in _HANDLERS)):
             yield from filter(None, (dig(handler, action, "host") for action in ("httpGet", "tcpSocket")))
 
-    if pod.minor >= 34 and (found := pod.containers_with(hosts_of)):
-        detail = f"{users('container', sorted(found))} {listed('probe or lifecycle host', distinct(merged(found)))}"
-        yield Violation("probe or lifecycle host", detail)
+    if pod.minor >= 34 and (by_container := pod.containers_with(hosts_of)):
+        hosts = listed("probe or lifecycle host", distinct(merged(by_container)))
+        yield Violation("probe or lifecycle host", f"{users('container', sorted(by_container))} {hosts}")
 
 
 def _privileged(pod: Inspected) -> Iterator[Violation]:
@@ -110,11 +114,13 @@ def _se_linux(pod: Inspected) -> Iterator[Violation]:
     def has_bad_type(options: Obj) -> bool:
         return "type" in options and _SELINUX_TYPES.get(options["type"], pod.minor + 1) > pod.minor
 
-    who, found = pod.offenders("seLinuxOptions", lambda options: has_bad_type(options) or "user" in options or "role" in options)
+    who, settings = pod.offenders(
+        "seLinuxOptions", lambda options: has_bad_type(options) or "user" in options or "role" in options
+    )
     if who:
-        types = distinct(options["type"] for options in found if has_bad_type(options))
+        types = distinct(options["type"] for options in settings if has_bad_type(options))
         faults = [listed("type", types)] if types else []
-        faults += (f"{key} may not be set" for key in ("user", "role") if any(key in options for options in found))
+        faults += (f"{key} may not be set" for key in ("user", "role") if any(key in options for options in settings))
         yield Violation("seLinuxOptions", f"{who} set forbidden securityContext.seLinuxOptions: {'; '.join(faults)}")
 
 
@@ -128,12 +134,12 @@ def seccomp(pod: Inspected) -> Iterator[Violation]:
     keys = ["seccomp.security.alpha.kubernetes.io/pod"]
     keys += (f"container.seccomp.security.alpha.kubernetes.io/{container['name']}" for container in pod.containers)
     profiles = {key: pod.annotations[key] for key in keys if key in pod.annotations}
-    if found := distinct(
+    if annotations := distinct(
         f"{key}={quote(value)}"
         for key, value in profiles.items()
         if value not in ("runtime/default", "docker/default") and not value.startswith("localhost/")
     ):
-        yield Violation("seccompProfile", f"forbidden {plural('annotation', found)} {', '.join(found)}")
+        yield Violation("seccompProfile", f"forbidden {plural('annotation', annotations)} {', '.join(annotations)}")
 
 
 def _sysctls(pod: Inspected) -> Iterator[Violation]:

@@ -1,4 +1,4 @@
-"""A pod as the standards look at it, and the wording that their findings share."""
+"""A pod as the Pod Security Standards see it, and the wording that their violations share."""
 
 from __future__ import annotations
 
@@ -12,12 +12,14 @@ from kubeling._helpers.pods import containers_of
 
 
 class Violation(NamedTuple):
+    """One way in which a pod breaks a standard (`policy.CheckResult`)."""
+
     reason: str
     detail: str
 
 
 class Offenders(NamedTuple):
-    """Who has a setting that is not allowed, such as `pod and container "app"`, and the values that they gave it."""
+    """The holders of a forbidden setting, such as `pod and container "app"`, and the values that they gave it."""
 
     who: str
     values: list[Any]
@@ -37,22 +39,22 @@ class Inspected:
 
     @property
     def is_windows(self) -> bool:
-        """Such a pod cannot have the settings that are Linux's."""
+        """Whether it is a Windows pod, which cannot have Linux's settings."""
         return self.minor >= 25 and dig(self.spec, "os", "name") == "windows"
 
     def containers_with(self, values_of: Callable[[Obj], Iterable[Any]]) -> dict[str, list[Any]]:
         return {container["name"]: values for container in self.containers if (values := list(values_of(container)))}
 
     def offenders(self, path: str, is_forbidden: Callable[[Any], object]) -> Offenders:
-        """For a setting in the security context of the pod or a container."""
+        """The holders of a forbidden value at this path in the pod's or a container's security context."""
 
         def forbidden(holder: Obj) -> list[Any]:
             value = dig(holder, "securityContext", *path.split("."))
             return [value] if value is not None and is_forbidden(value) else []
 
-        own, found = forbidden(self.spec), self.containers_with(forbidden)
-        who = ["pod"] * len(own) + [listed("container", found)] * bool(found)
-        return Offenders(" and ".join(who), [*own, *merged(found)])
+        own, by_container = forbidden(self.spec), self.containers_with(forbidden)
+        who = ["pod"] * len(own) + [listed("container", by_container)] * bool(by_container)
+        return Offenders(" and ".join(who), [*own, *merged(by_container)])
 
     def lacking(self, path: str) -> list[str]:
         """The containers that neither have this setting nor inherit it."""
@@ -62,8 +64,8 @@ class Inspected:
         return [container["name"] for container in self.containers if dig(container, *keys) is None]
 
 
-def merged(found: Mapping[str, list[Any]]) -> list[Any]:
-    return [value for values in found.values() for value in values]
+def merged(by_container: Mapping[str, list[Any]]) -> list[Any]:
+    return [value for values in by_container.values() for value in values]
 
 
 def quoted(texts: Iterable[str]) -> str:

@@ -1,4 +1,4 @@
-"""Refuses pods, and warns of workloads and of the pods that a namespace already has."""
+"""The PodSecurity admission plugin."""
 
 from __future__ import annotations
 
@@ -9,9 +9,8 @@ from kubeling._apimachinery.errors import invalid
 from kubeling._apimachinery.objects import Obj, dig, labels_of, name_of
 from kubeling._apimachinery.resources import NAMESPACES, PODS
 from kubeling._apimachinery.text import quote
-from kubeling._apiserver.admission.chain import AdmissionAttributes, AdmissionOperation, AdmissionPlugin
+from kubeling._apiserver.admission.chain import UPDATE, AdmissionAttributes, AdmissionPlugin, routes_of
 from kubeling._apiserver.admission.pod_security.policy import LABEL, Standard, enforced, label_errors, warned
-from kubeling._apiserver.registry.lister import StoreLister
 
 _TEMPLATE = ("spec", "template")
 _POD_AT = {
@@ -30,17 +29,9 @@ _MOST_PODS_CHECKED = 3000
 
 
 class PodSecurity(AdmissionPlugin):
-    routes = (
-        *(
-            (operation, resource, "")
-            for operation in (AdmissionOperation.CREATE, AdmissionOperation.UPDATE)
-            for resource in (NAMESPACES, *_POD_AT)
-        ),
-        (AdmissionOperation.UPDATE, PODS, "ephemeralcontainers"),
-    )
+    """The plugin that refuses pods below their namespace's standard, and warns of workloads and existing pods."""
 
-    def __init__(self, lister: StoreLister) -> None:
-        self._lister = lister
+    routes = (*routes_of(NAMESPACES, *_POD_AT), (UPDATE, PODS, "ephemeralcontainers"))
 
     async def validate(self, attrs: AdmissionAttributes) -> None:
         resource = attrs.ctx.served.resource

@@ -1,4 +1,4 @@
-"""What a namespace's labels ask for."""
+"""The Pod Security Standards that a namespace's labels ask for."""
 
 from __future__ import annotations
 
@@ -18,6 +18,8 @@ _LATEST = int(KUBERNETES_VERSION.split(".")[1])
 
 
 class Standard(Struct, frozen=True):
+    """A level of the standards at one version (`api.LevelVersion`)."""
+
     level: str
     version: str
 
@@ -26,11 +28,11 @@ class Standard(Struct, frozen=True):
 
     @property
     def strictness(self) -> int:
-        """Zero allows everything."""
+        """The level as a number. Zero allows everything."""
         return _LEVELS.index(self.level)
 
     def violations(self, pod: Obj) -> list[tuple[str, str]]:
-        """Of a pod or a template, the reason and the detail of each."""
+        """The reason and the detail of each violation by a pod or a template."""
         if not self.strictness:
             return []
         from kubeling._apiserver.admission.pod_security import baseline, inspection, restricted

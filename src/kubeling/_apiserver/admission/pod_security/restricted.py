@@ -27,7 +27,9 @@ _VOLUME_TYPES = frozenset(
 
 def _privilege_escalation(pod: Inspected) -> Iterator[Violation]:
     setting = "securityContext", "allowPrivilegeEscalation"
-    if not pod.is_windows and (names := [container["name"] for container in pod.containers if dig(container, *setting) is not False]):
+    if not pod.is_windows and (
+        names := [container["name"] for container in pod.containers if dig(container, *setting) is not False]
+    ):
         detail = f"{listed('container', names)} must set securityContext.allowPrivilegeEscalation=false"
         yield Violation("allowPrivilegeEscalation != false", detail)
 
@@ -42,9 +44,9 @@ def _capabilities(pod: Inspected) -> Iterator[Violation]:
 
 
 def _volumes(pod: Inspected) -> Iterator[Violation]:
-    if found := [volume for volume in pod.spec.get("volumes", ()) if _VOLUME_TYPES.isdisjoint(volume)]:
-        types = distinct(key for volume in found for key in volume if key != "name")
-        detail = f"{users('volume', [volume['name'] for volume in found])} {listed('restricted volume type', types)}"
+    if volumes := [volume for volume in pod.spec.get("volumes", ()) if _VOLUME_TYPES.isdisjoint(volume)]:
+        types = distinct(key for volume in volumes for key in volume if key != "name")
+        detail = f"{users('volume', [volume['name'] for volume in volumes])} {listed('restricted volume type', types)}"
         yield Violation("restricted volume types", detail)
 
 
@@ -71,7 +73,7 @@ def _seccomp(pod: Inspected) -> Iterator[Violation]:
         yield Violation("seccompProfile", f"pod or {listed('container', names)} must set {wanted}")
 
 
-# Each with the minor version that brought it, and the baseline check that it replaces.
+# Each check is listed with the minor version that added it, and the baseline check that it replaces.
 _CHECKS: tuple[tuple[_Check, int, _Check | None], ...] = (
     (_privilege_escalation, 8, None),
     (_capabilities, 22, baseline.capabilities),

@@ -1,4 +1,4 @@
-"""What a webhook answers, and what is done with its patch."""
+"""Reads a webhook's AdmissionResponse, and applies its patch."""
 
 from __future__ import annotations
 
@@ -20,6 +20,8 @@ _V1 = "admission.k8s.io/v1"
 
 
 class _Status(msgspec.Struct):
+    """The `status` of an AdmissionResponse."""
+
     code: int | None = None
     reason: str | None = None
     message: str | None = None
@@ -27,6 +29,8 @@ class _Status(msgspec.Struct):
 
 
 class AdmissionResponse(msgspec.Struct, rename="camel"):
+    """A webhook's verdict (`admissionv1.AdmissionResponse`)."""
+
     uid: str | None = None
     allowed: bool | None = None
     status: _Status | None = None
@@ -37,6 +41,8 @@ class AdmissionResponse(msgspec.Struct, rename="camel"):
 
 
 class _AdmissionReview(msgspec.Struct, rename="camel"):
+    """The AdmissionReview that a webhook answers with."""
+
     api_version: str | None = None
     kind: str | None = None
     response: AdmissionResponse | None = None
@@ -62,8 +68,8 @@ def _identity_problem(review: _AdmissionReview, response: AdmissionResponse, sen
     if response.uid != (uid := sent["request"]["uid"]):
         return f"expected response.uid={quote(uid)}, got {quote(response.uid or '')}"
     if (review.api_version, review.kind) != (_V1, sent["kind"]):
-        found = qualified_kind(review.api_version or "", review.kind or "")
-        return f"expected webhook response of {_V1}, Kind=AdmissionReview, got {found}"
+        actual = qualified_kind(review.api_version or "", review.kind or "")
+        return f"expected webhook response of {_V1}, Kind=AdmissionReview, got {actual}"
     return ""
 
 

@@ -91,7 +91,7 @@ class _Webhooks(AdmissionPlugin):
             raise WebhookError(f"{step}: {error}") from None
         response = admission_response.response_in(answer, review, may_patch=self.configured_by == MUTATING_WEBHOOKS)
         for warning in response.warnings or ():
-            attrs.relay(warning or "")
+            attrs.relay_warning(warning or "")
         if not response.allowed:
             raise admission_response.denial(webhook.name, response)
         return response
@@ -176,4 +176,4 @@ def _in_place(attrs: AdmissionAttributes, obj: Obj) -> Obj:
         error = Invalid("metadata.name", name_of(obj), "field is immutable")
         # Kubernetes finds it twice.
         raise invalid(resource.group, resource.kind, name_of(obj), [error, error])
-    return decode.placed(attrs.ctx, obj)
+    return decode.in_request_namespace(attrs.ctx, obj)

@@ -1,4 +1,4 @@
-"""Holds a write to each ValidatingAdmissionPolicy that is bound to it."""
+"""ValidatingAdmissionPolicy: checks a write against each policy that is bound to it."""
 
 from __future__ import annotations
 
@@ -8,8 +8,9 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from kubeling._apimachinery.errors import ApiError, error_from_status
-from kubeling._apimachinery.objects import Obj, edited, name_of, with_metadata
-from kubeling._apimachinery.resources import NAMESPACES, POLICIES, POLICY_BINDINGS, Ref, Resource
+from kubeling._apimachinery.objects import Obj, edited, labels_of, name_of, with_metadata
+from kubeling._apimachinery.resources import NAMESPACES, POLICIES, POLICY_BINDINGS, Ref, Resource, qualified_kind
+from kubeling._apimachinery.selectors import Selector
 from kubeling._apiserver.admission.admission_request import request_for
 from kubeling._apiserver.admission.cel_evaluation import (
     BUDGET,
@@ -22,8 +23,8 @@ from kubeling._apiserver.admission.cel_evaluation import (
 )
 from kubeling._apiserver.admission.chain import AdmissionAttributes, AdmissionOperation, AdmissionPlugin
 from kubeling._apiserver.admission.matcher import Matcher
-from kubeling._apiserver.admission.policy.parameters import ConfigurationError, parameter_source, parameters
 from kubeling._apiserver.authorization.authorizer import Authorizer
+from kubeling._apiserver.registry.api_resource import ServedResource
 from kubeling._apiserver.registry.lister import StoreLister
 from kubeling._apiserver.registry.served_resources import ServedResources
 from kubeling._schema.cel.admission_env import CelEnvironment
@@ -34,6 +35,8 @@ _MAX_MESSAGE_BYTES = 5 * 1024
 
 
 class _Failure(NamedTuple):
+    """A failed validation, or an error that the failure policy does not ignore."""
+
     message: str
     reason: str = "Invalid"
     # Otherwise the binding's validation actions say what becomes of it.
@@ -41,12 +44,16 @@ class _Failure(NamedTuple):
 
 
 class _Binding(NamedTuple):
+    """A ValidatingAdmissionPolicyBinding."""
+
     name: str
     spec: Obj
     matcher: Matcher
 
 
 class _Policy:
+    """A ValidatingAdmissionPolicy with its bindings."""
+
     def __init__(
         self,
         policy: Obj,
@@ -59,11 +66,11 @@ class _Policy:
         self.name, self._spec = name_of(policy), policy["spec"]
         constraints = self._spec["matchConstraints"]
         self._matcher = Matcher(lister, resources, constraints, constraints["resourceRules"])
-        self._scope = self._bare_scope = CelEnvironment(params=DYN if "paramKind" in self._spec else None)
+        self._environment = self._bare_environment = CelEnvironment(params=DYN if "paramKind" in self._spec else None)
         self._variables = {}
         for variable in self._spec.get("variables") or ():
-            self._variables[variable["name"]] = self._scope, variable["expression"]
-            self._scope = self._scope.with_variable(variable["name"], variable["expression"])
+            self._variables[variable["name"]] = self._environment, variable["expression"]
+            self._environment = self._environment.with_variable(variable["name"], variable["expression"])
 
     async def failures(self, attrs: AdmissionAttributes) -> AsyncIterator[tuple[_Binding | None, _Failure]]:
         kind = self._spec.get("paramKind")
@@ -72,7 +79,7 @@ class _Policy:
                 return
             source = kind and parameter_source(self._resources, kind)
         except (ApiError, ConfigurationError) as error:
-            for failure in self._fault(f"failed to configure policy: {error}", always_denies=True):
+            for failure in self._on_error(f"failed to configure policy: {error}", always_denies=True):
                 yield None, failure
             return
         request = None
@@ -81,11 +88,15 @@ class _Policy:
                 if not binding.matcher.match(attrs):
                     continue
                 reference, namespace = binding.spec.get("paramRef"), attrs.ctx.namespace
-                found = await parameters(self._lister, source, reference, namespace) if source and reference else [{}]
+                all_params = (
+                    await parameters(self._lister, source, reference, namespace) if source and reference else [{}]
+                )
                 request = request or await request_for(attrs, served)
-                failures = [failure for params in found for failure in self._evaluate(attrs, request, params or None)]
+                failures = [
+                    failure for params in all_params for failure in self._evaluate(attrs, request, params or None)
+                ]
             except (ApiError, ConfigurationError) as error:
-                failures = self._fault(f"failed to configure binding: {error}", always_denies=True)
+                failures = self._on_error(f"failed to configure binding: {error}", always_denies=True)
             for failure in failures:
                 yield binding, failure
 
@@ -93,28 +104,28 @@ class _Policy:
         inputs = {**inputs_of(request), "params": params}
         authorizer = authorizer_inputs(self._authorizer, attrs.ctx.user, request)
         try:
-            if not conditions_hold(self._spec.get("matchConditions", ()), self._bare_scope, inputs | authorizer):
+            if not conditions_hold(self._spec.get("matchConditions", ()), self._bare_environment, inputs | authorizer):
                 return []
             if namespace := self._lister.get(Ref(NAMESPACES, "", attrs.ctx.namespace)):
                 shown = with_metadata(namespace, managedFields=None, ownerReferences=None)
                 inputs["namespaceObject"] = edited(shown, apiVersion=None, kind=None)
             return [*self._validate(inputs, authorizer), *self._annotate(inputs)]
         except (ExpressionError, BudgetError) as error:
-            return self._fault(str(error))
+            return self._on_error(str(error))
 
     def _validate(self, inputs: Obj, authorizer: Obj) -> Iterator[_Failure]:
-        evaluation, wording = (Evaluation(values, self._variables, BUDGET) for values in (inputs | authorizer, inputs))
+        evaluation, messages = (Evaluation(values, self._variables, BUDGET) for values in (inputs | authorizer, inputs))
         for validation in self._spec.get("validations", ()):
             try:
-                if evaluation.value(self._scope, validation["expression"]) is not True:
-                    yield _Failure(self._message(validation, wording), validation.get("reason", "Invalid"))
+                if evaluation.value(self._environment, validation["expression"]) is not True:
+                    yield _Failure(self._message(validation, messages), validation.get("reason", "Invalid"))
             except ExpressionError as error:
-                yield from self._fault(str(error))
+                yield from self._on_error(str(error))
 
-    def _message(self, validation: Obj, wording: Evaluation) -> str:
+    def _message(self, validation: Obj, messages: Evaluation) -> str:
         if source := validation.get("messageExpression"):
             with contextlib.suppress(ExpressionError):
-                message = str(wording.value(replace(self._scope, has_authorizer=False), source)).strip()
+                message = str(messages.value(replace(self._environment, has_authorizer=False), source)).strip()
                 if message and "\n" not in message and len(message.encode()) <= _MAX_MESSAGE_BYTES:
                     return message
         return str(validation.get("message", f"failed expression: {validation['expression'].strip()}")).strip()
@@ -124,11 +135,11 @@ class _Policy:
         evaluation = Evaluation(inputs, self._variables, BUDGET)
         for annotation in self._spec.get("auditAnnotations", ()):
             try:
-                evaluation.value(self._scope, annotation["valueExpression"])
+                evaluation.value(self._environment, annotation["valueExpression"])
             except ExpressionError as error:
-                yield from self._fault(str(error), always_denies=True)
+                yield from self._on_error(str(error), always_denies=True)
 
-    def _fault(self, message: str, *, always_denies: bool = False) -> list[_Failure]:
+    def _on_error(self, message: str, *, always_denies: bool = False) -> list[_Failure]:
         return [] if self._spec["failurePolicy"] == "Ignore" else [_Failure(message, always_denies=always_denies)]
 
 
@@ -136,6 +147,7 @@ class ValidatingPolicies(AdmissionPlugin):
     """The ValidatingAdmissionPolicy plugin."""
 
     def __init__(self, lister: StoreLister, resources: ServedResources, authorizer: Authorizer) -> None:
+        super().__init__(lister)
         bindings: dict[str, list[_Binding]] = {}
         for binding in lister.list(POLICY_BINDINGS):
             spec = binding["spec"]
@@ -143,7 +155,9 @@ class ValidatingPolicies(AdmissionPlugin):
             matcher = Matcher(lister, resources, match, match.get("resourceRules"))
             bindings.setdefault(spec["policyName"], []).append(_Binding(name_of(binding), spec, matcher))
         policies = (policy for policy in lister.list(POLICIES) if name_of(policy) in bindings)
-        self._policies = [_Policy(policy, bindings[name_of(policy)], lister, resources, authorizer) for policy in policies]
+        self._policies = [
+            _Policy(policy, bindings[name_of(policy)], lister, resources, authorizer) for policy in policies
+        ]
 
     def handles(self, operation: AdmissionOperation, resource: Resource, subresource: str) -> bool:
         """No policy can stand in the way of its own removal, or of a question about access."""
@@ -158,10 +172,45 @@ class ValidatingPolicies(AdmissionPlugin):
                 subject += f" with binding '{binding.name}'" if binding else ""
                 actions = binding.spec["validationActions"] if binding and not failure.always_denies else ["Deny"]
                 if "Warn" in actions:
-                    attrs.relay(f"Validation failed for {subject}: {failure.message}")
+                    attrs.relay_warning(f"Validation failed for {subject}: {failure.message}")
                 if "Deny" in actions and not refusal:
                     message = f"{subject} denied request: {failure.message}"
                     status = attrs.forbidden(message, [{"message": message}]).status
                     refusal = error_from_status({**status, "reason": failure.reason, "code": 0}, _CODES[failure.reason])
         if refusal:
             raise refusal
+
+
+class ConfigurationError(Exception):
+    """A policy or a binding cannot be used as it stands."""
+
+
+def parameter_source(resources: ServedResources, kind: Obj) -> ServedResource:
+    resource = resources.discovery().for_kind(kind["apiVersion"], kind["kind"])
+    if resource is None:
+        named = qualified_kind(kind["apiVersion"], kind["kind"])
+        raise ConfigurationError(f"failed to find resource referenced by paramKind: '{named}'")
+    return resources.available(resource.group, resource.version, resource.plural)
+
+
+async def parameters(
+    lister: StoreLister, source: ServedResource, reference: Obj, request_namespace: str
+) -> Sequence[Obj]:
+    """The objects that a binding gives its policy as `params`."""
+    namespace = reference.get("namespace", "")
+    if source.resource.namespaced:
+        if not (namespace := namespace or request_namespace):
+            raise ConfigurationError(
+                "cannot use namespaced paramRef in policy binding that matches cluster-scoped resources"
+            )
+    elif namespace:
+        raise ConfigurationError("paramRef.namespace must not be provided for a cluster-scoped `paramKind`")
+    if "name" in reference:
+        record = lister.record(Ref(source.resource, namespace, reference["name"]))
+        records = [record] if record else []
+    else:
+        selector, candidates = Selector.of(reference["selector"]), lister.records(source.resource, namespace)
+        records = [candidate for candidate in candidates if selector.matches(labels_of(candidate.object))]
+    if not records and reference["parameterNotFoundAction"] == "Deny":
+        raise ConfigurationError("no params found for policy binding with `Deny` parameterNotFoundAction")
+    return [param.object for param in await source.from_stored(records)]

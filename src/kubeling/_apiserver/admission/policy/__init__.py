@@ -1,1 +1,0 @@
-"""ValidatingAdmissionPolicy. It loads once a cluster binds a policy."""
