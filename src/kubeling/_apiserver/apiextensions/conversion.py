@@ -85,7 +85,7 @@ class Converter:
         self._webhook: Obj | None = webhook if webhook and client.converts(webhook["clientConfig"]) else None
         if not webhook:
             for codec in self.codecs.values():
-                codec.other_versions = {name: other.shape for name, other in self.codecs.items() if other is not codec}
+                codec.other_versions = {name: other.schema for name, other in self.codecs.items() if other is not codec}
         # Each stored record as each version shows it, for as long as the record lives. None means unchanged.
         self._views = {name: WeakKeyDictionary[Record, Record | None]() for name in versions}
 
@@ -109,9 +109,9 @@ class Converter:
         others = {entry["apiVersion"] for entry in entries.values()} & self.codecs.keys() - {new["apiVersion"]}
         for api_version in sorted(others):
             before, after = await self.converted([live, new], api_version)
-            shape = self.codecs[api_version].shape
+            schema = self.codecs[api_version].schema
             # Metadata is alike in every version, and is already tracked.
-            changed, removed = merge.compare(shape, before, {**after, "metadata": before["metadata"]})
+            changed, removed = merge.compare(schema, before, {**after, "metadata": before["metadata"]})
             theirs = {manager: entry for manager, entry in entries.items() if entry["apiVersion"] == api_version}
             for manager in theirs:
                 if contested := fieldset.intersection(entries.pop(manager)["fieldsV1"], changed):

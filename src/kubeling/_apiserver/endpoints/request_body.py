@@ -50,14 +50,14 @@ def _unsupported(accepted: Iterable[str]) -> ApiError:
 def read_body(request: HttpRequest, codec: Codec) -> Body:
     media_type = request.headers.media_type or JSON
     # Only built-in types have field numbers.
-    accepted = (JSON, YAML, PROTOBUF) if codec.shape.name else (JSON, YAML)
+    accepted = (JSON, YAML, PROTOBUF) if codec.schema.name else (JSON, YAML)
     if media_type not in accepted:
         raise _unsupported(accepted)
     try:
         if media_type == PROTOBUF:
             from kubeling._schema.serializer.protobuf import read_protobuf
 
-            return Body(read_protobuf(request.body, codec.shape))
+            return Body(read_protobuf(request.body, codec.schema))
         return _json(request) if media_type == JSON else _yaml(request)
     except ValueError as error:
         raise BadRequestError(f"the object provided is unrecognized (must be of type {codec.kind}): {error}") from None

@@ -54,7 +54,7 @@ class ServedResource:
     @cached_property
     def codec(self) -> Codec:
         plain = plain_codec(self.resource.api_version, self.resource.kind)
-        return Codec(plain.api_version, plain.kind, plain.shape, self.strategy.defaults)
+        return Codec(plain.api_version, plain.kind, plain.schema, self.strategy.defaults)
 
     @cached_property
     def status(self) -> StatusSubresource | None:
@@ -158,7 +158,7 @@ class RequestScope:
         else:
             declared = (self.subresource_strategy or self._served.strategy).unowned
             unowned = self.fixed_fields if declared is None else declared
-        return FieldManager(self.codec.shape, self.codec.empty, self._subresource, unowned, self.codec.other_versions)
+        return FieldManager(self.codec.schema, self.codec.empty, self._subresource, unowned, self.codec.other_versions)
 
     @cached_property
     def metadata_validators(self) -> Sequence[Validator]:

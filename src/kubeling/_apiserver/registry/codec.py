@@ -20,8 +20,8 @@ class Codec:
     # The schemas, by apiVersion, of the other versions that an object is only relabelled for (conversion `None`).
     other_versions: Mapping[str, Schema] = NOTHING
 
-    def __init__(self, api_version: str, kind: str, shape: Schema, defaults: Defaults | None = None) -> None:
-        self.api_version, self.kind, self.shape = api_version, kind, shape
+    def __init__(self, api_version: str, kind: str, schema: Schema, defaults: Defaults | None = None) -> None:
+        self.api_version, self.kind, self.schema = api_version, kind, schema
         self._defaults = defaults or {}
 
     def decode(self, value: Any, stored: Obj | None = None) -> Decoded:
@@ -36,11 +36,11 @@ class Codec:
     @cached_property
     def empty(self) -> Obj:
         """The object with nothing set, and no defaults."""
-        return {"kind": self.kind, "apiVersion": self.api_version, **Decoder(self.shape).decode({}).object}
+        return {"kind": self.kind, "apiVersion": self.api_version, **Decoder(self.schema).decode({}).object}
 
     @cached_property
     def _decoder(self) -> Decoder:
-        return Decoder(self.shape, self._defaults)
+        return Decoder(self.schema, self._defaults)
 
 
 @cache

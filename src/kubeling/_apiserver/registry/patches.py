@@ -92,7 +92,7 @@ def _json_patched(live: Obj, operations: Any) -> Any:
 
 def _strategically_patched(codec: Codec, live: Obj, patch: Obj) -> Obj:
     try:
-        return strategic_patch(codec.shape, live, patch)
+        return strategic_patch(codec.schema, live, patch)
     except DirectiveError as error:
         raise BadRequestError(str(error)) from None
     except PatchError as error:

@@ -1,6 +1,6 @@
 """The template cache: what a create works out for one pod, reused for pods that differ from it only in name.
 
-It is looked up once, with the request's body, and saves about three quarters of a create's instructions. No hook of a
+It is looked up once, with the request's body, and saves about four fifths of a create's instructions. No hook of a
 kind has to promise anything, because each thing that is reused has been checked:
 
 - The decoded object is reused once a second name has given the same result.
@@ -69,6 +69,7 @@ class Template:
     def prepare(self, ctx: RequestContext, obj: Obj, write: WriteContext, random_name: str) -> tuple[Obj, CreateChecks]:
         """Prepares an admitted object, and gives the checks that it still needs. Admission drew `random_name`."""
         admitted = encode({**obj, "metadata": obj["metadata"] | _BLANK_IDENTITY})
+        # The probe runs on the loop, so it is not for an object that a webhook has made large.
         if len(admitted) > 2 * MAX_TEMPLATE_BYTES:
             return before_write.prepare_create(ctx.served, obj, write), ctx.scope.create_checks
         if random_name:

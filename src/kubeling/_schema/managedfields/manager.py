@@ -105,13 +105,13 @@ class FieldManager:
     """The tracker of field ownership for one kind, version and subresource (`managedfields.FieldManager`)."""
 
     def __init__(
-        self, shape: Schema, empty: Obj, subresource: str, ignored: Iterable[str], other_versions: Mapping[str, Schema]
+        self, schema: Schema, empty: Obj, subresource: str, ignored: Iterable[str], other_versions: Mapping[str, Schema]
     ) -> None:
         """`empty` is the object before it is created. `ignored` names the fields that this route cannot change.
 
         `other_versions` has the schemas of the versions to which an object converts by a change of `apiVersion` alone.
         """
-        self._shape, self._empty, self._subresource, self._other_versions = shape, empty, subresource, other_versions
+        self._schema, self._empty, self._subresource, self._other_versions = schema, empty, subresource, other_versions
         self._api_version: str = empty["apiVersion"]
         # A comparison skips a field whole only if nothing below it is listed too.
         paths = [*_NEVER_OWNED, *ignored]
@@ -119,7 +119,7 @@ class FieldManager:
 
     def update(self, live: Obj | None, new: Obj, manager_name: str, now: str) -> Obj:
         if live is None and "managedFields" not in new["metadata"]:
-            fields, _ = merge.compare(self._shape, self._empty, new, self._ignored)
+            fields, _ = merge.compare(self._schema, self._empty, new, self._ignored)
             return self._with_first_manager(new, manager_name, "Update", fields, now)
         entries = entries_of(live) if self._subresource else _entries_sent(new, live)
         if self._conversion_error(entries.values(), live) or self._conversion_error(entries.values(), new):
@@ -134,20 +134,20 @@ class FieldManager:
         """The merged object, not yet decoded. Raises `ApiError`."""
         if live is None:
             fields = self._tracked(self._stated(config))
-            merged = _with_last_applied(merge.merge(self._shape, self._empty, config), config, manager_name)
+            merged = _with_last_applied(merge.merge(self._schema, self._empty, config), config, manager_name)
             return self._with_first_manager(merged, manager_name, "Apply", fields, now)
         manager, stated = ManagerIdentity(manager_name, "Apply", "", self._subresource), self._stated(config)
         entries = entries_of(live) or self._record_update({}, self._empty, live, "before-first-apply", now)
         previous = entries.pop(manager, None)
 
-        merged = merge.merge(self._shape, live, config)
+        merged = merge.merge(self._schema, live, config)
         self._refuse_unconvertible(previous, entries, live, merged)
         if previous:
             owned = stated
             for entry in entries.values():
                 owned = union(owned, entry["fieldsV1"])
-            merged = merge.without_released(self._shape, merged, previous["fieldsV1"], owned)
-        changed, removed = merge.compare(self._shape, live, merged)
+            merged = merge.without_released(self._schema, merged, previous["fieldsV1"], owned)
+        changed, removed = merge.compare(self._schema, live, merged)
         time = now if changed or removed else previous and previous.get("time")
         changed, removed = self._tracked(changed), self._tracked(removed)
         if not force:
@@ -167,7 +167,7 @@ class FieldManager:
         return difference(fields, self._ignored, with_descendants=True)
 
     def _record_update(self, entries: Entries, live: Obj, new: Obj, manager_name: str, now: str) -> Entries:
-        changed, removed = merge.compare(self._shape, live, new, self._ignored)
+        changed, removed = merge.compare(self._schema, live, new, self._ignored)
         manager = ManagerIdentity(manager_name, "Update", self._api_version, self._subresource)
         own = entries.pop(manager, None) if changed else None
         entries = taken_from(entries, union(changed, removed))
@@ -180,7 +180,7 @@ class FieldManager:
         if config["metadata"].get("managedFields") is not None:
             raise BadRequestError("metadata.managedFields must be nil")
         try:
-            return merge.stated_fields(self._shape, config)
+            return merge.stated_fields(self._schema, config)
         except ValueError as error:
             subject = f"{namespace_of(config)}/{name_of(config)}; {qualified_kind(self._api_version, config['kind'])}"
             raise ApiError(f"failed to create typed patch object ({subject}): {error}") from None
@@ -220,12 +220,12 @@ class FieldManager:
         """Fields that still hold what `kubectl apply` last sent. Its move to server-side apply may take them."""
         try:
             last = read_json(annotations_of(live).get(LAST_APPLIED, "").encode())
-            stated = merge.stated_fields(self._shape, last)
+            stated = merge.stated_fields(self._schema, last)
         except ValueError:
             return None
         if dig(last, "apiVersion") != self._api_version:
             return None
-        return difference(stated, union(*merge.compare(self._shape, last, live)))
+        return difference(stated, union(*merge.compare(self._schema, last, live)))
 
 
 def with_sound_entries(new: Obj, before: Obj) -> Obj:

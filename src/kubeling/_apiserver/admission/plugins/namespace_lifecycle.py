@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from kubeling._apimachinery.errors import not_found
-from kubeling._apimachinery.objects import is_terminating
-from kubeling._apimachinery.resources import NAMESPACES, Ref, Resource
+from kubeling._apimachinery.objects import is_terminating, version_of
+from kubeling._apimachinery.resources import NAMESPACES, Resource
 from kubeling._apiserver.admission.chain import CREATE, DELETE, AdmissionAttributes, AdmissionOperation, AdmissionPlugin
-from kubeling._apiserver.registry.lister import key_of
+from kubeling._apiserver.registry.api_resource import collection_of
+from kubeling._storage.backend import Key
 
 _PERMANENT = ("default", "kube-system", "kube-public")
+_COLLECTION = collection_of(NAMESPACES)
 
 
 class NamespaceLifecycle(AdmissionPlugin):
@@ -26,11 +28,10 @@ class NamespaceLifecycle(AdmissionPlugin):
                 raise attrs.forbidden("this namespace may not be deleted")
             return
         name = attrs.ctx.namespace
-        ref = Ref(NAMESPACES, "", name)
-        namespace = self._lister.record(ref)
+        namespace = self._lister.find(NAMESPACES, "", name)
         if namespace is None:
             raise not_found(NAMESPACES, name)
-        if is_terminating(namespace.object):
+        if is_terminating(namespace):
             cause = {
                 "reason": "NamespaceTerminating",
                 "message": f"namespace {name} is being terminated",
@@ -40,4 +41,4 @@ class NamespaceLifecycle(AdmissionPlugin):
                 f"unable to create new content in namespace {name} because it is being terminated", [cause]
             )
         # A deletion that starts before this create commits makes it start over, so no object outlives its namespace.
-        attrs.unchanged.append((key_of(ref), namespace.revision))
+        attrs.unchanged.append((Key(_COLLECTION, "", name), int(version_of(namespace))))
