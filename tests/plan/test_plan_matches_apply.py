@@ -1,4 +1,4 @@
-"""Each change is planned, and then really made. What was foretold must be exactly what happens."""
+"""Each change is planned, and then really made. What was planned must be exactly what happens."""
 
 import time
 from collections import Counter
@@ -28,11 +28,11 @@ from tests.toolkit.why.cases import (
     claim,
     counted,
     eventually,
+    every,
     mounting,
     policy,
     quota,
     reader,
-    side_by_side,
     volume,
 )
 
@@ -51,7 +51,7 @@ def likeness(obj):
     return obj["kind"], obj["metadata"].get("generateName") or obj["metadata"]["name"]
 
 
-def comes_true(s, verb, *args, planner=None, **options):
+def plan_then_run(s, verb, *args, planner=None, **options):
     kinds = kinds_in(s.client.tree(f"ns/{s.home}")) | {"pv", "crd", "clusterrole", "node"}
 
     def look():
@@ -81,19 +81,19 @@ def comes_true(s, verb, *args, planner=None, **options):
     if not plan.hanging:
         assert error.splitlines() == plan.error.splitlines()
 
-    def is_as_foretold():
+    def is_as_planned():
         now = look()
         gone = [each for uid, each in before.items() if uid not in now]
         held = [each for uid, each in now.items() if uid in before and "deletionTimestamp" in each["metadata"]]
         for action, real in (("deleted", gone), ("held", held)):
-            foretold = [each.before for each in plan.changes if each.action == action and each.kind != "APIService"]
-            assert Counter(map(likeness, foretold)) == Counter(map(likeness, real)), f"{action}\n{plan}"
+            planned = [each.before for each in plan.changes if each.action == action and each.kind != "APIService"]
+            assert Counter(map(likeness, planned)) == Counter(map(likeness, real)), f"{action}\n{plan}"
         return True
 
-    eventually(is_as_foretold)
+    eventually(is_as_planned)
     # That nothing more happens can only be seen by waiting.
     time.sleep(2)
-    is_as_foretold()
+    is_as_planned()
     eventually(lambda: hang_for_the_same_reasons(s, plan))
     return plan
 
@@ -110,7 +110,7 @@ def reasons(causes):
     return {(each.reason, each.target) for each in causes}
 
 
-def said(plan, action):
+def causes_of(plan, action):
     """The cause for each object, where one with a random name goes by its kind."""
     return {
         each.kind
@@ -138,22 +138,25 @@ def pod(metadata=None, **spec):
 def a_namespace(s):
     running(s, app("Deployment", "web", 2), 2)
     s.make(service("web"), secret("key", password="hunter2"))
-    plan = comes_true(s, "delete", f"ns/{s.home}")
-    assert said(plan, "deleted").items() >= {s.home: "declared", "Pod": "namespace", "key": "namespace"}.items()
+    plan = plan_then_run(s, "delete", f"ns/{s.home}")
+    assert causes_of(plan, "deleted").items() >= {s.home: "declared", "Pod": "namespace", "key": "namespace"}.items()
 
 
 @deletes
 def a_namespace_with_held_content(s):
     s.make(config("held", finalizers=[HOLD]), config("free"))
-    plan = comes_true(s, "delete", f"ns/{s.home}")
-    assert (reasons(plan.hanging), said(plan, "held").keys()) == ({("finalizer", "configmap/held")}, {s.home, "held"})
+    plan = plan_then_run(s, "delete", f"ns/{s.home}")
+    assert (reasons(plan.hanging), causes_of(plan, "held").keys()) == (
+        {("finalizer", "configmap/held")},
+        {s.home, "held"},
+    )
 
 
 @deletes
 def a_namespace_with_a_held_pod(s):
     s.make(pod({"finalizers": [HOLD]}), claim("data"))
-    plan = comes_true(s, "delete", f"ns/{s.home}")
-    assert (said(plan, "deleted"), said(plan, "threatened")["data"]) == ({}, "namespace")
+    plan = plan_then_run(s, "delete", f"ns/{s.home}")
+    assert (causes_of(plan, "deleted"), causes_of(plan, "threatened")["data"]) == ({}, "namespace")
     assert [(each.name, each.action) for each in plan.data_at_risk] == [("data", "threatened")]
 
 
@@ -161,13 +164,13 @@ def a_namespace_with_a_held_pod(s):
 def a_namespace_whose_content_a_policy_guards(s):
     s.make(secret("kept", a="b"), *policy(s, "DELETE", "secrets"))
     s.await_refusal(lambda: s.client.delete("secret/kept", dry_run="server"))
-    assert [each.reason for each in comes_true(s, "delete", f"ns/{s.home}").hanging] == ["admission"]
+    assert [each.reason for each in plan_then_run(s, "delete", f"ns/{s.home}").hanging] == ["admission"]
 
 
 @deletes
 def a_deployment(s):
     running(s, app("Deployment", "web", 2), 2)
-    assert said(comes_true(s, "delete", "deploy/web"), "deleted") == {
+    assert causes_of(plan_then_run(s, "delete", "deploy/web"), "deleted") == {
         "web": "declared",
         "ReplicaSet": "owned",
         "Pod": "owned",
@@ -177,49 +180,49 @@ def a_deployment(s):
 @deletes
 def a_deployment_without_its_dependents(s):
     running(s, app("Deployment", "web"), 1)
-    plan = comes_true(s, "delete", "deploy/web", cascade="orphan")
-    assert (said(plan, "deleted"), said(plan, "changed").keys()) == ({"web": "declared"}, {"ReplicaSet"})
+    plan = plan_then_run(s, "delete", "deploy/web", cascade="orphan")
+    assert (causes_of(plan, "deleted"), causes_of(plan, "changed").keys()) == ({"web": "declared"}, {"ReplicaSet"})
 
 
 @deletes
 def a_job(s):
     running(s, app("Job", "once", 2), 2)
-    assert said(comes_true(s, "delete", "job/once"), "deleted") == {"once": "declared", "Pod": "owned"}
+    assert causes_of(plan_then_run(s, "delete", "job/once"), "deleted") == {"once": "declared", "Pod": "owned"}
 
 
 @deletes
 def a_pod_that_is_replaced(s):
     running(s, app("ReplicaSet", "web"), 1)
-    plan = comes_true(s, "delete", "pods", selector="app=web")
-    assert (said(plan, "deleted"), said(plan, "created")) == ({"Pod": "declared"}, {"Pod": "controller"})
+    plan = plan_then_run(s, "delete", "pods", selector="app=web")
+    assert (causes_of(plan, "deleted"), causes_of(plan, "created")) == ({"Pod": "declared"}, {"Pod": "controller"})
 
 
 @deletes
 def an_owner_in_the_foreground(s):
     blocking = [owned_by(s.make(config("owner")))[0] | {"blockOwnerDeletion": True}]
     s.make(config("held", ownerReferences=blocking, finalizers=[HOLD]), config("free", ownerReferences=blocking))
-    plan = comes_true(s, "delete", "cm/owner", cascade="foreground")
-    assert (said(plan, "held").keys(), said(plan, "deleted")) == ({"owner", "held"}, {"free": "owned"})
+    plan = plan_then_run(s, "delete", "cm/owner", cascade="foreground")
+    assert (causes_of(plan, "held").keys(), causes_of(plan, "deleted")) == ({"owner", "held"}, {"free": "owned"})
 
 
 @deletes
 def one_of_two_owners(s):
     s.make(config("shared", ownerReferences=owned_by(s.make(config("one"))) + owned_by(s.make(config("two")))))
-    assert said(comes_true(s, "delete", "cm/one"), "deleted") == {"one": "declared"}
+    assert causes_of(plan_then_run(s, "delete", "cm/one"), "deleted") == {"one": "declared"}
 
 
 @deletes
 def an_owner_outside_any_namespace(s):
     role = s.make(thing("rbac.authorization.k8s.io/v1", "ClusterRole", s.name))
     s.make(config("child", ownerReferences=owned_by(role)))
-    assert said(comes_true(s, "delete", role), "deleted") == {s.name: "declared", "child": "owned"}
+    assert causes_of(plan_then_run(s, "delete", role), "deleted") == {s.name: "declared", "child": "owned"}
 
 
 @deletes
 def a_definition(s):
     s.make(definition(s.group), widget(s.group, "w"))
-    plan = comes_true(s, "delete", f"crd/widgets.{s.group}")
-    assert said(plan, "deleted")["w"] == "definition"
+    plan = plan_then_run(s, "delete", f"crd/widgets.{s.group}")
+    assert causes_of(plan, "deleted")["w"] == "definition"
     assert f"what the controller of Widget.{s.group} does in turn" in plan.unforeseen
 
 
@@ -231,38 +234,38 @@ def a_stateful_set_that_takes_its_claims(s):
     )
     running(s, made, 1)
     s.client.wait("pvc/data-db-0", conditions.jsonpath(".metadata.ownerReferences[0].uid"), timeout=PATIENCE)
-    assert [each.name for each in comes_true(s, "delete", "sts/db").data_at_risk] == ["data-db-0"]
+    assert [each.name for each in plan_then_run(s, "delete", "sts/db").data_at_risk] == ["data-db-0"]
 
 
 @deletes
 def a_claim_whose_volume_goes_with_it(s):
     s.make(volume(s, "Delete"), claim("data", volumeName=s.name), wait=True)
-    assert [each.name for each in comes_true(s, "delete", "pvc/data").data_at_risk] == ["data", s.name]
+    assert [each.name for each in plan_then_run(s, "delete", "pvc/data").data_at_risk] == ["data", s.name]
 
 
 @deletes
 def a_claim_in_use(s):
     s.make(claim("data"), pod(nodeName=s.node(), **mounting(persistentVolumeClaim={"claimName": "data"})))
-    assert reasons(comes_true(s, "delete", "pvc/data").hanging) == {("claim-in-use", "pod/p")}
+    assert reasons(plan_then_run(s, "delete", "pvc/data").hanging) == {("claim-in-use", "pod/p")}
 
 
 @deletes
 def a_pod_on_a_node_that_has_no_kubelet(s):
     s.make(pod(nodeName=s.node(ready="Unknown")))
-    assert reasons(comes_true(s, "delete", "pod/p").hanging) == {("lost-node", f"node/{s.name}")}
+    assert reasons(plan_then_run(s, "delete", "pod/p").hanging) == {("lost-node", f"node/{s.name}")}
 
 
 @deletes
 def a_service(s):
     s.make(service("web"))
     eventually(lambda: len(s.client.list("endpoints,endpointslices")) == 2)
-    assert len(comes_true(s, "delete", "svc/web").deletions) == 3
+    assert len(plan_then_run(s, "delete", "svc/web").deletions) == 3
 
 
 @deletes
 def a_whole_set(s):
     s.make(config("a"), config("precious", annotations={"kubeling.dev/prune": "never"}), applyset="set")
-    assert said(comes_true(s, "delete", applyset="set"), "deleted") == {"a": "declared", "set": "declared"}
+    assert causes_of(plan_then_run(s, "delete", applyset="set"), "deleted") == {"a": "declared", "set": "declared"}
 
 
 @applies
@@ -273,48 +276,48 @@ def nothing_new(s):
     node = {"nodeName": s.node(), "tolerations": [{"operator": "Exists"}]}
     s.make(*made, daemons := app("DaemonSet", "agent", pod=node), service("deployment"))
     s.pods(5)
-    assert comes_true(s, "apply", [*made, daemons]) == kubeling.Plan()
+    assert plan_then_run(s, "apply", [*made, daemons]) == kubeling.Plan()
     made = [{**each, "metadata": each["metadata"] | {"labels": {"a": "b"}}} for each in (*made, daemons)]
-    plan = comes_true(s, "apply", made)
+    plan = plan_then_run(s, "apply", made)
     assert ([each.action for each in plan.changes], plan.rollouts, plan.pending) == (["changed"] * 3, (), ())
 
 
 @applies
 def pruning_a_workload(s):
     running(s, app("Deployment", "old"), 1, applyset="set")
-    plan = comes_true(s, "apply", config("new"), applyset="set", prune=True, confirm_prune=True)
-    assert said(plan, "deleted") == {"old": "pruned", "ReplicaSet": "owned", "Pod": "owned"}
-    assert said(plan, "created") == {"new": "declared"}
+    plan = plan_then_run(s, "apply", config("new"), applyset="set", prune=True, confirm_prune=True)
+    assert causes_of(plan, "deleted") == {"old": "pruned", "ReplicaSet": "owned", "Pod": "owned"}
+    assert causes_of(plan, "created") == {"new": "declared"}
 
 
 @applies
 def pruning_a_definition_that_someone_else_uses(s):
     s.make(definition(s.group), config("old"), applyset="set")
     s.make(widget(s.group, "theirs"))
-    plan = comes_true(s, "apply", config("new"), applyset="set", prune=True, confirm_prune=True)
-    assert (said(plan, "deleted"), list(said(plan, "kept"))) == ({"old": "pruned"}, [f"widgets.{s.group}"])
+    plan = plan_then_run(s, "apply", config("new"), applyset="set", prune=True, confirm_prune=True)
+    assert (causes_of(plan, "deleted"), list(causes_of(plan, "kept"))) == ({"old": "pruned"}, [f"widgets.{s.group}"])
 
 
 @applies
 def pruning_an_empty_namespace(s):
     s.make(namespace(f"{s.name}-b"), applyset="set")
     plan = kubeling.plan(s.client).apply(config("new"), applyset="set", prune=True)
-    assert said(plan, "deleted")[f"{s.name}-b"] == "pruned"
+    assert causes_of(plan, "deleted")[f"{s.name}-b"] == "pruned"
     s.make(config("squatter", namespace=f"{s.name}-b"))
-    assert comes_true(s, "apply", config("new"), applyset="set", prune=True, confirm_prune=True).deletions == ()
+    assert plan_then_run(s, "apply", config("new"), applyset="set", prune=True, confirm_prune=True).deletions == ()
 
 
 @applies
 def scaling_down(s):
     running(s, app("Deployment", "web", 3), 3)
-    plan = comes_true(s, "apply", app("Deployment", "web", 1))
+    plan = plan_then_run(s, "apply", app("Deployment", "web", 1))
     assert ([each.cause for each in plan.deletions], plan.rollouts) == (["controller"] * 2, ())
 
 
 @applies
 def a_rollout_that_never_gets_ready(s):
     running(s, app("Deployment", "web", 4), 4)
-    plan = comes_true(s, "apply", app("Deployment", "web", 4, image="app:2"))
+    plan = plan_then_run(s, "apply", app("Deployment", "web", 4, image="app:2"))
     [rollout] = plan.rollouts
     assert (rollout.replaced, rollout.lowest_available, rollout.complete) == (1, 3, False)
     assert [each.reason for each in plan.pending] == ["unschedulable"] * 2
@@ -323,7 +326,7 @@ def a_rollout_that_never_gets_ready(s):
 @applies
 def a_rollout_that_recreates(s):
     running(s, app("Deployment", "web", 2, strategy={"type": "Recreate"}), 2)
-    [rollout] = comes_true(
+    [rollout] = plan_then_run(
         s, "apply", app("Deployment", "web", 2, image="app:2", strategy={"type": "Recreate"})
     ).rollouts
     assert (rollout.replaced, rollout.lowest_available) == (2, 0)
@@ -332,14 +335,14 @@ def a_rollout_that_recreates(s):
 @applies
 def an_immutable_field_which_stops_the_pruning(s):
     s.make(config("old"), config("frozen") | {"immutable": True}, applyset="set")
-    plan = comes_true(s, "apply", config("frozen", {"key": "new"}) | {"immutable": True}, applyset="set", prune=True)
+    plan = plan_then_run(s, "apply", config("frozen", {"key": "new"}) | {"immutable": True}, applyset="set", prune=True)
     assert (reasons(plan.refused), plan.deletions) == ({("invalid", "configmap/frozen")}, ())
 
 
 @applies
 def another_managers_field(s):
     s.make(config("theirs"), field_manager="helm")
-    assert reasons(comes_true(s, "apply", config("theirs", {"key": "new"})).refused) == {
+    assert reasons(plan_then_run(s, "apply", config("theirs", {"key": "new"})).refused) == {
         ("conflict", "configmap/theirs")
     }
 
@@ -347,8 +350,8 @@ def another_managers_field(s):
 @applies
 def a_quota(s):
     s.client.wait(s.make(quota(pods="1", secrets="0")), counted, timeout=PATIENCE)
-    assert reasons(comes_true(s, "apply", secret("key", a="b")).refused) == {("forbidden", "secret/key")}
-    expected = reasons(comes_true(s, "apply", app("Deployment", "web", 2)).refused)
+    assert reasons(plan_then_run(s, "apply", secret("key", a="b")).refused) == {("forbidden", "secret/key")}
+    expected = reasons(plan_then_run(s, "apply", app("Deployment", "web", 2)).refused)
     assert expected == {("quota", "resourcequota/limit")}
     eventually(lambda: expected <= reasons(s.client.why("deploy/web").causes))
 
@@ -357,8 +360,8 @@ def a_quota(s):
 def a_policy(s):
     s.make(*policy(s, "CREATE", "serviceaccounts", "object.metadata.name != 'root'"))
     s.await_refusal(lambda: s.client.create(account("root"), dry_run="server"))
-    plan = comes_true(s, "apply", [account("root"), account("fine")])
-    assert (reasons(plan.refused), said(plan, "created")) == (
+    plan = plan_then_run(s, "apply", [account("root"), account("fine")])
+    assert (reasons(plan.refused), causes_of(plan, "created")) == (
         {("invalid", "serviceaccount/root")},
         {"fine": "declared"},
     )
@@ -383,9 +386,17 @@ def with_read_only_credentials(s):
     with reader(s) as onlooker:
         with pytest.raises(kubeling.ForbiddenError):
             onlooker.apply(config("new"), dry_run="server")
-        plan = comes_true(s, "apply", config("new"), applyset="set", prune=True, confirm_prune=True, planner=onlooker)
-    assert said(plan, "deleted").keys() == {"old", "ReplicaSet", "Pod"}
+        plan = plan_then_run(
+            s, "apply", config("new"), applyset="set", prune=True, confirm_prune=True, planner=onlooker
+        )
+    assert causes_of(plan, "deleted").keys() == {"old", "ReplicaSet", "Pod"}
 
 
-def test_what_is_foretold_is_what_happens(reference):
-    side_by_side(reference, [*deletes, *applies])
+@every(*deletes)
+def test_a_delete_does_what_was_planned(case, side_by_side):
+    side_by_side(case)
+
+
+@every(*applies)
+def test_an_apply_does_what_was_planned(case, side_by_side):
+    side_by_side(case)

@@ -1,6 +1,7 @@
 """Stages many cases side by side, each in a namespace of its own: real Kubernetes is slow, but not busy."""
 
 import contextlib
+import json
 import tempfile
 import time
 import traceback
@@ -16,6 +17,7 @@ from kubeling import conditions
 from tests.toolkit.objects import PATIENCE, namespace, thing, workload
 
 HOLD = "example.com/hold"
+_TESTS = Path(__file__).parents[2]
 
 
 class Stage:
@@ -104,27 +106,57 @@ def staged(kubeconfig):
             stage.clean_up()
 
 
-def side_by_side(kubeconfig, cases):
-    def play(case):
-        try:
-            with staged(kubeconfig) as stage:
-                case(stage)
-        except Exception as error:
-            ours = [
-                each
-                for each in traceback.extract_tb(error.__traceback__)
-                if "insight" in Path(each.filename).parent.name
-            ]
-            return f"{case.__name__}:\n{''.join(traceback.format_list(ours[1:]))}{error!r:.30}: {error}"
-        return None
+@pytest.fixture(scope="module")
+def side_by_side(request, reference, tmp_path_factory):
+    """Runs at once all the selected cases of a module, and gives a function that fails if a given one did.
 
-    with ThreadPoolExecutor(len(cases)) as threads:
-        if failures := [each for each in threads.map(play, cases) if each]:
-            pytest.fail("\n\n".join(failures), pytrace=False)
+    A test that uses it has the parameter `case`. Under xdist, the first worker to get here runs every case, and any
+    other reads the outcomes from the folder that the workers share.
+    """
+    folder = tmp_path_factory.getbasetemp()
+    folder = (folder.parent if hasattr(request.config, "workerinput") else folder) / request.module.__name__
+    outcomes = folder / "outcomes.json"
+    try:
+        folder.mkdir()
+    except FileExistsError:
+        deadline = time.monotonic() + 10 * PATIENCE
+        while not outcomes.exists():
+            assert time.monotonic() < deadline, "the worker that runs the cases has not finished them"
+            time.sleep(0.1)
+    else:
+        items = [item for item in request.session.items if item.path == request.path]
+        cases = [item.callspec.params["case"] for item in items if "side_by_side" in item.fixturenames]
+        with ThreadPoolExecutor(len(cases)) as threads:
+            failures = dict(threads.map(lambda case: (case.__name__, _failure_of(case, reference)), cases))
+        (folder / "partial").write_text(json.dumps(failures))
+        (folder / "partial").rename(outcomes)
+
+    def check(case):
+        if failure := json.loads(outcomes.read_text())[case.__name__]:
+            pytest.fail(failure, pytrace=False)
+
+    return check
+
+
+def _failure_of(case, kubeconfig):
+    try:
+        with staged(kubeconfig) as stage:
+            case(stage)
+    except (Exception, pytest.fail.Exception) as error:
+        frames = [
+            frame for frame in traceback.extract_tb(error.__traceback__) if _TESTS in Path(frame.filename).parents
+        ]
+        return "".join([*traceback.format_list(frames[1:]), *traceback.format_exception_only(error)])
+    return ""
+
+
+def every(*cases):
+    """Gives a test the parameter `case`, so that `-k` picks a case by its name."""
+    return pytest.mark.parametrize("case", cases, ids=lambda case: case.__name__)
 
 
 class Cases(list):
-    """A decorator that collects them."""
+    """A decorator that collects cases, which are functions of a `Stage`."""
 
     def __call__(self, case):
         self.append(case)

@@ -1,6 +1,7 @@
 import pytest
 
 from tests.toolkit.conftest import administrator, cli, client, home, names, progress, relay, relayed  # noqa: F401
+from tests.toolkit.why.cases import side_by_side  # noqa: F401
 
 
 @pytest.fixture

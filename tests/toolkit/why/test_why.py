@@ -20,11 +20,11 @@ from tests.toolkit.why.cases import (
     claim,
     counted,
     eventually,
+    every,
     mounting,
     policy,
     quota,
     reader,
-    side_by_side,
     staged,
     volume,
     webhook,
@@ -310,8 +310,14 @@ def all_is_well(s):
         s.client.why("configmap/absent")
 
 
-def test_what_holds_a_deletion_and_what_keeps_a_workload_from_being_ready(reference):
-    side_by_side(reference, [*deletions, *waits])
+@every(*deletions)
+def test_what_holds_a_deletion(case, side_by_side):
+    side_by_side(case)
+
+
+@every(*waits)
+def test_what_keeps_a_workload_from_being_ready(case, side_by_side):
+    side_by_side(case)
 
 
 @outages
@@ -361,7 +367,7 @@ def unavailable_api_service(s):
         assert any(f"{s.group}/v1" in each for each in onlooker.why(f"ns/{s.home}").unseen)
 
 
-@pytest.fixture(params=["kubeling", "reference"])
+@pytest.fixture(scope="module", params=["kubeling", "reference"])
 def without_collector(request):
     """These troubles would reach every other test on a shared cluster."""
     if request.param == "reference":
@@ -372,10 +378,10 @@ def without_collector(request):
             yield cluster.kubeconfig
 
 
-def test_troubles_of_the_whole_cluster(without_collector):
-    for case in outages:
-        with staged(without_collector) as stage:
-            case(stage)
+@every(*outages)
+def test_troubles_of_the_whole_cluster(without_collector, case):
+    with staged(without_collector) as stage:
+        case(stage)
 
 
 @pytest.mark.parametrize(

@@ -42,6 +42,7 @@ class _Sandbox(Struct):
 
     ref: Ref
     address: str = ""
+    is_stopping: bool = False
     containers: dict[str, ContainerStatus] = field(default_factory=dict)
     # The earliest moment at which a timeline moves on.
     timer: Timer | None = None
@@ -127,7 +128,8 @@ class SimulatedRuntime:
     async def stop_container(self, container: ContainerConfig, grace: GracePeriod) -> ContainerStatus:
         sandbox = self._sandbox(container.pod)
         status = sandbox.containers[container.name]
-        if status.image != container.spec["image"] and not is_terminating(container.pod):
+        sandbox.is_stopping = status.image == container.spec["image"] or is_terminating(container.pod)
+        if not sandbox.is_stopping:
             # Scripts choose by the new image, so no timeline says how the old one stops.
             status = self._exited(sandbox, container, status, 0)
         elif self._has_passed(container, grace.start, self.scripts.timeline_for(container).stop_after):
@@ -174,8 +176,8 @@ class SimulatedRuntime:
         return known if known and not known.finished_at else None
 
     def _advanced(self, sandbox: _Sandbox, container: ContainerConfig, status: ContainerStatus) -> ContainerStatus:
-        """A running container as it is now. One that is about to be stopped stays as it is until then."""
-        if is_terminating(container.pod) or status.image != container.spec["image"]:
+        """A running container as it is now. Once it is to be stopped, only `stop_container` changes it."""
+        if sandbox.is_stopping or is_terminating(container.pod) or status.image != container.spec["image"]:
             return status
         timeline = self.scripts.timeline_for(container)
         if self._has_passed(container, status.started_at, timeline.exit_after):
