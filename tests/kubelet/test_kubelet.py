@@ -10,14 +10,14 @@ SIDECAR = container("proxy", restartPolicy="Always")
 
 
 def warnings(client):
-    return [each["message"] for each in client.list("events") if each["type"] == "Warning"]
+    return [event["message"] for event in client.list("events") if event["type"] == "Warning"]
 
 
 def test_a_server_is_ready_at_once_and_a_task_succeeds(client, get_after):
     client.apply([pod(), pod("task", restartPolicy="Never"), pod("host", hostNetwork=True)])
     server, task, host = get_after(), get_after(target="pod/task"), get_after(target="pod/host")
     assert (server["status"]["phase"], state(server)) == ("Running", "ready")
-    assert {each["status"] for each in server["status"]["conditions"]} == {"True"}
+    assert {entry["status"] for entry in server["status"]["conditions"]} == {"True"}
     assert (task["status"]["phase"], state(task)) == ("Succeeded", "Completed 0")
     assert condition(task, "Ready") == "False PodCompleted"
     assert len({server["status"]["podIP"], task["status"]["podIP"], server["status"]["hostIP"]}) == 3
@@ -28,13 +28,13 @@ def test_init_containers_run_in_order_before_the_others(client, get_after):
     delays = "container=a exit-after=10s\ncontainer=b exit-after=10s"
     client.create(pod(behaviour=delays, initContainers=[container("a"), container("b")]))
     seen = [get_after(seconds) for seconds in (9, 1, 10)]
-    assert [[state(each, name) for name in ("a", "b", "main")] for each in seen] == [
+    assert [[state(observed, name) for name in ("a", "b", "main")] for observed in seen] == [
         ["running", "PodInitializing", "PodInitializing"],
         ["Completed 0", "running", "PodInitializing"],
         ["Completed 0", "Completed 0", "ready"],
     ]
-    assert [each["status"]["phase"] for each in seen] == ["Pending", "Pending", "Running"]
-    assert [condition(each, "Initialized") for each in seen[1:]] == ["False ContainersNotInitialized", "True"]
+    assert [observed["status"]["phase"] for observed in seen] == ["Pending", "Pending", "Running"]
+    assert [condition(observed, "Initialized") for observed in seen[1:]] == ["False ContainersNotInitialized", "True"]
 
 
 @pytest.mark.parametrize(
@@ -54,7 +54,7 @@ def test_a_sidecar_must_pass_its_startup_probe_and_is_stopped_last(client, get_a
     behaviour = "exit-after=20s\ncontainer=proxy ready-after=5s stop-after=3s"
     client.create(pod(behaviour=behaviour, initContainers=[probed], restartPolicy="Never"))
     seen = [get_after(seconds) for seconds in (4, 1, 20, 3)]
-    assert [(state(each, "proxy"), state(each), each["status"]["phase"]) for each in seen] == [
+    assert [(state(observed, "proxy"), state(observed), observed["status"]["phase"]) for observed in seen] == [
         ("running", "PodInitializing", "Pending"),
         ("ready", "ready", "Running"),
         ("ready", "Completed 0", "Running"),
@@ -71,7 +71,7 @@ def test_a_sidecar_restarts_even_in_a_pod_that_does_not(client, get_after):
 
 def test_a_readiness_gate_holds_until_its_condition_is_true(client, get_after):
     client.create(pod(readinessGates=[{"conditionType": "example.com/balanced"}]))
-    assert [condition(get_after(), each) for each in ("ContainersReady", "Ready")] == [
+    assert [condition(get_after(), type_) for type_ in ("ContainersReady", "Ready")] == [
         "True",
         "False ReadinessGatesNotReady",
     ]
@@ -116,7 +116,7 @@ def test_a_failed_pull_is_tried_again_ever_more_rarely(client, get_after):
     client.create(pod(behaviour="image-pull-error"))
     for wait in (10, 20, 40, 80, 160, 300, 300):
         assert state(get_after(wait - 1)) == "ImagePullBackOff"
-        assert [state(get_after(each)) for each in (1, 9, 1)] == ["ErrImagePull", "ErrImagePull", "ImagePullBackOff"]
+        assert [state(get_after(seconds)) for seconds in (1, 9, 1)] == ["ErrImagePull", "ErrImagePull", "ImagePullBackOff"]
 
 
 def test_a_slow_container_is_told_to_stop_at_once_and_only_once(client, get_after):
@@ -125,7 +125,7 @@ def test_a_slow_container_is_told_to_stop_at_once_and_only_once(client, get_afte
     client.delete("pod/p", wait=False)
     for seconds in (0, 11):
         get_after(seconds)
-        assert [each["count"] for each in client.list("events") if each["reason"] == "Killing"] == [1]
+        assert [event["count"] for event in client.list("events") if event["reason"] == "Killing"] == [1]
 
 
 def test_a_new_image_restarts_the_container(client, get_after):
@@ -151,6 +151,11 @@ def test_a_deleted_pod_ends_when_it_stops_or_its_grace_runs_out(client, get_afte
     assert state(get_after(seconds - 1)) == "ready"
     ended = get_after(1)
     assert (state(ended), ended["metadata"]["deletionGracePeriodSeconds"]) == (end, 0)
+
+
+def test_a_container_that_is_being_stopped_takes_as_long_as_its_stop_does(client, get_after):
+    client.create(pod(behaviour="exit-after=30s stop-after=never", activeDeadlineSeconds=20))
+    assert [state(get_after(seconds)) for seconds in (49, 1)] == ["ready", "Error 137"]
 
 
 def test_a_pod_that_never_started_goes_at_once(cluster, client):
@@ -187,7 +192,7 @@ ITEMS, CONFIG, MOUNT = [{"key": "k", "path": "k"}], "CreateContainerConfigError"
 def test_missing_configuration_holds_a_pod_until_it_appears(client, get_after, spec, before, reason, message):
     client.apply([pod(**spec), *filter(None, [before])])
     assert (get_after(600)["status"]["phase"], state(get_after())) == ("Pending", reason)
-    assert [each for each in warnings(client) if each.endswith(message)]
+    assert [warning for warning in warnings(client) if warning.endswith(message)]
     client.apply([config_map("x", {"k": "1"}), secret("x", k="1")])
     assert state(get_after()) == "ready"
 
@@ -202,11 +207,11 @@ def test_what_is_optional_may_be_missing(client, get_after):
 def test_a_missing_claim_holds_a_pod_that_names_its_node(client, get_after):
     client.create(pod(nodeName="node-1", **volume(persistentVolumeClaim={"claimName": "x"})))
     assert state(get_after()) == MOUNT
-    assert [each for each in warnings(client) if each.endswith('persistentvolumeclaims "x" not found')]
+    assert [warning for warning in warnings(client) if warning.endswith('persistentvolumeclaims "x" not found')]
     size = {"accessModes": ["ReadWriteOnce"], "storageClassName": ""}
     claim = {"kind": "PersistentVolumeClaim", "spec": {**size, "resources": {"requests": {"storage": "1Gi"}}}}
     disk = {"kind": "PersistentVolume", "spec": {**size, "capacity": {"storage": "1Gi"}, "hostPath": {"path": "/x"}}}
-    client.apply([{"apiVersion": "v1", "metadata": {"name": "x"}, **each} for each in (claim, disk)])
+    client.apply([{"apiVersion": "v1", "metadata": {"name": "x"}, **obj} for obj in (claim, disk)])
     assert state(get_after()) == "ready"
 
 

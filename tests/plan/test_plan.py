@@ -37,7 +37,7 @@ def asking(cpu):
 
 
 def reasons(causes):
-    return {(each.reason, each.kind) for each in causes}
+    return {(cause.reason, cause.kind) for cause in causes}
 
 
 @pytest.fixture
@@ -95,18 +95,41 @@ def test_what_fails_now_is_not_taken_to_heal(cluster, client, behaviour, reason)
     client.apply(web(1))
     cluster.settle()
     assert kubeling.plan(client).apply(config("unrelated")).pending == ()
-    assert [each.reason for each in kubeling.plan(client).apply(web(2)).pending] == [reason]
+    assert [cause.reason for cause in kubeling.plan(client).apply(web(2)).pending] == [reason]
     assert kubeling.plan(client).apply(web(1, image="app:2")).rollouts[0].complete
+
+
+@pytest.mark.parametrize(
+    "pod",
+    [
+        {"readinessGates": [{"conditionType": "example.com/balanced"}]},
+        {"nodeName": "node-1", **asking("100000")},
+        {"initContainers": [{"name": "setup", "image": "app:1"}]},
+    ],
+    ids=["readiness-gate", "bound-past-capacity", "init-container"],
+)
+def test_a_new_pod_starts_at_once(client, pod):
+    plan = kubeling.plan(client).apply(web(1, pod=pod), wait=True)
+    assert (plan.error, plan.pending) == ("", ())
+
+
+def test_a_new_pod_that_crashes_is_not_restarted_until_the_horizon(cluster, client):
+    cluster.script(Behaviour(out_of_memory=True))
+    client.apply(web(1))
+    cluster.settle()
+    plan = kubeling.plan(client, horizon=365 * 86400).apply(web(2))
+    [status] = next(change.after for change in plan.changes if change.kind == "Pod")["status"]["containerStatuses"]
+    assert (status["restartCount"], "137 (OOMKilled)" in plan.pending[0].message) == (1, True)
 
 
 def test_what_would_go_anyway_is_no_part_of_the_plan(cluster, client):
     job = app("Job", "once", pod=SCHEDULED, ttlSecondsAfterFinished=600)
     plan = kubeling.plan(client).apply(job)
-    assert [each.note for each in plan.changes] == ["declared, and soon deleted again"]
+    assert [change.note for change in plan.changes] == ["declared, and soon deleted again"]
     assert plan.unforeseen[0].startswith("what the Jobs once do")
     client.apply(job, wait=True)
-    assert [each.name for each in kubeling.plan(client).apply(config("new")).changes] == ["new"]
-    assert [each.cause for each in kubeling.plan(client).delete("job/once").changes] == ["declared", "owned"]
+    assert [change.name for change in kubeling.plan(client).apply(config("new")).changes] == ["new"]
+    assert [change.cause for change in kubeling.plan(client).delete("job/once").changes] == ["declared", "owned"]
 
 
 def test_data_behind_an_operators_finalizer_is_at_risk(stage):
@@ -115,10 +138,10 @@ def test_data_behind_an_operators_finalizer_is_at_risk(stage):
     data["metadata"]["ownerReferences"] = owned_by(owner)
     stage.make(volume(stage, "Delete"), data, wait=True)
     plan = kubeling.plan(stage.client).delete(owner)
-    assert ([(each.name, each.action) for each in plan.changes], plan.data_at_risk) == ([("db", "kept")], ())
+    assert ([(change.name, change.action) for change in plan.changes], plan.data_at_risk) == ([("db", "kept")], ())
     plan = kubeling.plan(stage.client).delete(owner, delete_data=True)
-    assert [(each.name, each.action) for each in plan.changes] == [("db", "held"), ("data", "threatened")]
-    assert [each.kind for each in plan.data_at_risk] == ["PersistentVolumeClaim", "PersistentVolume"]
+    assert [(change.name, change.action) for change in plan.changes] == [("db", "held"), ("data", "threatened")]
+    assert [change.kind for change in plan.data_at_risk] == ["PersistentVolumeClaim", "PersistentVolume"]
 
 
 def test_an_installed_driver_serves_a_new_claim_that_no_pod_uses():
@@ -131,7 +154,7 @@ def test_an_installed_driver_serves_a_new_claim_that_no_pod_uses():
         client.apply(thing("storage.k8s.io/v1", "CSIDriver", "disks.test", spec={}))
         plan = kubeling.plan(client).apply(claim("data", "fast"), wait=True)
         assert (plan.error, plan.unforeseen) == ("", ())
-        assert {each.kind for each in plan.changes} == {"PersistentVolumeClaim", "PersistentVolume"}
+        assert {change.kind for change in plan.changes} == {"PersistentVolumeClaim", "PersistentVolume"}
         assert kubeling.plan(client).apply(claim("stuck", "fast"), wait=True).error.startswith("timed out")
 
 
@@ -145,7 +168,7 @@ def test_a_kind_with_several_versions_is_not_taken_to_change(stage):
     stage.make(definition(stage.group, versions=("v1", "v2")), widget(stage.group, "w", version="v2"))
     assert kubeling.plan(stage.client).apply(widget(stage.group, "w", version="v2")) == kubeling.Plan()
     plan = kubeling.plan(stage.client).apply(definition(stage.group, versions=("v1", "v2"), served=False))
-    assert {each.kind for each in plan.deletions} == {"APIService"}
+    assert {change.kind for change in plan.deletions} == {"APIService"}
 
 
 def test_an_older_servers_templates_do_not_roll(client, relay, relayed):
@@ -155,14 +178,14 @@ def test_an_older_servers_templates_do_not_roll(client, relay, relayed):
     def as_before(request):
         kind = request.path.rpartition("/")[2]
         if kind in ("deployments", "replicasets", "statefulsets", "controllerrevisions"):
-            for each in (items := client.list(kind)):
-                each.get("data", each)["spec"]["template"]["metadata"]["creationTimestamp"] = None
+            for obj in (items := client.list(kind)):
+                obj.get("data", obj)["spec"]["template"]["metadata"]["creationTimestamp"] = None
             return 200, {"metadata": {}, "items": items}, {}
         return None
 
     relay.answer = as_before
     plan = kubeling.plan(relayed).apply([web(2), web(2, kind="StatefulSet", app="db")])
-    assert (plan.rollouts, plan.deletions, [each.kind for each in plan.changes if each.action == "created"]) == (
+    assert (plan.rollouts, plan.deletions, [change.kind for change in plan.changes if change.action == "created"]) == (
         (),
         (),
         ["Pod"] * 2,
@@ -173,7 +196,7 @@ def test_deleting_a_node_reaches_every_namespace(client):
     client.apply(web(1), wait=True)
     [pod] = client.list("pods")
     plan = kubeling.plan(client).delete(f"node/{pod['spec']['nodeName']}", namespace="default")
-    assert [each.action for each in plan.changes if each.kind == "Pod"] in (
+    assert [change.action for change in plan.changes if change.kind == "Pod"] in (
         ["created", "deleted"],
         ["deleted", "created"],
     )
@@ -216,10 +239,15 @@ def test_what_may_not_be_read_is_named_and_not_taken_for_missing(stage):
     with reader(stage, visible, cluster_wide=False) as onlooker:
         plan = kubeling.plan(onlooker).apply(web(2, pod=pod | {"hostname": "new"}))
         assert (plan.rollouts[0].replaced, plan.rollouts[0].complete, plan.pending, plan.refused) == (2, True, (), ())
-        assert any("secrets" in each and "forbidden" in each for each in plan.unforeseen)
+        assert any("secrets" in note and "forbidden" in note for note in plan.unforeseen)
         plan = kubeling.plan(onlooker).delete(["cm/parent", "widget/w", "pvc/data", "deploy/web"])
-        assert {each.name for each in plan.deletions if each.cause == "declared"} == {"parent", "w", "data", "web"}
-        assert "child" not in {each.name for each in plan.deletions}
+        assert {change.name for change in plan.deletions if change.cause == "declared"} == {
+            "parent",
+            "w",
+            "data",
+            "web",
+        }
+        assert "child" not in {change.name for change in plan.deletions}
         assert "could not be read, and may go with it" in plan.data_at_risk[0].note
         with pytest.raises(kubeling.ForbiddenError):
             kubeling.plan(onlooker).apply(config("a"), applyset="set", prune=True)
@@ -229,14 +257,14 @@ def test_it_only_reads(client, relay, relayed, home):
     client.apply([web(1), config("old")], applyset="set")
     assert kubeling.plan(relayed).apply(web(2), applyset="set", prune=True).deletions
     assert kubeling.plan(relayed).delete(f"ns/{home}").deletions
-    assert {each.method for each in relay.requests} == {"GET"}
+    assert {request.method for request in relay.requests} == {"GET"}
 
 
 def test_a_secrets_values_appear_nowhere(client, cli):
     client.apply([secret("changed", key="old-value"), secret("pruned", key="lost-value")], applyset="set")
     manifests = [secret("changed", key="new-value"), secret("created", key="born-value")]
     plan = kubeling.plan(client).apply(manifests, applyset="set", prune=True)
-    shown = repr([(each.before, each.after, each.diff) for each in plan.changes])
+    shown = repr([(change.before, change.after, change.diff) for change in plan.changes])
     for output in ([], ["-o", "json"], ["-o", "yaml"]):
         shown += cli("plan", "apply", "-f-", "--applyset=set", "--prune", *output, stdin=stream(*manifests)).output
     assert "*** (after)" in shown
@@ -253,7 +281,7 @@ def test_the_gate(client, cli):
     done = cli("plan", "apply", "-f-", "--applyset=set", "--prune", "--fail-on=deletions,data", stdin=rolled, status=1)
     assert (done.stderr, "DATA AT RISK" in done.stdout) == ("Error: the plan fails on deletions, data\n", True)
     data = json.loads(cli("plan", "delete", "cm", "plain", "--fail-on", "data", "-o", "json").stdout)
-    assert [(each["action"], each["name"], each["cause"]) for each in data["changes"]] == [
+    assert [(change["action"], change["name"], change["cause"]) for change in data["changes"]] == [
         ("deleted", "plain", "declared")
     ]
     assert "not found" in cli("plan", "delete", "cm/absent", "--fail-on=trouble", status=1).stdout
@@ -266,7 +294,7 @@ def test_the_asynchronous_client_plans_too(kubeconfig):
         async with kubeling.connect_async(kubeconfig) as client:
             return await kubeling.plan(client).apply([namespace("new"), config("a", namespace="new")])
 
-    assert {each.name for each in asyncio.run(planned()).changes} == {"new", "a", "default", "kube-root-ca.crt"}
+    assert {change.name for change in asyncio.run(planned()).changes} == {"new", "a", "default", "kube-root-ca.crt"}
 
 
 def test_a_program_that_only_connects_loads_no_server(kubeconfig):
@@ -305,7 +333,7 @@ def test_data_is_not_called_safe_where_the_claims_cannot_be_read(kubeconfig):
         with reader(stage, ["namespaces", "configmaps"]) as onlooker:
             planner = kubeling.plan(onlooker)
             for plan in (planner.delete(f"ns/{stage.home}"), planner.apply(config("a"), applyset="cm/set", prune=True)):
-                assert [(each.kind, each.namespace) for each in plan.data_at_risk] == [
+                assert [(change.kind, change.namespace) for change in plan.data_at_risk] == [
                     ("PersistentVolumeClaim", stage.home)
                 ]
                 assert "the claims could not be read" in str(plan)

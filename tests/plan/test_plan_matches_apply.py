@@ -68,7 +68,7 @@ def plan_then_run(s, verb, *args, planner=None, **options):
     def plan_at_rest():
         before, plan = look(), getattr(kubeling.plan(planner or s.client), verb)(*args, **options)
         # Another test's CRD may be coming or going.
-        is_disturbed = any(each.startswith("not seen: the kinds of") for each in plan.unforeseen)
+        is_disturbed = any(note.startswith("not seen: the kinds of") for note in plan.unforeseen)
         return not is_disturbed and before.keys() == look().keys() and (before, plan)
 
     before, plan = eventually(plan_at_rest)
@@ -83,10 +83,12 @@ def plan_then_run(s, verb, *args, planner=None, **options):
 
     def is_as_planned():
         now = look()
-        gone = [each for uid, each in before.items() if uid not in now]
-        held = [each for uid, each in now.items() if uid in before and "deletionTimestamp" in each["metadata"]]
+        gone = [obj for uid, obj in before.items() if uid not in now]
+        held = [obj for uid, obj in now.items() if uid in before and "deletionTimestamp" in obj["metadata"]]
         for action, real in (("deleted", gone), ("held", held)):
-            planned = [each.before for each in plan.changes if each.action == action and each.kind != "APIService"]
+            planned = [
+                change.before for change in plan.changes if change.action == action and change.kind != "APIService"
+            ]
             assert Counter(map(likeness, planned)) == Counter(map(likeness, real)), f"{action}\n{plan}"
         return True
 
@@ -100,31 +102,34 @@ def plan_then_run(s, verb, *args, planner=None, **options):
 
 def hang_for_the_same_reasons(s, plan):
     real = {
-        pair for each in plan.changes if each.action == "held" for pair in reasons(s.client.why(each.before).causes)
+        pair
+        for change in plan.changes
+        if change.action == "held"
+        for pair in reasons(s.client.why(change.before).causes)
     }
     assert real == reasons(plan.hanging)
     return True
 
 
 def reasons(causes):
-    return {(each.reason, each.target) for each in causes}
+    return {(cause.reason, cause.target) for cause in causes}
 
 
 def causes_of(plan, action):
     """The cause for each object, where one with a random name goes by its kind."""
     return {
-        each.kind
-        if each.kind in ("Pod", "ReplicaSet", "ControllerRevision", "EndpointSlice")
-        else each.name: each.cause
-        for each in plan.changes
-        if each.action == action
+        change.kind
+        if change.kind in ("Pod", "ReplicaSet", "ControllerRevision", "EndpointSlice")
+        else change.name: change.cause
+        for change in plan.changes
+        if change.action == action
     }
 
 
 def running(s, manifest, pods, **options):
     s.make(manifest, **options)
-    for each in s.pods(pods):
-        make_ready(s.client, each)
+    for pod in s.pods(pods):
+        make_ready(s.client, pod)
     s.client.wait(
         manifest, conditions.parallelism_reached if manifest["kind"] == "Job" else conditions.ready, timeout=PATIENCE
     )
@@ -157,14 +162,14 @@ def a_namespace_with_a_held_pod(s):
     s.make(pod({"finalizers": [HOLD]}), claim("data"))
     plan = plan_then_run(s, "delete", f"ns/{s.home}")
     assert (causes_of(plan, "deleted"), causes_of(plan, "threatened")["data"]) == ({}, "namespace")
-    assert [(each.name, each.action) for each in plan.data_at_risk] == [("data", "threatened")]
+    assert [(change.name, change.action) for change in plan.data_at_risk] == [("data", "threatened")]
 
 
 @deletes
 def a_namespace_whose_content_a_policy_guards(s):
     s.make(secret("kept", a="b"), *policy(s, "DELETE", "secrets"))
     s.await_refusal(lambda: s.client.delete("secret/kept", dry_run="server"))
-    assert [each.reason for each in plan_then_run(s, "delete", f"ns/{s.home}").hanging] == ["admission"]
+    assert [cause.reason for cause in plan_then_run(s, "delete", f"ns/{s.home}").hanging] == ["admission"]
 
 
 @deletes
@@ -234,13 +239,13 @@ def a_stateful_set_that_takes_its_claims(s):
     )
     running(s, made, 1)
     s.client.wait("pvc/data-db-0", conditions.jsonpath(".metadata.ownerReferences[0].uid"), timeout=PATIENCE)
-    assert [each.name for each in plan_then_run(s, "delete", "sts/db").data_at_risk] == ["data-db-0"]
+    assert [change.name for change in plan_then_run(s, "delete", "sts/db").data_at_risk] == ["data-db-0"]
 
 
 @deletes
 def a_claim_whose_volume_goes_with_it(s):
     s.make(volume(s, "Delete"), claim("data", volumeName=s.name), wait=True)
-    assert [each.name for each in plan_then_run(s, "delete", "pvc/data").data_at_risk] == ["data", s.name]
+    assert [change.name for change in plan_then_run(s, "delete", "pvc/data").data_at_risk] == ["data", s.name]
 
 
 @deletes
@@ -277,9 +282,9 @@ def nothing_new(s):
     s.make(*made, daemons := app("DaemonSet", "agent", pod=node), service("deployment"))
     s.pods(5)
     assert plan_then_run(s, "apply", [*made, daemons]) == kubeling.Plan()
-    made = [{**each, "metadata": each["metadata"] | {"labels": {"a": "b"}}} for each in (*made, daemons)]
+    made = [{**obj, "metadata": obj["metadata"] | {"labels": {"a": "b"}}} for obj in (*made, daemons)]
     plan = plan_then_run(s, "apply", made)
-    assert ([each.action for each in plan.changes], plan.rollouts, plan.pending) == (["changed"] * 3, (), ())
+    assert ([change.action for change in plan.changes], plan.rollouts, plan.pending) == (["changed"] * 3, (), ())
 
 
 @applies
@@ -311,7 +316,7 @@ def pruning_an_empty_namespace(s):
 def scaling_down(s):
     running(s, app("Deployment", "web", 3), 3)
     plan = plan_then_run(s, "apply", app("Deployment", "web", 1))
-    assert ([each.cause for each in plan.deletions], plan.rollouts) == (["controller"] * 2, ())
+    assert ([change.cause for change in plan.deletions], plan.rollouts) == (["controller"] * 2, ())
 
 
 @applies
@@ -320,7 +325,7 @@ def a_rollout_that_never_gets_ready(s):
     plan = plan_then_run(s, "apply", app("Deployment", "web", 4, image="app:2"))
     [rollout] = plan.rollouts
     assert (rollout.replaced, rollout.lowest_available, rollout.complete) == (1, 3, False)
-    assert [each.reason for each in plan.pending] == ["unschedulable"] * 2
+    assert [cause.reason for cause in plan.pending] == ["unschedulable"] * 2
 
 
 @applies
@@ -374,8 +379,8 @@ def a_namespace_that_owns_something_in_another(s):
     data["metadata"]["ownerReferences"] = owned_by(owner)
     s.make(data, config("unrelated"))
     plan = kubeling.plan(s.client).delete(owner)
-    assert [(each.name, each.cause) for each in plan.data_at_risk] == [("data", "owned")]
-    assert [each.name for each in plan.deletions if each.namespace == s.home] == ["data"]
+    assert [(change.name, change.cause) for change in plan.data_at_risk] == [("data", "owned")]
+    assert [change.name for change in plan.deletions if change.namespace == s.home] == ["data"]
     s.client.delete(owner, timeout=PATIENCE)
     s.client.wait("pvc/data", conditions.deleted, timeout=PATIENCE)
 

@@ -1,1 +1,1 @@
-"""Rehearses a change to any cluster on a copy of it, in a control plane that has no listener."""
+"""`plan`: copies part of a cluster, rehearses a change on the copy, and reports the difference."""

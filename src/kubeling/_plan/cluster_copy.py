@@ -25,18 +25,18 @@ _TEMPLATES = {
     resources.CONTROLLER_REVISIONS: ("data", "spec", "template"),
     resources.CRON_JOBS: ("spec", "jobTemplate", "spec", "template"),
 }
-# A URL has only so much room.
-_MOST_EXCLUDED = 20
+# The field selector must fit in a URL.
+_MAX_EXCLUDED = 20
 
 
 @dataclass(frozen=True)
 class CopyScope:
-    """All that belongs to no namespace is always copied, and the content of these namespaces, or of every one."""
+    """What to copy: all that belongs to no namespace, and the content of these namespaces or of every one."""
 
     namespaces: frozenset[str]
     everywhere: bool = False
     # Whether pods may have to be scheduled, so that it matters what else is on the nodes.
-    needs_room: bool = True
+    needs_scheduling: bool = True
     # Whether a Service asks for a node port, which one in any other namespace may have.
     needs_ports: bool = False
     # The parent of the set that the change prunes or deletes.
@@ -51,7 +51,9 @@ class CopyScope:
 
 @dataclass
 class ClusterCopy:
-    reach: CopyScope
+    """The objects that were read from a cluster, and what could not be read."""
+
+    scope: CopyScope
     # By UID, as the cluster has them.
     objects: dict[str, ResourceObject]
     kinds: Sequence[Resource]
@@ -63,36 +65,36 @@ class ClusterCopy:
 
     @cached_property
     def refs(self) -> Set[Ref]:
-        return {each.ref for each in self.objects.values()}
+        return {entry.ref for entry in self.objects.values()}
 
     def has_all(self, resource: Resource, namespace: str = "") -> bool:
         """Whether what the copy lacks of this collection, the cluster lacks too."""
         return (resource, "") in self.listed or (resource, namespace) in self.listed
 
     def failure(self, resource: Resource, namespace: str) -> ApiError | None:
-        """In whichever version."""
-        for (each, where), error in self.failures.items():
-            if (str(each), where) == (str(resource), namespace):
+        """The error with which listing this collection failed, in whichever version."""
+        for (failed, where), error in self.failures.items():
+            if (str(failed), where) == (str(resource), namespace):
                 return error
         return None
 
     def of(self, resource: Resource) -> list[Obj]:
-        return [each.object for each in self.objects.values() if each.resource == resource]
+        return [entry.object for entry in self.objects.values() if entry.resource == resource]
 
-    def is_bystander(self, resource: Resource, obj: Obj) -> bool:
-        """It is here only to be looked at. Its surroundings are not, so no controller can judge it."""
+    def is_out_of_scope(self, resource: Resource, obj: Obj) -> bool:
+        """Whether the object was copied without the rest of its namespace, so that no controller can judge it."""
         if resource == resources.PERSISTENT_VOLUMES:
-            return not self.reach.includes(dig(obj, "spec", "claimRef", "namespace", default=""))
-        return not self.reach.includes(obj["metadata"]["name"] if resource == NAMESPACES else namespace_of(obj))
+            return not self.scope.includes(dig(obj, "spec", "claimRef", "namespace", default=""))
+        return not self.scope.includes(obj["metadata"]["name"] if resource == NAMESPACES else namespace_of(obj))
 
 
-async def with_dependents(op: OperationContext, reach: CopyScope, deleted: Set[str]) -> CopyScope:
-    """Also the namespaces in which these Namespaces own something. No server can be asked for just those objects."""
-    survey = ClusterReader(op)
-    if reach.everywhere or deleted <= reach.traced:
-        return reach
-    elsewhere = ",".join(f"metadata.namespace!={each}" for each in sorted(reach.namespaces)[:_MOST_EXCLUDED])
-    homes, untraceable = set(), set()
+async def with_dependents(op: OperationContext, scope: CopyScope, deleted: Set[str]) -> CopyScope:
+    """Adds the namespaces in which the deleted Namespaces own something. No server can be asked for just those."""
+    reader = ClusterReader(op)
+    if scope.everywhere or deleted <= scope.traced:
+        return scope
+    elsewhere = ",".join(f"metadata.namespace!={name}" for name in sorted(scope.namespaces)[:_MAX_EXCLUDED])
+    namespaces, untraceable = set(), set()
 
     async def search(resource: Resource) -> None:
         try:
@@ -102,80 +104,80 @@ async def with_dependents(op: OperationContext, reach: CopyScope, deleted: Set[s
         except ApiError:
             untraceable.add(str(resource))
             return
-        for each in objects:
-            if any(owner["kind"] == NAMESPACES.kind and owner["name"] in deleted for owner in owners_of(each)):
-                homes.add(namespace_of(each))
+        for obj in objects:
+            if any(owner["kind"] == NAMESPACES.kind and owner["name"] in deleted for owner in owners_of(obj)):
+                namespaces.add(namespace_of(obj))
 
-    await for_each([each for each in await survey.kinds() if each.namespaced], search)
+    await for_each([kind for kind in await reader.kinds() if kind.namespaced], search)
     return replace(
-        reach,
-        namespaces=reach.namespaces | homes,
-        traced=reach.traced | deleted,
-        untraceable=reach.untraceable | untraceable,
+        scope,
+        namespaces=scope.namespaces | namespaces,
+        traced=scope.traced | deleted,
+        untraceable=scope.untraceable | untraceable,
     )
 
 
-async def take_copy(op: OperationContext, reach: CopyScope, named: Sequence[Ref]) -> ClusterCopy:
+async def take_copy(op: OperationContext, scope: CopyScope, named: Sequence[Ref]) -> ClusterCopy:
     """The `named` objects are asked for one by one, where their kind may not be listed."""
-    survey, ours = ClusterReader(op), ServedResources()
+    reader, builtin = ClusterReader(op), ServedResources()
     kinds = []
     await op.mapper.refresh()
-    for each in await _as_stored(survey):
-        if ours.find(each.group, each.version, each.plural) or not ours.is_builtin(str(each)):
-            kinds.append(each)
+    for kind in await _as_stored(reader):
+        if builtin.find(kind.group, kind.version, kind.plural) or not builtin.is_builtin(str(kind)):
+            kinds.append(kind)
         else:
-            survey.note(f"{each}: Kubeling does not have their version, {each.version}")
+            reader.note(f"{kind}: Kubeling does not have their version, {kind.version}")
     listed: set[tuple[Resource, str]] = set()
 
     async def read(place: tuple[Resource, str]) -> list[ResourceObject]:
-        found = await survey.all(*place)
-        if not survey.cannot_see(*place):
+        entries = await reader.all(*place)
+        if not reader.cannot_see(*place):
             listed.add(place)
-        return found
+        return entries
 
-    found = flatten(await for_each([(each, "") for each in kinds if reach.everywhere or not each.namespaced], read))
-    rest = [each for each in kinds if each.namespaced and (each, "") not in listed]
-    found += flatten(await for_each([(each, name) for name in sorted(reach.namespaces) for each in rest], read))
-    if reach.needs_room and not reach.everywhere and any(each.resource == NODES for each in found):
-        tenants = (each for each in await survey.all(PODS) if node_of(each.object) and not is_finished(each.object))
-        found += [each for each in tenants if not reach.includes(each.ref.namespace)]
-    if reach.needs_ports and not reach.everywhere:
-        found += [each for each in await survey.all(resources.SERVICES) if not reach.includes(each.ref.namespace)]
+    entries = flatten(await for_each([(kind, "") for kind in kinds if scope.everywhere or not kind.namespaced], read))
+    rest = [kind for kind in kinds if kind.namespaced and (kind, "") not in listed]
+    entries += flatten(await for_each([(kind, name) for name in sorted(scope.namespaces) for kind in rest], read))
+    if scope.needs_scheduling and not scope.everywhere and any(entry.resource == NODES for entry in entries):
+        bound_pods = (pod for pod in await reader.all(PODS) if node_of(pod.object) and not is_finished(pod.object))
+        entries += [pod for pod in bound_pods if not scope.includes(pod.ref.namespace)]
+    if scope.needs_ports and not scope.everywhere:
+        entries += [
+            service for service in await reader.all(resources.SERVICES) if not scope.includes(service.ref.namespace)
+        ]
     # The cluster's own controllers read a kind in its preferred version, and stop where that cannot be converted to.
-    converted = [each for each in await survey.kinds() if each not in kinds and not ours.is_builtin(str(each))]
-    await for_each([(each, name) for each in converted for name in reach.namespaces], lambda place: survey.all(*place))
-    wanted = [*named, *(Ref(NAMESPACES, "", each) for each in reach.namespaces)]
+    converted = [kind for kind in await reader.kinds() if kind not in kinds and not builtin.is_builtin(str(kind))]
+    await for_each([(kind, name) for kind in converted for name in scope.namespaces], lambda place: reader.all(*place))
+    wanted = [*named, *(Ref(NAMESPACES, "", name) for name in scope.namespaces)]
     unlisted = [
-        each
-        for each in wanted
-        if survey.cannot_see(each.resource, each.namespace) and (each.resource, "") not in listed
+        ref for ref in wanted if reader.cannot_see(ref.resource, ref.namespace) and (ref.resource, "") not in listed
     ]
-    found += filter(None, await for_each(unlisted, survey.get))
-    objects = {each.uid: _prepared(each, survey) for each in found}
-    unseen = [f"not seen: {each}" for each in survey.unseen]
-    return ClusterCopy(reach, objects, kinds, await op.mapper.current(), listed, survey.failures, unseen)
+    entries += filter(None, await for_each(unlisted, reader.get))
+    objects = {entry.uid: _prepared(entry, reader) for entry in entries}
+    unseen = [f"not seen: {note}" for note in reader.unseen]
+    return ClusterCopy(scope, objects, kinds, await op.mapper.current(), listed, reader.failures, unseen)
 
 
-async def _as_stored(survey: ClusterReader) -> list[Resource]:
+async def _as_stored(reader: ClusterReader) -> list[Resource]:
     """Every kind, and a custom one in the version that is stored: the copy cannot convert as a webhook would."""
-    definitions = await survey.all(resources.CUSTOM_RESOURCE_DEFINITIONS)
+    definitions = await reader.all(resources.CUSTOM_RESOURCE_DEFINITIONS)
     stored = {
-        each.ref.name: version["name"]
-        for each in definitions
-        for version in each.object["spec"]["versions"]
+        crd.ref.name: version["name"]
+        for crd in definitions
+        for version in crd.object["spec"]["versions"]
         if version["storage"] and version["served"]
     }
-    return [each._replace(version=stored.get(str(each), each.version)) for each in await survey.kinds()]
+    return [kind._replace(version=stored.get(str(kind), kind.version)) for kind in await reader.kinds()]
 
 
-def _prepared(found: ResourceObject, survey: ClusterReader) -> ResourceObject:
-    obj = found.object
+def _prepared(entry: ResourceObject, reader: ClusterReader) -> ResourceObject:
+    obj = entry.object
     if RUN in annotations_of(obj):
-        survey.note(f"what another run is doing to the set {describe(found.ref)}")
+        reader.note(f"what another run is doing to the set {describe(entry.ref)}")
         obj = with_value(obj, ("metadata", "annotations", RUN), None)
-    if found.resource.group in ("", "apps", "batch"):
-        path = (*_TEMPLATES.get(found.resource, ("spec", "template")), "metadata")
+    if entry.resource.group in ("", "apps", "batch"):
+        path = (*_TEMPLATES.get(entry.resource, ("spec", "template")), "metadata")
         metadata: dict[str, Any] = dig(obj, *path, default={})
         if metadata.get("creationTimestamp", "") is None:
             obj = with_value(obj, path, {key: value for key, value in metadata.items() if key != "creationTimestamp"})
-    return found if obj is found.object else ResourceObject(found.resource, obj)
+    return entry if obj is entry.object else ResourceObject(entry.resource, obj)

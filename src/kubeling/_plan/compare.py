@@ -26,76 +26,88 @@ _CAUSES = {"created": DECLARED, "configured": DECLARED, "deleted": DECLARED, "pr
 
 
 class Comparison:
-    """`start` is the settled copy, and `baseline` what would have become of it anyway."""
+    """A run set against `start`, which is the settled copy, and `baseline`, which it would have become anyway."""
 
     def __init__(self, copy: ClusterCopy, start: Objects, baseline: Objects, run: SimulatedRun) -> None:
         self._copy, self._start, self._baseline, self.run = copy, start, baseline, run
-        self._said = {
-            uid_of(obj): each for each in run.reported if each.action in _CAUSES and (obj := each.before or each.after)
+        self._reported = {
+            uid_of(obj): change
+            for change in run.reported
+            if change.action in _CAUSES and (obj := change.before or change.after)
         }
-        self._holders = {
-            (each.resource, each.ref.name): uid
-            for uid, each in start.items()
-            if each.resource in (NAMESPACES, CUSTOM_RESOURCE_DEFINITIONS)
+        self._namespaces_and_crds = {
+            (entry.resource, entry.ref.name): uid
+            for uid, entry in start.items()
+            if entry.resource in (NAMESPACES, CUSTOM_RESOURCE_DEFINITIONS)
         }
-        self.doomed = self._doomed()
+        self.removed = self._removed()
 
     def changes(self) -> Iterator[Change]:
         # Names are random, so what would be made anyway is told by its kind and owner.
-        anyway = Counter(_likeness(each) for uid, each in self._baseline.items() if uid not in self._start)
+        anyway = Counter(_stable_identity(entry) for uid, entry in self._baseline.items() if uid not in self._start)
         for uid, after in self.run.objects.items():
             before = self._baseline.get(uid) or self._start.get(uid)
-            if before is None and anyway[_likeness(after)] and uid not in self._said:
-                anyway[_likeness(after)] -= 1
+            if before is None and anyway[_stable_identity(after)] and uid not in self._reported:
+                anyway[_stable_identity(after)] -= 1
             elif before is None:
                 yield self._change(result.CREATED, after, None, after.object)
-            elif uid not in self.doomed and uid in self._copy.objects and _differ(before.object, after.object):
+            elif uid not in self.removed and uid in self._copy.objects and _differ(before.object, after.object):
                 yield self._change(result.CHANGED, after, before.object, after.object)
-        for uid, said in self._said.items():
-            if said.before is None and uid not in self.run.objects:
+        for uid, reported in self._reported.items():
+            if reported.before is None and uid not in self.run.objects:
                 note = "declared, and soon deleted again"
-                yield replace(said, action=result.CREATED, cause=DECLARED, note=note, after=masked(None, said.after)[1])
+                yield replace(
+                    reported, action=result.CREATED, cause=DECLARED, note=note, after=masked(None, reported.after)[1]
+                )
         yield from self.deletions()
 
     def deletions(self) -> Iterator[Change]:
-        """Of objects that the real cluster has: not of those that only our controllers made, nor of stand-ins."""
-        for uid, before in self.doomed.items():
+        """The deletions of objects that the real cluster has, and not of placeholders or what the sandbox made."""
+        for uid, before in self.removed.items():
             if uid in self._copy.objects:
                 left = self.run.objects.get(uid)
                 yield self._change(result.HELD if left else result.DELETED, before, before.object, left and left.object)
 
     def kept(self) -> Iterator[Change]:
-        for each in self.run.reported:
-            if each.action in (result.KEPT, result.SKIPPED):
-                before, after = masked(each.before, each.after)
-                yield replace(each, before=before, after=after)
+        for change in self.run.reported:
+            if change.action in (result.KEPT, result.SKIPPED):
+                before, after = masked(change.before, change.after)
+                yield replace(change, before=before, after=after)
 
     def data_at_risk(self) -> Iterator[Change]:
-        claims = {uid: each for uid, each in self.doomed.items() if each.resource == resources.PERSISTENT_VOLUME_CLAIMS}
-        volumes = {each.ref.name: each for each in self._copy.objects.values() if each.resource == PERSISTENT_VOLUMES}
+        claims = {
+            uid: entry for uid, entry in self.removed.items() if entry.resource == resources.PERSISTENT_VOLUME_CLAIMS
+        }
+        volumes = {
+            entry.ref.name: entry for entry in self._copy.objects.values() if entry.resource == PERSISTENT_VOLUMES
+        }
         for change in self.deletions() if claims else ():
             if change.before and uid_of(change.before) in claims:
                 name = change.before["spec"].get("volumeName")
-                fate = f"its volume {name} {_fate(self._latest(volumes.get(name)))}" if name else "it has no volume"
-                yield replace(change, note=f"{change.note}; {fate}")
+                outcome = (
+                    f"its volume {name} {_volume_outcome(self._latest(volumes.get(name)))}"
+                    if name
+                    else "it has no volume"
+                )
+                yield replace(change, note=f"{change.note}; {outcome}")
         for volume in volumes.values():
             latest = self._latest(volume)
             claim = claims.get(dig(volume.object, "spec", "claimRef", "uid"))
             is_turned = _policy(volume.object) == "Retain" and dig(latest, "status", "phase") in ("Released", "Failed")
-            if _policy(latest) != "Retain" and (claim or is_turned or volume.uid in self.doomed):
+            if _policy(latest) != "Retain" and (claim or is_turned or volume.uid in self.removed):
                 change = self._change(result.DELETED, volume, volume.object, None)
                 reason = f"its claim {claim.ref.namespace}/{claim.ref.name} is deleted" if claim else change.note
                 yield replace(change, note=f"{reason}, and its reclaim policy is {_policy(latest)}")
 
-    def unread_data(self, doomed: Iterable[ResourceObject]) -> Iterator[Change]:
+    def unread_data(self, removed: Iterable[ResourceObject]) -> Iterator[Change]:
         """One change for each namespace in which the claims could not be read, and might be deleted."""
         claims = resources.PERSISTENT_VOLUME_CLAIMS
         at_stake = set()
-        for found in doomed:
-            is_pod_of_set = dig(controller_of(found.object), "kind") == resources.STATEFUL_SETS.kind
-            if found.uid in self._said or is_pod_of_set:
-                at_stake.add(found.ref.name if found.resource == NAMESPACES else found.ref.namespace)
-        for parent in (found for found in self._start.values() if found.ref == self._copy.reach.pruned_set):
+        for entry in removed:
+            is_pod_of_set = dig(controller_of(entry.object), "kind") == resources.STATEFUL_SETS.kind
+            if entry.uid in self._reported or is_pod_of_set:
+                at_stake.add(entry.ref.name if entry.resource == NAMESPACES else entry.ref.namespace)
+        for parent in (entry for entry in self._start.values() if entry.ref == self._copy.scope.pruned_set):
             if claims.kind in (record := ApplySetRecord.read(parent.object)).kinds:
                 at_stake |= {parent.ref.namespace, *record.namespaces}
         for namespace in sorted(at_stake):
@@ -104,10 +116,10 @@ class Comparison:
                 yield change_to(Ref(claims, namespace, ""), result.THREATENED, note, None, None)
 
     def rollouts(self) -> Iterator[Rollout]:
-        replaced = Counter(root_of(each, self._start).uid for each in self.doomed.values() if each.resource == PODS)
+        replaced = Counter(root_of(entry, self._start).uid for entry in self.removed.values() if entry.resource == PODS)
         for uid, after in self.run.objects.items():
             before = self._baseline.get(uid) if after.resource in _ROLLING else None
-            if before and not same(*(each.object["spec"]["template"] for each in (before, after))):
+            if before and not same(*(side.object["spec"]["template"] for side in (before, after))):
                 is_everywhere = after.resource == resources.DAEMON_SETS
                 replicas = (
                     count(after.object, "desiredNumberScheduled") if is_everywhere else wanted_replicas(after.object)
@@ -120,60 +132,60 @@ class Comparison:
                     complete=bool(verdict_on(after)),
                 )
 
-    def _latest(self, found: ResourceObject | None) -> Obj | None:
-        """As the change left it, even if it was deleted after that."""
-        if found is None:
+    def _latest(self, entry: ResourceObject | None) -> Obj | None:
+        """The object as the change left it, even if it was deleted after that."""
+        if entry is None:
             return None
-        if found.uid in self.run.objects:
-            return self.run.objects[found.uid].object
-        said = self._said.get(found.uid)
-        return (said and said.after) or found.object
+        if entry.uid in self.run.objects:
+            return self.run.objects[entry.uid].object
+        reported = self._reported.get(entry.uid)
+        return (reported and reported.after) or entry.object
 
-    def _doomed(self) -> dict[str, ResourceObject]:
+    def _removed(self) -> dict[str, ResourceObject]:
         """What would have gone anyway counts only if the change deletes it, or something that takes it along."""
-        ending = {uid: each for uid, each in self._start.items() if not _lives(self.run.objects, uid)}
-        doomed = {
-            uid: each
-            for uid, each in ending.items()
-            if uid in self._said
+        ending = {uid: entry for uid, entry in self._start.items() if not _lives(self.run.objects, uid)}
+        removed = {
+            uid: entry
+            for uid, entry in ending.items()
+            if uid in self._reported
             or _lives(self._baseline, uid)
             or (uid in self._baseline and uid not in self.run.objects)
         }
         while along := {
-            uid: each for uid, each in ending.items() if uid not in doomed and self._taken_along(each, doomed)
+            uid: entry for uid, entry in ending.items() if uid not in removed and self._taken_along(entry, removed)
         }:
-            doomed |= along
-        return doomed
+            removed |= along
+        return removed
 
-    def _taken_along(self, found: ResourceObject, doomed: Objects) -> tuple[str, str] | None:
-        if self._holders.get((NAMESPACES, found.ref.namespace)) in doomed:
+    def _taken_along(self, entry: ResourceObject, removed: Objects) -> tuple[str, str] | None:
+        if self._namespaces_and_crds.get((NAMESPACES, entry.ref.namespace)) in removed:
             return result.NAMESPACE, "inside a deleted namespace"
-        if self._holders.get((CUSTOM_RESOURCE_DEFINITIONS, str(found.resource))) in doomed:
+        if self._namespaces_and_crds.get((CUSTOM_RESOURCE_DEFINITIONS, str(entry.resource))) in removed:
             return result.DEFINITION, "an object of a deleted CRD"
-        owners = (doomed[each["uid"]] for each in owners_of(found.object) if each["uid"] in doomed)
-        return next(((result.OWNED, f"owned by {target_of(each.ref)}") for each in owners), None)
+        owners = (removed[owner["uid"]] for owner in owners_of(entry.object) if owner["uid"] in removed)
+        return next(((result.OWNED, f"owned by {target_of(owner.ref)}") for owner in owners), None)
 
-    def _change(self, action: str, found: ResourceObject, before: Obj | None, after: Obj | None) -> Change:
-        said, is_deletion = self._said.get(found.uid), action not in (result.CREATED, result.CHANGED)
-        if said and is_deletion == (said.after is None):
-            cause = note = _CAUSES[said.action]
-        elif is_deletion and (along := self._taken_along(found, self.doomed)):
+    def _change(self, action: str, entry: ResourceObject, before: Obj | None, after: Obj | None) -> Change:
+        reported, is_deletion = self._reported.get(entry.uid), action not in (result.CREATED, result.CHANGED)
+        if reported and is_deletion == (reported.after is None):
+            cause = note = _CAUSES[reported.action]
+        elif is_deletion and (along := self._taken_along(entry, self.removed)):
             cause, note = along
-        elif ID in labels_of(found.object):
+        elif ID in labels_of(entry.object):
             cause, note = DECLARED, "the set's parent"
         else:
-            root = root_of(found, self._start if is_deletion else self.run.objects)
-            cause, note = result.CONTROLLER, "by the control plane" if root is found else f"for {target_of(root.ref)}"
-        return change_to(found.ref, action, note, *masked(before, after), cause)
+            root = root_of(entry, self._start if is_deletion else self.run.objects)
+            cause, note = result.CONTROLLER, "by the control plane" if root is entry else f"for {target_of(root.ref)}"
+        return change_to(entry.ref, action, note, *masked(before, after), cause)
 
 
-def root_of(found: ResourceObject, objects: Objects) -> ResourceObject:
-    """The last in its line of controllers."""
-    seen = {found.uid}
-    while (uid := dig(controller_of(found.object), "uid")) in objects and uid not in seen:
-        found = objects[uid]
+def root_of(entry: ResourceObject, objects: Objects) -> ResourceObject:
+    """The topmost controller of the object, or else the object itself."""
+    seen = {entry.uid}
+    while (uid := dig(controller_of(entry.object), "uid")) in objects and uid not in seen:
+        entry = objects[uid]
         seen.add(uid)
-    return found
+    return entry
 
 
 def _lives(objects: Objects, uid: str) -> bool:
@@ -184,16 +196,16 @@ def _differ(before: Obj, after: Obj) -> bool:
     return before is not after and not same(essence(before), essence(after))
 
 
-def _likeness(found: ResourceObject) -> tuple[Ref, str]:
-    stem = found.object["metadata"].get("generateName")
-    return found.ref._replace(name=stem or found.ref.name), str(dig(controller_of(found.object), "name"))
+def _stable_identity(entry: ResourceObject) -> tuple[Ref, str]:
+    stem = entry.object["metadata"].get("generateName")
+    return entry.ref._replace(name=stem or entry.ref.name), str(dig(controller_of(entry.object), "name"))
 
 
 def _policy(volume: Obj | None) -> str:
     return str(dig(volume, "spec", "persistentVolumeReclaimPolicy", default="Retain"))
 
 
-def _fate(volume: Obj | None) -> str:
+def _volume_outcome(volume: Obj | None) -> str:
     if volume is None:
         return "could not be read, and may go with it"
     return "is retained" if _policy(volume) == "Retain" else "goes with it"

@@ -1,4 +1,4 @@
-"""From an operation on a real cluster to its plan: copy, rehearse with and without it, and compare."""
+"""Computes a plan: copies the cluster, rehearses with and without the operation, and compares."""
 
 from __future__ import annotations
 
@@ -12,10 +12,10 @@ from kubeling._apimachinery.resources import NAMESPACES, NODES, Ref
 from kubeling._plan import result
 from kubeling._plan.cluster_copy import ClusterCopy, CopyScope, take_copy, with_dependents
 from kubeling._plan.compare import Comparison
-from kubeling._plan.placeholders import stand_ins
-from kubeling._plan.problems import with_troubles
+from kubeling._plan.placeholders import placeholders
+from kubeling._plan.problems import with_problems
 from kubeling._plan.result import Plan
-from kubeling._plan.sandbox import staged
+from kubeling._plan.sandbox import open_sandbox
 from kubeling._plan.simulation import Work, rehearse
 from kubeling._toolkit.apply import apply
 from kubeling._toolkit.apply.applyset_lock import ApplySetLock
@@ -30,7 +30,7 @@ from kubeling._toolkit.operation import OperationContext, ResourceObject
 from kubeling._toolkit.resource_builder import Naming, ResolvedTarget, fetch
 
 # The control plane deletes these after something else, and nothing follows from that.
-_AFTERMATH = (resources.IP_ADDRESSES, resources.API_SERVICES, resources.PERSISTENT_VOLUMES)
+_DELETED_LAST = (resources.IP_ADDRESSES, resources.API_SERVICES, resources.PERSISTENT_VOLUMES)
 # What the cluster lacks must be missing in the rehearsal too, where a controller may have made it.
 _NO_SUCH_UID = "none"
 
@@ -45,19 +45,19 @@ async def plan_apply(
     awaited = [item for item in items if item.awaited]
     manifests = [manifest for manifest in manifests if all(manifest is not item.awaited for item in awaited)]
     declared = [ResourceObject(item.ref.resource, item.object) for item in items if not item.awaited]
-    named = [found.ref for found in declared]
+    named = [entry.ref for entry in declared]
     # A node's labels and taints bear on pods anywhere.
-    reach = CopyScope(
+    scope = CopyScope(
         _namespaces(named),
         everywhere=any(ref.resource == NODES for ref in named),
-        needs_ports=any(found.resource == resources.SERVICES and _asks_for_port(found.object) for found in declared),
+        needs_ports=any(entry.resource == resources.SERVICES and _asks_for_port(entry.object) for entry in declared),
     )
     if how.applyset:
-        reach, parent = await _with_set(op, reach, how.applyset, how.take_over)
-        reach = replace(reach, pruned_set=parent if how.prune else None)
+        scope, parent = await _with_set(op, scope, how.applyset, how.take_over)
+        scope = replace(scope, pruned_set=parent if how.prune else None)
         named.append(parent)
     plan = await _plan(
-        op, lambda on_copy: _apply_as_if_confirmed(on_copy, manifests, how), reach, named, declared, horizon
+        op, lambda on_copy: _apply_as_if_confirmed(on_copy, manifests, how), scope, named, declared, horizon
     )
     unknown = (f"what becomes of {describe(item.ref)}, whose kind is not served yet" for item in awaited)
     return replace(plan, unforeseen=(*plan.unforeseen, *unknown))
@@ -82,110 +82,112 @@ async def plan_delete(
     op: OperationContext, selections: Sequence[ResolvedTarget], how: DeleteOptions, horizon: timedelta
 ) -> Plan:
     # The real server says what is selected: it may know fields that we do not.
-    found, missing = await fetch(op, selections)
-    named = [each.ref for each in found]
+    selected, missing = await fetch(op, selections)
+    named = [entry.ref for entry in selected]
     by_ref = {selection.ref: selection for selection in selections}
     chosen = [
         *(
-            by_ref.get(each.ref, ResolvedTarget(each.ref, naming=Naming.SELECTOR))._replace(uid=each.uid)
-            for each in found
+            by_ref.get(entry.ref, ResolvedTarget(entry.ref, naming=Naming.SELECTOR))._replace(uid=entry.uid)
+            for entry in selected
         ),
         *(ResolvedTarget(ref, _NO_SUCH_UID) for ref in missing),
     ]
-    reach = CopyScope(_namespaces(named), needs_room=any(each.resource != NAMESPACES for each in named))
-    reach = await _widened(op, reach, named)
-    return await _plan(op, lambda on_copy: delete.delete(on_copy, chosen, how), reach, named, (), horizon)
+    scope = CopyScope(_namespaces(named), needs_scheduling=any(ref.resource != NAMESPACES for ref in named))
+    scope = await _widened(op, scope, named)
+    return await _plan(op, lambda on_copy: delete.delete(on_copy, chosen, how), scope, named, (), horizon)
 
 
 async def plan_delete_set(
     op: OperationContext, name: str, how: DeleteOptions, take_over: bool, horizon: timedelta
 ) -> Plan:
-    reach, parent = await _with_set(op, CopyScope(frozenset()), name, take_over)
-    reach = replace(reach, pruned_set=parent)
+    scope, parent = await _with_set(op, CopyScope(frozenset()), name, take_over)
+    scope = replace(scope, pruned_set=parent)
     return await _plan(
-        op, lambda on_copy: delete_set(on_copy, name, how, take_over=take_over), reach, [parent], (), horizon
+        op, lambda on_copy: delete_set(on_copy, name, how, take_over=take_over), scope, [parent], (), horizon
     )
 
 
-async def _with_set(op: OperationContext, reach: CopyScope, name: str, take_over: bool) -> tuple[CopyScope, Ref]:
-    """This fails if the parent may not be read: a plan that pruned nothing would be a lie."""
-    claim = await ApplySetLock.open(op, name, "", take_over=take_over)
-    return replace(reach, namespaces=reach.namespaces | claim.record.namespaces | _namespaces([claim.ref])), claim.ref
+async def _with_set(op: OperationContext, scope: CopyScope, name: str, take_over: bool) -> tuple[CopyScope, Ref]:
+    """This fails if the parent may not be read: a plan that pruned nothing would mislead."""
+    lock = await ApplySetLock.open(op, name, "", take_over=take_over)
+    return replace(scope, namespaces=scope.namespaces | lock.record.namespaces | _namespaces([lock.ref])), lock.ref
 
 
 def _namespaces(refs: Iterable[Ref]) -> frozenset[str]:
-    return frozenset(each.name if each.resource == NAMESPACES else each.namespace for each in refs) - {""}
+    return frozenset(ref.name if ref.resource == NAMESPACES else ref.namespace for ref in refs) - {""}
 
 
-async def _widened(op: OperationContext, reach: CopyScope, deleted: Sequence[Ref]) -> CopyScope:
+async def _widened(op: OperationContext, scope: CopyScope, deleted: Sequence[Ref]) -> CopyScope:
     """An object that belongs to no namespace may own, define or host objects in any."""
-    is_global = any(not each.resource.namespaced and each.resource != NAMESPACES for each in deleted)
-    reach = replace(reach, namespaces=reach.namespaces | _namespaces(deleted), everywhere=reach.everywhere or is_global)
-    return await with_dependents(op, reach, {each.name for each in deleted if each.resource == NAMESPACES})
+    is_global = any(not ref.resource.namespaced and ref.resource != NAMESPACES for ref in deleted)
+    scope = replace(scope, namespaces=scope.namespaces | _namespaces(deleted), everywhere=scope.everywhere or is_global)
+    return await with_dependents(op, scope, {ref.name for ref in deleted if ref.resource == NAMESPACES})
 
 
 async def _plan(
     op: OperationContext,
     work: Work,
-    reach: CopyScope,
+    scope: CopyScope,
     named: Sequence[Ref],
     declared: Sequence[ResourceObject],
     horizon: timedelta,
 ) -> Plan:
     """Only a rehearsal shows all that a change deletes. Where that reaches beyond the copy, a wider one is taken."""
     while True:
-        copy = await take_copy(op, reach, named)
+        copy = await take_copy(op, scope, named)
         plan, deleted = await _plan_on(copy, op, work, declared, horizon)
-        wider = await _widened(op, reach, deleted)
-        if reach.everywhere or (wider.namespaces, wider.everywhere) == (reach.namespaces, False):
+        wider = await _widened(op, scope, deleted)
+        if scope.everywhere or (wider.namespaces, wider.everywhere) == (scope.namespaces, False):
             return replace(plan, unforeseen=(*plan.unforeseen, *_untraced(wider)))
-        reach = wider
+        scope = wider
 
 
-def _untraced(reach: CopyScope) -> Iterator[str]:
-    if reach.untraceable and not reach.everywhere:
-        yield f"not seen: what a deleted Namespace owns in other namespaces, of {some_of(sorted(reach.untraceable))}"
+def _untraced(scope: CopyScope) -> Iterator[str]:
+    if scope.untraceable and not scope.everywhere:
+        yield f"not seen: what a deleted Namespace owns in other namespaces, of {some_of(sorted(scope.untraceable))}"
 
 
 async def _plan_on(
     copy: ClusterCopy, op: OperationContext, work: Work, declared: Sequence[ResourceObject], horizon: timedelta
 ) -> tuple[Plan, list[Ref]]:
     now = op.environment.clock.now()
-    async with staged(copy, [*copy.objects.values(), *stand_ins(copy, declared)], now) as stage:
-        start = baseline = stage.objects()
-        if stage.has_timers:
-            async with staged(copy, start.values(), now) as unchanged:
+    async with open_sandbox(copy, [*copy.objects.values(), *placeholders(copy, declared)], now) as sandbox:
+        start = baseline = sandbox.objects()
+        if sandbox.has_timers:
+            async with open_sandbox(copy, start.values(), now) as unchanged:
                 await unchanged.run_until(now + horizon)
                 baseline = unchanged.objects()
-        stage.webhooks.passed_over.clear()
-        comparison = Comparison(copy, start, baseline, await rehearse(stage, op, work, now + horizon))
-        changes, at_risk, doomed = [*comparison.changes()], [*comparison.data_at_risk()], comparison.doomed
-        if doomed.keys() & comparison.run.objects.keys():
-            # Most of what hangs is let go in the end, and what goes then must not come as a surprise.
-            async with staged(copy, start.values(), now, unhindered=True) as unhindered:
+        sandbox.webhooks.passed_over.clear()
+        comparison = Comparison(copy, start, baseline, await rehearse(sandbox, op, work, now + horizon))
+        changes, at_risk, removed = [*comparison.changes()], [*comparison.data_at_risk()], comparison.removed
+        if removed.keys() & comparison.run.objects.keys():
+            # Most held deletions finish in the end, so the plan also shows what would be deleted then.
+            async with open_sandbox(copy, start.values(), now, unhindered=True) as unhindered:
                 later = Comparison(copy, start, baseline, await rehearse(unhindered, op, work, now + horizon))
-            changes += _threatened(later.deletions(), [each for each in changes if each.action != result.CHANGED])
+            changes += _threatened(later.deletions(), [change for change in changes if change.action != result.CHANGED])
             at_risk += _threatened(later.data_at_risk(), at_risk)
-            doomed = doomed | later.doomed
+            removed = removed | later.removed
         plan = Plan(
-            changes=tuple(sorted((each for each in changes if each.kind != "IPAddress"), key=_order)),
+            changes=tuple(sorted((change for change in changes if change.kind != "IPAddress"), key=_order)),
             rollouts=tuple(comparison.rollouts()),
-            data_at_risk=(*at_risk, *comparison.unread_data(doomed.values())),
+            data_at_risk=(*at_risk, *comparison.unread_data(removed.values())),
             error=comparison.run.error,
         )
-        said = {(each.kind, each.name) for each in comparison.run.reported}
+        reported = {(change.kind, change.name) for change in comparison.run.reported}
         deleted = [
-            each.ref
-            for each in doomed.values()
-            if each.resource not in _AFTERMATH or (each.resource.kind, each.ref.name) in said
+            entry.ref
+            for entry in removed.values()
+            if entry.resource not in _DELETED_LAST or (entry.resource.kind, entry.ref.name) in reported
         ]
-        plan = await with_troubles(plan, stage, start, comparison, op)
+        plan = await with_problems(plan, sandbox, start, comparison, op)
         return replace(plan, changes=(*plan.changes, *comparison.kept())), deleted
 
 
 def _threatened(later: Iterable[Change], known: Iterable[Change]) -> list[Change]:
-    places = {(each.namespace, each.target) for each in known}
-    return [replace(each, action=result.THREATENED) for each in later if (each.namespace, each.target) not in places]
+    places = {(change.namespace, change.target) for change in known}
+    return [
+        replace(change, action=result.THREATENED) for change in later if (change.namespace, change.target) not in places
+    ]
 
 
 def _order(change: Change) -> tuple[bool, str, str, str]:

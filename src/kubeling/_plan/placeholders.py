@@ -30,24 +30,25 @@ _REFERENCES: dict[str, tuple[Resource, Obj]] = {
         },
     ),
 }
-_ROOM = dict.fromkeys(("cpu", "pods"), "1M") | dict.fromkeys(("memory", "ephemeral-storage"), "1Pi")
+_SHARED_WITH_VOLUME = ("accessModes", "volumeMode", "storageClassName")
+_CAPACITY = dict.fromkeys(("cpu", "pods"), "1M") | dict.fromkeys(("memory", "ephemeral-storage"), "1Pi")
 
 
-def stand_ins(copy: ClusterCopy, declared: Sequence[ResourceObject]) -> list[ResourceObject]:
-    """What the change itself declares needs none."""
+def placeholders(copy: ClusterCopy, declared: Sequence[ResourceObject]) -> list[ResourceObject]:
+    """An object that the change itself declares needs no placeholder."""
     made = [*_definitions(copy), *_namespaces(copy)]
     if copy.failures:
-        everything = [each.object for each in (*copy.objects.values(), *declared)]
+        everything = [entry.object for entry in (*copy.objects.values(), *declared)]
         made += [*_referred_to(copy, everything), *_volumes(copy), *_nodes(copy, everything)]
-    present = {each.ref for each in (*copy.objects.values(), *declared)}
-    return list({each.ref: each for each in made if each.ref not in present}.values())
+    present = {entry.ref for entry in (*copy.objects.values(), *declared)}
+    return list({entry.ref: entry for entry in made if entry.ref not in present}.values())
 
 
-def is_stand_in(obj: Obj) -> bool:
+def is_placeholder(obj: Obj) -> bool:
     return uid_of(obj).startswith(_UNSEEN)
 
 
-def _made(ref: Ref, fields: Obj, **metadata: Any) -> ResourceObject:
+def _placeholder(ref: Ref, fields: Obj, **metadata: Any) -> ResourceObject:
     metadata |= without_empty(name=ref.name, namespace=ref.namespace)
     metadata |= {"uid": f"{_UNSEEN} {ref}", "creationTimestamp": "2000-01-01T00:00:00Z", "generation": 1}
     return ResourceObject(
@@ -57,11 +58,11 @@ def _made(ref: Ref, fields: Obj, **metadata: Any) -> ResourceObject:
 
 
 def _definitions(copy: ClusterCopy) -> Iterator[ResourceObject]:
-    """Also for the kinds of an aggregated API, or of a later Kubernetes."""
-    ours, versions = ServedResources(), defaultdict(list)
-    for served in (each.resource for each in copy.discovery.resources):
+    """A CRD for every kind that is not built in, even one of an aggregated API or of a later Kubernetes."""
+    builtin, versions = ServedResources(), defaultdict(list)
+    for served in (discovered.resource for discovered in copy.discovery.resources):
         versions[served.group, served.plural].append(served.version)
-    for resource in (each for each in copy.kinds if not ours.is_builtin(str(each))):
+    for resource in (copied for copied in copy.kinds if not builtin.is_builtin(str(copied))):
         group, version, plural, kind, is_namespaced = resource
         names = {"plural": plural, "singular": kind.lower(), "kind": kind, "listKind": f"{kind}List"}
         schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
@@ -70,21 +71,21 @@ def _definitions(copy: ClusterCopy) -> Iterator[ResourceObject]:
             "names": names,
             "scope": "Namespaced" if is_namespaced else "Cluster",
             "versions": [
-                {"name": each, "served": True, "storage": each == version, "schema": schema}
-                for each in versions[group, plural]
+                {"name": name, "served": True, "storage": name == version, "schema": schema}
+                for name in versions[group, plural]
             ],
             "conversion": {"strategy": "None"},
         }
-        conditions = [{"type": each, "status": "True"} for each in ("NamesAccepted", "Established")]
+        conditions = [{"type": type_, "status": "True"} for type_ in ("NamesAccepted", "Established")]
         status = {"acceptedNames": names, "conditions": conditions, "storedVersions": [version]}
-        yield _made(definition_of(resource), {"spec": spec, "status": status})
+        yield _placeholder(definition_of(resource), {"spec": spec, "status": status})
 
 
 def _namespaces(copy: ClusterCopy) -> Iterator[ResourceObject]:
     if not copy.has_all(NAMESPACES):
-        for name in {*copy.reach.namespaces, *(each.ref.namespace for each in copy.objects.values())} - {""}:
+        for name in {*copy.scope.namespaces, *(entry.ref.namespace for entry in copy.objects.values())} - {""}:
             fields = {"spec": {"finalizers": ["kubernetes"]}, "status": {"phase": "Active"}}
-            yield _made(Ref(NAMESPACES, "", name), fields, labels={"kubernetes.io/metadata.name": name})
+            yield _placeholder(Ref(NAMESPACES, "", name), fields, labels={"kubernetes.io/metadata.name": name})
 
 
 def _referred_to(copy: ClusterCopy, objects: Sequence[Obj]) -> Iterator[ResourceObject]:
@@ -94,7 +95,7 @@ def _referred_to(copy: ClusterCopy, objects: Sequence[Obj]) -> Iterator[Resource
                 resource, fields = _REFERENCES[field]
                 ref = Ref(resource, namespace_of(obj) if resource.namespaced else "", name)
                 if not copy.has_all(resource, ref.namespace):
-                    yield _made(ref, fields)
+                    yield _placeholder(ref, fields)
 
 
 def _volumes(copy: ClusterCopy) -> Iterator[ResourceObject]:
@@ -103,38 +104,34 @@ def _volumes(copy: ClusterCopy) -> Iterator[ResourceObject]:
     for claim in copy.of(resources.PERSISTENT_VOLUME_CLAIMS):
         if dig(claim, "status", "phase") == "Bound":
             spec = {
-                **{
-                    key: claim["spec"][key]
-                    for key in ("accessModes", "volumeMode", "storageClassName")
-                    if key in claim["spec"]
-                },
+                **{key: value for key, value in claim["spec"].items() if key in _SHARED_WITH_VOLUME},
                 "capacity": dig(claim, "status", "capacity", default=claim["spec"]["resources"]["requests"]),
                 "claimRef": {"namespace": namespace_of(claim), "name": name_of(claim), "uid": uid_of(claim)},
                 "csi": {"driver": _UNSEEN, "volumeHandle": _UNSEEN},
                 "persistentVolumeReclaimPolicy": "Retain",
             }
             ref = Ref(resources.PERSISTENT_VOLUMES, "", claim["spec"]["volumeName"])
-            yield _made(ref, {"spec": spec, "status": {"phase": "Bound"}})
+            yield _placeholder(ref, {"spec": spec, "status": {"phase": "Bound"}})
 
 
 def _nodes(copy: ClusterCopy, objects: Sequence[Obj]) -> Iterator[ResourceObject]:
-    """Each has room for anything, and whatever label is asked for."""
+    """Nodes with room for anything, and with every label that a pod asks for."""
     if copy.has_all(NODES):
         return
-    found = defaultdict(list)
+    values = defaultdict(list)
     for obj in objects:
         for field, value in _fields(obj.get("spec")):
-            found[field].append(value)
-    selectors = (each for each in found["nodeSelector"] if isinstance(each, dict))
-    labels = {key: value for each in selectors for key, value in each.items() if isinstance(value, str)}
+            values[field].append(value)
+    selectors = (selector for selector in values["nodeSelector"] if isinstance(selector, dict))
+    labels = {key: value for selector in selectors for key, value in selector.items() if isinstance(value, str)}
     status = {
-        "capacity": _ROOM,
-        "allocatable": _ROOM,
+        "capacity": _CAPACITY,
+        "allocatable": _CAPACITY,
         "conditions": [{"type": "Ready", "status": "True"}],
         "nodeInfo": {"kubeletVersion": _UNSEEN},
     }
-    for name in {each for each in found["nodeName"] if each and isinstance(each, str)} or {_UNSEEN}:
-        yield _made(
+    for name in {value for value in values["nodeName"] if value and isinstance(value, str)} or {_UNSEEN}:
+        yield _placeholder(
             Ref(NODES, "", name), {"spec": {}, "status": status}, labels={**labels, "kubernetes.io/hostname": name}
         )
 
@@ -143,5 +140,5 @@ def _fields(value: Any) -> Iterator[tuple[str, Any]]:
     if isinstance(value, dict):
         yield from value.items()
     if isinstance(value, dict | list):
-        for each in value.values() if isinstance(value, dict) else value:
-            yield from _fields(each)
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _fields(item)

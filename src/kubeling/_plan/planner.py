@@ -1,4 +1,4 @@
-"""The public way to plan. It is apart from the clients, so that a program that only connects never loads a server."""
+"""The public `plan` function. It is apart from the clients, so that only a program that plans loads a server."""
 
 from __future__ import annotations
 
@@ -25,11 +25,11 @@ from kubeling._util.clock import Duration
 P = ParamSpec("P")
 
 HORIZON_SECONDS = 3600.0
-_FARTHEST = timedelta(days=366)
+_MAX_HORIZON = timedelta(days=366)
 
 
 class AsyncPlanner:
-    """Its methods take the arguments of the client's, other than `dry_run`. A `timeout` is on the rehearsal's clock."""
+    """A planner with the client's `apply` and `delete`, less `dry_run`. A `timeout` is on the rehearsal's clock."""
 
     def __init__(self, client: AsyncClient, horizon: timedelta, /) -> None:
         self._client, self._horizon = client, horizon
@@ -108,7 +108,7 @@ def _blocking(
 
 
 class Planner:
-    """It has the methods of `AsyncPlanner`, and blocks in them."""
+    """The blocking form of `AsyncPlanner`, with the same methods."""
 
     def __init__(self, client: Client, horizon: timedelta, /) -> None:
         self._client, self._planner = client, AsyncPlanner(client._client, horizon)
@@ -129,6 +129,6 @@ def plan(client: Client | AsyncClient, *, horizon: Duration = HORIZON_SECONDS) -
     if not isinstance(client, Client | AsyncClient):
         raise TypeError(f"plan takes what connect() or connect_async() returned, not {type(client).__name__}")
     span = timedelta(seconds=seconds_in(horizon, "horizon"))
-    if span > _FARTHEST:
+    if span > _MAX_HORIZON:
         raise UsageError("the horizon must be between zero and a year")
     return Planner(client, span) if isinstance(client, Client) else AsyncPlanner(client, span)

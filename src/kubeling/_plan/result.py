@@ -1,4 +1,4 @@
-"""What a rehearsal foretells, as data and as text."""
+"""The result of a plan, as data and as text."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ _HEADINGS = {
     KEPT: "Kept",
     SKIPPED: "Skipped",
 }
-_MOST_ALIKE = 5
+_MAX_ALIKE = 5
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,12 +60,12 @@ class Plan:
     @property
     def deletions(self) -> tuple[Change, ...]:
         """All that is deleted, held or threatened."""
-        return tuple(each for each in self.changes if each.action in (DELETED, HELD, THREATENED))
+        return tuple(change for change in self.changes if change.action in (DELETED, HELD, THREATENED))
 
     def __str__(self) -> str:
         sections = {
             **{
-                heading: _abridged([each for each in self.changes if each.action == action])
+                heading: _abridged([change for change in self.changes if change.action == action])
                 for action, heading in _HEADINGS.items()
             },
             "Rolled out": map(_rollout_line, self.rollouts),
@@ -76,7 +76,9 @@ class Plan:
             "Fails with": map(printable, self.error.splitlines()),
             "Not foreseen": map(printable, self.unforeseen),
         }
-        lines = [] if any(each.action not in (KEPT, SKIPPED) for each in self.changes) else ["Nothing would change."]
+        lines = (
+            [] if any(change.action not in (KEPT, SKIPPED) for change in self.changes) else ["Nothing would change."]
+        )
         for heading, section in sections.items():
             if body := indented(section):
                 lines += [f"{heading}:", *body]
@@ -84,15 +86,15 @@ class Plan:
 
 
 def _abridged(changes: Iterable[Change]) -> Iterator[str]:
-    """What was named is always shown. Of what follows from it, a few of each kind do."""
+    """Every object that was named is shown, and of those that follow from them a few of each kind."""
     groups = defaultdict(list)
-    for each in changes:
-        groups[each.kind, each.namespace, each.note].append(each)
+    for change in changes:
+        groups[change.kind, change.namespace, change.note].append(change)
     for (kind, *_), alike in groups.items():
-        is_long = len(alike) > _MOST_ALIKE and alike[0].cause not in (DECLARED, PRUNED)
-        yield from map(_change_line, alike[: _MOST_ALIKE - 1] if is_long else alike)
+        is_long = len(alike) > _MAX_ALIKE and alike[0].cause not in (DECLARED, PRUNED)
+        yield from map(_change_line, alike[: _MAX_ALIKE - 1] if is_long else alike)
         if is_long:
-            yield printable(f"and {len(alike) - _MOST_ALIKE + 1} more of the kind {kind}: {alike[0].note}")
+            yield printable(f"and {len(alike) - _MAX_ALIKE + 1} more of the kind {kind}: {alike[0].note}")
 
 
 def _change_line(change: Change) -> str:

@@ -35,7 +35,7 @@ from kubeling._controlplane.control_plane import component_user, open_store
 from kubeling._cri.simulated.runtime import SimulatedRuntime
 from kubeling._helpers.apiservice import IGNORE
 from kubeling._plan.cluster_copy import ClusterCopy
-from kubeling._plan.fake_controllers import FINALIZERS, Drivers
+from kubeling._plan.fake_controllers import RELEASE_CONTROLLER, FakeProvisioner
 from kubeling._plan.kubelet import KnownFailures, kubelet_controller
 from kubeling._plan.offline_webhooks import OfflineWebhookClient
 from kubeling._storage.backend import Contents, Publish
@@ -52,8 +52,8 @@ _LEFT_OUT = (NODELIFECYCLE_CONTROLLER, CRONJOB_CONTROLLER, EVENT_EXPIRY_CONTROLL
 _SETTLE_SECONDS = 600
 
 
-class _Preloaded(MemoryBackend):
-    """Nothing goes through the write path, so UIDs, owners, managers and status stay as they were."""
+class _PreloadedBackend(MemoryBackend):
+    """A memory store that starts with these objects. They skip the write path, so they stay exactly as they were."""
 
     def __init__(self, objects: Iterable[ResourceObject]) -> None:
         super().__init__()
@@ -61,7 +61,7 @@ class _Preloaded(MemoryBackend):
 
     async def open(self, load: Callable[[Contents], None], publish: Publish) -> None:
         def preload(empty: Contents) -> None:
-            objects = {found.ref: found.object for found in self._objects}
+            objects = {entry.ref: entry.object for entry in self._objects}
             # A real server's record of the node ports in use cannot be read, so it is made again from the Services.
             services = [obj for ref, obj in objects.items() if ref.resource == resources.SERVICES]
             objects |= {ref: port for service in services for ref, port in node_port_claims(service).items()}
@@ -71,11 +71,11 @@ class _Preloaded(MemoryBackend):
 
 
 class CopyApi(LocalApi):
-    """It has the cluster's outages too. To a controller, what was not copied is unknown and never absent."""
+    """The sandbox's `Api`, with the cluster's outages. To a controller, what was not copied is unknown, not absent."""
 
-    def __init__(self, stage: Sandbox, user: User, field_manager: str, *, is_wary: bool = False) -> None:
-        super().__init__(stage.registry, user, field_manager)
-        self._copy, self._has_outages, self._is_wary = stage.copy, not stage.unhindered, is_wary
+    def __init__(self, sandbox: Sandbox, user: User, field_manager: str, *, is_controller: bool = False) -> None:
+        super().__init__(sandbox.registry, user, field_manager)
+        self._copy, self._has_outages, self._is_controller = sandbox.copy, not sandbox.unhindered, is_controller
 
     async def discover(self) -> Discovery:
         failures = {
@@ -90,8 +90,8 @@ class CopyApi(LocalApi):
         try:
             return await super().get(ref, subresource=subresource)
         except NotFoundError:
-            is_unread = self._copy.failure(ref.resource, ref.namespace) or not self._copy.reach.includes(ref.namespace)
-            if self._is_wary and is_unread and ref not in self._copy.refs:
+            is_unread = self._copy.failure(ref.resource, ref.namespace) or not self._copy.scope.includes(ref.namespace)
+            if self._is_controller and is_unread and ref not in self._copy.refs:
                 raise ForbiddenError(f"{ref} was not copied") from None
             raise
 
@@ -103,6 +103,8 @@ class CopyApi(LocalApi):
 
 
 class Sandbox:
+    """An API server and controllers that run on a copy of a cluster."""
+
     def __init__(self, copy: ClusterCopy, store: Store, environment: Environment, unhindered: bool) -> None:
         self.copy, self.environment, self.unhindered, self.webhooks = (
             copy,
@@ -113,7 +115,7 @@ class Sandbox:
         keys = Keys(secrets.token_urlsafe(), secrets.token_bytes(), _authority(copy).encode())
         runtime = SimulatedRuntime(environment, KnownFailures(copy.of(resources.PODS)))
         self.registry = Registry(store, environment, keys, runtime, ServiceResolver({}, default=IGNORE), self.webhooks)
-        self.drivers = Drivers(copy)
+        self.provisioner = FakeProvisioner(copy)
         self.manager = Manager(list(self._controllers()), self._api_as, environment)
 
     @property
@@ -125,7 +127,7 @@ class Sandbox:
         return self.environment.clock.next_deadline() is not None
 
     async def run_until(self, moment: datetime) -> None:
-        """Several may push the clock at once: each looks at it again whenever the cluster has settled."""
+        """Several tasks may push the clock at once, so it is read again whenever the cluster has settled."""
         clock = self.environment.clock
         await self.manager.settle(_SETTLE_SECONDS)
         while clock.now() < moment:
@@ -133,25 +135,25 @@ class Sandbox:
             await self.manager.settle(_SETTLE_SECONDS)
 
     def objects(self) -> dict[str, ResourceObject]:
-        """By UID."""
+        """All its objects, by UID."""
         served = content_kinds(self.registry.resources.discovery())
         # A kind that is no longer served still has its objects.
-        kinds = {str(each): each for each in (*self.copy.kinds, *served)}.values()
-        return {uid_of(obj): ResourceObject(each, obj) for each in kinds for obj in self.registry.lister.list(each)}
+        kinds = {str(kind): kind for kind in (*self.copy.kinds, *served)}.values()
+        return {uid_of(obj): ResourceObject(kind, obj) for kind in kinds for obj in self.registry.lister.list(kind)}
 
     def _api_as(self, field_manager: str) -> CopyApi:
-        return CopyApi(self, component_user(field_manager), field_manager, is_wary=True)
+        return CopyApi(self, component_user(field_manager), field_manager, is_controller=True)
 
     def _controllers(self) -> Iterator[Controller]:
         yield kubelet_controller(self.copy, self.registry.container_runtime, self.environment.clock)
-        ours = [*EXTENSION_CONTROLLERS, *builtin_controllers(self.registry.keys.authority.decode()), load_balancer()]
-        for each in [*ours, *([FINALIZERS] if self.unhindered else [])]:
-            if each not in _LEFT_OUT:
-                yield self._confined(self.drivers.controller() if each is PROVISIONER else each)
+        builtin = [*EXTENSION_CONTROLLERS, *builtin_controllers(self.registry.keys.authority.decode()), load_balancer()]
+        for controller in [*builtin, *([RELEASE_CONTROLLER] if self.unhindered else [])]:
+            if controller not in _LEFT_OUT:
+                yield self._within_scope(self.provisioner.controller() if controller is PROVISIONER else controller)
 
-    def _confined(self, controller: Controller) -> Controller:
+    def _within_scope(self, controller: Controller) -> Controller:
         async def run(obj: Obj, ctx: ReconcileContext) -> Requeue | None:
-            if self.copy.is_bystander(ctx.ref.resource, obj):
+            if self.copy.is_out_of_scope(ctx.ref.resource, obj):
                 return None
             return await controller.reconcile(obj, ctx)
 
@@ -159,28 +161,28 @@ class Sandbox:
 
 
 def _authority(copy: ClusterCopy) -> str:
-    published = (each for each in copy.of(resources.CONFIG_MAPS) if name_of(each) == "kube-root-ca.crt")
+    published = (obj for obj in copy.of(resources.CONFIG_MAPS) if name_of(obj) == "kube-root-ca.crt")
     return str(dig(next(published, None), "data", "ca.crt", default=""))
 
 
 @contextlib.asynccontextmanager
-async def staged(
+async def open_sandbox(
     copy: ClusterCopy, objects: Iterable[ResourceObject], now: datetime, *, unhindered: bool = False
 ) -> AsyncIterator[Sandbox]:
-    """Settled, with no time gone by. If `unhindered`, whatever a deletion has to wait for gives way."""
+    """A settled sandbox, with no time gone by. If `unhindered`, whatever a deletion has to wait for gives way."""
     environment = Environment(Clock(frozen_at=now))
-    async with open_store(_Preloaded(objects), environment) as store:
-        stage = Sandbox(copy, store, environment, unhindered)
-        await stage.manager.start()
-        await stage.run_until(now)
-        yield stage
+    async with open_store(_PreloadedBackend(objects), environment) as store:
+        sandbox = Sandbox(copy, store, environment, unhindered)
+        await sandbox.manager.start()
+        await sandbox.run_until(now)
+        yield sandbox
 
 
 @dataclass(frozen=True, kw_only=True)
 class SandboxOperationContext(OperationContext):
-    """Its waiting is done on the stage's clock, which it pushes on for as long as it waits."""
+    """The context of an operation in a sandbox, which pushes the sandbox's clock on for as long as it waits."""
 
-    stage: Sandbox
+    sandbox: Sandbox
     deadline: datetime
 
     def has_controller(self, resource: Resource) -> bool:
@@ -189,7 +191,7 @@ class SandboxOperationContext(OperationContext):
     @contextlib.asynccontextmanager
     async def time_limit(self) -> AsyncIterator[None]:
         async with asyncio.timeout(None) as limit:
-            pushing = asyncio.ensure_future(self.stage.run_until(self.deadline))
+            pushing = asyncio.ensure_future(self.sandbox.run_until(self.deadline))
             pushing.add_done_callback(expire := lambda _: limit.reschedule(0))
             try:
                 yield

@@ -1,4 +1,4 @@
-"""One run of an operation on a stage, and all that was seen of it."""
+"""One run of an operation in a sandbox, and all that was seen of it."""
 
 from __future__ import annotations
 
@@ -23,7 +23,9 @@ Work = Callable[[OperationContext], Awaitable[object]]
 
 @dataclass
 class SimulatedRun:
-    # What the operation said, and what was there in the end, by UID.
+    """The outcome of one rehearsal."""
+
+    # What the operation reported, and what was there in the end, by UID.
     reported: list[Change] = field(default_factory=list)
     objects: dict[str, ResourceObject] = field(default_factory=dict)
     refusals: dict[Ref, ApiError] = field(default_factory=dict)
@@ -32,20 +34,20 @@ class SimulatedRun:
     lowest: dict[str, int] = field(default_factory=dict)
 
 
-class _Noting(CopyApi):
-    """Keeps each refusal that the operation did not get past."""
+class _RefusalRecordingApi(CopyApi):
+    """An `Api` that records each refusal that the operation did not get past."""
 
-    def __init__(self, stage: Sandbox, refusals: dict[Ref, ApiError]) -> None:
-        super().__init__(stage, ADMIN, "kubeling")
+    def __init__(self, sandbox: Sandbox, refusals: dict[Ref, ApiError]) -> None:
+        super().__init__(sandbox, ADMIN, "kubeling")
         self._refusals = refusals
 
     async def patch(self, ref: Ref, *args: Any, **options: Any) -> Obj:
-        return await self._noted(ref, super().patch(ref, *args, **options))
+        return await self._recording(ref, super().patch(ref, *args, **options))
 
     async def delete(self, ref: Ref, *args: Any, **options: Any) -> Obj:
-        return await self._noted(ref, super().delete(ref, *args, **options))
+        return await self._recording(ref, super().delete(ref, *args, **options))
 
-    async def _noted(self, ref: Ref, write: Awaitable[Obj]) -> Obj:
+    async def _recording(self, ref: Ref, write: Awaitable[Obj]) -> Obj:
         self._refusals.pop(ref, None)
         try:
             return await write
@@ -54,11 +56,11 @@ class _Noting(CopyApi):
             raise
 
 
-async def rehearse(stage: Sandbox, real: OperationContext, work: Work, end: datetime) -> SimulatedRun:
+async def rehearse(sandbox: Sandbox, real: OperationContext, work: Work, end: datetime) -> SimulatedRun:
     run = SimulatedRun()
-    _follow_availability(stage, run.lowest)
-    api = _Noting(stage, run.refusals)
-    deadline = min(end, stage.now + timedelta(seconds=real.timeout))
+    _follow_availability(sandbox, run.lowest)
+    api = _RefusalRecordingApi(sandbox, run.refusals)
+    deadline = min(end, sandbox.now + timedelta(seconds=real.timeout))
     op = SandboxOperationContext(
         api,
         RESTMapper(api),
@@ -67,7 +69,7 @@ async def rehearse(stage: Sandbox, real: OperationContext, work: Work, end: date
         run.reported.append,
         explains=False,
         namespace_source=real.namespace_source,
-        stage=stage,
+        sandbox=sandbox,
         deadline=deadline,
     )
     try:
@@ -75,20 +77,20 @@ async def rehearse(stage: Sandbox, real: OperationContext, work: Work, end: date
     except KubelingError as error:
         run.error = str(error)
     # To a deletion, "not found" means done.
-    run.refusals = {ref: each for ref, each in run.refusals.items() if each.message in run.error}
-    await stage.run_until(end)
-    run.objects = stage.objects()
+    run.refusals = {ref: refusal for ref, refusal in run.refusals.items() if refusal.message in run.error}
+    await sandbox.run_until(end)
+    run.objects = sandbox.objects()
     return run
 
 
-def _follow_availability(stage: Sandbox, lowest: dict[str, int]) -> None:
+def _follow_availability(sandbox: Sandbox, lowest: dict[str, int]) -> None:
     available: Counter[str] = Counter()
     counted: dict[str, str] = {}
 
     def workload_of(pod: Obj) -> str:
         owner = controller_of(pod) or {}
         if owner.get("kind") == REPLICA_SETS.kind:
-            replica_set = stage.registry.lister.get(Ref(REPLICA_SETS, namespace_of(pod), owner["name"]))
+            replica_set = sandbox.registry.lister.get(Ref(REPLICA_SETS, namespace_of(pod), owner["name"]))
             owner = (replica_set and controller_of(replica_set)) or owner
         return str(owner.get("uid", ""))
 
@@ -101,5 +103,5 @@ def _follow_availability(stage: Sandbox, lowest: dict[str, int]) -> None:
             available[workload] -= 1
             lowest[workload] = min(lowest.get(workload, 0), available[workload])
 
-    stage.registry.lister.follow(PODS, observe)
+    sandbox.registry.lister.follow(PODS, observe)
     lowest.update(available)

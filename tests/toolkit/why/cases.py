@@ -33,9 +33,9 @@ class Stage:
         self.will_make(*objects)
         changes = self.client.apply(objects, **options)
         return next(
-            each.after
-            for each in changes
-            if each.name == objects[-1]["metadata"]["name"] and each.kind == objects[-1]["kind"]
+            change.after
+            for change in changes
+            if change.name == objects[-1]["metadata"]["name"] and change.kind == objects[-1]["kind"]
         )
 
     def will_make(self, *objects):
@@ -67,11 +67,11 @@ class Stage:
         eventually(is_refused)
 
     def clean_up(self):
-        guards = [each for each in self._made if each["apiVersion"].startswith(("admissionreg", "apiregistration"))]
-        held = [each for each in self._made if each["metadata"].get("finalizers")]
+        guards = [obj for obj in self._made if obj["apiVersion"].startswith(("admissionreg", "apiregistration"))]
+        held = [obj for obj in self._made if obj["metadata"].get("finalizers")]
         for step in (
-            *(lambda each=each: self.client.delete(each, wait=False) for each in guards),
-            *(lambda each=each: self.client.patch(each, {"metadata": {"finalizers": None}}) for each in held),
+            *(lambda obj=obj: self.client.delete(obj, wait=False) for obj in guards),
+            *(lambda obj=obj: self.client.patch(obj, {"metadata": {"finalizers": None}}) for obj in held),
             lambda: self.client.delete("pods", all=True, grace_period=0, wait=False),
             lambda: self.client.delete(
                 [*self._made, namespace(self.home)], ignore_not_found=True, delete_data=True, wait=False
@@ -235,7 +235,7 @@ def app(kind, name, replicas=1, *, pod=None, **fields):
 def reader(stage, *rules, cluster_wide=True):
     """A client that may only read these resources, by default all."""
     kind, rbac = "ClusterRole" if cluster_wide else "Role", "rbac.authorization.k8s.io"
-    rules = [{"verbs": ["get", "list", "watch"], "apiGroups": ["*"], "resources": each} for each in rules or [["*"]]]
+    rules = [{"verbs": ["get", "list", "watch"], "apiGroups": ["*"], "resources": names} for names in rules or [["*"]]]
     subject, role = {"kind": "User", "name": stage.name}, {"apiGroup": rbac, "kind": kind, "name": stage.name}
     stage.make(
         thing(f"{rbac}/v1", kind, stage.name, rules=rules),
