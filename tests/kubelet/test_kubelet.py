@@ -116,7 +116,11 @@ def test_a_failed_pull_is_tried_again_ever_more_rarely(client, get_after):
     client.create(pod(behaviour="image-pull-error"))
     for wait in (10, 20, 40, 80, 160, 300, 300):
         assert state(get_after(wait - 1)) == "ImagePullBackOff"
-        assert [state(get_after(seconds)) for seconds in (1, 9, 1)] == ["ErrImagePull", "ErrImagePull", "ImagePullBackOff"]
+        assert [state(get_after(seconds)) for seconds in (1, 9, 1)] == [
+            "ErrImagePull",
+            "ErrImagePull",
+            "ImagePullBackOff",
+        ]
 
 
 def test_a_slow_container_is_told_to_stop_at_once_and_only_once(client, get_after):

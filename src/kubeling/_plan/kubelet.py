@@ -12,8 +12,8 @@ from kubeling._apimachinery.resources import PODS
 from kubeling._controller_runtime.controller import Controller, ReconcileContext
 from kubeling._cri.container_config import SOURCES, ContainerConfig, containers_with_status
 from kubeling._cri.runtime import ContainerRuntime
+from kubeling._cri.simulated.behaviour import AT_ONCE, ContainerTimeline, default_timeline
 from kubeling._cri.simulated.scripts import Scripts
-from kubeling._cri.simulated.timeline import AT_ONCE, ContainerTimeline, default_timeline
 from kubeling._helpers.pods import container_statuses, is_ready, phase_of
 from kubeling._kubelet.kubelet import Kubelet
 from kubeling._plan.cluster_copy import ClusterCopy

@@ -23,6 +23,7 @@ from kubeling._apiserver.authentication.authenticator import Keys
 from kubeling._apiserver.registry.lister import key_of
 from kubeling._apiserver.registry.local_api import LocalApi
 from kubeling._apiserver.registry.registry import Registry
+from kubeling._apiserver.webhook_client import AdmissionCall, WebhookClient
 from kubeling._controller_runtime.controller import Controller, ReconcileContext, Requeue
 from kubeling._controller_runtime.manager import Manager
 from kubeling._controllers.cronjob.controller import CRONJOB_CONTROLLER
@@ -37,7 +38,6 @@ from kubeling._helpers.apiservice import IGNORE
 from kubeling._plan.cluster_copy import ClusterCopy
 from kubeling._plan.fake_controllers import RELEASE_CONTROLLER, FakeProvisioner
 from kubeling._plan.kubelet import KnownFailures, kubelet_controller
-from kubeling._plan.offline_webhooks import OfflineWebhookClient
 from kubeling._storage.backend import Contents, Publish
 from kubeling._storage.memory import MemoryBackend
 from kubeling._storage.store import Store
@@ -68,6 +68,21 @@ class _PreloadedBackend(MemoryBackend):
             load(Contents(empty.revision, [(key_of(ref), obj, empty.revision) for ref, obj in objects.items()]))
 
         await super().open(preload, publish)
+
+
+class OfflineWebhookClient(WebhookClient):
+    """A webhook client that allows every write unchanged, and records the admission calls that it would have made."""
+
+    def __init__(self) -> None:
+        super().__init__(ServiceResolver({}))
+        self.passed_over: list[AdmissionCall] = []
+
+    def converts(self, client_config: Obj) -> bool:
+        return False
+
+    async def admit(self, call: AdmissionCall, webhook: Obj, review: Obj, *, service_exists: bool) -> Obj:
+        self.passed_over.append(call)
+        return {**review, "response": {"uid": review["request"]["uid"], "allowed": True}}
 
 
 class CopyApi(LocalApi):

@@ -68,10 +68,11 @@ class Stage:
 
     def clean_up(self):
         guards = [obj for obj in self._made if obj["apiVersion"].startswith(("admissionreg", "apiregistration"))]
-        held = [obj for obj in self._made if obj["metadata"].get("finalizers")]
+        held = [obj for obj in self._made if obj["metadata"].keys() & {"finalizers", "annotations"}]
+        released = {"metadata": {"finalizers": None, "annotations": {"kubeling.dev/prune": None}}}
         for step in (
             *(lambda obj=obj: self.client.delete(obj, wait=False) for obj in guards),
-            *(lambda obj=obj: self.client.patch(obj, {"metadata": {"finalizers": None}}) for obj in held),
+            *(lambda obj=obj: self.client.patch(obj, released) for obj in held),
             lambda: self.client.delete("pods", all=True, grace_period=0, wait=False),
             lambda: self.client.delete(
                 [*self._made, namespace(self.home)], ignore_not_found=True, delete_data=True, wait=False

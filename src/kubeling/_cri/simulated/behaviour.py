@@ -1,4 +1,4 @@
-"""How a user says what a simulated container does: in Python, or in the same words in an annotation."""
+"""What a simulated container does: as a user says it, in Python or in an annotation, and as a timeline."""
 
 from __future__ import annotations
 
@@ -9,15 +9,17 @@ from datetime import timedelta
 from functools import lru_cache
 from typing import Any, Literal
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from kubeling._apimachinery.text import quote
 from kubeling._apimachinery.times import parse_duration
-from kubeling._cri.container_config import ContainerConfig
-from kubeling._cri.simulated.timeline import AT_ONCE, ContainerTimeline, default_timeline
+from kubeling._cri.container_config import ContainerConfig, ContainerType
+from kubeling._cri.simulated.process import Program
 from kubeling._util.clock import Duration, as_timedelta
 
 ANNOTATION = "kubeling.dev/behaviour"
+AT_ONCE = timedelta()
 
 Delay = Duration | Literal["never"]
 
@@ -66,6 +68,41 @@ class Behaviour:
             raise ValueError("failures counts exits with an error: it goes with exit_code above 0, or out_of_memory")
         if not isinstance(self.logs, str):
             raise TypeError(f"logs must be a string, not {type(self.logs).__name__}")
+
+
+class ContainerTimeline(Struct, frozen=True, kw_only=True):
+    """The course of one attempt at a container. None means never. Delays count from timestamps, in whole seconds."""
+
+    # Why the image cannot be pulled, or the container not be created. With either, it does not start.
+    pull_error: str = ""
+    config_error: str = ""
+    # This counts from when the attempt is due, and is spent pulling the image.
+    start_after: timedelta | None = AT_ONCE
+    # These two count from the start.
+    ready_after: timedelta | None = AT_ONCE
+    exit_after: timedelta | None = None
+    exit_code: int = 0
+    out_of_memory: bool = False
+    # This counts from the start of the grace period, at whose end the container is killed.
+    stop_after: timedelta | None = AT_ONCE
+    logs: str = ""
+    # It is called once the container runs, and returns the exit code.
+    function: Program | None = None
+
+
+_SERVES, _SUCCEEDS = ContainerTimeline(), ContainerTimeline(exit_after=AT_ONCE)
+
+
+def is_server(container: ContainerConfig) -> bool:
+    """Whether the container is restarted even after a success."""
+    if container.type is ContainerType.MAIN:
+        return bool(container.pod["spec"]["restartPolicy"] == "Always")
+    return container.type is ContainerType.SIDECAR
+
+
+def default_timeline(container: ContainerConfig) -> ContainerTimeline:
+    """A container that is meant to keep running is ready at once, and any other succeeds."""
+    return _SERVES if is_server(container) or container.type is ContainerType.EPHEMERAL else _SUCCEEDS
 
 
 def timeline_of(behaviour: Behaviour, container: ContainerConfig, earlier_failures: int) -> ContainerTimeline:

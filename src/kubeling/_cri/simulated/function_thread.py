@@ -1,4 +1,4 @@
-"""Runs one user's function in a thread of its own, where it may block for as long as it likes."""
+"""Runs each function that stands in for a container or a command in a thread, where it may block."""
 
 from __future__ import annotations
 
@@ -7,11 +7,14 @@ import inspect
 import io
 import queue
 import threading
+import time
 import traceback
 from collections.abc import Callable, Sequence
 from datetime import timedelta
 from functools import partial
 from typing import Any
+
+from msgspec.structs import replace
 
 from kubeling._apimachinery.objects import deep_copy, name_of, namespace_of
 from kubeling._cri.container_config import ContainerConfig
@@ -21,9 +24,13 @@ from kubeling._cri.streams import STDERR, STDOUT
 from kubeling._util.clock import Timer
 from kubeling._util.environment import Environment
 from kubeling._util.log import log
+from kubeling._util.tasks import PendingWork
 
 # Calls its argument when the function may run, which is at once unless functions take turns.
 Turn = Callable[[Callable[[], None]], None]
+# A function that waits for its turn goes ahead after this long, since the one that has the turn may be waiting for it.
+_TURN_SECONDS = 5
+_EXIT_SECONDS = 2
 
 
 class FunctionThread:
@@ -139,6 +146,52 @@ class FunctionThread:
             self._loop.call_soon_threadsafe(callback, *arguments)
         except RuntimeError:
             log.debug("the function for %s has outlived its cluster", self.name)
+
+
+class FunctionThreads:
+    """The owner of a runtime's threads. With `take_turns`, a function runs only while nothing else does."""
+
+    def __init__(self, environment: Environment, take_turns: bool) -> None:
+        self._environment, self._take_turns = environment, take_turns
+        self._threads: list[FunctionThread] = []
+
+    def new(
+        self, function: Program, container: ContainerConfig, command: Sequence[str] | None = None
+    ) -> FunctionThread:
+        if command is None:
+            thread = FunctionThread(function, container, self._environment, self._in_turn)
+        else:
+            # A command waits on its client, so it is not counted as the cluster's work.
+            uncounted = replace(self._environment, pending_work=PendingWork())
+            thread = FunctionThread(function, container, uncounted, lambda proceed: proceed(), command)
+        self._threads = [*(other for other in self._threads if not other.is_over), thread]
+        return thread
+
+    async def stop(self) -> None:
+        """Stops every function, and gives them a moment to return."""
+        functions, self._threads = self._threads, []
+        for function in functions:
+            function.stop()
+        deadline = time.monotonic() + _EXIT_SECONDS
+        for function in functions:
+            if function.thread.is_alive():
+                await asyncio.to_thread(function.thread.join, deadline - time.monotonic())
+            if function.thread.is_alive():
+                log.warning("the function for %s has not returned: wait in process.sleep, which ends", function.name)
+
+    def _in_turn(self, proceed: Callable[[], None]) -> None:
+        if not self._take_turns:
+            proceed()
+            return
+        waiting = [proceed]
+
+        def once() -> None:
+            timeout.cancel()
+            if waiting:
+                waiting.pop()()
+
+        timeout = asyncio.get_running_loop().call_later(_TURN_SECONDS, once)
+        self._environment.pending_work.defer(once)
 
 
 def _exit_code(function: Program, process: Process) -> int:

@@ -6,7 +6,6 @@ import hashlib
 from collections.abc import Callable, Sequence
 from datetime import datetime, timedelta
 from functools import partial
-from typing import TYPE_CHECKING
 
 from msgspec import Struct, field
 from msgspec.structs import replace
@@ -25,16 +24,13 @@ from kubeling._cri.runtime import (
     ImagePullError,
     PodStatus,
 )
-from kubeling._cri.simulated.functions import FunctionThreads
+from kubeling._cri.simulated.behaviour import AT_ONCE, ContainerTimeline, is_server
+from kubeling._cri.simulated.function_thread import FunctionThread, FunctionThreads
 from kubeling._cri.simulated.scripts import Scripts
-from kubeling._cri.simulated.timeline import AT_ONCE, ContainerTimeline, is_server
 from kubeling._cri.streams import ExecCommand, Log, Logs
 from kubeling._helpers.ip_allocator import POD_RANGE, IPAllocator
 from kubeling._util.clock import Timer
 from kubeling._util.environment import Environment
-
-if TYPE_CHECKING:
-    from kubeling._cri.simulated.function_thread import FunctionThread
 
 
 class _Sandbox(Struct):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 from fnmatch import fnmatchcase
-from typing import TYPE_CHECKING, Generic, TypedDict, TypeVar, Unpack
+from typing import Generic, TypedDict, TypeVar, Unpack
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -13,13 +13,17 @@ from kubeling._apimachinery.objects import annotations_of, controller_of, labels
 from kubeling._apimachinery.selectors import Selector
 from kubeling._apimachinery.text import quote
 from kubeling._cri.container_config import ContainerConfig, ContainerType
-from kubeling._cri.simulated.behaviour import ANNOTATION, Behaviour, parse_annotation, timeline_of
-from kubeling._cri.simulated.timeline import ContainerTimeline, default_timeline
+from kubeling._cri.simulated.behaviour import (
+    ANNOTATION,
+    Behaviour,
+    ContainerTimeline,
+    default_timeline,
+    parse_annotation,
+    timeline_of,
+)
+from kubeling._cri.simulated.process import Program
 from kubeling._helpers.pods import containers_of
 from kubeling._util.lru import LRUCache
-
-if TYPE_CHECKING:
-    from kubeling._cri.simulated.process import Program
 
 T = TypeVar("T")
 
