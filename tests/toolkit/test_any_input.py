@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import kubeling
-from kubeling._apimachinery.jsonpath import JsonPath, JsonPathError, Template
+from kubeling._apimachinery.jsonpath import JsonPath, JsonPathError, JsonPathTemplate
 from kubeling._toolkit.manifests.read import read_manifests
 from tests.support.programs import ROOT
 
@@ -79,7 +79,7 @@ def joined(pieces):
 
 
 def use_path(text):
-    for use in (lambda: JsonPath(text).find(DATA), lambda: Template(text).render(DATA)):
+    for use in (lambda: JsonPath(text).find(DATA), lambda: JsonPathTemplate(text).render(DATA)):
         with contextlib.suppress(JsonPathError):
             assert isinstance(use(), list | str)
 

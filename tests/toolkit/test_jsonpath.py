@@ -3,7 +3,7 @@ import random
 
 import pytest
 
-from kubeling._apimachinery.jsonpath import JsonPath, JsonPathError, Template
+from kubeling._apimachinery.jsonpath import JsonPath, JsonPathError, JsonPathTemplate
 
 OBJECT = {
     "apiVersion": "v1",
@@ -38,7 +38,7 @@ def test_templates_agree_with_kubectl(kubectl):
     theirs = kubectl(
         "annotate", "--local", "-f", "-", "x-", "-o", f"jsonpath={'|'.join(TEMPLATES)}", stdin=json.dumps(OBJECT)
     )
-    assert [Template(text).render(OBJECT) for text in TEMPLATES] == theirs.split("|")
+    assert [JsonPathTemplate(text).render(OBJECT) for text in TEMPLATES] == theirs.split("|")
 
 
 TREE = {
@@ -95,7 +95,7 @@ def test_generated_templates_agree_with_kubectl(kubectl):
     templates = [any_template(seeded) for _ in range(100)]
     taken = {text: output for text, output in zip(templates, rendered_by(kubectl, templates), strict=True) if output}
     assert len(taken) > 50
-    assert {text: Template(text).render(TREE) for text in taken} == taken
+    assert {text: JsonPathTemplate(text).render(TREE) for text in taken} == taken
 
 
 def test_a_path_needs_no_braces_and_never_fails_on_data():
@@ -108,4 +108,4 @@ def test_a_path_needs_no_braces_and_never_fails_on_data():
 @pytest.mark.parametrize("text", ["{.a", "{.a[}", "{.a[x]}", "{.a[::0]}", "{.a[?(@.b=1)]}", "{.a[?(@.b==c)]}", "{end}"])
 def test_bad_syntax(text):
     with pytest.raises(JsonPathError):
-        Template(text)
+        JsonPathTemplate(text)

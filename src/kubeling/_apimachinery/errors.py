@@ -46,8 +46,12 @@ def raise_all(errors: Sequence[KubelingError]) -> None:
 class ApiError(KubelingError):
     """The API server refused a request."""
 
-    # The default status code and reason.
+    # The default status code and reason, which each subclass declares.
     _defaults: ClassVar[tuple[int, str]] = (500, "")
+
+    def __init_subclass__(cls, *, code: int = 0, reason: str = "") -> None:
+        if code:
+            cls._defaults = code, reason
 
     def __init__(self, message: str, details: Obj | None = None, *, code: int = 0, reason: str | None = None) -> None:
         super().__init__(message)
@@ -68,58 +72,40 @@ class ApiError(KubelingError):
         return cls(message, without_empty(name=name, group=resource.group, kind=resource.plural, **more))
 
 
-class BadRequestError(ApiError):
+class BadRequestError(ApiError, code=400, reason="BadRequest"):
     """400: the request could not be understood."""
 
-    _defaults = (400, "BadRequest")
 
-
-class UnauthorizedError(ApiError):
+class UnauthorizedError(ApiError, code=401, reason="Unauthorized"):
     """401: the credentials are missing or not accepted."""
 
-    _defaults = (401, "Unauthorized")
 
-
-class ForbiddenError(ApiError):
+class ForbiddenError(ApiError, code=403, reason="Forbidden"):
     """403: access control or admission refused the request."""
 
-    _defaults = (403, "Forbidden")
 
-
-class NotFoundError(ApiError):
+class NotFoundError(ApiError, code=404, reason="NotFound"):
     """404: there is no such object or resource."""
 
-    _defaults = (404, "NotFound")
 
-
-class AlreadyExistsError(ApiError):
+class AlreadyExistsError(ApiError, code=409, reason="AlreadyExists"):
     """409: the name is taken."""
 
-    _defaults = (409, "AlreadyExists")
 
-
-class ConflictError(ApiError):
+class ConflictError(ApiError, code=409, reason="Conflict"):
     """409: the object has changed since it was read, or another manager owns a field."""
 
-    _defaults = (409, "Conflict")
 
-
-class GoneError(ApiError):
+class GoneError(ApiError, code=410, reason="Expired"):
     """410: the server no longer has the history that the request starts from."""
 
-    _defaults = (410, "Expired")
 
-
-class InvalidError(ApiError):
+class InvalidError(ApiError, code=422, reason="Invalid"):
     """422: the object breaks a rule. `details["causes"]` names each field."""
 
-    _defaults = (422, "Invalid")
 
-
-class TooManyRequestsError(ApiError):
+class TooManyRequestsError(ApiError, code=429, reason="TooManyRequests"):
     """429: try again later."""
-
-    _defaults = (429, "TooManyRequests")
 
 
 def error_from_status(status: Obj, code: int) -> ApiError:

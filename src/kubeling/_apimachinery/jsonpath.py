@@ -76,7 +76,7 @@ class _RangeBlock(NamedTuple):
     body: list[str | JsonPath | _RangeBlock]
 
 
-class Template:
+class JsonPathTemplate:
     """A JSONPath template: text with paths in braces, quoted literals, and `{range PATH}` … `{end}`."""
 
     def __init__(self, text: str) -> None:

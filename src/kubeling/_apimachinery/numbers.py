@@ -43,3 +43,10 @@ def with_json_numbers(value: Any) -> Any:
         return value
     digits = Decimal(repr(json_number(value)))
     return msgspec.Raw(format(digits, "f" if -7 < digits.adjusted() < 21 else "e"))
+
+
+def scaled_value(total: int, limit: int | str, *, round_up: bool = True) -> int:
+    """An integer as it is, or a percentage such as `25%` of `total` (intstr.GetScaledValueFromIntOrPercent)."""
+    if isinstance(limit, int):
+        return limit
+    return (int(limit.removesuffix("%")) * total + (99 if round_up else 0)) // 100

@@ -7,7 +7,7 @@ from datetime import timedelta
 
 from kubeling._apimachinery.conditions import conditions_of, with_condition
 from kubeling._apimachinery.errors import KubelingError, NotFoundError
-from kubeling._apimachinery.intstr import scaled_value
+from kubeling._apimachinery.numbers import scaled_value
 from kubeling._apimachinery.objects import (
     Obj,
     controller_of,

@@ -6,7 +6,7 @@ from functools import cache
 
 import msgspec
 
-from kubeling._apimachinery.jsonpath import JsonPathError, Template
+from kubeling._apimachinery.jsonpath import JsonPathError, JsonPathTemplate
 from kubeling._apimachinery.quantity import Quantity, canonical
 from kubeling._apimachinery.selectors import Selector, SelectorError, parse_field_selector
 from kubeling._helpers.cron import parse_schedule
@@ -131,7 +131,7 @@ def jsonpath(random):
         '{range .spec.containers[*]}{.ports[?(@.containerPort>=1)]}{.args[0:5:2]}{end}{$.spec.*[?(@.name=="a")]}',
     ]
     yield (text := mutated_text(random, corpus))
-    Template(text).render(POD)
+    JsonPathTemplate(text).render(POD)
 
 
 def quantities(random):

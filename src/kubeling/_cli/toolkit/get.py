@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from kubeling._apimachinery.errors import NotFoundError, not_found, raise_all
-from kubeling._apimachinery.jsonpath import JsonPathError, Template, as_text
+from kubeling._apimachinery.jsonpath import JsonPathError, JsonPathTemplate, as_text
 from kubeling._apimachinery.objects import Obj, dig, name_of, with_metadata
 from kubeling._apimachinery.resources import Ref, Resource
 from kubeling._apimachinery.text import printable, quote
@@ -78,7 +78,7 @@ def _printer(output: str, managed_fields: bool) -> Callable[[Sequence[ResourceOb
     if output not in ("json", "yaml", "name") and not (form == "jsonpath" and text):
         raise UsageError(f"-o takes wide, json, yaml, name or jsonpath=TEMPLATE, not {quote(output)}")
     try:
-        template = Template(text)
+        template = JsonPathTemplate(text)
     except JsonPathError as error:
         raise UsageError(str(error)) from None
 

@@ -8,7 +8,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from kubeling._apimachinery.conditions import conditions_of
-from kubeling._apimachinery.intstr import scaled_value
+from kubeling._apimachinery.numbers import scaled_value
 from kubeling._apimachinery.objects import Obj, dig, generation_of, is_terminating, without_empty
 from kubeling._controllers.daemonset.node_state import DaemonPod, NodeState
 from kubeling._controllers.util.indexers import MultiIndex

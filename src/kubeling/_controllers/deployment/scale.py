@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from kubeling._apimachinery.intstr import scaled_value
+from kubeling._apimachinery.numbers import scaled_value
 from kubeling._apimachinery.objects import Obj, annotations_of, name_of, with_metadata, with_value
 from kubeling._controllers.deployment.revisions import (
     DESIRED_REPLICAS,

@@ -6,22 +6,10 @@ import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from kubeling._schema.cel import ast
+from kubeling._schema.cel import ast, types
 from kubeling._schema.cel.functions import Overload
 from kubeling._schema.cel.library.formatting import format_problem
-from kubeling._schema.cel.types import (
-    BOOL,
-    DURATION,
-    DYN,
-    INT,
-    NULL,
-    OPTIONAL,
-    TIMESTAMP,
-    Type,
-    list_of,
-    map_of,
-    optional_of,
-)
+from kubeling._schema.cel.types import BOOL, DURATION, DYN, INT, NULL, OPTIONAL, TIMESTAMP, Type
 from kubeling._schema.cel.values import EvaluationError, type_of
 
 Functions = Mapping[str, Sequence[Overload]]
@@ -109,7 +97,7 @@ class Checker:
         else:
             self._report(node, f"type '{owner}' does not support field selection")
             type_ = DYN
-        return BOOL if node.is_test else optional_of(type_) if is_optional or node.is_optional else type_
+        return BOOL if node.is_test else types.optional_of(type_) if is_optional or node.is_optional else type_
 
     def _call(self, node: ast.CallExpr, scope: Mapping[str, Type]) -> Type:
         if node.is_member and (qualified := f"{_qualified_name(node.arguments[0])}.{node.function}") in self._functions:
@@ -162,7 +150,11 @@ class Checker:
                 keys.append((entry.key, entry.key.type))
             entry.value = self._checked(entry.value, scope)
             values.append((entry.value, self._inside_optional(entry.value) if entry.is_optional else entry.value.type))
-        return map_of(self._common(keys), self._common(values)) if node.is_map else list_of(self._common(values))
+        return (
+            types.map_of(self._common(keys), self._common(values))
+            if node.is_map
+            else types.list_of(self._common(values))
+        )
 
     def _common(self, members: Sequence[tuple[ast.Expr, Type]]) -> Type:
         """The type of a literal's members, which must all be of one type unless they are arguments of `format`."""
@@ -188,17 +180,17 @@ class Checker:
         self.used = (self.used - {*node.variables}) | was_used
         match node.macro:
             case "map" | "transformList":
-                return list_of(node.body.type)
+                return types.list_of(node.body.type)
             case "transformMap":
-                return map_of(bound[0], node.body.type)
+                return types.map_of(bound[0], node.body.type)
             case "transformMapEntry":
-                return self._expect(node.body, map_of(self._variable(), self._variable())).type
+                return self._expect(node.body, types.map_of(self._variable(), self._variable())).type
             case "bind":
                 return node.body.type
             case "optMap":
-                return optional_of(node.body.type)
+                return types.optional_of(node.body.type)
             case "optFlatMap":
-                return optional_of(self._inside_optional(node.body))
+                return types.optional_of(self._inside_optional(node.body))
         self._expect(node.body, BOOL)
         return BOOL
 
@@ -219,7 +211,7 @@ class Checker:
 
     def _inside_optional(self, node: ast.Expr) -> Type:
         inside = self._variable()
-        self._expect(node, optional_of(inside))
+        self._expect(node, types.optional_of(inside))
         return _resolved(inside, self._bindings)
 
     def _expect(self, node: ast.Expr, wanted: Type) -> ast.Expr:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from kubeling._schema.cel.ast import Aggregate, CallExpr, Comprehension, Expr, Ident, Literal, LogicalOp, Select
+from kubeling._schema.cel import ast
 from kubeling._schema.cel.functions import UNBOUNDED, Size
 from kubeling._schema.cel.interpreter import LIST_COST, MACRO_COSTS, MAP_COST
 from kubeling._schema.cel.types import BOOL, BYTES, DOUBLE, DURATION, INT, OPTIONAL, STRING, TIMESTAMP, UINT, Type
@@ -39,30 +39,30 @@ class CostEstimator:
     def __init__(self, root: Type) -> None:
         self._root = root
 
-    def estimate(self, node: Expr, origins: Mapping[str, Type]) -> _Estimate:
+    def estimate(self, node: ast.Expr, origins: Mapping[str, Type]) -> _Estimate:
         match node:
-            case Literal(value=Type()):
+            case ast.Literal(value=Type()):
                 return _sized(node, 1, self._root)
-            case Literal():
+            case ast.Literal():
                 return _Estimate(0, Size(size_of(node.value), size_of(node.value)))
-            case Ident():
+            case ast.Ident():
                 return _sized(node, 1, origins.get(node.name, self._root))
-            case Select():
+            case ast.Select():
                 return self._select(node, self.estimate(node.operand, origins))
-            case CallExpr():
+            case ast.CallExpr():
                 return self._call(node, [self.estimate(argument, origins) for argument in node.arguments])
-            case LogicalOp():
+            case ast.LogicalOp():
                 return _sized(node, sum(self.estimate(operand, origins).cost for operand in node.operands))
-            case Aggregate():
+            case ast.Aggregate():
                 parts = (part for entry in node.entries for part in (entry.key, entry.value) if part)
                 cost = sum(self.estimate(part, origins).cost for part in parts) + (
                     MAP_COST if node.is_map else LIST_COST
                 )
                 return _Estimate(cost, Size(len(node.entries), len(node.entries)))
-        assert isinstance(node, Comprehension)
+        assert isinstance(node, ast.Comprehension)
         return self._comprehension(node, origins)
 
-    def _select(self, node: Select, operand: _Estimate) -> _Estimate:
+    def _select(self, node: ast.Select, operand: _Estimate) -> _Estimate:
         owner = node.operand.type
         if node.is_test or node.is_optional:
             return _sized(node, operand.cost + node.is_optional)
@@ -72,7 +72,7 @@ class CostEstimator:
             origin = declared[1] if declared else _UNDECLARED
         return _sized(node, operand.cost + (owner.name == "map" or bool(owner.find_field)), origin)
 
-    def _call(self, node: CallExpr, arguments: list[_Estimate]) -> _Estimate:
+    def _call(self, node: ast.CallExpr, arguments: list[_Estimate]) -> _Estimate:
         if node.function == "_?_:_":
             condition, one, other = arguments
             size = Size(max(one.size.max, other.size.max), min(one.size.min, other.size.min))
@@ -86,13 +86,17 @@ class CostEstimator:
         cost += max(overload.cost(*sizes) if overload.cost else 1 for overload in node.overloads)
         if node.function == "_[_]" and node.type.name != OPTIONAL:
             return _sized(node, cost, self._element(arguments[0].origin, -1))
-        if node.function == "split" and isinstance(limit := node.arguments[-1], Literal) and type(limit.value) is int:
+        if (
+            node.function == "split"
+            and isinstance(limit := node.arguments[-1], ast.Literal)
+            and type(limit.value) is int
+        ):
             return _Estimate(cost, Size(limit.value % 2**64, item=UNBOUNDED))
         if bounds := [overload.size(*sizes) for overload in node.overloads if overload.size]:
             return _Estimate(cost, _sized(node, cost).size._replace(max=min(max(bounds), UNBOUNDED)))
         return _sized(node, cost)
 
-    def _comprehension(self, node: Comprehension, origins: Mapping[str, Type]) -> _Estimate:
+    def _comprehension(self, node: ast.Comprehension, origins: Mapping[str, Type]) -> _Estimate:
         iterated, (setup, step) = self.estimate(node.iter_range, origins), MACRO_COSTS[node.macro]
         is_item = node.iter_range.type.name == "list" and len(node.variables) == 1
         inner = {**origins, node.variables[0]: self._element(iterated.origin, -1 if is_item else -2)}
@@ -112,7 +116,7 @@ class CostEstimator:
         return origin.parameters[index] if len(origin.parameters) >= -index else _UNDECLARED
 
 
-def _sized(node: Expr, cost: int, origin: Type | None = None) -> _Estimate:
+def _sized(node: ast.Expr, cost: int, origin: Type | None = None) -> _Estimate:
     holds_strings = node.type.name == "list" and node.type.parameters[0] in (STRING, BYTES)
     if origin and origin is not _UNDECLARED:
         item = origin.parameters[-1].max_size if origin.parameters else UNBOUNDED

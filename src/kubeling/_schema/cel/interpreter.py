@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from kubeling._schema.cel.ast import Aggregate, CallExpr, Comprehension, Expr, Ident, Literal, LogicalOp, Select
+from kubeling._schema.cel import ast
 from kubeling._schema.cel.functions import Overload, Size
 from kubeling._schema.cel.library.operators import checked_key
 from kubeling._schema.cel.types import DYN, OPTIONAL
@@ -39,29 +39,29 @@ MACRO_COSTS = {
 _ABSENT: Any = object()
 
 
-def plan(node: Expr) -> Evaluate:
+def plan(node: ast.Expr) -> Evaluate:
     match node:
-        case Literal(value=value):
+        case ast.Literal(value=value):
             return lambda _variables, _tracker: value
-        case Ident():
+        case ast.Ident():
             return _ident(node.name)
-        case Select():
+        case ast.Select():
             return _select(node)
-        case CallExpr(function="_?_:_"):
+        case ast.CallExpr(function="_?_:_"):
             return _conditional(*map(plan, node.arguments))
-        case CallExpr(function="or" | "orValue"):
+        case ast.CallExpr(function="or" | "orValue"):
             return _optional_or(node)
-        case CallExpr():
+        case ast.CallExpr():
             return _call(node)
-        case LogicalOp():
+        case ast.LogicalOp():
             operands, decisive = [plan(operand) for operand in node.operands], node.decisive
             return lambda variables, tracker: _short_circuit(operands, variables, tracker, decisive)
-        case Aggregate():
+        case ast.Aggregate():
             return _aggregate(node)
-        case Comprehension(macro="bind", variables=[name]):
+        case ast.Comprehension(macro="bind", variables=[name]):
             bound, body = plan(node.iter_range), plan(node.body)
             return lambda variables, tracker: body({**variables, name: bound(variables, tracker)}, tracker)
-    assert isinstance(node, Comprehension)
+    assert isinstance(node, ast.Comprehension)
     return _optional_map(node) if node.macro.startswith("opt") else _comprehension(node)
 
 
@@ -75,7 +75,7 @@ def _ident(name: str) -> Evaluate:
     return look_up
 
 
-def _select(node: Select) -> Evaluate:
+def _select(node: ast.Select) -> Evaluate:
     operand, key, is_test = plan(node.operand), node.key, node.is_test
     owner = node.operand.type.parameters[0] if node.operand.type.name == OPTIONAL else node.operand.type
 
@@ -133,7 +133,7 @@ def _as_optional(value: Any) -> OptionalValue:
     return value
 
 
-def _optional_or(node: CallExpr) -> Evaluate:
+def _optional_or(node: ast.CallExpr) -> Evaluate:
     first, second = map(plan, node.arguments)
 
     def choose(variables: _Activation, tracker: CostTracker) -> Any:
@@ -145,7 +145,7 @@ def _optional_or(node: CallExpr) -> Evaluate:
     return choose
 
 
-def _call(node: CallExpr) -> Evaluate:
+def _call(node: ast.CallExpr) -> Evaluate:
     arguments = [plan(argument) for argument in node.arguments]
     by_classes: dict[tuple[type, ...], Overload] = {}
 
@@ -174,9 +174,9 @@ def _overload_for(overloads: Sequence[Overload], values: Sequence[Any]) -> Overl
     raise no_such_overload()
 
 
-def _aggregate(node: Aggregate) -> Evaluate:
+def _aggregate(node: ast.Aggregate) -> Evaluate:
     entries = [(item.key and plan(item.key), plan(item.value), item.is_optional) for item in node.entries]
-    is_constant = all(isinstance(part, Literal) for item in node.entries for part in (item.key, item.value) if part)
+    is_constant = all(isinstance(part, ast.Literal) for item in node.entries for part in (item.key, item.value) if part)
     cost = 0 if is_constant else MAP_COST if node.is_map else LIST_COST
 
     def build(variables: _Activation, tracker: CostTracker) -> Any:
@@ -192,7 +192,7 @@ def _aggregate(node: Aggregate) -> Evaluate:
     return build
 
 
-def _optional_map(node: Comprehension) -> Evaluate:
+def _optional_map(node: ast.Comprehension) -> Evaluate:
     iter_range, body = plan(node.iter_range), plan(node.body)
 
     def transform(variables: _Activation, tracker: CostTracker) -> OptionalValue:
@@ -206,7 +206,7 @@ def _optional_map(node: Comprehension) -> Evaluate:
     return transform
 
 
-def _comprehension(node: Comprehension) -> Evaluate:
+def _comprehension(node: ast.Comprehension) -> Evaluate:
     iter_range, body, condition = plan(node.iter_range), plan(node.body), node.condition and plan(node.condition)
     macro, names, (setup, step) = node.macro, node.variables, MACRO_COSTS[node.macro]
 

@@ -6,18 +6,7 @@ import math
 from collections.abc import Callable
 from typing import NoReturn, TypeVar
 
-from kubeling._schema.cel.ast import (
-    Aggregate,
-    AggregateEntry,
-    CallExpr,
-    CompileError,
-    Comprehension,
-    Expr,
-    Ident,
-    Literal,
-    LogicalOp,
-    Select,
-)
+from kubeling._schema.cel import ast
 from kubeling._schema.cel.lexer import END, Token, text_value, tokenize
 from kubeling._schema.cel.values import UInt
 
@@ -51,11 +40,11 @@ _OPERANDS = (
 )
 
 
-def parse(source: str, *, binds: bool) -> Expr:
+def parse(source: str, *, binds: bool) -> ast.Expr:
     """Raises `CompileError`, or RecursionError."""
     if len(source) > _MAX_LENGTH:
         problem = f"expression code point size exceeds limit: size: {len(source)}, limit {_MAX_LENGTH}"
-        raise CompileError("", [(0, problem)])
+        raise ast.CompileError("", [(0, problem)])
     return _CelParser(source, binds).parse()
 
 
@@ -67,33 +56,33 @@ class _CelParser:
         # The tokens are a stack, with the next one on top.
         self._tokens = list(tokenize(source))[::-1]
 
-    def parse(self) -> Expr:
+    def parse(self) -> ast.Expr:
         node = self._expression()
         self._expect(END)
         return node
 
-    def _expression(self) -> Expr:
+    def _expression(self) -> ast.Expr:
         node = self._binary(1)
         if operator := self._accept("?"):
             chosen = self._binary(1)
             self._expect(":")
-            return CallExpr(operator.offset, "_?_:_", [node, chosen, self._expression()])
+            return ast.CallExpr(operator.offset, "_?_:_", [node, chosen, self._expression()])
         return node
 
-    def _binary(self, min_precedence: int) -> Expr:
+    def _binary(self, min_precedence: int) -> ast.Expr:
         node = self._unary()
         while (precedence := _PRECEDENCE.get(self._tokens[-1].kind, 0)) >= min_precedence:
             symbol, _, offset = self._tokens.pop()
             right = self._binary(precedence + 1)
             if symbol not in ("||", "&&"):
-                node = CallExpr(offset, "@in" if symbol == "in" else f"_{symbol}_", [node, right])
-            elif isinstance(node, LogicalOp) and node.decisive == (symbol == "||"):
+                node = ast.CallExpr(offset, "@in" if symbol == "in" else f"_{symbol}_", [node, right])
+            elif isinstance(node, ast.LogicalOp) and node.decisive == (symbol == "||"):
                 node.operands.append(right)
             else:
-                node = LogicalOp(offset, symbol == "||", [node, right])
+                node = ast.LogicalOp(offset, symbol == "||", [node, right])
         return node
 
-    def _unary(self) -> Expr:
+    def _unary(self) -> ast.Expr:
         symbol, _, offset = self._tokens[-1]
         count = 0
         while symbol in ("!", "-") and self._accept(symbol):
@@ -102,13 +91,13 @@ class _CelParser:
             return self._suffixes(self._number(self._tokens.pop(), -1))
         is_negated_too = symbol == "!" and self._tokens[-1].kind == "-"
         node = self._unary() if is_negated_too else self._suffixes(self._primary())
-        return CallExpr(offset, f"{symbol}_", [node]) if count % 2 else node
+        return ast.CallExpr(offset, f"{symbol}_", [node]) if count % 2 else node
 
-    def _suffixes(self, node: Expr) -> Expr:
+    def _suffixes(self, node: ast.Expr) -> ast.Expr:
         while operator := self._accept(".") or self._accept("["):
             is_optional = bool(self._accept("?"))
             if operator.kind == "[":
-                node = CallExpr(operator.offset, "_[?_]" if is_optional else "_[_]", [node, self._expression()])
+                node = ast.CallExpr(operator.offset, "_[?_]" if is_optional else "_[_]", [node, self._expression()])
                 self._expect("]")
                 continue
             if self._tokens[-1].kind != "name":
@@ -119,89 +108,89 @@ class _CelParser:
             if not is_optional and (opening := self._accept("(")):
                 node = self._member_call(opening.offset, node, name, self._series(self._expression, ")"))
             else:
-                node = Select(operator.offset, node, name, is_optional)
+                node = ast.Select(operator.offset, node, name, is_optional)
         return node
 
-    def _primary(self) -> Expr:
+    def _primary(self) -> ast.Expr:
         token = self._tokens.pop()
         match token.kind:
             case "integer" | "double":
                 return self._number(token, 1)
             case "text":
                 try:
-                    return Literal(token.offset, text_value(token.text))
+                    return ast.Literal(token.offset, text_value(token.text))
                 except ValueError as error:
                     self._fail(token.offset, str(error))
             case "true" | "false" | "null":
-                return Literal(token.offset, _CONSTANTS[token.kind])
+                return ast.Literal(token.offset, _CONSTANTS[token.kind])
             case "(":
                 node = self._expression()
                 self._expect(")")
                 return node
             case "[":
-                return Aggregate(token.offset, False, self._series(lambda: self._entry(is_map=False), "]"))
+                return ast.Aggregate(token.offset, False, self._series(lambda: self._entry(is_map=False), "]"))
             case "{":
-                return Aggregate(token.offset, True, self._series(lambda: self._entry(is_map=True), "}"))
+                return ast.Aggregate(token.offset, True, self._series(lambda: self._entry(is_map=True), "}"))
         if token.kind not in ("name", "."):
             self._fail(token.offset, f"Syntax error: mismatched input '{token.text}' expecting {_OPERANDS}")
         return self._name_or_call(token if token.kind == "name" else self._expect("name"))
 
-    def _number(self, token: Token, sign: int) -> Expr:
+    def _number(self, token: Token, sign: int) -> ast.Expr:
         if token.kind == "double":
             if math.isinf(float(token.text)):
                 self._fail(token.offset, "invalid double literal")
-            return Literal(token.offset, sign * float(token.text))
+            return ast.Literal(token.offset, sign * float(token.text))
         digits = token.text.rstrip("uU")
         number = sign * int(digits, 16 if "x" in digits else 10) if len(digits) < 100 else 2**64
         if digits == token.text:
             if not -(2**63) <= number < 2**63:
                 self._fail(token.offset, "invalid int literal")
-            return Literal(token.offset, number)
+            return ast.Literal(token.offset, number)
         if abs(number) >= 2**64:
             self._fail(token.offset, "invalid uint literal")
-        literal = Literal(token.offset, UInt(abs(number)))
-        return literal if sign > 0 else CallExpr(token.offset - 1, "-_", [literal])
+        literal = ast.Literal(token.offset, UInt(abs(number)))
+        return literal if sign > 0 else ast.CallExpr(token.offset - 1, "-_", [literal])
 
-    def _name_or_call(self, token: Token) -> Expr:
+    def _name_or_call(self, token: Token) -> ast.Expr:
         if token.text in RESERVED:
             self._fail(token.offset, f"reserved identifier: {token.text}")
         opening = self._accept("(")
         if opening is None:
-            return Ident(token.offset, token.text)
+            return ast.Ident(token.offset, token.text)
         arguments = self._series(self._expression, ")")
         if token.text != "has" or len(arguments) != 1:
-            return CallExpr(opening.offset, token.text, arguments)
+            return ast.CallExpr(opening.offset, token.text, arguments)
         tested = arguments[0]
-        if not isinstance(tested, Select) or tested.is_optional or tested.is_test:
+        if not isinstance(tested, ast.Select) or tested.is_optional or tested.is_test:
             self._fail(tested.offset, "invalid argument to has() macro")
-        return Select(opening.offset, tested.operand, tested.name, is_test=True)
+        return ast.Select(opening.offset, tested.operand, tested.name, is_test=True)
 
-    def _member_call(self, offset: int, receiver: Expr, name: str, arguments: list[Expr]) -> Expr:
+    def _member_call(self, offset: int, receiver: ast.Expr, name: str, arguments: list[ast.Expr]) -> ast.Expr:
         count = _MACROS.get((name, len(arguments)))
-        if self._binds and (name, len(arguments)) == ("bind", 3) and receiver == Ident(receiver.offset, "cel"):
+        if self._binds and (name, len(arguments)) == ("bind", 3) and receiver == ast.Ident(receiver.offset, "cel"):
             count, receiver = 1, arguments.pop(1)
         if count is None:
-            return CallExpr(offset, name, [receiver, *arguments], is_member=True)
+            return ast.CallExpr(offset, name, [receiver, *arguments], is_member=True)
         variables: list[str] = []
         for argument in arguments[:count]:
-            if not isinstance(argument, Ident):
+            if not isinstance(argument, ast.Ident):
                 self._fail(argument.offset, "argument must be a simple name")
             if argument.name in variables:
                 self._fail(argument.offset, f"duplicate variable name: {argument.name}")
             variables.append(argument.name)
         if name == "filter":
-            return Comprehension(offset, "map", receiver, variables, arguments[1], arguments[0])
+            return ast.Comprehension(offset, "map", receiver, variables, arguments[1], arguments[0])
         condition = arguments[count] if len(arguments) == count + 2 else None
-        return Comprehension(
+        return ast.Comprehension(
             offset, name.replace("existsOne", "exists_one"), receiver, variables, condition, arguments[-1]
         )
 
-    def _entry(self, *, is_map: bool) -> AggregateEntry:
+    def _entry(self, *, is_map: bool) -> ast.AggregateEntry:
         is_optional, key = bool(self._accept("?")), None
         if is_map:
             key = self._expression()
             self._expect(":")
-        return AggregateEntry(key, self._expression(), is_optional)
+        return ast.AggregateEntry(key, self._expression(), is_optional)
 
     def _series(self, read: Callable[[], T], closing: str) -> list[T]:
         """Comma-separated items up to `closing`. A literal may end in a comma, and a call may not."""
@@ -232,4 +221,4 @@ class _CelParser:
         return self._tokens[-1].text.replace(END, "")
 
     def _fail(self, offset: int, problem: str) -> NoReturn:
-        raise CompileError(self._source, [(offset, problem)])
+        raise ast.CompileError(self._source, [(offset, problem)])

@@ -137,19 +137,17 @@ def _adapter(schema: Obj) -> _Adapt | None:
             return _list_adapter(schema, _adapter(subschema(schema, "items") or {}))
         case "object":
             other = _adapter(subschema(schema, "additionalProperties") or {})
-            named = {key: adapt for key, field in schema.get("properties", {}).items() if (adapt := _adapter(field))}
+            named = {
+                key: adapter for key, field in schema.get("properties", {}).items() if (adapter := _adapter(field))
+            }
 
             def adapt_object(value: Any) -> Any:
                 if type(value) is not dict:
                     return value
-                return {key: (named.get(key) or other or _identity)(item) for key, item in value.items()}
+                return {key: adapt(item) if (adapt := named.get(key, other)) else item for key, item in value.items()}
 
             return adapt_object if named or other else None
     return None
-
-
-def _identity(value: Any) -> Any:
-    return value
 
 
 def _list_adapter(schema: Obj, adapt: _Adapt | None) -> _Adapt | None:

@@ -10,7 +10,7 @@ from functools import cache
 from typing import Any
 
 from kubeling._apimachinery.field_errors import ROOT, Invalid, Path
-from kubeling._apimachinery.numbers import json_number
+from kubeling._apimachinery.numbers import is_int64, json_number
 from kubeling._apimachinery.objects import NOTHING, Obj, same
 from kubeling._schema.compiled import builtin_schema
 from kubeling._schema.serializer.decoding import Decoded, Decoder
@@ -23,7 +23,6 @@ from kubeling._schema.structural.schema import (
     subschema,
 )
 
-_INT64 = 2**63
 # A path as nested (parent, key) pairs. Building a `Path` for every value would make the walk half as slow again.
 _LazyPath = tuple["_LazyPath", str | int] | None
 
@@ -118,15 +117,10 @@ def _normalized(value: Any) -> Any:
         return {key: _normalized(value[key]) for key in sorted(value)}
     if type(value) is list:
         return [_normalized(item) for item in value]
-    if type(value) in (int, float):
-        number = json_number(value) if -_INT64 <= value < _INT64 else value
-        return number if -_INT64 <= number < _INT64 else _as_float(number)
-    return value
-
-
-def _as_float(number: float) -> float:
+    if type(value) not in (int, float):
+        return value
     try:
-        return float(number)
+        return number if is_int64(number := json_number(value)) else float(value)
     except OverflowError:
         raise ValueError("json: cannot unmarshal a number this large into Go value of type float64") from None
 

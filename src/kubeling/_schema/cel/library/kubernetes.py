@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from functools import partial
+from typing import ClassVar
 
 from msgspec import Struct
 
@@ -75,10 +76,6 @@ def _integer(quantity: _CelQuantity) -> int:
     return units
 
 
-def _approximate(quantity: _CelQuantity) -> float:
-    return float(f"{quantity.nanos}e-9")
-
-
 def _semver(text: str, normalize: bool = False) -> _Semver:
     if normalize:
         parts = [re.sub(r"^0+(?=[0-9])", "", part) for part in text.removeprefix("v").split(".", 2)]
@@ -130,10 +127,6 @@ def _validate(format_: _NamedFormat, text: str) -> OptionalValue:
     return OptionalValue.of(problems) if problems else OptionalValue()
 
 
-def _constant(value: Any) -> Callable[[], Any]:
-    return lambda: value
-
-
 def _comparisons(type_: str) -> Iterator[Overload]:
     yield overload(f"({type_}) isLessThan({type_}) bool", lambda left, right: left < right)
     yield overload(f"({type_}) isGreaterThan({type_}) bool", lambda left, right: left > right)
@@ -149,7 +142,7 @@ OVERLOADS = (
     overload(f"sign({_QUANTITY}) int", lambda quantity: (quantity.nanos > 0) - (quantity.nanos < 0)),
     overload(f"({_QUANTITY}) isInteger() bool", succeeds(_integer)),
     overload(f"({_QUANTITY}) asInteger() int", _integer),
-    overload(f"({_QUANTITY}) asApproximateFloat() double", _approximate),
+    overload(f"({_QUANTITY}) asApproximateFloat() double", lambda quantity: float(f"{quantity.nanos}e-9")),
     overload(f"({_QUANTITY}) add({_QUANTITY}) {_QUANTITY}", _CelQuantity.plus),
     overload(f"({_QUANTITY}) sub({_QUANTITY}) {_QUANTITY}", lambda left, right: left.plus(right, -1)),
     overload(f"({_QUANTITY}) add(int) {_QUANTITY}", lambda left, units: left.plus(_CelQuantity(units * NANOS))),
@@ -162,7 +155,7 @@ OVERLOADS = (
     overload(f"({_VERSION}) major() int", lambda version: version.numbers[0]),
     overload(f"({_VERSION}) minor() int", lambda version: version.numbers[1]),
     overload(f"({_VERSION}) patch() int", lambda version: version.numbers[2]),
-    *(overload(f"format.{name}() {_FORMAT}", _constant(_NamedFormat(name))) for name in _FORMATS),
+    *(overload(f"format.{name}() {_FORMAT}", partial(_NamedFormat, name)) for name in _FORMATS),
     overload(
         f"format.named(string) optional({_FORMAT})",
         lambda name: OptionalValue.of(_NamedFormat(name)) if name in _FORMATS else OptionalValue(),
