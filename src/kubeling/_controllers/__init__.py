@@ -1,1 +1,1 @@
-"""The controllers, by the names that `--controllers` takes. They know only the Api protocol."""
+"""The built-in controllers (kube-controller-manager): one module or folder for each name that `--controllers` takes."""

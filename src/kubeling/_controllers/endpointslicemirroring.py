@@ -41,9 +41,7 @@ def _endpoints_by_key(endpoints: Obj) -> dict[SliceKey, list[Obj]]:
         listed += [(address, False) for address in subset.get("notReadyAddresses", ())]
         for address, ready in listed[:_MOST_PER_SUBSET]:
             if ip := _canonical(address["ip"]):
-                details = {
-                    field: address[field] for field in ("hostname", "targetRef", "nodeName") if address.get(field)
-                }
+                details = {name: address[name] for name in ("hostname", "targetRef", "nodeName") if address.get(name)}
                 key = SliceKey.of(family_of(ip), subset.get("ports", ()))
                 by_key.setdefault(key, []).append({"addresses": [ip], "conditions": {"ready": ready}, **details})
     return by_key

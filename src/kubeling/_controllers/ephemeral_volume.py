@@ -11,8 +11,7 @@ from kubeling._controller_runtime.controller import Controller, ReconcileContext
 from kubeling._controller_runtime.event import InformerEvent
 from kubeling._controller_runtime.informer_factory import Informers
 from kubeling._controllers.util.controller_ref_manager import child_metadata
-from kubeling._controllers.util.volume_index import users_of
-from kubeling._controllers.util.volume_matching import ephemeral_claim_mismatch
+from kubeling._controllers.util.persistent_volumes import ephemeral_claim_mismatch, users_of
 from kubeling._helpers.pod_resources import claim_name_of
 
 

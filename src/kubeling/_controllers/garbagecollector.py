@@ -77,7 +77,7 @@ class _GarbageCollector:
         before, after = owners_of(old) if old else (), owners_of(new) if new else ()
         if before != after:
             yield from self._update_graph(event.ref, before, after)
-            # An owner that is cached wakes its dependents when it goes.
+            # A cached owner needs no check now, because its deletion will queue its dependents.
             for owner in after:
                 if not _is_cached(owner, event.latest, informers):
                     yield event.ref
@@ -119,7 +119,7 @@ class _GarbageCollector:
     async def reconcile(self, obj: Obj, ctx: ReconcileContext) -> Requeue | None:
         if _is_deleted_with(obj, ORPHAN_FINALIZER):
             await _orphan_dependents(obj, ctx)
-            # Its controller may have written a status meanwhile, and a conflict would mean listing everything again.
+            # The object's controller may have written a status meanwhile, and a conflict would repeat every list.
             if (live := await read_live(ctx.ref, ctx)) and uid_of(live) == uid_of(obj):
                 await remove_finalizer(ctx.ref.resource, live, ORPHAN_FINALIZER, ctx)
         elif _is_waiting(obj):
@@ -148,7 +148,7 @@ class _GarbageCollector:
             if any(map(_is_waiting, dependents)):
                 unblocked = [owner | {_BLOCKS: False} if owner.get(_BLOCKS) else owner for owner in owners]
                 obj = await patch_metadata(ctx.ref.resource, obj, ctx, ownerReferences=unblocked)
-        # The cache may have missed a new owner, or that it was orphaned; either makes this delete conflict.
+        # If the cache has missed a new owner, or that the object was orphaned, this delete conflicts.
         await delete_unchanged(ctx.ref.resource, obj, ctx, policy)
         return None
 

@@ -101,7 +101,7 @@ async def _delete_content(
 
         async def delete(obj: Obj) -> None:
             try:
-                # If it is gone or replaced, the list that follows says what is there now.
+                # If the object is gone or replaced, the list that follows shows what is there now.
                 with contextlib.suppress(NotFoundError, ConflictError):
                     preconditions = Preconditions.same_object(obj)
                     await ctx.api.delete(resource.ref(obj), preconditions, propagation=Propagation.BACKGROUND)

@@ -12,18 +12,16 @@ from kubeling._controller_runtime.controller import Controller, ReconcileContext
 from kubeling._controller_runtime.informer_factory import Informers
 from kubeling._controllers.persistentvolume_binder.volumes import reclaim_policy
 from kubeling._controllers.util.controllerutil import delete_unchanged, object_reference, write_status
-from kubeling._controllers.util.volume_index import (
+from kubeling._controllers.util.persistent_volumes import (
     CLAIM_USERS_WATCH,
-    VOLUME_AND_CLASS_WATCHES,
-    class_of,
-    users_of,
-    volume_for,
-)
-from kubeling._controllers.util.volume_matching import (
     NO_PROVISIONER,
     PROVISIONED_BY,
+    VOLUME_AND_CLASS_WATCHES,
     capacity_of,
+    class_of,
     request_of,
+    users_of,
+    volume_for,
     waits_for_consumer,
 )
 from kubeling._helpers.pods import is_active, phase_of

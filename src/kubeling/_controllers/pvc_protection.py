@@ -7,7 +7,7 @@ from kubeling._apimachinery.resources import PERSISTENT_VOLUME_CLAIMS, PODS
 from kubeling._controller_runtime.controller import Controller, ReconcileContext
 from kubeling._controllers.util.controller_ref_manager import is_controlled_by
 from kubeling._controllers.util.controllerutil import add_finalizer, remove_finalizer
-from kubeling._controllers.util.volume_index import CLAIM_USERS_WATCH, users_of
+from kubeling._controllers.util.persistent_volumes import CLAIM_USERS_WATCH, users_of
 from kubeling._helpers.pod_resources import claim_name_of
 from kubeling._helpers.pods import node_of
 
@@ -19,7 +19,7 @@ class _ClaimProtector:
     """The PVC protection controller. Only pods that were read after a claim's deletion can show that it is unused."""
 
     def __init__(self) -> None:
-        # By namespace, the version of the last list of pods, and those in it that the cache had yet to see.
+        # By namespace, the version of the last list of pods, and the listed pods that the cache had not seen yet.
         self._listed: dict[str, tuple[int, list[Obj]]] = {}
 
     async def protect(self, claim: Obj, ctx: ReconcileContext) -> None:

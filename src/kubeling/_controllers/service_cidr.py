@@ -12,7 +12,7 @@ from kubeling._controller_runtime.controller import Controller, ReconcileContext
 from kubeling._controllers.util.controllerutil import add_finalizer, condition, remove_finalizer, write_condition
 
 _FINALIZER = "networking.k8s.io/service-cidr-finalizer"
-# Long enough for every API server to stop allocating from the range.
+# A deleted range is kept this long, so that every API server has stopped allocating from it.
 _GRACE = timedelta(seconds=10)
 _READY = condition("Ready", True, "", "Kubernetes Service CIDR is ready")
 _IN_USE = "There are still IPAddresses referencing the ServiceCIDR, please remove them or create a new ServiceCIDR"

@@ -11,7 +11,7 @@ from kubeling._controllers.apiextensions.apiservice import AUTOREGISTER_CONTROLL
 from kubeling._controllers.apiextensions.crd_finalizer import CRD_FINALIZER_CONTROLLER
 from kubeling._controllers.apiextensions.crd_naming import CRD_NAMING_CONTROLLER
 from kubeling._controllers.clusterrole_aggregation import CLUSTERROLE_AGGREGATION_CONTROLLER
-from kubeling._controllers.cronjob.controller import CRONJOB_CONTROLLER
+from kubeling._controllers.cronjob import CRONJOB_CONTROLLER
 from kubeling._controllers.daemonset.controller import daemonset_controller
 from kubeling._controllers.deployment.controller import DEPLOYMENT_CONTROLLER
 from kubeling._controllers.disruption import DISRUPTION_CONTROLLER

@@ -13,7 +13,7 @@ from msgspec import Struct
 from kubeling._apimachinery.text import quote
 from kubeling._apimachinery.times import parse_duration
 
-# A schedule that names no time this near, such as 30 February, names none.
+# A schedule that does not fire within this many days, such as one for 30 February, never fires.
 _HORIZON_DAYS = 6 * 366
 _INTEGER = re.compile(r"([+-]?)([0-9]+)")
 # Python counts four separators as white space that Go does not.

@@ -14,8 +14,7 @@ from kubeling._controller_runtime.controller import Controller, ReconcileContext
 from kubeling._controller_runtime.informer_factory import EVERY_RESOURCE
 from kubeling._controllers.provisioner import PROVISIONER, provision
 from kubeling._controllers.util.controllerutil import patch_metadata
-from kubeling._controllers.util.volume_index import class_of
-from kubeling._controllers.util.volume_matching import PROVISIONED_BY
+from kubeling._controllers.util.persistent_volumes import PROVISIONED_BY, class_of
 from kubeling._helpers.node_annotations import is_simulated
 from kubeling._helpers.storage_class import storage_class_of
 from kubeling._plan.cluster_copy import ClusterCopy

@@ -11,7 +11,7 @@ from kubeling._apimachinery.identity import ADMIN
 from kubeling._apimachinery.objects import Obj, dig, uid_of
 from kubeling._apimachinery.resources import NODES, PODS, Ref, split_api_version
 from kubeling._apiserver.registry.served_resources import ServedResources
-from kubeling._controllers.util.volume_matching import NO_PROVISIONER
+from kubeling._controllers.util.persistent_volumes import NO_PROVISIONER
 from kubeling._helpers.storage_class import storage_class_of
 from kubeling._plan import result
 from kubeling._plan.compare import Comparison, Objects, root_of

@@ -26,7 +26,7 @@ from kubeling._apiserver.registry.registry import Registry
 from kubeling._apiserver.webhook_client import AdmissionCall, WebhookClient
 from kubeling._controller_runtime.controller import Controller, ReconcileContext, Requeue
 from kubeling._controller_runtime.manager import Manager
-from kubeling._controllers.cronjob.controller import CRONJOB_CONTROLLER
+from kubeling._controllers.cronjob import CRONJOB_CONTROLLER
 from kubeling._controllers.event_expiry import EVENT_EXPIRY_CONTROLLER
 from kubeling._controllers.load_balancer import load_balancer
 from kubeling._controllers.nodelifecycle import NODELIFECYCLE_CONTROLLER

@@ -13,7 +13,7 @@ from kubeling._scheduler.filter import CycleState
 from kubeling._scheduler.pod_info import PodInfo
 from kubeling._scheduler.topology_spread import SpreadConstraint, spread_constraints
 
-# The skews that the default constraints allow among nodes and among zones, less one each.
+# The sum of maxSkew - 1 over kube-scheduler's default constraints, for hostnames and for zones.
 _DEFAULT_SLACK = 2 + 4
 
 

@@ -19,13 +19,15 @@ from kubeling._apimachinery.text import quote
 from kubeling._controller_runtime.controller import ReconcileContext
 from kubeling._controller_runtime.informer_factory import Informers
 from kubeling._controllers.util.controllerutil import object_reference, patch_metadata
-from kubeling._controllers.util.volume_index import class_of, free_volumes, reserved_volume
-from kubeling._controllers.util.volume_matching import (
+from kubeling._controllers.util.persistent_volumes import (
     BOUND_BY_CONTROLLER,
     NO_PROVISIONER,
     SELECTED_NODE,
+    class_of,
     ephemeral_claim_mismatch,
+    free_volumes,
     is_accessible_from,
+    reserved_volume,
 )
 from kubeling._helpers.pod_resources import claim_name_of
 

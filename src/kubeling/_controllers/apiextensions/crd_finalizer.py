@@ -45,7 +45,7 @@ async def _delete_instances(definition: Obj, ctx: ReconcileContext) -> bool:
     try:
         objects = (await ctx.api.list(resource)).items
     except NotFoundError:
-        # It has the name of a built-in resource, so it was never served and the objects are not its own.
+        # The CRD has the name of a built-in resource, so it was never served and has no objects.
         return True
     await in_batches(delete, [item for item in objects if not is_terminating(item)])
     return not (await ctx.api.list(resource)).items

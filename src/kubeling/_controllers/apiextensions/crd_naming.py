@@ -14,7 +14,7 @@ from kubeling._controller_runtime.informer_factory import Informers
 from kubeling._controllers.util.controllerutil import condition, write_status
 from kubeling._helpers.crd import APPROVAL_ANNOTATION, APPROVAL_GUIDE, Approval, approval_of
 
-# A name must differ from all that others hold in the same family.
+# A resource name conflicts only with other CRDs' resource names, and a kind name only with their kind names.
 _RESOURCE_NAMES, _KIND_NAMES = ("plural", "singular", "shortNames"), ("kind", "listKind")
 
 

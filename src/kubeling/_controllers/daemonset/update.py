@@ -5,14 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from enum import Enum, auto
 from itertools import islice
-from typing import NamedTuple
 
 from kubeling._apimachinery.conditions import conditions_of
 from kubeling._apimachinery.numbers import scaled_value
 from kubeling._apimachinery.objects import Obj, dig, generation_of, is_terminating, without_empty
 from kubeling._controllers.daemonset.node_state import DaemonPod, NodeState
 from kubeling._controllers.util.indexers import MultiIndex
-from kubeling._controllers.util.pod_control import BURST_REPLICAS
+from kubeling._controllers.util.pod_control import BURST_REPLICAS, PodChanges
 from kubeling._helpers.pods import is_active, is_finished, is_ready
 
 NodeStates = MultiIndex[str, NodeState]
@@ -34,13 +33,6 @@ class _NodeKey(Enum):
     OLD_POD_AVAILABLE = auto()
     OLD_POD_UNAVAILABLE = auto()
     COUNTS_AGAINST_LIMIT = auto()
-
-
-class DaemonSetActions(NamedTuple):
-    """The names of the nodes on which to create a pod, and the pods to delete."""
-
-    create: Sequence[str] = ()
-    delete: Sequence[Obj] = ()
 
 
 def index_keys_of(node: NodeState, owner: Obj) -> Iterator[_NodeKey]:
@@ -70,7 +62,7 @@ def index_keys_of(node: NodeState, owner: Obj) -> Iterator[_NodeKey]:
     return filter(applies.get, applies)
 
 
-def next_actions(owner: Obj, nodes: NodeStates) -> DaemonSetActions:
+def next_actions(owner: Obj, nodes: NodeStates) -> PodChanges[str]:
     """A rolling update continues only when every node has the right pods. Finished pods are left to the caller."""
     surges, wanted = _surges(owner), nodes.count(_NodeKey.DESIRED)
     if nodes.count(_NodeKey.WRONG_POD_COUNT) or not _is_rolling(owner):
@@ -99,10 +91,10 @@ def _limit(owner: Obj, name: str, nodes: int) -> int:
     return scaled_value(nodes, dig(owner, "spec", "updateStrategy", "rollingUpdate", name, default=0))
 
 
-def _merged(per_node: Iterable[DaemonSetActions]) -> DaemonSetActions:
+def _merged(per_node: Iterable[PodChanges[str]]) -> PodChanges[str]:
     burst = list(islice(per_node, BURST_REPLICAS))
     create = [name for actions in burst for name in actions.create]
-    return DaemonSetActions(create, [pod for actions in burst for pod in actions.delete])
+    return PodChanges(create, [pod for actions in burst for pod in actions.delete])
 
 
 def _new_and_old(pods: Sequence[DaemonPod]) -> tuple[list[DaemonPod], list[DaemonPod]]:
@@ -110,13 +102,13 @@ def _new_and_old(pods: Sequence[DaemonPod]) -> tuple[list[DaemonPod], list[Daemo
     return [daemon for daemon in staying if daemon.is_updated], [daemon for daemon in staying if not daemon.is_updated]
 
 
-def _manage_node(node: NodeState, surges: bool) -> DaemonSetActions:
+def _manage_node(node: NodeState, surges: bool) -> PodChanges[str]:
     running = [daemon for daemon in node.pods if is_active(daemon.pod)]
     if not node.should_continue:
-        return DaemonSetActions(delete=[daemon.pod for daemon in node.pods if not is_terminating(daemon.pod)])
+        return PodChanges(delete=[daemon.pod for daemon in node.pods if not is_terminating(daemon.pod)])
     if node.should_run and not (running if surges else node.pods):
-        return DaemonSetActions(create=[node.name])
-    return DaemonSetActions(delete=[daemon.pod for daemon in (_excess_pods(running) if surges else running[1:])])
+        return PodChanges(create=[node.name])
+    return PodChanges(delete=[daemon.pod for daemon in (_excess_pods(running) if surges else running[1:])])
 
 
 def _excess_pods(running: Sequence[DaemonPod]) -> list[DaemonPod]:
@@ -126,10 +118,10 @@ def _excess_pods(running: Sequence[DaemonPod]) -> list[DaemonPod]:
     return [*new[1:], *(old if is_replaced else old[1:])]
 
 
-def _update_node(node: NodeState, surges: bool) -> DaemonSetActions:
+def _update_node(node: NodeState, surges: bool) -> PodChanges[str]:
     if surges and node.should_run:
-        return DaemonSetActions(create=[node.name])
-    return DaemonSetActions(delete=[daemon.pod for daemon in _new_and_old(node.pods)[1] if is_active(daemon.pod)])
+        return PodChanges(create=[node.name])
+    return PodChanges(delete=[daemon.pod for daemon in _new_and_old(node.pods)[1] if is_active(daemon.pod)])
 
 
 def status_of(owner: Obj, nodes: NodeStates, collision_count: int) -> Obj:

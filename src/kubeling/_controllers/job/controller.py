@@ -5,7 +5,7 @@ from __future__ import annotations
 from kubeling._apimachinery.objects import Obj, is_terminating, uid_of
 from kubeling._apimachinery.resources import JOBS, Ref
 from kubeling._controller_runtime.controller import Controller, ReconcileContext, Requeue
-from kubeling._controllers.job.manage_pods import BackoffRecord, PodActions, manage_pods
+from kubeling._controllers.job.manage_pods import BackoffRecord, JobPodActions, manage_pods
 from kubeling._controllers.job.progress import JobOutcome, deadline_of, outcome_of, progress_of
 from kubeling._controllers.job.status import next_status, pods_to_untrack
 from kubeling._controllers.job.tracking_finalizer import remove_tracking_finalizer
@@ -45,15 +45,15 @@ class _JobReconciler:
         backoff = backoff if backoff and backoff.job_uid == uid_of(job) else BackoffRecord(uid_of(job))
         backoff = self._backoffs[ctx.ref] = backoff.after(progress.newly_succeeded, progress.newly_failed)
         if outcome:
-            actions = PodActions(stop=progress.active)
+            actions = JobPodActions(stop=progress.active)
         else:
-            actions = PodActions() if is_terminating(job) else manage_pods(job, progress, backoff.retry_at, now)
+            actions = JobPodActions() if is_terminating(job) else manage_pods(job, progress, backoff.retry_at, now)
 
         started: list[Obj] = []
         await in_batches(lambda pod: _stop(pod, job, outcome, ctx), actions.stop)
         creates = in_batches(lambda pod: _start(pod, job, started, ctx), actions.start, slow_start=True)
         error = await deferred_error(creates)
-        status = next_status(job, progress, outcome, PodActions(started, actions.stop), ctx.clock.timestamp())
+        status = next_status(job, progress, outcome, JobPodActions(started, actions.stop), ctx.clock.timestamp())
         written = await write_status(job, status, ctx)
         _record_events(job, written, ctx)
         await in_batches(lambda pod: remove_tracking_finalizer(pod, ctx), pods_to_untrack(job, progress, outcome))

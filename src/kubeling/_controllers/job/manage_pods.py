@@ -12,8 +12,7 @@ from msgspec import Struct
 from kubeling._apimachinery.names import MAX_GENERATED_NAME_PREFIX
 from kubeling._apimachinery.objects import Obj, annotations_of, finalizers_of, labels_of, name_of, uid_of, with_metadata
 from kubeling._apimachinery.times import parse_time
-from kubeling._controllers.job.policies import match_failure_policy
-from kubeling._controllers.job.progress import JobProgress
+from kubeling._controllers.job.progress import JobProgress, match_failure_policy
 from kubeling._controllers.job.utils import (
     FAILURES,
     IGNORED_FAILURES,
@@ -37,7 +36,7 @@ _BACKOFF = Backoff(timedelta(seconds=10), timedelta(minutes=10))
 _MOST_FAILURES = 7
 
 
-class PodActions(Struct, frozen=True):
+class JobPodActions(Struct, frozen=True):
     """The pods that a Job creates and deletes in one reconcile."""
 
     start: Sequence[Obj] = ()
@@ -46,28 +45,28 @@ class PodActions(Struct, frozen=True):
     retry_at: datetime | None = None
 
 
-def manage_pods(job: Obj, progress: JobProgress, retry_at: datetime | None, now: datetime) -> PodActions:
+def manage_pods(job: Obj, progress: JobProgress, retry_at: datetime | None, now: datetime) -> JobPodActions:
     spec, active = job["spec"], progress.active
     if spec.get("suspend"):
-        return PodActions(stop=active[:BURST_REPLICAS])
+        return JobPodActions(stop=active[:BURST_REPLICAS])
     if "completions" in spec:
         wanted = max(0, min(spec["parallelism"], spec["completions"] - progress.succeeded))
     else:
         # The pods of a work queue finish by themselves once one of them has found it empty.
         wanted = len(active) if progress.succeeded else spec["parallelism"]
     if surplus := _pods_to_remove(job, active, wanted):
-        return PodActions(stop=surplus[:BURST_REPLICAS])
+        return JobPodActions(stop=surplus[:BURST_REPLICAS])
 
     present = [pod for pod in progress.pods if not is_finished(pod)] if waits_for_pods_to_end(job) else active
     missing = min(wanted - len(present), BURST_REPLICAS)
     if missing <= 0:
-        return PodActions()
+        return JobPodActions()
     if retry_at and retry_at > now and "backoffLimitPerIndex" not in spec:
-        return PodActions(retry_at=retry_at)
+        return JobPodActions(retry_at=retry_at)
     pod = pod_from(spec["template"], job)
     pod = with_metadata(pod, finalizers=list(dict.fromkeys([*finalizers_of(pod), TRACKING_FINALIZER])))
     if not is_indexed(job):
-        return PodActions([pod] * missing)
+        return JobPodActions([pod] * missing)
 
     done = progress.completed_indexes | progress.failed_indexes
     taken = done.plus(index_of(other) for other in present if has_valid_index(other, job))
@@ -78,7 +77,7 @@ def manage_pods(job: Obj, progress: JobProgress, retry_at: datetime | None, now:
             waits.append(due)
         else:
             start.append(_for_index(pod, job, index, failed_pod))
-    return PodActions(start, retry_at=min(waits, default=None))
+    return JobPodActions(start, retry_at=min(waits, default=None))
 
 
 def _pods_to_remove(job: Obj, active: Sequence[Obj], wanted: int) -> list[Obj]:

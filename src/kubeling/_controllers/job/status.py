@@ -6,9 +6,15 @@ from collections.abc import Sequence
 
 from kubeling._apimachinery.conditions import conditions_of, with_condition
 from kubeling._apimachinery.objects import Obj, dig, is_terminating, uid_of, without_empty
-from kubeling._controllers.job.manage_pods import PodActions
-from kubeling._controllers.job.policies import match_failure_policy
-from kubeling._controllers.job.progress import FAILURE, SUCCESS, JobOutcome, JobProgress, uncounted
+from kubeling._controllers.job.manage_pods import JobPodActions
+from kubeling._controllers.job.progress import (
+    FAILURE,
+    SUCCESS,
+    JobOutcome,
+    JobProgress,
+    match_failure_policy,
+    uncounted,
+)
 from kubeling._controllers.job.utils import (
     has_failed,
     has_succeeded,
@@ -30,7 +36,7 @@ def pods_to_untrack(job: Obj, progress: JobProgress, outcome: JobOutcome | None)
     return tracked[:BURST_REPLICAS]
 
 
-def next_status(job: Obj, progress: JobProgress, outcome: JobOutcome | None, done: PodActions, now: str) -> Obj:
+def next_status(job: Obj, progress: JobProgress, outcome: JobOutcome | None, done: JobPodActions, now: str) -> Obj:
     """`done` holds the pods that were started and stopped since the progress was measured."""
     stopped = set(map(uid_of, done.stop))
     running = [pod for pod in progress.active if uid_of(pod) not in stopped]

@@ -19,18 +19,16 @@ from kubeling._apimachinery.text import quote
 from kubeling._controller_runtime.controller import Controller, ReconcileContext
 from kubeling._controllers.persistentvolume_binder.volumes import BINDER, BINDER_COMPONENT, set_volume_phase
 from kubeling._controllers.util.controllerutil import object_reference, patch_metadata, read_live, write_status
-from kubeling._controllers.util.volume_index import (
-    CLAIM_USERS_WATCH,
-    VOLUME_AND_CLASS_WATCHES,
-    class_of,
-    users_of,
-    volume_for,
-)
-from kubeling._controllers.util.volume_matching import (
+from kubeling._controllers.util.persistent_volumes import (
     BIND_COMPLETED,
     BOUND_BY_CONTROLLER,
+    CLAIM_USERS_WATCH,
     NO_PROVISIONER,
+    VOLUME_AND_CLASS_WATCHES,
+    class_of,
     is_reserved_for,
+    users_of,
+    volume_for,
     volume_mismatch,
     waits_for_consumer,
 )
@@ -111,7 +109,7 @@ def _annotated(obj: Obj, *keys: str) -> Obj:
 
 
 async def _wait_for_volume(claim: Obj, ctx: ReconcileContext) -> None:
-    """Says what the claim waits for, and hands it to its class's provisioner."""
+    """Records an event that says what the claim waits for, and passes it to its class's provisioner."""
     storage_class = class_of(claim, ctx.informers)
     if waits_for_consumer(claim, storage_class):
         users = users_of(claim, ctx.informers)

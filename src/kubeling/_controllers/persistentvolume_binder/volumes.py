@@ -12,8 +12,12 @@ from kubeling._controller_runtime.controller import Controller, ReconcileContext
 from kubeling._controller_runtime.event import InformerEvent
 from kubeling._controller_runtime.informer_factory import Informers
 from kubeling._controllers.util.controllerutil import delete_unchanged, read_live
-from kubeling._controllers.util.volume_index import claim_named_by, volumes_naming
-from kubeling._controllers.util.volume_matching import BOUND_BY_CONTROLLER, PROVISIONED_BY
+from kubeling._controllers.util.persistent_volumes import (
+    BOUND_BY_CONTROLLER,
+    PROVISIONED_BY,
+    claim_named_by,
+    volumes_naming,
+)
 from kubeling._helpers.pods import phase_of
 
 BINDER, BINDER_COMPONENT = "persistentvolume-binder", "persistentvolume-controller"

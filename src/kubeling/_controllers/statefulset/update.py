@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator
 from enum import Enum, auto
 from itertools import filterfalse, islice
-from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -14,7 +13,7 @@ from kubeling._apimachinery.objects import Obj, dig, generation_of, is_terminati
 from kubeling._controllers.statefulset.ordinals import ordinal_of, wanted_ordinals
 from kubeling._controllers.util.history import REVISION_LABEL
 from kubeling._controllers.util.owned_pods import OwnedPods
-from kubeling._controllers.util.pod_control import BURST_REPLICAS
+from kubeling._controllers.util.pod_control import BURST_REPLICAS, PodChanges
 from kubeling._helpers.pods import is_finished, is_ready, phase_of
 
 
@@ -43,13 +42,6 @@ class _RevisionKey(Struct, frozen=True):
     is_terminating: bool = False
 
 
-class StatefulSetActions(NamedTuple):
-    """The ordinals at which to create a pod, and the pods to delete."""
-
-    create: Sequence[int] = ()
-    delete: Sequence[Obj] = ()
-
-
 def index_keys_of(update_revision: str, owner: Obj, pod: Obj, is_available: bool) -> Iterator[Hashable]:
     wanted, ordinal, is_staying = wanted_ordinals(owner), ordinal_of(pod), not is_terminating(pod)
     revision, is_wanted = labels_of(pod).get(REVISION_LABEL, ""), ordinal in wanted
@@ -72,7 +64,7 @@ def uses_revision(pods: OwnedPods[int], revision: str) -> bool:
     return any(pods.count(_RevisionKey(revision, terminating)) for terminating in (False, True))
 
 
-def next_actions(owner: Obj, pods: OwnedPods[int]) -> StatefulSetActions:
+def next_actions(owner: Obj, pods: OwnedPods[int]) -> PodChanges[int]:
     """Scaling comes before updating."""
     wanted = wanted_ordinals(owner)
     is_full = len(pods.members) - pods.count(PodKey.CONDEMNED) == len(wanted)
@@ -82,31 +74,31 @@ def next_actions(owner: Obj, pods: OwnedPods[int]) -> StatefulSetActions:
     if actions is None and owner["spec"]["updateStrategy"]["type"] == "RollingUpdate" and pods.count(PodKey.OUTDATED):
         highest = max(pods.find(PodKey.OUTDATED))
         if max(pods.find(PodKey.UNAVAILABLE), default=highest) <= highest:
-            return StatefulSetActions(delete=[pods.members[highest]])
-    return actions or StatefulSetActions()
+            return PodChanges(delete=[pods.members[highest]])
+    return actions or PodChanges()
 
 
-def _scale_in_parallel(missing: Iterator[int], pods: OwnedPods[int]) -> StatefulSetActions | None:
+def _scale_in_parallel(missing: Iterator[int], pods: OwnedPods[int]) -> PodChanges[int] | None:
     to_delete = sorted(pods.find(PodKey.TO_DELETE), reverse=True)[:BURST_REPLICAS]
     to_create = list(islice(missing, BURST_REPLICAS))
-    actions = StatefulSetActions(to_create, [pods.members[ordinal] for ordinal in to_delete])
+    actions = PodChanges(to_create, [pods.members[ordinal] for ordinal in to_delete])
     return actions if actions.create or actions.delete or pods.count(PodKey.FINISHED) else None
 
 
-def _scale_in_order(missing: Iterator[int], pods: OwnedPods[int]) -> StatefulSetActions | None:
+def _scale_in_order(missing: Iterator[int], pods: OwnedPods[int]) -> PodChanges[int] | None:
     """An empty result means to wait, and None that scaling is complete."""
     to_delete = pods.find(PodKey.TO_DELETE)
     first = min((*islice(missing, 1), *pods.find(PodKey.UNAVAILABLE)), default=None)
     if first in pods.members:
-        return StatefulSetActions(delete=[to_delete[first]] if first in to_delete else [])
+        return PodChanges(delete=[to_delete[first]] if first in to_delete else [])
     if first is not None:
-        return StatefulSetActions(create=[first])
+        return PodChanges(create=[first])
     if not pods.count(PodKey.CONDEMNED):
         return None
     highest, unavailable = max(pods.find(PodKey.CONDEMNED)), pods.find(PodKey.UNAVAILABLE_CONDEMNED)
     # An unavailable condemned pod is deleted only if it is the only one.
     may_delete = highest in to_delete and (highest not in unavailable or len(unavailable) == 1)
-    return StatefulSetActions(delete=[to_delete[highest]] if may_delete else [])
+    return PodChanges(delete=[to_delete[highest]] if may_delete else [])
 
 
 def _partition(owner: Obj) -> int:

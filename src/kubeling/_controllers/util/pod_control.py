@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+from collections.abc import Sequence
+from typing import Generic, NamedTuple, TypeVar
 
 from kubeling._apimachinery.api import Preconditions
 from kubeling._apimachinery.conditions import conditions_of, with_condition
@@ -15,6 +17,14 @@ from kubeling._controllers.util.controllerutil import is_namespace_terminating
 
 # At most this many pods are created or deleted before the status is written and the spec is read again.
 BURST_REPLICAS = 500
+T = TypeVar("T")
+
+
+class PodChanges(NamedTuple, Generic[T]):
+    """Where a workload creates pods next, by node name or by ordinal, and which pods it deletes."""
+
+    create: Sequence[T] = ()
+    delete: Sequence[Obj] = ()
 
 
 def pod_from(template: Obj, owner: Obj) -> Obj:

@@ -3,32 +3,37 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
+
+from msgspec import Struct
 
 from kubeling._apimachinery.api import Preconditions, Propagation
 from kubeling._apimachinery.errors import AlreadyExistsError, ApiError, NotFoundError
 from kubeling._apimachinery.objects import Obj, dig, is_terminating, name_of, uid_of, without_empty
 from kubeling._apimachinery.resources import CRON_JOBS, JOBS, Ref
 from kubeling._apimachinery.text import quote
-from kubeling._apimachinery.times import format_time
+from kubeling._apimachinery.times import format_time, parse_time
 from kubeling._controller_runtime.controller import Controller, ReconcileContext, Requeue
-from kubeling._controllers.cronjob.schedule import ScheduleTimes, job_for, jobs_beyond_history, schedule_times
-from kubeling._controllers.job.utils import finished_condition
-from kubeling._controllers.util.controller_ref_manager import controlled_by, is_controlled_by
+from kubeling._controllers.job.utils import finished_condition, true_condition
+from kubeling._controllers.util.controller_ref_manager import child_metadata, controlled_by, is_controlled_by
 from kubeling._controllers.util.controllerutil import (
     is_namespace_terminating,
     object_reference,
     read_live,
     write_status,
 )
-from kubeling._helpers.cron import parse_schedule
+from kubeling._helpers.cron import Schedule, load_zone, parse_schedule
+
+_SCHEDULED_AT = "batch.kubernetes.io/cronjob-scheduled-timestamp"
+_MANY_RUNS = 100
+_HISTORY_LIMITS = {"Complete": "successfulJobsHistoryLimit", "Failed": "failedJobsHistoryLimit"}
 
 
 async def _sync_cron_job(cron_job: Obj, ctx: ReconcileContext) -> Requeue | None:
     jobs = list(controlled_by(cron_job, JOBS, ctx.informers))
     # The status is written before any Job is deleted, or the time of a success could be lost with its Job.
     cron_job = await _sync_active_jobs(cron_job, jobs, ctx)
-    for job in jobs_beyond_history(cron_job, jobs):
+    for job in _jobs_beyond_history(cron_job, jobs):
         await _delete_job(object_reference(job), cron_job, ctx)
     if is_terminating(cron_job) or cron_job["spec"].get("suspend") or not (times := _schedule_times(cron_job, ctx)):
         return None
@@ -72,7 +77,7 @@ async def _sync_active_jobs(cron_job: Obj, jobs: Sequence[Obj], ctx: ReconcileCo
     return written
 
 
-def _schedule_times(cron_job: Obj, ctx: ReconcileContext) -> ScheduleTimes | None:
+def _schedule_times(cron_job: Obj, ctx: ReconcileContext) -> _ScheduleTimes | None:
     text = cron_job["spec"]["schedule"]
     try:
         schedule = parse_schedule(text, cron_job["spec"].get("timeZone"))
@@ -80,11 +85,11 @@ def _schedule_times(cron_job: Obj, ctx: ReconcileContext) -> ScheduleTimes | Non
         # Another server may know a time zone that this machine does not.
         ctx.events.warning(cron_job, "UnparseableSchedule", f"unparseable schedule: {quote(text)} : {error}")
         return None
-    return schedule_times(cron_job, schedule, ctx.clock.now())
+    return _due_and_next(cron_job, schedule, ctx.clock.now())
 
 
 async def _start_job(cron_job: Obj, due: datetime, ctx: ReconcileContext) -> None:
-    policy, wanted, active = cron_job["spec"]["concurrencyPolicy"], job_for(cron_job, due), _active(cron_job)
+    policy, wanted, active = cron_job["spec"]["concurrencyPolicy"], _job_for(cron_job, due), _active(cron_job)
     if any(reference["name"] == name_of(wanted) for reference in active):
         return
     if active and policy == "Forbid":
@@ -125,6 +130,51 @@ async def _delete_job(reference: Obj, cron_job: Obj, ctx: ReconcileContext) -> N
         ctx.events.warning(cron_job, "FailedDelete", f"Deleted job: {error}")
         raise
     ctx.events.normal(cron_job, "SuccessfulDelete", f"Deleted job {ref.name}")
+
+
+class _ScheduleTimes(Struct, frozen=True):
+    """The run that is due and the next one (mostRecentScheduleTime and nextScheduleTime)."""
+
+    # Only the latest of the missed runs is started.
+    due: datetime | None
+    next: datetime | None
+    missed_many: bool = False
+
+
+def _due_and_next(cron_job: Obj, schedule: Schedule, now: datetime) -> _ScheduleTimes:
+    last = parse_time(dig(cron_job, "status", "lastScheduleTime") or cron_job["metadata"]["creationTimestamp"])
+    since, deadline = last, cron_job["spec"].get("startingDeadlineSeconds")
+    if deadline is not None and deadline < (now - last).total_seconds():
+        since = now - timedelta(seconds=deadline)
+    due = schedule.latest_between(since, now)
+    upcoming = schedule.next_after(schedule.latest_between(last, now) or last)
+    # As in Kubernetes, the number of missed runs is estimated from the first two.
+    first = schedule.next_after(since) if due else None
+    second = schedule.next_after(first) if first else None
+    return _ScheduleTimes(due, upcoming, bool(first and second and now - first >= _MANY_RUNS * (second - first)))
+
+
+def _job_for(cron_job: Obj, due: datetime) -> Obj:
+    """The Job's name is derived from the scheduled time, so no run is created twice."""
+    template, zone = cron_job["spec"]["jobTemplate"], load_zone(cron_job["spec"].get("timeZone", "UTC"))
+    scheduled_at = due.astimezone(zone).isoformat(timespec="seconds").replace("+00:00", "Z")
+    name = f"{name_of(cron_job)}-{int(due.timestamp()) // 60}"
+    annotations = {**dig(template, "metadata", "annotations", default={}), _SCHEDULED_AT: scheduled_at}
+    metadata = child_metadata(cron_job, template, name=name, annotations=annotations)
+    return JOBS.typed(metadata=metadata, spec=template["spec"])
+
+
+def _jobs_beyond_history(cron_job: Obj, jobs: Sequence[Obj]) -> list[Obj]:
+    surplus = []
+    for condition_type, limit in _HISTORY_LIMITS.items():
+        ended = sorted((job for job in jobs if true_condition(job, condition_type)), key=_by_start_time)
+        surplus += ended[: max(0, len(ended) - cron_job["spec"][limit])]
+    return [job for job in surplus if not is_terminating(job)]
+
+
+def _by_start_time(job: Obj) -> tuple[bool, str, str]:
+    start = dig(job, "status", "startTime", default="")
+    return not start, start, name_of(job)
 
 
 CRONJOB_CONTROLLER = Controller("cronjob", CRON_JOBS, _sync_cron_job, owns=(JOBS,))

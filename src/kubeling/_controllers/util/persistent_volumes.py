@@ -1,10 +1,20 @@
-"""Finds the volumes, claims and pods that refer to one another, and queues the claims that an event concerns."""
+"""What the volume controllers and the scheduler share: which volumes match a claim, and which pods use it."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
-from kubeling._apimachinery.objects import Obj, annotations_of, dig, name_of, namespace_of
+from kubeling._apimachinery.objects import (
+    Obj,
+    annotations_of,
+    dig,
+    is_terminating,
+    labels_of,
+    name_of,
+    namespace_of,
+    uid_of,
+)
+from kubeling._apimachinery.quantity import Quantity
 from kubeling._apimachinery.resources import (
     NODES,
     PERSISTENT_VOLUME_CLAIMS,
@@ -13,20 +23,78 @@ from kubeling._apimachinery.resources import (
     STORAGE_CLASSES,
     Ref,
 )
+from kubeling._apimachinery.selectors import Selector
 from kubeling._controller_runtime.controller import Watch
 from kubeling._controller_runtime.event import InformerEvent
 from kubeling._controller_runtime.informer_factory import Informers
-from kubeling._controllers.util.volume_matching import (
-    SELECTED_NODE,
-    is_accessible_from,
-    is_reserved_for,
-    matching_volumes,
-    volume_mismatch,
-    waits_for_consumer,
-)
+from kubeling._controllers.util.controller_ref_manager import is_controlled_by
+from kubeling._helpers.node_affinity import matches_node_selector
 from kubeling._helpers.pod_resources import claim_names_of
-from kubeling._helpers.pods import is_finished, node_of
+from kubeling._helpers.pods import is_finished, node_of, phase_of
 from kubeling._helpers.storage_class import storage_class_of
+
+BIND_COMPLETED = "pv.kubernetes.io/bind-completed"
+# The binder chose this object's counterpart, so it may also undo the choice.
+BOUND_BY_CONTROLLER = "pv.kubernetes.io/bound-by-controller"
+PROVISIONED_BY = "pv.kubernetes.io/provisioned-by"
+SELECTED_NODE = "volume.kubernetes.io/selected-node"
+NO_PROVISIONER = "kubernetes.io/no-provisioner"
+
+
+def waits_for_consumer(claim: Obj, storage_class: Obj | None) -> bool:
+    is_delayed = dig(storage_class, "volumeBindingMode") == "WaitForFirstConsumer"
+    return is_delayed and SELECTED_NODE not in annotations_of(claim)
+
+
+def capacity_of(volume: Obj) -> Quantity:
+    return Quantity.parse(volume["spec"]["capacity"]["storage"])
+
+
+def request_of(claim: Obj) -> Quantity:
+    return Quantity.parse(claim["spec"]["resources"]["requests"]["storage"])
+
+
+def is_reserved_for(volume: Obj, claim: Obj) -> bool:
+    """A user may reserve a volume by the claim's name alone."""
+    reference = volume["spec"].get("claimRef", {})
+    is_named = (reference.get("namespace"), reference.get("name")) == (namespace_of(claim), name_of(claim))
+    return is_named and reference.get("uid", uid_of(claim)) == uid_of(claim)
+
+
+def volume_mismatch(volume: Obj, claim: Obj, *, any_class: bool = False) -> str:
+    """Why the volume does not match the claim (checkVolumeSatisfyClaim). It is empty if the volume matches."""
+    has, wants = volume["spec"], claim["spec"]
+    attributes = "volumeAttributesClassName"
+    problems = (
+        (is_terminating(volume), f'the volume is marked for deletion "{name_of(volume)}"'),
+        (capacity_of(volume) < request_of(claim), "requested PV is too small"),
+        (not any_class and storage_class_of(volume) != storage_class_of(claim), "storageClassName does not match"),
+        (has.get(attributes, "") != wants.get(attributes, ""), "volumeAttributesClassName does not match"),
+        (has["volumeMode"] != wants["volumeMode"], "incompatible volumeMode"),
+        (not set(wants["accessModes"]) <= set(has["accessModes"]), "incompatible accessMode"),
+    )
+    return next((problem for applies, problem in problems if applies), "")
+
+
+def ephemeral_claim_mismatch(claim: Obj, pod: Obj) -> str:
+    """Why the pod may not use the claim as its ephemeral volume. It is empty if the pod owns the claim."""
+    if is_controlled_by(claim, pod):
+        return ""
+    namespace = namespace_of(pod)
+    return f"PVC {namespace}/{name_of(claim)} was not created for pod {namespace}/{name_of(pod)} (pod is not owner)"
+
+
+def matching_volumes(claim: Obj, volumes: Iterable[Obj]) -> list[Obj]:
+    """The available volumes that match a claim: those with the fewest access modes first, and then the smallest."""
+    selector = Selector.of(claim["spec"].get("selector", {}))
+    available = (volume for volume in volumes if phase_of(volume) == "Available")
+    matching = (pv for pv in available if not volume_mismatch(pv, claim) and selector.matches(labels_of(pv)))
+    return sorted(matching, key=lambda pv: (len(pv["spec"]["accessModes"]), capacity_of(pv), name_of(pv)))
+
+
+def is_accessible_from(volume: Obj, node: Obj | None) -> bool:
+    required = dig(volume, "spec", "nodeAffinity", "required")
+    return not node or not required or matches_node_selector(required, node)
 
 
 def _claims_used_by(pod: Obj) -> Iterator[tuple[str, str]]:
@@ -72,12 +140,12 @@ def volume_for(claim: Obj, informers: Informers) -> Obj | None:
 
 
 def _by_claim_or_class(volume: Obj) -> tuple[Ref | str]:
-    """Only a free volume is found by its class."""
+    """A reserved volume is indexed by its claim, and a free one by its class."""
     return (claim_named_by(volume) or storage_class_of(volume),)
 
 
 def _by_volume_or_class(claim: Obj) -> tuple[tuple[str, str]]:
-    """Only a claim that has no volume is found by its class."""
+    """A claim that names a volume is indexed by that volume, and any other by its class."""
     volume = claim["spec"].get("volumeName")
     return (("volume", volume) if volume else ("class", storage_class_of(claim)),)
 
@@ -109,4 +177,6 @@ def _claims_of_pod(event: InformerEvent, _informers: Informers) -> Iterator[Ref]
 
 
 CLAIM_USERS_WATCH = Watch(PODS, _claims_of_pod, skip_if_empty=PERSISTENT_VOLUME_CLAIMS)
+
+
 VOLUME_AND_CLASS_WATCHES = (Watch(PERSISTENT_VOLUMES, _claims_of_volume), Watch(STORAGE_CLASSES, _claims_of_class))
