@@ -22,7 +22,7 @@ def report(runs, start_only=False, chart_file=None):
                 measured.append(runner.run(workloads.measure(subject, start_only)))
     print("| Work | Reference | Kubeling | Times better |\n| --- | ---: | ---: | ---: |")
     for row in figures[subjects.reference][0]:
-        theirs, ours = (statistics.median(figures[row] for figures in measured) for measured in figures.values())
+        theirs, ours = (statistics.median(run[row] for run in measured) for measured in figures.values())
         ratios[row] = theirs / ours
         print(f"| {row} | {shown(row, theirs)} | {shown(row, ours)} | {ratios[row]:.1f} |")
     if chart_file:
