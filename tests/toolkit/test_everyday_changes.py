@@ -75,6 +75,31 @@ def test_a_default_that_a_new_choice_forbids_is_dropped(client, kind, field, cho
     assert applied(client, workload(kind, "web", 0))[field]["type"] == "RollingUpdate"
 
 
+def test_a_null_in_the_place_of_a_forbidden_default_drops_it_too(client):
+    client.apply(workload("Deployment", "web", 0))
+    recreate = workload("Deployment", "web", 0, strategy={"type": "Recreate", "rollingUpdate": None})
+    assert applied(client, recreate)["strategy"] == {"type": "Recreate"}
+
+
+def test_a_network_policys_types_follow_its_rules(client):
+    def policy(**rules):
+        return thing("networking.k8s.io/v1", "NetworkPolicy", "web", spec={"podSelector": {}, **rules})
+
+    client.apply(policy())
+    assert applied(client, policy(egress=[{"ports": [{"port": 53}]}]))["policyTypes"] == ["Ingress", "Egress"]
+    assert applied(client, policy())["policyTypes"] == ["Ingress"]
+
+
+def test_a_templates_map_is_emptied_by_one_apply(client):
+    def web(**context):
+        manifest = workload("Deployment", "web", 0)
+        manifest["spec"]["template"]["spec"]["containers"][0]["securityContext"] = context
+        return manifest
+
+    client.apply(web(privileged=True))
+    assert [client.apply(web())[0].action for _ in range(2)] == ["configured", "unchanged"]
+
+
 def test_a_volumes_default_source_gives_way(client):
     client.apply(with_pod(workload("Deployment", "web", 0), volumes=volumes()))
     spec = applied(client, with_pod(workload("Deployment", "web", 0), volumes=volumes(configMap={"name": "a"})))
@@ -210,6 +235,7 @@ def test_with_wait_a_kind_that_an_operator_installs_is_awaited(client, other, gr
     with pytest.raises(kubeling.UnknownKindError, match="Deploymnt"):
         client.apply([*objects, objects[1] | {"kind": "Deploymnt"}], wait=True)
     assert living(client, "deploy") == set()
+    assert actions(client.diff(objects, wait=True))["Widget/w"] == "created"
     plan = kubeling.plan(client).apply(objects, wait=True)
     assert (plan.error, "whose kind is not served yet" in plan.unforeseen[-1]) == ("", True)
     with pytest.raises(kubeling.WaitTimeoutError, match=r"widget.*/w .*: its kind is not served"):

@@ -162,6 +162,65 @@ def test_claims_that_cannot_be_read_are_not_taken_for_absent(client, acting_as, 
     assert "the claims cannot be read" in note(changes, "db")
 
 
+def test_a_workload_that_mounts_a_claim_or_has_old_pods_counts_where_those_cannot_be_read(client, acting_as, home):
+    def web(name):
+        return [config(name), with_pod(workload("Deployment", "web"), volumes=volumes(configMap={"name": name}))]
+
+    mounting = with_pod(workload("Deployment", "db", 0), volumes=volumes(persistentVolumeClaim={"claimName": "data"}))
+    client.apply([role("few", ["deployments", "configmaps", "secrets"]), binding("few", "Role", "few", user=home)])
+    deployer = acting_as(home, "deploy")
+    deployer.apply([*web("old"), mounting, workload("Deployment", "plain", 0), config("unused")], **SHOP)
+    running(client, web("old")[1])
+    changes = actions(deployer.apply(web("old"), **SHOP))
+    assert [changes[name] for name in ("Deployment/db", "Deployment/plain", "ConfigMap/unused")] == [
+        "kept",
+        "pruned",
+        "pruned",
+    ]
+    assert "may be in use by old pods of deployment.apps/web" in note(deployer.apply(web("new"), **SHOP), "old")
+
+
+def test_a_scale_down_that_deletes_bound_claims_needs_the_flag(client, bind, progress):
+    def db(replicas):
+        manifest = database("Retain")
+        policy = {"persistentVolumeClaimRetentionPolicy": {"whenScaled": "Delete"}}
+        manifest["spec"] |= {"replicas": replicas, "podManagementPolicy": "Parallel", **policy}
+        return manifest
+
+    client.apply(db(3))
+    bind("data-db-1")
+    without_replicas = db(None)
+    del without_replicas["spec"]["replicas"]
+    for attempt in (
+        lambda: client.apply(db(1)),
+        lambda: client.apply(without_replicas),
+        lambda: client.scale("sts/db", 0),
+    ):
+        with pytest.raises(kubeling.RefusedError, match="lose the claims data-db-1: pass --delete-data"):
+            attempt()
+    assert (len(client.diff(db(1))), len(progress.notes("warning"))) == (1, 1)
+    client.apply(db(2))
+    assert client.scale("sts/db", 1, delete_data=True)[0].action == "scaled"
+
+
+def test_the_owner_of_a_secret_that_is_in_use_is_kept(client, other, widgets):
+    web = with_pod(workload("Deployment", "web", 0), volumes=volumes(secret={"secretName": "unsealed"}))
+    [_, sealed] = client.apply([web, widget(widgets, "sealed")], **SHOP)
+    other.create(thing("v1", "Secret", "unsealed", {"ownerReferences": owned_by(sealed.after, True)}))
+    assert "which is in use by deployment.apps/web" in note(client.apply(web, **SHOP), "sealed")
+    assert actions(client.apply(workload("Deployment", "web", 0), **SHOP))["Widget/sealed"] == "pruned"
+
+
+def test_a_mark_holds_against_the_controllers_that_delete_by_name(client):
+    annotations = {**NEVER, "kubernetes.io/service-account.name": "robot"}
+    token = thing("v1", "Secret", "token", {"annotations": annotations}, type="kubernetes.io/service-account-token")
+    manual = thing("v1", "Service", "manual", spec={"ports": [{"port": 80}]})
+    client.apply(
+        [ANCHOR, account("robot"), token, manual, thing("v1", "Endpoints", "manual", {"annotations": NEVER})], **SHOP
+    )
+    assert set(actions(client.apply(ANCHOR, **SHOP)).values()) == {"unchanged", "kept"}
+
+
 def reading(**fields):
     return {"containers": [{"name": "main", "image": "app:1", **fields}]}
 

@@ -87,6 +87,8 @@ def test_scalars_are_read_as_kubectl_reads_them(kubectl):
             ":1: stringData.pin must be a string",
         ),
         ("kind: List\nitems: [{}]", ":1: items[0]: apiVersion is missing"),
+        (A.replace("name: a", "name: a\n  uid: []"), ":1: metadata.uid must be a string"),
+        (A.replace("name: a", "name: a\n  ownerReferences: [{}]"), ":1: metadata.ownerReferences must be a list of"),
         ("kind: List\nitem: []", ":1: a List needs `items`"),
         ("kind: list\nitems: []", ':1: it has items, so its kind should be List, not "list"'),
         (B.replace('"value"', "NaN"), ":1: JSON has no value for NaN"),

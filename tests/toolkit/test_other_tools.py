@@ -58,6 +58,10 @@ def test_an_object_of_a_helm_release_is_taken_over_only_on_request_and_then_whol
         client.apply(ours, **SHOP, force_conflicts=True)
     assert "belongs to the Helm release release: pass --take-over" in str(refusal.value)
 
+    with pytest.raises(kubeling.InvalidError):
+        client.apply([config("theirs", {"a b": ""}), *ours], **SHOP, take_over=True)
+    assert helm("get", "manifest", "release").stdout.count('"kind"') == 3
+
     foreseen = client.diff(ours, **SHOP, take_over=True)
     assert changed_lines(client.apply(ours, **SHOP, take_over=True)) == changed_lines(foreseen)
     assert "workingDir" not in container_of(client)
@@ -105,6 +109,7 @@ def test_what_a_client_side_apply_set_is_dropped(client, kubectl, options):
     old = web(securityContext={"privileged": True}, readinessProbe={"httpGet": {"port": 80}})
     kubectl("apply", "-f-", stdin=stream(old))
     new = web(readinessProbe={"tcpSocket": {"port": 80}})
+    new["spec"]["template"]["spec"]["containers"].append({"name": "sidecar", "image": "app:1"})
     removed = [line for line in changed_lines(client.diff(new, **options)) if line[0] == "-"]
     assert "-privileged: true" in removed
     assert not [
@@ -113,6 +118,13 @@ def test_what_a_client_side_apply_set_is_dropped(client, kubectl, options):
     assert actions(client.apply(new, **options)) == {"Deployment/web": "configured"}
     assert "securityContext" not in container_of(client)
     assert client.diff(new, **options) == []
+
+
+def test_a_port_is_added_beside_one_of_the_same_number_that_kubectl_applied(client, kubectl):
+    udp = {"name": "udp", "port": 53, "protocol": "UDP"}
+    kubectl("apply", "-f-", stdin=stream(thing("v1", "Service", "dns", spec={"ports": [udp]})))
+    [change] = client.apply(thing("v1", "Service", "dns", spec={"ports": [udp, {"name": "tcp", "port": 53}]}))
+    assert [port["protocol"] for port in change.after["spec"]["ports"]] == ["UDP", "TCP"]
 
 
 def test_a_secrets_values_are_masked_wherever_they_can_be(client, cli):
@@ -124,7 +136,8 @@ def test_a_secrets_values_are_masked_wherever_they_can_be(client, cli):
     assert "-    kapp.k14s.io/original: '***'" in shown
     for command in (["plan", "apply", "-f-"], ["plan", "delete", "secret/keys"], ["apply", "-f-", "--dry-run=client"]):
         shown += cli(*command, "-oyaml", stdin=new).output
-    misspelt = stream(thing("v1", "Secret", "typo", stringdata={"password": "hunter3"}))
+    shown += cli("diff", "-f-", stdin=stream(thing("v1", "Secret", "a", type={"password": "hunter4"})), status=2).output
+    misspelt = stream(thing("v1", "Secret", "typo", {"stringData": {"a": "hunter5"}}, stringdata={"a": "hunter3"}))
     shown += cli("apply", "-f-", "--dry-run=client", "-ojson", stdin=misspelt).output
     shown += "".join(change.diff for change in kubeling.plan(client).delete("secret/keys").changes)
     assert ("hunter" in shown, "aHVudGVy" in shown) == (False, False)

@@ -42,15 +42,18 @@ def namespace_admin(client, acting_as, home):
 @pytest.mark.parametrize("mend", ["apply", "undo"])
 def test_the_deadline_of_an_earlier_rollout_does_not_fail_the_next(client, other, mend):
     def web(image):
-        return workload("Deployment", "web", image=image, progressDeadlineSeconds=1, strategy={"type": "Recreate"})
+        deadline = 1 if image == "app:bad" else 600
+        return workload(
+            "Deployment", "web", image=image, progressDeadlineSeconds=deadline, strategy={"type": "Recreate"}
+        )
 
     client.apply(web("app:good"))
     client.wait("deploy/web", conditions.replicas_reached, timeout=PATIENCE)
     with pytest.raises(kubeling.WaitFailedError, match="progress deadline"):
         client.apply(web("app:bad"), wait=True, timeout=PATIENCE)
+    client.patch("deploy/web", {"spec": {"progressDeadlineSeconds": 600}})
+    client.rollout_undo("deploy/web") if mend == "undo" else client.apply(web("app:good"))
     # A pause keeps the controller from getting past the state that it otherwise shows only for a moment.
-    mended = web("app:good")
-    client.rollout_undo("deploy/web") if mend == "undo" else client.apply(mended)
     client.rollout_pause("deploy/web")
     [seen] = client.wait("deploy/web", lambda _: True, timeout=PATIENCE)
     [bad] = [found for found in client.list("rs") if "app:bad" in str(found["spec"])]
@@ -65,13 +68,20 @@ def test_the_deadline_of_an_earlier_rollout_does_not_fail_the_next(client, other
 
 def test_a_good_apply_succeeds_after_a_passed_deadline(client, other):
     def web(image):
-        return workload("Deployment", "web", image=image, progressDeadlineSeconds=2)
+        return workload("Deployment", "web", image=image, progressDeadlineSeconds=1 if image == "app:bad" else 600)
 
     make_ready(other, *running(client, web("app:good")))
     client.wait("deploy/web", timeout=PATIENCE)
     with pytest.raises(kubeling.WaitFailedError, match="progress deadline"):
         client.apply(web("app:bad"), wait=True, timeout=PATIENCE)
     assert client.apply(web("app:good"), wait=True, timeout=PATIENCE)[0].action == "configured"
+
+
+def test_a_stalled_deployment_can_be_scaled_to_nothing(client):
+    with pytest.raises(kubeling.WaitFailedError, match="progress deadline"):
+        client.apply(workload("Deployment", "web", progressDeadlineSeconds=1), wait=True, timeout=PATIENCE)
+    client.apply(workload("Deployment", "web", 0, progressDeadlineSeconds=1), wait=True, timeout=PATIENCE)
+    assert client.why("deploy/web").state == "ready"
 
 
 @pytest.mark.parametrize(
@@ -83,6 +93,8 @@ def test_a_good_apply_succeeds_after_a_passed_deadline(client, other):
             kubeling.WaitTimeoutError,
             "Degraded is True",
         ),
+        ({"conditions": [{"type": "Programmed", "status": "False"}]}, kubeling.WaitTimeoutError, "Programmed is False"),
+        ({"conditions": [{"type": "Own", "status": "Unknown"}]}, kubeling.WaitTimeoutError, "are Unknown"),
         ({"phase": "Failed"}, kubeling.WaitFailedError, "its phase is Failed"),
         ({"phase": "Pending"}, kubeling.WaitTimeoutError, "its phase is Pending"),
         ({"observedGeneration": -1}, kubeling.WaitTimeoutError, "has yet to see"),
@@ -121,6 +133,7 @@ def test_a_claim_that_waits_for_a_consumer_is_ready_while_it_has_none(client, na
     assert (client.why("pvc/data").state, client.tree("pvc/data").state) == ("ready", "ready")
     client.wait("events", conditions.created, field_selector="reason=WaitForFirstConsumer", timeout=PATIENCE)
     namespace_admin.wait("pvc/data", timeout=0)
+    assert kubeling.plan(namespace_admin).apply(claim("data", late["metadata"]["name"]), wait=True).error == ""
     consumer = pod("p")
     consumer["spec"]["volumes"] = volumes(persistentVolumeClaim={"claimName": "data"})
     client.apply([consumer, claim("classless")])

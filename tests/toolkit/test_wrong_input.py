@@ -12,7 +12,18 @@ from click.testing import CliRunner
 import kubeling
 from kubeling._cli.main import main
 from tests.support.programs import KUBELING
-from tests.toolkit.objects import actions, config, everywhere, living, namespace, role, stream, workload
+from tests.toolkit.objects import (
+    actions,
+    config,
+    everywhere,
+    living,
+    namespace,
+    role,
+    running,
+    stream,
+    with_pod,
+    workload,
+)
 
 pytestmark = everywhere
 
@@ -69,6 +80,19 @@ def test_consent_to_a_list_does_not_cover_what_has_joined_the_set_since(client):
         client.apply(config("other"), **SHOP, confirm_prune=first.value.changes)
     client.apply(config("other"), **SHOP, confirm_prune=second.value.changes)
     assert living(client, "cm") == {"other"}
+
+
+def test_consent_is_asked_before_a_rollout_frees_what_is_to_be_pruned(client, relay, relayed):
+    def release(version):
+        names = [f"c{number}-{version}" for number in range(7)]
+        mounts = [{"name": name, "configMap": {"name": name}} for name in names]
+        return [*map(config, names), with_pod(workload("Deployment", "web"), volumes=mounts)]
+
+    client.apply(release(1), **SHOP)
+    running(client, release(1)[-1])
+    with pytest.raises(kubeling.ConsentError, match="7 of its 8"):
+        relayed.apply(release(2), **SHOP)
+    assert relay.writes == []
 
 
 def test_what_is_kept_anyway_needs_no_consent(client):

@@ -201,7 +201,11 @@ class SandboxOperationContext(OperationContext):
     deadline: datetime
 
     def has_controller(self, resource: Resource) -> bool:
-        return is_builtin_group(resource.group)
+        # Without its class, nothing tells whether a claim would be bound, or would wait for a consumer.
+        is_unknown = resource == resources.PERSISTENT_VOLUME_CLAIMS and not self.sandbox.copy.has_all(
+            resources.STORAGE_CLASSES
+        )
+        return is_builtin_group(resource.group) and not is_unknown
 
     @contextlib.asynccontextmanager
     async def time_limit(self) -> AsyncIterator[None]:

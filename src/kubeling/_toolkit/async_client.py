@@ -265,6 +265,7 @@ class AsyncClient:
         take_over: bool = False,
         force_conflicts: bool = False,
         field_manager: str = "kubeling",
+        wait: bool = False,
     ) -> List[Change]:
         """What `apply` would create, configure or prune. Each change has a `diff`; none means no difference."""
         changes = await self.apply(
@@ -280,6 +281,7 @@ class AsyncClient:
             force_conflicts=force_conflicts,
             field_manager=field_manager,
             dry_run="server",
+            wait=wait,
         )
         return [change for change in changes if change.action not in ("unchanged", "kept", "skipped")]
 
@@ -343,6 +345,7 @@ class AsyncClient:
         namespace: str | None = None,
         current_replicas: int | None = None,
         resource_version: str | None = None,
+        delete_data: bool = False,
         dry_run: DryRun = None,
         wait: bool = False,
         timeout: Duration = DEFAULT_SECONDS,
@@ -354,6 +357,7 @@ class AsyncClient:
             replicas=replicas,
             current_replicas=current_replicas,
             resource_version=resource_version,
+            delete_data=delete_data,
             wait=wait,
             dry_run=dry_run,
         )

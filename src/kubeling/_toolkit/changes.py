@@ -14,6 +14,10 @@ from kubeling._apimachinery.resources import Ref, split_api_version
 from kubeling._schema.serializer.yaml import write_document
 from kubeling._toolkit.apply.applyset import EPOCH
 
+_SHOWN_METADATA = (
+    *("name", "generateName", "namespace", "labels", "annotations", "ownerReferences", "finalizers", "managedFields"),
+    *("uid", "resourceVersion", "generation", "creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds"),
+)
 _SHOWN_OF_A_SECRET = ("apiVersion", "kind", "metadata", "type", "immutable")
 _BOOKKEEPING = dict.fromkeys(("managedFields", "resourceVersion", "generation", "uid", "creationTimestamp"))
 
@@ -112,10 +116,11 @@ def masked(before: Obj | None, after: Obj | None) -> tuple[Obj | None, Obj | Non
 
 
 def _masked(secret: Obj, other: Obj | None, side: str) -> Obj:
-    """Masks all but the metadata, and the annotations too, since any of them may hold a copy of the manifest."""
+    """Masks all but the type and the known metadata, and every annotation, which may hold a copy of the manifest."""
     paths: list[tuple[str, ...]] = [("metadata", "annotations", key) for key in annotations_of(secret)]
     for name in secret.keys() - _SHOWN_OF_A_SECRET:
         paths += [(name, key) for key in secret[name]] if isinstance(secret[name], dict) else [(name,)]
+    paths += [("metadata", name) for name in secret["metadata"].keys() - _SHOWN_METADATA]
     values = _values_of(secret) | _values_of(other)
     paths += [("metadata", "labels", key) for key, value in labels_of(secret).items() if value in values]
     for path in paths:

@@ -61,9 +61,8 @@ def references(found: ResourceObject) -> Iterator[Reference]:
         for _, tls in _maps_in("", dig(obj, "spec", "tls")):
             yield from _reference(SECRETS, namespace, tls.get("secretName"))
     elif found.resource == resources.STATEFUL_SETS:
-        first, replicas = dig(obj, "spec", "ordinals", "start", default=0), dig(obj, "spec", "replicas", default=1)
-        for prefix in claim_prefixes(obj) if type(first) is type(replicas) is int else ():
-            for ordinal in range(first, first + replicas):
+        for prefix in claim_prefixes(obj):
+            for ordinal in claim_ordinals(obj):
                 yield Reference(Ref(PERSISTENT_VOLUME_CLAIMS, namespace, f"{prefix}{ordinal}"), required=False)
 
 
@@ -84,6 +83,14 @@ def claim_prefixes(stateful_set: Obj) -> list[str]:
     templates = dig(stateful_set, "spec", "volumeClaimTemplates")
     names = [dig(template, "metadata", "name") for template in templates] if isinstance(templates, list) else []
     return [f"{name}-{name_of(stateful_set)}-" for name in names]
+
+
+def claim_ordinals(stateful_set: Obj) -> range:
+    first, replicas = (
+        dig(stateful_set, "spec", "ordinals", "start", default=0),
+        dig(stateful_set, "spec", "replicas", default=1),
+    )
+    return range(first, first + replicas) if type(first) is type(replicas) is int else range(0)
 
 
 def may_run_pods(found: ResourceObject) -> bool:

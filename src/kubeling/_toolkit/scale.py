@@ -8,9 +8,10 @@ from functools import partial
 
 from kubeling._apimachinery import resources
 from kubeling._apimachinery.api import WriteOptions
-from kubeling._apimachinery.objects import Obj, dig, version_of
+from kubeling._apimachinery.objects import Obj, dig, version_of, with_value
 from kubeling._apimachinery.resources import JOBS
 from kubeling._toolkit.changes import Change, describe
+from kubeling._toolkit.delete.stored_data import scale_down_refusal
 from kubeling._toolkit.errors import RefusedError, UnsupportedKindError, UsageError
 from kubeling._toolkit.managed_fields import SCALE_MANAGER
 from kubeling._toolkit.operation import DryRun, OperationContext, ResourceObject, check_dry_run, pinned
@@ -36,6 +37,7 @@ class ScaleOptions:
     replicas: int
     current_replicas: int | None = None
     resource_version: str | None = None
+    delete_data: bool = False
     wait: bool = False
     dry_run: DryRun = None
 
@@ -52,6 +54,11 @@ async def scale(op: OperationContext, selections: Sequence[ResolvedTarget], how:
     found = await fetch_all(op, selections)
     if how.resource_version and len(found) > 1:
         raise UsageError("a resource version can be given for only one object")
+    for workload in () if how.delete_data else found:
+        if refusal := await scale_down_refusal(
+            op, workload, with_value(workload.object, ("spec", "replicas"), how.replicas)
+        ):
+            raise refusal
     changes = await for_each(
         found,
         lambda workload: op.retrying(workload, lambda live: _write(op, ResourceObject(workload.resource, live), how)),

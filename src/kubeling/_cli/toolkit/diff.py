@@ -21,6 +21,7 @@ class _DiffError(click.ClickException):
 
 @click.command("diff", cls=flags.Command)
 @flags.applying
+@flags.flag("--wait", help="Show what apply --wait would do, once all has rolled out.")
 @flags.output
 @flags.connection
 def command(output: str | None, **options: Any) -> None:

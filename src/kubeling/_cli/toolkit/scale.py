@@ -17,6 +17,7 @@ from kubeling._toolkit.async_client import AsyncClient
 @click.option("--replicas", type=int, required=True, help="The number wanted. For a Job, its parallelism.")
 @click.option("--current-replicas", type=int, default=-1, help="Scale only from this number.")
 @click.option("--resource-version", metavar="VERSION", help="Scale only at this version.")
+@flags.delete_data
 @flags.dry_run
 @flags.flag("--wait", help="Wait until there are that many, and all are ready.")
 @flags.timeout

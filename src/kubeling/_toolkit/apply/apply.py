@@ -17,7 +17,7 @@ from kubeling._apimachinery.errors import (
     raise_all,
 )
 from kubeling._apimachinery.objects import Obj, annotations_of, generation_of, labels_of, same, version_of, with_value
-from kubeling._apimachinery.resources import NAMESPACES, Ref
+from kubeling._apimachinery.resources import NAMESPACES, STATEFUL_SETS, Ref
 from kubeling._toolkit import managed_fields
 from kubeling._toolkit.apply import checks
 from kubeling._toolkit.apply.applyset import EPOCH, PART_OF, ApplySetRecord
@@ -31,6 +31,7 @@ from kubeling._toolkit.apply.resolve import Declared, declare, digest, read_live
 from kubeling._toolkit.changes import Change, describe, essence
 from kubeling._toolkit.delete.options import DeleteOptions
 from kubeling._toolkit.delete.own_access import without_rights
+from kubeling._toolkit.delete.stored_data import scale_down_refusal
 from kubeling._toolkit.errors import RefusedError, UsageError, reworded
 from kubeling._toolkit.manifests.read import Manifest
 from kubeling._toolkit.operation import MOST_CONFLICTS, OperationContext, ResourceObject
@@ -88,6 +89,8 @@ async def _apply(op: OperationContext, manifests: Sequence[Manifest], how: Apply
         await lock.wait_until_free()
     run = _ApplyRun(op, how, lock, declared, await read_live(op, declared))
     raise_all([error for item in declared if (error := run.objection(item, run.live.get(item.ref)))])
+    if not how.deletion.delete_data:
+        await run.check_scale_downs()
     if not lock:
         return await run.apply_all()
     needed = ApplySetRecord.covering((item.ref for item in declared), [how.field_manager])
@@ -127,6 +130,15 @@ class _ApplyRun:
         minds_other_tools = self.lock and not self.how.take_over
         return checks.objection(item, live, self.lock, self._appliers if minds_other_tools else None)
 
+    async def check_scale_downs(self) -> None:
+        for item in self.declared:
+            if item.ref.resource == STATEFUL_SETS and (live := self.live.get(item.ref)):
+                after = self._object_apply(item, live).unchecked_result()
+                if refusal := await scale_down_refusal(self.op, ResourceObject(STATEFUL_SETS, live), after):
+                    if not self.how.deletion.dry_run:
+                        raise refusal
+                    self.op.report("warning", item.ref, f"a real run is refused: {refusal}")
+
     async def require_consent(self, lock: ApplySetLock) -> tuple[int, int] | None:
         """Returns how many members the set has before the run, and how many of them are declared."""
         if lock.parent is None or self.how.confirm_prune is True:
@@ -137,7 +149,8 @@ class _ApplyRun:
             op=replace(self.op, progress=lambda _: None),
             # Only the owners of these objects matter here, since what they refer to is about to change.
             applied=[ResourceObject(resource, {"metadata": live["metadata"]}) for resource, live in existing],
-            awaits_rollout=self.how.deletion.wait,
+            # A rollout may end at any moment, and the refusal must not come after the writes.
+            awaits_rollout=True,
         )
         await preview.require_consent()
         return preview.member_counts
@@ -151,12 +164,9 @@ class _ApplyRun:
 
     async def apply_all(self) -> list[Change]:
         dry_run, changes = self.how.deletion.dry_run, []
-        if self.how.take_over and not dry_run:
-            existing = (ResourceObject(ref.resource, live) for ref, live in self.live.items())
-            await leave_releases(
-                self.op, [found for found in existing if any(managing_tools(found.object, self._appliers))]
-            )
         for phase, items in in_phases(item for item in self.declared if dry_run or not item.awaited).items():
+            if self.how.take_over and not dry_run:
+                await self._take_from_helm(items)
             changes += await for_each(items, self._apply)
             if phase is ApplyPhase.DEFINITIONS and not dry_run:
                 await until_served(self.op, [self.applied[item.ref] for item in items])
@@ -193,6 +203,15 @@ class _ApplyRun:
             force=self.how.force_conflicts,
         )
 
+    async def _take_from_helm(self, items: Sequence[Declared]) -> None:
+        """Removes objects from their releases once a dry run has shown that they can be taken over."""
+        existing = [item for item in items if item.ref in self.live]
+        taken = [item for item in existing if any(managing_tools(self.live[item.ref], self._appliers))]
+        dry_run = replace(self.how, deletion=replace(self.how.deletion, dry_run="server"))
+        quiet = replace(self.op, progress=lambda _: None)
+        await for_each(taken, replace(self, op=quiet, how=dry_run, applied=dict(self.applied))._apply)
+        await leave_releases(self.op, [ResourceObject(item.ref.resource, self.live[item.ref]) for item in taken])
+
     async def _apply_awaited(self) -> list[Change]:
         """Applies the objects of each kind as soon as it is served, since one may lead to the next."""
         changes = []
@@ -211,7 +230,7 @@ class _ApplyRun:
         if (note := self._why_unsendable(item)) or self.how.deletion.dry_run == "client":
             return self._report_unchecked(item, before, note)
         try:
-            after = await self._send_fresh(item, before)
+            before, after = await self._send_fresh(item, before)
         except ApiError as error:
             if note := self._why_uncheckable(item, error):
                 return self._report_unchecked(item, before, note)
@@ -261,11 +280,14 @@ class _ApplyRun:
         has_changed = generation_of(self.live[definition]) != generation_of(self.applied[definition].object)
         return has_changed and (isinstance(error, InvalidError) or UNDECLARED_FIELD in error.message)
 
-    async def _send_fresh(self, item: Declared, live: Obj | None) -> Obj:
+    async def _send_fresh(self, item: Declared, live: Obj | None) -> tuple[Obj | None, Obj]:
+        """The object before and after. A dry run is repeated if someone else's write came between the two."""
         pauses = list(() if self.how.deletion.dry_run else _SCHEMA_PAUSES)
         for _ in range(MOST_CONFLICTS):
             try:
-                return await self._send(item, live)
+                after = await self._send(item, live)
+                if not (self.how.deletion.dry_run and live) or version_of(after) == version_of(live):
+                    return live, after
             except ConflictError as error:
                 if conflicting_managers(error) or version_of(item.object):
                     raise
@@ -276,7 +298,7 @@ class _ApplyRun:
             live = await self.op.find(item.ref)
             if objection := self.objection(item, live):
                 raise objection
-        return await self._send(item, live)
+        return live, await self._send(item, live)
 
     async def _send(self, item: Declared, live: Obj | None) -> Obj:
         if self.lock:

@@ -16,8 +16,16 @@ _POD_SPECS = (("spec", "template", "spec"), ("spec", "jobTemplate", "spec", "tem
 _ACCOUNT_FIELDS = ("serviceAccountName", "serviceAccount")
 
 
-def account_aliases(live: Obj, manifest: Obj, theirs: Obj) -> Iterator[FieldPath]:
-    """The two names of a pod template's account, if it changes. The server fills in each from the other."""
+def derived_fields(live: Obj, manifest: Obj, theirs: Obj) -> Iterator[FieldPath]:
+    """The fields that the server filled in from others which now change.
+
+    They are a NetworkPolicy's types, which follow from its rules, and the two names of a pod template's account.
+    """
+    is_policy = (manifest["apiVersion"], manifest["kind"]) == ("networking.k8s.io/v1", "NetworkPolicy")
+    if is_policy and not dig(manifest, "spec", "policyTypes") and dig(theirs, "f:spec", "f:policyTypes") is None:
+        implied = ["Ingress", "Egress"] if dig(manifest, "spec", "egress") else ["Ingress"]
+        if dig(live, "spec", "policyTypes") != implied:
+            yield "f:spec", "f:policyTypes"
     for path in _POD_SPECS:
         old, new = dig(live, *path), dig(manifest, *path)
         if not isinstance(old, dict) or not isinstance(new, dict) or not all(map(old.get, _ACCOUNT_FIELDS)):
@@ -62,6 +70,16 @@ def with_emptied(live: Any, manifest: Any, result: Any, everyones: Obj) -> Any:
             for key, item in keyed
         ]
     return live
+
+
+def without_nulls(manifest: Any, fields: Obj) -> Any:
+    """The manifest without the nulls that it has at the fields of this set."""
+    if isinstance(manifest, dict) and fields:
+        kept = (name for name, value in manifest.items() if value is not None or f"f:{name}" not in fields)
+        return {name: without_nulls(manifest[name], fields.get(f"f:{name}", {})) for name in kept}
+    if isinstance(manifest, list) and fields:
+        return [without_nulls(item, fields.get(item_key(item, fields) or "", {})) for item in manifest]
+    return manifest
 
 
 def _follow(steps: list[str], live: Any, manifest: Any, fields: Obj) -> tuple[FieldPath, Any, Any]:

@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from kubeling._apimachinery.objects import Obj, dig, same
+from kubeling._apimachinery.objects import Obj, same
 
 
 def merged(live: Any, manifest: Any, ours: Obj, theirs: Obj) -> Any:
@@ -38,9 +38,10 @@ def item_key(item: Any, keys: Iterable[str]) -> str | None:
         if form == "v" and msgspec.json.decode(text) == item:
             return key
         if form == "k" and isinstance(item, dict):
-            # A manifest may leave out a part of the key that has a default, such as a port's protocol.
-            parts = {name: value for name, value in msgspec.json.decode(text).items() if name in item}
-            if parts and all(dig(item, name) == value for name, value in parts.items()):
+            # A manifest may leave out a part of the key that has a default. Only that of a port's protocol is known.
+            given = {**item, "protocol": item.get("protocol") or "TCP"}
+            parts = {name: value for name, value in msgspec.json.decode(text).items() if name in given}
+            if parts and all(given[name] == value for name, value in parts.items()):
                 return key
     return None
 
@@ -50,7 +51,9 @@ def _merged_map(live: Obj, manifest: Obj, ours: Obj, theirs: Obj) -> Obj:
     for name in {**live, **manifest}:
         key, wanted = f"f:{name}", manifest.get(name)
         if wanted is not None:
-            is_atomic = wanted and not ours.get(key) and not theirs.get(key) and (key in ours or key in theirs)
+            # A map that is owned with no children is atomic, or was applied empty. A selector is always atomic.
+            is_leaf = not ours.get(key) and not theirs.get(key) and (key in ours or key in theirs)
+            is_atomic = is_leaf and (wanted or name.lower().endswith("selector"))
             result[name] = wanted if is_atomic else merged(live.get(name), wanted, *_below(key, ours, theirs))
         elif name in live and (key not in ours or key in theirs):
             result[name] = _remainder(live[name], *_below(key, ours, theirs))
@@ -59,6 +62,10 @@ def _merged_map(live: Obj, manifest: Obj, ours: Obj, theirs: Obj) -> Obj:
 
 def _merged_list(live: list[Any], manifest: list[Any], ours: Obj, theirs: Obj) -> list[Any]:
     keys = [*ours, *theirs]
+    if names := next((msgspec.json.decode(key[2:]) for key in keys if key.startswith("k:")), None):
+        # An item that nobody owns yet has a key made of the same fields as the others' keys.
+        parts = ({name: item[name] for name in names if name in item} for item in live if isinstance(item, dict))
+        keys += [f"k:{msgspec.json.encode(part).decode()}" for part in parts]
     others = {item_key(item, keys) or f"unowned {index}": item for index, item in enumerate(live)}
     result = []
     for item in manifest:

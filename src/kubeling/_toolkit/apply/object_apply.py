@@ -11,7 +11,7 @@ import msgspec
 
 from kubeling._apimachinery.api import Api, PatchType, WriteOptions
 from kubeling._apimachinery.errors import ApiError, ConflictError, InvalidError
-from kubeling._apimachinery.objects import Obj, annotations_of, dig, same, version_of, with_metadata
+from kubeling._apimachinery.objects import Obj, annotations_of, dig, generation_of, same, version_of, with_metadata
 from kubeling._apimachinery.resources import Ref
 from kubeling._toolkit import managed_fields
 from kubeling._toolkit.apply import leftover_fields
@@ -57,14 +57,16 @@ class ObjectApply:
 
     async def run(self) -> Obj:
         """The object as stored, or in a dry run as it would be."""
-        aliases = leftover_fields.account_aliases(self.live, self.manifest, self._theirs)
-        prepared = replace(self, adopted=[*self.adopted, *aliases])
+        prepared = self._adopting([*leftover_fields.derived_fields(self.live, self.manifest, self._theirs)])
         try:
-            return await prepared._write()
+            after = await prepared._write()
         except InvalidError as error:
             if (mended := await prepared._without_forbidden_defaults(error)) is None:
                 raise
-        return await mended._write()
+            after = await mended._write()
+        if is_builtin_group(self.ref.resource.group) and self._has_lost_empty_map(after):
+            return await self.api.patch(self.ref, prepared.manifest, PatchType.APPLY, options=self.options)
+        return after
 
     def unchecked_result(self) -> Obj:
         """The result as far as it can be told without the server, which would add defaults."""
@@ -140,10 +142,10 @@ class ObjectApply:
             found = (leftover_fields.unowned_at(path, self.live, self.manifest, owned, everyones) for path in paths)
             return list(dict.fromkeys(candidate for near_path in found for candidate in near_path))
 
-        named = [field for field, is_named in candidates({} if self.options.force else everyones) if is_named]
+        named = [field for field, is_named in candidates({} if self.options.force else self._theirs) if is_named]
         if named and await self._adopting(named)._is_valid():
             return self._adopting(named)
-        needed = list(dict.fromkeys([*named, *(field for field, _ in candidates(everyones))]))
+        needed = list(dict.fromkeys([*named, *(field for field, _ in candidates(self._theirs))]))
         if needed == named or not await self._adopting(needed)._is_valid():
             return None
         for field in list(needed):
@@ -153,7 +155,18 @@ class ObjectApply:
         return self._adopting(needed)
 
     def _adopting(self, fields: Sequence[FieldPath]) -> ObjectApply:
-        return replace(self, adopted=[*self.adopted, *fields])
+        if not fields:
+            return self
+        # A null would keep the field ours, and a map under it in place.
+        manifest = leftover_fields.without_nulls(self.manifest, _as_field_set(fields))
+        return replace(self, manifest=manifest, adopted=[*self.adopted, *fields])
+
+    def _has_lost_empty_map(self, after: Obj) -> bool:
+        """Whether the server dropped a map whose last entry went. The next apply would put it back, and roll pods."""
+        if self.options.dry_run or generation_of(after) == generation_of(self.live) or version_of(self.manifest):
+            return False
+        fields = managed_fields.fields_of(self._entries)
+        return not same(leftover_fields.with_emptied(self.live, self.manifest, self.manifest, fields), self.live)
 
     async def _is_valid(self) -> bool:
         try:
@@ -210,7 +223,7 @@ class ObjectApply:
 
     @cached_property
     def _adopted_fields(self) -> Obj:
-        return reduce(managed_fields.union, map(managed_fields.field_set, self.adopted), {})
+        return _as_field_set(self.adopted)
 
     @cached_property
     def _ours(self) -> Obj:
@@ -220,3 +233,7 @@ class ObjectApply:
     def _theirs(self) -> Obj:
         others = [entry for entry in self._entries if entry not in self._own and entry not in self.inherited]
         return managed_fields.difference(managed_fields.fields_of(others), self._adopted_fields)
+
+
+def _as_field_set(fields: Sequence[FieldPath]) -> Obj:
+    return reduce(managed_fields.union, map(managed_fields.field_set, fields), {})

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 from kubeling._apimachinery.api import Discovery, Preconditions
 from kubeling._apimachinery.errors import ForbiddenError, NotFoundError
-from kubeling._apimachinery.objects import Obj, controller_of, is_terminating, version_of
+from kubeling._apimachinery.objects import Obj, is_terminating, version_of
 from kubeling._apimachinery.resources import CUSTOM_RESOURCE_DEFINITIONS, Resource
 from kubeling._toolkit.apply import consent, prune_plan
 from kubeling._toolkit.apply.applyset import PART_OF, ApplySetRecord, group_kind
@@ -21,11 +22,11 @@ from kubeling._toolkit.delete.options import DeleteOptions
 from kubeling._toolkit.delete.own_access import own_access
 from kubeling._toolkit.delete.safeguards import Safeguards
 from kubeling._toolkit.delete.stored_data import DATA_ADVICE
+from kubeling._toolkit.delete.users import undeclared_users
 from kubeling._toolkit.errors import ConsentError, RefusedError
 from kubeling._toolkit.operation import OperationContext, ResourceObject
 from kubeling._toolkit.ordering import ApplyPhase, in_phases
 from kubeling._toolkit.other_tools import Removal, managed_by
-from kubeling._toolkit.references import REFERRED_KINDS, REFERRING_KINDS
 from kubeling._toolkit.rest_mapper import defined_kind, for_group_kind, group_failure
 from kubeling._toolkit.wait import conditions
 from kubeling._toolkit.wait.wait import wait_for
@@ -49,7 +50,7 @@ class Pruning:
     take_over: bool = False
     # Set when the parent goes too, unless stored data is kept.
     deletes_parent: bool = False
-    # Set when the declared workloads have yet to replace their pods, and will have before anything is pruned.
+    # Set to judge the set as it will be once the declared workloads have replaced their pods.
     awaits_rollout: bool = False
     safeguards: Safeguards = field(init=False)
     # The groups of objects that the caller's rights rest on, which `run` leaves to `delete_own_access`.
@@ -71,6 +72,8 @@ class Pruning:
             delete_data=self.how.delete_data,
             removal=self._removal,
             staying=[*self.applied, *parent],
+            declared=self.declared,
+            read_users=partial(undeclared_users, self.op, self.declared, after_rollout=self.awaits_rollout),
         )
 
     async def require_consent(self) -> None:
@@ -191,31 +194,10 @@ class Pruning:
 
     async def _keep_what_must_stay(self) -> None:
         """Keeps objects until no more are found, since a kept one protects its owner, Namespace and CRD in turn."""
-        self.safeguards.users = [*self.declared, *await self._undeclared_users()]
         while True:
             await self._holders.keep_occupied(self.to_delete.values())
             if not await self.safeguards.review():
                 return
-
-    async def _undeclared_users(self) -> list[ResourceObject]:
-        """The workloads and pods outside the input that might refer to something that is to be deleted."""
-
-        async def read(place: tuple[Resource, str]) -> list[ResourceObject]:
-            try:
-                return await self.op.sweeping().list(*place)
-            except ForbiddenError:
-                # Whoever may not see a namespace's workloads must still be able to prune its ConfigMaps.
-                return []
-
-        namespaces = {found.ref.namespace for found in self.to_delete.values() if found.resource in REFERRED_KINDS}
-        users = flatten(await for_each([(kind, name) for name in sorted(namespaces) for kind in REFERRING_KINDS], read))
-        declared = {identity(found.ref) for found in self.declared}
-        replaced = {user.uid for user in users if identity(user.ref) in declared}
-        if self.awaits_rollout:
-            # A Deployment's pods are two steps away from it.
-            for _ in range(2):
-                replaced |= {user.uid for user in users if (controller_of(user.object) or {}).get("uid") in replaced}
-        return [user for user in users if user.uid not in replaced]
 
     async def _labelled(self) -> list[ResourceObject]:
         discovery = await self.op.mapper.refresh()

@@ -2,31 +2,33 @@
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from kubeling._apimachinery.errors import ApiError, ForbiddenError, NotFoundError
-from kubeling._apimachinery.objects import is_terminating, owners_of
+from kubeling._apimachinery.objects import annotations_of, is_terminating, owners_of
 from kubeling._apimachinery.resources import (
+    ENDPOINTS,
     NAMESPACES,
     PERSISTENT_VOLUME_CLAIMS,
     PERSISTENT_VOLUMES,
+    SECRETS,
+    SERVICE_ACCOUNTS,
+    SERVICES,
     STATEFUL_SETS,
     Ref,
-    Resource,
 )
 from kubeling._toolkit.apply import prune_plan
 from kubeling._toolkit.apply.prune_plan import Kept
 from kubeling._toolkit.changes import Change, describe
+from kubeling._toolkit.delete.reach import list_within_reach, metadata_within_reach, namespace_at_stake
 from kubeling._toolkit.delete.stored_data import DATA_ADVICE, holds_data, is_deleted_by_policy, may_take_claims
+from kubeling._toolkit.delete.users import NamespaceUsers
 from kubeling._toolkit.operation import OperationContext, ResourceObject
 from kubeling._toolkit.ordering import phase_of_kind
 from kubeling._toolkit.other_tools import Removal, keep_mark
 from kubeling._toolkit.owners import ancestry
 from kubeling._toolkit.references import REFERRED_KINDS, may_run_pods, references
-from kubeling._toolkit.rest_mapper import content_kinds, definition_of, is_builtin_group
-from kubeling._util.concurrency import flatten, for_each
+from kubeling._toolkit.rest_mapper import definition_of
 
 
 @dataclass(kw_only=True)
@@ -39,18 +41,22 @@ class Safeguards:
     # Whether a deleted owner's dependents are orphaned, and not collected.
     orphan: bool
     delete_data: bool
-    # With None, the keep marks of dependents are not looked for.
+    # With None, only claims and volumes are looked for among the dependents.
     removal: Removal | None
     # Neither these nor what they refer to may go.
     staying: list[ResourceObject] = field(default_factory=list)
-    # What these refer to may not go, unless they go themselves.
-    users: list[ResourceObject] = field(default_factory=list)
+    # What these manifests refer to may not go, nor what a namespace's other users do, unless those go themselves.
+    declared: Sequence[ResourceObject] = ()
+    read_users: Callable[[str], Awaitable[NamespaceUsers]] | None = None
     # The UIDs of the objects that go even if they are referred to.
     named: frozenset[str] = frozenset()
     kept: list[Kept] = field(default_factory=list)
     _deleted: set[str] = field(default_factory=set)
     _data: list[ResourceObject] | None = None
-    _marked: list[tuple[ResourceObject, str]] | None = None
+    # The metadata of all that might be a dependent, and those of them that have a keep mark.
+    _nearby: list[ResourceObject] | None = None
+    _marked: list[tuple[ResourceObject, str]] = field(default_factory=list)
+    _users: dict[str, NamespaceUsers] = field(default_factory=dict)
     # The owners that were read, by UID, and the UIDs of those that no longer exist.
     _owners: dict[str, ResourceObject] = field(default_factory=dict)
     _gone: set[str] = field(default_factory=set)
@@ -73,7 +79,7 @@ class Safeguards:
         before = len(self.kept)
         while self.to_delete.keys() - self._deleted:
             kept = len(self.kept)
-            await self._keep_owners_and_holders()
+            self._keep_ancestors(await self._protected())
             await self._keep_used()
             if len(self.kept) == kept:
                 break
@@ -104,8 +110,7 @@ class Safeguards:
             for found, reason in in_order
         ]
 
-    async def _keep_owners_and_holders(self) -> None:
-        protected = await self._protected()
+    def _keep_ancestors(self, protected: Sequence[tuple[ResourceObject, str]]) -> None:
         by_ref = {found.ref: found for found in self.to_delete.values()}
         stateful_sets = [found for found in self.to_delete.values() if found.resource == STATEFUL_SETS]
         for found, why in protected:
@@ -116,8 +121,9 @@ class Safeguards:
         """All that must outlast the deletion, each with why. The reason is empty for one that merely stays."""
         if self._data is None:
             self._data = [] if self.delete_data else await self._read_data()
-        if self._marked is None:
-            self._marked = await self._read_marked(self.removal) if self.removal else []
+        if self._nearby is None and self.removal:
+            self._nearby = await metadata_within_reach(self.op, list(self.to_delete.values()))
+            self._marked = [(found, mark) for found in self._nearby if (mark := keep_mark(found.object, self.removal))]
         candidates = [
             *((found, f"is {mark}") for found, mark in self._marked),
             *((found, f"holds stored data: {DATA_ADVICE}") for found in self._data),
@@ -139,6 +145,8 @@ class Safeguards:
             for holder in (Ref(NAMESPACES, "", child.ref.namespace), definition_of(child.resource)):
                 if holder in deleted_by_ref:
                     yield deleted_by_ref[holder], f"it holds {describe(child.ref)}, which stays"
+            if (namesake := _deleted_with(child)) in deleted_by_ref:
+                yield deleted_by_ref[namesake], f"it would take {describe(child.ref)} with it, which stays"
             for uid in (owner["uid"] for owner in owners_of(child.object)):
                 if uid in self.to_delete:
                     if not self.orphan:
@@ -148,21 +156,38 @@ class Safeguards:
                     pending.append(self._owners[uid])
 
     async def _keep_used(self) -> None:
-        by_ref = {
+        """Keeps what is in use, and whatever the garbage collector would follow with something that is."""
+        collected = prune_plan.leaving(self._nearby or (), self.to_delete.keys(), set(), orphan=self.orphan)
+        at_risk = {
             found.ref: found
-            for uid, found in self.to_delete.items()
-            if found.resource in REFERRED_KINDS and uid not in self.named
+            for found in (*(self._nearby or ()), *self.to_delete.values())
+            if found.resource in REFERRED_KINDS and found.uid in collected and found.uid not in self.named
         }
-        if not by_ref:
-            return
-        users = [*self.staying, *self.users]
-        uses = [(user, by_ref[use.ref]) for user in users for use in references(user) if use.ref in by_ref]
-        await self._read_owners([user for user, _ in uses])
+        users = [*self.staying, *self.declared]
+        for namespace in sorted({ref.namespace for ref in at_risk}) if self.read_users else ():
+            if self.read_users and namespace not in self._users:
+                self._users[namespace] = await self.read_users(namespace)
+            users += self._users[namespace].objects
+        uses = [(user, at_risk[use.ref]) for user in users for use in references(user) if use.ref in at_risk]
+        await self._read_owners([found for use in uses for found in use])
         everything = [*self._owners.values(), *(user for user, _ in uses)]
         leaving = prune_plan.leaving(everything, self.to_delete.keys(), self._gone, orphan=self.orphan)
-        for user, used in uses:
-            if user.uid not in leaving and may_run_pods(user):
-                self.keep(used, f"it is in use by {describe(user.ref)}")
+        reasons = [
+            (used, f"is in use by {describe(user.ref)}")
+            for user, used in uses
+            if user.uid not in leaving and may_run_pods(user)
+        ]
+        for found in at_risk.values() if self.read_users else ():
+            for workload in self._users[found.ref.namespace].with_unread_pods:
+                if workload.uid not in leaving:
+                    reasons.append(
+                        (found, f"may be in use by old pods of {describe(workload.ref)}, which cannot be read")
+                    )
+        for used, why in reasons:
+            if used.uid in self.to_delete:
+                self.keep(used, f"it {why}")
+            elif used not in self.staying:
+                self._keep_ancestors([(used, why)])
 
     async def _read_owners(self, objects: Sequence[ResourceObject]) -> None:
         known = self.to_delete.keys() | self._owners.keys() | self._gone
@@ -171,57 +196,21 @@ class Safeguards:
         self._gone |= gone
 
     async def _read_data(self) -> list[ResourceObject]:
-        claims, readable = await self._list_within_reach(PERSISTENT_VOLUME_CLAIMS, metadata_only=False)
-        for found in list(self.to_delete.values()):
-            if may_take_claims(found) and not readable & {"", _namespace_at_stake(found)}:
+        deleted = list(self.to_delete.values())
+        claims, readable = await list_within_reach(self.op, deleted, PERSISTENT_VOLUME_CLAIMS)
+        for found in deleted:
+            if may_take_claims(found) and not readable & {"", namespace_at_stake(found)}:
                 self.keep(found, f"it may take stored data with it, and the claims cannot be read: {DATA_ADVICE}")
-        volumes = []
-        if not all(found.resource.namespaced for found in self.to_delete.values()):
-            with contextlib.suppress(ForbiddenError):
-                volumes = await self.op.list(PERSISTENT_VOLUMES)
+        volumes, _ = await list_within_reach(self.op, deleted, PERSISTENT_VOLUMES)
         return [found for found in [*claims, *volumes] if holds_data(found) and not is_terminating(found.object)]
 
-    async def _read_marked(self, removal: Removal) -> list[tuple[ResourceObject, str]]:
-        async def read(resource: Resource) -> list[ResourceObject]:
-            try:
-                return (await self._list_within_reach(resource, metadata_only=True))[0]
-            except NotFoundError:
-                return []  # Discovery lags behind a deleted CRD.
-            except ApiError as error:
-                # One broken extension must not stop every deletion. The garbage collector cannot read it either.
-                if is_builtin_group(resource.group):
-                    raise
-                self.op.report("warning", Ref(resource, "", ""), f"its keep marks could not be read: {error}")
-                return []
 
-        is_global = not all(found.resource.namespaced for found in self.to_delete.values())
-        kinds = [kind for kind in content_kinds(await self.op.mapper.current()) if kind.namespaced or is_global]
-        marks = ((found, keep_mark(found.object, removal)) for found in flatten(await for_each(kinds, read)))
-        return [(found, mark) for found, mark in marks if mark and not is_terminating(found.object)]
-
-    async def _list_within_reach(
-        self, resource: Resource, *, metadata_only: bool
-    ) -> tuple[list[ResourceObject], set[str]]:
-        """A kind's objects wherever one in `to_delete` can have dependents, and the namespaces in which they were read.
-
-        An object outside any namespace can own objects in all of them, which the empty name stands for.
-        """
-        sweep, readable = self.op.sweeping(metadata_only=metadata_only), set()
-
-        async def read(namespace: str) -> list[ResourceObject]:
-            with contextlib.suppress(ForbiddenError):
-                objects = await sweep.list(resource, namespace)
-                readable.add(namespace)
-                return objects
-            return []
-
-        if not all(found.resource.namespaced for found in self.to_delete.values()):
-            everywhere = await read("")
-            if readable or not resource.namespaced:
-                return everywhere, readable
-        namespaces = {_namespace_at_stake(found) for found in self.to_delete.values()} - {""}
-        return flatten(await for_each(sorted(namespaces), read)), readable
-
-
-def _namespace_at_stake(found: ResourceObject) -> str:
-    return found.ref.name if found.resource == NAMESPACES else found.ref.namespace
+def _deleted_with(found: ResourceObject) -> Ref:
+    """The object that a controller deletes this one with, although no owner reference says so. By default itself."""
+    if found.resource == ENDPOINTS:
+        return found.ref._replace(resource=SERVICES)
+    if found.resource == SECRETS and (
+        account := annotations_of(found.object).get("kubernetes.io/service-account.name")
+    ):
+        return Ref(SERVICE_ACCOUNTS, found.ref.namespace, account)
+    return found.ref

@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
+
 from kubeling._apimachinery import resources
+from kubeling._apimachinery.errors import ForbiddenError
 from kubeling._apimachinery.objects import Obj, controller_of, dig
 from kubeling._apimachinery.resources import PERSISTENT_VOLUME_CLAIMS, PERSISTENT_VOLUMES
-from kubeling._toolkit.operation import ResourceObject
-from kubeling._toolkit.references import claim_prefixes
+from kubeling._toolkit.changes import describe, some_of
+from kubeling._toolkit.errors import RefusedError
+from kubeling._toolkit.operation import OperationContext, ResourceObject
+from kubeling._toolkit.references import claim_ordinals, claim_prefixes, references
 from kubeling._toolkit.rest_mapper import is_builtin_group
 
 STORAGE_KINDS = (PERSISTENT_VOLUME_CLAIMS, PERSISTENT_VOLUMES)
@@ -23,7 +28,9 @@ def holds_data(found: ResourceObject) -> bool:
 
 
 def may_take_claims(found: ResourceObject) -> bool:
-    """Whether its deletion is known to delete claims, or is in the hands of an operator that may own some."""
+    """Whether it is of the sort that holds or owns claims: what an operator runs, or a workload that mounts one."""
+    if any(use.ref.resource == PERSISTENT_VOLUME_CLAIMS and use.required for use in references(found)):
+        return True
     if found.resource == resources.STATEFUL_SETS:
         return bool(_deleted_claim_prefixes(found.object))
     is_holder = found.resource in (resources.NAMESPACES, resources.CUSTOM_RESOURCE_DEFINITIONS)
@@ -36,6 +43,20 @@ def is_deleted_by_policy(claim: ResourceObject, stateful_set: ResourceObject) ->
         return False
     prefix = claim.ref.name.rstrip("0123456789")
     return prefix != claim.ref.name and prefix in _deleted_claim_prefixes(stateful_set.object)
+
+
+async def scale_down_refusal(op: OperationContext, before: ResourceObject, after: Obj) -> RefusedError | None:
+    """The error for a change that scales a StatefulSet down, if its retention policy then deletes bound claims."""
+    policy = dig(after, "spec", "persistentVolumeClaimRetentionPolicy", "whenScaled")
+    if before.resource != resources.STATEFUL_SETS or policy != "Delete":
+        return None
+    staying, prefixes = claim_ordinals(after), claim_prefixes(before.object)
+    lost = [f"{prefix}{n}" for n in claim_ordinals(before.object) if n not in staying for prefix in prefixes]
+    with contextlib.suppress(ForbiddenError):
+        claims = await op.list(PERSISTENT_VOLUME_CLAIMS, before.ref.namespace) if lost else []
+        lost = sorted({claim.ref.name for claim in claims if holds_data(claim)}.intersection(lost))
+    cause = f"{describe(before.ref)} would be scaled down, and with whenScaled: Delete lose the claims {some_of(lost)}"
+    return RefusedError(f"{cause}: {DATA_ADVICE}") if lost else None
 
 
 def _deleted_claim_prefixes(stateful_set: Obj) -> list[str]:

@@ -202,10 +202,15 @@ def _problems(obj: Obj) -> Iterator[str]:
         "metadata.generateName" if dig(obj, "metadata", "generateName") else "metadata.name",
     ]
     yield from (f"{path} is missing" for path in required if dig(obj, *path.split(".")) in (None, ""))
-    texts = {path: dig(obj, *path.split(".")) for path in [*required, "metadata.name", "metadata.namespace"]}
+    texts = {
+        path: dig(obj, *path.split(".")) for path in [*required, "metadata.name", "metadata.namespace", "metadata.uid"]
+    }
     maps = ["metadata.labels", "metadata.annotations"]
     if obj["apiVersion"] == "v1" and obj["kind"] in ("ConfigMap", "Secret"):
         maps += ["data", "stringData", "binaryData"]
+        texts["type"] = obj.get("type")
+        if not isinstance(obj.get("immutable"), bool | None):
+            yield "immutable must be true or false"
     for path in maps:
         if not isinstance(entries := dig(obj, *path.split("."), default={}), dict):
             yield f"{path} must be a map"

@@ -229,9 +229,11 @@ def _by_conditions(obj: Obj) -> Verdict:
     for work in (reported(obj, "Reconciling"), reported(obj, "Degraded"), *_phases_among(phases, _PENDING_PHASES)):
         if work:
             return Pending(work)
-    for type_ in ("Ready", "Available"):
+    for type_ in ("Ready", "Available", "Accepted", "Programmed", "Healthy"):
         if (condition := find_condition(conditions_of(obj), type_)) and not reported(obj, type_):
             return Pending(staleness(obj, condition) or in_words(condition))
+    if conditions_of(obj) and all(condition.get("status") == "Unknown" for condition in conditions_of(obj)):
+        return Pending("all its conditions are Unknown")
     if dig(obj, "status", "ready") is False:
         return Pending("its status says that it is not ready")
     return Pending(Circumstance.STATUS_EXPECTED.value) if _CIRCUMSTANCE in obj else Met("ready")

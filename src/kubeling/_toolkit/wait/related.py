@@ -15,7 +15,7 @@ from kubeling._helpers.storage_class import storage_class_of
 from kubeling._toolkit.operation import OperationContext, ResourceObject
 from kubeling._toolkit.references import references
 from kubeling._toolkit.rest_mapper import definition_of, is_builtin_group
-from kubeling._toolkit.wait.readiness import Circumstance, lacks_status, passed_deadline, under
+from kubeling._toolkit.wait.readiness import Circumstance, count, lacks_status, passed_deadline, under, wanted_replicas
 
 _STALLED_REPLICA_SET = re.compile(r'ReplicaSet "([^"]+)"')
 _PAUSES = (0.1, 0.2, 0.4, 0.8, 1.6)
@@ -43,7 +43,7 @@ class RelatedReader:
         return obj
 
     async def _has_outdated_deadline(self, deployment: ResourceObject) -> bool:
-        """The controller raises `observedGeneration` before it replaces the condition about the previous rollout."""
+        """The controller raises `observedGeneration` before it replaces a condition that the new spec has outdated."""
         if not (named := _STALLED_REPLICA_SET.search(passed_deadline(deployment.object))):
             return False
         replica_set = None
@@ -52,7 +52,8 @@ class RelatedReader:
         if replica_set is None:
             return True
         template = with_value(replica_set["spec"]["template"], ("metadata", "labels", "pod-template-hash"), None)
-        return not same(template, deployment.object["spec"]["template"])
+        has_enough = count(replica_set, "availableReplicas") >= wanted_replicas(deployment.object)
+        return has_enough or not same(template, deployment.object["spec"]["template"])
 
     async def _awaits_consumer(self, claim: ResourceObject) -> bool:
         obj = claim.object
