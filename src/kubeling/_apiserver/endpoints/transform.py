@@ -109,7 +109,7 @@ def in_pieces(parts: Iterable[bytes], separator: bytes = b"", enough: int = _PIE
 
 
 def _without_type(typed: bytes, record: Record) -> bytes:
-    """Built-in items carry no type. It leads each stored object, so its bytes are cut off and nothing is re-encoded."""
+    """A built-in list item, which has no kind or apiVersion. Those lead the stored JSON, so they are cut off."""
     if (text := record.json).startswith(typed):
         return b"{" + text[len(typed) :]
     return encode(edited(record.object, kind=None, apiVersion=None))

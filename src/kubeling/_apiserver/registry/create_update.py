@@ -25,7 +25,7 @@ from kubeling._apiserver.registry.get_list_watch import check_reached
 from kubeling._apiserver.registry.lister import StoreLister
 from kubeling._apiserver.registry.request import Body, RequestContext, RequestInfo
 from kubeling._apiserver.registry.rest import Storage, Written
-from kubeling._apiserver.registry.template_cache import Propose, Template, TemplateCache
+from kubeling._apiserver.registry.template_cache import CachedTemplate, Propose, TemplateCache
 from kubeling._storage.backend import Key, StaleError
 from kubeling._storage.records import Record
 from kubeling._storage.store import Store
@@ -63,7 +63,7 @@ class GenericStorage(Storage):
             return await retrying(ctx, self._try_update, patch, _propose_apply, True)
         return await retrying(ctx, self._try_update, patch, partial(_propose_patch, type_), False)
 
-    async def _try_create(self, ctx: RequestContext, obj: Obj, template: Template | None) -> Record:
+    async def _try_create(self, ctx: RequestContext, obj: Obj, template: CachedTemplate | None) -> Record:
         attrs = AdmissionAttributes(CREATE, ctx, obj, unchanged=[*ctx.served.create_guards()])
         await self._admission.mutate(attrs)
         write = self._write_context(ctx)

@@ -55,7 +55,7 @@ class Deletes:
         self._commits, self._admission, self._clock = commits, admission, clock
 
     async def delete(self, ctx: RequestContext, options: Obj, *, admit: bool = True) -> Deleted:
-        """`options` is a decoded DeleteOptions, whose `dryRun` the call already reflects."""
+        """`options` is a decoded DeleteOptions, whose `dryRun` the context already reflects."""
         _check_options(ctx, options)
         return await retrying(ctx, self._try_delete, options, None, admit)
 

@@ -45,8 +45,8 @@ _BLANK_IDENTITY, _UNREADABLE_IDENTITY = dict.fromkeys(_IDENTITY), dict.fromkeys(
 _UNREADABLE_CONTEXT = WriteContext(*[_UNREADABLE] * len(WriteContext.__struct_fields__))
 
 
-class Template:
-    """What the creates of one body have in common."""
+class CachedTemplate:
+    """The work that the creates of one body have in common."""
 
     def __init__(self, proposed: Obj, checks: CreateChecks) -> None:
         self.proposed = proposed
@@ -85,9 +85,11 @@ class TemplateCache:
     """One cluster's latest templates. It serves only the kinds whose strategy `has_replicas`."""
 
     def __init__(self) -> None:
-        self._templates = LRUCache[Hashable, Template](_MAX_TEMPLATES)
+        self._templates = LRUCache[Hashable, CachedTemplate](_MAX_TEMPLATES)
 
-    async def propose(self, ctx: RequestContext, body: Body, propose: Propose, now: str) -> tuple[Obj, Template | None]:
+    async def propose(
+        self, ctx: RequestContext, body: Body, propose: Propose, now: str
+    ) -> tuple[Obj, CachedTemplate | None]:
         """What `propose` makes of the body of a new object, and the body's template if it can have one."""
         key = _key(ctx, body, propose) if ctx.served.strategy.has_replicas else None
         template = self._templates.get(key) if key else None
@@ -97,7 +99,7 @@ class TemplateCache:
         if not key or ctx.warnings:
             return proposed, None
         if template is None:
-            template = self._templates.put(key, Template(proposed, ctx.scope.create_checks))
+            template = self._templates.put(key, CachedTemplate(proposed, ctx.scope.create_checks))
         elif (name := name_of(proposed)) != name_of(template.proposed):
             template.is_confirmed = same(template.instance(name, now), proposed)
         return proposed, template
