@@ -58,7 +58,10 @@ def kubelet_controller(copy: ClusterCopy, runtime: ContainerRuntime, clock: Cloc
 
     async def sync_pod(pod: Obj, ctx: ReconcileContext) -> None:
         real = copy.objects.get(uid_of(pod))
-        if is_terminating(pod) or not real or (_is_starting(real.object) and not copy.is_out_of_scope(PODS, pod)):
+        if is_terminating(pod):
+            # The kubelet lets a finished pod go at once, which saves a status write for every deleted pod.
+            await kubelet.reconcile({**pod, "status": {"phase": "Failed"}}, ctx)
+        elif not real or (_is_starting(real.object) and not copy.is_out_of_scope(PODS, pod)):
             unread = tuple(key for key, resource in SOURCES.items() if not copy.has_all(resource, namespace_of(pod)))
             # The controllers that would open readiness gates do not run here. Only the status is written back.
             spec = edited(_optional(pod["spec"], unread) if unread else pod["spec"], readinessGates=None)
