@@ -27,6 +27,7 @@ _IS_SERVING = re.compile(r"^(export KUBECONFIG=|Attached to )", re.MULTILINE)
 def follow(page, home):
     """Runs a page's blocks in the current folder and environment."""
     blocks = [token for token in MarkdownIt().parse(page) if token.type in ("fence", "code_block")]
+    blocks = [block for block in blocks if block.info != "mermaid"]
     running = "\n".join(block.content for block in blocks if not _FILE_NAME.match(block.content))
     tests = []
     with contextlib.closing(_Terminal(home)) as terminal:

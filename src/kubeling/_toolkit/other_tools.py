@@ -33,8 +33,9 @@ class Removal(Enum):
 
 
 class _KeepMark(NamedTuple):
+    """An annotation that keeps an object from being deleted. An empty `value` stands for any."""
+
     key: str
-    # An empty value stands for any.
     value: str
     may_be_label: bool = False
     holds_against: Set[Removal] = frozenset(Removal)
