@@ -16,7 +16,7 @@ from kubeling._client.kubeconfig import load_access
 from kubeling._client.remote import REQUEST_SECONDS, RemoteApi
 from kubeling._toolkit import rollout, scale
 from kubeling._toolkit.apply import apply
-from kubeling._toolkit.apply.consent import Consent
+from kubeling._toolkit.apply.checks import Consent
 from kubeling._toolkit.apply.delete_set import delete_set
 from kubeling._toolkit.changes import Change, WatchEvent
 from kubeling._toolkit.delete import delete, stop

@@ -12,11 +12,7 @@ from enum import Enum, auto
 from typing import Literal, NamedTuple, TypeVar
 
 from kubeling._apimachinery.api import Api, WriteOptions
-from kubeling._apimachinery.errors import (
-    ConflictError,
-    NotFoundError,
-    not_found,
-)
+from kubeling._apimachinery.errors import ConflictError, NotFoundError, not_found
 from kubeling._apimachinery.objects import Obj, uid_of, version_of, with_value
 from kubeling._apimachinery.resources import Ref, Resource
 from kubeling._apimachinery.text import printable, quote

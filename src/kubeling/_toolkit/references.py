@@ -7,19 +7,12 @@ from typing import Any, NamedTuple
 
 from kubeling._apimachinery import resources
 from kubeling._apimachinery.objects import Obj, controller_of, dig, name_of
-from kubeling._apimachinery.resources import (
-    CONFIG_MAPS,
-    PERSISTENT_VOLUME_CLAIMS,
-    SECRETS,
-    SERVICE_ACCOUNTS,
-    Ref,
-    Resource,
-)
+from kubeling._apimachinery.resources import PERSISTENT_VOLUME_CLAIMS, SECRETS, SERVICE_ACCOUNTS, Ref, Resource
 from kubeling._helpers.pods import is_finished
 from kubeling._toolkit.operation import ResourceObject
 from kubeling._toolkit.wait.readiness import reported
 
-REFERRED_KINDS = (CONFIG_MAPS, SECRETS, PERSISTENT_VOLUME_CLAIMS, SERVICE_ACCOUNTS)
+REFERRED_KINDS = (resources.CONFIG_MAPS, SECRETS, PERSISTENT_VOLUME_CLAIMS, SERVICE_ACCOUNTS)
 REFERRING_KINDS = (
     resources.DEPLOYMENTS,
     resources.STATEFUL_SETS,
@@ -35,7 +28,7 @@ REFERRING_KINDS = (
 
 # The fields of a pod spec, at any depth, whose value selects an object.
 _SELECTORS = {
-    **dict.fromkeys(("configMap", "configMapRef", "configMapKeyRef"), CONFIG_MAPS),
+    **dict.fromkeys(("configMap", "configMapRef", "configMapKeyRef"), resources.CONFIG_MAPS),
     **dict.fromkeys(("secret", "secretRef", "secretKeyRef", "nodePublishSecretRef", "azureFile"), SECRETS),
     "persistentVolumeClaim": PERSISTENT_VOLUME_CLAIMS,
 }

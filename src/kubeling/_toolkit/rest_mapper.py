@@ -2,16 +2,10 @@
 
 from __future__ import annotations
 
+from kubeling._apimachinery import resources
 from kubeling._apimachinery.api import Api, DiscoveredResource, Discovery
 from kubeling._apimachinery.objects import Obj
-from kubeling._apimachinery.resources import (
-    CUSTOM_RESOURCE_DEFINITIONS,
-    EVENTS,
-    EVENTS_V1,
-    Ref,
-    Resource,
-    split_api_version,
-)
+from kubeling._apimachinery.resources import Ref, Resource, split_api_version
 from kubeling._apimachinery.text import quote
 from kubeling._schema import scheme
 from kubeling._toolkit.errors import UnknownKindError
@@ -56,18 +50,19 @@ class RESTMapper:
 
 def for_group_kind(discovery: Discovery, group: str, kind: str) -> Resource | None:
     """The resource of a kind, in its preferred version."""
-    resources = (entry.resource for entry in discovery.resources)
-    return next((resource for resource in resources if resource.kind == kind and resource.group == group), None)
+    kinds = (entry.resource for entry in discovery.resources)
+    return next((resource for resource in kinds if resource.kind == kind and resource.group == group), None)
 
 
 def content_kinds(discovery: Discovery) -> list[Resource]:
     """The kinds whose objects can hold up a deletion, or be lost in one. Events are not among them."""
-    return [resource for resource in discovery.preferred("list", "delete") if resource not in (EVENTS, EVENTS_V1)]
+    events = (resources.EVENTS, resources.EVENTS_V1)
+    return [kind for kind in discovery.preferred("list", "delete") if kind not in events]
 
 
 def definition_of(resource: Resource) -> Ref:
     """The CRD of a custom kind."""
-    return Ref(CUSTOM_RESOURCE_DEFINITIONS, "", str(resource))
+    return Ref(resources.CUSTOM_RESOURCE_DEFINITIONS, "", str(resource))
 
 
 def defined_kind(definition: Obj) -> tuple[str, str]:
@@ -81,7 +76,7 @@ def is_builtin_group(group: str) -> bool:
 
 
 def group_failure(discovery: Discovery, group: str) -> str:
-    """Why the group's resources are not all known, if they are not."""
+    """Why the group's kinds are not all known, if they are not."""
     failed = (version for version in discovery.failures if split_api_version(version)[0] == group)
     return next((f"{version} could not be read: {discovery.failures[version]}" for version in failed), "")
 

@@ -6,6 +6,7 @@ import contextlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from kubeling._apimachinery import resources
 from kubeling._apimachinery.api import PatchType, WriteOptions
 from kubeling._apimachinery.errors import ForbiddenError
 from kubeling._apimachinery.objects import (
@@ -20,14 +21,7 @@ from kubeling._apimachinery.objects import (
     with_metadata,
     with_value,
 )
-from kubeling._apimachinery.resources import (
-    CONTROLLER_REVISIONS,
-    DAEMON_SETS,
-    DEPLOYMENTS,
-    PODS,
-    REPLICA_SETS,
-    STATEFUL_SETS,
-)
+from kubeling._apimachinery.resources import DAEMON_SETS, DEPLOYMENTS, REPLICA_SETS, STATEFUL_SETS
 from kubeling._apimachinery.times import format_micro_time, format_time
 from kubeling._helpers.pods import is_ready
 from kubeling._toolkit.changes import Change, describe, target_of, unified_diff
@@ -92,7 +86,7 @@ async def status(
 
 async def history(op: OperationContext, workload: ResourceObject) -> list[Revision]:
     """The workload's revisions, oldest first."""
-    revisions, kept_in = [], REPLICA_SETS if workload.resource == DEPLOYMENTS else CONTROLLER_REVISIONS
+    revisions, kept_in = [], REPLICA_SETS if workload.resource == DEPLOYMENTS else resources.CONTROLLER_REVISIONS
     for holder in await children(op, workload, kept_in):
         obj, annotations = holder.object, annotations_of(holder.object)
         if holder.resource == REPLICA_SETS:
@@ -232,7 +226,7 @@ async def _stuck_pods(op: OperationContext, workload: ResourceObject, target: Re
         return []
     return [
         f"pod/{pod.ref.name}"
-        for pod in await children(op, workload, PODS)
+        for pod in await children(op, workload, resources.PODS)
         if labels_of(pod.object).get("controller-revision-hash") != target.name
         and not is_ready(pod.object)
         and not is_terminating(pod.object)

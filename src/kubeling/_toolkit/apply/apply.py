@@ -22,7 +22,7 @@ from kubeling._toolkit import managed_fields
 from kubeling._toolkit.apply import checks
 from kubeling._toolkit.apply.applyset import EPOCH, PART_OF, ApplySetRecord
 from kubeling._toolkit.apply.applyset_lock import ApplySetLock
-from kubeling._toolkit.apply.consent import Consent
+from kubeling._toolkit.apply.checks import Consent
 from kubeling._toolkit.apply.helm_releases import leave_releases
 from kubeling._toolkit.apply.new_kinds import until_any_served, until_served
 from kubeling._toolkit.apply.object_apply import UNDECLARED_FIELD, ObjectApply, conflicting_managers

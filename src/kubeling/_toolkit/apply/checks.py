@@ -1,18 +1,24 @@
-"""The reasons for which an apply is refused before its first write."""
+"""The reasons for which an apply, or its prune, is refused before the first write."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence, Set
+from typing import TypeAlias
 
-from kubeling._apimachinery.objects import Obj, is_terminating, labels_of
+from kubeling._apimachinery.objects import Obj, is_terminating, labels_of, uid_of
 from kubeling._apimachinery.resources import NAMESPACES, Ref
 from kubeling._toolkit.apply.applyset import PART_OF
 from kubeling._toolkit.apply.applyset_lock import ApplySetLock
 from kubeling._toolkit.apply.resolve import Declared
-from kubeling._toolkit.changes import describe, some_of
-from kubeling._toolkit.errors import RefusedError
-from kubeling._toolkit.operation import NamespaceSource, OperationContext
+from kubeling._toolkit.changes import Change, change_to, describe, some_of
+from kubeling._toolkit.errors import ConsentError, RefusedError
+from kubeling._toolkit.operation import NamespaceSource, OperationContext, ResourceObject
 from kubeling._toolkit.other_tools import managed_by
+
+# True consents to any prune, and a list of changes to the pruning of just their objects.
+Consent: TypeAlias = "bool | Sequence[Change]"
+
+_MOST_PRUNED_UNASKED = 5
 
 
 def check_namespace(op: OperationContext, declared: Sequence[Declared], parent: Ref | None) -> None:
@@ -20,11 +26,7 @@ def check_namespace(op: OperationContext, declared: Sequence[Declared], parent: 
     namespaces = {item.ref.name if item.ref.resource == NAMESPACES else item.ref.namespace for item in declared} - {""}
     if op.namespace in namespaces:
         return
-    where = (
-        f"the input's objects are in {some_of(sorted(namespaces))}"
-        if namespaces
-        else "the input's objects have no namespace"
-    )
+    where = f"the input's objects are in {some_of(sorted(namespaces)) or 'no namespace'}"
     if parent and parent.namespace:
         if op.namespace_source is NamespaceSource.CONTEXT:
             raise RefusedError(
@@ -54,3 +56,29 @@ def objection(
     else:
         return None
     return RefusedError(f"{item.origin}: {describe(item.ref)} {problem}")
+
+
+def suspicion(members: int, shared: int, pruned: int) -> str:
+    """Why pruning so many of a set's members suggests the wrong input. `shared` of them are in the input."""
+    if pruned and not shared:
+        return "the input has none of its members"
+    if pruned > _MOST_PRUNED_UNASKED and 2 * pruned > members:
+        return f"this run would prune {pruned} of its {members} members"
+    return ""
+
+
+def consent_refusal(
+    parent: Ref, why: str, to_delete: Sequence[ResourceObject], consent: Consent
+) -> ConsentError | None:
+    """The error for a suspect prune, unless it has been consented to."""
+    agreed = set() if isinstance(consent, bool) else {uid_of(change.before) for change in consent if change.before}
+    if not why or consent is True or all(found.uid in agreed for found in to_delete):
+        return None
+    names = some_of([describe(found.ref) for found in to_delete])
+    error = ConsentError(
+        f"the set {describe(parent)} needs consent to be pruned, because {why}: check the input, "
+        f"or pass --confirm-prune to delete {names}"
+    )
+    error.reason = why
+    error.changes = tuple(change_to(found.ref, "pruned", "", found.object, None) for found in to_delete)
+    return error

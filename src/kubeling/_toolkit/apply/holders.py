@@ -5,14 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from kubeling._apimachinery import resources
 from kubeling._apimachinery.errors import NotFoundError
-from kubeling._apimachinery.resources import (
-    CUSTOM_RESOURCE_DEFINITIONS,
-    NAMESPACES,
-    PERSISTENT_VOLUME_CLAIMS,
-    Ref,
-    Resource,
-)
+from kubeling._apimachinery.resources import CUSTOM_RESOURCE_DEFINITIONS, NAMESPACES, Ref, Resource
 from kubeling._toolkit.apply import prune_plan
 from kubeling._toolkit.delete.safeguards import Safeguards
 from kubeling._toolkit.delete.stored_data import DATA_ADVICE
@@ -50,8 +45,8 @@ class HolderCheck:
             return prune_plan.holding([self.parent], "the set's parent")
         if discovery.failures:
             return f"what it holds is not known, since {', '.join(discovery.failures)} could not be read"
-        resources = [kind for kind in content_kinds(discovery) if kind.namespaced]
-        contents = flatten(await for_each(resources, lambda resource: self._contents(resource, name)))
+        kinds = [kind for kind in content_kinds(discovery) if kind.namespaced]
+        contents = flatten(await for_each(kinds, lambda resource: self._contents(resource, name)))
         return await self._why_not_empty([found for found in contents if found.ref != self.parent])
 
     async def _why_definition_stays(self, definition: ResourceObject) -> str:
@@ -87,7 +82,7 @@ class HolderCheck:
         others = [
             found
             for found in remaining
-            if found.resource != PERSISTENT_VOLUME_CLAIMS or prune_plan.is_declared_or_marked(found.object)
+            if found.resource != resources.PERSISTENT_VOLUME_CLAIMS or prune_plan.is_declared_or_marked(found.object)
         ]
         if others:
             return prune_plan.holding([found.ref for found in remaining], "other objects")

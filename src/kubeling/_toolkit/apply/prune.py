@@ -10,19 +10,19 @@ from kubeling._apimachinery.api import Discovery, Preconditions
 from kubeling._apimachinery.errors import ForbiddenError, NotFoundError
 from kubeling._apimachinery.objects import Obj, is_terminating, version_of
 from kubeling._apimachinery.resources import CUSTOM_RESOURCE_DEFINITIONS, Resource
-from kubeling._toolkit.apply import consent, prune_plan
+from kubeling._toolkit.apply import checks, prune_plan
 from kubeling._toolkit.apply.applyset import PART_OF, ApplySetRecord, group_kind
 from kubeling._toolkit.apply.applyset_lock import ApplySetLock
-from kubeling._toolkit.apply.consent import Consent
+from kubeling._toolkit.apply.checks import Consent
 from kubeling._toolkit.apply.holders import HolderCheck
 from kubeling._toolkit.apply.prune_plan import identity
 from kubeling._toolkit.changes import Change
+from kubeling._toolkit.delete.affected import undeclared_users
 from kubeling._toolkit.delete.delete import delete_own_access, send_delete
 from kubeling._toolkit.delete.options import DeleteOptions
 from kubeling._toolkit.delete.own_access import own_access
 from kubeling._toolkit.delete.safeguards import Safeguards
 from kubeling._toolkit.delete.stored_data import DATA_ADVICE
-from kubeling._toolkit.delete.users import undeclared_users
 from kubeling._toolkit.errors import ConsentError, RefusedError
 from kubeling._toolkit.operation import OperationContext, ResourceObject
 from kubeling._toolkit.ordering import ApplyPhase, in_phases
@@ -171,8 +171,8 @@ class Pruning:
 
     def _refusal(self) -> ConsentError | None:
         to_delete = [found for found in self.to_delete.values() if not is_terminating(found.object)]
-        why = consent.suspicion(self._members, self._shared, len(to_delete))
-        return consent.refusal(self.lock.ref, why, to_delete, self.consent)
+        why = checks.suspicion(self._members, self._shared, len(to_delete))
+        return checks.consent_refusal(self.lock.ref, why, to_delete, self.consent)
 
     async def _find_undeclared(self) -> None:
         declared = {identity(found.ref) for found in self.declared}

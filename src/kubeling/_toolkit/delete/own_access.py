@@ -6,28 +6,27 @@ import contextlib
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Sequence
 
+from kubeling._apimachinery import resources
 from kubeling._apimachinery.api import WriteOptions
 from kubeling._apimachinery.errors import ApiError, ForbiddenError, NotFoundError, UnauthorizedError
 from kubeling._apimachinery.objects import Obj, dig
-from kubeling._apimachinery.resources import (
-    CLUSTER_ROLE_BINDINGS,
-    CLUSTER_ROLES,
-    NAMESPACES,
-    ROLE_BINDINGS,
-    ROLES,
-    SERVICE_ACCOUNTS,
-    Ref,
-    Resource,
-)
+from kubeling._apimachinery.resources import CLUSTER_ROLES, NAMESPACES, ROLE_BINDINGS, ROLES, Ref, Resource
 from kubeling._apimachinery.selectors import Selector
 from kubeling._toolkit.operation import OperationContext, ResourceObject
 from kubeling._util.concurrency import for_each
 
 _SELF_SUBJECT_REVIEWS = Resource("authentication.k8s.io", "v1", "selfsubjectreviews", "SelfSubjectReview", False)
 _ACCOUNT_PREFIX = "system:serviceaccount:"
-_BINDINGS = (CLUSTER_ROLE_BINDINGS, ROLE_BINDINGS)
+_BINDINGS = (resources.CLUSTER_ROLE_BINDINGS, ROLE_BINDINGS)
 # Each of these can be the owner of those after it.
-_BY_REACH = (CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, NAMESPACES, ROLE_BINDINGS, ROLES, SERVICE_ACCOUNTS)
+_BY_REACH = (
+    resources.CLUSTER_ROLE_BINDINGS,
+    CLUSTER_ROLES,
+    NAMESPACES,
+    ROLE_BINDINGS,
+    ROLES,
+    resources.SERVICE_ACCOUNTS,
+)
 _WRITE = WriteOptions(field_manager="kubeling-delete")
 
 
@@ -49,13 +48,13 @@ async def own_access(op: OperationContext, to_delete: Sequence[ResourceObject]) 
     bindings = [found for found in to_delete if found.resource in _BINDINGS]
     for namespace in {found.ref.namespace for found in to_delete if found.resource in (ROLES, CLUSTER_ROLES)}:
         with contextlib.suppress(ForbiddenError):
-            bindings += await op.list(ROLE_BINDINGS if namespace else CLUSTER_ROLE_BINDINGS, namespace)
+            bindings += await op.list(ROLE_BINDINGS if namespace else resources.CLUSTER_ROLE_BINDINGS, namespace)
     bindings = [binding for binding in bindings if _binds(binding, name, groups)]
     needed = {binding.ref for binding in bindings} | set(map(_role_of, bindings))
     home = ""
     if name.startswith(_ACCOUNT_PREFIX):
         home, _, account = name.removeprefix(_ACCOUNT_PREFIX).partition(":")
-        needed.add(Ref(SERVICE_ACCOUNTS, home, account))
+        needed.add(Ref(resources.SERVICE_ACCOUNTS, home, account))
     needed |= {Ref(NAMESPACES, "", ref.namespace) for ref in needed}
     needed |= _aggregated([found for found in to_delete if found.resource == CLUSTER_ROLES], needed)
     by_namespace = defaultdict(list)

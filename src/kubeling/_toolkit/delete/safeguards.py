@@ -5,24 +5,19 @@ from __future__ import annotations
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
+from kubeling._apimachinery import resources
 from kubeling._apimachinery.objects import annotations_of, is_terminating, owners_of
-from kubeling._apimachinery.resources import (
-    ENDPOINTS,
-    NAMESPACES,
-    PERSISTENT_VOLUME_CLAIMS,
-    PERSISTENT_VOLUMES,
-    SECRETS,
-    SERVICE_ACCOUNTS,
-    SERVICES,
-    STATEFUL_SETS,
-    Ref,
-)
+from kubeling._apimachinery.resources import PERSISTENT_VOLUME_CLAIMS, Ref
 from kubeling._toolkit.apply import prune_plan
 from kubeling._toolkit.apply.prune_plan import Kept
 from kubeling._toolkit.changes import Change, describe
-from kubeling._toolkit.delete.reach import list_within_reach, metadata_within_reach, namespace_at_stake
+from kubeling._toolkit.delete.affected import (
+    NamespaceUsers,
+    list_within_reach,
+    metadata_within_reach,
+    namespace_at_stake,
+)
 from kubeling._toolkit.delete.stored_data import DATA_ADVICE, holds_data, is_deleted_by_policy, may_take_claims
-from kubeling._toolkit.delete.users import NamespaceUsers
 from kubeling._toolkit.operation import OperationContext, ResourceObject
 from kubeling._toolkit.ordering import phase_of_kind
 from kubeling._toolkit.other_tools import Removal, keep_mark
@@ -112,7 +107,7 @@ class Safeguards:
 
     def _keep_ancestors(self, protected: Sequence[tuple[ResourceObject, str]]) -> None:
         by_ref = {found.ref: found for found in self.to_delete.values()}
-        stateful_sets = [found for found in self.to_delete.values() if found.resource == STATEFUL_SETS]
+        stateful_sets = [found for found in self.to_delete.values() if found.resource == resources.STATEFUL_SETS]
         for found, why in protected:
             for ancestor, how in list(self._cascading_from(found, by_ref, stateful_sets)):
                 self.keep(ancestor, f"it would take {describe(found.ref)} with it, which {why}" if why else how)
@@ -142,7 +137,7 @@ class Safeguards:
         pending, seen = [found], {found.uid}
         while pending:
             child = pending.pop()
-            for holder in (Ref(NAMESPACES, "", child.ref.namespace), definition_of(child.resource)):
+            for holder in (Ref(resources.NAMESPACES, "", child.ref.namespace), definition_of(child.resource)):
                 if holder in deleted_by_ref:
                     yield deleted_by_ref[holder], f"it holds {describe(child.ref)}, which stays"
             if (namesake := _deleted_with(child)) in deleted_by_ref:
@@ -201,16 +196,16 @@ class Safeguards:
         for found in deleted:
             if may_take_claims(found) and not readable & {"", namespace_at_stake(found)}:
                 self.keep(found, f"it may take stored data with it, and the claims cannot be read: {DATA_ADVICE}")
-        volumes, _ = await list_within_reach(self.op, deleted, PERSISTENT_VOLUMES)
+        volumes, _ = await list_within_reach(self.op, deleted, resources.PERSISTENT_VOLUMES)
         return [found for found in [*claims, *volumes] if holds_data(found) and not is_terminating(found.object)]
 
 
 def _deleted_with(found: ResourceObject) -> Ref:
     """The object that a controller deletes this one with, although no owner reference says so. By default itself."""
-    if found.resource == ENDPOINTS:
-        return found.ref._replace(resource=SERVICES)
-    if found.resource == SECRETS and (
+    if found.resource == resources.ENDPOINTS:
+        return found.ref._replace(resource=resources.SERVICES)
+    if found.resource == resources.SECRETS and (
         account := annotations_of(found.object).get("kubernetes.io/service-account.name")
     ):
-        return Ref(SERVICE_ACCOUNTS, found.ref.namespace, account)
+        return Ref(resources.SERVICE_ACCOUNTS, found.ref.namespace, account)
     return found.ref
