@@ -6,7 +6,6 @@ import contextlib
 import pytest
 
 from kubeling._storage import watch_cache
-from kubeling._storage import watcher as watching
 from kubeling._storage.backend import ABSENT, Key, StaleError, Transaction, Write
 from kubeling._storage.memory import MemoryBackend
 from kubeling._storage.sqlite.backend import SqliteBackend
@@ -123,7 +122,7 @@ async def test_a_commit_outlives_its_cancelled_caller(open_store):
 @in_loop
 async def test_history_and_backlogs_are_bounded_in_bytes(open_store, monkeypatch):
     monkeypatch.setattr(watch_cache, "HISTORY_BYTES", 50_000)
-    monkeypatch.setattr(watching, "MAX_BACKLOG_BYTES", 50_000)
+    monkeypatch.setattr(watch_cache, "MAX_BACKLOG_BYTES", 50_000)
     async with open_store() as store:
         stalled = watch(store, store.revision)
         revisions = [(await put(store, "large", "x" * 10_000)).revision for _ in range(12)]
@@ -136,7 +135,7 @@ async def test_history_and_backlogs_are_bounded_in_bytes(open_store, monkeypatch
 
 @in_loop
 async def test_a_full_backlog_ends_between_revisions(open_store, monkeypatch):
-    monkeypatch.setattr(watching, "MAX_BACKLOG", 2)
+    monkeypatch.setattr(watch_cache, "MAX_BACKLOG", 2)
     async with open_store() as store:
         stalled = watch(store, store.revision)
         await store.commit(Transaction([write(name, 1) for name in "abcd"]))

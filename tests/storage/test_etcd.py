@@ -9,7 +9,7 @@ from kubeling._apimachinery.errors import ApiError
 from kubeling._controlplane.credentials import Credentials
 from kubeling._controlplane.leader_election import LEASE, LeaderElector
 from kubeling._storage.backend import StaleError, StorageError, Transaction, UnknownOutcomeError, Write
-from kubeling._storage.etcd import client, follower
+from kubeling._storage.etcd import backend, client
 from kubeling._storage.etcd.backup import shared_credentials
 from kubeling._storage.etcd.options import EtcdOptions
 from kubeling._storage.watch_cache import CompactedError
@@ -96,7 +96,7 @@ async def test_a_later_store_has_the_history_that_etcd_has(etcd, prefix, monkeyp
             assert told(await watch(later, then).next_batch()) == [("ADDED", "b", 1), ("DELETED", "a", 1)]
             with pytest.raises(CompactedError):
                 watch(later, forgotten)
-        monkeypatch.setattr(follower, "REPLAYED_REVISIONS", 1)
+        monkeypatch.setattr(backend, "REPLAYED_REVISIONS", 1)
         async with on_etcd(etcd.urls, prefix) as later:
             assert told(await watch(later, recent).next_batch()) == [("DELETED", "a", 1)]
             with pytest.raises(CompactedError):

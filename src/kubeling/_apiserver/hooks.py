@@ -10,7 +10,7 @@ from kubeling._apimachinery.api import DiscoveredResource
 from kubeling._apimachinery.errors import ApiError
 from kubeling._apimachinery.identity import User
 from kubeling._apiserver.registry.request import RequestInfo
-from kubeling._storage.watcher import WatcherEvent
+from kubeling._storage.watch_cache import WatcherEvent
 
 T = TypeVar("T")
 

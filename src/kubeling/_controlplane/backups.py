@@ -16,7 +16,7 @@ from kubeling._controlplane.leader_election import LEASE
 from kubeling._controlplane.private_files import writing_private
 from kubeling._storage.backup_file import Backup, OccupiedError, read_backup, write_backup
 from kubeling._storage.etcd.options import EtcdOptions
-from kubeling._storage.sqlite import backup, database
+from kubeling._storage.sqlite import database
 
 
 async def back_up(source: DataFolder | EtcdOptions, path: Path, *, replace: bool) -> int:
@@ -44,7 +44,7 @@ async def restore(path: Path, target: DataFolder | EtcdOptions, *, replace: bool
         with target.locked():
             if target.holds_cluster() and not replace:
                 raise OccupiedError(str(target))
-            backup.restore_into(target.database, restored.contents)
+            database.restore_into(target.database, restored.contents)
             target.write_credentials(credentials)
     return len(objects)
 

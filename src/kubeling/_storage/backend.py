@@ -13,6 +13,8 @@ from kubeling._apimachinery.objects import Obj
 ABSENT = 0
 # Version "0" means "any" to clients, so no list may carry it.
 FIRST_REVISION = 1
+# Clients may hold versions from after a backup. A restored cluster starts beyond them all, so they list again.
+REVISION_LEAP = 10**9
 
 
 class Key(Struct, frozen=True, gc=False):

@@ -16,8 +16,6 @@ from kubeling._apimachinery.objects import Obj
 from kubeling._storage.backend import Contents, Key, StorageError, check_format
 
 FORMAT_VERSION = 1
-# Clients may hold versions from after the backup. A restored cluster starts beyond them all, so they list again.
-REVISION_LEAP = 10**9
 _KIND = "KubelingBackup"
 
 

@@ -12,8 +12,7 @@ from kubeling._apimachinery.selectors import Selector, SelectorError, parse_fiel
 from kubeling._helpers.cron import parse_schedule
 from kubeling._schema import scheme
 from kubeling._schema.compiled import SchemaType, builtin_schema
-from kubeling._schema.patch.json_patch import PatchError, json_patch, merge_patch
-from kubeling._schema.patch.strategic_merge import DirectiveError, strategic_patch
+from kubeling._schema.patch import DirectiveError, PatchError, json_patch, merge_patch, strategic_patch
 from kubeling._schema.serializer.decoding import Decoder
 from kubeling._schema.serializer.protobuf import MAGIC, read_protobuf
 from kubeling._schema.serializer.yaml import YamlError, read_documents, write_document

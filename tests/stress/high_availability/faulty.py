@@ -6,7 +6,7 @@ import itertools
 from kubeling._apiserver.registry.registry import Registry
 from kubeling._cli.main import main
 from kubeling._storage.etcd.client import EtcdClient
-from kubeling._storage.watcher import Watcher
+from kubeling._storage.watch_cache import Watcher
 
 
 def answer_from_a_lagging_cache():

@@ -15,7 +15,7 @@ from kubeling._apiserver.http.messages import HttpResponse
 from kubeling._apiserver.registry.get_list_watch import ListOptions, VersionedWatch
 from kubeling._apiserver.registry.registry import Registry
 from kubeling._apiserver.registry.request import RequestContext
-from kubeling._storage.watcher import WatcherEvent
+from kubeling._storage.watch_cache import WatcherEvent
 
 _DEFAULT_SECONDS = 1800
 _BOOKMARK_SECONDS = 60

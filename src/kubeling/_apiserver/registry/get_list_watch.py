@@ -18,8 +18,7 @@ from kubeling._apiserver.registry.request import RequestContext
 from kubeling._apiserver.registry.selection_predicate import SelectionPredicate, select
 from kubeling._storage.records import Record
 from kubeling._storage.store import Store
-from kubeling._storage.watch_cache import CompactedError
-from kubeling._storage.watcher import Watcher, WatcherEvent
+from kubeling._storage.watch_cache import CompactedError, Watcher, WatcherEvent
 
 # A selection is offloaded when its objects times its selectors' characters exceed this.
 _LONG_SELECTION = 500_000

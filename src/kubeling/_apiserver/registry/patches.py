@@ -13,8 +13,7 @@ from kubeling._apimachinery.text import show
 from kubeling._apiserver.registry import decode
 from kubeling._apiserver.registry.codec import Codec
 from kubeling._apiserver.registry.request import Body, RequestContext
-from kubeling._schema.patch.json_patch import MAX_OPERATIONS, PatchError, json_patch, merge_patch
-from kubeling._schema.patch.strategic_merge import DirectiveError, strategic_patch
+from kubeling._schema.patch import MAX_OPERATIONS, DirectiveError, PatchError, json_patch, merge_patch, strategic_patch
 from kubeling._schema.serializer.json_text import check_depth
 
 _REJECTED = "the server rejected our request due to an error in our request"

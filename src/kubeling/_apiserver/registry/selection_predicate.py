@@ -13,7 +13,7 @@ from kubeling._apimachinery.text import show
 from kubeling._apiserver.registry.api_resource import ServedResource
 from kubeling._apiserver.registry.request import RequestContext
 from kubeling._storage.records import Record
-from kubeling._storage.watcher import Predicate
+from kubeling._storage.watch_cache import Predicate
 
 MAX_SELECTOR_LENGTH = 32 * 1024
 

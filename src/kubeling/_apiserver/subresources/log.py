@@ -23,7 +23,7 @@ from kubeling._cri.streams import Log, LogLine, Logs
 from kubeling._helpers.pods import node_of
 from kubeling._storage.records import Record
 from kubeling._storage.store import Store
-from kubeling._storage.watcher import WatcherEvent
+from kubeling._storage.watch_cache import WatcherEvent
 from kubeling._util.clock import Clock
 
 _TEXT = "text/plain"

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from kubeling._schema.cel import ast, types
 from kubeling._schema.cel.functions import Overload
-from kubeling._schema.cel.library.formatting import format_problem
+from kubeling._schema.cel.library.strings import format_problem
 from kubeling._schema.cel.types import BOOL, DURATION, DYN, INT, NULL, OPTIONAL, TIMESTAMP, Type
 from kubeling._schema.cel.values import EvaluationError, type_of
 

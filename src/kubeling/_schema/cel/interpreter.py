@@ -7,7 +7,7 @@ from typing import Any
 
 from kubeling._schema.cel import ast
 from kubeling._schema.cel.functions import Overload, Size
-from kubeling._schema.cel.library.operators import checked_key
+from kubeling._schema.cel.library.standard import checked_key
 from kubeling._schema.cel.types import DYN, OPTIONAL
 from kubeling._schema.cel.values import (
     CostLimitError,

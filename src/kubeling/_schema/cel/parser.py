@@ -1,13 +1,13 @@
-"""Parses an expression into its syntax tree, and expands macros."""
+"""Splits an expression into tokens, parses them into a syntax tree, and expands macros."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from typing import NoReturn, TypeVar
+import re
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, NoReturn, TypeVar
 
 from kubeling._schema.cel import ast
-from kubeling._schema.cel.lexer import END, Token, text_value, tokenize
 from kubeling._schema.cel.values import UInt
 
 T = TypeVar("T")
@@ -38,6 +38,22 @@ _MACROS = {
 _OPERANDS = (
     "{'[', '{', '(', '.', '-', '!', 'true', 'false', 'null', NUM_FLOAT, NUM_INT, NUM_UINT, STRING, BYTES, IDENTIFIER}"
 )
+_ESCAPE = r"""\\(?:[abfnrtv"'\\?`]|[xX][0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8}|[0-3][0-7]{2})"""
+_RAW = "|".join([*(f"{q * 3}.*?{q * 3}" for q in "\"'"), *(rf"{q}[^{q}\n\r]*{q}" for q in "\"'")])
+_ESCAPED = "|".join(
+    [
+        *(rf"{q * 3}(?:{_ESCAPE}|[^\\])*?{q * 3}" for q in "\"'"),
+        *(rf"{q}(?:{_ESCAPE}|[^\\{q}\n\r])*{q}" for q in "\"'"),
+    ]
+)
+_TOKEN = re.compile(
+    rf"(?P<space>[ \t\r\n\f]+|//[^\n]*)|(?P<text>[bB]?(?:[rR](?:{_RAW})|{_ESCAPED}))"
+    r"|(?P<double>\d*\.\d+(?:[eE][-+]?\d+)?|\d+[eE][-+]?\d+)|(?P<integer>(?:0x[0-9a-fA-F]+|\d+)[uU]?)"
+    r"|(?P<symbol>(?:in|true|false|null)\b|[=!<>]=|&&|\|\||[-+*/%!<>?:.,()\[\]{}])|(?P<name>[A-Za-z_]\w*)",
+    re.ASCII | re.DOTALL,
+)
+_CONTROLS = dict(zip("abfnrtv", "\a\b\f\n\r\t\v", strict=True))
+_END = "<EOF>"
 
 
 def parse(source: str, *, binds: bool) -> ast.Expr:
@@ -54,11 +70,11 @@ class _CelParser:
     def __init__(self, source: str, binds: bool) -> None:
         self._source, self._binds = source, binds
         # The tokens are a stack, with the next one on top.
-        self._tokens = list(tokenize(source))[::-1]
+        self._tokens = list(_tokenize(source))[::-1]
 
     def parse(self) -> ast.Expr:
         node = self._expression()
-        self._expect(END)
+        self._expect(_END)
         return node
 
     def _expression(self) -> ast.Expr:
@@ -118,7 +134,7 @@ class _CelParser:
                 return self._number(token, 1)
             case "text":
                 try:
-                    return ast.Literal(token.offset, text_value(token.text))
+                    return ast.Literal(token.offset, _text_value(token.text))
                 except ValueError as error:
                     self._fail(token.offset, str(error))
             case "true" | "false" | "null":
@@ -135,7 +151,7 @@ class _CelParser:
             self._fail(token.offset, f"Syntax error: mismatched input '{token.text}' expecting {_OPERANDS}")
         return self._name_or_call(token if token.kind == "name" else self._expect("name"))
 
-    def _number(self, token: Token, sign: int) -> ast.Expr:
+    def _number(self, token: _Token, sign: int) -> ast.Expr:
         if token.kind == "double":
             if math.isinf(float(token.text)):
                 self._fail(token.offset, "invalid double literal")
@@ -151,7 +167,7 @@ class _CelParser:
         literal = ast.Literal(token.offset, UInt(abs(number)))
         return literal if sign > 0 else ast.CallExpr(token.offset - 1, "-_", [literal])
 
-    def _name_or_call(self, token: Token) -> ast.Expr:
+    def _name_or_call(self, token: _Token) -> ast.Expr:
         if token.text in RESERVED:
             self._fail(token.offset, f"reserved identifier: {token.text}")
         opening = self._accept("(")
@@ -202,15 +218,15 @@ class _CelParser:
         self._expect(closing)
         return items
 
-    def _accept(self, kind: str) -> Token | None:
+    def _accept(self, kind: str) -> _Token | None:
         return self._tokens.pop() if self._tokens[-1].kind == kind else None
 
-    def _expect(self, kind: str) -> Token:
+    def _expect(self, kind: str) -> _Token:
         found = self._tokens[-1]
         if found.kind != kind:
-            wanted = {END: END, "name": "IDENTIFIER"}.get(kind, f"'{kind}'")
-            problem = f"missing {wanted} at '{END}'" if found.kind == END and kind != ":" else ""
-            if found.kind != END and self._tokens[-2].kind == kind:
+            wanted = {_END: _END, "name": "IDENTIFIER"}.get(kind, f"'{kind}'")
+            problem = f"missing {wanted} at '{_END}'" if found.kind == _END and kind != ":" else ""
+            if found.kind != _END and self._tokens[-2].kind == kind:
                 problem = f"extraneous input '{found.text}' expecting {wanted}"
             self._fail(
                 found.offset, "Syntax error: " + (problem or f"mismatched input '{found.text}' expecting {wanted}")
@@ -218,7 +234,55 @@ class _CelParser:
         return self._tokens.pop()
 
     def _next_text(self) -> str:
-        return self._tokens[-1].text.replace(END, "")
+        return self._tokens[-1].text.replace(_END, "")
 
     def _fail(self, offset: int, problem: str) -> NoReturn:
         raise ast.CompileError(self._source, [(offset, problem)])
+
+
+class _Token(NamedTuple):
+    """One token of an expression. The `kind` of a symbol or a keyword is its text."""
+
+    kind: str
+    text: str
+    offset: int
+
+
+def _tokenize(source: str) -> Iterator[_Token]:
+    offset = 0
+    while offset < len(source):
+        match = _TOKEN.match(source, offset)
+        if match is None:
+            text = _unrecognized(source[offset:])
+            raise ast.CompileError(source, [(offset, f"Syntax error: token recognition error at: '{text}'")])
+        if match.lastgroup != "space":
+            yield _Token(match[0] if match.lastgroup == "symbol" else str(match.lastgroup), match[0], offset)
+        offset = match.end()
+    yield _Token(_END, _END, offset)
+
+
+def _unrecognized(rest: str) -> str:
+    """The text that a lexer error quotes: all of an unclosed string, or half an operator and the next character."""
+    return rest if rest[0] in "\"'" else rest[:2] if rest[0] in "=&|" else rest[0]
+
+
+def _text_value(literal: str) -> str | bytes:
+    """The value of a string or bytes literal. Raises ValueError."""
+    quoted = literal.lstrip("bBrR")
+    prefix = literal[: -len(quoted)].lower()
+    width = 3 if len(quoted) >= 6 and quoted[0] * 3 == quoted[:3] else 1
+    text = quoted[width:-width].replace("\r\n", "\n").replace("\r", "\n")
+    # As Latin-1, bytes can be unescaped like text.
+    text = text.encode().decode("latin-1") if "b" in prefix else text
+    if "r" not in prefix:
+        text = re.sub(_ESCAPE, lambda escape: _unescaped(escape[0][1:], is_bytes="b" in prefix), text)
+    return text.encode("latin-1") if "b" in prefix else text
+
+
+def _unescaped(escape: str, *, is_bytes: bool) -> str:
+    if len(escape) == 1:
+        return _CONTROLS.get(escape, escape)
+    code = int(escape, 8) if escape[0].isdigit() else int(escape[1:], 16)
+    if (is_bytes and escape[0] in "uU") or 0xD800 <= code < 0xE000 or code > 0x10FFFF:
+        raise ValueError("invalid unicode code point")
+    return chr(code)

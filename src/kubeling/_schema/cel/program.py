@@ -11,16 +11,7 @@ from kubeling._schema.cel.checker import Checker, Functions
 from kubeling._schema.cel.cost_estimator import CostEstimator
 from kubeling._schema.cel.functions import UNBOUNDED, Overload
 from kubeling._schema.cel.interpreter import Evaluate, plan
-from kubeling._schema.cel.library import (
-    authorization,
-    collections,
-    conversions,
-    kubernetes,
-    network,
-    operators,
-    strings,
-    times,
-)
+from kubeling._schema.cel.library import authorization, collections, kubernetes, standard, strings, times
 from kubeling._schema.cel.parser import parse
 from kubeling._schema.cel.types import Type
 from kubeling._schema.cel.values import CostTracker, EvaluationError
@@ -64,9 +55,8 @@ class Program:
 
 @cache
 def _library() -> Functions:
-    modules = (operators, conversions, strings, collections, times, network, kubernetes, authorization)
     functions: dict[str, list[Overload]] = {}
-    for module in modules:
+    for module in (standard, strings, collections, times, kubernetes, authorization):
         for overload in module.OVERLOADS:
             functions.setdefault(overload.name, []).append(overload)
     return functions

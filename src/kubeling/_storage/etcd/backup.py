@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable, Iterator
 
 import msgspec
 
-from kubeling._storage.backend import Contents, StorageError
-from kubeling._storage.backup_file import REVISION_LEAP, Backup, OccupiedError
+from kubeling._storage.backend import REVISION_LEAP, Contents, StorageError
+from kubeling._storage.backup_file import Backup, OccupiedError
 from kubeling._storage.etcd import messages
 from kubeling._storage.etcd.client import EtcdClient
 from kubeling._storage.etcd.layout import FORMAT_VERSION, Format, Layout

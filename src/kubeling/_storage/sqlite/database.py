@@ -1,4 +1,4 @@
-"""The database file: its format, how it is read and checked, and how it is written.
+"""The database file: its format, and how it is read, checked, written and restored.
 
 docs/operations.md describes format 1. Every later release must read it.
 """
@@ -17,7 +17,7 @@ from pathlib import Path
 import msgspec
 
 from kubeling._apimachinery.objects import Obj
-from kubeling._storage.backend import FIRST_REVISION, Contents, Entry, Key, StorageError, check_format
+from kubeling._storage.backend import FIRST_REVISION, REVISION_LEAP, Contents, Entry, Key, StorageError, check_format
 from kubeling._storage.records import versioned_json
 
 FORMAT_VERSION = 1
@@ -92,7 +92,7 @@ def reading(path: Path, *, is_live: bool = False) -> Iterator[Contents]:
     Unless it `is_live`, the caller must keep other processes from writing to it.
     """
     try:
-        acknowledged = acknowledged_revision(path)
+        acknowledged = _acknowledged_revision(path)
         with (
             contextlib.nullcontext("mode=ro") if is_live else _unmodified(path) as mode,
             contextlib.closing(sqlite3.connect(f"{path.absolute().as_uri()}?{mode}", uri=True)) as connection,
@@ -129,7 +129,7 @@ def _unmodified(path: Path) -> Iterator[str]:
         raise
 
 
-def acknowledged_revision(path: Path) -> int:
+def _acknowledged_revision(path: Path) -> int:
     try:
         return int(companion(path, "mark").read_bytes())
     except (OSError, ValueError):
@@ -233,3 +233,30 @@ class Writer:
         self._connection.execute(
             f"INSERT INTO changes VALUES {placeholders}", list(itertools.chain.from_iterable(rows))
         )
+
+
+def restore_into(path: Path, contents: Contents) -> None:
+    """The old database stays until the new one is complete. The caller must keep other processes away."""
+    temporary = companion(path, "draft")
+    revision = max(contents.revision, _acknowledged_revision(path)) + REVISION_LEAP
+    try:
+        temporary.unlink(missing_ok=True)
+        _remove_companions(temporary)
+        with contextlib.closing(Writer(temporary)) as writer:
+            writer.commit_many(row_of(*entry) for entry in contents.objects)
+            # Removing what is not there moves the revision and nothing else.
+            writer.commit([row_of(Key("", "", ""), None, revision)])
+            writer.checkpoint()
+        _remove_companions(path)
+        temporary.replace(path)
+    except (sqlite3.Error, OSError) as error:
+        raise StorageError(f"cannot write the database {path}: {error}") from None
+    finally:
+        with contextlib.suppress(OSError):
+            temporary.unlink(missing_ok=True)
+            _remove_companions(temporary)
+
+
+def _remove_companions(path: Path) -> None:
+    for suffix in ("wal", "shm", "journal", "mark"):
+        companion(path, suffix).unlink(missing_ok=True)

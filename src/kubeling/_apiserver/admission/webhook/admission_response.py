@@ -13,7 +13,7 @@ from kubeling._apimachinery.text import quote
 from kubeling._apiserver.registry.codec import Codec
 from kubeling._apiserver.webhook_client import WebhookError
 from kubeling._schema.managedfields.manager import with_sound_entries
-from kubeling._schema.patch.json_patch import json_patch
+from kubeling._schema.patch import json_patch
 from kubeling._schema.serializer.json_text import TOO_DEEP, read_json
 
 _V1 = "admission.k8s.io/v1"

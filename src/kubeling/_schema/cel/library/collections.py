@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from kubeling._schema.cel.functions import Size, overload, scan_cost
-from kubeling._schema.cel.library.operators import ORDERED, contains
+from kubeling._schema.cel.library.standard import ORDERED, contains
 from kubeling._schema.cel.values import (
     CostTracker,
     Duration,

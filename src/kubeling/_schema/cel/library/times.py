@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta, timezone, tzinfo
 
 from kubeling._apimachinery.times import EPOCH, parse_duration_nanos
 from kubeling._schema.cel.functions import Overload, overload
-from kubeling._schema.cel.library.conversions import conversion_error
+from kubeling._schema.cel.library.standard import conversion_error
 from kubeling._schema.cel.values import NANOS, Duration, EvaluationError, Timestamp
 from kubeling._schema.structural import formats
 
