@@ -15,8 +15,7 @@ from msgspec import Struct
 from kubeling._apimachinery.api import Api
 from kubeling._apimachinery.objects import Obj
 from kubeling._apimachinery.resources import Ref, Resource
-from kubeling._controller_runtime.event import InformerEvent, Predicate
-from kubeling._controller_runtime.informer_factory import Informers
+from kubeling._controller_runtime.informer import InformerEvent, Informers, Predicate
 from kubeling._controller_runtime.recorder import Recorder
 from kubeling._util.clock import Clock
 from kubeling._util.randomness import Randomness

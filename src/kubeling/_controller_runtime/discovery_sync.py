@@ -12,8 +12,7 @@ from kubeling._apimachinery.errors import KubelingError
 from kubeling._apimachinery.objects import Obj
 from kubeling._apimachinery.resources import API_SERVICES, CUSTOM_RESOURCE_DEFINITIONS, EVENTS_V1
 from kubeling._apimachinery.text import printable
-from kubeling._controller_runtime.event import InformerEvent
-from kubeling._controller_runtime.informer_factory import Informers
+from kubeling._controller_runtime.informer import InformerEvent, Informers
 from kubeling._util.environment import Environment
 from kubeling._util.flowcontrol import Backoff
 from kubeling._util.log import log

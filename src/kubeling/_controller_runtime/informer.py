@@ -1,4 +1,4 @@
-"""Keeps a cache of one resource in step with the server, and tells handlers of each change."""
+"""Informers, which keep caches in step with the server and tell handlers of each change. Each resource has one."""
 
 from __future__ import annotations
 
@@ -6,16 +6,60 @@ import asyncio
 import contextlib
 from collections.abc import Callable, Sequence, Sized
 
+from msgspec import Struct
+
 from kubeling._apimachinery.api import Api, ApiWatchEvent, EventType, Listing
 from kubeling._apimachinery.errors import KubelingError
-from kubeling._apimachinery.objects import Obj, uid_of, version_of
-from kubeling._apimachinery.resources import Resource
+from kubeling._apimachinery.objects import Obj, controller_of, uid_of, version_of
+from kubeling._apimachinery.resources import Ref, Resource
 from kubeling._apimachinery.text import printable
 from kubeling._client.reflector import list_and_watch, relist_events
 from kubeling._controller_runtime.cache import Cache
-from kubeling._controller_runtime.event import InformerEvent, Predicate
 from kubeling._util.environment import Environment
 from kubeling._util.log import log
+
+# Stands for all the resources that discovery lists, now and later.
+EVERY_RESOURCE = Resource("*", "*", "*", "*")
+
+
+class InformerEvent(Struct, frozen=True):
+    """One change to a cached object. An object that is replaced by another of its name is a delete and then an add."""
+
+    resource: Resource
+    old: Obj | None
+    new: Obj | None
+    # The new state, or for a delete the last one.
+    latest: Obj
+    is_add: bool
+    is_delete: bool
+    # The object has owner references, before the change or after it.
+    is_owned: bool
+
+    @property
+    def ref(self) -> Ref:
+        return self.resource.ref(self.latest)
+
+    @property
+    def sides(self) -> tuple[Obj, ...]:
+        """The old state and the new, as far as they exist."""
+        return (self.old, self.new) if self.old and self.new else (self.latest,)
+
+    @property
+    def controllers(self) -> tuple[Obj, ...]:
+        """The object's distinct controller references, before the change and after it."""
+        before, after = self.old and controller_of(self.old), self.new and controller_of(self.new)
+        if before and after and before != after:
+            return before, after
+        return (only,) if (only := before or after) else ()
+
+
+# An event is passed on if the result is true.
+Predicate = Callable[[InformerEvent], object]
+
+
+def never(_event: InformerEvent) -> bool:
+    return False
+
 
 # A callback; a predicate that events must pass; and a collection, while which is empty the callback is skipped.
 EventHandler = tuple[Callable[[InformerEvent], None], Predicate | None, Sized | None]
@@ -103,3 +147,74 @@ class Informer:
     def _on_stopped(self, _task: object) -> None:
         self._is_stopped = True
         self._report_progress()
+
+
+class Informers:
+    """The shared informers, by group and plural (client-go's SharedInformerFactory).
+
+    Controllers declare resources before the start. `DiscoverySync` adds and removes the others, as kinds come and go.
+    """
+
+    def __init__(self, api: Api, environment: Environment) -> None:
+        self._api, self._environment = api, environment
+        self.by_name: dict[tuple[str, str], Informer] = {}
+        self._declared: set[Resource] = set()
+        self._handlers_of_all: list[EventHandler] = []
+        # By apiVersion and kind. `DiscoverySync` keeps it.
+        self.kinds: dict[tuple[str, str], Resource] = {}
+
+    def __getitem__(self, resource: Resource) -> Cache:
+        """The cache of a resource that some controller declared."""
+        return self.by_name[resource.group, resource.plural].cache
+
+    def get(self, ref: Ref) -> Obj | None:
+        resource, namespace, name = ref
+        informer = self.by_name.get((resource.group, resource.plural))
+        return informer.cache.get(namespace, name) if informer else None
+
+    def informer(self, resource: Resource) -> Informer | None:
+        return self.by_name.get((resource.group, resource.plural))
+
+    def resources(self) -> list[Resource]:
+        return [informer.resource for informer in self.by_name.values()]
+
+    def resource_for(self, api_version: str, kind: str) -> Resource | None:
+        """Kinds are known only while some controller watches `EVERY_RESOURCE`."""
+        return self.kinds.get((api_version, kind))
+
+    def declare(self, resource: Resource) -> Informer:
+        self._declared.add(resource)
+        return self.informer(resource) or self._create(resource)
+
+    def add_handler(self, resource: Resource, handler: EventHandler) -> None:
+        (self._handlers_of_all if resource is EVERY_RESOURCE else self.declare(resource).handlers).append(handler)
+
+    def start(self) -> None:
+        for informer in self.by_name.values():
+            self._start(informer)
+
+    def add_discovered(self, resource: Resource) -> None:
+        if not self.informer(resource):
+            self._start(self._create(resource))
+
+    def remove_discovered(self, resource: Resource) -> None:
+        if resource not in self._declared:
+            self.by_name.pop((resource.group, resource.plural)).stop()
+
+    async def wait_for_sync(self) -> None:
+        """Returns once each declared resource is listed, and every other has been tried."""
+        for informer in [informer for informer in self.by_name.values() if informer.resource in self._declared]:
+            await informer.until(lambda: informer.is_synced)  # noqa: B023
+        await self.tried_all()
+
+    async def tried_all(self) -> None:
+        while pending := next((informer for informer in self.by_name.values() if not informer.has_tried), None):
+            await pending.until(lambda: pending.has_tried)
+
+    def _create(self, resource: Resource) -> Informer:
+        informer = self.by_name[resource.group, resource.plural] = Informer(self._api, resource, self._environment)
+        return informer
+
+    def _start(self, informer: Informer) -> None:
+        informer.handlers += self._handlers_of_all
+        informer.start()

@@ -12,7 +12,7 @@ from kubeling._apimachinery.errors import KubelingError
 from kubeling._apimachinery.resources import Ref
 from kubeling._controller_runtime.controller import Controller
 from kubeling._controller_runtime.discovery_sync import DiscoverySync
-from kubeling._controller_runtime.informer_factory import EVERY_RESOURCE, Informers
+from kubeling._controller_runtime.informer import EVERY_RESOURCE, Informers
 from kubeling._controller_runtime.worker import WorkerPool
 from kubeling._util.environment import Environment
 

@@ -1,24 +1,29 @@
-"""Runs one controller: turns informer events into keys, and keys into reconciles."""
+"""Runs one controller: turns informer events into keys, and keys into reconciles.
+
+A key's next reconcile is held back until the caches show the writes of its last one.
+"""
 
 from __future__ import annotations
 
 import asyncio
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from typing import cast
+from typing import Any, cast
 
-from kubeling._apimachinery.api import Api
+from kubeling._apimachinery.api import Api, Preconditions
 from kubeling._apimachinery.errors import KubelingError
+from kubeling._apimachinery.objects import Obj, is_terminating, uid_of, version_of
 from kubeling._apimachinery.resources import Ref, Resource, split_api_version
 from kubeling._apimachinery.text import printable
 from kubeling._controller_runtime.controller import Controller, ReconcileContext, Watch
-from kubeling._controller_runtime.event import InformerEvent
-from kubeling._controller_runtime.expectations import ExpectationsClient
-from kubeling._controller_runtime.informer_factory import Informers
+from kubeling._controller_runtime.informer import Informer, InformerEvent, Informers
 from kubeling._controller_runtime.recorder import Recorder
 from kubeling._controller_runtime.workqueue import WorkQueue
 from kubeling._util.environment import Environment
 from kubeling._util.log import log
+
+# An informer that is this late has lost its server. Going on is safe enough, since writes carry preconditions.
+_EXPECTATION_TIMEOUT_SECONDS = 300
 
 
 class WorkerPool:
@@ -86,7 +91,7 @@ class WorkerPool:
 
     async def _work(self) -> None:
         while self.queue.waiting:
-            ref, api = self.queue.get(), ExpectationsClient(self._api, self._informers)
+            ref, api = self.queue.get(), _ExpectationsClient(self._api, self._informers)
             await self._reconcile(ref, cast(Api, api))
             # With the memory store a reconcile may never wait. This lets requests in, and the informers catch up.
             await asyncio.sleep(0)
@@ -120,3 +125,55 @@ class WorkerPool:
         else:
             log.error("%s: %s: a fault in Kubeling", controller.name, printable(str(ref)), exc_info=failure)
         queue.add_rate_limited(ref, failure, requeue.at if requeue else None)
+
+
+class _ExpectationsClient:
+    """An `Api` for one reconcile, which remembers the writes that it passes on (ControllerExpectations)."""
+
+    def __init__(self, api: Api, informers: Informers) -> None:
+        self._api, self._informers = api, informers
+        self.discover, self.get, self.list, self.watch = api.discover, api.get, api.list, api.watch
+        self._expected: list[tuple[Informer, Callable[[], bool]]] = []
+
+    async def create(self, resource: Resource, obj: Obj, *, subresource: str = "", **options: Any) -> Obj:
+        written = await self._api.create(resource, obj, subresource=subresource, **options)
+        return written if subresource else self._expect(resource, written)
+
+    async def update(self, resource: Resource, obj: Obj, **options: Any) -> Obj:
+        return self._expect(resource, await self._api.update(resource, obj, **options))
+
+    async def patch(self, ref: Ref, *arguments: Any, **options: Any) -> Obj:
+        return self._expect(ref.resource, await self._api.patch(ref, *arguments, **options))
+
+    async def delete(self, ref: Ref, preconditions: Preconditions, **options: Any) -> Obj:
+        response = await self._api.delete(ref, preconditions, **options)
+        if not options.get("dry_run"):
+            # The response may be a Status, which has no version to wait for.
+            self._expect_deletion(ref, preconditions.uid)
+        return self._expect(ref.resource, response)
+
+    async def wait_until_observed(self) -> None:
+        for informer, is_observed in self._expected:
+            if not is_observed():
+                try:
+                    async with asyncio.timeout(_EXPECTATION_TIMEOUT_SECONDS):
+                        await informer.until(is_observed)
+                except TimeoutError:
+                    log.warning("the cache of %s is far behind its server", informer.resource)
+                    return
+
+    def _expect(self, resource: Resource, written: Obj) -> Obj:
+        """A dry run needs no exception: it returns no version, or one that is already stored."""
+        informer = self._informers.informer(resource)
+        if informer and informer.is_synced and version_of(written):
+            version = int(version_of(written))
+            self._expected.append((informer, lambda: informer.version >= version))
+        return written
+
+    def _expect_deletion(self, ref: Ref, uid: str | None) -> None:
+        def is_observed() -> bool:
+            cached = self._informers.get(ref)
+            return not cached or uid_of(cached) != uid or is_terminating(cached)
+
+        if informer := self._informers.informer(ref.resource):
+            self._expected.append((informer, is_observed))

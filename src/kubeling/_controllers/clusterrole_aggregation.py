@@ -9,8 +9,7 @@ from kubeling._apimachinery.objects import Obj, labels_of, name_of, uid_of, with
 from kubeling._apimachinery.resources import CLUSTER_ROLES, Ref
 from kubeling._apimachinery.selectors import Selector
 from kubeling._controller_runtime.controller import Controller, ReconcileContext, Watch
-from kubeling._controller_runtime.event import InformerEvent
-from kubeling._controller_runtime.informer_factory import Informers
+from kubeling._controller_runtime.informer import InformerEvent, Informers
 
 _OPTIONS = WriteOptions(field_manager="clusterrole-aggregation-controller", force=True)
 

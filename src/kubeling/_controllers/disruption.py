@@ -32,8 +32,7 @@ from kubeling._apimachinery.selectors import Selector
 from kubeling._apimachinery.text import quote
 from kubeling._apimachinery.times import parse_time
 from kubeling._controller_runtime.controller import Controller, ReconcileContext, Requeue, Watch
-from kubeling._controller_runtime.event import InformerEvent
-from kubeling._controller_runtime.informer_factory import Informers
+from kubeling._controller_runtime.informer import InformerEvent, Informers
 from kubeling._controllers.util.controllerutil import coalesce_events, condition, write_status
 from kubeling._controllers.util.indexers import SelectorIndex, select, selector_at
 from kubeling._helpers.pods import is_ready

@@ -15,8 +15,7 @@ from kubeling._apimachinery.objects import (
 )
 from kubeling._apimachinery.resources import ENDPOINTS, SERVICES, Ref
 from kubeling._controller_runtime.controller import Controller, ReconcileContext, Watch
-from kubeling._controller_runtime.event import InformerEvent
-from kubeling._controller_runtime.informer_factory import Informers
+from kubeling._controller_runtime.informer import InformerEvent, Informers
 from kubeling._controllers.util.controllerutil import coalesce_events, deferred_error, delete_unchanged, read_live
 from kubeling._controllers.util.endpoint_util import (
     SERVICE_PODS_WATCH,

@@ -8,9 +8,8 @@ from collections.abc import Iterator
 from kubeling._apimachinery.objects import Obj, annotations_of, labels_of
 from kubeling._apimachinery.resources import ENDPOINTS, SERVICES, Ref
 from kubeling._controller_runtime.controller import Controller, ReconcileContext, Watch
-from kubeling._controller_runtime.event import InformerEvent
-from kubeling._controller_runtime.informer_factory import Informers
-from kubeling._controllers.endpointslice.reconciler import DesiredSlices, SliceKey, SliceReconciler
+from kubeling._controller_runtime.informer import InformerEvent, Informers
+from kubeling._controllers.endpointslice import DesiredSlices, SliceKey, SliceReconciler
 from kubeling._controllers.util.endpoint_util import TRIGGER_TIME, family_of
 
 _MOST_PER_SUBSET = 1000

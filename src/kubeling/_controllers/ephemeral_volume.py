@@ -8,8 +8,7 @@ from kubeling._apimachinery.errors import AlreadyExistsError, ApiError
 from kubeling._apimachinery.objects import Obj, is_terminating, name_of
 from kubeling._apimachinery.resources import PERSISTENT_VOLUME_CLAIMS, PODS, Ref
 from kubeling._controller_runtime.controller import Controller, ReconcileContext, Watch
-from kubeling._controller_runtime.event import InformerEvent
-from kubeling._controller_runtime.informer_factory import Informers
+from kubeling._controller_runtime.informer import InformerEvent, Informers
 from kubeling._controllers.util.controller_ref_manager import child_metadata
 from kubeling._controllers.util.persistent_volumes import ephemeral_claim_mismatch, users_of
 from kubeling._helpers.pod_resources import claim_name_of

@@ -9,8 +9,7 @@ from kubeling._apimachinery.objects import Obj, name_of, namespace_of
 from kubeling._apimachinery.resources import EVENTS, NAMESPACES, Ref
 from kubeling._apimachinery.times import format_time, parse_time
 from kubeling._controller_runtime.controller import Controller, ReconcileContext, Requeue, Watch
-from kubeling._controller_runtime.event import InformerEvent
-from kubeling._controller_runtime.informer_factory import Informers
+from kubeling._controller_runtime.informer import InformerEvent, Informers
 from kubeling._controllers.util.controllerutil import delete_unchanged
 from kubeling._util.concurrency import in_batches
 

@@ -22,8 +22,7 @@ from kubeling._apimachinery.objects import (
 from kubeling._apimachinery.resources import EVENTS, EVENTS_V1, NAMESPACES, Ref, Resource
 from kubeling._apimachinery.text import quote
 from kubeling._controller_runtime.controller import Controller, ReconcileContext, Requeue, Watch
-from kubeling._controller_runtime.event import InformerEvent, never
-from kubeling._controller_runtime.informer_factory import EVERY_RESOURCE, Informers
+from kubeling._controller_runtime.informer import EVERY_RESOURCE, InformerEvent, Informers, never
 from kubeling._controllers.util.controllerutil import delete_unchanged, patch_metadata, read_live, remove_finalizer
 from kubeling._util.concurrency import in_batches
 

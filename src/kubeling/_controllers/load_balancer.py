@@ -8,8 +8,7 @@ from functools import partial
 from kubeling._apimachinery.objects import Obj, is_terminating
 from kubeling._apimachinery.resources import NODES, SERVICES, Ref
 from kubeling._controller_runtime.controller import Controller, ReconcileContext, Watch
-from kubeling._controller_runtime.event import InformerEvent
-from kubeling._controller_runtime.informer_factory import Informers
+from kubeling._controller_runtime.informer import InformerEvent, Informers
 from kubeling._helpers.ip_allocator import BALANCER_RANGE, IPAllocator, balancer_addresses
 from kubeling._helpers.node_annotations import is_simulated
 

@@ -17,8 +17,7 @@ from kubeling._apimachinery.objects import Obj, finalizers_of, is_terminating, n
 from kubeling._apimachinery.resources import NAMESPACES, PODS, Ref, Resource
 from kubeling._apimachinery.times import parse_time
 from kubeling._controller_runtime.controller import Controller, ReconcileContext, Requeue, Watch
-from kubeling._controller_runtime.event import InformerEvent, never
-from kubeling._controller_runtime.informer_factory import EVERY_RESOURCE, Informers
+from kubeling._controller_runtime.informer import EVERY_RESOURCE, InformerEvent, Informers, never
 from kubeling._controllers.util.controllerutil import coalesce_events, condition, write_status
 from kubeling._util.concurrency import in_batches
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from kubeling._apimachinery.objects import Obj
 from kubeling._apimachinery.resources import PERSISTENT_VOLUME_CLAIMS
 from kubeling._controller_runtime.controller import Controller, ReconcileContext
-from kubeling._controller_runtime.event import InformerEvent
+from kubeling._controller_runtime.informer import InformerEvent
 from kubeling._controllers.util.persistent_volumes import request_of
 from kubeling._helpers.pods import phase_of
 

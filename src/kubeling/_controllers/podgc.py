@@ -16,8 +16,7 @@ from kubeling._apimachinery.errors import NotFoundError
 from kubeling._apimachinery.objects import Obj, is_terminating, uid_of
 from kubeling._apimachinery.resources import NODES, PODS, Ref
 from kubeling._controller_runtime.controller import Controller, ReconcileContext, Requeue, Watch
-from kubeling._controller_runtime.event import InformerEvent, never
-from kubeling._controller_runtime.informer_factory import Informers
+from kubeling._controller_runtime.informer import InformerEvent, Informers, never
 from kubeling._controllers.util.controllerutil import read_live
 from kubeling._controllers.util.pod_control import status_with_condition
 from kubeling._helpers.pods import by_node, is_finished, node_of

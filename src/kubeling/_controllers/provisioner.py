@@ -9,8 +9,8 @@ from __future__ import annotations
 from kubeling._apimachinery.objects import Obj, dig, is_terminating, uid_of, with_value, without_empty
 from kubeling._apimachinery.resources import NODES, PERSISTENT_VOLUME_CLAIMS, PERSISTENT_VOLUMES, STORAGE_CLASSES
 from kubeling._controller_runtime.controller import Controller, ReconcileContext
-from kubeling._controller_runtime.informer_factory import Informers
-from kubeling._controllers.persistentvolume_binder.volumes import reclaim_policy
+from kubeling._controller_runtime.informer import Informers
+from kubeling._controllers.persistentvolume_binder import reclaim_policy
 from kubeling._controllers.util.controllerutil import delete_unchanged, object_reference, write_status
 from kubeling._controllers.util.persistent_volumes import (
     CLAIM_USERS_WATCH,

@@ -9,8 +9,7 @@ from kubeling._apimachinery.objects import Obj, dig, is_terminating, namespace_o
 from kubeling._apimachinery.quantity import Quantity
 from kubeling._apimachinery.resources import CUSTOM_RESOURCE_DEFINITIONS, PODS, RESOURCE_QUOTAS, Ref, Resource
 from kubeling._controller_runtime.controller import Controller, ReconcileContext, Requeue, Watch
-from kubeling._controller_runtime.event import InformerEvent
-from kubeling._controller_runtime.informer_factory import EVERY_RESOURCE, Informers
+from kubeling._controller_runtime.informer import EVERY_RESOURCE, InformerEvent, Informers
 from kubeling._controllers.util.controllerutil import write_status
 from kubeling._helpers.pod_resources import ResourceList, parse_resource_list
 from kubeling._helpers.quota import (

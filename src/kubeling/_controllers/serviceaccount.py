@@ -7,8 +7,7 @@ from collections.abc import Iterator
 from kubeling._apimachinery.objects import Obj, is_terminating, name_of, namespace_of
 from kubeling._apimachinery.resources import NAMESPACES, SERVICE_ACCOUNTS, Ref, Resource
 from kubeling._controller_runtime.controller import Controller, ReconcileContext, Watch
-from kubeling._controller_runtime.event import InformerEvent
-from kubeling._controller_runtime.informer_factory import Informers
+from kubeling._controller_runtime.informer import InformerEvent, Informers
 from kubeling._controllers.util.controllerutil import deferred_error
 
 

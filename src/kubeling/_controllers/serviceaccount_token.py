@@ -9,8 +9,7 @@ from kubeling._apimachinery.api import Preconditions
 from kubeling._apimachinery.objects import Obj, annotations_of, edited, name_of, namespace_of, uid_of, with_metadata
 from kubeling._apimachinery.resources import SECRETS, SERVICE_ACCOUNTS, Ref
 from kubeling._controller_runtime.controller import Controller, ReconcileContext, Watch
-from kubeling._controller_runtime.event import InformerEvent
-from kubeling._controller_runtime.informer_factory import Informers
+from kubeling._controller_runtime.informer import InformerEvent, Informers
 from kubeling._controllers.util.controllerutil import read_live
 from kubeling._helpers.serviceaccount import LEGACY_CLAIM, LEGACY_ISSUER, Signer, account_username
 

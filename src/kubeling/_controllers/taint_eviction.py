@@ -8,8 +8,7 @@ from datetime import datetime, timedelta
 from kubeling._apimachinery.objects import Obj, is_terminating, name_of, namespace_of, uid_of
 from kubeling._apimachinery.resources import NODES, PODS, Ref
 from kubeling._controller_runtime.controller import Controller, ReconcileContext, Requeue, Watch
-from kubeling._controller_runtime.event import InformerEvent, never
-from kubeling._controller_runtime.informer_factory import Informers
+from kubeling._controller_runtime.informer import InformerEvent, Informers, never
 from kubeling._controllers.util.pod_control import delete_as_disrupted
 from kubeling._helpers.pods import by_node, node_of
 from kubeling._helpers.taints import NO_EXECUTE, taints_of, tolerates

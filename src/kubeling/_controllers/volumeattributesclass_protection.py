@@ -12,8 +12,7 @@ from kubeling._apimachinery.resources import (
     Ref,
 )
 from kubeling._controller_runtime.controller import Controller, ReconcileContext, Watch
-from kubeling._controller_runtime.event import InformerEvent
-from kubeling._controller_runtime.informer_factory import Informers
+from kubeling._controller_runtime.informer import InformerEvent, Informers
 from kubeling._controllers.util.controllerutil import add_finalizer, remove_finalizer
 from kubeling._helpers.storage_class import attributes_classes_of
 

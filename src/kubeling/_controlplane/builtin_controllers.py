@@ -8,25 +8,22 @@ from kubeling._apimachinery.errors import KubelingError
 from kubeling._apimachinery.text import quote
 from kubeling._controller_runtime.controller import Controller
 from kubeling._controllers.apiextensions.apiservice import AUTOREGISTER_CONTROLLER
-from kubeling._controllers.apiextensions.crd_finalizer import CRD_FINALIZER_CONTROLLER
-from kubeling._controllers.apiextensions.crd_naming import CRD_NAMING_CONTROLLER
+from kubeling._controllers.apiextensions.crd import CRD_FINALIZER_CONTROLLER, CRD_NAMING_CONTROLLER
 from kubeling._controllers.clusterrole_aggregation import CLUSTERROLE_AGGREGATION_CONTROLLER
 from kubeling._controllers.cronjob import CRONJOB_CONTROLLER
-from kubeling._controllers.daemonset.controller import daemonset_controller
+from kubeling._controllers.daemonset import daemonset_controller
 from kubeling._controllers.deployment.controller import DEPLOYMENT_CONTROLLER
 from kubeling._controllers.disruption import DISRUPTION_CONTROLLER
 from kubeling._controllers.endpoint import ENDPOINT_CONTROLLER
-from kubeling._controllers.endpointslice.controller import ENDPOINTSLICE_CONTROLLER
+from kubeling._controllers.endpointslice import ENDPOINTSLICE_CONTROLLER
 from kubeling._controllers.endpointslicemirroring import MIRRORING_CONTROLLER
 from kubeling._controllers.ephemeral_volume import EPHEMERAL_VOLUME_CONTROLLER
 from kubeling._controllers.event_expiry import EVENT_EXPIRY_CONTROLLER
 from kubeling._controllers.garbagecollector import garbage_collector
-from kubeling._controllers.job.controller import job_controller
-from kubeling._controllers.job.tracking_finalizer import ORPHAN_POD_CONTROLLER
+from kubeling._controllers.job.controller import ORPHAN_POD_CONTROLLER, job_controller
 from kubeling._controllers.namespace import namespace_controller
 from kubeling._controllers.nodelifecycle import NODELIFECYCLE_CONTROLLER
-from kubeling._controllers.persistentvolume_binder.claims import CLAIM_BINDER
-from kubeling._controllers.persistentvolume_binder.volumes import VOLUME_BINDER
+from kubeling._controllers.persistentvolume_binder import CLAIM_BINDER, VOLUME_BINDER
 from kubeling._controllers.persistentvolume_expander import EXPANDER_CONTROLLER
 from kubeling._controllers.podgc import podgc_controller
 from kubeling._controllers.provisioner import PROVISIONER, VOLUME_DELETER

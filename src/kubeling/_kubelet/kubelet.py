@@ -11,8 +11,7 @@ from kubeling._apimachinery.errors import NotFoundError
 from kubeling._apimachinery.objects import Obj, finalizers_of, is_terminating, uid_of
 from kubeling._apimachinery.resources import NODES, PODS, Ref
 from kubeling._controller_runtime.controller import Controller, ReconcileContext, Requeue, Watch
-from kubeling._controller_runtime.event import InformerEvent
-from kubeling._controller_runtime.informer_factory import Informers
+from kubeling._controller_runtime.informer import InformerEvent, Informers
 from kubeling._controllers.load_balancer import load_balancer
 from kubeling._cri.runtime import ContainerRuntime
 from kubeling._helpers.node_annotations import has_live_kubelet

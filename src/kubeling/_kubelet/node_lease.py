@@ -9,8 +9,7 @@ from kubeling._apimachinery.objects import Obj, dig, name_of, uid_of
 from kubeling._apimachinery.resources import LEASES, NODES, Ref
 from kubeling._apimachinery.times import format_micro_time, parse_time
 from kubeling._controller_runtime.controller import Controller, ReconcileContext, Requeue, Watch
-from kubeling._controller_runtime.event import InformerEvent
-from kubeling._controller_runtime.informer_factory import Informers
+from kubeling._controller_runtime.informer import InformerEvent, Informers
 from kubeling._helpers.node_annotations import has_live_kubelet
 
 _NAMESPACE, _INTERVAL, _DURATION_SECONDS = "kube-node-lease", timedelta(seconds=10), 40

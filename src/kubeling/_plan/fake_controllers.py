@@ -11,7 +11,7 @@ from kubeling._apimachinery.errors import NotFoundError
 from kubeling._apimachinery.objects import Obj, annotations_of, dig, finalizers_of, is_terminating, uid_of
 from kubeling._apimachinery.resources import NAMESPACES, NODES, PERSISTENT_VOLUMES, PODS, STORAGE_CLASSES
 from kubeling._controller_runtime.controller import Controller, ReconcileContext
-from kubeling._controller_runtime.informer_factory import EVERY_RESOURCE
+from kubeling._controller_runtime.informer import EVERY_RESOURCE
 from kubeling._controllers.provisioner import PROVISIONER, provision
 from kubeling._controllers.util.controllerutil import patch_metadata
 from kubeling._controllers.util.persistent_volumes import PROVISIONED_BY, class_of

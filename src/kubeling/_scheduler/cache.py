@@ -3,24 +3,84 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from typing import TypeVar
 
 from msgspec import Struct
 from msgspec.json import encode
 
 from kubeling._apimachinery.objects import NOTHING, Obj, dig, labels_of, namespace_of, uid_of
 from kubeling._controller_runtime.cache import Cache
-from kubeling._controller_runtime.informer_factory import Informers
-from kubeling._controllers.util.indexers import select
+from kubeling._controller_runtime.informer import Informers
+from kubeling._controllers.util.indexers import LabelKey, by_label, select, selector_key
 from kubeling._helpers.node_affinity import REQUIRED, selects_node
 from kubeling._helpers.pod_resources import node_allocatable
 from kubeling._helpers.taints import PREFER_NO_SCHEDULE, taints_of, untolerated_taints
 from kubeling._scheduler.pod_info import AffinityTerm, HostPort, PodInfo, PodSelector
-from kubeling._scheduler.topology_counts import AffinityTermIndex, Counts, DomainCounts, Topology, add_count
 from kubeling._util.lru import LRUCache
 
+K = TypeVar("K", bound=Hashable)
+Counts = Mapping[str | None, int]
 _CACHE_SIZE = 128
 _UNSCHEDULABLE_TAINTS = ({"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"},)
+
+
+def _add_count(counts: Counter[K], key: K, delta: int) -> None:
+    """Adds to a count, and removes the key when its count is zero."""
+    if total := counts.get(key, 0) + delta:
+        counts[key] = total
+    else:
+        del counts[key]
+
+
+class Topology:
+    """The domain of each eligible node for one topology key, by the node's name."""
+
+    def __init__(self, domains: Mapping[str, str]) -> None:
+        self.domains, self.size = domains, len(set(domains.values()))
+
+
+class DomainCounts:
+    """How many selected pods each domain of a topology has."""
+
+    def __init__(self, topology: Topology) -> None:
+        self.topology, self.counts = topology, Counter[str | None]()
+        # How many domains have each count.
+        self._frequencies = Counter({0: topology.size})
+
+    @property
+    def least(self) -> int:
+        return min(self._frequencies)
+
+    def count(self, node: str, sign: int) -> None:
+        if (domain := self.topology.domains.get(node)) is not None:
+            _add_count(self._frequencies, self.counts[domain], -1)
+            _add_count(self.counts, domain, sign)
+            _add_count(self._frequencies, self.counts[domain], 1)
+
+
+class AffinityTermIndex:
+    """The affinity terms of the assigned pods, each with its total weight in each domain."""
+
+    def __init__(self) -> None:
+        # Terms are keyed by one label that they require, without the namespace, since a term may cover many.
+        self._terms: dict[LabelKey, dict[AffinityTerm, Counter[str | None]]] = {}
+
+    def add(self, term: AffinityTerm, node_labels: Mapping[str, str], weight: int) -> None:
+        if term.selector is not None and term.topology_key in node_labels:
+            terms = self._terms.setdefault(key := selector_key(term.selector, "")[1:], {})
+            _add_count(terms.setdefault(term, Counter()), node_labels[term.topology_key], weight)
+            if not terms[term]:
+                del terms[term]
+            if not terms:
+                del self._terms[key]
+
+    def matching(self, pod: Obj, informers: Informers) -> Iterator[tuple[str, Counts]]:
+        """The topology key and the weights of each term that matches this pod."""
+        for key in by_label(pod) if self._terms else ():
+            for term, weights in self._terms.get(key[1:], {}).items():
+                if term.pod_selector(informers).matches(pod):
+                    yield term.topology_key, weights
 
 
 class NodeInfo:
@@ -163,13 +223,13 @@ class SchedulerCache:
 
     def _count(self, pod_info: PodInfo, node_info: NodeInfo, sign: int) -> None:
         for name, amount in pod_info.requests.items():
-            add_count(node_info.requested, name, sign * amount)
+            _add_count(node_info.requested, name, sign * amount)
         for port in pod_info.ports:
-            add_count(node_info.ports, port, sign)
+            _add_count(node_info.ports, port, sign)
         for claim in pod_info.claims:
-            add_count(self.claims, (namespace_of(pod_info.pod), claim), sign)
-        add_count(node_info.priorities, pod_info.priority, sign)
-        add_count(node_info.owners, pod_info.owner, sign)
+            _add_count(self.claims, (namespace_of(pod_info.pod), claim), sign)
+        _add_count(node_info.priorities, pod_info.priority, sign)
+        _add_count(node_info.owners, pod_info.owner, sign)
         self._count_terms(pod_info, node_info.labels, sign)
         for (selector, _), counts in self._domain_counts.items():
             if selector.matches(pod_info.pod):

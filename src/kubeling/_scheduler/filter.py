@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from kubeling._controller_runtime.informer_factory import Informers
+from kubeling._controller_runtime.informer import Informers
 from kubeling._scheduler.cache import NodeInfo, SchedulerCache
 from kubeling._scheduler.pod_info import PodInfo
 from kubeling._scheduler.topology_spread import spread_constraints

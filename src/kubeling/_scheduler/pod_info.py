@@ -19,7 +19,7 @@ from kubeling._apimachinery.objects import (
 )
 from kubeling._apimachinery.resources import NAMESPACES
 from kubeling._apimachinery.selectors import Selector
-from kubeling._controller_runtime.informer_factory import Informers
+from kubeling._controller_runtime.informer import Informers
 from kubeling._controllers.util.indexers import selector_at
 from kubeling._helpers.node_affinity import PREFERRED, REQUIRED
 from kubeling._helpers.pod_resources import claim_names_of, pod_requested

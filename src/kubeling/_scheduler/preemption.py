@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from kubeling._apimachinery.objects import dig, name_of, uid_of
-from kubeling._controller_runtime.informer_factory import Informers
+from kubeling._controller_runtime.informer import Informers
 from kubeling._controllers.disruption import BUDGETS
 from kubeling._scheduler.cache import NodeInfo
 from kubeling._scheduler.filter import CycleState, FilterStatus, NodeFilter

@@ -8,8 +8,7 @@ from kubeling._apimachinery.errors import NotFoundError
 from kubeling._apimachinery.objects import Obj, edited, is_terminating, labels_of, uid_of
 from kubeling._apimachinery.resources import DISRUPTION_BUDGETS, NAMESPACES, NODES, PODS, Ref
 from kubeling._controller_runtime.controller import Controller, ReconcileContext, Watch
-from kubeling._controller_runtime.event import InformerEvent
-from kubeling._controller_runtime.informer_factory import Informers
+from kubeling._controller_runtime.informer import InformerEvent, Informers
 from kubeling._controllers.util.controllerutil import write_status
 from kubeling._controllers.util.pod_control import delete_as_disrupted, status_with_condition
 from kubeling._helpers.pods import is_active, is_finished, node_of

@@ -7,9 +7,8 @@ from typing import NamedTuple
 from kubeling._apimachinery.objects import Obj, labels_of, namespace_of
 from kubeling._apimachinery.selectors import Selector
 from kubeling._controllers.util.indexers import selector_at
-from kubeling._scheduler.cache import SchedulerCache
+from kubeling._scheduler.cache import DomainCounts, SchedulerCache
 from kubeling._scheduler.pod_info import PodSelector
-from kubeling._scheduler.topology_counts import DomainCounts
 
 
 class SpreadConstraint(NamedTuple):

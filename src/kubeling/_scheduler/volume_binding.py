@@ -17,7 +17,7 @@ from kubeling._apimachinery.objects import (
 from kubeling._apimachinery.resources import PERSISTENT_VOLUME_CLAIMS, PERSISTENT_VOLUMES, STORAGE_CLASSES
 from kubeling._apimachinery.text import quote
 from kubeling._controller_runtime.controller import ReconcileContext
-from kubeling._controller_runtime.informer_factory import Informers
+from kubeling._controller_runtime.informer import Informers
 from kubeling._controllers.util.controllerutil import object_reference, patch_metadata
 from kubeling._controllers.util.persistent_volumes import (
     BOUND_BY_CONTROLLER,

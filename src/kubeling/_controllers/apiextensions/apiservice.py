@@ -9,9 +9,8 @@ from kubeling._apimachinery.objects import Obj, dig, labels_of, name_of, namespa
 from kubeling._apimachinery.resources import API_SERVICES, CUSTOM_RESOURCE_DEFINITIONS, ENDPOINT_SLICES, SERVICES, Ref
 from kubeling._apimachinery.text import quote
 from kubeling._controller_runtime.controller import Controller, ReconcileContext, Watch
-from kubeling._controller_runtime.event import InformerEvent
-from kubeling._controller_runtime.informer_factory import Informers
-from kubeling._controllers.endpointslice.reconciler import SERVICE_NAME
+from kubeling._controller_runtime.informer import InformerEvent, Informers
+from kubeling._controllers.endpointslice import SERVICE_NAME
 from kubeling._controllers.util.controllerutil import condition, write_condition
 from kubeling._helpers.apiservice import AUTOMANAGED_LABEL, IGNORE, LOCALLY_AVAILABLE, NO_PROXY
 

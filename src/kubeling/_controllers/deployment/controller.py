@@ -19,8 +19,7 @@ from kubeling._apimachinery.objects import (
 from kubeling._apimachinery.resources import DEPLOYMENTS, PODS, REPLICA_SETS, Ref
 from kubeling._apimachinery.text import quote
 from kubeling._controller_runtime.controller import Controller, ReconcileContext, Requeue, Watch
-from kubeling._controller_runtime.event import InformerEvent
-from kubeling._controller_runtime.informer_factory import Informers
+from kubeling._controller_runtime.informer import InformerEvent, Informers
 from kubeling._controllers.deployment import revisions, scale
 from kubeling._controllers.deployment.revisions import REVISION, ROLLBACK_TO, ReplicaSets, revision_of, template_of
 from kubeling._controllers.deployment.scale import ReplicasByName, replicas_of

@@ -12,7 +12,7 @@ from msgspec import Struct
 from kubeling._apimachinery.names import MAX_GENERATED_NAME_PREFIX
 from kubeling._apimachinery.objects import Obj, annotations_of, finalizers_of, labels_of, name_of, uid_of, with_metadata
 from kubeling._apimachinery.times import parse_time
-from kubeling._controllers.job.progress import JobProgress, match_failure_policy
+from kubeling._controllers.job.status import JobProgress, match_failure_policy
 from kubeling._controllers.job.utils import (
     FAILURES,
     IGNORED_FAILURES,

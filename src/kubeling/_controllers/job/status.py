@@ -1,30 +1,198 @@
-"""A Job's next status, in the steps that the API server's validation allows."""
+"""A Job's counts of pods, the outcome that they and its policies give it, and its next status.
+
+A pod that ends is counted exactly once, in three steps: its UID enters `uncountedTerminatedPods`, it loses its
+finalizer, and the UID gives way to a higher count. The API server's validation allows only these steps.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from datetime import datetime, timedelta
+
+from msgspec import Struct
 
 from kubeling._apimachinery.conditions import conditions_of, with_condition
-from kubeling._apimachinery.objects import Obj, dig, is_terminating, uid_of, without_empty
-from kubeling._controllers.job.manage_pods import JobPodActions
-from kubeling._controllers.job.progress import (
-    FAILURE,
-    SUCCESS,
-    JobOutcome,
-    JobProgress,
-    match_failure_policy,
-    uncounted,
-)
+from kubeling._apimachinery.objects import Obj, dig, is_terminating, name_of, namespace_of, uid_of, without_empty
+from kubeling._apimachinery.times import parse_time
+from kubeling._controllers.job.indexes import Indexes
 from kubeling._controllers.job.utils import (
+    FAILURES,
+    annotated_number,
+    earlier_failures,
+    finished_at,
     has_failed,
     has_succeeded,
     has_valid_index,
+    index_of,
     is_indexed,
     is_tracked,
     true_condition,
 )
-from kubeling._controllers.util.pod_control import BURST_REPLICAS
-from kubeling._helpers.pods import is_finished, is_ready, phase_of
+from kubeling._controllers.util.pod_control import BURST_REPLICAS, PodChanges
+from kubeling._helpers.pods import container_statuses, is_active, is_finished, is_ready, phase_of
+
+SUCCESS, FAILURE = "SuccessCriteriaMet", "FailureTarget"
+# A deadline may be further off than a datetime reaches.
+_LONGEST_SECONDS = 2**33
+
+
+class JobOutcome(Struct, frozen=True):
+    """The SuccessCriteriaMet or FailureTarget condition, which a Job has while its last pods end."""
+
+    type: str
+    reason: str
+    message: str
+
+
+class JobProgress(Struct, frozen=True):
+    """A Job's pods and its counts, from its status and from the pods that the status does not count yet."""
+
+    # Every pod except those that have finished and been counted.
+    pods: Sequence[Obj]
+    active: Sequence[Obj]
+    # The finished pods that are not in the status yet.
+    newly_succeeded: Sequence[Obj]
+    newly_failed: Sequence[Obj]
+    # These totals include the pods above.
+    succeeded: int
+    failed: int
+    completed_indexes: Indexes
+    failed_indexes: Indexes
+    # With a limit per index: the pod that keeps its finalizer until a replacement takes over its count of failures.
+    awaiting_retry: Mapping[int, Obj]
+
+
+def uncounted(job: Obj, counter: str) -> Sequence[str]:
+    return dig(job, "status", "uncountedTerminatedPods", counter, default=())  # type: ignore[no-any-return]
+
+
+def progress_of(job: Obj, pods: Sequence[Obj]) -> JobProgress:
+    spec, status = job["spec"], job.get("status", {})
+    active = [pod for pod in pods if is_active(pod)]
+    tracked = [pod for pod in pods if is_tracked(pod) and has_valid_index(pod, job)]
+    listed = {*uncounted(job, "succeeded"), *uncounted(job, "failed")}
+    newly_succeeded = [pod for pod in tracked if has_succeeded(pod) and uid_of(pod) not in listed]
+    newly_failed = [pod for pod in tracked if has_failed(pod, job) and uid_of(pod) not in listed]
+    succeeded = status.get("succeeded", 0) + len(uncounted(job, "succeeded")) + len(newly_succeeded)
+    failed = status.get("failed", 0) + len(uncounted(job, "failed"))
+    failed += sum(match_failure_policy(pod, job).action != "Ignore" for pod in newly_failed)
+
+    completed, given_up, awaiting_retry = Indexes(), Indexes(), {}
+    if is_indexed(job):
+        given_up = Indexes.parse(status.get("failedIndexes", ""), spec["completions"])
+        completed = Indexes.parse(status.get("completedIndexes", ""), spec["completions"])
+        completed = completed.plus(index for index in map(index_of, newly_succeeded) if index not in given_up)
+        succeeded = len(completed)
+    if "backoffLimitPerIndex" in spec:
+        failures = [pod for pod in tracked if has_failed(pod, job) and index_of(pod) not in completed]
+        given_up = given_up.plus(index_of(pod) for pod in failures if _fails_its_index(pod, job))
+        taken = given_up.plus(index_of(pod) for pod in active if has_valid_index(pod, job))
+        failures.sort(key=lambda pod: (earlier_failures(pod), finished_at(pod)))
+        awaiting_retry = {index_of(pod): pod for pod in failures if index_of(pod) not in taken}
+    return JobProgress(
+        pods, active, newly_succeeded, newly_failed, succeeded, failed, completed, given_up, awaiting_retry
+    )
+
+
+def _fails_its_index(pod: Obj, job: Obj) -> bool:
+    action = match_failure_policy(pod, job).action
+    is_last_try: bool = annotated_number(pod, FAILURES) >= job["spec"]["backoffLimitPerIndex"]
+    return action == "FailIndex" or (action != "Ignore" and is_last_try)
+
+
+def deadline_of(job: Obj, now: datetime) -> datetime | None:
+    """The active deadline counts from the Job's start, and starts again when the Job is resumed."""
+    seconds, start = job["spec"].get("activeDeadlineSeconds"), dig(job, "status", "startTime")
+    if seconds is None or job["spec"].get("suspend"):
+        return None
+    is_starting = not start or true_condition(job, "Suspended")
+    return (now if is_starting else parse_time(start)) + timedelta(seconds=min(seconds, _LONGEST_SECONDS))
+
+
+def outcome_of(job: Obj, progress: JobProgress, now: datetime) -> JobOutcome | None:
+    """An outcome is final once it is in the status. Until then, a failure takes precedence over a success."""
+    if given := true_condition(job, SUCCESS, FAILURE):
+        return JobOutcome(given["type"], given.get("reason", ""), given.get("message", ""))
+    if failure := _failure(job, progress, now):
+        return JobOutcome(FAILURE, *failure)
+    if (rule := met_success_rule(job, progress.completed_indexes)) is not None:
+        return JobOutcome(SUCCESS, "SuccessPolicy", f"Matched rules at index {rule}")
+    if progress.succeeded >= job["spec"].get("completions", 1) and not progress.active:
+        return JobOutcome(SUCCESS, "CompletionsReached", "Reached expected number of succeeded pods")
+    return None
+
+
+def _failure(job: Obj, progress: JobProgress, now: datetime) -> tuple[str, str] | None:
+    spec, failed_count = job["spec"], len(progress.failed_indexes)
+    for pod in progress.pods if "podFailurePolicy" in spec else ():
+        if has_failed(pod, job) and (match := match_failure_policy(pod, job)).action == "FailJob":
+            return "PodFailurePolicy", match.message
+    if progress.failed > spec["backoffLimit"] or _has_restarted_too_often(job, progress.pods):
+        return "BackoffLimitExceeded", "Job has reached the specified backoff limit"
+    if (deadline := deadline_of(job, now)) and deadline <= now:
+        return "DeadlineExceeded", "Job was active longer than specified deadline"
+    if failed_count > spec.get("maxFailedIndexes", failed_count):
+        return "MaxFailedIndexesExceeded", "Job has exceeded the specified maximal number of failed indexes"
+    if failed_count and failed_count + progress.succeeded >= spec["completions"]:
+        return "FailedIndexes", "Job has failed indexes"
+    return None
+
+
+def _has_restarted_too_often(job: Obj, pods: Sequence[Obj]) -> bool:
+    if job["spec"]["template"]["spec"]["restartPolicy"] != "OnFailure":
+        return False
+    running = (pod for pod in pods if phase_of(pod) in ("Pending", "Running"))
+    restarts = sum(status["restartCount"] for pod in running for status in container_statuses(pod))
+    return bool(restarts >= max(job["spec"]["backoffLimit"], 1))
+
+
+class FailurePolicyMatch(Struct, frozen=True):
+    """The action of the pod failure policy's rule that matched a pod, and a message that says why."""
+
+    action: str
+    message: str = ""
+
+
+def match_failure_policy(pod: Obj, job: Obj) -> FailurePolicyMatch:
+    """The first rule that matches a failed pod. If none does, the failure is counted."""
+    for number, rule in enumerate(dig(job, "spec", "podFailurePolicy", "rules", default=())):
+        if codes := rule.get("onExitCodes"):
+            cause = _exit_code_match(pod, codes)
+        else:
+            cause = _condition_match(pod, rule.get("onPodConditions") or [])
+        if cause:
+            return FailurePolicyMatch(rule["action"], f"{cause} matching {rule['action']} rule at index {number}")
+    return FailurePolicyMatch("Count")
+
+
+def _exit_code_match(pod: Obj, wanted: Obj) -> str:
+    for field in ("containerStatuses", "initContainerStatuses"):
+        for status in dig(pod, "status", field, default=()):
+            name, code = status["name"], dig(status, "state", "terminated", "exitCode")
+            is_listed = code in wanted["values"]
+            if code and wanted.get("containerName", name) == name and is_listed == (wanted["operator"] == "In"):
+                return f"Container {name} for pod {namespace_of(pod)}/{name_of(pod)} failed with exit code {code}"
+    return ""
+
+
+def _condition_match(pod: Obj, patterns: list[Obj]) -> str:
+    wanted = {(pattern["type"], pattern["status"]) for pattern in patterns}
+    for condition in conditions_of(pod):
+        if (condition["type"], condition["status"]) in wanted:
+            return f"Pod {namespace_of(pod)}/{name_of(pod)} has condition {condition['type']}"
+    return ""
+
+
+def met_success_rule(job: Obj, completed: Indexes) -> int | None:
+    """The position of the first rule that these indexes satisfy."""
+    for number, rule in enumerate(dig(job, "spec", "successPolicy", "rules", default=())):
+        have, needed = len(completed), rule.get("succeededCount")
+        if "succeededIndexes" in rule:
+            listed = Indexes.parse(rule["succeededIndexes"], job["spec"]["completions"])
+            have, needed = len(completed) + len(listed) - len(completed | listed), needed or len(listed)
+        if needed and have >= needed:
+            return number
+    return None
 
 
 def pods_to_untrack(job: Obj, progress: JobProgress, outcome: JobOutcome | None) -> list[Obj]:
@@ -36,9 +204,9 @@ def pods_to_untrack(job: Obj, progress: JobProgress, outcome: JobOutcome | None)
     return tracked[:BURST_REPLICAS]
 
 
-def next_status(job: Obj, progress: JobProgress, outcome: JobOutcome | None, done: JobPodActions, now: str) -> Obj:
-    """`done` holds the pods that were started and stopped since the progress was measured."""
-    stopped = set(map(uid_of, done.stop))
+def next_status(job: Obj, progress: JobProgress, outcome: JobOutcome | None, done: PodChanges[Obj], now: str) -> Obj:
+    """`done` holds the pods that were created and deleted since the progress was measured."""
+    stopped = set(map(uid_of, done.delete))
     running = [pod for pod in progress.active if uid_of(pod) not in stopped]
     terminating = len(stopped) + sum(is_terminating(pod) and not is_finished(pod) for pod in progress.pods)
     counts = _counts(job, progress, outcome)
@@ -64,7 +232,7 @@ def next_status(job: Obj, progress: JobProgress, outcome: JobOutcome | None, don
         conditions=conditions,
         startTime=start or (not is_suspended and now),
         completionTime=outcome and outcome.type == SUCCESS and not has_pods and now,
-        active=len(running) + len(done.start),
+        active=len(running) + len(done.create),
     )
     return {**present, **counts, "terminating": terminating, "ready": sum(map(is_ready, running))}
 

@@ -1,26 +1,35 @@
-"""Writes a StatefulSet's pods and claims, with the events that Kubernetes records for each (StatefulPodControl)."""
+"""A StatefulSet's pods and claims: the identity that an ordinal gives them, and their writes (StatefulPodControl)."""
 
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 
 from kubeling._apimachinery.api import Preconditions
 from kubeling._apimachinery.errors import AlreadyExistsError, ApiError, ConflictError, NotFoundError
-from kubeling._apimachinery.objects import Obj, is_terminating, labels_of, name_of, namespace_of, owners_of
+from kubeling._apimachinery.objects import (
+    Obj,
+    controller_of,
+    dig,
+    edited,
+    is_terminating,
+    labels_of,
+    name_of,
+    namespace_of,
+    owners_of,
+    uid_of,
+    with_metadata,
+)
 from kubeling._apimachinery.resources import PERSISTENT_VOLUME_CLAIMS, PODS
 from kubeling._controller_runtime.controller import ReconcileContext
-from kubeling._controllers.statefulset.ordinals import (
-    claim_owners,
-    claim_prefixes,
-    claims_at,
-    has_foreign_controller,
-    identity_labels,
-    is_claim_stale,
-    ordinal_of,
-)
+from kubeling._controllers.util.controller_ref_manager import child_metadata, controller_reference
 from kubeling._controllers.util.controllerutil import is_namespace_terminating, patch_metadata
+from kubeling._controllers.util.history import REVISION_LABEL, template_of
+from kubeling._controllers.util.pod_control import pod_from
 from kubeling._helpers.pods import phase_of
+
+_NUMBERED = re.compile(r"(.*)-(0|[1-9][0-9]{0,9})")
 
 
 async def create_stateful_pod(pod: Obj, owner: Obj, ctx: ReconcileContext) -> Obj | None:
@@ -91,3 +100,88 @@ def _record_event(
             ctx.events.warning(owner, f"Failed{verb.title()}", f"{verb} {subject} failed error: {error}")
         raise
     ctx.events.normal(owner, f"Successful{verb.title()}", f"{verb} {subject} {success}")
+
+
+def split_name(name: str) -> tuple[str, int]:
+    """A name without its ordinal, and the ordinal. A name with no ordinal gives ("", -1)."""
+    parts = _NUMBERED.fullmatch(name)
+    return (parts[1], int(parts[2])) if parts else ("", -1)
+
+
+def ordinal_of(pod: Obj) -> int:
+    return split_name(name_of(pod))[1]
+
+
+def wanted_ordinals(owner: Obj) -> range:
+    start = dig(owner, "spec", "ordinals", "start", default=0)
+    return range(start, start + owner["spec"]["replicas"])
+
+
+def identity_labels(owner: Obj, ordinal: int) -> dict[str, str]:
+    name = f"{name_of(owner)}-{ordinal}"
+    return {"statefulset.kubernetes.io/pod-name": name, "apps.kubernetes.io/pod-index": str(ordinal)}
+
+
+def claim_templates(owner: Obj) -> Sequence[Obj]:
+    return owner["spec"].get("volumeClaimTemplates") or ()
+
+
+def claim_prefixes(owner: Obj) -> list[str]:
+    return [f"{name_of(template)}-{name_of(owner)}" for template in claim_templates(owner)]
+
+
+def pod_at(owner: Obj, ordinal: int, revision: Obj) -> Obj:
+    pod, name = pod_from(template_of(revision), owner), f"{name_of(owner)}-{ordinal}"
+    claimed = {
+        name_of(template): {"name": name_of(template), "persistentVolumeClaim": {"claimName": f"{prefix}-{ordinal}"}}
+        for template, prefix in zip(claim_templates(owner), claim_prefixes(owner), strict=True)
+    }
+    others = (volume for volume in pod["spec"].get("volumes", ()) if volume["name"] not in claimed)
+    volumes = [*claimed.values(), *others]
+    spec = edited(pod["spec"], hostname=name, subdomain=owner["spec"].get("serviceName"), volumes=volumes or None)
+    labels = {**labels_of(pod), **identity_labels(owner, ordinal), REVISION_LABEL: name_of(revision)}
+    return with_metadata({**pod, "spec": spec}, name=name, labels=labels)
+
+
+def claims_at(owner: Obj, ordinal: int) -> Iterator[Obj]:
+    for template, prefix in zip(claim_templates(owner), claim_prefixes(owner), strict=True):
+        labels = {**labels_of(template), **dig(owner, "spec", "selector", "matchLabels", default={})}
+        finalizers = template["metadata"].get("finalizers")
+        metadata = child_metadata(owner, template, name=f"{prefix}-{ordinal}", labels=labels, finalizers=finalizers)
+        if not _deletes_claims(owner, "whenDeleted"):
+            del metadata["ownerReferences"]
+        yield PERSISTENT_VOLUME_CLAIMS.typed(metadata=metadata, spec=template["spec"])
+
+
+def claim_owners(claim: Obj, owner: Obj, pod: Obj) -> list[Obj]:
+    """The owner references that carry out the retention policy: a claim is owned by what it is deleted with."""
+    ours, references = {_named(owner): uid_of(owner), _named(pod): uid_of(pod)}, list(owners_of(claim))
+    if any(ours.get((ref["kind"], ref["name"]), ref["uid"]) != ref["uid"] for ref in references):
+        # The claim is being deleted with an earlier StatefulSet or pod of the same name.
+        return references
+    others = [ref for ref in references if ref["uid"] not in ours.values()]
+    if any(ref.get("controller") for ref in others):
+        return others
+    if _deletes_claims(owner, "whenScaled") and ordinal_of(pod) not in wanted_ordinals(owner):
+        return [*others, controller_reference(pod)]
+    return [*others, controller_reference(owner)] if _deletes_claims(owner, "whenDeleted") else others
+
+
+def has_foreign_controller(claim: Obj, owner: Obj, pod: Obj) -> bool:
+    controller = controller_of(claim)
+    is_wanted = _deletes_claims(owner, "whenScaled") or _deletes_claims(owner, "whenDeleted")
+    return is_wanted and controller is not None and controller["uid"] not in (uid_of(owner), uid_of(pod))
+
+
+def is_claim_stale(claim: Obj, owner: Obj, pod: Obj) -> bool:
+    """A new pod must not take a claim that the garbage collector is about to delete."""
+    is_owned = any((ref["kind"], ref["name"]) == _named(pod) for ref in owners_of(claim))
+    return is_owned and _deletes_claims(owner, "whenScaled")
+
+
+def _named(obj: Obj) -> tuple[str, str]:
+    return obj["kind"], name_of(obj)
+
+
+def _deletes_claims(owner: Obj, when: str) -> bool:
+    return bool(dig(owner, "spec", "persistentVolumeClaimRetentionPolicy", when) == "Delete")

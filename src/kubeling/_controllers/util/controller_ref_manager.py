@@ -22,8 +22,7 @@ from kubeling._apimachinery.objects import (
 from kubeling._apimachinery.resources import Ref, Resource
 from kubeling._controller_runtime.cache import by_controller
 from kubeling._controller_runtime.controller import ReconcileContext, Watch
-from kubeling._controller_runtime.event import InformerEvent
-from kubeling._controller_runtime.informer_factory import Informers
+from kubeling._controller_runtime.informer import InformerEvent, Informers
 from kubeling._controllers.util.indexers import LabelKey, SelectorIndex, by_label, select
 from kubeling._helpers.pods import selector_of
 from kubeling._util.concurrency import in_batches

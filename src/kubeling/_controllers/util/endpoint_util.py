@@ -19,8 +19,7 @@ from kubeling._apimachinery.objects import (
 from kubeling._apimachinery.resources import PODS, SERVICES, Ref
 from kubeling._apimachinery.selectors import Selector
 from kubeling._controller_runtime.controller import Watch
-from kubeling._controller_runtime.event import InformerEvent
-from kubeling._controller_runtime.informer_factory import Informers
+from kubeling._controller_runtime.informer import InformerEvent, Informers
 from kubeling._controllers.util.indexers import SelectorIndex, select
 from kubeling._helpers.pods import is_finished, is_ready, is_sidecar, node_of
 

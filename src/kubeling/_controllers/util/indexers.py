@@ -9,7 +9,7 @@ from kubeling._apimachinery.objects import Obj, labels_of, namespace_of
 from kubeling._apimachinery.resources import Resource
 from kubeling._apimachinery.selectors import Selector
 from kubeling._controller_runtime.cache import Cache, Index
-from kubeling._controller_runtime.informer_factory import Informers
+from kubeling._controller_runtime.informer import Informers
 
 K = TypeVar("K", bound=Hashable)
 V = TypeVar("V")

@@ -13,8 +13,7 @@ from typing import Generic, TypeVar
 from kubeling._apimachinery.objects import Obj, labels_of, name_of, namespace_of, uid_of
 from kubeling._apimachinery.resources import PODS, Ref, Resource
 from kubeling._controller_runtime.controller import ReconcileContext, Requeue, Watch
-from kubeling._controller_runtime.event import InformerEvent
-from kubeling._controller_runtime.informer_factory import Informers
+from kubeling._controller_runtime.informer import InformerEvent, Informers
 from kubeling._controllers.util.controller_ref_manager import (
     adopt_and_release,
     controlled_by,

@@ -25,8 +25,7 @@ from kubeling._apimachinery.resources import (
 )
 from kubeling._apimachinery.selectors import Selector
 from kubeling._controller_runtime.controller import Watch
-from kubeling._controller_runtime.event import InformerEvent
-from kubeling._controller_runtime.informer_factory import Informers
+from kubeling._controller_runtime.informer import InformerEvent, Informers
 from kubeling._controllers.util.controller_ref_manager import is_controlled_by
 from kubeling._helpers.node_affinity import matches_node_selector
 from kubeling._helpers.pod_resources import claim_names_of

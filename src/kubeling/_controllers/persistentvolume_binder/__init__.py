@@ -1,1 +1,0 @@
-"""The PersistentVolume binder (PersistentVolumeController)."""
