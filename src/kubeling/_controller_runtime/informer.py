@@ -61,7 +61,7 @@ def never(_event: InformerEvent) -> bool:
     return False
 
 
-# A callback; a predicate that events must pass; and a collection, while which is empty the callback is skipped.
+# A callback, a predicate that events must pass, and a collection that must not be empty for the callback to run.
 EventHandler = tuple[Callable[[InformerEvent], None], Predicate | None, Sized | None]
 
 

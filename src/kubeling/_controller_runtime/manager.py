@@ -1,20 +1,30 @@
-"""Runs a set of controllers on shared informers, and knows when they are all done."""
+"""Runs a set of controllers on shared informers, and knows when they are all done.
+
+For the controllers that watch every resource, it starts and stops informers as kinds come and go.
+"""
 
 from __future__ import annotations
 
 import asyncio
+import contextlib
 from collections import Counter
 from collections.abc import Callable, Sequence
 from datetime import timedelta
 
-from kubeling._apimachinery.api import Api
+from kubeling._apimachinery.api import Api, Discovery
+from kubeling._apimachinery.conditions import condition_is_true
 from kubeling._apimachinery.errors import KubelingError
-from kubeling._apimachinery.resources import Ref
+from kubeling._apimachinery.objects import Obj
+from kubeling._apimachinery.resources import API_SERVICES, CUSTOM_RESOURCE_DEFINITIONS, EVENTS_V1, Ref
+from kubeling._apimachinery.text import printable
 from kubeling._controller_runtime.controller import Controller
-from kubeling._controller_runtime.discovery_sync import DiscoverySync
-from kubeling._controller_runtime.informer import EVERY_RESOURCE, Informers
+from kubeling._controller_runtime.informer import EVERY_RESOURCE, InformerEvent, Informers
 from kubeling._controller_runtime.worker import WorkerPool
 from kubeling._util.environment import Environment
+from kubeling._util.flowcontrol import Backoff
+from kubeling._util.log import log
+
+_DISCOVERY_BACKOFF = Backoff(0.05, 30.0)
 
 
 class SettleError(KubelingError, TimeoutError):
@@ -100,3 +110,97 @@ class Manager:
 
 def _watches_everything(controller: Controller) -> bool:
     return EVERY_RESOURCE in (controller.resource, *(watch.resource for watch in controller.watches))
+
+
+class DiscoverySync:
+    """The task that reads discovery again when a CRD or an APIService changes (the garbage collector's Sync)."""
+
+    def __init__(self, api: Api, informers: Informers, environment: Environment, on_sync: Callable[[], None]) -> None:
+        self._api, self._informers, self._environment, self._on_sync = api, informers, environment, on_sync
+        self._wakeup, self._is_outdated = asyncio.Event(), False
+        # The groups and plurals of changed CRDs, so that adding one does not cost a pass over all the others.
+        self._changed: set[tuple[str, str]] = set()
+        self._needs_full_sync = True
+        for resource in (CUSTOM_RESOURCE_DEFINITIONS, API_SERVICES):
+            informers.add_handler(resource, (self._on_event, None, None))
+
+    async def start(self) -> None:
+        self._apply(await self._api.discover())
+        self._environment.tasks.spawn(self._run())
+
+    def _on_event(self, event: InformerEvent) -> None:
+        if event.resource == API_SERVICES:
+            self._needs_full_sync |= any("service" in api_service["spec"] for api_service in event.sides)
+        else:
+            spec = event.latest["spec"]
+            self._changed.add((spec["group"], spec["names"]["plural"]))
+            # Only a full sync removes the kinds and versions that have gone.
+            self._needs_full_sync |= event.old is not None and (not event.new or event.old["spec"] != spec)
+        if not self._is_outdated:
+            self._is_outdated = True
+            self._environment.pending_work.begin()
+            self._wakeup.set()
+
+    async def _run(self) -> None:
+        delays = _DISCOVERY_BACKOFF.delays()
+        while True:
+            await self._wakeup.wait()
+            self._wakeup.clear()
+            # A sync that an event asked for is pending work. A retry is not.
+            is_counted, self._is_outdated = self._is_outdated, False
+            is_current = await self._sync()
+            # What changed while discovery was being read still needs a sync.
+            if is_current and not self._is_outdated:
+                self._changed, self._needs_full_sync = set(), False
+            if is_counted or is_current:
+                self._on_sync()
+            if is_counted:
+                self._environment.pending_work.finish()
+                delays = _DISCOVERY_BACKOFF.delays()
+            # Another server's discovery can lag its CRDs, or fail for a while. That passes in real time.
+            if not is_current:
+                with contextlib.suppress(TimeoutError):
+                    await asyncio.wait_for(self._wakeup.wait(), next(delays))
+                self._wakeup.set()
+
+    async def _sync(self) -> bool:
+        """Returns whether discovery was complete, and listed every changed CRD that is being served."""
+        try:
+            discovery = await self._api.discover()
+        except KubelingError as error:
+            log.debug("discovery failed: %s", printable(str(error)))
+            return False
+        self._apply(discovery)
+        cache = self._informers[CUSTOM_RESOURCE_DEFINITIONS]
+        unlisted = (
+            cache.get("", f"{plural}.{group}")
+            for group, plural in self._changed
+            if (group, plural) not in self._informers.by_name
+        )
+        return not discovery.failures and not any(map(_is_served, filter(None, unlisted)))
+
+    def _apply(self, discovery: Discovery) -> None:
+        informers = self._informers
+        if self._needs_full_sync:
+            informers.kinds.clear()
+            running = informers.resources()
+        else:
+            changed = [
+                entry for entry in discovery.resources if (entry.resource.group, entry.resource.plural) in self._changed
+            ]
+            discovery = Discovery(changed, discovery.failures)
+            running = [informer.resource for key in self._changed if (informer := informers.by_name.get(key))]
+        informers.kinds |= {
+            (entry.resource.api_version, entry.resource.kind): entry.resource for entry in discovery.resources
+        }
+        # The two Event APIs show the same objects.
+        wanted = dict.fromkeys(resource for resource in discovery.preferred("list", "watch") if resource != EVENTS_V1)
+        for resource in running:
+            if resource not in wanted and resource.api_version not in discovery.failures:
+                informers.remove_discovered(resource)
+        for resource in wanted:
+            informers.add_discovered(resource)
+
+
+def _is_served(crd: Obj) -> bool:
+    return condition_is_true(crd, "Established") and any(version["served"] for version in crd["spec"]["versions"])

@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 
-from msgspec import Struct
-
 from kubeling._apimachinery.api import Preconditions, Propagation
 from kubeling._apimachinery.errors import AlreadyExistsError, ApiError, NotFoundError
 from kubeling._apimachinery.objects import Obj, dig, is_terminating, name_of, uid_of, without_empty
@@ -35,14 +33,33 @@ async def _sync_cron_job(cron_job: Obj, ctx: ReconcileContext) -> Requeue | None
     cron_job = await _sync_active_jobs(cron_job, jobs, ctx)
     for job in _jobs_beyond_history(cron_job, jobs):
         await _delete_job(object_reference(job), cron_job, ctx)
-    if is_terminating(cron_job) or cron_job["spec"].get("suspend") or not (times := _schedule_times(cron_job, ctx)):
+    if is_terminating(cron_job) or cron_job["spec"].get("suspend"):
         return None
-    if times.missed_many:
-        message = "too many missed start times. Set or decrease .spec.startingDeadlineSeconds or check clock skew"
-        ctx.events.warning(cron_job, "TooManyMissedTimes", message)
-    if times.due:
-        await _start_job(cron_job, times.due, ctx)
-    return Requeue(at=times.next) if times.next else None
+    text = cron_job["spec"]["schedule"]
+    try:
+        schedule = parse_schedule(text, cron_job["spec"].get("timeZone"))
+    except ValueError as error:
+        # Another server may know a time zone that this machine does not.
+        ctx.events.warning(cron_job, "UnparseableSchedule", f"unparseable schedule: {quote(text)} : {error}")
+        return None
+    return await _follow_schedule(cron_job, schedule, ctx)
+
+
+async def _follow_schedule(cron_job: Obj, schedule: Schedule, ctx: ReconcileContext) -> Requeue | None:
+    """Starts only the latest of the runs that are due, and waits for the next (mostRecentScheduleTime)."""
+    last = parse_time(dig(cron_job, "status", "lastScheduleTime") or cron_job["metadata"]["creationTimestamp"])
+    since, now, deadline = last, ctx.clock.now(), cron_job["spec"].get("startingDeadlineSeconds")
+    if deadline is not None and deadline < (now - last).total_seconds():
+        since = now - timedelta(seconds=deadline)
+    if due := schedule.latest_between(since, now):
+        # As in Kubernetes, the number of missed runs is estimated from the first two.
+        first = schedule.next_after(since)
+        if first and (second := schedule.next_after(first)) and now - first >= _MANY_RUNS * (second - first):
+            message = "too many missed start times. Set or decrease .spec.startingDeadlineSeconds or check clock skew"
+            ctx.events.warning(cron_job, "TooManyMissedTimes", message)
+        await _start_job(cron_job, due, ctx)
+    upcoming = schedule.next_after(schedule.latest_between(last, now) or last)
+    return Requeue(at=upcoming) if upcoming else None
 
 
 def _active(cron_job: Obj) -> Sequence[Obj]:
@@ -75,17 +92,6 @@ async def _sync_active_jobs(cron_job: Obj, jobs: Sequence[Obj], ctx: ReconcileCo
             message = f"Saw a job that the controller did not create or forgot: {name_of(job)}"
             ctx.events.warning(cron_job, "UnexpectedJob", message)
     return written
-
-
-def _schedule_times(cron_job: Obj, ctx: ReconcileContext) -> _ScheduleTimes | None:
-    text = cron_job["spec"]["schedule"]
-    try:
-        schedule = parse_schedule(text, cron_job["spec"].get("timeZone"))
-    except ValueError as error:
-        # Another server may know a time zone that this machine does not.
-        ctx.events.warning(cron_job, "UnparseableSchedule", f"unparseable schedule: {quote(text)} : {error}")
-        return None
-    return _due_and_next(cron_job, schedule, ctx.clock.now())
 
 
 async def _start_job(cron_job: Obj, due: datetime, ctx: ReconcileContext) -> None:
@@ -130,28 +136,6 @@ async def _delete_job(reference: Obj, cron_job: Obj, ctx: ReconcileContext) -> N
         ctx.events.warning(cron_job, "FailedDelete", f"Deleted job: {error}")
         raise
     ctx.events.normal(cron_job, "SuccessfulDelete", f"Deleted job {ref.name}")
-
-
-class _ScheduleTimes(Struct, frozen=True):
-    """The run that is due and the next one (mostRecentScheduleTime and nextScheduleTime)."""
-
-    # Only the latest of the missed runs is started.
-    due: datetime | None
-    next: datetime | None
-    missed_many: bool = False
-
-
-def _due_and_next(cron_job: Obj, schedule: Schedule, now: datetime) -> _ScheduleTimes:
-    last = parse_time(dig(cron_job, "status", "lastScheduleTime") or cron_job["metadata"]["creationTimestamp"])
-    since, deadline = last, cron_job["spec"].get("startingDeadlineSeconds")
-    if deadline is not None and deadline < (now - last).total_seconds():
-        since = now - timedelta(seconds=deadline)
-    due = schedule.latest_between(since, now)
-    upcoming = schedule.next_after(schedule.latest_between(last, now) or last)
-    # As in Kubernetes, the number of missed runs is estimated from the first two.
-    first = schedule.next_after(since) if due else None
-    second = schedule.next_after(first) if first else None
-    return _ScheduleTimes(due, upcoming, bool(first and second and now - first >= _MANY_RUNS * (second - first)))
 
 
 def _job_for(cron_job: Obj, due: datetime) -> Obj:

@@ -57,7 +57,7 @@ _AVAILABLE = "available"
 _FAILED_POD_BACKOFF = Backoff(timedelta(seconds=1), timedelta(minutes=15))
 
 
-class DaemonPod(Struct, frozen=True):
+class _DaemonPod(Struct, frozen=True):
     """A DaemonSet's pod, and whether it has the current revision and is available."""
 
     pod: Obj
@@ -65,7 +65,7 @@ class DaemonPod(Struct, frozen=True):
     is_available: bool
 
 
-class NodeState(Struct, frozen=True):
+class _NodeState(Struct, frozen=True):
     """A node as one DaemonSet sees it (NodeShouldRunDaemonPod)."""
 
     name: str
@@ -74,33 +74,33 @@ class NodeState(Struct, frozen=True):
     # A NoSchedule taint keeps a new pod away, but does not remove one that is running.
     should_continue: bool
     # Oldest first.
-    pods: Sequence[DaemonPod]
+    pods: Sequence[_DaemonPod]
 
 
-def node_state_of(name: str, node: Obj | None, spec: Obj, pods: Iterable[DaemonPod]) -> NodeState:
+def _node_state_of(name: str, node: Obj | None, spec: Obj, pods: Iterable[_DaemonPod]) -> _NodeState:
     """On a deleted node only the unscheduled pods count. The pod garbage collector removes the others."""
     present = [daemon for daemon in pods if not (is_finished(daemon.pod) and is_terminating(daemon.pod))]
     present.sort(key=_age)
     if node is None:
-        return NodeState(name, False, False, False, [daemon for daemon in present if not node_of(daemon.pod)])
+        return _NodeState(name, False, False, False, [daemon for daemon in present if not node_of(daemon.pod)])
     is_selected = spec.get("nodeName", name) == name and selects_node(spec, node)
     effects = {taint["effect"] for taint in untolerated_taints(spec, taints_of(node))}
-    return NodeState(name, True, is_selected and not effects, is_selected and NO_EXECUTE not in effects, present)
+    return _NodeState(name, True, is_selected and not effects, is_selected and NO_EXECUTE not in effects, present)
 
 
-def _age(daemon: DaemonPod) -> tuple[bool, str, str]:
+def _age(daemon: _DaemonPod) -> tuple[bool, str, str]:
     return not node_of(daemon.pod), daemon.pod["metadata"]["creationTimestamp"], name_of(daemon.pod)
 
 
-def is_updated(pod: Obj, owner: Obj, revision_hash: str) -> bool:
+def _is_updated(pod: Obj, owner: Obj, revision_hash: str) -> bool:
     return not _revision_labels(owner, revision_hash).items().isdisjoint(labels_of(pod).items())
 
 
-def pod_for(node: str, owner: Obj, revision_hash: str) -> Obj:
+def _pod_for(node: str, owner: Obj, revision_hash: str) -> Obj:
     """The pod is bound by node affinity, so that the scheduler checks the node's resources as for any pod."""
     pod = pod_from(owner["spec"]["template"], owner)
     term = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]}
-    spec = with_value(with_daemon_tolerations(pod["spec"]), _NODE_TERMS, [term])
+    spec = with_value(_with_daemon_tolerations(pod["spec"]), _NODE_TERMS, [term])
     return with_metadata({**pod, "spec": spec}, labels={**labels_of(pod), **_revision_labels(owner, revision_hash)})
 
 
@@ -109,13 +109,13 @@ def _revision_labels(owner: Obj, revision_hash: str) -> dict[str, str]:
     return {REVISION_LABEL: revision_hash, **({_GENERATION_LABEL: generation} if generation else {})}
 
 
-def target_node_of(pod: Obj) -> str:
+def _target_node_of(pod: Obj) -> str:
     terms = dig(pod, "spec", *_NODE_TERMS, default=())
     named = (field["values"][0] for term in terms for field in term.get("matchFields", ()) if field["operator"] == "In")
     return node_of(pod) or next(named, "")
 
 
-def with_daemon_tolerations(spec: Obj) -> Obj:
+def _with_daemon_tolerations(spec: Obj) -> Obj:
     """Adds the tolerations that keep a daemon on an unhealthy node, replacing any that has a time limit."""
     tolerations = list(spec.get("tolerations", ()))
     for name, effect in _TOLERATED_ON_HOST_NETWORK if spec.get("hostNetwork") else _TOLERATED:
@@ -126,7 +126,7 @@ def with_daemon_tolerations(spec: Obj) -> Obj:
     return {**spec, "tolerations": tolerations}
 
 
-NodeStates = MultiIndex[str, NodeState]
+_NodeStates = MultiIndex[str, _NodeState]
 
 
 class _NodeKey(Enum):
@@ -147,7 +147,7 @@ class _NodeKey(Enum):
     COUNTS_AGAINST_LIMIT = auto()
 
 
-def index_keys_of(node: NodeState, owner: Obj) -> Iterator[_NodeKey]:
+def _index_keys_of(node: _NodeState, owner: Obj) -> Iterator[_NodeKey]:
     """A node counts in the status by its oldest pod."""
     surges, first = _surges(owner), node.pods[0] if node.should_run and node.pods else None
     new, old = _new_and_old(node.pods)
@@ -174,7 +174,7 @@ def index_keys_of(node: NodeState, owner: Obj) -> Iterator[_NodeKey]:
     return filter(applies.get, applies)
 
 
-def next_actions(owner: Obj, nodes: NodeStates) -> PodChanges[str]:
+def _next_actions(owner: Obj, nodes: _NodeStates) -> PodChanges[str]:
     """A rolling update continues only when every node has the right pods. Finished pods are left to the caller."""
     surges, wanted = _surges(owner), nodes.count(_NodeKey.DESIRED)
     if nodes.count(_NodeKey.WRONG_POD_COUNT) or not _is_rolling(owner):
@@ -184,11 +184,6 @@ def next_actions(owner: Obj, nodes: NodeStates) -> PodChanges[str]:
     next_nodes = islice(nodes.find(_NodeKey.OLD_POD_AVAILABLE).values(), remaining)
     unavailable = nodes.find(_NodeKey.OLD_POD_UNAVAILABLE).values()
     return _merged(_update_node(node, surges) for node in (*unavailable, *next_nodes))
-
-
-def finished_pods(nodes: NodeStates) -> list[tuple[str, Obj]]:
-    affected = nodes.find(_NodeKey.HAS_FINISHED_POD).values()
-    return [(node.name, daemon.pod) for node in affected for daemon in node.pods if is_finished(daemon.pod)]
 
 
 def _is_rolling(owner: Obj) -> bool:
@@ -209,12 +204,12 @@ def _merged(per_node: Iterable[PodChanges[str]]) -> PodChanges[str]:
     return PodChanges(create, [pod for actions in burst for pod in actions.delete])
 
 
-def _new_and_old(pods: Sequence[DaemonPod]) -> tuple[list[DaemonPod], list[DaemonPod]]:
+def _new_and_old(pods: Sequence[_DaemonPod]) -> tuple[list[_DaemonPod], list[_DaemonPod]]:
     staying = [daemon for daemon in pods if not is_terminating(daemon.pod)]
     return [daemon for daemon in staying if daemon.is_updated], [daemon for daemon in staying if not daemon.is_updated]
 
 
-def _manage_node(node: NodeState, surges: bool) -> PodChanges[str]:
+def _manage_node(node: _NodeState, surges: bool) -> PodChanges[str]:
     running = [daemon for daemon in node.pods if is_active(daemon.pod)]
     if not node.should_continue:
         return PodChanges(delete=[daemon.pod for daemon in node.pods if not is_terminating(daemon.pod)])
@@ -223,20 +218,20 @@ def _manage_node(node: NodeState, surges: bool) -> PodChanges[str]:
     return PodChanges(delete=[daemon.pod for daemon in (_excess_pods(running) if surges else running[1:])])
 
 
-def _excess_pods(running: Sequence[DaemonPod]) -> list[DaemonPod]:
+def _excess_pods(running: Sequence[_DaemonPod]) -> list[_DaemonPod]:
     """With a surge, a node may have a new pod and an old one while only the old one is available."""
     new, old = _new_and_old(running)
     is_replaced = new and old and (not is_ready(old[0].pod) or new[0].is_available)
     return [*new[1:], *(old if is_replaced else old[1:])]
 
 
-def _update_node(node: NodeState, surges: bool) -> PodChanges[str]:
+def _update_node(node: _NodeState, surges: bool) -> PodChanges[str]:
     if surges and node.should_run:
         return PodChanges(create=[node.name])
     return PodChanges(delete=[daemon.pod for daemon in _new_and_old(node.pods)[1] if is_active(daemon.pod)])
 
 
-def status_of(owner: Obj, nodes: NodeStates, collision_count: int) -> Obj:
+def _status_of(owner: Obj, nodes: _NodeStates, collision_count: int) -> Obj:
     wanted, available = nodes.count(_NodeKey.DESIRED), nodes.count(_NodeKey.AVAILABLE)
     return {
         "currentNumberScheduled": nodes.count(_NodeKey.SCHEDULED),
@@ -271,17 +266,17 @@ class _DaemonSetReconciler:
         node_cache = self._node_cache(owner, revision_hash, ctx)
         if await node_cache.pods.claim(owner, ctx):
             return None
-        actions = next_actions(owner, node_cache.nodes)
+        actions = _next_actions(owner, node_cache.nodes)
         finished, requeues = self._finished_pods(owner, node_cache.nodes, ctx)
 
         async def manage_pods() -> None:
             to_delete = {uid_of(pod): pod for pod in (*finished, *actions.delete)}
             await in_batches(lambda pod: delete_pod(pod, owner, ctx), list(to_delete.values()))
-            new_pods = [pod_for(node, owner, revision_hash) for node in actions.create]
+            new_pods = [_pod_for(node, owner, revision_hash) for node in actions.create]
             await in_batches(lambda pod: create_pod(pod, owner, ctx), new_pods, slow_start=True)
 
         error = await deferred_error(manage_pods())
-        await write_status(owner, status_of(owner, node_cache.nodes, history.collision_count), ctx)
+        await write_status(owner, _status_of(owner, node_cache.nodes, history.collision_count), ctx)
         if error:
             raise error
         unused = [revision for revision in history.earlier if not node_cache.uses(revision)]
@@ -309,12 +304,14 @@ class _DaemonSetReconciler:
         node_cache.refresh(ctx.informers)
         return node_cache
 
-    def _finished_pods(self, owner: Obj, nodes: NodeStates, ctx: ReconcileContext) -> tuple[list[Obj], list[Requeue]]:
+    def _finished_pods(self, owner: Obj, nodes: _NodeStates, ctx: ReconcileContext) -> tuple[list[Obj], list[Requeue]]:
         """The finished pods to delete now, and when the backoff of each of the others ends."""
         now, due, later = ctx.clock.now(), [], []
         known, expiry = self._failures.get(ctx.ref, {}), now - 2 * _FAILED_POD_BACKOFF.longest
         failures = self._failures[ctx.ref] = {key: (count, at) for key, (count, at) in known.items() if at > expiry}
-        for node, pod in finished_pods(nodes):
+        affected = nodes.find(_NodeKey.HAS_FINISHED_POD).values()
+        finished = [(node.name, daemon.pod) for node in affected for daemon in node.pods if is_finished(daemon.pod)]
+        for node, pod in finished:
             key = uid_of(owner), generation_of(owner), node
             subject = f"{namespace_of(pod)}/{name_of(pod)} on node {node}"
             count, last_failure = failures.get(key, (0, now))
@@ -334,19 +331,18 @@ class _DaemonSetReconciler:
 def daemonset_controller() -> Controller:
     reconciler = _DaemonSetReconciler()
     revisions = watch_orphans(DAEMON_SETS, CONTROLLER_REVISIONS)
-    watches = (*reconciler.owned_pods.watches, Watch(NODES, reconciler.node_changed), revisions)
     return Controller(
         "daemonset",
         DAEMON_SETS,
         reconciler.sync,
         reconcile_absent=reconciler.forget,
         owns=(CONTROLLER_REVISIONS,),
-        watches=watches,
+        watches=(*reconciler.owned_pods.watches, Watch(NODES, reconciler.node_changed), revisions),
     )
 
 
 def _pod_index_keys(_owner: Obj, pod: Obj, is_available: bool) -> Iterator[Hashable]:
-    yield from (("node", target_node_of(pod)), ("revision", labels_of(pod).get(REVISION_LABEL)))
+    yield from (("node", _target_node_of(pod)), ("revision", labels_of(pod).get(REVISION_LABEL)))
     if is_available:
         yield _AVAILABLE
 
@@ -355,23 +351,23 @@ class _NodeCache:
     """The state of each node for one DaemonSet spec and revision. Only the nodes that changed are read again."""
 
     def __init__(self, owner: Obj, revision_hash: str, pods: OwnedPods[str], informers: Informers) -> None:
-        self.pods, self.nodes = pods, NodeStates()
+        self.pods, self.nodes = pods, _NodeStates()
         self.dirty = dict.fromkeys(map(name_of, informers[NODES].all()))
         self._owner, self._hash = owner, revision_hash
-        self._spec = with_daemon_tolerations(owner["spec"]["template"]["spec"])
+        self._spec = _with_daemon_tolerations(owner["spec"]["template"]["spec"])
 
     def refresh(self, informers: Informers) -> None:
         """Must be called after each refresh of `pods`."""
-        names, self.dirty = self.dirty | dict.fromkeys(map(target_node_of, self.pods.changed)), {}
+        names, self.dirty = self.dirty | dict.fromkeys(map(_target_node_of, self.pods.changed)), {}
         available = self.pods.find(_AVAILABLE)
         for name in filter(None, names):
             daemons = [
-                DaemonPod(pod, is_updated(pod, self._owner, self._hash), key in available)
+                _DaemonPod(pod, _is_updated(pod, self._owner, self._hash), key in available)
                 for key, pod in self.pods.find(("node", name)).items()
             ]
-            node = node_state_of(name, informers[NODES].get("", name), self._spec, daemons)
+            node = _node_state_of(name, informers[NODES].get("", name), self._spec, daemons)
             if node.should_run or node.pods:
-                self.nodes.put(name, node, index_keys_of(node, self._owner))
+                self.nodes.put(name, node, _index_keys_of(node, self._owner))
             else:
                 self.nodes.remove(name)
 

@@ -23,21 +23,9 @@ from kubeling._apimachinery.resources import ENDPOINT_SLICES, NODES, PODS, SERVI
 from kubeling._controller_runtime.cache import Cache
 from kubeling._controller_runtime.controller import Controller, ReconcileContext, Watch
 from kubeling._controller_runtime.informer import InformerEvent, Informers
+from kubeling._controllers.util import endpoint_util
 from kubeling._controllers.util.controller_ref_manager import child_metadata, is_controlled_by
 from kubeling._controllers.util.controllerutil import coalesce_events, deferred_error, delete_unchanged
-from kubeling._controllers.util.endpoint_util import (
-    SERVICE_PODS_WATCH,
-    TRIGGER_TIME,
-    address_of,
-    hostname_of,
-    inherited_labels,
-    pods_of_service,
-    ports_of,
-    selects_pods,
-    services_of,
-    target_ref_of,
-    trigger_time,
-)
 from kubeling._helpers.pods import by_node, is_ready, node_of
 from kubeling._util.concurrency import in_batches
 
@@ -161,7 +149,7 @@ def _identity(endpoint: Obj) -> Hashable:
 
 
 def _content(obj: Obj) -> tuple[object, ...]:
-    annotations = {key: value for key, value in annotations_of(obj).items() if key != TRIGGER_TIME}
+    annotations = {key: value for key, value in annotations_of(obj).items() if key != endpoint_util.TRIGGER_TIME}
     return labels_of(obj), annotations, obj.get("endpoints") or [], SliceKey.of("", obj.get("ports") or ())
 
 
@@ -170,11 +158,12 @@ _RECONCILER = SliceReconciler("endpointslice-controller.k8s.io", slice_size=100)
 
 async def _sync_service(service: Obj, ctx: ReconcileContext) -> None:
     """Slices outlive the removal of a selector, as in Kubernetes."""
-    if selects_pods(service):
-        pods = pods_of_service(service, ctx.informers)
+    if endpoint_util.selects_pods(service):
+        pods = endpoint_util.pods_of_service(service, ctx.informers)
         endpoints = _endpoints_by_key(service, pods, ctx.informers[NODES])
-        annotations = {TRIGGER_TIME: trigger_time(service, pods)}
-        await _RECONCILER.reconcile(DesiredSlices(service, inherited_labels(service), annotations, endpoints), ctx)
+        annotations = {endpoint_util.TRIGGER_TIME: endpoint_util.trigger_time(service, pods)}
+        wanted = DesiredSlices(service, endpoint_util.inherited_labels(service), annotations, endpoints)
+        await _RECONCILER.reconcile(wanted, ctx)
         await coalesce_events(len(pods))
 
 
@@ -182,9 +171,9 @@ def _endpoints_by_key(service: Obj, pods: Sequence[Obj], nodes: Cache) -> dict[S
     endpoints: dict[SliceKey, list[Obj]] = {}
     for family in service["spec"]["ipFamilies"]:
         for pod in pods:
-            node, address = nodes.get("", node_of(pod)), address_of(pod, family)
+            node, address = nodes.get("", node_of(pod)), endpoint_util.address_of(pod, family)
             if address and (node or service["spec"].get("publishNotReadyAddresses")):
-                key = SliceKey.of(family, ports_of(pod, service))
+                key = SliceKey.of(family, endpoint_util.ports_of(pod, service))
                 endpoints.setdefault(key, []).append(_endpoint(pod, address, _zone_of(node), service))
         if not any(key.family == family for key in endpoints):
             endpoints[SliceKey(family)] = []
@@ -202,8 +191,8 @@ def _endpoint(pod: Obj, address: str, zone: str, service: Obj) -> Obj:
     return without_empty(
         addresses=[address],
         conditions={"ready": ready, "serving": serving, "terminating": terminating},
-        hostname=hostname_of(pod, service),
-        targetRef=target_ref_of(pod),
+        hostname=endpoint_util.hostname_of(pod, service),
+        targetRef=endpoint_util.target_ref_of(pod),
         nodeName=node_of(pod),
         zone=zone,
         hints=ready and hints,
@@ -217,13 +206,13 @@ def _zone_of(node: Obj | None) -> str:
 def _services_on_node(event: InformerEvent, informers: Informers) -> Iterator[Ref]:
     if not event.old or not event.new or _zone_of(event.old) != _zone_of(event.new):
         for pod in informers[PODS].find(by_node, event.ref.name):
-            yield from services_of(pod, informers)
+            yield from endpoint_util.services_of(pod, informers)
 
 
 ENDPOINTSLICE_CONTROLLER = Controller(
     "endpointslice",
     SERVICES,
     _sync_service,
-    watches=(SERVICE_PODS_WATCH, Watch(NODES, _services_on_node), _RECONCILER.watch(SERVICES)),
+    watches=(endpoint_util.SERVICE_PODS_WATCH, Watch(NODES, _services_on_node), _RECONCILER.watch(SERVICES)),
     component="endpoint-slice-controller",
 )

@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import ipaddress
-from collections.abc import Iterator
 
 from kubeling._apimachinery.objects import Obj, annotations_of, labels_of
-from kubeling._apimachinery.resources import ENDPOINTS, SERVICES, Ref
+from kubeling._apimachinery.resources import ENDPOINTS, SERVICES
 from kubeling._controller_runtime.controller import Controller, ReconcileContext, Watch
-from kubeling._controller_runtime.informer import InformerEvent, Informers
 from kubeling._controllers.endpointslice import DesiredSlices, SliceKey, SliceReconciler
 from kubeling._controllers.util.endpoint_util import TRIGGER_TIME, family_of
 
@@ -57,15 +55,11 @@ def _canonical(ip: str) -> str:
     return str(address.ipv4_mapped or address)
 
 
-def _endpoints_of(event: InformerEvent, _informers: Informers) -> Iterator[Ref]:
-    yield event.ref._replace(resource=ENDPOINTS)
-
-
 MIRRORING_CONTROLLER = Controller(
     "endpointslicemirroring",
     ENDPOINTS,
     _mirror,
     reconcile_absent=_remove_mirror,
-    watches=(Watch(SERVICES, _endpoints_of), _RECONCILER.watch(ENDPOINTS)),
+    watches=(Watch(SERVICES, lambda event, _: [event.ref._replace(resource=ENDPOINTS)]), _RECONCILER.watch(ENDPOINTS)),
     component="endpoint-slice-mirroring-controller",
 )

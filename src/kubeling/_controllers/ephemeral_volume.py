@@ -39,7 +39,7 @@ def _claim_for(pod: Obj, volume: Obj) -> Obj:
 
 
 def _pods_of_deleted_claim(event: InformerEvent, informers: Informers) -> Iterator[Ref]:
-    if not event.new:
+    if event.is_delete:
         yield from map(PODS.ref, users_of(event.latest, informers))
 
 

@@ -125,11 +125,10 @@ async def _delete_content(
 
 def _needs_delete(obj: Obj) -> bool:
     """Deleting in the background also lifts a finalizer that another policy put there."""
-    finalizers = finalizers_of(obj)
     if not is_terminating(obj):
         return True
     is_in_grace = obj["metadata"].get("deletionGracePeriodSeconds")
-    return not is_in_grace and not Propagation.BACKGROUND.applied_to(finalizers)
+    return not is_in_grace and not Propagation.BACKGROUND.applied_to(finalizers_of(obj))
 
 
 def _problems(

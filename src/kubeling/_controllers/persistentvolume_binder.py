@@ -31,29 +31,8 @@ from kubeling._apimachinery.resources import (
 from kubeling._apimachinery.text import quote
 from kubeling._controller_runtime.controller import Controller, ReconcileContext, Watch
 from kubeling._controller_runtime.informer import InformerEvent, Informers
-from kubeling._controllers.util.controllerutil import (
-    delete_unchanged,
-    object_reference,
-    patch_metadata,
-    read_live,
-    write_status,
-)
-from kubeling._controllers.util.persistent_volumes import (
-    BIND_COMPLETED,
-    BOUND_BY_CONTROLLER,
-    CLAIM_USERS_WATCH,
-    NO_PROVISIONER,
-    PROVISIONED_BY,
-    VOLUME_AND_CLASS_WATCHES,
-    claim_named_by,
-    class_of,
-    is_reserved_for,
-    users_of,
-    volume_for,
-    volume_mismatch,
-    volumes_naming,
-    waits_for_consumer,
-)
+from kubeling._controllers.util import controllerutil, persistent_volumes
+from kubeling._controllers.util.persistent_volumes import BIND_COMPLETED, BOUND_BY_CONTROLLER, PROVISIONED_BY
 from kubeling._helpers.pods import is_finished, node_of, phase_of
 from kubeling._helpers.storage_class import default_class, has_unset_class, storage_class_of
 
@@ -69,7 +48,7 @@ async def _sync_claim(claim: Obj, ctx: ReconcileContext) -> None:
         await _sync_bound_claim(claim, name, ctx)
     elif name:
         await _bind_by_name(claim, name, ctx)
-    elif volume := volume_for(claim, ctx.informers):
+    elif volume := persistent_volumes.volume_for(claim, ctx.informers):
         await _bind(claim, volume, ctx)
     elif has_unset_class(claim) and (default := default_class(ctx.informers[STORAGE_CLASSES].all())):
         await _update_spec(PERSISTENT_VOLUME_CLAIMS, claim, ctx, storageClassName=name_of(default))
@@ -80,9 +59,9 @@ async def _sync_claim(claim: Obj, ctx: ReconcileContext) -> None:
 async def _bind_by_name(claim: Obj, name: str, ctx: ReconcileContext) -> None:
     if not (volume := ctx.informers[PERSISTENT_VOLUMES].get("", name)):
         return
-    if "claimRef" in volume["spec"] and not is_reserved_for(volume, claim):
+    if "claimRef" in volume["spec"] and not persistent_volumes.is_reserved_for(volume, claim):
         ctx.events.warning(claim, "FailedBinding", f"volume {quote(name)} already bound to a different claim.")
-    elif "claimRef" not in volume["spec"] and (problem := volume_mismatch(volume, claim)):
+    elif "claimRef" not in volume["spec"] and (problem := persistent_volumes.volume_mismatch(volume, claim)):
         ctx.events.warning(claim, "VolumeMismatch", f"Cannot bind to requested volume {quote(name)}: {problem}")
     else:
         await _bind(claim, volume, ctx)
@@ -94,13 +73,12 @@ async def _sync_bound_claim(claim: Obj, name: str, ctx: ReconcileContext) -> Non
 
     volume = ctx.informers[PERSISTENT_VOLUMES].get("", name)
     if name and not is_bound_to_claim(volume):
-        volume = await read_live(Ref(PERSISTENT_VOLUMES, "", name), ctx)
+        volume = await controllerutil.read_live(Ref(PERSISTENT_VOLUMES, "", name), ctx)
     if volume and is_bound_to_claim(volume):
         await _bind(claim, volume, ctx)
     elif phase_of(claim) != "Lost":
         cleared = dict.fromkeys(("accessModes", "capacity", "currentVolumeAttributesClassName"))
-        lost = edited(claim["status"], phase="Lost", **cleared)
-        await write_status(claim, lost, ctx)
+        await controllerutil.write_status(claim, edited(claim["status"], phase="Lost", **cleared), ctx)
         if volume:
             message = "Two claims are bound to the same volume, this one is bound incorrectly"
             ctx.events.warning(claim, "ClaimMisbound", message)
@@ -111,8 +89,9 @@ async def _sync_bound_claim(claim: Obj, name: str, ctx: ReconcileContext) -> Non
 
 async def _bind(claim: Obj, volume: Obj, ctx: ReconcileContext) -> None:
     if dig(volume, "spec", "claimRef", "uid") != uid_of(claim):
-        annotated = volume if is_reserved_for(volume, claim) else _annotated(volume, BOUND_BY_CONTROLLER)
-        volume = await _update_spec(PERSISTENT_VOLUMES, annotated, ctx, claimRef=object_reference(claim))
+        is_reserved = persistent_volumes.is_reserved_for(volume, claim)
+        annotated = volume if is_reserved else _annotated(volume, BOUND_BY_CONTROLLER)
+        volume = await _update_spec(PERSISTENT_VOLUMES, annotated, ctx, claimRef=controllerutil.object_reference(claim))
     await _set_volume_phase(volume, "Bound", ctx)
     if BIND_COMPLETED not in annotations_of(claim):
         annotated = _annotated(claim, BIND_COMPLETED, *([] if "volumeName" in claim["spec"] else [BOUND_BY_CONTROLLER]))
@@ -122,7 +101,7 @@ async def _bind(claim: Obj, volume: Obj, ctx: ReconcileContext) -> None:
         # After binding, these fields belong to whatever resizes or modifies the volume.
         attributes = volume["spec"].get("volumeAttributesClassName")
         status = edited(status, capacity=volume["spec"]["capacity"], currentVolumeAttributesClassName=attributes)
-    await write_status(claim, status, ctx)
+    await controllerutil.write_status(claim, status, ctx)
 
 
 async def _update_spec(resource: Resource, obj: Obj, ctx: ReconcileContext, **fields: object) -> Obj:
@@ -135,9 +114,9 @@ def _annotated(obj: Obj, *keys: str) -> Obj:
 
 async def _wait_for_volume(claim: Obj, ctx: ReconcileContext) -> None:
     """Records an event that says what the claim waits for, and passes it to its class's provisioner."""
-    storage_class = class_of(claim, ctx.informers)
-    if waits_for_consumer(claim, storage_class):
-        users = users_of(claim, ctx.informers)
+    storage_class = persistent_volumes.class_of(claim, ctx.informers)
+    if persistent_volumes.waits_for_consumer(claim, storage_class):
+        users = persistent_volumes.users_of(claim, ctx.informers)
         pods = sorted(name_of(pod) for pod in users if not node_of(pod) and not is_finished(pod))
         if pods:
             message = f"waiting for pod{'s' * (len(pods) > 1)} {','.join(pods)} to be scheduled"
@@ -150,10 +129,10 @@ async def _wait_for_volume(claim: Obj, ctx: ReconcileContext) -> None:
     elif not storage_class:
         missing = not_found(STORAGE_CLASSES._replace(plural="storageclass"), storage_class_of(claim))
         ctx.events.warning(claim, "ProvisioningFailed", str(missing))
-    elif (provisioner := storage_class["provisioner"]) == NO_PROVISIONER:
+    elif (provisioner := storage_class["provisioner"]) == persistent_volumes.NO_PROVISIONER:
         ctx.events.warning(claim, "ProvisioningFailed", f"no volume plugin matched name: {provisioner}")
     elif not (wanted := dict.fromkeys(_PROVISIONER_ANNOTATIONS, provisioner)).items() <= annotations_of(claim).items():
-        await patch_metadata(PERSISTENT_VOLUME_CLAIMS, claim, ctx, annotations=wanted)
+        await controllerutil.patch_metadata(PERSISTENT_VOLUME_CLAIMS, claim, ctx, annotations=wanted)
     else:
         message = (
             f"Waiting for a volume to be created either by the external provisioner '{provisioner}' or manually by the "
@@ -167,7 +146,7 @@ CLAIM_BINDER = Controller(
     _NAME,
     PERSISTENT_VOLUME_CLAIMS,
     _sync_claim,
-    watches=(*VOLUME_AND_CLASS_WATCHES, CLAIM_USERS_WATCH),
+    watches=(*persistent_volumes.VOLUME_AND_CLASS_WATCHES, persistent_volumes.CLAIM_USERS_WATCH),
     reads=(NODES,),
     # Concurrent claims would all choose the same volume.
     workers=1,
@@ -187,7 +166,7 @@ def reclaim_policy(volume: Obj) -> str:
 
 
 async def _sync_volume(volume: Obj, ctx: ReconcileContext) -> None:
-    ref, uid = claim_named_by(volume), dig(volume, "spec", "claimRef", "uid")
+    ref, uid = persistent_volumes.claim_named_by(volume), dig(volume, "spec", "claimRef", "uid")
     if not ref or not uid:
         await _set_volume_phase(volume, "Available", ctx)
     elif not (claim := await _claim(ref, uid, ctx)):
@@ -203,7 +182,7 @@ async def _sync_volume(volume: Obj, ctx: ReconcileContext) -> None:
 async def _claim(ref: Ref, uid: str, ctx: ReconcileContext) -> Obj | None:
     claim = ctx.informers.get(ref)
     if (not claim or uid_of(claim) != uid) and ref.namespace and ref.name:
-        claim = await read_live(ref, ctx)
+        claim = await controllerutil.read_live(ref, ctx)
     return claim if claim and uid_of(claim) == uid else None
 
 
@@ -231,7 +210,7 @@ async def _delete(volume: Obj, ctx: ReconcileContext) -> None:
         message = f"host_path deleter only supports {_SCRATCH_PATH.pattern} but received provided {path}"
         await _fail(volume, "VolumeFailedDelete", message, ctx)
     elif not is_terminating(volume):
-        await delete_unchanged(ctx.ref.resource, volume, ctx)
+        await controllerutil.delete_unchanged(ctx.ref.resource, volume, ctx)
 
 
 async def _fail(volume: Obj, reason: str, message: str, ctx: ReconcileContext) -> None:
@@ -249,13 +228,8 @@ async def _unbind(volume: Obj, ctx: ReconcileContext) -> None:
 
 
 def _volumes_of_claim(event: InformerEvent, informers: Informers) -> Iterator[Ref]:
-    return map(PERSISTENT_VOLUMES.ref, volumes_naming(event.ref, informers))
+    return map(PERSISTENT_VOLUMES.ref, persistent_volumes.volumes_naming(event.ref, informers))
 
 
-VOLUME_BINDER = Controller(
-    _NAME,
-    PERSISTENT_VOLUMES,
-    _sync_volume,
-    watches=(Watch(PERSISTENT_VOLUME_CLAIMS, _volumes_of_claim),),
-    component=_COMPONENT,
-)
+_CLAIMS_WATCH = Watch(PERSISTENT_VOLUME_CLAIMS, _volumes_of_claim)
+VOLUME_BINDER = Controller(_NAME, PERSISTENT_VOLUMES, _sync_volume, watches=(_CLAIMS_WATCH,), component=_COMPONENT)

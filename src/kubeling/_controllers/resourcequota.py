@@ -29,20 +29,13 @@ class _QuotaReconciler:
     def __init__(self) -> None:
         # By UID, an object's version and its usage. This saves a tenth of the CPU time of starting 500 pods under a
         # quota.
-        self._usages: dict[str, tuple[str, ResourceList]] = {}
+        self.usages: dict[str, tuple[str, ResourceList]] = {}
 
-    @property
-    def watches(self) -> tuple[Watch, ...]:
-        return (
-            Watch(EVERY_RESOURCE, self._forget, lambda event: event.is_delete, skip_if_empty=self._usages),
-            Watch(EVERY_RESOURCE, self._affected_quotas, skip_if_empty=RESOURCE_QUOTAS),
-        )
-
-    def _forget(self, event: InformerEvent, _informers: Informers) -> Iterable[Ref]:
-        self._usages.pop(uid_of(event.latest), None)
+    def forget(self, event: InformerEvent, _informers: Informers) -> Iterable[Ref]:
+        self.usages.pop(uid_of(event.latest), None)
         return ()
 
-    def _affected_quotas(self, event: InformerEvent, informers: Informers) -> Iterator[Ref]:
+    def affected_quotas(self, event: InformerEvent, informers: Informers) -> Iterator[Ref]:
         resource, quotas = event.resource, informers[RESOURCE_QUOTAS]
         if resource == CUSTOM_RESOURCE_DEFINITIONS:
             yield from map(RESOURCE_QUOTAS.ref, quotas.all())
@@ -80,9 +73,9 @@ class _QuotaReconciler:
     def _usage(self, resource: Resource, obj: Obj, now: datetime) -> ResourceList:
         if not has_evaluator(resource) or is_terminating(obj):
             return usage_of(resource, obj, now)
-        known = self._usages.get(uid_of(obj))
+        known = self.usages.get(uid_of(obj))
         if known is None or known[0] != version_of(obj):
-            known = self._usages[uid_of(obj)] = version_of(obj), usage_of(resource, obj, now)
+            known = self.usages[uid_of(obj)] = version_of(obj), usage_of(resource, obj, now)
         return known[1]
 
 
@@ -97,4 +90,6 @@ async def _resources_named(hard: Collection[str], ctx: ReconcileContext) -> list
 
 def resourcequota_controller() -> Controller:
     reconciler = _QuotaReconciler()
-    return Controller("resourcequota", RESOURCE_QUOTAS, reconciler.sync, watches=reconciler.watches)
+    deletes = Watch(EVERY_RESOURCE, reconciler.forget, lambda event: event.is_delete, skip_if_empty=reconciler.usages)
+    changes = Watch(EVERY_RESOURCE, reconciler.affected_quotas, skip_if_empty=RESOURCE_QUOTAS)
+    return Controller("resourcequota", RESOURCE_QUOTAS, reconciler.sync, watches=(deletes, changes))

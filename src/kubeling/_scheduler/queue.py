@@ -25,7 +25,7 @@ class ClusterEvent(Enum):
 
 
 # Marks a queue for retry. A cluster event sets it, and it is cleared when a pod fails again for the same reason.
-_RETRY = "due"
+_RETRY = "retry"
 
 
 class EquivalenceClass(Struct, frozen=True):

@@ -17,7 +17,6 @@ from kubeling._scheduler.score import has_preferences, select_node
 
 # How many feasible nodes are scored, for a pod without preferences and for one with (numFeasibleNodesToFind).
 _FEW, _MANY = 4, 100
-_NO_DEVICES = "Kubeling does not implement scheduling with resource claims"
 
 
 class Unschedulable(NamedTuple):
@@ -58,7 +57,7 @@ class SchedulingCycle:
         if not cache.nodes:
             return Unschedulable("no nodes available to schedule pods")
         if "resourceClaims" in spec:
-            return Unschedulable(_NO_DEVICES)
+            return Unschedulable("Kubeling does not implement scheduling with resource claims")
         if claims.prefilter_error:
             # The odd ending is kube-scheduler's own.
             return Unschedulable(f"0/{len(cache.nodes)} nodes are available: {claims.prefilter_error}. not found")

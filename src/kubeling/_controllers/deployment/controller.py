@@ -54,7 +54,9 @@ class _DeploymentSync:
             await self._write_status()
             return None
         status.check_paused()
-        await self._sync_revision()
+        if new := self._sets.new:
+            await self._update(new, revisions.with_next_revision(new, deployment, self._sets.old))
+            status.set_found_condition(new)
         if rollback_to is not None and not is_paused:
             await self._roll_back(rollback_to)
             return None
@@ -108,11 +110,6 @@ class _DeploymentSync:
             raise
         self._record_scaling(name, 0, replicas_of(new))
         self._status.set_progress("True", "NewReplicaSetCreated", f"Created new replica set {quote(name)}")
-
-    async def _sync_revision(self) -> None:
-        if new := self._sets.new:
-            await self._update(new, revisions.with_next_revision(new, self._deployment, self._sets.old))
-            self._status.set_found_condition(new)
 
     async def _scale(self, sizes: ReplicasByName) -> None:
         for rs in self._sets.all:

@@ -28,7 +28,7 @@ class ReplicaSets(NamedTuple):
 
     @staticmethod
     def of(deployment: Obj, sets: Sequence[Obj]) -> ReplicaSets:
-        ordered, template = sorted(sets, key=creation_order), _without_hash(deployment["spec"]["template"])
+        ordered, template = sorted(sets, key=creation_order), template_of(deployment)
         new = next((rs for rs in ordered if template_of(rs) == template), None)
         return ReplicaSets(new, [rs for rs in ordered if rs is not new])
 
@@ -51,12 +51,9 @@ def revision_of(obj: Obj) -> int:
     return int_annotation(obj, REVISION) or 0
 
 
-def template_of(replica_set: Obj) -> Obj:
-    return _without_hash(replica_set["spec"]["template"])
-
-
-def _without_hash(template: Obj) -> Obj:
-    return with_value(template, ("metadata", "labels", _HASH_LABEL), None)
+def template_of(obj: Obj) -> Obj:
+    """The pod template of a Deployment or a ReplicaSet, without the label of its hash."""
+    return with_value(obj["spec"]["template"], ("metadata", "labels", _HASH_LABEL), None)
 
 
 def _copied(obj: Obj) -> dict[str, str]:

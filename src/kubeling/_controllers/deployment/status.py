@@ -82,10 +82,8 @@ class DeploymentStatus:
             "availableReplicas": available,
             "unavailableReplicas": max(0, sum(map(replicas_of, sets.all)) - available),
         }
-        if available >= replicas_of(self._deployment) - surge_and_unavailable(self._deployment)[1]:
-            self._set(_AVAILABLE)
-        else:
-            self._set(_UNAVAILABLE)
+        min_available = replicas_of(self._deployment) - surge_and_unavailable(self._deployment)[1]
+        self._set(_AVAILABLE if available >= min_available else _UNAVAILABLE)
 
     def update_progress(self, sets: ReplicaSets) -> None:
         """Sets the Progressing and ReplicaFailure conditions. `count` must be called first."""

@@ -40,7 +40,7 @@ from kubeling._controllers.util.pod_control import PodChanges, create_pod, delet
 from kubeling._helpers.pods import is_finished
 from kubeling._util.concurrency import in_batches
 
-_UNCOUNTED = "unsettled"
+_UNCOUNTED = "uncounted"
 
 
 class _JobReconciler:
@@ -74,7 +74,7 @@ class _JobReconciler:
         status = next_status(job, progress, outcome, PodChanges(started, actions.stop), ctx.clock.timestamp())
         written = await write_status(job, status, ctx)
         _record_events(job, written, ctx)
-        await in_batches(lambda pod: remove_tracking_finalizer(pod, ctx), pods_to_untrack(job, progress, outcome))
+        await in_batches(lambda pod: _remove_tracking_finalizer(pod, ctx), pods_to_untrack(job, progress, outcome))
         await coalesce_events(len(progress.pods))
         due = [time for time in (actions.retry_at, deadline_of(written, now)) if time and not outcome]
         if error and not due:
@@ -97,7 +97,7 @@ async def _start(pod: Obj, job: Obj, started: list[Obj], ctx: ReconcileContext) 
 
 async def _stop(pod: Obj, job: Obj, outcome: JobOutcome | None, ctx: ReconcileContext) -> None:
     """A pod that is only surplus loses its finalizer first, so that it is not counted as a failure."""
-    await delete_pod(pod if outcome else await remove_tracking_finalizer(pod, ctx), job, ctx)
+    await delete_pod(pod if outcome else await _remove_tracking_finalizer(pod, ctx), job, ctx)
 
 
 def _record_events(before: Obj, job: Obj, ctx: ReconcileContext) -> None:
@@ -118,7 +118,7 @@ def job_controller() -> Controller:
     return Controller("job", JOBS, reconciler.sync, reconcile_absent=reconciler.forget, watches=watches)
 
 
-async def remove_tracking_finalizer(pod: Obj, ctx: ReconcileContext) -> Obj:
+async def _remove_tracking_finalizer(pod: Obj, ctx: ReconcileContext) -> Obj:
     """The kubelet is writing to the same pod, so only its UID is a precondition."""
     if is_tracked(pod):
         with contextlib.suppress(NotFoundError):

@@ -12,20 +12,8 @@ from msgspec import Struct
 from kubeling._apimachinery.names import MAX_GENERATED_NAME_PREFIX
 from kubeling._apimachinery.objects import Obj, annotations_of, finalizers_of, labels_of, name_of, uid_of, with_metadata
 from kubeling._apimachinery.times import parse_time
+from kubeling._controllers.job import utils
 from kubeling._controllers.job.status import JobProgress, match_failure_policy
-from kubeling._controllers.job.utils import (
-    FAILURES,
-    IGNORED_FAILURES,
-    INDEX,
-    TRACKING_FINALIZER,
-    annotated_number,
-    earlier_failures,
-    finished_at,
-    has_valid_index,
-    index_of,
-    is_indexed,
-    waits_for_pods_to_end,
-)
 from kubeling._controllers.util.pod_control import BURST_REPLICAS, pod_from
 from kubeling._helpers.pods import is_finished, is_ready, node_of, phase_of
 from kubeling._util.flowcontrol import Backoff
@@ -57,37 +45,38 @@ def manage_pods(job: Obj, progress: JobProgress, retry_at: datetime | None, now:
     if surplus := _pods_to_remove(job, active, wanted):
         return JobPodActions(stop=surplus[:BURST_REPLICAS])
 
-    present = [pod for pod in progress.pods if not is_finished(pod)] if waits_for_pods_to_end(job) else active
+    present = [pod for pod in progress.pods if not is_finished(pod)] if utils.waits_for_pods_to_end(job) else active
     missing = min(wanted - len(present), BURST_REPLICAS)
     if missing <= 0:
         return JobPodActions()
     if retry_at and retry_at > now and "backoffLimitPerIndex" not in spec:
         return JobPodActions(retry_at=retry_at)
     pod = pod_from(spec["template"], job)
-    pod = with_metadata(pod, finalizers=list(dict.fromkeys([*finalizers_of(pod), TRACKING_FINALIZER])))
-    if not is_indexed(job):
+    pod = with_metadata(pod, finalizers=list(dict.fromkeys([*finalizers_of(pod), utils.TRACKING_FINALIZER])))
+    if not utils.is_indexed(job):
         return JobPodActions([pod] * missing)
 
     done = progress.completed_indexes | progress.failed_indexes
-    taken = done.plus(index_of(other) for other in present if has_valid_index(other, job))
+    taken = done.plus(utils.index_of(other) for other in present if utils.has_valid_index(other, job))
     start, waits = [], []
     for index in islice(taken.missing(spec["completions"]), missing):
-        failed_pod = progress.awaiting_retry.get(index)
-        if failed_pod and (due := finished_at(failed_pod) + _BACKOFF.delay(earlier_failures(failed_pod) + 1)) > now:
+        failed = progress.awaiting_retry.get(index)
+        due = utils.finished_at(failed) + _BACKOFF.delay(utils.earlier_failures(failed) + 1) if failed else now
+        if due > now:
             waits.append(due)
         else:
-            start.append(_for_index(pod, job, index, failed_pod))
+            start.append(_for_index(pod, job, index, failed))
     return JobPodActions(start, retry_at=min(waits, default=None))
 
 
 def _pods_to_remove(job: Obj, active: Sequence[Obj], wanted: int) -> list[Obj]:
     """The pods whose index is invalid or has a better pod, and then those that have made the least progress."""
-    if not is_indexed(job):
+    if not utils.is_indexed(job):
         return sorted(active, key=_progress_rank, reverse=True)[wanted:] if len(active) > wanted else []
     best, rest = {}, []
     for pod in sorted(active, key=_progress_rank, reverse=True):
-        if has_valid_index(pod, job) and index_of(pod) not in best:
-            best[index_of(pod)] = pod
+        if utils.has_valid_index(pod, job) and utils.index_of(pod) not in best:
+            best[utils.index_of(pod)] = pod
         else:
             rest.append(pod)
     return rest + [best[index] for index in sorted(best)[: max(0, len(best) - wanted)]]
@@ -108,8 +97,8 @@ def _for_index(pod: Obj, job: Obj, index: int, failed_pod: Obj | None) -> Obj:
         {**pod, "spec": spec},
         # The server would cut a longer prefix, and the name would lose its index.
         generateName=name_of(job)[: MAX_GENERATED_NAME_PREFIX - len(suffix)] + suffix,
-        labels={**labels_of(pod), INDEX: str(index)},
-        annotations={**annotations_of(pod), INDEX: str(index), **counts},
+        labels={**labels_of(pod), utils.INDEX: str(index)},
+        annotations={**annotations_of(pod), utils.INDEX: str(index), **counts},
     )
 
 
@@ -117,16 +106,16 @@ def _with_index_variable(container: Obj) -> Obj:
     variables = container.get("env", ())
     if any(variable["name"] == _INDEX_VARIABLE for variable in variables):
         return container
-    source = {"fieldRef": {"fieldPath": f"metadata.labels['{INDEX}']"}}
+    source = {"fieldRef": {"fieldPath": f"metadata.labels['{utils.INDEX}']"}}
     return {**container, "env": [*variables, {"name": _INDEX_VARIABLE, "valueFrom": source}]}
 
 
 def _failure_counts(failed_pod: Obj | None, job: Obj) -> dict[str, str]:
     if not failed_pod:
-        return {FAILURES: "0"}
-    counts = {key: annotated_number(failed_pod, key) for key in (FAILURES, IGNORED_FAILURES)}
-    counts[IGNORED_FAILURES if match_failure_policy(failed_pod, job).action == "Ignore" else FAILURES] += 1
-    return {key: str(count) for key, count in counts.items() if count or key == FAILURES}
+        return {utils.FAILURES: "0"}
+    counts = {key: utils.annotated_number(failed_pod, key) for key in (utils.FAILURES, utils.IGNORED_FAILURES)}
+    counts[utils.IGNORED_FAILURES if match_failure_policy(failed_pod, job).action == "Ignore" else utils.FAILURES] += 1
+    return {key: str(count) for key, count in counts.items() if count or key == utils.FAILURES}
 
 
 class BackoffRecord(Struct, frozen=True):
@@ -138,9 +127,9 @@ class BackoffRecord(Struct, frozen=True):
 
     def after(self, succeeded: Sequence[Obj], failed: Sequence[Obj]) -> BackoffRecord:
         """The record with these finished pods added. A pod that is added twice counts once."""
-        ends = {uid_of(pod): finished_at(pod) for pod in failed}
+        ends = {uid_of(pod): utils.finished_at(pod) for pod in failed}
         if succeeded:
-            last_success = max(map(finished_at, succeeded))
+            last_success = max(map(utils.finished_at, succeeded))
             ends = {uid: end for uid, end in ends.items() if end > last_success}
         else:
             ends.update(self.failures)

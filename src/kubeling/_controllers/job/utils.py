@@ -14,7 +14,6 @@ TRACKING_FINALIZER = "batch.kubernetes.io/job-tracking"
 INDEX = "batch.kubernetes.io/job-completion-index"
 FAILURES = "batch.kubernetes.io/job-index-failure-count"
 IGNORED_FAILURES = "batch.kubernetes.io/job-index-ignored-failure-count"
-
 _THIS_CONTROLLER = "kubernetes.io/job-controller"
 
 

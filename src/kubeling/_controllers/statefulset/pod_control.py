@@ -35,7 +35,7 @@ _NUMBERED = re.compile(r"(.*)-(0|[1-9][0-9]{0,9})")
 async def create_stateful_pod(pod: Obj, owner: Obj, ctx: ReconcileContext) -> Obj | None:
     """Creates nothing while an earlier pod or a stale claim has the name. Their deletion queues the StatefulSet."""
     claims = _existing_claims(pod, owner, ctx)
-    if ctx.informers.get(PODS.ref(pod)) or any(is_claim_stale(claim, owner, pod) for claim in claims):
+    if ctx.informers.get(PODS.ref(pod)) or any(_is_claim_stale(claim, owner, pod) for claim in claims):
         return None
     if terminating := next(filter(is_terminating, claims), None):
         cause = f"pvc {name_of(terminating)} is being deleted"
@@ -56,15 +56,15 @@ async def update_stateful_pod(pod: Obj, owner: Obj, ctx: ReconcileContext) -> Ob
     if phase_of(pod) == "Pending" and not is_terminating(pod):
         await _create_claims(pod, owner, ctx)
     for claim in _existing_claims(pod, owner, ctx):
-        if has_foreign_controller(claim, owner, pod):
+        if _has_foreign_controller(claim, owner, pod):
             # The misspelling is Kubernetes' own.
             message = f"PersistentVolumeClaim {name_of(claim)} has a conflicting OwnerReference that acts as a manging "
             message += "controller, the retention policy is ignored for this claim"
             ctx.events.warning(owner, "ConflictingController", message)
-        wanted, actual = claim_owners(claim, owner, pod), owners_of(claim)
+        wanted, actual = _claim_owners(claim, owner, pod), owners_of(claim)
         if len(wanted) != len(actual) or any(reference not in actual for reference in wanted):
             await patch_metadata(PERSISTENT_VOLUME_CLAIMS, claim, ctx, ownerReferences=wanted or None)
-    labels = identity_labels(owner, ordinal_of(pod))
+    labels = _identity_labels(owner, ordinal_of(pod))
     if labels.items() <= labels_of(pod).items():
         return pod
     with _record_event("update", _subject(pod, owner), owner, ctx):
@@ -78,7 +78,7 @@ def _existing_claims(pod: Obj, owner: Obj, ctx: ReconcileContext) -> list[Obj]:
 
 
 async def _create_claims(pod: Obj, owner: Obj, ctx: ReconcileContext) -> None:
-    for claim in claims_at(owner, ordinal_of(pod)):
+    for claim in _claims_at(owner, ordinal_of(pod)):
         if not ctx.informers.get(PERSISTENT_VOLUME_CLAIMS.ref(claim)):
             with _record_event("create", f"Claim {name_of(claim)} {_subject(pod, owner)}", owner, ctx, "success"):
                 await ctx.api.create(PERSISTENT_VOLUME_CLAIMS, claim)
@@ -117,34 +117,34 @@ def wanted_ordinals(owner: Obj) -> range:
     return range(start, start + owner["spec"]["replicas"])
 
 
-def identity_labels(owner: Obj, ordinal: int) -> dict[str, str]:
+def _identity_labels(owner: Obj, ordinal: int) -> dict[str, str]:
     name = f"{name_of(owner)}-{ordinal}"
     return {"statefulset.kubernetes.io/pod-name": name, "apps.kubernetes.io/pod-index": str(ordinal)}
 
 
-def claim_templates(owner: Obj) -> Sequence[Obj]:
+def _claim_templates(owner: Obj) -> Sequence[Obj]:
     return owner["spec"].get("volumeClaimTemplates") or ()
 
 
 def claim_prefixes(owner: Obj) -> list[str]:
-    return [f"{name_of(template)}-{name_of(owner)}" for template in claim_templates(owner)]
+    return [f"{name_of(template)}-{name_of(owner)}" for template in _claim_templates(owner)]
 
 
 def pod_at(owner: Obj, ordinal: int, revision: Obj) -> Obj:
     pod, name = pod_from(template_of(revision), owner), f"{name_of(owner)}-{ordinal}"
     claimed = {
         name_of(template): {"name": name_of(template), "persistentVolumeClaim": {"claimName": f"{prefix}-{ordinal}"}}
-        for template, prefix in zip(claim_templates(owner), claim_prefixes(owner), strict=True)
+        for template, prefix in zip(_claim_templates(owner), claim_prefixes(owner), strict=True)
     }
     others = (volume for volume in pod["spec"].get("volumes", ()) if volume["name"] not in claimed)
     volumes = [*claimed.values(), *others]
     spec = edited(pod["spec"], hostname=name, subdomain=owner["spec"].get("serviceName"), volumes=volumes or None)
-    labels = {**labels_of(pod), **identity_labels(owner, ordinal), REVISION_LABEL: name_of(revision)}
+    labels = {**labels_of(pod), **_identity_labels(owner, ordinal), REVISION_LABEL: name_of(revision)}
     return with_metadata({**pod, "spec": spec}, name=name, labels=labels)
 
 
-def claims_at(owner: Obj, ordinal: int) -> Iterator[Obj]:
-    for template, prefix in zip(claim_templates(owner), claim_prefixes(owner), strict=True):
+def _claims_at(owner: Obj, ordinal: int) -> Iterator[Obj]:
+    for template, prefix in zip(_claim_templates(owner), claim_prefixes(owner), strict=True):
         labels = {**labels_of(template), **dig(owner, "spec", "selector", "matchLabels", default={})}
         finalizers = template["metadata"].get("finalizers")
         metadata = child_metadata(owner, template, name=f"{prefix}-{ordinal}", labels=labels, finalizers=finalizers)
@@ -153,7 +153,7 @@ def claims_at(owner: Obj, ordinal: int) -> Iterator[Obj]:
         yield PERSISTENT_VOLUME_CLAIMS.typed(metadata=metadata, spec=template["spec"])
 
 
-def claim_owners(claim: Obj, owner: Obj, pod: Obj) -> list[Obj]:
+def _claim_owners(claim: Obj, owner: Obj, pod: Obj) -> list[Obj]:
     """The owner references that carry out the retention policy: a claim is owned by what it is deleted with."""
     ours, references = {_named(owner): uid_of(owner), _named(pod): uid_of(pod)}, list(owners_of(claim))
     if any(ours.get((ref["kind"], ref["name"]), ref["uid"]) != ref["uid"] for ref in references):
@@ -167,13 +167,13 @@ def claim_owners(claim: Obj, owner: Obj, pod: Obj) -> list[Obj]:
     return [*others, controller_reference(owner)] if _deletes_claims(owner, "whenDeleted") else others
 
 
-def has_foreign_controller(claim: Obj, owner: Obj, pod: Obj) -> bool:
+def _has_foreign_controller(claim: Obj, owner: Obj, pod: Obj) -> bool:
     controller = controller_of(claim)
     is_wanted = _deletes_claims(owner, "whenScaled") or _deletes_claims(owner, "whenDeleted")
     return is_wanted and controller is not None and controller["uid"] not in (uid_of(owner), uid_of(pod))
 
 
-def is_claim_stale(claim: Obj, owner: Obj, pod: Obj) -> bool:
+def _is_claim_stale(claim: Obj, owner: Obj, pod: Obj) -> bool:
     """A new pod must not take a claim that the garbage collector is about to delete."""
     is_owned = any((ref["kind"], ref["name"]) == _named(pod) for ref in owners_of(claim))
     return is_owned and _deletes_claims(owner, "whenScaled")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 
 from kubeling._apimachinery.objects import (
     Obj,
@@ -83,14 +83,6 @@ def ephemeral_claim_mismatch(claim: Obj, pod: Obj) -> str:
     return f"PVC {namespace}/{name_of(claim)} was not created for pod {namespace}/{name_of(pod)} (pod is not owner)"
 
 
-def matching_volumes(claim: Obj, volumes: Iterable[Obj]) -> list[Obj]:
-    """The available volumes that match a claim: those with the fewest access modes first, and then the smallest."""
-    selector = Selector.of(claim["spec"].get("selector", {}))
-    available = (volume for volume in volumes if phase_of(volume) == "Available")
-    matching = (pv for pv in available if not volume_mismatch(pv, claim) and selector.matches(labels_of(pv)))
-    return sorted(matching, key=lambda pv: (len(pv["spec"]["accessModes"]), capacity_of(pv), name_of(pv)))
-
-
 def is_accessible_from(volume: Obj, node: Obj | None) -> bool:
     required = dig(volume, "spec", "nodeAffinity", "required")
     return not node or not required or matches_node_selector(required, node)
@@ -127,8 +119,12 @@ def reserved_volume(claim: Obj, informers: Informers) -> Obj | None:
 
 
 def free_volumes(claim: Obj, informers: Informers) -> list[Obj]:
-    """The available volumes that match the claim, best first."""
-    return matching_volumes(claim, informers[PERSISTENT_VOLUMES].find(_by_claim_or_class, storage_class_of(claim)))
+    """The available volumes that match a claim: those with the fewest access modes first, and then the smallest."""
+    selector = Selector.of(claim["spec"].get("selector", {}))
+    of_class = informers[PERSISTENT_VOLUMES].find(_by_claim_or_class, storage_class_of(claim))
+    available = (volume for volume in of_class if phase_of(volume) == "Available")
+    matching = (pv for pv in available if not volume_mismatch(pv, claim) and selector.matches(labels_of(pv)))
+    return sorted(matching, key=lambda pv: (len(pv["spec"]["accessModes"]), capacity_of(pv), name_of(pv)))
 
 
 def volume_for(claim: Obj, informers: Informers) -> Obj | None:
@@ -161,7 +157,7 @@ def _claims_of_volume(event: InformerEvent, informers: Informers) -> Iterator[Re
 
 
 def _claims_of_class(event: InformerEvent, informers: Informers) -> Iterator[Ref]:
-    """The class may be, or have been, the default for those that name none."""
+    """The class may be, or have been, the default for the claims that name no class."""
     for name in (event.ref.name, ""):
         yield from _claims_by_key(informers, "class", name)
 
@@ -176,6 +172,4 @@ def _claims_of_pod(event: InformerEvent, _informers: Informers) -> Iterator[Ref]
 
 
 CLAIM_USERS_WATCH = Watch(PODS, _claims_of_pod, skip_if_empty=PERSISTENT_VOLUME_CLAIMS)
-
-
 VOLUME_AND_CLASS_WATCHES = (Watch(PERSISTENT_VOLUMES, _claims_of_volume), Watch(STORAGE_CLASSES, _claims_of_class))
