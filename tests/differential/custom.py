@@ -13,7 +13,7 @@ from random import Random
 import yaml
 
 import kubeling
-from kubeling._schema.structural.openapi import complete_schema
+from kubeling._schema.structural.schema import complete_schema
 from tests.differential import cases
 from tests.differential.report import Report
 from tests.differential.seed_objects import Seed

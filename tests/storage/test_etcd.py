@@ -1,6 +1,7 @@
 """What only a shared backend has to get right."""
 
 import asyncio
+import contextlib
 import json
 
 import pytest
@@ -127,7 +128,7 @@ async def test_a_store_that_compaction_has_passed_loads_again_and_expires_its_wa
 @in_loop
 async def test_a_read_of_one_key_gets_no_other(etcd, prefix):
     etcd.ctl("put", f"{prefix}/b", "later")
-    async with client.EtcdClient(EtcdOptions(endpoints=etcd.urls, prefix=prefix)) as connected:
+    async with contextlib.aclosing(client.EtcdClient(EtcdOptions(endpoints=etcd.urls, prefix=prefix))) as connected:
         assert await connected.get(f"{prefix}/a".encode()) is None
 
 

@@ -93,10 +93,8 @@ class Preconditions(Struct, frozen=True):
 
     def failure(self, obj: Obj) -> str:
         """The message for the first precondition that the object fails, or an empty string."""
-        for label, wanted, actual in (
-            ("UID", self.uid, uid_of(obj)),
-            ("ResourceVersion", self.resource_version, version_of(obj)),
-        ):
+        checks = ("UID", self.uid, uid_of(obj)), ("ResourceVersion", self.resource_version, version_of(obj))
+        for label, wanted, actual in checks:
             if wanted is not None and wanted != actual:
                 return f"Precondition failed: {label} in precondition: {wanted}, {label} in object meta: {actual}"
         return ""

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import codecs
 import math
-import operator
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
+from operator import eq, ge, gt, le, lt, ne
 from typing import Any, NamedTuple
 
 import msgspec
@@ -34,14 +34,7 @@ _ACTION = re.compile(rf"""\{{((?:{_STRING}|[^"'{{}}])*)\}}""")
 # A `..` or a union visits a value several times, and the visits of consecutive steps multiply.
 _DESCENT_VISITS, _MAX_VISITS, _MAX_RANGES = 10, 1000, 8
 _JSON_ESCAPES = {ord(character): f"\\u{ord(character):04x}" for character in "<>&\u2028\u2029"}
-_OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
-    "==": operator.eq,
-    "!=": operator.ne,
-    "<": operator.lt,
-    "<=": operator.le,
-    ">": operator.gt,
-    ">=": operator.ge,
-}
+_OPERATORS: dict[str, Callable[[Any, Any], Any]] = {"==": eq, "!=": ne, "<": lt, "<=": le, ">": gt, ">=": ge}
 
 
 class JsonPathError(ValueError):

@@ -136,7 +136,9 @@ class _SelectorParser:
             values = ("" if self._peek() in (",", "") else self._identifier(),)
         else:
             raise SelectorError(f"found '{operator}', expected: in, notin, =, ==, !=, gt, lt")
-        return _validated(Requirement(key, operator, values))
+        if errors := list(_value_errors(key, operator, values)):
+            raise SelectorError(summarize(map(str, errors)))
+        return Requirement(key, operator, values)
 
     def _value_set(self) -> tuple[str, ...]:
         if (token := self._take()) != "(":
@@ -149,16 +151,12 @@ class _SelectorParser:
         return tuple(sorted(values))
 
 
-def _validated(requirement: Requirement) -> Requirement:
-    errors = []
-    for index, value in enumerate(requirement.values):
-        if requirement.operator in ("<", ">") and not _INTEGER.fullmatch(value):
-            errors.append(Invalid(f"values[{index}]", value, "for 'Gt', 'Lt' operators, the value must be an integer"))
+def _value_errors(key: str, operator: str, values: tuple[str, ...]) -> Iterator[Invalid]:
+    for index, value in enumerate(values):
+        if operator in ("<", ">") and not _INTEGER.fullmatch(value):
+            yield Invalid(f"values[{index}]", value, "for 'Gt', 'Lt' operators, the value must be an integer")
         if problems := names.label_value(value):
-            errors.append(Invalid(f"values[{index}][{requirement.key}]", value, "; ".join(problems)))
-    if errors:
-        raise SelectorError(summarize(map(str, errors)))
-    return requirement
+            yield Invalid(f"values[{index}][{key}]", value, "; ".join(problems))
 
 
 class FieldTerm(Struct, frozen=True):

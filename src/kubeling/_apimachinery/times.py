@@ -8,16 +8,9 @@ from decimal import Decimal
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _RFC_3339 = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d([.,]\d+)?(Z|[+-]\d\d:\d\d)", re.ASCII)
-_UNIT_NANOS = {
-    "ns": 1,
-    "us": 1000,
-    "µs": 1000,
-    "\u03bcs": 1000,
-    "ms": 10**6,
-    "s": 10**9,
-    "m": 6 * 10**10,
-    "h": 36 * 10**11,
-}
+_UNIT_NANOS = {"ns": 1, "us": 1000, "ms": 10**6, "s": 10**9, "m": 60 * 10**9, "h": 3600 * 10**9}
+# Go also takes the micro sign and the Greek letter mu.
+_UNIT_NANOS |= {"\u00b5s": 1000, "\u03bcs": 1000}
 _TERM = re.compile(rf"([0-9]+(?:\.[0-9]*)?|\.[0-9]+)({'|'.join(_UNIT_NANOS)})")
 _DURATION = re.compile(f"[-+]?(?:0|(?:{_TERM.pattern})+)")
 

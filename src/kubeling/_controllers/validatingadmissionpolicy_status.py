@@ -46,7 +46,7 @@ def _resources_named(spec: Obj, discovery: Discovery) -> list[Resource]:
 
 async def _type_of(resource: Resource, ctx: ReconcileContext) -> Type | None:
     from kubeling._schema.cel.schemas import CelSchema
-    from kubeling._schema.structural.openapi import complete_schema
+    from kubeling._schema.structural.schema import complete_schema
 
     if name := scheme.schema_name(resource.api_version, resource.kind):
         schema = scheme.schema(name)

@@ -1,4 +1,4 @@
-"""Compiles OpenAPI schemas, built-in or custom, into the type_ that decoding, patching and managed fields walk."""
+"""Compiles OpenAPI schemas, built-in or custom, into the form that decoding, patching and managed fields walk."""
 
 from __future__ import annotations
 
@@ -115,9 +115,8 @@ def compile_schema(schema: Obj, name: str = "") -> Schema:
         return Schema(SchemaType.INT_OR_STRING)
     match schema.get("type", "object" if "properties" in schema else None):
         case "object":
-            return Schema(
-                SchemaType.OBJECT, name, _additional_properties(schema, name), atomic, (), lambda: _fields(schema, name)
-            )
+            element = _additional_properties(schema, name)
+            return Schema(SchemaType.OBJECT, name, element, atomic, make_fields=lambda: _fields(schema, name))
         case "array":
             atomic = schema.get("x-kubernetes-list-type", "atomic") == "atomic"
             keys = tuple(sorted(schema.get("x-kubernetes-list-map-keys", ())))

@@ -234,9 +234,8 @@ def _check_order(patch: Any, order: list[Any], key_of: _KeyOf) -> None:
     remaining = map(key_of, order)
     items = [item for item in patch if _directive(item) is None] if type(patch) is list else []
     if order and not all(key_of(item) in remaining for item in items):
-        raise PatchError(
-            f"The order in patch list:\n{show(patch)}\n doesn't match setElementOrder list:\n{show(order)}\n"
-        )
+        message = f"The order in patch list:\n{show(patch)}\n doesn't match setElementOrder list:\n{show(order)}\n"
+        raise PatchError(message)
 
 
 def _reordered(items: list[Any], order: list[Any], before: list[Any], key_of: _KeyOf) -> list[Any]:

@@ -12,6 +12,7 @@ from kubeling._apimachinery.objects import Obj
 
 DATA_FOLDER = Path(__file__).parent / "data" / "v1_34"
 META = "io.k8s.apimachinery.pkg.apis.meta.v1."
+OBJECT_META = f"{META}ObjectMeta"
 
 
 class _Table(msgspec.Struct):

@@ -63,9 +63,8 @@ def write_backup(file: BinaryIO, backup: Backup) -> int:
     with gzip.GzipFile("", "wb", 3, file, mtime=0) as stream:
         stream.write(msgspec.json.encode(_Header(_KIND, FORMAT_VERSION, backup.contents.revision, credentials)) + b"\n")
         for key, obj, revision in backup.contents.objects:
-            stream.write(
-                msgspec.json.encode(_BackupLine(key.collection, key.namespace, key.name, revision, obj)) + b"\n"
-            )
+            line = _BackupLine(key.collection, key.namespace, key.name, revision, obj)
+            stream.write(msgspec.json.encode(line) + b"\n")
             count += 1
     return count
 

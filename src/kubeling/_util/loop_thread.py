@@ -41,9 +41,8 @@ class LoopThread:
         """Blocks until the coroutine ends. An interrupted caller cancels it."""
         if self.is_inherited:
             coroutine.close()
-            raise KubelingError(
-                "a cluster or a client does not survive a fork: call kubeling.connect in the new process"
-            )
+            message = "a cluster or a client does not survive a fork: call kubeling.connect in the new process"
+            raise KubelingError(message)
         future = asyncio.run_coroutine_threadsafe(coroutine, self._loop)
         try:
             return future.result()

@@ -51,10 +51,6 @@ class PendingWork:
 
     def finish(self) -> None:
         self._count -= 1
-        if not self._count:
-            self._on_idle()
-
-    def _on_idle(self) -> None:
         while not self._count and self._deferred:
             self._deferred.popleft()()
         if not self._count:

@@ -18,8 +18,8 @@ from kubeling._schema.compiled import compile_schema
 from kubeling._schema.managedfields import fieldset, merge
 from kubeling._schema.managedfields.manager import conflict_error, entries_of, taken_from, with_entries
 from kubeling._schema.serializer.decoding import Decoded
-from kubeling._schema.structural.openapi import complete_schema
 from kubeling._schema.structural.prune_default import Coercer
+from kubeling._schema.structural.schema import complete_schema
 from kubeling._storage.records import Record
 from kubeling._util.randomness import Randomness
 

@@ -128,6 +128,6 @@ class _ServedCustomResource(ServedResource):
         return str(self._version.get("deprecationWarning", f"{group}/{version} {kind} is deprecated{advice}"))
 
     def openapi_schemas(self) -> Iterator[tuple[str, Obj]]:
-        from kubeling._schema.structural.openapi import published_schemas
+        from kubeling._schema.structural.schema import published_schemas
 
         return published_schemas(self.resource, self.list_kind, self._version["schema"]["openAPIV3Schema"])

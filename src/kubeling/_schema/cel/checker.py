@@ -125,11 +125,8 @@ class Checker:
 
     def _validate_literals(self, node: ast.CallExpr) -> None:
         first, *others = node.arguments or [node]
-        if (
-            node.function == "format"
-            and isinstance(first, ast.Literal)
-            and isinstance(given := others[0], ast.Aggregate)
-        ):
+        is_format = node.function == "format"
+        if is_format and isinstance(first, ast.Literal) and isinstance(given := others[0], ast.Aggregate):
             if mismatch := format_problem(str(first.value), [entry.value.type for entry in given.entries]):
                 index, problem = mismatch
                 self._literal_problems.append(((node if index is None else given.entries[index].value).offset, problem))
@@ -150,11 +147,9 @@ class Checker:
                 keys.append((entry.key, entry.key.type))
             entry.value = self._checked(entry.value, scope)
             values.append((entry.value, self._inside_optional(entry.value) if entry.is_optional else entry.value.type))
-        return (
-            types.map_of(self._common(keys), self._common(values))
-            if node.is_map
-            else types.list_of(self._common(values))
-        )
+        if node.is_map:
+            return types.map_of(self._common(keys), self._common(values))
+        return types.list_of(self._common(values))
 
     def _common(self, members: Sequence[tuple[ast.Expr, Type]]) -> Type:
         """The type of a literal's members, which must all be of one type unless they are arguments of `format`."""
@@ -231,7 +226,7 @@ class Checker:
 
 
 class _TentativeBindings(dict[str, Type]):
-    """A layer of type bindings iterated others, which is merged into them only if unification succeeds."""
+    """A layer of type bindings over others, which is merged into them only if unification succeeds."""
 
     def __init__(self, below: _Bindings) -> None:
         self._below = below

@@ -55,9 +55,8 @@ class CostEstimator:
                 return _sized(node, sum(self.estimate(operand, origins).cost for operand in node.operands))
             case ast.Aggregate():
                 parts = (part for entry in node.entries for part in (entry.key, entry.value) if part)
-                cost = sum(self.estimate(part, origins).cost for part in parts) + (
-                    MAP_COST if node.is_map else LIST_COST
-                )
+                cost = MAP_COST if node.is_map else LIST_COST
+                cost += sum(self.estimate(part, origins).cost for part in parts)
                 return _Estimate(cost, Size(len(node.entries), len(node.entries)))
         assert isinstance(node, ast.Comprehension)
         return self._comprehension(node, origins)
@@ -86,11 +85,8 @@ class CostEstimator:
         cost += max(overload.cost(*sizes) if overload.cost else 1 for overload in node.overloads)
         if node.function == "_[_]" and node.type.name != OPTIONAL:
             return _sized(node, cost, self._element(arguments[0].origin, -1))
-        if (
-            node.function == "split"
-            and isinstance(limit := node.arguments[-1], ast.Literal)
-            and type(limit.value) is int
-        ):
+        limit = node.arguments[-1] if node.function == "split" else None
+        if isinstance(limit, ast.Literal) and type(limit.value) is int:
             return _Estimate(cost, Size(limit.value % 2**64, item=UNBOUNDED))
         if bounds := [overload.size(*sizes) for overload in node.overloads if overload.size]:
             return _Estimate(cost, _sized(node, cost).size._replace(max=min(max(bounds), UNBOUNDED)))
@@ -121,6 +117,5 @@ def _sized(node: ast.Expr, cost: int, origin: Type | None = None) -> _Estimate:
     if origin and origin is not _UNDECLARED:
         item = origin.parameters[-1].max_size if origin.parameters else UNBOUNDED
         return _Estimate(cost, Size(origin.max_size, 0, item * holds_strings), origin)
-    return _Estimate(
-        cost, Size(1, 1) if node.type in _SCALARS else Size(UNBOUNDED, 0, UNBOUNDED * holds_strings), origin
-    )
+    size = Size(1, 1) if node.type in _SCALARS else Size(UNBOUNDED, 0, UNBOUNDED * holds_strings)
+    return _Estimate(cost, size, origin)

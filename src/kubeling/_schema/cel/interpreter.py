@@ -5,19 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from kubeling._schema.cel import ast
+from kubeling._schema.cel import ast, values
 from kubeling._schema.cel.functions import Overload, Size
 from kubeling._schema.cel.library.standard import checked_key
 from kubeling._schema.cel.types import DYN, OPTIONAL
-from kubeling._schema.cel.values import (
-    CostLimitError,
-    CostTracker,
-    EvaluationError,
-    OptionalValue,
-    no_such_overload,
-    size_of,
-    type_of,
-)
+from kubeling._schema.cel.values import CostLimitError, CostTracker, EvaluationError, OptionalValue, no_such_overload
 
 _Activation = dict[str, Any]
 Evaluate = Callable[[_Activation, CostTracker], Any]
@@ -150,20 +142,20 @@ def _call(node: ast.CallExpr) -> Evaluate:
     by_classes: dict[tuple[type, ...], Overload] = {}
 
     def call(variables: _Activation, tracker: CostTracker) -> Any:
-        values = [argument(variables, tracker) for argument in arguments]
-        classes = tuple(map(type, values))
-        chosen = by_classes.get(classes) or by_classes.setdefault(classes, _overload_for(node.overloads, values))
+        operands = [argument(variables, tracker) for argument in arguments]
+        classes = tuple(map(type, operands))
+        chosen = by_classes.get(classes) or by_classes.setdefault(classes, _overload_for(node.overloads, operands))
         if chosen.cost:
-            tracker.charge(chosen.cost(*[Size(size_of(value)) for value in values]))
+            tracker.charge(chosen.cost(*[Size(values.size_of(value)) for value in operands]))
         else:
             tracker.cost += 1
-        return chosen.run(tracker, *values) if chosen.is_tracked else chosen.run(*values)
+        return chosen.run(tracker, *operands) if chosen.is_tracked else chosen.run(*operands)
 
     return call
 
 
-def _overload_for(overloads: Sequence[Overload], values: Sequence[Any]) -> Overload:
-    names = [type_of(value).name for value in values]
+def _overload_for(overloads: Sequence[Overload], operands: Sequence[Any]) -> Overload:
+    names = [values.type_of(value).name for value in operands]
     if overloads[0].name in ("_[_]", "_[?_]"):
         # An index may be of any numeric type, so only the container's type selects the overload.
         names.pop()

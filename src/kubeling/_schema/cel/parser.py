@@ -18,16 +18,8 @@ RESERVED = frozenset(
     "void while".split()
 )
 _CONSTANTS = {"true": True, "false": False, "null": None}
-_PRECEDENCE = {
-    "||": 1,
-    "&&": 2,
-    **dict.fromkeys(("<", "<=", ">", ">=", "==", "!=", "in"), 3),
-    "+": 4,
-    "-": 4,
-    "*": 5,
-    "/": 5,
-    "%": 5,
-}
+_OPERATORS_LOOSEST_FIRST = (("||",), ("&&",), ("<", "<=", ">", ">=", "==", "!=", "in"), ("+", "-"), ("*", "/", "%"))
+_PRECEDENCE = {symbol: level for level, symbols in enumerate(_OPERATORS_LOOSEST_FIRST, 1) for symbol in symbols}
 # Maps a macro's name and argument count to its number of variables. If two arguments follow, the first is a condition.
 _MACROS = {
     **{(name, 2): 1 for name in ("all", "exists", "exists_one", "map", "filter", "optMap", "optFlatMap")},
@@ -40,14 +32,10 @@ _OPERANDS = (
 )
 _ESCAPE = r"""\\(?:[abfnrtv"'\\?`]|[xX][0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8}|[0-3][0-7]{2})"""
 _RAW = "|".join([*(f"{q * 3}.*?{q * 3}" for q in "\"'"), *(rf"{q}[^{q}\n\r]*{q}" for q in "\"'")])
-_ESCAPED = "|".join(
-    [
-        *(rf"{q * 3}(?:{_ESCAPE}|[^\\])*?{q * 3}" for q in "\"'"),
-        *(rf"{q}(?:{_ESCAPE}|[^\\{q}\n\r])*{q}" for q in "\"'"),
-    ]
-)
+_TRIPLE_QUOTED = "|".join(rf"{q * 3}(?:{_ESCAPE}|[^\\])*?{q * 3}" for q in "\"'")
+_QUOTED = "|".join(rf"{q}(?:{_ESCAPE}|[^\\{q}\n\r])*{q}" for q in "\"'")
 _TOKEN = re.compile(
-    rf"(?P<space>[ \t\r\n\f]+|//[^\n]*)|(?P<text>[bB]?(?:[rR](?:{_RAW})|{_ESCAPED}))"
+    rf"(?P<space>[ \t\r\n\f]+|//[^\n]*)|(?P<text>[bB]?(?:[rR](?:{_RAW})|{_TRIPLE_QUOTED}|{_QUOTED}))"
     r"|(?P<double>\d*\.\d+(?:[eE][-+]?\d+)?|\d+[eE][-+]?\d+)|(?P<integer>(?:0x[0-9a-fA-F]+|\d+)[uU]?)"
     r"|(?P<symbol>(?:in|true|false|null)\b|[=!<>]=|&&|\|\||[-+*/%!<>?:.,()\[\]{}])|(?P<name>[A-Za-z_]\w*)",
     re.ASCII | re.DOTALL,
@@ -116,11 +104,9 @@ class _CelParser:
                 node = ast.CallExpr(operator.offset, "_[?_]" if is_optional else "_[_]", [node, self._expression()])
                 self._expect("]")
                 continue
-            if self._tokens[-1].kind != "name":
-                self._fail(
-                    self._tokens[-1].offset, f"Syntax error: no viable alternative at input '.{self._next_text()}'"
-                )
-            name = self._tokens.pop().text
+            kind, name, offset = self._tokens.pop()
+            if kind != "name":
+                self._fail(offset, f"Syntax error: no viable alternative at input '.{name.replace(_END, '')}'")
             if not is_optional and (opening := self._accept("(")):
                 node = self._member_call(opening.offset, node, name, self._series(self._expression, ")"))
             else:
@@ -197,9 +183,8 @@ class _CelParser:
         if name == "filter":
             return ast.Comprehension(offset, "map", receiver, variables, arguments[1], arguments[0])
         condition = arguments[count] if len(arguments) == count + 2 else None
-        return ast.Comprehension(
-            offset, name.replace("existsOne", "exists_one"), receiver, variables, condition, arguments[-1]
-        )
+        macro = name.replace("existsOne", "exists_one")
+        return ast.Comprehension(offset, macro, receiver, variables, condition, arguments[-1])
 
     def _entry(self, *, is_map: bool) -> ast.AggregateEntry:
         is_optional, key = bool(self._accept("?")), None
@@ -225,16 +210,11 @@ class _CelParser:
         found = self._tokens[-1]
         if found.kind != kind:
             wanted = {_END: _END, "name": "IDENTIFIER"}.get(kind, f"'{kind}'")
-            problem = f"missing {wanted} at '{_END}'" if found.kind == _END and kind != ":" else ""
-            if found.kind != _END and self._tokens[-2].kind == kind:
-                problem = f"extraneous input '{found.text}' expecting {wanted}"
-            self._fail(
-                found.offset, "Syntax error: " + (problem or f"mismatched input '{found.text}' expecting {wanted}")
-            )
+            if found.kind == _END and kind != ":":
+                self._fail(found.offset, f"Syntax error: missing {wanted} at '{_END}'")
+            problem = "extraneous" if found.kind != _END and self._tokens[-2].kind == kind else "mismatched"
+            self._fail(found.offset, f"Syntax error: {problem} input '{found.text}' expecting {wanted}")
         return self._tokens.pop()
-
-    def _next_text(self) -> str:
-        return self._tokens[-1].text.replace(_END, "")
 
     def _fail(self, offset: int, problem: str) -> NoReturn:
         raise ast.CompileError(self._source, [(offset, problem)])

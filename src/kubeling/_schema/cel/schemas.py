@@ -77,10 +77,8 @@ def _type(schema: Obj, name: str) -> Type | None:
     match schema.get("type"):
         case "array":
             items = subschema(schema, "items") or {}
-            item = _type(items, f"{name}.@idx")
-            return item and types.list_of(
-                item, max(0, schema.get("maxItems", _MAX_CONTENT_BYTES // (_min_json_size(items) + 1)))
-            )
+            item, limit = _type(items, f"{name}.@idx"), _MAX_CONTENT_BYTES // (_min_json_size(items) + 1)
+            return item and types.list_of(item, max(0, schema.get("maxItems", limit)))
         case "object" if (values := subschema(schema, "additionalProperties")) is not None:
             value, limit = _type(values, f"{name}.@elem"), _MAX_CONTENT_BYTES // (_min_json_size(values) + 6)
             return value and types.map_of(types.STRING, value, max(0, schema.get("maxProperties", limit)))
@@ -109,9 +107,8 @@ def _field(schema: Obj, owner: str, name: str) -> tuple[str, Type] | None:
 def _max_string_size(schema: Obj, bytes_per_character: int) -> int:
     if "maxLength" in schema:
         return max(0, int(schema["maxLength"])) * bytes_per_character
-    return max(
-        (len(choice.encode()) for choice in schema.get("enum", ()) if type(choice) is str), default=_MAX_CONTENT_BYTES
-    )
+    sizes = (len(choice.encode()) for choice in schema.get("enum", ()) if type(choice) is str)
+    return max(sizes, default=_MAX_CONTENT_BYTES)
 
 
 def _min_json_size(schema: Obj) -> int:
@@ -137,9 +134,8 @@ def _adapter(schema: Obj) -> _Adapt | None:
             return _list_adapter(schema, _adapter(subschema(schema, "items") or {}))
         case "object":
             other = _adapter(subschema(schema, "additionalProperties") or {})
-            named = {
-                key: adapter for key, field in schema.get("properties", {}).items() if (adapter := _adapter(field))
-            }
+            properties = schema.get("properties", {})
+            named = {key: adapter for key, field in properties.items() if (adapter := _adapter(field))}
 
             def adapt_object(value: Any) -> Any:
                 if type(value) is not dict:

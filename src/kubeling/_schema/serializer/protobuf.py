@@ -138,9 +138,9 @@ def _value(schema: Schema, values: list[Any], wrapped_list: bool = False) -> Any
         }
     if schema.type is SchemaType.OBJECT:
         return _struct(schema, values[-1])
-    return (
-        _free_form(schema, _split(values[-1])) if schema.type is SchemaType.ANY else _SCALARS[schema.type](values[-1])
-    )
+    if schema.type is SchemaType.ANY:
+        return _free_form(schema, _split(values[-1]))
+    return _SCALARS[schema.type](values[-1])
 
 
 def _unpacked(value: Any) -> list[int]:

@@ -76,9 +76,8 @@ def _bytes(value: Any) -> str:
         return base64.b64encode(base64.b64decode(text, validate=True)).decode()
     except ValueError:
         illegal = re.search(r"[^A-Za-z0-9+/=\r\n]", value)
-        raise ValueError(
-            f"illegal base64 data at input byte {illegal.start() if illegal else len(text) & ~3}"
-        ) from None
+        offset = illegal.start() if illegal else len(text) & ~3
+        raise ValueError(f"illegal base64 data at input byte {offset}") from None
 
 
 def _time(write: Callable[[Any], str], layout: str) -> Callable[[Any], str | None]:
@@ -137,9 +136,6 @@ READERS: Mapping[SchemaType, Callable[[Any], Any]] = {
 ZEROS: Mapping[SchemaType, Any] = {
     SchemaType.STRING: "",
     SchemaType.BOOLEAN: False,
-    SchemaType.NUMBER: 0,
-    SchemaType.INT32: 0,
-    SchemaType.INT64: 0,
     SchemaType.QUANTITY: "0",
-    SchemaType.INT_OR_STRING: 0,
+    **dict.fromkeys((SchemaType.NUMBER, SchemaType.INT32, SchemaType.INT64, SchemaType.INT_OR_STRING), 0),
 }

@@ -113,17 +113,15 @@ class _RuleEvaluation:
             try:
                 holds = self._evaluate(rule.program, activation, "validation") is True
             except CostLimitError as error:
-                raise _CostExceededError(
-                    f"'{error}': {_NO_FURTHER_RULES} due to call cost exceeds limit for rule: {rule}"
-                ) from None
+                cause = f"call cost exceeds limit for rule: {rule}"
+                raise _CostExceededError(f"'{error}': {_NO_FURTHER_RULES} due to {cause}") from None
             except EvaluationError as error:
                 yield _invalid(node, located.at, _evaluation_message(rule, str(error)))
                 continue
             if not holds:
                 failure = _failure(node, rule, located, self._message(rule, variables))
-                is_ratcheted = (
-                    self._ratchets and not rule.is_transition and located.nearest and located.nearest.is_unchanged
-                )
+                may_ratchet = self._ratchets and not rule.is_transition
+                is_ratcheted = may_ratchet and located.nearest and located.nearest.is_unchanged
                 yield Ratcheted(failure) if is_ratcheted else failure
 
     def _message(self, rule: ValidationRule, variables: Obj) -> str:

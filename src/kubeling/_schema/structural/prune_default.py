@@ -13,17 +13,12 @@ from kubeling._apimachinery.field_errors import ROOT, Invalid, Path
 from kubeling._apimachinery.numbers import is_int64, json_number
 from kubeling._apimachinery.objects import NOTHING, Obj, same
 from kubeling._schema.compiled import builtin_schema
+from kubeling._schema.scheme import OBJECT_META
 from kubeling._schema.serializer.decoding import Decoded, Decoder
 from kubeling._schema.serializer.json_text import check_depth
-from kubeling._schema.structural.schema import (
-    EMBEDDED,
-    OBJECT_META,
-    PRESERVE_UNKNOWN_FIELDS,
-    RESOURCE_FIELDS,
-    subschema,
-)
+from kubeling._schema.structural.schema import EMBEDDED, PRESERVE_UNKNOWN_FIELDS, RESOURCE_FIELDS, subschema
 
-# A path as nested (parent, key) pairs. Building a `Path` for every value would make the walk half as slow again.
+# A path as nested (parent, key) pairs. Building a `Path` for every value would make the walk 50% slower.
 _LazyPath = tuple["_LazyPath", str | int] | None
 
 
@@ -88,12 +83,11 @@ class Coercer:
     def _list(self, value: list[Any], stored: list[Any], path: _LazyPath, unknown: list[str]) -> list[Any]:
         child = self._child(None, subschema(self._schema, "items") or {}, keeps_unknown=self._keeps_unknown)
         null_default = None if child._schema.get("nullable") else child._default()
-        return [
-            child._value(
-                null_default if item is None else item, stored[i] if i < len(stored) else None, (path, i), unknown
-            )
-            for i, item in enumerate(value)
-        ]
+        result = []
+        for index, item in enumerate(value):
+            stored_item = stored[index] if index < len(stored) else None
+            result.append(child._value(null_default if item is None else item, stored_item, (path, index), unknown))
+        return result
 
     def _field(self, key: str) -> Coercer | None:
         if key in self._properties:

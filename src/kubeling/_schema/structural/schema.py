@@ -1,4 +1,4 @@
-"""The extension keywords of structural schemas, and functions that traverse a schema."""
+"""Structural schemas: their extension keywords, their traversal, and the OpenAPI schemas published for them."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 
 from kubeling._apimachinery.field_errors import ROOT, Path
 from kubeling._apimachinery.objects import Obj
+from kubeling._apimachinery.resources import Resource
 from kubeling._schema import scheme
 
 EMBEDDED = "x-kubernetes-embedded-resource"
@@ -21,7 +22,6 @@ INT_OR_STRING_ANY_OF = [{"type": "integer"}, {"type": "string"}]
 # The field that Kubernetes names in an error about the whole object.
 NO_FIELD = "<nil>"
 
-OBJECT_META = f"{scheme.META}ObjectMeta"
 # Every resource has these, whatever its schema says.
 RESOURCE_FIELDS = ("apiVersion", "kind", "metadata")
 
@@ -109,3 +109,39 @@ def resolve_field_path(text: str, schema: Obj, *, brackets: bool = True) -> tupl
             raise ValueError("does not refer to a valid field")
         at, schema = at / name if "properties" in schema else at.key(name), child
     return at, schema
+
+
+def _reference(name: str) -> Obj:
+    return {"$ref": f"#/components/schemas/{name}"}
+
+
+def complete_schema(schema: Obj) -> Obj:
+    return with_resource_fields(schema, {"allOf": [_reference(scheme.OBJECT_META)]})
+
+
+def published_schemas(resource: Resource, list_kind: str, schema: Obj) -> Iterator[tuple[str, Obj]]:
+    prefix = ".".join([*reversed(resource.group.split(".")), resource.version])
+
+    def named(kind: str, content: Obj) -> tuple[str, Obj]:
+        kinds = [{"group": resource.group, "kind": kind, "version": resource.version}]
+        return f"{prefix}.{kind}", {**content, "x-kubernetes-group-version-kind": kinds}
+
+    yield named(resource.kind, _unfolded(complete_schema(schema)))
+    items = {"type": "array", "items": _reference(f"{prefix}.{resource.kind}")}
+    listing = {"description": f"{list_kind} is a list of {resource.kind}", "type": "object", "required": ["items"]}
+    metadata = {"allOf": [_reference(f"{scheme.META}ListMeta")]}
+    yield named(list_kind, with_resource_fields({**listing, "properties": {"items": items}}, metadata))
+
+
+def _unfolded(schema: Obj) -> Obj:
+    """Adds the plain OpenAPI keywords that the `x-kubernetes-` extensions imply."""
+    result = with_children(schema, _unfolded)
+    if schema.get(EMBEDDED):
+        result["required"] = list(dict.fromkeys([*schema.get("required", ()), "kind", "apiVersion"]))
+    declared = (part.get("anyOf") for part in (schema, *schema.get("allOf", ())))
+    if schema.get(INT_OR_STRING) and INT_OR_STRING_ANY_OF not in declared:
+        if "anyOf" in schema:
+            result["allOf"] = [{"anyOf": INT_OR_STRING_ANY_OF}, *schema.get("allOf", ())]
+        else:
+            result["anyOf"] = INT_OR_STRING_ANY_OF
+    return result

@@ -9,16 +9,8 @@ from typing import Any
 
 import msgspec
 
-from kubeling._apimachinery.field_errors import (
-    FieldError,
-    Invalid,
-    NotSupported,
-    Path,
-    Required,
-    TooLong,
-    TooMany,
-    TypeInvalid,
-)
+from kubeling._apimachinery import field_errors
+from kubeling._apimachinery.field_errors import FieldError, Path
 from kubeling._apimachinery.numbers import float_text
 from kubeling._apimachinery.objects import Obj, edited, same
 from kubeling._apimachinery.text import quote, show
@@ -91,16 +83,15 @@ class Validator:
         elif class_ is dict:
             for key, item in value.items():
                 if field := self._fields.get(key) or self._field(key):
-                    errors += field._new_errors(
-                        item, f"{at}.{key}" if at else key, correlated and correlated.field(key)
-                    )
+                    field_at = f"{at}.{key}" if at else key
+                    errors += field._new_errors(item, field_at, correlated and correlated.field(key))
         return errors
 
     def _junctor_errors(self, value: Any, at: str, correlated: CorrelatedValue | None) -> Iterator[FieldError]:
         for keyword, choices in self._junctors.items():
             results = [choice._errors(value, at, correlated) for choice in choices]
             if requirement := _junctor_failure(keyword, results.count([]), len(results)):
-                yield Invalid("", "", f"{quote(at)} must {requirement}")
+                yield field_errors.Invalid("", "", f"{quote(at)} must {requirement}")
                 if keyword == "allOf":
                     yield from (error for errors in results for error in errors)
                 elif all(results):
@@ -156,11 +147,11 @@ def _match_count(schema: Obj, value: Any) -> int:
 
 def _invalid(at: str, value: Any, expectation: str) -> FieldError:
     shown = msgspec.Raw(float_text(value)) if type(value) is float else value
-    return Invalid(at, shown, f"{at} in body should {expectation}")
+    return field_errors.Invalid(at, shown, f"{at} in body should {expectation}")
 
 
 def _not_of_type(at: str, wanted: str, found: str) -> FieldError:
-    return TypeInvalid(at, found, f"{at} in body must be of type {wanted}: {quote(found)}")
+    return field_errors.TypeInvalid(at, found, f"{at} in body must be of type {wanted}: {quote(found)}")
 
 
 def _is_whole(number: float) -> bool:
@@ -183,12 +174,13 @@ def _type(value: Any, at: str, schema: Obj) -> Iterator[FieldError]:
 
 def _enum(value: Any, at: str, schema: Obj) -> Iterator[FieldError]:
     if value is None or not any(same(value, choice) for choice in schema["enum"]):
-        yield NotSupported(at, value, [choice if type(choice) is str else show(choice) for choice in schema["enum"]])
+        choices = [choice if type(choice) is str else show(choice) for choice in schema["enum"]]
+        yield field_errors.NotSupported(at, value, choices)
 
 
 def _text(text: str, at: str, schema: Obj) -> Iterator[FieldError]:
     if len(text) > schema.get("maxLength", len(text)):
-        yield TooLong(at, schema["maxLength"])
+        yield field_errors.TooLong(at, schema["maxLength"])
     elif len(text) < schema.get("minLength", 0):
         yield _invalid(at, text, f"be at least {schema['minLength']} chars long")
     elif "pattern" in schema and not patterns.compiled(schema["pattern"]).matches(text):
@@ -211,7 +203,7 @@ def _bound_for(number: float, bound: float) -> tuple[float, str]:
 def _multiple(number: float, at: str, schema: Obj) -> Iterator[FieldError]:
     factor, shown = _bound_for(number, schema["multipleOf"])
     if factor <= 0:
-        yield Invalid(at, factor, f"factor MultipleOf declared for {at} must be positive: {shown}")
+        yield field_errors.Invalid(at, factor, f"factor MultipleOf declared for {at} must be positive: {shown}")
     elif number % factor if type(number) is type(factor) is int else not _is_whole(_ratio(number, factor)):
         yield _invalid(at, number, f"be a multiple of {shown}")
 
@@ -235,16 +227,16 @@ def _size(value: list[Any] | Obj, at: str, schema: Obj) -> Iterator[FieldError]:
     if len(value) < minimum:
         yield _invalid(at, len(value), f"have at least {minimum} {parts.lower()}")
     if len(value) > maximum:
-        yield TooMany(at, len(value), maximum)
+        yield field_errors.TooMany(at, len(value), maximum)
 
 
 def _required(value: Obj, at: str, schema: Obj) -> Iterator[FieldError]:
-    return (Required(f"{at}.{key}") for key in schema["required"] if key not in value)
+    return (field_errors.Required(f"{at}.{key}") for key in schema["required"] if key not in value)
 
 
 def _no_additional_properties(value: Obj, at: str, schema: Obj) -> Iterator[FieldError]:
     if schema["additionalProperties"] is False:
-        yield from (Invalid(at, key, f"{at}.{key} in body is a forbidden property") for key in value)
+        yield from (field_errors.Invalid(at, key, f"{at}.{key} in body is a forbidden property") for key in value)
 
 
 _NUMBERS, _ALL = (int, float), (*_TYPES, type(None))

@@ -88,7 +88,7 @@ class EtcdBackend:
         if self._commits:
             await asyncio.wait(self._commits)
         await self._tasks.close()
-        await self._client.close()
+        await self._client.aclose()
 
     async def _commit(self, transaction: Transaction) -> int:
         layout, follower = self._layout, self._follower

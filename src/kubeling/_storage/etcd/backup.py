@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import aclosing
 
 import msgspec
 
@@ -18,14 +19,18 @@ _MAX_WRITES, _MAX_BYTES = 120, 2**20
 
 
 async def shared_credentials(options: EtcdOptions, new_credentials: Callable[[], bytes]) -> bytes:
-    """The credentials that all replicas share. The cluster is created if the prefix is unused."""
-    async with EtcdClient(options) as client:
-        return (await Layout(options).read_or_create(client, new_credentials)).credentials
+    """The credentials that all replicas share. On an unused prefix, the first replica to write creates the cluster."""
+    layout = Layout(options)
+    async with aclosing(EtcdClient(options)) as client:
+        while (info := await layout.read_info(client)) is None:
+            writes = layout.creation_writes(Format(FORMAT_VERSION), new_credentials())
+            await client.transact_with_retries(messages.transaction(layout.is_unused, writes))
+    return info.credentials
 
 
 async def back_up_from(options: EtcdOptions) -> Backup:
     layout = Layout(options)
-    async with EtcdClient(options) as client:
+    async with aclosing(EtcdClient(options)) as client:
         info = await layout.read_info(client)
         if info is None:
             raise StorageError(f"there is no cluster at {options}")
@@ -36,7 +41,7 @@ async def back_up_from(options: EtcdOptions) -> Backup:
 async def restore_into(options: EtcdOptions, backup: Backup, *, replace: bool) -> None:
     """A restore takes many transactions. Until the last, replicas refuse the prefix and cannot write to it."""
     layout = Layout(options)
-    async with EtcdClient(options) as client:
+    async with aclosing(EtcdClient(options)) as client:
         format_ = Format(FORMAT_VERSION, max(backup.contents.revision, await _offset(client, layout)) + REVISION_LEAP)
         clearing = [
             messages.put(layout.format, msgspec.json.encode(msgspec.structs.replace(format_, restoring=True))),

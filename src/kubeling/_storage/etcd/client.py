@@ -7,7 +7,7 @@ import os
 import ssl
 from collections.abc import AsyncGenerator
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 from kubeling._storage.backend import StorageError, UnknownOutcomeError
 from kubeling._storage.etcd import messages
@@ -54,13 +54,14 @@ class _EtcdEndpoint:
 
     def __init__(self, url: str, tls: Any) -> None:
         self.url, (target, is_secure) = url, target_of(url)
-        self.channel = channel = (
-            grpc.aio.secure_channel(f"dns:///{target}", tls, _CHANNEL_OPTIONS)
-            if is_secure
-            else grpc.aio.insecure_channel(f"dns:///{target}", _CHANNEL_OPTIONS)
-        )
-        self.calls = {name: channel.unary_unary(f"/etcdserverpb.KV/{name}") for name in ("Range", "Txn", "Compact")}
-        self.watch = channel.unary_stream("/etcdserverpb.Watch/Watch")
+        if is_secure:
+            self.channel = grpc.aio.secure_channel(f"dns:///{target}", tls, _CHANNEL_OPTIONS)
+        else:
+            self.channel = grpc.aio.insecure_channel(f"dns:///{target}", _CHANNEL_OPTIONS)
+        self.calls = {
+            name: self.channel.unary_unary(f"/etcdserverpb.KV/{name}") for name in ("Range", "Txn", "Compact")
+        }
+        self.watch = self.channel.unary_stream("/etcdserverpb.Watch/Watch")
 
 
 class EtcdClient:
@@ -72,13 +73,7 @@ class EtcdClient:
         self._current = self._endpoints[0]
         self._watches: set[Any] = set()
 
-    async def __aenter__(self) -> Self:
-        return self
-
-    async def __aexit__(self, *_: object) -> None:
-        await self.close()
-
-    async def close(self) -> None:
+    async def aclose(self) -> None:
         for endpoint in self._endpoints:
             await endpoint.channel.close()
 

@@ -6,7 +6,6 @@ docs/operations.md describes format 1. Every later release must read it.
 from __future__ import annotations
 
 import zlib
-from collections.abc import Callable
 from typing import NamedTuple
 
 import msgspec
@@ -102,13 +101,6 @@ class Layout:
         if not (format_entry and head and credentials and credentials.value):
             raise StorageError(f"{self._name} is damaged: keys are missing")
         return PrefixInfo(format_, response.revision, format_entry.revision, head.revision, credentials.value)
-
-    async def read_or_create(self, client: EtcdClient, new_credentials: Callable[[], bytes]) -> PrefixInfo:
-        """Of the replicas that start together on an unused prefix, one wins, and all get its credentials."""
-        while (info := await self.read_info(client)) is None:
-            writes = self.creation_writes(Format(FORMAT_VERSION), new_credentials())
-            await client.transact_with_retries(messages.transaction(self.is_unused, writes))
-        return info
 
     async def entries(self, client: EtcdClient, revision: int, offset: int) -> list[Entry]:
         """The objects as they were at one of etcd's revisions."""

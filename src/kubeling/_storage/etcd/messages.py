@@ -61,9 +61,8 @@ def compaction_request(revision: int) -> bytes:
 
 
 def transaction(conditions: Iterable[bytes], then: Iterable[bytes], otherwise: Iterable[bytes] = ()) -> bytes:
-    return b"".join(
-        field(number, item) for number, part in enumerate((conditions, then, otherwise), 1) for item in part
-    )
+    parts = {1: conditions, 2: then, 3: otherwise}
+    return b"".join(field(number, item) for number, items in parts.items() for item in items)
 
 
 def is_at(key: bytes, revision: int, end: bytes = b"") -> bytes:
@@ -98,9 +97,8 @@ def read_txn(data: bytes) -> TxnResponse:
 def read_watch(data: bytes) -> WatchResponse:
     message = split(data)
     items = [_item(event[2][0], last(event, 1, 0) == _DELETE) for event in map(split, message.get(11, ()))]
-    return WatchResponse(
-        items, last(message, 5, 0), bool(last(message, 4, 0)), last(message, 6, b"").decode(errors="replace")
-    )
+    reason = last(message, 6, b"").decode(errors="replace")
+    return WatchResponse(items, last(message, 5, 0), bool(last(message, 4, 0)), reason)
 
 
 def _range_end(number: int, end: bytes) -> bytes:

@@ -141,9 +141,8 @@ def _is_blank(connection: sqlite3.Connection) -> bool:
 
 
 def _contents(connection: sqlite3.Connection, path: Path) -> Contents:
-    application, version = (
-        connection.execute(f"PRAGMA {name}").fetchone()[0] for name in ("application_id", "user_version")
-    )
+    application = connection.execute("PRAGMA application_id").fetchone()[0]
+    version = connection.execute("PRAGMA user_version").fetchone()[0]
     if not application and not version and _is_blank(connection):
         return Contents(FIRST_REVISION, ())
     if application != _APPLICATION_ID:
@@ -230,9 +229,8 @@ class Writer:
 
     def _insert(self, rows: list[Row]) -> None:
         placeholders = ", ".join(["(?, ?, ?, ?, ?, ?)"] * len(rows))
-        self._connection.execute(
-            f"INSERT INTO changes VALUES {placeholders}", list(itertools.chain.from_iterable(rows))
-        )
+        values = list(itertools.chain.from_iterable(rows))
+        self._connection.execute(f"INSERT INTO changes VALUES {placeholders}", values)
 
 
 def restore_into(path: Path, contents: Contents) -> None:

@@ -126,7 +126,7 @@ def _overloads() -> Iterator[Overload]:
     yield overload(f"({decision}) error() string", lambda _: "")
 
 
-def _selector_cost(_asking: Size, selector: Size) -> int:
+def _selector_cost(_builder: Size, selector: Size) -> int:
     """The worst case, in which every second character begins a requirement."""
     return 10 + scan_cost(selector.max) + 50 * -(-selector.max // 2)
 

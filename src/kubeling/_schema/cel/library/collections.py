@@ -7,19 +7,10 @@ import itertools
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from kubeling._schema.cel import values
 from kubeling._schema.cel.functions import Size, overload, scan_cost
-from kubeling._schema.cel.library.standard import ORDERED, contains
-from kubeling._schema.cel.values import (
-    CostTracker,
-    Duration,
-    EvaluationError,
-    UInt,
-    checked_int,
-    checked_uint,
-    compare,
-    equal,
-    no_such_overload,
-)
+from kubeling._schema.cel.library.standard import ORDERED, is_in
+from kubeling._schema.cel.values import CostTracker, Duration, EvaluationError, UInt
 
 _ZEROS = {"int": 0, "uint": UInt(0), "double": 0.0, "duration": Duration(0)}
 _SIZED = ("string", "bytes", "list(T)", "map(K, V)")
@@ -35,8 +26,8 @@ def _summing(zero: Any) -> Callable[[list[Any]], Any]:
         if classes == {float}:
             return functools.reduce(float.__add__, items)
         if classes in ({int}, {UInt}):
-            return (checked_int if classes == {int} else checked_uint)(sum(items))
-        raise no_such_overload()
+            return (values.checked_int if classes == {int} else values.checked_uint)(sum(items))
+        raise values.no_such_overload()
 
     return total
 
@@ -45,17 +36,17 @@ def _extreme(pick: Callable[..., Any]) -> Callable[[list[Any]], Any]:
     def find(items: list[Any]) -> Any:
         if not items:
             raise EvaluationError(f"{pick.__name__} called on empty list")
-        return pick(items, key=functools.cmp_to_key(compare))
+        return pick(items, key=functools.cmp_to_key(values.compare))
 
     return find
 
 
 def _is_sorted(items: list[Any]) -> bool:
-    return all(compare(*pair) <= 0 for pair in itertools.pairwise(items))
+    return all(values.compare(*pair) <= 0 for pair in itertools.pairwise(items))
 
 
 def _first_among(tracker: CostTracker, items: list[Any], wanted: Any, indexes: Iterable[int]) -> int:
-    return next((index for index in indexes if equal(tracker, items[index], wanted)), -1)
+    return next((index for index in indexes if values.equal(tracker, items[index], wanted)), -1)
 
 
 def _index_of(tracker: CostTracker, items: list[Any], wanted: Any) -> int:
@@ -67,7 +58,7 @@ def _last_index_of(tracker: CostTracker, items: list[Any], wanted: Any) -> int:
 
 
 def _includes(tracker: CostTracker, whole: list[Any], part: list[Any]) -> bool:
-    return all(contains(tracker, whole, item) for item in part)
+    return all(is_in(tracker, item, whole) for item in part)
 
 
 def _equivalent(tracker: CostTracker, left: list[Any], right: list[Any]) -> bool:
@@ -75,7 +66,7 @@ def _equivalent(tracker: CostTracker, left: list[Any], right: list[Any]) -> bool
 
 
 def _intersects(tracker: CostTracker, left: list[Any], right: list[Any]) -> bool:
-    return any(contains(tracker, right, item) for item in left)
+    return any(is_in(tracker, item, right) for item in left)
 
 
 def _scan_items(items: Size, *_: Size) -> int:

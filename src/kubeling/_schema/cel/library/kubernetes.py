@@ -4,22 +4,22 @@ from __future__ import annotations
 
 import ipaddress
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from typing import ClassVar
-from urllib.parse import SplitResult, parse_qs, quote, unquote
+from urllib.parse import SplitResult, parse_qs, unquote
+from urllib.parse import quote as percent_encode
 
 from msgspec import Struct
 
 from kubeling._apimachinery import names
-from kubeling._apimachinery import text as texts
 from kubeling._apimachinery.quantity import Quantity
+from kubeling._apimachinery.text import quote
 from kubeling._schema.cel.functions import Overload, overload, scan_cost, scan_first, size_of_first, succeeds
 from kubeling._schema.cel.types import Type
 from kubeling._schema.cel.values import NANOS, EvaluationError, OptionalValue
 from kubeling._schema.structural import formats
-from kubeling._schema.structural.formats import read_request_uri
 
 _NUMBER = "0|[1-9][0-9]{0,18}"
 _LABEL = rf"(?:{_NUMBER}|[0-9]*[-A-Za-z][-0-9A-Za-z]*)"
@@ -138,9 +138,6 @@ def _comparisons(type_: str) -> Iterator[Overload]:
     yield overload(f"({type_}) compareTo({type_}) int", lambda left, right: (left > right) - (left < right))
 
 
-_QUANTITY, _VERSION, _FORMAT = _CelQuantity.cel_type.name, _Semver.cel_type.name, _NamedFormat.cel_type.name
-
-
 class _Url(Struct, frozen=True):
     """A URL as a CEL value."""
 
@@ -177,7 +174,7 @@ class _Cidr(Struct, frozen=True):
 
 def _url(text: str) -> _Url:
     try:
-        return _Url(read_request_uri(text))
+        return _Url(formats.read_request_uri(text))
     except ValueError as error:
         raise EvaluationError(f"URL parse error during conversion from string: {error}") from None
 
@@ -185,21 +182,19 @@ def _url(text: str) -> _Url:
 def _escaped_path(url: _Url) -> str:
     path = url.parts.path
     is_escaped = re.fullmatch(r"[-\w.~!$&'()*+,;=:@/%\[\]]*", path, re.ASCII)
-    return path if is_escaped else quote(unquote(path), safe="/$&+,:;=@")
+    return path if is_escaped else percent_encode(unquote(path), safe="/$&+,:;=@")
 
 
 def _ip(text: str) -> _Ip:
     try:
         address = ipaddress.ip_address(text)
     except ValueError:
-        cause = f"ParseAddr({texts.quote(text)}): unable to parse IP"
-        raise EvaluationError(
-            f"IP Address {texts.quote(text)} parse error during conversion from string: {cause}"
-        ) from None
+        cause = f"ParseAddr({quote(text)}): unable to parse IP"
+        raise EvaluationError(f"IP Address {quote(text)} parse error during conversion from string: {cause}") from None
     if "%" in text:
-        raise EvaluationError(f"IP address {texts.quote(text)} with zone value is not allowed")
+        raise EvaluationError(f"IP address {quote(text)} with zone value is not allowed")
     if getattr(address, "ipv4_mapped", None):
-        raise EvaluationError(f"IPv4-mapped IPv6 address {texts.quote(text)} is not allowed")
+        raise EvaluationError(f"IPv4-mapped IPv6 address {quote(text)} is not allowed")
     return _Ip(address)
 
 
@@ -209,7 +204,7 @@ def _cidr(text: str) -> _Cidr:
         cidr = _Cidr(_ip(address).address, int(length))
         if cidr.length <= cidr.address.max_prefixlen:
             return cidr
-    raise EvaluationError(f"network address parse error during conversion from string: {texts.quote(text)}")
+    raise EvaluationError(f"network address parse error during conversion from string: {quote(text)}")
 
 
 def _is_link_local_multicast(ip: _Ip) -> bool:
@@ -226,6 +221,12 @@ def _is_global_unicast(ip: _Ip) -> bool:
 def _contains(cidr: _Cidr, other: _Ip | _Cidr) -> bool:
     return other.address in cidr.network and (isinstance(other, _Ip) or other.length >= cidr.length)
 
+
+def _scan_plus(fixed_cost: int) -> Callable[..., int]:
+    return lambda _, text: fixed_cost + scan_cost(text.max)
+
+
+_QUANTITY, _VERSION, _FORMAT = _CelQuantity.cel_type.name, _Semver.cel_type.name, _NamedFormat.cel_type.name
 
 OVERLOADS = (
     overload(f"quantity(string) {_QUANTITY}", _quantity, scan_first),
@@ -283,14 +284,6 @@ OVERLOADS = (
     overload("(net.CIDR) prefixLength() int", lambda cidr: cidr.length),
     overload("(net.CIDR) containsIP(net.IP) bool", _contains, lambda *_: 4),
     overload("(net.CIDR) containsCIDR(net.CIDR) bool", _contains, lambda *_: 7),
-    overload(
-        "(net.CIDR) containsIP(string) bool",
-        lambda cidr, text: _contains(cidr, _ip(text)),
-        lambda _, text: 4 + scan_cost(text.max),
-    ),
-    overload(
-        "(net.CIDR) containsCIDR(string) bool",
-        lambda cidr, text: _contains(cidr, _cidr(text)),
-        lambda _, text: 7 + scan_cost(text.max),
-    ),
+    overload("(net.CIDR) containsIP(string) bool", lambda cidr, text: _contains(cidr, _ip(text)), _scan_plus(4)),
+    overload("(net.CIDR) containsCIDR(string) bool", lambda cidr, text: _contains(cidr, _cidr(text)), _scan_plus(7)),
 )

@@ -9,21 +9,9 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from kubeling._apimachinery.numbers import float_text
+from kubeling._schema.cel import values
 from kubeling._schema.cel.functions import Overload, Size, overload, scan_cost, scan_first, size_of_first
-from kubeling._schema.cel.values import (
-    EARLIEST,
-    CostTracker,
-    Duration,
-    EvaluationError,
-    OptionalValue,
-    UInt,
-    UnorderedList,
-    checked_int,
-    checked_uint,
-    compare,
-    equal,
-    type_of,
-)
+from kubeling._schema.cel.values import CostTracker, Duration, EvaluationError, OptionalValue, UInt, UnorderedList
 
 ORDERED = ("int", "uint", "double", "bool", "duration", "timestamp", "string", "bytes")
 _NUMBERS = ORDERED[:3]
@@ -44,30 +32,28 @@ def _quotient(left: int, right: int) -> int:
 def _remainder(left: int, right: int) -> int:
     if right == 0:
         raise EvaluationError("modulus by zero")
-    return left - right * (_quotient(left, right) if type(left) is UInt else checked_int(_quotient(left, right)))
+    return left - right * (_quotient(left, right) if type(left) is UInt else values.checked_int(_quotient(left, right)))
 
 
 def _divide(left: float, right: float) -> float:
     return left / right if right else left * math.copysign(math.inf, right)
 
 
-def _with_overflow_check(
-    checked: Callable[[int], int], compute: Callable[[int, int], int]
-) -> Callable[[int, int], int]:
+def _with_overflow_check(checked: Callable[[int], int], compute: Callable[[int, int], int]) -> Callable[..., int]:
     return lambda left, right: checked(compute(left, right))
 
 
 def _arithmetic() -> Iterator[Overload]:
     common = {"+": operator.add, "-": operator.sub, "*": operator.mul}
     for symbol, compute in {**common, "/": _quotient, "%": _remainder}.items():
-        yield overload(f"_{symbol}_(int, int) int", _with_overflow_check(checked_int, compute))
-        yield overload(f"_{symbol}_(uint, uint) uint", _with_overflow_check(checked_uint, compute))
+        yield overload(f"_{symbol}_(int, int) int", _with_overflow_check(values.checked_int, compute))
+        yield overload(f"_{symbol}_(uint, uint) uint", _with_overflow_check(values.checked_uint, compute))
     for symbol, compute in {**common, "/": _divide}.items():
         yield overload(f"_{symbol}_(double, double) double", compute)
 
 
 def _ordering(holds: Callable[[int, int], bool]) -> Callable[[Any, Any], bool]:
-    return lambda left, right: holds(compare(left, right), 0)
+    return lambda left, right: holds(values.compare(left, right), 0)
 
 
 def _comparisons() -> Iterator[Overload]:
@@ -93,13 +79,13 @@ def _concatenate(tracker: CostTracker, left: list[Any], right: list[Any]) -> lis
     return left + right
 
 
-def contains(tracker: CostTracker, items: list[Any], wanted: Any) -> bool:
-    return wanted in items if type(wanted) is str else any(equal(tracker, wanted, item) for item in items)
+def is_in(tracker: CostTracker, wanted: Any, items: list[Any]) -> bool:
+    return wanted in items if type(wanted) is str else any(values.equal(tracker, wanted, item) for item in items)
 
 
 def checked_key(key: Any) -> Any:
     if type(key) not in (str, int, UInt, bool):
-        raise EvaluationError(f"unsupported key type: {type_of(key)}")
+        raise EvaluationError(f"unsupported key type: {values.type_of(key)}")
     return key
 
 
@@ -112,19 +98,16 @@ def _look_up(container: Any, key: Any) -> OptionalValue:
         return _look_up(container.value, key) if container.is_present else container
     if isinstance(container, list):
         if type(key) not in (int, UInt) and not (type(key) is float and key.is_integer()):
-            raise EvaluationError(f"unsupported index type '{type_of(key)}' in list")
+            raise EvaluationError(f"unsupported index type '{values.type_of(key)}' in list")
         return OptionalValue.of(container[int(key)]) if 0 <= key < len(container) else OptionalValue()
-    return (
-        OptionalValue.of(container[key])
-        if isinstance(container, Mapping) and _has_key(key, container)
-        else OptionalValue()
-    )
+    is_present = isinstance(container, Mapping) and _has_key(key, container)
+    return OptionalValue.of(container[key]) if is_present else OptionalValue()
 
 
 def _index(container: Any, key: Any) -> Any:
     found = _look_up(container, key)
     if not found.is_present:
-        shown = key if isinstance(key, (str, int, float)) else type_of(key)
+        shown = key if isinstance(key, (str, int, float)) else values.type_of(key)
         raise EvaluationError(f"{'index out of bounds' if isinstance(container, list) else 'no such key'}: {shown}")
     return found.value
 
@@ -136,7 +119,7 @@ def _value(optional: OptionalValue) -> Any:
 
 
 def _of_non_zero(value: Any) -> OptionalValue:
-    return OptionalValue.of(value) if value and value not in (Duration(0), EARLIEST) else OptionalValue()
+    return OptionalValue.of(value) if value and value not in (Duration(0), values.EARLIEST) else OptionalValue()
 
 
 def _unwrap(tracker: CostTracker, optionals: list[Any]) -> list[Any]:
@@ -145,7 +128,7 @@ def _unwrap(tracker: CostTracker, optionals: list[Any]) -> list[Any]:
 
 
 def _lazy(*_: Any) -> None:
-    raise AssertionError("the evaluator runs this itself, since not all its arguments are evaluated")
+    raise AssertionError("the interpreter runs this itself, since not all its arguments are evaluated")
 
 
 def conversion_error(target: str) -> EvaluationError:
@@ -153,11 +136,11 @@ def conversion_error(target: str) -> EvaluationError:
 
 
 def _int_of_double(number: float) -> int:
-    return checked_int(int(number) if -(2.0**63) < number < 2.0**63 else 2**63)
+    return values.checked_int(int(number) if -(2.0**63) < number < 2.0**63 else 2**63)
 
 
 def _uint_of_double(number: float) -> UInt:
-    return checked_uint(int(number) if 0 <= number < 2.0**64 else -1)
+    return values.checked_uint(int(number) if 0 <= number < 2.0**64 else -1)
 
 
 def _int_of_string(text: str) -> int:
@@ -198,21 +181,16 @@ def _identity(value: Any) -> Any:
 OVERLOADS = (
     *_arithmetic(),
     *_comparisons(),
-    overload("-_(int) int", lambda number: checked_int(-number)),
+    overload("-_(int) int", lambda number: values.checked_int(-number)),
     overload("-_(double) double", operator.neg),
     overload("!_(bool) bool", operator.not_),
     overload("_?_:_(bool, T, T) T", _lazy),
-    overload("_==_(T, T) bool", equal, _scan_shorter, tracked=True),
-    overload("_!=_(T, T) bool", lambda tracker, a, b: not equal(tracker, a, b), _scan_shorter, tracked=True),
+    overload("_==_(T, T) bool", values.equal, _scan_shorter, tracked=True),
+    overload("_!=_(T, T) bool", lambda tracker, a, b: not values.equal(tracker, a, b), _scan_shorter, tracked=True),
     overload("_+_(string, string) string", operator.add, lambda *sizes: scan_cost(_total_size(*sizes)), _total_size),
     overload("_+_(bytes, bytes) bytes", operator.add, lambda *sizes: scan_cost(_total_size(*sizes)), _total_size),
     overload("_+_(list(T), list(T)) list(T)", _concatenate, size=_total_size, tracked=True),
-    overload(
-        "@in(T, list(T)) bool",
-        lambda tracker, wanted, items: contains(tracker, items, wanted),
-        lambda _, items: items.max,
-        tracked=True,
-    ),
+    overload("@in(T, list(T)) bool", is_in, lambda _, items: items.max, tracked=True),
     overload("@in(K, map(K, V)) bool", _has_key),
     overload("_[_](list(T), int) T", _index),
     overload("_[_](map(K, V), K) V", _index),
@@ -233,21 +211,18 @@ OVERLOADS = (
     overload("(optional(T)) orValue(T) T", _lazy),
     overload("(list(T)) first() optional(T)", lambda items: _look_up(items, 0)),
     overload("(list(T)) last() optional(T)", lambda items: _look_up(items, len(items) - 1)),
-    *(
-        overload(f"{type_}({type_}) {type_}", _identity)
-        for type_ in ("bool", "bytes", "double", "int", "string", "uint", "duration", "timestamp")
-    ),
+    *(overload(f"{type_}({type_}) {type_}", _identity) for type_ in ORDERED),
     overload("dyn(T) dyn", _identity),
-    overload("type(T) type(T)", type_of),
+    overload("type(T) type(T)", values.type_of),
     overload("bool(string) bool", _bool_of_string),
     overload("bytes(string) bytes", str.encode, scan_first, lambda text: 4 * text.max),
     overload("double(int) double", float),
     overload("double(uint) double", float),
     overload("double(string) double", _double_of_string),
-    overload("int(uint) int", checked_int),
+    overload("int(uint) int", values.checked_int),
     overload("int(double) int", _int_of_double),
     overload("int(string) int", _int_of_string),
-    overload("uint(int) uint", checked_uint),
+    overload("uint(int) uint", values.checked_uint),
     overload("uint(double) uint", _uint_of_double),
     overload("uint(string) uint", _uint_of_string),
     overload("string(bool) string", lambda value: str(value).lower()),

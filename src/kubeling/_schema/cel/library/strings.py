@@ -19,23 +19,11 @@ from kubeling._schema.structural.patterns import Pattern, PatternError, compiled
 _CLAUSE = re.compile(r"%(?:%|(?:\.([0-9]{1,3}))?(.?))", re.DOTALL)
 _ESCAPES = str.maketrans({char: f"\\{name}" for char, name in zip('\a\b\f\n\r\t\v\\"', 'abfnrtv\\"', strict=True)})
 _SUPERSCRIPTS = str.maketrans("0123456789-", "⁰¹²³⁴⁵⁶⁷⁸⁹⁻", "+")
-_INTEGERS = ("int", "uint")
+_INTEGERS, _TEXTS = ("int", "uint"), ("string", "bytes")
 # The types that each clause takes, and the message for any other type.
 _VERBS = {
     "s": (
-        (
-            *_INTEGERS,
-            "string",
-            "bool",
-            "bytes",
-            "double",
-            "list",
-            "map",
-            "type",
-            NULL.name,
-            DURATION.name,
-            TIMESTAMP.name,
-        ),
+        (*_INTEGERS, *_TEXTS, "bool", "double", "list", "map", "type", NULL.name, DURATION.name, TIMESTAMP.name),
         "string clause can only be used on strings, bools, bytes, ints, doubles, maps, lists, types, durations, and "
         "timestamps",
     ),
@@ -44,9 +32,7 @@ _VERBS = {
     "e": (("double", "string"), "scientific clause can only be used on doubles"),
     "b": ((*_INTEGERS, "bool"), "only integers and bools can be formatted as binary"),
     "o": (_INTEGERS, "octal clause can only be used on integers"),
-    **dict.fromkeys(
-        "xX", ((*_INTEGERS, "string", "bytes"), "only integers, byte buffers, and strings can be formatted as hex")
-    ),
+    **dict.fromkeys("xX", ((*_INTEGERS, *_TEXTS), "only integers, byte buffers, and strings can be formatted as hex")),
 }
 _LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
 _UPPER = str.maketrans(string.ascii_lowercase, string.ascii_uppercase)
@@ -135,9 +121,8 @@ def _text(tracker: CostTracker, value: Any) -> str:
         case list():
             return f"[{', '.join(_literal(tracker, item) for item in value)}]"
         case Mapping():
-            return (
-                f"{{{', '.join(sorted(f'{_literal(tracker, k)}:{_literal(tracker, v)}' for k, v in value.items()))}}}"
-            )
+            entries = sorted(f"{_literal(tracker, key)}:{_literal(tracker, item)}" for key, item in value.items())
+            return "{" + ", ".join(entries) + "}"
     raise EvaluationError(_wrong_type("s", type_of(value)))
 
 
@@ -213,6 +198,10 @@ def _matches(text: str, source: str) -> bool:
     return _pattern(source).matches(text)
 
 
+def _find(text: str, source: str) -> str:
+    return next(_pattern(source).find_all(text), "")
+
+
 def _find_all(text: str, source: str, limit: int = -1) -> list[str]:
     return list(itertools.islice(_pattern(source).find_all(text), None if limit < 0 else limit))
 
@@ -263,12 +252,7 @@ OVERLOADS = (
     overload("strings.quote(string) string", _quoted, scan_first, lambda text: 2 * text.max + 2),
     overload("(string) matches(string) bool", _matches, _match_cost),
     overload("matches(string, string) bool", _matches, _match_cost),
-    overload(
-        "(string) find(string) string",
-        lambda text, source: "".join(_find_all(text, source, 1)),
-        _match_cost,
-        size_of_first,
-    ),
+    overload("(string) find(string) string", _find, _match_cost, size_of_first),
     overload("(string) findAll(string) list(string)", _find_all, _match_cost, size_of_first),
     overload("(string) findAll(string, int) list(string)", _find_all, _match_cost, size_of_first),
 )
