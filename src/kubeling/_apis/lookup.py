@@ -21,15 +21,13 @@ DEPRECATIONS = {
 
 # An API group is one module, or a folder with a module for each kind. These kinds' modules are not just their names.
 _MODULES = {
-    "IngressClass": "ingress",
-    "MutatingWebhookConfiguration": "webhookconfiguration",
+    "DeviceClass": "resourceclaim",
+    "FlowSchema": "strategy",
     "Pod": "pod.strategy",
     "PodTemplate": "pod.strategy",
+    "PriorityLevelConfiguration": "strategy",
     "ResourceClaimTemplate": "resourceclaim",
     "Service": "service.strategy",
-    "ValidatingAdmissionPolicyBinding": "validatingadmissionpolicy",
-    "ValidatingWebhookConfiguration": "webhookconfiguration",
-    "VolumeAttributesClass": "storageclass",
 }
 
 

@@ -7,8 +7,7 @@ from typing import NamedTuple
 
 from kubeling._apimachinery.field_errors import FieldError, Forbidden, Invalid, NotSupported, Path, Required
 from kubeling._apimachinery.objects import Obj
-from kubeling._apis.apiextensions.default_validation import default_errors
-from kubeling._apis.apiextensions.structural_validation import must_be, structure_errors
+from kubeling._apis.apiextensions.structural_validation import default_errors, must_be, structure_errors
 from kubeling._apis.validation.fields import holds, never, one_of
 from kubeling._schema.serializer.json_text import check_depth
 from kubeling._schema.structural.schema import (

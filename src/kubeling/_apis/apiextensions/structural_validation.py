@@ -1,12 +1,19 @@
-"""Validates that a schema is structural: that it gives every value a type outside `anyOf` and the other junctors."""
+"""Validates that a schema is structural, and that its defaults fit it.
+
+A structural schema gives every value a type outside `anyOf` and the other junctors.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import Any
 
-from kubeling._apimachinery.field_errors import FieldError, Forbidden, Invalid, Path, Required
+from kubeling._apimachinery.field_errors import ROOT, FieldError, Forbidden, Invalid, Path, Required
 from kubeling._apimachinery.objects import Obj
+from kubeling._apimachinery.text import summarize
+from kubeling._apis.apiextensions.custom_resource_validation import ExtensionValidator, resource_errors
 from kubeling._schema.structural import patterns
+from kubeling._schema.structural.prune_default import Coercer, ResourceFieldError
 from kubeling._schema.structural.schema import (
     EMBEDDED,
     INT_OR_STRING,
@@ -15,11 +22,14 @@ from kubeling._schema.structural.schema import (
     LIST_TYPE,
     MAP_TYPE,
     PRESERVE_UNKNOWN_FIELDS,
+    RESOURCE_FIELDS,
     RULES,
     children,
     junctors,
     subschema,
 )
+from kubeling._schema.structural.validation import Validator
+from kubeling._schema.structural.walk import CorrelatedValue
 
 # The keywords that are forbidden inside a junctor, each with the message's word for "not set".
 _NOT_IN_JUNCTORS = {
@@ -128,3 +138,62 @@ def _undeclared(constraint: Obj, constraint_at: Path, node: Obj | None, at: Path
         if not path.endswith(".additionalProperties"):
             declared_at = Path(at + path.removeprefix(constraint_at))
             yield from _undeclared(child, path, declared.get(declared_at), declared_at)
+
+
+# The path from a resource to a value in its type or metadata. None stands for an item of a list.
+_Steps = tuple[str | None, ...]
+
+
+def default_errors(schema: Obj, at: Path) -> Iterator[FieldError]:
+    return _defaults_within({**schema, EMBEDDED: True}, at, ())
+
+
+def _defaults_within(node: Obj, at: Path, steps: _Steps) -> Iterator[FieldError]:
+    """Kubernetes does not look inside `additionalProperties`."""
+    steps = () if EMBEDDED in node else steps
+    if "default" in node:
+        yield from _default_errors(node, node["default"], at / "default", steps)
+    if items := subschema(node, "items"):
+        yield from _defaults_within(items, at / "items", steps and (*steps, None))
+    for name, field in node.get("properties", {}).items():
+        is_meta = steps or (EMBEDDED in node and name in RESOURCE_FIELDS)
+        yield from _defaults_within(field, (at / "properties").key(name), (*steps, name) if is_meta else ())
+
+
+def _default_errors(node: Obj, default: Any, at: Path, steps: _Steps) -> Iterator[FieldError]:
+    validator = ExtensionValidator(node)
+    if steps:
+        if problem := _metadata_problem(default, steps):
+            yield Invalid(at, default, f"must result in valid metadata: {problem}")
+            return
+        embedded = []
+    else:
+        try:
+            coerced = Coercer(node, defaults=False).coerce(default)
+        except ResourceFieldError as error:
+            yield FieldError(at / error.cause.field, error.cause.reason, error.cause.message)
+            return
+        except ValueError as error:
+            yield Invalid(at / "metadata", default, str(error))
+            return
+        if any("metadata." not in path for path in coerced.unknown_fields):
+            yield Invalid(at, default, "must not have unknown fields")
+        embedded = validator.embedded_errors(coerced.object, at)
+    # A default must be valid both on a create and on an update that leaves it unchanged.
+    yield from (
+        embedded
+        or Validator(node, for_defaults=True).errors(default, at)
+        or validator.rule_errors(default, at, CorrelatedValue(node, default, default), ratchets=False)
+        or validator.rule_errors(default, at, None)
+    )
+
+
+def _metadata_problem(value: Any, steps: _Steps) -> str:
+    for step in reversed(steps):
+        value = [value] if step is None else {step: value}
+    try:
+        resource = Coercer({}, is_resource=True).coerce({"apiVersion": "v1", "kind": "Any", **value}).object
+    except ValueError as error:
+        return str(error)
+    errors = list(resource_errors(resource, ROOT))
+    return summarize(map(str, errors)) if errors else ""

@@ -1,4 +1,4 @@
-"""ResourceClaims and ResourceClaimTemplates."""
+"""ResourceClaims, ResourceClaimTemplates, and the DeviceClasses that their requests name."""
 
 from __future__ import annotations
 
@@ -288,6 +288,16 @@ RESOURCE_CLAIM_TEMPLATE = Strategy(
     prepare_for_write=_guarding_requests(_CLAIM_TEMPLATES, "spec", "spec"),
     validate=(FieldValidator("spec.metadata", template_metadata), FieldValidator("spec.spec", _claim_spec)),
     validate_update=(immutable("spec"),),
+    columns=(NAME, AGE),
+    delete_returns_object=True,
+)
+
+
+DEVICE_CLASS = Strategy(
+    resource=Resource("resource.k8s.io", "v1", "deviceclasses", "DeviceClass", False),
+    defaults=DEVICE_DEFAULTS,
+    generation_follows=("spec",),
+    validate=(FieldValidator("spec", SELECTORS), FieldValidator("spec.config", at_most(32, OPAQUE))),
     columns=(NAME, AGE),
     delete_returns_object=True,
 )

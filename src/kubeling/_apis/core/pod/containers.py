@@ -1,9 +1,10 @@
-"""Validates a pod's regular, init and ephemeral containers."""
+"""Validates a pod's regular, init and ephemeral containers, with their environment, probes and lifecycle hooks."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
 
+from kubeling._apimachinery import names
 from kubeling._apimachinery.field_errors import (
     Duplicate,
     FieldError,
@@ -15,10 +16,137 @@ from kubeling._apimachinery.field_errors import (
     Required,
 )
 from kubeling._apimachinery.objects import Obj
-from kubeling._apis.core.pod import env, probes, resources, security_context, volume_mounts
-from kubeling._apis.validation.fields import FieldValidator, all_of, each, forbids, holds, non_empty, one_of, required
-from kubeling._apis.validation.formats import dns_label, port_name, port_number, protocol
+from kubeling._apis.core.pod import resources, security_context
+from kubeling._apis.core.pod.downward_api import IDENTITY_FIELDS, field_reference, resource_reference
+from kubeling._apis.core.pod.volumes import volume_devices, volume_mounts
+from kubeling._apis.validation.fields import (
+    FieldValidator,
+    Validator,
+    all_of,
+    each,
+    each_unindexed,
+    forbids,
+    formatted,
+    holds,
+    non_empty,
+    one_of,
+    required,
+    when,
+)
+from kubeling._apis.validation.formats import (
+    config_key,
+    dns_label,
+    dns_subdomain,
+    misplaced,
+    not_negative,
+    port_name,
+    port_number,
+    port_number_or_name,
+    positive,
+    protocol,
+)
+from kubeling._apis.validation.metadata import as_prefix
 from kubeling._helpers.pods import containers_of, is_sidecar
+
+_variable_name = holds(
+    lambda name: name.isascii() and name.isprintable() and "=" not in name,
+    "a valid environment variable name must consist only of printable ASCII characters other than '='",
+)
+_key_reference = all_of(FieldValidator("name", dns_subdomain, absent=""), FieldValidator("key", required, config_key))
+_PLACEMENT = ("spec.nodeName", "spec.serviceAccountName")
+_ADDRESSES = ("status.hostIP", "status.hostIPs", "status.podIP", "status.podIPs")
+_value_sources = all_of(
+    FieldValidator("fieldRef", field_reference(*IDENTITY_FIELDS, *_PLACEMENT, *_ADDRESSES)),
+    FieldValidator("resourceFieldRef", resource_reference),
+    FieldValidator("configMapKeyRef", _key_reference),
+    FieldValidator("secretKeyRef", _key_reference),
+)
+_SEVERAL = "may not have more than one field specified at a time"
+
+
+def _value_from(variable: Obj, at: Path) -> Iterator[FieldError]:
+    source, at = variable["valueFrom"], at / "valueFrom"
+    yield from _value_sources(source, at)
+    if not source:
+        choices = "`fieldRef`, `resourceFieldRef`, `configMapKeyRef` or `secretKeyRef`"
+        yield Invalid(at, "", f"must specify one of: {choices}")
+    elif "value" in variable:
+        yield Invalid(at, "", "may not be specified when `value` is not empty")
+    elif len(source) > 1:
+        yield Invalid(at, "", _SEVERAL)
+
+
+_named_variable = FieldValidator("name", required, _variable_name)
+_env = each(_named_variable, when(lambda variable: "valueFrom" in variable, _value_from))
+
+# Kubernetes validates this name as if it were a `generateName`.
+_source_name = formatted(lambda name: names.dns_subdomain(as_prefix(name)))
+_imported = all_of(
+    FieldValidator("prefix", _variable_name),
+    FieldValidator("configMapRef", FieldValidator("name", required, _source_name)),
+    FieldValidator("secretRef", FieldValidator("name", required, _source_name)),
+)
+
+
+def _env_from(imports: list[Obj], at: Path) -> Iterator[FieldError]:
+    for index, imported in enumerate(imports):
+        yield from _imported(imported, at / index)
+        if (count := len(imported.keys() - {"prefix"})) != 1:
+            yield Invalid(at, "", _SEVERAL if count else "must specify one of: `configMapRef` or `secretRef`")
+
+
+_header_name = formatted(
+    names.matching(
+        "[-A-Za-z0-9]+", "a valid HTTP header must consist of alphanumeric characters or '-'", "X-Header-Name"
+    )
+)
+
+
+_ACTIONS: dict[str, Validator] = {
+    "exec": FieldValidator("command", required),
+    "httpGet": all_of(
+        FieldValidator("port", port_number_or_name),
+        FieldValidator("scheme", one_of("HTTP", "HTTPS")),
+        FieldValidator("httpHeaders", each_unindexed(lambda header, at: _header_name(header["name"], at))),
+    ),
+    "tcpSocket": FieldValidator("port", port_number_or_name),
+    "grpc": FieldValidator("port", port_number),
+    # The limit on a sleep is the pod's grace period, so `_lifecycle` validates it.
+    "sleep": all_of(),
+}
+
+
+def _one_action(handler: Obj, at: Path) -> Iterator[FieldError]:
+    if not (chosen := [key for key in _ACTIONS if key in handler]):
+        yield Required(at, "must specify a handler type")
+        return
+    yield from _ACTIONS[chosen[0]](handler[chosen[0]], at / chosen[0])
+    yield from (Forbidden(at / key, "may not specify more than 1 handler type") for key in chosen[1:])
+
+
+_PROBE_COUNTS = ("initialDelaySeconds", "timeoutSeconds", "periodSeconds", "successThreshold", "failureThreshold")
+
+
+_probe = (_one_action, not_negative(*_PROBE_COUNTS), FieldValidator("terminationGracePeriodSeconds", positive))
+_succeeds_once = FieldValidator("successThreshold", holds(lambda count: count == 1, "must be 1"))
+_no_grace_period = FieldValidator("terminationGracePeriodSeconds", misplaced("must not be set for readinessProbes"))
+
+_probes = all_of(
+    FieldValidator("livenessProbe", *_probe, _succeeds_once),
+    FieldValidator("readinessProbe", *_probe, _no_grace_period),
+    FieldValidator("startupProbe", *_probe, _succeeds_once),
+)
+
+
+def _lifecycle(hooks: Obj, at: Path, grace_seconds: int) -> Iterator[FieldError]:
+    for name in ("postStart", "preStop"):
+        if (hook := hooks.get(name)) is None:
+            continue
+        yield from _one_action(hook, at / name)
+        if hook.keys() == {"sleep"} and not 0 <= (seconds := hook["sleep"]["seconds"]) <= grace_seconds:
+            detail = f"must be non-negative and less than terminationGracePeriodSeconds ({grace_seconds})"
+            yield Invalid(at / name / "sleep", seconds, detail)
+
 
 _PROBES = ("livenessProbe", "readinessProbe", "startupProbe")
 _NOT_EPHEMERAL = "cannot be set for an Ephemeral Container"
@@ -34,15 +162,15 @@ _port = all_of(
 
 
 def _ports(ports: list[Obj], at: Path) -> Iterator[FieldError]:
-    names = set()
+    seen = set()
     for index, port in enumerate(ports):
         here = at / index
         if name := port.get("name"):
             if errors := list(port_name(name, here / "name")):
                 yield from errors
-            elif name in names:
+            elif name in seen:
                 yield Duplicate(here / "name", name)
-            names.add(name)
+            seen.add(name)
         yield from _port(port, here)
 
 
@@ -75,8 +203,8 @@ _identity_and_environment = all_of(
     FieldValidator("image", required),
     FieldValidator("terminationMessagePolicy", one_of("File", "FallbackToLogsOnError")),
     FieldValidator("ports", _ports),
-    FieldValidator("env", env.env),
-    FieldValidator("envFrom", env.env_from),
+    FieldValidator("env", _env),
+    FieldValidator("envFrom", _env_from),
 )
 _pull_policy = FieldValidator("imagePullPolicy", one_of("Always", "IfNotPresent", "Never"))
 _runs_to_completion = forbids("may not be set for init containers without restartPolicy=Always", "lifecycle", *_PROBES)
@@ -113,9 +241,9 @@ class ContainerValidator:
     def _common(self, container: Obj, at: Path) -> Iterator[FieldError]:
         yield from _identity_and_environment(container, at)
         if "volumeMounts" in container:
-            yield from volume_mounts.mounts(container, at, self._volumes)
+            yield from volume_mounts(container, at, self._volumes)
         if "volumeDevices" in container:
-            yield from volume_mounts.devices(container, at, self._volumes)
+            yield from volume_devices(container, at, self._volumes)
         yield from _pull_policy(container, at)
         if bounds := container["resources"]:
             yield from resources.requirements(bounds, at / "resources")
@@ -128,8 +256,8 @@ class ContainerValidator:
 
     def _hooks(self, container: Obj, at: Path) -> Iterator[FieldError]:
         if hooks := container.get("lifecycle"):
-            yield from probes.lifecycle(hooks, at / "lifecycle", self._spec["terminationGracePeriodSeconds"])
-        yield from probes.probes(container, at)
+            yield from _lifecycle(hooks, at / "lifecycle", self._spec["terminationGracePeriodSeconds"])
+        yield from _probes(container, at)
 
     def _init(self, container: Obj, at: Path) -> Iterator[FieldError]:
         # Init containers run one at a time, so each has the host's ports to itself.

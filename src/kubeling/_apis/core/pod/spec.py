@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 from operator import itemgetter
 
+from kubeling._apimachinery import names
 from kubeling._apimachinery.field_errors import Duplicate, FieldError, Forbidden, Invalid, Path, Required
 from kubeling._apimachinery.objects import Obj, annotations_of, labels_of, name_of
-from kubeling._apis.core.pod import network, resources, scheduling, security_context
+from kubeling._apis.core.pod import resources, scheduling, security_context
 from kubeling._apis.core.pod.annotations import MIRROR, pod_annotations, profiles_agree
 from kubeling._apis.core.pod.containers import ContainerValidator, trimmed_image
 from kubeling._apis.core.pod.volumes import validate_volumes
@@ -18,6 +19,7 @@ from kubeling._apis.validation.fields import (
     distinct,
     each,
     forbids,
+    holds,
     never,
     non_empty,
     one_of,
@@ -25,7 +27,61 @@ from kubeling._apis.validation.fields import (
 )
 from kubeling._apis.validation.formats import dns_label, dns_subdomain, qualified_name
 from kubeling._apis.validation.go_format import printed
+from kubeling._apis.validation.ip_formats import ip_address
 from kubeling._apis.validation.metadata import annotation_map, label_map
+
+_SEARCH_LABEL = "_?[a-z0-9]([-_a-z0-9]*[a-z0-9])?"
+_search_problems = names.matching(
+    rf"{_SEARCH_LABEL}(\.{_SEARCH_LABEL})*",
+    "a lowercase RFC 1123 subdomain must consist of lower case alphanumeric characters, '_', '-' or '.', "
+    "and must start and end with an alphanumeric character",
+    "example.com",
+    limit=253,
+)
+
+
+def _search(domain: str, at: Path) -> list[FieldError]:
+    name = domain.removesuffix(".")
+    return [Invalid(at, name, problem) for problem in _search_problems(name) if domain != "."]
+
+
+_dns_config = all_of(
+    FieldValidator(
+        "nameservers",
+        holds(lambda servers: len(servers) <= 3, "must not have more than 3 nameservers"),
+        each(ip_address),
+    ),
+    FieldValidator(
+        "searches",
+        holds(lambda domains: len(domains) <= 32, "must not have more than 32 search paths"),
+        holds(
+            lambda domains: len(" ".join(domains).encode()) <= 2048,
+            "must not have more than 2048 characters (including spaces) in the search list",
+        ),
+        each(_search),
+    ),
+    FieldValidator("options", each(lambda option, at: () if "name" in option else [Required(at, "must not be empty")])),
+)
+_host_aliases = each(FieldValidator("ip", ip_address), FieldValidator("hostnames", each(dns_subdomain)))
+
+
+def _dns(spec: Obj, at: Path) -> Iterator[FieldError]:
+    config, is_only_source = spec.get("dnsConfig"), spec["dnsPolicy"] == "None"
+    if config is None:
+        if is_only_source:
+            yield Required(at / "dnsConfig", "must provide `dnsConfig` when `dnsPolicy` is None")
+    elif is_only_source and "nameservers" not in config:
+        detail = "must provide at least one DNS nameserver when `dnsPolicy` is None"
+        yield Required(at / "dnsConfig" / "nameservers", detail)
+    else:
+        yield from _dns_config(config, at / "dnsConfig")
+
+
+def _host_network_ports(spec: Obj, at: Path, is_pod: bool) -> Iterator[FieldError]:
+    for port, here in values_at(spec, "containers.ports", at) if "hostNetwork" in spec else ():
+        if (number := port.get("hostPort", 0)) != port["containerPort"] and (number or is_pod):
+            yield Invalid(here / "hostPort", number, "must match `containerPort` when `hostNetwork` is true")
+
 
 _CLAIM = {"Name": "", "ResourceClaimName": None, "ResourceClaimTemplateName": None}
 _claim_source = all_of(
@@ -63,7 +119,7 @@ _settings = all_of(
     FieldValidator("nodeSelector", label_map),
     security_context.pod_context,
     FieldValidator("affinity", scheduling.affinity),
-    network.dns,
+    _dns,
     FieldValidator("readinessGates", each(FieldValidator("conditionType", qualified_name))),
     FieldValidator("schedulingGates", _scheduling_gates),
     FieldValidator("topologySpreadConstraints", scheduling.topology_spread),
@@ -75,7 +131,7 @@ _settings = all_of(
     FieldValidator("hostname", dns_label),
     FieldValidator("subdomain", dns_label),
     FieldValidator("tolerations", scheduling.tolerations),
-    FieldValidator("hostAliases", network.host_aliases),
+    FieldValidator("hostAliases", _host_aliases),
     FieldValidator("priorityClassName", dns_subdomain),
     FieldValidator("runtimeClassName", dns_subdomain),
     FieldValidator("preemptionPolicy", non_empty(one_of("PreemptLowerPriority", "Never"))),
@@ -87,7 +143,7 @@ _settings = all_of(
 def _spec(spec: Obj, at: Path, pod: Obj | None) -> list[FieldError]:
     errors, volumes = validate_volumes(spec, at, name_of(pod) if pod else "")
     errors += ContainerValidator(spec, at, volumes).errors()
-    errors += network.host_network_ports(spec, at, is_pod=pod is not None)
+    errors += _host_network_ports(spec, at, is_pod=pod is not None)
     if "resourceClaims" in spec and pod and MIRROR in annotations_of(pod):
         errors.append(Forbidden("[]", "static pods do not support resource claims"))
     elif "resourceClaims" in spec:

@@ -108,7 +108,7 @@ def _warnings(new: Obj, _old: Obj | None) -> list[str]:
 
 STATUS = StatusSubresource(
     fixed=("spec", "metadata.ownerReferences", "metadata.deletionTimestamp"),
-    # `new_pod` keeps only `qosClass` of the status that a new pod is sent with.
+    # A create keeps only `qosClass` of the status that the pod is sent with.
     settable_on_create=True,
     prepare_for_write=_prepare,
     validate=(

@@ -2,24 +2,97 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 
 from kubeling._apimachinery.field_errors import ROOT, FieldError, Forbidden, Path
-from kubeling._apimachinery.objects import Obj, annotations_of, with_value
+from kubeling._apimachinery.objects import Obj, annotations_of, dig, labels_of, with_value
 from kubeling._apimachinery.resources import POD_TEMPLATES, PODS
-from kubeling._apis.core.pod.annotations import MIRROR, annotation_changes
+from kubeling._apis.core.pod.annotations import (
+    APP_ARMOR_ADVICE,
+    APP_ARMOR_ANNOTATION,
+    MIRROR,
+    annotated_profile,
+    annotation_changes,
+)
 from kubeling._apis.core.pod.columns import POD_COLUMNS, TEMPLATE_COLUMNS, completion
 from kubeling._apis.core.pod.defaults import POD_DEFAULTS, POD_SPEC_DEFAULTS, without_empty_overhead
 from kubeling._apis.core.pod.disabled_fields import without_gated_fields
-from kubeling._apis.core.pod.prepare_for_create import new_pod
-from kubeling._apis.core.pod.resize import RESIZE
+from kubeling._apis.core.pod.helpers import CONTAINER_LISTS, with_each
+from kubeling._apis.core.pod.resources import qos_class
 from kubeling._apis.core.pod.spec import NEW_POD_VALIDATORS, pod_template, whole_pod
 from kubeling._apis.core.pod.status import STATUS
-from kubeling._apis.core.pod.updates import ephemeral_changes, spec_changes
+from kubeling._apis.core.pod.updates import RESIZE, ephemeral_changes, spec_changes
 from kubeling._apis.core.pod.warnings import name_warnings, pod_warnings
 from kubeling._apis.strategy import Strategy, Subresource, WriteContext
 from kubeling._apis.validation.fields import FieldValidator
+from kubeling._helpers.node_affinity import PREFERRED, REQUIRED
 from kubeling._helpers.pods import is_finished, node_of
+
+_GATED = {
+    "type": "PodScheduled",
+    "status": "False",
+    "lastProbeTime": None,
+    "reason": "SchedulingGated",
+    "message": "Scheduling is blocked due to non-empty scheduling gates",
+}
+
+
+def _new_pod(pod: Obj, ctx: WriteContext) -> Obj:
+    """Fills in a new pod's status, label-key selectors and AppArmor profiles (PrepareForCreate)."""
+    spec, labels = pod["spec"], labels_of(pod)
+    status: Obj = {"phase": "Pending", "qosClass": dig(pod, "status", "qosClass") or qos_class(spec)}
+    if "schedulingGates" in spec:
+        status["conditions"] = [{**_GATED, "lastTransitionTime": ctx.now}]
+    for kind in ("podAffinity", "podAntiAffinity") if "affinity" in spec else ():
+        if affinity := dig(spec, "affinity", kind):
+            spec = with_value(spec, ("affinity", kind), _affinity_with_label_keys(affinity, labels))
+    spec = with_each(spec, "topologySpreadConstraints", lambda constraint: _with_label_keys(constraint, labels))
+    if any(key.startswith(APP_ARMOR_ANNOTATION) for key in annotations_of(pod)):
+        spec = _with_annotated_profiles(spec, annotations_of(pod), ctx.warn)
+    return {**pod, "spec": spec, "status": status}
+
+
+def _affinity_with_label_keys(affinity: Obj, labels: Mapping[str, str]) -> Obj:
+    affinity = with_each(affinity, REQUIRED, lambda term: _with_label_keys(term, labels))
+    return with_each(
+        affinity, PREFERRED, lambda term: {**term, "podAffinityTerm": _with_label_keys(term["podAffinityTerm"], labels)}
+    )
+
+
+def _with_label_keys(term: Obj, labels: Mapping[str, str]) -> Obj:
+    """Adds the pod's own values for `matchLabelKeys` and `mismatchLabelKeys` to the term's selector."""
+    added = [
+        {"key": key, "operator": operator, "values": [labels[key]]}
+        for field, operator in (("matchLabelKeys", "In"), ("mismatchLabelKeys", "NotIn"))
+        for key in term.get(field, ())
+        if key in labels
+    ]
+    if not added or "labelSelector" not in term:
+        return term
+    path = ("labelSelector", "matchExpressions")
+    return with_value(term, path, [*dig(term, *path, default=()), *added])
+
+
+def _with_annotated_profiles(spec: Obj, annotations: Mapping[str, str], warn: Callable[[str], None]) -> Obj:
+    path = ("securityContext", "appArmorProfile")
+
+    def with_profile(container: Obj) -> Obj:
+        if (key := APP_ARMOR_ANNOTATION + container["name"]) not in annotations or dig(container, *path):
+            return container
+        if (profile := annotated_profile(annotations[key])) and profile == dig(spec, *path):
+            return container
+        warn(f"metadata.annotations[{key}]: {APP_ARMOR_ADVICE}")
+        if not profile:
+            return container
+        name = profile.get("localhostProfile")
+        is_valid = name is None or (0 < len(name) < 4096 and name == name.strip())
+        return with_value(container, path, profile) if is_valid else container
+
+    if dig(spec, "os", "name") != "windows":
+        for key in CONTAINER_LISTS:
+            spec = with_each(spec, key, with_profile)
+    return spec
+
 
 _SELECTABLE = (
     "spec.nodeName",
@@ -35,7 +108,7 @@ _SELECTABLE = (
 def _prepare(new: Obj, old: Obj | None, ctx: WriteContext) -> Obj:
     if not (old and new["spec"] is old["spec"]):
         new = without_gated_fields(new)
-    return without_empty_overhead(new) if old else new_pod(new, ctx)
+    return without_empty_overhead(new) if old else _new_pod(new, ctx)
 
 
 def _changed_spec(new: Obj, old: Obj) -> Iterator[FieldError]:

@@ -1,14 +1,24 @@
-"""A pod's volumes, and the sources that exist only inside a pod."""
+"""A pod's volumes, the sources that exist only inside a pod, and its containers' mounts and devices."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import lru_cache
 
 import msgspec
 
 from kubeling._apimachinery import names
-from kubeling._apimachinery.field_errors import ROOT, Duplicate, FieldError, Forbidden, Invalid, Path, Required
+from kubeling._apimachinery.field_errors import (
+    ROOT,
+    Duplicate,
+    FieldError,
+    Forbidden,
+    Invalid,
+    NotFound,
+    NotSupported,
+    Path,
+    Required,
+)
 from kubeling._apimachinery.objects import Obj, dig
 from kubeling._apimachinery.quantity import Quantity
 from kubeling._apimachinery.text import quote
@@ -20,8 +30,8 @@ from kubeling._apis.core.pod.volume_sources import (
     iscsi_length_problem,
     surplus_source,
 )
-from kubeling._apis.validation.fields import FieldValidator, Validator, all_of, each, holds, required, requires
-from kubeling._apis.validation.formats import descending_path, dns_label, token_lifetime
+from kubeling._apis.validation.fields import FieldValidator, Validator, all_of, each, holds, one_of, required, requires
+from kubeling._apis.validation.formats import descending_path, dns_label, no_backsteps, token_lifetime
 from kubeling._apis.validation.metadata import template_metadata
 
 _mode = holds(lambda mode: 0 <= mode <= 0o777, "must be a number between 0 and 0777 (octal), both inclusive")
@@ -156,3 +166,84 @@ def validate_volumes(spec: Obj, at: Path, pod_name: str) -> tuple[list[FieldErro
             detail = "must not reference a PVC that gets created for an ephemeral volume"
             errors.append(Invalid(at / index / "persistentVolumeClaim" / "claimName", claim, detail))
     return errors, valid
+
+
+_propagation = one_of("Bidirectional", "HostToContainer", "None")
+
+
+def volume_mounts(container: Obj, at: Path, volumes: Mapping[str, Obj]) -> Iterator[FieldError]:
+    devices = {device["name"]: device["devicePath"] for device in container.get("volumeDevices", ())}
+    taken, at = set(), at / "volumeMounts"
+    for index, mount in enumerate(container["volumeMounts"]):
+        name, path = mount["name"], mount["mountPath"]
+        if not name:
+            yield Required(at / index / "name")
+        if name not in volumes:
+            yield NotFound(at / index / "name", name)
+        if not path:
+            yield Required(at / index / "mountPath")
+        if path in taken:
+            yield Invalid(at / index / "mountPath", path, "must be unique")
+        taken.add(path)
+        if name in devices:
+            yield Invalid(at / index / "name", name, "must not already exist in volumeDevices")
+        if path in devices.values():
+            yield Invalid(at / index / "mountPath", path, "must not already exist as a path in volumeDevices")
+        yield from _mount_options(mount, at, index, container)
+
+
+def _mount_options(mount: Obj, at: Path, index: int, container: Obj) -> Iterator[FieldError]:
+    """Validates a mount's options. Kubernetes leaves the index out of most of these paths."""
+    if "subPath" in mount:
+        yield from descending_path(mount["subPath"], at / "subPath")
+    if expression := mount.get("subPathExpr"):
+        if "subPath" in mount:
+            yield Invalid(at / index / "subPathExpr", expression, "subPathExpr and subPath are mutually exclusive")
+        yield from descending_path(expression, at / "subPathExpr")
+    if (propagation := mount.get("mountPropagation")) is not None:
+        yield from _propagation(propagation, at / "mountPropagation")
+        if propagation == "Bidirectional" and not dig(container, "securityContext", "privileged"):
+            detail = "Bidirectional mount propagation is available only to privileged containers"
+            yield Forbidden(at / "mountPropagation", detail)
+    if "recursiveReadOnly" in mount:
+        yield from _recursive_read_only(mount, at / "recursiveReadOnly")
+
+
+def _recursive_read_only(mount: Obj, at: Path) -> Iterator[FieldError]:
+    if (mode := mount["recursiveReadOnly"]) in ("Enabled", "IfPossible"):
+        if "readOnly" not in mount:
+            yield Forbidden(at, "may only be specified when readOnly is true")
+        if mount.get("mountPropagation", "None") != "None":
+            yield Forbidden(at, "may only be specified when mountPropagation is None or not specified")
+    elif mode != "Disabled":
+        yield NotSupported(at, mode, ("Disabled", "Enabled", "IfPossible"))
+
+
+def volume_devices(container: Obj, at: Path, volumes: Mapping[str, Obj]) -> Iterator[FieldError]:
+    mounted = {mount["name"]: mount["mountPath"] for mount in container.get("volumeMounts", ())}
+    used, paths = set(), set()
+    for index, device in enumerate(container["volumeDevices"]):
+        name, path, here = device["name"], device["devicePath"], at / "volumeDevices" / index
+        if not name:
+            yield Required(here / "name")
+        if name in used:
+            yield Invalid(here / "name", name, "must be unique")
+        if name not in volumes:
+            yield NotFound(here / "name", name)
+        elif volumes[name].keys().isdisjoint(("persistentVolumeClaim", "ephemeral")):
+            detail = "can only use volume source type of PersistentVolumeClaim or Ephemeral for block mode"
+            yield Invalid(here / "name", name, detail)
+        if not path:
+            yield Required(here / "devicePath")
+        if path in paths:
+            yield Invalid(here / "devicePath", path, "must be unique")
+        if no_backsteps(path, here):
+            yield Invalid(here / "devicePath", path, "can not contain backsteps ('..')")
+        else:
+            paths.add(path)
+        if name in mounted:
+            yield Invalid(here / "name", name, "must not already exist in volumeMounts")
+        if path in mounted.values():
+            yield Invalid(here / "devicePath", path, "must not already exist as a path in volumeMounts")
+        if name:
+            used.add(name)

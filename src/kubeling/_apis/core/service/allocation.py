@@ -1,7 +1,8 @@
-"""Picks a Service's cluster IP and node ports.
+"""Picks a Service's IP families, cluster IP and node ports.
 
-Each value is recorded in an object that is committed together with the Service. If two writes pick the same value, one
-commit fails, and its retry finds the value taken.
+The cluster is single-stack, so only a Service that needs no address may have IPv6. Each address and port is recorded in
+an object that is committed together with the Service. If two writes pick the same value, one commit fails, and its
+retry finds the value taken.
 """
 
 from __future__ import annotations
@@ -12,13 +13,120 @@ from itertools import chain, count, filterfalse
 
 from kubeling._apimachinery.conditions import conditions_of, find_condition
 from kubeling._apimachinery.errors import ApiError, internal_error, invalid
-from kubeling._apimachinery.field_errors import FieldError, Invalid
+from kubeling._apimachinery.field_errors import FieldError, Invalid, Path
 from kubeling._apimachinery.objects import Obj, is_terminating, name_of, namespace_of
 from kubeling._apimachinery.resources import IP_ADDRESSES, SERVICE_CIDRS, SERVICES, Ref, Resource
-from kubeling._apis.core.service import helpers, ip_families
-from kubeling._apis.core.service.ip_families import SPEC
+from kubeling._apis.core.service import helpers
 from kubeling._apis.strategy import WriteContext
-from kubeling._apis.validation.ip_formats import parse_cidr, parse_ip
+from kubeling._apis.validation.fields import FieldValidator, all_of, distinct, each, one_of
+from kubeling._apis.validation.ip_formats import ip_address, parse_cidr, parse_ip
+
+SPEC = Path("spec")
+_CONFIGURED_FAMILY = "IPv4"
+_FAMILIES = ("IPv4", "IPv6")
+_LISTS = (("clusterIPs", "cluster IP", "cluster IPs"), ("ipFamilies", "IP family", "IP families"))
+
+
+def _family_of(text: str) -> str:
+    address = parse_ip(text)
+    return f"IPv{address.version}" if address else ""
+
+
+def _is_headless_without_selector(spec: Obj) -> bool:
+    return spec.get("clusterIP") == helpers.HEADLESS and "selector" not in spec
+
+
+def _list_starts_with_cluster_ip(spec: Obj, at: Path) -> Iterator[FieldError]:
+    if (ips := spec.get("clusterIPs")) and "clusterIP" not in spec:
+        yield Invalid(at / "clusterIPs", ips, "must be empty when `clusterIP` is not specified")
+    elif ips and ips[0] != spec["clusterIP"]:
+        yield Invalid(at / "clusterIPs", ips, "first value must match `clusterIP`")
+
+
+def _addresses(spec: Obj, parent: Path) -> Iterator[FieldError]:
+    ips, at = spec.get("clusterIPs", []), parent / "clusterIPs"
+    if helpers.is_headless(spec):
+        return
+    malformed = list(each(ip_address)(ips, at))
+    if ips[:1] == [helpers.HEADLESS]:
+        malformed[0] = Invalid(at, ips, "'None' must be the first and only value")
+    yield from malformed
+    if len(ips) > 2:
+        yield Invalid(at, ips, "may only hold up to 2 values")
+    if malformed:
+        return
+    if len(ips) > 1 and len({*map(_family_of, ips)}) == 1:
+        yield Invalid(at, ips, "may specify no more than one IP for each IP family")
+    for index, (ip, family) in enumerate(zip(ips, spec.get("ipFamilies", ()), strict=False)):
+        if family in _FAMILIES and family != _family_of(ip):
+            yield Invalid(at / index, ip, f"expected an {family} value as indicated by `ipFamilies[{index}]`")
+
+
+_address_fields = all_of(
+    _list_starts_with_cluster_ip,
+    FieldValidator("ipFamilies", each(one_of(*_FAMILIES)), distinct(ignore_empty=True)),
+    FieldValidator("ipFamilyPolicy", one_of("PreferDualStack", "RequireDualStack", "SingleStack")),
+    _addresses,
+)
+
+
+def _with_policy(spec: Obj, old: Obj) -> Obj:
+    usual = "RequireDualStack" if _is_headless_without_selector(spec) else "SingleStack"
+    return {**spec, "ipFamilyPolicy": spec.get("ipFamilyPolicy", old.get("ipFamilyPolicy", usual))}
+
+
+def _narrowed(spec: Obj, old: Obj) -> Obj:
+    """Drops the second family when an update sets the policy to SingleStack and leaves the families as they were."""
+    families = spec.get("ipFamilies")
+    if spec["ipFamilyPolicy"] == "SingleStack" and families and families == old.get("ipFamilies"):
+        return {**spec, "ipFamilies": families[:1]}
+    return spec
+
+
+def _policy_errors(spec: Obj, old: Obj) -> Iterator[FieldError]:
+    policy, at = spec["ipFamilyPolicy"], SPEC / "ipFamilyPolicy"
+    for field, one, several in _LISTS:
+        count = len(spec.get(field, ()))
+        if policy == "SingleStack" and count == 2:
+            yield Invalid(
+                at, policy, f"must be 'RequireDualStack' or 'PreferDualStack' when multiple {several} are specified"
+            )
+        elif policy != "SingleStack" and 0 < count < len(old.get(field, ())):
+            yield Invalid(at, policy, f"must be 'SingleStack' to release the secondary {one}")
+    for index, ip in enumerate(helpers.cluster_ips(spec)):
+        if index >= len(spec.get("ipFamilies", ())) and (family := _family_of(ip)) != _CONFIGURED_FAMILY:
+            yield Invalid(
+                SPEC / "clusterIPs" / index, spec["clusterIPs"], f"{family} is not configured on this cluster"
+            )
+
+
+def _with_families(spec: Obj) -> Obj:
+    given = spec.get("ipFamilies", [])
+    families = [*given, *map(_family_of, helpers.cluster_ips(spec)[len(given) :])] or [_CONFIGURED_FAMILY]
+    if _is_headless_without_selector(spec) and spec["ipFamilyPolicy"] != "SingleStack":
+        families += [family for family in _FAMILIES if family not in families]
+    return {**spec, "ipFamilies": families}
+
+
+def _unconfigured_errors(spec: Obj) -> Iterator[FieldError]:
+    if _is_headless_without_selector(spec):
+        return
+    if (policy := spec["ipFamilyPolicy"]) == "RequireDualStack":
+        yield Invalid(SPEC / "ipFamilyPolicy", policy, "this cluster is not configured for dual-stack services")
+    for index, family in enumerate(spec["ipFamilies"]):
+        if family != _CONFIGURED_FAMILY:
+            yield Invalid(SPEC / "ipFamilies" / index, family, "not configured on this cluster")
+
+
+def address_is_kept(new: Obj, old: Obj) -> Iterator[FieldError]:
+    spec, before = new["spec"], old["spec"]
+    if (
+        helpers.has_cluster_ip(spec)
+        and helpers.has_cluster_ip(before)
+        and spec["clusterIPs"][0] != before["clusterIPs"][0]
+    ):
+        yield Invalid(SPEC / "clusterIPs" / 0, spec["clusterIPs"], "may not change once set")
+
 
 # This resource is not served. Its name is part of the stored format.
 _NODE_PORTS = Resource("internal.kubeling", "v1", "nodeports", "NodePort", False)
@@ -61,7 +169,7 @@ class ServiceAllocator:
     def completed(self, spec: Obj) -> Obj:
         """The spec with its address and ports filled in. Raises `ApiError`."""
         if helpers.has_cluster_ip(spec):
-            spec = self._with_families(spec)
+            spec = self._checked_families(spec)
             if not (self._old and helpers.has_cluster_ip(self._old)) and spec.get("clusterIP") != helpers.HEADLESS:
                 ip = self._requested_ip(spec) if "clusterIP" in spec else self._free_ip()
                 spec = {**spec, "clusterIP": ip, "clusterIPs": [ip]}
@@ -76,13 +184,13 @@ class ServiceAllocator:
         if found := list(errors):
             raise invalid(SERVICES.group, SERVICES.kind, self._name, found)
 
-    def _with_families(self, spec: Obj) -> Obj:
-        spec = ip_families.with_policy(spec, self._old)
-        self._refuse(ip_families.address_fields(spec, SPEC))
-        spec = ip_families.narrowed(spec, self._old)
-        self._refuse(ip_families.policy_errors(spec, self._old))
-        spec = ip_families.with_families(spec)
-        self._refuse(ip_families.unconfigured_errors(spec))
+    def _checked_families(self, spec: Obj) -> Obj:
+        spec = _with_policy(spec, self._old)
+        self._refuse(_address_fields(spec, SPEC))
+        spec = _narrowed(spec, self._old)
+        self._refuse(_policy_errors(spec, self._old))
+        spec = _with_families(spec)
+        self._refuse(_unconfigured_errors(spec))
         return spec
 
     def _is_held(self, resource: Resource, value: object) -> bool:

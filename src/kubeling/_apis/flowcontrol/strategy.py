@@ -1,20 +1,22 @@
-"""FlowSchemas, and the validators that PriorityLevelConfigurations share."""
+"""FlowSchemas and PriorityLevelConfigurations."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Mapping
 
 from kubeling._apimachinery import names
 from kubeling._apimachinery.conditions import conditions_of, find_condition
 from kubeling._apimachinery.field_errors import FieldError, Invalid, NotSupported, Path, Required
-from kubeling._apimachinery.objects import Obj, edited, name_of
+from kubeling._apimachinery.objects import Obj, dig, edited, name_of
 from kubeling._apis.columns import AGE, NAME, Column, derived, value_at
-from kubeling._apis.flowcontrol.mandatory_specs import FIXED_FLOWS, FLOW_SCHEMAS
+from kubeling._apis.flowcontrol.mandatory_specs import FIXED_FLOWS, FIXED_LEVELS, FLOW_SCHEMAS, PRIORITY_LEVELS
 from kubeling._apis.strategy import StatusSubresource, Strategy
 from kubeling._apis.validation.fields import (
     FieldValidator,
     Validator,
     all_of,
+    between,
     distinct,
     each,
     formatted,
@@ -24,17 +26,17 @@ from kubeling._apis.validation.fields import (
     required,
     when,
 )
-from kubeling._apis.validation.formats import dns_label, dns_subdomain, wildcard_alone
+from kubeling._apis.validation.formats import dns_label, dns_subdomain, non_negative_integer, wildcard_alone
 
 _VERBS = ("create", "delete", "deletecollection", "get", "list", "patch", "proxy", "update", "watch")
 _DISTINGUISHERS = ("ByNamespace", "ByUser")
 
 
-def not_greater_than(limit: int) -> Validator:
+def _not_greater_than(limit: int) -> Validator:
     return holds(lambda number: number <= limit, f"must not be greater than {limit}")
 
 
-def union(discriminator: str, members: Mapping[str, Validator]) -> Validator:
+def _union(discriminator: str, members: Mapping[str, Validator]) -> Validator:
     """Validates a struct with the member of `members` that its `discriminator` names."""
     known = FieldValidator(discriminator, one_of(*sorted(members)))
     return lambda struct, at: members.get(struct[discriminator], known)(struct, at)
@@ -45,7 +47,7 @@ def _star_or(others: str, check: Validator | None = None) -> Validator:
     return when(lambda items: "*" in items, wildcard_alone(others), check)
 
 
-def mandatory_spec(specs: Mapping[str, Obj]) -> Validator:
+def _mandatory_spec(specs: Mapping[str, Obj]) -> Validator:
     def check(obj: Obj, at: Path) -> Iterator[FieldError]:
         name = name_of(obj)
         if name in specs and edited(obj["spec"], exempt=None) != edited(specs[name], exempt=None):
@@ -142,9 +144,11 @@ def _only_exempt_goes_first(schema: Obj, _at: Path) -> Iterator[FieldError]:
         yield Invalid("spec.matchingPrecedence", 1, "only the schema named 'exempt' may have matchingPrecedence 1")
 
 
-_VALIDATORS = (
+_FLOW_VALIDATORS = (
     FieldValidator(
-        "spec.matchingPrecedence", holds(lambda number: number > 0, "must be a positive value"), not_greater_than(10000)
+        "spec.matchingPrecedence",
+        holds(lambda number: number > 0, "must be a positive value"),
+        _not_greater_than(10000),
     ),
     _only_exempt_goes_first,
     FieldValidator("spec.distinguisherMethod", _distinguisher),
@@ -154,13 +158,13 @@ _VALIDATORS = (
     FieldValidator(
         "spec.rules",
         each(
-            _listed("subjects", each(union("kind", _SUBJECTS))),
+            _listed("subjects", each(_union("kind", _SUBJECTS))),
             _matches_something,
             FieldValidator("resourceRules", each(_resource_rule)),
             FieldValidator("nonResourceRules", each(_url_rule)),
         ),
     ),
-    mandatory_spec(FIXED_FLOWS),
+    _mandatory_spec(FIXED_FLOWS),
 )
 
 
@@ -169,7 +173,7 @@ def _dangling(schema: Obj) -> str:
     return str(condition.get("status", "")) if condition else "?"
 
 
-STATUS = StatusSubresource(
+_STATUS = StatusSubresource(
     fixed=("spec", "metadata"),
     validate=(
         FieldValidator(
@@ -182,8 +186,8 @@ FLOW_SCHEMA = Strategy(
     resource=FLOW_SCHEMAS,
     defaults={"FlowSchemaSpec": {"matchingPrecedence": 1000}},
     generation_follows=("spec",),
-    validate=_VALIDATORS,
-    subresources=(STATUS,),
+    validate=_FLOW_VALIDATORS,
+    subresources=(_STATUS,),
     columns=(
         NAME,
         Column("PriorityLevel", value_at("spec.priorityLevelConfiguration.name")),
@@ -191,5 +195,84 @@ FLOW_SCHEMA = Strategy(
         Column("DistinguisherMethod", value_at("spec.distinguisherMethod.type", "<none>")),
         AGE,
         Column("MissingPL", derived(_dangling)),
+    ),
+)
+
+
+_MAX_HASH_BITS = 60
+
+_positive = holds(lambda number: number > 0, "must be positive")
+
+
+def _hand_size(queuing: Obj, at: Path) -> Iterator[FieldError]:
+    queues, size = queuing["queues"], queuing["handSize"]
+    if size <= 0:
+        yield Invalid(at / "handSize", size, "must be positive")
+    elif size > queues:
+        yield Invalid(at / "handSize", size, f"should not be greater than queues ({queues})")
+    elif math.log2(queues) * size > _MAX_HASH_BITS:
+        bits = f"required entropy bits of deckSize {queues} and handSize {size}"
+        yield Invalid(at / "handSize", size, f"{bits} should not be greater than {_MAX_HASH_BITS}")
+
+
+_shares = all_of(
+    FieldValidator("nominalConcurrencyShares", non_negative_integer), FieldValidator("lendablePercent", between(0, 100))
+)
+_RESPONSES: Mapping[str, Validator] = {
+    "Reject": FieldValidator("queuing", never("must be nil if limited.limitResponse.type is not Limited")),
+    "Queue": FieldValidator(
+        "queuing",
+        required.because("must not be empty if limited.limitResponse.type is Limited"),
+        FieldValidator("queueLengthLimit", _positive),
+        FieldValidator("queues", _positive, _not_greater_than(10**7)),
+        _hand_size,
+    ),
+}
+_LEVELS = {
+    "Exempt": all_of(
+        FieldValidator("limited", never("must be nil if the type is not Limited")), FieldValidator("exempt", _shares)
+    ),
+    "Limited": all_of(
+        FieldValidator("exempt", never("must be nil if the type is Limited")),
+        FieldValidator(
+            "limited",
+            required.because("must not be empty when type is Limited"),
+            _shares,
+            FieldValidator("limitResponse", _union("type", _RESPONSES)),
+            FieldValidator(
+                "borrowingLimitPercent", holds(lambda n: n >= 0, "if specified, must be a non-negative integer")
+            ),
+        ),
+    ),
+}
+
+
+def _only_exempt_is_exempt(level: Obj, _at: Path) -> Iterator[FieldError]:
+    if (name_of(level) == "exempt") != (level["spec"]["type"] == "Exempt"):
+        yield Invalid("spec.type", level["spec"]["type"], "must be 'Exempt' if and only if `name` is 'exempt'")
+
+
+def _limit(name: str, *path: str) -> Column:
+    return Column(name, derived(lambda level: dig(level, "spec", "limited", *path, default="<none>")))
+
+
+PRIORITY_LEVEL = Strategy(
+    resource=PRIORITY_LEVELS,
+    defaults={
+        "ExemptPriorityLevelConfiguration": {"nominalConcurrencyShares": 0, "lendablePercent": 0},
+        "LimitedPriorityLevelConfiguration": {"nominalConcurrencyShares": 30, "lendablePercent": 0},
+        "QueuingConfiguration": {"queues": 64, "handSize": 8, "queueLengthLimit": 50},
+    },
+    generation_follows=("spec",),
+    validate=(_only_exempt_is_exempt, FieldValidator("spec", _union("type", _LEVELS)), _mandatory_spec(FIXED_LEVELS)),
+    subresources=(_STATUS,),
+    columns=(
+        NAME,
+        Column("Type", value_at("spec.type")),
+        _limit("NominalConcurrencyShares", "nominalConcurrencyShares"),
+        _limit("Queues", "limitResponse", "queuing", "queues"),
+        _limit("HandSize", "limitResponse", "queuing", "handSize"),
+        _limit("QueueLengthLimit", "limitResponse", "queuing", "queueLengthLimit"),
+        AGE,
     ),
 )

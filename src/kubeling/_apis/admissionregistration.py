@@ -1,4 +1,4 @@
-"""ValidatingAdmissionPolicies and their bindings."""
+"""The admissionregistration.k8s.io group: webhook configurations, and admission policies and their bindings."""
 
 from __future__ import annotations
 
@@ -10,9 +10,14 @@ from kubeling._apimachinery import names
 from kubeling._apimachinery.field_errors import FieldError, Forbidden, Invalid, Path, Required
 from kubeling._apimachinery.jsonpath import JsonPath, JsonPathError
 from kubeling._apimachinery.objects import Obj, dig, name_of
-from kubeling._apimachinery.resources import POLICIES, POLICY_BINDINGS, split_api_version
-from kubeling._apis.admissionregistration import validation
-from kubeling._apis.admissionregistration.validation import evaluates_to, match_conditions, specified
+from kubeling._apimachinery.resources import (
+    MUTATING_WEBHOOKS,
+    POLICIES,
+    POLICY_BINDINGS,
+    VALIDATING_WEBHOOKS,
+    Resource,
+    split_api_version,
+)
 from kubeling._apis.columns import AGE, NAME, Column, count_of, derived, value_at
 from kubeling._apis.strategy import StatusSubresource, Strategy
 from kubeling._apis.validation import formats
@@ -20,24 +25,160 @@ from kubeling._apis.validation.fields import (
     FieldValidator,
     Validator,
     all_of,
+    at_most_items,
     distinct,
     each,
     holds,
     in_turn,
+    non_empty,
     one_of,
     required,
     requires,
     when,
 )
+from kubeling._apis.validation.formats import dns_subdomain, path_segment, qualified_name, wildcard_alone
 from kubeling._apis.validation.go_format import printed
 from kubeling._apis.validation.metadata import label_selector
+from kubeling._apis.validation.webhook_client_config import client_config, review_versions
 from kubeling._schema.cel.admission_env import CelEnvironment
+from kubeling._schema.cel.ast import CompileError
 from kubeling._schema.cel.parser import RESERVED
-from kubeling._schema.cel.types import BOOL, DYN, NULL, STRING
+from kubeling._schema.cel.types import BOOL, DYN, NULL, STRING, Type
+
+_MATCH_DEFAULTS: Obj = {"matchPolicy": "Equivalent", "namespaceSelector": {}, "objectSelector": {}}
+_RULE_DEFAULTS: Obj = {"scope": "*"}
+
+_failure_policy = FieldValidator("failurePolicy", one_of("Fail", "Ignore"))
+_match_policy = FieldValidator("matchPolicy", one_of("Equivalent", "Exact"))
+_selectors = all_of(
+    FieldValidator("namespaceSelector", label_selector), FieldValidator("objectSelector", label_selector)
+)
+
+
+def _no_overlap(resources: list[str], at: Path) -> Iterator[FieldError]:
+    earlier = set()
+    for index, entry in enumerate(resources):
+        yield from non_empty()(entry, at / index)
+        resource, slash, subresource = entry.partition("/")
+        for wider in (f"{resource}/*", f"*/{subresource}"):
+            if slash and wider in earlier:
+                yield Invalid(at / index, entry, f"if '{wider}' is present, must not specify {entry}")
+        earlier.add(entry)
+    if len(resources) > 1 and "*/*" in earlier:
+        yield Invalid(at, resources, "if '*/*' is present, must not specify other resources")
+    # Kubernetes accepts the list if the wildcard comes last.
+    if "*" in earlier and [name for name in resources if name and "/" not in name][-1] != "*":
+        yield Invalid(at, resources, "if '*' is present, must not specify other resources without subresources")
+
+
+_request_rule = all_of(
+    FieldValidator(
+        "operations", required, wildcard_alone("operations"), each(one_of("*", "CONNECT", "CREATE", "DELETE", "UPDATE"))
+    ),
+    FieldValidator("apiGroups", required, wildcard_alone("API groups")),
+    FieldValidator("apiVersions", required, wildcard_alone("API versions"), each(non_empty())),
+    FieldValidator("resources", required, _no_overlap),
+    FieldValidator("scope", one_of("*", "Cluster", "Namespaced")),
+)
+
+
+_named_rules = each(FieldValidator("resourceNames", distinct(path_segment)), _request_rule)
+
+_match_resources = all_of(
+    _match_policy,
+    _selectors,
+    FieldValidator("resourceRules", _named_rules),
+    FieldValidator("excludeResourceRules", _named_rules),
+)
+
+
+def _evaluates_to(env: CelEnvironment, *types: Type) -> Validator:
+    """Validates a CEL expression whose result has one of `types`, or any type if none is given."""
+
+    def check(source: str, at: Path) -> Iterator[FieldError]:
+        try:
+            found = env.compile(source).type
+        except CompileError as error:
+            yield Invalid(at, source, f"compilation failed: {error}")
+            return
+        if types and found not in types:
+            wanted = f"one of [{' '.join(type_.name for type_ in types)}]" if len(types) > 1 else types[0].name
+            yield Invalid(at, source, f"must evaluate to {wanted} but got {found if found.parameters else found.name}")
+
+    return check
+
+
+def _specified(detail: str, check: Validator) -> Validator:
+    """Reports blank text as missing, and validates any other."""
+    return lambda text, at: check(text, at) if text.strip() else [Required(at, detail)]
+
+
+def _match_conditions(env: CelEnvironment) -> Validator:
+    is_boolean = _specified("", _evaluates_to(env, BOOL))
+    expression = FieldValidator("expression", lambda source, at: is_boolean(source.strip(), at))
+    name = FieldValidator("name", required, qualified_name)
+    return all_of(at_most_items(64), distinct(expression, name, key="name", ignore_empty=True))
+
+
+_WEBHOOK_DEFAULTS = {"failurePolicy": "Fail", **_MATCH_DEFAULTS, "timeoutSeconds": 10}
+
+
+def _side_effects(webhook: Obj, at: Path) -> Iterator[FieldError]:
+    if webhook.get("sideEffects") is None:
+        yield Required(at / "sideEffects", "must specify one of None, NoneOnDryRun")
+    else:
+        yield from one_of("None", "NoneOnDryRun")(webhook["sideEffects"], at / "sideEffects")
+
+
+_WEBHOOK = each(
+    FieldValidator(
+        "name",
+        required,
+        dns_subdomain,
+        holds(
+            lambda name: name.count(".") > 1 or names.dns_subdomain(name),
+            "should be a domain with at least three segments separated by dots",
+        ),
+    ),
+    FieldValidator("rules", each(_request_rule)),
+    _failure_policy,
+    _match_policy,
+    _side_effects,
+    FieldValidator(
+        "timeoutSeconds", holds(lambda count: 1 <= count <= 30, "the timeout value must be between 1 and 30 seconds")
+    ),
+    _selectors,
+    FieldValidator("reinvocationPolicy", one_of("IfNeeded", "Never")),
+    FieldValidator("clientConfig", client_config),
+    FieldValidator("matchConditions", _match_conditions(CelEnvironment())),
+    FieldValidator("admissionReviewVersions", review_versions("must specify one of v1, v1beta1"), absent=[]),
+)
+
+
+def _configuration(resource: Resource) -> Strategy:
+    return Strategy(
+        resource=resource,
+        defaults={
+            "MutatingWebhook": {**_WEBHOOK_DEFAULTS, "reinvocationPolicy": "Never"},
+            "ValidatingWebhook": _WEBHOOK_DEFAULTS,
+            "RuleWithOperations": _RULE_DEFAULTS,
+            "ServiceReference": {"port": 443},
+        },
+        generation_follows=("webhooks",),
+        standard_finalizers=False,
+        validate=(FieldValidator("webhooks", _WEBHOOK, distinct(key="name", ignore_empty=True)),),
+        columns=(NAME, Column("Webhooks", count_of("webhooks"), type="integer"), AGE),
+        allow_unconditional_update=False,
+    )
+
+
+MUTATING_WEBHOOK_CONFIGURATION = _configuration(MUTATING_WEBHOOKS)
+VALIDATING_WEBHOOK_CONFIGURATION = _configuration(VALIDATING_WEBHOOKS)
+
 
 _MAX_AUDIT_ANNOTATIONS = 20
 _MAX_AUDIT_EXPRESSION_BYTES = 5 * 1024
-_MATCH_DEFAULTS = {"MatchResources": validation.MATCH_DEFAULTS, "NamedRuleWithOperations": validation.RULE_DEFAULTS}
+_MATCH_RESOURCES_DEFAULTS = {"MatchResources": _MATCH_DEFAULTS, "NamedRuleWithOperations": _RULE_DEFAULTS}
 
 
 def _group_and_version(api_version: str, at: Path) -> Iterator[FieldError]:
@@ -60,10 +201,10 @@ def _unless_blank(problem: str, check: Validator) -> Validator:
 
 
 def _validation(env: CelEnvironment) -> Validator:
-    is_text = evaluates_to(replace(env, has_authorizer=False), STRING)
+    is_text = _evaluates_to(replace(env, has_authorizer=False), STRING)
     is_one_line = holds(lambda text: not re.search("[\n\r]", text.strip()), "message must not contain line breaks")
     return all_of(
-        FieldValidator("expression", specified("expression is not specified", evaluates_to(env, BOOL))),
+        FieldValidator("expression", _specified("expression is not specified", _evaluates_to(env, BOOL))),
         FieldValidator("messageExpression", _unless_blank("must be non-empty if specified", is_text)),
         FieldValidator("message", _unless_blank("message must be non-empty if specified", is_one_line)),
         FieldValidator("reason", one_of("Forbidden", "Invalid", "RequestEntityTooLarge")),
@@ -71,7 +212,7 @@ def _validation(env: CelEnvironment) -> Validator:
 
 
 def _audit_annotations(env: CelEnvironment, policy_name: str) -> Validator:
-    is_text = specified("valueExpression is not specified", evaluates_to(env, STRING, NULL))
+    is_text = _specified("valueExpression is not specified", _evaluates_to(env, STRING, NULL))
 
     def count(annotations: list[Obj], at: Path) -> Iterator[FieldError]:
         if len(annotations) > _MAX_AUDIT_ANNOTATIONS:
@@ -95,12 +236,12 @@ def _audit_annotations(env: CelEnvironment, policy_name: str) -> Validator:
 def _expressions(policy: Obj, root: Path) -> Iterator[FieldError]:
     spec, at = policy["spec"], root / "spec"
     env = CelEnvironment(params=DYN if "paramKind" in spec else None)
-    yield from FieldValidator("matchConditions", match_conditions(env))(spec, at)
+    yield from FieldValidator("matchConditions", _match_conditions(env))(spec, at)
     env = replace(env, variables=()) if spec.get("variables") else env
     for index, variable in enumerate(spec.get("variables") or ()):
         yield from all_of(
-            FieldValidator("name", specified("name is not specified", _identifier)),
-            FieldValidator("expression", specified("expression is not specified", evaluates_to(env))),
+            FieldValidator("name", _specified("name is not specified", _identifier)),
+            FieldValidator("expression", _specified("expression is not specified", _evaluates_to(env))),
         )(variable, at / "variables" / index)
         if variable["expression"].strip():
             env = env.with_variable(variable["name"], variable["expression"])
@@ -155,8 +296,8 @@ def _parameters(binding: Obj) -> str:
     )
 
 
-_expression_warning = all_of(requires("warning"), FieldValidator("fieldRef", specified("", _field_reference)))
-_STATUS = StatusSubresource(
+_expression_warning = all_of(requires("warning"), FieldValidator("fieldRef", _specified("", _field_reference)))
+_POLICY_STATUS = StatusSubresource(
     fixed=("metadata", "spec"),
     validate=(
         FieldValidator("status.typeChecking.expressionWarnings", each(_expression_warning)),
@@ -166,25 +307,23 @@ _STATUS = StatusSubresource(
 
 POLICY = Strategy(
     resource=POLICIES,
-    defaults={"ValidatingAdmissionPolicySpec": {"failurePolicy": "Fail"}, **_MATCH_DEFAULTS},
+    defaults={"ValidatingAdmissionPolicySpec": {"failurePolicy": "Fail"}, **_MATCH_RESOURCES_DEFAULTS},
     generation_follows=("spec",),
     standard_finalizers=False,
     validate=(
         FieldValidator(
             "spec",
-            validation.failure_policy,
+            _failure_policy,
             FieldValidator(
                 "paramKind",
                 FieldValidator("apiVersion", required, in_turn(formats.group_version, _group_and_version)),
                 FieldValidator("kind", required, formats.kind_name),
             ),
-            FieldValidator(
-                "matchConstraints", required, validation.match_resources, FieldValidator("resourceRules", required)
-            ),
+            FieldValidator("matchConstraints", required, _match_resources, FieldValidator("resourceRules", required)),
         ),
         _expressions,
     ),
-    subresources=(_STATUS,),
+    subresources=(_POLICY_STATUS,),
     columns=(
         NAME,
         Column("Validations", count_of("spec.validations"), type="integer"),
@@ -196,7 +335,7 @@ POLICY = Strategy(
 
 POLICY_BINDING = Strategy(
     resource=POLICY_BINDINGS,
-    defaults=_MATCH_DEFAULTS,
+    defaults=_MATCH_RESOURCES_DEFAULTS,
     generation_follows=("spec",),
     standard_finalizers=False,
     validate=(
@@ -208,7 +347,7 @@ POLICY_BINDING = Strategy(
                 _parameter_reference,
                 FieldValidator("parameterNotFoundAction", required, one_of("Deny", "Allow")),
             ),
-            FieldValidator("matchResources", validation.match_resources),
+            FieldValidator("matchResources", _match_resources),
             FieldValidator(
                 "validationActions",
                 required.because("at least one validation action is required"),

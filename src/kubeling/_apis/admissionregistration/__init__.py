@@ -1,1 +1,0 @@
-"""The admissionregistration.k8s.io group."""

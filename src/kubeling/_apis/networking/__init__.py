@@ -1,1 +1,0 @@
-"""The networking.k8s.io group."""

@@ -1,1 +1,0 @@
-"""The storage.k8s.io group."""
