@@ -6,37 +6,15 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from kubeling._apimachinery import names
+from kubeling._apimachinery import names, resources
 from kubeling._apimachinery.field_errors import FieldError, Forbidden, Invalid, Path, Required
 from kubeling._apimachinery.jsonpath import JsonPath, JsonPathError
 from kubeling._apimachinery.objects import Obj, dig, name_of
-from kubeling._apimachinery.resources import (
-    MUTATING_WEBHOOKS,
-    POLICIES,
-    POLICY_BINDINGS,
-    VALIDATING_WEBHOOKS,
-    Resource,
-    split_api_version,
-)
+from kubeling._apimachinery.resources import Resource, split_api_version
 from kubeling._apis.columns import AGE, NAME, Column, count_of, derived, value_at
 from kubeling._apis.strategy import StatusSubresource, Strategy
-from kubeling._apis.validation import formats
-from kubeling._apis.validation.fields import (
-    FieldValidator,
-    Validator,
-    all_of,
-    at_most_items,
-    distinct,
-    each,
-    holds,
-    in_turn,
-    non_empty,
-    one_of,
-    required,
-    requires,
-    when,
-)
-from kubeling._apis.validation.formats import dns_subdomain, path_segment, qualified_name, wildcard_alone
+from kubeling._apis.validation import fields, formats
+from kubeling._apis.validation.fields import FieldValidator, Validator, all_of, each, holds, one_of, required, requires
 from kubeling._apis.validation.go_format import printed
 from kubeling._apis.validation.metadata import label_selector
 from kubeling._apis.validation.webhook_client_config import client_config, review_versions
@@ -55,34 +33,37 @@ _selectors = all_of(
 )
 
 
-def _no_overlap(resources: list[str], at: Path) -> Iterator[FieldError]:
+def _no_overlap(entries: list[str], at: Path) -> Iterator[FieldError]:
     earlier = set()
-    for index, entry in enumerate(resources):
-        yield from non_empty()(entry, at / index)
+    for index, entry in enumerate(entries):
+        yield from fields.non_empty()(entry, at / index)
         resource, slash, subresource = entry.partition("/")
         for wider in (f"{resource}/*", f"*/{subresource}"):
             if slash and wider in earlier:
                 yield Invalid(at / index, entry, f"if '{wider}' is present, must not specify {entry}")
         earlier.add(entry)
-    if len(resources) > 1 and "*/*" in earlier:
-        yield Invalid(at, resources, "if '*/*' is present, must not specify other resources")
+    if len(entries) > 1 and "*/*" in earlier:
+        yield Invalid(at, entries, "if '*/*' is present, must not specify other resources")
     # Kubernetes accepts the list if the wildcard comes last.
-    if "*" in earlier and [name for name in resources if name and "/" not in name][-1] != "*":
-        yield Invalid(at, resources, "if '*' is present, must not specify other resources without subresources")
+    if "*" in earlier and [name for name in entries if name and "/" not in name][-1] != "*":
+        yield Invalid(at, entries, "if '*' is present, must not specify other resources without subresources")
 
 
 _request_rule = all_of(
     FieldValidator(
-        "operations", required, wildcard_alone("operations"), each(one_of("*", "CONNECT", "CREATE", "DELETE", "UPDATE"))
+        "operations",
+        required,
+        formats.wildcard_alone("operations"),
+        each(one_of("*", "CONNECT", "CREATE", "DELETE", "UPDATE")),
     ),
-    FieldValidator("apiGroups", required, wildcard_alone("API groups")),
-    FieldValidator("apiVersions", required, wildcard_alone("API versions"), each(non_empty())),
+    FieldValidator("apiGroups", required, formats.wildcard_alone("API groups")),
+    FieldValidator("apiVersions", required, formats.wildcard_alone("API versions"), each(fields.non_empty())),
     FieldValidator("resources", required, _no_overlap),
     FieldValidator("scope", one_of("*", "Cluster", "Namespaced")),
 )
 
 
-_named_rules = each(FieldValidator("resourceNames", distinct(path_segment)), _request_rule)
+_named_rules = each(FieldValidator("resourceNames", fields.distinct(formats.path_segment)), _request_rule)
 
 _match_resources = all_of(
     _match_policy,
@@ -116,8 +97,8 @@ def _specified(detail: str, check: Validator) -> Validator:
 def _match_conditions(env: CelEnvironment) -> Validator:
     is_boolean = _specified("", _evaluates_to(env, BOOL))
     expression = FieldValidator("expression", lambda source, at: is_boolean(source.strip(), at))
-    name = FieldValidator("name", required, qualified_name)
-    return all_of(at_most_items(64), distinct(expression, name, key="name", ignore_empty=True))
+    name = FieldValidator("name", required, formats.qualified_name)
+    return all_of(fields.at_most_items(64), fields.distinct(expression, name, key="name", ignore_empty=True))
 
 
 _WEBHOOK_DEFAULTS = {"failurePolicy": "Fail", **_MATCH_DEFAULTS, "timeoutSeconds": 10}
@@ -134,7 +115,7 @@ _WEBHOOK = each(
     FieldValidator(
         "name",
         required,
-        dns_subdomain,
+        formats.dns_subdomain,
         holds(
             lambda name: name.count(".") > 1 or names.dns_subdomain(name),
             "should be a domain with at least three segments separated by dots",
@@ -166,14 +147,14 @@ def _configuration(resource: Resource) -> Strategy:
         },
         generation_follows=("webhooks",),
         standard_finalizers=False,
-        validate=(FieldValidator("webhooks", _WEBHOOK, distinct(key="name", ignore_empty=True)),),
+        validate=(FieldValidator("webhooks", _WEBHOOK, fields.distinct(key="name", ignore_empty=True)),),
         columns=(NAME, Column("Webhooks", count_of("webhooks"), type="integer"), AGE),
         allow_unconditional_update=False,
     )
 
 
-MUTATING_WEBHOOK_CONFIGURATION = _configuration(MUTATING_WEBHOOKS)
-VALIDATING_WEBHOOK_CONFIGURATION = _configuration(VALIDATING_WEBHOOKS)
+MUTATING_WEBHOOK_CONFIGURATION = _configuration(resources.MUTATING_WEBHOOKS)
+VALIDATING_WEBHOOK_CONFIGURATION = _configuration(resources.VALIDATING_WEBHOOKS)
 
 
 _MAX_AUDIT_ANNOTATIONS = 20
@@ -197,7 +178,7 @@ _identifier = holds(
 
 
 def _unless_blank(problem: str, check: Validator) -> Validator:
-    return when(str.strip, check, formats.misplaced(problem))
+    return fields.when(str.strip, check, formats.misplaced(problem))
 
 
 def _validation(env: CelEnvironment) -> Validator:
@@ -230,7 +211,7 @@ def _audit_annotations(env: CelEnvironment, policy_name: str) -> Validator:
         else:
             yield from is_text(source, at / "valueExpression")
 
-    return all_of(count, distinct(check, key="key"))
+    return all_of(count, fields.distinct(check, key="key"))
 
 
 def _expressions(policy: Obj, root: Path) -> Iterator[FieldError]:
@@ -306,7 +287,7 @@ _POLICY_STATUS = StatusSubresource(
 )
 
 POLICY = Strategy(
-    resource=POLICIES,
+    resource=resources.POLICIES,
     defaults={"ValidatingAdmissionPolicySpec": {"failurePolicy": "Fail"}, **_MATCH_RESOURCES_DEFAULTS},
     generation_follows=("spec",),
     standard_finalizers=False,
@@ -316,7 +297,7 @@ POLICY = Strategy(
             _failure_policy,
             FieldValidator(
                 "paramKind",
-                FieldValidator("apiVersion", required, in_turn(formats.group_version, _group_and_version)),
+                FieldValidator("apiVersion", required, fields.in_turn(formats.group_version, _group_and_version)),
                 FieldValidator("kind", required, formats.kind_name),
             ),
             FieldValidator("matchConstraints", required, _match_resources, FieldValidator("resourceRules", required)),
@@ -334,7 +315,7 @@ POLICY = Strategy(
 )
 
 POLICY_BINDING = Strategy(
-    resource=POLICY_BINDINGS,
+    resource=resources.POLICY_BINDINGS,
     defaults=_MATCH_RESOURCES_DEFAULTS,
     generation_follows=("spec",),
     standard_finalizers=False,
@@ -351,7 +332,7 @@ POLICY_BINDING = Strategy(
             FieldValidator(
                 "validationActions",
                 required.because("at least one validation action is required"),
-                distinct(one_of("Audit", "Deny", "Warn")),
+                fields.distinct(one_of("Audit", "Deny", "Warn")),
                 holds(
                     lambda actions: not {"Deny", "Warn"} <= set(actions),
                     "must not contain both Deny and Warn (repeating the same validation failure information in the API "

@@ -5,17 +5,10 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator
 
-from kubeling._apimachinery import names
+from kubeling._apimachinery import names, resources
 from kubeling._apimachinery.field_errors import FieldError, Forbidden, Invalid, Path, Required
 from kubeling._apimachinery.objects import Obj, annotations_of, controller_of, dig, edited, name_of, same, with_value
-from kubeling._apimachinery.resources import (
-    CONTROLLER_REVISIONS,
-    DAEMON_SETS,
-    DEPLOYMENTS,
-    REPLICA_SETS,
-    STATEFUL_SETS,
-    split_api_version,
-)
+from kubeling._apimachinery.resources import split_api_version
 from kubeling._apimachinery.text import quote
 from kubeling._apis import workloads
 from kubeling._apis.columns import AGE, NAME, Column, derived, label_list, value_at
@@ -71,7 +64,7 @@ _DEPLOYMENT_STATUS = StatusSubresource(
 )
 
 DEPLOYMENT = Strategy(
-    resource=DEPLOYMENTS,
+    resource=resources.DEPLOYMENTS,
     defaults={
         **POD_SPEC_DEFAULTS,
         "DeploymentSpec": {"replicas": 1, "revisionHistoryLimit": 10, "progressDeadlineSeconds": 600},
@@ -99,7 +92,7 @@ DEPLOYMENT = Strategy(
 
 
 REPLICA_SET = Strategy(
-    resource=REPLICA_SETS,
+    resource=resources.REPLICA_SETS,
     defaults={**POD_SPEC_DEFAULTS, "ReplicaSetSpec": {"replicas": 1}},
     prepare_for_write=workloads.prepare_template,
     generation_follows=("spec",),
@@ -204,7 +197,7 @@ _STATEFUL_SET_STATUS = StatusSubresource(
 )
 
 STATEFUL_SET = Strategy(
-    resource=STATEFUL_SETS,
+    resource=resources.STATEFUL_SETS,
     defaults={
         **POD_SPEC_DEFAULTS,
         "StatefulSetSpec": {
@@ -299,7 +292,7 @@ _DAEMON_SET_STATUS = StatusSubresource(
 )
 
 DAEMON_SET = Strategy(
-    resource=DAEMON_SETS,
+    resource=resources.DAEMON_SETS,
     defaults={
         **POD_SPEC_DEFAULTS,
         "DaemonSet": _default_generation,
@@ -343,7 +336,7 @@ def _revision_data(revision: Obj, at: Path) -> Iterator[FieldError]:
 
 
 CONTROLLER_REVISION = Strategy(
-    resource=CONTROLLER_REVISIONS,
+    resource=resources.CONTROLLER_REVISIONS,
     rechecks_prefix=False,
     validate=(not_negative("revision"),),
     validate_create=(_revision_data,),

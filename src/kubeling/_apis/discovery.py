@@ -10,22 +10,8 @@ from kubeling._apimachinery.objects import Obj, edited, generation_of, labels_of
 from kubeling._apimachinery.resources import ENDPOINT_SLICES
 from kubeling._apis.columns import AGE, NAME, Column, abridged, derived, value_at
 from kubeling._apis.strategy import Strategy, WriteContext
-from kubeling._apis.validation import formats, ip_formats
-from kubeling._apis.validation.fields import (
-    FieldValidator,
-    Validator,
-    all_of,
-    at_most_items,
-    distinct,
-    each,
-    formatted,
-    if_set,
-    immutable,
-    in_turn,
-    on_update,
-    one_of,
-    required,
-)
+from kubeling._apis.validation import fields, formats, ip_formats
+from kubeling._apis.validation.fields import FieldValidator, Validator, all_of, each, one_of, required
 
 _SLICE_CONTROLLERS = ("endpointslice-controller.k8s.io", "endpointslicemirroring-controller.k8s.io")
 
@@ -43,7 +29,7 @@ def _of_family(version: int, well_formed: Validator) -> Validator:
         if (address := ip_formats.parse_ip(text)) and address.version != version:
             yield Invalid(at.rpartition("[")[0], text, f"must be an IPv{version} address")
 
-    return in_turn(well_formed, all_of(check, ip_formats.routable_ip_address))
+    return fields.in_turn(well_formed, all_of(check, ip_formats.routable_ip_address))
 
 
 def _domain_name(text: str, at: Path) -> Iterator[FieldError]:
@@ -59,20 +45,22 @@ def _domain_name(text: str, at: Path) -> Iterator[FieldError]:
 
 
 def _hints(field: str, name_check: Validator) -> Validator:
-    return FieldValidator(f"hints.{field}", at_most_items(8, distinct(FieldValidator("name", name_check), key="name")))
+    return FieldValidator(
+        f"hints.{field}", fields.at_most_items(8, fields.distinct(FieldValidator("name", name_check), key="name"))
+    )
 
 
 def _slice_endpoints(*address: Validator) -> Validator:
     endpoint = (
         FieldValidator(
-            "addresses", required.because("must contain at least 1 address"), at_most_items(100), each(*address)
+            "addresses", required.because("must contain at least 1 address"), fields.at_most_items(100), each(*address)
         ),
         FieldValidator("nodeName", formats.dns_subdomain),
         FieldValidator("hostname", formats.dns_label),
-        _hints("forZones", formatted(names.label_value)),
+        _hints("forZones", fields.formatted(names.label_value)),
         _hints("forNodes", formats.dns_subdomain),
     )
-    return FieldValidator("endpoints", at_most_items(1000, each(*endpoint)))
+    return FieldValidator("endpoints", fields.at_most_items(1000, each(*endpoint)))
 
 
 _ENDPOINTS_BY_TYPE = {
@@ -81,12 +69,12 @@ _ENDPOINTS_BY_TYPE = {
     "IPv6": _slice_endpoints(_of_family(6, ip_formats.canonical_ip_address)),
 }
 _endpoints_of_unknown_type = _slice_endpoints()
-_slice_ports = distinct(
-    FieldValidator("name", if_set(formats.dns_label)),
+_slice_ports = fields.distinct(
+    FieldValidator("name", fields.if_set(formats.dns_label)),
     key="name",
     then=all_of(FieldValidator("protocol", formats.protocol), FieldValidator("appProtocol", formats.qualified_name)),
 )
-_port_list = FieldValidator("ports", at_most_items(20000, _slice_ports))
+_port_list = FieldValidator("ports", fields.at_most_items(20000, _slice_ports))
 
 
 def _typed_endpoints(slice_: Obj, at: Path) -> Iterable[FieldError]:
@@ -120,7 +108,7 @@ ENDPOINT_SLICE = Strategy(
     generation_follows=("addressType", "endpoints", "ports", "metadata.labels"),
     validate=(FieldValidator("addressType", required, one_of(*_ENDPOINTS_BY_TYPE)),),
     validate_create=(_typed_endpoints, _port_list),
-    validate_update=(_changed_endpoints, on_update(_port_list), immutable("addressType")),
+    validate_update=(_changed_endpoints, fields.on_update(_port_list), fields.immutable("addressType")),
     warnings=_slice_warnings,
     columns=(
         NAME,

@@ -11,25 +11,13 @@ from kubeling._apimachinery.resources import INGRESS_CLASSES, INGRESSES, IP_ADDR
 from kubeling._apis.columns import AGE, NAME, Column, derived, selector_text, value_at
 from kubeling._apis.core.service.helpers import INGRESS_POINTS, balancer_addresses, balancer_warnings
 from kubeling._apis.strategy import StatusSubresource, Strategy
-from kubeling._apis.validation import formats, ip_formats
-from kubeling._apis.validation.fields import (
-    FieldValidator,
-    all_of,
-    each,
-    formatted,
-    holds,
-    immutable,
-    in_turn,
-    one_of,
-    required,
-    values_at,
-    when,
-)
+from kubeling._apis.validation import fields, formats, ip_formats
+from kubeling._apis.validation.fields import FieldValidator, all_of, each, holds, one_of, required
 from kubeling._apis.validation.metadata import label_selector
 
 _CLASS_ANNOTATION = "kubernetes.io/ingress.class"
 _DOMAIN = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*"
-_wildcard_domain = formatted(
+_wildcard_domain = fields.formatted(
     names.matching(
         rf"\*\.{_DOMAIN}",
         "a wildcard DNS-1123 subdomain must start with '*.', followed by a valid DNS subdomain, which must consist of "
@@ -59,7 +47,7 @@ def _service_port(service: Obj, at: Path) -> Iterator[FieldError]:
         yield Required(at, "port name or number is required")
 
 
-_service_name = FieldValidator("service.name", required, formatted(names.dns_1035_label))
+_service_name = FieldValidator("service.name", required, fields.formatted(names.dns_1035_label))
 
 
 def _backend(backend: Obj, at: Path) -> Iterator[FieldError]:
@@ -90,7 +78,7 @@ def _path(route: Obj, at: Path) -> Iterator[FieldError]:
     yield from _backend(route["backend"], at / "backend")
 
 
-_host = when(lambda host: "*" in host, _wildcard_domain, formats.dns_subdomain)
+_host = fields.when(lambda host: "*" in host, _wildcard_domain, formats.dns_subdomain)
 
 
 def _has_a_backend(spec: Obj, at: Path) -> Iterator[FieldError]:
@@ -182,7 +170,7 @@ INGRESS_CLASS = Strategy(
         FieldValidator("spec.controller", required, formats.at_most_bytes(250), formats.domain_prefixed_path),
         FieldValidator("spec.parameters", _typed_reference, _parameters_scope),
     ),
-    validate_update=(immutable("spec.controller"),),
+    validate_update=(fields.immutable("spec.controller"),),
     columns=(NAME, Column("Controller", value_at("spec.controller")), Column("Parameters", derived(_parameters)), AGE),
 )
 
@@ -242,7 +230,7 @@ _at_most_two = holds(lambda types: len(types) <= 2, "may not specify more than t
 
 def _policy_warnings(policy: Obj, _old: Obj | None) -> Iterator[str]:
     for direction, peers in _DIRECTIONS.items():
-        for block, at in values_at(policy, f"spec.{direction}.{peers}.ipBlock"):
+        for block, at in fields.values_at(policy, f"spec.{direction}.{peers}.ipBlock"):
             yield from ip_formats.cidr_warnings(block, "cidr", at) + ip_formats.cidr_warnings(block, "except", at)
 
 
@@ -259,7 +247,7 @@ NETWORK_POLICY = Strategy(
             )
             for direction, peers in _DIRECTIONS.items()
         ),
-        FieldValidator("spec.policyTypes", in_turn(_at_most_two, each(one_of("Ingress", "Egress")))),
+        FieldValidator("spec.policyTypes", fields.in_turn(_at_most_two, each(one_of("Ingress", "Egress")))),
     ),
     warnings=_policy_warnings,
     columns=(NAME, Column("Pod-Selector", derived(lambda policy: selector_text(policy["spec"]["podSelector"]))), AGE),
@@ -289,7 +277,7 @@ IP_ADDRESS = Strategy(
             FieldValidator("namespace", formats.path_segment),
         ),
     ),
-    validate_update=(immutable("spec.parentRef"),),
+    validate_update=(fields.immutable("spec.parentRef"),),
     columns=(NAME, Column("ParentRef", derived(_parent))),
 )
 

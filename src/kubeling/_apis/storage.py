@@ -15,27 +15,8 @@ from kubeling._apis.core.pod.volume_sources import csi_driver_name
 from kubeling._apis.core.pod.warnings import DEPRECATED_NODE_LABELS, deprecated_label_warning
 from kubeling._apis.feature_gates import drop_disabled_fields, without_disabled_fields
 from kubeling._apis.strategy import StatusSubresource, Strategy, WriteContext
-from kubeling._apis.validation.fields import (
-    FieldValidator,
-    all_of,
-    distinct,
-    each_unindexed,
-    holds,
-    if_set,
-    immutable,
-    one_of,
-    required,
-    updates_forbidden,
-    values_at,
-)
-from kubeling._apis.validation.formats import (
-    at_most_bytes,
-    dns_subdomain,
-    non_negative,
-    non_negative_quantity,
-    qualified_name,
-    token_lifetime,
-)
+from kubeling._apis.validation import fields, formats
+from kubeling._apis.validation.fields import FieldValidator, all_of, holds, one_of, required
 from kubeling._apis.validation.metadata import label_selector
 from kubeling._helpers.storage_class import is_marked_default
 
@@ -44,7 +25,7 @@ _NO_UPDATES = "updates to {} are forbidden."
 
 
 def _provisioner(name: str, at: Path) -> Iterator[FieldError]:
-    yield from qualified_name(name.lower(), at)
+    yield from formats.qualified_name(name.lower(), at)
 
 
 def _parameters(parameters: Obj, at: Path) -> Iterator[FieldError]:
@@ -58,7 +39,8 @@ def _parameters(parameters: Obj, at: Path) -> Iterator[FieldError]:
 
 
 _topology_requirement = all_of(
-    FieldValidator("values", required, distinct(ignore_empty=True)), FieldValidator("key", qualified_name)
+    FieldValidator("values", required, fields.distinct(ignore_empty=True)),
+    FieldValidator("key", formats.qualified_name),
 )
 
 
@@ -79,7 +61,7 @@ def _topologies(terms: list[Obj], at: Path) -> Iterator[FieldError]:
 
 
 def _topology_warnings(storage_class: Obj, _old: Obj | None) -> Iterator[str]:
-    for key, at in values_at(storage_class, "allowedTopologies.matchLabelExpressions.key"):
+    for key, at in fields.values_at(storage_class, "allowedTopologies.matchLabelExpressions.key"):
         if advice := DEPRECATED_NODE_LABELS.get(key):
             yield f"{at}: {advice}"
 
@@ -94,13 +76,13 @@ STORAGE_CLASS = Strategy(
     validate=(
         FieldValidator("provisioner", required, _provisioner),
         FieldValidator("parameters", _parameters),
-        FieldValidator("reclaimPolicy", if_set(one_of("Delete", "Retain"))),
+        FieldValidator("reclaimPolicy", fields.if_set(one_of("Delete", "Retain"))),
         FieldValidator("volumeBindingMode", one_of("Immediate", "WaitForFirstConsumer")),
         FieldValidator("allowedTopologies", _topologies),
     ),
     validate_update=(
-        updates_forbidden(_NO_UPDATES, "parameters", "provisioner", "reclaimPolicy"),
-        immutable("volumeBindingMode"),
+        fields.updates_forbidden(_NO_UPDATES, "parameters", "provisioner", "reclaimPolicy"),
+        fields.immutable("volumeBindingMode"),
     ),
     warnings=_topology_warnings,
     columns=(
@@ -120,7 +102,7 @@ VOLUME_ATTRIBUTES_CLASS = Strategy(
         FieldValidator("driverName", required, _provisioner),
         FieldValidator("parameters", required.because("must contain at least one key/value pair"), _parameters),
     ),
-    validate_update=(updates_forbidden(_NO_UPDATES, "driverName", "parameters"),),
+    validate_update=(fields.updates_forbidden(_NO_UPDATES, "driverName", "parameters"),),
     columns=(NAME, Column("DriverName", value_at("driverName")), AGE),
     delete_returns_object=True,
 )
@@ -149,7 +131,7 @@ def _token_requests(requests: list[Obj], at: Path) -> Iterator[FieldError]:
         if request["audience"] in seen:
             yield Duplicate(at / index / "audience", request["audience"])
         else:
-            yield from FieldValidator("expirationSeconds", token_lifetime)(request, at / index)
+            yield from FieldValidator("expirationSeconds", formats.token_lifetime)(request, at / index)
         seen.add(request["audience"])
 
 
@@ -170,9 +152,9 @@ CSI_DRIVER = Strategy(
     validate=(
         FieldValidator("spec.fsGroupPolicy", one_of("File", "None", "ReadWriteOnceWithFSType")),
         FieldValidator("spec.tokenRequests", _token_requests),
-        FieldValidator("spec.volumeLifecycleModes", each_unindexed(one_of("Persistent", "Ephemeral"))),
+        FieldValidator("spec.volumeLifecycleModes", fields.each_unindexed(one_of("Persistent", "Ephemeral"))),
     ),
-    validate_update=(_keeps_attaching, immutable("spec.volumeLifecycleModes")),
+    validate_update=(_keeps_attaching, fields.immutable("spec.volumeLifecycleModes")),
     columns=(
         NAME,
         boolean_column("AttachRequired", "spec.attachRequired"),
@@ -195,13 +177,13 @@ def _node_topology_keys(driver: Obj, at: Path) -> Iterator[FieldError]:
             yield Required(at)
         if key in keys[:index]:
             yield Duplicate(at, key)
-        yield from qualified_name(key, at)
+        yield from formats.qualified_name(key, at)
 
 
 _node_driver = all_of(
     FieldValidator("name", csi_driver_name),
     FieldValidator("nodeID", required, holds(lambda text: len(text.encode()) <= 256, "must be 256 characters or less")),
-    FieldValidator("allocatable.count", non_negative),
+    FieldValidator("allocatable.count", formats.non_negative),
 )
 
 
@@ -215,7 +197,7 @@ def _keeps_drivers(new: Obj, old: Obj) -> Iterator[FieldError]:
 
 CSI_NODE = Strategy(
     resource=Resource("storage.k8s.io", "v1", "csinodes", "CSINode", False),
-    validate=(FieldValidator("spec.drivers", distinct(_node_driver, key="name", then=_node_topology_keys)),),
+    validate=(FieldValidator("spec.drivers", fields.distinct(_node_driver, key="name", then=_node_topology_keys)),),
     validate_update=(_keeps_drivers,),
     columns=(NAME, Column("Drivers", count_of("spec.drivers"), type="integer"), AGE),
     allow_unconditional_update=False,
@@ -225,7 +207,7 @@ CSI_NODE = Strategy(
 
 def _capacity_warnings(capacity: Obj, _old: Obj | None) -> Iterator[str]:
     selector = capacity.get("nodeTopology", NOTHING)
-    for key, at in values_at(capacity, "nodeTopology.matchExpressions.key"):
+    for key, at in fields.values_at(capacity, "nodeTopology.matchExpressions.key"):
         yield from deprecated_label_warning(key, at)
     for key in DEPRECATED_NODE_LABELS.keys() & selector.get("matchLabels", ()):
         yield f"nodeTopology.matchLabels.{key}: {DEPRECATED_NODE_LABELS[key]}"
@@ -235,10 +217,10 @@ CSI_STORAGE_CAPACITY = Strategy(
     resource=Resource("storage.k8s.io", "v1", "csistoragecapacities", "CSIStorageCapacity"),
     validate=(
         FieldValidator("nodeTopology", label_selector),
-        FieldValidator("storageClassName", dns_subdomain),
-        FieldValidator("capacity", non_negative_quantity),
+        FieldValidator("storageClassName", formats.dns_subdomain),
+        FieldValidator("capacity", formats.non_negative_quantity),
     ),
-    validate_update=(immutable("nodeTopology", "storageClassName"),),
+    validate_update=(fields.immutable("nodeTopology", "storageClassName"),),
     warnings=_capacity_warnings,
     allow_unconditional_update=False,
 )
@@ -260,7 +242,7 @@ def _attachment_source(source: Obj, at: Path) -> Iterator[FieldError]:
 
 
 def _attachment_metadata(entries: Obj, at: Path) -> Iterator[FieldError]:
-    yield from at_most_bytes(_MAX_METADATA_BYTES)("".join(map("".join, entries.items())), at)
+    yield from formats.at_most_bytes(_MAX_METADATA_BYTES)("".join(map("".join, entries.items())), at)
 
 
 def _error_message(text: str, at: Path) -> Iterator[FieldError]:
@@ -275,13 +257,13 @@ VOLUME_ATTACHMENT = Strategy(
     validate=(
         FieldValidator("spec.attacher", required),
         FieldValidator("spec.source", _attachment_source),
-        FieldValidator("spec.nodeName", dns_subdomain),
+        FieldValidator("spec.nodeName", formats.dns_subdomain),
     ),
     validate_create=(
         FieldValidator("spec.attacher", csi_driver_name),
-        FieldValidator("spec.source.persistentVolumeName", dns_subdomain),
+        FieldValidator("spec.source.persistentVolumeName", formats.dns_subdomain),
     ),
-    validate_update=(immutable("spec"),),
+    validate_update=(fields.immutable("spec"),),
     subresources=(
         StatusSubresource(
             fixed=("spec", "metadata"),

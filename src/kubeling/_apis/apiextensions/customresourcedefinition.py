@@ -16,19 +16,8 @@ from kubeling._apimachinery.resources import CUSTOM_RESOURCE_DEFINITIONS
 from kubeling._apimachinery.text import quote
 from kubeling._apis.apiextensions.schema_validation import schema_errors
 from kubeling._apis.strategy import StatusSubresource, Strategy, Termination
-from kubeling._apis.validation.fields import (
-    FieldValidator,
-    Validator,
-    all_of,
-    each,
-    holds,
-    if_set,
-    immutable,
-    in_turn,
-    one_of,
-    required,
-    requires,
-)
+from kubeling._apis.validation import fields
+from kubeling._apis.validation.fields import FieldValidator, Validator, all_of, each, holds, one_of, required, requires
 from kubeling._apis.validation.formats import in_one_error, kind_name
 from kubeling._apis.validation.go_format import printed
 from kubeling._apis.validation.metadata import METADATA
@@ -50,7 +39,7 @@ _COLUMN_FORMATS = ("byte", "date", "date-time", "double", "float", "int32", "int
 
 
 _label = in_one_error(names.dns_1035_label)
-_group_name = in_turn(
+_group_name = fields.in_turn(
     in_one_error(names.dns_subdomain), holds(lambda group: "." in group, "should be a domain with at least one dot")
 )
 
@@ -61,9 +50,9 @@ def _list_kind_differs(given: Obj, at: Path) -> Iterator[FieldError]:
 
 
 _well_formed_names = all_of(
-    FieldValidator("plural", if_set(_label)),
+    FieldValidator("plural", fields.if_set(_label)),
     FieldValidator("singular", _label),
-    FieldValidator("kind", if_set(kind_name)),
+    FieldValidator("kind", fields.if_set(kind_name)),
     FieldValidator("listKind", kind_name),
     FieldValidator("shortNames", each(_label)),
     _list_kind_differs,
@@ -112,7 +101,7 @@ _scale_and_columns = all_of(
         "subresources.scale",
         FieldValidator("specReplicasPath", required, _json_path(".spec")),
         FieldValidator("statusReplicasPath", required, _json_path(".status")),
-        FieldValidator("labelSelectorPath", if_set(_json_path(".spec", ".status"))),
+        FieldValidator("labelSelectorPath", fields.if_set(_json_path(".spec", ".status"))),
     ),
     FieldValidator("additionalPrinterColumns", each(_column)),
 )
@@ -129,8 +118,8 @@ def _definition_errors(new: Obj, old: Obj | None) -> Iterator[FieldError]:
     yield from _conversion_errors(new, old)
     if old:
         if condition_is_true(old, "Established"):
-            yield from immutable("spec.scope", "spec.names.kind")(new, old)
-        yield from immutable("spec.group", "spec.names.plural")(new, old)
+            yield from fields.immutable("spec.scope", "spec.names.kind")(new, old)
+        yield from fields.immutable("spec.group", "spec.names.plural")(new, old)
     yield from FieldValidator("status.acceptedNames", _well_formed_names)(new, ROOT)
     yield from _stored_version_errors(new)
     yield from _approval_errors(new, old)
@@ -208,9 +197,9 @@ def _content_errors(part: Obj, at: Path, key: str, has_status: bool, before: Obj
     if schema is not None and not is_known:
         yield from schema_errors(schema, at / key / "openAPIV3Schema", has_status=has_status)
     yield from _scale_and_columns(part, at)
-    if fields := part.get("selectableFields"):
+    if selectable := part.get("selectableFields"):
         if schema is not None:
-            yield from _selectable_errors(fields, schema, at / "selectableFields")
+            yield from _selectable_errors(selectable, schema, at / "selectableFields")
         else:
             when = "`version.schema.openAPIV3Schema` is not" if key == "schema" else "validations.schema is"
             yield Invalid(at / "selectableFields", "", f"may only be set when {when} included")
@@ -230,9 +219,9 @@ def _deprecation_errors(version: Obj, at: Path) -> Iterator[FieldError]:
         yield Invalid(at, warning, f"must only contain printable UTF-8 characters; {found}")
 
 
-def _selectable_errors(fields: list[Obj], schema: Obj, at: Path) -> Iterator[FieldError]:
+def _selectable_errors(selectable: list[Obj], schema: Obj, at: Path) -> Iterator[FieldError]:
     seen = set()
-    for index, field in enumerate(fields):
+    for index, field in enumerate(selectable):
         text, here = field["jsonPath"], at / index / "jsonPath"
         if not text:
             yield Required(here)

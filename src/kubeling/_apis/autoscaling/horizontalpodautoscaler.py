@@ -16,18 +16,8 @@ from kubeling._apis.core.pod.resources import container_resource_name
 from kubeling._apis.feature_gates import is_enabled
 from kubeling._apis.lookup import AUTOSCALERS_V1, AUTOSCALERS_V2
 from kubeling._apis.strategy import Conversion, Prepare, StatusSubresource, Strategy
-from kubeling._apis.validation import formats
-from kubeling._apis.validation.fields import (
-    FieldValidator,
-    Validator,
-    all_of,
-    at_least,
-    each,
-    holds,
-    non_empty,
-    one_of,
-    required,
-)
+from kubeling._apis.validation import fields, formats
+from kubeling._apis.validation.fields import FieldValidator, Validator, all_of, each, holds, one_of, required
 
 _SOURCE_FIELDS = {
     "Object": "object",
@@ -137,7 +127,7 @@ _policy = all_of(
 _scaling_rules = all_of(
     FieldValidator("stabilizationWindowSeconds", formats.zero_or_more, formats.no_more_than(3600)),
     FieldValidator("selectPolicy", one_of("Disabled", "Max", "Min")),
-    FieldValidator("policies", non_empty(each(_policy), detail="must specify at least one Policy"), absent=[]),
+    FieldValidator("policies", fields.non_empty(each(_policy), detail="must specify at least one Policy"), absent=[]),
 )
 
 
@@ -156,7 +146,7 @@ def _scale_to_zero_has_metric(spec: Obj, at: Path) -> Iterator[FieldError]:
 
 _SPEC = FieldValidator(
     "spec",
-    FieldValidator("minReplicas", at_least(0 if is_enabled("HPAScaleToZero") else 1)),
+    FieldValidator("minReplicas", fields.at_least(0 if is_enabled("HPAScaleToZero") else 1)),
     FieldValidator("maxReplicas", formats.positive),
     _replica_range,
     FieldValidator("scaleTargetRef", _reference, _target_api_version),

@@ -5,21 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 from datetime import datetime
 
-from kubeling._apimachinery import names
+from kubeling._apimachinery import names, objects
 from kubeling._apimachinery.api import Propagation
 from kubeling._apimachinery.conditions import condition_is_true, conditions_of, find_condition
 from kubeling._apimachinery.field_errors import Duplicate, FieldError, Invalid, Path, Required
-from kubeling._apimachinery.objects import (
-    Obj,
-    dig,
-    is_terminating,
-    labels_of,
-    name_of,
-    same,
-    uid_of,
-    with_metadata,
-    with_value,
-)
+from kubeling._apimachinery.objects import Obj, dig, labels_of, name_of, same, uid_of, with_value
 from kubeling._apimachinery.resources import JOBS
 from kubeling._apimachinery.selectors import Selector
 from kubeling._apimachinery.times import parse_time
@@ -218,7 +208,7 @@ def _prepare(new: Obj, old: Obj | None, ctx: WriteContext) -> Obj:
     labels = dict(sorted((_generated_labels(new) | (given or {})).items()))
     # A Job that has its template's labels gets the generated ones too. So does a valid Job with no labels.
     if labels_of(new) is given or not (labels_of(new) or names.label_value(name_of(new))):
-        new = with_metadata(new, labels=labels)
+        new = objects.with_metadata(new, labels=labels)
     selected = ("spec", "selector", "matchLabels")
     new = with_value(new, selected, {_UID_LABEL: uid_of(new), **dig(new, *selected, default={})})
     return with_value(new, workloads.TEMPLATE_LABELS, labels)
@@ -288,7 +278,7 @@ def _status_text(job: Obj) -> str:
     def first_of(*types: str) -> str:
         return next((type_ for type_ in types if condition_is_true(job, type_)), "")
 
-    ending = first_of("Complete", "Failed") or ("Terminating" if is_terminating(job) else "")
+    ending = first_of("Complete", "Failed") or ("Terminating" if objects.is_terminating(job) else "")
     return ending or first_of("Suspended", "FailureTarget", "SuccessCriteriaMet") or "Running"
 
 

@@ -8,19 +8,8 @@ from collections.abc import Iterator
 from kubeling._apimachinery.field_errors import FieldError, Invalid, NotSupported, Path, Required
 from kubeling._apimachinery.objects import Obj
 from kubeling._apimachinery.text import quote
-from kubeling._apis.validation import formats
-from kubeling._apis.validation.fields import (
-    FieldValidator,
-    Validator,
-    all_of,
-    at_most_items,
-    distinct,
-    each,
-    holds,
-    non_empty,
-    one_of,
-    required,
-)
+from kubeling._apis.validation import fields, formats
+from kubeling._apis.validation.fields import FieldValidator, Validator, all_of, each, holds, one_of, required
 from kubeling._apis.validation.go_format import printed
 from kubeling._apis.workloads import template_warnings, valid_template
 from kubeling._helpers.pods import containers_of
@@ -81,7 +70,7 @@ def _index(text: str, completions: int) -> int:
 
 
 def _chosen_from(*choices: str) -> Validator:
-    return non_empty(one_of(*choices), detail=f"valid values: [{' '.join(map(quote, choices))}]")
+    return fields.non_empty(one_of(*choices), detail=f"valid values: [{' '.join(map(quote, choices))}]")
 
 
 _INDEXED = "when completion mode is Indexed"
@@ -127,9 +116,9 @@ def _exit_codes(codes: Obj, at: Path) -> Iterator[FieldError]:
     if not values:
         yield Invalid(at, values, "at least one value is required")
         return
-    yield from at_most_items(255)(values, at)
+    yield from fields.at_most_items(255)(values, at)
     is_failure = holds(lambda code: code or codes["operator"] != "In", "must not be 0 for the In operator")
-    yield from distinct(is_failure)(values, at)
+    yield from fields.distinct(is_failure)(values, at)
     if values != sorted(values):
         yield Invalid(at, values, "must be ordered")
 
@@ -139,7 +128,7 @@ _failure_pattern = all_of(
     FieldValidator("onExitCodes", _exit_codes),
     FieldValidator(
         "onPodConditions",
-        at_most_items(20),
+        fields.at_most_items(20),
         each(
             FieldValidator("type", formats.qualified_name),
             FieldValidator("status", _chosen_from("False", "True", "Unknown")),
@@ -166,7 +155,7 @@ def _failure_rule(rule: Obj, at: Path, spec: Obj) -> Iterator[FieldError]:
 def _failure_policy(spec: Obj, at: Path) -> Iterator[FieldError]:
     if "podFailurePolicy" in spec:
         rules, at = spec["podFailurePolicy"]["rules"] or (), at / "podFailurePolicy" / "rules"
-        yield from at_most_items(_MAX_RULES)(rules, at)
+        yield from fields.at_most_items(_MAX_RULES)(rules, at)
         for index, rule in enumerate(rules):
             yield from _failure_rule(rule, at / index, spec)
 
@@ -196,7 +185,7 @@ def _success_policy(spec: Obj, at: Path) -> Iterator[FieldError]:
         return
     if not rules:
         yield Required(at / "rules", "at least one rules must be specified when the successPolicy is specified")
-    yield from at_most_items(_MAX_RULES)(rules or (), at / "rules")
+    yield from fields.at_most_items(_MAX_RULES)(rules or (), at / "rules")
     for index, rule in enumerate(rules or ()):
         yield from _success_rule(rule, at / "rules" / index, spec.get("completions", 0))
 
@@ -223,7 +212,7 @@ job_spec = all_of(
         "parallelism", "completions", "activeDeadlineSeconds", "backoffLimit", "ttlSecondsAfterFinished"
     ),
     formats.not_negative("backoffLimitPerIndex", "maxFailedIndexes"),
-    FieldValidator("managedBy", non_empty(formats.domain_prefixed_path), formats.at_most_bytes(63)),
+    FieldValidator("managedBy", fields.non_empty(formats.domain_prefixed_path), formats.at_most_bytes(63)),
     FieldValidator("completionMode", one_of("NonIndexed", "Indexed")),
     _indexes,
     _failure_policy,

@@ -11,30 +11,13 @@ from kubeling._apimachinery.resources import PERSISTENT_VOLUMES
 from kubeling._apis.columns import AGE, NAME, Column, derived, value_at
 from kubeling._apis.core import persistentvolumeclaim
 from kubeling._apis.core.persistentvolumeclaim_spec import access_modes, valid_amount, volume_mode
+from kubeling._apis.core.pod import volume_sources
 from kubeling._apis.core.pod.scheduling import node_selector
-from kubeling._apis.core.pod.volume_sources import (
-    NAMES_IN_ERRORS,
-    STORAGE_SOURCES,
-    csi_driver_name,
-    iscsi_length_problem,
-    surplus_source,
-)
+from kubeling._apis.core.pod.volume_sources import STORAGE_SOURCES
 from kubeling._apis.core.pod.warnings import STABLE_NODE_LABELS, node_term_warnings, source_warning
 from kubeling._apis.strategy import StatusSubresource, Strategy, WriteContext
-from kubeling._apis.validation import formats
-from kubeling._apis.validation.fields import (
-    FieldValidator,
-    Validator,
-    all_of,
-    each_value,
-    forbids,
-    immutable,
-    non_empty,
-    one_of,
-    required,
-    requires,
-    when,
-)
+from kubeling._apis.validation import fields, formats
+from kubeling._apis.validation.fields import FieldValidator, Validator, all_of, one_of, required, requires
 from kubeling._helpers.storage_class import CLASS_ANNOTATION, storage_class_of
 from kubeling._schema.serializer.decoding import Defaults
 
@@ -51,7 +34,7 @@ def _iscsi(source: Obj, at: Path) -> Iterator[FieldError]:
         yield FieldError(error.field, error.reason, error.message.removesuffix(" starting with iqn, eui, or naa"))
 
 
-_endpoints_namespace = when(
+_endpoints_namespace = fields.when(
     bool, formats.dns_label, formats.misplaced("if the endpointnamespace is set, it must be a valid namespace name")
 )
 _secret_in_namespace = FieldValidator("secretRef", requires("namespace"))
@@ -64,11 +47,11 @@ _SOURCE_VALIDATORS: dict[str, Validator] = {
     "glusterfs": all_of(STORAGE_SOURCES["glusterfs"], FieldValidator("endpointsNamespace", _endpoints_namespace)),
     "iscsi": all_of(_iscsi, FieldValidator("secretRef", requires("name"))),
     "cinder": all_of(STORAGE_SOURCES["cinder"], _secret_in_namespace),
-    "azureFile": all_of(STORAGE_SOURCES["azureFile"], FieldValidator("secretNamespace", non_empty())),
+    "azureFile": all_of(STORAGE_SOURCES["azureFile"], FieldValidator("secretNamespace", fields.non_empty())),
     "local": FieldValidator("path", required, formats.no_backsteps),
     "storageos": all_of(STORAGE_SOURCES["storageos"], _secret_in_namespace),
     "csi": all_of(
-        FieldValidator("driver", csi_driver_name),
+        FieldValidator("driver", volume_sources.csi_driver_name),
         requires("volumeHandle"),
         *(FieldValidator(f"{use}SecretRef", _csi_secret) for use in _CSI_SECRETS),
     ),
@@ -91,9 +74,9 @@ def _one_source(spec: Obj, at: Path) -> Iterator[FieldError]:
     for index, (kind, source) in enumerate(sources.items()):
         # Kubernetes does not report a flexVolume as a second source.
         if index and kind != "flexVolume":
-            yield surplus_source(kind, at)
+            yield volume_sources.surplus_source(kind, at)
             continue
-        yield from _SOURCE_VALIDATORS[kind](source, at / NAMES_IN_ERRORS.get(kind, kind))
+        yield from _SOURCE_VALIDATORS[kind](source, at / volume_sources.NAMES_IN_ERRORS.get(kind, kind))
         if kind == "local" and "nodeAffinity" not in spec:
             yield Required(at / "nodeAffinity", "Local volume requires node affinity")
 
@@ -126,7 +109,7 @@ _volume_spec = all_of(
     _access_modes,
     FieldValidator("capacity", required),
     _only_storage,
-    FieldValidator("capacity", each_value(valid_amount, formats.positive_quantity)),
+    FieldValidator("capacity", fields.each_value(valid_amount, formats.positive_quantity)),
     FieldValidator("persistentVolumeReclaimPolicy", one_of("Delete", "Recycle", "Retain")),
     FieldValidator(
         "nodeAffinity",
@@ -141,7 +124,7 @@ _volume_spec = all_of(
 
 
 def _iscsi_name_fits(name: str, spec: Obj, at: Path) -> Iterator[FieldError]:
-    if problem := iscsi_length_problem(name, spec):
+    if problem := volume_sources.iscsi_length_problem(name, spec):
         yield Invalid(at / "iscsi" / "targetportal", spec["iscsi"]["targetPortal"], problem)
 
 
@@ -154,14 +137,14 @@ def _only(value: str, detail: str) -> Validator:
 
 
 inline_volume_spec = all_of(
-    forbids(_NOT_INLINE, "claimRef", "capacity"),
+    fields.forbids(_NOT_INLINE, "claimRef", "capacity"),
     FieldValidator("csi", required.because(f"has to be specified {_INLINE}")),
     _access_modes,
     FieldValidator("persistentVolumeReclaimPolicy", _only("Retain", "may only be Retain")),
-    forbids(_NOT_INLINE, "nodeAffinity"),
+    fields.forbids(_NOT_INLINE, "nodeAffinity"),
     _one_source,
     _root_is_not_recycled,
-    forbids(_NOT_INLINE, "storageClassName"),
+    fields.forbids(_NOT_INLINE, "storageClassName"),
     FieldValidator("volumeMode", _only("Filesystem", "may not specify volumeMode other than Filesystem")),
 )
 
@@ -214,7 +197,7 @@ def _source_is_kept(new: Obj, old: Obj) -> Iterator[FieldError]:
 
 def _immutable_fields(new: Obj, old: Obj) -> Iterator[FieldError]:
     spec, before = new["spec"], old["spec"]
-    yield from immutable("volumeMode")(spec, before)
+    yield from fields.immutable("volumeMode")(spec, before)
     if "nodeAffinity" in before and not _is_same_affinity(spec.get("nodeAffinity"), before["nodeAffinity"]):
         detail = "field is immutable, except for updating from beta label to GA"
         yield Invalid("nodeAffinity", spec.get("nodeAffinity"), detail)

@@ -10,12 +10,8 @@ from kubeling._apimachinery.objects import Obj, annotations_of, dig, edited, is_
 from kubeling._apimachinery.quantity import Quantity
 from kubeling._apimachinery.resources import PERSISTENT_VOLUME_CLAIMS
 from kubeling._apis.columns import AGE, NAME, Column, derived, value_at
-from kubeling._apis.core.persistentvolumeclaim_spec import (
-    CLAIM_SPEC_DEFAULTS,
-    claim_spec,
-    claim_spec_warnings,
-    valid_amount,
-)
+from kubeling._apis.core import persistentvolumeclaim_spec
+from kubeling._apis.core.persistentvolumeclaim_spec import claim_spec, claim_spec_warnings, valid_amount
 from kubeling._apis.feature_gates import is_enabled
 from kubeling._apis.strategy import StatusSubresource, Strategy, WriteContext
 from kubeling._apis.validation.fields import FieldValidator, each_value
@@ -154,7 +150,7 @@ VOLUME_MODE = Column("VolumeMode", value_at("spec.volumeMode"), priority=1)
 
 PERSISTENT_VOLUME_CLAIM = Strategy(
     resource=PERSISTENT_VOLUME_CLAIMS,
-    defaults=CLAIM_SPEC_DEFAULTS,
+    defaults=persistentvolumeclaim_spec.CLAIM_SPEC_DEFAULTS,
     prepare_for_write=_prepare,
     validate_create=(FieldValidator("spec", claim_spec),),
     validate_update=(_still_valid, _spec_changes, _only_grows, _mode_and_attributes_are_kept),

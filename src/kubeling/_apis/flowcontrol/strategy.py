@@ -12,20 +12,8 @@ from kubeling._apimachinery.objects import Obj, dig, edited, name_of
 from kubeling._apis.columns import AGE, NAME, Column, derived, value_at
 from kubeling._apis.flowcontrol.mandatory_specs import FIXED_FLOWS, FIXED_LEVELS, FLOW_SCHEMAS, PRIORITY_LEVELS
 from kubeling._apis.strategy import StatusSubresource, Strategy
-from kubeling._apis.validation.fields import (
-    FieldValidator,
-    Validator,
-    all_of,
-    between,
-    distinct,
-    each,
-    formatted,
-    holds,
-    never,
-    one_of,
-    required,
-    when,
-)
+from kubeling._apis.validation import fields
+from kubeling._apis.validation.fields import FieldValidator, Validator, all_of, each, holds, one_of, required
 from kubeling._apis.validation.formats import dns_label, dns_subdomain, non_negative_integer, wildcard_alone
 
 _VERBS = ("create", "delete", "deletecollection", "get", "list", "patch", "proxy", "update", "watch")
@@ -44,7 +32,7 @@ def _union(discriminator: str, members: Mapping[str, Validator]) -> Validator:
 
 def _star_or(others: str, check: Validator | None = None) -> Validator:
     """Validates a list that holds either `*` alone or items that pass `check`."""
-    return when(lambda items: "*" in items, wildcard_alone(others), check)
+    return fields.when(lambda items: "*" in items, wildcard_alone(others), check)
 
 
 def _mandatory_spec(specs: Mapping[str, Obj]) -> Validator:
@@ -65,7 +53,7 @@ def _subject(kind: str, *checks: Validator) -> Validator:
     return all_of(
         FieldValidator(field, required.because(f"{field} is required when subject kind is '{kind}'"), *checks),
         *(
-            FieldValidator(key, never(f"{key} is forbidden when subject kind is not '{other}'"))
+            FieldValidator(key, fields.never(f"{key} is forbidden when subject kind is not '{other}'"))
             for other, key in _SUBJECT_FIELDS.items()
             if other != kind
         ),
@@ -75,7 +63,9 @@ def _subject(kind: str, *checks: Validator) -> Validator:
 _SUBJECTS = {
     "ServiceAccount": _subject(
         "ServiceAccount",
-        FieldValidator("name", required, formatted(lambda name: [] if name == "*" else names.dns_subdomain(name))),
+        FieldValidator(
+            "name", required, fields.formatted(lambda name: [] if name == "*" else names.dns_subdomain(name))
+        ),
         FieldValidator("namespace", required.because("must specify namespace for service account"), dns_label),
     ),
     "User": _subject("User", FieldValidator("name", required)),
@@ -129,9 +119,11 @@ _resource_rule = all_of(
         "resources", required.because("resource rules must supply at least one resource"), _star_or("resources")
     ),
     _has_scope,
-    FieldValidator("namespaces", _star_or("namespaces", each(formatted(_namespace_problems)))),
+    FieldValidator("namespaces", _star_or("namespaces", each(fields.formatted(_namespace_problems)))),
 )
-_url_rule = all_of(_verbs, _listed("nonResourceURLs", _star_or("non-resource URLs", each(formatted(_url_problems)))))
+_url_rule = all_of(
+    _verbs, _listed("nonResourceURLs", _star_or("non-resource URLs", each(fields.formatted(_url_problems))))
+)
 
 
 def _distinguisher(method: Obj, at: Path) -> Iterator[FieldError]:
@@ -177,7 +169,7 @@ _STATUS = StatusSubresource(
     fixed=("spec", "metadata"),
     validate=(
         FieldValidator(
-            "status.conditions", distinct(key="type", ignore_empty=True), each(FieldValidator("type", required))
+            "status.conditions", fields.distinct(key="type", ignore_empty=True), each(FieldValidator("type", required))
         ),
     ),
 )
@@ -216,10 +208,11 @@ def _hand_size(queuing: Obj, at: Path) -> Iterator[FieldError]:
 
 
 _shares = all_of(
-    FieldValidator("nominalConcurrencyShares", non_negative_integer), FieldValidator("lendablePercent", between(0, 100))
+    FieldValidator("nominalConcurrencyShares", non_negative_integer),
+    FieldValidator("lendablePercent", fields.between(0, 100)),
 )
 _RESPONSES: Mapping[str, Validator] = {
-    "Reject": FieldValidator("queuing", never("must be nil if limited.limitResponse.type is not Limited")),
+    "Reject": FieldValidator("queuing", fields.never("must be nil if limited.limitResponse.type is not Limited")),
     "Queue": FieldValidator(
         "queuing",
         required.because("must not be empty if limited.limitResponse.type is Limited"),
@@ -230,10 +223,11 @@ _RESPONSES: Mapping[str, Validator] = {
 }
 _LEVELS = {
     "Exempt": all_of(
-        FieldValidator("limited", never("must be nil if the type is not Limited")), FieldValidator("exempt", _shares)
+        FieldValidator("limited", fields.never("must be nil if the type is not Limited")),
+        FieldValidator("exempt", _shares),
     ),
     "Limited": all_of(
-        FieldValidator("exempt", never("must be nil if the type is Limited")),
+        FieldValidator("exempt", fields.never("must be nil if the type is Limited")),
         FieldValidator(
             "limited",
             required.because("must not be empty when type is Limited"),

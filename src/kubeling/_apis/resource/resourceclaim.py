@@ -5,49 +5,18 @@ from __future__ import annotations
 from collections.abc import Iterator
 from ipaddress import ip_interface
 
-from kubeling._apimachinery import names
+from kubeling._apimachinery import names, objects
 from kubeling._apimachinery.errors import invalid
 from kubeling._apimachinery.field_errors import FieldError, Forbidden, Invalid, NotSupported, Path, Required
-from kubeling._apimachinery.objects import (
-    Obj,
-    dig,
-    is_terminating,
-    name_of,
-    namespace_of,
-    same,
-    with_metadata,
-    with_value,
-)
+from kubeling._apimachinery.objects import Obj, dig, name_of, namespace_of, same
 from kubeling._apimachinery.resources import NAMESPACES, Ref, Resource
 from kubeling._apis.columns import AGE, NAME, Column, derived
 from kubeling._apis.core.pod.scheduling import node_selector
-from kubeling._apis.resource.validation import (
-    DEVICE_DEFAULTS,
-    DRIVER,
-    OPAQUE,
-    SELECTORS,
-    at_most,
-    attribute_name,
-    json_object,
-    pool_name,
-)
+from kubeling._apis.resource import validation
+from kubeling._apis.resource.validation import DEVICE_DEFAULTS, DRIVER, OPAQUE, SELECTORS, at_most
 from kubeling._apis.strategy import Prepare, StatusSubresource, Strategy, WriteContext
-from kubeling._apis.validation import formats
-from kubeling._apis.validation.fields import (
-    FieldValidator,
-    Validator,
-    all_of,
-    distinct,
-    each,
-    formatted,
-    holds,
-    immutable,
-    one_of,
-    required,
-    requires,
-    run,
-)
-from kubeling._apis.validation.formats import at_most_bytes, dns_label, dns_subdomain
+from kubeling._apis.validation import fields, formats
+from kubeling._apis.validation.fields import FieldValidator, Validator, all_of, each, holds, one_of, required, requires
 from kubeling._apis.validation.metadata import template_metadata
 
 _CLAIMS = Resource("resource.k8s.io", "v1", "resourceclaims", "ResourceClaim")
@@ -72,7 +41,7 @@ def _count(request: Obj, at: Path) -> Iterator[FieldError]:
 
 def _toleration(toleration: Obj, at: Path) -> Iterator[FieldError]:
     if toleration["operator"] == "Equal":
-        yield from FieldValidator("value", formatted(names.label_value))(toleration, at)
+        yield from FieldValidator("value", fields.formatted(names.label_value))(toleration, at)
     elif toleration["operator"] != "Exists":
         yield NotSupported(at / "operator", toleration["operator"], ("Equal", "Exists"))
     elif "value" in toleration:
@@ -88,7 +57,7 @@ _tolerations = FieldValidator(
     ),
 )
 _device_request = all_of(
-    FieldValidator("deviceClassName", required, dns_subdomain),
+    FieldValidator("deviceClassName", required, formats.dns_subdomain),
     SELECTORS,
     FieldValidator("allocationMode", one_of("All", "ExactCount")),
     _count,
@@ -97,7 +66,9 @@ _device_request = all_of(
 _FORMS = (
     FieldValidator("exactly", _device_request),
     FieldValidator(
-        "firstAvailable", at_most(8, FieldValidator("name", dns_label), _device_request), distinct(key="name")
+        "firstAvailable",
+        at_most(8, FieldValidator("name", formats.dns_label), _device_request),
+        fields.distinct(key="name"),
     ),
 )
 
@@ -107,7 +78,7 @@ def _one_form(request: Obj, at: Path) -> Iterator[FieldError]:
         yield Invalid(at, None, f"{_ONE_FORM}, but multiple fields are set")
     elif "exactly" not in request and "firstAvailable" not in request:
         yield Required(at, _ONE_FORM)
-    yield from run(_FORMS, request, at)
+    yield from fields.run(_FORMS, request, at)
 
 
 def _request_in(devices: Obj) -> Validator:
@@ -119,7 +90,7 @@ def _request_in(devices: Obj) -> Validator:
 
     def check(name: str, at: Path) -> Iterator[FieldError]:
         if name.count("/") < 2:
-            yield from (error for part in name.split("/") for error in dns_label(part, at))
+            yield from (error for part in name.split("/") for error in formats.dns_label(part, at))
         if name.count("/") > 1 or name not in known:
             yield Invalid(at, name, _NO_SUCH_REQUEST)
 
@@ -127,7 +98,7 @@ def _request_in(devices: Obj) -> Validator:
 
 
 def _requests_in(devices: Obj) -> FieldValidator:
-    return FieldValidator("requests", at_most(32, _request_in(devices)), distinct())
+    return FieldValidator("requests", at_most(32, _request_in(devices)), fields.distinct())
 
 
 _has_domain = holds(lambda name: not name or "/" in name, "must include a domain")
@@ -135,7 +106,7 @@ _has_domain = holds(lambda name: not name or "/" in name, "must include a domain
 
 def _constrained_attribute(constraint: Obj, at: Path) -> Iterator[FieldError]:
     if key := next((field for field in ("matchAttribute", "distinctAttribute") if field in constraint), None):
-        yield from attribute_name(constraint[key], at / key)
+        yield from validation.attribute_name(constraint[key], at / key)
         yield from _has_domain(constraint[key], at / key)
     else:
         yield Required(at / "matchAttribute")
@@ -144,16 +115,20 @@ def _constrained_attribute(constraint: Obj, at: Path) -> Iterator[FieldError]:
 def _devices(devices: Obj, at: Path) -> list[FieldError]:
     requests = _requests_in(devices)
     rules = (
-        FieldValidator("requests", at_most(32, FieldValidator("name", dns_label), _one_form), distinct(key="name")),
+        FieldValidator(
+            "requests", at_most(32, FieldValidator("name", formats.dns_label), _one_form), fields.distinct(key="name")
+        ),
         FieldValidator("constraints", at_most(32, requests, _constrained_attribute)),
         FieldValidator("config", at_most(32, requests, OPAQUE)),
     )
-    return run(rules, devices, at)
+    return fields.run(rules, devices, at)
 
 
 _claim_spec = FieldValidator("devices", _devices)
 
-_device = all_of(DRIVER, FieldValidator("pool", required, pool_name), FieldValidator("device", dns_label))
+_device = all_of(
+    DRIVER, FieldValidator("pool", required, validation.pool_name), FieldValidator("device", formats.dns_label)
+)
 
 
 def _device_id(entry: Obj) -> str:
@@ -177,16 +152,16 @@ def _interface_address(text: str, at: Path) -> Iterator[FieldError]:
 _device_status = all_of(
     _device,
     FieldValidator("conditions", at_most(8), formats.conditions),
-    FieldValidator("data", json_object),
+    FieldValidator("data", validation.json_object),
     FieldValidator(
         "networkData",
-        FieldValidator("interfaceName", at_most_bytes(256)),
-        FieldValidator("hardwareAddress", at_most_bytes(128)),
-        FieldValidator("ips", at_most(16, _interface_address), distinct()),
+        FieldValidator("interfaceName", formats.at_most_bytes(256)),
+        FieldValidator("hardwareAddress", formats.at_most_bytes(128)),
+        FieldValidator("ips", at_most(16, _interface_address), fields.distinct()),
     ),
 )
 _RESERVATIONS = FieldValidator(
-    "status.reservedFor", at_most(256, requires("resource", "name", "uid")), distinct(key="uid")
+    "status.reservedFor", at_most(256, requires("resource", "name", "uid")), fields.distinct(key="uid")
 )
 
 
@@ -200,14 +175,14 @@ def _reported_devices(claim: Obj, at: Path) -> Iterator[FieldError]:
                 {key: entry[key] for key in ("driver", "pool", "device")},
                 "must be an allocated device in the claim",
             )
-    yield from distinct(key="deviceID", identity=_device_id)(entries, at)
+    yield from fields.distinct(key="deviceID", identity=_device_id)(entries, at)
 
 
 def _reservations_fit(new: Obj, old: Obj) -> Iterator[FieldError]:
     reserved, before = (claim["status"].get("reservedFor", ()) for claim in (new, old))
     if reserved and "allocation" not in new["status"]:
         yield Forbidden("status.reservedFor", "may not be specified when `allocated` is not set")
-    elif is_terminating(new) and any(consumer not in before for consumer in reserved):
+    elif objects.is_terminating(new) and any(consumer not in before for consumer in reserved):
         detail = "new entries may not be added while `deallocationRequested` or `deletionTimestamp` are set"
         yield Forbidden("status.reservedFor", detail)
 
@@ -224,7 +199,7 @@ def _allocated_once(new: Obj, old: Obj) -> Iterator[FieldError]:
             FieldValidator("devices.config", at_most(64, source, _requests_in(devices), OPAQUE)),
             FieldValidator("nodeSelector", node_selector),
         )
-        yield from run(rules, allocation, at)
+        yield from fields.run(rules, allocation, at)
 
 
 def _guard_admin_access(resource: Resource, obj: Obj, entries: list[Obj], at: str, ctx: WriteContext) -> None:
@@ -256,12 +231,12 @@ def _prepare_status(new: Obj, old: Obj, ctx: WriteContext) -> Obj:
     released = _allocated_devices(old) - _allocated_devices(new)
     kept = [device for device in new["status"].get("devices", ()) if _device_id(device) not in released]
     held = {key: old["metadata"].get(key) for key in _KEPT_METADATA}
-    return with_value(with_metadata(new, **held), ("status", "devices"), kept or None)
+    return objects.with_value(objects.with_metadata(new, **held), ("status", "devices"), kept or None)
 
 
 def _state(claim: Obj) -> str:
     status = claim["status"]
-    states = ["deleted"] * is_terminating(claim) + ["allocated"] * ("allocation" in status)
+    states = ["deleted"] * objects.is_terminating(claim) + ["allocated"] * ("allocation" in status)
     return ",".join(states + ["reserved"] * ("reservedFor" in status)) or "pending"
 
 
@@ -270,7 +245,7 @@ RESOURCE_CLAIM = Strategy(
     defaults=DEVICE_DEFAULTS,
     prepare_for_write=_guarding_requests(_CLAIMS, "spec"),
     validate=(FieldValidator("spec", _claim_spec),),
-    validate_update=(immutable("spec"),),
+    validate_update=(fields.immutable("spec"),),
     subresources=(
         StatusSubresource(
             prepare_for_write=_prepare_status,
@@ -287,7 +262,7 @@ RESOURCE_CLAIM_TEMPLATE = Strategy(
     defaults=DEVICE_DEFAULTS,
     prepare_for_write=_guarding_requests(_CLAIM_TEMPLATES, "spec", "spec"),
     validate=(FieldValidator("spec.metadata", template_metadata), FieldValidator("spec.spec", _claim_spec)),
-    validate_update=(immutable("spec"),),
+    validate_update=(fields.immutable("spec"),),
     columns=(NAME, AGE),
     delete_returns_object=True,
 )

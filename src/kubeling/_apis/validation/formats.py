@@ -9,26 +9,14 @@ from kubeling._apimachinery import names
 from kubeling._apimachinery.field_errors import FieldError, Invalid, Path, TooLong
 from kubeling._apimachinery.objects import Obj
 from kubeling._apimachinery.quantity import Quantity, rounded_to_millis
-from kubeling._apis.validation.fields import (
-    FieldValidator,
-    Validator,
-    all_of,
-    at_least,
-    between,
-    distinct,
-    each,
-    formatted,
-    holds,
-    one_of,
-    required,
-    when,
-)
+from kubeling._apis.validation import fields
+from kubeling._apis.validation.fields import FieldValidator, Validator, all_of, each, holds, one_of, required
 
-dns_label = formatted(names.dns_label)
-dns_subdomain = formatted(names.dns_subdomain)
-qualified_name = formatted(names.qualified_name)
-path_segment = formatted(names.path_segment)
-non_negative = at_least(0)
+dns_label = fields.formatted(names.dns_label)
+dns_subdomain = fields.formatted(names.dns_subdomain)
+qualified_name = fields.formatted(names.qualified_name)
+path_segment = fields.formatted(names.path_segment)
+non_negative = fields.at_least(0)
 positive = holds(lambda number: number > 0, "must be greater than 0")
 # Kubernetes words the same bounds in several ways.
 above_zero = holds(lambda number: number > 0, "must be greater than zero")
@@ -38,7 +26,7 @@ token_lifetime = all_of(
     holds(lambda seconds: seconds >= 600, "may not specify a duration less than 10 minutes"),
     holds(lambda seconds: seconds <= 2**32, "may not specify a duration larger than 2^32 seconds"),
 )
-port_number = between(1, 65535)
+port_number = fields.between(1, 65535)
 protocol = one_of("SCTP", "TCP", "UDP")
 taint_effect = one_of("NoSchedule", "PreferNoSchedule", "NoExecute")
 no_backsteps = holds(lambda path: ".." not in path.split("/"), "must not contain '..'")
@@ -54,11 +42,9 @@ def no_more_than(limit: int, reason: str = "") -> Validator:
     return holds(lambda number: number <= limit, f"must be less than or equal to {limit}{reason}")
 
 
-def not_negative(*fields: str) -> Validator:
+def not_negative(*keys: str) -> Validator:
     """Validates that none of these counts in a struct is negative."""
-    return lambda obj, at: [
-        error for key in fields if obj.get(key, 0) < 0 for error in non_negative(obj[key], at / key)
-    ]
+    return lambda obj, at: [error for key in keys if obj.get(key, 0) < 0 for error in non_negative(obj[key], at / key)]
 
 
 def wildcard_alone(others: str) -> Validator:
@@ -94,7 +80,7 @@ def domain_prefixed_path(text: str, at: Path) -> Iterator[FieldError]:
         yield Invalid(at, text, 'must be a domain-prefixed path (such as "acme.io/foo")')
     else:
         yield from dns_subdomain(domain, at)
-        yield from formatted(_url_path)(path, at)
+        yield from fields.formatted(_url_path)(path, at)
 
 
 def _port_name_problems(text: str) -> list[str]:
@@ -111,15 +97,15 @@ def _port_name_problems(text: str) -> list[str]:
     return [problem for found, problem in faults if found]
 
 
-port_name = formatted(_port_name_problems)
-port_number_or_name = when(lambda port: type(port) is str, port_name, port_number)
+port_name = fields.formatted(_port_name_problems)
+port_number_or_name = fields.when(lambda port: type(port) is str, port_name, port_number)
 
 
 _percent_problems = names.matching(
     "[0-9]+%", "a valid percent string must be a numeric string followed by an ending '%'", "1%", "93%"
 )
 # A count that is not negative, or a percentage of any size.
-int_or_percent = when(lambda value: type(value) is str, formatted(_percent_problems), non_negative)
+int_or_percent = fields.when(lambda value: type(value) is str, fields.formatted(_percent_problems), non_negative)
 
 
 def percent_of(value: int | str) -> int | None:
@@ -146,21 +132,21 @@ def config_key_problems(key: str) -> list[str]:
     return _key_characters(key) + ["must not start with '..'"] * key.startswith("..")
 
 
-config_key = formatted(config_key_problems)
+config_key = fields.formatted(config_key_problems)
 
 non_negative_quantity = holds(lambda text: Quantity.parse(text).nanos >= 0, "must be greater than or equal to 0")
 positive_quantity = holds(lambda text: Quantity.parse(text).nanos > 0, "must be greater than zero")
 
 
-def rounded_resources(*fields: str) -> Callable[[Obj], None]:
-    """A default that rounds each amount in the resource lists `fields` up to a thousandth."""
+def rounded_resources(*keys: str) -> Callable[[Obj], None]:
+    """A default that rounds each amount in the resource lists at `keys` up to a thousandth."""
 
     def default(struct: Obj) -> None:
-        for field in fields:
-            if amounts := struct.get(field):
+        for key in keys:
+            if amounts := struct.get(key):
                 rounded = {name: rounded_to_millis(amount) for name, amount in amounts.items()}
                 if rounded != amounts:
-                    struct[field] = rounded
+                    struct[key] = rounded
 
     return default
 
@@ -178,13 +164,13 @@ _reason = names.matching(
 
 # A list of meta/v1 Condition.
 conditions = all_of(
-    distinct(key="type", ignore_empty=True),
+    fields.distinct(key="type", ignore_empty=True),
     each(
         FieldValidator("type", qualified_name),
         FieldValidator("status", one_of("False", "True", "Unknown")),
         FieldValidator("observedGeneration", zero_or_more),
         FieldValidator("lastTransitionTime", required),
-        FieldValidator("reason", required, formatted(_reason), at_most_bytes(1024)),
+        FieldValidator("reason", required, fields.formatted(_reason), at_most_bytes(1024)),
         FieldValidator("message", at_most_bytes(32 * 1024)),
     ),
 )

@@ -5,46 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping
 
 from kubeling._apimachinery import names
-from kubeling._apimachinery.field_errors import (
-    Duplicate,
-    FieldError,
-    Forbidden,
-    Invalid,
-    NotFound,
-    NotSupported,
-    Path,
-    Required,
-)
+from kubeling._apimachinery.field_errors import Duplicate, FieldError, Forbidden, Invalid, NotFound, Path, Required
 from kubeling._apimachinery.objects import Obj
 from kubeling._apis.core.pod import resources, security_context
 from kubeling._apis.core.pod.downward_api import IDENTITY_FIELDS, field_reference, resource_reference
 from kubeling._apis.core.pod.volumes import volume_devices, volume_mounts
-from kubeling._apis.validation.fields import (
-    FieldValidator,
-    Validator,
-    all_of,
-    each,
-    each_unindexed,
-    forbids,
-    formatted,
-    holds,
-    non_empty,
-    one_of,
-    required,
-    when,
-)
-from kubeling._apis.validation.formats import (
-    config_key,
-    dns_label,
-    dns_subdomain,
-    misplaced,
-    not_negative,
-    port_name,
-    port_number,
-    port_number_or_name,
-    positive,
-    protocol,
-)
+from kubeling._apis.validation import fields, formats
+from kubeling._apis.validation.fields import FieldValidator, Validator, all_of, each, holds, one_of, required
 from kubeling._apis.validation.metadata import as_prefix
 from kubeling._helpers.pods import containers_of, is_sidecar
 
@@ -52,7 +19,9 @@ _variable_name = holds(
     lambda name: name.isascii() and name.isprintable() and "=" not in name,
     "a valid environment variable name must consist only of printable ASCII characters other than '='",
 )
-_key_reference = all_of(FieldValidator("name", dns_subdomain, absent=""), FieldValidator("key", required, config_key))
+_key_reference = all_of(
+    FieldValidator("name", formats.dns_subdomain, absent=""), FieldValidator("key", required, formats.config_key)
+)
 _PLACEMENT = ("spec.nodeName", "spec.serviceAccountName")
 _ADDRESSES = ("status.hostIP", "status.hostIPs", "status.podIP", "status.podIPs")
 _value_sources = all_of(
@@ -77,10 +46,10 @@ def _value_from(variable: Obj, at: Path) -> Iterator[FieldError]:
 
 
 _named_variable = FieldValidator("name", required, _variable_name)
-_env = each(_named_variable, when(lambda variable: "valueFrom" in variable, _value_from))
+_env = each(_named_variable, fields.when(lambda variable: "valueFrom" in variable, _value_from))
 
 # Kubernetes validates this name as if it were a `generateName`.
-_source_name = formatted(lambda name: names.dns_subdomain(as_prefix(name)))
+_source_name = fields.formatted(lambda name: names.dns_subdomain(as_prefix(name)))
 _imported = all_of(
     FieldValidator("prefix", _variable_name),
     FieldValidator("configMapRef", FieldValidator("name", required, _source_name)),
@@ -95,7 +64,7 @@ def _env_from(imports: list[Obj], at: Path) -> Iterator[FieldError]:
             yield Invalid(at, "", _SEVERAL if count else "must specify one of: `configMapRef` or `secretRef`")
 
 
-_header_name = formatted(
+_header_name = fields.formatted(
     names.matching(
         "[-A-Za-z0-9]+", "a valid HTTP header must consist of alphanumeric characters or '-'", "X-Header-Name"
     )
@@ -105,12 +74,12 @@ _header_name = formatted(
 _ACTIONS: dict[str, Validator] = {
     "exec": FieldValidator("command", required),
     "httpGet": all_of(
-        FieldValidator("port", port_number_or_name),
+        FieldValidator("port", formats.port_number_or_name),
         FieldValidator("scheme", one_of("HTTP", "HTTPS")),
-        FieldValidator("httpHeaders", each_unindexed(lambda header, at: _header_name(header["name"], at))),
+        FieldValidator("httpHeaders", fields.each_unindexed(lambda header, at: _header_name(header["name"], at))),
     ),
-    "tcpSocket": FieldValidator("port", port_number_or_name),
-    "grpc": FieldValidator("port", port_number),
+    "tcpSocket": FieldValidator("port", formats.port_number_or_name),
+    "grpc": FieldValidator("port", formats.port_number),
     # The limit on a sleep is the pod's grace period, so `_lifecycle` validates it.
     "sleep": all_of(),
 }
@@ -127,9 +96,15 @@ def _one_action(handler: Obj, at: Path) -> Iterator[FieldError]:
 _PROBE_COUNTS = ("initialDelaySeconds", "timeoutSeconds", "periodSeconds", "successThreshold", "failureThreshold")
 
 
-_probe = (_one_action, not_negative(*_PROBE_COUNTS), FieldValidator("terminationGracePeriodSeconds", positive))
+_probe = (
+    _one_action,
+    formats.not_negative(*_PROBE_COUNTS),
+    FieldValidator("terminationGracePeriodSeconds", formats.positive),
+)
 _succeeds_once = FieldValidator("successThreshold", holds(lambda count: count == 1, "must be 1"))
-_no_grace_period = FieldValidator("terminationGracePeriodSeconds", misplaced("must not be set for readinessProbes"))
+_no_grace_period = FieldValidator(
+    "terminationGracePeriodSeconds", formats.misplaced("must not be set for readinessProbes")
+)
 
 _probes = all_of(
     FieldValidator("livenessProbe", *_probe, _succeeds_once),
@@ -155,9 +130,9 @@ trimmed_image = FieldValidator(
     "image", holds(lambda image: image == image.strip(), "must not have leading or trailing whitespace")
 )
 _port = all_of(
-    FieldValidator("containerPort", non_empty(port_number)),
-    FieldValidator("hostPort", port_number),
-    FieldValidator("protocol", protocol),
+    FieldValidator("containerPort", fields.non_empty(formats.port_number)),
+    FieldValidator("hostPort", formats.port_number),
+    FieldValidator("protocol", formats.protocol),
 )
 
 
@@ -166,7 +141,7 @@ def _ports(ports: list[Obj], at: Path) -> Iterator[FieldError]:
     for index, port in enumerate(ports):
         here = at / index
         if name := port.get("name"):
-            if errors := list(port_name(name, here / "name")):
+            if errors := list(formats.port_name(name, here / "name")):
                 yield from errors
             elif name in seen:
                 yield Duplicate(here / "name", name)
@@ -192,14 +167,13 @@ def _resize_policies(policies: list[Obj], at: Path, spec: Obj) -> Iterator[Field
             yield Duplicate(at / index, resource)
         seen.add(resource)
         for value, supported in ((resource, ("cpu", "memory")), (restart, ("NotRequired", "RestartContainer"))):
-            if value not in supported:
-                yield NotSupported(at, value, supported) if value else Required(at)
+            yield from fields.non_empty(one_of(*supported))(value, at)
         if spec["restartPolicy"] == "Never" and restart != "NotRequired":
             yield Invalid(at, restart, "must be 'NotRequired' when `restartPolicy` is 'Never'")
 
 
 _identity_and_environment = all_of(
-    FieldValidator("name", required, dns_label),
+    FieldValidator("name", required, formats.dns_label),
     FieldValidator("image", required),
     FieldValidator("terminationMessagePolicy", one_of("File", "FallbackToLogsOnError")),
     FieldValidator("ports", _ports),
@@ -207,8 +181,10 @@ _identity_and_environment = all_of(
     FieldValidator("envFrom", _env_from),
 )
 _pull_policy = FieldValidator("imagePullPolicy", one_of("Always", "IfNotPresent", "Never"))
-_runs_to_completion = forbids("may not be set for init containers without restartPolicy=Always", "lifecycle", *_PROBES)
-_no_sub_paths = FieldValidator("volumeMounts", each(forbids(_NOT_EPHEMERAL, "subPath", "subPathExpr")))
+_runs_to_completion = fields.forbids(
+    "may not be set for init containers without restartPolicy=Always", "lifecycle", *_PROBES
+)
+_no_sub_paths = FieldValidator("volumeMounts", each(fields.forbids(_NOT_EPHEMERAL, "subPath", "subPathExpr")))
 
 
 class ContainerValidator:

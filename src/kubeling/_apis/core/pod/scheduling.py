@@ -7,16 +7,8 @@ from collections.abc import Iterator
 from kubeling._apimachinery import names
 from kubeling._apimachinery.field_errors import Duplicate, FieldError, Forbidden, Invalid, NotSupported, Path, Required
 from kubeling._apimachinery.objects import Obj, dig
-from kubeling._apis.validation.fields import (
-    FieldValidator,
-    all_of,
-    each,
-    each_unindexed,
-    formatted,
-    holds,
-    one_of,
-    required,
-)
+from kubeling._apis.validation import fields
+from kubeling._apis.validation.fields import FieldValidator, all_of, each, holds, one_of, required
 from kubeling._apis.validation.formats import above_zero, dns_label, dns_subdomain, qualified_name, taint_effect
 from kubeling._apis.validation.metadata import label_selector, operator_fits_values
 from kubeling._helpers.node_affinity import PREFERRED, REQUIRED
@@ -51,7 +43,7 @@ _lenient_node_term = all_of(
 )
 _node_term = all_of(
     _lenient_node_term,
-    FieldValidator("matchExpressions", each(FieldValidator("values", each(formatted(names.label_value))))),
+    FieldValidator("matchExpressions", each(FieldValidator("values", each(fields.formatted(names.label_value))))),
 )
 node_selector = FieldValidator(
     "nodeSelectorTerms", required.because("must have at least one node selector term"), each(_node_term)
@@ -80,7 +72,7 @@ _topology_key = FieldValidator("topologyKey", required.because("can not be empty
 _pod_term = all_of(
     FieldValidator("labelSelector", label_selector),
     FieldValidator("namespaceSelector", label_selector),
-    lambda term, at: each_unindexed(dns_label)(term.get("namespaces", ()), at / "namespace"),
+    lambda term, at: fields.each_unindexed(dns_label)(term.get("namespaces", ()), at / "namespace"),
     _label_keys,
     _topology_key,
     FieldValidator("topologyKey", qualified_name),

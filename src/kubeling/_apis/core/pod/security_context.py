@@ -5,28 +5,18 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from kubeling._apimachinery.field_errors import (
-    Duplicate,
-    FieldError,
-    Forbidden,
-    Invalid,
-    NotSupported,
-    Path,
-    Required,
-    TooLong,
-)
+from kubeling._apimachinery.field_errors import Duplicate, FieldError, Forbidden, Invalid, NotSupported, Path, Required
 from kubeling._apimachinery.objects import Obj, dig
 from kubeling._apimachinery.text import show
 from kubeling._apis.core.pod.helpers import every_container
 from kubeling._apis.validation.fields import FieldValidator, all_of, between, each, formatted, one_of, required
-from kubeling._apis.validation.formats import descending_path, dns_subdomain
+from kubeling._apis.validation.formats import at_most_bytes, descending_path, dns_subdomain
 from kubeling._apis.validation.go_format import printed
 
 unix_id = between(0, 2**31 - 1)
 _PROFILE_TYPES = ("Localhost", "RuntimeDefault", "Unconfined")
 _SYSCTL = r"^([a-z0-9]([-_a-z0-9]*[a-z0-9])?[\./])*[a-z0-9]([-_a-z0-9]*[a-z0-9])?$"
 _IPC_SYSCTL = re.compile(r"kernel\.(sem|shm|shm(all|max|mni|_rmid_forced)|msg|msg(max|mnb|mni))|fs\.mqueue\..*")
-_LONGEST_PROFILE = 4095
 _PROFILE = {"Type": "", "LocalhostProfile": None}
 _CONTEXT = {
     "Capabilities": {"Add": None, "Drop": None},
@@ -65,8 +55,7 @@ def _app_armor(profile: Obj, at: Path) -> Iterator[FieldError]:
     else:
         if name != name.strip():
             yield Invalid(here, name, "must not be padded with whitespace")
-        if len(name.encode()) > _LONGEST_PROFILE:
-            yield TooLong(here, _LONGEST_PROFILE)
+        yield from at_most_bytes(4095)(name, here)
 
 
 def _credential_spec_problems(text: str) -> list[str]:

@@ -12,19 +12,8 @@ from kubeling._apis.core.pod import resources, scheduling, security_context
 from kubeling._apis.core.pod.annotations import MIRROR, pod_annotations, profiles_agree
 from kubeling._apis.core.pod.containers import ContainerValidator, trimmed_image
 from kubeling._apis.core.pod.volumes import validate_volumes
-from kubeling._apis.validation.fields import (
-    FieldValidator,
-    all_of,
-    between,
-    distinct,
-    each,
-    forbids,
-    holds,
-    never,
-    non_empty,
-    one_of,
-    values_at,
-)
+from kubeling._apis.validation import fields
+from kubeling._apis.validation.fields import FieldValidator, all_of, each, holds, one_of
 from kubeling._apis.validation.formats import dns_label, dns_subdomain, qualified_name
 from kubeling._apis.validation.go_format import printed
 from kubeling._apis.validation.ip_formats import ip_address
@@ -78,7 +67,7 @@ def _dns(spec: Obj, at: Path) -> Iterator[FieldError]:
 
 
 def _host_network_ports(spec: Obj, at: Path, is_pod: bool) -> Iterator[FieldError]:
-    for port, here in values_at(spec, "containers.ports", at) if "hostNetwork" in spec else ():
+    for port, here in fields.values_at(spec, "containers.ports", at) if "hostNetwork" in spec else ():
         if (number := port.get("hostPort", 0)) != port["containerPort"] and (number or is_pod):
             yield Invalid(here / "hostPort", number, "must match `containerPort` when `hostNetwork` is true")
 
@@ -109,7 +98,7 @@ def _resource_claims(claims: list[Obj], at: Path) -> Iterator[FieldError]:
         yield from _claim_source(claim, here)
 
 
-_scheduling_gates = distinct(lambda gate, at: qualified_name(gate["name"], at), identity=itemgetter("name"))
+_scheduling_gates = fields.distinct(lambda gate, at: qualified_name(gate["name"], at), identity=itemgetter("name"))
 
 
 _settings = all_of(
@@ -127,14 +116,14 @@ _settings = all_of(
     security_context.user_namespace,
     FieldValidator("serviceAccountName", dns_subdomain),
     FieldValidator("nodeName", dns_subdomain),
-    FieldValidator("activeDeadlineSeconds", between(1, 2**31 - 1)),
+    FieldValidator("activeDeadlineSeconds", fields.between(1, 2**31 - 1)),
     FieldValidator("hostname", dns_label),
     FieldValidator("subdomain", dns_label),
     FieldValidator("tolerations", scheduling.tolerations),
     FieldValidator("hostAliases", _host_aliases),
     FieldValidator("priorityClassName", dns_subdomain),
     FieldValidator("runtimeClassName", dns_subdomain),
-    FieldValidator("preemptionPolicy", non_empty(one_of("PreemptLowerPriority", "Never"))),
+    FieldValidator("preemptionPolicy", fields.non_empty(one_of("PreemptLowerPriority", "Never"))),
     FieldValidator("overhead", resources.overhead),
     security_context.operating_system,
 )
@@ -154,7 +143,7 @@ def _spec(spec: Obj, at: Path, pod: Obj | None) -> list[FieldError]:
 
 def _tokens_need_an_account(spec: Obj, at: Path) -> Iterator[FieldError]:
     if "serviceAccountName" not in spec:
-        for _, here in values_at(spec, "volumes.projected.sources.serviceAccountToken", at):
+        for _, here in fields.values_at(spec, "volumes.projected.sources.serviceAccountToken", at):
             yield Forbidden(here, "must not be specified when serviceAccountName is not set")
 
 
@@ -181,11 +170,13 @@ def _no_node_while_gated(spec: Obj, at: Path) -> Iterator[FieldError]:
 
 NEW_POD_VALIDATORS = (
     FieldValidator(
-        "spec", FieldValidator("ephemeralContainers", never("cannot be set on create")), _no_node_while_gated
+        "spec", FieldValidator("ephemeralContainers", fields.never("cannot be set on create")), _no_node_while_gated
     ),
     profiles_agree,
 )
-_no_ephemeral_containers = forbids("ephemeral containers not allowed in pod template", "spec.ephemeralContainers")
+_no_ephemeral_containers = fields.forbids(
+    "ephemeral containers not allowed in pod template", "spec.ephemeralContainers"
+)
 
 
 def pod_template(template: Obj, at: Path) -> Iterator[FieldError]:

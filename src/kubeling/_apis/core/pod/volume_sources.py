@@ -8,17 +8,8 @@ from collections.abc import Iterable, Iterator
 from kubeling._apimachinery import names
 from kubeling._apimachinery.field_errors import FieldError, Forbidden, Invalid, NotSupported, Path, Required, TooLong
 from kubeling._apimachinery.objects import Obj
-from kubeling._apis.validation.fields import (
-    FieldValidator,
-    Validator,
-    all_of,
-    between,
-    holds,
-    in_turn,
-    one_of,
-    required,
-    requires,
-)
+from kubeling._apis.validation import fields
+from kubeling._apis.validation.fields import FieldValidator, Validator, all_of, holds, one_of, required, requires
 from kubeling._apis.validation.formats import dns_label, dns_subdomain, no_backsteps
 
 # Kubernetes' errors call some sources by other names.
@@ -33,7 +24,7 @@ def surplus_source(kind: str, at: Path) -> FieldError:
 _partition = FieldValidator(
     "partition", holds(lambda number: 0 <= number <= 255, "must be between 1 and 255, inclusive")
 )
-_lun = between(0, 255)
+_lun = fields.between(0, 255)
 _named_secret = FieldValidator("secretRef", requires("name"))
 _HOST_PATH_TYPES = ("", "BlockDevice", "CharDevice", "Directory", "DirectoryOrCreate", "File", "FileOrCreate", "Socket")
 _host_path = all_of(FieldValidator("path", no_backsteps), FieldValidator("type", one_of(*_HOST_PATH_TYPES)))
@@ -133,7 +124,7 @@ def _publish_secret(source: Obj, at: Path) -> Iterable[FieldError]:
 
 
 STORAGE_SOURCES: dict[str, Validator] = {
-    "hostPath": in_turn(requires("path"), _host_path),
+    "hostPath": fields.in_turn(requires("path"), _host_path),
     "gcePersistentDisk": all_of(requires("pdName"), _partition),
     "awsElasticBlockStore": all_of(requires("volumeID"), _partition),
     "nfs": all_of(

@@ -8,28 +8,14 @@ from functools import lru_cache
 import msgspec
 
 from kubeling._apimachinery import names
-from kubeling._apimachinery.field_errors import (
-    ROOT,
-    Duplicate,
-    FieldError,
-    Forbidden,
-    Invalid,
-    NotFound,
-    NotSupported,
-    Path,
-    Required,
-)
+from kubeling._apimachinery.field_errors import Duplicate, FieldError, Forbidden, Invalid, NotFound, Path, Required
 from kubeling._apimachinery.objects import Obj, dig
 from kubeling._apimachinery.quantity import Quantity
 from kubeling._apimachinery.text import quote
 from kubeling._apis.core.persistentvolumeclaim_spec import claim_spec
+from kubeling._apis.core.pod import volume_sources
 from kubeling._apis.core.pod.downward_api import IDENTITY_FIELDS, divisor, field_reference, resource_reference
-from kubeling._apis.core.pod.volume_sources import (
-    NAMES_IN_ERRORS,
-    STORAGE_SOURCES,
-    iscsi_length_problem,
-    surplus_source,
-)
+from kubeling._apis.core.pod.volume_sources import STORAGE_SOURCES
 from kubeling._apis.validation.fields import FieldValidator, Validator, all_of, each, holds, one_of, required, requires
 from kubeling._apis.validation.formats import descending_path, dns_label, no_backsteps, token_lifetime
 from kubeling._apis.validation.metadata import template_metadata
@@ -103,7 +89,7 @@ def _cached(check: Validator) -> Validator:
 
     @lru_cache(maxsize=128)
     def passes(encoded: bytes) -> bool:
-        return not list(check(msgspec.json.decode(encoded), ROOT))
+        return not list(check(msgspec.json.decode(encoded), Path()))
 
     return lambda value, at: (
         () if len(encoded := msgspec.json.encode(value)) < 2048 and passes(encoded) else check(value, at)
@@ -137,11 +123,11 @@ def _volume(volume: Obj, at: Path, pod_name: str) -> Iterator[FieldError]:
     if not kinds:
         yield Required(at, "must specify a volume type")
     for kind in kinds[:1]:
-        yield from _SOURCE_VALIDATORS[kind](volume[kind], at / NAMES_IN_ERRORS.get(kind, kind))
+        yield from _SOURCE_VALIDATORS[kind](volume[kind], at / volume_sources.NAMES_IN_ERRORS.get(kind, kind))
     for kind in kinds[1:]:
-        yield surplus_source(kind, at)
+        yield volume_sources.surplus_source(kind, at)
     name = volume["name"]
-    if problem := iscsi_length_problem(name, volume):
+    if problem := volume_sources.iscsi_length_problem(name, volume):
         yield Invalid(at / "name", name, problem)
     if kinds == ["ephemeral"] and pod_name and name:
         for problem in names.dns_subdomain(claim := f"{pod_name}-{name}"):
@@ -215,8 +201,7 @@ def _recursive_read_only(mount: Obj, at: Path) -> Iterator[FieldError]:
             yield Forbidden(at, "may only be specified when readOnly is true")
         if mount.get("mountPropagation", "None") != "None":
             yield Forbidden(at, "may only be specified when mountPropagation is None or not specified")
-    elif mode != "Disabled":
-        yield NotSupported(at, mode, ("Disabled", "Enabled", "IfPossible"))
+    yield from one_of("Disabled", "Enabled", "IfPossible")(mode, at)
 
 
 def volume_devices(container: Obj, at: Path, volumes: Mapping[str, Obj]) -> Iterator[FieldError]:

@@ -13,21 +13,8 @@ from kubeling._apis.core.service import helpers
 from kubeling._apis.core.service.allocation import SPEC, ServiceAllocator, address_is_kept, allocations
 from kubeling._apis.core.service.helpers import INGRESS_POINTS, balancer_addresses, balancer_warnings, ingress_points
 from kubeling._apis.strategy import StatusSubresource, Strategy, WriteContext
-from kubeling._apis.validation import formats, ip_formats
-from kubeling._apis.validation.fields import (
-    FieldValidator,
-    Validator,
-    all_of,
-    each,
-    forbids,
-    holds,
-    never,
-    non_empty,
-    on_update,
-    one_of,
-    required,
-    when,
-)
+from kubeling._apis.validation import fields, formats, ip_formats
+from kubeling._apis.validation.fields import FieldValidator, Validator, all_of, each, holds, one_of, required
 from kubeling._apis.validation.metadata import METADATA, label_map
 
 _TOPOLOGY_MODE = "service.kubernetes.io/topology-mode"
@@ -45,9 +32,9 @@ def _topology_annotations_agree(annotations: Obj, at: Path) -> Iterator[FieldErr
 
 
 _external_name = all_of(
-    forbids("may not be set for ExternalName services", "clusterIPs", "ipFamilies", "ipFamilyPolicy"),
+    fields.forbids("may not be set for ExternalName services", "clusterIPs", "ipFamilies", "ipFamilyPolicy"),
     FieldValidator(
-        "externalName", required, lambda name, at: non_empty(formats.dns_subdomain)(name.removesuffix("."), at)
+        "externalName", required, lambda name, at: fields.non_empty(formats.dns_subdomain)(name.removesuffix("."), at)
     ),
 )
 
@@ -94,7 +81,9 @@ def _repeats(ports: list[Obj], field: str) -> Iterator[tuple[int, Obj]]:
 def _port_uses(spec: Obj, parent: Path) -> Iterator[FieldError]:
     ports, at = spec.get("ports", []), parent / "ports"
     if spec["type"] == "ClusterIP":
-        yield from each(FieldValidator("nodePort", never("may not be used when `type` is 'ClusterIP'")))(ports, at)
+        yield from each(FieldValidator("nodePort", fields.never("may not be used when `type` is 'ClusterIP'")))(
+            ports, at
+        )
     for index, port in _repeats(ports, "nodePort"):
         yield Duplicate(at / index / "nodePort", port["nodePort"])
     for index, port in _repeats(ports, "port"):
@@ -125,11 +114,11 @@ def _source_ranges(service: Obj, _at: Path) -> Iterator[FieldError]:
 
 
 def _only_if(applies: Callable[[Obj], bool], field: str, check: Validator, otherwise: Validator) -> Validator:
-    return when(applies, FieldValidator(field, check), FieldValidator(field, otherwise))
+    return fields.when(applies, FieldValidator(field, check), FieldValidator(field, otherwise))
 
 
 _balancer_class = _only_if(
-    helpers.is_load_balancer, "loadBalancerClass", formats.qualified_name, never(_ONLY_FOR_BALANCERS)
+    helpers.is_load_balancer, "loadBalancerClass", formats.qualified_name, fields.never(_ONLY_FOR_BALANCERS)
 )
 _traffic_policy = one_of("Cluster", "Local")
 
@@ -145,7 +134,7 @@ _VALIDATORS = (
         FieldValidator("ports", _ports),
         FieldValidator("selector", label_map),
         FieldValidator("sessionAffinity", one_of("ClientIP", "None")),
-        when(lambda spec: spec["sessionAffinity"] == "ClientIP", _affinity_timeout),
+        fields.when(lambda spec: spec["sessionAffinity"] == "ClientIP", _affinity_timeout),
         FieldValidator("externalIPs", each(ip_formats.routable_ip_address)),
         FieldValidator("type", one_of("ClusterIP", "ExternalName", "LoadBalancer", "NodePort")),
         _port_uses,
@@ -153,7 +142,9 @@ _VALIDATORS = (
     _source_ranges,
     FieldValidator(
         "spec",
-        _only_if(helpers.is_load_balancer, "allocateLoadBalancerNodePorts", all_of(), never(_ONLY_FOR_BALANCERS)),
+        _only_if(
+            helpers.is_load_balancer, "allocateLoadBalancerNodePorts", all_of(), fields.never(_ONLY_FOR_BALANCERS)
+        ),
         _balancer_class,
         _only_if(helpers.is_reachable_from_outside, "externalTrafficPolicy", _traffic_policy, _NOT_EXTERNAL),
         _only_if(helpers.has_health_check, "healthCheckNodePort", formats.port_number, _NO_HEALTH_CHECK),
@@ -183,7 +174,7 @@ def _ip_mode(ingress: Obj, at: Path) -> Iterator[FieldError]:
 _ingress_points = each(
     FieldValidator("ip", ip_formats.ip_address), _ip_mode, FieldValidator("hostname", ip_formats.host_name)
 )
-_no_ingress_points = never("may only be used when `spec.type` is 'LoadBalancer'")
+_no_ingress_points = fields.never("may only be used when `spec.type` is 'LoadBalancer'")
 
 
 def _balancer_status(service: Obj, at: Path) -> Iterable[FieldError]:
@@ -273,9 +264,9 @@ def _with_cluster_ip_list(spec: Obj, old: Obj) -> Obj:
 
 def _without_type_dependent_fields(spec: Obj, old: Obj) -> Obj:
     """Drops the fields that a new type forbids, unless the update changes them too (dropTypeDependentFields)."""
-    for fields, applies in _DEPENDENT_FIELDS:
-        if applies(old) and not applies(spec) and all(spec.get(field) == old.get(field) for field in fields):
-            spec = edited(spec, **dict.fromkeys(fields))
+    for group, applies in _DEPENDENT_FIELDS:
+        if applies(old) and not applies(spec) and all(spec.get(field) == old.get(field) for field in group):
+            spec = edited(spec, **dict.fromkeys(group))
     loses_node_ports = helpers.may_have_node_ports(old) and not helpers.may_have_node_ports(spec)
     if loses_node_ports and "ports" in spec and helpers.node_ports(spec) <= helpers.node_ports(old):
         return {**spec, "ports": [edited(port, nodePort=None) for port in spec["ports"]]}
@@ -313,7 +304,7 @@ SERVICE = Strategy(
     prepare_for_write=_prepare,
     name_format=names.dns_1035_label,
     validate_create=_VALIDATORS,
-    validate_update=(address_is_kept, _balancer_is_kept, on_update(*_VALIDATORS)),
+    validate_update=(address_is_kept, _balancer_is_kept, fields.on_update(*_VALIDATORS)),
     warnings=_warnings,
     subresources=(StatusSubresource(validate=(_balancer_status,), warnings=balancer_warnings),),
     columns=(
