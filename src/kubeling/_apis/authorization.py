@@ -33,9 +33,8 @@ def _field_requirement_errors(requirement: Obj, at: Path) -> Iterator[FieldError
 def _selector(requirement: Validator) -> Validator:
     def check(selector: Obj, at: Path) -> Iterator[FieldError]:
         if "rawSelector" in selector and "requirements" in selector:
-            yield Invalid(
-                at / "rawSelector", selector["rawSelector"], "may not specified at the same time as requirements"
-            )
+            detail = "may not specified at the same time as requirements"
+            yield Invalid(at / "rawSelector", selector["rawSelector"], detail)
         elif not selector:
             yield Required(at / "requirements", f"when {at} is specified, requirements or rawSelector is required")
         yield from FieldValidator("requirements", each(requirement))(selector, at)
@@ -55,9 +54,8 @@ def access_review_errors(review: Obj) -> Iterator[FieldError]:
     resource, path = spec.get("resourceAttributes"), spec.get("nonResourceAttributes")
     shown_path = printed(path, {"Path": "", "Verb": ""})
     if resource is not None and path is not None:
-        yield Invalid(
-            _SPEC / "nonResourceAttributes", shown_path, "cannot be specified in combination with resourceAttributes"
-        )
+        detail = "cannot be specified in combination with resourceAttributes"
+        yield Invalid(_SPEC / "nonResourceAttributes", shown_path, detail)
     if resource is None and path is None:
         detail = "exactly one of nonResourceAttributes or resourceAttributes must be specified"
         yield Invalid(_SPEC / "resourceAttributes", None, detail)
@@ -65,9 +63,8 @@ def access_review_errors(review: Obj) -> Iterator[FieldError]:
         yield Invalid(_SPEC / "user", "", "at least one of user or group must be specified")
     yield from _selectors(review, ROOT)
     if {key for key, value in review["metadata"].items() if value is not None} - {"namespace", "managedFields"}:
-        yield Invalid(
-            METADATA, review["metadata"], "must be empty except for namespace" if is_local else "must be empty"
-        )
+        detail = "must be empty except for namespace" if is_local else "must be empty"
+        yield Invalid(METADATA, review["metadata"], detail)
     if is_local and resource is not None and resource.get("namespace") != namespace_of(review):
         at = _SPEC / "resourceAttributes.namespace"
         yield Invalid(at, resource.get("namespace", ""), "must match metadata.namespace")

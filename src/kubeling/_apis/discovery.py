@@ -45,9 +45,8 @@ def _domain_name(text: str, at: Path) -> Iterator[FieldError]:
 
 
 def _hints(field: str, name_check: Validator) -> Validator:
-    return FieldValidator(
-        f"hints.{field}", fields.at_most_items(8, fields.distinct(FieldValidator("name", name_check), key="name"))
-    )
+    names_differ = fields.distinct(FieldValidator("name", name_check), key="name")
+    return FieldValidator(f"hints.{field}", fields.at_most_items(8, names_differ))
 
 
 def _slice_endpoints(*address: Validator) -> Validator:

@@ -288,9 +288,8 @@ def _cidrs(cidrs: list[str], at: Path) -> Iterator[FieldError]:
         return
     yield from each(ip_formats.canonical_cidr)(cidrs, at)
     if len(cidrs) == 2 and all(map(ip_formats.parse_cidr, cidrs)) and not ip_formats.is_dual_stack(cidrs):
-        yield Invalid(
-            at, cidrs, "may specify no more than one IP for each IP family, i.e 192.168.0.0/24 and 2001:db8::/64"
-        )
+        detail = "may specify no more than one IP for each IP family, i.e 192.168.0.0/24 and 2001:db8::/64"
+        yield Invalid(at, cidrs, detail)
 
 
 _cidr_list = FieldValidator("spec.cidrs", required.because("at least one CIDR required"), _cidrs)

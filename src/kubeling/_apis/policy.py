@@ -21,10 +21,8 @@ _status = FieldValidator("status", FieldValidator("conditions", conditions), not
 
 def _one_bound(spec: Obj, at: Path) -> Iterator[FieldError]:
     if "minAvailable" in spec and "maxUnavailable" in spec:
-        shown = printed(
-            spec, dict.fromkeys(("MinAvailable", "Selector", "MaxUnavailable", "UnhealthyPodEvictionPolicy"))
-        )
-        yield Invalid(at, shown, "minAvailable and maxUnavailable cannot be both set")
+        layout = dict.fromkeys(("MinAvailable", "Selector", "MaxUnavailable", "UnhealthyPodEvictionPolicy"))
+        yield Invalid(at, printed(spec, layout), "minAvailable and maxUnavailable cannot be both set")
 
 
 def _bound(title: str, field: str) -> Column:

@@ -120,10 +120,8 @@ def _compile_errors(node: NodeRules, location: _RuleLocation, costs: dict[Path, 
             elif "messageExpression" in rule.declared:
                 costs[at / "messageExpression"] = rule.message_program.max_cost(type_)
         if rule.is_transition and location.unordered_in:
-            detail = (
-                f"oldSelf cannot be used on the uncorrelatable portion of the schema within {location.unordered_in}"
-            )
-            yield Invalid(at / "rule", rule.declared["rule"], detail)
+            detail = "oldSelf cannot be used on the uncorrelatable portion of the schema"
+            yield Invalid(at / "rule", rule.declared["rule"], f"{detail} within {location.unordered_in}")
         if not rule.is_transition and "optionalOldSelf" in rule.declared:
             detail = "may not be set if oldSelf is not used in rule"
             yield Invalid(at / "optionalOldSelf", rule.has_optional_old, detail)

@@ -36,16 +36,14 @@ def strategy_of(resource: Resource, version: Obj) -> Strategy:
     """`version` is an item of the definition's `spec.versions`."""
     subresources = version.get("subresources", {})
     scale = subresources.get("scale")
-    validator = CustomResourceValidator(
-        version["schema"]["openAPIV3Schema"], lambda obj: _scale_errors(scale, obj) if scale else ()
-    )
+    schema = version["schema"]["openAPIV3Schema"]
+    validator = CustomResourceValidator(schema, lambda obj: _scale_errors(scale, obj) if scale else ())
 
     def refuse_while_terminating(new: Obj, old: Obj | None, ctx: WriteContext) -> Obj:
         definition = None if old else ctx.lister.get(Ref(CUSTOM_RESOURCE_DEFINITIONS, "", str(resource)))
         if definition and is_terminating(definition):
-            raise forbidden(
-                resource, name_of(new), "create not allowed while custom resource definition is terminating"
-            )
+            detail = "create not allowed while custom resource definition is terminating"
+            raise forbidden(resource, name_of(new), detail)
         return new
 
     status = StatusSubresource(

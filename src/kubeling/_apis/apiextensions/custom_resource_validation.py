@@ -40,12 +40,9 @@ class ExtensionValidator:
         return [error for located in found for error in resource_errors(located.value, located.at)]
 
     def list_errors(self, obj: Obj) -> list[FieldError]:
-        found = (
-            (schema, located)
-            for schema, located in self._lists.visit(LocatedValue(obj, ROOT))
-            if type(located.value) is list
-        )
-        return [error for schema, located in found for error in _repeats(schema, located.value, located.at)]
+        found = self._lists.visit(LocatedValue(obj, ROOT))
+        lists = ((schema, located) for schema, located in found if type(located.value) is list)
+        return [error for schema, located in lists for error in _repeats(schema, located.value, located.at)]
 
     @property
     def has_rules(self) -> bool:

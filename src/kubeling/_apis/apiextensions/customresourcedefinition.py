@@ -180,9 +180,8 @@ def _version_errors(new: Obj, old: Obj | None) -> Iterator[FieldError]:
     if len({version["name"] for version in versions}) < len(versions):
         yield Invalid(_SPEC / "versions", printed(own, _VERSION), "must contain unique version names")
     if sum(version["storage"] for version in versions) != 1:
-        yield Invalid(
-            _SPEC / "versions", printed(own, _VERSION), "must have exactly one version marked as storage version"
-        )
+        detail = "must have exactly one version marked as storage version"
+        yield Invalid(_SPEC / "versions", printed(own, _VERSION), detail)
     if first.get("name"):
         yield from _label(first["name"], _SPEC / "version")
     has_status = any(map(_has_status, versions))

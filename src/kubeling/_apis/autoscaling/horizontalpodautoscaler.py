@@ -19,13 +19,8 @@ from kubeling._apis.strategy import Conversion, Prepare, StatusSubresource, Stra
 from kubeling._apis.validation import fields, formats
 from kubeling._apis.validation.fields import FieldValidator, Validator, all_of, each, holds, one_of, required
 
-_SOURCE_FIELDS = {
-    "Object": "object",
-    "External": "external",
-    "Pods": "pods",
-    "Resource": "resource",
-    "ContainerResource": "containerResource",
-}
+_SOURCE_TYPES = ("ContainerResource", "External", "Object", "Pods", "Resource")
+_SOURCE_FIELDS = {type_: type_[0].lower() + type_[1:] for type_ in _SOURCE_TYPES}
 
 _positive_quantity = holds(lambda text: Quantity.parse(text).nanos > 0, "must be positive")
 
@@ -106,17 +101,14 @@ def _source(metric: Obj, at: Path) -> Iterator[FieldError]:
         yield from _SOURCES[present[0]](metric[present[0]], at / present[0])
     if expected and expected not in present:
         yield Required(at / expected, "must populate information for the given metric source")
-    if len(present) > 1:
-        yield from (
-            Forbidden(at / source, "must populate the given metric source only")
-            for source in present
-            if source != expected
-        )
+    for source in present:
+        if len(present) > 1 and source != expected:
+            yield Forbidden(at / source, "must populate the given metric source only")
 
 
 _metric = all_of(
     FieldValidator("type", required.because("must specify a metric source type")),
-    FieldValidator("type", one_of(*sorted(_SOURCE_FIELDS))),
+    FieldValidator("type", one_of(*_SOURCE_TYPES)),
     _source,
 )
 _policy = all_of(
@@ -137,9 +129,8 @@ def _replica_range(spec: Obj, at: Path) -> Iterator[FieldError]:
 
 
 def _scale_to_zero_has_metric(spec: Obj, at: Path) -> Iterator[FieldError]:
-    if spec["minReplicas"] == 0 and not any(
-        metric["type"] in ("Object", "External") for metric in spec.get("metrics", ())
-    ):
+    types = {metric["type"] for metric in spec.get("metrics", ())}
+    if spec["minReplicas"] == 0 and types.isdisjoint(("Object", "External")):
         detail = "must specify at least one Object or External metric to support scaling to zero replicas"
         yield Forbidden(at / "metrics", detail)
 
@@ -162,7 +153,7 @@ _TARGETS_SHOWN = 2
 
 
 def _progress(metric: Obj, reading: Obj) -> str:
-    source = metric["type"][0].lower() + metric["type"][1:]
+    source = _SOURCE_FIELDS[metric["type"]]
     target, current = metric[source]["target"], dig(reading, source, "current", default={})
     is_resource = "name" in metric[source]
     key = "averageValue" if "averageValue" in target else "averageUtilization" if is_resource else "value"

@@ -9,8 +9,8 @@ from kubeling._apimachinery.field_errors import FieldError, Invalid, NotSupporte
 from kubeling._apimachinery.objects import Obj
 from kubeling._apimachinery.resources import CRON_JOBS
 from kubeling._apis import workloads
+from kubeling._apis.batch import job_spec
 from kubeling._apis.batch.job import JOB_SPEC_DEFAULTS
-from kubeling._apis.batch.job_spec import job_spec, job_spec_warnings
 from kubeling._apis.columns import AGE, NAME, Column, age, count_of, derived, selector_text, value_at
 from kubeling._apis.core.pod.columns import container_columns
 from kubeling._apis.core.pod.disabled_fields import without_gated_fields
@@ -59,7 +59,7 @@ _spec = FieldValidator(
     not_negative("startingDeadlineSeconds"),
     FieldValidator("timeZone", formatted(_zone_problems)),
     FieldValidator("concurrencyPolicy", one_of("Allow", "Forbid", "Replace")),
-    FieldValidator("jobTemplate.spec", job_spec, _no_selector),
+    FieldValidator("jobTemplate.spec", job_spec.validate, _no_selector),
     not_negative("successfulJobsHistoryLimit", "failedJobsHistoryLimit"),
 )
 # A Job's name is the CronJob's name with a time added, and must fit in a label.
@@ -90,7 +90,7 @@ CRON_JOB = Strategy(
     validate=(_spec,),
     validate_create=(_short_name,),
     warnings=workloads.workload_warnings(
-        lambda spec, at: job_spec_warnings(spec["jobTemplate"]["spec"], at / "jobTemplate.spec")
+        lambda spec, at: job_spec.warnings(spec["jobTemplate"]["spec"], at / "jobTemplate.spec")
     ),
     subresources=(StatusSubresource(),),
     columns=(

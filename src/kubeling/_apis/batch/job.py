@@ -14,15 +14,8 @@ from kubeling._apimachinery.resources import JOBS
 from kubeling._apimachinery.selectors import Selector
 from kubeling._apimachinery.times import parse_time
 from kubeling._apis import workloads
-from kubeling._apis.batch.job_spec import (
-    FAILURE_POLICY,
-    SUCCESS_POLICY,
-    invalid_without_value,
-    is_indexed,
-    job_spec,
-    job_spec_warnings,
-    parse_indexes,
-)
+from kubeling._apis.batch import job_spec
+from kubeling._apis.batch.job_spec import invalid_without_value, is_indexed, parse_indexes
 from kubeling._apis.columns import AGE, NAME, Column, age, derived
 from kubeling._apis.core.pod.defaults import POD_SPEC_DEFAULTS
 from kubeling._apis.strategy import StatusSubresource, Strategy, WriteContext
@@ -62,13 +55,11 @@ def _condition_changes(new: Obj, old: Obj) -> Iterator[FieldError]:
             yield invalid_without_value(_CONDITIONS, f"cannot set {success}=True and {failure}=true conditions")
     for final, interim in _PRECEDED_BY.items():
         if final in now and interim not in now:
-            yield invalid_without_value(
-                _CONDITIONS, f"cannot set {final}=True condition without the {interim}=true condition"
-            )
+            detail = f"cannot set {final}=True condition without the {interim}=true condition"
+            yield invalid_without_value(_CONDITIONS, detail)
     if "successPolicy" in new["spec"] and "Complete" in now and "SuccessCriteriaMet" not in now:
-        yield invalid_without_value(
-            _CONDITIONS, "cannot set Complete=True for Job with SuccessPolicy unless SuccessCriteriaMet=True"
-        )
+        detail = "cannot set Complete=True for Job with SuccessPolicy unless SuccessCriteriaMet=True"
+        yield invalid_without_value(_CONDITIONS, detail)
     for type_ in ("Failed", "Complete", "FailureTarget", "SuccessCriteriaMet"):
         if type_ in before and type_ not in now:
             terminal = "terminal " * (type_ != "SuccessCriteriaMet")
@@ -135,9 +126,8 @@ def _index_changes(new: Obj, old: Obj) -> Iterator[FieldError]:
         detail = "cannot set non-empty completedIndexes when non-indexed completion mode"
         yield Invalid(_STATUS / "completedIndexes", completed, detail)
     if (failed := status.get("failedIndexes")) is not None and "backoffLimitPerIndex" not in spec:
-        yield Invalid(
-            _STATUS / "failedIndexes", failed, "cannot set non-null failedIndexes when backoffLimitPerIndex is null"
-        )
+        detail = "cannot set non-null failedIndexes when backoffLimitPerIndex is null"
+        yield Invalid(_STATUS / "failedIndexes", failed, detail)
     runs = []
     for key in _INDEX_LISTS if "completions" in spec else ():
         try:
@@ -146,9 +136,8 @@ def _index_changes(new: Obj, old: Obj) -> Iterator[FieldError]:
             if key in changed and (key == "completedIndexes" or "backoffLimitPerIndex" in spec):
                 yield Invalid(_STATUS / key, status[key], f"error parsing {key}: {error}")
     if len(runs) == 2 and (index := _first_in_both(*runs)) is not None:
-        yield Invalid(
-            _STATUS / "failedIndexes", failed, f"failedIndexes and completedIndexes overlap at index: {index}"
-        )
+        detail = f"failedIndexes and completedIndexes overlap at index: {index}"
+        yield Invalid(_STATUS / "failedIndexes", failed, detail)
 
 
 # Validation is strict, since a controller named in `managedBy` may write the status.
@@ -168,7 +157,7 @@ _JOB_STATUS = StatusSubresource(
 _UID_LABEL = "batch.kubernetes.io/controller-uid"
 _OLDER_LABELS = ("controller-uid", "job-name")
 _SPEC = Path("spec")
-_POLICIES: dict[str, Layout] = {"podFailurePolicy": FAILURE_POLICY, "successPolicy": SUCCESS_POLICY}
+_POLICIES: dict[str, Layout] = {"podFailurePolicy": job_spec.FAILURE_POLICY, "successPolicy": job_spec.SUCCESS_POLICY}
 _SCHEDULING_FIELDS = (
     *("metadata.labels", "metadata.annotations"),
     *("spec.affinity.nodeAffinity", "spec.nodeSelector", "spec.tolerations", "spec.schedulingGates"),
@@ -261,9 +250,8 @@ def _template_change(new: Obj, old: Obj) -> Iterator[FieldError]:
 def _immutable_settings(new: Obj, old: Obj) -> Iterator[FieldError]:
     for key in ("completionMode", "podFailurePolicy", "backoffLimitPerIndex", "managedBy", "successPolicy"):
         if (value := new["spec"].get(key)) != old["spec"].get(key):
-            yield Invalid(
-                _SPEC / key, printed(value, _POLICIES[key]) if key in _POLICIES else value, "field is immutable"
-            )
+            shown = printed(value, _POLICIES[key]) if key in _POLICIES else value
+            yield Invalid(_SPEC / key, shown, "field is immutable")
 
 
 def _delete_warnings(options: Obj) -> Iterator[str]:
@@ -299,7 +287,7 @@ JOB = Strategy(
     prepare_for_write=_prepare,
     generation_follows=("spec",),
     validate=(
-        FieldValidator("spec", job_spec, FieldValidator("selector", required), workloads.selects_template),
+        FieldValidator("spec", job_spec.validate, FieldValidator("selector", required), workloads.selects_template),
         _last_host_name,
     ),
     validate_create=(lambda job, _at: _generated_selector(job),),
@@ -310,7 +298,7 @@ JOB = Strategy(
         _template_change,
         _immutable_settings,
     ),
-    warnings=workloads.workload_warnings(job_spec_warnings),
+    warnings=workloads.workload_warnings(job_spec.warnings),
     subresources=(_JOB_STATUS,),
     columns=(
         NAME,

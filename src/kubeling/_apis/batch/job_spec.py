@@ -207,11 +207,9 @@ def _restart_policy(spec: Obj, at: Path) -> Iterator[FieldError]:
         yield Invalid(at, policy, 'only "Never" is supported when podFailurePolicy is specified')
 
 
-job_spec = all_of(
-    formats.not_negative(
-        "parallelism", "completions", "activeDeadlineSeconds", "backoffLimit", "ttlSecondsAfterFinished"
-    ),
-    formats.not_negative("backoffLimitPerIndex", "maxFailedIndexes"),
+validate = all_of(
+    formats.not_negative("parallelism", "completions", "activeDeadlineSeconds", "backoffLimit"),
+    formats.not_negative("ttlSecondsAfterFinished", "backoffLimitPerIndex", "maxFailedIndexes"),
     FieldValidator("managedBy", fields.non_empty(formats.domain_prefixed_path), formats.at_most_bytes(63)),
     FieldValidator("completionMode", one_of("NonIndexed", "Indexed")),
     _indexes,
@@ -223,7 +221,7 @@ job_spec = all_of(
 )
 
 
-def job_spec_warnings(spec: Obj, at: Path) -> Iterator[str]:
+def warnings(spec: Obj, at: Path) -> Iterator[str]:
     if is_indexed(spec) and spec["completions"] > _MANY_INDEXES and spec.get("parallelism", 0) > _FEW_INDEXES:
         yield (
             f"{at}: In Indexed Jobs with a number of completions higher than 10^5 and a parallelism higher than 10^4, "

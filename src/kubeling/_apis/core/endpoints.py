@@ -59,9 +59,8 @@ def _targets(endpoints: Obj) -> str:
     for subset in endpoints["subsets"]:
         ips = [address["ip"] for address in subset.get("addresses", ())]
         hosts = [f"[{ip}]" if ":" in ip else ip for ip in ips]
-        targets += (
-            [f"{host}:{port['port']}" for port in subset["ports"] for host in hosts] if "ports" in subset else ips
-        )
+        ports = [port["port"] for port in subset.get("ports", ())]
+        targets += [f"{host}:{port}" for port in ports for host in hosts] if "ports" in subset else ips
     return abridged(targets, "")
 
 

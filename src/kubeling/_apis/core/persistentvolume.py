@@ -182,9 +182,8 @@ def _with_transition_time(new: Obj, old: Obj, ctx: WriteContext) -> Obj:
 
 def _mount_options_fit(volume: Obj, at: Path) -> Iterator[FieldError]:
     if _MOUNT_OPTIONS in annotations_of(volume) and not _MOUNTABLE.intersection(volume["spec"]):
-        yield Forbidden(
-            at / "metadata.annotations" / _MOUNT_OPTIONS, "may not specify mount options for this volume type"
-        )
+        detail = "may not specify mount options for this volume type"
+        yield Forbidden(at / "metadata.annotations" / _MOUNT_OPTIONS, detail)
 
 
 def _source_is_kept(new: Obj, old: Obj) -> Iterator[FieldError]:

@@ -54,11 +54,8 @@ def _size(part: Obj, *path: str) -> Quantity:
 def _adopts_class(new: Obj, old: Obj) -> bool:
     """Whether this update names the class that the claim has had by annotation, or gives it its first."""
     name = new["spec"].get("storageClassName")
-    return (
-        name is not None
-        and "storageClassName" not in old["spec"]
-        and annotations_of(old).get(CLASS_ANNOTATION, name) == name
-    )
+    is_newly_named = name is not None and "storageClassName" not in old["spec"]
+    return is_newly_named and annotations_of(old).get(CLASS_ANNOTATION, name) == name
 
 
 def _still_valid(new: Obj, old: Obj) -> list[FieldError]:
@@ -86,10 +83,8 @@ def _spec_changes(new: Obj, old: Obj) -> Iterator[FieldError]:
     if _size(spec, *_REQUEST) == _size(before, *_REQUEST):
         spec = with_value(spec, _REQUEST, dig(before, *_REQUEST))
     if not same(spec, before):
-        detail = (
-            "spec is immutable after creation except resources.requests and volumeAttributesClassName for bound claims"
-        )
-        yield Forbidden("spec", detail)
+        mutable = "resources.requests and volumeAttributesClassName for bound claims"
+        yield Forbidden("spec", f"spec is immutable after creation except {mutable}")
 
 
 def _only_grows(new: Obj, old: Obj) -> Iterator[FieldError]:
@@ -103,11 +98,8 @@ def _mode_and_attributes_are_kept(new: Obj, old: Obj) -> Iterator[FieldError]:
     spec, field = new["spec"], "volumeAttributesClassName"
     if spec["volumeMode"] != old["spec"]["volumeMode"]:
         yield Invalid("volumeMode", spec["volumeMode"], "field is immutable")
-    if (
-        "currentVolumeAttributesClassName" in old["status"]
-        and not spec.get(field)
-        and spec.get(field) != old["spec"].get(field)
-    ):
+    is_emptied = not spec.get(field) and spec.get(field) != old["spec"].get(field)
+    if is_emptied and "currentVolumeAttributesClassName" in old["status"]:
         emptied = "an empty string" if field in spec else "nil"
         detail = f"update to {emptied} is forbidden when status.currentVolumeAttributesClassName is not nil"
         yield Forbidden(f"spec.{field}", detail)

@@ -73,9 +73,8 @@ def _operator_fits(requirement: Obj, at: Path) -> Iterator[FieldError]:
         yield Invalid(at / "operator", operator, detail)
     if operator in ("In", "NotIn"):
         if not values:
-            yield Required(
-                at / "values", "must be at least one value when `operator` is 'In' or 'NotIn' for scope selector"
-            )
+            detail = "must be at least one value when `operator` is 'In' or 'NotIn' for scope selector"
+            yield Required(at / "values", detail)
     elif operator not in ("Exists", "DoesNotExist"):
         yield Invalid(at / "operator", operator, "not a valid selector operator")
     elif values:

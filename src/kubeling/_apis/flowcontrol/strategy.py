@@ -95,9 +95,8 @@ def _namespace_problems(name: str) -> list[str]:
 
 def _has_scope(rule: Obj, at: Path) -> Iterator[FieldError]:
     if not rule.get("namespaces") and not rule.get("clusterScope"):
-        yield Required(
-            at / "namespaces", "resource rules that are not cluster scoped must supply at least one namespace"
-        )
+        detail = "resource rules that are not cluster scoped must supply at least one namespace"
+        yield Required(at / "namespaces", detail)
 
 
 def _matches_something(rule: Obj, at: Path) -> Iterator[FieldError]:
@@ -109,15 +108,12 @@ def _listed(key: str, *checks: Validator) -> FieldValidator:
     return FieldValidator(key, required.because(f"{key} must contain at least one value"), *checks)
 
 
+_AT_LEAST_ONE = "resource rules must supply at least one"
 _verbs = _listed("verbs", _star_or("verbs", _known_verbs))
 _resource_rule = all_of(
     _verbs,
-    FieldValidator(
-        "apiGroups", required.because("resource rules must supply at least one api group"), _star_or("api groups")
-    ),
-    FieldValidator(
-        "resources", required.because("resource rules must supply at least one resource"), _star_or("resources")
-    ),
+    FieldValidator("apiGroups", required.because(f"{_AT_LEAST_ONE} api group"), _star_or("api groups")),
+    FieldValidator("resources", required.because(f"{_AT_LEAST_ONE} resource"), _star_or("resources")),
     _has_scope,
     FieldValidator("namespaces", _star_or("namespaces", each(fields.formatted(_namespace_problems)))),
 )

@@ -84,9 +84,8 @@ def _one_form(request: Obj, at: Path) -> Iterator[FieldError]:
 def _request_in(devices: Obj) -> Validator:
     requests = devices.get("requests") or ()
     known = {request["name"] for request in requests}
-    known |= {
-        f"{request['name']}/{option['name']}" for request in requests for option in request.get("firstAvailable", ())
-    }
+    for request in requests:
+        known.update(f"{request['name']}/{option['name']}" for option in request.get("firstAvailable", ()))
 
     def check(name: str, at: Path) -> Iterator[FieldError]:
         if name.count("/") < 2:
@@ -170,11 +169,8 @@ def _reported_devices(claim: Obj, at: Path) -> Iterator[FieldError]:
     for index, entry in enumerate(entries):
         yield from _device_status(entry, at / index)
         if _device_id(entry) not in allocated:
-            yield Invalid(
-                at / index,
-                {key: entry[key] for key in ("driver", "pool", "device")},
-                "must be an allocated device in the claim",
-            )
+            shown = {key: entry[key] for key in ("driver", "pool", "device")}
+            yield Invalid(at / index, shown, "must be an allocated device in the claim")
     yield from fields.distinct(key="deviceID", identity=_device_id)(entries, at)
 
 
@@ -208,9 +204,8 @@ def _guard_admin_access(resource: Resource, obj: Obj, entries: list[Obj], at: st
     namespace = ctx.lister.get(Ref(NAMESPACES, "", namespace_of(obj)))
     if index is not None and dig(namespace, "metadata", "labels", _ADMIN_LABEL) != "true":
         detail = f"admin access to devices requires the `{_ADMIN_LABEL}: true` label on the containing namespace"
-        raise invalid(
-            resource.group, resource.kind, name_of(obj), [Forbidden(Path(at) / index / "adminAccess", detail)]
-        )
+        error = Forbidden(Path(at) / index / "adminAccess", detail)
+        raise invalid(resource.group, resource.kind, name_of(obj), [error])
 
 
 def _guarding_requests(resource: Resource, *path: str) -> Prepare:

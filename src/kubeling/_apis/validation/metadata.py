@@ -154,7 +154,6 @@ _server_owned = immutable("metadata.uid", "metadata.deletionTimestamp", "metadat
 def change_errors(new: Obj, old: Obj) -> Iterator[FieldError]:
     if is_terminating(old) and (added := sorted({*finalizers_of(new)} - {*finalizers_of(old)})):
         found = f"found new finalizers []string{{{', '.join(map(quote, added))}}}"
-        yield Forbidden(
-            METADATA / "finalizers", f"no new finalizers can be added if the object is being deleted, {found}"
-        )
+        detail = f"no new finalizers can be added if the object is being deleted, {found}"
+        yield Forbidden(METADATA / "finalizers", detail)
     yield from _server_owned(new, old)

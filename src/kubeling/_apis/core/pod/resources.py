@@ -182,9 +182,8 @@ def overhead(amounts: Obj, at: Path) -> Iterator[FieldError]:
 
 
 def qos_class(spec: Obj) -> str:
-    bounds = (
-        [spec["resources"]] if "resources" in spec else [container["resources"] for container in containers_of(spec)]
-    )
+    holders = [spec] if "resources" in spec else containers_of(spec)
+    bounds = [holder["resources"] for holder in holders]
     if not any(bounds):
         return "BestEffort"
     requests, limits = (

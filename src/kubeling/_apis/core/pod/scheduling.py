@@ -28,9 +28,8 @@ def _node_field(requirement: Obj, at: Path) -> Iterator[FieldError]:
     if requirement["operator"] not in ("In", "NotIn"):
         yield Invalid(at / "operator", requirement["operator"], "not a valid selector operator")
     elif len(requirement.get("values", ())) != 1:
-        yield Required(
-            at / "values", "must be only one value when `operator` is 'In' or 'NotIn' for node field selector"
-        )
+        detail = "must be only one value when `operator` is 'In' or 'NotIn' for node field selector"
+        yield Required(at / "values", detail)
     if requirement["key"] == "metadata.name":
         yield from FieldValidator("values", each(dns_subdomain))(requirement, at)
     else:

@@ -184,9 +184,8 @@ def host_processes(spec: Obj, at: Path) -> Iterator[FieldError]:
             detail = "If pod contains any hostProcess containers then all containers must be HostProcess containers"
             yield Invalid(at, "", detail)
         if "hostNetwork" not in spec:
-            yield Invalid(
-                at / "hostNetwork", False, "hostNetwork must be true if pod contains any hostProcess containers"
-            )
+            detail = "hostNetwork must be true if pod contains any hostProcess containers"
+            yield Invalid(at / "hostNetwork", False, detail)
 
 
 def user_namespace(spec: Obj, at: Path) -> Iterator[FieldError]:

@@ -169,9 +169,7 @@ def _no_node_while_gated(spec: Obj, at: Path) -> Iterator[FieldError]:
 
 
 NEW_POD_VALIDATORS = (
-    FieldValidator(
-        "spec", FieldValidator("ephemeralContainers", fields.never("cannot be set on create")), _no_node_while_gated
-    ),
+    FieldValidator("spec", fields.forbids("cannot be set on create", "ephemeralContainers"), _no_node_while_gated),
     profiles_agree,
 )
 _no_ephemeral_containers = fields.forbids(

@@ -50,9 +50,8 @@ def _one_address_per_family(entries: list[Obj], at: Path) -> Iterator[FieldError
         problem = f"failed to check for dual stack with error:invalid IP[{bad}]: {entries[bad]['ip']}"
         yield FieldError(at, "InternalError", f"Internal error: {problem}")
     if None in addresses or len(entries) > 2 or len({address.version for address in addresses if address}) < 2:
-        yield Invalid(
-            at, [{"IP": entry["ip"]} for entry in entries], "may specify no more than one IP for each IP family"
-        )
+        detail = "may specify no more than one IP for each IP family"
+        yield Invalid(at, [{"IP": entry["ip"]} for entry in entries], detail)
 
 
 def _first_host_address(pod: Obj, _at: Path) -> Iterator[FieldError]:

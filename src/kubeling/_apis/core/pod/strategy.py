@@ -2,22 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 
 from kubeling._apimachinery.field_errors import ROOT, FieldError, Forbidden, Path
 from kubeling._apimachinery.objects import Obj, annotations_of, dig, labels_of, with_value
 from kubeling._apimachinery.resources import POD_TEMPLATES, PODS
-from kubeling._apis.core.pod.annotations import (
-    APP_ARMOR_ADVICE,
-    APP_ARMOR_ANNOTATION,
-    MIRROR,
-    annotated_profile,
-    annotation_changes,
-)
+from kubeling._apis.core.pod.annotations import MIRROR, annotation_changes, with_annotated_profiles
 from kubeling._apis.core.pod.columns import POD_COLUMNS, TEMPLATE_COLUMNS, completion
 from kubeling._apis.core.pod.defaults import POD_DEFAULTS, POD_SPEC_DEFAULTS, without_empty_overhead
 from kubeling._apis.core.pod.disabled_fields import without_gated_fields
-from kubeling._apis.core.pod.helpers import CONTAINER_LISTS, with_each
+from kubeling._apis.core.pod.helpers import with_each
 from kubeling._apis.core.pod.resources import qos_class
 from kubeling._apis.core.pod.spec import NEW_POD_VALIDATORS, pod_template, whole_pod
 from kubeling._apis.core.pod.status import STATUS
@@ -47,8 +41,8 @@ def _new_pod(pod: Obj, ctx: WriteContext) -> Obj:
         if affinity := dig(spec, "affinity", kind):
             spec = with_value(spec, ("affinity", kind), _affinity_with_label_keys(affinity, labels))
     spec = with_each(spec, "topologySpreadConstraints", lambda constraint: _with_label_keys(constraint, labels))
-    if any(key.startswith(APP_ARMOR_ANNOTATION) for key in annotations_of(pod)):
-        spec = _with_annotated_profiles(spec, annotations_of(pod), ctx.warn)
+    if annotations := annotations_of(pod):
+        spec = with_annotated_profiles(spec, annotations, ctx.warn)
     return {**pod, "spec": spec, "status": status}
 
 
@@ -71,27 +65,6 @@ def _with_label_keys(term: Obj, labels: Mapping[str, str]) -> Obj:
         return term
     path = ("labelSelector", "matchExpressions")
     return with_value(term, path, [*dig(term, *path, default=()), *added])
-
-
-def _with_annotated_profiles(spec: Obj, annotations: Mapping[str, str], warn: Callable[[str], None]) -> Obj:
-    path = ("securityContext", "appArmorProfile")
-
-    def with_profile(container: Obj) -> Obj:
-        if (key := APP_ARMOR_ANNOTATION + container["name"]) not in annotations or dig(container, *path):
-            return container
-        if (profile := annotated_profile(annotations[key])) and profile == dig(spec, *path):
-            return container
-        warn(f"metadata.annotations[{key}]: {APP_ARMOR_ADVICE}")
-        if not profile:
-            return container
-        name = profile.get("localhostProfile")
-        is_valid = name is None or (0 < len(name) < 4096 and name == name.strip())
-        return with_value(container, path, profile) if is_valid else container
-
-    if dig(spec, "os", "name") != "windows":
-        for key in CONTAINER_LISTS:
-            spec = with_each(spec, key, with_profile)
-    return spec
 
 
 _SELECTABLE = (

@@ -93,10 +93,9 @@ def _quobyte_registry(source: Obj, at: Path) -> Iterator[FieldError]:
     elif len(source.get("tenant", "").encode()) > 64:
         yield Required(at / "tenant", "must be a UUID and may not exceed a length of 64 characters")
     else:
-        pairs = registry.split(",")
-        yield from (
-            Invalid(at / "registry", registry, _REGISTRY) for pair in pairs if not _HOST_AND_PORT.fullmatch(pair)
-        )
+        for pair in registry.split(","):
+            if not _HOST_AND_PORT.fullmatch(pair):
+                yield Invalid(at / "registry", registry, _REGISTRY)
 
 
 def _azure_uri(source: Obj, at: Path) -> Iterator[FieldError]:

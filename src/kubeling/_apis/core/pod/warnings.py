@@ -2,20 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 from kubeling._apimachinery import names
-from kubeling._apimachinery.field_errors import ROOT, Path
+from kubeling._apimachinery.field_errors import Path
 from kubeling._apimachinery.objects import Obj, annotations_of, dig
 from kubeling._apimachinery.text import quote
 from kubeling._apis.core.persistentvolumeclaim_spec import claim_spec_warnings, fractional_bytes
-from kubeling._apis.core.pod.annotations import (
-    APP_ARMOR_ADVICE,
-    APP_ARMOR_ANNOTATION,
-    CONTAINER_SECCOMP,
-    POD_SECCOMP,
-    annotated_profile,
-)
+from kubeling._apis.core.pod.annotations import annotation_warnings
 from kubeling._apis.core.pod.helpers import every_container
 from kubeling._apis.validation.fields import values_at
 from kubeling._apis.validation.ip_formats import ip_warnings
@@ -32,11 +26,6 @@ DEPRECATED_NODE_LABELS = {
     beta: f'deprecated since v1.{14 if beta.endswith(("/arch", "/os")) else 17}; use "{stable}" instead'
     for beta, stable in STABLE_NODE_LABELS.items()
 } | {"node-role.kubernetes.io/master": 'use "node-role.kubernetes.io/control-plane" instead'}
-_DEPRECATED_ANNOTATIONS = {
-    "scheduler.alpha.kubernetes.io/critical-pod": 'non-functional in v1.16+; use the "priorityClassName" field instead',
-    "security.alpha.kubernetes.io/sysctls": 'non-functional in v1.11+; use the "sysctls" field instead',
-    "security.alpha.kubernetes.io/unsafe-sysctls": 'non-functional in v1.11+; use the "sysctls" field instead',
-}
 _DEPRECATED_SOURCES = {
     "photonPersistentDisk": "deprecated in v1.11, non-functional in v1.16+",
     "gitRepo": "deprecated in v1.11, and disabled by default in v1.33+",
@@ -55,7 +44,6 @@ _POD_AFFINITY_TERMS = [
     for terms in (REQUIRED, f"{PREFERRED}.podAffinityTerm")
 ]
 _NO_SELECTOR = "a null labelSelector results in matching no pod"
-_SECCOMP_ANNOTATED = 'non-functional in v1.27+; use the "seccompProfile" field instead'
 _DROPPED = "which may be dropped when using apply"
 
 
@@ -64,7 +52,7 @@ def pod_warnings(pod: Obj, at: Path) -> Iterator[str]:
     spec, here = pod["spec"], at / "spec"
     yield from _placement(spec, here)
     if annotations := annotations_of(pod):
-        yield from _annotations(annotations, spec, at)
+        yield from annotation_warnings(annotations, spec, at)
     yield from _repeats(spec, here)
     for index, volume in enumerate(spec.get("volumes", ())):
         yield from _volume(volume, here / "volumes" / index)
@@ -108,22 +96,6 @@ def _placement(spec: Obj, at: Path) -> Iterator[str]:
         yield from deprecated_label_warning(constraint["topologyKey"], here / "topologyKey")
         if "labelSelector" not in constraint:
             yield f"{here}.labelSelector: {_NO_SELECTOR}"
-
-
-def _annotations(annotations: Mapping[str, str], spec: Obj, at: Path) -> Iterator[str]:
-    here, is_template = at / "metadata" / "annotations", at != ROOT
-    yield from (f"{here.key(key)}: {advice}" for key, advice in _DEPRECATED_ANNOTATIONS.items() if key in annotations)
-    if POD_SECCOMP in annotations and "seccompProfile" not in spec["securityContext"]:
-        yield f"{here.key(POD_SECCOMP)}: {_SECCOMP_ANNOTATED}"
-    for container, _ in every_container(spec, at):
-        context = container.get("securityContext", {})
-        if (key := CONTAINER_SECCOMP + container["name"]) in annotations and "seccompProfile" not in context:
-            yield f"{here.key(key)}: {_SECCOMP_ANNOTATED}"
-        # A pod gets this warning when the annotation is copied to the field, so only a template gets it here.
-        if is_template and (key := APP_ARMOR_ANNOTATION + container["name"]) in annotations:
-            inherited = spec["securityContext"].get("appArmorProfile", {})
-            if "appArmorProfile" not in context and annotated_profile(annotations[key]) != inherited:
-                yield f"{here.key(key)}: {APP_ARMOR_ADVICE}"
 
 
 def _repeats(spec: Obj, at: Path) -> Iterator[str]:

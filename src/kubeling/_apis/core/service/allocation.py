@@ -88,16 +88,14 @@ def _policy_errors(spec: Obj, old: Obj) -> Iterator[FieldError]:
     for field, one, several in _LISTS:
         count = len(spec.get(field, ()))
         if policy == "SingleStack" and count == 2:
-            yield Invalid(
-                at, policy, f"must be 'RequireDualStack' or 'PreferDualStack' when multiple {several} are specified"
-            )
+            detail = f"must be 'RequireDualStack' or 'PreferDualStack' when multiple {several} are specified"
+            yield Invalid(at, policy, detail)
         elif policy != "SingleStack" and 0 < count < len(old.get(field, ())):
             yield Invalid(at, policy, f"must be 'SingleStack' to release the secondary {one}")
     for index, ip in enumerate(helpers.cluster_ips(spec)):
         if index >= len(spec.get("ipFamilies", ())) and (family := _family_of(ip)) != _CONFIGURED_FAMILY:
-            yield Invalid(
-                SPEC / "clusterIPs" / index, spec["clusterIPs"], f"{family} is not configured on this cluster"
-            )
+            detail = f"{family} is not configured on this cluster"
+            yield Invalid(SPEC / "clusterIPs" / index, spec["clusterIPs"], detail)
 
 
 def _with_families(spec: Obj) -> Obj:
@@ -209,9 +207,8 @@ class ServiceAllocator:
         for cidr in self._ctx.lister.list(SERVICE_CIDRS):
             ready = find_condition(conditions_of(cidr), "Ready")
             if not is_terminating(cidr) and (ready is None or ready["status"] == "True"):
-                yield from (
-                    network for network in map(parse_cidr, cidr["spec"]["cidrs"]) if isinstance(network, IPv4Network)
-                )
+                networks = map(parse_cidr, cidr["spec"]["cidrs"])
+                yield from (network for network in networks if isinstance(network, IPv4Network))
 
     def _free_ip(self) -> str:
         for network in self._networks():

@@ -26,9 +26,8 @@ _ANNOTATIONS = METADATA / "annotations"
 
 def _topology_annotations_agree(annotations: Obj, at: Path) -> Iterator[FieldError]:
     if (mode := annotations.get(_TOPOLOGY_MODE)) is not None and annotations.get(_TOPOLOGY_HINTS, mode) != mode:
-        yield Invalid(
-            at.key(_TOPOLOGY_MODE), mode, f"must match annotations[{_TOPOLOGY_HINTS}] when both are specified"
-        )
+        detail = f"must match annotations[{_TOPOLOGY_HINTS}] when both are specified"
+        yield Invalid(at.key(_TOPOLOGY_MODE), mode, detail)
 
 
 _external_name = all_of(
@@ -81,9 +80,7 @@ def _repeats(ports: list[Obj], field: str) -> Iterator[tuple[int, Obj]]:
 def _port_uses(spec: Obj, parent: Path) -> Iterator[FieldError]:
     ports, at = spec.get("ports", []), parent / "ports"
     if spec["type"] == "ClusterIP":
-        yield from each(FieldValidator("nodePort", fields.never("may not be used when `type` is 'ClusterIP'")))(
-            ports, at
-        )
+        yield from each(fields.forbids("may not be used when `type` is 'ClusterIP'", "nodePort"))(ports, at)
     for index, port in _repeats(ports, "nodePort"):
         yield Duplicate(at / index / "nodePort", port["nodePort"])
     for index, port in _repeats(ports, "port"):
