@@ -24,6 +24,14 @@ from kubeling._apis.validation.formats import not_negative
 from kubeling._apis.validation.go_format import Layout, printed, printed_selector
 from kubeling._apis.validation.metadata import label_selector
 
+_UID_LABEL = "batch.kubernetes.io/controller-uid"
+_OLDER_LABELS = ("controller-uid", "job-name")
+_POLICIES: dict[str, Layout] = {"podFailurePolicy": job_spec.FAILURE_POLICY, "successPolicy": job_spec.SUCCESS_POLICY}
+_SCHEDULING_FIELDS = (
+    *("metadata.labels", "metadata.annotations"),
+    *("spec.affinity.nodeAffinity", "spec.nodeSelector", "spec.tolerations", "spec.schedulingGates"),
+)
+_SPEC = Path("spec")
 _STATUS = Path("status")
 _CONDITIONS = _STATUS / "conditions"
 _INDEX_LISTS = ("completedIndexes", "failedIndexes")
@@ -154,14 +162,6 @@ _JOB_STATUS = StatusSubresource(
 )
 
 
-_UID_LABEL = "batch.kubernetes.io/controller-uid"
-_OLDER_LABELS = ("controller-uid", "job-name")
-_SPEC = Path("spec")
-_POLICIES: dict[str, Layout] = {"podFailurePolicy": job_spec.FAILURE_POLICY, "successPolicy": job_spec.SUCCESS_POLICY}
-_SCHEDULING_FIELDS = (
-    *("metadata.labels", "metadata.annotations"),
-    *("spec.affinity.nodeAffinity", "spec.nodeSelector", "spec.tolerations", "spec.schedulingGates"),
-)
 JOB_SPEC_DEFAULTS = {
     **POD_SPEC_DEFAULTS,
     "PodFailurePolicyOnPodConditionsPattern": lambda pattern: pattern.update(status=pattern["status"] or "True"),

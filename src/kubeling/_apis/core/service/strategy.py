@@ -261,9 +261,9 @@ def _with_cluster_ip_list(spec: Obj, old: Obj) -> Obj:
 
 def _without_type_dependent_fields(spec: Obj, old: Obj) -> Obj:
     """Drops the fields that a new type forbids, unless the update changes them too (dropTypeDependentFields)."""
-    for group, applies in _DEPENDENT_FIELDS:
-        if applies(old) and not applies(spec) and all(spec.get(field) == old.get(field) for field in group):
-            spec = edited(spec, **dict.fromkeys(group))
+    for dependents, applies in _DEPENDENT_FIELDS:
+        if applies(old) and not applies(spec) and all(spec.get(field) == old.get(field) for field in dependents):
+            spec = edited(spec, **dict.fromkeys(dependents))
     loses_node_ports = helpers.may_have_node_ports(old) and not helpers.may_have_node_ports(spec)
     if loses_node_ports and "ports" in spec and helpers.node_ports(spec) <= helpers.node_ports(old):
         return {**spec, "ports": [edited(port, nodePort=None) for port in spec["ports"]]}
