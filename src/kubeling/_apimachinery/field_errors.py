@@ -16,9 +16,9 @@ class Path(str):
     __slots__ = ()
 
     def __truediv__(self, part: str | int) -> Path:
-        if type(part) is int:
-            return Path(f"{self}[{part}]")
-        return Path(f"{self}.{part}" if self else part)
+        if isinstance(part, int):
+            return Path(self + f"[{part}]")
+        return Path(self + "." + part if self else part)
 
     def key(self, key: str) -> Path:
         return Path(f"{self}[{key}]")

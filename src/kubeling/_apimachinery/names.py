@@ -81,10 +81,14 @@ def qualified_name(text: str) -> list[str]:
         return [f"a qualified name {rule} with an optional DNS subdomain prefix and '/' (e.g. 'example.com/MyName')"]
     of_prefix = dns_subdomain(prefix) if prefix else [_EMPTY] if slash else []
     of_name = _name_part(name) if name else [_EMPTY, *_name_part(name)]
+    if not of_prefix and not of_name:
+        return []
     return [f"prefix part {problem}" for problem in of_prefix] + [f"name part {problem}" for problem in of_name]
 
 
 def path_segment(text: str) -> list[str]:
     if text in (".", ".."):
         return [f"may not be '{text}'"]
+    if "/" not in text and "%" not in text:
+        return []
     return [f"may not contain '{character}'" for character in "/%" if character in text]

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import asyncio
+import threading
 from collections.abc import Callable
-from contextvars import ContextVar
 from typing import TypeVar, TypeVarTuple
 
 T = TypeVar("T")
@@ -12,7 +12,15 @@ Arguments = TypeVarTuple("Arguments")
 
 # A step is about a microsecond's work. Steps are counted and not timed, so that a seeded run repeats.
 _STEPS_ON_LOOP = 20_000
-_steps_left: ContextVar[int | None] = ContextVar("steps_left", default=None)
+
+
+class _Budget(threading.local):
+    """The steps left to the work that is running on this thread's loop, or None if there is no such work."""
+
+    steps_left: int | None = None
+
+
+_budget = _Budget()
 
 
 class _BudgetExceeded(BaseException):
@@ -21,10 +29,10 @@ class _BudgetExceeded(BaseException):
 
 def spend(steps: int) -> None:
     """Counts the steps of work whose cost is not known beforehand. Work that takes too many restarts in a thread."""
-    if (left := _steps_left.get()) is not None:
+    if (left := _budget.steps_left) is not None:
         if steps > left:
             raise _BudgetExceeded
-        _steps_left.set(left - steps)
+        _budget.steps_left = left - steps
 
 
 class CpuOffloader:
@@ -37,12 +45,12 @@ class CpuOffloader:
     async def run(self, work: Callable[[*Arguments], T], *arguments: *Arguments, is_long: bool = False) -> T:
         """The work must only compute, since it may run in another thread, and twice."""
         if not is_long:
-            token = _steps_left.set(_STEPS_ON_LOOP)
+            _budget.steps_left = _STEPS_ON_LOOP
             try:
                 return work(*arguments)
             except _BudgetExceeded:
                 pass
             finally:
-                _steps_left.reset(token)
+                _budget.steps_left = None
         async with self._thread_lock:
             return await asyncio.to_thread(lambda: work(*arguments))

@@ -16,7 +16,7 @@ class Randomness(random.Random):
 
     # Each of these two saves 3% of a small create, against `uuid.UUID` and `choices`.
     def uid(self) -> str:
-        digits = f"{self.getrandbits(128) & _UUID_RANDOM_BITS | _UUID_VERSION_4:032x}"
+        digits = (self.getrandbits(128) & _UUID_RANDOM_BITS | _UUID_VERSION_4).to_bytes(16).hex()
         return f"{digits[:8]}-{digits[8:12]}-{digits[12:16]}-{digits[16:20]}-{digits[20:]}"
 
     def suffix(self) -> str:

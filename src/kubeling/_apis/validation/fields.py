@@ -73,7 +73,8 @@ class FieldValidator:
         return None if self._required or self._absent is not None else self._keys[0]
 
     def sees_no_change(self, new: Obj, old: Obj) -> bool:
-        return dig(new, *self._keys) is dig(old, *self._keys)
+        first = self._keys[0]
+        return new.get(first) is old.get(first) or dig(new, *self._keys) is dig(old, *self._keys)
 
 
 def run(checks: Iterable[Validator], value: Any, at: Path) -> list[FieldError]:

@@ -78,7 +78,10 @@ def prepare_create(served: ServedResource, obj: Obj, write: WriteContext) -> Obj
 
 
 def validate_create(ctx: RequestContext, obj: Obj, checks: CreateChecks) -> None:
-    if errors := [error for validate in checks.validators for error in validate(obj)]:
+    errors: list[FieldError] = []
+    for validate in checks.validators:
+        errors += validate(obj)
+    if errors:
         _refuse(ctx, obj, errors)
     for warnings in checks.warnings:
         ctx.warn(*warnings(obj))
@@ -136,7 +139,8 @@ def _with_server_metadata(new: Obj, old: Obj) -> Obj:
 def _with_stored(new: Obj, old: Obj, path: str) -> Obj:
     if path == "metadata":
         return {**new, "metadata": edited(old["metadata"], managedFields=new["metadata"].get("managedFields"))}
-    return with_value(new, path.split("."), dig(old, *path.split(".")))
+    keys = path.split(".")
+    return with_value(new, keys, dig(old, *keys))
 
 
 def _validate_changes(validators: Iterable[Validator], new: Obj, old: Obj, at: Path) -> Iterator[FieldError]:

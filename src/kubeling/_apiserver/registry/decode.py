@@ -41,7 +41,8 @@ def decode(ctx: RequestContext, body: Body, stored: Obj | None, patch_type: Patc
             ctx, [*body.strict_errors, *(f"unknown field {quote(path)}" for path in unknown)][:_MAX_STRICT_ERRORS]
         )
     # Decoding drops an empty list, but this one has a meaning: it clears the managers, as [{}] does.
-    return with_metadata(obj, managedFields=[{}]) if dig(body.value, "metadata", "managedFields") == [] else obj
+    is_clearing = type(meta := body.value.get("metadata")) is dict and meta.get("managedFields") == []
+    return with_metadata(obj, managedFields=[{}]) if is_clearing else obj
 
 
 def _report_strict_errors(ctx: RequestContext, strict_errors: Sequence[str]) -> None:

@@ -53,20 +53,17 @@ Entries = dict[ManagerIdentity, Obj]
 
 
 def entries_of(obj: Obj | None) -> Entries:
-    return {ManagerIdentity.of(entry): entry for entry in dig(obj, "metadata", "managedFields", default=())}
+    return {ManagerIdentity.of(entry): entry for entry in dig(obj, "metadata", "managedFields") or ()}
 
 
 def with_entries(obj: Obj, entries: Iterable[Obj]) -> Obj:
     ordered = sorted(entries, key=lambda entry: (entry["operation"], entry.get("time", ""), ManagerIdentity.of(entry)))
-    return (
-        obj
-        if ordered == obj["metadata"].get("managedFields", [])
-        else with_metadata(obj, managedFields=ordered or None)
-    )
+    is_unchanged = ordered == obj["metadata"].get("managedFields", [])
+    return obj if is_unchanged else with_metadata(obj, managedFields=ordered or None)
 
 
 def entry_for(manager: ManagerIdentity, api_version: str, fields: dict[str, Any], time: str | None) -> Obj:
-    entry = _entry(manager.name, manager.operation, api_version, time, fieldset.interned(fields))
+    entry = _entry(manager.name, manager.operation, api_version, time, fields)
     if manager.subresource:
         entry["subresource"] = manager.subresource
     return entry
@@ -79,7 +76,7 @@ def _entry(name: str, operation: str, api_version: str, time: str | None, fields
         "apiVersion": api_version,
         "time": time,
         "fieldsType": "FieldsV1",
-        "fieldsV1": fields,
+        "fieldsV1": fieldset.interned(fields),
     }
     return entry if name and time else without_empty(**entry)
 
@@ -115,14 +112,15 @@ class FieldManager:
         self._api_version: str = empty["apiVersion"]
         # A comparison skips a field whole only if nothing below it is listed too.
         paths = [*_NEVER_OWNED, *ignored]
-        self._ignored = fieldset.of_paths(path for path in paths if path.rpartition(".")[0] not in paths)
+        parents = tuple(f"{path}." for path in paths)
+        self._ignored = fieldset.of_paths({path for path in paths if not path.startswith(parents)})
 
     def update(self, live: Obj | None, new: Obj, manager_name: str, now: str) -> Obj:
         if live is None and "managedFields" not in new["metadata"]:
             fields, _ = merge.compare(self._schema, self._empty, new, self._ignored)
             return self._with_first_manager(new, manager_name, "Update", fields, now)
         entries = entries_of(live) if self._subresource else _entries_sent(new, live)
-        if self._conversion_error(entries.values(), live) or self._conversion_error(entries.values(), new):
+        if self._other_versions and any(self._conversion_error(entries.values(), obj) for obj in (live, new)):
             # Kubernetes lets the update through, and drops the entries that it could not bring up to date.
             entries = {}
         # An object whose entries were cleared stays untracked until someone applies to it.
@@ -160,7 +158,7 @@ class FieldManager:
     def _with_first_manager(self, obj: Obj, manager_name: str, operation: str, fields: FieldSet, now: str) -> Obj:
         if not fields:
             return with_metadata(obj, managedFields=None)
-        entry = _entry(manager_name, operation, self._api_version, now, fieldset.interned(fields))
+        entry = _entry(manager_name, operation, self._api_version, now, fields)
         return {**obj, "metadata": {**obj["metadata"], "managedFields": [entry]}}
 
     def _tracked(self, fields: FieldSet) -> FieldSet:

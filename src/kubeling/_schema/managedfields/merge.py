@@ -12,6 +12,7 @@ from kubeling._schema.managedfields import fieldset
 from kubeling._schema.managedfields.fieldset import LEAF, FieldSet, canonical_json, difference, is_member, node
 
 _ABSENT: Any = object()
+_NESTED = frozenset((dict, list))
 _DUPLICATE_KEY = "duplicate entries for key"
 _NUMERIC = ((int, float), "numeric (int or float)")
 _EXPECTED: Mapping[SchemaType, tuple[tuple[type, ...], str]] = {
@@ -32,9 +33,11 @@ class _Duplicates(list[Any]):
 def _item_key(schema: Schema, item: Any) -> str:
     if not schema.keys or type(item) is not dict or not schema.element:
         return "v:" + canonical_json(item).decode()
-    fields = schema.element.fields
-    values = ((key, item.get(key, fields[key].default if key in fields else None)) for key in schema.keys)
-    return "k:" + canonical_json({key: value for key, value in values if value is not None}).decode()
+    fields, values = schema.element.fields, {}
+    for key in schema.keys:
+        if (value := item.get(key, fields[key].default if key in fields else None)) is not None:
+            values[key] = value
+    return "k:" + canonical_json(values).decode()
 
 
 def _children(schema: Schema, value: Any) -> Mapping[str, Any]:
@@ -67,7 +70,7 @@ def _all_fields(schema: Schema, value: Any) -> dict[str, Any]:
     fields = {".": LEAF}
     if type(value) is dict:
         for key, child in value.items():
-            fields[f"f:{key}"] = LEAF if type(child) is str else _all_fields(schema.child(key) or DEDUCED, child)
+            fields[f"f:{key}"] = _all_fields(schema.child(key) or DEDUCED, child) if type(child) in _NESTED else LEAF
         return fields
     for key, item in _children(schema, value).items():
         fields[key] = _all_fields(schema.element or DEDUCED, item)
@@ -75,55 +78,38 @@ def _all_fields(schema: Schema, value: Any) -> dict[str, Any]:
 
 
 def compare(schema: Schema, old: Any, new: Any, ignored: FieldSet = None) -> tuple[FieldSet, FieldSet]:
-    """The fields that `new` adds or changes, and those that it removes. `ignored` subtrees are left out of both."""
-    if type(old) is dict and type(new) is dict and not schema.atomic:
-        return _compare_objects(schema, old, new, ignored or NOTHING)
-    changed, removed = _compare(schema, old, new)
-    return difference(changed, ignored, with_descendants=True), difference(removed, ignored, with_descendants=True)
-
-
-def _compare_objects(schema: Schema, old: Obj, new: Obj, ignored: Mapping[str, Any]) -> tuple[FieldSet, FieldSet]:
-    """Builds nothing for a field that is unchanged or ignored, which saves about 15% of a small create."""
+    """The fields that `new` adds or changes, and those that it removes. The leaves of `ignored` are skipped whole."""
+    if are_objects := type(old) is dict and type(new) is dict and not schema.atomic:
+        before, after, prefix = old, new, "f:"
+    else:
+        before, after, prefix = _children(schema, old), _children(schema, new), ""
+        if not before and not after:
+            return (None if same(old, new) else LEAF), None
     changed, removed = {}, {}
-    for name, child in new.items():
-        previous = old.get(name, _ABSENT)
-        if previous is child or (below := ignored.get(key := f"f:{name}")) == LEAF:
+    for name, child in after.items():
+        if (previous := before.get(name, _ABSENT)) is child:
             continue
+        key = prefix + name
+        if (below := ignored.get(key) if ignored else None) is LEAF:
+            continue
+        if previous is _ABSENT and type(child) not in _NESTED:
+            changed[key] = LEAF
+            continue
+        child_schema = schema.child(name) or DEDUCED if are_objects else _child_schema(schema, key)
         if previous is _ABSENT:
-            added = LEAF if type(child) is str else _all_fields(schema.child(name) or DEDUCED, child)
+            added = _all_fields(child_schema, child)
             inner_changed, inner_removed = difference(added, below, with_descendants=True) if below else added, None
         else:
-            inner_changed, inner_removed = compare(schema.child(name) or DEDUCED, previous, child, below)
+            inner_changed, inner_removed = compare(child_schema, previous, child, below)
         if inner_changed is not None:
             changed[key] = inner_changed
         if inner_removed is not None:
             removed[key] = inner_removed
-    for name in old.keys() - new.keys():
-        gone = _all_fields(schema.child(name) or DEDUCED, old[name])
-        if (tracked := difference(gone, ignored.get(f"f:{name}"), with_descendants=True)) is not None:
-            removed[f"f:{name}"] = tracked
-    return changed or None, removed or None
-
-
-def _compare(schema: Schema, old: Any, new: Any) -> tuple[FieldSet, FieldSet]:
-    before, after = _children(schema, old), _children(schema, new)
-    if not before and not after:
-        return (None if same(old, new) else LEAF), None
-    changed, removed = {}, {}
-    for key, child in after.items():
-        previous = before.get(key, _ABSENT)
-        if previous is _ABSENT:
-            changed[key] = _all_fields(_child_schema(schema, key), child)
-        elif previous is not child:
-            inner_changed, inner_removed = compare(_child_schema(schema, key), previous, child)
-            if inner_changed is not None:
-                changed[key] = inner_changed
-            if inner_removed is not None:
-                removed[key] = inner_removed
-    for key in before.keys() - after.keys():
-        removed[key] = _all_fields(_child_schema(schema, key), before[key])
-    changed_type = old is not None and new is not None and type(old) is not type(new)
-    return node(changed_type, changed), node(False, removed)
+    for name in before:
+        if name not in after:
+            removed[prefix + name] = _all_fields(_child_schema(schema, prefix + name), before[name])
+    changed_type = type(old) is not type(new) and old is not None and new is not None
+    return node(changed_type, changed), difference(removed, ignored, with_descendants=True) if removed else None
 
 
 def stated_fields(schema: Schema, config: Any, *, allow_duplicates: bool = False) -> FieldSet:
@@ -155,11 +141,8 @@ def _stated(schema: Schema, value: Any, at: tuple[str, ...], problems: list[str]
             continue
         if key == "k:{}":
             problems.append(f"{_path(at)}: associative list with keys has an element that omits all key fields")
-        inner = (
-            LEAF
-            if key[0] == "v" and not schema.keys
-            else _stated(_child_schema(schema, key), child, (*at, key), problems)
-        )
+        is_set_item = key[0] == "v" and not schema.keys
+        inner = LEAF if is_set_item else _stated(_child_schema(schema, key), child, (*at, key), problems)
         # A list item or a map entry is itself a member of the set. A declared field is only a path to its children.
         if key[0] != "f" or key[2:] not in schema.fields:
             inner = fieldset.union(inner, LEAF)
@@ -216,9 +199,9 @@ def without_released(schema: Schema, value: Any, released: dict[str, Any], owned
         owners = owned.get(key) if owned else None
         if (named or is_member(released[key])) and not (owners is not None and (named or is_member(owners))):
             replaced[key] = _ABSENT
-        elif (
-            child := without_released(_child_schema(schema, key), children[key], released[key], owners)
-        ) is not children[key]:
+            continue
+        child = without_released(_child_schema(schema, key), children[key], released[key], owners)
+        if child is not children[key]:
             replaced[key] = child
     if not replaced:
         return value

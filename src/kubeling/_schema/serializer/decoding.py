@@ -69,9 +69,7 @@ class Decoder:
             return self._structs[schema.name]
         if inner := _inner_schema(schema):
             decode = self._compile(inner)
-            return lambda value, stored, unknown_keys: (decode if type(value) is dict else _any)(
-                value, stored, unknown_keys
-            )
+            return lambda value, stored, unknown: (decode if type(value) is dict else _any)(value, stored, unknown)
         if schema.type is SchemaType.ANY:
             return _any
         read = READERS[schema.type]
@@ -125,10 +123,10 @@ def _map(decode: _Decode, zero: Any) -> _Decode:
     def decode_map(value: Any, stored: Any, unknown_keys: list[str]) -> Any:
         if type(value) is not dict:
             raise TypeMismatchError(value)
-        before, entries = stored or NOTHING, {}
+        entries = {}
         try:
             for key in sorted(value):
-                item, old = zero if value[key] is None else value[key], before.get(key)
+                item, old = zero if value[key] is None else value[key], stored.get(key) if stored else None
                 entries[key] = item if item is old or item is None else decode(item, old, unknown_keys)
         except TypeMismatchError as error:
             error.in_element()
@@ -153,7 +151,7 @@ class _Struct:
             raise TypeMismatchError(value)
         when_absent = self._prepare() if self._when_absent is None else self._when_absent
         fields, optional_strings = self._fields, self._optional_strings
-        before, struct = stored if type(stored) is dict else NOTHING, {}
+        before, struct = stored if type(stored) is dict else None, {}
         for key, item in value.items():
             if type(item) is str and key in optional_strings:
                 if item:
@@ -163,7 +161,7 @@ class _Struct:
             if entry is None:
                 unknown_keys.append(key)
             elif item is not None:
-                old = before.get(key)
+                old = before.get(key) if before else None
                 if item is not old:
                     try:
                         item = entry[0](item, old, unknown_keys)
@@ -177,16 +175,14 @@ class _Struct:
                 struct[key] = when_absent[key]
         if self._finish:
             self._finish(struct)
-        return stored if before is stored and same(struct, stored) else struct
+        return stored if before is not None and same(struct, stored) else struct
 
     def _compile_field(self, key: str) -> tuple[_Decode, bool] | None:
         field = self._schema.fields.get(key)
         if field is None:
             return None
-        keeps_empty = (
-            field.pointer or _is_never_empty(field.schema) or (self._schema.short_name, key) in _REFUSED_IF_EMPTY
-        )
-        self._fields[key] = self._compile(field.schema), keeps_empty
+        is_refused = (self._schema.short_name, key) in _REFUSED_IF_EMPTY
+        self._fields[key] = self._compile(field.schema), field.pointer or _is_never_empty(field.schema) or is_refused
         return self._fields[key]
 
     def _prepare(self) -> Obj:
