@@ -26,6 +26,15 @@ def dig(value: Any, *path: str, default: Any = None) -> Any:
     return default if value is None else value
 
 
+def value_of(value: Any, path: Sequence[str]) -> Any:
+    """As `dig`, for a path that is held in a variable. It costs half as much as unpacking one."""
+    for key in path:
+        if type(value) is not dict:
+            return None
+        value = value.get(key)
+    return value
+
+
 def edited(obj: Obj, /, **fields: Any) -> Obj:
     """A copy with these fields replaced. None removes a field."""
     result = {**obj, **fields}

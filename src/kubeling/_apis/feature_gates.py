@@ -6,7 +6,7 @@ from functools import cache
 from operator import is_
 from typing import Any
 
-from kubeling._apimachinery.objects import Obj, with_value
+from kubeling._apimachinery.objects import Obj, edited
 from kubeling._apis.strategy import WriteContext
 from kubeling._helpers.pods import STATUS_LISTS
 
@@ -75,17 +75,20 @@ def is_enabled(gate: str) -> bool:
 
 
 @cache
-def disabled_paths(type_: str) -> list[list[str]]:
-    fields = (field.split(".") for gate in FEATURE_GATES.values() if not gate.default for field in gate.fields)
-    return [path for root, *path in fields if root == type_]
+def disabled_fields(type_: str) -> Obj:
+    """The paths of a type's fields whose gate is off, as a tree of keys."""
+    tree: Obj = {}
+    for field in (field for gate in FEATURE_GATES.values() if not gate.default for field in gate.fields):
+        branch = tree
+        for key in field.split("."):
+            branch = branch.setdefault(key, {})
+    return dict(tree.get(type_, {}))
 
 
 def without_disabled_fields(type_: str, struct: Obj) -> Obj:
     """Returns `struct` itself if it has no field whose gate is off."""
-    for path in disabled_paths(type_):
-        if path[0] in struct:
-            struct = _without(struct, path)
-    return struct
+    kept: Obj = _without(struct, disabled_fields(type_))
+    return kept
 
 
 def drop_disabled_fields(new: Obj, _old: Obj | None, _ctx: WriteContext) -> Obj:
@@ -93,11 +96,13 @@ def drop_disabled_fields(new: Obj, _old: Obj | None, _ctx: WriteContext) -> Obj:
     return without_disabled_fields(new["kind"], new)
 
 
-def _without(value: Any, path: list[str]) -> Any:
+def _without(value: Any, tree: Obj) -> Any:
     if type(value) is list:
-        items = [_without(item, path) for item in value]
+        items = [_without(item, tree) for item in value]
         return value if all(map(is_, items, value)) else items
-    for key in value if path[0] == "*" else path[:1]:
-        if value.get(key) is not None:
-            value = with_value(value, (key,), _without(value[key], path[1:]) if path[1:] else None)
+    for key in value if "*" in tree else tree:
+        if (child := value.get(key)) is not None:
+            below = tree.get("*") or tree[key]
+            if (kept := _without(child, below) if below else None) is not child:
+                value = edited(value, **{key: kept})
     return value

@@ -5,10 +5,9 @@ from __future__ import annotations
 import asyncio
 import threading
 from collections.abc import Callable
-from typing import TypeVar, TypeVarTuple
+from typing import TypeVar
 
 T = TypeVar("T")
-Arguments = TypeVarTuple("Arguments")
 
 # A step is about a microsecond's work. Steps are counted and not timed, so that a seeded run repeats.
 _STEPS_ON_LOOP = 20_000
@@ -42,15 +41,15 @@ class CpuOffloader:
         # Each busy thread would take its own turn at the interpreter before the loop got the next.
         self._thread_lock = asyncio.Lock()
 
-    async def run(self, work: Callable[[*Arguments], T], *arguments: *Arguments, is_long: bool = False) -> T:
+    async def run(self, work: Callable[[], T], *, is_long: bool = False) -> T:
         """The work must only compute, since it may run in another thread, and twice."""
         if not is_long:
             _budget.steps_left = _STEPS_ON_LOOP
             try:
-                return work(*arguments)
+                return work()
             except _BudgetExceeded:
                 pass
             finally:
                 _budget.steps_left = None
         async with self._thread_lock:
-            return await asyncio.to_thread(lambda: work(*arguments))
+            return await asyncio.to_thread(work)

@@ -12,7 +12,7 @@ from kubeling._apimachinery import names
 from kubeling._apimachinery.field_errors import FieldError, Invalid, Path, Required, TooLong
 from kubeling._apimachinery.objects import Obj
 from kubeling._apis.core.pod.volume_sources import csi_driver_name
-from kubeling._apis.feature_gates import disabled_paths
+from kubeling._apis.feature_gates import disabled_fields
 from kubeling._apis.validation.fields import FieldValidator, Validator, all_of, at_most_items, each, formatted, required
 from kubeling._apis.validation.formats import at_most_bytes, dns_subdomain
 from kubeling._schema.serializer.decoding import Defaults
@@ -92,7 +92,7 @@ OPAQUE = FieldValidator("opaque", required, DRIVER, FieldValidator("parameters",
 
 def _drop_disabled(type_: str, struct: Obj) -> None:
     """Drops a gated field during decoding, so that no field manager owns it."""
-    for (key,) in disabled_paths(type_):
+    for key in disabled_fields(type_):
         struct.pop(key, None)
 
 

@@ -22,7 +22,7 @@ from kubeling._apimachinery.field_errors import (
     TooMany,
 )
 from kubeling._apimachinery.names import Format
-from kubeling._apimachinery.objects import Obj, dig, same
+from kubeling._apimachinery.objects import Obj, same, value_of
 
 Validator = Callable[[Any, Path], Iterable[FieldError]]
 # Takes the new object and the old one.
@@ -56,7 +56,7 @@ class FieldValidator:
         self._checks = [check for check in checks if not isinstance(check, RequiredMarker)]
 
     def __call__(self, parent: Obj, at: Path) -> Iterable[FieldError]:
-        value = parent.get(self._path) if len(self._keys) == 1 else dig(parent, *self._keys)
+        value = parent.get(self._path) if len(self._keys) == 1 else value_of(parent, self._keys)
         if self._required and (value is None or value == ""):
             return [Required(at / self._path, self._required.detail)]
         if value is None and (value := self._absent) is None:
@@ -74,7 +74,7 @@ class FieldValidator:
 
     def sees_no_change(self, new: Obj, old: Obj) -> bool:
         first = self._keys[0]
-        return new.get(first) is old.get(first) or dig(new, *self._keys) is dig(old, *self._keys)
+        return new.get(first) is old.get(first) or value_of(new, self._keys) is value_of(old, self._keys)
 
 
 def run(checks: Iterable[Validator], value: Any, at: Path) -> list[FieldError]:
@@ -206,7 +206,7 @@ def immutable(*paths: str) -> UpdateValidator:
 
     def check(new: Obj, old: Obj) -> Iterator[FieldError]:
         for path, keys in steps.items():
-            value, before = dig(new, *keys), dig(old, *keys)
+            value, before = value_of(new, keys), value_of(old, keys)
             if not same(value, before):
                 yield Invalid(path, "" if value is None and type(before) is str else value, "field is immutable")
 
@@ -218,17 +218,21 @@ def updates_forbidden(detail: str, *paths: str) -> UpdateValidator:
     return lambda new, old: [
         Forbidden(path, detail.format(path))
         for path in paths
-        if dig(new, *path.split(".")) != dig(old, *path.split("."))
+        if value_of(new, path.split(".")) != value_of(old, path.split("."))
     ]
 
 
 def values_at(value: Any, path: str, at: Path = ROOT) -> Iterator[tuple[Any, Path]]:
     """Every value at a dotted path, with where it is. The path passes through lists, and ends at their items."""
-    key, _, rest = path.partition(".")
+    rest = path
+    while rest and type(value) is dict:
+        key, _, rest = rest.partition(".")
+        if (value := value.get(key)) is None:
+            return
+    if walked := path.removesuffix(rest).rstrip("."):
+        at /= walked
     if type(value) is list:
         for index, item in enumerate(value):
-            yield from values_at(item, path, at / index)
-    elif not key:
+            yield from values_at(item, rest, at / index)
+    else:
         yield value, at
-    elif value.get(key) is not None:
-        yield from values_at(value[key], rest, at / key)

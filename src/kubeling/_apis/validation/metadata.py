@@ -135,7 +135,7 @@ def prefix_errors(metadata: Obj, name_format: names.Format, at: Path = METADATA)
             yield Invalid(at / "generateName", prefix, problem)
 
 
-def identity_errors(metadata: Obj, name_format: names.Format, at: Path = METADATA) -> Iterator[FieldError]:
+def name_errors(metadata: Obj, name_format: names.Format, at: Path = METADATA) -> Iterator[FieldError]:
     if "generateName" in metadata:
         yield from prefix_errors(metadata, name_format, at)
     if name := metadata.get("name"):
@@ -143,6 +143,10 @@ def identity_errors(metadata: Obj, name_format: names.Format, at: Path = METADAT
             yield Invalid(at / "name", name, problem)
     else:
         yield Required(at / "name", "name or generateName is required")
+
+
+def identity_errors(metadata: Obj, name_format: names.Format, at: Path = METADATA) -> Iterator[FieldError]:
+    yield from name_errors(metadata, name_format, at)
     if namespace := metadata.get("namespace"):
         for problem in names.dns_label(namespace):
             yield Invalid(at / "namespace", namespace, problem)

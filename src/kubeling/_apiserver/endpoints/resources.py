@@ -77,7 +77,7 @@ async def serve_resource(
     text = transformer.one(record)
     if len(text) < _LONG_TO_REENCODE or not needs_reencoding(request, transformer.negotiated):
         return respond(request, transformer.negotiated, text, code)
-    return await ctx.offloader.run(respond, request, transformer.negotiated, text, code, is_long=True)
+    return await ctx.offloader.run(lambda: respond(request, transformer.negotiated, text, code), is_long=True)
 
 
 async def _body_of(ctx: RequestContext, read: Callable[[HttpRequest, T], Body], request: HttpRequest, as_: T) -> Body:

@@ -171,7 +171,8 @@ class RequestScope:
         strategy, validate_metadata = self._served.strategy, all_of(*self.metadata_validators)
         validate_object = all_of(*strategy.validate, *strategy.validate_create)
         validators: list[Callable[[Obj], Iterable[FieldError]]] = [
-            lambda obj: metadata.identity_errors(obj["metadata"], strategy.name_format),
+            # The namespace needs no check, since admission has found that it exists.
+            lambda obj: metadata.name_errors(obj["metadata"], strategy.name_format),
             lambda obj: validate_metadata(obj["metadata"], metadata.METADATA),
             lambda obj: validate_object(obj, ROOT),
         ]

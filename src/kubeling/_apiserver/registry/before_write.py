@@ -12,12 +12,12 @@ from kubeling._apimachinery.field_errors import ROOT, FieldError, Path, Ratchete
 from kubeling._apimachinery.names import MAX_GENERATED_NAME_PREFIX
 from kubeling._apimachinery.objects import (
     Obj,
-    dig,
     edited,
     generation_of,
     name_of,
     owners_of,
     same,
+    value_of,
     with_metadata,
     with_value,
 )
@@ -124,7 +124,7 @@ def _is_new_generation(served: ServedResource, new: Obj, old: Obj) -> bool:
     if followed == ALL_CONTENT:
         keys = (new.keys() | old.keys()) - {"metadata", *served.scopes[""].fixed_fields}
         return any(not same(new.get(key), old.get(key)) for key in keys)
-    return any(not same(dig(new, *path.split(".")), dig(old, *path.split("."))) for path in followed)
+    return any(not same(value_of(new, path.split(".")), value_of(old, path.split("."))) for path in followed)
 
 
 def _with_server_metadata(new: Obj, old: Obj) -> Obj:
@@ -140,7 +140,7 @@ def _with_stored(new: Obj, old: Obj, path: str) -> Obj:
     if path == "metadata":
         return {**new, "metadata": edited(old["metadata"], managedFields=new["metadata"].get("managedFields"))}
     keys = path.split(".")
-    return with_value(new, keys, dig(old, *keys))
+    return new if (stored := value_of(old, keys)) is value_of(new, keys) else with_value(new, keys, stored)
 
 
 def _validate_changes(validators: Iterable[Validator], new: Obj, old: Obj, at: Path) -> Iterator[FieldError]:

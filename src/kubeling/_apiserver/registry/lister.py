@@ -34,6 +34,9 @@ class StoreLister:
     def record(self, ref: Ref) -> Record | None:
         return self._store.get(key_of(ref))
 
+    def record_at(self, key: Key) -> Record | None:
+        return self._store.get(key)
+
     def get(self, ref: Ref) -> Obj | None:
         return self.find(*ref)
 

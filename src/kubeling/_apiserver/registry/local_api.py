@@ -20,7 +20,7 @@ from kubeling._apimachinery.api import (
     WriteOptions,
 )
 from kubeling._apimachinery.identity import User
-from kubeling._apimachinery.objects import Obj, dig, edited, namespace_of
+from kubeling._apimachinery.objects import Obj, edited, name_of, namespace_of
 from kubeling._apimachinery.resources import Ref, Resource
 from kubeling._apiserver.hooks import ApiRequest, EventBatches, RequestHook, call_with_hooks, filter_watch
 from kubeling._apiserver.registry.get_list_watch import ListOptions
@@ -51,14 +51,14 @@ class LocalApi:
         return (await self._request(_info("get", ref, subresource), lambda ctx: self._storage_for(ctx).get(ctx))).object
 
     async def list(self, resource: Resource, namespace: str = "", *, labels: str = "", fields: str = "") -> Listing:
-        info, options = _info("list", Ref(resource, namespace, "")), ListOptions(labels=labels, fields=fields)
+        info, options = _info("list", (resource, namespace, "")), ListOptions(labels=labels, fields=fields)
         page = await self._request(info, lambda ctx: self._registry.reads.list(ctx, options))
         return Listing([record.object for record in page.records], page.metadata["resourceVersion"])
 
     async def watch(
         self, resource: Resource, namespace: str = "", *, since: str, labels: str = "", fields: str = ""
     ) -> AsyncGenerator[Sequence[ApiWatchEvent], None]:
-        info = _info("watch", Ref(resource, namespace, ""))
+        info = _info("watch", (resource, namespace, ""))
         batches = self._batches(info, ListOptions(labels=labels, fields=fields, version=since))
         if self._hooks:
             batches = filter_watch(self._hooks, self._describe(info, ""), batches)
@@ -69,8 +69,8 @@ class LocalApi:
     async def create(
         self, resource: Resource, obj: Obj, *, subresource: str = "", options: WriteOptions = PLAIN_WRITE
     ) -> Obj:
-        name = dig(obj, "metadata", "name", default="")
-        info = _info("create", Ref(resource, namespace_of(obj), name if subresource else ""), subresource)
+        name = name_of(obj) or ""
+        info = _info("create", (resource, namespace_of(obj), name if subresource else ""), subresource)
         record = await self._request(info, lambda ctx: self._storage_for(ctx).create(ctx, Body(obj)), options, name)
         return record.object
 
@@ -158,7 +158,7 @@ class LocalApi:
         )
 
 
-def _info(verb: str, ref: Ref, subresource: str = "") -> RequestInfo:
+def _info(verb: str, ref: tuple[Resource, str, str], subresource: str = "") -> RequestInfo:
     resource, namespace, name = ref
     namespace = namespace if resource.namespaced else ""
     return RequestInfo(verb, resource.group, resource.version, resource.plural, namespace, name, subresource)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from msgspec.structs import replace
+
 from kubeling._apimachinery.api import Preconditions
 from kubeling._apimachinery.errors import BadRequestError, conflict, internal_error, invalid
 from kubeling._apimachinery.field_errors import ROOT
@@ -88,7 +90,7 @@ def _scaled(ctx: RequestContext, scale: ScaleSubresource, parent: Obj, written: 
     owners = [who for who, entry in entries_of(written).items() if fieldset.intersection(entry["fieldsV1"], _REPLICAS)]
     result = taken_from(entries, replicas)
     for owner in owners:
-        owner = owner if owner in entries or not owner.api_version else owner._replace(api_version=parent["apiVersion"])
+        owner = owner if owner in entries or not owner.api_version else replace(owner, api_version=parent["apiVersion"])
         fields = fieldset.union(entries[owner]["fieldsV1"] if owner in entries else None, replicas) or {}
         is_unchanged = owner in entries and _owns(entries[owner], scale)
         result[owner] = entries[owner] if is_unchanged else entry_for(owner, parent["apiVersion"], fields, None)

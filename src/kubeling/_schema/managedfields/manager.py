@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
 
 from kubeling._apimachinery.errors import ApiError, BadRequestError, ConflictError
 from kubeling._apimachinery.objects import (
@@ -31,7 +33,7 @@ _SERVER_METADATA = "name namespace creationTimestamp selfLink uid generation man
 _NEVER_OWNED = ("apiVersion", "kind", *(f"metadata.{key}" for key in _SERVER_METADATA.split()))
 
 
-class ManagerIdentity(NamedTuple):
+class ManagerIdentity(Struct, frozen=True, order=True):
     """The key of a managedFields entry. An applier is the same in every API version, and an updater is not."""
 
     name: str

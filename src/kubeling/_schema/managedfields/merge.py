@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from kubeling._apimachinery.objects import NOTHING, Obj, same
+from kubeling._apimachinery.objects import NOTHING, same
 from kubeling._apimachinery.text import show, summarize
 from kubeling._schema.compiled import DEDUCED, Schema, SchemaType
 from kubeling._schema.managedfields import fieldset
@@ -79,7 +79,11 @@ def _all_fields(schema: Schema, value: Any) -> dict[str, Any]:
 
 def compare(schema: Schema, old: Any, new: Any, ignored: FieldSet = None) -> tuple[FieldSet, FieldSet]:
     """The fields that `new` adds or changes, and those that it removes. The leaves of `ignored` are skipped whole."""
-    if are_objects := type(old) is dict and type(new) is dict and not schema.atomic:
+    if schema.atomic:
+        return (None if same(old, new) else LEAF), None
+    before: Mapping[str, Any]
+    after: Mapping[str, Any]
+    if are_objects := type(old) is dict and type(new) is dict:
         before, after, prefix = old, new, "f:"
     else:
         before, after, prefix = _children(schema, old), _children(schema, new), ""
@@ -92,8 +96,9 @@ def compare(schema: Schema, old: Any, new: Any, ignored: FieldSet = None) -> tup
         key = prefix + name
         if (below := ignored.get(key) if ignored else None) is LEAF:
             continue
-        if previous is _ABSENT and type(child) not in _NESTED:
-            changed[key] = LEAF
+        if type(child) not in _NESTED and type(previous) not in _NESTED:
+            if previous != child or not same(previous, child):
+                changed[key] = LEAF
             continue
         child_schema = schema.child(name) or DEDUCED if are_objects else _child_schema(schema, key)
         if previous is _ABSENT:
@@ -109,7 +114,8 @@ def compare(schema: Schema, old: Any, new: Any, ignored: FieldSet = None) -> tup
         if name not in after:
             removed[prefix + name] = _all_fields(_child_schema(schema, prefix + name), before[name])
     changed_type = type(old) is not type(new) and old is not None and new is not None
-    return node(changed_type, changed), difference(removed, ignored, with_descendants=True) if removed else None
+    tracked_removed = difference(removed, ignored, with_descendants=True) if removed else None
+    return node(True, changed) if changed_type else changed or None, tracked_removed
 
 
 def stated_fields(schema: Schema, config: Any, *, allow_duplicates: bool = False) -> FieldSet:

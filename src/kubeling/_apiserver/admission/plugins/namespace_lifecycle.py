@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from kubeling._apimachinery.errors import not_found
-from kubeling._apimachinery.objects import is_terminating, version_of
+from kubeling._apimachinery.objects import is_terminating
 from kubeling._apimachinery.resources import NAMESPACES, Resource
 from kubeling._apiserver.admission.chain import CREATE, DELETE, AdmissionAttributes, AdmissionOperation, AdmissionPlugin
 from kubeling._apiserver.registry.api_resource import collection_of
@@ -28,10 +28,11 @@ class NamespaceLifecycle(AdmissionPlugin):
                 raise attrs.forbidden("this namespace may not be deleted")
             return
         name = attrs.ctx.namespace
-        namespace = self._lister.find(NAMESPACES, "", name)
+        key = Key(_COLLECTION, "", name)
+        namespace = self._lister.record_at(key)
         if namespace is None:
             raise not_found(NAMESPACES, name)
-        if is_terminating(namespace):
+        if is_terminating(namespace.object):
             cause = {
                 "reason": "NamespaceTerminating",
                 "message": f"namespace {name} is being terminated",
@@ -41,4 +42,4 @@ class NamespaceLifecycle(AdmissionPlugin):
                 f"unable to create new content in namespace {name} because it is being terminated", [cause]
             )
         # A deletion that starts before this create commits makes it start over, so no object outlives its namespace.
-        attrs.unchanged.append((Key(_COLLECTION, "", name), int(version_of(namespace))))
+        attrs.unchanged.append((key, namespace.revision))
