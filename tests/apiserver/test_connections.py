@@ -6,8 +6,8 @@ import queue
 
 import pytest
 
+from kubeling._apiserver.http.connection import Listener, bind
 from kubeling._apiserver.http.limits import Limits
-from kubeling._apiserver.http.listener import Listener, bind
 from kubeling._apiserver.http.messages import HttpResponse
 from kubeling._controlplane.credentials import throwaway_credentials
 from kubeling._util.loop_thread import LoopThread
@@ -38,7 +38,7 @@ class Site:
             return HttpResponse(200, stream=self.stream(asked.path == "/flood"))
         elif asked.path == "/tunnel":
             return HttpResponse(101, headers=[("Upgrade", "shout"), ("Connection", "Upgrade")], upgrade=self.shout)
-        return HttpResponse(200, f"{asked.path} {asked.header('x')} ".encode() + asked.body)
+        return HttpResponse(200, f"{asked.path} {asked.headers.first('x')} ".encode() + asked.body)
 
     async def stream(self, floods):
         try:

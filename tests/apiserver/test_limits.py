@@ -135,7 +135,7 @@ def test_a_watcher_that_does_not_read_slows_no_one_and_a_long_list_comes_in_piec
 
 
 def test_requests_in_flight(http, monkeypatch):
-    monkeypatch.setattr("kubeling._apiserver.filters.max_in_flight.LIMITS", Limits(requests_in_flight=3))
+    monkeypatch.setattr("kubeling._apiserver.handler.LIMITS", Limits(requests_in_flight=3))
     secrets = http.path("v1", "secrets")
     with socket.create_server(("127.0.0.1", 0)) as silent, contextlib.ExitStack() as stack:
         hook = {

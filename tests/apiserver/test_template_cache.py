@@ -12,8 +12,8 @@ from kubeling._apimachinery.errors import ApiError
 from kubeling._apimachinery.field_errors import Forbidden
 from kubeling._apimachinery.identity import ADMIN
 from kubeling._apimachinery.resources import LIMIT_RANGES, PODS, PRIORITY_CLASSES, SERVICE_ACCOUNTS
-from kubeling._apiserver.authentication.authenticator import Keys
-from kubeling._apiserver.bootstrap.seed import seed
+from kubeling._apiserver.authentication import Keys
+from kubeling._apiserver.bootstrap import seed
 from kubeling._apiserver.registry import template_cache
 from kubeling._apiserver.registry.local_api import LocalApi
 from kubeling._apiserver.registry.registry import Registry

@@ -9,8 +9,8 @@ from msgspec.structs import replace
 
 from kubeling._apimachinery.identity import ADMIN
 from kubeling._apimachinery.objects import with_metadata
-from kubeling._apiserver.authentication.authenticator import Keys
-from kubeling._apiserver.bootstrap.seed import seed as seed_objects
+from kubeling._apiserver.authentication import Keys
+from kubeling._apiserver.bootstrap import seed as seed_objects
 from kubeling._apiserver.registry.local_api import LocalApi
 from kubeling._apiserver.registry.registry import Registry
 from kubeling._controller_runtime.manager import Manager

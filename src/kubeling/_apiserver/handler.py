@@ -2,50 +2,259 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Hashable, Iterable, Sequence
-from typing import Any
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
+from functools import partial
+from time import perf_counter
+from urllib.parse import unquote
 
+from msgspec import Struct
+from msgspec.structs import replace
+
+from kubeling._apimachinery.errors import ApiError, GoneError, UnauthorizedError, internal_error
+from kubeling._apimachinery.identity import ADMIN, ANONYMOUS, AUTHENTICATED, User
+from kubeling._apimachinery.text import quote
+from kubeling._apiserver.authentication import Authenticator
+from kubeling._apiserver.authorization import Authorizer
 from kubeling._apiserver.endpoints.metrics import Metrics
-from kubeling._apiserver.endpoints.nonresource import serve_nonresource
+from kubeling._apiserver.endpoints.nonresource import NonResourceHandler
+from kubeling._apiserver.endpoints.request_body import is_heavy, name_in_body, name_in_json
 from kubeling._apiserver.endpoints.request_info import request_info
 from kubeling._apiserver.endpoints.resources import serve_resource
-from kubeling._apiserver.filters.authentication import with_authentication
-from kubeling._apiserver.filters.authorization import with_authorization
-from kubeling._apiserver.filters.catch_up import with_catch_up
-from kubeling._apiserver.filters.context import FilterContext, Handler
-from kubeling._apiserver.filters.errors import with_errors_and_warnings
-from kubeling._apiserver.filters.impersonation import with_impersonation
-from kubeling._apiserver.filters.max_in_flight import with_max_in_flight
-from kubeling._apiserver.filters.metrics import with_metrics
-from kubeling._apiserver.filters.request_hooks import with_request_hooks
-from kubeling._apiserver.hooks import RequestHook
-from kubeling._apiserver.http.messages import HttpHandler, HttpResponse
+from kubeling._apiserver.endpoints.watch import error_event
+from kubeling._apiserver.hooks import ApiRequest, Reply, RequestHook, WatchFilter, filter_watch
+from kubeling._apiserver.http.limits import LIMITS, overloaded
+from kubeling._apiserver.http.messages import Headers, HttpHandler, HttpRequest, HttpResponse
 from kubeling._apiserver.registry.registry import Registry
+from kubeling._apiserver.registry.request import RequestContext, RequestInfo
+from kubeling._apiserver.registry.served_resources import ServedResources
 from kubeling._controller_runtime.worker import WorkerPool
-from kubeling._util.lru import LRUCache
+from kubeling._helpers.serviceaccount import account_groups, account_of
+from kubeling._util.log import log
+from kubeling._util.tasks import PendingWork
+
+# Only served resources are named in labels, so that a client cannot add series at will.
+_NO_RESOURCE = ("", "", "", "")
+# These paths describe the replica itself, and must be answered while etcd is down.
+_LOCAL_PATHS = ("/healthz", "/livez", "/readyz", "/metrics", "/version")
+_EXTRA_HEADER = "impersonate-extra-"
+_AUTHENTICATION = "authentication.k8s.io"
+_READ_VERBS = ("get", "list", "watch")
+
+
+class _Context(Struct):
+    """An HTTP request, and what the filters have learnt about it so far. Kubernetes keeps this in a Go context."""
+
+    request: HttpRequest
+    info: RequestInfo
+    # Authentication sets one of these two. The error is raised only by authorization, so that hooks see the request.
+    user: User | None = None
+    authentication_error: ApiError | None = None
+    # Set for a request that is authorized and names a served resource.
+    routed: RequestContext | None = None
+    watch_filter: WatchFilter | None = None
+
+
+_Handler = Callable[[_Context], Awaitable[HttpResponse]]
 
 
 def build_handler_chain(
     registry: Registry, worker_pools: Callable[[], Iterable[WorkerPool]], hooks: Sequence[RequestHook] = ()
 ) -> HttpHandler:
     metrics = Metrics(registry.store, worker_pools)
-    # The latest OpenAPI document of each path that has custom kinds.
-    openapi_cache = LRUCache[Hashable, Any](256)
+    nonresource = NonResourceHandler(registry, metrics)
 
-    def serve(context: FilterContext) -> Awaitable[HttpResponse]:
+    def serve(context: _Context) -> Awaitable[HttpResponse]:
         if context.routed is None:
-            return serve_nonresource(registry, metrics, openapi_cache, context.request)
+            return nonresource.serve(context.request)
         return serve_resource(registry, context.request, context.info.verb, context.routed, context.watch_filter)
 
     # A request passes the filters from the last to the first. Those that never wait are plain functions, for speed.
-    handler: Handler = with_max_in_flight(serve, metrics.in_flight, registry.environment.pending_work)
-    handler = with_authorization(handler, registry)
+    handler: _Handler = _with_max_in_flight(serve, metrics.in_flight, registry.environment.pending_work)
+    handler = _with_authorization(handler, registry)
     if hooks:
-        handler = with_request_hooks(handler, hooks, registry.resources)
-    handler = with_impersonation(handler, registry.authorizer)
-    handler = with_authentication(handler, registry.authenticator)
+        handler = _with_request_hooks(handler, hooks, registry.resources)
+    handler = _with_authentication(handler, registry.authenticator, registry.authorizer)
     if registry.store.is_shared:
-        handler = with_catch_up(handler, registry)
-    handler = with_errors_and_warnings(handler)
-    handler = with_metrics(handler, metrics)
-    return lambda request: handler(FilterContext(request, request_info(request)))
+        handler = _with_catch_up(handler, registry)
+    handler = _with_errors_and_warnings(handler)
+    handler = _with_metrics(handler, metrics)
+    return lambda request: handler(_Context(request, request_info(request)))
+
+
+def _with_metrics(handler: _Handler, metrics: Metrics) -> _Handler:
+    """Counts and times each request for /metrics, and writes it to the debug log."""
+
+    async def handle(context: _Context) -> HttpResponse:
+        started, info = perf_counter(), context.info
+        response = await handler(context)
+        seconds = perf_counter() - started
+        labels = (info.verb, info.group, info.plural, info.subresource) if context.routed else _NO_RESOURCE
+        metrics.observe(labels, response.code, seconds)
+        if response.stream and response.is_endless:
+            response.stream = metrics.count_while_open(labels, response.stream)
+            await anext(response.stream)
+        if log.isEnabledFor(logging.DEBUG):
+            method, path = context.request.method, quote(context.request.path)
+            user = quote(context.user.name) if context.user else "an unknown user"
+            log.debug("%s %s by %s: %d in %.1f ms", method, path, user, response.code, 1e3 * seconds)
+        return response
+
+    return handle
+
+
+def _with_errors_and_warnings(handler: _Handler) -> _Handler:
+    async def handle(context: _Context) -> HttpResponse:
+        try:
+            response = await handler(context)
+        except Exception as error:
+            response = _error_response(context, error)
+        if context.routed and context.routed.warnings:
+            response.warn(context.routed.warnings)
+        return response
+
+    return handle
+
+
+def _error_response(context: _Context, error: Exception) -> HttpResponse:
+    if isinstance(error, GoneError) and context.info.verb == "watch":
+        # Clients expect an expired resource version to be reported inside the stream.
+        return HttpResponse(200, error_event(error))
+    if isinstance(error, ApiError):
+        return HttpResponse.of_error(error)
+    log.error("failed to answer %s %s", context.request.method, quote(context.request.path), exc_info=error)
+    return HttpResponse.of_error(internal_error(f"a fault in Kubeling ({type(error).__name__}): see its log"))
+
+
+def _with_catch_up(handler: _Handler, registry: Registry) -> _Handler:
+    """Brings a replica's view of etcd up to date before a request is authenticated."""
+
+    async def handle(context: _Context) -> HttpResponse:
+        if not context.request.path.startswith(_LOCAL_PATHS):
+            await registry.catch_up()
+        return await handler(context)
+
+    return handle
+
+
+def _with_authentication(handler: _Handler, authenticator: Authenticator, authorizer: Authorizer) -> _Handler:
+    """Finds out who makes a request, or whom that user acts as."""
+
+    def handle(context: _Context) -> Awaitable[HttpResponse]:
+        connection, headers = context.request.connection, context.request.headers
+        # Remembering the administrator's token saves 4% of a GET. A ServiceAccount's may be revoked at any time.
+        user = ADMIN if connection.admin_headers is headers else connection.certificate_user
+        try:
+            if user is None:
+                user = authenticator.authenticate(headers.first("authorization"))
+                if user is ADMIN:
+                    connection.admin_headers = headers
+            context.user = _impersonate(user, headers, authorizer) if headers.impersonates else user
+        except ApiError as error:
+            context.authentication_error = error
+        return handler(context)
+
+    return handle
+
+
+def _impersonate(actor: User, headers: Headers, authorizer: Authorizer) -> User:
+    """The user that the `Impersonate-*` headers name. Each part of that identity needs a permission."""
+    name, uid = headers.first("impersonate-user"), headers.first("impersonate-uid")
+    extra: dict[str, list[str]] = {}
+    for header, values in headers.items():
+        if header.startswith(_EXTRA_HEADER):
+            extra.setdefault(unquote(header.removeprefix(_EXTRA_HEADER)), []).extend(values)
+    wanted = User(name, tuple(headers.get("impersonate-group", ())), uid, extra)
+    if not name:
+        if wanted.groups or uid or extra:
+            raise internal_error("requested groups, a UID or extra fields without impersonating a user")
+        return actor
+    for permission in _required_permissions(wanted):
+        authorizer.require(actor, permission)
+    return User(name, _groups_of(wanted), uid, extra)
+
+
+def _required_permissions(user: User) -> Iterator[RequestInfo]:
+    if account := account_of(user.name):
+        yield RequestInfo("impersonate", "", "", "serviceaccounts", *account)
+    else:
+        yield RequestInfo("impersonate", plural="users", name=user.name)
+    for group in user.groups:
+        yield RequestInfo("impersonate", plural="groups", name=group)
+    for key, values in user.extra.items():
+        for value in values:
+            yield RequestInfo("impersonate", _AUTHENTICATION, "v1", "userextras", name=value, subresource=key)
+    if user.uid:
+        yield RequestInfo("impersonate", _AUTHENTICATION, "v1", "uids", name=user.uid)
+
+
+def _groups_of(user: User) -> tuple[str, ...]:
+    account = account_of(user.name)
+    groups = user.groups or (account_groups(account[0]) if account else ())
+    (unauthenticated,) = ANONYMOUS.groups
+    implied = unauthenticated if user.name == ANONYMOUS.name else AUTHENTICATED
+    return groups if implied in groups or unauthenticated in groups else (*groups, implied)
+
+
+def _with_request_hooks(handler: _Handler, hooks: Sequence[RequestHook], resources: ServedResources) -> _Handler:
+    async def handle(context: _Context) -> HttpResponse:
+        http, info = context.request, context.info
+        served, name = resources.find(info.group, info.version, info.plural), info.name
+        if info.verb == "create" and not name and served:
+            name = name_in_body(http, served.codec)
+        resource = served.discovered if served else None
+        request = ApiRequest(info, context.user, http.headers.agent, name, resource, http.path)
+        context.watch_filter = partial(filter_watch, hooks, request)
+        try:
+            for hook in hooks:
+                await hook.before_request(request)
+            response = await handler(context)
+        except Exception as error:
+            response = _error_response(context, error)
+        reply = Reply(response.code, name or (name_in_json(response.body) if response.code == 201 else ""))
+        for hook in reversed(hooks):
+            await hook.after_request(request, reply)
+        response.is_dropped = reply.is_lost
+        return response
+
+    return handle
+
+
+def _with_authorization(handler: _Handler, registry: Registry) -> _Handler:
+    """Refuses a request that its user may not make, and finds the resource that an allowed request names."""
+
+    def handle(context: _Context) -> Awaitable[HttpResponse]:
+        if context.user is None:
+            raise context.authentication_error or UnauthorizedError("Unauthorized")
+        registry.authorize(context.user, context.info)
+        if not context.info.path:
+            context.routed = registry.route(context.user, context.request.headers.agent, context.info)
+        return handler(context)
+
+    return handle
+
+
+def _with_max_in_flight(handler: _Handler, in_flight: dict[str, int], pending_work: PendingWork) -> _Handler:
+    """Limits how many requests for resources are served at once. `in_flight` holds their counts, for /metrics."""
+    heavy_slots = asyncio.Semaphore(LIMITS.heavy_requests)
+
+    async def handle(context: _Context) -> HttpResponse:
+        if context.routed is None:
+            return await handler(context)
+        kind = "readOnly" if context.info.verb in _READ_VERBS else "mutating"
+        if in_flight[kind] >= LIMITS.requests_in_flight:
+            raise overloaded(f"{LIMITS.requests_in_flight} {'writes' if kind == 'mutating' else 'reads'} are in flight")
+        in_flight[kind] += 1
+        pending_work.begin()
+        try:
+            if context.request.body and is_heavy(context.request):
+                context.routed = replace(context.routed, is_heavy=True)
+                async with heavy_slots:
+                    return await handler(context)
+            return await handler(context)
+        finally:
+            in_flight[kind] -= 1
+            pending_work.finish()
+
+    return handle

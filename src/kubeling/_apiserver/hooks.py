@@ -61,7 +61,7 @@ class RequestHook:
 
 
 async def call_with_hooks(hooks: Sequence[RequestHook], request: ApiRequest, serve: Callable[[], Awaitable[T]]) -> T:
-    """Takes a local call through the hooks. `filters/request_hooks.py` does the same for an HTTP request."""
+    """Takes a local call through the hooks. `handler.py` does the same for an HTTP request."""
     try:
         for hook in hooks:
             await hook.before_request(request)

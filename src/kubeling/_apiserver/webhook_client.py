@@ -15,7 +15,7 @@ from kubeling._apimachinery.errors import KubelingError
 from kubeling._apimachinery.objects import Obj
 from kubeling._apimachinery.resources import Ref
 from kubeling._apimachinery.text import printable, quote
-from kubeling._apiserver.aggregator.service_resolver import ServiceResolver
+from kubeling._apiserver.service_resolver import ServiceResolver
 from kubeling._helpers.apiservice import IGNORE
 from kubeling._schema.serializer.json_text import read_json
 
@@ -85,9 +85,8 @@ class WebhookClient:
 def _unmapped(service: Obj, exists: bool) -> str:
     name = f"service {quote(service['name'])}"
     problem = f"no endpoints available for {name}" if exists else f"{name} not found"
-    return (
-        f"{problem} (map it with --service {service['namespace']}/{service['name']}=URL, or pass over it with =ignore)"
-    )
+    flag = f"--service {service['namespace']}/{service['name']}=URL"
+    return f"{problem} (map it with {flag}, or pass over it with =ignore)"
 
 
 def _answer(code: int, body: bytes) -> Obj:

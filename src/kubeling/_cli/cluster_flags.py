@@ -12,7 +12,7 @@ import click
 
 from kubeling._apimachinery import names
 from kubeling._apimachinery.text import quote
-from kubeling._apiserver.aggregator.service_resolver import ServiceMapError, check_services
+from kubeling._apiserver.service_resolver import ServiceMapError, check_services
 from kubeling._cli.parameters import PATH, F, WholeNumber, pairs, together
 from kubeling._cli.serving import log_flags
 from kubeling._cli.store_flags import DEFAULT_FOLDER, compaction_flag, store_flags

@@ -12,15 +12,15 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from kubeling._apimachinery.identity import AUTHENTICATED, MASTERS, User
-from kubeling._apiserver.aggregator.service_resolver import ServiceResolver
-from kubeling._apiserver.authentication.authenticator import Keys
-from kubeling._apiserver.bootstrap.seed import seed
+from kubeling._apiserver.authentication import Keys
+from kubeling._apiserver.bootstrap import seed
 from kubeling._apiserver.handler import build_handler_chain
 from kubeling._apiserver.hooks import RequestHook
-from kubeling._apiserver.http.listener import Listener
+from kubeling._apiserver.http.connection import Listener
 from kubeling._apiserver.registry.local_api import LocalApi
 from kubeling._apiserver.registry.registry import Registry
 from kubeling._apiserver.registry.request import Fence
+from kubeling._apiserver.service_resolver import ServiceResolver
 from kubeling._controller_runtime.worker import WorkerPool
 from kubeling._controllers.apiextensions.apiservice import availability_controller
 from kubeling._controlplane.builtin_controllers import EXTENSION_CONTROLLERS

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from msgspec import Struct, field
 
-from kubeling._apiserver.aggregator.service_resolver import check_services
+from kubeling._apiserver.service_resolver import check_services
 from kubeling._kubelet.node import Node
 from kubeling._storage.etcd.options import EtcdOptions
 

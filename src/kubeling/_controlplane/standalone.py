@@ -10,7 +10,7 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from kubeling._apiserver.http.listener import PortInUseError, bind
+from kubeling._apiserver.http.connection import PortInUseError, bind
 from kubeling._controlplane import kubeconfig
 from kubeling._controlplane.control_plane import control_plane
 from kubeling._controlplane.credentials import LOCAL_NAMES, Credentials

@@ -18,11 +18,11 @@ from kubeling._apimachinery.identity import User
 from kubeling._apimachinery.objects import Obj, dig, name_of, uid_of
 from kubeling._apimachinery.resources import Ref, Resource
 from kubeling._apis.core.service.allocation import node_port_claims
-from kubeling._apiserver.aggregator.service_resolver import ServiceResolver
-from kubeling._apiserver.authentication.authenticator import Keys
+from kubeling._apiserver.authentication import Keys
 from kubeling._apiserver.registry.lister import key_of
 from kubeling._apiserver.registry.local_api import LocalApi
 from kubeling._apiserver.registry.registry import Registry
+from kubeling._apiserver.service_resolver import ServiceResolver
 from kubeling._apiserver.webhook_client import AdmissionCall, WebhookClient
 from kubeling._controller_runtime.controller import Controller, ReconcileContext, Requeue
 from kubeling._controller_runtime.manager import Manager

@@ -16,7 +16,7 @@ from typing import Any, TypeVar
 
 from kubeling._apimachinery.errors import KubelingError
 from kubeling._apimachinery.identity import ADMIN
-from kubeling._apiserver.http.listener import bind
+from kubeling._apiserver.http.connection import bind
 from kubeling._apiserver.registry.local_api import LocalApi
 from kubeling._controller_runtime.manager import SettleError
 from kubeling._controlplane import kubeconfig
@@ -127,7 +127,7 @@ class InProcessControlPlane:
         self.faults.drop_watches(lambda _: True)
 
     def restart(self) -> None:
-        self.plane.listener.connections.abort_all()
+        self.plane.listener.abort_all()
         self.expire_history()
 
     def _known_resources(self) -> set[str]:

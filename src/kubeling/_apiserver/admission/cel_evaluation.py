@@ -8,7 +8,7 @@ from typing import Any
 from kubeling._apimachinery.identity import User
 from kubeling._apimachinery.objects import Obj
 from kubeling._apimachinery.text import quote, summarize
-from kubeling._apiserver.authorization.authorizer import Authorizer
+from kubeling._apiserver.authorization import Authorizer
 from kubeling._apiserver.registry.request import RequestInfo
 from kubeling._helpers.serviceaccount import account_groups, account_username
 from kubeling._schema.cel.admission_env import CelEnvironment

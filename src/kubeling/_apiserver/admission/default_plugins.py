@@ -4,15 +4,13 @@ from __future__ import annotations
 
 from kubeling._apimachinery.resources import MUTATING_WEBHOOKS, POLICIES, POLICY_BINDINGS, VALIDATING_WEBHOOKS, Resource
 from kubeling._apiserver.admission.chain import AdmissionPlugin, ConfiguredPlugin
-from kubeling._apiserver.admission.plugins import certificates, classes, scheduling
+from kubeling._apiserver.admission.plugins import classes, permissions, scheduling
 from kubeling._apiserver.admission.plugins.limit_ranger import LimitRanger
 from kubeling._apiserver.admission.plugins.namespace_lifecycle import NamespaceLifecycle
-from kubeling._apiserver.admission.plugins.policy_parameter_access import ParameterAccess
-from kubeling._apiserver.admission.plugins.rbac_escalation import Escalation
 from kubeling._apiserver.admission.plugins.resource_quota import ResourceQuota
 from kubeling._apiserver.admission.plugins.serviceaccount import ServiceAccounts
 from kubeling._apiserver.admission.pod_security.plugin import PodSecurity
-from kubeling._apiserver.authorization.authorizer import Authorizer
+from kubeling._apiserver.authorization import Authorizer
 from kubeling._apiserver.registry.lister import StoreLister
 from kubeling._apiserver.registry.served_resources import ServedResources
 from kubeling._apiserver.webhook_client import WebhookClient
@@ -28,9 +26,9 @@ def default_plugins(
 ) -> list[AdmissionPlugin | ConfiguredPlugin]:
     # Webhooks and policies are imported when first configured, which keeps them and CEL out of the start.
     def webhooks(resource: Resource) -> AdmissionPlugin:
-        from kubeling._apiserver.admission.webhook import plugin
+        from kubeling._apiserver.admission import webhook
 
-        build = plugin.MutatingWebhooks if resource == MUTATING_WEBHOOKS else plugin.ValidatingWebhooks
+        build = webhook.MutatingWebhooks if resource == MUTATING_WEBHOOKS else webhook.ValidatingWebhooks
         return build(lister, resources, authorizer, client, environment.random)
 
     def policies() -> AdmissionPlugin:
@@ -50,12 +48,12 @@ def default_plugins(
         classes.StorageObjectInUseProtection(lister),
         classes.PersistentVolumeClaimResize(lister),
         scheduling.RuntimeClass(lister),
-        certificates.CertificateSigners(lister, authorizer),
-        certificates.CertificateSubjectRestriction(lister),
+        permissions.CertificateSigners(lister, authorizer),
+        permissions.CertificateSubjectRestriction(lister),
         classes.DefaultIngressClass(lister),
         ConfiguredPlugin((MUTATING_WEBHOOKS,), lambda: webhooks(MUTATING_WEBHOOKS)),
-        Escalation(lister, authorizer),
-        ParameterAccess(lister, resources, authorizer),
+        permissions.Escalation(lister, authorizer),
+        permissions.ParameterAccess(lister, resources, authorizer),
         ConfiguredPlugin((POLICIES, POLICY_BINDINGS), policies),
         ConfiguredPlugin((VALIDATING_WEBHOOKS,), lambda: webhooks(VALIDATING_WEBHOOKS)),
         ResourceQuota(lister, environment.clock),

@@ -11,19 +11,11 @@ from kubeling._apimachinery.errors import ApiError, error_from_status
 from kubeling._apimachinery.objects import Obj, edited, labels_of, name_of, with_metadata
 from kubeling._apimachinery.resources import NAMESPACES, POLICIES, POLICY_BINDINGS, Ref, Resource, qualified_kind
 from kubeling._apimachinery.selectors import Selector
-from kubeling._apiserver.admission.admission_request import request_for
-from kubeling._apiserver.admission.cel_evaluation import (
-    BUDGET,
-    BudgetError,
-    Evaluation,
-    ExpressionError,
-    authorizer_inputs,
-    conditions_hold,
-    inputs_of,
-)
+from kubeling._apiserver.admission import cel_evaluation
+from kubeling._apiserver.admission.cel_evaluation import BUDGET, BudgetError, Evaluation, ExpressionError
 from kubeling._apiserver.admission.chain import AdmissionAttributes, AdmissionOperation, AdmissionPlugin
-from kubeling._apiserver.admission.matcher import Matcher
-from kubeling._apiserver.authorization.authorizer import Authorizer
+from kubeling._apiserver.admission.dynamic import Matcher, request_for
+from kubeling._apiserver.authorization import Authorizer
 from kubeling._apiserver.registry.api_resource import ServedResource
 from kubeling._apiserver.registry.lister import StoreLister
 from kubeling._apiserver.registry.served_resources import ServedResources
@@ -77,7 +69,7 @@ class _Policy:
         try:
             if not (served := self._matcher.match(attrs)):
                 return
-            source = kind and parameter_source(self._resources, kind)
+            source = _parameter_source(self._resources, kind) if kind else None
         except (ApiError, ConfigurationError) as error:
             for failure in self._on_error(f"failed to configure policy: {error}", always_denies=True):
                 yield None, failure
@@ -87,24 +79,20 @@ class _Policy:
             try:
                 if not binding.matcher.match(attrs):
                     continue
-                reference, namespace = binding.spec.get("paramRef"), attrs.ctx.namespace
-                all_params = (
-                    await parameters(self._lister, source, reference, namespace) if source and reference else [{}]
-                )
+                all_params = await _parameters(self._lister, source, binding.spec.get("paramRef"), attrs.ctx.namespace)
                 request = request or await request_for(attrs, served)
-                failures = [
-                    failure for params in all_params for failure in self._evaluate(attrs, request, params or None)
-                ]
+                failures = [failure for params in all_params for failure in self._evaluate(attrs, request, params)]
             except (ApiError, ConfigurationError) as error:
                 failures = self._on_error(f"failed to configure binding: {error}", always_denies=True)
             for failure in failures:
                 yield binding, failure
 
     def _evaluate(self, attrs: AdmissionAttributes, request: Obj, params: Obj | None) -> list[_Failure]:
-        inputs = {**inputs_of(request), "params": params}
-        authorizer = authorizer_inputs(self._authorizer, attrs.ctx.user, request)
+        inputs = {**cel_evaluation.inputs_of(request), "params": params}
+        authorizer = cel_evaluation.authorizer_inputs(self._authorizer, attrs.ctx.user, request)
+        conditions = self._spec.get("matchConditions", ())
         try:
-            if not conditions_hold(self._spec.get("matchConditions", ()), self._bare_environment, inputs | authorizer):
+            if not cel_evaluation.conditions_hold(conditions, self._bare_environment, inputs | authorizer):
                 return []
             if namespace := self._lister.get(Ref(NAMESPACES, "", attrs.ctx.namespace)):
                 shown = with_metadata(namespace, managedFields=None, ownerReferences=None)
@@ -154,10 +142,8 @@ class ValidatingPolicies(AdmissionPlugin):
             match = spec.get("matchResources", {})
             matcher = Matcher(lister, resources, match, match.get("resourceRules"))
             bindings.setdefault(spec["policyName"], []).append(_Binding(name_of(binding), spec, matcher))
-        policies = (policy for policy in lister.list(POLICIES) if name_of(policy) in bindings)
-        self._policies = [
-            _Policy(policy, bindings[name_of(policy)], lister, resources, authorizer) for policy in policies
-        ]
+        bound = {name_of(policy): policy for policy in lister.list(POLICIES) if name_of(policy) in bindings}
+        self._policies = [_Policy(bound[name], bindings[name], lister, resources, authorizer) for name in bound]
 
     def handles(self, operation: AdmissionOperation, resource: Resource, subresource: str) -> bool:
         """No policy can stand in the way of its own removal, or of a question about access."""
@@ -185,7 +171,7 @@ class ConfigurationError(Exception):
     """A policy or a binding cannot be used as it stands."""
 
 
-def parameter_source(resources: ServedResources, kind: Obj) -> ServedResource:
+def _parameter_source(resources: ServedResources, kind: Obj) -> ServedResource:
     resource = resources.discovery().for_kind(kind["apiVersion"], kind["kind"])
     if resource is None:
         named = qualified_kind(kind["apiVersion"], kind["kind"])
@@ -193,10 +179,12 @@ def parameter_source(resources: ServedResources, kind: Obj) -> ServedResource:
     return resources.available(resource.group, resource.version, resource.plural)
 
 
-async def parameters(
-    lister: StoreLister, source: ServedResource, reference: Obj, request_namespace: str
-) -> Sequence[Obj]:
-    """The objects that a binding gives its policy as `params`."""
+async def _parameters(
+    lister: StoreLister, source: ServedResource | None, reference: Obj | None, request_namespace: str
+) -> Sequence[Obj | None]:
+    """The objects that a binding gives its policy as `params`. A policy without parameters is evaluated once."""
+    if not source or not reference:
+        return [None]
     namespace = reference.get("namespace", "")
     if source.resource.namespaced:
         if not (namespace := namespace or request_namespace):

@@ -158,9 +158,8 @@ class Converter:
         if version == "v1" and response.get("uid") != uid:
             raise ValueError(f"expected response.uid={quote(uid)}, got {show(response.get('uid', ''))}")
         if (status := dig(response, "result", "status", default="")) != "Success":
-            raise ValueError(
-                dig(response, "result", "message") or f"response.result.status was '{status}', not 'Success'"
-            )
+            message = dig(response, "result", "message")
+            raise ValueError(message or f"response.result.status was '{status}', not 'Success'")
         results = response["convertedObjects"] if type(response.get("convertedObjects")) is list else []
         if len(results) != len(objects):
             raise ValueError(f"returned {len(results)} objects, expected {len(objects)}")

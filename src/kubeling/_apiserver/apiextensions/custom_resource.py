@@ -56,7 +56,7 @@ class CustomKind:
 class _ServedCustomResource(ServedResource):
     """One version of a custom kind."""
 
-    is_custom = has_unstructured_lists = True
+    is_shared, has_unstructured_lists = False, True
     patch_types = tuple(type_ for type_ in PatchType if type_ is not PatchType.STRATEGIC)
 
     def __init__(self, kind: CustomKind, version: Obj) -> None:
@@ -79,6 +79,7 @@ class _ServedCustomResource(ServedResource):
             if name in version.get("subresources", ())
         }
         super().__init__(resource, entry, subresources)
+        self.response_group_version = resource.group, resource.version
         # A terminating kind advertises no writes, but must take those that remove finalizers.
         self.verbs = _VERBS
         # Defaults apply on reading, and an object may have been stored in an earlier version.

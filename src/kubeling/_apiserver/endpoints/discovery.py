@@ -69,7 +69,7 @@ def _version(version: str, resources: Mapping[str, ServedResource] | None) -> Ob
 
 def _resource(served: ServedResource) -> Obj:
     def response_kind(entry: Obj) -> Obj:
-        group, version = served.resource[:2] if served.is_custom else ("", "")
+        group, version = served.response_group_version
         return {"group": entry.get("group", group), "version": entry.get("version", version), "kind": entry["kind"]}
 
     entry = served.entry
@@ -77,13 +77,13 @@ def _resource(served: ServedResource) -> Obj:
         {"subresource": name, "responseKind": response_kind(subresource), "verbs": subresource["verbs"]}
         for name, subresource in served.subresources.items()
     ]
+    names = without_empty(shortNames=entry.get("shortNames"), categories=entry.get("categories"))
     return {
         "resource": entry["name"],
         "responseKind": response_kind(entry),
         "scope": "Namespaced" if entry["namespaced"] else "Cluster",
         "singularResource": entry["singularName"],
         "verbs": entry["verbs"],
-        **without_empty(
-            shortNames=entry.get("shortNames"), categories=entry.get("categories"), subresources=subresources
-        ),
+        **names,
+        **without_empty(subresources=subresources),
     }

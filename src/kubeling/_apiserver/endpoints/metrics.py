@@ -63,9 +63,9 @@ class Metrics:
 
     def _requests(self) -> Iterator[str]:
         by_labels = self._stats.items()
-        counts = (
-            ({**_named(labels), "code": code}, n) for labels, stats in by_labels for code, n in stats.codes.items()
-        )
+        counts: list[_Sample] = []
+        for labels, stats in by_labels:
+            counts += (({**_named(labels), "code": code}, count) for code, count in stats.codes.items())
         yield from _family("apiserver_request_total", "counter", "Requests that were answered.", counts)
         name = "apiserver_request_duration_seconds"
         yield from _family(name, "histogram", "Time from a request's arrival until its answer begins.", ())
@@ -84,9 +84,8 @@ class Metrics:
             totals: Counter[str] = Counter()
             for pool in self._pools():
                 totals[pool.controller.name] += read(pool)
-            yield from _family(
-                name, type_, help_, (({"name": controller}, total) for controller, total in totals.items())
-            )
+            samples = (({"name": controller}, total) for controller, total in totals.items())
+            yield from _family(name, type_, help_, samples)
 
     def _storage(self) -> Iterator[str]:
         store = self._store

@@ -13,83 +13,78 @@ from kubeling._apimachinery.errors import method_not_allowed, no_such_route, una
 from kubeling._apimachinery.objects import Obj
 from kubeling._apimachinery.version import KUBERNETES_VERSION
 from kubeling._apiserver.endpoints import discovery
-from kubeling._apiserver.endpoints.health import ENDPOINTS, health
 from kubeling._apiserver.endpoints.metrics import CONTENT_TYPE, Metrics
-from kubeling._apiserver.endpoints.negotiation import negotiate, respond
+from kubeling._apiserver.endpoints.response_body import negotiate, respond
 from kubeling._apiserver.http.messages import JSON, HttpRequest, HttpResponse
 from kubeling._apiserver.registry.registry import Registry
 from kubeling._helpers.serviceaccount import ISSUER
+from kubeling._storage.store import Store
 from kubeling._util.lru import LRUCache
 
 _ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
 
-
-async def serve_nonresource(
-    registry: Registry, metrics: Metrics, openapi_cache: LRUCache[Hashable, Any], request: HttpRequest
-) -> HttpResponse:
-    response = _find(registry, metrics, openapi_cache, request)
-    if response is None:
-        raise no_such_route()
-    if request.method not in ("GET", "HEAD"):
-        raise method_not_allowed()
-    return response
+_HEALTH_ENDPOINTS = ("healthz", "livez", "readyz")
 
 
-def _find(
-    registry: Registry, metrics: Metrics, openapi_cache: LRUCache[Hashable, Any], request: HttpRequest
-) -> HttpResponse | None:
-    resources = registry.resources
-    document: Obj | None = None
-    match request.path.strip("/").split("/"):
-        case [endpoint, *check] if endpoint in ENDPOINTS:
-            return health(registry.store, request, endpoint, "/".join(check))
-        case ["metrics"]:
-            return HttpResponse(200, metrics.render().encode(), CONTENT_TYPE)
-        case ["openapi", *_]:
-            from kubeling._apiserver.endpoints.openapi.documents import serve_openapi
+class NonResourceHandler:
+    """The handler of one server's plain paths."""
 
-            return serve_openapi(resources, openapi_cache, request)
-        case ["api" | "apis" as root]:
-            accepted = negotiate(request, [discovery.AGGREGATED], [discovery.AGGREGATED_VERSION])
-            if accepted.kind:
-                response = HttpResponse.of_json(discovery.aggregated(resources, core=root == "api"))
-                response.content_type = f"{JSON};g=apidiscovery.k8s.io;v=v2;as={discovery.AGGREGATED}"
-                return response
-            is_core = root == "api"
-            document = discovery.core_versions(request.header("host")) if is_core else discovery.group_list(resources)
-        case ["api", version]:
-            document = discovery.resource_list(resources, "", version)
-        case ["apis", group]:
-            document = discovery.group(resources, group)
-        case ["apis", group, version] if group:
-            if reason := resources.unavailable.get(f"{group}/{version}"):
-                raise unavailable(reason)
-            document = discovery.resource_list(resources, group, version)
-        case [".well-known", "openid-configuration"]:
-            return HttpResponse.of_json(_openid_configuration(request.header("host")))
-        case ["openid", "v1", "jwks"]:
-            keys = {"keys": [registry.authenticator.signer.public_key]}
-            return HttpResponse(200, msgspec.json.encode(keys), "application/jwk-set+json")
-        case ["version"]:
-            document = _version()
-        case [""]:
-            document = {"paths": _paths(resources.groups)}
-    return respond(request, negotiate(request, (), ()), msgspec.json.encode(document)) if document else None
+    def __init__(self, registry: Registry, metrics: Metrics) -> None:
+        self._registry, self._metrics = registry, metrics
+        # The latest OpenAPI document of each path that has custom kinds.
+        self._openapi_cache = LRUCache[Hashable, Any](256)
+
+    async def serve(self, request: HttpRequest) -> HttpResponse:
+        response = self._find(request)
+        if response is None:
+            raise no_such_route()
+        if request.method not in ("GET", "HEAD"):
+            raise method_not_allowed()
+        return response
+
+    def _find(self, request: HttpRequest) -> HttpResponse | None:
+        registry, resources = self._registry, self._registry.resources
+        document: Obj | None = None
+        match request.path.strip("/").split("/"):
+            case [endpoint, *check] if endpoint in _HEALTH_ENDPOINTS:
+                return _health(registry.store, request, endpoint, "/".join(check))
+            case ["metrics"]:
+                return HttpResponse(200, self._metrics.render().encode(), CONTENT_TYPE)
+            case ["openapi", *_]:
+                from kubeling._apiserver.endpoints.openapi import serve_openapi
+
+                return serve_openapi(resources, self._openapi_cache, request)
+            case ["api" | "apis" as root]:
+                accepted = negotiate(request, [discovery.AGGREGATED], [discovery.AGGREGATED_VERSION])
+                if accepted.kind:
+                    response = HttpResponse.of_json(discovery.aggregated(resources, core=root == "api"))
+                    response.content_type = f"{JSON};g=apidiscovery.k8s.io;v=v2;as={discovery.AGGREGATED}"
+                    return response
+                host = request.headers.first("host")
+                document = discovery.core_versions(host) if root == "api" else discovery.group_list(resources)
+            case ["api", version]:
+                document = discovery.resource_list(resources, "", version)
+            case ["apis", group]:
+                document = discovery.group(resources, group)
+            case ["apis", group, version] if group:
+                if reason := resources.unavailable.get(f"{group}/{version}"):
+                    raise unavailable(reason)
+                document = discovery.resource_list(resources, group, version)
+            case [".well-known", "openid-configuration"]:
+                return HttpResponse.of_json(_openid_configuration(request.headers.first("host")))
+            case ["openid", "v1", "jwks"]:
+                keys = {"keys": [registry.authenticator.signer.public_key]}
+                return HttpResponse(200, msgspec.json.encode(keys), "application/jwk-set+json")
+            case ["version"]:
+                document = _version()
+            case [""]:
+                document = {"paths": _paths(resources.groups)}
+        return respond(request, negotiate(request, (), ()), msgspec.json.encode(document)) if document else None
 
 
 def _paths(groups: Mapping[str, Iterable[str]]) -> list[str]:
-    paths = [
-        "/api",
-        "/api/v1",
-        "/.well-known/openid-configuration",
-        "/openid/v1/jwks",
-        "/apis",
-        "/openapi/v2",
-        "/openapi/v3",
-        "/metrics",
-        "/version",
-        *(f"/{endpoint}" for endpoint in ENDPOINTS),
-    ]
+    paths = ["/api", "/api/v1", "/apis", "/openapi/v2", "/openapi/v3", "/metrics", "/version"]
+    paths += ("/.well-known/openid-configuration", "/openid/v1/jwks", *(f"/{name}" for name in _HEALTH_ENDPOINTS))
     for group, versions in groups.items():
         if group:
             paths += [f"/apis/{group}", *(f"/apis/{group}/{version}" for version in versions)]
@@ -126,3 +121,25 @@ def _version() -> Obj:
         "compiler": sys.implementation.name,
         "platform": f"{platform.system().lower()}/{_ARCHITECTURES.get(machine, machine)}",
     }
+
+
+def _health(store: Store, request: HttpRequest, endpoint: str, check: str) -> HttpResponse | None:
+    """A store that cannot be written makes the server unready, but a restart would not help."""
+    # The store's check has the name that Kubernetes gives it, whatever the backend.
+    checks = {"ping": True, "etcd": endpoint == "livez" or not store.health_error}
+    if check:
+        if check not in checks:
+            return None
+        checks = {check: checks[check]}
+    excluded, lines, has_passed = request.query.get("exclude", ()), "", True
+    for name, is_healthy in checks.items():
+        if name in excluded:
+            lines += f"[+]{name} excluded: ok\n"
+        else:
+            # Anyone may ask, so the cause is only logged.
+            lines += f"[+]{name} ok\n" if is_healthy else f"[-]{name} failed: reason withheld\n"
+            has_passed &= is_healthy
+    if not has_passed:
+        return HttpResponse.of_text(f"{lines}{endpoint} check failed\n", 500)
+    is_verbose = "verbose" in request.query and not check
+    return HttpResponse.of_text(f"{lines}{endpoint} check passed\n" if is_verbose else "ok")

@@ -10,7 +10,6 @@ from kubeling._apimachinery.field_errors import FieldError, Forbidden, Invalid, 
 from kubeling._apimachinery.objects import Obj, dig, edited
 from kubeling._apimachinery.text import quote
 from kubeling._apiserver.endpoints.request_body import bounded, read_body
-from kubeling._apiserver.endpoints.request_info import is_true
 from kubeling._apiserver.http.messages import MAX_MANAGER_LENGTH, HttpRequest
 from kubeling._apiserver.registry.codec import plain_codec
 from kubeling._apiserver.registry.get_list_watch import ListOptions
@@ -29,7 +28,7 @@ def integer(request: HttpRequest, parameter: str) -> int | None:
 
 
 def _flag(request: HttpRequest, parameter: str) -> bool | None:
-    return is_true(request, parameter) if parameter in request.query else None
+    return request.is_true(parameter) if parameter in request.query else None
 
 
 def list_options(request: HttpRequest) -> ListOptions:
@@ -42,7 +41,7 @@ def list_options(request: HttpRequest) -> ListOptions:
         limit=integer(request, "limit") or 0,
         continue_token=request.parameter("continue"),
         send_initial_events=_flag(request, "sendInitialEvents"),
-        allow_bookmarks=is_true(request, "allowWatchBookmarks"),
+        allow_bookmarks=request.is_true("allowWatchBookmarks"),
     )
 
 
@@ -53,7 +52,7 @@ def write_options(request: HttpRequest, patch_type: PatchType | None = None) -> 
         dry_run="dryRun" in request.query,
         field_manager=request.parameter("fieldManager"),
         field_validation=request.parameter("fieldValidation"),
-        force=is_true(request, "force"),
+        force=request.is_true("force"),
     )
     _refuse(request, [*_write_errors(request, options, patch_type)])
     return options

@@ -20,10 +20,6 @@ _PATH = r"""(?xs)
 _READ_PATH, _WRITE_PATH = (re.compile(_PATH.format(watch=prefix)) for prefix in ("watch/", ""))
 
 
-def is_true(request: HttpRequest, parameter: str) -> bool:
-    return parameter in request.query and request.parameter(parameter).lower() not in ("false", "0")
-
-
 def request_info(request: HttpRequest) -> RequestInfo:
     verb = _VERBS.get(request.method, "")
     parts = (_READ_PATH if verb == "get" else _WRITE_PATH).fullmatch(request.path.strip("/"))
@@ -34,7 +30,7 @@ def request_info(request: HttpRequest) -> RequestInfo:
     if subresource.startswith("proxy/"):
         subresource = "proxy"
     if not name and verb == "get":
-        verb = "watch" if is_true(request, "watch") else "list"
+        verb = "watch" if request.is_true("watch") else "list"
     elif not name and verb == "delete":
         verb = "deletecollection"
     if not name and verb in ("list", "watch"):

@@ -13,9 +13,8 @@ from kubeling._apimachinery import names
 from kubeling._apimachinery.errors import BadRequestError
 from kubeling._apimachinery.text import quote
 from kubeling._apiserver.endpoints import query_options
-from kubeling._apiserver.endpoints.negotiation import needs_reencoding, respond
 from kubeling._apiserver.endpoints.request_body import bounded, patch_type_of, read_body, read_patch
-from kubeling._apiserver.endpoints.transform import Transformer
+from kubeling._apiserver.endpoints.response_body import Transformer, needs_reencoding, respond
 from kubeling._apiserver.endpoints.watch import watch_response
 from kubeling._apiserver.hooks import WatchFilter
 from kubeling._apiserver.http.messages import HttpRequest, HttpResponse

@@ -9,7 +9,7 @@ import msgspec
 
 from kubeling._apimachinery.api import EventType
 from kubeling._apimachinery.errors import ApiError
-from kubeling._apiserver.endpoints.transform import Transformer, in_pieces
+from kubeling._apiserver.endpoints.response_body import Transformer, in_pieces
 from kubeling._apiserver.hooks import EventBatches, WatchFilter
 from kubeling._apiserver.http.messages import HttpResponse
 from kubeling._apiserver.registry.get_list_watch import ListOptions, VersionedWatch

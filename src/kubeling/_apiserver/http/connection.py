@@ -1,16 +1,20 @@
-"""One HTTP/1.1 connection: the order of pipelined requests, backpressure and deadlines."""
+"""The HTTPS listener and its HTTP/1.1 connections: the order of pipelined requests, backpressure and deadlines."""
 
 from __future__ import annotations
 
 import asyncio
 import contextlib
+import errno
+import socket
+import ssl
 from collections import deque
 from collections.abc import AsyncGenerator
 from http import HTTPStatus
 from typing import Any, cast
 
+from kubeling._apimachinery.errors import KubelingError
 from kubeling._apimachinery.identity import AUTHENTICATED, User
-from kubeling._apiserver.http.limits import MIB, Budget, Limits, overloaded
+from kubeling._apiserver.http.limits import LIMITS, MIB, Budget, Limits, overloaded
 from kubeling._apiserver.http.messages import ConnectionInfo, HttpHandler, HttpRequest, HttpResponse
 from kubeling._apiserver.http.parsing import ParsedRequest, RequestParser
 from kubeling._util.tasks import Tasks
@@ -20,39 +24,87 @@ _LAST_CHUNK = b"0\r\n\r\n"
 _MAX_UNREAD_BYTES = MIB // 4
 
 
-class ConnectionSet:
-    """A server's open connections, and what they share."""
+class PortInUseError(KubelingError):
+    """Another program listens on the port."""
 
-    def __init__(self, handler: HttpHandler, limits: Limits) -> None:
+
+def bind(address: str, port: int) -> socket.socket:
+    """Port 0 means any free port."""
+    try:
+        family = socket.AF_INET6 if ":" in address else socket.AF_INET
+        return socket.create_server((address, port), family=family, backlog=1024)
+    except OSError as error:
+        if error.errno == errno.EADDRINUSE:
+            raise PortInUseError(f"port {port} on {address} is in use: choose another with --port") from None
+        cause = (error.strerror or str(error)).partition(" (while")[0]
+        raise KubelingError(f"cannot listen on {address}, port {port}: {cause}") from None
+
+
+class Listener:
+    """An HTTPS server that gives each request to a handler. It holds what its connections share."""
+
+    _server: asyncio.Server
+
+    def __init__(self, handler: HttpHandler, limits: Limits = LIMITS) -> None:
         self.handler, self.limits = handler, limits
         self.tasks, self.budget = Tasks(), Budget(limits.buffered_bytes)
         # Every connection decrypts into this buffer and consumes it at once. Otherwise TLS maps new memory for each
         # read, which doubles the cost of a GET.
         self.read_buffer = memoryview(bytearray(64 * 1024))
-        self.open: set[Connection] = set()
-        self.is_accepting, self.emptied = True, asyncio.Event()
+        self._open: set[Connection] = set()
+        self._is_accepting, self._emptied = True, asyncio.Event()
+
+    async def start(self, bound: socket.socket, tls: ssl.SSLContext) -> None:
+        self._server = await asyncio.get_running_loop().create_server(
+            lambda: Connection(self),
+            sock=bound,
+            backlog=1024,
+            ssl=tls,
+            ssl_handshake_timeout=10,
+            ssl_shutdown_timeout=2,
+        )
+
+    async def drain(self, seconds: float) -> None:
+        """Stops accepting, ends the watches, and waits this long for the requests that are being served."""
+        self._stop_accepting()
+        for connection in list(self._open):
+            connection.drain()
+        if self._open:
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._emptied.wait(), seconds)
+
+    async def close(self) -> None:
+        self._stop_accepting()
+        self.abort_all()
+        await self.tasks.close()
+        # A transport lets go of its socket on the loop's next turn.
+        await asyncio.sleep(0)
 
     def add(self, connection: Connection) -> bool:
         """Returns whether there is room. At the limit, the idle connection that is next to time out is closed."""
-        has_room = len(self.open) < self.limits.connections
-        if not has_room and (idle := [other for other in self.open if other.idle_deadline]):
+        has_room = len(self._open) < self.limits.connections
+        if not has_room and (idle := [other for other in self._open if other.idle_deadline]):
             evicted, has_room = min(idle, key=lambda other: other.idle_deadline or 0), True
             self.remove(evicted)
             evicted.abort()
-        self.open.add(connection)
-        self.emptied.clear()
-        if not self.is_accepting:
+        self._open.add(connection)
+        self._emptied.clear()
+        if not self._is_accepting:
             connection.abort()
         return has_room
 
     def remove(self, connection: Connection) -> None:
-        self.open.discard(connection)
-        if not self.open:
-            self.emptied.set()
+        self._open.discard(connection)
+        if not self._open:
+            self._emptied.set()
 
     def abort_all(self) -> None:
-        for connection in list(self.open):
+        for connection in list(self._open):
             connection.abort()
+
+    def _stop_accepting(self) -> None:
+        self._is_accepting = False
+        self._server.close()
 
 
 class Connection(asyncio.BufferedProtocol):
@@ -62,8 +114,8 @@ class Connection(asyncio.BufferedProtocol):
     _parser: RequestParser
     _worker: asyncio.Task[None]
 
-    def __init__(self, connections: ConnectionSet) -> None:
-        self._connections, self._limits = connections, connections.limits
+    def __init__(self, listener: Listener) -> None:
+        self._listener, self._limits = listener, listener.limits
         self._loop = asyncio.get_running_loop()
         self._pipeline: deque[ParsedRequest] = deque()
         # The worker waits on this for the next request. It is None while a request is being answered.
@@ -97,19 +149,19 @@ class Connection(asyncio.BufferedProtocol):
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
         info = ConnectionInfo(_certificate_user(transport.get_extra_info("peercert")))
-        self._parser = RequestParser(self, self._limits, self._connections.budget, info)
+        self._parser = RequestParser(self, self._limits, self._listener.budget, info)
         self._writable.set()
         self._set_deadline(self._limits.idle_seconds)
-        self._worker = self._connections.tasks.spawn(self._answer_in_order())
-        if not self._connections.add(self):
+        self._worker = self._listener.tasks.spawn(self._answer_in_order())
+        if not self._listener.add(self):
             self._parser.close()
             self.request_arrived(ParsedRequest(overloaded(f"{self._limits.connections} connections are busy"), False))
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._is_lost = True
-        self._connections.remove(self)
+        self._listener.remove(self)
         self._parser.close()
-        self._connections.budget.left += sum(parsed.size for parsed in self._pipeline)
+        self._listener.budget.left += sum(parsed.size for parsed in self._pipeline)
         self._pipeline.clear()
         self._writable.set()
         self._readable.set()
@@ -126,11 +178,11 @@ class Connection(asyncio.BufferedProtocol):
         self._writable.set()
 
     def get_buffer(self, sizehint: int) -> memoryview:
-        return self._connections.read_buffer
+        return self._listener.read_buffer
 
     def buffer_updated(self, nbytes: int) -> None:
         was_inside_request = self._parser.is_inside_request
-        if rest := self._parser.feed(self._connections.read_buffer[:nbytes]):
+        if rest := self._parser.feed(self._listener.read_buffer[:nbytes]):
             self._unread += rest
             self._readable.set()
             self._regulate_reading()
@@ -178,9 +230,8 @@ class Connection(asyncio.BufferedProtocol):
                     await asyncio.sleep(0)
                 else:
                     self._next_request, limits = self._loop.create_future(), self._limits
-                    self._set_deadline(
-                        limits.transfer_seconds if self._parser.is_inside_request else limits.idle_seconds
-                    )
+                    seconds = limits.transfer_seconds if self._parser.is_inside_request else limits.idle_seconds
+                    self._set_deadline(seconds)
         finally:
             # No further request is answered. Bytes that are still unsent get the transfer timeout.
             self._next_request, self._stream_end = self._loop.create_future(), None
@@ -194,11 +245,11 @@ class Connection(asyncio.BufferedProtocol):
         self._regulate_reading()
         try:
             if isinstance(request, HttpRequest):
-                response, with_body = await self._connections.handler(request), request.method != "HEAD"
+                response, with_body = await self._listener.handler(request), request.method != "HEAD"
             else:
                 response = HttpResponse.of_error(request)
         finally:
-            self._connections.budget.left += parsed.size
+            self._listener.budget.left += parsed.size
         if response.is_dropped:
             if response.stream:
                 await response.stream.aclose()

@@ -65,12 +65,12 @@ class HttpRequest(Struct):
     body: bytes
     connection: ConnectionInfo
 
-    def header(self, name: str) -> str:
-        return self.headers.first(name)
-
     def parameter(self, name: str) -> str:
         values = self.query.get(name)
         return values[0] if values else ""
+
+    def is_true(self, parameter: str) -> bool:
+        return parameter in self.query and self.parameter(parameter).lower() not in ("false", "0")
 
 
 class Tunnel(Protocol):

@@ -67,10 +67,8 @@ class RequestParser:
         except httptools.HttpParserUpgrade as upgrade:
             return data[upgrade.args[0] :]
         except httptools.HttpParserError as error:
-            cause = error.__context__
-            self._refuse_and_close(
-                cause if isinstance(cause, ApiError) else BadRequestError(f"malformed HTTP request: {error}")
-            )
+            cause, malformed = error.__context__, BadRequestError(f"malformed HTTP request: {error}")
+            self._refuse_and_close(cause if isinstance(cause, ApiError) else malformed)
         except ApiError as error:
             self._refuse_and_close(error)
         return None

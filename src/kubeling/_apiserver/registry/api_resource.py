@@ -33,7 +33,10 @@ class ServedResource:
     Reading its objects loads neither its schema nor its strategy.
     """
 
-    is_custom = False
+    # Whether all clusters share this instance, so that a cache which outlives a cluster may hold it.
+    is_shared = True
+    # The group and version that aggregated discovery gives its kinds. A built-in resource leaves them blank.
+    response_group_version = ("", "")
     patch_types: Sequence[PatchType] = tuple(PatchType)
     # Whether its lists are written as `UnstructuredList` is: with `continue`, and with the kind in every item.
     has_unstructured_lists = False
@@ -91,15 +94,23 @@ class ServedResource:
         """The revisions that must still hold when a create commits. Raises `ApiError` if creates are closed."""
         return ()
 
+    def kind_of(self, subresource: str) -> Obj:
+        """The GroupVersionKind that a subresource takes. The resource itself has the empty name."""
+        entry, resource = self.subresources.get(subresource, self.entry), self.resource
+        group, version = entry.get("group", resource.group), entry.get("version", resource.version)
+        return {"group": group, "version": version, "kind": entry["kind"]}
+
     def deprecation(self) -> str:
         """The warning that every request for this resource gets, if any."""
         return DEPRECATIONS.get(str(self.resource), "")
 
     def openapi_schemas(self) -> Iterator[tuple[str, Obj]]:
         """The schemas of the kind and, if it has one, of its list. They may refer to built-in schemas."""
+        from kubeling._schema.descriptions import described_schema
+
         for kind in (self.resource.kind, self.list_kind):
             if name := scheme.schema_name(self.resource.api_version, kind):
-                yield name, scheme.schema(name)
+                yield name, described_schema(name)
 
     @cached_property
     def discovered(self) -> DiscoveredResource:

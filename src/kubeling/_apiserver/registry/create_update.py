@@ -18,7 +18,7 @@ from kubeling._apimachinery.objects import (
 )
 from kubeling._apis.strategy import Strategy, WriteContext
 from kubeling._apiserver.admission.chain import CREATE, UPDATE, Admission, AdmissionAttributes
-from kubeling._apiserver.authorization.authorizer import Authorizer
+from kubeling._apiserver.authorization import Authorizer
 from kubeling._apiserver.registry import before_write, decode, patches
 from kubeling._apiserver.registry.commits import MODIFIED, Commits, checked_revision, retrying
 from kubeling._apiserver.registry.get_list_watch import check_reached

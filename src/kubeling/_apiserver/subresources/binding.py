@@ -8,16 +8,7 @@ from kubeling._apimachinery.api import Preconditions
 from kubeling._apimachinery.conditions import conditions_of, with_condition
 from kubeling._apimachinery.errors import ApiError, conflict, success
 from kubeling._apimachinery.field_errors import FieldError, NotSupported, Required
-from kubeling._apimachinery.objects import (
-    Obj,
-    annotations_of,
-    edited,
-    is_terminating,
-    name_of,
-    uid_of,
-    version_of,
-    with_metadata,
-)
+from kubeling._apimachinery.objects import Obj, annotations_of, edited, is_terminating, name_of, with_metadata
 from kubeling._apimachinery.resources import PODS
 from kubeling._apimachinery.text import quote, summarize
 from kubeling._apiserver.registry.commits import Commits, retrying
@@ -45,9 +36,8 @@ async def _try_assign(ctx: RequestContext, commits: Commits, clock: Clock, bindi
     pod = with_metadata(old.object, annotations={**annotations_of(old.object), **annotations_of(binding)} or None)
     conditions = with_condition(conditions_of(pod), _SCHEDULED, clock.timestamp())
     status = edited(pod["status"], conditions=conditions, nominatedNodeName=None)
-    await commits.put(
-        ctx, old, {**pod, "spec": {**pod["spec"], "nodeName": binding["target"]["name"]}, "status": status}
-    )
+    spec = {**pod["spec"], "nodeName": binding["target"]["name"]}
+    await commits.put(ctx, old, {**pod, "spec": spec, "status": status})
 
 
 def _target_errors(target: Obj) -> Iterator[FieldError]:
@@ -58,7 +48,8 @@ def _target_errors(target: Obj) -> Iterator[FieldError]:
 
 
 def _obstacle(pod: Obj, binding: Obj) -> str:
-    if failed := Preconditions(uid_of(binding) or None, version_of(binding) or None).failure(pod):
+    metadata = binding["metadata"]
+    if failed := Preconditions(metadata.get("uid"), metadata.get("resourceVersion")).failure(pod):
         return failed
     if is_terminating(pod):
         return f"pod {name_of(pod)} is being deleted, cannot be assigned to a host"

@@ -7,18 +7,7 @@ from msgspec.structs import replace
 from kubeling._apimachinery.api import Preconditions
 from kubeling._apimachinery.conditions import conditions_of, with_condition
 from kubeling._apimachinery.errors import ApiError, ConflictError, TooManyRequestsError, conflict, forbidden, success
-from kubeling._apimachinery.objects import (
-    Obj,
-    dig,
-    generation_of,
-    is_terminating,
-    labels_of,
-    name_of,
-    namespace_of,
-    uid_of,
-    version_of,
-    with_value,
-)
+from kubeling._apimachinery.objects import Obj, dig, generation_of, is_terminating, labels_of, name_of, with_value
 from kubeling._apimachinery.resources import DISRUPTION_BUDGETS, PODS
 from kubeling._apimachinery.selectors import Selector
 from kubeling._apiserver.admission.chain import Admission
@@ -70,7 +59,7 @@ class EvictionStorage(CreateOnlyStorage):
             record, given = await self._commits.require(ctx), options.get("preconditions", {})
             if failure := Preconditions(given.get("uid"), given.get("resourceVersion")).failure(record.object):
                 raise conflict(PODS, ctx.name, failure)
-            if not is_charged and (budget := self._budget_to_charge(record.object)):
+            if not is_charged and (budget := self._budget_to_charge(ctx, record.object)):
                 await self._charge(ctx, budget, now)
                 is_charged = True
             await self._mark_and_delete(ctx, record, options, now)
@@ -78,12 +67,12 @@ class EvictionStorage(CreateOnlyStorage):
         await retrying(ctx.for_object(ctx.served, ctx.name), attempt)
         return success(code=201)
 
-    def _budget_to_charge(self, pod: Obj) -> Obj | None:
+    def _budget_to_charge(self, ctx: RequestContext, pod: Obj) -> Obj | None:
         if is_terminating(pod) or phase_of(pod) in ("Pending", "Succeeded", "Failed"):
             return None
         budgets = [
             budget
-            for budget in self._lister.list(DISRUPTION_BUDGETS, namespace_of(pod))
+            for budget in self._lister.list(DISRUPTION_BUDGETS, ctx.namespace)
             if "selector" in budget["spec"] and Selector.of(budget["spec"]["selector"]).matches(labels_of(pod))
         ]
         if len(budgets) > 1:
@@ -108,7 +97,7 @@ class EvictionStorage(CreateOnlyStorage):
         """The decision holds for the pod as it was read, so a change to the pod since then restarts the attempt."""
         conditions = with_condition(conditions_of(record.object), _TARGETED, now)
         marked = await self._commits.put(ctx, record, with_value(record.object, ("status", "conditions"), conditions))
-        preconditions = {"uid": uid_of(marked.object), "resourceVersion": version_of(marked.object)}
+        preconditions = {key: marked.object["metadata"][key] for key in ("uid", "resourceVersion")}
         try:
             # Admission has seen the eviction, and does not see its delete.
             await self._deletes.delete(ctx, {**options, "preconditions": preconditions}, admit=False)
@@ -130,9 +119,8 @@ def _check_allowance(budget: Obj) -> None:
     if status["disruptionsAllowed"] < 0:
         raise forbidden(resource, name, "pdb disruptions allowed is negative")
     if len(status.get("disruptedPods", ())) > _MAX_DISRUPTED_PODS:
-        raise forbidden(
-            resource, name, "DisruptedPods map too big - too many evictions not confirmed by PDB controller"
-        )
+        cause = "DisruptedPods map too big - too many evictions not confirmed by PDB controller"
+        raise forbidden(resource, name, cause)
     if status["disruptionsAllowed"] == 0:
         wanted, healthy = status["desiredHealthy"], status["currentHealthy"]
         raise _refusal(f"The disruption budget {name} needs {wanted} healthy pods and has {healthy} currently")

@@ -18,7 +18,6 @@ from kubeling._apimachinery.errors import ApiError, BadRequestError, internal_er
 from kubeling._apimachinery.objects import Obj, dig, without_empty
 from kubeling._apimachinery.text import quote
 from kubeling._apiserver.admission.chain import CONNECT, Admission, AdmissionAttributes
-from kubeling._apiserver.endpoints.request_info import is_true
 from kubeling._apiserver.http.messages import HttpRequest, HttpResponse, Tunnel
 from kubeling._apiserver.registry.lister import StoreLister
 from kubeling._apiserver.registry.request import RequestContext
@@ -43,9 +42,9 @@ async def serve_exec(
     if not node_of(pod):
         raise BadRequestError(f"pod {ctx.name} does not have a host assigned")
     require_kubelet(lister, pod)
-    if not request.header("upgrade"):
+    if not request.headers.first("upgrade"):
         raise BadRequestError("Upgrade request required")
-    channels = {channel for key, channel in _STREAMS.items() if is_true(request, key)}
+    channels = {channel for key, channel in _STREAMS.items() if request.is_true(key)}
     if not channels:
         raise BadRequestError("you must specify at least 1 of stdin, stdout, stderr")
     if dig(container_status(pod, name), "state", "running") is None:
@@ -57,11 +56,11 @@ async def serve_exec(
     except ApiError:
         command.stop()
         raise
-    return HttpResponse(101, headers=headers, upgrade=_Session(command, channels, is_true(request, "tty")).serve)
+    return HttpResponse(101, headers=headers, upgrade=_Session(command, channels, request.is_true("tty")).serve)
 
 
 async def _admit(admission: Admission, request: HttpRequest, ctx: RequestContext) -> None:
-    flags = {key: is_true(request, key) for key in (*_STREAMS, "tty")}
+    flags = {key: request.is_true(key) for key in (*_STREAMS, "tty")}
     given = without_empty(**flags, container=request.parameter("container"), command=request.query.get("command"))
     attrs = AdmissionAttributes(CONNECT, ctx, {"kind": "PodExecOptions", "apiVersion": "v1", **given})
     await admission.mutate(attrs)
@@ -69,7 +68,7 @@ async def _admit(admission: Admission, request: HttpRequest, ctx: RequestContext
 
 
 def _accept(request: HttpRequest) -> list[tuple[str, str]]:
-    if request.header("upgrade").lower() != "websocket":
+    if request.headers.first("upgrade").lower() != "websocket":
         raise not_implemented("exec over SPDY: use a client that speaks WebSocket, such as kubectl 1.30 or later")
     headers = Headers((name, value) for name, values in request.headers.items() for value in values)
     protocol = ServerProtocol(subprotocols=_SUBPROTOCOLS)

@@ -14,7 +14,6 @@ from kubeling._apimachinery.objects import Obj, dig, name_of, uid_of
 from kubeling._apimachinery.text import quote
 from kubeling._apimachinery.times import format_micro_time, parse_time
 from kubeling._apiserver.endpoints.query_options import integer
-from kubeling._apiserver.endpoints.request_info import is_true
 from kubeling._apiserver.http.messages import HttpRequest, HttpResponse
 from kubeling._apiserver.registry.lister import StoreLister
 from kubeling._apiserver.registry.request import RequestContext
@@ -68,13 +67,12 @@ async def serve_log(store: Store, logs: Logs, clock: Clock, ctx: RequestContext,
     if not node_of(pod):
         return HttpResponse(204, content_type=_TEXT)
     require_kubelet(lister, pod)
-    container = _container_id(pod, name, previous=is_true(request, "previous"))
+    container = _container_id(pod, name, previous=request.is_true("previous"))
     first = reader.read(logs.find(uid_of(pod), container))
-    if not is_true(request, "follow"):
+    if not request.is_true("follow"):
         return HttpResponse(200, first, _TEXT)
-    return HttpResponse(
-        200, content_type=_TEXT, stream=_followed(store, logs, ctx, uid_of(pod), name, container, reader, first)
-    )
+    stream = _followed(store, logs, ctx, uid_of(pod), name, container, reader, first)
+    return HttpResponse(200, content_type=_TEXT, stream=stream)
 
 
 async def _followed(
@@ -126,7 +124,7 @@ def _reader(request: HttpRequest, pod: str, now: datetime) -> _Reader:
         raise invalid("", "PodLogOptions", pod, errors)
     if seconds := numbers["sinceSeconds"]:
         since = now - timedelta(seconds=min(seconds, _LONG_AGO_SECONDS))
-    return _Reader(numbers["tailLines"], since, numbers["limitBytes"], is_true(request, "timestamps"))
+    return _Reader(numbers["tailLines"], since, numbers["limitBytes"], request.is_true("timestamps"))
 
 
 def _errors(request: HttpRequest, numbers: dict[str, int | None], since: datetime | None) -> Iterator[FieldError]:

@@ -33,12 +33,10 @@ def require_kubelet(lister: StoreLister, pod: Obj) -> None:
         # Kubernetes, too, calls the missing node a pod.
         raise not_found(PODS, node_of(pod))
     if not has_live_kubelet(node):
-        raise ApiError(
-            f"the kubelet of node {quote(name_of(node))} does not answer: it has failed, or is not simulated"
-        )
+        kubelet = f"the kubelet of node {quote(name_of(node))}"
+        raise ApiError(f"{kubelet} does not answer: it has failed, or is not simulated")
 
 
 def container_status(pod: Obj, name: str) -> Obj:
-    return next(
-        (status for key in STATUS_LISTS.values() for status in pod["status"].get(key, ()) if status["name"] == name), {}
-    )
+    statuses = (status for key in STATUS_LISTS.values() for status in pod["status"].get(key, ()))
+    return next((status for status in statuses if status["name"] == name), {})

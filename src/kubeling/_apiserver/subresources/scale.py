@@ -7,16 +7,7 @@ from msgspec.structs import replace
 from kubeling._apimachinery.api import Preconditions
 from kubeling._apimachinery.errors import BadRequestError, conflict, internal_error, invalid
 from kubeling._apimachinery.field_errors import ROOT
-from kubeling._apimachinery.objects import (
-    Obj,
-    dig,
-    name_of,
-    uid_of,
-    version_of,
-    with_metadata,
-    with_value,
-    without_empty,
-)
+from kubeling._apimachinery.objects import Obj, dig, uid_of, version_of, with_metadata, with_value, without_empty
 from kubeling._apis.columns import AGE, NAME, Column
 from kubeling._apis.strategy import ScaleSubresource
 from kubeling._apis.validation.fields import FieldValidator, at_least, run
@@ -95,9 +86,8 @@ def _scaled(ctx: RequestContext, scale: ScaleSubresource, parent: Obj, written: 
         is_unchanged = owner in entries and _owns(entries[owner], scale)
         result[owner] = entries[owner] if is_unchanged else entry_for(owner, parent["apiVersion"], fields, None)
     parent = with_value(parent, scale.wanted.split("."), written["spec"].get("replicas", 0))
-    return with_entries(
-        with_metadata(parent, resourceVersion=version_of(written) or version_of(parent)), result.values()
-    )
+    parent = with_metadata(parent, resourceVersion=version_of(written) or version_of(parent))
+    return with_entries(parent, result.values())
 
 
 def _lacks_count(scale: ScaleSubresource, parent: Obj) -> bool:
@@ -112,7 +102,7 @@ def _check(ctx: RequestContext, scale: ScaleSubresource, parent: Obj, written: O
         if written["spec"].get("replicas") == _NO_COUNT:
             raise BadRequestError(f'the spec replicas field ".{scale.wanted}" cannot be empty')
     elif errors := run(_RULES, written, ROOT):
-        raise invalid("autoscaling", "Scale", name_of(written), errors)
+        raise invalid("autoscaling", "Scale", ctx.name, errors)
 
 
 def _owns(entry: Obj, scale: ScaleSubresource) -> bool:

@@ -8,15 +8,15 @@ from functools import partial
 from kubeling._apimachinery.errors import not_implemented
 from kubeling._apimachinery.objects import Obj
 from kubeling._apiserver.admission.chain import Admission
-from kubeling._apiserver.authentication.authenticator import Authenticator
-from kubeling._apiserver.authorization.authorizer import Authorizer
+from kubeling._apiserver.authentication import Authenticator
+from kubeling._apiserver.authorization import Authorizer
 from kubeling._apiserver.http.messages import HttpRequest, HttpResponse
 from kubeling._apiserver.registry.commits import Commits
 from kubeling._apiserver.registry.delete import Deletes
 from kubeling._apiserver.registry.lister import StoreLister
 from kubeling._apiserver.registry.request import RequestContext
 from kubeling._apiserver.registry.rest import Connecter, Storage
-from kubeling._apiserver.subresources import reviews, token
+from kubeling._apiserver.subresources import auth
 from kubeling._apiserver.subresources.binding import bind
 from kubeling._apiserver.subresources.create_only import CreateOnlyStorage
 from kubeling._apiserver.subresources.eviction import EvictionStorage
@@ -61,13 +61,13 @@ def storage_table(
         ("pods", "eviction"): EvictionStorage(admission, commits, Deletes(commits, admission, clock), lister, clock),
         ("pods", "binding"): create_only(bind, commits, clock),
         ("bindings", ""): create_only(bind, commits, clock),
-        ("serviceaccounts", "token"): create_only(token.request_token, authenticator.signer, lister, environment),
-        ("tokenreviews.authentication.k8s.io", ""): create_only(token.review_token, authenticator),
-        ("selfsubjectreviews.authentication.k8s.io", ""): create_only(reviews.review_self, clock),
-        ("subjectaccessreviews.authorization.k8s.io", ""): create_only(reviews.review_access, authorizer),
-        ("localsubjectaccessreviews.authorization.k8s.io", ""): create_only(reviews.review_access, authorizer),
-        ("selfsubjectaccessreviews.authorization.k8s.io", ""): create_only(reviews.review_own_access, authorizer),
-        ("selfsubjectrulesreviews.authorization.k8s.io", ""): create_only(reviews.review_own_rules, authorizer),
+        ("serviceaccounts", "token"): create_only(auth.request_token, authenticator.signer, lister, environment),
+        ("tokenreviews.authentication.k8s.io", ""): create_only(auth.review_token, authenticator),
+        ("selfsubjectreviews.authentication.k8s.io", ""): create_only(auth.review_self, clock),
+        ("subjectaccessreviews.authorization.k8s.io", ""): create_only(auth.review_access, authorizer),
+        ("localsubjectaccessreviews.authorization.k8s.io", ""): create_only(auth.review_access, authorizer),
+        ("selfsubjectaccessreviews.authorization.k8s.io", ""): create_only(auth.review_own_access, authorizer),
+        ("selfsubjectrulesreviews.authorization.k8s.io", ""): create_only(auth.review_own_rules, authorizer),
     }
 
 

@@ -2,25 +2,18 @@
 
 from __future__ import annotations
 
+from kubeling._apimachinery import resources
 from kubeling._apimachinery.objects import Obj, annotations_of, dig, finalizers_of, name_of, with_metadata
 from kubeling._apimachinery.quantity import Quantity
-from kubeling._apimachinery.resources import (
-    INGRESS_CLASSES,
-    INGRESSES,
-    PERSISTENT_VOLUME_CLAIMS,
-    PERSISTENT_VOLUMES,
-    STORAGE_CLASSES,
-    VOLUME_ATTRIBUTES_CLASSES,
-    Ref,
-)
+from kubeling._apimachinery.resources import PERSISTENT_VOLUME_CLAIMS, STORAGE_CLASSES, Ref
 from kubeling._apiserver.admission.chain import CREATE, UPDATE, AdmissionAttributes, AdmissionPlugin
 from kubeling._helpers.storage_class import default_class, has_unset_class, storage_class_of
 
 _INGRESS_MARKS = ("ingressclass.kubernetes.io/is-default-class",)
 _PROTECTIONS = {
     PERSISTENT_VOLUME_CLAIMS: "kubernetes.io/pvc-protection",
-    PERSISTENT_VOLUMES: "kubernetes.io/pv-protection",
-    VOLUME_ATTRIBUTES_CLASSES: "kubernetes.io/vac-protection",
+    resources.PERSISTENT_VOLUMES: "kubernetes.io/pv-protection",
+    resources.VOLUME_ATTRIBUTES_CLASSES: "kubernetes.io/vac-protection",
 }
 
 
@@ -37,12 +30,12 @@ class DefaultStorageClass(AdmissionPlugin):
 class DefaultIngressClass(AdmissionPlugin):
     """The plugin that gives an Ingress the default IngressClass."""
 
-    routes = ((CREATE, INGRESSES, ""),)
+    routes = ((CREATE, resources.INGRESSES, ""),)
 
     async def mutate(self, attrs: AdmissionAttributes) -> None:
         ingress = attrs.object
         if "ingressClassName" not in ingress["spec"] and "kubernetes.io/ingress.class" not in annotations_of(ingress):
-            default = default_class(self._lister.list(INGRESS_CLASSES), _INGRESS_MARKS)
+            default = default_class(self._lister.list(resources.INGRESS_CLASSES), _INGRESS_MARKS)
             attrs.edit_spec(ingressClassName=name_of(default) if default else None)
 
 

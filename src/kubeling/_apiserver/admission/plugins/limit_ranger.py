@@ -29,9 +29,8 @@ class LimitRanger(AdmissionPlugin):
     async def validate(self, attrs: AdmissionAttributes) -> None:
         for limit_range in self._ranges(attrs):
             breaches = _pod_breaches if attrs.ctx.served.resource == PODS else _claim_breaches
-            if problems := [
-                breach for limit in _limits_of(limit_range) for breach in breaches(limit, attrs.object["spec"])
-            ]:
+            spec = attrs.object["spec"]
+            if problems := [breach for limit in _limits_of(limit_range) for breach in breaches(limit, spec)]:
                 raise attrs.forbidden(summarize(problems))
 
     def _ranges(self, attrs: AdmissionAttributes) -> Sequence[Obj]:
@@ -72,9 +71,8 @@ def _apply_defaults(attrs: AdmissionAttributes, limits: Sequence[Obj]) -> None:
 def _pod_breaches(limit: Obj, spec: Obj) -> Iterator[str]:
     if limit["type"] == "Container":
         for resources in (container["resources"] for key in _CONTAINERS for container in spec.get(key, ())):
-            yield from _breaches(
-                limit, parse_resource_list(resources.get("requests")), parse_resource_list(resources.get("limits"))
-            )
+            requests, limits = (parse_resource_list(resources.get(bound)) for bound in ("requests", "limits"))
+            yield from _breaches(limit, requests, limits)
     elif limit["type"] == "Pod":
         own = edited(spec, overhead=None)
         yield from _breaches(limit, pod_requests(own), pod_limits(own))

@@ -33,13 +33,9 @@ class NamespaceLifecycle(AdmissionPlugin):
         if namespace is None:
             raise not_found(NAMESPACES, name)
         if is_terminating(namespace.object):
-            cause = {
-                "reason": "NamespaceTerminating",
-                "message": f"namespace {name} is being terminated",
-                "field": "metadata.namespace",
-            }
-            raise attrs.forbidden(
-                f"unable to create new content in namespace {name} because it is being terminated", [cause]
-            )
+            message = f"namespace {name} is being terminated"
+            cause = {"reason": "NamespaceTerminating", "message": message, "field": "metadata.namespace"}
+            refusal = f"unable to create new content in namespace {name} because it is being terminated"
+            raise attrs.forbidden(refusal, [cause])
         # A deletion that starts before this create commits makes it start over, so no object outlives its namespace.
         attrs.unchanged.append((key, namespace.revision))

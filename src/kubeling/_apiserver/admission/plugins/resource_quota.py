@@ -55,9 +55,8 @@ class ResourceQuota(AdmissionPlugin):
         used, hard = parse_resource_list(status["used"]), parse_resource_list(status["hard"])
         if exceeded := sorted(name for name, amount in growth.items() if used[name] + amount > hard[name]):
             requested, taken, limited = (_listed(amounts, exceeded) for amounts in (growth, used, hard))
-            raise attrs.forbidden(
-                f"exceeded quota: {name_of(quota)}, requested: {requested}, used: {taken}, limited: {limited}"
-            )
+            amounts = f"requested: {requested}, used: {taken}, limited: {limited}"
+            raise attrs.forbidden(f"exceeded quota: {name_of(quota)}, {amounts}")
         charged = status["used"] | {name: str(used[name] + amount) for name, amount in growth.items()}
         key, revision = key_of(RESOURCE_QUOTAS.ref(quota)), int(quota["metadata"]["resourceVersion"])
         attrs.writes.append(Write(key, {**quota, "status": {**status, "used": charged}}, revision))
@@ -86,14 +85,12 @@ def _checked_names(attrs: AdmissionAttributes, quota: Obj) -> list[str]:
 def _unstated(spec: Obj, names: Iterable[str]) -> list[str]:
     if any(dig(spec, "resources", *path) for path in _MANDATORY.values()):
         return []
-    silent = {
-        name: sorted(
-            container["name"] for container in containers_of(spec) if not dig(container, "resources", *_MANDATORY[name])
-        )
-        for name in names
-        if name in _MANDATORY
-    }
-    return [f"{name} for: {','.join(containers)}" for name, containers in silent.items() if containers]
+    unstated = []
+    for name in filter(_MANDATORY.get, names):
+        silent = [container for container in containers_of(spec) if not dig(container, "resources", *_MANDATORY[name])]
+        if silent:
+            unstated.append(f"{name} for: {','.join(sorted(container['name'] for container in silent))}")
+    return unstated
 
 
 def _listed(quantities: Mapping[str, Quantity], names: Iterable[str]) -> str:

@@ -43,9 +43,8 @@ class DefaultTolerationSeconds(AdmissionPlugin):
     async def mutate(self, attrs: AdmissionAttributes) -> None:
         own = attrs.object["spec"].get("tolerations", ())
         keys = {toleration.get("key") for toleration in own if toleration.get("effect", "NoExecute") == "NoExecute"}
-        if None not in keys and (
-            missing := [default for default in _DEFAULT_TOLERATIONS if default["key"] not in keys]
-        ):
+        missing = [default for default in _DEFAULT_TOLERATIONS if default["key"] not in keys]
+        if missing and None not in keys:
             attrs.edit_spec(tolerations=[*own, *missing])
 
 
@@ -116,17 +115,15 @@ class RuntimeClass(AdmissionPlugin):
             if "overhead" in spec:
                 _check_overhead(attrs, runtime_class)
             attrs.edit_spec(overhead=runtime_class["overhead"].get("podFixed"))
-        if "scheduling" in runtime_class:
-            own, imposed = spec.get("nodeSelector", {}), runtime_class["scheduling"].get("nodeSelector", {})
+        if (scheduling := runtime_class.get("scheduling")) is not None:
+            own, imposed = spec.get("nodeSelector", {}), scheduling.get("nodeSelector", {})
             for key, value in imposed.items():
                 if own.get(key, value) != value:
                     raise attrs.forbidden(
                         f"conflict: runtimeClass.scheduling.nodeSelector[{key}] = {value}; "
                         f"pod.spec.nodeSelector[{key}] = {own[key]}"
                     )
-            tolerations = _without_redundant(
-                [*spec.get("tolerations", ()), *runtime_class["scheduling"].get("tolerations", ())]
-            )
+            tolerations = _without_redundant([*spec.get("tolerations", ()), *scheduling.get("tolerations", ())])
             attrs.edit_spec(nodeSelector={**own, **imposed} or None, tolerations=tolerations or None)
 
     async def validate(self, attrs: AdmissionAttributes) -> None:

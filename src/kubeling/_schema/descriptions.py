@@ -13,12 +13,14 @@ from functools import cache
 from pathlib import Path
 
 from kubeling._apimachinery.objects import Obj, without_empty
+from kubeling._schema import scheme
 
 _HINT = "For Kubeling to show descriptions: pip install lightkube-models"
 _FIELD = re.compile(r"^\* \*\*(\w+)\*\* ``[^`]*`` -", re.MULTILINE)
 
 
-def described(name: str, schema: Obj) -> Obj:
+def described_schema(name: str) -> Obj:
+    schema = scheme.schema(name)
     if not (folder := _models_folder()):
         return {"description": _HINT, **schema}
     *_, group, version, type_ = name.split(".")

@@ -1,20 +1,20 @@
-"""Encodes objects and lists as JSON: whole, as PartialObjectMetadata, or as Tables."""
+"""Encodes answers as the client accepts them: as JSON or YAML, and whole, as PartialObjectMetadata or as Tables."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from datetime import datetime
-from functools import partial
+from functools import lru_cache, partial
 from operator import attrgetter
 
 import msgspec
 
-from kubeling._apimachinery.errors import BadRequestError
+from kubeling._apimachinery.errors import ApiError, BadRequestError
 from kubeling._apimachinery.objects import Obj, edited, version_of, without_empty
 from kubeling._apimachinery.text import quote
 from kubeling._apis.columns import Column
-from kubeling._apiserver.endpoints.negotiation import negotiate, not_acceptable
-from kubeling._apiserver.http.messages import HttpRequest
+from kubeling._apiserver.endpoints.request_body import YAML
+from kubeling._apiserver.http.messages import JSON, HttpRequest, HttpResponse
 from kubeling._apiserver.registry.request import RequestContext
 from kubeling._apiserver.registry.rest import Storage
 from kubeling._storage.records import Record
@@ -22,8 +22,62 @@ from kubeling._util.clock import Clock
 
 _FORMS = _TABLE, _METADATA, _METADATA_LIST = "Table", "PartialObjectMetadata", "PartialObjectMetadataList"
 _PIECE_BYTES = 256 * 1024
+_encode = msgspec.json.encode
 
-encode = msgspec.json.encode
+
+class NegotiatedType(msgspec.Struct, frozen=True):
+    """One clause of an Accept header that the server can satisfy (Kubernetes' `MediaTypeOptions`)."""
+
+    media_type: str
+    # The kind to answer with in place of the resource's own, and its apiVersion.
+    kind: str
+    api_version: str
+
+
+@lru_cache(maxsize=64)
+def _accepted_types(accept: str) -> tuple[NegotiatedType, ...]:
+    """The accepted types that the server can encode, best first."""
+    weighted: list[tuple[float, int, int, NegotiatedType]] = []
+    for clause in accept.split(","):
+        media_type, *rest = (part.strip() for part in clause.split(";"))
+        parameters = {key.strip(): value.strip() for key, _, value in (pair.partition("=") for pair in rest)}
+        if media_type in (JSON, YAML, "application/*", "*/*", ""):
+            try:
+                weight = float(parameters.get("q", 1))
+            except ValueError:
+                weight = 0
+            api_version = f"{parameters.get('g', '')}/{parameters.get('v', '')}"
+            accepted = NegotiatedType(YAML if media_type == YAML else JSON, parameters.get("as", ""), api_version)
+            weighted.append((-weight, media_type.count("*"), len(weighted), accepted))
+    return tuple(accepted for *_, accepted in sorted(weighted))
+
+
+def negotiate(request: HttpRequest, kinds: Collection[str], api_versions: Collection[str]) -> NegotiatedType:
+    for accepted in _accepted_types(request.headers.accept):
+        if not accepted.kind or (accepted.kind in kinds and accepted.api_version in api_versions):
+            return accepted
+    raise _not_acceptable(f"only the following media types are accepted: {JSON}, {YAML}")
+
+
+def _not_acceptable(message: str) -> ApiError:
+    return ApiError(message, code=406, reason="NotAcceptable")
+
+
+def needs_reencoding(request: HttpRequest, accepted: NegotiatedType) -> bool:
+    """Whether the JSON must be encoded again, as YAML or with indents."""
+    if accepted.media_type == YAML:
+        return True
+    return request.is_true("pretty") if "pretty" in request.query else request.headers.defaults_to_pretty
+
+
+def respond(request: HttpRequest, accepted: NegotiatedType, json: bytes, code: int = 200) -> HttpResponse:
+    if not needs_reencoding(request, accepted):
+        return HttpResponse(code, json + b"\n")
+    if accepted.media_type == YAML:
+        from kubeling._schema.serializer.yaml import write_document
+
+        return HttpResponse(code, write_document(msgspec.json.decode(json)).encode(), YAML)
+    return HttpResponse(code, msgspec.json.format(json) + b"\n")
 
 
 class Transformer:
@@ -46,7 +100,7 @@ class Transformer:
             raise BadRequestError(f"unrecognized includeObject value: {quote(self._include)}")
         if self.negotiated.kind == (_METADATA if is_list else _METADATA_LIST):
             fault = "a list" if is_list else "not a list"
-            raise not_acceptable(f"you requested {self.negotiated.kind}, but the requested object is {fault}")
+            raise _not_acceptable(f"you requested {self.negotiated.kind}, but the requested object is {fault}")
 
     def one(self, record: Record) -> bytes:
         if not self.negotiated.kind or record.object["kind"] == "Status":
@@ -56,9 +110,9 @@ class Transformer:
         return b"".join(self.many([record], without_empty(resourceVersion=version_of(record.object))))
 
     def bookmark(self, record: Record) -> bytes:
-        return (
-            b"".join(self.many([], record.object["metadata"])) if self.negotiated.kind == _TABLE else self.one(record)
-        )
+        if self.negotiated.kind == _TABLE:
+            return b"".join(self.many([], record.object["metadata"]))
+        return self.one(record)
 
     def many(self, records: Sequence[Record], metadata: Obj) -> Iterator[bytes]:
         """A list or a table, in pieces that are each made when asked for."""
@@ -72,19 +126,18 @@ class Transformer:
             rest, item = {"items": []}, self._metadata_only
         else:
             kind, api_version, rest = served.list_kind, served.resource.api_version, {"items": []}
-            typed = encode({"kind": served.resource.kind, "apiVersion": api_version})[:-1] + b","
+            typed = _encode({"kind": served.resource.kind, "apiVersion": api_version})[:-1] + b","
             item = attrgetter("json") if served.has_unstructured_lists else partial(_without_type, typed)
             metadata = {"continue": "", **metadata} if served.has_unstructured_lists else metadata
-        opening = encode({"kind": kind, "apiVersion": api_version, "metadata": metadata, **rest})[:-2]
+        opening = _encode({"kind": kind, "apiVersion": api_version, "metadata": metadata, **rest})[:-2]
         pieces = in_pieces(map(item, records), b",")
         yield opening + next(pieces, b"")
         yield from (b"," + piece for piece in pieces)
         yield b"]}"
 
     def _metadata_only(self, record: Record) -> bytes:
-        return encode(
-            {"kind": _METADATA, "apiVersion": self.negotiated.api_version, "metadata": record.object["metadata"]}
-        )
+        typed = {"kind": _METADATA, "apiVersion": self.negotiated.api_version}
+        return _encode({**typed, "metadata": record.object["metadata"]})
 
     def _row(self, now: datetime, record: Record) -> bytes:
         row: Obj = {"cells": [column.cell(record.object, now) for column in self._columns], "object": None}
@@ -92,7 +145,7 @@ class Transformer:
             row["conditions"] = conditions
         if self._include != "None":
             row["object"] = msgspec.Raw(record.json if self._include == "Object" else self._metadata_only(record))
-        return encode(row)
+        return _encode(row)
 
 
 def in_pieces(parts: Iterable[bytes], separator: bytes = b"", enough: int = _PIECE_BYTES) -> Iterator[bytes]:
@@ -112,7 +165,7 @@ def _without_type(typed: bytes, record: Record) -> bytes:
     """A built-in list item, which has no kind or apiVersion. Those lead the stored JSON, so they are cut off."""
     if (text := record.json).startswith(typed):
         return b"{" + text[len(typed) :]
-    return encode(edited(record.object, kind=None, apiVersion=None))
+    return _encode(edited(record.object, kind=None, apiVersion=None))
 
 
 def _definition(column: Column) -> Obj:

@@ -1,17 +1,18 @@
-"""Decides which writes a webhook or a policy sees, and in which version."""
+"""What webhooks and policies share: which writes they see, and the AdmissionRequest that shows them one."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
-from kubeling._apimachinery.errors import not_found
-from kubeling._apimachinery.objects import Obj, labels_of
+from kubeling._apimachinery.errors import ApiError, internal_error, not_found
+from kubeling._apimachinery.objects import Obj, labels_of, without_empty
 from kubeling._apimachinery.resources import NAMESPACES, Ref, Resource
 from kubeling._apimachinery.selectors import Selector
-from kubeling._apiserver.admission.chain import AdmissionAttributes
+from kubeling._apiserver.admission.chain import CONNECT, AdmissionAttributes
 from kubeling._apiserver.registry.api_resource import ServedResource
 from kubeling._apiserver.registry.lister import StoreLister
 from kubeling._apiserver.registry.served_resources import ServedResources
+from kubeling._storage.records import Record
 
 
 class Matcher:
@@ -22,9 +23,8 @@ class Matcher:
         self._resources, self._lister = resources, lister
         self._rules, self._exceptions = rules, spec.get("excludeResourceRules", ())
         self._is_exact = spec.get("matchPolicy") == "Exact"
-        self._namespaces, self._objects = (
-            Selector.of(spec.get(key, {})) for key in ("namespaceSelector", "objectSelector")
-        )
+        self._namespaces = Selector.of(spec.get("namespaceSelector", {}))
+        self._objects = Selector.of(spec.get("objectSelector", {}))
 
     def match(self, attrs: AdmissionAttributes) -> ServedResource | None:
         """The version in which the write is to be shown, if at all. Raises `NotFoundError` for a missing namespace."""
@@ -83,3 +83,53 @@ def _names_version(rule: Obj, resource: Resource) -> bool:
 
 def _covers(listed: Sequence[str], value: str) -> bool:
     return value in listed or "*" in listed
+
+
+async def request_for(attrs: AdmissionAttributes, served: ServedResource) -> Obj:
+    """Without its `uid`. Raises `ApiError` if the objects cannot be converted."""
+    ctx = attrs.ctx
+    obj, old = [await converted(state, ctx.served, served, ctx.subresource) for state in (attrs.object, attrs.old)]
+    return {
+        "kind": served.kind_of(ctx.subresource),
+        "resource": _resource(served),
+        **without_empty(subResource=ctx.subresource),
+        "requestKind": ctx.served.kind_of(ctx.subresource),
+        "requestResource": _resource(ctx.served),
+        **without_empty(
+            requestSubResource=ctx.subresource,
+            name=attrs.requested_name,
+            # A namespace counts as being inside itself.
+            namespace=attrs.requested_name if served.resource == NAMESPACES else ctx.namespace,
+        ),
+        "operation": attrs.operation.value,
+        "userInfo": ctx.user.as_user_info(),
+        "object": obj,
+        "oldObject": old,
+        "dryRun": ctx.options.dry_run,
+        "options": _options(attrs),
+    }
+
+
+async def converted(obj: Obj | None, source: ServedResource, target: ServedResource, subresource: str) -> Obj | None:
+    """What a subresource has of its own, such as a Scale, is the same in every version."""
+    if not obj or source is target or source.kind_of(subresource) == target.kind_of(subresource):
+        return obj or None
+    try:
+        return (await target.from_stored([Record(await source.to_stored(obj))]))[0].object
+    except ApiError as error:
+        raise internal_error(error.message) from None
+
+
+def _resource(served: ServedResource) -> Obj:
+    return {"group": served.resource.group, "version": served.resource.version, "resource": served.resource.plural}
+
+
+def _options(attrs: AdmissionAttributes) -> Obj | None:
+    if attrs.operation is CONNECT:
+        return None
+    options = attrs.ctx.options
+    given = without_empty(
+        dryRun=["All"] * options.dry_run, fieldManager=options.field_manager, fieldValidation=options.field_validation
+    )
+    typed = {"kind": f"{attrs.operation.title()}Options", "apiVersion": "meta.k8s.io/v1"}
+    return {**(attrs.delete_options or {}), **given, **typed}

@@ -1,4 +1,4 @@
-"""Keeps the served resources in step with the stored CustomResourceDefinitions."""
+"""Keeps the served resources in step with the stored CustomResourceDefinitions and APIServices."""
 
 from __future__ import annotations
 
@@ -6,12 +6,16 @@ from typing import Any
 
 from kubeling._apimachinery.conditions import condition_is_true
 from kubeling._apimachinery.objects import Obj, name_of, uid_of
-from kubeling._apimachinery.resources import CUSTOM_RESOURCE_DEFINITIONS
+from kubeling._apimachinery.resources import API_SERVICES, CUSTOM_RESOURCE_DEFINITIONS
 from kubeling._apiserver.registry.lister import StoreLister
 from kubeling._apiserver.registry.served_resources import ServedResources
+from kubeling._apiserver.service_resolver import ServiceResolver
 from kubeling._apiserver.webhook_client import WebhookClient
+from kubeling._helpers.apiservice import IGNORE, NO_PROXY
 from kubeling._storage.store import Store
 from kubeling._util.randomness import Randomness
+
+_UNAVAILABLE = "the server is currently unable to handle the request"
 
 
 def follow_definitions(store: Store, resources: ServedResources, client: WebhookClient, random: Randomness) -> None:
@@ -40,3 +44,18 @@ def _served_state(definition: Obj | None) -> tuple[Any, ...]:
     if definition is None or not condition_is_true(definition, "Established"):
         return ()
     return uid_of(definition), definition["metadata"]["generation"], definition["status"]["acceptedNames"]
+
+
+def follow_api_services(lister: StoreLister, resources: ServedResources, services: ServiceResolver) -> None:
+    """Marks the group versions that APIServices claim as unavailable, since no proxy forwards their requests."""
+    unavailable: dict[str, str] = {}
+
+    def observe(old: Obj | None, new: Obj | None) -> None:
+        spec = (new or old or {})["spec"]
+        api_version = f"{spec.get('group', '')}/{spec.get('version', '')}"
+        unavailable.pop(api_version, None)
+        if new and "service" in spec and (url := services.resolve(spec["service"])) != IGNORE:
+            unavailable[api_version] = NO_PROXY if url else _UNAVAILABLE
+        resources.set_unavailable(unavailable)
+
+    lister.follow(API_SERVICES, observe)

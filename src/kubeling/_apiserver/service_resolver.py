@@ -1,4 +1,4 @@
-"""The URLs that stand for Services, whose own addresses are never dialled."""
+"""The URLs that stand for the Services behind webhooks and APIServices, whose own addresses are never dialled."""
 
 from __future__ import annotations
 
@@ -35,9 +35,8 @@ def check_services(services: Mapping[str, str]) -> None:
             raise ServiceMapError(f"{quote(str(service))} does not name a Service: write NAMESPACE/NAME")
         # The URL is not repeated, since it may hold a password.
         if url != IGNORE and (problem := _url_problem(url)):
-            raise ServiceMapError(
-                f'the URL for {service} {problem}: write one like https://127.0.0.1:9443, or "ignore"'
-            )
+            advice = 'write one like https://127.0.0.1:9443, or "ignore"'
+            raise ServiceMapError(f"the URL for {service} {problem}: {advice}")
 
 
 def _url_problem(url: object) -> str:

@@ -1,4 +1,4 @@
-"""Checks a ServiceAccount's token: its signature, its audience and age, and that what it is bound to still exists."""
+"""Authenticates bearer tokens: the administrator's and those of ServiceAccounts. TLS checks client certificates."""
 
 from __future__ import annotations
 
@@ -9,27 +9,34 @@ from datetime import timedelta
 from functools import lru_cache
 from typing import NamedTuple
 
-from kubeling._apimachinery.errors import not_found
-from kubeling._apimachinery.identity import AUTHENTICATED, User
+from msgspec import Struct
+
+from kubeling._apimachinery.errors import UnauthorizedError, not_found
+from kubeling._apimachinery.identity import ADMIN, ANONYMOUS, AUTHENTICATED, User
 from kubeling._apimachinery.objects import Obj, dig, is_terminating, name_of, namespace_of, uid_of
 from kubeling._apimachinery.resources import NODES, PODS, SECRETS, SERVICE_ACCOUNTS, Ref, Resource
 from kubeling._apimachinery.times import parse_time
-from kubeling._apiserver.authorization.authorizer import quote_all
+from kubeling._apiserver.authorization import quote_all
 from kubeling._apiserver.registry.lister import StoreLister
-from kubeling._helpers.serviceaccount import (
-    ISSUER,
-    LEGACY_CLAIM,
-    LEGACY_ISSUER,
-    Signer,
-    account_groups,
-    account_username,
-    unverified_claims,
-)
+from kubeling._helpers import serviceaccount
+from kubeling._helpers.serviceaccount import ISSUER, LEGACY_CLAIM, LEGACY_ISSUER, Signer
 from kubeling._util.clock import Clock
 
 # How long a token outlives its expiry, or the time at which its object was due to be deleted.
 _LEEWAY = timedelta(minutes=1)
 _EXTRA = "authentication.kubernetes.io/"
+
+
+class Keys(Struct, frozen=True):
+    """A cluster's own credentials. They last as long as its data."""
+
+    admin_token: str
+    # In PEM: the P-256 key that signs service account tokens, and the certificate that clients trust.
+    signing_key: bytes
+    authority: bytes
+
+    def __repr__(self) -> str:
+        return "Keys(…)"
 
 
 class TokenError(Exception):
@@ -49,26 +56,39 @@ def _shared_audiences(own: Sequence[str], wanted: Sequence[str]) -> list[str]:
     raise TokenError(f"token audiences {quote_all(own)} is invalid for the target audiences {quote_all(wanted)}")
 
 
-class ServiceAccountAuthenticator:
-    """The authenticator of bound and legacy ServiceAccount tokens."""
+class Authenticator:
+    """The authenticator of the administrator's token, and of bound and legacy ServiceAccount tokens."""
 
-    def __init__(self, signer: Signer, stored: StoreLister, clock: Clock) -> None:
-        self._signer, self._stored, self._clock = signer, stored, clock
+    def __init__(self, keys: Keys, lister: StoreLister, clock: Clock) -> None:
+        self.signer, self._admin_token = Signer(keys.signing_key, keys.admin_token), keys.admin_token.encode()
+        self._lister, self._clock = lister, clock
         # Only the signature check is cached, so a token stops working as soon as its object is deleted.
         self._claims_of = lru_cache(maxsize=1024)(self._verified_claims)
 
-    def authenticate_token(self, token: str, audiences: Sequence[str]) -> TokenIdentity:
+    def authenticate(self, authorization: str) -> User:
+        """Takes the value of an Authorization header."""
+        scheme, _, token = authorization.strip().partition(" ")
+        if scheme.lower() != "bearer" or not token:
+            return ANONYMOUS
+        try:
+            return self.authenticate_token(token).user
+        except TokenError:
+            raise UnauthorizedError("Unauthorized") from None
+
+    def authenticate_token(self, token: str, audiences: Sequence[str] = (ISSUER,)) -> TokenIdentity:
         """Raises `TokenError`."""
+        if hmac.compare_digest(token.encode(), self._admin_token) and ISSUER in audiences:
+            return TokenIdentity(ADMIN, (ISSUER,))
         claims = self._claims_of(token)
         shared = _shared_audiences(claims.get("aud", [ISSUER]), audiences)
         user = self._legacy_user(claims, token) if claims["iss"] == LEGACY_ISSUER else self._bound_user(claims)
         return TokenIdentity(user, shared)
 
     def _verified_claims(self, token: str) -> Obj:
-        claims = unverified_claims(token)
+        claims = serviceaccount.unverified_claims(token)
         if claims.get("iss") not in (ISSUER, LEGACY_ISSUER):
             raise TokenError
-        if not self._signer.has_signed(token):
+        if not self.signer.has_signed(token):
             raise TokenError("go-jose/go-jose: error in cryptographic primitive")
         return claims
 
@@ -92,7 +112,7 @@ class ServiceAccountAuthenticator:
 
     def _bound_object(self, resource: Resource, namespace: str, claim: Obj) -> Obj:
         is_account = resource == SERVICE_ACCOUNTS
-        obj = self._stored.get(Ref(resource, namespace if resource.namespaced else "", claim["name"]))
+        obj = self._lister.get(Ref(resource, namespace if resource.namespaced else "", claim["name"]))
         if obj is None:
             message = not_found(resource, claim["name"]).message
             raise TokenError(message if is_account else "service account token has been invalidated")
@@ -106,12 +126,12 @@ class ServiceAccountAuthenticator:
 
     def _legacy_user(self, claims: Obj, token: str) -> User:
         namespace, name = claims[f"{LEGACY_CLAIM}namespace"], claims[f"{LEGACY_CLAIM}service-account.name"]
-        secret = self._stored.get(Ref(SECRETS, namespace, claims[f"{LEGACY_CLAIM}secret.name"]))
+        secret = self._lister.get(Ref(SECRETS, namespace, claims[f"{LEGACY_CLAIM}secret.name"]))
         if secret is None or is_terminating(secret):
             raise TokenError("Token has been invalidated")
         if not hmac.compare_digest(base64.b64decode(dig(secret, "data", "token", default="")), token.encode()):
             raise TokenError("Token does not match server's copy")
-        account = self._stored.get(Ref(SERVICE_ACCOUNTS, namespace, name))
+        account = self._lister.get(Ref(SERVICE_ACCOUNTS, namespace, name))
         if account is None:
             raise TokenError(not_found(SERVICE_ACCOUNTS, name).message)
         if is_terminating(account):
@@ -123,5 +143,5 @@ class ServiceAccountAuthenticator:
 
 def _user_of(account: Obj, extra: Obj) -> User:
     namespace = namespace_of(account)
-    groups = (*account_groups(namespace), AUTHENTICATED)
-    return User(account_username(namespace, name_of(account)), groups, uid_of(account), extra)
+    groups = (*serviceaccount.account_groups(namespace), AUTHENTICATED)
+    return User(serviceaccount.account_username(namespace, name_of(account)), groups, uid_of(account), extra)

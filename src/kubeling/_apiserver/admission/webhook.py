@@ -4,26 +4,142 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
-from kubeling._apimachinery.errors import forbidden, internal_error, invalid
+import msgspec
+
+from kubeling._apimachinery.errors import ApiError, error_from_status, forbidden, internal_error, invalid
 from kubeling._apimachinery.field_errors import Invalid
-from kubeling._apimachinery.objects import Obj, name_of, same
-from kubeling._apimachinery.resources import MUTATING_WEBHOOKS, SERVICES, VALIDATING_WEBHOOKS, Ref, Resource
+from kubeling._apimachinery.objects import Obj, dig, name_of, same
+from kubeling._apimachinery.resources import (
+    MUTATING_WEBHOOKS,
+    SERVICES,
+    VALIDATING_WEBHOOKS,
+    Ref,
+    Resource,
+    qualified_kind,
+)
 from kubeling._apimachinery.text import printable, quote
-from kubeling._apiserver.admission.admission_request import converted, request_for
 from kubeling._apiserver.admission.chain import AdmissionAttributes, AdmissionOperation, AdmissionPlugin
-from kubeling._apiserver.admission.matcher import Matcher
-from kubeling._apiserver.admission.webhook import admission_response
-from kubeling._apiserver.authorization.authorizer import Authorizer
+from kubeling._apiserver.admission.dynamic import Matcher, converted, request_for
+from kubeling._apiserver.authorization import Authorizer
 from kubeling._apiserver.registry import decode
 from kubeling._apiserver.registry.api_resource import ServedResource
+from kubeling._apiserver.registry.codec import Codec
 from kubeling._apiserver.registry.lister import StoreLister
 from kubeling._apiserver.registry.served_resources import ServedResources
 from kubeling._apiserver.webhook_client import AdmissionCall, BundleError, WebhookClient, WebhookError
+from kubeling._schema.managedfields.manager import with_sound_entries
+from kubeling._schema.patch import json_patch
+from kubeling._schema.serializer.json_text import TOO_DEEP, read_json
 from kubeling._util.concurrency import in_batches
 from kubeling._util.log import log
 from kubeling._util.randomness import Randomness
+
+_V1 = "admission.k8s.io/v1"
+
+
+class _Status(msgspec.Struct):
+    """The `status` of an AdmissionResponse."""
+
+    code: int | None = None
+    reason: str | None = None
+    message: str | None = None
+    details: dict[str, Any] | None = None
+
+
+class AdmissionResponse(msgspec.Struct, rename="camel"):
+    """A webhook's verdict (`admissionv1.AdmissionResponse`)."""
+
+    uid: str | None = None
+    allowed: bool | None = None
+    status: _Status | None = None
+    patch: bytes | None = None
+    patch_type: str | None = None
+    audit_annotations: dict[str, str | None] | None = None
+    warnings: list[str | None] | None = None
+
+
+class _AdmissionReview(msgspec.Struct, rename="camel"):
+    """The AdmissionReview that a webhook answers with."""
+
+    api_version: str | None = None
+    kind: str | None = None
+    response: AdmissionResponse | None = None
+
+
+def _response_in(answer: Obj, sent: Obj, *, may_patch: bool) -> AdmissionResponse:
+    """Raises `WebhookError`."""
+    try:
+        review = msgspec.convert(answer, _AdmissionReview)
+    except msgspec.ValidationError as error:
+        raise WebhookError(f"failed to call webhook: json: cannot unmarshal the answer: {error}") from None
+    if review.response is None:
+        raise WebhookError("received invalid webhook response: webhook response was absent")
+    if sent["apiVersion"] != _V1:
+        # The older version asks for nothing more, and has only one type of patch.
+        return msgspec.structs.replace(review.response, patch_type="JSONPatch")
+    if problem := _identity_problem(review, review.response, sent) or _patch_problem(review.response, may_patch):
+        raise WebhookError(f"received invalid webhook response: {problem}")
+    return review.response
+
+
+def _identity_problem(review: _AdmissionReview, response: AdmissionResponse, sent: Obj) -> str:
+    if response.uid != (uid := sent["request"]["uid"]):
+        return f"expected response.uid={quote(uid)}, got {quote(response.uid or '')}"
+    if (review.api_version, review.kind) != (_V1, sent["kind"]):
+        actual = qualified_kind(review.api_version or "", review.kind or "")
+        return f"expected webhook response of {_V1}, Kind=AdmissionReview, got {actual}"
+    return ""
+
+
+def _patch_problem(response: AdmissionResponse, may_patch: bool) -> str:
+    has_type = response.patch_type is not None
+    if not may_patch and (response.patch or has_type):
+        return f"validating webhook may not return response.{'patch' if response.patch else 'patchType'}"
+    if response.patch and not has_type:
+        return "webhook returned response.patch but not response.patchType"
+    if has_type and not response.patch:
+        return "webhook returned response.patchType but not response.patch"
+    return 'webhook returned invalid response.patchType of ""' if response.patch_type == "" else ""
+
+
+def _denial(webhook: str, response: AdmissionResponse) -> ApiError:
+    status = response.status or _Status()
+    explanation = status.message or status.reason
+    message = f"admission webhook {quote(webhook)} denied the request"
+    message += f": {explanation}" if explanation else " without explanation"
+    code = status.code if status.code and 400 <= status.code <= 999 else 400
+    return error_from_status({"message": message, "reason": status.reason or "", "details": status.details}, code)
+
+
+def _patched(webhook: str, response: AdmissionResponse, obj: Obj | None, codec: Codec) -> Obj | None:
+    """The decoded result, or None if nothing changes. Raises `ApiError`, or `WebhookError` if the policy applies."""
+    if not (operations := _operations(response)):
+        return None
+    if obj is None:
+        problem = "attempted to modify the object, which is not supported for this operation"
+        raise internal_error(f"admission webhook {quote(webhook)} {problem}")
+    if response.patch_type != "JSONPatch":
+        raise WebhookError(f"unsupported patch type {quote(response.patch_type or '')}")
+    try:
+        value = json_patch(obj, operations)
+        if type(value) is not dict or any(value.get(key, obj[key]) != obj[key] for key in ("apiVersion", "kind")):
+            raise ValueError(f"admission webhook {quote(webhook)} made the object something other than a {codec.kind}")
+        result = codec.decode(value, obj).object
+    except (ValueError, RecursionError) as error:
+        raise internal_error(TOO_DEEP if isinstance(error, RecursionError) else str(error)) from None
+    if dig(result, "metadata", "managedFields") is not dig(obj, "metadata", "managedFields"):
+        result = with_sound_entries(result, obj)
+    return None if same(result, obj) else result
+
+
+def _operations(response: AdmissionResponse) -> list[Obj]:
+    try:
+        operations = read_json(response.patch) if response.patch else None
+        return msgspec.convert([] if operations is None else operations, list[dict[str, Any]])
+    except (ValueError, msgspec.ValidationError) as error:
+        raise WebhookError(f"received undecodable patch in webhook response: {error}") from None
 
 
 class _Webhook(NamedTuple):
@@ -49,14 +165,10 @@ class _Webhooks(AdmissionPlugin):
         random: Randomness,
     ) -> None:
         self._lister, self._authorizer, self._client, self._random = lister, authorizer, client, random
+        kind = self.configured_by
         self._webhooks = [
-            _Webhook(
-                self.configured_by.ref(config),
-                spec["name"],
-                spec,
-                Matcher(lister, resources, spec, spec.get("rules", ())),
-            )
-            for config in sorted(lister.list(self.configured_by), key=name_of)
+            _Webhook(kind.ref(config), spec["name"], spec, Matcher(lister, resources, spec, spec.get("rules", ())))
+            for config in sorted(lister.list(kind), key=name_of)
             for spec in config.get("webhooks", ())
         ]
 
@@ -73,9 +185,7 @@ class _Webhooks(AdmissionPlugin):
             return None
         return served, request
 
-    async def _call(
-        self, webhook: _Webhook, attrs: AdmissionAttributes, request: Obj
-    ) -> admission_response.AdmissionResponse:
+    async def _call(self, webhook: _Webhook, attrs: AdmissionAttributes, request: Obj) -> AdmissionResponse:
         """Raises `ApiError` for a denial, and `WebhookError` for a failure."""
         version = next(name for name in webhook.spec["admissionReviewVersions"] if name in ("v1", "v1beta1"))
         request = {"uid": self._random.uid(), **request}
@@ -89,11 +199,11 @@ class _Webhooks(AdmissionPlugin):
         except WebhookError as error:
             step = "could not get REST client" if isinstance(error, BundleError) else "failed to call webhook"
             raise WebhookError(f"{step}: {error}") from None
-        response = admission_response.response_in(answer, review, may_patch=self.configured_by == MUTATING_WEBHOOKS)
+        response = _response_in(answer, review, may_patch=self.configured_by == MUTATING_WEBHOOKS)
         for warning in response.warnings or ():
             attrs.relay_warning(warning or "")
         if not response.allowed:
-            raise admission_response.denial(webhook.name, response)
+            raise _denial(webhook.name, response)
         return response
 
     def _conditions_hold(self, webhook: _Webhook, attrs: AdmissionAttributes, request: Obj) -> bool:
@@ -135,9 +245,8 @@ class MutatingWebhooks(_Webhooks):
         ctx, response = attrs.ctx, await self._call(webhook, attrs, request)
         if not response.patch:
             return
-        obj = admission_response.patched(
-            webhook.name, response, request["object"], served.scopes[ctx.subresource].codec
-        )
+        codec = served.scopes[ctx.subresource].codec
+        obj = _patched(webhook.name, response, request["object"], codec)
         if obj := await converted(obj, served, ctx.served, ctx.subresource):
             attrs.object = _in_place(attrs, obj) if "metadata" in obj else obj
             attrs.needs_second_pass = True

@@ -1,1 +1,0 @@
-"""Authentication: finds out which user a token belongs to."""

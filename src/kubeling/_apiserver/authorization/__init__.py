@@ -1,1 +1,0 @@
-"""Authorization: decides by RBAC whether a user may make a request."""

@@ -1,1 +1,0 @@
-"""The objects that every cluster starts with."""

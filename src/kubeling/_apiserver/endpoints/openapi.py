@@ -1,0 +1,250 @@
+"""The OpenAPI documents, which are made when first asked for, and kept until the resources in them change.
+
+Version 3 has a document for each group and version. Version 2 has only what kubectl needs: the definitions, in
+protobuf, to validate a `kind: List` and to explain.
+"""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Callable, Hashable, Iterator
+from http import HTTPStatus
+from typing import Any, TypeVar
+
+import msgspec
+
+from kubeling._apimachinery.objects import Obj, without_empty
+from kubeling._apimachinery.version import KUBERNETES_VERSION
+from kubeling._apiserver.http.messages import HttpRequest, HttpResponse
+from kubeling._apiserver.registry.api_resource import ServedResource
+from kubeling._apiserver.registry.served_resources import ServedResources
+from kubeling._schema import scheme
+from kubeling._schema.descriptions import described_schema
+from kubeling._schema.serializer.protobuf_wire import field
+from kubeling._util.lru import LRUCache
+
+T = TypeVar("T")
+
+_Resources = tuple[ServedResource, ...]
+_BUILT_IN = LRUCache[Hashable, Any](64)
+
+_INFO = {"title": "Kubernetes", "version": KUBERNETES_VERSION.rpartition(".")[0]}
+
+_LISTING = (
+    "continue fieldSelector labelSelector limit resourceVersion resourceVersionMatch sendInitialEvents timeoutSeconds"
+)
+_DELETING = (
+    "dryRun gracePeriodSeconds ignoreStoreReadErrorWithClusterBreakingPotential orphanDependents propagationPolicy"
+)
+_WRITING = "dryRun fieldManager fieldValidation"
+_PARAMETER_TYPES = {
+    **dict.fromkeys(("gracePeriodSeconds", "limit", "timeoutSeconds"), "integer"),
+    **dict.fromkeys(("allowWatchBookmarks", "force", "orphanDependents", "sendInitialEvents", "watch"), "boolean"),
+    "ignoreStoreReadErrorWithClusterBreakingPotential": "boolean",
+}
+# For each verb: its method, its action, the start of its operation's name, and its query parameters.
+_OPERATIONS = {
+    "list": ("get", "list", "list", f"allowWatchBookmarks {_LISTING} watch"),
+    "create": ("post", "post", "create", _WRITING),
+    "deletecollection": ("delete", "deletecollection", "delete", f"{_LISTING} {_DELETING}"),
+    "get": ("get", "get", "read", ""),
+    "update": ("put", "put", "replace", _WRITING),
+    "patch": ("patch", "patch", "patch", f"{_WRITING} force"),
+    "delete": ("delete", "delete", "delete", _DELETING),
+}
+_SUCCESSES = {"create": (200, 201, 202), "update": (200, 201), "patch": (200, 201), "delete": (200, 202)}
+_COLLECTION_VERBS = ("list", "create", "deletecollection")
+
+_KEPT_IN_V2 = ("description", "enum", "format", "required", "type")
+
+
+def serve_openapi(
+    all_resources: ServedResources, cache: LRUCache[Hashable, Any], request: HttpRequest
+) -> HttpResponse | None:
+    by_path = {
+        f"apis/{group}/{version}" if group else f"api/{version}": tuple(resources.values())
+        for group, versions in all_resources.groups.items()
+        for version, resources in versions.items()
+    }
+    match request.path.strip("/").split("/", 2)[1:]:
+        case ["v2"] if "protobuf" in request.headers.first("accept"):
+            body = _cached(cache, "", _v2_protobuf, tuple(all_resources))
+            return HttpResponse(200, body, "application/octet-stream")
+        case ["v2"]:
+            return HttpResponse(200, _cached(cache, "", _v2_json, tuple(all_resources)))
+        case ["v3"]:
+            # A URL without a hash is not cached for good by clients, and needs no document to be built here.
+            urls = {path: {"serverRelativeURL": f"/openapi/v3/{path}"} for path in by_path}
+            return HttpResponse.of_json({"paths": urls})
+        case ["v3", path] if path in by_path:
+            body, tag = _cached(cache, path, _v3_json, by_path[path])
+            is_known = request.headers.first("if-none-match") == tag
+            return HttpResponse(304 if is_known else 200, b"" if is_known else body, headers=[("Etag", tag)])
+    return None
+
+
+def _cached(cache: LRUCache[Hashable, Any], path: str, make: Callable[[_Resources], T], resources: _Resources) -> T:
+    """Clusters share only the documents of built-in kinds, since a custom kind would keep its cluster alive."""
+    if all(served.is_shared for served in resources):
+        cache = _BUILT_IN
+    if cache.get((make, path), [()])[0] != resources:
+        cache.put((make, path), (resources, make(resources)))
+    document: T = cache[make, path][1]
+    return document
+
+
+def _v2_json(resources: _Resources) -> bytes:
+    return msgspec.json.encode(_v2_document(resources))
+
+
+def _v3_json(resources: _Resources) -> tuple[bytes, str]:
+    body = msgspec.json.encode(_v3_document(resources))
+    return body, f'"{hashlib.sha256(body).hexdigest()}"'
+
+
+def _v3_document(resources: _Resources) -> Obj:
+    paths: dict[str, Obj] = {}
+    own: dict[str, Obj] = {}
+    for served in resources:
+        schemas = dict(served.openapi_schemas())
+        own |= schemas
+        for path, method, operation in _operations(served, *schemas):
+            paths.setdefault(path, {"parameters": _path_parameters(path)})[method] = operation
+    return {"openapi": "3.0.0", "info": _INFO, "paths": paths, "components": {"schemas": _with_referenced(own, paths)}}
+
+
+def _with_referenced(schemas: dict[str, Obj], paths: Obj) -> dict[str, Obj]:
+    """Adds every built-in schema that the schemas or the paths refer to."""
+    included, pending = dict(schemas), [*_references(schemas), *_references(paths)]
+    while pending:
+        if (name := pending.pop()) not in included:
+            included[name] = described_schema(name)
+            pending += _references(included[name])
+    return dict(sorted(included.items()))
+
+
+def _references(value: Any) -> Iterator[str]:
+    if isinstance(value, dict):
+        if isinstance(value.get("$ref"), str):
+            yield value["$ref"].rpartition("/")[2]
+        for key, child in value.items():
+            # These hold a user's data, in which `$ref` is only a word.
+            if key not in ("default", "enum", "example"):
+                yield from _references([*child.values()] if key == "properties" else child)
+    elif isinstance(value, list):
+        for child in value:
+            yield from _references(child)
+
+
+def _operations(served: ServedResource, schema: str, list_schema: str = "") -> Iterator[tuple[str, str, Obj]]:
+    resource = served.resource
+    root = f"/apis/{resource.api_version}" if resource.group else "/api/v1"
+    collection = f"{root}{'/namespaces/{namespace}' if resource.namespaced else ''}/{resource.plural}"
+    for verb in (candidate for candidate in _OPERATIONS if candidate in served.verbs):
+        path = collection if verb in _COLLECTION_VERBS else f"{collection}/{{name}}"
+        yield path, *_operation(served, "", verb, list_schema if verb == "list" else schema, path)
+        if verb == "list" and resource.namespaced:
+            path = f"{root}/{resource.plural}"
+            yield path, *_operation(served, "", verb, list_schema, path)
+    for name, entry in served.subresources.items():
+        api_version = f"{entry['group']}/{entry['version']}" if "group" in entry else resource.api_version
+        body = schema if entry["kind"] == resource.kind else scheme.schema_name(api_version, entry["kind"])
+        if body and not entry["kind"].endswith("Options"):
+            path = f"{collection}/{{name}}/{name}"
+            yield from ((path, *_operation(served, name, verb, body, path)) for verb in entry["verbs"])
+
+
+def _operation(served: ServedResource, subresource: str, verb: str, schema: str, path: str) -> tuple[str, Obj]:
+    method, action, prefix, parameters = _OPERATIONS[verb]
+    group, version, _, kind, namespaced = served.resource
+    words = [*(group.removesuffix(".k8s.io") or "core").replace("-", ".").split("."), version]
+    scope, suffix = ("Namespaced", "") if "{namespace}" in path else ("", "ForAllNamespaces" * namespaced)
+    scope = "Collection" * (verb == "deletecollection") + scope
+    name = f"{prefix}{''.join(map(str.capitalize, words))}{scope}{kind}{subresource.capitalize()}{suffix}"
+    answer = _content(f"{scheme.META}Status" if method == "delete" else schema, "application/json", "application/yaml")
+    successes = map(HTTPStatus, _SUCCESSES.get(verb, (200,)))
+    if method == "patch":
+        body = {**_content(f"{scheme.META}Patch", *served.patch_types), "required": True}
+    elif method == "delete":
+        body = _content(f"{scheme.META}DeleteOptions", "*/*")
+    else:
+        body = {} if method == "get" else {**_content(schema, "*/*"), "required": True}
+    query = [_parameter(parameter, "query") for parameter in sorted(parameters.split())]
+    return method, {
+        "tags": [f"{words[0]}{''.join(map(str.capitalize, words[1:-1]))}_{version}"],
+        "operationId": name,
+        **without_empty(parameters=query, requestBody=body),
+        "responses": {
+            **{str(code.value): {"description": code.phrase, **answer} for code in successes},
+            "401": {"description": "Unauthorized"},
+        },
+        "x-kubernetes-action": action,
+        "x-kubernetes-group-version-kind": served.kind_of(subresource),
+    }
+
+
+def _content(schema: str, *media_types: str) -> Obj:
+    reference = {"schema": {"$ref": f"#/components/schemas/{schema}"}}
+    return {"content": dict.fromkeys(map(str, media_types), reference)}
+
+
+def _parameter(name: str, place: str) -> Obj:
+    schema = {"type": _PARAMETER_TYPES.get(name, "string"), "uniqueItems": True}
+    return {"name": name, "in": place, **without_empty(required=place == "path"), "schema": schema}
+
+
+def _path_parameters(path: str) -> list[Obj]:
+    named = [_parameter(name, "path") for name in ("name", "namespace") if f"{{{name}}}" in path]
+    return [*named, _parameter("pretty", "query")]
+
+
+def _v2_document(resources: _Resources) -> Obj:
+    schemas = _v3_document(resources)["components"]["schemas"]
+    definitions = {name: _to_v2(schema) for name, schema in schemas.items()}
+    return {"swagger": "2.0", "info": _INFO, "paths": {}, "definitions": definitions}
+
+
+def _to_v2(schema: Obj) -> Obj:
+    """What version 2 cannot express is left open, so that a client never refuses what the server would accept."""
+    kept = {key: value for key, value in schema.items() if key in _KEPT_IN_V2 or key.startswith("x-")}
+    if reference := scheme.reference_in(schema):
+        return {**kept, "$ref": f"#/definitions/{reference}"}
+    if schema.get("nullable") or schema.get("x-kubernetes-preserve-unknown-fields"):
+        return {key: value for key, value in kept.items() if key not in ("type", "required")}
+    if "oneOf" in schema and "type" not in schema:
+        kept["type"] = "string"
+    if properties := schema.get("properties"):
+        kept["properties"] = {name: _to_v2(child) for name, child in properties.items()}
+        if "required" in kept:
+            kept["required"] = [name for name in kept["required"] if not properties.get(name, {}).get("nullable")]
+    for key in ("items", "additionalProperties"):
+        if isinstance(schema.get(key), dict):
+            kept[key] = _to_v2(schema[key])
+    return kept
+
+
+def _v2_protobuf(resources: _Resources) -> bytes:
+    """Encodes the document as gnostic's messages, which client-go reads."""
+    definitions = _v2_document(resources)["definitions"]
+    info = field(1, _INFO["title"]) + field(2, _INFO["version"])
+    return field(1, "2.0") + field(2, info) + field(8, b"") + field(9, _protobuf_schemas(definitions))
+
+
+def _protobuf_schemas(schemas: Obj) -> bytes:
+    return b"".join(field(1, field(1, name) + field(2, _protobuf_schema(child))) for name, child in schemas.items())
+
+
+def _protobuf_schema(schema: Obj) -> bytes:
+    texts = {"$ref": 1, "format": 2, "description": 4}
+    parts = [field(number, schema[key]) for key, number in texts.items() if key in schema]
+    parts += (field(19, name) for name in schema.get("required", ()))
+    if "type" in schema:
+        parts.append(field(22, field(1, schema["type"])))
+    for key, number in (("additionalProperties", 21), ("items", 23)):
+        if key in schema:
+            parts.append(field(number, field(1, _protobuf_schema(schema[key]))))
+    if "properties" in schema:
+        parts.append(field(25, _protobuf_schemas(schema["properties"])))
+    extensions = ((key, msgspec.json.encode(value)) for key, value in schema.items() if key.startswith("x-"))
+    parts += (field(31, field(1, key) + field(2, field(2, value))) for key, value in extensions)
+    return b"".join(parts)

@@ -1,1 +1,0 @@
-"""The OpenAPI documents, made from the catalog when they are first asked for."""
