@@ -78,17 +78,21 @@ def build_handler_chain(
     handler = _with_authentication(handler, registry.authenticator, registry.authorizer)
     if registry.store.is_shared:
         handler = _with_catch_up(handler, registry)
-    handler = _with_errors_and_warnings(handler)
-    handler = _with_metrics(handler, metrics)
-    return lambda request: handler(_Context(request, request_info(request)))
+    return _with_errors_and_metrics(handler, metrics)
 
 
-def _with_metrics(handler: _Handler, metrics: Metrics) -> _Handler:
-    """Counts and times each request for /metrics, and writes it to the debug log."""
+def _with_errors_and_metrics(handler: _Handler, metrics: Metrics) -> HttpHandler:
+    """Turns an exception into a Status, adds the warnings, and records the request in /metrics and the debug log."""
 
-    async def handle(context: _Context) -> HttpResponse:
-        started, info = perf_counter(), context.info
-        response = await handler(context)
+    async def handle(request: HttpRequest) -> HttpResponse:
+        info = request_info(request)
+        started, context = perf_counter(), _Context(request, info)
+        try:
+            response = await handler(context)
+        except Exception as error:
+            response = _error_response(context, error)
+        if context.routed and context.routed.warnings:
+            response.warn(context.routed.warnings)
         seconds = perf_counter() - started
         labels = (info.verb, info.group, info.plural, info.subresource) if context.routed else _NO_RESOURCE
         metrics.observe(labels, response.code, seconds)
@@ -96,22 +100,9 @@ def _with_metrics(handler: _Handler, metrics: Metrics) -> _Handler:
             response.stream = metrics.count_while_open(labels, response.stream)
             await anext(response.stream)
         if log.isEnabledFor(logging.DEBUG):
-            method, path = context.request.method, quote(context.request.path)
+            method, path = request.method, quote(request.path)
             user = quote(context.user.name) if context.user else "an unknown user"
             log.debug("%s %s by %s: %d in %.1f ms", method, path, user, response.code, 1e3 * seconds)
-        return response
-
-    return handle
-
-
-def _with_errors_and_warnings(handler: _Handler) -> _Handler:
-    async def handle(context: _Context) -> HttpResponse:
-        try:
-            response = await handler(context)
-        except Exception as error:
-            response = _error_response(context, error)
-        if context.routed and context.routed.warnings:
-            response.warn(context.routed.warnings)
         return response
 
     return handle
