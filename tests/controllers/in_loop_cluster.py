@@ -14,8 +14,8 @@ from kubeling._apiserver.bootstrap import seed as seed_objects
 from kubeling._apiserver.registry.local_api import LocalApi
 from kubeling._apiserver.registry.registry import Registry
 from kubeling._controller_runtime.manager import Manager
-from kubeling._controlplane.builtin_controllers import builtin_controllers
 from kubeling._controlplane.control_plane import open_store
+from kubeling._controlplane.controller_manager import builtin_controllers
 from kubeling._controlplane.credentials import throwaway_credentials
 from kubeling._cri.simulated.runtime import SimulatedRuntime
 from kubeling._kubelet.kubelet import node_controllers

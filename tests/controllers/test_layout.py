@@ -7,7 +7,7 @@ import pytest
 
 from kubeling import _controllers
 from kubeling._controllers.load_balancer import load_balancer
-from kubeling._controlplane.builtin_controllers import builtin_controllers
+from kubeling._controlplane.controller_manager import builtin_controllers
 from kubeling._helpers.serviceaccount import Signer
 
 FOLDER = Path(_controllers.__file__).parent

@@ -10,7 +10,7 @@ import httpx2
 import pytest
 from cryptography import x509
 
-from kubeling._client.proxies import proxy_from_environment
+from kubeling._client.transport import proxy_from_environment
 from tests.support.programs import Kubectl
 from tests.toolkit import scripted_server
 from tests.toolkit.relay import Handler, Server, write_kubeconfig

@@ -1,4 +1,4 @@
-"""The flags of `up`, `run` and `attach` that describe a cluster."""
+"""The flags that describe a cluster, and say where it is kept."""
 
 from __future__ import annotations
 
@@ -9,16 +9,80 @@ from pathlib import Path
 from typing import Any, cast
 
 import click
+from click.core import ParameterSource
 
 from kubeling._apimachinery import names
 from kubeling._apimachinery.text import quote
+from kubeling._apimachinery.times import parse_duration
 from kubeling._apiserver.service_resolver import ServiceMapError, check_services
 from kubeling._cli.parameters import PATH, F, WholeNumber, pairs, together
-from kubeling._cli.serving import log_flags
-from kubeling._cli.store_flags import DEFAULT_FOLDER, compaction_flag, store_flags
+from kubeling._controlplane.data_folder import DataFolder, default_data_folder
 from kubeling._controlplane.options import ServerOptions, Settings
 from kubeling._kubelet.node import Node, NodeError
 from kubeling._storage.etcd.options import EtcdOptions
+
+_DEFAULT_FOLDER = "kubeling, in ~/.local/share or your system's equivalent"
+
+
+def store_flags(
+    stores: Sequence[str], *, default: str = "sqlite", data_folder: str = _DEFAULT_FOLDER
+) -> Callable[[F], F]:
+    """The command gets `data_dir`, and as `store` a name or etcd's options."""
+    file = functools.partial(click.option, type=PATH, metavar="FILE")
+
+    def decorate(command: F) -> F:
+        @file("--data-dir", metavar="DIR", help=f"Where data and credentials live.  [default: {data_folder}]")
+        @click.option(
+            "--store", type=click.Choice(stores), default=default, show_default=True, help="What keeps the objects."
+        )
+        @click.option("--etcd", metavar="URL,…", help="etcd's endpoints. Implies --store etcd.")
+        @click.option(
+            "--etcd-prefix",
+            default="/kubeling",
+            show_default=True,
+            metavar="KEY",
+            help="Under which the cluster's keys are kept.",
+        )
+        @file("--etcd-cafile", help="The authority of etcd's certificates.")
+        @file("--etcd-certfile", help="A client certificate for etcd.")
+        @file("--etcd-keyfile", help="Its key.")
+        @functools.wraps(command)
+        def with_store(*, store: str, **rest: Any) -> Any:
+            etcd = {name: rest.pop(name) for name in list(rest) if name.startswith("etcd")}
+            return command(store=_store_option(store, etcd), **rest)
+
+        return cast(F, with_store)
+
+    return decorate
+
+
+def store_location(data_dir: Path | None, store: str | EtcdOptions) -> DataFolder | EtcdOptions:
+    """Where a durable store keeps the objects."""
+    return DataFolder(data_dir or default_data_folder()) if isinstance(store, str) else store
+
+
+def _store_option(store: str, flags: dict[str, Any]) -> str | EtcdOptions:
+    source_of = click.get_current_context().get_parameter_source
+    given = [name for name in ("store", *flags) if source_of(name) is not ParameterSource.DEFAULT]
+    is_implied = "etcd" in given and "store" not in given
+    if store != "etcd" and not is_implied:
+        if stray := [name for name in given if name != "store"]:
+            raise click.UsageError(f"--{stray[0].replace('_', '-')} is for --store etcd")
+        return store
+    if not flags["etcd"]:
+        raise click.UsageError("--store etcd needs --etcd URL,…")
+    try:
+        return EtcdOptions(
+            endpoints=[endpoint.strip() for endpoint in flags["etcd"].split(",") if endpoint.strip()],
+            prefix=flags["etcd_prefix"],
+            authority=flags["etcd_cafile"],
+            certificate=flags["etcd_certfile"],
+            key=flags["etcd_keyfile"],
+            compaction_seconds=parse_duration(flags.get("etcd_compaction_interval", "0")).total_seconds(),
+        )
+    except ValueError as error:
+        raise click.UsageError(str(error)) from None
+
 
 controllers_flag = click.option(
     "--controllers",
@@ -78,10 +142,16 @@ def node_flags(command: F) -> F:
     return cast(F, with_nodes)
 
 
-def cluster_flags(*, store: str, data_folder: str = DEFAULT_FOLDER) -> Callable[[F], F]:
+def cluster_flags(*, store: str, data_folder: str = _DEFAULT_FOLDER) -> Callable[[F], F]:
     return together(
         store_flags(("sqlite", "memory", "etcd"), default=store, data_folder=data_folder),
-        compaction_flag,
+        click.option(
+            "--etcd-compaction-interval",
+            default="5m",
+            show_default=True,
+            metavar="DURATION",
+            help="How often to drop etcd's older history, or 0 for never.",
+        ),
         click.option(
             "--kubeconfig",
             type=PATH,
@@ -114,7 +184,6 @@ def cluster_flags(*, store: str, data_folder: str = DEFAULT_FOLDER) -> Callable[
             metavar="NAMESPACE/NAME=URL",
             help="Send a Service's webhook calls to URL, or pass over them with =ignore. May be repeated.",
         ),
-        log_flags,
     )
 
 

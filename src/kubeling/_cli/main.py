@@ -13,14 +13,59 @@ import click
 from kubeling import __version__
 from kubeling._apimachinery.errors import KubelingError
 from kubeling._apimachinery.text import printable_lines
-from kubeling._cli.examples import add_examples
 from kubeling._cli.parameters import Group
 
 _SERVER = ("up", "run", "attach", "backup", "restore")
 _TOOLKIT = ("get", "apply", "diff", "delete", "stop", "scale", "rollout", "wait", "why", "tree", "plan", "completion")
 _SECTIONS = {"To run a cluster": _SERVER, "To work on any cluster": _TOOLKIT}
-# Each name's module has a `command`. It is imported only when asked for, and imports the server only when it runs.
-_COMMANDS = {name: name for name in _SERVER} | {name: f"toolkit.{name}" for name in _TOOLKIT}
+_COMMANDS = (*_SERVER, *_TOOLKIT)
+# The module that defines each command. It is imported only when asked for, and imports the server only when it runs.
+_MODULES = {
+    **dict.fromkeys(("up", "run", "attach"), "serving"),
+    **dict.fromkeys(("backup", "restore"), "backup"),
+    **dict.fromkeys(("apply", "diff", "delete", "stop", "scale", "wait"), "toolkit.lifecycle"),
+    **dict.fromkeys(("why", "tree"), "toolkit.why"),
+    **{name: f"toolkit.{name}" for name in ("get", "rollout", "plan", "completion")},
+}
+# An example ends the help of the command that it names, and of that command's group.
+_EXAMPLES = (
+    "up",
+    "up --store memory --nodes 10 --controllers '*,-job'",
+    "up --etcd http://127.0.0.1:2379 --data-dir ./replica-1",
+    "run -- kubectl get nodes",
+    "run --nodes 1 -- helm install shop ./chart --wait",
+    "attach --kubeconfig envtest.kubeconfig",
+    "attach --kubeconfig envtest.kubeconfig --nodes 0 --controllers namespace,garbagecollector",
+    "backup cluster.backup",
+    "backup cluster.backup --etcd http://127.0.0.1:2379",
+    "restore cluster.backup --data-dir ./copy",
+    "restore cluster.backup --etcd http://127.0.0.1:2379",
+    "get pods -l app=web",
+    "get deploy/web -o yaml",
+    "apply -f k8s/ --wait",
+    "apply -f k8s/ -n shop --applyset shop --prune",
+    "diff -f k8s/ -n shop --applyset shop --prune",
+    "delete deploy/web --cascade foreground",
+    "delete -n shop --applyset shop",
+    "stop deploy/web",
+    "scale deploy/web --replicas 3 --wait",
+    "rollout status deploy/web --timeout 2m",
+    "rollout history deploy/web",
+    "rollout history deploy/web --diff 1 2",
+    "rollout undo deploy/web --to-revision 1",
+    "rollout pause deploy/web",
+    "rollout resume deploy/web",
+    "rollout restart deploy/web",
+    "wait deploy/web",
+    "wait deploy --all --for condition=Available --timeout 2m",
+    "why deploy/web",
+    "why namespace/shop",
+    "tree deploy/web",
+    "tree namespace/shop -o mermaid",
+    "plan apply -f k8s/ -n shop --applyset shop --prune",
+    "plan delete namespace/shop --fail-on data",
+    "completion fish | source",
+)
 
 
 class _RootGroup(Group):
@@ -39,8 +84,8 @@ class _RootGroup(Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:
             return None
-        command: click.Command = importlib.import_module(f"kubeling._cli.{_COMMANDS[cmd_name]}").command
-        add_examples(command, cmd_name)
+        command: click.Command = getattr(importlib.import_module(f"kubeling._cli.{_MODULES[cmd_name]}"), cmd_name)
+        _add_examples(command, cmd_name)
         return command
 
     def resolve_command(
@@ -77,3 +122,12 @@ def main() -> None:
       kubeling run -- kubectl get nodes
       kubeling why deploy/web
     """
+
+
+def _add_examples(command: click.Command, path: str) -> None:
+    lines = [f"  kubeling {example}" for example in _EXAMPLES if f"{example} ".startswith(f"{path} ")]
+    # The first line keeps click from wrapping the rest.
+    command.epilog = "\n".join(["\b", "Examples:", *lines])
+    if isinstance(command, click.Group):
+        for name, subcommand in command.commands.items():
+            _add_examples(subcommand, f"{path} {name}")

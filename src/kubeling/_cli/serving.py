@@ -1,26 +1,38 @@
-"""The process of `up`, `run` and `attach`: its log, its event loop and its signals."""
+"""`kubeling up`, `run` and `attach`, which serve in the foreground, with their log and their signals."""
 
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import logging
+import os
+import shlex
 import signal
+import subprocess
 import sys
-from collections.abc import Callable, Coroutine
+import tempfile
+from collections.abc import Callable, Coroutine, Sequence
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any, TypeVar
 
 import click
 import msgspec
 
-from kubeling._apimachinery.text import printable
+from kubeling._apimachinery.errors import KubelingError
+from kubeling._apimachinery.text import printable, quote
+from kubeling._apimachinery.version import KUBERNETES_VERSION
+from kubeling._cli.cluster_flags import cluster_flags, cluster_options, controllers_flag, node_flags
 from kubeling._cli.parameters import F
+from kubeling._controlplane.data_folder import default_data_folder
+from kubeling._controlplane.options import ServerOptions, Settings
+from kubeling._kubelet.node import Node
 from kubeling._util.log import log
 from kubeling._util.loop_thread import new_event_loop
 
 T = TypeVar("T")
 
-_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+
 _OPEN_FILES = 8192
 
 
@@ -58,7 +70,7 @@ def _set_level(_context: click.Context, _flag: click.Parameter, is_verbose: bool
     log.setLevel(logging.DEBUG if is_verbose else logging.INFO)
 
 
-def log_flags(command: F) -> F:
+def _log_flags(command: F) -> F:
     verbose = click.option(
         "-v", "--verbose", is_flag=True, expose_value=False, callback=_set_level, help="Log every request and retry."
     )
@@ -74,7 +86,7 @@ def log_flags(command: F) -> F:
     return format_(verbose(command))
 
 
-def announce(message: str) -> None:
+def _announce(message: str) -> None:
     """Tells the person at the terminal. In a JSON log the message is an ordinary entry."""
     if any(isinstance(handler.formatter, _JsonFormatter) for handler in logging.getLogger().handlers):
         log.info("%s", message)
@@ -82,7 +94,7 @@ def announce(message: str) -> None:
         click.echo(message, err=True)
 
 
-def serve(main: Coroutine[Any, Any, T]) -> T:
+def _serve(main: Coroutine[Any, Any, T]) -> T:
     _allow_open_files()
     with asyncio.Runner(loop_factory=new_event_loop) as runner:
         return runner.run(main)
@@ -98,8 +110,116 @@ def _allow_open_files() -> None:
             resource.setrlimit(resource.RLIMIT_NOFILE, (hard if 0 <= hard < _OPEN_FILES else _OPEN_FILES, hard))
 
 
-def on_stop_signal(handle: Callable[[int], object]) -> None:
+def _on_stop_signal(handle: Callable[[int], object]) -> None:
     """Uses `signal`, since Windows' event loop has no signal handlers."""
     loop = asyncio.get_running_loop()
-    for number in _STOP_SIGNALS:
+    for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda received, _: loop.is_closed() or loop.call_soon_threadsafe(handle, received))
+
+
+@click.command()
+@cluster_flags(store="sqlite")
+@_log_flags
+def up(data_dir: Path | None, **flags: Any) -> None:
+    """Run a cluster in the foreground, until Ctrl-C."""
+    _serve(_up(*cluster_options(data_dir or default_data_folder(), **flags)))
+
+
+async def _up(options: ServerOptions, settings: Settings) -> None:
+    from kubeling._controlplane.standalone import standalone
+
+    stop = asyncio.Event()
+    _on_stop_signal(lambda _: stop.set())
+    async with standalone(options, settings) as cluster:
+        _announce(f"Kubernetes {KUBERNETES_VERSION} is at {cluster.url}. To use it, in another terminal:")
+        click.echo(_export(str(cluster.kubeconfig)))
+        await stop.wait()
+    place = f"in {options.data_folder.absolute()}" if isinstance(options.store, str) else f"under {options.store}"
+    _announce("Stopped. Nothing is kept." if options.store == "memory" else f"Stopped. The data is kept {place}.")
+
+
+def _export(path: str) -> str:
+    if sys.platform == "win32":
+        return "$env:KUBECONFIG = '{}'".format(path.replace("'", "''"))
+    return f"export KUBECONFIG={shlex.quote(path)}"
+
+
+@click.command(context_settings={"allow_interspersed_args": False})
+@cluster_flags(store="memory", data_folder="a temporary one")
+@_log_flags
+@click.argument("arguments", nargs=-1, required=True, metavar="-- COMMAND...")
+def run(arguments: Sequence[str], data_dir: Path | None, **flags: Any) -> None:
+    """Run one command against a throwaway cluster, and pass on its exit status."""
+    with tempfile.TemporaryDirectory(prefix="kubeling-") as scratch:
+        status = _serve(_run(*cluster_options(data_dir or Path(scratch), **flags), arguments, Path(scratch)))
+    sys.exit(status)
+
+
+async def _run(options: ServerOptions, settings: Settings, arguments: Sequence[str], scratch: Path) -> int:
+    from kubeling._controlplane.kubeconfig import client_environment
+    from kubeling._controlplane.standalone import standalone
+    from kubeling._util.programs import find_program
+
+    async with standalone(options, settings) as cluster:
+        environment = client_environment(cluster.kubeconfig, os.environ, scratch=scratch, is_local=True)
+        try:
+            child = subprocess.Popen([find_program(arguments[0]), *arguments[1:]], env=environment)  # noqa: ASYNC220
+        except OSError as error:
+            click.echo(f"Error: cannot run {quote(arguments[0])}: {error.strerror}", err=True)
+            return 127 if isinstance(error, FileNotFoundError) else 126
+        # The cluster outlives the command, which may need it to clean up.
+        _on_stop_signal(lambda number: None if _reached_child(number) else child.send_signal(number))
+        status = await asyncio.to_thread(child.wait)
+    return 128 - status if status < 0 else status
+
+
+def _reached_child(number: int) -> bool:
+    """A terminal sends Ctrl-C to the command itself, and a second one would cut its clean-up short."""
+    if number != signal.SIGINT or sys.platform == "win32":
+        return number == signal.SIGINT
+    try:
+        with Path("/dev/tty").open() as terminal:
+            return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
+    except OSError:
+        return False
+
+
+@click.command()
+@click.option(
+    "--kubeconfig",
+    type=click.Path(path_type=Path, dir_okay=False),
+    required=True,
+    metavar="FILE",
+    help="Its current context names the server.",
+)
+@node_flags
+@controllers_flag
+@_log_flags
+@click.option("--allow-remote-server", is_flag=True, help="Attach even if the server is not on loopback.")
+def attach(kubeconfig: Path, nodes: Sequence[Node], controllers: str, allow_remote_server: bool) -> None:
+    """Run Kubeling's controllers and nodes for an API server that has none, such as envtest's, until Ctrl-C."""
+    _serve(_attach(kubeconfig, nodes, controllers, allow_remote_server))
+
+
+async def _attach(kubeconfig: Path, nodes: Sequence[Node], controllers: str, allow_remote_server: bool) -> None:
+    from kubeling._client.kubeconfig import load_access
+    from kubeling._controlplane.attach import attached, is_on_loopback
+
+    config = load_access(kubeconfig)
+    if not allow_remote_server and not is_on_loopback(config.server):
+        raise KubelingError(
+            f"{config.server.server} is {'behind a proxy' if config.server.proxy_url else 'not on loopback'}, and "
+            "simulated nodes would swallow a real cluster's pods. If it is a test server, pass --allow-remote-server."
+        )
+
+    async def work() -> None:
+        async with attached(config, nodes, controllers):
+            _announce(f"Attached to {printable(config.server.server)}.")
+            await asyncio.Event().wait()
+
+    # A signal cancels the task, so that it also stops a start that is waiting for the server.
+    working = asyncio.create_task(work())
+    _on_stop_signal(lambda _: working.cancel())
+    with contextlib.suppress(asyncio.CancelledError):
+        await working
+    _announce("Detached.")

@@ -15,7 +15,7 @@ from kubeling._client.errors import KubeconfigError
 from kubeling._client.exec_plugin import run_plugin
 from kubeling._client.kubeconfig import AuthInfo, AuthProvider, RestConfig, data_or_file
 from kubeling._client.oidc import id_token
-from kubeling._client.tls import server_context
+from kubeling._client.transport import server_context
 
 _TOKEN_FILE_SECONDS = 60
 
@@ -62,11 +62,8 @@ class ClientCredentials:
             token, expires = self._read_token_file(), time.time() + _TOKEN_FILE_SECONDS
         elif user.exec and not (token or certificate or user.username):
             issued, expires = await run_plugin(user.exec, self._server)
-            token, certificate, key = (
-                issued.token,
-                issued.client_certificate_data.encode(),
-                issued.client_key_data.encode(),
-            )
+            token = issued.token
+            certificate, key = issued.client_certificate_data.encode(), issued.client_key_data.encode()
         elif user.auth_provider and not (token or user.username):
             token, expires = await self._ask_provider(user.auth_provider)
         if (user.client_key or user.client_key_data) and not (certificate or token or user.username):

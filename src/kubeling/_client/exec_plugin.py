@@ -19,7 +19,7 @@ from kubeling._schema.serializer.yaml import YamlError, read_documents
 from kubeling._util.programs import find_program
 
 _VERSIONS = ("client.authentication.k8s.io/v1", "client.authentication.k8s.io/v1beta1")
-_PATIENCE_SECONDS = 300  # Long enough for a person to sign in.
+_TIMEOUT_SECONDS = 300  # Long enough for a person to sign in.
 # A plugin written in Go prints this for a time that it has not set.
 _ZERO_TIME = datetime.min.replace(tzinfo=UTC)
 
@@ -49,9 +49,8 @@ async def run_plugin(plugin: ExecConfig, server: Server) -> tuple[ExecCredential
     status = answer.status
     if answer.api_version != plugin.api_version:
         raise KubeconfigError(f"{name} did not print an ExecCredential of version {plugin.api_version}")
-    if bool(status.client_certificate_data) != bool(status.client_key_data) or not (
-        status.token or status.client_key_data
-    ):
+    has_certificate, has_key = bool(status.client_certificate_data), bool(status.client_key_data)
+    if has_certificate != has_key or not (status.token or has_key):
         raise KubeconfigError(f"{name} must print a token, or a certificate with its key")
     try:
         expires = parse_time(status.expiration_timestamp) if status.expiration_timestamp else _ZERO_TIME
@@ -66,26 +65,23 @@ async def _output(plugin: ExecConfig, server: Server, name: str) -> bytes:
         raise KubeconfigError(f"{name} needs a terminal, and standard input is not one")
     spec = {"interactive": interactive, **({"cluster": _cluster_info(server)} if plugin.provide_cluster_info else {})}
     request = msgspec.json.encode({"kind": "ExecCredential", "apiVersion": plugin.api_version, "spec": spec})
+    variables = {variable.name: variable.value for variable in plugin.env}
     try:
         process = await asyncio.create_subprocess_exec(
             find_program(plugin.command),
             *plugin.args,
             stdin=None if interactive else asyncio.subprocess.DEVNULL,
             stdout=asyncio.subprocess.PIPE,
-            env={
-                **os.environ,
-                **{variable.name: variable.value for variable in plugin.env},
-                "KUBERNETES_EXEC_INFO": request.decode(),
-            },
+            env={**os.environ, **variables, "KUBERNETES_EXEC_INFO": request.decode()},
         )
     except OSError as error:
         raise KubeconfigError(f"cannot run {name}: {error.strerror}\n{plugin.install_hint}".strip()) from None
     except ValueError as error:
         raise KubeconfigError(f"cannot run {name}: {error}") from None
     try:
-        output, _ = await asyncio.wait_for(process.communicate(), _PATIENCE_SECONDS)
+        output, _ = await asyncio.wait_for(process.communicate(), _TIMEOUT_SECONDS)
     except TimeoutError:
-        raise KubeconfigError(f"{name} gave no answer in {_PATIENCE_SECONDS} s") from None
+        raise KubeconfigError(f"{name} gave no answer in {_TIMEOUT_SECONDS} s") from None
     finally:
         if process.returncode is None:
             with contextlib.suppress(ProcessLookupError):

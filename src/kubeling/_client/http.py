@@ -19,8 +19,7 @@ from kubeling._apimachinery.objects import NOTHING, Obj
 from kubeling._client.credentials import ClientCredentials, Identity
 from kubeling._client.errors import KubeconfigError
 from kubeling._client.kubeconfig import RestConfig
-from kubeling._client.proxies import proxy_from_environment
-from kubeling._client.tls import proxy_context
+from kubeling._client.transport import proxy_context, proxy_from_environment
 
 JSON = "application/json"
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -177,16 +177,12 @@ def without_nulls(value: Any) -> Any:
 
 
 def _merged(kubeconfig: str | os.PathLike[str] | None, environ: Mapping[str, str]) -> Obj:
-    if kubeconfig:
-        return _merge([_read(Path(kubeconfig).expanduser())])
-    listed = [Path(name) for name in environ.get("KUBECONFIG", "").split(os.pathsep) if name]
-    return _merge(_read(path) for path in listed or [Path.home() / ".kube" / "config"] if path.exists())
-
-
-def _merge(configs: Iterable[Obj]) -> Obj:
     """The first file to define a name, or the current context, wins. Entries are never mixed."""
+    if kubeconfig:
+        return _read(Path(kubeconfig).expanduser())
+    listed = [Path(name) for name in environ.get("KUBECONFIG", "").split(os.pathsep) if name]
     merged: Obj = {"current-context": "", **{section: {} for section in _SECTIONS}}
-    for config in configs:
+    for config in (_read(path) for path in listed or [Path.home() / ".kube" / "config"] if path.exists()):
         merged["current-context"] = merged["current-context"] or config["current-context"]
         for section in _SECTIONS:
             merged[section] = {**config[section], **merged[section]}
@@ -245,7 +241,7 @@ def _read(path: Path) -> Obj:
             for entry in filter(None, document.get(f"{section}s") or ()):
                 if (name := str(entry.get("name", ""))) in config[section]:
                     raise KubeconfigError(f"{path} has more than one {section} named {quote(name)}")
-                config[section][name] = _Definition(_anchored(entry.get(section) or {}, path), path.absolute())
+                config[section][name] = _Definition(_normalized(entry.get(section) or {}, path), path.absolute())
     except OSError as error:
         raise KubeconfigError(f"cannot read the kubeconfig {path}: {error.strerror}") from None
     except YamlError as error:
@@ -255,15 +251,15 @@ def _read(path: Path) -> Obj:
     return config
 
 
-def _anchored(entry: Obj, file: Path) -> Obj:
-    """With its paths counted from the file that it was written in, and its other fields in one spelling each."""
+def _normalized(entry: Obj, file: Path) -> Obj:
+    """The entry with its relative paths resolved against its file's folder, and its other fields in one spelling."""
     folder, entry = file.absolute().parent, dict(entry)
     for key, value in entry.items():
         # A bare command is looked up in PATH instead.
         if value and (key in _PATH_FIELDS or (key == "command" and ("/" in value or os.sep in value))):
             entry[key] = value if Path(value).is_absolute() else os.path.normpath(folder / value)
         elif key == "exec":
-            entry[key] = _anchored(value, file)
+            entry[key] = _normalized(value, file)
         elif key.endswith("-data") and isinstance(value, str):
             entry[key] = "".join(value.split())
         elif key.endswith("-data") and isinstance(value, list):

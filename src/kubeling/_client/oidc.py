@@ -1,26 +1,29 @@
-"""The `oidc` auth provider: gives the kubeconfig's ID token, and refreshes it at the issuer once it has expired."""
+"""The `oidc` auth provider: gives the kubeconfig's ID token, refreshes it when it expires, and saves the new one."""
 
 from __future__ import annotations
 
 import base64
+import contextlib
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import BinaryIO
 from urllib.parse import quote_plus
 
 import httpx2
 import msgspec
 
 from kubeling._client.errors import KubeconfigError
-from kubeling._client.kubeconfig import Origin, Server
-from kubeling._client.kubeconfig_edit import editing_provider_config
-from kubeling._client.proxies import is_loopback, proxy_from_environment
-from kubeling._client.tls import server_context
+from kubeling._client.kubeconfig import Origin, Server, without_nulls
+from kubeling._client.transport import is_loopback, proxy_from_environment, server_context
+from kubeling._schema.serializer.yaml import YamlError, read_documents, write_document
 
 # A token is given up this long before its end, since the API server's clock may be ahead.
 _CLOCK_SKEW_SECONDS = 10
 _REQUEST_SECONDS = 10
 # An issuer's own words may quote a token, so only OAuth's error codes are shown.
 _ERROR_CODES = ("invalid_request", "invalid_client", "invalid_grant", "unauthorized_client", "unsupported_grant_type")
+_LOCK_SECONDS = 30
 
 
 class _Claims(msgspec.Struct):
@@ -67,7 +70,7 @@ def _usable_until(token: str) -> float:
 
 def _refreshed(loaded: Mapping[str, str], origin: Origin) -> str:
     """A refresh token may be good only once, so it is spent while the kubeconfig is locked and open for writing."""
-    with editing_provider_config(origin) as config:
+    with _editing_provider_config(origin) as config:
         if any(config.get(key) != loaded.get(key) for key in ("idp-issuer-url", "client-id")):
             raise KubeconfigError(f"the user's issuer or client has changed in {origin.file}")
         # Another process may have refreshed it since the file was loaded.
@@ -136,3 +139,59 @@ def _client(address: str, config: Mapping[str, str]) -> httpx2.Client:
         )
     except ValueError:
         raise KubeconfigError("idp-certificate-authority-data is not base64, or the proxy is not a URL") from None
+
+
+@contextlib.contextmanager
+def _editing_provider_config(origin: Origin) -> Iterator[dict[str, str]]:
+    """The provider's config as the file now has it. Changes are saved even if the block fails."""
+    if not origin.file.is_file():
+        raise KubeconfigError(f"the kubeconfig {origin.file} is not a file that new tokens could be written to")
+    try:
+        with _locked(origin.file), origin.file.open("r+b") as file:
+            try:
+                documents = [document.value for document in read_documents(file.read())]
+                [named] = [entry for entry in documents[0]["users"] if entry and entry.get("name") == origin.user]
+                stored = named["user"]["auth-provider"]["config"]
+                before = msgspec.convert(without_nulls(stored), dict[str, str])
+            except (YamlError, LookupError, AttributeError, TypeError, ValueError, msgspec.ValidationError):
+                raise KubeconfigError(f"the kubeconfig {origin.file} no longer has this user's auth-provider") from None
+            config = dict(before)
+            try:
+                yield config
+            finally:
+                if config != before:
+                    stored.update(config)
+                    _overwrite(file, "---\n".join(map(write_document, documents)).encode())
+    except OSError as error:
+        raise KubeconfigError(f"cannot write {error.filename or origin.file}: {error.strerror}") from None
+
+
+@contextlib.contextmanager
+def _locked(kubeconfig: Path) -> Iterator[None]:
+    """Holds the lock file that kubectl also takes."""
+    lock, deadline = kubeconfig.with_name(f"{kubeconfig.name}.lock"), time.monotonic() + _LOCK_SECONDS
+    while True:
+        try:
+            lock.touch(0o600, exist_ok=False)
+            break
+        except FileExistsError:
+            if time.monotonic() > deadline:
+                raise KubeconfigError(f"{lock} exists: remove it if nothing is writing the kubeconfig") from None
+            time.sleep(0.05)
+    try:
+        yield
+    finally:
+        lock.unlink(missing_ok=True)
+
+
+def _overwrite(file: BinaryIO, content: bytes) -> None:
+    """Writes in place, as kubectl does, which keeps the file's owner, mode, links and mounts.
+
+    The file first grows by blank lines, so that a full disk stops the write while the old content is still whole.
+    """
+    size = file.tell()
+    file.write(b"\n" * (len(content) - size))
+    file.flush()
+    file.seek(0)
+    file.write(content.ljust(size, b"\n"))
+    file.truncate(len(content))

@@ -2,40 +2,29 @@
 
 from __future__ import annotations
 
+import asyncio
 import contextlib
 import copy
-import logging
-from collections.abc import AsyncGenerator, Callable, Sequence
+from collections.abc import AsyncGenerator, Callable, Iterator, Sequence
 from typing import Any, Self
 from urllib.parse import quote as percent_encode
 
-from kubeling._apimachinery.api import (
-    PLAIN_WRITE,
-    ApiWatchEvent,
-    Discovery,
-    EventType,
-    Listing,
-    PatchType,
-    Preconditions,
-    Propagation,
-    WriteOptions,
-)
-from kubeling._apimachinery.errors import BadRequestError, GoneError, error_from_status
+from kubeling._apimachinery import api
+from kubeling._apimachinery.errors import ApiError, BadRequestError, GoneError, error_from_status
 from kubeling._apimachinery.names import path_segment
 from kubeling._apimachinery.objects import Obj, dig, without_empty
-from kubeling._apimachinery.resources import PODS, Ref, Resource
+from kubeling._apimachinery.resources import PODS, Ref, Resource, split_api_version
 from kubeling._apimachinery.text import printable, quote
-from kubeling._client.discovery import discover
 from kubeling._client.http import JSON, ClientRequest, Http
 from kubeling._client.kubeconfig import RestConfig
-
-log = logging.getLogger("kubeling")
+from kubeling._util.log import log
 
 REQUEST_SECONDS = 60.0
 _PAGE_SIZE = 500
 _WATCH_SECONDS = 300
 _METADATA = f"{JSON};as=PartialObjectMetadataList;v=v1;g=meta.k8s.io,{JSON}"
 _TABLE = f"{JSON};as=Table;v=v1;g=meta.k8s.io,{JSON}"
+_AGGREGATED = f"{JSON};g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,{JSON}"
 
 
 def _log_warning(text: str) -> None:
@@ -61,32 +50,32 @@ class RemoteApi:
         self._quiet, self._list_type = False, JSON
 
     def sweeping(self, metadata_only: bool = False) -> Self:
-        """A twin on the same connections whose lists and watches drop warnings, for kinds that the user did not name.
+        """A copy on the same connections whose lists and watches drop warnings, for kinds that the user did not name.
 
         With `metadata_only`, the server may leave all but the metadata out of a list's objects.
         """
-        twin = copy.copy(self)
-        twin._quiet, twin._list_type = True, _METADATA if metadata_only else JSON
-        return twin
+        sweeper = copy.copy(self)
+        sweeper._quiet, sweeper._list_type = True, _METADATA if metadata_only else JSON
+        return sweeper
 
     async def close(self) -> None:
         await self.http.close()
 
-    async def discover(self) -> Discovery:
-        return await discover(self.http)
+    async def discover(self) -> api.Discovery:
+        return await _discover(self.http)
 
     async def get(self, ref: Ref, *, subresource: str = "") -> Obj:
         return await self.http.json(ClientRequest("GET", _object_path(ref, subresource)))
 
-    async def list(self, resource: Resource, namespace: str = "", *, labels: str = "", fields: str = "") -> Listing:
+    async def list(self, resource: Resource, namespace: str = "", *, labels: str = "", fields: str = "") -> api.Listing:
         pages = await self._pages(_path(resource, namespace), labels, fields, self._list_type)
         header = {"apiVersion": resource.api_version, "kind": resource.kind}
         items = [{**header, **item, **header} for page in pages for item in page.get("items") or ()]
-        return Listing(items, dig(pages[-1], "metadata", "resourceVersion", default=""))
+        return api.Listing(items, dig(pages[-1], "metadata", "resourceVersion", default=""))
 
     async def watch(
         self, resource: Resource, namespace: str = "", *, since: str, labels: str = "", fields: str = ""
-    ) -> AsyncGenerator[Sequence[ApiWatchEvent], None]:
+    ) -> AsyncGenerator[Sequence[api.ApiWatchEvent], None]:
         query = {"watch": "true", "allowWatchBookmarks": "true", "timeoutSeconds": _WATCH_SECONDS}
         query |= {"resourceVersion": since, "labelSelector": labels, "fieldSelector": fields}
         request = ClientRequest("GET", _path(resource, namespace), query, quiet=self._quiet)
@@ -95,19 +84,19 @@ class RemoteApi:
                 events = [self.http.decode(line) for line in lines if line.strip()]
                 failure = events.pop()["object"] if events and events[-1]["type"] == "ERROR" else None
                 if events:
-                    yield [ApiWatchEvent(EventType(event["type"]), event["object"]) for event in events]
+                    yield [api.ApiWatchEvent(api.EventType(event["type"]), event["object"]) for event in events]
                 if failure:
                     raise error_from_status(failure, 500)
 
     async def create(
-        self, resource: Resource, obj: Obj, *, subresource: str = "", options: WriteOptions = PLAIN_WRITE
+        self, resource: Resource, obj: Obj, *, subresource: str = "", options: api.WriteOptions = api.PLAIN_WRITE
     ) -> Obj:
         ref = resource.ref(obj)
         path = _object_path(ref, subresource) if subresource else _path(resource, ref.namespace)
         return await self.http.json(ClientRequest("POST", path, _write_query(options), obj))
 
     async def update(
-        self, resource: Resource, obj: Obj, *, subresource: str = "", options: WriteOptions = PLAIN_WRITE
+        self, resource: Resource, obj: Obj, *, subresource: str = "", options: api.WriteOptions = api.PLAIN_WRITE
     ) -> Obj:
         path = _object_path(resource.ref(obj), subresource)
         return await self.http.json(ClientRequest("PUT", path, _write_query(options), obj))
@@ -116,21 +105,20 @@ class RemoteApi:
         self,
         ref: Ref,
         patch: Any,
-        type_: PatchType = PatchType.MERGE,
+        type_: api.PatchType = api.PatchType.MERGE,
         *,
         subresource: str = "",
-        options: WriteOptions = PLAIN_WRITE,
+        options: api.WriteOptions = api.PLAIN_WRITE,
     ) -> Obj:
-        return await self.http.json(
-            ClientRequest("PATCH", _object_path(ref, subresource), _write_query(options), patch, type_)
-        )
+        path = _object_path(ref, subresource)
+        return await self.http.json(ClientRequest("PATCH", path, _write_query(options), patch, type_))
 
     async def delete(
         self,
         ref: Ref,
-        preconditions: Preconditions,
+        preconditions: api.Preconditions,
         *,
-        propagation: Propagation | None = None,
+        propagation: api.Propagation | None = None,
         grace_seconds: int | None = None,
         dry_run: bool = False,
     ) -> Obj:
@@ -159,9 +147,8 @@ class RemoteApi:
     ) -> Obj:
         """The server's own columns and rows for a collection, or one object; its plain answer if it has none."""
         if name:
-            return await self.http.json(
-                ClientRequest("GET", _object_path(Ref(resource, namespace, name)), accept=_TABLE)
-            )
+            path = _object_path(Ref(resource, namespace, name))
+            return await self.http.json(ClientRequest("GET", path, accept=_TABLE))
         pages = await self._pages(_path(resource, namespace), labels, fields, _TABLE)
         field = "rows" if pages[0].get("kind") == "Table" else "items"
         return {**pages[0], field: [row for page in pages for row in page.get(field) or ()]}
@@ -202,10 +189,76 @@ def _segment(name: str) -> str:
     return percent_encode(name, safe=":@", errors="replace")
 
 
-def _write_query(options: WriteOptions) -> Obj:
+def _write_query(options: api.WriteOptions) -> Obj:
     return without_empty(
         dryRun=options.dry_run and "All",
         fieldManager=options.field_manager,
         fieldValidation=options.field_validation,
         force=options.force and "true",
+    )
+
+
+async def _discover(http: Http) -> api.Discovery:
+    """Takes two requests where the server has aggregated discovery, and otherwise one for each version."""
+    resources: list[api.DiscoveredResource] = []
+    failures: dict[str, str] = {}
+    for root in ("/api", "/apis"):
+        document = await http.json(ClientRequest("GET", root, accept=_AGGREGATED))
+        if document.get("kind") == "APIGroupDiscoveryList":
+            resources += _from_aggregated(document, failures)
+            continue
+        versions = list(_versions(document))
+        answers = await asyncio.gather(
+            *(http.json(ClientRequest("GET", f"{root}/{version}")) for version in versions), return_exceptions=True
+        )
+        for api_version, answer in zip(versions, answers, strict=True):
+            if isinstance(answer, ApiError):
+                failures[api_version] = str(answer)
+            elif isinstance(answer, BaseException):
+                raise answer
+            else:
+                resources += _from_resource_list(api_version, answer.get("resources") or [])
+    return api.Discovery(resources, failures)
+
+
+def _from_aggregated(document: Obj, failures: dict[str, str]) -> Iterator[api.DiscoveredResource]:
+    for entry in document.get("items") or ():
+        group = dig(entry, "metadata", "name", default="")
+        for version in entry.get("versions") or ():
+            if version.get("freshness") == "Stale":
+                failures[f"{group}/{version['version']}".lstrip("/")] = "its API server does not answer"
+                continue
+            for served in version.get("resources") or ():
+                if kind := dig(served, "responseKind", "kind"):
+                    is_namespaced = served["scope"] != "Cluster"
+                    resource = Resource(group, version["version"], served["resource"], kind, is_namespaced)
+                    parts = [part["subresource"] for part in served.get("subresources") or ()]
+                    yield _described(resource, served, served.get("singularResource"), parts)
+
+
+def _versions(document: Obj) -> Iterator[str]:
+    yield from document.get("versions") or ()
+    for group in document.get("groups") or ():
+        preferred = dig(group, "preferredVersion", "groupVersion")
+        names = [version["groupVersion"] for version in group["versions"]]
+        yield from sorted(names, key=lambda name: name != preferred)
+
+
+def _from_resource_list(api_version: str, entries: list[Obj]) -> Iterator[api.DiscoveredResource]:
+    paths = [entry["name"].partition("/") for entry in entries]
+    for entry in entries:
+        if "/" not in entry["name"]:
+            resource = Resource(*split_api_version(api_version), entry["name"], entry["kind"], entry["namespaced"])
+            parts = [part for parent, _, part in paths if part and parent == entry["name"]]
+            yield _described(resource, entry, entry.get("singularName"), parts)
+
+
+def _described(resource: Resource, entry: Obj, singular: str | None, subresources: list[str]) -> api.DiscoveredResource:
+    return api.DiscoveredResource(
+        resource,
+        frozenset(entry.get("verbs") or ()),
+        singular or resource.kind.lower(),
+        tuple(entry.get("shortNames") or ()),
+        tuple(entry.get("categories") or ()),
+        frozenset(subresources),
     )

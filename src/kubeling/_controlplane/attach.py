@@ -4,16 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import ipaddress
 from collections.abc import AsyncIterator, Sequence
-from pathlib import Path
 from urllib.parse import urlsplit
 
 from kubeling._apimachinery.errors import KubelingError
 from kubeling._apimachinery.text import printable
-from kubeling._client.errors import KubeconfigError
 from kubeling._client.kubeconfig import RestConfig, Server
 from kubeling._client.remote import RemoteApi
+from kubeling._client.transport import is_loopback
 from kubeling._controlplane.controller_manager import ControllerManager
 from kubeling._cri.simulated.runtime import SimulatedRuntime
 from kubeling._kubelet.node import Node
@@ -24,11 +22,7 @@ from kubeling._util.log import log
 
 def is_on_loopback(server: Server) -> bool:
     """Judges by the kubeconfig alone, and looks up no name. Behind a proxy, loopback is some other machine's."""
-    try:
-        host = urlsplit(server.server if "://" in server.server else f"//{server.server}").hostname or ""
-        return not server.proxy_url and (host == "localhost" or ipaddress.ip_address(host).is_loopback)
-    except ValueError:
-        return False
+    return not server.proxy_url and is_loopback(urlsplit(server.server).hostname or "")
 
 
 @contextlib.asynccontextmanager
@@ -44,7 +38,7 @@ async def attached(config: RestConfig, nodes: int | Sequence[Node], controllers:
             return api
 
         registrar = NodeRegistrar(api_as("kubelet"), environment.clock, nodes, is_attached=True)
-        runtime, authority = SimulatedRuntime(environment), _authority(config.server)
+        runtime, authority = SimulatedRuntime(environment), config.server.authority().decode(errors="replace")
         manager = ControllerManager(api_as, environment, registrar, runtime, choice=controllers, authority=authority)
         # A server that cannot be used is reported before there is anything to undo.
         await api_as("kubelet").discover()
@@ -62,12 +56,3 @@ async def _remove_nodes(registrar: NodeRegistrar) -> None:
     except KubelingError as error:
         # A test harness may well stop its API server first.
         log.warning("the simulated nodes were not removed: %s", printable(str(error)))
-
-
-def _authority(server: Server) -> str:
-    if server.certificate_authority_data or not server.certificate_authority:
-        return server.certificate_authority_data.decode(errors="replace")
-    try:
-        return Path(server.certificate_authority).read_text(errors="replace")
-    except OSError as error:
-        raise KubeconfigError(f"cannot read {server.certificate_authority}: {error.strerror}") from None

@@ -23,8 +23,7 @@ from kubeling._apiserver.registry.request import Fence
 from kubeling._apiserver.service_resolver import ServiceResolver
 from kubeling._controller_runtime.worker import WorkerPool
 from kubeling._controllers.apiextensions.apiservice import availability_controller
-from kubeling._controlplane.builtin_controllers import EXTENSION_CONTROLLERS
-from kubeling._controlplane.controller_manager import ControllerManager
+from kubeling._controlplane.controller_manager import EXTENSION_CONTROLLERS, ControllerManager
 from kubeling._controlplane.credentials import Credentials
 from kubeling._controlplane.leader_election import LeaderElectedManager
 from kubeling._controlplane.options import Settings

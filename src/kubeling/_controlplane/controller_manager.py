@@ -1,4 +1,4 @@
-"""Runs a cluster's controllers and simulated nodes, for a server in this process or in another."""
+"""Lists, selects and runs a cluster's controllers and simulated nodes, for a server in this process or in another."""
 
 from __future__ import annotations
 
@@ -6,17 +6,121 @@ import contextlib
 from collections.abc import Callable, Sequence
 
 from kubeling._apimachinery.api import Api
+from kubeling._apimachinery.errors import KubelingError
+from kubeling._apimachinery.text import quote
 from kubeling._controller_runtime.controller import Controller
 from kubeling._controller_runtime.manager import Manager, SettleError
-from kubeling._controlplane.builtin_controllers import builtin_controllers, select_controllers
+from kubeling._controllers.apiextensions.apiservice import AUTOREGISTER_CONTROLLER
+from kubeling._controllers.apiextensions.crd import CRD_FINALIZER_CONTROLLER, CRD_NAMING_CONTROLLER
+from kubeling._controllers.clusterrole_aggregation import CLUSTERROLE_AGGREGATION_CONTROLLER
+from kubeling._controllers.cronjob import CRONJOB_CONTROLLER
+from kubeling._controllers.daemonset import daemonset_controller
+from kubeling._controllers.deployment.controller import DEPLOYMENT_CONTROLLER
+from kubeling._controllers.disruption import DISRUPTION_CONTROLLER
+from kubeling._controllers.endpoint import ENDPOINT_CONTROLLER
+from kubeling._controllers.endpointslice import ENDPOINTSLICE_CONTROLLER
+from kubeling._controllers.endpointslicemirroring import MIRRORING_CONTROLLER
+from kubeling._controllers.ephemeral_volume import EPHEMERAL_VOLUME_CONTROLLER
+from kubeling._controllers.event_expiry import EVENT_EXPIRY_CONTROLLER
+from kubeling._controllers.garbagecollector import garbage_collector
+from kubeling._controllers.job.controller import ORPHAN_POD_CONTROLLER, job_controller
+from kubeling._controllers.namespace import namespace_controller
+from kubeling._controllers.nodelifecycle import NODELIFECYCLE_CONTROLLER
+from kubeling._controllers.persistentvolume_binder import CLAIM_BINDER, VOLUME_BINDER
+from kubeling._controllers.persistentvolume_expander import EXPANDER_CONTROLLER
+from kubeling._controllers.podgc import podgc_controller
+from kubeling._controllers.provisioner import PROVISIONER, VOLUME_DELETER
+from kubeling._controllers.pv_protection import PV_PROTECTION_CONTROLLER
+from kubeling._controllers.pvc_protection import pvc_protection_controller
+from kubeling._controllers.replicaset.controller import replicaset_controller
+from kubeling._controllers.replicationcontroller import replicationcontroller_controller
+from kubeling._controllers.resourcequota import resourcequota_controller
+from kubeling._controllers.root_ca_cert_publisher import root_ca_cert_publisher
+from kubeling._controllers.service_cidr import SERVICE_CIDR_CONTROLLER
+from kubeling._controllers.serviceaccount import SERVICEACCOUNT_CONTROLLER
+from kubeling._controllers.serviceaccount_token import serviceaccount_token_controller
+from kubeling._controllers.statefulset.controller import statefulset_controller
+from kubeling._controllers.taint_eviction import taint_eviction_controller
+from kubeling._controllers.ttl_after_finished import TTL_AFTER_FINISHED_CONTROLLER
+from kubeling._controllers.validatingadmissionpolicy_status import POLICY_STATUS_CONTROLLER
+from kubeling._controllers.volumeattributesclass_protection import VAC_PROTECTION_CONTROLLER
 from kubeling._cri.runtime import ContainerRuntime
 from kubeling._helpers.serviceaccount import Signer
 from kubeling._kubelet.kubelet import node_controllers
 from kubeling._kubelet.node_registration import NodeRegistrar
+from kubeling._scheduler.scheduler import Scheduler
 from kubeling._util.environment import Environment
 
+# The controllers that register CRDs and their APIServices. Kubernetes runs them inside its API server.
+EXTENSION_CONTROLLERS = (CRD_NAMING_CONTROLLER, CRD_FINALIZER_CONTROLLER, AUTOREGISTER_CONTROLLER)
 # A cluster is usable once its first objects are made. After a restart, a backlog of old work may take longer.
 _STARTUP_SETTLE_SECONDS = 2
+
+
+class ControllerChoiceError(KubelingError, ValueError):
+    """The value of `--controllers` is not valid."""
+
+
+def builtin_controllers(authority: str, signer: Signer | None = None) -> list[Controller]:
+    """The controllers that `--controllers` chooses from, with fresh state. Seeded runs depend on their order.
+
+    `authority` is the certificate that pods are given to trust. Without the server's `signer`, no Secret gets a token.
+    """
+    return [
+        SERVICEACCOUNT_CONTROLLER,
+        root_ca_cert_publisher(authority),
+        CLUSTERROLE_AGGREGATION_CONTROLLER,
+        POLICY_STATUS_CONTROLLER,
+        resourcequota_controller(),
+        *([serviceaccount_token_controller(authority, signer)] if signer else []),
+        namespace_controller(),
+        garbage_collector(),
+        DEPLOYMENT_CONTROLLER,
+        replicaset_controller(),
+        replicationcontroller_controller(),
+        statefulset_controller(),
+        daemonset_controller(),
+        job_controller(),
+        ORPHAN_POD_CONTROLLER,
+        TTL_AFTER_FINISHED_CONTROLLER,
+        CRONJOB_CONTROLLER,
+        ENDPOINT_CONTROLLER,
+        ENDPOINTSLICE_CONTROLLER,
+        MIRRORING_CONTROLLER,
+        SERVICE_CIDR_CONTROLLER,
+        CLAIM_BINDER,
+        VOLUME_BINDER,
+        EXPANDER_CONTROLLER,
+        pvc_protection_controller(),
+        PV_PROTECTION_CONTROLLER,
+        VAC_PROTECTION_CONTROLLER,
+        EPHEMERAL_VOLUME_CONTROLLER,
+        PROVISIONER,
+        VOLUME_DELETER,
+        DISRUPTION_CONTROLLER,
+        NODELIFECYCLE_CONTROLLER,
+        taint_eviction_controller(),
+        podgc_controller(),
+        EVENT_EXPIRY_CONTROLLER,
+        Scheduler().controller(),
+    ]
+
+
+def _select_controllers(controllers: Sequence[Controller], choice: str) -> list[Controller]:
+    """Reads `--controllers`: `*` for all, `job` for one, `-job` for all but one. The first mention of a name wins."""
+    words = [word.strip() for word in choice.split(",") if word.strip()]
+    known = sorted({controller.name for controller in controllers})
+    for word in words:
+        if word != "*" and word.removeprefix("-") not in known:
+            raise ControllerChoiceError(f"no controller is named {quote(word)}: choose from {', '.join(known)}")
+    if words and all(word.startswith("-") for word in words):
+        others = quote(",".join(("*", *words)))
+        raise ControllerChoiceError(f"{quote(choice)} would run no controller: for all the others, write {others}")
+
+    def is_on(name: str) -> bool:
+        return next((word == name for word in words if word.removeprefix("-") == name), "*" in words)
+
+    return [controller for controller in controllers if is_on(controller.name)]
 
 
 class ControllerManager:
@@ -39,7 +143,7 @@ class ControllerManager:
     ) -> None:
         def new_manager() -> Manager:
             kubelet = node_controllers(registrar, container_runtime, environment.clock)
-            selected = select_controllers([*builtin_controllers(authority, signer), *kubelet], choice)
+            selected = _select_controllers([*builtin_controllers(authority, signer), *kubelet], choice)
             return Manager([*always_on, *selected], api_as, environment)
 
         self.registrar, self._container_runtime, self._tasks = registrar, container_runtime, environment.tasks

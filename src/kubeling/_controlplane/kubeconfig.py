@@ -1,9 +1,10 @@
-"""Writes a cluster's kubeconfig, and never over someone else's."""
+"""Writes a cluster's kubeconfig, never over someone else's, and makes clients use it by default."""
 
 from __future__ import annotations
 
 import base64
 import json
+from collections.abc import Mapping
 from pathlib import Path
 
 from kubeling._apimachinery.errors import KubelingError
@@ -37,6 +38,8 @@ extensions:
   extension:
     written-by: {_NAME}
 """
+# A variable with one of these prefixes makes some client ignore its kubeconfig.
+_OVERRIDES = ("KUBERNETES_SERVICE_", "KUBERNETES_MASTER", "PYKUBE_KUBERNETES_", "HELM_KUBE")
 
 
 def _base64(pem: str) -> str:
@@ -100,3 +103,16 @@ def _parsed(text: bytes) -> Obj:
         config = None
     lists = {key: dig(config, key) for key in ("clusters", "users", "extensions")}
     return {key: value if isinstance(value, list) else [] for key, value in lists.items()}
+
+
+def client_environment(
+    kubeconfig: Path, inherited: Mapping[str, str], *, scratch: Path, is_local: bool
+) -> dict[str, str]:
+    variables = {name: value for name, value in inherited.items() if not name.startswith(_OVERRIDES)}
+    variables["KUBECONFIG"] = str(kubeconfig)
+    # kubectl and Helm cache discovery by the server's port, which a later cluster may get again.
+    variables["KUBECACHEDIR"] = str(scratch / "cache")
+    if is_local and any(name.lower() in ("https_proxy", "all_proxy") for name in inherited):
+        exempt = inherited.get("no_proxy") or inherited.get("NO_PROXY") or ""
+        variables["no_proxy"] = variables["NO_PROXY"] = "*" if exempt == "*" else f"{exempt},127.0.0.1".lstrip(",")
+    return variables

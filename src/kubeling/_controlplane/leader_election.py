@@ -92,7 +92,7 @@ class LeaderElector:
             return record.object
         uid, now = self._environment.random.uid(), self._environment.clock.timestamp()
         metadata = {"name": LEASE.name, "namespace": LEASE.namespace, "uid": uid, "creationTimestamp": now}
-        return {"kind": LEASES.kind, "apiVersion": LEASES.api_version, "metadata": metadata}
+        return LEASES.typed(metadata=metadata)
 
     def _holder(self) -> str:
         holder: str = dig(self._lease(), "spec", "holderIdentity", default="")

@@ -56,13 +56,11 @@ async def standalone(options: ServerOptions, settings: Settings) -> AsyncIterato
 def _bind(options: ServerOptions, folder: DataFolder) -> socket.socket:
     if options.port is not None:
         return bind(options.address, options.port)
+    port = folder.remembered_port()
     try:
-        return bind(options.address, folder.remembered_port())
+        return bind(options.address, port)
     except PortInUseError:
-        log.warning(
-            "port %d is now in use, so the cluster moves: older copies of its kubeconfig will not work",
-            folder.remembered_port(),
-        )
+        log.warning("port %d is now in use, so the cluster moves: older copies of its kubeconfig will not work", port)
         return bind(options.address, 0)
 
 

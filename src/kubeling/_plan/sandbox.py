@@ -31,8 +31,8 @@ from kubeling._controllers.event_expiry import EVENT_EXPIRY_CONTROLLER
 from kubeling._controllers.load_balancer import load_balancer
 from kubeling._controllers.nodelifecycle import NODELIFECYCLE_CONTROLLER
 from kubeling._controllers.provisioner import PROVISIONER
-from kubeling._controlplane.builtin_controllers import EXTENSION_CONTROLLERS, builtin_controllers
 from kubeling._controlplane.control_plane import component_user, open_store
+from kubeling._controlplane.controller_manager import EXTENSION_CONTROLLERS, builtin_controllers
 from kubeling._cri.simulated.runtime import SimulatedRuntime
 from kubeling._helpers.apiservice import IGNORE
 from kubeling._plan.cluster_copy import ClusterCopy

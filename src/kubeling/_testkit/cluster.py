@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+import inspect
 import secrets
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
-from datetime import datetime
+from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
+from types import UnionType
 from typing import TYPE_CHECKING, Self, TypeVar, Unpack
 
 from kubeling._apimachinery.resources import SERVICE_ACCOUNTS
@@ -19,12 +21,10 @@ from kubeling._cri.simulated.process import Program
 from kubeling._cri.simulated.scripts import Choice, Script
 from kubeling._kubelet.node import Node
 from kubeling._testkit import snapshots
-from kubeling._testkit.arguments import in_utc, require, require_program, seconds
 from kubeling._testkit.fault_injection import Injection
 from kubeling._testkit.faults import Fault
 from kubeling._testkit.in_process import InProcessControlPlane
-from kubeling._testkit.request import Match, matcher
-from kubeling._testkit.request_log import Requests
+from kubeling._testkit.request_log import Match, Requests, matcher
 from kubeling._testkit.snapshots import Snapshot
 from kubeling._util.clock import Clock, Duration, as_timedelta
 from kubeling._util.environment import Environment
@@ -58,11 +58,13 @@ class Cluster:
         seed: int | None = None,
         frozen_at: datetime | None = None,
     ) -> None:
-        require("controllers", controllers, str, 'a string, such as "*,-job"')
-        require("services", services, Mapping | None, 'a dict, such as {"system/hooks": "ignore"}')
-        require("seed", seed, int | None, "a whole number")
+        _require("controllers", controllers, str, 'a string, such as "*,-job"')
+        _require("services", services, Mapping | None, 'a dict, such as {"system/hooks": "ignore"}')
+        _require("seed", seed, int | None, "a whole number")
         settings = Settings(nodes=nodes, controllers=controllers, services=dict(services or {}))
-        environment = Environment(Clock(in_utc(frozen_at)), Randomness(seed))
+        _require("frozen_at", frozen_at, datetime | None, "a datetime")
+        in_utc = frozen_at and frozen_at.replace(tzinfo=frozen_at.tzinfo or UTC).astimezone(UTC)
+        environment = Environment(Clock(in_utc), Randomness(seed))
         self._host = InProcessControlPlane(settings, environment, lock_step=seed is not None and frozen_at is not None)
 
     @property
@@ -96,7 +98,7 @@ class Cluster:
         Raises:
             NotFoundError: There is no such ServiceAccount.
         """
-        require("service_account", service_account, str, "a name")
+        _require("service_account", service_account, str, "a name")
         request = {"metadata": {"name": service_account, "namespace": namespace}, "spec": {"expirationSeconds": 2**32}}
         host = self._host
         token = host.run(host.api.create(SERVICE_ACCOUNTS, request, subresource="token"))["status"]["token"]
@@ -117,7 +119,7 @@ class Cluster:
         Raises:
             SettleError: There was still work after `timeout`.
         """
-        return self._host.run(self._host.settle(seconds(timeout, "timeout"), seconds(quiet, "quiet")))
+        return self._host.run(self._host.settle(_seconds(timeout, "timeout"), _seconds(quiet, "quiet")))
 
     def wait_until(self, condition: Callable[[], T], *, timeout: Duration = 30) -> T:
         """Calls a function until it returns something true, and returns that.
@@ -160,12 +162,12 @@ class Cluster:
         `container` reach init containers and sidecars. The latest script wins.
         """
         if not isinstance(behaviour, Behaviour):
-            require_program(behaviour, "a script is a Behaviour(...) or a function")
+            _require_program(behaviour, "a script is a Behaviour(...) or a function")
         return self._add_script(self._host.container_runtime.scripts.containers, Script.of(behaviour, **choice))
 
     def on_exec(self, handler: Program, /, **choice: Unpack[Choice]) -> AbstractContextManager[None]:
         """Gives commands that are run in containers to a function, as a `Process`. They are chosen as for `script`."""
-        require_program(handler, "a handler is a function")
+        _require_program(handler, "a handler is a function")
         return self._add_script(self._host.container_runtime.scripts.commands, Script.of(handler, **choice))
 
     def inject(
@@ -196,7 +198,7 @@ class Cluster:
 
     def add_node(self, node: Node | None = None) -> str:
         """Adds a simulated node, and returns its name."""
-        require("node", node, Node | None, 'a kubeling.Node, such as Node("gpu")')
+        _require("node", node, Node | None, 'a kubeling.Node, such as Node("gpu")')
         return self._host.change(self._host.plane.controllers.registrar.add(node or Node()))
 
     def fail_node(self, name: str) -> None:
@@ -222,7 +224,7 @@ class Cluster:
         self.close()
 
     def _set_failed(self, name: str, is_failed: bool) -> None:
-        require("name", name, str, 'a string, such as "node-1"')
+        _require("name", name, str, 'a string, such as "node-1"')
         self._host.change(self._host.plane.controllers.registrar.set_failed(name, is_failed))
 
     def _add_script(self, scripts: list[Script[T]], script: Script[T]) -> AbstractContextManager[None]:
@@ -257,4 +259,27 @@ class ClusterClock:
 
     def advance(self, duration: Duration, *, timeout: Duration = 30) -> None:
         """Moves forward by seconds or a `timedelta`, and settles, within `timeout`, at each deadline on the way."""
-        self._host.run(self._host.advance(as_timedelta(duration, "duration"), seconds(timeout, "timeout")))
+        self._host.run(self._host.advance(as_timedelta(duration, "duration"), _seconds(timeout, "timeout")))
+
+
+def _require(name: str, value: object, kind: type | UnionType, wanted: str) -> None:
+    if not isinstance(value, kind):
+        raise TypeError(f"{name} must be {wanted}, not {value!r}")
+
+
+def _seconds(duration: Duration, name: str) -> float:
+    return as_timedelta(duration, name).total_seconds()
+
+
+def _require_program(function: object, wanted: str) -> None:
+    """Checks the signature now, because a TypeError at the later call would only look like a crashed container."""
+    if not callable(function) or isinstance(function, type):
+        raise TypeError(f"{wanted}, not {function!r}")
+    try:
+        inspect.signature(function, follow_wrapped=False).bind(None)
+    except ValueError:
+        # Some built-in functions do not tell their signature.
+        return
+    except TypeError:
+        name = getattr(function, "__name__", "the function")
+        raise TypeError(f"{name} must take one argument, the Process") from None

@@ -14,7 +14,7 @@ from kubeling._apimachinery.resources import Resource
 from kubeling._apiserver.hooks import ApiRequest, EventBatches, Reply, RequestHook
 from kubeling._apiserver.registry.commits import MODIFIED
 from kubeling._testkit.faults import Fault, Hold, seconds_of
-from kubeling._testkit.request import Match, Request, describe, matcher
+from kubeling._testkit.request_log import Match, Request, describe, matcher
 
 _REASONS = {413: "RequestEntityTooLarge", 422: "Invalid", 504: "Timeout"}
 

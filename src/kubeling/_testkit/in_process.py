@@ -16,6 +16,7 @@ from typing import Any, TypeVar
 
 from kubeling._apimachinery.errors import KubelingError
 from kubeling._apimachinery.identity import ADMIN
+from kubeling._apiserver.hooks import ApiRequest, Reply, RequestHook
 from kubeling._apiserver.http.connection import bind
 from kubeling._apiserver.registry.local_api import LocalApi
 from kubeling._controller_runtime.manager import SettleError
@@ -27,13 +28,41 @@ from kubeling._cri.simulated.runtime import SimulatedRuntime
 from kubeling._storage.backend import Transaction
 from kubeling._storage.memory import MemoryBackend
 from kubeling._testkit.fault_injection import FaultInjector
-from kubeling._testkit.lock_step import LockStep
-from kubeling._testkit.request import known_resources
-from kubeling._testkit.request_log import RequestLogger, Requests
+from kubeling._testkit.request_log import RequestLogger, Requests, known_resources
 from kubeling._util.environment import Environment
 from kubeling._util.loop_thread import LoopThread
+from kubeling._util.tasks import PendingWork
 
 T = TypeVar("T")
+
+# How long a reply in lock-step mode waits for the cluster: while nothing is written, and in all.
+_STALLED_SECONDS, _TOTAL_SECONDS = 2, 20
+
+
+class _LockStep(RequestHook):
+    """The hook that holds a reply until controllers have reacted, so that the next request cannot race them."""
+
+    def __init__(self, pending_work: PendingWork, revision: Callable[[], int]) -> None:
+        self._pending_work, self._revision = pending_work, revision
+        self._held: set[ApiRequest] = set()
+
+    async def before_request(self, request: ApiRequest) -> None:
+        # A request that comes while there is work may be part of that work, from a webhook or a container's function.
+        if not self._pending_work.busy:
+            self._held.add(request)
+
+    async def after_request(self, request: ApiRequest, reply: Reply) -> None:
+        if request in self._held:
+            self._held.remove(request)
+            await self.wait_until_idle()
+
+    async def wait_until_idle(self) -> None:
+        """Returns when the cluster has no work left, or the work has stalled, or seems not to end."""
+        deadline, revision = time.monotonic() + _TOTAL_SECONDS, 0
+        while self._pending_work.busy and self._revision() != revision and time.monotonic() < deadline:
+            revision = self._revision()
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._pending_work.idle(), _STALLED_SECONDS)
 
 
 class InProcessControlPlane:
@@ -48,7 +77,7 @@ class InProcessControlPlane:
         self.requests = Requests(self._known_resources)
         self.faults = FaultInjector()
         self._logger = RequestLogger(self.requests, self.faults.applied)
-        self._lock_step_hook = LockStep(environment.pending_work, lambda: self.plane.registry.store.revision)
+        self._lock_step_hook = _LockStep(environment.pending_work, lambda: self.plane.registry.store.revision)
         hooks = [self._logger, self.faults, *([self._lock_step_hook] if lock_step else [])]
         self._backend = MemoryBackend()
         self.container_runtime = SimulatedRuntime(environment, take_turns=lock_step)
@@ -62,9 +91,8 @@ class InProcessControlPlane:
             running = control_plane(
                 settings, self._backend, self.credentials, (bound, tls), environment, self.container_runtime, hooks
             )
-            plane: ControlPlane = thread.run(running.__aenter__())
+            self.plane: ControlPlane = thread.run(running.__aenter__())
             stack.callback(lambda: thread.run(running.__aexit__(None, None, None)))
-            self.plane = plane
             self.kubeconfig = self.folder / "kubeconfig"
             kubeconfig.write(self.kubeconfig, kubeconfig.for_admin(self.url, self.credentials))
             self.resources = stack.pop_all()

@@ -8,9 +8,8 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from kubeling._apimachinery.errors import NotFoundError
-from kubeling._testkit.arguments import seconds
 from kubeling._toolkit.errors import WaitTimeoutError
-from kubeling._util.clock import Duration
+from kubeling._util.clock import Duration, as_timedelta
 from kubeling._util.flowcontrol import Backoff
 
 T = TypeVar("T")
@@ -21,7 +20,7 @@ _BACKOFF = Backoff(0.002, 0.05)
 def wait_until(condition: Callable[[], T], timeout: Duration) -> T:
     if not callable(condition):
         raise TypeError(f"the condition must be a function, such as a lambda, not {type(condition).__name__}")
-    limit = seconds(timeout, "timeout")
+    limit = as_timedelta(timeout, "timeout").total_seconds()
     deadline, delays = time.monotonic() + limit, _BACKOFF.delays()
     while True:
         cause: Exception | None = None

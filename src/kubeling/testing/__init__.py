@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from kubeling._cri.simulated.process import Process as Process
     from kubeling._testkit.cluster import ClusterClock as ClusterClock
     from kubeling._testkit.faults import Fault as Fault
-    from kubeling._testkit.request import Request as Request
+    from kubeling._testkit.request_log import Request as Request
     from kubeling._testkit.request_log import Requests as Requests
     from kubeling._testkit.snapshots import Snapshot as Snapshot
 
@@ -20,8 +20,7 @@ _EXPORTS = {
     "_cri.simulated.behaviour": ("Behaviour",),
     "_cri.simulated.process": ("Process",),
     "_testkit.faults": ("Fault",),
-    "_testkit.request": ("Request",),
-    "_testkit.request_log": ("Requests",),
+    "_testkit.request_log": ("Request", "Requests"),
 }
 
 if not TYPE_CHECKING:

@@ -68,10 +68,8 @@ def _resolve_paths(manifests: Any, config: pytest.Config) -> list[Any]:
         return []
     from kubeling._toolkit.manifests.read import one_or_many
 
-    return [
-        config.rootpath / source if isinstance(source, str | os.PathLike) else source
-        for source in one_or_many(manifests)
-    ]
+    sources = one_or_many(manifests)
+    return [config.rootpath / source if isinstance(source, str | os.PathLike) else source for source in sources]
 
 
 def _preloaded(config: pytest.Config, options: Mapping[str, Any], manifests: list[Any]) -> Snapshot:

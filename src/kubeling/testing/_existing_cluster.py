@@ -14,6 +14,7 @@ import pytest
 
 from kubeling._apimachinery.errors import KubelingError
 from kubeling._apimachinery.objects import Obj, name_of
+from kubeling._apimachinery.resources import NAMESPACES
 from kubeling._client.kubeconfig import RestConfig, load_access
 from kubeling._controlplane.private_files import write_private
 from kubeling._testkit.cluster import Cluster
@@ -45,9 +46,7 @@ class ExistingCluster:
                     raise KubelingError("it needs a file")
                 path = config.invocation_params.dir / Path(given).expanduser()
                 owner = stack.enter_context(connect(path))
-                home = owner.create(
-                    {"apiVersion": "v1", "kind": "Namespace", "metadata": {"generateName": f"{_NAME}-"}}
-                )
+                home = owner.create(NAMESPACES.typed(metadata={"generateName": f"{_NAME}-"}))
                 # The request above has refreshed an OIDC token that had expired.
                 access = load_access(path)
             except KubelingError as error:

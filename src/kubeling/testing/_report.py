@@ -41,10 +41,9 @@ def simulated_report(host: InProcessControlPlane) -> Sections:
 def remote_report(kubeconfig: Path) -> Sections:
     async def read() -> Sections:
         api = RemoteApi(access)
+        op = OperationContext(api, RESTMapper(api), sweeping_api=api.sweeping)
         try:
-            return await _cluster_sections(
-                OperationContext(api, RESTMapper(api), sweeping_api=api.sweeping), access.namespace
-            )
+            return await _cluster_sections(op, access.namespace)
         finally:
             await api.close()
 

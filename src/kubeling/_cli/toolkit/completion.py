@@ -15,9 +15,9 @@ from kubeling._cli.parameters import CONNECTION_FLAGS
 
 _BASH = """\
 _kubeling() {
-    local kind each
+    local kind word
     COMPREPLY=()
-    { read -r kind; while read -r each; do COMPREPLY+=("$each"); done; } \\
+    { read -r kind; while read -r word; do COMPREPLY+=("$word"); done; } \\
         < <(kubeling completion bash --line "${COMP_LINE:0:COMP_POINT}")
     case $kind in
         file) compopt -o default ;;
@@ -60,11 +60,11 @@ complete --command kubeling --no-files --arguments '(__kubeling)'"""
 _SCRIPTS = {"bash": _BASH, "zsh": _ZSH, "fish": _FISH}
 
 
-@click.command("completion")
+@click.command()
 @click.argument("shell", type=click.Choice(list(_SCRIPTS)))
 @click.option("--line", hidden=True)
 @click.pass_context
-def command(ctx: click.Context, shell: str, line: str | None) -> None:
+def completion(ctx: click.Context, shell: str, line: str | None) -> None:
     """Print a shell's completion script.
 
     \b
@@ -91,10 +91,7 @@ def _suggestions(root: click.Context, words: list[str], typed: str) -> list[Comp
             named = named.get_command(root, word) or named
     if joined := re.fullmatch(r"(-[^=]+)=(.*)", typed):
         flag, typed = joined.groups()
-        if any(
-            isinstance(parameter, click.Option) and parameter.is_flag and flag in parameter.opts
-            for parameter in named.params
-        ):
+        if any(isinstance(param, click.Option) and param.is_flag and flag in param.opts for param in named.params):
             return [CompletionItem(word) for word in ("true", "false") if word.startswith(typed)]
         words = [*words, flag]
     if isinstance(named, click.Group) and words and words[-1] in CONNECTION_FLAGS:

@@ -1,18 +1,23 @@
-"""The arguments that commands share, spelled as kubectl spells them."""
+"""The arguments that commands share, spelled as kubectl spells them, and what a shell suggests for them."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import asyncio
+import re
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 import click
+from click.shell_completion import CompletionItem
 
-from kubeling._apimachinery.objects import labels_of
+from kubeling._apimachinery.errors import KubelingError
+from kubeling._apimachinery.objects import labels_of, name_of
 from kubeling._apimachinery.selectors import Selector, SelectorError
 from kubeling._apimachinery.times import parse_duration
 from kubeling._cli.parameters import Group, together
-from kubeling._cli.toolkit import completers
+from kubeling._client.kubeconfig import context_names
+from kubeling._toolkit.async_client import AsyncClient, connect_async
 from kubeling._toolkit.errors import ManifestError, UsageError
 from kubeling._toolkit.manifests.read import Manifest, read_manifests
 from kubeling._toolkit.resource_builder import Target
@@ -20,6 +25,9 @@ from kubeling._toolkit.resource_builder import Target
 _Decorator = Callable[[Any], Any]
 
 _WEEK = 7 * 86400.0
+_COMPLETION_SECONDS = 5
+# A shell puts a suggestion on the command line as it is.
+_SHELL_SAFE = re.compile(r"[\w./:@-]+", re.ASCII)
 
 
 class Command(click.Command):
@@ -53,26 +61,87 @@ class Commands(Group):
     command_class = Command
 
 
-def seconds(_: click.Context, __: click.Parameter, text: str | None) -> float | None:
+def _seconds(_: click.Context, __: click.Parameter, text: str | None) -> float | None:
     try:
-        duration = None if text is None else parse_duration(text).total_seconds()
+        seconds = None if text is None else parse_duration(text).total_seconds()
     except ValueError as error:
         raise click.BadParameter(str(error)) from None
-    return _WEEK if duration and duration < 0 else duration
+    return _WEEK if seconds and seconds < 0 else seconds
 
 
 def limit(ctx: click.Context, parameter: click.Parameter, text: str | None) -> float | None:
     """A timeout for which, as with kubectl, zero means a week."""
-    duration = seconds(ctx, parameter, text)
-    return _WEEK if duration == 0 else duration
+    seconds = _seconds(ctx, parameter, text)
+    return _WEEK if seconds == 0 else seconds
 
 
 def flag(*spellings: str, help: str, default: bool = False) -> _Decorator:
     return click.option(*spellings, is_flag=True, flag_value=True, default=default, help=help)
 
 
+def duration(name: str, *, callback: Callable[..., float | None] = _seconds, **settings: Any) -> _Decorator:
+    return click.option(name, metavar="DURATION", callback=callback, **settings)
+
+
 def output_as(*formats: str) -> _Decorator:
     return click.option("-o", "--output", type=click.Choice(formats), help="Print data instead of lines.")
+
+
+def _complete_targets(ctx: click.Context, _: click.Parameter, typed: str) -> list[str]:
+    """A kind, a name after it, or KIND/NAME."""
+    words = ctx.params.get("words") or ()
+    kind, slash, _name = typed.partition("/")
+    if slash:
+        return _starting(typed, (f"{kind}/{name}" for name in _asked(ctx, lambda client: _object_names(client, kind))))
+    if words and "/" not in words[0]:
+        return _starting(typed, _asked(ctx, lambda client: _object_names(client, words[0])))
+    return _starting(typed, _asked(ctx, _kind_names))
+
+
+def _complete_namespaces(ctx: click.Context, _: click.Parameter, typed: str) -> list[str]:
+    return _starting(typed, _asked(ctx, lambda client: _object_names(client, "namespaces")))
+
+
+def _complete_contexts(ctx: click.Context, _: click.Parameter, typed: str) -> list[str]:
+    try:
+        return _starting(typed, context_names(ctx.params.get("kubeconfig")))
+    except KubelingError:
+        return []
+
+
+def _complete_files(_: click.Context, __: click.Parameter, typed: str) -> list[CompletionItem]:
+    return [CompletionItem(typed, type="file")]
+
+
+def _complete_folders(_: click.Context, __: click.Parameter, typed: str) -> list[CompletionItem]:
+    return [CompletionItem(typed, type="dir")]
+
+
+def _starting(typed: str, candidates: Iterable[str]) -> list[str]:
+    return sorted({word for word in candidates if word.startswith(typed) and _SHELL_SAFE.fullmatch(word)})
+
+
+async def _kind_names(client: AsyncClient) -> list[str]:
+    return [str(resource) for resource in (await client._mapper.current()).preferred("list")]
+
+
+async def _object_names(client: AsyncClient, kind: str) -> list[str]:
+    return [name_of(obj) for obj in await client.list(kind)]
+
+
+def _asked(ctx: click.Context, question: Callable[[AsyncClient], Awaitable[list[str]]]) -> list[str]:
+    """Completion never fails and never takes long: a cluster that does not answer suggests nothing."""
+
+    async def ask() -> list[str]:
+        kubeconfig, context, namespace = map(ctx.params.get, ("kubeconfig", "context", "namespace"))
+        client = connect_async(kubeconfig, context=context, namespace=namespace, progress=lambda _: None)
+        async with client, asyncio.timeout(_COMPLETION_SECONDS):
+            return await question(client)
+
+    try:
+        return asyncio.run(ask())
+    except (KubelingError, TimeoutError):
+        return []
 
 
 connection = together(
@@ -80,22 +149,19 @@ connection = together(
         "-n",
         "--namespace",
         metavar="NAME",
-        shell_complete=completers.namespaces,
+        shell_complete=_complete_namespaces,
         help="The namespace of whatever names none.",
     ),
     click.option(
-        "--kubeconfig",
-        metavar="FILE",
-        shell_complete=completers.files,
-        help="Instead of $KUBECONFIG or ~/.kube/config.",
+        "--kubeconfig", metavar="FILE", shell_complete=_complete_files, help="Instead of $KUBECONFIG or ~/.kube/config."
     ),
     click.option(
         "--context",
         metavar="NAME",
-        shell_complete=completers.contexts,
+        shell_complete=_complete_contexts,
         help="Instead of the kubeconfig's current context.",
     ),
-    click.option("--request-timeout", metavar="DURATION", callback=seconds, help="For each request.  [default: 1m]"),
+    duration("--request-timeout", help="For each request.  [default: 1m]"),
 )
 files = together(
     click.option(
@@ -103,18 +169,18 @@ files = together(
         "--filename",
         metavar="PATH",
         multiple=True,
-        shell_complete=completers.files,
+        shell_complete=_complete_files,
         help="A file, a folder, or - for standard input.",
     ),
     flag("-R", "--recursive", help="Read subfolders too."),
     click.option(
-        "-k", "--kustomize", metavar="DIR", shell_complete=completers.folders, help="A folder to build with kustomize."
+        "-k", "--kustomize", metavar="DIR", shell_complete=_complete_folders, help="A folder to build with kustomize."
     ),
 )
 selector = click.option("-l", "--selector", default="", metavar="QUERY", help="Select by labels, as in app=web.")
-one_name = click.argument("words", metavar="KIND/NAME", nargs=-1, shell_complete=completers.targets)
+one_name = click.argument("words", metavar="KIND/NAME", nargs=-1, shell_complete=_complete_targets)
 names = together(
-    click.argument("words", metavar="[KIND [NAME]... | KIND/NAME...]", nargs=-1, shell_complete=completers.targets),
+    click.argument("words", metavar="[KIND [NAME]... | KIND/NAME...]", nargs=-1, shell_complete=_complete_targets),
     files,
 )
 targets = together(
@@ -156,7 +222,7 @@ dry_run = click.option(
     help="Change nothing. With server, the server checks each write.",
 )
 output = output_as("json", "yaml", "name")
-timeout = click.option("--timeout", metavar="DURATION", callback=limit, help="How long to wait.  [default: 5m]")
+timeout = duration("--timeout", callback=limit, help="How long to wait.  [default: 5m]")
 
 
 def grace_seconds(given: int, *, force: bool = False) -> int | None:
@@ -208,9 +274,7 @@ def take_target(options: dict[str, Any]) -> str:
 
 def take_targets(options: dict[str, Any], *, required: bool = True) -> list[Target]:
     """Removes from a command's options the words and files that name its targets."""
-    words, filename, recursive, kustomize = (
-        options.pop(name) for name in ("words", "filename", "recursive", "kustomize")
-    )
+    words, filename, recursive, kustomize = map(options.pop, ("words", "filename", "recursive", "kustomize"))
     if filename or kustomize is not None:
         if words:
             raise UsageError("give either names or manifests, not both")

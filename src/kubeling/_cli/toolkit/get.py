@@ -14,8 +14,7 @@ from kubeling._apimachinery.objects import Obj, dig, name_of, with_metadata
 from kubeling._apimachinery.resources import Ref, Resource
 from kubeling._apimachinery.text import printable, quote
 from kubeling._cli.toolkit import flags
-from kubeling._cli.toolkit.reporting import show_columns, show_data
-from kubeling._cli.toolkit.session import run
+from kubeling._cli.toolkit.session import run, show_columns, show_data
 from kubeling._toolkit.async_client import AsyncClient
 from kubeling._toolkit.changes import target_name
 from kubeling._toolkit.errors import UsageError
@@ -23,7 +22,7 @@ from kubeling._toolkit.operation import ResourceObject
 from kubeling._toolkit.resource_builder import ResolvedTarget, fetch, select
 
 
-@click.command("get", cls=flags.Command)
+@click.command(cls=flags.Command)
 @flags.targets
 @click.option("-o", "--output", default="", metavar="FORMAT", help="wide, json, yaml, name or jsonpath=TEMPLATE.")
 @flags.flag("--no-headers", help="Leave out the tables' headings.")
@@ -31,7 +30,7 @@ from kubeling._toolkit.resource_builder import ResolvedTarget, fetch, select
 @flags.flag("--show-managed-fields", help="Keep managedFields in JSON and YAML.")
 @flags.flag("--ignore-not-found", help="Say nothing of an object that does not exist.")
 @flags.connection
-def command(
+def get(
     output: str, no_headers: bool, show_labels: bool, show_managed_fields: bool, ignore_not_found: bool, **options: Any
 ) -> None:
     """Print objects, in the server's own tables or as data."""
@@ -49,23 +48,15 @@ def command(
             return missing
         tables, missing = await _tables(client, selections)
         several = len({target.ref.resource for target in selections}) > 1
+        wide, namespaces = output == "wide", options["all_namespaces"]
         for index, (resource, table) in enumerate(tables.items()):
-            lines = _lines(
-                resource,
-                table,
-                wide=output == "wide",
-                namespaces=options["all_namespaces"],
-                kinds=several,
-                labels=show_labels,
-            )
+            lines = _lines(resource, table, wide=wide, namespaces=namespaces, kinds=several, labels=show_labels)
             click.echo("\n" if index and not no_headers else "", nl=False)
             show_columns(lines[1:] if no_headers else lines)
         if not (tables or missing or ignore_not_found):
             namespace = selections[0].ref.namespace
-            click.echo(
-                printable(f"No resources found in {namespace} namespace." if namespace else "No resources found"),
-                err=True,
-            )
+            where = f" in {namespace} namespace." if namespace else ""
+            click.echo(printable(f"No resources found{where}"), err=True)
         return missing
 
     missing = run(options, work)
@@ -85,11 +76,8 @@ def _printer(output: str, managed_fields: bool) -> Callable[[Sequence[ResourceOb
     def show(found: Sequence[ResourceObject], single: bool) -> None:
         whole = managed_fields or form == "jsonpath"
         items = [item.object if whole else with_metadata(item.object, managedFields=None) for item in found]
-        data = (
-            items[0]
-            if single
-            else {"apiVersion": "v1", "kind": "List", "items": items, "metadata": {"resourceVersion": ""}}
-        )
+        listing = {"apiVersion": "v1", "kind": "List", "items": items, "metadata": {"resourceVersion": ""}}
+        data = items[0] if single else listing
         if form == "name":
             show_columns([[_qualified(item.resource, item.ref.name)] for item in found])
         elif form == "jsonpath":

@@ -11,10 +11,8 @@ from kubeling._apimachinery.objects import controller_of
 from kubeling._apimachinery.text import quote
 from kubeling._cli.parameters import together
 from kubeling._cli.toolkit import flags
-from kubeling._cli.toolkit.apply import apply_flags, take_apply
-from kubeling._cli.toolkit.delete import delete_flags, take_delete
-from kubeling._cli.toolkit.reporting import as_data, show_data
-from kubeling._cli.toolkit.session import run
+from kubeling._cli.toolkit.lifecycle import apply_flags, delete_flags, take_apply, take_delete
+from kubeling._cli.toolkit.session import as_data, run, show_data
 from kubeling._toolkit.changes import Change
 
 if TYPE_CHECKING:
@@ -49,28 +47,21 @@ _planning = together(
         callback=_gates,
         help=f"Exit with status 1 if the plan has any of: {', '.join(_GATES)}.",
     ),
-    click.option(
-        "--horizon",
-        metavar="DURATION",
-        default="1h",
-        show_default=True,
-        callback=flags.seconds,
-        help="How far to look.",
-    ),
+    flags.duration("--horizon", default="1h", show_default=True, help="How far to look."),
     flags.output_as("json", "yaml"),
     flags.connection,
 )
 
 
-@click.group("plan", cls=flags.Commands)
-def command() -> None:
+@click.group(cls=flags.Commands)
+def plan() -> None:
     """Rehearse a change on a copy of the cluster, and show all that follows from it.
 
     The exit status is 1 if the real run would fail or be refused.
     """
 
 
-@command.command("apply")
+@plan.command("apply")
 @apply_flags
 @_planning
 def plan_apply(**options: Any) -> None:
@@ -78,7 +69,7 @@ def plan_apply(**options: Any) -> None:
     _show("apply", take_apply(options), options)
 
 
-@command.command("delete")
+@plan.command("delete")
 @delete_flags
 @_planning
 def plan_delete(**options: Any) -> None:
@@ -87,10 +78,10 @@ def plan_delete(**options: Any) -> None:
 
 
 def _show(verb: str, subject: object, options: dict[str, Any]) -> None:
-    from kubeling._plan.planner import plan
+    from kubeling._plan.planner import plan as planner
 
     gates, horizon, output = (options.pop(name) for name in ("fail_on", "horizon", "output"))
-    result: Plan = run(options, lambda client: getattr(plan(client, horizon=horizon), verb)(subject, **options))
+    result: Plan = run(options, lambda client: getattr(planner(client, horizon=horizon), verb)(subject, **options))
     if output:
         show_data(as_data(result), output)
     else:

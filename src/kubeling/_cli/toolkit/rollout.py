@@ -8,20 +8,19 @@ import click
 
 from kubeling._cli.parameters import pairs
 from kubeling._cli.toolkit import flags
-from kubeling._cli.toolkit.reporting import show_columns, show_data, show_diff
-from kubeling._cli.toolkit.session import perform, run
+from kubeling._cli.toolkit.session import perform, run, show_columns, show_data, show_diff
 from kubeling._toolkit.async_client import AsyncClient
 from kubeling._toolkit.errors import UsageError
 from kubeling._toolkit.resource_builder import Target
 from kubeling._toolkit.rollout import Revision, find_revision
 
 
-@click.group("rollout", cls=flags.Commands)
-def command() -> None:
+@click.group(cls=flags.Commands)
+def rollout() -> None:
     """Follow, list, undo, pause and restart the rollouts of workloads."""
 
 
-@command.command()
+@rollout.command()
 @flags.targets
 @click.option("--revision", type=click.IntRange(0), metavar="N", help="Fail if another revision is rolling out.")
 @flags.timeout
@@ -33,7 +32,7 @@ def status(**options: Any) -> None:
     perform(AsyncClient.rollout_status, targets, all=True, **options)
 
 
-@command.command()
+@rollout.command()
 @flags.names
 @click.option("--revision", type=click.IntRange(0), metavar="N", help="Show this revision's template.")
 @click.option("--diff", type=int, nargs=2, metavar="FROM TO", help="Compare two revisions' templates.")
@@ -51,15 +50,11 @@ def history(revision: int | None, diff: tuple[int, int] | None, output: str | No
     elif output:
         show_data([_as_data(entry) for entry in revisions], output)
     else:
-        show_columns(
-            [
-                ["REVISION", "CHANGE-CAUSE"],
-                *([str(entry.number), entry.change_cause or "<none>"] for entry in revisions),
-            ]
-        )
+        rows = [[str(entry.number), entry.change_cause or "<none>"] for entry in revisions]
+        show_columns([["REVISION", "CHANGE-CAUSE"], *rows])
 
 
-@command.command()
+@rollout.command()
 @flags.names
 @click.option("--to-revision", type=click.IntRange(0), metavar="N", help="Instead of the previous revision.")
 @click.option(
@@ -80,7 +75,7 @@ def undo(**options: Any) -> None:
 
 
 def _add_edit(name: str, method: Any) -> None:
-    @command.command(name, help=method.__doc__)
+    @rollout.command(name, help=method.__doc__)
     @flags.targets
     @flags.output
     @flags.connection
