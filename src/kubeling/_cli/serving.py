@@ -130,9 +130,9 @@ async def _up(options: ServerOptions, settings: Settings) -> None:
 
     stop = asyncio.Event()
     _on_stop_signal(lambda _: stop.set())
-    async with standalone(options, settings) as cluster:
-        _announce(f"Kubernetes {KUBERNETES_VERSION} is at {cluster.url}. To use it, in another terminal:")
-        click.echo(_export(str(cluster.kubeconfig)))
+    async with standalone(options, settings) as (url, kubeconfig):
+        _announce(f"Kubernetes {KUBERNETES_VERSION} is at {url}. To use it, in another terminal:")
+        click.echo(_export(str(kubeconfig)))
         await stop.wait()
     place = f"in {options.data_folder.absolute()}" if isinstance(options.store, str) else f"under {options.store}"
     _announce("Stopped. Nothing is kept." if options.store == "memory" else f"Stopped. The data is kept {place}.")
@@ -160,8 +160,8 @@ async def _run(options: ServerOptions, settings: Settings, arguments: Sequence[s
     from kubeling._controlplane.standalone import standalone
     from kubeling._util.programs import find_program
 
-    async with standalone(options, settings) as cluster:
-        environment = client_environment(cluster.kubeconfig, os.environ, scratch=scratch, is_local=True)
+    async with standalone(options, settings) as (_, kubeconfig):
+        environment = client_environment(kubeconfig, os.environ, scratch=scratch, is_local=True)
         try:
             child = subprocess.Popen([find_program(arguments[0]), *arguments[1:]], env=environment)  # noqa: ASYNC220
         except OSError as error:

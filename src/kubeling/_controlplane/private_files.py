@@ -28,14 +28,9 @@ def writing_private(path: Path, *, durable: bool = False) -> Iterator[BinaryIO]:
         temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)
-    if durable:
-        _sync_folder(path.parent)
-
-
-def _sync_folder(path: Path) -> None:
-    """A new name is durable once its folder is."""
-    if sys.platform != "win32":
-        descriptor = os.open(path, os.O_RDONLY)
+    # A new name is durable once its folder is.
+    if durable and sys.platform != "win32":
+        descriptor = os.open(path.parent, os.O_RDONLY)
         try:
             os.fsync(descriptor)
         finally:

@@ -8,7 +8,6 @@ from collections.abc import AsyncIterator, Sequence
 from pathlib import Path
 
 import msgspec
-from msgspec import Struct
 
 from kubeling._apiserver.http.connection import PortInUseError, bind
 from kubeling._controlplane import kubeconfig
@@ -26,15 +25,9 @@ _WILDCARDS = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 _DRAIN_SECONDS = 10
 
 
-class RunningCluster(Struct, frozen=True):
-    """How to reach a standalone cluster."""
-
-    url: str
-    kubeconfig: Path
-
-
 @contextlib.asynccontextmanager
-async def standalone(options: ServerOptions, settings: Settings) -> AsyncIterator[RunningCluster]:
+async def standalone(options: ServerOptions, settings: Settings) -> AsyncIterator[tuple[str, Path]]:
+    """Yields the cluster's URL and the path of its kubeconfig."""
     folder, host = DataFolder(options.data_folder), _WILDCARDS.get(options.address, options.address)
     with folder.locked(), _bind(options, folder) as bound:
         port = bound.getsockname()[1]
@@ -49,7 +42,7 @@ async def standalone(options: ServerOptions, settings: Settings) -> AsyncIterato
         async with control_plane(settings, backend, credentials, tls_socket, environment, runtime) as plane:
             folder.remember_port(port)
             kubeconfig.write(path, text)
-            yield RunningCluster(url, path)
+            yield url, path
             await plane.listener.drain(_DRAIN_SECONDS)
 
 

@@ -3,23 +3,26 @@
 from __future__ import annotations
 
 import contextlib
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from datetime import timedelta
 
 from kubeling._apimachinery.api import Preconditions
+from kubeling._apimachinery.conditions import condition_is_true
 from kubeling._apimachinery.errors import NotFoundError
 from kubeling._apimachinery.objects import Obj, finalizers_of, is_terminating, uid_of
+from kubeling._apimachinery.quantity import Quantity
 from kubeling._apimachinery.resources import NODES, PODS, Ref
 from kubeling._controller_runtime.controller import Controller, ReconcileContext, Requeue, Watch
 from kubeling._controller_runtime.informer import InformerEvent, Informers
 from kubeling._controllers.load_balancer import load_balancer
 from kubeling._cri.runtime import ContainerRuntime
+from kubeling._helpers.node_affinity import selects_node
 from kubeling._helpers.node_annotations import has_live_kubelet
+from kubeling._helpers.pod_resources import node_allocatable, pod_requested
 from kubeling._helpers.pods import by_node, is_finished, node_of
-from kubeling._kubelet.node_lease import node_lease_controller
 from kubeling._kubelet.node_registration import NodeRegistrar
-from kubeling._kubelet.node_status import node_status_controller
-from kubeling._kubelet.pod_admit import PodAdmitter
+from kubeling._kubelet.node_status import node_lease_controller, node_status_controller
 from kubeling._kubelet.pod_dependencies import DEPENDENCY_RESOURCES, by_dependency
 from kubeling._kubelet.pod_status import rejected_status
 from kubeling._kubelet.pod_worker import PodEvent, PodWorker, PodWorkerState
@@ -53,7 +56,7 @@ class Kubelet:
     ) -> None:
         """`serves` says whether a node is this kubelet's. `event_burst` limits normal events, and not warnings."""
         self._runtime, self._serves, self._checks_fit = runtime, serves, checks_fit
-        self._admitter, self._event_limit = PodAdmitter(), TokenBucket(event_burst, _EVENT_INTERVAL, clock.now())
+        self._admitter, self._event_limit = _PodAdmitter(), TokenBucket(event_burst, _EVENT_INTERVAL, clock.now())
         # By the pod's UID. Most pods never need one.
         self._worker_states: dict[str, PodWorkerState] = {}
         # The UIDs of deleted pods whose sandboxes are yet to be removed.
@@ -136,3 +139,44 @@ class Kubelet:
 
 def _dependent_pods(event: InformerEvent, informers: Informers) -> Iterator[Ref]:
     return map(PODS.ref, informers[PODS].find(by_dependency, event.ref))
+
+
+class _PodAdmitter:
+    """The requests of the pods that each node has admitted (the kubelet's predicateAdmitHandler).
+
+    The check catches the pods that name their node, and so pass no scheduler.
+    """
+
+    def __init__(self) -> None:
+        self._admitted: dict[str, dict[str, int]] = {}
+        self._used: dict[str, Counter[str]] = {}
+
+    def admit(self, pod: Obj, node: Obj) -> tuple[str, str] | None:
+        """Counts the pod in, or returns the reason and the message of its rejection."""
+        if uid_of(pod) in self._admitted:
+            return None
+        requested, used = pod_requested(pod["spec"]), self._used.setdefault(node_of(pod), Counter())
+        if not condition_is_true(pod, "PodScheduled") and (rejection := _rejection(pod, node, requested, used)):
+            return rejection
+        self._admitted[uid_of(pod)] = requested
+        used.update(requested)
+        return None
+
+    def release(self, pod: Obj) -> None:
+        if requested := self._admitted.pop(uid_of(pod), None):
+            self._used[node_of(pod)].subtract(requested)
+            if not self._used[node_of(pod)]["pods"]:
+                del self._used[node_of(pod)]
+
+
+def _rejection(pod: Obj, node: Obj, requested: dict[str, int], used: Counter[str]) -> tuple[str, str] | None:
+    allocatable = node_allocatable(node)
+    for name, wanted in requested.items():
+        if used[name] + wanted > allocatable.get(name, 0):
+            figures = (Quantity(nanos) for nanos in (wanted, used[name], allocatable.get(name, 0)))
+            asked, in_use, capacity = (figure.millis if name == "cpu" else figure.value for figure in figures)
+            shown = f"requested: {asked}, used: {in_use}, capacity: {capacity}"
+            return f"OutOf{name}", f"Node didn't have enough resource: {name}, {shown}"
+    if not selects_node(pod["spec"], node):
+        return "NodeAffinity", "Predicate NodeAffinity failed: node(s) didn't match Pod's node affinity/selector"
+    return None

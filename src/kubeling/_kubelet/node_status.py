@@ -1,16 +1,19 @@
-"""What a kubelet reports about its own node."""
+"""What a kubelet reports about its own node: its status, and the Lease that shows that it is alive."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from datetime import timedelta
 from functools import partial
 
 from kubeling._apimachinery.conditions import conditions_of, find_condition, with_condition
-from kubeling._apimachinery.objects import Obj, annotations_of, dig, labels_of, name_of
-from kubeling._apimachinery.resources import NODES
+from kubeling._apimachinery.objects import Obj, annotations_of, dig, labels_of, name_of, uid_of
+from kubeling._apimachinery.resources import LEASES, NODES, Ref
 from kubeling._apimachinery.text import quote
+from kubeling._apimachinery.times import format_micro_time, parse_time
 from kubeling._apimachinery.version import KUBERNETES_VERSION
-from kubeling._controller_runtime.controller import Controller, ReconcileContext
+from kubeling._controller_runtime.controller import Controller, ReconcileContext, Requeue, Watch
+from kubeling._controller_runtime.informer import InformerEvent, Informers
 from kubeling._helpers.ip_allocator import IPAllocator, node_addresses
 from kubeling._helpers.node_annotations import FAILED, KUBELET, RUNNING, has_live_kubelet, is_simulated
 
@@ -34,6 +37,9 @@ _MACHINE = {
     "kubeletVersion": f"v{KUBERNETES_VERSION}",
     "kubeProxyVersion": "",
 }
+_LEASE_NAMESPACE, _LEASE_INTERVAL, _LEASE_SECONDS = "kube-node-lease", timedelta(seconds=10), 40
+# This Lease shows that a real kube-controller-manager has joined a Kubeling cluster.
+_LEADERSHIP = Ref(LEASES, "kube-system", "kube-controller-manager")
 
 
 def node_status_controller(addresses: IPAllocator) -> Controller:
@@ -84,3 +90,31 @@ def _conditions(node: Obj, now: str) -> Sequence[Obj]:
             condition = {"type": type_, "status": status, "lastHeartbeatTime": now, "reason": reason}
             conditions = with_condition(conditions, {**condition, "message": message}, now)
     return conditions
+
+
+def node_lease_controller(*, is_attached: bool) -> Controller:
+    """Only a real control plane reads these Leases, so none is written for Kubeling's own."""
+
+    async def renew(node: Obj, ctx: ReconcileContext) -> Requeue | None:
+        if not has_live_kubelet(node) or not (is_attached or ctx.informers.get(_LEADERSHIP)):
+            return None
+        name, now = name_of(node), ctx.clock.now()
+        lease = ctx.informers[LEASES].get(_LEASE_NAMESPACE, name)
+        if (renewed := dig(lease, "spec", "renewTime")) and now < (due := parse_time(renewed) + _LEASE_INTERVAL):
+            return Requeue(at=due)
+        owners = [{"apiVersion": "v1", "kind": "Node", "name": name, "uid": uid_of(node)}]
+        spec = {"holderIdentity": name, "leaseDurationSeconds": _LEASE_SECONDS, "renewTime": format_micro_time(now)}
+        body = {"metadata": {"name": name, "namespace": _LEASE_NAMESPACE, "ownerReferences": owners}, "spec": spec}
+        if lease:
+            await ctx.api.patch(LEASES.ref(lease), body)
+        else:
+            await ctx.api.create(LEASES, LEASES.typed(**body))
+        return Requeue(at=now + _LEASE_INTERVAL)
+
+    watches = (Watch(LEASES, _nodes_once_monitored),)
+    return Controller("kubelet", NODES, renew, watches=watches, field_manager="kubelet")
+
+
+def _nodes_once_monitored(event: InformerEvent, informers: Informers) -> Iterator[Ref]:
+    if event.old is None and event.ref == _LEADERSHIP:
+        yield from map(NODES.ref, informers[NODES].all())

@@ -65,7 +65,8 @@ def compute_pod_actions(state: PodState, now: datetime, backoff_resets: Mapping[
     """`backoff_resets` has, by container, the attempt from which its backoff counts, if that is not the second."""
     actions, pod = PodActions(now), state.pod
     if grace := _pod_grace_period(state, actions):
-        actions.stop += (ContainerToStop(it, grace, f"Stopping container {it.name}") for it in _next_to_stop(state))
+        for container in _next_to_stop(state):
+            actions.stop.append(ContainerToStop(container, grace, f"Stopping container {container.name}"))
         return actions
     actions.create_sandbox = not state.address
     for container, turn in _containers_in_turn(state, now):
@@ -90,16 +91,14 @@ def _pod_grace_period(state: PodState, actions: PodActions) -> GracePeriod | Non
         return GracePeriod(end - timedelta(seconds=pod["metadata"].get("deletionGracePeriodSeconds", 0)), end)
     if start and actions.is_past_deadline:
         return _grace_period(pod, start)
-    times = [
-        parse_time(ended["finishedAt"]) if ended.get("finishedAt") else actions.now for ended in state.final_exits()
-    ]
+    exits = state.final_exits()
+    times = [parse_time(ended["finishedAt"]) if ended.get("finishedAt") else actions.now for ended in exits]
     return _grace_period(pod, max(times)) if times else None
 
 
 def _grace_period(pod: Obj, start: datetime) -> GracePeriod:
-    return GracePeriod(
-        start, start + timedelta(seconds=min(pod["spec"].get("terminationGracePeriodSeconds", 0), 2**31))
-    )
+    seconds = min(pod["spec"].get("terminationGracePeriodSeconds", 0), 2**31)
+    return GracePeriod(start, start + timedelta(seconds=seconds))
 
 
 def _next_to_stop(state: PodState) -> list[Container]:

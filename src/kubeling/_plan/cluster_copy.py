@@ -142,16 +142,14 @@ async def take_copy(op: OperationContext, scope: CopyScope, named: Sequence[Ref]
         bound_pods = (pod for pod in await reader.all(PODS) if node_of(pod.object) and not is_finished(pod.object))
         entries += [pod for pod in bound_pods if not scope.includes(pod.ref.namespace)]
     if scope.needs_ports and not scope.everywhere:
-        entries += [
-            service for service in await reader.all(resources.SERVICES) if not scope.includes(service.ref.namespace)
-        ]
+        services = await reader.all(resources.SERVICES)
+        entries += [service for service in services if not scope.includes(service.ref.namespace)]
     # The cluster's own controllers read a kind in its preferred version, and stop where that cannot be converted to.
     converted = [kind for kind in await reader.kinds() if kind not in kinds and not builtin.is_builtin(str(kind))]
     await for_each([(kind, name) for kind in converted for name in scope.namespaces], lambda place: reader.all(*place))
     wanted = [*named, *(Ref(NAMESPACES, "", name) for name in scope.namespaces)]
-    unlisted = [
-        ref for ref in wanted if reader.cannot_see(ref.resource, ref.namespace) and (ref.resource, "") not in listed
-    ]
+    unreadable = (ref for ref in wanted if reader.cannot_see(ref.resource, ref.namespace))
+    unlisted = [ref for ref in unreadable if (ref.resource, "") not in listed]
     entries += filter(None, await for_each(unlisted, reader.get))
     objects = {entry.uid: _prepared(entry, reader) for entry in entries}
     unseen = [f"not seen: {note}" for note in reader.unseen]

@@ -12,7 +12,7 @@ from kubeling._apimachinery.resources import CUSTOM_RESOURCE_DEFINITIONS, NAMESP
 from kubeling._plan import result
 from kubeling._plan.cluster_copy import ClusterCopy
 from kubeling._plan.result import DECLARED, PRUNED, Rollout
-from kubeling._plan.simulation import SimulatedRun
+from kubeling._plan.sandbox import SimulatedRun
 from kubeling._toolkit.apply.applyset import ID, ApplySetRecord
 from kubeling._toolkit.changes import Change, change_to, essence, masked, target_of
 from kubeling._toolkit.operation import ResourceObject
@@ -56,9 +56,8 @@ class Comparison:
         for uid, reported in self._reported.items():
             if reported.before is None and uid not in self.run.objects:
                 note = "declared, and soon deleted again"
-                yield replace(
-                    reported, action=result.CREATED, cause=DECLARED, note=note, after=masked(None, reported.after)[1]
-                )
+                _, created = masked(None, reported.after)
+                yield replace(reported, action=result.CREATED, cause=DECLARED, note=note, after=created)
         yield from self.deletions()
 
     def deletions(self) -> Iterator[Change]:
@@ -75,26 +74,23 @@ class Comparison:
                 yield replace(change, before=before, after=after)
 
     def data_at_risk(self) -> Iterator[Change]:
-        claims = {
-            uid: entry for uid, entry in self.removed.items() if entry.resource == resources.PERSISTENT_VOLUME_CLAIMS
-        }
-        volumes = {
-            entry.ref.name: entry for entry in self._copy.objects.values() if entry.resource == PERSISTENT_VOLUMES
-        }
+        copied, removed = self._copy.objects.values(), self.removed.values()
+        claims = {entry.uid: entry for entry in removed if entry.resource == resources.PERSISTENT_VOLUME_CLAIMS}
+        volumes = {entry.ref.name: entry for entry in copied if entry.resource == PERSISTENT_VOLUMES}
         for change in self.deletions() if claims else ():
             if change.before and uid_of(change.before) in claims:
                 name = change.before["spec"].get("volumeName")
-                outcome = (
-                    f"its volume {name} {_volume_outcome(self._latest(volumes.get(name)))}"
-                    if name
-                    else "it has no volume"
-                )
+                latest = self._latest(volumes.get(name))
+                outcome = f"its volume {name} {_volume_outcome(latest)}" if name else "it has no volume"
                 yield replace(change, note=f"{change.note}; {outcome}")
         for volume in volumes.values():
             latest = self._latest(volume)
             claim = claims.get(dig(volume.object, "spec", "claimRef", "uid"))
-            is_turned = _policy(volume.object) == "Retain" and dig(latest, "status", "phase") in ("Released", "Failed")
-            if _policy(latest) != "Retain" and (claim or is_turned or volume.uid in self.removed):
+            was_retained = _policy(volume.object) == "Retain" and dig(latest, "status", "phase") in (
+                "Released",
+                "Failed",
+            )
+            if _policy(latest) != "Retain" and (claim or was_retained or volume.uid in self.removed):
                 change = self._change(result.DELETED, volume, volume.object, None)
                 reason = f"its claim {claim.ref.namespace}/{claim.ref.name} is deleted" if claim else change.note
                 yield replace(change, note=f"{reason}, and its reclaim policy is {_policy(latest)}")
@@ -120,10 +116,8 @@ class Comparison:
         for uid, after in self.run.objects.items():
             before = self._baseline.get(uid) if after.resource in _ROLLING else None
             if before and not same(*(side.object["spec"]["template"] for side in (before, after))):
-                is_everywhere = after.resource == resources.DAEMON_SETS
-                replicas = (
-                    count(after.object, "desiredNumberScheduled") if is_everywhere else wanted_replicas(after.object)
-                )
+                workload, is_daemon_set = after.object, after.resource == resources.DAEMON_SETS
+                replicas = count(workload, "desiredNumberScheduled") if is_daemon_set else wanted_replicas(workload)
                 yield Rollout._about(
                     after.ref,
                     replicas=replicas,

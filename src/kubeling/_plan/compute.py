@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from datetime import timedelta
+from functools import partial
 
 from kubeling._apimachinery import resources
 from kubeling._apimachinery.objects import Obj, dig
@@ -15,8 +16,7 @@ from kubeling._plan.compare import Comparison
 from kubeling._plan.placeholders import placeholders
 from kubeling._plan.problems import with_problems
 from kubeling._plan.result import Plan
-from kubeling._plan.sandbox import open_sandbox
-from kubeling._plan.simulation import Work, rehearse
+from kubeling._plan.sandbox import Work, open_sandbox, rehearse
 from kubeling._toolkit.apply import apply
 from kubeling._toolkit.apply.applyset_lock import ApplySetLock
 from kubeling._toolkit.apply.delete_set import delete_set
@@ -56,9 +56,8 @@ async def plan_apply(
         scope, parent = await _with_set(op, scope, how.applyset, how.take_over)
         scope = replace(scope, pruned_set=parent if how.prune else None)
         named.append(parent)
-    plan = await _plan(
-        op, lambda on_copy: _apply_as_if_confirmed(on_copy, manifests, how), scope, named, declared, horizon
-    )
+    work = partial(_apply_as_if_confirmed, manifests=manifests, how=how)
+    plan = await _plan(op, work, scope, named, declared, horizon)
     unknown = (f"what becomes of {describe(item.ref)}, whose kind is not served yet" for item in awaited)
     return replace(plan, unforeseen=(*plan.unforeseen, *unknown))
 
@@ -85,13 +84,9 @@ async def plan_delete(
     selected, missing = await fetch(op, selections)
     named = [entry.ref for entry in selected]
     by_ref = {selection.ref: selection for selection in selections}
-    chosen = [
-        *(
-            by_ref.get(entry.ref, ResolvedTarget(entry.ref, naming=Naming.SELECTOR))._replace(uid=entry.uid)
-            for entry in selected
-        ),
-        *(ResolvedTarget(ref, _NO_SUCH_UID) for ref in missing),
-    ]
+    targets = {ref: by_ref.get(ref, ResolvedTarget(ref, naming=Naming.SELECTOR)) for ref in named}
+    chosen = [targets[entry.ref]._replace(uid=entry.uid) for entry in selected]
+    chosen += [ResolvedTarget(ref, _NO_SUCH_UID) for ref in missing]
     scope = CopyScope(_namespaces(named), needs_scheduling=any(ref.resource != NAMESPACES for ref in named))
     scope = await _widened(op, scope, named)
     return await _plan(op, lambda on_copy: delete.delete(on_copy, chosen, how), scope, named, (), horizon)
@@ -185,9 +180,8 @@ async def _plan_on(
 
 def _threatened(later: Iterable[Change], known: Iterable[Change]) -> list[Change]:
     places = {(change.namespace, change.target) for change in known}
-    return [
-        replace(change, action=result.THREATENED) for change in later if (change.namespace, change.target) not in places
-    ]
+    further = (change for change in later if (change.namespace, change.target) not in places)
+    return [replace(change, action=result.THREATENED) for change in further]
 
 
 def _order(change: Change) -> tuple[bool, str, str, str]:

@@ -51,10 +51,7 @@ def is_placeholder(obj: Obj) -> bool:
 def _placeholder(ref: Ref, fields: Obj, **metadata: Any) -> ResourceObject:
     metadata |= without_empty(name=ref.name, namespace=ref.namespace)
     metadata |= {"uid": f"{_UNSEEN} {ref}", "creationTimestamp": "2000-01-01T00:00:00Z", "generation": 1}
-    return ResourceObject(
-        ref.resource,
-        {"apiVersion": ref.resource.api_version, "kind": ref.resource.kind, "metadata": metadata, **fields},
-    )
+    return ResourceObject(ref.resource, ref.resource.typed(metadata=metadata, **fields))
 
 
 def _definitions(copy: ClusterCopy) -> Iterator[ResourceObject]:
@@ -131,9 +128,8 @@ def _nodes(copy: ClusterCopy, objects: Sequence[Obj]) -> Iterator[ResourceObject
         "nodeInfo": {"kubeletVersion": _UNSEEN},
     }
     for name in {value for value in values["nodeName"] if value and isinstance(value, str)} or {_UNSEEN}:
-        yield _placeholder(
-            Ref(NODES, "", name), {"spec": {}, "status": status}, labels={**labels, "kubernetes.io/hostname": name}
-        )
+        own_labels = {**labels, "kubernetes.io/hostname": name}
+        yield _placeholder(Ref(NODES, "", name), {"spec": {}, "status": status}, labels=own_labels)
 
 
 def _fields(value: Any) -> Iterator[tuple[str, Any]]:

@@ -44,9 +44,8 @@ async def with_problems(
         *_third_parties(plan.changes, run.objects),
         *_provisioners(plan.changes, sandbox),
     ]
-    reader = ClusterReader(
-        OperationContext(api, RESTMapper(api), cluster_flags=real.cluster_flags, environment=sandbox.environment)
-    )
+    op = OperationContext(api, RESTMapper(api), cluster_flags=real.cluster_flags, environment=sandbox.environment)
+    reader = ClusterReader(op)
     held = [run.objects[uid] for uid in comparison.removed if uid in run.objects]
     hanging = distinct(flatten([await why_held(CausePath(reader, entry)) for entry in held]))
     waiting = distinct(await _waiting(plan.changes, reader, sandbox, start, comparison))
@@ -101,10 +100,9 @@ def _provisioners(changes: Sequence[Change], sandbox: Sandbox) -> Iterator[str]:
 
 
 def _third_parties(changes: Sequence[Change], objects: Objects) -> Iterator[str]:
-    builtin, definitions = (
-        {(served.resource.api_version, served.resource.kind) for served in ServedResources()},
-        _definitions(objects),
-    )
+    builtin = {(served.resource.api_version, served.resource.kind) for served in ServedResources()}
+    crds = (entry.object for entry in objects.values() if entry.resource == resources.CUSTOM_RESOURCE_DEFINITIONS)
+    definitions = {(crd["spec"]["group"], crd["spec"]["names"]["kind"]): crd for crd in crds}
     for api_version, kind in sorted({(change.api_version, change.kind) for change in changes} - builtin):
         group = split_api_version(api_version)[0]
         yield f"what the controller of {kind}.{group} does in turn"
@@ -113,22 +111,14 @@ def _third_parties(changes: Sequence[Change], objects: Objects) -> Iterator[str]
             yield f"whether {kind}.{group} objects are valid: no CRD for them could be read"
         if dig(definition, "spec", "conversion", "strategy") == "Webhook":
             yield f"what the conversion webhook of {kind}.{group} makes of its objects"
-    new_pods = [
-        change.after
-        for change in changes
-        if change.kind == PODS.kind and change.action == result.CREATED and change.after
-    ]
+    created = [change for change in changes if change.action == result.CREATED]
+    new_pods = [change.after for change in created if change.kind == PODS.kind and change.after]
     for scheduler in sorted({pod["spec"].get("schedulerName", "") for pod in new_pods} - {"default-scheduler"}):
         yield f"where the scheduler {scheduler} puts its pods"
-    if jobs := [change.name for change in changes if change.kind == "Job" and change.action == result.CREATED]:
+    if jobs := [change.name for change in created if change.kind == "Job"]:
         yield f"what the Jobs {some_of(jobs)} do when they run, such as make a Secret"
     yield from _autoscalers(changes, objects)
     yield from _backends(changes, objects)
-
-
-def _definitions(objects: Objects) -> dict[tuple[str, str], Obj]:
-    found = (entry.object for entry in objects.values() if entry.resource == resources.CUSTOM_RESOURCE_DEFINITIONS)
-    return {(crd["spec"]["group"], crd["spec"]["names"]["kind"]): crd for crd in found}
 
 
 def _autoscalers(changes: Sequence[Change], objects: Objects) -> Iterator[str]:
@@ -136,10 +126,8 @@ def _autoscalers(changes: Sequence[Change], objects: Objects) -> Iterator[str]:
     for entry in objects.values():
         if (entry.resource.group, entry.resource.plural) == ("autoscaling", "horizontalpodautoscalers"):
             target, namespace = entry.object["spec"]["scaleTargetRef"], entry.ref.namespace
-            if touched & {
-                (target["kind"], namespace, target["name"]),
-                (entry.resource.kind, namespace, entry.ref.name),
-            }:
+            involved = {(target["kind"], namespace, target["name"]), (entry.resource.kind, namespace, entry.ref.name)}
+            if touched & involved:
                 yield f"how {describe(entry.ref)} scales {target['kind']} {target['name']}"
 
 
@@ -153,12 +141,12 @@ def _backends(changes: Sequence[Change], objects: Objects) -> Iterator[str]:
                 yield f"what is refused or hangs when {describe(entry.ref)} stays, and its Service {name} is gone"
 
 
-def _services_called_by(found: ResourceObject) -> list[Obj]:
-    obj, holders = found.object, []
-    if found.resource in (resources.MUTATING_WEBHOOKS, resources.VALIDATING_WEBHOOKS):
+def _services_called_by(entry: ResourceObject) -> list[Obj]:
+    obj, holders = entry.object, []
+    if entry.resource in (resources.MUTATING_WEBHOOKS, resources.VALIDATING_WEBHOOKS):
         holders = [webhook["clientConfig"] for webhook in obj.get("webhooks", ())]
-    elif found.resource == resources.API_SERVICES:
+    elif entry.resource == resources.API_SERVICES:
         holders = [obj["spec"]]
-    elif found.resource == resources.CUSTOM_RESOURCE_DEFINITIONS:
+    elif entry.resource == resources.CUSTOM_RESOURCE_DEFINITIONS:
         holders = [dig(obj, "spec", "conversion", "webhook", "clientConfig", default={})]
     return [holder["service"] for holder in holders if holder.get("service")]

@@ -64,10 +64,7 @@ class Plan:
 
     def __str__(self) -> str:
         sections = {
-            **{
-                heading: _abridged([change for change in self.changes if change.action == action])
-                for action, heading in _HEADINGS.items()
-            },
+            **{heading: _abridged(self.changes, action) for action, heading in _HEADINGS.items()},
             "Rolled out": map(_rollout_line, self.rollouts),
             "DATA AT RISK": map(_change_line, self.data_at_risk),
             "Refused": cause_lines(self.refused, advise=False),
@@ -76,20 +73,20 @@ class Plan:
             "Fails with": map(printable, self.error.splitlines()),
             "Not foreseen": map(printable, self.unforeseen),
         }
-        lines = (
-            [] if any(change.action not in (KEPT, SKIPPED) for change in self.changes) else ["Nothing would change."]
-        )
+        has_effect = any(change.action not in (KEPT, SKIPPED) for change in self.changes)
+        lines = [] if has_effect else ["Nothing would change."]
         for heading, section in sections.items():
             if body := indented(section):
                 lines += [f"{heading}:", *body]
         return "\n".join(lines)
 
 
-def _abridged(changes: Iterable[Change]) -> Iterator[str]:
+def _abridged(changes: Iterable[Change], action: str) -> Iterator[str]:
     """Every object that was named is shown, and of those that follow from them a few of each kind."""
     groups = defaultdict(list)
     for change in changes:
-        groups[change.kind, change.namespace, change.note].append(change)
+        if change.action == action:
+            groups[change.kind, change.namespace, change.note].append(change)
     for (kind, *_), alike in groups.items():
         is_long = len(alike) > _MAX_ALIKE and alike[0].cause not in (DECLARED, PRUNED)
         yield from map(_change_line, alike[: _MAX_ALIKE - 1] if is_long else alike)
@@ -102,7 +99,6 @@ def _change_line(change: Change) -> str:
 
 
 def _rollout_line(rollout: Rollout) -> str:
-    course = (
-        f"{rollout.replaced} pods replaced, with at least {rollout.lowest_available} of {rollout.replicas} available"
-    )
-    return printable(f"{rollout._place}: {course}" + ("" if rollout.complete else "; it does not complete"))
+    available = f"at least {rollout.lowest_available} of {rollout.replicas} available"
+    outcome = "" if rollout.complete else "; it does not complete"
+    return printable(f"{rollout._place}: {rollout.replaced} pods replaced, with {available}{outcome}")

@@ -1,22 +1,27 @@
-"""A control plane around a copy: it has no listener, calls no webhook, and its clock moves only when pushed."""
+"""A control plane around a copy, and the rehearsal of an operation in it.
+
+It has no listener, calls no webhook, and its clock moves only when pushed.
+"""
 
 from __future__ import annotations
 
 import asyncio
 import contextlib
 import secrets
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator
-from dataclasses import dataclass
-from datetime import datetime
+from collections import Counter
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from typing import Any
 
 from msgspec.structs import replace
 
 from kubeling._apimachinery import resources
 from kubeling._apimachinery.api import Discovery, Listing
-from kubeling._apimachinery.errors import ForbiddenError, NotFoundError
-from kubeling._apimachinery.identity import User
-from kubeling._apimachinery.objects import Obj, dig, name_of, uid_of
-from kubeling._apimachinery.resources import Ref, Resource
+from kubeling._apimachinery.errors import ApiError, ForbiddenError, KubelingError, NotFoundError
+from kubeling._apimachinery.identity import ADMIN, User
+from kubeling._apimachinery.objects import Obj, controller_of, dig, is_terminating, name_of, namespace_of, uid_of
+from kubeling._apimachinery.resources import PODS, REPLICA_SETS, Ref, Resource
 from kubeling._apis.core.service.allocation import node_port_claims
 from kubeling._apiserver.authentication import Keys
 from kubeling._apiserver.registry.lister import key_of
@@ -35,14 +40,16 @@ from kubeling._controlplane.control_plane import component_user, open_store
 from kubeling._controlplane.controller_manager import EXTENSION_CONTROLLERS, builtin_controllers
 from kubeling._cri.simulated.runtime import SimulatedRuntime
 from kubeling._helpers.apiservice import IGNORE
+from kubeling._helpers.pods import is_ready
 from kubeling._plan.cluster_copy import ClusterCopy
 from kubeling._plan.fake_controllers import RELEASE_CONTROLLER, FakeProvisioner
 from kubeling._plan.kubelet import KnownFailures, kubelet_controller
 from kubeling._storage.backend import Contents, Publish
 from kubeling._storage.memory import MemoryBackend
 from kubeling._storage.store import Store
+from kubeling._toolkit.changes import Change
 from kubeling._toolkit.operation import OperationContext, ResourceObject
-from kubeling._toolkit.rest_mapper import content_kinds, is_builtin_group
+from kubeling._toolkit.rest_mapper import RESTMapper, content_kinds, is_builtin_group
 from kubeling._toolkit.why.api_failures import api_service_of
 from kubeling._util.clock import Clock
 from kubeling._util.environment import Environment
@@ -50,6 +57,7 @@ from kubeling._util.environment import Environment
 # These would overwrite what the real cluster has reported, or act on the time of day and not on the change.
 _LEFT_OUT = (NODELIFECYCLE_CONTROLLER, CRONJOB_CONTROLLER, EVENT_EXPIRY_CONTROLLER)
 _SETTLE_SECONDS = 600
+Work = Callable[[OperationContext], Awaitable[object]]
 
 
 class _PreloadedBackend(MemoryBackend):
@@ -121,14 +129,10 @@ class Sandbox:
     """An API server and controllers that run on a copy of a cluster."""
 
     def __init__(self, copy: ClusterCopy, store: Store, environment: Environment, unhindered: bool) -> None:
-        self.copy, self.environment, self.unhindered, self.webhooks = (
-            copy,
-            environment,
-            unhindered,
-            OfflineWebhookClient(),
-        )
+        self.copy, self.environment, self.unhindered = copy, environment, unhindered
+        self.webhooks = OfflineWebhookClient()
         keys = Keys(secrets.token_urlsafe(), secrets.token_bytes(), _authority(copy).encode())
-        runtime = SimulatedRuntime(environment, KnownFailures(copy.of(resources.PODS)))
+        runtime = SimulatedRuntime(environment, KnownFailures(copy.of(PODS)))
         self.registry = Registry(store, environment, keys, runtime, ServiceResolver({}, default=IGNORE), self.webhooks)
         self.provisioner = FakeProvisioner(copy)
         self.manager = Manager(list(self._controllers()), self._api_as, environment)
@@ -194,7 +198,7 @@ async def open_sandbox(
 
 
 @dataclass(frozen=True, kw_only=True)
-class SandboxOperationContext(OperationContext):
+class _SandboxOperationContext(OperationContext):
     """The context of an operation in a sandbox, which pushes the sandbox's clock on for as long as it waits."""
 
     sandbox: Sandbox
@@ -202,10 +206,9 @@ class SandboxOperationContext(OperationContext):
 
     def has_controller(self, resource: Resource) -> bool:
         # Without its class, nothing tells whether a claim would be bound, or would wait for a consumer.
-        is_unknown = resource == resources.PERSISTENT_VOLUME_CLAIMS and not self.sandbox.copy.has_all(
-            resources.STORAGE_CLASSES
-        )
-        return is_builtin_group(resource.group) and not is_unknown
+        if resource == resources.PERSISTENT_VOLUME_CLAIMS:
+            return self.sandbox.copy.has_all(resources.STORAGE_CLASSES)
+        return is_builtin_group(resource.group)
 
     @contextlib.asynccontextmanager
     async def time_limit(self) -> AsyncIterator[None]:
@@ -217,3 +220,89 @@ class SandboxOperationContext(OperationContext):
             finally:
                 pushing.remove_done_callback(expire)
                 pushing.cancel()
+
+
+@dataclass
+class SimulatedRun:
+    """The outcome of one rehearsal."""
+
+    # What the operation reported, and what was there in the end, by UID.
+    reported: list[Change] = field(default_factory=list)
+    objects: dict[str, ResourceObject] = field(default_factory=dict)
+    refusals: dict[Ref, ApiError] = field(default_factory=dict)
+    error: str = ""
+    # The fewest available pods that each workload had, by its UID.
+    lowest: dict[str, int] = field(default_factory=dict)
+
+
+class _RefusalRecordingApi(CopyApi):
+    """An `Api` that records each refusal that the operation did not get past."""
+
+    def __init__(self, sandbox: Sandbox, refusals: dict[Ref, ApiError]) -> None:
+        super().__init__(sandbox, ADMIN, "kubeling")
+        self._refusals = refusals
+
+    async def patch(self, ref: Ref, *args: Any, **options: Any) -> Obj:
+        return await self._recording(ref, super().patch(ref, *args, **options))
+
+    async def delete(self, ref: Ref, *args: Any, **options: Any) -> Obj:
+        return await self._recording(ref, super().delete(ref, *args, **options))
+
+    async def _recording(self, ref: Ref, write: Awaitable[Obj]) -> Obj:
+        self._refusals.pop(ref, None)
+        try:
+            return await write
+        except ApiError as error:
+            self._refusals[ref] = error
+            raise
+
+
+async def rehearse(sandbox: Sandbox, real: OperationContext, work: Work, end: datetime) -> SimulatedRun:
+    run = SimulatedRun()
+    _follow_availability(sandbox, run.lowest)
+    api = _RefusalRecordingApi(sandbox, run.refusals)
+    deadline = min(end, sandbox.now + timedelta(seconds=real.timeout))
+    op = _SandboxOperationContext(
+        api,
+        RESTMapper(api),
+        real.namespace,
+        real.timeout,
+        run.reported.append,
+        explains=False,
+        namespace_source=real.namespace_source,
+        sandbox=sandbox,
+        deadline=deadline,
+    )
+    try:
+        await work(op)
+    except KubelingError as error:
+        run.error = str(error)
+    # To a deletion, "not found" means done.
+    run.refusals = {ref: refusal for ref, refusal in run.refusals.items() if refusal.message in run.error}
+    await sandbox.run_until(end)
+    run.objects = sandbox.objects()
+    return run
+
+
+def _follow_availability(sandbox: Sandbox, lowest: dict[str, int]) -> None:
+    available: Counter[str] = Counter()
+    counted: dict[str, str] = {}
+
+    def workload_of(pod: Obj) -> str:
+        owner = controller_of(pod) or {}
+        if owner.get("kind") == REPLICA_SETS.kind:
+            replica_set = sandbox.registry.lister.get(Ref(REPLICA_SETS, namespace_of(pod), owner["name"]))
+            owner = (replica_set and controller_of(replica_set)) or owner
+        return str(owner.get("uid", ""))
+
+    def observe(old: Obj | None, new: Obj | None) -> None:
+        if new and is_ready(new) and not is_terminating(new):
+            if uid_of(new) not in counted:
+                counted[uid_of(new)] = workload = workload_of(new)
+                available[workload] += 1
+        elif old and (workload := counted.pop(uid_of(old), "")):
+            available[workload] -= 1
+            lowest[workload] = min(lowest.get(workload, 0), available[workload])
+
+    sandbox.registry.lister.follow(PODS, observe)
+    lowest.update(available)

@@ -16,8 +16,7 @@ from typing import TYPE_CHECKING, Self, TypeVar, Unpack
 from kubeling._apimachinery.resources import SERVICE_ACCOUNTS
 from kubeling._controlplane import kubeconfig
 from kubeling._controlplane.options import Settings
-from kubeling._cri.simulated.behaviour import Behaviour
-from kubeling._cri.simulated.process import Program
+from kubeling._cri.simulated.behaviour import Behaviour, Program
 from kubeling._cri.simulated.scripts import Choice, Script
 from kubeling._kubelet.node import Node
 from kubeling._testkit import snapshots

@@ -6,7 +6,7 @@ from kubeling._util.exports import lazy_exports
 
 if TYPE_CHECKING:
     from kubeling._cri.simulated.behaviour import Behaviour as Behaviour
-    from kubeling._cri.simulated.process import Process as Process
+    from kubeling._cri.simulated.behaviour import Process as Process
     from kubeling._testkit.cluster import ClusterClock as ClusterClock
     from kubeling._testkit.faults import Fault as Fault
     from kubeling._testkit.request_log import Request as Request
@@ -17,8 +17,7 @@ if TYPE_CHECKING:
 _EXPORTS = {
     "_testkit.cluster": ("ClusterClock",),
     "_testkit.snapshots": ("Snapshot",),
-    "_cri.simulated.behaviour": ("Behaviour",),
-    "_cri.simulated.process": ("Process",),
+    "_cri.simulated.behaviour": ("Behaviour", "Process"),
     "_testkit.faults": ("Fault",),
     "_testkit.request_log": ("Request", "Requests"),
 }

@@ -23,8 +23,7 @@ from kubeling._apiserver.registry.lister import StoreLister
 from kubeling._apiserver.registry.request import RequestContext
 from kubeling._apiserver.subresources.pod_location import container_status, find_container, require_kubelet
 from kubeling._cri.container_config import ContainerConfig
-from kubeling._cri.runtime import ContainerRuntime
-from kubeling._cri.streams import STDERR, STDIN, STDOUT, ExecCommand
+from kubeling._cri.runtime import STDERR, STDIN, STDOUT, ContainerRuntime, ExecCommand
 from kubeling._helpers.pods import node_of
 
 _SUBPROTOCOLS = [Subprotocol("v5.channel.k8s.io"), Subprotocol("v4.channel.k8s.io")]

@@ -1,13 +1,13 @@
-"""What a simulated container does: as a user says it, in Python or in an annotation, and as a timeline."""
+"""What a simulated container does: given as a function, a `Behaviour` or an annotation, and its timeline."""
 
 from __future__ import annotations
 
 import shlex
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import lru_cache
-from typing import Any, Literal
+from typing import Any, Literal, TextIO
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -15,13 +15,53 @@ from msgspec.structs import replace
 from kubeling._apimachinery.text import quote
 from kubeling._apimachinery.times import parse_duration
 from kubeling._cri.container_config import ContainerConfig, ContainerType
-from kubeling._cri.simulated.process import Program
 from kubeling._util.clock import Duration, as_timedelta
 
 ANNOTATION = "kubeling.dev/behaviour"
 AT_ONCE = timedelta()
 
 Delay = Duration | Literal["never"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Process:
+    """A container's process, or a command run in one. The function that gets it returns the exit code, or None for 0.
+
+    Attributes:
+        pod: The pod as it was when the process started.
+        container: The container's name.
+        command: The container's `command` and `args`, or the arguments of the exec.
+        env: The container's environment, with every reference resolved.
+        files: The mounted ConfigMaps, Secrets and downward API, by absolute path.
+        stdin: What the client of an exec sends. A container's is empty. Each stream has a `buffer` for bytes.
+        stdout: To the container's log, or to the client of the exec.
+        stderr: Likewise.
+    """
+
+    pod: dict[str, Any] = field(repr=False)
+    container: str
+    command: list[str] = field(repr=False)
+    env: dict[str, str] = field(repr=False)
+    files: dict[str, bytes] = field(repr=False)
+    stdin: TextIO = field(repr=False)
+    stdout: TextIO = field(repr=False)
+    stderr: TextIO = field(repr=False)
+    _sleep: Callable[[timedelta | None], None] = field(repr=False)
+
+    def log(self, *values: object) -> None:
+        """Prints a line to `stdout`."""
+        print(*values, file=self.stdout)
+
+    def sleep(self, duration: Duration | None = None) -> None:
+        """Waits by the cluster's clock, by default for ever. Meanwhile the cluster can settle.
+
+        Raises:
+            SystemExit: The container was stopped, or the client of the exec has gone.
+        """
+        self._sleep(None if duration is None else as_timedelta(duration, "duration"))
+
+
+Program = Callable[[Process], int | Awaitable[int | None] | None]
 
 
 @dataclass(frozen=True, kw_only=True)

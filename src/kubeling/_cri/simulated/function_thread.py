@@ -18,9 +18,8 @@ from msgspec.structs import replace
 
 from kubeling._apimachinery.objects import deep_copy, name_of, namespace_of
 from kubeling._cri.container_config import ContainerConfig
-from kubeling._cri.runtime import TERMINATED
-from kubeling._cri.simulated.process import Process, Program
-from kubeling._cri.streams import STDERR, STDOUT
+from kubeling._cri.runtime import STDERR, STDOUT, TERMINATED
+from kubeling._cri.simulated.behaviour import Process, Program
 from kubeling._util.clock import Timer
 from kubeling._util.environment import Environment
 from kubeling._util.log import log

@@ -14,20 +14,12 @@ from kubeling._apimachinery.errors import not_implemented
 from kubeling._apimachinery.objects import Obj, is_terminating, uid_of
 from kubeling._apimachinery.resources import PODS, Ref
 from kubeling._apimachinery.times import parse_time
+from kubeling._cri import runtime as cri
 from kubeling._cri.container_config import ContainerConfig, Lookup, containers_with_status, next_attempt, state_of
-from kubeling._cri.runtime import (
-    KILLED,
-    TERMINATED,
-    ContainerConfigError,
-    ContainerStatus,
-    GracePeriod,
-    ImagePullError,
-    PodStatus,
-)
+from kubeling._cri.runtime import ContainerStatus, ExecCommand, GracePeriod, Log, Logs, PodStatus
 from kubeling._cri.simulated.behaviour import AT_ONCE, ContainerTimeline, is_server
 from kubeling._cri.simulated.function_thread import FunctionThread, FunctionThreads
 from kubeling._cri.simulated.scripts import Scripts
-from kubeling._cri.streams import ExecCommand, Log, Logs
 from kubeling._helpers.ip_allocator import POD_RANGE, IPAllocator
 from kubeling._util.clock import Timer
 from kubeling._util.environment import Environment
@@ -67,9 +59,8 @@ class SimulatedRuntime:
 
     def busy_functions(self) -> list[str]:
         """The containers whose function neither sleeps nor has returned."""
-        return [
-            thread.name for sandbox in self._sandboxes.values() for _, thread in sandbox.functions if thread.is_working
-        ]
+        threads = (thread for sandbox in self._sandboxes.values() for _, thread in sandbox.functions)
+        return [thread.name for thread in threads if thread.is_working]
 
     def subscribe(self, on_event: Callable[[Ref], None]) -> None:
         self._subscribers.append(on_event)
@@ -108,13 +99,13 @@ class SimulatedRuntime:
         timeline = self.scripts.timeline_for(container)
         is_done = self._has_passed(container, container.due_at, timeline.start_after)
         if is_done and timeline.pull_error:
-            raise ImagePullError(timeline.pull_error)
+            raise cri.ImagePullError(timeline.pull_error)
         return is_done
 
     async def start_container(self, container: ContainerConfig) -> ContainerStatus:
         timeline, image = self.scripts.timeline_for(container), container.spec["image"]
         if timeline.config_error:
-            raise ContainerConfigError(timeline.config_error)
+            raise cri.ContainerConfigError(timeline.config_error)
         id_ = _container_id(uid_of(container.pod), container.name, container.attempt)
         status = ContainerStatus(id_, container.attempt, image, f"sha256:{_digest(image)}", self._clock.timestamp())
         self._print_logs(container, id_, timeline)
@@ -130,9 +121,9 @@ class SimulatedRuntime:
             status = self._exited(sandbox, container, status, 0)
         elif self._has_passed(container, grace.start, self.scripts.timeline_for(container).stop_after):
             # A server that is told to stop has done nothing wrong. A task has been cut short.
-            status = self._exited(sandbox, container, status, 0 if is_server(container) else TERMINATED)
+            status = self._exited(sandbox, container, status, 0 if is_server(container) else cri.TERMINATED)
         elif self._has_passed(container, grace.end, AT_ONCE):
-            status = self._exited(sandbox, container, status, KILLED)
+            status = self._exited(sandbox, container, status, cri.KILLED)
         sandbox.containers[container.name] = status
         return status
 
@@ -177,7 +168,9 @@ class SimulatedRuntime:
             return status
         timeline = self.scripts.timeline_for(container)
         if self._has_passed(container, status.started_at, timeline.exit_after):
-            status = self._exited(sandbox, container, status, KILLED if timeline.out_of_memory else timeline.exit_code)
+            status = self._exited(
+                sandbox, container, status, cri.KILLED if timeline.out_of_memory else timeline.exit_code
+            )
             return replace(status, is_oom_killed=timeline.out_of_memory)
         if (timeline.function or sandbox.functions) and (code := self._call(sandbox, container, timeline)) is not None:
             return self._exited(sandbox, container, status, code)

@@ -17,11 +17,11 @@ from kubeling._cri.simulated.behaviour import (
     ANNOTATION,
     Behaviour,
     ContainerTimeline,
+    Program,
     default_timeline,
     parse_annotation,
     timeline_of,
 )
-from kubeling._cri.simulated.process import Program
 from kubeling._helpers.pods import containers_of
 from kubeling._util.lru import LRUCache
 
