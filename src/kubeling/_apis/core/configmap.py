@@ -13,6 +13,7 @@ from kubeling._apis.validation.fields import UpdateValidator, on_update
 from kubeling._apis.validation.formats import config_key_problems
 
 MAX_DATA_BYTES = 1024 * 1024
+_DATA, _BINARY_DATA = Path("data"), Path("binaryData")
 
 
 def data_keys(entries: Mapping[str, str], at: Path) -> Iterator[FieldError]:
@@ -34,14 +35,14 @@ def frozen_when_immutable(*fields: str) -> UpdateValidator:
     return check
 
 
-def _config_map_content(config_map: Obj, at: Path) -> Iterator[FieldError]:
+def _config_map_content(config_map: Obj, _at: Path) -> Iterator[FieldError]:
     texts, binaries = config_map.get("data", NOTHING), config_map.get("binaryData", NOTHING)
     size = sum(map(len, map(str.encode, texts.values())))
-    yield from data_keys(texts, at / "data")
+    yield from data_keys(texts, _DATA)
     if binaries:
         for key in filter(binaries.__contains__, texts):
-            yield Invalid((at / "data").key(key), key, "duplicate of key present in binaryData")
-        yield from data_keys(binaries, at / "binaryData")
+            yield Invalid(_DATA.key(key), key, "duplicate of key present in binaryData")
+        yield from data_keys(binaries, _BINARY_DATA)
         size += decoded_size(binaries)
     if size > MAX_DATA_BYTES:
         yield TooLong("[]", MAX_DATA_BYTES)

@@ -29,9 +29,7 @@ from kubeling._apiserver.registry.api_resource import CreateChecks, ServedResour
 from kubeling._apiserver.registry.request import RequestContext
 from kubeling._schema.managedfields.fieldset import canonical_json
 
-_SERVER_METADATA = frozenset(
-    ("uid", "creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds", "selfLink")
-)
+_SERVER_METADATA = {"uid", "creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds", "selfLink"}
 
 
 def without_server_metadata(obj: Obj) -> Obj:

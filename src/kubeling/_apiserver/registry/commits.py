@@ -103,12 +103,7 @@ class Commits:
             await self._store.commit(self._transaction(ctx, Write(ctx.key, None, old.revision), old, None, attrs))
 
     def _transaction(
-        self,
-        ctx: RequestContext,
-        write: Write,
-        old: Record | None,
-        new: Obj | None,
-        attrs: AdmissionAttributes | None,
+        self, ctx: RequestContext, write: Write, old: Record | None, new: Obj | None, attrs: AdmissionAttributes | None
     ) -> Transaction:
         writes, unchanged = [write], attrs.unchanged if attrs else []
         if ctx.served.strategy.allocations:

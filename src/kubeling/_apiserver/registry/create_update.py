@@ -7,20 +7,13 @@ from functools import partial
 from kubeling._apimachinery.api import PatchType, Preconditions
 from kubeling._apimachinery.errors import ApiError, NotFoundError, already_exists, conflict, invalid, not_found
 from kubeling._apimachinery.field_errors import Invalid
-from kubeling._apimachinery.objects import (
-    Obj,
-    finalizers_of,
-    is_terminating,
-    name_of,
-    uid_of,
-    version_of,
-    with_metadata,
-)
-from kubeling._apis.strategy import Strategy, WriteContext
+from kubeling._apimachinery.objects import Obj, is_terminating, name_of, uid_of, version_of, with_metadata
+from kubeling._apis.strategy import WriteContext
 from kubeling._apiserver.admission.chain import CREATE, UPDATE, Admission, AdmissionAttributes
 from kubeling._apiserver.authorization import Authorizer
-from kubeling._apiserver.registry import before_write, decode, patches
+from kubeling._apiserver.registry import before_write, decode
 from kubeling._apiserver.registry.commits import MODIFIED, Commits, checked_revision, retrying
+from kubeling._apiserver.registry.delete import should_delete_during_update
 from kubeling._apiserver.registry.get_list_watch import check_reached
 from kubeling._apiserver.registry.lister import StoreLister
 from kubeling._apiserver.registry.request import Body, RequestContext, RequestInfo
@@ -115,7 +108,7 @@ class GenericStorage(Storage):
 
     async def _admit_and_commit(self, attrs: AdmissionAttributes, old: Record, new: Obj) -> Record:
         await self._admission.validate(attrs)
-        if _should_delete_during_update(attrs.ctx.served.strategy, new, old.object):
+        if should_delete_during_update(attrs.ctx.served.strategy, new, old.object):
             await self._commits.remove(attrs.ctx, old, attrs)
             return Record(new)
         return await self._commits.put(attrs.ctx, old, new, attrs)
@@ -138,11 +131,11 @@ def _propose_update(ctx: RequestContext, body: Body, live: Obj | None, now: str)
 
 def _propose_patch(type_: PatchType, ctx: RequestContext, patch: Body, live: Obj | None, now: str) -> Obj:
     assert live
-    return _with_version(_tracked(ctx, live, patches.patched(ctx, live, type_, patch), now), live)
+    return _with_version(_tracked(ctx, live, decode.patched(ctx, live, type_, patch), now), live)
 
 
 def _propose_apply(ctx: RequestContext, config: Body, live: Obj | None, now: str) -> Obj:
-    return _with_version(patches.applied(ctx, live, config, now), live)
+    return _with_version(decode.applied(ctx, live, config, now), live)
 
 
 def _with_version(obj: Obj, live: Obj | None) -> Obj:
@@ -165,10 +158,3 @@ def _check_version(ctx: RequestContext, new: Obj, old: Obj) -> None:
             raise invalid(resource.group, resource.plural, ctx.name, [error])
     elif revision != int(version_of(old)):
         raise conflict(resource, ctx.name, MODIFIED)
-
-
-def _should_delete_during_update(strategy: Strategy, new: Obj, old: Obj) -> bool:
-    """Whether this update removes the last thing that kept a deleted object."""
-    if not is_terminating(old) or finalizers_of(new) or old["metadata"].get("deletionGracePeriodSeconds"):
-        return False
-    return not (strategy.termination and strategy.termination.is_held(new))

@@ -1,21 +1,22 @@
-"""Decodes a request's body, and checks that it agrees with the URL."""
+"""Turns a request's body or patch into a decoded object, and checks that it agrees with the URL."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Any
 
 from kubeling._apimachinery.api import PatchType
-from kubeling._apimachinery.errors import BadRequestError, invalid
+from kubeling._apimachinery.errors import ApiError, BadRequestError, InvalidError, conflict, invalid, too_large
 from kubeling._apimachinery.field_errors import Invalid
-from kubeling._apimachinery.objects import Obj, dig, name_of, namespace_of, with_metadata
-from kubeling._apimachinery.resources import split_api_version
-from kubeling._apimachinery.text import quote
+from kubeling._apimachinery.objects import Obj, dig, name_of, namespace_of, uid_of, with_metadata, with_value
+from kubeling._apimachinery.resources import qualified_kind, split_api_version
+from kubeling._apimachinery.text import quote, show
 from kubeling._apiserver.registry.codec import Codec
 from kubeling._apiserver.registry.request import Body, RequestContext
-from kubeling._schema.serializer.json_text import TOO_DEEP
+from kubeling._schema.patch import MAX_OPERATIONS, DirectiveError, PatchError, json_patch, merge_patch, strategic_patch
+from kubeling._schema.serializer.json_text import TOO_DEEP, check_depth
 
 _MAX_STRICT_ERRORS = 100
+_REJECTED = "the server rejected our request due to an error in our request"
 
 
 def decode_body(ctx: RequestContext, body: Body, stored: Obj | None = None) -> Obj:
@@ -37,20 +38,14 @@ def decode(ctx: RequestContext, body: Body, stored: Obj | None, patch_type: Patc
     obj, unknown = decoded.object, decoded.unknown_fields
     if unknown or body.strict_errors:
         unknown = sorted(unknown) if patch_type is PatchType.STRATEGIC else unknown
-        _report_strict_errors(
-            ctx, [*body.strict_errors, *(f"unknown field {quote(path)}" for path in unknown)][:_MAX_STRICT_ERRORS]
-        )
+        errors = [*body.strict_errors, *(f"unknown field {quote(path)}" for path in unknown)][:_MAX_STRICT_ERRORS]
+        if ctx.options.field_validation == "Strict":
+            raise ValueError(f"strict decoding error: {', '.join(errors)}")
+        if ctx.options.field_validation != "Ignore":
+            ctx.warn(*errors)
     # Decoding drops an empty list, but this one has a meaning: it clears the managers, as [{}] does.
     is_clearing = type(meta := body.value.get("metadata")) is dict and meta.get("managedFields") == []
     return with_metadata(obj, managedFields=[{}]) if is_clearing else obj
-
-
-def _report_strict_errors(ctx: RequestContext, strict_errors: Sequence[str]) -> None:
-    """Warns of them, or raises ValueError if the request's `fieldValidation` is Strict."""
-    if strict_errors and ctx.options.field_validation == "Strict":
-        raise ValueError(f"strict decoding error: {', '.join(strict_errors)}")
-    if ctx.options.field_validation != "Ignore":
-        ctx.warn(*strict_errors)
 
 
 def check_type(ctx: RequestContext, value: Any) -> None:
@@ -65,7 +60,8 @@ def check_type(ctx: RequestContext, value: Any) -> None:
             raise _cannot_handle(codec, "", "", "Object 'Kind' is missing")
         if kind != codec.kind and api_version == codec.api_version:
             error = Invalid("kind", kind, f"must be {codec.kind}")
-            raise invalid(ctx.served.resource.group, kind, ctx.name or _sent_name(value), [error])
+            sent_name = name if type(name := dig(value, "metadata", "name")) is str else ""
+            raise invalid(ctx.served.resource.group, kind, ctx.name or sent_name, [error])
     else:
         kind, api_version = kind or codec.kind, api_version or codec.api_version
     if kind != codec.kind:
@@ -74,10 +70,6 @@ def check_type(ctx: RequestContext, value: Any) -> None:
         raise BadRequestError(
             f"the API version in the data ({api_version}) does not match the expected API version ({codec.api_version})"
         )
-
-
-def _sent_name(value: Obj) -> str:
-    return name if type(name := dig(value, "metadata", "name")) is str else ""
 
 
 def _cannot_handle(codec: Codec, kind: str, api_version: str, cause: str) -> BadRequestError:
@@ -89,17 +81,91 @@ def _cannot_handle(codec: Codec, kind: str, api_version: str, cause: str) -> Bad
 
 def in_request_namespace(ctx: RequestContext, obj: Obj) -> Obj:
     """The object in the namespace of the URL. Its name, if the URL has one, must be that one."""
-    if ctx.name and name_of(obj) != ctx.name:
-        if not name_of(obj):
-            raise BadRequestError(
-                f"the name of the object ({ctx.name} based on URL) was undeterminable: name must be provided"
-            )
-        raise BadRequestError(
-            f"the name of the object ({name_of(obj)}) does not match the name on the URL ({ctx.name})"
-        )
+    if ctx.name and (name := name_of(obj)) != ctx.name:
+        missing = f"({ctx.name} based on URL) was undeterminable: name must be provided"
+        different = f"({name}) does not match the name on the URL ({ctx.name})"
+        raise BadRequestError(f"the name of the object {different if name else missing}")
     namespace = namespace_of(obj)
     if namespace == ctx.namespace:
         return obj
     if namespace and ctx.namespace:
         raise BadRequestError("the namespace of the provided object does not match the namespace sent on the request")
     return with_metadata(obj, namespace=ctx.namespace or None)
+
+
+def patched(ctx: RequestContext, live: Obj, type_: PatchType, patch: Body) -> Obj:
+    """The decoded result of any patch but an apply."""
+    codec = ctx.scope.codec
+    if type_ is PatchType.JSON:
+        value = _json_patched(live, patch.value)
+    elif type(patch.value) is not dict:
+        raise BadRequestError("error decoding patch: it is not an object")
+    elif type_ is PatchType.MERGE:
+        value = merge_patch(live, patch.value)
+    else:
+        value = _strategically_patched(codec, live, patch.value)
+    if type_ is not PatchType.STRATEGIC and type(value) is dict and not (value.get("kind") or value.get("apiVersion")):
+        raise BadRequestError("the patched object has neither a kind nor an apiVersion")
+    try:
+        _check_patched_type(ctx, value)
+        return in_request_namespace(ctx, decode(ctx, Body(value, patch.strict_errors), live, type_))
+    except ValueError as error:
+        # Kubernetes quotes the whole result here. Secret values stay out of it, since clients log errors.
+        if (secret_fields := ctx.served.strategy.secret_fields) and type(value) is dict:
+            value = {key: item for key, item in value.items() if key not in secret_fields}
+        raise invalid("", "", "", [Invalid("patch", show(value), str(error))]) from None
+
+
+def _check_patched_type(ctx: RequestContext, value: Any) -> None:
+    try:
+        check_type(ctx, value)
+    except BadRequestError as error:
+        raise ValueError(str(error)) from None
+
+
+def applied(ctx: RequestContext, live: Obj | None, config: Body, now: str) -> Obj:
+    """The decoded result of a server-side apply, with its managers."""
+    value = _checked_configuration(ctx.scope.codec, config.value)
+    merged = ctx.scope.field_manager.apply(live, value, ctx.manager, now, force=ctx.options.force)
+    try:
+        # The managers are the server's own work, and need no decoding.
+        body = Body(with_metadata(merged, managedFields=None), config.strict_errors)
+        obj = decode(ctx, body, live, PatchType.APPLY)
+    except ValueError as error:
+        raise ApiError(f"failed to convert new object to proper version: {error}") from None
+    obj = with_metadata(obj, managedFields=merged["metadata"].get("managedFields"))
+    if live is None and uid_of(obj):
+        cause = f"uid mismatch: the provided object specified uid {uid_of(obj)}, and no existing object was found"
+        raise conflict(ctx.served.resource, ctx.name, cause)
+    return in_request_namespace(ctx, obj)
+
+
+def _checked_configuration(codec: Codec, value: Any) -> Obj:
+    if type(value) is not dict or type(dig(value, "metadata", default={})) is not dict:
+        raise BadRequestError("error decoding YAML: the configuration and its metadata must be objects")
+    api_version, kind = value.get("apiVersion", ""), value.get("kind", "")
+    if (api_version, kind) != (codec.api_version, codec.kind):
+        raise BadRequestError(f"invalid object type: {qualified_kind(str(api_version), kind)}")
+    return value if value.get("metadata") is not None else with_value(value, ("metadata",), {})
+
+
+def _json_patched(live: Obj, operations: Any) -> Any:
+    if type(operations) is not list or any(type(operation) is not dict for operation in operations):
+        raise BadRequestError("error decoding patch: it is not a list of operations")
+    if len(operations) > MAX_OPERATIONS:
+        raise too_large(f"The allowed maximum operations in a JSON patch is {MAX_OPERATIONS}, got {len(operations)}")
+    try:
+        value = json_patch(live, operations)
+        check_depth(value)
+    except ValueError:
+        raise InvalidError(_REJECTED, {}) from None
+    return value
+
+
+def _strategically_patched(codec: Codec, live: Obj, patch: Obj) -> Obj:
+    try:
+        return strategic_patch(codec.schema, live, patch)
+    except DirectiveError as error:
+        raise BadRequestError(str(error)) from None
+    except PatchError as error:
+        raise ApiError(str(error)) from None

@@ -104,6 +104,13 @@ class Deletes:
         return _gone(ctx, marked)
 
 
+def should_delete_during_update(strategy: Strategy, new: Obj, old: Obj) -> bool:
+    """Whether this update removes the last thing that kept a deleted object."""
+    if not is_terminating(old) or finalizers_of(new) or old["metadata"].get("deletionGracePeriodSeconds"):
+        return False
+    return not (strategy.termination and strategy.termination.is_held(new))
+
+
 def _gone(ctx: RequestContext, last: Record) -> Deleted:
     if ctx.served.strategy.delete_returns_object:
         return Deleted(last, is_gone=True)

@@ -1,9 +1,11 @@
-"""List and watch: resource versions, pages and initial events."""
+"""List and watch: selectors, resource versions, pages and initial events."""
 
 from __future__ import annotations
 
 import base64
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
+from typing import Any, NamedTuple
 
 import msgspec
 from msgspec import Struct
@@ -11,17 +13,19 @@ from msgspec import Struct
 from kubeling._apimachinery.api import EventType
 from kubeling._apimachinery.errors import ApiError, BadRequestError, GoneError, invalid
 from kubeling._apimachinery.field_errors import FieldError, Forbidden, Invalid, NotSupported
-from kubeling._apimachinery.objects import Obj, name_of, namespace_of, without_empty
+from kubeling._apimachinery.objects import Obj, dig, labels_of, name_of, namespace_of, without_empty
+from kubeling._apimachinery.selectors import Selector, SelectorError, parse_field_selector
+from kubeling._apimachinery.text import show
 from kubeling._apiserver.registry.api_resource import ServedResource
 from kubeling._apiserver.registry.commits import revision_in
 from kubeling._apiserver.registry.request import RequestContext
-from kubeling._apiserver.registry.selection_predicate import SelectionPredicate, select
 from kubeling._storage.records import Record
 from kubeling._storage.store import Store
-from kubeling._storage.watch_cache import CompactedError, Watcher, WatcherEvent
+from kubeling._storage.watch_cache import CompactedError, Predicate, Watcher, WatcherEvent
 
 # A selection is offloaded when its objects times its selectors' characters exceed this.
 _LONG_SELECTION = 500_000
+MAX_SELECTOR_LENGTH = 32 * 1024
 
 
 class ListOptions(Struct, frozen=True, kw_only=True):
@@ -43,6 +47,58 @@ class Page(Struct, frozen=True):
 
     records: Sequence[Record]
     metadata: Obj
+
+
+class SelectionPredicate(NamedTuple):
+    """Compiled selectors (`storage.SelectionPredicate`). The namespace and name, if set, narrow the search."""
+
+    namespace: str
+    name: str
+    matches: Predicate | None
+
+    def filter(self, records: Sequence[Record], enough: int = 0) -> Sequence[Record]:
+        """The matching records. The search may stop once it has found `enough`."""
+        if not (matches := self.matches):
+            return records
+        return list(islice((record for record in records if matches(record.object)), min(enough, len(records)) or None))
+
+
+def select(ctx: RequestContext, labels: str, fields: str) -> SelectionPredicate:
+    if not labels and not fields:
+        return SelectionPredicate(ctx.namespace, ctx.name, None)
+    if (length := len(labels) + len(fields)) > MAX_SELECTOR_LENGTH:
+        raise BadRequestError(f"the selectors have {length} characters, and the limit is {MAX_SELECTOR_LENGTH}")
+    try:
+        selector, terms = Selector.parse(labels), parse_field_selector(fields)
+    except SelectorError as error:
+        raise BadRequestError(str(error)) from None
+    tests = [(_reader(ctx.served, term.field), term.value, term.equal) for term in terms]
+
+    def matches(obj: Obj) -> bool:
+        return selector.matches(labels_of(obj)) and all((read(obj) == value) is equal for read, value, equal in tests)
+
+    exact = {term.field: term.value for term in terms if term.equal}
+    namespace = ctx.namespace or exact.get("metadata.namespace", "")
+    return SelectionPredicate(namespace, ctx.name or exact.get("metadata.name", ""), matches)
+
+
+def _reader(served: ServedResource, label: str) -> Callable[[Obj], str]:
+    if label == "metadata.name":
+        return name_of
+    if label == "metadata.namespace" and (served.resource.namespaced or not served.strategy.selectable_fields):
+        return namespace_of
+    selectable = served.strategy.selectable_fields
+    if label not in selectable:
+        raise BadRequestError(served.unknown_field_label(label))
+    source = selectable[label]
+    if callable(source):
+        return lambda obj: _as_text(source(obj))
+    keys = source.split(".")
+    return lambda obj: _as_text(dig(obj, *keys))
+
+
+def _as_text(value: Any) -> str:
+    return value if type(value) is str else "" if value is None else show(value)
 
 
 class VersionedWatch:
@@ -82,10 +138,8 @@ class Reads:
                 raise BadRequestError("specifying resource version is not allowed when using continue")
             requested, after = _read_token(options.continue_token)
         check_reached(self._store, requested)
-        is_exact = (
-            options.continue_token or options.version_match == "Exact" or (options.limit and not options.version_match)
-        )
-        if requested and is_exact:
+        is_paged = options.continue_token or (options.limit and not options.version_match)
+        if requested and (is_paged or options.version_match == "Exact"):
             revision = requested
         try:
             candidates = self._candidates(ctx, predicate, revision, after)
@@ -157,18 +211,14 @@ def _revision(version: str) -> int:
 
 
 def _token(revision: int, last: Obj) -> str:
-    return (
-        base64.urlsafe_b64encode(msgspec.json.encode([revision, namespace_of(last), name_of(last)]))
-        .decode()
-        .rstrip("=")
-    )
+    position = msgspec.json.encode([revision, namespace_of(last), name_of(last)])
+    return base64.urlsafe_b64encode(position).decode().rstrip("=")
 
 
 def _read_token(token: str) -> tuple[int, tuple[str, str]]:
     try:
-        revision, namespace, name = msgspec.json.decode(
-            base64.urlsafe_b64decode(token + "=="), type=tuple[int, str, str]
-        )
+        position = base64.urlsafe_b64decode(token + "==")
+        revision, namespace, name = msgspec.json.decode(position, type=tuple[int, str, str])
     except (ValueError, msgspec.DecodeError):
         raise BadRequestError("invalid continue token: continue key is not valid") from None
     return revision, (namespace, name)

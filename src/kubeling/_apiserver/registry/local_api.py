@@ -153,9 +153,8 @@ class LocalApi:
 
     def _describe(self, info: RequestInfo, name: str) -> ApiRequest:
         served = self._registry.resources.find(info.group, info.version, info.plural)
-        return ApiRequest(
-            info, self._user, self._field_manager, info.name or name, served.discovered if served else None
-        )
+        discovered = served.discovered if served else None
+        return ApiRequest(info, self._user, self._field_manager, info.name or name, discovered)
 
 
 def _info(verb: str, ref: tuple[Resource, str, str], subresource: str = "") -> RequestInfo:

@@ -80,12 +80,7 @@ class Registry:
         self.authorizer.require(user, replace(info, namespace=info.name) if is_namespace else info)
 
     def route(
-        self,
-        user: User,
-        agent: str,
-        info: RequestInfo,
-        options: WriteOptions = PLAIN_WRITE,
-        fence: Fence | None = None,
+        self, user: User, agent: str, info: RequestInfo, options: WriteOptions = PLAIN_WRITE, fence: Fence | None = None
     ) -> RequestContext:
         """Finds the resource that an authorized request names. Raises `ApiError` if it does not serve that request."""
         verb, namespace, name, subresource = info.verb, info.namespace, info.name, info.subresource
@@ -99,9 +94,8 @@ class Registry:
         names_an_object = verb in ("get", "update", "patch", "delete") or subresource != ""
         if verb not in scope.verbs or ((name != "") != names_an_object and not is_collection_read):
             raise method_not_allowed()
-        ctx = RequestContext(
-            user, served, scope, namespace, name, subresource, agent, self.environment.offloader, options, fence=fence
-        )
+        offloader = self.environment.offloader
+        ctx = RequestContext(user, served, scope, namespace, name, subresource, agent, offloader, options, fence)
         if scope.deprecation:
             ctx.warn(scope.deprecation)
         return ctx

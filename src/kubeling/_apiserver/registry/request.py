@@ -48,10 +48,10 @@ class RequestContext(Struct, frozen=True):
     agent: str
     offloader: CpuOffloader
     options: WriteOptions = PLAIN_WRITE
+    fence: Fence | None = None
     warnings: list[str] = field(default_factory=list)
     # Whether the body is so large that work on it would hold up other requests.
     is_heavy: bool = False
-    fence: Fence | None = None
 
     @property
     def key(self) -> Key:

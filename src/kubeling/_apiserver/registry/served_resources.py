@@ -59,7 +59,8 @@ class ServedResources:
         self._custom: dict[str, Mapping[str, ServedResource]] = {}
         self._discovered: dict[str, list[DiscoveredResource]] = {}
         self._groups: Groups | None = _builtin_groups()
-        self._unavailable: dict[str, str] = {}
+        # The apiVersions that are registered but that nothing answers for, each with the reason.
+        self.unavailable: Mapping[str, str] = {}
         self._discovery: Discovery | None = None
 
     @property
@@ -67,11 +68,6 @@ class ServedResources:
         if self._groups is None:
             self._groups = self._merged()
         return self._groups
-
-    @property
-    def unavailable(self) -> Mapping[str, str]:
-        """The apiVersions that are registered but that nothing answers for, each with the reason."""
-        return self._unavailable
 
     def find(self, group: str, version: str, plural: str) -> ServedResource | None:
         try:
@@ -82,7 +78,7 @@ class ServedResources:
 
     def available(self, group: str, version: str, plural: str) -> ServedResource:
         """Raises `ApiError` if there is no such resource, or its group version is unavailable."""
-        if self._unavailable and (reason := self._unavailable.get(f"{group}/{version}")):
+        if self.unavailable and (reason := self.unavailable.get(f"{group}/{version}")):
             raise unavailable(reason)
         served = self.find(group, version, plural)
         if served is None:
@@ -102,11 +98,10 @@ class ServedResources:
     def discovery(self) -> Discovery:
         if self._discovery is None:
             entries = [*_builtin_discovered(), *itertools.chain.from_iterable(self._discovered.values())]
-            if self._unavailable:
-                entries = [entry for entry in entries if entry.resource.api_version not in self._unavailable]
-            self._discovery = Discovery(
-                entries, {name: f"stale GroupVersion discovery: {name}" for name in self._unavailable}
-            )
+            if self.unavailable:
+                entries = [entry for entry in entries if entry.resource.api_version not in self.unavailable]
+            failures = {name: f"stale GroupVersion discovery: {name}" for name in self.unavailable}
+            self._discovery = Discovery(entries, failures)
         return self._discovery
 
     def define(self, definition: str, versions: Mapping[str, ServedResource]) -> None:
@@ -118,12 +113,11 @@ class ServedResources:
         else:
             self._discovered.pop(definition, None)
             self._custom.pop(definition, None)
-        self._groups = None
-        self._discovery = None
+        self._groups = self._discovery = None
 
     def set_unavailable(self, reasons: Mapping[str, str]) -> None:
-        if reasons != self._unavailable:
-            self._unavailable = dict(reasons)
+        if reasons != self.unavailable:
+            self.unavailable = dict(reasons)
             self._discovery = None
 
     def _merged(self) -> Groups:
@@ -131,9 +125,7 @@ class ServedResources:
             group: {v: dict(entries) for v, entries in versions.items()}
             for group, versions in _builtin_groups().items()
         }
-        custom = [
-            versions[version] for versions in self._custom.values() for version in versions if version != STORED_VERSION
-        ]
+        custom = [served for crd in self._custom.values() for name, served in crd.items() if name != STORED_VERSION]
         custom.sort(
             key=lambda served: (served.resource.group, version_preference(served.resource.version), served.resource)
         )

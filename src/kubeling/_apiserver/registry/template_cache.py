@@ -117,9 +117,8 @@ def _key(ctx: RequestContext, body: Body, propose: Propose) -> Hashable:
         text = encode({**body.value, "metadata": {**meta, "name": name != ""}})
     except (TypeError, ValueError, RecursionError):
         return None
-    return (
-        (text, propose, ctx.scope, ctx.namespace, ctx.agent, ctx.options) if len(text) <= MAX_TEMPLATE_BYTES else None
-    )
+    is_small = len(text) <= MAX_TEMPLATE_BYTES
+    return (text, propose, ctx.scope, ctx.namespace, ctx.agent, ctx.options) if is_small else None
 
 
 def _probe(ctx: RequestContext, obj: Obj) -> tuple[Obj | None, CreateChecks]:

@@ -65,22 +65,17 @@ def with_entries(obj: Obj, entries: Iterable[Obj]) -> Obj:
 
 
 def entry_for(manager: ManagerIdentity, api_version: str, fields: dict[str, Any], time: str | None) -> Obj:
-    entry = _entry(manager.name, manager.operation, api_version, time, fields)
-    if manager.subresource:
-        entry["subresource"] = manager.subresource
-    return entry
-
-
-def _entry(name: str, operation: str, api_version: str, time: str | None, fields: dict[str, Any]) -> Obj:
     entry = {
-        "manager": name,
-        "operation": operation,
+        "manager": manager.name,
+        "operation": manager.operation,
         "apiVersion": api_version,
         "time": time,
         "fieldsType": "FieldsV1",
         "fieldsV1": fieldset.interned(fields),
     }
-    return entry if name and time else without_empty(**entry)
+    if manager.subresource:
+        entry["subresource"] = manager.subresource
+    return entry if manager.name and time else without_empty(**entry)
 
 
 def taken_from(entries: Entries, fields: FieldSet) -> Entries:
@@ -160,7 +155,7 @@ class FieldManager:
     def _with_first_manager(self, obj: Obj, manager_name: str, operation: str, fields: FieldSet, now: str) -> Obj:
         if not fields:
             return with_metadata(obj, managedFields=None)
-        entry = _entry(manager_name, operation, self._api_version, now, fields)
+        entry = entry_for(ManagerIdentity(manager_name, operation, "", ""), self._api_version, fields, now)
         return {**obj, "metadata": {**obj["metadata"], "managedFields": [entry]}}
 
     def _tracked(self, fields: FieldSet) -> FieldSet:
