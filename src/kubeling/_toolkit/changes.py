@@ -14,6 +14,7 @@ from kubeling._apimachinery.resources import Ref, split_api_version
 from kubeling._schema.serializer.yaml import write_document
 from kubeling._toolkit.apply.applyset import EPOCH
 
+REVISION = "deployment.kubernetes.io/revision"
 _SHOWN_METADATA = (
     *("name", "generateName", "namespace", "labels", "annotations", "ownerReferences", "finalizers", "managedFields"),
     *("uid", "resourceVersion", "generation", "creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds"),
@@ -103,7 +104,9 @@ def essence(obj: Obj | None) -> Obj | None:
     """The object without its status, and without the metadata that changes with every write."""
     if obj is None:
         return None
-    annotations = {key: value for key, value in annotations_of(obj).items() if key != EPOCH}
+    # A Deployment's controller may number a revision between our read and our write.
+    ignored = (EPOCH, REVISION) if obj.get("kind") == "Deployment" else (EPOCH,)
+    annotations = {key: value for key, value in annotations_of(obj).items() if key not in ignored}
     return with_metadata(edited(obj, status=None), annotations=annotations or None, **_BOOKKEEPING)
 
 

@@ -24,7 +24,7 @@ from kubeling._apimachinery.objects import (
 from kubeling._apimachinery.resources import DAEMON_SETS, DEPLOYMENTS, REPLICA_SETS, STATEFUL_SETS
 from kubeling._apimachinery.times import format_micro_time, format_time
 from kubeling._helpers.pods import is_ready
-from kubeling._toolkit.changes import Change, describe, target_of, unified_diff
+from kubeling._toolkit.changes import REVISION, Change, describe, target_of, unified_diff
 from kubeling._toolkit.errors import RefusedError, UnsupportedKindError, UsageError
 from kubeling._toolkit.managed_fields import ROLLOUT_MANAGER, UNDO_MANAGER
 from kubeling._toolkit.operation import DryRun, OperationContext, ResourceObject, check_dry_run
@@ -36,7 +36,6 @@ from kubeling._toolkit.wait.verdicts import Condition, Failed, Met, Verdict
 from kubeling._toolkit.wait.wait import Observation, wait_for
 from kubeling._util.concurrency import for_each
 
-_REVISION = "deployment.kubernetes.io/revision"
 _CHANGE_CAUSE = "kubernetes.io/change-cause"
 _RESTARTED_AT = ("spec", "template", "metadata", "annotations", "kubectl.kubernetes.io/restartedAt")
 _WRITE = WriteOptions(field_manager=ROLLOUT_MANAGER)
@@ -76,7 +75,7 @@ async def status(
             raise UsageError("only a Deployment's rollout can be pinned to a revision")
 
     def pinned_to(obj: Obj) -> Verdict:
-        running = annotations_of(obj).get(_REVISION)
+        running = annotations_of(obj).get(REVISION)
         if revision and running != str(revision):
             return Failed(f"it is at revision {running}, not {revision}")
         return Met()
@@ -90,7 +89,7 @@ async def history(op: OperationContext, workload: ResourceObject) -> list[Revisi
     for holder in await children(op, workload, kept_in):
         obj, annotations = holder.object, annotations_of(holder.object)
         if holder.resource == REPLICA_SETS:
-            number = annotations.get(_REVISION, "")
+            number = annotations.get(REVISION, "")
             template = with_value(obj["spec"]["template"], ("metadata", "labels", "pod-template-hash"), None)
         else:
             number = str(obj["revision"])

@@ -8,6 +8,7 @@ from kubeling._apimachinery import resources
 from kubeling._apimachinery.objects import Obj, annotations_of, dig, edited, finalizers_of, with_metadata, with_value
 from kubeling._apimachinery.resources import Resource
 from kubeling._toolkit.apply.applyset import EPOCH, PART_OF
+from kubeling._toolkit.changes import REVISION
 from kubeling._toolkit.managed_fields import LAST_APPLIED
 
 _METADATA = (
@@ -17,7 +18,7 @@ _METADATA = (
 _ANNOTATIONS = (
     LAST_APPLIED,
     EPOCH,
-    "deployment.kubernetes.io/revision",
+    REVISION,
     "deprecated.daemonset.template.generation",
     "kubernetes.io/service-account.uid",
     "pv.kubernetes.io/bind-completed",
