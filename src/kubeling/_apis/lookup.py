@@ -19,7 +19,7 @@ DEPRECATIONS = {
     "endpoints": "v1 Endpoints is deprecated in v1.33+; use discovery.k8s.io/v1 EndpointSlice",
 }
 
-# An API group is one module, or a folder with a module for each kind. These kinds' modules are not just their names.
+# An API group is one module, or a folder with a module for each kind. These kinds' modules have other names.
 _MODULES = {
     "DeviceClass": "resourceclaim",
     "FlowSchema": "strategy",

@@ -107,7 +107,7 @@ class Strategy(Struct, frozen=True, kw_only=True, eq=False):
     prepare_for_write: Prepare | None = None
     # The fields whose change raises `metadata.generation`.
     generation_follows: tuple[str, ...] = ()
-    # The fields that get no field manager, if not just the status of a kind with that subresource (GetResetFields).
+    # The fields that get no field manager (GetResetFields). The default is `status`, where that is a subresource.
     unowned: tuple[str, ...] | None = None
 
     name_format: names.Format = names.dns_subdomain

@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from functools import partial
 from time import perf_counter
-from urllib.parse import unquote
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from kubeling._apimachinery.errors import ApiError, GoneError, UnauthorizedError, internal_error
-from kubeling._apimachinery.identity import ADMIN, ANONYMOUS, AUTHENTICATED, User
+from kubeling._apimachinery.identity import ADMIN, User
 from kubeling._apimachinery.text import quote
 from kubeling._apiserver.authentication import Authenticator
 from kubeling._apiserver.authorization import Authorizer
@@ -25,12 +24,12 @@ from kubeling._apiserver.endpoints.resources import serve_resource
 from kubeling._apiserver.endpoints.watch import error_event
 from kubeling._apiserver.hooks import ApiRequest, Reply, RequestHook, WatchFilter, filter_watch
 from kubeling._apiserver.http.limits import LIMITS, overloaded
-from kubeling._apiserver.http.messages import Headers, HttpHandler, HttpRequest, HttpResponse
+from kubeling._apiserver.http.messages import HttpHandler, HttpRequest, HttpResponse
+from kubeling._apiserver.impersonation import impersonate
 from kubeling._apiserver.registry.registry import Registry
 from kubeling._apiserver.registry.request import RequestContext, RequestInfo
 from kubeling._apiserver.registry.served_resources import ServedResources
 from kubeling._controller_runtime.worker import WorkerPool
-from kubeling._helpers.serviceaccount import account_groups, account_of
 from kubeling._util.log import log
 from kubeling._util.tasks import PendingWork
 
@@ -38,8 +37,6 @@ from kubeling._util.tasks import PendingWork
 _NO_RESOURCE = ("", "", "", "")
 # These paths describe the replica itself, and must be answered while etcd is down.
 _LOCAL_PATHS = ("/healthz", "/livez", "/readyz", "/metrics", "/version")
-_EXTRA_HEADER = "impersonate-extra-"
-_AUTHENTICATION = "authentication.k8s.io"
 _READ_VERBS = ("get", "list", "watch")
 
 
@@ -141,51 +138,12 @@ def _with_authentication(handler: _Handler, authenticator: Authenticator, author
                 user = authenticator.authenticate(headers.first("authorization"))
                 if user is ADMIN:
                     connection.admin_headers = headers
-            context.user = _impersonate(user, headers, authorizer) if headers.impersonates else user
+            context.user = impersonate(user, headers, authorizer) if headers.impersonates else user
         except ApiError as error:
             context.authentication_error = error
         return handler(context)
 
     return handle
-
-
-def _impersonate(actor: User, headers: Headers, authorizer: Authorizer) -> User:
-    """The user that the `Impersonate-*` headers name. Each part of that identity needs a permission."""
-    name, uid = headers.first("impersonate-user"), headers.first("impersonate-uid")
-    extra: dict[str, list[str]] = {}
-    for header, values in headers.items():
-        if header.startswith(_EXTRA_HEADER):
-            extra.setdefault(unquote(header.removeprefix(_EXTRA_HEADER)), []).extend(values)
-    wanted = User(name, tuple(headers.get("impersonate-group", ())), uid, extra)
-    if not name:
-        if wanted.groups or uid or extra:
-            raise internal_error("requested groups, a UID or extra fields without impersonating a user")
-        return actor
-    for permission in _required_permissions(wanted):
-        authorizer.require(actor, permission)
-    return User(name, _groups_of(wanted), uid, extra)
-
-
-def _required_permissions(user: User) -> Iterator[RequestInfo]:
-    if account := account_of(user.name):
-        yield RequestInfo("impersonate", "", "", "serviceaccounts", *account)
-    else:
-        yield RequestInfo("impersonate", plural="users", name=user.name)
-    for group in user.groups:
-        yield RequestInfo("impersonate", plural="groups", name=group)
-    for key, values in user.extra.items():
-        for value in values:
-            yield RequestInfo("impersonate", _AUTHENTICATION, "v1", "userextras", name=value, subresource=key)
-    if user.uid:
-        yield RequestInfo("impersonate", _AUTHENTICATION, "v1", "uids", name=user.uid)
-
-
-def _groups_of(user: User) -> tuple[str, ...]:
-    account = account_of(user.name)
-    groups = user.groups or (account_groups(account[0]) if account else ())
-    (unauthenticated,) = ANONYMOUS.groups
-    implied = unauthenticated if user.name == ANONYMOUS.name else AUTHENTICATED
-    return groups if implied in groups or unauthenticated in groups else (*groups, implied)
 
 
 def _with_request_hooks(handler: _Handler, hooks: Sequence[RequestHook], resources: ServedResources) -> _Handler:

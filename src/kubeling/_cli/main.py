@@ -23,9 +23,10 @@ _COMMANDS = (*_SERVER, *_TOOLKIT)
 _MODULES = {
     **dict.fromkeys(("up", "run", "attach"), "serving"),
     **dict.fromkeys(("backup", "restore"), "backup"),
-    **dict.fromkeys(("apply", "diff", "delete", "stop", "scale", "wait"), "toolkit.lifecycle"),
+    **dict.fromkeys(("apply", "diff"), "toolkit.apply"),
+    **dict.fromkeys(("delete", "stop"), "toolkit.delete"),
     **dict.fromkeys(("why", "tree"), "toolkit.why"),
-    **{name: f"toolkit.{name}" for name in ("get", "rollout", "plan", "completion")},
+    **{name: f"toolkit.{name}" for name in ("get", "scale", "rollout", "wait", "plan", "completion")},
 }
 # An example ends the help of the command that it names, and of that command's group.
 _EXAMPLES = (

@@ -163,7 +163,7 @@ class _ExpectationsClient:
                     return
 
     def _expect(self, resource: Resource, written: Obj) -> Obj:
-        """A dry run needs no exception: it returns no version, or one that is already stored."""
+        """Records the version that the informer must reach. A dry run returns none, or one that is already stored."""
         informer = self._informers.informer(resource)
         if informer and informer.is_synced and version_of(written):
             version = int(version_of(written))

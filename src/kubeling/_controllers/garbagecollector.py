@@ -67,8 +67,8 @@ class _GarbageCollector:
         # These three are keyed by the owner's UID.
         self._dependents: dict[str, dict[Ref, None]] = {}
         self._waiting: dict[str, Ref] = {}
-        # The owners that were deleted while they had dependents, and whether a read has confirmed it. No read can if
-        # their kind is gone too.
+        # The owners that were deleted while they had dependents, and whether a read has confirmed it. If the owner's
+        # kind is gone too, no read can confirm it.
         self._deleted_owners: dict[str, bool] = {}
 
     def process_event(self, event: InformerEvent, informers: Informers) -> Iterator[Ref]:

@@ -29,7 +29,7 @@ from kubeling._toolkit.manifests.read import Manifest
 from kubeling._toolkit.operation import OperationContext, ResourceObject
 from kubeling._toolkit.resource_builder import Naming, ResolvedTarget, fetch
 
-# The control plane deletes these after something else, and nothing follows from that.
+# These are deleted only as a side effect, and their deletion affects nothing else.
 _DELETED_LAST = (resources.IP_ADDRESSES, resources.API_SERVICES, resources.PERSISTENT_VOLUMES)
 # What the cluster lacks must be missing in the rehearsal too, where a controller may have made it.
 _NO_SUCH_UID = "none"
@@ -63,7 +63,7 @@ async def plan_apply(
 
 
 async def _apply_as_if_confirmed(op: OperationContext, manifests: Sequence[Manifest], how: apply.ApplyOptions) -> None:
-    """A plan is what one reads before consenting, so it has both the refusal and all that consent would bring."""
+    """Applies. If that needs consent it applies with consent and then raises, so that the plan shows both."""
     try:
         await apply.apply(op, manifests, how)
     except ConsentError as refusal:

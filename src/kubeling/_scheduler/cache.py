@@ -171,7 +171,7 @@ class SchedulerCache:
     def topology(
         self, key: str, other_keys: Sequence[str] = (), selecting: Obj | None = None, tolerating: Obj | None = None
     ) -> Topology:
-        """The domains of the nodes that have all these keys, that one pod spec selects, and that another tolerates."""
+        """The domains of the nodes that have these labels, match `selecting`, and have taints `tolerating` allows."""
 
         def is_eligible(node: NodeInfo) -> bool:
             return (
@@ -200,7 +200,7 @@ class SchedulerCache:
         return self._domain_counts.get_or_create((selector, topology), create)
 
     def matching_pod_counts(self, term: AffinityTerm, informers: Informers) -> Counts:
-        """How many pods that an affinity term matches each of its domains has."""
+        """For each domain, the number of pods that match the affinity term."""
         return self.domain_counts(term.pod_selector(informers), self.topology(term.topology_key)).counts
 
     def feasible_nodes(self, spec: Obj) -> FeasibleNodes:

@@ -38,7 +38,7 @@ class CpuOffloader:
     """A runner of computations: short ones on the loop, and long ones in a thread, one at a time."""
 
     def __init__(self) -> None:
-        # Each busy thread would take its own turn at the interpreter before the loop got the next.
+        # Jobs run one at a time, because each busy thread makes the loop wait longer for the GIL.
         self._thread_lock = asyncio.Lock()
 
     async def run(self, work: Callable[[], T], *, is_long: bool = False) -> T:

@@ -11,6 +11,7 @@ from kubeling._apiserver.admission.chain import Admission
 from kubeling._apiserver.admission.default_plugins import default_plugins
 from kubeling._apiserver.authentication import Authenticator, Keys
 from kubeling._apiserver.authorization import Authorizer
+from kubeling._apiserver.crd_apiservice_sync import follow_api_services, follow_definitions
 from kubeling._apiserver.registry.commits import Commits
 from kubeling._apiserver.registry.create_update import GenericStorage
 from kubeling._apiserver.registry.delete import Deletes
@@ -19,9 +20,8 @@ from kubeling._apiserver.registry.lister import StoreLister
 from kubeling._apiserver.registry.request import Fence, RequestContext, RequestInfo
 from kubeling._apiserver.registry.rest import Storage
 from kubeling._apiserver.registry.served_resources import ServedResources
-from kubeling._apiserver.resource_sync import follow_api_services, follow_definitions
 from kubeling._apiserver.service_resolver import ServiceResolver
-from kubeling._apiserver.subresources.table import storage_table
+from kubeling._apiserver.subresources.storage_table import storage_table
 from kubeling._apiserver.webhook_client import WebhookClient
 from kubeling._cri.runtime import ContainerRuntime
 from kubeling._storage.backend import StorageError

@@ -50,7 +50,7 @@ class CachedTemplate:
 
     def __init__(self, proposed: Obj, checks: CreateChecks) -> None:
         self.proposed = proposed
-        # A body with no name is the same for every replica. Otherwise a second name must confirm the first's result.
+        # A body with no name is the same for every replica. A named one is reused once two names gave one result.
         self.is_confirmed = not name_of(proposed)
         # The latest admitted object, without its identity. `_status` and `_checks` hold for this object only.
         self._admitted = b""

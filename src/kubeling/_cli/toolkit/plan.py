@@ -11,7 +11,8 @@ from kubeling._apimachinery.objects import controller_of
 from kubeling._apimachinery.text import quote
 from kubeling._cli.parameters import together
 from kubeling._cli.toolkit import flags
-from kubeling._cli.toolkit.lifecycle import apply_flags, delete_flags, take_apply, take_delete
+from kubeling._cli.toolkit.apply import apply_flags, take_apply
+from kubeling._cli.toolkit.delete import delete_flags, take_delete
 from kubeling._cli.toolkit.session import as_data, run, show_data
 from kubeling._toolkit.changes import Change
 

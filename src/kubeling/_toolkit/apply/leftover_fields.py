@@ -17,7 +17,7 @@ _ACCOUNT_FIELDS = ("serviceAccountName", "serviceAccount")
 
 
 def derived_fields(live: Obj, manifest: Obj, theirs: Obj) -> Iterator[FieldPath]:
-    """The fields that the server filled in from others which now change.
+    """The fields that the server derived from other fields, which this manifest changes.
 
     They are a NetworkPolicy's types, which follow from its rules, and the two names of a pod template's account.
     """
@@ -37,7 +37,7 @@ def derived_fields(live: Obj, manifest: Obj, theirs: Obj) -> Iterator[FieldPath]
 
 
 def unowned_at(path: str, live: Obj, manifest: Obj, owned: Obj, everyones: Obj) -> Iterator[tuple[FieldPath, bool]]:
-    """The fields at, within and beside a path of the server's that the manifest lacks and `owned` does too.
+    """The live fields at, under or beside the path that the server named, which neither manifest nor `owned` has.
 
     Each comes with whether it is the very field that the path names.
     """
@@ -51,7 +51,7 @@ def unowned_at(path: str, live: Obj, manifest: Obj, owned: Obj, everyones: Obj) 
 
 
 def with_emptied(live: Any, manifest: Any, result: Any, everyones: Obj) -> Any:
-    """`live` with the `result` wherever the manifest has an empty map or list.
+    """A copy of `live` that has the value of `result` wherever the manifest has an empty map or list.
 
     Where an apply removes the last entry of one, the server stores null in a custom object, or refuses to.
     """

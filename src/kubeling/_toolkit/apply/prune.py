@@ -14,7 +14,7 @@ from kubeling._toolkit.apply import checks, prune_plan
 from kubeling._toolkit.apply.applyset import PART_OF, ApplySetRecord, group_kind
 from kubeling._toolkit.apply.applyset_lock import ApplySetLock
 from kubeling._toolkit.apply.checks import Consent
-from kubeling._toolkit.apply.holders import HolderCheck
+from kubeling._toolkit.apply.prune_namespaces_crds import HolderCheck
 from kubeling._toolkit.apply.prune_plan import identity
 from kubeling._toolkit.changes import Change
 from kubeling._toolkit.delete.affected import undeclared_users

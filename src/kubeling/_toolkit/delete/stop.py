@@ -171,7 +171,7 @@ async def _reap(op: OperationContext, found: ResourceObject, how: DeleteOptions)
     """Removes a workload whose spec has been emptied, after its pods and its history. Other kinds are just deleted."""
 
     def without_deletions(change: Change) -> None:
-        """Passes on progress, but for the deletions of the objects that go with the target."""
+        """Reports progress, except for the deletions of the target's dependents."""
         if change.action != "deleted":
             op.progress(change)
 

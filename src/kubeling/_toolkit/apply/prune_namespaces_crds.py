@@ -21,7 +21,7 @@ _HOLDERS = (CUSTOM_RESOURCE_DEFINITIONS, NAMESPACES)
 
 @dataclass(frozen=True)
 class HolderCheck:
-    """The check of one prune's Namespaces and CRDs. `parent` is the set's, and `declared` has the input's manifests."""
+    """The check of one prune's Namespaces and CRDs. `declared` has the input's manifests."""
 
     op: OperationContext
     safeguards: Safeguards
