@@ -12,6 +12,7 @@ from typing import Any, Literal, TextIO
 from msgspec import Struct
 from msgspec.structs import replace
 
+from kubeling._apimachinery.quantity import Quantity
 from kubeling._apimachinery.text import quote
 from kubeling._apimachinery.times import parse_duration
 from kubeling._cri.container_config import ContainerConfig, ContainerType
@@ -19,6 +20,8 @@ from kubeling._util.clock import Duration, as_timedelta
 
 ANNOTATION = "kubeling.dev/behaviour"
 AT_ONCE = timedelta()
+# Kubernetes computes with thousandths of these in 64 bits.
+_MAX_USAGE = {"cpu": 10**6, "memory": 2**50}
 
 Delay = Duration | Literal["never"]
 
@@ -80,6 +83,8 @@ class Behaviour:
         image_pull_error: Its image cannot be pulled, so it never starts.
         stop_after: How long it takes to stop when its pod is deleted. It is killed when the grace period ends.
         logs: What it prints when it starts.
+        cpu: The CPU that it uses while it runs, in cores or as a quantity such as `"200m"`. By default it is idle.
+        memory: The memory that it uses while it runs, in bytes or as a quantity such as `"128Mi"`.
     """
 
     start_after: Delay = 0
@@ -91,10 +96,14 @@ class Behaviour:
     image_pull_error: bool = False
     stop_after: Delay = 0
     logs: str = ""
+    cpu: str | float = 0
+    memory: str | int = 0
 
     def __post_init__(self) -> None:
         for name in ("start_after", "ready_after", "exit_after", "stop_after"):
             _delay(self, name)
+        for name in ("cpu", "memory"):
+            _usage(self, name)
         for name in ("out_of_memory", "image_pull_error"):
             if not isinstance(flag := getattr(self, name), bool):
                 raise TypeError(f"{name} must be True or False, not {flag!r}")
@@ -126,6 +135,9 @@ class ContainerTimeline(Struct, frozen=True, kw_only=True):
     # This counts from the start of the grace period, at whose end the container is killed.
     stop_after: timedelta | None = AT_ONCE
     logs: str = ""
+    # What it uses while it runs. It is idle by default, so that no autoscaler adds pods unasked.
+    nano_cores: int = 0
+    memory_bytes: int = 0
     # It is called once the container runs, and returns the exit code.
     function: Program | None = None
 
@@ -156,6 +168,8 @@ def timeline_of(behaviour: Behaviour, container: ContainerConfig, earlier_failur
         out_of_memory=behaviour.out_of_memory,
         stop_after=_delay(behaviour, "stop_after"),
         logs=behaviour.logs,
+        nano_cores=_usage(behaviour, "cpu").nanos,
+        memory_bytes=_usage(behaviour, "memory").value,
     )
     if behaviour.failures is None:
         exits = behaviour.exit_code is not None or behaviour.out_of_memory or behaviour.exit_after is not None
@@ -173,6 +187,19 @@ def timeline_of(behaviour: Behaviour, container: ContainerConfig, earlier_failur
 def _delay(behaviour: Behaviour, name: str) -> timedelta | None:
     value = getattr(behaviour, name)
     return None if value == "never" else as_timedelta(0 if value is None and name == "exit_after" else value, name)
+
+
+def _usage(behaviour: Behaviour, name: Literal["cpu", "memory"]) -> Quantity:
+    value = getattr(behaviour, name)
+    try:
+        quantity = Quantity.parse(str(value).strip())
+    except ValueError:
+        quantity = None
+    # A fraction of a byte is a slip, such as 128m for 128Mi.
+    if quantity is None or not 0 <= quantity.value < _MAX_USAGE[name] or (name == "memory" and quantity.nanos % 10**9):
+        examples = "200m or 1.5" if name == "cpu" else "128Mi or 1G"
+        raise ValueError(f"{name} must be a quantity such as {examples}, not {value!r}")
+    return quantity
 
 
 @lru_cache(256)
@@ -225,4 +252,6 @@ _READERS: Mapping[str, Callable[[str], object]] = {
     "image-pull-error": _read_flag,
     "stop-after": _read_delay,
     "logs": lambda text: text.replace("\\n", "\n"),
+    "cpu": str,
+    "memory": str,
 }
