@@ -12,7 +12,8 @@ import pytest
 
 from kubeling._apimachinery.resources import PODS
 from kubeling._cri.container_config import ContainerConfig
-from kubeling._cri.runtime import GracePeriod, ImagePullError
+from kubeling._cri.lookup import Lookup
+from kubeling._cri.runtime import GracePeriod, ImagePullError, PodStatus
 from kubeling._cri.simulated.runtime import SimulatedRuntime
 from kubeling._cri.simulated.scripts import Script, Scripts
 from kubeling._plan.kubelet import KnownFailures
@@ -21,6 +22,8 @@ from kubeling._util.environment import Environment
 from kubeling.testing import Behaviour
 from tests.storage.stores import in_loop
 from tests.testkit.objects import START, container, pod
+
+LOOKUP = Lookup({}.get)
 
 
 def bound_pod(image, name="p", **status):
@@ -85,18 +88,18 @@ class Driver:
 
     async def status(self, pod, holds=lambda status: True):
         async def ask():
-            status = (await self.runtime.pod_status(pod, {}.get)).containers.get("main")
+            status = (await self.runtime.pod_status(pod, LOOKUP)).containers.get("main")
             return status if status and holds(status) else None
 
         return await self.until(pod, ask)
 
     def config(self, pod, attempt=0):
-        named = ContainerConfig.named(pod, "main", {}.get)
+        named = ContainerConfig.named(pod, "main", LOOKUP)
         return ContainerConfig(pod, named.spec, named.type, named.lookup, attempt, self.environment.clock.timestamp())
 
     async def start(self, pod, attempt=0):
         if "podIP" not in pod["status"]:
-            pod["status"]["podIP"] = await self.runtime.run_pod_sandbox(pod, lambda address: False)
+            pod["status"]["podIP"] = await self.runtime.run_pod_sandbox(pod, LOOKUP, lambda address: False)
         config = self.config(pod, attempt)
         await self.until(pod, lambda: self.runtime.pull_image(config))
         assert await self.runtime.has_image(config)
@@ -123,13 +126,13 @@ async def driving(new_runtime):
 async def test_a_sandbox_has_a_free_address_or_else_its_nodes(new_runtime):
     async with driving(new_runtime) as driver:
         runtime, first, on_host = driver.runtime, bound_pod("serves"), bound_pod("serves", "host")
-        assert await runtime.pod_status(first, {}.get) == ("", {})
+        assert await runtime.pod_status(first, LOOKUP) == PodStatus("", {})
         asked = []
-        address = await runtime.run_pod_sandbox(first, lambda address: asked.append(address) or len(asked) == 1)
-        assert address not in ("", asked[0], await runtime.run_pod_sandbox(bound_pod("serves", "q"), {}.get))
-        assert await runtime.pod_status(first, {}.get) == (address, {})
+        address = await runtime.run_pod_sandbox(first, LOOKUP, lambda address: asked.append(address) or len(asked) == 1)
+        assert address not in ("", asked[0], await runtime.run_pod_sandbox(bound_pod("serves", "q"), LOOKUP, {}.get))
+        assert await runtime.pod_status(first, LOOKUP) == PodStatus(address, {})
         on_host["spec"]["hostNetwork"] = True
-        assert await runtime.run_pod_sandbox(on_host, {}.get) == "192.0.2.1"
+        assert await runtime.run_pod_sandbox(on_host, LOOKUP, {}.get) == "192.0.2.1"
 
 
 @in_loop
@@ -160,7 +163,7 @@ async def test_an_image_that_cannot_be_pulled_fails_the_pull(new_runtime):
         with pytest.raises(ImagePullError):
             await driver.start(stuck := bound_pod("absent"))
         assert not await driver.runtime.has_image(driver.config(stuck))
-        assert (await driver.runtime.pod_status(stuck, {}.get)).containers == {}
+        assert (await driver.runtime.pod_status(stuck, LOOKUP)).containers == {}
 
 
 @in_loop
@@ -201,4 +204,4 @@ async def test_an_ended_sandbox_leaves_no_container_and_no_timer(new_runtime, en
             await getattr(driver.runtime, ending)(*([] if ending == "reset" else ["uid-p"]))
         await driver.environment.pending_work.idle()
         assert driver.environment.clock.next_deadline() is None
-        assert (await driver.runtime.pod_status(server, {}.get)).containers == {}
+        assert (await driver.runtime.pod_status(server, LOOKUP)).containers == {}

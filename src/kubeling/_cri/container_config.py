@@ -2,26 +2,21 @@
 
 from __future__ import annotations
 
-import base64
 import posixpath
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from enum import Enum
 
 from msgspec import Struct
 
-from kubeling._apimachinery.objects import NOTHING, Obj, dig, name_of, namespace_of
-from kubeling._apimachinery.quantity import Quantity
-from kubeling._apimachinery.resources import CONFIG_MAPS, NODES, SECRETS, Ref, Resource
-from kubeling._apimachinery.text import quote
-from kubeling._helpers.pods import STATUS_LISTS, containers_of, is_sidecar, node_of
+from kubeling._apimachinery.objects import NOTHING, Obj, name_of, namespace_of
+from kubeling._cri.downward_api import downward_value
+from kubeling._cri.lookup import SOURCES, Lookup, PodToken
+from kubeling._cri.service_variables import service_variables
+from kubeling._cri.volume_files import volume_files
+from kubeling._helpers.pods import STATUS_LISTS, is_sidecar, node_of
 
-# Finds an object that a pod refers to.
-Lookup = Callable[[Ref], Obj | None]
-
-SOURCES = {"configMap": CONFIG_MAPS, "secret": SECRETS}
 _REFERENCE = re.compile(r"\$(?:\$|\(([^)]*)\))")
-_SUBSCRIPT = re.compile(r"metadata\.(\w+)\['(.*)'\]")
 
 
 class ContainerType(Enum):
@@ -81,12 +76,13 @@ class ContainerConfig(Struct, frozen=True):
     def name(self) -> str:
         return self.spec["name"]  # type: ignore[no-any-return]
 
-    def environment(self) -> dict[str, str]:
-        variables = {"HOSTNAME": self.pod["spec"].get("hostname") or name_of(self.pod)[:63]}
+    def variables(self) -> dict[str, str]:
+        """The variables that the kubelet sets, which are those that `$(NAME)` can refer to."""
+        variables = service_variables(self.pod, self.lookup)
         for holder in self.spec.get("envFrom", ()):
             for field, resource in SOURCES.items():
                 if source := holder.get(f"{field}Ref"):
-                    texts = self._texts(resource, source)
+                    texts = self.lookup.texts(self.pod, resource, source)
                     variables |= {holder.get("prefix", "") + key: text for key, text in texts.items()}
         for variable in self.spec.get("env", ()):
             source = variable.get("valueFrom")
@@ -95,72 +91,55 @@ class ContainerConfig(Struct, frozen=True):
                 variables[variable["name"]] = value
         return variables
 
-    def command(self) -> list[str]:
-        variables = self.environment()
-        return [_expanded(word, variables) for word in (*self.spec.get("command", ()), *self.spec.get("args", ()))]
+    def environment(self) -> dict[str, str]:
+        """The process's environment, but for what its image sets."""
+        return {"HOSTNAME": hostname_of(self.pod), **self.variables()}
 
-    def files(self) -> dict[str, bytes]:
-        volumes = {volume["name"]: volume for volume in self.pod["spec"].get("volumes", ())}
-        files, variables = {}, self.environment()
+    def expanded(self, key: str) -> list[str]:
+        """The container's "command" or its "args", with references to variables replaced."""
+        variables = self.variables() if any("$" in word for word in self.spec.get(key, ())) else {}
+        return [_expanded(word, variables) for word in self.spec.get(key, ())]
+
+    def command(self) -> list[str]:
+        return [*self.expanded("command"), *self.expanded("args")]
+
+    def sub_path(self, mount: Obj) -> str:
+        """The part of its volume that a mount shows, which is empty for all of it."""
+        expression = mount.get("subPathExpr")
+        return _expanded(expression, self.variables()) if expression else mount.get("subPath", "")
+
+    def missing_variables(self, expression: str) -> list[str]:
+        """Those that the expression refers to, and that are unset or empty."""
+        variables = self.variables()
+        return sorted(
+            {match[1] for match in _REFERENCE.finditer(expression) if match[1] and not variables.get(match[1])}
+        )
+
+    def files(self, tokens: Mapping[str, Mapping[str, PodToken]] = NOTHING) -> dict[str, bytes]:
+        """The files that the kubelet fills, by absolute path. `tokens` has each volume's `volume_tokens`."""
+        volumes, files = {volume["name"]: volume for volume in self.pod["spec"].get("volumes", ())}, {}
         for mount in self.spec.get("volumeMounts", ()):
-            part = posixpath.normpath(mount.get("subPath") or _expanded(mount.get("subPathExpr", ""), variables))
-            for path, content in self._contents(volumes.get(mount["name"], {})):
+            name, part = mount["name"], posixpath.normpath(self.sub_path(mount))
+            for path, file in volume_files(self.pod, volumes.get(name, {}), self.lookup, tokens.get(name, {})).items():
                 if part in (".", path) or path.startswith(f"{part}/"):
                     inner = path if part == "." else path.removeprefix(part).lstrip("/")
-                    files[posixpath.normpath(posixpath.join("/", mount["mountPath"], inner))] = content
+                    files[posixpath.normpath(posixpath.join("/", mount["mountPath"], inner))] = file.content
         return files
-
-    def _contents(self, volume: Obj) -> Iterator[tuple[str, bytes]]:
-        for holder in dig(volume, "projected", "sources", default=(volume,)):
-            for field, resource in SOURCES.items():
-                if source := holder.get(field):
-                    data = self._data(resource, source)
-                    items = source.get("items") or [{"key": key, "path": key} for key in data]
-                    yield from ((item["path"], data[item["key"]]) for item in items if item["key"] in data)
-            for item in dig(holder, "downwardAPI", "items", default=()):
-                yield item["path"], (self._value_from(item) or "").encode()
-
-    def _data(self, resource: Resource, source: Obj) -> dict[str, bytes]:
-        stored = self._stored(resource, source)
-        encoded = stored.get("data" if resource is SECRETS else "binaryData") or {}
-        plain = {} if resource is SECRETS else stored.get("data") or {}
-        decoded = {key: base64.b64decode(text or "") for key, text in encoded.items()}
-        return decoded | {key: text.encode() for key, text in plain.items()}
-
-    def _texts(self, resource: Resource, source: Obj) -> Mapping[str, str]:
-        if resource is CONFIG_MAPS:
-            return self._stored(resource, source).get("data") or {}
-        return {key: data.decode(errors="surrogateescape") for key, data in self._data(resource, source).items()}
-
-    def _stored(self, resource: Resource, source: Obj) -> Obj:
-        name = source.get("secretName") or source.get("name", "")
-        return self.lookup(Ref(resource, namespace_of(self.pod), name)) or {}
 
     def _value_from(self, source: Obj) -> str | None:
         for field, resource in SOURCES.items():
             if reference := source.get(f"{field}KeyRef"):
-                return self._texts(resource, reference).get(reference["key"])
-        if reference := source.get("resourceFieldRef"):
-            return self._amount(reference)
-        return self._field(source["fieldRef"]["fieldPath"]) if "fieldRef" in source else None
+                return self.lookup.texts(self.pod, resource, reference).get(reference["key"])
+        return downward_value(self.pod, source, self.lookup, self.name)
 
-    def _field(self, path: str) -> str:
-        if subscripted := _SUBSCRIPT.fullmatch(path):
-            return str(dig(self.pod, "metadata", *subscripted.groups(), default=""))
-        value = dig(self.pod, *path.split("."), default="")
-        if isinstance(value, dict):
-            return "\n".join(f"{key}={quote(text)}" for key, text in sorted(value.items()))
-        return ",".join(address["ip"] for address in value) if isinstance(value, list) else str(value)
 
-    def _amount(self, reference: Obj) -> str:
-        """In units of the divisor, rounded up. With no limit of its own, a container has its node's."""
-        named = (spec for spec in containers_of(self.pod["spec"]) if spec["name"] == reference.get("containerName"))
-        bound, _, name = reference["resource"].partition(".")
-        amount = dig(next(named, self.spec), "resources", bound, name)
-        if amount is None and bound == "limits":
-            amount = dig(self.lookup(Ref(NODES, "", node_of(self.pod))), "status", "allocatable", name)
-        divisor = Quantity.parse(reference.get("divisor", "0")) or Quantity.of(1)
-        return str(-(-Quantity.parse(amount or "0").nanos // divisor.nanos))
+def hostname_of(pod: Obj) -> str:
+    spec = pod["spec"]
+    if spec.get("hostNetwork"):
+        return node_of(pod)
+    short = (spec.get("hostname") or name_of(pod))[:63].rstrip("-.")
+    is_qualified = spec.get("setHostnameAsFQDN") and "subdomain" in spec
+    return f"{short}.{spec['subdomain']}.{namespace_of(pod)}.svc.cluster.local" if is_qualified else short
 
 
 def _expanded(text: str, variables: Mapping[str, str]) -> str:

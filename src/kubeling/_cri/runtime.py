@@ -8,6 +8,7 @@ import itertools
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import datetime
+from enum import Enum
 from typing import NamedTuple, Protocol
 
 from msgspec import Struct
@@ -15,7 +16,9 @@ from msgspec import Struct
 from kubeling._apimachinery.errors import KubelingError
 from kubeling._apimachinery.objects import Obj
 from kubeling._apimachinery.resources import Ref
-from kubeling._cri.container_config import ContainerConfig, Lookup
+from kubeling._apimachinery.text import quote
+from kubeling._cri.container_config import ContainerConfig
+from kubeling._cri.lookup import Lookup
 
 # The exit codes of a process that is ended by SIGKILL, and by SIGTERM.
 KILLED, TERMINATED = 137, 143
@@ -32,21 +35,56 @@ class ContainerConfigError(KubelingError):
     """A container that cannot be created as it is configured. The kubelet tries again when something changes."""
 
 
+class SandboxError(KubelingError):
+    """A pod's sandbox that could not be created. The kubelet says so in an event, and tries again later."""
+
+
+class MountError(SandboxError):
+    """A volume that could not be set up."""
+
+    def __init__(self, volume: str, cause: str) -> None:
+        super().__init__(f"MountVolume.SetUp failed for volume {quote(volume)} : {cause}")
+
+
+class Check(Enum):
+    """A check whose failure makes the kubelet stop a container."""
+
+    LIVENESS_PROBE = "liveness"
+    STARTUP_PROBE = "startup"
+    POST_START_HOOK = "postStart"
+
+
+class ContainerWarning(NamedTuple):
+    """A probe or a hook that failed once, as the kubelet's event is to say it, such as `Unhealthy`."""
+
+    container: str
+    reason: str
+    message: str
+
+
 class ContainerStatus(Struct, frozen=True, gc=False):
     """The present state of one attempt at a container (CRI's ContainerStatus). Times are as objects hold them."""
 
     id: str
     attempt: int
+    # As the container's spec named it.
     image: str
     image_id: str
     started_at: str
     # The results of its startup and readiness probes.
     is_started: bool = False
     is_ready: bool = False
+    # Its postStart hook has not returned, so the pod's status does not show it as running yet.
+    awaits_post_start: bool = False
+    # It stays set after the exit.
+    failed_check: Check | None = None
     # These are set once it has exited.
     finished_at: str = ""
     exit_code: int = 0
-    is_oom_killed: bool = False
+    # "OOMKilled" or "StartError", where the exit code does not say all.
+    reason: str = ""
+    # What it wrote to its termination message file, or why it could not start.
+    message: str = ""
 
 
 class PodStatus(NamedTuple):
@@ -56,6 +94,8 @@ class PodStatus(NamedTuple):
     address: str
     # The latest attempt at each container, by name. An exit that the pod's status already shows may be left out.
     containers: Mapping[str, ContainerStatus]
+    # Each is reported once.
+    warnings: Sequence[ContainerWarning] = ()
 
 
 class GracePeriod(NamedTuple):
@@ -143,7 +183,8 @@ class ExecCommand(Protocol):
 class ContainerRuntime(Protocol):
     """Runs the containers of pods. tests/cri/test_contract.py holds every implementation to this interface.
 
-    No method waits for a pull or an exit. It reports the present, and the runtime sends an event when that changes.
+    It also runs their probes and hooks.
+    No method waits for a pull, a hook or an exit. It reports the present, and the runtime sends an event when that changes.
     The kubelet retries a pod with backoff after any error that is not named here.
     """
 
@@ -156,8 +197,14 @@ class ContainerRuntime(Protocol):
     async def pod_status(self, pod: Obj, lookup: Lookup) -> PodStatus:
         """A runtime may adopt what the pod's status shows as running. The kubelet takes the rest of that for lost."""
 
-    async def run_pod_sandbox(self, pod: Obj, is_address_used: Callable[[str], object]) -> str:
-        """Creates the pod's sandbox, and returns its address. The pod's status has its node's address."""
+    async def run_pod_sandbox(self, pod: Obj, lookup: Lookup, is_address_used: Callable[[str], object]) -> str:
+        """Creates the pod's sandbox and volumes, and returns its address. Raises `SandboxError`.
+
+        The pod's status has its node's address.
+        """
+
+    def source_changed(self, ref: Ref) -> None:
+        """Says that a ConfigMap or a Secret has changed, which a running pod's volume may show."""
 
     async def stop_pod_sandbox(self, uid: str) -> None:
         """Kills whatever still runs in the pod, and keeps its logs. The pod need not be known."""
@@ -175,6 +222,9 @@ class ContainerRuntime(Protocol):
 
     async def stop_container(self, container: ContainerConfig, grace: GracePeriod) -> ContainerStatus:
         """Tells a running container to stop. The call is repeated until it has, and may shorten the grace period."""
+
+    async def resize_container(self, container: ContainerConfig) -> None:
+        """Gives a running container the resources of this spec. Until then it keeps those that it started with."""
 
     async def exec(self, container: ContainerConfig, command: Sequence[str]) -> ExecCommand:
         """Prepares a command in the running container of this name. Raises `ApiError`."""

@@ -12,7 +12,7 @@ from kubeling._apimachinery.conditions import condition_is_true
 from kubeling._apimachinery.errors import NotFoundError
 from kubeling._apimachinery.objects import Obj, finalizers_of, is_terminating, uid_of
 from kubeling._apimachinery.quantity import Quantity
-from kubeling._apimachinery.resources import NODES, PODS, Ref
+from kubeling._apimachinery.resources import NODES, PODS, SERVICES, Ref
 from kubeling._controller_runtime.controller import Controller, ReconcileContext, Requeue, Watch
 from kubeling._controller_runtime.informer import InformerEvent, Informers
 from kubeling._controllers.load_balancer import load_balancer
@@ -72,8 +72,9 @@ class Kubelet:
             watches=(
                 Watch(PODS, self._release, lambda event: event.is_delete or is_finished(event.latest)),
                 Watch(NODES, self._pods_of_revived_node),
-                *(Watch(resource, _dependent_pods, skip_if_empty=PODS) for resource in DEPENDENCY_RESOURCES),
+                *(Watch(resource, self._dependent_pods, skip_if_empty=PODS) for resource in DEPENDENCY_RESOURCES),
             ),
+            reads=(SERVICES,),
             source=self._runtime.subscribe,
             field_manager="kubelet",
             component="kubelet",
@@ -136,9 +137,9 @@ class Kubelet:
         if self._serves(event.new) and not self._serves(event.old):
             yield from map(PODS.ref, informers[PODS].find(by_node, event.ref.name))
 
-
-def _dependent_pods(event: InformerEvent, informers: Informers) -> Iterator[Ref]:
-    return map(PODS.ref, informers[PODS].find(by_dependency, event.ref))
+    def _dependent_pods(self, event: InformerEvent, informers: Informers) -> Iterator[Ref]:
+        self._runtime.source_changed(event.ref)
+        return map(PODS.ref, informers[PODS].find(by_dependency, event.ref))
 
 
 class _PodAdmitter:

@@ -3,12 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import NamedTuple
 
-from kubeling._apimachinery.objects import Obj, dig, namespace_of
-from kubeling._apimachinery.resources import CONFIG_MAPS, PERSISTENT_VOLUME_CLAIMS, SECRETS, Ref, Resource
+from kubeling._apimachinery.api import Api
+from kubeling._apimachinery.objects import Obj, dig, name_of, namespace_of, uid_of, without_empty
+from kubeling._apimachinery.resources import (
+    CONFIG_MAPS,
+    PERSISTENT_VOLUME_CLAIMS,
+    SECRETS,
+    SERVICE_ACCOUNTS,
+    SERVICES,
+    Ref,
+    Resource,
+)
 from kubeling._apimachinery.text import quote
-from kubeling._cri.container_config import SOURCES, ContainerConfig, Lookup, containers_with_status, state_of
+from kubeling._apimachinery.times import parse_time
+from kubeling._controller_runtime.controller import ReconcileContext
+from kubeling._cri.container_config import ContainerConfig, containers_with_status, state_of
+from kubeling._cri.lookup import SOURCES, Lookup, PodToken
 from kubeling._cri.runtime import ContainerConfigError
 from kubeling._helpers.pod_resources import claim_name_of
 from kubeling._helpers.pods import containers_of, node_of
@@ -31,6 +44,22 @@ class _Dependency(NamedTuple):
     keys: tuple[str, ...] = ()
 
 
+def lookup_for(ctx: ReconcileContext) -> Lookup:
+    return Lookup(ctx.informers.get, ctx.informers[SERVICES].in_namespace, partial(_request_token, ctx.api))
+
+
+async def _request_token(api: Api, pod: Obj, projection: Obj) -> PodToken:
+    spec = without_empty(
+        audiences=[projection["audience"]] if "audience" in projection else None,
+        expirationSeconds=projection.get("expirationSeconds"),
+        boundObjectRef={"apiVersion": "v1", "kind": "Pod", "name": name_of(pod), "uid": uid_of(pod)},
+    )
+    metadata = {"name": pod["spec"].get("serviceAccountName", "default"), "namespace": namespace_of(pod)}
+    request = {"apiVersion": "authentication.k8s.io/v1", "kind": "TokenRequest", "metadata": metadata, "spec": spec}
+    status = (await api.create(SERVICE_ACCOUNTS, request, subresource="token"))["status"]
+    return PodToken(status["token"], parse_time(status["expirationTimestamp"]))
+
+
 def by_dependency(pod: Obj) -> Iterable[Ref]:
     """An index of the pods that have a container waiting, by the objects that they depend on."""
     if not node_of(pod) or not any(state_of(status, "waiting") for _, _, status in containers_with_status(pod)):
@@ -45,7 +74,7 @@ def mount_errors(pod: Obj, lookup: Lookup) -> Iterator[str]:
     namespace = namespace_of(pod)
     for volume in _mounted(pod):
         for resource, name, keys in _of_volume(pod, volume):
-            obj = lookup(Ref(resource, namespace, name))
+            obj = lookup.get(Ref(resource, namespace, name))
             failed = f"MountVolume.SetUp failed for volume {quote(volume['name'])} : "
             if resource is PERSISTENT_VOLUME_CLAIMS:
                 if dig(obj, "status", "phase") != "Bound":
@@ -60,7 +89,7 @@ def check_config(container: ContainerConfig) -> None:
     """Raises `ContainerConfigError` if the container's environment lacks something, or it may not run as asked."""
     pod, namespace = container.pod, namespace_of(container.pod)
     for resource, name, keys in _of_environment(container.spec):
-        obj = container.lookup(Ref(resource, namespace, name))
+        obj = container.lookup.get(Ref(resource, namespace, name))
         if obj is None:
             raise ContainerConfigError(_not_found(resource, name))
         if keys and keys[0] not in obj.get("data", ()):

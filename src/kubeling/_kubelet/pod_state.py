@@ -157,7 +157,7 @@ def _observed_status(spec: Obj, type_: ContainerType, old: Obj, observed: Contai
         return edited(status, allocatedResources=resources.get("requests"), resources=resources)
     ended = {
         "exitCode": observed.exit_code,
-        "reason": "OOMKilled" if observed.is_oom_killed else "Error" if observed.exit_code else "Completed",
+        "reason": observed.reason or ("Error" if observed.exit_code else "Completed"),
         "startedAt": observed.started_at,
         "finishedAt": observed.finished_at,
         "containerID": observed.id,

@@ -16,7 +16,7 @@ from kubeling._cri.container_config import ContainerConfig
 from kubeling._cri.runtime import ContainerConfigError, ContainerRuntime, ContainerStatus, ImagePullError, PodStatus
 from kubeling._helpers.ip_allocator import by_pod_address, node_addresses
 from kubeling._kubelet.pod_actions import PULL_BACKOFF, PULL_FAILED, ContainerToStart, PodActions, compute_pod_actions
-from kubeling._kubelet.pod_dependencies import check_config, mount_errors
+from kubeling._kubelet.pod_dependencies import check_config, lookup_for, mount_errors
 from kubeling._kubelet.pod_state import CREATING, Container, PodState, Waiting, pod_state
 from kubeling._kubelet.pod_status import PAST_DEADLINE, generate_status
 
@@ -44,6 +44,7 @@ class PodWorker:
 
     def __init__(self, runtime: ContainerRuntime, pod: Obj, memory: PodWorkerState, ctx: ReconcileContext) -> None:
         self._runtime, self._pod, self._memory, self._ctx = runtime, pod, memory, ctx
+        self._lookup = lookup_for(ctx)
         self._waiting: dict[str, Waiting] = {}
         self.events: list[PodEvent] = []
 
@@ -51,7 +52,7 @@ class PodWorker:
         """Returns the pod's new status, and when to sync again."""
         if "hostIP" not in self._pod["status"] and (addresses := node_addresses(node)):
             self._set_address("hostIP", addresses[0])
-        observed = await self._runtime.pod_status(self._pod, self._ctx.informers.get)
+        observed = await self._runtime.pod_status(self._pod, self._lookup)
         self._set_address("podIP", observed.address)
         state = pod_state(self._pod, observed)
         actions = compute_pod_actions(state, self._ctx.clock.now(), self._memory.backoff_resets)
@@ -83,10 +84,12 @@ class PodWorker:
     async def _create_sandbox(self) -> str:
         """Returns the pod's address, or nothing while a volume cannot be mounted."""
         informers = self._ctx.informers
-        if errors := list(mount_errors(self._pod, informers.get)):
+        if errors := list(mount_errors(self._pod, self._lookup)):
             self.events += (PodEvent("FailedMount", error, is_warning=True) for error in errors)
             return ""
-        address = await self._runtime.run_pod_sandbox(self._pod, partial(informers[PODS].find, by_pod_address))
+        address = await self._runtime.run_pod_sandbox(
+            self._pod, self._lookup, partial(informers[PODS].find, by_pod_address)
+        )
         self._set_address("podIP", address)
         return address
 
@@ -124,7 +127,7 @@ class PodWorker:
             self.events.append(PodEvent(*waiting.warning, container.field_path, is_warning=True))
 
     def _config(self, container: Container, attempt: int, due_at: str = "") -> ContainerConfig:
-        return ContainerConfig(self._pod, container.spec, container.type, self._ctx.informers.get, attempt, due_at)
+        return ContainerConfig(self._pod, container.spec, container.type, self._lookup, attempt, due_at)
 
     def _set_address(self, key: str, address: str) -> None:
         """Addresses join the status before containers start, since a container's environment may name them."""

@@ -10,7 +10,8 @@ from kubeling._apimachinery.conditions import condition_is_true
 from kubeling._apimachinery.objects import Obj, controller_of, dig, edited, is_terminating, namespace_of, uid_of
 from kubeling._apimachinery.resources import PODS
 from kubeling._controller_runtime.controller import Controller, ReconcileContext
-from kubeling._cri.container_config import SOURCES, ContainerConfig, containers_with_status
+from kubeling._cri.container_config import ContainerConfig, containers_with_status
+from kubeling._cri.lookup import SOURCES
 from kubeling._cri.runtime import ContainerRuntime
 from kubeling._cri.simulated.behaviour import AT_ONCE, ContainerTimeline, default_timeline
 from kubeling._cri.simulated.scripts import Scripts

@@ -23,6 +23,7 @@ from kubeling._apiserver.registry.lister import StoreLister
 from kubeling._apiserver.registry.request import RequestContext
 from kubeling._apiserver.subresources.pod_location import container_status, find_container, require_kubelet
 from kubeling._cri.container_config import ContainerConfig
+from kubeling._cri.lookup import Lookup
 from kubeling._cri.runtime import STDERR, STDIN, STDOUT, ContainerRuntime, ExecCommand
 from kubeling._helpers.pods import node_of
 
@@ -48,7 +49,7 @@ async def serve_exec(
         raise BadRequestError("you must specify at least 1 of stdin, stdout, stderr")
     if dig(container_status(pod, name), "state", "running") is None:
         raise internal_error(f"unable to upgrade connection: container not found ({quote(name)})")
-    container = ContainerConfig.named(pod, name, lister.get)
+    container = ContainerConfig.named(pod, name, Lookup(lister.get))
     command = await runtime.exec(container, request.query.get("command", ()))
     try:
         headers = _accept(request)

@@ -15,7 +15,8 @@ from kubeling._apimachinery.objects import Obj, is_terminating, uid_of
 from kubeling._apimachinery.resources import PODS, Ref
 from kubeling._apimachinery.times import parse_time
 from kubeling._cri import runtime as cri
-from kubeling._cri.container_config import ContainerConfig, Lookup, containers_with_status, next_attempt, state_of
+from kubeling._cri.container_config import ContainerConfig, containers_with_status, next_attempt, state_of
+from kubeling._cri.lookup import Lookup
 from kubeling._cri.runtime import ContainerStatus, ExecCommand, GracePeriod, Log, Logs, PodStatus
 from kubeling._cri.simulated.behaviour import AT_ONCE, ContainerTimeline, is_server
 from kubeling._cri.simulated.function_thread import FunctionThread, FunctionThreads
@@ -74,11 +75,14 @@ class SimulatedRuntime:
                 sandbox.containers[spec["name"]] = self._advanced(sandbox, container, status)
         return PodStatus(sandbox.address, dict(sandbox.containers))
 
-    async def run_pod_sandbox(self, pod: Obj, is_address_used: Callable[[str], object]) -> str:
+    async def run_pod_sandbox(self, pod: Obj, lookup: Lookup, is_address_used: Callable[[str], object]) -> str:
         sandbox = self._sandbox(pod)
         host_address = pod["status"].get("hostIP") if pod["spec"].get("hostNetwork") else None
         sandbox.address = host_address or self._addresses.take(is_address_used)
         return sandbox.address
+
+    def source_changed(self, ref: Ref) -> None:
+        """A function's files are read from their sources each time, so there is nothing to refresh."""
 
     async def stop_pod_sandbox(self, uid: str) -> None:
         if sandbox := self._sandboxes.pop(uid, None):
@@ -127,6 +131,9 @@ class SimulatedRuntime:
         sandbox.containers[container.name] = status
         return status
 
+    async def resize_container(self, container: ContainerConfig) -> None:
+        """A simulated container has no limits to change."""
+
     async def exec(self, container: ContainerConfig, command: Sequence[str]) -> ExecCommand:
         if not (handler := self.scripts.exec_handler_for(container)):
             raise not_implemented(
@@ -171,7 +178,7 @@ class SimulatedRuntime:
             status = self._exited(
                 sandbox, container, status, cri.KILLED if timeline.out_of_memory else timeline.exit_code
             )
-            return replace(status, is_oom_killed=timeline.out_of_memory)
+            return replace(status, reason="OOMKilled" if timeline.out_of_memory else "")
         if (timeline.function or sandbox.functions) and (code := self._call(sandbox, container, timeline)) is not None:
             return self._exited(sandbox, container, status, code)
         self._print_logs(container, status.id, timeline)
