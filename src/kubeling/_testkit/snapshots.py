@@ -11,7 +11,7 @@ from kubeling._apimachinery.objects import Obj, edited, same, uid_of, with_metad
 from kubeling._apimachinery.resources import CUSTOM_RESOURCE_DEFINITIONS, SECRETS
 from kubeling._apiserver.registry.api_resource import collection_of
 from kubeling._controlplane.control_plane import ControlPlane
-from kubeling._cri.runtime import Log
+from kubeling._cri.logs import Log
 from kubeling._cri.simulated.runtime import SimulatedRuntime
 from kubeling._storage.backend import ABSENT, Key, Transaction, Write
 from kubeling._storage.store import Store

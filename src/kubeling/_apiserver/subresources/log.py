@@ -18,7 +18,7 @@ from kubeling._apiserver.http.messages import HttpRequest, HttpResponse
 from kubeling._apiserver.registry.lister import StoreLister
 from kubeling._apiserver.registry.request import RequestContext
 from kubeling._apiserver.subresources.pod_location import container_status, find_container, require_kubelet
-from kubeling._cri.runtime import Log, LogLine, Logs
+from kubeling._cri.logs import Log, LogLine, Logs
 from kubeling._helpers.pods import node_of
 from kubeling._storage.records import Record
 from kubeling._storage.store import Store

@@ -16,8 +16,9 @@ from kubeling._apimachinery.resources import PODS, Ref
 from kubeling._apimachinery.times import parse_time
 from kubeling._cri import runtime as cri
 from kubeling._cri.container_config import ContainerConfig, containers_with_status, next_attempt, state_of
+from kubeling._cri.logs import Log, Logs
 from kubeling._cri.lookup import Lookup
-from kubeling._cri.runtime import ContainerStatus, ExecCommand, GracePeriod, Log, Logs, PodStatus
+from kubeling._cri.runtime import ContainerStatus, ExecCommand, GracePeriod, PodStatus
 from kubeling._cri.simulated.behaviour import AT_ONCE, ContainerTimeline, is_server
 from kubeling._cri.simulated.function_thread import FunctionThread, FunctionThreads
 from kubeling._cri.simulated.scripts import Scripts
