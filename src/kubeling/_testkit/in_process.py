@@ -170,7 +170,7 @@ class InProcessControlPlane:
         try:
             yield
         except SettleError as error:
-            if not (names := self.container_runtime.busy_functions()):
+            if not (names := self.container_runtime.functions.busy()):
                 raise
             advice = "has not returned: to stay running and let the cluster settle, it must wait in process.sleep"
             raise SettleError(f"{str(error).partition(':')[0]}: the function for {names[0]} {advice}") from None

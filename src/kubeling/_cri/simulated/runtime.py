@@ -10,7 +10,6 @@ from functools import partial
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from kubeling._apimachinery.errors import not_implemented
 from kubeling._apimachinery.objects import Obj, is_terminating, uid_of
 from kubeling._apimachinery.resources import PODS, Ref
 from kubeling._apimachinery.times import parse_time
@@ -20,7 +19,7 @@ from kubeling._cri.logs import Log, Logs
 from kubeling._cri.lookup import Lookup
 from kubeling._cri.runtime import ContainerStatus, ExecCommand, GracePeriod, PodStatus
 from kubeling._cri.simulated.behaviour import AT_ONCE, ContainerTimeline, is_server
-from kubeling._cri.simulated.function_thread import FunctionThread, FunctionThreads
+from kubeling._cri.simulated.functions import Functions
 from kubeling._cri.simulated.scripts import Scripts
 from kubeling._helpers.ip_allocator import POD_RANGE, IPAllocator
 from kubeling._util.clock import Timer
@@ -36,9 +35,6 @@ class _Sandbox(Struct):
     containers: dict[str, ContainerStatus] = field(default_factory=dict)
     # The earliest moment at which a timeline moves on.
     timer: Timer | None = None
-    # The threads of functions and of commands, each with the name of the container with which it ends.
-    functions: tuple[tuple[str, FunctionThread], ...] = ()
-    commands: tuple[tuple[str, FunctionThread], ...] = ()
 
 
 class SimulatedRuntime:
@@ -50,19 +46,15 @@ class SimulatedRuntime:
 
     def __init__(self, environment: Environment, scripts: Scripts | None = None, *, take_turns: bool = False) -> None:
         self.logs, self.scripts = Logs(), scripts or Scripts()
-        self._clock, self._threads = environment.clock, FunctionThreads(environment, take_turns)
+        self._clock = environment.clock
+        self.functions = Functions(environment, self.scripts, self._open_log, self._notify, take_turns=take_turns)
         self._addresses = IPAllocator(POD_RANGE)
         self._sandboxes: dict[str, _Sandbox] = {}
         self._subscribers: list[Callable[[Ref], None]] = []
 
     def scripts_changed(self) -> None:
         for sandbox in self._sandboxes.values():
-            self._notify(sandbox)
-
-    def busy_functions(self) -> list[str]:
-        """The containers whose function neither sleeps nor has returned."""
-        threads = (thread for sandbox in self._sandboxes.values() for _, thread in sandbox.functions)
-        return [thread.name for thread in threads if thread.is_working]
+            self._notify(sandbox.ref)
 
     def subscribe(self, on_event: Callable[[Ref], None]) -> None:
         self._subscribers.append(on_event)
@@ -89,8 +81,7 @@ class SimulatedRuntime:
         if sandbox := self._sandboxes.pop(uid, None):
             if sandbox.timer:
                 sandbox.timer.cancel()
-            for _, thread in (*sandbox.functions, *sandbox.commands):
-                thread.stop()
+            self.functions.stop(uid)
 
     async def remove_pod_sandbox(self, uid: str) -> None:
         await self.stop_pod_sandbox(uid)
@@ -123,12 +114,12 @@ class SimulatedRuntime:
         sandbox.is_stopping = status.image == container.spec["image"] or is_terminating(container.pod)
         if not sandbox.is_stopping:
             # Scripts choose by the new image, so no timeline says how the old one stops.
-            status = self._exited(sandbox, container, status, 0)
+            status = self._exited(container, status, 0)
         elif self._has_passed(container, grace.start, self.scripts.timeline_for(container).stop_after):
             # A server that is told to stop has done nothing wrong. A task has been cut short.
-            status = self._exited(sandbox, container, status, 0 if is_server(container) else cri.TERMINATED)
+            status = self._exited(container, status, 0 if is_server(container) else cri.TERMINATED)
         elif self._has_passed(container, grace.end, AT_ONCE):
-            status = self._exited(sandbox, container, status, cri.KILLED)
+            status = self._exited(container, status, cri.KILLED)
         sandbox.containers[container.name] = status
         return status
 
@@ -136,19 +127,13 @@ class SimulatedRuntime:
         """A simulated container has no limits to change."""
 
     async def exec(self, container: ContainerConfig, command: Sequence[str]) -> ExecCommand:
-        if not (handler := self.scripts.exec_handler_for(container)):
-            raise not_implemented(
-                "exec without a handler: containers are simulated, so give this one a function with Cluster.on_exec"
-            )
-        sandbox, thread = self._sandbox(container.pod), self._threads.new(handler, container, command)
-        sandbox.commands = (*(entry for entry in sandbox.commands if not entry[1].is_over), (container.name, thread))
-        return thread
+        return self.functions.command(container, command)
 
     async def reset(self) -> None:
         self._subscribers.clear()
         for uid in list(self._sandboxes):
             await self.stop_pod_sandbox(uid)
-        await self._threads.stop()
+        await self.functions.reset()
 
     def _sandbox(self, pod: Obj) -> _Sandbox:
         uid = uid_of(pod)
@@ -166,7 +151,7 @@ class SimulatedRuntime:
                 return ContainerStatus(id_, attempt, reported["image"], reported["imageID"], started_at, *probes)
         elif known and known.attempt < next_attempt(reported):
             del sandbox.containers[name]
-            _stop_threads(sandbox, name)
+            self.functions.stop(uid, name)
             return None
         return known if known and not known.finished_at else None
 
@@ -176,12 +161,10 @@ class SimulatedRuntime:
             return status
         timeline = self.scripts.timeline_for(container)
         if self._has_passed(container, status.started_at, timeline.exit_after):
-            status = self._exited(
-                sandbox, container, status, cri.KILLED if timeline.out_of_memory else timeline.exit_code
-            )
+            status = self._exited(container, status, cri.KILLED if timeline.out_of_memory else timeline.exit_code)
             return replace(status, reason="OOMKilled" if timeline.out_of_memory else "")
-        if (timeline.function or sandbox.functions) and (code := self._call(sandbox, container, timeline)) is not None:
-            return self._exited(sandbox, container, status, code)
+        if (code := self.functions.call(container, timeline)) is not None:
+            return self._exited(container, status, code)
         self._print_logs(container, status.id, timeline)
         return self._probed(container, status, timeline)
 
@@ -191,29 +174,13 @@ class SimulatedRuntime:
         is_ready = self._has_passed(container, status.started_at, timeline.ready_after)
         return replace(status, is_started=is_ready or "startupProbe" not in container.spec, is_ready=is_ready)
 
-    def _exited(
-        self, sandbox: _Sandbox, container: ContainerConfig, status: ContainerStatus, code: int
-    ) -> ContainerStatus:
-        _stop_threads(sandbox, container.name)
+    def _exited(self, container: ContainerConfig, status: ContainerStatus, code: int) -> ContainerStatus:
+        self.functions.stop(uid_of(container.pod), container.name)
         return replace(status, is_started=False, is_ready=False, finished_at=self._clock.timestamp(), exit_code=code)
 
-    def _call(self, sandbox: _Sandbox, container: ContainerConfig, timeline: ContainerTimeline) -> int | None:
-        """Has the timeline's function run, in place of any other, and returns its exit code once it has one."""
-        functions, uid = dict(sandbox.functions), uid_of(container.pod)
-        if thread := functions.pop(container.name, None):
-            if thread.function is timeline.function:
-                return thread.exit_code
-            thread.stop()
-        # A function starts only here, after its start was reported, so that it finds its pod running.
-        if timeline.function and "podIP" in container.pod["status"]:
-            output = self._new_log(container)
-            thread = functions[container.name] = self._threads.new(timeline.function, container)
-            thread.feed(b"")
-            thread.start(
-                lambda _, text: self.logs.write(uid, output, self._clock.now(), text), lambda _: self._notify(sandbox)
-            )
-        sandbox.functions = tuple(functions.items())
-        return None
+    def _open_log(self, container: ContainerConfig) -> Callable[[bytes], None]:
+        uid, output = uid_of(container.pod), self._new_log(container)
+        return lambda text: self.logs.write(uid, output, self._clock.now(), text)
 
     def _print_logs(self, container: ContainerConfig, id_: str, timeline: ContainerTimeline) -> None:
         if timeline.logs and not self.logs.find(uid := uid_of(container.pod), id_):
@@ -244,18 +211,11 @@ class SimulatedRuntime:
 
     def _on_timer(self, sandbox: _Sandbox) -> None:
         sandbox.timer = None
-        self._notify(sandbox)
+        self._notify(sandbox.ref)
 
-    def _notify(self, sandbox: _Sandbox) -> None:
+    def _notify(self, ref: Ref) -> None:
         for on_event in self._subscribers:
-            on_event(sandbox.ref)
-
-
-def _stop_threads(sandbox: _Sandbox, container: str) -> None:
-    for name, thread in (*sandbox.functions, *sandbox.commands):
-        if name == container:
-            thread.stop()
-    sandbox.functions = tuple(entry for entry in sandbox.functions if entry[0] != container)
+            on_event(ref)
 
 
 def _container_id(pod_uid: str, name: str, attempt: int) -> str:

@@ -9,6 +9,7 @@ from typing import Generic, TypedDict, TypeVar, Unpack
 from msgspec import Struct
 from msgspec.structs import replace
 
+from kubeling._apimachinery.errors import not_implemented
 from kubeling._apimachinery.objects import annotations_of, controller_of, labels_of, name_of, namespace_of, uid_of
 from kubeling._apimachinery.selectors import Selector
 from kubeling._apimachinery.text import quote
@@ -100,8 +101,13 @@ class Scripts:
             error = f"the annotation {_OTHER_SPELLING} is spelled {ANNOTATION}"
         return replace(default_timeline(container), config_error=error) if error else default_timeline(container)
 
-    def exec_handler_for(self, container: ContainerConfig) -> Program | None:
-        return next((script.action for script in reversed(self.commands) if script.chooses(container)), None)
+    def exec_handler_for(self, container: ContainerConfig) -> Program:
+        for script in reversed(self.commands):
+            if script.chooses(container):
+                return script.action
+        raise not_implemented(
+            "exec without a handler: containers are simulated, so give this one a function with Cluster.on_exec"
+        )
 
     def _annotated(self, container: ContainerConfig, text: str) -> ContainerTimeline:
         pod, behaviours = container.pod, parse_annotation(text)
