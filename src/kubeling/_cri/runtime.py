@@ -82,6 +82,15 @@ class ContainerStatus(Struct, frozen=True, gc=False):
     message: str = ""
 
 
+class ContainerStats(NamedTuple):
+    """What a running container uses at present (CRI's ContainerStats)."""
+
+    # Billionths of a core, as an average over the last few seconds.
+    nano_cores: int
+    # Its working set.
+    memory_bytes: int
+
+
 class PodStatus(NamedTuple):
     """The present state of a pod in the runtime (the kubelet's kubecontainer.PodStatus)."""
 
@@ -159,6 +168,9 @@ class ContainerRuntime(Protocol):
 
     async def exec(self, container: ContainerConfig, command: Sequence[str]) -> ExecCommand:
         """Prepares a command in the running container of this name. Raises `ApiError`."""
+
+    async def container_stats(self, container: ContainerConfig) -> ContainerStats | None:
+        """The usage of the container of this name, which its pod's status shows as running. None if not yet known."""
 
     async def reset(self) -> None:
         """Kills every container, and forgets pods and subscribers. The logs stay, and a new kubelet may follow."""

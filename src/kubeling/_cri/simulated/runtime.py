@@ -17,7 +17,7 @@ from kubeling._cri import runtime as cri
 from kubeling._cri.container_config import ContainerConfig, containers_with_status, next_attempt, state_of
 from kubeling._cri.logs import Log, Logs
 from kubeling._cri.lookup import Lookup
-from kubeling._cri.runtime import ContainerStatus, ExecCommand, GracePeriod, PodStatus
+from kubeling._cri.runtime import ContainerStats, ContainerStatus, ExecCommand, GracePeriod, PodStatus
 from kubeling._cri.simulated.behaviour import AT_ONCE, ContainerTimeline, is_server
 from kubeling._cri.simulated.functions import Functions
 from kubeling._cri.simulated.scripts import Scripts
@@ -128,6 +128,10 @@ class SimulatedRuntime:
 
     async def exec(self, container: ContainerConfig, command: Sequence[str]) -> ExecCommand:
         return self.functions.command(container, command)
+
+    async def container_stats(self, container: ContainerConfig) -> ContainerStats | None:
+        timeline = self.scripts.timeline_for(container)
+        return ContainerStats(timeline.nano_cores, timeline.memory_bytes)
 
     async def reset(self) -> None:
         self._subscribers.clear()
