@@ -1,12 +1,12 @@
-"""python -m tests.parity check|record [KUBECONFIG] [-k TEXT] [-v]
+"""python -m tests.parity check|record [KUBECONFIG] [--containers] [-k TEXT] [-v]
 
-`record` needs the reference cluster's kubeconfig. `check` without one starts a Kubeling.
+`record` needs the reference cluster's kubeconfig, or with --containers the reference node's.
+`check` without one starts a Kubeling.
 """
 
 import argparse
 import contextlib
 import sys
-from concurrent.futures import ThreadPoolExecutor
 
 import kubeling
 from tests.parity import runner
@@ -17,19 +17,19 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("action", choices=["check", "record"])
     parser.add_argument("kubeconfig", nargs="?")
+    parser.add_argument("--containers", action="store_true", help="the scenarios of pods on a node")
     parser.add_argument("-k", default="", metavar="TEXT", help="only scenarios whose name contains TEXT")
     parser.add_argument("-j", type=int, default=6, metavar="N", help="scenarios run side by side")
     parser.add_argument("-v", action="store_true", help="show each difference")
     args = parser.parse_args()
 
-    scenarios, action, failed = runner.load(args.k), getattr(runner, args.action), 0
+    scenarios = runner.load(args.k, runner.CONTAINERS if args.containers else runner.FOLDER)
+    action, failed = getattr(runner, args.action), 0
     with contextlib.ExitStack() as stack:
         server = Server(args.kubeconfig or stack.enter_context(kubeling.Cluster()).kubeconfig)
         if action is runner.record and "kubeling" in runner.Context(server).get("/version").body["gitVersion"]:
             parser.error("recordings come from the reference cluster, never from Kubeling")
-        pool = stack.enter_context(ThreadPoolExecutor(args.j))
-        problems = pool.map(lambda item: action(server, *item), scenarios.items())
-        for name, problem in zip(scenarios, problems, strict=True):
+        for name, problem in runner.run_all(action, server, scenarios, args.j):
             if problem:
                 failed += 1
                 print(f"FAIL {name}" + (f"\n{problem}\n" if args.v or action is runner.record else ""), flush=True)

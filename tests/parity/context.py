@@ -54,7 +54,9 @@ class Output:
 class Server:
     """The address and credentials of a kubeconfig's only cluster and user."""
 
-    def __init__(self, kubeconfig: str) -> None:
+    def __init__(self, kubeconfig: str, sleep: Callable[[float], None] = time.sleep) -> None:
+        """`sleep` lets the cluster's time pass between two polls."""
+        self.sleep = sleep
         self.kubeconfig = str(Path(kubeconfig).resolve())
         self.scratch = tempfile.TemporaryDirectory(prefix="parity-")
         config = yaml.safe_load(Path(kubeconfig).read_text())
@@ -170,7 +172,7 @@ class Context:
         while not (value := probe()):
             if time.monotonic() > deadline:
                 raise TimeoutError(f"still false after {seconds} s")
-            time.sleep(pause)
+            self.server.sleep(pause)
             # Each poll is a TLS handshake. On a busy machine they would starve the controllers that they wait for.
             pause = min(1.5 * pause, 0.5)
         return value

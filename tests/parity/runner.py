@@ -4,18 +4,21 @@ import difflib
 import json
 import runpy
 import traceback
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from tests.parity.context import Context
 
 FOLDER = Path(__file__).parent
+# These scenarios are recorded from the real node. Those named states* hold on simulated nodes too.
+CONTAINERS = FOLDER / "containers"
 
 
-def load(text=""):
-    """Every function named scenario_* in scenarios/, as file.name."""
+def load(text="", folder=FOLDER):
+    """Every function named scenario_* in the folder's scenarios/, as file.name."""
     found = {
         f"{file.stem}.{name.removeprefix('scenario_')}": function
-        for file in sorted((FOLDER / "scenarios").glob("*.py"))
+        for file in sorted((folder / "scenarios").glob("*.py"))
         for name, function in runpy.run_path(str(file)).items()
         if name.startswith("scenario_")
     }
@@ -44,8 +47,13 @@ def difference(expected, seen):
     return "\n".join(lines)
 
 
-def recording(name):
-    return FOLDER / "recorded" / f"{name}.json"
+def runs_alone(name):
+    """Whether the scenario changes its node, and so would disturb others."""
+    return name.startswith("states_of_a_changed_node.")
+
+
+def recording(name, scenario):
+    return Path(scenario.__code__.co_filename).parents[1] / "recorded" / f"{name}.json"
 
 
 def record(server, name, scenario):
@@ -53,13 +61,22 @@ def record(server, name, scenario):
     (first, error), (second, second_error) = run(server, scenario), run(server, scenario)
     problem = error or second_error or difference(first, second) or ("" if first else "it saw nothing")
     if not problem:
-        recording(name).write_text(json.dumps(first, indent=1, ensure_ascii=False) + "\n")
+        recording(name, scenario).write_text(json.dumps(first, indent=1, ensure_ascii=False) + "\n")
     return problem
 
 
 def check(server, name, scenario):
     """Returns the problem, if any."""
-    if not recording(name).exists():
+    if not recording(name, scenario).exists():
         return "no recording"
     seen, error = run(server, scenario)
-    return error or difference(json.loads(recording(name).read_text()), seen)
+    return error or difference(json.loads(recording(name, scenario).read_text()), seen)
+
+
+def run_all(action, server, scenarios, at_once):
+    """Does `check` or `record` for scenarios side by side, and yields the name and the problem of each."""
+    together = [name for name in scenarios if not runs_alone(name)]
+    with ThreadPoolExecutor(at_once) as pool:
+        yield from zip(together, pool.map(lambda name: action(server, name, scenarios[name]), together), strict=True)
+    for name in filter(runs_alone, scenarios):
+        yield name, action(server, name, scenarios[name])

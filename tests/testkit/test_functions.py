@@ -50,7 +50,8 @@ def test_a_function_gets_its_environment_command_and_files(cluster, client):
     [process] = seen
     assert (process.pod["metadata"]["name"], process.container) == ("p", "main")
     assert process.command == ["run", "db://é1@db", "$(URL)", "$(UNKNOWN)"]
-    assert process.env == {
+    assert process.env["KUBERNETES_PORT_443_TCP"] == "tcp://10.96.0.1:443"
+    assert {name: value for name, value in process.env.items() if not name.startswith("KUBERNETES_")} == {
         "HOSTNAME": "p",
         "APP_host": "db",
         "PASSWORD": "é1",

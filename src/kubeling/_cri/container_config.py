@@ -110,10 +110,8 @@ class ContainerConfig(Struct, frozen=True):
 
     def missing_variables(self, expression: str) -> list[str]:
         """Those that the expression refers to, and that are unset or empty."""
-        variables = self.variables()
-        return sorted(
-            {match[1] for match in _REFERENCE.finditer(expression) if match[1] and not variables.get(match[1])}
-        )
+        variables, names = self.variables(), set(_REFERENCE.findall(expression))
+        return sorted(name for name in names if name and not variables.get(name))
 
     def files(self, tokens: Mapping[str, Mapping[str, PodToken]] = NOTHING) -> dict[str, bytes]:
         """The files that the kubelet fills, by absolute path. `tokens` has each volume's `volume_tokens`."""

@@ -123,8 +123,9 @@ class ExecCommand(Protocol):
 class ContainerRuntime(Protocol):
     """Runs the containers of pods. tests/cri/test_contract.py holds every implementation to this interface.
 
-    It also runs their probes and hooks.
-    No method waits for a pull, a hook or an exit. It reports the present, and the runtime sends an event when that changes.
+    It also runs their probes and hooks. No method waits for a pull, a hook or an exit: it reports the present, and the
+    runtime sends an event when that changes.
+
     The kubelet retries a pod with backoff after any error that is not named here.
     """
 

@@ -54,10 +54,7 @@ def parse_image_reference(text: str) -> ImageReference:
     if (name := rest.partition(":")[0]) != name.lower():
         raise InvalidImageNameError(f"invalid reference format: repository name ({name}) must be lowercase")
     if len(text) > _MAX_LENGTH or not (match := _REFERENCE.fullmatch(f"{registry}/{rest}")):
-        is_upper_case = len(text) <= _MAX_LENGTH and _REFERENCE.fullmatch(f"{registry}/{rest}".lower())
-        raise InvalidImageNameError(
-            "repository name must be lowercase" if is_upper_case else "invalid reference format"
-        )
+        raise InvalidImageNameError("invalid reference format")
     full_name, tag, digest = match.groups("")
     repository = full_name.removeprefix(f"{registry}/")
     if len(repository) > _MAX_NAME_LENGTH:

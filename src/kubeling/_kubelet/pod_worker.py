@@ -87,9 +87,8 @@ class PodWorker:
         if errors := list(mount_errors(self._pod, self._lookup)):
             self.events += (PodEvent("FailedMount", error, is_warning=True) for error in errors)
             return ""
-        address = await self._runtime.run_pod_sandbox(
-            self._pod, self._lookup, partial(informers[PODS].find, by_pod_address)
-        )
+        is_used = partial(informers[PODS].find, by_pod_address)
+        address = await self._runtime.run_pod_sandbox(self._pod, self._lookup, is_used)
         self._set_address("podIP", address)
         return address
 
