@@ -7,6 +7,7 @@ import pytest
 
 import kubeling
 from tests.parity.context import Context, Server
+from tests.support.images import confine_images
 from tests.support.programs import BIN, Kubectl
 from tests.support.reference import reference_cluster
 
@@ -15,6 +16,7 @@ def pytest_configure(config):
     # No client, here or in a subprocess, may fall back to the developer's own cluster.
     os.environ["KUBECONFIG"] = os.devnull
     os.environ.pop("KUBERNETES_SERVICE_HOST", None)
+    confine_images()
     # A shell starts a background job with SIGINT ignored, and the commands that tests interrupt would inherit that.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     # xdist's workers start after this, and would otherwise each run a reference of their own.

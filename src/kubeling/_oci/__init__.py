@@ -1,0 +1,1 @@
+"""The runtime whose containers really run, on crun."""

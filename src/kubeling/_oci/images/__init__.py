@@ -1,0 +1,1 @@
+"""Images: the cache that clusters share, and the archives and registries that fill it."""
