@@ -49,7 +49,7 @@ def _build_busybox(root):
 
 
 def cached_archive(name, build, config):
-    """Has `build` fill a folder, unless that has been done for this name and config, and returns the image's archive."""
+    """Has `build` fill a folder, unless that was done for this name and config, and returns the image's archive."""
     recipe = hashlib.sha256(repr((name, config)).encode()).hexdigest()[:12]
     path = ARCHIVES / f"{name.partition(':')[0]}-{recipe}.tar"
     ARCHIVES.mkdir(parents=True, exist_ok=True)
