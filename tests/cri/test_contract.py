@@ -107,7 +107,7 @@ class Driver:
 
     def log(self, pod, status):
         log = self.runtime.logs.find(pod["metadata"]["uid"], status.id)
-        return log and b"".join(line.text for line in log.after(0))
+        return log and self.runtime.logs.tail(log.pod, log.container, 1000)
 
 
 @contextlib.asynccontextmanager

@@ -48,6 +48,23 @@ def test_following_gives_each_line_as_it_comes_and_ends_with_the_container(clust
     assert b"".join(chunks) == (b"minute 2\n" if ending == "exit" else b"")
 
 
+def test_a_follower_gets_all_of_a_flood_and_a_later_reader_its_end(cluster, client, official):
+    text = "".join(f"{number:0999}\n" for number in range(12_000)) + "no newline"
+
+    def flood(process):
+        process.sleep(1)
+        process.stdout.write(text)
+
+    cluster.script(flood)
+    client.create(pod(restartPolicy="Never"))
+    cluster.settle()
+    response = official.read_namespaced_pod_log("p", "default", follow=True, _preload_content=False)
+    cluster.clock.advance(1)
+    assert response.read().decode() == text
+    assert 5_000_000 < len(rest := client.logs("p")) < 10_000_000
+    assert text.endswith("\n" + rest)
+
+
 def test_every_client_reads_logs(cluster, official, counting):
     import kr8s.asyncio
     import kubernetes_asyncio

@@ -9,12 +9,15 @@ from pathlib import Path
 
 import msgspec
 
+from kubeling._apimachinery.objects import uid_of
 from kubeling._apiserver.http.connection import PortInUseError, bind
 from kubeling._controlplane import kubeconfig
 from kubeling._controlplane.control_plane import control_plane
 from kubeling._controlplane.credentials import LOCAL_NAMES, Credentials
 from kubeling._controlplane.data_folder import DataFolder
 from kubeling._controlplane.options import ServerOptions, Settings
+from kubeling._cri.log_files import DiskLogFiles
+from kubeling._cri.logs import Logs
 from kubeling._cri.simulated.runtime import SimulatedRuntime
 from kubeling._storage.backend import Backend
 from kubeling._storage.memory import MemoryBackend
@@ -39,11 +42,20 @@ async def standalone(options: ServerOptions, settings: Settings) -> AsyncIterato
         tls_socket = bound, folder.server_context(credentials)
         backend, environment = _backend(options, folder), Environment()
         runtime = SimulatedRuntime(environment)
+        runtime.logs = _logs(options, folder)
         async with control_plane(settings, backend, credentials, tls_socket, environment, runtime) as plane:
+            runtime.logs.keep_only({uid_of(pod.object) for pod in plane.registry.store.collection("pods").scan("")})
             folder.remember_port(port)
             kubeconfig.write(path, text)
             yield url, path
             await plane.listener.drain(_DRAIN_SECONDS)
+
+
+def _logs(options: ServerOptions, folder: DataFolder) -> Logs:
+    if options.store == "memory":
+        return Logs()
+    # Clusters on SQLite and on etcd may take turns in one folder, and each removes the logs of pods that it lacks.
+    return Logs(DiskLogFiles(folder.path / ("logs" if isinstance(options.store, str) else "etcd-logs")))
 
 
 def _bind(options: ServerOptions, folder: DataFolder) -> socket.socket:

@@ -11,7 +11,7 @@ from kubeling._apimachinery.objects import Obj, edited, same, uid_of, with_metad
 from kubeling._apimachinery.resources import CUSTOM_RESOURCE_DEFINITIONS, SECRETS
 from kubeling._apiserver.registry.api_resource import collection_of
 from kubeling._controlplane.control_plane import ControlPlane
-from kubeling._cri.logs import Log
+from kubeling._cri.log_files import LogFile
 from kubeling._cri.simulated.runtime import SimulatedRuntime
 from kubeling._storage.backend import ABSENT, Key, Transaction, Write
 from kubeling._storage.store import Store
@@ -24,7 +24,7 @@ class Snapshot:
     """What `Cluster.snapshot` returns. It can be restored any number of times, to any cluster in this process."""
 
     _objects: Mapping[Key, Obj]
-    _logs: dict[str, dict[str, Log]]
+    _logs: Mapping[LogFile, bytes]
     _failed: Mapping[Hashable, tuple[str, ...]]
     _time: datetime
     # These identify the cluster's place in its random sequence, and its signing key.
@@ -40,7 +40,7 @@ def take(plane: ControlPlane, runtime: SimulatedRuntime) -> Snapshot:
     environment, registry = plane.environment, plane.registry
     return Snapshot(
         dict(_contents(registry.store)),
-        copy.deepcopy(runtime.logs.kept),
+        runtime.logs.snapshot(),
         dict(runtime.scripts.failed),
         environment.clock.now(),
         copy.copy(environment.random).getrandbits(128),
@@ -59,7 +59,7 @@ async def restore(plane: ControlPlane, runtime: SimulatedRuntime, snapshot: Snap
     for key, obj in _writes(dict(_contents(registry.store)), objects):
         stored = registry.store.get(key)
         await registry.store.commit(Transaction([Write(key, obj, stored.revision if stored else ABSENT)]))
-    runtime.logs.kept = copy.deepcopy(snapshot._logs)
+    runtime.logs.restore(snapshot._logs)
     runtime.scripts.failed.clear()
     runtime.scripts.failed.update(snapshot._failed)
     # Another cluster with the same seed would otherwise go on to draw the very UIDs that it has just been given.

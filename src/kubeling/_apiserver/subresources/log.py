@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import asyncio
 import contextlib
 from collections.abc import AsyncGenerator, Iterator
-from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from kubeling._apimachinery.api import EventType
@@ -12,13 +12,14 @@ from kubeling._apimachinery.errors import BadRequestError, invalid
 from kubeling._apimachinery.field_errors import FieldError, Forbidden, Invalid
 from kubeling._apimachinery.objects import Obj, dig, name_of, uid_of
 from kubeling._apimachinery.text import quote
-from kubeling._apimachinery.times import format_micro_time, parse_time
+from kubeling._apimachinery.times import parse_time
 from kubeling._apiserver.endpoints.query_options import integer
 from kubeling._apiserver.http.messages import HttpRequest, HttpResponse
 from kubeling._apiserver.registry.lister import StoreLister
 from kubeling._apiserver.registry.request import RequestContext
 from kubeling._apiserver.subresources.pod_location import container_status, find_container, require_kubelet
-from kubeling._cri.logs import Log, LogLine, Logs
+from kubeling._cri.log_format import LogDecoder
+from kubeling._cri.logs import Log, LogCursor, Logs
 from kubeling._helpers.pods import node_of
 from kubeling._storage.records import Record
 from kubeling._storage.store import Store
@@ -31,68 +32,85 @@ _WAITS = {"ErrImagePull": "image can't be pulled", "ImagePullBackOff": "trying a
 _LONG_AGO_SECONDS = 10**10
 
 
-@dataclass
 class _Reader:
     """A reader that gives each line of a log once, cut and stamped as the request asks."""
 
-    tail: int | None
-    since: datetime | None
-    bytes_left: int | None
-    has_timestamps: bool
-    _log: Log | None = None
-    _count: int = 0
+    def __init__(self, logs: Logs, decoder: LogDecoder, tail: int | None, limit: int | None) -> None:
+        self._logs, self._decoder, self._tail, self.bytes_left = logs, decoder, tail, limit
+        self._log: Log | None = None
+        self._cursor, self._hold = LogCursor(0), contextlib.ExitStack()
 
-    def read(self, log: Log | None) -> bytes:
-        tail, self.tail = self.tail, None
-        # A deleted pod's log is forgotten, but its last lines are still due.
+    def attach(self, log: Log | None) -> None:
+        """Reads this log from now on. A deleted pod's log is no longer found, but its last lines are still due."""
+        tail, self._tail = self._tail, None
         if log and log is not self._log:
-            self._log, self._count = log, 0 if tail is None else max(log.count - tail, 0)
-        if not self._log:
-            return b""
-        lines, self._count = self._log.after(self._count), self._log.count
-        text = b"".join(self._shown(line) for line in lines if not self.since or line.time >= self.since)
-        if self.bytes_left is not None:
-            text = text[: self.bytes_left]
-            self.bytes_left -= len(text)
-        return text
+            self.close()
+            self._log, self._cursor = log, self._logs.cursor(log, tail)
+            self._hold.enter_context(self._logs.holding(log, self._cursor))
 
-    def _shown(self, line: LogLine) -> bytes:
-        return f"{format_micro_time(line.time)[:-1]}000Z ".encode() + line.text if self.has_timestamps else line.text
+    async def blocks(self) -> AsyncGenerator[bytes, None]:
+        """The output up to the log's present end, so that a container which prints fast cannot outrun a request."""
+        end = self._log.end if self._log else 0
+        while self._log and self.bytes_left != 0 and self._cursor.position < end:
+            if not (entries := self._logs.read(self._log, self._cursor)):
+                return
+            text = self._decoder.decode(entries)[: self.bytes_left]
+            if self.bytes_left is not None:
+                self.bytes_left -= len(text)
+            yield text
+            await asyncio.sleep(0)
+
+    def close(self) -> None:
+        self._hold.close()
 
 
 async def serve_log(store: Store, logs: Logs, clock: Clock, ctx: RequestContext, request: HttpRequest) -> HttpResponse:
-    reader = _reader(request, ctx.name, clock.now())
+    reader = _reader(logs, request, ctx.name, clock.now())
     lister = StoreLister(store)
     pod, name = find_container(lister, ctx, request.parameter("container"))
     if not node_of(pod):
         return HttpResponse(204, content_type=_TEXT)
     require_kubelet(lister, pod)
-    container = _container_id(pod, name, previous=request.is_true("previous"))
-    first = reader.read(logs.find(uid_of(pod), container))
-    if not request.is_true("follow"):
-        return HttpResponse(200, first, _TEXT)
-    stream = _followed(store, logs, ctx, uid_of(pod), name, container, reader, first)
-    return HttpResponse(200, content_type=_TEXT, stream=stream)
+    container, follows = _container_id(pod, name, previous=request.is_true("previous")), request.is_true("follow")
+    log = logs.find(uid_of(pod), container)
+    if not log and store.is_shared:
+        ctx.warn("this replica has no log of the container: a log is kept by the replica that led when it was printed")
 
-
-async def _followed(
-    store: Store, logs: Logs, ctx: RequestContext, uid: str, name: str, container: str, reader: _Reader, first: bytes
-) -> AsyncGenerator[bytes, None]:
     def is_running() -> bool:
         record = store.get(ctx.key)
         status = container_status(record.object, name) if record else {}
         return status.get("containerID") == container and dig(status, "state", "running") is not None
 
-    yield first
-    changes = store.collection(ctx.served.collection).watch(store.revision, ctx.namespace, ctx.name, None)
-    # A new line wakes the same wait as a change to the pod does.
-    wake_up = WatcherEvent(EventType.BOOKMARK, Record({}))
-    with contextlib.closing(changes), logs.listening(uid, lambda: changes.send(wake_up)):
-        while reader.bytes_left != 0:
-            was_running = is_running()
-            yield reader.read(logs.find(uid, container))
-            if not was_running or not await changes.next_batch():
-                return
+    if log and log.is_evicted and not is_running():
+        return HttpResponse(200, f"unable to retrieve container logs for {container}".encode(), _TEXT)
+
+    async def output() -> AsyncGenerator[bytes, None]:
+        def on_output() -> None:
+            reader.attach(logs.find(uid_of(pod), container))
+            # A new line wakes the same wait as a change to the pod does.
+            if not woken.is_set():
+                woken.set()
+                changes.send(WatcherEvent(EventType.BOOKMARK, Record({})))
+
+        with contextlib.closing(reader), contextlib.ExitStack() as stack:
+            reader.attach(log)
+            woken = asyncio.Event()
+            if follows:
+                changes = store.collection(ctx.served.collection).watch(store.revision, ctx.namespace, ctx.name, None)
+                stack.enter_context(contextlib.closing(changes))
+                stack.enter_context(logs.listening(uid_of(pod), on_output))
+            yield b""
+            while True:
+                woken.clear()
+                goes_on = follows and is_running()
+                async for block in reader.blocks():
+                    yield block
+                if not goes_on or reader.bytes_left == 0 or not await changes.next_batch():
+                    return
+
+    # The stream is begun here, so that its place in the log is that of the request.
+    await anext(stream := output())
+    return HttpResponse(200, content_type=_TEXT, stream=stream, is_endless=follows)
 
 
 def _container_id(pod: Obj, name: str, *, previous: bool) -> str:
@@ -111,7 +129,7 @@ def _container_id(pod: Obj, name: str, *, previous: bool) -> str:
     return str(status["containerID"])
 
 
-def _reader(request: HttpRequest, pod: str, now: datetime) -> _Reader:
+def _reader(logs: Logs, request: HttpRequest, pod: str, now: datetime) -> _Reader:
     numbers, since = {key: integer(request, key) for key in _LEAST}, None
     if text := request.parameter("sinceTime"):
         try:
@@ -124,7 +142,8 @@ def _reader(request: HttpRequest, pod: str, now: datetime) -> _Reader:
         raise invalid("", "PodLogOptions", pod, errors)
     if seconds := numbers["sinceSeconds"]:
         since = now - timedelta(seconds=min(seconds, _LONG_AGO_SECONDS))
-    return _Reader(numbers["tailLines"], since, numbers["limitBytes"], request.is_true("timestamps"))
+    decoder = LogDecoder(since, has_timestamps=request.is_true("timestamps"))
+    return _Reader(logs, decoder, numbers["tailLines"], numbers["limitBytes"])
 
 
 def _errors(request: HttpRequest, numbers: dict[str, int | None], since: datetime | None) -> Iterator[FieldError]:

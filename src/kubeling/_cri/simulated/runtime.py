@@ -85,7 +85,7 @@ class SimulatedRuntime:
 
     async def remove_pod_sandbox(self, uid: str) -> None:
         await self.stop_pod_sandbox(uid)
-        self.logs.kept.pop(uid, None)
+        self.logs.remove(uid)
 
     async def has_image(self, container: ContainerConfig) -> bool:
         timeline = self.scripts.timeline_for(container)
@@ -179,7 +179,9 @@ class SimulatedRuntime:
         return replace(status, is_started=is_ready or "startupProbe" not in container.spec, is_ready=is_ready)
 
     def _exited(self, container: ContainerConfig, status: ContainerStatus, code: int) -> ContainerStatus:
-        self.functions.stop(uid_of(container.pod), container.name)
+        self.functions.stop(uid := uid_of(container.pod), container.name)
+        if log := self.logs.find(uid, status.id):
+            self.logs.end(uid, log, self._clock.now())
         return replace(status, is_started=False, is_ready=False, finished_at=self._clock.timestamp(), exit_code=code)
 
     def _open_log(self, container: ContainerConfig) -> Callable[[bytes], None]:
