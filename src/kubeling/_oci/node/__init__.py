@@ -1,0 +1,1 @@
+"""The node process, which is the first process of the namespaces that hold every pod, and the calls into it."""
