@@ -9,6 +9,8 @@ AGGREGATED = {"Accept": "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroup
 def test_every_built_in_resource_is_offered_as_the_reference_offers_it(http, reference):
     theirs = Context(Server(reference))
     versions = [version["groupVersion"] for group in http.get("/apis").body["groups"] for version in group["versions"]]
+    # The reference has no metrics-server.
+    assert versions.pop() == "metrics.k8s.io/v1beta1"
     assert len(versions) == 21
     for path in ("/api/v1", *(f"/apis/{version}" for version in versions)):
         ours, real = (
@@ -17,6 +19,7 @@ def test_every_built_in_resource_is_offered_as_the_reference_offers_it(http, ref
         assert ours == real, path
     for root in ("/api", "/apis"):
         ours, real = (server.call("GET", root, headers=AGGREGATED).body["items"] for server in (http, theirs))
+        ours = [group for group in ours if group["metadata"].get("name") != "metrics.k8s.io"]
         assert ours == real[: len(ours)]
 
 

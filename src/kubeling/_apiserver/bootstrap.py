@@ -21,6 +21,7 @@ from kubeling._apis.flowcontrol.mandatory_specs import EVERYONE, FLOW_SCHEMAS, P
 from kubeling._apiserver.registry.lister import key_of
 from kubeling._apiserver.registry.registry import Registry
 from kubeling._helpers.apiservice import AUTOMANAGED_LABEL, LOCALLY_AVAILABLE
+from kubeling._helpers.resource_metrics import METRICS_API_SERVICE, POD_METRICS
 from kubeling._schema.scheme import DATA_FOLDER
 from kubeling._storage.backend import ABSENT, Key, StaleError, Transaction, Write
 
@@ -163,6 +164,22 @@ def _local_api_services() -> Iterator[tuple[Resource, Obj]]:
             yield resources.API_SERVICES, {"metadata": metadata, "spec": spec, "status": _AVAILABLE}
 
 
+_READ_METRICS = {"verbs": ["get", "list", "watch"], "apiGroups": [POD_METRICS.group], "resources": ["pods", "nodes"]}
+
+
+def _metrics_api() -> Iterator[tuple[Resource, Obj]]:
+    """What metrics-server brings to a cluster. Its own manifests can be applied over this APIService.
+
+    The role has a name of its own, so that installing and removing metrics-server leaves it alone.
+    """
+    spec: Obj = {"group": POD_METRICS.group, "version": POD_METRICS.version}
+    spec |= {"groupPriorityMinimum": 100, "versionPriority": 100}
+    yield resources.API_SERVICES, {"metadata": {"name": METRICS_API_SERVICE}, "spec": spec, "status": _AVAILABLE}
+    labels = {"rbac.authorization.k8s.io/aggregate-to-view": "true"}
+    metadata = {"name": "system:kubeling:metrics-reader", "labels": labels}
+    yield resources.CLUSTER_ROLES, {"metadata": metadata, "rules": [_READ_METRICS]}
+
+
 def _flow_control_object(name: str, spec: Obj, status: Obj) -> Obj:
     metadata = {"name": name, "generation": 1, "annotations": {"apf.kubernetes.io/autoupdate-spec": "true"}}
     return {"metadata": metadata, "spec": spec, "status": status}
@@ -180,6 +197,11 @@ def _default_flow_control() -> Iterator[tuple[Resource, Obj]]:
 def _default_roles() -> Iterator[tuple[Resource, Obj]]:
     """The default roles and bindings, which tools/derive_roles.py took from the reference server."""
     by_plural = msgspec.json.decode((DATA_FOLDER / "roles.json").read_bytes())
+    # The rule is put where the aggregation controller would put it, which saves that three writes at each start.
+    rules = {role["metadata"]["name"]: role.get("rules") for role in by_plural[resources.CLUSTER_ROLES.plural]}
+    last_of_view = rules["view"][-1]
+    for name in ("view", "edit", "admin"):
+        rules[name].insert(rules[name].index(last_of_view) + 1, _READ_METRICS)
     for resource in (
         resources.CLUSTER_ROLES,
         resources.CLUSTER_ROLE_BINDINGS,
@@ -196,7 +218,7 @@ def _keyed(resource: Resource, obj: Obj) -> tuple[Key, Obj]:
 
 @cache
 def _same_in_every_cluster() -> list[tuple[Key, Obj]]:
-    objects = chain(_system_objects(), _default_roles(), _local_api_services(), _default_flow_control())
+    objects = chain(_system_objects(), _default_roles(), _local_api_services(), _default_flow_control(), _metrics_api())
     return [_keyed(resource, obj) for resource, obj in objects]
 
 

@@ -12,6 +12,7 @@ from kubeling._apiserver.registry.served_resources import ServedResources
 from kubeling._apiserver.service_resolver import ServiceResolver
 from kubeling._apiserver.webhook_client import WebhookClient
 from kubeling._helpers.apiservice import IGNORE, NO_PROXY
+from kubeling._helpers.resource_metrics import METRICS_API_SERVICE
 from kubeling._storage.store import Store
 from kubeling._util.randomness import Randomness
 
@@ -47,14 +48,18 @@ def _served_state(definition: Obj | None) -> tuple[Any, ...]:
 
 
 def follow_api_services(lister: StoreLister, resources: ServedResources, services: ServiceResolver) -> None:
-    """Marks the group versions that APIServices claim as unavailable, since no proxy forwards their requests."""
+    """Marks the group versions that APIServices claim as unavailable, since no proxy forwards their requests.
+
+    The Metrics API is served here in the place of whatever claims it, for as long as that is reported available.
+    """
     unavailable: dict[str, str] = {}
 
     def observe(old: Obj | None, new: Obj | None) -> None:
         spec = (new or old or {})["spec"]
         api_version = f"{spec.get('group', '')}/{spec.get('version', '')}"
         unavailable.pop(api_version, None)
-        if new and "service" in spec and (url := services.resolve(spec["service"])) != IGNORE:
+        is_served_here = new and name_of(new) == METRICS_API_SERVICE and condition_is_true(new, "Available")
+        if new and "service" in spec and not is_served_here and (url := services.resolve(spec["service"])) != IGNORE:
             unavailable[api_version] = NO_PROXY if url else _UNAVAILABLE
         resources.set_unavailable(unavailable)
 

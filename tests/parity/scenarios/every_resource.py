@@ -100,6 +100,8 @@ def least_content(c):
 def resources(c, verb):
     """The API version, discovery entry and path of each built-in resource that has this verb."""
     groups = [group for group in c.get("/apis").body["groups"] if "." not in group["name"].removesuffix(".k8s.io")]
+    # An add-on serves this group, and the reference has none.
+    groups = [group for group in groups if group["name"] != "metrics.k8s.io"]
     groups += [c.get(f"/apis/{name}.k8s.io").body for name in ("rbac.authorization", "flowcontrol.apiserver")]
     for api_version in ["v1", *sorted(version["groupVersion"] for group in groups for version in group["versions"])]:
         root = "/api/v1" if api_version == "v1" else f"/apis/{api_version}"

@@ -65,7 +65,7 @@ async def serve_resource(
         case "watch":
             return await watch_response(registry, ctx, query_options.list_options(request), transformer, watch_filter)
         case "list":
-            page = await registry.reads.list(ctx, query_options.list_options(request))
+            page = await registry.list(ctx, query_options.list_options(request))
             return await _list_response(request, transformer, page, ctx.offloader)
         case _:
             options, delete_options = query_options.delete_options(request)

@@ -41,6 +41,10 @@ class ListOptions(Struct, frozen=True, kw_only=True):
     allow_bookmarks: bool = False
     timeout_seconds: int = 0
 
+    def is_long_for(self, candidates: Sequence[Record]) -> bool:
+        """Whether matching the selectors would hold up other requests."""
+        return len(candidates) * (len(self.labels) + len(self.fields)) > _LONG_SELECTION
+
 
 class Page(Struct, frozen=True):
     """One page of a list, with the list's metadata."""
@@ -145,7 +149,7 @@ class Reads:
             candidates = self._candidates(ctx, predicate, revision, after)
         except CompactedError:
             raise GoneError(_EXPIRED_TOKEN if options.continue_token else _EXPIRED_VERSION) from None
-        is_long = len(candidates) * (len(options.labels) + len(options.fields)) > _LONG_SELECTION
+        is_long = options.is_long_for(candidates)
         # Any version will do for "0", and Kubernetes then answers in one piece from its cache.
         limit = max(options.limit, 0) if options.version != "0" else 0
         records = await ctx.offloader.run(lambda: predicate.filter(candidates, limit and limit + 1), is_long=is_long)

@@ -52,8 +52,8 @@ class LocalApi:
 
     async def list(self, resource: Resource, namespace: str = "", *, labels: str = "", fields: str = "") -> Listing:
         info, options = _info("list", (resource, namespace, "")), ListOptions(labels=labels, fields=fields)
-        page = await self._request(info, lambda ctx: self._registry.reads.list(ctx, options))
-        return Listing([record.object for record in page.records], page.metadata["resourceVersion"])
+        page = await self._request(info, lambda ctx: self._registry.list(ctx, options))
+        return Listing([record.object for record in page.records], page.metadata.get("resourceVersion", ""))
 
     async def watch(
         self, resource: Resource, namespace: str = "", *, since: str, labels: str = "", fields: str = ""

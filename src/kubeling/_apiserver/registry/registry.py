@@ -15,10 +15,10 @@ from kubeling._apiserver.crd_apiservice_sync import follow_api_services, follow_
 from kubeling._apiserver.registry.commits import Commits
 from kubeling._apiserver.registry.create_update import GenericStorage
 from kubeling._apiserver.registry.delete import Deletes
-from kubeling._apiserver.registry.get_list_watch import Reads
+from kubeling._apiserver.registry.get_list_watch import ListOptions, Page, Reads
 from kubeling._apiserver.registry.lister import StoreLister
 from kubeling._apiserver.registry.request import Fence, RequestContext, RequestInfo
-from kubeling._apiserver.registry.rest import Storage
+from kubeling._apiserver.registry.rest import ComputedStorage, Storage
 from kubeling._apiserver.registry.served_resources import ServedResources
 from kubeling._apiserver.service_resolver import ServiceResolver
 from kubeling._apiserver.subresources.storage_table import storage_table
@@ -99,6 +99,10 @@ class Registry:
         if scope.deprecation:
             ctx.warn(scope.deprecation)
         return ctx
+
+    async def list(self, ctx: RequestContext, options: ListOptions) -> Page:
+        storage = self.storage_for(ctx)
+        return await (storage if isinstance(storage, ComputedStorage) else self.reads).list(ctx, options)
 
     def storage_for(self, ctx: RequestContext) -> Storage:
         storages, subresource = self._storages, ctx.subresource

@@ -10,6 +10,7 @@ from kubeling._apimachinery.api import PatchType
 from kubeling._apimachinery.errors import ApiError, not_implemented
 from kubeling._apis.columns import Column
 from kubeling._apiserver.http.messages import HttpRequest, HttpResponse
+from kubeling._apiserver.registry.get_list_watch import ListOptions, Page
 from kubeling._apiserver.registry.request import Body, RequestContext
 from kubeling._storage.records import Record
 
@@ -37,6 +38,13 @@ class Storage:
         raise _unserved(ctx)
 
     async def patch(self, ctx: RequestContext, type_: PatchType, patch: Body) -> Written:
+        raise _unserved(ctx)
+
+
+class ComputedStorage(Storage):
+    """A resource whose objects are not in the store, so that it answers lists itself (`rest.Lister`)."""
+
+    async def list(self, ctx: RequestContext, options: ListOptions) -> Page:
         raise _unserved(ctx)
 
 

@@ -5,17 +5,39 @@ from __future__ import annotations
 import itertools
 import re
 from collections.abc import Iterator, Mapping
-from functools import cache
+from functools import cache, cached_property
 
 from kubeling._apimachinery.api import DiscoveredResource, Discovery
 from kubeling._apimachinery.errors import no_such_route, unavailable
+from kubeling._apimachinery.objects import Obj
 from kubeling._apimachinery.resources import Resource
 from kubeling._apiserver.registry.api_resource import ServedResource
+from kubeling._apiserver.registry.codec import Codec
 from kubeling._helpers.crd import STORED_VERSION
+from kubeling._helpers.resource_metrics import NODE_METRICS, POD_METRICS
 from kubeling._schema import scheme
+from kubeling._schema.compiled import compile_schema
 
 # By group, then version, then plural. Groups and versions are in order of preference.
 Groups = Mapping[str, Mapping[str, Mapping[str, ServedResource]]]
+
+
+class _ServedMetrics(ServedResource):
+    """A resource of the Metrics API. In Kubernetes an add-on serves it, so the derived table lacks it."""
+
+    def __init__(self, resource: Resource) -> None:
+        entry = {"name": resource.plural, "singularName": "", "namespaced": resource.namespaced, "kind": resource.kind}
+        super().__init__(resource, {**entry, "verbs": ["get", "list"]}, {})
+
+    @cached_property
+    def codec(self) -> Codec:
+        name, schema = next(self.openapi_schemas())
+        return Codec(self.resource.api_version, self.resource.kind, compile_schema(schema, name))
+
+    def openapi_schemas(self) -> Iterator[tuple[str, Obj]]:
+        from kubeling._apis.metrics import metrics_schemas
+
+        return metrics_schemas(self.resource)
 
 
 @cache
@@ -31,6 +53,8 @@ def _builtin_groups() -> Groups:
                 }
                 resource = Resource(group, version, entry["name"], entry["kind"], entry["namespaced"])
                 resources[resource.plural] = ServedResource(resource, entry, subresources)
+    metrics = (NODE_METRICS, POD_METRICS)
+    groups[POD_METRICS.group] = {POD_METRICS.version: {kind.plural: _ServedMetrics(kind) for kind in metrics}}
     return groups
 
 

@@ -20,6 +20,7 @@ from kubeling._apiserver.subresources import auth
 from kubeling._apiserver.subresources.binding import bind
 from kubeling._apiserver.subresources.create_only import CreateOnlyStorage
 from kubeling._apiserver.subresources.eviction import EvictionStorage
+from kubeling._apiserver.subresources.resource_metrics import NodeMetricsStorage, PodMetricsStorage
 from kubeling._apiserver.subresources.scale import ScaleStorage
 from kubeling._cri.runtime import ContainerRuntime
 from kubeling._storage.store import Store
@@ -60,6 +61,8 @@ def storage_table(
         ("pods", "log"): Connecter(log),
         ("pods", "eviction"): EvictionStorage(admission, commits, Deletes(commits, admission, clock), lister, clock),
         ("pods", "binding"): create_only(bind, commits, clock),
+        ("pods.metrics.k8s.io", ""): PodMetricsStorage(lister, runtime, clock),
+        ("nodes.metrics.k8s.io", ""): NodeMetricsStorage(lister, runtime, clock),
         ("bindings", ""): create_only(bind, commits, clock),
         ("serviceaccounts", "token"): create_only(auth.request_token, authenticator.signer, lister, environment),
         ("tokenreviews.authentication.k8s.io", ""): create_only(auth.review_token, authenticator),

@@ -13,6 +13,9 @@ from kubeling._controller_runtime.informer import InformerEvent, Informers
 from kubeling._controllers.endpointslice import SERVICE_NAME
 from kubeling._controllers.util.controllerutil import condition, write_condition
 from kubeling._helpers.apiservice import AUTOMANAGED_LABEL, IGNORE, LOCALLY_AVAILABLE, NO_PROXY
+from kubeling._helpers.resource_metrics import METRICS_API_SERVICE
+
+_PASSED = condition("Available", True, "Passed", "all checks passed")
 
 
 def _by_served_version(definition: Obj) -> Iterable[tuple[str, str]]:
@@ -65,10 +68,14 @@ def availability_controller(services: Mapping[str, str]) -> Controller:
         if target := api_service["spec"].get("service"):
             mapping = services.get(f"{target['namespace']}/{target['name']}")
             if mapping == IGNORE:
-                available = condition("Available", True, "Passed", "all checks passed")
+                available = _PASSED
+            elif fault := ("NotImplemented", NO_PROXY) if mapping else _service_fault(target, ctx.informers):
+                available = condition("Available", False, *fault)
+            elif ctx.ref.name == METRICS_API_SERVICE:
+                # The API server answers in the place of a metrics-server that is ready.
+                available = _PASSED
             else:
-                reason, message = ("NotImplemented", NO_PROXY) if mapping else _why_unavailable(target, ctx.informers)
-                available = condition("Available", False, reason, message)
+                available = condition("Available", False, "FailedDiscoveryCheck", _not_dialled(target))
         await write_condition(api_service, available, ctx)
 
     return Controller(
@@ -81,7 +88,8 @@ def availability_controller(services: Mapping[str, str]) -> Controller:
     )
 
 
-def _why_unavailable(target: Obj, informers: Informers) -> tuple[str, str]:
+def _service_fault(target: Obj, informers: Informers) -> tuple[str, str] | None:
+    """The reason and the message, if no ready pod is behind the Service."""
     namespace, name, number = target["namespace"], target["name"], target["port"]
     subject, service = f"service/{name} in {quote(namespace)}", informers[SERVICES].get(namespace, name)
     if service is None:
@@ -98,8 +106,13 @@ def _why_unavailable(target: Obj, informers: Informers) -> tuple[str, str]:
         if not any(_is_ready_on(slice_, port_name) for slice_ in slices):
             message = f"endpointslices for {subject} have no addresses with port name {quote(port_name)}"
             return "MissingEndpoints", message
+    return None
+
+
+def _not_dialled(target: Obj) -> str:
+    namespace, name = target["namespace"], target["name"]
     advice = f"pod addresses are not dialled; pass over it with --service {namespace}/{name}=ignore"
-    return "FailedDiscoveryCheck", f"failing or missing response from {subject}: {advice}"
+    return f"failing or missing response from service/{name} in {quote(namespace)}: {advice}"
 
 
 def _is_ready_on(endpoint_slice: Obj, port_name: str) -> bool:
