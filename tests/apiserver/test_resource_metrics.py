@@ -157,7 +157,7 @@ def test_an_installed_metrics_server_is_answered_for_while_it_is_ready(cluster, 
 
 def test_the_toolkit_plans_applies_and_deletes_metrics_server(cluster, http):
     client = cluster.client()
-    assert not kubeling.plan(client).apply(metrics_server()).problems
+    assert "v1beta1.metrics.k8s.io" in [change.name for change in kubeling.plan(client).apply(metrics_server()).changes]
     client.apply(metrics_server(), wait=True)
     assert names(http.get(PODS)) == ["idle", "web"]
     client.delete(metrics_server())
