@@ -5,6 +5,7 @@ import hashlib
 import io
 import json
 import os
+import platform
 import shutil
 import subprocess
 import tarfile
@@ -16,6 +17,7 @@ import pytest
 from tests.support.programs import BIN
 
 ARCHIVES = BIN.parent / "archives"
+ARCHITECTURE = {"aarch64": "arm64", "arm64": "arm64"}.get(platform.machine(), "amd64")
 
 
 def confine_images():
@@ -98,10 +100,9 @@ def sha256(data):
 
 
 def config_blob(layers, config=None, **more):
-    architecture = {"x86_64": "amd64", "aarch64": "arm64"}[os.uname().machine]
     rootfs = {"type": "layers", "diff_ids": [sha256(layer) for layer in layers]}
     return json.dumps(
-        {"architecture": architecture, "os": "linux", "config": config, "rootfs": rootfs, **more}
+        {"architecture": ARCHITECTURE, "os": "linux", "config": config, "rootfs": rootfs, **more}
     ).encode()
 
 

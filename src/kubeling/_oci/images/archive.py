@@ -83,7 +83,7 @@ class _ArchiveFiles:
 
 
 @contextlib.contextmanager
-def read_archive(file: IO[bytes], scratch: Path) -> Iterator[list[ImageSource]]:
+def read_archive(file: IO[bytes], scratch: Path, name: ImageReference | None) -> Iterator[list[ImageSource]]:
     """A stream or a compressed file is first copied to the scratch folder, since manifests come last."""
     with contextlib.ExitStack() as stack:
         if not _is_plain_file(file):
@@ -96,7 +96,7 @@ def read_archive(file: IO[bytes], scratch: Path) -> Iterator[list[ImageSource]]:
         except (tarfile.TarError, ValueError):
             raise ImageError("it is not a tar archive") from None
         try:
-            yield _images(_ArchiveFiles(tar))
+            yield _with_name(_images(_ArchiveFiles(tar)), name)
         except tarfile.TarError as error:
             raise ImageError(f"it is damaged or cut short: {error}") from None
 
@@ -107,6 +107,19 @@ def _is_plain_file(file: IO[bytes]) -> bool:
     start, head = file.tell(), file.read(blobs.MAGIC_SIZE)
     file.seek(start)
     return not blobs.is_compressed(head)
+
+
+def _with_name(images: list[ImageSource], name: ImageReference | None) -> list[ImageSource]:
+    count = len({image.config for image in images})
+    if not count:
+        raise ImageError("it holds no image")
+    if name and count > 1:
+        raise ImageError(f"it holds {count} images, so they cannot be given one name")
+    if name:
+        return [images[0]._replace(names=[name])]
+    if not all(image.names for image in images):
+        raise ImageError("an image in it has no name. Save it by its name, or give it one with --name")
+    return images
 
 
 def _images(files: _ArchiveFiles) -> list[ImageSource]:

@@ -10,7 +10,7 @@ from typing import Annotated, TypeVar
 import msgspec
 from msgspec import Meta, Struct
 
-from kubeling._apimachinery.text import quote
+from kubeling._apimachinery.text import printable, quote
 from kubeling._oci.images.errors import ImageError
 
 T = TypeVar("T")
@@ -106,7 +106,7 @@ def digest_of(data: bytes, *, like: str = "sha256:") -> str:
 
 def check_digest(actual: str, expected: str) -> None:
     if actual != expected:
-        raise ImageError(f"unexpected digest {actual}, expected {expected}")
+        raise ImageError(f"unexpected commit digest {actual}, expected {expected}: failed precondition")
 
 
 def select_manifest(
@@ -134,5 +134,5 @@ def best_platform(manifests: Sequence[Descriptor]) -> Descriptor:
     if found := next((offered[name] for name in (*wanted, "") if name in offered), None):
         return found
     # Builders list attestations under the unknown platform.
-    others = ", ".join(sorted(offered.keys() - {"unknown/unknown"})) or "none"
-    raise ImageError(f"no match for platform in manifest: not found (this is {wanted[0]}, and it has {others})")
+    others = printable(", ".join(sorted(offered.keys() - {"unknown/unknown"}))) or "no platform"
+    raise ImageError(f"it has {others}, and this is {wanted[0]}: no match for platform in manifest: not found")

@@ -5,10 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable, Generator, Sequence
 from typing import NamedTuple
 
+from kubeling._apimachinery.text import quote
 from kubeling._helpers.image_reference import ImageReference
+from kubeling._oci.images.errors import ImageError
+from kubeling._oci.images.manifests import ConfigDocument, decode
 
 # Each call reads the blob from its start.
 Blob = Callable[[], Generator[bytes, None, None]]
+# It is told a layer's digest, the bytes that have come and the bytes in all, from any thread. Raising ends the pull.
+Progress = Callable[[str, int, int], object]
 
 
 class ImageSource(NamedTuple):
@@ -19,3 +24,12 @@ class ImageSource(NamedTuple):
     digest: str
     config: bytes
     layers: Sequence[Blob]
+
+    def layers_by_diff_id(self) -> dict[str, Blob]:
+        document = decode(self.config, ConfigDocument, "the image's config")
+        diff_ids = document.rootfs.diff_ids or []
+        if document.os not in ("linux", ""):
+            raise ImageError(f"the image is for {quote(document.os)}, not for Linux")
+        if len(diff_ids) != len(self.layers):
+            raise ImageError(f"the manifest has {len(self.layers)} layers, and the config {len(diff_ids)}")
+        return dict(zip(diff_ids, self.layers, strict=True))

@@ -1,0 +1,193 @@
+"""Layers give the root that containerd would give, and touch nothing outside it."""
+
+import os
+import stat
+import subprocess
+import tarfile
+import tempfile
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from kubeling._oci.images.errors import ImageError
+from kubeling._oci.images.unpack import unpack
+from tests.support.images import layer_of, tar_of
+
+FOLDER = {"type": tarfile.DIRTYPE, "mode": 0o755}
+
+
+def symlink(target):
+    return {"type": tarfile.SYMTYPE, "linkname": str(target)}
+
+
+def hard_link(target):
+    return {"type": tarfile.LNKTYPE, "linkname": str(target), "mode": 0o777}
+
+
+def unpacked(folder, *layers):
+    paths = [folder / f"{index}.tar" for index in range(len(layers))]
+    for path, layer in zip(paths, layers, strict=True):
+        path.write_bytes(layer if isinstance(layer, bytes) else tar_of(*layer))
+    unpack(paths, folder / "root")
+    return folder / "root"
+
+
+def files(root):
+    found = (Path(parent, name) for parent, folders, names in os.walk(root) for name in (*folders, *names))
+    return {
+        str(path.relative_to(root)): f"-> {path.readlink()}" if path.is_symlink() else path.read_text()
+        for path in found
+        if path.is_symlink() or path.is_file()
+    }
+
+
+def test_an_ordinary_image_keeps_its_links_modes_and_times(tmp_path):
+    root = unpacked(
+        tmp_path,
+        [
+            ("./", FOLDER),
+            ("./usr/bin/", FOLDER | {"mode": 0o555, "mtime": 1000}),
+            ("./usr/bin/su", {"data": b"su", "mode": 0o4755, "mtime": 2000, "uid": os.getuid(), "gid": os.getgid()}),
+            ("./usr/bin/sudo", hard_link("./usr/bin/su")),
+            ("./bin", symlink("/usr/bin")),
+            ("./tmp/", FOLDER | {"mode": 0o1777}),
+            ("./dev/null", {"type": tarfile.CHRTYPE, "devmajor": 1, "devminor": 3}),
+            ("./dev/zero", hard_link("./dev/null")),
+            ("./run/pipe", {"type": tarfile.FIFOTYPE}),
+        ],
+        b"",
+        [("bin/sh", b"sh"), ("caf\udce9", b"not UTF-8")],
+    )
+    assert files(root) == {
+        "usr/bin/su": "su",
+        "usr/bin/sudo": "su",
+        "usr/bin/sh": "sh",
+        "bin": "-> /usr/bin",
+        "caf\udce9": "not UTF-8",
+    }
+    modes = {name: stat.S_IMODE((root / name).stat().st_mode) for name in ("", "run", "usr/bin", "usr/bin/su", "tmp")}
+    assert modes == {"": 0o755, "run": 0o755, "usr/bin": 0o555, "usr/bin/su": 0o4755, "tmp": 0o1777}
+    assert [(root / name).stat().st_mtime for name in ("usr/bin", "usr/bin/su")] == [1000, 2000]
+    assert (root / "usr/bin/su").samefile(root / "usr/bin/sudo")
+    assert (root / "run/pipe").is_fifo()
+    assert list((root / "dev").iterdir()) == []
+
+
+def test_what_gnu_tar_writes_unpacks_to_the_same_files(tmp_path):
+    source = tmp_path / "source"
+    (source / ("long" * 50)).mkdir(parents=True)
+    (source / ("long" * 50) / "é").write_text("text")
+    (source / "link").symlink_to("x" * 300)
+    with (source / "sparse").open("w") as sparse:
+        sparse.seek(1 << 20)
+        sparse.write("end")
+    assert files(unpacked(tmp_path, layer_of(source))) == files(source)
+    (tmp_path / "again").mkdir()
+    posix = subprocess.check_output(["tar", "-C", source, "--format=posix", "--sparse", "-c", "."])
+    assert files(unpacked(tmp_path / "again", posix)) == files(source)
+
+
+def test_attributes_are_kept_but_not_those_of_the_overlay(tmp_path):
+    names = ("user.kept", "user.overlay.opaque", "trusted.overlay.redirect")
+    root = unpacked(tmp_path, [("a", FOLDER | {"pax_headers": {f"SCHILY.xattr.{name}": "y" for name in names}})])
+    assert [name for name in os.listxattr(root / "a") if name in names] == ["user.kept"]
+
+
+LOWER = [("a/old", b"1"), ("a/b/old", b"1"), ("file", b"1"), ("link", symlink("a"))]
+KEPT = {"file": "1", "link": "-> a"}
+
+
+@pytest.mark.parametrize(
+    ("upper", "expected"),
+    [
+        ([(".wh.a", b"")], KEPT),
+        ([(".wh.link", b""), (".wh.file", b""), ("a/.wh.b", b""), ("no/.wh.such", b"")], {"a/old": "1"}),
+        ([("a/.wh..wh..opq", b""), ("a/b/new", b"2")], KEPT | {"a/b/new": "2"}),
+        ([("a/b/new", b"2"), ("a/.wh..wh..opq", b"")], KEPT | {"a/b/new": "2"}),
+        ([("a/new", b"2"), (".wh.a", b"")], KEPT | {"a/new": "2"}),
+        ([("new", b"2"), (".wh..wh..opq", b"")], {"new": "2"}),
+        ([("a", b"2"), ("file", FOLDER), ("file/x", b"2")], {"a": "2", "file/x": "2", "link": "-> a"}),
+        ([("link", FOLDER), ("link/x", b"2"), (".wh.a", b"")], {"file": "1", "link/x": "2"}),
+        ([("link/x", b"2"), ("link", symlink("c")), ("link/x", b"3"), ("a", b"4"), (".wh.file", b"")],
+         {"a": "4", "c/x": "3", "link": "-> c"}),
+    ],
+)  # fmt: skip
+def test_a_layer_replaces_and_hides_what_is_below_it(tmp_path, upper, expected):
+    assert files(unpacked(tmp_path, LOWER, upper)) == expected
+
+
+def test_replacing_one_name_of_a_file_leaves_its_others(tmp_path):
+    assert files(unpacked(tmp_path, [("a", b"1"), ("b", hard_link("a"))], [("a", b"2")])) == {"a": "2", "b": "1"}
+
+
+def test_paths_that_lead_above_the_root_stop_at_it(tmp_path):
+    layer = [("../../up", b"1"), ("/absolute", b"2"), ("link", symlink("../../..")), ("link/through", b"3")]
+    assert files(unpacked(tmp_path, layer)) == {"up": "1", "absolute": "2", "link": "-> ../../..", "through": "3"}
+
+
+@pytest.mark.parametrize(
+    ("layer", "message"),
+    [
+        ([("a", hard_link("../0.tar"))], '"a": No such file'),
+        ([("a/.wh..", b"")], "invalid whiteout name"),
+        ([(".wh...", b"")], "invalid whiteout name"),
+        ([("a/.wh.", b"")], "invalid whiteout name"),
+        ([(".", symlink(".."))], "the root must be a folder"),
+        ([("a", symlink("a")), ("a/b", b"")], "Too many levels of symbolic links"),
+        ([("a", b""), ("a/b", b"")], '"a/b": File exists'),
+        ([("a", {"mtime": 1e30})], '"a": '),
+        ([("a", FOLDER | {"uid": 1 << 70})], '"a": '),
+        ([("\x1b" + "a" * 300, b"")], r'"\\x1ba+": File name too long'),
+        (b"not a tar" * 100, "failed to extract layer"),
+        (tar_of(("a", b"a" * 2000))[:1500], "unexpected end of data"),
+        (tar_of(("a", b""))[:512] + b"not a header" * 100, "bad checksum|invalid header"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_layer_that_makes_no_sense_is_refused(tmp_path, layer, message):
+    with pytest.raises(ImageError, match=message):
+        unpacked(tmp_path, layer)
+
+
+def state_of(folder):
+    paths = [folder, *folder.rglob("*")]
+    return {path: (path.lstat()[:7], path.lstat().st_ctime_ns, path.is_file() and path.read_bytes()) for path in paths}
+
+
+# OUTSIDE stands for the absolute path of a folder that is beside the root.
+PLACES = ["a", "b", "a/b", "a/secret", "a/inner", "b/inner/new", "../outside", "../outside/secret", "OUTSIDE/secret"]
+TARGETS = ["a", "b", "..", "../outside", "../../outside", "../outside/secret", "OUTSIDE", "OUTSIDE/secret", "a/secret"]
+HIDDEN = [".wh.a", "a/.wh.secret", "a/.wh.inner", "a/.wh..wh..opq", "a/b/.wh..wh..opq", "../outside/.wh.secret"]
+ENTRIES = st.one_of(
+    st.tuples(st.sampled_from(PLACES + HIDDEN), st.just({"data": b"new", "mode": 0o777})),
+    st.tuples(st.sampled_from(PLACES), st.just(FOLDER | {"mode": 0o777, "uid": 7})),
+    st.tuples(st.sampled_from(PLACES), st.sampled_from(TARGETS).map(symlink)),
+    st.tuples(st.sampled_from(PLACES[:2]), st.sampled_from(TARGETS).map(symlink)),
+    st.tuples(st.sampled_from(PLACES), st.sampled_from(TARGETS).map(hard_link)),
+)
+
+
+@settings(max_examples=300, deadline=None, derandomize=True, database=None)
+@given(st.lists(st.lists(ENTRIES, min_size=1, max_size=4), min_size=1, max_size=3))
+def test_no_layers_change_anything_outside_the_root(layers):
+    with tempfile.TemporaryDirectory() as name:
+        # The depth keeps every target within the test's own folder.
+        folder = Path(name, *"abcdefghijklmnop")
+        outside = folder / "outside"
+        (outside / "inner").mkdir(parents=True)
+        (outside / "secret").write_text("secret")
+        before = state_of(outside)
+
+        def placed(name, entry):
+            link = entry.get("linkname", "").replace("OUTSIDE", str(outside))
+            return name.replace("OUTSIDE", str(outside)), entry | {"linkname": link}
+
+        try:
+            assert unpacked(folder, *([placed(*entry) for entry in layer] for layer in layers)).is_dir()
+        except ImageError as error:
+            assert "failed to extract layer" in str(error)  # noqa: PT017
+        assert state_of(outside) == before
+        assert {path.name for path in folder.iterdir() if path.suffix != ".tar"} == {"outside", "root"}
+        assert [path.name for path in folder.parent.iterdir()] == [folder.name]
