@@ -89,7 +89,7 @@ def registry(*, needs_password=False, http=None, **settings):
             (folder / "htpasswd").write_text(f"{USER}:{_PASSWORD_HASH}\n")
             settings["auth"] = {"htpasswd": {"realm": "test", "path": f"{folder}/htpasswd"}}
         storage, http = {"filesystem": {"rootdirectory": name}}, {"addr": "127.0.0.1:0", **(http or {})}
-        (folder / "config.yml").write_text(json.dumps({"version": "0.1", "storage": storage, "http": http, **settings}))
+        (folder / "config.yml").write_text(json.dumps({"version": "0.1", "storage": storage, "http": http} | settings))
         with (folder / "log").open("w") as log:
             command = [_program(), "serve", folder / "config.yml"]
             with subprocess.Popen(command, stdout=log, stderr=log, env={}) as process:

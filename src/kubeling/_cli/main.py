@@ -15,13 +15,14 @@ from kubeling._apimachinery.errors import KubelingError
 from kubeling._apimachinery.text import printable_lines
 from kubeling._cli.parameters import Group
 
-_SERVER = ("up", "run", "attach", "backup", "restore")
+_SERVER = ("up", "run", "attach", "image", "backup", "restore")
 _TOOLKIT = ("get", "apply", "diff", "delete", "stop", "scale", "rollout", "wait", "why", "tree", "plan", "completion")
 _SECTIONS = {"To run a cluster": _SERVER, "To work on any cluster": _TOOLKIT}
 _COMMANDS = (*_SERVER, *_TOOLKIT)
 # The module that defines each command. It is imported only when asked for, and imports the server only when it runs.
 _MODULES = {
     **dict.fromkeys(("up", "run", "attach"), "serving"),
+    "image": "image",
     **dict.fromkeys(("backup", "restore"), "backup"),
     **dict.fromkeys(("apply", "diff"), "toolkit.apply"),
     **dict.fromkeys(("delete", "stop"), "toolkit.delete"),
@@ -37,6 +38,11 @@ _EXAMPLES = (
     "run --nodes 1 -- helm install shop ./chart --wait",
     "attach --kubeconfig envtest.kubeconfig",
     "attach --kubeconfig envtest.kubeconfig --nodes 0 --controllers namespace,garbagecollector",
+    "image load app.tar",
+    "image load - --name app:dev",
+    "image pull nginx:1.27",
+    "image list",
+    "image remove app:dev",
     "backup cluster.backup",
     "backup cluster.backup --etcd http://127.0.0.1:2379",
     "restore cluster.backup --data-dir ./copy",

@@ -100,7 +100,9 @@ def test_the_platform_of_this_machine_is_chosen(store):
     assert contents(*load(store, content.archive(*((entry, {REF_NAME: "flat:1"}) for entry in entries)))) == LAYERS
 
 
-@pytest.mark.parametrize("archive", [docker_archive(None, LAYERS), oci_archive({REF_NAME: "latest"})], ids=["id", "tag"])
+@pytest.mark.parametrize(
+    "archive", [docker_archive(None, LAYERS), oci_archive({REF_NAME: "latest"})], ids=["id", "tag"]
+)
 def test_an_image_with_no_name_must_be_given_one(store, tmp_path, archive):
     (tmp_path / "app.tar").write_bytes(archive)
     with pytest.raises(KubelingError, match=r"app\.tar: an image in it has no name"):

@@ -2,7 +2,6 @@
 
 import base64
 import contextlib
-import gzip
 import json
 import logging
 import random
@@ -10,6 +9,7 @@ import socket
 import ssl
 import threading
 import time
+from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, urlsplit
 
@@ -18,12 +18,11 @@ import pytest
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import padding, rsa
-from datetime import UTC, datetime, timedelta
 
 from kubeling._oci.images.blobs import zstd
 from kubeling._oci.images.credentials import RegistryLogin
 from kubeling._oci.images.errors import ImageError
-from tests.support.images import sha256, tar_of
+from tests.support.images import tar_of
 from tests.support.registries import PASSWORD, USER, Content, registry
 
 LAYERS = [tar_of(("a", b"lower")), tar_of(("b", random.Random(0).randbytes(300_000)))]
@@ -102,8 +101,12 @@ def server(answer, tls=None):
 
 def forward(request, host):
     headers = {name: request.headers[name] for name in ("Accept", "Range") if name in request.headers}
-    response = httpx2.request(request.command, f"http://{host}{request.path}", headers=headers, trust_env=False, verify=False)
-    kept = {name: response.headers[name] for name in ("Content-Type", "Docker-Content-Digest") if name in response.headers}
+    response = httpx2.request(
+        request.command, f"http://{host}{request.path}", headers=headers, trust_env=False, verify=False
+    )
+    kept = {
+        name: response.headers[name] for name in ("Content-Type", "Docker-Content-Digest") if name in response.headers
+    }
     return response.status_code, kept, response.content
 
 
@@ -124,7 +127,11 @@ def test_by_tag_and_by_digest_from_an_index(store, public):
     index = content.index(content.image(LAYERS[:1], platform="linux/s390x"), ours)
     name, repository = public.push("multi:1", content, index), f"{public.host}/multi"
     image = store.pull(name)
-    assert (image.repo_digest, image.config.cmd, contents(image)) == (f"{repository}@{index['digest']}", ["ours"], LAYERS)
+    assert (image.repo_digest, image.config.cmd, contents(image)) == (
+        f"{repository}@{index['digest']}",
+        ["ours"],
+        LAYERS,
+    )
     assert store.find(name) == store.find(image.repo_digest) == image
     # As on a node, the tag beside a digest is ignored.
     pinned = store.pull(f"{repository}:other@{ours['digest']}")
@@ -240,7 +247,9 @@ def test_token_authentication(store, certificate):
         header = {"typ": "JWT", "alg": "RS256", "x5c": [base64.b64encode(der).decode()]}
         access = [{"type": "repository", "name": repository, "actions": actions}]
         claims = {"iss": "test", "aud": "a, b", "exp": int(time.time()) + 600, "access": access}
-        signed = b".".join(base64.urlsafe_b64encode(json.dumps(part).encode()).rstrip(b"=") for part in (header, claims))
+        signed = b".".join(
+            base64.urlsafe_b64encode(json.dumps(part).encode()).rstrip(b"=") for part in (header, claims)
+        )
         signature = base64.urlsafe_b64encode(key.sign(signed, padding.PKCS1v15(), hashes.SHA256())).rstrip(b"=")
         return (signed + b"." + signature).decode()
 
