@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from kubeling._cri.simulated.behaviour import Process as Process
     from kubeling._testkit.cluster import ClusterClock as ClusterClock
     from kubeling._testkit.faults import Fault as Fault
+    from kubeling._testkit.images import load_image as load_image
     from kubeling._testkit.request_log import Request as Request
     from kubeling._testkit.request_log import Requests as Requests
     from kubeling._testkit.snapshots import Snapshot as Snapshot
@@ -19,6 +20,7 @@ _EXPORTS = {
     "_testkit.snapshots": ("Snapshot",),
     "_cri.simulated.behaviour": ("Behaviour", "Process"),
     "_testkit.faults": ("Fault",),
+    "_testkit.images": ("load_image",),
     "_testkit.request_log": ("Request", "Requests"),
 }
 
