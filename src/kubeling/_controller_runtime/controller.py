@@ -38,6 +38,8 @@ class Requeue(NamedTuple):
     at: datetime
     # A failure to retry as usual, but no later than `at`.
     failure: Exception | None = None
+    # Whether it only looks for a change of which no event tells, so that time alone gives it nothing to do.
+    is_poll: bool = False
 
 
 class ReconcileContext(Struct, frozen=True):

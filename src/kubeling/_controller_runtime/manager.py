@@ -85,13 +85,19 @@ class Manager:
         }
 
     async def advance(self, duration: timedelta, timeout: float) -> dict[str, str]:
-        """Settles, jumps to the next deadline, and repeats, until the clock has gone this far."""
+        """Settles, jumps to the next deadline, and repeats, until the clock has gone this far.
+
+        It stops for a poll only once after each thing that happened, since a second look would find nothing new.
+        """
         clock = self._environment.clock
         await self.settle(timeout)
-        end = clock.now() + duration
-        while (deadline := clock.next_deadline()) and deadline <= end:
+        end, polls_until = clock.now() + duration, clock.last_poll()
+        while (deadline := clock.next_deadline(polls_until=polls_until)) and deadline <= end:
+            fired = clock.timers_fired
             clock.jump_to(deadline)
             await self.settle(timeout)
+            if clock.timers_fired != fired:
+                polls_until = clock.last_poll()
         clock.jump_to(end)
         return await self.settle(timeout)
 

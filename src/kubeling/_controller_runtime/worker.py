@@ -118,7 +118,7 @@ class WorkerPool:
         if not failure:
             queue.forget(ref)
             if requeue:
-                queue.add_at(ref, requeue.at)
+                queue.add_at(ref, requeue.at, is_poll=requeue.is_poll)
             return
         if isinstance(failure, KubelingError):
             log.debug("%s: %s: %s", controller.name, printable(str(ref)), printable(str(failure)))

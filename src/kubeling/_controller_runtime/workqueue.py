@@ -43,13 +43,13 @@ class WorkQueue:
             self.waiting[ref] = None
             self._on_add()
 
-    def add_at(self, ref: Ref, moment: datetime) -> None:
+    def add_at(self, ref: Ref, moment: datetime, *, is_poll: bool = False) -> None:
         """Replaces any earlier timer for the key."""
         self._cancel_timer(ref)
         if moment <= self._clock.now():
             self.add(ref)
         else:
-            self.timers[ref] = self._clock.call_at(moment, partial(self.add, ref))
+            self.timers[ref] = self._clock.call_at(moment, partial(self.add, ref), is_poll=is_poll)
 
     def add_rate_limited(self, ref: Ref, error: Exception, no_later_than: datetime | None) -> None:
         failures = self._failures[ref] = self._failures.get(ref, 0) + 1

@@ -17,6 +17,7 @@ from kubeling._apimachinery.times import format_time
 Duration = float | timedelta
 
 _MAX_DURATION = timedelta(days=100 * 365)
+_END_OF_TIME = datetime.max.replace(tzinfo=UTC)
 
 
 def as_timedelta(duration: Duration, name: str) -> timedelta:
@@ -41,6 +42,12 @@ class Timer(Struct, order=True):
         self._callback = None
 
 
+def _earliest(timers: list[Timer]) -> datetime | None:
+    while timers and not timers[0]._callback:
+        heapq.heappop(timers)
+    return timers[0].deadline if timers else None
+
+
 class Clock:
     """A cluster's time: the system's plus any jumps, or with `frozen_at` a time that only jumps move (clock.Clock)."""
 
@@ -49,6 +56,10 @@ class Clock:
         self._latest = frozen_at or datetime.now(UTC)
         self._offset = timedelta()
         self._timers: list[Timer] = []
+        # The timers that only look for a change. They fire like the others, but a jump need not stop at them.
+        self._polls: list[Timer] = []
+        # How many timers have fired, not counting polls.
+        self.timers_fired = 0
         self._prune_at = 1024
         self._order = itertools.count()
         self._loop_timer: asyncio.TimerHandle | None = None
@@ -68,20 +79,26 @@ class Clock:
             self._stamp_expires = math.inf if self._frozen else system_time + 1 - now.microsecond / 1e6
         return self._stamp
 
-    def call_at(self, deadline: datetime, callback: Callable[[], object]) -> Timer:
+    def call_at(self, deadline: datetime, callback: Callable[[], object], *, is_poll: bool = False) -> Timer:
         timer = Timer(deadline, next(self._order), callback)
-        if len(self._timers) >= self._prune_at:
-            self._timers = sorted(timer for timer in self._timers if timer._callback)
-            self._prune_at = max(1024, 2 * len(self._timers))
-        heapq.heappush(self._timers, timer)
-        if self._timers[0] is timer:
+        if len(self._timers) + len(self._polls) >= self._prune_at:
+            for timers in (self._timers, self._polls):
+                timers[:] = sorted(timer for timer in timers if timer._callback)
+            self._prune_at = max(1024, 2 * (len(self._timers) + len(self._polls)))
+        timers = self._polls if is_poll else self._timers
+        heapq.heappush(timers, timer)
+        if timers[0] is timer:
             self._set_loop_timer()
         return timer
 
-    def next_deadline(self) -> datetime | None:
-        while self._timers and not self._timers[0]._callback:
-            heapq.heappop(self._timers)
-        return self._timers[0].deadline if self._timers else None
+    def next_deadline(self, *, polls_until: datetime = _END_OF_TIME) -> datetime | None:
+        """The earliest deadline of a timer, or of a poll that is due no later than `polls_until`."""
+        timer, poll = _earliest(self._timers), _earliest(self._polls)
+        return min(poll, timer or poll) if poll and poll <= polls_until else timer
+
+    def last_poll(self) -> datetime:
+        """The time by which every poll that is now set will have fired."""
+        return max((poll.deadline for poll in self._polls if poll._callback), default=self.now())
 
     def jump_to(self, moment: datetime) -> None:
         if (distance := moment - self.now()) > timedelta():
@@ -90,13 +107,16 @@ class Clock:
 
     def fire_due(self) -> None:
         now = self.now()
-        while self._timers and self._timers[0].deadline <= now:
-            if callback := heapq.heappop(self._timers)._callback:
-                callback()
+        for timers in (self._timers, self._polls):
+            while timers and timers[0].deadline <= now:
+                if callback := heapq.heappop(timers)._callback:
+                    self.timers_fired += timers is self._timers
+                    callback()
         self._set_loop_timer()
 
     def close(self) -> None:
         self._timers.clear()
+        self._polls.clear()
         self._set_loop_timer()
 
     def _set_loop_timer(self) -> None:
