@@ -23,6 +23,7 @@ from kubeling._controllers.endpointslicemirroring import MIRRORING_CONTROLLER
 from kubeling._controllers.ephemeral_volume import EPHEMERAL_VOLUME_CONTROLLER
 from kubeling._controllers.event_expiry import EVENT_EXPIRY_CONTROLLER
 from kubeling._controllers.garbagecollector import garbage_collector
+from kubeling._controllers.horizontalpodautoscaling.controller import autoscaling_controller
 from kubeling._controllers.job.controller import ORPHAN_POD_CONTROLLER, job_controller
 from kubeling._controllers.namespace import namespace_controller
 from kubeling._controllers.nodelifecycle import NODELIFECYCLE_CONTROLLER
@@ -98,6 +99,7 @@ def builtin_controllers(authority: str, signer: Signer | None = None) -> list[Co
         PROVISIONER,
         VOLUME_DELETER,
         DISRUPTION_CONTROLLER,
+        autoscaling_controller(),
         NODELIFECYCLE_CONTROLLER,
         taint_eviction_controller(),
         podgc_controller(),

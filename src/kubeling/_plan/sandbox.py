@@ -33,6 +33,7 @@ from kubeling._controller_runtime.controller import Controller, ReconcileContext
 from kubeling._controller_runtime.manager import Manager
 from kubeling._controllers.cronjob import CRONJOB_CONTROLLER
 from kubeling._controllers.event_expiry import EVENT_EXPIRY_CONTROLLER
+from kubeling._controllers.horizontalpodautoscaling.controller import AUTOSCALING
 from kubeling._controllers.load_balancer import load_balancer
 from kubeling._controllers.nodelifecycle import NODELIFECYCLE_CONTROLLER
 from kubeling._controllers.provisioner import PROVISIONER
@@ -167,7 +168,8 @@ class Sandbox:
         yield kubelet_controller(self.copy, self.registry.container_runtime, self.environment.clock)
         builtin = [*EXTENSION_CONTROLLERS, *builtin_controllers(self.registry.keys.authority.decode()), load_balancer()]
         for controller in [*builtin, *([RELEASE_CONTROLLER] if self.unhindered else [])]:
-            if controller not in _LEFT_OUT:
+            # An autoscaler would take the copy's pods for idle, and shrink every workload.
+            if controller not in _LEFT_OUT and controller.name != AUTOSCALING:
                 yield self._within_scope(self.provisioner.controller() if controller is PROVISIONER else controller)
 
     def _within_scope(self, controller: Controller) -> Controller:

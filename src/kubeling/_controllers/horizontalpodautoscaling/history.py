@@ -1,0 +1,65 @@
+"""What the controller remembers of one autoscaler between syncs."""
+
+from __future__ import annotations
+
+from datetime import datetime, timedelta
+
+from kubeling._apimachinery.selectors import Selector
+
+SYNC_PERIOD = timedelta(seconds=15)
+
+
+class AutoscalerHistory:
+    """The recent recommendations and changes of scale of one autoscaler, and the selector of its pods."""
+
+    def __init__(self, uid: str, now: datetime) -> None:
+        self.uid = uid
+        # When the present sync was due. Times count from that, so that a late sync cannot stretch a period.
+        self.now = now
+        self.selector: Selector | None = None
+        # When each count was last recommended, and what the latest sync recommended, if anything.
+        self._recommended: dict[int, datetime] = {}
+        self._latest: int | None = None
+        self._changes: list[tuple[datetime, int]] = []
+
+    def begin_sync(self, now: datetime) -> bool:
+        """Moves on to the last sync that is due, if there is one. Any before it would have found nothing new."""
+        periods = (now - self.now) // SYNC_PERIOD
+        if periods:
+            self.now += periods * SYNC_PERIOD
+            if self._latest is not None:
+                self._recommended[self._latest] = self.now - SYNC_PERIOD
+            self._latest = None
+        return periods > 0
+
+    def found_at(self, replicas: int) -> None:
+        """The size at which a target is first found counts as recommended, so that it does not shrink at once."""
+        if not self._recommended:
+            self._recommended[replicas] = self.now
+
+    def recommend(self, replicas: int) -> None:
+        self._recommended[replicas], self._latest = self.now, replicas
+
+    def scaled_by(self, change: int) -> None:
+        self._changes.append((self.now, change))
+
+    def recommendations(self, window_seconds: int) -> list[int]:
+        """Those within the window, which always has that of the present sync."""
+        recent = self._recommended.items()
+        return [count for count, time in recent if count == self._latest or self._is_within(time, window_seconds)]
+
+    def change_within(self, seconds: int) -> int:
+        return sum(change for time, change in self._changes if self._is_within(time, seconds))
+
+    def forget_before(self, seconds: int) -> None:
+        """Follows `recommend`, so that one recommendation stays."""
+        self._recommended = {count: self._recommended[count] for count in self.recommendations(seconds)}
+        self._changes = [(time, change) for time, change in self._changes if self._is_within(time, seconds)]
+
+    @property
+    def is_steady(self) -> bool:
+        """Whether nothing is remembered whose expiry could change the outcome of the present sync."""
+        return self._latest is None or (len(self._recommended) == 1 and not self._changes)
+
+    def _is_within(self, time: datetime, seconds: int) -> bool:
+        return (self.now - time).total_seconds() < seconds

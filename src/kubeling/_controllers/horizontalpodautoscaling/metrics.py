@@ -1,0 +1,123 @@
+"""Reads each metric of an autoscaler from the server, and says what it recommends, or why it fails."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from kubeling._apimachinery.api import Discovery
+from kubeling._apimachinery.errors import KubelingError, no_such_route
+from kubeling._apimachinery.objects import Obj, name_of, without_empty
+from kubeling._apimachinery.quantity import Quantity
+from kubeling._apimachinery.resources import split_api_version
+from kubeling._apimachinery.selectors import Selector
+from kubeling._apimachinery.times import parse_duration, parse_time
+from kubeling._controller_runtime.controller import ReconcileContext
+from kubeling._controllers.horizontalpodautoscaling.replica_calculator import MetricError, UsageSample, resource_reading
+from kubeling._helpers.resource_metrics import POD_METRICS
+
+
+class MetricProposal(NamedTuple):
+    """What one metric recommends, how conditions and events name the metric, and its entry in `currentMetrics`."""
+
+    replicas: int
+    description: str
+    status: Obj
+
+
+class MetricFailure(NamedTuple):
+    """Why a metric recommends nothing: its own event, and the wording for the event about all metrics."""
+
+    reason: str
+    message: str
+    summary: str
+
+
+class MetricReader:
+    """The metrics of one target's pods, for one sync."""
+
+    def __init__(
+        self, ctx: ReconcileContext, discovery: Discovery, selector: Selector, pods: Sequence[Obj], current: int
+    ) -> None:
+        self._ctx, self._discovery, self._selector, self._pods, self._current = ctx, discovery, selector, pods, current
+        self._pod_metrics: Sequence[Obj] = ()
+
+    async def read(self, metric: Obj) -> MetricProposal | MetricFailure:
+        type_ = metric["type"]
+        field = type_[0].lower() + type_[1:]
+        source = metric[field]
+        if type_ not in ("Resource", "ContainerResource"):
+            return _other_api_failure(type_, source, self._ctx.ref.namespace, self._discovery)
+        name, container = source["name"], source.get("container")
+        is_utilization = "averageValue" not in source["target"]
+        try:
+            samples = await self._samples(name, container)
+            replicas, value = resource_reading(source, self._pods, samples, self._current, self._ctx.clock.now())
+        except MetricError as error:
+            message = f"failed to get {name} {'utilization' if is_utilization else 'usage'}: {error}"
+            subject = f"{container} container" if container else f"{name} resource"
+            return MetricFailure(f"FailedGet{type_}Metric", message, f"failed to get {subject} metric value: {message}")
+        measure = f"{'container ' if container else ''}resource utilization (percentage of request)"
+        status = {"type": type_, field: without_empty(name=name, current=value, container=container)}
+        return MetricProposal(replicas, f"{name} {measure if is_utilization else 'resource'}", status)
+
+    async def _samples(self, resource: str, container: str | None) -> dict[str, UsageSample]:
+        """By the pod's name."""
+        problem = f"unable to get metrics for resource {resource}"
+        if not self._pod_metrics:
+            try:
+                listing = await self._ctx.api.list(POD_METRICS, self._ctx.ref.namespace, labels=str(self._selector))
+            except KubelingError as error:
+                raise MetricError(f"{problem}: unable to fetch metrics from resource metrics API: {error}") from None
+            self._pod_metrics = listing.items
+        if not self._pod_metrics:
+            raise MetricError(f"{problem}: no metrics returned from resource metrics API")
+        samples = {}
+        for metrics in self._pod_metrics:
+            usages = [part["usage"] for part in metrics.get("containers") or () if container in (None, part["name"])]
+            if usages and all(resource in usage for usage in usages):
+                millis = sum(Quantity.parse(usage[resource]).millis for usage in usages)
+                since = parse_time(metrics["timestamp"]) - parse_duration(metrics["window"])
+                samples[name_of(metrics)] = UsageSample(millis, since)
+        return samples
+
+
+def _other_api_failure(type_: str, source: Obj, namespace: str, discovery: Discovery) -> MetricFailure:
+    """The failure of a Pods, Object or External metric. The APIs that have these are not read."""
+    name, api = source["metric"]["name"], "external" if type_ == "External" else "custom"
+    cause = f"unable to fetch metrics from {api} metrics API: {_why_unread(f'{api}.metrics.k8s.io', discovery)}"
+    is_per_pod = "averageValue" in source["target"]
+    if type_ == "Pods":
+        message, within = f"unable to get metric {name}: {cause}", "pods metric value"
+    elif type_ == "Object":
+        described = source["describedObject"]
+        message = f"unable to get metric {name}: {described['kind']} on {namespace} {described['name']}/{cause}"
+        within = "object metric value" + (f": failed to get {name} object metric" if is_per_pod else "")
+    else:
+        selector = _go_selector(source["metric"].get("selector"))
+        message = f"unable to get external metric {namespace}/{name}/{selector}: {cause}"
+        subject = f"{name} external metric" if is_per_pod else f"external metric {name}"
+        within = f"{name} external metric value: failed to get {subject}"
+    return MetricFailure(f"FailedGet{type_}Metric", message, f"failed to get {within}: {message}")
+
+
+def _why_unread(group: str, discovery: Discovery) -> str:
+    if any(entry.resource.group == group for entry in discovery.resources):
+        return f"Kubeling does not implement reading {group}"
+    if any(split_api_version(api_version)[0] == group for api_version in discovery.failures):
+        return "the server is currently unable to handle the request"
+    return f"no custom metrics API ({group}) registered" if group.startswith("custom.") else str(no_such_route())
+
+
+def _go_selector(selector: Obj | None) -> str:
+    """A LabelSelector as Go prints it."""
+    if selector is None:
+        return "nil"
+    labels = "".join(f"{key}: {value}," for key, value in sorted(selector.get("matchLabels", {}).items()))
+    terms = "".join(
+        f"LabelSelectorRequirement{{Key:{term['key']},Operator:{term['operator']},"
+        f"Values:[{' '.join(term.get('values', ()))}],}},"
+        for term in selector.get("matchExpressions", ())
+    )
+    expressions = f"[]LabelSelectorRequirement{{{terms}}}"
+    return f"&LabelSelector{{MatchLabels:map[string]string{{{labels}}},MatchExpressions:{expressions},}}"
