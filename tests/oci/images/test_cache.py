@@ -57,7 +57,7 @@ def test_a_pull_shows_progress_on_a_terminal_and_takes_a_password(store):
         name = private.push_image("app:1", [BASE])
         command = [*KUBELING, "image", "pull", name, "--username", USER, "--password-stdin"]
         ours, theirs = pty.openpty()
-        with open(ours, "rb", 0) as terminal, open(theirs, "wb") as errors:
+        with os.fdopen(ours, "rb", 0) as terminal, os.fdopen(theirs, "wb") as errors:
             variables = {"TERM": "xterm", "TTY_INTERACTIVE": "1"}
             typed = f"{PASSWORD}\r\n".encode()
             output = subprocess.check_output(command, input=typed, stderr=errors, env=os.environ | variables)
@@ -113,7 +113,8 @@ def test_users_of_the_cache_at_once_always_find_whole_images(store):
 def test_what_a_killed_process_left_is_removed(store):
     image = load(store, "a:1")
     program = (
-        "import os; from kubeling._oci.images.store import ImageStore; store = ImageStore(); image = store.find('a:1')\n"
+        "import os; from kubeling._oci.images.store import ImageStore; store = ImageStore()\n"
+        "image = store.find('a:1')\n"
         "with store.holding(image): store.root(image, 'ids', lambda root: (root.mkdir(), os.kill(os.getpid(), 9)))"
     )
     assert subprocess.run([sys.executable, "-c", program]).returncode == -9

@@ -181,7 +181,7 @@ def test_every_digest_is_verified(store, public, part):
     digests = dict(zip(["config", "layer", "manifest", "index"], [*content.blobs, *content.manifests], strict=True))
 
     def answer(request):
-        status, headers, body = forward(request, public.host)
+        status, _, body = forward(request, public.host)
         is_changed = request.path.endswith(digests[part])
         return status, {}, body.replace(b"layers", b"LAYERS").replace(b"linux", b"LINUX") if is_changed else body
 
@@ -314,7 +314,7 @@ def test_a_login_goes_neither_to_another_host_nor_to_a_log(store, public, app, c
         ((200, {}, b"<html>"), "the manifest is not valid"),
         ((200, {}, b'{"schemaVersion": 1}'), "schema 1 is not supported"),
         ((401, {"WWW-Authenticate": "Bearer ,=,x"}, b""), "no realm specified"),
-        ((401, {"WWW-Authenticate": 'Bearer realm="http://[x"'}, b""), "not a URL"),
+        ((401, {"WWW-Authenticate": 'Bearer realm="http://127.0.0.1:x"'}, b""), "not a URL"),
     ],
 )
 def test_a_server_that_is_no_registry(store, answer, message):

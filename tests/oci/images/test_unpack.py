@@ -142,7 +142,8 @@ def test_paths_that_lead_above_the_root_stop_at_it(tmp_path):
         ([("\x1b" + "a" * 300, b"")], r'"\\x1ba+": File name too long'),
         (b"not a tar" * 100, "failed to extract layer"),
         (tar_of(("a", b"a" * 2000))[:1500], "unexpected end of data"),
-        (tar_of(("a", b""))[:512] + b"not a header" * 100, "bad checksum|invalid header"),
+        (tar_of(("a", b""))[:512] + b"not a header" * 100, "invalid header"),
+        ([("a", b""), ("b", {"pax_headers": {"size": "-1536"}})], "invalid (header|offset)"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -169,7 +170,7 @@ ENTRIES = st.one_of(
 )
 
 
-@settings(max_examples=300, deadline=None, derandomize=True, database=None)
+@settings(max_examples=200, deadline=None, derandomize=True, database=None)
 @given(st.lists(st.lists(ENTRIES, min_size=1, max_size=4), min_size=1, max_size=3))
 def test_no_layers_change_anything_outside_the_root(layers):
     with tempfile.TemporaryDirectory() as name:

@@ -31,6 +31,7 @@ from kubeling._oci.images.manifests import (
     select_manifest,
 )
 from kubeling._oci.images.source import ImageSource
+from kubeling._oci.images.tar import entries_of
 
 _MAX_LINKS = 40
 
@@ -48,7 +49,7 @@ class _ArchiveFiles:
 
     def __init__(self, tar: tarfile.TarFile) -> None:
         self._tar, self._lock = tar, threading.Lock()
-        self._members = {_normalize(member.name): member for member in tar}
+        self._members = {_normalize(member.name): member for member in entries_of(tar)}
 
     def __contains__(self, name: str) -> bool:
         return _normalize(name) in self._members

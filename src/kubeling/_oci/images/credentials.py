@@ -57,7 +57,7 @@ class _AuthEntry(Struct):
 class _DockerConfig(Struct, rename="camel"):
     """What Docker's config.json says of credentials."""
 
-    auths: dict[str, _AuthEntry] | None = None
+    auths: dict[str, Obj] | None = None
     creds_store: str | None = None
     cred_helpers: dict[str, str] | None = None
 
@@ -73,7 +73,7 @@ def credentials_for(reference: str | ImageReference, pull_secrets: Iterable[Obj]
     """The logins to try for an image, from Secret objects, the most specific first."""
     image = parse_image_reference(reference) if isinstance(reference, str) else reference
     try:
-        logins = [(key, entry.login()) for secret in pull_secrets for key, entry in _entries(secret).items()]
+        logins = [(key, _entry(entry).login()) for secret in pull_secrets for key, entry in _entries(secret).items()]
     except ValueError as error:
         raise ImageError(f"a pull secret is not valid: {error}") from None
     return _lookup(image, logins)
@@ -85,7 +85,7 @@ def docker_logins(image: ImageReference) -> list[RegistryLogin]:
     try:
         text = path.read_text(encoding="utf-8-sig") if path.exists() else ""
         config = msgspec.json.decode(text.strip() or "{}", type=_DockerConfig)
-        entries = _lookup(image, (config.auths or {}).items())
+        entries = map(_entry, _lookup(image, (config.auths or {}).items()))
         logins = [RegistryLogin("", entry.identitytoken) if entry.identitytoken else entry.login() for entry in entries]
     except (OSError, ValueError) as error:
         raise ImageError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from None
@@ -95,13 +95,18 @@ def docker_logins(image: ImageReference) -> list[RegistryLogin]:
     return [login for login in logins if login.password]
 
 
-def _entries(secret: Obj) -> Mapping[str, _AuthEntry]:
+def _entries(secret: Obj) -> Mapping[str, Obj]:
     data = secret.get("data") or {}
     if secret.get("type") == "kubernetes.io/dockerconfigjson" and data.get(".dockerconfigjson"):
         return msgspec.json.decode(base64.b64decode(data[".dockerconfigjson"]), type=_DockerConfig).auths or {}
     if secret.get("type") == "kubernetes.io/dockercfg" and data.get(".dockercfg"):
-        return msgspec.json.decode(base64.b64decode(data[".dockercfg"]), type=dict[str, _AuthEntry])
+        return msgspec.json.decode(base64.b64decode(data[".dockercfg"]), type=dict[str, Obj])
     return {}
+
+
+def _entry(fields: Obj) -> _AuthEntry:
+    """Go reads the names of fields in any case, and some tools write `Username`."""
+    return msgspec.convert({name.lower(): value for name, value in fields.items()}, _AuthEntry)
 
 
 def _lookup(image: ImageReference, entries: Iterable[tuple[str, T]]) -> list[T]:

@@ -78,7 +78,8 @@ class ImageStore:
     ) -> Image:
         """Asks the registry even if the image is here, with each login until one works."""
         wanted, failures = parse_name(reference), []
-        for login in credentials or [None]:
+        logins: list[RegistryLogin | None] = [*credentials] or [None]
+        for login in logins:
             try:
                 return self._pull(wanted, login, progress)
             except ImageError as error:

@@ -14,6 +14,7 @@ from typing import IO
 
 from kubeling._apimachinery.text import quote
 from kubeling._oci.images.errors import ImageError
+from kubeling._oci.images.tar import entries_of
 
 _WHITEOUT, _OPAQUE = ".wh.", ".wh..wh..opq"
 _XATTR = "SCHILY.xattr."
@@ -51,6 +52,7 @@ class _Root:
         self._resolved: dict[str, str] = {}
         # What the present layer has written, with its parents. Whiteouts hide only what lower layers wrote.
         self._written: set[str] = set()
+        self._devices: set[str] = set()
         self._make_folder("/")
 
     def apply(self, layer: IO[bytes]) -> None:
@@ -59,7 +61,7 @@ class _Root:
         if not os.fstat(layer.fileno()).st_size:
             return
         with tarfile.open(fileobj=layer, mode="r:") as tar:
-            for entry in tar:
+            for entry in entries_of(tar):
                 try:
                     self._apply_entry(tar, entry)
                 except (OSError, ValueError, OverflowError, RecursionError) as error:
@@ -90,11 +92,14 @@ class _Root:
         target = self._folder + path
         if not (entry.isdir() and path in self._folders):
             self._remove(path)
-        if entry.ischr() or entry.isblk():
+        linked = self._linked_path(entry) if entry.islnk() else None
+        if entry.ischr() or entry.isblk() or linked in self._devices:
+            self._devices.add(path)
             return
+        self._devices.discard(path)
         self._mark_written(path)
-        if entry.islnk():
-            self._link(entry.linkname, target)
+        if linked:
+            os.link(self._folder + linked, target, follow_symlinks=False)
             return
         if entry.isdir():
             if path not in self._folders:
@@ -110,10 +115,9 @@ class _Root:
                 shutil.copyfileobj(content, file, _COPY_SIZE)
         self._set_attributes(entry, path)
 
-    def _link(self, name: str, target: str) -> None:
-        parent, name = _split(name)
-        source = self._folder + posixpath.join(self._resolve(parent, create=False), name)
-        os.link(source, target, follow_symlinks=False)
+    def _linked_path(self, hard_link: tarfile.TarInfo) -> str:
+        parent, name = _split(hard_link.linkname)
+        return posixpath.join(self._resolve(parent, create=False), name)
 
     def _set_attributes(self, entry: tarfile.TarInfo, path: str) -> None:
         target, mode = self._folder + path, stat.S_IMODE(entry.mode)
