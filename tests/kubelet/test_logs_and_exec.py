@@ -209,8 +209,6 @@ def test_a_policy_can_refuse_a_command(client, kubectl, running):
     [
         (["exec", "unhandled", "--", "ls"], "give this one a function with Cluster.on_exec"),
         (["exec", "waiting", "--", "ls"], 'container not found ("main")'),
-        (["attach", "p"], "Kubeling does not implement pods/attach"),
-        (["port-forward", "p", ":80"], "Kubeling does not implement pods/portforward"),
     ],
 )
 def test_what_is_not_served_says_so(kubectl, running, arguments, message):

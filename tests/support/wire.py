@@ -56,10 +56,12 @@ class Wire:
         return self.reader.read(int(self.reader.readline(), 16) + 2)[:-2]
 
     def answer(self):
-        head = self.head()
+        return self.with_body(self.head())
+
+    def with_body(self, head):
         if "transfer-encoding" in head.headers:
             return head._replace(body=b"".join(iter(self.chunk, b"")))
-        return head._replace(body=self.reader.read(int(head.headers["content-length"])))
+        return head._replace(body=self.reader.read(int(head.headers.get("content-length", -1))))
 
     def rest(self):
         """All that arrives until the server hangs up."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+import contextlib
 import hmac
 from collections.abc import Sequence
 from datetime import timedelta
@@ -25,6 +26,8 @@ from kubeling._util.clock import Clock
 # How long a token outlives its expiry, or the time at which its object was due to be deleted.
 _LEEWAY = timedelta(minutes=1)
 _EXTRA = "authentication.kubernetes.io/"
+# A browser cannot set a WebSocket's headers, so it offers its token as a subprotocol with this prefix.
+BEARER_PROTOCOL = "base64url.bearer.authorization.k8s.io."
 
 
 class Keys(Struct, frozen=True):
@@ -74,6 +77,16 @@ class Authenticator:
             return self.authenticate_token(token).user
         except TokenError:
             raise UnauthorizedError("Unauthorized") from None
+
+    def authenticate_websocket(self, protocols: Sequence[str]) -> User:
+        """Takes the subprotocols that a client offers. A token must be the only one, and come with a real protocol."""
+        encoded = [name.removeprefix(BEARER_PROTOCOL) for name in protocols if name.startswith(BEARER_PROTOCOL)]
+        if not encoded:
+            return ANONYMOUS
+        if len(encoded) == 1 < len(protocols):
+            with contextlib.suppress(ValueError, TokenError):
+                return self.authenticate_token(base64.urlsafe_b64decode(encoded[0] + "==").decode()).user
+        raise UnauthorizedError("Unauthorized")
 
     def authenticate_token(self, token: str, audiences: Sequence[str] = (ISSUER,)) -> TokenIdentity:
         """Raises `TokenError`."""

@@ -134,7 +134,9 @@ def _with_authentication(handler: _Handler, authenticator: Authenticator, author
         # Remembering the administrator's token saves 4% of a GET. A ServiceAccount's may be revoked at any time.
         user = ADMIN if connection.admin_headers is headers else connection.certificate_user
         try:
-            if user is None:
+            if user is None and "authorization" not in headers and context.request.is_websocket:
+                user = authenticator.authenticate_websocket(headers.listed("sec-websocket-protocol"))
+            elif user is None:
                 user = authenticator.authenticate(headers.first("authorization"))
                 if user is ADMIN:
                     connection.admin_headers = headers
@@ -189,7 +191,8 @@ def _with_max_in_flight(handler: _Handler, in_flight: dict[str, int], pending_wo
     heavy_slots = asyncio.Semaphore(LIMITS.heavy_requests)
 
     async def handle(context: _Context) -> HttpResponse:
-        if context.routed is None:
+        # A proxied request lasts as long as its pod likes, so neither other requests nor `settle()` wait for it.
+        if context.routed is None or context.info.subresource == "proxy":
             return await handler(context)
         kind = "readOnly" if context.info.verb in _READ_VERBS else "mutating"
         if in_flight[kind] >= LIMITS.requests_in_flight:

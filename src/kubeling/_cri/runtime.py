@@ -16,6 +16,7 @@ from kubeling._apimachinery.text import quote
 from kubeling._cri.container_config import ContainerConfig
 from kubeling._cri.logs import Logs
 from kubeling._cri.lookup import Lookup
+from kubeling._cri.streams import PodConnection, ProcessStreams, StreamOptions
 
 # The exit codes of a process that is ended by SIGKILL, and by SIGTERM.
 KILLED, TERMINATED = 137, 143
@@ -109,17 +110,6 @@ class GracePeriod(NamedTuple):
     end: datetime
 
 
-class ExecCommand(Protocol):
-    """A command in a container. Its methods, and the callbacks that they take, are called on the event loop."""
-
-    def start(self, on_output: Callable[[int, bytes], None], on_exit: Callable[[int], None]) -> None: ...
-
-    def feed(self, data: bytes) -> None:
-        """Writes to its standard input. Empty bytes close that."""
-
-    def stop(self) -> None: ...
-
-
 class ContainerRuntime(Protocol):
     """Runs the containers of pods. tests/cri/test_contract.py holds every implementation to this interface.
 
@@ -167,8 +157,17 @@ class ContainerRuntime(Protocol):
     async def resize_container(self, container: ContainerConfig) -> None:
         """Gives a running container the resources of this spec. Until then it keeps those that it started with."""
 
-    async def exec(self, container: ContainerConfig, command: Sequence[str]) -> ExecCommand:
+    async def exec(self, container: ContainerConfig, command: Sequence[str], options: StreamOptions) -> ProcessStreams:
         """Prepares a command in the running container of this name. Raises `ApiError`."""
+
+    async def attach(self, container: ContainerConfig, options: StreamOptions) -> ProcessStreams:
+        """Prepares to follow the running container's output, and to write to its input. Raises `ApiError`."""
+
+    async def dial(self, pod: Obj, port: int, *, on_loopback: bool) -> PodConnection:
+        """Connects from the node to the pod's address, or else to its own loopback. Raises `OSError` or `ApiError`.
+
+        The pod is found by its UID. An address in its status, which a client may have written, is never dialled.
+        """
 
     async def container_stats(self, container: ContainerConfig) -> ContainerStats | None:
         """The usage of the container of this name, which its pod's status shows as running. None if not yet known."""

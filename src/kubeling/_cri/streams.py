@@ -40,7 +40,7 @@ class TerminalSize(NamedTuple):
 class ProcessStreams(Protocol):
     """One client's streams to a command that it runs, or to a container that it attaches to.
 
-    It holds nothing until `start`, and `close` follows even a `start` that fails or is cancelled. Reads, a write and
+    It holds nothing until `start`. `close` follows a `start` that fails too, and may come with none. Reads, a write and
     `wait` may be under way at once, and any may be cancelled. Buffers are bounded, so a slow reader slows the writer.
     Input that the client did not ask for is empty, and output that it did not ask for is dropped.
     """
@@ -64,4 +64,4 @@ class ProcessStreams(Protocol):
         """A command's exit code. For an attachment it is 0, once that has ended. Raises `StreamError`."""
 
     async def close(self) -> None:
-        """Lets go of the streams. The client may have left early."""
+        """Lets go of the streams. If the client has left early, a command is left to finish what it was sent."""

@@ -111,6 +111,7 @@ class Connection(asyncio.BufferedProtocol):
     """A client's connection, which answers its requests in order. After a switch of protocols it is the `Tunnel`."""
 
     _transport: asyncio.Transport
+    _info: ConnectionInfo
     _parser: RequestParser
     _worker: asyncio.Task[None]
 
@@ -125,7 +126,9 @@ class Connection(asyncio.BufferedProtocol):
         self._unread = bytearray()
         # The bytes that end the endless stream or the tunnel in progress, if there is one.
         self._stream_end: bytes | None = None
-        self._is_lost = self._is_paused = self._is_draining = False
+        self._is_lost = self._is_paused = self._is_draining = self._is_tunnel = False
+        # The time that the client has to read some of what is being sent.
+        self._send_seconds = self._limits.transfer_seconds
         self._deadline: float | None = None
         self._timer: asyncio.TimerHandle | None = None
 
@@ -148,8 +151,9 @@ class Connection(asyncio.BufferedProtocol):
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
-        info = ConnectionInfo(_certificate_user(transport.get_extra_info("peercert")))
-        self._parser = RequestParser(self, self._limits, self._listener.budget, info)
+        user, peer = _certificate_user(transport.get_extra_info("peercert")), transport.get_extra_info("peername")
+        self._info = ConnectionInfo(user, address=peer[0] if peer else "")
+        self._parser = RequestParser(self, self._limits, self._listener.budget, self._info)
         self._writable.set()
         self._set_deadline(self._limits.idle_seconds)
         self._worker = self._listener.tasks.spawn(self._answer_in_order())
@@ -158,7 +162,9 @@ class Connection(asyncio.BufferedProtocol):
             self.request_arrived(ParsedRequest(overloaded(f"{self._limits.connections} connections are busy"), False))
 
     def connection_lost(self, exc: Exception | None) -> None:
-        self._is_lost = True
+        self._is_lost = self._info.is_lost = True
+        if self._info.on_lost:
+            self._info.on_lost()
         self._listener.remove(self)
         self._parser.close()
         self._listener.budget.left += sum(parsed.size for parsed in self._pipeline)
@@ -168,7 +174,10 @@ class Connection(asyncio.BufferedProtocol):
         if self._timer:
             self._timer.cancel()
         # A request that is being served runs to its end. Only an idle worker or an endless stream is cancelled.
-        if self._next_request or self._stream_end is not None:
+        if self._is_tunnel:
+            # A tunnel gets time to pass on what the client sent before it left.
+            self._timer = self._loop.call_later(self._limits.transfer_seconds, self._worker.cancel)
+        elif self._next_request or self._stream_end is not None:
             self._worker.cancel()
 
     def pause_writing(self) -> None:
@@ -185,7 +194,7 @@ class Connection(asyncio.BufferedProtocol):
         if rest := self._parser.feed(self._listener.read_buffer[:nbytes]):
             self._unread += rest
             self._readable.set()
-            self._regulate_reading()
+            self.regulate_reading()
         if self._next_request and self._parser.is_inside_request and not was_inside_request:
             self._set_deadline(self._limits.transfer_seconds)
 
@@ -201,20 +210,28 @@ class Connection(asyncio.BufferedProtocol):
                 self._next_request.set_result(None)
             self._deadline = self._next_request = None
         else:
-            self._regulate_reading()
+            self.regulate_reading()
+
+    def regulate_reading(self) -> None:
+        is_full = len(self._pipeline) >= self._limits.pipelined_requests or len(self._unread) > _MAX_UNREAD_BYTES
+        if body := self._parser.body_stream:
+            is_full = is_full or body.is_full
+        if is_full != self._is_paused and not self._transport.is_closing():
+            self._is_paused = is_full
+            (self._transport.pause_reading if is_full else self._transport.resume_reading)()
 
     async def receive(self) -> bytes:
         if not self._unread and not self._is_lost:
             self._readable.clear()
             await self._readable.wait()
         data, self._unread = bytes(self._unread), bytearray()
-        self._regulate_reading()
+        self.regulate_reading()
         return data
 
     async def send(self, data: bytes) -> None:
         self._write(data)
         if not self._writable.is_set():
-            self._set_deadline(self._limits.transfer_seconds)
+            self._set_deadline(self._send_seconds)
             await self._writable.wait()
             self._deadline = None
 
@@ -234,7 +251,9 @@ class Connection(asyncio.BufferedProtocol):
                     self._set_deadline(seconds)
         finally:
             # No further request is answered. Bytes that are still unsent get the transfer timeout.
-            self._next_request, self._stream_end = self._loop.create_future(), None
+            self._next_request, self._stream_end, self._is_tunnel = self._loop.create_future(), None, False
+            if self._is_lost and self._timer:
+                self._timer.cancel()
             self._set_deadline(self._limits.transfer_seconds)
             self._parser.close()
             self._transport.close()
@@ -242,7 +261,7 @@ class Connection(asyncio.BufferedProtocol):
     async def _answer(self, parsed: ParsedRequest) -> bool:
         """Returns whether the connection stays open."""
         request, with_body = parsed.request, True
-        self._regulate_reading()
+        self.regulate_reading()
         try:
             if isinstance(request, HttpRequest):
                 response, with_body = await self._listener.handler(request), request.method != "HEAD"
@@ -258,13 +277,32 @@ class Connection(asyncio.BufferedProtocol):
         await self.send(head + response.body if with_body else head)
         if response.stream:
             async with contextlib.aclosing(response.stream):
-                if with_body:
+                if response.is_relayed:
+                    if not await self._relay(response.stream, _is_chunked(response)):
+                        return False
+                elif with_body:
                     await self._send_chunks(response.stream, response.is_endless)
         elif response.upgrade and not self._is_lost:
-            self._stream_end = b""
+            self._stream_end, self._is_tunnel, self._send_seconds = b"", True, self._limits.paused_stream_seconds
             await response.upgrade(self)
             return False
+        if isinstance(request, HttpRequest) and request.body_stream:
+            request.body_stream.drop()
         return parsed.keep_alive and not self._is_draining
+
+    async def _relay(self, stream: AsyncGenerator[bytes, None], is_chunked: bool) -> bool:
+        """Returns whether the body was whole. One that is not gets no last chunk, even when the server drains."""
+        self._stream_end, self._send_seconds = b"", self._limits.paused_stream_seconds
+        try:
+            async for chunk in stream:
+                if chunk:
+                    await self.send(b"%x\r\n%b\r\n" % (len(chunk), chunk) if is_chunked else chunk)
+            await self.send(_LAST_CHUNK if is_chunked else b"")
+        except ConnectionError:
+            return False
+        finally:
+            self._stream_end, self._send_seconds = None, self._limits.transfer_seconds
+        return True
 
     async def _send_chunks(self, stream: AsyncGenerator[bytes, None], is_endless: bool) -> None:
         if not self._is_lost and not (is_endless and self._is_draining):
@@ -280,12 +318,6 @@ class Connection(asyncio.BufferedProtocol):
     def _write(self, data: bytes) -> None:
         if not self._transport.is_closing():
             self._transport.write(data)
-
-    def _regulate_reading(self) -> None:
-        is_full = len(self._pipeline) >= self._limits.pipelined_requests or len(self._unread) > _MAX_UNREAD_BYTES
-        if is_full != self._is_paused and not self._transport.is_closing():
-            self._is_paused = is_full
-            (self._transport.pause_reading if is_full else self._transport.resume_reading)()
 
     def _set_deadline(self, seconds: float) -> None:
         """The timer is not moved, but checks the deadline when it fires. A timer for each request costs 3% of a GET."""
@@ -304,14 +336,20 @@ class Connection(asyncio.BufferedProtocol):
 
 def _head(response: HttpResponse, keep_alive: bool) -> bytes:
     head = f"HTTP/1.1 {response.code} {_PHRASES.get(response.code, 'Unknown')}\r\n"
-    if not response.upgrade:
+    if response.is_relayed:
+        head += "Transfer-Encoding: chunked\r\n" * _is_chunked(response) + "Connection: close\r\n" * (not keep_alive)
+    elif not response.upgrade:
         length = "Transfer-Encoding: chunked" if response.stream else f"Content-Length: {len(response.body)}"
         head += f"Content-Type: {response.content_type}\r\n{length}\r\n"
         if not keep_alive:
             head += "Connection: close\r\n"
     for name, value in response.headers:
         head += f"{name}: {value}\r\n"
-    return f"{head}\r\n".encode()
+    return f"{head}\r\n".encode(errors="surrogateescape")
+
+
+def _is_chunked(relayed: HttpResponse) -> bool:
+    return relayed.stream is not None and not any(name == "Content-Length" for name, _ in relayed.headers)
 
 
 def _certificate_user(certificate: dict[str, Any] | None) -> User | None:

@@ -26,6 +26,8 @@ class Limits(Struct, frozen=True, kw_only=True):
     # The time that a client has to send a whole request, or to read some of a response that waits for it.
     transfer_seconds: float = 60
     idle_seconds: float = 90
+    # The time for which a client may read nothing of an upgraded connection or a proxied response, as in a pager.
+    paused_stream_seconds: float = 4 * 3600
 
 
 LIMITS = Limits()

@@ -11,6 +11,7 @@ from msgspec import Struct, field
 from kubeling._apimachinery.errors import ApiError
 from kubeling._apimachinery.identity import User
 from kubeling._apimachinery.text import printable
+from kubeling._apiserver.http.body_stream import BodyStream
 
 JSON = "application/json"
 # The bytes that a header takes in memory, besides its text.
@@ -45,6 +46,10 @@ class Headers(dict[str, list[str]]):
         values = self.get(name)
         return values[0] if values else ""
 
+    def listed(self, name: str) -> list[str]:
+        """The items of a header that is a list, whether it has commas or is repeated."""
+        return [item.strip() for value in self.get(name, ()) for item in value.split(",") if item.strip()]
+
 
 class ConnectionInfo(Struct):
     """What is known of a client for as long as its connection lasts."""
@@ -53,10 +58,14 @@ class ConnectionInfo(Struct):
     certificate_user: User | None = None
     # The latest headers that held the administrator's token.
     admin_headers: Headers | None = None
+    address: str = ""
+    is_lost: bool = False
+    # Called when the connection is lost, to end a request that could otherwise wait for ever.
+    on_lost: Callable[[], None] | None = None
 
 
 class HttpRequest(Struct):
-    """A request that has arrived in full."""
+    """A request that has arrived in full, unless it has a `body_stream`."""
 
     method: str
     path: str
@@ -64,6 +73,18 @@ class HttpRequest(Struct):
     headers: Headers
     body: bytes
     connection: ConnectionInfo
+    # The path and the query, as they were sent.
+    target: bytes = b""
+    # In place of the body, if the request is for a proxy.
+    body_stream: BodyStream | None = None
+
+    @property
+    def is_upgrade(self) -> bool:
+        return "upgrade" in self.headers and "upgrade" in map(str.lower, self.headers.listed("connection"))
+
+    @property
+    def is_websocket(self) -> bool:
+        return self.is_upgrade and self.headers.first("upgrade").lower() == "websocket"
 
     def parameter(self, name: str) -> str:
         values = self.query.get(name)
@@ -97,6 +118,9 @@ class HttpResponse(Struct):
     upgrade: Callable[[Tunnel], Awaitable[None]] | None = None
     # Whether the connection is closed instead of sending this.
     is_dropped: bool = False
+    # Whether `headers` are all of them, as another server gave them. With a Content-Length the stream is not chunked.
+    # A stream that raises `ConnectionError` then closes the connection, so that the client sees it cut short.
+    is_relayed: bool = False
 
     @staticmethod
     def of_json(value: object, code: int = 200) -> HttpResponse:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from functools import lru_cache
 from typing import Protocol
@@ -11,6 +12,7 @@ import httptools
 from msgspec import Struct
 
 from kubeling._apimachinery.errors import ApiError, BadRequestError, too_large
+from kubeling._apiserver.http.body_stream import BodyStream
 from kubeling._apiserver.http.limits import Budget, Limits, overloaded
 from kubeling._apiserver.http.messages import HEADER_OVERHEAD, ConnectionInfo, Headers, HttpRequest
 
@@ -18,6 +20,8 @@ from kubeling._apiserver.http.messages import HEADER_OVERHEAD, ConnectionInfo, H
 _ALWAYS_TAKEN_BYTES = 16 * 1024
 # Short queries recur, so they are cached. That saves 8% of a GET that has one.
 _SHORT_QUERY = 256
+# A body that is only passed on to a pod is never held whole, and so has no limit.
+_PROXY_TARGET = re.compile(rb"/api/v1/namespaces/[^/?]+/(?:pods|services)/[^/?]+/proxy(?:[/?]|\Z)")
 
 
 class ParsedRequest(Struct):
@@ -37,6 +41,8 @@ class ParserListener(Protocol):
 
     def request_arrived(self, parsed: ParsedRequest) -> None: ...
 
+    def regulate_reading(self) -> None: ...
+
 
 class RequestParser:
     """The parser of one connection. httptools calls its `on_` methods."""
@@ -50,10 +56,12 @@ class RequestParser:
         self._body = bytearray()
         self._fields: list[tuple[bytes, bytes]] = []
         self._known_fields: list[tuple[bytes, bytes]] | None = None
-        self._has_progressed = False
+        self._has_progressed = self._keeps_alive = False
         self._head_size = self._unread_size = self._drawn = 0
         self._length = b""
         self._refusal: ApiError | None = None
+        # The body that is arriving, if its request has been passed on already.
+        self.body_stream: BodyStream | None = None
 
     def feed(self, data: memoryview) -> memoryview | None:
         """Returns what follows the last request that the connection will carry."""
@@ -76,6 +84,8 @@ class RequestParser:
     def close(self) -> None:
         self._budget.left += self._drawn
         self._parser, self._drawn, self._fields, self._body = None, 0, [], bytearray()
+        if self.body_stream:
+            self.body_stream.drop()
 
     def on_message_begin(self) -> None:
         self.is_inside_request, self._refusal = True, None
@@ -106,15 +116,22 @@ class RequestParser:
             raise ApiError("unsupported transfer encoding", code=501)
         if self._is_http_1_1 and len(headers.get("host", ())) != 1:
             raise BadRequestError("malformed HTTP request: it needs exactly one Host header")
+        is_proxied = b"/proxy" in self._target and _PROXY_TARGET.match(self._target)
         if "expect" in headers:
             if headers.first("expect").lower() != "100-continue":
                 raise ApiError("the only expectation that can be met is 100-continue", code=417)
-            if int(self._length or headers.first("content-length") or 0) > self._limits.body_bytes:
+            if self._content_length() > self._limits.body_bytes and not is_proxied:
                 raise too_large(f"limit is {self._limits.body_bytes}")
             self._listener.send_continue()
+        if is_proxied and ((length := self._content_length()) or "transfer-encoding" in headers):
+            self.body_stream = BodyStream(length or None, self._listener.regulate_reading)
+            self._listener.request_arrived(self._parsed())
 
     def on_body(self, part: bytes) -> None:
         self._has_progressed = True
+        if self.body_stream:
+            self.body_stream.add(part)
+            return
         # The rest of a refused body is read and dropped, so that its sender gets to see the answer.
         if self._refusal:
             return
@@ -129,10 +146,27 @@ class RequestParser:
             self._draw(self._head_size)
 
     def on_message_complete(self) -> None:
-        parser, self.is_inside_request = self._parser, False
-        if parser is None:
+        self.is_inside_request = False
+        if self._parser is None:
             return
-        keep_alive = self._is_http_1_1 and parser.should_keep_alive() and not parser.should_upgrade()
+        if self.body_stream:
+            self.body_stream.complete()
+            self.body_stream = None
+            if not self._keeps_alive:
+                self.close()
+            return
+        parsed = self._parsed()
+        if not parsed.keep_alive:
+            self.close()
+        self._listener.request_arrived(parsed)
+
+    def _content_length(self) -> int:
+        return int(self._length or self._headers.first("content-length") or 0)
+
+    def _parsed(self) -> ParsedRequest:
+        parser = self._parser
+        assert parser
+        self._keeps_alive = self._is_http_1_1 and parser.should_keep_alive() and not parser.should_upgrade()
         path, _, query = self._target.decode(errors="replace").partition("?")
         request = self._refusal or HttpRequest(
             parser.get_method().decode(),
@@ -141,14 +175,14 @@ class RequestParser:
             self._headers,
             bytes(self._body),
             self._connection,
+            self._target,
+            self.body_stream,
         )
-        parsed, self._drawn = ParsedRequest(request, keep_alive, self._drawn), 0
+        parsed, self._drawn = ParsedRequest(request, self._keeps_alive, self._drawn), 0
         self._body.clear()
         if self._head_size > _ALWAYS_TAKEN_BYTES:
             self._known_fields, self._headers = None, Headers()
-        if not keep_alive:
-            self.close()
-        self._listener.request_arrived(parsed)
+        return parsed
 
     def _count_unread(self, size: int) -> None:
         """httptools gathers a header before it calls back, so an endless one shows only as bytes with no effect."""

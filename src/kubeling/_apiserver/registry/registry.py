@@ -92,7 +92,9 @@ class Registry:
         if (namespace != "") != served.resource.namespaced and (namespace or not is_collection_read):
             raise no_such_route() if namespace or name else method_not_allowed()
         names_an_object = verb in ("get", "update", "patch", "delete") or subresource != ""
-        if verb not in scope.verbs or ((name != "") != names_an_object and not is_collection_read):
+        # OPTIONS has no verb, and a proxy passes it on.
+        is_served = verb in scope.verbs or subresource == "proxy"
+        if not is_served or ((name != "") != names_an_object and not is_collection_read):
             raise method_not_allowed()
         offloader = self.environment.offloader
         ctx = RequestContext(user, served, scope, namespace, name, subresource, agent, offloader, options, fence)

@@ -41,11 +41,21 @@ def storage_table(
     def create_only(answer: Callable[..., Awaitable[Obj]], *dependencies: object) -> Storage:
         return CreateOnlyStorage(admission, partial(answer, *dependencies))
 
-    # These two are imported on first use, which keeps the WebSocket library out of the start.
-    async def exec_(ctx: RequestContext, request: HttpRequest) -> HttpResponse:
-        from kubeling._apiserver.subresources.exec import serve_exec
+    # These are imported on first use, which keeps the libraries for their protocols out of the start.
+    async def exec_or_attach(ctx: RequestContext, request: HttpRequest) -> HttpResponse:
+        from kubeling._apiserver.subresources.exec import serve_exec_or_attach
 
-        return await serve_exec(admission, lister, runtime, ctx, request)
+        return await serve_exec_or_attach(admission, lister, runtime, ctx, request)
+
+    async def port_forward(ctx: RequestContext, request: HttpRequest) -> HttpResponse:
+        from kubeling._apiserver.subresources.portforward import serve_port_forward
+
+        return await serve_port_forward(admission, lister, runtime, ctx, request)
+
+    async def proxy(ctx: RequestContext, request: HttpRequest) -> HttpResponse:
+        from kubeling._apiserver.subresources.proxy import serve_proxy
+
+        return await serve_proxy(admission, lister, runtime, environment.random, ctx, request)
 
     async def log(ctx: RequestContext, request: HttpRequest) -> HttpResponse:
         from kubeling._apiserver.subresources.log import serve_log
@@ -54,10 +64,11 @@ def storage_table(
 
     return {
         ("*", "scale"): ScaleStorage(store, environment, admission, authorizer),
-        ("*", "proxy"): Connecter(_refuse),
-        ("pods", "attach"): Connecter(_refuse),
-        ("pods", "portforward"): Connecter(_refuse),
-        ("pods", "exec"): Connecter(exec_),
+        ("nodes", "proxy"): Connecter(_refuse_node_proxy),
+        ("*", "proxy"): Connecter(proxy),
+        ("pods", "attach"): Connecter(exec_or_attach),
+        ("pods", "exec"): Connecter(exec_or_attach),
+        ("pods", "portforward"): Connecter(port_forward),
         ("pods", "log"): Connecter(log),
         ("pods", "eviction"): EvictionStorage(admission, commits, Deletes(commits, admission, clock), lister, clock),
         ("pods", "binding"): create_only(bind, commits, clock),
@@ -74,5 +85,5 @@ def storage_table(
     }
 
 
-async def _refuse(ctx: RequestContext, _request: HttpRequest) -> HttpResponse:
-    raise not_implemented(f"{ctx.served.resource}/{ctx.subresource}: its nodes and containers are simulated")
+async def _refuse_node_proxy(_ctx: RequestContext, _request: HttpRequest) -> HttpResponse:
+    raise not_implemented("nodes/proxy: its kubelet has no HTTP server")

@@ -10,17 +10,21 @@ from functools import partial
 from msgspec import Struct, field
 from msgspec.structs import replace
 
+from kubeling._apimachinery.errors import internal_error, not_implemented
 from kubeling._apimachinery.objects import Obj, is_terminating, uid_of
 from kubeling._apimachinery.resources import PODS, Ref
+from kubeling._apimachinery.text import quote
 from kubeling._apimachinery.times import parse_time
 from kubeling._cri import runtime as cri
 from kubeling._cri.container_config import ContainerConfig, containers_with_status, next_attempt, state_of
 from kubeling._cri.logs import Log, Logs
 from kubeling._cri.lookup import Lookup
-from kubeling._cri.runtime import ContainerStats, ContainerStatus, ExecCommand, GracePeriod, PodStatus
+from kubeling._cri.runtime import ContainerStats, ContainerStatus, GracePeriod, PodStatus
 from kubeling._cri.simulated.behaviour import AT_ONCE, ContainerTimeline, is_server
 from kubeling._cri.simulated.functions import Functions
 from kubeling._cri.simulated.scripts import Scripts
+from kubeling._cri.simulated.streams import FunctionStreams, LogStreams, OpenStreams
+from kubeling._cri.streams import PodConnection, ProcessStreams, StreamOptions
 from kubeling._helpers.ip_allocator import POD_RANGE, IPAllocator
 from kubeling._util.clock import Timer
 from kubeling._util.environment import Environment
@@ -48,7 +52,7 @@ class SimulatedRuntime:
         self.logs, self.scripts = Logs(), scripts or Scripts()
         self._clock = environment.clock
         self.functions = Functions(environment, self.scripts, self._open_log, self._notify, take_turns=take_turns)
-        self._addresses = IPAllocator(POD_RANGE)
+        self._addresses, self._open_streams = IPAllocator(POD_RANGE), OpenStreams()
         self._sandboxes: dict[str, _Sandbox] = {}
         self._subscribers: list[Callable[[Ref], None]] = []
 
@@ -82,6 +86,7 @@ class SimulatedRuntime:
             if sandbox.timer:
                 sandbox.timer.cancel()
             self.functions.stop(uid)
+            self._open_streams.end(uid)
 
     async def remove_pod_sandbox(self, uid: str) -> None:
         await self.stop_pod_sandbox(uid)
@@ -126,8 +131,19 @@ class SimulatedRuntime:
     async def resize_container(self, container: ContainerConfig) -> None:
         """A simulated container has no limits to change."""
 
-    async def exec(self, container: ContainerConfig, command: Sequence[str]) -> ExecCommand:
-        return self.functions.command(container, command)
+    async def exec(self, container: ContainerConfig, command: Sequence[str], options: StreamOptions) -> ProcessStreams:
+        return FunctionStreams(self.functions.command(container, command), options)
+
+    async def attach(self, container: ContainerConfig, options: StreamOptions) -> ProcessStreams:
+        uid = uid_of(container.pod)
+        if not (status := self._running(container)):
+            raise internal_error(f"unable to upgrade connection: container not found ({quote(container.name)})")
+        streams = LogStreams(self.logs, uid, status.id, options)
+        self._open_streams.add(uid, container.name, streams.end, lambda: streams.is_closed)
+        return streams
+
+    async def dial(self, pod: Obj, port: int, *, on_loopback: bool) -> PodConnection:
+        raise not_implemented("connections to a simulated pod")
 
     async def container_stats(self, container: ContainerConfig) -> ContainerStats | None:
         timeline = self.scripts.timeline_for(container)
@@ -143,6 +159,11 @@ class SimulatedRuntime:
         uid = uid_of(pod)
         return self._sandboxes.get(uid) or self._sandboxes.setdefault(uid, _Sandbox(PODS.ref(pod)))
 
+    def _running(self, container: ContainerConfig) -> ContainerStatus | None:
+        sandbox = self._sandboxes.get(uid_of(container.pod))
+        status = sandbox.containers.get(container.name) if sandbox else None
+        return status if status and not status.finished_at else None
+
     def _reconciled(self, sandbox: _Sandbox, name: str, reported: Obj, uid: str) -> ContainerStatus | None:
         """The container, if it runs. The pod's status wins unless it is behind, so two kubelets never fight."""
         known, running = sandbox.containers.get(name), state_of(reported, "running")
@@ -156,6 +177,7 @@ class SimulatedRuntime:
         elif known and known.attempt < next_attempt(reported):
             del sandbox.containers[name]
             self.functions.stop(uid, name)
+            self._open_streams.end(uid, name)
             return None
         return known if known and not known.finished_at else None
 
@@ -180,6 +202,7 @@ class SimulatedRuntime:
 
     def _exited(self, container: ContainerConfig, status: ContainerStatus, code: int) -> ContainerStatus:
         self.functions.stop(uid := uid_of(container.pod), container.name)
+        self._open_streams.end(uid, container.name)
         if log := self.logs.find(uid, status.id):
             self.logs.end(uid, log, self._clock.now())
         return replace(status, is_started=False, is_ready=False, finished_at=self._clock.timestamp(), exit_code=code)

@@ -1,0 +1,1 @@
+"""The protocols that carry streams over an upgraded connection: WebSocket channels and SPDY."""
