@@ -10,6 +10,7 @@ from kubeling._apimachinery import resources
 from kubeling._apimachinery.api import WriteOptions
 from kubeling._apimachinery.objects import Obj, dig, version_of, with_value
 from kubeling._apimachinery.resources import JOBS
+from kubeling._toolkit.autoscalers import warn_of_autoscalers
 from kubeling._toolkit.changes import Change, describe
 from kubeling._toolkit.delete.stored_data import scale_down_refusal
 from kubeling._toolkit.errors import RefusedError, UnsupportedKindError, UsageError
@@ -63,6 +64,7 @@ async def scale(op: OperationContext, selections: Sequence[ResolvedTarget], how:
         found,
         lambda workload: op.retrying(workload, lambda live: _write(op, ResourceObject(workload.resource, live), how)),
     )
+    await warn_of_autoscalers(op, found, how.replicas)
     if how.wait and not how.dry_run:
         await together(_wait(op, workload, how.replicas) for workload in found)
     return changes

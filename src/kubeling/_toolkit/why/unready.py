@@ -10,6 +10,7 @@ from kubeling._apimachinery.objects import dig, is_terminating
 from kubeling._apimachinery.resources import DEPLOYMENTS, JOBS, PODS, REPLICA_SETS, Ref
 from kubeling._apimachinery.text import show
 from kubeling._helpers.pods import is_active, phase_of
+from kubeling._toolkit.autoscalers import autoscaler_fault
 from kubeling._toolkit.changes import target_of
 from kubeling._toolkit.operation import ResourceObject
 from kubeling._toolkit.wait.readiness import conditions_of, count, left_by_stop, readiness, reported, wanted_replicas
@@ -37,6 +38,8 @@ _ACCOUNT = re.compile(r'serviceaccount "([^"]+)" not found')
 
 def verdict_on(found: ResourceObject) -> Verdict:
     lag = "" if is_terminating(found.object) else staleness(found.object)
+    if fault := autoscaler_fault(found):
+        return Pending(fault[0])
     return Pending(lag) if lag else readiness(found.object)
 
 
@@ -56,6 +59,8 @@ async def why_unready(path: CausePath) -> list[Cause]:
         return [
             path.cause("stopped", verdict.message, "apply its manifest to bring it back, or finish the stop", command)
         ]
+    if fault := autoscaler_fault(path.found):
+        return [path.cause("autoscaler", *fault)]
     if resource == PODS:
         return await pods.why_pod_waits(path)
     if resource == resources.PERSISTENT_VOLUME_CLAIMS:
