@@ -7,24 +7,30 @@ import contextlib
 import errno
 import itertools
 import os
+import random
 import socket
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 
 from kubeling._apimachinery.objects import Obj, dig, uid_of
 from kubeling._apimachinery.resources import ENDPOINT_SLICES, NAMESPACES, NODES, SERVICES, Ref
+from kubeling._apimachinery.text import quote
 from kubeling._controller_runtime.controller import Controller, ReconcileContext, Watch
 from kubeling._controller_runtime.informer import InformerEvent, Informers, never
 from kubeling._cri.runtime import SandboxError
 from kubeling._helpers.ip_allocator import POD_RANGE, node_addresses
 from kubeling._helpers.pods import containers_of, node_of
 from kubeling._oci.network import namespaces
-from kubeling._oci.network.addresses import GATEWAY, SERVICE_RANGE, as_ipv4
+from kubeling._oci.network.addresses import API_PORT, GATEWAY, SERVICE_RANGE, as_ipv4
 from kubeling._oci.network.dns_records import DnsRecord, records_of
 from kubeling._oci.network.dns_server import DnsServer
 from kubeling._oci.network.egress import egress
 from kubeling._oci.network.frontends import Attachment
 from kubeling._oci.network.proxier import Proxier
+from kubeling._oci.network.relay import relay
+from kubeling._oci.network.service_names import PublishError, ServicePortName
+from kubeling._oci.network.service_ports import endpoints_of, preferred, slices_of
 from kubeling._oci.network.sockets import RouterSockets
 from kubeling._oci.node.process import NodeProcess
 from kubeling._oci.node.rpc import NodeError
@@ -110,6 +116,42 @@ class PodNetwork:
             with contextlib.suppress(OSError):
                 return await self.sockets.connect("::1", port, namespace=attachment.namespace)
             raise
+
+    async def dial_service(self, namespace: str, name: str, port: int | str) -> socket.socket:
+        """Connects to an endpoint of a Service's TCP port. Raises `OSError`, with the API server's words.
+
+        The endpoint is chosen here and not by the rules, which follow a pod's readiness a moment later.
+        """
+        if not self._informers or not (service := self._informers[SERVICES].get(namespace, name)):
+            raise ConnectionError(f"service {quote(name)} not found")
+        ports = (entry for entry in service["spec"].get("ports", ()) if entry["protocol"] == "TCP")
+        if not (chosen := next((entry for entry in ports if port in ("", entry["port"], entry.get("name"))), None)):
+            raise ConnectionError(f"no service port {port or 'for TCP'} found for service {quote(name)}")
+        if not (endpoints := preferred(endpoints_of(chosen, slices_of(service, self._informers)))):
+            raise ConnectionError(f"no endpoints available for service {quote(name)}")
+        # All that comes from outside is one client.
+        is_sticky = service["spec"].get("sessionAffinity") == "ClientIP"
+        address, target = (endpoints[0] if is_sticky else random.choice(endpoints))[:2]
+        try:
+            return await self.sockets.connect(address, target)
+        except OSError as error:
+            cause = os.strerror(error.errno or errno.EIO).lower()
+            raise ConnectionError(f"dial tcp {address}:{target}: connect: {cause}") from None
+
+    def publish(self, service: ServicePortName, local_port: int) -> int:
+        """Serves a Service on a port of the machine's loopback, or on a free one for 0, and returns that port."""
+        try:
+            listener = self._stack.enter_context(socket.create_server(("127.0.0.1", local_port), backlog=1024))
+        except OSError as error:
+            cause = os.strerror(error.errno or errno.EIO).lower()
+            raise PublishError(f"cannot publish {service} on port {local_port}: {cause}") from None
+        listener.setblocking(False)
+        self._tasks.spawn(relay(listener, partial(self.dial_service, *service), f"the Service {service}"))
+        return int(listener.getsockname()[1])
+
+    async def api_listener(self) -> socket.socket:
+        """The socket behind the `kubernetes` Service, for the API server to serve and to close."""
+        return await self.sockets.listen(GATEWAY, API_PORT)
 
     def controllers(self) -> list[Controller]:
         async def sync(ctx: ReconcileContext) -> None:
