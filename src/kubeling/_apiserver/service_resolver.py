@@ -1,9 +1,10 @@
-"""The URLs that stand for the Services behind webhooks and APIServices, whose own addresses are never dialled."""
+"""How the Services behind webhooks and APIServices are reached. Their addresses are never dialled on this machine."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+import socket
+from collections.abc import Awaitable, Callable, Mapping
 from urllib.parse import urlsplit
 
 from kubeling._apimachinery import names
@@ -11,6 +12,9 @@ from kubeling._apimachinery.errors import KubelingError
 from kubeling._apimachinery.objects import Obj
 from kubeling._apimachinery.text import quote
 from kubeling._helpers.apiservice import IGNORE
+
+# Connects to a pod behind a Service, given its namespace, name and port. Raises `OSError`.
+ServiceDialer = Callable[[str, str, int], Awaitable[socket.socket]]
 
 
 class ServiceMapError(KubelingError, ValueError):
@@ -20,8 +24,9 @@ class ServiceMapError(KubelingError, ValueError):
 class ServiceResolver:
     """The URLs that the user gave for Services, by NAMESPACE/NAME (`webhook.ServiceResolver`)."""
 
-    def __init__(self, urls: Mapping[str, str], default: str = "") -> None:
-        self._urls, self._default = urls, default
+    def __init__(self, urls: Mapping[str, str], default: str = "", dial: ServiceDialer | None = None) -> None:
+        """`dial` reaches the Services that have no URL, in a cluster whose containers really run."""
+        self._urls, self._default, self.dial = urls, default, dial
 
     def resolve(self, service: Obj) -> str:
         """The URL of a ServiceReference, or `IGNORE`, or "" if the user gave neither."""

@@ -1,4 +1,4 @@
-"""The server's calls to webhooks. A Service is reached only through the URL that the user mapped it to."""
+"""The server's calls to webhooks. A Service is reached at the URL that the user mapped it to, or in a real pod."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ import base64
 import ssl
 from functools import lru_cache
 from typing import NamedTuple
+from urllib.parse import quote as percent_encode
 from urllib.parse import urlsplit
 
 import msgspec
@@ -15,7 +16,7 @@ from kubeling._apimachinery.errors import KubelingError
 from kubeling._apimachinery.objects import Obj
 from kubeling._apimachinery.resources import Ref
 from kubeling._apimachinery.text import printable, quote
-from kubeling._apiserver.service_resolver import ServiceResolver
+from kubeling._apiserver.service_resolver import ServiceDialer, ServiceResolver
 from kubeling._helpers.apiservice import IGNORE
 from kubeling._schema.serializer.json_text import read_json
 
@@ -23,6 +24,7 @@ from kubeling._schema.serializer.json_text import read_json
 _MAX_ANSWER_BYTES = 256 * 2**20
 _TLS_ADVICE = " (it must be for {} and signed by the webhook's caBundle; or map the Service to an http:// URL)"
 _HEADERS = {"Content-Type": "application/json", "Accept": "application/json, */*", "Accept-Encoding": "identity"}
+_HEADERS |= {"User-Agent": "kube-apiserver-admission"}
 
 
 class WebhookError(KubelingError):
@@ -69,12 +71,16 @@ class WebhookClient:
             shown, base = f"https://{authority}{path}", self._services.resolve(service)
             url = "" if base in ("", IGNORE) else base.rstrip("/") + path
         query = f"{'' if urlsplit(shown).path else '/'}?timeout={seconds}s"
+        request, bundle, dial = msgspec.json.encode(review), client_config.get("caBundle", ""), self._services.dial
         try:
-            if service and not url:
-                raise ConnectionError(_unmapped(service, service_exists))
             async with asyncio.timeout(seconds):
-                tls = _tls_context(client_config.get("caBundle", "") if url.startswith("https:") else None)
-                code, body = await _post(url + query, msgspec.json.encode(review), tls, server_name, authority)
+                if url or not service:
+                    tls = _tls_context(bundle if url.startswith("https:") else None)
+                    code, body = await _post(url + query, request, tls, server_name, authority)
+                elif dial:
+                    code, body = await _post_to_pod(dial, service, query, request, _tls_context(bundle))
+                else:
+                    raise ConnectionError(_unmapped(service, service_exists))
         except TimeoutError:
             raise WebhookError(f"Post {quote(shown + query)}: context deadline exceeded") from None
         except ConnectionError as error:
@@ -122,7 +128,7 @@ async def _post(url: str, body: bytes, tls: ssl.SSLContext, server_name: str, au
     """Raises ConnectionError. No proxy is used and no redirect followed, so only this URL is ever dialled."""
     import httpx2
 
-    headers = {**_HEADERS, "User-Agent": "kube-apiserver-admission", **({"Host": authority} if authority else {})}
+    headers = {**_HEADERS, **({"Host": authority} if authority else {})}
     extensions = {"sni_hostname": server_name} if server_name else {}
     try:
         async with (
@@ -139,6 +145,24 @@ async def _post(url: str, body: bytes, tls: ssl.SSLContext, server_name: str, au
         raise ConnectionError(_explained(error, url, server_name)) from None
 
 
+async def _post_to_pod(
+    dial: ServiceDialer, service: Obj, query: str, body: bytes, tls: ssl.SSLContext
+) -> tuple[int, bytes]:
+    """Raises ConnectionError. The pod's certificate must be for the Service's name, as in Kubernetes."""
+    from kubeling._apiserver.socket_client import post_over
+
+    server_name, port = f"{service['name']}.{service['namespace']}.svc", service.get("port", 443)
+    headers, target = {"Host": f"{server_name}:{port}", **_HEADERS}, percent_encode(service.get("path", "")) + query
+    try:
+        connection = await dial(service["namespace"], service["name"], port)
+        code, answer = await post_over(connection, tls, server_name, target, headers, body, _MAX_ANSWER_BYTES)
+    except (OSError, KubelingError) as error:
+        raise ConnectionError(_explained(error, "", server_name)) from None
+    if len(answer) > _MAX_ANSWER_BYTES:
+        raise ConnectionError(f"the answer is longer than {_MAX_ANSWER_BYTES} bytes")
+    return code, answer
+
+
 def _explained(error: BaseException, url: str, server_name: str) -> str:
     cause: BaseException | None = error
     while cause:
@@ -147,7 +171,7 @@ def _explained(error: BaseException, url: str, server_name: str) -> str:
             problem = "certificate signed by unknown authority" if is_unknown else cause.verify_message
             advice = server_name and _TLS_ADVICE.format(server_name)
             return f"tls: failed to verify certificate: x509: {problem}{advice}"
-        if isinstance(cause, ConnectionRefusedError):
+        if isinstance(cause, ConnectionRefusedError) and url:
             return f"dial tcp {urlsplit(url).netloc}: connect: connection refused"
         cause = cause.exceptions[0] if isinstance(cause, BaseExceptionGroup) else cause.__cause__ or cause.__context__
     return str(error) or "EOF"

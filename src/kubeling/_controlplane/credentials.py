@@ -17,11 +17,17 @@ import msgspec
 from kubeling._apimachinery.errors import KubelingError
 from kubeling._apimachinery.identity import ADMIN, MASTERS
 from kubeling._controlplane.private_files import write_private
+from kubeling._helpers.ip_allocator import NODE_RANGE
 
 if TYPE_CHECKING:
     from cryptography.hazmat.primitives.asymmetric.ec import EllipticCurvePrivateKey
 
-LOCAL_NAMES = ("localhost", "127.0.0.1", "::1", "kubernetes", "kubernetes.default", "kubernetes.default.svc")
+LOCAL_NAMES = (
+    *("localhost", "127.0.0.1", "::1"),
+    # Pods use the `kubernetes` Service's names and address, or its endpoint.
+    *("kubernetes", "kubernetes.default", "kubernetes.default.svc", "kubernetes.default.svc.cluster.local"),
+    *("10.96.0.1", str(ipaddress.IPv4Network(NODE_RANGE)[1])),
+)
 _LIFETIME = timedelta(days=3650)
 
 

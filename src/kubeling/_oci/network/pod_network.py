@@ -23,6 +23,7 @@ from kubeling._helpers.ip_allocator import POD_RANGE, node_addresses
 from kubeling._helpers.pods import containers_of, node_of
 from kubeling._oci.network import namespaces
 from kubeling._oci.network.addresses import API_PORT, GATEWAY, SERVICE_RANGE, as_ipv4
+from kubeling._oci.network.api_endpoints import API_ENDPOINTS_CONTROLLER
 from kubeling._oci.network.dns_records import DnsRecord, records_of
 from kubeling._oci.network.dns_server import DnsServer
 from kubeling._oci.network.egress import egress
@@ -168,7 +169,8 @@ class PodNetwork:
                 reconcile_absent=sync,
                 watches=watches,
                 reads=(NAMESPACES,),
-            )
+            ),
+            API_ENDPOINTS_CONTROLLER,
         ]
 
     async def _create(self, attachment: Attachment) -> None:
