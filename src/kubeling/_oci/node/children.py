@@ -21,8 +21,6 @@ class Child(NamedTuple):
     """A process of the node, as the cluster's process holds it."""
 
     pid: int
-    # For signals. There is none if the process had ended already.
-    pidfd: io.FileIO | None
     # A pipe that gives one byte when the process has ended: its exit code, or 128 and the number of its signal.
     exit: io.FileIO
 
@@ -48,9 +46,16 @@ def watch(pid: int, since: float) -> Child:
         ended_at, code = _unclaimed.pop(pid, (0, 0))
         if ended_at >= since:
             _report(writer, code)
-            return Child(pid, None, io.FileIO(reader))
-        _watched[pid] = writer
-        return Child(pid, io.FileIO(os.pidfd_open(pid)), io.FileIO(reader))
+        else:
+            _watched[pid] = writer
+    return Child(pid, io.FileIO(reader))
+
+
+def send_signal(pid: int, number: int) -> None:
+    """Signals a watched process, unless it has ended."""
+    with _lock:
+        if pid in _watched:
+            os.kill(pid, number)
 
 
 def reap() -> None:

@@ -11,12 +11,15 @@ from pathlib import Path
 from msgspec import Struct
 
 from kubeling._oci.node import linux
+from kubeling._oci.node.rpc import Descriptor
 
 # The folder that the cluster gives the node on disk. What is in `SCRATCH` goes when the node process ends. Mount
 # points belong under /run, so that removing a folder here can never reach into another.
 STATE = Path("/var/lib/kubeling")
 SCRATCH = STATE / "scratch"
 PROGRAMS = Path("/run/programs")
+# What pods know as the node's files: `STATE`'s folder of this name, with the shared folders mounted in it.
+HOST = Path("/run/host")
 
 _DEVICES = ("null", "zero", "full", "random", "urandom", "tty", "net/tun")
 _NO_PROGRAMS = linux.MS_NOSUID | linux.MS_NODEV | linux.MS_NOEXEC
@@ -28,13 +31,24 @@ class NodeMount(Struct, frozen=True):
     source: Path
     target: Path
     is_writable: bool = False
+    # The user's files are to belong to the node's root even if the user is root, whose id is not mapped.
+    keeps_owner: bool = False
 
 
-def enter_root(mounts: list[NodeMount], programs: dict[str, Path], may_set_groups: bool) -> None:
-    """Becomes the namespace's root user, and leaves the machine's file system for one with only these mounts."""
+def enter_root(
+    mounts: list[NodeMount], copies: dict[int, Descriptor], programs: dict[str, Path], may_set_groups: bool
+) -> None:
+    """Becomes the namespace's root user, and leaves the machine's file system for one with only these mounts.
+
+    `copies` has, by their index, the mounts that the cluster's process has copied already.
+    """
     devices = [NodeMount(path, path, True) for name in _DEVICES if (path := Path("/dev", name)).exists()]
-    # These are opened first, since the ids that root maps may be unable to enter a home folder.
-    opened = [(os.open(mount.source, os.O_PATH), mount) for mount in (*mounts, *devices)]
+    trees = {}
+    # These are copied first, since the ids that root maps may be unable to enter a home folder.
+    for index, mount in enumerate((*mounts, *devices)):
+        copy, read_only = copies.get(index), not mount.is_writable
+        trees[os.dup(copy.fileno()) if copy else linux.copy_mount(mount.source, read_only=read_only)] = mount
+    linux.leave_session_keyring()
     if may_set_groups:
         os.setgroups([])
     os.setresgid(0, 0, 0)
@@ -44,20 +58,19 @@ def enter_root(mounts: list[NodeMount], programs: dict[str, Path], may_set_group
 
     root = Path("/tmp")
     linux.mount("node", root, "tmpfs", options="mode=755")
-    linux.mount("", root, flags=linux.MS_UNBINDABLE)
     for name in ("proc", "sys", "tmp", "run", PROGRAMS.relative_to("/")):
         (root / name).mkdir()
     linux.mount("proc", root / "proc", "proc", _NO_PROGRAMS)
     linux.mount("sysfs", root / "sys", "sysfs", _NO_PROGRAMS)
     # crun wants to find cgroups of one version here, even when it is told to use none.
     linux.mount("tmpfs", root / "sys/fs/cgroup", "tmpfs", _NO_PROGRAMS)
-    for descriptor, mount in sorted(opened, key=lambda entry: entry[1].target):
-        source, target = f"/proc/self/fd/{descriptor}", root / mount.target.relative_to("/")
+    for tree, mount in sorted(trees.items(), key=lambda entry: entry[1].target):
+        target = root / mount.target.relative_to("/")
         # What an earlier mount already shows may be a link, which would be followed out of the new root.
         if mount.is_writable or not os.path.lexists(target):
-            linux.bind(source, target, read_only=not mount.is_writable)
-        os.close(descriptor)
-    linux.mount("", root, flags=linux.MS_PRIVATE)
+            linux.attach(tree, target)
+        else:
+            os.close(tree)
     linux.pivot_root(root)
     for name, path in programs.items():
         (PROGRAMS / name).symlink_to(path)
@@ -77,5 +90,7 @@ def remove_tree(folder: Path) -> None:
 
 def clear(is_throwaway: bool) -> None:
     """Removes what is not to outlive the node process."""
+    if HOST.is_mount():
+        linux.unmount(HOST)
     for folder in STATE.iterdir() if is_throwaway else [SCRATCH]:
         remove_tree(folder)

@@ -2,18 +2,24 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import os
+import stat
 import struct
 from pathlib import Path
 
-CLONE_NEWUTS, CLONE_NEWIPC, CLONE_NEWNET = 0x04000000, 0x08000000, 0x40000000
+CLONE_NEWNS, CLONE_NEWUTS, CLONE_NEWIPC, CLONE_NEWNET = 0x00020000, 0x04000000, 0x08000000, 0x40000000
 MS_RDONLY, MS_NOSUID, MS_NODEV, MS_NOEXEC = 1, 2, 4, 8
-MS_BIND, MS_REC, MS_UNBINDABLE, MS_PRIVATE = 1 << 12, 1 << 14, 1 << 17, 1 << 18
+MS_BIND, MS_REC, MS_PRIVATE = 1 << 12, 1 << 14, 1 << 18
 
 _MNT_DETACH, _AT_FDCWD, _AT_RECURSIVE, _RESOLVE_IN_ROOT, _RESOLVE_BENEATH = 2, -100, 0x8000, 0x10, 0x08
 # Calls this recent have one number on every architecture.
-_SYS_OPENAT2, _SYS_MOUNT_SETATTR = 437, 442
+_SYS_OPEN_TREE, _SYS_MOVE_MOUNT, _SYS_OPENAT2, _SYS_MOUNT_SETATTR = 428, 429, 437, 442
+SYS_KEYCTL = {"x86_64": 250, "aarch64": 219, "riscv64": 219, "armv7l": 311, "ppc64le": 271, "s390x": 280}
+_AT_EMPTY_PATH, _OPEN_TREE_CLONE, _MOUNT_ATTR_IDMAP = 0x1000, 1, 0x100000
+# The source is a descriptor, and a link at the target is followed.
+_MOVE_FLAGS = 0x04 | 0x10
 _PR_CAP_AMBIENT, _PR_CAP_AMBIENT_CLEAR_ALL = 47, 4
 
 _libc = ctypes.CDLL(None, use_errno=True)
@@ -35,14 +41,32 @@ def mount(source: str | Path, target: str | Path, kind: str = "", flags: int = 0
 
 def bind(source: str | Path, target: str | Path, *, read_only: bool = False) -> None:
     """Mounts a file or a folder, with all that is mounted in it. The target is made if it is missing."""
-    if not (target := Path(target)).exists():
-        target.parent.mkdir(parents=True, exist_ok=True)
-        target.mkdir() if Path(source).is_dir() else target.touch()
-    mount(source, target, flags=MS_BIND | MS_REC)
-    if read_only:
-        attributes = struct.pack("4Q", MS_RDONLY | MS_NOSUID, 0, 0, 0)
-        arguments = _AT_FDCWD, os.fsencode(target), _AT_RECURSIVE, attributes, len(attributes)
-        _call("syscall", _SYS_MOUNT_SETATTR, *arguments, path=target)
+    attach(copy_mount(source, read_only=read_only), target)
+
+
+def copy_mount(source: str | Path, *, read_only: bool = False, user_namespace: int = 0) -> int:
+    """A mount that is attached nowhere. With a user namespace, an id on disk is the same number in that namespace."""
+    flags = _OPEN_TREE_CLONE | _AT_RECURSIVE | os.O_CLOEXEC
+    tree = _call("syscall", _SYS_OPEN_TREE, _AT_FDCWD, os.fsencode(source), flags, path=source)
+    added = (MS_RDONLY | MS_NOSUID if read_only else 0) | (_MOUNT_ATTR_IDMAP if user_namespace else 0)
+    attributes = struct.pack("4Q", added, 0, MS_PRIVATE, user_namespace)
+    try:
+        _call("syscall", _SYS_MOUNT_SETATTR, tree, b"", _AT_EMPTY_PATH | _AT_RECURSIVE, attributes, len(attributes))
+    except OSError:
+        os.close(tree)
+        raise
+    return tree
+
+
+def attach(tree: int, target: str | Path) -> None:
+    """Mounts what `copy_mount` returned, and closes that. The target is made if it is missing."""
+    try:
+        if not (target := Path(target)).exists():
+            target.parent.mkdir(parents=True, exist_ok=True)
+            target.mkdir() if stat.S_ISDIR(os.fstat(tree).st_mode) else target.touch()
+        _call("syscall", _SYS_MOVE_MOUNT, tree, b"", _AT_FDCWD, os.fsencode(target), _MOVE_FLAGS, path=target)
+    finally:
+        os.close(tree)
 
 
 def unmount(target: str | Path) -> None:
@@ -72,6 +96,13 @@ def open_inside(folder: int, path: str, flags: int = os.O_PATH, *, as_root: bool
 
 def clear_ambient_capabilities() -> None:
     _call("prctl", _PR_CAP_AMBIENT, _PR_CAP_AMBIENT_CLEAR_ALL, 0, 0, 0)
+
+
+def leave_session_keyring() -> None:
+    """Takes a new and empty keyring in place of the user's, which may hold their Kerberos tickets."""
+    with contextlib.suppress(OSError):
+        # Where keyrings are forbidden or not built in, the user's are out of reach anyway.
+        _call("syscall", SYS_KEYCTL[os.uname().machine], 1, 0)
 
 
 def _call(name: str, *arguments: int | bytes, path: str | Path | None = None) -> int:

@@ -24,7 +24,8 @@ def main(descriptor: int, is_throwaway: bool) -> None:
     control = socket.socket(fileno=descriptor)
     control.set_inheritable(False)
     # The first process of a namespace gets only the signals that it handles, so no container can end it.
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    for number in (signal.SIGINT, signal.SIGHUP, signal.SIGQUIT, signal.SIGTERM):
+        signal.signal(number, signal.SIG_DFL)
     most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
     control.send(b"\0")

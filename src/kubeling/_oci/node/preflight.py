@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import os
 import shutil
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 
 from kubeling._apimachinery.errors import KubelingError
+from kubeling._oci.node import linux
 
 # The package that has each program, in Debian and in Fedora, where that is not its name.
 _PACKAGES = {"unshare": "util-linux", "nft": "nftables", "ip": "iproute2", "pasta": "passt"}
@@ -28,9 +28,9 @@ class PreflightError(KubelingError):
 
 
 def find_programs(names: Sequence[str]) -> dict[str, Path]:
-    if sys.platform != "linux":
-        raise PreflightError("real containers need Linux: run Kubeling in a Linux virtual machine, or simulate them")
-    release = os.uname().release
+    release, machine = os.uname()[2::2]
+    if machine not in linux.SYS_KEYCTL:
+        raise PreflightError(f"real containers run on {', '.join(linux.SYS_KEYCTL)}, and this is {machine}")
     if tuple(int(part) for part in release.partition("-")[0].split(".")[:2] if part.isdecimal()) < _OLDEST_KERNEL:
         raise PreflightError(f"real containers need Linux 5.12 or later, and this is {release}")
     search_path = os.pathsep.join((*filter(None, os.get_exec_path()), *_SYSTEM_FOLDERS))
@@ -39,7 +39,7 @@ def find_programs(names: Sequence[str]) -> dict[str, Path]:
         packages = " ".join(_PACKAGES.get(name, name) for name in missing)
         lacking = f"{' and '.join(missing)}, which {'is' if len(missing) == 1 else 'are'} not installed"
         raise PreflightError(
-            f"real containers need {lacking}: run `sudo apt install {packages}`, or your system's like"
+            f"real containers need {lacking}: run `sudo apt install {packages}`, or the like"
         )
     return {name: Path(path).resolve() for name, path in found.items() if path}
 

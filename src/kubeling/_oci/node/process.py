@@ -10,13 +10,13 @@ import subprocess
 import sys
 import sysconfig
 import tempfile
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import IO, ParamSpec, Self, TypeVar
 
 import msgspec
 
-from kubeling._oci.node import filesystem, preflight, rpc
+from kubeling._oci.node import filesystem, linux, preflight, rpc
 from kubeling._oci.node.filesystem import NodeMount
 from kubeling._oci.node.ids import IdMap, available_ids
 from kubeling._oci.node.rpc import NodeError
@@ -26,7 +26,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 # What any program of this machine needs in order to run. Of /etc, only what holds nothing private.
-SYSTEM_PATHS = (
+_SYSTEM_PATHS = (
     *("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/nix/store"),
     *("/etc/alternatives", "/etc/ld.so.cache", "/etc/protocols", "/etc/services", "/etc/iproute2"),
     *("/etc/ssl/certs", "/etc/ssl/openssl.cnf", "/etc/pki/ca-trust", "/etc/pki/tls/certs", "/etc/mime.types"),
@@ -159,12 +159,28 @@ class NodeProcess:
         python = map(Path, (_PACKAGE, sysconfig.get_path("stdlib"), f"{sys.base_prefix}/lib", *_dependency_folders()))
         # A program from conda has its libraries beside its folder.
         programs = (path for program in self.programs.values() for path in (program, program.parents[1] / "lib"))
-        own = [*same_place((*SYSTEM_PATHS, *python, *programs)), NodeMount(self._state, filesystem.STATE, True)]
+        mounts = [NodeMount(path, path, keeps_owner=is_users) for path, is_users in with_system([*python, *programs])]
+        mounts += (NodeMount(self._state, filesystem.STATE, is_writable=True), *self._mounts)
         try:
             self.ids.apply(self._process.pid)
-            await self.call(filesystem.enter_root, [*own, *self._mounts], self.programs, not self.ids.is_single)
+            with self._copied_for_root(mounts) as copies:
+                await self.call(filesystem.enter_root, mounts, copies, self.programs, not self.ids.is_single)
         except OSError as error:
             raise preflight.refusal(str(error)) from None
+
+    @contextlib.contextmanager
+    def _copied_for_root(self, mounts: Sequence[NodeMount]) -> Iterator[dict[int, rpc.Descriptor]]:
+        """Mounts that give root's files to the node's root. Where the system has none, the node reads as others do."""
+        copies = {}
+        with contextlib.ExitStack() as stack:
+            if self.ids.root[0] != os.geteuid():
+                namespace = stack.enter_context(Path(f"/proc/{self.pid}/ns/user").open("rb")).fileno()
+                for index, mount in enumerate(mounts):
+                    if mount.keeps_owner:
+                        with contextlib.suppress(OSError):
+                            tree = linux.copy_mount(mount.source, read_only=not mount.is_writable, user_namespace=namespace)
+                            copies[index] = stack.enter_context(contextlib.closing(rpc.Descriptor(tree)))
+            yield copies
 
     def _read_errors(self) -> str:
         self._errors.seek(0)
@@ -173,10 +189,17 @@ class NodeProcess:
         return text
 
 
-def same_place(paths: Iterable[str | Path]) -> list[NodeMount]:
-    """Read-only mounts of those paths that exist, each where it is spelled and where its links lead."""
-    places = {place for path in map(Path, paths) if os.access(path, os.F_OK) for place in (path, path.resolve())}
-    return [NodeMount(place, place) for place in sorted(places)]
+def with_system(paths: Iterable[Path]) -> list[tuple[Path, bool]]:
+    """The places to mount so that these paths and the system's programs are there, and whether each is the user's.
+
+    A path is there both as it is spelled and where its links lead. None of the places is within another.
+    """
+    system, users = (
+        {place for path in group if os.access(path, os.F_OK) for place in (path, path.resolve())}
+        for group in (map(Path, _SYSTEM_PATHS), paths)
+    )
+    places = system | users
+    return [(place, place not in system) for place in sorted(places) if places.isdisjoint(place.parents)]
 
 
 async def readable(descriptor: int) -> None:

@@ -9,6 +9,7 @@ from __future__ import annotations
 import functools
 import inspect
 import io
+import os
 import socket
 import typing
 from collections.abc import Callable, Sequence
@@ -23,7 +24,26 @@ from kubeling._apimachinery.errors import KubelingError
 MAX_DESCRIPTORS = 253
 CHUNK = 1 << 16
 
-Handle = socket.socket | io.FileIO
+
+class Descriptor:
+    """An open descriptor that is neither a socket nor a file, such as a mount's."""
+
+    def __init__(self, number: int) -> None:
+        self._number = number
+
+    def fileno(self) -> int:
+        return self._number
+
+    def close(self) -> None:
+        os.close(self._number)
+
+
+Handle = socket.socket | io.FileIO | Descriptor
+_FROM_DESCRIPTOR: dict[type, Callable[[int], Handle]] = {
+    socket.socket: lambda number: socket.socket(fileno=number),
+    io.FileIO: lambda number: io.FileIO(number, "r+"),
+    Descriptor: Descriptor,
+}
 
 
 class NodeError(KubelingError):
@@ -77,11 +97,8 @@ def decode(data: msgspec.Raw, kind: Any, descriptors: Sequence[int], handles: di
     def decode_other(other: type, value: Any) -> object:
         if issubclass(other, Path):
             return Path(value.decode(errors="surrogateescape"))
-        descriptor = descriptors[value]
-        handles[descriptor] = (
-            socket.socket(fileno=descriptor) if other is socket.socket else io.FileIO(descriptor, "r+")
-        )
-        return handles[descriptor]
+        handle = handles[descriptors[value]] = _FROM_DESCRIPTOR[other](descriptors[value])
+        return handle
 
     return msgspec.msgpack.decode(data, type=kind, dec_hook=decode_other)
 
