@@ -7,11 +7,14 @@ import socket
 import ssl
 from collections.abc import AsyncIterator, Sequence
 from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from kubeling._apimachinery.identity import AUTHENTICATED, MASTERS, User
+from kubeling._apimachinery.objects import uid_of
 from kubeling._apiserver.authentication import Keys
 from kubeling._apiserver.bootstrap import seed
 from kubeling._apiserver.handler import build_handler_chain
@@ -28,11 +31,15 @@ from kubeling._controlplane.credentials import Credentials
 from kubeling._controlplane.leader_election import LeaderElectedManager
 from kubeling._controlplane.options import Settings
 from kubeling._cri.runtime import ContainerRuntime
+from kubeling._cri.simulated.runtime import SimulatedRuntime
 from kubeling._kubelet.node_registration import NodeRegistrar
 from kubeling._storage.backend import Backend
 from kubeling._storage.store import Store
 from kubeling._util.environment import Environment
 from kubeling._util.tasks import Tasks
+
+if TYPE_CHECKING:
+    from kubeling._oci.runtime import OciRuntime
 
 _USERS = {"kube-scheduler": "system:kube-scheduler", "kubelet": "system:kubelet"}
 
@@ -44,6 +51,8 @@ class ControlPlane(Struct, frozen=True):
     registry: Registry
     controllers: ControllerManager
     listener: Listener
+    # The runtime of its real containers, if it has any.
+    oci: OciRuntime | None
 
 
 def component_user(field_manager: str) -> User:
@@ -69,16 +78,27 @@ async def control_plane(
     credentials: Credentials,
     tls_socket: tuple[socket.socket, ssl.SSLContext],
     environment: Environment,
-    container_runtime: ContainerRuntime,
+    simulated: SimulatedRuntime,
     hooks: Sequence[RequestHook] = (),
+    node_folder: Path | None = None,
 ) -> AsyncIterator[ControlPlane]:
+    """`node_folder` keeps the volumes of real containers. Without it they go when the control plane stops."""
     async with open_store(backend, environment) as store, contextlib.AsyncExitStack() as stack:
+        container_runtime: ContainerRuntime = simulated
+        oci = None
+        if settings.oci:
+            from kubeling._oci.mixed import MixedRuntime
+            from kubeling._oci.runtime import oci_runtime
+
+            oci = await stack.enter_async_context(oci_runtime(settings.oci, environment, simulated.logs, node_folder))
+            await oci.keep_only({uid_of(pod.object) for pod in store.collection("pods").scan("")})
+            container_runtime = MixedRuntime(oci, simulated)
         authority = credentials.authority.certificate
         keys = Keys(credentials.admin_token, credentials.signing_key.encode(), authority.encode())
         registry = Registry(store, environment, keys, container_runtime, ServiceResolver(settings.services))
         await seed(registry)
 
-        new_manager = partial(_controller_manager, registry, settings)
+        new_manager = partial(_controller_manager, registry, settings, oci)
         election = LeaderElectedManager(store, environment, new_manager) if store.is_shared else None
         controllers = election.controllers if election else new_manager(None)
         stack.push_async_callback((election or controllers).stop)
@@ -90,10 +110,12 @@ async def control_plane(
         listener = Listener(build_handler_chain(registry, worker_pools, hooks))
         await listener.start(*tls_socket)
         stack.push_async_callback(listener.close)
-        yield ControlPlane(environment, registry, controllers, listener)
+        yield ControlPlane(environment, registry, controllers, listener, oci)
 
 
-def _controller_manager(registry: Registry, settings: Settings, fence: Fence | None) -> ControllerManager:
+def _controller_manager(
+    registry: Registry, settings: Settings, oci: OciRuntime | None, fence: Fence | None
+) -> ControllerManager:
     def api_as(field_manager: str) -> LocalApi:
         return LocalApi(registry, component_user(field_manager), field_manager, fence)
 
@@ -106,5 +128,9 @@ def _controller_manager(registry: Registry, settings: Settings, fence: Fence | N
         choice=settings.controllers,
         authority=registry.keys.authority.decode(),
         signer=registry.authenticator.signer,
-        always_on=[*EXTENSION_CONTROLLERS, availability_controller(settings.services)],
+        always_on=[
+            *EXTENSION_CONTROLLERS,
+            availability_controller(settings.services),
+            *(oci.controllers() if oci else ()),
+        ],
     )

@@ -9,6 +9,7 @@ from msgspec import Struct, field
 
 from kubeling._apiserver.service_resolver import check_services
 from kubeling._kubelet.node import Node
+from kubeling._oci.options import OciOptions
 from kubeling._storage.etcd.options import EtcdOptions
 
 
@@ -18,6 +19,8 @@ class Settings(Struct, frozen=True, kw_only=True):
     nodes: int | Sequence[Node] = 3
     controllers: str = "*"
     services: Mapping[str, str] = field(default_factory=dict)
+    # With these, containers really run.
+    oci: OciOptions | None = None
 
     def __post_init__(self) -> None:
         check_services(self.services)

@@ -43,7 +43,9 @@ async def standalone(options: ServerOptions, settings: Settings) -> AsyncIterato
         backend, environment = _backend(options, folder), Environment()
         runtime = SimulatedRuntime(environment)
         runtime.logs = _logs(options, folder)
-        async with control_plane(settings, backend, credentials, tls_socket, environment, runtime) as plane:
+        # A cluster in memory must leave alone the volumes of one that is kept in the same folder.
+        node = None if options.store == "memory" else folder.path / "node"
+        async with control_plane(settings, backend, credentials, tls_socket, environment, runtime, (), node) as plane:
             runtime.logs.keep_only({uid_of(pod.object) for pod in plane.registry.store.collection("pods").scan("")})
             folder.remember_port(port)
             kubeconfig.write(path, text)

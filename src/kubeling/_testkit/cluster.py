@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import inspect
+import os
 import secrets
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
@@ -11,7 +12,7 @@ from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 from types import UnionType
-from typing import TYPE_CHECKING, Self, TypeVar, Unpack
+from typing import TYPE_CHECKING, Literal, Self, TypeVar, Unpack
 
 from kubeling._apimachinery.resources import SERVICE_ACCOUNTS
 from kubeling._controlplane import kubeconfig
@@ -19,6 +20,7 @@ from kubeling._controlplane.options import Settings
 from kubeling._cri.simulated.behaviour import Behaviour, Program
 from kubeling._cri.simulated.scripts import Choice, Script
 from kubeling._kubelet.node import Node
+from kubeling._oci.options import RuntimeOptionError, oci_options
 from kubeling._testkit import snapshots
 from kubeling._testkit.fault_injection import Injection
 from kubeling._testkit.faults import Fault
@@ -46,6 +48,10 @@ class Cluster:
         services: For webhooks that name a Service, `{"NAMESPACE/NAME": URL}`, or `"ignore"` in place of the URL.
         seed: For generated names, UIDs and addresses. With `frozen_at` as well, a run repeats exactly.
         frozen_at: The time at which its clock stands until it is advanced. A naive time is in UTC.
+        runtime: With `"oci"`, containers really run, but for the pods that a script chooses. The rest is for that.
+        share: Folders that hostPath volumes can mount, each as `"FOLDER[:PATH][:rw]"`.
+        local_images: The images that stand for this machine's programs and this Python, each with its entrypoint.
+        local_folders: Folders of your code that those see too, read-only and on their `PYTHONPATH`.
     """
 
     def __init__(
@@ -56,11 +62,20 @@ class Cluster:
         services: Mapping[str, str] | None = None,
         seed: int | None = None,
         frozen_at: datetime | None = None,
+        runtime: Literal["simulated", "oci"] = "simulated",
+        share: Sequence[str | os.PathLike[str]] = (),
+        local_images: Mapping[str, str | Sequence[str]] | None = None,
+        local_folders: Sequence[str | os.PathLike[str]] = (),
     ) -> None:
         _require("controllers", controllers, str, 'a string, such as "*,-job"')
         _require("services", services, Mapping | None, 'a dict, such as {"system/hooks": "ignore"}')
         _require("seed", seed, int | None, "a whole number")
-        settings = Settings(nodes=nodes, controllers=controllers, services=dict(services or {}))
+        oci = oci_options(runtime, share=share, local_images=local_images, local_folders=local_folders)
+        if oci and seed is not None and frozen_at is not None:
+            raise RuntimeOptionError(
+                "a run with real containers cannot repeat exactly: give seed or frozen_at, not both"
+            )
+        settings = Settings(nodes=nodes, controllers=controllers, services=dict(services or {}), oci=oci)
         _require("frozen_at", frozen_at, datetime | None, "a datetime")
         in_utc = frozen_at and frozen_at.replace(tzinfo=frozen_at.tzinfo or UTC).astimezone(UTC)
         environment = Environment(Clock(in_utc), Randomness(seed))

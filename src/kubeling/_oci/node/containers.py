@@ -50,9 +50,9 @@ class StartedProcess(NamedTuple):
 
 
 class MountFailure(NamedTuple):
-    """The index of a mount whose source could not be found or made, and why."""
+    """A mount whose source could not be found or made, and why."""
 
-    mount: int
+    mount: ContainerMount
     cause: str
 
 
@@ -64,7 +64,12 @@ class StartResult(NamedTuple):
 
 
 def start(
-    name: str, image_root: Path, config: dict[str, Any], mounts: list[ContainerMount], message_path: str, has_stdin: bool
+    name: str,
+    image_root: Path,
+    config: dict[str, Any],
+    mounts: list[ContainerMount],
+    message_path: str,
+    has_stdin: bool,
 ) -> StartResult:
     """Adds the root and these mounts to an OCI configuration, and runs that. `remove` must follow, even on failure."""
     (bundle := _BUNDLES / name).mkdir(parents=True)
@@ -81,7 +86,7 @@ def start(
             with volumes.opened(mount.source or VolumeSource(root, mount.destination)) as source:
                 linux.bind(source, bundle / str(index), read_only=mount.read_only)
         except OSError as error:
-            return StartResult(failure=MountFailure(index, volumes.describe_failure(error)))
+            return StartResult(failure=MountFailure(mount, volumes.describe_failure(error)))
         options = ["rbind", "rprivate", *(["ro"] if mount.read_only else [])]
         bind = {"destination": mount.destination, "type": "bind", "source": f"{bundle}/{index}", "options": options}
         config["mounts"].append(bind)
@@ -90,7 +95,9 @@ def start(
     config["root"]["path"] = str(root)
     (bundle / "config.json").write_bytes(msgspec.json.encode(config))
     # A keyring for each container would use up the user's quota of 200. The node process has left the user's own.
-    return StartResult(_launch(["run", "--no-new-keyring", "--bundle", str(bundle)], name, config["process"], has_stdin))
+    return StartResult(
+        _launch(["run", "--no-new-keyring", "--bundle", str(bundle)], name, config["process"], has_stdin)
+    )
 
 
 def execute(name: str, process: dict[str, Any], has_stdin: bool) -> StartedProcess:
@@ -138,6 +145,12 @@ def processes() -> dict[str, list[int]]:
     return found
 
 
+def unpack_image(layers: list[Path], destination: Path) -> None:
+    from kubeling._oci.images.unpack import unpack
+
+    unpack(layers, destination)
+
+
 def read_accounts(image_root: Path) -> tuple[bytes, bytes]:
     """An image's /etc/passwd and /etc/group. One that is missing, or is no file, is empty."""
 
@@ -169,7 +182,8 @@ def _mount_root(name: str, image_root: Path, root: Path) -> None:
         # Without `volatile`, each unmount would wait for the whole disk to be synced.
         options = f"lowerdir={image_root},upperdir={layer}/upper,workdir={layer}/work,userxattr,index=off,volatile"
         try:
-            return linux.mount("overlay", root, "overlay", options=options)
+            linux.mount("overlay", root, "overlay", options=options)
+            return
         except OSError as error:
             # Some file systems cannot hold an overlay's changes: NFS, and the overlay that is a Docker container's root.
             if error.errno != errno.EINVAL or layer.parent == _LAYERS_IN_MEMORY:

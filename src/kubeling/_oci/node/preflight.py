@@ -38,9 +38,7 @@ def find_programs(names: Sequence[str]) -> dict[str, Path]:
     if missing := [name for name, path in found.items() if not path]:
         packages = " ".join(_PACKAGES.get(name, name) for name in missing)
         lacking = f"{' and '.join(missing)}, which {'is' if len(missing) == 1 else 'are'} not installed"
-        raise PreflightError(
-            f"real containers need {lacking}: run `sudo apt install {packages}`, or the like"
-        )
+        raise PreflightError(f"real containers need {lacking}: run `sudo apt install {packages}`, or the like")
     return {name: Path(path).resolve() for name, path in found.items() if path}
 
 

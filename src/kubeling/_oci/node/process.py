@@ -178,7 +178,9 @@ class NodeProcess:
                 for index, mount in enumerate(mounts):
                     if mount.keeps_owner:
                         with contextlib.suppress(OSError):
-                            tree = linux.copy_mount(mount.source, read_only=not mount.is_writable, user_namespace=namespace)
+                            tree = linux.copy_mount(
+                                mount.source, read_only=not mount.is_writable, user_namespace=namespace
+                            )
                             copies[index] = stack.enter_context(contextlib.closing(rpc.Descriptor(tree)))
             yield copies
 

@@ -20,16 +20,17 @@ _SHM_OPTIONS = "mode=1777,size=65536k"
 _held: dict[str, list[int]] = {}
 
 
-def prepare_node() -> None:
+def prepare_node(shared: dict[str, Path]) -> None:
     NODE_SHM.mkdir()
     linux.mount("shm", NODE_SHM, "tmpfs", linux.MS_NOSUID | linux.MS_NODEV, "mode=1777")
+    volumes.prepare_host(shared)
 
 
 def create(
     uid: str, hostname: str, network: str, has_own_ipc: bool, sysctls: dict[str, str], etc: dict[str, str]
 ) -> dict[str, str]:
     """Returns the path of each namespace that the pod's containers join, by its type in an OCI configuration."""
-    (folder := SANDBOXES / uid).mkdir(parents=True)
+    (folder := SANDBOXES / uid).mkdir(parents=True, exist_ok=True)
     for name, text in etc.items():
         (folder / name).write_text(text)
     kinds = {"uts": linux.CLONE_NEWUTS} | ({"ipc": linux.CLONE_NEWIPC} if has_own_ipc else {})

@@ -171,11 +171,12 @@ def write_files(folder: Path, files: dict[str, FileToWrite], group: int | None) 
             shutil.rmtree(path)
 
 
-def remove_other_pods(uids: set[str]) -> None:
-    """Removes the emptyDirs of pods that went while the node was not running."""
+def remove_other_pods(uids: set[str]) -> set[str]:
+    """Removes the emptyDirs of pods that went while the node was not running, and returns the pods that have some."""
     for folder in PODS.glob("*"):
         if folder.name not in uids:
             filesystem.remove_tree(folder)
+    return {folder.name for folder in PODS.glob("*")}
 
 
 def holds_data() -> bool:

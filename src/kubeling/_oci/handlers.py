@@ -1,0 +1,102 @@
+"""Runs the action of a probe or a hook once: a command, an HTTP request, a connection, a gRPC call or a sleep."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import errno
+import os
+from collections.abc import AsyncIterator, Callable, Sequence
+from typing import NamedTuple
+
+from kubeling._apimachinery.objects import Obj
+from kubeling._apimachinery.text import quote
+from kubeling._cri.streams import STDERR, STDOUT, PodConnection, StreamError, StreamOptions
+from kubeling._oci.network.addresses import as_ipv4
+from kubeling._oci.network.pod_network import PodNetwork
+from kubeling._oci.streams import ContainerCommand
+from kubeling._util.concurrency import together
+
+# The kubelet keeps this much of a command's output or a response's body.
+MAX_OUTPUT_BYTES = 10 * 1024
+
+
+class HandlerError(Exception):
+    """An action that could not be carried out. Its message is as a kubelet's event has it."""
+
+
+class CommandResult(NamedTuple):
+    """A command's exit code, and the beginning of what it printed."""
+
+    code: int
+    output: str
+
+
+class Handlers:
+    """How the actions of one container reach it."""
+
+    def __init__(
+        self,
+        pod: Obj,
+        spec: Obj,
+        network: PodNetwork,
+        new_command: Callable[[Sequence[str], StreamOptions], ContainerCommand],
+    ) -> None:
+        self._pod, self._spec, self._network, self._new_command = pod, spec, network, new_command
+
+    async def run(self, words: Sequence[str]) -> CommandResult:
+        """The command is killed if this is cancelled."""
+        command = self._new_command(words, StreamOptions(stdout=True, stderr=True))
+
+        async def collect(stream: int) -> bytes:
+            kept = b""
+            while piece := await command.read(stream):
+                kept += piece[: MAX_OUTPUT_BYTES - len(kept)]
+            return kept
+
+        # Were its start cancelled, nobody would learn which process to kill.
+        starting = asyncio.ensure_future(command.start())
+        try:
+            await asyncio.shield(starting)
+            output = b"".join(await together(map(collect, (STDOUT, STDERR))))
+            return CommandResult(await command.wait(), output[:MAX_OUTPUT_BYTES].decode(errors="replace"))
+        except StreamError as error:
+            raise HandlerError(str(error)) from None
+        finally:
+            with contextlib.suppress(StreamError):
+                await starting
+            await command.kill()
+            await command.close()
+
+    def address(self, action: Obj) -> tuple[str, int]:
+        """The host and the port that an action names. A port's name is looked up among the container's."""
+        port = action["port"]
+        if isinstance(port, str):
+            named = (entry["containerPort"] for entry in self._spec.get("ports", ()) if entry.get("name") == port)
+            if (number := next(named, None)) is None:
+                raise HandlerError(f"strconv.Atoi: parsing {quote(port)}: invalid syntax")
+            port = number
+        return action.get("host") or self._pod["status"]["podIP"], port
+
+    @contextlib.asynccontextmanager
+    async def connected(self, host: str, port: int) -> AsyncIterator[PodConnection]:
+        """Raises `ConnectionError`, in Go's words."""
+        try:
+            if host in ("localhost", "127.0.0.1", "::1"):
+                # That is the node's own, where only a pod with hostNetwork can listen.
+                if not self._pod["spec"].get("hostNetwork"):
+                    raise OSError(errno.ECONNREFUSED, "")
+                connection = await self._network.dial(self._pod, port, on_loopback=True)
+            elif as_ipv4(host):
+                connection = await self._network.sockets.connect(host, port)
+            else:
+                raise ConnectionError(f"dial tcp: lookup {host}: no such host")
+        except OSError as error:
+            if not error.errno:
+                raise
+            raise ConnectionError(f"dial tcp {host}:{port}: connect: {os.strerror(error.errno).lower()}") from None
+        reader, writer = await asyncio.open_connection(sock=connection)
+        try:
+            yield reader, writer
+        finally:
+            writer.close()
