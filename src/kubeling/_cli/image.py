@@ -30,7 +30,7 @@ def image() -> None:
 @click.argument("archives", nargs=-1, required=True, type=PATH, metavar="ARCHIVE...")
 @click.option("--name", metavar="IMAGE", help="Give the archive's one image this name, in place of its own.")
 def load(archives: tuple[Path, ...], name: str | None) -> None:
-    """Add the images in an OCI archive or one from `docker save`, compressed or not. `-` is standard input."""
+    """Add images from `docker save` or OCI archives. They may be compressed, and `-` is standard input."""
     if name is not None and len(archives) > 1:
         raise click.UsageError("--name takes one archive")
     store = _store()

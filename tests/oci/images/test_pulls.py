@@ -328,6 +328,10 @@ def test_a_port_that_refuses(store):
         assert "Connection refused" in failure(store, f"127.0.0.1:{closed.getsockname()[1]}/app:1")
 
 
+def test_a_port_number_does_not_wrap_around(store, public, app):
+    assert failure(store, f"127.0.0.1:{int(public.host.partition(':')[2]) + 65536}/team/app:1").endswith("invalid port")
+
+
 def test_a_registry_on_loopback_may_sign_its_own_certificate(store, public, app, certificate):
     tls = {"certificate": str(certificate[1]), "key": str(certificate[1])}
     with registry(http={"tls": tls}, storage={"filesystem": {"rootdirectory": str(public.folder)}}) as secure:

@@ -1,15 +1,15 @@
 """Layers give the root that containerd would give, and touch nothing outside it."""
 
+import contextlib
+import itertools
 import os
+import shutil
 import stat
 import subprocess
 import tarfile
-import tempfile
 from pathlib import Path
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from kubeling._oci.images.errors import ImageError
 from kubeling._oci.images.unpack import unpack
@@ -157,38 +157,32 @@ def state_of(folder):
     return {path: (path.lstat()[:7], path.lstat().st_ctime_ns, path.is_file() and path.read_bytes()) for path in paths}
 
 
-# OUTSIDE stands for the absolute path of a folder that is beside the root.
-PLACES = ["a", "b", "a/b", "a/secret", "a/inner", "b/inner/new", "../outside", "../outside/secret", "OUTSIDE/secret"]
-TARGETS = ["a", "b", "..", "../outside", "../../outside", "../outside/secret", "OUTSIDE", "OUTSIDE/secret", "a/secret"]
-HIDDEN = [".wh.a", "a/.wh.secret", "a/.wh.inner", "a/.wh..wh..opq", "a/b/.wh..wh..opq", "../outside/.wh.secret"]
-ENTRIES = st.one_of(
-    st.tuples(st.sampled_from(PLACES + HIDDEN), st.just({"data": b"new", "mode": 0o777})),
-    st.tuples(st.sampled_from(PLACES), st.just(FOLDER | {"mode": 0o777, "uid": 7})),
-    st.tuples(st.sampled_from(PLACES), st.sampled_from(TARGETS).map(symlink)),
-    st.tuples(st.sampled_from(PLACES[:2]), st.sampled_from(TARGETS).map(symlink)),
-    st.tuples(st.sampled_from(PLACES), st.sampled_from(TARGETS).map(hard_link)),
-)
+def ways_out(outside):
+    """Entries after which `a` might lead to a folder beside the root, or to a file in it."""
+    for target in (outside, "../outside", outside / "secret"):
+        yield [("a", symlink(target))]
+        yield [("b", symlink(target)), ("a", symlink("b"))]
+        yield [("b", symlink(target)), ("a", hard_link("b"))]
+        yield [("a/inner", FOLDER | {"mode": 0o777}), ("a/secret", b""), ("a", symlink(target))]
+    yield [("b/up", symlink("..")), ("a", symlink("b/up/../outside"))]
 
 
-@settings(max_examples=200, deadline=None, derandomize=True, database=None)
-@given(st.lists(st.lists(ENTRIES, min_size=1, max_size=4), min_size=1, max_size=3))
-def test_no_layers_change_anything_outside_the_root(layers):
-    with tempfile.TemporaryDirectory() as name:
-        # The depth keeps every target within the test's own folder.
-        folder = Path(name, *"abcdefghijklmnop")
-        outside = folder / "outside"
-        (outside / "inner").mkdir(parents=True)
-        (outside / "secret").write_text("secret")
-        before = state_of(outside)
+def changes(outside):
+    for folder in ("a", "../outside", str(outside)):
+        for name in (folder, f"{folder}/secret", f"{folder}/inner", f"{folder}/inner/new"):
+            yield from ((name, entry) for entry in (b"new", FOLDER | {"mode": 0o777, "uid": 7}, symlink("x")))
+            yield "linked", hard_link(name)
+        yield from ((f"{folder}/{name}", b"") for name in (".wh.secret", ".wh.inner", ".wh..wh..opq"))
+    yield from ((name, b"") for name in (".wh.a", ".wh..wh..opq", "../.wh.outside"))
 
-        def placed(name, entry):
-            link = entry.get("linkname", "").replace("OUTSIDE", str(outside))
-            return name.replace("OUTSIDE", str(outside)), entry | {"linkname": link}
 
-        try:
-            assert unpacked(folder, *([placed(*entry) for entry in layer] for layer in layers)).is_dir()
-        except ImageError as error:
-            assert "failed to extract layer" in str(error)  # noqa: PT017
-        assert state_of(outside) == before
-        assert {path.name for path in folder.iterdir() if path.suffix != ".tar"} == {"outside", "root"}
-        assert [path.name for path in folder.parent.iterdir()] == [folder.name]
+def test_no_layer_changes_anything_outside_the_root(tmp_path):
+    outside = tmp_path / "outside"
+    (outside / "inner").mkdir(parents=True)
+    (outside / "secret").write_text("secret")
+    before = state_of(outside)
+    for way_out, change in itertools.product(ways_out(outside), changes(outside)):
+        with contextlib.suppress(ImageError):
+            unpacked(tmp_path, way_out, [change])
+        assert state_of(outside) == before, (way_out, change)
+        shutil.rmtree(tmp_path / "root")

@@ -47,11 +47,10 @@ class _AuthEntry(Struct):
         if not self.auth:
             return RegistryLogin(self.username or "", self.password or "")
         # Padding is optional, and the lines of `base64` may be wrapped.
-        pair = base64.b64decode(self.auth + "==").decode(errors="surrogateescape")
-        username, colon, password = pair.partition(":")
-        if not colon:
-            raise ValueError("an auth field must be base64 of USERNAME:PASSWORD")
-        return RegistryLogin(username, password)
+        with contextlib.suppress(ValueError):
+            username, password = base64.b64decode(self.auth + "==").decode(errors="surrogateescape").split(":", 1)
+            return RegistryLogin(username, password)
+        raise ValueError("an auth field must be base64 of USERNAME:PASSWORD")
 
 
 class _DockerConfig(Struct, rename="camel"):

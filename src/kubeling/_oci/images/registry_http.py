@@ -100,6 +100,9 @@ class RegistryHttp:
             raise ImageError(f"{failed}: KUBELING_OFFLINE is set, so only registries on loopback are reached")
         if url.scheme != "https" and not (url.scheme == "http" and self._is_local(url)):
             raise ImageError(f"{failed}: only a registry on loopback may do without HTTPS")
+        # The system would take a larger number for some other port.
+        if url.port is not None and not 0 < url.port < 1 << 16:
+            raise ImageError(f"{failed}: invalid port")
         request.extensions["timeout"] = _TIMEOUTS
         try:
             response = self._transport(url).handle_request(request)
