@@ -2,10 +2,11 @@
 
 import argparse
 
-from benchmarks import comparison, growth, plan, scale, stores, testkit, toolkit
+from benchmarks import comparison, containers, growth, plan, scale, stores, testkit, toolkit
 
 REPORTS = {
     "comparison": comparison.report,
+    "containers": containers.report,
     "scale": lambda _runs: scale.report(),
     "growth": growth.report,
     "stores": stores.report,

@@ -14,17 +14,24 @@ def shown(row, value):
     return f"{value:.0f} MB" if "emory" in row else f"{value:.3g} s"
 
 
+def print_ratios(reference_runs, kubeling_runs):
+    """Prints the table of each row's medians, and returns their ratios."""
+    ratios = {}
+    print("| Work | Reference | Kubeling | Times better |\n| --- | ---: | ---: | ---: |")
+    for row in reference_runs[0]:
+        theirs, ours = (statistics.median(run[row] for run in runs) for runs in (reference_runs, kubeling_runs))
+        ratios[row] = theirs / ours
+        print(f"| {row} | {shown(row, theirs)} | {shown(row, ours)} | {ratios[row]:.1f} |")
+    return ratios
+
+
 def report(runs, start_only=False, chart_file=None):
-    figures, ratios = {subjects.reference: [], subjects.kubeling: []}, {}
+    figures = {subjects.reference: [], subjects.kubeling: []}
     with asyncio.Runner(loop_factory=new_event_loop) as runner:
         for _ in range(runs):
             for subject, measured in figures.items():
                 measured.append(runner.run(workloads.measure(subject, start_only)))
-    print("| Work | Reference | Kubeling | Times better |\n| --- | ---: | ---: | ---: |")
-    for row in figures[subjects.reference][0]:
-        theirs, ours = (statistics.median(run[row] for run in measured) for measured in figures.values())
-        ratios[row] = theirs / ours
-        print(f"| {row} | {shown(row, theirs)} | {shown(row, ours)} | {ratios[row]:.1f} |")
+    ratios = print_ratios(*figures.values())
     if chart_file:
         chart_file.write_text(chart(ratios))
 
