@@ -92,13 +92,14 @@ class Manager:
         clock = self._environment.clock
         await self.settle(timeout)
         end, polls_until = clock.now() + duration, clock.last_poll()
-        while (deadline := clock.next_deadline(polls_until=polls_until)) and deadline <= end:
-            fired = clock.timers_fired
-            clock.jump_to(deadline)
-            await self.settle(timeout)
-            if clock.timers_fired != fired:
-                polls_until = clock.last_poll()
-        clock.jump_to(end)
+        with clock.advancing():
+            while (deadline := clock.next_deadline(polls_until=polls_until)) and deadline <= end:
+                fired = clock.timers_fired
+                clock.jump_to(deadline)
+                await self.settle(timeout)
+                if clock.timers_fired != fired:
+                    polls_until = clock.last_poll()
+            clock.jump_to(end)
         return await self.settle(timeout)
 
     def running(self) -> list[str]:

@@ -1,4 +1,4 @@
-"""Addresses for pods, nodes and load balancers. They are only data: nothing listens on them or dials them."""
+"""Addresses for pods, nodes and load balancers."""
 
 from __future__ import annotations
 
@@ -8,7 +8,10 @@ from ipaddress import IPv4Network
 from kubeling._apimachinery.errors import KubelingError
 from kubeling._apimachinery.objects import Obj, dig
 
-POD_RANGE, NODE_RANGE, BALANCER_RANGE = "10.240.0.0/12", "172.18.0.0/16", "198.18.0.0/16"
+# Pods have private addresses, since software that looks for its own address often accepts no other.
+POD_RANGE = "10.240.0.0/12"
+# These are set aside for benchmarks (RFC 2544): the internet does not route them, and Linux can.
+NODE_RANGE, BALANCER_RANGE = "198.19.0.0/16", "198.18.0.0/16"
 
 
 class IPAllocator:

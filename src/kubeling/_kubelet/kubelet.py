@@ -21,8 +21,9 @@ from kubeling._helpers.node_affinity import selects_node
 from kubeling._helpers.node_annotations import has_live_kubelet
 from kubeling._helpers.pod_resources import node_allocatable, pod_requested
 from kubeling._helpers.pods import by_node, is_finished, node_of
+from kubeling._kubelet.node_lease import NODE_LEASE_CONTROLLER
 from kubeling._kubelet.node_registration import NodeRegistrar
-from kubeling._kubelet.node_status import node_lease_controller, node_status_controller
+from kubeling._kubelet.node_status import node_status_controller
 from kubeling._kubelet.pod_dependencies import DEPENDENCY_RESOURCES, by_dependency
 from kubeling._kubelet.pod_status import rejected_status
 from kubeling._kubelet.pod_worker import PodEvent, PodWorker, PodWorkerState
@@ -36,8 +37,8 @@ _EVENT_BURST, _EVENT_INTERVAL = 1500, timedelta(seconds=0.1)
 def node_controllers(registrar: NodeRegistrar, runtime: ContainerRuntime, clock: Clock) -> list[Controller]:
     return [
         Kubelet(runtime, clock).controller(),
-        node_status_controller(registrar.addresses),
-        node_lease_controller(is_attached=registrar.is_attached),
+        node_status_controller(registrar.addresses, registrar.joining),
+        NODE_LEASE_CONTROLLER,
         load_balancer(),
     ]
 

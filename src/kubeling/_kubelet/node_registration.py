@@ -20,6 +20,7 @@ from kubeling._helpers.ip_allocator import NODE_RANGE, IPAllocator, node_address
 from kubeling._helpers.node_annotations import FAILED, KUBELET, RUNNING, is_simulated
 from kubeling._helpers.taints import taints_of
 from kubeling._kubelet.node import Node, NodeError, declaration
+from kubeling._kubelet.node_migration import move_addresses
 from kubeling._kubelet.node_status import with_kubelet_status
 from kubeling._util.clock import Clock
 from kubeling._util.concurrency import in_batches
@@ -34,16 +35,20 @@ class NodeRegistrar:
     """
 
     def __init__(self, api: Api, clock: Clock, nodes: int | Sequence[Node], *, is_attached: bool = False) -> None:
-        self._api, self._clock, self.is_attached = api, clock, is_attached
+        self._api, self._clock = api, clock
         # `kubeling attach` leaves alone the nodes that the server itself has registered.
         self._prefix = "attached" if is_attached else "node"
         self._annotation = "kubeling.dev/attached" if is_attached else "kubeling.dev/declared"
         self._declared = self._named(nodes)
         self.addresses = IPAllocator(NODE_RANGE)
+        # The nodes of a new cluster have no events, like those that joined more than an hour ago.
+        self.joining: set[str] = set()
 
     async def register(self) -> None:
         """Makes the cluster's simulated nodes those that were asked for."""
         existing, is_used = await self._existing()
+        if await move_addresses(self._api, list(existing.values())):
+            existing, is_used = await self._existing()
         for name in filter(existing.__contains__, self._declared):
             if not is_simulated(existing[name]) and self._annotation not in annotations_of(existing[name]):
                 raise NodeError(f"the cluster already has a node {quote(name)}, which is not simulated")
@@ -64,6 +69,8 @@ class NodeRegistrar:
     async def add(self, node: Node) -> str:
         existing, is_used = await self._existing()
         node = replace(node, name=node.name or next(self._free_names(existing)))
+        if node.name not in existing:
+            self.joining.add(node.name)
         await self._create(node, {}, is_used)
         return node.name
 

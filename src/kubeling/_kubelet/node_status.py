@@ -1,24 +1,28 @@
-"""What a kubelet reports about its own node: its status, and the Lease that shows that it is alive."""
+"""What a kubelet reports about its own node: its labels, its status and its events."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+import hashlib
+import uuid
+from collections.abc import Callable, Sequence
 from datetime import timedelta
 from functools import partial
 
 from kubeling._apimachinery.conditions import conditions_of, find_condition, with_condition
-from kubeling._apimachinery.objects import Obj, annotations_of, dig, labels_of, name_of, uid_of
-from kubeling._apimachinery.resources import LEASES, NODES, Ref
+from kubeling._apimachinery.objects import Obj, annotations_of, dig, labels_of, name_of, with_metadata
+from kubeling._apimachinery.resources import NODES
 from kubeling._apimachinery.text import quote
-from kubeling._apimachinery.times import format_micro_time, parse_time
+from kubeling._apimachinery.times import parse_time
 from kubeling._apimachinery.version import KUBERNETES_VERSION
-from kubeling._controller_runtime.controller import Controller, ReconcileContext, Requeue, Watch
-from kubeling._controller_runtime.informer import InformerEvent, Informers
+from kubeling._controller_runtime.controller import Controller, ReconcileContext, Requeue
 from kubeling._helpers.ip_allocator import IPAllocator, node_addresses
 from kubeling._helpers.node_annotations import FAILED, KUBELET, RUNNING, has_live_kubelet, is_simulated
 
 # The capacity is large, so that a test with a few thousand small pods fits on three nodes.
 _CAPACITY = {"cpu": "256", "memory": "1Ti", "ephemeral-storage": "4Ti", "pods": "2000"}
+_NO_HUGE_PAGES = {"hugepages-1Gi": "0", "hugepages-2Mi": "0"}
+_ANNOTATIONS = {"node.alpha.kubernetes.io/ttl": "0", "volumes.kubernetes.io/controller-managed-attach-detach": "true"}
+_KUBELET_PORT = 10250
 
 _HEALTHY = {
     "MemoryPressure": ("False", "KubeletHasSufficientMemory", "kubelet has sufficient memory available"),
@@ -27,32 +31,37 @@ _HEALTHY = {
     "Ready": ("True", "KubeletReady", "kubelet is posting ready status"),
 }
 _SILENT = ("Unknown", "NodeStatusUnknown", "Kubelet stopped posting node status.")
+_HEARTBEAT_INTERVAL = timedelta(minutes=5)
+# Clients parse the versions.
 _MACHINE = {
-    "machineID": "",
-    "systemUUID": "",
-    "bootID": "",
-    "kernelVersion": "simulated",
+    "kernelVersion": "6.12.0-simulated",
     "osImage": "Kubeling",
-    "containerRuntimeVersion": "kubeling://simulated",
+    "containerRuntimeVersion": f"kubeling://{KUBERNETES_VERSION}",
     "kubeletVersion": f"v{KUBERNETES_VERSION}",
     "kubeProxyVersion": "",
 }
-_LEASE_NAMESPACE, _LEASE_INTERVAL, _LEASE_SECONDS = "kube-node-lease", timedelta(seconds=10), 40
-# This Lease shows that a real kube-controller-manager has joined a Kubeling cluster.
-_LEADERSHIP = Ref(LEASES, "kube-system", "kube-controller-manager")
 
 
-def node_status_controller(addresses: IPAllocator) -> Controller:
-    async def report(node: Obj, ctx: ReconcileContext) -> None:
-        if is_simulated(node):
-            is_used = partial(ctx.informers[NODES].find, node_addresses)
-            reported = with_kubelet_status(node, ctx.clock.timestamp(), partial(addresses.take, is_used))
-            # A write to a node's status may also set its labels.
-            if reported != node:
-                await ctx.api.update(NODES, reported, subresource="status")
-        elif (value := annotations_of(node).get(KUBELET)) is not None:
-            message = f"{KUBELET} is {quote(value)}, so the node has no kubelet: set it to {RUNNING} or {FAILED}"
-            ctx.events.warning(node, "InvalidAnnotation", message)
+def node_status_controller(addresses: IPAllocator, joining: set[str]) -> Controller:
+    """`joining` names the nodes that were added to the running cluster, and have yet to announce themselves."""
+
+    async def report(node: Obj, ctx: ReconcileContext) -> Requeue | None:
+        if not is_simulated(node):
+            if (value := annotations_of(node).get(KUBELET)) is not None:
+                message = f"{KUBELET} is {quote(value)}, so the node has no kubelet: set it to {RUNNING} or {FAILED}"
+                ctx.events.warning(node, "InvalidAnnotation", message)
+            return None
+        is_used, now = partial(ctx.informers[NODES].find, node_addresses), ctx.clock.timestamp()
+        reported, requeue = with_kubelet_status(node, now, partial(addresses.take, is_used)), None
+        if has_live_kubelet(node):
+            reported, requeue = _with_heartbeat(reported, ctx)
+        # A write to a node's status may also set its labels and annotations.
+        if reported != node:
+            await ctx.api.update(NODES, reported, subresource="status")
+        if has_live_kubelet(node):
+            _record_changes(() if name_of(node) in joining else conditions_of(node), reported, ctx)
+            joining.discard(name_of(node))
+        return requeue
 
     return Controller("kubelet", NODES, report, field_manager="kubelet", component="kubelet")
 
@@ -66,55 +75,59 @@ def with_kubelet_status(node: Obj, now: str, new_address: Callable[[], str]) -> 
         "kubernetes.io/arch": "amd64",
         **labels_of(node),
     }
-    capacity = _CAPACITY | old.get("capacity", {})
-    status = {
-        **old,
-        "capacity": capacity,
-        "allocatable": capacity | old.get("allocatable", {}),
-        "conditions": _conditions(node, now),
-    }
+    labels |= {f"beta.{key}": labels[key] for key in ("kubernetes.io/os", "kubernetes.io/arch")}
+    capacity = _CAPACITY | _NO_HUGE_PAGES | old.get("capacity", {})
+    # Huge pages that a user adds to the capacity are allocatable too.
+    allocatable = dict(entry for entry in old.get("allocatable", {}).items() if entry not in _NO_HUGE_PAGES.items())
+    status = {**old, "capacity": capacity, "allocatable": capacity | allocatable, "conditions": _conditions(node, now)}
     if not node_addresses(node):
         status["addresses"] = [{"type": "InternalIP", "address": new_address()}, {"type": "Hostname", "address": name}]
-    if not dig(old, "nodeInfo", "kubeletVersion"):
-        platform = {"operatingSystem": labels["kubernetes.io/os"], "architecture": labels["kubernetes.io/arch"]}
-        status["nodeInfo"] = _MACHINE | platform
-    return {**node, "metadata": {**node["metadata"], "labels": labels}, "status": status}
+    if not dig(old, "daemonEndpoints", "kubeletEndpoint", "Port"):
+        status["daemonEndpoints"] = {"kubeletEndpoint": {"Port": _KUBELET_PORT}}
+    if not dig(old, "nodeInfo", "machineID"):
+        given = {key: value for key, value in old.get("nodeInfo", {}).items() if value}
+        status["nodeInfo"] = _node_info(name, labels) | given
+    return with_metadata({**node, "status": status}, labels=labels, annotations=_ANNOTATIONS | {**annotations_of(node)})
+
+
+def _node_info(name: str, labels: Obj) -> Obj:
+    digest = hashlib.sha256(name.encode()).digest()
+    machine, boot = uuid.UUID(bytes=digest[:16], version=4), uuid.UUID(bytes=digest[16:], version=4)
+    platform = {"operatingSystem": labels["kubernetes.io/os"], "architecture": labels["kubernetes.io/arch"]}
+    return {"machineID": machine.hex, "systemUUID": str(machine), "bootID": str(boot), **_MACHINE, **platform}
 
 
 def _conditions(node: Obj, now: str) -> Sequence[Obj]:
     conditions, is_live = conditions_of(node), has_live_kubelet(node)
     for type_, healthy in _HEALTHY.items():
         status, reason, message = healthy if is_live else _SILENT
-        was = dig(find_condition(conditions, type_), "status")
-        if was != status and not (is_live and was == "True"):
-            condition = {"type": type_, "status": status, "lastHeartbeatTime": now, "reason": reason}
+        old = find_condition(conditions, type_) or {}
+        if old.get("status") != status and not (is_live and old.get("status") == "True"):
+            heard = now if is_live else old.get("lastHeartbeatTime") or now
+            condition = {"type": type_, "status": status, "lastHeartbeatTime": heard, "reason": reason}
             conditions = with_condition(conditions, {**condition, "message": message}, now)
     return conditions
 
 
-def node_lease_controller(*, is_attached: bool) -> Controller:
-    """Only a real control plane reads these Leases, so none is written for Kubeling's own."""
-
-    async def renew(node: Obj, ctx: ReconcileContext) -> Requeue | None:
-        if not has_live_kubelet(node) or not (is_attached or ctx.informers.get(_LEADERSHIP)):
-            return None
-        name, now = name_of(node), ctx.clock.now()
-        lease = ctx.informers[LEASES].get(_LEASE_NAMESPACE, name)
-        if (renewed := dig(lease, "spec", "renewTime")) and now < (due := parse_time(renewed) + _LEASE_INTERVAL):
-            return Requeue(at=due)
-        owners = [{"apiVersion": "v1", "kind": "Node", "name": name, "uid": uid_of(node)}]
-        spec = {"holderIdentity": name, "leaseDurationSeconds": _LEASE_SECONDS, "renewTime": format_micro_time(now)}
-        body = {"metadata": {"name": name, "namespace": _LEASE_NAMESPACE, "ownerReferences": owners}, "spec": spec}
-        if lease:
-            await ctx.api.patch(LEASES.ref(lease), body)
-        else:
-            await ctx.api.create(LEASES, LEASES.typed(**body))
-        return Requeue(at=now + _LEASE_INTERVAL)
-
-    watches = (Watch(LEASES, _nodes_once_monitored),)
-    return Controller("kubelet", NODES, renew, watches=watches, field_manager="kubelet")
+def _with_heartbeat(node: Obj, ctx: ReconcileContext) -> tuple[Obj, Requeue | None]:
+    heard, now = dig(find_condition(conditions_of(node), "Ready"), "lastHeartbeatTime"), ctx.clock.now()
+    if heard and now < (due := parse_time(heard) + _HEARTBEAT_INTERVAL):
+        return node, Requeue(at=due)
+    if ctx.clock.defer(partial(ctx.enqueue, ctx.ref)):
+        return node, None
+    beat = {"lastHeartbeatTime": ctx.clock.timestamp()}
+    conditions = [entry | beat if entry["type"] in _HEALTHY else entry for entry in conditions_of(node)]
+    return {**node, "status": {**node["status"], "conditions": conditions}}, Requeue(at=now + _HEARTBEAT_INTERVAL)
 
 
-def _nodes_once_monitored(event: InformerEvent, informers: Informers) -> Iterator[Ref]:
-    if event.old is None and event.ref == _LEADERSHIP:
-        yield from map(NODES.ref, informers[NODES].all())
+def _record_changes(before: Sequence[Obj], node: Obj, ctx: ReconcileContext) -> None:
+    name = name_of(node)
+    # A kubelet's events give the node's name as its UID.
+    about = {"apiVersion": "", "kind": "Node", "metadata": {"name": name, "uid": name}}
+    if not before:
+        ctx.events.normal(about, "Starting", "Starting kubelet.", host=name)
+    for type_, (status, reason, _) in _HEALTHY.items():
+        was, present = (dig(find_condition(entries, type_), "status") for entries in (before, conditions_of(node)))
+        if was != present == status:
+            event = reason.replace("Kubelet", "Node")
+            ctx.events.normal(about, event, f"Node {name} status is now: {event}", host=name)

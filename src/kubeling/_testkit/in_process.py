@@ -28,6 +28,7 @@ from kubeling._cri.simulated.runtime import SimulatedRuntime
 from kubeling._storage.backend import Transaction
 from kubeling._storage.memory import MemoryBackend
 from kubeling._testkit.fault_injection import FaultInjector
+from kubeling._testkit.fresh_leases import FreshLeases
 from kubeling._testkit.request_log import RequestLogger, Requests, known_resources
 from kubeling._util.environment import Environment
 from kubeling._util.loop_thread import LoopThread
@@ -78,7 +79,8 @@ class InProcessControlPlane:
         self.faults = FaultInjector()
         self._logger = RequestLogger(self.requests, self.faults.applied)
         self._lock_step_hook = _LockStep(environment.pending_work, lambda: self.plane.registry.store.revision)
-        hooks = [self._logger, self.faults, *([self._lock_step_hook] if lock_step else [])]
+        leases = FreshLeases(environment.clock, lambda: LocalApi(self.plane.registry, ADMIN, "kubelet"))
+        hooks = [self._logger, self.faults, leases, *([self._lock_step_hook] if lock_step else [])]
         self._backend = MemoryBackend()
         self.container_runtime = SimulatedRuntime(environment, take_turns=lock_step)
         with contextlib.ExitStack() as stack:

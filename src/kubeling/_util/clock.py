@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import heapq
 import itertools
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from datetime import UTC, datetime, timedelta
 
 from msgspec import Struct
@@ -61,6 +62,8 @@ class Clock:
         # How many timers have fired, not counting polls.
         self.timers_fired = 0
         self._prune_at = 1024
+        self.deferred: list[Callable[[], object]] = []
+        self._advances = 0
         self._order = itertools.count()
         self._loop_timer: asyncio.TimerHandle | None = None
         # Caching the formatted second saves 7% of a small create. It expires by the system's time.
@@ -90,6 +93,25 @@ class Clock:
         if timers[0] is timer:
             self._set_loop_timer()
         return timer
+
+    @contextlib.contextmanager
+    def advancing(self) -> Iterator[None]:
+        """Marks a series of jumps, and runs what was deferred when it is over."""
+        self._advances += 1
+        try:
+            yield
+        finally:
+            self._advances -= 1
+            if not self._advances:
+                deferred, self.deferred = self.deferred, []
+                for callback in deferred:
+                    callback()
+
+    def defer(self, callback: Callable[[], object]) -> bool:
+        """Puts a heartbeat off until the end of the advance, if one is under way, so that a year costs one beat."""
+        if self._advances:
+            self.deferred.append(callback)
+        return bool(self._advances)
 
     def next_deadline(self, *, polls_until: datetime = _END_OF_TIME) -> datetime | None:
         """The earliest deadline of a timer, or of a poll that is due no later than `polls_until`."""
