@@ -12,6 +12,7 @@ from typing import Any, cast
 import click
 
 from kubeling._cli.parameters import F
+from kubeling._oci.network.service_names import PublishError
 from kubeling._oci.options import RUNTIMES, RuntimeOptionError, oci_options
 
 
@@ -37,17 +38,38 @@ def runtime_flags(command: F) -> F:
         help="Run an image from this machine's programs and the active Python environment. May be repeated.",
     )
     @repeated("--local-folder", metavar="FOLDER", help="Code that local images see too. May be repeated.")
+    @repeated(
+        "--publish",
+        metavar="NAMESPACE/NAME[:PORT]=LOCAL_PORT",
+        help="Serve a Service's TCP port on 127.0.0.1. May be repeated.",
+    )
+    @click.option("--allow-egress", is_flag=True, help="Let pods reach this machine's network, but not its loopback.")
     @functools.wraps(command)
     def with_runtime(
-        *, runtime: str, share: Sequence[str], local_image: Sequence[str], local_folder: Sequence[str], **rest: Any
+        *,
+        runtime: str,
+        share: Sequence[str],
+        local_image: Sequence[str],
+        local_folder: Sequence[str],
+        publish: Sequence[str],
+        allow_egress: bool,
+        **rest: Any,
     ) -> Any:
         images = dict(entry.partition("=")[::2] for entry in local_image)
         # Kubeling itself may be installed apart from the user's project, as pipx does it.
         active = os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX")
         python = str(Path(active, "bin", "python")) if active else sys.executable
         try:
-            oci = oci_options(runtime, share=share, local_images=images, local_folders=local_folder, python=python)
-        except RuntimeOptionError as error:
+            oci = oci_options(
+                runtime,
+                share=share,
+                local_images=images,
+                local_folders=local_folder,
+                python=python,
+                allow_egress=allow_egress,
+                publish=publish,
+            )
+        except (RuntimeOptionError, PublishError) as error:
             raise click.UsageError(str(error)) from None
         return command(oci=oci, **rest)
 

@@ -85,7 +85,8 @@ async def control_plane(
     """`node_folder` keeps the volumes of real containers. Without it they go when the control plane stops."""
     async with open_store(backend, environment) as store, contextlib.AsyncExitStack() as stack:
         container_runtime: ContainerRuntime = simulated
-        oci = None
+        oci, (bound, tls) = None, tls_socket
+        sockets = [bound]
         if settings.oci:
             from kubeling._oci.mixed import MixedRuntime
             from kubeling._oci.runtime import oci_runtime
@@ -93,9 +94,12 @@ async def control_plane(
             oci = await stack.enter_async_context(oci_runtime(settings.oci, environment, simulated.logs, node_folder))
             await oci.keep_only({uid_of(pod.object) for pod in store.collection("pods").scan("")})
             container_runtime = MixedRuntime(oci, simulated)
+            # Pods that start before the listener wait in this socket's backlog.
+            sockets.append(stack.enter_context(await oci.network.api_listener()))
         authority = credentials.authority.certificate
         keys = Keys(credentials.admin_token, credentials.signing_key.encode(), authority.encode())
-        registry = Registry(store, environment, keys, container_runtime, ServiceResolver(settings.services))
+        services = ServiceResolver(settings.services, dial=oci.network.dial_service if oci else None)
+        registry = Registry(store, environment, keys, container_runtime, services)
         await seed(registry)
 
         new_manager = partial(_controller_manager, registry, settings, oci)
@@ -108,8 +112,9 @@ async def control_plane(
             return (election.controllers if election else controllers).manager.worker_pools
 
         listener = Listener(build_handler_chain(registry, worker_pools, hooks))
-        await listener.start(*tls_socket)
         stack.push_async_callback(listener.close)
+        for listening in sockets:
+            await listener.start(listening, tls)
         yield ControlPlane(environment, registry, controllers, listener, oci)
 
 

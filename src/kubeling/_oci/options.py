@@ -14,6 +14,7 @@ from msgspec import Struct, field
 from kubeling._apimachinery.errors import KubelingError
 from kubeling._apimachinery.text import quote
 from kubeling._helpers.image_reference import InvalidImageNameError, parse_image_reference
+from kubeling._oci.network.service_names import ServicePortName, published_ports
 
 RUNTIMES = ("simulated", "oci")
 
@@ -52,6 +53,9 @@ class OciOptions(Struct, frozen=True, kw_only=True):
     # What those containers see besides: folders of the user's code, and the environment of this Python.
     local_folders: Sequence[Path] = ()
     python: str = sys.executable
+    allows_egress: bool = False
+    # The Services to serve on the machine's loopback, by the port there.
+    published: Mapping[int, ServicePortName] = field(default_factory=dict)
 
 
 def oci_options(
@@ -61,6 +65,8 @@ def oci_options(
     local_images: Mapping[str, str | Sequence[str]] | None,
     local_folders: Sequence[str | os.PathLike[str]],
     python: str = sys.executable,
+    allow_egress: bool = False,
+    publish: Sequence[str] = (),
 ) -> OciOptions | None:
     """Checks what a user gave. A simulated cluster has no options."""
     if runtime not in RUNTIMES:
@@ -73,7 +79,11 @@ def oci_options(
     local_images = {} if local_images is None else local_images
     if not isinstance(local_images, Mapping) or not all(isinstance(name, str) for name in local_images):
         raise TypeError(f'local_images must be a dict, such as {{"app": "python -m app"}}, not {local_images!r}')
+    if not isinstance(allow_egress, bool):
+        raise TypeError(f"allow_egress must be True or False, not {allow_egress!r}")
     if runtime == "simulated":
+        if allow_egress or publish:
+            raise RuntimeOptionError("egress and published Services are for real containers: choose the runtime oci")
         if share or local_images or local_folders:
             raise RuntimeOptionError("shared folders and local images are for real containers: choose the runtime oci")
         return None
@@ -88,7 +98,14 @@ def oci_options(
     if any(folder == folder.parent for folder in folders):
         raise RuntimeOptionError("a local folder cannot be the root")
     images = {_full_name(name): _words(name, command) for name, command in local_images.items()}
-    return OciOptions(shared=shared, local_images=images, local_folders=folders, python=python)
+    return OciOptions(
+        shared=shared,
+        local_images=images,
+        local_folders=folders,
+        python=python,
+        allows_egress=allow_egress,
+        published=published_ports(publish),
+    )
 
 
 def _existing(given: str | os.PathLike[str]) -> Path:

@@ -59,7 +59,8 @@ async def oci_runtime(
         node = NodeProcess(state, programs=("crun", *pod_network.PROGRAMS), mounts=mounts, is_throwaway=not folder)
         store.create()
         await stack.enter_async_context(node)
-        network, images = PodNetwork(node), ImageService(node, store, local, environment.pending_work)
+        network = PodNetwork(node, allows_egress=options.allows_egress)
+        images = ImageService(node, store, local, environment.pending_work)
         stack.push_async_callback(network.close)
         stack.push_async_callback(images.close)
         try:
@@ -67,6 +68,8 @@ async def oci_runtime(
             await together((network.start(), node.call(sandboxes.prepare_node, targets), local.prepare(node)))
         except (OSError, NodeError) as error:
             raise KubelingError(f"cannot set up the node for real containers: {error}") from None
+        for local_port, service in options.published.items():
+            network.publish(service, local_port)
         runtime = OciRuntime(ContainerHost(node, network, environment, logs), images)
         stack.push_async_callback(runtime.reset)
         yield runtime

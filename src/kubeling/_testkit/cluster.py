@@ -20,6 +20,7 @@ from kubeling._controlplane.options import Settings
 from kubeling._cri.simulated.behaviour import Behaviour, Program
 from kubeling._cri.simulated.scripts import Choice, Script
 from kubeling._kubelet.node import Node
+from kubeling._oci.network.service_names import PublishError, ServicePortName
 from kubeling._oci.options import RuntimeOptionError, oci_options
 from kubeling._testkit import snapshots
 from kubeling._testkit.fault_injection import Injection
@@ -52,6 +53,7 @@ class Cluster:
         share: Folders that hostPath volumes can mount, each as `"FOLDER[:PATH][:rw]"`.
         local_images: The images that stand for this machine's programs and this Python, each with its entrypoint.
         local_folders: Folders of your code that those see too, read-only and on their `PYTHONPATH`.
+        allow_egress: Lets pods reach this machine's network, but never its loopback.
     """
 
     def __init__(
@@ -66,11 +68,14 @@ class Cluster:
         share: Sequence[str | os.PathLike[str]] = (),
         local_images: Mapping[str, str | Sequence[str]] | None = None,
         local_folders: Sequence[str | os.PathLike[str]] = (),
+        allow_egress: bool = False,
     ) -> None:
         _require("controllers", controllers, str, 'a string, such as "*,-job"')
         _require("services", services, Mapping | None, 'a dict, such as {"system/hooks": "ignore"}')
         _require("seed", seed, int | None, "a whole number")
-        oci = oci_options(runtime, share=share, local_images=local_images, local_folders=local_folders)
+        oci = oci_options(
+            runtime, share=share, local_images=local_images, local_folders=local_folders, allow_egress=allow_egress
+        )
         if oci and seed is not None and frozen_at is not None:
             raise RuntimeOptionError(
                 "a run with real containers cannot repeat exactly: give seed or frozen_at, not both"
@@ -119,6 +124,20 @@ class Cluster:
         path = host.folder / f"kubeconfig-{secrets.token_hex(8)}"
         kubeconfig.write(path, kubeconfig.render(host.url, host.credentials, {"token": token}, namespace))
         return path
+
+    def publish(self, service: str, *, local_port: int = 0) -> int:
+        """Serves a Service of real pods on 127.0.0.1 until the cluster closes, and returns the port there.
+
+        Args:
+            service: `"NAMESPACE/NAME"` for its first TCP port, or `"NAMESPACE/NAME:PORT"`. It need not exist yet.
+            local_port: By default a free one.
+        """
+        _require("service", service, str, 'a string, such as "default/web:80"')
+        if type(local_port) is not int or not 0 <= local_port < 65536:
+            raise PublishError(f"local_port must be a number from 0 to 65535, not {local_port!r}")
+        if not (oci := self._host.plane.oci):
+            raise PublishError('only real containers can be published: use Cluster(runtime="oci")')
+        return self._host.read(partial(oci.network.publish, ServicePortName.parse(service), local_port))
 
     def settle(self, *, timeout: Duration = 30, quiet: Duration = 0) -> dict[str, str]:
         """Returns when no controller has work left. What waits for a later time does not count.

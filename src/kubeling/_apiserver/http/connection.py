@@ -43,8 +43,6 @@ def bind(address: str, port: int) -> socket.socket:
 class Listener:
     """An HTTPS server that gives each request to a handler. It holds what its connections share."""
 
-    _server: asyncio.Server
-
     def __init__(self, handler: HttpHandler, limits: Limits = LIMITS) -> None:
         self.handler, self.limits = handler, limits
         self.tasks, self.budget = Tasks(), Budget(limits.buffered_bytes)
@@ -52,10 +50,12 @@ class Listener:
         # read, which doubles the cost of a GET.
         self.read_buffer = memoryview(bytearray(64 * 1024))
         self._open: set[Connection] = set()
+        self._servers: list[asyncio.Server] = []
         self._is_accepting, self._emptied = True, asyncio.Event()
 
     async def start(self, bound: socket.socket, tls: ssl.SSLContext) -> None:
-        self._server = await asyncio.get_running_loop().create_server(
+        """Serves a socket. It may be called again, for another."""
+        server = await asyncio.get_running_loop().create_server(
             lambda: Connection(self),
             sock=bound,
             backlog=1024,
@@ -63,6 +63,7 @@ class Listener:
             ssl_handshake_timeout=10,
             ssl_shutdown_timeout=2,
         )
+        self._servers.append(server)
 
     async def drain(self, seconds: float) -> None:
         """Stops accepting, ends the watches, and waits this long for the requests that are being served."""
@@ -104,7 +105,8 @@ class Listener:
 
     def _stop_accepting(self) -> None:
         self._is_accepting = False
-        self._server.close()
+        for server in self._servers:
+            server.close()
 
 
 class Connection(asyncio.BufferedProtocol):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from kubeling._apimachinery import names
@@ -34,3 +35,16 @@ class ServicePortName(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.namespace}/{self.name}:{self.port}".removesuffix(":")
+
+
+def published_ports(entries: Iterable[str]) -> dict[int, ServicePortName]:
+    """Reads each `NAMESPACE/NAME[:PORT]=LOCAL_PORT`."""
+    published: dict[int, ServicePortName] = {}
+    for entry in entries:
+        name, _, port = (part.strip() for part in entry.partition("="))
+        if not re.fullmatch("[0-9]{1,5}", port) or not 0 < int(port) < 65536:
+            raise PublishError(f"{quote(entry)} does not end in a local port: write one like default/web:80=8080")
+        service = ServicePortName.parse(name)
+        if published.setdefault(int(port), service) != service:
+            raise PublishError(f"two Services are published on port {int(port)}")
+    return published
