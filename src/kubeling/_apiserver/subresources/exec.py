@@ -25,7 +25,9 @@ async def serve_exec_or_attach(
 ) -> HttpResponse:
     command = request.query.get("command", []) if ctx.subresource == "exec" else None
     asked = StreamOptions(*map(request.is_true, StreamOptions.__struct_fields__))
-    fields = without_empty(**asdict(asked), container=request.parameter("container"), command=command)
+    fields = without_empty(**asdict(asked), container=request.parameter("container"))
+    if command is not None:
+        fields["command"] = command or None
     await admit_connect(admission, ctx, "PodAttachOptions" if command is None else "PodExecOptions", fields)
     pod, name = find_container(lister, ctx, request.parameter("container"))
     require_node_and_upgrade(lister, pod, request)

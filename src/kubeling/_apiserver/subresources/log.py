@@ -110,6 +110,10 @@ async def serve_log(store: Store, logs: Logs, clock: Clock, ctx: RequestContext,
 
     # The stream is begun here, so that its place in the log is that of the request.
     await anext(stream := output())
+    if request.is_websocket:
+        from kubeling._apiserver.streaming.log_socket import over_websocket
+
+        return await over_websocket(request, stream)
     return HttpResponse(200, content_type=_TEXT, stream=stream, is_endless=follows)
 
 
