@@ -1,7 +1,6 @@
 """Clients of WebSocket and SPDY that show every message, for what kubectl and the libraries would hide."""
 
 import contextlib
-import json
 import ssl
 import struct
 import zlib
@@ -59,6 +58,12 @@ class WebSocket(Upgraded):
         length = bytes([128 | size]) if size < 126 else b"\xfe" + size.to_bytes(2) if size < 2**16 else None
         self.wire.send(bytes([is_last << 7 | opcode]) + (length or b"\xff" + size.to_bytes(8)) + bytes(4) + data)
 
+    def close(self):
+        """Says goodbye, and waits for the server to do the same."""
+        self.send((1000).to_bytes(2), CLOSE)
+        while self.receive()[0] != CLOSE:
+            pass
+
     def receive(self):
         """The opcode and the data of the next frame."""
         first, size = self.read(2)
@@ -69,12 +74,12 @@ class WebSocket(Upgraded):
         return first & 15, data
 
     def channels(self):
-        """All that arrives on each channel, with the outcome parsed if it is JSON."""
+        """All that arrives on each channel, until the server hangs up."""
         seen = {}
         for opcode, data in self:
             if opcode == BINARY:
                 seen[data[0]] = seen.get(data[0], b"") + data[1:]
-        return {key: json.loads(data) if key == 3 and data[:1] == b"{" else data for key, data in seen.items()}
+        return seen
 
 
 class Spdy(Upgraded):
