@@ -9,6 +9,7 @@ import time
 from collections.abc import AsyncIterator, Callable, Sequence
 from datetime import datetime, timedelta
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from msgspec import Struct
@@ -21,6 +22,7 @@ from kubeling._cri.runtime import Check, ContainerStatus, ContainerWarning, Grac
 from kubeling._cri.streams import STDOUT, StreamOptions
 from kubeling._oci import probes
 from kubeling._oci.handlers import Handlers
+from kubeling._oci.launch import Launch
 from kubeling._oci.network.pod_network import PodNetwork
 from kubeling._oci.node import children, containers
 from kubeling._oci.node.process import NodeProcess
@@ -43,17 +45,8 @@ class ContainerHost(Struct, frozen=True):
     network: PodNetwork
     environment: Environment
     logs: Logs
-
-
-class Launch(Struct, frozen=True):
-    """How a container was started."""
-
-    # Its name in the node.
-    name: str
-    # Its process, as the OCI configuration has it.
-    process: Obj
-    stop_signal: int
-    shares_processes: bool
+    # Where containers' cgroups go, if they have any.
+    cgroup: Path | None
 
 
 class RunningContainer:
@@ -117,9 +110,11 @@ class RunningContainer:
             await pumps.close()
         with contextlib.suppress(NodeError):
             await node.call(containers.remove, name)
+        if self.launch.cgroup:
+            self.launch.cgroup.remove()
 
     def command(self, words: Sequence[str], options: StreamOptions) -> ContainerCommand:
-        return ContainerCommand(self._host.node, self.launch.name, self.launch.process, words, options)
+        return ContainerCommand(self._host.node, self._host.environment.tasks, self.launch, words, options)
 
     def attachment(self, options: StreamOptions) -> ContainerAttachment:
         return ContainerAttachment(self.pipes, self._attached, options, stdin_once=self._spec.get("stdinOnce", False))
@@ -178,6 +173,8 @@ class RunningContainer:
         if code and not message and self._spec.get("terminationMessagePolicy") == "FallbackToLogsOnError":
             message = self._host.logs.tail(uid_of(self._config.pod), self.status.id, _MESSAGE_LINES)[-_MESSAGE_BYTES:]
         ended = {"finished_at": self._clock.timestamp(), "exit_code": code, "message": message.decode(errors="replace")}
+        is_oom_killed = code and self.launch.cgroup and self.launch.cgroup.has_run_out_of_memory()
+        ended["reason"] = "OOMKilled" if is_oom_killed else ""
         self._update(is_started=False, is_ready=False, awaits_post_start=False, **ended)
 
     def _first_results(self) -> dict[str, Any]:

@@ -35,12 +35,14 @@ def oci_config(container: ContainerConfig, image: RootImage, namespaces: Mapping
     if seccomp := seccomp_of(security):
         linux["seccomp"] = seccomp
     terminals = ["nosuid", "noexec", "newinstance", "ptmxmode=0666", "mode=0620", *([] if ids.is_single else ["gid=5"])]
-    mounts = {
+    mounts: dict[str, tuple[str, Sequence[str]]] = {
         "/proc": ("proc", _INERT),
         "/dev": ("tmpfs", ("nosuid", "strictatime", "mode=755", "size=65536k")),
         "/dev/pts": ("devpts", terminals),
         "/dev/mqueue": ("mqueue", _INERT),
         "/sys": ("sysfs", (*_INERT, "rw" if is_privileged else "ro")),
+        # Java, Go and others size themselves by the limits that they find here.
+        **({"/sys/fs/cgroup": ("cgroup2", (*_INERT, "ro"))} if "cgroup" in namespaces else {}),
     }
     return {
         "ociVersion": "1.0.2",

@@ -51,7 +51,7 @@ async def _check(connection: PodConnection, authority: str, service: str, agent:
     client.initiate_connection()
     client.send_headers(1, list(headers.items()))
     client.send_data(1, b"\0" + len(request).to_bytes(4) + request, end_stream=True)
-    fields, body = {}, b""
+    fields, body = dict[str, str](), b""
     while True:
         writer.write(client.data_to_send())
         if not (data := await reader.read(1 << 16)):

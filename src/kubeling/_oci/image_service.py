@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import asyncio
+import concurrent.futures
 import contextlib
+import threading
 from collections.abc import Callable, Hashable
+from functools import partial
 from pathlib import Path
 
 from kubeling._apimachinery.objects import Obj, namespace_of, uid_of, version_of
@@ -44,6 +47,8 @@ class ImageService:
         self._is_closed = True
         await self._tasks.close()
         self._held.close()
+        with contextlib.suppress(ImageError):
+            await asyncio.to_thread(self._store.collect_garbage)
 
     async def has(self, name: str) -> bool:
         return bool(self.local.find(name) or await self._find(name))
@@ -106,9 +111,9 @@ class ImageService:
 
         try:
             async with self._pull_slots:
-                await asyncio.to_thread(self._store.pull, name, credentials_for(name, secrets), stop_if_closed)
+                await _in_daemon(partial(self._store.pull, name, credentials_for(name, secrets), stop_if_closed))
         except ImageError as error:
-            return str(error)
+            return error.as_rpc_error()
         return ""
 
     def _unpack(self, image: Image, loop: asyncio.AbstractEventLoop) -> Path:
@@ -121,3 +126,18 @@ class ImageService:
 
         self._held.enter_context(self._store.holding(image))
         return in_node(self._store.root(image, self._node.ids.key, unpack_to))
+
+
+async def _in_daemon(function: Callable[[], object]) -> None:
+    """Runs it in a thread that the program does not wait for at its end, since a silent registry blocks for long."""
+    future = concurrent.futures.Future[object]()
+    future.set_running_or_notify_cancel()
+
+    def run() -> None:
+        try:
+            future.set_result(function())
+        except Exception as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run, name="kubeling-pull", daemon=True).start()
+    await asyncio.wrap_future(future)

@@ -34,7 +34,7 @@ paths = list(sys.path)
 for record in (file for path in sys.path for file in glob.glob(glob.escape(path) + "/*.dist-info/direct_url.json")):
     origin = json.load(open(record, "rb"))
     project = urllib.parse.unquote(urllib.parse.urlsplit(origin["url"]).path)
-    if origin.get("dir_info", {}).get("editable") and not any((path + "/").startswith(project + "/src/") for path in paths):
+    if origin.get("dir_info", {}).get("editable") and project + "/src" not in paths:
         paths.append(project)
 base = os.path.dirname(os.path.dirname(sys._base_executable))
 print(json.dumps([[sys.prefix, sys.base_prefix, base], paths]))

@@ -18,7 +18,7 @@ _NO_OBJECTS = Lookup(lambda _: None)
 
 
 class MixedRuntime:
-    """A `ContainerRuntime` that gives each pod, as a whole, to one of two. A pod stays where its first container ran."""
+    """A `ContainerRuntime` that gives each pod, as a whole, to one of two. It stays where it first ran."""
 
     def __init__(self, real: OciRuntime, simulated: SimulatedRuntime) -> None:
         self.logs, self._real, self._simulated = real.logs, real, simulated

@@ -20,12 +20,16 @@ class Pipe:
     def __init__(self, file: io.FileIO) -> None:
         os.set_blocking(file.fileno(), False)
         self.file, self._loop = file, asyncio.get_running_loop()
-        self._is_ready, self._writing = asyncio.Event(), asyncio.Lock()
+        self._is_ready, self._turn = asyncio.Event(), asyncio.Lock()
         # Once this is set, reads end after so many bytes or when the pipe is empty, whoever else still has it open.
         self._bytes_left: int | None = None
 
     async def read(self) -> bytes:
         """The next piece, or empty bytes at the end."""
+        async with self._turn:
+            return await self._read()
+
+    async def _read(self) -> bytes:
         while not self.file.closed and (self._bytes_left is None or self._bytes_left > 0):
             # Waiting first lets the loop run, however fast the process writes.
             await (self._until_ready(for_writing=False) if self._bytes_left is None else asyncio.sleep(0))
@@ -45,7 +49,7 @@ class Pipe:
     async def write(self, data: bytes) -> None:
         """Drops what the process can no longer take."""
         rest = memoryview(data)
-        async with self._writing:
+        async with self._turn:
             with contextlib.suppress(OSError):
                 while rest and not self.file.closed:
                     if (written := self.file.write(rest)) is None:

@@ -79,7 +79,7 @@ def with_variables(probe: Obj, container: Obj) -> Obj:
     values = {variable["name"]: variable.get("value", "") for variable in container.get("env", ())}
 
     def expand(match: re.Match[str]) -> str:
-        return "$" if match[1] is None else values.get(match[1], match[0])  # type: ignore[no-any-return]
+        return "$" if match[1] is None else values.get(match[1], match[0])
 
     words = [re.sub(r"\$(?:\$|\(([^)]*)\))", expand, word) for word in probe["exec"].get("command", ())]
     return {**probe, "exec": {"command": words}}

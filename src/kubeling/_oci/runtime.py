@@ -21,6 +21,7 @@ from kubeling._cri.lookup import Lookup
 from kubeling._cri.runtime import ContainerStats, ContainerStatus, GracePeriod, PodStatus, SandboxError
 from kubeling._cri.streams import PodConnection, ProcessStreams, StreamOptions
 from kubeling._helpers.ip_allocator import IPAllocator
+from kubeling._oci.cgroups import NOT_ENFORCED, UnenforcedLimits, cluster_cgroup
 from kubeling._oci.container import ContainerHost, RunningContainer
 from kubeling._oci.image_service import IMAGES, ImageService
 from kubeling._oci.images.store import ImageStore
@@ -38,6 +39,7 @@ from kubeling._oci.sandbox import PodSandbox
 from kubeling._oci.usage import UsageMeter
 from kubeling._util.concurrency import together
 from kubeling._util.environment import Environment
+from kubeling._util.log import log
 
 # A part of the pods' range, far from where the addresses of a mixed cluster's simulated pods begin.
 _REAL_POD_RANGE = "10.244.0.0/16"
@@ -58,6 +60,10 @@ async def oci_runtime(
         state = folder or Path(stack.enter_context(TemporaryDirectory(prefix="kubeling-"))) / "node"
         node = NodeProcess(state, programs=("crun", *pod_network.PROGRAMS), mounts=mounts, is_throwaway=not folder)
         store.create()
+        try:
+            cgroup = stack.enter_context(cluster_cgroup())
+        except OSError as error:
+            raise KubelingError(f"cannot use the cgroup that is delegated to Kubeling: {error}") from None
         await stack.enter_async_context(node)
         network = PodNetwork(node, allows_egress=options.allows_egress)
         images = ImageService(node, store, local, environment.pending_work)
@@ -70,8 +76,12 @@ async def oci_runtime(
             raise KubelingError(f"cannot set up the node for real containers: {error}") from None
         for local_port, service in options.published.items():
             network.publish(service, local_port)
-        runtime = OciRuntime(ContainerHost(node, network, environment, logs), images)
+        runtime = OciRuntime(ContainerHost(node, network, environment, logs, cgroup), images)
         stack.push_async_callback(runtime.reset)
+        if not cgroup:
+            log.info("%s", NOT_ENFORCED)
+        if node.ids.is_single:
+            log.warning("containers have only the id 0, so none can run as another user: %s", node.ids.advice)
         yield runtime
 
 
@@ -81,14 +91,14 @@ class OciRuntime:
     def __init__(self, host: ContainerHost, images: ImageService) -> None:
         self.logs, self.node, self.network = host.logs, host.node, host.network
         self._host, self._images, self._meter = host, images, UsageMeter(host.node)
-        self._addresses = IPAllocator(_REAL_POD_RANGE)
+        self._addresses, self._unenforced = IPAllocator(_REAL_POD_RANGE), UnenforcedLimits()
         self._sandboxes: dict[str, PodSandbox] = {}
         # The pods whose emptyDirs an earlier sandbox has left.
         self._left: set[str] = set()
         self._subscribers: list[Callable[[Ref], None]] = []
 
     def controllers(self) -> list[Controller]:
-        return [*self.network.controllers(), volume_data_controller(self.node)]
+        return [*self.network.controllers(), volume_data_controller(self.node), self._unenforced.controller()]
 
     def has_containers(self, uid: str) -> bool:
         return uid in self._sandboxes and bool(self._sandboxes[uid].statuses())
@@ -127,6 +137,8 @@ class OciRuntime:
         except SandboxError:
             await self._stop(uid, keeps_empty_dirs=True)
             raise
+        if not self._host.cgroup:
+            self._unenforced.report(pod)
         return address
 
     def source_changed(self, ref: Ref) -> None:
@@ -156,7 +168,8 @@ class OciRuntime:
         return self._sandboxes[uid_of(container.pod)].statuses()[container.name]
 
     async def resize_container(self, container: ContainerConfig) -> None:
-        pass
+        if (running := self._running(container)) and running.launch.cgroup:
+            running.launch.cgroup.limit(container.pod, container.spec)
 
     async def exec(self, container: ContainerConfig, command: Sequence[str], options: StreamOptions) -> ProcessStreams:
         return self._required(container).command(command, options)

@@ -19,8 +19,10 @@ from kubeling._apimachinery.text import quote
 from kubeling._cri.container_config import ContainerConfig, ContainerType, hostname_of
 from kubeling._cri.lookup import Lookup
 from kubeling._cri.runtime import ContainerConfigError, ContainerStatus, ContainerWarning, MountError, SandboxError
-from kubeling._oci.container import ContainerHost, Launch, RunningContainer
+from kubeling._oci.cgroups import ContainerCgroup
+from kubeling._oci.container import ContainerHost, RunningContainer
 from kubeling._oci.container_spec import oci_config, stop_signal_of
+from kubeling._oci.launch import Launch
 from kubeling._oci.network.pod_files import hosts, resolv_conf
 from kubeling._oci.node import children, containers, sandboxes
 from kubeling._oci.node.containers import ContainerMount, StartedProcess
@@ -109,7 +111,12 @@ class PodSandbox:
         id_, replaced = (self._id(container.name, container.attempt - back) for back in (0, 2))
         status = ContainerStatus(id_, container.attempt, container.spec["image"], image.id, clock.timestamp())
         try:
-            started = await self._launch(name, container, image, config, mounts)
+            with contextlib.ExitStack() as on_failure:
+                if cgroup := ContainerCgroup(self._host.cgroup / name) if self._host.cgroup else None:
+                    on_failure.callback(cgroup.remove)
+                    cgroup.limit(container.pod, container.spec)
+                started = await self._launch(name, container, image, config, mounts, cgroup)
+                on_failure.pop_all()
         except (NodeError, OSError) as error:
             message = f"failed to create container: OCI runtime create failed: {error}"
             self._containers[container.name] = status = replace(
@@ -117,7 +124,7 @@ class PodSandbox:
             )
             self._host.logs.begin(self._uid, id_, replaces=replaced)
             return status
-        launch = Launch(name, config["process"], stop_signal_of(image), namespaces.get("pid", "") is not None)
+        launch = Launch(name, config["process"], stop_signal_of(image), namespaces.get("pid", "") is not None, cgroup)
         running = RunningContainer(self._host, container, launch, ProcessPipes(started), status, self._notify)
         self._containers[container.name] = running
         self._runs.add(run := self._tasks.spawn(running.run(self._host.logs.begin(self._uid, id_, replaces=replaced))))
@@ -125,12 +132,19 @@ class PodSandbox:
         return running.status
 
     async def _launch(
-        self, name: str, container: ContainerConfig, image: RootImage, config: Obj, mounts: list[ContainerMount]
+        self,
+        name: str,
+        container: ContainerConfig,
+        image: RootImage,
+        config: Obj,
+        mounts: list[ContainerMount],
+        cgroup: ContainerCgroup | None = None,
     ) -> StartedProcess:
         spec = container.spec
         arguments = image.root, config, mounts, spec.get("terminationMessagePath", ""), spec.get("stdin", False)
         try:
-            process, failure = await self._node.call(containers.start, name, *arguments)
+            with cgroup.open_members() if cgroup else contextlib.nullcontext() as members:
+                process, failure = await self._node.call(containers.start, name, *arguments, members)
             if failure and (mount := failure.mount).source and mount.source.sub_path:
                 cause = f"{quote(mount.source.sub_path)} of container {quote(container.name)}: {failure.cause}"
                 raise ContainerConfigError(f"failed to prepare the subPath {cause}")
@@ -146,18 +160,20 @@ class PodSandbox:
         user = _NOBODY if self._node.ids.user_count > _NOBODY else 0
         security = {"runAsUser": user, "runAsGroup": 0, "capabilities": {"drop": ["ALL"]}}
         spec = {"name": "pause", "command": _PAUSE, "securityContext": security}
-        container = ContainerConfig({"metadata": pod["metadata"], "spec": {}}, spec, ContainerType.MAIN, Lookup({}.get))
+        container = ContainerConfig(
+            {"metadata": pod["metadata"], "spec": {}}, spec, ContainerType.MAIN, Lookup(lambda _: None)
+        )
         config, name = oci_config(container, system, self._namespaces, self._node.ids), next(_names)
         pipes = ProcessPipes(await self._launch(name, container, system, config, list(system.mounts)))
         self._pause, self._namespaces["pid"] = (name, pipes), f"/proc/{pipes.pid}/ns/pid"
 
     def _namespaces_for(self, container: ContainerConfig) -> dict[str, str | None]:
-        name = container.spec.get("targetContainerName")
-        if not name or self._namespaces.get("pid", "") is not None:
-            return self._namespaces
+        namespaces = self._namespaces | ({"cgroup": None} if self._host.cgroup else {})
+        if not (name := container.spec.get("targetContainerName")) or namespaces.get("pid", "") is not None:
+            return namespaces
         if not (target := self.running(name)):
             raise ContainerConfigError(f"the target container {quote(name)} is not running")
-        return {**self._namespaces, "pid": f"/proc/{target.pipes.pid}/ns/pid"}
+        return {**namespaces, "pid": f"/proc/{target.pipes.pid}/ns/pid"}
 
     def _mounts(self, container: ContainerConfig, image: RootImage) -> list[ContainerMount]:
         """Of several mounts at one path, the pod's own wins."""

@@ -14,59 +14,22 @@ from kubeling._oci.node.ids import IdMap
 from kubeling._oci.root_image import RootImage
 
 _DEFAULT_CAPABILITIES = frozenset(
-    [
-        "AUDIT_WRITE",
-        "CHOWN",
-        "DAC_OVERRIDE",
-        "FOWNER",
-        "FSETID",
-        "KILL",
-        "MKNOD",
-        "NET_BIND_SERVICE",
-        "NET_RAW",
-        "SETFCAP",
-        "SETGID",
-        "SETPCAP",
-        "SETUID",
-        "SYS_CHROOT",
-    ]
+    (
+        *("AUDIT_WRITE", "CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "KILL", "MKNOD", "NET_BIND_SERVICE", "NET_RAW"),
+        *("SETFCAP", "SETGID", "SETPCAP", "SETUID", "SYS_CHROOT"),
+    )
 )
-_ALL_CAPABILITIES = _DEFAULT_CAPABILITIES | frozenset(
-    [
-        "AUDIT_CONTROL",
-        "AUDIT_READ",
-        "BLOCK_SUSPEND",
-        "BPF",
-        "CHECKPOINT_RESTORE",
-        "DAC_READ_SEARCH",
-        "IPC_LOCK",
-        "IPC_OWNER",
-        "LEASE",
-        "LINUX_IMMUTABLE",
-        "MAC_ADMIN",
-        "MAC_OVERRIDE",
-        "NET_ADMIN",
-        "NET_BROADCAST",
-        "PERFMON",
-        "SYSLOG",
-        "SYS_ADMIN",
-        "SYS_BOOT",
-        "SYS_MODULE",
-        "SYS_NICE",
-        "SYS_PACCT",
-        "SYS_PTRACE",
-        "SYS_RAWIO",
-        "SYS_RESOURCE",
-        "SYS_TIME",
-        "SYS_TTY_CONFIG",
-        "WAKE_ALARM",
-    ]
+_ALL_CAPABILITIES = _DEFAULT_CAPABILITIES.union(
+    ("AUDIT_CONTROL", "AUDIT_READ", "BLOCK_SUSPEND", "BPF", "CHECKPOINT_RESTORE", "DAC_READ_SEARCH", "IPC_LOCK"),
+    ("IPC_OWNER", "LEASE", "LINUX_IMMUTABLE", "MAC_ADMIN", "MAC_OVERRIDE", "NET_ADMIN", "NET_BROADCAST", "PERFMON"),
+    ("SYSLOG", "SYS_ADMIN", "SYS_BOOT", "SYS_MODULE", "SYS_NICE", "SYS_PACCT", "SYS_PTRACE", "SYS_RAWIO"),
+    ("SYS_RESOURCE", "SYS_TIME", "SYS_TTY_CONFIG", "WAKE_ALARM"),
 )
 # What the seccomp profile RuntimeDefault refuses, by the capability that allows it. No capability is named "".
 _REFUSED_CALLS = {
-    "": "add_key keyctl request_key userfaultfd io_uring_setup io_uring_enter io_uring_register kexec_load swapon swapoff",
-    "SYS_ADMIN": "bpf fsconfig fsmount fsopen fspick mount mount_setattr move_mount open_tree perf_event_open pivot_root "
-    "quotactl setdomainname sethostname setns umount2 unshare",
+    "": "add_key keyctl request_key userfaultfd io_uring_setup io_uring_enter io_uring_register kexec_load swapon",
+    "SYS_ADMIN": "bpf fsconfig fsmount fsopen fspick mount mount_setattr move_mount open_tree perf_event_open "
+    "pivot_root quotactl setdomainname sethostname setns umount2 unshare",
     "DAC_READ_SEARCH": "open_by_handle_at",
     "SYS_CHROOT": "chroot",
     "SYS_PTRACE": "kcmp pidfd_getfd",

@@ -8,13 +8,13 @@ import signal
 from collections import deque
 from collections.abc import Sequence
 
-from kubeling._apimachinery.objects import Obj
 from kubeling._cri.streams import STDERR, STDOUT, StreamError, StreamOptions, TerminalSize
 from kubeling._oci.container_spec import command_process
+from kubeling._oci.launch import Launch
 from kubeling._oci.node import children, containers
 from kubeling._oci.node.process import NodeProcess
 from kubeling._oci.node.rpc import NodeError
-from kubeling._oci.pipes import Pipe, ProcessPipes
+from kubeling._oci.pipes import ProcessPipes
 from kubeling._util.tasks import Tasks
 
 # How long a command's output stays open after its exit, for what it left running in the background.
@@ -26,25 +26,24 @@ class ContainerCommand:
     """The `ProcessStreams` of a command. As on a real node, the command is not killed when its client leaves."""
 
     def __init__(
-        self, node: NodeProcess, container: str, process: Obj, command: Sequence[str], options: StreamOptions
+        self, node: NodeProcess, owner: Tasks, launch: Launch, command: Sequence[str], options: StreamOptions
     ) -> None:
-        self._node, self._container, self._options = node, container, options
-        self._process, self._tasks = command_process(process, command, options.tty), Tasks()
+        self._node, self._owner, self._launch, self._options = node, owner, launch, options
+        self._process = command_process(launch.process, command, options.tty)
         self._pipes: ProcessPipes | None = None
-        self._has_exited, self._exit_code = asyncio.Event(), 0
+        self._has_exited, self._is_closed, self._exit_code = asyncio.Event(), asyncio.Event(), 0
 
     async def start(self) -> None:
+        name, cgroup = self._launch.name, self._launch.cgroup
         if not self._process["args"] or any("\0" in word for word in self._process["args"]):
             raise StreamError("the command is empty, or holds a NUL")
         try:
-            started = await self._node.call(containers.execute, self._container, self._process, self._options.stdin)
-        except (NodeError, OSError) as error:
+            with cgroup.open_members() if cgroup else contextlib.nullcontext() as members:
+                started = await self._node.call(containers.execute, name, self._process, self._options.stdin, members)
+        except (NodeError, OSError, UnicodeError) as error:
             raise StreamError(f"failed to exec in container: OCI runtime exec failed: {error}") from None
-        pipes = self._pipes = ProcessPipes(started)
-        self._tasks.spawn(self._await_exit(pipes))
-        for stream, pipe in pipes.outputs.items():
-            if not _is_wanted(stream, self._options):
-                self._tasks.spawn(_discard(pipe))
+        self._pipes = ProcessPipes(started)
+        self._owner.spawn(self._follow(self._pipes))
 
     async def read(self, stream: int) -> bytes:
         pipe = self._pipes and self._pipes.outputs.get(stream)
@@ -72,16 +71,30 @@ class ContainerCommand:
                 await self._node.call(children.send_signal, self._pipes.pid, signal.SIGKILL)
 
     async def close(self) -> None:
-        if self._pipes:
+        self._is_closed.set()
+        # The end of its terminal hangs a shell up. Any other command is left to finish.
+        if self._pipes and self._pipes.has_terminal:
             self._pipes.close()
-        await self._tasks.close()
+        await self.close_stdin()
 
-    async def _await_exit(self, pipes: ProcessPipes) -> None:
-        self._exit_code = await pipes.wait()
-        self._has_exited.set()
-        pipes.close_stdin()
-        await asyncio.sleep(_DRAIN_SECONDS)
-        pipes.end_output()
+    async def _follow(self, pipes: ProcessPipes) -> None:
+        async def discard(stream: int) -> None:
+            if _is_wanted(stream, self._options):
+                await self._is_closed.wait()
+            while await pipes.outputs[stream].read():
+                pass
+
+        discarding = asyncio.gather(*map(discard, pipes.outputs))
+        try:
+            self._exit_code = await pipes.wait()
+            self._has_exited.set()
+            pipes.close_stdin()
+            await asyncio.wait([discarding], timeout=_DRAIN_SECONDS)
+            pipes.end_output()
+            await discarding
+        finally:
+            discarding.cancel()
+            pipes.close()
 
 
 class ContainerAttachment:
@@ -153,8 +166,3 @@ class ContainerAttachment:
 
 def _is_wanted(stream: int, options: StreamOptions) -> bool:
     return options.stdout if stream == STDOUT else options.stderr
-
-
-async def _discard(pipe: Pipe) -> None:
-    while await pipe.read():
-        pass

@@ -70,6 +70,7 @@ def start(
     mounts: list[ContainerMount],
     message_path: str,
     has_stdin: bool,
+    cgroup: io.FileIO | None,
 ) -> StartResult:
     """Adds the root and these mounts to an OCI configuration, and runs that. `remove` must follow, even on failure."""
     (bundle := _BUNDLES / name).mkdir(parents=True)
@@ -96,15 +97,15 @@ def start(
     (bundle / "config.json").write_bytes(msgspec.json.encode(config))
     # A keyring for each container would use up the user's quota of 200. The node process has left the user's own.
     return StartResult(
-        _launch(["run", "--no-new-keyring", "--bundle", str(bundle)], name, config["process"], has_stdin)
+        _launch(["run", "--no-new-keyring", "--bundle", str(bundle)], name, config["process"], has_stdin, cgroup)
     )
 
 
-def execute(name: str, process: dict[str, Any], has_stdin: bool) -> StartedProcess:
+def execute(name: str, process: dict[str, Any], has_stdin: bool, cgroup: io.FileIO | None) -> StartedProcess:
     with tempfile.NamedTemporaryFile() as file:
         file.write(msgspec.json.encode(process))
         file.flush()
-        return _launch(["exec", "--process", file.name], name, process, has_stdin)
+        return _launch(["exec", "--process", file.name], name, process, has_stdin, cgroup)
 
 
 def finish(name: str, shares_processes: bool) -> bytes:
@@ -185,12 +186,14 @@ def _mount_root(name: str, image_root: Path, root: Path) -> None:
             linux.mount("overlay", root, "overlay", options=options)
             return
         except OSError as error:
-            # Some file systems cannot hold an overlay's changes: NFS, and the overlay that is a Docker container's root.
+            # Some file systems cannot hold an overlay's changes, such as NFS and a Docker container's own overlay.
             if error.errno != errno.EINVAL or layer.parent == _LAYERS_IN_MEMORY:
                 raise NodeError(f"cannot mount an overlay file system: {error.strerror}") from None
 
 
-def _launch(arguments: list[str], name: str, process: dict[str, Any], has_stdin: bool) -> StartedProcess:
+def _launch(
+    arguments: list[str], name: str, process: dict[str, Any], has_stdin: bool, cgroup: io.FileIO | None
+) -> StartedProcess:
     began = time.monotonic()
     with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as stack:
         log, pid_file = Path(folder, "log"), Path(folder, "pid")
@@ -204,14 +207,29 @@ def _launch(arguments: list[str], name: str, process: dict[str, Any], has_stdin:
         else:
             for stream in range(0 if has_stdin else 1, 3):
                 ours[stream], theirs[stream] = stack.enter_context(_pipe(stream == 0, process["user"]["uid"]))
-        if subprocess.call([*command, name], stdin=theirs[0], stdout=theirs[1], stderr=theirs[2]):
+        if _call([*command, name], theirs, cgroup):
             raise NodeError(_complaint(log, process["args"][0]))
         if process["terminal"]:
             with console.accept()[0] as connection:
-                ours[1] = io.FileIO(rpc.receive(connection)[1][0], "r+")
-            ours[0] = io.FileIO(os.dup(ours[1].fileno()), "w") if has_stdin else None
+                terminal = rpc.receive(connection)[1][0]
+            ours[:2] = io.FileIO(os.dup(terminal), "w") if has_stdin else None, io.FileIO(terminal)
         assert ours[1]
         return StartedProcess(children.watch(int(pid_file.read_text()), began), ours[0], ours[1], ours[2])
+
+
+def _call(command: list[str], streams: list[int], cgroup: io.FileIO | None) -> int:
+    """A program that is to be in a cgroup waits to be moved there, so that none of its children begins outside."""
+    waiting = ["sh", "-c", 'kill -STOP $$ && exec "$@"', "sh"] if cgroup else []
+    with subprocess.Popen([*waiting, *command], stdin=streams[0], stdout=streams[1], stderr=streams[2]) as program:
+        if cgroup:
+            os.waitid(os.P_PID, program.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
+            try:
+                cgroup.write(str(program.pid).encode())
+            except OSError:
+                program.kill()
+                raise
+            program.send_signal(signal.SIGCONT)
+    return program.returncode
 
 
 @contextlib.contextmanager

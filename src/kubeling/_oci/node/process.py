@@ -156,7 +156,9 @@ class NodeProcess:
         await readable(self._control.fileno())
         if not self._control.recv(1):
             raise preflight.refusal(self._read_errors())
-        python = map(Path, (_PACKAGE, sysconfig.get_path("stdlib"), f"{sys.base_prefix}/lib", *_dependency_folders()))
+        python = map(
+            Path, (str(_PACKAGE), sysconfig.get_path("stdlib"), f"{sys.base_prefix}/lib", *_dependency_folders())
+        )
         # A program from conda has its libraries beside its folder.
         programs = (path for program in self.programs.values() for path in (program, program.parents[1] / "lib"))
         mounts = [NodeMount(path, path, keeps_owner=is_users) for path, is_users in with_system([*python, *programs])]
