@@ -15,6 +15,7 @@ from kubeling._apiserver.registry.lister import StoreLister
 from kubeling._apiserver.registry.request import RequestContext
 from kubeling._apiserver.registry.rest import ComputedStorage
 from kubeling._cri.container_config import ContainerConfig, containers_with_status, state_of
+from kubeling._cri.lookup import Lookup
 from kubeling._cri.runtime import ContainerRuntime, ContainerStats
 from kubeling._helpers.node_annotations import has_live_kubelet
 from kubeling._helpers.pods import node_of, phase_of
@@ -76,7 +77,7 @@ class _MetricsStorage(ComputedStorage):
             by_name = {}
             for spec, _, status in containers_with_status(pod):
                 if state_of(status, "running") is not None:
-                    container = ContainerConfig.named(pod, spec["name"], self._lister.get)
+                    container = ContainerConfig.named(pod, spec["name"], Lookup(self._lister.get))
                     if stats := await self._runtime.container_stats(container):
                         by_name[spec["name"]] = stats
             if by_name:
