@@ -60,8 +60,12 @@ def allowed_scale(spec: Obj, current: int, recommended: int, history: Autoscaler
 
 def longest_memory(spec: Obj) -> int:
     """How many seconds back the windows and the policies look."""
-    periods = (policy["periodSeconds"] for rules in spec.get("behavior", {}).values() for policy in rules["policies"])
-    return max(*(_window(spec, direction) for direction in _DEFAULT_WINDOWS), *periods)
+    return max(max(_window(spec, direction), longest_period(spec, direction)) for direction in _DEFAULT_WINDOWS)
+
+
+def longest_period(spec: Obj, direction: str) -> int:
+    policies = dig(spec, "behavior", direction, "policies", default=())
+    return max((policy["periodSeconds"] for policy in policies), default=0)
 
 
 def _window(spec: Obj, direction: str) -> int:

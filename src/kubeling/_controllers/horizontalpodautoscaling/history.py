@@ -21,6 +21,8 @@ class AutoscalerHistory:
         self._recommended: dict[int, datetime] = {}
         self._latest: int | None = None
         self._changes: list[tuple[datetime, int]] = []
+        # How far back the windows and the policies look.
+        self._memory_seconds = 0
 
     def begin_sync(self, now: datetime) -> bool:
         """Moves on to the last sync that is due, if there is one. Any before it would have found nothing new."""
@@ -37,10 +39,20 @@ class AutoscalerHistory:
         if not self._recommended:
             self._recommended[replicas] = self.now
 
-    def recommend(self, replicas: int) -> None:
-        self._recommended[replicas], self._latest = self.now, replicas
+    def recommend(self, replicas: int, memory_seconds: int) -> None:
+        """Notes the present sync's recommendation, and drops those that no window reaches."""
+        self._recommended[replicas], self._latest, self._memory_seconds = self.now, replicas, memory_seconds
+        self._recommended = {count: self._recommended[count] for count in self.recommendations(memory_seconds)}
 
-    def scaled_by(self, change: int) -> None:
+    def scaled_by(self, change: int, period_seconds: int) -> None:
+        """Notes a change in the place of one in the same direction that is older than that direction's policies.
+
+        Kubernetes does the same, so a longer policy of the other direction sees only some of the earlier changes.
+        """
+        for index, (time, earlier) in reversed([*enumerate(self._changes)]):
+            if earlier * change > 0 and not self._is_within(time, period_seconds):
+                self._changes[index] = self.now, change
+                return
         self._changes.append((self.now, change))
 
     def recommendations(self, window_seconds: int) -> list[int]:
@@ -51,15 +63,11 @@ class AutoscalerHistory:
     def change_within(self, seconds: int) -> int:
         return sum(change for time, change in self._changes if self._is_within(time, seconds))
 
-    def forget_before(self, seconds: int) -> None:
-        """Follows `recommend`, so that one recommendation stays."""
-        self._recommended = {count: self._recommended[count] for count in self.recommendations(seconds)}
-        self._changes = [(time, change) for time, change in self._changes if self._is_within(time, seconds)]
-
     @property
     def is_steady(self) -> bool:
         """Whether nothing is remembered whose expiry could change the outcome of the present sync."""
-        return self._latest is None or (len(self._recommended) == 1 and not self._changes)
+        has_changed = any(self._is_within(time, self._memory_seconds) for time, _ in self._changes)
+        return self._latest is None or (len(self._recommended) == 1 and not has_changed)
 
     def _is_within(self, time: datetime, seconds: int) -> bool:
         return (self.now - time).total_seconds() < seconds

@@ -11,7 +11,7 @@ from kubeling._apimachinery.objects import Obj, edited, labels_of, version_of
 from kubeling._apimachinery.resources import PODS
 from kubeling._apimachinery.selectors import Selector
 from kubeling._controller_runtime.controller import ReconcileContext
-from kubeling._controllers.horizontalpodautoscaling.behavior import allowed_scale, longest_memory
+from kubeling._controllers.horizontalpodautoscaling.behavior import allowed_scale, longest_memory, longest_period
 from kubeling._controllers.horizontalpodautoscaling.history import AutoscalerHistory
 from kubeling._controllers.horizontalpodautoscaling.metrics import MetricFailure, MetricProposal, MetricReader
 from kubeling._controllers.horizontalpodautoscaling.replica_calculator import is_initializing
@@ -69,9 +69,8 @@ class AutoscalerSync:
         self._history.found_at(current)
         self._status = edited(self._status, currentReplicas=current or None) | {"currentMetrics": None}
         if current == 0 and least:
-            self._set(
-                _ACTIVE, False, "ScalingDisabled", "scaling is disabled since the replica count of the target is zero"
-            )
+            message = "scaling is disabled since the replica count of the target is zero"
+            self._set(_ACTIVE, False, "ScalingDisabled", message)
             desired, cause = 0, ""
         elif current > most:
             desired, cause = most, "Current number of replicas above Spec.MaxReplicas"
@@ -90,8 +89,7 @@ class AutoscalerSync:
             self._status["desiredReplicas"] = desired
 
     def _allowed(self, current: int, recommended: int) -> int:
-        self._history.recommend(recommended)
-        self._history.forget_before(longest_memory(self._spec))
+        self._history.recommend(recommended, longest_memory(self._spec))
         replicas, conditions = allowed_scale(self._spec, current, recommended, self._history)
         for new in conditions:
             self._put(new)
@@ -155,7 +153,8 @@ class AutoscalerSync:
             return False
         self._has_scaled, self._status["lastScaleTime"] = True, self._ctx.clock.timestamp()
         if "behavior" in self._spec:
-            self._history.scaled_by(desired - target.replicas)
+            direction = "scaleUp" if desired > target.replicas else "scaleDown"
+            self._history.scaled_by(desired - target.replicas, longest_period(self._spec, direction))
         self._set(
             _ABLE, True, "SucceededRescale", f"the HPA controller was able to update the target scale to {desired}"
         )
