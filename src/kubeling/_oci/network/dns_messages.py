@@ -22,7 +22,8 @@ Records = Callable[[str], list[DnsRecord] | None]
 # Sends a query to the machine's resolver, and returns the reply. Raises `OSError`.
 Upstream = Callable[[bytes], Awaitable[bytes]]
 
-_MAX_ALIASES, _PLAIN_UDP_BYTES, _MAX_BYTES = 8, 512, 65507
+_MAX_ALIASES = 8
+_PLAIN_UDP_BYTES, _UPSTREAM_BYTES, _MAX_BYTES = 512, 4096, 65507
 
 
 async def respond(data: bytes, records_of: Records, upstream: Upstream | None, *, is_stream: bool) -> bytes | None:
@@ -59,7 +60,9 @@ async def _resolve(
     for _ in range(_MAX_ALIASES):
         records = records_of(text := name.to_text().lower())
         if records is None and upstream and not is_in_zone(text):
-            outer = dns.message.from_wire(await upstream(dns.message.make_query(name, kind, use_edns=0).to_wire()))
+            outer = dns.message.from_wire(
+                await upstream(dns.message.make_query(name, kind, use_edns=0, payload=_UPSTREAM_BYTES).to_wire())
+            )
             reply.answer += outer.answer
             reply.authority += outer.authority
             reply.flags |= outer.flags & dns.flags.TC

@@ -64,7 +64,7 @@ class DnsServer:
         return respond(query, self._records_of, upstream, is_stream=is_stream)
 
     async def _ask_upstream(self, query: bytes) -> bytes:
-        """slirp4netns passes on DNS over UDP only, so an answer that the resolver truncates stays so."""
+        """Asks over UDP only, so an answer that the resolver truncates stays so."""
         async with asyncio.timeout(_UPSTREAM_SECONDS):
             with await self._sockets.connect(UPSTREAM_DNS, _PORT, is_stream=False) as connection:
                 connection.send(query)
