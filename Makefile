@@ -6,13 +6,13 @@ WORKERS ?= 4
 # An editable install has no bytecode until it is first run, and compiling is most of a start without it.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: attach shells converge scaling kills trial fuzz up test lint bench differential table reference
+.PHONY: attach shells converge scaling kills trial fuzz up test lint bench differential table reference containers
 
 # Runs a cluster. Flags go in FLAGS: make up FLAGS='--store memory'
 up: .venv/installed
 	@.venv/bin/kubeling up $(FLAGS)
 
-test: lint reference
+test: lint reference containers
 	$(DEV)/pytest -n $(WORKERS) --dist worksteal $(FLAGS)
 
 lint: .venv-dev/installed
@@ -65,6 +65,10 @@ table: .venv-dev/installed
 reference:
 	@tools/reference-cluster install >/dev/null || { test -z "$$CI" && \
 	echo "The reference programs could not be installed, so the tests that need them will be skipped."; }
+
+# crun, and what else real containers need. Nor can CI do without these.
+containers:
+	@tools/container-programs || { test -z "$$CI" && echo "The tests of real containers will be skipped."; }
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv

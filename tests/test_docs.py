@@ -15,7 +15,9 @@ import pytest
 import kubeling
 import kubeling.testing
 from kubeling._cri.simulated.behaviour import parse_annotation
+from tests.support.containers import require_containers
 from tests.support.etcd import running_etcd, spare_port
+from tests.support.images import busybox_archive
 from tests.support.pages import follow
 from tests.support.programs import BIN, ROOT, program, write_kubeling
 from tests.support.reference import SCRIPT, reference_cluster
@@ -29,6 +31,7 @@ GIVEN = {
     "README.md": ("a_clone", "an_empty_environment"),
     "CONTRIBUTING.md": ("a_clone", "no_reference_left"),
     "docs/access.md": ("a_cluster",),
+    "docs/containers.md": ("an_image",),
     "docs/insight.md": ("a_cluster",),
     "docs/nodes.md": ("a_bare_server",),
     "docs/operations.md": ("an_address", "an_etcd"),
@@ -101,6 +104,12 @@ def a_bare_server(home):
 def an_address(monkeypatch):
     monkeypatch.setenv("ADDRESS", "127.0.0.1")
     monkeypatch.setenv("PORT", str(spare_port()))
+
+
+@pytest.fixture
+def an_image(home):
+    require_containers()
+    shutil.copy(busybox_archive(), "busybox.tar")
 
 
 @pytest.fixture

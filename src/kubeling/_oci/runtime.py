@@ -110,7 +110,8 @@ class OciRuntime:
     async def unrecorded_state(self) -> str:
         """What there is that a snapshot cannot hold, if there is any."""
         for sandbox in self._sandboxes.values():
-            return f"the real containers of {sandbox.ref}"
+            if sandbox.statuses():
+                return f"the real containers of {sandbox.ref}"
         return "the files that pods have written to volumes" if await self.node.call(volumes.holds_data) else ""
 
     async def remove_data(self) -> None:

@@ -171,7 +171,7 @@ class Cluster:
 
         async def take() -> Snapshot:
             await self._host.settle()
-            return snapshots.take(self._host.plane, self._host.container_runtime)
+            return await snapshots.take(self._host.plane, self._host.container_runtime)
 
         return self._host.run(take())
 

@@ -7,6 +7,7 @@ from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 
+from kubeling._apimachinery.errors import KubelingError
 from kubeling._apimachinery.objects import Obj, edited, same, uid_of, with_metadata
 from kubeling._apimachinery.resources import CUSTOM_RESOURCE_DEFINITIONS, SECRETS
 from kubeling._apiserver.registry.api_resource import collection_of
@@ -35,8 +36,10 @@ class Snapshot:
         return f"<Snapshot of {len(self._objects)} objects>"
 
 
-def take(plane: ControlPlane, runtime: SimulatedRuntime) -> Snapshot:
+async def take(plane: ControlPlane, runtime: SimulatedRuntime) -> Snapshot:
     """Objects are frozen, so this copies none."""
+    if plane.oci and (state := await plane.oci.unrecorded_state()):
+        raise KubelingError(f"a snapshot cannot hold {state}: take it before real pods start")
     environment, registry = plane.environment, plane.registry
     return Snapshot(
         dict(_contents(registry.store)),
@@ -52,6 +55,8 @@ async def restore(plane: ControlPlane, runtime: SimulatedRuntime, snapshot: Snap
     """The cluster must have settled. Controllers are restarted, since they assume that state never goes back."""
     environment, registry = plane.environment, plane.registry
     await plane.controllers.stop()
+    if plane.oci:
+        await plane.oci.remove_data()
     objects = snapshot._objects
     if snapshot._origin != registry.keys.admin_token:
         objects = {key: _without_token(key, obj) for key, obj in objects.items()}

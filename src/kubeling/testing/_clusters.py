@@ -39,13 +39,18 @@ def cluster_for(request: pytest.FixtureRequest, defaults: Mapping[str, Any]) -> 
             yield cast(Cluster, existing), existing.report
         return
     try:
-        snapshot = _preloaded(config, options, manifests) if manifests else None
+        # No snapshot holds real containers.
+        is_preloaded = manifests and options.get("runtime") != "oci"
+        snapshot = _preloaded(config, options, manifests) if is_preloaded else None
         cluster = Cluster(**options)
     except (KubelingError, TypeError) as error:
         raise pytest.fail.Exception(f"kube_cluster: {error}", pytrace=False) from None
     with cluster, as_default(cluster.kubeconfig, is_local=True):
         if snapshot:
             cluster.restore(snapshot)
+        elif manifests:
+            cluster.client().apply(manifests)
+            cluster.settle()
         yield cluster, partial(_report, cluster)
 
 
