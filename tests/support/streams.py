@@ -113,13 +113,13 @@ class Spdy(Upgraded):
         return "end" if second >> 24 else "data", first, body
 
     def streams(self, *awaited):
-        """All that arrives on each stream, until those named have ended or else until the server hangs up."""
+        """All that arrives on each stream, until those named have ended or else until the server says goodbye."""
         seen, left = {}, set(awaited)
         for type_, stream, data in self:
             if type_ in ("data", "end") and data:
                 seen[stream] = seen.get(stream, b"") + data
             if type_ in ("end", "reset"):
                 left.discard(stream)
-            if awaited and not left:
+            if type_ == "goaway" or (awaited and not left):
                 break
         return seen

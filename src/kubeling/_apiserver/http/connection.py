@@ -61,7 +61,7 @@ class Listener:
             backlog=1024,
             ssl=tls,
             ssl_handshake_timeout=10,
-            ssl_shutdown_timeout=2,
+            ssl_shutdown_timeout=self.limits.transfer_seconds,
         )
         self._servers.append(server)
 

@@ -12,7 +12,9 @@ from kubeling._apiserver.http.limits import LIMITS
 from kubeling._cri.streams import PIECE_BYTES
 
 _MAX_UNREAD_BYTES = 2 * PIECE_BYTES
-_GOODBYE_SECONDS = _HEARTBEAT_SECONDS = 5
+_GOODBYE_SECONDS, _HEARTBEAT_SECONDS = 1, 5
+# So much output fits in a client's own socket, whether or not it reads.
+_SURELY_DELIVERED_BYTES = 64 * 1024
 
 
 class Channel:
@@ -41,7 +43,10 @@ class Channel:
         return data
 
     async def send(self, data: bytes) -> None:
-        await self._multiplexer.send(self, data)
+        """In pieces as large as Kubernetes' own. kr8s refuses a message of more than 64 KiB."""
+        self._multiplexer.sent_bytes += len(data)
+        for start in range(0, len(data) or 1, PIECE_BYTES):
+            await self._multiplexer.send(self, data[start : start + PIECE_BYTES])
 
     async def close(self) -> None:
         """Ends the stream in both directions."""
@@ -73,6 +78,7 @@ class Multiplexer(ABC):
 
     def __init__(self) -> None:
         self.channels: dict[int, Channel] = {}
+        self.sent_bytes = 0
 
     async def serve(self, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
         """Reads from the client while `work` runs. That is cancelled once the client has left and its input is used."""
@@ -83,8 +89,10 @@ class Multiplexer(ABC):
                 for channel in self.channels.values():
                     channel.drop_input()
                 await self._say_goodbye()
-                # To close with input unread would reset the connection, and could lose the last of the output.
-                await asyncio.wait((reader,), timeout=_GOODBYE_SECONDS)
+                # The client is left to close first. Its next ping would otherwise reset the connection, and it would
+                # lose the output that it has yet to read.
+                may_lag = self.sent_bytes > _SURELY_DELIVERED_BYTES
+                await asyncio.wait((reader,), timeout=LIMITS.paused_stream_seconds if may_lag else _GOODBYE_SECONDS)
         finally:
             worker.cancel()
             reader.cancel()

@@ -8,7 +8,6 @@ from collections.abc import Callable, Mapping
 from kubeling._apiserver.http.messages import Tunnel
 from kubeling._apiserver.streaming import spdy_frames as frames
 from kubeling._apiserver.streaming.multiplexer import Channel, Multiplexer
-from kubeling._cri.streams import PIECE_BYTES
 
 # The time that a client has to open all the streams that belong together.
 STREAM_CREATION_SECONDS = 30
@@ -26,9 +25,8 @@ class SpdyConnection(Multiplexer):
         self._last_stream, self._is_open = 0, True
 
     async def send(self, channel: Channel, data: bytes) -> None:
-        for start in range(0, len(data), PIECE_BYTES):
-            if not channel.is_reset.is_set():
-                await self._tunnel.send(frames.data_frame(channel.number, data[start : start + PIECE_BYTES]))
+        if not channel.is_reset.is_set():
+            await self._tunnel.send(frames.data_frame(channel.number, data))
 
     async def close_channel(self, channel: Channel) -> None:
         if self.channels.pop(channel.number, None) and not channel.is_reset.is_set():
