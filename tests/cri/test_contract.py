@@ -101,7 +101,11 @@ class Driver:
         if "podIP" not in pod["status"]:
             pod["status"]["podIP"] = await self.runtime.run_pod_sandbox(pod, LOOKUP, lambda address: False)
         config = self.config(pod, attempt)
-        await self.until(pod, lambda: self.runtime.pull_image(config))
+
+        async def is_pulled():
+            return await self.runtime.pull_image(config) is not None
+
+        await self.until(pod, is_pulled)
         assert await self.runtime.has_image(config)
         return await self.runtime.start_container(config)
 

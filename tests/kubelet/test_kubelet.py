@@ -136,7 +136,11 @@ def test_a_new_image_restarts_the_container(client, get_after):
     client.create(pod())
     get_after()
     client.patch("pod/p", {"spec": {"containers": [container(image="app:2")]}}, type="strategic")
-    assert [status_of(get_after())[key] for key in ("image", "restartCount", "ready")] == ["app:2", 1, True]
+    assert [status_of(get_after())[key] for key in ("image", "restartCount", "ready")] == [
+        "docker.io/library/app:2",
+        1,
+        True,
+    ]
 
 
 def test_a_pod_fails_at_its_active_deadline(client, get_after):

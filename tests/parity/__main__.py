@@ -18,12 +18,12 @@ def main():
     parser.add_argument("action", choices=["check", "record"])
     parser.add_argument("kubeconfig", nargs="?")
     parser.add_argument("--containers", action="store_true", help="the scenarios of pods on a node")
-    parser.add_argument("-k", default="", metavar="TEXT", help="only scenarios whose name contains TEXT")
+    parser.add_argument("-k", metavar="TEXT", action="append", help="only scenarios whose name contains a TEXT")
     parser.add_argument("-j", type=int, default=6, metavar="N", help="scenarios run side by side")
     parser.add_argument("-v", action="store_true", help="show each difference")
     args = parser.parse_args()
 
-    scenarios = runner.load(args.k, runner.CONTAINERS if args.containers else runner.FOLDER)
+    scenarios = runner.load(*args.k or (), folder=runner.CONTAINERS if args.containers else runner.FOLDER)
     action, failed = getattr(runner, args.action), 0
     with contextlib.ExitStack() as stack:
         server = Server(args.kubeconfig or stack.enter_context(kubeling.Cluster()).kubeconfig)

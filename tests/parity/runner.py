@@ -14,7 +14,7 @@ FOLDER = Path(__file__).parent
 CONTAINERS = FOLDER / "containers"
 
 
-def load(text="", folder=FOLDER):
+def load(*texts, folder=FOLDER):
     """Every function named scenario_* in the folder's scenarios/, as file.name."""
     found = {
         f"{file.stem}.{name.removeprefix('scenario_')}": function
@@ -22,7 +22,7 @@ def load(text="", folder=FOLDER):
         for name, function in runpy.run_path(str(file)).items()
         if name.startswith("scenario_")
     }
-    return {name: function for name, function in found.items() if text in name}
+    return {name: function for name, function in found.items() if any(text in name for text in texts or [""])}
 
 
 def run(server, scenario):

@@ -59,6 +59,15 @@ def parse_duration(text: str) -> timedelta:
     return timedelta(microseconds=parse_duration_nanos(text) / 1000)
 
 
+def format_duration(duration: timedelta) -> str:
+    """As Go prints one that is not negative, to the millisecond: `15ms`, `1.5s`, `2m40s`."""
+    milliseconds = duration // timedelta(milliseconds=1)
+    if 0 < milliseconds < 1000:
+        return f"{milliseconds}ms"
+    hours, minutes, seconds = milliseconds // 3_600_000, milliseconds // 60_000 % 60, milliseconds % 60_000 / 1000
+    return f"{hours}h" * bool(hours) + f"{minutes}m" * bool(hours or minutes) + f"{seconds:g}s"
+
+
 def format_age(age: timedelta) -> str:
     """As in kubectl's AGE column: two or three significant figures."""
     seconds = int(age.total_seconds())

@@ -47,13 +47,19 @@ class Recorder:
         self._is_writing = False
         self._last_stamp = 0
 
-    def normal(self, about: Obj, reason: str, message: str, *, field_path: str = "", host: str = "") -> None:
-        self._record("Normal", about, reason, message, field_path, host)
+    def normal(
+        self, about: Obj, reason: str, message: str, *, field_path: str = "", host: str = "", count: int = 1
+    ) -> None:
+        self._record("Normal", about, reason, message, field_path, host, count)
 
-    def warning(self, about: Obj, reason: str, message: str, *, field_path: str = "", host: str = "") -> None:
-        self._record("Warning", about, reason, message, field_path, host)
+    def warning(
+        self, about: Obj, reason: str, message: str, *, field_path: str = "", host: str = "", count: int = 1
+    ) -> None:
+        self._record("Warning", about, reason, message, field_path, host, count)
 
-    def _record(self, type_: str, about: Obj, reason: str, message: str, field_path: str, host: str) -> None:
+    def _record(
+        self, type_: str, about: Obj, reason: str, message: str, field_path: str, host: str, count: int
+    ) -> None:
         clock = self._environment.clock
         history = self._history((uid_of(about), type_), clock.now())
         similar = history.messages.setdefault(reason, set())
@@ -66,7 +72,7 @@ class Recorder:
         history.events[key] = {
             **event,
             "message": message,
-            "count": event["count"] + 1,
+            "count": event["count"] + count,
             "lastTimestamp": clock.timestamp(),
         }
         if history.spam_filter.try_take(history.updated):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 from enum import Enum
 from typing import NamedTuple, Protocol
 
@@ -56,6 +56,8 @@ class ContainerWarning(NamedTuple):
     container: str
     reason: str
     message: str
+    # If this is set, the failure recurs this often, for as long as every status of the pod has this warning.
+    period: timedelta | None = None
 
 
 class ContainerStatus(Struct, frozen=True, gc=False):
@@ -99,7 +101,7 @@ class PodStatus(NamedTuple):
     address: str
     # The latest attempt at each container, by name. An exit that the pod's status already shows may be left out.
     containers: Mapping[str, ContainerStatus]
-    # Each is reported once.
+    # Each is reported once, unless it has a period.
     warnings: Sequence[ContainerWarning] = ()
 
 
@@ -145,11 +147,14 @@ class ContainerRuntime(Protocol):
 
     async def has_image(self, container: ContainerConfig) -> bool: ...
 
-    async def pull_image(self, container: ContainerConfig) -> bool:
-        """Begins a pull unless one is under way, and returns whether it is done. Raises `ImagePullError`."""
+    async def pull_image(self, container: ContainerConfig) -> int | None:
+        """Begins a pull unless one is under way. Returns the image's size once it is done. Raises `ImagePullError`."""
 
-    async def start_container(self, container: ContainerConfig) -> ContainerStatus:
-        """Raises `ContainerConfigError`. A container whose process cannot be started is returned as exited."""
+    async def start_container(self, container: ContainerConfig) -> ContainerStatus | None:
+        """Returns None while the container is still being created. Raises `ContainerConfigError`.
+
+        A container whose process cannot be started is returned as exited.
+        """
 
     async def stop_container(self, container: ContainerConfig, grace: GracePeriod) -> ContainerStatus:
         """Tells a running container to stop. The call is repeated until it has, and may shorten the grace period."""

@@ -81,3 +81,16 @@ def _check_digest(digest: str) -> None:
         raise InvalidImageNameError("invalid checksum digest length")
     if encoded != encoded.lower():
         raise InvalidImageNameError("invalid checksum digest format")
+
+
+@lru_cache(1024)
+def full_image_name(text: str) -> str:
+    """The name as a runtime reports it. One that is not valid stays as it is."""
+    try:
+        return str(parse_image_reference(text))
+    except InvalidImageNameError:
+        return text
+
+
+def is_same_image(one: str, other: str) -> bool:
+    return full_image_name(one) == full_image_name(other)

@@ -13,6 +13,7 @@ from kubeling._apimachinery.quantity import Quantity
 from kubeling._apimachinery.resources import PERSISTENT_VOLUME_CLAIMS, PODS, Resource
 from kubeling._apimachinery.times import parse_time
 from kubeling._helpers.node_affinity import PREFERRED, REQUIRED
+from kubeling._helpers.pod_resize import spec_in_effect
 from kubeling._helpers.pod_resources import ResourceList, parse_resource_list, pod_limits, pod_requests
 from kubeling._helpers.pods import is_finished
 from kubeling._helpers.storage_class import attributes_classes_of, storage_class_of
@@ -81,31 +82,12 @@ def quota_released_at(pod: Obj) -> datetime | None:
 def _pod_usage(pod: Obj, now: datetime) -> ResourceList:
     if is_finished(pod) or ((end := quota_released_at(pod)) and now >= end):
         return {}
-    spec, usage = _with_resources_in_effect(pod), {"pods": _ONE}
+    spec, usage = spec_in_effect(pod), {"pods": _ONE}
     for name, amount in pod_requests(spec).items():
         usage[f"requests.{name}"] = amount
         if name in _COMPUTE or name.startswith("hugepages-"):
             usage[name] = amount
     return usage | {f"limits.{name}": amount for name, amount in pod_limits(spec).items() if name in _COMPUTE}
-
-
-def _with_resources_in_effect(pod: Obj) -> Obj:
-    """The pod's spec, in which a container that is being resized down has the resources that it still holds."""
-    spec: Obj = pod["spec"]
-    for key, status_key in (("containers", "containerStatuses"), ("initContainers", "initContainerStatuses")):
-        statuses = pod["status"].get(status_key, ())
-        actual = {status["name"]: status["resources"] for status in statuses if status.get("resources")}
-        if actual and key in spec:
-            spec = {**spec, key: [_at_least(container, actual.get(container["name"], {})) for container in spec[key]]}
-    return spec
-
-
-def _at_least(container: Obj, actual: Obj) -> Obj:
-    resources = {}
-    for bound in ("requests", "limits"):
-        wanted, held = parse_resource_list(container["resources"].get(bound)), parse_resource_list(actual.get(bound))
-        resources[bound] = {name: str(max(size, wanted.get(name, size))) for name, size in (wanted | held).items()}
-    return {**container, "resources": resources}
 
 
 def _service_usage(service: Obj, _now: datetime) -> ResourceList:

@@ -10,17 +10,14 @@ from msgspec import Struct, field
 
 from kubeling._apimachinery.conditions import conditions_of, find_condition
 from kubeling._apimachinery.objects import Obj, dig, is_terminating
-from kubeling._apimachinery.text import quote
-from kubeling._apimachinery.times import format_time, parse_time
-from kubeling._cri.container_config import ContainerType, next_attempt, state_of
-from kubeling._cri.runtime import GracePeriod
-from kubeling._kubelet.pod_state import SANDBOX_READY, Container, PodState, Waiting, describe
+from kubeling._apimachinery.times import format_duration, format_time, parse_time
+from kubeling._cri.container_config import ContainerType, next_attempt
+from kubeling._cri.runtime import Check, ContainerStatus, GracePeriod
+from kubeling._helpers.image_reference import is_same_image
+from kubeling._kubelet.pod_state import SANDBOX_READY, Container, PodState, Waiting, describe, resize_needs_restart
 from kubeling._util.flowcontrol import Backoff
 
-PULL_FAILED, PULL_BACKOFF = "ErrImagePull", "ImagePullBackOff"
-_BACKOFF, _BACKOFF_RESETS_AFTER = Backoff(10, 300), timedelta(minutes=10)
-# How long a pull that is tried again shows as failed.
-_PULL_FAILS_FOR = timedelta(seconds=10)
+_BACKOFF, _BACKOFF_RESETS_AFTER = Backoff(timedelta(seconds=10), timedelta(minutes=5)), timedelta(minutes=10)
 
 
 class ContainerToStart(NamedTuple):
@@ -31,14 +28,13 @@ class ContainerToStart(NamedTuple):
     due_at: str
     # The backoff between restarts is to count from this attempt.
     resets_backoff: bool
-    # If this is set, an absent image is not pulled now, and this is the reason.
-    pull_backoff: Waiting | None
 
 
 class ContainerToStop(NamedTuple):
     """A running container that must stop, and the message of the event that says so."""
 
     container: Container
+    attempt: int
     grace: GracePeriod
     message: str
 
@@ -50,34 +46,62 @@ class PodActions(Struct):
     create_sandbox: bool = False
     start: list[ContainerToStart] = field(default_factory=list)
     stop: list[ContainerToStop] = field(default_factory=list)
+    resize: list[Container] = field(default_factory=list)
     backing_off: list[tuple[Container, Waiting]] = field(default_factory=list)
+    is_stopping: bool = False
     is_past_deadline: bool = False
     requeue_at: datetime | None = None
 
     def is_due(self, moment: datetime) -> bool:
         """Whether the moment has come. If it has not, the pod is synced again then."""
         if moment > self.now:
-            self.requeue_at = min(self.requeue_at or moment, moment)
+            self.sync_again_at(moment)
         return moment <= self.now
+
+    def sync_again_at(self, moment: datetime) -> None:
+        self.requeue_at = min(self.requeue_at or moment, moment)
 
 
 def compute_pod_actions(state: PodState, now: datetime, backoff_resets: Mapping[str, int]) -> PodActions:
     """`backoff_resets` has, by container, the attempt from which its backoff counts, if that is not the second."""
     actions, pod = PodActions(now), state.pod
     if grace := _pod_grace_period(state, actions):
-        for container in _next_to_stop(state):
-            actions.stop.append(ContainerToStop(container, grace, f"Stopping container {container.name}"))
+        actions.is_stopping = True
+        for container, attempt in _next_to_stop(state):
+            actions.stop.append(ContainerToStop(container, attempt, grace, f"Stopping container {container.name}"))
         return actions
     actions.create_sandbox = not state.address
     for container, turn in _containers_in_turn(state, now):
-        if container.is_running:
-            if container.status["image"] != container.spec["image"]:
-                message = f"Container {container.name} definition changed, will be restarted"
-                actions.stop.append(ContainerToStop(container, _grace_period(pod, now), message))
+        if running := container.running:
+            _keep_or_stop(state, container, running, actions)
+            if running.awaits_post_start:
+                break
         # An exit is reported before the restart, which makes it the status's `lastState`.
         elif not container.has_unreported_exit and not state.final_exit(container):
             _start_or_back_off(pod, container, turn, backoff_resets.get(container.name, 1), actions)
     return actions
+
+
+def _keep_or_stop(state: PodState, container: Container, running: ContainerStatus, actions: PodActions) -> None:
+    pod, spec, probe, name = state.pod, container.spec, None, container.name
+    if not is_same_image(running.image, spec["image"]):
+        message = f"Container {name} definition changed, will be restarted"
+    elif running.failed_check is Check.POST_START_HOOK:
+        message = "FailedPostStartHook"
+    elif running.failed_check:
+        restarts = container.type is ContainerType.SIDECAR or pod["spec"]["restartPolicy"] != "Never"
+        message = f"Container {name} failed {running.failed_check.value} probe" + ", will be restarted" * restarts
+        if not restarts and not any(other.running for other in state.main if other is not container):
+            message = f"Stopping container {name}"
+        probe = spec.get(f"{running.failed_check.value}Probe")
+    elif not container.is_resizing:
+        return
+    elif resize_needs_restart(spec, container.status):
+        message = f"Container {name} resize requires restart"
+    else:
+        actions.resize.append(container)
+        return
+    actions.stop.append(ContainerToStop(container, running.attempt, _grace_period(pod, actions.now, probe), message))
 
 
 def _pod_grace_period(state: PodState, actions: PodActions) -> GracePeriod | None:
@@ -96,15 +120,15 @@ def _pod_grace_period(state: PodState, actions: PodActions) -> GracePeriod | Non
     return _grace_period(pod, max(times)) if times else None
 
 
-def _grace_period(pod: Obj, start: datetime) -> GracePeriod:
-    seconds = min(pod["spec"].get("terminationGracePeriodSeconds", 0), 2**31)
-    return GracePeriod(start, start + timedelta(seconds=seconds))
+def _grace_period(pod: Obj, start: datetime, probe: Obj | None = None) -> GracePeriod:
+    seconds = dig(probe, "terminationGracePeriodSeconds") or pod["spec"].get("terminationGracePeriodSeconds", 0)
+    return GracePeriod(start, start + timedelta(seconds=min(seconds, 2**31)))
 
 
-def _next_to_stop(state: PodState) -> list[Container]:
-    """Sidecars stop last, one at a time and in reverse order."""
-    running = [container for container in (*state.init, *state.main, *state.ephemeral) if container.is_running]
-    return [container for container in running if container.type is not ContainerType.SIDECAR] or running[-1:]
+def _next_to_stop(state: PodState) -> list[tuple[Container, int]]:
+    """Each with its attempt. Sidecars stop last, one at a time and in reverse order."""
+    running = [(container, container.running.attempt) for container in state.containers if container.running]
+    return [entry for entry in running if entry[0].type is not ContainerType.SIDECAR] or running[-1:]
 
 
 def _containers_in_turn(state: PodState, now: datetime) -> Iterator[tuple[Container, str]]:
@@ -129,41 +153,11 @@ def _start_or_back_off(pod: Obj, container: Container, due_at: str, backoff_from
     if (last := container.exit or dig(status, "lastState", "terminated")) and last.get("finishedAt"):
         finished = parse_time(last["finishedAt"])
         lasted = finished - parse_time(last.get("startedAt") or last["finishedAt"])
-        resets_backoff = lasted >= _BACKOFF_RESETS_AFTER or status["image"] != container.spec["image"]
-        seconds = 0 if resets_backoff or attempt <= backoff_from else _BACKOFF.delay(attempt - backoff_from)
-        if seconds and not actions.is_due(finished + timedelta(seconds=seconds)):
-            delay = f"{seconds // 60}m{seconds % 60}s".removeprefix("0m")
-            message = f"back-off {delay} restarting failed container={name} pod={describe(pod)}"
-            warning = "BackOff", f"Back-off restarting failed container {name} in pod {describe(pod)}"
-            actions.backing_off.append((container, Waiting("CrashLoopBackOff", message, warning)))
+        resets_backoff = lasted >= _BACKOFF_RESETS_AFTER or not is_same_image(status["image"], container.spec["image"])
+        delay = timedelta() if resets_backoff or attempt <= backoff_from else _BACKOFF.delay(attempt - backoff_from)
+        if delay and not actions.is_due(finished + delay):
+            message = f"back-off {format_duration(delay)} restarting failed container={name} pod={describe(pod)}"
+            actions.backing_off.append((container, Waiting("CrashLoopBackOff", message)))
             return
-        due_at = format_time(finished + timedelta(seconds=seconds))
-    pull_backoff = _pull_backoff(container, due_at, actions)
-    actions.start.append(ContainerToStart(container, attempt, due_at, resets_backoff, pull_backoff))
-
-
-def _pull_backoff(container: Container, first_pull: str, actions: PodActions) -> Waiting | None:
-    waiting = state_of(container.status, "waiting") or {}
-    if waiting.get("reason") not in (PULL_FAILED, PULL_BACKOFF):
-        return None
-    message, prefix = waiting.get("message", ""), f"Back-off pulling image {quote(container.spec['image'])}: "
-    if waiting["reason"] == PULL_FAILED:
-        message = f"{prefix}{PULL_FAILED}: {message}"
-    # A message with another prefix is about an image that has been replaced since.
-    if not message.startswith(prefix) or _is_time_to_pull(parse_time(first_pull), actions):
-        return None
-    return Waiting(PULL_BACKOFF, message, ("Failed", f"Error: {PULL_BACKOFF}"))
-
-
-def _is_time_to_pull(failed_at: datetime, actions: PodActions) -> bool:
-    """The retries follow from the time of the first pull, so that they go on as before after a restart."""
-    for seconds in _BACKOFF.delays():
-        backoff = timedelta(seconds=seconds)
-        if seconds == _BACKOFF.longest:
-            # From here on every round is as long as the last.
-            failed_at = actions.now - (actions.now - failed_at) % (backoff + _PULL_FAILS_FOR)
-        if not actions.is_due(failed_at + backoff):
-            break
-        if not actions.is_due(failed_at := failed_at + backoff + _PULL_FAILS_FOR):
-            return True
-    return False
+        due_at = format_time(finished + delay)
+    actions.start.append(ContainerToStart(container, attempt, due_at, resets_backoff))

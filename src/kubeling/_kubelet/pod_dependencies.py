@@ -1,4 +1,4 @@
-"""The ConfigMaps, Secrets and claims without which a pod cannot start, and what a kubelet says when one is missing."""
+"""The objects without which a pod cannot start, and what a kubelet says when one is missing."""
 
 from __future__ import annotations
 
@@ -17,17 +17,17 @@ from kubeling._apimachinery.resources import (
     Ref,
     Resource,
 )
-from kubeling._apimachinery.text import quote
+from kubeling._apimachinery.text import quote, summarize
 from kubeling._apimachinery.times import parse_time
 from kubeling._controller_runtime.controller import ReconcileContext
 from kubeling._cri.container_config import ContainerConfig, containers_with_status, state_of
 from kubeling._cri.lookup import SOURCES, Lookup, PodToken
-from kubeling._cri.runtime import ContainerConfigError
+from kubeling._cri.runtime import ContainerConfigError, MountError
 from kubeling._helpers.pod_resources import claim_name_of
 from kubeling._helpers.pods import containers_of, node_of
 from kubeling._kubelet.pod_state import describe
 
-DEPENDENCY_RESOURCES = (CONFIG_MAPS, SECRETS, PERSISTENT_VOLUME_CLAIMS)
+DEPENDENCY_RESOURCES = (CONFIG_MAPS, SECRETS, PERSISTENT_VOLUME_CLAIMS, SERVICE_ACCOUNTS)
 # Every pod mounts this, and no pod should depend on the controller that publishes it being switched on.
 _ROOT_CERTIFICATE = "kube-root-ca.crt"
 _NO_SUCH_KEY = {
@@ -73,16 +73,25 @@ def by_dependency(pod: Obj) -> Iterable[Ref]:
 def mount_errors(pod: Obj, lookup: Lookup) -> Iterator[str]:
     namespace = namespace_of(pod)
     for volume in _mounted(pod):
+        causes = []
         for resource, name, keys in _of_volume(pod, volume):
             obj = lookup.get(Ref(resource, namespace, name))
-            failed = f"MountVolume.SetUp failed for volume {quote(volume['name'])} : "
             if resource is PERSISTENT_VOLUME_CLAIMS:
                 if dig(obj, "status", "phase") != "Bound":
                     yield _claim_error(volume["name"], namespace, name, exists=obj is not None)
             elif obj is None:
-                yield failed + _not_found(resource, name)
+                causes.append(_not_found(resource, name))
             elif absent := [key for key in keys if key not in (*obj.get("data", ()), *obj.get("binaryData", ()))]:
-                yield f"{failed}{_NO_SUCH_KEY[resource]}: {absent[0]}"
+                causes.append(f"{_NO_SUCH_KEY[resource]}: {absent[0]}")
+        if causes:
+            yield str(MountError(volume["name"], summarize(causes)))
+
+
+def pull_secrets_warning(pod: Obj, lookup: Lookup) -> str:
+    names = [secret.get("name", "") for secret in pod["spec"].get("imagePullSecrets", ())]
+    if missing := ", ".join(name for name in names if name and not lookup.get(Ref(SECRETS, namespace_of(pod), name))):
+        return f"Unable to retrieve some image pull secrets ({missing}); attempting to pull the image may not succeed."
+    return ""
 
 
 def check_config(container: ContainerConfig) -> None:
@@ -94,10 +103,22 @@ def check_config(container: ContainerConfig) -> None:
             raise ContainerConfigError(_not_found(resource, name))
         if keys and keys[0] not in obj.get("data", ()):
             raise ContainerConfigError(f"couldn't find key {keys[0]} in {resource.kind} {namespace}/{name}")
+    for mount in container.spec.get("volumeMounts", ()):
+        if "subPathExpr" in mount:
+            _check_sub_path(container, mount)
     security = {**pod["spec"].get("securityContext", {}), **container.spec.get("securityContext", {})}
     if security.get("runAsNonRoot") and security.get("runAsUser") == 0:
         where = f"pod: {quote(describe(pod))}, container: {container.name}"
         raise ContainerConfigError(f"container's runAsUser breaks non-root policy ({where})")
+
+
+def _check_sub_path(container: ContainerConfig, mount: Obj) -> None:
+    if missing := container.missing_variables(mount["subPathExpr"]):
+        raise ContainerConfigError(f"missing value for {', '.join(missing)}")
+    if (path := container.sub_path(mount)).startswith("/"):
+        raise ContainerConfigError(f"error SubPath `{path}` must not be an absolute path")
+    if ".." in path.split("/"):
+        raise ContainerConfigError(f"unable to provision SubPath `{path}`: must not contain '..'")
 
 
 def _mounted(pod: Obj) -> list[Obj]:
@@ -114,6 +135,8 @@ def _of_volume(pod: Obj, volume: Obj) -> Iterator[_Dependency]:
     if claim := claim_name_of(pod, volume):
         yield _Dependency(PERSISTENT_VOLUME_CLAIMS, claim)
     for holder in dig(volume, "projected", "sources", default=(volume,)):
+        if "serviceAccountToken" in holder:
+            yield _Dependency(SERVICE_ACCOUNTS, pod["spec"].get("serviceAccountName", "default"))
         for field, resource in SOURCES.items():
             if (source := holder.get(field)) and not source.get("optional"):
                 name = source.get("secretName") or source.get("name", "")
@@ -131,6 +154,8 @@ def _of_environment(container: Obj) -> Iterator[_Dependency]:
 
 
 def _not_found(resource: Resource, name: str) -> str:
+    if resource is SERVICE_ACCOUNTS:
+        return f"failed to fetch token: serviceaccounts {quote(name)} not found"
     return f"{resource.kind.lower()} {quote(name)} not found"
 
 

@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import itertools
+from collections.abc import Callable, Collection, Iterator, Mapping
+from datetime import datetime
 from typing import NamedTuple
 
 from msgspec import Struct
 
 from kubeling._apimachinery.objects import NOTHING, Obj, dig, edited, is_terminating, name_of, namespace_of, uid_of
 from kubeling._cri.container_config import ContainerType, containers_with_status, next_attempt, state_of
-from kubeling._cri.runtime import KILLED, ContainerStatus, PodStatus
+from kubeling._cri.runtime import KILLED, Check, ContainerStatus, PodStatus
+from kubeling._helpers.image_reference import full_image_name, is_same_image
+from kubeling._helpers.pod_resources import parse_resource_list
 
 SANDBOX_READY, CREATING = "PodReadyToStartContainers", "ContainerCreating"
-_NOT_FOUND = {
+NOT_FOUND = {
     "exitCode": KILLED,
     "reason": "ContainerStatusUnknown",
     "message": "The container could not be located when the pod was terminated",
@@ -26,8 +30,8 @@ class Waiting(NamedTuple):
 
     reason: str
     message: str | None = None
-    # The reason and the message of the event that announces this state.
-    warning: tuple[str, str] | None = None
+    # When time alone will change this.
+    until: datetime | None = None
 
     @property
     def state(self) -> Obj:
@@ -42,6 +46,8 @@ class Container(Struct, frozen=True):
     status: Obj
     # The pod's status still shows it running, or does not show this attempt at all.
     has_unreported_exit: bool
+    # Its latest attempt, if the runtime runs that. The status does not show it while its postStart hook runs.
+    running: ContainerStatus | None
 
     @property
     def name(self) -> str:
@@ -53,8 +59,9 @@ class Container(Struct, frozen=True):
         return f"spec.{lists.get(self.type, 'initContainers')}{{{self.name}}}"
 
     @property
-    def is_running(self) -> bool:
-        return "running" in self.status["state"]
+    def is_resizing(self) -> bool:
+        """Whether it has other resources than those that are allocated to it."""
+        return "resources" in self.status and self.status["resources"] != self.spec.get("resources", {})
 
     @property
     def has_run(self) -> bool:
@@ -83,14 +90,12 @@ class PodState(Struct, frozen=True):
     main: list[Container]
     ephemeral: list[Container]
 
+    @property
+    def containers(self) -> Iterator[Container]:
+        return itertools.chain(self.init, self.main, self.ephemeral)
+
     def final_exit(self, container: Container) -> Obj | None:
-        """The container's exit, unless a restart is to follow it."""
-        if not (ended := container.exit) or container.type is ContainerType.SIDECAR:
-            return None
-        policy = "Never" if container.type is ContainerType.EPHEMERAL else self.pod["spec"]["restartPolicy"]
-        if ended["exitCode"]:
-            return ended if policy == "Never" else None
-        return None if policy == "Always" and container.type is ContainerType.MAIN else ended
+        return _final_exit(self.pod, container.type, container.status)
 
     def final_exits(self) -> list[Obj]:
         """The exits that settle the pod's outcome, once there are such."""
@@ -100,28 +105,81 @@ class PodState(Struct, frozen=True):
         return exits if len(exits) == len(self.main) else []
 
 
-def pod_state(pod: Obj, observed: PodStatus, waiting: Mapping[str, Waiting] = NOTHING) -> PodState:
+def pod_state(
+    pod: Obj,
+    observed: PodStatus,
+    waiting: Mapping[str, Waiting] = NOTHING,
+    resized: Collection[str] = (),
+    log_of: Callable[[ContainerStatus], str] = lambda _container: "",
+) -> PodState:
+    """`waiting` and `resized` are the results of this sync's actions. `log_of` gives the end of a container's log."""
     state, is_deleted = PodState(pod, observed.address, [], [], []), is_terminating(pod)
     for spec, type_, reported in containers_with_status(pod):
-        old = reported if reported.get("state") else _first_status(pod, spec)
-        status = _observed_status(spec, type_, old, observed.containers.get(spec["name"]))
+        name = spec["name"]
+        old, latest = reported if reported.get("state") else _first_status(pod, spec), observed.containers.get(name)
+        if latest and "running" not in old["state"] and latest.attempt < next_attempt(old):
+            latest = None
+        status = _observed_status(spec, type_, old, latest, log_of)
         has_unreported_exit = status is not old and "terminated" in status["state"]
-        if has_unreported_exit and status["image"] != spec["image"] and not is_deleted:
-            # A container that was stopped for a new image starts again whatever the restart policy says.
+        if name in resized:
+            status = {**status, "resources": spec.get("resources", {})}
+        if has_unreported_exit and not is_deleted and _was_stopped_to_restart(pod, spec, type_, status, latest):
             status = _waiting_status(status, Waiting(CREATING))
-        elif spec["name"] in waiting:
-            status = _waiting_status(status, waiting[spec["name"]])
-        elif is_deleted and "waiting" in status["state"]:
-            ended = dig(status, "lastState", "terminated", default=_NOT_FOUND)
-            status = {**status, "state": {"terminated": ended}, "lastState": {}}
+        elif name in waiting:
+            status = _waiting_status(status, waiting[name])
+        elif is_deleted and "waiting" in status["state"] and status.get("lastState"):
+            status = {**status, "state": status["lastState"], "lastState": {}}
+        if "containerID" in status:
+            status = _with_allocation(status, spec)
+        elif status["image"] != spec["image"]:
+            status = {**status, "image": spec["image"]}
+        if type_ is ContainerType.EPHEMERAL:
+            status = edited(status, started=None)
+        elif status.get("lastState") and _final_exit(pod, type_, status):
+            # A kubelet keeps only the latest of a container's dead attempts.
+            status = {**status, "lastState": {}}
         group = state.main if type_ is ContainerType.MAIN else state.init
         group = state.ephemeral if type_ is ContainerType.EPHEMERAL else group
-        group.append(Container(spec, type_, status, has_unreported_exit))
+        running = latest if latest and not latest.finished_at else None
+        group.append(Container(spec, type_, status, has_unreported_exit, running))
     return state
 
 
+def resize_needs_restart(spec: Obj, status: Obj) -> bool:
+    """Whether a resource has changed whose policy is to restart the container."""
+    return "resources" in status and any(
+        _amounts(status, policy["resourceName"]) != _amounts(spec, policy["resourceName"])
+        for policy in spec.get("resizePolicy", ())
+        if policy["restartPolicy"] == "RestartContainer"
+    )
+
+
+def _final_exit(pod: Obj, type_: ContainerType, status: Obj) -> Obj | None:
+    """A container's exit, unless a restart is to follow it."""
+    if not (ended := state_of(status, "terminated")) or type_ is ContainerType.SIDECAR:
+        return None
+    policy = "Never" if type_ is ContainerType.EPHEMERAL else pod["spec"]["restartPolicy"]
+    if ended["exitCode"]:
+        return ended if policy == "Never" else None
+    return None if policy == "Always" and type_ is ContainerType.MAIN else ended
+
+
+def _amounts(container: Obj, resource: str) -> list[object]:
+    return [parse_resource_list(dig(container, "resources", bound)).get(resource) for bound in ("requests", "limits")]
+
+
+def _was_stopped_to_restart(
+    pod: Obj, spec: Obj, type_: ContainerType, status: Obj, latest: ContainerStatus | None
+) -> bool:
+    """Such a container starts again, even where its exit code and the restart policy would have it stay down."""
+    if not is_same_image(status["image"], spec["image"]) or resize_needs_restart(spec, status):
+        return True
+    failed_probe = latest and latest.failed_check in (Check.LIVENESS_PROBE, Check.STARTUP_PROBE)
+    return bool(failed_probe) and type_ is ContainerType.MAIN and pod["spec"]["restartPolicy"] == "OnFailure"
+
+
 def _first_status(pod: Obj, spec: Obj) -> Obj:
-    return {
+    status = {
         "name": spec["name"],
         "state": {"waiting": {"reason": "PodInitializing" if "initContainers" in pod["spec"] else CREATING}},
         "lastState": {},
@@ -131,38 +189,64 @@ def _first_status(pod: Obj, spec: Obj) -> Obj:
         "imageID": "",
         "started": False,
     }
+    if mounts := spec.get("volumeMounts"):
+        status["volumeMounts"] = list(map(_mount_status, mounts))
+    return status
 
 
-def _observed_status(spec: Obj, type_: ContainerType, old: Obj, observed: ContainerStatus | None) -> Obj:
-    if "running" in old["state"]:
-        if not observed:
-            return {**old, "state": {"terminated": _NOT_FOUND}, "ready": False, "started": False}
-    elif not observed or observed.attempt < next_attempt(old):
+def _mount_status(mount: Obj) -> Obj:
+    status = {"name": mount["name"], "mountPath": mount["mountPath"]}
+    if mount.get("readOnly"):
+        is_recursive = mount.get("recursiveReadOnly", "Disabled") != "Disabled"
+        status |= {"readOnly": True, "recursiveReadOnly": "Enabled" if is_recursive else "Disabled"}
+    return status
+
+
+def _observed_status(
+    spec: Obj, type_: ContainerType, old: Obj, latest: ContainerStatus | None, log_of: Callable[[ContainerStatus], str]
+) -> Obj:
+    was_running = "running" in old["state"]
+    if not latest:
+        return {**old, "state": {"terminated": NOT_FOUND}, "ready": False, "started": False} if was_running else old
+    if latest.awaits_post_start and not latest.finished_at:
         return old
     status = {
         **old,
-        "state": {"running": {"startedAt": observed.started_at}},
-        "ready": observed.is_ready and type_ in (ContainerType.MAIN, ContainerType.SIDECAR),
-        "restartCount": observed.attempt,
-        "image": observed.image,
-        "imageID": observed.image_id,
-        "containerID": observed.id,
-        "started": observed.is_started,
+        "state": {"running": {"startedAt": latest.started_at}},
+        "ready": latest.is_ready and type_ in (ContainerType.MAIN, ContainerType.SIDECAR),
+        "restartCount": latest.attempt,
+        "image": full_image_name(latest.image),
+        "imageID": latest.image_id,
+        "containerID": latest.id,
+        "started": latest.is_started,
     }
+    if not was_running and type_ is not ContainerType.EPHEMERAL:
+        status["resources"] = spec.get("resources", {})
     if "terminated" in old["state"]:
         status["lastState"] = old["state"]
-    if not observed.finished_at:
-        # A resize takes effect at once.
-        resources = spec.get("resources", {})
-        return edited(status, allocatedResources=resources.get("requests"), resources=resources)
+    if not latest.finished_at:
+        return status
+    message = latest.message
+    if not message and latest.exit_code and spec.get("terminationMessagePolicy") == "FallbackToLogsOnError":
+        message = log_of(latest)
     ended = {
-        "exitCode": observed.exit_code,
-        "reason": observed.reason or ("Error" if observed.exit_code else "Completed"),
-        "startedAt": observed.started_at,
-        "finishedAt": observed.finished_at,
-        "containerID": observed.id,
+        "exitCode": latest.exit_code,
+        "reason": latest.reason or ("Error" if latest.exit_code else "Completed"),
+        **({"message": message} if message else {}),
+        "startedAt": latest.started_at,
+        "finishedAt": latest.finished_at,
+        "containerID": latest.id,
     }
-    return {**status, "state": {"terminated": ended}, "ready": type_ is ContainerType.INIT and not observed.exit_code}
+    return {**status, "state": {"terminated": ended}, "ready": type_ is ContainerType.INIT and not latest.exit_code}
+
+
+def _with_allocation(status: Obj, spec: Obj) -> Obj:
+    """A container that does not run takes its new resources at once."""
+    resources = spec.get("resources", {})
+    if "resources" in status and "running" not in status["state"] and status["resources"] != resources:
+        status = {**status, "resources": resources}
+    requests = resources.get("requests")
+    return status if status.get("allocatedResources") == requests else edited(status, allocatedResources=requests)
 
 
 def _waiting_status(old: Obj, waiting: Waiting) -> Obj:

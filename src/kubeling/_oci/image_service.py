@@ -35,11 +35,11 @@ class ImageService:
     def __init__(self, node: NodeProcess, store: ImageStore, local: LocalImages, pending_work: PendingWork) -> None:
         self._node, self._store, self.local, self._pending_work = node, store, local, pending_work
         self._tasks, self._held, self._is_closed = Tasks(), contextlib.ExitStack(), False
-        # Pods that pull one image with the same Secrets share the pull. Each gives its error, or nothing.
-        self._pulls: dict[Hashable, asyncio.Task[str]] = {}
+        # Pods that pull one image with the same Secrets share the pull. Each gives the size, or its error.
+        self._pulls: dict[Hashable, asyncio.Task[int | str]] = {}
         self._pull_slots = asyncio.Semaphore(_PULLS_AT_ONCE)
         # The pulls whose results are yet to be asked for, by pod and then by image.
-        self._awaited: dict[str, dict[str, asyncio.Task[str]]] = {}
+        self._awaited: dict[str, dict[str, asyncio.Task[int | str]]] = {}
         self._unpacked: dict[str, tuple[Path, str, str]] = {}
         self._unpacking: dict[str, asyncio.Lock] = {}
 
@@ -53,10 +53,11 @@ class ImageService:
     async def has(self, name: str) -> bool:
         return bool(self.local.find(name) or await self._find(name))
 
-    def pull(self, container: ContainerConfig, on_done: Callable[[], None]) -> bool:
+    def pull(self, container: ContainerConfig, on_done: Callable[[], None]) -> int | None:
+        """Returns the size of the image once it is there."""
         pod, name = container.pod, container.spec["image"]
         if self.local.find(name):
-            return True
+            return 0
         awaited = self._awaited.setdefault(uid_of(pod), {})
         if name not in awaited:
             refs = (
@@ -72,10 +73,10 @@ class ImageService:
             awaited[name].add_done_callback(lambda _: on_done())
             awaited[name].add_done_callback(lambda _: self._pending_work.finish())
         if not awaited[name].done():
-            return False
-        if error := awaited.pop(name).result():
-            raise ImagePullError(error)
-        return True
+            return None
+        if isinstance(result := awaited.pop(name).result(), str):
+            raise ImagePullError(result)
+        return result
 
     def forget(self, uid: str) -> None:
         self._awaited.pop(uid, None)
@@ -102,7 +103,7 @@ class ImageService:
         except ImageError as error:
             raise ImagePullError(str(error)) from None
 
-    async def _pull(self, name: str, secrets: list[Obj]) -> str:
+    async def _pull(self, name: str, secrets: list[Obj]) -> int | str:
         from kubeling._oci.images.credentials import credentials_for
 
         def stop_if_closed(*_: object) -> None:
@@ -111,10 +112,11 @@ class ImageService:
 
         try:
             async with self._pull_slots:
-                await _in_daemon(partial(self._store.pull, name, credentials_for(name, secrets), stop_if_closed))
+                credentials = credentials_for(name, secrets)
+                image = await _in_daemon(partial(self._store.pull, name, credentials, stop_if_closed))
         except ImageError as error:
             return error.as_rpc_error()
-        return ""
+        return image.size
 
     def _unpack(self, image: Image, loop: asyncio.AbstractEventLoop) -> Path:
         def in_node(path: Path) -> Path:
@@ -128,9 +130,9 @@ class ImageService:
         return in_node(self._store.root(image, self._node.ids.key, unpack_to))
 
 
-async def _in_daemon(function: Callable[[], object]) -> None:
+async def _in_daemon(function: Callable[[], Image]) -> Image:
     """Runs it in a thread that the program does not wait for at its end, since a silent registry blocks for long."""
-    future = concurrent.futures.Future[object]()
+    future = concurrent.futures.Future[Image]()
     future.set_running_or_notify_cancel()
 
     def run() -> None:
@@ -140,4 +142,4 @@ async def _in_daemon(function: Callable[[], object]) -> None:
             future.set_exception(error)
 
     threading.Thread(target=run, name="kubeling-pull", daemon=True).start()
-    await asyncio.wrap_future(future)
+    return await asyncio.wrap_future(future)

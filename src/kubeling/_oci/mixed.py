@@ -57,10 +57,10 @@ class MixedRuntime:
     async def has_image(self, container: ContainerConfig) -> bool:
         return await self._runtime_of(container.pod).has_image(container)
 
-    async def pull_image(self, container: ContainerConfig) -> bool:
+    async def pull_image(self, container: ContainerConfig) -> int | None:
         return await self._runtime_of(container.pod).pull_image(container)
 
-    async def start_container(self, container: ContainerConfig) -> ContainerStatus:
+    async def start_container(self, container: ContainerConfig) -> ContainerStatus | None:
         return await self._runtime_of(container.pod).start_container(container)
 
     async def stop_container(self, container: ContainerConfig, grace: GracePeriod) -> ContainerStatus:

@@ -156,7 +156,7 @@ class OciRuntime:
     async def has_image(self, container: ContainerConfig) -> bool:
         return await self._images.has(container.spec["image"])
 
-    async def pull_image(self, container: ContainerConfig) -> bool:
+    async def pull_image(self, container: ContainerConfig) -> int | None:
         return self._images.pull(container, partial(self._notify, PODS.ref(container.pod)))
 
     async def start_container(self, container: ContainerConfig) -> ContainerStatus:

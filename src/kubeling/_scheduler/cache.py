@@ -13,10 +13,11 @@ from kubeling._apimachinery.objects import NOTHING, Obj, dig, labels_of, namespa
 from kubeling._controller_runtime.cache import Cache
 from kubeling._controller_runtime.informer import Informers
 from kubeling._controllers.util.indexers import LabelKey, by_label, select, selector_key
+from kubeling._helpers.host_ports import HostPort
 from kubeling._helpers.node_affinity import REQUIRED, selects_node
 from kubeling._helpers.pod_resources import node_allocatable
 from kubeling._helpers.taints import PREFER_NO_SCHEDULE, taints_of, untolerated_taints
-from kubeling._scheduler.pod_info import AffinityTerm, HostPort, PodInfo, PodSelector
+from kubeling._scheduler.pod_info import AffinityTerm, PodInfo, PodSelector
 from kubeling._util.lru import LRUCache
 
 K = TypeVar("K", bound=Hashable)

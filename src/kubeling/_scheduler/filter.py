@@ -13,6 +13,7 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from kubeling._controller_runtime.informer import Informers
+from kubeling._helpers.host_ports import PORTS_TAKEN
 from kubeling._scheduler.cache import NodeInfo, SchedulerCache
 from kubeling._scheduler.pod_info import PodInfo
 from kubeling._scheduler.topology_spread import spread_constraints
@@ -73,7 +74,7 @@ class NodeFilter:
                 requested, ports = requested + Counter(nominated_pod.requests), ports + Counter(nominated_pod.ports)
         for wanted in self._pod_info.ports:
             if any(map(wanted.conflicts_with, ports)):
-                return FilterStatus(["node(s) didn't have free ports for the requested pod ports"])
+                return FilterStatus([PORTS_TAKEN])
         short = [name for name, size in requests.items() if requested.get(name, 0) + size > allocatable.get(name, 0)]
         if not short:
             return None

@@ -21,11 +21,12 @@ from kubeling._apimachinery.resources import NAMESPACES
 from kubeling._apimachinery.selectors import Selector
 from kubeling._controller_runtime.informer import Informers
 from kubeling._controllers.util.indexers import selector_at
+from kubeling._helpers.host_ports import host_ports
 from kubeling._helpers.node_affinity import PREFERRED, REQUIRED
+from kubeling._helpers.pod_resize import spec_in_effect
 from kubeling._helpers.pod_resources import claim_names_of, pod_requested
-from kubeling._helpers.pods import is_sidecar, node_of
+from kubeling._helpers.pods import node_of
 
-_ANY_ADDRESS = "0.0.0.0"
 _CONSTRAINTS = ("nodeSelector", "affinity", "tolerations", "topologySpreadConstraints", "preemptionPolicy")
 
 
@@ -66,18 +67,6 @@ class AffinityTerm(Struct, frozen=True):
         return PodSelector(self.namespaces.union(names), self.selector)
 
 
-class HostPort(Struct, frozen=True):
-    """A port that a pod takes on its node."""
-
-    number: int
-    protocol: str
-    address: str
-
-    def conflicts_with(self, other: HostPort) -> bool:
-        shares_address = self.address == other.address or _ANY_ADDRESS in (self.address, other.address)
-        return shares_address and (self.number, self.protocol) == (other.number, other.protocol)
-
-
 class PodInfo:
     """A pod and what is parsed from it once (framework.PodInfo).
 
@@ -89,16 +78,12 @@ class PodInfo:
         self.pod, self.uid, self.node = pod, uid_of(pod), node_of(pod)
         self.priority: int = spec.get("priority", 0)
         self.owner: str = dig(controller_of(pod), "uid", default="")
-        self.requests = pod_requested(spec)
+        in_effect = spec_in_effect(pod) if self.node else spec
+        self.requests, self.is_resizing = pod_requested(in_effect), in_effect is not spec
         self.required_anti_affinity = _required_terms(pod, "podAntiAffinity")
         self.required_affinity, self.preferred_terms = _required_terms(pod, "podAffinity"), _preferred_terms(pod)
         self.claims = claim_names_of(pod)
-        self.ports = tuple(
-            HostPort(port["hostPort"], port.get("protocol", "TCP"), port.get("hostIP", _ANY_ADDRESS))
-            for container in (*filter(is_sidecar, spec.get("initContainers", ())), *spec["containers"])
-            for port in container.get("ports", ())
-            if port.get("hostPort")
-        )
+        self.ports = host_ports(spec)
 
     def signature(self, *, with_labels: bool = True) -> bytes:
         """A fingerprint of everything that decides where the pod fits, apart from its claims."""

@@ -111,7 +111,9 @@ class Scheduler:
     def _pod_changed(self, event: InformerEvent, _informers: Informers) -> Iterable[Ref]:
         pod, cache, uid = event.new, self._cache, uid_of(event.latest)
         known = cache.pods.get(uid)
-        if pod and known and not is_finished(pod) and known.node == node_of(pod) and _is_alike(known.pod, pod):
+        # What a pod takes while it is resized depends on its status too.
+        is_placed = pod and known and not known.is_resizing and not is_finished(pod) and known.node == node_of(pod)
+        if pod and known and is_placed and _is_alike(known.pod, pod):
             was_assumed = not node_of(known.pod)
             cache.replace_pod(known, pod)
             return self._queue.retry(ClusterEvent.ASSIGNED_PODS) if was_assumed else ()

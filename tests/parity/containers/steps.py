@@ -5,6 +5,8 @@ import re
 from datetime import datetime
 
 FOREVER = "trap 'exit 0' TERM; while :; do sleep 0.1; done"
+# The reference node has no cluster DNS, and its volume manager can race with its cache of ConfigMaps.
+OF_THE_REFERENCE = ('Falling back to "Default" policy.', "not registered", "waiting for the condition")
 
 
 def container(script=FOREVER, name="main", **more):
@@ -104,7 +106,8 @@ def first(now, among="containerStatuses"):
 
 def kubelet_events(c, name="p"):
     selector = f"involvedObject.name={name},source=kubelet"
-    return c.get(c.path("v1", "events"), fieldSelector=selector).body["items"]
+    found = c.get(c.path("v1", "events"), fieldSelector=selector).body["items"]
+    return [one for one in found if not one["message"].endswith(OF_THE_REFERENCE)]
 
 
 def events(c, *awaited, name="p"):
@@ -154,3 +157,32 @@ def a_node(c):
     node = c.get("/api/v1/nodes").body["items"][0]
     c.alias(node["metadata"]["name"], "$NODE")
     return node
+
+
+def resize(c, **resources):
+    patch = {"spec": {"containers": [{"name": "main", "resources": resources}]}}
+    return c.patch(at(c, "p", "resize"), patch, "strategic").body["metadata"]["generation"]
+
+
+def synced(c, generation, test):
+    """Waits for a status of that generation. A change of labels has a real kubelet write one without delay."""
+    status(c, test)
+    c.patch(at(c), {"metadata": {"labels": {"generation": str(generation)}}})
+    return status(c, lambda now: now["observedGeneration"] == generation and test(now))
+
+
+def is_resize_pending(now):
+    return "PodResizePending" in conditions(now)
+
+
+def crash_loop(c, among="containerStatuses"):
+    """A status in backoff. A real kubelet may not show the first, so this sees only that the delay fits the count."""
+    now = waiting(c, "CrashLoopBackOff", among=among)
+    count = first(now, among).pop("restartCount")
+    c.alias(f"back-off {5 * 2**count}s", "back-off $DELAY")
+    return portable(now)
+
+
+def stopping(c):
+    """The first status that the kubelet writes for a deleted pod."""
+    return status(c, lambda now: now["observedGeneration"] == 2)

@@ -16,6 +16,7 @@ from kubeling._apimachinery.quantity import Quantity
 from kubeling._apimachinery.text import quote
 from kubeling._apimachinery.times import parse_duration
 from kubeling._cri.container_config import ContainerConfig, ContainerType
+from kubeling._helpers.image_reference import full_image_name
 from kubeling._util.clock import Duration, as_timedelta
 
 ANNOTATION = "kubeling.dev/behaviour"
@@ -158,9 +159,8 @@ def default_timeline(container: ContainerConfig) -> ContainerTimeline:
 
 
 def timeline_of(behaviour: Behaviour, container: ContainerConfig, earlier_failures: int) -> ContainerTimeline:
-    not_found = f"failed to resolve reference {quote(container.spec['image'])}: not found"
     timeline = ContainerTimeline(
-        pull_error=not_found if behaviour.image_pull_error else "",
+        pull_error=_not_found(container.spec["image"]) if behaviour.image_pull_error else "",
         start_after=_delay(behaviour, "start_after"),
         ready_after=_delay(behaviour, "ready_after"),
         exit_after=_delay(behaviour, "exit_after"),
@@ -182,6 +182,12 @@ def timeline_of(behaviour: Behaviour, container: ContainerConfig, earlier_failur
     # A container that fails at once is never seen ready, so that no rollout takes it for a success.
     fails_at_once = timeline.exit_after == AT_ONCE and (timeline.exit_code or timeline.out_of_memory)
     return replace(timeline, ready_after=None) if fails_at_once else timeline
+
+
+def _not_found(image: str) -> str:
+    name = full_image_name(image)
+    cause = f"failed to resolve reference {quote(name)}: {name}: not found"
+    return f"rpc error: code = NotFound desc = failed to pull and unpack image {quote(name)}: {cause}"
 
 
 def _delay(behaviour: Behaviour, name: str) -> timedelta | None:

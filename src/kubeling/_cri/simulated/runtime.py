@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime, timedelta
 from functools import partial
 
@@ -11,7 +11,7 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from kubeling._apimachinery.errors import internal_error, not_implemented
-from kubeling._apimachinery.objects import Obj, is_terminating, uid_of
+from kubeling._apimachinery.objects import NOTHING, Obj, is_terminating, uid_of
 from kubeling._apimachinery.resources import PODS, Ref
 from kubeling._apimachinery.text import quote
 from kubeling._apimachinery.times import parse_time
@@ -19,15 +19,20 @@ from kubeling._cri import runtime as cri
 from kubeling._cri.container_config import ContainerConfig, containers_with_status, next_attempt, state_of
 from kubeling._cri.logs import Log, Logs
 from kubeling._cri.lookup import Lookup
-from kubeling._cri.runtime import ContainerStats, ContainerStatus, GracePeriod, PodStatus
+from kubeling._cri.runtime import Check, ContainerStats, ContainerStatus, ContainerWarning, GracePeriod, PodStatus
 from kubeling._cri.simulated.behaviour import AT_ONCE, ContainerTimeline, is_server
 from kubeling._cri.simulated.functions import Functions
+from kubeling._cri.simulated.probes import ProbeTimes, hook_sleep, probe_failure, probe_times
 from kubeling._cri.simulated.scripts import Scripts
 from kubeling._cri.simulated.streams import FunctionStreams, LogStreams, OpenStreams
 from kubeling._cri.streams import PodConnection, ProcessStreams, StreamOptions
+from kubeling._helpers.image_reference import is_same_image
 from kubeling._helpers.ip_allocator import POD_RANGE, IPAllocator
 from kubeling._util.clock import Timer
 from kubeling._util.environment import Environment
+
+# What a kubelet leaves to a container whose preStop hook has used up the grace period.
+_LEAST_GRACE = timedelta(seconds=2)
 
 
 class _Sandbox(Struct):
@@ -35,7 +40,8 @@ class _Sandbox(Struct):
 
     ref: Ref
     address: str = ""
-    is_stopping: bool = False
+    # By container, the ID of the attempt that has been told to stop.
+    stopping: Mapping[str, str] = NOTHING
     containers: dict[str, ContainerStatus] = field(default_factory=dict)
     # The earliest moment at which a timeline moves on.
     timer: Timer | None = None
@@ -66,11 +72,12 @@ class SimulatedRuntime:
     async def pod_status(self, pod: Obj, lookup: Lookup) -> PodStatus:
         sandbox = self._sandbox(pod)
         sandbox.address = pod["status"].get("podIP") or sandbox.address
+        warnings: list[ContainerWarning] = []
         for spec, type_, reported in containers_with_status(pod):
             if status := self._reconciled(sandbox, spec["name"], reported, uid_of(pod)):
                 container = ContainerConfig(pod, spec, type_, lookup, status.attempt)
-                sandbox.containers[spec["name"]] = self._advanced(sandbox, container, status)
-        return PodStatus(sandbox.address, dict(sandbox.containers))
+                sandbox.containers[spec["name"]] = self._advanced(sandbox, container, status, warnings)
+        return PodStatus(sandbox.address, dict(sandbox.containers), warnings or ())
 
     async def run_pod_sandbox(self, pod: Obj, lookup: Lookup, is_address_used: Callable[[str], object]) -> str:
         sandbox = self._sandbox(pod)
@@ -94,36 +101,45 @@ class SimulatedRuntime:
 
     async def has_image(self, container: ContainerConfig) -> bool:
         timeline = self.scripts.timeline_for(container)
-        return self._has_passed(container, container.due_at, timeline.start_after) and not timeline.pull_error
+        # Under this policy there is no pull to spend `start_after` on, so the container's creation takes that long.
+        takes_no_pull = container.spec.get("imagePullPolicy") == "Never"
+        is_there = takes_no_pull or self._has_passed(container, container.due_at, timeline.start_after)
+        return is_there and not timeline.pull_error
 
-    async def pull_image(self, container: ContainerConfig) -> bool:
+    async def pull_image(self, container: ContainerConfig) -> int | None:
         timeline = self.scripts.timeline_for(container)
         is_done = self._has_passed(container, container.due_at, timeline.start_after)
         if is_done and timeline.pull_error:
             raise cri.ImagePullError(timeline.pull_error)
-        return is_done
+        return 0 if is_done else None
 
-    async def start_container(self, container: ContainerConfig) -> ContainerStatus:
+    async def start_container(self, container: ContainerConfig) -> ContainerStatus | None:
         timeline, image = self.scripts.timeline_for(container), container.spec["image"]
         if timeline.config_error:
             raise cri.ContainerConfigError(timeline.config_error)
+        if not self._has_passed(container, container.due_at, timeline.start_after):
+            return None
         id_ = _container_id(uid_of(container.pod), container.name, container.attempt)
         status = ContainerStatus(id_, container.attempt, image, f"sha256:{_digest(image)}", self._clock.timestamp())
         self._print_logs(container, id_, timeline)
-        status = self._sandbox(container.pod).containers[container.name] = self._probed(container, status, timeline)
+        status = self._sandbox(container.pod).containers[container.name] = self._probed(container, status, timeline, [])
         return status
 
     async def stop_container(self, container: ContainerConfig, grace: GracePeriod) -> ContainerStatus:
         sandbox = self._sandbox(container.pod)
         status = sandbox.containers[container.name]
-        sandbox.is_stopping = status.image == container.spec["image"] or is_terminating(container.pod)
-        if not sandbox.is_stopping:
-            # Scripts choose by the new image, so no timeline says how the old one stops.
-            status = self._exited(container, status, 0)
-        elif self._has_passed(container, grace.start, self.scripts.timeline_for(container).stop_after):
+        sandbox.stopping = {**sandbox.stopping, container.name: status.id}
+        signalled_at, killed_at = grace
+        if sleep := hook_sleep(container.spec, "preStop"):
+            signalled_at = min(grace.start + sleep, grace.end)
+            killed_at = max(grace.end, signalled_at + _LEAST_GRACE)
+        # Scripts choose by the new image, so no timeline says how one that is being replaced stops.
+        is_replaced = not is_terminating(container.pod) and not is_same_image(status.image, container.spec["image"])
+        stop_after = AT_ONCE if is_replaced else self.scripts.timeline_for(container).stop_after
+        if self._has_passed(container, signalled_at, stop_after):
             # A server that is told to stop has done nothing wrong. A task has been cut short.
-            status = self._exited(container, status, 0 if is_server(container) else cri.TERMINATED)
-        elif self._has_passed(container, grace.end, AT_ONCE):
+            status = self._exited(container, status, 0 if is_replaced or is_server(container) else cri.TERMINATED)
+        elif self._has_passed(container, killed_at, AT_ONCE):
             status = self._exited(container, status, cri.KILLED)
         sandbox.containers[container.name] = status
         return status
@@ -173,7 +189,8 @@ class SimulatedRuntime:
                 id_ = reported.get("containerID") or _container_id(uid, name, attempt)
                 started_at = running.get("startedAt") or self._clock.timestamp()
                 probes = reported.get("started", False), reported["ready"]
-                return ContainerStatus(id_, attempt, reported["image"], reported["imageID"], started_at, *probes)
+                status = ContainerStatus(id_, attempt, reported["image"], reported["imageID"], started_at, *probes)
+                return replace(status, failed_check=known.failed_check) if known and known.failed_check else status
         elif known and known.attempt < next_attempt(reported):
             del sandbox.containers[name]
             self.functions.stop(uid, name)
@@ -181,9 +198,12 @@ class SimulatedRuntime:
             return None
         return known if known and not known.finished_at else None
 
-    def _advanced(self, sandbox: _Sandbox, container: ContainerConfig, status: ContainerStatus) -> ContainerStatus:
+    def _advanced(
+        self, sandbox: _Sandbox, container: ContainerConfig, status: ContainerStatus, warnings: list[ContainerWarning]
+    ) -> ContainerStatus:
         """A running container as it is now. Once it is to be stopped, only `stop_container` changes it."""
-        if sandbox.is_stopping or is_terminating(container.pod) or status.image != container.spec["image"]:
+        is_replaced = not is_same_image(status.image, container.spec["image"])
+        if is_replaced or sandbox.stopping.get(container.name) == status.id or is_terminating(container.pod):
             return status
         timeline = self.scripts.timeline_for(container)
         if self._has_passed(container, status.started_at, timeline.exit_after):
@@ -192,13 +212,37 @@ class SimulatedRuntime:
         if (code := self.functions.call(container, timeline)) is not None:
             return self._exited(container, status, code)
         self._print_logs(container, status.id, timeline)
-        return self._probed(container, status, timeline)
+        return self._probed(container, status, timeline, warnings)
 
     def _probed(
-        self, container: ContainerConfig, status: ContainerStatus, timeline: ContainerTimeline
+        self,
+        container: ContainerConfig,
+        status: ContainerStatus,
+        timeline: ContainerTimeline,
+        warnings: list[ContainerWarning],
     ) -> ContainerStatus:
-        is_ready = self._has_passed(container, status.started_at, timeline.ready_after)
-        return replace(status, is_started=is_ready or "startupProbe" not in container.spec, is_ready=is_ready)
+        spec, has_passed = container.spec, partial(self._has_passed, container, status.started_at)
+        hook = hook_sleep(spec, "postStart") if "lifecycle" in spec else AT_ONCE
+        if not has_passed(hook):
+            return replace(status, awaits_post_start=True)
+
+        def passes(kind: str, times: ProbeTimes) -> bool:
+            if has_passed(times.begins_after) and not has_passed(times.succeeds_after):
+                warnings.append(probe_failure(container, kind))
+            return has_passed(times.passes_after)
+
+        status = replace(status, awaits_post_start=False) if status.awaits_post_start else status
+        if "startupProbe" in spec and not status.is_started:
+            startup = probe_times(spec["startupProbe"], hook, timeline.ready_after)
+            if has_passed(startup.gives_up_after):
+                return replace(status, failed_check=Check.STARTUP_PROBE)
+            if not passes("startup", startup):
+                return status
+        if "readinessProbe" in spec:
+            is_ready = passes("readiness", probe_times(spec["readinessProbe"], hook, timeline.ready_after))
+        else:
+            is_ready = has_passed(timeline.ready_after)
+        return replace(status, is_started=True, is_ready=is_ready)
 
     def _exited(self, container: ContainerConfig, status: ContainerStatus, code: int) -> ContainerStatus:
         self.functions.stop(uid := uid_of(container.pod), container.name)
