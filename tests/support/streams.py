@@ -1,11 +1,16 @@
 """Clients of WebSocket and SPDY that show every message, for what kubectl and the libraries would hide."""
 
 import contextlib
+import os
 import ssl
 import struct
+import subprocess
+import threading
+import time
 import zlib
 
 from kubeling._apiserver.streaming.spdy_frames import DICTIONARY
+from tests.support.waiting import until
 from tests.support.wire import Wire, request
 
 TEXT, BINARY, CLOSE, PING, PONG = 1, 2, 8, 9, 10
@@ -123,3 +128,43 @@ class Spdy(Upgraded):
             if type_ == "goaway" or (awaited and not left):
                 break
         return seen
+
+
+@contextlib.contextmanager
+def port_forward(kubectl, target, port, **env):
+    """Runs `kubectl port-forward`, and yields the process and its port on loopback."""
+    command = [*kubectl.command, "port-forward", "--address=127.0.0.1", target, f":{port}"]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, env=os.environ | env, **pipes) as process:
+        try:
+            line = process.stdout.readline()
+            assert line.startswith("Forwarding from 127.0.0.1:"), process.stderr.read()
+            yield process, int(line.split()[2].rpartition(":")[2])
+        finally:
+            process.kill()
+
+
+class Flood:
+    """Sends `TOTAL` bytes from a thread. That is several times what all the sockets on the way can hold."""
+
+    PIECE, TOTAL = 1 << 16, 64 << 20
+
+    def __init__(self):
+        self.sent = 0
+
+    def pour(self, send):
+        while self.sent < self.TOTAL:
+            send(bytes(self.PIECE))
+            self.sent += self.PIECE
+
+    def start(self, send):
+        threading.Thread(target=self.pour, args=[send], daemon=True).start()
+
+    def stalls(self):
+        """Whether it comes to a halt before the end."""
+        until(lambda: self.sent)
+        while True:
+            before = self.sent
+            time.sleep(0.3)
+            if self.sent == before:
+                return self.sent < self.TOTAL

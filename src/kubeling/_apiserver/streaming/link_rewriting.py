@@ -38,10 +38,11 @@ _LINKS = {
 # The elements whose content is text, and has no tags.
 _RAW_TEXT = ("iframe", "noembed", "noframes", "noscript", "script", "style", "textarea", "title", "xmp")
 _URL = re.compile(r"((?:[A-Za-z][-+.A-Za-z0-9]*:)?//([^/?#]*+))?+(/[^?#]*)(.*)", re.DOTALL)
-_START = re.compile(r"<(?:!--|[A-Za-z])")
+_START, _END_OF_COMMENT = re.compile(r"<(?:!--|[A-Za-z])"), re.compile("-->")
 _ATTRIBUTE = re.compile(
     r"""([^\s/>][^\s/>=]*+)(?:\s*+=\s*+(?:"([^"]*+)(?:"|\Z)|'([^']*+)(?:'|\Z)|([^\s>]*+)))?+""", re.ASCII
 )
+# A start tag, in which only the element's name is a group.
 _TAG = re.compile(rf"<([^\s/>]++)(?:[\s/]|{_ATTRIBUTE.pattern.replace('([', '(?:[')})*+>", re.ASCII)
 # A longer tag is passed on as it is.
 _MAX_TAG_LENGTH = _PIECE_BYTES = 64 * 1024
@@ -89,9 +90,10 @@ class _HtmlRewriter:
                 end = max(at, min(len(text) if mark < 0 else mark, len(text) - 2 * text.endswith("-")))
                 break
             if self._end or found[0] == "<!--":
-                self._end = None if self._end else re.compile("-->")
-                output.append(text[at : found.end()])
-                at = found.end()
+                # A comment may end with the dashes that begin it.
+                self._end, end = (None, found.end()) if self._end else (_END_OF_COMMENT, found.end() - 2)
+                output.append(text[at:end])
+                at = end
             elif tag := _TAG.match(text, found.start()):
                 output += [text[at : found.start()], self._rewritten(tag)]
                 at = tag.end()
