@@ -91,9 +91,8 @@ class PodVolumes:
             if sub_path.startswith("/") or ".." in PurePosixPath(sub_path).parts:
                 raise ContainerConfigError(f"the subPath {quote(sub_path)} must be relative, and must not contain '..'")
             source = VolumeSource(source.folder, source.path, sub_path)
-            yield ContainerMount(
-                "/" + mount["mountPath"].lstrip("/"), source, is_read_only or mount.get("readOnly", False)
-            )
+            is_read_only = is_read_only or mount.get("readOnly", False)
+            yield ContainerMount("/" + mount["mountPath"].lstrip("/"), source, is_read_only, mount["name"])
 
     async def _set_up(self, pod: Obj, volume: Obj, lookup: Lookup) -> tuple[VolumeSource, bool]:
         name, group = volume["name"], dig(pod, "spec", "securityContext", "fsGroup")

@@ -146,8 +146,8 @@ class PodSandbox:
             with cgroup.open_members() if cgroup else contextlib.nullcontext() as members:
                 process, failure = await self._node.call(containers.start, name, *arguments, members)
             if failure and (mount := failure.mount).source and mount.source.sub_path:
-                cause = f"{quote(mount.source.sub_path)} of container {quote(container.name)}: {failure.cause}"
-                raise ContainerConfigError(f"failed to prepare the subPath {cause}")
+                where = f"volumeMount {quote(mount.volume)} of container {quote(container.name)}"
+                raise ContainerConfigError(f"failed to prepare subPath for {where}")
             if failure:
                 raise NodeError(f"cannot mount {failure.mount.destination}: {failure.cause}")
         except (NodeError, OSError, ContainerConfigError):

@@ -38,6 +38,8 @@ class ContainerMount(Struct, frozen=True):
     destination: str
     source: VolumeSource | None
     read_only: bool = False
+    # The name of the pod's volume, if it is one.
+    volume: str = ""
 
 
 class StartedProcess(NamedTuple):
@@ -87,7 +89,7 @@ def start(
             with volumes.opened(mount.source or VolumeSource(root, mount.destination)) as source:
                 linux.bind(source, bundle / str(index), read_only=mount.read_only)
         except OSError as error:
-            return StartResult(failure=MountFailure(mount, volumes.describe_failure(error)))
+            return StartResult(failure=MountFailure(mount, error.strerror or str(error)))
         options = ["rbind", "rprivate", *(["ro"] if mount.read_only else [])]
         bind = {"destination": mount.destination, "type": "bind", "source": f"{bundle}/{index}", "options": options}
         config["mounts"].append(bind)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import datetime
-import errno
 import os
 import shutil
 import stat
@@ -189,7 +188,3 @@ def remove_data() -> None:
     for folder in (PODS, CLAIMS, *_HOST_FILES.iterdir()):
         filesystem.remove_tree(folder)
     _make_host_folders()
-
-
-def describe_failure(error: OSError) -> str:
-    return "it leads out of its volume" if error.errno == errno.EXDEV else error.strerror or str(error)
