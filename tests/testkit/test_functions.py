@@ -64,6 +64,7 @@ def test_a_function_gets_its_environment_command_and_files(cluster, client):
     account = "/var/run/secrets/kubernetes.io/serviceaccount/"
     assert process.files.pop(account + "namespace") == b"default"
     assert process.files.pop(account + "ca.crt").startswith(b"-----BEGIN CERTIFICATE")
+    assert process.files.pop(account + "token").count(b".") == 2
     assert process.files == {"/etc/app/host": b"db", "/etc/app/blob": b"\xff\0", "/run/password": "é1".encode()}
     assert "é1" not in repr(process)
 

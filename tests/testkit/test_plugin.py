@@ -77,7 +77,9 @@ def test_mistakes_in_a_suite_are_named(project):
     assert re.search(r"1 failed, 2 passed.* 2 errors", output), output
     assert re.search(r"_\nkube_cluster: nodes must be a count", output)
     assert re.search(r"_\nkube_cluster: \S+missing.yaml: No such file", output)
-    assert re.findall(r"no request matched .*", output) == ["no request matched {'resource': 'deploymnets'}"]
+    assert re.findall(r"no request matched .*", output) == [
+        "no request matched {'resource': 'deployment', 'verb': 'get'}"
+    ]
 
 
 def test_the_same_tests_run_on_a_given_cluster_and_clean_up(project, reference):

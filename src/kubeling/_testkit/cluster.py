@@ -5,20 +5,24 @@ from __future__ import annotations
 import contextlib
 import inspect
 import os
-import secrets
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import sys
+from collections.abc import Callable, Coroutine, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 from types import UnionType
-from typing import TYPE_CHECKING, Literal, Self, TypeVar, Unpack
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, Unpack
 
+from msgspec.structs import replace
+
+from kubeling._apimachinery.errors import KubelingError
 from kubeling._apimachinery.resources import SERVICE_ACCOUNTS
-from kubeling._controlplane import kubeconfig
 from kubeling._controlplane.options import Settings
-from kubeling._cri.simulated.behaviour import Behaviour, Program
-from kubeling._cri.simulated.scripts import Choice, Script
+from kubeling._cri.simulated.behaviour import Behaviour
+from kubeling._cri.simulated.choice import Choice
+from kubeling._cri.simulated.process import Program
+from kubeling._cri.simulated.scripts import Origin, Script
 from kubeling._kubelet.node import Node
 from kubeling._oci.network.service_names import PublishError, ServicePortName
 from kubeling._oci.options import RuntimeOptionError, oci_options
@@ -26,7 +30,7 @@ from kubeling._testkit import snapshots
 from kubeling._testkit.fault_injection import Injection
 from kubeling._testkit.faults import Fault
 from kubeling._testkit.in_process import InProcessControlPlane
-from kubeling._testkit.request_log import Match, Requests, matcher
+from kubeling._testkit.request_log import Match, Requests
 from kubeling._testkit.snapshots import Snapshot
 from kubeling._util.clock import Clock, Duration, as_timedelta
 from kubeling._util.environment import Environment
@@ -41,7 +45,8 @@ T = TypeVar("T")
 class Cluster:
     """A throwaway cluster: in memory, in a thread of this process, serving HTTPS on loopback.
 
-    It is usable as soon as it is made. Close it, or use it in a `with` block.
+    It is usable as soon as it is made. Close it, or use it in a `with` block. An assertion that fails in a container's
+    function is raised by the next `settle`, `wait_until` or `clock.advance`, or else by `close`.
 
     Args:
         nodes: How many simulated nodes it has, or a `Node` for each.
@@ -121,9 +126,7 @@ class Cluster:
         request = {"metadata": {"name": service_account, "namespace": namespace}, "spec": {"expirationSeconds": 2**32}}
         host = self._host
         token = host.run(host.api.create(SERVICE_ACCOUNTS, request, subresource="token"))["status"]["token"]
-        path = host.folder / f"kubeconfig-{secrets.token_hex(8)}"
-        kubeconfig.write(path, kubeconfig.render(host.url, host.credentials, {"token": token}, namespace))
-        return path
+        return host.write_kubeconfig(token, namespace)
 
     def publish(self, service: str, *, local_port: int = 0) -> int:
         """Serves a Service of real pods on 127.0.0.1 until the cluster closes, and returns the port there.
@@ -152,7 +155,8 @@ class Cluster:
         Raises:
             SettleError: There was still work after `timeout`.
         """
-        return self._host.run(self._host.settle(_seconds(timeout, "timeout"), _seconds(quiet, "quiet")))
+        __tracebackhide__ = True
+        return _checked(self._host, self._host.settle(_seconds(timeout, "timeout"), _seconds(quiet, "quiet")))
 
     def wait_until(self, condition: Callable[[], T], *, timeout: Duration = 30) -> T:
         """Calls a function until it returns something true, and returns that.
@@ -164,7 +168,8 @@ class Cluster:
         """
         from kubeling._testkit.waiting import wait_until
 
-        return wait_until(condition, timeout)
+        __tracebackhide__ = True
+        return wait_until(condition, timeout, self._host.assertions)
 
     def snapshot(self) -> Snapshot:
         """Settles, and notes every object and every container's log."""
@@ -182,26 +187,32 @@ class Cluster:
 
         async def restore() -> None:
             await self._host.settle()
+            self._host.faults.note_resources()
             await snapshots.restore(self._host.plane, self._host.container_runtime, snapshot)
             await self._host.settle()
 
         self._host.run(restore())
 
-    def script(self, behaviour: Behaviour | Program, /, **choice: Unpack[Choice]) -> AbstractContextManager[None]:
+    def script(
+        self, behaviour: Behaviour | Program, /, *more: Behaviour | Program, **choice: Unpack[Choice]
+    ) -> AbstractContextManager[None]:
         """Says what containers do, those that already run included. In a `with` block, it holds only there.
 
-        A function is called in a thread with a `Process` at each start, and returns the exit code. Containers are
-        chosen by `image`, a label `selector`, the pod's `name`, `namespace` and `container`. Only `image` and
-        `container` reach init containers and sidecars. The latest script wins.
+        It takes a `Behaviour`, a function, or one of each. A function is called in a thread with a `Process` at each
+        start, and returns the exit code. Containers are chosen by `image`, a label `selector`, the pod's `name`,
+        `namespace` and `container`. Only `image` and `container` reach init containers and sidecars. The latest script
+        wins. One that chooses no container gives an `UnmatchedScriptWarning` when the cluster closes.
         """
-        if not isinstance(behaviour, Behaviour):
-            _require_program(behaviour, "a script is a Behaviour(...) or a function")
-        return self._add_script(self._host.container_runtime.scripts.containers, Script.of(behaviour, **choice))
+        for action in (behaviour, *more):
+            if not isinstance(action, Behaviour):
+                _require_program(action, "a script is a Behaviour(...) or a function")
+        return self._add_script(replace(Script.of(behaviour, *more, **choice), origin=_call_site("script", choice)))
 
     def on_exec(self, handler: Program, /, **choice: Unpack[Choice]) -> AbstractContextManager[None]:
         """Gives commands that are run in containers to a function, as a `Process`. They are chosen as for `script`."""
         _require_program(handler, "a handler is a function")
-        return self._add_script(self._host.container_runtime.scripts.commands, Script.of(handler, **choice))
+        script = Script.of(handler, **choice)
+        return self._add_script(replace(script, is_for_exec=True, origin=_call_site("on_exec", choice)))
 
     def inject(
         self, fault: Fault, /, *, times: int | None = None, **match: Unpack[Match]
@@ -209,6 +220,9 @@ class Cluster:
         """Makes clients' requests go wrong: so many `times`, or within a `with` block, or else from now on.
 
         Requests are matched by `verb`, `resource`, `name`, `namespace`, `user` and `agent`. The earliest fault wins.
+
+        Raises:
+            LookupError: A `resource` is misspelt. If a CRD could still bring it, `close` raises this unless one has.
         """
         if not isinstance(fault, Fault):
             raise TypeError(f"inject takes a Fault, such as Fault(409), not {fault!r}")
@@ -218,8 +232,12 @@ class Cluster:
         return self._apply_until_exit(partial(faults.inject, injection), partial(faults.lift, injection))
 
     def drop_watches(self, **match: Unpack[Match]) -> int:
-        """Ends clients' open watches, or those that match as for `inject`, and returns how many."""
-        return self._host.call(partial(self._host.faults.drop_watches, matcher(match)))
+        """Ends clients' open watches, or those that match as for `inject`, and returns how many.
+
+        Raises:
+            LookupError: A `resource` is not served. To `wait_until` that means not yet.
+        """
+        return self._host.call(partial(self._host.faults.drop_watches, match))
 
     def expire_history(self) -> None:
         """Ends clients' watches, and answers 410 to every `resourceVersion` and `continue` token given out so far."""
@@ -244,6 +262,7 @@ class Cluster:
 
     def close(self) -> None:
         """Stops it, and leaves no thread, socket or file. In a forked process it leaves the parent's cluster alone."""
+        __tracebackhide__ = True
         self._host.close()
 
     def __repr__(self) -> str:
@@ -253,19 +272,23 @@ class Cluster:
         self._host.require_open()
         return self
 
-    def __exit__(self, *_: object) -> None:
-        self.close()
+    def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
+        __tracebackhide__ = True
+        if error_type is KeyboardInterrupt:
+            self._host.is_reported = True
+        self._host.close(has_failed=error_type is not None)
 
     def _set_failed(self, name: str, is_failed: bool) -> None:
         _require("name", name, str, 'a string, such as "node-1"')
         self._host.change(self._host.plane.controllers.registrar.set_failed(name, is_failed))
 
-    def _add_script(self, scripts: list[Script[T]], script: Script[T]) -> AbstractContextManager[None]:
-        def edit(method: Callable[[Script[T]], None]) -> None:
+    def _add_script(self, script: Script) -> AbstractContextManager[None]:
+        def edit(method: Callable[[Script], None]) -> None:
             method(script)
             self._host.container_runtime.scripts_changed()
 
-        return self._apply_until_exit(partial(edit, scripts.append), partial(edit, scripts.remove))
+        scripts = self._host.container_runtime.scripts
+        return self._apply_until_exit(partial(edit, scripts.add), partial(edit, scripts.remove))
 
     def _apply_until_exit(self, do: Callable[[], None], undo: Callable[[], None]) -> AbstractContextManager[None]:
         @contextlib.contextmanager
@@ -292,7 +315,26 @@ class ClusterClock:
 
     def advance(self, duration: Duration, *, timeout: Duration = 30) -> None:
         """Moves forward by seconds or a `timedelta`, and settles, within `timeout`, at each deadline on the way."""
-        self._host.run(self._host.advance(as_timedelta(duration, "duration"), _seconds(timeout, "timeout")))
+        __tracebackhide__ = True
+        _checked(self._host, self._host.advance(as_timedelta(duration, "duration"), _seconds(timeout, "timeout")))
+
+
+def _checked(host: InProcessControlPlane, waiting: Coroutine[Any, Any, T]) -> T:
+    """An assertion that has failed in a function wins over an error of the wait, which it may have caused."""
+    __tracebackhide__ = True
+    try:
+        result = host.run(waiting)
+    except KubelingError:
+        host.assertions.raise_any()
+        raise
+    host.assertions.raise_any()
+    return result
+
+
+def _call_site(method: str, choice: Choice) -> Origin:
+    """Where the test has called the method that calls this."""
+    caller, keywords = sys._getframe(2), (f"{key}={value!r}" for key, value in choice.items())
+    return Origin(caller.f_code.co_filename, caller.f_lineno, f"{method}({', '.join(('...', *keywords))})")
 
 
 def _require(name: str, value: object, kind: type | UnionType, wanted: str) -> None:

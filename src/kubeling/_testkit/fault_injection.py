@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from http import HTTPStatus
 from weakref import WeakKeyDictionary
 
 from kubeling._apimachinery.errors import ApiError, GoneError, already_exists, conflict, internal_error, not_found
-from kubeling._apimachinery.resources import Resource
+from kubeling._apimachinery.resources import CUSTOM_RESOURCE_DEFINITIONS, Resource
 from kubeling._apiserver.hooks import ApiRequest, EventBatches, Reply, RequestHook
 from kubeling._apiserver.registry.commits import MODIFIED
 from kubeling._testkit.faults import Fault, Hold, seconds_of
-from kubeling._testkit.request_log import Match, Request, describe, matcher
+from kubeling._testkit.request_log import Match, Request, describe, matcher, resource_patterns
+from kubeling._testkit.resource_names import is_known, require_known, require_possible, unknown_resource
 
 _REASONS = {413: "RequestEntityTooLarge", 422: "Invalid", 504: "Timeout"}
 
@@ -56,7 +57,10 @@ class _OpenWatch:
 class FaultInjector(RequestHook):
     """The hook that delays and refuses requests, loses replies, and delays and drops watches."""
 
-    def __init__(self) -> None:
+    def __init__(self, known_resources: Callable[[], Collection[str]]) -> None:
+        self._known_resources = known_resources
+        # The resources that faults name, and that no CRD has brought yet.
+        self._awaited: list[str] = []
         # Those that were lifted stay here, for the report of unused faults.
         self.injections: list[Injection] = []
         self.applied: WeakKeyDictionary[ApiRequest, Fault] = WeakKeyDictionary()
@@ -65,6 +69,12 @@ class FaultInjector(RequestHook):
         self._watches: list[_OpenWatch] = []
 
     def inject(self, injection: Injection) -> None:
+        if patterns := resource_patterns(injection.match):
+            known = self._known_resources()
+            unknown = [pattern for pattern in patterns if not is_known(pattern, known)]
+            for pattern in unknown:
+                require_possible(pattern, known)
+            self._awaited += unknown
         self.injections.append(injection)
         (self._watch_lags if injection.fault.watch_lag else self._request_faults).append(injection)
         for watch in self._watches:
@@ -76,7 +86,24 @@ class FaultInjector(RequestHook):
             injection.lifted.set()
             (self._watch_lags if injection.fault.watch_lag else self._request_faults).remove(injection)
 
-    def drop_watches(self, matches: Callable[[Request], bool]) -> int:
+    def note_resources(self) -> None:
+        """It is called before a CRD may go."""
+        if self._awaited:
+            known = self._known_resources()
+            self._awaited = [pattern for pattern in self._awaited if not is_known(pattern, known)]
+
+    def take_unknown_resource(self) -> LookupError | None:
+        """The error for a resource that a fault names, and that has never been served."""
+        self.note_resources()
+        awaited, self._awaited = self._awaited, []
+        if not awaited:
+            return None
+        return unknown_resource(awaited[0], self._known_resources(), "\nA fault was injected for it, and no CRD came.")
+
+    def drop_watches(self, match: Match) -> int:
+        matches = matcher(match)
+        for pattern in resource_patterns(match):
+            require_known(pattern, self._known_resources())
         dropped = [watch for watch in self._watches if not watch.is_dropped and matches(watch.request)]
         for watch in dropped:
             watch.is_dropped = True
@@ -85,6 +112,8 @@ class FaultInjector(RequestHook):
         return len(dropped)
 
     async def before_request(self, request: ApiRequest) -> None:
+        if request.info.plural == CUSTOM_RESOURCE_DEFINITIONS.plural:
+            self.note_resources()
         if not self._request_faults:
             return
         described = describe(request)

@@ -5,9 +5,11 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import os
+import secrets
 import shutil
 import tempfile
 import time
+import warnings
 import weakref
 from collections.abc import Callable, Coroutine, Iterator
 from datetime import timedelta
@@ -25,11 +27,14 @@ from kubeling._controlplane.control_plane import ControlPlane, control_plane
 from kubeling._controlplane.credentials import throwaway_credentials
 from kubeling._controlplane.options import Settings
 from kubeling._cri.simulated.runtime import SimulatedRuntime
+from kubeling._cri.simulated.scripts import Scripts
 from kubeling._storage.backend import Transaction
 from kubeling._storage.memory import MemoryBackend
+from kubeling._testkit.assertions import FailedAssertions
 from kubeling._testkit.fault_injection import FaultInjector
 from kubeling._testkit.fresh_leases import FreshLeases
 from kubeling._testkit.request_log import RequestLogger, Requests, known_resources
+from kubeling._testkit.unmatched_script import UnmatchedScriptWarning
 from kubeling._util.environment import Environment
 from kubeling._util.loop_thread import LoopThread
 from kubeling._util.tasks import PendingWork
@@ -38,6 +43,8 @@ T = TypeVar("T")
 
 # How long a reply in lock-step mode waits for the cluster: while nothing is written, and in all.
 _STALLED_SECONDS, _TOTAL_SECONDS = 2, 20
+# How long the end of a test waits for the containers that are about to start.
+_CONCLUSION_SECONDS = 1
 
 
 class _LockStep(RequestHook):
@@ -76,13 +83,18 @@ class InProcessControlPlane:
         self.lock_step, self.is_closed = lock_step, False
         self.credentials, tls = throwaway_credentials()
         self.requests = Requests(self._known_resources)
-        self.faults = FaultInjector()
+        self.faults = FaultInjector(self._resource_spellings)
+        self.assertions = FailedAssertions()
+        # A report that has shown the failures of the test sets this, so that closing does not repeat them.
+        self.is_reported = False
         self._logger = RequestLogger(self.requests, self.faults.applied)
         self._lock_step_hook = _LockStep(environment.pending_work, lambda: self.plane.registry.store.revision)
         leases = FreshLeases(environment.clock, lambda: LocalApi(self.plane.registry, ADMIN, "kubelet"))
         hooks = [self._logger, self.faults, leases, *([self._lock_step_hook] if lock_step else [])]
         self._backend = MemoryBackend()
-        self.container_runtime = SimulatedRuntime(environment, take_turns=lock_step)
+        self.container_runtime = SimulatedRuntime(environment, Scripts(from_python=True), take_turns=lock_step)
+        self.container_runtime.functions.host.on_error = self.assertions.add
+        self.container_runtime.functions.host.write_kubeconfig = self.write_kubeconfig
         with contextlib.ExitStack() as stack:
             self.folder = Path(tempfile.mkdtemp(prefix="kubeling-"))
             stack.callback(weakref.finalize(self, _remove_folder, self.folder, os.getpid()))
@@ -128,10 +140,39 @@ class InProcessControlPlane:
         if self.is_closed:
             raise KubelingError("the cluster is closed")
 
-    def close(self) -> None:
-        self.is_closed = True
-        if not self._thread.is_inherited:
+    def write_kubeconfig(self, token: str, namespace: str) -> Path:
+        # A function that cleans up may ask while the cluster closes. Afterwards the file would be left behind.
+        if not self.folder.exists():
+            self.require_open()
+        path = self.folder / f"kubeconfig-{secrets.token_hex(8)}"
+        kubeconfig.write(path, kubeconfig.render(self.url, self.credentials, {"token": token}, namespace))
+        return path
+
+    def conclude(self) -> None:
+        """Raises what must fail a test that has come to its end: a function's assertion, or a misspelt resource."""
+        __tracebackhide__ = True
+        if not self.is_closed:
+            unknown_resource = self.run(self._concluded())
+            if error := self.assertions.take() or unknown_resource:
+                raise error
+
+    def close(self, *, has_failed: bool = False) -> None:
+        """With `has_failed`, the test has an error already, and only a function's assertion can be its cause."""
+        __tracebackhide__ = True
+        if self.is_closed or self._thread.is_inherited:
+            self.is_closed = True
+            return
+        try:
+            unknown_resource = None if has_failed or self.is_reported else self.run(self._concluded())
+        finally:
+            self.is_closed = True
             self.resources.close()
+        if self.is_reported:
+            return
+        if error := self.assertions.take() or unknown_resource:
+            raise error
+        for origin, message in self.container_runtime.scripts.unmatched():
+            warnings.warn_explicit(message, UnmatchedScriptWarning, origin.file, origin.line or 0)
 
     async def settle(self, timeout: float = 30, quiet: float = 0) -> dict[str, str]:
         began = time.monotonic()
@@ -154,18 +195,24 @@ class InProcessControlPlane:
         # An empty commit makes a new revision, so that even the latest one that a client has seen is too old.
         self._backend.commit(Transaction(()))
         self.plane.registry.store.forget_history()
-        self.faults.drop_watches(lambda _: True)
+        self.faults.drop_watches({})
 
     def restart(self) -> None:
         self.plane.listener.abort_all()
         self.expire_history()
 
-    def _known_resources(self) -> set[str]:
-        def spellings() -> set[str]:
-            return known_resources(self.plane.registry.resources.discovery().resources, self.requests)
+    async def _concluded(self) -> LookupError | None:
+        if self.container_runtime.scripts.awaits_containers:
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self.plane.environment.pending_work.idle(), _CONCLUSION_SECONDS)
+        return self.faults.take_unknown_resource()
 
+    def _known_resources(self) -> set[str]:
         # The log outlives its cluster, and then no thread is left to race with.
-        return spellings() if self.is_closed else self.read(spellings)
+        return self._resource_spellings() if self.is_closed else self.read(self._resource_spellings)
+
+    def _resource_spellings(self) -> set[str]:
+        return known_resources(self.plane.registry.resources.discovery().resources, self.requests)
 
     @contextlib.contextmanager
     def _naming_busy_functions(self) -> Iterator[None]:

@@ -16,6 +16,7 @@ from kubeling._apimachinery.resources import ROLES
 from kubeling._apimachinery.text import printable
 from kubeling._apiserver.hooks import ApiRequest, Reply, RequestHook
 from kubeling._testkit.faults import Fault
+from kubeling._testkit.resource_names import require_known
 
 _VERBS = ("get", "list", "watch", "create", "update", "patch", "delete", "deletecollection")
 
@@ -108,6 +109,10 @@ def matcher(match: Match) -> Callable[[Request], bool]:
     )
 
 
+def resource_patterns(match: Match) -> list[str]:
+    return _patterns_of("resource", match.get("resource", ()))
+
+
 def _patterns_of(key: str, value: object) -> list[str]:
     if key not in Match.__annotations__:
         raise TypeError(f"requests are matched by {', '.join(Match.__annotations__)}, not by {key}")
@@ -140,15 +145,6 @@ def known_resources(served: Iterable[DiscoveredResource], logged: Iterable[Reque
     return {spelling for names in known for spelling in _spellings(*names)}
 
 
-def _require_known(pattern: str, known: Collection[str]) -> None:
-    """A misspelt name would match nothing, and an assertion that nothing was asked would pass."""
-    if not any(fnmatchcase(name, pattern) for name in known):
-        from difflib import get_close_matches
-
-        advice = "".join(f": did you mean {name!r}?" for name in get_close_matches(pattern, known, n=1))
-        raise LookupError(f"the cluster has no resource {pattern!r}{advice}")
-
-
 class Requests(Sequence[Request]):
     """Requests in the order in which they were answered. A cluster's own log grows, and keeps the last 100,000."""
 
@@ -164,9 +160,9 @@ class Requests(Sequence[Request]):
             LookupError: A `resource` is neither served nor in the log. To `wait_until` that means not yet.
         """
         matching = self._subset(filter(matcher(match), self))
-        for pattern in _patterns_of("resource", match.get("resource", ())):
+        for pattern in resource_patterns(match):
             if not any(map(matcher({"resource": pattern}), self)):
-                _require_known(pattern, self._known_resources())
+                require_known(pattern, self._known_resources())
         return matching
 
     def clear(self) -> None:

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from kubeling._apimachinery.errors import NotFoundError
+from kubeling._testkit.assertions import FailedAssertions
 from kubeling._toolkit.errors import WaitTimeoutError
 from kubeling._util.clock import Duration, as_timedelta
 from kubeling._util.flowcontrol import Backoff
@@ -17,7 +18,10 @@ T = TypeVar("T")
 _BACKOFF = Backoff(0.002, 0.05)
 
 
-def wait_until(condition: Callable[[], T], timeout: Duration) -> T:
+def wait_until(condition: Callable[[], T], timeout: Duration, assertions: FailedAssertions | None = None) -> T:
+    """An assertion that has failed in a function ends the wait, also if the condition is what raises it."""
+    __tracebackhide__ = True
+    assertions = assertions or FailedAssertions()
     if not callable(condition):
         raise TypeError(f"the condition must be a function, such as a lambda, not {type(condition).__name__}")
     limit = as_timedelta(timeout, "timeout").total_seconds()
@@ -26,10 +30,14 @@ def wait_until(condition: Callable[[], T], timeout: Duration) -> T:
         cause: Exception | None = None
         try:
             if result := _evaluate(condition):
+                assertions.raise_any()
                 return result
             last = f"returned {result!r}"
         except (AssertionError, LookupError, NotFoundError) as error:
+            if assertions.has_raised(error):
+                raise
             last, cause = f"raised {type(error).__name__}: {error}", error
+        assertions.raise_any()
         if time.monotonic() >= deadline:
             raise WaitTimeoutError(f"the condition did not hold in {limit:g} s: it last {last}") from cause
         time.sleep(next(delays))

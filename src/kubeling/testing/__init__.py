@@ -6,19 +6,22 @@ from kubeling._util.exports import lazy_exports
 
 if TYPE_CHECKING:
     from kubeling._cri.simulated.behaviour import Behaviour as Behaviour
-    from kubeling._cri.simulated.behaviour import Process as Process
+    from kubeling._cri.simulated.process import Process as Process
     from kubeling._testkit.cluster import ClusterClock as ClusterClock
     from kubeling._testkit.faults import Fault as Fault
     from kubeling._testkit.images import load_image as load_image
     from kubeling._testkit.request_log import Request as Request
     from kubeling._testkit.request_log import Requests as Requests
     from kubeling._testkit.snapshots import Snapshot as Snapshot
+    from kubeling._testkit.unmatched_script import UnmatchedScriptWarning as UnmatchedScriptWarning
 
 # pytest imports this package for its plugin, also in suites that have no use for it.
 _EXPORTS = {
     "_testkit.cluster": ("ClusterClock",),
     "_testkit.snapshots": ("Snapshot",),
-    "_cri.simulated.behaviour": ("Behaviour", "Process"),
+    "_cri.simulated.behaviour": ("Behaviour",),
+    "_cri.simulated.process": ("Process",),
+    "_testkit.unmatched_script": ("UnmatchedScriptWarning",),
     "_testkit.faults": ("Fault",),
     "_testkit.images": ("load_image",),
     "_testkit.request_log": ("Request", "Requests"),

@@ -7,7 +7,7 @@ import inspect
 import os
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import pytest
 
@@ -16,7 +16,17 @@ from kubeling._testkit.cluster import Cluster
 from kubeling._testkit.snapshots import Snapshot
 from kubeling.testing._defaults import as_default
 
-Report = Callable[[], list[tuple[str, str]]]
+
+class Verdicts(NamedTuple):
+    """What the plugin asks of a test's cluster when the test is over."""
+
+    # The sections of a failed test's report, each a title and a text.
+    report: Callable[[], list[tuple[str, str]]]
+    # Raises what fails a test that has passed so far.
+    conclude: Callable[[], None] = lambda: None
+    # Keeps the cluster from raising or warning when it closes, since the test did not pass anyway.
+    silence: Callable[[], None] = lambda: None
+
 
 _OPTIONS = (*inspect.signature(Cluster).parameters, "manifests")
 # The snapshots of preloaded manifests, keyed by the options that made them.
@@ -24,7 +34,7 @@ _PRELOADED = pytest.StashKey[dict[str, Snapshot]]()
 
 
 @contextlib.contextmanager
-def cluster_for(request: pytest.FixtureRequest, defaults: Mapping[str, Any]) -> Iterator[tuple[Cluster, Report]]:
+def cluster_for(request: pytest.FixtureRequest, defaults: Mapping[str, Any]) -> Iterator[tuple[Cluster, Verdicts]]:
     config, options = request.config, _options(request, defaults)
     manifests = _resolve_paths(options.pop("manifests", None), config)
     if (given := config.getoption("kubeling_kubeconfig")) is not None:
@@ -36,7 +46,7 @@ def cluster_for(request: pytest.FixtureRequest, defaults: Mapping[str, Any]) -> 
             ExistingCluster.opened(given, config, manifests) as existing,
             as_default(existing.kubeconfig, is_local=False),
         ):
-            yield cast(Cluster, existing), existing.report
+            yield cast(Cluster, existing), Verdicts(existing.report)
         return
     try:
         # No snapshot holds real containers.
@@ -51,7 +61,7 @@ def cluster_for(request: pytest.FixtureRequest, defaults: Mapping[str, Any]) -> 
         elif manifests:
             cluster.client().apply(manifests)
             cluster.settle()
-        yield cluster, partial(_report, cluster)
+        yield cluster, Verdicts(partial(_report, cluster), cluster._host.conclude, partial(_silence, cluster))
 
 
 def _options(request: pytest.FixtureRequest, defaults: Mapping[str, Any]) -> dict[str, Any]:
@@ -84,6 +94,10 @@ def _preloaded(config: pytest.Config, options: Mapping[str, Any], manifests: lis
             template.client().apply(manifests)
             made[key] = template.snapshot()
     return made[key]
+
+
+def _silence(cluster: Cluster) -> None:
+    cluster._host.is_reported = True
 
 
 def _report(cluster: Cluster) -> list[tuple[str, str]]:

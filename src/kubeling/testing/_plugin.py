@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from importlib.machinery import ModuleSpec, PathFinder
 from typing import TYPE_CHECKING, Any
 
@@ -11,9 +11,9 @@ import pytest
 
 if TYPE_CHECKING:
     from kubeling import Client, Cluster
+    from kubeling.testing._clusters import Verdicts
 
-# The sections of a failed test's report, each a title and a text.
-REPORT = pytest.StashKey[Callable[[], list[tuple[str, str]]]]()
+VERDICTS: pytest.StashKey[Verdicts] = pytest.StashKey()
 
 
 class _PlainImports:
@@ -55,11 +55,11 @@ def kube_cluster(request: pytest.FixtureRequest, kube_options: Mapping[str, Any]
     """A fresh `kubeling.Cluster`. The default configuration of clients and subprocesses leads to it."""
     from kubeling.testing._clusters import cluster_for
 
-    with cluster_for(request, kube_options) as (cluster, report):
-        request.node.stash[REPORT] = report
+    with cluster_for(request, kube_options) as (cluster, verdicts):
+        request.node.stash[VERDICTS] = verdicts
         yield cluster
         # pytest keeps each test's node until the session ends.
-        del request.node.stash[REPORT]
+        del request.node.stash[VERDICTS]
 
 
 @pytest.fixture
@@ -75,9 +75,19 @@ def _kubeling_marker(request: pytest.FixtureRequest) -> None:
         request.getfixturevalue("kube_cluster")
 
 
+# It runs after the test's body, if that has passed. An error when the fixture closes would leave the test itself green.
+@pytest.hookimpl(trylast=True)
+def pytest_runtest_call(item: pytest.Item) -> None:
+    __tracebackhide__ = True
+    if VERDICTS in item.stash:
+        item.stash[VERDICTS].conclude()
+
+
 # This is the older kind of wrapper, since the newer would break every suite that has an older pluggy.
 @pytest.hookimpl(hookwrapper=True)
 def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, Any, None]:
     report = (yield).get_result()
-    if report.failed and REPORT in item.stash:
-        report.sections.extend(item.stash[REPORT]())
+    if not report.passed and (verdicts := item.stash.get(VERDICTS, None)):
+        if report.failed:
+            report.sections.extend(verdicts.report())
+        verdicts.silence()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import traceback
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -32,6 +33,10 @@ def simulated_report(host: InProcessControlPlane) -> Sections:
     requests = _section("last requests", _last([str(request) for request in host.requests]))
     unused = [injection.match for injection in host.faults.injections if not injection.is_used]
     requests += _section("unused faults", _last([printable(f"no request matched {match}") for match in unused]))
+    unmatched = host.container_runtime.scripts.unmatched()
+    requests += _section("unused scripts", _last([f"{at.file}:{at.line}: {message}" for at, message in unmatched]))
+    if error := host.assertions.take():
+        requests += _section("a function's assertion failed", ["".join(traceback.format_exception(error)).rstrip()])
     if host.is_closed:
         return requests
     op = OperationContext(host.api, RESTMapper(host.api), environment=host.plane.environment)

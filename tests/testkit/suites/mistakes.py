@@ -26,8 +26,8 @@ def test_a_missing_manifest(kube_cluster):
     pytest.fail("it must not start")
 
 
-def test_a_misspelt_fault(kube_cluster, kube_client):
+def test_a_fault_that_matches_nothing(kube_cluster, kube_client):
     with kube_cluster.inject(Fault(404), resource="nodes"), pytest.raises(kubeling.NotFoundError):
         kube_client.get("node/node-1")
-    with kube_cluster.inject(Fault(500), resource="deploymnets"), pytest.raises(kubeling.ApiError):
+    with kube_cluster.inject(Fault(500), resource="deployment", verb="get"), pytest.raises(kubeling.ApiError):
         kube_client.list("deployments")

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import shlex
-from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from datetime import timedelta
 from functools import lru_cache
-from typing import Any, Literal, TextIO
+from typing import Any, Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -16,6 +16,7 @@ from kubeling._apimachinery.quantity import Quantity
 from kubeling._apimachinery.text import quote
 from kubeling._apimachinery.times import parse_duration
 from kubeling._cri.container_config import ContainerConfig, ContainerType
+from kubeling._cri.simulated.process import Program
 from kubeling._helpers.image_reference import full_image_name
 from kubeling._util.clock import Duration, as_timedelta
 
@@ -23,49 +24,9 @@ ANNOTATION = "kubeling.dev/behaviour"
 AT_ONCE = timedelta()
 # Kubernetes computes with thousandths of these in 64 bits.
 _MAX_USAGE = {"cpu": 10**6, "memory": 2**50}
+_SERVER_FIELDS = ("ports", "startupProbe", "readinessProbe", "livenessProbe")
 
 Delay = Duration | Literal["never"]
-
-
-@dataclass(frozen=True, kw_only=True)
-class Process:
-    """A container's process, or a command run in one. The function that gets it returns the exit code, or None for 0.
-
-    Attributes:
-        pod: The pod as it was when the process started.
-        container: The container's name.
-        command: The container's `command` and `args`, or the arguments of the exec.
-        env: The container's environment, with every reference resolved.
-        files: The mounted ConfigMaps, Secrets and downward API, by absolute path.
-        stdin: What the client of an exec sends. A container's is empty. Each stream has a `buffer` for bytes.
-        stdout: To the container's log, or to the client of the exec.
-        stderr: Likewise.
-    """
-
-    pod: dict[str, Any] = field(repr=False)
-    container: str
-    command: list[str] = field(repr=False)
-    env: dict[str, str] = field(repr=False)
-    files: dict[str, bytes] = field(repr=False)
-    stdin: TextIO = field(repr=False)
-    stdout: TextIO = field(repr=False)
-    stderr: TextIO = field(repr=False)
-    _sleep: Callable[[timedelta | None], None] = field(repr=False)
-
-    def log(self, *values: object) -> None:
-        """Prints a line to `stdout`."""
-        print(*values, file=self.stdout)
-
-    def sleep(self, duration: Duration | None = None) -> None:
-        """Waits by the cluster's clock, by default for ever. Meanwhile the cluster can settle.
-
-        Raises:
-            SystemExit: The container was stopped, or the client of the exec has gone.
-        """
-        self._sleep(None if duration is None else as_timedelta(duration, "duration"))
-
-
-Program = Callable[[Process], int | Awaitable[int | None] | None]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -139,18 +100,24 @@ class ContainerTimeline(Struct, frozen=True, kw_only=True):
     # What it uses while it runs. It is idle by default, so that no autoscaler adds pods unasked.
     nano_cores: int = 0
     memory_bytes: int = 0
-    # It is called once the container runs, and returns the exit code.
+    # It is called once the container runs, and returns the exit code. `function_logs` is printed just before.
     function: Program | None = None
+    function_logs: str = ""
+    # After the function has succeeded, the container runs on until `exit_after`.
+    outlives_function: bool = False
 
 
 _SERVES, _SUCCEEDS = ContainerTimeline(), ContainerTimeline(exit_after=AT_ONCE)
 
 
 def is_server(container: ContainerConfig) -> bool:
-    """Whether the container is restarted even after a success."""
-    if container.type is ContainerType.MAIN:
-        return bool(container.pod["spec"]["restartPolicy"] == "Always")
-    return container.type is ContainerType.SIDECAR
+    """Whether it is meant to keep running: it restarts even after a success, or has a port or a probe and no Job."""
+    if container.type is not ContainerType.MAIN:
+        return container.type is ContainerType.SIDECAR
+    if container.pod["spec"]["restartPolicy"] == "Always":
+        return True
+    owners = container.pod["metadata"].get("ownerReferences", ())
+    return not any(owner["kind"] == "Job" for owner in owners) and any(map(container.spec.get, _SERVER_FIELDS))
 
 
 def default_timeline(container: ContainerConfig) -> ContainerTimeline:
@@ -190,12 +157,39 @@ def _not_found(image: str) -> str:
     return f"rpc error: code = NotFound desc = failed to pull and unpack image {quote(name)}: {cause}"
 
 
+def check_with_function(behaviour: Behaviour) -> None:
+    """Raises ValueError if no attempt would last long enough for a function to be called."""
+    says_exit = behaviour.exit_code is not None or behaviour.out_of_memory
+    at_once = _delay(behaviour, "exit_after") == AT_ONCE and (says_exit or behaviour.exit_after is not None)
+    if at_once and (behaviour.failures is None or behaviour.exit_after is not None):
+        raise ValueError(
+            "this Behaviour exits at once, so the function would never run: "
+            "give it exit_after above 0, or have the function return the exit code"
+        )
+
+
+def with_function(timeline: ContainerTimeline, behaviour: Behaviour, function: Program) -> ContainerTimeline:
+    """The function ends the container, unless the behaviour says when. An attempt that fails at once calls none."""
+    is_timed = behaviour.exit_after is not None
+    if not is_timed and (timeline.exit_code or timeline.out_of_memory):
+        return timeline
+    exit_after = timeline.exit_after if is_timed else None
+    return replace(
+        timeline,
+        exit_after=exit_after,
+        logs="",
+        function=function,
+        function_logs=timeline.logs,
+        outlives_function=is_timed,
+    )
+
+
 def _delay(behaviour: Behaviour, name: str) -> timedelta | None:
     value = getattr(behaviour, name)
     return None if value == "never" else as_timedelta(0 if value is None and name == "exit_after" else value, name)
 
 
-def _usage(behaviour: Behaviour, name: Literal["cpu", "memory"]) -> Quantity:
+def _usage(behaviour: Behaviour, name: str) -> Quantity:
     value = getattr(behaviour, name)
     try:
         quantity = Quantity.parse(str(value).strip())
@@ -223,22 +217,28 @@ def parse_annotation(text: str) -> Mapping[str, Behaviour]:
 
 def _setting(word: str) -> tuple[str, Any]:
     key, _, text = word.partition("=")
-    if key not in _READERS:
-        raise ValueError(f"unknown setting {quote(key)}: choose from {', '.join(_READERS)}")
+    if key == "container":
+        return key, text
+    if key not in SETTINGS:
+        raise ValueError(f"unknown setting {quote(key)}: choose from container, {', '.join(SETTINGS)}")
     try:
-        return key.replace("-", "_"), _READERS[key](text)
+        return key.replace("-", "_"), SETTINGS[key](text)
     except ValueError as error:
         raise ValueError(f"{key}: {error}") from None
 
 
-def _read_delay(text: str) -> Delay:
+def read_delay(text: str) -> Delay:
     return "never" if text == "never" else parse_duration(text)
 
 
-def _read_count(text: str) -> int:
+def read_count(text: str) -> int:
     if not (text.isascii() and text.isdigit()):
         raise ValueError(f"not a whole number: {quote(text)}")
     return int(text)
+
+
+def read_lines(text: str) -> str:
+    return text.replace("\\n", "\n")
 
 
 def _read_flag(text: str) -> bool:
@@ -247,17 +247,17 @@ def _read_flag(text: str) -> bool:
     return text != "false"
 
 
-_READERS: Mapping[str, Callable[[str], object]] = {
-    "container": str,
-    "start-after": _read_delay,
-    "ready-after": _read_delay,
-    "exit-after": _read_delay,
-    "exit-code": _read_count,
+# The fields of `Behaviour` as the annotation and script files spell them, each with the reader of its text.
+SETTINGS: Mapping[str, Callable[[str], object]] = {
+    "start-after": read_delay,
+    "ready-after": read_delay,
+    "exit-after": read_delay,
+    "exit-code": read_count,
     "out-of-memory": _read_flag,
-    "failures": _read_count,
+    "failures": read_count,
     "image-pull-error": _read_flag,
-    "stop-after": _read_delay,
-    "logs": lambda text: text.replace("\\n", "\n"),
+    "stop-after": read_delay,
+    "logs": read_lines,
     "cpu": str,
     "memory": str,
 }

@@ -14,12 +14,15 @@ from datetime import timedelta
 from functools import partial
 from typing import Any
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from kubeling._apimachinery.objects import deep_copy, name_of, namespace_of
 from kubeling._cri.container_config import ContainerConfig
 from kubeling._cri.runtime import STDERR, STDOUT, TERMINATED
-from kubeling._cri.simulated.behaviour import Process, Program
+from kubeling._cri.simulated.mounted_files import MountedFiles, WriteKubeconfig
+from kubeling._cri.simulated.printing import printing_to
+from kubeling._cri.simulated.process import Process, Program
 from kubeling._util.clock import Timer
 from kubeling._util.environment import Environment
 from kubeling._util.log import log
@@ -30,6 +33,14 @@ Turn = Callable[[Callable[[], None]], None]
 # A function that waits for its turn goes ahead after this long, since the one that has the turn may be waiting for it.
 _TURN_SECONDS = 5
 _EXIT_SECONDS = 2
+
+
+class FunctionHost(Struct):
+    """What the program that has scripted functions does for them. Both are called in a function's thread."""
+
+    # Is given what a function has raised, and the name of its container.
+    on_error: Callable[[BaseException, str], None] = lambda _error, _name: None
+    write_kubeconfig: WriteKubeconfig | None = None
 
 
 class FunctionThread:
@@ -46,11 +57,13 @@ class FunctionThread:
         function: Program,
         container: ContainerConfig,
         environment: Environment,
+        host: FunctionHost,
         in_turn: Turn,
         arguments: Sequence[str] | None = None,
     ) -> None:
         self.function, self._environment, self._in_turn = function, environment, in_turn
         self._loop, self._input, self._awake = asyncio.get_running_loop(), _Input(), threading.Event()
+        self._host, self._files = host, MountedFiles(container, environment.clock, host.write_kubeconfig)
         self._alarm: Timer | None = None
         self.exit_code: int | None = None
         self._is_stopped = self._is_asleep = self.is_working = False
@@ -61,10 +74,11 @@ class FunctionThread:
             container=container.name,
             command=container.command() if arguments is None else list(arguments),
             env=container.environment(),
-            files=container.files(),
             stdin=io.TextIOWrapper(io.BufferedReader(self._input), "utf-8", "replace"),
             stdout=self._output(STDOUT),
             stderr=self._output(STDERR),
+            _files=self._files.read,
+            _kubeconfig=self._files.kubeconfig,
             _sleep=self._sleep,
         )
 
@@ -83,6 +97,7 @@ class FunctionThread:
         """A sleeping function wakes, and its clean-up counts as pending work. A busy one cannot be interrupted."""
         if not self._is_stopped:
             self._is_stopped = True
+            self._files.freeze()
             if self._alarm:
                 self._alarm.cancel()
             self._set_working(self._is_asleep)
@@ -105,6 +120,7 @@ class FunctionThread:
 
     def _end(self, code: int) -> None:
         self.thread.join()
+        self._files.freeze()
         self._is_stopped, self.exit_code = True, code
         self._on_exit(code)
         self._set_working(False)
@@ -119,11 +135,15 @@ class FunctionThread:
         return io.TextIOWrapper(raw, "utf-8", "backslashreplace", newline="\n", line_buffering=True)
 
     def _run(self) -> None:
+        __tracebackhide__ = True
         process, code = self._process, 1
         try:
-            code = _exit_code(self.function, process)
-        except BaseException:
-            # A failed assertion would otherwise show only as an exit code.
+            # The first read requests the tokens, which a test may look at after the pod has gone.
+            self._files.read()
+            with printing_to(process):
+                code = _exit_code(self.function, process)
+        except BaseException as error:
+            self._host.on_error(error, self.name)
             log.exception("the function for %s raised", self.name)
             self._post(self._on_output, STDERR, traceback.format_exc().encode(errors="backslashreplace"))
         for stream in (process.stdout, process.stderr):
@@ -150,19 +170,19 @@ class FunctionThread:
 class FunctionThreads:
     """The owner of a runtime's threads. With `take_turns`, a function runs only while nothing else does."""
 
-    def __init__(self, environment: Environment, take_turns: bool) -> None:
-        self._environment, self._take_turns = environment, take_turns
+    def __init__(self, environment: Environment, host: FunctionHost, take_turns: bool) -> None:
+        self._environment, self._host, self._take_turns = environment, host, take_turns
         self._threads: list[FunctionThread] = []
 
     def new(
         self, function: Program, container: ContainerConfig, command: Sequence[str] | None = None
     ) -> FunctionThread:
         if command is None:
-            thread = FunctionThread(function, container, self._environment, self._in_turn)
+            thread = FunctionThread(function, container, self._environment, self._host, self._in_turn)
         else:
             # A command waits on its client, so it is not counted as the cluster's work.
             uncounted = replace(self._environment, pending_work=PendingWork())
-            thread = FunctionThread(function, container, uncounted, lambda proceed: proceed(), command)
+            thread = FunctionThread(function, container, uncounted, self._host, lambda proceed: proceed(), command)
         self._threads = [*(other for other in self._threads if not other.is_over), thread]
         return thread
 
@@ -194,6 +214,7 @@ class FunctionThreads:
 
 
 def _exit_code(function: Program, process: Process) -> int:
+    __tracebackhide__ = True
     result: Any
     try:
         result = function(process)

@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from kubeling._apimachinery.objects import uid_of
 from kubeling._apimachinery.resources import PODS, Ref
 from kubeling._cri.container_config import ContainerConfig
+from kubeling._cri.lookup import Lookup
 from kubeling._cri.simulated.behaviour import ContainerTimeline
-from kubeling._cri.simulated.function_thread import FunctionThread, FunctionThreads
+from kubeling._cri.simulated.function_thread import FunctionHost, FunctionThread, FunctionThreads
 from kubeling._cri.simulated.scripts import Scripts
 from kubeling._util.environment import Environment
 
@@ -38,7 +40,10 @@ class Functions:
         take_turns: bool,
     ) -> None:
         self._scripts, self._open_log, self._notify = scripts, open_log, notify
-        self._threads = FunctionThreads(environment, take_turns)
+        self.host = FunctionHost()
+        self._threads = FunctionThreads(environment, self.host, take_turns)
+        # The kubelet's, for commands: the API server's own lookup has no Services and no tokens.
+        self._lookup: Lookup | None = None
         # By the pod's UID, then by the container's name.
         self._pods: dict[str, dict[str, _Running]] = {}
 
@@ -49,17 +54,20 @@ class Functions:
 
     def call(self, container: ContainerConfig, timeline: ContainerTimeline) -> int | None:
         """Has the timeline's function run, in place of any other, and returns its exit code once it has one."""
+        self._lookup = container.lookup
         if not timeline.function and uid_of(container.pod) not in self._pods:
             return None
         running = self._running(container)
         if thread := running.function:
             if thread.function is timeline.function:
-                return thread.exit_code
+                return None if timeline.outlives_function and not thread.exit_code else thread.exit_code
             thread.stop()
             running.function = None
         # A function starts only here, after its start was reported, so that it finds its pod running.
         if timeline.function and "podIP" in container.pod["status"]:
             write, ref = self._open_log(container), PODS.ref(container.pod)
+            if timeline.function_logs:
+                write(timeline.function_logs.removesuffix("\n").encode(errors="backslashreplace") + b"\n")
             thread = running.function = self._threads.new(timeline.function, container)
             thread.feed(b"")
             thread.start(lambda _, text: write(text), lambda _: self._notify(ref))
@@ -67,7 +75,8 @@ class Functions:
 
     def command(self, container: ContainerConfig, command: Sequence[str]) -> FunctionThread:
         """Prepares a command for the handler that is scripted for this container. Raises `ApiError`."""
-        thread = self._threads.new(self._scripts.exec_handler_for(container), container, command)
+        handler = self._scripts.exec_handler_for(container, command)
+        thread = self._threads.new(handler, replace(container, lookup=self._lookup or container.lookup), command)
         running = self._running(container)
         running.commands = [*(other for other in running.commands if not other.is_over), thread]
         return thread
@@ -84,6 +93,7 @@ class Functions:
 
     async def reset(self) -> None:
         self._pods.clear()
+        self._lookup = None
         await self._threads.stop()
 
     def _running(self, container: ContainerConfig) -> _Running:

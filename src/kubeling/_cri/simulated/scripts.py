@@ -2,95 +2,139 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from fnmatch import fnmatchcase
-from typing import Generic, TypedDict, TypeVar, Unpack
+from typing import NamedTuple, Unpack
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from kubeling._apimachinery.errors import not_implemented
-from kubeling._apimachinery.objects import annotations_of, controller_of, labels_of, name_of, namespace_of, uid_of
+from kubeling._apimachinery.objects import annotations_of, controller_of, namespace_of, uid_of
 from kubeling._apimachinery.selectors import Selector
-from kubeling._apimachinery.text import quote
+from kubeling._apimachinery.text import printable, quote
 from kubeling._cri.container_config import ContainerConfig, ContainerType
 from kubeling._cri.simulated.behaviour import (
     ANNOTATION,
     Behaviour,
     ContainerTimeline,
-    Program,
+    check_with_function,
     default_timeline,
     parse_annotation,
     timeline_of,
+    with_function,
 )
+from kubeling._cri.simulated.choice import Choice, checked_selector, chooses
+from kubeling._cri.simulated.process import Program
 from kubeling._helpers.pods import containers_of
+from kubeling._util.log import log
 from kubeling._util.lru import LRUCache
-
-T = TypeVar("T")
 
 _OTHER_SPELLING = "kubeling.dev/behavior"
 _MAX_COUNTS = 10_000
+_MAX_SHOWN = 5
 
 
-class Choice(TypedDict, total=False):
-    """The containers that a script is for. `selector` is a label selector, and the rest may have wildcards."""
+class Origin(NamedTuple):
+    """Where a script is written, and what it is called in a message."""
 
-    image: str
-    selector: str
+    file: str
+    line: int | None
     name: str
-    namespace: str
-    container: str
 
 
-class Script(Struct, Generic[T], frozen=True, eq=False):
-    """A behaviour or a function, and the containers that it is for."""
+class Script(Struct, frozen=True, eq=False, kw_only=True):
+    """What some containers do: a behaviour, a function or both. With `is_for_exec`, the function runs commands."""
 
-    action: T
     choice: Choice
     selector: Selector
+    origin: Origin = Origin("", None, "a script")
+    behaviour: Behaviour | None = None
+    function: Program | None = None
+    is_for_exec: bool = False
+    # A pattern for a command's arguments joined by spaces, or one for each argument.
+    command: str | tuple[str, ...] = "*"
 
     @staticmethod
-    def of(action: T, **choice: Unpack[Choice]) -> Script[T]:
-        for key, value in choice.items():
-            if key not in Choice.__annotations__:
-                raise TypeError(f"containers are chosen by {', '.join(Choice.__annotations__)}, not by {key}")
-            if not isinstance(value, str):
-                raise TypeError(f"{key} must be a string, not {value!r}")
-        return Script(action, choice, Selector.parse(choice.get("selector", "")))
+    def of(*actions: Behaviour | Program, **choice: Unpack[Choice]) -> Script:
+        """From a behaviour, a function, or one of each. Raises TypeError or ValueError."""
+        behaviours = [action for action in actions if isinstance(action, Behaviour)]
+        functions = [action for action in actions if not isinstance(action, Behaviour)]
+        if len(behaviours) > 1 or len(functions) > 1:
+            raise TypeError("a script has one Behaviour, one function, or one of each")
+        if behaviours and functions:
+            check_with_function(behaviours[0])
+        behaviour, function = next(iter(behaviours), None), next(iter(functions), None)
+        return Script(choice=choice, selector=checked_selector(choice), behaviour=behaviour, function=function)
 
     def chooses(self, container: ContainerConfig) -> bool:
-        choice, pod, image = self.choice, container.pod, container.spec["image"]
-        return (
-            fnmatchcase(name_of(pod), choice.get("name", "*"))
-            and fnmatchcase(namespace_of(pod), choice.get("namespace", "*"))
-            and fnmatchcase(container.name, choice.get("container", "*"))
-            and any(fnmatchcase(name, choice.get("image", "*")) for name in (image, _repository(image)))
-            and self.selector.matches(labels_of(pod))
+        reaches_type = container.type is ContainerType.MAIN or self.choice.keys() & {"image", "container"}
+        return bool(self.is_for_exec or reaches_type) and chooses(self.choice, self.selector, container)
+
+    def takes(self, command: Sequence[str]) -> bool:
+        patterns, words = (
+            ([self.command], [" ".join(command)]) if isinstance(self.command, str) else (self.command, command)
+        )
+        # A shell command that is copied as it is may have brackets, which would not match themselves.
+        return len(patterns) == len(words) and all(
+            word == pattern or fnmatchcase(word, pattern) for word, pattern in zip(words, patterns, strict=True)
         )
 
 
-def _repository(image: str) -> str:
-    host, slash, name = image.partition("@")[0].rpartition("/")
-    return host + slash + name.partition(":")[0]
-
-
 class Scripts:
-    """The scripts of one cluster. Of several that choose one container, the latest wins."""
+    """The scripts of one cluster. Of several that choose one container, the latest wins.
 
-    def __init__(self) -> None:
-        self.containers: list[Script[Behaviour | Program]] = []
-        self.commands: list[Script[Program]] = []
+    `from_python` says whether they are given to a `Cluster` or on the command line, for the advice in errors.
+    """
+
+    def __init__(self, scripts: Sequence[Script] = (), *, from_python: bool = False) -> None:
+        self.from_python = from_python
+        self.containers: list[Script] = []
+        self.commands: list[Script] = []
+        # Those that have chosen no container yet, also if they were removed since.
+        self._unmatched: list[Script] = []
+        # Some of the images that were run meanwhile, to show beside them.
+        self._images: dict[str, None] = {}
         # The UIDs of the pods that never restart and have used up one of a behaviour's `failures`.
         self.failed = LRUCache[Hashable, tuple[str, ...]](_MAX_COUNTS)
+        for script in scripts:
+            self.add(script)
+
+    def add(self, script: Script) -> None:
+        (self.commands if script.is_for_exec else self.containers).append(script)
+        self._unmatched.append(script)
+
+    def remove(self, script: Script) -> None:
+        (self.commands if script.is_for_exec else self.containers).remove(script)
+
+    @property
+    def awaits_containers(self) -> bool:
+        """Whether a container that starts now could still call a function, or be the first that a script chooses."""
+        return bool(self._unmatched) or any(script.function for script in self.containers)
+
+    def unmatched(self) -> list[tuple[Origin, str]]:
+        """A message for each script that has chosen no container."""
+        images = [*list(self._images)[:_MAX_SHOWN], *(["others"] if len(self._images) > _MAX_SHOWN else [])]
+        seen = f"the containers had the images {', '.join(images)}" if images else "none ran while it was in force"
+        return [
+            (script.origin, printable(f"{script.origin.name} matched no container: {seen}"))
+            for script in self._unmatched
+        ]
+
+    def log_unmatched(self) -> None:
+        for _, message in self.unmatched():
+            log.warning("%s", message)
 
     def timeline_for(self, container: ContainerConfig) -> ContainerTimeline:
         """It is asked at every sync, so that a new script also reaches containers that already run."""
+        if self._unmatched:
+            self._note_matches(container)
         for script in reversed(self.containers):
-            reaches_type = container.type is ContainerType.MAIN or script.choice.keys() & {"image", "container"}
-            if reaches_type and script.chooses(container):
-                if isinstance(script.action, Behaviour):
-                    return self._counting_failures(script.action, container, script)
-                return ContainerTimeline(function=script.action)
+            if script.chooses(container):
+                if not script.behaviour:
+                    return ContainerTimeline(function=script.function)
+                timeline = self._counting_failures(script.behaviour, container, script)
+                return with_function(timeline, script.behaviour, script.function) if script.function else timeline
         annotations, error = annotations_of(container.pod), ""
         if ANNOTATION in annotations:
             try:
@@ -101,13 +145,26 @@ class Scripts:
             error = f"the annotation {_OTHER_SPELLING} is spelled {ANNOTATION}"
         return replace(default_timeline(container), config_error=error) if error else default_timeline(container)
 
-    def exec_handler_for(self, container: ContainerConfig) -> Program:
+    def exec_handler_for(self, container: ContainerConfig, command: Sequence[str]) -> Program:
+        self._note_matches(container)
         for script in reversed(self.commands):
-            if script.chooses(container):
-                return script.action
-        raise not_implemented(
-            "exec without a handler: containers are simulated, so give this one a function with Cluster.on_exec"
-        )
+            if script.function and script.chooses(container) and script.takes(command):
+                return script.function
+        if self.from_python:
+            advice = "give this one a function with Cluster.on_exec"
+        else:
+            advice = "give this command an answer under `exec` in a file, and start Kubeling with --script FILE"
+        raise not_implemented(f"exec without a handler: containers are simulated, so {advice}")
+
+    def _note_matches(self, container: ContainerConfig) -> None:
+        """A script counts even where a later one wins."""
+        if len(self._images) <= _MAX_SHOWN:
+            self._images[container.spec["image"]] = None
+        self._unmatched = [
+            script
+            for script in self._unmatched
+            if not (script.chooses(container) and (script in self.containers or script in self.commands))
+        ]
 
     def _annotated(self, container: ContainerConfig, text: str) -> ContainerTimeline:
         pod, behaviours = container.pod, parse_annotation(text)
