@@ -237,3 +237,49 @@ def test_a_lost_nodes_pods_turn_unready_and_go_only_when_it_is_back(cluster, cli
     cluster.recover_node("node-1")
     cluster.settle()
     assert names(client.list("pods")) == []
+
+
+@pytest.mark.parametrize(("ready_after", "restarts"), [("35s", 0), ("36s", 1)])
+def test_a_container_that_is_slower_than_its_startup_probe_allows_is_restarted(
+    client, get_after, ready_after, restarts
+):
+    probe = {"exec": {"command": ["true"]}, "initialDelaySeconds": 5}
+    client.create(pod(behaviour=f"ready-after={ready_after}", containers=[container(startupProbe=probe)]))
+    assert status_of(get_after(34))["started"] is False
+    assert [status_of(get_after(1))["restartCount"], status_of(get_after())["ready"]] == [restarts, not restarts]
+
+
+def test_a_container_that_is_never_pulled_can_still_be_slow_to_start(client, get_after):
+    client.create(pod(behaviour="start-after=5s", containers=[container(imagePullPolicy="Never")]))
+    assert [state(get_after(4)), state(get_after(1))] == ["ContainerCreating", "ready"]
+
+
+def test_the_time_of_a_slow_start_is_that_of_a_pull(client, get_after):
+    client.create(pod(behaviour="start-after=90s"))
+    get_after(90)
+    assert [event["message"] for event in client.list("events") if event["reason"].startswith("Pull")] == [
+        'Pulling image "app:1"',
+        'Successfully pulled image "app:1" in 1m30s (1m30s including waiting). Image size: 0 bytes.',
+    ]
+
+
+def test_the_host_name_is_not_a_variable_that_arguments_can_refer_to(cluster, client):
+    seen = []
+    cluster.script(lambda process: seen.append((process.command, process.env["HOSTNAME"])))
+    client.create(
+        pod(containers=[container(args=["$(HOSTNAME)", "$(KUBERNETES_SERVICE_PORT)"])], restartPolicy="Never")
+    )
+    cluster.settle()
+    assert seen == [(["$(HOSTNAME)", "443"], "p")]
+
+
+def test_a_workload_whose_pods_are_all_rejected_lets_the_cluster_settle(cluster, client):
+    template = {"metadata": {"labels": {"app": "w"}}, "spec": pod(os={"name": "windows"})["spec"]}
+    spec = {"selector": {"matchLabels": {"app": "w"}}, "template": template}
+    client.create({"apiVersion": "apps/v1", "kind": "ReplicaSet", "metadata": {"name": "w"}, "spec": spec})
+
+    def rejected_after(seconds):
+        cluster.clock.advance(seconds)
+        return sum(found["status"].get("reason") == "PodOSNotSupported" for found in client.list("pods"))
+
+    assert [rejected_after(0), rejected_after(10)] == [20, 30]

@@ -338,3 +338,11 @@ def test_data_is_not_called_safe_where_the_claims_cannot_be_read(kubeconfig):
                 ]
                 assert "the claims could not be read" in str(plan)
             assert planner.apply(config("b")).data_at_risk == ()
+
+
+@pytest.mark.parametrize("image", ["app:", "app:{{ tag }}", "<no value>", "Repo/App:1", "${IMAGE}", "app:1.0+build"])
+def test_an_image_name_that_is_not_valid_is_foreseen(client, image):
+    client.apply(web(), wait=True)
+    causes = kubeling.plan(client).apply(web(image=image)).pending
+    assert reasons(causes) == {("image-pull", "Pod")}
+    assert all("invalid reference format" in cause.message for cause in causes)

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
+from datetime import datetime, timedelta
+from functools import partial
 
 from kubeling._apimachinery.api import Preconditions
 from kubeling._apimachinery.errors import NotFoundError
-from kubeling._apimachinery.objects import Obj, finalizers_of, is_terminating, uid_of
+from kubeling._apimachinery.objects import Obj, controller_of, finalizers_of, is_terminating, uid_of
 from kubeling._apimachinery.resources import NODES, PODS, SERVICES, Ref
 from kubeling._controller_runtime.controller import Controller, ReconcileContext, Requeue, Watch
 from kubeling._controller_runtime.informer import InformerEvent, Informers
@@ -24,8 +26,12 @@ from kubeling._kubelet.pod_events import PodEvent, PodEventRecorder
 from kubeling._kubelet.pod_status import rejected_status
 from kubeling._kubelet.pod_worker import PodWorker, PodWorkerState
 from kubeling._util.clock import Clock
+from kubeling._util.flowcontrol import TokenBucket
+from kubeling._util.lru import LRUCache
 
 _EVENT_BURST = 1500
+# A controller replaces each rejected pod at once. Unless the clock paces that, the cluster never settles.
+_REJECTION_BURST, _REJECTION_INTERVAL, _MAX_REJECTED_OWNERS = 20, timedelta(seconds=1), 4096
 
 
 def node_controllers(registrar: NodeRegistrar, runtime: ContainerRuntime, clock: Clock) -> list[Controller]:
@@ -52,6 +58,7 @@ class Kubelet:
         """`serves` says whether a node is this kubelet's. `event_burst` limits normal events, and not warnings."""
         self._runtime, self._serves = runtime, serves
         self._admitter, self._events = PodAdmitter() if checks_fit else None, PodEventRecorder(clock, event_burst)
+        self._rejection_limits = LRUCache[str, TokenBucket](_MAX_REJECTED_OWNERS)
         # By the pod's UID. Most pods never need one.
         self._worker_states: dict[str, PodWorkerState] = {}
         # The UIDs of deleted pods whose sandboxes are yet to be removed.
@@ -97,6 +104,8 @@ class Kubelet:
 
     async def _sync_containers(self, pod: Obj, node: Obj, ctx: ReconcileContext) -> tuple[Obj, Requeue | None]:
         if self._admitter and (refusal := self._admitter.admit(pod, node)):
+            if not self._may_reject(pod, ctx.clock.now()):
+                return pod, Requeue(at=ctx.clock.now() + _REJECTION_INTERVAL)
             self._events.record(pod, [PodEvent(*refusal, is_warning=True)], ctx)
             status, requeue_at = rejected_status(pod, refusal, ctx.clock.timestamp()), None
         else:
@@ -112,6 +121,12 @@ class Kubelet:
         if status != pod["status"]:
             pod = await ctx.api.update(PODS, {**pod, "status": status}, subresource="status")
         return pod, Requeue(at=requeue_at) if requeue_at else None
+
+    def _may_reject(self, pod: Obj, now: datetime) -> bool:
+        if not (owner := controller_of(pod)):
+            return True
+        new_limit = partial(TokenBucket, _REJECTION_BURST, _REJECTION_INTERVAL, now)
+        return self._rejection_limits.get_or_create(owner["uid"], new_limit).try_take(now)
 
     def _allocate(self, pod: Obj, node: Obj, ctx: ReconcileContext) -> PodAllocation:
         if not self._admitter:
