@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from kubeling._apimachinery.api import Discovery
-from kubeling._apimachinery.errors import KubelingError, no_such_route
+from kubeling._apimachinery.errors import ApiError, KubelingError, no_such_route
 from kubeling._apimachinery.objects import Obj, name_of, without_empty
 from kubeling._apimachinery.quantity import Quantity
 from kubeling._apimachinery.resources import split_api_version
@@ -68,7 +68,10 @@ class MetricReader:
             try:
                 listing = await self._ctx.api.list(POD_METRICS, self._ctx.ref.namespace, labels=str(self._selector))
             except KubelingError as error:
-                raise MetricError(f"{problem}: unable to fetch metrics from resource metrics API: {error}") from None
+                # A server without the API answers in plain text, which Kubernetes' client replaces.
+                is_absent = isinstance(error, ApiError) and error.code == no_such_route().code
+                cause = f"{no_such_route()} (get {POD_METRICS})" if is_absent else error
+                raise MetricError(f"{problem}: unable to fetch metrics from resource metrics API: {cause}") from None
             self._pod_metrics = listing.items
         if not self._pod_metrics:
             raise MetricError(f"{problem}: no metrics returned from resource metrics API")
