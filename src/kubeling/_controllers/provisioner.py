@@ -16,6 +16,7 @@ from kubeling._controllers.util.persistent_volumes import (
     CLAIM_USERS_WATCH,
     NO_PROVISIONER,
     PROVISIONED_BY,
+    SIMULATED_DRIVER,
     VOLUME_AND_CLASS_WATCHES,
     capacity_of,
     class_of,
@@ -26,9 +27,6 @@ from kubeling._controllers.util.persistent_volumes import (
 )
 from kubeling._helpers.pods import is_active, phase_of
 from kubeling._helpers.storage_class import default_class, has_unset_class, storage_class_of
-
-# A class that names this as its provisioner has its claims served without waiting for a pod.
-_DRIVER = "storage.kubeling.dev"
 
 
 async def provision(claim: Obj, ctx: ReconcileContext, *, at_once: bool = False) -> None:
@@ -53,7 +51,7 @@ def _should_provision(claim: Obj, informers: Informers, at_once: bool) -> bool:
     storage_class = class_of(claim, informers)
     if not storage_class or storage_class["provisioner"] == NO_PROVISIONER or waits_for_consumer(claim, storage_class):
         return False
-    return is_needed or at_once or storage_class["provisioner"] == _DRIVER
+    return is_needed or at_once or storage_class["provisioner"] == SIMULATED_DRIVER
 
 
 def _volume_name(claim: Obj) -> str:
@@ -64,7 +62,7 @@ def _new_volume(claim: Obj, storage_class: Obj) -> Obj:
     wanted, name = claim["spec"], _volume_name(claim)
     spec = without_empty(
         capacity={"storage": wanted["resources"]["requests"]["storage"]},
-        csi={"driver": _DRIVER, "volumeHandle": name},
+        csi={"driver": SIMULATED_DRIVER, "volumeHandle": name},
         accessModes=wanted["accessModes"],
         claimRef=object_reference(claim),
         persistentVolumeReclaimPolicy=storage_class.get("reclaimPolicy", "Delete"),
@@ -73,12 +71,12 @@ def _new_volume(claim: Obj, storage_class: Obj) -> Obj:
         volumeMode=wanted["volumeMode"],
         volumeAttributesClassName=wanted.get("volumeAttributesClassName"),
     )
-    metadata = {"name": name, "annotations": {PROVISIONED_BY: storage_class.get("provisioner", _DRIVER)}}
+    metadata = {"name": name, "annotations": {PROVISIONED_BY: storage_class.get("provisioner", SIMULATED_DRIVER)}}
     return PERSISTENT_VOLUMES.typed(metadata=metadata, spec=spec)
 
 
 def _is_simulated(volume: Obj) -> bool:
-    return bool(dig(volume, "spec", "csi", "driver") == _DRIVER)
+    return bool(dig(volume, "spec", "csi", "driver") == SIMULATED_DRIVER)
 
 
 async def _grow(claim: Obj, volume: Obj, ctx: ReconcileContext) -> None:
@@ -103,6 +101,6 @@ PROVISIONER = Controller(
     watches=(*VOLUME_AND_CLASS_WATCHES, CLAIM_USERS_WATCH),
     reads=(NODES,),
     field_manager="csi-provisioner",
-    component=_DRIVER,
+    component=SIMULATED_DRIVER,
 )
 VOLUME_DELETER = Controller("provisioner", PERSISTENT_VOLUMES, _delete_released, field_manager="csi-provisioner")

@@ -12,6 +12,8 @@ from kubeling._controller_runtime.controller import Controller
 from kubeling._controller_runtime.manager import Manager, SettleError
 from kubeling._controllers.apiextensions.apiservice import AUTOREGISTER_CONTROLLER
 from kubeling._controllers.apiextensions.crd import CRD_FINALIZER_CONTROLLER, CRD_NAMING_CONTROLLER
+from kubeling._controllers.attachdetach import attachdetach_controller
+from kubeling._controllers.attacher import ATTACHER
 from kubeling._controllers.clusterrole_aggregation import CLUSTERROLE_AGGREGATION_CONTROLLER
 from kubeling._controllers.cronjob import CRONJOB_CONTROLLER
 from kubeling._controllers.daemonset import daemonset_controller
@@ -98,6 +100,8 @@ def builtin_controllers(authority: str, signer: Signer | None = None) -> list[Co
         EPHEMERAL_VOLUME_CONTROLLER,
         PROVISIONER,
         VOLUME_DELETER,
+        attachdetach_controller(),
+        ATTACHER,
         DISRUPTION_CONTROLLER,
         autoscaling_controller(),
         NODELIFECYCLE_CONTROLLER,
@@ -146,6 +150,7 @@ class ControllerManager:
         def new_manager() -> Manager:
             kubelet = node_controllers(registrar, container_runtime, environment.clock)
             selected = _select_controllers([*builtin_controllers(authority, signer), *kubelet], choice)
+            registrar.configuration.controller_attaches = any(entry.name == "attachdetach" for entry in selected)
             return Manager([*always_on, *selected], api_as, environment)
 
         self.registrar, self._container_runtime, self._tasks = registrar, container_runtime, environment.tasks

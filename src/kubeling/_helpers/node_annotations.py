@@ -6,6 +6,7 @@ from kubeling._apimachinery.objects import Obj, annotations_of
 
 KUBELET = "kubeling.dev/kubelet"
 RUNNING, FAILED = "running", "failed"
+CONTROLLER_ATTACHES = "volumes.kubernetes.io/controller-managed-attach-detach"
 
 
 def is_simulated(node: Obj | None) -> bool:

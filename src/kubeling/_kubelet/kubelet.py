@@ -17,6 +17,7 @@ from kubeling._controllers.load_balancer import load_balancer
 from kubeling._cri.runtime import ContainerRuntime
 from kubeling._helpers.node_annotations import has_live_kubelet
 from kubeling._helpers.pods import by_node, is_finished, node_of
+from kubeling._kubelet.attached_volumes import ATTACHMENT_WATCHES
 from kubeling._kubelet.node_lease import NODE_LEASE_CONTROLLER
 from kubeling._kubelet.node_registration import NodeRegistrar
 from kubeling._kubelet.node_status import node_status_controller
@@ -37,7 +38,7 @@ _REJECTION_BURST, _REJECTION_INTERVAL, _MAX_REJECTED_OWNERS = 20, timedelta(seco
 def node_controllers(registrar: NodeRegistrar, runtime: ContainerRuntime, clock: Clock) -> list[Controller]:
     return [
         Kubelet(runtime, clock).controller(),
-        node_status_controller(registrar.addresses, registrar.joining),
+        node_status_controller(registrar.configuration),
         NODE_LEASE_CONTROLLER,
         load_balancer(),
     ]
@@ -75,6 +76,7 @@ class Kubelet:
                 Watch(PODS, self._release, lambda event: event.is_delete or is_finished(event.latest)),
                 Watch(NODES, self._pods_of_changed_node),
                 *(Watch(resource, self._dependent_pods, skip_if_empty=PODS) for resource in DEPENDENCY_RESOURCES),
+                *ATTACHMENT_WATCHES,
             ),
             reads=(SERVICES,),
             source=self._runtime.subscribe,

@@ -7,7 +7,6 @@ import itertools
 from collections import Counter
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 
 import msgspec
 
@@ -17,11 +16,11 @@ from kubeling._apimachinery.objects import Obj, annotations_of, labels_of, name_
 from kubeling._apimachinery.resources import NODES, Ref
 from kubeling._apimachinery.text import quote
 from kubeling._helpers.ip_allocator import NODE_RANGE, IPAllocator, node_addresses
-from kubeling._helpers.node_annotations import FAILED, KUBELET, RUNNING, is_simulated
+from kubeling._helpers.node_annotations import CONTROLLER_ATTACHES, FAILED, KUBELET, RUNNING, is_simulated
 from kubeling._helpers.taints import taints_of
 from kubeling._kubelet.node import Node, NodeError, declaration
 from kubeling._kubelet.node_migration import move_addresses
-from kubeling._kubelet.node_status import with_kubelet_status
+from kubeling._kubelet.node_status import NodeConfiguration, with_kubelet_status
 from kubeling._util.clock import Clock
 from kubeling._util.concurrency import in_batches
 
@@ -40,9 +39,7 @@ class NodeRegistrar:
         self._prefix = "attached" if is_attached else "node"
         self._annotation = "kubeling.dev/attached" if is_attached else "kubeling.dev/declared"
         self._declared = self._named(nodes)
-        self.addresses = IPAllocator(NODE_RANGE)
-        # The nodes of a new cluster have no events, like those that joined more than an hour ago.
-        self.joining: set[str] = set()
+        self.configuration = NodeConfiguration(IPAllocator(NODE_RANGE))
 
     async def register(self) -> None:
         """Makes the cluster's simulated nodes those that were asked for."""
@@ -61,6 +58,8 @@ class NodeRegistrar:
                 await self._redeclare(existing[node.name], node, text)
 
         await in_batches(ensure, list(self._declared.values()))
+        if not self.configuration.controller_attaches:
+            await in_batches(self._stop_awaiting_attachments, list(existing.values()))
         await self._remove([node for name, node in existing.items() if name not in self._declared])
 
     async def unregister(self) -> None:
@@ -70,7 +69,7 @@ class NodeRegistrar:
         existing, is_used = await self._existing()
         node = replace(node, name=node.name or next(self._free_names(existing)))
         if node.name not in existing:
-            self.joining.add(node.name)
+            self.configuration.joining.add(node.name)
         await self._create(node, {}, is_used)
         return node.name
 
@@ -106,7 +105,7 @@ class NodeRegistrar:
         metadata = {"name": node.name, "labels": declared["labels"], "annotations": {KUBELET: RUNNING, **annotations}}
         bare = {"kind": "Node", "apiVersion": "v1", "metadata": metadata, "spec": {"taints": declared["taints"]}}
         bare["status"] = {"capacity": declared["capacity"]}
-        reported = with_kubelet_status(bare, self._clock.timestamp(), partial(self.addresses.take, is_used))
+        reported = with_kubelet_status(bare, self._clock.timestamp(), self.configuration, is_used)
         created = await self._api.create(NODES, reported)
         # Admission taints every new node. This one is ready already, whichever controllers are switched on.
         taints = [taint for taint in taints_of(created) if taint["key"] != _NOT_READY]
@@ -132,6 +131,10 @@ class NodeRegistrar:
         taints = [taint for taint in taints_of(live) if (taint["key"], taint["effect"]) not in replaced]
         live = with_metadata(live, labels=labels, annotations={**annotations_of(live), self._annotation: text})
         await self._api.update(NODES, {**live, "spec": {**live["spec"], "taints": taints + new["taints"]}})
+
+    async def _stop_awaiting_attachments(self, node: Obj) -> None:
+        if is_simulated(node) and CONTROLLER_ATTACHES in annotations_of(node):
+            await self._api.patch(NODES.ref(node), {"metadata": {"annotations": {CONTROLLER_ATTACHES: None}}})
 
     async def _remove(self, nodes: Sequence[Obj]) -> None:
         async def remove(node: Obj) -> None:

@@ -8,6 +8,8 @@ from collections.abc import Callable, Sequence
 from datetime import timedelta
 from functools import partial
 
+from msgspec import Struct, field
+
 from kubeling._apimachinery.conditions import conditions_of, find_condition, with_condition
 from kubeling._apimachinery.objects import Obj, annotations_of, dig, labels_of, name_of, with_metadata
 from kubeling._apimachinery.resources import NODES
@@ -16,12 +18,19 @@ from kubeling._apimachinery.times import parse_time
 from kubeling._apimachinery.version import KUBERNETES_VERSION
 from kubeling._controller_runtime.controller import Controller, ReconcileContext, Requeue
 from kubeling._helpers.ip_allocator import IPAllocator, node_addresses
-from kubeling._helpers.node_annotations import FAILED, KUBELET, RUNNING, has_live_kubelet, is_simulated
+from kubeling._helpers.node_annotations import (
+    CONTROLLER_ATTACHES,
+    FAILED,
+    KUBELET,
+    RUNNING,
+    has_live_kubelet,
+    is_simulated,
+)
 
 # The capacity is large, so that a test with a few thousand small pods fits on three nodes.
 _CAPACITY = {"cpu": "256", "memory": "1Ti", "ephemeral-storage": "4Ti", "pods": "2000"}
 _NO_HUGE_PAGES = {"hugepages-1Gi": "0", "hugepages-2Mi": "0"}
-_ANNOTATIONS = {"node.alpha.kubernetes.io/ttl": "0", "volumes.kubernetes.io/controller-managed-attach-detach": "true"}
+_TTL = "node.alpha.kubernetes.io/ttl"
 _KUBELET_PORT = 10250
 
 _HEALTHY = {
@@ -42,9 +51,17 @@ _MACHINE = {
 }
 
 
-def node_status_controller(addresses: IPAllocator, joining: set[str]) -> Controller:
-    """`joining` names the nodes that were added to the running cluster, and have yet to announce themselves."""
+class NodeConfiguration(Struct):
+    """What the registration of a cluster's nodes and the reports on them share."""
 
+    addresses: IPAllocator
+    # Whether the attach-detach controller runs. A node says so, and only then do its pods wait for attachments.
+    controller_attaches: bool = True
+    # The nodes that were added and have yet to say so. A new cluster's have no events, as if they were an hour old.
+    joining: set[str] = field(default_factory=set)
+
+
+def node_status_controller(config: NodeConfiguration) -> Controller:
     async def report(node: Obj, ctx: ReconcileContext) -> Requeue | None:
         if not is_simulated(node):
             if (value := annotations_of(node).get(KUBELET)) is not None:
@@ -52,21 +69,23 @@ def node_status_controller(addresses: IPAllocator, joining: set[str]) -> Control
                 ctx.events.warning(node, "InvalidAnnotation", message)
             return None
         is_used, now = partial(ctx.informers[NODES].find, node_addresses), ctx.clock.timestamp()
-        reported, requeue = with_kubelet_status(node, now, partial(addresses.take, is_used)), None
+        reported, requeue = with_kubelet_status(node, now, config, is_used), None
         if has_live_kubelet(node):
             reported, requeue = _with_heartbeat(reported, ctx)
         # A write to a node's status may also set its labels and annotations.
         if reported != node:
             await ctx.api.update(NODES, reported, subresource="status")
         if has_live_kubelet(node):
-            _record_changes(() if name_of(node) in joining else conditions_of(node), reported, ctx)
-            joining.discard(name_of(node))
+            _record_changes(() if name_of(node) in config.joining else conditions_of(node), reported, ctx)
+            config.joining.discard(name_of(node))
         return requeue
 
     return Controller("kubelet", NODES, report, field_manager="kubelet", component="kubelet")
 
 
-def with_kubelet_status(node: Obj, now: str, new_address: Callable[[], str]) -> Obj:
+def with_kubelet_status(
+    node: Obj, now: str, config: NodeConfiguration, is_address_used: Callable[[str], object]
+) -> Obj:
     """The node with whatever a kubelet fills in. What a user has set stays, such as a GPU or a pressure condition."""
     name, old = name_of(node), node.get("status", {})
     labels = {
@@ -81,13 +100,15 @@ def with_kubelet_status(node: Obj, now: str, new_address: Callable[[], str]) -> 
     allocatable = dict(entry for entry in old.get("allocatable", {}).items() if entry not in _NO_HUGE_PAGES.items())
     status = {**old, "capacity": capacity, "allocatable": capacity | allocatable, "conditions": _conditions(node, now)}
     if not node_addresses(node):
-        status["addresses"] = [{"type": "InternalIP", "address": new_address()}, {"type": "Hostname", "address": name}]
+        address = config.addresses.take(is_address_used)
+        status["addresses"] = [{"type": "InternalIP", "address": address}, {"type": "Hostname", "address": name}]
     if not dig(old, "daemonEndpoints", "kubeletEndpoint", "Port"):
         status["daemonEndpoints"] = {"kubeletEndpoint": {"Port": _KUBELET_PORT}}
     if not dig(old, "nodeInfo", "machineID"):
         given = {key: value for key, value in old.get("nodeInfo", {}).items() if value}
         status["nodeInfo"] = _node_info(name, labels) | given
-    return with_metadata({**node, "status": status}, labels=labels, annotations=_ANNOTATIONS | {**annotations_of(node)})
+    annotations = {_TTL: "0", **({CONTROLLER_ATTACHES: "true"} if config.controller_attaches else {})}
+    return with_metadata({**node, "status": status}, labels=labels, annotations={**annotations, **annotations_of(node)})
 
 
 def _node_info(name: str, labels: Obj) -> Obj:

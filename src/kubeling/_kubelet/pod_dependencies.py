@@ -64,7 +64,7 @@ def by_dependency(pod: Obj) -> Iterable[Ref]:
     """An index of the pods that have a container waiting, by the objects that they depend on."""
     if not node_of(pod) or not any(state_of(status, "waiting") for _, _, status in containers_with_status(pod)):
         return ()
-    dependencies = [dependency for volume in _mounted(pod) for dependency in _of_volume(pod, volume)]
+    dependencies = [dependency for volume in mounted_volumes(pod) for dependency in _of_volume(pod, volume)]
     for container, _, _ in containers_with_status(pod):
         dependencies += _of_environment(container)
     return {Ref(resource, namespace_of(pod), name) for resource, name, _ in dependencies}
@@ -72,7 +72,7 @@ def by_dependency(pod: Obj) -> Iterable[Ref]:
 
 def mount_errors(pod: Obj, lookup: Lookup) -> Iterator[str]:
     namespace = namespace_of(pod)
-    for volume in _mounted(pod):
+    for volume in mounted_volumes(pod):
         causes = []
         for resource, name, keys in _of_volume(pod, volume):
             obj = lookup.get(Ref(resource, namespace, name))
@@ -121,7 +121,7 @@ def _check_sub_path(container: ContainerConfig, mount: Obj) -> None:
         raise ContainerConfigError(f"unable to provision SubPath `{path}`: must not contain '..'")
 
 
-def _mounted(pod: Obj) -> list[Obj]:
+def mounted_volumes(pod: Obj) -> list[Obj]:
     """A kubelet passes over a volume that no container uses."""
     used = {
         mount["name"]

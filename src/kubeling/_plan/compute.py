@@ -29,8 +29,15 @@ from kubeling._toolkit.manifests.read import Manifest
 from kubeling._toolkit.operation import OperationContext, ResourceObject
 from kubeling._toolkit.resource_builder import Naming, ResolvedTarget, fetch
 
+# These only record what the control plane does for other objects.
+_UNLISTED = ("IPAddress", "VolumeAttachment")
 # These are deleted only as a side effect, and their deletion affects nothing else.
-_DELETED_LAST = (resources.IP_ADDRESSES, resources.API_SERVICES, resources.PERSISTENT_VOLUMES)
+_DELETED_LAST = (
+    resources.IP_ADDRESSES,
+    resources.API_SERVICES,
+    resources.PERSISTENT_VOLUMES,
+    resources.VOLUME_ATTACHMENTS,
+)
 # What the cluster lacks must be missing in the rehearsal too, where a controller may have made it.
 _NO_SUCH_UID = "none"
 
@@ -163,7 +170,7 @@ async def _plan_on(
             at_risk += _threatened(later.data_at_risk(), at_risk)
             removed = removed | later.removed
         plan = Plan(
-            changes=tuple(sorted((change for change in changes if change.kind != "IPAddress"), key=_order)),
+            changes=tuple(sorted((change for change in changes if change.kind not in _UNLISTED), key=_order)),
             rollouts=tuple(comparison.rollouts()),
             data_at_risk=(*at_risk, *comparison.unread_data(removed.values())),
             error=comparison.run.error,

@@ -104,7 +104,8 @@ def _volumes(copy: ClusterCopy) -> Iterator[ResourceObject]:
                 **{key: value for key, value in claim["spec"].items() if key in _SHARED_WITH_VOLUME},
                 "capacity": dig(claim, "status", "capacity", default=claim["spec"]["resources"]["requests"]),
                 "claimRef": {"namespace": namespace_of(claim), "name": name_of(claim), "uid": uid_of(claim)},
-                "csi": {"driver": _UNSEEN, "volumeHandle": _UNSEEN},
+                # Nothing says that the real volume attaches, so this is of a kind that does not.
+                "nfs": {"server": _UNSEEN, "path": "/"},
                 "persistentVolumeReclaimPolicy": "Retain",
             }
             ref = Ref(resources.PERSISTENT_VOLUMES, "", claim["spec"]["volumeName"])

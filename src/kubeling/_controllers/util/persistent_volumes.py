@@ -38,6 +38,8 @@ BOUND_BY_CONTROLLER = "pv.kubernetes.io/bound-by-controller"
 PROVISIONED_BY = "pv.kubernetes.io/provisioned-by"
 SELECTED_NODE = "volume.kubernetes.io/selected-node"
 NO_PROVISIONER = "kubernetes.io/no-provisioner"
+# A class that names this as its provisioner has its claims served without waiting for a pod.
+SIMULATED_DRIVER = "storage.kubeling.dev"
 
 
 def waits_for_consumer(claim: Obj, storage_class: Obj | None) -> bool:

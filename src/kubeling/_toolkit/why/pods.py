@@ -12,6 +12,7 @@ from kubeling._apimachinery.text import quote
 from kubeling._helpers.pod_resources import claim_name_of
 from kubeling._helpers.pods import container_statuses, is_finished, node_of, phase_of
 from kubeling._toolkit.wait.readiness import container_state, in_words
+from kubeling._toolkit.why.attachments import why_unattached
 from kubeling._toolkit.why.findings import Cause
 from kubeling._toolkit.why.path import CausePath
 from kubeling._util.concurrency import flatten
@@ -55,7 +56,9 @@ async def why_pod_waits(path: CausePath) -> list[Cause]:
         _container_causes(path, status) for status in container_statuses(pod)
     ):
         return causes
-    if phase_of(pod) == "Pending" and (causes := [*await _without_claims(path), *await _unmounted(path)]):
+    if phase_of(pod) == "Pending" and (
+        causes := [*await _without_claims(path), *await why_unattached(path), *await _unmounted(path)]
+    ):
         return causes
     if waiting := [status for status in container_statuses(pod) if not status.get("ready")]:
         probe = await path.reader.warning(path.found, "Unhealthy")
