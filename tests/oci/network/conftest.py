@@ -8,13 +8,13 @@ NUMBERS = itertools.count()
 
 
 @pytest.fixture(scope="module")
-def real_cluster():
+def shared_cluster():
     with new_cluster() as cluster:
         yield cluster
 
 
 @pytest.fixture
-def pods(real_cluster):
-    pods = Pods(real_cluster, f"test-{next(NUMBERS)}")
+def pods(shared_cluster):
+    pods = Pods(shared_cluster, f"test-{next(NUMBERS)}")
     yield pods
     pods.client.delete(f"namespace/{pods.namespace}", delete_data=True)

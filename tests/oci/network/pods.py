@@ -4,16 +4,14 @@ import json
 import socket
 from pathlib import Path
 
-import kubeling
-from tests.support.containers import require_programs
+from tests.support.containers import real_cluster
 
 PORTS = [{"name": name, "port": 8000, "targetPort": 80, "protocol": name.upper()} for name in ("tcp", "udp")]
 
 
 def new_cluster(**options):
-    require_programs("crun", "ip", "nft")
     images = {"program": ["python", "-m", "pod_program"], "python": "python"}
-    return kubeling.Cluster(runtime="oci", local_images=images, local_folders=[Path(__file__).parent], **options)
+    return real_cluster(nodes=3, local_images=images, local_folders=[Path(__file__).parent], **options)
 
 
 class Pods:

@@ -7,8 +7,7 @@ import urllib.request
 import pytest
 
 import kubeling
-from tests.support.containers import require_programs
-from tests.support.images import load_busybox
+from tests.support.containers import require_containers
 from tests.support.processes import run_kubeling, up
 
 
@@ -35,8 +34,7 @@ def test_megabytes_pass_both_ways_and_each_way_ends_on_its_own(pods):
 
 
 def test_the_flag_publishes_a_service(tmp_path):
-    require_programs("crun", "ip", "nft")
-    load_busybox()
+    require_containers()
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]
         flags = "--runtime", "oci", "--publish", f"default/web:80={port}"

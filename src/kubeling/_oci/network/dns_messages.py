@@ -35,6 +35,7 @@ async def respond(data: bytes, records_of: Records, upstream: Upstream | None, *
     if query.flags & dns.flags.QR:
         return None
     reply = dns.message.make_response(query, recursion_available=True)
+    del reply.question[1:]
     if query.opcode() != dns.opcode.QUERY:
         reply.set_rcode(dns.rcode.NOTIMP)
     elif len(query.question) != 1:
@@ -109,5 +110,5 @@ def _encode(reply: dns.message.Message, limit: int) -> bytes:
         reply.flags |= dns.flags.TC
         last = reply.answer.pop()
         # No record is shorter than 16 bytes.
-        if kept := list(last)[: min(len(last) - 1, limit // 16)]:
+        if kept := list(last)[: min(len(last) * 7 // 8, limit // 16)]:
             reply.answer.append(dns.rrset.from_rdata_list(last.name, last.ttl, kept))

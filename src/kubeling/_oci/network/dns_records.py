@@ -63,12 +63,15 @@ def _service_records(prefix: Sequence[str], service: Obj, slices: Iterable[Obj])
         if not prefix:
             yield DnsRecord("CNAME", spec["externalName"].removesuffix(".") + ".")
         return
-    hosts = [(label, address, slice_.get("ports") or ()) for slice_ in slices for label, address in _hosts(slice_)]
-    if len(prefix) == 1:
-        hosts = [host for host in hosts if prefix[0] in (host[0], host[1].replace(".", "-"))]
-    targets = [(f"{label}.{name}", address, ports) for label, address, ports in hosts]
     if len(prefix) != 1 and (cluster_ip := as_ipv4(spec.get("clusterIP"))):
         targets = [(name, cluster_ip, spec.get("ports", ()))]
+    else:
+        targets = [
+            (f"{label}.{name}", address, slice_.get("ports") or ())
+            for slice_ in slices
+            for label, address in _hosts(slice_)
+            if len(prefix) != 1 or prefix[0] in (label, address.replace(".", "-"))
+        ]
     for target, address, ports in targets:
         if len(prefix) < 2:
             yield DnsRecord("A", address)

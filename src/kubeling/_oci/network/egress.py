@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import os
 import socket
 import subprocess
 import tempfile
@@ -20,13 +21,15 @@ _OPTIONS = ("--configure", "--mtu=65520", f"--cidr={EGRESS_RANGE}", "--disable-h
 async def egress(node: NodeProcess) -> AsyncIterator[None]:
     """Runs slirp4netns, which makes pods' connections as the user would. The machine's loopback stays out of reach."""
     program = find_programs(["slirp4netns"])["slirp4netns"]
+    # It reads what pods send, so root's gives up its capabilities and its view of the file system.
+    confinement = ["--enable-sandbox"] if os.geteuid() == 0 else []
     # It writes to its end when it is ready, and exits when ours closes, as it does if this process is killed.
     ours, theirs = socket.socketpair()
     with ours, tempfile.TemporaryFile() as errors:
         with theirs, theirs.dup() as ready:
             descriptors = (f"--ready-fd={ready.fileno()}", f"--exit-fd={theirs.fileno()}")
             process = subprocess.Popen(  # noqa: ASYNC220
-                [program, *_OPTIONS, *descriptors, str(node.pid), EGRESS_LINK],
+                [program, *_OPTIONS, *confinement, *descriptors, str(node.pid), EGRESS_LINK],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 stderr=errors,

@@ -17,8 +17,8 @@ from kubeling._oci.network.addresses import EGRESS_LINK, GATEWAY
 
 # A frontend's address that stands for every Node's.
 EVERY_NODE = "0.0.0.0"
-# The largest rule takes about 700 bytes in netlink, and the default buffer has 212,992.
-_COMMANDS_PER_TRANSACTION = 200
+# A command takes up to five times its length in netlink, and the default buffer has 212,992 bytes.
+_TRANSACTION_LENGTH = 30_000
 _TABLE = "ip kubeling"
 # Nothing listens on this port of the router, so the kernel refuses the connection.
 _REFUSE = f"dnat to {GATEWAY}:1"
@@ -93,9 +93,14 @@ class Ruleset(Struct, frozen=True):
 
 def transactions(old: Ruleset, new: Ruleset) -> Iterator[str]:
     """Input for `nft -f`. After each transaction, every frontend acts as in the old ruleset or as in the new."""
-    commands = list(_commands(old, new))
-    for start in range(0, len(commands), _COMMANDS_PER_TRANSACTION):
-        yield "".join(f"{command}\n" for command in commands[start : start + _COMMANDS_PER_TRANSACTION])
+    text = ""
+    for command in _commands(old, new):
+        text += f"{command}\n"
+        if len(text) >= _TRANSACTION_LENGTH:
+            yield text
+            text = ""
+    if text:
+        yield text
 
 
 def _commands(old: Ruleset, new: Ruleset) -> Iterator[str]:
