@@ -51,7 +51,8 @@ def test_an_ignored_service_is_passed_over():
 
 
 def test_an_unmapped_service_fails_and_says_how_to_map_it():
-    with pytest.raises(kubeling.ApiError, match=r"hooks\.system\.svc:8443/mutate.*--service system/hooks=URL") as error:
+    advice = r"Cluster\(services=\{'system/hooks': 'URL'\}\)"
+    with pytest.raises(kubeling.ApiError, match=rf"hooks\.system\.svc:8443/mutate.*{advice}") as error:
         create_through(None)
     assert error.value.code == 500
 

@@ -24,9 +24,16 @@ class ServiceMapError(KubelingError, ValueError):
 class ServiceResolver:
     """The URLs that the user gave for Services, by NAMESPACE/NAME (`webhook.ServiceResolver`)."""
 
-    def __init__(self, urls: Mapping[str, str], default: str = "", dial: ServiceDialer | None = None) -> None:
+    def __init__(
+        self,
+        urls: Mapping[str, str],
+        default: str = "",
+        dial: ServiceDialer | None = None,
+        *,
+        from_python: bool = False,
+    ) -> None:
         """`dial` reaches the Services that have no URL, in a cluster whose containers really run."""
-        self._urls, self._default, self.dial = urls, default, dial
+        self._urls, self._default, self.dial, self.from_python = urls, default, dial, from_python
 
     def resolve(self, service: Obj) -> str:
         """The URL of a ServiceReference, or `IGNORE`, or "" if the user gave neither."""

@@ -17,7 +17,7 @@ from kubeling._apimachinery.objects import Obj
 from kubeling._apimachinery.resources import Ref
 from kubeling._apimachinery.text import printable, quote
 from kubeling._apiserver.service_resolver import ServiceDialer, ServiceResolver
-from kubeling._helpers.apiservice import IGNORE
+from kubeling._helpers.apiservice import IGNORE, service_option
 from kubeling._schema.serializer.json_text import read_json
 
 # A conversion answers with a whole list.
@@ -80,7 +80,7 @@ class WebhookClient:
                 elif dial:
                     code, body = await _post_to_pod(dial, service, query, request, _tls_context(bundle))
                 else:
-                    raise ConnectionError(_unmapped(service, service_exists))
+                    raise ConnectionError(_unmapped(service, service_exists, self._services.from_python))
         except TimeoutError:
             raise WebhookError(f"Post {quote(shown + query)}: context deadline exceeded") from None
         except ConnectionError as error:
@@ -88,11 +88,11 @@ class WebhookClient:
         return _answer(code, body)
 
 
-def _unmapped(service: Obj, exists: bool) -> str:
+def _unmapped(service: Obj, exists: bool, from_python: bool) -> str:
     name = f"service {quote(service['name'])}"
     problem = f"no endpoints available for {name}" if exists else f"{name} not found"
-    flag = f"--service {service['namespace']}/{service['name']}=URL"
-    return f"{problem} (map it with {flag}, or pass over it with =ignore)"
+    option = service_option(f"{service['namespace']}/{service['name']}", "URL", from_python=from_python)
+    return f"{problem} (map it with {option}, or pass over it with {IGNORE!r} in place of the URL)"
 
 
 def _answer(code: int, body: bytes) -> Obj:

@@ -17,6 +17,7 @@ from kubeling._apimachinery.times import parse_duration
 from kubeling._apiserver.service_resolver import ServiceMapError, check_services
 from kubeling._cli.parameters import PATH, F, WholeNumber, pairs, together
 from kubeling._cli.runtime_flags import runtime_flags
+from kubeling._cli.script_flag import script_flag
 from kubeling._controlplane.data_folder import DataFolder, default_data_folder
 from kubeling._controlplane.options import ServerOptions, Settings
 from kubeling._kubelet.node import Node, NodeError
@@ -176,6 +177,7 @@ def cluster_flags(*, store: str, data_folder: str = _DEFAULT_FOLDER) -> Callable
             help="A host name or address that clients use, for the certificate. May be repeated.",
         ),
         node_flags,
+        script_flag,
         runtime_flags,
         controllers_flag,
         click.option(
@@ -208,6 +210,12 @@ def cluster_options(
     if rest["oci"] and not isinstance(store, str):
         raise click.UsageError("--runtime oci cannot be used with etcd: containers and volumes belong to one replica")
     options = ServerOptions(
-        data_folder=folder, store=store, kubeconfig=kubeconfig, address=bind, port=port, tls_names=tls_san
+        data_folder=folder,
+        store=store,
+        kubeconfig=kubeconfig,
+        address=bind,
+        port=port,
+        tls_names=tls_san,
+        scripts=rest.pop("scripts"),
     )
     return options, Settings(**rest)

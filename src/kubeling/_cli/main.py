@@ -36,6 +36,7 @@ _EXAMPLES = (
     "up --etcd http://127.0.0.1:2379 --data-dir ./replica-1",
     "run -- kubectl get nodes",
     "run --nodes 1 -- helm install shop ./chart --wait",
+    "run --script pods.yaml -- go test ./...",
     "attach --kubeconfig envtest.kubeconfig",
     "attach --kubeconfig envtest.kubeconfig --nodes 0 --controllers namespace,garbagecollector",
     "image load app.tar",

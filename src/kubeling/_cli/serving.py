@@ -14,7 +14,7 @@ import tempfile
 from collections.abc import Callable, Coroutine, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 import msgspec
@@ -24,11 +24,15 @@ from kubeling._apimachinery.text import printable, quote
 from kubeling._apimachinery.version import KUBERNETES_VERSION
 from kubeling._cli.cluster_flags import cluster_flags, cluster_options, controllers_flag, node_flags
 from kubeling._cli.parameters import F
+from kubeling._cli.script_flag import script_flag
 from kubeling._controlplane.data_folder import default_data_folder
 from kubeling._controlplane.options import ServerOptions, Settings
 from kubeling._kubelet.node import Node
 from kubeling._util.log import log
 from kubeling._util.loop_thread import new_event_loop
+
+if TYPE_CHECKING:
+    from kubeling._cri.simulated.scripts import Script
 
 T = TypeVar("T")
 
@@ -193,15 +197,18 @@ def _reached_child(number: int) -> bool:
     help="Its current context names the server.",
 )
 @node_flags
+@script_flag
 @controllers_flag
 @_log_flags
 @click.option("--allow-remote-server", is_flag=True, help="Attach even if the server is not on loopback.")
-def attach(kubeconfig: Path, nodes: Sequence[Node], controllers: str, allow_remote_server: bool) -> None:
+def attach(**flags: Any) -> None:
     """Run Kubeling's controllers and nodes for an API server that has none, such as envtest's, until Ctrl-C."""
-    _serve(_attach(kubeconfig, nodes, controllers, allow_remote_server))
+    _serve(_attach(**flags))
 
 
-async def _attach(kubeconfig: Path, nodes: Sequence[Node], controllers: str, allow_remote_server: bool) -> None:
+async def _attach(
+    kubeconfig: Path, nodes: Sequence[Node], controllers: str, scripts: Sequence[Script], allow_remote_server: bool
+) -> None:
     from kubeling._client.kubeconfig import load_access
     from kubeling._controlplane.attach import attached, is_on_loopback
 
@@ -213,7 +220,7 @@ async def _attach(kubeconfig: Path, nodes: Sequence[Node], controllers: str, all
         )
 
     async def work() -> None:
-        async with attached(config, nodes, controllers):
+        async with attached(config, nodes, controllers, scripts):
             _announce(f"Attached to {printable(config.server.server)}.")
             await asyncio.Event().wait()
 

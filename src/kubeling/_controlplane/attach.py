@@ -14,6 +14,7 @@ from kubeling._client.remote import RemoteApi
 from kubeling._client.transport import is_loopback
 from kubeling._controlplane.controller_manager import ControllerManager
 from kubeling._cri.simulated.runtime import SimulatedRuntime
+from kubeling._cri.simulated.scripts import Script, Scripts
 from kubeling._kubelet.node import Node
 from kubeling._kubelet.node_registration import NodeRegistrar
 from kubeling._util.environment import Environment
@@ -26,7 +27,9 @@ def is_on_loopback(server: Server) -> bool:
 
 
 @contextlib.asynccontextmanager
-async def attached(config: RestConfig, nodes: int | Sequence[Node], controllers: str) -> AsyncIterator[None]:
+async def attached(
+    config: RestConfig, nodes: int | Sequence[Node], controllers: str, scripts: Sequence[Script] = ()
+) -> AsyncIterator[None]:
     environment = Environment()
     async with contextlib.AsyncExitStack() as stack:
 
@@ -38,7 +41,10 @@ async def attached(config: RestConfig, nodes: int | Sequence[Node], controllers:
             return api
 
         registrar = NodeRegistrar(api_as("kubelet"), environment.clock, nodes, is_attached=True)
-        runtime, authority = SimulatedRuntime(environment), config.server.authority().decode(errors="replace")
+        if any(script.is_for_exec for script in scripts):
+            log.warning("the answers under `exec` are not used: another API server cannot reach simulated containers")
+        runtime = SimulatedRuntime(environment, Scripts([script for script in scripts if not script.is_for_exec]))
+        authority = config.server.authority().decode(errors="replace")
         manager = ControllerManager(api_as, environment, registrar, runtime, choice=controllers, authority=authority)
         # A server that cannot be used is reported before there is anything to undo.
         await api_as("kubelet").discover()
@@ -47,6 +53,7 @@ async def attached(config: RestConfig, nodes: int | Sequence[Node], controllers:
         stack.push_async_callback(manager.stop)
         await registrar.register()
         await manager.start()
+        stack.callback(runtime.scripts.log_unmatched)
         yield
 
 

@@ -98,7 +98,8 @@ async def control_plane(
             sockets.append(stack.enter_context(await oci.network.api_listener()))
         authority = credentials.authority.certificate
         keys = Keys(credentials.admin_token, credentials.signing_key.encode(), authority.encode())
-        services = ServiceResolver(settings.services, dial=oci.network.dial_service if oci else None)
+        dial = oci.network.dial_service if oci else None
+        services = ServiceResolver(settings.services, dial=dial, from_python=settings.from_python)
         registry = Registry(store, environment, keys, container_runtime, services)
         await seed(registry)
 
@@ -135,7 +136,7 @@ def _controller_manager(
         signer=registry.authenticator.signer,
         always_on=[
             *EXTENSION_CONTROLLERS,
-            availability_controller(settings.services),
+            availability_controller(settings.services, from_python=settings.from_python),
             *(oci.controllers() if oci else ()),
         ],
     )

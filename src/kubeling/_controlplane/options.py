@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from msgspec import Struct, field
 
@@ -11,6 +12,9 @@ from kubeling._apiserver.service_resolver import check_services
 from kubeling._kubelet.node import Node
 from kubeling._oci.options import OciOptions
 from kubeling._storage.etcd.options import EtcdOptions
+
+if TYPE_CHECKING:
+    from kubeling._cri.simulated.scripts import Script
 
 
 class Settings(Struct, frozen=True, kw_only=True):
@@ -21,6 +25,8 @@ class Settings(Struct, frozen=True, kw_only=True):
     services: Mapping[str, str] = field(default_factory=dict)
     # With these, containers really run.
     oci: OciOptions | None = None
+    # Whether these are the arguments of a `Cluster`, and not flags. Advice in errors differs by that.
+    from_python: bool = False
 
     def __post_init__(self) -> None:
         check_services(self.services)
@@ -36,3 +42,4 @@ class ServerOptions(Struct, frozen=True, kw_only=True):
     port: int | None
     # Further names for the server's certificate, besides the local ones and the address.
     tls_names: Sequence[str] = ()
+    scripts: Sequence[Script] = ()

@@ -19,6 +19,7 @@ from kubeling._controlplane.options import ServerOptions, Settings
 from kubeling._cri.log_files import DiskLogFiles
 from kubeling._cri.logs import Logs
 from kubeling._cri.simulated.runtime import SimulatedRuntime
+from kubeling._cri.simulated.scripts import Scripts
 from kubeling._storage.backend import Backend
 from kubeling._storage.memory import MemoryBackend
 from kubeling._util.environment import Environment
@@ -41,7 +42,7 @@ async def standalone(options: ServerOptions, settings: Settings) -> AsyncIterato
         kubeconfig.needs_writing(path, text)
         tls_socket = bound, folder.server_context(credentials)
         backend, environment = _backend(options, folder), Environment()
-        runtime = SimulatedRuntime(environment)
+        runtime = SimulatedRuntime(environment, Scripts(options.scripts))
         runtime.logs = _logs(options, folder)
         # A cluster in memory must leave alone the volumes of one that is kept in the same folder.
         node = None if options.store == "memory" else folder.path / "node"
@@ -50,6 +51,7 @@ async def standalone(options: ServerOptions, settings: Settings) -> AsyncIterato
             folder.remember_port(port)
             kubeconfig.write(path, text)
             yield url, path
+            runtime.scripts.log_unmatched()
             await plane.listener.drain(_DRAIN_SECONDS)
 
 

@@ -13,3 +13,8 @@ LOCALLY_AVAILABLE = {
     "reason": "Local",
     "message": "Local APIServices are always available",
 }
+
+
+def service_option(service: str, url: str, *, from_python: bool) -> str:
+    """How whoever has started the cluster maps this NAMESPACE/NAME."""
+    return f"Cluster(services={{{service!r}: {url!r}}})" if from_python else f"--service {service}={url}"

@@ -85,7 +85,9 @@ class Cluster:
             raise RuntimeOptionError(
                 "a run with real containers cannot repeat exactly: give seed or frozen_at, not both"
             )
-        settings = Settings(nodes=nodes, controllers=controllers, services=dict(services or {}), oci=oci)
+        settings = Settings(
+            nodes=nodes, controllers=controllers, services=dict(services or {}), from_python=True, oci=oci
+        )
         _require("frozen_at", frozen_at, datetime | None, "a datetime")
         in_utc = frozen_at and frozen_at.replace(tzinfo=frozen_at.tzinfo or UTC).astimezone(UTC)
         environment = Environment(Clock(in_utc), Randomness(seed))

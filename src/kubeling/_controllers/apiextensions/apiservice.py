@@ -12,7 +12,7 @@ from kubeling._controller_runtime.controller import Controller, ReconcileContext
 from kubeling._controller_runtime.informer import InformerEvent, Informers
 from kubeling._controllers.endpointslice import SERVICE_NAME
 from kubeling._controllers.util.controllerutil import condition, write_condition
-from kubeling._helpers.apiservice import AUTOMANAGED_LABEL, IGNORE, LOCALLY_AVAILABLE, NO_PROXY
+from kubeling._helpers.apiservice import AUTOMANAGED_LABEL, IGNORE, LOCALLY_AVAILABLE, NO_PROXY, service_option
 from kubeling._helpers.resource_metrics import METRICS_API_SERVICE
 
 _PASSED = condition("Available", True, "Passed", "all checks passed")
@@ -62,7 +62,7 @@ AUTOREGISTER_CONTROLLER = Controller(
 )
 
 
-def availability_controller(services: Mapping[str, str]) -> Controller:
+def availability_controller(services: Mapping[str, str], *, from_python: bool = False) -> Controller:
     async def report(api_service: Obj, ctx: ReconcileContext) -> None:
         available = LOCALLY_AVAILABLE
         if target := api_service["spec"].get("service"):
@@ -75,7 +75,7 @@ def availability_controller(services: Mapping[str, str]) -> Controller:
                 # The API server answers in the place of a metrics-server that is ready.
                 available = _PASSED
             else:
-                available = condition("Available", False, "FailedDiscoveryCheck", _not_dialled(target))
+                available = condition("Available", False, "FailedDiscoveryCheck", _not_dialled(target, from_python))
         await write_condition(api_service, available, ctx)
 
     return Controller(
@@ -109,9 +109,10 @@ def _service_fault(target: Obj, informers: Informers) -> tuple[str, str] | None:
     return None
 
 
-def _not_dialled(target: Obj) -> str:
+def _not_dialled(target: Obj, from_python: bool) -> str:
     namespace, name = target["namespace"], target["name"]
-    advice = f"pod addresses are not dialled; pass over it with --service {namespace}/{name}=ignore"
+    option = service_option(f"{namespace}/{name}", IGNORE, from_python=from_python)
+    advice = f"pod addresses are not dialled; pass over it with {option}"
     return f"failing or missing response from service/{name} in {quote(namespace)}: {advice}"
 
 
