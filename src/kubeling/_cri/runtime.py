@@ -20,7 +20,6 @@ from kubeling._cri.streams import PodConnection, ProcessStreams, StreamOptions
 
 # The exit codes of a process that is ended by SIGKILL, and by SIGTERM.
 KILLED, TERMINATED = 137, 143
-STDIN, STDOUT, STDERR = range(3)
 
 
 class ImagePullError(KubelingError):

@@ -216,6 +216,18 @@ class Cluster:
         script = Script.of(handler, **choice)
         return self._add_script(replace(script, is_for_exec=True, origin=_call_site("on_exec", choice)))
 
+    def map_port(self, port: int, local_port: int, /, **choice: Unpack[Choice]) -> AbstractContextManager[None]:
+        """Lets a server of yours on 127.0.0.1 stand in for a TCP port of simulated pods, chosen as for `script`.
+
+        Port-forward and the pod and Service proxies then reach it, for as long as a chosen container runs.
+        """
+        for name, number in (("port", port), ("local_port", local_port)):
+            _require(name, number, int, "a port number, such as 8080")
+            if isinstance(number, bool) or not 0 < number < 2**16:
+                raise ValueError(f"{name} must be a port number from 1 to 65535, not {number}")
+        origin = _call_site("map_port", choice)
+        return self._add_script(replace(Script.of(**choice), ports={port: local_port}, origin=origin))
+
     def inject(
         self, fault: Fault, /, *, times: int | None = None, **match: Unpack[Match]
     ) -> AbstractContextManager[None]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import inspect
 import io
 import queue
@@ -19,10 +20,11 @@ from msgspec.structs import replace
 
 from kubeling._apimachinery.objects import deep_copy, name_of, namespace_of
 from kubeling._cri.container_config import ContainerConfig
-from kubeling._cri.runtime import STDERR, STDOUT, TERMINATED
+from kubeling._cri.runtime import TERMINATED
 from kubeling._cri.simulated.mounted_files import MountedFiles, WriteKubeconfig
 from kubeling._cri.simulated.printing import printing_to
 from kubeling._cri.simulated.process import Process, Program
+from kubeling._cri.streams import STDERR, STDOUT
 from kubeling._util.clock import Timer
 from kubeling._util.environment import Environment
 from kubeling._util.log import log
@@ -66,6 +68,8 @@ class FunctionThread:
         self._host, self._files = host, MountedFiles(container, environment.clock, host.write_kubeconfig)
         self._alarm: Timer | None = None
         self.exit_code: int | None = None
+        # Is called in the function's thread before each write, which it may hold up or end with SystemExit.
+        self.before_output: Callable[[], None] = lambda: None
         self._is_stopped = self._is_asleep = self.is_working = False
         self.name = f"{namespace_of(container.pod)}/{name_of(container.pod)}/{container.name}"
         self.thread = threading.Thread(target=self._run, name=f"kubeling-container {self.name}", daemon=True)
@@ -90,8 +94,9 @@ class FunctionThread:
         self._on_output, self._on_exit = on_output, on_exit
         self._in_turn(partial(self._proceed, self.thread.start))
 
-    def feed(self, data: bytes) -> None:
-        self._input.chunks.put(data)
+    def feed(self, data: bytes, on_taken: Callable[[], None] | None = None) -> None:
+        """Empty bytes end the input. `on_taken` is called on the loop once the function has begun to read these."""
+        self._input.chunks.put((data, on_taken and partial(self._post, on_taken)))
 
     def stop(self) -> None:
         """A sleeping function wakes, and its clean-up counts as pending work. A busy one cannot be interrupted."""
@@ -131,8 +136,11 @@ class FunctionThread:
             (pending_work.begin if is_working else pending_work.finish)()
 
     def _output(self, channel: int) -> io.TextIOWrapper:
-        raw = _Output(lambda data: self._post(self._on_output, channel, data))
-        return io.TextIOWrapper(raw, "utf-8", "backslashreplace", newline="\n", line_buffering=True)
+        def send(data: bytes) -> None:
+            self.before_output()
+            self._post(self._on_output, channel, data)
+
+        return io.TextIOWrapper(_Output(send), "utf-8", "backslashreplace", newline="\n", line_buffering=True)
 
     def _run(self) -> None:
         __tracebackhide__ = True
@@ -147,7 +155,8 @@ class FunctionThread:
             log.exception("the function for %s raised", self.name)
             self._post(self._on_output, STDERR, traceback.format_exc().encode(errors="backslashreplace"))
         for stream in (process.stdout, process.stderr):
-            stream.close()
+            with contextlib.suppress(SystemExit):
+                stream.close()
         self._post(self._end, code)
 
     def _sleep(self, duration: timedelta | None) -> None:
@@ -234,7 +243,7 @@ class _Input(io.RawIOBase):
     """A function's standard input, which the event loop feeds."""
 
     def __init__(self) -> None:
-        self.chunks: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+        self.chunks: queue.SimpleQueue[tuple[bytes, Callable[[], None] | None]] = queue.SimpleQueue()
         self._rest, self._has_ended = b"", False
 
     def readable(self) -> bool:
@@ -242,7 +251,9 @@ class _Input(io.RawIOBase):
 
     def readinto(self, buffer: Any) -> int:
         if not self._rest and not self._has_ended:
-            self._rest = self.chunks.get()
+            self._rest, on_taken = self.chunks.get()
+            if on_taken:
+                on_taken()
             self._has_ended = not self._rest
         taken, self._rest = self._rest[: len(buffer)], self._rest[len(buffer) :]
         buffer[: len(taken)] = taken

@@ -10,7 +10,7 @@ from functools import partial
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from kubeling._apimachinery.errors import internal_error, not_implemented
+from kubeling._apimachinery.errors import internal_error
 from kubeling._apimachinery.objects import NOTHING, Obj, is_terminating, uid_of
 from kubeling._apimachinery.resources import PODS, Ref
 from kubeling._apimachinery.text import quote
@@ -22,6 +22,7 @@ from kubeling._cri.lookup import Lookup
 from kubeling._cri.runtime import Check, ContainerStats, ContainerStatus, ContainerWarning, GracePeriod, PodStatus
 from kubeling._cri.simulated.behaviour import AT_ONCE, ContainerTimeline, is_server
 from kubeling._cri.simulated.functions import Functions
+from kubeling._cri.simulated.port_maps import connect, mapped_ports
 from kubeling._cri.simulated.probes import ProbeTimes, hook_sleep, probe_failure, probe_times
 from kubeling._cri.simulated.scripts import Scripts
 from kubeling._cri.simulated.streams import FunctionStreams, LogStreams, OpenStreams
@@ -148,7 +149,9 @@ class SimulatedRuntime:
         """A simulated container has no limits to change."""
 
     async def exec(self, container: ContainerConfig, command: Sequence[str], options: StreamOptions) -> ProcessStreams:
-        return FunctionStreams(self.functions.command(container, command), options)
+        streams = FunctionStreams(self.functions.command(container, command), options)
+        self._open_streams.add(uid_of(container.pod), container.name, streams.end, lambda: streams.is_closed)
+        return streams
 
     async def attach(self, container: ContainerConfig, options: StreamOptions) -> ProcessStreams:
         uid = uid_of(container.pod)
@@ -159,7 +162,12 @@ class SimulatedRuntime:
         return streams
 
     async def dial(self, pod: Obj, port: int, *, on_loopback: bool) -> PodConnection:
-        raise not_implemented("connections to a simulated pod")
+        return await connect(self.scripts, self._open_streams, pod, port, self._running)
+
+    def mapped_ports(self, pod: Obj) -> Mapping[int, int]:
+        """The pod's ports that `dial` can reach now, each with the port on loopback that stands in for it."""
+        found = mapped_ports(self.scripts, pod)
+        return {port: local_port for port, container, local_port in found if self._running(container)}
 
     async def container_stats(self, container: ContainerConfig) -> ContainerStats | None:
         timeline = self.scripts.timeline_for(container)

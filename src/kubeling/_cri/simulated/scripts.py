@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import NamedTuple, Unpack
 
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from kubeling._apimachinery.errors import not_implemented
@@ -54,6 +54,8 @@ class Script(Struct, frozen=True, eq=False, kw_only=True):
     is_for_exec: bool = False
     # A pattern for a command's arguments joined by spaces, or one for each argument.
     command: str | tuple[str, ...] = "*"
+    # For ports of the containers' pod, the ports on this machine's loopback that stand in for them.
+    ports: Mapping[int, int] = field(default_factory=dict)
 
     @staticmethod
     def of(*actions: Behaviour | Program, **choice: Unpack[Choice]) -> Script:
@@ -91,6 +93,7 @@ class Scripts:
         self.from_python = from_python
         self.containers: list[Script] = []
         self.commands: list[Script] = []
+        self.port_maps: list[Script] = []
         # Those that have chosen no container yet, also if they were removed since.
         self._unmatched: list[Script] = []
         # Some of the images that were run meanwhile, to show beside them.
@@ -101,11 +104,11 @@ class Scripts:
             self.add(script)
 
     def add(self, script: Script) -> None:
-        (self.commands if script.is_for_exec else self.containers).append(script)
+        self._list_of(script).append(script)
         self._unmatched.append(script)
 
     def remove(self, script: Script) -> None:
-        (self.commands if script.is_for_exec else self.containers).remove(script)
+        self._list_of(script).remove(script)
 
     @property
     def awaits_containers(self) -> bool:
@@ -156,14 +159,15 @@ class Scripts:
             advice = "give this command an answer under `exec` in a file, and start Kubeling with --script FILE"
         raise not_implemented(f"exec without a handler: containers are simulated, so {advice}")
 
+    def _list_of(self, script: Script) -> list[Script]:
+        return self.commands if script.is_for_exec else self.port_maps if script.ports else self.containers
+
     def _note_matches(self, container: ContainerConfig) -> None:
         """A script counts even where a later one wins."""
         if len(self._images) <= _MAX_SHOWN:
             self._images[container.spec["image"]] = None
         self._unmatched = [
-            script
-            for script in self._unmatched
-            if not (script.chooses(container) and (script in self.containers or script in self.commands))
+            script for script in self._unmatched if not (script.chooses(container) and script in self._list_of(script))
         ]
 
     def _annotated(self, container: ContainerConfig, text: str) -> ContainerTimeline:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import threading
 from collections import deque
 from collections.abc import Callable
 
@@ -14,6 +15,7 @@ from kubeling._cri.simulated.function_thread import FunctionThread
 from kubeling._cri.streams import PIECE_BYTES, STDERR, STDOUT, StreamOptions, TerminalSize
 
 _LOG_STREAMS = {b"stdout": STDOUT, b"stderr": STDERR}
+_MAX_UNREAD_WRITES = 64
 
 
 class OpenStreams:
@@ -88,11 +90,19 @@ class _SimulatedStreams:
 
 
 class FunctionStreams(_SimulatedStreams):
-    """The `ProcessStreams` of a command that a function stands in for."""
+    """The `ProcessStreams` of a command that a function stands in for. Its writes wait while its client lags."""
 
     def __init__(self, thread: FunctionThread, options: StreamOptions) -> None:
         super().__init__(options)
-        self._thread, self._has_stdin = thread, options.stdin
+        self._thread, self._has_stdin, self._has_unread_input = thread, options.stdin, False
+        # The function takes a permit for each write. Permits go back once all the output so far has been read.
+        self._permits, self._permits_due, self._has_ended = threading.Semaphore(_MAX_UNREAD_WRITES), 0, False
+        thread.before_output = self._take_permit
+
+    def end(self) -> None:
+        """Nothing holds the function up from now on, and it is ended if it goes on writing."""
+        self._has_ended = True
+        self._permits.release(_MAX_UNREAD_WRITES)
 
     async def start(self) -> None:
         if self._thread.is_over:
@@ -100,18 +110,44 @@ class FunctionStreams(_SimulatedStreams):
             return
         if not self._has_stdin:
             self._thread.feed(b"")
-        self._thread.start(self._add, self._exit)
+        self._thread.start(self._on_output, self._exit)
+
+    async def read(self, stream: int) -> bytes:
+        data = await super().read(stream)
+        self._return_permits()
+        return data
 
     async def write(self, data: bytes) -> None:
         if self._exit_code is None:
-            self._thread.feed(data)
+            self._has_unread_input = True
+            self._thread.feed(data, self._on_input_taken)
+            await self._until(lambda: not self._has_unread_input or self._exit_code is not None)
 
     async def close_stdin(self) -> None:
         self._thread.feed(b"")
 
     async def close(self) -> None:
         self.is_closed = True
+        self.end()
         self._thread.stop()
+
+    def _take_permit(self) -> None:
+        if not self._permits.acquire(blocking=not self._has_ended):
+            raise SystemExit(TERMINATED)
+
+    def _return_permits(self) -> None:
+        if self._permits_due and not self._pieces and not self._has_ended:
+            self._permits.release(self._permits_due)
+            self._permits_due = 0
+
+    def _on_output(self, stream: int, data: bytes) -> None:
+        self._add(stream, data)
+        self._permits_due += 1
+        self._return_permits()
+
+    def _on_input_taken(self) -> None:
+        self._has_unread_input = False
+        self._changed.set()
 
 
 class LogStreams(_SimulatedStreams):
