@@ -24,6 +24,7 @@ from kubeling._apiserver.registry.local_api import LocalApi
 from kubeling._apiserver.registry.registry import Registry
 from kubeling._apiserver.registry.request import Fence
 from kubeling._apiserver.service_resolver import ServiceResolver
+from kubeling._controller_runtime.controller import Controller
 from kubeling._controller_runtime.worker import WorkerPool
 from kubeling._controllers.apiextensions.apiservice import availability_controller
 from kubeling._controlplane.controller_manager import EXTENSION_CONTROLLERS, ControllerManager
@@ -103,7 +104,7 @@ async def control_plane(
         registry = Registry(store, environment, keys, container_runtime, services)
         await seed(registry)
 
-        new_manager = partial(_controller_manager, registry, settings, oci)
+        new_manager = partial(_controller_manager, registry, settings, oci.controllers(simulated) if oci else ())
         election = LeaderElectedManager(store, environment, new_manager) if store.is_shared else None
         controllers = election.controllers if election else new_manager(None)
         stack.push_async_callback((election or controllers).stop)
@@ -120,7 +121,7 @@ async def control_plane(
 
 
 def _controller_manager(
-    registry: Registry, settings: Settings, oci: OciRuntime | None, fence: Fence | None
+    registry: Registry, settings: Settings, of_runtime: Sequence[Controller], fence: Fence | None
 ) -> ControllerManager:
     def api_as(field_manager: str) -> LocalApi:
         return LocalApi(registry, component_user(field_manager), field_manager, fence)
@@ -137,6 +138,6 @@ def _controller_manager(
         always_on=[
             *EXTENSION_CONTROLLERS,
             availability_controller(settings.services, from_python=settings.from_python),
-            *(oci.controllers() if oci else ()),
+            *of_runtime,
         ],
     )

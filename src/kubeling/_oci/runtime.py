@@ -19,6 +19,7 @@ from kubeling._cri.container_config import ContainerConfig
 from kubeling._cri.logs import Logs
 from kubeling._cri.lookup import Lookup
 from kubeling._cri.runtime import ContainerStats, ContainerStatus, GracePeriod, PodStatus, SandboxError
+from kubeling._cri.simulated.runtime import SimulatedRuntime
 from kubeling._cri.streams import PodConnection, ProcessStreams, StreamOptions
 from kubeling._helpers.ip_allocator import IPAllocator
 from kubeling._oci.cgroups import NOT_ENFORCED, UnenforcedLimits, cluster_cgroup
@@ -97,8 +98,8 @@ class OciRuntime:
         self._left: set[str] = set()
         self._subscribers: list[Callable[[Ref], None]] = []
 
-    def controllers(self) -> list[Controller]:
-        return [*self.network.controllers(), volume_data_controller(self.node), self._unenforced.controller()]
+    def controllers(self, simulated: SimulatedRuntime) -> list[Controller]:
+        return [*self.network.controllers(simulated), volume_data_controller(self.node), self._unenforced.controller()]
 
     def has_containers(self, uid: str) -> bool:
         return uid in self._sandboxes and bool(self._sandboxes[uid].statuses())

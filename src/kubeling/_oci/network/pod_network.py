@@ -19,6 +19,7 @@ from kubeling._apimachinery.text import quote
 from kubeling._controller_runtime.controller import Controller, ReconcileContext, Watch
 from kubeling._controller_runtime.informer import InformerEvent, Informers, never
 from kubeling._cri.runtime import SandboxError
+from kubeling._cri.simulated.runtime import SimulatedRuntime
 from kubeling._helpers.ip_allocator import POD_RANGE, node_addresses
 from kubeling._helpers.pods import containers_of, node_of
 from kubeling._oci.network import namespaces
@@ -28,6 +29,7 @@ from kubeling._oci.network.dns_records import DnsRecord, records_of
 from kubeling._oci.network.dns_server import DnsServer
 from kubeling._oci.network.egress import egress
 from kubeling._oci.network.frontends import Attachment
+from kubeling._oci.network.mapped_ports import MappedPorts
 from kubeling._oci.network.proxier import Proxier
 from kubeling._oci.network.relay import relay
 from kubeling._oci.network.service_names import PublishError, ServicePortName
@@ -154,7 +156,7 @@ class PodNetwork:
         """The socket behind the `kubernetes` Service, for the API server to serve and to close."""
         return await self.sockets.listen(GATEWAY, API_PORT)
 
-    def controllers(self) -> list[Controller]:
+    def controllers(self, simulated: SimulatedRuntime) -> list[Controller]:
         async def sync(ctx: ReconcileContext) -> None:
             self._informers = ctx.informers
             await self._proxier.sync(ctx.informers)
@@ -171,6 +173,7 @@ class PodNetwork:
                 reads=(NAMESPACES,),
             ),
             API_ENDPOINTS_CONTROLLER,
+            MappedPorts(self.sockets, simulated, self._tasks).controller(),
         ]
 
     async def _create(self, attachment: Attachment) -> None:

@@ -31,13 +31,18 @@ class RouterSockets:
         self, address: str, port: int, *, is_stream: bool = True, namespace: str = namespaces.ROUTER
     ) -> socket.socket:
         connection = await self._node.call(namespaces.open_socket, namespace, is_stream, ":" in address)
-        with contextlib.ExitStack() as on_failure:
-            on_failure.enter_context(connection).setblocking(False)
-            if namespace == namespaces.ROUTER:
-                connection.bind((GATEWAY, 0))
-            await asyncio.get_running_loop().sock_connect(connection, (address, port))
-            on_failure.pop_all()
-        return connection
+        return await connected(connection, (address, port), GATEWAY if namespace == namespaces.ROUTER else "")
+
+
+async def connected(connection: socket.socket, to: tuple[str, int], source: str = "") -> socket.socket:
+    """Connects a new socket, or else closes it."""
+    with contextlib.ExitStack() as on_failure:
+        on_failure.enter_context(connection).setblocking(False)
+        if source:
+            connection.bind((source, 0))
+        await asyncio.get_running_loop().sock_connect(connection, to)
+        on_failure.pop_all()
+    return connection
 
 
 async def receive_from(receiver: socket.socket) -> tuple[bytes, tuple[str, int]]:
