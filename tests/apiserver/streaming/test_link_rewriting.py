@@ -1,4 +1,5 @@
 import asyncio
+import gzip
 import itertools
 
 import pytest
@@ -42,6 +43,7 @@ def test_a_tag_that_never_ends_is_passed_on(text):
     assert rewritten(pieces) == b"".join(pieces)
 
 
-def test_a_page_that_is_not_compressed_as_it_claims_is_cut_short():
+@pytest.mark.parametrize("page", [b"<html>", gzip.compress(b"<html>")[:-1]], ids=["plain", "truncated"])
+def test_a_page_that_is_not_compressed_as_it_claims_is_cut_short(page):
     with pytest.raises(ConnectionError):
-        rewritten([b"<html>"], "gzip")
+        rewritten([page], "gzip")

@@ -47,8 +47,9 @@ class Listener:
         self.handler, self.limits = handler, limits
         self.tasks, self.budget = Tasks(), Budget(limits.buffered_bytes)
         # Every connection decrypts into this buffer and consumes it at once. Otherwise TLS maps new memory for each
-        # read, which doubles the cost of a GET.
-        self.read_buffer = memoryview(bytearray(64 * 1024))
+        # read, which doubles the cost of a GET. Only a tunnel uses all of it, so as to leave nothing with TLS.
+        self.tunnel_buffer = memoryview(bytearray(MIB // 2))
+        self.read_buffer = self.tunnel_buffer[: 64 * 1024]
         self._open: set[Connection] = set()
         self._servers: list[asyncio.Server] = []
         self._is_accepting, self._emptied = True, asyncio.Event()
@@ -189,11 +190,11 @@ class Connection(asyncio.BufferedProtocol):
         self._writable.set()
 
     def get_buffer(self, sizehint: int) -> memoryview:
-        return self._listener.read_buffer
+        return self._listener.tunnel_buffer if self._is_tunnel else self._listener.read_buffer
 
     def buffer_updated(self, nbytes: int) -> None:
         was_inside_request = self._parser.is_inside_request
-        if rest := self._parser.feed(self._listener.read_buffer[:nbytes]):
+        if rest := self._parser.feed(self._listener.tunnel_buffer[:nbytes]):
             self._unread += rest
             self._readable.set()
             self.regulate_reading()
@@ -286,6 +287,8 @@ class Connection(asyncio.BufferedProtocol):
                     await self._send_chunks(response.stream, response.is_endless)
         elif response.upgrade and not self._is_lost:
             self._stream_end, self._is_tunnel, self._send_seconds = b"", True, self._limits.paused_stream_seconds
+            # TLS drops the bytes that it holds when the client hangs up, so it must not read ahead of the tunnel.
+            self._transport.set_read_buffer_limits(1, 0)  # type: ignore[attr-defined]
             await response.upgrade(self)
             return False
         if isinstance(request, HttpRequest) and request.body_stream:

@@ -131,13 +131,17 @@ async def rewritten_html(
         wbits = HTML_ENCODINGS[encoding]
         inflater, deflater = zlib.decompressobj(wbits), zlib.compressobj(wbits=wbits)
         try:
+            has_begun = False
             async for data in body:
+                has_begun = True
                 while piece := inflater.decompress(data, _PIECE_BYTES):
                     yield deflater.compress(html.feed(piece)) + deflater.flush(zlib.Z_SYNC_FLUSH)
                     data = inflater.unconsumed_tail
                     await asyncio.sleep(0)
                 if inflater.unused_data:
                     raise zlib.error
+            if has_begun and not inflater.eof:
+                raise zlib.error
         except zlib.error:
             raise ConnectionAbortedError(f"the page is not valid {encoding}") from None
         yield deflater.compress(html.flush()) + deflater.flush()

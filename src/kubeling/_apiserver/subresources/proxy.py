@@ -92,7 +92,7 @@ def _pod_backend(lister: StoreLister, ctx: RequestContext, name: str, port: str,
 
 
 def _service_backend(lister: StoreLister, random: Randomness, ctx: RequestContext, name: str, port: str) -> _Backend:
-    """One of the Service's ready pods. An address that is not a pod's own is passed over, as in Kubernetes."""
+    """One of the Service's ready pods. As in Kubernetes, only the address of a pod in its namespace counts."""
     if re.fullmatch("[0-9]{1,18}", port):
         if (service := lister.find(SERVICES, ctx.namespace, name)) is None:
             raise not_found(SERVICES, name)
@@ -108,14 +108,14 @@ def _service_backend(lister: StoreLister, random: Randomness, ctx: RequestContex
         for entry in subset.get("ports", ())
         if entry.get("name", "") == port
         for address in subset.get("addresses", ())
-        if (pod := _pod_at(lister, address))
+        if (pod := _pod_at(lister, ctx.namespace, address))
     ]
     if not backends:
         raise unavailable(f"no endpoints available for service {quote(ctx.name if 'subsets' in endpoints else name)}")
     return random.choice(backends)
 
 
-def _pod_at(lister: StoreLister, address: Obj) -> Obj | None:
+def _pod_at(lister: StoreLister, namespace: str, address: Obj) -> Obj | None:
     reference = address.get("targetRef", {})
-    pod = lister.find(PODS, reference.get("namespace", ""), reference.get("name", ""))
-    return pod if reference.get("kind") == PODS.kind and dig(pod, "status", "podIP") == address["ip"] else None
+    pod = lister.find(PODS, namespace, reference.get("name", ""))
+    return pod if reference.get("namespace") == namespace and dig(pod, "status", "podIP") == address["ip"] else None

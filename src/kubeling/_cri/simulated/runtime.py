@@ -157,7 +157,7 @@ class SimulatedRuntime:
         uid = uid_of(container.pod)
         if not (status := self._running(container)):
             raise internal_error(f"unable to upgrade connection: container not found ({quote(container.name)})")
-        streams = LogStreams(self.logs, uid, status.id, options)
+        streams = LogStreams(self.logs, container, status.id, options)
         self._open_streams.add(uid, container.name, streams.end, lambda: streams.is_closed)
         return streams
 

@@ -8,6 +8,8 @@ import threading
 from collections import deque
 from collections.abc import Callable
 
+from kubeling._apimachinery.objects import uid_of
+from kubeling._cri.container_config import ContainerConfig
 from kubeling._cri.log_format import LogDecoder
 from kubeling._cri.logs import Log, LogCursor, Logs
 from kubeling._cri.runtime import TERMINATED
@@ -153,9 +155,10 @@ class FunctionStreams(_SimulatedStreams):
 class LogStreams(_SimulatedStreams):
     """The `ProcessStreams` of an attachment, which follows the container's log. Its input goes nowhere."""
 
-    def __init__(self, logs: Logs, pod_uid: str, container_id: str, options: StreamOptions) -> None:
+    def __init__(self, logs: Logs, container: ContainerConfig, container_id: str, options: StreamOptions) -> None:
         super().__init__(options)
-        self._logs, self._pod_uid, self._container_id = logs, pod_uid, container_id
+        self._logs, self._pod_uid, self._container_id = logs, uid_of(container.pod), container_id
+        self._outlasts_input = container.spec.get("stdinOnce") and not options.tty
         self._log: Log | None = None
         self._cursor, self._holds, self._has_ended = LogCursor(0), contextlib.ExitStack(), False
 
@@ -172,7 +175,8 @@ class LogStreams(_SimulatedStreams):
         pass
 
     async def close_stdin(self) -> None:
-        pass
+        if not self._outlasts_input:
+            self.end()
 
     async def close(self) -> None:
         self.is_closed = True

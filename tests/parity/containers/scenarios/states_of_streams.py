@@ -65,7 +65,7 @@ def scenario_handshakes(c):
 
 def scenario_proxy_targets(c):
     pod(c, container())
-    ready(c)
+    address = ready(c)["podIP"]
     service(c, "empty", "nothing")
     service(c, "named", "p", ports=[{"name": "web", "port": 80}])
     service(c, "manual", "", selector=None)
@@ -78,6 +78,11 @@ def scenario_proxy_targets(c):
     services = ("empty", "empty:80", "empty:81", "named", "named:other", "manual", "forged", "none", "none:80", "a:b:c")
     for target in (*(f"pods/{name}" for name in pods), *(f"services/{name}" for name in services)):
         c.see(target, answer(proxied(c, f"{target}/proxy/")))
+    other = c.create("/api/v1/namespaces", {"metadata": {"name": f"{c.ns}-other"}})["metadata"]["name"]
+    c.later_delete(elsewhere := f"/api/v1/namespaces/{other}")
+    subset["addresses"] = [{"ip": address, "targetRef": {"kind": "Pod", "namespace": c.ns, "name": "p"}}]
+    c.create(f"{elsewhere}/endpoints", {"metadata": {"name": "borrowed"}, "subsets": [subset]})
+    c.see("a pod of another namespace", c.get(f"{elsewhere}/services/borrowed/proxy/"))
     c.see("TRACE", answer(proxied(c, "pods/p/proxy/", "TRACE")))
     for target in ("pods/p/proxy", "pods/http:p:80/proxy?a=b%20c", "services/named:web/proxy"):
         response = proxied(c, target)
