@@ -143,8 +143,8 @@ def test_an_installed_metrics_server_is_answered_for_while_it_is_ready(cluster, 
         cluster.settle()
         return conditions(http, API_SERVICE)["Available"]["reason"], http.get(PODS).code
 
-    assert state() == ("Local", 200)
-    kubectl("apply", "-f", "-", stdin=yaml.safe_dump_all(metrics_server()))
+    assert (http.get(API_SERVICE).code, http.get(PODS).code) == (404, 200)
+    kubectl("create", "-f", "-", stdin=yaml.safe_dump_all(metrics_server()))
     assert state() == ("Passed", 200)
     http.create("/api/v1/namespaces", {"metadata": {"name": "doomed"}})
     cluster.client().delete("namespace/doomed")

@@ -12,6 +12,7 @@ IGNORED = (
     "ingress-nginx/ingress-nginx-controller-admission",
     "monitoring/prometheus-adapter",
 )
+LONGEST_PROBE_DELAY = 60
 # For each project: its number of workloads, its number of Jobs, and the workloads that wait for a Secret which only one
 # of its own containers would create.
 PROJECTS = {
@@ -47,7 +48,7 @@ def test_every_workload_is_ready_or_waits_for_a_secret(project, tmp_path):
         client = cluster.client()
         (tmp_path / "all.yaml").write_text(text)
         client.apply(tmp_path / "all.yaml")
-        cluster.settle()
+        cluster.clock.advance(LONGEST_PROBE_DELAY)
         total, waiting = unready(client)
         assert (total, waiting.keys()) == (count, held.keys())
         # These Jobs are deleted as soon as they finish, so only their events show that they completed.
@@ -62,5 +63,5 @@ def test_every_workload_is_ready_or_waits_for_a_secret(project, tmp_path):
             )
             metadata = {"name": secret, "namespace": waiting[name]}
             client.apply({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": {"auth": "word"}})
-        cluster.settle()
+        cluster.clock.advance(LONGEST_PROBE_DELAY)
         assert unready(client) == (count, {})

@@ -21,7 +21,7 @@ from kubeling._apis.flowcontrol.mandatory_specs import EVERYONE, FLOW_SCHEMAS, P
 from kubeling._apiserver.registry.lister import key_of
 from kubeling._apiserver.registry.registry import Registry
 from kubeling._helpers.apiservice import AUTOMANAGED_LABEL, LOCALLY_AVAILABLE
-from kubeling._helpers.resource_metrics import METRICS_API_SERVICE, POD_METRICS
+from kubeling._helpers.resource_metrics import POD_METRICS
 from kubeling._schema.scheme import DATA_FOLDER
 from kubeling._storage.backend import ABSENT, Key, StaleError, Transaction, Write
 
@@ -167,14 +167,11 @@ def _local_api_services() -> Iterator[tuple[Resource, Obj]]:
 _READ_METRICS = {"verbs": ["get", "list", "watch"], "apiGroups": [POD_METRICS.group], "resources": ["pods", "nodes"]}
 
 
-def _metrics_api() -> Iterator[tuple[Resource, Obj]]:
-    """What metrics-server brings to a cluster. Its own manifests can be applied over this APIService.
+def _metrics_role() -> Iterator[tuple[Resource, Obj]]:
+    """The role that metrics-server brings, under another name.
 
-    The role has a name of its own, so that installing and removing metrics-server leaves it alone.
+    There is no APIService, since Helm would then refuse to install metrics-server's own.
     """
-    spec: Obj = {"group": POD_METRICS.group, "version": POD_METRICS.version}
-    spec |= {"groupPriorityMinimum": 100, "versionPriority": 100}
-    yield resources.API_SERVICES, {"metadata": {"name": METRICS_API_SERVICE}, "spec": spec, "status": _AVAILABLE}
     labels = {"rbac.authorization.k8s.io/aggregate-to-view": "true"}
     metadata = {"name": "system:kubeling:metrics-reader", "labels": labels}
     yield resources.CLUSTER_ROLES, {"metadata": metadata, "rules": [_READ_METRICS]}
@@ -218,7 +215,7 @@ def _keyed(resource: Resource, obj: Obj) -> tuple[Key, Obj]:
 
 @cache
 def _same_in_every_cluster() -> list[tuple[Key, Obj]]:
-    objects = chain(_system_objects(), _default_roles(), _local_api_services(), _default_flow_control(), _metrics_api())
+    objects = chain(_system_objects(), _default_roles(), _local_api_services(), _default_flow_control(), _metrics_role())
     return [_keyed(resource, obj) for resource, obj in objects]
 
 

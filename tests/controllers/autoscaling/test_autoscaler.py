@@ -8,7 +8,6 @@ import kubeling
 from kubeling.testing import Behaviour
 from tests.controllers.autoscaling.cases import autoscaler, container, resource, rules
 from tests.controlplane.test_attach import attached
-from tests.parity.context import Context, Server
 from tests.support.objects import deployment
 
 MONTH = timedelta(days=30)
@@ -102,9 +101,10 @@ def test_it_carries_on_after_a_restore_and_one_made_again_starts_afresh(cluster,
 
 def test_it_changes_nothing_while_the_metrics_api_is_unavailable(cluster, client):
     client.apply([web(3), autoscaler()])
-    service = {"spec": {"service": {"namespace": "default", "name": "absent"}}}
-    http = Context(Server(cluster.kubeconfig))
-    assert http.patch("/apis/apiregistration.k8s.io/v1/apiservices/v1beta1.metrics.k8s.io", service).code == 200
+    spec = {"group": "metrics.k8s.io", "version": "v1beta1", "groupPriorityMinimum": 100, "versionPriority": 100}
+    spec["service"] = {"namespace": "default", "name": "absent"}
+    header = {"apiVersion": "apiregistration.k8s.io/v1", "kind": "APIService"}
+    client.create({**header, "metadata": {"name": "v1beta1.metrics.k8s.io"}, "spec": spec})
     cluster.clock.advance(3600)
     assert replicas(client) == 3
     assert "resource metrics API: the server is currently unable" in client.why("hpa/web").message
