@@ -215,7 +215,9 @@ def _keyed(resource: Resource, obj: Obj) -> tuple[Key, Obj]:
 
 @cache
 def _same_in_every_cluster() -> list[tuple[Key, Obj]]:
-    objects = chain(_system_objects(), _default_roles(), _local_api_services(), _default_flow_control(), _metrics_role())
+    objects = chain(
+        _system_objects(), _default_roles(), _local_api_services(), _default_flow_control(), _metrics_role()
+    )
     return [_keyed(resource, obj) for resource, obj in objects]
 
 
