@@ -88,7 +88,9 @@ def scenario_terminal(c):
     pod(c, container())
     ready(c)
     script = """
-        for size in "24 100" "50 132"; do until [ "$(stty size 2>&-)" = "$size" ]; do sleep 0.05; done; echo $size >&2; done
+        for size in "24 100" "50 132"; do
+            until [ "$(stty size 2>&-)" = "$size" ]; do sleep 0.05; done; echo $size >&2
+        done
         read line; echo "got $line $TERM"; trap 'exit 9' INT; echo waiting; while :; do sleep 0.05; done
     """
     socket = WebSocket(c.server, shell(c, script, stdin=True, stdout=True, tty=True), V5)
