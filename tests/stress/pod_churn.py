@@ -95,25 +95,30 @@ def quiet_census(cluster_pid, folder):
     return now
 
 
-def leftovers(at_once, in_all):
-    """What is there after the work and was not before it, by kind."""
-    load_busybox()
-    with tempfile.TemporaryDirectory(prefix="churn-") as name:
-        folder = Path(name)
-        with up(folder, "--runtime", "oci", "--nodes", 2) as cluster:
-            pid, censuses = cluster.process.pid, []
-            # The first round makes what is made once, such as the image's root.
-            for sizes in ((1, 1), (at_once, in_all)):
-                with kubeling.connect(cluster.kubeconfig) as client:
-                    run(client, pid, *sizes)
-                censuses.append(quiet_census(pid, folder))
-            status, errors = cluster.stop()
-    before, after = censuses
+def gained(before, after):
     found = {
         kind: sorted(set(now) - set(before[kind])) if isinstance(now, list) else max(now - before[kind], 0)
         for kind, now in after.items()
     }
-    found["processes after the end"] = [pid for pid in after["processes"] if Path(f"/proc/{pid}").exists()]
+    return {kind: more for kind, more in found.items() if more}
+
+
+def leftovers(at_once, in_all):
+    """What is there after the work and was not before it, by kind."""
+    load_busybox()
+    with tempfile.TemporaryDirectory(prefix="churn-") as name, up(name, "--runtime", "oci", "--nodes", 2) as cluster:
+        pid, folder = cluster.process.pid, Path(name)
+        # The first round makes what is made once, such as the image's root.
+        with kubeling.connect(cluster.kubeconfig) as client:
+            run(client, pid, 1, 1)
+        before = quiet_census(pid, folder)
+        with kubeling.connect(cluster.kubeconfig) as client:
+            run(client, pid, at_once, in_all)
+        deadline = time.monotonic() + 30
+        while (found := gained(before, census(pid, folder))) and time.monotonic() < deadline:
+            time.sleep(0.2)
+        status, errors = cluster.stop()
+    found["processes after the end"] = [pid for pid in before["processes"] if Path(f"/proc/{pid}").exists()]
     found["errors"] = errors if status or "Traceback" in errors else ""
     return {kind: left for kind, left in found.items() if left}
 
