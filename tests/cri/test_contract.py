@@ -12,6 +12,7 @@ import pytest
 
 from kubeling._apimachinery.resources import PODS
 from kubeling._cri.container_config import ContainerConfig
+from kubeling._cri.logs import Logs
 from kubeling._cri.lookup import Lookup
 from kubeling._cri.runtime import GracePeriod, ImagePullError, PodStatus
 from kubeling._cri.simulated.runtime import SimulatedRuntime
@@ -21,6 +22,7 @@ from kubeling._util.clock import Clock
 from kubeling._util.environment import Environment
 from kubeling.testing import Behaviour
 from tests.storage.stores import in_loop
+from tests.support.containers import require_containers
 from tests.testkit.objects import START, container, pod
 
 LOOKUP = Lookup({}.get)
@@ -59,13 +61,25 @@ def of_a_plan(environment):
     return SimulatedRuntime(environment, KnownFailures(pods))
 
 
-@pytest.fixture(params=[on_timelines, on_functions, of_a_plan])
+@contextlib.asynccontextmanager
+async def on_crun(environment):
+    from kubeling._oci.options import oci_options
+    from kubeling._oci.runtime import oci_runtime
+
+    require_containers()
+    images = {"serves": "sh -c 'echo up; exec sleep 1000'", "exits": "sh -c 'echo up; exit 3'"}
+    options = oci_options("oci", share=(), local_images=images, local_folders=())
+    async with oci_runtime(options, environment, Logs(), None) as runtime:
+        yield runtime
+
+
+@pytest.fixture(params=[on_timelines, on_functions, of_a_plan, on_crun])
 def new_runtime(request):
     return request.param
 
 
 # A plan's containers print nothing.
-printing = pytest.mark.parametrize("new_runtime", [on_timelines, on_functions], indirect=True)
+printing = pytest.mark.parametrize("new_runtime", [on_timelines, on_functions, on_crun], indirect=True)
 
 
 class Driver:
@@ -80,8 +94,11 @@ class Driver:
         while not (answer := await ask()):
             await self.environment.pending_work.idle()
             while PODS.ref(pod) not in self.events:
-                assert clock.next_deadline(), "no event will come"
-                clock.jump_to(clock.next_deadline())
+                if clock.next_deadline() or isinstance(self.runtime, SimulatedRuntime):
+                    assert clock.next_deadline(), "no event will come"
+                    clock.jump_to(clock.next_deadline())
+                else:
+                    await asyncio.sleep(0.01)
                 await self.environment.pending_work.idle()
             self.events.clear()
         return answer
@@ -117,13 +134,14 @@ class Driver:
 @contextlib.asynccontextmanager
 async def driving(new_runtime):
     environment = Environment(Clock(frozen_at=START))
-    runtime = new_runtime(environment)
-    try:
-        async with asyncio.timeout(60):
-            yield Driver(runtime, environment)
-    finally:
-        await runtime.reset()
-        environment.clock.close()
+    made = new_runtime(environment)
+    async with contextlib.nullcontext(made) if isinstance(made, SimulatedRuntime) else made as runtime:
+        try:
+            async with asyncio.timeout(60):
+                yield Driver(runtime, environment)
+        finally:
+            await runtime.reset()
+            environment.clock.close()
 
 
 @in_loop

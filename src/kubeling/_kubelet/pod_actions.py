@@ -140,6 +140,9 @@ def _containers_in_turn(state: PodState, now: datetime) -> Iterator[tuple[Contai
         # A sidecar that is down holds back only what has yet to start.
         if not is_held or container.has_run:
             yield container, turn
+        # In a new sandbox, all that follows waits for an init container to run again.
+        if was_initialized and container.type is ContainerType.INIT and not container.is_initialized:
+            return
         is_held = is_held or not (was_initialized or container.is_initialized)
         passed_at = dig(container.exit, "finishedAt") or dig(container.status, "state", "running", "startedAt")
         turn = max(turn, passed_at or turn)

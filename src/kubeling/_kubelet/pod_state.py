@@ -145,6 +145,20 @@ def pod_state(
     return state
 
 
+def without_sandbox(pod: Obj) -> Obj:
+    """The pod with its init containers waiting to run again, as they do in a new sandbox after a node's reboot."""
+    key = "initContainerStatuses"
+    if key not in pod["status"] or is_terminating(pod):
+        return pod
+    state = pod_state(pod, PodStatus("", {}))
+    done = {init.name for init in state.init if init.type is ContainerType.INIT and init.has_succeeded}
+    if not done or state.final_exits():
+        return pod
+    again = Waiting("PodInitializing")
+    statuses = [_waiting_status(status, again) if status["name"] in done else status for status in pod["status"][key]]
+    return {**pod, "status": {**pod["status"], key: statuses}}
+
+
 def resize_needs_restart(spec: Obj, status: Obj) -> bool:
     """Whether a resource has changed whose policy is to restart the container."""
     return "resources" in status and any(
@@ -207,7 +221,11 @@ def _observed_status(
 ) -> Obj:
     was_running = "running" in old["state"]
     if not latest:
-        return {**old, "state": {"terminated": NOT_FOUND}, "ready": False, "started": False} if was_running else old
+        if not was_running:
+            return old
+        # The ID leads to its log.
+        lost = edited(NOT_FOUND, containerID=old.get("containerID"))
+        return {**old, "state": {"terminated": lost}, "ready": False, "started": False}
     if latest.awaits_post_start and not latest.finished_at:
         return old
     status = {

@@ -29,7 +29,7 @@ from kubeling._kubelet.pod_actions import ContainerToStart, ContainerToStop, Pod
 from kubeling._kubelet.pod_admission import PodAllocation
 from kubeling._kubelet.pod_dependencies import check_config, lookup_for, mount_errors, pull_secrets_warning
 from kubeling._kubelet.pod_events import AT_EACH_MOUNT, AT_EACH_RETRY, AT_EACH_SYNC, PodEvent, every
-from kubeling._kubelet.pod_state import CREATING, Container, PodState, Waiting, describe, pod_state
+from kubeling._kubelet.pod_state import CREATING, Container, PodState, Waiting, describe, pod_state, without_sandbox
 from kubeling._kubelet.pod_status import PAST_DEADLINE, generate_status
 
 # How much of its log stands in for a failed container's termination message.
@@ -72,6 +72,8 @@ class PodWorker:
             self._set_address("hostIP", addresses[0])
         observed = await self._runtime.pod_status(self._pod, self._lookup)
         self._set_address("podIP", observed.address)
+        if not observed.address:
+            self._pod = without_sandbox(self._pod)
         state = self._state(observed)
         actions = compute_pod_actions(state, self._ctx.clock.now(), self._memory.backoff_resets)
         was_resizing = with_resources(self._pod["spec"], reported_resources(self._pod)) is not self._pod["spec"]

@@ -15,7 +15,7 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from kubeling._apimachinery.objects import Obj, dig, uid_of
+from kubeling._apimachinery.objects import Obj, dig
 from kubeling._cri.container_config import ContainerConfig
 from kubeling._cri.logs import Log, Logs
 from kubeling._cri.runtime import Check, ContainerStatus, ContainerWarning, GracePeriod
@@ -26,7 +26,7 @@ from kubeling._oci.launch import Launch
 from kubeling._oci.network.pod_network import PodNetwork
 from kubeling._oci.node import children, containers
 from kubeling._oci.node.process import NodeProcess
-from kubeling._oci.node.rpc import NodeError
+from kubeling._oci.node.rpc import NodeCallError
 from kubeling._oci.pipes import Pipe, ProcessPipes
 from kubeling._oci.streams import ContainerAttachment, ContainerCommand
 from kubeling._util.clock import Timer
@@ -35,7 +35,6 @@ from kubeling._util.tasks import Tasks
 
 # A container has this long between its stop signal and SIGKILL, however little is left of its grace period.
 _LEAST_GRACE = timedelta(seconds=2)
-_MESSAGE_LINES, _MESSAGE_BYTES = 80, 2048
 
 
 class ContainerHost(Struct, frozen=True):
@@ -89,7 +88,7 @@ class RunningContainer:
             with self._host.environment.pending_work:
                 # A probe that fails only because the container has ended is not reported.
                 await self._tasks.close()
-                with contextlib.suppress(NodeError):
+                with contextlib.suppress(NodeCallError):
                     message = await node.call(containers.finish, name, self.launch.shares_processes)
                 self.pipes.end_output()
                 for attachment in self._attached:
@@ -108,7 +107,7 @@ class RunningContainer:
                 self._host.environment.pending_work.finish()
             await self._tasks.close()
             await pumps.close()
-        with contextlib.suppress(NodeError):
+        with contextlib.suppress(NodeCallError):
             await node.call(containers.remove, name)
         if self.launch.cgroup:
             self.launch.cgroup.remove()
@@ -160,7 +159,7 @@ class RunningContainer:
             self._timer = self._clock.call_at(grace_end, self._send_stop_signal)
 
     async def _signal(self, number: int) -> None:
-        with contextlib.suppress(NodeError):
+        with contextlib.suppress(NodeCallError):
             await self._host.node.call(children.send_signal, self.pipes.pid, number)
 
     async def _copy(self, stream: int, pipe: Pipe, log: Log) -> None:
@@ -170,8 +169,6 @@ class RunningContainer:
                 await attachment.offer(stream, piece)
 
     def _exited(self, code: int, message: bytes) -> None:
-        if code and not message and self._spec.get("terminationMessagePolicy") == "FallbackToLogsOnError":
-            message = self._host.logs.tail(uid_of(self._config.pod), self.status.id, _MESSAGE_LINES)[-_MESSAGE_BYTES:]
         ended = {"finished_at": self._clock.timestamp(), "exit_code": code, "message": message.decode(errors="replace")}
         is_oom_killed = code and self.launch.cgroup and self.launch.cgroup.has_run_out_of_memory()
         ended["reason"] = "OOMKilled" if is_oom_killed else ""

@@ -20,7 +20,7 @@ from kubeling._oci.images.store import Image, ImageStore
 from kubeling._oci.local_images import LocalImages
 from kubeling._oci.node import containers
 from kubeling._oci.node.process import NodeProcess
-from kubeling._oci.node.rpc import NodeError
+from kubeling._oci.node.rpc import NodeCallError
 from kubeling._oci.root_image import RootImage
 from kubeling._util.tasks import PendingWork, Tasks
 
@@ -90,7 +90,7 @@ class ImageService:
             if image.id not in self._unpacked:
                 try:
                     root = await asyncio.to_thread(self._unpack, image, asyncio.get_running_loop())
-                except (ImageError, NodeError) as error:
+                except (ImageError, NodeCallError) as error:
                     raise ContainerConfigError(f"failed to unpack image {quote(name)}: {error}") from None
                 passwd, group = await self._node.call(containers.read_accounts, root)
                 self._unpacked[image.id] = root, passwd.decode(errors="replace"), group.decode(errors="replace")

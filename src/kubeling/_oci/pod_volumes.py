@@ -22,7 +22,7 @@ from kubeling._oci.node import volumes
 from kubeling._oci.node.containers import ContainerMount
 from kubeling._oci.node.filesystem import HOST
 from kubeling._oci.node.process import NodeProcess
-from kubeling._oci.node.rpc import NodeError
+from kubeling._oci.node.rpc import NodeCallError
 from kubeling._oci.node.sandboxes import SANDBOXES
 from kubeling._oci.node.volumes import FileToWrite, VolumeSource
 from kubeling._oci.persistent_volumes import data_folder_of
@@ -56,7 +56,7 @@ class PodVolumes:
             if (name := volume["name"]) in used and name not in self._sources:
                 try:
                     self._sources[name] = await self._set_up(pod, volume, lookup)
-                except (NodeError, OSError, ApiError) as error:
+                except (NodeCallError, OSError, ApiError) as error:
                     raise MountError(name, getattr(error, "strerror", None) or str(error)) from None
 
     async def refresh(self, pod: Obj, lookup: Lookup) -> None:

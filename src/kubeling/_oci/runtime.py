@@ -33,7 +33,7 @@ from kubeling._oci.network.pod_network import PodNetwork
 from kubeling._oci.node import sandboxes, volumes
 from kubeling._oci.node.filesystem import NodeMount
 from kubeling._oci.node.process import NodeProcess
-from kubeling._oci.node.rpc import NodeError
+from kubeling._oci.node.rpc import NodeCallError
 from kubeling._oci.options import OciOptions
 from kubeling._oci.persistent_volumes import volume_data_controller
 from kubeling._oci.sandbox import PodSandbox
@@ -73,7 +73,7 @@ async def oci_runtime(
         try:
             targets = {path: mount.target for path, mount in shared.items()}
             await together((network.start(), node.call(sandboxes.prepare_node, targets), local.prepare(node)))
-        except (OSError, NodeError) as error:
+        except (OSError, NodeCallError) as error:
             raise KubelingError(f"cannot set up the node for real containers: {error}") from None
         for local_port, service in options.published.items():
             network.publish(service, local_port)
@@ -103,6 +103,12 @@ class OciRuntime:
 
     def has_containers(self, uid: str) -> bool:
         return uid in self._sandboxes and bool(self._sandboxes[uid].statuses())
+
+    def scripts_changed(self) -> None:
+        """A pod that has started no container may now be one to simulate."""
+        for uid, sandbox in self._sandboxes.items():
+            if not self.has_containers(uid):
+                self._notify(sandbox.ref)
 
     async def keep_only(self, pods: Set[str]) -> None:
         """Removes what pods other than these, by UID, have left from an earlier run."""

@@ -26,7 +26,7 @@ from kubeling._oci.launch import Launch
 from kubeling._oci.network.pod_files import hosts, resolv_conf
 from kubeling._oci.node import children, containers, sandboxes
 from kubeling._oci.node.containers import ContainerMount, StartedProcess
-from kubeling._oci.node.rpc import NodeError
+from kubeling._oci.node.rpc import NodeCallError
 from kubeling._oci.node.volumes import VolumeSource
 from kubeling._oci.pipes import ProcessPipes
 from kubeling._oci.pod_volumes import PodVolumes
@@ -82,7 +82,7 @@ class PodSandbox:
                 self._namespaces["pid"] = None
             if spec.get("shareProcessNamespace"):
                 await self._start_pause(pod, system)
-        except (NodeError, OSError) as error:
+        except (NodeCallError, OSError) as error:
             raise SandboxError(str(error)) from None
 
     async def remove(self, *, keeps_empty_dirs: bool = False) -> None:
@@ -92,7 +92,7 @@ class PodSandbox:
         if self._runs:
             await asyncio.wait(self._runs)
         # If the node process has ended, all of this has gone with it.
-        with contextlib.suppress(NodeError):
+        with contextlib.suppress(NodeCallError):
             if self._pause:
                 (name, pipes), self._pause = self._pause, None
                 pipes.close()
@@ -117,7 +117,7 @@ class PodSandbox:
                     cgroup.limit(container.pod, container.spec)
                 started = await self._launch(name, container, image, config, mounts, cgroup)
                 on_failure.pop_all()
-        except (NodeError, OSError) as error:
+        except (NodeCallError, OSError) as error:
             message = f"failed to create container: OCI runtime create failed: {error}"
             self._containers[container.name] = status = replace(
                 status, finished_at=clock.timestamp(), exit_code=_START_ERROR_CODE, reason="StartError", message=message
@@ -149,8 +149,8 @@ class PodSandbox:
                 where = f"volumeMount {quote(mount.volume)} of container {quote(container.name)}"
                 raise ContainerConfigError(f"failed to prepare subPath for {where}")
             if failure:
-                raise NodeError(f"cannot mount {failure.mount.destination}: {failure.cause}")
-        except (NodeError, OSError, ContainerConfigError):
+                raise NodeCallError(f"cannot mount {failure.mount.destination}: {failure.cause}")
+        except (NodeCallError, OSError, ContainerConfigError):
             await self._node.call(containers.remove, name)
             raise
         assert process

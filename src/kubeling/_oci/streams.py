@@ -13,7 +13,7 @@ from kubeling._oci.container_spec import command_process
 from kubeling._oci.launch import Launch
 from kubeling._oci.node import children, containers
 from kubeling._oci.node.process import NodeProcess
-from kubeling._oci.node.rpc import NodeError
+from kubeling._oci.node.rpc import NodeCallError
 from kubeling._oci.pipes import ProcessPipes
 from kubeling._util.tasks import Tasks
 
@@ -40,7 +40,7 @@ class ContainerCommand:
         try:
             with cgroup.open_members() if cgroup else contextlib.nullcontext() as members:
                 started = await self._node.call(containers.execute, name, self._process, self._options.stdin, members)
-        except (NodeError, OSError, UnicodeError) as error:
+        except (NodeCallError, OSError, UnicodeError) as error:
             raise StreamError(f"failed to exec in container: OCI runtime exec failed: {error}") from None
         self._pipes = ProcessPipes(started)
         self._owner.spawn(self._follow(self._pipes))
@@ -67,7 +67,7 @@ class ContainerCommand:
 
     async def kill(self) -> None:
         if self._pipes and not self._has_exited.is_set():
-            with contextlib.suppress(NodeError, OSError):
+            with contextlib.suppress(NodeCallError, OSError):
                 await self._node.call(children.send_signal, self._pipes.pid, signal.SIGKILL)
 
     async def close(self) -> None:

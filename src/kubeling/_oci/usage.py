@@ -19,7 +19,7 @@ class UsageMeter:
 
     def __init__(self, node: NodeProcess) -> None:
         self._node, self._lock = node, asyncio.Lock()
-        self._samples: deque[tuple[float, dict[str, usage.UsageSample]]] = deque(maxlen=2)
+        self._samples: deque[tuple[float, dict[str, usage.ProcessUsage]]] = deque(maxlen=2)
 
     async def stats(self, name: str) -> ContainerStats | None:
         async with self._lock:

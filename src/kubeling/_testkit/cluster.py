@@ -300,6 +300,8 @@ class Cluster:
         def edit(method: Callable[[Script], None]) -> None:
             method(script)
             self._host.container_runtime.scripts_changed()
+            if self._host.plane.oci:
+                self._host.plane.oci.scripts_changed()
 
         scripts = self._host.container_runtime.scripts
         return self._apply_until_exit(partial(edit, scripts.add), partial(edit, scripts.remove))

@@ -36,7 +36,7 @@ from kubeling._oci.network.service_names import PublishError, ServicePortName
 from kubeling._oci.network.service_ports import endpoints_of, preferred, slices_of
 from kubeling._oci.network.sockets import RouterSockets
 from kubeling._oci.node.process import NodeProcess
-from kubeling._oci.node.rpc import NodeError
+from kubeling._oci.node.rpc import NodeCallError
 from kubeling._util.log import log
 from kubeling._util.tasks import Tasks
 
@@ -87,7 +87,7 @@ class PodNetwork:
                 self._pods[uid] = attachment = attachment._replace(namespace=shared or attachment.namespace)
                 if self._proxier.is_affected_by(attachment):
                     await self._proxier.sync(self._informers)
-        except (OSError, NodeError) as error:
+        except (OSError, NodeCallError) as error:
             await self.remove(uid)
             raise SandboxError(f"failed to set up the pod's network: {error}") from None
         return namespaces.path_of(attachment.namespace)
@@ -189,7 +189,7 @@ class PodNetwork:
             while names := list(self._unused):
                 try:
                     await self._node.call(namespaces.delete, names)
-                except (OSError, NodeError) as error:
+                except (OSError, NodeCallError) as error:
                     log.warning("cannot delete a pod's network: %s", error)
                 del self._unused[: len(names)]
 

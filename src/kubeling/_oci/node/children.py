@@ -10,7 +10,7 @@ import threading
 import time
 from typing import NamedTuple
 
-from kubeling._oci.node.rpc import NodeError
+from kubeling._oci.node.rpc import NodeCallError
 
 # Only the main thread inherits orphans. With this flag it leaves other threads' children to `subprocess`.
 _WNOTHREAD = 0x20000000
@@ -32,10 +32,10 @@ _unclaimed: dict[int, tuple[float, int]] = {}
 
 
 def run(command: list[str], stdin: bytes = b"") -> bytes:
-    """Runs a program in the node, and returns its output. Raises `NodeError` with its complaint if it fails."""
+    """Runs a program in the node, and returns its output. Raises `NodeCallError` with its complaint if it fails."""
     result = subprocess.run(command, input=stdin, capture_output=True, check=False)
     if result.returncode:
-        raise NodeError(f"{command[0]} failed: {result.stderr.decode(errors='replace').strip()}")
+        raise NodeCallError(f"{command[0]} failed: {result.stderr.decode(errors='replace').strip()}")
     return result.stdout
 
 

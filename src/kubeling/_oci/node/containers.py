@@ -22,7 +22,7 @@ from msgspec import Struct
 
 from kubeling._apimachinery.text import quote
 from kubeling._oci.node import children, filesystem, linux, rpc, volumes
-from kubeling._oci.node.rpc import NodeError
+from kubeling._oci.node.rpc import NodeCallError
 from kubeling._oci.node.volumes import VolumeSource
 
 _BUNDLES, _CRUN_STATE, _LAYERS_IN_MEMORY = Path("/run/containers"), Path("/run/crun"), Path("/run/layers")
@@ -90,7 +90,9 @@ def start(
                 linux.bind(source, bundle / str(index), read_only=mount.read_only)
         except OSError as error:
             return StartResult(failure=MountFailure(mount, error.strerror or str(error)))
-        options = ["rbind", "rprivate", *(["ro"] if mount.read_only else [])]
+        # crun would make a mount writable that its options do not call read-only, such as a shared folder's.
+        is_read_only = os.statvfs(bundle / str(index)).f_flag & os.ST_RDONLY
+        options = ["rbind", "rprivate", *(["ro", "nosuid"] if is_read_only else [])]
         bind = {"destination": mount.destination, "type": "bind", "source": f"{bundle}/{index}", "options": options}
         config["mounts"].append(bind)
     # A mount would hide those below it that came earlier.
@@ -190,7 +192,7 @@ def _mount_root(name: str, image_root: Path, root: Path) -> None:
         except OSError as error:
             # Some file systems cannot hold an overlay's changes, such as NFS and a Docker container's own overlay.
             if error.errno != errno.EINVAL or layer.parent == _LAYERS_IN_MEMORY:
-                raise NodeError(f"cannot mount an overlay file system: {error.strerror}") from None
+                raise NodeCallError(f"cannot mount an overlay file system: {error.strerror}") from None
 
 
 def _launch(
@@ -210,7 +212,7 @@ def _launch(
             for stream in range(0 if has_stdin else 1, 3):
                 ours[stream], theirs[stream] = stack.enter_context(_pipe(stream == 0, process["user"]["uid"]))
         if _call([*command, name], theirs, cgroup):
-            raise NodeError(_complaint(log, process["args"][0]))
+            raise NodeCallError(_complaint(log, process["args"][0]))
         if process["terminal"]:
             with console.accept()[0] as connection:
                 terminal = rpc.receive(connection)[1][0]
@@ -257,4 +259,6 @@ def _complaint(log: Path, program: str) -> str:
     if "executable file" in text and "not found" in text:
         cause = f"stat {program}: no such file or directory" if "/" in program else "executable file not found in $PATH"
         return f"exec: {quote(program)}: {cause}"
+    if text.startswith("open executable") and text.endswith(("not permitted", "denied")):
+        return f"exec: {quote(program)}: permission denied"
     return text

@@ -11,7 +11,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from kubeling._oci.node import linux
-from kubeling._oci.node.rpc import Descriptor
+from kubeling._oci.node.rpc import OpenDescriptor
 
 # The folder that the cluster gives the node on disk. What is in `SCRATCH` goes when the node process ends. Mount
 # points belong under /run, so that removing a folder here can never reach into another.
@@ -36,7 +36,7 @@ class NodeMount(Struct, frozen=True):
 
 
 def enter_root(
-    mounts: list[NodeMount], copies: dict[int, Descriptor], programs: dict[str, Path], may_set_groups: bool
+    mounts: list[NodeMount], copies: dict[int, OpenDescriptor], programs: dict[str, Path], may_set_groups: bool
 ) -> None:
     """Becomes the namespace's root user, and leaves the machine's file system for one with only these mounts.
 

@@ -19,7 +19,7 @@ import msgspec
 from kubeling._oci.node import filesystem, linux, preflight, rpc
 from kubeling._oci.node.filesystem import NodeMount
 from kubeling._oci.node.ids import IdMap, available_ids
-from kubeling._oci.node.rpc import NodeError
+from kubeling._oci.node.rpc import NodeCallError
 from kubeling._util.log import log
 
 P = ParamSpec("P")
@@ -95,7 +95,7 @@ class NodeProcess:
         """Runs a module's function in the node process, in a thread of its own that may block or change namespaces.
 
         The caller keeps the sockets and files that it passes, and owns those that are returned. The node closes its
-        copies of both after the call. Raises `OSError` as the function does, and `NodeError` for any other failure.
+        copies of both after the call. Raises `OSError` as the function does, and `NodeCallError` for any other failure.
         """
         handles: list[rpc.Handle] = []
         named = rpc.signature_for(function).bind(*args, **kwargs).arguments
@@ -109,7 +109,7 @@ class NodeProcess:
             if reply.errno:
                 raise OSError(reply.errno, reply.error, *filter(None, [reply.filename]))
             if reply.error is not None:
-                raise NodeError(reply.error)
+                raise NodeCallError(reply.error)
             result: T = rpc.decode(reply.result, rpc.annotations_for(function)["return"], descriptors, received)
             return result
         finally:
@@ -134,7 +134,7 @@ class NodeProcess:
                     with contextlib.suppress(*[msgspec.DecodeError] if chunk else []):
                         return msgspec.msgpack.decode(bytes(data), type=rpc.NodeReply)
             except (ConnectionError, msgspec.DecodeError):
-                raise NodeError("the node process has ended: start the cluster again") from None
+                raise NodeCallError("the node process has ended: start the cluster again") from None
 
     def _spawn(self, control: int) -> subprocess.Popen[bytes]:
         python = [sys.executable, "-I", "-S", "-X", "utf8", "-c", _START, str(control), str(int(self._is_throwaway))]
@@ -171,7 +171,7 @@ class NodeProcess:
             raise preflight.refusal(str(error)) from None
 
     @contextlib.contextmanager
-    def _copied_for_root(self, mounts: Sequence[NodeMount]) -> Iterator[dict[int, rpc.Descriptor]]:
+    def _copied_for_root(self, mounts: Sequence[NodeMount]) -> Iterator[dict[int, rpc.OpenDescriptor]]:
         """Mounts that give root's files to the node's root. Where the system has none, the node reads as others do."""
         copies = {}
         with contextlib.ExitStack() as stack:
@@ -183,7 +183,7 @@ class NodeProcess:
                             tree = linux.copy_mount(
                                 mount.source, read_only=not mount.is_writable, user_namespace=namespace
                             )
-                            copies[index] = stack.enter_context(contextlib.closing(rpc.Descriptor(tree)))
+                            copies[index] = stack.enter_context(contextlib.closing(rpc.OpenDescriptor(tree)))
             yield copies
 
     def _read_errors(self) -> str:

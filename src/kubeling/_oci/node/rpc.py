@@ -25,7 +25,7 @@ MAX_DESCRIPTORS = 253
 CHUNK = 1 << 16
 
 
-class Descriptor:
+class OpenDescriptor:
     """An open descriptor that is neither a socket nor a file, such as a mount's."""
 
     def __init__(self, number: int) -> None:
@@ -38,15 +38,15 @@ class Descriptor:
         os.close(self._number)
 
 
-Handle = socket.socket | io.FileIO | Descriptor
+Handle = socket.socket | io.FileIO | OpenDescriptor
 _FROM_DESCRIPTOR: dict[type, Callable[[int], Handle]] = {
     socket.socket: lambda number: socket.socket(fileno=number),
     io.FileIO: lambda number: io.FileIO(number, "r+"),
-    Descriptor: Descriptor,
+    OpenDescriptor: OpenDescriptor,
 }
 
 
-class NodeError(KubelingError):
+class NodeCallError(KubelingError):
     """A call that failed in the node process, or that found it gone. An `OSError` is raised as itself."""
 
 

@@ -9,7 +9,7 @@ import socket
 from pathlib import Path
 
 from kubeling._oci.node import filesystem, linux, volumes
-from kubeling._oci.node.rpc import NodeError
+from kubeling._oci.node.rpc import NodeCallError
 
 # In memory, so that no Secret or token reaches the disk.
 SANDBOXES = Path("/run/pods")
@@ -54,7 +54,7 @@ def _set_sysctls(network: str, sysctls: dict[str, str]) -> None:
         try:
             Path("/proc/sys", name.translate(str.maketrans("./", "/.")) if is_dotted else name).write_text(value)
         except OSError as error:
-            raise NodeError(f"cannot set the sysctl {name}: {error.strerror}") from None
+            raise NodeCallError(f"cannot set the sysctl {name}: {error.strerror}") from None
 
 
 def remove(uid: str, keeps_empty_dirs: bool) -> None:

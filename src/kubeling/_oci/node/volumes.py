@@ -15,7 +15,7 @@ from msgspec import Struct
 
 from kubeling._oci.node import filesystem, linux
 from kubeling._oci.node.filesystem import HOST, STATE
-from kubeling._oci.node.rpc import NodeError
+from kubeling._oci.node.rpc import NodeCallError
 
 # These outlive the node process: pods' emptyDirs, the data of PersistentVolumes, and what hostPath volumes show.
 PODS, CLAIMS, _HOST_FILES = STATE / "pods", STATE / "volumes", STATE / "host"
@@ -137,7 +137,7 @@ def check_host_path(path: str, kind: str) -> None:
     with contextlib.suppress(OSError), opened(VolumeSource(HOST, path), creates=kind == "DirectoryOrCreate") as found:
         mode = found.stat().st_mode
     if kind and not (expected := _HOST_PATH_TYPES[kind.removesuffix("OrCreate")])[0](mode):
-        raise NodeError(f"hostPath type check failed: {path} is not {expected[1]}")
+        raise NodeCallError(f"hostPath type check failed: {path} is not {expected[1]}")
 
 
 def write_files(folder: Path, files: dict[str, FileToWrite], group: int | None) -> None:
