@@ -38,6 +38,7 @@ def test_python_and_the_annotation_say_the_same(cluster, client, behaviour, anno
     assert list(states()) == [after] * 2
 
 
+@pytest.mark.filterwarnings("ignore::kubeling.testing.UnmatchedScriptWarning")
 @pytest.mark.parametrize(
     ("choice", "chosen"),
     [
@@ -142,3 +143,49 @@ def test_the_annotation_works_in_a_cluster_of_its_own_process():
     "$0" logs p"""
     done = run_kubeling("run", "--", "sh", "-c", script, program("kubectl"))
     assert done.stdout.endswith("condition met\ndisk full\n"), done.stderr
+
+
+def test_a_short_name_matches_an_image_in_any_registry(cluster, client):
+    digest = "@sha256:" + "a" * 64
+    images = {
+        "bare": "app",
+        "far": "registry.example.com:5000/acme/app:1",
+        "pinned": f"ghcr.io/other/app:2{digest}",
+        "longer": "acme/my-app:1",
+        "folder": "registry.example.com/app/db:1",
+    }
+    client.apply([pod(name, containers=[container(image=image)]) for name, image in images.items()])
+
+    def chosen(image):
+        with cluster.script(Behaviour(ready_after="never"), image=image):
+            cluster.settle()
+            return {listed["metadata"]["name"] for listed in client.list("pods") if state(listed) != "ready"}
+
+    expected = {
+        "app": {"bare", "far", "pinned"},
+        "ap*": {"bare", "far", "pinned"},
+        "app:2": {"pinned"},
+        f"app{digest}": {"pinned"},
+        "app:latest": {"bare"},
+        "acme/app": {"far"},
+        "docker.io/library/app": {"bare"},
+        "docker.io/app": {"bare"},
+        "registry.example.com*": {"far", "folder"},
+        "d*": {"folder"},
+    }
+    assert {pattern: chosen(pattern) for pattern in expected} == expected
+
+
+def test_a_container_with_a_port_or_a_probe_keeps_running_unless_a_job_owns_it(cluster, client):
+    port, probe = {"ports": [{"containerPort": 80}]}, {"exec": {"command": ["true"]}}
+    containers = [
+        container("port", **port),
+        *(container(kind, **{f"{kind}Probe": probe}) for kind in ("startup", "readiness", "liveness")),
+        container("task"),
+    ]
+    spec = {"containers": containers, "initContainers": [container("init", **port)], "restartPolicy": "OnFailure"}
+    client.apply([pod(**spec), {**job(), "spec": {"template": {"spec": spec}}}])
+    cluster.clock.advance(60)
+    states = [state(client.get("pod/p"), name) for name in ("port", "startup", "readiness", "liveness", "task", "init")]
+    assert states == ["ready"] * 4 + ["Completed 0"] * 2
+    assert client.get("job/j")["status"]["succeeded"] == 1

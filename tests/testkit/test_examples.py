@@ -14,6 +14,11 @@ def test_the_operator_and_the_launcher(tmp_path):
     assert (status, " 9 passed" in output) == (0, True), output
 
 
+def test_the_spawner(tmp_path):
+    status, output = run_pytest(tmp_path, "spawner", cwd=EXAMPLES)
+    assert (status, " 3 passed" in output, "Unmatched" in output) == (0, True, False), output
+
+
 def test_the_chart(tmp_path):
     program("kubectl"), program("helm")
     environment = {**os.environ, "HOME": str(tmp_path), "PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"}

@@ -7,6 +7,7 @@ import threading
 import pytest
 
 import kubeling
+from kubeling.testing import Behaviour
 from tests.support.objects import config_map
 from tests.testkit.objects import container, names, pod, secret, state
 
@@ -137,3 +138,53 @@ def test_closing_a_cluster_ends_its_functions():
         cluster.settle()
         [thread] = [thread for thread in threading.enumerate() if thread.name == "kubeling-container default/p/main"]
     assert not thread.is_alive()
+
+
+def test_a_function_with_a_behaviour_is_slow_to_start_and_to_stop(cluster, client, get_after):
+    def serve(process):
+        while True:
+            print("tick")
+            process.sleep(10)
+
+    cluster.script(serve, Behaviour(ready_after=5, stop_after=25, logs="starting"))
+    client.create(pod())
+    assert (state(get_after()), state(get_after(5))) == ("running", "ready")
+    client.delete("pod/p", wait=False)
+    cluster.clock.advance(24)
+    assert client.logs("p") == "starting\ntick\ntick\ntick\n"
+    cluster.clock.advance(1)
+    assert client.list("pods") == []
+
+
+@pytest.mark.parametrize(
+    ("behaviour", "code", "at_first", "after_a_minute", "calls"),
+    [
+        (Behaviour(start_after=60), 3, "ContainerCreating", "Error 3", 1),
+        (Behaviour(exit_after=60, out_of_memory=True), 0, "ready", "OOMKilled 137", 1),
+        (Behaviour(exit_after="never"), 0, "ready", "ready", 1),
+        (Behaviour(exit_after=60), 3, "Error 3", "Error 3", 1),
+        (Behaviour(failures=1, exit_code=7), 0, "Error 7", "Error 7", 0),
+    ],
+)
+def test_what_ends_a_function_with_a_behaviour(
+    cluster, client, get_after, behaviour, code, at_first, after_a_minute, calls
+):
+    called = []
+    cluster.script(behaviour, lambda process: called.append(process) or code)
+    client.create(pod(restartPolicy="Never"))
+    assert (state(get_after()), state(get_after(60)), len(called)) == (at_first, after_a_minute, calls)
+
+
+def test_a_function_runs_once_the_failures_are_over(cluster, client, get_after):
+    cluster.script(lambda process: print("worked"), Behaviour(failures=2))
+    client.create(pod(restartPolicy="OnFailure"))
+    [status] = get_after(60)["status"]["containerStatuses"]
+    assert (status["restartCount"], client.logs("p")) == (2, "worked\n")
+
+
+def test_a_behaviour_under_which_a_function_could_not_run_is_refused(cluster):
+    for behaviour in (Behaviour(exit_code=1), Behaviour(out_of_memory=True), Behaviour(exit_after=0)):
+        with pytest.raises(ValueError, match="the function would never run"):
+            cluster.script(print, behaviour)
+    with pytest.raises(TypeError, match="one Behaviour, one function, or one of each"):
+        cluster.script(Behaviour(), Behaviour())
