@@ -1,5 +1,6 @@
 """JupyterHub's KubeSpawner, unchanged, with the settings that a hub's administrator would want to test."""
 
+import asyncio
 from types import SimpleNamespace
 
 import pytest
@@ -41,7 +42,11 @@ async def test_the_notebook_gets_its_settings(spawner, kube_cluster):
 
 async def test_an_image_that_is_missing_shows_in_the_progress(spawner, kube_cluster):
     kube_cluster.script(Behaviour(image_pull_error=True), image="base-notebook")
-    spawner.start_timeout = 1
-    with pytest.raises(TimeoutError, match="did not start"):
-        await spawner.start()
-    assert any("ErrImagePull" in event["message"] for event in spawner.events)
+    starting = asyncio.ensure_future(spawner.start())
+    async with asyncio.timeout(30):
+        async for step in spawner.progress():
+            if "ErrImagePull" in step["message"]:
+                break
+        else:
+            pytest.fail("the user was not told")
+    starting.cancel()

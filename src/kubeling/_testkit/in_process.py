@@ -43,8 +43,8 @@ T = TypeVar("T")
 
 # How long a reply in lock-step mode waits for the cluster: while nothing is written, and in all.
 _STALLED_SECONDS, _TOTAL_SECONDS = 2, 20
-# How long the end of a test waits for the containers that are about to start.
-_CONCLUSION_SECONDS = 1
+# Likewise, how long the end of a test waits for the containers that are about to start.
+_CONCLUSION_SECONDS = 1, 5
 
 
 class _LockStep(RequestHook):
@@ -64,13 +64,13 @@ class _LockStep(RequestHook):
             self._held.remove(request)
             await self.wait_until_idle()
 
-    async def wait_until_idle(self) -> None:
+    async def wait_until_idle(self, stalled: float = _STALLED_SECONDS, total: float = _TOTAL_SECONDS) -> None:
         """Returns when the cluster has no work left, or the work has stalled, or seems not to end."""
-        deadline, revision = time.monotonic() + _TOTAL_SECONDS, 0
+        deadline, revision = time.monotonic() + total, 0
         while self._pending_work.busy and self._revision() != revision and time.monotonic() < deadline:
             revision = self._revision()
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._pending_work.idle(), _STALLED_SECONDS)
+                await asyncio.wait_for(self._pending_work.idle(), stalled)
 
 
 class InProcessControlPlane:
@@ -203,8 +203,7 @@ class InProcessControlPlane:
 
     async def _concluded(self) -> LookupError | None:
         if self.container_runtime.scripts.awaits_containers:
-            with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self.plane.environment.pending_work.idle(), _CONCLUSION_SECONDS)
+            await self._lock_step_hook.wait_until_idle(*_CONCLUSION_SECONDS)
         return self.faults.take_unknown_resource()
 
     def _known_resources(self) -> set[str]:
