@@ -5,6 +5,7 @@ import io
 import json
 import os
 import pty
+import shutil
 import stat
 import subprocess
 import sys
@@ -122,6 +123,12 @@ def test_what_a_killed_process_left_is_removed(store):
     assert (root_of(store, image) / "own").read_text() == "a:1"
     store.remove("a:1")
     assert list(store.images.iterdir()) == []
+
+
+def test_an_image_whose_folder_was_deleted_is_absent(store):
+    kept = load(store, "a:1")
+    shutil.rmtree(load(store, "b:1").layers[0].parent)
+    assert (store.find("b:1"), store.list()) == (None, [kept])
 
 
 def test_the_cache_is_private_in_a_folder_that_is_not(tmp_path):

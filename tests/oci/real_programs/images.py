@@ -2,6 +2,7 @@
 
 import io
 import re
+import shutil
 import subprocess
 import sys
 import tarfile
@@ -58,6 +59,9 @@ def _install(root, package, wanted):
     )
     names = re.findall(r"^Inst (\S+)", plan, re.MULTILINE)
     extract_packages([name for name in names if re.fullmatch(f"(?!{UNUSED})(z?lib.*|{wanted})", name)], root)
+    for unused in ("usr/share/doc", "usr/share/man", "usr/share/locale", "usr/lib/*/gconv", "usr/lib/**/bitcode"):
+        for folder in list(root.glob(unused)):
+            shutil.rmtree(folder)
     # Since Debian 13, packages leave these links to the installer.
     for folder in ("lib", "lib64"):
         if not (root / folder).exists():
@@ -65,14 +69,14 @@ def _install(root, package, wanted):
 
 
 def _load(name, build, config, *entries):
-    store = ImageStore()
-    (packages,) = store.load(cached_archive(f"packages-of-{name}", build, None))
+    with tarfile.open(cached_archive(f"packages-of-{name}", build, None)) as archive:
+        packages = archive.extractfile(archive.next()).read()
     passwd = "".join(f"{user}:x:{number}:{number}::/:/bin/sh\n" for user, number in USERS.items())
     group = "".join(f"{user}:x:{number}:\n" for user, number in USERS.items())
     run = ("run", {"type": tarfile.DIRTYPE, "mode": 0o755}), ("var/run", _symlink("/run"))
     own = tar_of(("etc/passwd", passwd.encode()), ("etc/group", group.encode()), *run, *entries)
-    layers = [load_busybox().layers[0].read_bytes(), packages.layers[0].read_bytes(), own]
-    store.load(
+    layers = [load_busybox().layers[0].read_bytes(), packages, own]
+    ImageStore().load(
         io.BytesIO(docker_archive(name, layers, {"Env": ["PATH=/usr/local/bin:/usr/sbin:/usr/bin:/bin"], **config}))
     )
 

@@ -68,11 +68,15 @@ class CacheFolder:
         with self.reporting_errors(), locked(self.path):
             data = self._names.read_bytes() if self._names.exists() else b"{}"
             before = decode(data, dict[str, NamedImage], str(self._names))
-            names = dict(before)
+            # People and programs that free space delete from caches.
+            present = set(self.images.iterdir())
+            names = {name: image for name, image in before.items() if self.folder_of(image.id) in present}
             yield names
             if names != before:
-                write_file(self._names.with_suffix(".new"), [msgspec.json.encode(names)])
-                self._names.with_suffix(".new").replace(self._names)
+                new = self._names.with_suffix(".new")
+                new.unlink(missing_ok=True)
+                write_file(new, [msgspec.json.encode(names)])
+                new.replace(self._names)
 
     @contextlib.contextmanager
     def staging(self) -> Iterator[Path]:
@@ -134,7 +138,7 @@ def make_folder(folder: Path, mode: int) -> None:
 
 
 def write_file(path: Path, chunks: Iterable[bytes]) -> None:
-    with path.open("wb") as file:
+    with path.open("xb") as file:
         os.fchmod(file.fileno(), 0o644)
         file.writelines(chunks)
         file.flush()
