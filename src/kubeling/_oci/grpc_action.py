@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
-
 import h2.config
 import h2.connection
 import h2.events
@@ -23,7 +21,7 @@ async def grpc_failure(handlers: Handlers, action: Obj, agent: str, timeout: int
     """Why the service is not healthy, if it is not."""
     host, port = handlers.address(action)
     try:
-        async with asyncio.timeout(timeout), handlers.connected(host, port) as connection:
+        async with handlers.connected(host, port, timeout) as connection:
             fields, body = await _check(connection, f"{host}:{port}", action.get("service") or "", agent)
     except TimeoutError:
         return f"timeout: health rpc did not complete within {timeout}s"

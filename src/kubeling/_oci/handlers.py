@@ -6,6 +6,7 @@ import asyncio
 import contextlib
 import errno
 import os
+import socket
 from collections.abc import AsyncIterator, Callable, Sequence
 from typing import NamedTuple
 
@@ -19,6 +20,8 @@ from kubeling._util.concurrency import together
 
 # The kubelet keeps this much of a command's output or a response's body.
 MAX_OUTPUT_BYTES = 10 * 1024
+# A socket comes from the node process, and a container must not fail its probe because that is busy.
+_DIAL_ALLOWANCE_SECONDS = 3
 
 
 class HandlerError(Exception):
@@ -44,8 +47,8 @@ class Handlers:
     ) -> None:
         self._pod, self._spec, self._network, self._new_command = pod, spec, network, new_command
 
-    async def run(self, words: Sequence[str]) -> CommandResult:
-        """The command is killed if this is cancelled."""
+    async def run(self, words: Sequence[str], timeout: float | None) -> CommandResult:
+        """The command is killed if it outlasts the timeout, which counts from its start, or if this is cancelled."""
         command = self._new_command(words, StreamOptions(stdout=True, stderr=True))
 
         async def collect(stream: int) -> bytes:
@@ -58,8 +61,9 @@ class Handlers:
         starting = asyncio.ensure_future(command.start())
         try:
             await asyncio.shield(starting)
-            output = b"".join(await together(map(collect, (STDOUT, STDERR))))
-            return CommandResult(await command.wait(), output[:MAX_OUTPUT_BYTES].decode(errors="replace"))
+            async with asyncio.timeout(timeout):
+                output = b"".join(await together(map(collect, (STDOUT, STDERR))))
+                return CommandResult(await command.wait(), output[:MAX_OUTPUT_BYTES].decode(errors="replace"))
         except StreamError as error:
             raise HandlerError(str(error)) from None
         finally:
@@ -79,24 +83,27 @@ class Handlers:
         return action.get("host") or self._pod["status"]["podIP"], port
 
     @contextlib.asynccontextmanager
-    async def connected(self, host: str, port: int) -> AsyncIterator[PodConnection]:
-        """Raises `ConnectionError`, in Go's words."""
+    async def connected(self, host: str, port: int, timeout: float | None) -> AsyncIterator[PodConnection]:
+        """The timeout is for the block. Raises `TimeoutError`, and `ConnectionError` in Go's words."""
+        async with asyncio.timeout(timeout and timeout + _DIAL_ALLOWANCE_SECONDS):
+            reader, writer = await asyncio.open_connection(sock=await self._dial(host, port))
+        try:
+            async with asyncio.timeout(timeout):
+                yield reader, writer
+        finally:
+            writer.close()
+
+    async def _dial(self, host: str, port: int) -> socket.socket:
         try:
             if host in ("localhost", "127.0.0.1", "::1"):
                 # That is the node's own, where only a pod with hostNetwork can listen.
                 if not self._pod["spec"].get("hostNetwork"):
                     raise OSError(errno.ECONNREFUSED, "")
-                connection = await self._network.dial(self._pod, port, on_loopback=True)
-            elif as_ipv4(host):
-                connection = await self._network.sockets.connect(host, port)
-            else:
-                raise ConnectionError(f"dial tcp: lookup {host}: no such host")
+                return await self._network.dial(self._pod, port, on_loopback=True)
+            if as_ipv4(host):
+                return await self._network.sockets.connect(host, port)
         except OSError as error:
-            if not error.errno:
-                raise
-            raise ConnectionError(f"dial tcp {host}:{port}: connect: {os.strerror(error.errno).lower()}") from None
-        reader, writer = await asyncio.open_connection(sock=connection)
-        try:
-            yield reader, writer
-        finally:
-            writer.close()
+            raise ConnectionError(
+                f"dial tcp {host}:{port}: connect: {os.strerror(error.errno or errno.EIO).lower()}"
+            ) from None
+        raise ConnectionError(f"dial tcp: lookup {host}: no such host")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import contextlib
 import functools
 import os
@@ -59,14 +58,13 @@ async def http_get(handlers: Handlers, action: Obj, agent: str, timeout: float |
     if any("\r" in value or "\n" in value for _, value in headers):
         raise HandlerError("net/http: invalid header field value")
     try:
-        async with asyncio.timeout(timeout):
-            for _ in range(_MAX_REDIRECTS):
-                response = await _request(handlers, urllib.parse.urlsplit(url), headers)
-                target = urllib.parse.urljoin(url, response.location)
-                is_local = response.location and urllib.parse.urlsplit(target).hostname == host.lower()
-                if response.status not in _REDIRECTS or not is_local:
-                    return ActionResponse(response.status, response.body.decode(errors="replace"))
-                url = target
+        for _ in range(_MAX_REDIRECTS):
+            response = await _request(handlers, urllib.parse.urlsplit(url), headers, timeout)
+            target = urllib.parse.urljoin(url, response.location)
+            is_local = response.location and urllib.parse.urlsplit(target).hostname == host.lower()
+            if response.status not in _REDIRECTS or not is_local:
+                return ActionResponse(response.status, response.body.decode(errors="replace"))
+            url = target
         cause = f"stopped after {_MAX_REDIRECTS} redirects"
     except TimeoutError:
         cause = "context deadline exceeded (Client.Timeout exceeded while awaiting headers)"
@@ -80,13 +78,16 @@ async def http_get(handlers: Handlers, action: Obj, agent: str, timeout: float |
     raise ConnectionError(f"Get {quote(url)}: {cause}")
 
 
-async def _request(handlers: Handlers, url: urllib.parse.SplitResult, headers: list[tuple[str, str]]) -> _ResponseParts:
+async def _request(
+    handlers: Handlers, url: urllib.parse.SplitResult, headers: list[tuple[str, str]], timeout: float | None
+) -> _ResponseParts:
     is_secure, response = url.scheme == "https", _ResponseParts()
     target = urllib.parse.quote((url.path or "/") + (url.query and f"?{url.query}"), safe="/?%&=+:;,@!$'()*[]")
     if not any(name.lower() == "host" for name, _ in headers):
         headers = [("Host", url.netloc), *headers]
     lines = [f"GET {target} HTTP/1.1", *(f"{name}: {value}" for name, value in headers if value), "", ""]
-    async with handlers.connected(url.hostname or "", url.port or (443 if is_secure else 80)) as (reader, writer):
+    port = url.port or (443 if is_secure else 80)
+    async with handlers.connected(url.hostname or "", port, timeout) as (reader, writer):
         if is_secure:
             await writer.start_tls(_trusting_anyone())
         writer.write("\r\n".join(lines).encode())

@@ -65,7 +65,7 @@ async def hook_failure(hook: Obj, handlers: Handlers) -> str | None:
             await http_get(handlers, hook["httpGet"], f"kube-lifecycle/{_VERSION}", None)
         elif "exec" not in hook:
             return "invalid handler"
-        elif (result := await handlers.run(hook["exec"].get("command", ()))).code:
+        elif (result := await handlers.run(hook["exec"].get("command", ()), None)).code:
             return f"exited with {result.code}"
     except (HandlerError, ConnectionError) as error:
         return str(error)
@@ -95,12 +95,11 @@ async def _failure(probe: Obj, handlers: Handlers) -> str | None:
         if "httpGet" in probe:
             status = (await http_get(handlers, probe["httpGet"], agent, timeout)).status
             return None if 200 <= status < 400 else f"HTTP probe failed with statuscode: {status}"
-        async with asyncio.timeout(timeout):
-            if "exec" in probe:
-                result = await handlers.run(probe["exec"]["command"])
-                return result.output if result.code else None
-            async with handlers.connected(*handlers.address(probe["tcpSocket"])):
-                return None
+        if "exec" in probe:
+            result = await handlers.run(probe["exec"]["command"], timeout)
+            return result.output if result.code else None
+        async with handlers.connected(*handlers.address(probe["tcpSocket"]), timeout):
+            return None
     except TimeoutError:
         if "exec" in probe:
             return f"command timed out: {quote(' '.join(probe['exec']['command']))} timed out after {timeout}s"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import os
 from collections.abc import AsyncIterator, Callable, Sequence, Set
 from functools import partial
 from ipaddress import IPv4Address, IPv4Network
@@ -93,6 +94,8 @@ class OciRuntime:
         self.logs, self.node, self.network = host.logs, host.node, host.network
         self._host, self._images, self._meter = host, images, UsageMeter(host.node)
         self._addresses, self._unenforced = IPAllocator(_REAL_POD_RANGE), UnenforcedLimits()
+        # More at once would be no sooner, and would keep probes and commands waiting for the node process.
+        self._starting = asyncio.Semaphore(min(2 * (os.cpu_count() or 1), 16))
         self._sandboxes: dict[str, PodSandbox] = {}
         # The pods whose emptyDirs an earlier sandbox has left.
         self._left: set[str] = set()
@@ -141,7 +144,8 @@ class OciRuntime:
         address = pod["status"].get("hostIP", "") if on_host else self._address_for(pod, is_address_used)
         sandbox = self._sandboxes[uid := uid_of(pod)] = PodSandbox(pod, address, self._host, self._notify)
         try:
-            await sandbox.create(pod, lookup, self._images.local.system)
+            async with self._starting:
+                await sandbox.create(pod, lookup, self._images.local.system)
         except SandboxError:
             await self._stop(uid, keeps_empty_dirs=True)
             raise
@@ -168,7 +172,8 @@ class OciRuntime:
 
     async def start_container(self, container: ContainerConfig) -> ContainerStatus:
         image = await self._images.root_image(container.spec["image"])
-        return await self._sandboxes[uid_of(container.pod)].start(container, image)
+        async with self._starting:
+            return await self._sandboxes[uid_of(container.pod)].start(container, image)
 
     async def stop_container(self, container: ContainerConfig, grace: GracePeriod) -> ContainerStatus:
         if running := self._running(container):

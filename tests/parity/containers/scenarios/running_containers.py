@@ -194,6 +194,7 @@ def scenario_hooks_that_fail(c):
 def scenario_http_probes(c):
     def probed(name, path, **action):
         probe = {"httpGet": {"path": path, "port": 8080, **action}, "periodSeconds": 1, "initialDelaySeconds": 2}
+        probe["timeoutSeconds"] = 1 if name == "slow" else 20
         pod(c, container(HTTP_SERVER + FOREVER, readinessProbe=probe), name=name)
 
     probed("passes", "a b?c=d", httpHeaders=[{"name": "X-Mine", "value": "1"}, {"name": "Accept", "value": "text/*"}])
@@ -209,7 +210,7 @@ def scenario_http_probes(c):
 
 def scenario_command_probes(c):
     def probed(name, *command):
-        probe = {"exec": {"command": command}, "periodSeconds": 1}
+        probe = {"exec": {"command": command}, "periodSeconds": 1, "timeoutSeconds": 1 if name == "slow" else 20}
         pod(c, container(readinessProbe=probe, env=[{"name": "WORD", "value": "yes"}]), name=name)
 
     probed("prints", "sh", "-c", "echo $(WORD) $WORD; exit 1")
