@@ -2,6 +2,9 @@
 
 import json
 import os
+import threading
+from functools import partial
+from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import pytest
 from click.testing import CliRunner
@@ -33,7 +36,11 @@ exec:
 
 def test_it_scripts_containers_and_answers_commands(tmp_path):
     (tmp_path / "pods.yaml").write_bytes(SCRIPT.replace("\n", "\r\n").encode("utf-16"))
-    (tmp_path / "more.json").write_text(json.dumps({"exec": [{"command": "id", "stdout": "root\n"}]}))
+    (tmp_path / "page").write_text("served\n")
+    server = HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path))
+    threading.Thread(target=server.handle_request, daemon=True).start()
+    ports = [{"image": "db", "port": 80, "local-port": server.server_port}]
+    (tmp_path / "more.json").write_text(json.dumps({"exec": [{"command": "id", "stdout": "root\n"}], "ports": ports}))
     steps = """
     "$0" run db --image=registry.example.com/acme/db:1 >&2
     "$0" run task --image=task --restart=Never >&2
@@ -44,11 +51,13 @@ def test_it_scripts_containers_and_answers_commands(tmp_path):
     "$0" exec db -- id
     "$0" exec db -- psql '[ bad ]'; echo $?
     "$0" exec db -- ls; echo $?
+    "$0" get --raw /api/v1/namespaces/default/pods/db:80/proxy/page
     """
     files = ["--script", tmp_path / "pods.yaml", "--script", tmp_path / "more.json"]
     environment = {**os.environ, "HOME": str(tmp_path)}
-    done = run_kubeling("run", *files, "--", "sh", "-c", steps, program("kubectl"), env=environment)
-    assert (done.returncode, done.stdout) == (0, "C:\\new\n1 row\nroot\n2\n1\n"), done.stderr
+    with server:
+        done = run_kubeling("run", *files, "--", "sh", "-c", steps, program("kubectl"), env=environment)
+    assert (done.returncode, done.stdout) == (0, "C:\\new\n1 row\nroot\n2\n1\nserved\n"), done.stderr
     assert "syntax error" in done.stderr
     assert ("--script FILE" in done.stderr, "Cluster" in done.stderr) == (True, False)
     [unmatched] = [line for line in done.stderr.splitlines() if "matched no container" in line]
@@ -58,8 +67,8 @@ def test_it_scripts_containers_and_answers_commands(tmp_path):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("# nothing", ": it has no entry under `containers` or `exec`"),
-        ("- image: a", ": expected the keys `containers` and `exec`, each with a list, but found a list"),
+        ("# nothing", ": it has no entry under `containers`, `exec` or `ports`"),
+        ("- image: a", ": expected a list under `containers`, `exec` or `ports`, but found a list"),
         ("apiVersion: v1\nkind: Pod", "but found a manifest"),
         ("container: []", ': unknown key "container": did you mean "containers"?'),
         ("containers: {image: a}", ': containers must be a list: start each entry with "- "'),
@@ -81,6 +90,7 @@ def test_it_scripts_containers_and_answers_commands(tmp_path):
         ("exec: [{command: ls}]", ": exec[0]: it has no answer"),
         ("exec: [{command: [sleep, 5], stdout: a}]", "command must be text, not a number: put it in quotes"),
         ("exec: [{exit-code: 300}]", "exit-code must be from 0 to 255"),
+        ("ports: [{port: 80}]", ": ports[0]: local-port must be a number from 1 to 65535"),
         pytest.param("#" * (2**22 + 1), "a script file may have at most 4 MiB", id="too long"),
         (None, ": No such file or directory"),
     ],

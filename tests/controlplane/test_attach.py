@@ -132,6 +132,17 @@ def test_the_controller_scenarios_pass(bare, monkeypatch):
     assert [name for name, passed in zip(scenarios, outcomes, strict=True) if not passed] == []
 
 
+def test_it_takes_a_script_file(bare, tmp_path):
+    (tmp_path / "pods.yaml").write_text("containers: [{name: scripted, exit-code: 3}]")
+    spec = {"containers": [{"name": "main", "image": "app"}], "restartPolicy": "Never"}
+    with attached(bare, "--script", str(tmp_path / "pods.yaml")), kubeling.connect(kubeconfig=bare) as client:
+        client.wait("serviceaccount/default", kubeling.conditions.created, timeout=60)
+        client.create({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "scripted"}, "spec": spec})
+        client.wait("pod/scripted", lambda pod: pod["status"]["phase"] == "Failed", timeout=60)
+        assert client.get("pod/scripted")["status"]["containerStatuses"][0]["state"]["terminated"]["exitCode"] == 3
+        client.delete("pod/scripted", timeout=60)
+
+
 def test_it_runs_pods_and_takes_only_its_own_nodes_away(bare):
     c = Context(Server(bare))
     c.create(NODES, {"metadata": {"name": "theirs"}})

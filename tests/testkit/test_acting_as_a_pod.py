@@ -113,7 +113,9 @@ def test_a_command_has_the_services_and_the_token_too(cluster, client, started, 
     client.apply(typed("v1", "Service", "my-db", spec={"ports": [{"port": 5432}]}))
     assert started(pod()).env["MY_DB_SERVICE_PORT"] == "5432"
     cluster.on_exec(lambda process: print(process.env["MY_DB_SERVICE_PORT"], process.kubeconfig.exists()))
-    assert stream(official.connect_get_namespaced_pod_exec, "p", "default", command=["id"], stdout=True) == "5432 True\n"
+    assert (
+        stream(official.connect_get_namespaced_pod_exec, "p", "default", command=["id"], stdout=True) == "5432 True\n"
+    )
 
 
 def test_print_goes_to_the_functions_own_log_and_no_other_threads_does(cluster, client, capsys):

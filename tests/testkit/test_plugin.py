@@ -87,7 +87,9 @@ def test_a_functions_assertion_fails_the_test_itself_and_an_unmatched_script_war
     assert re.search(r"= 3 failed, 2 passed, 1 warning in", output), output
     _, unnoticed, later, no_crd = re.split(r"_+ test_\w+ _+\n", output)
     assert '>       assert process.container == "other"' in unnoticed
-    assert re.search(r"Kubeling: a function's assertion failed.*Failed: the cause", later, re.DOTALL)
+    assert re.search(
+        r"Failed: the consequence.*Kubeling: a function's assertion failed.*Failed: the cause", later, re.DOTALL
+    )
     assert re.search(r"Kubeling: unused scripts -+\n.*image='absent'", later)
     assert "LookupError: the cluster has no resource 'widgets'" in no_crd
     assert re.search(r"test_it.py:\d+: UnmatchedScriptWarning: script\(..., image='typo'\)", output)

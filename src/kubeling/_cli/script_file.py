@@ -1,4 +1,4 @@
-"""Reads the files that `--script` names: what containers do, and the answers to commands that are run in them."""
+"""Reads the files that `--script` names: what containers do, what exec answers, and what stands in for ports."""
 
 from __future__ import annotations
 
@@ -22,6 +22,7 @@ from kubeling._toolkit.manifests.text import documents_in
 _MAX_BYTES = 2**22
 _CHOICES = tuple(Choice.__annotations__)
 _ANSWER = ("stdout", "stderr", "exit-code")
+_PORTS = ("port", "local-port")
 
 
 class ScriptFileError(KubelingError):
@@ -39,7 +40,7 @@ def read_script_file(path: Path) -> list[Script]:
                 raise ScriptFileError(f"{path}:{repeat.line}: the key {quote(repeat.key)} is repeated: {remedy}")
         scripts += _scripts(document.value, place)
     if not scripts:
-        raise ScriptFileError(f"{path}: it has no entry under `containers` or `exec`")
+        raise ScriptFileError(f"{path}: it has no entry under `containers`, `exec` or `ports`")
     return scripts
 
 
@@ -55,12 +56,10 @@ def _content(path: Path) -> bytes:
 
 
 def _scripts(document: object, place: str) -> Iterator[Script]:
-    readers = {"containers": _container_script, "exec": _exec_script}
+    readers = {"containers": _container_script, "exec": _exec_script, "ports": _port_script}
     if not isinstance(document, dict) or "apiVersion" in document:
         found = "a manifest" if isinstance(document, dict) else _kind_of(document)
-        raise ScriptFileError(
-            f"{place}: expected the keys `containers` and `exec`, each with a list, but found {found}"
-        )
+        raise ScriptFileError(f"{place}: expected a list under `containers`, `exec` or `ports`, but found {found}")
     if problem := _unknown_key(document, readers):
         raise ScriptFileError(f"{place}: {problem}")
     for section, entries in document.items():
@@ -112,6 +111,15 @@ def _exec_script(entry: Obj) -> Script:
     )
     script = Script.of(partial(_answer, stdout, stderr, code), **_choice(entry))
     return replace(script, is_for_exec=True, command=patterns)
+
+
+def _port_script(entry: Obj) -> Script:
+    if problem := _unknown_key(entry, (*_CHOICES, *_PORTS)):
+        raise ValueError(problem)
+    for key in _PORTS:
+        if type(entry.get(key)) is not int or not 0 < entry[key] < 2**16:
+            raise ValueError(f"{key} must be a number from 1 to 65535")
+    return replace(Script.of(**_choice(entry)), ports={entry["port"]: entry["local-port"]})
 
 
 def _answer(stdout: str, stderr: str, code: int, process: Process) -> int:

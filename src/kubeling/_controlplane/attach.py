@@ -41,9 +41,10 @@ async def attached(
             return api
 
         registrar = NodeRegistrar(api_as("kubelet"), environment.clock, nodes, is_attached=True)
-        if any(script.is_for_exec for script in scripts):
-            log.warning("the answers under `exec` are not used: another API server cannot reach simulated containers")
-        runtime = SimulatedRuntime(environment, Scripts([script for script in scripts if not script.is_for_exec]))
+        usable = [script for script in scripts if script.behaviour]
+        if len(usable) < len(scripts):
+            log.warning("`exec` and `ports` in a script are not used: another API server cannot reach simulated pods")
+        runtime = SimulatedRuntime(environment, Scripts(usable))
         authority = config.server.authority().decode(errors="replace")
         manager = ControllerManager(api_as, environment, registrar, runtime, choice=controllers, authority=authority)
         # A server that cannot be used is reported before there is anything to undo.

@@ -30,7 +30,7 @@ def test_with_a_later_failure(kube_cluster, kube_client):
     kube_cluster.script(lambda _: pytest.fail("the cause"))
     kube_cluster.script(Behaviour(), image="absent")
     kube_client.create(POD)
-    kube_client.wait("pod/p", "jsonpath={.status.phase}=Failed")
+    kube_client.wait("pod/p", lambda pod: pod["status"]["phase"] == "Failed")
     pytest.fail("the consequence")
 
 

@@ -34,8 +34,9 @@ async def connect(
     """The connection ends when its container does. Raises `OSError`, or `ApiError` for a port that is not mapped."""
     found = [(container, local_port) for mapped, container, local_port in mapped_ports(scripts, pod) if mapped == port]
     if not found:
-        advice = f", so map its port {port} to a server with Cluster.map_port" if scripts.from_python else ""
-        raise not_implemented(f"connections to a port with no server: the pod is simulated{advice}")
+        means = "with Cluster.map_port" if scripts.from_python else "under `ports` in a file for --script"
+        advice = f"map its port {port} to a server {means}"
+        raise not_implemented(f"connections to a port with no server: the pod is simulated, so {advice}")
     for container, local_port in reversed(found):
         if runs(container):
             reader, writer = await asyncio.open_connection("127.0.0.1", local_port)
