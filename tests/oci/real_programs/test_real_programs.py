@@ -37,6 +37,7 @@ def test_nginx_behind_a_service(cluster, kubectl):
     load_nginx()
     kubectl("apply", "-f", FILES / "nginx.yaml")
     kubectl("rollout", "status", "deploy/web", TIMEOUT)
+    cluster.settle()
     pods = set(kubectl("get", "pods", "-o", "jsonpath={.items[*].metadata.name}").split())
 
     script = "for turn in $(seq 30); do wget -SqO /dev/null web 2>&1; done"
@@ -96,13 +97,14 @@ def test_a_kopf_operator_with_its_webhooks(kubectl, tmp_path):
     kubectl("-n", "greeter", "create", "secret", "tls", "greeter", f"--cert={tmp_path}/crt", f"--key={tmp_path}/key")
     kubectl("apply", "-f", FILES / "greeter.yaml")
     kubectl("-n", "greeter", "rollout", "status", "deploy/greeter", TIMEOUT)
-    for kind in ("mutating", "validating"):
-        until(lambda kind=kind: "caBundle" in kubectl("get", f"{kind}webhookconfigurations", "-o", "json"))
 
     def greeting(**spec):
         return json.dumps({"apiVersion": "example.com/v1", "kind": "Greeting", "metadata": {"name": "a"}, "spec": spec})
 
-    assert "a greeting needs someone to greet" in kubectl.attempt("create", "-f", "-", stdin=greeting()).stderr
+    # kopf registers its two webhooks some time after it has begun to listen.
+    dry_run = "create", "--dry-run=server", "-o", "json", "-f", "-"
+    until(lambda: "a greeting needs someone to greet" in kubectl.attempt(*dry_run, stdin=greeting()).stderr)
+    until(lambda: "Hello" in kubectl(*dry_run, stdin=greeting(to="world")))
     kubectl("create", "-f", "-", stdin=greeting(to="world"))
     kubectl("wait", "greeting/a", "--for=jsonpath={.status.greet}=Hello, world", TIMEOUT)
     kubectl("delete", "greeting/a", TIMEOUT)
@@ -124,11 +126,13 @@ def test_the_chart_that_helm_creates_installs_and_passes_its_test(cluster, kubec
     values = "image.tag=1,readinessProbe.periodSeconds=1"
     status, output = helm("install", "shop", "./shop", "--set", values, "--wait", TIMEOUT)
     assert status == 0, output
+    cluster.settle()
     status, output = helm("test", "shop", "--logs", TIMEOUT)
     assert (status, "'index.html' saved" in output) == (0, True), output
 
     kubectl("scale", "deploy/shop", "--replicas=0")
     kubectl("wait", "--for=delete", "pods", "-l", "pod-template-hash", TIMEOUT)
+    cluster.settle()
     status, output = helm("test", "shop", "--logs", TIMEOUT)
     assert (status, "Connection refused" in output) == (1, True), output
     assert helm("uninstall", "shop", "--wait", TIMEOUT)[0] == 0
