@@ -30,7 +30,6 @@ from kubeling._util.clock import Clock
 from kubeling._util.flowcontrol import TokenBucket
 from kubeling._util.lru import LRUCache
 
-_EVENT_BURST = 1500
 # A controller replaces each rejected pod at once. Unless the clock paces that, the cluster never settles.
 _REJECTION_BURST, _REJECTION_INTERVAL, _MAX_REJECTED_OWNERS = 20, timedelta(seconds=1), 4096
 
@@ -53,12 +52,15 @@ class Kubelet:
         clock: Clock,
         *,
         serves: Callable[[Obj | None], bool] = has_live_kubelet,
-        checks_fit: bool = True,
-        event_burst: int = _EVENT_BURST,
+        is_rehearsal: bool = False,
     ) -> None:
-        """`serves` says whether a node is this kubelet's. `event_burst` limits normal events, and not warnings."""
+        """`serves` says whether a node is this kubelet's.
+
+        In a rehearsal it admits every pod, since the node's own settings are unknown, and records only first warnings.
+        """
         self._runtime, self._serves = runtime, serves
-        self._admitter, self._events = PodAdmitter() if checks_fit else None, PodEventRecorder(clock, event_burst)
+        self._admitter = None if is_rehearsal else PodAdmitter()
+        self._events = PodEventRecorder(clock, only_first_warnings=is_rehearsal)
         self._rejection_limits = LRUCache[str, TokenBucket](_MAX_REJECTED_OWNERS)
         # By the pod's UID. Most pods never need one.
         self._worker_states: dict[str, PodWorkerState] = {}

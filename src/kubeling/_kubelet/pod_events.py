@@ -27,8 +27,8 @@ AT_EACH_RETRY, AT_EACH_SYNC = every(timedelta(seconds=12)), every(timedelta(seco
 AT_EACH_MOUNT = Backoff(timedelta(seconds=0.5), timedelta(seconds=122))
 # The recorder lets no more through in the long run.
 _LONGEST_PAUSE = timedelta(minutes=5)
-# A real kubelet drops events beyond a rate too. Without that, they would be most of a large cluster's writes.
-_INTERVAL = timedelta(seconds=0.1)
+# The limit on normal events, which would otherwise be most of a large cluster's writes. A real kubelet has one too.
+_BURST, _INTERVAL = 1500, timedelta(seconds=0.1)
 
 
 class PodEvent(NamedTuple):
@@ -74,9 +74,8 @@ class _Recurring(Struct):
 class PodEventRecorder:
     """Records the events of each sync. Recurrences are computed from the time, so a long jump costs one sync."""
 
-    def __init__(self, clock: Clock, burst: int) -> None:
-        """`burst` limits normal events, and not warnings."""
-        self._limit = TokenBucket(burst, _INTERVAL, clock.now())
+    def __init__(self, clock: Clock, *, only_first_warnings: bool) -> None:
+        self._limit, self._only_first_warnings = TokenBucket(_BURST, _INTERVAL, clock.now()), only_first_warnings
         self._recurring: dict[str, _Recurring] = {}
 
     def record(self, pod: Obj, events: Sequence[PodEvent], ctx: ReconcileContext) -> None:
@@ -89,12 +88,13 @@ class PodEventRecorder:
             if event.recurs:
                 series[event] = old.get(event) or _Series(event.recurs, now, now)
             counts.append((event, series[event].take(now) if event.recurs else 1))
-        is_allowed = self._limit.try_take(now, sum(not event.is_warning for event, count in counts if count))
+        normal = sum(not event.is_warning for event, count in counts if count)
+        is_allowed = not self._only_first_warnings and self._limit.try_take(now, normal)
         for event, count in counts:
             if count and (event.is_warning or is_allowed):
                 record = ctx.events.warning if event.is_warning else ctx.events.normal
                 record(pod, event.reason, event.message, field_path=event.field_path, host=node_of(pod), count=count)
-        if series:
+        if series and not self._only_first_warnings:
             next_look = min(recurring.next_look(now) for recurring in series.values())
             timer = ctx.clock.call_at(next_look, partial(ctx.enqueue, ctx.ref), is_poll=True)
             self._recurring[uid_of(pod)] = _Recurring(series, timer)

@@ -55,7 +55,7 @@ class KnownFailures(Scripts):
 
 def kubelet_controller(copy: ClusterCopy, runtime: ContainerRuntime, clock: Clock) -> Controller:
     """A real pod that has started stays as it is until it is deleted."""
-    kubelet = Kubelet(runtime, clock, serves=_has_kubelet, checks_fit=False, event_burst=0).controller()
+    kubelet = Kubelet(runtime, clock, serves=_has_kubelet, is_rehearsal=True).controller()
 
     async def sync_pod(pod: Obj, ctx: ReconcileContext) -> None:
         real = copy.objects.get(uid_of(pod))
@@ -66,7 +66,7 @@ def kubelet_controller(copy: ClusterCopy, runtime: ContainerRuntime, clock: Cloc
             unread = tuple(key for key, resource in SOURCES.items() if not copy.has_all(resource, namespace_of(pod)))
             # The controllers that would open readiness gates do not run here. Only the status is written back.
             spec = edited(_optional(pod["spec"], unread) if unread else pod["spec"], readinessGates=None)
-            # The requeue is dropped: a failure would only repeat, for as long as the horizon.
+            # Requeues are dropped: a failure would only repeat, for as long as the horizon.
             await kubelet.reconcile({**pod, "spec": spec}, ctx)
 
     return replace(kubelet, reconcile=sync_pod)
