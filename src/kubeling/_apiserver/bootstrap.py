@@ -214,6 +214,12 @@ def _keyed(resource: Resource, obj: Obj) -> tuple[Key, Obj]:
 
 
 @cache
+def service_objects() -> list[tuple[Key, Obj]]:
+    """The `kubernetes` Service, with its address and the range of that."""
+    return [_keyed(resource, obj) for resource, obj in _kubernetes_service()]
+
+
+@cache
 def _same_in_every_cluster() -> list[tuple[Key, Obj]]:
     objects = chain(
         _system_objects(), _default_roles(), _local_api_services(), _default_flow_control(), _metrics_role()

@@ -29,6 +29,7 @@ from kubeling._controller_runtime.worker import WorkerPool
 from kubeling._controllers.apiextensions.apiservice import availability_controller
 from kubeling._controlplane.controller_manager import EXTENSION_CONTROLLERS, ControllerManager
 from kubeling._controlplane.credentials import Credentials
+from kubeling._controlplane.kubernetes_service import KubernetesService, ServerAddress
 from kubeling._controlplane.leader_election import LeaderElectedManager
 from kubeling._controlplane.options import Settings
 from kubeling._cri.runtime import ContainerRuntime
@@ -82,8 +83,12 @@ async def control_plane(
     simulated: SimulatedRuntime,
     hooks: Sequence[RequestHook] = (),
     node_folder: Path | None = None,
+    advertised: ServerAddress | None = None,
 ) -> AsyncIterator[ControlPlane]:
-    """`node_folder` keeps the volumes of real containers. Without it they go when the control plane stops."""
+    """`node_folder` keeps the volumes of real containers. Without it they go when the control plane stops.
+
+    `advertised` is the address that the `kubernetes` Service gives, if not the socket's own.
+    """
     async with open_store(backend, environment) as store, contextlib.AsyncExitStack() as stack:
         container_runtime: ContainerRuntime = simulated
         oci, (bound, tls) = None, tls_socket
@@ -103,6 +108,9 @@ async def control_plane(
         services = ServiceResolver(settings.services, dial=dial, from_python=settings.from_python)
         registry = Registry(store, environment, keys, container_runtime, services)
         await seed(registry)
+        # Real pods reach the server through the last socket.
+        address = advertised if advertised and not oci else ServerAddress(*sockets[-1].getsockname()[:2])
+        await stack.enter_async_context(KubernetesService(store, environment, address).running())
 
         new_manager = partial(_controller_manager, registry, settings, oci.controllers(simulated) if oci else ())
         election = LeaderElectedManager(store, environment, new_manager) if store.is_shared else None

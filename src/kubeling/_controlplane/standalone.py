@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import ipaddress
 import socket
 from collections.abc import AsyncIterator, Sequence
 from pathlib import Path
@@ -15,6 +16,7 @@ from kubeling._controlplane import kubeconfig
 from kubeling._controlplane.control_plane import control_plane
 from kubeling._controlplane.credentials import LOCAL_NAMES, Credentials
 from kubeling._controlplane.data_folder import DataFolder
+from kubeling._controlplane.kubernetes_service import ServerAddress
 from kubeling._controlplane.options import ServerOptions, Settings
 from kubeling._cri.log_files import DiskLogFiles
 from kubeling._cri.logs import Logs
@@ -46,13 +48,24 @@ async def standalone(options: ServerOptions, settings: Settings) -> AsyncIterato
         runtime.logs = _logs(options, folder)
         # A cluster in memory must leave alone the volumes of one that is kept in the same folder.
         node = None if options.store == "memory" else folder.path / "node"
-        async with control_plane(settings, backend, credentials, tls_socket, environment, runtime, (), node) as plane:
+        advertised = ServerAddress(_outer_ip(options.tls_names, host), port) if host != options.address else None
+        async with control_plane(
+            settings, backend, credentials, tls_socket, environment, runtime, (), node, advertised
+        ) as plane:
             runtime.logs.keep_only({uid_of(pod.object) for pod in plane.registry.store.collection("pods").scan("")})
             folder.remember_port(port)
             kubeconfig.write(path, text)
             yield url, path
             runtime.scripts.log_unmatched()
             await plane.listener.drain(_DRAIN_SECONDS)
+
+
+def _outer_ip(tls_names: Sequence[str], loopback: str) -> str:
+    """The address by which others know a server that listens on every one: the first in its certificate."""
+    for name in tls_names:
+        with contextlib.suppress(ValueError):
+            return str(ipaddress.ip_address(name))
+    return loopback
 
 
 def _logs(options: ServerOptions, folder: DataFolder) -> Logs:

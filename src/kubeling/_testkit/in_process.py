@@ -25,9 +25,11 @@ from kubeling._controller_runtime.manager import SettleError
 from kubeling._controlplane import kubeconfig
 from kubeling._controlplane.control_plane import ControlPlane, control_plane
 from kubeling._controlplane.credentials import throwaway_credentials
+from kubeling._controlplane.kubernetes_service import ServerAddress
 from kubeling._controlplane.options import Settings
 from kubeling._cri.simulated.runtime import SimulatedRuntime
 from kubeling._cri.simulated.scripts import Scripts
+from kubeling._oci.network.addresses import API_PORT, GATEWAY
 from kubeling._storage.backend import Transaction
 from kubeling._storage.memory import MemoryBackend
 from kubeling._testkit.assertions import FailedAssertions
@@ -45,6 +47,8 @@ T = TypeVar("T")
 _STALLED_SECONDS, _TOTAL_SECONDS = 2, 20
 # Likewise, how long the end of a test waits for the containers that are about to start.
 _CONCLUSION_SECONDS = 1, 5
+# The real port differs from run to run, so a run that must repeat gives the address that its pods would use.
+_SAME_IN_EVERY_RUN = ServerAddress(GATEWAY, API_PORT)
 
 
 class _LockStep(RequestHook):
@@ -103,7 +107,14 @@ class InProcessControlPlane:
             thread = self._thread = LoopThread("kubeling-cluster")
             stack.callback(thread.close)
             running = control_plane(
-                settings, self._backend, self.credentials, (bound, tls), environment, self.container_runtime, hooks
+                settings,
+                self._backend,
+                self.credentials,
+                (bound, tls),
+                environment,
+                self.container_runtime,
+                hooks,
+                advertised=_SAME_IN_EVERY_RUN if lock_step else None,
             )
             self.plane: ControlPlane = thread.run(running.__aenter__())
             stack.callback(lambda: thread.run(running.__aexit__(None, None, None)))

@@ -17,7 +17,8 @@ class Replica:
 
     def __init__(self, folder, urls, flags=(), command=KUBELING):
         self.kubeconfig, self._folder, self._command = folder / "kubeconfig", folder, command
-        self._flags = ["--store", "etcd", "--etcd", ",".join(urls), "--port", spare_port(), *flags]
+        self.port = spare_port()
+        self._flags = ["--store", "etcd", "--etcd", ",".join(urls), "--port", self.port, *flags]
         self._running, self.up = contextlib.ExitStack(), None
         # The logs of the replica's processes that have ended.
         self.log = ""

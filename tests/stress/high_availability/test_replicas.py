@@ -55,6 +55,17 @@ def test_replicas_share_one_cluster(replicas, sessions):
         reader("DELETE", f"{MAPS}/seen")
 
 
+def published_ports(session):
+    subsets = session("GET", "/api/v1/namespaces/default/endpoints/kubernetes")["subsets"]
+    slices = session("GET", "/apis/discovery.k8s.io/v1/namespaces/default/endpointslices")["items"]
+    ports = sorted(subset["ports"][0]["port"] for subset in subsets)
+    return ports if ports == sorted(found["ports"][0]["port"] for found in slices) else None
+
+
+def test_the_kubernetes_service_points_at_every_replica(replicas, sessions):
+    until(lambda: published_ports(sessions[0]) == sorted(replica.port for replica in replicas))
+
+
 def test_replicas_share_tokens_rights_and_kinds(replicas, sessions):
     a, b = sessions
     a("POST", "/api/v1/namespaces/default/serviceaccounts", {"metadata": {"name": "robot"}})
@@ -137,6 +148,7 @@ def test_the_controllers_move_when_their_replica_stalls_or_stops(tmp_path):
 
                 standby.kill(signal.SIGTERM)
                 assert first("GET", LEASE)["spec"].get("holderIdentity") != new["holderIdentity"]
+                until(lambda: published_ports(first) == [leader.port])
                 first("PATCH", f"{DEPLOYMENTS}/web", {"spec": {"replicas": 5}})
                 until(lambda: has_rolled_out(first("GET", f"{DEPLOYMENTS}/web")))
         finally:

@@ -24,7 +24,6 @@ from kubeling._helpers.ip_allocator import POD_RANGE, node_addresses
 from kubeling._helpers.pods import containers_of, node_of
 from kubeling._oci.network import namespaces
 from kubeling._oci.network.addresses import API_PORT, GATEWAY, SERVICE_RANGE, as_ipv4
-from kubeling._oci.network.api_endpoints import API_ENDPOINTS_CONTROLLER
 from kubeling._oci.network.dns_records import DnsRecord, records_of
 from kubeling._oci.network.dns_server import DnsServer
 from kubeling._oci.network.egress import egress
@@ -172,7 +171,6 @@ class PodNetwork:
                 watches=watches,
                 reads=(NAMESPACES,),
             ),
-            API_ENDPOINTS_CONTROLLER,
             MappedPorts(self.sockets, simulated, self._tasks).controller(),
         ]
 
