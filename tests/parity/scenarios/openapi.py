@@ -55,3 +55,25 @@ def scenario_explain_lists_every_field(c):
             done = c.kubectl("explain", resource, "--recursive", f"--output={output}")
             fields = done.out.partition("FIELDS:")[2].splitlines()
             c.see(f"{resource} {output}", [done.exit, done.err, len(fields), digest(fields)])
+
+
+def scenario_operations_in_v2(c):
+    document = fetched(c, "/openapi/v2")
+
+    def summary(parameter):
+        parameter = document["parameters"][parameter["$ref"].rpartition("/")[2]] if "$ref" in parameter else parameter
+        return without_descriptions(parameter)
+
+    for path in (
+        "/api/v1/namespaces/{namespace}/configmaps",
+        "/apis/apps/v1/namespaces/{namespace}/deployments/{name}",
+    ):
+        item = document["paths"][path]
+        for method in filter(item.__contains__, METHODS):
+            operation = item[method]
+            parameters = map(summary, item["parameters"] + operation.get("parameters", []))
+            facts = {key: operation[key] for key in operation.keys() - {"description", "parameters", "produces"}}
+            c.see(
+                f"{method} {path}",
+                {**dict(sorted(facts.items())), "parameters": sorted(parameters, key=lambda it: it["name"])},
+            )

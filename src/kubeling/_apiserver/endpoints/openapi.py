@@ -1,7 +1,6 @@
 """The OpenAPI documents, which are made when first asked for, and kept until the resources in them change.
 
-Version 3 has a document for each group and version. Version 2 has only what kubectl needs: the definitions, in
-protobuf, to validate a `kind: List` and to explain.
+Version 3 has a document for each group and version. Version 2 has one for all.
 """
 
 from __future__ import annotations
@@ -15,12 +14,12 @@ import msgspec
 
 from kubeling._apimachinery.objects import Obj, without_empty
 from kubeling._apimachinery.version import KUBERNETES_VERSION
+from kubeling._apiserver.endpoints.openapi_v2 import v2_document, v2_protobuf
 from kubeling._apiserver.http.messages import HttpRequest, HttpResponse
 from kubeling._apiserver.registry.api_resource import ServedResource
 from kubeling._apiserver.registry.served_resources import ServedResources
 from kubeling._schema import scheme
 from kubeling._schema.descriptions import described_schema
-from kubeling._schema.serializer.protobuf_wire import field
 from kubeling._util.lru import LRUCache
 
 T = TypeVar("T")
@@ -54,8 +53,6 @@ _OPERATIONS = {
 }
 _SUCCESSES = {"create": (200, 201, 202), "update": (200, 201), "patch": (200, 201), "delete": (200, 202)}
 _COLLECTION_VERBS = ("list", "create", "deletecollection")
-
-_KEPT_IN_V2 = ("description", "enum", "format", "required", "type")
 
 
 def serve_openapi(
@@ -94,7 +91,7 @@ def _cached(cache: LRUCache[Hashable, Any], path: str, make: Callable[[_Resource
 
 
 def _v2_json(resources: _Resources) -> bytes:
-    return msgspec.json.encode(_v2_document(resources))
+    return msgspec.json.encode(v2_document(_v3_document(resources)))
 
 
 def _v3_json(resources: _Resources) -> tuple[bytes, str]:
@@ -198,53 +195,5 @@ def _path_parameters(path: str) -> list[Obj]:
     return [*named, _parameter("pretty", "query")]
 
 
-def _v2_document(resources: _Resources) -> Obj:
-    schemas = _v3_document(resources)["components"]["schemas"]
-    definitions = {name: _to_v2(schema) for name, schema in schemas.items()}
-    return {"swagger": "2.0", "info": _INFO, "paths": {}, "definitions": definitions}
-
-
-def _to_v2(schema: Obj) -> Obj:
-    """What version 2 cannot express is left open, so that a client never refuses what the server would accept."""
-    kept = {key: value for key, value in schema.items() if key in _KEPT_IN_V2 or key.startswith("x-")}
-    if reference := scheme.reference_in(schema):
-        return {**kept, "$ref": f"#/definitions/{reference}"}
-    if schema.get("nullable") or schema.get("x-kubernetes-preserve-unknown-fields"):
-        return {key: value for key, value in kept.items() if key not in ("type", "required")}
-    if "oneOf" in schema and "type" not in schema:
-        kept["type"] = "string"
-    if properties := schema.get("properties"):
-        kept["properties"] = {name: _to_v2(child) for name, child in properties.items()}
-        if "required" in kept:
-            kept["required"] = [name for name in kept["required"] if not properties.get(name, {}).get("nullable")]
-    for key in ("items", "additionalProperties"):
-        if isinstance(schema.get(key), dict):
-            kept[key] = _to_v2(schema[key])
-    return kept
-
-
 def _v2_protobuf(resources: _Resources) -> bytes:
-    """Encodes the document as gnostic's messages, which client-go reads."""
-    definitions = _v2_document(resources)["definitions"]
-    info = field(1, _INFO["title"]) + field(2, _INFO["version"])
-    return field(1, "2.0") + field(2, info) + field(8, b"") + field(9, _protobuf_schemas(definitions))
-
-
-def _protobuf_schemas(schemas: Obj) -> bytes:
-    return b"".join(field(1, field(1, name) + field(2, _protobuf_schema(child))) for name, child in schemas.items())
-
-
-def _protobuf_schema(schema: Obj) -> bytes:
-    texts = {"$ref": 1, "format": 2, "description": 4}
-    parts = [field(number, schema[key]) for key, number in texts.items() if key in schema]
-    parts += (field(19, name) for name in schema.get("required", ()))
-    if "type" in schema:
-        parts.append(field(22, field(1, schema["type"])))
-    for key, number in (("additionalProperties", 21), ("items", 23)):
-        if key in schema:
-            parts.append(field(number, field(1, _protobuf_schema(schema[key]))))
-    if "properties" in schema:
-        parts.append(field(25, _protobuf_schemas(schema["properties"])))
-    extensions = ((key, msgspec.json.encode(value)) for key, value in schema.items() if key.startswith("x-"))
-    parts += (field(31, field(1, key) + field(2, field(2, value))) for key, value in extensions)
-    return b"".join(parts)
+    return v2_protobuf(v2_document(_v3_document(resources)))

@@ -17,6 +17,10 @@ def field(number: int, content: bytes | str | int) -> bytes:
     return _as_varint(number << 3 | _DELIMITED) + _as_varint(len(data)) + data
 
 
+def fixed64_field(number: int, content: bytes) -> bytes:
+    return _as_varint(number << 3 | _FIXED64) + content
+
+
 def _as_varint(number: int) -> bytes:
     return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + _as_varint(number >> 7)
 

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterator
 
 from kubeling._apimachinery.field_errors import ROOT, Path
-from kubeling._apimachinery.objects import Obj
+from kubeling._apimachinery.objects import Obj, edited
 from kubeling._apimachinery.resources import Resource
 from kubeling._schema import scheme
 
@@ -134,8 +134,8 @@ def published_schemas(resource: Resource, list_kind: str, schema: Obj) -> Iterat
 
 
 def _unfolded(schema: Obj) -> Obj:
-    """Adds the plain OpenAPI keywords that the `x-kubernetes-` extensions imply."""
-    result = with_children(schema, _unfolded)
+    """Adds the plain OpenAPI keywords that the `x-kubernetes-` extensions imply, and drops examples and links."""
+    result = edited(with_children(schema, _unfolded), example=None, externalDocs=None)
     if schema.get(EMBEDDED):
         result["required"] = list(dict.fromkeys([*schema.get("required", ()), "kind", "apiVersion"]))
     declared = (part.get("anyOf") for part in (schema, *schema.get("allOf", ())))
