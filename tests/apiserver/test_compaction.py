@@ -37,6 +37,26 @@ def test_pages_and_exact_lists_from_too_long_ago_get_410(http, churn):
     assert http.get(maps, resourceVersion=first["resourceVersion"]).code == 200
 
 
+def test_a_continue_token_expires_by_the_clock_and_gives_one_to_go_on_from(http, cluster):
+    def page(token):
+        return http.get(secrets, limit=1, **{"continue": token})
+
+    secrets = http.path("v1", "secrets")
+    for name in "abd":
+        http.create(secrets, {"metadata": {"name": name}})
+    first = page("").body["metadata"]
+    http.create(secrets, {"metadata": {"name": "c"}})
+    cluster.clock.advance(290)
+    second = page(first["continue"]).body["metadata"]
+    assert second["resourceVersion"] == first["resourceVersion"]
+    cluster.clock.advance(300)
+    expired = page(second["continue"])
+    assert (expired.code, expired.body["reason"]) == (410, "Expired")
+    rest = page(expired.body["metadata"]["continue"]).body
+    assert ([item["metadata"]["name"] for item in rest["items"]], rest["metadata"]["remainingItemCount"]) == (["c"], 1)
+    assert page(rest["metadata"]["continue"]).body["metadata"]["resourceVersion"] == rest["metadata"]["resourceVersion"]
+
+
 def test_churn_in_one_resource_expires_no_other(http, churn):
     version = http.get(http.path("v1", "secrets")).body["metadata"]["resourceVersion"]
     churn()

@@ -3,10 +3,26 @@
 from __future__ import annotations
 
 import math
+import re
 from decimal import Decimal
 from typing import Any
 
 import msgspec
+
+from kubeling._apimachinery.text import quote
+
+_SIGNED, _UNSIGNED = re.compile(r"([+-]?)([0-9]+)"), re.compile(r"()([0-9]+)")
+
+
+def parse_int(text: str, *, signed: bool = True) -> int:
+    """A decimal number of 64 bits. Raises ValueError, with the message that Kubernetes passes on to clients."""
+    problem = "invalid syntax"
+    if match := (_SIGNED if signed else _UNSIGNED).fullmatch(text):
+        # 21 digits are out of range, and Python refuses to read thousands.
+        number, problem = int(match[1] + (match[2].lstrip("0")[:21] or "0")), "value out of range"
+        if is_int64(number) if signed else number < 2**64:
+            return number
+    raise ValueError(f"strconv.Parse{'Int' if signed else 'Uint'}: parsing {quote(text)}: {problem}")
 
 
 def is_int64(number: float) -> bool:

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Iterator
 
 from kubeling._apimachinery import names, resources
 from kubeling._apimachinery.field_errors import FieldError, Forbidden, Invalid, Path, Required
+from kubeling._apimachinery.numbers import parse_int
 from kubeling._apimachinery.objects import Obj, annotations_of, controller_of, dig, edited, name_of, same, with_value
 from kubeling._apimachinery.resources import split_api_version
-from kubeling._apimachinery.text import quote
 from kubeling._apis import workloads
 from kubeling._apis.columns import AGE, NAME, Column, derived, label_list, value_at
 from kubeling._apis.core.persistentvolumeclaim_spec import claim_spec, claim_spec_warnings
@@ -229,10 +228,7 @@ _TEMPLATE_GENERATION = "deprecated.daemonset.template.generation"
 
 def _template_generation(daemon_set: Obj) -> int:
     """Raises ValueError, which decoding reports."""
-    text = annotations_of(daemon_set).get(_TEMPLATE_GENERATION, "0")
-    if not re.fullmatch(r"[+-]?[0-9]{1,18}", text):
-        raise ValueError(f"strconv.ParseInt: parsing {quote(text)}: invalid syntax")
-    return int(text)
+    return parse_int(annotations_of(daemon_set).get(_TEMPLATE_GENERATION, "0"))
 
 
 def _with_generation(daemon_set: Obj, generation: int) -> Obj:

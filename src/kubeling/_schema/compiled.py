@@ -105,8 +105,12 @@ def builtin_schema(name: str) -> Schema:
     return compile_schema(scheme.schema(name), name)
 
 
-def compile_schema(schema: Obj, name: str = "") -> Schema:
-    """Compiles an OpenAPI v3 schema: a built-in type's, or a custom resource's structural schema."""
+def compile_schema(schema: Obj, name: str = "", *, is_open: bool = False) -> Schema:
+    """Compiles an OpenAPI v3 schema: a built-in type's, or a custom resource's structural schema.
+
+    Within a schema that preserves unknown fields, every object `is_open` to an applier, though pruning resumes there.
+    """
+    is_open = is_open or schema.get("x-kubernetes-preserve-unknown-fields", False)
     atomic = schema.get("x-kubernetes-map-type") == "atomic"
     if reference := scheme.reference_in(schema):
         target = builtin_schema(reference)
@@ -115,33 +119,32 @@ def compile_schema(schema: Obj, name: str = "") -> Schema:
         return Schema(SchemaType.INT_OR_STRING)
     match schema.get("type", "object" if "properties" in schema else None):
         case "object":
-            element = _additional_properties(schema, name)
-            return Schema(SchemaType.OBJECT, name, element, atomic, make_fields=lambda: _fields(schema, name))
+            element = _additional_properties(schema, name, is_open)
+            return Schema(SchemaType.OBJECT, name, element, atomic, make_fields=lambda: _fields(schema, name, is_open))
         case "array":
             atomic = schema.get("x-kubernetes-list-type", "atomic") == "atomic"
             keys = tuple(sorted(schema.get("x-kubernetes-list-map-keys", ())))
-            return Schema(SchemaType.LIST, "", compile_schema(schema.get("items", {})), atomic, keys)
+            return Schema(SchemaType.LIST, "", compile_schema(schema.get("items", {}), is_open=is_open), atomic, keys)
         case None:
             return DEDUCED
         case scalar:
             return Schema(_FORMATS.get((scalar, schema.get("format", "")), _SCALARS[scalar]))
 
 
-def _additional_properties(schema: Obj, name: str) -> Schema | None:
+def _additional_properties(schema: Obj, name: str, is_open: bool) -> Schema | None:
     others = schema.get("additionalProperties")
     if isinstance(others, dict):
-        return compile_schema(others)
-    is_open = others or schema.get("x-kubernetes-preserve-unknown-fields") or not (name or "properties" in schema)
-    return DEDUCED if is_open else None
+        return compile_schema(others, is_open=is_open)
+    return DEDUCED if others or is_open or not (name or "properties" in schema) else None
 
 
-def _fields(schema: Obj, name: str) -> dict[str, Field]:
+def _fields(schema: Obj, name: str, is_open: bool) -> dict[str, Field]:
     properties, layout = schema.get("properties", {}), scheme.layout(name)
     fields = {}
     for key in layout or properties:
         declared, (go_type, flags, numbers) = properties[key], layout.get(key, ("", "", ()))
         fields[key] = Field(
-            compile_schema(declared),
+            compile_schema(declared, is_open=is_open),
             declared.get("default"),
             frozenset(declared.get("x-kubernetes-patch-strategy", "").split(",")),
             declared.get("x-kubernetes-patch-merge-key", ""),

@@ -83,3 +83,16 @@ def scenario_min_ready_seconds(c):
     c.see("ready, not available", {k: v for k, v in c.get(d.at(c)).body["status"].items() if k != "conditions"})
     c.patch(d.at(c), {"spec": {"minReadySeconds": 0}})
     c.see("available", d.settled(c, v1=1))
+
+
+def scenario_revisions_of_any_size(c):
+    revision = "deployment.kubernetes.io/revision"
+    for index, text in enumerate(("3546343826724305832", "+7", "-3", "0" * 20 + "5", str(2**63))):
+        name, labels = f"d{index}", {"app": f"d{index}"}
+        for plural, image, annotations in (("replicasets", "old", {revision: text}), ("deployments", "new", {})):
+            template = {"metadata": {"labels": labels}, "spec": {"containers": [{"name": "a", "image": image}]}}
+            spec = {"replicas": 0, "selector": {"matchLabels": labels}, "template": template}
+            metadata = {"name": name, "labels": labels, "annotations": annotations}
+            c.create(c.path("apps/v1", plural), {"metadata": metadata, "spec": spec})
+        path = c.path("apps/v1", "deployments", name)
+        c.see(text, c.lasting(lambda path=path: c.get(path).body["metadata"].get("annotations", {}).get(revision)))

@@ -43,8 +43,8 @@ class CustomCodec(Codec):
         # An apply that changes nothing does not add this version's defaults.
         if stored and same(merged, with_metadata(stored, managedFields=None)):
             return Decoded(merged, [])
-        decoded = self.decode(merged, stored)
-        return Decoded(_with_nulls(decoded.object, merged), decoded.unknown_fields)
+        decoded = self.decode(merged, stored).object
+        return Decoded(_with_dropped(decoded, {**merged, "metadata": decoded["metadata"]}), [])
 
     def pruned(self, obj: Obj) -> Obj:
         """Prunes an object that comes from another version, which gets none of this version's defaults."""
@@ -55,17 +55,19 @@ class CustomCodec(Codec):
         return {"apiVersion": self.api_version, "kind": self.kind, "metadata": {}}
 
 
-def _with_nulls(decoded: Any, sent: Any) -> Any:
-    """Any other write drops a null that the schema does not allow. An apply keeps it, and validation refuses it."""
+def _with_dropped(decoded: Any, sent: Any) -> Any:
+    """An apply keeps what any other write drops at once.
+
+    Validation then refuses a null that the schema does not allow. Fields under a bare `type: object` are pruned when
+    the object is read, so that applying them again counts as a change.
+    """
     if decoded is sent or type(decoded) is not type(sent) or type(sent) not in (dict, list):
         return decoded
     if type(sent) is list:
-        restored: Any = [*map(_with_nulls, decoded, sent)] if len(decoded) == len(sent) else decoded
+        restored: Any = [*map(_with_dropped, decoded, sent)] if len(decoded) == len(sent) else decoded
     else:
-        restored = {key: None for key, item in sent.items() if item is None}
-        restored |= {
-            key: item if key == "metadata" else _with_nulls(item, sent.get(key)) for key, item in decoded.items()
-        }
+        restored = {key: item for key, item in sent.items() if key not in decoded}
+        restored |= {key: _with_dropped(item, sent.get(key)) for key, item in decoded.items()}
     return decoded if restored == decoded else restored
 
 

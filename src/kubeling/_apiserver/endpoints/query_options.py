@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from kubeling._apimachinery.api import PLAIN_WRITE, PatchType, WriteOptions
 from kubeling._apimachinery.errors import ApiError, BadRequestError, invalid
 from kubeling._apimachinery.field_errors import FieldError, Forbidden, Invalid, NotSupported, Required, TooLong
+from kubeling._apimachinery.numbers import parse_int
 from kubeling._apimachinery.objects import Obj, dig, edited
-from kubeling._apimachinery.text import quote
 from kubeling._apiserver.endpoints.request_body import bounded, read_body
 from kubeling._apiserver.http.messages import MAX_MANAGER_LENGTH, HttpRequest
 from kubeling._apiserver.registry.codec import plain_codec
@@ -20,11 +20,10 @@ _OPTION_KINDS = {"POST": "CreateOptions", "PUT": "UpdateOptions", "PATCH": "Patc
 def integer(request: HttpRequest, parameter: str) -> int | None:
     if parameter not in request.query:
         return None
-    text = request.parameter(parameter)
-    digits = text[1:] if text.startswith(("+", "-")) else text
-    if not (digits.isascii() and digits.isdigit() and len(digits) < 19):
-        raise BadRequestError(f"strconv.ParseInt: parsing {quote(text)}: invalid syntax")
-    return int(text)
+    try:
+        return parse_int(request.parameter(parameter))
+    except ValueError as error:
+        raise BadRequestError(str(error)) from None
 
 
 def _flag(request: HttpRequest, parameter: str) -> bool | None:

@@ -13,7 +13,9 @@ from kubeling._apiserver.http.limits import LIMITS
 from kubeling._apiserver.http.messages import JSON, HttpRequest
 from kubeling._apiserver.registry.codec import Codec
 from kubeling._apiserver.registry.request import Body
-from kubeling._schema.serializer.json_text import check_depth, read_json, repeated_keys
+from kubeling._schema.compiled import Schema
+from kubeling._schema.serializer.json_text import check_depth, pairs_if_repeated, read_json, repeated_keys
+from kubeling._schema.serializer.repeated_fields import read_pairs
 
 YAML, PROTOBUF = "application/yaml", "application/vnd.kubernetes.protobuf"
 _MANY_VALUES = 1500
@@ -58,7 +60,7 @@ def read_body(request: HttpRequest, codec: Codec) -> Body:
             from kubeling._schema.serializer.protobuf import read_protobuf
 
             return Body(read_protobuf(request.body, codec.schema))
-        return _json(request) if media_type == JSON else _yaml(request)
+        return _json(request, codec.schema) if media_type == JSON else _yaml(request)
     except ValueError as error:
         raise BadRequestError(f"the object provided is unrecognized (must be of type {codec.kind}): {error}") from None
 
@@ -97,14 +99,16 @@ def read_patch(request: HttpRequest, type_: PatchType) -> Body:
     return body
 
 
-def _json(request: HttpRequest) -> Body:
+def _json(request: HttpRequest, schema: Schema | None = None) -> Body:
+    """With the schema of a built-in type, repeated keys are read as that type's decoder reads them."""
     value = read_json(request.body)
     if value is None and request.method != "PATCH":
         return Body({})
-    is_ignored = request.query and request.parameter("fieldValidation") == "Ignore"
-    if is_ignored or not (repeats := repeated_keys(request.body, value)):
+    if not (pairs := pairs_if_repeated(request.body, value)):
         return Body(value)
-    return Body(value, [f"duplicate field {quote(path)}" for path in repeats])
+    if schema and schema.name:
+        return Body(*read_pairs(schema, pairs))
+    return Body(value, [f"duplicate field {quote(path)}" for path in repeated_keys(pairs)])
 
 
 def _yaml(request: HttpRequest) -> Body:

@@ -13,7 +13,7 @@ from kubeling._apimachinery.errors import ApiError, BadRequestError
 from kubeling._apimachinery.objects import Obj, edited, version_of, without_empty
 from kubeling._apimachinery.text import quote
 from kubeling._apis.columns import Column
-from kubeling._apiserver.endpoints.request_body import YAML
+from kubeling._apiserver.endpoints.request_body import PROTOBUF, YAML
 from kubeling._apiserver.http.messages import JSON, HttpRequest, HttpResponse
 from kubeling._apiserver.registry.request import RequestContext
 from kubeling._apiserver.registry.rest import Storage
@@ -56,7 +56,7 @@ def negotiate(request: HttpRequest, kinds: Collection[str], api_versions: Collec
     for accepted in _accepted_types(request.headers.accept):
         if not accepted.kind or (accepted.kind in kinds and accepted.api_version in api_versions):
             return accepted
-    raise _not_acceptable(f"only the following media types are accepted: {JSON}, {YAML}")
+    raise _not_acceptable(f"only the following media types are accepted: {JSON}, {YAML}, {PROTOBUF}")
 
 
 def _not_acceptable(message: str) -> ApiError:
@@ -89,7 +89,8 @@ class Transformer:
     def __init__(
         self, request: HttpRequest, ctx: RequestContext, storage: Storage, clock: Clock, is_list: bool
     ) -> None:
-        self.negotiated = negotiate(request, _FORMS, ("meta.k8s.io/v1", "meta.k8s.io/v1beta1"))
+        forms = _FORMS if storage.has_tables(ctx.subresource) else (_METADATA, _METADATA_LIST)
+        self.negotiated = negotiate(request, forms, ("meta.k8s.io/v1", "meta.k8s.io/v1beta1"))
         self._served, self._clock, self._columns_sent = ctx.served, clock, False
         if not self.negotiated.kind:
             return

@@ -17,6 +17,7 @@ from kubeling._apis.validation import metadata
 from kubeling._apis.validation.fields import Validator, all_of
 from kubeling._apiserver.registry.codec import Codec, plain_codec
 from kubeling._schema import scheme
+from kubeling._schema.compiled import DEDUCED, Schema, SchemaType
 from kubeling._schema.managedfields.manager import FieldManager
 from kubeling._storage.backend import Key
 from kubeling._storage.records import Record
@@ -78,7 +79,7 @@ class ServedResource:
 
     def stored_size(self, obj: Obj, encoded: bytes) -> int:
         """The object's size in Kubernetes' etcd. A built-in kind is protobuf there: little more than its values."""
-        return min(len(encoded), _value_bytes(obj))
+        return min(len(encoded), _value_bytes(self.codec.schema, obj))
 
     def unknown_field_label(self, label: str) -> str:
         """The message for a field selector that names a field which cannot be selected."""
@@ -124,10 +125,15 @@ class ServedResource:
         )
 
 
-def _value_bytes(value: Any) -> int:
-    if type(value) in (dict, list):
-        return sum(map(_value_bytes, value.values() if type(value) is dict else value))
-    return len(value.encode()) + 2 if type(value) is str else 2
+def _value_bytes(schema: Schema, value: Any) -> int:
+    if type(value) is dict:
+        return sum(_value_bytes(schema.child(key) or DEDUCED, child) for key, child in value.items())
+    if type(value) is list:
+        return sum(_value_bytes(schema.element or DEDUCED, item) for item in value)
+    if type(value) is not str:
+        return 2
+    # Only JSON spells bytes in base64.
+    return (len(value) * 3 // 4 if schema.type is SchemaType.BYTES else len(value.encode())) + 2
 
 
 class RequestScope:

@@ -6,8 +6,8 @@ from collections.abc import Awaitable, Callable, Iterator
 from typing import TypeVar, TypeVarTuple
 
 from kubeling._apimachinery.errors import ApiError, conflict, internal_error, not_found
+from kubeling._apimachinery.numbers import parse_int
 from kubeling._apimachinery.objects import Obj, name_of, same, with_metadata
-from kubeling._apimachinery.text import quote
 from kubeling._apiserver.admission.chain import AdmissionAttributes
 from kubeling._apiserver.registry.lister import key_of
 from kubeling._apiserver.registry.request import RequestContext
@@ -29,9 +29,14 @@ _MAX_OBJECT_BYTES = 3 * 512 * 1024
 
 def revision_in(version: str) -> int:
     """A resourceVersion as a number, which is 0 for "any". Raises ValueError."""
-    if version and not (version.isascii() and version.isdigit() and len(version) < 20):
-        raise ValueError(f"strconv.ParseUint: parsing {quote(version)}: invalid syntax")
-    return int(version or 0)
+    return parse_int(version, signed=False) if version else 0
+
+
+def names_a_revision(version: str) -> bool:
+    try:
+        return revision_in(version) > 0
+    except ValueError:
+        return False
 
 
 def checked_revision(version: str) -> int:

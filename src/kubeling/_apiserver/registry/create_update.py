@@ -12,7 +12,7 @@ from kubeling._apis.strategy import WriteContext
 from kubeling._apiserver.admission.chain import CREATE, UPDATE, Admission, AdmissionAttributes
 from kubeling._apiserver.authorization import Authorizer
 from kubeling._apiserver.registry import before_write, decode
-from kubeling._apiserver.registry.commits import MODIFIED, Commits, checked_revision, retrying
+from kubeling._apiserver.registry.commits import MODIFIED, Commits, checked_revision, names_a_revision, retrying
 from kubeling._apiserver.registry.delete import should_delete_during_update
 from kubeling._apiserver.registry.get_list_watch import check_reached
 from kubeling._apiserver.registry.lister import StoreLister
@@ -68,8 +68,10 @@ class GenericStorage(Storage):
         await ctx.offload(before_write.validate_create, ctx, new, checks)
         attrs.object = new
         await self._admission.validate(attrs)
-        if version_of(new) not in ("", "0") and not ctx.options.dry_run:
-            raise ApiError("resourceVersion should not be set on objects to be created")
+        if version_of(new) and not ctx.options.dry_run:
+            if names_a_revision(version_of(new)):
+                raise ApiError("resourceVersion should not be set on objects to be created")
+            new = with_metadata(new, resourceVersion=None)
         if existing := self._store.get(Key(ctx.served.collection, ctx.namespace, name_of(new))):
             # The next attempt generates another name or, for an apply, updates the object that has just appeared.
             if ctx.name or not name_of(obj):
@@ -86,6 +88,7 @@ class GenericStorage(Storage):
         info = RequestInfo("create", resource.group, resource.version, resource.plural, ctx.namespace, ctx.name)
         self._authorizer.require(ctx.user, info)
         obj, template = await self._templates.propose(ctx, body, propose, self._clock.timestamp())
+        checked_revision(version_of(obj))
         obj = with_metadata(before_write.without_server_metadata(obj), resourceVersion=None)
         return Written(await self._try_create(ctx, obj, template), created=True)
 

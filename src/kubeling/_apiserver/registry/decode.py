@@ -37,8 +37,9 @@ def decode(ctx: RequestContext, body: Body, stored: Obj | None, patch_type: Patc
         raise ValueError(TOO_DEEP) from None
     obj, unknown = decoded.object, decoded.unknown_fields
     if unknown or body.strict_errors:
-        unknown = sorted(unknown) if patch_type is PatchType.STRATEGIC else unknown
-        errors = [*body.strict_errors, *(f"unknown field {quote(path)}" for path in unknown)][:_MAX_STRICT_ERRORS]
+        unknown = sorted(unknown) if patch_type and not codec.requires_type else unknown
+        found = dict.fromkeys([*body.strict_errors, *(f"unknown field {quote(path)}" for path in unknown)])
+        errors = [*found][:_MAX_STRICT_ERRORS]
         if ctx.options.field_validation == "Strict":
             raise ValueError(f"strict decoding error: {', '.join(errors)}")
         if ctx.options.field_validation != "Ignore":

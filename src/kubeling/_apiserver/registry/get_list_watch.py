@@ -22,10 +22,13 @@ from kubeling._apiserver.registry.request import RequestContext
 from kubeling._storage.records import Record
 from kubeling._storage.store import Store
 from kubeling._storage.watch_cache import CompactedError, Predicate, Watcher, WatcherEvent
+from kubeling._util.clock import Clock
 
 # A selection is offloaded when its objects times its selectors' characters exceed this.
 _LONG_SELECTION = 500_000
 MAX_SELECTOR_LENGTH = 32 * 1024
+# Kubernetes compacts every five minutes, so that a continue token lasts between five and ten.
+_TOKEN_SECONDS = 450
 
 
 class ListOptions(Struct, frozen=True, kw_only=True):
@@ -130,17 +133,20 @@ class VersionedWatch:
 class Reads:
     """List and watch, for every stored kind (`rest.Lister` and `rest.Watcher`)."""
 
-    def __init__(self, store: Store) -> None:
-        self._store = store
+    def __init__(self, store: Store, clock: Clock) -> None:
+        self._store, self._clock = store, clock
 
     async def list(self, ctx: RequestContext, options: ListOptions) -> Page:
         _raise_invalid(_list_errors(options))
         predicate, requested = select(ctx, options.labels, options.fields), _revision(options.version)
-        revision, after = self._store.revision, ("", "")
+        revision, after, began = self._store.revision, ("", ""), 0
         if options.continue_token:
             if requested:
                 raise BadRequestError("specifying resource version is not allowed when using continue")
-            requested, after = _read_token(options.continue_token)
+            token = _read_token(options.continue_token)
+            requested, after, began = token.revision, (token.namespace, token.name), token.began
+            if began and self._clock.now().timestamp() - began > _TOKEN_SECONDS:
+                raise _ExpiredTokenError(after)
         check_reached(self._store, requested)
         is_paged = options.continue_token or (options.limit and not options.version_match)
         if requested and (is_paged or options.version_match == "Exact"):
@@ -148,7 +154,7 @@ class Reads:
         try:
             candidates = self._candidates(ctx, predicate, revision, after)
         except CompactedError:
-            raise GoneError(_EXPIRED_TOKEN if options.continue_token else _EXPIRED_VERSION) from None
+            raise _ExpiredTokenError(after) if options.continue_token else GoneError(_EXPIRED_VERSION) from None
         is_long = options.is_long_for(candidates)
         # Any version will do for "0", and Kubernetes then answers in one piece from its cache.
         limit = max(options.limit, 0) if options.version != "0" else 0
@@ -157,7 +163,8 @@ class Reads:
         metadata: Obj = {"resourceVersion": str(revision)}
         if 0 < limit < len(records):
             records, remaining = records[:limit], len(records) - limit
-            metadata["continue"] = _token(revision, records[-1].object)
+            last, began = records[-1].object, began or int(self._clock.now().timestamp())
+            metadata["continue"] = _ContinueToken(revision, namespace_of(last), name_of(last), began).text()
             if not predicate.matches:
                 metadata["remainingItemCount"] = remaining
         return Page(await ctx.served.from_stored(records), metadata)
@@ -203,7 +210,9 @@ def check_reached(store: Store, revision: int) -> None:
 _EXPIRED_VERSION = "The resourceVersion for the provided list is too old."
 _EXPIRED_TOKEN = (
     "The provided continue parameter is too old to display a consistent list result. "
-    "You can start a new list without the continue parameter."
+    "You can start a new list without the continue parameter, or use the continue token in this response to retrieve "
+    "the remainder of the results. Continuing with the provided token results in an inconsistent list - objects that "
+    "were created, modified, or deleted between the time the first chunk was returned and now may show up in the list."
 )
 
 
@@ -214,18 +223,35 @@ def _revision(version: str) -> int:
         raise BadRequestError(f"invalid resource version: {Invalid('resourceVersion', version, str(error))}") from None
 
 
-def _token(revision: int, last: Obj) -> str:
-    position = msgspec.json.encode([revision, namespace_of(last), name_of(last)])
-    return base64.urlsafe_b64encode(position).decode().rstrip("=")
+class _ContinueToken(Struct, frozen=True, array_like=True):
+    """A list's revision, its last object so far, and the time of its first page. Revision 0 means the latest."""
+
+    revision: int
+    namespace: str
+    name: str
+    began: int = 0
+
+    def text(self) -> str:
+        return base64.urlsafe_b64encode(msgspec.json.encode(self)).decode().rstrip("=")
 
 
-def _read_token(token: str) -> tuple[int, tuple[str, str]]:
+class _ExpiredTokenError(GoneError):
+    """A list's revision is gone. Its Status has a token that goes on from the same place, at the latest revision."""
+
+    def __init__(self, after: tuple[str, str]) -> None:
+        super().__init__(_EXPIRED_TOKEN)
+        self._token = _ContinueToken(0, *after)
+
+    @property
+    def status(self) -> Obj:
+        return {**super().status, "metadata": {"continue": self._token.text()}}
+
+
+def _read_token(token: str) -> _ContinueToken:
     try:
-        position = base64.urlsafe_b64decode(token + "==")
-        revision, namespace, name = msgspec.json.decode(position, type=tuple[int, str, str])
+        return msgspec.json.decode(base64.urlsafe_b64decode(token + "=="), type=_ContinueToken)
     except (ValueError, msgspec.DecodeError):
         raise BadRequestError("invalid continue token: continue key is not valid") from None
-    return revision, (namespace, name)
 
 
 def _raise_invalid(errors: Iterator[FieldError]) -> None:

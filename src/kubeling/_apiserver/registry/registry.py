@@ -53,7 +53,8 @@ class Registry:
         webhook_client = webhook_client or WebhookClient(services)
         plugins = default_plugins(self.lister, environment, self.resources, self.authorizer, webhook_client)
         admission = Admission(plugins, self.lister)
-        self.reads, self.deletes = Reads(store), Deletes(Commits(store, environment), admission, environment.clock)
+        self.reads = Reads(store, environment.clock)
+        self.deletes = Deletes(Commits(store, environment), admission, environment.clock)
         self._generic_storage = GenericStorage(store, environment, admission, self.authorizer)
         self._storages = storage_table(
             store, environment, admission, self.authenticator, self.authorizer, container_runtime

@@ -28,6 +28,10 @@ class Storage:
     # The columns of its tables, if it answers with a kind of its own. Otherwise the resource's strategy has them.
     columns: Sequence[Column] = ()
 
+    def has_tables(self, subresource: str) -> bool:
+        """Whether it can answer with a Table (`rest.TableConvertor`)."""
+        return bool(self.columns) or subresource in ("", "status", "finalize")
+
     async def get(self, ctx: RequestContext, version: str = "") -> Record:
         raise _unserved(ctx)
 

@@ -19,6 +19,9 @@ class CreateOnlyStorage(Storage):
     def __init__(self, admission: Admission, answer: Callable[[RequestContext, Obj], Awaitable[Obj]]) -> None:
         self._admission, self._answer = admission, answer
 
+    def has_tables(self, subresource: str) -> bool:
+        return False
+
     async def create(self, ctx: RequestContext, body: Body) -> Record:
         obj = await ctx.offload(decode.decode_body, ctx, body)
         if ctx.name and name_of(obj) not in ("", ctx.name):

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from kubeling._apimachinery.numbers import parse_int
 from kubeling._apimachinery.objects import Obj, annotations_of, dig, edited, name_of, with_metadata, with_value
 from kubeling._apimachinery.resources import REPLICA_SETS
 from kubeling._controllers.util.controller_ref_manager import child_metadata
@@ -43,8 +44,10 @@ def creation_order(replica_set: Obj) -> tuple[str, int, str]:
 
 
 def int_annotation(obj: Obj, annotation: str) -> int | None:
-    text = annotations_of(obj).get(annotation, "")
-    return int(text) if text.isascii() and text.isdigit() and len(text) < 19 else None
+    try:
+        return parse_int(annotations_of(obj).get(annotation, ""))
+    except ValueError:
+        return None
 
 
 def revision_of(obj: Obj) -> int:
@@ -61,7 +64,7 @@ def _copied(obj: Obj) -> dict[str, str]:
 
 
 def _next_revision(old: Sequence[Obj]) -> int:
-    return max(map(revision_of, old), default=0) + 1
+    return max([0, *map(revision_of, old)]) + 1
 
 
 def new_replica_set(deployment: Obj, old: Sequence[Obj]) -> Obj:

@@ -67,7 +67,7 @@ class Decoder:
             if schema.name not in self._structs:
                 self._structs[schema.name] = _Struct(schema, self._compile, self._defaults).decode
             return self._structs[schema.name]
-        if inner := _inner_schema(schema):
+        if inner := inner_schema(schema):
             decode = self._compile(inner)
             return lambda value, stored, unknown: (decode if type(value) is dict else _any)(value, stored, unknown)
         if schema.type is SchemaType.ANY:
@@ -84,7 +84,7 @@ def _is_never_empty(schema: Schema) -> bool:
     return _is_struct(schema) or schema.type in _STRUCTS_IN_GO
 
 
-def _inner_schema(schema: Schema) -> Schema | None:
+def inner_schema(schema: Schema) -> Schema | None:
     """A CRD's `items` and `additionalProperties` hold a schema, or something else."""
     prefix, found, _ = schema.name.partition("JSONSchemaPropsOr")
     return builtin_schema(f"{prefix}JSONSchemaProps") if found else None
@@ -213,7 +213,7 @@ def _always_written(field: Field) -> bool:
 
 
 def _unknown_fields(schema: Schema, value: Any, at: Path) -> Iterator[str]:
-    schema = _inner_schema(schema) or schema
+    schema = inner_schema(schema) or schema
     if schema.type is SchemaType.OBJECT and type(value) is dict:
         for key, item in value.items():
             child = schema.child(key)
