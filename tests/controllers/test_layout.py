@@ -13,7 +13,8 @@ from kubeling._helpers.serviceaccount import Signer
 FOLDER = Path(_controllers.__file__).parent
 # The scheduler and the kubelet are packages of their own.
 NAMES = sorted(
-    {controller.name for controller in (*builtin_controllers("", Signer(b"", "")), load_balancer())} - {"scheduler"}
+    {controller.name for controller in (*builtin_controllers("", Signer(b"", ""), "key"), load_balancer())}
+    - {"scheduler"}
 )
 
 

@@ -112,7 +112,8 @@ async def control_plane(
         address = advertised if advertised and not oci else ServerAddress(*sockets[-1].getsockname()[:2])
         await stack.enter_async_context(KubernetesService(store, environment, address).running())
 
-        new_manager = partial(_controller_manager, registry, settings, oci.controllers(simulated) if oci else ())
+        of_runtime = oci.controllers(simulated) if oci else ()
+        new_manager = partial(_controller_manager, registry, settings, credentials, of_runtime)
         election = LeaderElectedManager(store, environment, new_manager) if store.is_shared else None
         controllers = election.controllers if election else new_manager(None)
         stack.push_async_callback((election or controllers).stop)
@@ -129,7 +130,11 @@ async def control_plane(
 
 
 def _controller_manager(
-    registry: Registry, settings: Settings, of_runtime: Sequence[Controller], fence: Fence | None
+    registry: Registry,
+    settings: Settings,
+    credentials: Credentials,
+    of_runtime: Sequence[Controller],
+    fence: Fence | None,
 ) -> ControllerManager:
     def api_as(field_manager: str) -> LocalApi:
         return LocalApi(registry, component_user(field_manager), field_manager, fence)
@@ -143,6 +148,7 @@ def _controller_manager(
         choice=settings.controllers,
         authority=registry.keys.authority.decode(),
         signer=registry.authenticator.signer,
+        authority_key=credentials.authority.key,
         always_on=[
             *EXTENSION_CONTROLLERS,
             availability_controller(settings.services, from_python=settings.from_python),

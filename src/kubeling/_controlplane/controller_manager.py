@@ -16,6 +16,9 @@ from kubeling._controllers.attachdetach import attachdetach_controller
 from kubeling._controllers.attacher import ATTACHER
 from kubeling._controllers.clusterrole_aggregation import CLUSTERROLE_AGGREGATION_CONTROLLER
 from kubeling._controllers.cronjob import CRONJOB_CONTROLLER
+from kubeling._controllers.csrapproving import CSRAPPROVING_CONTROLLER
+from kubeling._controllers.csrcleaner import csrcleaner_controller
+from kubeling._controllers.csrsigning.controller import csrsigning_controller
 from kubeling._controllers.daemonset import daemonset_controller
 from kubeling._controllers.deployment.controller import DEPLOYMENT_CONTROLLER
 from kubeling._controllers.disruption import DISRUPTION_CONTROLLER
@@ -64,10 +67,11 @@ class ControllerChoiceError(KubelingError, ValueError):
     """The value of `--controllers` is not valid."""
 
 
-def builtin_controllers(authority: str, signer: Signer | None = None) -> list[Controller]:
+def builtin_controllers(authority: str, signer: Signer | None = None, authority_key: str = "") -> list[Controller]:
     """The controllers that `--controllers` chooses from, with fresh state. Seeded runs depend on their order.
 
     `authority` is the certificate that pods are given to trust. Without the server's `signer`, no Secret gets a token.
+    Without the authority's key, no certificate is signed.
     """
     return [
         SERVICEACCOUNT_CONTROLLER,
@@ -76,6 +80,9 @@ def builtin_controllers(authority: str, signer: Signer | None = None) -> list[Co
         POLICY_STATUS_CONTROLLER,
         resourcequota_controller(),
         *([serviceaccount_token_controller(authority, signer)] if signer else []),
+        *([csrsigning_controller(authority, authority_key)] if authority_key else []),
+        CSRAPPROVING_CONTROLLER,
+        csrcleaner_controller(),
         namespace_controller(),
         garbage_collector(),
         DEPLOYMENT_CONTROLLER,
@@ -145,11 +152,12 @@ class ControllerManager:
         choice: str,
         authority: str,
         signer: Signer | None = None,
+        authority_key: str = "",
         always_on: Sequence[Controller] = (),
     ) -> None:
         def new_manager() -> Manager:
             kubelet = node_controllers(registrar, container_runtime, environment.clock)
-            selected = _select_controllers([*builtin_controllers(authority, signer), *kubelet], choice)
+            selected = _select_controllers([*builtin_controllers(authority, signer, authority_key), *kubelet], choice)
             registrar.configuration.controller_attaches = any(entry.name == "attachdetach" for entry in selected)
             return Manager([*always_on, *selected], api_as, environment)
 

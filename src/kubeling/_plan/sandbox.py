@@ -32,6 +32,7 @@ from kubeling._apiserver.webhook_client import AdmissionCall, WebhookClient
 from kubeling._controller_runtime.controller import Controller, ReconcileContext, Requeue
 from kubeling._controller_runtime.manager import Manager
 from kubeling._controllers.cronjob import CRONJOB_CONTROLLER
+from kubeling._controllers.csrcleaner import CSRCLEANER
 from kubeling._controllers.event_expiry import EVENT_EXPIRY_CONTROLLER
 from kubeling._controllers.horizontalpodautoscaling.controller import AUTOSCALING
 from kubeling._controllers.load_balancer import load_balancer
@@ -169,7 +170,7 @@ class Sandbox:
         builtin = [*EXTENSION_CONTROLLERS, *builtin_controllers(self.registry.keys.authority.decode()), load_balancer()]
         for controller in [*builtin, *([RELEASE_CONTROLLER] if self.unhindered else [])]:
             # An autoscaler would take the copy's pods for idle, and shrink every workload.
-            if controller not in _LEFT_OUT and controller.name != AUTOSCALING:
+            if controller not in _LEFT_OUT and controller.name not in (AUTOSCALING, CSRCLEANER):
                 yield self._within_scope(self.provisioner.controller() if controller is PROVISIONER else controller)
 
     def _within_scope(self, controller: Controller) -> Controller:
