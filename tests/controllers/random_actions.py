@@ -13,6 +13,7 @@ from kubeling._apimachinery.objects import (
     finalizers_of,
     is_terminating,
     labels_of,
+    name_of,
     namespace_of,
     owners_of,
     uid_of,
@@ -20,6 +21,8 @@ from kubeling._apimachinery.objects import (
 from kubeling._apimachinery.resources import EVENTS, EVENTS_V1, NAMESPACES, NODES, PODS, Ref
 from kubeling._apiserver.hooks import RequestHook
 from kubeling._apiserver.registry.local_api import LocalApi
+from kubeling._helpers.pod_resources import claim_names_of
+from kubeling._helpers.pods import container_statuses
 from tests.controllers import workloads
 from tests.support.objects import config_map, namespace, reference_to
 
@@ -72,6 +75,18 @@ class UnreliableConnection(RequestHook):
                     return
 
 
+def volumes_in_use(objects):
+    """Each volume that a running container has, with its node."""
+    claims = (obj for obj in objects if obj["kind"] == "PersistentVolumeClaim")
+    volumes = {(namespace_of(claim), name_of(claim)): claim["spec"].get("volumeName") for claim in claims}
+    return {
+        (volumes.get((namespace_of(pod), claim)), pod["spec"]["nodeName"])
+        for pod in objects
+        if pod["kind"] == "Pod" and any("running" in status["state"] for status in container_statuses(pod))
+        for claim in claim_names_of(pod)
+    }
+
+
 class DeleteChecker(RequestHook):
     """Notes each delete that a controller should not have made, judged just before it is carried out."""
 
@@ -98,6 +113,9 @@ class DeleteChecker(RequestHook):
             return ""
         if obj["kind"] == "PersistentVolume":
             return "its claim exists" if obj["spec"]["claimRef"]["uid"] in await everything(api) else ""
+        if obj["kind"] == "VolumeAttachment":
+            place = obj["spec"]["source"]["persistentVolumeName"], obj["spec"]["nodeName"]
+            return "a running pod uses it" if place in volumes_in_use((await everything(api)).values()) else ""
         if not owners_of(obj) or labels_of(obj).get("retained") == "True":
             return "only its user may"
         if self._controller != "garbagecollector":
@@ -198,6 +216,10 @@ class User:
             claim["metadata"]["labels"] = {"retained": str(retention == "Retain")}
             spec |= {"podManagementPolicy": pick(("OrderedReady", "Parallel")), "volumeClaimTemplates": [claim]}
             spec["persistentVolumeClaimRetentionPolicy"] = {"whenDeleted": retention, "whenScaled": retention}
+            made = workloads.workload(kind, name, replicas=size, **spec)
+            mount = {"name": name_of(claim), "mountPath": "/data"}
+            made["spec"]["template"]["spec"]["containers"][0]["volumeMounts"] = [mount]
+            return made
         return workloads.workload(kind, name, replicas=size, **spec)
 
     def _one_of(self, *kinds):

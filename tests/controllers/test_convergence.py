@@ -23,7 +23,7 @@ from kubeling._apimachinery.objects import (
 from kubeling._controllers import garbagecollector
 from kubeling._helpers.pods import is_finished, is_ready, node_of
 from tests.controllers.in_loop_cluster import in_loop_cluster, run_repeatably
-from tests.controllers.random_actions import AGENTS, REPLICATED, User, everything
+from tests.controllers.random_actions import AGENTS, REPLICATED, User, everything, volumes_in_use
 
 STEPS = 80
 FIRST_SEED, SEEDS = int(os.environ.get("KUBELING_FIRST_SEED", "0")), int(os.environ.get("KUBELING_SEEDS", "4"))
@@ -123,6 +123,9 @@ async def run_history(seed):
     assert not user.violations, "\n".join(user.violations)
     assert errors == {}
     check_nothing_is_lost_or_left(snapshot, user)
+    attachments = (attachment["spec"] for attachment in snapshot.all("VolumeAttachment"))
+    attached = {(spec["source"]["persistentVolumeName"], spec["nodeName"]) for spec in attachments}
+    assert attached == volumes_in_use(snapshot.objects.values())
     for obj in snapshot.objects.values():
         if obj["kind"] in CHECKS and namespace_of(obj) != "default":
             CHECKS[obj["kind"]](snapshot, obj)

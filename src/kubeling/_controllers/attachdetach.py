@@ -74,6 +74,8 @@ class _AttachDetach:
         found = (attachment for other in volumes for attachment in attachments_of(name_of(other), ctx.informers))
         attachments = {attachment["spec"]["nodeName"]: attachment for attachment in found}
         memory = self._memories.setdefault(ctx.ref, _DiskMemory())
+        # A pod may have started on an attachment just as that was being deleted, so its node is served first.
+        wanted = {node: wanted[node] for node in (*memory.unneeded_since, *wanted) if node in wanted}
         memory.waiting = {node: failure for node, failure in memory.waiting.items() if node in wanted}
         unneeded = {node: attachment for node, attachment in attachments.items() if node not in wanted}
         memory.unneeded_since = {node: memory.unneeded_since.get(node) or ctx.clock.now() for node in unneeded}
