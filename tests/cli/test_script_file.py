@@ -17,7 +17,7 @@ SCRIPT = r"""
 containers:
 - image: db
   logs: 'C:\new'
-  ready-after: 0
+  ready-after: '0.5'
 - selector: run=task
   exit-code: 1
 - {selector: run=task, exit-code: 3, cpu: 0.5}
@@ -60,6 +60,8 @@ def test_it_scripts_containers_and_answers_commands(tmp_path):
     assert (done.returncode, done.stdout) == (0, "C:\\new\n1 row\nroot\n2\n1\nserved\n"), done.stderr
     assert "syntax error" in done.stderr
     assert ("--script FILE" in done.stderr, "Cluster" in done.stderr) == (True, False)
+    [overruled] = [line for line in done.stderr.splitlines() if "is overruled by" in line]
+    assert ("containers[1] (selector" in overruled, "containers[2] (selector" in overruled) == (True, True)
     [unmatched] = [line for line in done.stderr.splitlines() if "matched no container" in line]
     assert "pods.yaml: containers[3] (image: absent)" in unmatched
 
@@ -90,7 +92,8 @@ def test_it_scripts_containers_and_answers_commands(tmp_path):
         ("exec: [{command: ls}]", ": exec[0]: it has no answer"),
         ("exec: [{command: [sleep, 5], stdout: a}]", "command must be text, not a number: put it in quotes"),
         ("exec: [{exit-code: 300}]", "exit-code must be from 0 to 255"),
-        ("ports: [{port: 80}]", ": ports[0]: local-port must be a number from 1 to 65535"),
+        ("ports: [{port: 80}]", ": ports[0]: local-port must be a single value, not nothing"),
+        ("ports: [{port: 0, local-port: 1}]", "port: not a port from 1 to 65535"),
         pytest.param("#" * (2**22 + 1), "a script file may have at most 4 MiB", id="too long"),
         (None, ": No such file or directory"),
     ],

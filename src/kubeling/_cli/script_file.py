@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Collection, Iterator
 from difflib import get_close_matches
 from functools import partial
+from itertools import combinations
 from pathlib import Path
 from typing import Any, cast
 
@@ -12,14 +14,16 @@ from msgspec.structs import replace
 
 from kubeling._apimachinery.errors import KubelingError
 from kubeling._apimachinery.objects import Obj
-from kubeling._apimachinery.text import quote, show
+from kubeling._apimachinery.text import printable, quote, show
 from kubeling._cri.simulated.behaviour import SETTINGS, Behaviour, read_count, read_delay, read_lines
 from kubeling._cri.simulated.choice import Choice
 from kubeling._cri.simulated.process import Process
-from kubeling._cri.simulated.scripts import Origin, Script
+from kubeling._cri.simulated.scripts import Script, ScriptOrigin
 from kubeling._toolkit.manifests.text import documents_in
+from kubeling._util.log import log
 
 _MAX_BYTES = 2**22
+_NUMBER = re.compile(r"-?[0-9.]+")
 _CHOICES = tuple(Choice.__annotations__)
 _ANSWER = ("stdout", "stderr", "exit-code")
 _PORTS = ("port", "local-port")
@@ -41,7 +45,26 @@ def read_script_file(path: Path) -> list[Script]:
         scripts += _scripts(document.value, place)
     if not scripts:
         raise ScriptFileError(f"{path}: it has no entry under `containers`, `exec` or `ports`")
+    for script, later in _overruled(scripts):
+        advice = "the last entry that matches wins, so put general ones first"
+        log.warning("%s", printable(f"{script.origin.name} is overruled by {later.origin.name}: {advice}"))
     return scripts
+
+
+def _overruled(scripts: list[Script]) -> Iterator[tuple[Script, Script]]:
+    """Each entry that is followed by one with only some of its conditions, as a fallback at the end would be."""
+    later: dict[tuple[object, ...], Script] = {}
+    for script in reversed(scripts):
+        section, conditions = (script.is_for_exec, *script.ports), sorted(script.choice.items())
+        # Only these two keys reach init containers and sidecars, for which the entry would still hold.
+        if script.behaviour and script.choice.keys() & {"image", "container"}:
+            section = (*section, "any type")
+        if script.command != "*":
+            conditions.append(("command", script.command))
+        subsets = (subset for size in range(len(conditions) + 1) for subset in combinations(conditions, size))
+        if winner := next(filter(None, (later.get((section, subset)) for subset in subsets)), None):
+            yield script, winner
+        later[section, tuple(conditions)] = script
 
 
 def _content(path: Path) -> bytes:
@@ -71,7 +94,7 @@ def _scripts(document: object, place: str) -> Iterator[Script]:
                 raise ScriptFileError(f"{name}: expected keys, as in `image: web`, but found {_kind_of(entry)}")
             name += "".join([f" ({key}: {entry[key]})" for key in _CHOICES if isinstance(entry.get(key), str)][:1])
             try:
-                yield replace(readers[section](entry), origin=Origin(place, None, name))
+                yield replace(readers[section](entry), origin=ScriptOrigin(place, None, name))
             except (TypeError, ValueError) as error:
                 raise ScriptFileError(f"{name}: {error}") from None
 
@@ -107,7 +130,9 @@ def _exec_script(entry: Obj) -> Script:
     if command in ("", []):
         raise ValueError("command is empty: leave it out to answer every command")
     patterns = (
-        tuple(map(partial(_text, "command"), command)) if isinstance(command, list) else _text("command", command)
+        tuple(map(partial(_text, "command"), command))
+        if isinstance(command, list)
+        else _text("command", command).strip()
     )
     script = Script.of(partial(_answer, stdout, stderr, code), **_choice(entry))
     return replace(script, is_for_exec=True, command=patterns)
@@ -116,10 +141,14 @@ def _exec_script(entry: Obj) -> Script:
 def _port_script(entry: Obj) -> Script:
     if problem := _unknown_key(entry, (*_CHOICES, *_PORTS)):
         raise ValueError(problem)
-    for key in _PORTS:
-        if type(entry.get(key)) is not int or not 0 < entry[key] < 2**16:
-            raise ValueError(f"{key} must be a number from 1 to 65535")
-    return replace(Script.of(**_choice(entry)), ports={entry["port"]: entry["local-port"]})
+    port, local_port = (cast(int, _setting(entry, key, _read_port)) for key in _PORTS)
+    return replace(Script.of(**_choice(entry)), ports={port: local_port})
+
+
+def _read_port(text: str) -> int:
+    if not 0 < (port := read_count(text)) < 2**16:
+        raise ValueError(f"not a port from 1 to 65535: {port}")
+    return port
 
 
 def _answer(stdout: str, stderr: str, code: int, process: Process) -> int:
@@ -130,19 +159,19 @@ def _answer(stdout: str, stderr: str, code: int, process: Process) -> int:
 
 
 def _choice(entry: Obj) -> Choice:
-    return cast(Choice, {key: _text(key, entry[key]) for key in _CHOICES if key in entry})
+    return cast(Choice, {key: _text(key, entry[key]).strip() for key in _CHOICES if key in entry})
 
 
 def _setting(entry: Obj, key: str, read: Callable[[str], object]) -> object:
     """Reads a value as the annotation's would be. YAML has escapes of its own, and a number is seconds."""
-    value = entry[key]
+    value = entry.get(key)
     if read is read_lines:
         return _text(key, value)
     if not isinstance(value, str | int | float) or value == "":
         raise ValueError(f"{key} must be a single value, not {_kind_of(value)}")
     text = value.strip() if isinstance(value, str) else show(value)
     try:
-        return read(f"{text}s" if read is read_delay and type(value) in (int, float) else text)
+        return read(f"{text}s" if read is read_delay and _NUMBER.fullmatch(text) else text)
     except ValueError as error:
         raise ValueError(f"{key}: {error}") from None
 
@@ -151,6 +180,8 @@ def _text(key: str, value: object) -> str:
     """A number or a boolean is refused, since YAML has lost its spelling: `1.10` is 1.1, and `no` is false."""
     if isinstance(value, str):
         return value
+    if value is None:
+        raise ValueError(f"{key} has no value")
     if key == "selector" and isinstance(value, dict):
         raise ValueError('selector must be text, such as "app=web,tier!=db"')
     raise ValueError(f"{key} must be text, not {_kind_of(value)}: put it in quotes")

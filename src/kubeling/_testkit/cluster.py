@@ -3,36 +3,34 @@
 from __future__ import annotations
 
 import contextlib
-import inspect
 import os
-import sys
-from collections.abc import Callable, Coroutine, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
-from types import UnionType
-from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, Unpack
+from typing import TYPE_CHECKING, Literal, Self, TypeVar, Unpack
 
 from msgspec.structs import replace
 
-from kubeling._apimachinery.errors import KubelingError
 from kubeling._apimachinery.resources import SERVICE_ACCOUNTS
 from kubeling._controlplane.options import Settings
 from kubeling._cri.simulated.behaviour import Behaviour
 from kubeling._cri.simulated.choice import Choice
 from kubeling._cri.simulated.process import Program
-from kubeling._cri.simulated.scripts import Origin, Script
+from kubeling._cri.simulated.scripts import Script
 from kubeling._kubelet.node import Node
 from kubeling._oci.network.service_names import PublishError, ServicePortName
 from kubeling._oci.options import RuntimeOptionError, oci_options
 from kubeling._testkit import snapshots
+from kubeling._testkit.arguments import call_site, require, require_program, seconds
+from kubeling._testkit.cluster_clock import ClusterClock, run_checked
 from kubeling._testkit.fault_injection import Injection
 from kubeling._testkit.faults import Fault
 from kubeling._testkit.in_process import InProcessControlPlane
 from kubeling._testkit.request_log import Match, Requests
 from kubeling._testkit.snapshots import Snapshot
-from kubeling._util.clock import Clock, Duration, as_timedelta
+from kubeling._util.clock import Clock, Duration
 from kubeling._util.environment import Environment
 from kubeling._util.randomness import Randomness
 
@@ -75,9 +73,9 @@ class Cluster:
         local_folders: Sequence[str | os.PathLike[str]] = (),
         allow_egress: bool = False,
     ) -> None:
-        _require("controllers", controllers, str, 'a string, such as "*,-job"')
-        _require("services", services, Mapping | None, 'a dict, such as {"system/hooks": "ignore"}')
-        _require("seed", seed, int | None, "a whole number")
+        require("controllers", controllers, str, 'a string, such as "*,-job"')
+        require("services", services, Mapping | None, 'a dict, such as {"system/hooks": "ignore"}')
+        require("seed", seed, int | None, "a whole number")
         oci = oci_options(
             runtime, share=share, local_images=local_images, local_folders=local_folders, allow_egress=allow_egress
         )
@@ -88,7 +86,7 @@ class Cluster:
         settings = Settings(
             nodes=nodes, controllers=controllers, services=dict(services or {}), from_python=True, oci=oci
         )
-        _require("frozen_at", frozen_at, datetime | None, "a datetime")
+        require("frozen_at", frozen_at, datetime | None, "a datetime")
         in_utc = frozen_at and frozen_at.replace(tzinfo=frozen_at.tzinfo or UTC).astimezone(UTC)
         environment = Environment(Clock(in_utc), Randomness(seed))
         self._host = InProcessControlPlane(settings, environment, lock_step=seed is not None and frozen_at is not None)
@@ -124,7 +122,7 @@ class Cluster:
         Raises:
             NotFoundError: There is no such ServiceAccount.
         """
-        _require("service_account", service_account, str, "a name")
+        require("service_account", service_account, str, "a name")
         request = {"metadata": {"name": service_account, "namespace": namespace}, "spec": {"expirationSeconds": 2**32}}
         host = self._host
         token = host.run(host.api.create(SERVICE_ACCOUNTS, request, subresource="token"))["status"]["token"]
@@ -137,7 +135,7 @@ class Cluster:
             service: `"NAMESPACE/NAME"` for its first TCP port, or `"NAMESPACE/NAME:PORT"`. It need not exist yet.
             local_port: By default a free one.
         """
-        _require("service", service, str, 'a string, such as "default/web:80"')
+        require("service", service, str, 'a string, such as "default/web:80"')
         if type(local_port) is not int or not 0 <= local_port < 65536:
             raise PublishError(f"local_port must be a number from 0 to 65535, not {local_port!r}")
         if not (oci := self._host.plane.oci):
@@ -158,7 +156,7 @@ class Cluster:
             SettleError: There was still work after `timeout`.
         """
         __tracebackhide__ = True
-        return _checked(self._host, self._host.settle(_seconds(timeout, "timeout"), _seconds(quiet, "quiet")))
+        return run_checked(self._host, self._host.settle(seconds(timeout, "timeout"), seconds(quiet, "quiet")))
 
     def wait_until(self, condition: Callable[[], T], *, timeout: Duration = 30) -> T:
         """Calls a function until it returns something true, and returns that.
@@ -207,14 +205,14 @@ class Cluster:
         """
         for action in (behaviour, *more):
             if not isinstance(action, Behaviour):
-                _require_program(action, "a script is a Behaviour(...) or a function")
-        return self._add_script(replace(Script.of(behaviour, *more, **choice), origin=_call_site("script", choice)))
+                require_program(action, "a script is a Behaviour(...) or a function")
+        return self._add_script(replace(Script.of(behaviour, *more, **choice), origin=call_site("script", choice)))
 
     def on_exec(self, handler: Program, /, **choice: Unpack[Choice]) -> AbstractContextManager[None]:
         """Gives commands that are run in containers to a function, as a `Process`. They are chosen as for `script`."""
-        _require_program(handler, "a handler is a function")
+        require_program(handler, "a handler is a function")
         script = Script.of(handler, **choice)
-        return self._add_script(replace(script, is_for_exec=True, origin=_call_site("on_exec", choice)))
+        return self._add_script(replace(script, is_for_exec=True, origin=call_site("on_exec", choice)))
 
     def map_port(self, port: int, local_port: int, /, **choice: Unpack[Choice]) -> AbstractContextManager[None]:
         """Lets a server of yours on 127.0.0.1 stand in for a TCP port of simulated pods, chosen as for `script`.
@@ -222,10 +220,10 @@ class Cluster:
         Port-forward and the pod and Service proxies then reach it, for as long as a chosen container runs.
         """
         for name, number in (("port", port), ("local_port", local_port)):
-            _require(name, number, int, "a port number, such as 8080")
+            require(name, number, int, "a port number, such as 8080")
             if isinstance(number, bool) or not 0 < number < 2**16:
                 raise ValueError(f"{name} must be a port number from 1 to 65535, not {number}")
-        origin = _call_site("map_port", choice)
+        origin = call_site("map_port", choice)
         return self._add_script(replace(Script.of(**choice), ports={port: local_port}, origin=origin))
 
     def inject(
@@ -263,7 +261,7 @@ class Cluster:
 
     def add_node(self, node: Node | None = None) -> str:
         """Adds a simulated node, and returns its name."""
-        _require("node", node, Node | None, 'a kubeling.Node, such as Node("gpu")')
+        require("node", node, Node | None, 'a kubeling.Node, such as Node("gpu")')
         return self._host.change(self._host.plane.controllers.registrar.add(node or Node()))
 
     def fail_node(self, name: str) -> None:
@@ -293,7 +291,7 @@ class Cluster:
         self._host.close(has_failed=error_type is not None)
 
     def _set_failed(self, name: str, is_failed: bool) -> None:
-        _require("name", name, str, 'a string, such as "node-1"')
+        require("name", name, str, 'a string, such as "node-1"')
         self._host.change(self._host.plane.controllers.registrar.set_failed(name, is_failed))
 
     def _add_script(self, script: Script) -> AbstractContextManager[None]:
@@ -317,60 +315,3 @@ class Cluster:
 
         self._host.call(do)
         return block()
-
-
-class ClusterClock:
-    """The time by which a cluster stamps objects and keeps deadlines. It is a `Cluster`'s `clock`."""
-
-    def __init__(self, host: InProcessControlPlane, /) -> None:
-        self._host = host
-
-    def now(self) -> datetime:
-        """The cluster's time, in UTC."""
-        return self._host.read(self._host.plane.environment.clock.now)
-
-    def advance(self, duration: Duration, *, timeout: Duration = 30) -> None:
-        """Moves forward by seconds or a `timedelta`, and settles, within `timeout`, at each deadline on the way."""
-        __tracebackhide__ = True
-        _checked(self._host, self._host.advance(as_timedelta(duration, "duration"), _seconds(timeout, "timeout")))
-
-
-def _checked(host: InProcessControlPlane, waiting: Coroutine[Any, Any, T]) -> T:
-    """An assertion that has failed in a function wins over an error of the wait, which it may have caused."""
-    __tracebackhide__ = True
-    try:
-        result = host.run(waiting)
-    except KubelingError:
-        host.assertions.raise_any()
-        raise
-    host.assertions.raise_any()
-    return result
-
-
-def _call_site(method: str, choice: Choice) -> Origin:
-    """Where the test has called the method that calls this."""
-    caller, keywords = sys._getframe(2), (f"{key}={value!r}" for key, value in choice.items())
-    return Origin(caller.f_code.co_filename, caller.f_lineno, f"{method}({', '.join(('...', *keywords))})")
-
-
-def _require(name: str, value: object, kind: type | UnionType, wanted: str) -> None:
-    if not isinstance(value, kind):
-        raise TypeError(f"{name} must be {wanted}, not {value!r}")
-
-
-def _seconds(duration: Duration, name: str) -> float:
-    return as_timedelta(duration, name).total_seconds()
-
-
-def _require_program(function: object, wanted: str) -> None:
-    """Checks the signature now, because a TypeError at the later call would only look like a crashed container."""
-    if not callable(function) or isinstance(function, type):
-        raise TypeError(f"{wanted}, not {function!r}")
-    try:
-        inspect.signature(function, follow_wrapped=False).bind(None)
-    except ValueError:
-        # Some built-in functions do not tell their signature.
-        return
-    except TypeError:
-        name = getattr(function, "__name__", "the function")
-        raise TypeError(f"{name} must take one argument, the Process") from None

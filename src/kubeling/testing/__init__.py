@@ -7,7 +7,7 @@ from kubeling._util.exports import lazy_exports
 if TYPE_CHECKING:
     from kubeling._cri.simulated.behaviour import Behaviour as Behaviour
     from kubeling._cri.simulated.process import Process as Process
-    from kubeling._testkit.cluster import ClusterClock as ClusterClock
+    from kubeling._testkit.cluster_clock import ClusterClock as ClusterClock
     from kubeling._testkit.faults import Fault as Fault
     from kubeling._testkit.images import load_image as load_image
     from kubeling._testkit.request_log import Request as Request
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 # pytest imports this package for its plugin, also in suites that have no use for it.
 _EXPORTS = {
-    "_testkit.cluster": ("ClusterClock",),
+    "_testkit.cluster_clock": ("ClusterClock",),
     "_testkit.snapshots": ("Snapshot",),
     "_cri.simulated.behaviour": ("Behaviour",),
     "_cri.simulated.process": ("Process",),

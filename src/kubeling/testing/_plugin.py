@@ -40,7 +40,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    marker = "kubeling(nodes, controllers, services, seed, frozen_at, manifests): how this test's kube_cluster is made"
+    marker = "kubeling(manifests, **arguments_of_Cluster): how this test's kube_cluster is made"
     config.addinivalue_line("markers", marker)
 
 

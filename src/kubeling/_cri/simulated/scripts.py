@@ -35,7 +35,7 @@ _MAX_COUNTS = 10_000
 _MAX_SHOWN = 5
 
 
-class Origin(NamedTuple):
+class ScriptOrigin(NamedTuple):
     """Where a script is written, and what it is called in a message."""
 
     file: str
@@ -48,7 +48,7 @@ class Script(Struct, frozen=True, eq=False, kw_only=True):
 
     choice: Choice
     selector: Selector
-    origin: Origin = Origin("", None, "a script")
+    origin: ScriptOrigin = ScriptOrigin("", None, "a script")
     behaviour: Behaviour | None = None
     function: Program | None = None
     is_for_exec: bool = False
@@ -75,7 +75,7 @@ class Script(Struct, frozen=True, eq=False, kw_only=True):
 
     def takes(self, command: Sequence[str]) -> bool:
         patterns, words = (
-            ([self.command], [" ".join(command)]) if isinstance(self.command, str) else (self.command, command)
+            ([self.command], [" ".join(command).strip()]) if isinstance(self.command, str) else (self.command, command)
         )
         # A shell command that is copied as it is may have brackets, which would not match themselves.
         return len(patterns) == len(words) and all(
@@ -115,7 +115,7 @@ class Scripts:
         """Whether a container that starts now could still call a function, or be the first that a script chooses."""
         return bool(self._unmatched) or any(script.function for script in self.containers)
 
-    def unmatched(self) -> list[tuple[Origin, str]]:
+    def unmatched(self) -> list[tuple[ScriptOrigin, str]]:
         """A message for each script that has chosen no container."""
         images = [*list(self._images)[:_MAX_SHOWN], *(["others"] if len(self._images) > _MAX_SHOWN else [])]
         seen = f"the containers had the images {', '.join(images)}" if images else "none ran while it was in force"

@@ -1,0 +1,42 @@
+"""A `Cluster`'s clock, and the way in which a test waits for its cluster."""
+
+from __future__ import annotations
+
+from collections.abc import Coroutine
+from datetime import datetime
+from typing import Any, TypeVar
+
+from kubeling._apimachinery.errors import KubelingError
+from kubeling._testkit.arguments import seconds
+from kubeling._testkit.in_process import InProcessControlPlane
+from kubeling._util.clock import Duration, as_timedelta
+
+T = TypeVar("T")
+
+
+class ClusterClock:
+    """The time by which a cluster stamps objects and keeps deadlines. It is a `Cluster`'s `clock`."""
+
+    def __init__(self, host: InProcessControlPlane, /) -> None:
+        self._host = host
+
+    def now(self) -> datetime:
+        """The cluster's time, in UTC."""
+        return self._host.read(self._host.plane.environment.clock.now)
+
+    def advance(self, duration: Duration, *, timeout: Duration = 30) -> None:
+        """Moves forward by seconds or a `timedelta`, and settles, within `timeout`, at each deadline on the way."""
+        __tracebackhide__ = True
+        run_checked(self._host, self._host.advance(as_timedelta(duration, "duration"), seconds(timeout, "timeout")))
+
+
+def run_checked(host: InProcessControlPlane, waiting: Coroutine[Any, Any, T]) -> T:
+    """An assertion that has failed in a function wins over an error of the wait, which it may have caused."""
+    __tracebackhide__ = True
+    try:
+        result = host.run(waiting)
+    except KubelingError:
+        host.assertions.raise_any()
+        raise
+    host.assertions.raise_any()
+    return result
