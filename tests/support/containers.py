@@ -60,7 +60,9 @@ class User:
 
     def up(self, *flags):
         flags = "--runtime", "oci", "--nodes", 1, *flags
-        return up(self.home / "data", *flags, command=self.command, env=self.env, cwd=self.home)
+        # Linux shares the CPU out by session, so a test's many clients do not starve a cluster that has its own.
+        options = {"env": self.env, "cwd": self.home, "start_new_session": True}
+        return up(self.home / "data", *flags, command=self.command, **options)
 
 
 @contextlib.contextmanager

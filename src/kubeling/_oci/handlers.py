@@ -57,13 +57,20 @@ class Handlers:
                 kept += piece[: MAX_OUTPUT_BYTES - len(kept)]
             return kept
 
+        async def ends_in_time() -> bytes:
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(command.wait(), timeout)
+            # If this process is busy, the time may be up before it has read an exit that came long before.
+            if command.is_running:
+                raise TimeoutError
+            return b""
+
         # Were its start cancelled, nobody would learn which process to kill.
         starting = asyncio.ensure_future(command.start())
         try:
             await asyncio.shield(starting)
-            async with asyncio.timeout(timeout):
-                output = b"".join(await together(map(collect, (STDOUT, STDERR))))
-                return CommandResult(await command.wait(), output[:MAX_OUTPUT_BYTES].decode(errors="replace"))
+            output, errors, _ = await together((collect(STDOUT), collect(STDERR), ends_in_time()))
+            return CommandResult(await command.wait(), (output + errors)[:MAX_OUTPUT_BYTES].decode(errors="replace"))
         except StreamError as error:
             raise HandlerError(str(error)) from None
         finally:

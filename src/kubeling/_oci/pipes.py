@@ -7,6 +7,7 @@ import contextlib
 import errno
 import io
 import os
+import select
 import termios
 
 from kubeling._cri.runtime import KILLED
@@ -89,6 +90,13 @@ class ProcessPipes:
         files = {STDOUT: started.stdout, STDERR: started.stderr}
         self.outputs = {stream: Pipe(file) for stream, file in files.items() if file}
         self.has_terminal = STDERR not in self.outputs
+
+    @property
+    def is_running(self) -> bool:
+        if self._exit.file.closed:
+            return False
+        (poll := select.poll()).register(self._exit.file, select.POLLIN)
+        return not poll.poll(0)
 
     async def wait(self) -> int:
         """Its exit code, for one caller. If the node process has ended, that has killed it."""

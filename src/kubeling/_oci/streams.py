@@ -65,8 +65,12 @@ class ContainerCommand:
         await self._has_exited.wait()
         return self._exit_code
 
+    @property
+    def is_running(self) -> bool:
+        return bool(self._pipes and self._pipes.is_running)
+
     async def kill(self) -> None:
-        if self._pipes and not self._has_exited.is_set():
+        if self._pipes and self._pipes.is_running:
             with contextlib.suppress(NodeCallError, OSError):
                 await self._node.call(children.send_signal, self._pipes.pid, signal.SIGKILL)
 
