@@ -1,4 +1,4 @@
-"""Reads Kubernetes' protobuf into JSON values, by the table's field numbers. The server never writes protobuf.
+"""Reads Kubernetes' protobuf into JSON values, by the table's field numbers.
 
 Zero values come through as they were sent: decoding drops the optional ones, as it does for JSON.
 """
