@@ -57,9 +57,10 @@ def test_options_preloading_and_the_report_under_xdist(project, tmp_path):
     (elsewhere := tmp_path / "elsewhere").mkdir()
     _, output = project("options", "-n", "2", cwd=elsewhere)
     assert re.search(r"1 failed, 4 passed.* 1 error", output), output
-    assert (
-        "kube_cluster takes the keywords nodes, controllers, services, seed, frozen_at, manifests, not node" in output
+    keywords = (
+        "nodes, controllers, services, seed, frozen_at, runtime, share, local_images, local_folders, allow_egress"
     )
+    assert f"kube_cluster takes the keywords {keywords}, manifests, not node" in output
     _, stuck, events, requests = re.split(
         r"-+ Kubeling: (?:not ready or stuck|warning events|last requests) -+", output
     )

@@ -55,7 +55,8 @@ def _overruled(scripts: list[Script]) -> Iterator[tuple[Script, Script]]:
     """Each entry that is followed by one with only some of its conditions, as a fallback at the end would be."""
     later: dict[tuple[object, ...], Script] = {}
     for script in reversed(scripts):
-        section, conditions = (script.is_for_exec, *script.ports), sorted(script.choice.items())
+        section: tuple[object, ...] = (script.is_for_exec, *script.ports)
+        conditions = sorted(script.choice.items())
         # Only these two keys reach init containers and sidecars, for which the entry would still hold.
         if script.behaviour and script.choice.keys() & {"image", "container"}:
             section = (*section, "any type")
