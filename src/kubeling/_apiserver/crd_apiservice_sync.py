@@ -9,14 +9,14 @@ from kubeling._apimachinery.objects import Obj, name_of, uid_of
 from kubeling._apimachinery.resources import API_SERVICES, CUSTOM_RESOURCE_DEFINITIONS
 from kubeling._apiserver.registry.lister import StoreLister
 from kubeling._apiserver.registry.served_resources import ServedResources
-from kubeling._apiserver.service_resolver import ServiceResolver
+from kubeling._apiserver.service_resolver import ServiceResolver, loopback_name_of
 from kubeling._apiserver.webhook_client import WebhookClient
-from kubeling._helpers.apiservice import IGNORE, NO_PROXY
+from kubeling._helpers.apiservice import IGNORE
 from kubeling._helpers.resource_metrics import METRICS_API_SERVICE
 from kubeling._storage.store import Store
 from kubeling._util.randomness import Randomness
 
-_UNAVAILABLE = "the server is currently unable to handle the request"
+UNAVAILABLE = "the server is currently unable to handle the request"
 
 
 def follow_definitions(store: Store, resources: ServedResources, client: WebhookClient, random: Randomness) -> None:
@@ -48,19 +48,30 @@ def _served_state(definition: Obj | None) -> tuple[Any, ...]:
 
 
 def follow_api_services(lister: StoreLister, resources: ServedResources, services: ServiceResolver) -> None:
-    """Marks the group versions that APIServices claim as unavailable, since no proxy forwards their requests.
-
-    The Metrics API is served here in the place of whatever claims it, for as long as that is reported available.
-    """
+    """Keeps the registry from serving the group versions that are delegated. The aggregator answers for those."""
     unavailable: dict[str, str] = {}
 
     def observe(old: Obj | None, new: Obj | None) -> None:
         spec = (new or old or {})["spec"]
         api_version = f"{spec.get('group', '')}/{spec.get('version', '')}"
         unavailable.pop(api_version, None)
-        is_served_here = new and name_of(new) == METRICS_API_SERVICE and condition_is_true(new, "Available")
-        if new and "service" in spec and not is_served_here and (url := services.resolve(spec["service"])) != IGNORE:
-            unavailable[api_version] = NO_PROXY if url else _UNAVAILABLE
+        if new and is_delegated(new, services, lister):
+            unavailable[api_version] = UNAVAILABLE
         resources.set_unavailable(unavailable)
 
     lister.follow(API_SERVICES, observe)
+
+
+def is_delegated(api_service: Obj, services: ServiceResolver, lister: StoreLister) -> bool:
+    """Whether the APIService hands its group version to an extension server. The core group is never handed over."""
+    spec = api_service["spec"]
+    if "service" not in spec or "group" not in spec or services.resolve(spec["service"]) == IGNORE:
+        return False
+    return not (is_stood_in_for(api_service, services, lister) and condition_is_true(api_service, "Available"))
+
+
+def is_stood_in_for(api_service: Obj, services: ServiceResolver, lister: StoreLister) -> bool:
+    """Whether this is a metrics-server whose pods are simulated, so that the built-in Metrics API answers for it."""
+    service = api_service["spec"]["service"]
+    is_reached = services.dial or services.resolve(service) or loopback_name_of(service, lister)
+    return name_of(api_service) == METRICS_API_SERVICE and not is_reached

@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from kubeling._apimachinery.errors import ApiError, GoneError, UnauthorizedError, internal_error
 from kubeling._apimachinery.identity import ADMIN, User
 from kubeling._apimachinery.text import quote
+from kubeling._apiserver.aggregator.aggregator import Aggregator
 from kubeling._apiserver.authentication import Authenticator
 from kubeling._apiserver.authorization import Authorizer
 from kubeling._apiserver.endpoints.metrics import Metrics
@@ -57,19 +58,29 @@ _Handler = Callable[[_Context], Awaitable[HttpResponse]]
 
 
 def build_handler_chain(
-    registry: Registry, worker_pools: Callable[[], Iterable[WorkerPool]], hooks: Sequence[RequestHook] = ()
+    registry: Registry,
+    aggregator: Aggregator,
+    worker_pools: Callable[[], Iterable[WorkerPool]],
+    hooks: Sequence[RequestHook] = (),
 ) -> HttpHandler:
     metrics = Metrics(registry.store, worker_pools)
     nonresource = NonResourceHandler(registry, metrics)
 
     def serve(context: _Context) -> Awaitable[HttpResponse]:
+        if context.routed is None and context.user and aggregator.servers:
+            from kubeling._apiserver.aggregator.handler import serve_aggregated
+
+            pending_work = registry.environment.pending_work
+            return serve_aggregated(
+                aggregator, context.request, context.info, context.user, nonresource.serve, pending_work
+            )
         if context.routed is None:
             return nonresource.serve(context.request)
         return serve_resource(registry, context.request, context.info.verb, context.routed, context.watch_filter)
 
     # A request passes the filters from the last to the first. Those that never wait are plain functions, for speed.
     handler: _Handler = _with_max_in_flight(serve, metrics.in_flight, registry.environment.pending_work)
-    handler = _with_authorization(handler, registry)
+    handler = _with_authorization(handler, registry, aggregator)
     if hooks:
         handler = _with_request_hooks(handler, hooks, registry.resources)
     handler = _with_authentication(handler, registry.authenticator, registry.authorizer)
@@ -172,14 +183,17 @@ def _with_request_hooks(handler: _Handler, hooks: Sequence[RequestHook], resourc
     return handle
 
 
-def _with_authorization(handler: _Handler, registry: Registry) -> _Handler:
+def _with_authorization(handler: _Handler, registry: Registry, aggregator: Aggregator) -> _Handler:
     """Refuses a request that its user may not make, and finds the resource that an allowed request names."""
 
     def handle(context: _Context) -> Awaitable[HttpResponse]:
         if context.user is None:
             raise context.authentication_error or UnauthorizedError("Unauthorized")
+        if is_delegated := aggregator.servers and aggregator.server_for(context.request.path):
+            # An extension server's subresource may have a path of its own.
+            context.info = replace(context.info, subresource=context.info.subresource.partition("/")[0])
         registry.authorize(context.user, context.info)
-        if not context.info.path:
+        if not context.info.path and not is_delegated:
             context.routed = registry.route(context.user, context.request.headers.agent, context.info)
         return handler(context)
 

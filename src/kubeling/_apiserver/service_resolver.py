@@ -5,13 +5,18 @@ from __future__ import annotations
 import re
 import socket
 from collections.abc import Awaitable, Callable, Mapping
+from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from kubeling._apimachinery import names
 from kubeling._apimachinery.errors import KubelingError
-from kubeling._apimachinery.objects import Obj
+from kubeling._apimachinery.objects import Obj, dig
+from kubeling._apimachinery.resources import SERVICES
 from kubeling._apimachinery.text import quote
 from kubeling._helpers.apiservice import IGNORE
+
+if TYPE_CHECKING:
+    from kubeling._apiserver.registry.lister import StoreLister
 
 # Connects to a pod behind a Service, given its namespace, name and port. Raises `OSError`.
 ServiceDialer = Callable[[str, str, int], Awaitable[socket.socket]]
@@ -38,6 +43,12 @@ class ServiceResolver:
     def resolve(self, service: Obj) -> str:
         """The URL of a ServiceReference, or `IGNORE`, or "" if the user gave neither."""
         return self._urls.get(f"{service.get('namespace')}/{service.get('name')}", self._default)
+
+
+def loopback_name_of(service: Obj, lister: StoreLister) -> str:
+    """The ExternalName of a ServiceReference's Service if that is this machine's loopback, or else an empty string."""
+    name: str = dig(lister.find(SERVICES, service["namespace"], service["name"]), "spec", "externalName", default="")
+    return name if name in ("localhost", "127.0.0.1") else ""
 
 
 def check_services(services: Mapping[str, str]) -> None:

@@ -107,8 +107,7 @@ def _answer(code: int, body: bytes) -> Obj:
     return answer
 
 
-@lru_cache(maxsize=64)
-def _tls_context(bundle: str | None) -> ssl.SSLContext:
+def new_tls_context(bundle: str | None) -> ssl.SSLContext:
     """Trusts a `caBundle`. An empty bundle means the system's authorities, and None means no authority."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     # Go looks for a host's name among the alternative names only.
@@ -122,6 +121,9 @@ def _tls_context(bundle: str | None) -> ssl.SSLContext:
     except (ssl.SSLError, ValueError):
         raise BundleError("unable to load root certificates: unable to parse bytes as PEM block") from None
     return context
+
+
+_tls_context = lru_cache(maxsize=64)(new_tls_context)
 
 
 async def _post(url: str, body: bytes, tls: ssl.SSLContext, server_name: str, authority: str) -> tuple[int, bytes]:
@@ -163,14 +165,18 @@ async def _post_to_pod(
     return code, answer
 
 
+def verification_failure(error: ssl.SSLCertVerificationError) -> str:
+    """Why a certificate was refused, in Go's words."""
+    is_unknown = "issuer" in error.verify_message or "self" in error.verify_message
+    problem = "certificate signed by unknown authority" if is_unknown else error.verify_message
+    return f"tls: failed to verify certificate: x509: {problem}"
+
+
 def _explained(error: BaseException, url: str, server_name: str) -> str:
     cause: BaseException | None = error
     while cause:
         if isinstance(cause, ssl.SSLCertVerificationError):
-            is_unknown = "issuer" in cause.verify_message or "self" in cause.verify_message
-            problem = "certificate signed by unknown authority" if is_unknown else cause.verify_message
-            advice = server_name and _TLS_ADVICE.format(server_name)
-            return f"tls: failed to verify certificate: x509: {problem}{advice}"
+            return verification_failure(cause) + (server_name and _TLS_ADVICE.format(server_name))
         if isinstance(cause, ConnectionRefusedError) and url:
             return f"dial tcp {urlsplit(url).netloc}: connect: connection refused"
         cause = cause.exceptions[0] if isinstance(cause, BaseExceptionGroup) else cause.__cause__ or cause.__context__

@@ -46,7 +46,14 @@ class Http:
     """An HTTP client for one API server. Each call has its own connection, so that watches cannot starve others."""
 
     def __init__(
-        self, access: RestConfig, *, user_agent: str, timeout: float, warn: Callable[[str], object], one_at_a_time: bool
+        self,
+        access: RestConfig,
+        *,
+        user_agent: str,
+        timeout: float,
+        warn: Callable[[str], object],
+        one_at_a_time: bool,
+        transport: httpx2.AsyncBaseTransport | None = None,
     ) -> None:
         self._server, self._address = access.server, access.server.server
         try:
@@ -57,8 +64,8 @@ class Http:
         self._credentials = ClientCredentials(access)
         self._user_agent, self._timeout, self._warn = user_agent, timeout, warn
         # One-connection pools on a stack: a shared pool scans all its connections twice for every request.
-        self._idle: list[tuple[ssl.SSLContext, httpx2.AsyncHTTPTransport]] = []
-        self._closed = False
+        self._idle: list[tuple[ssl.SSLContext, httpx2.AsyncBaseTransport]] = []
+        self._closed, self._transport = False, transport
         # A watch takes no turn, since it would never give it back.
         self._turn = asyncio.Lock() if one_at_a_time else contextlib.nullcontext()
 
@@ -126,7 +133,7 @@ class Http:
                 raise _refusal(response.status_code, body)
 
     async def _send(
-        self, connection: httpx2.AsyncHTTPTransport, request: ClientRequest, who: Identity
+        self, connection: httpx2.AsyncBaseTransport, request: ClientRequest, who: Identity
     ) -> httpx2.Response:
         headers = [(b"Accept", request.accept.encode()), (b"User-Agent", self._user_agent.encode()), *who.headers]
         content = None
@@ -143,12 +150,12 @@ class Http:
         return await connection.handle_async_request(message)
 
     @contextlib.asynccontextmanager
-    async def _connection(self, tls: ssl.SSLContext) -> AsyncIterator[httpx2.AsyncHTTPTransport]:
+    async def _connection(self, tls: ssl.SSLContext) -> AsyncIterator[httpx2.AsyncBaseTransport]:
         if self._closed:
             raise KubelingError("the client is closed")
         while self._idle and self._idle[-1][0] is not tls:
             await self._idle.pop()[1].aclose()
-        connection = self._idle.pop()[1] if self._idle else self._new_connection(tls)
+        connection = self._idle.pop()[1] if self._idle else self._transport or self._new_connection(tls)
         try:
             yield connection
         finally:
@@ -157,7 +164,7 @@ class Http:
             else:
                 self._idle.append((tls, connection))
 
-    def _new_connection(self, tls: ssl.SSLContext) -> httpx2.AsyncHTTPTransport:
+    def _new_connection(self, tls: ssl.SSLContext) -> httpx2.AsyncBaseTransport:
         if not self._proxy:
             return httpx2.AsyncHTTPTransport(tls)
         try:

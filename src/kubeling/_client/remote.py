@@ -9,6 +9,8 @@ from collections.abc import AsyncGenerator, Callable, Iterator, Sequence
 from typing import Any, Self
 from urllib.parse import quote as percent_encode
 
+import httpx2
+
 from kubeling._apimachinery import api
 from kubeling._apimachinery.errors import ApiError, BadRequestError, GoneError, error_from_status
 from kubeling._apimachinery.names import path_segment
@@ -34,7 +36,8 @@ def _log_warning(text: str) -> None:
 class RemoteApi:
     """The `Api` of a server across a network. Any call may raise `TransportError` after `timeout` seconds.
 
-    The server names a write's field manager after `user_agent`, unless the write's options name one.
+    The server names a write's field manager after `user_agent`, unless the write's options name one. A `transport`
+    carries the requests in place of connections to the kubeconfig's server.
     """
 
     def __init__(
@@ -45,8 +48,11 @@ class RemoteApi:
         timeout: float = REQUEST_SECONDS,
         warn: Callable[[str], object] = _log_warning,
         one_at_a_time: bool = False,
+        transport: httpx2.AsyncBaseTransport | None = None,
     ) -> None:
-        self.http = Http(access, user_agent=user_agent, timeout=timeout, warn=warn, one_at_a_time=one_at_a_time)
+        self.http = Http(
+            access, user_agent=user_agent, timeout=timeout, warn=warn, one_at_a_time=one_at_a_time, transport=transport
+        )
         self._quiet, self._list_type = False, JSON
 
     def sweeping(self, metadata_only: bool = False) -> Self:
@@ -205,7 +211,7 @@ async def _discover(http: Http) -> api.Discovery:
     for root in ("/api", "/apis"):
         document = await http.json(ClientRequest("GET", root, accept=_AGGREGATED))
         if document.get("kind") == "APIGroupDiscoveryList":
-            resources += _from_aggregated(document, failures)
+            resources += resources_in_aggregated(document, failures)
             continue
         versions = list(_versions(document))
         answers = await asyncio.gather(
@@ -221,7 +227,7 @@ async def _discover(http: Http) -> api.Discovery:
     return api.Discovery(resources, failures)
 
 
-def _from_aggregated(document: Obj, failures: dict[str, str]) -> Iterator[api.DiscoveredResource]:
+def resources_in_aggregated(document: Obj, failures: dict[str, str]) -> Iterator[api.DiscoveredResource]:
     for entry in document.get("items") or ():
         group = dig(entry, "metadata", "name", default="")
         for version in entry.get("versions") or ():

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-from collections.abc import Callable, Sequence, Sized
+from collections.abc import Callable, Collection, Iterable, Sequence, Sized
 
 from msgspec import Struct
 
 from kubeling._apimachinery.api import Api, ApiWatchEvent, EventType, Listing
 from kubeling._apimachinery.errors import KubelingError
 from kubeling._apimachinery.objects import Obj, controller_of, uid_of, version_of
-from kubeling._apimachinery.resources import Ref, Resource
+from kubeling._apimachinery.resources import API_SERVICES, Ref, Resource
 from kubeling._apimachinery.text import printable
 from kubeling._client.reflector import list_and_watch, relist_events
 from kubeling._controller_runtime.cache import Cache
@@ -69,12 +69,14 @@ class Informer:
     """A cache of one resource, with the task that fills it (client-go's SharedIndexInformer)."""
 
     def __init__(self, api: Api, resource: Resource, environment: Environment) -> None:
+        # The version means nothing for an extension server's resource, whose versions are opaque.
         self.resource, self.cache, self.version = resource, Cache(), 0
         self.handlers: list[EventHandler] = []
         # `has_tried` is also true after a first list that failed, and `is_synced` is not.
         self.has_tried = self.is_synced = False
         self._api, self._environment = api, environment
         self._progress: asyncio.Event | None = None
+        self._task: asyncio.Task[None] | None = None
         self._is_stopped = False
 
     def start(self) -> None:
@@ -84,7 +86,18 @@ class Informer:
         self._task.add_done_callback(self._on_stopped)
 
     def stop(self) -> None:
-        self._task.cancel()
+        if self._task:
+            self._task.cancel()
+
+    def relist(self) -> None:
+        """Drops the watch and starts anew. The list is pending work, as the first one is."""
+        if self._task and not self._is_stopped:
+            self._task.remove_done_callback(self._on_stopped)
+            self._task.cancel()
+            was_counted, self.has_tried = not self.has_tried, False
+            self.start()
+            if was_counted:
+                self._environment.pending_work.finish()
 
     async def until(self, condition: Callable[[], bool]) -> None:
         """Waits until the condition holds, or the informer has stopped."""
@@ -105,7 +118,7 @@ class Informer:
                 for type_, obj in events:
                     if type_ is not EventType.BOOKMARK:
                         self._apply(obj, is_delete=type_ is EventType.DELETED)
-                self.version, self.is_synced = int(version), True
+                self.version, self.is_synced = int(version) if version.isdecimal() else 0, True
                 self._report_progress()
 
     def _apply(self, obj: Obj, *, is_delete: bool) -> None:
@@ -149,6 +162,10 @@ class Informer:
         self._report_progress()
 
 
+def _by_having_a_service(api_service: Obj) -> Iterable[bool]:
+    return ("service" in api_service["spec"],)
+
+
 class Informers:
     """The shared informers, by group and plural (client-go's SharedInformerFactory).
 
@@ -181,6 +198,22 @@ class Informers:
     def resource_for(self, api_version: str, kind: str) -> Resource | None:
         """Kinds are known only while some controller watches `EVERY_RESOURCE`."""
         return self.kinds.get((api_version, kind))
+
+    def is_aggregated(self, resource: Resource) -> bool:
+        """Whether an APIService hands the resource to an extension server."""
+        api_service = self.get(Ref(API_SERVICES, "", f"{resource.version}.{resource.group}"))
+        return api_service is not None and "service" in api_service["spec"]
+
+    def relist(self, api_services: Iterable[Obj]) -> None:
+        """Lists the resources of these APIServices' versions again."""
+        versions = {(entry["spec"].get("group", ""), entry["spec"]["version"]) for entry in api_services}
+        for informer in self.by_name.values() if versions else ():
+            if informer.resource[:2] in versions:
+                informer.relist()
+
+    def delegating_api_services(self) -> Collection[Obj]:
+        informer = self.informer(API_SERVICES)
+        return informer.cache.find(_by_having_a_service, True) if informer else ()
 
     def declare(self, resource: Resource) -> Informer:
         self._declared.add(resource)

@@ -20,11 +20,13 @@ from kubeling._apimachinery.text import printable
 from kubeling._controller_runtime.controller import Controller
 from kubeling._controller_runtime.informer import EVERY_RESOURCE, InformerEvent, Informers
 from kubeling._controller_runtime.worker import WorkerPool
+from kubeling._util.clock import Timer
 from kubeling._util.environment import Environment
 from kubeling._util.flowcontrol import Backoff
 from kubeling._util.log import log
 
 _DISCOVERY_BACKOFF = Backoff(0.05, 30.0)
+_DISCOVERY_PERIOD = timedelta(seconds=30)
 
 
 class SettleError(KubelingError, TimeoutError):
@@ -64,7 +66,14 @@ class Manager:
             pool.stop()
 
     async def settle(self, timeout: float) -> dict[str, str]:
-        """Returns when nothing is left but timers, with the error of each key that waits for a retry."""
+        """Returns when nothing is left but timers, with the error of each key that waits for a retry.
+
+        Nothing counts the events that an extension server has yet to send, so its resources are listed again first.
+        """
+        self.informers.relist(self.informers.delegating_api_services())
+        return await self._until_idle(timeout)
+
+    async def _until_idle(self, timeout: float) -> dict[str, str]:
         call = object()
         counts = self._reconcile_counts[call] = Counter()
         try:
@@ -96,7 +105,7 @@ class Manager:
             while (deadline := clock.next_deadline(polls_until=polls_until)) and deadline <= end:
                 fired = clock.timers_fired
                 clock.jump_to(deadline)
-                await self.settle(timeout)
+                await self._until_idle(timeout)
                 if clock.timers_fired != fired:
                     polls_until = clock.last_poll()
             clock.jump_to(end)
@@ -128,21 +137,36 @@ class DiscoverySync:
         # The groups and plurals of changed CRDs, so that adding one does not cost a pass over all the others.
         self._changed: set[tuple[str, str]] = set()
         self._needs_full_sync = True
+        self._timer: Timer | None = None
         for resource in (CUSTOM_RESOURCE_DEFINITIONS, API_SERVICES):
             informers.add_handler(resource, (self._on_event, None, None))
 
     async def start(self) -> None:
         self._apply(await self._api.discover())
-        self._environment.tasks.spawn(self._run())
+        self._environment.tasks.spawn(self._run()).add_done_callback(self._stop_polling)
+
+    def _stop_polling(self, _task: object) -> None:
+        if self._timer:
+            self._timer.cancel()
 
     def _on_event(self, event: InformerEvent) -> None:
         if event.resource == API_SERVICES:
-            self._needs_full_sync |= any("service" in api_service["spec"] for api_service in event.sides)
+            if delegating := [api_service for api_service in event.sides if "service" in api_service["spec"]]:
+                self._needs_full_sync = True
+                # A watch may be on the server that had the version before, or be waiting to try again.
+                self._informers.relist(delegating)
         else:
             spec = event.latest["spec"]
             self._changed.add((spec["group"], spec["names"]["plural"]))
             # Only a full sync removes the kinds and versions that have gone.
             self._needs_full_sync |= event.old is not None and (not event.new or event.old["spec"] != spec)
+        self._request_sync()
+
+    def _poll(self) -> None:
+        self._timer, self._needs_full_sync = None, True
+        self._request_sync()
+
+    def _request_sync(self) -> None:
         if not self._is_outdated:
             self._is_outdated = True
             self._environment.pending_work.begin()
@@ -159,6 +183,10 @@ class DiscoverySync:
             # What changed while discovery was being read still needs a sync.
             if is_current and not self._is_outdated:
                 self._changed, self._needs_full_sync = set(), False
+            # No event tells of a change to an extension server's own discovery.
+            if not self._timer and self._informers.delegating_api_services():
+                clock = self._environment.clock
+                self._timer = clock.call_at(clock.now() + _DISCOVERY_PERIOD, self._poll, is_poll=True)
             if is_counted or is_current:
                 self._on_sync()
             if is_counted:

@@ -12,7 +12,7 @@ from typing import Any, cast
 
 from kubeling._apimachinery.api import Api, Preconditions
 from kubeling._apimachinery.errors import KubelingError
-from kubeling._apimachinery.objects import Obj, is_terminating, uid_of, version_of
+from kubeling._apimachinery.objects import Obj, dig, is_terminating, uid_of, version_of
 from kubeling._apimachinery.resources import Ref, Resource, split_api_version
 from kubeling._apimachinery.text import printable
 from kubeling._controller_runtime.controller import Controller, ReconcileContext, Watch
@@ -24,6 +24,8 @@ from kubeling._util.log import log
 
 # An informer that is this late has lost its server. Going on is safe enough, since writes carry preconditions.
 _EXPECTATION_TIMEOUT_SECONDS = 300
+# An extension server may fail on its own, and `settle()` must not wait for it so long.
+_EXTENSION_TIMEOUT_SECONDS = 5
 
 
 class WorkerPool:
@@ -137,37 +139,52 @@ class _ExpectationsClient:
 
     async def create(self, resource: Resource, obj: Obj, *, subresource: str = "", **options: Any) -> Obj:
         written = await self._api.create(resource, obj, subresource=subresource, **options)
-        return written if subresource else self._expect(resource, written)
+        return written if subresource else self._expect(resource, written, None)
 
     async def update(self, resource: Resource, obj: Obj, **options: Any) -> Obj:
-        return self._expect(resource, await self._api.update(resource, obj, **options))
+        cached = self._informers.get(resource.ref(obj))
+        return self._expect(resource, await self._api.update(resource, obj, **options), cached)
 
     async def patch(self, ref: Ref, *arguments: Any, **options: Any) -> Obj:
-        return self._expect(ref.resource, await self._api.patch(ref, *arguments, **options))
+        cached = self._informers.get(ref)
+        return self._expect(ref.resource, await self._api.patch(ref, *arguments, **options), cached)
 
     async def delete(self, ref: Ref, preconditions: Preconditions, **options: Any) -> Obj:
         response = await self._api.delete(ref, preconditions, **options)
         if not options.get("dry_run"):
             # The response may be a Status, which has no version to wait for.
             self._expect_deletion(ref, preconditions.uid)
-        return self._expect(ref.resource, response)
+        return response if self._informers.is_aggregated(ref.resource) else self._expect(ref.resource, response, None)
 
     async def wait_until_observed(self) -> None:
         for informer, is_observed in self._expected:
             if not is_observed():
+                is_opaque = self._informers.is_aggregated(informer.resource)
                 try:
-                    async with asyncio.timeout(_EXPECTATION_TIMEOUT_SECONDS):
+                    async with asyncio.timeout(
+                        _EXTENSION_TIMEOUT_SECONDS if is_opaque else _EXPECTATION_TIMEOUT_SECONDS
+                    ):
                         await informer.until(is_observed)
                 except TimeoutError:
                     log.warning("the cache of %s is far behind its server", informer.resource)
+                    if is_opaque:
+                        informer.relist()
                     return
 
-    def _expect(self, resource: Resource, written: Obj) -> Obj:
-        """Records the version that the informer must reach. A dry run returns none, or one that is already stored."""
+    def _expect(self, resource: Resource, written: Obj, cached: Obj | None) -> Obj:
+        """Records the version that the informer must reach. A dry run returns none, or one that is already stored.
+
+        Opaque versions have no order. The cache must then show this one, or anything but what was `cached` before.
+        """
         informer = self._informers.informer(resource)
-        if informer and informer.is_synced and version_of(written):
-            version = int(version_of(written))
-            self._expected.append((informer, lambda: informer.version >= version))
+        if not (informer and informer.is_synced and (version := dig(written, "metadata", "resourceVersion"))):
+            return written
+        if version.isdecimal() and not self._informers.is_aggregated(resource):
+            number = int(version)
+            self._expected.append((informer, lambda: informer.version >= number))
+        elif not cached or version_of(cached) != version:
+            ref = resource.ref(written)
+            self._expected.append((informer, lambda: self._informers.get(ref) is not cached))
         return written
 
     def _expect_deletion(self, ref: Ref, uid: str | None) -> None:

@@ -32,7 +32,7 @@ class _Cleaner:
             # After a restart only the conditions tell.
             changes = [created, *(parse_time(entry["lastTransitionTime"]) for entry in conditions_of(csr))]
             finished = self._finished[name] = max([self._finished.get(name, created) or now, *changes])
-            due = finished + _FINISHED_LIFETIME
+            due: datetime | None = finished + _FINISHED_LIFETIME
         else:
             self._finished[name], due = None, None if conditions_of(csr) else created + _PENDING_LIFETIME
         if due is None or is_terminating(csr):

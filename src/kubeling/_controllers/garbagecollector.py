@@ -210,7 +210,11 @@ async def _orphan_dependents(owner: Obj, ctx: ReconcileContext) -> None:
         with contextlib.suppress(NotFoundError):
             await patch_metadata(resource, obj, ctx, ownerReferences=others or None)
 
-    served = (await ctx.api.discover()).preferred("list", "watch", "delete")
+    discovery = await ctx.api.discover()
+    # A dependent on a server that is down would be collected when that is back. The metrics APIs store no objects.
+    if unknown := sorted(name for name in discovery.failures if not name.partition("/")[0].endswith("metrics.k8s.io")):
+        raise KubelingError(f"it may have dependents in {', '.join(unknown)}, whose API server does not answer")
+    served = discovery.preferred("list", "watch", "delete")
     resources = [kind for kind in served if (kind.namespaced or not namespace) and kind not in (EVENTS, EVENTS_V1)]
     listings = await in_batches(dependents, resources, slow_start=True)
     await in_batches(release, [dependent for listing in listings for dependent in listing])

@@ -22,6 +22,7 @@ from kubeling._controllers.util.controllerutil import coalesce_events, condition
 from kubeling._util.concurrency import in_batches
 
 _FINALIZER = "kubernetes"
+_UNWATCHED_PERIOD = timedelta(seconds=5)
 _DISCOVERY, _DELETION = "NamespaceDeletionDiscoveryFailure", "NamespaceDeletionContentFailure"
 _CONTENT, _FINALIZERS = "NamespaceContentRemaining", "NamespaceFinalizersRemaining"
 _PARSING = "NamespaceDeletionGroupVersionParsingFailure"
@@ -74,6 +75,9 @@ async def _sync_namespace(namespace: Obj, ctx: ReconcileContext) -> Requeue | No
         others = [finalizer for finalizer in namespace["spec"]["finalizers"] if finalizer != _FINALIZER]
         await ctx.api.update(NAMESPACES, {**namespace, "spec": {"finalizers": others}}, subresource="finalize")
     await coalesce_events(sum(map(len, result.remaining.values())))
+    # No event tells of a resource that cannot be watched, as some of an extension server's cannot.
+    if not due and not all(map(ctx.informers.informer, result.remaining)):
+        return Requeue(ctx.clock.now() + _UNWATCHED_PERIOD, is_poll=True)
     return Requeue(at=due) if due else None
 
 

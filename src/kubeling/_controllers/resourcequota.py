@@ -7,7 +7,14 @@ from datetime import datetime
 
 from kubeling._apimachinery.objects import Obj, dig, is_terminating, namespace_of, uid_of, version_of, without_empty
 from kubeling._apimachinery.quantity import Quantity
-from kubeling._apimachinery.resources import CUSTOM_RESOURCE_DEFINITIONS, PODS, RESOURCE_QUOTAS, Ref, Resource
+from kubeling._apimachinery.resources import (
+    API_SERVICES,
+    CUSTOM_RESOURCE_DEFINITIONS,
+    PODS,
+    RESOURCE_QUOTAS,
+    Ref,
+    Resource,
+)
 from kubeling._controller_runtime.controller import Controller, ReconcileContext, Requeue, Watch
 from kubeling._controller_runtime.informer import EVERY_RESOURCE, InformerEvent, Informers
 from kubeling._controllers.util.controllerutil import write_status
@@ -37,7 +44,7 @@ class _QuotaReconciler:
 
     def affected_quotas(self, event: InformerEvent, informers: Informers) -> Iterator[Ref]:
         resource, quotas = event.resource, informers[RESOURCE_QUOTAS]
-        if resource == CUSTOM_RESOURCE_DEFINITIONS:
+        if resource == CUSTOM_RESOURCE_DEFINITIONS or (resource == API_SERVICES and "service" in event.latest["spec"]):
             yield from map(RESOURCE_QUOTAS.ref, quotas.all())
         elif has_evaluator(resource) or not (event.old and event.new):
             for quota in quotas.in_namespace(namespace_of(event.latest)):

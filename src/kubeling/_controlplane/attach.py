@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from urllib.parse import urlsplit
 
 from kubeling._apimachinery.errors import KubelingError
+from kubeling._apimachinery.objects import Obj
 from kubeling._apimachinery.text import printable
+from kubeling._client.http import ClientRequest
 from kubeling._client.kubeconfig import RestConfig, Server
 from kubeling._client.remote import RemoteApi
 from kubeling._client.transport import is_loopback
@@ -46,7 +48,13 @@ async def attached(
             log.warning("`exec` and `ports` in a script are not used: another API server cannot reach simulated pods")
         runtime = SimulatedRuntime(environment, Scripts(usable))
         authority = config.server.authority().decode(errors="replace")
-        manager = ControllerManager(api_as, environment, registrar, runtime, choice=controllers, authority=authority)
+
+        async def read(path: str, query: Mapping[str, str]) -> Obj:
+            return await api_as("kube-controller-manager").http.json(ClientRequest("GET", path, query))
+
+        manager = ControllerManager(
+            api_as, environment, registrar, runtime, choice=controllers, authority=authority, read=read
+        )
         # A server that cannot be used is reported before there is anything to undo.
         await api_as("kubelet").discover()
         stack.push_async_callback(_remove_nodes, registrar)

@@ -15,6 +15,8 @@ from msgspec.structs import replace
 
 from kubeling._apimachinery.identity import AUTHENTICATED, MASTERS, User
 from kubeling._apimachinery.objects import uid_of
+from kubeling._apiserver.aggregator.aggregator import Aggregator
+from kubeling._apiserver.aggregator.routing_api import RoutingApi
 from kubeling._apiserver.authentication import Keys
 from kubeling._apiserver.bootstrap import seed
 from kubeling._apiserver.handler import build_handler_chain
@@ -27,8 +29,10 @@ from kubeling._apiserver.service_resolver import ServiceResolver
 from kubeling._controller_runtime.controller import Controller
 from kubeling._controller_runtime.worker import WorkerPool
 from kubeling._controllers.apiextensions.apiservice import availability_controller
+from kubeling._controllers.apiextensions.authentication_trust import authentication_trust_controller
 from kubeling._controlplane.controller_manager import EXTENSION_CONTROLLERS, ControllerManager
 from kubeling._controlplane.credentials import Credentials
+from kubeling._controlplane.front_proxy import front_proxy_authority, front_proxy_client
 from kubeling._controlplane.kubernetes_service import KubernetesService, ServerAddress
 from kubeling._controlplane.leader_election import LeaderElectedManager
 from kubeling._controlplane.options import Settings
@@ -108,12 +112,14 @@ async def control_plane(
         services = ServiceResolver(settings.services, dial=dial, from_python=settings.from_python)
         registry = Registry(store, environment, keys, container_runtime, services)
         await seed(registry)
+        client_pem = partial(front_proxy_client, credentials.authority.key)
+        aggregator = Aggregator(registry.lister, services, environment, client_pem)
         # Real pods reach the server through the last socket.
         address = advertised if advertised and not oci else ServerAddress(*sockets[-1].getsockname()[:2])
         await stack.enter_async_context(KubernetesService(store, environment, address).running())
 
         of_runtime = oci.controllers(simulated) if oci else ()
-        new_manager = partial(_controller_manager, registry, settings, credentials, of_runtime)
+        new_manager = partial(_controller_manager, registry, aggregator, settings, credentials, of_runtime)
         election = LeaderElectedManager(store, environment, new_manager) if store.is_shared else None
         controllers = election.controllers if election else new_manager(None)
         stack.push_async_callback((election or controllers).stop)
@@ -122,7 +128,7 @@ async def control_plane(
         def worker_pools() -> list[WorkerPool]:
             return (election.controllers if election else controllers).manager.worker_pools
 
-        listener = Listener(build_handler_chain(registry, worker_pools, hooks))
+        listener = Listener(build_handler_chain(registry, aggregator, worker_pools, hooks))
         stack.push_async_callback(listener.close)
         for listening in sockets:
             await listener.start(listening, tls)
@@ -131,13 +137,15 @@ async def control_plane(
 
 def _controller_manager(
     registry: Registry,
+    aggregator: Aggregator,
     settings: Settings,
     credentials: Credentials,
     of_runtime: Sequence[Controller],
     fence: Fence | None,
 ) -> ControllerManager:
-    def api_as(field_manager: str) -> LocalApi:
-        return LocalApi(registry, component_user(field_manager), field_manager, fence)
+    def api_as(field_manager: str) -> RoutingApi:
+        user = component_user(field_manager)
+        return RoutingApi(LocalApi(registry, user, field_manager, fence), aggregator, user, field_manager, fence)
 
     return ControllerManager(
         api_as,
@@ -149,9 +157,13 @@ def _controller_manager(
         authority=registry.keys.authority.decode(),
         signer=registry.authenticator.signer,
         authority_key=credentials.authority.key,
+        read=api_as("kube-controller-manager").read,
         always_on=[
             *EXTENSION_CONTROLLERS,
-            availability_controller(settings.services, from_python=settings.from_python),
+            availability_controller(settings.services, aggregator.check),
+            authentication_trust_controller(
+                credentials.authority.certificate, partial(front_proxy_authority, credentials.authority.key)
+            ),
             *of_runtime,
         ],
     )

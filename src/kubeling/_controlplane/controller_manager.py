@@ -51,6 +51,7 @@ from kubeling._controllers.ttl_after_finished import TTL_AFTER_FINISHED_CONTROLL
 from kubeling._controllers.validatingadmissionpolicy_status import POLICY_STATUS_CONTROLLER
 from kubeling._controllers.volumeattributesclass_protection import VAC_PROTECTION_CONTROLLER
 from kubeling._cri.runtime import ContainerRuntime
+from kubeling._helpers.autoscalers import PathReader
 from kubeling._helpers.serviceaccount import Signer
 from kubeling._kubelet.kubelet import node_controllers
 from kubeling._kubelet.node_registration import NodeRegistrar
@@ -67,11 +68,13 @@ class ControllerChoiceError(KubelingError, ValueError):
     """The value of `--controllers` is not valid."""
 
 
-def builtin_controllers(authority: str, signer: Signer | None = None, authority_key: str = "") -> list[Controller]:
+def builtin_controllers(
+    authority: str, signer: Signer | None = None, authority_key: str = "", read: PathReader | None = None
+) -> list[Controller]:
     """The controllers that `--controllers` chooses from, with fresh state. Seeded runs depend on their order.
 
     `authority` is the certificate that pods are given to trust. Without the server's `signer`, no Secret gets a token.
-    Without the authority's key, no certificate is signed.
+    Without the authority's key, no certificate is signed. The autoscaler reaches adapters with `read`.
     """
     return [
         SERVICEACCOUNT_CONTROLLER,
@@ -110,7 +113,7 @@ def builtin_controllers(authority: str, signer: Signer | None = None, authority_
         attachdetach_controller(),
         ATTACHER,
         DISRUPTION_CONTROLLER,
-        autoscaling_controller(),
+        autoscaling_controller(read),
         NODELIFECYCLE_CONTROLLER,
         taint_eviction_controller(),
         podgc_controller(),
@@ -153,11 +156,14 @@ class ControllerManager:
         authority: str,
         signer: Signer | None = None,
         authority_key: str = "",
+        read: PathReader | None = None,
         always_on: Sequence[Controller] = (),
     ) -> None:
         def new_manager() -> Manager:
             kubelet = node_controllers(registrar, container_runtime, environment.clock)
-            selected = _select_controllers([*builtin_controllers(authority, signer, authority_key), *kubelet], choice)
+            selected = _select_controllers(
+                [*builtin_controllers(authority, signer, authority_key, read), *kubelet], choice
+            )
             registrar.configuration.controller_attaches = any(entry.name == "attachdetach" for entry in selected)
             return Manager([*always_on, *selected], api_as, environment)
 

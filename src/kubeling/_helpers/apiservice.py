@@ -6,7 +6,8 @@ from __future__ import annotations
 IGNORE = "ignore"
 
 AUTOMANAGED_LABEL = "kube-aggregator.kubernetes.io/automanaged"
-NO_PROXY = "Kubeling does not implement proxying to an aggregated API server"
+# The name in the certificate that the API server shows to extension servers.
+FRONT_PROXY_CLIENT = "front-proxy-client"
 LOCALLY_AVAILABLE = {
     "type": "Available",
     "status": "True",

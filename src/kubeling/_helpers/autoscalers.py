@@ -2,8 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Awaitable, Callable, Mapping
+
 from kubeling._apimachinery.objects import Obj
 from kubeling._apimachinery.resources import Resource, split_api_version
+
+# Makes a GET of a path with a query. An adapter's metrics are not objects, so the `Api` protocol cannot name them.
+PathReader = Callable[[str, Mapping[str, str]], Awaitable[Obj]]
 
 AUTOSCALERS = Resource("autoscaling", "v2", "horizontalpodautoscalers", "HorizontalPodAutoscaler")
 

@@ -1,4 +1,4 @@
-"""A TCP connection into a pod. Only the container runtime makes one: the API server dials no address itself."""
+"""A TCP connection to a pod, or to a server in its place. The API server never dials a pod's address itself."""
 
 from __future__ import annotations
 
@@ -31,11 +31,12 @@ class PodSocket:
         async with asyncio.timeout(_DIAL_SECONDS):
             return cls(await runtime.dial(pod, port, on_loopback=on_loopback))
 
-    async def start_tls(self) -> None:
-        """As in Kubernetes, the pod's certificate is not verified, and the API server shows none."""
-        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
-        await self._writer.start_tls(context, ssl_handshake_timeout=_HANDSHAKE_SECONDS)
+    async def start_tls(self, context: ssl.SSLContext | None = None, server_name: str | None = None) -> None:
+        """With no context, as for Kubernetes' proxies, the pod's certificate is not verified, and none is shown."""
+        if context is None:
+            context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+            context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+        await self._writer.start_tls(context, server_hostname=server_name, ssl_handshake_timeout=_HANDSHAKE_SECONDS)
 
     async def receive(self) -> bytes:
         return await self._reader.read(2 * PIECE_BYTES)

@@ -1,4 +1,4 @@
-"""Passes one HTTP request on to a pod, and its response back, in pieces (`proxy.UpgradeAwareHandler`)."""
+"""Passes one HTTP request on to a backend, and its response back, in pieces (`proxy.UpgradeAwareHandler`)."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import asyncio
 import contextlib
 import ssl
 import string
-from collections.abc import AsyncGenerator, Iterable
+from collections.abc import AsyncGenerator, Iterable, Sequence
 from urllib.parse import quote_from_bytes
 
 import h11
@@ -38,14 +38,26 @@ def unreachable(request: HttpRequest, cause: str) -> ApiError:
 
 
 async def pass_on(
-    request: HttpRequest, socket: PodSocket, path: str, query: str, links: LinkRewriter, *, uses_tls: bool
+    request: HttpRequest,
+    socket: PodSocket,
+    path: str,
+    query: str,
+    links: LinkRewriter,
+    *,
+    uses_tls: bool,
+    added: Sequence[tuple[str, str]] = (),
 ) -> HttpResponse:
-    """The socket is closed when the response has been sent, or else with the client's connection."""
+    """The socket is closed when the response has been sent, or else with the client's connection.
+
+    The `added` headers take the place of any of their names that the client sent.
+    """
     exchange = _Exchange(request, socket)
     try:
         if uses_tls:
             await socket.start_tls()
-        head = await exchange.begin(path + query, _forwarded_headers(request, links.prefix + path))
+        replaced = {name.lower() for name, _ in added}
+        kept = [field for field in _forwarded_headers(request, links.prefix + path) if field[0].lower() not in replaced]
+        head = await exchange.begin(path + query, [*added, *kept])
         if request.is_upgrade and head.status_code < 400 and head.status_code != 101:
             raise ApiError(f"invalid upgrade response: status code {head.status_code}")
     except BaseException as error:
@@ -53,7 +65,7 @@ async def pass_on(
         if isinstance(error, h11.LocalProtocolError):
             raise BadRequestError("malformed HTTP request: its URL or a header cannot be passed on") from None
         if isinstance(error, OSError | h11.RemoteProtocolError):
-            raise unreachable(request, _cause(error)) from None
+            raise unreachable(request, failure_cause(error)) from None
         raise
     fields = [(_canonical(name.decode()), value.decode(errors="surrogateescape")) for name, value in head.headers]
     if head.status_code == 101:
@@ -185,7 +197,7 @@ def _encoded(target: str) -> bytes:
     return quote_from_bytes(target.encode(errors="surrogateescape"), string.punctuation).encode()
 
 
-def _cause(error: Exception) -> str:
+def failure_cause(error: Exception) -> str:
     if isinstance(error, ssl.SSLError):
         is_plain = error.reason in ("WRONG_VERSION_NUMBER", "RECORD_LAYER_FAILURE")
         return "tls: first record does not look like a TLS handshake" if is_plain else f"tls: {error.reason}"

@@ -2,20 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections import Counter
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
+from datetime import timedelta
 
 from kubeling._apimachinery.api import Preconditions
+from kubeling._apimachinery.conditions import conditions_of
 from kubeling._apimachinery.objects import Obj, dig, labels_of, name_of, namespace_of
 from kubeling._apimachinery.resources import API_SERVICES, CUSTOM_RESOURCE_DEFINITIONS, ENDPOINT_SLICES, SERVICES, Ref
 from kubeling._apimachinery.text import quote
-from kubeling._controller_runtime.controller import Controller, ReconcileContext, Watch
+from kubeling._controller_runtime.controller import Controller, ReconcileContext, Requeue, Watch
 from kubeling._controller_runtime.informer import InformerEvent, Informers
 from kubeling._controllers.endpointslice import SERVICE_NAME
 from kubeling._controllers.util.controllerutil import condition, write_condition
-from kubeling._helpers.apiservice import AUTOMANAGED_LABEL, IGNORE, LOCALLY_AVAILABLE, NO_PROXY, service_option
-from kubeling._helpers.resource_metrics import METRICS_API_SERVICE
+from kubeling._helpers.apiservice import AUTOMANAGED_LABEL, IGNORE, LOCALLY_AVAILABLE
+from kubeling._util.flowcontrol import Backoff
 
 _PASSED = condition("Available", True, "Passed", "all checks passed")
+_CHECK_PERIOD = timedelta(seconds=30)
+_BACKOFF = Backoff(timedelta(milliseconds=100), _CHECK_PERIOD)
 
 
 def _by_served_version(definition: Obj) -> Iterable[tuple[str, str]]:
@@ -62,30 +67,50 @@ AUTOREGISTER_CONTROLLER = Controller(
 )
 
 
-def availability_controller(services: Mapping[str, str], *, from_python: bool = False) -> Controller:
-    async def report(api_service: Obj, ctx: ReconcileContext) -> None:
-        available = LOCALLY_AVAILABLE
-        if target := api_service["spec"].get("service"):
-            mapping = services.get(f"{target['namespace']}/{target['name']}")
-            if mapping == IGNORE:
-                available = _PASSED
-            elif fault := ("NotImplemented", NO_PROXY) if mapping else _service_fault(target, ctx.informers):
-                available = condition("Available", False, *fault)
-            elif ctx.ref.name == METRICS_API_SERVICE:
-                # The API server answers in the place of a metrics-server that is ready.
-                available = _PASSED
-            else:
-                available = condition("Available", False, "FailedDiscoveryCheck", _not_dialled(target, from_python))
+def availability_controller(services: Mapping[str, str], check: Callable[[Obj], Awaitable[str]]) -> Controller:
+    """`check` asks an APIService's server for its discovery, and returns the message of any failure."""
+    # By name, how many checks in a row have failed.
+    failures: Counter[str] = Counter()
+
+    async def report(api_service: Obj, ctx: ReconcileContext) -> Requeue | None:
+        target, failed = api_service["spec"].get("service"), failures.pop(ctx.ref.name, 0)
+        mapping = target and services.get(f"{target['namespace']}/{target['name']}")
+        delay = None
+        if not target or mapping == IGNORE:
+            available = _PASSED if target else LOCALLY_AVAILABLE
+        elif not mapping and (fault := _service_fault(target, ctx.informers)):
+            available = condition("Available", False, *fault)
+        elif message := await check(api_service):
+            failures[ctx.ref.name] = failed + 1
+            available, delay = (
+                condition("Available", False, "FailedDiscoveryCheck", message),
+                _BACKOFF.delay(failed + 1),
+            )
+        else:
+            available, delay = _PASSED, _CHECK_PERIOD
         await write_condition(api_service, available, ctx)
+        return Requeue(ctx.clock.now() + delay, is_poll=True) if delay else None
+
+    async def forget(ctx: ReconcileContext) -> None:
+        failures.pop(ctx.ref.name, None)
 
     return Controller(
         "apiservice-availability",
         resource=API_SERVICES,
         reconcile=report,
-        predicate=lambda event: event.old is not None or "service" in event.latest["spec"],
+        predicate=_needs_check,
+        reconcile_absent=forget,
         watches=(Watch(SERVICES, _api_services_of_service), Watch(ENDPOINT_SLICES, _api_services_of_service)),
         field_manager="kube-apiserver",
     )
+
+
+def _needs_check(event: InformerEvent) -> bool:
+    """A new message alone is no cause, since it may differ at each check, as when it names one of several pods."""
+    if not event.old or not event.new:
+        return "service" in event.latest["spec"]
+    before, after = ([(entry["status"], entry.get("reason")) for entry in conditions_of(side)] for side in event.sides)
+    return before != after or event.old["spec"] != event.new["spec"]
 
 
 def _service_fault(target: Obj, informers: Informers) -> tuple[str, str] | None:
@@ -107,13 +132,6 @@ def _service_fault(target: Obj, informers: Informers) -> tuple[str, str] | None:
             message = f"endpointslices for {subject} have no addresses with port name {quote(port_name)}"
             return "MissingEndpoints", message
     return None
-
-
-def _not_dialled(target: Obj, from_python: bool) -> str:
-    namespace, name = target["namespace"], target["name"]
-    option = service_option(f"{namespace}/{name}", IGNORE, from_python=from_python)
-    advice = f"pod addresses are not dialled; pass over it with {option}"
-    return f"failing or missing response from service/{name} in {quote(namespace)}: {advice}"
 
 
 def _is_ready_on(endpoint_slice: Obj, port_name: str) -> bool:

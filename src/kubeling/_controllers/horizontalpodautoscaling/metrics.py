@@ -1,15 +1,13 @@
-"""Reads each metric of an autoscaler from the server, and says what it recommends, or why it fails."""
+"""Reads an autoscaler's resource metrics from the server, and says what each recommends, or why it fails."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from kubeling._apimachinery.api import Discovery
 from kubeling._apimachinery.errors import ApiError, KubelingError, no_such_route
 from kubeling._apimachinery.objects import Obj, name_of, without_empty
 from kubeling._apimachinery.quantity import Quantity
-from kubeling._apimachinery.resources import split_api_version
 from kubeling._apimachinery.selectors import Selector
 from kubeling._apimachinery.times import parse_duration, parse_time
 from kubeling._controller_runtime.controller import ReconcileContext
@@ -36,18 +34,14 @@ class MetricFailure(NamedTuple):
 class MetricReader:
     """The metrics of one target's pods, for one sync."""
 
-    def __init__(
-        self, ctx: ReconcileContext, discovery: Discovery, selector: Selector, pods: Sequence[Obj], current: int
-    ) -> None:
-        self._ctx, self._discovery, self._selector, self._pods, self._current = ctx, discovery, selector, pods, current
+    def __init__(self, ctx: ReconcileContext, selector: Selector, pods: Sequence[Obj], current: int) -> None:
+        self._ctx, self._selector, self._pods, self._current = ctx, selector, pods, current
         self._pod_metrics: Sequence[Obj] = ()
 
     async def read(self, metric: Obj) -> MetricProposal | MetricFailure:
         type_ = metric["type"]
         field = type_[0].lower() + type_[1:]
         source = metric[field]
-        if type_ not in ("Resource", "ContainerResource"):
-            return _other_api_failure(type_, source, self._ctx.ref.namespace, self._discovery)
         name, container = source["name"], source.get("container")
         is_utilization = "averageValue" not in source["target"]
         try:
@@ -83,44 +77,3 @@ class MetricReader:
                 since = parse_time(metrics["timestamp"]) - parse_duration(metrics["window"])
                 samples[name_of(metrics)] = UsageSample(millis, since)
         return samples
-
-
-def _other_api_failure(type_: str, source: Obj, namespace: str, discovery: Discovery) -> MetricFailure:
-    """The failure of a Pods, Object or External metric. The APIs that have these are not read."""
-    name, api = source["metric"]["name"], "external" if type_ == "External" else "custom"
-    cause = f"unable to fetch metrics from {api} metrics API: {_why_unread(f'{api}.metrics.k8s.io', discovery)}"
-    is_per_pod = "averageValue" in source["target"]
-    if type_ == "Pods":
-        message, within = f"unable to get metric {name}: {cause}", "pods metric value"
-    elif type_ == "Object":
-        described = source["describedObject"]
-        message = f"unable to get metric {name}: {described['kind']} on {namespace} {described['name']}/{cause}"
-        within = "object metric value" + (f": failed to get {name} object metric" if is_per_pod else "")
-    else:
-        selector = _go_selector(source["metric"].get("selector"))
-        message = f"unable to get external metric {namespace}/{name}/{selector}: {cause}"
-        subject = f"{name} external metric" if is_per_pod else f"external metric {name}"
-        within = f"{name} external metric value: failed to get {subject}"
-    return MetricFailure(f"FailedGet{type_}Metric", message, f"failed to get {within}: {message}")
-
-
-def _why_unread(group: str, discovery: Discovery) -> str:
-    if any(entry.resource.group == group for entry in discovery.resources):
-        return f"Kubeling does not implement reading {group}"
-    if any(split_api_version(api_version)[0] == group for api_version in discovery.failures):
-        return "the server is currently unable to handle the request"
-    return f"no custom metrics API ({group}) registered" if group.startswith("custom.") else str(no_such_route())
-
-
-def _go_selector(selector: Obj | None) -> str:
-    """A LabelSelector as Go prints it."""
-    if selector is None:
-        return "nil"
-    labels = "".join(f"{key}: {value}," for key, value in sorted(selector.get("matchLabels", {}).items()))
-    terms = "".join(
-        f"LabelSelectorRequirement{{Key:{term['key']},Operator:{term['operator']},"
-        f"Values:[{' '.join(term.get('values', ()))}],}},"
-        for term in selector.get("matchExpressions", ())
-    )
-    expressions = f"[]LabelSelectorRequirement{{{terms}}}"
-    return f"&LabelSelector{{MatchLabels:map[string]string{{{labels}}},MatchExpressions:{expressions},}}"

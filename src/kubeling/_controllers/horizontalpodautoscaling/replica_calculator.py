@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from kubeling._apimachinery.conditions import conditions_of, find_condition
+from kubeling._apimachinery.conditions import condition_is_true, conditions_of, find_condition
 from kubeling._apimachinery.objects import Obj, dig, is_terminating, name_of
 from kubeling._apimachinery.quantity import Notation, Quantity, canonical
 from kubeling._apimachinery.times import parse_time
@@ -54,7 +54,7 @@ def resource_reading(
         raise MetricError("did not receive metrics for targeted pods (pods might be unready)")
     mean = sum(usage.values()) // len(usage)
     notation = Notation.BINARY if source["name"] == "memory" else Notation.DECIMAL
-    value: Obj = {"averageValue": canonical(str(Quantity(mean * 10**6, notation)))}
+    value: Obj = {"averageValue": _shown(mean, notation)}
 
     if "averageValue" in source["target"]:
         target = Quantity.parse(source["target"]["averageValue"]).millis
@@ -78,6 +78,31 @@ def resource_reading(
     )
 
 
+def total_reading(total: int, target: Obj, pods: Sequence[Obj], current: int, running: int) -> ResourceReading:
+    """For a metric that has one value for all pods. `running` is the count in the scale's status."""
+    if "value" not in target:
+        needed = total / Quantity.parse(target["averageValue"]).millis
+        replicas = running if running and _is_tolerated(needed / running) else math.ceil(needed)
+        return ResourceReading(replicas, {"averageValue": _shown(math.ceil(total / max(running, 1)))})
+    ratio, value = total / Quantity.parse(target["value"]).millis, {"value": _shown(total)}
+    if _is_tolerated(ratio):
+        return ResourceReading(current, value)
+    if not pods:
+        raise MetricError(
+            "unable to calculate ready pods: no pods returned by selector while calculating replica count"
+        )
+    ready = sum(phase_of(pod) == "Running" and condition_is_true(pod, "Ready") for pod in pods)
+    return ResourceReading(math.ceil(ratio * ready), value)
+
+
+def _shown(millis: int, notation: Notation = Notation.DECIMAL) -> str:
+    return canonical(str(Quantity(millis * 10**6, notation)))
+
+
+def _is_tolerated(ratio: float) -> bool:
+    return 1 - _TOLERANCE <= ratio <= 1 + _TOLERANCE
+
+
 def _replicas(
     ratio_of: Callable[[Mapping[str, int]], float],
     usage: Mapping[str, int],
@@ -89,7 +114,7 @@ def _replicas(
     measured = ratio_of(usage)
     assumed = dict.fromkeys([*unready, *if_missing], 0) if measured > 1 else if_missing
     ratio = ratio_of({**usage, **assumed})
-    if measured == 1 or 1 - _TOLERANCE <= ratio <= 1 + _TOLERANCE or (ratio > 1) != (measured > 1):
+    if measured == 1 or _is_tolerated(ratio) or (ratio > 1) != (measured > 1):
         return current
     replicas = math.ceil(ratio * (len(usage) + len(assumed)))
     if not assumed:

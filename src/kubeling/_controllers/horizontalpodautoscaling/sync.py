@@ -11,12 +11,15 @@ from kubeling._apimachinery.objects import Obj, edited, labels_of, version_of
 from kubeling._apimachinery.resources import PODS
 from kubeling._apimachinery.selectors import Selector
 from kubeling._controller_runtime.controller import ReconcileContext
+from kubeling._controllers.horizontalpodautoscaling.adapter_client import AdapterClient
+from kubeling._controllers.horizontalpodautoscaling.adapter_metrics import ADAPTER_TYPES, AdapterMetricReader
 from kubeling._controllers.horizontalpodautoscaling.behavior import allowed_scale, longest_memory, longest_period
 from kubeling._controllers.horizontalpodautoscaling.history import AutoscalerHistory
 from kubeling._controllers.horizontalpodautoscaling.metrics import MetricFailure, MetricProposal, MetricReader
 from kubeling._controllers.horizontalpodautoscaling.replica_calculator import is_initializing
 from kubeling._controllers.horizontalpodautoscaling.target import ScaleTarget, read_target, write_replicas
 from kubeling._controllers.util.controllerutil import condition, write_status
+from kubeling._helpers.autoscalers import PathReader
 
 _ABLE, _ACTIVE = "AbleToScale", "ScalingActive"
 
@@ -34,9 +37,10 @@ class AutoscalerSync:
         history: AutoscalerHistory,
         in_namespace: Mapping[str, AutoscalerHistory],
         ctx: ReconcileContext,
+        read: PathReader | None,
     ) -> None:
         self._autoscaler, self._spec, self._ctx = autoscaler, autoscaler["spec"], ctx
-        self._history, self._in_namespace = history, in_namespace
+        self._history, self._in_namespace, self._read = history, in_namespace, read
         self._status: Obj = {**autoscaler["status"]}
         self._pods: Sequence[Obj] = ()
         self._has_scaled = False
@@ -97,8 +101,10 @@ class AutoscalerSync:
 
     async def _highest_proposal(self, target: ScaleTarget, discovery: Discovery) -> MetricProposal:
         selector, current = self._select_pods(target.selector), target.replicas
-        reader = MetricReader(self._ctx, discovery, selector, self._pods, current)
-        results = [await reader.read(metric) for metric in self._spec["metrics"]]
+        resources = MetricReader(self._ctx, selector, self._pods, current)
+        adapter = AdapterMetricReader(AdapterClient(self._read, discovery, self._ctx), target, self._pods, self._ctx)
+        metrics = self._spec["metrics"]
+        results = [await (adapter if metric["type"] in ADAPTER_TYPES else resources).read(metric) for metric in metrics]
         proposals = [result for result in results if isinstance(result, MetricProposal)]
         failures = [result for result in results if isinstance(result, MetricFailure)]
         self._status["currentMetrics"] = [

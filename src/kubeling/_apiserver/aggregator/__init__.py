@@ -1,0 +1,1 @@
+"""kube-aggregator: the group versions that APIServices hand to extension API servers."""
