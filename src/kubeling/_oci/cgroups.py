@@ -6,6 +6,7 @@ import contextlib
 import io
 import os
 import secrets
+import subprocess
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from kubeling._apimachinery.resources import PODS, Ref
 from kubeling._controller_runtime.controller import Controller, ReconcileContext
 from kubeling._controller_runtime.informer import never
 from kubeling._helpers.pods import containers_of
+from kubeling._util.log import log
 
 NOT_ENFORCED = (
     "Limits on CPU and memory are not enforced, since no cgroup is delegated to Kubeling. To have them, start it with "
@@ -39,7 +41,7 @@ class ContainerCgroup:
 
     def limit(self, pod: Obj, spec: Obj) -> None:
         for name, value in cgroup_settings(pod, spec).items():
-            # The file for swap is there only if the kernel counts that.
+            # Those for swap and for CPU are there only if the kernel counts the one, and the other is delegated.
             if (self._folder / name).exists():
                 (self._folder / name).write_text(value)
 
@@ -71,10 +73,19 @@ def delegated_cgroup(membership: str, root: Path) -> Path | None:
     paths = [line.removeprefix("0::/") for line in membership.splitlines() if line.startswith("0::/")]
     for folder in (root / path.removesuffix(f"/{_LEAF}") for path in paths):
         with contextlib.suppress(OSError):
-            is_delegated = os.getxattr(folder, "user.delegate") == b"1" and os.access(folder, os.W_OK)
-            if is_delegated and set(_CONTROLLERS) <= set((folder / "cgroup.controllers").read_text().split()):
+            can_limit = "memory" in (folder / "cgroup.controllers").read_text().split()
+            if can_limit and os.access(folder, os.W_OK) and _is_delegated(folder):
                 return folder
     return None
+
+
+def _is_delegated(folder: Path) -> bool:
+    """Only systemd knows. The mark that it leaves on such a cgroup is missing from those of a user's own manager."""
+    if folder.suffix not in (".scope", ".service"):
+        return False
+    manager = "--user" if any(parent.name.startswith("user@") for parent in folder.parents) else "--system"
+    command = ["systemctl", manager, "show", "--property=Delegate", "--", folder.name]
+    return subprocess.run(command, capture_output=True, check=False).stdout.strip() == b"Delegate=yes"
 
 
 @contextlib.contextmanager
@@ -90,8 +101,11 @@ def cluster_cgroup() -> Iterator[Path | None]:
                 (delegated / _LEAF / "cgroup.procs").write_text(pid)
     (folder := delegated / f"kubeling-{secrets.token_hex(4)}").mkdir()
     try:
+        available = set((delegated / "cgroup.controllers").read_text().split()).intersection(_CONTROLLERS)
         for parent in (delegated, folder):
-            (parent / "cgroup.subtree_control").write_text(" ".join(f"+{name}" for name in _CONTROLLERS))
+            (parent / "cgroup.subtree_control").write_text(" ".join(f"+{name}" for name in available))
+        if "cpu" not in available:
+            log.warning("limits on CPU are not enforced, since systemd has delegated only the memory controller")
         yield folder
     finally:
         for path, _, _ in os.walk(folder, topdown=False):
