@@ -5,11 +5,12 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import os
+import shutil
+import tempfile
 from collections.abc import AsyncIterator, Callable, Sequence, Set
 from functools import partial
 from ipaddress import IPv4Address, IPv4Network
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from kubeling._apimachinery.errors import KubelingError, internal_error
 from kubeling._apimachinery.objects import Obj, uid_of
@@ -19,7 +20,7 @@ from kubeling._controller_runtime.controller import Controller
 from kubeling._cri.container_config import ContainerConfig
 from kubeling._cri.logs import Logs
 from kubeling._cri.lookup import Lookup
-from kubeling._cri.runtime import ContainerStats, ContainerStatus, GracePeriod, PodStatus, SandboxError
+from kubeling._cri.runtime import ContainerStats, ContainerStatus, GracePeriod, PodStatus
 from kubeling._cri.simulated.runtime import SimulatedRuntime
 from kubeling._cri.streams import PodConnection, ProcessStreams, StreamOptions
 from kubeling._helpers.ip_allocator import IPAllocator
@@ -59,7 +60,10 @@ async def oci_runtime(
     }
     mounts = [NodeMount(store.images, IMAGES, is_writable=True), *local.node_mounts, *shared.values()]
     async with contextlib.AsyncExitStack() as stack:
-        state = folder or Path(stack.enter_context(TemporaryDirectory(prefix="kubeling-"))) / "node"
+        if not (state := folder):
+            # Unlike a TemporaryDirectory, this is not removed when a fork of this process exits.
+            state = Path(tempfile.mkdtemp(prefix="kubeling-"), "node")
+            stack.callback(shutil.rmtree, state.parent, ignore_errors=True)
         node = NodeProcess(state, programs=("crun", *pod_network.PROGRAMS), mounts=mounts, is_throwaway=not folder)
         store.create()
         try:
@@ -146,7 +150,7 @@ class OciRuntime:
         try:
             async with self._starting:
                 await sandbox.create(pod, lookup, self._images.local.system)
-        except SandboxError:
+        except Exception:
             await self._stop(uid, keeps_empty_dirs=True)
             raise
         if not self._host.cgroup:

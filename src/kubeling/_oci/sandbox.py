@@ -151,6 +151,8 @@ class PodSandbox:
             if failure:
                 raise NodeCallError(f"cannot mount {failure.mount.destination}: {failure.cause}")
         except (NodeCallError, OSError, ContainerConfigError):
+            # It may have started, and only its pipes have failed to arrive.
+            await self._node.call(containers.finish, name, True)
             await self._node.call(containers.remove, name)
             raise
         assert process

@@ -3,6 +3,8 @@
 import json
 import os
 import signal
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -18,6 +20,7 @@ from tests.support.containers import (
 )
 from tests.support.process_tree import descendants
 from tests.support.processes import run_kubeling, up
+from tests.support.programs import ROOT
 from tests.support.waiting import until
 
 
@@ -194,3 +197,49 @@ def test_a_plan_runs_no_container(tmp_path):
         assert (done.returncode, list((tmp_path / "out").iterdir())) == (0, []), done.stderr
         cluster.client().apply(pod)
         until((tmp_path / "out" / "ran").exists)
+
+
+FORKS = """
+import os, sys, kubeling
+from tests.support.containers import busybox_pod, mounting
+
+cluster = kubeling.Cluster(runtime="oci", nodes=1)
+pod = busybox_pod("p", "exec sleep 1000", **mounting({"emptyDir": {}}))
+cluster.client().create(pod)
+cluster.settle()
+if not (first := os.fork()):
+    sys.exit()
+os.waitpid(first, 0)
+if lingers := os.fork():
+    print(lingers, flush=True)
+sys.stdin.read()
+os._exit(0)
+"""
+
+
+def test_a_fork_of_the_clusters_process_neither_ends_its_pods_nor_keeps_them(tmp_path):
+    require_containers()
+    options = {"env": {**os.environ, "TMPDIR": str(tmp_path)}, "cwd": ROOT, "text": True}
+    with subprocess.Popen(
+        [sys.executable, "-c", FORKS], stdin=subprocess.PIPE, stdout=subprocess.PIPE, **options
+    ) as test:
+        fork = int(test.stdout.readline())
+        of_the_node = set(descendants(test.pid)) - {test.pid, fork}
+        assert (len(of_the_node) >= 3, len(list(tmp_path.glob("*/node/pods/*/v")))) == (True, 1)
+        test.kill()
+        until(lambda: not any(Path(f"/proc/{pid}/ns/mnt").exists() for pid in of_the_node))
+        assert Path(f"/proc/{fork}/ns/mnt").exists()
+
+
+def test_pods_say_so_if_the_node_process_is_killed(tmp_path):
+    require_containers()
+    with up(tmp_path, "--runtime", "oci") as cluster:
+        with Namespace(cluster.kubeconfig, "default") as pods:
+            pods.start("p", restartPolicy="Never")
+            pods.state("p", "running")
+            os.kill(descendants(cluster.process.pid)[2], signal.SIGKILL)
+            assert pods.state("p", "terminated")["exitCode"] == 137
+            pods.start("next", automountServiceAccountToken=False)
+            assert "the node process has ended: start the cluster again" in pods.event("next", "FailedCreatePodSandBox")
+        status, errors = cluster.stop()
+    assert (status, "Traceback" in errors) == (0, False), errors

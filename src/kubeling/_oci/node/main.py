@@ -1,4 +1,4 @@
-"""The node process: it runs the cluster's calls, each in a thread, and ends when its socket to the cluster closes."""
+"""The node process: it runs the cluster's calls, each in a thread, and ends when the cluster does."""
 
 from __future__ import annotations
 
@@ -18,11 +18,12 @@ from kubeling._apimachinery.errors import KubelingError
 from kubeling._oci.node import children, filesystem, rpc
 
 
-def main(descriptor: int, is_throwaway: bool) -> None:
+def main(descriptor: int, parent: int, is_throwaway: bool) -> None:
     if os.getpid() != 1:
         raise SystemExit("the node process must be the first of a new PID namespace")
     control = socket.socket(fileno=descriptor)
     control.set_inheritable(False)
+    os.set_inheritable(parent, False)
     # The first process of a namespace gets only the signals that it handles, so no container can end it.
     for number in (signal.SIGINT, signal.SIGHUP, signal.SIGQUIT, signal.SIGTERM):
         signal.signal(number, signal.SIG_DFL)
@@ -32,7 +33,7 @@ def main(descriptor: int, is_throwaway: bool) -> None:
     # The first call enters the node's root, which a process can do only while it has one thread.
     if not (descriptors := rpc.receive(control)[1]) or not _answer(descriptors):
         return
-    _serve(control)
+    _serve(control, parent)
     with contextlib.suppress(ProcessLookupError, ChildProcessError):
         while True:
             # This reaches only the processes of this namespace. It repeats, since a call may still be starting one.
@@ -43,19 +44,20 @@ def main(descriptor: int, is_throwaway: bool) -> None:
     os._exit(0)
 
 
-def _serve(control: socket.socket) -> None:
+def _serve(control: socket.socket, parent: int) -> None:
+    """`parent` is a pidfd of the cluster's process, whose socket stays open while a fork of it lives."""
     woken, waker = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
     signal.signal(signal.SIGCHLD, lambda *_: None)
     signal.set_wakeup_fd(waker, warn_on_full_buffer=False)
     poll = select.poll()
-    poll.register(control, select.POLLIN)
-    poll.register(woken, select.POLLIN)
+    for source in (control.fileno(), parent, woken):
+        poll.register(source, select.POLLIN)
     while True:
         for ready, _ in poll.poll():
             if ready == woken:
                 os.read(woken, rpc.CHUNK)
                 children.reap()
-            elif descriptors := rpc.receive(control)[1]:
+            elif ready != parent and (descriptors := rpc.receive(control)[1]):
                 threading.Thread(target=_answer, args=(descriptors,), daemon=True).start()
             else:
                 return

@@ -33,7 +33,7 @@ _SYSTEM_PATHS = (
 )
 _PACKAGE = Path(__file__).parents[2]
 _NAMESPACES = ("--user", "--keep-caps", "--mount", "--pid", "--net", "--uts", "--ipc", "--fork", "--kill-child")
-_START = "import sys; sys.path += sys.argv[3:]; import kubeling._oci.node.main as m; m.main(*map(int, sys.argv[1:3]))"
+_START = "import sys; sys.path += sys.argv[4:]; import kubeling._oci.node.main as m; m.main(*map(int, sys.argv[1:4]))"
 # Each call is a thread of the node process.
 _MAX_CALLS = 64
 
@@ -67,8 +67,8 @@ class NodeProcess:
         self.ids.make_folder(self._state)
         self._control, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         self._errors: IO[bytes] = tempfile.TemporaryFile()  # noqa: SIM115
-        with theirs:
-            self._process = self._spawn(theirs.fileno())
+        with theirs, contextlib.closing(rpc.OpenDescriptor(os.pidfd_open(os.getpid()))) as this_process:
+            self._process = self._spawn(theirs.fileno(), this_process.fileno())
         try:
             await self._enter_root()
         except BaseException:
@@ -136,8 +136,9 @@ class NodeProcess:
             except (ConnectionError, msgspec.DecodeError):
                 raise NodeCallError("the node process has ended: start the cluster again") from None
 
-    def _spawn(self, control: int) -> subprocess.Popen[bytes]:
-        python = [sys.executable, "-I", "-S", "-X", "utf8", "-c", _START, str(control), str(int(self._is_throwaway))]
+    def _spawn(self, *descriptors: int) -> subprocess.Popen[bytes]:
+        python = [sys.executable, "-I", "-S", "-X", "utf8", "-c", _START]
+        python += map(str, (*descriptors, int(self._is_throwaway)))
         # The user's variables may hold secrets. A Python that was moved finds its library only by this one.
         variables = {name: os.environ[name] for name in ("LD_LIBRARY_PATH",) if name in os.environ}
         return subprocess.Popen(
@@ -147,7 +148,7 @@ class NodeProcess:
             stdin=subprocess.DEVNULL,
             stdout=self._errors,
             stderr=self._errors,
-            pass_fds=[control],
+            pass_fds=descriptors,
             # Ctrl-C is for the cluster, which then ends the node in good order.
             start_new_session=True,
         )

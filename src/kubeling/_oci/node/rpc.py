@@ -6,6 +6,7 @@ sockets and open files (`io.FileIO`), whose descriptors go with them.
 
 from __future__ import annotations
 
+import errno
 import functools
 import inspect
 import io
@@ -106,5 +107,10 @@ def decode(data: msgspec.Raw, kind: Any, descriptors: Sequence[int], handles: di
 def receive(connection: socket.socket) -> tuple[bytes, list[int]]:
     """Like `socket.recv_fds`, which ignores the flag that keeps descriptors from child processes."""
     space = socket.CMSG_SPACE(4 * MAX_DESCRIPTORS)
-    data, extras, _, _ = connection.recvmsg(CHUNK, space, socket.MSG_CMSG_CLOEXEC)
-    return data, [descriptor for _, _, packed in extras for descriptor in memoryview(packed).cast("i")]
+    data, extras, flags, _ = connection.recvmsg(CHUNK, space, socket.MSG_CMSG_CLOEXEC)
+    descriptors = [descriptor for _, _, packed in extras for descriptor in memoryview(packed).cast("i")]
+    if flags & socket.MSG_CTRUNC:
+        for descriptor in descriptors:
+            os.close(descriptor)
+        raise OSError(errno.EMFILE, os.strerror(errno.EMFILE))
+    return data, descriptors
