@@ -161,9 +161,15 @@ class _Handler(BaseHTTPRequestHandler):
 
     def one(self, namespace, name):
         old, sent = self.server.objects.get((namespace, name)), json.loads(self.body or "{}")
+        if is_apply := "apply" in self.headers.get("Content-Type", ""):
+            # Of an applier's fields, only its labels are tracked.
+            labels = {f"f:{key}": {} for key in sent["metadata"].get("labels", ())}
+            entry = {"manager": self.query["fieldManager"], "operation": "Apply", "apiVersion": sent["apiVersion"]}
+            sent["metadata"]["managedFields"] = [{**entry, "fieldsV1": {"f:metadata": {"f:labels": labels}}}]
         if old is None:
-            is_apply = "apply" in self.headers.get("Content-Type", "")
             return self.create(namespace, sent) if is_apply else self.refuse(404, "NotFound", name)
+        if "strategic" in self.headers.get("Content-Type", ""):
+            return self.refuse(415, "UnsupportedMediaType", name)
         wanted = sent.get("preconditions") or sent.get("metadata") or {}
         if any(wanted.get(key) not in (None, old["metadata"][key]) for key in ("uid", "resourceVersion")):
             return self.refuse(409, "Conflict", name)

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from enum import IntEnum, auto
 from typing import Protocol, TypeVar
 
-from kubeling._apimachinery.resources import Ref, Resource
+from kubeling._apimachinery.resources import API_SERVICES, Ref, Resource
 
 
 class ApplyPhase(IntEnum):
@@ -25,6 +25,8 @@ class ApplyPhase(IntEnum):
     OTHERS = auto()
     # These would turn away the requests that create their own backends.
     INTERCEPTORS = auto()
+    # The objects of an APIService that is among the others. Without it, they cannot be reached.
+    AGGREGATED = auto()
 
 
 _KINDS = {
@@ -77,7 +79,10 @@ def phase_of_kind(resource: Resource) -> ApplyPhase:
 
 
 def in_phases(items: Iterable[T], *, reverse: bool = False) -> dict[ApplyPhase, list[T]]:
-    phases = defaultdict(list)
+    phases, items = defaultdict(list), list(items)
+    api_services = {item.ref.name for item in items if item.ref.resource == API_SERVICES}
     for item in items:
-        phases[phase_of_kind(item.ref.resource)].append(item)
+        phase, (group, version, *_) = phase_of_kind(item.ref.resource), item.ref.resource
+        is_aggregated = phase is ApplyPhase.OTHERS and f"{version}.{group}" in api_services
+        phases[ApplyPhase.AGGREGATED if is_aggregated else phase].append(item)
     return {phase: phases[phase] for phase in sorted(phases, reverse=reverse)}

@@ -27,7 +27,7 @@ _Answer = Coroutine[Any, Any, Obj]
 class RoutingApi:
     """A client that picks the local Api or an extension server's, by group and version.
 
-    Most methods hand on the other's coroutine, so that a local call gains no frame.
+    A write hands on the other's coroutine, so that a local one gains no frame.
     """
 
     def __init__(self, local: Api, aggregator: Aggregator, user: User, user_agent: str, fence: Fence | None) -> None:
@@ -39,15 +39,22 @@ class RoutingApi:
         local = await self._local.discover()
         return self._aggregator.merged_discovery(local) if self._servers else local
 
-    def get(self, ref: Ref, *, subresource: str = "") -> _Answer:
-        return self._api(ref.resource).get(ref, subresource=subresource)
+    async def get(self, ref: Ref, *, subresource: str = "") -> Obj:
+        api = self._api(ref.resource)
+        obj = await api.get(ref, subresource=subresource)
+        if api is not self._local:
+            _check_metadata(ref.resource, [obj])
+        return obj
 
     async def list(self, resource: Resource, namespace: str = "", *, labels: str = "", fields: str = "") -> Listing:
-        api = self._api(resource)
-        listing = await api.list(resource, namespace, labels=labels, fields=fields)
-        if api is not self._local:
-            _require_names(resource, listing.items)
-        return listing
+        if (api := self._api(resource)) is self._local:
+            return await api.list(resource, namespace, labels=labels, fields=fields)
+        try:
+            items, version = await api.list(resource, namespace, labels=labels, fields=fields)
+        except TypeError:
+            raise TransportError(f"the server of {resource} sent a list whose items are not objects") from None
+        _check_metadata(resource, items)
+        return Listing(items, str(version))
 
     def watch(
         self, resource: Resource, namespace: str = "", **options: str
@@ -94,9 +101,12 @@ class RoutingApi:
         return extension_api(server.connector, self._user, self._user_agent, _REQUEST_SECONDS)
 
 
-def _require_names(resource: Resource, objects: Iterable[Obj]) -> None:
-    if not all(isinstance(dig(obj, "metadata", "name"), str) for obj in objects):
-        raise TransportError(f"the server of {resource} sent an object that has no name")
+def _check_metadata(resource: Resource, objects: Iterable[Obj], required: str = "name") -> None:
+    """Controllers take an answer for an object, and might conclude from another document that the object is gone."""
+    for obj in objects:
+        values = dig(obj, "metadata", required), dig(obj, "metadata", "resourceVersion", default="")
+        if not all(isinstance(value, str) for value in values):
+            raise TransportError(f"the server of {resource} sent an object whose metadata is malformed")
 
 
 async def _relisting_on_error(
@@ -106,7 +116,8 @@ async def _relisting_on_error(
     try:
         async with contextlib.aclosing(batches):
             async for batch in batches:
-                _require_names(resource, (obj for type_, obj in batch if type_ is not EventType.BOOKMARK))
+                for type_, obj in batch:
+                    _check_metadata(resource, [obj], "resourceVersion" if type_ is EventType.BOOKMARK else "name")
                 yield batch
     except (KubelingError, KeyError, ValueError) as error:
         raise GoneError(str(error)) from None

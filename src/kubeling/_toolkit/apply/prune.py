@@ -113,7 +113,8 @@ class Pruning:
             outcomes = await for_each([found for found in objects if found.uid in self.to_delete], self._delete)
             changes += [change for change, _ in outcomes if change]
             # An operator must outlast the finalizers of its objects, even if nobody asked to wait.
-            waits = not self.how.dry_run and (self.how.wait or (phase is ApplyPhase.OTHERS and phase != min(phases)))
+            is_custom = phase in (ApplyPhase.OTHERS, ApplyPhase.AGGREGATED)
+            waits = not self.how.dry_run and (self.how.wait or (is_custom and phase != min(phases)))
             if waits:
                 await wait_for(self.op, [left for _, left in outcomes if left], conditions.deleted)
             await self.safeguards.review_after(

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import hashlib
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from kubeling._apimachinery.api import Discovery
@@ -70,11 +70,12 @@ async def declare(op: OperationContext, manifests: Sequence[Manifest], *, awaits
         for resource in resources_defined_by(manifest.object)
     }
     has_installer = any((manifest.object["apiVersion"], manifest.object["kind"]) in served for manifest in manifests)
+    registered = {name_of(manifest.object) for manifest in manifests if manifest.object["kind"] == "APIService"}
     declared: dict[tuple[str, str, str], Declared] = {}
     for manifest in manifests:
         key = manifest.object["apiVersion"], manifest.object["kind"]
         known = served.get(key) or coming.get(key)
-        resource = known or (_installable(discovery, *key) if has_installer else None)
+        resource = known or (_installable(discovery, registered, *key) if has_installer else None)
         if not resource or not (known or awaits_kinds):
             advice = " If this input installs it, pass --wait" if resource else ""
             raise UnknownKindError(f"{manifest.origin}: {why_unknown(discovery, *key)}{advice}")
@@ -92,10 +93,13 @@ async def declare(op: OperationContext, manifests: Sequence[Manifest], *, awaits
     return list(declared.values())
 
 
-def _installable(discovery: Discovery, api_version: str, kind: str) -> Resource | None:
-    """A guess at the resource that an operator may come to serve. None where the manifest is plainly wrong."""
+def _installable(discovery: Discovery, registered: Collection[str], api_version: str, kind: str) -> Resource | None:
+    """A guess at the resource that an operator may come to serve. None where the manifest is plainly wrong.
+
+    A server that is down may come back, if its APIService is one of those `registered` by the input.
+    """
     group, version = split_api_version(api_version)
-    if is_builtin_group(group) or group_failure(discovery, group):
+    if is_builtin_group(group) or (group_failure(discovery, group) and f"{version}.{group}" not in registered):
         return None
     return (for_group_kind(discovery, group, kind) or Resource(group, version, kind.lower(), kind))._replace(
         version=version
