@@ -145,6 +145,8 @@ class Cluster:
     def settle(self, *, timeout: Duration = 30, quiet: Duration = 0) -> dict[str, str]:
         """Returns when no controller has work left. What waits for a later time does not count.
 
+        It covers what an aggregated API server had stored when it was called, but not what that server does later.
+
         Args:
             quiet: Also waits until no client has made a request for this long, in real time. That is only a guess at
                 whether an operator has finished: `wait_until` is sure.
