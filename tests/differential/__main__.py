@@ -1,7 +1,8 @@
 """Changes one field at a time in valid objects, and compares Kubeling's answers with those of real Kubernetes.
 
 The objects are in seeds/*.yaml, without a namespace. A `status` in one is where its status updates start from.
-Two answers agree when they have the same status code and the same set of causes (field and type), or the same object.
+Two answers agree when they have the same status code and the same set of causes (field and type), or the same object
+with the same managed fields. A change is sent as a create, an update, a patch of each type and an apply.
 """
 
 import argparse
@@ -50,7 +51,7 @@ def usable_routes(seed, reference, report):
     for case, answer in zip(unchanged, reference.answers(unchanged), strict=True):
         if answer["code"] >= 300 and case.route in routes:
             # Some pods are meant to have no use for a subresource.
-            if case.route in (*cases.WHOLE_WRITES, "status"):
+            if case.route in ("create", "table", "update", "status"):
                 report.refused_seeds.append(f"{case}: {'; '.join(answer['words'])[:600]}")
             routes = set() if case.route == "create" else routes - {case.route}
     return routes

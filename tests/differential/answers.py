@@ -1,6 +1,7 @@
 """A server's answer without what differs from run to run, and how two answers differ."""
 
 import contextlib
+import hashlib
 import json
 import re
 from datetime import UTC, datetime, timedelta
@@ -14,10 +15,14 @@ TIME = re.compile(r"20\d\d-[01]\d-[0-3]\dT\d\d:\d\d:\d\d(?:\.\d+)?Z")
 TOKEN_VOLUME = re.compile(r"kube-api-access-\w{5}")
 ALLOCATED = re.compile(r"spec\.(clusterIP|clusterIPs\[\d+]|healthCheckNodePort|ports\[\d+]\.nodePort)")
 QUOTED_STRUCTURE = re.compile(r"(?:Invalid|Unsupported|Duplicate) value: (?={|\[{|\[]|null)")
+# The result of a patch, in an error about it.
+QUOTED_OBJECT = re.compile(r'(?<=^patch: Invalid value: )"(?:[^"\\]|\\.)*"')
 # Seconds since the request, or the time since a date in a seed.
 AGE = re.compile(r"\b(\d\d?s|\d+y(\d+d)?|\d{3}d)\b")
 # An API server writes this status by itself, some time after the seed is stored.
 STATUS_COMES_LATER = {"FlowSchema"}
+OWN_LOOPS = {"kube-apiserver", "api-priority-and-fairness-config-consumer-v1"}
+ENTRY_KEYS = ("manager", "operation", "apiVersion", "subresource")
 
 
 def flattened(value, at=""):
@@ -46,7 +51,11 @@ def _without_random_values(text, case, given):
 
 def _masked_if_random(value, case, given):
     """A dry run makes up the same addresses and ports every time. Only a stored seed has random ones."""
-    is_random = case.route != "create" and value != "None" and not re.search(rf"\b{re.escape(str(value))}\b", given)
+    is_random = (
+        case.route not in ("create", "first-apply")
+        and value != "None"
+        and not re.search(rf"\b{re.escape(str(value))}\b", given)
+    )
     return "$ALLOCATED" if is_random else value
 
 
@@ -56,10 +65,25 @@ def _cells(table):
     return {name: AGE.sub("$AGE", cell) if type(cell) is str else cell for name, cell in cells}
 
 
+def _owners(entries):
+    """Who owns each field, but for the API server's own loops."""
+    return sorted(
+        "{} {} {} {}: {}".format(*(entry.get(key, "") for key in ENTRY_KEYS), path)
+        for entry in entries
+        if entry.get("manager") not in OWN_LOOPS
+        for path in flattened(entry.get("fieldsV1"))
+    )
+
+
+def digest(owners):
+    """A recording keeps this in place of the owners, which are longer than the rest of it."""
+    return owners if type(owners) is str else hashlib.sha256(json.dumps(owners).encode()).hexdigest()[:8]
+
+
 def answer_of(case, code, text, warnings):
-    """A reply in comparable form. `code`, `causes` and `object` must agree; `words` (messages) is counted apart."""
+    """A reply in comparable form. All of it must agree but `words` (messages), which is counted apart."""
     given = json.dumps([case.seed.object, case.value])
-    body = json.loads(_without_random_values(text, case, given))
+    body = json.loads(_without_random_values(text, case, given)) if text.startswith("{") else {"message": text}
     words = sorted(f"warning: {warning.removeprefix('299 - ')}" for warning in warnings)
     if code >= 300:
         causes = body.get("details", {}).get("causes", [])
@@ -70,15 +94,18 @@ def answer_of(case, code, text, warnings):
         return {"code": code, "causes": sorted(fields), "words": sorted(messages) + words}
     if body.get("kind") == "Table":
         return {"code": code, "object": _cells(body), "words": words}
-    for key in ("managedFields", "resourceVersion"):
-        body.get("metadata", {}).pop(key, None)
-    if case.route == "update" and case.seed.kind in STATUS_COMES_LATER:
+    if "items" in body:
+        names = [item["metadata"]["name"] for item in body["items"] or ()]
+        return {"code": code, "object": {"kind": body["kind"], "has the seed": case.seed.name in names}, "words": words}
+    owners = _owners(body.get("metadata", {}).pop("managedFields", ()))
+    body.get("metadata", {}).pop("resourceVersion", None)
+    if case.route not in ("create", "status") and case.seed.kind in STATUS_COMES_LATER:
         body.pop("status", None)
     fields = flattened(body)
     for path, value in fields.items():
         if ALLOCATED.fullmatch(path):
             fields[path] = _masked_if_random(value, case, given)
-    return {"code": code, "object": fields, "words": words}
+    return {"code": code, "object": fields, "owners": owners, "words": words}
 
 
 def _only_on_one_side(theirs, ours):
@@ -102,11 +129,18 @@ def difference(theirs, ours):
         )
         for path in sorted(sides[0].keys() | sides[1].keys())
         if repr(sides[0].get(path, ...)) != repr(sides[1].get(path, ...))
-    ]
+    ] or _difference_in_owners(theirs.get("owners", []), ours.get("owners", []))
+
+
+def _difference_in_owners(theirs, ours):
+    if digest(theirs) == digest(ours):
+        return []
+    return ["managedFields differ"] if type(theirs) is str else _only_on_one_side(theirs, ours)
 
 
 def _without_structures(message):
     """Kubernetes quotes a structure, or a change to one, as its Go code holds it. Kubeling quotes what was sent."""
+    message = QUOTED_OBJECT.sub('"{...}"', message)
     message = message.partition("\n@@ ")[0]
     if found := QUOTED_STRUCTURE.search(message):
         with contextlib.suppress(ValueError):

@@ -6,19 +6,24 @@ from collections import defaultdict
 from random import Random
 from typing import Any, NamedTuple
 
-from kubeling._schema import scheme
-from tests.differential import values
-from tests.differential.seed_objects import Seed
+from tests.differential import metadata, patches, queries, values
+from tests.differential.seed_objects import APPLIES, Seed
 
-# These fields route a request or guard its write. The parity scenarios cover them.
+# These fields route a request or guard its write, and have changes of their own in `metadata`.
 NEVER_CHANGED = {("apiVersion",), ("kind",), ("metadata", "namespace"), ("metadata", "resourceVersion")}
 
 # The routes that are not a subresource, and their share of the changes.
-WHOLE_WRITES = {"create": 1, "update": 0.4, "table": 0.1}
+WHOLE_WRITES = {"create": 1, "update": 0.4, "table": 0.1, "query": 0.2}
+WHOLE_WRITES |= dict.fromkeys([*patches.TYPES, *APPLIES], 0.15)
+# As a case's value, this stands for JSON's null.
+NULL = "$null"
 
 
 class Case(NamedTuple):
-    """One request: a seed with one field changed. An empty path changes nothing, and None removes the field."""
+    """One request: a seed with one field changed. An empty path changes nothing, and None removes the field.
+
+    On the route of a patch the value is the patch, and on `query` a verb with its parameters.
+    """
 
     seed: Seed
     route: str
@@ -31,10 +36,18 @@ class Case(NamedTuple):
         value = "" if self.value is None else f" = {abridged(self.value)}"
         return f"{self.route} {self.seed.kind}/{self.seed.name}: {self.change} {field}{value}".strip()
 
+    @property
+    def is_unchanged(self):
+        return self.change == "unchanged"
+
     def applied_to(self, obj):
         if self.route not in WHOLE_WRITES and "status" in self.seed.object:
             obj = {**obj, "status": {**obj.get("status", {}), **self.seed.object["status"]}}
-        return changed(obj, self.path, self.value) if self.path else obj
+        return with_nulls(changed(obj, self.path, self.value)) if self.path else obj
+
+
+def with_nulls(value):
+    return json.loads(json.dumps(value).replace(f'"{NULL}"', "null"))
 
 
 def abridged(value, width=110):
@@ -60,6 +73,8 @@ def changes(value, schema, path, random):
         return
     if path:
         yield "missing", path, None
+        if random.random() < 0.3:
+            yield "null", path, NULL
         # The decoder refuses a wrong type before any kind sees it, so many such cases would inflate the agreement.
         if random.random() < 0.1:
             yield "wrong type", path, values.wrong_type(value, random)
@@ -140,17 +155,27 @@ def route_share(route, path):
     return share * WHOLE_WRITES[route]
 
 
+def _case(seed, route, start, schema, change, random):
+    name, path, value = change
+    if route == "query":
+        return Case(seed, route, "parameters", (), queries.drawn(seed, random))
+    if route not in patches.TYPES:
+        return Case(seed, route, name, path, value)
+    patch = patches.expressing(route, start, changed(start, path, value), schema, path, value, random)
+    return Case(seed, route, name, (), with_nulls(patch))
+
+
 def cases_of(seed, number):
     """The seed unchanged on each route, then its changes in an order that depends only on it and `number`."""
-    random = Random(f"{number} {seed}")
-    schema = values.named(scheme.schema_name(seed.api_version, seed.kind))
+    random, schema = Random(f"{number} {seed}"), seed.schema
     start = {**seed.object, "status": seed.object.get("status", {})} if "status" in seed.routes else seed.object
-    drawn = {
-        (route, path, json.dumps(value)): Case(seed, route, name, path, value)
-        for name, path, value in itertools.chain(changes(start, schema, (), random), clashes(start, random))
+    cases = (
+        _case(seed, route, start, schema, change, random)
+        for change in [*changes(start, schema, (), random), *clashes(start, random), *metadata.changes(seed, random)]
         for route in seed.routes
-        if random.random() < route_share(route, path)
-    }
+        if random.random() < (0.2 if change[0] == "metadata" else route_share(route, change[1]))
+    )
+    drawn = {(case.route, case.path, json.dumps(case.value)): case for case in cases}
     return [*(Case(seed, route) for route in seed.routes), *random.sample(list(drawn.values()), len(drawn))]
 
 

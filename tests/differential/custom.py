@@ -8,7 +8,6 @@ import contextlib
 import sys
 from dataclasses import dataclass
 from pathlib import Path
-from random import Random
 
 import yaml
 
@@ -16,7 +15,7 @@ import kubeling
 from kubeling._schema.structural.schema import complete_schema
 from tests.differential import cases
 from tests.differential.report import Report
-from tests.differential.seed_objects import Seed
+from tests.differential.seed_objects import APPLIES, Seed
 from tests.differential.servers import Session
 from tests.parity.context import Context, Server
 from tests.support.reference import reference_cluster
@@ -38,18 +37,12 @@ class CustomSeed(Seed):
 
     @property
     def routes(self):
-        return ["create", "table", "update", *["status"] * ("status" in self.version.get("subresources", ()))]
+        status = ["status"] * ("status" in self.version.get("subresources", ()))
+        return ["create", "table", "update", "query", "json", "merge", *APPLIES, *status]
 
-    def cases(self, number):
-        random, schema = Random(f"{number} {self}"), complete_schema(self.version["schema"]["openAPIV3Schema"])
-        start = {"status": {}, **self.object} if "status" in self.routes else self.object
-        drawn = [
-            cases.Case(self, route, *change)
-            for change in cases.changes(start, schema, (), random)
-            for route in self.routes
-            if random.random() < cases.route_share(route, change[1])
-        ]
-        return [*(cases.Case(self, route) for route in self.routes), *random.sample(drawn, len(drawn))]
+    @property
+    def schema(self):
+        return complete_schema(self.version["schema"]["openAPIV3Schema"])
 
 
 def seeds_in(documents):
@@ -98,7 +91,7 @@ def main():
         ours = stack.enter_context(kubeling.Cluster(nodes=0, controllers="")).kubeconfig
         sessions = [stack.enter_context(defined(kubeconfig, seeds)) for kubeconfig in (reference, ours)]
         for seed in seeds:
-            drawn = seed.cases(args.seed)[: max(args.cases // len(seeds), 1)]
+            drawn = cases.cases_of(seed, args.seed)[: max(args.cases // len(seeds), 1)]
             for compared in zip(drawn, *(session.answers(drawn) for session in sessions), strict=True):
                 report.add(*compared)
     print(*report.lines(args.v, 30), sep="\n")

@@ -8,7 +8,7 @@ import json
 import re
 from pathlib import Path
 
-from tests.differential.answers import flattened
+from tests.differential.answers import digest, flattened
 from tests.differential.cases import Case
 from tests.differential.seed_objects import Seed
 
@@ -31,7 +31,8 @@ def _packed(answer, before):
         return answer
     fields = answer["object"]
     changed = {path: value for path, value in fields.items() if repr(value) != repr(before.get(path, ...))}
-    return {**answer, "object": [changed, [path for path in before if path not in fields]]}
+    owners = {"owners": digest(answer["owners"])} if "owners" in answer else {}
+    return {**answer, **owners, "object": [changed, [path for path in before if path not in fields]]}
 
 
 def _unpacked(answer, before):
@@ -51,7 +52,7 @@ class _Baselines(dict):
         return self["create"]
 
     def learn(self, case, answer):
-        if not case.path and "object" in answer:
+        if case.is_unchanged and "object" in answer:
             self[case.route] = answer["object"]
 
 
@@ -63,7 +64,7 @@ def write(name, answered):
         baselines = _Baselines(seed)
         for case, answer in pairs:
             line = _line([*case[1:], _packed(answer, baselines[case.route])])
-            if not case.path or len(line) <= LONGEST_CASE:
+            if case.is_unchanged or len(line) <= LONGEST_CASE:
                 lines.append(line)
                 baselines.learn(case, answer)
     FOLDER.mkdir(exist_ok=True)

@@ -6,9 +6,9 @@ from collections import Counter, defaultdict
 from tests.differential.answers import DROPPED, difference, difference_in_words
 
 
-def _signature(lines):
+def _signature(lines, words=()):
     """A key that groups one fault in different places: the first cause, cut to the last two names of its field."""
-    line = lines[1] if len(lines) > 1 and lines[0].startswith("Kubernetes") else lines[0]
+    line = lines[1] if len(lines) > 1 and lines[0].startswith("Kubernetes") else " ".join([lines[0], *words[:1]])
     line = re.sub(r'\[[^]]*]|"[^"]*"|: Kubernetes .*', "", line)
     return re.sub(r"(?:\w+\.)+(\w+\.\w+)", r"\1", line)[:100]
 
@@ -23,7 +23,7 @@ class Report:
     def __init__(self):
         self.cases, self.agreed, self.same_words = Counter(), Counter(), Counter()
         self.accepted, self.routes, self.refused_seeds = 0, Counter(), []
-        self.unanswered = []
+        self.unanswered, self.server_errors = [], 0
         self.disagreements, self.other_words = defaultdict(list), defaultdict(list)
 
     def add(self, case, theirs, ours):
@@ -33,13 +33,14 @@ class Report:
         kind, words = case.seed.kind, difference_in_words(theirs, ours)
         self.cases[kind] += 1
         self.routes[case.route] += 1
+        self.server_errors += theirs["code"] != ours["code"] == 500
         self.accepted += theirs["code"] < 300
         if lines := difference(theirs, ours):
-            self.disagreements[kind, _signature(lines)].append((case, [*lines[:4], *(f"({w})" for w in words[:3])]))
+            self.disagreements[_signature(lines, words)].append((case, [*lines[:4], *(f"({w})" for w in words[:3])]))
             return
         self.agreed[kind] += 1
         if words:
-            self.other_words[kind, _signature(words)].append((case, words[:4]))
+            self.other_words[_signature(words)].append((case, words[:4]))
         else:
             self.same_words[kind] += 1
 
@@ -59,6 +60,7 @@ class Report:
         total, agreed, same_words = self.cases.total(), self.agreed.total(), self.same_words.total()
         routes = ", ".join(f"{count} {route}" for route, count in self.routes.most_common())
         yield f"{total} cases of {len(self.cases)} kinds ({routes}); Kubernetes accepts {self.accepted}"
+        yield f"{self.server_errors} get a 500 from Kubeling alone"
         if total:
             yield f"{agreed} agree ({agreed / total:.2%}); {same_words} in messages too ({same_words / total:.2%})"
 

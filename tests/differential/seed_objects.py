@@ -5,6 +5,7 @@ from functools import cache, cached_property
 from pathlib import Path
 
 from kubeling._schema import scheme
+from tests.differential import patches, values
 
 FOLDER = Path(__file__).with_name("seeds")
 NAMESPACE = "differential"
@@ -16,6 +17,8 @@ NEVER_STORED = {
     "ValidatingAdmissionPolicyBinding",
     "ValidatingWebhookConfiguration",
 }
+# An apply that creates the object, one by its applier, and one by another manager, without and with force.
+APPLIES = ("first-apply", "apply", "rival-apply", "forced-apply")
 
 
 @cache
@@ -64,17 +67,21 @@ class Seed:
         return creatable_kinds()[self.api_version, self.kind]
 
     @cached_property
+    def schema(self):
+        return values.named(scheme.schema_name(self.api_version, self.kind))
+
+    @cached_property
     def collection(self):
         root = "/api/v1" if self.api_version == "v1" else f"/apis/{self.api_version}"
         return f"{root}{f'/namespaces/{NAMESPACE}' * self.entry['namespaced']}/{self.entry['name']}"
 
     @cached_property
     def routes(self):
-        """`create`, `table` (a create answered as a row), `update`, and each subresource that takes the object."""
+        """`create`, `table` (a create answered as a row), each sort of update, and each subresource that takes it."""
         if "update" not in self.entry["verbs"]:
             return ["create"]
         if self.kind in NEVER_STORED or not self.name:
-            return ["create", "table"]
+            return ["create", "table", *["first-apply"] * bool(self.name)]
         subresources = [
             entry["name"].partition("/")[2]
             for entry in discovery()[self.api_version]
@@ -82,7 +89,7 @@ class Seed:
             and entry["kind"] == self.kind
             and "update" in entry["verbs"]
         ]
-        return ["create", "table", "update", *subresources]
+        return ["create", "table", "update", "query", *patches.TYPES, *APPLIES, *subresources]
 
 
 def unseeded(seeds):

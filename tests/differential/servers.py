@@ -9,20 +9,53 @@ import ssl
 import time
 import zlib
 from functools import cached_property
+from urllib.parse import urlencode
 
 import kubeling
 from tests.differential.answers import DROPPED, answer_of
-from tests.differential.seed_objects import NAMESPACE
-from tests.parity.context import Server
+from tests.differential.seed_objects import APPLIES, NAMESPACE
+from tests.parity.context import PATCH_TYPES, Server
 from tests.support.programs import CACHE
 from tests.support.reference import reference_cluster
 
 # Raise this number when a change to the tester makes the cached answers stale.
-CACHE_FORMAT = 2
+CACHE_FORMAT = 3
 # Some objects say who made them, and the two administrators have different names.
 SAME_USER = {"Impersonate-User": "tester", "Impersonate-Group": "system:masters"}
 JSON = "application/json"
 TABLE = f"{JSON};as=Table;v=v1;g=meta.k8s.io"
+
+
+def _verb_of(case):
+    """The route, or the one that a case on `query` stands for, and the parameters."""
+    return (case.value or ("get", {})) if case.route == "query" else (case.route, {})
+
+
+def _start_of(case):
+    """How the seed is stored when the case is sent."""
+    verb, _ = _verb_of(case)
+    return "absent" if verb in ("create", "table", "first-apply") else "applied" if verb == "apply" else "created"
+
+
+def _request(case, path, stored):
+    """The arguments of `Session._send`. Every write is a dry run."""
+    (verb, parameters), collection = _verb_of(case), case.seed.collection
+    if verb in APPLIES:
+        manager = "parity" if verb in ("first-apply", "apply") else "rival"
+        parameters = {"fieldManager": manager, **({"force": "true"} if verb == "forced-apply" else {}), **parameters}
+    if verb in ("get", "list"):
+        return "GET", f"{path if verb == 'get' else collection}?{urlencode(parameters)}"
+    query = f"?dryRun=All&{urlencode(parameters)}"
+    if verb in ("delete", "deletecollection"):
+        return "DELETE", (path if verb == "delete" else collection) + query
+    if verb in ("create", "table"):
+        return "POST", collection + query, case.applied_to(stored), JSON, TABLE if verb == "table" else JSON
+    if verb in APPLIES:
+        return "PATCH", path + query, case.applied_to(case.seed.object), PATCH_TYPES["apply"]
+    if verb in PATCH_TYPES:
+        patch = case.value if case.route == verb and not case.is_unchanged else [] if verb == "json" else {}
+        return "PATCH", path + query, patch, PATCH_TYPES[verb]
+    return "PUT", (path if verb == "update" else f"{path}/{verb}") + query, case.applied_to(stored)
 
 
 class Session:
@@ -40,24 +73,30 @@ class Session:
     def answers(self, cases):
         """The answers to the cases of one seed, in their order."""
         seed, answers = cases[0].seed, {}
-        for index, case in enumerate(cases):
-            if case.route in ("create", "table"):
-                accept = TABLE if case.route == "table" else JSON
-                reply = self._send("POST", f"{seed.collection}?dryRun=All", case.applied_to(seed.object), accept)
-                answers[index] = answer_of(case, *reply)
-        if len(answers) < len(cases):
-            path = f"{seed.collection}/{seed.name}"
-            created = self._send("POST", seed.collection, seed.object)
-            try:
-                if seed.kind == "CustomResourceDefinition" and created[0] < 300:
-                    created = self._established(path)
-                for index, case in enumerate(cases):
-                    if index not in answers:
-                        reply, created = self._update(case, path, created) if created[0] < 300 else (created, created)
-                        answers[index] = answer_of(case, *reply)
-            finally:
-                self._remove(path)
+        path = f"{seed.collection}/{seed.name}"
+        for start in ("absent", "created", "applied"):
+            if not (chosen := {index: case for index, case in enumerate(cases) if _start_of(case) == start}):
+                continue
+            with self._stored(seed, path, start) as stored:
+                for index, case in chosen.items():
+                    reply, stored = self._ask(case, path, stored) if stored[0] < 300 else (stored, stored)
+                    answers[index] = answer_of(case, *reply)
         return [answers[index] for index in range(len(cases))]
+
+    @contextlib.contextmanager
+    def _stored(self, seed, path, start):
+        """Yields the reply that holds the object."""
+        if start == "absent":
+            yield 200, json.dumps(seed.object), []
+            return
+        if start == "created":
+            reply = self._send("POST", seed.collection, seed.object)
+        else:
+            reply = self._send("PATCH", f"{path}?fieldManager=parity", seed.object, PATCH_TYPES["apply"])
+        try:
+            yield self._established(path) if seed.kind == "CustomResourceDefinition" and reply[0] < 300 else reply
+        finally:
+            self._remove(path)
 
     def _established(self, path):
         """Waits until the API server has marked a CustomResourceDefinition as established."""
@@ -69,12 +108,11 @@ class Session:
             time.sleep(0.05)
         raise TimeoutError(f"{path} is not established")
 
-    def _update(self, case, path, stored):
+    def _ask(self, case, path, stored):
         """The reply, and the stored object, which an API server's own loops may have edited."""
-        target = path if case.route == "update" else f"{path}/{case.route}"
         for _ in range(5):
-            reply = self._send("PUT", f"{target}?dryRun=All", case.applied_to(json.loads(stored[1])))
-            if reply[0] != 409 or "has been modified" not in reply[1]:
+            reply = self._send(*_request(case, path, json.loads(stored[1])))
+            if reply[0] != 409 or "has been modified" not in reply[1] or "resourceVersion" in str(case):
                 break
             stored = self._send("GET", path)
         return reply, stored
@@ -93,8 +131,8 @@ class Session:
                 time.sleep(0.05)
         raise TimeoutError(f"{path} is still there")
 
-    def _send(self, method, path, body=None, accept=JSON):
-        headers = {**self._server.headers, "Content-Type": JSON, "Accept": accept, **SAME_USER}
+    def _send(self, method, path, body=None, content_type=JSON, accept=JSON):
+        headers = {**self._server.headers, "Content-Type": content_type, "Accept": accept, **SAME_USER}
         try:
             self._connection.request(method, path, None if body is None else json.dumps(body).encode(), headers)
             response = self._connection.getresponse()
