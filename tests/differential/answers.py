@@ -101,6 +101,8 @@ def answer_of(case, code, text, warnings):
     body.get("metadata", {}).pop("resourceVersion", None)
     if case.route not in ("create", "status") and case.seed.kind in STATUS_COMES_LATER:
         body.pop("status", None)
+    if case.seed.kind in STATUS_COMES_LATER:
+        owners = [owner for owner in owners if "f:status" not in owner]
     fields = flattened(body)
     for path, value in fields.items():
         if ALLOCATED.fullmatch(path):

@@ -6,6 +6,8 @@ import re
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 
+from kubeling._apimachinery.text import quote
+
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _RFC_3339 = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d([.,]\d+)?(Z|[+-]\d\d:\d\d)", re.ASCII)
 _UNIT_NANOS = {"ns": 1, "us": 1000, "ms": 10**6, "s": 10**9, "m": 60 * 10**9, "h": 3600 * 10**9}
@@ -53,6 +55,16 @@ def parse_duration_nanos(text: str) -> int:
     if nanos >= 2**63:
         raise ValueError(f"the duration is too long: {text!r}")
     return -nanos if text.startswith("-") else nanos
+
+
+def duration_problem(text: str) -> str:
+    """Go's message for text that is no duration, or ""."""
+    try:
+        parse_duration_nanos(text)
+    except ValueError:
+        lacks_unit = re.fullmatch(rf"[-+]?(?:{_TERM.pattern})*[0-9.]*[0-9]", text[:100])
+        return f"time: {'missing unit in' if lacks_unit else 'invalid'} duration {quote(text)}"
+    return ""
 
 
 def parse_duration(text: str) -> timedelta:

@@ -52,7 +52,9 @@ FEATURE_GATES = {
     ),
     "EnvFiles": FeatureGate(False, "Container.env.valueFrom.fileKeyRef"),
     "HostnameOverride": FeatureGate(False, "PodSpec.hostnameOverride"),
-    "HPAConfigurableTolerance": FeatureGate(False, "HPAScalingRules.tolerance"),
+    "HPAConfigurableTolerance": FeatureGate(
+        False, *(f"HorizontalPodAutoscalerBehavior.{key}.tolerance" for key in ("scaleUp", "scaleDown"))
+    ),
     "MaxUnavailableStatefulSet": FeatureGate(False, "StatefulSet.spec.updateStrategy.rollingUpdate.maxUnavailable"),
     "MutableCSINodeAllocatableCount": FeatureGate(
         False,

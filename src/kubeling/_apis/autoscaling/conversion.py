@@ -105,7 +105,7 @@ def _autoscaler(autoscaler: Obj) -> None:
 
 def _behavior(behavior: Obj) -> None:
     for direction, rules in _DEFAULT_SCALING_RULES.items():
-        behavior[direction] = without_disabled_fields("HPAScalingRules", rules | behavior.get(direction, {}))
+        behavior[direction] = rules | behavior.get(direction, {})
 
 
 DEFAULTS: Defaults = {
@@ -243,5 +243,13 @@ def to_v2(autoscaler: Obj) -> Obj:
     }
 
 
+def without_gated_fields(autoscaler: Obj) -> Obj:
+    if not (behavior := autoscaler["spec"].get("behavior")):
+        return autoscaler
+    kept = without_disabled_fields("HorizontalPodAutoscalerBehavior", behavior)
+    return autoscaler if kept is behavior else with_value(autoscaler, ("spec", "behavior"), kept)
+
+
 def to_stored(autoscaler: Obj) -> Obj:
-    return _decoder("v2.HorizontalPodAutoscaler", with_defaults=True).decode(to_v2(autoscaler)).object
+    defaulted = _decoder("v2.HorizontalPodAutoscaler", with_defaults=True).decode(to_v2(autoscaler)).object
+    return without_gated_fields(defaulted)

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from kubeling._apimachinery.field_errors import FieldError, Forbidden, Invalid, Path, Required
 from kubeling._apimachinery.objects import Obj, dig
 from kubeling._apimachinery.quantity import Quantity
-from kubeling._apis.autoscaling.conversion import DEFAULTS, to_stored, to_v1, to_v2
+from kubeling._apis.autoscaling.conversion import DEFAULTS, to_stored, to_v1, to_v2, without_gated_fields
 from kubeling._apis.columns import AGE, NAME, Column, derived, value_at
 from kubeling._apis.core.pod.resources import container_resource_name
 from kubeling._apis.feature_gates import is_enabled
@@ -196,6 +196,7 @@ def _keeping(part: str) -> Prepare:
 AUTOSCALER_V2 = Strategy(
     resource=AUTOSCALERS_V2,
     defaults=DEFAULTS,
+    prepare_for_write=lambda new, _old, _ctx: without_gated_fields(new),
     validate=(_SPEC,),
     subresources=(StatusSubresource(validate=(_STATUS,)),),
     columns=_columns(_targets),

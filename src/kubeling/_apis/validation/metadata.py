@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from kubeling._apimachinery import names
 from kubeling._apimachinery.api import FOREGROUND_FINALIZER, ORPHAN_FINALIZER
@@ -17,6 +17,7 @@ from kubeling._schema.serializer.json_text import read_json
 
 METADATA = Path("metadata")
 _MAX_ANNOTATION_BYTES = 256 * 1024
+MAX_MANAGER_LENGTH, _MAX_SUBRESOURCE_LENGTH = 128, 256
 _STANDARD_FINALIZERS = ("kubernetes", ORPHAN_FINALIZER, FOREGROUND_FINALIZER)
 
 
@@ -111,6 +112,24 @@ def _finalizers(finalizers: list[str], at: Path) -> Iterator[FieldError]:
 def standard_finalizer(finalizer: str, at: Path) -> Iterator[FieldError]:
     if "/" not in finalizer and finalizer not in _STANDARD_FINALIZERS:
         yield Invalid(at, finalizer, "name is neither a standard finalizer name nor is it fully qualified")
+
+
+def manager_name(name: str, at: Path) -> Iterator[FieldError]:
+    if len(name.encode()) > MAX_MANAGER_LENGTH:
+        yield TooLong(at, MAX_MANAGER_LENGTH)
+    for index, character in enumerate("" if name.isprintable() else name[:MAX_MANAGER_LENGTH]):
+        if not character.isprintable():
+            position = len(name[:index].encode())
+            yield Invalid(at, name, f"invalid character U+{ord(character):04X} (at position {position})")
+
+
+def manager_errors(entries: Sequence[Obj]) -> Iterator[FieldError]:
+    """Validates the entries that a client has sent as `managedFields`."""
+    for index, entry in enumerate(entries):
+        at = METADATA / "managedFields" / index
+        yield from manager_name(entry.get("manager", ""), at / "manager")
+        if len(entry.get("subresource", "").encode()) > _MAX_SUBRESOURCE_LENGTH:
+            yield TooLong(at / "subresource", _MAX_SUBRESOURCE_LENGTH)
 
 
 CONTENT_VALIDATORS = (

@@ -15,8 +15,6 @@ from kubeling._apis.validation.metadata import annotation_map, label_map
 from kubeling._apiserver.registry.codec import Codec
 from kubeling._apiserver.webhook_client import WebhookClient, WebhookError
 from kubeling._schema.compiled import compile_schema
-from kubeling._schema.managedfields import fieldset, merge
-from kubeling._schema.managedfields.manager import conflict_error, entries_of, taken_from, with_entries
 from kubeling._schema.serializer.decoding import Decoded
 from kubeling._schema.structural.prune_default import Coercer
 from kubeling._schema.structural.schema import complete_schema
@@ -85,6 +83,8 @@ class Converter:
         self._storage = next(name for name, version in versions.items() if version["storage"])
         webhook = dig(spec, "conversion", "webhook")
         self._webhook: Obj | None = webhook if webhook and client.converts(webhook["clientConfig"]) else None
+        # Without a webhook, a field has the same name in every version.
+        self.renaming_versions = {name: codec.schema for name, codec in self.codecs.items() if self._webhook}
         if not webhook:
             for codec in self.codecs.values():
                 codec.other_versions = {name: other.schema for name, other in self.codecs.items() if other is not codec}
@@ -101,27 +101,6 @@ class Converter:
             for record, obj in zip(missing, objects, strict=True):
                 views[record] = None if same(obj, record.object) else Record(obj, record.revision)
         return [views[record] or record for record in records]
-
-    async def track_in_other_versions(self, live: Obj, new: Obj, *, force: bool) -> Obj:
-        """Each manager loses what the write changes as its own version sees it. Raises `ConflictError`."""
-        # Without a webhook, a field has the same name in every version.
-        if not self._webhook:
-            return new
-        entries, conflicts = entries_of(new), {}
-        others = {entry["apiVersion"] for entry in entries.values()} & self.codecs.keys() - {new["apiVersion"]}
-        for api_version in sorted(others):
-            before, after = await self.converted([live, new], api_version)
-            schema = self.codecs[api_version].schema
-            # Metadata is alike in every version, and is already tracked.
-            changed, removed = merge.compare(schema, before, {**after, "metadata": before["metadata"]})
-            theirs = {manager: entry for manager, entry in entries.items() if entry["apiVersion"] == api_version}
-            for manager in theirs:
-                if contested := fieldset.intersection(entries.pop(manager)["fieldsV1"], changed):
-                    conflicts[manager] = list(fieldset.paths(contested))
-            entries |= taken_from(theirs, fieldset.union(changed, removed))
-        if conflicts and not force:
-            raise conflict_error(conflicts)
-        return with_entries(new, entries.values())
 
     def _defaulted(self, stored: Obj) -> Obj:
         codec = self.codecs.get(stored["apiVersion"])

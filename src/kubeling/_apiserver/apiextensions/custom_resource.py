@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import base64
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -20,6 +20,7 @@ from kubeling._apiserver.registry.lister import StoreLister, key_of
 from kubeling._apiserver.registry.served_resources import version_preference
 from kubeling._apiserver.webhook_client import WebhookClient
 from kubeling._helpers.crd import STORED_VERSION, resource_of
+from kubeling._schema.compiled import Schema
 from kubeling._storage.backend import Key
 from kubeling._storage.records import Record
 from kubeling._util.randomness import Randomness
@@ -108,8 +109,16 @@ class _ServedCustomResource(ServedResource):
     def unknown_field_label(self, label: str) -> str:
         return f"field label not supported: {label}"
 
-    async def track_in_other_versions(self, live: Obj, new: Obj, *, force: bool) -> Obj:
-        return await self._kind.converter.track_in_other_versions(live, new, force=force)
+    @cached_property
+    def api_versions(self) -> Collection[str]:
+        return self._kind.converter.codecs.keys()
+
+    @cached_property
+    def renaming_versions(self) -> Mapping[str, Schema]:
+        return self._kind.converter.renaming_versions
+
+    async def converted(self, objects: list[Obj], api_version: str) -> list[Obj]:
+        return await self._kind.converter.converted(objects, api_version)
 
     def create_guards(self) -> Sequence[tuple[Key, int]]:
         """A create that loses a race with the definition's deletion is retried, and then refused."""

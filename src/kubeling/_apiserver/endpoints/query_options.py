@@ -6,11 +6,13 @@ from collections.abc import Iterator, Sequence
 
 from kubeling._apimachinery.api import PLAIN_WRITE, PatchType, WriteOptions
 from kubeling._apimachinery.errors import ApiError, BadRequestError, invalid
-from kubeling._apimachinery.field_errors import FieldError, Forbidden, Invalid, NotSupported, Required, TooLong
+from kubeling._apimachinery.field_errors import FieldError, Forbidden, NotSupported, Path, Required
 from kubeling._apimachinery.numbers import parse_int
 from kubeling._apimachinery.objects import Obj, dig, edited
+from kubeling._apimachinery.times import duration_problem
+from kubeling._apis.validation.metadata import manager_name
 from kubeling._apiserver.endpoints.request_body import bounded, read_body
-from kubeling._apiserver.http.messages import MAX_MANAGER_LENGTH, HttpRequest
+from kubeling._apiserver.http.messages import HttpRequest
 from kubeling._apiserver.registry.codec import plain_codec
 from kubeling._apiserver.registry.get_list_watch import ListOptions
 
@@ -24,6 +26,11 @@ def integer(request: HttpRequest, parameter: str) -> int | None:
         return parse_int(request.parameter(parameter))
     except ValueError as error:
         raise BadRequestError(str(error)) from None
+
+
+def check_timeout(request: HttpRequest) -> None:
+    if (text := request.parameter("timeout")) and (problem := duration_problem(text)):
+        raise BadRequestError(f"invalid timeout specified in the request URL - {problem}")
 
 
 def _flag(request: HttpRequest, parameter: str) -> bool | None:
@@ -65,7 +72,7 @@ def delete_options(request: HttpRequest) -> tuple[WriteOptions, Obj]:
         if dig(value, "kind", default="DeleteOptions") not in ("DeleteOptions", ""):
             raise ApiError("decoded object cannot be converted to DeleteOptions")
     else:
-        preconditions = {key: request.parameter(key) for key in ("uid", "resourceVersion") if key in request.query}
+        preconditions = {key: request.parameter(key) for key in ("uid", "resourceVersion") if request.parameter(key)}
         value = edited(
             {},
             gracePeriodSeconds=integer(request, "gracePeriodSeconds"),
@@ -98,11 +105,7 @@ def _write_errors(request: HttpRequest, options: WriteOptions, patch_type: Patch
         yield Required("fieldManager", "is required for apply patch")
     if patch_type not in (None, PatchType.APPLY) and "force" in request.query:
         yield Forbidden("force", "may not be specified for non-apply patch")
-    if len(manager.encode()) > MAX_MANAGER_LENGTH:
-        yield TooLong("fieldManager", MAX_MANAGER_LENGTH)
-    for position, character in enumerate("" if manager.isprintable() else manager[:MAX_MANAGER_LENGTH]):
-        if not character.isprintable():
-            yield Invalid("fieldManager", manager, f"invalid character U+{ord(character):04X} (at position {position})")
+    yield from manager_name(manager, Path("fieldManager"))
     yield from _dry_run_errors(request.query.get("dryRun", ()))
     if options.field_validation not in (modes := ("", "Ignore", "Strict", "Warn")):
         yield NotSupported("fieldValidation", options.field_validation, modes)

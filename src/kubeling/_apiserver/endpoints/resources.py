@@ -35,6 +35,8 @@ async def serve_resource(
     storage = registry.storage_for(ctx)
     if isinstance(storage, Connecter):
         return await storage.connect(ctx, request)
+    if request.query and verb != "watch":
+        query_options.check_timeout(request)
     if ctx.name and (problems := names.path_segment(ctx.name)):
         raise BadRequestError(f"Name parameter invalid: {quote(ctx.name)}: {';'.join(problems)}")
     is_list = verb in ("list", "deletecollection")

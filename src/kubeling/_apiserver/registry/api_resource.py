@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 from kubeling._apimachinery.api import DiscoveredResource, PatchType
+from kubeling._apimachinery.errors import ApiError
 from kubeling._apimachinery.field_errors import ROOT, FieldError
 from kubeling._apimachinery.objects import Obj
 from kubeling._apimachinery.resources import Resource
 from kubeling._apimachinery.text import quote
-from kubeling._apis.lookup import DEPRECATIONS, STORED_AS, strategy_for
+from kubeling._apis.lookup import DEPRECATIONS, STORED_AS, VERSIONS, strategy_for
 from kubeling._apis.strategy import StatusSubresource, Strategy, Subresource
 from kubeling._apis.validation import metadata
 from kubeling._apis.validation.fields import Validator, all_of
@@ -21,6 +22,14 @@ from kubeling._schema.compiled import DEDUCED, Schema, SchemaType
 from kubeling._schema.managedfields.manager import FieldManager
 from kubeling._storage.backend import Key
 from kubeling._storage.records import Record
+
+_ETCD_PREFIXES = {
+    "endpoints": "services/endpoints",
+    "ingresses": "ingress",
+    "nodes": "minions",
+    "replicationcontrollers": "controllers",
+    "services": "services/specs",
+}
 
 
 @lru_cache(maxsize=256)
@@ -81,15 +90,39 @@ class ServedResource:
         """The object's size in Kubernetes' etcd. A built-in kind is protobuf there: little more than its values."""
         return min(len(encoded), _value_bytes(self.codec.schema, obj))
 
+    def etcd_key(self, namespace: str, name: str) -> str:
+        """Where Kubernetes would store the object, which one of its errors says."""
+        group, _, plural, *_ = self.resource
+        has_group = not self.is_shared or group in ("apiextensions.k8s.io", "apiregistration.k8s.io")
+        prefix = f"{group}/{plural}" if has_group else _ETCD_PREFIXES.get(plural, plural)
+        return "/".join(filter(None, ("/registry", prefix, namespace, name)))
+
     def unknown_field_label(self, label: str) -> str:
         """The message for a field selector that names a field which cannot be selected."""
         if self.strategy.selectable_fields:
             return f"field label not supported: {label}"
         return f'{quote(label)} is not a known field selector: only "metadata.name", "metadata.namespace"'
 
-    async def track_in_other_versions(self, live: Obj, new: Obj, *, force: bool) -> Obj:
-        """Updates managers whose versions name fields differently. Without `force`, taking a field conflicts."""
-        return new
+    @cached_property
+    def api_versions(self) -> Collection[str]:
+        """The versions in which its objects can have managers. Those of any other are dropped at the next write."""
+        return {self.resource.api_version, *self.renaming_versions}
+
+    @cached_property
+    def renaming_versions(self) -> Mapping[str, Schema]:
+        """The schema of each version, if the kind's versions name fields differently."""
+        versions = VERSIONS.get(self.collection, ())
+        return {version.api_version: plain_codec(version.api_version, version.kind).schema for version in versions}
+
+    async def converted(self, objects: list[Obj], api_version: str) -> list[Obj]:
+        """Converts between the `renaming_versions`. The objects need be neither decoded nor valid."""
+        conversion = strategy_for((versions := VERSIONS[self.collection])[0]).conversion
+        assert conversion
+        convert = conversion.from_stored if api_version == versions[0].api_version else conversion.to_stored
+        try:
+            return [obj if obj["apiVersion"] == api_version else convert(_decoded(obj)) for obj in objects]
+        except ValueError as error:
+            raise ApiError(f"failed to convert new object: {error}") from None
 
     def create_guards(self) -> Sequence[tuple[Key, int]]:
         """The revisions that must still hold when a create commits. Raises `ApiError` if creates are closed."""
@@ -123,6 +156,10 @@ class ServedResource:
             tuple(self.entry.get("categories", ())),
             frozenset(self.subresources),
         )
+
+
+def _decoded(obj: Obj) -> Obj:
+    return plain_codec(obj["apiVersion"], obj["kind"]).decode(obj).object
 
 
 def _value_bytes(schema: Schema, value: Any) -> int:
@@ -175,7 +212,9 @@ class RequestScope:
         else:
             declared = (self.subresource_strategy or self._served.strategy).unowned
             unowned = self.fixed_fields if declared is None else declared
-        return FieldManager(self.codec.schema, self.codec.empty, self._subresource, unowned, self.codec.other_versions)
+        # A Scale shows the managers of its parent.
+        codec, known = self.codec, {self.codec.api_version, *self._served.api_versions}
+        return FieldManager(codec.schema, codec.empty, self._subresource, unowned, known, codec.other_versions)
 
     @cached_property
     def metadata_validators(self) -> Sequence[Validator]:

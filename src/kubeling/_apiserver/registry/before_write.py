@@ -117,6 +117,11 @@ def validate_update(ctx: RequestContext, new: Obj, old: Obj) -> None:
         ctx.warn(*strategy.warnings(new, old))
 
 
+def validate_managers(ctx: RequestContext, obj: Obj) -> None:
+    """Runs only if the client has sent managers of its own, since those that the server writes are valid."""
+    _refuse(ctx, obj, [*metadata.manager_errors(obj["metadata"].get("managedFields", ()))])
+
+
 def _is_new_generation(served: ServedResource, new: Obj, old: Obj) -> bool:
     followed = served.strategy.generation_follows
     if followed == ALL_CONTENT:

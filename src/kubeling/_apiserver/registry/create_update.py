@@ -7,11 +7,11 @@ from functools import partial
 from kubeling._apimachinery.api import PatchType, Preconditions
 from kubeling._apimachinery.errors import ApiError, NotFoundError, already_exists, conflict, invalid, not_found
 from kubeling._apimachinery.field_errors import Invalid
-from kubeling._apimachinery.objects import Obj, is_terminating, name_of, uid_of, version_of, with_metadata
+from kubeling._apimachinery.objects import Obj, dig, is_terminating, name_of, uid_of, version_of, with_metadata
 from kubeling._apis.strategy import WriteContext
 from kubeling._apiserver.admission.chain import CREATE, UPDATE, Admission, AdmissionAttributes
 from kubeling._apiserver.authorization import Authorizer
-from kubeling._apiserver.registry import before_write, decode
+from kubeling._apiserver.registry import before_write, decode, renamed_fields
 from kubeling._apiserver.registry.commits import MODIFIED, Commits, checked_revision, names_a_revision, retrying
 from kubeling._apiserver.registry.delete import should_delete_during_update
 from kubeling._apiserver.registry.get_list_watch import check_reached
@@ -94,14 +94,25 @@ class GenericStorage(Storage):
 
     async def _replace(self, ctx: RequestContext, old: Record, body: Body, propose: Propose) -> Record:
         """One attempt to update an object that exists."""
-        new = await ctx.offload(propose, ctx, body, old.object, self._clock.timestamp())
-        # Only an apply can conflict with another manager.
-        force = ctx.options.force or propose is not _propose_apply
-        new = await ctx.served.track_in_other_versions(old.object, new, force=force)
+        if ctx.served.renaming_versions:
+            new = await self._propose_across_versions(ctx, old.object, body, propose)
+        else:
+            new = await ctx.offload(propose, ctx, body, old.object, self._clock.timestamp())
         attrs = AdmissionAttributes(UPDATE, ctx, new, old.object)
         await self._admission.mutate(attrs)
         new = attrs.object = await self._before_update(ctx, attrs.object, old.object)
         return await self._admit_and_commit(attrs, old, new)
+
+    async def _propose_across_versions(self, ctx: RequestContext, live: Obj, body: Body, propose: Propose) -> Obj:
+        # Only an apply can conflict with another manager.
+        force = ctx.options.force or propose is not _propose_apply
+        if propose is _propose_apply and renamed_fields.other_versions(ctx.served, live):
+            fields, config = ctx.scope.field_manager, decode.checked_configuration(ctx.scope.codec, body.value)
+            merged, stated = await ctx.offload(fields.merged, live, config)
+            pruned = await renamed_fields.without_released(ctx.served, merged, fields.applier(ctx.manager), stated)
+            propose = partial(_propose_apply, pruned=pruned)
+        new = await ctx.offload(propose, ctx, body, live, self._clock.timestamp())
+        return await renamed_fields.track(ctx.served, live, new, force=force)
 
     async def _before_update(self, ctx: RequestContext, new: Obj, old: Obj) -> Obj:
         _check_version(ctx, new, old)
@@ -128,21 +139,19 @@ def _propose_create(ctx: RequestContext, body: Body, _live: Obj | None, now: str
 def _propose_update(ctx: RequestContext, body: Body, live: Obj | None, now: str) -> Obj:
     obj = _decoded(ctx, body, live)
     if uid_of(obj) and (failure := Preconditions(uid_of(obj)).failure(live or {"metadata": {}})):
-        raise conflict(ctx.served.resource, ctx.name, failure)
+        where = f"Key: {ctx.served.etcd_key(ctx.namespace, ctx.name)}, ResourceVersion: 0"
+        cause = f"StorageError: invalid object, Code: 4, {where}, AdditionalErrorMsg: {failure}"
+        raise conflict(ctx.served.resource, ctx.name, cause)
     return _tracked(ctx, live, obj, now)
 
 
 def _propose_patch(type_: PatchType, ctx: RequestContext, patch: Body, live: Obj | None, now: str) -> Obj:
     assert live
-    return _with_version(_tracked(ctx, live, decode.patched(ctx, live, type_, patch), now), live)
+    return _tracked(ctx, live, decode.patched(ctx, live, type_, patch), now)
 
 
-def _propose_apply(ctx: RequestContext, config: Body, live: Obj | None, now: str) -> Obj:
-    return _with_version(decode.applied(ctx, live, config, now), live)
-
-
-def _with_version(obj: Obj, live: Obj | None) -> Obj:
-    return obj if version_of(obj) or not live else with_metadata(obj, resourceVersion=version_of(live))
+def _propose_apply(ctx: RequestContext, config: Body, live: Obj | None, now: str, pruned: Obj | None = None) -> Obj:
+    return decode.applied(ctx, live, config, now, pruned)
 
 
 def _decoded(ctx: RequestContext, body: Body, live: Obj | None) -> Obj:
@@ -150,7 +159,20 @@ def _decoded(ctx: RequestContext, body: Body, live: Obj | None) -> Obj:
 
 
 def _tracked(ctx: RequestContext, live: Obj | None, obj: Obj, now: str) -> Obj:
-    return ctx.scope.field_manager.update(live, before_write.without_repeated_owners(ctx, obj), ctx.manager, now)
+    obj = before_write.without_repeated_owners(ctx, obj)
+    sent = obj["metadata"].get("managedFields")
+    tracked = _with_managers(ctx, live, obj, now)
+    if sent and sent is not dig(live, "metadata", "managedFields"):
+        before_write.validate_managers(ctx, tracked)
+    return tracked
+
+
+def _with_managers(ctx: RequestContext, live: Obj | None, obj: Obj, now: str) -> Obj:
+    if not (conversion := ctx.served.strategy.conversion):
+        return ctx.scope.field_manager.update(live, obj, ctx.manager, now)
+    # The manager also owns what a conversion adds.
+    tracked = ctx.scope.field_manager.update(live, conversion.from_stored(conversion.to_stored(obj)), ctx.manager, now)
+    return with_metadata(obj, managedFields=tracked["metadata"].get("managedFields"))
 
 
 def _check_version(ctx: RequestContext, new: Obj, old: Obj) -> None:

@@ -13,7 +13,10 @@ from kubeling._apimachinery.text import quote, show
 from kubeling._apiserver.registry.codec import Codec
 from kubeling._apiserver.registry.request import Body, RequestContext
 from kubeling._schema.patch import MAX_OPERATIONS, DirectiveError, PatchError, json_patch, merge_patch, strategic_patch
+from kubeling._schema.serializer.decoding import Decoded
 from kubeling._schema.serializer.json_text import TOO_DEEP, check_depth
+from kubeling._schema.serializer.narrowing import narrowed
+from kubeling._schema.serializer.scalars import TypeMismatchError
 
 _MAX_STRICT_ERRORS = 100
 _REJECTED = "the server rejected our request due to an error in our request"
@@ -32,7 +35,7 @@ def decode(ctx: RequestContext, body: Body, stored: Obj | None, patch_type: Patc
     """Decodes a body, or the result of a patch of this type. Raises ValueError."""
     codec = ctx.scope.codec
     try:
-        decoded = (codec.decode_applied if patch_type is PatchType.APPLY else codec.decode)(body.value, stored)
+        decoded = _decoded(codec, body.value, stored, patch_type)
     except RecursionError:
         raise ValueError(TOO_DEEP) from None
     obj, unknown = decoded.object, decoded.unknown_fields
@@ -47,6 +50,15 @@ def decode(ctx: RequestContext, body: Body, stored: Obj | None, patch_type: Patc
     # Decoding drops an empty list, but this one has a meaning: it clears the managers, as [{}] does.
     is_clearing = type(meta := body.value.get("metadata")) is dict and meta.get("managedFields") == []
     return with_metadata(obj, managedFields=[{}]) if is_clearing else obj
+
+
+def _decoded(codec: Codec, value: Any, stored: Obj | None, patch_type: PatchType | None) -> Decoded:
+    try:
+        return (codec.decode_applied if patch_type is PatchType.APPLY else codec.decode)(value, stored)
+    except TypeMismatchError:
+        if patch_type not in (PatchType.APPLY, PatchType.STRATEGIC) or not codec.schema.name:
+            raise
+        return codec.decode(narrowed(codec.schema, value), stored)
 
 
 def check_type(ctx: RequestContext, value: Any) -> None:
@@ -124,10 +136,10 @@ def _check_patched_type(ctx: RequestContext, value: Any) -> None:
         raise ValueError(str(error)) from None
 
 
-def applied(ctx: RequestContext, live: Obj | None, config: Body, now: str) -> Obj:
+def applied(ctx: RequestContext, live: Obj | None, config: Body, now: str, pruned: Obj | None = None) -> Obj:
     """The decoded result of a server-side apply, with its managers."""
-    value = _checked_configuration(ctx.scope.codec, config.value)
-    merged = ctx.scope.field_manager.apply(live, value, ctx.manager, now, force=ctx.options.force)
+    value = checked_configuration(ctx.scope.codec, config.value)
+    merged = ctx.scope.field_manager.apply(live, value, ctx.manager, now, force=ctx.options.force, pruned=pruned)
     try:
         # The managers are the server's own work, and need no decoding.
         body = Body(with_metadata(merged, managedFields=None), config.strict_errors)
@@ -141,7 +153,7 @@ def applied(ctx: RequestContext, live: Obj | None, config: Body, now: str) -> Ob
     return in_request_namespace(ctx, obj)
 
 
-def _checked_configuration(codec: Codec, value: Any) -> Obj:
+def checked_configuration(codec: Codec, value: Any) -> Obj:
     if type(value) is not dict or type(dig(value, "metadata", default={})) is not dict:
         raise BadRequestError("error decoding YAML: the configuration and its metadata must be objects")
     api_version, kind = value.get("apiVersion", ""), value.get("kind", "")

@@ -39,7 +39,7 @@ def storage_table(
     lister, commits, clock = StoreLister(store), Commits(store, environment), environment.clock
 
     def create_only(answer: Callable[..., Awaitable[Obj]], *dependencies: object) -> Storage:
-        return CreateOnlyStorage(admission, partial(answer, *dependencies))
+        return CreateOnlyStorage(admission, partial(answer, *dependencies), None if answer is bind else clock)
 
     # These are imported on first use, which keeps the libraries for their protocols out of the start.
     async def exec_or_attach(ctx: RequestContext, request: HttpRequest) -> HttpResponse:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 from msgspec import Struct
@@ -31,6 +31,7 @@ _MAX_UPDATERS = 10
 _MAX_ANNOTATION_BYTES = 256 * 1024
 _SERVER_METADATA = "name namespace creationTimestamp selfLink uid generation managedFields resourceVersion"
 _NEVER_OWNED = ("apiVersion", "kind", *(f"metadata.{key}" for key in _SERVER_METADATA.split()))
+_METADATA = fieldset.of_paths(["metadata"])
 
 
 class ManagerIdentity(Struct, frozen=True, order=True):
@@ -99,14 +100,22 @@ class FieldManager:
     """The tracker of field ownership for one kind, version and subresource (`managedfields.FieldManager`)."""
 
     def __init__(
-        self, schema: Schema, empty: Obj, subresource: str, ignored: Iterable[str], other_versions: Mapping[str, Schema]
+        self,
+        schema: Schema,
+        empty: Obj,
+        subresource: str,
+        ignored: Iterable[str],
+        api_versions: Collection[str],
+        other_versions: Mapping[str, Schema],
     ) -> None:
         """`empty` is the object before it is created. `ignored` names the fields that this route cannot change.
 
+        A manager in none of the `api_versions` is dropped, or in a custom kind cannot be converted to.
         `other_versions` has the schemas of the versions to which an object converts by a change of `apiVersion` alone.
         """
         self._schema, self._empty, self._subresource, self._other_versions = schema, empty, subresource, other_versions
         self._api_version: str = empty["apiVersion"]
+        self._api_versions, self._is_custom = api_versions, not schema.name
         # A comparison skips a field whole only if nothing below it is listed too.
         paths = [*_NEVER_OWNED, *ignored]
         parents = tuple(f"{path}." for path in paths)
@@ -117,27 +126,42 @@ class FieldManager:
             fields, _ = merge.compare(self._schema, self._empty, new, self._ignored)
             return self._with_first_manager(new, manager_name, "Update", fields, now)
         entries = entries_of(live) if self._subresource else _entries_sent(new, live)
-        if self._other_versions and any(self._conversion_error(entries.values(), obj) for obj in (live, new)):
+        if self._is_custom and any(self._conversion_error(entries.values(), obj) for obj in (live, new)):
             # Kubernetes lets the update through, and drops the entries that it could not bring up to date.
             entries = {}
         # An object whose entries were cleared stays untracked until someone applies to it.
         if entries or live is None:
-            entries = _capped(self._record_update(entries, live or self._empty, new, manager_name, now))
+            entries = _capped(self._record_update(self._known(entries), live or self._empty, new, manager_name, now))
         return with_entries(new, entries.values())
 
-    def apply(self, live: Obj | None, config: Obj, manager_name: str, now: str, *, force: bool) -> Obj:
-        """The merged object, not yet decoded. Raises `ApiError`."""
+    def applier(self, manager_name: str) -> ManagerIdentity:
+        return ManagerIdentity(manager_name, "Apply", "", self._subresource)
+
+    def merged(self, live: Obj, config: Obj) -> tuple[Obj, FieldSet]:
+        """The first step of an apply, and the fields that the configuration sets. Raises `ApiError`."""
+        stated = self._stated(config)
+        merged = merge.merge(self._schema, live, config)
+        return with_metadata(merged, managedFields=live["metadata"].get("managedFields")), stated
+
+    def apply(
+        self, live: Obj | None, config: Obj, manager_name: str, now: str, *, force: bool, pruned: Obj | None = None
+    ) -> Obj:
+        """The merged object, not yet decoded. Raises `ApiError`.
+
+        A caller that has converted between versions to remove what the applier has released gives that as `pruned`.
+        """
         if live is None:
             fields = self._tracked(self._stated(config))
             merged = _with_last_applied(merge.merge(self._schema, self._empty, config), config, manager_name)
             return self._with_first_manager(merged, manager_name, "Apply", fields, now)
-        manager, stated = ManagerIdentity(manager_name, "Apply", "", self._subresource), self._stated(config)
-        entries = entries_of(live) or self._record_update({}, self._empty, live, "before-first-apply", now)
+        manager, (merged, stated) = self.applier(manager_name), self.merged(live, config)
+        entries = self._known(entries_of(live) or self._record_update({}, self._empty, live, "before-first-apply", now))
         previous = entries.pop(manager, None)
 
-        merged = merge.merge(self._schema, live, config)
         self._refuse_unconvertible(previous, entries, live, merged)
-        if previous:
+        if pruned:
+            merged = pruned
+        elif previous:
             owned = stated
             for entry in entries.values():
                 owned = union(owned, entry["fieldsV1"])
@@ -159,7 +183,12 @@ class FieldManager:
         return {**obj, "metadata": {**obj["metadata"], "managedFields": [entry]}}
 
     def _tracked(self, fields: FieldSet) -> FieldSet:
-        return difference(fields, self._ignored, with_descendants=True)
+        return difference(difference(fields, self._ignored, with_descendants=True), _METADATA)
+
+    def _known(self, entries: Entries) -> Entries:
+        if self._is_custom:
+            return entries
+        return {manager: entry for manager, entry in entries.items() if entry["apiVersion"] in self._api_versions}
 
     def _record_update(self, entries: Entries, live: Obj, new: Obj, manager_name: str, now: str) -> Entries:
         changed, removed = merge.compare(self._schema, live, new, self._ignored)
@@ -172,7 +201,8 @@ class FieldManager:
         return entries
 
     def _stated(self, config: Obj) -> FieldSet:
-        if config["metadata"].get("managedFields") is not None:
+        sent = config["metadata"].get("managedFields")
+        if type(sent) is list and all(type(entry) is dict for entry in sent):
             raise BadRequestError("metadata.managedFields must be nil")
         try:
             return merge.stated_fields(self._schema, config)
@@ -181,11 +211,15 @@ class FieldManager:
             raise ApiError(f"failed to create typed patch object ({subject}): {error}") from None
 
     def _conversion_error(self, entries: Iterable[Obj], obj: Obj | None) -> tuple[str, str] | None:
-        """The first of these entries' versions whose schema the object does not fit, and the reason."""
-        if obj and self._other_versions:
-            for api_version in sorted({entry["apiVersion"] for entry in entries} & self._other_versions.keys()):
+        """The first of these entries' versions that is gone or that the object does not fit, and the reason."""
+        if not (obj and self._is_custom):
+            return None
+        for api_version in sorted({entry["apiVersion"] for entry in entries} - {self._api_version}):
+            if api_version not in self._api_versions:
+                return api_version, f"request to convert CR to an invalid group/version: {api_version}"
+            if schema := self._other_versions.get(api_version):
                 try:
-                    merge.stated_fields(self._other_versions[api_version], obj, allow_duplicates=True)
+                    merge.stated_fields(schema, obj, allow_duplicates=True)
                 except ValueError as error:
                     return api_version, str(error)
         return None

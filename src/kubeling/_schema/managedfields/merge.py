@@ -14,6 +14,7 @@ from kubeling._schema.managedfields.fieldset import LEAF, FieldSet, canonical_js
 _ABSENT: Any = object()
 _NESTED = frozenset((dict, list))
 _DUPLICATE_KEY = "duplicate entries for key"
+_NULL_IN_SET = "without keys has an element that's an explicit null"
 _NUMERIC = ((int, float), "numeric (int or float)")
 _EXPECTED: Mapping[SchemaType, tuple[tuple[type, ...], str]] = {
     SchemaType.OBJECT: ((dict,), "map"),
@@ -35,7 +36,7 @@ def _item_key(schema: Schema, item: Any) -> str:
         return "v:" + canonical_json(item).decode()
     fields, values = schema.element.fields, {}
     for key in schema.keys:
-        if (value := item.get(key, fields[key].default if key in fields else None)) is not None:
+        if (value := item.get(key, fields[key].default if key in fields else None)) is not None or key in item:
             values[key] = value
     return "k:" + canonical_json(values).decode()
 
@@ -135,6 +136,10 @@ def _stated(schema: Schema, value: Any, at: tuple[str, ...], problems: list[str]
     if type(value) is list and schema.type is SchemaType.LIST and schema.atomic:
         for index, item in enumerate(value):
             _stated(schema.element or DEDUCED, item, (*at, f"i:{index}"), problems)
+    elif type(value) is list and schema.type is SchemaType.LIST and None in value:
+        fault = "with keys may not have a null element" if schema.keys else _NULL_IN_SET
+        problems.append(f"{_path(at)}: element {value.index(None)}: associative list {fault}")
+        return None
     if type(value) is dict and schema.type is SchemaType.OBJECT:
         problems += [f"{_path(at)}.{key}: field not declared in schema" for key in value if not schema.child(key)]
     children = _children(schema, value)

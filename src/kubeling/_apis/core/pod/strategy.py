@@ -114,7 +114,7 @@ def _added_ephemeral_containers(new: Obj, old: Obj) -> list[FieldError]:
 _EPHEMERAL_CONTAINERS = Subresource(
     name="ephemeralcontainers",
     fixed=("metadata", "status"),
-    unowned=("status",),
+    unowned=(),
     prepare_for_write=_only_ephemeral_containers,
     validate_update=(_added_ephemeral_containers,),
 )

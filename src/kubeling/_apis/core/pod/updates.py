@@ -213,7 +213,7 @@ def _resize(new: Obj, old: Obj) -> Iterator[FieldError]:
 RESIZE = Subresource(
     name="resize",
     fixed=("metadata", "status"),
-    unowned=("status",),
+    unowned=(),
     prepare_for_write=_only_resources,
     validate_update=(_resize,),
 )
