@@ -20,7 +20,7 @@ from tests.support.containers import (
 )
 from tests.support.process_tree import descendants
 from tests.support.processes import run_kubeling, up
-from tests.support.programs import ROOT
+from tests.support.programs import KUBELING, ROOT
 from tests.support.waiting import until
 
 
@@ -243,3 +243,16 @@ def test_pods_say_so_if_the_node_process_is_killed(tmp_path):
             assert "the node process has ended: start the cluster again" in pods.event("next", "FailedCreatePodSandBox")
         status, errors = cluster.stop()
     assert (status, "Traceback" in errors) == (0, False), errors
+
+
+def test_a_data_folder_that_cannot_hold_an_overlays_changes_still_runs_containers(tmp_path):
+    """The folder is on an overlay, as in a Docker container. This user namespace also gives its root only one id."""
+    require_containers()
+    for name in ("lower", "upper", "work", "merged"):
+        (tmp_path / name).mkdir()
+    mount = 'mount -t overlay -o lowerdir=lower,upperdir=upper,workdir=work,userxattr overlay merged; exec "$@"'
+    command = ["unshare", "--map-root-user", "--mount", "sh", "-ec", mount, "sh", *KUBELING]
+    with up("merged", "--runtime", "oci", "--kubeconfig", "config", command=command, cwd=tmp_path) as cluster:
+        with Namespace(cluster.kubeconfig, "default") as pods:
+            assert pods.output("rm /bin/ls; echo written >/file; cat /file") == "written\n"
+        assert cluster.stop()[0] == 0

@@ -6,6 +6,7 @@ import contextlib
 import errno
 import io
 import os
+import re
 import shutil
 import signal
 import socket
@@ -202,7 +203,7 @@ def _launch(
     with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as stack:
         log, pid_file = Path(folder, "log"), Path(folder, "pid")
         command = ["crun", "--root", str(_CRUN_STATE), "--cgroup-manager", "disabled", "--log", str(log)]
-        command += ("--log-format", "json", *arguments, "--detach", "--pid-file", str(pid_file))
+        command += (*arguments, "--detach", "--pid-file", str(pid_file))
         ours: list[io.FileIO | None] = [None, None, None]
         theirs = [subprocess.DEVNULL] * 3
         if process["terminal"]:
@@ -254,11 +255,11 @@ def _pipe(is_input: bool, owner: int) -> Iterator[tuple[io.FileIO, int]]:
 
 def _complaint(log: Path, program: str) -> str:
     """What crun logged. A missing program is said as runc says it, since that is the text that people search for."""
-    lines = log.read_bytes().splitlines() if log.exists() else []
-    text = "; ".join(msgspec.json.decode(line.decode(errors="replace"))["msg"] for line in lines) or "crun failed"
+    lines = log.read_text(errors="replace").splitlines() if log.exists() else []
+    text = "; ".join(re.sub(r"^\S+Z: ", "", line) for line in lines) or "crun failed"
     if "executable file" in text and "not found" in text:
         cause = f"stat {program}: no such file or directory" if "/" in program else "executable file not found in $PATH"
         return f"exec: {quote(program)}: {cause}"
-    if text.startswith("open executable") and text.endswith(("not permitted", "denied")):
+    if text.startswith(("open executable", "the path ")) and text.endswith(("not permitted", "denied")):
         return f"exec: {quote(program)}: permission denied"
     return text
