@@ -45,7 +45,8 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         review = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        answer = self.server.answer(self.path.partition("?")[0], review)
+        # `self.path` has lost any second slash at its start.
+        answer = self.server.answer(self.requestline.split()[1].partition("?")[0], review)
         code, body = answer if isinstance(answer, tuple) else (200, json.dumps(answer).encode())
         # The caller may have given up.
         with contextlib.suppress(OSError):

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import asyncio
 import base64
+import posixpath
 import ssl
 from functools import lru_cache
 from typing import NamedTuple
 from urllib.parse import quote as percent_encode
-from urllib.parse import urlsplit
+from urllib.parse import unquote_to_bytes, urlsplit
 
 import msgspec
 
@@ -63,14 +64,16 @@ class WebhookClient:
 
     async def post(self, client_config: Obj, review: Obj, seconds: int, service_exists: bool = True) -> Obj:
         """The webhook's answer, of which nothing is checked but that it is a JSON object. Raises `WebhookError`."""
-        shown = url = client_config.get("url", "")
-        server_name = authority = ""
+        parts = urlsplit(client_config.get("url", ""))
+        shown = url = f"{parts.scheme}://{parts.netloc}{_request_path(unquote_to_bytes(parts.path))}"
+        server_name = authority = path = ""
         if service := client_config.get("service"):
-            server_name, path = f"{service['name']}.{service['namespace']}.svc", service.get("path", "")
+            server_name = f"{service['name']}.{service['namespace']}.svc"
+            path = _request_path(service.get("path", "").encode())
             authority = f"{server_name}:{service.get('port', 443)}"
             shown, base = f"https://{authority}{path}", self._services.resolve(service)
             url = "" if base in ("", IGNORE) else base.rstrip("/") + path
-        query = f"{'' if urlsplit(shown).path else '/'}?timeout={seconds}s"
+        query = f"?timeout={seconds}s"
         request, bundle, dial = msgspec.json.encode(review), client_config.get("caBundle", ""), self._services.dial
         try:
             async with asyncio.timeout(seconds):
@@ -78,7 +81,7 @@ class WebhookClient:
                     tls = _tls_context(bundle if url.startswith("https:") else None)
                     code, body = await _post(url + query, request, tls, server_name, authority)
                 elif dial:
-                    code, body = await _post_to_pod(dial, service, query, request, _tls_context(bundle))
+                    code, body = await _post_to_pod(dial, service, path + query, request, _tls_context(bundle))
                 else:
                     raise ConnectionError(_unmapped(service, service_exists, self._services.from_python))
         except TimeoutError:
@@ -86,6 +89,11 @@ class WebhookClient:
         except ConnectionError as error:
             raise WebhookError(f"Post {quote(shown + query)}: {printable(str(error))}") from None
         return _answer(code, body)
+
+
+def _request_path(path: bytes) -> str:
+    """The path as client-go sends it: escaped, with no dot segment and no doubled or final slash."""
+    return percent_encode(posixpath.normpath(b"/" + path.lstrip(b"/")), safe="/$&+,:;=@")
 
 
 def _unmapped(service: Obj, exists: bool, from_python: bool) -> str:
@@ -148,13 +156,13 @@ async def _post(url: str, body: bytes, tls: ssl.SSLContext, server_name: str, au
 
 
 async def _post_to_pod(
-    dial: ServiceDialer, service: Obj, query: str, body: bytes, tls: ssl.SSLContext
+    dial: ServiceDialer, service: Obj, target: str, body: bytes, tls: ssl.SSLContext
 ) -> tuple[int, bytes]:
     """Raises ConnectionError. The pod's certificate must be for the Service's name, as in Kubernetes."""
     from kubeling._apiserver.socket_client import post_over
 
     server_name, port = f"{service['name']}.{service['namespace']}.svc", service.get("port", 443)
-    headers, target = {"Host": f"{server_name}:{port}", **_HEADERS}, percent_encode(service.get("path", "")) + query
+    headers = {"Host": f"{server_name}:{port}", **_HEADERS}
     try:
         connection = await dial(service["namespace"], service["name"], port)
         code, answer = await post_over(connection, tls, server_name, target, headers, body, _MAX_ANSWER_BYTES)

@@ -3,6 +3,7 @@
 import base64
 import contextlib
 import json
+import re
 import threading
 
 from tests.parity.scenarios.admission import create, pod, try_map
@@ -124,6 +125,23 @@ def scenario_what_is_sent(c):
         c.see("delete", taken(calls))
         c.delete(maps, labelSelector="b")
         c.see("collection", taken(calls))
+
+
+def scenario_the_path_that_is_called(c):
+    """envtest's URLs have two slashes, which a Go server would answer with a redirect."""
+    paths = ("", "/", "//a", "/a/", "/a//b/./c/../d", "/a%2Fb%20c", "/%41:@$&+,;=!'*()~é", "/%25%3F%ff")
+    with webhook(lambda path, review: response_to(review, warnings=[path])) as server:
+        for number, path in enumerate(paths):
+            probe = {
+                "objectSelector": {"matchLabels": {"path": str(number)}},
+                "clientConfig": server.client_config(path),
+            }
+            labelled = {"metadata": {"name": "a", "labels": {"path": str(number)}}}
+            with serving(c, echo=validating(None, **probe)):
+                c.see(path, c.until(lambda: c.post(c.path("v1", "configmaps"), labelled, dryRun="All").warnings))
+    service = {"service": {"namespace": "default", "name": "absent", "path": "/a/b/"}}
+    with serving(c, absent=validating(None, clientConfig=service)):
+        c.see("a Service's", re.search('Post "(.*?)"', try_map(c).body["message"])[1])
 
 
 def scenario_subresources(c):
