@@ -62,7 +62,7 @@ def percentile_99(seconds):
 
 
 async def measure(nodes, pods):
-    with subjects.kubeling("--store", "memory", "--nodes", str(nodes)) as (kubeconfig, pids):
+    with subjects.kubeling("--store", "memory", "--nodes", str(nodes), "--no-system-pods") as (kubeconfig, pids):
         async with Client(kubeconfig) as client, asyncio.TaskGroup() as tasks:
             windows, began = {}, time.perf_counter()
             probing = tasks.create_task(probe(client, windows))

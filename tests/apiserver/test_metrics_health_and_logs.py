@@ -76,7 +76,7 @@ def test_sigterm_answers_the_request_in_hand_and_ends_watches_cleanly(tmp_path):
         server, body = Server(running.kubeconfig), b'{"metadata": {"name": "last"}}'
         token = {"Authorization": server.headers["Authorization"]}
         with Wire(server.url.port) as writer, Wire(server.url.port) as watcher:
-            watcher.send(request("GET", "/api/v1/pods?watch=1", **token)).head()
+            watcher.send(request("GET", "/api/v1/namespaces/default/pods?watch=1", **token)).head()
             writer.send(request("POST", maps, Content_Length=len(body), Expect="100-continue", **token)).head()
             running.process.send_signal(signal.SIGTERM)
             assert watcher.rest() == b"0\r\n\r\n"

@@ -154,7 +154,7 @@ def test_a_failing_disk_warns_once_and_the_log_goes_on_afterwards(tmp_path, capl
 
 
 def test_logs_outlast_a_kill_and_go_with_their_pods(tmp_path):
-    with up(tmp_path) as server, kubeling.connect(server.kubeconfig) as client:
+    with up(tmp_path, "--no-system-pods") as server, kubeling.connect(server.kubeconfig) as client:
         for name in ("kept", "deleted", "unseen"):
             client.create(pod(name, r"logs='one\ntwo'", restartPolicy="Never"))
             client.wait(f"pod/{name}", lambda obj: obj["status"]["phase"] == "Succeeded")
@@ -162,7 +162,7 @@ def test_logs_outlast_a_kill_and_go_with_their_pods(tmp_path):
     with up(tmp_path, "--controllers", "namespace") as server, kubeling.connect(server.kubeconfig) as client:
         client.delete("pod/unseen")
         assert len(list((tmp_path / "logs").iterdir())) == 3
-    with up(tmp_path) as server, kubeling.connect(server.kubeconfig) as client:
+    with up(tmp_path, "--no-system-pods") as server, kubeling.connect(server.kubeconfig) as client:
         client.delete("pod/deleted")
         assert client.logs("kept") == "one\ntwo\n"
         assert len(list((tmp_path / "logs").iterdir())) == 1

@@ -85,7 +85,7 @@ def check_it_carries_on(server, tmp_path):
             assert "already allocated" in reply.body["message"]
         call("PATCH", f"{DEPLOYMENTS}/web", {"spec": {"replicas": 3}})
         until(lambda: has_rolled_out(call("GET", f"{DEPLOYMENTS}/web")))
-        assert len(call("GET", "/apis/apps/v1/replicasets")["items"]) == 1
+        assert len(call("GET", "/apis/apps/v1/namespaces/default/replicasets")["items"]) == 1
         assert version_of(call("POST", MAPS, config_map("new"))) > lines_of(BACKUP)[0]["revision"]
         return next(call.watch(MAPS, lines_of(BACKUP)[0]["revision"]))
 

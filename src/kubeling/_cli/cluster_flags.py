@@ -144,7 +144,9 @@ def node_flags(command: F) -> F:
     return cast(F, with_nodes)
 
 
-def cluster_flags(*, store: str, data_folder: str = _DEFAULT_FOLDER) -> Callable[[F], F]:
+def cluster_flags(
+    *, store: str, data_folder: str = _DEFAULT_FOLDER, system_pods: bool | None = None
+) -> Callable[[F], F]:
     return together(
         store_flags(("sqlite", "memory", "etcd"), default=store, data_folder=data_folder),
         click.option(
@@ -177,6 +179,11 @@ def cluster_flags(*, store: str, data_folder: str = _DEFAULT_FOLDER) -> Callable
             help="A host name or address that clients use, for the certificate. May be repeated.",
         ),
         node_flags,
+        click.option(
+            "--system-pods/--no-system-pods",
+            default=system_pods,
+            help=f"Simulated pods in kube-system, as kind has.  [default: {'on' if system_pods else 'off'}]",
+        ),
         script_flag,
         runtime_flags,
         controllers_flag,

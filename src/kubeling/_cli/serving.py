@@ -122,7 +122,7 @@ def _on_stop_signal(handle: Callable[[int], object]) -> None:
 
 
 @click.command()
-@cluster_flags(store="sqlite")
+@cluster_flags(store="sqlite", system_pods=True)
 @_log_flags
 def up(data_dir: Path | None, **flags: Any) -> None:
     """Run a cluster in the foreground, until Ctrl-C."""

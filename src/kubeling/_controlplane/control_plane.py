@@ -30,7 +30,7 @@ from kubeling._controller_runtime.controller import Controller
 from kubeling._controller_runtime.worker import WorkerPool
 from kubeling._controllers.apiextensions.apiservice import availability_controller
 from kubeling._controllers.apiextensions.authentication_trust import authentication_trust_controller
-from kubeling._controlplane.controller_manager import EXTENSION_CONTROLLERS, ControllerManager
+from kubeling._controlplane.controller_manager import EXTENSION_CONTROLLERS, ControllerManager, is_chosen
 from kubeling._controlplane.credentials import Credentials
 from kubeling._controlplane.front_proxy import front_proxy_authority, front_proxy_client
 from kubeling._controlplane.kubernetes_service import KubernetesService, ServerAddress
@@ -165,5 +165,14 @@ def _controller_manager(
                 credentials.authority.certificate, partial(front_proxy_authority, credentials.authority.key)
             ),
             *of_runtime,
+            *_system_pods(settings),
         ],
     )
+
+
+def _system_pods(settings: Settings) -> list[Controller]:
+    if settings.system_pods is None:
+        return []
+    from kubeling._controlplane.system_pods.controller import system_pods_controller
+
+    return [system_pods_controller(are_wanted=settings.system_pods, runs=partial(is_chosen, settings.controllers))]

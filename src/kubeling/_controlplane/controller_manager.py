@@ -132,11 +132,12 @@ def _select_controllers(controllers: Sequence[Controller], choice: str) -> list[
     if words and all(word.startswith("-") for word in words):
         others = quote(",".join(("*", *words)))
         raise ControllerChoiceError(f"{quote(choice)} would run no controller: for all the others, write {others}")
+    return [controller for controller in controllers if is_chosen(choice, controller.name)]
 
-    def is_on(name: str) -> bool:
-        return next((word == name for word in words if word.removeprefix("-") == name), "*" in words)
 
-    return [controller for controller in controllers if is_on(controller.name)]
+def is_chosen(choice: str, name: str) -> bool:
+    words = [word.strip() for word in choice.split(",")]
+    return next((word == name for word in words if word.removeprefix("-") == name), "*" in words)
 
 
 class ControllerManager:

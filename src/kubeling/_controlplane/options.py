@@ -23,6 +23,8 @@ class Settings(Struct, frozen=True, kw_only=True):
     nodes: int | Sequence[Node] = 3
     controllers: str = "*"
     services: Mapping[str, str] = field(default_factory=dict)
+    # Whether `kube-system` has pods. With None, it is left as it is stored.
+    system_pods: bool | None = None
     # With these, containers really run.
     oci: OciOptions | None = None
     # Whether these are the arguments of a `Cluster`, and not flags. Advice in errors differs by that.

@@ -15,8 +15,9 @@ from kubeling._apimachinery.text import quote
 from kubeling._helpers.host_ports import PORTS_TAKEN, HostPort, host_ports
 from kubeling._helpers.node_affinity import selects_node
 from kubeling._helpers.pod_resize import DEFERRED, INFEASIBLE, reported_resources, with_resources
-from kubeling._helpers.pod_resources import node_allocatable, pod_requested
+from kubeling._helpers.pod_resources import node_allocatable
 from kubeling._helpers.pods import containers_of, node_of
+from kubeling._helpers.system_pods import requested_of_node
 from kubeling._helpers.taints import NO_EXECUTE, taints_of, untolerated_taints
 
 _OS = "kubernetes.io/os"
@@ -80,7 +81,7 @@ class PodAdmitter:
         if uid_of(pod) in self._pods:
             return None
         spec, usage = with_resources(pod["spec"], reported_resources(pod)), self._usage(node_of(pod))
-        requested, ports = pod_requested(spec), host_ports(spec)
+        requested, ports = requested_of_node(pod, spec), host_ports(spec)
         if "startTime" not in pod["status"] and (refusal := next(_refusals(pod, node, requested, ports, usage), None)):
             return refusal
         self._pods[uid_of(pod)] = _AdmittedPod(spec, requested)
@@ -97,7 +98,7 @@ class PodAdmitter:
         if spec is admitted.spec or (granted := with_resources(spec, _resources_of(admitted.spec))) is spec:
             admitted.spec = spec
             return PodAllocation(spec), []
-        requested, others = pod_requested(spec), usage.requested.copy()
+        requested, others = requested_of_node(pod, spec), usage.requested.copy()
         others.subtract(admitted.requested)
         if refusal := _resize_refusal(requested, others, node_allocatable(node)):
             usage.pending_resizes[PODS.ref(pod)] = None
@@ -110,11 +111,11 @@ class PodAdmitter:
         """Returns the pods that may find room now."""
         if not (admitted := self._pods.pop(uid_of(pod), None)):
             return []
-        usage = self._nodes[node_of(pod)]
+        usage = self._usage(node_of(pod))
         usage.requested.subtract(admitted.requested)
         usage.ports.pop(uid_of(pod), None)
         usage.pending_resizes.pop(PODS.ref(pod), None)
-        if not usage.requested["pods"]:
+        if not any(usage.requested.values()) and not usage.ports:
             del self._nodes[node_of(pod)]
         return list(usage.pending_resizes)
 

@@ -1,4 +1,4 @@
-"""The runtime of a cluster with real containers, in which the pods that a script chooses stay simulated."""
+"""The runtime of a cluster with real containers, in which system pods and scripted pods stay simulated."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from kubeling._cri.lookup import Lookup
 from kubeling._cri.runtime import ContainerRuntime, ContainerStats, ContainerStatus, GracePeriod, PodStatus
 from kubeling._cri.simulated.runtime import SimulatedRuntime
 from kubeling._cri.streams import PodConnection, ProcessStreams, StreamOptions
+from kubeling._helpers.system_pods import is_system_pod
 from kubeling._oci.runtime import OciRuntime
 from kubeling._oci.sandbox import ID_PREFIX
 
@@ -95,6 +96,6 @@ class MixedRuntime:
         if any(status.get("containerID", "").startswith(ID_PREFIX) for _, _, status in entries):
             return False
         containers = (ContainerConfig(pod, spec, type_, _NO_OBJECTS) for spec, type_, _ in entries)
-        return any(
+        return is_system_pod(pod) or any(
             script.chooses(container) for container in containers for script in self._simulated.scripts.containers
         )

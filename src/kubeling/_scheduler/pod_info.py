@@ -24,8 +24,9 @@ from kubeling._controllers.util.indexers import selector_at
 from kubeling._helpers.host_ports import host_ports
 from kubeling._helpers.node_affinity import PREFERRED, REQUIRED
 from kubeling._helpers.pod_resize import spec_in_effect
-from kubeling._helpers.pod_resources import claim_names_of, pod_requested
+from kubeling._helpers.pod_resources import claim_names_of
 from kubeling._helpers.pods import node_of
+from kubeling._helpers.system_pods import requested_of_node
 
 _CONSTRAINTS = ("nodeSelector", "affinity", "tolerations", "topologySpreadConstraints", "preemptionPolicy")
 
@@ -79,7 +80,7 @@ class PodInfo:
         self.priority: int = spec.get("priority", 0)
         self.owner: str = dig(controller_of(pod), "uid", default="")
         in_effect = spec_in_effect(pod) if self.node else spec
-        self.requests, self.is_resizing = pod_requested(in_effect), in_effect is not spec
+        self.requests, self.is_resizing = requested_of_node(pod, in_effect), in_effect is not spec
         self.required_anti_affinity = _required_terms(pod, "podAntiAffinity")
         self.required_affinity, self.preferred_terms = _required_terms(pod, "podAffinity"), _preferred_terms(pod)
         self.claims = claim_names_of(pod)

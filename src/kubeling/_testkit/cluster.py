@@ -50,6 +50,7 @@ class Cluster:
         nodes: How many simulated nodes it has, or a `Node` for each.
         controllers: Which controllers run: `"*"` for all, `"*,-job"` for all but one, `"namespace,garbagecollector"`.
         services: For webhooks that name a Service, `{"NAMESPACE/NAME": URL}`, or `"ignore"` in place of the URL.
+        system_pods: Gives `kube-system` the simulated pods that it has under `kubeling up`.
         seed: For generated names, UIDs and addresses. With `frozen_at` as well, a run repeats exactly.
         frozen_at: The time at which its clock stands until it is advanced. A naive time is in UTC.
         runtime: With `"oci"`, containers really run, but for the pods that a script chooses. The rest is for that.
@@ -65,6 +66,7 @@ class Cluster:
         nodes: int | Sequence[Node] = 3,
         controllers: str = "*",
         services: Mapping[str, str] | None = None,
+        system_pods: bool = False,
         seed: int | None = None,
         frozen_at: datetime | None = None,
         runtime: Literal["simulated", "oci"] = "simulated",
@@ -75,6 +77,7 @@ class Cluster:
     ) -> None:
         require("controllers", controllers, str, 'a string, such as "*,-job"')
         require("services", services, Mapping | None, 'a dict, such as {"system/hooks": "ignore"}')
+        require("system_pods", system_pods, bool, "True or False")
         require("seed", seed, int | None, "a whole number")
         oci = oci_options(
             runtime, share=share, local_images=local_images, local_folders=local_folders, allow_egress=allow_egress
@@ -84,7 +87,12 @@ class Cluster:
                 "a run with real containers cannot repeat exactly: give seed or frozen_at, not both"
             )
         settings = Settings(
-            nodes=nodes, controllers=controllers, services=dict(services or {}), from_python=True, oci=oci
+            nodes=nodes,
+            controllers=controllers,
+            services=dict(services or {}),
+            system_pods=system_pods or None,
+            from_python=True,
+            oci=oci,
         )
         require("frozen_at", frozen_at, datetime | None, "a datetime")
         in_utc = frozen_at and frozen_at.replace(tzinfo=frozen_at.tzinfo or UTC).astimezone(UTC)

@@ -11,6 +11,7 @@ from kubeling._apimachinery.objects import labels_of, name_of, namespace_of
 from kubeling._apimachinery.selectors import Selector
 from kubeling._cri.container_config import ContainerConfig
 from kubeling._helpers.image_reference import InvalidImageNameError, parse_image_reference
+from kubeling._helpers.system_pods import SYSTEM_NAMESPACE, is_system_pod
 
 
 class Choice(TypedDict, total=False):
@@ -35,6 +36,9 @@ def checked_selector(choice: Choice) -> Selector:
 
 def chooses(choice: Choice, selector: Selector, container: ContainerConfig) -> bool:
     pod = container.pod
+    # A script for every container is meant for the user's own.
+    if is_system_pod(pod) and choice.get("namespace") != SYSTEM_NAMESPACE:
+        return False
     return (
         fnmatchcase(name_of(pod), choice.get("name", "*"))
         and fnmatchcase(namespace_of(pod), choice.get("namespace", "*"))

@@ -27,6 +27,7 @@ from kubeling._cri.simulated.behaviour import (
 from kubeling._cri.simulated.choice import Choice, checked_selector, chooses
 from kubeling._cri.simulated.process import Program
 from kubeling._helpers.pods import containers_of
+from kubeling._helpers.system_pods import is_system_pod
 from kubeling._util.log import log
 from kubeling._util.lru import LRUCache
 
@@ -164,7 +165,7 @@ class Scripts:
 
     def _note_matches(self, container: ContainerConfig) -> None:
         """A script counts even where a later one wins."""
-        if len(self._images) <= _MAX_SHOWN:
+        if len(self._images) <= _MAX_SHOWN and not is_system_pod(container.pod):
             self._images[container.spec["image"]] = None
         self._unmatched = [
             script for script in self._unmatched if not (script.chooses(container) and script in self._list_of(script))
