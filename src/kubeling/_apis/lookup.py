@@ -15,6 +15,8 @@ AUTOSCALERS_V2 = AUTOSCALERS_V1._replace(version="v2")
 STORED_AS = {EVENTS_V1: EVENTS, AUTOSCALERS_V1: AUTOSCALERS_V2}
 # The kinds that have two versions in one group, by collection. The second is the one that is stored.
 VERSIONS = {str(AUTOSCALERS_V2): (AUTOSCALERS_V1, AUTOSCALERS_V2)}
+# The collections that Kubernetes reads from etcd and not from a cache, which refuses a bad version differently.
+UNCACHED = frozenset({str(EVENTS)})
 # The warning that every request for a resource gets. It is not on the strategy, which a read does not load.
 DEPRECATIONS = {
     "componentstatuses": "v1 ComponentStatus is deprecated in v1.19+",

@@ -111,6 +111,20 @@ def scenario_a_version_is_removed(c):
     write("update", v1, "carol", {"spec": {"colour": "green"}}, "merge")
 
 
+def scenario_empty_values(c):
+    pod = {"containers": [{"name": "a", "image": "a", "args": [], "resources": {"limits": {}}}], "volumes": []}
+    bodies = {
+        ("v1", "configmaps"): {"metadata": {"name": "a", "labels": {}, "finalizers": []}, "data": {}},
+        ("v1", "podtemplates"): {"template": {"spec": pod}},
+        ("rbac.authorization.k8s.io/v1", "roles"): {"rules": []},
+        ("discovery.k8s.io/v1", "endpointslices"): {"addressType": "IPv4", "endpoints": [], "ports": []},
+    }
+    for (api_version, plural), content in bodies.items():
+        body, path = {"metadata": {"name": "a"}, **content}, c.path(api_version, plural)
+        for label, reply in (("create", c.post(path, body)), ("update", c.put(f"{path}/a", body, fieldManager="b"))):
+            c.see(f"{label} {plural}", reply.body["metadata"].get("managedFields"))
+
+
 def scenario_a_wrong_uid(c):
     uid = "0b6f4d1e-0000-4000-8000-000000000009"
     for plural, spec in (("configmaps", {}), ("services", {"spec": {"ports": [{"port": 80}]}})):

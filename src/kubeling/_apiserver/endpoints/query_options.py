@@ -14,6 +14,7 @@ from kubeling._apis.validation.metadata import manager_name
 from kubeling._apiserver.endpoints.request_body import bounded, read_body
 from kubeling._apiserver.http.messages import HttpRequest
 from kubeling._apiserver.registry.codec import plain_codec
+from kubeling._apiserver.registry.delete import option_errors
 from kubeling._apiserver.registry.get_list_watch import ListOptions
 
 _OPTION_KINDS = {"POST": "CreateOptions", "PUT": "UpdateOptions", "PATCH": "PatchOptions", "DELETE": "DeleteOptions"}
@@ -85,7 +86,7 @@ def delete_options(request: HttpRequest) -> tuple[WriteOptions, Obj]:
         options = codec.decode(value).object
     except ValueError as error:
         raise BadRequestError(f"cannot read the DeleteOptions: {error}") from None
-    _refuse(request, [*_dry_run_errors(options.get("dryRun", ()))])
+    _refuse(request, [*option_errors(options), *_dry_run_errors(options.get("dryRun", ()))])
     return WriteOptions(dry_run="dryRun" in options), options
 
 

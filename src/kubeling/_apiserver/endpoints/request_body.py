@@ -105,7 +105,7 @@ def _json(request: HttpRequest, schema: Schema | None = None) -> Body:
     if value is None and request.method != "PATCH":
         return Body({})
     if not (pairs := pairs_if_repeated(request.body, value)):
-        return Body(value)
+        return Body(value, has_empty_list=b"[]" in request.body)
     if schema and schema.name:
         return Body(*read_pairs(schema, pairs))
     return Body(value, [f"duplicate field {quote(path)}" for path in repeated_keys(pairs)])
@@ -122,5 +122,6 @@ def _yaml(request: HttpRequest) -> Body:
 
     for document in read_documents(request.body):
         repeats = [(repeat.line, repeat.key) for repeat in document.repeated_keys if not repeat.is_merged]
-        return Body(document.value, [f"line {line}: key {quote(key)} already set in map" for line, key in repeats])
+        errors = [f"line {line}: key {quote(key)} already set in map" for line, key in repeats]
+        return Body(document.value, errors, has_empty_list=b"[]" in request.body)
     return Body(None)

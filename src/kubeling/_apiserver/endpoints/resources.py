@@ -70,9 +70,9 @@ async def serve_resource(
             page = await registry.list(ctx, query_options.list_options(request))
             return await _list_response(request, transformer, page, ctx.offloader)
         case _:
+            page = await registry.reads.list(ctx, query_options.list_options(request))
             options, delete_options = query_options.delete_options(request)
             ctx = replace(ctx, options=options)
-            page = await registry.reads.list(ctx, query_options.list_options(request))
             await registry.deletes.delete_all(ctx, page.records, delete_options)
             return await _list_response(request, transformer, page, ctx.offloader)
     text = transformer.one(record)

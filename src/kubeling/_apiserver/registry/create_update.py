@@ -8,13 +8,14 @@ from kubeling._apimachinery.api import PatchType, Preconditions
 from kubeling._apimachinery.errors import ApiError, NotFoundError, already_exists, conflict, invalid, not_found
 from kubeling._apimachinery.field_errors import Invalid
 from kubeling._apimachinery.objects import Obj, dig, is_terminating, name_of, uid_of, version_of, with_metadata
+from kubeling._apis.lookup import UNCACHED
 from kubeling._apis.strategy import WriteContext
 from kubeling._apiserver.admission.chain import CREATE, UPDATE, Admission, AdmissionAttributes
 from kubeling._apiserver.authorization import Authorizer
 from kubeling._apiserver.registry import before_write, decode, renamed_fields
 from kubeling._apiserver.registry.commits import MODIFIED, Commits, checked_revision, names_a_revision, retrying
 from kubeling._apiserver.registry.delete import should_delete_during_update
-from kubeling._apiserver.registry.get_list_watch import check_reached
+from kubeling._apiserver.registry.get_list_watch import check_reached, listed_revision
 from kubeling._apiserver.registry.lister import StoreLister
 from kubeling._apiserver.registry.request import Body, RequestContext, RequestInfo
 from kubeling._apiserver.registry.rest import Storage, Written
@@ -35,7 +36,8 @@ class GenericStorage(Storage):
 
     async def get(self, ctx: RequestContext, version: str = "") -> Record:
         if version:
-            check_reached(self._store, checked_revision(version))
+            parse = listed_revision if ctx.served.collection in UNCACHED else checked_revision
+            check_reached(self._store, parse(version))
         return await self._commits.require(ctx)
 
     async def create(self, ctx: RequestContext, body: Body) -> Record:
@@ -133,7 +135,7 @@ class GenericStorage(Storage):
 
 
 def _propose_create(ctx: RequestContext, body: Body, _live: Obj | None, now: str) -> Obj:
-    return _tracked(ctx, None, before_write.without_server_metadata(_decoded(ctx, body, None)), now)
+    return _tracked(ctx, body, None, before_write.without_server_metadata(_decoded(ctx, body, None)), now)
 
 
 def _propose_update(ctx: RequestContext, body: Body, live: Obj | None, now: str) -> Obj:
@@ -142,12 +144,12 @@ def _propose_update(ctx: RequestContext, body: Body, live: Obj | None, now: str)
         where = f"Key: {ctx.served.etcd_key(ctx.namespace, ctx.name)}, ResourceVersion: 0"
         cause = f"StorageError: invalid object, Code: 4, {where}, AdditionalErrorMsg: {failure}"
         raise conflict(ctx.served.resource, ctx.name, cause)
-    return _tracked(ctx, live, obj, now)
+    return _tracked(ctx, body, live, obj, now)
 
 
 def _propose_patch(type_: PatchType, ctx: RequestContext, patch: Body, live: Obj | None, now: str) -> Obj:
     assert live
-    return _tracked(ctx, live, decode.patched(ctx, live, type_, patch), now)
+    return _tracked(ctx, patch, live, decode.patched(ctx, live, type_, patch), now)
 
 
 def _propose_apply(ctx: RequestContext, config: Body, live: Obj | None, now: str, pruned: Obj | None = None) -> Obj:
@@ -158,21 +160,17 @@ def _decoded(ctx: RequestContext, body: Body, live: Obj | None) -> Obj:
     return decode.in_request_namespace(ctx, decode.decode_body(ctx, body, live))
 
 
-def _tracked(ctx: RequestContext, live: Obj | None, obj: Obj, now: str) -> Obj:
-    obj = before_write.without_repeated_owners(ctx, obj)
-    sent = obj["metadata"].get("managedFields")
-    tracked = _with_managers(ctx, live, obj, now)
-    if sent and sent is not dig(live, "metadata", "managedFields"):
+def _tracked(ctx: RequestContext, body: Body, live: Obj | None, obj: Obj, now: str) -> Obj:
+    """The object with its managers. The writer also owns an empty list that it sent, and what a conversion adds."""
+    seen = obj = before_write.without_repeated_owners(ctx, obj)
+    if conversion := ctx.served.strategy.conversion:
+        seen = conversion.from_stored(conversion.to_stored(seen))
+    if body.has_empty_list:
+        seen = decode.with_empty_lists(seen, body.value)
+    tracked = ctx.scope.field_manager.update(live, seen, ctx.manager, now)
+    if (sent := obj["metadata"].get("managedFields")) and sent is not dig(live, "metadata", "managedFields"):
         before_write.validate_managers(ctx, tracked)
-    return tracked
-
-
-def _with_managers(ctx: RequestContext, live: Obj | None, obj: Obj, now: str) -> Obj:
-    if not (conversion := ctx.served.strategy.conversion):
-        return ctx.scope.field_manager.update(live, obj, ctx.manager, now)
-    # The manager also owns what a conversion adds.
-    tracked = ctx.scope.field_manager.update(live, conversion.from_stored(conversion.to_stored(obj)), ctx.manager, now)
-    return with_metadata(obj, managedFields=tracked["metadata"].get("managedFields"))
+    return tracked if seen is obj else with_metadata(obj, managedFields=tracked["metadata"].get("managedFields"))
 
 
 def _check_version(ctx: RequestContext, new: Obj, old: Obj) -> None:

@@ -92,6 +92,21 @@ def _cannot_handle(codec: Codec, kind: str, api_version: str, cause: str) -> Bad
     return BadRequestError(f"{kind} in version {version} cannot be handled as a {codec.kind}: {cause}")
 
 
+def with_empty_lists(decoded: Any, sent: Any) -> Any:
+    """Puts back each empty list that has become null. Returns `decoded` itself if there is none."""
+    if decoded is None:
+        return [] if sent == [] else None
+    if decoded is sent or type(decoded) is not type(sent) or type(sent) not in (dict, list):
+        return decoded
+    keys = decoded.keys() & sent.keys() if type(sent) is dict else range(min(len(decoded), len(sent)))
+    restored = decoded
+    for key in keys:
+        if (child := with_empty_lists(decoded[key], sent[key])) is not decoded[key]:
+            restored = decoded.copy() if restored is decoded else restored
+            restored[key] = child
+    return restored
+
+
 def in_request_namespace(ctx: RequestContext, obj: Obj) -> Obj:
     """The object in the namespace of the URL. Its name, if the URL has one, must be that one."""
     if ctx.name and (name := name_of(obj)) != ctx.name:
@@ -117,6 +132,8 @@ def patched(ctx: RequestContext, live: Obj, type_: PatchType, patch: Body) -> Ob
         value = merge_patch(live, patch.value)
     else:
         value = _strategically_patched(codec, live, patch.value)
+        # The result is converted to the kind's type, and not decoded by the kind that it names.
+        value = {**value, "kind": codec.kind} if type(value.get("kind")) is str else value
     if type_ is not PatchType.STRATEGIC and type(value) is dict and not (value.get("kind") or value.get("apiVersion")):
         raise BadRequestError("the patched object has neither a kind nor an apiVersion")
     try:

@@ -173,13 +173,13 @@ def _finalizers_for(strategy: Strategy, obj: Obj, options: Obj) -> list[str]:
 
 
 def _check_options(ctx: RequestContext, options: Obj) -> None:
-    if errors := list(_option_errors(options)):
+    if errors := list(option_errors(options)):
         raise invalid("meta.k8s.io", "DeleteOptions", "", errors)
     if warnings := ctx.served.strategy.delete_warnings:
         ctx.warn(*warnings(options))
 
 
-def _option_errors(options: Obj) -> Iterator[FieldError]:
+def option_errors(options: Obj) -> Iterator[FieldError]:
     if (policy := options.get("propagationPolicy")) is not None:
         if "orphanDependents" in options:
             yield Invalid("propagationPolicy", policy, "orphanDependents and deletionPropagation cannot be both set")

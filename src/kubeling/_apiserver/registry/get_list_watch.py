@@ -79,7 +79,7 @@ def select(ctx: RequestContext, labels: str, fields: str) -> SelectionPredicate:
         selector, terms = Selector.parse(labels), parse_field_selector(fields)
     except SelectorError as error:
         raise BadRequestError(str(error)) from None
-    tests = [(_reader(ctx.served, term.field), term.value, term.equal) for term in terms]
+    tests = [(_reader(ctx.served, term.field), term.value, term.equal) for term in terms if term.field or term.value]
 
     def matches(obj: Obj) -> bool:
         return selector.matches(labels_of(obj)) and all((read(obj) == value) is equal for read, value, equal in tests)
@@ -137,8 +137,9 @@ class Reads:
         self._store, self._clock = store, clock
 
     async def list(self, ctx: RequestContext, options: ListOptions) -> Page:
+        predicate = select(ctx, options.labels, options.fields)
         _raise_invalid(_list_errors(options))
-        predicate, requested = select(ctx, options.labels, options.fields), _revision(options.version)
+        requested = listed_revision(options.version)
         revision, after, began = self._store.revision, ("", ""), 0
         if options.continue_token:
             if requested:
@@ -170,8 +171,9 @@ class Reads:
         return Page(await ctx.served.from_stored(records), metadata)
 
     async def watch(self, ctx: RequestContext, options: ListOptions) -> VersionedWatch:
+        predicate = select(ctx, options.labels, options.fields)
         _raise_invalid(_watch_errors(options))
-        predicate, since = select(ctx, options.labels, options.fields), _revision(options.version)
+        since = listed_revision(options.version)
         sends_state = not since if options.send_initial_events is None else options.send_initial_events
         if sends_state or not since:
             check_reached(self._store, since)
@@ -216,7 +218,7 @@ _EXPIRED_TOKEN = (
 )
 
 
-def _revision(version: str) -> int:
+def listed_revision(version: str) -> int:
     try:
         return revision_in(version)
     except ValueError as error:

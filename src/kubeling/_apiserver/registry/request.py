@@ -84,3 +84,5 @@ class Body(Struct, frozen=True):
     value: Any
     # Faults that the parser let through, such as repeated keys. `fieldValidation` decides whether they are refused.
     strict_errors: Sequence[str] = ()
+    # Whether its text may hold an empty list, which decoding turns to null or drops.
+    has_empty_list: bool = False

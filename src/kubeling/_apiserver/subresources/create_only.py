@@ -8,6 +8,7 @@ from kubeling._apimachinery.errors import BadRequestError
 from kubeling._apimachinery.objects import Obj, name_of, with_metadata
 from kubeling._apiserver.admission.chain import CREATE, Admission, AdmissionAttributes
 from kubeling._apiserver.registry import decode
+from kubeling._apiserver.registry.before_write import without_server_metadata
 from kubeling._apiserver.registry.request import Body, RequestContext
 from kubeling._apiserver.registry.rest import Storage
 from kubeling._storage.records import Record
@@ -32,6 +33,8 @@ class CreateOnlyStorage(Storage):
             raise BadRequestError(f"name in URL does not match name in {ctx.scope.codec.kind} object")
         obj = decode.in_request_namespace(ctx, with_metadata(obj, name=name_of(obj) or ctx.name or None))
         if self._tracking_clock:
+            # A TokenRequest's UID is a precondition.
+            obj = obj if ctx.subresource else without_server_metadata(obj)
             obj = ctx.scope.field_manager.update(None, obj, ctx.manager, self._tracking_clock.timestamp())
         attrs = AdmissionAttributes(CREATE, ctx, obj)
         await self._admission.mutate(attrs)
