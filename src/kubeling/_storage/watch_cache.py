@@ -35,12 +35,14 @@ class WatcherEvent(Struct):
     record: Record
     # The event as it goes over the wire. The first watcher to send it keeps it here for the others.
     line: bytes = b""
+    # What a MODIFIED event replaces.
+    previous: Record | None = None
 
 
 def _watcher_event(change: StoreEvent, old: Record | None, new: Record | None) -> WatcherEvent | None:
     """`old` and `new` are None outside a watcher's selection, so entering it is ADDED and leaving it is DELETED."""
     if new:
-        return WatcherEvent(EventType.MODIFIED if old else EventType.ADDED, new)
+        return WatcherEvent(EventType.MODIFIED if old else EventType.ADDED, new, previous=old)
     return WatcherEvent(EventType.DELETED, change.deleted_record(old)) if old else None
 
 

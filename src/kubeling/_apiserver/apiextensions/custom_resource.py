@@ -84,7 +84,7 @@ class _ServedCustomResource(ServedResource):
         # A terminating kind advertises no writes, but must take those that remove finalizers.
         self.verbs = _VERBS
         # Defaults apply on reading, and an object may have been stored in an earlier version.
-        self.is_as_stored = False
+        self.is_as_stored, self.selects_converted = False, True
         self.list_kind = names.get("listKind", self.list_kind)
 
     @cached_property

@@ -58,6 +58,8 @@ class ServedResource:
         self.collection = collection_of(resource)
         # Whether a stored object can be sent as it is.
         self.is_as_stored = resource not in STORED_AS
+        # Whether its selectable fields are those of this version, and not of the stored one.
+        self.selects_converted = False
         self.list_kind = f"{resource.kind}List"
 
     @cached_property

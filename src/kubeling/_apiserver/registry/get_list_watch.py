@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -29,6 +30,9 @@ _LONG_SELECTION = 500_000
 MAX_SELECTOR_LENGTH = 32 * 1024
 # Kubernetes compacts every five minutes, so that a continue token lasts between five and ten.
 _TOKEN_SECONDS = 450
+
+# A field's reader, a value, and whether the field must equal that value or differ from it.
+_FieldTest = tuple[Callable[[Obj], str], str, bool]
 
 
 class ListOptions(Struct, frozen=True, kw_only=True):
@@ -62,6 +66,8 @@ class SelectionPredicate(NamedTuple):
     namespace: str
     name: str
     matches: Predicate | None
+    # The terms that can be tested only once an object is converted to the version that was asked for.
+    matches_converted: Predicate | None = None
 
     def filter(self, records: Sequence[Record], enough: int = 0) -> Sequence[Record]:
         """The matching records. The search may stop once it has found `enough`."""
@@ -79,14 +85,23 @@ def select(ctx: RequestContext, labels: str, fields: str) -> SelectionPredicate:
         selector, terms = Selector.parse(labels), parse_field_selector(fields)
     except SelectorError as error:
         raise BadRequestError(str(error)) from None
-    tests = [(_reader(ctx.served, term.field), term.value, term.equal) for term in terms if term.field or term.value]
+    tests, late_tests = list[_FieldTest](), list[_FieldTest]()
+    for term in terms:
+        if term.field or term.value:
+            is_late = ctx.served.selects_converted and term.field in ctx.served.strategy.selectable_fields
+            (late_tests if is_late else tests).append((_reader(ctx.served, term.field), term.value, term.equal))
 
     def matches(obj: Obj) -> bool:
-        return selector.matches(labels_of(obj)) and all((read(obj) == value) is equal for read, value, equal in tests)
+        return selector.matches(labels_of(obj)) and _passes(tests, obj)
 
     exact = {term.field: term.value for term in terms if term.equal}
     namespace = ctx.namespace or exact.get("metadata.namespace", "")
-    return SelectionPredicate(namespace, ctx.name or exact.get("metadata.name", ""), matches)
+    matches_converted = partial(_passes, late_tests) if late_tests else None
+    return SelectionPredicate(namespace, ctx.name or exact.get("metadata.name", ""), matches, matches_converted)
+
+
+def _passes(tests: Sequence[_FieldTest], obj: Obj) -> bool:
+    return all((read(obj) == value) is equal for read, value, equal in tests)
 
 
 def _reader(served: ServedResource, label: str) -> Callable[[Obj], str]:
@@ -111,19 +126,40 @@ def _as_text(value: Any) -> str:
 class VersionedWatch:
     """A watch whose events are converted to the version that was asked for."""
 
-    def __init__(self, watcher: Watcher, served: ServedResource, store: Store) -> None:
-        self.watcher, self._served, self._store = watcher, served, store
+    def __init__(self, watcher: Watcher, served: ServedResource, store: Store, matches: Predicate | None) -> None:
+        self.watcher, self._served, self._store, self._matches = watcher, served, store, matches
 
     async def next_batch(self) -> Sequence[WatcherEvent]:
         """The next events. It is empty once the watch has ended."""
         events = await self.watcher.next_batch()
         if self._served.is_as_stored:
             return events
+        while events and self._matches:
+            if selected := await self._selected(events, self._matches):
+                return selected
+            events = await self.watcher.next_batch()
         changed = [event.record for event in events if event.type is not EventType.BOOKMARK]
         converted = iter(await self._served.from_stored(changed))
         return [
             event if event.type is EventType.BOOKMARK else WatcherEvent(event.type, next(converted)) for event in events
         ]
+
+    async def _selected(self, events: Sequence[WatcherEvent], matches: Predicate) -> list[WatcherEvent]:
+        """Converts and then selects, so that entering the selection is ADDED and leaving it is DELETED."""
+        changes = (event for event in events if event.type is not EventType.BOOKMARK)
+        stored = [record for event in changes for record in (event.record, event.previous) if record]
+        converted = zip(stored, await self._served.from_stored(stored), strict=True)
+        matching: dict[Record | None, Record] = {record: view for record, view in converted if matches(view.object)}
+        selected = []
+        for event in events:
+            new, old = matching.get(event.record), matching.get(event.previous)
+            if event.type is EventType.BOOKMARK:
+                selected.append(event)
+            elif new:
+                selected.append(WatcherEvent(EventType.ADDED if event.previous and not old else event.type, new))
+            elif old:
+                selected.append(WatcherEvent(EventType.DELETED, Record.stamped(old.object, event.record.revision)))
+        return selected
 
     def bookmark(self, annotations: Obj | None = None) -> None:
         metadata = without_empty(resourceVersion=str(self._store.revision), annotations=annotations)
@@ -157,6 +193,11 @@ class Reads:
         except CompactedError:
             raise _ExpiredTokenError(after) if options.continue_token else GoneError(_EXPIRED_VERSION) from None
         is_long = options.is_long_for(candidates)
+        if matches := predicate.matches_converted:
+            views = zip(candidates, await ctx.served.from_stored(candidates), strict=True)
+            candidates = await ctx.offloader.run(
+                lambda: [record for record, view in views if matches(view.object)], is_long=is_long
+            )
         # Any version will do for "0", and Kubernetes then answers in one piece from its cache.
         limit = max(options.limit, 0) if options.version != "0" else 0
         records = await ctx.offloader.run(lambda: predicate.filter(candidates, limit and limit + 1), is_long=is_long)
@@ -179,10 +220,11 @@ class Reads:
             check_reached(self._store, since)
             since = self._store.revision
         try:
-            watcher = self._store.collection(ctx.served.collection).watch(since, *predicate)
+            collection = self._store.collection(ctx.served.collection)
+            watcher = collection.watch(since, predicate.namespace, predicate.name, predicate.matches)
         except CompactedError as error:
             raise GoneError(f"too old resource version: {since} ({error.oldest})") from None
-        versioned = VersionedWatch(watcher, ctx.served, self._store)
+        versioned = VersionedWatch(watcher, ctx.served, self._store, predicate.matches_converted)
         if sends_state:
             for record in predicate.filter(self._candidates(ctx, predicate, since, ("", ""))):
                 watcher.send(WatcherEvent(EventType.ADDED, record))
@@ -193,7 +235,7 @@ class Reads:
     def _candidates(
         self, ctx: RequestContext, predicate: SelectionPredicate, revision: int, after: tuple[str, str]
     ) -> Sequence[Record]:
-        collection, (namespace, name, _) = self._store.collection(ctx.served.collection), predicate
+        collection, (namespace, name, *_) = self._store.collection(ctx.served.collection), predicate
         is_latest = revision == self._store.revision
         if any(after):
             return collection.scan_after(namespace, revision, after)
