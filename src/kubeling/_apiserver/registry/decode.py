@@ -157,6 +157,11 @@ def applied(ctx: RequestContext, live: Obj | None, config: Body, now: str, prune
     """The decoded result of a server-side apply, with its managers."""
     value = checked_configuration(ctx.scope.codec, config.value)
     merged = ctx.scope.field_manager.apply(live, value, ctx.manager, now, force=ctx.options.force, pruned=pruned)
+    if config.strict_errors and ctx.options.field_validation == "Strict":
+        causes = "".join(f"\n  {error}" for error in config.strict_errors[:_MAX_STRICT_ERRORS])
+        raise BadRequestError(
+            f"error strict decoding YAML: error converting YAML to JSON: yaml: unmarshal errors:{causes}"
+        )
     try:
         # The managers are the server's own work, and need no decoding.
         body = Body(with_metadata(merged, managedFields=None), config.strict_errors)
