@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from kubeling._apimachinery.objects import Obj, is_terminating, name_of, namespace_of
+from kubeling._apimachinery.objects import Obj, annotations_of, is_terminating, name_of, namespace_of, with_metadata
 from kubeling._apimachinery.resources import NAMESPACES, SERVICE_ACCOUNTS, Ref, Resource
 from kubeling._controller_runtime.controller import Controller, ReconcileContext, Watch
 from kubeling._controller_runtime.informer import InformerEvent, Informers
@@ -23,8 +23,11 @@ def per_namespace_controller(controller: str, resource: Resource, metadata: Obj,
             wanted = resource.typed(metadata={**metadata, "namespace": name_of(namespace)}, **content)
             if error := await deferred_error(ctx.api.create(resource, wanted)):
                 raise error
-        elif any(existing.get(key) != value for key, value in content.items()):
-            await ctx.api.update(resource, {**existing, **content})
+        elif any(existing.get(key) != value for key, value in content.items()) or _lacks_annotations(
+            existing, metadata
+        ):
+            annotations = {**metadata.get("annotations", {}), **annotations_of(existing)}
+            await ctx.api.update(resource, with_metadata({**existing, **content}, annotations=annotations))
 
     def namespace_of_object(event: InformerEvent, _informers: Informers) -> Iterator[Ref]:
         if name_of(event.latest) == name:
@@ -32,6 +35,10 @@ def per_namespace_controller(controller: str, resource: Resource, metadata: Obj,
 
     watch = Watch(resource, namespace_of_object, lambda event: not event.is_add)
     return Controller(controller, NAMESPACES, sync_namespace, watches=(watch,))
+
+
+def _lacks_annotations(obj: Obj, metadata: Obj) -> bool:
+    return any(key not in annotations_of(obj) for key in metadata.get("annotations", ()))
 
 
 SERVICEACCOUNT_CONTROLLER = per_namespace_controller("serviceaccount", SERVICE_ACCOUNTS, {"name": "default"}, {})

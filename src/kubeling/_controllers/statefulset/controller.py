@@ -230,7 +230,14 @@ def _status_of(owner: Obj, pods: OwnedPods[int], current: str, update: str, coll
         updatedReplicas=updated,
         currentRevision=current,
         updateRevision=update,
-        conditions=conditions_of(owner),
     )
     available = pods.count(_PodKey.AVAILABLE)
-    return {"replicas": len(pods.members), **counts, "availableReplicas": available, "collisionCount": collision_count}
+    status = {
+        "replicas": len(pods.members),
+        **counts,
+        "availableReplicas": available,
+        "collisionCount": collision_count,
+    }
+    # Another writer's conditions are no reason to write, but the next write drops them.
+    unchanged = {**status, "conditions": conditions_of(owner)}
+    return unchanged if unchanged == owner.get("status") else status
