@@ -39,7 +39,8 @@ def run(seed):
         cluster.clock.advance(700)
         found = client.list(KINDS, all_namespaces=True)
     # Certificates are secrets, which no seed may repeat.
-    return [obj for obj in found if obj["metadata"]["name"] != "kube-root-ca.crt"]
+    authorities = "kube-root-ca.crt", "extension-apiserver-authentication"
+    return [obj for obj in found if obj["metadata"]["name"] not in authorities]
 
 
 if __name__ == "__main__":
