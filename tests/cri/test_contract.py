@@ -64,7 +64,7 @@ def of_a_plan(environment):
 @contextlib.asynccontextmanager
 async def on_crun(environment):
     from kubeling._oci.options import oci_options
-    from kubeling._oci.runtime import oci_runtime
+    from kubeling._oci.startup import oci_runtime
 
     require_containers()
     images = {"serves": "sh -c 'echo up; exec sleep 1000'", "exits": "sh -c 'echo up; exit 3'"}

@@ -98,12 +98,11 @@ async def control_plane(
         oci, (bound, tls) = None, tls_socket
         sockets = [bound]
         if settings.oci:
-            from kubeling._oci.mixed import MixedRuntime
-            from kubeling._oci.runtime import oci_runtime
+            from kubeling._oci.startup import oci_runtime
 
             oci = await stack.enter_async_context(oci_runtime(settings.oci, environment, simulated.logs, node_folder))
             await oci.keep_only({uid_of(pod.object) for pod in store.collection("pods").scan("")})
-            container_runtime = MixedRuntime(oci, simulated)
+            container_runtime = oci.mixed_with(simulated)
             # Pods that start before the listener wait in this socket's backlog.
             sockets.append(stack.enter_context(await oci.network.api_listener()))
         authority = credentials.authority.certificate

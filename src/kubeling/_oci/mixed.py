@@ -12,7 +12,6 @@ from kubeling._cri.runtime import ContainerRuntime, ContainerStats, ContainerSta
 from kubeling._cri.simulated.runtime import SimulatedRuntime
 from kubeling._cri.streams import PodConnection, ProcessStreams, StreamOptions
 from kubeling._helpers.system_pods import is_system_pod
-from kubeling._oci.runtime import OciRuntime
 from kubeling._oci.sandbox import ID_PREFIX
 
 _NO_OBJECTS = Lookup(lambda _: None)
@@ -21,7 +20,9 @@ _NO_OBJECTS = Lookup(lambda _: None)
 class MixedRuntime:
     """A `ContainerRuntime` that gives each pod, as a whole, to one of two. It stays where it first ran."""
 
-    def __init__(self, real: OciRuntime, simulated: SimulatedRuntime) -> None:
+    def __init__(self, real: ContainerRuntime, has_started: Callable[[str], bool], simulated: SimulatedRuntime) -> None:
+        """`has_started` says whether the pod of this UID has started a real container."""
+        self._has_started = has_started
         self.logs, self._real, self._simulated = real.logs, real, simulated
         self._chosen: dict[str, ContainerRuntime] = {}
 
@@ -32,7 +33,7 @@ class MixedRuntime:
     async def pod_status(self, pod: Obj, lookup: Lookup) -> PodStatus:
         uid = uid_of(pod)
         # A pod that waits, perhaps for an image that does not exist, can still be given a script.
-        if self._chosen.get(uid) is self._real and not self._real.has_containers(uid) and self._is_simulated(pod):
+        if self._chosen.get(uid) is self._real and not self._has_started(uid) and self._is_simulated(pod):
             await self.stop_pod_sandbox(uid)
         if uid not in self._chosen:
             self._chosen[uid] = self._runtime_of(pod)

@@ -3,92 +3,35 @@
 from __future__ import annotations
 
 import asyncio
-import contextlib
 import os
-import shutil
-import tempfile
-from collections.abc import AsyncIterator, Callable, Sequence, Set
+from collections.abc import Callable, Sequence, Set
 from functools import partial
 from ipaddress import IPv4Address, IPv4Network
-from pathlib import Path
 
-from kubeling._apimachinery.errors import KubelingError, internal_error
+from kubeling._apimachinery.errors import internal_error
 from kubeling._apimachinery.objects import Obj, uid_of
 from kubeling._apimachinery.resources import PODS, Ref
 from kubeling._apimachinery.text import quote
 from kubeling._controller_runtime.controller import Controller
 from kubeling._cri.container_config import ContainerConfig
-from kubeling._cri.logs import Logs
 from kubeling._cri.lookup import Lookup
-from kubeling._cri.runtime import ContainerStats, ContainerStatus, GracePeriod, PodStatus
+from kubeling._cri.runtime import ContainerRuntime, ContainerStats, ContainerStatus, GracePeriod, PodStatus
 from kubeling._cri.simulated.runtime import SimulatedRuntime
 from kubeling._cri.streams import PodConnection, ProcessStreams, StreamOptions
 from kubeling._helpers.ip_allocator import IPAllocator
-from kubeling._oci.cgroups import NOT_ENFORCED, UnenforcedLimits, cluster_cgroup
+from kubeling._oci.cgroups import UnenforcedLimits
 from kubeling._oci.container import ContainerHost, RunningContainer
-from kubeling._oci.image_service import IMAGES, ImageService
-from kubeling._oci.images.store import ImageStore
-from kubeling._oci.local_images import LocalImages
-from kubeling._oci.network import pod_network
+from kubeling._oci.image_service import ImageService
+from kubeling._oci.mixed import MixedRuntime
 from kubeling._oci.network.addresses import as_ipv4
-from kubeling._oci.network.pod_network import PodNetwork
 from kubeling._oci.node import sandboxes, volumes
-from kubeling._oci.node.filesystem import NodeMount
-from kubeling._oci.node.process import NodeProcess
-from kubeling._oci.node.rpc import NodeCallError
-from kubeling._oci.options import OciOptions
 from kubeling._oci.persistent_volumes import volume_data_controller
 from kubeling._oci.sandbox import PodSandbox
 from kubeling._oci.usage import UsageMeter
 from kubeling._util.concurrency import together
-from kubeling._util.environment import Environment
-from kubeling._util.log import log
 
 # A part of the pods' range, far from where the addresses of a mixed cluster's simulated pods begin.
 _REAL_POD_RANGE = "10.244.0.0/16"
-
-
-@contextlib.asynccontextmanager
-async def oci_runtime(
-    options: OciOptions, environment: Environment, logs: Logs, folder: Path | None
-) -> AsyncIterator[OciRuntime]:
-    """Keeps volumes in the folder, or else in a temporary one. Raises a `KubelingError` for what the machine lacks."""
-    store, local = ImageStore(), LocalImages(options)
-    shared = {
-        entry.path: NodeMount(entry.folder, Path(f"/run/shared/{index}"), entry.is_writable, keeps_owner=True)
-        for index, entry in enumerate(options.shared)
-    }
-    mounts = [NodeMount(store.images, IMAGES, is_writable=True), *local.node_mounts, *shared.values()]
-    async with contextlib.AsyncExitStack() as stack:
-        if not (state := folder):
-            # Unlike a TemporaryDirectory, this is not removed when a fork of this process exits.
-            state = Path(tempfile.mkdtemp(prefix="kubeling-"), "node")
-            stack.callback(shutil.rmtree, state.parent, ignore_errors=True)
-        node = NodeProcess(state, programs=("crun", *pod_network.PROGRAMS), mounts=mounts, is_throwaway=not folder)
-        store.create()
-        try:
-            cgroup = stack.enter_context(cluster_cgroup())
-        except OSError as error:
-            raise KubelingError(f"cannot use the cgroup that is delegated to Kubeling: {error}") from None
-        await stack.enter_async_context(node)
-        network = PodNetwork(node, allows_egress=options.allows_egress)
-        images = ImageService(node, store, local, environment.pending_work)
-        stack.push_async_callback(network.close)
-        stack.push_async_callback(images.close)
-        try:
-            targets = {path: mount.target for path, mount in shared.items()}
-            await together((network.start(), node.call(sandboxes.prepare_node, targets), local.prepare(node)))
-        except (OSError, NodeCallError) as error:
-            raise KubelingError(f"cannot set up the node for real containers: {error}") from None
-        for local_port, service in options.published.items():
-            network.publish(service, local_port)
-        runtime = OciRuntime(ContainerHost(node, network, environment, logs, cgroup), images)
-        stack.push_async_callback(runtime.reset)
-        if not cgroup:
-            log.info("%s", NOT_ENFORCED)
-        if node.ids.is_single:
-            log.warning("containers have only the id 0, so none can run as another user: %s", node.ids.advice)
-        yield runtime
 
 
 class OciRuntime:
@@ -107,6 +50,9 @@ class OciRuntime:
 
     def controllers(self, simulated: SimulatedRuntime) -> list[Controller]:
         return [*self.network.controllers(simulated), volume_data_controller(self.node), self._unenforced.controller()]
+
+    def mixed_with(self, simulated: SimulatedRuntime) -> ContainerRuntime:
+        return MixedRuntime(self, self.has_containers, simulated)
 
     def has_containers(self, uid: str) -> bool:
         return uid in self._sandboxes and bool(self._sandboxes[uid].statuses())

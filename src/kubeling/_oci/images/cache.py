@@ -162,5 +162,5 @@ def _remove(staging: Path) -> None:
 
 async def _empty_in_user_namespace(folder: Path) -> None:
     """Only there may a user remove the files of subordinate IDs. A throwaway node empties its folder as it ends."""
-    async with NodeProcess(folder, is_throwaway=True):
-        pass
+    async with NodeProcess(folder, is_throwaway=True) as node:
+        await node.enter_root()

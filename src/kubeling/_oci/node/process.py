@@ -18,7 +18,7 @@ import msgspec
 
 from kubeling._oci.node import filesystem, linux, preflight, rpc
 from kubeling._oci.node.filesystem import NodeMount
-from kubeling._oci.node.ids import IdMap, available_ids
+from kubeling._oci.node.ids import available_ids
 from kubeling._oci.node.rpc import NodeCallError
 from kubeling._util.log import log
 
@@ -41,21 +41,13 @@ _MAX_CALLS = 64
 class NodeProcess:
     """The first process of the namespaces that hold a cluster's pods. When it ends, so does all that is in them.
 
-    It sees the machine's programs, `mounts`, and the folder `state` at `filesystem.STATE`. It finds `programs` by name.
+    Entering it starts the process, and `enter_root` must come before any call.
     """
 
-    def __init__(
-        self,
-        state: Path,
-        *,
-        programs: Sequence[str] = (),
-        mounts: Sequence[NodeMount] = (),
-        ids: IdMap | None = None,
-        is_throwaway: bool = False,
-    ) -> None:
-        """With `is_throwaway`, it empties `state` when it ends."""
-        self.programs, self.ids = preflight.find_programs(("unshare", *programs)), ids or available_ids()
-        self._state, self._mounts, self._is_throwaway = state, mounts, is_throwaway
+    def __init__(self, state: Path, *, is_throwaway: bool = False) -> None:
+        """The node sees the folder `state` at `filesystem.STATE`, and with `is_throwaway` empties it when it ends."""
+        self.ids, self._state, self._is_throwaway = available_ids(), state, is_throwaway
+        self._unshare = preflight.find_programs(["unshare"])["unshare"]
         self._calls = asyncio.Semaphore(_MAX_CALLS)
 
     @property
@@ -69,14 +61,9 @@ class NodeProcess:
         self._errors: IO[bytes] = tempfile.TemporaryFile()  # noqa: SIM115
         with theirs, contextlib.closing(rpc.OpenDescriptor(os.pidfd_open(os.getpid()))) as this_process:
             self._process = self._spawn(theirs.fileno(), this_process.fileno())
-        try:
-            await self._enter_root()
-        except BaseException:
-            await self.__aexit__()
-            raise
         return self
 
-    async def __aexit__(self, *_: object) -> None:
+    async def __aexit__(self, failure: object, *_: object) -> None:
         # Unlike closing, this ends the socket in forked copies of this process too.
         self._control.shutdown(socket.SHUT_RDWR)
         self._control.close()
@@ -87,9 +74,28 @@ class NodeProcess:
             finally:
                 os.close(ended)
         self._process.poll()
-        if errors := self._read_errors():
+        # A process that could not start has no more to say than the error that is being raised.
+        if (errors := self._read_errors()) and not failure:
             log.error("the node process wrote: %s", errors)
         self._errors.close()
+
+    async def enter_root(self, *, programs: Sequence[str] = (), mounts: Sequence[NodeMount] = ()) -> None:
+        """Gives the node its ids, and a root with the system's programs, these programs by name, and these mounts."""
+        found = preflight.find_programs(programs)
+        await readable(self._control.fileno())
+        if not self._control.recv(1):
+            raise preflight.refusal(self._read_errors())
+        python = (str(_PACKAGE), sysconfig.get_path("stdlib"), f"{sys.base_prefix}/lib", *_dependency_folders())
+        # A program from conda has its libraries beside its folder.
+        needed = [*map(Path, python), *found.values(), *(program.parents[1] / "lib" for program in found.values())]
+        own = (NodeMount(path, path, keeps_owner=is_users) for path, is_users in with_system(needed))
+        mounts = [*own, NodeMount(self._state, filesystem.STATE, is_writable=True), *mounts]
+        try:
+            self.ids.apply(self._process.pid)
+            with self._copied_for_root(mounts) as copies:
+                await self.call(filesystem.enter_root, mounts, copies, found, not self.ids.is_single)
+        except OSError as error:
+            raise preflight.refusal(str(error)) from None
 
     async def call(self, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         """Runs a module's function in the node process, in a thread of its own that may block or change namespaces.
@@ -142,7 +148,7 @@ class NodeProcess:
         # The user's variables may hold secrets. A Python that was moved finds its library only by this one.
         variables = {name: os.environ[name] for name in ("LD_LIBRARY_PATH",) if name in os.environ}
         return subprocess.Popen(
-            [self.programs["unshare"], *_NAMESPACES, *python, _PACKAGE.parent, *_dependency_folders()],
+            [self._unshare, *_NAMESPACES, *python, _PACKAGE.parent, *_dependency_folders()],
             env={**variables, "PATH": f"{filesystem.PROGRAMS}:/usr/sbin:/usr/bin:/sbin:/bin", "MALLOC_ARENA_MAX": "1"},
             cwd="/",
             stdin=subprocess.DEVNULL,
@@ -152,24 +158,6 @@ class NodeProcess:
             # Ctrl-C is for the cluster, which then ends the node in good order.
             start_new_session=True,
         )
-
-    async def _enter_root(self) -> None:
-        await readable(self._control.fileno())
-        if not self._control.recv(1):
-            raise preflight.refusal(self._read_errors())
-        python = map(
-            Path, (str(_PACKAGE), sysconfig.get_path("stdlib"), f"{sys.base_prefix}/lib", *_dependency_folders())
-        )
-        # A program from conda has its libraries beside its folder.
-        programs = (path for program in self.programs.values() for path in (program, program.parents[1] / "lib"))
-        mounts = [NodeMount(path, path, keeps_owner=is_users) for path, is_users in with_system([*python, *programs])]
-        mounts += (NodeMount(self._state, filesystem.STATE, is_writable=True), *self._mounts)
-        try:
-            self.ids.apply(self._process.pid)
-            with self._copied_for_root(mounts) as copies:
-                await self.call(filesystem.enter_root, mounts, copies, self.programs, not self.ids.is_single)
-        except OSError as error:
-            raise preflight.refusal(str(error)) from None
 
     @contextlib.contextmanager
     def _copied_for_root(self, mounts: Sequence[NodeMount]) -> Iterator[dict[int, rpc.OpenDescriptor]]:
