@@ -1,15 +1,12 @@
 """Each stated limit, on a real process whose memory is capped."""
 
-import contextlib
 import json
 import re
-import socket
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from kubeling._apiserver.http.limits import Limits
 from tests.parity.context import Context, Server
 from tests.support.processes import up
 from tests.support.wire import Wire, request
@@ -132,32 +129,3 @@ def test_a_watcher_that_does_not_read_slows_no_one_and_a_long_list_comes_in_piec
         pieces = list(iter(wire.chunk, b""))
     assert max(map(len, pieces)) < 600_000
     assert len(json.loads(b"".join(pieces))["items"]) == 40
-
-
-def test_requests_in_flight(http, monkeypatch):
-    monkeypatch.setattr("kubeling._apiserver.handler.LIMITS", Limits(requests_in_flight=3))
-    secrets = http.path("v1", "secrets")
-    with socket.create_server(("127.0.0.1", 0)) as silent, contextlib.ExitStack() as stack:
-        hook = {
-            "name": "silent.example.com",
-            "clientConfig": {"url": f"https://127.0.0.1:{silent.getsockname()[1]}"},
-            "rules": [{"operations": ["CREATE"], "apiGroups": [""], "apiVersions": ["v1"], "resources": ["secrets"]}],
-            "admissionReviewVersions": ["v1"],
-            "sideEffects": "None",
-            "failurePolicy": "Ignore",
-            "timeoutSeconds": 30,
-        }
-        configurations = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations"
-        http.create(configurations, {"metadata": {"name": "silent"}, "webhooks": [hook]})
-        body = compact({"metadata": {"generateName": "a"}})
-        held = [stack.enter_context(wire_to(http)).send(authorized(http, "POST", secrets, body)) for _ in range(3)]
-        calls = [silent.accept()[0] for _ in held]
-
-        refused = stack.enter_context(wire_to(http)).send(authorized(http, "POST", secrets, body)).answer()
-        assert (refused.code, refused.headers["retry-after"]) == (429, "1")
-        assert "3 writes are in flight" in refused.json["message"]
-        assert http.get(secrets).code == http.get("/readyz").code == 200
-        for call in calls:
-            call.close()
-        assert [wire.answer().code for wire in held] == [201] * 3
-    assert http.post(http.path("v1", "configmaps"), {"metadata": {"name": "a"}}).code == 201

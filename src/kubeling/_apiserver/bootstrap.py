@@ -45,7 +45,7 @@ _NODE_OBJECTS = {**_LEASES, "apiGroups": [""], "resources": ["nodes", "nodes/sta
 _ELECTIONS = {"resourceRules": [{**_LEASES, "verbs": ["get", "create", "update"]}]}
 _PROBES = {"nonResourceRules": [{"verbs": ["get"], "nonResourceURLs": ["/healthz", "/readyz", "/livez"]}]}
 
-_FLOWS = {
+DEFAULT_FLOWS = {
     **mandatory_specs.FIXED_FLOWS,
     "probes": flow("exempt", 2, "", EVERYONE, _PROBES),
     "system-leader-election": flow("leader-election", 100, "ByUser", _LEADERS, _ELECTIONS),
@@ -57,7 +57,7 @@ _FLOWS = {
     "service-accounts": flow("workload-low", 9000, "ByUser", [mandatory_specs.group("system:serviceaccounts")]),
     "global-default": flow("global-default", 9900, "ByUser", EVERYONE),
 }
-_LEVELS = {
+DEFAULT_LEVELS = {
     **mandatory_specs.FIXED_LEVELS,
     "global-default": limited(20, 50, queues=128),
     "leader-election": limited(10, 0, queues=16, hand_size=4),
@@ -183,9 +183,9 @@ def _flow_control_object(name: str, spec: Obj, status: Obj) -> Obj:
 
 
 def _default_flow_control() -> Iterator[tuple[Resource, Obj]]:
-    for name, spec in _LEVELS.items():
+    for name, spec in DEFAULT_LEVELS.items():
         yield PRIORITY_LEVELS, _flow_control_object(name, spec, {})
-    for name, spec in _FLOWS.items():
+    for name, spec in DEFAULT_FLOWS.items():
         level = spec["priorityLevelConfiguration"]["name"]
         message = f'This FlowSchema references the PriorityLevelConfiguration object named "{level}" and it exists'
         yield FLOW_SCHEMAS, _flow_control_object(name, spec, {"conditions": [{**_FOUND, "message": message}]})

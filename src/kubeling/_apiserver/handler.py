@@ -8,11 +8,10 @@ from collections.abc import Awaitable, Callable, Iterable, Sequence
 from functools import partial
 from time import perf_counter
 
-from msgspec import Struct
 from msgspec.structs import replace
 
-from kubeling._apimachinery.errors import ApiError, GoneError, UnauthorizedError, internal_error
-from kubeling._apimachinery.identity import ADMIN, User
+from kubeling._apimachinery.errors import ApiError, UnauthorizedError
+from kubeling._apimachinery.identity import ADMIN
 from kubeling._apimachinery.text import quote
 from kubeling._apiserver.aggregator.aggregator import Aggregator
 from kubeling._apiserver.authentication import Authenticator
@@ -22,13 +21,13 @@ from kubeling._apiserver.endpoints.nonresource import NonResourceHandler
 from kubeling._apiserver.endpoints.request_body import is_heavy, name_in_body, name_in_json
 from kubeling._apiserver.endpoints.request_info import request_info
 from kubeling._apiserver.endpoints.resources import serve_resource
-from kubeling._apiserver.endpoints.watch import error_event
-from kubeling._apiserver.hooks import ApiRequest, Reply, RequestHook, WatchFilter, filter_watch
-from kubeling._apiserver.http.limits import LIMITS, overloaded
+from kubeling._apiserver.filter_context import FilterContext, Handler, error_response
+from kubeling._apiserver.flowcontrol.filter import with_priority_and_fairness
+from kubeling._apiserver.hooks import ApiRequest, Reply, RequestHook, filter_watch
+from kubeling._apiserver.http.limits import LIMITS
 from kubeling._apiserver.http.messages import HttpHandler, HttpRequest, HttpResponse
 from kubeling._apiserver.impersonation import impersonate
 from kubeling._apiserver.registry.registry import Registry
-from kubeling._apiserver.registry.request import RequestContext, RequestInfo
 from kubeling._apiserver.registry.served_resources import ServedResources
 from kubeling._controller_runtime.worker import WorkerPool
 from kubeling._util.log import log
@@ -41,32 +40,17 @@ _LOCAL_PATHS = ("/healthz", "/livez", "/readyz", "/metrics", "/version")
 _READ_VERBS = ("get", "list", "watch")
 
 
-class _Context(Struct):
-    """An HTTP request, and what the filters have learnt about it so far. Kubernetes keeps this in a Go context."""
-
-    request: HttpRequest
-    info: RequestInfo
-    # Authentication sets one of these two. The error is raised only by authorization, so that hooks see the request.
-    user: User | None = None
-    authentication_error: ApiError | None = None
-    # Set for a request that is authorized and names a served resource.
-    routed: RequestContext | None = None
-    watch_filter: WatchFilter | None = None
-
-
-_Handler = Callable[[_Context], Awaitable[HttpResponse]]
-
-
 def build_handler_chain(
     registry: Registry,
     aggregator: Aggregator,
     worker_pools: Callable[[], Iterable[WorkerPool]],
     hooks: Sequence[RequestHook] = (),
+    audit: Callable[[Handler], Handler] | None = None,
 ) -> HttpHandler:
     metrics = Metrics(registry.store, worker_pools)
     nonresource = NonResourceHandler(registry, metrics)
 
-    def serve(context: _Context) -> Awaitable[HttpResponse]:
+    def serve(context: FilterContext) -> Awaitable[HttpResponse]:
         if context.routed is None and context.user and aggregator.servers:
             from kubeling._apiserver.aggregator.handler import serve_aggregated
 
@@ -79,26 +63,30 @@ def build_handler_chain(
         return serve_resource(registry, context.request, context.info.verb, context.routed, context.watch_filter)
 
     # A request passes the filters from the last to the first. Those that never wait are plain functions, for speed.
-    handler: _Handler = _with_max_in_flight(serve, metrics.in_flight, registry.environment.pending_work)
+    handler: Handler = _with_in_flight_count(serve, metrics.in_flight, registry.environment.pending_work)
     handler = _with_authorization(handler, registry, aggregator)
+    handler = with_priority_and_fairness(handler, registry.lister, registry.environment.pending_work, LIMITS)
     if hooks:
         handler = _with_request_hooks(handler, hooks, registry.resources)
+    if audit:
+        handler = audit(handler)
     handler = _with_authentication(handler, registry.authenticator, registry.authorizer)
     if registry.store.is_shared:
         handler = _with_catch_up(handler, registry)
     return _with_errors_and_metrics(handler, metrics)
 
 
-def _with_errors_and_metrics(handler: _Handler, metrics: Metrics) -> HttpHandler:
-    """Turns an exception into a Status, adds the warnings, and records the request in /metrics and the debug log."""
+def _with_errors_and_metrics(handler: Handler, metrics: Metrics) -> HttpHandler:
+    """Turns an exception into a Status, adds the headers, and records the request in /metrics and the debug log."""
 
     async def handle(request: HttpRequest) -> HttpResponse:
         info = request_info(request)
-        started, context = perf_counter(), _Context(request, info)
+        started, context = perf_counter(), FilterContext(request, info)
         try:
             response = await handler(context)
         except Exception as error:
-            response = _error_response(context, error)
+            response = error_response(context, error)
+        response.headers += context.flow_headers
         if context.routed and context.routed.warnings:
             response.warn(context.routed.warnings)
         seconds = perf_counter() - started
@@ -116,20 +104,10 @@ def _with_errors_and_metrics(handler: _Handler, metrics: Metrics) -> HttpHandler
     return handle
 
 
-def _error_response(context: _Context, error: Exception) -> HttpResponse:
-    if isinstance(error, GoneError) and context.info.verb == "watch":
-        # Clients expect an expired resource version to be reported inside the stream.
-        return HttpResponse(200, error_event(error))
-    if isinstance(error, ApiError):
-        return HttpResponse.of_error(error)
-    log.error("failed to answer %s %s", context.request.method, quote(context.request.path), exc_info=error)
-    return HttpResponse.of_error(internal_error(f"a fault in Kubeling ({type(error).__name__}): see its log"))
-
-
-def _with_catch_up(handler: _Handler, registry: Registry) -> _Handler:
+def _with_catch_up(handler: Handler, registry: Registry) -> Handler:
     """Brings a replica's view of etcd up to date before a request is authenticated."""
 
-    async def handle(context: _Context) -> HttpResponse:
+    async def handle(context: FilterContext) -> HttpResponse:
         if not context.request.path.startswith(_LOCAL_PATHS):
             await registry.catch_up()
         return await handler(context)
@@ -137,10 +115,10 @@ def _with_catch_up(handler: _Handler, registry: Registry) -> _Handler:
     return handle
 
 
-def _with_authentication(handler: _Handler, authenticator: Authenticator, authorizer: Authorizer) -> _Handler:
+def _with_authentication(handler: Handler, authenticator: Authenticator, authorizer: Authorizer) -> Handler:
     """Finds out who makes a request, or whom that user acts as."""
 
-    def handle(context: _Context) -> Awaitable[HttpResponse]:
+    def handle(context: FilterContext) -> Awaitable[HttpResponse]:
         connection, headers = context.request.connection, context.request.headers
         # Remembering the administrator's token saves 4% of a GET. A ServiceAccount's may be revoked at any time.
         user = ADMIN if connection.admin_headers is headers else connection.certificate_user
@@ -151,6 +129,7 @@ def _with_authentication(handler: _Handler, authenticator: Authenticator, author
                 user = authenticator.authenticate(headers.first("authorization"))
                 if user is ADMIN:
                     connection.admin_headers = headers
+            context.actor = user
             context.user = impersonate(user, headers, authorizer) if headers.impersonates else user
         except ApiError as error:
             context.authentication_error = error
@@ -159,8 +138,8 @@ def _with_authentication(handler: _Handler, authenticator: Authenticator, author
     return handle
 
 
-def _with_request_hooks(handler: _Handler, hooks: Sequence[RequestHook], resources: ServedResources) -> _Handler:
-    async def handle(context: _Context) -> HttpResponse:
+def _with_request_hooks(handler: Handler, hooks: Sequence[RequestHook], resources: ServedResources) -> Handler:
+    async def handle(context: FilterContext) -> HttpResponse:
         http, info = context.request, context.info
         served, name = resources.find(info.group, info.version, info.plural), info.name
         if info.verb == "create" and not name and served:
@@ -173,7 +152,7 @@ def _with_request_hooks(handler: _Handler, hooks: Sequence[RequestHook], resourc
                 await hook.before_request(request)
             response = await handler(context)
         except Exception as error:
-            response = _error_response(context, error)
+            response = error_response(context, error)
         reply = Reply(response.code, name or (name_in_json(response.body) if response.code == 201 else ""))
         for hook in reversed(hooks):
             await hook.after_request(request, reply)
@@ -183,34 +162,38 @@ def _with_request_hooks(handler: _Handler, hooks: Sequence[RequestHook], resourc
     return handle
 
 
-def _with_authorization(handler: _Handler, registry: Registry, aggregator: Aggregator) -> _Handler:
+def _with_authorization(handler: Handler, registry: Registry, aggregator: Aggregator) -> Handler:
     """Refuses a request that its user may not make, and finds the resource that an allowed request names."""
 
-    def handle(context: _Context) -> Awaitable[HttpResponse]:
+    def handle(context: FilterContext) -> Awaitable[HttpResponse]:
         if context.user is None:
             raise context.authentication_error or UnauthorizedError("Unauthorized")
         if is_delegated := aggregator.servers and aggregator.server_for(context.request.path):
             # An extension server's subresource may have a path of its own.
             context.info = replace(context.info, subresource=context.info.subresource.partition("/")[0])
+        if context.audit:
+            context.audit.note_decision(
+                registry.authorizer.decide(context.user, replace(context.info, namespace=context.info.scope))
+            )
         registry.authorize(context.user, context.info)
         if not context.info.path and not is_delegated:
             context.routed = registry.route(context.user, context.request.headers.agent, context.info)
+            if context.audit:
+                context.routed = replace(context.routed, audit=context.audit.annotations)
         return handler(context)
 
     return handle
 
 
-def _with_max_in_flight(handler: _Handler, in_flight: dict[str, int], pending_work: PendingWork) -> _Handler:
-    """Limits how many requests for resources are served at once. `in_flight` holds their counts, for /metrics."""
+def _with_in_flight_count(handler: Handler, in_flight: dict[str, int], pending_work: PendingWork) -> Handler:
+    """Counts the requests for resources that are being served, and limits those with large bodies."""
     heavy_slots = asyncio.Semaphore(LIMITS.heavy_requests)
 
-    async def handle(context: _Context) -> HttpResponse:
+    async def handle(context: FilterContext) -> HttpResponse:
         # A proxied request lasts as long as its pod likes, so neither other requests nor `settle()` wait for it.
         if context.routed is None or context.info.subresource == "proxy":
             return await handler(context)
         kind = "readOnly" if context.info.verb in _READ_VERBS else "mutating"
-        if in_flight[kind] >= LIMITS.requests_in_flight:
-            raise overloaded(f"{LIMITS.requests_in_flight} {'writes' if kind == 'mutating' else 'reads'} are in flight")
         in_flight[kind] += 1
         pending_work.begin()
         try:

@@ -15,6 +15,7 @@ from kubeling._apimachinery import names
 from kubeling._apimachinery.text import quote
 from kubeling._apimachinery.times import parse_duration
 from kubeling._apiserver.service_resolver import ServiceMapError, check_services
+from kubeling._cli.audit_flags import audit_flags
 from kubeling._cli.parameters import PATH, F, WholeNumber, pairs, together
 from kubeling._cli.runtime_flags import runtime_flags
 from kubeling._cli.script_flag import script_flag
@@ -195,6 +196,7 @@ def cluster_flags(
             metavar="NAMESPACE/NAME=URL",
             help="Send a Service's webhook calls to URL, or pass over them with =ignore. May be repeated.",
         ),
+        audit_flags,
     )
 
 

@@ -65,7 +65,7 @@ class Controller(Struct, frozen=True):
     # An event of its own resource queues the object only if it passes this.
     predicate: Predicate | None = None
     # Runs in place of `reconcile` for a key that has no object. Without it, a delete queues nothing.
-    reconcile_absent: Callable[[ReconcileContext], Awaitable[None]] | None = None
+    reconcile_absent: Callable[[ReconcileContext], Awaitable[Requeue | None]] | None = None
     # An event of one of these resources queues the object that controls it.
     owns: tuple[Resource, ...] = ()
     watches: tuple[Watch, ...] = ()

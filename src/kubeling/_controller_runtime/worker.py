@@ -113,7 +113,7 @@ class WorkerPool:
             if obj := self._informers.get(ref):
                 requeue = await controller.reconcile(obj, ctx)
             elif controller.reconcile_absent:
-                await controller.reconcile_absent(ctx)
+                requeue = await controller.reconcile_absent(ctx)
             failure = requeue.failure if requeue else None
         except Exception as error:
             failure = error

@@ -19,10 +19,11 @@ from kubeling._apiserver.aggregator.aggregator import Aggregator
 from kubeling._apiserver.aggregator.routing_api import RoutingApi
 from kubeling._apiserver.authentication import Keys
 from kubeling._apiserver.bootstrap import seed
+from kubeling._apiserver.flowcontrol.controllers import flow_control_controllers
 from kubeling._apiserver.handler import build_handler_chain
 from kubeling._apiserver.hooks import RequestHook
 from kubeling._apiserver.http.connection import Listener
-from kubeling._apiserver.registry.local_api import LocalApi
+from kubeling._apiserver.registry.local_api import CallObserver, LocalApi
 from kubeling._apiserver.registry.registry import Registry
 from kubeling._apiserver.registry.request import Fence
 from kubeling._apiserver.service_resolver import ServiceResolver
@@ -94,6 +95,14 @@ async def control_plane(
     `advertised` is the address that the `kubernetes` Service gives, if not the socket's own.
     """
     async with open_store(backend, environment) as store, contextlib.AsyncExitStack() as stack:
+        audit_filter = audit_calls = None
+        if settings.audit:
+            from kubeling._apiserver.audit.http_requests import with_audit
+            from kubeling._apiserver.audit.local_calls import audit_local_call
+            from kubeling._controlplane.audit import open_auditor
+
+            auditor = stack.enter_context(open_auditor(settings.audit, environment))
+            audit_filter, audit_calls = partial(with_audit, auditor=auditor), partial(audit_local_call, auditor)
         container_runtime: ContainerRuntime = simulated
         oci, (bound, tls) = None, tls_socket
         sockets = [bound]
@@ -118,7 +127,7 @@ async def control_plane(
         await stack.enter_async_context(KubernetesService(store, environment, address).running())
 
         of_runtime = oci.controllers(simulated) if oci else ()
-        new_manager = partial(_controller_manager, registry, aggregator, settings, credentials, of_runtime)
+        new_manager = partial(_controller_manager, registry, aggregator, settings, credentials, of_runtime, audit_calls)
         election = LeaderElectedManager(store, environment, new_manager) if store.is_shared else None
         controllers = election.controllers if election else new_manager(None)
         stack.push_async_callback((election or controllers).stop)
@@ -127,7 +136,7 @@ async def control_plane(
         def worker_pools() -> list[WorkerPool]:
             return (election.controllers if election else controllers).manager.worker_pools
 
-        listener = Listener(build_handler_chain(registry, aggregator, worker_pools, hooks))
+        listener = Listener(build_handler_chain(registry, aggregator, worker_pools, hooks, audit_filter))
         stack.push_async_callback(listener.close)
         for listening in sockets:
             await listener.start(listening, tls)
@@ -140,11 +149,14 @@ def _controller_manager(
     settings: Settings,
     credentials: Credentials,
     of_runtime: Sequence[Controller],
+    audit: CallObserver | None,
     fence: Fence | None,
 ) -> ControllerManager:
     def api_as(field_manager: str) -> RoutingApi:
         user = component_user(field_manager)
-        return RoutingApi(LocalApi(registry, user, field_manager, fence), aggregator, user, field_manager, fence)
+        return RoutingApi(
+            LocalApi(registry, user, field_manager, fence, audit=audit), aggregator, user, field_manager, fence
+        )
 
     return ControllerManager(
         api_as,
@@ -159,6 +171,7 @@ def _controller_manager(
         read=api_as("kube-controller-manager").read,
         always_on=[
             *EXTENSION_CONTROLLERS,
+            *flow_control_controllers(),
             availability_controller(settings.services, aggregator.check),
             authentication_trust_controller(
                 credentials.authority.certificate, partial(front_proxy_authority, credentials.authority.key)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct, field
 
+from kubeling._apiserver.audit.options import AuditOptions
 from kubeling._apiserver.service_resolver import check_services
 from kubeling._kubelet.node import Node
 from kubeling._oci.options import OciOptions
@@ -27,6 +28,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     system_pods: bool | None = None
     # With these, containers really run.
     oci: OciOptions | None = None
+    audit: AuditOptions | None = None
     # Whether these are the arguments of a `Cluster`, and not flags. Advice in errors differs by that.
     from_python: bool = False
 

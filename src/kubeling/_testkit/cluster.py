@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Literal, Self, TypeVar, Unpack
 from msgspec.structs import replace
 
 from kubeling._apimachinery.resources import SERVICE_ACCOUNTS
+from kubeling._apiserver.audit.options import AuditOptions
 from kubeling._controlplane.options import Settings
 from kubeling._cri.simulated.behaviour import Behaviour
 from kubeling._cri.simulated.choice import Choice
@@ -53,6 +54,8 @@ class Cluster:
         system_pods: Gives `kube-system` the simulated pods that it has under `kubeling up`.
         seed: For generated names, UIDs and addresses. With `frozen_at` as well, a run repeats exactly.
         frozen_at: The time at which its clock stands until it is advanced. A naive time is in UTC.
+        audit_policy_file: A Kubernetes audit policy, which says what goes to the audit log.
+        audit_log_path: The audit log. It is rotated at 100 MB, and ten older files are kept.
         runtime: With `"oci"`, containers really run, but for the pods that a script chooses. The rest is for that.
         share: Folders that hostPath volumes can mount, each as `"FOLDER[:PATH][:rw]"`.
         local_images: The images that stand for this machine's programs and this Python, each with its entrypoint.
@@ -69,6 +72,8 @@ class Cluster:
         system_pods: bool = False,
         seed: int | None = None,
         frozen_at: datetime | None = None,
+        audit_policy_file: str | os.PathLike[str] | None = None,
+        audit_log_path: str | os.PathLike[str] | None = None,
         runtime: Literal["simulated", "oci"] = "simulated",
         share: Sequence[str | os.PathLike[str]] = (),
         local_images: Mapping[str, str | Sequence[str]] | None = None,
@@ -86,6 +91,13 @@ class Cluster:
             raise RuntimeOptionError(
                 "a run with real containers cannot repeat exactly: give seed or frozen_at, not both"
             )
+        require("audit_policy_file", audit_policy_file, str | os.PathLike | None, "a path")
+        require("audit_log_path", audit_log_path, str | os.PathLike | None, "a path")
+        if bool(audit_policy_file) != bool(audit_log_path):
+            raise TypeError("the audit log needs both audit_policy_file and audit_log_path")
+        audit = None
+        if audit_policy_file and audit_log_path:
+            audit = AuditOptions(Path(audit_policy_file), Path(audit_log_path))
         settings = Settings(
             nodes=nodes,
             controllers=controllers,
@@ -93,6 +105,7 @@ class Cluster:
             system_pods=system_pods or None,
             from_python=True,
             oci=oci,
+            audit=audit,
         )
         require("frozen_at", frozen_at, datetime | None, "a datetime")
         in_utc = frozen_at and frozen_at.replace(tzinfo=frozen_at.tzinfo or UTC).astimezone(UTC)

@@ -90,7 +90,8 @@ def _resolve_paths(manifests: Any, config: pytest.Config) -> list[Any]:
 def _preloaded(config: pytest.Config, options: Mapping[str, Any], manifests: list[Any]) -> Snapshot:
     made, key = config.stash.setdefault(_PRELOADED, {}), repr((sorted(options.items()), manifests))
     if key not in made:
-        with Cluster(**options) as template:
+        # The audit log is for the test's own cluster.
+        with Cluster(**{key: value for key, value in options.items() if not key.startswith("audit_")}) as template:
             template.client().apply(manifests)
             made[key] = template.snapshot()
     return made[key]

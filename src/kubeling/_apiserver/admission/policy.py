@@ -9,7 +9,15 @@ from typing import NamedTuple
 
 from kubeling._apimachinery.errors import ApiError, error_from_status
 from kubeling._apimachinery.objects import Obj, edited, labels_of, name_of, with_metadata
-from kubeling._apimachinery.resources import NAMESPACES, POLICIES, POLICY_BINDINGS, Ref, Resource, qualified_kind
+from kubeling._apimachinery.resources import (
+    NAMESPACES,
+    POLICIES,
+    POLICY_BINDINGS,
+    SECRETS,
+    Ref,
+    Resource,
+    qualified_kind,
+)
 from kubeling._apimachinery.selectors import Selector
 from kubeling._apiserver.admission import cel_evaluation
 from kubeling._apiserver.admission.cel_evaluation import BUDGET, BudgetError, Evaluation, ExpressionError
@@ -23,7 +31,10 @@ from kubeling._schema.cel.admission_env import CelEnvironment
 from kubeling._schema.cel.types import DYN
 
 _CODES = {"Forbidden": 403, "RequestEntityTooLarge": 413, "Invalid": 422}
-_MAX_MESSAGE_BYTES = 5 * 1024
+_MAX_MESSAGE_BYTES, _MAX_ANNOTATION_LENGTH = 5 * 1024, 10 * 1024
+
+# The distinct values of each of a policy's audit annotations, from all its bindings and parameters.
+_Notes = dict[str, dict[str, None]]
 
 
 class _Failure(NamedTuple):
@@ -33,6 +44,8 @@ class _Failure(NamedTuple):
     reason: str = "Invalid"
     # Otherwise the binding's validation actions say what becomes of it.
     always_denies: bool = False
+    # The place of its validation in the policy.
+    position: int = 0
 
 
 class _Binding(NamedTuple):
@@ -74,20 +87,25 @@ class _Policy:
             for failure in self._on_error(f"failed to configure policy: {error}", always_denies=True):
                 yield None, failure
             return
-        request = None
+        request, notes = None, _Notes()
+        if attrs.ctx.audit and source and source.resource == SECRETS:
+            attrs.ctx.audit.is_confidential = True
         for binding in self._bindings:
             try:
                 if not binding.matcher.match(attrs):
                     continue
                 all_params = await _parameters(self._lister, source, binding.spec.get("paramRef"), attrs.ctx.namespace)
                 request = request or await request_for(attrs, served)
-                failures = [failure for params in all_params for failure in self._evaluate(attrs, request, params)]
+                failures = [found for params in all_params for found in self._evaluate(attrs, request, params, notes)]
             except (ApiError, ConfigurationError) as error:
                 failures = self._on_error(f"failed to configure binding: {error}", always_denies=True)
             for failure in failures:
                 yield binding, failure
+        if audit := attrs.ctx.audit:
+            for key, values in notes.items():
+                audit.add(f"{self.name}/{key}", audit.unless_confidential(", ".join(values)))
 
-    def _evaluate(self, attrs: AdmissionAttributes, request: Obj, params: Obj | None) -> list[_Failure]:
+    def _evaluate(self, attrs: AdmissionAttributes, request: Obj, params: Obj | None, notes: _Notes) -> list[_Failure]:
         inputs = {**cel_evaluation.inputs_of(request), "params": params}
         authorizer = cel_evaluation.authorizer_inputs(self._authorizer, attrs.ctx.user, request)
         conditions = self._spec.get("matchConditions", ())
@@ -97,18 +115,19 @@ class _Policy:
             if namespace := self._lister.get(Ref(NAMESPACES, "", attrs.ctx.namespace)):
                 shown = with_metadata(namespace, managedFields=None, ownerReferences=None)
                 inputs["namespaceObject"] = edited(shown, apiVersion=None, kind=None)
-            return [*self._validate(inputs, authorizer), *self._annotate(inputs)]
+            return [*self._validate(inputs, authorizer), *self._annotate(inputs, notes)]
         except (ExpressionError, BudgetError) as error:
             return self._on_error(str(error))
 
     def _validate(self, inputs: Obj, authorizer: Obj) -> Iterator[_Failure]:
         evaluation, messages = (Evaluation(values, self._variables, BUDGET) for values in (inputs | authorizer, inputs))
-        for validation in self._spec.get("validations", ()):
+        for position, validation in enumerate(self._spec.get("validations", ())):
             try:
                 if evaluation.value(self._environment, validation["expression"]) is not True:
-                    yield _Failure(self._message(validation, messages), validation.get("reason", "Invalid"))
+                    reason = validation.get("reason", "Invalid")
+                    yield _Failure(self._message(validation, messages), reason, position=position)
             except ExpressionError as error:
-                yield from self._on_error(str(error))
+                yield from (failure._replace(position=position) for failure in self._on_error(str(error)))
 
     def _message(self, validation: Obj, messages: Evaluation) -> str:
         if source := validation.get("messageExpression"):
@@ -118,12 +137,14 @@ class _Policy:
                     return message
         return str(validation.get("message", f"failed expression: {validation['expression'].strip()}")).strip()
 
-    def _annotate(self, inputs: Obj) -> Iterator[_Failure]:
-        """There is no audit log to write to, but an annotation that has no value still refuses the write."""
+    def _annotate(self, inputs: Obj, notes: _Notes) -> Iterator[_Failure]:
+        """An annotation that cannot be evaluated refuses the write, even if the request is not audited."""
         evaluation = Evaluation(inputs, self._variables, BUDGET)
         for annotation in self._spec.get("auditAnnotations", ()):
             try:
-                evaluation.value(self._environment, annotation["valueExpression"])
+                value = evaluation.value(self._environment, annotation["valueExpression"])
+                if isinstance(value, str) and value.strip():
+                    notes.setdefault(annotation["key"], {})[value.strip()[:_MAX_ANNOTATION_LENGTH]] = None
             except ExpressionError as error:
                 yield from self._on_error(str(error), always_denies=True)
 
@@ -159,6 +180,15 @@ class ValidatingPolicies(AdmissionPlugin):
                 actions = binding.spec["validationActions"] if binding and not failure.always_denies else ["Deny"]
                 if "Warn" in actions:
                     attrs.relay_warning(f"Validation failed for {subject}: {failure.message}")
+                if "Audit" in actions and binding and (audit := attrs.ctx.audit):
+                    entry = {
+                        "message": audit.unless_confidential(failure.message),
+                        "policy": policy.name,
+                        "binding": binding.name,
+                        "expressionIndex": failure.position,
+                        "validationActions": actions,
+                    }
+                    audit.add_json("validation.policy.admission.k8s.io/validation_failure", [entry])
                 if "Deny" in actions and not refusal:
                     message = f"{subject} denied request: {failure.message}"
                     status = attrs.forbidden(message, [{"message": message}]).status

@@ -202,6 +202,9 @@ class _Webhooks(AdmissionPlugin):
         response = _response_in(answer, review, may_patch=self.configured_by == MUTATING_WEBHOOKS)
         for warning in response.warnings or ():
             attrs.relay_warning(warning or "")
+        if audit := attrs.ctx.audit:
+            for key, value in (response.audit_annotations or {}).items():
+                audit.add(f"{webhook.name}/{key}", audit.unless_confidential(value or ""))
         if not response.allowed:
             raise _denial(webhook.name, response)
         return response
@@ -229,24 +232,43 @@ class MutatingWebhooks(_Webhooks):
 
     async def mutate(self, attrs: AdmissionAttributes) -> None:
         is_second_pass = attrs.needs_second_pass
-        for webhook in self._webhooks:
+        for index, webhook in enumerate(self._webhooks):
             key = webhook.configuration.name, webhook.name
             if is_second_pass and same(attrs.left_by.get(key, attrs.object), attrs.object):
                 continue
             if matched := await self._match(webhook, attrs):
-                with _failure_policy(webhook):
-                    await self._call_and_patch(webhook, attrs, *matched)
+                place = f"webhook.admission.k8s.io/round_{int(is_second_pass)}_index_{index}"
+                with _failure_policy(webhook, attrs, f"mutation.{place}"):
+                    await self._call_and_note(webhook, attrs, place, *matched)
                 if webhook.spec.get("reinvocationPolicy") == "IfNeeded":
                     attrs.left_by[key] = attrs.object
 
-    async def _call_and_patch(
-        self, webhook: _Webhook, attrs: AdmissionAttributes, served: ServedResource, request: Obj
+    async def _call_and_note(
+        self, webhook: _Webhook, attrs: AdmissionAttributes, place: str, served: ServedResource, request: Obj
     ) -> None:
-        ctx, response = attrs.ctx, await self._call(webhook, attrs, request)
-        if not response.patch:
-            return
-        codec = served.scopes[ctx.subresource].codec
-        obj = _patched(webhook.name, response, request["object"], codec)
+        """`place` ends the keys of the audit annotations that tell of this call."""
+        audit, before = attrs.ctx.audit, attrs.object
+        called = {"configuration": webhook.configuration.name, "webhook": webhook.name}
+        try:
+            response = await self._call(webhook, attrs, request)
+            if response.patch:
+                await self._patch(webhook, attrs, served, request, response)
+            if audit and audit.has_bodies and not audit.is_confidential and (operations := _operations(response)):
+                audit.add_json(f"patch.{place}", {**called, "patch": operations, "patchType": response.patch_type})
+        finally:
+            if audit:
+                audit.add_json(f"mutation.{place}", {**called, "mutated": attrs.object is not before})
+
+    async def _patch(
+        self,
+        webhook: _Webhook,
+        attrs: AdmissionAttributes,
+        served: ServedResource,
+        request: Obj,
+        response: AdmissionResponse,
+    ) -> None:
+        ctx = attrs.ctx
+        obj = _patched(webhook.name, response, request["object"], served.scopes[ctx.subresource].codec)
         if obj := await converted(obj, served, ctx.served, ctx.subresource):
             attrs.object = _in_place(attrs, obj) if "metadata" in obj else obj
             attrs.needs_second_pass = True
@@ -258,17 +280,17 @@ class ValidatingWebhooks(_Webhooks):
     configured_by = VALIDATING_WEBHOOKS
 
     async def validate(self, attrs: AdmissionAttributes) -> None:
-        async def call(due: tuple[_Webhook, Obj]) -> None:
-            webhook, request = due
-            with _failure_policy(webhook):
+        async def call(due: tuple[int, tuple[_Webhook, Obj]]) -> None:
+            index, (webhook, request) = due
+            with _failure_policy(webhook, attrs, f"validating.webhook.admission.k8s.io/round_0_index_{index}"):
                 await self._call(webhook, attrs, request)
 
         calls = [(webhook, matched[1]) for webhook in self._webhooks if (matched := await self._match(webhook, attrs))]
-        await in_batches(call, calls)
+        await in_batches(call, list(enumerate(calls)))
 
 
 @contextlib.contextmanager
-def _failure_policy(webhook: _Webhook) -> Iterator[None]:
+def _failure_policy(webhook: _Webhook, attrs: AdmissionAttributes, audit_key: str) -> Iterator[None]:
     try:
         yield
     except WebhookError as error:
@@ -276,6 +298,8 @@ def _failure_policy(webhook: _Webhook) -> Iterator[None]:
         if webhook.spec["failurePolicy"] != "Ignore":
             raise internal_error(problem) from None
         log.info("%s", printable(problem))
+        if attrs.ctx.audit:
+            attrs.ctx.audit.add(f"failed-open.{audit_key}", webhook.name)
 
 
 def _in_place(attrs: AdmissionAttributes, obj: Obj) -> Obj:

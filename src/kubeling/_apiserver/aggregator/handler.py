@@ -15,6 +15,7 @@ from kubeling._apiserver.aggregator.aggregator import Aggregator
 from kubeling._apiserver.aggregator.extension_server import ExtensionServer
 from kubeling._apiserver.aggregator.merged_discovery import merged
 from kubeling._apiserver.aggregator.proxy import forward
+from kubeling._apiserver.endpoints.discovery import AGGREGATED, AGGREGATED_VERSION
 from kubeling._apiserver.endpoints.response_body import negotiate, respond
 from kubeling._apiserver.http.messages import Headers, HttpHandler, HttpRequest, HttpResponse
 from kubeling._apiserver.registry.request import RequestInfo
@@ -65,10 +66,13 @@ async def _serve_merged(aggregator: Aggregator, request: HttpRequest, user: User
             await aggregator.until_discovered()
             response = await local(request)
             if "APIGroupDiscoveryList" in response.content_type:
-                response.body = msgspec.json.encode(merged(msgspec.json.decode(response.body), aggregator)) + b"\n"
-                return response
+                groups = merged(msgspec.json.decode(response.json or response.body), aggregator)
+                answer = respond(
+                    request, negotiate(request, [AGGREGATED], [AGGREGATED_VERSION]), msgspec.json.encode(groups)
+                )
+                return msgspec.structs.replace(answer, content_type=response.content_type)
             document = merged(await local_json(), aggregator)
-            return respond(request, negotiate(request, (), ()), msgspec.json.encode(document))
+            return respond(request, negotiate(request, (), (), "kind" in document), msgspec.json.encode(document))
         case ["openapi", "v2"]:
             document = await local_json()
             paths, definitions = await openapi.v2_additions(list(aggregator.servers.values()), document)

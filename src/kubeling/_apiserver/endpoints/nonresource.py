@@ -15,7 +15,7 @@ from kubeling._apimachinery.version import KUBERNETES_VERSION
 from kubeling._apiserver.endpoints import discovery
 from kubeling._apiserver.endpoints.metrics import CONTENT_TYPE, Metrics
 from kubeling._apiserver.endpoints.response_body import negotiate, respond
-from kubeling._apiserver.http.messages import JSON, HttpRequest, HttpResponse
+from kubeling._apiserver.http.messages import HttpRequest, HttpResponse
 from kubeling._apiserver.registry.registry import Registry
 from kubeling._helpers.serviceaccount import ISSUER
 from kubeling._storage.store import Store
@@ -55,10 +55,11 @@ class NonResourceHandler:
 
                 return serve_openapi(resources, self._openapi_cache, request)
             case ["api" | "apis" as root]:
-                accepted = negotiate(request, [discovery.AGGREGATED], [discovery.AGGREGATED_VERSION])
+                accepted = negotiate(request, [discovery.AGGREGATED], [discovery.AGGREGATED_VERSION], True)
                 if accepted.kind:
-                    response = HttpResponse.of_json(discovery.aggregated(resources, core=root == "api"))
-                    response.content_type = f"{JSON};g=apidiscovery.k8s.io;v=v2;as={discovery.AGGREGATED}"
+                    groups = msgspec.json.encode(discovery.aggregated(resources, core=root == "api"))
+                    response = respond(request, accepted, groups)
+                    response.content_type += f";g=apidiscovery.k8s.io;v=v2;as={discovery.AGGREGATED}"
                     return response
                 host = request.headers.first("host")
                 document = discovery.core_versions(host) if root == "api" else discovery.group_list(resources)
@@ -79,7 +80,9 @@ class NonResourceHandler:
                 document = _version()
             case [""]:
                 document = {"paths": _paths(resources.groups)}
-        return respond(request, negotiate(request, (), ()), msgspec.json.encode(document)) if document else None
+        if not document:
+            return None
+        return respond(request, negotiate(request, (), (), "kind" in document), msgspec.json.encode(document))
 
 
 def _paths(groups: Mapping[str, Iterable[str]]) -> list[str]:

@@ -1,7 +1,8 @@
-"""Encodes answers as the client accepts them: as JSON or YAML, and whole, as PartialObjectMetadata or as Tables."""
+"""Encodes answers as the client accepts them: as JSON, YAML or protobuf, and whole, as metadata or as Tables."""
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from datetime import datetime
 from functools import lru_cache, partial
@@ -15,12 +16,14 @@ from kubeling._apimachinery.text import quote
 from kubeling._apis.columns import Column
 from kubeling._apiserver.endpoints.request_body import PROTOBUF, YAML
 from kubeling._apiserver.http.messages import JSON, HttpRequest, HttpResponse
+from kubeling._apiserver.registry.codec import plain_codec
 from kubeling._apiserver.registry.request import RequestContext
 from kubeling._apiserver.registry.rest import Storage
 from kubeling._storage.records import Record
 from kubeling._util.clock import Clock
 
 _FORMS = _TABLE, _METADATA, _METADATA_LIST = "Table", "PartialObjectMetadata", "PartialObjectMetadataList"
+_FORM_VERSIONS = "meta.k8s.io/v1", "meta.k8s.io/v1beta1"
 _PIECE_BYTES = 256 * 1024
 _encode = msgspec.json.encode
 
@@ -41,20 +44,35 @@ def _accepted_types(accept: str) -> tuple[NegotiatedType, ...]:
     for clause in accept.split(","):
         media_type, *rest = (part.strip() for part in clause.split(";"))
         parameters = {key.strip(): value.strip() for key, _, value in (pair.partition("=") for pair in rest)}
-        if media_type in (JSON, YAML, "application/*", "*/*", ""):
+        has_no_form = media_type == PROTOBUF and parameters.get("as") == _TABLE
+        if media_type in (JSON, YAML, PROTOBUF, "application/*", "*/*", "") and not has_no_form:
             try:
                 weight = float(parameters.get("q", 1))
             except ValueError:
                 weight = 0
             api_version = f"{parameters.get('g', '')}/{parameters.get('v', '')}"
-            accepted = NegotiatedType(YAML if media_type == YAML else JSON, parameters.get("as", ""), api_version)
+            encoding = media_type if media_type in (YAML, PROTOBUF) else JSON
+            accepted = NegotiatedType(encoding, parameters.get("as", ""), api_version)
             weighted.append((-weight, media_type.count("*"), len(weighted), accepted))
-    return tuple(accepted for *_, accepted in sorted(weighted))
+    usable = {accepted for weight, *_, accepted in weighted if weight < 0}
+    return tuple(_json_if_usable(accepted, usable) for *_, accepted in sorted(weighted))
 
 
-def negotiate(request: HttpRequest, kinds: Collection[str], api_versions: Collection[str]) -> NegotiatedType:
+def _json_if_usable(accepted: NegotiatedType, usable: Collection[NegotiatedType]) -> NegotiatedType:
+    """Objects are stored as JSON, so a client that prefers protobuf is served sooner with that (architecture.md)."""
+    as_json = NegotiatedType(JSON, accepted.kind, accepted.api_version)
+    return as_json if accepted.media_type == PROTOBUF and as_json in usable else accepted
+
+
+def negotiate(
+    request: HttpRequest, kinds: Collection[str], api_versions: Collection[str], has_protobuf: bool = False
+) -> NegotiatedType:
+    """`has_protobuf` says whether the answer's own kind can be written as protobuf."""
     for accepted in _accepted_types(request.headers.accept):
-        if not accepted.kind or (accepted.kind in kinds and accepted.api_version in api_versions):
+        if not accepted.kind:
+            if has_protobuf or accepted.media_type != PROTOBUF:
+                return accepted
+        elif accepted.kind in kinds and accepted.api_version in api_versions:
             return accepted
     raise _not_acceptable(f"only the following media types are accepted: {JSON}, {YAML}, {PROTOBUF}")
 
@@ -64,8 +82,8 @@ def _not_acceptable(message: str) -> ApiError:
 
 
 def needs_reencoding(request: HttpRequest, accepted: NegotiatedType) -> bool:
-    """Whether the JSON must be encoded again, as YAML or with indents."""
-    if accepted.media_type == YAML:
+    """Whether the JSON must be encoded again, as YAML, as protobuf or with indents."""
+    if accepted.media_type != JSON:
         return True
     return request.is_true("pretty") if "pretty" in request.query else request.headers.defaults_to_pretty
 
@@ -76,8 +94,37 @@ def respond(request: HttpRequest, accepted: NegotiatedType, json: bytes, code: i
     if accepted.media_type == YAML:
         from kubeling._schema.serializer.yaml import write_document
 
-        return HttpResponse(code, write_document(msgspec.json.decode(json)).encode(), YAML)
-    return HttpResponse(code, msgspec.json.format(json) + b"\n")
+        return HttpResponse(code, write_document(msgspec.json.decode(json)).encode(), YAML, json=json)
+    if accepted.media_type == PROTOBUF:
+        from kubeling._schema.serializer.protobuf_encoding import write_protobuf
+
+        return HttpResponse(code, write_protobuf(msgspec.json.decode(json)), PROTOBUF, json=json)
+    return HttpResponse(code, msgspec.json.format(json) + b"\n", json=json)
+
+
+def wants_protobuf(request: HttpRequest, *, in_any_form: bool = False) -> bool:
+    types = (accepted for accepted in _accepted_types(request.headers.accept) if in_any_form or not accepted.kind)
+    return next((accepted.media_type == PROTOBUF for accepted in types), False)
+
+
+def respond_with_error(request: HttpRequest, error: ApiError) -> HttpResponse:
+    response = HttpResponse.of_error(error)
+    if wants_protobuf(request):
+        from kubeling._schema.serializer.protobuf_encoding import write_protobuf
+
+        # A webhook may have given details that no Status can hold.
+        with contextlib.suppress(ValueError):
+            status = write_protobuf(plain_codec("v1", "Status").decode(error.status).object)
+            response.json, response.body, response.content_type = response.body, status, PROTOBUF
+    return response
+
+
+def _has_protobuf(ctx: RequestContext) -> bool:
+    from kubeling._schema.serializer.protobuf_encoding import has_protobuf
+
+    kind = ctx.served.kind_of(ctx.subresource)
+    # A custom resource has none, even for its Scale.
+    return ctx.served.is_shared and has_protobuf(f"{kind['group']}/{kind['version']}".lstrip("/"), kind["kind"])
 
 
 class Transformer:
@@ -90,7 +137,9 @@ class Transformer:
         self, request: HttpRequest, ctx: RequestContext, storage: Storage, clock: Clock, is_list: bool
     ) -> None:
         forms = _FORMS if storage.has_tables(ctx.subresource) else (_METADATA, _METADATA_LIST)
-        self.negotiated = negotiate(request, forms, ("meta.k8s.io/v1", "meta.k8s.io/v1beta1"))
+        self.negotiated = negotiate(request, forms, _FORM_VERSIONS, True)
+        if self.negotiated.media_type == PROTOBUF and not _has_protobuf(ctx):
+            self.negotiated = negotiate(request, forms, _FORM_VERSIONS)
         self._served, self._clock, self._columns_sent = ctx.served, clock, False
         if not self.negotiated.kind:
             return

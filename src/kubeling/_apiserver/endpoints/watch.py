@@ -1,4 +1,4 @@
-"""A watch over HTTP: one JSON event a line, with bookmarks, until its time is up."""
+"""A watch over HTTP: one event a line or a frame, with bookmarks, until its time is up."""
 
 from __future__ import annotations
 
@@ -9,9 +9,10 @@ import msgspec
 
 from kubeling._apimachinery.api import EventType
 from kubeling._apimachinery.errors import ApiError
-from kubeling._apiserver.endpoints.response_body import Transformer, in_pieces
+from kubeling._apiserver.endpoints.request_body import PROTOBUF
+from kubeling._apiserver.endpoints.response_body import Transformer, in_pieces, wants_protobuf
 from kubeling._apiserver.hooks import EventBatches, WatchFilter
-from kubeling._apiserver.http.messages import HttpResponse
+from kubeling._apiserver.http.messages import JSON, HttpRequest, HttpResponse
 from kubeling._apiserver.registry.get_list_watch import ListOptions, VersionedWatch
 from kubeling._apiserver.registry.registry import Registry
 from kubeling._apiserver.registry.request import RequestContext
@@ -26,6 +27,7 @@ _LAST_BOOKMARK_LEAD = 2
 _MANY_WATCHERS, _PAUSE_PER_WATCHER, _LONGEST_PAUSE = 8, 0.00025, 0.05
 # For as long as a connection lasts, its TLS buffer keeps the size of its largest write.
 _PIECE_BYTES = 64 * 1024
+_FRAMES = f"{PROTOBUF};stream=watch"
 
 
 async def watch_response(
@@ -40,7 +42,20 @@ async def watch_response(
     stream = _events(watch, watch_filter, transformer, seconds, options.allow_bookmarks)
     # Once the generator has started, it closes the watch however the connection ends.
     await anext(stream)
-    return HttpResponse(200, stream=stream)
+    return HttpResponse(200, b"", _FRAMES if transformer.negotiated.media_type == PROTOBUF else JSON, stream=stream)
+
+
+def expired_watch(request: HttpRequest, error: ApiError) -> HttpResponse:
+    """Clients expect an expired resource version to be reported inside the stream."""
+    if wants_protobuf(request, in_any_form=True):
+        return HttpResponse(200, _frame(_error_event(error)), _FRAMES)
+    return HttpResponse(200, _error_event(error))
+
+
+def _frame(line: bytes) -> bytes:
+    from kubeling._schema.serializer.protobuf_encoding import write_watch_frame
+
+    return write_watch_frame(msgspec.json.decode(line))
 
 
 def _line(transformer: Transformer, event: WatcherEvent) -> bytes:
@@ -57,7 +72,7 @@ def _lines(transformer: Transformer, events: Iterable[WatcherEvent]) -> Iterator
         yield event.line if is_plain else _line(transformer, event)
 
 
-def error_event(error: ApiError) -> bytes:
+def _error_event(error: ApiError) -> bytes:
     return msgspec.json.encode({"type": "ERROR", "object": error.status}) + b"\n"
 
 
@@ -66,16 +81,18 @@ async def _events(
 ) -> AsyncGenerator[bytes, None]:
     timer = asyncio.create_task(_bookmark_until_timeout(watch, seconds, bookmarks))
     batches = watch_filter(_batches(watch)) if watch_filter else _batches(watch)
+    is_framed = transformer.negotiated.media_type == PROTOBUF
     try:
         yield b""
         async for events in batches:
-            for piece in in_pieces(_lines(transformer, events), enough=_PIECE_BYTES):
+            lines = _lines(transformer, events)
+            for piece in in_pieces(map(_frame, lines) if is_framed else lines, enough=_PIECE_BYTES):
                 yield piece
                 await asyncio.sleep(0)
             if len(watch.watcher.peers) >= _MANY_WATCHERS:
                 await asyncio.sleep(min(len(watch.watcher.peers) * _PAUSE_PER_WATCHER, _LONGEST_PAUSE))
     except ApiError as error:
-        yield error_event(error)
+        yield _frame(_error_event(error)) if is_framed else _error_event(error)
     finally:
         timer.cancel()
         watch.watcher.close()

@@ -19,8 +19,9 @@ class Limits(Struct, frozen=True, kw_only=True):
     buffered_bytes: int = 128 * MIB
     pipelined_requests: int = 16
     connections: int = 4096
-    # Reads and writes each have this limit. Open watches and health checks do not count.
-    requests_in_flight: int = 1000
+    # The requests that are served at once, which the priority levels divide, and how long one may wait for its turn.
+    seats: int = 600
+    queue_seconds: float = 15
     # A large body takes many times its size once decoded, so only this many are served at once, and others wait.
     heavy_requests: int = 4
     # The time that a client has to send a whole request, or to read some of a response that waits for it.

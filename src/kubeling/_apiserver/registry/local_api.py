@@ -29,6 +29,9 @@ from kubeling._apiserver.registry.request import Body, Fence, RequestContext, Re
 
 T = TypeVar("T")
 
+# Takes a request, its body, the function that serves it and its context. It calls that function, and sees the outcome.
+CallObserver = Callable[[RequestInfo, Any, Callable[[RequestContext], Awaitable[Any]], RequestContext], Awaitable[Any]]
+
 
 class LocalApi:
     """A client that calls the registry directly, in the place of Kubernetes' loopback client."""
@@ -40,8 +43,9 @@ class LocalApi:
         field_manager: str,
         fence: Fence | None = None,
         hooks: Sequence[RequestHook] = (),
+        audit: CallObserver | None = None,
     ) -> None:
-        self._registry, self._user, self._field_manager = registry, user, field_manager
+        self._registry, self._user, self._field_manager, self._audit = registry, user, field_manager, audit
         self._fence, self._hooks, self._storage_for = fence, hooks, registry.storage_for
 
     async def discover(self) -> Discovery:
@@ -69,16 +73,15 @@ class LocalApi:
     async def create(
         self, resource: Resource, obj: Obj, *, subresource: str = "", options: WriteOptions = PLAIN_WRITE
     ) -> Obj:
-        name = name_of(obj) or ""
-        info = _info("create", (resource, namespace_of(obj), name if subresource else ""), subresource)
-        record = await self._request(info, lambda ctx: self._storage_for(ctx).create(ctx, Body(obj)), options, name)
+        info = _info("create", (resource, namespace_of(obj), name_of(obj) if subresource else ""), subresource)
+        record = await self._request(info, lambda ctx: self._storage_for(ctx).create(ctx, Body(obj)), options, obj)
         return record.object
 
     async def update(
         self, resource: Resource, obj: Obj, *, subresource: str = "", options: WriteOptions = PLAIN_WRITE
     ) -> Obj:
         info = _info("update", resource.ref(obj), subresource)
-        written = await self._request(info, lambda ctx: self._storage_for(ctx).update(ctx, Body(obj)), options)
+        written = await self._request(info, lambda ctx: self._storage_for(ctx).update(ctx, Body(obj)), options, obj)
         return written.record.object
 
     async def patch(
@@ -91,7 +94,9 @@ class LocalApi:
         options: WriteOptions = PLAIN_WRITE,
     ) -> Obj:
         info = _info("patch", ref, subresource)
-        written = await self._request(info, lambda ctx: self._storage_for(ctx).patch(ctx, type_, Body(patch)), options)
+        written = await self._request(
+            info, lambda ctx: self._storage_for(ctx).patch(ctx, type_, Body(patch)), options, patch
+        )
         return written.record.object
 
     async def delete(
@@ -113,6 +118,7 @@ class LocalApi:
             _info("delete", ref),
             lambda ctx: self._registry.deletes.delete(ctx, options),
             WriteOptions(dry_run=True) if dry_run else PLAIN_WRITE,
+            options,
         )
         return deleted.answer.object
 
@@ -135,10 +141,13 @@ class LocalApi:
         info: RequestInfo,
         serve: Callable[[RequestContext], Awaitable[T]],
         options: WriteOptions | None = None,
-        name: str = "",
+        body: Any = None,
     ) -> Awaitable[T]:
-        """Only a write has `options`, and only a create needs `name`."""
+        """Only a write has `options` and a `body`."""
+        if self._audit:
+            serve = partial(self._audit, info, body, serve)
         if self._hooks:
+            name = name_of(body) if info.verb == "create" else ""
             return call_with_hooks(self._hooks, self._describe(info, name), lambda: self._serve(info, serve, options))
         return self._serve(info, serve, options)
 

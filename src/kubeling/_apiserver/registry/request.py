@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from kubeling._apimachinery.api import PLAIN_WRITE, WriteOptions
 from kubeling._apimachinery.identity import User
+from kubeling._apiserver.audit.annotations import AuditAnnotations
 from kubeling._apiserver.registry.api_resource import RequestScope, ServedResource
 from kubeling._storage.backend import Key
 from kubeling._util.offload import CpuOffloader
@@ -34,6 +35,11 @@ class RequestInfo(Struct, frozen=True):
     subresource: str = ""
     path: str = ""
 
+    @property
+    def scope(self) -> str:
+        """The namespace that rules are matched against. A namespace counts as being inside itself."""
+        return self.name if self.plural == "namespaces" and not self.group else self.namespace
+
 
 class RequestContext(Struct, frozen=True):
     """A request that has been authorized and routed."""
@@ -52,6 +58,8 @@ class RequestContext(Struct, frozen=True):
     warnings: list[str] = field(default_factory=list)
     # Whether the body is so large that work on it would hold up other requests.
     is_heavy: bool = False
+    # Set if the request goes to the audit log.
+    audit: AuditAnnotations | None = None
 
     @property
     def key(self) -> Key:

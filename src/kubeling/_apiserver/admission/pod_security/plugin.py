@@ -97,15 +97,19 @@ class PodSecurity(AdmissionPlugin):
             self._check_namespace(attrs)
             return
         namespace = self._lister.find(NAMESPACES, "", attrs.ctx.namespace)
-        if not namespace or _MODES.isdisjoint(labels := labels_of(namespace)):
+        if not namespace or (_MODES.isdisjoint(labels := labels_of(namespace)) and not attrs.ctx.audit):
             return
         pod = dig(attrs.object, *_POD_AT[resource])
-        if resource == PODS:
-            if attrs.old and _images(pod) == _images(attrs.old):
-                return
-            if finding := _finding(_enforced(labels), pod):
-                raise attrs.forbidden(f"violates {finding}")
-        if pod and (finding := _finding(_warned(labels), pod)):
+        if not pod or (resource == PODS and attrs.old and _images(pod) == _images(attrs.old)):
+            return
+        if audit := attrs.ctx.audit:
+            if resource == PODS:
+                audit.add(f"{_LABEL}enforce-policy", str(_enforced(labels)))
+            if finding := _finding(_standard(labels, "audit", Standard("privileged", "latest")), pod):
+                audit.add(f"{_LABEL}audit-violations", f"would violate {finding}")
+        if resource == PODS and (finding := _finding(_enforced(labels), pod)):
+            raise attrs.forbidden(f"violates {finding}")
+        if finding := _finding(_warned(labels), pod):
             attrs.ctx.warn(f"would violate {finding}")
 
     def _check_namespace(self, attrs: AdmissionAttributes) -> None:

@@ -1,0 +1,1 @@
+"""API Priority and Fairness: sorts requests into priority levels, and shares the server among them."""
