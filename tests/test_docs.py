@@ -28,7 +28,7 @@ PAGES = {
 }
 # What each page's prose tells its reader to have, as fixtures.
 GIVEN = {
-    "README.md": ("a_clone", "an_empty_environment"),
+    "README.md": ("a_clone", "an_empty_environment", "an_image"),
     "CONTRIBUTING.md": ("a_clone", "no_reference_left"),
     "docs/access.md": ("a_cluster",),
     "docs/containers.md": ("an_image",),
