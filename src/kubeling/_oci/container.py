@@ -35,6 +35,8 @@ from kubeling._util.tasks import Tasks
 
 # A container has this long between its stop signal and SIGKILL, however little is left of its grace period.
 _LEAST_GRACE = timedelta(seconds=2)
+# For how long after its start a container may not yet have a handler for its stop signal, and how often to look.
+_STARTING_SECONDS, _POLL_SECONDS = 5, 0.1
 
 
 class ContainerHost(Struct, frozen=True):
@@ -147,7 +149,25 @@ class RunningContainer:
             self._set_timer(self._grace_end)
             pending_work = self._host.environment.pending_work
             pending_work.begin()
-            self._tasks.spawn(self._signal(self.launch.stop_signal)).add_done_callback(lambda _: pending_work.finish())
+            self._tasks.spawn(self._signal_stop()).add_done_callback(lambda _: pending_work.finish())
+
+    async def _signal_stop(self) -> None:
+        with contextlib.suppress(NodeCallError):
+            is_caught = await self._host.node.call(children.send_stop_signal, self.pipes.pid, self.launch.stop_signal)
+            if not is_caught and not self.launch.shares_processes:
+                self._tasks.spawn(self._signal_once_caught())
+
+    async def _signal_once_caught(self) -> None:
+        """The first process of a namespace misses a signal that it has no handler for yet.
+
+        That is rare on a real node, which takes a second to show a container as running. Here it would be common.
+        """
+        with contextlib.suppress(NodeCallError):
+            while time.monotonic() < self._started_at + _STARTING_SECONDS:
+                await asyncio.sleep(_POLL_SECONDS)
+                if await self._host.node.call(children.has_handler, self.pipes.pid, self.launch.stop_signal):
+                    await self._signal(self.launch.stop_signal)
+                    return
 
     def _set_timer(self, grace_end: datetime) -> None:
         """The end of the grace period cuts a preStop hook short, or else kills the container."""

@@ -82,6 +82,13 @@ def test_in_a_shared_namespace_orphans_are_reaped_and_end_with_their_container(p
     assert listed.splitlines()[1:] == ["sleep infinity", "sleep 1002", "ps -oargs"]
 
 
+def test_a_container_that_is_stopped_before_it_has_its_handler_still_gets_the_signal(pods):
+    pods.start("p", f"sleep 1; {FOREVER}", terminationGracePeriodSeconds=1000)
+    pods.state("p", "running")
+    pods.client.delete("pod/p", timeout=60)
+    assert pods.client.list("pods") == []
+
+
 def test_a_probe_that_times_out_is_killed(pods, shared_cluster, tmp_path):
     probe = {"exec": {"command": ["sh", "-c", "echo $$ >>/tmp/pids; exec sleep 1000"]}, "periodSeconds": 1}
     watch = "until test $(cat /tmp/pids | wc -l) -ge 3; do sleep 0.1; done 2>&-; "

@@ -8,6 +8,7 @@ import os
 import subprocess
 import threading
 import time
+from pathlib import Path
 from typing import NamedTuple
 
 from kubeling._oci.node.rpc import NodeCallError
@@ -56,6 +57,19 @@ def send_signal(pid: int, number: int) -> None:
     with _lock:
         if pid in _watched:
             os.kill(pid, number)
+
+
+def has_handler(pid: int, number: int) -> bool:
+    """Whether a watched process catches a signal. One that has ended does not."""
+    with _lock:
+        status = Path(f"/proc/{pid}/status").read_bytes() if pid in _watched else b""
+    return bool(status and int(status.partition(b"\nSigCgt:")[2].split()[0], 16) >> (number - 1) & 1)
+
+
+def send_stop_signal(pid: int, number: int) -> bool:
+    """Returns whether the process catches it."""
+    send_signal(pid, number)
+    return has_handler(pid, number)
 
 
 def reap() -> None:
