@@ -31,7 +31,8 @@ class ExtensionServer(ThreadingHTTPServer):
         self.objects, self.history, self.changed = {}, [("start", None, None)], threading.Condition()
         # How long a watch holds each event back.
         self.watch_delay = 0
-        self._connections, self._tls = set(), None
+        # Each open connection, with the path of its latest request.
+        self.connections, self._tls = {}, None
         if pair:
             self._tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
             self._tls.verify_mode = ssl.CERT_REQUIRED
@@ -54,7 +55,7 @@ class ExtensionServer(ThreadingHTTPServer):
         with self.changed:
             self.is_down = True
             self.changed.notify_all()
-        for connection in list(self._connections):
+        for connection in list(self.connections):
             with contextlib.suppress(OSError):
                 socket.socket.shutdown(connection, socket.SHUT_RDWR)
 
@@ -63,11 +64,11 @@ class ExtensionServer(ThreadingHTTPServer):
             contextlib.suppress(OSError),
             self._tls.wrap_socket(request, server_side=True) if self._tls else request as connection,
         ):
-            self._connections.add(connection)
+            self.connections[connection] = ""
             try:
                 super().finish_request(connection, client_address)
             finally:
-                self._connections.discard(connection)
+                del self.connections[connection]
 
     def store(self, obj, type_="MODIFIED"):
         """A terminating object that has no finalizer is removed."""
@@ -100,6 +101,7 @@ class _Handler(BaseHTTPRequestHandler):
         self.query, path = dict(parse_qsl(query)), unquote(path)
         self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         server.requests.append((self.command, path, self.query, self.headers))
+        server.connections[self.connection] = path
         if server.is_down:
             return self.refuse(500, "InternalError")
         if answer := server.answers.get(path):

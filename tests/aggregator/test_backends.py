@@ -26,6 +26,8 @@ from tests.support.containers import real_cluster
 from tests.support.etcd import running_etcd
 from tests.support.objects import config_map
 from tests.support.processes import up
+from tests.support.streams import send
+from tests.support.waiting import until
 from tests.support.webhooks import self_signed
 
 OWN = {"namespace": "default", "name": "extension"}
@@ -47,6 +49,25 @@ def test_over_a_mapping_the_certificate_must_name_the_service(http):
             cluster.client().apply(api_service("example.com", {**OWN, "name": "other"}, caBundle=bundle))
             refused = http.get(ECHO)
             assert (refused.code, "not valid for 'other.default.svc'" in refused.body) == (503, True)
+
+
+def test_tls_to_a_server_that_has_none_is_explained(server):
+    with kubeling.Cluster(
+        nodes=1, services={"default/extension": f"https://127.0.0.1:{server.server_port}"}
+    ) as cluster:
+        cluster.client().apply(api_service("example.com", OWN))
+        cluster.settle()
+        condition = available(Context(Server(cluster.kubeconfig)), f"{API_SERVICES}/v1.example.com")
+        assert condition["message"].endswith("tls: first record does not look like a TLS handshake")
+
+
+def test_a_client_that_leaves_ends_its_watch_on_the_server(server, mapped):
+    server.answers["/apis/example.com/v1/endless"] = 200, {"Transfer-Encoding": "chunked"}
+    watch = send(Server(mapped.kubeconfig), "GET", "/apis/example.com/v1/endless?watch=true")
+    assert (watch.head().code, mapped.settle()) == (200, {})
+    assert "/apis/example.com/v1/endless" in server.connections.values()
+    watch.close()
+    until(lambda: "/apis/example.com/v1/endless" not in list(server.connections.values()))
 
 
 def test_a_stranger_reaches_nothing(server, mapped):

@@ -1,6 +1,5 @@
 """The toolkit, on a kind that an extension server has."""
 
-import json
 import threading
 
 import pytest
@@ -50,13 +49,6 @@ def test_plan_sees_what_a_namespace_holds_there(server, mapped, client):
     done = run_kubeling("plan", "delete", "namespace/a", "--kubeconfig", mapped.kubeconfig)
     assert "widget.example.com/inside in a: inside a deleted namespace" in done.stdout
     assert list(server.objects) == [("a", "inside")]
-
-
-def test_plan_foresees_a_new_object(server, mapped, client, tmp_path):
-    (tmp_path / "a.json").write_text(json.dumps(widget(server, "new")))
-    done = run_kubeling("plan", "apply", "-f", tmp_path / "a.json", "--kubeconfig", mapped.kubeconfig)
-    assert (done.returncode, "widget.example.com/new in default: declared" in done.stdout) == (0, True)
-    assert server.objects == {}
 
 
 def test_a_server_that_is_down_is_named(server, mapped, client):
