@@ -10,7 +10,7 @@ import sys
 from collections import defaultdict
 
 from tests.differential import cases, recordings, seed_objects
-from tests.differential.answers import DROPPED, difference_in_words
+from tests.differential.answers import DROPPED, difference, difference_in_words
 from tests.differential.report import Report
 from tests.differential.servers import Reference, kubeling_session
 
@@ -26,6 +26,7 @@ def arguments():
     parser.add_argument("--cases", type=int, metavar="N", help="how many in all (default: 2000, or a few to record)")
     parser.add_argument("--most", type=int, default=30, metavar="N", help="groups to show (default: 30)")
     parser.add_argument("--record", action="store_true", help="keep the answers in recorded/, for pytest to replay")
+    parser.add_argument("--record-as", metavar="NAME", help="keep those of any choice of cases in one recording")
     parser.add_argument("--reference", metavar="KUBECONFIG", help="a bare API server that is up and otherwise unused")
     parser.add_argument("-v", action="count", default=0, help="show differences in words; twice, more examples")
     args = parser.parse_args()
@@ -72,8 +73,11 @@ def main():
             if drawn := [case for case in drawn if case.route in routes]:
                 for case, theirs, ours in zip(drawn, reference.answers(drawn), session.answers(drawn), strict=True):
                     report.add(case, theirs, ours)
-                    if args.record and theirs["code"] != DROPPED:
-                        recorded[seed.file].setdefault(seed, []).append((case, to_record(theirs, ours)))
+                    # A recording guards against regressions. The report has what disagrees.
+                    if (args.record or args.record_as) and theirs["code"] != DROPPED and not difference(theirs, ours):
+                        recorded[args.record_as or seed.file].setdefault(seed, []).append(
+                            (case, to_record(theirs, ours))
+                        )
     for name, answered in recorded.items():
         recordings.write(name, answered)
     print(*report.lines(args.v, args.most), sep="\n")

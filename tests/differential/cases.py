@@ -15,6 +15,8 @@ NEVER_CHANGED = {("apiVersion",), ("kind",), ("metadata", "namespace"), ("metada
 # The routes that are not a subresource, and their share of the changes.
 WHOLE_WRITES = {"create": 1, "update": 0.4, "table": 0.1, "query": 0.2}
 WHOLE_WRITES |= dict.fromkeys([*patches.TYPES, *APPLIES], 0.15)
+# With no change, these would agree trivially.
+_ONLY_WITH_A_CHANGE = ("query", *patches.TYPES, "rival-apply", "forced-apply")
 # As a case's value, this stands for JSON's null.
 NULL = "$null"
 
@@ -166,7 +168,7 @@ def _case(seed, route, start, schema, change, random):
 
 
 def cases_of(seed, number):
-    """The seed unchanged on each route, then its changes in an order that depends only on it and `number`."""
+    """The seed unchanged on its routes, then its changes in an order that depends only on it and `number`."""
     random, schema = Random(f"{number} {seed}"), seed.schema
     start = {**seed.object, "status": seed.object.get("status", {})} if "status" in seed.routes else seed.object
     cases = (
@@ -176,7 +178,8 @@ def cases_of(seed, number):
         if random.random() < (0.2 if change[0] == "metadata" else route_share(route, change[1]))
     )
     drawn = {(case.route, case.path, json.dumps(case.value)): case for case in cases}
-    return [*(Case(seed, route) for route in seed.routes), *random.sample(list(drawn.values()), len(drawn))]
+    unchanged = (Case(seed, route) for route in seed.routes if route not in _ONLY_WITH_A_CHANGE)
+    return [*unchanged, *random.sample(list(drawn.values()), len(drawn))]
 
 
 def draw(seeds, number, count):

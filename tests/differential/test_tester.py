@@ -28,6 +28,8 @@ def test_every_kind_has_a_seed():
 def test_changes_are_of_every_sort_and_depend_only_on_the_number():
     drawn = cases.cases_of(SERVICE, 1)
     sorts = {"missing", "empty", "negative", "too long", "wrong enum", "duplicate item", "clash", "badly formed"}
+    sorts |= {"null", "metadata", "parameters"}
+    assert {case.route for case in drawn} >= {"json", "merge", "strategic", *seed_objects.APPLIES}
     assert sorts <= {case.change for case in drawn}
     assert drawn == cases.cases_of(SERVICE, 1) != cases.cases_of(SERVICE, 2)
 
@@ -40,6 +42,7 @@ def test_changes_are_of_every_sort_and_depend_only_on_the_number():
         (refusal(), refusal(reason="FieldValueRequired")),
         (answer(201, spec={"type": "ClusterIP"}), answer(201, spec={})),
         (answer(201, spec={"selector": {}}), answer(201, spec={})),
+        (answer(201, metadata={"managedFields": [{"fieldsV1": {"f:spec": {}}}]}), answer(201, metadata={})),
         (answer(201, spec={"a": 1}), answer(201, spec={"a": True})),
         (answer(201, spec={"clusterIP": "10.96.0.0"}), answer(201, spec={"clusterIP": "10.96.0.9"})),
     ],

@@ -95,6 +95,14 @@ def scenario_apply_under_a_bare_object(c):
                 c.see(f"{name} {mode} {attempt}", reply, managed_fields=True)
 
 
+def scenario_apply_with_malformed_metadata(c):
+    widgets = define(c, version(record_of(template={**ANYTHING, "x-kubernetes-embedded-resource": True})))
+    template = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": None}}
+    for name, metadata, spec in (("a", {"creationTimestamp": ""}, {}), ("b", {}, {"template": template})):
+        body = {"apiVersion": f"{group(c)}/v1", "kind": "Widget", "metadata": {"name": name, **metadata}, "spec": spec}
+        c.see(name, [c.patch(f"{widgets}/{name}", body, "apply", fieldManager="m") for _ in range(2)])
+
+
 def scenario_bytes_count_once_decoded(c):
     def encoded(size):
         return base64.b64encode(b"\xff" * size).decode()

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from kubeling._apimachinery import names
 from kubeling._apimachinery.field_errors import ROOT, Duplicate, FieldError, Invalid, Path, Required
-from kubeling._apimachinery.objects import Obj, dig, name_of
+from kubeling._apimachinery.objects import Obj, dig, name_of, without_empty
 from kubeling._apis.validation import metadata
 from kubeling._apis.validation.fields import run
 from kubeling._apis.validation.formats import group_version, kind_name
@@ -115,6 +115,7 @@ def resource_errors(resource: Obj, at: Path) -> Iterator[FieldError]:
     if kind := resource.get("kind"):
         yield from kind_name(kind, at / "kind")
     if meta := resource.get("metadata"):
+        meta = without_empty(**meta)
         yield from metadata.identity_errors({"name": "any", **meta}, names.path_segment, at / "metadata")
         yield from run(metadata.CONTENT_VALIDATORS, meta, at / "metadata")
 

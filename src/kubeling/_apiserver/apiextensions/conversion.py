@@ -41,8 +41,20 @@ class CustomCodec(Codec):
         # An apply that changes nothing does not add this version's defaults.
         if stored and same(merged, with_metadata(stored, managedFields=None)):
             return Decoded(merged, [])
-        decoded = self.decode(merged, stored).object
+        try:
+            decoded = self.decode(merged, stored).object
+        except ValueError:
+            # An apply drops what is malformed in the metadata, such as an empty `creationTimestamp`.
+            metadata = {key: item for key, item in merged["metadata"].items() if self._is_metadata(key, item)}
+            decoded = self.decode({**merged, "metadata": metadata}, stored).object
         return Decoded(_with_dropped(decoded, {**merged, "metadata": decoded["metadata"]}), [])
+
+    def _is_metadata(self, key: str, value: Any) -> bool:
+        try:
+            self._pruner.coerce({"metadata": {key: value}})
+        except ValueError:
+            return False
+        return True
 
     def pruned(self, obj: Obj) -> Obj:
         """Prunes an object that comes from another version, which gets none of this version's defaults."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from kubeling._apimachinery.api import DiscoveredResource, PatchType
 from kubeling._apimachinery.errors import ApiError
@@ -18,7 +18,7 @@ from kubeling._apis.validation import metadata
 from kubeling._apis.validation.fields import Validator, all_of
 from kubeling._apiserver.registry.codec import Codec, plain_codec
 from kubeling._schema import scheme
-from kubeling._schema.compiled import DEDUCED, Schema, SchemaType
+from kubeling._schema.compiled import Schema
 from kubeling._schema.managedfields.manager import FieldManager
 from kubeling._storage.backend import Key
 from kubeling._storage.records import Record
@@ -89,15 +89,17 @@ class ServedResource:
         return self.strategy.conversion.to_stored(obj) if self.strategy.conversion else obj
 
     def stored_size(self, obj: Obj, encoded: bytes) -> int:
-        """The object's size in Kubernetes' etcd. A built-in kind is protobuf there: little more than its values."""
-        return min(len(encoded), _value_bytes(self.codec.schema, obj))
+        """The object's size in Kubernetes' etcd, where a built-in kind is protobuf."""
+        from kubeling._schema.serializer.protobuf_encoding import write_protobuf
+
+        return len(write_protobuf(obj))
 
     def etcd_key(self, namespace: str, name: str) -> str:
         """Where Kubernetes would store the object, which one of its errors says."""
         group, _, plural, *_ = self.resource
         has_group = not self.is_shared or group in ("apiextensions.k8s.io", "apiregistration.k8s.io")
         prefix = f"{group}/{plural}" if has_group else _ETCD_PREFIXES.get(plural, plural)
-        return "/".join(filter(None, ("/registry", prefix, namespace, name)))
+        return "/" + "/".join(filter(None, ("registry" * self.is_shared, prefix, namespace, name)))
 
     def unknown_field_label(self, label: str) -> str:
         """The message for a field selector that names a field which cannot be selected."""
@@ -162,17 +164,6 @@ class ServedResource:
 
 def _decoded(obj: Obj) -> Obj:
     return plain_codec(obj["apiVersion"], obj["kind"]).decode(obj).object
-
-
-def _value_bytes(schema: Schema, value: Any) -> int:
-    if type(value) is dict:
-        return sum(_value_bytes(schema.child(key) or DEDUCED, child) for key, child in value.items())
-    if type(value) is list:
-        return sum(_value_bytes(schema.element or DEDUCED, item) for item in value)
-    if type(value) is not str:
-        return 2
-    # Only JSON spells bytes in base64.
-    return (len(value) * 3 // 4 if schema.type is SchemaType.BYTES else len(value.encode())) + 2
 
 
 class RequestScope:

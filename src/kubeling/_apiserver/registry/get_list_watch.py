@@ -15,7 +15,7 @@ from kubeling._apimachinery.api import EventType
 from kubeling._apimachinery.errors import ApiError, BadRequestError, GoneError, invalid
 from kubeling._apimachinery.field_errors import FieldError, Forbidden, Invalid, NotSupported
 from kubeling._apimachinery.objects import Obj, dig, labels_of, name_of, namespace_of, without_empty
-from kubeling._apimachinery.selectors import Selector, SelectorError, parse_field_selector
+from kubeling._apimachinery.selectors import FieldTerm, Selector, SelectorError, parse_field_selector
 from kubeling._apimachinery.text import show
 from kubeling._apiserver.registry.api_resource import ServedResource
 from kubeling._apiserver.registry.commits import revision_in
@@ -79,12 +79,7 @@ class SelectionPredicate(NamedTuple):
 def select(ctx: RequestContext, labels: str, fields: str) -> SelectionPredicate:
     if not labels and not fields:
         return SelectionPredicate(ctx.namespace, ctx.name, None)
-    if (length := len(labels) + len(fields)) > MAX_SELECTOR_LENGTH:
-        raise BadRequestError(f"the selectors have {length} characters, and the limit is {MAX_SELECTOR_LENGTH}")
-    try:
-        selector, terms = Selector.parse(labels), parse_field_selector(fields)
-    except SelectorError as error:
-        raise BadRequestError(str(error)) from None
+    selector, terms = _parsed(labels, fields)
     tests, late_tests = list[_FieldTest](), list[_FieldTest]()
     for term in terms:
         if term.field or term.value:
@@ -102,6 +97,15 @@ def select(ctx: RequestContext, labels: str, fields: str) -> SelectionPredicate:
 
 def _passes(tests: Sequence[_FieldTest], obj: Obj) -> bool:
     return all((read(obj) == value) is equal for read, value, equal in tests)
+
+
+def _parsed(labels: str, fields: str) -> tuple[Selector, Sequence[FieldTerm]]:
+    if (length := len(labels) + len(fields)) > MAX_SELECTOR_LENGTH:
+        raise BadRequestError(f"the selectors have {length} characters, and the limit is {MAX_SELECTOR_LENGTH}")
+    try:
+        return Selector.parse(labels), parse_field_selector(fields)
+    except SelectorError as error:
+        raise BadRequestError(str(error)) from None
 
 
 def _reader(served: ServedResource, label: str) -> Callable[[Obj], str]:
@@ -173,9 +177,8 @@ class Reads:
         self._store, self._clock = store, clock
 
     async def list(self, ctx: RequestContext, options: ListOptions) -> Page:
-        predicate = select(ctx, options.labels, options.fields)
-        _raise_invalid(_list_errors(options))
-        requested = listed_revision(options.version)
+        _raise_invalid(options, _list_errors(options))
+        predicate, requested = select(ctx, options.labels, options.fields), listed_revision(options.version)
         revision, after, began = self._store.revision, ("", ""), 0
         if options.continue_token:
             if requested:
@@ -212,9 +215,8 @@ class Reads:
         return Page(await ctx.served.from_stored(records), metadata)
 
     async def watch(self, ctx: RequestContext, options: ListOptions) -> VersionedWatch:
-        predicate = select(ctx, options.labels, options.fields)
-        _raise_invalid(_watch_errors(options))
-        since = listed_revision(options.version)
+        _raise_invalid(options, _watch_errors(options))
+        predicate, since = select(ctx, options.labels, options.fields), listed_revision(options.version)
         sends_state = not since if options.send_initial_events is None else options.send_initial_events
         if sends_state or not since:
             check_reached(self._store, since)
@@ -298,8 +300,10 @@ def _read_token(token: str) -> _ContinueToken:
         raise BadRequestError("invalid continue token: continue key is not valid") from None
 
 
-def _raise_invalid(errors: Iterator[FieldError]) -> None:
+def _raise_invalid(options: ListOptions, errors: Iterator[FieldError]) -> None:
     if problems := [*errors]:
+        # A selector that cannot be parsed is reported first.
+        _parsed(options.labels, options.fields)
         raise invalid("meta.k8s.io", "ListOptions", "", problems)
 
 
