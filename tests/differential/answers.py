@@ -131,11 +131,12 @@ def difference(theirs, ours):
         )
         for path in sorted(sides[0].keys() | sides[1].keys())
         if repr(sides[0].get(path, ...)) != repr(sides[1].get(path, ...))
-    ] or _difference_in_owners(theirs.get("owners", []), ours.get("owners", []))
+    ] or _difference_in_owners(theirs.get("owners"), ours.get("owners"))
 
 
 def _difference_in_owners(theirs, ours):
-    if digest(theirs) == digest(ours):
+    """Lists and tables have no owners, and neither have the recordings of validation."""
+    if theirs is None or digest(theirs) == digest(ours):
         return []
     return ["managedFields differ"] if type(theirs) is str else _only_on_one_side(theirs, ours)
 

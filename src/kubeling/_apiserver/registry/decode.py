@@ -133,9 +133,15 @@ def patched(ctx: RequestContext, live: Obj, type_: PatchType, patch: Body) -> Ob
     else:
         value = _strategically_patched(codec, live, patch.value)
         # The result is converted to the kind's type, and not decoded by the kind that it names.
-        value = {**value, "kind": codec.kind} if type(value.get("kind")) is str else value
+        value |= {key: codec.empty[key] for key in ("apiVersion", "kind") if type(value.get(key)) is str}
     if type_ is not PatchType.STRATEGIC and type(value) is dict and not (value.get("kind") or value.get("apiVersion")):
         raise BadRequestError("the patched object has neither a kind nor an apiVersion")
+    if (
+        type_ is not PatchType.STRATEGIC
+        and type(value) is dict
+        and not (value.get("apiVersion") or codec.requires_type)
+    ):
+        raise BadRequestError("the patched object has no apiVersion")
     try:
         _check_patched_type(ctx, value)
         return in_request_namespace(ctx, decode(ctx, Body(value, patch.strict_errors), live, type_))

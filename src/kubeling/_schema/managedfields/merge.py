@@ -142,6 +142,8 @@ def _stated(schema: Schema, value: Any, at: tuple[str, ...], problems: list[str]
         return None
     if type(value) is dict and schema.type is SchemaType.OBJECT:
         problems += [f"{_path(at)}.{key}: field not declared in schema" for key in value if not schema.child(key)]
+        for key, child in value.items() if schema.atomic else ():
+            _stated(schema.child(key) or DEDUCED, child, (*at, f"f:{key}"), problems)
     children = _children(schema, value)
     if not children:
         return None if value == [] and schema.type is SchemaType.LIST and not schema.atomic else LEAF

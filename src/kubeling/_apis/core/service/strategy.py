@@ -300,6 +300,7 @@ SERVICE = Strategy(
     defaults={"ServicePort": _default_port, "ServiceSpec": _default_spec, "Service": _default_ip_modes},
     prepare_for_write=_prepare,
     name_format=names.dns_1035_label,
+    rechecks_prefix=False,
     validate_create=_VALIDATORS,
     validate_update=(address_is_kept, _balancer_is_kept, fields.on_update(*_VALIDATORS)),
     warnings=_warnings,
