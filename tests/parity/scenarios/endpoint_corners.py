@@ -146,3 +146,12 @@ def scenario_a_selector_takes_over_the_users_endpoints(c):
     service(c)
     c.until(lambda: "192.0.2.1" in str(subsets(c)) and "192.0.2.1" in str(slices(c)))
     c.see("taken over", [published(c, 1), marks(c.get(c.path("v1", "endpoints", "web")).body)])
+
+
+def scenario_a_mirror_follows_an_update(c):
+    service(c, selector=None)
+    path, subset = c.path("v1", "endpoints"), {"addresses": [{"ip": "192.0.2.1"}], "ports": [{"port": 80}]}
+    c.create(path, {"metadata": {"name": "web"}, "subsets": [subset]})
+    before = published(c, 1)["slices"]
+    c.put(f"{path}/web", {"metadata": {"name": "web"}, "subsets": [subset | {"addresses": [{"ip": "192.0.2.2"}]}]})
+    c.see("updated", c.until(lambda: (now := published(c, 1)["slices"]) != before and now))

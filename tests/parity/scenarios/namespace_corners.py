@@ -34,3 +34,16 @@ def scenario_several_kinds_are_held(c):
     for collection in held:
         c.patch(f"{collection}/held", RELEASE)
     c.gone(path, 60)
+
+
+def scenario_a_held_pod_is_reported_while_the_rest_waits(c):
+    path = namespace(c)
+    c.until(lambda: c.get(f"{path}/serviceaccounts/default").code == 200)
+    spec = {"schedulerName": "manual", "containers": [{"name": "main", "image": "a:1"}]}
+    c.create(f"{path}/pods", {"metadata": {"name": "held", "finalizers": HOLD}, "spec": spec})
+    c.create(f"{path}/configmaps", config_map("settings"))
+    c.delete(path)
+    c.see("conditions", c.until(lambda: conditions(c, path)))
+    c.see("the rest waits", c.get(f"{path}/configmaps/settings"))
+    c.patch(f"{path}/pods/held", RELEASE)
+    c.gone(path, 60)
