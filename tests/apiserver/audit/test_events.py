@@ -7,7 +7,7 @@ import pytest
 
 import kubeling
 from tests.apiserver.audit.history import POLICY, RECORDING, events_of, named
-from tests.parity.context import Context, Server
+from tests.parity.context import PATCH_TYPES, Context, Server
 from tests.parity.runner import difference
 from tests.support.webhooks import response_to, webhook
 
@@ -154,11 +154,52 @@ def test_no_secret_value_or_token_reaches_the_log(cluster, http, log):
     assert refused["responseStatus"] == {"metadata": {}, "status": "Failure", "message": "(withheld)", "code": 400}
 
 
+def test_the_error_for_a_missing_secret_is_logged(http, log):
+    missing = http.get(http.path("v1", "secrets", "a")).body
+    (event,) = (event for event in logged(log) if event["requestURI"].endswith("/secrets/a"))
+    assert {"kind": "Status", "apiVersion": "v1", **event["responseStatus"]} == missing
+
+
+def test_a_malformed_request_gets_the_same_answer_and_one_event(cluster, log):
+    maps, yaml = "/api/v1/namespaces/default/configmaps", {"Content-Type": "application/yaml"}
+    requests = [
+        *((method, f"{maps}/%ff%00%0a") for method in ("GET", "HEAD", "OPTIONS", "DELETE")),
+        ("GET", "/%ff", None, {"X-Forwarded-For": "a,,::1%\xff", "User-Agent": "\xff" * 2000, "Audit-ID": "\xff\t"}),
+        ("GET", maps, None, {"Impersonate-Group": "alone"}),
+        ("GET", maps, None, {"Impersonate-User": "\xff", "Impersonate-Extra-%ff": "a"}),
+        *(
+            ("POST", maps, body)
+            for body in (b"[]", b"{", b'{"kind":[]}', b'{"metadata":{"name":"\\ud800"}}', b"[" * 9999)
+        ),
+        ("POST", maps, b"# nothing", yaml),
+        ("POST", maps, b"a", {"Content-Type": "text/plain"}),
+        ("DELETE", f"{maps}/a", b"[]"),
+        (
+            "PATCH",
+            f"{maps}/a",
+            b'{"metadata":{},"items":[1],"kind":"Table","rows":[1]}',
+            {"Content-Type": PATCH_TYPES["merge"]},
+        ),
+    ]
+
+    def codes(kubeconfig):
+        server = Server(kubeconfig)
+        for method, path, *rest in requests:
+            body, headers = (*rest, None, None)[:2]
+            connection = server.connect()
+            connection.request(method, path, body, server.headers | (headers or {}))
+            yield connection.getresponse().status
+            connection.close()
+
+    with kubeling.Cluster(nodes=0) as plain:
+        expected = list(codes(plain.kubeconfig))
+    assert list(codes(cluster.kubeconfig)) == expected
+    assert [e["responseStatus"]["code"] for e in logged(log) if e["user"]["username"] == "kubernetes-admin"] == expected
+
+
 def test_auditing_changes_no_name_that_a_seed_gives(audited):
     def generated(**options):
-        with (
-            kubeling.Cluster(seed=1, frozen_at=datetime(2030, 1, 1, tzinfo=UTC), **options) as cluster,
-        ):
+        with kubeling.Cluster(seed=1, frozen_at=datetime(2030, 1, 1, tzinfo=UTC), **options) as cluster:
             maps = "/api/v1/namespaces/default/configmaps"
             return Context(Server(cluster.kubeconfig)).create(maps, {"metadata": {"generateName": "a-"}})
 

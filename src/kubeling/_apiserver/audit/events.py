@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from kubeling._apimachinery.identity import User
 from kubeling._apimachinery.objects import Obj, dig, edited, without_empty
+from kubeling._apimachinery.text import quote
 from kubeling._apimachinery.times import format_micro_time
 from kubeling._apiserver.audit.annotations import WITHHELD, AuditAnnotations
 from kubeling._apiserver.audit.policy import API_VERSION, METADATA, REQUEST_RESPONSE, AuditPolicy, AuditRule
@@ -109,8 +110,7 @@ class AuditedRequest:
         """`answer` is needed if it is a Status, or if the event has a response object."""
         self._status = {"metadata": {}, "code": code}
         if answer and answer.get("kind") == "Status":
-            if code >= 400 and self.annotations.is_confidential and self.annotations.values.get(_DECISION) == "allow":
-                # Validation, a webhook or a policy may quote what it refuses.
+            if code >= 400 and self.annotations.is_confidential and self._may_quote(answer.get("message")):
                 answer = edited(answer, message=WITHHELD, reason=_word(answer.get("reason")), details=None)
             self._status = edited(answer, kind=None, apiVersion=None, code=code)
         if answer and self.has_response_object:
@@ -128,6 +128,13 @@ class AuditedRequest:
                 **without_empty(annotations=dict(sorted(self.annotations.values.items()))),
             }
             self._write(msgspec.json.encode(event) + b"\n")
+
+    def _may_quote(self, message: str | None) -> bool:
+        """Validation, a webhook or a policy may quote what it refuses. They come after authorization."""
+        reference = self._event["objectRef"]
+        subject = f"{reference.get('resource')} {quote(reference.get('name', ''))}"
+        is_plain = message in (f"{subject} not found", f"{subject} already exists")
+        return self.annotations.values.get(_DECISION) == "allow" and not is_plain
 
     def _shown(self, body: Any) -> Any:
         return _without_managed_fields(body) if self._rule.omit_managed_fields else body

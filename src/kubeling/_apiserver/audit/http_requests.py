@@ -80,15 +80,15 @@ def _decoded_body(ctx: RequestContext, request: HttpRequest, verb: str) -> Any:
     """The object with its defaults, the patch, or the options of a delete. Raises `ApiError` or ValueError."""
     if verb == "patch":
         return bounded(read_patch(request, patch_type_of(request, ctx.served.patch_types))).value
-    if verb in ("delete", "deletecollection"):
-        codec = plain_codec("meta.k8s.io/v1", "DeleteOptions")
-        options = codec.decode(bounded(read_body(request, codec)).value).object
-        return edited(options, apiVersion="meta.k8s.io/__internal")
-    if verb not in ("create", "update") or ctx.subresource in CONNECTIONS:
+    is_delete = verb in ("delete", "deletecollection")
+    if not (is_delete or verb in ("create", "update")) or ctx.subresource in CONNECTIONS:
         return None
-    codec = ctx.scope.codec
+    codec = plain_codec("meta.k8s.io/v1", "DeleteOptions") if is_delete else ctx.scope.codec
     value = bounded(read_body(request, codec)).value
-    return codec.decode(value).object if dig(value, "kind", default="") in ("", codec.kind) else None
+    if type(value) is not dict or dig(value, "kind", default="") not in ("", codec.kind):
+        return None
+    decoded = codec.decode(value).object
+    return edited(decoded, apiVersion="meta.k8s.io/__internal") if is_delete else decoded
 
 
 async def _note_response(audit: AuditedRequest, context: FilterContext, response: HttpResponse) -> None:

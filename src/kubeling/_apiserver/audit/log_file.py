@@ -13,6 +13,7 @@ from kubeling._apiserver.audit.options import AuditError, AuditOptions
 from kubeling._util.log import log
 
 _MEGABYTE = 1024 * 1024
+_DEVICE_FOLDERS = ("/dev", "/dev/fd", "/proc/self/fd")
 
 
 class AuditLogFile:
@@ -55,7 +56,7 @@ class AuditLogFile:
         self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         file = open(self._path, "ab", buffering=0, opener=lambda path, flags: os.open(path, flags, 0o600))  # noqa: SIM115
         # A pipe or a device, such as /dev/stderr, is left as it is.
-        if stat.S_ISREG((status := os.fstat(file.fileno())).st_mode) and self._path.parts[1] != "dev":
+        if stat.S_ISREG((status := os.fstat(file.fileno())).st_mode) and str(self._path.parent) not in _DEVICE_FOLDERS:
             self._path = self._path.resolve()
             try:
                 self._path.chmod(0o600)
