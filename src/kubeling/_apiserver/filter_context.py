@@ -36,8 +36,8 @@ class FilterContext(Struct):
     # Set for a request that is authorized and names a served resource.
     routed: RequestContext | None = None
     watch_filter: WatchFilter | None = None
-    # The headers that name the request's FlowSchema and priority level.
-    flow_headers: tuple[tuple[str, str], ...] = ()
+    # The header lines that name the request's FlowSchema and priority level.
+    flow_headers: str = ""
     audit: AuditedRequest | None = None
 
 

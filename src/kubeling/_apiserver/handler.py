@@ -86,7 +86,7 @@ def _with_errors_and_metrics(handler: Handler, metrics: Metrics) -> HttpHandler:
             response = await handler(context)
         except Exception as error:
             response = error_response(context, error)
-        response.headers += context.flow_headers
+        response.header_lines = context.flow_headers
         if context.routed and context.routed.warnings:
             response.warn(context.routed.warnings)
         seconds = perf_counter() - started

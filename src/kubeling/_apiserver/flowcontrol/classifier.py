@@ -26,7 +26,7 @@ class Classification(Struct, frozen=True):
     flow: Flow
     # None for the exempt level.
     level: PriorityLevel | None
-    headers: tuple[tuple[str, str], ...]
+    header_lines: str
 
 
 class Classifier:
@@ -58,8 +58,8 @@ class Classifier:
         matches = (pair for pair in self._schemas if schema_matches(pair[0], user, info))
         schema, level = next(matches, None) or next(pair for pair in self._schemas if name_of(pair[0]) == "catch-all")
         headers = (
-            ("X-Kubernetes-Pf-Flowschema-Uid", schema["metadata"].get("uid", "")),
-            ("X-Kubernetes-Pf-Prioritylevel-Uid", level["metadata"].get("uid", "")),
+            f"X-Kubernetes-Pf-Flowschema-Uid: {schema['metadata'].get('uid', '')}\r\n"
+            f"X-Kubernetes-Pf-Prioritylevel-Uid: {level['metadata'].get('uid', '')}\r\n"
         )
         flow = name_of(schema), distinguisher(schema, user, info)
         return Classification(flow, self._levels.get(name_of(level)), headers)

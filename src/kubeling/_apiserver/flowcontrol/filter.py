@@ -25,7 +25,7 @@ def with_priority_and_fairness(
         if context.user is None or context.info.subresource in CONNECTIONS:
             return handler(context)
         found = classify(context.user, context.info)
-        context.flow_headers = found.headers
+        context.flow_headers = found.header_lines
         return handler(context) if found.level is None else handle_in_seat(context, found.level, found.flow)
 
     async def handle_in_seat(context: FilterContext, level: PriorityLevel, flow: Flow) -> HttpResponse:
@@ -39,9 +39,7 @@ def with_priority_and_fairness(
         try:
             return await handler(context)
         finally:
-            # Most requests never wait, and so would never overlap. Holding the seat for the rest of the loop's turn
-            # bounds the work that a level does in one turn, however many connections its clients have.
-            asyncio.get_running_loop().call_soon(level.release_seat, flow)
+            level.release_seat(flow)
 
     return handle
 

@@ -23,6 +23,9 @@ class PriorityLevel:
     def __init__(self) -> None:
         self._seats = self._seats_in_use = self._waiting = self._max_waiting = self._max_waiting_in_flow = 0
         self._held: dict[Flow, int] = {}
+        # The seats released since a turn of the loop was last seen to end, and those that are kept until one does.
+        self._released = 0
+        self._kept: list[Flow] = []
         self._queues: dict[Flow, deque[Turn]] = {}
 
     @property
@@ -45,11 +48,18 @@ class PriorityLevel:
         return True
 
     def release_seat(self, flow: Flow) -> None:
-        self._seats_in_use -= 1
-        if (held := self._held.pop(flow)) > 1:
-            self._held[flow] = held - 1
-        if self._queues:
-            self._dispatch()
+        """Once each seat has been used, a seat is kept for the rest of the loop's turn.
+
+        Most requests never wait, and so would never overlap. This bounds the work that a level does in one turn,
+        however many connections its clients have. Keeping every seat would add 3% to a GET.
+        """
+        self._released += 1
+        if self._released <= self._seats:
+            self._free(flow)
+            return
+        if not self._kept:
+            asyncio.get_running_loop().call_soon(self._end_turn)
+        self._kept.append(flow)
 
     def enqueue(self, flow: Flow) -> Turn | None:
         """None if there is no room. In a level that is full, the longest queue gives up its last place."""
@@ -74,6 +84,18 @@ class PriorityLevel:
             if not self._queues[flow]:
                 del self._queues[flow]
             turn.set_result(False)
+
+    def _end_turn(self) -> None:
+        self._released = 0
+        while self._kept:
+            self._free(self._kept.pop())
+
+    def _free(self, flow: Flow) -> None:
+        self._seats_in_use -= 1
+        if (held := self._held.pop(flow)) > 1:
+            self._held[flow] = held - 1
+        if self._queues:
+            self._dispatch()
 
     def _dispatch(self) -> None:
         while self._queues and self._seats_in_use < self._seats:

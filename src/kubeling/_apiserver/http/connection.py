@@ -19,7 +19,7 @@ from kubeling._apiserver.http.messages import ConnectionInfo, HttpHandler, HttpR
 from kubeling._apiserver.http.parsing import ParsedRequest, RequestParser
 from kubeling._util.tasks import Tasks
 
-_PHRASES = {status.value: status.phrase for status in HTTPStatus}
+_STATUS_LINES = {status.value: f"HTTP/1.1 {status.value} {status.phrase}\r\n" for status in HTTPStatus}
 _LAST_CHUNK = b"0\r\n\r\n"
 _MAX_UNREAD_BYTES = MIB // 4
 
@@ -340,7 +340,7 @@ class Connection(asyncio.BufferedProtocol):
 
 
 def _head(response: HttpResponse, keep_alive: bool) -> bytes:
-    head = f"HTTP/1.1 {response.code} {_PHRASES.get(response.code, 'Unknown')}\r\n"
+    head = _STATUS_LINES.get(response.code) or f"HTTP/1.1 {response.code} Unknown\r\n"
     if response.is_relayed:
         head += "Transfer-Encoding: chunked\r\n" * _is_chunked(response) + "Connection: close\r\n" * (not keep_alive)
     elif not response.upgrade:
@@ -350,7 +350,7 @@ def _head(response: HttpResponse, keep_alive: bool) -> bytes:
             head += "Connection: close\r\n"
     for name, value in response.headers:
         head += f"{name}: {value}\r\n"
-    return f"{head}\r\n".encode(errors="surrogateescape")
+    return f"{head}{response.header_lines}\r\n".encode("utf-8", "surrogateescape")
 
 
 def _is_chunked(relayed: HttpResponse) -> bool:

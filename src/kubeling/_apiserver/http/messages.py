@@ -121,6 +121,8 @@ class HttpResponse(Struct):
     # Whether `headers` are all of them, as another server gave them. With a Content-Length the stream is not chunked.
     # A stream that raises `ConnectionError` then closes the connection, so that the client sees it cut short.
     is_relayed: bool = False
+    # Further headers, as they are sent. Those that many responses share are spelled out only once.
+    header_lines: str = ""
     # The JSON that the body was made from, if it has been encoded again.
     json: bytes = b""
 
