@@ -170,7 +170,7 @@ class KubernetesService:
 
 def _updated(live: Obj, wanted: Obj) -> Obj:
     """The live object with the wanted content and labels, or itself if it has them."""
-    updated = with_metadata({**wanted, "metadata": live["metadata"]}, labels=labels_of(live) | labels_of(wanted))
+    updated = with_metadata({**wanted, "metadata": live["metadata"]}, labels={**labels_of(live), **labels_of(wanted)})
     if updated == live:
         return live
     generation = live["metadata"].get("generation")

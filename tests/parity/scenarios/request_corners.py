@@ -144,6 +144,19 @@ def scenario_tables_of_what_is_not_listed(c):
         c.see(path.replace(c.ns, "own"), [reply.code, reply.body["kind"]])
 
 
+def scenario_patches_of_null(c):
+    c.create(c.path("v1", "configmaps"), {"metadata": {"name": "a"}})
+    for kind, body in (("json", b"null"), ("json", b"[null]"), ("strategic", b"null"), ("merge", b"null")):
+        c.see(f"{kind} {body.decode()}", c.patch(c.path("v1", "configmaps", "a"), body, kind).code)
+
+
+def scenario_the_name_in_the_body_of_a_subresource(c):
+    paths = ("pods", "a", "eviction"), ("pods", "a", "binding"), ("serviceaccounts", "default", "token")
+    for path in paths:
+        for name in ("", "other"):
+            c.see(f"{path[-1]} {name}", outcome(c.post(c.path("v1", *path), {"metadata": {"name": name}})))
+
+
 def scenario_integers_in_a_query(c):
     for text in (str(2**63 - 1), str(2**63), str(-(2**63)), "0" * 30 + "1", "+1", "1_0", "٣"):
         c.see(text, outcome(c.get(c.path("v1", "secrets"), limit=text)))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from types import NoneType
 from typing import Any
 
 from kubeling._apimachinery.api import PatchType
@@ -124,7 +125,10 @@ def in_request_namespace(ctx: RequestContext, obj: Obj) -> Obj:
 def patched(ctx: RequestContext, live: Obj, type_: PatchType, patch: Body) -> Obj:
     """The decoded result of any patch but an apply."""
     codec = ctx.scope.codec
-    if type_ is PatchType.JSON:
+    if patch.value is None and type_ is not PatchType.MERGE:
+        # This is how Go writes a patch with nothing in it.
+        value = live
+    elif type_ is PatchType.JSON:
         value = _json_patched(live, patch.value)
     elif type(patch.value) is not dict:
         raise BadRequestError("error decoding patch: it is not an object")
@@ -191,12 +195,12 @@ def checked_configuration(codec: Codec, value: Any) -> Obj:
 
 
 def _json_patched(live: Obj, operations: Any) -> Any:
-    if type(operations) is not list or any(type(operation) is not dict for operation in operations):
+    if type(operations) is not list or any(type(operation) not in (dict, NoneType) for operation in operations):
         raise BadRequestError("error decoding patch: it is not a list of operations")
     if len(operations) > MAX_OPERATIONS:
         raise too_large(f"The allowed maximum operations in a JSON patch is {MAX_OPERATIONS}, got {len(operations)}")
     try:
-        value = json_patch(live, operations)
+        value = json_patch(live, [operation or {} for operation in operations])
         check_depth(value)
     except ValueError:
         raise InvalidError(_REJECTED, {}) from None

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Awaitable, Callable
 
-from kubeling._apimachinery.errors import BadRequestError
+from kubeling._apimachinery.errors import BadRequestError, invalid
+from kubeling._apimachinery.field_errors import Invalid
 from kubeling._apimachinery.objects import Obj, name_of, with_metadata
 from kubeling._apiserver.admission.chain import CREATE, Admission, AdmissionAttributes
 from kubeling._apiserver.registry import decode
@@ -27,10 +28,13 @@ class CreateOnlyStorage(Storage):
     def has_tables(self, subresource: str) -> bool:
         return False
 
+    def _check_name(self, ctx: RequestContext, name: str) -> None:
+        if ctx.name and name != ctx.name:
+            raise BadRequestError(f"name in URL does not match name in {ctx.scope.codec.kind} object")
+
     async def create(self, ctx: RequestContext, body: Body) -> Record:
         obj = await ctx.offload(decode.decode_body, ctx, body)
-        if ctx.name and name_of(obj) not in ("", ctx.name):
-            raise BadRequestError(f"name in URL does not match name in {ctx.scope.codec.kind} object")
+        self._check_name(ctx, name_of(obj))
         obj = decode.in_request_namespace(ctx, with_metadata(obj, name=name_of(obj) or ctx.name or None))
         if self._tracking_clock:
             # A TokenRequest's UID is a precondition.
@@ -40,3 +44,12 @@ class CreateOnlyStorage(Storage):
         await self._admission.mutate(attrs)
         await self._admission.validate(attrs)
         return Record(await self._answer(ctx, attrs.object))
+
+
+class TokenRequestStorage(CreateOnlyStorage):
+    """The storage of `serviceaccounts/token`, whose body need not name the account."""
+
+    def _check_name(self, ctx: RequestContext, name: str) -> None:
+        if name not in ("", ctx.name):
+            error = Invalid("metadata.name", name, "must match the service account name if specified")
+            raise invalid("authentication.k8s.io", "TokenRequest", ctx.name, [error])

@@ -18,7 +18,7 @@ from kubeling._apiserver.registry.request import RequestContext
 from kubeling._apiserver.registry.rest import Connecter, Storage
 from kubeling._apiserver.subresources import auth
 from kubeling._apiserver.subresources.binding import bind
-from kubeling._apiserver.subresources.create_only import CreateOnlyStorage
+from kubeling._apiserver.subresources.create_only import CreateOnlyStorage, TokenRequestStorage
 from kubeling._apiserver.subresources.eviction import EvictionStorage
 from kubeling._apiserver.subresources.resource_metrics import NodeMetricsStorage, PodMetricsStorage
 from kubeling._apiserver.subresources.scale import ScaleStorage
@@ -75,7 +75,9 @@ def storage_table(
         ("pods.metrics.k8s.io", ""): PodMetricsStorage(lister, runtime, clock),
         ("nodes.metrics.k8s.io", ""): NodeMetricsStorage(lister, runtime, clock),
         ("bindings", ""): create_only(bind, commits, clock),
-        ("serviceaccounts", "token"): create_only(auth.request_token, authenticator.signer, lister, environment),
+        ("serviceaccounts", "token"): TokenRequestStorage(
+            admission, partial(auth.request_token, authenticator.signer, lister, environment), clock
+        ),
         ("tokenreviews.authentication.k8s.io", ""): create_only(auth.review_token, authenticator),
         ("selfsubjectreviews.authentication.k8s.io", ""): create_only(auth.review_self, clock),
         ("subjectaccessreviews.authorization.k8s.io", ""): create_only(auth.review_access, authorizer),
