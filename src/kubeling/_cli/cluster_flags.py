@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import re
 import socket
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -119,6 +120,20 @@ def _packed_address(address: str) -> bytes | None:
         return None
 
 
+def _devices(_context: click.Context, _flag: click.Parameter, given: Sequence[str]) -> dict[str, list[Any]]:
+    devices: dict[str, list[Any]] = {}
+    for text in given:
+        (driver, _, count), *properties = ([part.strip() for part in pair.partition("=")] for pair in text.split(","))
+        if not re.fullmatch("[0-9]{1,3}", count) or not all(equals for _, equals, _ in properties):
+            raise click.BadParameter(f"{quote(text)} is not like gpu.example.com=2 or gpu.example.com=2,model=a100")
+        devices.setdefault(driver, []).extend([{key: _typed(value) for key, _, value in properties}] * int(count))
+    return devices
+
+
+def _typed(text: str) -> str | int | bool:
+    return int(text) if re.fullmatch("0|-?[1-9][0-9]{0,17}", text) else {"true": True, "false": False}.get(text, text)
+
+
 def node_flags(command: F) -> F:
     """The command gets these flags as one argument, `nodes`."""
     repeated = functools.partial(click.option, multiple=True)
@@ -132,12 +147,24 @@ def node_flags(command: F) -> F:
         help="Their capacity, as in cpu=4. May be repeated.",
     )
     @repeated("--node-taint", metavar="KEY[=VALUE]:EFFECT", help="A taint for every node. May be repeated.")
+    @repeated(
+        "--node-device",
+        callback=_devices,
+        metavar="DRIVER=COUNT[,KEY=VALUE…]",
+        help="Devices on every node, for ResourceClaims. May be repeated.",
+    )
     @functools.wraps(command)
     def with_nodes(
-        *, nodes: int, node_label: dict[str, str], node_capacity: dict[str, str], node_taint: Sequence[str], **rest: Any
+        *,
+        nodes: int,
+        node_label: dict[str, str],
+        node_capacity: dict[str, str],
+        node_taint: Sequence[str],
+        node_device: dict[str, list[Any]],
+        **rest: Any,
     ) -> Any:
         try:
-            node = Node(labels=node_label, capacity=node_capacity, taints=node_taint)
+            node = Node(labels=node_label, capacity=node_capacity, taints=node_taint, devices=node_device)
         except NodeError as error:
             raise click.UsageError(str(error)) from None
         return command(nodes=[node] * nodes, **rest)

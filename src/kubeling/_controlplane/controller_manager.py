@@ -40,6 +40,7 @@ from kubeling._controllers.pv_protection import PV_PROTECTION_CONTROLLER
 from kubeling._controllers.pvc_protection import pvc_protection_controller
 from kubeling._controllers.replicaset.controller import replicaset_controller
 from kubeling._controllers.replicationcontroller import replicationcontroller_controller
+from kubeling._controllers.resourceclaim import RESOURCECLAIM_CONTROLLERS
 from kubeling._controllers.resourcequota import resourcequota_controller
 from kubeling._controllers.root_ca_cert_publisher import root_ca_cert_publisher
 from kubeling._controllers.service_cidr import SERVICE_CIDR_CONTROLLER
@@ -108,6 +109,7 @@ def builtin_controllers(
         PV_PROTECTION_CONTROLLER,
         VAC_PROTECTION_CONTROLLER,
         EPHEMERAL_VOLUME_CONTROLLER,
+        *RESOURCECLAIM_CONTROLLERS,
         PROVISIONER,
         VOLUME_DELETER,
         attachdetach_controller(),

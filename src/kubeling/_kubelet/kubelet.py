@@ -18,6 +18,7 @@ from kubeling._cri.runtime import ContainerRuntime
 from kubeling._helpers.node_annotations import has_live_kubelet
 from kubeling._helpers.pods import by_node, is_finished, node_of
 from kubeling._kubelet.attached_volumes import ATTACHMENT_WATCHES
+from kubeling._kubelet.device_claims import RESERVATION_WATCH
 from kubeling._kubelet.node_lease import NODE_LEASE_CONTROLLER
 from kubeling._kubelet.node_registration import NodeRegistrar
 from kubeling._kubelet.node_status import node_status_controller
@@ -79,6 +80,7 @@ class Kubelet:
                 Watch(NODES, self._pods_of_changed_node),
                 *(Watch(resource, self._dependent_pods, skip_if_empty=PODS) for resource in DEPENDENCY_RESOURCES),
                 *ATTACHMENT_WATCHES,
+                RESERVATION_WATCH,
             ),
             reads=(SERVICES,),
             source=self._runtime.subscribe,

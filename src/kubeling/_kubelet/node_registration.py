@@ -18,6 +18,7 @@ from kubeling._apimachinery.text import quote
 from kubeling._helpers.ip_allocator import NODE_RANGE, IPAllocator, node_addresses
 from kubeling._helpers.node_annotations import CONTROLLER_ATTACHES, FAILED, KUBELET, RUNNING, is_simulated
 from kubeling._helpers.taints import taints_of
+from kubeling._kubelet.devices import publish_devices
 from kubeling._kubelet.node import Node, NodeError, declaration
 from kubeling._kubelet.node_migration import move_addresses
 from kubeling._kubelet.node_status import NodeConfiguration, with_kubelet_status
@@ -56,6 +57,8 @@ class NodeRegistrar:
                 await self._create(node, {self._annotation: text}, is_used)
             elif annotations_of(existing[node.name]).get(self._annotation) != text:
                 await self._redeclare(existing[node.name], node, text)
+            elif node.devices:
+                await publish_devices(self._api, existing[node.name], declaration(node).get("devices", {}))
 
         await in_batches(ensure, list(self._declared.values()))
         if not self.configuration.controller_attaches:
@@ -107,6 +110,8 @@ class NodeRegistrar:
         bare["status"] = {"capacity": declared["capacity"]}
         reported = with_kubelet_status(bare, self._clock.timestamp(), self.configuration, is_used)
         created = await self._api.create(NODES, reported)
+        if "devices" in declared:
+            await publish_devices(self._api, created, declared["devices"])
         # Admission taints every new node. This one is ready already, whichever controllers are switched on.
         taints = [taint for taint in taints_of(created) if taint["key"] != _NOT_READY]
         if taints != list(taints_of(created)):
@@ -121,6 +126,8 @@ class NodeRegistrar:
             old = msgspec.json.decode(annotations_of(live).get(self._annotation, "{}"), type=Obj)
         except msgspec.DecodeError:
             old = {}
+        if "devices" in old or "devices" in new:
+            await publish_devices(self._api, live, new.get("devices", {}))
         status = dict(live["status"])
         for key in ("capacity", "allocatable"):
             status[key] = _without(status.get(key, {}), old.get("capacity", ())) | new["capacity"]

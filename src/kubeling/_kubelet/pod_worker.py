@@ -24,6 +24,7 @@ from kubeling._cri.runtime import (
 from kubeling._helpers.ip_allocator import by_pod_address, node_addresses
 from kubeling._helpers.pod_resize import reported_resources, with_resources
 from kubeling._kubelet.attached_volumes import awaits_attachment
+from kubeling._kubelet.device_claims import unprepared_claim
 from kubeling._kubelet.image_manager import ImageManager, ImagePull
 from kubeling._kubelet.pod_actions import ContainerToStart, ContainerToStop, PodActions, compute_pod_actions
 from kubeling._kubelet.pod_admission import PodAllocation
@@ -121,6 +122,9 @@ class PodWorker:
     async def _create_sandbox(self) -> str:
         """Returns the pod's address, or nothing if there is no sandbox yet. The recurring event brings the retry."""
         if awaits_attachment(self._pod, self._ctx.informers):
+            return ""
+        if "resourceClaims" in self._pod["spec"] and (warning := await unprepared_claim(self._pod, self._ctx)):
+            self.events.append(warning)
             return ""
         if not (errors := list(mount_errors(self._pod, self._lookup))):
             is_used = partial(self._ctx.informers[PODS].find, by_pod_address)

@@ -11,7 +11,7 @@ from kubeling._apimachinery import resources
 from kubeling._apimachinery.api import Discovery
 from kubeling._apimachinery.errors import ApiError, NotFoundError
 from kubeling._apimachinery.objects import Obj, annotations_of, dig, namespace_of, owners_of, with_value
-from kubeling._apimachinery.resources import NAMESPACES, NODES, PODS, Ref, Resource
+from kubeling._apimachinery.resources import NAMESPACES, NODES, PODS, RESOURCE_CLAIMS, RESOURCE_SLICES, Ref, Resource
 from kubeling._apiserver.registry.served_resources import ServedResources
 from kubeling._helpers.pods import is_finished, node_of
 from kubeling._toolkit.apply.applyset import RUN
@@ -141,6 +141,8 @@ async def take_copy(op: OperationContext, scope: CopyScope, named: Sequence[Ref]
     if scope.needs_scheduling and not scope.everywhere and any(entry.resource == NODES for entry in entries):
         bound_pods = (pod for pod in await reader.all(PODS) if node_of(pod.object) and not is_finished(pod.object))
         entries += [pod for pod in bound_pods if not scope.includes(pod.ref.namespace)]
+    if scope.needs_scheduling and not scope.everywhere and any(entry.resource == RESOURCE_SLICES for entry in entries):
+        entries += [claim for claim in await reader.all(RESOURCE_CLAIMS) if not scope.includes(claim.ref.namespace)]
     if scope.needs_ports and not scope.everywhere:
         services = await reader.all(resources.SERVICES)
         entries += [service for service in services if not scope.includes(service.ref.namespace)]

@@ -9,7 +9,7 @@ from dataclasses import replace
 from kubeling._apimachinery import resources
 from kubeling._apimachinery.identity import ADMIN
 from kubeling._apimachinery.objects import Obj, dig, uid_of
-from kubeling._apimachinery.resources import NODES, PODS, Ref, split_api_version
+from kubeling._apimachinery.resources import DEVICE_CLASSES, NODES, PODS, RESOURCE_SLICES, Ref, split_api_version
 from kubeling._apiserver.registry.served_resources import ServedResources
 from kubeling._controllers.util.persistent_volumes import NO_PROVISIONER
 from kubeling._helpers.storage_class import storage_class_of
@@ -21,6 +21,7 @@ from kubeling._plan.sandbox import CopyApi, Sandbox
 from kubeling._toolkit.changes import Change, describe, some_of, target_of
 from kubeling._toolkit.operation import OperationContext, ResourceObject
 from kubeling._toolkit.rest_mapper import RESTMapper
+from kubeling._toolkit.why.devices import UNALLOCATED
 from kubeling._toolkit.why.explain import distinct
 from kubeling._toolkit.why.findings import Cause
 from kubeling._toolkit.why.path import CausePath
@@ -79,6 +80,7 @@ async def _waiting(
         for cause in await why_unready(CausePath(reader, workload))
         if not any((workload.ref.namespace, target) in old_names for target in (*cause.chain, cause.target))
         if cause.reason != "unschedulable" or sandbox.copy.has_all(NODES)
+        if cause.reason != UNALLOCATED or all(map(sandbox.copy.has_all, (NODES, DEVICE_CLASSES, RESOURCE_SLICES)))
     ]
 
 

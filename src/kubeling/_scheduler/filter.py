@@ -15,6 +15,7 @@ from msgspec import Struct
 from kubeling._controller_runtime.informer import Informers
 from kubeling._helpers.host_ports import PORTS_TAKEN
 from kubeling._scheduler.cache import NodeInfo, SchedulerCache
+from kubeling._scheduler.devices.pod_claims import PodResourceClaims
 from kubeling._scheduler.pod_info import PodInfo
 from kubeling._scheduler.topology_spread import spread_constraints
 from kubeling._scheduler.volume_binding import PodVolumeClaims
@@ -32,6 +33,8 @@ class CycleState(NamedTuple):
     claims: PodVolumeClaims
     cache: SchedulerCache
     informers: Informers
+    # Only for a pod that has ResourceClaims.
+    devices: PodResourceClaims | None = None
 
 
 class FilterStatus(Struct, frozen=True):
@@ -46,7 +49,7 @@ class NodeFilter:
     """The filters of one pod, with their PreFilter state. It is valid until the cache changes."""
 
     def __init__(self, state: CycleState) -> None:
-        pod_info, claims, cache, informers = state
+        pod_info, claims, cache, informers, self._devices = state
         pod = pod_info.pod
         self._pod_info, self._claims = pod_info, claims
         self._is_claim_in_use = any(claim in cache.claims for claim in claims.read_write_once_pod)
@@ -63,7 +66,10 @@ class NodeFilter:
         self._existing_anti_affinity = list(cache.anti_affinity_terms.matching(pod, informers))
 
     def run_filters(self, node: NodeInfo) -> FilterStatus | None:
-        return self._ports_and_fit(node) or self._volumes(node) or self._spread(node) or self._pod_affinity(node)
+        status = self._ports_and_fit(node) or self._volumes(node) or self._spread(node) or self._pod_affinity(node)
+        if not status and self._devices and (reason := self._devices.filter_reason(node.node)):
+            return FilterStatus([reason], is_resolvable=False)
+        return status
 
     def _ports_and_fit(self, node: NodeInfo) -> FilterStatus | None:
         """NodePorts, then NodeResourcesFit."""

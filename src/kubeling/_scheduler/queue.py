@@ -22,6 +22,8 @@ class ClusterEvent(Enum):
     # A node changed, or a pod left one.
     NODE_CAPACITY = auto()
     ASSIGNED_PODS = auto()
+    # A device was freed, or a ResourceSlice or a DeviceClass changed.
+    DEVICES = auto()
 
 
 # Marks a queue for retry. A cluster event sets it, and it is cleared when a pod fails again for the same reason.
@@ -33,6 +35,7 @@ class EquivalenceClass(Struct, frozen=True):
 
     priority: int
     depends_on_other_pods: bool
+    needs_devices: bool
     signature: bytes
     message: str
 
@@ -53,7 +56,11 @@ class UnschedulableQueue:
             self._drop(pod_info.uid)
         queue = self._queues.members.get(equivalence) or OrderedDict()
         queue[pod_info.uid], self._classes[pod_info.uid] = pod_info, equivalence
-        events = ClusterEvent if equivalence.depends_on_other_pods else [ClusterEvent.NODE_CAPACITY]
+        events = [ClusterEvent.NODE_CAPACITY]
+        if equivalence.depends_on_other_pods:
+            events.append(ClusterEvent.ASSIGNED_PODS)
+        if equivalence.needs_devices:
+            events.append(ClusterEvent.DEVICES)
         self._queues.put(equivalence, queue, events)
         if pod_info.claims:
             self._with_claims[pod_info.uid] = pod_info

@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from kubeling._apimachinery.objects import dig, is_terminating
 from kubeling._scheduler.cache import NodeInfo
+from kubeling._scheduler.devices.requests import AllocationError
 from kubeling._scheduler.filter import CycleState, NodeFilter
 from kubeling._scheduler.pod_info import PodInfo
 from kubeling._scheduler.preemption import PreemptionCandidate, find_preemption_candidate
@@ -26,6 +27,7 @@ class Unschedulable(NamedTuple):
     # The nominated node, and the pods to preempt on it.
     nominated: str = ""
     victims: Sequence[PodInfo] = ()
+    reason: str = "Unschedulable"
 
 
 class _Search(Struct, frozen=True):
@@ -52,20 +54,28 @@ class SchedulingCycle:
         self._searches.clear()
 
     def schedule_pod(self, state: CycleState) -> NodeInfo | Unschedulable:
-        pod_info, claims, cache, _ = state
-        spec = pod_info.pod["spec"]
+        _, claims, cache, _, devices = state
         if not cache.nodes:
             return Unschedulable("no nodes available to schedule pods")
-        if "resourceClaims" in spec:
-            return Unschedulable("Kubeling does not implement scheduling with resource claims")
         if claims.prefilter_error:
             # The odd ending is kube-scheduler's own.
             return Unschedulable(f"0/{len(cache.nodes)} nodes are available: {claims.prefilter_error}. not found")
-        feasible, node_filter = cache.feasible_nodes(spec), NodeFilter(state)
+        if devices and devices.prefilter_error:
+            return _post_filter(state, devices.prefilter_error, [])
+        try:
+            return self._find_node(state)
+        except AllocationError as error:
+            return Unschedulable(f'running "DynamicResources" filter plugin: {error}', reason="SchedulerError")
+
+    def _find_node(self, state: CycleState) -> NodeInfo | Unschedulable:
+        pod_info, _, cache, _, devices = state
+        feasible, node_filter = cache.feasible_nodes(pod_info.pod["spec"]), NodeFilter(state)
         nominated = _nominated_node(state)
         if nominated and nominated in feasible.nodes and not node_filter.run_filters(nominated):
             return nominated
-        is_reusable = len(feasible.nodes) > _MANY and not (pod_info.claims or nominated or cache.nominated_pods)
+        is_reusable = len(feasible.nodes) > _MANY and not (
+            pod_info.claims or devices or nominated or cache.nominated_pods
+        )
         if is_reusable and (last := self._last_search(state)):
             if last.failure and last.addition_count == cache.addition_count:
                 return last.failure
@@ -73,7 +83,7 @@ class SchedulingCycle:
                 return select_node(state, fitting)
         enough = _MANY if feasible.has_soft_taints or has_preferences(state) else _FEW
         fitting, resolvable, reasons = self._search(feasible.nodes, node_filter, enough)
-        failure = None if fitting else _post_filter(state, feasible.reasons + reasons, resolvable)
+        failure = None if fitting else _post_filter(state, _summary(feasible.reasons + reasons), resolvable)
         if is_reusable and len(fitting) < enough and not (failure and failure.nominated):
             self._searches[pod_info.signature()] = _Search(cache.removal_count, cache.addition_count, fitting, failure)
         return failure or select_node(state, fitting)
@@ -102,12 +112,12 @@ class SchedulingCycle:
         return self._searches.get(state.pod_info.signature()) if self._searches else None
 
 
-def _post_filter(state: CycleState, reasons: Counter[str], resolvable: list[NodeInfo]) -> Unschedulable:
+def _post_filter(state: CycleState, reasons: str, resolvable: list[NodeInfo]) -> Unschedulable:
     """Tries preemption on the `resolvable` nodes, for a pod that fits nowhere."""
     pod_info, nominated, node_count = state.pod_info, _nominated_node(state), len(state.cache.nodes)
     none_of = f"0/{node_count} nodes are available:"
-    message = f"{none_of} {_summary(reasons)}."
-    prefix = f"{message} no new claims to deallocate, preemption:"
+    message = f"{none_of} {reasons}."
+    prefix = f"{message} {_deallocation(state)}, preemption:"
     if pod_info.pod["spec"].get("preemptionPolicy") == "Never":
         return Unschedulable(f"{prefix} not eligible due to preemptionPolicy=Never.")
     if nominated and nominated in resolvable and _has_terminating_victim(nominated, pod_info):
@@ -117,6 +127,12 @@ def _post_filter(state: CycleState, reasons: Counter[str], resolvable: list[Node
         return Unschedulable(message, result.node_info.name, result.victims)
     result += Counter({"Preemption is not helpful for scheduling": node_count - len(resolvable)})
     return Unschedulable(f"{prefix} {none_of} {_summary(result)}.")
+
+
+def _deallocation(state: CycleState) -> str:
+    if not state.devices or state.devices.prefilter_error:
+        return "no new claims to deallocate"
+    return "deallocation of ResourceClaim completed" if state.devices.to_deallocate else "still not schedulable"
 
 
 def _nominated_node(state: CycleState) -> NodeInfo | None:

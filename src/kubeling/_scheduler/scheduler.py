@@ -5,14 +5,26 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from kubeling._apimachinery.errors import NotFoundError
-from kubeling._apimachinery.objects import Obj, edited, is_terminating, labels_of, uid_of
-from kubeling._apimachinery.resources import DISRUPTION_BUDGETS, NAMESPACES, NODES, PODS, Ref
+from kubeling._apimachinery.objects import Obj, dig, edited, is_terminating, labels_of, uid_of
+from kubeling._apimachinery.resources import (
+    DEVICE_CLASSES,
+    DISRUPTION_BUDGETS,
+    NAMESPACES,
+    NODES,
+    PODS,
+    RESOURCE_CLAIMS,
+    RESOURCE_SLICES,
+    Ref,
+)
 from kubeling._controller_runtime.controller import Controller, ReconcileContext, Watch
 from kubeling._controller_runtime.informer import InformerEvent, Informers
 from kubeling._controllers.util.controllerutil import write_status
 from kubeling._controllers.util.pod_control import delete_as_disrupted, status_with_condition
 from kubeling._helpers.pods import is_active, is_finished, node_of
+from kubeling._helpers.resource_claims import MAX_CONSUMERS, allocation_of, by_resource_claim, consumers_of
 from kubeling._scheduler.cache import SchedulerCache
+from kubeling._scheduler.devices.inventory import DeviceInventory, held_devices
+from kubeling._scheduler.devices.pod_claims import PodResourceClaims, usable_claims
 from kubeling._scheduler.filter import CycleState
 from kubeling._scheduler.pod_info import PodInfo
 from kubeling._scheduler.queue import ClusterEvent, EquivalenceClass, UnschedulableQueue
@@ -29,6 +41,7 @@ class Scheduler:
         self._cache = SchedulerCache()
         self._cycle = SchedulingCycle()
         self._queue = UnschedulableQueue()
+        self._inventory = DeviceInventory()
 
     def controller(self) -> Controller:
         watches = (
@@ -36,6 +49,9 @@ class Scheduler:
             Watch(NODES, self._node_changed),
             Watch(NAMESPACES, self._namespace_changed),
             *(Watch(resource, lambda *_: self._queue.retry_pods_with_claims()) for resource in STORAGE_RESOURCES),
+            Watch(RESOURCE_CLAIMS, self._resource_claim_changed),
+            Watch(RESOURCE_SLICES, self._slice_changed),
+            Watch(DEVICE_CLASSES, lambda *_: self._queue.retry(ClusterEvent.DEVICES)),
         )
         return Controller(
             "scheduler",
@@ -51,9 +67,18 @@ class Scheduler:
     async def _schedule(self, pod: Obj, ctx: ReconcileContext) -> None:
         if not _is_pending(pod) or uid_of(pod) in self._cache.pods:
             return
+        resource_claims = usable_claims(pod, self._inventory, ctx.informers) if "resourceClaims" in pod["spec"] else []
+        if resource_claims is None:
+            _enqueue(self._queue.remove(uid_of(pod)), ctx)
+            if self._cache.nominated_pods.pop(uid_of(pod), None):
+                _enqueue(self._queue.retry(ClusterEvent.NODE_CAPACITY), ctx)
+            return
         try:
             pod_info, claims = PodInfo(pod), PodVolumeClaims(pod, ctx.informers)
-            state = CycleState(pod_info, claims, self._cache, ctx.informers)
+            devices = (
+                PodResourceClaims(pod, resource_claims, self._inventory, ctx.informers) if resource_claims else None
+            )
+            state = CycleState(pod_info, claims, self._cache, ctx.informers, devices)
             result = self._cycle.schedule_pod(state)
         except Exception:
             # The queue would otherwise wait for this pod's retry to finish.
@@ -65,15 +90,17 @@ class Scheduler:
         if isinstance(result, Unschedulable):
             self._add_unschedulable(state, node, result.message, ctx)
             await _handle_failure(pod_info, result, ctx)
+            if devices and not node:
+                await devices.deallocate(ctx)
         elif claims.are_bound:
-            await self._bind(pod_info, node, ctx)
+            await self._bind(pod_info, node, devices, ctx)
         else:
             # The pod stays nominated to the node while its volumes are provisioned.
             self._add_unschedulable(state, node, "", ctx)
             await claims.bind(result.node, ctx)
 
     def _add_unschedulable(self, state: CycleState, nominated: str, message: str, ctx: ReconcileContext) -> None:
-        pod_info, claims, cache, informers = state
+        pod_info, claims, cache, informers, devices = state
         if nominated:
             pod_info.node = nominated
             cache.nominated_pods[pod_info.uid] = pod_info
@@ -87,10 +114,14 @@ class Scheduler:
         else:
             # The pods of a StatefulSet or an Indexed Job differ in their labels, which seldom matter.
             signature = pod_info.signature(with_labels=depends_on_other_pods)
-        equivalence = EquivalenceClass(pod_info.priority, depends_on_other_pods, signature, message)
+        if devices:
+            signature += devices.signature()
+        equivalence = EquivalenceClass(pod_info.priority, depends_on_other_pods, bool(devices), signature, message)
         _enqueue(self._queue.add(pod_info, equivalence), ctx)
 
-    async def _bind(self, pod_info: PodInfo, node: str, ctx: ReconcileContext) -> None:
+    async def _bind(
+        self, pod_info: PodInfo, node: str, devices: PodResourceClaims | None, ctx: ReconcileContext
+    ) -> None:
         _, namespace, name = ctx.ref
         metadata, target = {"name": name, "namespace": namespace, "uid": pod_info.uid}, {"kind": "Node", "name": node}
         binding = {"kind": "Binding", "apiVersion": "v1", "metadata": metadata, "target": target}
@@ -98,6 +129,8 @@ class Scheduler:
         _enqueue(self._queue.remove(pod_info.uid), ctx)
         self._cache.add(pod_info)
         try:
+            if devices:
+                await devices.bind(node, ctx)
             await ctx.api.create(PODS, binding, subresource="binding")
         except Exception as error:
             if self._cache.pods.get(pod_info.uid) is pod_info and not node_of(pod_info.pod):
@@ -130,19 +163,35 @@ class Scheduler:
         has_changed = self._cache.set_node(event.ref.name, event.new)
         return self._queue.retry(ClusterEvent.NODE_CAPACITY) if has_changed else ()
 
+    def _resource_claim_changed(self, event: InformerEvent, informers: Informers) -> Iterable[Ref]:
+        retries = self._inventory.confirm(uid_of(event.latest), informers)
+        before, after = allocation_of(event.old), allocation_of(event.new)
+        if before != after and held_devices(before):
+            retries += self._queue.retry(ClusterEvent.DEVICES)
+        consumers = len(consumers_of(event.old)), len(consumers_of(event.new))
+        # With fewer consumers a claim may have room, or be free to move to another node.
+        has_opened = consumers[1] < consumers[0] and (consumers[1] <= 1 or consumers[0] == MAX_CONSUMERS)
+        if event.is_add or before != after or has_opened:
+            retries += map(PODS.ref, filter(_is_pending, informers[PODS].find(by_resource_claim, event.ref)))
+        return retries
+
+    def _slice_changed(self, event: InformerEvent, _informers: Informers) -> Iterable[Ref]:
+        self._inventory.forget_slice(event.ref.name)
+        return self._queue.retry(ClusterEvent.DEVICES)
+
     def _namespace_changed(self, _event: InformerEvent, _informers: Informers) -> Iterable[Ref]:
         self._cycle.forget_searches()
         return self._queue.retry(ClusterEvent.ASSIGNED_PODS)
 
 
 async def _handle_failure(pod_info: PodInfo, failure: Unschedulable, ctx: ReconcileContext) -> None:
-    pod, (message, nominated, victims) = pod_info.pod, failure
+    pod, (message, nominated, victims, reason) = pod_info.pod, failure
     for victim in victims:
         if not is_terminating(victim.pod):
             cause = f"{_NAME}: preempting to accommodate a higher priority pod"
             await delete_as_disrupted(victim.pod, "PreemptionByScheduler", cause, ctx)
             ctx.events.normal(victim.pod, "Preempted", f"Preempted by pod {pod_info.uid} on node {nominated}")
-    status = status_with_condition(pod, "PodScheduled", "False", "Unschedulable", message, ctx)
+    status = status_with_condition(pod, "PodScheduled", "False", reason, message, ctx)
     if await write_status(pod, edited(status, nominatedNodeName=nominated or None), ctx) is not pod:
         ctx.events.warning(pod, "FailedScheduling", message)
 
@@ -157,7 +206,12 @@ def _is_assigned_or_ended(event: InformerEvent) -> bool:
 
 
 def _needs_attempt(event: InformerEvent) -> bool:
-    return _is_pending(event.latest) and not (event.old and _is_alike(event.old, event.latest))
+    old, new = event.old, event.latest
+    return _is_pending(new) and not (old and _is_alike(old, new) and _claim_statuses(old) == _claim_statuses(new))
+
+
+def _claim_statuses(pod: Obj) -> object:
+    return dig(pod, "status", "resourceClaimStatuses")
 
 
 def _is_pending(pod: Obj) -> bool:

@@ -37,7 +37,7 @@ def select_node(state: CycleState, nodes: Sequence[NodeInfo]) -> NodeInfo:
 
 def _plugin_scores(state: CycleState, nodes: Sequence[NodeInfo]) -> Iterator[tuple[int, Sequence[float]]]:
     """The weight and the scores of TaintToleration, NodeAffinity, InterPodAffinity and PodTopologySpread."""
-    pod_info, _, cache, informers = state
+    pod_info, _, cache, informers, _ = state
     pod, spec = pod_info.pod, pod_info.pod["spec"]
     if any(taints_of(node.node) for node in nodes):
         untolerated = (untolerated_taints(spec, taints_of(node.node), (PREFER_NO_SCHEDULE,)) for node in nodes)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.oci.network.pods import Pods
+from tests.oci.network.pods import Pods, new_cluster
 
 ZONE = "dns.svc.cluster.local."
 
@@ -101,3 +101,12 @@ def test_resolv_conf_follows_the_policy_and_the_config(pods):
         "options ndots:2 edns0",
     ]
     assert [pods.ask(name, "tcp('zero.db', 80)") for name in ("host", "both")] == ["gaierror", "client"]
+
+
+def test_simulated_system_pods_do_not_take_the_queries():
+    with new_cluster(system_pods=True) as cluster:
+        pods = Pods(cluster, "dns")
+        pods.start("client")
+        pods.client.wait(["deployment/coredns", "daemonset/kube-proxy", "pod/etcd-node-1"], namespace="kube-system")
+        cluster.settle()
+        assert pods.ask("client", "socket.gethostbyname('kube-dns.kube-system')") == "10.96.0.10"

@@ -9,7 +9,14 @@ from kubeling._apimachinery import names, objects
 from kubeling._apimachinery.errors import invalid
 from kubeling._apimachinery.field_errors import FieldError, Forbidden, Invalid, NotSupported, Path, Required
 from kubeling._apimachinery.objects import Obj, dig, name_of, namespace_of, same
-from kubeling._apimachinery.resources import NAMESPACES, Ref, Resource
+from kubeling._apimachinery.resources import (
+    DEVICE_CLASSES,
+    NAMESPACES,
+    RESOURCE_CLAIM_TEMPLATES,
+    RESOURCE_CLAIMS,
+    Ref,
+    Resource,
+)
 from kubeling._apis.columns import AGE, NAME, Column, derived
 from kubeling._apis.core.pod.scheduling import node_selector
 from kubeling._apis.resource import validation
@@ -18,9 +25,6 @@ from kubeling._apis.strategy import Prepare, StatusSubresource, Strategy, WriteC
 from kubeling._apis.validation import fields, formats
 from kubeling._apis.validation.fields import FieldValidator, Validator, all_of, each, holds, one_of, required, requires
 from kubeling._apis.validation.metadata import template_metadata
-
-_CLAIMS = Resource("resource.k8s.io", "v1", "resourceclaims", "ResourceClaim")
-_CLAIM_TEMPLATES = Resource("resource.k8s.io", "v1", "resourceclaimtemplates", "ResourceClaimTemplate")
 
 _ADMIN_LABEL = "resource.kubernetes.io/admin-access"
 _KEPT_METADATA = ("labels", "annotations", "finalizers", "ownerReferences", "deletionTimestamp")
@@ -222,7 +226,7 @@ def _prepare_status(new: Obj, old: Obj, ctx: WriteContext) -> Obj:
     """Drops a driver's status of a device when the device is released."""
     if "allocation" not in old["status"]:
         results = dig(new, "status", "allocation", "devices", "results", default=[])
-        _guard_admin_access(_CLAIMS, new, results, "status.allocation.devices.results", ctx)
+        _guard_admin_access(RESOURCE_CLAIMS, new, results, "status.allocation.devices.results", ctx)
     released = _allocated_devices(old) - _allocated_devices(new)
     kept = [device for device in new["status"].get("devices", ()) if _device_id(device) not in released]
     held = {key: old["metadata"].get(key) for key in _KEPT_METADATA}
@@ -236,9 +240,9 @@ def _state(claim: Obj) -> str:
 
 
 RESOURCE_CLAIM = Strategy(
-    resource=_CLAIMS,
+    resource=RESOURCE_CLAIMS,
     defaults=DEVICE_DEFAULTS,
-    prepare_for_write=_guarding_requests(_CLAIMS, "spec"),
+    prepare_for_write=_guarding_requests(RESOURCE_CLAIMS, "spec"),
     validate=(FieldValidator("spec", _claim_spec),),
     validate_update=(fields.immutable("spec"),),
     subresources=(
@@ -253,9 +257,9 @@ RESOURCE_CLAIM = Strategy(
 )
 
 RESOURCE_CLAIM_TEMPLATE = Strategy(
-    resource=_CLAIM_TEMPLATES,
+    resource=RESOURCE_CLAIM_TEMPLATES,
     defaults=DEVICE_DEFAULTS,
-    prepare_for_write=_guarding_requests(_CLAIM_TEMPLATES, "spec", "spec"),
+    prepare_for_write=_guarding_requests(RESOURCE_CLAIM_TEMPLATES, "spec", "spec"),
     validate=(FieldValidator("spec.metadata", template_metadata), FieldValidator("spec.spec", _claim_spec)),
     validate_update=(fields.immutable("spec"),),
     columns=(NAME, AGE),
@@ -264,7 +268,7 @@ RESOURCE_CLAIM_TEMPLATE = Strategy(
 
 
 DEVICE_CLASS = Strategy(
-    resource=Resource("resource.k8s.io", "v1", "deviceclasses", "DeviceClass", False),
+    resource=DEVICE_CLASSES,
     defaults=DEVICE_DEFAULTS,
     generation_follows=("spec",),
     validate=(FieldValidator("spec", SELECTORS), FieldValidator("spec.config", at_most(32, OPAQUE))),

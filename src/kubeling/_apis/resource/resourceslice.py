@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from kubeling._apimachinery.field_errors import FieldError, Invalid, Path, Required
 from kubeling._apimachinery.objects import Obj, generation_of, same, with_metadata
-from kubeling._apimachinery.resources import Resource
+from kubeling._apimachinery.resources import RESOURCE_SLICES
 from kubeling._apis.columns import AGE, NAME, Column, value_at
 from kubeling._apis.core.pod.scheduling import node_selector
 from kubeling._apis.feature_gates import without_disabled_fields
@@ -94,7 +94,7 @@ def _prepare_slice(new: Obj, old: Obj | None, _ctx: WriteContext) -> Obj:
 
 
 RESOURCE_SLICE = Strategy(
-    resource=Resource("resource.k8s.io", "v1", "resourceslices", "ResourceSlice", False),
+    resource=RESOURCE_SLICES,
     prepare_for_write=_prepare_slice,
     generation_follows=("spec",),
     validate=(_SPEC,),

@@ -67,16 +67,14 @@ def json_object(value: Any, at: Path) -> Iterator[FieldError]:
 def _selector_expression(expression: str, at: Path) -> Iterator[FieldError]:
     # Most objects have no selector, and CEL is slow to import.
     from kubeling._schema.cel.ast import CompileError
-    from kubeling._schema.cel.program import Program
-    from kubeling._schema.cel.types import BOOL, DYN, STRING, Type, map_of, object_of
+    from kubeling._schema.cel.device_env import compile_selector
+    from kubeling._schema.cel.types import BOOL, DYN
 
     if len(expression.encode()) > _MAX_EMBEDDED_BYTES:
         yield TooLong(at, _MAX_EMBEDDED_BYTES)
         return
-    attributes, capacity = (map_of(STRING, map_of(STRING, value)) for value in (DYN, Type("kubernetes.Quantity")))
-    device = object_of("kubernetes.DRADevice", {"driver": STRING, "attributes": attributes, "capacity": capacity})
     try:
-        result = Program(expression, {"device": device}, binds=True).type
+        result = compile_selector(expression).type
     except CompileError as error:
         yield Invalid(at, expression, f"compilation failed: {error}")
     else:

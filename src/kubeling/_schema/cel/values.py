@@ -124,6 +124,13 @@ class UnorderedList(list[Any]):
         return repr([item.get(key) for key in self.keys] if self.keys and type(item) is dict else item)
 
 
+class MapWithDefault(dict[str, Any]):
+    """A map in which indexing finds an empty map under any key that it lacks."""
+
+    def __missing__(self, _key: str) -> dict[str, Any]:
+        return {}
+
+
 _TYPES = {bool: BOOL, bytes: BYTES, float: DOUBLE, int: INT, str: STRING, type(None): NULL, Type: Type("type")}
 _NUMBERS = (int, UInt, float)
 

@@ -13,6 +13,7 @@ from kubeling._helpers.pod_resources import claim_name_of
 from kubeling._helpers.pods import container_statuses, is_finished, node_of, phase_of
 from kubeling._toolkit.wait.readiness import container_state, in_words
 from kubeling._toolkit.why.attachments import why_unattached
+from kubeling._toolkit.why.devices import why_no_devices
 from kubeling._toolkit.why.findings import Cause
 from kubeling._toolkit.why.path import CausePath
 from kubeling._util.concurrency import flatten
@@ -51,13 +52,14 @@ async def why_pod_waits(path: CausePath) -> list[Cause]:
     if is_finished(pod):
         return [_finished(path)]
     if not node_of(pod):
-        return await _without_claims(path) or [_unscheduled(path)]
+        return [*await _without_claims(path), *await why_no_devices(path)] or [_unscheduled(path)]
     if causes := await lost_node(path) or flatten(
         _container_causes(path, status) for status in container_statuses(pod)
     ):
         return causes
     if phase_of(pod) == "Pending" and (
         causes := [*await _without_claims(path), *await why_unattached(path), *await _unmounted(path)]
+        or await why_no_devices(path)
     ):
         return causes
     if waiting := [status for status in container_statuses(pod) if not status.get("ready")]:

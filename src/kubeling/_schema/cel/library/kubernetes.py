@@ -60,7 +60,7 @@ class _NamedFormat(Struct, frozen=True):
     name: str
 
 
-def _quantity(text: str) -> _CelQuantity:
+def parse_quantity(text: str) -> _CelQuantity:
     try:
         return _CelQuantity(Quantity.parse(text).nanos, _is_written_whole(text))
     except ValueError as error:
@@ -81,7 +81,7 @@ def _integer(quantity: _CelQuantity) -> int:
     return units
 
 
-def _semver(text: str, normalize: bool = False) -> _Semver:
+def parse_semver(text: str, normalize: bool = False) -> _Semver:
     if normalize:
         parts = [re.sub(r"^0+(?=[0-9])", "", part) for part in text.removeprefix("v").split(".", 2)]
         text = ".".join([*parts, "0", "0"][:3])
@@ -229,8 +229,8 @@ def _scan_plus(fixed_cost: int) -> Callable[..., int]:
 _QUANTITY, _VERSION, _FORMAT = _CelQuantity.cel_type.name, _Semver.cel_type.name, _NamedFormat.cel_type.name
 
 OVERLOADS = (
-    overload(f"quantity(string) {_QUANTITY}", _quantity, scan_first),
-    overload("isQuantity(string) bool", succeeds(_quantity), scan_first),
+    overload(f"quantity(string) {_QUANTITY}", parse_quantity, scan_first),
+    overload("isQuantity(string) bool", succeeds(parse_quantity), scan_first),
     *_comparisons(_QUANTITY),
     overload(f"sign({_QUANTITY}) int", lambda quantity: (quantity.nanos > 0) - (quantity.nanos < 0)),
     overload(f"({_QUANTITY}) isInteger() bool", succeeds(_integer)),
@@ -240,10 +240,10 @@ OVERLOADS = (
     overload(f"({_QUANTITY}) sub({_QUANTITY}) {_QUANTITY}", lambda left, right: left.plus(right, -1)),
     overload(f"({_QUANTITY}) add(int) {_QUANTITY}", lambda left, units: left.plus(_CelQuantity(units * NANOS))),
     overload(f"({_QUANTITY}) sub(int) {_QUANTITY}", lambda left, units: left.plus(_CelQuantity(-units * NANOS))),
-    overload(f"semver(string) {_VERSION}", _semver, scan_first),
-    overload(f"semver(string, bool) {_VERSION}", _semver, scan_first),
-    overload("isSemver(string) bool", succeeds(_semver), scan_first),
-    overload("isSemver(string, bool) bool", succeeds(_semver), scan_first),
+    overload(f"semver(string) {_VERSION}", parse_semver, scan_first),
+    overload(f"semver(string, bool) {_VERSION}", parse_semver, scan_first),
+    overload("isSemver(string) bool", succeeds(parse_semver), scan_first),
+    overload("isSemver(string, bool) bool", succeeds(parse_semver), scan_first),
     *_comparisons(_VERSION),
     overload(f"({_VERSION}) major() int", lambda version: version.numbers[0]),
     overload(f"({_VERSION}) minor() int", lambda version: version.numbers[1]),

@@ -100,7 +100,8 @@ def _look_up(container: Any, key: Any) -> OptionalValue:
         if type(key) not in (int, UInt) and not (type(key) is float and key.is_integer()):
             raise EvaluationError(f"unsupported index type '{values.type_of(key)}' in list")
         return OptionalValue.of(container[int(key)]) if 0 <= key < len(container) else OptionalValue()
-    is_present = isinstance(container, Mapping) and _has_key(key, container)
+    has_default = type(container) is values.MapWithDefault and type(key) is str
+    is_present = has_default or (isinstance(container, Mapping) and _has_key(key, container))
     return OptionalValue.of(container[key]) if is_present else OptionalValue()
 
 

@@ -1,0 +1,1 @@
+"""Allocates devices from ResourceSlices to pods' ResourceClaims (the DynamicResources plugin)."""
