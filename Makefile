@@ -6,7 +6,7 @@ WORKERS ?= 4
 # An editable install has no bytecode until it is first run, and compiling is most of a start without it.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: churn attach shells converge scaling kills trial fuzz up test lint bench differential table reference containers
+.PHONY: go churn attach shells converge scaling kills trial fuzz up test lint bench differential table reference containers
 
 # Runs a cluster. Flags go in FLAGS: make up FLAGS='--store memory'
 up: .venv/installed
@@ -42,6 +42,12 @@ differential: .venv-dev/installed reference
 # Every controller scenario, on a bare API server with `kubeling attach`.
 attach: .venv-dev/installed reference
 	KUBELING_ATTACH_ALL=1 $(DEV)/pytest -s tests/controlplane/test_attach.py -k scenarios
+
+# What an envtest suite asks of a cluster, with client-go. The first build takes minutes, and longer if it is optimised.
+go: .venv-dev/installed
+	for streamed in false true; do \
+	KUBE_FEATURE_WatchListClient=$$streamed tools/go-client test -vet=off -gcflags='all=-N -l -dwarf=false' \
+	-exec '"$(CURDIR)/$(DEV)/kubeling" run -- env USE_EXISTING_CLUSTER=true' ./tests/go $(FLAGS) || exit; done
 
 # Completion in real shells, which must be installed.
 shells: .venv-dev/installed
