@@ -88,7 +88,9 @@ def scenario_from_create_to_delete_collection(c):
             missed = c.delete(path, labelSelector=f"{c.ns}=new")
             seen["deleted"] = [missed.code, missed.body["kind"], c.get(own).code]
             seen["deleted"].append(c.delete(path, labelSelector=f"{c.ns}=update").code)
-            c.gone(own)
+            # A finalizer may keep it for a while: a ServiceCIDR stays for ten seconds.
+            after = c.get(own)
+            seen["deleted"].append(after.code == 404 or "deletionTimestamp" in after.body["metadata"])
         c.see(f"{obj['apiVersion']} {entry['name']}", seen)
 
 
