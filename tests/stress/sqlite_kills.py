@@ -75,8 +75,8 @@ def start_long_work(call, number):
 def await_long_work(call, number):
     until(lambda: call.code(f"/api/v1/namespaces/doomed-{number}") == 404)
     until(lambda: has_rolled_out(call("GET", f"{DEPLOYMENTS}/web")))
-    pods = "/api/v1/pods?fieldSelector=metadata.namespace!=kube-system"
-    running = lambda: Counter(pod["spec"]["containers"][0]["image"] for pod in call("GET", pods)["items"])  # noqa: E731
+    pods = lambda: call("GET", "/api/v1/pods", fieldSelector="metadata.namespace!=kube-system")["items"]  # noqa: E731
+    running = lambda: Counter(pod["spec"]["containers"][0]["image"] for pod in pods())  # noqa: E731
     until(lambda: running() == {f"app:2.{number}": 20})
 
 
