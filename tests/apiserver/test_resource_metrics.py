@@ -155,6 +155,22 @@ def test_an_installed_metrics_server_is_answered_for_while_it_is_ready(cluster, 
     assert names(http.get(PODS)) == ["idle", "web"]
 
 
+def test_the_api_can_be_left_out_until_metrics_server_is_installed(tmp_path):
+    with kubeling.Cluster(metrics_api=False) as cluster:
+        kubectl, http = Kubectl(cluster.kubeconfig, tmp_path), Context(Server(cluster.kubeconfig))
+
+        def state():
+            cluster.settle()
+            is_listed = ["metrics.k8s.io" in str(http.get(path).body) for path in ("/apis", "/openapi/v3")]
+            return *is_listed, http.get(PODS).code
+
+        assert state() == (False, False, 404)
+        kubectl("create", "-f", "-", stdin=yaml.safe_dump_all(metrics_server()))
+        assert state() == (True, True, 200)
+        kubectl("delete", "-f", "-", stdin=yaml.safe_dump_all(metrics_server()))
+        assert state() == (False, False, 404)
+
+
 def test_the_toolkit_plans_applies_and_deletes_metrics_server(cluster, http):
     client = cluster.client()
     assert "v1beta1.metrics.k8s.io" in [change.name for change in kubeling.plan(client).apply(metrics_server()).changes]

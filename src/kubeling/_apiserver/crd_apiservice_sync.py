@@ -62,6 +62,17 @@ def follow_api_services(lister: StoreLister, resources: ServedResources, service
     lister.follow(API_SERVICES, observe)
 
 
+def serve_metrics_once_installed(lister: StoreLister, resources: ServedResources) -> None:
+    """Leaves the Metrics API out while it has no APIService, as on a cluster without metrics-server."""
+
+    def observe(old: Obj | None, new: Obj | None) -> None:
+        if name_of(new or old or {}) == METRICS_API_SERVICE:
+            resources.set_metrics_served(new is not None)
+
+    resources.set_metrics_served(False)
+    lister.follow(API_SERVICES, observe)
+
+
 def is_delegated(api_service: Obj, services: ServiceResolver, lister: StoreLister) -> bool:
     """Whether the APIService hands its group version to an extension server. The core group is never handed over."""
     spec = api_service["spec"]

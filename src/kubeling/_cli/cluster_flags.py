@@ -212,6 +212,11 @@ def cluster_flags(
             default=system_pods,
             help=f"Simulated pods in kube-system, as kind has.  [default: {'on' if system_pods else 'off'}]",
         ),
+        click.option(
+            "--metrics-api/--no-metrics-api",
+            default=True,
+            help="Serve the Metrics API even if metrics-server is not installed.  [default: on]",
+        ),
         script_flag,
         runtime_flags,
         controllers_flag,

@@ -19,6 +19,7 @@ from kubeling._apiserver.aggregator.aggregator import Aggregator
 from kubeling._apiserver.aggregator.routing_api import RoutingApi
 from kubeling._apiserver.authentication import Keys
 from kubeling._apiserver.bootstrap import seed
+from kubeling._apiserver.crd_apiservice_sync import serve_metrics_once_installed
 from kubeling._apiserver.flowcontrol.controllers import flow_control_controllers
 from kubeling._apiserver.handler import build_handler_chain
 from kubeling._apiserver.hooks import RequestHook
@@ -119,6 +120,8 @@ async def control_plane(
         dial = oci.network.dial_service if oci else None
         services = ServiceResolver(settings.services, dial=dial, from_python=settings.from_python)
         registry = Registry(store, environment, keys, container_runtime, services)
+        if not settings.metrics_api:
+            serve_metrics_once_installed(registry.lister, registry.resources)
         await seed(registry)
         client_pem = partial(front_proxy_client, credentials.authority.key)
         aggregator = Aggregator(registry.lister, services, environment, client_pem)

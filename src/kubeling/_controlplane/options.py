@@ -26,6 +26,8 @@ class Settings(Struct, frozen=True, kw_only=True):
     services: Mapping[str, str] = field(default_factory=dict)
     # Whether `kube-system` has pods. With None, it is left as it is stored.
     system_pods: bool | None = None
+    # Whether the Metrics API is served even before metrics-server is installed.
+    metrics_api: bool = True
     # With these, containers really run.
     oci: OciOptions | None = None
     audit: AuditOptions | None = None

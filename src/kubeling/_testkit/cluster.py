@@ -52,6 +52,7 @@ class Cluster:
         controllers: Which controllers run: `"*"` for all, `"*,-job"` for all but one, `"namespace,garbagecollector"`.
         services: For webhooks that name a Service, `{"NAMESPACE/NAME": URL}`, or `"ignore"` in place of the URL.
         system_pods: Gives `kube-system` the simulated pods that it has under `kubeling up`.
+        metrics_api: With False, there is no Metrics API until metrics-server is installed.
         seed: For generated names, UIDs and addresses. With `frozen_at` as well, a run repeats exactly.
         frozen_at: The time at which its clock stands until it is advanced. A naive time is in UTC.
         audit_policy_file: A Kubernetes audit policy, which says what goes to the audit log.
@@ -70,6 +71,7 @@ class Cluster:
         controllers: str = "*",
         services: Mapping[str, str] | None = None,
         system_pods: bool = False,
+        metrics_api: bool = True,
         seed: int | None = None,
         frozen_at: datetime | None = None,
         audit_policy_file: str | os.PathLike[str] | None = None,
@@ -83,6 +85,7 @@ class Cluster:
         require("controllers", controllers, str, 'a string, such as "*,-job"')
         require("services", services, Mapping | None, 'a dict, such as {"system/hooks": "ignore"}')
         require("system_pods", system_pods, bool, "True or False")
+        require("metrics_api", metrics_api, bool, "True or False")
         require("seed", seed, int | None, "a whole number")
         oci = oci_options(
             runtime, share=share, local_images=local_images, local_folders=local_folders, allow_egress=allow_egress
@@ -103,6 +106,7 @@ class Cluster:
             controllers=controllers,
             services=dict(services or {}),
             system_pods=system_pods or None,
+            metrics_api=metrics_api,
             from_python=True,
             oci=oci,
             audit=audit,

@@ -82,7 +82,8 @@ class ServedResources:
     def __init__(self) -> None:
         self._custom: dict[str, Mapping[str, ServedResource]] = {}
         self._discovered: dict[str, list[DiscoveredResource]] = {}
-        self._groups: Groups | None = _builtin_groups()
+        self._builtin = _builtin_groups()
+        self._groups: Groups | None = self._builtin
         # The apiVersions that are registered but that nothing answers for, each with the reason.
         self.unavailable: Mapping[str, str] = {}
         self._discovery: Discovery | None = None
@@ -95,7 +96,7 @@ class ServedResources:
 
     def find(self, group: str, version: str, plural: str) -> ServedResource | None:
         try:
-            return _builtin_groups()[group][version][plural]
+            return self._builtin[group][version][plural]
         except KeyError:
             served = self._custom.get(f"{plural}.{group}", {}).get(version)
             return served if served and served.resource.group == group else None
@@ -121,7 +122,8 @@ class ServedResources:
 
     def discovery(self) -> Discovery:
         if self._discovery is None:
-            entries = [*_builtin_discovered(), *itertools.chain.from_iterable(self._discovered.values())]
+            entries = [entry for entry in _builtin_discovered() if entry.resource.group in self._builtin]
+            entries += itertools.chain.from_iterable(self._discovered.values())
             if self.unavailable:
                 entries = [entry for entry in entries if entry.resource.api_version not in self.unavailable]
             failures = {name: f"stale GroupVersion discovery: {name}" for name in self.unavailable}
@@ -144,10 +146,15 @@ class ServedResources:
             self.unavailable = dict(reasons)
             self._discovery = None
 
+    def set_metrics_served(self, is_served: bool) -> None:
+        if is_served != (POD_METRICS.group in self._builtin):
+            groups = _builtin_groups().items()
+            self._builtin = {name: group for name, group in groups if is_served or name != POD_METRICS.group}
+            self._groups = self._discovery = None
+
     def _merged(self) -> Groups:
         groups = {
-            group: {v: dict(entries) for v, entries in versions.items()}
-            for group, versions in _builtin_groups().items()
+            group: {v: dict(entries) for v, entries in versions.items()} for group, versions in self._builtin.items()
         }
         custom = [served for crd in self._custom.values() for name, served in crd.items() if name != STORED_VERSION]
         custom.sort(
