@@ -6,7 +6,7 @@ WORKERS ?= 4
 # An editable install has no bytecode until it is first run, and compiling is most of a start without it.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: go churn attach shells converge scaling kills trial fuzz up test lint bench differential table reference containers
+.PHONY: conformance go churn attach shells converge scaling kills trial fuzz up test lint bench differential table reference containers
 
 # Runs a cluster. Flags go in FLAGS: make up FLAGS='--store memory'
 up: .venv/installed
@@ -63,6 +63,10 @@ scaling: .venv-dev/installed
 # Runs 100 real pods at once, lets 500 come and go, and looks for what is left.
 churn: .venv-dev/installed containers
 	$(DEV)/python -m tests.stress.pod_churn $(FLAGS)
+
+# Kubernetes' own conformance specs, as root: make conformance FLAGS='--runtime simulated Secrets'
+conformance: .venv-dev/installed containers
+	$(DEV)/python tools/conformance $(FLAGS)
 
 # Derives the schema table and the default roles again, from the reference cluster.
 table: .venv-dev/installed
