@@ -17,6 +17,7 @@ from kubeling._oci.network.addresses import as_ipv4
 from kubeling._oci.network.pod_network import PodNetwork
 from kubeling._oci.streams import ContainerCommand
 from kubeling._util.concurrency import together
+from kubeling._util.peer_timeout import peer_timeout
 
 # The kubelet keeps this much of a command's output or a response's body.
 MAX_OUTPUT_BYTES = 10 * 1024
@@ -92,10 +93,10 @@ class Handlers:
     @contextlib.asynccontextmanager
     async def connected(self, host: str, port: int, timeout: float | None) -> AsyncIterator[PodConnection]:
         """The timeout is for the block. Raises `TimeoutError`, and `ConnectionError` in Go's words."""
-        async with asyncio.timeout(timeout and timeout + _DIAL_ALLOWANCE_SECONDS):
+        async with peer_timeout(timeout and timeout + _DIAL_ALLOWANCE_SECONDS):
             reader, writer = await asyncio.open_connection(sock=await self._dial(host, port))
         try:
-            async with asyncio.timeout(timeout):
+            async with peer_timeout(timeout):
                 yield reader, writer
         finally:
             writer.close()

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import asyncio
-
 from kubeling._apimachinery.errors import ApiError
 from kubeling._apimachinery.text import printable, quote
 from kubeling._apiserver.aggregator.connector import Connector
 from kubeling._apiserver.aggregator.proxy import AGGREGATOR, forward, hang_up
 from kubeling._apiserver.http.messages import ConnectionInfo, Headers, HttpRequest
+from kubeling._util.peer_timeout import peer_timeout
 
 _CHECK_SECONDS = 5
 
@@ -19,7 +18,7 @@ async def check_discovery(connector: Connector) -> str:
     url = connector.url.geturl() + path
     request = HttpRequest("GET", path, {}, Headers(), b"", ConnectionInfo(address="127.0.0.1"), path.encode())
     try:
-        async with asyncio.timeout(_CHECK_SECONDS):
+        async with peer_timeout(_CHECK_SECONDS):
             code = (await forward(connector, request, AGGREGATOR, verifies=False)).code
     except TimeoutError:
         cause = f"Get {quote(url)}: context deadline exceeded"
