@@ -24,6 +24,7 @@ from kubeling._oci.container import ContainerHost, RunningContainer
 from kubeling._oci.image_service import ImageService
 from kubeling._oci.mixed import MixedRuntime
 from kubeling._oci.network.addresses import as_ipv4
+from kubeling._oci.network.pod_files import NODE_ETC
 from kubeling._oci.node import sandboxes, volumes
 from kubeling._oci.persistent_volumes import volume_data_controller
 from kubeling._oci.sandbox import PodSandbox
@@ -72,11 +73,12 @@ class OciRuntime:
         for sandbox in self._sandboxes.values():
             if sandbox.statuses():
                 return f"the real containers of {sandbox.ref}"
-        return "the files that pods have written to volumes" if await self.node.call(volumes.holds_data) else ""
+        holds_data = await self.node.call(volumes.holds_data, NODE_ETC)
+        return "the files that pods have written to volumes" if holds_data else ""
 
     async def remove_data(self) -> None:
         """Removes all that pods have written, once none runs."""
-        await self.node.call(volumes.remove_data)
+        await self.node.call(volumes.remove_data, NODE_ETC)
 
     def subscribe(self, on_event: Callable[[Ref], None]) -> None:
         self._subscribers.append(on_event)

@@ -50,6 +50,7 @@ async def _start(
     from kubeling._oci.image_service import IMAGES, ImageService
     from kubeling._oci.images.store import ImageStore
     from kubeling._oci.local_images import LocalImages
+    from kubeling._oci.network.pod_files import NODE_ETC
     from kubeling._oci.network.pod_network import PROGRAMS, PodNetwork
     from kubeling._oci.node import sandboxes
     from kubeling._oci.runtime import OciRuntime
@@ -68,7 +69,7 @@ async def _start(
     stack.push_async_callback(network.close)
     stack.push_async_callback(images.close)
     targets = {path: mount.target for path, mount in shared.items()}
-    await together((network.start(), node.call(sandboxes.prepare_node, targets), local.prepare(node)))
+    await together((network.start(), node.call(sandboxes.prepare_node, targets, NODE_ETC), local.prepare(node)))
     for local_port, service in options.published.items():
         network.publish(service, local_port)
     runtime = OciRuntime(ContainerHost(node, network, environment, logs, cgroup), images)

@@ -86,6 +86,20 @@ def test_a_snapshot_is_of_a_cluster_with_no_container_and_no_data(frozen):
         assert pods.output("ls /v; echo empty", **volume) == "empty\n"
 
 
+def test_the_node_has_the_usual_files_in_etc_and_they_are_data_once_changed(frozen):
+    cluster, pods = frozen
+    before, hosts = cluster.snapshot(), mounting({"hostPath": {"path": "/etc/hosts"}}, "/etc/hosts")
+    etc = mounting({"hostPath": {"path": "/etc"}})
+    assert pods.output("TZ=/v/localtime date +%Z%z; cut -c-10 /v/resolv.conf", **etc) == "UTC+0000\nnameserver\n"
+    for _ in range(2):
+        text = pods.output("cat /etc/hosts; echo 10.0.0.1 added >>/etc/hosts", **hosts)
+        assert text.startswith("127.0.0.1\tlocalhost\n")
+        assert "added" not in text
+        with pytest.raises(kubeling.KubelingError, match="cannot hold the files that pods have written"):
+            cluster.snapshot()
+        cluster.restore(before)
+
+
 def test_a_script_keeps_its_pods_simulated_and_leaves_real_ones_alone(frozen):
     cluster, pods = frozen
     pods.start("real", "echo real; exec sleep 1000")

@@ -1,6 +1,8 @@
-"""The text of a pod's /etc/resolv.conf and /etc/hosts."""
+"""The text of a pod's /etc/resolv.conf and /etc/hosts, and the node's own files in /etc."""
 
 from __future__ import annotations
+
+import struct
 
 from kubeling._apimachinery.objects import Obj, name_of, namespace_of
 from kubeling._oci.network.addresses import CLUSTER_DNS, CLUSTER_DOMAIN, UPSTREAM_DNS
@@ -15,6 +17,13 @@ _LOCAL_HOSTS = (
     "fe00::1\tip6-allnodes",
     "fe00::2\tip6-allrouters",
 )
+# Pods mount these by `hostPath` and take for granted that they are files.
+NODE_ETC = {
+    "hosts": "".join(f"{line}\n" for line in _LOCAL_HOSTS).encode(),
+    "resolv.conf": f"nameserver {UPSTREAM_DNS}\n".encode(),
+    # UTC, as RFC 8536 encodes a zone with one type of local time and no transitions.
+    "localtime": struct.pack(">4s32x2l6x4s", b"TZif", 1, 4, b"UTC"),
+}
 
 
 def resolv_conf(pod: Obj) -> str:

@@ -20,10 +20,10 @@ _SHM_OPTIONS = "mode=1777,size=65536k"
 _held: dict[str, list[int]] = {}
 
 
-def prepare_node(shared: dict[str, Path]) -> None:
+def prepare_node(shared: dict[str, Path], etc: dict[str, bytes]) -> None:
     NODE_SHM.mkdir()
     linux.mount("shm", NODE_SHM, "tmpfs", linux.MS_NOSUID | linux.MS_NODEV, "mode=1777")
-    volumes.prepare_host(shared)
+    volumes.prepare_host(shared, etc)
 
 
 def create(

@@ -47,20 +47,28 @@ class FileToWrite(Struct, frozen=True, array_like=True):
     owner: int = 0
 
 
-def prepare_host(shared: dict[str, Path]) -> None:
+def prepare_host(shared: dict[str, Path], etc: dict[str, bytes]) -> None:
     """Mounts the node's files as pods know them, with the shared folders at these paths."""
     _HOST_FILES.mkdir(exist_ok=True)
     linux.bind(_HOST_FILES, HOST)
-    _make_host_folders()
+    _fill_host(etc)
     for path, folder in sorted({"/proc": Path("/proc"), "/sys": Path("/sys"), "/dev": Path("/dev"), **shared}.items()):
         with opened(VolumeSource(HOST, path)) as target:
             linux.bind(folder, target)
 
 
-def _make_host_folders() -> None:
+def _fill_host(etc: dict[str, bytes]) -> None:
+    """Makes what every node has, and leaves alone what a pod has put in its place."""
     for name in _HOST_FOLDERS:
         with contextlib.suppress(OSError), opened(VolumeSource(_HOST_FILES, name)) as folder:
             folder.chmod(0o1777 if name == "tmp" else 0o755)
+    for name, content in etc.items():
+        with (
+            contextlib.suppress(OSError),
+            opened(VolumeSource(_HOST_FILES, "etc")) as folder,
+            (folder / name).open("xb") as file,
+        ):
+            file.write(content)
 
 
 @contextlib.contextmanager
@@ -178,13 +186,20 @@ def remove_other_pods(uids: set[str]) -> set[str]:
     return {folder.name for folder in PODS.glob("*")}
 
 
-def holds_data() -> bool:
+def holds_data(etc: dict[str, bytes]) -> bool:
     """Whether a pod has left a file in a PersistentVolume or in a hostPath."""
-    return any(files for folder in (CLAIMS, _HOST_FILES) for _, _, files in os.walk(folder))
+    given = {_HOST_FILES / "etc" / name: content for name, content in etc.items()}
+    paths = (Path(parent, name) for top in (CLAIMS, _HOST_FILES) for parent, _, files in os.walk(top) for name in files)
+    return any(path not in given or not _has_content(path, given[path]) for path in paths)
 
 
-def remove_data() -> None:
+def _has_content(path: Path, content: bytes) -> bool:
+    found = path.lstat()
+    return stat.S_ISREG(found.st_mode) and found.st_size == len(content) and path.read_bytes() == content
+
+
+def remove_data(etc: dict[str, bytes]) -> None:
     """The shared folders are not mounted below these paths, so they are left as they are."""
     for folder in (PODS, CLAIMS, *_HOST_FILES.iterdir()):
         filesystem.remove_tree(folder)
-    _make_host_folders()
+    _fill_host(etc)
