@@ -78,10 +78,10 @@ async def _serve_merged(aggregator: Aggregator, request: HttpRequest, user: User
             paths, definitions = await openapi.v2_additions(list(aggregator.servers.values()), document)
             if "protobuf" not in request.headers.accept:
                 return HttpResponse.of_json(openapi.with_additions(document, paths, definitions))
-            response = await local(request)
+            # The local document's Etag says nothing of the servers' parts.
+            response = await local(msgspec.structs.replace(request, headers=Headers([(b"accept", b"protobuf")])))
             # A protobuf message that follows another is merged into it.
-            response.body += openapi.in_protobuf(document, definitions)
-            return response
+            return HttpResponse(200, response.body + openapi.in_protobuf(document, definitions), response.content_type)
         case ["openapi", "v3"]:
             return HttpResponse.of_json(await openapi.v3_index(list(aggregator.servers.values()), await local_json()))
         case ["openapi", "v3", "apis", group, version] if server := aggregator.servers.get((group, version)):

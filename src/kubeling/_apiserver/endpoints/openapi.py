@@ -14,7 +14,7 @@ import msgspec
 
 from kubeling._apimachinery.objects import Obj, without_empty
 from kubeling._apimachinery.version import KUBERNETES_VERSION
-from kubeling._apiserver.endpoints.openapi_v2 import v2_document, v2_protobuf
+from kubeling._apiserver.endpoints.openapi_v2 import encoded_entries, v2_document, v2_protobuf
 from kubeling._apiserver.http.messages import HttpRequest, HttpResponse
 from kubeling._apiserver.registry.api_resource import ServedResource
 from kubeling._apiserver.registry.served_resources import ServedResources
@@ -65,19 +65,26 @@ def serve_openapi(
     }
     match request.path.strip("/").split("/", 2)[1:]:
         case ["v2"] if "protobuf" in request.headers.first("accept"):
-            body = _cached(cache, "", _v2_protobuf, tuple(all_resources))
-            return HttpResponse(200, body, "application/octet-stream")
+            document = _cached(cache, "", _v2_protobuf, tuple(all_resources))
+            return _unless_known(request, *document, "application/octet-stream")
         case ["v2"]:
-            return HttpResponse(200, _cached(cache, "", _v2_json, tuple(all_resources)))
+            return _unless_known(request, *_cached(cache, "", _v2_json, tuple(all_resources)))
         case ["v3"]:
             # A URL without a hash is not cached for good by clients, and needs no document to be built here.
             urls = {path: {"serverRelativeURL": f"/openapi/v3/{path}"} for path in by_path}
             return HttpResponse.of_json({"paths": urls})
         case ["v3", path] if path in by_path:
-            body, tag = _cached(cache, path, _v3_json, by_path[path])
-            is_known = request.headers.first("if-none-match") == tag
-            return HttpResponse(304 if is_known else 200, b"" if is_known else body, headers=[("Etag", tag)])
+            return _unless_known(request, *_cached(cache, path, _v3_json, by_path[path]))
     return None
+
+
+def _unless_known(request: HttpRequest, body: bytes, tag: str, content_type: str = "application/json") -> HttpResponse:
+    is_known = request.headers.first("if-none-match") == tag
+    return HttpResponse(304 if is_known else 200, b"" if is_known else body, content_type, headers=[("Etag", tag)])
+
+
+def _tagged(body: bytes) -> tuple[bytes, str]:
+    return body, f'"{hashlib.sha256(body).hexdigest()}"'
 
 
 def _cached(cache: LRUCache[Hashable, Any], path: str, make: Callable[[_Resources], T], resources: _Resources) -> T:
@@ -90,13 +97,39 @@ def _cached(cache: LRUCache[Hashable, Any], path: str, make: Callable[[_Resource
     return document
 
 
-def _v2_json(resources: _Resources) -> bytes:
-    return msgspec.json.encode(v2_document(_v3_document(resources)))
+def _v2_json(resources: _Resources) -> tuple[bytes, str]:
+    built_in, custom = _v2_parts(resources)
+    paths, definitions = (built_in[key] | custom[key] for key in ("paths", "definitions"))
+    return _tagged(msgspec.json.encode({**built_in, "paths": paths, "definitions": dict(sorted(definitions.items()))}))
+
+
+def _v2_protobuf(resources: _Resources) -> tuple[bytes, str]:
+    built_in = _cached(_BUILT_IN, "", _v2_entries, _built_in(resources))
+    return _tagged(v2_protobuf(_v2_parts(resources)[1], built_in))
+
+
+def _v2_parts(resources: _Resources) -> tuple[Obj, Obj]:
+    """The built-in kinds' document and what the others add. The first is most of the work, and is made only once."""
+    built_in = _cached(_BUILT_IN, "", _whole_v2, _built_in(resources))
+    custom = _whole_v2(tuple(served for served in resources if not served.is_shared))
+    added = {name: schema for name, schema in custom["definitions"].items() if name not in built_in["definitions"]}
+    return built_in, {**custom, "definitions": added}
+
+
+def _built_in(resources: _Resources) -> _Resources:
+    return tuple(served for served in resources if served.is_shared)
+
+
+def _whole_v2(resources: _Resources) -> Obj:
+    return v2_document(_v3_document(resources))
+
+
+def _v2_entries(built_in: _Resources) -> tuple[bytes, bytes]:
+    return encoded_entries(_v2_parts(built_in)[0])
 
 
 def _v3_json(resources: _Resources) -> tuple[bytes, str]:
-    body = msgspec.json.encode(_v3_document(resources))
-    return body, f'"{hashlib.sha256(body).hexdigest()}"'
+    return _tagged(msgspec.json.encode(_v3_document(resources)))
 
 
 def _v3_document(resources: _Resources) -> Obj:
@@ -193,7 +226,3 @@ def _parameter(name: str, place: str) -> Obj:
 def _path_parameters(path: str) -> list[Obj]:
     named = [_parameter(name, "path") for name in ("name", "namespace") if f"{{{name}}}" in path]
     return [*named, _parameter("pretty", "query")]
-
-
-def _v2_protobuf(resources: _Resources) -> bytes:
-    return v2_protobuf(v2_document(_v3_document(resources)))

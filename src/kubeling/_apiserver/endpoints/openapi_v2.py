@@ -91,10 +91,17 @@ def _operation(operation: Obj) -> Obj:
     )
 
 
-def v2_protobuf(document: Obj) -> bytes:
+def v2_protobuf(document: Obj, encoded: tuple[bytes, bytes] = (b"", b"")) -> bytes:
+    """`encoded` has further paths and definitions, from `encoded_entries`."""
     info = field(1, document["info"]["title"]) + field(2, document["info"]["version"])
+    paths, definitions = encoded_entries(document)
+    return field(1, "2.0") + field(2, info) + field(8, encoded[0] + paths) + field(9, encoded[1] + definitions)
+
+
+def encoded_entries(document: Obj) -> tuple[bytes, bytes]:
+    """The document's paths and its definitions, in protobuf."""
     paths = b"".join(_named(2, path, b"".join(_path_fields(item))) for path, item in document["paths"].items())
-    return field(1, "2.0") + field(2, info) + field(8, paths) + field(9, _named_schemas(document["definitions"]))
+    return paths, _named_schemas(document["definitions"])
 
 
 def _named(number: int, name: str, value: bytes) -> bytes:
