@@ -64,6 +64,12 @@ class Container(Struct, frozen=True):
         return "resources" in self.status and self.status["resources"] != self.spec.get("resources", {})
 
     @property
+    def was_stopped_for_new_image(self) -> bool:
+        """Whether that is news, which the pod's status does not have yet."""
+        is_waiting = self.has_unreported_exit and "waiting" in self.status["state"]
+        return is_waiting and not is_same_image(self.status["image"], self.spec["image"])
+
+    @property
     def has_run(self) -> bool:
         return "waiting" not in self.status["state"] or bool(self.status.get("lastState"))
 

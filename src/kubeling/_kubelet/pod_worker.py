@@ -23,6 +23,7 @@ from kubeling._cri.runtime import (
 )
 from kubeling._helpers.ip_allocator import by_pod_address, node_addresses
 from kubeling._helpers.pod_resize import reported_resources, with_resources
+from kubeling._helpers.pods import STATUS_LISTS
 from kubeling._kubelet.attached_volumes import awaits_attachment
 from kubeling._kubelet.device_claims import unprepared_claim
 from kubeling._kubelet.image_manager import ImageManager, ImagePull
@@ -45,9 +46,11 @@ class PodWorkerState(Struct):
     # By container, the attempt that has been told to stop, and its grace period.
     stopping: dict[str, tuple[int, GracePeriod]] = field(default_factory=dict)
     pulls: dict[str, ImagePull] = field(default_factory=dict)
+    # By container, its status between two images. That is kept until the pod's status no longer shows the old attempt.
+    replaced: dict[str, Obj] = field(default_factory=dict)
 
     def __bool__(self) -> bool:
-        return bool(self.backoff_resets or self.stopping or self.pulls)
+        return bool(self.backoff_resets or self.stopping or self.pulls or self.replaced)
 
 
 class PodWorker:
@@ -67,8 +70,10 @@ class PodWorker:
         self._waiting: dict[str, Waiting] = {}
         self.events: list[PodEvent] = []
 
-    async def sync(self, node: Obj) -> tuple[Obj, datetime | None]:
+    async def sync(self, node: Obj, *, is_repeat: bool = False) -> tuple[Obj, datetime | None]:
         """Returns the pod's new status, and when to sync again."""
+        if self._memory.replaced:
+            self._show_replaced()
         if "hostIP" not in self._pod["status"] and (addresses := node_addresses(node)):
             self._set_address("hostIP", addresses[0])
         observed = await self._runtime.pod_status(self._pod, self._lookup)
@@ -82,6 +87,11 @@ class PodWorker:
             self._warn_of_checks(state, observed)
         if actions.create_sandbox or actions.start or actions.stop or actions.resize or actions.backing_off:
             state = await self._act(actions, observed)
+        replaced = {entry.name: entry.status for entry in state.containers if entry.was_stopped_for_new_image}
+        if replaced and not is_repeat:
+            # A kubelet starts the new image in the sync that stops the old one, so the pod can stay ready throughout.
+            self._memory.replaced |= replaced
+            return await self.sync(node, is_repeat=True)
         if not actions.is_stopping and (message := pull_secrets_warning(self._pod, self._lookup)):
             self.events.append(PodEvent("FailedToRetrieveImagePullSecret", message, "", True, AT_EACH_SYNC))
         status = generate_status(
@@ -95,6 +105,16 @@ class PodWorker:
         if was_resizing and not any(container.is_resizing for container in state.containers):
             self.events.append(PodEvent("ResizeCompleted", f"Pod resize completed: {_resource_summary(self._pod)}"))
         return status, actions.requeue_at
+
+    def _show_replaced(self) -> None:
+        known, self._memory.replaced, status = self._memory.replaced, {}, dict(self._pod["status"])
+        for key in filter(status.__contains__, STATUS_LISTS.values()):
+            for shown in status[key]:
+                waiting = known.get(shown["name"])
+                if waiting and "running" in shown["state"] and shown["restartCount"] == waiting["restartCount"]:
+                    self._memory.replaced[shown["name"]] = waiting
+            status[key] = [self._memory.replaced.get(shown["name"], shown) for shown in status[key]]
+        self._pod = {**self._pod, "status": status}
 
     async def _act(self, actions: PodActions, observed: PodStatus) -> PodState:
         containers = dict(observed.containers)

@@ -3,6 +3,7 @@
 from tests.parity.containers.registry import registry
 from tests.parity.containers.steps import (
     at,
+    conditions,
     container,
     deleted,
     events,
@@ -126,6 +127,21 @@ def scenario_new_image_restarts_the_container(c):
             "restarted", [now["observedGeneration"], list(first(now)["lastState"]), "/present:1" in first(now)["image"]]
         )
         c.see("event", [line for line in events(c, "Killing") if "Killing" in line])
+
+
+def scenario_pod_stays_ready_through_a_new_image(c):
+    with registry(c) as address:
+        image = f"{address}/present:1"
+        pod(c, container(image=image), name="puller")
+        pod(c, container())
+        ready(c, "puller")
+        ready(c)
+        patched = c.patch(at(c), [{"op": "replace", "path": "/spec/containers/0/image", "value": image}], "json").body
+        now = status(c, lambda now: first(now)["restartCount"] == 1 and first(now)["ready"])
+        since = patched["metadata"]["resourceVersion"]
+        changes = c.watch(c.path("v1", "pods"), resourceVersion=since, fieldSelector="metadata.name=p").body
+        c.see("ready", sorted({conditions(change["object"]["status"])["Ready"] for change in changes}))
+        c.see("last state", list(first(now)["lastState"]))
 
 
 def scenario_new_image_is_invalid(c):
