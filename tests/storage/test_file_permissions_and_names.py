@@ -24,6 +24,7 @@ def test_every_file_is_private_and_the_certificate_has_the_names_given(tmp_path)
     assert {"dev.example.com", "192.0.2.7", "127.0.0.1"} < names
     modes = {path.name: path.stat().st_mode & 0o777 for path in folder.iterdir()}
     assert {"kubeling.db", "kubeling.db-wal", "credentials.json", "kubeconfig", "backup"} < modes.keys()
+    assert modes.pop("logs") == 0o700
     assert set(modes.values()) == {0o600}
 
 

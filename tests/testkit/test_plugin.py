@@ -1,3 +1,4 @@
+import inspect
 import json
 import re
 import shutil
@@ -57,9 +58,7 @@ def test_options_preloading_and_the_report_under_xdist(project, tmp_path):
     (elsewhere := tmp_path / "elsewhere").mkdir()
     _, output = project("options", "-n", "2", cwd=elsewhere)
     assert re.search(r"1 failed, 4 passed.* 1 error", output), output
-    keywords = (
-        "nodes, controllers, services, seed, frozen_at, runtime, share, local_images, local_folders, allow_egress"
-    )
+    keywords = ", ".join(inspect.signature(kubeling.Cluster).parameters)
     assert f"kube_cluster takes the keywords {keywords}, manifests, not node" in output
     _, stuck, events, requests = re.split(
         r"-+ Kubeling: (?:not ready or stuck|warning events|last requests) -+", output

@@ -139,7 +139,10 @@ class SimulatedRuntime:
         stop_after = AT_ONCE if is_replaced else self.scripts.timeline_for(container).stop_after
         if self._has_passed(container, signalled_at, stop_after):
             # A server that is told to stop has done nothing wrong. A task has been cut short.
-            status = self._exited(container, status, 0 if is_replaced or is_server(container) else cri.TERMINATED)
+            # So has a server that failed a check and will not restart, or its pod would count as a success.
+            has_failed = status.failed_check and container.pod["spec"]["restartPolicy"] == "Never"
+            is_clean = is_replaced or (is_server(container) and not has_failed)
+            status = self._exited(container, status, 0 if is_clean else cri.TERMINATED)
         elif self._has_passed(container, killed_at, AT_ONCE):
             status = self._exited(container, status, cri.KILLED)
         sandbox.containers[container.name] = status
