@@ -75,7 +75,9 @@ def test_a_stranger_reaches_nothing(server, mapped):
     stranger.headers = {"X-Remote-User": "kubernetes-admin", "X-Remote-Group": "system:masters"}
     for path in (ECHO, "/apis/example.com/v1", "/openapi/v3/apis/example.com/v1"):
         server.requests.clear()
-        assert (Context(stranger).get(path).code, server.requests) == (403, [])
+        assert Context(stranger).get(path).code == 403
+        # The garbage collector opens its own watch in the background.
+        assert [asked for _, asked, query, _ in server.requests if "watch" not in query] == []
 
 
 @pytest.mark.parametrize(
