@@ -89,18 +89,20 @@ class ProcessPipes:
         self.stdin = Pipe(started.stdin) if started.stdin else None
         files = {STDOUT: started.stdout, STDERR: started.stderr}
         self.outputs = {stream: Pipe(file) for stream, file in files.items() if file}
-        self.has_terminal = STDERR not in self.outputs
+        self.has_terminal, self._has_exited = STDERR not in self.outputs, False
 
     @property
     def is_running(self) -> bool:
-        if self._exit.file.closed:
+        # Once its one byte has been read, the pipe looks empty until the node has closed the other end.
+        if self._has_exited or self._exit.file.closed:
             return False
         (poll := select.poll()).register(self._exit.file, select.POLLIN)
         return not poll.poll(0)
 
     async def wait(self) -> int:
         """Its exit code, for one caller. If the node process has ended, that has killed it."""
-        return (await self._exit.read() or [KILLED])[0]
+        code, self._has_exited = (await self._exit.read() or [KILLED])[0], True
+        return code
 
     def resize(self, size: TerminalSize) -> None:
         if self.has_terminal and not (terminal := self.outputs[STDOUT].file).closed:
