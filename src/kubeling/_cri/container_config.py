@@ -86,7 +86,7 @@ class ContainerConfig(Struct, frozen=True):
                     variables |= {holder.get("prefix", "") + key: text for key, text in texts.items()}
         for variable in self.spec.get("env", ()):
             source = variable.get("valueFrom")
-            value = self._value_from(source) if source else _expanded(variable.get("value", ""), variables)
+            value = self._value_from(source) if source else expand_variables(variable.get("value", ""), variables)
             if value is not None:
                 variables[variable["name"]] = value
         return variables
@@ -98,7 +98,7 @@ class ContainerConfig(Struct, frozen=True):
     def expanded(self, key: str) -> list[str]:
         """The container's "command" or its "args", with references to variables replaced."""
         variables = self.variables() if any("$" in word for word in self.spec.get(key, ())) else {}
-        return [_expanded(word, variables) for word in self.spec.get(key, ())]
+        return [expand_variables(word, variables) for word in self.spec.get(key, ())]
 
     def command(self) -> list[str]:
         return [*self.expanded("command"), *self.expanded("args")]
@@ -106,7 +106,7 @@ class ContainerConfig(Struct, frozen=True):
     def sub_path(self, mount: Obj) -> str:
         """The part of its volume that a mount shows, which is empty for all of it."""
         expression = mount.get("subPathExpr")
-        return _expanded(expression, self.variables()) if expression else mount.get("subPath", "")
+        return expand_variables(expression, self.variables()) if expression else mount.get("subPath", "")
 
     def missing_variables(self, expression: str) -> list[str]:
         """Those that the expression refers to, and that are unset or empty."""
@@ -140,6 +140,6 @@ def hostname_of(pod: Obj) -> str:
     return f"{short}.{spec['subdomain']}.{namespace_of(pod)}.svc.cluster.local" if is_qualified else short
 
 
-def _expanded(text: str, variables: Mapping[str, str]) -> str:
+def expand_variables(text: str, variables: Mapping[str, str]) -> str:
     """`$(NAME)` stays as it is if there is no such variable, and `$$` is a dollar."""
     return _REFERENCE.sub(lambda match: "$" if match[1] is None else variables.get(match[1], match[0]), text)

@@ -20,6 +20,8 @@ from kubeling._cri.streams import PodConnection, ProcessStreams, StreamOptions
 
 # The exit codes of a process that is ended by SIGKILL, and by SIGTERM.
 KILLED, TERMINATED = 137, 143
+# A container has this long between its stop signal and SIGKILL, however little is left of its grace period.
+LEAST_GRACE = timedelta(seconds=2)
 
 
 class ImagePullError(KubelingError):

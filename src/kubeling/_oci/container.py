@@ -7,7 +7,7 @@ import contextlib
 import signal
 import time
 from collections.abc import AsyncIterator, Callable, Sequence
-from datetime import datetime, timedelta
+from datetime import datetime
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -18,7 +18,7 @@ from msgspec.structs import replace
 from kubeling._apimachinery.objects import Obj, dig
 from kubeling._cri.container_config import ContainerConfig
 from kubeling._cri.logs import Log, Logs
-from kubeling._cri.runtime import Check, ContainerStatus, ContainerWarning, GracePeriod
+from kubeling._cri.runtime import LEAST_GRACE, Check, ContainerStatus, ContainerWarning, GracePeriod
 from kubeling._cri.streams import STDOUT, StreamOptions
 from kubeling._oci import probes
 from kubeling._oci.handlers import Handlers
@@ -33,8 +33,6 @@ from kubeling._util.clock import Timer
 from kubeling._util.environment import Environment
 from kubeling._util.tasks import Tasks
 
-# A container has this long between its stop signal and SIGKILL, however little is left of its grace period.
-_LEAST_GRACE = timedelta(seconds=2)
 # For how long after its start a container may not yet have a handler for its stop signal, and how often to look.
 _STARTING_SECONDS, _POLL_SECONDS = 5, 0.1
 
@@ -174,7 +172,7 @@ class RunningContainer:
         if self._timer:
             self._timer.cancel()
         if self._signalled_at:
-            self._timer = self._clock.call_at(max(grace_end, self._signalled_at + _LEAST_GRACE), self.kill)
+            self._timer = self._clock.call_at(max(grace_end, self._signalled_at + LEAST_GRACE), self.kill)
         else:
             self._timer = self._clock.call_at(grace_end, self._send_stop_signal)
 

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-import re
 import time
 from collections.abc import AsyncIterator, Callable
 
 from kubeling._apimachinery.objects import Obj
 from kubeling._apimachinery.text import quote
 from kubeling._apimachinery.version import KUBERNETES_VERSION
+from kubeling._cri.container_config import expand_variables
 from kubeling._oci.handlers import HandlerError, Handlers
 from kubeling._oci.http_action import http_get
 
@@ -77,11 +77,7 @@ def with_variables(probe: Obj, container: Obj) -> Obj:
     if "exec" not in probe:
         return probe
     values = {variable["name"]: variable.get("value", "") for variable in container.get("env", ())}
-
-    def expand(match: re.Match[str]) -> str:
-        return "$" if match[1] is None else values.get(match[1], match[0])
-
-    words = [re.sub(r"\$(?:\$|\(([^)]*)\))", expand, word) for word in probe["exec"].get("command", ())]
+    words = [expand_variables(word, values) for word in probe["exec"].get("command", ())]
     return {**probe, "exec": {"command": words}}
 
 

@@ -32,9 +32,6 @@ from kubeling._helpers.ip_allocator import POD_RANGE, IPAllocator
 from kubeling._util.clock import Timer
 from kubeling._util.environment import Environment
 
-# What a kubelet leaves to a container whose preStop hook has used up the grace period.
-_LEAST_GRACE = timedelta(seconds=2)
-
 
 class _Sandbox(Struct):
     """What the simulated runtime knows of one pod."""
@@ -133,7 +130,7 @@ class SimulatedRuntime:
         signalled_at, killed_at = grace
         if sleep := hook_sleep(container.spec, "preStop"):
             signalled_at = min(grace.start + sleep, grace.end)
-            killed_at = max(grace.end, signalled_at + _LEAST_GRACE)
+            killed_at = max(grace.end, signalled_at + cri.LEAST_GRACE)
         # Scripts choose by the new image, so no timeline says how one that is being replaced stops.
         is_replaced = not is_terminating(container.pod) and not is_same_image(status.image, container.spec["image"])
         stop_after = AT_ONCE if is_replaced else self.scripts.timeline_for(container).stop_after
