@@ -133,6 +133,8 @@ class RestConfig:
     user: AuthInfo
     namespace: str
     origin: Origin | None = None
+    # Empty for a pod's service account.
+    context: str = ""
 
 
 def load_access(
@@ -209,7 +211,7 @@ def _resolve(config: Obj, context_name: str) -> RestConfig:
         origin = Origin(config["user"][context.user].file, context.user)
     if username:
         user = msgspec.structs.replace(user, username=username, password=password, token="", token_file="")
-    return RestConfig(server, user, context.namespace or "default", origin)
+    return RestConfig(server, user, context.namespace or "default", origin, context_name)
 
 
 def _split_server(server: str) -> tuple[str, str, str]:

@@ -3,211 +3,40 @@
 from __future__ import annotations
 
 import asyncio
-import builtins
-import contextlib
 import os
-from collections.abc import AsyncGenerator, Callable, Mapping
-from typing import TYPE_CHECKING, Any, Literal, Self, Unpack
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Unpack
 
-from kubeling._apimachinery.api import PatchType, WriteOptions
-from kubeling._apimachinery.objects import Obj, deep_copy, with_metadata
-from kubeling._apimachinery.resources import PODS
 from kubeling._client.kubeconfig import load_access
 from kubeling._client.remote import REQUEST_SECONDS, RemoteApi
 from kubeling._toolkit import rollout, scale
 from kubeling._toolkit.apply import apply
 from kubeling._toolkit.apply.checks import Consent
 from kubeling._toolkit.apply.delete_set import delete_set
-from kubeling._toolkit.changes import Change, WatchEvent
+from kubeling._toolkit.changes import Change
 from kubeling._toolkit.delete import delete, stop
 from kubeling._toolkit.delete.options import Cascade, DeleteOptions
-from kubeling._toolkit.errors import UsageError
 from kubeling._toolkit.manifests.read import Sources, read_manifests
-from kubeling._toolkit.operation import (
-    DEFAULT_SECONDS,
-    DryRun,
-    NamespaceSource,
-    OperationContext,
-    check_dry_run,
-    log_warnings,
-    seconds_in,
-)
-from kubeling._toolkit.resource_builder import (
-    Target,
-    Targets,
-    TargetScope,
-    check_namespace,
-    fetch,
-    fetch_one,
-    locate,
-    placed,
-    select,
-    select_one,
-)
-from kubeling._toolkit.rest_mapper import RESTMapper
+from kubeling._toolkit.object_client import ObjectClient
+from kubeling._toolkit.operation import DEFAULT_SECONDS, DryRun, NamespaceSource, log_warnings, seconds_in
+from kubeling._toolkit.resource_builder import Target, Targets, TargetScope, fetch_one, select, select_one
 from kubeling._toolkit.rollout import Revision
 from kubeling._toolkit.wait import conditions, wait
 from kubeling._toolkit.wait.verdicts import Check, as_condition
-from kubeling._toolkit.watch import watch_target
 from kubeling._util.clock import Duration
 
 if TYPE_CHECKING:
     from kubeling._toolkit.why.findings import Explanation
     from kubeling._toolkit.why.tree import Tree
 
-# Inside the class, `list` is its method.
-List = builtins.list
 
-
-class AsyncClient:
+class AsyncClient(ObjectClient):
     """A connection to one cluster. `connect_async` makes one.
 
     A target is `"deploy/web"`, an object as a dict, or a `Path` of manifests. Where a method takes several, a bare
     kind such as `"pods"` goes with `selector`, `field_selector` or `all=True`, and `all_namespaces`.
     Objects are plain dicts, and the caller's own. A `timeout` is seconds or a `timedelta`, and bounds the waiting.
     """
-
-    def __init__(
-        self,
-        api: RemoteApi,
-        namespace: str,
-        namespace_source: NamespaceSource,
-        progress: Callable[[Change], object],
-        cluster_flags: tuple[str, ...],
-        /,
-    ) -> None:
-        self._namespace, self._namespace_source, self._cluster_flags = namespace, namespace_source, cluster_flags
-        self._api, self._mapper, self._progress = api, RESTMapper(api), progress
-
-    async def __aenter__(self) -> Self:
-        return self
-
-    async def __aexit__(self, *_: object) -> None:
-        await self.close()
-
-    @property
-    def namespace(self) -> str:
-        """The namespace of whatever names none."""
-        return self._namespace
-
-    async def close(self) -> None:
-        """Closes the connections."""
-        await self._api.close()
-
-    def _operation(self, namespace: str | None, timeout: Duration = DEFAULT_SECONDS) -> OperationContext:
-        if namespace == "":
-            raise UsageError("the namespace cannot be empty: leave it out, or pass all_namespaces=True")
-        home, seconds = namespace or self.namespace, seconds_in(timeout, "timeout")
-        source = NamespaceSource.CALL if namespace else self._namespace_source
-        return OperationContext(
-            self._api,
-            self._mapper,
-            home,
-            seconds,
-            self._progress,
-            self._cluster_flags,
-            namespace_source=source,
-            sweeping_api=self._api.sweeping,
-            published_schema=self._api.published_schema,
-        )
-
-    async def get(self, target: Target, *, namespace: str | None = None, subresource: str = "") -> Obj:
-        """One object. Raises `NotFoundError`."""
-        ref = await locate(self._operation(namespace), target)
-        return await self._api.get(ref, subresource=subresource)
-
-    async def list(
-        self,
-        kind: str,
-        *,
-        namespace: str | None = None,
-        selector: str = "",
-        field_selector: str = "",
-        all_namespaces: bool = False,
-    ) -> List[Obj]:
-        """All objects of a kind, or of several (`"pods,svc"`, `"all"`), however many pages that takes."""
-        op = self._operation(namespace)
-        scope = TargetScope(selector=selector, field_selector=field_selector, all_namespaces=all_namespaces, all=True)
-        found, _ = await fetch(op, await select(op, kind, **scope))
-        return [item.object for item in found]
-
-    async def watch(
-        self,
-        kind: str,
-        *,
-        namespace: str | None = None,
-        selector: str = "",
-        field_selector: str = "",
-        all_namespaces: bool = False,
-        timeout: Duration | None = None,
-    ) -> AsyncGenerator[WatchEvent, None]:
-        """An event for each object that exists, and then for each change.
-
-        It resumes after a lost connection, and ends after `timeout`, if one is given.
-        """
-        op = self._operation(namespace, 0 if timeout is None else timeout)
-        scope = TargetScope(selector=selector, field_selector=field_selector, all_namespaces=all_namespaces, all=True)
-        selections = await select(op, kind, **scope)
-        if len(selections) != 1:
-            raise UsageError("a watch is for one kind")
-        async with contextlib.aclosing(watch_target(self._api, selections[0])) as batches:
-            batch = await anext(batches)
-            while True:
-                for event in batch:
-                    yield WatchEvent(event.type.value, deep_copy(event.object))
-                try:
-                    async with asyncio.timeout(None if timeout is None else op.remaining):
-                        batch = await anext(batches)
-                except TimeoutError:
-                    return
-
-    async def create(
-        self, obj: Mapping[str, Any], *, namespace: str | None = None, dry_run: Literal["server"] | None = None
-    ) -> Obj:
-        """Creates one object, which may have a `generateName`, and returns it as stored."""
-        manifests, op = read_manifests(obj), self._operation(namespace)
-        if len(manifests) != 1:
-            raise UsageError("create takes one object")
-        new = manifests[0].object
-        resource = await self._mapper.for_kind(new["apiVersion"], new["kind"])
-        ref = placed(resource, new["metadata"].get("namespace") or op.namespace, new["metadata"].get("name", ""))
-        if namespace:
-            check_namespace(op, ref, manifests[0])
-        body = with_metadata(new, namespace=ref.namespace or None)
-        return await self._api.create(resource, body, options=_plain_write(dry_run))
-
-    async def patch(
-        self,
-        target: Target,
-        patch: Any,
-        *,
-        namespace: str | None = None,
-        type: Literal["merge", "strategic", "json"] = "merge",
-        subresource: str = "",
-        dry_run: Literal["server"] | None = None,
-    ) -> Obj:
-        """Patches one object, or its subresource such as "status", and returns the result."""
-        if type not in ("merge", "strategic", "json"):
-            raise UsageError(f'a patch\'s type is "merge", "strategic" or "json", not {type!r}')
-        options, ref = _plain_write(dry_run), await locate(self._operation(namespace), target)
-        return await self._api.patch(ref, patch, PatchType[type.upper()], subresource=subresource, options=options)
-
-    async def logs(
-        self,
-        pod: Target,
-        *,
-        namespace: str | None = None,
-        container: str = "",
-        tail: int | None = None,
-        previous: bool = False,
-    ) -> str:
-        """What a container has printed so far. The pod may be given by its bare name."""
-        target = f"pods/{pod}" if isinstance(pod, str) and "/" not in pod else pod
-        ref = await locate(self._operation(namespace), target)
-        if ref.resource != PODS:
-            raise UsageError(f"only a Pod has logs, not a {ref.resource.kind}")
-        query = {"container": container, "tailLines": tail, "previous": "true" if previous else None}
-        return await self._api.logs(ref.namespace, ref.name, query)
 
     async def apply(
         self,
@@ -228,7 +57,7 @@ class AsyncClient:
         dry_run: DryRun = None,
         wait: bool = False,
         timeout: Duration = DEFAULT_SECONDS,
-    ) -> List[Change]:
+    ) -> list[Change]:
         """Applies paths, open files or dicts on the server, in dependency order.
 
         With `applyset` they become the members of that set, and `prune` deletes the members that they no longer
@@ -266,7 +95,7 @@ class AsyncClient:
         force_conflicts: bool = False,
         field_manager: str = "kubeling",
         wait: bool = False,
-    ) -> List[Change]:
+    ) -> list[Change]:
         """What `apply` would create, configure or prune. Each change has a `diff`; none means no difference."""
         changes = await self.apply(
             manifests,
@@ -300,7 +129,7 @@ class AsyncClient:
         wait: bool = True,
         timeout: Duration = DEFAULT_SECONDS,
         **scope: Unpack[TargetScope],
-    ) -> List[Change]:
+    ) -> list[Change]:
         """Deletes the targets, or a whole set, in reverse dependency order, and waits until they are gone.
 
         What would take along a bound claim or a volume that is not itself named is kept, unless `delete_data` is true.
@@ -328,7 +157,7 @@ class AsyncClient:
         dry_run: DryRun = None,
         timeout: Duration | None = None,
         **scope: Unpack[TargetScope],
-    ) -> List[Change]:
+    ) -> list[Change]:
         """Empties workloads through their controllers, then deletes them. A run that failed can be repeated.
 
         The default timeout is 5 minutes, and 10 seconds more for each replica.
@@ -350,7 +179,7 @@ class AsyncClient:
         wait: bool = False,
         timeout: Duration = DEFAULT_SECONDS,
         **scope: Unpack[TargetScope],
-    ) -> List[Change]:
+    ) -> list[Change]:
         """Sets the replicas of any kind with a scale subresource, or a Job's parallelism."""
         op = self._operation(namespace, timeout)
         how = scale.ScaleOptions(
@@ -371,7 +200,7 @@ class AsyncClient:
         namespace: str | None = None,
         timeout: Duration = DEFAULT_SECONDS,
         **scope: Unpack[TargetScope],
-    ) -> List[Change]:
+    ) -> list[Change]:
         """Returns once a condition, or a function of the object, holds for every target. Each `after` is what met it.
 
         Raises `WaitFailedError` as soon as it no longer can, and `WaitTimeoutError` when time is up.
@@ -402,13 +231,13 @@ class AsyncClient:
         revision: int | None = None,
         timeout: Duration = DEFAULT_SECONDS,
         **scope: Unpack[TargetScope],
-    ) -> List[Change]:
+    ) -> list[Change]:
         """Waits until Deployments, StatefulSets or DaemonSets have rolled out."""
         op = self._operation(namespace, timeout)
         observations = await rollout.status(op, await select(op, targets, **scope), revision)
         return [op.report("successfully rolled out", seen.ref, after=seen.object) for seen in observations]
 
-    async def rollout_history(self, target: Target, *, namespace: str | None = None) -> List[Revision]:
+    async def rollout_history(self, target: Target, *, namespace: str | None = None) -> list[Revision]:
         """A workload's revisions, oldest first."""
         op = self._operation(namespace)
         [workload] = await rollout.workloads(op, [await select_one(op, target)], "asked for its history")
@@ -430,29 +259,24 @@ class AsyncClient:
 
     async def rollout_pause(
         self, targets: Targets, *, namespace: str | None = None, **scope: Unpack[TargetScope]
-    ) -> List[Change]:
+    ) -> list[Change]:
         """Holds back changes to Deployments' templates."""
         op = self._operation(namespace)
         return await rollout.set_paused(op, await select(op, targets, **scope), True)
 
     async def rollout_resume(
         self, targets: Targets, *, namespace: str | None = None, **scope: Unpack[TargetScope]
-    ) -> List[Change]:
+    ) -> list[Change]:
         """Lets paused Deployments roll out again."""
         op = self._operation(namespace)
         return await rollout.set_paused(op, await select(op, targets, **scope), False)
 
     async def rollout_restart(
         self, targets: Targets, *, namespace: str | None = None, **scope: Unpack[TargetScope]
-    ) -> List[Change]:
+    ) -> list[Change]:
         """Replaces workloads' pods, by their own update strategy."""
         op = self._operation(namespace)
         return await rollout.restart(op, await select(op, targets, **scope))
-
-
-def _plain_write(dry_run: DryRun) -> WriteOptions:
-    check_dry_run(dry_run, ["server"])
-    return WriteOptions(dry_run=bool(dry_run), field_validation="Strict")
 
 
 def connect_async(
@@ -490,4 +314,4 @@ def open_client(
     given = {"--kubeconfig": kubeconfig and os.fspath(kubeconfig), "--context": context}
     flags = tuple(f"{flag}={value}" for flag, value in given.items() if value)
     source = NamespaceSource.CLIENT if namespace else NamespaceSource.CONTEXT
-    return AsyncClient(api, namespace or access.namespace, source, progress, flags)
+    return AsyncClient(api, access, namespace or access.namespace, source, progress, flags)

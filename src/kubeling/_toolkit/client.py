@@ -67,6 +67,16 @@ class Client:
         self.close()
 
     @property
+    def context(self) -> str:
+        """The name of the kubeconfig's context. It is empty for a pod's service account."""
+        return self._client.context
+
+    @property
+    def server(self) -> str:
+        """The API server's URL."""
+        return self._client.server
+
+    @property
     def namespace(self) -> str:
         """The namespace of whatever names none."""
         return self._client.namespace
