@@ -70,6 +70,13 @@ def forged(token, **claims):
     return f"{header}.{base64.urlsafe_b64encode(json.dumps(content).encode()).decode().rstrip('=')}.{signature}"
 
 
+@pytest.fixture
+def cluster():
+    """Its clock stands, since nodes would otherwise renew their Leases, and so change the revision."""
+    with kubeling.Cluster(frozen_at=datetime.now(UTC)) as cluster:
+        yield cluster
+
+
 def test_no_stranger_reads_or_changes_anything(cluster):
     http = Context(Server(cluster.kubeconfig))
     http.create(ACCOUNTS, {"metadata": {"name": "removed"}})
