@@ -26,6 +26,7 @@ from kubeling._util.clock import Clock
 # How long a token outlives its expiry, or the time at which its object was due to be deleted.
 _LEEWAY = timedelta(minutes=1)
 _EXTRA = "authentication.kubernetes.io/"
+CREDENTIAL_ID = f"{_EXTRA}credential-id"
 # A browser cannot set a WebSocket's headers, so it offers its token as a subprotocol with this prefix.
 BEARER_PROTOCOL = "base64url.bearer.authorization.k8s.io."
 
@@ -65,6 +66,8 @@ class Authenticator:
     def __init__(self, keys: Keys, lister: StoreLister, clock: Clock) -> None:
         self.signer, self._admin_token = Signer(keys.signing_key, keys.admin_token), keys.admin_token.encode()
         self._lister, self._clock = lister, clock
+        # Further users by their tokens, as in kube-apiserver's --token-auth-file.
+        self.static_tokens: dict[str, User] = {}
         # Only the signature check is cached, so a token stops working as soon as its object is deleted.
         self._claims_of = lru_cache(maxsize=1024)(self._verified_claims)
 
@@ -92,6 +95,8 @@ class Authenticator:
         """Raises `TokenError`."""
         if hmac.compare_digest(token.encode(), self._admin_token) and ISSUER in audiences:
             return TokenIdentity(ADMIN, (ISSUER,))
+        if token in self.static_tokens and ISSUER in audiences:
+            return TokenIdentity(self.static_tokens[token], (ISSUER,))
         claims = self._claims_of(token)
         shared = _shared_audiences(claims.get("aud", [ISSUER]), audiences)
         user = self._legacy_user(claims, token) if claims["iss"] == LEGACY_ISSUER else self._bound_user(claims)
@@ -118,7 +123,7 @@ class Authenticator:
             if key in bound:
                 self._bound_object(resource, namespace, bound[key])
                 break
-        extra = {f"{_EXTRA}credential-id": [f"JTI={claims['jti']}"]}
+        extra = {CREDENTIAL_ID: [f"JTI={claims['jti']}"]}
         for key in ("pod", "node"):
             extra |= {f"{_EXTRA}{key}-{field}": [value] for field, value in bound.get(key, {}).items()}
         return _user_of(account, extra)

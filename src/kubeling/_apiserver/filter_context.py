@@ -35,7 +35,9 @@ class FilterContext(Struct):
     actor: User | None = None
     # Set for a request that is authorized and names a served resource.
     routed: RequestContext | None = None
+    # Request hooks set these two.
     watch_filter: WatchFilter | None = None
+    stale_revision: int = 0
     # The header lines that name the request's FlowSchema and priority level.
     flow_headers: str = ""
     audit: AuditedRequest | None = None

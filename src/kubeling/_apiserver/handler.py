@@ -145,11 +145,14 @@ def _with_request_hooks(handler: Handler, hooks: Sequence[RequestHook], resource
         if info.verb == "create" and not name and served:
             name = name_in_body(http, served.codec)
         resource = served.discovered if served else None
-        request = ApiRequest(info, context.user, http.headers.agent, name, resource, http.path)
+        request = ApiRequest(
+            info, context.user, http.headers.agent, name, resource, http.path, http.query, http.body, context.actor
+        )
         context.watch_filter = partial(filter_watch, hooks, request)
         try:
             for hook in hooks:
                 await hook.before_request(request)
+            context.stale_revision = request.stale_revision
             response = await handler(context)
         except Exception as error:
             response = error_response(context, error)
@@ -180,6 +183,8 @@ def _with_authorization(handler: Handler, registry: Registry, aggregator: Aggreg
             context.routed = registry.route(context.user, context.request.headers.agent, context.info)
             if context.audit:
                 context.routed = replace(context.routed, audit=context.audit.annotations)
+            if context.stale_revision:
+                context.routed = replace(context.routed, stale_revision=context.stale_revision)
         return handler(context)
 
     return handle

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import TypeVar
 
 from kubeling._apimachinery.api import DiscoveredResource
@@ -30,8 +30,14 @@ class ApiRequest:
     name: str
     # None for a plain path, and for a resource that is not served.
     resource: DiscoveredResource | None
-    # The URL's path, which a local call lacks.
+    # The URL's path and query, and the body, all of which a local call lacks.
     path: str = ""
+    query: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    body: bytes = b""
+    # The user who authenticated. That is `user`, unless the request impersonates.
+    actor: User | None = None
+    # A hook sets this to answer a get, a list or a new watch from an earlier revision, as a lagging replica would.
+    stale_revision: int = 0
 
 
 @dataclass

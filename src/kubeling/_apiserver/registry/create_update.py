@@ -15,7 +15,7 @@ from kubeling._apiserver.authorization import Authorizer
 from kubeling._apiserver.registry import before_write, decode, renamed_fields
 from kubeling._apiserver.registry.commits import MODIFIED, Commits, checked_revision, names_a_revision, retrying
 from kubeling._apiserver.registry.delete import should_delete_during_update
-from kubeling._apiserver.registry.get_list_watch import check_reached, listed_revision
+from kubeling._apiserver.registry.get_list_watch import check_reached, listed_revision, stale_record
 from kubeling._apiserver.registry.lister import StoreLister
 from kubeling._apiserver.registry.request import Body, RequestContext, RequestInfo
 from kubeling._apiserver.registry.rest import Storage, Written
@@ -38,6 +38,8 @@ class GenericStorage(Storage):
         if version:
             parse = listed_revision if ctx.served.collection in UNCACHED else checked_revision
             check_reached(self._store, parse(version))
+            if ctx.stale_revision:
+                return await stale_record(self._store, ctx)
         return await self._commits.require(ctx)
 
     async def create(self, ctx: RequestContext, body: Body) -> Record:

@@ -12,7 +12,7 @@ import msgspec
 from msgspec import Struct
 
 from kubeling._apimachinery.api import EventType
-from kubeling._apimachinery.errors import ApiError, BadRequestError, GoneError, invalid
+from kubeling._apimachinery.errors import ApiError, BadRequestError, GoneError, invalid, not_found
 from kubeling._apimachinery.field_errors import FieldError, Forbidden, Invalid, NotSupported
 from kubeling._apimachinery.objects import Obj, dig, labels_of, name_of, namespace_of, without_empty
 from kubeling._apimachinery.selectors import FieldTerm, Selector, SelectorError, parse_field_selector
@@ -179,7 +179,7 @@ class Reads:
     async def list(self, ctx: RequestContext, options: ListOptions) -> Page:
         _raise_invalid(options, _list_errors(options))
         predicate, requested = select(ctx, options.labels, options.fields), listed_revision(options.version)
-        revision, after, began = self._store.revision, ("", ""), 0
+        revision, after, began = ctx.stale_revision or self._store.revision, ("", ""), 0
         if options.continue_token:
             if requested:
                 raise BadRequestError("specifying resource version is not allowed when using continue")
@@ -220,7 +220,7 @@ class Reads:
         sends_state = not since if options.send_initial_events is None else options.send_initial_events
         if sends_state or not since:
             check_reached(self._store, since)
-            since = self._store.revision
+            since = ctx.stale_revision or self._store.revision
         try:
             collection = self._store.collection(ctx.served.collection)
             watcher = collection.watch(since, predicate.namespace, predicate.name, predicate.matches)
@@ -244,6 +244,14 @@ class Reads:
         if name and is_latest and bool(namespace) == ctx.served.resource.namespaced:
             return [record] if (record := collection.get(namespace, name)) else []
         return collection.scan(namespace, None if is_latest else revision)
+
+
+async def stale_record(store: Store, ctx: RequestContext) -> Record:
+    """The request's object as it was at its `stale_revision`."""
+    for record in store.collection(ctx.served.collection).scan(ctx.namespace, ctx.stale_revision):
+        if name_of(record.object) == ctx.name:
+            return (await ctx.served.from_stored([record]))[0]
+    raise not_found(ctx.served.resource, ctx.name)
 
 
 def check_reached(store: Store, revision: int) -> None:

@@ -60,6 +60,8 @@ class RequestContext(Struct, frozen=True):
     is_heavy: bool = False
     # Set if the request goes to the audit log.
     audit: AuditAnnotations | None = None
+    # The earlier revision that a read is to see, if a request hook has chosen one.
+    stale_revision: int = 0
 
     @property
     def key(self) -> Key:
