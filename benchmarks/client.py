@@ -96,8 +96,11 @@ class Client:
         await asyncio.gather(*map(drain, self.pool))
         return bodies
 
-    async def watch(self, path, events):
-        """Starts a watch from the present. The future that it returns ends when this many events have come."""
+    async def watch(self, path, events, on_events=None):
+        """Starts a watch from the present. The future that it returns ends when this many events have come.
+
+        `on_events` is given the count so far, whenever that grows.
+        """
         version = (await self.call("GET", f"{path}?limit=1"))["metadata"]["resourceVersion"]
         connection, done, seen = await self.connect(), asyncio.get_running_loop().create_future(), 0
         latest = collections.deque(maxlen=16)
@@ -105,7 +108,9 @@ class Client:
         def count(chunk):
             nonlocal seen
             latest.append(chunk)
-            seen += chunk.count(b"\n")
+            seen += (arrived := chunk.count(b"\n"))
+            if arrived and on_events:
+                on_events(seen)
             if seen >= events and not done.done():
                 done.set_result(None)
                 connection.transport.abort()

@@ -14,14 +14,20 @@ def shown(row, value):
     return f"{value:.0f} MB" if "emory" in row else f"{value:.3g} s"
 
 
-def print_ratios(reference_runs, kubeling_runs):
-    """Prints the table of each row's medians, and returns their ratios."""
+def shown_aim(aim, ratio):
+    """An aim that is not met is in bold."""
+    return str(aim) if ratio >= aim else f"**{aim}**"
+
+
+def print_ratios(reference_runs, kubeling_runs, aims):
+    """Prints the table of each row's medians, in the order of `aims`, and returns their ratios."""
     ratios = {}
-    print("| Work | Reference | Kubeling | Times better |\n| --- | ---: | ---: | ---: |")
-    for row in reference_runs[0]:
+    print("| Work | Reference | Kubeling | Times better | Aim |\n| --- | ---: | ---: | ---: | ---: |")
+    for row in sorted(reference_runs[0], key=list(aims).index):
         theirs, ours = (statistics.median(run[row] for run in runs) for runs in (reference_runs, kubeling_runs))
         ratios[row] = theirs / ours
-        print(f"| {row} | {shown(row, theirs)} | {shown(row, ours)} | {ratios[row]:.1f} |")
+        aim = shown_aim(aims[row], ratios[row])
+        print(f"| {row} | {shown(row, theirs)} | {shown(row, ours)} | {ratios[row]:.1f} | {aim} |")
     return ratios
 
 
@@ -31,7 +37,7 @@ def report(runs, start_only=False, chart_file=None):
         for _ in range(runs):
             for subject, measured in figures.items():
                 measured.append(runner.run(workloads.measure(subject, start_only)))
-    ratios = print_ratios(*figures.values())
+    ratios = print_ratios(*figures.values(), workloads.AIMS)
     if chart_file:
         chart_file.write_text(chart(ratios))
 

@@ -25,6 +25,13 @@ PODS, JOBS = "/api/v1/namespaces/default/pods", "/apis/batch/v1/namespaces/defau
 SLEEPER = {"containers": [{"name": "main", "image": "busybox:1"}], "terminationGracePeriodSeconds": 1}
 TRIVIAL = {"containers": [{"name": "main", "image": "busybox:1", "command": ["true"]}], "restartPolicy": "Never"}
 REPEATS, MANY = 3, 30
+AIMS = {
+    "From nothing to a first running pod": 10,
+    "One pod started": 5,
+    "A trivial Job done": 10,
+    f"{MANY} pods started": 3,
+    f"Memory with those {MANY} running": 5,
+}
 
 
 @contextlib.contextmanager
@@ -135,7 +142,7 @@ def report(runs):
         for _ in range(runs):
             for subject, measured in figures.items():
                 measured.append(runner.run(measure(subject)))
-    print_ratios(*figures.values())
+    print_ratios(*figures.values(), AIMS)
 
 
 def main():

@@ -5,6 +5,7 @@ import collections
 import contextlib
 import gc
 import io
+import multiprocessing
 import os
 import statistics
 import tempfile
@@ -16,6 +17,7 @@ import pytest
 
 import kubeling
 from benchmarks import subjects
+from benchmarks.comparison import shown_aim
 from tests.support.objects import deployment
 from tests.support.reference import reference_cluster
 
@@ -79,19 +81,22 @@ def megabytes_after(clusters):
     return subjects.resident_megabytes([os.getpid()])
 
 
-def report(runs, tests=50, clusters=1000):
+def report(runs, tests=100, clusters=1000):
     server, usable = map(statistics.median, zip(*(reference_seconds() for _ in range(runs)), strict=True))
     starts = [cluster_seconds() for _ in range(tests)]
     # The process's caches are bounded, and take some hundreds of clusters to fill.
     step = clusters // 5
     memory = [f"{megabytes_after(step):.0f} MB after {done:,}" for done in range(step, clusters + 1, step)]
-    whole = seconds_of_tests(tests)
-    print("| Test kit | Reference | Kubeling | Times sooner |\n| --- | ---: | ---: | ---: |")
-    for row, theirs, ours in (
-        ("A fresh cluster, until a Pod can be created", usable, statistics.median(starts)),
-        ("A whole rollout test, against the API server's start", server, statistics.median(whole)),
+    # In a new process the first test pays for the imports and the keys, and the mean includes that.
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        whole = pool.apply(seconds_of_tests, (tests,))
+    print("| Test kit | Reference | Kubeling | Times sooner | Aim |\n| --- | ---: | ---: | ---: | ---: |")
+    for row, theirs, ours, aim in (
+        ("A fresh cluster, until a Pod can be created", usable, statistics.median(starts), 200),
+        (f"A whole test in a run of {tests}, against the API server's start", server, statistics.mean(whole), 40),
     ):
-        print(f"| {row} | {theirs:.2f} s | {1e3 * ours:.1f} ms | {theirs / ours:.0f} |")
+        ratio = theirs / ours
+        print(f"| {row} | {theirs:.2f} s | {1e3 * ours:.1f} ms | {ratio:.0f} | {shown_aim(aim, ratio)} |")
     print(
         f"\nThe first cluster of the process took {1e3 * starts[0]:.0f} ms, and the first test {1e3 * whole[0]:.0f} ms."
     )
@@ -101,7 +106,7 @@ def report(runs, tests=50, clusters=1000):
 def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks.testkit", description=__doc__)
     parser.add_argument("--runs", type=int, default=3, help="starts of the reference")
-    parser.add_argument("--tests", type=int, default=50)
+    parser.add_argument("--tests", type=int, default=100)
     parser.add_argument("--clusters", type=int, default=1000, help="a multiple of 5")
     report(**vars(parser.parse_args()))
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import statistics
 import time
 
 from benchmarks.client import Client
@@ -21,6 +22,28 @@ POD_SPEC = {
     ],
 }
 PATIENCE_SECONDS = 300
+STRATEGIC_PATCH = "application/strategic-merge-patch+json"
+# The project's aim for each row, in times better than Kubernetes.
+AIMS = {
+    "Cold start, until a Pod can be created": 15,
+    "Idle memory": 11,
+    "Create 2,000 ConfigMaps of 1 KB": 4,
+    "Create 1,000 Pods": 4,
+    "Create 1,000 Pods, no two specs alike": 3,
+    "Create 1,000 Pods by server-side apply": 6,
+    "Patch 1,000 Pods": 5,
+    "Get 4,000 Pods": 8,
+    "List 1,000 Pods, the first time after a write": 4,
+    "List them again": 4,
+    "A write seen by 8 watchers, on a quiet server": 1,
+    "20 such writes, each after the last is seen": 1,
+    "500 writes seen by 50 watchers": 3,
+    "A Deployment creates 1,000 Pods": 7,
+    "Its deletion removes them": 15,
+    "Delete a nearly empty namespace": 100,
+    "Delete a namespace of 4,000 objects": 60,
+    "Memory after the writes": 10,
+}
 
 
 def pod(name):
@@ -56,13 +79,15 @@ async def new_namespace(client, name):
 
 
 async def measure(subject, start_only):
-    figures = {}
+    figures, seconds = {}, {}
 
     @contextlib.contextmanager
     def timed(row):
+        """A row that is timed several times gets the median."""
         began = time.perf_counter()
         yield
-        figures[row] = time.perf_counter() - began
+        seconds.setdefault(row, []).append(time.perf_counter() - began)
+        figures[row] = statistics.median(seconds[row])
 
     async with contextlib.AsyncExitStack() as stack, asyncio.timeout(PATIENCE_SECONDS):
         with timed("Cold start, until a Pod can be created"):
@@ -74,6 +99,7 @@ async def measure(subject, start_only):
         figures["Idle memory"] = resident_megabytes(pids)
         if not start_only:
             await serve_requests(client, timed)
+            await serve_watches(client, timed)
             await run_controllers(client, timed)
             figures["Memory after the writes"] = resident_megabytes(pids)
             pods = f"{await new_namespace(client, 'unlike')}/pods"
@@ -98,10 +124,42 @@ async def serve_requests(client, timed):
     ]
     await send("Create 1,000 Pods by server-side apply", applies)
     await send("Get 4,000 Pods", [client.request("GET", f"{pods}/{name}") for name in names] * 4)
-    await send("List 1,000 Pods", [client.request("GET", pods)])
+    patches = [
+        client.request("PATCH", f"{pods}/{name}", {"metadata": {"labels": {"shard": name}}}, STRATEGIC_PATCH)
+        for name in names
+    ]
+    await send("Patch 1,000 Pods", patches)
+    await send("List 1,000 Pods, the first time after a write", [client.request("GET", pods)])
+    await send("List them again", [client.request("GET", pods)])
 
-    watched = await new_namespace(client, "watched")
-    await until_status(client, f"{watched}/configmaps/kube-root-ca.crt", 200)
+
+async def watched_namespace(client, name):
+    """A namespace in which no controller has a ConfigMap left to write."""
+    namespace = await new_namespace(client, name)
+    await until_status(client, f"{namespace}/configmaps/kube-root-ca.crt", 200)
+    return namespace
+
+
+async def serve_watches(client, timed):
+    quiet = await watched_namespace(client, "quiet")
+    writes, seen = config_maps(client, quiet, 40), asyncio.Queue()
+    watchers = [await client.watch(f"{quiet}/configmaps", len(writes), seen.put_nowait) for _ in range(8)]
+
+    async def write_until_seen(request):
+        answer = client.pool[0].send(request)
+        for _ in watchers:
+            await seen.get()
+        await answer
+
+    for request in writes[:20]:
+        await asyncio.sleep(0.1)
+        with timed("A write seen by 8 watchers, on a quiet server"):
+            await write_until_seen(request)
+    with timed("20 such writes, each after the last is seen"):
+        for request in writes[20:]:
+            await write_until_seen(request)
+
+    watched = await watched_namespace(client, "watched")
     watchers = [await client.watch(f"{watched}/configmaps", 500) for _ in range(50)]
     writes = config_maps(client, watched, 500)
     with timed("500 writes seen by 50 watchers"):
