@@ -55,10 +55,3 @@ class StoreEvent(Struct, eq=False):
     new: Record | None
     # The size of the old version. The new one is not counted, since the store or a later event holds it anyway.
     retained_bytes: int = 0
-    _deleted_record: Record | None = None
-
-    def deleted_record(self, old: Record) -> Record:
-        """What a DELETED event carries: the old content under this change's revision."""
-        if self._deleted_record is None:
-            self._deleted_record = Record.stamped(old.object, self.revision)
-        return self._deleted_record

@@ -43,7 +43,8 @@ def _watcher_event(change: StoreEvent, old: Record | None, new: Record | None) -
     """`old` and `new` are None outside a watcher's selection, so entering it is ADDED and leaving it is DELETED."""
     if new:
         return WatcherEvent(EventType.MODIFIED if old else EventType.ADDED, new, previous=old)
-    return WatcherEvent(EventType.DELETED, change.deleted_record(old)) if old else None
+    # A DELETED event carries the old content under the change's revision.
+    return WatcherEvent(EventType.DELETED, Record.stamped(old.object, change.revision)) if old else None
 
 
 class Watcher:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import asyncio
+import time
 from collections.abc import AsyncGenerator, Iterable, Iterator
+from datetime import UTC, datetime, timedelta
 
 import msgspec
 
@@ -17,13 +19,15 @@ from kubeling._apiserver.registry.get_list_watch import ListOptions, VersionedWa
 from kubeling._apiserver.registry.registry import Registry
 from kubeling._apiserver.registry.request import RequestContext
 from kubeling._storage.watch_cache import WatcherEvent
+from kubeling._util.flowcontrol import TokenBucket
 
 _DEFAULT_SECONDS = 1800
 _BOOKMARK_SECONDS = 60
 # Kubernetes sends a last bookmark this long before a watch times out, so that its client resumes from the present.
 _LAST_BOOKMARK_LEAD = 2
-# A socket write costs as much as encoding dozens of events. So with eight or more watchers on the same objects, each
-# pauses after a write, to batch its events. The first event after a quiet period still goes out at once.
+# A socket write costs as much as encoding dozens of events. So under load, with eight or more watchers on the same
+# objects, each pauses after a write, to batch its events. Load is more than 200 events a second, after a burst of 100.
+_BURST_EVENTS, _EVENT_INTERVAL = 100, timedelta(milliseconds=5)
 _MANY_WATCHERS, _PAUSE_PER_WATCHER, _LONGEST_PAUSE = 8, 0.00025, 0.05
 # For as long as a connection lasts, its TLS buffer keeps the size of its largest write.
 _PIECE_BYTES = 64 * 1024
@@ -82,21 +86,29 @@ async def _events(
     timer = asyncio.create_task(_bookmark_until_timeout(watch, seconds, bookmarks))
     batches = watch_filter(_batches(watch)) if watch_filter else _batches(watch)
     is_framed = transformer.negotiated.media_type == PROTOBUF
+    unbatched = TokenBucket(_BURST_EVENTS, _EVENT_INTERVAL, _monotonic_now())
     try:
         yield b""
         async for events in batches:
             lines = _lines(transformer, events)
             for piece in in_pieces(map(_frame, lines) if is_framed else lines, enough=_PIECE_BYTES):
                 yield piece
-                await asyncio.sleep(0)
-            if len(watch.watcher.peers) >= _MANY_WATCHERS:
-                await asyncio.sleep(min(len(watch.watcher.peers) * _PAUSE_PER_WATCHER, _LONGEST_PAUSE))
+                if len(piece) >= _PIECE_BYTES:
+                    await asyncio.sleep(0)
+            watchers = len(watch.watcher.peers)
+            if watchers >= _MANY_WATCHERS and not unbatched.try_take(_monotonic_now(), len(events)):
+                await asyncio.sleep(min(watchers * _PAUSE_PER_WATCHER, _LONGEST_PAUSE))
     except ApiError as error:
         yield _frame(_error_event(error)) if is_framed else _error_event(error)
     finally:
         timer.cancel()
         watch.watcher.close()
         await batches.aclose()
+
+
+def _monotonic_now() -> datetime:
+    """Load is real work, so it is measured neither by the cluster's clock nor by one that can be set back."""
+    return datetime.fromtimestamp(time.monotonic(), UTC)
 
 
 async def _batches(watch: VersionedWatch) -> EventBatches:
