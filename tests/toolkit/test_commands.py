@@ -52,7 +52,8 @@ def test_get_copes_with_a_server_that_has_no_tables(relay):
 def test_a_failure_still_reports_what_was_done(cli):
     failed = cli("apply", "-f", "-", "-ojson", stdin=stream(account("robot"), config("a", {"a b": ""})), status=1)
     assert [change["name"] for change in json.loads(failed.stdout)] == ["robot"]
-    assert failed.stderr.startswith("Error: <stdin>:3: configmap/a")
+    assert failed.stderr.splitlines()[1].startswith("Before the failure: 1 created in ")
+    assert failed.stderr.splitlines()[2].startswith("Error: <stdin>:3: configmap/a")
 
 
 def test_diff_exits_as_kubectls_does(cli, tmp_path):

@@ -29,7 +29,7 @@ def rollout() -> None:
 def status(**options: Any) -> None:
     """Wait until a rollout is complete."""
     targets = flags.take_targets(options)
-    perform(AsyncClient.rollout_status, targets, all=True, **options)
+    perform(AsyncClient.rollout_status, targets, all=True, writes=False, **options)
 
 
 @rollout.command()

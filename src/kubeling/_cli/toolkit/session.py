@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import dataclasses
 import itertools
+import os
 import re
 import sys
-from collections.abc import Awaitable, Callable, Sequence
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from collections import Counter
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, TextIO, TypeVar
 
 import click
 import msgspec
@@ -19,7 +22,7 @@ from kubeling._apimachinery.text import printable
 from kubeling._client.remote import REQUEST_SECONDS
 from kubeling._schema.serializer.yaml import write_document
 from kubeling._toolkit.async_client import AsyncClient, connect_async
-from kubeling._toolkit.changes import Change, masked
+from kubeling._toolkit.changes import Change, in_namespace, masked, some_of
 from kubeling._util.loop_thread import new_event_loop
 
 if TYPE_CHECKING:
@@ -32,15 +35,28 @@ _MOST_AWAITED_SHOWN = 8
 _C1_CONTROLS = re.compile(r"[\x80-\x9f]")
 
 
-def run(options: dict[str, Any], work: Callable[[AsyncClient], Awaitable[T]], reporter: Reporter | None = None) -> T:
-    """Before `work` begins, takes out of `options` the connection's flags, and a timeout that was not given.
+class Session(NamedTuple):
+    """A command's client, and the loop that it runs on. Between two calls the loop is idle, so a prompt may block."""
+
+    client: AsyncClient
+    runner: asyncio.Runner
+
+    def call(self, work: Awaitable[T]) -> T:
+        async def main() -> T:
+            return await work
+
+        return self.runner.run(main())
+
+
+@contextlib.contextmanager
+def connected(options: dict[str, Any], reporter: Reporter, *, announces: bool = False) -> Iterator[Session]:
+    """Takes out of `options` the connection's flags, and a timeout that was not given.
 
     The namespace stays, since a `-n` is held to stricter rules as a call's keyword than as a client's default.
     """
     if options.get("timeout", 0) is None:
         del options["timeout"]
     options["namespace"] = options["namespace"] or None
-    reporter = reporter or Reporter("none")
     client = connect_async(
         options.pop("kubeconfig"),
         context=options.pop("context"),
@@ -48,20 +64,40 @@ def run(options: dict[str, Any], work: Callable[[AsyncClient], Awaitable[T]], re
         request_timeout=options.pop("request_timeout") or REQUEST_SECONDS,
         progress=reporter,
     )
-
-    async def main() -> T:
-        async with client:
-            return await work(client)
-
+    if announces:
+        context = f"Context {client.context}" if client.context else "The pod's own cluster"
+        namespace = "all namespaces" if options.get("all_namespaces") else f"namespace {client.namespace}"
+        remark(f"{context} ({client.server}), {namespace}")
     with reporter, asyncio.Runner(loop_factory=new_event_loop) as runner:
-        return runner.run(main())
+        try:
+            yield Session(client, runner)
+        finally:
+            runner.run(client.close())
 
 
-def perform(method: Callable[..., Awaitable[Change | Sequence[Change]]], *args: Any, **options: Any) -> None:
+def run(options: dict[str, Any], work: Callable[[AsyncClient], Awaitable[T]]) -> T:
+    """Runs a command that only reads."""
+    with connected(options, Reporter("none")) as session:
+        return session.call(work(session.client))
+
+
+def perform(
+    method: Callable[..., Awaitable[Change | Sequence[Change]]], *args: Any, writes: bool = True, **options: Any
+) -> None:
     """Calls a method of the client, whose keywords are a command's remaining flags, and reports its changes."""
-    reporter = Reporter(options.pop("output"), options.get("dry_run"))
-    result = run(options, lambda client: method(client, *args, **options), reporter)
+    reporter = Reporter(options.pop("output"), options.get("dry_run"), counts=writes)
+    with connected(options, reporter, announces=writes) as session:
+        result = session.call(method(session.client, *args, **options))
     reporter.finish([result] if isinstance(result, Change) else result)
+
+
+def remark(line: str) -> None:
+    """Prints the first or last line of a command, which is for people and so goes to standard error."""
+    click.secho(printable(line), err=True, bold=wants_colour(sys.stderr) or None)
+
+
+def wants_colour(stream: TextIO) -> bool:
+    return stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
 
 
 def show_data(value: Any, output: str) -> None:
@@ -91,16 +127,17 @@ def show_columns(lines: Sequence[Sequence[str]]) -> None:
 
 
 def show_diff(diff: str) -> None:
+    colours = {"+": "green", "-": "red", "@": "cyan"} if wants_colour(sys.stdout) else {}
     for line in diff.splitlines():
-        click.secho(printable(line), fg={"+": "green", "-": "red", "@": "cyan"}.get(line[:1]))
+        click.secho(printable(line), fg=colours.get(line[:1]))
 
 
 class Reporter:
     """The printer of an operation's changes: results on standard output, progress and warnings on standard error."""
 
-    def __init__(self, output: str | None = None, dry_run: str | None = None) -> None:
+    def __init__(self, output: str | None = None, dry_run: str | None = None, *, counts: bool = False) -> None:
         """With an `output` the changes are shown only at the end, and with `none` not at all."""
-        self._output = output
+        self._output, self._counts = output, counts
         self._suffix = {"client": " (dry run)", "server": " (server dry run)"}.get(dry_run or "", "")
         self._changes: list[Change] = []
         self._warnings: set[str] = set()
@@ -118,7 +155,7 @@ class Reporter:
         if self._status:
             self._status.stop()
         if failure and self._changes:
-            self.finish(self._changes)
+            self.finish(self._changes, "Before the failure")
 
     def __call__(self, change: Change) -> None:
         key = change.namespace, change.target
@@ -142,13 +179,15 @@ class Reporter:
         elif self._status:
             self._status.stop()
 
-    def finish(self, changes: Sequence[Change]) -> None:
+    def finish(self, changes: Sequence[Change], outcome: str = "Done") -> None:
         if self._output == "name":
             for change in changes:
                 if change.action not in ("kept", "skipped"):
                     self._print(change.target)
         elif self._output in ("json", "yaml"):
             show_data([_change_as_data(change) for change in changes], self._output)
+        if self._counts:
+            remark(f"{outcome}{self._suffix}: {_counted(changes)}")
 
     def _warn(self, text: str) -> None:
         if text not in self._warnings:
@@ -167,6 +206,15 @@ class Reporter:
         more = [f"and {len(lines) - _MOST_AWAITED_SHOWN} more"] if len(lines) > _MOST_AWAITED_SHOWN else []
         status.update(Text("\n".join([*lines[:_MOST_AWAITED_SHOWN], *more])))
         status.start()
+
+
+def _counted(changes: Sequence[Change]) -> str:
+    """How many objects had each action, and where they are, since a manifest's own namespace wins over the default."""
+    counts = Counter(change.action for change in changes)
+    actions = sorted(counts, key=lambda action: action in ("unchanged", "kept", "skipped"))
+    namespaces = some_of(sorted({change.namespace for change in changes} - {""}))
+    text = ", ".join(f"{counts[action]} {action}" for action in actions) or "nothing changed"
+    return in_namespace(text, namespaces)
 
 
 def _change_as_data(change: Change) -> Obj:

@@ -41,7 +41,7 @@ def wait(goals: tuple[str, ...], **options: Any) -> None:
     """Wait for a condition, and end at once if it can no longer hold."""
     condition = reduce(operator.and_, map(_condition, goals))
     targets = flags.take_targets(options)
-    perform(AsyncClient.wait, targets, condition, **options)
+    perform(AsyncClient.wait, targets, condition, writes=False, **options)
 
 
 def _condition(text: str) -> Condition:
