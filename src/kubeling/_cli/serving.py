@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import gc
 import logging
 import os
 import shlex
@@ -11,7 +12,7 @@ import signal
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Coroutine, Sequence
+from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -121,6 +122,21 @@ def _on_stop_signal(handle: Callable[[int], object]) -> None:
         signal.signal(number, lambda received, _: loop.is_closed() or loop.call_soon_threadsafe(handle, received))
 
 
+@contextlib.asynccontextmanager
+async def _started(options: ServerOptions, settings: Settings) -> AsyncIterator[tuple[str, Path]]:
+    from kubeling._controlplane.standalone import standalone
+
+    # What a start loads is there to stay. Sparing it the garbage collector's passes saves 6% of a first start.
+    gc.disable()
+    try:
+        async with standalone(options, settings) as started:
+            gc.freeze()
+            gc.enable()
+            yield started
+    finally:
+        gc.enable()
+
+
 @click.command()
 @cluster_flags(store="sqlite", system_pods=True)
 @_log_flags
@@ -130,11 +146,9 @@ def up(data_dir: Path | None, **flags: Any) -> None:
 
 
 async def _up(options: ServerOptions, settings: Settings) -> None:
-    from kubeling._controlplane.standalone import standalone
-
     stop = asyncio.Event()
     _on_stop_signal(lambda _: stop.set())
-    async with standalone(options, settings) as (url, kubeconfig):
+    async with _started(options, settings) as (url, kubeconfig):
         _announce(f"Kubernetes {KUBERNETES_VERSION} is at {url}. To use it, in another terminal:")
         click.echo(_export(str(kubeconfig)))
         await stop.wait()
@@ -161,10 +175,9 @@ def run(arguments: Sequence[str], data_dir: Path | None, **flags: Any) -> None:
 
 async def _run(options: ServerOptions, settings: Settings, arguments: Sequence[str], scratch: Path) -> int:
     from kubeling._controlplane.kubeconfig import client_environment
-    from kubeling._controlplane.standalone import standalone
     from kubeling._util.programs import find_program
 
-    async with standalone(options, settings) as (_, kubeconfig):
+    async with _started(options, settings) as (_, kubeconfig):
         environment = client_environment(kubeconfig, os.environ, scratch=scratch, is_local=True)
         try:
             child = subprocess.Popen([find_program(arguments[0]), *arguments[1:]], env=environment)  # noqa: ASYNC220

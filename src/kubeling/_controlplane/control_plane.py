@@ -7,7 +7,6 @@ import socket
 import ssl
 from collections.abc import AsyncIterator, Sequence
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
@@ -47,6 +46,7 @@ from kubeling._util.environment import Environment
 from kubeling._util.tasks import Tasks
 
 if TYPE_CHECKING:
+    from kubeling._oci.node.process import NodeProcess
     from kubeling._oci.runtime import OciRuntime
 
 _USERS = {"kube-scheduler": "system:kube-scheduler", "kubelet": "system:kubelet"}
@@ -88,12 +88,14 @@ async def control_plane(
     environment: Environment,
     simulated: SimulatedRuntime,
     hooks: Sequence[RequestHook] = (),
-    node_folder: Path | None = None,
+    node: NodeProcess | None = None,
     advertised: ServerAddress | None = None,
+    front_proxy: str = "",
 ) -> AsyncIterator[ControlPlane]:
-    """`node_folder` keeps the volumes of real containers. Without it they go when the control plane stops.
+    """`node` runs the real containers. Without it, their volumes go when the control plane stops.
 
     `advertised` is the address that the `kubernetes` Service gives, if not the socket's own.
+    `front_proxy` is the front proxy's authority, if that has been derived from the credentials already.
     """
     async with open_store(backend, environment) as store, contextlib.AsyncExitStack() as stack:
         audit_filter = audit_calls = None
@@ -110,7 +112,7 @@ async def control_plane(
         if settings.oci:
             from kubeling._oci.startup import oci_runtime
 
-            oci = await stack.enter_async_context(oci_runtime(settings.oci, environment, simulated.logs, node_folder))
+            oci = await stack.enter_async_context(oci_runtime(settings.oci, environment, simulated.logs, node))
             await oci.keep_only({uid_of(pod.object) for pod in store.collection("pods").scan("")})
             container_runtime = oci.mixed_with(simulated)
             # Pods that start before the listener wait in this socket's backlog.
@@ -130,7 +132,9 @@ async def control_plane(
         await stack.enter_async_context(KubernetesService(store, environment, address).running())
 
         of_runtime = oci.controllers(simulated) if oci else ()
-        new_manager = partial(_controller_manager, registry, aggregator, settings, credentials, of_runtime, audit_calls)
+        new_manager = partial(
+            _controller_manager, registry, aggregator, settings, credentials, front_proxy, of_runtime, audit_calls
+        )
         election = LeaderElectedManager(store, environment, new_manager) if store.is_shared else None
         controllers = election.controllers if election else new_manager(None)
         stack.push_async_callback((election or controllers).stop)
@@ -151,6 +155,7 @@ def _controller_manager(
     aggregator: Aggregator,
     settings: Settings,
     credentials: Credentials,
+    front_proxy: str,
     of_runtime: Sequence[Controller],
     audit: CallObserver | None,
     fence: Fence | None,
@@ -177,7 +182,8 @@ def _controller_manager(
             *flow_control_controllers(),
             availability_controller(settings.services, aggregator.check),
             authentication_trust_controller(
-                credentials.authority.certificate, partial(front_proxy_authority, credentials.authority.key)
+                credentials.authority.certificate,
+                lambda: front_proxy or front_proxy_authority(credentials.authority.key),
             ),
             *of_runtime,
             *_system_pods(settings),

@@ -2,25 +2,25 @@
 
 from __future__ import annotations
 
+import contextlib
 import ipaddress
+import os
 import secrets
 import ssl
+import subprocess
+import sys
 import tempfile
-from collections.abc import Sequence
-from datetime import UTC, datetime, timedelta
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 import msgspec
 
 from kubeling._apimachinery.errors import KubelingError
 from kubeling._apimachinery.identity import ADMIN, MASTERS
+from kubeling._controlplane import keys
 from kubeling._controlplane.private_files import write_private
 from kubeling._helpers.ip_allocator import NODE_RANGE
-
-if TYPE_CHECKING:
-    from cryptography.hazmat.primitives.asymmetric.ec import EllipticCurvePrivateKey
 
 LOCAL_NAMES = (
     *("localhost", "127.0.0.1", "::1"),
@@ -28,7 +28,6 @@ LOCAL_NAMES = (
     *("kubernetes", "kubernetes.default", "kubernetes.default.svc", "kubernetes.default.svc.cluster.local"),
     *("10.96.0.1", str(ipaddress.IPv4Network(NODE_RANGE)[1])),
 )
-_LIFETIME = timedelta(days=3650)
 
 
 class KeyPair(msgspec.Struct, frozen=True):
@@ -56,15 +55,7 @@ class Credentials(msgspec.Struct, frozen=True):
 
     @staticmethod
     def generate(server_names: Sequence[str] = LOCAL_NAMES) -> Credentials:
-        authority = _issue(None, "kubeling-ca")
-        return Credentials(
-            authority,
-            _issue(authority, "kubeling", names=server_names),
-            tuple(server_names),
-            _issue(authority, ADMIN.name, organization=MASTERS),
-            secrets.token_urlsafe(32),
-            _new_key()[1],
-        )
+        return _of_keys(keys.cluster_keys(ADMIN.name, MASTERS, *server_names), server_names)
 
     @staticmethod
     def parse(text: bytes, origin: str, advice: str = "") -> Credentials:
@@ -78,7 +69,8 @@ class Credentials(msgspec.Struct, frozen=True):
         if set(names) <= set(self.server_names):
             return self
         names = tuple(dict.fromkeys((*self.server_names, *names)))
-        return msgspec.structs.replace(self, server=_issue(self.authority, "kubeling", names=names), server_names=names)
+        server = KeyPair(*keys.issue((self.authority.certificate, self.authority.key), "kubeling", names=names))
+        return msgspec.structs.replace(self, server=server, server_names=names)
 
     def server_context(self, private_folder: Path) -> ssl.SSLContext:
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
@@ -95,6 +87,38 @@ class Credentials(msgspec.Struct, frozen=True):
         return context
 
 
+def _of_keys(pems: Sequence[str], server_names: Sequence[str]) -> Credentials:
+    authority, server, admin = KeyPair(*pems[:2]), KeyPair(*pems[2:4]), KeyPair(*pems[4:6])
+    return Credentials(authority, server, tuple(server_names), admin, secrets.token_urlsafe(32), pems[6])
+
+
+@contextlib.contextmanager
+def generating_credentials(server_names: Sequence[str]) -> Iterator[Callable[[], tuple[Credentials, str]]]:
+    """Yields a function that waits for new credentials, and for the front proxy's authority that follows from them.
+
+    Another process makes them while this one loads the server, which so keeps the 11 MB of `cryptography` out of it.
+    """
+    with subprocess.Popen(
+        [sys.executable, "-P", "-m", keys.__name__, ADMIN.name, MASTERS, *server_names],
+        env={**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)},
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        # Ctrl-C is for the cluster, which stops once it has started.
+        start_new_session=True,
+    ) as process:
+
+        def result() -> tuple[Credentials, str]:
+            output, errors = (text.decode(errors="replace") for text in process.communicate())
+            if process.returncode:
+                cause = errors.strip().rpartition("\n")[2] or f"status {process.returncode}"
+                raise KubelingError(f"cannot make the cluster's keys: {cause}")
+            *pems, front_proxy_authority = output.split("\0")
+            return _of_keys(pems, server_names), front_proxy_authority
+
+        yield result
+
+
 def throwaway_credentials() -> tuple[Credentials, ssl.SSLContext]:
     """Clusters in one process share their certificates, which are slow to make. Each has its own token."""
     shared, context = _shared_credentials()
@@ -106,55 +130,3 @@ def _shared_credentials() -> tuple[Credentials, ssl.SSLContext]:
     credentials = Credentials.generate()
     with tempfile.TemporaryDirectory(prefix="kubeling-") as folder:
         return credentials, credentials.server_context(Path(folder))
-
-
-# `cryptography` takes about 30 ms to import, which a start with stored credentials is spared.
-def _new_key() -> tuple[EllipticCurvePrivateKey, str]:
-    from cryptography.hazmat.primitives.asymmetric import ec
-    from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
-
-    key = ec.generate_private_key(ec.SECP256R1())
-    return key, key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption()).decode()
-
-
-def _issue(authority: KeyPair | None, common_name: str, organization: str = "", names: Sequence[str] = ()) -> KeyPair:
-    """Issues a self-signed authority if none is given, a server's certificate if there are names, or a client's."""
-    from cryptography import x509
-    from cryptography.hazmat.primitives.hashes import SHA256
-    from cryptography.hazmat.primitives.serialization import Encoding, load_pem_private_key
-    from cryptography.x509.oid import ExtendedKeyUsageOID
-
-    key, key_text = _new_key()
-    attributes = ((x509.NameOID.ORGANIZATION_NAME, organization), (x509.NameOID.COMMON_NAME, common_name))
-    subject = x509.Name([x509.NameAttribute(kind, value) for kind, value in attributes if value])
-    issuer = x509.load_pem_x509_certificate(authority.certificate.encode()).subject if authority else subject
-    signer: Any = load_pem_private_key(authority.key.encode(), None) if authority else key
-    unused = dict.fromkeys(("content_commitment", "key_encipherment", "data_encipherment", "key_agreement"), False)
-    unused |= dict.fromkeys(("crl_sign", "encipher_only", "decipher_only"), False)
-    # Python 3.13 refuses a chain that lacks any of these four.
-    extensions: list[tuple[x509.ExtensionType, bool]] = [
-        (x509.BasicConstraints(ca=not authority, path_length=None), True),
-        (x509.KeyUsage(digital_signature=True, key_cert_sign=not authority, **unused), True),
-        (x509.SubjectKeyIdentifier.from_public_key(key.public_key()), False),
-        (x509.AuthorityKeyIdentifier.from_issuer_public_key(signer.public_key()), False),
-    ]
-    if authority:
-        usage = ExtendedKeyUsageOID.SERVER_AUTH if names else ExtendedKeyUsageOID.CLIENT_AUTH
-        extensions.append((x509.ExtendedKeyUsage([usage]), False))
-    if names:
-        alternatives = [x509.IPAddress(ip) if (ip := _as_address(name)) else x509.DNSName(name) for name in names]
-        extensions.append((x509.SubjectAlternativeName(alternatives), False))
-    # TLS checks dates by the system's clock, not the cluster's.
-    start = datetime.now(UTC) - timedelta(days=1)
-    builder = x509.CertificateBuilder(issuer, subject, key.public_key(), x509.random_serial_number())
-    builder = builder.not_valid_before(start).not_valid_after(start + _LIFETIME)
-    for extension, critical in extensions:
-        builder = builder.add_extension(extension, critical)
-    return KeyPair(builder.sign(signer, SHA256()).public_bytes(Encoding.PEM).decode(), key_text)
-
-
-def _as_address(name: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
-    try:
-        return ipaddress.ip_address(name)
-    except ValueError:
-        return None

@@ -6,7 +6,7 @@ import contextlib
 import os
 import ssl
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
 import msgspec
@@ -52,13 +52,6 @@ class DataFolder:
 
     def holds_cluster(self) -> bool:
         return self.database.exists() or self._credentials.exists()
-
-    def credentials(self, server_names: Sequence[str]) -> Credentials:
-        stored = self.read_credentials()
-        credentials = (stored or Credentials.generate()).serving(server_names)
-        if credentials is not stored:
-            self.write_credentials(credentials)
-        return credentials
 
     def read_credentials(self) -> Credentials | None:
         with self._reporting_errors():

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import ipaddress
 import socket
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from pathlib import Path
 
 import msgspec
@@ -13,16 +13,13 @@ import msgspec
 from kubeling._apimachinery.objects import uid_of
 from kubeling._apiserver.http.connection import PortInUseError, bind
 from kubeling._controlplane import kubeconfig
-from kubeling._controlplane.control_plane import control_plane
-from kubeling._controlplane.credentials import LOCAL_NAMES, Credentials
+from kubeling._controlplane.credentials import LOCAL_NAMES, Credentials, generating_credentials
 from kubeling._controlplane.data_folder import DataFolder
-from kubeling._controlplane.kubernetes_service import ServerAddress
 from kubeling._controlplane.options import ServerOptions, Settings
 from kubeling._cri.log_files import DiskLogFiles
 from kubeling._cri.logs import Logs
-from kubeling._cri.simulated.runtime import SimulatedRuntime
-from kubeling._cri.simulated.scripts import Scripts
 from kubeling._storage.backend import Backend
+from kubeling._storage.etcd.options import EtcdOptions
 from kubeling._storage.memory import MemoryBackend
 from kubeling._util.environment import Environment
 from kubeling._util.log import log
@@ -35,10 +32,33 @@ _DRAIN_SECONDS = 10
 async def standalone(options: ServerOptions, settings: Settings) -> AsyncIterator[tuple[str, Path]]:
     """Yields the cluster's URL and the path of its kubeconfig."""
     folder, host = DataFolder(options.data_folder), _WILDCARDS.get(options.address, options.address)
-    with folder.locked(), _bind(options, folder) as bound:
+    async with contextlib.AsyncExitStack() as stack:
+        stack.enter_context(folder.locked())
+        bound, names = stack.enter_context(_bind(options, folder)), (*LOCAL_NAMES, host, *options.tls_names)
+        stored = folder.read_credentials() if isinstance(options.store, str) else await _shared(options.store)
+        generated: Callable[[], tuple[Credentials, str]] = (
+            (lambda: (stored, "")) if stored else stack.enter_context(generating_credentials(names))
+        )
+        node = None
+        if settings.oci:
+            from kubeling._oci.startup import node_process
+
+            # A cluster in memory must leave alone the volumes of one that is kept in the same folder.
+            volumes = None if options.store == "memory" else folder.path / "node"
+            node = await stack.enter_async_context(node_process(volumes))
+        # The server takes about 0.1 s to load, and the processes that were just started work meanwhile.
+        from kubeling._controlplane.control_plane import control_plane
+        from kubeling._controlplane.kubernetes_service import ServerAddress
+        from kubeling._cri.simulated.runtime import SimulatedRuntime
+        from kubeling._cri.simulated.scripts import Scripts
+
+        credentials, front_proxy = generated()
+        credentials = credentials.serving(names)
+        # Replicas share the authority. Each issues itself a certificate for its own names, and keeps none.
+        if credentials is not stored and isinstance(options.store, str):
+            folder.write_credentials(credentials)
         port = bound.getsockname()[1]
         url = f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}"
-        credentials = await _credentials(options, folder, (*LOCAL_NAMES, host, *options.tls_names))
         path, text = (options.kubeconfig or folder.kubeconfig).absolute(), kubeconfig.for_admin(url, credentials)
         # A kubeconfig that may not be overwritten is reported before the cluster starts.
         kubeconfig.needs_writing(path, text)
@@ -46,11 +66,9 @@ async def standalone(options: ServerOptions, settings: Settings) -> AsyncIterato
         backend, environment = _backend(options, folder), Environment()
         runtime = SimulatedRuntime(environment, Scripts(options.scripts))
         runtime.logs = _logs(options, folder)
-        # A cluster in memory must leave alone the volumes of one that is kept in the same folder.
-        node = None if options.store == "memory" else folder.path / "node"
         advertised = ServerAddress(_outer_ip(options.tls_names, host), port) if host != options.address else None
         async with control_plane(
-            settings, backend, credentials, tls_socket, environment, runtime, (), node, advertised
+            settings, backend, credentials, tls_socket, environment, runtime, (), node, advertised, front_proxy
         ) as plane:
             runtime.logs.keep_only({uid_of(pod.object) for pod in plane.registry.store.collection("pods").scan("")})
             folder.remember_port(port)
@@ -87,14 +105,11 @@ def _bind(options: ServerOptions, folder: DataFolder) -> socket.socket:
 
 
 # A store's modules are imported only when it is chosen. etcd's need the optional `grpcio`.
-async def _credentials(options: ServerOptions, folder: DataFolder, server_names: Sequence[str]) -> Credentials:
-    if isinstance(options.store, str):
-        return folder.credentials(server_names)
+async def _shared(etcd: EtcdOptions) -> Credentials:
     from kubeling._storage.etcd.backup import shared_credentials
 
-    # Replicas share the authority. Each issues itself a certificate for its own names.
-    text = await shared_credentials(options.store, lambda: msgspec.json.encode(Credentials.generate()))
-    return Credentials.parse(text, str(options.store)).serving(server_names)
+    text = await shared_credentials(etcd, lambda: msgspec.json.encode(Credentials.generate()))
+    return Credentials.parse(text, str(etcd))
 
 
 def _backend(options: ServerOptions, folder: DataFolder) -> Backend:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import shutil
 import tempfile
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -24,21 +24,36 @@ if TYPE_CHECKING:
 
 
 @contextlib.asynccontextmanager
-async def oci_runtime(
-    options: OciOptions, environment: Environment, logs: Logs, folder: Path | None
-) -> AsyncIterator[OciRuntime]:
-    """Keeps volumes in the folder, or else in a temporary one. Raises a `KubelingError` for what the machine lacks."""
+async def node_process(folder: Path | None) -> AsyncIterator[NodeProcess]:
+    """Starts the process, and does not wait for it. It keeps volumes in the folder, or else in a temporary one."""
     async with contextlib.AsyncExitStack() as stack:
-        try:
+        with _reporting_errors():
             if not (state := folder):
                 # Unlike a TemporaryDirectory, this is not removed when a fork of this process exits.
                 state = Path(tempfile.mkdtemp(prefix="kubeling-"), "node")
                 stack.callback(shutil.rmtree, state.parent, ignore_errors=True)
             node = await stack.enter_async_context(NodeProcess(state, is_throwaway=not folder))
+        yield node
+
+
+@contextlib.asynccontextmanager
+async def oci_runtime(
+    options: OciOptions, environment: Environment, logs: Logs, node: NodeProcess | None
+) -> AsyncIterator[OciRuntime]:
+    """Without a `node`, it starts one that keeps nothing. Raises a `KubelingError` for what the machine lacks."""
+    async with contextlib.AsyncExitStack() as stack:
+        node = node or await stack.enter_async_context(node_process(None))
+        with _reporting_errors():
             runtime = await _start(node, options, environment, logs, stack)
-        except (OSError, NodeCallError) as error:
-            raise KubelingError(f"cannot set up the node for real containers: {error}") from None
         yield runtime
+
+
+@contextlib.contextmanager
+def _reporting_errors() -> Iterator[None]:
+    try:
+        yield
+    except (OSError, NodeCallError) as error:
+        raise KubelingError(f"cannot set up the node for real containers: {error}") from None
 
 
 async def _start(

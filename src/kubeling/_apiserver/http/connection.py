@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import errno
+import mmap
 import socket
 import ssl
 from collections import deque
@@ -48,7 +49,8 @@ class Listener:
         self.tasks, self.budget = Tasks(), Budget(limits.buffered_bytes)
         # Every connection decrypts into this buffer and consumes it at once. Otherwise TLS maps new memory for each
         # read, which doubles the cost of a GET. Only a tunnel uses all of it, so as to leave nothing with TLS.
-        self.tunnel_buffer = memoryview(bytearray(MIB // 2))
+        # Unlike a bytearray's, a mapping's pages take no memory until they are used.
+        self.tunnel_buffer = memoryview(mmap.mmap(-1, MIB // 2, access=mmap.ACCESS_COPY))
         self.read_buffer = self.tunnel_buffer[: 64 * 1024]
         self._open: set[Connection] = set()
         self._servers: list[asyncio.Server] = []
