@@ -20,6 +20,7 @@ from kubeling._plan.sandbox import Work, open_sandbox, rehearse
 from kubeling._toolkit.apply import apply
 from kubeling._toolkit.apply.applyset_lock import ApplySetLock
 from kubeling._toolkit.apply.delete_set import delete_set
+from kubeling._toolkit.apply.options import ApplyOptions
 from kubeling._toolkit.apply.resolve import declare, without_hooks
 from kubeling._toolkit.changes import Change, describe, some_of
 from kubeling._toolkit.delete import delete
@@ -43,7 +44,7 @@ _NO_SUCH_UID = "none"
 
 
 async def plan_apply(
-    op: OperationContext, manifests: Sequence[Manifest], how: apply.ApplyOptions, horizon: timedelta
+    op: OperationContext, manifests: Sequence[Manifest], how: ApplyOptions, horizon: timedelta
 ) -> Plan:
     applicable, skipped = without_hooks(manifests)
     is_empty = skipped and not applicable and not how.applyset
@@ -69,7 +70,7 @@ async def plan_apply(
     return replace(plan, unforeseen=(*plan.unforeseen, *unknown))
 
 
-async def _apply_as_if_confirmed(op: OperationContext, manifests: Sequence[Manifest], how: apply.ApplyOptions) -> None:
+async def _apply_as_if_confirmed(op: OperationContext, manifests: Sequence[Manifest], how: ApplyOptions) -> None:
     """Applies. If that needs consent it applies with consent and then raises, so that the plan shows both."""
     try:
         await apply.apply(op, manifests, how)

@@ -10,8 +10,8 @@ from typing import Any, Concatenate, ParamSpec, Unpack, overload
 
 from kubeling._plan import compute
 from kubeling._plan.result import Plan
-from kubeling._toolkit.apply.apply import ApplyOptions
 from kubeling._toolkit.apply.checks import Consent
+from kubeling._toolkit.apply.options import ApplyOptions
 from kubeling._toolkit.async_client import AsyncClient
 from kubeling._toolkit.client import Client
 from kubeling._toolkit.delete.delete import whole_set

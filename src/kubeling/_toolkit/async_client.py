@@ -13,6 +13,7 @@ from kubeling._toolkit import rollout, scale
 from kubeling._toolkit.apply import apply
 from kubeling._toolkit.apply.checks import Consent
 from kubeling._toolkit.apply.delete_set import delete_set
+from kubeling._toolkit.apply.options import ApplyOptions
 from kubeling._toolkit.changes import Change
 from kubeling._toolkit.delete import delete, stop
 from kubeling._toolkit.delete.options import Cascade, DeleteOptions
@@ -66,7 +67,7 @@ class AsyncClient(ObjectClient):
         A prune that suggests the wrong input raises `ConsentError`, unless `confirm_prune` is true or is that error's
         `changes`. Bound claims and volumes are kept unless `delete_data` is true.
         """
-        how = apply.ApplyOptions(
+        how = ApplyOptions(
             applyset=applyset,
             prune=prune,
             confirm_prune=confirm_prune,

@@ -1,0 +1,34 @@
+"""The options of an apply."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from kubeling._toolkit.apply.checks import Consent
+from kubeling._toolkit.changes import Change
+from kubeling._toolkit.delete.options import DeleteOptions
+from kubeling._toolkit.errors import UsageError
+
+
+@dataclass(frozen=True, kw_only=True)
+class ApplyOptions:
+    """The options of an apply. `deletion` says how to prune, and its `dry_run` and `wait` hold for the whole run."""
+
+    applyset: str | None = None
+    prune: bool = False
+    confirm_prune: Consent = False
+    take_over: bool = False
+    force_conflicts: bool = False
+    field_manager: str = "kubeling"
+    deletion: DeleteOptions = field(default_factory=lambda: DeleteOptions(wait=False))
+
+    def __post_init__(self) -> None:
+        if self.applyset == "" or (self.prune and not self.applyset):
+            raise UsageError("pruning needs the name of an applyset, which records what was applied before")
+        if not self.field_manager or "," in self.field_manager or self.field_manager != self.field_manager.strip():
+            raise UsageError("a field manager's name cannot be empty, or have a comma or outer spaces in it")
+        consent = self.confirm_prune
+        if not isinstance(consent, bool) and not (
+            isinstance(consent, list | tuple) and all(isinstance(change, Change) for change in consent)
+        ):
+            raise UsageError(f"confirm_prune must be True, False or the changes of a ConsentError, not {consent!r}")
