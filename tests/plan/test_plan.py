@@ -279,7 +279,8 @@ def test_the_gate(client, cli):
     rolled = stream(web(1, image="app:2"))
     cli("plan", "apply", "-f-", "--fail-on=deletions,data,trouble,unforeseen", stdin=rolled)
     done = cli("plan", "apply", "-f-", "--applyset=set", "--prune", "--fail-on=deletions,data", stdin=rolled, status=1)
-    assert (done.stderr, "DATA AT RISK" in done.stdout) == ("Error: the plan fails on deletions, data\n", True)
+    assert "DATA AT RISK" in done.stdout
+    assert done.stderr.endswith(" with DATA AT RISK.\nError: the plan fails on deletions, data\n")
     data = json.loads(cli("plan", "delete", "cm", "plain", "--fail-on", "data", "-o", "json").stdout)
     assert [(change["action"], change["name"], change["cause"]) for change in data["changes"]] == [
         ("deleted", "plain", "declared")

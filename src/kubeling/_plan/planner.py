@@ -5,27 +5,41 @@ from __future__ import annotations
 import asyncio
 import functools
 from collections.abc import Callable, Coroutine
+from dataclasses import replace
 from datetime import timedelta
-from typing import Any, Concatenate, ParamSpec, Unpack, overload
+from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar, Unpack, overload
 
 from kubeling._plan import compute
 from kubeling._plan.result import Plan
+from kubeling._plan.staleness import refuse_if_stale
+from kubeling._toolkit.apply.apply import apply
 from kubeling._toolkit.apply.checks import Consent
 from kubeling._toolkit.apply.options import ApplyOptions
 from kubeling._toolkit.async_client import AsyncClient
+from kubeling._toolkit.changes import Change
 from kubeling._toolkit.client import Client
 from kubeling._toolkit.delete.delete import whole_set
 from kubeling._toolkit.delete.options import Cascade, DeleteOptions
 from kubeling._toolkit.errors import UsageError
-from kubeling._toolkit.manifests.read import Sources, read_manifests
-from kubeling._toolkit.operation import DEFAULT_SECONDS, seconds_in
+from kubeling._toolkit.manifests.read import Manifest, Sources, read_manifests
+from kubeling._toolkit.operation import DEFAULT_SECONDS, OperationContext, seconds_in
 from kubeling._toolkit.resource_builder import Targets, TargetScope, select
 from kubeling._util.clock import Duration
 
 P = ParamSpec("P")
+T = TypeVar("T")
 
 HORIZON_SECONDS = 3600.0
 _MAX_HORIZON = timedelta(days=366)
+
+
+class _PlannedApply(NamedTuple):
+    """A plan and its input, which it does not hold itself, since Secrets are among the manifests."""
+
+    plan: Plan
+    new_operation: Callable[[], OperationContext]
+    manifests: list[Manifest]
+    how: ApplyOptions
 
 
 class AsyncPlanner:
@@ -33,6 +47,7 @@ class AsyncPlanner:
 
     def __init__(self, client: AsyncClient, horizon: timedelta, /) -> None:
         self._client, self._horizon = client, horizon
+        self._latest: _PlannedApply | None = None
 
     async def apply(
         self,
@@ -65,7 +80,22 @@ class AsyncPlanner:
             deletion=pruning,
         )
         read = await asyncio.to_thread(read_manifests, manifests, recursive=recursive, kustomize=kustomize)
-        return await compute.plan_apply(self._client._operation(namespace, timeout), read, how, self._horizon)
+        new_operation = functools.partial(self._client._operation, namespace, timeout)
+        plan = await compute.plan_apply(new_operation(), read, how, self._horizon)
+        self._latest = _PlannedApply(plan, new_operation, read, how)
+        return plan
+
+    async def execute(self, plan: Plan, *, confirm_prune: Consent = False) -> list[Change]:
+        """Makes the apply that this planner planned last, with the manifests as they were read then.
+
+        It plans again first, and raises `RefusedError` if the cluster has changed so that the plan no longer holds.
+        """
+        if self._latest is None or plan is not self._latest.plan:
+            raise UsageError("only the plan that this planner's `apply` returned last can be executed")
+        _, new_operation, manifests, how = self._latest
+        consented = replace(how, confirm_prune=how.confirm_prune or confirm_prune)
+        refuse_if_stale(plan, await compute.plan_apply(new_operation(), manifests, how, self._horizon))
+        return await apply(new_operation(), manifests, consented)
 
     async def delete(
         self,
@@ -98,10 +128,10 @@ class AsyncPlanner:
 
 
 def _blocking(
-    method: Callable[Concatenate[AsyncPlanner, P], Coroutine[Any, Any, Plan]],
-) -> Callable[Concatenate[Planner, P], Plan]:
+    method: Callable[Concatenate[AsyncPlanner, P], Coroutine[Any, Any, T]],
+) -> Callable[Concatenate[Planner, P], T]:
     @functools.wraps(method)
-    def call(self: Planner, /, *args: P.args, **kwargs: P.kwargs) -> Plan:
+    def call(self: Planner, /, *args: P.args, **kwargs: P.kwargs) -> T:
         return self._client._run(lambda: method(self._planner, *args, **kwargs))
 
     return call
@@ -114,6 +144,7 @@ class Planner:
         self._client, self._planner = client, AsyncPlanner(client._client, horizon)
 
     apply = _blocking(AsyncPlanner.apply)
+    execute = _blocking(AsyncPlanner.execute)
     delete = _blocking(AsyncPlanner.delete)
 
 

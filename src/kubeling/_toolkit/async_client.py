@@ -59,7 +59,7 @@ class AsyncClient(ObjectClient):
         wait: bool = False,
         timeout: Duration = DEFAULT_SECONDS,
     ) -> list[Change]:
-        """Applies paths, open files or dicts on the server, in dependency order.
+        """Applies paths, https URLs, open files or dicts on the server, in dependency order.
 
         With `applyset` they become the members of that set, and `prune` deletes the members that they no longer
         include. With `wait`, all must be ready before anything is pruned. A dry run returns the plan.
@@ -273,11 +273,11 @@ class AsyncClient(ObjectClient):
         return await rollout.set_paused(op, await select(op, targets, **scope), False)
 
     async def rollout_restart(
-        self, targets: Targets, *, namespace: str | None = None, **scope: Unpack[TargetScope]
+        self, targets: Targets, *, namespace: str | None = None, dry_run: DryRun = None, **scope: Unpack[TargetScope]
     ) -> list[Change]:
         """Replaces workloads' pods, by their own update strategy."""
         op = self._operation(namespace)
-        return await rollout.restart(op, await select(op, targets, **scope))
+        return await rollout.restart(op, await select(op, targets, **scope), dry_run)
 
 
 def connect_async(

@@ -17,6 +17,7 @@ from kubeling._toolkit.changes import describe
 from kubeling._toolkit.delete.options import DeleteOptions
 from kubeling._toolkit.errors import ManifestError, RefusedError, UnknownKindError, UsageError
 from kubeling._toolkit.manifests.read import Manifest, one_or_many, read_manifests
+from kubeling._toolkit.manifests.urls import is_url
 from kubeling._toolkit.operation import NamespaceSource, OperationContext, ResourceObject
 from kubeling._toolkit.other_tools import Removal, keep_mark, skipped_hook
 from kubeling._toolkit.rest_mapper import for_group_kind, group_failure
@@ -76,7 +77,7 @@ async def select(
     except SelectorError as error:
         raise UsageError(f"bad selector: {error}") from None
     selections = []
-    for target in (item for item in given if isinstance(item, str)):
+    for target in filter(_is_name, given):
         kinds, slash, name = target.partition("/")
         if not kinds.strip(".") or (slash and not name) or "/" in name:
             raise UsageError(f"{quote(target)} is not KIND or KIND/NAME; to name manifests use -f, or a pathlib.Path")
@@ -89,11 +90,15 @@ async def select(
             selections.append(
                 ResolvedTarget(ref, "", selector, field_selector, Naming.NAME if name else Naming.SELECTOR)
             )
-    if sources := [item for item in given if not isinstance(item, str)]:
+    if sources := [item for item in given if not _is_name(item)]:
         if narrowed or all_namespaces:
             raise UsageError("manifests name their objects, so a selector or all namespaces cannot apply")
         selections += await _from_manifests(op, sources, deletion)
     return list(dict.fromkeys(selections))
+
+
+def _is_name(target: Target) -> bool:
+    return isinstance(target, str) and not is_url(target)
 
 
 async def _from_manifests(

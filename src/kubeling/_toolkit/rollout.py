@@ -15,7 +15,6 @@ from kubeling._apimachinery.objects import (
     dig,
     edited,
     is_terminating,
-    labels_of,
     same,
     version_of,
     with_metadata,
@@ -23,7 +22,7 @@ from kubeling._apimachinery.objects import (
 )
 from kubeling._apimachinery.resources import DAEMON_SETS, DEPLOYMENTS, REPLICA_SETS, STATEFUL_SETS
 from kubeling._apimachinery.times import format_micro_time, format_time
-from kubeling._helpers.pods import is_ready
+from kubeling._toolkit.apply.local_apply import merged
 from kubeling._toolkit.changes import REVISION, Change, describe, target_of, unified_diff
 from kubeling._toolkit.errors import RefusedError, UnsupportedKindError, UsageError
 from kubeling._toolkit.managed_fields import ROLLOUT_MANAGER, UNDO_MANAGER
@@ -34,11 +33,11 @@ from kubeling._toolkit.resource_builder import ResolvedTarget, fetch_all
 from kubeling._toolkit.wait import conditions
 from kubeling._toolkit.wait.verdicts import Condition, Failed, Met, Verdict
 from kubeling._toolkit.wait.wait import Observation, wait_for
+from kubeling._toolkit.why.stateful_sets import blocks_update
 from kubeling._util.concurrency import for_each
 
 _CHANGE_CAUSE = "kubernetes.io/change-cause"
 _RESTARTED_AT = ("spec", "template", "metadata", "annotations", "kubectl.kubernetes.io/restartedAt")
-_WRITE = WriteOptions(field_manager=ROLLOUT_MANAGER)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -126,8 +125,8 @@ async def undo(
         _refuse_if_paused(workload, live, "rolled back")
         if same(_plain(live["spec"]["template"]), target.template):
             return live
-        merged = {**annotations_of(live), _CHANGE_CAUSE: target.change_cause or None, **annotations}
-        recorded = {key: value for key, value in merged.items() if value is not None}
+        wanted = {**annotations_of(live), _CHANGE_CAUSE: target.change_cause or None, **annotations}
+        recorded = {key: value for key, value in wanted.items() if value is not None}
         if dry_run == "client":
             return with_metadata(with_value(live, ("spec", "template"), target.template), annotations=recorded)
         patch = [
@@ -155,7 +154,9 @@ async def set_paused(op: OperationContext, selections: Sequence[ResolvedTarget],
     return await _edit_all(op, found, action, lambda _, __: {"spec": {"paused": paused or None}})
 
 
-async def restart(op: OperationContext, selections: Sequence[ResolvedTarget]) -> list[Change]:
+async def restart(op: OperationContext, selections: Sequence[ResolvedTarget], dry_run: DryRun) -> list[Change]:
+    check_dry_run(dry_run)
+
     def patch_for(workload: ResourceObject, live: Obj) -> Obj:
         _refuse_if_paused(workload, live, "restarted")
         now = op.environment.clock.now()
@@ -163,14 +164,22 @@ async def restart(op: OperationContext, selections: Sequence[ResolvedTarget]) ->
         again = dig(live, *_RESTARTED_AT, default="").startswith(format_time(now).removesuffix("Z"))
         return with_value({}, _RESTARTED_AT, format_micro_time(now) if again else format_time(now))
 
-    return await _edit_all(op, await workloads(op, selections, "restarted"), "restarted", patch_for)
+    return await _edit_all(op, await workloads(op, selections, "restarted"), "restarted", patch_for, dry_run)
 
 
 async def _edit_all(
-    op: OperationContext, found: Sequence[ResourceObject], action: str, patch_for: Callable[[ResourceObject, Obj], Obj]
+    op: OperationContext,
+    found: Sequence[ResourceObject],
+    action: str,
+    patch_for: Callable[[ResourceObject, Obj], Obj],
+    dry_run: DryRun = None,
 ) -> list[Change]:
     async def edit(workload: ResourceObject) -> Change:
-        after = await op.edit(workload, lambda live: patch_for(workload, live), _WRITE)
+        if dry_run == "client":
+            after = merged(workload.object, patch_for(workload, workload.object), {}, {})
+        else:
+            options = WriteOptions(dry_run=bool(dry_run), field_manager=ROLLOUT_MANAGER)
+            after = await op.edit(workload, lambda live: patch_for(workload, live), options)
         changed = not same(workload.object["spec"], after["spec"])
         return op.report(action if changed else "unchanged", workload.ref, before=workload.object, after=after)
 
@@ -221,12 +230,5 @@ async def _refuse_if_incomplete(op: OperationContext, workload: ResourceObject, 
 
 async def _stuck_pods(op: OperationContext, workload: ResourceObject, target: Revision) -> list[str]:
     """The broken pods that an ordered StatefulSet would wait for, for ever, before it replaces any."""
-    if workload.resource != STATEFUL_SETS or dig(workload.object, "spec", "podManagementPolicy") == "Parallel":
-        return []
-    return [
-        f"pod/{pod.ref.name}"
-        for pod in await children(op, workload, resources.PODS)
-        if labels_of(pod.object).get("controller-revision-hash") != target.name
-        and not is_ready(pod.object)
-        and not is_terminating(pod.object)
-    ]
+    pods = await children(op, workload, resources.PODS) if workload.resource == STATEFUL_SETS else []
+    return [target_of(pod.ref) for pod in pods if blocks_update(workload.object, pod.object, target.name)]

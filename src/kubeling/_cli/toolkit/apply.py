@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
-import os
 import sys
-from pathlib import Path
 from typing import Any, TextIO
 
 import click
@@ -13,11 +10,11 @@ import click
 from kubeling._apimachinery.errors import KubelingError
 from kubeling._apimachinery.text import printable, printable_lines
 from kubeling._cli.parameters import together
-from kubeling._cli.toolkit import flags
-from kubeling._cli.toolkit.session import Reporter, perform, run, show_diff
+from kubeling._cli.toolkit import flags, prompt
+from kubeling._cli.toolkit.session import Reporter, connected, perform, plan_for, remark, run, show_diff
 from kubeling._toolkit.async_client import AsyncClient
 from kubeling._toolkit.changes import in_namespace
-from kubeling._toolkit.errors import ConsentError
+from kubeling._toolkit.errors import ConsentError, RefusedError, UsageError
 from kubeling._toolkit.manifests.read import Manifest
 
 apply_flags = together(
@@ -37,40 +34,51 @@ def take_apply(options: dict[str, Any]) -> list[Manifest]:
 
 @click.command(cls=flags.Command)
 @apply_flags
+@flags.flag("-i", "--interactive", help="Show the plan, and ask before applying it.")
 @flags.dry_run
 @flags.output
 @flags.connection
-def apply(**options: Any) -> None:
+def apply(interactive: bool, **options: Any) -> None:
     """Apply manifests in dependency order, and prune what they no longer have."""
-    has_read_stdin = "-" in options["filename"]
-    manifests = take_apply(options)
-    try:
-        perform(AsyncClient.apply, manifests, **options)
-    except ConsentError as refusal:
-        if not _is_confirmed(refusal, has_read_stdin):
-            raise
-        perform(AsyncClient.apply, manifests, **{**options, "confirm_prune": refusal.changes})
+    with prompt.keyboard(has_read_stdin="-" in options["filename"]) as answers:
+        if interactive:
+            _apply_if_approved(options, answers)
+            return
+        manifests = take_apply(options)
+        try:
+            perform(AsyncClient.apply, manifests, **options)
+        except ConsentError as refusal:
+            if not answers:
+                raise
+            click.echo(f"This may be the wrong input: {refusal.reason}. These would be pruned:", err=True)
+            for change in refusal.changes:
+                click.echo(printable(f"  {in_namespace(change.target, change.namespace)}"), err=True)
+            prompt.confirm("Apply, and prune them?", answers)
+            perform(AsyncClient.apply, manifests, **{**options, "confirm_prune": refusal.changes})
 
 
-def _is_confirmed(refusal: ConsentError, has_read_stdin: bool) -> bool:
-    """Shows on the terminal what would be pruned, and asks. False where there is no terminal."""
-    if not sys.stderr.isatty() or not (sys.stdin.isatty() or has_read_stdin):
-        return False
-    with contextlib.suppress(OSError), _keyboard(has_read_stdin) as keyboard:
-        click.echo(f"This may be the wrong input: {refusal.reason}. These would be pruned:", err=True)
-        for change in refusal.changes:
-            click.echo(printable(f"  {in_namespace(change.target, change.namespace)}"), err=True)
-        click.echo("Apply, and prune them? [y/N]: ", nl=False, err=True)
-        if keyboard.readline().strip().lower() not in ("y", "yes"):
-            raise click.Abort
-        return True
-    return False
+def _apply_if_approved(options: dict[str, Any], answers: TextIO | None) -> None:
+    from kubeling._plan.planner import plan
 
-
-def _keyboard(has_read_stdin: bool) -> contextlib.AbstractContextManager[TextIO]:
-    if not has_read_stdin:
-        return contextlib.nullcontext(sys.stdin)
-    return Path("CONIN$" if sys.platform == "win32" else os.ctermid()).open()
+    if options.pop("dry_run"):
+        raise UsageError("--interactive cannot go with --dry-run: `plan apply` only shows the plan")
+    if not answers:
+        raise RefusedError(
+            "--interactive needs a terminal to ask on, so nothing was applied: "
+            "in a script, run `plan apply`, and then `apply` without it"
+        )
+    manifests, reporter = take_apply(options), Reporter(options.pop("output"), counts=True)
+    with connected(options, reporter, announces=True) as session:
+        planner = plan(session.client)
+        shown = session.call(planner.apply(manifests, **options))
+        click.echo(plan_for(sys.stderr, shown), err=True)
+        remark(shown.summary)
+        if shown.changes or shown.unforeseen or shown.error:
+            where = printable(session.client.context or session.client.server)
+            prompt.confirm(f"Apply this to {where}{' anyway' if shown.error else ''}?", answers)
+        pruned = [change for change in shown.deletions if change.cause == "pruned"]
+        changes = session.call(planner.execute(shown, confirm_prune=pruned))
+    reporter.finish(changes)
 
 
 class _DiffError(click.ClickException):

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import asyncio
+import os
 import re
 from collections.abc import Awaitable, Callable, Iterable, Sequence
-from pathlib import Path
 from typing import Any
 
 import click
@@ -20,6 +20,7 @@ from kubeling._client.kubeconfig import context_names
 from kubeling._toolkit.async_client import AsyncClient, connect_async
 from kubeling._toolkit.errors import ManifestError, UsageError
 from kubeling._toolkit.manifests.read import Manifest, read_manifests
+from kubeling._toolkit.manifests.urls import is_url
 from kubeling._toolkit.resource_builder import Target
 
 _Decorator = Callable[[Any], Any]
@@ -84,7 +85,7 @@ def duration(name: str, *, callback: Callable[..., float | None] = _seconds, **s
 
 
 def output_as(*formats: str) -> _Decorator:
-    return click.option("-o", "--output", type=click.Choice(formats), help="Print data instead of lines.")
+    return click.option("-o", "--output", type=click.Choice(formats), help="The form of the output, instead of lines.")
 
 
 def _complete_targets(ctx: click.Context, _: click.Parameter, typed: str) -> list[str]:
@@ -170,7 +171,7 @@ files = together(
         metavar="PATH",
         multiple=True,
         shell_complete=_complete_files,
-        help="A file, a folder, or - for standard input.",
+        help="A file, a folder, an https URL, or - for standard input.",
     ),
     flag("-R", "--recursive", help="Read subfolders too."),
     click.option(
@@ -241,8 +242,16 @@ def _manifests(filename: Sequence[str], recursive: bool, kustomize: str | None) 
 
 
 def _paths_in(argument: str) -> list[str]:
-    """Commas separate paths, unless a file has that very name."""
-    return [argument] if "," not in argument or Path(argument).exists() else argument.split(",")
+    """Commas separate paths, unless a file has that very name. A URL may have commas, so only another URL ends it."""
+    if "," not in argument or os.path.exists(argument):  # noqa: PTH110  (`Path.exists` fails on a long name)
+        return [argument]
+    paths: list[str] = []
+    for part in argument.split(","):
+        if paths and is_url(paths[-1]) and not is_url(part):
+            paths[-1] += f",{part}"
+        else:
+            paths.append(part)
+    return paths
 
 
 def take_manifests(options: dict[str, Any]) -> list[Manifest]:
@@ -289,6 +298,8 @@ def take_targets(options: dict[str, Any], *, required: bool = True) -> list[Targ
         raise UsageError("name what to act on: KIND/NAME, KIND with a selector, or -f")
     if options.get("all") and (len(words) > 1 or "/" in words[0]):
         raise UsageError("--all cannot go with a name")
+    if any(map(is_url, words)):
+        raise UsageError("a URL goes after -f")
     if all("/" in word for word in words) or len(words) == 1:
         return [*words]
     if any("/" in word for word in words):

@@ -2,35 +2,30 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Sized
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from kubeling._apimachinery.objects import controller_of
 from kubeling._apimachinery.text import quote
 from kubeling._cli.parameters import together
 from kubeling._cli.toolkit import flags
 from kubeling._cli.toolkit.apply import apply_flags, take_apply
 from kubeling._cli.toolkit.delete import delete_flags, take_delete
-from kubeling._cli.toolkit.session import as_data, run, show_data
-from kubeling._toolkit.changes import Change
+from kubeling._cli.toolkit.session import Reporter, as_data, connected, plan_for, remark, show_data
+from kubeling._plan.turnover import is_turnover
 
 if TYPE_CHECKING:
     from kubeling._plan.result import Plan
 
 _GATES: dict[str, Callable[[Plan], Sized]] = {
     # A rollout deletes pods, and that is no reason to stop it.
-    "deletions": lambda plan: [change for change in plan.deletions if not _is_turnover(change)],
+    "deletions": lambda plan: [change for change in plan.deletions if not is_turnover(change)],
     "data": lambda plan: plan.data_at_risk,
     "trouble": lambda plan: plan.error or (*plan.refused, *plan.pending, *plan.hanging),
     "unforeseen": lambda plan: plan.unforeseen,
 }
-
-
-def _is_turnover(change: Change) -> bool:
-    is_replaceable = change.kind in ("Pod", "ReplicaSet", "ControllerRevision", "EndpointSlice")
-    return is_replaceable and change.cause == "controller" and bool(change.before and controller_of(change.before))
 
 
 def _gates(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> list[str]:
@@ -49,7 +44,7 @@ _planning = together(
         help=f"Exit with status 1 if the plan has any of: {', '.join(_GATES)}.",
     ),
     flags.duration("--horizon", default="1h", show_default=True, help="How far to look."),
-    flags.output_as("json", "yaml"),
+    flags.output_as("json", "yaml", "markdown"),
     flags.connection,
 )
 
@@ -82,11 +77,13 @@ def _show(verb: str, subject: object, options: dict[str, Any]) -> None:
     from kubeling._plan.planner import plan as planner
 
     gates, horizon, output = (options.pop(name) for name in ("fail_on", "horizon", "output"))
-    result: Plan = run(options, lambda client: getattr(planner(client, horizon=horizon), verb)(subject, **options))
-    if output:
+    with connected(options, Reporter("none"), announces=True) as session:
+        result: Plan = session.call(getattr(planner(session.client, horizon=horizon), verb)(subject, **options))
+    if output in ("json", "yaml"):
         show_data(as_data(result), output)
     else:
-        click.echo(result)
+        click.echo(result.render("markdown") if output else plan_for(sys.stdout, result))
+    remark(result.summary)
     if failed := [gate for gate in gates if _GATES[gate](result)]:
         raise click.ClickException(f"the plan fails on {', '.join(failed)}")
     if result.error:

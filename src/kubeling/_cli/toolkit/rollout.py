@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from kubeling._cli.parameters import pairs
+from kubeling._cli.parameters import pairs, together
 from kubeling._cli.toolkit import flags
 from kubeling._cli.toolkit.session import perform, run, show_columns, show_data, show_diff
 from kubeling._toolkit.async_client import AsyncClient
@@ -74,9 +74,10 @@ def undo(**options: Any) -> None:
     perform(AsyncClient.rollout_undo, target, **options)
 
 
-def _add_edit(name: str, method: Any) -> None:
+def _add_edit(name: str, method: Any, *more_flags: Any) -> None:
     @rollout.command(name, help=method.__doc__)
     @flags.targets
+    @together(*more_flags)
     @flags.output
     @flags.connection
     def edit(**options: Any) -> None:
@@ -86,7 +87,7 @@ def _add_edit(name: str, method: Any) -> None:
 
 _add_edit("pause", AsyncClient.rollout_pause)
 _add_edit("resume", AsyncClient.rollout_resume)
-_add_edit("restart", AsyncClient.rollout_restart)
+_add_edit("restart", AsyncClient.rollout_restart, flags.dry_run)
 
 
 def _only(targets: list[Target]) -> Target:

@@ -28,6 +28,8 @@ from kubeling._util.loop_thread import new_event_loop
 if TYPE_CHECKING:
     from rich.status import Status
 
+    from kubeling._plan.result import Plan
+
 T = TypeVar("T")
 
 _MOST_AWAITED_SHOWN = 8
@@ -98,6 +100,12 @@ def remark(line: str) -> None:
 
 def wants_colour(stream: TextIO) -> bool:
     return stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+
+
+def plan_for(stream: TextIO, plan: Plan) -> str:
+    """Only a terminal gets marks, so that a script finds each object's line as it always was."""
+    text = plan.render("terminal" if stream.isatty() else "text")
+    return text if wants_colour(stream) else click.unstyle(text)
 
 
 def show_data(value: Any, output: str) -> None:

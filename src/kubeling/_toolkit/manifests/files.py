@@ -8,7 +8,6 @@ import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 
-from kubeling._apimachinery.text import quote
 from kubeling._toolkit.errors import ManifestError
 
 _SUFFIXES = (".json", ".yaml", ".yml")
@@ -22,8 +21,8 @@ _KUSTOMIZE_SECONDS = 300
 def read_path(name: str, recursive: bool) -> dict[Path, bytes]:
     if "\n" in name or "\0" in name:
         raise ManifestError("a string is taken as a path: to pass YAML itself, wrap it in io.StringIO")
-    if not name or name.startswith(("http://", "https://")):
-        raise ManifestError(f"{quote(name)} is not a path: for a URL, download it, or pipe it to `-f -`")
+    if not name:
+        raise ManifestError('"" is not a path')
     try:
         files = list(_files_in(Path(name), recursive)) if Path(name).is_dir() else [Path(name)]
         if not files:

@@ -20,6 +20,7 @@ from kubeling._schema.serializer.yaml import Document, RepeatedKey
 from kubeling._toolkit.errors import ManifestError
 from kubeling._toolkit.manifests.files import kustomized, read_path
 from kubeling._toolkit.manifests.text import documents_in, not_text
+from kubeling._toolkit.manifests.urls import download, is_url
 
 
 class Manifest(NamedTuple):
@@ -38,7 +39,7 @@ Sources: TypeAlias = "Source | Iterable[Source]"
 
 
 def read_manifests(sources: Sources, *, recursive: bool = False, kustomize: bool = False) -> list[Manifest]:
-    """All of the input, or an error. A string is a path, and `-` is standard input."""
+    """All of the input, or an error. A string is a path or an https URL, and `-` is standard input."""
     manifests: list[Manifest] = []
     blanks = []
 
@@ -62,6 +63,10 @@ def read_manifests(sources: Sources, *, recursive: bool = False, kustomize: bool
             raise ManifestError(
                 f"object {number}: expected a path, an open file or a dict, not {type(source).__name__}"
             )
+        elif is_url(os.fspath(source)):
+            if kustomize:
+                raise ManifestError("a kustomization is read from a folder: name the URL in its `resources`")
+            parse(*download(os.fspath(source)))
         elif kustomize:
             parse(kustomized(Path(source)), f"{source} (kustomized)")
         elif source == "-":

@@ -19,6 +19,7 @@ from kubeling._toolkit.why import api_failures, pods
 from kubeling._toolkit.why.findings import Cause
 from kubeling._toolkit.why.path import CausePath
 from kubeling._toolkit.why.reader import ClusterReader
+from kubeling._toolkit.why.stateful_sets import with_blocker
 from kubeling._toolkit.why.stuck_deletion import why_held
 from kubeling._util.concurrency import flatten
 
@@ -71,12 +72,20 @@ async def why_unready(path: CausePath) -> list[Cause]:
         ]
     children = await path.reader.dependents(path.found, CHILDREN.get(resource))
     causes = [*_paused(path), *await _refused_pods(path, len([child for child in children if _is_active_pod(child)]))]
-    causes += flatten([await why_unready(path.to(child)) for child in children if _matters(path, child)])
+    causes += flatten([await _why_child_waits(path, child) for child in children if _matters(path, child)])
     if causes or (resource == REPLICA_SETS and path.previous and not staleness(path.object)):
         return causes
     if staleness(path.object):
         return [path.cause("controller", verdict.message, "wait, or see that its controller is running")]
     return [path.cause("not-ready", verdict.message, "read its status and its events")]
+
+
+async def _why_child_waits(owner: CausePath, child: ResourceObject) -> list[Cause]:
+    causes = await why_unready(path := owner.to(child))
+    # A status that is stale may name the revision from before an undo.
+    if owner.ref.resource != resources.STATEFUL_SETS or staleness(owner.object):
+        return causes
+    return with_blocker(owner.object, path, causes)
 
 
 def _is_active_pod(child: ResourceObject) -> bool:
