@@ -126,6 +126,25 @@ def test_undo_explains_a_stateful_set_that_is_stuck_on_its_broken_pod(client):
     client.apply(workload("StatefulSet", "db", image="broken"))
     client.wait("pods", conditions.jsonpath(".spec.containers[0].image", "broken"), all=True, timeout=30)
     assert client.rollout_undo("sts/db").note.endswith("stuck on a broken revision: pod/db-0")
+    client.wait("sts/db", seen, timeout=30)
+    [cause] = client.why("sts/db").causes
+    assert (cause.reason, cause.target) == ("old-revision", "pod/db-0")
+    assert cause.command.startswith("kubectl delete pod/db-0 -n ")
+    client.delete("pod/db-0", wait=False)
+    client.wait("pods", conditions.jsonpath(".spec.containers[0].image", "app:1"), all=True, timeout=30)
+    assert "old-revision" not in [cause.reason for cause in client.why("sts/db").causes]
+
+
+@everywhere
+def test_a_restart_has_a_dry_run(client, cli):
+    client.apply(workload("Deployment", "web", 0))
+    for dry_run in ("client", "server"):
+        [change] = client.rollout_restart("deploy/web", dry_run=dry_run)
+        added = [line.split(":")[0].strip("+ ") for line in change.diff.splitlines()[2:] if line[0] in "+-"]
+        assert added == ["annotations", "kubectl.kubernetes.io/restartedAt"]
+    done = cli("rollout", "restart", "deploy/web", "--dry-run=server")
+    assert done.stdout == "deployment.apps/web restarted (server dry run)\n"
+    assert client.get("deploy/web")["metadata"]["generation"] == 1
 
 
 @everywhere

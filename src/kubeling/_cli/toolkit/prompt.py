@@ -16,7 +16,7 @@ import click
 def keyboard(has_read_stdin: bool) -> Iterator[TextIO | None]:
     """Where answers are typed, or None if there is no terminal."""
     with contextlib.ExitStack() as stack:
-        found = None
+        found: TextIO | None = None
         if sys.stderr.isatty() and has_read_stdin:
             with contextlib.suppress(OSError):
                 found = stack.enter_context(Path("CONIN$" if sys.platform == "win32" else os.ctermid()).open())
