@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -27,7 +28,10 @@ class LogFiles(Protocol):
     def sizes(self) -> Iterator[tuple[LogFile, int]]: ...
 
     def write(self, file: LogFile, offset: int, data: bytes) -> None:
-        """Makes the file end with this data at this offset. An offset of 0 creates it."""
+        """Makes the file end with this data at this offset. An offset of 0 creates it.
+
+        Raises `FileNotFoundError` if what came before the offset is gone.
+        """
 
     def read(self, file: LogFile, offset: int, size: int) -> bytes: ...
 
@@ -75,6 +79,8 @@ class DiskLogFiles:
         if not offset:
             self._folder.mkdir(mode=0o700, exist_ok=True)
         with open(self._path(file), "ab", opener=lambda path, flags: os.open(path, flags, 0o600)) as opened:
+            if opened.tell() < offset:
+                raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), opened.name)
             # A write that failed may have left part of an entry.
             if opened.tell() != offset:
                 opened.truncate(offset)

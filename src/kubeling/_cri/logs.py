@@ -18,7 +18,7 @@ from kubeling._cri.log_format import (
     split_entries,
     unfinished_entries,
 )
-from kubeling._util.log import log as logger
+from kubeling._util.log import ThrottledWarnings
 
 # A log is its last two files, which make the kubelet's 10 MiB. Older ones wait for a reader, up to the kubelet's 50.
 _FILE_BYTES, _SERVED_FILES, _MAX_FILES = 5 << 20, 2, 10
@@ -68,7 +68,7 @@ class Logs:
         self._last_stamps: dict[str, int] = {}
         self._listeners: dict[str, list[Callable[[], None]]] = {}
         self._held: dict[LogCursor, Log] = {}
-        self._total_bytes, self._last_error = 0, ""
+        self._total_bytes, self._warnings = 0, ThrottledWarnings()
         with self._warning_of_errors():
             for file, size in sorted(self._files.sizes()):
                 self._resize(self._opened(file.pod, file.container), file, size)
@@ -126,13 +126,20 @@ class Logs:
         """The next block of whole entries, or nothing at the end. What is no longer kept is passed over."""
         for file, size in log.files.items():
             if (offset := max(cursor.position - file.start, 0)) < size:
-                block = self._read(file, offset, min(size - offset, _BLOCK_BYTES))
+                if (block := self._try_read(file, offset, min(size - offset, _BLOCK_BYTES))) is None:
+                    break
                 # A kill can leave a file with part of an entry at its end.
                 block = block[: block.rfind(b"\n") + 1]
                 cursor.position = file.start + (offset + len(block) if block else size)
                 if block:
                     return block
         return b""
+
+    def check_readable(self, log: Log) -> None:
+        """Raises `OSError` if the log's files are there but cannot be read now."""
+        for file in log.files:
+            with contextlib.suppress(FileNotFoundError):
+                self._files.read(file, 0, 1)
 
     @contextlib.contextmanager
     def holding(self, log: Log, cursor: LogCursor) -> Iterator[None]:
@@ -196,8 +203,16 @@ class Logs:
     def _append(self, log: Log, file: LogFile, data: bytes) -> None:
         # The file is on record first, so that what a failed write leaves is removed with the rest.
         size = log.files.setdefault(file, 0)
-        self._files.write(file, size, data)
-        self._resize(log, file, size + len(data))
+        try:
+            self._files.write(file, size, data)
+        except FileNotFoundError:
+            if not size:
+                raise
+            # Someone has removed or emptied the file to make room, so the log goes on in a new one.
+            self._append(log, file._replace(start=log.end), data)
+            self._trim(log)
+        else:
+            self._resize(log, file, size + len(data))
 
     def _resize(self, log: Log, file: LogFile, size: int) -> None:
         self._total_bytes += size - log.files.get(file, 0)
@@ -229,15 +244,20 @@ class Logs:
                 self._files.remove(file)
 
     def _read(self, file: LogFile, offset: int, size: int) -> bytes:
+        return self._try_read(file, offset, size) or b""
+
+    def _try_read(self, file: LogFile, offset: int, size: int) -> bytes | None:
+        """Returns None if a later try may succeed."""
         with self._warning_of_errors():
-            return self._files.read(file, offset, size)
-        return b""
+            try:
+                return self._files.read(file, offset, size)
+            except FileNotFoundError:
+                return b""
+        return None
 
     @contextlib.contextmanager
     def _warning_of_errors(self) -> Iterator[None]:
         try:
             yield
         except OSError as error:
-            if (cause := error.strerror or str(error)) != self._last_error:
-                self._last_error = cause
-                logger.warning("some output of containers is lost: %s", error)
+            self._warnings.warn(error.errno, "some output of containers is lost: %s", error)

@@ -22,7 +22,8 @@ class AuditLogFile:
     def __init__(self, options: AuditOptions) -> None:
         """Raises `AuditError`."""
         self._options, self._path = options, options.log_path.absolute()
-        self._is_failing = self._is_inside_line = False
+        self._is_failing = self._is_inside_line = self._is_rotated = False
+        self._size = 0
         try:
             self._file = self._open()
         except OSError as error:
@@ -50,7 +51,6 @@ class AuditLogFile:
         self._file.close()
 
     def _open(self) -> BinaryIO:
-        self._size, self._is_rotated, self._is_inside_line = 0, False, False
         if str(self._options.log_path) == "-":
             return os.fdopen(sys.stdout.fileno(), "wb", buffering=0, closefd=False)
         self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -74,7 +74,8 @@ class AuditLogFile:
         # Another program may have moved the file away.
         if path.exists():
             path.rename(backup)
-        self._file = self._open()
+        # If this fails, the size stays over the limit, and the next event tries again.
+        self._file, self._is_inside_line = self._open(), False
         full.close()
         named = re.compile(
             rf"{re.escape(path.stem)}-(\d{{4}}-\d\d-\d\dT\d\d-\d\d-\d\d\.\d{{3}}){re.escape(path.suffix)}"

@@ -8,7 +8,7 @@ from collections.abc import AsyncGenerator, Iterator
 from datetime import datetime, timedelta
 
 from kubeling._apimachinery.api import EventType
-from kubeling._apimachinery.errors import BadRequestError, invalid
+from kubeling._apimachinery.errors import BadRequestError, internal_error, invalid
 from kubeling._apimachinery.field_errors import FieldError, Forbidden, Invalid
 from kubeling._apimachinery.objects import Obj, dig, name_of, uid_of
 from kubeling._apimachinery.text import quote
@@ -75,6 +75,12 @@ async def serve_log(store: Store, logs: Logs, clock: Clock, ctx: RequestContext,
     log = logs.find(uid_of(pod), container)
     if not log and store.is_shared:
         ctx.warn("this replica has no log of the container: a log is kept by the replica that led when it was printed")
+
+    if log:
+        try:
+            logs.check_readable(log)
+        except OSError as error:
+            raise internal_error(f"cannot read the log of {container}: {error.strerror}") from None
 
     def is_running() -> bool:
         record = store.get(ctx.key)
