@@ -5,6 +5,7 @@ import contextlib
 import functools
 
 from kubeling._storage.backend import ABSENT, Key, Transaction, Write
+from kubeling._storage.etcd import client
 from kubeling._storage.etcd.backend import EtcdBackend
 from kubeling._storage.etcd.backup import shared_credentials
 from kubeling._storage.etcd.options import EtcdOptions
@@ -36,6 +37,24 @@ async def on_etcd(urls, prefix, **more):
     await shared_credentials(options, lambda: b"{}")
     async with opened(EtcdBackend(options)) as store:
         yield store
+
+
+class Deafness:
+    """Holds back what etcd tells the next store that is opened, as a pause or a slow network would."""
+
+    def __init__(self, monkeypatch):
+        self.hears, self._client, original = asyncio.Event(), None, client.EtcdClient.watch
+        self.hears.set()
+
+        async def watch(this, *arguments):
+            self._client = self._client or this
+            async for items in original(this, *arguments):
+                if this is self._client and not self.hears.is_set():
+                    await self.hears.wait()
+                    return
+                yield items
+
+        monkeypatch.setattr(client.EtcdClient, "watch", watch)
 
 
 def key(name):

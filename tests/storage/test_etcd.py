@@ -15,26 +15,8 @@ from kubeling._storage.etcd.backup import shared_credentials
 from kubeling._storage.etcd.options import EtcdOptions
 from kubeling._storage.watch_cache import CompactedError
 from kubeling._util.environment import Environment
-from tests.storage.stores import eventually, in_loop, key, on_etcd, put, things, told, values, watch, write
+from tests.storage.stores import Deafness, eventually, in_loop, key, on_etcd, put, things, told, values, watch, write
 from tests.support.etcd import running_etcd, spare_port
-
-
-class Deafness:
-    """Holds back what etcd tells the next store that is opened, as a pause or a slow network would."""
-
-    def __init__(self, monkeypatch):
-        self.hears, self._client, original = asyncio.Event(), None, client.EtcdClient.watch
-        self.hears.set()
-
-        async def watch(this, *arguments):
-            self._client = self._client or this
-            async for items in original(this, *arguments):
-                if this is self._client and not self.hears.is_set():
-                    await self.hears.wait()
-                    return
-                yield items
-
-        monkeypatch.setattr(client.EtcdClient, "watch", watch)
 
 
 @pytest.fixture

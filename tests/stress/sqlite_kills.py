@@ -32,23 +32,28 @@ class Writer:
 
     def write_until_killed(self, kubeconfig):
         with Session(kubeconfig) as call:
-            while True:
-                name = self._choose.choice(self.names)
-                data = {"n": str(self.acknowledged), "filler": "x" * self._choose.choice((10, 1000, 30_000))}
-                if not self.known[name]:
-                    reply = call.attempt("POST", MAPS, config_map(name, data))
-                elif self._choose.random() < 0.8:
-                    reply = call.attempt("PATCH", f"{MAPS}/{name}", {"data": data})
-                else:
-                    reply, data = call.attempt("DELETE", f"{MAPS}/{name}"), None
-                if reply.code in (NOT_SENT, UNANSWERED):
-                    self.in_doubt = name, data
-                    return
-                assert reply.code in (200, 201), reply
-                self.known[name], self.acknowledged = data and reply.body, self.acknowledged + 1
-                if data:
-                    assert version_of(reply.body) > self.newest, "a revision went back"
-                    self.newest = version_of(reply.body)
+            while self.write(call):
+                pass
+
+    def write(self, call):
+        """Returns whether the server answered."""
+        name = self._choose.choice(self.names)
+        data = {"n": str(self.acknowledged), "filler": "x" * self._choose.choice((10, 1000, 30_000))}
+        if not self.known[name]:
+            reply = call.attempt("POST", MAPS, config_map(name, data))
+        elif self._choose.random() < 0.8:
+            reply = call.attempt("PATCH", f"{MAPS}/{name}", {"data": data})
+        else:
+            reply, data = call.attempt("DELETE", f"{MAPS}/{name}"), None
+        if reply.code in (NOT_SENT, UNANSWERED):
+            self.in_doubt = name, data
+            return False
+        assert reply.code in (200, 201), reply
+        self.known[name], self.acknowledged = data and reply.body, self.acknowledged + 1
+        if data:
+            assert version_of(reply.body) > self.newest, "a revision went back"
+            self.newest = version_of(reply.body)
+        return True
 
     def check(self, found):
         for name in self.names:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 from collections.abc import AsyncIterator
+from datetime import UTC, datetime
 from pathlib import Path
 
 import msgspec
@@ -17,6 +18,7 @@ from kubeling._controlplane.private_files import writing_private
 from kubeling._storage.backup_file import Backup, OccupiedError, read_backup, write_backup
 from kubeling._storage.etcd.options import EtcdOptions
 from kubeling._storage.sqlite import database
+from kubeling._storage.store import Store
 
 
 async def back_up(source: DataFolder | EtcdOptions, path: Path, *, replace: bool) -> int:
@@ -25,11 +27,27 @@ async def back_up(source: DataFolder | EtcdOptions, path: Path, *, replace: bool
     async with _read_store(source) as (credentials, contents):
         # A restored cluster has no leader to wait for.
         objects = (entry for entry in contents.objects if entry[0] != LEASE)
-        try:
-            with writing_private(path, durable=True) as file:
-                return write_backup(file, Backup(credentials, contents._replace(objects=objects)))
-        except OSError as error:
-            raise KubelingError(f"cannot write {path}: {error.strerror}") from None
+        return _write(path, Backup(credentials, contents._replace(objects=objects)))
+
+
+def back_up_from_memory(store: Store, credentials: Credentials, folder: DataFolder) -> str:
+    """Saves a cluster whose database is lost, and says how that went. The folder may be another cluster's by now."""
+    path = folder.path / f"rescued-{datetime.now(UTC):%Y%m%dT%H%M%SZ}.backup"
+    with contextlib.suppress(OSError):
+        folder.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+    try:
+        _write(path, Backup(msgspec.json.encode(credentials), store.contents()))
+    except KubelingError as error:
+        return f"The data is lost: {error}"
+    return f"The cluster is saved in {path}, which `kubeling restore` loads"
+
+
+def _write(path: Path, backup: Backup) -> int:
+    try:
+        with writing_private(path, durable=True) as file:
+            return write_backup(file, backup)
+    except OSError as error:
+        raise KubelingError(f"cannot write {path}: {error.strerror}") from None
 
 
 async def restore(path: Path, target: DataFolder | EtcdOptions, *, replace: bool) -> int:

@@ -18,7 +18,7 @@ from kubeling._controlplane.data_folder import DataFolder
 from kubeling._controlplane.options import ServerOptions, Settings
 from kubeling._cri.log_files import DiskLogFiles
 from kubeling._cri.logs import Logs
-from kubeling._storage.backend import Backend
+from kubeling._storage.backend import Backend, DataLostError
 from kubeling._storage.etcd.options import EtcdOptions
 from kubeling._storage.memory import MemoryBackend
 from kubeling._util.environment import Environment
@@ -26,6 +26,7 @@ from kubeling._util.log import log
 
 _WILDCARDS = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 _DRAIN_SECONDS = 10
+_COMPACTION_SECONDS = 300
 
 
 @contextlib.asynccontextmanager
@@ -67,15 +68,25 @@ async def standalone(options: ServerOptions, settings: Settings) -> AsyncIterato
         runtime = SimulatedRuntime(environment, Scripts(options.scripts))
         runtime.logs = _logs(options, folder)
         advertised = ServerAddress(_outer_ip(options.tls_names, host), port) if host != options.address else None
-        async with control_plane(
-            settings, backend, credentials, tls_socket, environment, runtime, (), node, advertised, front_proxy
-        ) as plane:
-            runtime.logs.keep_only({uid_of(pod.object) for pod in plane.registry.store.collection("pods").scan("")})
-            folder.remember_port(port)
-            kubeconfig.write(path, text)
-            yield url, path
-            runtime.scripts.log_unmatched()
-            await plane.listener.drain(_DRAIN_SECONDS)
+        store = None
+        try:
+            async with control_plane(
+                settings, backend, credentials, tls_socket, environment, runtime, (), node, advertised, front_proxy
+            ) as plane:
+                store = plane.registry.store
+                runtime.logs.keep_only({uid_of(pod.object) for pod in store.collection("pods").scan("")})
+                environment.tasks.spawn(store.compact_every(_COMPACTION_SECONDS))
+                folder.remember_port(port)
+                kubeconfig.write(path, text)
+                yield url, path
+                runtime.scripts.log_unmatched()
+                await plane.listener.drain(_DRAIN_SECONDS)
+        except DataLostError as error:
+            if not store:
+                raise
+            from kubeling._controlplane.backups import back_up_from_memory
+
+            raise DataLostError(f"{error}. {back_up_from_memory(store, credentials, folder)}") from None
 
 
 def _outer_ip(tls_names: Sequence[str], loopback: str) -> str:

@@ -76,6 +76,10 @@ class UnknownOutcomeError(StorageError):
     """No answer came. The transaction may have been committed, or may still be."""
 
 
+class DataLostError(StorageError):
+    """No file holds all the acknowledged writes any longer. Only memory does."""
+
+
 def check_format(subject: str, version: int, newest: int) -> None:
     if version > newest:
         raise StorageError(f"{subject} has format {version}, and this release reads up to {newest}: upgrade Kubeling")
@@ -93,6 +97,10 @@ class Backend(Protocol):
     def health_error(self) -> str:
         """Why commits fail now, or "". The error clears by itself when its cause has gone."""
 
+    @property
+    def is_ready(self) -> bool:
+        """Whether clients should be sent to this server."""
+
     async def open(self, load: Load, publish: Publish) -> None: ...
 
     def commit(self, transaction: Transaction, on_done: OnDone) -> int | None:
@@ -105,4 +113,5 @@ class Backend(Protocol):
     async def catch_up(self) -> None:
         """Returns once all that was committed before the call is published."""
 
-    async def close(self) -> None: ...
+    async def close(self) -> None:
+        """Raises `StorageError` if the next start would not find what was committed."""

@@ -8,7 +8,7 @@ from kubeling._storage.backend import FIRST_REVISION, Contents, Load, OnDone, Pu
 class MemoryBackend:
     """A backend that stores nothing: it gives each commit a revision, and publishes it at once."""
 
-    is_shared, health_error = False, ""
+    is_shared, is_ready, health_error = False, True, ""
     _publish: Publish
 
     def __init__(self) -> None:

@@ -38,6 +38,10 @@ class Store:
         """Why writes fail now, or "". It clears when the backend recovers, even if no client writes."""
         return self._backend.health_error
 
+    @property
+    def is_ready(self) -> bool:
+        return self._backend.is_ready
+
     async def catch_up(self) -> None:
         """After this, a read sees every write that was acknowledged before it. Only a shared store can be behind."""
         await self._backend.catch_up()
@@ -48,10 +52,30 @@ class Store:
     def object_counts(self) -> dict[str, int]:
         return {name: count for name, collection in self._collections.items() if (count := collection.count())}
 
+    def contents(self) -> Contents:
+        entries = (
+            (Key(collection, namespace, name), record.object, record.revision)
+            for collection, cache in self._collections.items()
+            for namespace, records in cache.namespaces.items()
+            for name, record in records.items()
+        )
+        return Contents(self.revision, entries)
+
     def forget_history(self) -> None:
         self._loaded_at = self.revision
         for collection in self._collections.values():
             collection.forget_history(self.revision)
+
+    def compact(self, revision: int) -> None:
+        for collection in self._collections.values():
+            collection.compact(revision)
+
+    async def compact_every(self, seconds: float) -> None:
+        """Keeps one to two intervals of history, as Kubernetes does. Otherwise it would fill for hours."""
+        while True:
+            revision = self.revision
+            await asyncio.sleep(seconds)
+            self.compact(revision)
 
     def get(self, key: Key) -> Record | None:
         collection = self._collections.get(key.collection)

@@ -173,10 +173,7 @@ class WatchCache:
         self._history.append(change)
         self._history_bytes += change.retained_bytes
         while len(self._history) > HISTORY_LENGTH or self._history_bytes > HISTORY_BYTES:
-            dropped = self._history.popleft()
-            self._oldest, self._history_bytes = dropped.revision, self._history_bytes - dropped.retained_bytes
-            if self._last_scan and self._last_scan[1] < self._oldest:
-                self._last_scan = None
+            self._drop_oldest_change()
         for observe in self.observers:
             try:
                 observe(change)
@@ -238,6 +235,17 @@ class WatchCache:
         """`revision` is the store's current one."""
         self._history.clear()
         self._oldest, self._history_bytes, self._last_scan = revision, 0, None
+
+    def compact(self, revision: int) -> None:
+        """Forgets the changes up to this revision."""
+        while self._history and self._history[0].revision <= revision:
+            self._drop_oldest_change()
+
+    def _drop_oldest_change(self) -> None:
+        dropped = self._history.popleft()
+        self._oldest, self._history_bytes = dropped.revision, self._history_bytes - dropped.retained_bytes
+        if self._last_scan and self._last_scan[1] < self._oldest:
+            self._last_scan = None
 
     def _changes_after(self, revision: int) -> Iterator[StoreEvent]:
         """Newest first."""

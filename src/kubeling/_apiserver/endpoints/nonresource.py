@@ -129,7 +129,7 @@ def _version() -> Obj:
 def _health(store: Store, request: HttpRequest, endpoint: str, check: str) -> HttpResponse | None:
     """A store that cannot be written makes the server unready, but a restart would not help."""
     # The store's check has the name that Kubernetes gives it, whatever the backend.
-    checks = {"ping": True, "etcd": endpoint == "livez" or not store.health_error}
+    checks = {"ping": True, "etcd": endpoint == "livez" or store.is_ready}
     if check:
         if check not in checks:
             return None

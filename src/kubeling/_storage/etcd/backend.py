@@ -43,12 +43,17 @@ class EtcdBackend:
         self._commits: set[asyncio.Task[int]] = set()
         # Callers of `catch_up` that wait for the next read of the head. A read that is under way may be too old.
         self._readers: list[asyncio.Future[None]] = []
-        self._is_reading = False
+        self._is_reading, self._is_head_last = False, True
         self._unreachable = self._full = ""
 
     @property
     def health_error(self) -> str:
         return self._follower.failure or self._unreachable or self._full
+
+    @property
+    def is_ready(self) -> bool:
+        """A full etcd leaves a replica ready, as on Kubernetes: deletes must reach it to make room."""
+        return not (self._follower.failure or self._unreachable)
 
     async def open(self, load: Load, publish: Publish) -> None:
         self._client = EtcdClient(self._options)
@@ -96,16 +101,21 @@ class EtcdBackend:
             raise StorageError(follower.failure)
         objects = {write.key: write.object for write in transaction.writes}
         writes = [layout.write(key, obj) for key, obj in objects.items()]
-        request = messages.transaction(self._conditions(transaction), [*writes, layout.touch_head])
+        conditions, full = [*self._conditions(transaction)], ""
         try:
-            response = await self._client.transact(request)
+            # A transaction with no writes is a probe.
+            then = [*(writes or [layout.mark_head_last]), layout.touch_head]
+            response = await self._client.transact(messages.transaction(conditions, then))
         except NoSpaceError as error:
-            self._set_health(self._unreachable, str(error))
-            raise
+            self._set_health(self._unreachable, full := str(error))
+            if not objects or any(obj is not None for obj in objects.values()):
+                raise
+            then = [*writes, messages.delete(layout.head_is_last)]
+            response = await self._client.transact(messages.transaction(conditions, then))
         if not response.has_succeeded:
             await self.catch_up()
             raise StaleError
-        self._set_health(self._unreachable, "")
+        self._set_health(self._unreachable, full)
         try:
             await follower.reach(response.revision)
         except StorageError as error:
@@ -133,11 +143,20 @@ class EtcdBackend:
         self._is_reading = False
 
     async def _read_head(self) -> None:
+        await self._reach_head()
+        if not self._is_head_last:
+            # Only deletes can follow the head, so the follower has seen them all once it has as few objects as etcd.
+            counted = await self._client.read(messages.count_request(self._layout.objects))
+            await self._reach_head()
+            while self._follower.revision < counted.revision and self._follower.object_count > counted.total:
+                await self._follower.reach(self._follower.revision + 1)
+
+    async def _reach_head(self) -> None:
         known = self._follower.head
-        head = await self._client.get(self._layout.head)
-        if head is None or head.revision < known:
+        head, self._is_head_last = await self._layout.read_head(self._client)
+        if not head or head < known:
             self._follower.stop_for_replacement()
-        await self._follower.reach(head.revision if head else 0)
+        await self._follower.reach(head)
 
     async def _check_health(self) -> None:
         """Finds a dead endpoint, and the end of an outage, before a client does."""
@@ -145,7 +164,7 @@ class EtcdBackend:
             await asyncio.sleep(_HEARTBEAT_SECONDS)
             with contextlib.suppress(StorageError, StaleError):
                 await self.catch_up()
-                if self._full:
+                if self._full or not self._is_head_last:
                     await self._commit(Transaction(()))
 
     async def _compact(self) -> None:
@@ -169,7 +188,7 @@ class _Follower:
         self._client, self._layout, self._load, self._publish = client, layout, load, publish
         self.created_at, self.offset = info.created_at, info.format.offset
         # The store has every change up to `revision`. The last of them that wrote the head key was `head`.
-        self.revision = self.head = 0
+        self.revision = self.head = self.object_count = 0
         # Why the follower has stopped for good.
         self.failure = ""
         # What is wrong with each key that cannot be read, until it is written again or removed.
@@ -241,6 +260,7 @@ class _Follower:
             if item.key == layout.head:
                 self.head = revision
             elif item.key.startswith(layout.objects):
+                self.object_count += -1 if item.value is None else item.is_new
                 self._damage.pop(item.key, None)
                 try:
                     writes.append(Write(*layout.read(item), ABSENT))
@@ -254,10 +274,11 @@ class _Follower:
     async def _load_at(self, revision: int) -> None:
         entries = await self._layout.entries(self._client, revision, self.offset)
         # Others may share this etcd. The cluster's version is that of its own last change, on every replica alike.
-        heads = (await self._client.page(self._layout.head, b"", 1, revision)).items
-        self.head = heads[0].revision if heads else self.head
-        self._load(Contents(max([self.head + self.offset, *(entry[2] for entry in entries)]), entries))
-        self.revision = revision
+        head, is_last = await self._layout.read_head(self._client, revision)
+        self.head = head or self.head
+        version = (self.head if is_last else revision) + self.offset
+        self._load(Contents(max([version, *(entry[2] for entry in entries)]), entries))
+        self.revision, self.object_count = revision, len(entries)
         self._damage.clear()
         self._wake()
 

@@ -46,7 +46,7 @@ class EtcdCompactedError(StorageError):
 
 
 class NoSpaceError(StorageError):
-    """etcd is at its quota, and takes no writes until it is given room and its alarm is disarmed."""
+    """etcd is at its quota, and takes only deletes until it is given room and its alarm is disarmed."""
 
 
 class _EtcdEndpoint:
@@ -78,9 +78,11 @@ class EtcdClient:
             await endpoint.channel.close()
 
     async def get(self, key: bytes) -> messages.KeyValue | None:
+        return next(iter((await self.read(messages.range_request(key))).items), None)
+
+    async def read(self, request: bytes) -> messages.RangeResponse:
         """Linearizable: it is no older than any write that was acknowledged before the call."""
-        page = messages.read_range(await self._call_with_retries("Range", messages.range_request(key), ATTEMPT_SECONDS))
-        return page.items[0] if page.items else None
+        return messages.read_range(await self._call_with_retries("Range", request, ATTEMPT_SECONDS))
 
     async def page(self, start: bytes, end: bytes, limit: int, revision: int) -> messages.RangeResponse:
         request = messages.range_request(start, end, limit=limit, revision=revision)

@@ -51,8 +51,10 @@ class Layout:
         self.format, self.credentials = self.prefix + b"format", self.prefix + b"credentials"
         # Every transaction writes this key. So one read tells how far a replica's watch must have come.
         self.head = self.prefix + b"head"
+        # A full etcd takes a transaction only if it puts nothing. One that leaves the head behind deletes this key.
+        self.head_is_last = self.head + b"-is-last"
         self.objects = self.prefix + b"objects/"
-        self.touch_head = messages.put(self.head, b"")
+        self.touch_head, self.mark_head_last = messages.put(self.head, b""), messages.put(self.head_is_last, b"")
         self.is_unused = [
             *(messages.is_at(key, 0) for key in (self.format, self.credentials, self.head)),
             messages.is_at(self.objects, 0, messages.end_of(self.objects)),
@@ -82,7 +84,7 @@ class Layout:
     def creation_writes(self, format_: Format, credentials: bytes) -> list[bytes]:
         """The writes that make a prefix a cluster."""
         format_entry = messages.put(self.format, msgspec.json.encode(format_))
-        return [format_entry, messages.put(self.credentials, credentials), self.touch_head]
+        return [format_entry, messages.put(self.credentials, credentials), self.touch_head, self.mark_head_last]
 
     async def read_info(self, client: EtcdClient) -> PrefixInfo | None:
         """Returns None if the prefix is unused."""
@@ -101,6 +103,12 @@ class Layout:
         if not (format_entry and head and credentials and credentials.value):
             raise StorageError(f"{self._name} is damaged: keys are missing")
         return PrefixInfo(format_, response.revision, format_entry.revision, head.revision, credentials.value)
+
+    async def read_head(self, client: EtcdClient, revision: int = 0) -> tuple[int, bool]:
+        """The head's revision, or 0 if there is none, and whether no object has been deleted after it."""
+        request = messages.range_request(self.head, self.head_is_last + b"\0", revision=revision)
+        revisions = {item.key: item.revision for item in (await client.read(request)).items}
+        return revisions.get(self.head, 0), self.head_is_last in revisions
 
     async def entries(self, client: EtcdClient, revision: int, offset: int) -> list[Entry]:
         """The objects as they were at one of etcd's revisions."""

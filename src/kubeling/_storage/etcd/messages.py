@@ -16,6 +16,8 @@ class KeyValue(NamedTuple):
     key: bytes
     value: bytes | None
     revision: int
+    # Whether that change created it.
+    is_new: bool
 
 
 class RangeResponse(NamedTuple):
@@ -23,6 +25,9 @@ class RangeResponse(NamedTuple):
 
     items: list[KeyValue]
     has_more: bool
+    # How many keys the whole range has, and etcd's revision when it answered.
+    total: int
+    revision: int
 
 
 class TxnResponse(NamedTuple):
@@ -50,6 +55,10 @@ def end_of(prefix: bytes) -> bytes:
 
 def range_request(key: bytes, end: bytes = b"", *, limit: int = 0, revision: int = 0) -> bytes:
     return field(1, key) + _range_end(2, end) + field(3, limit) + field(4, revision)
+
+
+def count_request(prefix: bytes) -> bytes:
+    return range_request(prefix, end_of(prefix)) + field(9, 1)
 
 
 def watch_request(prefix: bytes, start: int) -> bytes:
@@ -84,7 +93,8 @@ def delete(key: bytes, end: bytes = b"") -> bytes:
 
 def read_range(data: bytes) -> RangeResponse:
     message = split(data)
-    return RangeResponse([*map(_item, message.get(2, ()))], bool(last(message, 3, 0)))
+    items, revision = [*map(_item, message.get(2, ()))], last(split(last(message, 1, b"")), 3, 0)
+    return RangeResponse(items, bool(last(message, 3, 0)), last(message, 4, 0), revision)
 
 
 def read_txn(data: bytes) -> TxnResponse:
@@ -108,4 +118,5 @@ def _range_end(number: int, end: bytes) -> bytes:
 
 def _item(data: bytes, is_deleted: bool = False) -> KeyValue:
     message = split(data)
-    return KeyValue(message[1][0], None if is_deleted else last(message, 5, b""), message[3][0])
+    value = None if is_deleted else last(message, 5, b"")
+    return KeyValue(message[1][0], value, message[3][0], last(message, 4, 0) == 1)

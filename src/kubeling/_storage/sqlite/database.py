@@ -65,6 +65,10 @@ _LOG_BYTES = 16 * 2**20
 Row = tuple[str, str, str, int, int, bytes | None]
 
 
+class CannotOpenError(StorageError):
+    """The database could not be read, which says nothing about what it holds."""
+
+
 class _DamageError(Exception):
     """The database failed a check."""
 
@@ -106,8 +110,9 @@ def reading(path: Path, *, is_live: bool = False) -> Iterator[Contents]:
                 )
             yield contents
     except (sqlite3.DatabaseError, _DamageError, UnicodeError) as error:
-        if getattr(error, "sqlite_errorcode", 0) & 255 in _ACCESS_ERRORS:
-            raise StorageError(f"cannot open the database {path}: {error}") from None
+        code = getattr(error, "sqlite_errorcode", 0)
+        if code & 255 in _ACCESS_ERRORS and code != sqlite3.SQLITE_IOERR_SHORT_READ:
+            raise CannotOpenError(f"cannot open the database {path}: {error}") from None
         # SQLite's message may quote what it could not decode, and so a secret.
         cause = str(error).partition(" with text")[0]
         raise StorageError(f"the database {path} is damaged ({cause}): restore a backup, or move it away") from None
@@ -225,7 +230,8 @@ class Writer:
 
     def checkpoint(self) -> None:
         """Moves the log into the main file. Closing does the same, but does not report a failure."""
-        self._connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        if self._connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
+            raise sqlite3.OperationalError("another program is reading the database")
 
     def _insert(self, rows: list[Row]) -> None:
         placeholders = ", ".join(["(?, ?, ?, ?, ?, ?)"] * len(rows))
