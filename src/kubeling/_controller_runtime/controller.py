@@ -16,7 +16,7 @@ from kubeling._apimachinery.api import Api
 from kubeling._apimachinery.objects import Obj
 from kubeling._apimachinery.resources import Ref, Resource
 from kubeling._controller_runtime.informer import InformerEvent, Informers, Predicate
-from kubeling._controller_runtime.recorder import Recorder
+from kubeling._controller_runtime.recorder import EventRecorder
 from kubeling._util.clock import Clock
 from kubeling._util.randomness import Randomness
 
@@ -50,7 +50,7 @@ class ReconcileContext(Struct, frozen=True):
     informers: Informers
     clock: Clock
     random: Randomness
-    events: Recorder
+    events: EventRecorder
     # Queues a key of this controller, for work that ends outside a reconcile.
     enqueue: Callable[[Ref], None]
 

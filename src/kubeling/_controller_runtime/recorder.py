@@ -37,7 +37,7 @@ class _EventHistory(Struct):
     events: dict[tuple[str, str, str], Obj] = field(default_factory=dict)
 
 
-class Recorder:
+class EventRecorder:
     """One component's writer of Events (client-go's EventRecorder and EventCorrelator)."""
 
     def __init__(self, api: Api, environment: Environment, component: str) -> None:

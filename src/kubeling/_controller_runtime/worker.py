@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Callable, Iterable, Iterator
+from contextvars import ContextVar
 from functools import partial
 from typing import Any, cast
 
@@ -17,7 +18,7 @@ from kubeling._apimachinery.resources import Ref, Resource, split_api_version
 from kubeling._apimachinery.text import printable
 from kubeling._controller_runtime.controller import Controller, ReconcileContext, Watch
 from kubeling._controller_runtime.informer import Informer, InformerEvent, Informers
-from kubeling._controller_runtime.recorder import Recorder
+from kubeling._controller_runtime.recorder import EventRecorder
 from kubeling._controller_runtime.workqueue import WorkQueue
 from kubeling._util.environment import Environment
 from kubeling._util.log import log
@@ -26,6 +27,9 @@ from kubeling._util.log import log
 _EXPECTATION_TIMEOUT_SECONDS = 300
 # An extension server may fail on its own, and `settle()` must not wait for it so long.
 _EXTENSION_TIMEOUT_SECONDS = 5
+
+# The name of the controller that the running task works for. Most controllers are one user to the API server.
+current_controller = ContextVar("current_controller", default="")
 
 
 class WorkerPool:
@@ -41,7 +45,7 @@ class WorkerPool:
     ) -> None:
         self.controller, self.queue, self.reconciles = controller, WorkQueue(environment, self._add_workers), 0
         self._api, self._informers, self._environment, self._on_reconcile = api, informers, environment, on_reconcile
-        self._recorder = Recorder(api, environment, controller.component or f"{controller.name}-controller")
+        self._recorder = EventRecorder(api, environment, controller.component or f"{controller.name}-controller")
         self._workers = self._max_workers = 0
 
         for resource in controller.reads:
@@ -92,6 +96,7 @@ class WorkerPool:
             self._environment.tasks.spawn(self._work())
 
     async def _work(self) -> None:
+        current_controller.set(self.controller.name)
         while self.queue.waiting:
             ref, api = self.queue.get(), _ExpectationsClient(self._api, self._informers)
             await self._reconcile(ref, cast(Api, api))

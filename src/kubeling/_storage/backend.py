@@ -40,6 +40,8 @@ class Transaction(Struct, frozen=True):
 
     writes: Sequence[Write]
     unchanged: Sequence[tuple[Key, int]] = ()
+    # The request that it serves, if any. Only the store's observer looks at it.
+    origin: object = None
 
     def expectations(self) -> list[tuple[Key, int]]:
         return [*self.unchanged, *[(write.key, write.expected) for write in self.writes]]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Sequence
+from typing import Protocol
 
 from kubeling._storage.backend import ABSENT, Backend, Contents, Key, StaleError, Transaction, Write
 from kubeling._storage.records import Record
@@ -11,6 +12,16 @@ from kubeling._storage.watch_cache import NO_RECORDS, WatchCache
 from kubeling._util.tasks import PendingWork
 
 _Waiter = asyncio.Future[int | BaseException]
+
+
+class StoreObserver(Protocol):
+    """What sees every change to a store, and the transaction that asks for it."""
+
+    def before_commit(self, transaction: Transaction) -> None:
+        """No other commit of the transaction's keys is under way. This one may still fail."""
+
+    def on_change(self, key: Key, old: Record | None, new: Record | None) -> None:
+        """Called in the order of revisions, before any watcher hears of the change."""
 
 
 class Store:
@@ -25,6 +36,7 @@ class Store:
         self._in_flight: dict[Key, list[_Waiter]] = {}
         self.revision = self._loaded_at = 0
         self.is_shared = backend.is_shared
+        self.observer: StoreObserver | None = None
 
     async def open(self) -> None:
         self._loop = asyncio.get_running_loop()
@@ -92,6 +104,8 @@ class Store:
             record = self.get(key)
             if (record.revision if record else ABSENT) != expected:
                 raise StaleError
+        if self.observer:
+            self.observer.before_commit(transaction)
         revision = self._backend.commit(transaction, self._on_done) or await self._track_commit(transaction)
         if isinstance(revision, BaseException):
             raise revision
@@ -151,4 +165,6 @@ class Store:
         self.revision = revision
         for write in writes:
             new = None if write.object is None else Record.stamped(write.object, revision, write.encoded)
+            if self.observer:
+                self.observer.on_change(write.key, self.get(write.key), new)
             self.collection(write.key.collection).apply(revision, write.key, new)

@@ -23,14 +23,17 @@ from kubeling._cri.simulated.scripts import Script
 from kubeling._kubelet.node import Node
 from kubeling._oci.network.service_names import PublishError, ServicePortName
 from kubeling._oci.options import RuntimeOptionError, oci_options
+from kubeling._storage.backend import Key
 from kubeling._testkit import snapshots
 from kubeling._testkit.arguments import call_site, require, require_program, seconds
 from kubeling._testkit.cluster_clock import ClusterClock, run_checked
 from kubeling._testkit.fault_injection import Injection
+from kubeling._testkit.fault_marks import describe_injection
 from kubeling._testkit.faults import Fault
 from kubeling._testkit.in_process import InProcessControlPlane
 from kubeling._testkit.request_log import Match, Requests
 from kubeling._testkit.snapshots import Snapshot
+from kubeling._timeline.page_path import writable_path
 from kubeling._util.clock import Clock, Duration
 from kubeling._util.environment import Environment
 from kubeling._util.randomness import Randomness
@@ -57,6 +60,7 @@ class Cluster:
         frozen_at: The time at which its clock stands until it is advanced. A naive time is in UTC.
         audit_policy_file: A Kubernetes audit policy, which says what goes to the audit log.
         audit_log_path: The audit log. It is rotated at 100 MB, and ten older files are kept.
+        timeline: An HTML file that shows every write of the run. It is written when the cluster closes.
         runtime: With `"oci"`, containers really run, but for the pods that a script chooses. The rest is for that.
         share: Folders that hostPath volumes can mount, each as `"FOLDER[:PATH][:rw]"`.
         local_images: The images that stand for this machine's programs and this Python, each with its entrypoint.
@@ -76,6 +80,7 @@ class Cluster:
         frozen_at: datetime | None = None,
         audit_policy_file: str | os.PathLike[str] | None = None,
         audit_log_path: str | os.PathLike[str] | None = None,
+        timeline: str | os.PathLike[str] | None = None,
         runtime: Literal["simulated", "oci"] = "simulated",
         share: Sequence[str | os.PathLike[str]] = (),
         local_images: Mapping[str, str | Sequence[str]] | None = None,
@@ -101,6 +106,8 @@ class Cluster:
         audit = None
         if audit_policy_file and audit_log_path:
             audit = AuditOptions(Path(audit_policy_file), Path(audit_log_path))
+        require("timeline", timeline, str | os.PathLike | None, "a path")
+        page = None if timeline is None else writable_path(timeline)
         settings = Settings(
             nodes=nodes,
             controllers=controllers,
@@ -115,6 +122,8 @@ class Cluster:
         in_utc = frozen_at and frozen_at.replace(tzinfo=frozen_at.tzinfo or UTC).astimezone(UTC)
         environment = Environment(Clock(in_utc), Randomness(seed))
         self._host = InProcessControlPlane(settings, environment, lock_step=seed is not None and frozen_at is not None)
+        if page:
+            self._host.write_timeline_at_close(page, page.stem)
 
     @property
     def kubeconfig(self) -> Path:
@@ -215,6 +224,7 @@ class Cluster:
         async def restore() -> None:
             await self._host.settle()
             self._host.faults.note_resources()
+            self._host.mark("step", "snapshot restored")
             await snapshots.restore(self._host.plane, self._host.container_runtime, snapshot)
             await self._host.settle()
 
@@ -268,7 +278,12 @@ class Cluster:
         if times is not None and (type(times) is not int or times < 0):
             raise ValueError(f"times must be a count, not {times!r}")
         injection, faults = Injection(fault, match, times), self._host.faults
-        return self._apply_until_exit(partial(faults.inject, injection), partial(faults.lift, injection))
+
+        def edit(method: Callable[[Injection], None], verb: str) -> None:
+            method(injection)
+            self._host.mark("step", f"{verb}: {describe_injection(fault, match)}")
+
+        return self._apply_until_exit(partial(edit, faults.inject, "injected"), partial(edit, faults.lift, "lifted"))
 
     def drop_watches(self, **match: Unpack[Match]) -> int:
         """Ends clients' open watches, or those that match as for `inject`, and returns how many.
@@ -276,14 +291,18 @@ class Cluster:
         Raises:
             LookupError: A `resource` is not served. To `wait_until` that means not yet.
         """
-        return self._host.call(partial(self._host.faults.drop_watches, match))
+        if count := self._host.call(partial(self._host.faults.drop_watches, match)):
+            self._host.mark("fault", f"watches dropped: {count}")
+        return count
 
     def expire_history(self) -> None:
         """Ends clients' watches, and answers 410 to every `resourceVersion` and `continue` token given out so far."""
+        self._host.mark("fault", "history expired")
         self._host.call(self._host.expire_history)
 
     def restart(self) -> None:
         """As a restart of the API server looks to clients: connections break, history expires, and objects stay."""
+        self._host.mark("restart", "API server restarted")
         self._host.call(self._host.restart)
 
     def add_node(self, node: Node | None = None) -> str:
@@ -319,7 +338,13 @@ class Cluster:
 
     def _set_failed(self, name: str, is_failed: bool) -> None:
         require("name", name, str, 'a string, such as "node-1"')
-        self._host.change(self._host.plane.controllers.registrar.set_failed(name, is_failed))
+
+        async def set_failed() -> None:
+            await self._host.plane.controllers.registrar.set_failed(name, is_failed)
+            outcome = "failed" if is_failed else "recovered"
+            self._host.mark("fault" if is_failed else "start", f"node {name} {outcome}", Key("nodes", "", name))
+
+        self._host.change(set_failed())
 
     def _add_script(self, script: Script) -> AbstractContextManager[None]:
         def edit(method: Callable[[Script], None]) -> None:

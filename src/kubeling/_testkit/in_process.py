@@ -30,13 +30,16 @@ from kubeling._controlplane.options import Settings
 from kubeling._cri.simulated.runtime import SimulatedRuntime
 from kubeling._cri.simulated.scripts import Scripts
 from kubeling._oci.network.addresses import API_PORT, GATEWAY
-from kubeling._storage.backend import Transaction
+from kubeling._storage.backend import Key, Transaction
 from kubeling._storage.memory import MemoryBackend
 from kubeling._testkit.assertions import FailedAssertions
 from kubeling._testkit.fault_injection import FaultInjector
+from kubeling._testkit.fault_marks import FaultMarker
 from kubeling._testkit.fresh_leases import FreshLeases
 from kubeling._testkit.request_log import RequestLogger, Requests, known_resources
 from kubeling._testkit.unmatched_script import UnmatchedScriptWarning
+from kubeling._timeline.recorder import Recorder
+from kubeling._timeline.recording import MarkKind
 from kubeling._util.environment import Environment
 from kubeling._util.loop_thread import LoopThread
 from kubeling._util.tasks import PendingWork
@@ -95,6 +98,8 @@ class InProcessControlPlane:
         self._lock_step_hook = _LockStep(environment.pending_work, lambda: self.plane.registry.store.revision)
         leases = FreshLeases(environment.clock, lambda: LocalApi(self.plane.registry, ADMIN, "kubelet"))
         hooks = [self._logger, self.faults, leases, *([self._lock_step_hook] if lock_step else [])]
+        self._hooks = hooks
+        self.timeline: Recorder | None = None
         self._backend = MemoryBackend()
         self.container_runtime = SimulatedRuntime(environment, Scripts(from_python=True), take_turns=lock_step)
         self.container_runtime.functions.host.on_error = self.assertions.add
@@ -151,6 +156,23 @@ class InProcessControlPlane:
         if self.is_closed:
             raise KubelingError("the cluster is closed")
 
+    def record_timeline(self) -> Recorder:
+        """Starts to record, unless that has been done. It may be called in any thread but the cluster's own."""
+        if not self.timeline:
+            self.timeline = self.read(self._new_recorder)
+        return self.timeline
+
+    def write_timeline_at_close(self, path: Path, title: str) -> None:
+        from kubeling._timeline.page import write_page
+
+        recorder = self.record_timeline()
+        self.resources.callback(lambda: write_page(path, {"run": recorder.recording()}, title=title))
+
+    def mark(self, kind: MarkKind, text: str, key: Key | None = None) -> None:
+        """Marks the timeline, if one is being recorded. It may be called in any thread."""
+        if self.timeline and not self.is_closed:
+            self.timeline.mark(kind, text, key)
+
     def write_kubeconfig(self, token: str, namespace: str) -> Path:
         # A function that cleans up may ask while the cluster closes. Afterwards the file would be left behind.
         if not self.folder.exists():
@@ -199,6 +221,7 @@ class InProcessControlPlane:
             await asyncio.sleep(min(quiet_at, began + timeout) - now)
 
     async def advance(self, distance: timedelta, timeout: float) -> None:
+        self.mark("clock", f"clock advanced by {distance}")
         with self._naming_busy_functions():
             await self.plane.controllers.manager.advance(distance, timeout)
 
@@ -216,6 +239,13 @@ class InProcessControlPlane:
         if self.container_runtime.scripts.awaits_containers:
             await self._lock_step_hook.wait_until_idle(*_CONCLUSION_SECONDS)
         return self.faults.take_unknown_resource()
+
+    def _new_recorder(self) -> Recorder:
+        recorder = Recorder(self.plane.environment.clock)
+        recorder.observe(self.plane.registry.store)
+        # The innermost hooks see a reply first, before another can hold it back.
+        self._hooks += [recorder, FaultMarker(recorder.mark, self.faults.applied)]
+        return recorder
 
     def _known_resources(self) -> set[str]:
         # The log outlives its cluster, and then no thread is left to race with.

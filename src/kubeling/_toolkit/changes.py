@@ -110,10 +110,14 @@ def essence(obj: Obj | None) -> Obj | None:
     return with_metadata(edited(obj, status=None), annotations=annotations or None, **_BOOKKEEPING)
 
 
+def is_secret(obj: Obj) -> bool:
+    return (obj.get("apiVersion"), obj.get("kind")) == ("v1", "Secret")
+
+
 def masked(before: Obj | None, after: Obj | None) -> tuple[Obj | None, Obj | None]:
     """Two states of an object, in which a Secret shows only its keys and which of their values differ."""
     either = before or after
-    if not either or (either.get("apiVersion"), either.get("kind")) != ("v1", "Secret"):
+    if not either or not is_secret(either):
         return before, after
     return before and _masked(before, after, "before"), after and _masked(after, before, "after")
 
@@ -124,7 +128,7 @@ def _masked(secret: Obj, other: Obj | None, side: str) -> Obj:
     for name in secret.keys() - _SHOWN_OF_A_SECRET:
         paths += [(name, key) for key in secret[name]] if isinstance(secret[name], dict) else [(name,)]
     paths += [("metadata", name) for name in secret["metadata"].keys() - _SHOWN_METADATA]
-    values = _values_of(secret) | _values_of(other)
+    values = secret_values(secret) | secret_values(other)
     paths += [("metadata", "labels", key) for key, value in labels_of(secret).items() if value in values]
     for path in paths:
         if (value := dig(secret, *path)) is not None:
@@ -133,7 +137,8 @@ def _masked(secret: Obj, other: Obj | None, side: str) -> Obj:
     return secret
 
 
-def _values_of(secret: Obj | None) -> set[Any]:
+def secret_values(secret: Obj | None) -> set[Any]:
+    """Its values, both as they are encoded and as text."""
     values = {*dig(secret, "stringData", default={}).values(), *dig(secret, "data", default={}).values()}
     for encoded in dig(secret, "data", default={}).values():
         with contextlib.suppress(ValueError, TypeError):

@@ -115,7 +115,7 @@ class Commits:
             writes += self._allocation_writes(ctx, old.object if old else None, new)
         if attrs:
             writes += attrs.writes
-        return Transaction(writes, [*unchanged, ctx.fence()] if ctx.fence else unchanged)
+        return Transaction(writes, [*unchanged, ctx.fence()] if ctx.fence else unchanged, ctx)
 
     def _allocation_writes(self, ctx: RequestContext, old: Obj | None, new: Obj | None) -> Iterator[Write]:
         allocations = ctx.served.strategy.allocations

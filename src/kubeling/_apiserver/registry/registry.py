@@ -98,7 +98,7 @@ class Registry:
         if not is_served or ((name != "") != names_an_object and not is_collection_read):
             raise method_not_allowed()
         offloader = self.environment.offloader
-        ctx = RequestContext(user, served, scope, namespace, name, subresource, agent, offloader, options, fence)
+        ctx = RequestContext(info, user, served, scope, namespace, name, subresource, agent, offloader, options, fence)
         if scope.deprecation:
             ctx.warn(scope.deprecation)
         return ctx

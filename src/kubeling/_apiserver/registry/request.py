@@ -44,6 +44,8 @@ class RequestInfo(Struct, frozen=True):
 class RequestContext(Struct, frozen=True):
     """A request that has been authorized and routed."""
 
+    # The request as it came. The other fields may move on to another object, such as a subresource's parent.
+    info: RequestInfo
     user: User
     served: ServedResource
     scope: RequestScope

@@ -1,0 +1,60 @@
+"""Keeps what Secrets hold off the page, wherever it was copied to."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from kubeling._apimachinery.objects import Obj, name_of, namespace_of
+from kubeling._toolkit.changes import is_secret, secret_values
+
+_MASK = "***"
+# A shorter value, such as "admin" or "5432", occurs by chance, and masking it there would give it away.
+_SHORTEST = 8
+# A JSON Web Token, such as a ServiceAccount's, which no Secret need hold.
+_TOKEN = re.compile(r"(?<![\w-])eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*")
+
+
+class CopyMasker:
+    """Masks tokens, and the values of the given Secrets, in other objects and in plain text."""
+
+    def __init__(self, objects: Iterable[Obj]) -> None:
+        values: set[str] = set()
+        names: set[str] = set()
+        for obj in objects:
+            names |= {name_of(obj), namespace_of(obj)}
+            if is_secret(obj):
+                values |= {value.strip() for value in secret_values(obj)}
+        self._by_start: dict[str, list[str]] = defaultdict(list)
+        # A Secret often holds the name of a Service or a namespace, which the page shows anyway.
+        for value in sorted(values - names, key=len, reverse=True):
+            if len(value) >= _SHORTEST:
+                self._by_start[value[:_SHORTEST]].append(value)
+        self._masked: dict[str, str] = {}
+
+    def value(self, value: Any) -> Any:
+        if isinstance(value, str):
+            return self.text(value)
+        if isinstance(value, dict):
+            return {key: self.value(item) for key, item in value.items()}
+        return [self.value(item) for item in value] if isinstance(value, list) else value
+
+    def text(self, text: str) -> str:
+        if len(text) < _SHORTEST:
+            return text
+        if text not in self._masked:
+            self._masked[text] = _TOKEN.sub(_MASK, _MASK.join(self._between_values(text)) if self._by_start else text)
+        return self._masked[text]
+
+    def _between_values(self, text: str) -> Iterator[str]:
+        shown_from = 0
+        for at in range(len(text) - _SHORTEST + 1):
+            for value in self._by_start.get(text[at : at + _SHORTEST], ()):
+                if text.startswith(value, at):
+                    if at >= shown_from:
+                        yield text[shown_from:at]
+                    shown_from = max(shown_from, at + len(value))
+                    break
+        yield text[shown_from:]
