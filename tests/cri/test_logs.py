@@ -166,3 +166,13 @@ def test_logs_outlast_a_kill_and_go_with_their_pods(tmp_path):
         client.delete("pod/deleted")
         assert client.logs("kept") == "one\ntwo\n"
         assert len(list((tmp_path / "logs").iterdir())) == 1
+
+
+@pytest.mark.parametrize("clear", [lambda path: path.unlink(), lambda path: path.write_bytes(b"")])
+def test_a_log_goes_on_after_its_file_is_cleared_to_make_room(clear, tmp_path):
+    logs = Logs(DiskLogFiles(tmp_path))
+    log = logs.begin("pod", "container", replaces="")
+    logs.write("pod", log, NOW, b"before\n")
+    clear(*tmp_path.iterdir())
+    logs.write("pod", log, NOW, b"after\n")
+    assert read(logs, log) == read(logs, log, tail=5) == b"after\n"

@@ -9,6 +9,7 @@ from kubeling._storage import watch_cache
 from kubeling._storage.backend import ABSENT, Key, StaleError, Transaction, Write
 from kubeling._storage.memory import MemoryBackend
 from kubeling._storage.sqlite.backend import SqliteBackend
+from kubeling._storage.watch_cache import CompactedError
 from tests.storage.stores import eventually, in_loop, key, on_etcd, opened, put, things, told, values, watch, write
 
 
@@ -167,3 +168,16 @@ async def test_objects_and_the_revision_survive_reopening(open_store):
     async with open_store() as store:
         assert (store.revision, store.get(odd).json, values(store)) == before
         assert (await put(store, "later", 1)).revision > before[0]
+
+
+@in_loop
+async def test_old_history_is_forgotten_and_a_quiet_resource_can_still_be_watched():
+    async with opened(MemoryBackend()) as store:
+        quiet, first = store.collection("quiet"), store.revision
+        second = (await put(store, "a", 1)).revision
+        await put(store, "a", 2)
+        store.compact(second)
+        with pytest.raises(CompactedError):
+            watch(store, first)
+        assert told(await watch(store, second).next_batch()) == [("MODIFIED", "a", 2)]
+        assert quiet.watch(first, "", "", None)

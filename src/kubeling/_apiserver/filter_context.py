@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from kubeling._apimachinery.errors import ApiError, GoneError, internal_error
 from kubeling._apimachinery.identity import User
+from kubeling._apimachinery.shortage import shortage_in
 from kubeling._apimachinery.text import quote
 from kubeling._apiserver.endpoints.response_body import respond_with_error
 from kubeling._apiserver.endpoints.watch import expired_watch
@@ -53,4 +54,5 @@ def error_response(context: FilterContext, error: Exception) -> HttpResponse:
     if isinstance(error, ApiError):
         return respond_with_error(request, error)
     log.error("failed to answer %s %s", request.method, quote(request.path), exc_info=error)
-    return respond_with_error(request, internal_error(f"a fault in Kubeling ({type(error).__name__}): see its log"))
+    cause = shortage_in(error) or f"a fault in Kubeling ({type(error).__name__}): see its log"
+    return respond_with_error(request, internal_error(cause))

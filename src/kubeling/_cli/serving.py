@@ -12,6 +12,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
@@ -39,6 +40,8 @@ T = TypeVar("T")
 
 
 _OPEN_FILES = 8192
+# The least time between full collections of garbage, and the most of the time that they may take.
+_COLLECTION_SECONDS, _COLLECTION_SHARE = 300, 0.001
 
 
 class _TextFormatter(logging.Formatter):
@@ -151,9 +154,21 @@ async def _up(options: ServerOptions, settings: Settings) -> None:
     async with _started(options, settings) as (url, kubeconfig):
         _announce(f"Kubernetes {KUBERNETES_VERSION} is at {url}. To use it, in another terminal:")
         click.echo(_export(str(kubeconfig)))
-        await stop.wait()
+        await _collect_garbage_until(stop)
     place = f"in {options.data_folder.absolute()}" if isinstance(options.store, str) else f"under {options.store}"
     _announce("Stopped. Nothing is kept." if options.store == "memory" else f"Stopped. The data is kept {place}.")
+
+
+async def _collect_garbage_until(stop: asyncio.Event) -> None:
+    """The command's thresholds all but rule out a full collection, and what was long in use would never be freed."""
+    pause = 0.0
+    while not stop.is_set():
+        try:
+            await asyncio.wait_for(stop.wait(), max(_COLLECTION_SECONDS, pause / _COLLECTION_SHARE))
+        except TimeoutError:
+            began = time.process_time()
+            gc.collect()
+            pause = time.process_time() - began
 
 
 def _export(path: str) -> str:

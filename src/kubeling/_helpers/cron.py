@@ -10,6 +10,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from kubeling._apimachinery.shortage import shortage_in
 from kubeling._apimachinery.text import quote
 from kubeling._apimachinery.times import parse_duration
 
@@ -160,7 +161,9 @@ def load_zone(name: str) -> tzinfo:
     try:
         if _ZONE_NAME.fullmatch(name):
             return zoneinfo.ZoneInfo(name)
-    except (KeyError, ValueError, OSError, RecursionError):
+    except (KeyError, ValueError, OSError, RecursionError) as error:
+        if shortage_in(error):
+            raise
         if len(name) < 256 and ".." not in name and any(Path(folder, name).is_dir() for folder in zoneinfo.TZPATH):
             raise ValueError("is a directory") from None
     raise ValueError(f"unknown time zone {name}")

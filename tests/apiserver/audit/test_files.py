@@ -1,5 +1,7 @@
+import errno
 import json
 import logging
+import os
 import stat
 import subprocess
 import sys
@@ -107,3 +109,17 @@ def test_a_full_disk_is_reported_once(caplog):
         file.write(b"b\n")
     file.close()
     assert caplog.messages == ["audit events are being lost: cannot write /dev/full: No space left on device"]
+
+
+def test_a_rotation_that_fails_is_tried_again(tmp_path, monkeypatch):
+    def no_descriptor(*_):
+        raise OSError(errno.EMFILE, "Too many open files")
+
+    file = AuditLogFile(AuditOptions(Path(), path := tmp_path / "audit.log", max_megabytes=1))
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "open", no_descriptor)
+        for _ in range(3):
+            file.write(LINE)
+    file.write(LINE)
+    file.close()
+    assert path.read_bytes() == LINE

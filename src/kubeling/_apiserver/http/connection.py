@@ -18,6 +18,7 @@ from kubeling._apimachinery.identity import AUTHENTICATED, User
 from kubeling._apiserver.http.limits import LIMITS, MIB, Budget, Limits, overloaded
 from kubeling._apiserver.http.messages import ConnectionInfo, HttpHandler, HttpRequest, HttpResponse
 from kubeling._apiserver.http.parsing import ParsedRequest, RequestParser
+from kubeling._util.log import report_shortage
 from kubeling._util.tasks import Tasks
 
 _STATUS_LINES = {status.value: f"HTTP/1.1 {status.value} {status.phrase}\r\n" for status in HTTPStatus}
@@ -59,7 +60,7 @@ class Listener:
     async def start(self, bound: socket.socket, tls: ssl.SSLContext) -> None:
         """Serves a socket. It may be called again, for another."""
         server = await asyncio.get_running_loop().create_server(
-            lambda: Connection(self),
+            self._accept,
             sock=bound,
             backlog=1024,
             ssl=tls,
@@ -86,7 +87,7 @@ class Listener:
 
     def add(self, connection: Connection) -> bool:
         """Returns whether there is room. At the limit, the idle connection that is next to time out is closed."""
-        has_room = len(self._open) < self.limits.connections
+        has_room = len(self._open) < self.limits.max_connections()
         if not has_room and (idle := [other for other in self._open if other.idle_deadline]):
             evicted, has_room = min(idle, key=lambda other: other.idle_deadline or 0), True
             self.remove(evicted)
@@ -106,10 +107,31 @@ class Listener:
         for connection in list(self._open):
             connection.abort()
 
+    def _accept(self) -> Connection:
+        # After the connection that takes the last descriptor, the event loop drops new ones and tells no one.
+        try:
+            socket.socket(socket.AF_INET).close()
+        except OSError as error:
+            report_shortage(error)
+        return Connection(self)
+
     def _stop_accepting(self) -> None:
         self._is_accepting = False
         for server in self._servers:
             server.close()
+
+
+class _LostTransport(asyncio.Transport):
+    """What a connection has in place of a transport that is gone."""
+
+    def is_closing(self) -> bool:
+        return True
+
+    def close(self) -> None:
+        return
+
+    def abort(self) -> None:
+        return
 
 
 class Connection(asyncio.BufferedProtocol):
@@ -164,10 +186,13 @@ class Connection(asyncio.BufferedProtocol):
         self._worker = self._listener.tasks.spawn(self._answer_in_order())
         if not self._listener.add(self):
             self._parser.close()
-            self.request_arrived(ParsedRequest(overloaded(f"{self._limits.connections} connections are busy"), False))
+            refusal = overloaded(f"{self._limits.max_connections()} connections are busy")
+            self.request_arrived(ParsedRequest(refusal, False))
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._is_lost = self._info.is_lost = True
+        # This object is part of cycles. TLS's buffer of 256 KiB must not wait with it for the garbage collector.
+        self._transport = _LostTransport()
         if self._info.on_lost:
             self._info.on_lost()
         self._listener.remove(self)

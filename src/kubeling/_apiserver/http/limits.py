@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import sys
+
 from msgspec import Struct
 
 from kubeling._apimachinery.errors import TooManyRequestsError
@@ -29,6 +31,15 @@ class Limits(Struct, frozen=True, kw_only=True):
     idle_seconds: float = 90
     # The time for which a client may read nothing of an upgraded connection or a proxied response, as in a pager.
     paused_stream_seconds: float = 4 * 3600
+
+    def max_connections(self) -> int:
+        """A quarter of the descriptors that the process may have is left for its own files."""
+        if sys.platform == "win32":
+            return self.connections
+        import resource
+
+        allowed, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
+        return self.connections if allowed < 0 else min(self.connections, allowed * 3 // 4)
 
 
 LIMITS = Limits()

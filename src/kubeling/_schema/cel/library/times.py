@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
 
+from kubeling._apimachinery.shortage import shortage_in
 from kubeling._apimachinery.times import EPOCH, parse_duration_nanos
 from kubeling._schema.cel.functions import Overload, overload
 from kubeling._schema.cel.library.standard import conversion_error
@@ -66,7 +67,9 @@ def _zone(name: str) -> tzinfo:
 
     try:
         return zoneinfo.ZoneInfo(name)
-    except (KeyError, ValueError, OSError):
+    except (KeyError, ValueError, OSError) as error:
+        if shortage_in(error):
+            raise
         raise EvaluationError(f"unknown time zone {name}") from None
 
 
