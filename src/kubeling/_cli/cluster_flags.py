@@ -106,6 +106,16 @@ def _services(context: click.Context, flag: click.Parameter, given: Sequence[str
     return services
 
 
+services_flag = click.option(
+    "--service",
+    "services",
+    multiple=True,
+    callback=_services,
+    metavar="NAMESPACE/NAME=URL",
+    help="Send a Service's webhook calls to URL, or pass over them with =ignore. May be repeated.",
+)
+
+
 def _server_names(_context: click.Context, _flag: click.Parameter, given: Sequence[str]) -> list[str]:
     for name in given:
         if _packed_address(name) is None and names.dns_subdomain(name.lower().removeprefix("*.")):
@@ -220,14 +230,7 @@ def cluster_flags(
         script_flag,
         runtime_flags,
         controllers_flag,
-        click.option(
-            "--service",
-            "services",
-            multiple=True,
-            callback=_services,
-            metavar="NAMESPACE/NAME=URL",
-            help="Send a Service's webhook calls to URL, or pass over them with =ignore. May be repeated.",
-        ),
+        services_flag,
         audit_flags,
     )
 

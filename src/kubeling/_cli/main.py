@@ -15,13 +15,14 @@ from kubeling._apimachinery.errors import KubelingError
 from kubeling._apimachinery.text import printable_lines
 from kubeling._cli.parameters import Group
 
-_SERVER = ("up", "run", "attach", "image", "backup", "restore")
+_SERVER = ("up", "run", "explore", "attach", "image", "backup", "restore")
 _TOOLKIT = ("get", "apply", "diff", "delete", "stop", "scale", "rollout", "wait", "why", "tree", "plan", "completion")
 _SECTIONS = {"To run a cluster": _SERVER, "To work on any cluster": _TOOLKIT}
 _COMMANDS = (*_SERVER, *_TOOLKIT)
 # The module that defines each command. It is imported only when asked for, and imports the server only when it runs.
 _MODULES = {
     **dict.fromkeys(("up", "run", "attach"), "serving"),
+    "explore": "explore",
     "image": "image",
     **dict.fromkeys(("backup", "restore"), "backup"),
     **dict.fromkeys(("apply", "diff"), "toolkit.apply"),
@@ -37,6 +38,8 @@ _EXAMPLES = (
     "run -- kubectl get nodes",
     "run --nodes 1 -- helm install shop ./chart --wait",
     "run --script pods.yaml -- go test ./...",
+    "explore -f crd.yaml --operator './bin/manager' -- sh -e test.sh",
+    "explore -f crd.yaml --operator './bin/manager' --replay 'kill-after:*' --budget 2m -- go test -count=1 ./e2e",
     "attach --kubeconfig envtest.kubeconfig",
     "attach --kubeconfig envtest.kubeconfig --nodes 0 --controllers namespace,garbagecollector",
     "image load app.tar",

@@ -6,7 +6,7 @@ import asyncio
 import bisect
 import itertools
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping, Sized
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
 
 from msgspec import Struct
 
@@ -207,7 +207,10 @@ class WatchCache:
         )
         return records[start:]
 
-    def watch(self, since: int, namespace: str, name: str, matches: Predicate | None) -> Watcher:
+    def watch(
+        self, since: int, namespace: str, name: str, matches: Predicate | None, initial: Iterable[Record] = ()
+    ) -> Watcher:
+        """`initial` is the state at `since`, if the watch is to begin with that."""
         missed = list(self._changes_after(since))
         by_name = self._watchers.setdefault(namespace, {})
         peers = by_name.setdefault(name, {})
@@ -221,6 +224,8 @@ class WatchCache:
 
         watcher = Watcher(since, matches, peers, detach)
         peers[watcher] = None
+        for record in initial:
+            watcher.send(WatcherEvent(EventType.ADDED, record))
         for change in reversed(missed):
             is_in_scope = namespace in ("", change.key.namespace) and name in ("", change.key.name)
             if is_in_scope and (event := _watcher_event(change, change.old, change.new)):

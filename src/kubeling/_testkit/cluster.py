@@ -13,7 +13,6 @@ from typing import TYPE_CHECKING, Literal, Self, TypeVar, Unpack
 
 from msgspec.structs import replace
 
-from kubeling._apimachinery.resources import SERVICE_ACCOUNTS
 from kubeling._apiserver.audit.options import AuditOptions
 from kubeling._controlplane.options import Settings
 from kubeling._cri.simulated.behaviour import Behaviour
@@ -39,6 +38,7 @@ from kubeling._util.environment import Environment
 from kubeling._util.randomness import Randomness
 
 if TYPE_CHECKING:
+    from kubeling._testkit.operator import Operator
     from kubeling._toolkit.client import Client
 
 T = TypeVar("T")
@@ -156,11 +156,30 @@ class Cluster:
         Raises:
             NotFoundError: There is no such ServiceAccount.
         """
-        require("service_account", service_account, str, "a name")
-        request = {"metadata": {"name": service_account, "namespace": namespace}, "spec": {"expirationSeconds": 2**32}}
-        host = self._host
-        token = host.run(host.api.create(SERVICE_ACCOUNTS, request, subresource="token"))["status"]["token"]
-        return host.write_kubeconfig(token, namespace)
+        return self._host.write_kubeconfig(self._host.token_for(service_account, namespace), namespace)
+
+    def run_operator(
+        self,
+        command: Sequence[str | os.PathLike[str]],
+        /,
+        *,
+        service_account: str | None = None,
+        namespace: str = "default",
+        env: Mapping[str, str | os.PathLike[str]] | None = None,
+        cwd: str | os.PathLike[str] | None = None,
+        name: str | None = None,
+    ) -> Operator:
+        """Starts a command with a kubeconfig of its own, and starts it again whenever it exits.
+
+        Args:
+            service_account: It gets only this account's rights, and not an administrator's.
+            namespace: The account's, and the kubeconfig's.
+            env: Variables to add to this process's.
+            name: For reports, and its user's name if it has no account. By default `operator`, `operator-2` and so on.
+        """
+        from kubeling._testkit.run_operator import run_operator
+
+        return run_operator(self._host, command, service_account, namespace, env, cwd, name)
 
     def publish(self, service: str, *, local_port: int = 0) -> int:
         """Serves a Service of real pods on 127.0.0.1 until the cluster closes, and returns the port there.
@@ -205,7 +224,7 @@ class Cluster:
         from kubeling._testkit.waiting import wait_until
 
         __tracebackhide__ = True
-        return wait_until(condition, timeout, self._host.assertions)
+        return wait_until(condition, timeout, self._host.assertions, self._host.operators.ends_wait)
 
     def snapshot(self) -> Snapshot:
         """Settles, and notes every object and every container's log."""
@@ -308,7 +327,8 @@ class Cluster:
     def add_node(self, node: Node | None = None) -> str:
         """Adds a simulated node, and returns its name."""
         require("node", node, Node | None, 'a kubeling.Node, such as Node("gpu")')
-        return self._host.change(self._host.plane.controllers.registrar.add(node or Node()))
+        with self._host.operators.step("add", "node"):
+            return self._host.change(self._host.plane.controllers.registrar.add(node or Node()))
 
     def fail_node(self, name: str) -> None:
         """Cuts a simulated node off. Its pods turn unready, and are evicted when their tolerations run out."""
@@ -330,10 +350,13 @@ class Cluster:
         self._host.require_open()
         return self
 
-    def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
+    def __exit__(self, error_type: type[BaseException] | None, error: BaseException | None, _: object) -> None:
         __tracebackhide__ = True
         if error_type is KeyboardInterrupt:
             self._host.is_reported = True
+        elif error:
+            for title, text in self._host.operators.reports():
+                error.add_note(f"--- {title} ---\n{text}")
         self._host.close(has_failed=error_type is not None)
 
     def _set_failed(self, name: str, is_failed: bool) -> None:
@@ -344,7 +367,8 @@ class Cluster:
             outcome = "failed" if is_failed else "recovered"
             self._host.mark("fault" if is_failed else "start", f"node {name} {outcome}", Key("nodes", "", name))
 
-        self._host.change(set_failed())
+        with self._host.operators.step("fail" if is_failed else "recover", f"node/{name}"):
+            self._host.change(set_failed())
 
     def _add_script(self, script: Script) -> AbstractContextManager[None]:
         def edit(method: Callable[[Script], None]) -> None:
@@ -354,7 +378,8 @@ class Cluster:
                 self._host.plane.oci.scripts_changed()
 
         scripts = self._host.container_runtime.scripts
-        return self._apply_until_exit(partial(edit, scripts.add), partial(edit, scripts.remove))
+        with self._host.operators.step("script", "pods"):
+            return self._apply_until_exit(partial(edit, scripts.add), partial(edit, scripts.remove))
 
     def _apply_until_exit(self, do: Callable[[], None], undo: Callable[[], None]) -> AbstractContextManager[None]:
         @contextlib.contextmanager

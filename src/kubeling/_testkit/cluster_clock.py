@@ -27,7 +27,9 @@ class ClusterClock:
     def advance(self, duration: Duration, *, timeout: Duration = 30) -> None:
         """Moves forward by seconds or a `timedelta`, and settles, within `timeout`, at each deadline on the way."""
         __tracebackhide__ = True
-        run_checked(self._host, self._host.advance(as_timedelta(duration, "duration"), seconds(timeout, "timeout")))
+        distance, limit = as_timedelta(duration, "duration"), seconds(timeout, "timeout")
+        with self._host.operators.step("advance", "clock"):
+            run_checked(self._host, self._host.advance(distance, limit))
 
 
 def run_checked(host: InProcessControlPlane, waiting: Coroutine[Any, Any, T]) -> T:

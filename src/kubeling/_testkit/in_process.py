@@ -18,6 +18,7 @@ from typing import Any, TypeVar
 
 from kubeling._apimachinery.errors import KubelingError
 from kubeling._apimachinery.identity import ADMIN
+from kubeling._apimachinery.resources import SERVICE_ACCOUNTS
 from kubeling._apiserver.hooks import ApiRequest, Reply, RequestHook
 from kubeling._apiserver.http.connection import bind
 from kubeling._apiserver.registry.local_api import LocalApi
@@ -32,10 +33,12 @@ from kubeling._cri.simulated.scripts import Scripts
 from kubeling._oci.network.addresses import API_PORT, GATEWAY
 from kubeling._storage.backend import Key, Transaction
 from kubeling._storage.memory import MemoryBackend
+from kubeling._testkit.arguments import require
 from kubeling._testkit.assertions import FailedAssertions
 from kubeling._testkit.fault_injection import FaultInjector
 from kubeling._testkit.fault_marks import FaultMarker
 from kubeling._testkit.fresh_leases import FreshLeases
+from kubeling._testkit.operators import Operators
 from kubeling._testkit.request_log import RequestLogger, Requests, known_resources
 from kubeling._testkit.unmatched_script import UnmatchedScriptWarning
 from kubeling._timeline.recorder import Recorder
@@ -98,7 +101,7 @@ class InProcessControlPlane:
         self._lock_step_hook = _LockStep(environment.pending_work, lambda: self.plane.registry.store.revision)
         leases = FreshLeases(environment.clock, lambda: LocalApi(self.plane.registry, ADMIN, "kubelet"))
         hooks = [self._logger, self.faults, leases, *([self._lock_step_hook] if lock_step else [])]
-        self._hooks = hooks
+        self.hooks, self.operators = hooks, Operators()
         self.timeline: Recorder | None = None
         self._backend = MemoryBackend()
         self.container_runtime = SimulatedRuntime(environment, Scripts(from_python=True), take_turns=lock_step)
@@ -173,6 +176,11 @@ class InProcessControlPlane:
         if self.timeline and not self.is_closed:
             self.timeline.mark(kind, text, key)
 
+    def token_for(self, service_account: str, namespace: str) -> str:
+        require("service_account", service_account, str, "a name")
+        request = {"metadata": {"name": service_account, "namespace": namespace}, "spec": {"expirationSeconds": 2**32}}
+        return str(self.run(self.api.create(SERVICE_ACCOUNTS, request, subresource="token"))["status"]["token"])
+
     def write_kubeconfig(self, token: str, namespace: str) -> Path:
         # A function that cleans up may ask while the cluster closes. Afterwards the file would be left behind.
         if not self.folder.exists():
@@ -196,6 +204,7 @@ class InProcessControlPlane:
             self.is_closed = True
             return
         try:
+            self.operators.stop(self.operators.running, has_failed=has_failed)
             unknown_resource = None if has_failed or self.is_reported else self.run(self._concluded())
         finally:
             self.is_closed = True
@@ -208,15 +217,19 @@ class InProcessControlPlane:
             warnings.warn_explicit(message, UnmatchedScriptWarning, origin.file, origin.line or 0)
 
     async def settle(self, timeout: float = 30, quiet: float = 0) -> dict[str, str]:
-        began = time.monotonic()
+        began = active_at = time.monotonic()
         while True:
             with self._naming_busy_functions():
                 backing_off = await self.plane.controllers.manager.settle(timeout)
-            now, quiet_at = time.monotonic(), max(began, self._logger.last_active) + quiet
+            now = time.monotonic()
+            if starting := [supervisor.name for supervisor in self.operators.running if supervisor.is_starting]:
+                active_at = now
+            quiet_at = max(active_at, self._logger.last_active) + quiet
             if not quiet or now >= quiet_at:
                 return backing_off
             if now - began >= timeout:
                 last = f": the last request was {self.requests[-1]}" if self.requests else ""
+                last = f": {starting[0]} is still starting, or keeps exiting" if starting else last
                 raise SettleError(f"clients were not quiet for {quiet:g} s in {timeout:g} s{last}")
             await asyncio.sleep(min(quiet_at, began + timeout) - now)
 
@@ -244,7 +257,7 @@ class InProcessControlPlane:
         recorder = Recorder(self.plane.environment.clock)
         recorder.observe(self.plane.registry.store)
         # The innermost hooks see a reply first, before another can hold it back.
-        self._hooks += [recorder, FaultMarker(recorder.mark, self.faults.applied)]
+        self.hooks += [recorder, FaultMarker(recorder.mark, self.faults.applied)]
         return recorder
 
     def _known_resources(self) -> set[str]:

@@ -18,8 +18,16 @@ T = TypeVar("T")
 _BACKOFF = Backoff(0.002, 0.05)
 
 
-def wait_until(condition: Callable[[], T], timeout: Duration, assertions: FailedAssertions | None = None) -> T:
-    """An assertion that has failed in a function ends the wait, also if the condition is what raises it."""
+def wait_until(
+    condition: Callable[[], T],
+    timeout: Duration,
+    assertions: FailedAssertions | None = None,
+    ends_wait: Callable[[bool], bool] = bool,
+) -> T:
+    """An assertion that has failed in a function ends the wait, also if the condition is what raises it.
+
+    `ends_wait` is told whether the time is up, and decides whether the wait fails now.
+    """
     __tracebackhide__ = True
     assertions = assertions or FailedAssertions()
     if not callable(condition):
@@ -38,7 +46,7 @@ def wait_until(condition: Callable[[], T], timeout: Duration, assertions: Failed
                 raise
             last, cause = f"raised {type(error).__name__}: {error}", error
         assertions.raise_any()
-        if time.monotonic() >= deadline:
+        if ends_wait(time.monotonic() >= deadline):
             raise WaitTimeoutError(f"the condition did not hold in {limit:g} s: it last {last}") from cause
         time.sleep(next(delays))
 

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import os
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 
 
-def find_program(command: str) -> str:
+def find_program(command: str, environment: Mapping[str, str] | None = None) -> str:
     """The file that a command names, by `PATH` and on Windows by `PATHEXT`. If there is none, the command itself.
 
     Windows itself only tries `.exe`, and the cloud CLIs are `.cmd` files. `shutil.which` alone would prefer the current
     folder there, and before Python 3.12 adds no extension to a command that has a folder.
     """
-    folders = [""] if os.path.dirname(command) else filter(None, os.get_exec_path())  # noqa: PTH120  (pathlib drops `./`)
+    folders = [""] if os.path.dirname(command) else filter(None, os.get_exec_path(environment))  # noqa: PTH120  (pathlib drops `./`)
     endings = [""]
     if sys.platform == "win32":
         known = [ending for ending in os.environ.get("PATHEXT", ".COM;.EXE;.BAT;.CMD").split(";") if ending]

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from kubeling._testkit.cluster_clock import ClusterClock as ClusterClock
     from kubeling._testkit.faults import Fault as Fault
     from kubeling._testkit.images import load_image as load_image
+    from kubeling._testkit.operator import Operator as Operator
     from kubeling._testkit.request_log import Request as Request
     from kubeling._testkit.request_log import Requests as Requests
     from kubeling._testkit.snapshots import Snapshot as Snapshot
@@ -24,6 +25,7 @@ _EXPORTS = {
     "_testkit.unmatched_script": ("UnmatchedScriptWarning",),
     "_testkit.faults": ("Fault",),
     "_testkit.images": ("load_image",),
+    "_testkit.operator": ("Operator",),
     "_testkit.request_log": ("Request", "Requests"),
 }
 

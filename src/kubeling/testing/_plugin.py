@@ -37,11 +37,23 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         metavar="FILE",
         help="run against this file's current context, each test in a new namespace; skip what needs the simulator",
     )
+    add = parser.getgroup("kubeling").addoption
+    add("--kubeling-explore", action="store_true", help="run each test of an operator again for each crash or race")
+    add("--kubeling-replay", action="append", default=[], metavar="POINT", help="explore only the points that match")
+    add("--kubeling-budget", metavar="TIME|N", help="how long, or for how many trials, to explore each test (10m)")
+    add("--kubeling-recovery", metavar="TIME", help="how long an operator has to recover (10s, or 75s after an error)")
+    add("--kubeling-ignore", action="append", default=[], metavar="KIND/NAME[:FIELD]", help="what may end differently")
 
 
 def pytest_configure(config: pytest.Config) -> None:
     marker = "kubeling(manifests, **arguments_of_Cluster): how this test's kube_cluster is made"
     config.addinivalue_line("markers", marker)
+    marker = "kubeling_explore(ignore, skip): the differences that do not count, and the fault points to leave out"
+    config.addinivalue_line("markers", marker)
+    if config.getoption("kubeling_explore") or config.getoption("kubeling_replay"):
+        from kubeling.testing._exploration import ExplorationPlugin
+
+        config.pluginmanager.register(ExplorationPlugin(config), "kubeling-explore")
 
 
 @pytest.fixture(scope="session")

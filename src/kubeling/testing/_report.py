@@ -35,6 +35,7 @@ def simulated_report(host: InProcessControlPlane) -> Sections:
     requests += _section("unused faults", _last([printable(f"no request matched {match}") for match in unused]))
     unmatched = host.container_runtime.scripts.unmatched()
     requests += _section("unused scripts", _last([f"{at.file}:{at.line}: {message}" for at, message in unmatched]))
+    requests += [(f"Kubeling: {title}", text) for title, text in host.operators.reports()]
     if error := host.assertions.take():
         requests += _section("a function's assertion failed", ["".join(traceback.format_exception(error)).rstrip()])
     if host.is_closed:

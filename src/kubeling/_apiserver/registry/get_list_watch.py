@@ -223,13 +223,11 @@ class Reads:
             since = ctx.stale_revision or self._store.revision
         try:
             collection = self._store.collection(ctx.served.collection)
-            watcher = collection.watch(since, predicate.namespace, predicate.name, predicate.matches)
+            state = predicate.filter(self._candidates(ctx, predicate, since, ("", ""))) if sends_state else ()
+            watcher = collection.watch(since, predicate.namespace, predicate.name, predicate.matches, state)
         except CompactedError as error:
             raise GoneError(f"too old resource version: {since} ({error.oldest})") from None
         versioned = VersionedWatch(watcher, ctx.served, self._store, predicate.matches_converted)
-        if sends_state:
-            for record in predicate.filter(self._candidates(ctx, predicate, since, ("", ""))):
-                watcher.send(WatcherEvent(EventType.ADDED, record))
         if options.send_initial_events and options.allow_bookmarks:
             versioned.bookmark({"k8s.io/initial-events-end": "true"})
         return versioned
