@@ -219,7 +219,7 @@ def test_webhooks_are_named_and_never_called(stage):
         [note] = kubeling.plan(stage.client).apply(config("new")).unforeseen
         assert (f"guard.{stage.group}" in note, "create configmaps" in note, calls) == (True, True, [])
         stage.make(config("new"))
-    assert len(calls) == 1
+    assert [review["request"]["dryRun"] for review in calls] == [True, False]
 
 
 def test_a_webhook_that_would_lose_its_service_is_named(stage):

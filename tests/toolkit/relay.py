@@ -21,6 +21,10 @@ class Request(NamedTuple):
     headers: http.client.HTTPMessage
     body: object
 
+    @property
+    def is_dry_run(self):
+        return "dryRun" in f"{self.query}{self.body}"
+
     def matches(self, method, ending):
         return self.method == method and self.path.endswith(ending)
 
@@ -114,14 +118,14 @@ class Relay(Server):
 
     @property
     def writes(self):
-        return [sent for sent in self.requests if sent.method != "GET" and "dryRun" not in f"{sent.query}{sent.body}"]
+        return [sent for sent in self.requests if sent.method != "GET" and not sent.is_dry_run]
 
     def before(self, method, ending, action):
-        """Holds the first such request until `action` has run."""
+        """Holds the first such request, other than a dry run, until `action` has run."""
         pending = [action]
 
         def answer(request):
-            if request.matches(method, ending) and pending:
+            if request.matches(method, ending) and not request.is_dry_run and pending:
                 pending.pop()()
 
         self.answer = answer

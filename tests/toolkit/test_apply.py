@@ -25,7 +25,7 @@ from tests.toolkit.objects import (
     widget,
     workload,
 )
-from tests.toolkit.relay import Relay
+from tests.toolkit.relay import Relay, status
 
 
 @everywhere
@@ -95,11 +95,18 @@ def test_a_conflict_names_the_other_manager(client):
     assert client.get("cm/a")["data"] == {"key": "value"}
 
 
-def test_all_failures_of_a_stage_are_gathered_and_later_stages_do_not_start(client):
+def test_all_failures_are_gathered_and_nothing_is_written(client):
     with pytest.raises(kubeling.ErrorGroup) as group:
         client.apply([config("a", {"a b": ""}), config("b"), config("c", {"a b": ""}), service("web")])
     assert [type(error) for error in group.value.exceptions] == [kubeling.InvalidError] * 2
     assert "object 3: configmap/c" in str(group.value)
+    assert living(client, "cm,svc") == set()
+
+
+def test_a_write_that_fails_after_its_dry_run_ends_the_run_after_its_phase(client, relay, relayed):
+    relay.answer = lambda request: status(500) if request.matches("PATCH", "/a") and not request.is_dry_run else None
+    with pytest.raises(kubeling.ApiError, match="object 1: configmap/a"):
+        relayed.apply([config("a"), config("b"), service("web")])
     assert living(client, "cm,svc") == {"b"}
 
 

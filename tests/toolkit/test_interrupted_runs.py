@@ -3,6 +3,7 @@
 import itertools
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
 
@@ -39,7 +40,7 @@ def killed_at(relay, number, run):
     writes, dead = itertools.count(), threading.Event()
 
     def answer(request):
-        if request.method != "GET" and next(writes) >= number:
+        if request.method != "GET" and not request.is_dry_run and next(writes) >= number:
             dead.set()
         return DROP if dead.is_set() else None
 
@@ -106,10 +107,11 @@ def test_a_second_run_is_refused_while_the_first_is_alive(other, relay, relayed,
 def test_a_stalled_run_does_not_prune_what_its_successor_applied(other, relay, relayed, stall):
     """The hard case is the last: the delete is on its way, and applying `b` again changes none of its fields."""
     other.apply([config("a"), config("b")], **SHOP)
-    relay.before(*stall, lambda: other.apply([config("a"), config("b"), config("c")], **SHOP))
+    successor = partial(other.apply, [config("a"), config("b"), config("c")], **SHOP)
+    # The run's first write takes the set.
+    relay.before("PATCH", "/shop", lambda: relay.before(*stall, successor))
     with pytest.raises(kubeling.RefusedError, match="another run has taken over"):
-        # With consent given, the members are not listed until the set is held.
-        relayed.apply(config("a"), **SHOP, confirm_prune=True)
+        relayed.apply(config("a", {"key": "new"}), **SHOP)
     assert living(other, "cm") == {"a", "b", "c"}
 
 

@@ -268,10 +268,11 @@ def test_what_an_undo_brought_back_goes_with_the_next_apply(client, kubectl, und
     assert variables() == ["NEW"]
 
 
-def test_nothing_is_pruned_after_a_failed_apply(client):
+def test_nothing_is_pruned_after_a_failed_apply(client, relay, relayed):
     client.apply([config("a"), account("robot")], **SHOP)
+    relay.answer = lambda request: status(422) if request.matches("PATCH", "/bad") and not request.is_dry_run else None
     with pytest.raises(kubeling.InvalidError):
-        client.apply([config("b"), config("bad", {"no spaces": "x"})], **REPLACE)
+        relayed.apply([config("b"), config("bad")], **REPLACE)
     assert living(client, "cm,sa") == {"a", "b", "robot"}
     # The failed run has let go of the set, and has recorded what it did apply.
     client.apply(account("robot"), **SHOP)

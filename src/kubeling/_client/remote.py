@@ -56,7 +56,7 @@ class RemoteApi:
         self._quiet, self._list_type = False, JSON
 
     def sweeping(self, metadata_only: bool = False) -> Self:
-        """A copy on the same connections whose lists and watches drop warnings, for kinds that the user did not name.
+        """A copy on the same connections that drops warnings: they are of kinds the user did not name, or repeated.
 
         With `metadata_only`, the server may leave all but the metadata out of a list's objects.
         """
@@ -71,7 +71,7 @@ class RemoteApi:
         return await _discover(self.http)
 
     async def get(self, ref: Ref, *, subresource: str = "") -> Obj:
-        return await self.http.json(ClientRequest("GET", _object_path(ref, subresource)))
+        return await self.http.json(ClientRequest("GET", _object_path(ref, subresource), quiet=self._quiet))
 
     async def list(self, resource: Resource, namespace: str = "", *, labels: str = "", fields: str = "") -> api.Listing:
         pages = await self._pages(_path(resource, namespace), labels, fields, self._list_type)
@@ -99,7 +99,7 @@ class RemoteApi:
     ) -> Obj:
         ref = resource.ref(obj)
         path = _object_path(ref, subresource) if subresource else _path(resource, ref.namespace)
-        return await self.http.json(ClientRequest("POST", path, _write_query(options), obj))
+        return await self.http.json(ClientRequest("POST", path, _write_query(options), obj, quiet=self._quiet))
 
     async def update(
         self, resource: Resource, obj: Obj, *, subresource: str = "", options: api.WriteOptions = api.PLAIN_WRITE
@@ -117,7 +117,9 @@ class RemoteApi:
         options: api.WriteOptions = api.PLAIN_WRITE,
     ) -> Obj:
         path = _object_path(ref, subresource)
-        return await self.http.json(ClientRequest("PATCH", path, _write_query(options), patch, type_))
+        return await self.http.json(
+            ClientRequest("PATCH", path, _write_query(options), patch, type_, quiet=self._quiet)
+        )
 
     async def delete(
         self,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import functools
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Sequence
 from dataclasses import replace
 from datetime import timedelta
 from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar, Unpack, overload
@@ -62,6 +62,7 @@ class AsyncPlanner:
         delete_data: bool = False,
         take_over: bool = False,
         force_conflicts: bool = False,
+        replace: bool | str | Sequence[str] = False,
         field_manager: str = "kubeling",
         cascade: Cascade = "background",
         grace_period: int | None = None,
@@ -76,6 +77,7 @@ class AsyncPlanner:
             confirm_prune=confirm_prune,
             take_over=take_over,
             force_conflicts=force_conflicts,
+            replace=replace,
             field_manager=field_manager,
             deletion=pruning,
         )

@@ -49,7 +49,8 @@ from kubeling._plan.kubelet import KnownFailures, kubelet_controller
 from kubeling._storage.backend import Contents, Publish
 from kubeling._storage.memory import MemoryBackend
 from kubeling._storage.store import Store
-from kubeling._toolkit.changes import Change
+from kubeling._toolkit.changes import Change, describe
+from kubeling._toolkit.errors import reworded
 from kubeling._toolkit.operation import OperationContext, ResourceObject
 from kubeling._toolkit.rest_mapper import RESTMapper, content_kinds, is_builtin_group
 from kubeling._toolkit.why.api_failures import api_service_of
@@ -281,10 +282,19 @@ async def rehearse(sandbox: Sandbox, real: OperationContext, work: Work, end: da
     except KubelingError as error:
         run.error = str(error)
     # To a deletion, "not found" means done.
-    run.refusals = {ref: refusal for ref, refusal in run.refusals.items() if refusal.message in run.error}
+    run.refusals = dict(_as_raised(run.refusals, run.error))
     await sandbox.run_until(end)
     run.objects = sandbox.objects()
     return run
+
+
+def _as_raised(refusals: dict[Ref, ApiError], error: str) -> Iterator[tuple[Ref, ApiError]]:
+    """Those of the refusals that the operation's error is about, in its words."""
+    for ref, refusal in refusals.items():
+        if reason := error.partition(f": {describe(ref)}: ")[2].partition("\n")[0]:
+            yield ref, reworded(refusal, reason)
+        elif refusal.message in error:
+            yield ref, refusal
 
 
 def _follow_availability(sandbox: Sandbox, lowest: dict[str, int]) -> None:

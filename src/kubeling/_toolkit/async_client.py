@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Unpack
 
 from kubeling._client.kubeconfig import load_access
@@ -52,6 +52,7 @@ class AsyncClient(ObjectClient):
         delete_data: bool = False,
         take_over: bool = False,
         force_conflicts: bool = False,
+        replace: bool | str | Sequence[str] = False,
         field_manager: str = "kubeling",
         cascade: Cascade = "background",
         grace_period: int | None = None,
@@ -66,6 +67,9 @@ class AsyncClient(ObjectClient):
 
         A prune that suggests the wrong input raises `ConsentError`, unless `confirm_prune` is true or is that error's
         `changes`. Bound claims and volumes are kept unless `delete_data` is true.
+
+        All is checked before the first write. A change to an immutable field is refused, unless `replace` is true or
+        names the object, as in `"job/migrate"`.
         """
         how = ApplyOptions(
             applyset=applyset,
@@ -73,6 +77,7 @@ class AsyncClient(ObjectClient):
             confirm_prune=confirm_prune,
             take_over=take_over,
             force_conflicts=force_conflicts,
+            replace=replace,
             field_manager=field_manager,
             deletion=DeleteOptions(
                 cascade=cascade, grace_period=grace_period, dry_run=dry_run, wait=wait, delete_data=delete_data
@@ -94,6 +99,7 @@ class AsyncClient(ObjectClient):
         delete_data: bool = False,
         take_over: bool = False,
         force_conflicts: bool = False,
+        replace: bool | str | Sequence[str] = False,
         field_manager: str = "kubeling",
         wait: bool = False,
     ) -> list[Change]:
@@ -109,6 +115,7 @@ class AsyncClient(ObjectClient):
             delete_data=delete_data,
             take_over=take_over,
             force_conflicts=force_conflicts,
+            replace=replace,
             field_manager=field_manager,
             dry_run="server",
             wait=wait,

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+import functools
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from kubeling._apimachinery.errors import ApiError, ErrorGroup, KubelingError
+from kubeling._apimachinery.errors import ApiError, ErrorGroup, KubelingError, raise_all
 
 if TYPE_CHECKING:
     from kubeling._toolkit.changes import Change
+
+E = TypeVar("E", bound=KubelingError)
 
 
 class UsageError(KubelingError, ValueError):
@@ -45,11 +49,30 @@ class WaitTimeoutError(KubelingError, TimeoutError):
     """Time ran out. The message says what was last seen, and why it did not count."""
 
 
-def reworded(error: KubelingError, message: str) -> KubelingError:
+def reworded(error: E, message: str) -> E:
     """An error of the same type, with another message."""
     if isinstance(error, ApiError):
         return type(error)(message, error.details, code=error.code, reason=error.reason)
     return type(error)(message)
+
+
+def raise_together(errors: Sequence[KubelingError]) -> None:
+    """As `raise_all`. A group whose failures are all of one type is of that type too, so that one `except` does."""
+    try:
+        raise_all(errors)
+    except ErrorGroup as group:
+        failures: list[Any] = list(group.exceptions)
+        class_, *others = set(map(type, failures))
+        if others:
+            raise
+        uniform = _group_of(class_)(group.message, failures)
+        vars(uniform).update(vars(failures[0]))
+        raise uniform from None
+
+
+@functools.cache
+def _group_of(class_: type) -> type[ErrorGroup]:
+    return type(ErrorGroup.__name__, (ErrorGroup, class_), {"__module__": __name__})
 
 
 def with_remark(error: KubelingError, remark: str) -> KubelingError:

@@ -12,6 +12,7 @@ from kubeling._toolkit.managed_fields import entries_with, is_apply
 
 HELM_RELEASE = "meta.helm.sh/release-name"
 HELM_RELEASE_NAMESPACE = "meta.helm.sh/release-namespace"
+REPLACE = "kubeling.dev/replace"
 
 _ARGO_OPTIONS = "argocd.argoproj.io/sync-options"
 _ARGO_TRACKING = "argocd.argoproj.io/tracking-id"
@@ -57,6 +58,14 @@ _KEEP_MARKS = (
     _KeepMark("client.lifecycle.config.k8s.io/deletion", "detach"),
 )
 
+_REPLACE_MARKS = (
+    (REPLACE, {"true"}),
+    (_ARGO_OPTIONS, {"force=true", "replace=true"}),
+    ("kustomize.toolkit.fluxcd.io/force", {"enabled"}),
+    ("kapp.k14s.io/update-strategy", {"fallback-on-replace"}),
+    ("kapp.k14s.io/update-strategy", {"always-replace"}),
+)
+
 
 class Tool(NamedTuple):
     """A tool that manages objects. The first of its `marks` shows that it does, and names the release or app."""
@@ -95,6 +104,11 @@ def keep_mark(obj: Obj, removal: Removal) -> str:
             if not mark.value or mark.value in _words(text):
                 return f"{'annotated' if section == 'annotations' else 'labelled'} {mark.key}: {text}"
     return ""
+
+
+def asks_for_replacement(manifest: Obj) -> bool:
+    """Whether an annotation, ours or another tool's, allows deleting the object to change what is immutable."""
+    return any(words <= _words(annotations_of(manifest).get(key) or "") for key, words in _REPLACE_MARKS)
 
 
 def managing_tools(obj: Obj, appliers: Set[str]) -> Iterator[Tool]:

@@ -197,6 +197,15 @@ applyset = together(
     flag("--take-over", help="Take over sets, objects and fields from kubectl, Helm and other tools."),
     delete_data,
 )
+replace = click.option(
+    "--replace",
+    metavar="[KIND/NAME]",
+    multiple=True,
+    is_flag=False,
+    flag_value="true",
+    callback=lambda _, __, given: "true" in given or [target for target in given if target != "false"] or False,
+    help="Delete and create again this object, or any, if an immutable field leaves no other way.",
+)
 applying = together(
     files,
     selector,
@@ -204,6 +213,7 @@ applying = together(
     flag("--prune", help="Delete the set's members that the input no longer has."),
     flag("--confirm-prune", help="Prune even most of the set, or one that has nothing in common with the input."),
     flag("--force-conflicts", help="Take fields that another manager owns."),
+    replace,
     click.option("--field-manager", default="kubeling", metavar="NAME", help="Who is recorded as owning the fields."),
     click.option("--server-side", is_flag=True, expose_value=False, hidden=True),
 )

@@ -5,19 +5,17 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Sequence
 
-from kubeling._apimachinery.errors import (
-    raise_all,
-)
-from kubeling._toolkit.apply import checks
+from kubeling._toolkit.apply import checks, preflight
 from kubeling._toolkit.apply.applier import Applier
 from kubeling._toolkit.apply.applyset import ApplySetRecord
 from kubeling._toolkit.apply.applyset_lock import ApplySetLock
 from kubeling._toolkit.apply.options import ApplyOptions
-from kubeling._toolkit.apply.resolve import declare, digest, read_live, without_hooks
+from kubeling._toolkit.apply.resolve import declare, digest, without_hooks
 from kubeling._toolkit.changes import Change
 from kubeling._toolkit.delete.own_access import without_rights
 from kubeling._toolkit.manifests.read import Manifest
 from kubeling._toolkit.operation import OperationContext
+from kubeling._toolkit.ordering import in_phases
 
 
 async def apply(op: OperationContext, manifests: Sequence[Manifest], how: ApplyOptions) -> list[Change]:
@@ -37,10 +35,8 @@ async def _apply(op: OperationContext, manifests: Sequence[Manifest], how: Apply
     checks.check_namespace(op, declared, lock.ref if lock else None)
     if lock and not dry_run:
         await lock.wait_until_free()
-    run = Applier(op, how, lock, declared, await read_live(op, declared))
-    raise_all([error for item in declared if (error := run.objection(item, run.live.get(item.ref)))])
-    if not how.deletion.delete_data:
-        await run.check_scale_downs()
+    run = Applier(op, how, lock, declared, {})
+    await preflight.check(run, [*in_phases(declared).values()])
     if not lock:
         return await run.apply_all()
     needed = ApplySetRecord.covering((item.ref for item in declared), [how.field_manager])

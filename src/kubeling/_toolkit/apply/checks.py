@@ -38,7 +38,7 @@ def check_namespace(op: OperationContext, declared: Sequence[Declared], parent: 
 
 
 def objection(
-    item: Declared, live: Obj | None, lock: ApplySetLock | None, appliers: Set[str] | None
+    item: Declared, live: Obj | None, lock: ApplySetLock | None, appliers: Set[str] | None, *, awaits_deletion: bool
 ) -> RefusedError | None:
     """Why this object cannot be applied. With the set's `appliers`, one that another tool manages is refused."""
     theirs = labels_of(live).get(PART_OF) if live else None
@@ -49,7 +49,7 @@ def objection(
         problem = f"has the label {PART_OF}, which only a set may give it: remove that from the manifest"
     elif theirs and theirs != ours:
         problem = f"is a member of another set ({theirs}): to move it, first remove its label {PART_OF}"
-    elif live and is_terminating(live):
+    elif live and is_terminating(live) and not awaits_deletion:
         problem = "is being deleted: apply it again once it is gone"
     elif live and appliers and (tool := managed_by(live, appliers)):
         problem = f"belongs to {tool}: pass --take-over to manage it with kubeling from now on"

@@ -68,6 +68,13 @@ class ObjectApply:
             return await self.api.patch(self.ref, prepared.manifest, PatchType.APPLY, options=self.options)
         return after
 
+    @property
+    def is_one_write(self) -> bool:
+        """Whether the object's `managedFields` can be left as they are until the apply itself."""
+        has_other_versions = any(entry.get("apiVersion") != self.ref.resource.api_version for entry in self._entries)
+        is_mixed = has_other_versions and not is_builtin_group(self.ref.resource.group)
+        return not (self.inherited or self.adopted or is_mixed)
+
     def unchecked_result(self) -> Obj:
         """The result as far as it can be told without the server, which would add defaults."""
         return self._merged_into(self.live)
@@ -78,9 +85,7 @@ class ObjectApply:
 
     async def _write(self) -> Obj:
         emptied = self._emptied()
-        has_other_versions = any(entry.get("apiVersion") != self.ref.resource.api_version for entry in self._entries)
-        is_mixed = has_other_versions and not is_builtin_group(self.ref.resource.group)
-        if not (self.inherited or self.adopted or emptied or is_mixed):
+        if self.is_one_write and not emptied:
             return await self._apply(self.live, self.options)
         # The steps below are several writes, so none is made unless the whole is known to be accepted.
         expected, must_convert = await self._dry_run()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from kubeling._toolkit.apply.checks import Consent
@@ -19,6 +20,8 @@ class ApplyOptions:
     confirm_prune: Consent = False
     take_over: bool = False
     force_conflicts: bool = False
+    # True for any object of the run, or the targets that may be replaced.
+    replace: bool | str | Sequence[str] = False
     field_manager: str = "kubeling"
     deletion: DeleteOptions = field(default_factory=lambda: DeleteOptions(wait=False))
 
@@ -27,6 +30,11 @@ class ApplyOptions:
             raise UsageError("pruning needs the name of an applyset, which records what was applied before")
         if not self.field_manager or "," in self.field_manager or self.field_manager != self.field_manager.strip():
             raise UsageError("a field manager's name cannot be empty, or have a comma or outer spaces in it")
+        targets = [self.replace] if isinstance(self.replace, bool | str) else self.replace
+        if not isinstance(self.replace, bool) and not (
+            isinstance(targets, list | tuple) and all(isinstance(target, str) and "/" in target for target in targets)
+        ):
+            raise UsageError(f"what to replace is given as KIND/NAME, not as {self.replace!r}")
         consent = self.confirm_prune
         if not isinstance(consent, bool) and not (
             isinstance(consent, list | tuple) and all(isinstance(change, Change) for change in consent)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -83,6 +83,16 @@ class Pruning:
             await self._keep_what_must_stay()
         if refusal := self._refusal():
             raise refusal
+
+    async def candidates(self) -> list[ResourceObject]:
+        """The members that are no longer declared, less those that are kept for their own sake. It only reads."""
+        await self._find_undeclared()
+        return [*self.to_delete.values()]
+
+    async def narrowed(self) -> Set[str]:
+        """The UIDs of those `candidates` that nothing else keeps."""
+        await self._keep_what_must_stay()
+        return self.to_delete.keys()
 
     async def run(self, known_members: tuple[int, int] | None = None) -> list[Change]:
         """Prunes. All lists are made before the first deletion, so that a failed one leaves everything in place.

@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from kubeling._apimachinery.api import Discovery
-from kubeling._apimachinery.errors import ForbiddenError
+from kubeling._apimachinery.errors import ApiError, ForbiddenError
 from kubeling._apimachinery.objects import Obj, dig, name_of, namespace_of, owners_of, same, with_metadata
 from kubeling._apimachinery.resources import Ref, Resource, split_api_version
 from kubeling._toolkit.apply.prune_plan import identity
@@ -118,7 +118,10 @@ def digest(declared: Sequence[Declared]) -> str:
     return hashlib.sha256(repr(sorted(identity(item.ref) for item in declared)).encode()).hexdigest()[:32]
 
 
-async def read_live(op: OperationContext, declared: Sequence[Declared]) -> dict[Ref, Obj]:
+async def read_live(
+    op: OperationContext, declared: Sequence[Declared], failures: dict[Ref, ApiError] | None = None
+) -> dict[Ref, Obj]:
+    """With `failures`, an object that may not be read is noted there, and is no error."""
     groups = defaultdict(list)
     for item in declared:
         if item.readable:
@@ -135,8 +138,13 @@ async def read_live(op: OperationContext, declared: Sequence[Declared]) -> dict[
         return groups[place]
 
     async def get(item: Declared) -> None:
-        if item.readable and (found := await op.find(item.ref._replace(resource=item.readable))):
-            live[item.ref] = found
+        try:
+            if item.readable and (found := await op.find(item.ref._replace(resource=item.readable))):
+                live[item.ref] = found
+        except ForbiddenError as error:
+            if failures is None:
+                raise
+            failures[item.ref] = error
 
     await for_each(flatten(await for_each(groups, list_group)), get)
     return live

@@ -17,7 +17,7 @@ from kubeling._util.concurrency import for_each
 
 _SELF_SUBJECT_REVIEWS = Resource("authentication.k8s.io", "v1", "selfsubjectreviews", "SelfSubjectReview", False)
 _ACCOUNT_PREFIX = "system:serviceaccount:"
-_BINDINGS = (resources.CLUSTER_ROLE_BINDINGS, ROLE_BINDINGS)
+BINDINGS = (resources.CLUSTER_ROLE_BINDINGS, ROLE_BINDINGS)
 # Each of these can be the owner of those after it.
 _BY_REACH = (
     resources.CLUSTER_ROLE_BINDINGS,
@@ -42,15 +42,15 @@ async def own_access(op: OperationContext, to_delete: Sequence[ResourceObject]) 
     """
     if not any(found.resource in _BY_REACH for found in to_delete):
         return []
-    name, groups = await _caller(op)
+    name, groups = await caller(op)
     if not name or "system:masters" in groups:
         return []
-    bindings = [found for found in to_delete if found.resource in _BINDINGS]
+    bindings = [found for found in to_delete if found.resource in BINDINGS]
     for namespace in {found.ref.namespace for found in to_delete if found.resource in (ROLES, CLUSTER_ROLES)}:
         with contextlib.suppress(ForbiddenError):
             bindings += await op.list(ROLE_BINDINGS if namespace else resources.CLUSTER_ROLE_BINDINGS, namespace)
-    bindings = [binding for binding in bindings if _binds(binding, name, groups)]
-    needed = {binding.ref for binding in bindings} | set(map(_role_of, bindings))
+    bindings = [binding for binding in bindings if binds(binding, name, groups)]
+    needed = {binding.ref for binding in bindings} | set(map(role_of, bindings))
     home = ""
     if name.startswith(_ACCOUNT_PREFIX):
         home, _, account = name.removeprefix(_ACCOUNT_PREFIX).partition(":")
@@ -91,7 +91,7 @@ async def delete_at_once(
             await delete(found)
 
 
-async def _caller(op: OperationContext) -> tuple[str, Sequence[str]]:
+async def caller(op: OperationContext) -> tuple[str, Sequence[str]]:
     """The name and groups that the server sees. A server before 1.28 does not tell."""
     try:
         review = _SELF_SUBJECT_REVIEWS.typed(metadata={})
@@ -102,21 +102,24 @@ async def _caller(op: OperationContext) -> tuple[str, Sequence[str]]:
     return user.get("username", ""), user.get("groups", ())
 
 
-def _binds(binding: ResourceObject, name: str, groups: Sequence[str]) -> bool:
-    for subject in binding.object.get("subjects") or ():
-        account = f"{_ACCOUNT_PREFIX}{subject.get('namespace') or binding.ref.namespace}:{subject['name']}"
-        if subject["kind"] == "Group" and subject["name"] in groups:
+def binds(binding: ResourceObject, name: str, groups: Sequence[str]) -> bool:
+    """The binding may be a manifest that no server has checked."""
+    subjects = binding.object.get("subjects")
+    for subject in subjects if isinstance(subjects, list) else ():
+        kind, bound = str(dig(subject, "kind")), dig(subject, "name")
+        account = f"{_ACCOUNT_PREFIX}{dig(subject, 'namespace') or binding.ref.namespace}:{bound}"
+        if kind == "Group" and bound in groups:
             return True
-        if {"User": subject["name"], "ServiceAccount": account}.get(subject["kind"]) == name:
+        if {"User": bound, "ServiceAccount": account}.get(kind) == name:
             return True
     return False
 
 
-def _role_of(binding: ResourceObject) -> Ref:
-    role = binding.object["roleRef"]
-    if role["kind"] == ROLES.kind:
-        return Ref(ROLES, binding.ref.namespace, role["name"])
-    return Ref(CLUSTER_ROLES, "", role["name"])
+def role_of(binding: ResourceObject) -> Ref:
+    name = str(dig(binding.object, "roleRef", "name"))
+    if dig(binding.object, "roleRef", "kind") == ROLES.kind:
+        return Ref(ROLES, binding.ref.namespace, name)
+    return Ref(CLUSTER_ROLES, "", name)
 
 
 def _aggregated(cluster_roles: Sequence[ResourceObject], needed: set[Ref]) -> set[Ref]:
