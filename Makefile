@@ -6,13 +6,13 @@ WORKERS ?= 4
 # An editable install has no bytecode until it is first run, and compiling is most of a start without it.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: conformance go churn attach shells converge scaling kills trial fuzz up test lint bench differential table reference containers
+.PHONY: conformance go churn attach shells converge scaling kills trial fuzz up test lint bench differential table reference containers browser screenshot
 
 # Runs a cluster. Flags go in FLAGS: make up FLAGS='--store memory'
 up: .venv/installed
 	@.venv/bin/kubeling up $(FLAGS)
 
-test: lint reference containers
+test: lint reference containers browser
 	$(DEV)/pytest -n $(WORKERS) --dist worksteal $(FLAGS)
 
 lint: .venv-dev/installed
@@ -68,6 +68,10 @@ churn: .venv-dev/installed containers
 conformance: .venv-dev/installed containers
 	$(DEV)/python tools/conformance $(FLAGS)
 
+# A picture of a timeline: make screenshot FLAGS='run.html run.png --click "created secret/db"'
+screenshot: .venv-dev/installed browser
+	$(DEV)/python -m tests.support.browser $(FLAGS)
+
 # Derives the schema table and the default roles again, from the reference cluster.
 table: .venv-dev/installed
 	folder=$$(mktemp -d) && tools/reference-cluster up $$folder && \
@@ -82,7 +86,13 @@ reference:
 
 # crun, and what else real containers need. Nor can CI do without these.
 containers:
-	@tools/container-programs || { test -z "$$CI" && echo "The tests of real containers will be skipped."; }
+	@tools/debian-programs crun nft=nftables ip=iproute2 newuidmap=uidmap slirp4netns || \
+	{ test -z "$$CI" && echo "The tests of real containers will be skipped."; }
+
+# Chromium, for the timeline's page. It waits for the containers' programs, since apt runs once at a time.
+browser: containers
+	@tools/debian-programs chromium-headless-shell || \
+	{ test -z "$$CI" && echo "The tests of the timeline's page will be skipped, unless another Chromium is found."; }
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv

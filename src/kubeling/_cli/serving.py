@@ -25,7 +25,7 @@ from kubeling._apimachinery.errors import KubelingError
 from kubeling._apimachinery.text import printable, quote
 from kubeling._apimachinery.version import KUBERNETES_VERSION
 from kubeling._cli.cluster_flags import cluster_flags, cluster_options, controllers_flag, node_flags
-from kubeling._cli.parameters import F
+from kubeling._cli.parameters import PATH, F
 from kubeling._cli.script_flag import script_flag
 from kubeling._controlplane.data_folder import default_data_folder
 from kubeling._controlplane.options import ServerOptions, Settings
@@ -34,6 +34,8 @@ from kubeling._util.log import log
 from kubeling._util.loop_thread import new_event_loop
 
 if TYPE_CHECKING:
+    from kubeling._apiserver.hooks import RequestHook
+    from kubeling._controlplane.control_plane import ControlPlane
     from kubeling._cri.simulated.scripts import Script
 
 T = TypeVar("T")
@@ -126,13 +128,15 @@ def _on_stop_signal(handle: Callable[[int], object]) -> None:
 
 
 @contextlib.asynccontextmanager
-async def _started(options: ServerOptions, settings: Settings) -> AsyncIterator[tuple[str, Path]]:
+async def _started(
+    options: ServerOptions, settings: Settings, hooks: Sequence[RequestHook] = ()
+) -> AsyncIterator[tuple[ControlPlane, str, Path]]:
     from kubeling._controlplane.standalone import standalone
 
     # What a start loads is there to stay. Sparing it the garbage collector's passes saves 6% of a first start.
     gc.disable()
     try:
-        async with standalone(options, settings) as started:
+        async with standalone(options, settings, hooks) as started:
             gc.freeze()
             gc.enable()
             yield started
@@ -151,7 +155,7 @@ def up(data_dir: Path | None, **flags: Any) -> None:
 async def _up(options: ServerOptions, settings: Settings) -> None:
     stop = asyncio.Event()
     _on_stop_signal(lambda _: stop.set())
-    async with _started(options, settings) as (url, kubeconfig):
+    async with _started(options, settings) as (_, url, kubeconfig):
         _announce(f"Kubernetes {KUBERNETES_VERSION} is at {url}. To use it, in another terminal:")
         click.echo(_export(str(kubeconfig)))
         await _collect_garbage_until(stop)
@@ -179,29 +183,44 @@ def _export(path: str) -> str:
 
 @click.command(context_settings={"allow_interspersed_args": False})
 @cluster_flags(store="memory", data_folder="a temporary one")
+@click.option("--timeline", type=PATH, metavar="FILE", help="Write an HTML page that shows every write of the run.")
 @_log_flags
 @click.argument("arguments", nargs=-1, required=True, metavar="-- COMMAND...")
-def run(arguments: Sequence[str], data_dir: Path | None, **flags: Any) -> None:
+def run(arguments: Sequence[str], data_dir: Path | None, timeline: Path | None, **flags: Any) -> None:
     """Run one command against a throwaway cluster, and pass on its exit status."""
     with tempfile.TemporaryDirectory(prefix="kubeling-") as scratch:
-        status = _serve(_run(*cluster_options(data_dir or Path(scratch), **flags), arguments, Path(scratch)))
+        status = _serve(_run(*cluster_options(data_dir or Path(scratch), **flags), arguments, Path(scratch), timeline))
     sys.exit(status)
 
 
-async def _run(options: ServerOptions, settings: Settings, arguments: Sequence[str], scratch: Path) -> int:
+async def _run(
+    options: ServerOptions, settings: Settings, arguments: Sequence[str], scratch: Path, page: Path | None
+) -> int:
+    if not page:
+        async with _started(options, settings) as (_, _, kubeconfig):
+            return await _run_command(arguments, kubeconfig, scratch)
+    from kubeling._cli.timeline import CommandTimeline
+
+    timeline = CommandTimeline(page, arguments[0])
+    async with _started(options, settings, [timeline.recorder]) as (plane, _, kubeconfig), timeline.recording(plane):
+        status = await _run_command(arguments, kubeconfig, scratch)
+        timeline.mark_exit(status)
+    return status
+
+
+async def _run_command(arguments: Sequence[str], kubeconfig: Path, scratch: Path) -> int:
     from kubeling._controlplane.kubeconfig import client_environment
     from kubeling._util.programs import find_program
 
-    async with _started(options, settings) as (_, kubeconfig):
-        environment = client_environment(kubeconfig, os.environ, scratch=scratch, is_local=True)
-        try:
-            child = subprocess.Popen([find_program(arguments[0]), *arguments[1:]], env=environment)  # noqa: ASYNC220
-        except OSError as error:
-            click.echo(f"Error: cannot run {quote(arguments[0])}: {error.strerror}", err=True)
-            return 127 if isinstance(error, FileNotFoundError) else 126
-        # The cluster outlives the command, which may need it to clean up.
-        _on_stop_signal(lambda number: None if _reached_child(number) else child.send_signal(number))
-        status = await asyncio.to_thread(child.wait)
+    environment = client_environment(kubeconfig, os.environ, scratch=scratch, is_local=True)
+    try:
+        child = subprocess.Popen([find_program(arguments[0]), *arguments[1:]], env=environment)  # noqa: ASYNC220
+    except OSError as error:
+        click.echo(f"Error: cannot run {quote(arguments[0])}: {error.strerror}", err=True)
+        return 127 if isinstance(error, FileNotFoundError) else 126
+    # The cluster outlives the command, which may need it to clean up.
+    _on_stop_signal(lambda number: None if _reached_child(number) else child.send_signal(number))
+    status = await asyncio.to_thread(child.wait)
     return 128 - status if status < 0 else status
 
 

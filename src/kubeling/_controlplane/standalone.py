@@ -7,6 +7,7 @@ import ipaddress
 import socket
 from collections.abc import AsyncIterator, Callable, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -24,14 +25,20 @@ from kubeling._storage.memory import MemoryBackend
 from kubeling._util.environment import Environment
 from kubeling._util.log import log
 
+if TYPE_CHECKING:
+    from kubeling._apiserver.hooks import RequestHook
+    from kubeling._controlplane.control_plane import ControlPlane
+
 _WILDCARDS = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 _DRAIN_SECONDS = 10
 _COMPACTION_SECONDS = 300
 
 
 @contextlib.asynccontextmanager
-async def standalone(options: ServerOptions, settings: Settings) -> AsyncIterator[tuple[str, Path]]:
-    """Yields the cluster's URL and the path of its kubeconfig."""
+async def standalone(
+    options: ServerOptions, settings: Settings, hooks: Sequence[RequestHook] = ()
+) -> AsyncIterator[tuple[ControlPlane, str, Path]]:
+    """Yields the control plane, its URL and the path of its kubeconfig."""
     folder, host = DataFolder(options.data_folder), _WILDCARDS.get(options.address, options.address)
     async with contextlib.AsyncExitStack() as stack:
         stack.enter_context(folder.locked())
@@ -71,14 +78,14 @@ async def standalone(options: ServerOptions, settings: Settings) -> AsyncIterato
         store = None
         try:
             async with control_plane(
-                settings, backend, credentials, tls_socket, environment, runtime, (), node, advertised, front_proxy
+                settings, backend, credentials, tls_socket, environment, runtime, hooks, node, advertised, front_proxy
             ) as plane:
                 store = plane.registry.store
                 runtime.logs.keep_only({uid_of(pod.object) for pod in store.collection("pods").scan("")})
                 environment.tasks.spawn(store.compact_every(_COMPACTION_SECONDS))
                 folder.remember_port(port)
                 kubeconfig.write(path, text)
-                yield url, path
+                yield plane, url, path
                 runtime.scripts.log_unmatched()
                 await plane.listener.drain(_DRAIN_SECONDS)
         except DataLostError as error:

@@ -103,6 +103,7 @@ class InProcessControlPlane:
         hooks = [self._logger, self.faults, leases, *([self._lock_step_hook] if lock_step else [])]
         self.hooks, self.operators = hooks, Operators()
         self.timeline: Recorder | None = None
+        self.timeline_pages: list[Path] = []
         self._backend = MemoryBackend()
         self.container_runtime = SimulatedRuntime(environment, Scripts(from_python=True), take_turns=lock_step)
         self.container_runtime.functions.host.on_error = self.assertions.add
@@ -169,6 +170,7 @@ class InProcessControlPlane:
         from kubeling._timeline.page import write_page
 
         recorder = self.record_timeline()
+        self.timeline_pages.append(path)
         self.resources.callback(lambda: write_page(path, {"run": recorder.recording()}, title=title))
 
     def mark(self, kind: MarkKind, text: str, key: Key | None = None) -> None:

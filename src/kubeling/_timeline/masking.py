@@ -26,9 +26,10 @@ class CopyMasker:
         for obj in objects:
             names |= {name_of(obj), namespace_of(obj)}
             if is_secret(obj):
+                names.update(obj.get("data") or ())
                 values |= {value.strip() for value in secret_values(obj)}
         self._by_start: dict[str, list[str]] = defaultdict(list)
-        # A Secret often holds the name of a Service or a namespace, which the page shows anyway.
+        # A Secret often holds the name of a Service, a namespace or its own key, which the page shows anyway.
         for value in sorted(values - names, key=len, reverse=True):
             if len(value) >= _SHORTEST:
                 self._by_start[value[:_SHORTEST]].append(value)
@@ -38,7 +39,7 @@ class CopyMasker:
         if isinstance(value, str):
             return self.text(value)
         if isinstance(value, dict):
-            return {key: self.value(item) for key, item in value.items()}
+            return {self.text(key): self.value(item) for key, item in value.items()}
         return [self.value(item) for item in value] if isinstance(value, list) else value
 
     def text(self, text: str) -> str:

@@ -7,6 +7,7 @@ import inspect
 import os
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
+from pathlib import Path
 from typing import Any, NamedTuple, cast
 
 import pytest
@@ -15,6 +16,7 @@ from kubeling._apimachinery.errors import KubelingError
 from kubeling._testkit.cluster import Cluster
 from kubeling._testkit.snapshots import Snapshot
 from kubeling.testing._defaults import as_default
+from kubeling.testing._timelines import record_test
 
 
 class Verdicts(NamedTuple):
@@ -34,7 +36,9 @@ _PRELOADED = pytest.StashKey[dict[str, Snapshot]]()
 
 
 @contextlib.contextmanager
-def cluster_for(request: pytest.FixtureRequest, defaults: Mapping[str, Any]) -> Iterator[tuple[Cluster, Verdicts]]:
+def cluster_for(
+    request: pytest.FixtureRequest, defaults: Mapping[str, Any], timeline_folder: Path | None
+) -> Iterator[tuple[Cluster, Verdicts]]:
     config, options = request.config, _options(request, defaults)
     manifests = _resolve_paths(options.pop("manifests", None), config)
     if (given := config.getoption("kubeling_kubeconfig")) is not None:
@@ -61,6 +65,8 @@ def cluster_for(request: pytest.FixtureRequest, defaults: Mapping[str, Any]) -> 
         elif manifests:
             cluster.client().apply(manifests)
             cluster.settle()
+        if timeline_folder:
+            record_test(request.node, cluster._host, timeline_folder)
         yield cluster, Verdicts(partial(_report, cluster), cluster._host.conclude, partial(_silence, cluster))
 
 
@@ -90,8 +96,9 @@ def _resolve_paths(manifests: Any, config: pytest.Config) -> list[Any]:
 def _preloaded(config: pytest.Config, options: Mapping[str, Any], manifests: list[Any]) -> Snapshot:
     made, key = config.stash.setdefault(_PRELOADED, {}), repr((sorted(options.items()), manifests))
     if key not in made:
-        # The audit log is for the test's own cluster.
-        with Cluster(**{key: value for key, value in options.items() if not key.startswith("audit_")}) as template:
+        # The audit log and the timeline are for the test's own cluster.
+        shared = {name: value for name, value in options.items() if not name.startswith(("audit_", "timeline"))}
+        with Cluster(**shared) as template:
             template.client().apply(manifests)
             made[key] = template.snapshot()
     return made[key]

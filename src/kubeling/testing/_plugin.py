@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from importlib.machinery import ModuleSpec, PathFinder
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pytest
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
     from kubeling.testing._clusters import Verdicts
 
 VERDICTS: pytest.StashKey[Verdicts] = pytest.StashKey()
+_TIMELINE_FOLDER: pytest.StashKey[Path] = pytest.StashKey()
 
 
 class _PlainImports:
@@ -38,6 +40,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         help="run against this file's current context, each test in a new namespace; skip what needs the simulator",
     )
     add = parser.getgroup("kubeling").addoption
+    add("--kubeling-timeline", metavar="DIR", help="write a page of every write, for each test and each finding")
     add("--kubeling-explore", action="store_true", help="run each test of an operator again for each crash or race")
     add("--kubeling-replay", action="append", default=[], metavar="POINT", help="explore only the points that match")
     add("--kubeling-budget", metavar="TIME|N", help="how long, or for how many trials, to explore each test (10m)")
@@ -50,6 +53,10 @@ def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", marker)
     marker = "kubeling_explore(ignore, skip): the differences that do not count, and the fault points to leave out"
     config.addinivalue_line("markers", marker)
+    if (folder := config.getoption("kubeling_timeline")) is not None:
+        from kubeling.testing._timelines import timeline_folder
+
+        config.stash[_TIMELINE_FOLDER] = timeline_folder(config, folder)
     if config.getoption("kubeling_explore") or config.getoption("kubeling_replay"):
         from kubeling.testing._exploration import ExplorationPlugin
 
@@ -67,7 +74,7 @@ def kube_cluster(request: pytest.FixtureRequest, kube_options: Mapping[str, Any]
     """A fresh `kubeling.Cluster`. The default configuration of clients and subprocesses leads to it."""
     from kubeling.testing._clusters import cluster_for
 
-    with cluster_for(request, kube_options) as (cluster, verdicts):
+    with cluster_for(request, kube_options, request.config.stash.get(_TIMELINE_FOLDER, None)) as (cluster, verdicts):
         request.node.stash[VERDICTS] = verdicts
         yield cluster
         # pytest keeps each test's node until the session ends.

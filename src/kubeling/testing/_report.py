@@ -38,6 +38,7 @@ def simulated_report(host: InProcessControlPlane) -> Sections:
     requests += [(f"Kubeling: {title}", text) for title, text in host.operators.reports()]
     if error := host.assertions.take():
         requests += _section("a function's assertion failed", ["".join(traceback.format_exception(error)).rstrip()])
+    requests += _section("timeline", [printable(str(path)) for path in host.timeline_pages])
     if host.is_closed:
         return requests
     op = OperationContext(host.api, RESTMapper(host.api), environment=host.plane.environment)

@@ -158,7 +158,7 @@ function tintOf(lane) {
 
 function drawPane(run, shownLanes) {
   const height = shownLanes.length * ROW_HEIGHT;
-  const [back, front] = [svg("g", {}), svg("g", {})];
+  const [back, front, selection] = [svg("g", {}), svg("g", {}), svg("g", {})];
   if (run.parting) {
     back.append(svg("rect", { class: "parted", x: clampedX(run.parting), width: paneWidth + MARGIN, height }));
   }
@@ -171,7 +171,7 @@ function drawPane(run, shownLanes) {
       back.append(svg("line", { class: "rule", x2: paneWidth, y1: top + 0.5, y2: top + 0.5 }));
     }
     if (!lane.entries[run.index].length) {
-      front.append(svg("text", { class: "absent", x: MARGIN, y: y + 4 }, "not written in this run"));
+      front.append(svg("text", { class: "absent", x: MARGIN + 8, y: y + 4 }, "not written in this run"));
     }
     back.append(...lifeLines(lane.entries[run.index], y));
     for (const [entry, x] of onScreen(lane.entries[run.index].filter(({ isShown }) => isShown))) {
@@ -181,9 +181,11 @@ function drawPane(run, shownLanes) {
       if (entry.isUnmatched && !entry.mark) {
         back.append(svg("circle", { class: "halo", cx: x, cy: y, r: 10 }));
       }
-      front.append(Object.assign(node, { item: entry }));
+      node.item = entry;
       if (entry === view.selected) {
-        front.append(svg("circle", { class: "ring", cx: x, cy: y, r: 10 }));
+        selection.append(node, svg("circle", { class: "ring", cx: x, cy: y, r: 10 }));
+      } else {
+        front.append(node);
       }
     }
   });
@@ -191,7 +193,7 @@ function drawPane(run, shownLanes) {
     back.append(svg("line", { class: `mark ${mark.mark}`, x1: x, x2: x, y2: height }));
   }
   run.pane.setAttribute("height", height);
-  run.pane.replaceChildren(back, front);
+  run.pane.replaceChildren(back, front, selection);
 }
 
 function laneLabel(lane) {

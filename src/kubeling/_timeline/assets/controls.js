@@ -13,7 +13,9 @@ function showHeader() {
   document.title = byId("title").textContent = title;
   byId("notes").append(...notes.map((note) => element("p", "", note)));
   const cut = runs.filter((run) => run.dropped);
-  const sentences = cut.map((run) => `${run.name}: ${countOf(run.dropped, "earlier write")} had to be dropped.`);
+  const sentences = cut.map(
+    (run) => `${isComparison ? run.name : "This run"} was too long to keep whole: ${countOf(run.dropped, "earlier write")} dropped.`,
+  );
   Object.assign(byId("dropped"), { hidden: !cut.length, textContent: sentences.join(" ") });
   byId("comparison").hidden = byId("other-run").hidden = !isComparison;
 }
