@@ -6,7 +6,7 @@ WORKERS ?= 4
 # An editable install has no bytecode until it is first run, and compiling is most of a start without it.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: conformance go churn attach shells converge scaling kills trial fuzz up test lint bench differential table reference containers browser screenshot
+.PHONY: conformance go churn attach shells converge scaling kills typos trial fuzz up test lint bench differential table reference containers browser screenshot
 
 # Runs a cluster. Flags go in FLAGS: make up FLAGS='--store memory'
 up: .venv/installed
@@ -30,6 +30,10 @@ fuzz: .venv-dev/installed
 # Kills a server on SQLite under load, again and again: make kills FLAGS='--minutes 20'
 kills: .venv-dev/installed
 	$(DEV)/python -m tests.stress.sqlite_kills $(FLAGS)
+
+# Asks for a million pods under a cap on memory: make typos FLAGS='--servers up --kinds Job'
+typos: .venv-dev/installed
+	$(DEV)/python -m tests.stress.replica_typo $(FLAGS)
 
 # Checks what clients see of three replicas on etcd, under kills and pauses.
 trial: .venv-dev/installed reference

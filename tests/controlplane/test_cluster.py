@@ -34,7 +34,7 @@ def test_settle_reports_what_waits_for_a_retry(cluster):
 def test_settle_names_the_keys_of_work_that_does_not_end(cluster):
     cluster.client().create(deployment("web", 1_000_000, schedulerName="manual"))
     with pytest.raises(
-        kubeling.SettleError, match=r"did not settle in 0.3 s: .*replicaset: replicasets.apps default/web-"
+        kubeling.SettleError, match=r"(?s)did not settle in 0.3 s:.*replicaset: replicasets.apps default/web-"
     ):
         cluster.settle(timeout=0.3)
 

@@ -271,15 +271,3 @@ def test_the_host_name_is_not_a_variable_that_arguments_can_refer_to(cluster, cl
     )
     cluster.settle()
     assert seen == [(["$(HOSTNAME)", "443"], "p")]
-
-
-def test_a_workload_whose_pods_are_all_rejected_lets_the_cluster_settle(cluster, client):
-    template = {"metadata": {"labels": {"app": "w"}}, "spec": pod(os={"name": "windows"})["spec"]}
-    spec = {"selector": {"matchLabels": {"app": "w"}}, "template": template}
-    client.create({"apiVersion": "apps/v1", "kind": "ReplicaSet", "metadata": {"name": "w"}, "spec": spec})
-
-    def rejected_after(seconds):
-        cluster.clock.advance(seconds)
-        return sum(found["status"].get("reason") == "PodOSNotSupported" for found in client.list("pods"))
-
-    assert [rejected_after(0), rejected_after(10)] == [20, 30]

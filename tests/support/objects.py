@@ -16,6 +16,20 @@ def deployment(name, replicas, **pod_spec):
     return {"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": name}, "spec": spec}
 
 
+def workload(kind, name, replicas, **pod_spec):
+    """A workload that wants so many pods at once. A DaemonSet has one on each node."""
+    made = deployment(name, replicas, **pod_spec) | {"kind": kind}
+    spec = made["spec"]
+    if kind == "DaemonSet":
+        del spec["replicas"]
+    if kind == "StatefulSet":
+        spec["podManagementPolicy"] = "Parallel"
+    if kind == "Job":
+        spec["template"]["spec"]["restartPolicy"] = "Never"
+        made |= {"apiVersion": "batch/v1", "spec": {"parallelism": replicas, "template": spec["template"]}}
+    return made
+
+
 def definition(group, kind):
     plural = f"{kind.lower()}s"
     version = {"name": "v1", "served": True, "storage": True, "schema": {"openAPIV3Schema": {"type": "object"}}}

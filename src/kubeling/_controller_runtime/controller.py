@@ -71,6 +71,8 @@ class Controller(Struct, frozen=True):
     watches: tuple[Watch, ...] = ()
     # It is given a function that queues a key, for events from outside the API (controller-runtime's source.Func).
     source: Callable[[Callable[[Ref], None]], None] | None = None
+    # Describes each loop that it keeps going at the clock's pace, and that nothing but a user's change will end.
+    loops: Callable[[], Iterable[str]] | None = None
     # Further resources whose caches it reads.
     reads: tuple[Resource, ...] = ()
     workers: int = 64

@@ -7,16 +7,18 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-from collections import Counter
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
 from datetime import timedelta
 
 from kubeling._apimachinery.api import Api, Discovery
 from kubeling._apimachinery.conditions import condition_is_true
 from kubeling._apimachinery.errors import KubelingError
 from kubeling._apimachinery.objects import Obj
-from kubeling._apimachinery.resources import API_SERVICES, CUSTOM_RESOURCE_DEFINITIONS, EVENTS_V1, Ref
+from kubeling._apimachinery.resources import API_SERVICES, CUSTOM_RESOURCE_DEFINITIONS, EVENTS_V1
 from kubeling._apimachinery.text import printable
+from kubeling._apimachinery.times import format_time
+from kubeling._controller_runtime.activity import MOST_NAMED, Activity
 from kubeling._controller_runtime.controller import Controller
 from kubeling._controller_runtime.informer import EVERY_RESOURCE, InformerEvent, Informers
 from kubeling._controller_runtime.worker import WorkerPool
@@ -30,7 +32,11 @@ _DISCOVERY_PERIOD = timedelta(seconds=30)
 
 
 class SettleError(KubelingError, TimeoutError):
-    """The cluster still had work when the time was up. The message names the busiest controllers and objects."""
+    """The cluster still had work when the time was up, or has work that cannot end. The message names that work."""
+
+
+def settle_error(headline: str, causes: Sequence[str]) -> SettleError:
+    return SettleError("\n  ".join([f"{headline}:", *map(printable, causes)]))
 
 
 class Manager:
@@ -42,16 +48,16 @@ class Manager:
         """`api_as` gives an Api that writes as the field manager it is given."""
         api, self._environment = api_as("kube-controller-manager"), environment
         self.informers = Informers(api, environment)
+        # One for each wait that is in progress.
+        self._activities: list[Activity] = []
         self.worker_pools = [
-            WorkerPool(controller, api_as(controller.field_manager), self.informers, environment, self._count_reconcile)
+            WorkerPool(controller, api_as(controller.field_manager), self.informers, environment, self._activities)
             for controller in controllers
         ]
         self._watching_everything = [pool for pool in self.worker_pools if _watches_everything(pool.controller)]
         self._discovery = None
         if self._watching_everything:
             self._discovery = DiscoverySync(api, self.informers, environment, self._retry_after_discovery)
-        # For each call of `settle` in progress, how often each controller has run each key.
-        self._reconcile_counts: dict[object, Counter[tuple[str, Ref]]] = {}
 
     async def start(self) -> None:
         self.informers.start()
@@ -65,58 +71,95 @@ class Manager:
         for pool in self.worker_pools:
             pool.stop()
 
-    async def settle(self, timeout: float) -> dict[str, str]:
+    async def settle(self, timeout: float, *, since: float | None = None) -> dict[str, str]:
         """Returns when nothing is left but timers, with the error of each key that waits for a retry.
 
-        Nothing counts the events that an extension server has yet to send, so its resources are listed again first.
+        The timeout counts from `since`, by `time.monotonic`, if that is given.
         """
-        self.informers.relist(self.informers.delegating_api_services())
-        return await self._until_idle(timeout)
-
-    async def _until_idle(self, timeout: float) -> dict[str, str]:
-        call = object()
-        counts = self._reconcile_counts[call] = Counter()
-        try:
-            async with asyncio.timeout(timeout):
-                self._environment.clock.fire_due()
-                await self._environment.pending_work.idle()
-        except TimeoutError:
-            busiest = [f"{name}: {ref} ran {count} times" for (name, ref), count in counts.most_common(5) if count > 1]
-            running = [f"{key} is running" for key in self.running()[:5]]
-            cause = "; ".join(busiest or running) or "requests are still arriving"
-            raise SettleError(f"the cluster did not settle in {timeout:g} s: {cause}") from None
-        finally:
-            del self._reconcile_counts[call]
+        self._relist_extensions()
+        with self._counting() as activity:
+            if not await self._becomes_idle(timeout - (time.monotonic() - since if since else 0)):
+                raise self._error(f"the cluster did not settle in {timeout:g} s", activity)
         return {
             f"{pool.controller.name}: {ref}": error
             for pool in self.worker_pools
             for ref, error in pool.queue.backing_off.items()
         }
 
-    async def advance(self, duration: timedelta, timeout: float) -> dict[str, str]:
+    async def advance(self, duration: timedelta, timeout: float, timeout_per_stop: float) -> None:
         """Settles, jumps to the next deadline, and repeats, until the clock has gone this far.
 
         It stops for a poll only once after each thing that happened, since a second look would find nothing new.
         """
-        clock = self._environment.clock
-        await self.settle(timeout)
-        end, polls_until = clock.now() + duration, clock.last_poll()
-        with clock.advancing():
-            while (deadline := clock.next_deadline(polls_until=polls_until)) and deadline <= end:
-                fired = clock.timers_fired
-                clock.jump_to(deadline)
-                await self._until_idle(timeout)
-                if clock.timers_fired != fired:
-                    polls_until = clock.last_poll()
-            clock.jump_to(end)
-        return await self.settle(timeout)
+        clock, give_up_at = self._environment.clock, time.monotonic() + timeout
+        start = clock.now()
+
+        def progress() -> str:
+            gone = timedelta(seconds=int(min(clock.now() - start, duration).total_seconds()))
+            return f"the clock advanced {gone} of {duration}, to {format_time(clock.now())}"
+
+        def out_of_time() -> SettleError:
+            return self._error(f"{progress()}, and the timeout of {timeout:g} s ran out", overall)
+
+        async def settle() -> None:
+            remaining = give_up_at - time.monotonic()
+            with self._counting() as at_this_stop:
+                if await self._becomes_idle(min(remaining, timeout_per_stop)):
+                    return
+            if remaining <= timeout_per_stop:
+                raise out_of_time()
+            raise self._error(f"{progress()}, and the cluster did not settle in {timeout_per_stop:g} s", at_this_stop)
+
+        with self._counting() as overall:
+            self._relist_extensions()
+            await settle()
+            start, polls_until = clock.now(), clock.last_poll()
+            with clock.advancing():
+                while (deadline := clock.next_deadline(polls_until=polls_until)) and deadline <= start + duration:
+                    # A timer that causes no work gives the wait no chance to time out.
+                    if time.monotonic() > give_up_at:
+                        raise out_of_time()
+                    fired = clock.timers_fired
+                    clock.jump_to(deadline)
+                    await settle()
+                    if clock.timers_fired != fired:
+                        polls_until = clock.last_poll()
+                clock.jump_to(start + duration)
+            self._relist_extensions()
+            await settle()
+
+    def loops(self) -> list[str]:
+        """Describes the work that would never end if it were not paced by the clock."""
+        return [loop for pool in self.worker_pools if pool.controller.loops for loop in pool.controller.loops()]
 
     def running(self) -> list[str]:
         return [f"{pool.controller.name}: {ref}" for pool in self.worker_pools for ref in pool.queue.running]
 
-    def _count_reconcile(self, controller_name: str, ref: Ref) -> None:
-        for counts in self._reconcile_counts.values():
-            counts[controller_name, ref] += 1
+    def _relist_extensions(self) -> None:
+        """Nothing counts the events that an extension server has yet to send, so its resources are listed again."""
+        self.informers.relist(self.informers.delegating_api_services())
+
+    async def _becomes_idle(self, timeout: float) -> bool:
+        try:
+            async with asyncio.timeout(timeout):
+                self._environment.clock.fire_due()
+                await self._environment.pending_work.idle()
+        except TimeoutError:
+            return False
+        return True
+
+    @contextlib.contextmanager
+    def _counting(self) -> Iterator[Activity]:
+        self._activities.append(activity := Activity())
+        try:
+            yield activity
+        finally:
+            self._activities.remove(activity)
+
+    def _error(self, headline: str, activity: Activity) -> SettleError:
+        running = (f"{key} is running" for key in self.running()[:MOST_NAMED])
+        causes = [*self.loops()[:MOST_NAMED], *activity.busiest(), *running]
+        return settle_error(headline, causes or ["requests are still arriving"])
 
     def _retry_after_discovery(self) -> None:
         for pool in self._watching_everything:

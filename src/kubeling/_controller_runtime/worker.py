@@ -6,7 +6,7 @@ A key's next reconcile is held back until the caches show the writes of its last
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextvars import ContextVar
 from functools import partial
 from typing import Any, cast
@@ -16,6 +16,7 @@ from kubeling._apimachinery.errors import KubelingError
 from kubeling._apimachinery.objects import Obj, dig, is_terminating, uid_of, version_of
 from kubeling._apimachinery.resources import Ref, Resource, split_api_version
 from kubeling._apimachinery.text import printable
+from kubeling._controller_runtime.activity import Activity
 from kubeling._controller_runtime.controller import Controller, ReconcileContext, Watch
 from kubeling._controller_runtime.informer import Informer, InformerEvent, Informers
 from kubeling._controller_runtime.recorder import EventRecorder
@@ -41,10 +42,11 @@ class WorkerPool:
         api: Api,
         informers: Informers,
         environment: Environment,
-        on_reconcile: Callable[[str, Ref], None],
+        activities: Sequence[Activity],
     ) -> None:
+        """Each reconcile and write is counted in all that are in `activities` at the time."""
         self.controller, self.queue, self.reconciles = controller, WorkQueue(environment, self._add_workers), 0
-        self._api, self._informers, self._environment, self._on_reconcile = api, informers, environment, on_reconcile
+        self._api, self._informers, self._environment, self._activities = api, informers, environment, activities
         self._recorder = EventRecorder(api, environment, controller.component or f"{controller.name}-controller")
         self._workers = self._max_workers = 0
 
@@ -98,7 +100,8 @@ class WorkerPool:
     async def _work(self) -> None:
         current_controller.set(self.controller.name)
         while self.queue.waiting:
-            ref, api = self.queue.get(), _ExpectationsClient(self._api, self._informers)
+            ref = self.queue.get()
+            api = _ExpectationsClient(self._api, self._informers, partial(self._count_write, ref))
             await self._reconcile(ref, cast(Api, api))
             # With the memory store a reconcile may never wait. This lets requests in, and the informers catch up.
             await asyncio.sleep(0)
@@ -106,13 +109,18 @@ class WorkerPool:
             self.queue.done(ref)
         self._workers -= 1
 
+    def _count_write(self, key: Ref, written: Ref, is_create: bool) -> None:
+        for activity in self._activities:
+            activity.count_write(self.controller.name, key, written, is_create=is_create)
+
     async def _reconcile(self, ref: Ref, api: Api) -> None:
         controller, environment, queue = self.controller, self._environment, self.queue
         ctx = ReconcileContext(
             ref, api, self._informers, environment.clock, environment.random, self._recorder, queue.add
         )
         self.reconciles += 1
-        self._on_reconcile(controller.name, ref)
+        for activity in self._activities:
+            activity.count_run(controller.name, ref)
         requeue = None
         try:
             if obj := self._informers.get(ref):
@@ -137,21 +145,25 @@ class WorkerPool:
 class _ExpectationsClient:
     """An `Api` for one reconcile, which remembers the writes that it passes on (ControllerExpectations)."""
 
-    def __init__(self, api: Api, informers: Informers) -> None:
-        self._api, self._informers = api, informers
+    def __init__(self, api: Api, informers: Informers, on_write: Callable[[Ref, bool], None]) -> None:
+        """`on_write` is given each object that is written, and whether it is new."""
+        self._api, self._informers, self._on_write = api, informers, on_write
         self.discover, self.get, self.list, self.watch = api.discover, api.get, api.list, api.watch
         self._expected: list[tuple[Informer, Callable[[], bool]]] = []
 
     async def create(self, resource: Resource, obj: Obj, *, subresource: str = "", **options: Any) -> Obj:
         written = await self._api.create(resource, obj, subresource=subresource, **options)
+        self._on_write(resource.ref(obj), not subresource)
         return written if subresource else self._expect(resource, written, None)
 
     async def update(self, resource: Resource, obj: Obj, **options: Any) -> Obj:
-        cached = self._informers.get(resource.ref(obj))
+        cached = self._informers.get(ref := resource.ref(obj))
+        self._on_write(ref, False)
         return self._expect(resource, await self._api.update(resource, obj, **options), cached)
 
     async def patch(self, ref: Ref, *arguments: Any, **options: Any) -> Obj:
         cached = self._informers.get(ref)
+        self._on_write(ref, False)
         return self._expect(ref.resource, await self._api.patch(ref, *arguments, **options), cached)
 
     async def delete(self, ref: Ref, preconditions: Preconditions, **options: Any) -> Obj:

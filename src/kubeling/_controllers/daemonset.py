@@ -6,10 +6,12 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 from datetime import datetime, timedelta
 from enum import Enum, auto
 from itertools import islice
+from operator import attrgetter
 
 from msgspec import Struct
 
 from kubeling._apimachinery.conditions import conditions_of
+from kubeling._apimachinery.errors import KubelingError
 from kubeling._apimachinery.numbers import scaled_value
 from kubeling._apimachinery.objects import (
     Obj,
@@ -281,7 +283,7 @@ class _DaemonSetReconciler:
             raise error
         unused = [revision for revision in history.earlier if not node_cache.uses(revision)]
         await delete_revisions(unused[: max(0, len(history.earlier) - owner["spec"]["revisionHistoryLimit"])], ctx)
-        return min(filter(None, (*requeues, node_cache.pods.next_availability)), default=None)
+        return min(filter(None, (*requeues, node_cache.pods.next_availability)), key=attrgetter("at"), default=None)
 
     async def forget(self, ctx: ReconcileContext) -> None:
         self._failures.pop(ctx.ref, None)
@@ -319,7 +321,8 @@ class _DaemonSetReconciler:
                 message = f"Found succeeded daemon pod {subject}, will try to delete it"
                 ctx.events.normal(owner, "SucceededDaemonPod", message)
             elif count and now < (retry_at := last_failure + _FAILED_POD_BACKOFF.delay(count)):
-                later.append(Requeue(at=retry_at))
+                reason = ": ".join(filter(None, map(pod["status"].get, ("reason", "message")))) or "it has failed"
+                later.append(Requeue(retry_at, KubelingError(f"waiting to replace the pod {subject} ({reason})")))
                 continue
             else:
                 failures[key] = count + 1, now

@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
-from datetime import datetime, timedelta
-from functools import partial
 
 from kubeling._apimachinery.api import Preconditions
 from kubeling._apimachinery.errors import NotFoundError
-from kubeling._apimachinery.objects import Obj, controller_of, finalizers_of, is_terminating, uid_of
+from kubeling._apimachinery.objects import Obj, finalizers_of, is_terminating, uid_of
 from kubeling._apimachinery.resources import NODES, PODS, SERVICES, Ref
 from kubeling._controller_runtime.controller import Controller, ReconcileContext, Requeue, Watch
 from kubeling._controller_runtime.informer import InformerEvent, Informers
 from kubeling._controllers.load_balancer import load_balancer
+from kubeling._controllers.util.replacement_pacer import ReplacementPacer
 from kubeling._cri.runtime import ContainerRuntime
 from kubeling._helpers.node_annotations import has_live_kubelet
 from kubeling._helpers.pods import by_node, is_finished, node_of
@@ -28,11 +27,6 @@ from kubeling._kubelet.pod_events import PodEvent, PodEventRecorder
 from kubeling._kubelet.pod_status import rejected_status
 from kubeling._kubelet.pod_worker import PodWorker, PodWorkerState
 from kubeling._util.clock import Clock
-from kubeling._util.flowcontrol import TokenBucket
-from kubeling._util.lru import LRUCache
-
-# A controller replaces each rejected pod at once. Unless the clock paces that, the cluster never settles.
-_REJECTION_BURST, _REJECTION_INTERVAL, _MAX_REJECTED_OWNERS = 20, timedelta(seconds=1), 4096
 
 
 def node_controllers(registrar: NodeRegistrar, runtime: ContainerRuntime, clock: Clock) -> list[Controller]:
@@ -62,7 +56,7 @@ class Kubelet:
         self._runtime, self._serves = runtime, serves
         self._admitter = None if is_rehearsal else PodAdmitter()
         self._events = PodEventRecorder(clock, only_first_warnings=is_rehearsal)
-        self._rejection_limits = LRUCache[str, TokenBucket](_MAX_REJECTED_OWNERS)
+        self._rejections = ReplacementPacer()
         # By the pod's UID. Most pods never need one.
         self._worker_states: dict[str, PodWorkerState] = {}
         # The UIDs of deleted pods whose sandboxes are yet to be removed.
@@ -83,6 +77,7 @@ class Kubelet:
                 RESERVATION_WATCH,
             ),
             reads=(SERVICES,),
+            loops=self._rejections.loops,
             source=self._runtime.subscribe,
             field_manager="kubelet",
             component="kubelet",
@@ -96,6 +91,7 @@ class Kubelet:
             if not is_finished(pod):
                 if not node or not self._serves(node):
                     self._events.forget(uid_of(pod))
+                    self._rejections.forget(uid_of(pod))
                     return None
                 pod, requeue = await self._sync_containers(pod, node, ctx)
                 if not is_finished(pod):
@@ -110,11 +106,12 @@ class Kubelet:
 
     async def _sync_containers(self, pod: Obj, node: Obj, ctx: ReconcileContext) -> tuple[Obj, Requeue | None]:
         if self._admitter and (refusal := self._admitter.admit(pod, node)):
-            if not self._may_reject(pod, ctx.clock.now()):
-                return pod, Requeue(at=ctx.clock.now() + _REJECTION_INTERVAL)
+            if self._rejections.holds_back(pod, f"{refusal.reason}: {refusal.message}", ctx):
+                return pod, self._rejections.requeue(pod, ctx)
             self._events.record(pod, [PodEvent(*refusal, is_warning=True)], ctx)
             status, requeue_at = rejected_status(pod, refusal, ctx.clock.timestamp()), None
         else:
+            self._rejections.forget(uid_of(pod))
             memory = self._worker_states.get(uid_of(pod)) or PodWorkerState()
             worker = PodWorker(self._runtime, pod, self._allocate(pod, node, ctx), memory, ctx)
             status, requeue_at = await worker.sync(node)
@@ -127,12 +124,6 @@ class Kubelet:
         if status != pod["status"]:
             pod = await ctx.api.update(PODS, {**pod, "status": status}, subresource="status")
         return pod, Requeue(at=requeue_at) if requeue_at else None
-
-    def _may_reject(self, pod: Obj, now: datetime) -> bool:
-        if not (owner := controller_of(pod)):
-            return True
-        new_limit = partial(TokenBucket, _REJECTION_BURST, _REJECTION_INTERVAL, now)
-        return self._rejection_limits.get_or_create(owner["uid"], new_limit).try_take(now)
 
     def _allocate(self, pod: Obj, node: Obj, ctx: ReconcileContext) -> PodAllocation:
         if not self._admitter:
@@ -150,17 +141,21 @@ class Kubelet:
     def _forget(self, uid: str) -> None:
         self._worker_states.pop(uid, None)
         self._events.forget(uid)
+        self._rejections.forget(uid)
 
     def _release(self, event: InformerEvent, _informers: Informers) -> Sequence[Ref]:
         if event.is_delete and node_of(event.latest):
             self._deleted.setdefault(event.ref, []).append(uid_of(event.latest))
-        return self._admitter.release(event.latest) if self._admitter else ()
+        if not self._admitter:
+            return ()
+        return [*self._admitter.release(event.latest), *self._rejections.first_on(node_of(event.latest))]
 
     def _pods_of_changed_node(self, event: InformerEvent, informers: Informers) -> Iterator[Ref]:
         if self._serves(event.new) and not self._serves(event.old):
             yield from map(PODS.ref, informers[PODS].find(by_node, event.ref.name))
         elif self._admitter:
             yield from self._admitter.pending_resizes(event.ref.name)
+            yield from self._rejections.first_on(event.ref.name)
 
     def _dependent_pods(self, event: InformerEvent, informers: Informers) -> Iterator[Ref]:
         self._runtime.source_changed(event.ref)

@@ -26,6 +26,7 @@ from kubeling._util.clock import Clock
 from kubeling._util.concurrency import in_batches
 
 _NOT_READY = "node.kubernetes.io/not-ready"
+_MOST_NODES = 65_000
 
 
 class NodeRegistrar:
@@ -83,6 +84,8 @@ class NodeRegistrar:
         await self._api.patch(ref, {"metadata": {"annotations": {KUBELET: FAILED if is_failed else RUNNING}}})
 
     def _named(self, nodes: int | Sequence[Node]) -> dict[str, Node]:
+        if isinstance(nodes, int) and nodes > _MOST_NODES:
+            raise NodeError(f"a cluster has addresses for at most {_MOST_NODES:,} simulated nodes, not {nodes:,}")
         if isinstance(nodes, int) and nodes >= 0:
             nodes = [Node()] * nodes
         if not isinstance(nodes, Sequence) or not all(isinstance(node, Node) for node in nodes):

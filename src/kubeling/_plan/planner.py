@@ -10,6 +10,7 @@ from datetime import timedelta
 from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar, Unpack, overload
 
 from kubeling._plan import compute
+from kubeling._plan.limits import real_time_limit
 from kubeling._plan.result import Plan
 from kubeling._plan.staleness import refuse_if_stale
 from kubeling._toolkit.apply.apply import apply
@@ -43,7 +44,10 @@ class _PlannedApply(NamedTuple):
 
 
 class AsyncPlanner:
-    """A planner with the client's `apply` and `delete`, less `dry_run`. A `timeout` is on the rehearsal's clock."""
+    """A planner with the client's `apply` and `delete`, less `dry_run`.
+
+    A `timeout` is the operation's, on the rehearsal's clock. It also limits the plan in real time, to no less than 5 s.
+    """
 
     def __init__(self, client: AsyncClient, horizon: timedelta, /) -> None:
         self._client, self._horizon = client, horizon
@@ -83,7 +87,7 @@ class AsyncPlanner:
         )
         read = await asyncio.to_thread(read_manifests, manifests, recursive=recursive, kustomize=kustomize)
         new_operation = functools.partial(self._client._operation, namespace, timeout)
-        plan = await compute.plan_apply(new_operation(), read, how, self._horizon)
+        plan = await self._plan_apply(new_operation(), read, how)
         self._latest = _PlannedApply(plan, new_operation, read, how)
         return plan
 
@@ -96,7 +100,7 @@ class AsyncPlanner:
             raise UsageError("only the plan that this planner's `apply` returned last can be executed")
         _, new_operation, manifests, how = self._latest
         consented = replace(how, confirm_prune=how.confirm_prune or confirm_prune)
-        refuse_if_stale(plan, await compute.plan_apply(new_operation(), manifests, how, self._horizon))
+        refuse_if_stale(plan, await self._plan_apply(new_operation(), manifests, how))
         return await apply(new_operation(), manifests, consented)
 
     async def delete(
@@ -123,10 +127,15 @@ class AsyncPlanner:
             ignore_not_found=ignore_not_found,
             delete_data=delete_data,
         )
-        if targets is None or applyset is not None:
-            return await compute.plan_delete_set(op, whole_set(applyset, targets, scope), how, take_over, self._horizon)
-        selections = await select(op, targets, how, **scope)
-        return await compute.plan_delete(op, selections, how, self._horizon)
+        async with real_time_limit(op):
+            if targets is None or applyset is not None:
+                name = whole_set(applyset, targets, scope)
+                return await compute.plan_delete_set(op, name, how, take_over, self._horizon)
+            return await compute.plan_delete(op, await select(op, targets, how, **scope), how, self._horizon)
+
+    async def _plan_apply(self, op: OperationContext, manifests: list[Manifest], how: ApplyOptions) -> Plan:
+        async with real_time_limit(op):
+            return await compute.plan_apply(op, manifests, how, self._horizon)
 
 
 def _blocking(

@@ -46,6 +46,7 @@ from kubeling._helpers.pods import is_ready
 from kubeling._plan.cluster_copy import ClusterCopy
 from kubeling._plan.fake_controllers import RELEASE_CONTROLLER, FakeProvisioner
 from kubeling._plan.kubelet import KnownFailures, kubelet_controller
+from kubeling._plan.limits import size_limit
 from kubeling._storage.backend import Contents, Publish
 from kubeling._storage.memory import MemoryBackend
 from kubeling._storage.store import Store
@@ -136,7 +137,10 @@ class Sandbox:
         self.webhooks = OfflineWebhookClient()
         keys = Keys(secrets.token_urlsafe(), secrets.token_bytes(), _authority(copy).encode())
         runtime = SimulatedRuntime(environment, KnownFailures(copy.of(PODS)))
-        self.registry = Registry(store, environment, keys, runtime, ServiceResolver({}, default=IGNORE), self.webhooks)
+        # Nodes that may not be read are taken to have room for every pod twice, as a rollout may need.
+        unseen_capacity = 0 if copy.has_all(resources.NODES) else 2 * len(copy.of(PODS))
+        services = ServiceResolver({}, default=IGNORE)
+        self.registry = Registry(store, environment, keys, runtime, services, self.webhooks, unseen_capacity)
         self.provisioner = FakeProvisioner(copy)
         self.manager = Manager(list(self._controllers()), self._api_as, environment)
 
@@ -277,13 +281,14 @@ async def rehearse(sandbox: Sandbox, real: OperationContext, work: Work, end: da
         sandbox=sandbox,
         deadline=deadline,
     )
-    try:
-        await work(op)
-    except KubelingError as error:
-        run.error = str(error)
+    async with size_limit(sandbox.registry.lister):
+        try:
+            await work(op)
+        except KubelingError as error:
+            run.error = str(error)
+        await sandbox.run_until(end)
     # To a deletion, "not found" means done.
     run.refusals = dict(_as_raised(run.refusals, run.error))
-    await sandbox.run_until(end)
     run.objects = sandbox.objects()
     return run
 

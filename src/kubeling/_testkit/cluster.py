@@ -208,10 +208,14 @@ class Cluster:
             The error of each reconcile that failed and waits for its retry, by controller and object.
 
         Raises:
-            SettleError: There was still work after `timeout`.
+            SettleError: There was still work after `timeout`, or a workload keeps replacing pods that their node does
+                not take.
         """
         __tracebackhide__ = True
-        return run_checked(self._host, self._host.settle(seconds(timeout, "timeout"), seconds(quiet, "quiet")))
+        host = self._host
+        backing_off = run_checked(host, host.settle(seconds(timeout, "timeout"), seconds(quiet, "quiet")))
+        host.run(host.require_no_loop("the cluster cannot settle"))
+        return backing_off
 
     def wait_until(self, condition: Callable[[], T], *, timeout: Duration = 30) -> T:
         """Calls a function until it returns something true, and returns that.

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Coroutine
 from datetime import datetime
 from typing import Any, TypeVar
 
 from kubeling._apimachinery.errors import KubelingError
 from kubeling._testkit.arguments import seconds
-from kubeling._testkit.in_process import InProcessControlPlane
+from kubeling._testkit.in_process import SETTLE_SECONDS, InProcessControlPlane
 from kubeling._util.clock import Duration, as_timedelta
 
 T = TypeVar("T")
+
+_ADVANCE_SECONDS = 300
 
 
 class ClusterClock:
@@ -24,12 +27,21 @@ class ClusterClock:
         """The cluster's time, in UTC."""
         return self._host.read(self._host.plane.environment.clock.now)
 
-    def advance(self, duration: Duration, *, timeout: Duration = 30) -> None:
-        """Moves forward by seconds or a `timedelta`, and settles, within `timeout`, at each deadline on the way."""
+    def advance(self, duration: Duration, *, timeout: Duration | None = None) -> None:
+        """Moves forward by seconds or a `timedelta`, and settles at each deadline on the way.
+
+        Args:
+            timeout: For the whole call, in real time. By default it is five minutes, and 30 s at any one deadline.
+
+        Raises:
+            SettleError: The time ran out, and the clock stays as far as it got. Or it got to the end, but a workload
+                keeps replacing pods that their node does not take.
+        """
         __tracebackhide__ = True
-        distance, limit = as_timedelta(duration, "duration"), seconds(timeout, "timeout")
+        distance = as_timedelta(duration, "duration")
+        limits = (_ADVANCE_SECONDS, SETTLE_SECONDS) if timeout is None else (seconds(timeout, "timeout"), math.inf)
         with self._host.operators.step("advance", "clock"):
-            run_checked(self._host, self._host.advance(distance, limit))
+            run_checked(self._host, self._host.advance(distance, *limits))
 
 
 def run_checked(host: InProcessControlPlane, waiting: Coroutine[Any, Any, T]) -> T:

@@ -19,10 +19,12 @@ from typing import Any, TypeVar
 from kubeling._apimachinery.errors import KubelingError
 from kubeling._apimachinery.identity import ADMIN
 from kubeling._apimachinery.resources import SERVICE_ACCOUNTS
+from kubeling._apimachinery.text import printable
 from kubeling._apiserver.hooks import ApiRequest, Reply, RequestHook
 from kubeling._apiserver.http.connection import bind
 from kubeling._apiserver.registry.local_api import LocalApi
-from kubeling._controller_runtime.manager import SettleError
+from kubeling._controller_runtime.activity import MOST_NAMED, most_written
+from kubeling._controller_runtime.manager import SettleError, settle_error
 from kubeling._controlplane import kubeconfig
 from kubeling._controlplane.control_plane import ControlPlane, control_plane
 from kubeling._controlplane.credentials import throwaway_credentials
@@ -49,6 +51,7 @@ from kubeling._util.tasks import PendingWork
 
 T = TypeVar("T")
 
+SETTLE_SECONDS = 30
 # How long a reply in lock-step mode waits for the cluster: while nothing is written, and in all.
 _STALLED_SECONDS, _TOTAL_SECONDS = 2, 20
 # Likewise, how long the end of a test waits for the containers that are about to start.
@@ -218,27 +221,40 @@ class InProcessControlPlane:
         for origin, message in self.container_runtime.scripts.unmatched():
             warnings.warn_explicit(message, UnmatchedScriptWarning, origin.file, origin.line or 0)
 
-    async def settle(self, timeout: float = 30, quiet: float = 0) -> dict[str, str]:
-        began = active_at = time.monotonic()
+    async def settle(self, timeout: float = SETTLE_SECONDS, quiet: float = 0) -> dict[str, str]:
+        began = time.monotonic()
+        with self._naming_outside_causes():
+            while True:
+                backing_off = await self.plane.controllers.manager.settle(timeout, since=began)
+                if not quiet or not await self._waited_for_quiet(quiet, began, timeout):
+                    return backing_off
+
+    async def _waited_for_quiet(self, quiet: float, began: float, timeout: float) -> bool:
+        """Returns once clients have been quiet for so long since `began`, and tells whether it had to wait."""
+        active_at, has_waited = began, False
         while True:
-            with self._naming_busy_functions():
-                backing_off = await self.plane.controllers.manager.settle(timeout)
             now = time.monotonic()
             if starting := [supervisor.name for supervisor in self.operators.running if supervisor.is_starting]:
                 active_at = now
-            quiet_at = max(active_at, self._logger.last_active) + quiet
-            if not quiet or now >= quiet_at:
-                return backing_off
+            if now >= (quiet_at := max(active_at, self._logger.last_active) + quiet):
+                return has_waited
             if now - began >= timeout:
                 last = f": the last request was {self.requests[-1]}" if self.requests else ""
                 last = f": {starting[0]} is still starting, or keeps exiting" if starting else last
                 raise SettleError(f"clients were not quiet for {quiet:g} s in {timeout:g} s{last}")
             await asyncio.sleep(min(quiet_at, began + timeout) - now)
+            has_waited = True
 
-    async def advance(self, distance: timedelta, timeout: float) -> None:
+    async def advance(self, distance: timedelta, timeout: float, timeout_per_stop: float) -> None:
         self.mark("clock", f"clock advanced by {distance}")
-        with self._naming_busy_functions():
-            await self.plane.controllers.manager.advance(distance, timeout)
+        with self._naming_outside_causes():
+            await self.plane.controllers.manager.advance(distance, timeout, timeout_per_stop)
+        await self.require_no_loop(f"the clock advanced {distance}, but the cluster cannot settle")
+
+    async def require_no_loop(self, headline: str) -> None:
+        """Only the clock's pace has let such a cluster come to rest, and a test must not take that for success."""
+        if loops := self.plane.controllers.manager.loops():
+            raise settle_error(headline, loops[:MOST_NAMED])
 
     def expire_history(self) -> None:
         # An empty commit makes a new revision, so that even the latest one that a client has seen is too old.
@@ -270,14 +286,16 @@ class InProcessControlPlane:
         return known_resources(self.plane.registry.resources.discovery().resources, self.requests)
 
     @contextlib.contextmanager
-    def _naming_busy_functions(self) -> Iterator[None]:
+    def _naming_outside_causes(self) -> Iterator[None]:
+        """Adds to a `SettleError` what the controllers cannot know: busy functions, and the writes of clients."""
+        answered = self._logger.answered
         try:
             yield
         except SettleError as error:
-            if not (names := self.container_runtime.functions.busy()):
-                raise
             advice = "has not returned: to stay running and let the cluster settle, it must wait in process.sleep"
-            raise SettleError(f"{str(error).partition(':')[0]}: the function for {names[0]} {advice}") from None
+            busy = [f"the function for {name} {advice}" for name in self.container_runtime.functions.busy()[:1]]
+            causes = map(printable, (*busy, *most_written(self._logger.writes_since(answered))))
+            raise SettleError("\n  ".join((str(error), *causes))) from None
 
 
 async def _called(function: Callable[[], T]) -> T:

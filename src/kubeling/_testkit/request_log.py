@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
@@ -12,7 +12,7 @@ from typing import Any, TypedDict, Unpack, overload
 from kubeling._apimachinery.api import DiscoveredResource
 from kubeling._apimachinery.errors import KubelingError
 from kubeling._apimachinery.objects import Obj, without_empty
-from kubeling._apimachinery.resources import ROLES
+from kubeling._apimachinery.resources import ROLES, Ref, Resource
 from kubeling._apimachinery.text import printable
 from kubeling._apiserver.hooks import ApiRequest, Reply, RequestHook
 from kubeling._testkit.faults import Fault
@@ -249,7 +249,7 @@ class RequestLogger(RequestHook):
 
     def __init__(self, log: Requests, faults: Mapping[ApiRequest, Fault]) -> None:
         self._log, self._faults = log, faults
-        self._in_flight, self._last_reply = 0, 0.0
+        self._in_flight, self._last_reply, self.answered = 0, 0.0, 0
 
     @property
     def last_active(self) -> float:
@@ -262,3 +262,17 @@ class RequestLogger(RequestHook):
     async def after_request(self, request: ApiRequest, reply: Reply) -> None:
         self._in_flight, self._last_reply = self._in_flight - 1, time.monotonic()
         self._log._add(describe(request, reply, self._faults.get(request)))
+        self.answered += 1
+
+    def writes_since(self, answered: int) -> Counter[tuple[str, Ref]]:
+        """How often each client has written each object, since so many requests had been answered."""
+        recent = list(self._log)[max(0, len(self._log) - (self.answered - answered)) :]
+        return Counter(
+            (f"the client {request.agent}", _object_of(request))
+            for request in recent
+            if request.verb in ("create", "update", "patch", "delete") and request.name
+        )
+
+
+def _object_of(request: Request) -> Ref:
+    return Ref(Resource(request.group, "", request.resource.partition("/")[0], ""), request.namespace, request.name)

@@ -214,7 +214,9 @@ class AsyncClient(ObjectClient):
         Raises `WaitFailedError` as soon as it no longer can, and `WaitTimeoutError` when time is up.
         """
         op, goal = self._operation(namespace, timeout), as_condition(condition)
-        observations = await wait.wait(op, await select(op, targets, **scope), goal)
+        async with op.first_look():
+            selections = await select(op, targets, **scope)
+        observations = await wait.wait(op, selections, goal)
         return [op.report("condition met", seen.ref, after=seen.object) for seen in observations]
 
     async def why(self, target: Target, *, namespace: str | None = None) -> Explanation:
@@ -242,7 +244,9 @@ class AsyncClient(ObjectClient):
     ) -> list[Change]:
         """Waits until Deployments, StatefulSets or DaemonSets have rolled out."""
         op = self._operation(namespace, timeout)
-        observations = await rollout.status(op, await select(op, targets, **scope), revision)
+        async with op.first_look():
+            selections = await select(op, targets, **scope)
+        observations = await rollout.status(op, selections, revision)
         return [op.report("successfully rolled out", seen.ref, after=seen.object) for seen in observations]
 
     async def rollout_history(self, target: Target, *, namespace: str | None = None) -> list[Revision]:

@@ -128,11 +128,13 @@ class ObjectClient:
         """
         op = self._operation(namespace, 0 if timeout is None else timeout)
         scope = TargetScope(selector=selector, field_selector=field_selector, all_namespaces=all_namespaces, all=True)
-        selections = await select(op, kind, **scope)
+        async with op.first_look():
+            selections = await select(op, kind, **scope)
         if len(selections) != 1:
             raise UsageError("a watch is for one kind")
         async with contextlib.aclosing(watch_target(self._api, selections[0])) as batches:
-            batch = await anext(batches)
+            async with op.first_look():
+                batch = await anext(batches)
             while True:
                 for event in batch:
                     yield WatchEvent(event.type.value, deep_copy(event.object))

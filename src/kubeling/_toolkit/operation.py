@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import logging
 import time
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
@@ -17,7 +18,7 @@ from kubeling._apimachinery.objects import Obj, uid_of, version_of, with_value
 from kubeling._apimachinery.resources import Ref, Resource
 from kubeling._apimachinery.text import printable, quote
 from kubeling._toolkit.changes import Change, change_to
-from kubeling._toolkit.errors import UsageError
+from kubeling._toolkit.errors import UsageError, WaitTimeoutError
 from kubeling._toolkit.rest_mapper import RESTMapper
 from kubeling._util.clock import Duration, as_timedelta
 from kubeling._util.environment import Environment
@@ -28,6 +29,8 @@ log = logging.getLogger("kubeling")
 
 DEFAULT_SECONDS = 300.0
 MOST_CONFLICTS = 20
+# However short a timeout is, the server has this long to answer the first look at what is awaited.
+LEAST_SECONDS = 5
 
 DryRun = Literal["client", "server"] | None
 
@@ -108,6 +111,12 @@ class OperationContext:
         """Raises `TimeoutError` in a block that outlasts the timeout."""
         return asyncio.timeout(self.remaining)
 
+    def first_look(self) -> AbstractAsyncContextManager[None]:
+        """Limits the reads that begin a wait. A timeout of zero asks for one look, however long that takes."""
+        seconds = max(self.remaining, LEAST_SECONDS) if self.timeout else None
+        message = f"timed out after {self.timeout:g}s waiting for the server to answer"
+        return raising_on_expiry(asyncio.timeout(seconds), lambda: WaitTimeoutError(message))
+
     def report(
         self, action: str, ref: Ref, note: str = "", *, before: Obj | None = None, after: Obj | None = None
     ) -> Change:
@@ -150,6 +159,18 @@ class OperationContext:
         return await self.retrying(
             found, lambda live: self.api.patch(found.ref, pinned(patch_for(live), live), options=options)
         )
+
+
+@contextlib.asynccontextmanager
+async def raising_on_expiry(limit: asyncio.Timeout, error: Callable[[], Exception]) -> AsyncIterator[None]:
+    """Runs a block under a limit. A `TimeoutError` of the block's own, such as a `WaitTimeoutError`, stays as it is."""
+    try:
+        async with limit:
+            yield
+    except TimeoutError:
+        if not limit.expired():
+            raise
+        raise error() from None
 
 
 def pinned(obj: Obj, live: Obj) -> Obj:

@@ -66,7 +66,8 @@ async def workloads(op: OperationContext, selections: Sequence[ResolvedTarget], 
 async def status(
     op: OperationContext, selections: Sequence[ResolvedTarget], revision: int | None = None
 ) -> list[Observation]:
-    found = await workloads(op, selections, "followed through a rollout")
+    async with op.first_look():
+        found = await workloads(op, selections, "followed through a rollout")
     for workload in found:
         if dig(workload.object, "spec", "updateStrategy", "type") == "OnDelete":
             raise RefusedError(f"{describe(workload.ref)} has no rollout to follow: its update strategy is OnDelete")

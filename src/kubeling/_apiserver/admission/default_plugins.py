@@ -7,6 +7,7 @@ from kubeling._apiserver.admission.chain import AdmissionPlugin, ConfiguredPlugi
 from kubeling._apiserver.admission.plugins import classes, permissions, scheduling
 from kubeling._apiserver.admission.plugins.limit_ranger import LimitRanger
 from kubeling._apiserver.admission.plugins.namespace_lifecycle import NamespaceLifecycle
+from kubeling._apiserver.admission.plugins.pod_limit import PodLimit
 from kubeling._apiserver.admission.plugins.resource_quota import ResourceQuota
 from kubeling._apiserver.admission.plugins.serviceaccount import ServiceAccounts
 from kubeling._apiserver.admission.pod_security.plugin import PodSecurity
@@ -23,6 +24,7 @@ def default_plugins(
     resources: ServedResources,
     authorizer: Authorizer,
     client: WebhookClient,
+    unseen_capacity: int,
 ) -> list[AdmissionPlugin | ConfiguredPlugin]:
     # Webhooks and policies are imported when first configured, which keeps them and CEL out of the start.
     def webhooks(resource: Resource) -> AdmissionPlugin:
@@ -57,4 +59,5 @@ def default_plugins(
         ConfiguredPlugin((POLICIES, POLICY_BINDINGS), policies),
         ConfiguredPlugin((VALIDATING_WEBHOOKS,), lambda: webhooks(VALIDATING_WEBHOOKS)),
         ResourceQuota(lister, environment.clock),
+        PodLimit(lister, unseen_capacity),
     ]

@@ -41,7 +41,9 @@ class Registry:
         container_runtime: ContainerRuntime,
         services: ServiceResolver | None = None,
         webhook_client: WebhookClient | None = None,
+        unseen_capacity: int = 0,
     ) -> None:
+        """`unseen_capacity` is the room for pods on nodes that the store does not have."""
         self.store, self.environment, self.keys = store, environment, keys
         services = services or ServiceResolver({})
         self.resources, self.lister, self.container_runtime = ServedResources(), StoreLister(store), container_runtime
@@ -51,7 +53,9 @@ class Registry:
         self.authenticator = Authenticator(keys, self.lister, environment.clock)
 
         webhook_client = webhook_client or WebhookClient(services)
-        plugins = default_plugins(self.lister, environment, self.resources, self.authorizer, webhook_client)
+        plugins = default_plugins(
+            self.lister, environment, self.resources, self.authorizer, webhook_client, unseen_capacity
+        )
         admission = Admission(plugins, self.lister)
         self.reads = Reads(store, environment.clock)
         self.deletes = Deletes(Commits(store, environment), admission, environment.clock)

@@ -123,7 +123,8 @@ async def _watch(
         )
 
     async with contextlib.aclosing(watch_target(op.api, tracker.selection, tracker.origin)) as batches:
-        tracker.start([(await viewed(event)).object for event in await anext(batches)])
+        async with op.first_look():
+            tracker.start([(await viewed(event)).object for event in await anext(batches)])
         tell(tracker.observations())
         with contextlib.suppress(TimeoutError):
             async with op.time_limit():

@@ -122,6 +122,8 @@ async def _refused_pods(path: CausePath, present: int) -> list[Cause]:
                 "quota", f"it refuses a pod: {message}", "ask for less, free some of it, or have it raised", at=at
             )
         ]
+    if "limit on the pods of workloads" in message:
+        return [path.cause("quota", f"its pods are refused: {message}", "ask for fewer pods, or add nodes")]
     if account := _ACCOUNT.search(message):
         at = Ref(resources.SERVICE_ACCOUNTS, path.ref.namespace, account[1])
         # The event outlives its cause.
