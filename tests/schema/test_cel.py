@@ -96,6 +96,6 @@ from tests.parity.context import Context, Server
 from tests.parity.scenarios.crds import define, version, widget
 with kubeling.Cluster(nodes=0) as cluster, Context(Server(cluster.kubeconfig)) as c:
     c.create(define(c, version()), widget(c, {}))
-print([name for name in sys.modules if name.startswith(("kubeling._schema.cel", "re2"))])
+print([name for name in sys.modules if name.startswith(("kubeling._schema.cel", "pydantic_core"))])
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True, timeout=120) == "[]\n"

@@ -1,56 +1,43 @@
-"""Users' regular expressions. RE2 reads them as Go does, and matches in time linear in the text."""
+"""Users' regular expressions. They are read as Go reads them, and matched in time linear in the text."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import lru_cache
-from typing import Any
 
-# Maps RE2's error messages to Go's.
-_PROBLEMS = {
-    "missing ]": "missing closing ]",
-    "missing )": "missing closing )",
-    "no argument for repetition operator": "missing argument to repetition operator",
-    "bad repetition operator": "invalid nested repetition operator",
-    "invalid repetition size": "invalid repeat count",
-    "invalid perl operator": "invalid or unsupported Perl syntax",
-    "trailing \\": "trailing backslash at end of expression",
-}
+from kubeling._schema.regexp.characters import PatternError as PatternError
+from kubeling._schema.regexp.program import Expression, search
+from kubeling._schema.regexp.rust import rust_matcher
+from kubeling._schema.regexp.syntax import parse
 
-
-class PatternError(ValueError):
-    """A regular expression is malformed. The message is Go's."""
+# Rust spells out every class before it looks at the size, at up to 1 KB for a character of the expression.
+_MAX_RUST_LENGTH = 100_000
 
 
 class Pattern:
     """A compiled regular expression (regexp.Regexp)."""
 
-    def __init__(self, regex: Any) -> None:
-        self._regex = regex
+    def __init__(self, expression: Expression) -> None:
+        self._expression = expression
 
     def matches(self, text: str) -> bool:
         """Whether the pattern matches anywhere in the text."""
-        return self._regex.search(text.encode()) is not None
+        # Rust refuses some that Go takes, such as `\pL{1,256}`, for their size.
+        if len(self._expression.rust) <= _MAX_RUST_LENGTH and (matches := rust_matcher(self._expression.rust)):
+            return matches(text)
+        return search(self._expression.code, text, 0) is not None
 
     def find_all(self, text: str) -> Iterator[str]:
         """Every match. As in Go, an empty match directly after another match is skipped."""
-        end = -1
-        for match in self._regex.finditer(text.encode()):
-            if match.end() != end:
-                yield match[0].decode(errors="replace")
-            end = match.end()
+        at, last_end = 0, -1
+        while found := search(self._expression.code, text, at):
+            start, end = found
+            if end != last_end:
+                yield text[start:end]
+            at, last_end = end + (start == end), end
 
 
 @lru_cache(maxsize=1024)
 def compiled(source: str) -> Pattern:
     """Raises `PatternError`."""
-    # Most schemas have no pattern, so RE2 is loaded on first use.
-    import re2
-
-    options = re2.Options()
-    options.log_errors, options.never_capture = False, True
-    try:
-        return Pattern(re2.compile(source.encode(), options))
-    except re2.error as error:
-        problem, _, part = error.args[0].decode(errors="replace").partition(": ")
-        raise PatternError(f"error parsing regexp: {_PROBLEMS.get(problem, problem)}: `{part}`") from None
+    return Pattern(parse(source))
