@@ -6,11 +6,7 @@ WORKERS ?= 4
 # An editable install has no bytecode until it is first run, and compiling is most of a start without it.
 unexport PYTHONDONTWRITEBYTECODE
 
-<<<<<<< Updated upstream
-.PHONY: conformance go churn attach shells converge scaling kills typos trial fuzz up test lint bench differential table reference containers browser screenshot
-=======
-.PHONY: soak wheels oldest conformance go churn attach shells converge scaling kills trial fuzz up test lint bench differential table reference containers
->>>>>>> Stashed changes
+.PHONY: soak wheels oldest conformance go churn attach shells converge scaling kills typos trial fuzz up test lint bench differential table reference containers browser screenshot
 
 # Runs a cluster. Flags go in FLAGS: make up FLAGS='--store memory'
 up: .venv/installed
@@ -35,11 +31,10 @@ fuzz: .venv-dev/installed
 kills: .venv-dev/installed
 	$(DEV)/python -m tests.stress.sqlite_kills $(FLAGS)
 
-<<<<<<< Updated upstream
 # Asks for a million pods under a cap on memory: make typos FLAGS='--servers up --kinds Job'
 typos: .venv-dev/installed
 	$(DEV)/python -m tests.stress.replica_typo $(FLAGS)
-=======
+
 # Churns objects on `kubeling up` for 30 minutes, and looks for growth: make soak FLAGS='--minutes 120'
 soak: .venv-dev/installed
 	$(DEV)/python -m tests.stress.soak $(FLAGS)
@@ -55,7 +50,6 @@ oldest: reference
 	.venv-oldest/bin/pip install --quiet uv hypothesis pytest pytest-asyncio
 	.venv-oldest/bin/uv pip install --python .venv-oldest --resolution lowest-direct --editable '.[etcd]'
 	.venv-oldest/bin/pytest $(OLDEST_TESTS) $(FLAGS)
->>>>>>> Stashed changes
 
 # Checks what clients see of three replicas on etcd, under kills and pauses.
 trial: .venv-dev/installed reference
