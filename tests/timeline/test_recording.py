@@ -10,7 +10,7 @@ from kubeling._timeline import recorder
 from kubeling._timeline.page import write_page
 from kubeling._timeline.recording import CommittedWrite, FailedWrite, Mark
 from kubeling.testing import Fault
-from tests.support.objects import config_map, deployment, reference_to
+from tests.support.objects import config_map, deployment, namespace, reference_to
 from tests.testkit.objects import secret
 from tests.timeline.page_data import data_in, marks_in, objects_in
 
@@ -118,8 +118,22 @@ def test_objects_that_own_each_other_both_have_a_lane(page):
     assert objects_in(page) == ["ConfigMap/a", "ConfigMap/b"]
 
 
+def test_two_runs_share_the_lanes_of_generated_names_and_of_names_made_from_them(page):
+    def run():
+        with kubeling.Cluster() as cluster:
+            timeline, client = cluster._host.record_timeline(), cluster.client()
+            home = client.create(namespace("", generateName="team-"))["metadata"]["name"]
+            for _ in range(2):
+                name = client.create(config_map("", generateName="db-"), namespace=home)["metadata"]["name"]
+                client.create(secret(f"{name}-key"), namespace=home)
+        return timeline.recording()
+
+    write_page(page, {"one": run(), "two": run()})
+    assert objects_in(page) == ["Namespace/team-*", *2 * ["ConfigMap/db-*", "Secret/db-*-key"]]
+
+
 def test_no_secret_value_is_in_the_file_and_a_changed_one_shows_as_changed(cluster, page):
-    client, values = cluster.client(), ["from-before-the-run", "first-password", "second-password", "tiny"]
+    client, values = cluster.client(), ['from "before" the run', "first-password", "second-password", "tiny"]
     client.create(secret("early", key=values[0]))
     timeline = cluster._host.record_timeline()
     applied = {"kubectl.kubernetes.io/last-applied-configuration": json.dumps({"stringData": values[1:]})}
@@ -128,7 +142,7 @@ def test_no_secret_value_is_in_the_file_and_a_changed_one_shows_as_changed(clust
     )
     client.patch("secret/db", {"stringData": {"password": values[2]}})
     token = cluster.kubeconfig_for("default").read_text().partition("eyJ")[2].split()[0].strip('",')
-    copies = {"url": f"db://u:{values[1]}@db", "early": values[0], "token": f"eyJ{token}"}
+    copies = {"url": f"db://u:{values[1]}@db", "early": json.dumps(values[0]), "token": f"eyJ{token}"}
     client.create(config_map("copies", data=copies))
     client.delete("secret/db")
     timeline.mark("exit", f"it printed {values[2]}")
@@ -137,7 +151,7 @@ def test_no_secret_value_is_in_the_file_and_a_changed_one_shows_as_changed(clust
     encoded = [base64.b64encode(value.encode()).decode() for value in values]
     assert [value for value in (*values, *encoded, token[:40]) if value in page.read_text()] == []
     assert changes_in(page, "db")[1] == {"data.password": ("*** (before)", "*** (after)")}
-    assert changes_in(page, "copies")[0][""][1]["data"] == {"url": "db://u:***@db", "early": "***", "token": "***"}
+    assert changes_in(page, "copies")[0][""][1]["data"] == {"url": "db://u:***@db", "early": '"***"', "token": "***"}
     assert page.stat().st_mode & 0o077 == 0
 
 

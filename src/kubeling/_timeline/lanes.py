@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 
 from msgspec import Struct, field
 
-from kubeling._apimachinery.objects import Obj, controller_of, is_terminating, owners_of, uid_of
+from kubeling._apimachinery.objects import Obj, controller_of, dig, is_terminating, owners_of, uid_of
 from kubeling._apimachinery.resources import EVENTS
 from kubeling._apiserver.registry.api_resource import collection_of
 from kubeling._storage.backend import Key
@@ -21,6 +21,8 @@ _UPKEEP = re.compile(
     r"|[^/]+/kube-(system|public|node-lease)/"
     r"|serviceaccounts/[^/]+/default$|configmaps/[^/]+/kube-root-ca\.crt$"
 )
+_SUFFIX = re.compile(r"[a-z0-9]{5}(?![a-z0-9])")
+_ORDINAL = re.compile(r"\*\d+")
 
 
 class Lane(Struct, eq=False):
@@ -28,6 +30,7 @@ class Lane(Struct, eq=False):
 
     kind: str
     # A generated name has `*` for the part that differs between runs.
+    namespace: str
     name: str
     keys: dict[int, Key] = field(default_factory=dict)
     # The last state, or None if it was deleted. A run in which every write failed has none.
@@ -53,9 +56,29 @@ class Lane(Struct, eq=False):
         return "deleted" if end is None else "being deleted" if is_terminating(end) else "exists"
 
 
+class _GeneratedNames:
+    """The generated names of one run. A random suffix stands for its place among those with the same prefix."""
+
+    def __init__(self) -> None:
+        self._ordinals: dict[str, str] = {}
+        self._counts: Counter[Key] = Counter()
+
+    def shared_key(self, key: Key, obj: Obj | None) -> Key:
+        """A key that is the same in every run, also if its namespace is generated or its name is made from another."""
+        prefix, suffix = key.name[:-5], key.name[-5:]
+        if prefix and prefix == dig(obj, "metadata", "generateName") and suffix not in self._ordinals:
+            siblings = Key(key.collection, self._numbered(key.namespace), self._numbered(prefix))
+            self._counts[siblings] += 1
+            self._ordinals[suffix] = f"*{self._counts[siblings]}"
+        return Key(key.collection, self._numbered(key.namespace), self._numbered(key.name))
+
+    def _numbered(self, name: str) -> str:
+        return _SUFFIX.sub(lambda match: self._ordinals.get(match[0], match[0]), name)
+
+
 def lanes_of(recordings: Sequence[Recording]) -> list[tuple[Lane, int]]:
     """Each lane with its depth. A lane follows its owner's, and is otherwise in the order of first writes."""
-    lanes: dict[tuple[Key, int], Lane] = {}
+    lanes: dict[Key, Lane] = {}
     for run, recording in enumerate(recordings):
         _add_run(lanes, run, recording)
     dependents: dict[Lane | None, list[Lane]] = defaultdict(list)
@@ -70,26 +93,22 @@ def lanes_of(recordings: Sequence[Recording]) -> list[tuple[Lane, int]]:
     return ordered
 
 
-def _add_run(lanes: dict[tuple[Key, int], Lane], run: int, recording: Recording) -> None:
+def _add_run(lanes: dict[Key, Lane], run: int, recording: Recording) -> None:
     by_key: dict[Key, Lane] = {}
     by_uid: dict[str, Lane] = {}
     owner_uids: dict[Lane, str] = {}
-    generated: Counter[Key] = Counter()
+    names = _GeneratedNames()
     for write in recording.entries:
         if isinstance(write, Mark):
             continue
         key, obj = write.key, (write.after or write.before if isinstance(write, CommittedWrite) else None)
         if not (lane := by_key.get(key)):
-            # Objects with generated names are paired between runs by their prefix and their order.
-            prefix = obj["metadata"].get("generateName", "") if obj else ""
-            is_generated = prefix and key.name.startswith(prefix) and len(key.name) == len(prefix) + 5
-            pattern = Key(key.collection, key.namespace, f"{prefix}*") if is_generated else key
-            generated[pattern] += 1
+            shared = names.shared_key(key, obj)
             kind = write.kind if isinstance(write, FailedWrite) else (obj or {})["kind"]
-            lane = by_key[key] = lanes.setdefault((pattern, generated[pattern]), Lane(kind, key.name))
+            lane = by_key[key] = lanes.setdefault(shared, Lane(kind, key.namespace, key.name))
+            if lane.keys and lane.key != key:
+                lane.namespace, lane.name = (_ORDINAL.sub("*", name) for name in (shared.namespace, shared.name))
             lane.keys[run] = key
-            if lane.name != key.name:
-                lane.name = pattern.name
         lane.is_involved |= not write.author.is_builtin
         if obj and isinstance(write, CommittedWrite):
             lane.ends[run], by_uid[uid_of(obj)] = write.after, lane

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -28,6 +29,8 @@ class CopyMasker:
             if is_secret(obj):
                 names.update(obj.get("data") or ())
                 values |= {value.strip() for value in secret_values(obj)}
+        # An annotation or a message may hold the value as JSON spells it.
+        values |= {json.dumps(value, ensure_ascii=False)[1:-1] for value in values}
         self._by_start: dict[str, list[str]] = defaultdict(list)
         # A Secret often holds the name of a Service, a namespace or its own key, which the page shows anyway.
         for value in sorted(values - names, key=len, reverse=True):

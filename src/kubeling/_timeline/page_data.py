@@ -83,7 +83,7 @@ def _lane(lane: Lane, depth: int, runs: int, highlight: Collection[Key], masker:
     first, last = lane.ends.get(0), lane.ends.get(runs - 1)
     return {
         "kind": lane.kind,
-        "namespace": lane.key.namespace,
+        "namespace": lane.namespace,
         "name": lane.name,
         "names": [lane.keys[run].name if run in lane.keys else None for run in range(runs)],
         "depth": depth,

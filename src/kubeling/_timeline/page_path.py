@@ -18,7 +18,7 @@ def writable_path(given: str | os.PathLike[str]) -> Path:
     """
     try:
         # The page takes the place of what is there, which must not be a link or a device.
-        path = Path(os.path.realpath(Path(given).expanduser()))
+        path = Path(os.path.realpath(os.path.expanduser(given)))  # noqa: PTH111
         if path.exists() and not path.is_file():
             raise unwritable(given, "it is a folder" if path.is_dir() else "it is not a regular file")
         if path.exists() and not os.access(path, os.W_OK):
