@@ -153,7 +153,8 @@ function lifeLines(entries, y) {
 }
 
 function tintOf(lane) {
-  return `${lane.difference ? " differs" : ""}${lane === view.selected || lane === view.selected?.lane ? " selected" : ""}`;
+  const isSelected = lane === view.selected || lane === view.selected?.lane;
+  return `${lane.difference ? " differs" : ""}${isSelected ? " selected" : ""}`;
 }
 
 function drawPane(run, shownLanes) {

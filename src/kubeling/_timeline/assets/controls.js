@@ -13,9 +13,9 @@ function showHeader() {
   document.title = byId("title").textContent = title;
   byId("notes").append(...notes.map((note) => element("p", "", note)));
   const cut = runs.filter((run) => run.dropped);
-  const sentences = cut.map(
-    (run) => `${isComparison ? run.name : "This run"} was too long to keep whole: ${countOf(run.dropped, "earlier write")} dropped.`,
-  );
+  const sentences = cut.map(({ name, dropped }) => {
+    return `${isComparison ? name : "This run"} was too long: ${countOf(dropped, "earlier write")} dropped.`;
+  });
   Object.assign(byId("dropped"), { hidden: !cut.length, textContent: sentences.join(" ") });
   byId("comparison").hidden = byId("other-run").hidden = !isComparison;
 }
@@ -91,8 +91,8 @@ function currentLane() {
 function stepAlong(direction, isWithinLane) {
   const entries = isWithinLane && currentLane() ? shownWrites(currentLane(), currentRun()) : currentRun().shown;
   const from = lastEntry?.order ?? -1;
-  const next = direction > 0 ? entries.find(({ order }) => order > from) : entries.findLast(({ order }) => order < from);
-  select(next ?? view.selected);
+  const ahead = entries.filter(({ order }) => (order - from) * direction > 0);
+  select(ahead.at(direction > 0 ? 0 : -1) ?? view.selected);
 }
 
 // Goes to the lane's write that is nearest to the last one, or to the lane itself if this run has none.

@@ -60,7 +60,8 @@ function changesView(json, headings) {
   if (changes[0].path === "") {
     return element("pre", "", yaml(changes[0].after ?? changes[0].before));
   }
-  const table = element("table", "", element("tr", "", ...["Field", ...headings].map((text) => element("th", "", text))));
+  const heads = ["Field", ...headings].map((text) => element("th", "", text));
+  const table = element("table", "", element("tr", "", ...heads));
   for (const change of changes) {
     const cell = (side) => (side in change ? element("td", side, yaml(change[side])) : element("td", ""));
     table.append(element("tr", "", element("td", "", change.path), cell("before"), cell("after")));
@@ -104,7 +105,8 @@ function showDetails(onClose) {
     const [headline, facts, body] = (view.selected.isLane ? laneDetails : entryDetails)(view.selected);
     const close = element("button", "", "Close");
     close.onclick = onClose;
-    panel.replaceChildren(close, element("h2", "", headline), element("p", "", facts.filter(Boolean).join(" · ")), body);
+    const summary = element("p", "", facts.filter(Boolean).join(" · "));
+    panel.replaceChildren(close, element("h2", "", headline), summary, body);
     panel.scrollTop = 0;
   }
 }

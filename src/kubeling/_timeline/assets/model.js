@@ -28,7 +28,8 @@ function prepareAuthors() {
   for (const author of authors) {
     const hasNamesake = authors.some((other) => other !== author && other.name === author.name);
     author.label = hasNamesake && !author.isBuiltin ? `${author.name} as ${author.user || "nobody"}` : author.name;
-    author.hue = author.isBuiltin ? 170 + GOLDEN_ANGLE * builtins++ : (CLIENT_HUES[clients++] ?? GOLDEN_ANGLE * clients);
+    const place = author.isBuiltin ? builtins++ : clients++;
+    author.hue = (!author.isBuiltin && CLIENT_HUES[place]) || 170 + GOLDEN_ANGLE * place;
   }
 }
 
@@ -74,13 +75,15 @@ function isMatchingWrite(entry, words) {
   if (entry.mark || (view.authors.size && !view.authors.has(entry.author))) {
     return false;
   }
+  const { author, request, action, code, changes } = entry;
   return words.every((word) => {
-    entry.text ??= [entry.author.label, entry.request, entry.action, entry.code, entry.changes].join("\n").toLowerCase();
+    entry.text ??= [author.label, request, action, code, changes].join("\n").toLowerCase();
     return entry.text.includes(word);
   });
 }
 
-// Decides what is shown, and where on the axis. A word that is in an object's name chooses objects, and any other writes.
+// Decides what is shown, and where on the axis.
+// A word that is in an object's name chooses objects, and any other writes.
 function applyFilters({ text, withBackground, onlyDifferences }) {
   const words = text.toLowerCase().split(/\s+/).filter(Boolean);
   const candidates = lanes.filter((lane) => withBackground || !lane.isBackground);
