@@ -43,7 +43,7 @@ def test_no_client_reaches_the_developers_cluster(cluster, project, tmp_path):
         HELM_KUBEAPISERVER=server,
         ACCOUNT_FOLDER=str(tmp_path),
     )
-    assert (status, "12 passed" in output) == (0, True), output
+    assert (status, "15 passed" in output) == (0, True), output
     # kr8s asked for that when the suite was imported, before any fixture.
     assert [(request.agent, request.path) for request in cluster.requests] == [("kr8s", "/version/")]
     assert [path.name for path in (tmp_path / ".kube").iterdir()] == ["config"]
