@@ -54,7 +54,8 @@ class CleanRun(ObservedRun):
 
     async def reach_checkpoint(self, has_failed: bool) -> None:
         arrived = time.monotonic()
-        await asyncio.sleep(self._linger)
+        if not self.checkpoints or self.checkpoints[-1].steps != len(self.steps):
+            await asyncio.sleep(self._linger)
         await self.until_idle(max(self.quiet, self._step_quiet, _CHECKPOINT_QUIET), _LIMIT)
         self._note_interval(max(arrived, 0 if self._linger else self.activity.last_write))
         self.activity.last_step = time.monotonic()

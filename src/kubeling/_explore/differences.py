@@ -9,6 +9,7 @@ from enum import IntEnum
 from fnmatch import fnmatchcase
 from functools import cached_property, reduce
 from operator import or_
+from weakref import WeakKeyDictionary
 
 from msgspec import Struct
 
@@ -63,11 +64,19 @@ class ExpectedState:
     def __init__(self, states: Sequence[ClusterState], vocabulary: Vocabulary, ignored: Sequence[str]) -> None:
         self._vocabulary, self._ignored = vocabulary, ignored
         self._clean = [StateView(state, vocabulary) for state in states]
+        self._compared: WeakKeyDictionary[ClusterState, list[Difference]] = WeakKeyDictionary()
         self.watches = frozenset.intersection(*(state.watches for state in states))
 
     def differences(self, state: ClusterState) -> list[Difference]:
-        trial = StateView(state, self._vocabulary)
-        keys = {key for view in (*self._clean, trial) for key in view.groups}
+        if state not in self._compared:
+            self._compared[state] = self._compare(StateView(state, self._vocabulary))
+        return self._compared[state]
+
+    def _compare(self, trial: StateView) -> list[Difference]:
+        views = (*self._clean, trial)
+        # Most objects are the cluster's own, and no run has written them.
+        keys = {view.stable_key(key) for view in views for key in view.state.history}
+        keys &= {key for view in views for key in view.groups}
         found = [difference for key in keys for difference in self._of_group(key, trial)]
         found += [*self._lost_claims(trial), *self._broken_copies(trial)]
         kept = (difference for difference in found if not difference.is_ignored_by(self._ignored))
@@ -84,7 +93,7 @@ class ExpectedState:
         if _census(actual) != _census(wanted):
             severity, text = self._describe_census(key, trial, actual, wanted)
             yield Difference(severity, target, "", f"{shown} {text}", keys)
-        elif not all(group.is_untouched for group in (*clean, actual)):
+        else:
             for path in _differing_paths([group.fields for group in clean], actual.fields):
                 text = _describe_field(key, path, actual.fields.get(path), wanted.fields.get(path))
                 yield Difference(Severity.DIFFERENT, target, _dotted(path), f"{shown} {text}", keys)
@@ -137,9 +146,9 @@ class ExpectedState:
     @cached_property
     def _copies(self) -> list[list[tuple[Key, FieldPath]]]:
         places: dict[tuple[str, ...], list[tuple[Key, FieldPath]]] = defaultdict(list)
-        for key in self._clean[0].groups:
+        for key in dict.fromkeys(map(self._clean[0].stable_key, self._clean[0].state.history)):
             groups = [view.groups[key] for view in self._clean if key in view.groups]
-            if len(groups) == len(self._clean) and not all(group.is_untouched for group in groups):
+            if len(groups) == len(self._clean):
                 for path in groups[0].fields:
                     values = tuple(value for group in groups for value in group.fields.get(path, ()))
                     is_random = len(set(values)) == len(values) == len(groups)

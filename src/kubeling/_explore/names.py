@@ -36,10 +36,13 @@ class Vocabulary:
     def __init__(self, runs: Sequence[SeenNames]) -> None:
         shared = set.intersection(*(run.words - run.generated for run in runs))
         self._words = {word for word in shared if not _TIME.fullmatch(word)}
+        self._stable: dict[str, str] = {}
 
     def stable(self, name: str) -> str:
         """The name with `*` for each random part."""
-        return WORD.sub(lambda word: word[0] if word[0] in self._words else "*", UID.sub("*", name))
+        if name not in self._stable:
+            self._stable[name] = WORD.sub(lambda word: word[0] if word[0] in self._words else "*", UID.sub("*", name))
+        return self._stable[name]
 
     def random_words(self, run: SeenNames) -> set[str]:
         """Shorter ones are left out, since they would be found in values that have nothing to do with a name."""

@@ -48,7 +48,6 @@ class ObservedRun(RequestHook):
         self.open_watches: Counter[tuple[str, str]] = Counter()
         self.steps_in_flight, self.is_at_checkpoint = 0, False
         self._in_flight: dict[ApiRequest, ObservedRequest] = {}
-        self._since = 0
 
     @contextlib.contextmanager
     def following(self) -> Iterator[None]:
@@ -150,7 +149,6 @@ class ObservedRun(RequestHook):
         done = [request for request in self.requests if request.is_write and request.has_effect]
         return ClusterState(
             objects,
-            self._since,
             {_key_of(request.after, request.key) for request in done if request.after and not request.before},
             self.names,
             history,
@@ -190,7 +188,7 @@ class ObservedRun(RequestHook):
             host.read(self._install)
 
     def _install(self) -> None:
-        self._since, self.activity = self.store.revision, Activity()
+        self.activity = Activity()
         self.host.operators.observer = self
         self.host.hooks.append(self)
 

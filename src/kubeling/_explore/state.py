@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from kubeling._apimachinery.objects import Obj, controller_of, dig, edited, generation_of, name_of, uid_of, version_of
+from kubeling._apimachinery.objects import Obj, controller_of, dig, edited, generation_of, name_of, uid_of
 from kubeling._apimachinery.resources import NODES, PODS, SECRETS, SERVICES
 from kubeling._apimachinery.text import show
 from kubeling._explore.names import UID, WORD, SeenNames, Vocabulary
@@ -41,12 +41,11 @@ class ClusterState:
     """What a run has come to."""
 
     objects: Mapping[Key, Obj]
-    # The store's revision when the first operator started.
-    since: int
     created_by_clients: Set[Key]
     names: SeenNames
-    # Every object that the run has written or deleted, in its latest state, and the claims that operators have deleted.
+    # Every object that has been written or deleted since the first operator started, in its latest state.
     history: Mapping[Key, Obj]
+    # The claims that operators have deleted.
     deleted_claims: tuple[Key, ...]
     # Each operator, with each collection that it is watching.
     watches: frozenset[tuple[str, str]]
@@ -60,10 +59,6 @@ class ObjectGroup:
     def __init__(self, view: StateView) -> None:
         self._view = view
         self.objects: dict[Key, Obj] = {}
-
-    @property
-    def is_untouched(self) -> bool:
-        return all(int(version_of(obj)) <= self._view.state.since for obj in self.objects.values())
 
     @cached_property
     def fields(self) -> Fields:

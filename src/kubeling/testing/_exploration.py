@@ -153,4 +153,6 @@ def _parsed(flag: str, parse: Callable[[str], T], text: str) -> T:
 
 
 def _first_line(call: pytest.CallInfo[None]) -> str:
-    return call.excinfo.exconly(tryshort=True).strip().partition("\n")[0] if call.excinfo else "an unexpected pass"
+    if not call.excinfo:
+        return "an unexpected pass"
+    return f"{call.excinfo.typename}: {call.excinfo.value}".strip().partition("\n")[0]

@@ -20,6 +20,7 @@ _CONFIG = dict(
     re.findall(r'(server|certificate-authority-data|token): "?([^"\n]+)', Path(os.environ["KUBECONFIG"]).read_text())
 )
 _TLS = ssl.create_default_context(cadata=base64.b64decode(_CONFIG["certificate-authority-data"]).decode())
+_local = threading.local()
 
 
 class ApiError(Exception):
@@ -30,7 +31,10 @@ class ApiError(Exception):
 
 def _send(method, path, body=None, **query):
     root = "/apis/example.com/v1" if path.startswith("widgets") else "/api/v1"
-    connection = http.client.HTTPSConnection(_CONFIG["server"].removeprefix("https://"), context=_TLS)
+    # The connection is used again only after an answer has been read in full.
+    connection = vars(_local).pop("connection", None) or http.client.HTTPSConnection(
+        _CONFIG["server"].removeprefix("https://"), context=_TLS
+    )
     headers = {
         "Authorization": f"Bearer {_CONFIG['token']}",
         "Content-Type": "application/merge-patch+json" if method == "PATCH" else "application/json",
@@ -40,15 +44,17 @@ def _send(method, path, body=None, **query):
         method, f"{root}/namespaces/default/{path}?{urlencode(query)}", body and json.dumps(body), headers
     )
     response = connection.getresponse()
+    answer = response if "watch" in query else json.load(response)
+    _local.connection = None if "watch" in query else connection
     if response.status >= 400:
         raise ApiError(response.status)
-    return response
+    return answer
 
 
 def call(method, path, body=None, *, allow=(), **query):
     """The answer, or None for a status code that is allowed."""
     try:
-        return json.load(_send(method, path, body, **query))
+        return _send(method, path, body, **query)
     except ApiError as error:
         if error.code not in allow:
             raise

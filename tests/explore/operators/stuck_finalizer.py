@@ -1,18 +1,19 @@
-"""A kopf handler that cannot delete what it has already deleted, so its finalizer stays."""
+"""Cannot delete what it has already deleted, so its finalizer stays."""
 
-from on_kopf import kopf, run
-from plain import MENDED, call, ensure
-
-
-@kopf.on.create("example.com", "v1", "widgets", backoff=0.1)
-def create(name, patch, **_):
-    ensure("configmaps", {"metadata": {"name": name}})
-    patch.status["ready"] = True
+from plain import FINALIZER, MENDED, call, ensure, find, name_of, run, set_finalizers, set_status
 
 
-@kopf.on.delete("example.com", "v1", "widgets", backoff=0.1)
-def delete(name, **_):
-    call("DELETE", f"configmaps/{name}", allow=[404] if MENDED else [])
+def reconcile(widget):
+    name = name_of(widget)
+    if not (widget := find(f"widgets/{name}")):
+        return
+    if "deletionTimestamp" in widget["metadata"]:
+        call("DELETE", f"configmaps/{name}", allow=[404] if MENDED else [])
+        set_finalizers(widget, [])
+    else:
+        set_finalizers(widget, [FINALIZER])
+        ensure("configmaps", {"metadata": {"name": name}})
+        set_status(widget, ready=True)
 
 
-run()
+run(reconcile)

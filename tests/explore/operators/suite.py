@@ -93,6 +93,14 @@ def test_repeated_create(widgets):
     widgets.create()
 
 
+def test_split_patch(widgets):
+    widgets.create()
+
+
+def test_permanent_error(widgets):
+    widgets.create()
+
+
 def test_stuck_finalizer(widgets):
     widgets.create()
     widgets.delete()
