@@ -13,9 +13,12 @@ class Widgets:
     def __init__(self, cluster, client):
         self.cluster, self.client = cluster, client
 
-    def create(self, size=1):
+    def submit(self, size=1):
         widget = {"apiVersion": "example.com/v1", "kind": "Widget", "metadata": {"name": "db"}, "spec": {"size": size}}
         self.client.create(widget)
+
+    def create(self, size=1):
+        self.submit(size)
         self.until("ready", True)
 
     def until(self, field, value):
