@@ -6,7 +6,7 @@ WORKERS ?= 4
 # An editable install has no bytecode until it is first run, and compiling is most of a start without it.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: soak wheels oldest conformance go churn attach shells converge scaling kills typos trial fuzz up test lint bench differential table reference containers browser screenshot
+.PHONY: explore soak wheels oldest conformance go churn attach shells converge scaling kills typos trial fuzz up test lint bench differential table reference containers browser screenshot
 
 # Runs a cluster. Flags go in FLAGS: make up FLAGS='--store memory'
 up: .venv/installed
@@ -83,6 +83,11 @@ scaling: .venv-dev/installed
 # Runs 100 real pods at once, lets 500 come and go, and looks for what is left.
 churn: .venv-dev/installed containers
 	$(DEV)/python -m tests.stress.pod_churn $(FLAGS)
+
+# Every fault point of each flawed operator and its mended twin: make explore RUNS=10
+RUNS = 1
+explore: .venv-dev/installed reference
+	KUBELING_EXPLORE_RUNS=$(RUNS) $(DEV)/pytest -n $(WORKERS) --dist worksteal tests/explore $(FLAGS)
 
 # Kubernetes' own conformance specs, as root: make conformance FLAGS='--runtime simulated Secrets'
 conformance: .venv-dev/installed containers

@@ -2,7 +2,7 @@
 
 import argparse
 
-from benchmarks import comparison, containers, growth, plan, scale, stores, testkit, toolkit
+from benchmarks import comparison, containers, explore, growth, plan, scale, stores, testkit, toolkit
 
 REPORTS = {
     "comparison": comparison.report,
@@ -11,6 +11,7 @@ REPORTS = {
     "growth": growth.report,
     "stores": stores.report,
     "testkit": testkit.report,
+    "explore": explore.report,
     "toolkit": lambda _runs: toolkit.report(),
     "plan": plan.report,
 }

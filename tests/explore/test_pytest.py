@@ -69,7 +69,9 @@ def test_a_flaky_test_is_reported_as_that(explore, failing_run):
 
 def test_a_budget_leaves_points_untried_and_says_which(explore):
     marker = "@pytest.mark.kubeling_explore(ignore='secret/*-cert', skip=['error', 'lose-reply:*'])"
-    status, printed = explore(ordinary_test("partial_setup", marker=marker), "--kubeling-explore", "--kubeling-budget=1")
+    status, printed = explore(
+        ordinary_test("partial_setup", marker=marker), "--kubeling-explore", "--kubeling-budget=1"
+    )
     assert status == 0, printed
     assert "no findings in 1 trial," in printed
     assert "8 left untried by the budget: 2 kill-after, 1 down, 1 expire, 3 kill-before, 1 stale\n" in printed
@@ -100,7 +102,9 @@ def test_other_tests_and_wider_fixtures_run_once(explore, project):
 
 
 def test_what_cannot_be_explored_says_why(explore):
-    source = ordinary_test("varied") + """
+    source = (
+        ordinary_test("varied")
+        + """
 @pytest.mark.kubeling_explore(ignored="x")
 def test_marker(kube_cluster):
     kube_cluster.run_operator([sys.executable, "varied.py"])
@@ -114,6 +118,7 @@ def shared():
 def test_shared(shared):
     pass
 """
+    )
     status, printed = explore(source, "--kubeling-replay=kill-after:patch:widget/db:1")
     assert (status, "3 failed" in printed) == (1, True)
     assert "no point kill-after:patch:widget/db:1. Did you mean kill-after:patch:widget/db/status:1?" in printed
@@ -123,4 +128,7 @@ def test_shared(shared):
 
 def test_a_bad_budget_is_a_usage_error(explore):
     status, printed = explore("", "--kubeling-explore", "--kubeling-budget=soon")
-    assert (status, printed.strip()) == (4, "ERROR: --kubeling-budget: 'soon' is neither a time, such as 10m, nor a number of trials")
+    assert (status, printed.strip()) == (
+        4,
+        "ERROR: --kubeling-budget: 'soon' is neither a time, such as 10m, nor a number of trials",
+    )

@@ -6,6 +6,7 @@ pytest if it has tests. A command that serves is left running, as in another ter
 """
 
 import contextlib
+import doctest
 import os
 import re
 import signal
@@ -45,7 +46,8 @@ def follow(page, home):
             elif language == "console" and text.startswith("$ "):
                 for command, shown in re.findall(rf"^\$ {_COMMAND}((?:(?!\$ ).*\n)*)", text, re.MULTILINE):
                     printed = terminal.enter(command)
-                    assert printed == shown, f"{command} printed:\n{printed}"
+                    is_shown = doctest.OutputChecker().check_output(shown, printed, doctest.ELLIPSIS)
+                    assert is_shown, f"{command} printed:\n{printed}"
             else:
                 raise AssertionError(f"nothing runs the block on line {block.map[0] + 1}")
     if tests:

@@ -37,5 +37,5 @@ def up(folder, *flags, command=KUBELING, **options):
             process.kill()
 
 
-def run_kubeling(*arguments, **options):
-    return subprocess.run([*KUBELING, *map(str, arguments)], capture_output=True, text=True, timeout=60, **options)
+def run_kubeling(*arguments, timeout=60, **options):
+    return subprocess.run([*KUBELING, *map(str, arguments)], capture_output=True, text=True, timeout=timeout, **options)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import difflib
-import hashlib
 import re
 import time
 from collections.abc import Callable, Sequence
@@ -20,6 +19,7 @@ from kubeling._explore.report import ExplorationReport, Finding
 from kubeling._explore.run import ObservedRun
 from kubeling._explore.trial import Patience, Trial
 from kubeling._timeline.page import write_page
+from kubeling._timeline.page_path import page_name
 
 Run = TypeVar("Run", bound=ObservedRun)
 
@@ -199,9 +199,7 @@ class Explorer:
         return finding
 
     def _write_timeline(self, trial: Trial, finding: Finding, differences: Sequence[Difference]) -> str:
-        name = f"{self._test.name}-{finding.point}"
-        readable = re.sub("[^A-Za-z0-9]+", "-", name.rpartition("::")[2])[:100]
-        path = self._options.folder / f"{readable}-{hashlib.sha256(name.encode(errors='replace')).hexdigest()[:6]}.html"
+        path = self._options.folder / page_name(f"{self._test.name}-{finding.point}")
         runs = {"Clean run": self._clean[1].recording, "Trial": trial.recording}
         notes = [line.strip() for line in finding.lines()]
         try:

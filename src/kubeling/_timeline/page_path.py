@@ -2,12 +2,24 @@
 
 from __future__ import annotations
 
+import hashlib
 import os
+import re
 import tempfile
 from pathlib import Path
 
 from kubeling._apimachinery.errors import KubelingError
 from kubeling._apimachinery.text import quote
+
+_MAX_STEM = 120
+
+
+def page_name(test_id: str) -> str:
+    """A name that any file system takes. Its digest tells apart ids that differ only in case or in what was cut."""
+    without_folder = re.sub(r"^[^:]*?([^/:]*)\.py::", r"\1-", test_id)
+    stem = re.sub(r"[^A-Za-z0-9_]+", "-", without_folder)
+    digest = hashlib.sha256(test_id.encode(errors="backslashreplace")).hexdigest()[:8]
+    return f"{stem[:_MAX_STEM].strip('-')}-{digest}.html"
 
 
 def writable_path(given: str | os.PathLike[str]) -> Path:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
-import re
 from pathlib import Path
 
 import pytest
@@ -11,9 +9,8 @@ import pytest
 from kubeling._apimachinery.errors import KubelingError
 from kubeling._apimachinery.text import quote
 from kubeling._testkit.in_process import InProcessControlPlane
-from kubeling._timeline.page_path import writable_path
+from kubeling._timeline.page_path import page_name, writable_path
 
-_MAX_STEM = 120
 _IS_RECORDED = pytest.StashKey[bool]()
 
 
@@ -26,7 +23,7 @@ def timeline_folder(config: pytest.Config, given: str) -> Path:
             raise KubelingError("only Kubeling's own clusters can be recorded, and not that of --kubeling-kubeconfig")
         folder = config.invocation_params.dir / Path(given).expanduser()
         folder.mkdir(parents=True, exist_ok=True)
-        return writable_path(folder / _page_name("")).parent
+        return writable_path(folder / page_name("")).parent
     except OSError as error:
         raise pytest.UsageError(
             f"--kubeling-timeline: cannot make the folder {quote(given)}: {error.strerror}"
@@ -39,12 +36,4 @@ def record_test(test: pytest.Item, host: InProcessControlPlane, folder: Path) ->
     """An exploration runs a test many times, and the page is of the first run."""
     if _IS_RECORDED not in test.stash:
         test.stash[_IS_RECORDED] = True
-        host.write_timeline_at_close(folder / _page_name(test.nodeid), test.nodeid)
-
-
-def _page_name(test_id: str) -> str:
-    """A name that any file system takes. Its digest tells apart ids that differ only in case or in what was cut."""
-    file, _, test = test_id.partition("::")
-    stem = re.sub(r"[^A-Za-z0-9_]+", "-", f"{Path(file).stem}-{test}")
-    digest = hashlib.sha256(test_id.encode(errors="backslashreplace")).hexdigest()[:8]
-    return f"{stem[:_MAX_STEM].strip('-')}-{digest}.html"
+        host.write_timeline_at_close(folder / page_name(test.nodeid), test.nodeid)

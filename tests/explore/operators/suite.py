@@ -10,8 +10,8 @@ pytestmark = pytest.mark.kubeling(manifests=HERE / "crd.yaml")
 
 
 class Widgets:
-    def __init__(self, cluster, client):
-        self.cluster, self.client = cluster, client
+    def __init__(self, cluster, client, operator=None):
+        self.cluster, self.client, self.operator = cluster, client, operator
 
     def submit(self, size=1):
         widget = {"apiVersion": "example.com/v1", "kind": "Widget", "metadata": {"name": "db"}, "spec": {"size": size}}
@@ -34,8 +34,8 @@ def widgets(request, kube_cluster, kube_client, tmp_path):
     """Runs the operator that the test is named after."""
     script = HERE / f"{request.node.originalname.removeprefix('test_')}.py"
     variables = {"MENDED": "1" if request.param == "mended" else "", "BILLS": tmp_path}
-    with kube_cluster.run_operator([sys.executable, script], env=variables):
-        yield Widgets(kube_cluster, kube_client)
+    with kube_cluster.run_operator([sys.executable, script], env=variables) as operator:
+        yield Widgets(kube_cluster, kube_client, operator)
 
 
 def test_partial_setup(widgets):
