@@ -34,7 +34,9 @@ def follow(kubeconfig, path, choose, stop):
                 uid, version = event["object"]["metadata"]["uid"], version_of(event["object"])
                 known.pop(uid) if event["type"] == "DELETED" else known.update({uid: version})
             if choose.random() < 0.1 or stop.is_set():
-                listed = call("GET", path, resourceVersion=version, resourceVersionMatch="Exact")
+                # The first connection may have been dropped as idle by now.
+                with Session(kubeconfig) as fresh:
+                    listed = fresh("GET", path, resourceVersion=version, resourceVersionMatch="Exact")
                 assert known == _versions(listed), f"the watch of {path} missed a change"
 
 
