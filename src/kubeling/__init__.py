@@ -19,9 +19,17 @@ if TYPE_CHECKING:
     from kubeling._apimachinery.errors import TooManyRequestsError as TooManyRequestsError
     from kubeling._apimachinery.errors import TransportError as TransportError
     from kubeling._apimachinery.errors import UnauthorizedError as UnauthorizedError
+    from kubeling._apiserver.audit.options import AuditError as AuditError
+    from kubeling._apiserver.service_resolver import ServiceMapError as ServiceMapError
     from kubeling._client.errors import KubeconfigError as KubeconfigError
     from kubeling._controller_runtime.manager import SettleError as SettleError
+    from kubeling._controlplane.controller_manager import ControllerChoiceError as ControllerChoiceError
     from kubeling._kubelet.node import Node as Node
+    from kubeling._kubelet.node import NodeError as NodeError
+    from kubeling._oci.errors import PreflightError as PreflightError
+    from kubeling._oci.images.errors import ImageError as ImageError
+    from kubeling._oci.network.service_names import PublishError as PublishError
+    from kubeling._oci.options import RuntimeOptionError as RuntimeOptionError
     from kubeling._plan.planner import AsyncPlanner as AsyncPlanner
     from kubeling._plan.planner import Planner as Planner
     from kubeling._plan.planner import plan as plan
@@ -52,7 +60,14 @@ __version__ = "0.1.0"
 # Names load on first use: a program that only connects to a cluster never imports the server.
 _EXPORTS = {
     "_testkit.cluster": ("Cluster",),
-    "_kubelet.node": ("Node",),
+    "_kubelet.node": ("Node", "NodeError"),
+    "_apiserver.audit.options": ("AuditError",),
+    "_apiserver.service_resolver": ("ServiceMapError",),
+    "_controlplane.controller_manager": ("ControllerChoiceError",),
+    "_oci.errors": ("PreflightError",),
+    "_oci.images.errors": ("ImageError",),
+    "_oci.network.service_names": ("PublishError",),
+    "_oci.options": ("RuntimeOptionError",),
     "_plan.planner": ("AsyncPlanner", "Planner", "plan"),
     "_plan.result": ("Plan", "Rollout"),
     "_controller_runtime.manager": ("SettleError",),

@@ -9,8 +9,8 @@ from collections.abc import AsyncIterator, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from kubeling._apimachinery.errors import KubelingError
 from kubeling._cri.logs import Logs
+from kubeling._oci.errors import PreflightError
 from kubeling._oci.node.filesystem import NodeMount
 from kubeling._oci.node.process import NodeProcess
 from kubeling._oci.node.rpc import NodeCallError
@@ -40,7 +40,7 @@ async def node_process(folder: Path | None) -> AsyncIterator[NodeProcess]:
 async def oci_runtime(
     options: OciOptions, environment: Environment, logs: Logs, node: NodeProcess | None
 ) -> AsyncIterator[OciRuntime]:
-    """Without a `node`, it starts one that keeps nothing. Raises a `KubelingError` for what the machine lacks."""
+    """Without a `node`, it starts one that keeps nothing. Raises a `PreflightError` for what the machine lacks."""
     async with contextlib.AsyncExitStack() as stack:
         node = node or await stack.enter_async_context(node_process(None))
         with _reporting_errors():
@@ -53,7 +53,7 @@ def _reporting_errors() -> Iterator[None]:
     try:
         yield
     except (OSError, NodeCallError) as error:
-        raise KubelingError(f"cannot set up the node for real containers: {error}") from None
+        raise PreflightError(f"cannot set up the node for real containers: {error}") from None
 
 
 async def _start(

@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import TypedDict
 
 from kubeling._apimachinery.objects import labels_of, name_of, namespace_of
-from kubeling._apimachinery.selectors import Selector
+from kubeling._apimachinery.selectors import Selector, SelectorError
 from kubeling._cri.container_config import ContainerConfig
 from kubeling._helpers.image_reference import InvalidImageNameError, parse_image_reference
 from kubeling._helpers.system_pods import SYSTEM_NAMESPACE, is_system_pod
@@ -31,7 +31,10 @@ def checked_selector(choice: Choice) -> Selector:
             raise TypeError(f"containers are chosen by {', '.join(Choice.__annotations__)}, not by {key}")
         if not isinstance(value, str):
             raise TypeError(f"{key} must be a string, not {value!r}")
-    return Selector.parse(choice.get("selector", ""))
+    try:
+        return Selector.parse(choice.get("selector", ""))
+    except SelectorError as error:
+        raise ValueError(f"bad selector: {error}") from None
 
 
 def chooses(choice: Choice, selector: Selector, container: ContainerConfig) -> bool:

@@ -10,8 +10,9 @@ import subprocess
 import tempfile
 from collections.abc import AsyncIterator
 
+from kubeling._oci.errors import PreflightError
 from kubeling._oci.network.addresses import EGRESS_LINK, EGRESS_RANGE
-from kubeling._oci.node.preflight import PreflightError, find_programs
+from kubeling._oci.node.preflight import find_programs
 from kubeling._oci.node.process import NodeProcess, readable
 
 _OPTIONS = ("--configure", "--mtu=65520", f"--cidr={EGRESS_RANGE}", "--disable-host-loopback", "--enable-seccomp")

@@ -7,7 +7,7 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
-from kubeling._apimachinery.errors import KubelingError
+from kubeling._oci.errors import PreflightError
 from kubeling._oci.node import linux
 
 # The package that has each program, in Debian and in Fedora, where that is not its name.
@@ -21,10 +21,6 @@ _SWITCHES = (
     ("kernel.unprivileged_userns_clone", "0", "1"),
     ("user.max_user_namespaces", "0", "15000"),
 )
-
-
-class PreflightError(KubelingError):
-    """This machine cannot run real containers as it is. The message says what to do."""
 
 
 def find_programs(names: Sequence[str]) -> dict[str, Path]:
