@@ -72,7 +72,7 @@ def manage_pods(job: Obj, progress: JobProgress, retry_at: datetime | None, now:
 def _pods_to_remove(job: Obj, active: Sequence[Obj], wanted: int) -> list[Obj]:
     """The pods whose index is invalid or has a better pod, and then those that have made the least progress."""
     if not utils.is_indexed(job):
-        return sorted(active, key=_progress_rank, reverse=True)[wanted:] if len(active) > wanted else []
+        return sorted(active, key=_progress_rank, reverse=True)[wanted:][::-1] if len(active) > wanted else []
     best, rest = {}, []
     for pod in sorted(active, key=_progress_rank, reverse=True):
         if utils.has_valid_index(pod, job) and utils.index_of(pod) not in best:
