@@ -1,4 +1,4 @@
-"""How soon a test's cluster is ready, how long a whole test takes, and whether closed clusters leave memory behind."""
+"""How soon a test's cluster is ready, how long a test and a simulated day take, and what closed clusters leave."""
 
 import argparse
 import collections
@@ -10,6 +10,7 @@ import os
 import statistics
 import tempfile
 import time
+from datetime import timedelta
 from importlib.metadata import entry_points
 from pathlib import Path
 
@@ -18,7 +19,8 @@ import pytest
 import kubeling
 from benchmarks import subjects
 from benchmarks.comparison import shown_aim
-from tests.support.objects import deployment
+from kubeling.testing import Behaviour
+from tests.support.objects import cron_job, deployment
 from tests.support.reference import reference_cluster
 
 SUITE = """
@@ -81,6 +83,26 @@ def megabytes_after(clusters):
     return subjects.resident_megabytes([os.getpid()])
 
 
+def seconds_for_a_day(obj, behaviour):
+    """The CPU seconds that it takes to advance the clock by a day, with this object in the cluster."""
+    with kubeling.Cluster() as cluster:
+        cluster.script(behaviour)
+        cluster.client().create(obj)
+        cluster.settle()
+        began = time.process_time()
+        cluster.clock.advance(timedelta(days=1))
+        return time.process_time() - began
+
+
+def report_simulated_time():
+    print("\n| A simulated day | CPU time | Aim |\n| --- | ---: | ---: |")
+    for row, obj, exit_code, aim in (
+        ("A CronJob for every minute", cron_job("tick", "* * * * *"), 0, "5 s"),
+        ("A crashing pod", deployment("web", 1), 1, ""),
+    ):
+        print(f"| {row} | {seconds_for_a_day(obj, Behaviour(exit_code=exit_code)):.1f} s | {aim} |")
+
+
 def report(runs, tests=100, clusters=1000):
     server, usable = map(statistics.median, zip(*(reference_seconds() for _ in range(runs)), strict=True))
     starts = [cluster_seconds() for _ in range(tests)]
@@ -101,6 +123,7 @@ def report(runs, tests=100, clusters=1000):
         f"\nThe first cluster of the process took {1e3 * starts[0]:.0f} ms, and the first test {1e3 * whole[0]:.0f} ms."
     )
     print(f"Memory as clusters are opened, used and closed: {', '.join(memory)}.")
+    report_simulated_time()
 
 
 def main():

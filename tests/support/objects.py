@@ -30,6 +30,11 @@ def workload(kind, name, replicas, **pod_spec):
     return made
 
 
+def cron_job(name, schedule):
+    spec = {"schedule": schedule, "jobTemplate": {"spec": workload("Job", name, 1)["spec"]}}
+    return {"apiVersion": "batch/v1", "kind": "CronJob", "metadata": {"name": name}, "spec": spec}
+
+
 def definition(group, kind):
     plural = f"{kind.lower()}s"
     version = {"name": "v1", "served": True, "storage": True, "schema": {"openAPIV3Schema": {"type": "object"}}}

@@ -8,17 +8,11 @@ import pytest
 
 import kubeling
 from kubeling.testing import Behaviour, Fault
-from tests.support.objects import config_map, deployment
+from tests.support.objects import config_map, cron_job, deployment
 from tests.testkit.objects import START, pod
 
 YEAR = timedelta(days=365)
-JOB = {"spec": {"template": {"spec": pod(restartPolicy="Never")["spec"]}}}
-CRON_JOB = {
-    "apiVersion": "batch/v1",
-    "kind": "CronJob",
-    "metadata": {"name": "tick"},
-    "spec": {"schedule": "* * * * *", "jobTemplate": JOB},
-}
+CRON_JOB = cron_job("tick", "* * * * *")
 
 
 def advance_until_it_says(cluster, words):

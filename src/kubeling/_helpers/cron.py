@@ -95,26 +95,24 @@ class Calendar(Struct, frozen=True):
             day = local.date() + timedelta(days=offset * direction)
             if not self._fires_on(day):
                 continue
-            hours = self.hours.values[::direction]
+            hours, minutes = self.hours.values[::direction], self.minutes.values[::direction]
+            is_steady = _keeps_its_offset(self.zone, day)
             if offset == 0:
                 # Clocks go back by two hours at most.
-                hours = tuple(hour for hour in hours if (hour - local.hour) * direction >= -2)
-            if self._keeps_its_offset(day):
-                for hour in hours:
-                    for minute in self.minutes.values[::direction]:
-                        yield datetime.combine(day, time(hour, minute), self.zone).astimezone(UTC)
-            else:
+                hours = tuple(hour for hour in hours if (hour - local.hour) * direction >= (0 if is_steady else -2))
+            if not is_steady:
                 yield from sorted(set(self._around_clock_change(day, hours)))[::direction]
+                continue
+            for hour in hours:
+                for minute in minutes:
+                    if offset or hour != local.hour or (minute - local.minute) * direction >= 0:
+                        yield datetime.combine(day, time(hour, minute), self.zone).astimezone(UTC)
 
     def _fires_on(self, day: date) -> bool:
         """A day of the month and a weekday, where both are given, are alternatives."""
         matches = (day.day in self.days.values, day.isoweekday() % 7 in self.weekdays.values)
         needs_both = self.days.is_wildcard or self.weekdays.is_wildcard
         return day.month in self.months.values and (all(matches) if needs_both else any(matches))
-
-    def _keeps_its_offset(self, day: date) -> bool:
-        edges = (edge.replace(fold=fold) for edge in (time.min, time.max) for fold in (0, 1))
-        return len({self.zone.utcoffset(datetime.combine(day, edge)) for edge in edges}) == 1
 
     def _around_clock_change(self, day: date, hours: tuple[int, ...]) -> Iterator[datetime]:
         for wall in (time(hour, minute) for hour in hours for minute in self.minutes.values):
@@ -125,6 +123,12 @@ class Calendar(Struct, frozen=True):
 
 
 Schedule = Interval | Calendar
+
+
+@lru_cache(maxsize=1024)
+def _keeps_its_offset(zone: tzinfo, day: date) -> bool:
+    edges = (edge.replace(fold=fold) for edge in (time.min, time.max) for fold in (0, 1))
+    return len({zone.utcoffset(datetime.combine(day, edge)) for edge in edges}) == 1
 
 
 @lru_cache(maxsize=1024)
