@@ -15,7 +15,7 @@ from kubeling._apimachinery.resources import SECRETS, Ref
 from kubeling._apimachinery.text import quote
 from kubeling._cri.container_config import ContainerConfig
 from kubeling._cri.runtime import ContainerConfigError, ImagePullError
-from kubeling._oci.images.errors import ImageError
+from kubeling._oci.images.errors import ImageError, as_rpc_error
 from kubeling._oci.images.store import Image, ImageStore
 from kubeling._oci.local_images import LocalImages
 from kubeling._oci.node import containers
@@ -115,7 +115,7 @@ class ImageService:
                 credentials = credentials_for(name, secrets)
                 image = await _in_daemon(partial(self._store.pull, name, credentials, stop_if_closed))
         except ImageError as error:
-            return error.as_rpc_error()
+            return as_rpc_error(error)
         return image.size
 
     def _unpack(self, image: Image, loop: asyncio.AbstractEventLoop) -> Path:

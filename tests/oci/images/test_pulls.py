@@ -21,7 +21,7 @@ from cryptography.hazmat.primitives.asymmetric import padding, rsa
 
 from kubeling._oci.images.blobs import zstd
 from kubeling._oci.images.credentials import RegistryLogin
-from kubeling._oci.images.errors import ImageError
+from kubeling._oci.images.errors import ImageError, as_rpc_error
 from tests.support.images import tar_of
 from tests.support.registries import PASSWORD, USER, Content, registry
 
@@ -118,7 +118,7 @@ def failure(store, *arguments):
     with pytest.raises(ImageError) as caught:
         store.pull(*arguments)
     assert (store.list(), list(store.images.iterdir())) == ([], [])
-    return caught.value.as_rpc_error()
+    return as_rpc_error(caught.value)
 
 
 def test_by_tag_and_by_digest_from_an_index(store, public):
