@@ -5,6 +5,7 @@ import base64
 import contextlib
 import json
 import os
+import socket
 import ssl
 import sys
 import threading
@@ -16,7 +17,7 @@ from kubeling._apimachinery.resources import PODS
 from kubeling._client.kubeconfig import load_access
 from kubeling._client.remote import RemoteApi
 from tests.toolkit import scripted_server
-from tests.toolkit.relay import DROP, Server, status, write_kubeconfig
+from tests.toolkit.relay import DROP, Handler, Server, status, write_kubeconfig
 from tests.toolkit.scripted_server import NAME, page
 
 identity, server = scripted_server.identity, scripted_server.server
@@ -247,6 +248,40 @@ def test_only_a_read_is_repeated_after_a_lost_connection(server, connect):
     with pytest.raises(kubeling.TransportError):
         client.patch("pod/a", {})
     assert [call.method for call in server.calls] == ["GET", "GET", "PATCH"]
+
+
+def test_an_address_that_never_answers_is_passed_over(server, tmp_path, monkeypatch):
+    async def main():
+        path = write_kubeconfig(tmp_path / "config", server.entry | {"server": "https://localhost"})
+        async with kubeling.connect_async(path) as client:
+            return await client.list("pods")
+
+    # A listener whose queue is full leaves further connections unanswered.
+    with socket.create_server(("127.0.0.1", 0), backlog=0) as full, socket.create_connection(full.getsockname()):
+        places = full.getsockname(), server.server_address
+        addresses = [(socket.AF_INET, socket.SOCK_STREAM, socket.IPPROTO_TCP, "", place) for place in places]
+        monkeypatch.setattr(socket, "getaddrinfo", lambda *_: addresses)
+        assert asyncio.run(main()) == []
+
+
+@pytest.mark.parametrize(
+    ("answer", "outcome"),
+    [
+        (b"HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 403 No\r\nContent-Length: 2\r\n\r\nno", "answered 403: no"),
+        (b"HTTP/1.0 403 No\r\n\r\nuntil the end", "answered 403: until the end"),
+        (b"HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\n{}", "the connection was lost"),
+        (b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n2\r\n{}\r\n", "the connection was lost"),
+        (b"SSH-2.0-OpenSSH\r\n", "its answer is not HTTP"),
+    ],
+)
+def test_an_answer_counts_only_if_it_is_whole(connect, answer, outcome):
+    class Verbatim(Handler):
+        def do_GET(self):  # noqa: N802
+            self.wfile.write(answer)
+            self.close_connection = True
+
+    with Server(None, Verbatim) as plain, pytest.raises(kubeling.KubelingError, match=outcome):
+        connect(cluster={"server": f"http://127.0.0.1:{plain.server_port}"}).list("pods")
 
 
 def test_every_call_has_a_deadline(server, connect):

@@ -9,6 +9,7 @@ import re
 import ssl
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator, Mapping
 from typing import Any, NamedTuple
+from urllib.parse import quote as percent_encode
 from urllib.parse import urlencode
 
 import httpx2
@@ -16,6 +17,7 @@ import msgspec
 
 from kubeling._apimachinery.errors import ApiError, KubelingError, TransportError, error_from_status
 from kubeling._apimachinery.objects import NOTHING, Obj
+from kubeling._client.connection import CarriedConnection, Connection, DirectConnection, Head
 from kubeling._client.credentials import ClientCredentials, Identity
 from kubeling._client.errors import KubeconfigError
 from kubeling._client.kubeconfig import RestConfig
@@ -57,38 +59,36 @@ class Http:
     ) -> None:
         self._server, self._address = access.server, access.server.server
         try:
-            self._proxy = access.server.proxy_url or proxy_from_environment(httpx2.URL(self._address))
+            self._url = httpx2.URL(self._address)
+            self._proxy = access.server.proxy_url or proxy_from_environment(self._url)
         except httpx2.InvalidURL as error:
             raise KubeconfigError(f"the kubeconfig's server is not a URL: {error}") from None
-        self._extensions = {"sni_hostname": access.server.tls_server_name or None}
         self._credentials = ClientCredentials(access)
         self._user_agent, self._timeout, self._warn = user_agent, timeout, warn
-        # One-connection pools on a stack: a shared pool scans all its connections twice for every request.
-        self._idle: list[tuple[ssl.SSLContext, httpx2.AsyncBaseTransport]] = []
+        self._idle: list[tuple[ssl.SSLContext, Connection]] = []
         self._closed, self._transport = False, transport
         # A watch takes no turn, since it would never give it back.
         self._turn = asyncio.Lock() if one_at_a_time else contextlib.nullcontext()
 
     async def read(self, request: ClientRequest) -> bytes:
-        async with self._turn, self._open(request) as (response, deadline):
+        async with self._turn, self._open(request) as (connection, deadline):
             with self._failures():
                 async with asyncio.timeout_at(deadline):
-                    return await response.aread()
+                    return await _body(connection)
 
     async def json(self, request: ClientRequest) -> Obj:
         return self.decode(await self.read(request))
 
     async def lines(self, request: ClientRequest, seconds: float) -> AsyncGenerator[list[bytes], None]:
         """The whole lines of each chunk, for at most so long."""
-        async with self._open(request) as (response, deadline):
-            chunks, rest = response.aiter_bytes(), b""
+        async with self._open(request) as (connection, deadline):
+            rest = b""
             while True:
                 with self._failures():
                     async with asyncio.timeout_at(deadline + seconds):
-                        chunk = await anext(chunks, None)
-                if chunk is None:
+                        chunk = await connection.next_chunk()
+                if not chunk:
                     return
-                # Not `aiter_lines`, which also splits at U+0085: the server sends that raw, inside strings.
                 *whole, rest = (rest + chunk).split(b"\n")
                 if whole:
                     yield whole
@@ -102,77 +102,75 @@ class Http:
     async def close(self) -> None:
         self._closed = True
         while self._idle:
-            await self._idle.pop()[1].aclose()
+            await self._idle.pop()[1].close()
 
     @contextlib.asynccontextmanager
-    async def _open(self, request: ClientRequest) -> AsyncIterator[tuple[httpx2.Response, float]]:
-        """A successful response whose body is still to be read, and the call's deadline."""
+    async def _open(self, request: ClientRequest) -> AsyncIterator[tuple[Connection, float]]:
+        """A connection with a successful answer whose body is still to be read, and the call's deadline."""
         loop, identity = asyncio.get_running_loop(), await self._credentials.current()
         deadline, may_renew = loop.time() + self._timeout, True
         for attempt in itertools.count():
             async with self._connection(identity.tls) as connection:
                 with self._failures():
                     async with asyncio.timeout_at(deadline):
-                        response = await self._send(connection, request, identity)
-                        body = b"" if response.is_success else await response.aread()
-                for text in _WARNING.findall("" if request.quiet else response.headers.get("Warning", "")):
+                        head = await self._send(connection, request, identity)
+                        body = b"" if head.status < 300 else await _body(connection)
+                for text in _WARNING.findall("" if request.quiet else head.header(b"warning")):
                     self._warn(re.sub(r"\\(.)", r"\1", text))
-                if response.is_success:
-                    try:
-                        yield response, deadline
-                    finally:
-                        await response.aclose()
+                if head.status < 300:
+                    yield connection, deadline
                     return
-            pause = _retry_after(response)
-            if response.status_code == 401 and may_renew and self._credentials.reject(identity):
+            pause = _retry_after(head)
+            if head.status == 401 and may_renew and self._credentials.reject(identity):
                 identity, may_renew = await self._credentials.current(), False
                 deadline = loop.time() + self._timeout
             elif pause is not None and attempt < _MOST_RETRIES and loop.time() + pause < deadline:
                 await asyncio.sleep(pause)
             else:
-                raise _refusal(response.status_code, body)
+                raise _refusal(head.status, body)
 
-    async def _send(
-        self, connection: httpx2.AsyncBaseTransport, request: ClientRequest, who: Identity
-    ) -> httpx2.Response:
+    async def _send(self, connection: Connection, request: ClientRequest, who: Identity) -> Head:
         headers = [(b"Accept", request.accept.encode()), (b"User-Agent", self._user_agent.encode()), *who.headers]
-        content = None
+        content = b""
         if request.body is not None:
             content = _encode(request.body)
             headers.append((b"Content-Type", request.content_type.encode()))
         query = urlencode({key: value for key, value in request.query.items() if value not in ("", None)})
-        url = self._address + request.path + (f"?{query}" if query else "")
-        message = httpx2.Request(request.method, url, headers=headers, content=content, extensions=self._extensions)
+        target = percent_encode(request.path, safe="/%:@") + (f"?{query}" if query else "")
         if request.method == "GET":
             # The server may close an idle connection just as we use it. Only a read is safe to repeat.
             with contextlib.suppress(*_DROPPED):
-                return await connection.handle_async_request(message)
-        return await connection.handle_async_request(message)
+                return await connection.send(request.method, target, headers, content)
+        return await connection.send(request.method, target, headers, content)
 
     @contextlib.asynccontextmanager
-    async def _connection(self, tls: ssl.SSLContext) -> AsyncIterator[httpx2.AsyncBaseTransport]:
+    async def _connection(self, tls: ssl.SSLContext) -> AsyncIterator[Connection]:
         if self._closed:
             raise KubelingError("the client is closed")
         while self._idle and self._idle[-1][0] is not tls:
-            await self._idle.pop()[1].aclose()
-        connection = self._idle.pop()[1] if self._idle else self._transport or self._new_connection(tls)
+            await self._idle.pop()[1].close()
+        connection = self._idle.pop()[1] if self._idle else self._new_connection(tls)
         try:
             yield connection
         finally:
+            await connection.finish()
             if self._closed or len(self._idle) >= _MOST_IDLE:
-                await connection.aclose()
+                await connection.close()
             else:
                 self._idle.append((tls, connection))
 
-    def _new_connection(self, tls: ssl.SSLContext) -> httpx2.AsyncBaseTransport:
+    def _new_connection(self, tls: ssl.SSLContext) -> Connection:
+        name = self._server.tls_server_name
+        if self._transport:
+            return CarriedConnection(self._transport, self._address, name)
         if not self._proxy:
-            return httpx2.AsyncHTTPTransport(tls)
+            return DirectConnection(self._url, tls, name)
         try:
             url = httpx2.URL(self._proxy)
             proxy = httpx2.Proxy(url, ssl_context=proxy_context(self._server) if url.scheme == "https" else None)
         except (ValueError, httpx2.InvalidURL):
             raise KubeconfigError("the proxy must be an http, https or socks5 URL") from None
-        return httpx2.AsyncHTTPTransport(tls, proxy=proxy)
+        return CarriedConnection(httpx2.AsyncHTTPTransport(tls, proxy=proxy), self._address, name)
 
     @contextlib.contextmanager
     def _failures(self) -> Iterator[None]:
@@ -196,9 +194,16 @@ def _encode(body: Any) -> bytes:
     return re.sub("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]", lambda m: f"\\u{ord(m[0]):04x}", text.decode()).encode()
 
 
-def _retry_after(response: httpx2.Response) -> int | None:
-    seconds = response.headers.get("Retry-After", "")
-    return int(seconds) if seconds.isdecimal() and (response.status_code == 429 or response.is_server_error) else None
+async def _body(connection: Connection) -> bytes:
+    chunks = []
+    while chunk := await connection.next_chunk():
+        chunks.append(chunk)
+    return b"".join(chunks)
+
+
+def _retry_after(head: Head) -> int | None:
+    seconds = head.header(b"retry-after")
+    return int(seconds) if seconds.isdecimal() and (head.status == 429 or head.status >= 500) else None
 
 
 def _refusal(code: int, body: bytes) -> ApiError:
