@@ -40,6 +40,11 @@ def service(name, **metadata):
     return thing("v1", "Service", name, metadata, spec={"selector": {"app": name}, "ports": [{"port": 80}]})
 
 
+def node_port(name, port=None):
+    ports = [{"port": 80, **({"nodePort": port} if port else {})}]
+    return thing("v1", "Service", name, spec={"type": "NodePort", "selector": {"app": name}, "ports": ports})
+
+
 def pod_spec(image="app:1", env=(), **fields):
     """No scheduler takes these pods, so their status is the test's to write."""
     container = {"name": "main", "image": image, "env": [{"name": variable, "value": "on"} for variable in env]}

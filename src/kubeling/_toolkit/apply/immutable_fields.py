@@ -43,7 +43,8 @@ def changed_fields(error: ApiError, live: Obj, wanted: Obj) -> list[str]:
         within = [
             (path, is_set)
             for path, is_set in differences
-            if _is_within(path, field)
+            # A Service's `clusterIP` is refused as the first of its `clusterIPs`.
+            if (_is_within(path, field) or field == f"{path}s[0]")
             and not any(_is_within(re.sub(r"\[\d+]", "[*]", path), f"spec.{name}") for name in mutable)
         ]
         # What only seems to be dropped may be a default, which the server would put back.

@@ -4,15 +4,25 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from msgspec.structs import replace
 
 from kubeling._apimachinery import resources
 from kubeling._apimachinery.api import PatchType, Preconditions, Propagation, WriteOptions
 from kubeling._apimachinery.errors import AlreadyExistsError, ApiError, NotFoundError
-from kubeling._apimachinery.objects import Obj, dig, is_terminating, labels_of, with_metadata, with_value
+from kubeling._apimachinery.objects import (
+    Obj,
+    dig,
+    is_terminating,
+    labels_of,
+    uid_of,
+    version_of,
+    with_metadata,
+    with_value,
+)
 from kubeling._apimachinery.resources import SERVICES, STATEFUL_SETS, Ref
 from kubeling._apimachinery.selectors import Selector
 from kubeling._toolkit import managed_fields
@@ -130,9 +140,7 @@ class Replacement:
         """Raises unless the server would take both writes. Returns the new object, as far as it can be told."""
         await check_creation(self.op, self.ref, self._body, self.live, self.options)
         await self._delete(dry_run=True)
-        everyones = managed_fields.fields_of(managed_fields.entries_of(self.live))
-        result = merged(self.live, self._body, everyones, {})
-        return with_metadata({**result, "status": {}} if "status" in result else result, uid=None, managedFields=None)
+        return with_metadata(await self._successor(), uid=None, resourceVersion=version_of(self.live))
 
     async def run(self) -> Obj:
         await self._delete(dry_run=False)
@@ -145,6 +153,19 @@ class Replacement:
         scaling = WriteOptions(field_manager=managed_fields.SCALE_MANAGER, force=True)
         await self.op.api.patch(self.ref, count, PatchType.APPLY, options=scaling)
         return await self.op.api.patch(self.ref, self.manifest, PatchType.APPLY, options=self.options)
+
+    async def _successor(self) -> Obj:
+        """The new object with its defaults, which only a dry run under a name that is free can show."""
+        name, dry_run = f"a{self._old.uid[:8]}", replace(self.options, dry_run=True, force=False)
+        # A Service would get addresses that are not the ones it asks for.
+        with contextlib.suppress(ApiError):
+            if self.ref.resource != SERVICES:
+                body = with_metadata(self._body, name=name)
+                made = await self.op.sweeping().api.create(self.ref.resource, body, options=dry_run)
+                successor: Obj = _with_strings(made, {name: self.ref.name, uid_of(made): self._old.uid})
+                return successor
+        result: Obj = merged(self.live, self._body, managed_fields.fields_of(managed_fields.entries_of(self.live)), {})
+        return result
 
     async def _delete(self, *, dry_run: bool) -> None:
         # These must not run beside their successors. Other workloads are better served by a quick one.
@@ -191,6 +212,13 @@ class Replacement:
     def _keys_of_others(self) -> list[str]:
         sections = ("data", "binaryData") if self.ref.resource in _WITH_KEYS else ()
         return [key for at in sections for key in self.kept.get(at) or () if key not in (self.manifest.get(at) or ())]
+
+
+def _with_strings(value: Any, strings: Mapping[str, str]) -> Any:
+    """A Job has its name and UID in its labels and its selector."""
+    if isinstance(value, dict):
+        return {key: _with_strings(child, strings) for key, child in value.items()}
+    return strings.get(value, value) if isinstance(value, str) else value
 
 
 def _keep_mark(obj: Obj) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Callable, Mapping, Set
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple, Self
 
 from kubeling._apimachinery.api import PatchType, WriteOptions
@@ -61,7 +62,7 @@ class Sender:
     def appliers(self) -> set[str]:
         return {self.how.field_manager, *(self.lock.record.appliers if self.lock else ())}
 
-    @property
+    @cached_property
     def options(self) -> WriteOptions:
         return WriteOptions(
             dry_run=bool(self.how.deletion.dry_run),
@@ -74,7 +75,7 @@ class Sender:
         return replace(self, how=replace(self.how, deletion=replace(self.how.deletion, dry_run="server")))
 
     def objection(self, item: Declared, live: Obj | None) -> RefusedError | None:
-        minds_other_tools = self.lock and not self.how.take_over
+        minds_other_tools = live and self.lock and not self.how.take_over
         # A run that was killed may have left the object halfway through its replacement.
         is_replaced = bool(live and is_terminating(live) and self._may_replace(item))
         is_replaced = is_replaced and not self._replacement(item, live or {}).evident_obstacle
