@@ -50,7 +50,7 @@ if TYPE_CHECKING:
     from kubeling._toolkit.errors import UsageError as UsageError
     from kubeling._toolkit.errors import WaitFailedError as WaitFailedError
     from kubeling._toolkit.errors import WaitTimeoutError as WaitTimeoutError
-    from kubeling._toolkit.rollout import Revision as Revision
+    from kubeling._toolkit.revision import Revision as Revision
     from kubeling._toolkit.why.findings import Cause as Cause
     from kubeling._toolkit.why.findings import Explanation as Explanation
     from kubeling._toolkit.why.tree import Tree as Tree
@@ -103,7 +103,7 @@ _EXPORTS = {
     ),
     "_toolkit.why.findings": ("Cause", "Explanation"),
     "_toolkit.why.tree": ("Tree",),
-    "_toolkit.rollout": ("Revision",),
+    "_toolkit.revision": ("Revision",),
 }
 
 if not TYPE_CHECKING:

@@ -9,6 +9,7 @@ from kubeling import conditions
 PART_OF = "applyset.kubernetes.io/part-of"
 KINDS = "applyset.kubernetes.io/contains-group-kinds"
 NAMESPACES = "applyset.kubernetes.io/additional-namespaces"
+REVISION_TYPE = "kubeling.dev/revision.v1"
 RBAC = "rbac.authorization.k8s.io"
 # Other tests' CRDs make the reference's garbage collector pause, for half a minute at a time.
 PATIENCE = 240
@@ -135,8 +136,8 @@ def note(changes, name):
 
 
 def living(client, kind, **scope):
-    """The names of those that are not being deleted, other than what every namespace has."""
-    found = [obj["metadata"] for obj in client.list(kind, **scope)]
+    """The names of those that are not being deleted, other than what every namespace has and sets' histories."""
+    found = [obj["metadata"] for obj in client.list(kind, **scope) if obj.get("type") != REVISION_TYPE]
     return {metadata["name"] for metadata in found if "deletionTimestamp" not in metadata} - {
         "default",
         "kube-root-ca.crt",

@@ -181,11 +181,11 @@ def test_hooks_for_deletion_rollback_and_tests_are_skipped(client, cli, tmp_path
         hook("argo", "PostDelete", "argocd.argoproj.io/hook"),
     ]
     (path := tmp_path / "chart.yaml").write_text(
-        stream(config("a"), hook("migrate", "pre-upgrade,pre-rollback"), *skipped)
+        stream(config("a"), config("early", annotations={"helm.sh/hook": "pre-install,pre-rollback"}), *skipped)
     )
     assert "Skipped:" in cli("plan", "apply", "-f", path).stdout
     assert "job.batch/wipe skipped: it is a hook" in cli("apply", "-f", path, "--applyset=shop", "--prune").stdout
-    assert living(client, "jobs") == {"migrate"}
+    assert living(client, "jobs,cm") == {"a", "early"}
     assert client.diff(path, **SHOP) == []
     assert set(actions(client.apply(skipped)).values()) == {"skipped"}
-    assert actions(client.delete(path)) == {"Job/migrate": "deleted", "ConfigMap/a": "deleted"}
+    assert actions(client.delete(path)) == {"ConfigMap/early": "deleted", "ConfigMap/a": "deleted"}

@@ -11,9 +11,12 @@ from kubeling._apimachinery.objects import Obj, controller_of, dig, is_terminati
 from kubeling._apimachinery.resources import CUSTOM_RESOURCE_DEFINITIONS, NAMESPACES, PERSISTENT_VOLUMES, PODS, Ref
 from kubeling._plan import result
 from kubeling._plan.cluster_copy import ClusterCopy
+from kubeling._plan.order import is_hook_clean_up, is_hook_run
 from kubeling._plan.result import DECLARED, PRUNED, Rollout
 from kubeling._plan.sandbox import SimulatedRun
 from kubeling._toolkit.apply.applyset import ID, ApplySetRecord
+from kubeling._toolkit.apply.hook_runner import HOLDS_DATA
+from kubeling._toolkit.apply.prune_plan import is_history
 from kubeling._toolkit.changes import Change, change_to, essence, masked, target_of
 from kubeling._toolkit.operation import ResourceObject
 from kubeling._toolkit.wait.readiness import count, wanted_replicas
@@ -33,8 +36,9 @@ class Comparison:
         self._reported = {
             uid_of(obj): change
             for change in run.reported
-            if change.action in _CAUSES and (obj := change.before or change.after)
+            if change.action in _CAUSES and not is_hook_clean_up(change) and (obj := change.before or change.after)
         }
+        self._hooks = {(change.namespace, change.target) for change in run.reported if is_hook_run(change)}
         self._namespaces_and_crds = {
             (entry.resource, entry.ref.name): uid
             for uid, entry in start.items()
@@ -47,6 +51,8 @@ class Comparison:
         anyway = Counter(_stable_identity(entry) for uid, entry in self._baseline.items() if uid not in self._start)
         for uid, after in self.run.objects.items():
             before = self._baseline.get(uid) or self._start.get(uid)
+            if is_history(after):
+                continue
             if before is None and anyway[_stable_identity(after)] and uid not in self._reported:
                 anyway[_stable_identity(after)] -= 1
             elif before is None:
@@ -55,7 +61,7 @@ class Comparison:
                 yield self._change(result.CHANGED, after, before.object, after.object)
         for uid, reported in self._reported.items():
             if reported.before is None and uid not in self.run.objects:
-                note = "declared, and soon deleted again"
+                note = f"{reported.note if is_hook_run(reported) else DECLARED}, and soon deleted again"
                 _, created = masked(None, reported.after)
                 yield replace(reported, action=result.CREATED, cause=DECLARED, note=note, after=created)
         yield from self.deletions()
@@ -63,7 +69,7 @@ class Comparison:
     def deletions(self) -> Iterator[Change]:
         """The deletions of objects that the real cluster has, and not of placeholders or what the sandbox made."""
         for uid, before in self.removed.items():
-            if uid in self._copy.objects:
+            if uid in self._copy.objects and not is_history(before) and not self._is_earlier_hook(before):
                 left = self.run.objects.get(uid)
                 yield self._change(result.HELD if left else result.DELETED, before, before.object, left and left.object)
 
@@ -159,10 +165,16 @@ class Comparison:
         owners = (removed[owner["uid"]] for owner in owners_of(entry.object) if owner["uid"] in removed)
         return next(((result.OWNED, f"owned by {target_of(owner.ref)}") for owner in owners), None)
 
+    def _is_earlier_hook(self, entry: ResourceObject) -> bool:
+        """Whether it is what an earlier run left of a hook that runs again, or a pod of that."""
+        ref = (root_of(entry, self._start) if entry.resource == PODS else entry).ref
+        return (ref.namespace, target_of(ref)) in self._hooks and entry.resource not in HOLDS_DATA
+
     def _change(self, action: str, entry: ResourceObject, before: Obj | None, after: Obj | None) -> Change:
         reported, is_deletion = self._reported.get(entry.uid), action not in (result.CREATED, result.CHANGED)
         if reported and is_deletion == (reported.after is None):
-            cause = note = _CAUSES[reported.action]
+            cause = _CAUSES[reported.action]
+            note = reported.note if is_hook_run(reported) else cause
         elif is_deletion and (along := self._taken_along(entry, self.removed)):
             cause, note = along
         elif ID in labels_of(entry.object):

@@ -13,6 +13,7 @@ from kubeling._apimachinery.resources import NAMESPACES, NODES, Ref
 from kubeling._plan import result
 from kubeling._plan.cluster_copy import ClusterCopy, CopyScope, take_copy, with_dependents
 from kubeling._plan.compare import Comparison
+from kubeling._plan.order import order_of
 from kubeling._plan.placeholders import placeholders
 from kubeling._plan.problems import with_problems
 from kubeling._plan.result import Plan
@@ -26,6 +27,7 @@ from kubeling._toolkit.changes import Change, describe, some_of
 from kubeling._toolkit.delete import delete
 from kubeling._toolkit.delete.options import DeleteOptions
 from kubeling._toolkit.errors import ConsentError
+from kubeling._toolkit.hooks import Action, with_hook_name
 from kubeling._toolkit.manifests.read import Manifest
 from kubeling._toolkit.operation import OperationContext, ResourceObject
 from kubeling._toolkit.resource_builder import Naming, ResolvedTarget, fetch
@@ -46,12 +48,13 @@ _NO_SUCH_UID = "none"
 async def plan_apply(
     op: OperationContext, manifests: Sequence[Manifest], how: ApplyOptions, horizon: timedelta
 ) -> Plan:
-    applicable, skipped = without_hooks(manifests)
+    applicable, skipped = without_hooks(manifests, [Action.INSTALL, Action.UPGRADE])
     is_empty = skipped and not applicable and not how.applyset
     items = [] if is_empty else await declare(op, applicable, awaits_kinds=how.deletion.wait)
     # No operator runs in the rehearsal, so the kinds that one would install never come.
     awaited = [item for item in items if item.awaited]
-    manifests = [manifest for manifest in manifests if all(manifest is not item.awaited for item in awaited)]
+    unserved = [item.awaited.object for item in items if item.awaited]
+    manifests = [manifest for manifest in manifests if with_hook_name(manifest.object) not in unserved]
     declared = [ResourceObject(item.ref.resource, item.object) for item in items if not item.awaited]
     named = [entry.ref for entry in declared]
     # A node's labels and taints bear on pods anywhere.
@@ -101,12 +104,17 @@ async def plan_delete(
 
 
 async def plan_delete_set(
-    op: OperationContext, name: str, how: DeleteOptions, take_over: bool, horizon: timedelta
+    op: OperationContext, name: str, how: DeleteOptions, horizon: timedelta, *, take_over: bool, no_hooks: bool
 ) -> Plan:
     scope, parent = await _with_set(op, CopyScope(frozenset()), name, take_over)
     scope = replace(scope, pruned_set=parent)
     return await _plan(
-        op, lambda on_copy: delete_set(on_copy, name, how, take_over=take_over), scope, [parent], (), horizon
+        op,
+        lambda on_copy: delete_set(on_copy, name, how, take_over=take_over, no_hooks=no_hooks),
+        scope,
+        [parent],
+        (),
+        horizon,
     )
 
 
@@ -174,6 +182,7 @@ async def _plan_on(
             changes=tuple(sorted((change for change in changes if change.kind not in _UNLISTED), key=_order)),
             rollouts=tuple(comparison.rollouts()),
             data_at_risk=(*at_risk, *comparison.unread_data(removed.values())),
+            order=order_of(comparison.run.reported),
             error=comparison.run.error,
         )
         reported = {(change.kind, change.name) for change in comparison.run.reported}

@@ -68,13 +68,18 @@ class AsyncPlanner:
         force_conflicts: bool = False,
         replace: bool | str | Sequence[str] = False,
         field_manager: str = "kubeling",
+        atomic: bool = False,
+        no_hooks: bool = False,
+        history_limit: int | None = None,
         cascade: Cascade = "background",
         grace_period: int | None = None,
         wait: bool = False,
         timeout: Duration = DEFAULT_SECONDS,
     ) -> Plan:
         """What this apply would do."""
-        pruning = DeleteOptions(cascade=cascade, grace_period=grace_period, wait=wait, delete_data=delete_data)
+        pruning = DeleteOptions(
+            cascade=cascade, grace_period=grace_period, wait=wait or atomic, delete_data=delete_data
+        )
         how = ApplyOptions(
             applyset=applyset,
             prune=prune,
@@ -83,6 +88,9 @@ class AsyncPlanner:
             force_conflicts=force_conflicts,
             replace=replace,
             field_manager=field_manager,
+            atomic=atomic,
+            no_hooks=no_hooks,
+            history_limit=history_limit,
             deletion=pruning,
         )
         read = await asyncio.to_thread(read_manifests, manifests, recursive=recursive, kustomize=kustomize)
@@ -111,6 +119,7 @@ class AsyncPlanner:
         applyset: str | None = None,
         delete_data: bool = False,
         take_over: bool = False,
+        no_hooks: bool = False,
         cascade: Cascade = "background",
         grace_period: int | None = None,
         ignore_not_found: bool = False,
@@ -130,7 +139,9 @@ class AsyncPlanner:
         async with real_time_limit(op):
             if targets is None or applyset is not None:
                 name = whole_set(applyset, targets, scope)
-                return await compute.plan_delete_set(op, name, how, take_over, self._horizon)
+                return await compute.plan_delete_set(
+                    op, name, how, self._horizon, take_over=take_over, no_hooks=no_hooks
+                )
             return await compute.plan_delete(op, await select(op, targets, how, **scope), how, self._horizon)
 
     async def _plan_apply(self, op: OperationContext, manifests: list[Manifest], how: ApplyOptions) -> Plan:

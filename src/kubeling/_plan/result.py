@@ -54,7 +54,7 @@ class Plan:
 
     A change's `action` is "created", "changed", "deleted", "held" (its deletion hangs), "threatened" (it is deleted
     once nothing hangs), "kept" (it is spared) or "skipped" (it is a hook). `error` is what the operation itself would
-    fail with.
+    fail with. Where hooks or waves set an `order`, that has a line for each step.
     """
 
     changes: tuple[Change, ...] = ()
@@ -64,6 +64,7 @@ class Plan:
     pending: tuple[Cause, ...] = ()
     hanging: tuple[Cause, ...] = ()
     unforeseen: tuple[str, ...] = ()
+    order: tuple[str, ...] = ()
     error: str = ""
 
     @property
@@ -101,6 +102,7 @@ class Plan:
         groups = _by_action(self.changes)
         for action, (heading, mark, _) in _SECTIONS.items():
             yield ReportSection(heading, [*_abridged(groups[action], mark)])
+        yield _marked("In this order", UNMARKED, (f"{number}. {step}" for number, step in enumerate(self.order, 1)))
         yield _marked("Rolled out", ALTERED, map(_rollout_line, self.rollouts))
         yield _marked("By controllers", UNMARKED, turnover_lines(filter(is_folded, self.changes), self.rollouts))
         yield _marked("DATA AT RISK", PROBLEM, map(_change_line, self.data_at_risk))

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import dataclasses
 import secrets
 from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
@@ -211,6 +212,9 @@ class _SandboxOperationContext(OperationContext):
 
     sandbox: Sandbox
     deadline: datetime
+
+    def restarted(self) -> OperationContext:
+        return dataclasses.replace(self, deadline=self.sandbox.now + timedelta(seconds=self.timeout))
 
     def has_controller(self, resource: Resource) -> bool:
         # Without its class, nothing tells whether a claim would be bound, or would wait for a consumer.

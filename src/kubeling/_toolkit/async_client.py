@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import os
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Unpack
+from typing import TYPE_CHECKING, Unpack, overload
 
 from kubeling._client.kubeconfig import load_access
 from kubeling._client.remote import REQUEST_SECONDS, RemoteApi
@@ -14,14 +14,18 @@ from kubeling._toolkit.apply import apply
 from kubeling._toolkit.apply.checks import Consent
 from kubeling._toolkit.apply.delete_set import delete_set
 from kubeling._toolkit.apply.options import ApplyOptions
+from kubeling._toolkit.apply.undo import undo_set
 from kubeling._toolkit.changes import Change
 from kubeling._toolkit.delete import delete, stop
 from kubeling._toolkit.delete.options import Cascade, DeleteOptions
+from kubeling._toolkit.errors import UsageError
+from kubeling._toolkit.history.revisions import set_history
 from kubeling._toolkit.manifests.read import Sources, read_manifests
 from kubeling._toolkit.object_client import ObjectClient
 from kubeling._toolkit.operation import DEFAULT_SECONDS, DryRun, NamespaceSource, log_warnings, seconds_in
 from kubeling._toolkit.resource_builder import Target, Targets, TargetScope, fetch_one, select, select_one
-from kubeling._toolkit.rollout import Revision
+from kubeling._toolkit.revision import Revision
+from kubeling._toolkit.rollout import SetUndo, WorkloadUndo
 from kubeling._toolkit.wait import conditions, wait
 from kubeling._toolkit.wait.verdicts import Check, as_condition
 from kubeling._util.clock import Duration
@@ -54,6 +58,9 @@ class AsyncClient(ObjectClient):
         force_conflicts: bool = False,
         replace: bool | str | Sequence[str] = False,
         field_manager: str = "kubeling",
+        atomic: bool = False,
+        no_hooks: bool = False,
+        history_limit: int | None = None,
         cascade: Cascade = "background",
         grace_period: int | None = None,
         dry_run: DryRun = None,
@@ -64,6 +71,9 @@ class AsyncClient(ObjectClient):
 
         With `applyset` they become the members of that set, and `prune` deletes the members that they no longer
         include. With `wait`, all must be ready before anything is pruned. A dry run returns the plan.
+
+        Helm's and Argo CD's hooks and waves set the order. With `atomic`, which implies `wait`, a set goes back to
+        its last good revision if the release fails or the call is cancelled.
 
         A prune that suggests the wrong input raises `ConsentError`, unless `confirm_prune` is true or is that error's
         `changes`. Bound claims and volumes are kept unless `delete_data` is true.
@@ -79,8 +89,15 @@ class AsyncClient(ObjectClient):
             force_conflicts=force_conflicts,
             replace=replace,
             field_manager=field_manager,
+            atomic=atomic,
+            no_hooks=no_hooks,
+            history_limit=history_limit,
             deletion=DeleteOptions(
-                cascade=cascade, grace_period=grace_period, dry_run=dry_run, wait=wait, delete_data=delete_data
+                cascade=cascade,
+                grace_period=grace_period,
+                dry_run=dry_run,
+                wait=wait or atomic,
+                delete_data=delete_data,
             ),
         )
         read = await asyncio.to_thread(read_manifests, manifests, recursive=recursive, kustomize=kustomize)
@@ -101,6 +118,7 @@ class AsyncClient(ObjectClient):
         force_conflicts: bool = False,
         replace: bool | str | Sequence[str] = False,
         field_manager: str = "kubeling",
+        no_hooks: bool = False,
         wait: bool = False,
     ) -> list[Change]:
         """What `apply` would create, configure or prune. Each change has a `diff`; none means no difference."""
@@ -117,6 +135,7 @@ class AsyncClient(ObjectClient):
             force_conflicts=force_conflicts,
             replace=replace,
             field_manager=field_manager,
+            no_hooks=no_hooks,
             dry_run="server",
             wait=wait,
         )
@@ -130,6 +149,7 @@ class AsyncClient(ObjectClient):
         applyset: str | None = None,
         delete_data: bool = False,
         take_over: bool = False,
+        no_hooks: bool = False,
         cascade: Cascade = "background",
         grace_period: int | None = None,
         ignore_not_found: bool = False,
@@ -153,7 +173,9 @@ class AsyncClient(ObjectClient):
         )
         if targets is not None and applyset is None:
             return await delete.delete(op, await select(op, targets, how, **scope), how)
-        return await delete_set(op, delete.whole_set(applyset, targets, scope), how, take_over=take_over)
+        return await delete_set(
+            op, delete.whole_set(applyset, targets, scope), how, take_over=take_over, no_hooks=no_hooks
+        )
 
     async def stop(
         self,
@@ -249,23 +271,56 @@ class AsyncClient(ObjectClient):
         observations = await rollout.status(op, selections, revision)
         return [op.report("successfully rolled out", seen.ref, after=seen.object) for seen in observations]
 
-    async def rollout_history(self, target: Target, *, namespace: str | None = None) -> list[Revision]:
-        """A workload's revisions, oldest first."""
+    async def rollout_history(
+        self, target: Target | None = None, *, namespace: str | None = None, applyset: str | None = None
+    ) -> list[Revision]:
+        """The revisions of a workload or of a set, oldest first."""
         op = self._operation(namespace)
+        if target is None or applyset is not None:
+            return await set_history(op, rollout.whole_set(applyset, target))
         [workload] = await rollout.workloads(op, [await select_one(op, target)], "asked for its history")
         return await rollout.history(op, workload)
 
+    @overload
+    async def rollout_undo(self, target: Target, **options: Unpack[WorkloadUndo]) -> Change: ...
+    @overload
+    async def rollout_undo(self, *, applyset: str, **options: Unpack[SetUndo]) -> list[Change]: ...
     async def rollout_undo(
         self,
-        target: Target,
+        target: Target | None = None,
         *,
         namespace: str | None = None,
+        applyset: str | None = None,
         to_revision: int | None = None,
         annotations: Mapping[str, str] | None = None,
+        delete_data: bool = False,
+        force_conflicts: bool = False,
+        replace: bool | str | Sequence[str] = False,
+        no_hooks: bool = False,
         dry_run: DryRun = None,
-    ) -> Change:
-        """Goes back to a revision's template, by default the previous one, and records `annotations` with it."""
-        op = self._operation(namespace)
+        wait: bool = False,
+        timeout: Duration = DEFAULT_SECONDS,
+    ) -> Change | list[Change]:
+        """Goes back to a revision, by default the previous one.
+
+        A workload gets that revision's template, with `annotations`. A set gets its manifests, between the rollback
+        hooks, and is pruned of what later revisions added; the result is then a list, as from `apply`.
+        """
+        op = self._operation(namespace, timeout)
+        if target is None or applyset is not None:
+            if annotations:
+                raise UsageError("only a workload's rollback records annotations")
+            how = ApplyOptions(
+                applyset=rollout.whole_set(applyset, target),
+                prune=True,
+                force_conflicts=force_conflicts,
+                replace=replace,
+                no_hooks=no_hooks,
+                deletion=DeleteOptions(dry_run=dry_run, wait=wait, delete_data=delete_data),
+            )
+            return await undo_set(op, to_revision, how)
+        if delete_data or force_conflicts or replace or no_hooks or wait:
+            raise UsageError("--delete-data, --force-conflicts, --replace, --no-hooks and --wait are only for a set")
         [workload] = await rollout.workloads(op, [await select_one(op, target)], "rolled back")
         return await rollout.undo(op, workload, to_revision, annotations or {}, dry_run)
 

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from kubeling._apimachinery.objects import Obj, annotations_of, dig, edited, labels_of, same, with_metadata, with_value
 from kubeling._apimachinery.resources import Ref, split_api_version
 from kubeling._schema.serializer.yaml import write_document
-from kubeling._toolkit.apply.applyset import EPOCH
+from kubeling._toolkit.apply.applyset import EPOCH, HISTORY, HOOKS
 
 REVISION = "deployment.kubernetes.io/revision"
 _SHOWN_METADATA = (
@@ -105,7 +105,7 @@ def essence(obj: Obj | None) -> Obj | None:
     if obj is None:
         return None
     # A Deployment's controller may number a revision between our read and our write.
-    ignored = (EPOCH, REVISION) if obj.get("kind") == "Deployment" else (EPOCH,)
+    ignored = (EPOCH, HISTORY, HOOKS, *([REVISION] if obj.get("kind") == "Deployment" else []))
     annotations = {key: value for key, value in annotations_of(obj).items() if key not in ignored}
     return with_metadata(edited(obj, status=None), annotations=annotations or None, **_BOOKKEEPING)
 

@@ -8,13 +8,15 @@ import contextlib
 import functools
 import os
 from collections.abc import AsyncGenerator, Callable, Coroutine, Generator
-from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+from typing import Any, Concatenate, ParamSpec, Protocol, Self, TypeVar, Unpack, cast, overload
 
 from kubeling._apimachinery.errors import KubelingError
 from kubeling._client.remote import REQUEST_SECONDS
 from kubeling._toolkit.async_client import AsyncClient, connect_async
 from kubeling._toolkit.changes import Change
 from kubeling._toolkit.operation import log_warnings
+from kubeling._toolkit.resource_builder import Target
+from kubeling._toolkit.rollout import SetUndo, WorkloadUndo
 from kubeling._util.clock import Duration
 from kubeling._util.loop_thread import LoopThread
 
@@ -47,6 +49,15 @@ def _iterating(
             yield item
 
     return call
+
+
+class _Undo(Protocol):
+    """The type of the blocking `rollout_undo`."""
+
+    @overload
+    def __call__(self, target: Target, **options: Unpack[WorkloadUndo]) -> Change: ...
+    @overload
+    def __call__(self, *, applyset: str, **options: Unpack[SetUndo]) -> list[Change]: ...
 
 
 class Client:
@@ -104,7 +115,8 @@ class Client:
     tree = _blocking(AsyncClient.tree)
     rollout_status = _blocking(AsyncClient.rollout_status)
     rollout_history = _blocking(AsyncClient.rollout_history)
-    rollout_undo = _blocking(AsyncClient.rollout_undo)
+    # A decorator would keep only the first of its overloads.
+    rollout_undo: _Undo = cast("Any", _blocking(AsyncClient.rollout_undo))
     rollout_pause = _blocking(AsyncClient.rollout_pause)
     rollout_resume = _blocking(AsyncClient.rollout_resume)
     rollout_restart = _blocking(AsyncClient.rollout_restart)

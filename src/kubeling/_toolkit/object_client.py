@@ -90,6 +90,7 @@ class ObjectClient:
             namespace_source=source,
             sweeping_api=self._api.sweeping,
             published_schema=self._api.published_schema,
+            read_log=self._api.logs,
         )
 
     async def get(self, target: Target, *, namespace: str | None = None, subresource: str = "") -> Obj:

@@ -89,15 +89,20 @@ class OperationContext:
     # Whether a timeout is followed by a look for its causes.
     explains: bool = True
     namespace_source: NamespaceSource = NamespaceSource.CONTEXT
-    # Only a server across a network has these: lists that drop warnings and may hold only metadata, and OpenAPI.
+    # Only a server across a network has these: lists that drop warnings and may hold only metadata, OpenAPI, logs.
     sweeping_api: Callable[[bool], Api] | None = None
     published_schema: Callable[[Resource], Awaitable[Obj | None]] | None = None
+    read_log: Callable[[str, str, Obj], Awaitable[str]] | None = None
     environment: Environment = field(default_factory=Environment)
     started: float = field(default_factory=time.monotonic)
 
     @property
     def remaining(self) -> float:
         return self.started + self.timeout - time.monotonic()
+
+    def restarted(self) -> OperationContext:
+        """The context for clearing up after a failure, which has the whole timeout again."""
+        return replace(self, started=time.monotonic())
 
     def sweeping(self, *, metadata_only: bool = False) -> OperationContext:
         """The context for reading every kind, in which the server's warnings about deprecated ones are dropped."""

@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable
 from enum import IntEnum, auto
-from typing import Protocol, TypeVar
+from typing import NamedTuple, Protocol, TypeVar
 
 from kubeling._apimachinery.resources import API_SERVICES, Ref, Resource
+from kubeling._toolkit.hooks import wave_of
+from kubeling._toolkit.operation import ResourceObject
 
 
 class ApplyPhase(IntEnum):
@@ -64,6 +66,18 @@ _PHASES = {
 }
 
 
+# The kinds that hold other objects.
+HOLDER_PHASES = (ApplyPhase.NAMESPACES, ApplyPhase.DEFINITIONS)
+
+
+class DeletionStep(NamedTuple):
+    """Objects that are deleted together. If it `ends_wave`, they must be gone before the next step."""
+
+    phase: ApplyPhase
+    objects: list[ResourceObject]
+    ends_wave: bool = False
+
+
 class _Addressed(Protocol):
     """Anything that has the reference of an object."""
 
@@ -86,3 +100,19 @@ def in_phases(items: Iterable[T], *, reverse: bool = False) -> dict[ApplyPhase, 
         is_aggregated = phase is ApplyPhase.OTHERS and f"{version}.{group}" in api_services
         phases[ApplyPhase.AGGREGATED if is_aggregated else phase].append(item)
     return {phase: phases[phase] for phase in sorted(phases, reverse=reverse)}
+
+
+def in_deletion_order(objects: Iterable[ResourceObject]) -> list[DeletionStep]:
+    """The last wave first, and each by its phases in reverse. Namespaces and CRDs outlast every wave."""
+    waves: defaultdict[int, list[ResourceObject]] = defaultdict(list)
+    holders: list[ResourceObject] = []
+    for found in objects:
+        (holders if phase_of_kind(found.resource) in HOLDER_PHASES else waves[wave_of(found.object)]).append(found)
+    steps = []
+    for wave in sorted(waves, reverse=True):
+        phases = in_phases(waves[wave], reverse=True)
+        steps += [
+            DeletionStep(phase, found, ends_wave=phase == min(phases) and wave != min(waves))
+            for phase, found in phases.items()
+        ]
+    return steps + [DeletionStep(*phase) for phase in in_phases(holders, reverse=True).items()]

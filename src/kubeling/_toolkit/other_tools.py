@@ -1,4 +1,4 @@
-"""What other deployment tools write on objects: marks that keep them, signs of management, and hooks."""
+"""What other deployment tools write on objects: marks that keep them, and signs of management."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from kubeling._apimachinery.objects import Obj, annotations_of, controller_of, labels_of, name_of
 from kubeling._toolkit.apply.applyset import PRUNE
+from kubeling._toolkit.hooks import words_in
 from kubeling._toolkit.managed_fields import entries_with, is_apply
 
 HELM_RELEASE = "meta.helm.sh/release-name"
@@ -16,11 +17,6 @@ REPLACE = "kubeling.dev/replace"
 
 _ARGO_OPTIONS = "argocd.argoproj.io/sync-options"
 _ARGO_TRACKING = "argocd.argoproj.io/tracking-id"
-_ARGO_HOOK, _HELM_HOOK = "argocd.argoproj.io/hook", "helm.sh/hook"
-_INSTALL_EVENTS = {
-    _ARGO_HOOK: {"presync", "sync", "postsync"},
-    _HELM_HOOK: {"pre-install", "post-install", "pre-upgrade", "post-upgrade", "crd-install"},
-}
 # Kubernetes' controllers copy labels and annotations to these, from an owner or its template.
 _CONTROLLER_MADE = ("Pod", "ReplicaSet", "ControllerRevision", "Job", "EndpointSlice")
 
@@ -101,14 +97,14 @@ def keep_mark(obj: Obj, removal: Removal) -> str:
             text = (obj["metadata"].get(section) or {}).get(mark.key)
             if text is None or removal not in mark.holds_against or _is_copied(obj, section, mark.key):
                 continue
-            if not mark.value or mark.value in _words(text):
+            if not mark.value or mark.value in words_in(text):
                 return f"{'annotated' if section == 'annotations' else 'labelled'} {mark.key}: {text}"
     return ""
 
 
 def asks_for_replacement(manifest: Obj) -> bool:
     """Whether an annotation, ours or another tool's, allows deleting the object to change what is immutable."""
-    return any(words <= _words(annotations_of(manifest).get(key) or "") for key, words in _REPLACE_MARKS)
+    return any(words <= words_in(annotations_of(manifest).get(key) or "") for key, words in _REPLACE_MARKS)
 
 
 def managing_tools(obj: Obj, appliers: Set[str]) -> Iterator[Tool]:
@@ -131,18 +127,6 @@ def managed_by(obj: Obj, appliers: Set[str]) -> str:
         return ""
     key = tool.marks[0][1]
     return f"{tool.title} {(annotations_of(obj).get(key) or labels_of(obj)[key]).partition(':')[0]}"
-
-
-def skipped_hook(manifest: Obj) -> str:
-    """Why an apply leaves this manifest out: it is a hook only for deletion, rollback, failure or tests."""
-    for key, install_events in _INSTALL_EVENTS.items():
-        if text := annotations_of(manifest).get(key):
-            return "" if install_events & _words(text) else f"it is a hook that no apply runs ({key}: {text})"
-    return ""
-
-
-def _words(text: str) -> set[str]:
-    return {word.strip().lower() for word in text.split(",")}
 
 
 def _is_copied(obj: Obj, section: str, key: str) -> bool:

@@ -9,17 +9,18 @@ from enum import Enum, auto
 from typing import Any, NamedTuple, TypeAlias, TypedDict
 
 from kubeling._apimachinery.errors import NotFoundError, not_found
-from kubeling._apimachinery.objects import name_of, uid_of
+from kubeling._apimachinery.objects import uid_of
 from kubeling._apimachinery.resources import NAMESPACES, Ref, Resource, split_api_version
 from kubeling._apimachinery.selectors import Selector, SelectorError, parse_field_selector
 from kubeling._apimachinery.text import quote
 from kubeling._toolkit.changes import describe
 from kubeling._toolkit.delete.options import DeleteOptions
 from kubeling._toolkit.errors import ManifestError, RefusedError, UnknownKindError, UsageError
+from kubeling._toolkit.hooks import hook_of, with_hook_name
 from kubeling._toolkit.manifests.read import Manifest, one_or_many, read_manifests
 from kubeling._toolkit.manifests.urls import is_url
 from kubeling._toolkit.operation import NamespaceSource, OperationContext, ResourceObject
-from kubeling._toolkit.other_tools import Removal, keep_mark, skipped_hook
+from kubeling._toolkit.other_tools import Removal, keep_mark
 from kubeling._toolkit.rest_mapper import for_group_kind, group_failure
 from kubeling._util.concurrency import flatten, for_each
 
@@ -114,10 +115,9 @@ async def _from_manifests(
         deletion is not None and op.namespace_source is NamespaceSource.CLIENT and len(dicts) < len(sources)
     )
     selections = []
-    for manifest in manifests:
-        is_hook = bool(skipped_hook(manifest.object))
-        if is_hook and not name_of(manifest.object):
-            continue
+    for manifest in (given._replace(object=with_hook_name(given.object)) for given in manifests):
+        # A hook may not have been due, or may have been deleted by its policy.
+        is_hook = bool(hook_of(manifest.object))
         if served := await _resource_of(op, manifest, is_hook or bool(deletion and deletion.ignore_not_found)):
             ref, uid = ref_of(op, served, manifest), uid_of(manifest.object)
             if is_strict:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from typing import TypedDict
 
 from kubeling._apimachinery import resources
 from kubeling._apimachinery.api import PatchType, WriteOptions
@@ -23,35 +23,54 @@ from kubeling._apimachinery.objects import (
 from kubeling._apimachinery.resources import DAEMON_SETS, DEPLOYMENTS, REPLICA_SETS, STATEFUL_SETS
 from kubeling._apimachinery.times import format_micro_time, format_time
 from kubeling._toolkit.apply.local_apply import merged
-from kubeling._toolkit.changes import REVISION, Change, describe, target_of, unified_diff
+from kubeling._toolkit.changes import REVISION, Change, describe, target_of
 from kubeling._toolkit.errors import RefusedError, UnsupportedKindError, UsageError
 from kubeling._toolkit.managed_fields import ROLLOUT_MANAGER, UNDO_MANAGER
 from kubeling._toolkit.operation import DryRun, OperationContext, ResourceObject, check_dry_run
 from kubeling._toolkit.owners import children
 from kubeling._toolkit.references import Reference, pod_references
 from kubeling._toolkit.resource_builder import ResolvedTarget, fetch_all
+from kubeling._toolkit.revision import Revision
 from kubeling._toolkit.wait import conditions
 from kubeling._toolkit.wait.verdicts import Condition, Failed, Met, Verdict
 from kubeling._toolkit.wait.wait import Observation, wait_for
 from kubeling._toolkit.why.stateful_sets import blocks_update
+from kubeling._util.clock import Duration
 from kubeling._util.concurrency import for_each
 
 _CHANGE_CAUSE = "kubernetes.io/change-cause"
 _RESTARTED_AT = ("spec", "template", "metadata", "annotations", "kubectl.kubernetes.io/restartedAt")
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Revision:
-    """One state of a workload's pod template. `name` is the ReplicaSet's or ControllerRevision's that holds it."""
+class _Undo(TypedDict, total=False):
+    """The options of any undo."""
 
-    number: int
-    name: str
-    change_cause: str
-    template: Obj = field(repr=False)
+    namespace: str | None
+    to_revision: int | None
+    dry_run: DryRun
 
-    def diff(self, other: Revision) -> str:
-        """A unified diff from this revision's template to the other's."""
-        return unified_diff(self.template, other.template, f"revision {self.number}", f"revision {other.number}")
+
+class WorkloadUndo(_Undo, total=False):
+    """The options of a workload's undo."""
+
+    annotations: Mapping[str, str] | None
+
+
+class SetUndo(_Undo, total=False):
+    """The options of a set's undo."""
+
+    delete_data: bool
+    force_conflicts: bool
+    replace: bool | str | Sequence[str]
+    no_hooks: bool
+    wait: bool
+    timeout: Duration
+
+
+def whole_set(applyset: str | None, target: object) -> str:
+    if target is not None or not applyset:
+        raise UsageError("name either one workload, as KIND/NAME, or a set, with --applyset")
+    return applyset
 
 
 async def workloads(op: OperationContext, selections: Sequence[ResolvedTarget], verb: str) -> list[ResourceObject]:

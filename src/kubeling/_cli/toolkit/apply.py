@@ -22,6 +22,10 @@ apply_flags = together(
     flags.cascade,
     flags.grace_period,
     flags.flag("--wait", help="Wait until all is ready, and what is pruned is gone."),
+    flags.flag("--atomic", help="Wait, and take the set back to its last good revision if the release fails."),
+    click.option(
+        "--history-limit", type=int, metavar="N", help="How many revisions the set keeps from now on.  [default: 10]"
+    ),
     flags.timeout,
 )
 

@@ -192,10 +192,14 @@ targets = together(
 )
 everything = flag("--all", help="Select every object of the kind.")
 delete_data = flag("--delete-data", help="Let bound claims and volumes go too, which are otherwise kept.")
+set_name = click.option("--applyset", metavar="[KIND/]NAME", help="The set's parent, which is a Secret by default.")
+no_hooks = flag("--no-hooks", help="Run none of Helm's or Argo CD's hooks.")
+force_conflicts = flag("--force-conflicts", help="Take fields that another manager owns.")
 applyset = together(
-    click.option("--applyset", metavar="[KIND/]NAME", help="The set's parent, which is a Secret by default."),
+    set_name,
     flag("--take-over", help="Take over sets, objects and fields from kubectl, Helm and other tools."),
     delete_data,
+    no_hooks,
 )
 replace = click.option(
     "--replace",
@@ -212,7 +216,7 @@ applying = together(
     applyset,
     flag("--prune", help="Delete the set's members that the input no longer has."),
     flag("--confirm-prune", help="Prune even most of the set, or one that has nothing in common with the input."),
-    flag("--force-conflicts", help="Take fields that another manager owns."),
+    force_conflicts,
     replace,
     click.option("--field-manager", default="kubeling", metavar="NAME", help="Who is recorded as owning the fields."),
     click.option("--server-side", is_flag=True, expose_value=False, hidden=True),

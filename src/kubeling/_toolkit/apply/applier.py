@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Sequence, Set
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -32,6 +33,7 @@ from kubeling._toolkit.operation import OperationContext, ResourceObject
 from kubeling._toolkit.ordering import ApplyPhase, in_phases
 from kubeling._toolkit.other_tools import managing_tools
 from kubeling._toolkit.rest_mapper import definition_of
+from kubeling._toolkit.wait.failure_logs import showing_logs
 from kubeling._toolkit.wait.wait import wait_for_applied
 from kubeling._util.concurrency import for_each
 
@@ -49,15 +51,26 @@ class Applier:
     applied: dict[Ref, ResourceObject] = field(default_factory=dict)
     # What the dry runs before the first write have shown.
     checked: dict[Ref, Sent] = field(default_factory=dict)
+    # Why some of the declared objects could not be read.
+    unreadable: dict[Ref, ApiError] = field(default_factory=dict)
+    # What to say of an object when it is applied, such as that it is a hook.
+    notes: dict[Ref, str] = field(default_factory=dict)
+    # In a rollback, the identities of the only objects that may be pruned.
+    prunable: Set[tuple[str, str, str]] | None = None
     sender: Sender = field(init=False)
+    # Where the objects of kinds that were not served at first have turned out to belong.
+    _resolved: dict[Ref, Ref] = field(default_factory=dict)
     _unchanged: dict[Ref, Sent] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.sender = Sender(self.op, self.how, self.lock, self.live)
 
+    async def read_live(self) -> None:
+        self.live.update(await read_live(self.op, self.declared, self.unreadable))
+
     async def require_consent(self, lock: ApplySetLock) -> tuple[int, int] | None:
         """Returns how many members the set has before the run, and how many of them are declared."""
-        if lock.parent is None or self.how.confirm_prune is True:
+        if lock.parent is None or self.how.confirm_prune is True or self.prunable is not None:
             return None
         # A rollout may end at any moment, and the refusal must not come after the writes.
         preview = self.pruning_preview(lock, awaits_rollout=True)
@@ -82,17 +95,34 @@ class Applier:
             if item.ref == home and home not in self.live:
                 await self.op.api.patch(home, item.object, PatchType.APPLY, options=self.sender.options)
 
-    async def apply_all(self) -> list[Change]:
+    async def apply_items(self, items: Sequence[Declared]) -> list[Change]:
         dry_run, changes = self.how.deletion.dry_run, []
-        for phase, items in in_phases(item for item in self.declared if dry_run or not item.awaited).items():
-            changes += await self._apply_together(items)
+        for phase, alike in in_phases(item for item in items if dry_run or not item.awaited).items():
+            changes += await self._apply_together(alike)
             if phase is ApplyPhase.DEFINITIONS and not dry_run:
-                await until_served(self.op, [self.applied[item.ref] for item in items])
-        if not dry_run:
-            changes += await self._apply_awaited()
-        if self.how.deletion.wait and not dry_run:
-            await wait_for_applied(self.op, [*self.applied.values()])
-        return changes
+                await until_served(self.op, [self.applied[item.ref] for item in alike])
+        return changes + ([] if dry_run else await self._apply_awaited([item for item in items if item.awaited]))
+
+    def result_of(self, item: Declared) -> ResourceObject | None:
+        """The object as the run has applied it."""
+        return self.applied.get(self._resolved.get(item.ref, item.ref))
+
+    async def until_ready(self, items: Sequence[Declared]) -> None:
+        if not self.how.deletion.dry_run:
+            objects = [found for item in items if (found := self.result_of(item))]
+            async with showing_logs(self.op, objects):
+                await wait_for_applied(self.op, objects)
+
+    async def would_change(self, items: Sequence[Declared]) -> bool:
+        """Whether applying them would change an object. A dry run that is refused counts as a change."""
+        sender = replace(self.sender, op=self.op.sweeping()).dry_run()
+
+        async def differs(item: Declared) -> bool:
+            with contextlib.suppress(ApiError, RefusedError):
+                return (await sender.send(item, self.live[item.ref])).action != "unchanged"
+            return True
+
+        return any(item.ref not in self.live for item in items) or any(await for_each(items, differs))
 
     def pruning(self, lock: ApplySetLock, needed: ApplySetRecord) -> Pruning:
         how = self.how
@@ -105,6 +135,7 @@ class Applier:
             applied=[*self.applied.values()],
             consent=how.confirm_prune,
             take_over=how.take_over,
+            only=self.prunable,
             awaits_rollout=bool(how.deletion.dry_run and how.deletion.wait),
         )
 
@@ -129,14 +160,16 @@ class Applier:
         await for_each(taken, partial(self._send, self.sender.dry_run()))
         await leave_releases(self.op, [ResourceObject(item.ref.resource, self.live[item.ref]) for item in taken])
 
-    async def _apply_awaited(self) -> list[Change]:
+    async def _apply_awaited(self, awaited: Sequence[Declared]) -> list[Change]:
         """Applies the objects of each kind as soon as it is served, since one may lead to the next."""
         changes = []
-        while awaited := [item for item in self.declared if item.awaited]:
+        while awaited:
             ready = await until_any_served(self.op, awaited)
             quiet = replace(self.op, progress=lambda _: None)
             items = await declare(quiet, [item.awaited for item in ready if item.awaited])
+            awaited = [item for item in awaited if item not in ready]
             self.declared = [*(item for item in self.declared if item not in ready), *items]
+            self._resolved |= {guess.ref: item.ref for guess, item in zip(ready, items, strict=False)}
             self.live |= await read_live(self.op, items)
             raise_all([error for item in items if (error := self.sender.objection(item, self.live.get(item.ref)))])
             changes += await for_each(items, self._apply)
@@ -149,7 +182,8 @@ class Applier:
             sent = self.checked.get(item.ref) or self.sender.unchecked(item, self.live.get(item.ref))
         if sent.before or sent.is_checked:
             self.applied[item.ref] = ResourceObject(item.ref.resource, sent.after)
-        return self.op.report(sent.action, item.ref, sent.note, before=sent.before, after=sent.after)
+        note = "; ".join(filter(None, (self.notes.get(item.ref), sent.note)))
+        return self.op.report(sent.action, item.ref, note, before=sent.before, after=sent.after)
 
     async def _send(self, sender: Sender, item: Declared) -> Sent:
         checked = self.checked.get(item.ref)

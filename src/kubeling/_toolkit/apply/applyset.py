@@ -7,6 +7,7 @@ import hashlib
 from collections.abc import Iterable
 from typing import NamedTuple, Self
 
+from kubeling._apimachinery.api import WriteOptions
 from kubeling._apimachinery.objects import Obj, annotations_of
 from kubeling._apimachinery.resources import Ref, Resource
 
@@ -22,6 +23,14 @@ APPLIERS = "kubeling.dev/applied-by"
 RUN = "kubeling.dev/run"
 EPOCH = "kubeling.dev/epoch"
 PRUNE = "kubeling.dev/prune"
+# The parent's list of revisions and its bound, and the label of the Secrets that hold their manifests.
+HISTORY = "kubeling.dev/history"
+HISTORY_LIMIT = "kubeling.dev/history-limit"
+HISTORY_OF = "kubeling.dev/history-of"
+# On a hook, the run that it is for. On an object outside a set, how far the hooks of its input have come.
+HOOKS = "kubeling.dev/hooks"
+
+BOOKKEEPING = WriteOptions(field_manager="kubeling-applyset")
 
 TOOL = "kubeling"
 # The version of this record's format, not of the package: an upgrade need not rewrite every parent.

@@ -14,13 +14,13 @@ from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
 from typing import Self
 
-from kubeling._apimachinery.api import Preconditions, Propagation, WriteOptions
+from kubeling._apimachinery.api import Preconditions, Propagation
 from kubeling._apimachinery.errors import AlreadyExistsError, ConflictError, KubelingError, NotFoundError
 from kubeling._apimachinery.objects import Obj, annotations_of, is_terminating, labels_of, without_empty
 from kubeling._apimachinery.resources import CONFIG_MAPS, SECRETS, Ref
 from kubeling._apimachinery.text import quote
 from kubeling._toolkit.apply import applyset
-from kubeling._toolkit.apply.applyset import EPOCH, RUN, ApplySetRecord, set_id
+from kubeling._toolkit.apply.applyset import BOOKKEEPING, EPOCH, RUN, ApplySetRecord, set_id
 from kubeling._toolkit.changes import describe
 from kubeling._toolkit.errors import RefusedError, UsageError, WaitFailedError, WaitTimeoutError
 from kubeling._toolkit.managed_fields import KUBECTL_MANAGERS
@@ -34,7 +34,6 @@ SILENCE_SECONDS = 10.0
 RENEWAL_SECONDS = 1.0
 _RELEASE_SECONDS = 5.0
 _NOTHING = ApplySetRecord()
-BOOKKEEPING = WriteOptions(field_manager="kubeling-applyset")
 
 
 @dataclass
@@ -47,10 +46,12 @@ class ApplySetLock:
     parent: Obj | None
     digest: str
     take_over: bool
+    is_lost: bool = False
+    # The further annotations that each write gives the parent.
+    _annotations: dict[str, str] = field(default_factory=dict)
     _token: str = ""
     _renewals: int = 0
     _deleting: bool = False
-    _lost: bool = False
     _writing: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     @classmethod
@@ -75,7 +76,7 @@ class ApplySetLock:
 
     @property
     def epoch(self) -> str:
-        return self._annotation(EPOCH)
+        return self.annotation(EPOCH)
 
     @property
     def record(self) -> ApplySetRecord:
@@ -84,7 +85,7 @@ class ApplySetLock:
 
     async def wait_until_free(self) -> None:
         """Returns if no other run is at work on the set, and raises if one is. It writes nothing."""
-        run = self._annotation(RUN)
+        run = self.annotation(RUN)
         if self.parent is None or not run or run.startswith(f"{self.digest} "):
             return
         waiting = Pending("another run has not finished; it is taken for dead if it stays silent")
@@ -119,16 +120,28 @@ class ApplySetLock:
             await asyncio.wait([renewing])
 
     def check(self) -> None:
-        if self._lost:
+        if self.is_lost:
             raise RefusedError(f"another run has taken over the set {describe(self.ref)}, so this one has stopped")
 
     async def confirm(self) -> None:
         """Proves that no other run has begun. Whatever was read before this is safe to delete at the version read."""
         self._deleting = True
         try:
-            await self._renew()
+            await self.renew()
         except NotFoundError:
             raise RefusedError(f"the set's parent {describe(self.ref)} was deleted, so this run has stopped") from None
+
+    async def renew(self) -> None:
+        self._renewals += 1
+        await self._write(self._run)
+
+    def annotation(self, key: str) -> str:
+        written = annotations_of(self.parent).get(key, "") if self.parent else ""
+        return self._annotations.get(key, written)
+
+    def annotate(self, key: str, value: str) -> None:
+        """The annotation goes to the parent with the next renewal or release, and so only while the lock is ours."""
+        self._annotations[key] = value
 
     async def release(self, dropped: ApplySetRecord) -> None:
         await self._write(None, dropped)
@@ -146,7 +159,7 @@ class ApplySetLock:
         self._token = self.op.environment.random.uid()
         for _ in range(MOST_CONFLICTS):
             annotations = {**self.record.plus(needed).annotations(self.ref), RUN: self._run}
-            if self._annotation(RUN):
+            if self.annotation(RUN):
                 annotations[EPOCH] = self._next_epoch
             metadata = {"labels": {applyset.ID: self.id}, "annotations": annotations}
             with contextlib.suppress(AlreadyExistsError, ConflictError):
@@ -164,22 +177,18 @@ class ApplySetLock:
         raise RefusedError(f"{describe(self.ref)} keeps changing: try again")
 
     async def _keep_renewing(self) -> None:
-        while not self._lost:
+        while not self.is_lost:
             await asyncio.sleep(RENEWAL_SECONDS)
             # A missed renewal costs at worst the lock, and the next confirmation will say so.
             with contextlib.suppress(KubelingError):
-                await self._renew()
-
-    async def _renew(self) -> None:
-        self._renewals += 1
-        await self._write(self._run)
+                await self.renew()
 
     async def _write(self, run: str | None, dropped: ApplySetRecord = _NOTHING, *, fence: bool = False) -> None:
         def patch_for(parent: Obj) -> Obj:
             self._check_holder(parent)
             annotations = ApplySetRecord.read(parent).minus(dropped).annotations(self.ref)
             epoch = {EPOCH: self._next_epoch} if fence else {}
-            return {"metadata": {"annotations": {**annotations, **epoch, RUN: run}}}
+            return {"metadata": {"annotations": {**annotations, **self._annotations, **epoch, RUN: run}}}
 
         async with self._writing:
             self.parent = await self.op.edit(self._found, patch_for, BOOKKEEPING)
@@ -197,7 +206,7 @@ class ApplySetLock:
         await self.op.edit(self._found, widened, BOOKKEEPING)
 
     def _check_holder(self, parent: Obj) -> None:
-        self._lost = self._lost or self._token not in annotations_of(parent).get(RUN, "")
+        self.is_lost = self.is_lost or self._token not in annotations_of(parent).get(RUN, "")
         self.check()
 
     def _check_parent(self) -> None:
@@ -216,16 +225,13 @@ class ApplySetLock:
                 f"the set {name} belongs to kubectl: pass --take-over to manage it with kubeling from now on"
             )
         if self._tool not in ("kubectl", applyset.TOOL):
-            raise RefusedError(f"the set {name} belongs to another tool: {quote(self._annotation(applyset.TOOLING))}")
+            raise RefusedError(f"the set {name} belongs to another tool: {quote(self.annotation(applyset.TOOLING))}")
         if self._tool == "kubectl" and applyset.KINDS not in annotations_of(self.parent):
             raise RefusedError(f"{name} has no {applyset.KINDS}: apply once more with a present-day kubectl first")
 
-    def _annotation(self, key: str) -> str:
-        return annotations_of(self.parent).get(key, "") if self.parent else ""
-
     @property
     def _tool(self) -> str:
-        return self._annotation(applyset.TOOLING).partition("/")[0]
+        return self.annotation(applyset.TOOLING).partition("/")[0]
 
     @property
     def _run(self) -> str:

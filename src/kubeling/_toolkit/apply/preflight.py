@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -15,7 +15,7 @@ from kubeling._toolkit.apply.earlier_changes import NEW_NAMESPACE, NEW_SCHEMA, E
 from kubeling._toolkit.apply.prune_plan import identity
 from kubeling._toolkit.apply.refusals import refusal
 from kubeling._toolkit.apply.replacement import check_creation
-from kubeling._toolkit.apply.resolve import Declared, read_live
+from kubeling._toolkit.apply.resolve import Declared
 from kubeling._toolkit.apply.rights import Rights
 from kubeling._toolkit.apply.sender import Sent
 from kubeling._toolkit.apply.service_addresses import ServiceChange, address_problems, is_allocated
@@ -29,10 +29,11 @@ from kubeling._util.concurrency import flatten, for_each
 _NOT_SERVED = "its kind is not served yet"
 
 
-async def check(run: Applier, steps: Sequence[Sequence[Declared]], hooks: Collection[Ref] = ()) -> None:
-    """Reads the live objects into the run, and leaves there what the dry runs have shown.
+async def check(run: Applier, steps: Sequence[Sequence[Declared]], hooks: Mapping[Ref, RefusedError | None]) -> None:
+    """Leaves in the run, which has read the live objects, what the dry runs have shown.
 
-    `steps` has the objects in the order of their writes. The `hooks` among them are deleted and created again.
+    `steps` has the objects in the order of their writes. The `hooks` among them are deleted and created again,
+    and each comes with the objection to that, if there is one.
     """
     await _Preflight(run, steps, hooks).check()
 
@@ -43,7 +44,7 @@ class _Preflight:
 
     run: Applier
     steps: Sequence[Sequence[Declared]]
-    hooks: Collection[Ref]
+    hooks: Mapping[Ref, RefusedError | None]
     # The server's refusals, which are still to be weighed, and the problems that are certain.
     refused: dict[Ref, ApiError] = field(default_factory=dict)
     problems: dict[Ref, KubelingError] = field(default_factory=dict)
@@ -55,11 +56,11 @@ class _Preflight:
 
     async def check(self) -> None:
         run, of_set = self.run, []
-        unreadable: dict[Ref, ApiError] = {}
         run.sender = replace(run.sender, to_replace=await self._named_for_replacement())
         self.dry_run = run.sender.dry_run()
-        run.live.update(await read_live(self.op, [*self.items.values()], unreadable))
-        self.problems |= {ref: refusal(self.items[ref], error) for ref, error in unreadable.items()}
+        self.problems |= {
+            ref: refusal(self.items[ref], error) for ref, error in run.unreadable.items() if ref in self.items
+        }
         await self._find_objections()
         if run.how.deletion.dry_run != "client":
             await for_each([item for ref, item in self.items.items() if ref not in self.problems], self._try)
@@ -86,11 +87,14 @@ class _Preflight:
     async def _find_objections(self) -> None:
         for ref, item in self.items.items():
             live = self.run.live.get(ref)
-            if ref in self.hooks:
-                continue
-            if objection := self.run.sender.objection(item, live):
+            if objection := self.hooks[ref] if ref in self.hooks else self.run.sender.objection(item, live):
                 self.problems[ref] = objection
-            elif live and ref.resource == STATEFUL_SETS and not self.run.how.deletion.delete_data:
+            elif (
+                live
+                and ref not in self.hooks
+                and ref.resource == STATEFUL_SETS
+                and not self.run.how.deletion.delete_data
+            ):
                 after = self.run.sender.unchecked(item, live).after
                 if loss := await scale_down_refusal(self.op, ResourceObject(STATEFUL_SETS, live), after):
                     if self.run.how.deletion.dry_run:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence, Set
+import contextlib
+from collections.abc import Awaitable, Callable, Sequence, Set
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -11,7 +12,7 @@ from kubeling._apimachinery.errors import ForbiddenError, NotFoundError
 from kubeling._apimachinery.objects import Obj, is_terminating, version_of
 from kubeling._apimachinery.resources import CUSTOM_RESOURCE_DEFINITIONS, Resource
 from kubeling._toolkit.apply import checks, prune_plan
-from kubeling._toolkit.apply.applyset import PART_OF, ApplySetRecord, group_kind
+from kubeling._toolkit.apply.applyset import BOOKKEEPING, EPOCH, PART_OF, ApplySetRecord, group_kind
 from kubeling._toolkit.apply.applyset_lock import ApplySetLock
 from kubeling._toolkit.apply.checks import Consent
 from kubeling._toolkit.apply.prune_namespaces_crds import HolderCheck
@@ -25,7 +26,7 @@ from kubeling._toolkit.delete.safeguards import Safeguards
 from kubeling._toolkit.delete.stored_data import DATA_ADVICE
 from kubeling._toolkit.errors import ConsentError, RefusedError
 from kubeling._toolkit.operation import OperationContext, ResourceObject
-from kubeling._toolkit.ordering import ApplyPhase, in_phases
+from kubeling._toolkit.ordering import HOLDER_PHASES, ApplyPhase, DeletionStep, in_deletion_order
 from kubeling._toolkit.other_tools import Removal, managed_by
 from kubeling._toolkit.rest_mapper import defined_kind, for_group_kind, group_failure
 from kubeling._toolkit.wait import conditions
@@ -52,6 +53,10 @@ class Pruning:
     deletes_parent: bool = False
     # Set to judge the set as it will be once the declared workloads have replaced their pods.
     awaits_rollout: bool = False
+    # In a rollback, the identities of the objects that may go. They come from the history, so no consent is needed.
+    only: Set[tuple[str, str, str]] | None = None
+    # What to do once all but Namespaces and CRDs are deleted.
+    before_holders: Callable[[], Awaitable[list[Change]]] | None = None
     safeguards: Safeguards = field(init=False)
     # The groups of objects that the caller's rights rest on, which `run` leaves to `delete_own_access`.
     own_access: list[list[ResourceObject]] = field(default_factory=list)
@@ -112,27 +117,19 @@ class Pruning:
         self.own_access = [] if self.how.dry_run else await own_access(self.op, [*self.to_delete.values()])
         last = {found.uid for found in flatten(self.own_access)}
         changes: list[Change] = []
-        phases = in_phases((found for found in self.to_delete.values() if found.uid not in last), reverse=True)
-        for phase, objects in phases.items():
-            if not self.how.dry_run:
-                if changes:
-                    # The earlier phases took time, in which someone may have moved in.
-                    await self._holders.keep_occupied(objects)
-                await self.safeguards.review()
-                await self.lock.confirm()
-            outcomes = await for_each([found for found in objects if found.uid in self.to_delete], self._delete)
-            changes += [change for change, _ in outcomes if change]
-            # An operator must outlast the finalizers of its objects, even if nobody asked to wait.
-            is_custom = phase in (ApplyPhase.OTHERS, ApplyPhase.AGGREGATED)
-            waits = not self.how.dry_run and (self.how.wait or (is_custom and phase != min(phases)))
-            if waits:
-                await wait_for(self.op, [left for _, left in outcomes if left], conditions.deleted)
-            await self.safeguards.review_after(
-                [found for found in objects if found.uid in self.to_delete], has_waited=waits
-            )
+        steps = in_deletion_order(found for found in self.to_delete.values() if found.uid not in last)
+        for step in (step for step in steps if step.phase not in HOLDER_PHASES):
+            changes += await self._delete_together(step, is_first=not changes, is_last=step is steps[-1])
+        if self.before_holders:
+            changes += await self.before_holders()
+        for step in (step for step in steps if step.phase in HOLDER_PHASES):
+            changes += await self._delete_together(step, is_first=not changes, is_last=step is steps[-1])
         if last and changes:
             await self._holders.keep_occupied(flatten(self.own_access))
         return changes + self.safeguards.report_kept()
+
+    async def members(self) -> list[ResourceObject]:
+        return [found for found in await self._labelled() if prune_plan.member_appliers(found, self.record.appliers)]
 
     async def delete_own_access(self) -> list[Change]:
         """Deletes what gives the caller its rights. No step that needs them may follow."""
@@ -182,7 +179,7 @@ class Pruning:
 
     def _refusal(self) -> ConsentError | None:
         to_delete = [found for found in self.to_delete.values() if not is_terminating(found.object)]
-        why = checks.suspicion(self._members, self._shared, len(to_delete))
+        why = checks.suspicion(self._members, self._shared, len(to_delete)) if self.only is None else ""
         return checks.consent_refusal(self.lock.ref, why, to_delete, self.consent)
 
     async def _find_undeclared(self) -> None:
@@ -201,6 +198,8 @@ class Pruning:
         reason = prune_plan.reason_to_keep(found, self.lock.id, self.record.appliers, self._removal)
         if not reason and not self.take_over and (tool := managed_by(found.object, self.record.appliers)):
             reason = f"it belongs to {tool}"
+        if not reason and self.only is not None and identity(found.ref) not in self.only:
+            reason = "no later revision added it"
         self.safeguards.keep(found, reason or self.safeguards.data_reason(found), protects=reason not in _UNPROTECTED)
 
     async def _keep_what_must_stay(self) -> None:
@@ -240,6 +239,24 @@ class Pruning:
             return True
         return any(defined_kind(definition.object) == (group, kind) for definition in definitions)
 
+    async def _delete_together(self, step: DeletionStep, *, is_first: bool, is_last: bool) -> list[Change]:
+        if not self.how.dry_run:
+            if not is_first:
+                # The earlier steps took time, in which someone may have moved in.
+                await self._holders.keep_occupied(step.objects)
+            await self.safeguards.review()
+            await self.lock.confirm()
+        outcomes = await for_each([found for found in step.objects if found.uid in self.to_delete], self._delete)
+        # An operator must outlast the finalizers of its objects, even if nobody asked to wait.
+        is_custom = step.phase in (ApplyPhase.OTHERS, ApplyPhase.AGGREGATED)
+        waits = not self.how.dry_run and (self.how.wait or step.ends_wave or (is_custom and not is_last))
+        if waits:
+            await wait_for(self.op, [left for _, left in outcomes if left], conditions.deleted)
+        await self.safeguards.review_after(
+            [found for found in step.objects if found.uid in self.to_delete], has_waited=waits
+        )
+        return [change for change, _ in outcomes if change]
+
     async def _delete(self, found: ResourceObject) -> tuple[Change | None, ResourceObject | None]:
         """Deletes one member. Returns the change, and the object if it still exists."""
 
@@ -261,3 +278,10 @@ class Pruning:
         if found.uid not in self.to_delete:
             return None, None
         return self.op.report(self._action, found.ref, before=found.object), found if lingers else None
+
+
+async def release_member(op: OperationContext, member: ResourceObject) -> None:
+    """Takes an object out of its set."""
+    patch = {"metadata": {"labels": {PART_OF: None}, "annotations": {EPOCH: None}}}
+    with contextlib.suppress(NotFoundError):
+        await op.edit(member, lambda _: patch, BOOKKEEPING)

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from kubeling._apimachinery.api import ORPHAN_FINALIZER
 from kubeling._apimachinery.objects import Obj, controller_of, finalizers_of, is_terminating, labels_of, owners_of
-from kubeling._apimachinery.resources import SERVICES, Ref
-from kubeling._toolkit.apply.applyset import ID, PART_OF, group_kind
+from kubeling._apimachinery.resources import SECRETS, SERVICES, Ref
+from kubeling._toolkit.apply.applyset import HISTORY_OF, ID, PART_OF, group_kind
 from kubeling._toolkit.changes import describe, some_of
 from kubeling._toolkit.managed_fields import appliers_of
 from kubeling._toolkit.operation import ResourceObject
@@ -17,7 +17,7 @@ from kubeling._toolkit.other_tools import Removal, keep_mark
 NOT_A_MEMBER = "it carries the set's label, but was not applied as a member"
 CONTROLLED = "it has a controller that its manifest did not name"
 
-_IN_EVERY_NAMESPACE = (("ServiceAccount", "default"), ("ConfigMap", "kube-root-ca.crt"))
+IN_EVERY_NAMESPACE = (("ServiceAccount", "default"), ("ConfigMap", "kube-root-ca.crt"))
 _MOST_NAMED = 3
 
 
@@ -77,8 +77,13 @@ def leaving(objects: Sequence[ResourceObject], to_delete: Set[str], gone: Set[st
 def remaining_contents(contents: Sequence[ResourceObject], leaving_uids: Set[str]) -> list[ResourceObject]:
     """What a Namespace or CRD holds that is somebody's, and is not on its way out."""
     services = {found.ref.name for found in contents if found.resource == SERVICES}
-    staying = (found for found in contents if found.uid not in leaving_uids)
+    staying = (found for found in contents if found.uid not in leaving_uids and not is_history(found))
     return [found for found in staying if not _is_made_by_control_plane(found, services)]
+
+
+def is_history(found: ResourceObject) -> bool:
+    """Whether it is one of the Secrets that hold a set's revisions."""
+    return found.resource == SECRETS and HISTORY_OF in labels_of(found.object)
 
 
 def is_declared_or_marked(obj: Obj) -> bool:
@@ -103,4 +108,4 @@ def _is_made_by_control_plane(found: ResourceObject, services: Set[str]) -> bool
     if kind == "Endpoints":
         manager = labels_of(found.object).get("endpoints.kubernetes.io/managed-by")
         return found.ref.name in services or manager == "endpoint-controller"
-    return (kind, found.ref.name) in _IN_EVERY_NAMESPACE
+    return (kind, found.ref.name) in IN_EVERY_NAMESPACE

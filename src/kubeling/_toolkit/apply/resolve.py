@@ -10,15 +10,24 @@ from typing import NamedTuple
 
 from kubeling._apimachinery.api import Discovery
 from kubeling._apimachinery.errors import ApiError, ForbiddenError
-from kubeling._apimachinery.objects import Obj, dig, name_of, namespace_of, owners_of, same, with_metadata
+from kubeling._apimachinery.objects import (
+    Obj,
+    annotations_of,
+    dig,
+    name_of,
+    namespace_of,
+    owners_of,
+    same,
+    with_metadata,
+)
 from kubeling._apimachinery.resources import Ref, Resource, split_api_version
 from kubeling._toolkit.apply.prune_plan import identity
 from kubeling._toolkit.apply.server_fields import applicable, is_export
 from kubeling._toolkit.changes import Change, describe
 from kubeling._toolkit.errors import ManifestError, UnknownKindError
+from kubeling._toolkit.hooks import Action, hook_of, malformed_order, unknown_policies, with_hook_name
 from kubeling._toolkit.manifests.read import Manifest
 from kubeling._toolkit.operation import OperationContext, ResourceObject
-from kubeling._toolkit.other_tools import skipped_hook
 from kubeling._toolkit.owners import ancestry
 from kubeling._toolkit.resource_builder import ref_of
 from kubeling._toolkit.rest_mapper import for_group_kind, group_failure, is_builtin_group, why_unknown
@@ -44,17 +53,22 @@ class Declared(NamedTuple):
         return self.readable == self.ref.resource
 
 
-def without_hooks(manifests: Sequence[Manifest]) -> tuple[list[Manifest], list[Change]]:
-    """The manifests to apply, and a change for each hook that is skipped."""
-    applied, skipped = [], []
-    for manifest in manifests:
-        if reason := skipped_hook(obj := manifest.object):
-            names = {"api_version": obj["apiVersion"], "kind": obj["kind"], "namespace": namespace_of(obj) or ""}
-            name = name_of(obj) or obj["metadata"]["generateName"]
-            skipped.append(Change(action="skipped", name=name, note=reason, **names))
-        else:
-            applied.append(manifest)
-    return applied, skipped
+def without_hooks(manifests: Sequence[Manifest], actions: Sequence[Action]) -> tuple[list[Manifest], list[Manifest]]:
+    """The manifests that a run of one of these actions may apply, and the hooks that it has no use for."""
+    applicable: list[Manifest] = []
+    others: list[Manifest] = []
+    for given in manifests:
+        manifest = given._replace(object=with_hook_name(given.object))
+        hook = hook_of(manifest.object)
+        (others if hook and not hook.is_for(*actions) else applicable).append(manifest)
+    return applicable, others
+
+
+def skipped_hook(obj: Obj, why: str) -> Change:
+    hook = hook_of(obj)
+    note = f"it is a hook that {why}" + (f" ({hook.key}: {annotations_of(obj)[hook.key]})" if hook else "")
+    names = {"api_version": obj["apiVersion"], "kind": obj["kind"], "namespace": namespace_of(obj)}
+    return Change(action="skipped", name=name_of(obj), note=note, **names)
 
 
 async def declare(op: OperationContext, manifests: Sequence[Manifest], *, awaits_kinds: bool = False) -> list[Declared]:
@@ -71,8 +85,10 @@ async def declare(op: OperationContext, manifests: Sequence[Manifest], *, awaits
     }
     has_installer = any((manifest.object["apiVersion"], manifest.object["kind"]) in served for manifest in manifests)
     registered = {name_of(manifest.object) for manifest in manifests if manifest.object["kind"] == "APIService"}
-    declared: dict[tuple[str, str, str], Declared] = {}
+    declared: dict[object, Declared] = {}
     for manifest in manifests:
+        if problem := next(malformed_order(manifest.object), None):
+            raise manifest.error(problem)
         key = manifest.object["apiVersion"], manifest.object["kind"]
         known = served.get(key) or coming.get(key)
         resource = known or (_installable(discovery, registered, *key) if has_installer else None)
@@ -85,10 +101,12 @@ async def declare(op: OperationContext, manifests: Sequence[Manifest], *, awaits
             obj = await _without_gone_owners(op, ResourceObject(resource, obj))
         readable = served.get(key) or preferred.get((resource.group, resource.kind))
         item = Declared(ref, obj, manifest.origin, readable, None if known else manifest)
-        first = declared.setdefault(identity(ref), item)
+        # Charts give one name to the hooks of different events, and to a hook and an ordinary object.
+        hook = hook_of(obj)
+        first = declared.setdefault((identity(ref), hook and frozenset(hook.events)), item)
         if not same(first.object, obj):
             raise manifest.error(f"{describe(ref)} is already declared, differently, at {first.origin}")
-        for warning in manifest.warnings:
+        for warning in (*manifest.warnings, *unknown_policies(obj)):
             op.report("warning", ref, warning)
     return list(declared.values())
 

@@ -7,7 +7,7 @@ import base64
 from kubeling._apimachinery import resources
 from kubeling._apimachinery.objects import Obj, annotations_of, dig, edited, finalizers_of, with_metadata, with_value
 from kubeling._apimachinery.resources import Resource
-from kubeling._toolkit.apply.applyset import EPOCH, PART_OF
+from kubeling._toolkit.apply.applyset import EPOCH, HOOKS, PART_OF
 from kubeling._toolkit.changes import REVISION
 from kubeling._toolkit.managed_fields import LAST_APPLIED
 
@@ -18,6 +18,7 @@ _METADATA = (
 _ANNOTATIONS = (
     LAST_APPLIED,
     EPOCH,
+    HOOKS,
     REVISION,
     "deprecated.daemonset.template.generation",
     "kubernetes.io/service-account.uid",

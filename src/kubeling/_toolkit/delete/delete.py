@@ -15,7 +15,7 @@ from kubeling._toolkit.delete.safeguards import Safeguards
 from kubeling._toolkit.delete.stored_data import STORAGE_KINDS
 from kubeling._toolkit.errors import UsageError
 from kubeling._toolkit.operation import OperationContext, ResourceObject
-from kubeling._toolkit.ordering import in_phases
+from kubeling._toolkit.ordering import in_deletion_order
 from kubeling._toolkit.other_tools import Removal, keep_mark
 from kubeling._toolkit.resource_builder import Naming, ResolvedTarget, Targets, TargetScope, fetch
 from kubeling._toolkit.wait import conditions
@@ -35,8 +35,8 @@ async def delete(op: OperationContext, selections: Sequence[ResolvedTarget], how
     access = [] if how.dry_run else await own_access(op, [*safeguards.to_delete.values()])
     last = {target.uid for target in flatten(access)}
     changes: list[Change] = []
-    for objects in in_phases((target for target in found if target.uid not in last), reverse=True).values():
-        if objects := [target for target in objects if target.uid in safeguards.to_delete]:
+    for step in in_deletion_order(target for target in found if target.uid not in last):
+        if objects := [target for target in step.objects if target.uid in safeguards.to_delete]:
             changes += await delete_together(op, objects, how)
             await safeguards.review_after(objects, has_waited=how.wait and not how.dry_run)
     for group in access:

@@ -1,0 +1,1 @@
+"""The history of an ApplySet: its revisions, and where they are stored."""
