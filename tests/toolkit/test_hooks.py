@@ -47,14 +47,13 @@ def test_hooks_are_created_and_deleted_in_the_order_in_which_helm_does_it(cluste
     theirs = relayed.create(namespace(names()))["metadata"]["name"]
     (tmp_path / "templates").mkdir()
     (tmp_path / "Chart.yaml").write_text("apiVersion: v2\nname: shop\nversion: 1.0.0\n")
-    folders = {f"HELM_{name}_HOME": str(tmp_path / name) for name in ("CACHE", "CONFIG", "DATA")}
     kinds = ["jobs", "serviceaccounts", "configmaps"]
 
     def helms_writes(verb, *args, status=0):
         """Less its deletions of what does not exist."""
         cluster.requests.clear()
         command = [program("helm"), verb, "shop", *args, "-n", theirs, "--kubeconfig", cluster.kubeconfig]
-        done = subprocess.run(command, env=folders, capture_output=True, timeout=90)
+        done = subprocess.run(command, env={"HOME": str(tmp_path)}, capture_output=True, timeout=90)
         assert done.returncode == status, done.stderr
         sent = cluster.requests.where(resource=kinds, verb=["patch", "delete"])
         return [(request.verb, request.name) for request in sent if request.code < 300]
