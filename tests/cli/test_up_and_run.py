@@ -4,10 +4,13 @@ import socket
 import sqlite3
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 import kubeling
+from kubeling._controlplane.data_folder import DataFolder
+from kubeling._controlplane.front_proxy import front_proxy_authority
 from tests.support.processes import run_kubeling, up
 from tests.support.programs import KUBELING, Kubectl, program
 
@@ -34,6 +37,24 @@ def test_a_signal_stops_it_with_one_line(how, tmp_path):
     with up(tmp_path, "--store", "memory") as cluster:
         status, errors = cluster.stop(how)
     assert (status, errors.splitlines()[1:]) == (0, ["Stopped. Nothing is kept."])
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_a_first_start_has_its_keys_made_by_another_process(tmp_path):
+    with up(tmp_path) as cluster, kubeling.connect(cluster.kubeconfig) as client:
+        trust = client.get("configmap/extension-apiserver-authentication", namespace="kube-system")["data"]
+        assert "cryptography" not in Path(f"/proc/{cluster.process.pid}/maps").read_text()
+    authority = DataFolder(tmp_path).read_credentials().authority
+    assert trust["client-ca-file"] == authority.certificate
+    assert trust["requestheader-client-ca-file"] == front_proxy_authority(authority.key)
+
+
+def test_keys_that_cannot_be_made_are_reported_with_the_cause(tmp_path):
+    (tmp_path / "cryptography.py").write_text("raise ImportError('it is broken')")
+    environment = {**os.environ, "PYTHONPATH": os.pathsep.join([str(tmp_path), *sys.path])}
+    result = run_kubeling("up", "--data-dir", tmp_path / "data", env=environment)
+    assert result.returncode == 1
+    assert result.stderr == "Error: cannot make the cluster's keys: ImportError: it is broken\n"
 
 
 def test_a_port_in_use_is_named(tmp_path):

@@ -37,7 +37,7 @@ class Propagation(StrEnum):
 
     def applied_to(self, finalizers: Sequence[str]) -> list[str]:
         """The finalizers after a delete with this policy: its own is added, and the other policy's is removed."""
-        own = self.finalizer
+        own = _FINALIZERS.get(self)
         kept = [name for name in finalizers if name == own or name not in (FOREGROUND_FINALIZER, ORPHAN_FINALIZER)]
         return [*kept, own] if own and own not in kept else kept
 
@@ -93,11 +93,13 @@ class Preconditions(Struct, frozen=True):
 
     def failure(self, obj: Obj) -> str:
         """The message for the first precondition that the object fails, or an empty string."""
-        checks = ("UID", self.uid, uid_of(obj)), ("ResourceVersion", self.resource_version, version_of(obj))
-        for label, wanted, actual in checks:
-            if wanted is not None and wanted != actual:
-                return f"Precondition failed: {label} in precondition: {wanted}, {label} in object meta: {actual}"
-        return ""
+        if self.uid is not None and self.uid != uid_of(obj):
+            label, wanted, actual = "UID", self.uid, uid_of(obj)
+        elif self.resource_version is not None and self.resource_version != version_of(obj):
+            label, wanted, actual = "ResourceVersion", self.resource_version, version_of(obj)
+        else:
+            return ""
+        return f"Precondition failed: {label} in precondition: {wanted}, {label} in object meta: {actual}"
 
 
 class WriteOptions(Struct, frozen=True, kw_only=True):

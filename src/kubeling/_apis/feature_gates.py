@@ -100,6 +100,8 @@ def drop_disabled_fields(new: Obj, _old: Obj | None, _ctx: WriteContext) -> Obj:
 
 def _without(value: Any, tree: Obj) -> Any:
     if type(value) is list:
+        if "*" not in tree and all(map(tree.keys().isdisjoint, value)):
+            return value
         items = [_without(item, tree) for item in value]
         return value if all(map(is_, items, value)) else items
     for key in value if "*" in tree else tree:

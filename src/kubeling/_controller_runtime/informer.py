@@ -220,7 +220,9 @@ class Informers:
         return self.informer(resource) or self._create(resource)
 
     def add_handler(self, resource: Resource, handler: EventHandler) -> None:
-        (self._handlers_of_all if resource is EVERY_RESOURCE else self.declare(resource).handlers).append(handler)
+        handlers = self._handlers_of_all if resource is EVERY_RESOURCE else self.declare(resource).handlers
+        if handler[1] is not never:
+            handlers.append(handler)
 
     def start(self) -> None:
         for informer in self.by_name.values():

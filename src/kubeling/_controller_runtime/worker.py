@@ -205,9 +205,12 @@ class _ExpectationsClient:
         return written
 
     def _expect_deletion(self, ref: Ref, uid: str | None) -> None:
+        # A closure over `self` would be a cycle, which only the garbage collector frees.
+        informers = self._informers
+
         def is_observed() -> bool:
-            cached = self._informers.get(ref)
+            cached = informers.get(ref)
             return not cached or uid_of(cached) != uid or is_terminating(cached)
 
-        if informer := self._informers.informer(ref.resource):
+        if informer := informers.informer(ref.resource):
             self._expected.append((informer, is_observed))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import contextlib
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
@@ -19,7 +18,7 @@ from kubeling._apimachinery.times import parse_time
 from kubeling._controller_runtime.controller import Controller, ReconcileContext, Requeue, Watch
 from kubeling._controller_runtime.informer import EVERY_RESOURCE, InformerEvent, Informers, never
 from kubeling._controllers.util.controllerutil import coalesce_events, condition, write_status
-from kubeling._util.concurrency import in_batches
+from kubeling._util.concurrency import BATCH_SIZE, for_each, in_batches
 
 _FINALIZER = "kubernetes"
 _UNWATCHED_PERIOD = timedelta(seconds=5)
@@ -104,15 +103,17 @@ async def _delete_content(
 
         async def delete(obj: Obj) -> None:
             try:
-                # If the object is gone or replaced, the list that follows shows what is there now.
-                with contextlib.suppress(NotFoundError, ConflictError):
-                    preconditions = Preconditions.same_object(obj)
-                    await ctx.api.delete(resource.ref(obj), preconditions, propagation=Propagation.BACKGROUND)
+                preconditions = Preconditions.same_object(obj)
+                await ctx.api.delete(resource.ref(obj), preconditions, propagation=Propagation.BACKGROUND)
+            except (NotFoundError, ConflictError):
+                # The object is gone or replaced, and the list that follows shows what is there now.
+                pass
             except KubelingError as error:
                 errors.append(str(error))
 
         if to_delete := [item for item in items if _needs_delete(item)]:
-            await in_batches(delete, to_delete)
+            # Unlike batches, workers prepare deletes while others are synced, and need no task for each object.
+            await for_each(to_delete, delete, BATCH_SIZE)
             items = await list_items(resource)
         result.errors += errors[:1]
         if items:

@@ -68,6 +68,11 @@ class Schema:
     def fields(self) -> Mapping[str, Field]:
         return self.make_fields()
 
+    @cached_property
+    def field_set_keys(self) -> Mapping[str, tuple[str, Schema]]:
+        """Each named field's key in a field set, and its schema."""
+        return {name: (f"f:{name}", field.schema) for name, field in self.fields.items()}
+
     @property
     def short_name(self) -> str:
         return self.name.rpartition(".")[2]

@@ -5,9 +5,10 @@ from __future__ import annotations
 import asyncio
 import threading
 from collections.abc import Callable
-from typing import TypeVar
+from typing import TypeVar, TypeVarTuple
 
 T = TypeVar("T")
+Arguments = TypeVarTuple("Arguments")
 
 # A step is about a microsecond's work. Steps are counted and not timed, so that a seeded run repeats.
 _STEPS_ON_LOOP = 20_000
@@ -41,15 +42,15 @@ class CpuOffloader:
         # Jobs run one at a time, because each busy thread makes the loop wait longer for the GIL.
         self._thread_lock = asyncio.Lock()
 
-    async def run(self, work: Callable[[], T], *, is_long: bool = False) -> T:
+    async def run(self, work: Callable[[*Arguments], T], *arguments: *Arguments, is_long: bool = False) -> T:
         """The work must only compute, since it may run in another thread, and twice."""
         if not is_long:
             _budget.steps_left = _STEPS_ON_LOOP
             try:
-                return work()
+                return work(*arguments)
             except _BudgetExceeded:
                 pass
             finally:
                 _budget.steps_left = None
         async with self._thread_lock:
-            return await asyncio.to_thread(work)
+            return await asyncio.to_thread(work, *arguments)

@@ -53,11 +53,11 @@ class FieldValidator:
     def __init__(self, path: str, *checks: Validator | RequiredMarker, absent: Any = None) -> None:
         self._path, self._keys, self._absent = path, path.split("."), absent
         self._required = next((check for check in checks if isinstance(check, RequiredMarker)), None)
-        self._checks = [check for check in checks if not isinstance(check, RequiredMarker)]
+        self._checks = [_direct(check) for check in checks if not isinstance(check, RequiredMarker)]
 
     def __call__(self, parent: Obj, at: Path) -> Iterable[FieldError]:
         value = parent.get(self._path) if len(self._keys) == 1 else value_of(parent, self._keys)
-        if self._required and (value is None or value == ""):
+        if self._required is not None and (value is None or value == ""):
             return [Required(at / self._path, self._required.detail)]
         if value is None and (value := self._absent) is None:
             return ()
@@ -84,9 +84,14 @@ def run(checks: Iterable[Validator], value: Any, at: Path) -> list[FieldError]:
     return errors
 
 
+def _direct(check: Validator) -> Validator:
+    """A call of a bound method takes a third less time than a call of its instance."""
+    return check.__call__ if isinstance(check, FieldValidator) else check
+
+
 def all_of(*checks: Validator) -> Validator:
     """Skips the validators of absent fields, which saves 2 to 4% of a create that misses the template cache."""
-    table = [(check.optional_key if isinstance(check, FieldValidator) else None, check) for check in checks]
+    table = [(check.optional_key if isinstance(check, FieldValidator) else None, _direct(check)) for check in checks]
 
     def validate(value: Any, at: Path) -> list[FieldError]:
         errors: list[FieldError] = []
@@ -120,7 +125,17 @@ def when(condition: Callable[[Any], object], check: Validator | None, otherwise:
 
 def each(*checks: Validator) -> Validator:
     """Validates every item of a list."""
-    return lambda items, at: [error for index, item in enumerate(items) for error in run(checks, item, at / index)]
+    checks = tuple(map(_direct, checks))
+
+    def validate(items: Iterable[Any], at: Path) -> list[FieldError]:
+        errors: list[FieldError] = []
+        for index, item in enumerate(items):
+            here = at / index
+            for check in checks:
+                errors += check(item, here)
+        return errors
+
+    return validate
 
 
 def each_value(*checks: Validator) -> Validator:
@@ -134,7 +149,7 @@ def each_unindexed(*checks: Validator) -> Validator:
 
 
 def formatted(format_: Format) -> Validator:
-    return lambda text, at: [Invalid(at, text, problem) for problem in format_(text)]
+    return lambda text, at: [Invalid(at, text, problem) for problem in found] if (found := format_(text)) else ()
 
 
 def holds(predicate: Callable[[Any], object], detail: str) -> Validator:

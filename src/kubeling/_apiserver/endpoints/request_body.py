@@ -24,7 +24,7 @@ _MANY_VALUES = 1500
 def is_heavy(request: HttpRequest) -> bool:
     """Whether a body has many values to process. That is an estimate, and YAML with aliases always counts."""
     body = request.body
-    if b"&" in body and b"*" in body and "yaml" in request.headers.media_type:
+    if "yaml" in request.headers.media_type and b"&" in body and b"*" in body:
         return True
     if len(body) < 2 * _MANY_VALUES:
         return False
@@ -83,10 +83,10 @@ def name_in_json(text: bytes) -> str:
 
 
 def patch_type_of(request: HttpRequest, patch_types: Iterable[PatchType]) -> PatchType:
-    accepted = {type_.value: type_ for type_ in patch_types}
-    if request.headers.media_type not in accepted:
-        raise _unsupported(accepted)
-    return accepted[request.headers.media_type]
+    for type_ in patch_types:
+        if type_ == request.headers.media_type:
+            return type_
+    raise _unsupported(patch_types)
 
 
 def read_patch(request: HttpRequest, type_: PatchType) -> Body:

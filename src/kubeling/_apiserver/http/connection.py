@@ -8,6 +8,7 @@ import errno
 import mmap
 import socket
 import ssl
+import weakref
 from collections import deque
 from collections.abc import AsyncGenerator
 from http import HTTPStatus
@@ -180,7 +181,8 @@ class Connection(asyncio.BufferedProtocol):
         self._transport = cast(asyncio.Transport, transport)
         user, peer = _certificate_user(transport.get_extra_info("peercert")), transport.get_extra_info("peername")
         self._info = ConnectionInfo(user, address=peer[0] if peer else "")
-        self._parser = RequestParser(self, self._limits, self._listener.budget, self._info)
+        # With no cycle through the parser or the worker, a lost connection's 50 KB need no garbage collection.
+        self._parser = RequestParser(weakref.proxy(self), self._limits, self._listener.budget, self._info)
         self._writable.set()
         self._set_deadline(self._limits.idle_seconds)
         self._worker = self._listener.tasks.spawn(self._answer_in_order())
@@ -209,6 +211,7 @@ class Connection(asyncio.BufferedProtocol):
             self._timer = self._loop.call_later(self._limits.transfer_seconds, self._worker.cancel)
         elif self._next_request or self._stream_end is not None:
             self._worker.cancel()
+        del self._worker
 
     def pause_writing(self) -> None:
         self._writable.clear()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator, Sequence
-from datetime import datetime, timedelta
+from datetime import timedelta
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -37,7 +37,7 @@ from kubeling._util.clock import Clock
 from kubeling._util.concurrency import in_batches
 
 # Longer than anyone waits, and short enough to keep the deadline a valid date.
-_LONGEST_GRACE = timedelta(days=365 * 200)
+_LONGEST_GRACE_SECONDS = 200 * 365 * 24 * 3600
 _POLICIES = {policy.value: policy for policy in Propagation}
 
 
@@ -81,7 +81,7 @@ class Deletes:
         if admit:
             await self._admission.validate(attrs)
 
-        marked, can_remove = _marked(strategy, old.object, options, self._clock.now())
+        marked, can_remove = _marked(strategy, old.object, options, self._clock)
         if marked is not old.object:
             written = await self._commits.put(ctx, old, marked, attrs)
             if not can_remove:
@@ -119,11 +119,11 @@ def _gone(ctx: RequestContext, last: Record) -> Deleted:
     return Deleted(Record(success(details=details)), is_gone=True)
 
 
-def _marked(strategy: Strategy, obj: Obj, options: Obj, now: datetime) -> tuple[Obj, bool]:
+def _marked(strategy: Strategy, obj: Obj, options: Obj, clock: Clock) -> tuple[Obj, bool]:
     """The object as this delete leaves it, and whether it can then be removed."""
     if termination := strategy.termination:
         if not is_terminating(obj):
-            timestamp = format_time(now)
+            timestamp = clock.timestamp()
             return termination.begin(with_metadata(obj, deletionTimestamp=timestamp), options, timestamp), False
         if termination.is_held(obj):
             return obj, False
@@ -131,6 +131,9 @@ def _marked(strategy: Strategy, obj: Obj, options: Obj, now: datetime) -> tuple[
     requested, granted = options.get("gracePeriodSeconds"), obj["metadata"].get("deletionGracePeriodSeconds")
     requested = 1 if requested is not None and requested < 0 else requested
     finalizers = _finalizers_for(strategy, obj, options)
+    if not (granted or finalizers or (strategy.grace_seconds and not is_terminating(obj))):
+        return obj, True
+    now = clock.now()
     if granted:
         if requested is None or requested >= granted:
             return obj, False
@@ -141,10 +144,8 @@ def _marked(strategy: Strategy, obj: Obj, options: Obj, now: datetime) -> tuple[
     elif strategy.grace_seconds and not is_terminating(obj):
         seconds = strategy.grace_seconds(obj, requested)
         deadline = now + _period(seconds)
-    elif finalizers:
-        seconds, deadline = 0, min(now, parse_time(dig(obj, "metadata", "deletionTimestamp") or format_time(now)))
     else:
-        return obj, True
+        seconds, deadline = 0, min(now, parse_time(dig(obj, "metadata", "deletionTimestamp") or format_time(now)))
     # Controllers that watch the generation must notice a deletion.
     generation = generation_of(obj) + (generation_of(obj) > 0 and not is_terminating(obj))
     marked = with_metadata(
@@ -158,7 +159,7 @@ def _marked(strategy: Strategy, obj: Obj, options: Obj, now: datetime) -> tuple[
 
 
 def _period(seconds: int) -> timedelta:
-    return timedelta(seconds=min(seconds, _LONGEST_GRACE.total_seconds()))
+    return timedelta(seconds=min(seconds, _LONGEST_GRACE_SECONDS))
 
 
 def _finalizers_for(strategy: Strategy, obj: Obj, options: Obj) -> list[str]:

@@ -108,12 +108,13 @@ class LocalApi:
         grace_seconds: int | None = None,
         dry_run: bool = False,
     ) -> Obj:
-        options = edited(
-            {},
-            preconditions=edited({}, uid=preconditions.uid, resourceVersion=preconditions.resource_version),
-            propagationPolicy=propagation and propagation.value,
-            gracePeriodSeconds=grace_seconds,
-        )
+        options: Obj = {
+            "preconditions": edited({}, uid=preconditions.uid, resourceVersion=preconditions.resource_version)
+        }
+        if propagation:
+            options["propagationPolicy"] = str(propagation)
+        if grace_seconds is not None:
+            options["gracePeriodSeconds"] = grace_seconds
         deleted = await self._request(
             _info("delete", ref),
             lambda ctx: self._registry.deletes.delete(ctx, options),

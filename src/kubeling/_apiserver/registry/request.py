@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Sequence
-from functools import partial
 from typing import Any, TypeVar, TypeVarTuple
 
 from msgspec import Struct, field
@@ -82,7 +81,7 @@ class RequestContext(Struct, frozen=True):
 
         The work must not read the store, the clock or the random source. Its only effect may be to call `warn`.
         """
-        return self.offloader.run(partial(work, *arguments), is_long=self.is_heavy)
+        return self.offloader.run(work, *arguments, is_long=self.is_heavy)
 
     def warn(self, *messages: str) -> None:
         """Adds warnings, without the repeats that a retried write would give."""

@@ -90,7 +90,7 @@ class TemplateCache:
     async def propose(
         self, ctx: RequestContext, body: Body, propose: Propose, now: str
     ) -> tuple[Obj, CachedTemplate | None]:
-        """What `propose` makes of the body of a new object, and the body's template if it can have one."""
+        """What `propose` makes of the body of a new object, and the body's template if it has a confirmed one."""
         key = _key(ctx, body, propose) if ctx.served.strategy.has_replicas else None
         template = self._templates.get(key) if key else None
         if template and template.is_confirmed:
@@ -102,7 +102,8 @@ class TemplateCache:
             template = self._templates.put(key, CachedTemplate(proposed, ctx.scope.create_checks))
         elif (name := name_of(proposed)) != name_of(template.proposed):
             template.is_confirmed = same(template.instance(name, now), proposed)
-        return proposed, template
+        # Probing a body that never comes again would add a tenth to its create.
+        return proposed, template if template.is_confirmed else None
 
 
 def _key(ctx: RequestContext, body: Body, propose: Propose) -> Hashable:

@@ -36,8 +36,10 @@ def _item_key(schema: Schema, item: Any) -> str:
         return "v:" + canonical_json(item).decode()
     fields, values = schema.element.fields, {}
     for key in schema.keys:
-        if (value := item.get(key, fields[key].default if key in fields else None)) is not None or key in item:
-            values[key] = value
+        if key in item:
+            values[key] = item[key]
+        elif key in fields and (default := fields[key].default) is not None:
+            values[key] = default
     return "k:" + canonical_json(values).decode()
 
 
@@ -70,8 +72,10 @@ def _all_fields(schema: Schema, value: Any) -> dict[str, Any]:
         return LEAF
     fields = {".": LEAF}
     if type(value) is dict:
-        for key, child in value.items():
-            fields[f"f:{key}"] = _all_fields(schema.child(key) or DEDUCED, child) if type(child) in _NESTED else LEAF
+        named = schema.field_set_keys
+        for name, child in value.items():
+            key, inner = named.get(name) or (f"f:{name}", schema.child(name) or DEDUCED)
+            fields[key] = LEAF if inner.atomic else _all_fields(inner, child)
         return fields
     for key, item in _children(schema, value).items():
         fields[key] = _all_fields(schema.element or DEDUCED, item)

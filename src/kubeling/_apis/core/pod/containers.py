@@ -46,7 +46,7 @@ def _value_from(variable: Obj, at: Path) -> Iterator[FieldError]:
 
 
 _named_variable = FieldValidator("name", required, _variable_name)
-_env = each(_named_variable, fields.when(lambda variable: "valueFrom" in variable, _value_from))
+_env = each(_named_variable, lambda variable, at: _value_from(variable, at) if "valueFrom" in variable else ())
 
 # Kubernetes validates this name as if it were a `generateName`.
 _source_name = fields.formatted(lambda name: names.dns_subdomain(as_prefix(name)))
@@ -90,7 +90,8 @@ def _one_action(handler: Obj, at: Path) -> Iterator[FieldError]:
         yield Required(at, "must specify a handler type")
         return
     yield from _ACTIONS[chosen[0]](handler[chosen[0]], at / chosen[0])
-    yield from (Forbidden(at / key, "may not specify more than 1 handler type") for key in chosen[1:])
+    for key in chosen[1:]:
+        yield Forbidden(at / key, "may not specify more than 1 handler type")
 
 
 _PROBE_COUNTS = ("initialDelaySeconds", "timeoutSeconds", "periodSeconds", "successThreshold", "failureThreshold")

@@ -19,6 +19,7 @@ _IMAGE = re.compile(
     r"(?::(?P<tag>\w[\w.-]{0,127}))?(?P<digest>@(?:sha256:[a-f0-9]{64}|sha384:[a-f0-9]{96}|sha512:[a-f0-9]{128}))?",
     re.ASCII,
 )
+_IMAGE_ID = re.compile("[a-f0-9]{64}")
 _LONGEST_IMAGE_NAME = 255
 _LONGEST_IMAGE = 1024
 
@@ -35,7 +36,7 @@ def _repository(name: str) -> str:
 def _pull_policy(image: str) -> str:
     """A name that cannot be parsed has no tag, not even the implied `latest`."""
     parts = _IMAGE.fullmatch(image)
-    if not parts or len(_repository(parts["name"])) > _LONGEST_IMAGE_NAME or re.fullmatch("[a-f0-9]{64}", image):
+    if not parts or len(_repository(parts["name"])) > _LONGEST_IMAGE_NAME or _IMAGE_ID.fullmatch(image):
         return "IfNotPresent"
     return "Always" if parts["tag"] == "latest" or not (parts["tag"] or parts["digest"]) else "IfNotPresent"
 

@@ -186,14 +186,16 @@ def qos_class(spec: Obj) -> str:
     bounds = [holder["resources"] for holder in holders]
     if not any(bounds):
         return "BestEffort"
-    requests, limits = (
-        [[_nanos(resources, bound, name) for resources in bounds] for name in _COMPUTE]
-        for bound in ("requests", "limits")
-    )
-    if not any(map(any, requests + limits)):
-        return "BestEffort"
-    is_exact = all(map(all, limits)) and list(map(sum, requests)) == list(map(sum, limits))
-    return "Guaranteed" if is_exact else "Burstable"
+    is_set, is_exact = False, True
+    for name in _COMPUTE:
+        requested = limited = 0
+        for resources in bounds:
+            requested += _nanos(resources, "requests", name)
+            limited += (limit := _nanos(resources, "limits", name))
+            is_exact &= limit > 0
+        is_set |= requested + limited > 0
+        is_exact &= requested == limited
+    return "Guaranteed" if is_exact else "Burstable" if is_set else "BestEffort"
 
 
 def _nanos(resources: Obj, bound: str, name: str) -> int:

@@ -121,7 +121,7 @@ def topology_spread(constraints: list[Obj], at: Path) -> Iterator[FieldError]:
 
 
 def _toleration(toleration: Obj, at: Path) -> Iterator[FieldError]:
-    operator, value, effect = (toleration.get(key, "") for key in ("operator", "value", "effect"))
+    operator, value, effect = toleration.get("operator", ""), toleration.get("value", ""), toleration.get("effect", "")
     if "key" not in toleration and operator != "Exists":
         detail = 'operator must be Exists when `key` is empty, which means "match all values and all keys"'
         yield Invalid(at / "operator", operator, detail)

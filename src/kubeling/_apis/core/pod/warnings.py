@@ -68,7 +68,7 @@ def pod_warnings(pod: Obj, at: Path) -> Iterator[str]:
         for term, path in values_at(spec, field, here):
             if "labelSelector" not in term:
                 yield f"{path}.labelSelector: {_NO_SELECTOR}"
-    for field in ("dnsConfig.nameservers", "hostAliases.ip"):
+    for field in ("dnsConfig.nameservers", "hostAliases.ip") if "dnsConfig" in spec or "hostAliases" in spec else ():
         yield from ip_warnings(spec, field, here)
 
 
@@ -155,7 +155,8 @@ def _projected_files(projection: Obj) -> Iterator[tuple[str, str]]:
             yield source["path"], "ServiceAccountToken"
         else:
             origin = _FILE_SOURCES[kind] + (f" {quote(source['name'])}" if "name" in source else "")
-            yield from ((item["path"], origin) for item in source.get("items", ()))
+            for item in source.get("items", ()):
+                yield item["path"], origin
 
 
 def _container(container: Obj, at: Path) -> Iterator[str]:
@@ -174,11 +175,11 @@ def _ports(ports: list[Obj], at: Path, seen: dict[str, list[tuple[Obj, Path]]]) 
     """`seen` holds the earlier ports of the whole pod, both by number and by name."""
     for index, port in enumerate(ports):
         here, host, address = at / index, port.get("hostPort", 0), port.get("hostIP", "")
-        shown = (
-            f"{{Name:{port.get('name', '')} HostPort:{host} ContainerPort:{port['containerPort']} "
-            f"Protocol:{port['protocol']} HostIP:{address}}}"
-        )
         if address and not host:
+            shown = (
+                f"{{Name:{port.get('name', '')} HostPort:{host} ContainerPort:{port['containerPort']} "
+                f"Protocol:{port['protocol']} HostIP:{address}}}"
+            )
             yield f"{here}: hostIP set without hostPort: {shown}"
         others = seen.setdefault(f"{port['containerPort']}/{port['protocol']}", [])
         for other, path in others:
