@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 import importlib
 import io
 import sys
@@ -103,6 +102,8 @@ class _RootGroup(Group):
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
         if args[0] not in _COMMANDS and not ctx.resilient_parsing:
+            import difflib
+
             close = difflib.get_close_matches(args[0], _COMMANDS, 1)
             advice = f"Did you mean {close[0]!r}?" if close else f"The commands are {', '.join(_COMMANDS)}."
             ctx.fail(f"No such command {args[0]!r}. {advice}")

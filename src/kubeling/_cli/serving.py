@@ -11,7 +11,6 @@ import shlex
 import signal
 import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
 from datetime import UTC, datetime
@@ -188,6 +187,8 @@ def _export(path: str) -> str:
 @click.argument("arguments", nargs=-1, required=True, metavar="-- COMMAND...")
 def run(arguments: Sequence[str], data_dir: Path | None, timeline: Path | None, **flags: Any) -> None:
     """Run one command against a throwaway cluster, and pass on its exit status."""
+    import tempfile
+
     with tempfile.TemporaryDirectory(prefix="kubeling-") as scratch:
         status = _serve(_run(*cluster_options(data_dir or Path(scratch), **flags), arguments, Path(scratch), timeline))
     sys.exit(status)

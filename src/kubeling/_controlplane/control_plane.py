@@ -12,8 +12,10 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 from msgspec.structs import replace
 
+from kubeling._apimachinery import resources
 from kubeling._apimachinery.identity import AUTHENTICATED, MASTERS, User
 from kubeling._apimachinery.objects import uid_of
+from kubeling._apis.lookup import strategy_for
 from kubeling._apiserver.aggregator.aggregator import Aggregator
 from kubeling._apiserver.aggregator.routing_api import RoutingApi
 from kubeling._apiserver.authentication import Keys
@@ -35,7 +37,6 @@ from kubeling._controlplane.controller_manager import EXTENSION_CONTROLLERS, Con
 from kubeling._controlplane.credentials import Credentials
 from kubeling._controlplane.front_proxy import front_proxy_authority, front_proxy_client
 from kubeling._controlplane.kubernetes_service import KubernetesService, ServerAddress
-from kubeling._controlplane.leader_election import LeaderElectedManager
 from kubeling._controlplane.options import Settings
 from kubeling._cri.runtime import ContainerRuntime
 from kubeling._cri.simulated.runtime import SimulatedRuntime
@@ -65,6 +66,15 @@ class ControlPlane(Struct, frozen=True):
 
 def component_user(field_manager: str) -> User:
     return User(_USERS.get(field_manager, "system:kube-controller-manager"), (MASTERS, AUTHENTICATED))
+
+
+def load_first_kinds(settings: Settings) -> None:
+    """Loads the strategies of the kinds that a new cluster writes, for a caller that would otherwise be waiting."""
+    kinds = [resources.NODES, resources.LEASES, resources.SERVICE_ACCOUNTS, resources.CONFIG_MAPS]
+    if settings.system_pods:
+        kinds += [resources.PODS, resources.DEPLOYMENTS, resources.SERVICES]
+    for resource in kinds:
+        strategy_for(resource)
 
 
 @contextlib.asynccontextmanager
@@ -135,7 +145,11 @@ async def control_plane(
         new_manager = partial(
             _controller_manager, registry, aggregator, settings, credentials, front_proxy, of_runtime, audit_calls
         )
-        election = LeaderElectedManager(store, environment, new_manager) if store.is_shared else None
+        election = None
+        if store.is_shared:
+            from kubeling._controlplane.leader_election import LeaderElectedManager
+
+            election = LeaderElectedManager(store, environment, new_manager)
         controllers = election.controllers if election else new_manager(None)
         stack.push_async_callback((election or controllers).stop)
         await (election or controllers).launch()

@@ -9,7 +9,6 @@ import secrets
 import ssl
 import subprocess
 import sys
-import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from pathlib import Path
@@ -127,6 +126,8 @@ def throwaway_credentials() -> tuple[Credentials, ssl.SSLContext]:
 
 @cache
 def _shared_credentials() -> tuple[Credentials, ssl.SSLContext]:
+    import tempfile
+
     credentials = Credentials.generate()
     with tempfile.TemporaryDirectory(prefix="kubeling-") as folder:
         return credentials, credentials.server_context(Path(folder))

@@ -5,7 +5,9 @@
 
 from __future__ import annotations
 
+import gc
 import ipaddress
+import os
 import sys
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
@@ -81,5 +83,9 @@ def _as_address(name: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | No
 
 
 if __name__ == "__main__":
+    # A start waits for this process, so it spends no time on freeing memory, either as it runs or as it ends.
+    gc.disable()
     keys = cluster_keys(*sys.argv[1:])
     sys.stdout.buffer.write("\0".join([*keys, front_proxy_authority(keys[1])]).encode())
+    sys.stdout.flush()
+    os._exit(0)

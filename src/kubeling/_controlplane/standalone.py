@@ -55,11 +55,14 @@ async def standalone(
             volumes = None if options.store == "memory" else folder.path / "node"
             node = await stack.enter_async_context(node_process(volumes))
         # The server takes about 0.1 s to load, and the processes that were just started work meanwhile.
-        from kubeling._controlplane.control_plane import control_plane
+        from kubeling._controlplane.control_plane import control_plane, load_first_kinds
         from kubeling._controlplane.kubernetes_service import ServerAddress
         from kubeling._cri.simulated.runtime import SimulatedRuntime
         from kubeling._cri.simulated.scripts import Scripts
 
+        backend, environment = _backend(options, folder), Environment()
+        if not stored:
+            load_first_kinds(settings)
         credentials, front_proxy = generated()
         credentials = credentials.serving(names)
         # Replicas share the authority. Each issues itself a certificate for its own names, and keeps none.
@@ -71,7 +74,6 @@ async def standalone(
         # A kubeconfig that may not be overwritten is reported before the cluster starts.
         kubeconfig.needs_writing(path, text)
         tls_socket = bound, folder.server_context(credentials)
-        backend, environment = _backend(options, folder), Environment()
         runtime = SimulatedRuntime(environment, Scripts(options.scripts))
         runtime.logs = _logs(options, folder)
         advertised = ServerAddress(_outer_ip(options.tls_names, host), port) if host != options.address else None

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import uuid
 from collections.abc import Callable, Sequence
 from datetime import timedelta
 from functools import partial
@@ -26,6 +25,7 @@ from kubeling._helpers.node_annotations import (
     has_live_kubelet,
     is_simulated,
 )
+from kubeling._util.randomness import uuid_of
 
 # The capacity is large, so that a test with a few thousand small pods fits on three nodes.
 _CAPACITY = {"cpu": "256", "memory": "1Ti", "ephemeral-storage": "4Ti", "pods": "2000"}
@@ -113,9 +113,9 @@ def with_kubelet_status(
 
 def _node_info(name: str, labels: Obj) -> Obj:
     digest = hashlib.sha256(name.encode()).digest()
-    machine, boot = uuid.UUID(bytes=digest[:16], version=4), uuid.UUID(bytes=digest[16:], version=4)
+    machine, boot = uuid_of(int.from_bytes(digest[:16])), uuid_of(int.from_bytes(digest[16:]))
     platform = {"operatingSystem": labels["kubernetes.io/os"], "architecture": labels["kubernetes.io/arch"]}
-    return {"machineID": machine.hex, "systemUUID": str(machine), "bootID": str(boot), **_MACHINE, **platform}
+    return {"machineID": machine.replace("-", ""), "systemUUID": machine, "bootID": boot, **_MACHINE, **platform}
 
 
 def _conditions(node: Obj, now: str) -> Sequence[Obj]:
