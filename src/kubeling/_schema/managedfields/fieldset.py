@@ -18,6 +18,7 @@ FieldSet: TypeAlias = dict[str, Any] | None
 
 LEAF: dict[str, Any] = {}
 canonical_json = msgspec.json.Encoder(order="sorted").encode
+_decode_branches = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
 def node(member: bool, children: dict[str, Any]) -> FieldSet:
@@ -123,4 +124,8 @@ def interned(fields: dict[str, Any]) -> dict[str, Any]:
 
 @lru_cache(maxsize=1024)
 def _shared(text: bytes) -> dict[str, Any]:
-    return msgspec.json.decode(text, type=dict[str, Any])
+    """Branches are shared too. A pod's status has its address in one key, and the rest would take 4 KB for each pod."""
+    fields = {}
+    for key, branch in _decode_branches(text).items():
+        fields[key] = _shared(bytes(branch))
+    return fields

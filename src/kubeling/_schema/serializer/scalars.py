@@ -16,7 +16,8 @@ from kubeling._schema.compiled import SchemaType
 _JSON_TYPES = {dict: "object", list: "array", str: "string", bool: "bool", int: "number", float: "number"}
 _TIME_PARTS = {"15": r"\d\d?", ".000000": r"[.,]\d{6}", "Z07:00": r"Z|[-+]\d\d:\d\d"}
 # Matching a canonical time is 3.5 times as fast as parsing it, and starting a pod decodes 17 timestamps.
-_CANONICAL_TIME = re.compile(r"[1-9]\d{3}-(0[1-9]|1[012])-(0[1-9]|1\d|2[0-8])T([01]\d|2[0-3]):[0-5]\d:[0-5]\dZ", re.A)
+_DAY_OF_EVERY_YEAR = r"(0[1-9]|1[012])-(0[1-9]|1\d|2[0-8])|(0[13-9]|1[012])-(29|30)|(0[13578]|1[02])-31"
+_CANONICAL_TIME = re.compile(rf"[1-9]\d{{3}}-({_DAY_OF_EVERY_YEAR})T([01]\d|2[0-3]):[0-5]\d:[0-5]\dZ", re.A)
 
 
 class TypeMismatchError(ValueError):
