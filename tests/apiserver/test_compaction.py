@@ -86,3 +86,13 @@ def test_pages_run_through_namespaces_in_key_order(http):
         seen += ["{namespace}/{name}".format(**item["metadata"]) for item in page["items"]]
         token = page["metadata"].get("continue")
     assert seen == ["a-b/x", "a-b/y", "a/x", "a/y", "ab/x", "ab/y"]
+
+
+def test_a_large_collection_serves_the_same_json_when_it_keeps_none(http, churn, monkeypatch):
+    monkeypatch.setattr(watch_cache, "LARGE_COLLECTION", 2)
+    before = http.get(http.path("v1", "configmaps", "b")).body
+    churn()
+    assert http.get(http.path("v1", "configmaps", "b")).body == before
+    listed = http.get(http.path("v1", "configmaps"), fieldSelector="metadata.name=b").body["items"]
+    assert [item["metadata"] for item in listed] == [before["metadata"]]
+    assert http.patch(http.path("v1", "configmaps", "b"), {"data": {"n": "1"}}).body["data"] == {"n": "1"}

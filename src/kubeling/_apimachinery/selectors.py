@@ -84,6 +84,11 @@ class Selector(Struct, frozen=True):
                 return False
         return True
 
+    def exact_labels(self) -> list[tuple[str, str]]:
+        """The labels that every matching object has, in order."""
+        exact = (term for term in self.requirements if term.operator in ("=", "==", "in") and len(term.values) == 1)
+        return sorted({(term.key, term.values[0]) for term in exact})
+
     def __bool__(self) -> bool:
         return bool(self.requirements)
 

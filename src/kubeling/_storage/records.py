@@ -27,7 +27,8 @@ class Record(Struct, eq=False, weakref=True):
 
     object: Obj
     revision: int = ABSENT
-    _json: bytes = b""
+    # It is empty until it is first needed, and None if it is not to be kept.
+    _json: bytes | None = b""
 
     @staticmethod
     def stamped(obj: Obj, revision: int, encoded: bytes = b"") -> Record:
@@ -36,6 +37,8 @@ class Record(Struct, eq=False, weakref=True):
 
     @property
     def json(self) -> bytes:
+        if self._json is None:
+            return encode(self.object)
         if not self._json:
             self._json = encode(self.object)
         return self._json
@@ -44,6 +47,9 @@ class Record(Struct, eq=False, weakref=True):
         """Drops the cached JSON, which a superseded record seldom needs, and returns its length."""
         size, self._json = len(self.json), b""
         return size
+
+    def stop_keeping_json(self) -> None:
+        self._json = None
 
 
 class StoreEvent(Struct, eq=False):

@@ -6,13 +6,14 @@ import asyncio
 import bisect
 import itertools
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 
 from msgspec import Struct
 
 from kubeling._apimachinery.api import EventType
 from kubeling._apimachinery.objects import Obj, name_of, namespace_of
 from kubeling._storage.backend import Key
+from kubeling._storage.label_index import MOST_KEYS, LabelIndex
 from kubeling._storage.records import Record, StoreEvent
 from kubeling._util.log import log
 from kubeling._util.tasks import PendingWork
@@ -24,6 +25,8 @@ MAX_BACKLOG, MAX_BACKLOG_BYTES = 20_000, 64 * 2**20
 HISTORY_LENGTH = 10_000
 # The limit on the JSON size of the versions that only the history still holds.
 HISTORY_BYTES = 64 * 2**20
+# In a collection with more objects, only those in the history keep their JSON. That is a third of a pod's memory.
+LARGE_COLLECTION = 20_000
 
 NO_RECORDS: Mapping[str, Record] = {}
 
@@ -139,6 +142,8 @@ class WatchCache:
 
     def __init__(self, revision: int) -> None:
         self.namespaces: dict[str, dict[str, Record]] = {}
+        self._count = 0
+        self._label_indexes: dict[str, LabelIndex] = {}
         self._history: deque[StoreEvent] = deque()
         self._oldest, self._history_bytes = revision, 0
         # By the namespace and name that they select, so that a change visits only the watchers that it may concern.
@@ -150,7 +155,7 @@ class WatchCache:
         return self.namespaces.get(namespace, NO_RECORDS).get(name)
 
     def count(self) -> int:
-        return sum(map(len, self.namespaces.values()))
+        return self._count
 
     def names(self) -> Iterator[tuple[str, str]]:
         return ((namespace, name) for namespace, records in self.namespaces.items() for name in records)
@@ -159,12 +164,16 @@ class WatchCache:
         """Returns the record that was there."""
         records = self.namespaces.setdefault(key.namespace, {})
         old = records.get(key.name)
+        self._count += (record is not None) - (old is not None)
+        if key.namespace in self._label_indexes:
+            self._label_indexes[key.namespace].update(key.name, old, record)
         if record:
             records[key.name] = record
         else:
             records.pop(key.name, None)
             if not records:
                 del self.namespaces[key.namespace]
+                self._label_indexes.pop(key.namespace, None)
         return old
 
     def apply(self, revision: int, key: Key, new: Record | None) -> None:
@@ -194,6 +203,14 @@ class WatchCache:
             records = namespaces.get(name, NO_RECORDS)
             scanned += map(records.__getitem__, sorted(records))
         return scanned
+
+    def candidates(self, namespace: str, labels: Sequence[tuple[str, str]]) -> list[Record]:
+        """A scan of the present, which may leave out objects that lack one of these labels."""
+        if not labels or not (records := self.namespaces.get(namespace)):
+            return self.scan(namespace)
+        index = self._label_indexes.get(namespace) or self._label_indexes.setdefault(namespace, LabelIndex(records))
+        fewest = min((index.names(*label) for label in labels[:MOST_KEYS]), key=len)
+        return list(map(records.__getitem__, sorted(fewest)))
 
     def scan_after(self, namespace: str, revision: int, after: tuple[str, str]) -> list[Record]:
         """The rest of a scan, for its next page. The last scan is kept, so that a page need not sort it again."""
@@ -249,6 +266,8 @@ class WatchCache:
     def _drop_oldest_change(self) -> None:
         dropped = self._history.popleft()
         self._oldest, self._history_bytes = dropped.revision, self._history_bytes - dropped.retained_bytes
+        if dropped.new and self._count > LARGE_COLLECTION:
+            dropped.new.stop_keeping_json()
         if self._last_scan and self._last_scan[1] < self._oldest:
             self._last_scan = None
 

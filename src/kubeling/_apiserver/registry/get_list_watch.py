@@ -68,6 +68,7 @@ class SelectionPredicate(NamedTuple):
     matches: Predicate | None
     # The terms that can be tested only once an object is converted to the version that was asked for.
     matches_converted: Predicate | None = None
+    exact_labels: Sequence[tuple[str, str]] = ()
 
     def filter(self, records: Sequence[Record], enough: int = 0) -> Sequence[Record]:
         """The matching records. The search may stop once it has found `enough`."""
@@ -92,7 +93,8 @@ def select(ctx: RequestContext, labels: str, fields: str) -> SelectionPredicate:
     exact = {term.field: term.value for term in terms if term.equal}
     namespace = ctx.namespace or exact.get("metadata.namespace", "")
     matches_converted = partial(_passes, late_tests) if late_tests else None
-    return SelectionPredicate(namespace, ctx.name or exact.get("metadata.name", ""), matches, matches_converted)
+    name = ctx.name or exact.get("metadata.name", "")
+    return SelectionPredicate(namespace, name, matches, matches_converted, selector.exact_labels())
 
 
 def _passes(tests: Sequence[_FieldTest], obj: Obj) -> bool:
@@ -241,7 +243,11 @@ class Reads:
             return collection.scan_after(namespace, revision, after)
         if name and is_latest and bool(namespace) == ctx.served.resource.namespaced:
             return [record] if (record := collection.get(namespace, name)) else []
-        return collection.scan(namespace, None if is_latest else revision)
+        return (
+            collection.candidates(namespace, predicate.exact_labels)
+            if is_latest
+            else collection.scan(namespace, revision)
+        )
 
 
 async def stale_record(store: Store, ctx: RequestContext) -> Record:

@@ -52,8 +52,9 @@ class StoreLister:
         is_empty = namespace not in collection.namespaces if namespace else not collection.namespaces
         return () if is_empty else [record.object for record in collection.scan(namespace)]
 
-    def records(self, resource: Resource, namespace: str) -> Sequence[Record]:
-        return self._store.collection(collection_of(resource)).scan(namespace)
+    def records(self, resource: Resource, namespace: str, labels: Sequence[tuple[str, str]] = ()) -> Sequence[Record]:
+        """Objects that lack one of the `labels` may be left out."""
+        return self._store.collection(collection_of(resource)).candidates(namespace, labels)
 
     def follow(self, resource: Resource, observe: Callable[[Obj | None, Obj | None], None]) -> None:
         """Calls `observe(old, new)` for what exists, then for each change before its writer gets an answer.

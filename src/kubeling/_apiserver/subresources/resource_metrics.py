@@ -47,7 +47,7 @@ class _MetricsStorage(ComputedStorage):
     async def list(self, ctx: RequestContext, options: ListOptions) -> Page:
         """There are no resource versions, and so no pages."""
         predicate = select(ctx, options.labels, options.fields)
-        candidates = self._lister.records(self.measured, ctx.namespace)
+        candidates = self._lister.records(self.measured, ctx.namespace, predicate.exact_labels)
         chosen = await ctx.offloader.run(lambda: predicate.filter(candidates), is_long=options.is_long_for(candidates))
         return Page(await self._records(ctx, [record.object for record in chosen]), {})
 
