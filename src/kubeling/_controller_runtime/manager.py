@@ -177,7 +177,7 @@ class DiscoverySync:
     def __init__(self, api: Api, informers: Informers, environment: Environment, on_sync: Callable[[], None]) -> None:
         self._api, self._informers, self._environment, self._on_sync = api, informers, environment, on_sync
         self._wakeup, self._is_outdated = asyncio.Event(), False
-        # The groups and plurals of changed CRDs, so that adding one does not cost a pass over all the others.
+        # The groups and plurals of changed CRDs, so that changing one does not cost a pass over all the others.
         self._changed: set[tuple[str, str]] = set()
         self._needs_full_sync = True
         self._timer: Timer | None = None
@@ -201,8 +201,6 @@ class DiscoverySync:
         else:
             spec = event.latest["spec"]
             self._changed.add((spec["group"], spec["names"]["plural"]))
-            # Only a full sync removes the kinds and versions that have gone.
-            self._needs_full_sync |= event.old is not None and (not event.new or event.old["spec"] != spec)
         self._request_sync()
 
     def _poll(self) -> None:
@@ -268,6 +266,8 @@ class DiscoverySync:
             ]
             discovery = Discovery(changed, discovery.failures)
             running = [informer.resource for key in self._changed if (informer := informers.by_name.get(key))]
+            for key in [key for key, kind in informers.kinds.items() if (kind.group, kind.plural) in self._changed]:
+                del informers.kinds[key]
         informers.kinds |= {
             (entry.resource.api_version, entry.resource.kind): entry.resource for entry in discovery.resources
         }

@@ -10,6 +10,8 @@ from kubeling._apimachinery.resources import CLUSTER_ROLES, Ref
 from kubeling._apimachinery.selectors import Selector
 from kubeling._controller_runtime.controller import Controller, ReconcileContext, Watch
 from kubeling._controller_runtime.informer import InformerEvent, Informers
+from kubeling._controllers.util.controllerutil import coalesce_events
+from kubeling._controllers.util.indexers import select
 
 _OPTIONS = WriteOptions(field_manager="clusterrole-aggregation-controller", force=True)
 
@@ -18,18 +20,22 @@ def _by_aggregation(role: Obj) -> Iterable[bool]:
     return ("aggregationRule" in role,)
 
 
-def _aggregating_roles(_event: InformerEvent, informers: Informers) -> Iterator[Ref]:
-    """Every aggregating role is queued. There are few, and one that has not changed is not written."""
-    return map(CLUSTER_ROLES.ref, informers[CLUSTER_ROLES].find(_by_aggregation, True))
+def _selectors(role: Obj) -> Iterator[Selector]:
+    return map(Selector.of, role["aggregationRule"]["clusterRoleSelectors"])
+
+
+def _aggregating_roles(event: InformerEvent, informers: Informers) -> Iterator[Ref]:
+    for role in informers[CLUSTER_ROLES].find(_by_aggregation, True):
+        if any(selector.matches(labels_of(source)) for selector in _selectors(role) for source in event.sides):
+            yield CLUSTER_ROLES.ref(role)
 
 
 async def _aggregate(role: Obj, ctx: ReconcileContext) -> None:
     if "aggregationRule" not in role:
         return
     rules: list[Obj] = []
-    for selector in map(Selector.of, role["aggregationRule"]["clusterRoleSelectors"]):
-        sources = (other for other in ctx.informers[CLUSTER_ROLES].all() if selector.matches(labels_of(other)))
-        for source in sorted(sources, key=name_of):
+    for selector in _selectors(role):
+        for source in sorted(select(selector, "", ctx.informers[CLUSTER_ROLES]), key=name_of):
             if source is not role:
                 rules += (rule for rule in source.get("rules") or () if rule not in rules)
     if rules != (role.get("rules") or []):
@@ -37,6 +43,7 @@ async def _aggregate(role: Obj, ctx: ReconcileContext) -> None:
         metadata = {"name": name_of(role), "uid": uid_of(role)}
         applied = CLUSTER_ROLES.typed(metadata=metadata, **without_empty(rules=rules))
         await ctx.api.patch(ctx.ref, applied, PatchType.APPLY, options=_OPTIONS)
+    await coalesce_events(len(rules))
 
 
 CLUSTERROLE_AGGREGATION_CONTROLLER = Controller(

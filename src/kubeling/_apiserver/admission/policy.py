@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 from collections.abc import AsyncIterator, Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import NamedTuple
 
 from kubeling._apimachinery.errors import ApiError, error_from_status
@@ -157,6 +158,12 @@ class ValidatingPolicies(AdmissionPlugin):
 
     def __init__(self, lister: StoreLister, resources: ServedResources, authorizer: Authorizer) -> None:
         super().__init__(lister)
+        self._resources, self._authorizer = resources, authorizer
+
+    @cached_property
+    def _policies(self) -> list[_Policy]:
+        """They are read at the first write that they may see, and not after each of a series of changes to them."""
+        lister, resources = self._lister, self._resources
         bindings: dict[str, list[_Binding]] = {}
         for binding in lister.list(POLICY_BINDINGS):
             spec = binding["spec"]
@@ -164,7 +171,7 @@ class ValidatingPolicies(AdmissionPlugin):
             matcher = Matcher(lister, resources, match, match.get("resourceRules"))
             bindings.setdefault(spec["policyName"], []).append(_Binding(name_of(binding), spec, matcher))
         bound = {name_of(policy): policy for policy in lister.list(POLICIES) if name_of(policy) in bindings}
-        self._policies = [_Policy(bound[name], bindings[name], lister, resources, authorizer) for name in bound]
+        return [_Policy(bound[name], bindings[name], lister, resources, self._authorizer) for name in bound]
 
     def handles(self, operation: AdmissionOperation, resource: Resource, subresource: str) -> bool:
         """No policy can stand in the way of its own removal, or of a question about access."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
 
 import msgspec
@@ -165,8 +166,13 @@ class _Webhooks(AdmissionPlugin):
         random: Randomness,
     ) -> None:
         self._lister, self._authorizer, self._client, self._random = lister, authorizer, client, random
-        kind = self.configured_by
-        self._webhooks = [
+        self._resources = resources
+
+    @cached_property
+    def _webhooks(self) -> list[_Webhook]:
+        """They are read at the first write that they may see, and not after each of a series of changes to them."""
+        kind, lister, resources = self.configured_by, self._lister, self._resources
+        return [
             _Webhook(kind.ref(config), spec["name"], spec, Matcher(lister, resources, spec, spec.get("rules", ())))
             for config in sorted(lister.list(kind), key=name_of)
             for spec in config.get("webhooks", ())

@@ -17,7 +17,13 @@ from kubeling._apimachinery.resources import CUSTOM_RESOURCE_DEFINITIONS, Ref
 from kubeling._apimachinery.text import quote, summarize
 from kubeling._controller_runtime.controller import Controller, ReconcileContext, Watch
 from kubeling._controller_runtime.informer import EVERY_RESOURCE, InformerEvent, Informers
-from kubeling._controllers.util.controllerutil import condition, remove_finalizer, write_condition, write_status
+from kubeling._controllers.util.controllerutil import (
+    coalesce_events,
+    condition,
+    remove_finalizer,
+    write_condition,
+    write_status,
+)
 from kubeling._helpers.crd import (
     APPROVAL_ANNOTATION,
     APPROVAL_GUIDE,
@@ -146,6 +152,7 @@ async def _delete_instances(definition: Obj, ctx: ReconcileContext) -> bool:
         # The CRD has the name of a built-in resource, so it was never served and has no objects.
         return True
     await in_batches(delete, [item for item in objects if not is_terminating(item)])
+    await coalesce_events(len(objects))
     return not (await ctx.api.list(resource)).items
 
 

@@ -98,7 +98,11 @@ def _control_plane_node(informers: Informers) -> Obj | None:
 
 
 def _mirror_pods(informers: Informers) -> list[Obj]:
-    return list(filter(_is_mirror, informers[PODS].in_namespace(SYSTEM_NAMESPACE)))
+    return list(informers[PODS].find(_by_being_a_mirror, True))
+
+
+def _by_being_a_mirror(pod: Obj) -> Iterable[bool]:
+    return (True,) if _is_mirror(pod) else ()
 
 
 def _is_mirror(pod: Obj) -> bool:
