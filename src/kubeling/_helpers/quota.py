@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime, timedelta
 
 from msgspec import Struct
@@ -59,14 +59,6 @@ def usage_of(resource: Resource, obj: Obj, now: datetime) -> ResourceList:
     if evaluator := _EVALUATORS.get(name):
         return {f"count/{name}": _ONE, **evaluator.usage(obj, now)}
     return {f"count/{name}": _ONE, name: _ONE}
-
-
-def total(usages: Iterable[ResourceList], names: Iterable[str]) -> ResourceList:
-    sums = dict.fromkeys(names, Quantity())
-    for usage in usages:
-        for name in sums.keys() & usage.keys():
-            sums[name] += usage[name]
-    return sums
 
 
 def quota_released_at(pod: Obj) -> datetime | None:
